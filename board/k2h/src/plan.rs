@@ -1,0 +1,133 @@
+//! A node's share of the fabric's plan, as plain data. The planner makes it; bring-up applies it.
+
+use alloc::vec::Vec;
+
+/// Entries in the SRIO packet-forwarding table.
+pub const FORWARDING_ENTRIES: usize = 8;
+
+/// The size and alignment of a Hyperlink segment.
+pub const SEGMENT_BYTES: u32 = 4 << 20;
+
+/// The size of a node's arena of DMA memory, all of which its Hyperlink neighbours can map.
+pub const ARENA_BYTES: u32 = 64 << 20;
+
+/// The start of each arena is relay space, where the node's two Hyperlink neighbours meet.
+pub const RELAY_BYTES: u32 = 8 << 20;
+
+/// Where each Hyperlink port's window starts.
+pub const HYPERLINK_WINDOWS: [u32; 2] = [0x4000_0000, 0x2800_0000];
+
+/// A node's position in the topology file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub u16);
+
+/// All that one node needs to know to join the fabric.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodePlan {
+    /// The node itself.
+    pub node: NodeId,
+    /// A digest of the whole fabric's plan. Nodes work together only if theirs agree.
+    pub fabric: u64,
+    /// Absent if the node has no SRIO link.
+    pub srio: Option<SrioPlan>,
+    /// Absent if the node has no Hyperlink.
+    pub hyperlink: Option<HyperlinkPlan>,
+}
+
+/// How a node sets up SRIO, and how it reaches the others.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SrioPlan {
+    /// The node's device ID.
+    pub id: u16,
+    /// Whether the fabric's IDs have 16 bits rather than 8.
+    pub wide_ids: bool,
+    /// Lanes a link: 1, 2 or 4.
+    pub lanes: u8,
+    /// The rate of each lane.
+    pub megabaud: u16,
+    /// Bit p is set if port p is cabled.
+    pub ports: u8,
+    /// At most [`FORWARDING_ENTRIES`] disjoint ranges.
+    pub forward: Vec<Forward>,
+    /// One for each node within reach, sorted by node.
+    pub routes: Vec<SrioRoute>,
+    /// The external switches that this node programs, nearest first.
+    pub switches: Vec<SwitchPlan>,
+}
+
+/// Packets in transit for the IDs `lo..=hi` leave by `port`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Forward {
+    /// The lowest ID.
+    pub lo: u16,
+    /// The highest ID.
+    pub hi: u16,
+    /// The way out.
+    pub port: u8,
+}
+
+/// How a node's own requests reach another node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SrioRoute {
+    /// The destination.
+    pub to: NodeId,
+    /// Its device ID.
+    pub id: u16,
+    /// The port that requests leave by.
+    pub port: u8,
+    /// The links that they cross.
+    pub hops: u16,
+}
+
+/// An external switch, reached by maintenance packets from the node that programs it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SwitchPlan {
+    /// The node's port, then the way out of each switch that lies between.
+    pub path: Vec<u8>,
+    /// The switch's routes, in any number.
+    pub forward: Vec<Forward>,
+}
+
+/// How a node sets up Hyperlink, and how it reaches the others.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HyperlinkPlan {
+    /// The rate of each of the four lanes.
+    pub megabaud: u16,
+    /// The ports that are cabled.
+    pub ports: [Option<HyperlinkPort>; 2],
+    /// Every way to each node within reach, sorted by node, the preferred way first.
+    pub routes: Vec<HyperlinkRoute>,
+}
+
+/// A cabled Hyperlink port.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HyperlinkPort {
+    /// The node at the far end.
+    pub peer: NodeId,
+    /// Its port.
+    pub peer_port: u8,
+    /// What that node sees of this one's arena.
+    pub segments: Vec<Segment>,
+}
+
+/// An entry of a port's receive table: [`SEGMENT_BYTES`] of the arena.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    /// The entry, and so the position in the far side's window.
+    pub index: u8,
+    /// Where in the arena it lands.
+    pub offset: u32,
+}
+
+/// One way to another node over Hyperlink.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HyperlinkRoute {
+    /// The destination.
+    pub to: NodeId,
+    /// The local port.
+    pub port: u8,
+    /// For a diagonal, the node between, in whose relay space the two meet.
+    pub relay: Option<NodeId>,
+    /// The address at which the destination's arena, or the relay's, appears.
+    pub window: u32,
+}

@@ -1,0 +1,55 @@
+//! The seam between the drivers and the machine.
+//!
+//! A driver touches hardware only through a [`Bus`], so the same driver runs over UIO mappings,
+//! on bare metal and against the model.
+
+#![no_std]
+
+mod address;
+mod memory;
+
+use core::time::Duration;
+
+pub use address::BusAddress;
+pub use memory::DmaMemory;
+
+/// An access through a Hyperlink window was answered with an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("bus error at {0}")]
+pub struct BusError(pub BusAddress);
+
+/// One SoC, as its Cortex-A15 cores see it.
+///
+/// Register accesses keep their order among themselves. Only [`Bus::barrier`] orders them against
+/// accesses to memory.
+pub trait Bus {
+    /// Reads a 32-bit register.
+    fn read(&self, register: BusAddress) -> u32;
+
+    /// Writes a 32-bit register.
+    fn write(&self, register: BusAddress, value: u32);
+
+    /// Copies into a Hyperlink window. The write is posted: success does not mean that it landed.
+    fn write_window(&self, to: BusAddress, bytes: &[u8]) -> Result<(), BusError>;
+
+    /// Copies out of a Hyperlink window.
+    fn read_window(&self, from: BusAddress, bytes: &mut [u8]) -> Result<(), BusError>;
+
+    /// The node's arena: all the memory that DMA engines and other nodes may touch.
+    fn arena(&self) -> DmaMemory;
+
+    /// Completes earlier accesses to memory, windows and registers before any later one starts.
+    fn barrier(&self);
+
+    /// Makes what the CPU wrote to `memory` visible to other masters. Free where they snoop.
+    fn clean(&self, memory: DmaMemory);
+
+    /// Makes what other masters wrote to `memory` visible to the CPU. Free where they snoop.
+    fn invalidate(&self, memory: DmaMemory);
+
+    /// The time since some fixed moment, for deadlines.
+    fn now(&self) -> Duration;
+
+    /// Waits for at least `time`.
+    fn delay(&self, time: Duration);
+}

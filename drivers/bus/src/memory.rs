@@ -1,0 +1,54 @@
+use core::ptr::NonNull;
+
+use crate::BusAddress;
+
+/// Contiguous memory that both the CPU and the SoC's other masters can address.
+///
+/// It hands out pointers, never references, because its bytes change behind the compiler's back.
+#[derive(Clone, Copy, Debug)]
+pub struct DmaMemory {
+    cpu: NonNull<u8>,
+    bus: BusAddress,
+    len: u32,
+}
+
+// SAFETY: this is only a pair of addresses; whoever dereferences one answers for the access.
+unsafe impl Send for DmaMemory {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for DmaMemory {}
+
+impl DmaMemory {
+    /// Names `len` bytes by both of their addresses.
+    ///
+    /// # Safety
+    /// `cpu` and `bus` must address the same `len` bytes, which must stay mapped for as long as
+    /// this value, or any taken from it, is used.
+    pub const unsafe fn new(cpu: NonNull<u8>, bus: BusAddress, len: u32) -> Self {
+        Self { cpu, bus, len }
+    }
+
+    /// Where the CPU finds the first byte.
+    pub const fn cpu(self) -> NonNull<u8> {
+        self.cpu
+    }
+
+    /// Where other masters find the first byte.
+    pub const fn bus(self) -> BusAddress {
+        self.bus
+    }
+
+    /// The size in bytes.
+    pub const fn size(self) -> u32 {
+        self.len
+    }
+
+    /// The `len` bytes at `offset`, or `None` if they do not all lie inside.
+    pub fn slice(self, offset: u32, len: u32) -> Option<Self> {
+        (offset.checked_add(len)? <= self.len).then(|| Self {
+            // SAFETY: `offset` lies inside the mapping.
+            cpu: unsafe { self.cpu.add(offset as usize) },
+            bus: self.bus + offset,
+            len,
+        })
+    }
+}

@@ -1,0 +1,1 @@
+//! Reads K2H topology files, plans their routes and checks the plans.

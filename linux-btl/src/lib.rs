@@ -1,0 +1,1 @@
+//! k2mpi's Linux platform.

@@ -1,0 +1,115 @@
+//! Byte transfer layers (BTLs): what the core asks of a transport, and the ring that most share.
+//!
+//! # Start-up
+//! Each rank publishes the [`Btl::address`] of each of its BTLs. For every peer the core asks each
+//! BTL for its [`Btl::reach`], and calls [`Btl::connect`] on the one of least latency.
+//!
+//! # Fragments
+//! A fragment is a run of bytes whose meaning is the core's business. Between two ranks, fragments
+//! arrive whole, once and in order. They are written and read in place: [`Btl::reserve`] then
+//! [`Btl::commit`] to send, [`Btl::peek`] then [`Btl::release`] to receive. No other call on the
+//! same BTL comes between the two of a pair.
+//!
+//! # Progress
+//! No call blocks. A full link answers `None`, and the core tries again after it has polled. The
+//! core always releases what it peeks, so a link stays full only while its far end is outside MPI.
+
+#![no_std]
+
+extern crate alloc;
+
+use alloc::boxed::Box;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::fmt::Display;
+use core::time::Duration;
+
+/// A process, by its place in this rank's table of peers. The job's own ranks come first, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Peer(pub u32);
+
+impl Peer {
+    /// The place as an index.
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// What a BTL offers towards one peer. Both ends of a pair must report the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reach {
+    /// A nominal one-way time, which only serves to rank the BTLs.
+    pub latency: Duration,
+    /// A nominal rate, in bytes a microsecond.
+    pub bandwidth: u32,
+    /// The longest fragment; at least [`MIN_FRAGMENT`].
+    pub max_fragment: usize,
+    /// The longest message worth sending before its receive is known to be posted.
+    pub eager_limit: usize,
+}
+
+/// Every BTL carries fragments of this length.
+pub const MIN_FRAGMENT: usize = 256;
+
+/// A fragment that has arrived, still in the transport's memory.
+#[derive(Debug)]
+pub struct Fragment<'a> {
+    /// Its sender.
+    pub from: Peer,
+    /// What the sender wrote.
+    pub bytes: &'a [u8],
+}
+
+/// A transport has failed for good. The text names the link or peer, and the cause.
+// One word wide, so that the results of the fast path fit in registers.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+#[expect(clippy::box_collection)]
+pub struct LinkError(Box<String>);
+
+impl LinkError {
+    /// A failure with the given description.
+    #[cold]
+    pub fn new(cause: impl Display) -> Self {
+        Self(Box::new(cause.to_string()))
+    }
+}
+
+/// A transport. The crate's documentation gives the rules.
+pub trait Btl: Send {
+    /// The name by which `--mca btl` knows it.
+    fn name(&self) -> &'static str;
+
+    /// What the same BTL in another rank needs in order to reach this one.
+    fn address(&self) -> Vec<u8>;
+
+    /// What this BTL offers towards the rank that published `address`, if it reaches it at all.
+    fn reach(&self, address: &[u8]) -> Option<Reach>;
+
+    /// Makes this BTL the way to `peer`. The peer does likewise, but perhaps later: it may find
+    /// fragments already waiting.
+    fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError>;
+
+    /// Lends room for a fragment of exactly `len` bytes (at least 1), or `None` if the link is full.
+    fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError>;
+
+    /// Sends the fragment just reserved. Unless [`Btl::is_drained`] says otherwise, it arrives with
+    /// no further call.
+    fn commit(&mut self, to: Peer) -> Result<(), LinkError>;
+
+    /// Does any background work, and shows the next fragment of some peer. No peer is starved.
+    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError>;
+
+    /// Gives back the room of the fragment just shown.
+    fn release(&mut self) -> Result<(), LinkError>;
+
+    /// False while something committed still needs [`Btl::peek`] to be called in order to leave.
+    fn is_drained(&self) -> bool {
+        true
+    }
+
+    /// How long the rank may sleep before it must poll again; `None` if this BTL will wake it.
+    fn sleep_limit(&self) -> Option<Duration> {
+        None
+    }
+}

@@ -1,0 +1,105 @@
+//! Errors: one of the standard's classes, and a sentence about this case.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use core::fmt;
+
+use k2mpi_btl::LinkError;
+
+/// The result of an MPI operation.
+pub type Result<T> = core::result::Result<T, Error>;
+
+/// The standard's error classes, numbered as in its ABI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Class {
+    /// An invalid buffer, or too little room in an attached one.
+    Buffer = 1,
+    /// An invalid count.
+    Count = 2,
+    /// An invalid datatype.
+    Type = 3,
+    /// An invalid tag.
+    Tag = 4,
+    /// An invalid communicator.
+    Comm = 5,
+    /// An invalid rank.
+    Rank = 6,
+    /// An invalid request.
+    Request = 7,
+    /// An invalid root.
+    Root = 8,
+    /// An invalid group.
+    Group = 9,
+    /// An invalid reduction.
+    Op = 10,
+    /// An invalid process topology.
+    Topology = 11,
+    /// Invalid dimensions.
+    Dims = 12,
+    /// Another kind of invalid argument.
+    Arg = 13,
+    /// A message longer than its receive buffer.
+    Truncate = 15,
+    /// A known error of no other class, such as a failed link.
+    Other = 16,
+    /// A fault in k2mpi or in a peer's messages.
+    Intern = 17,
+    /// Memory ran out.
+    NoMem = 39,
+    /// An operation that this library lacks.
+    UnsupportedOperation = 55,
+    /// A value that its type cannot hold.
+    ValueTooLarge = 59,
+}
+
+/// Why an operation failed.
+// One word wide, so that the results of the fast path fit in registers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(Box<(Class, String)>);
+
+impl Error {
+    /// An error of `class`. The message gives the bad value, and what was allowed.
+    #[cold]
+    pub fn new(class: Class, message: fmt::Arguments<'_>) -> Self {
+        Self(Box::new((class, alloc::fmt::format(message))))
+    }
+
+    /// The standard's class for this error.
+    pub fn class(&self) -> Class {
+        self.0.0
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.1)
+    }
+}
+
+impl core::error::Error for Error {}
+
+impl From<LinkError> for Error {
+    #[cold]
+    fn from(error: LinkError) -> Self {
+        crate::error!(Other, "{error}")
+    }
+}
+
+/// Makes an [`Error`] from the name of a [`Class`] and a format string.
+#[macro_export]
+macro_rules! error {
+    ($class:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::Class::$class, format_args!($($message)+))
+    };
+}
+
+/// Returns the [`error!`] described unless `condition` holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $class:ident, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::error!($class, $($message)+));
+        }
+    };
+}

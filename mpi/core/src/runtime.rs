@@ -1,0 +1,66 @@
+//! The seam between the core and whatever started the rank.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use crate::Result;
+
+/// A rank's place in its job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// Its rank in the world communicator.
+    pub rank: u32,
+    /// The number of ranks in the job.
+    pub size: u32,
+    /// Which of the job's programs it runs, counted from 0.
+    pub program: u32,
+    /// The name of its node. Ranks that give the same name can share memory.
+    pub node: String,
+}
+
+/// What the core needs from the platform: a launcher on Linux, a static plan on bare metal.
+///
+/// A waiting rank polls for [`Runtime::spin_time`], then calls [`Runtime::arm`], polls once more,
+/// and calls [`Runtime::sleep`]. Any of its threads may do so.
+pub trait Runtime: Send + Sync {
+    /// Who this rank is.
+    fn identity(&self) -> Identity;
+
+    /// Publishes `card`, waits until every rank has, and returns all the cards in rank order.
+    fn exchange(&self, card: &[u8]) -> Result<Vec<Vec<u8>>>;
+
+    /// Says that this rank has entered finalisation, without waiting for the others.
+    fn begin_finalize(&self) -> Result<()>;
+
+    /// Whether every rank has. The core keeps its links moving until then, and may sleep: a
+    /// platform that cannot wake it for this news is asked again within a millisecond.
+    fn all_finalizing(&self) -> Result<bool>;
+
+    /// A monotonic clock.
+    fn now(&self) -> Duration;
+
+    /// Whether this rank shares its core with others, and so should yield between polls.
+    fn is_oversubscribed(&self) -> bool;
+
+    /// How long a wait polls before it sleeps.
+    fn spin_time(&self) -> Duration;
+
+    /// Lets another thread or process have the core.
+    fn yield_now(&self);
+
+    /// Asks to be woken by the next arrival, and returns the ticket to sleep with.
+    fn arm(&self) -> u32;
+
+    /// Sleeps for at most `limit`, and not at all if the rank was woken since it took `ticket`.
+    fn sleep(&self, ticket: u32, limit: Duration);
+
+    /// Wakes this rank's own sleeping threads.
+    fn wake(&self);
+
+    /// Reports something that the user should know, but that does not stop the job.
+    fn warn(&self, message: &str);
+
+    /// Ends the whole job with the exit status `code`, giving `cause` as the reason.
+    fn abort(&self, code: i32, cause: &str) -> !;
+}

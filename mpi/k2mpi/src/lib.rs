@@ -1,0 +1,1 @@
+//! MPI for clusters of TI K2H SoCs.
