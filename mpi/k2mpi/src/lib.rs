@@ -1,1 +1,4 @@
 //! MPI for clusters of TI K2H SoCs.
+
+#[doc(hidden)]
+pub mod prefix;

@@ -1,0 +1,62 @@
+//! The one binary behind `mpirun`, `mpicc`, `ompi_info` and the `k2mpi` tools.
+//!
+//! What a rank needs is in the library. Everything here stays out of users' programs.
+
+mod cc;
+mod shell;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+
+/// MPI for clusters of TI K2H SoCs.
+#[derive(Parser)]
+#[command(name = "k2mpi", version)]
+enum Tool {
+    /// Compile and link a C program (also: mpicc)
+    Cc(Verbatim),
+    /// Compile and link a C++ program (also: mpicxx)
+    Cxx(Verbatim),
+}
+
+/// The arguments of a tool whose syntax is not clap's.
+#[derive(Args)]
+#[command(disable_help_flag = true)]
+struct Verbatim {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    words: Vec<OsString>,
+}
+
+impl Tool {
+    /// The tool that a link to this binary stands for. `scripts/install` makes the links.
+    fn linked_as(name: &str) -> Option<fn(Verbatim) -> Self> {
+        match name {
+            "mpicc" => Some(Self::Cc),
+            "mpicxx" | "mpic++" | "mpiCC" => Some(Self::Cxx),
+            _ => None,
+        }
+    }
+
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Cc(args) => cc::main(&cc::C, args.words),
+            Self::Cxx(args) => cc::main(&cc::CXX, args.words),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let mut words = std::env::args_os();
+    let path = words.next().unwrap_or_default();
+    let name = Path::new(&path).file_name().unwrap_or_default().to_string_lossy();
+    let tool = match Tool::linked_as(&name) {
+        Some(tool) => tool(Verbatim { words: words.collect() }),
+        None => Tool::parse(),
+    };
+    tool.run().unwrap_or_else(|error| {
+        eprintln!("{name}: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,3 @@
+//! End-to-end tests: a module for each area, all in one binary to save link time.
+
+mod wrappers;

@@ -1,0 +1,79 @@
+//! A test's own folder.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, process};
+
+use tempfile::TempDir;
+
+use crate::{Command, Outcome, repository, tree};
+
+/// A temporary folder that is the working folder and `HOME` of the commands run in it.
+pub struct Sandbox {
+    folder: TempDir,
+}
+
+impl Sandbox {
+    /// An empty sandbox.
+    #[expect(clippy::new_without_default)]
+    pub fn new() -> Self {
+        let parent = env::temp_dir().canonicalize().unwrap();
+        Self { folder: TempDir::with_prefix_in("k2mpi-test-", parent).unwrap() }
+    }
+
+    /// The folder itself.
+    pub fn root(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The absolute path of the file `name`.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root().join(name)
+    }
+
+    /// Writes the file `name`, and any folders above it.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+
+    /// The text of the file `name`.
+    #[track_caller]
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// Builds a C file of the repository, such as `tests/c/ring.c`, into `./ring`.
+    #[track_caller]
+    pub fn compile(&self, source: &str) {
+        let name = Path::new(source).file_stem().unwrap().display();
+        let flags = "-Wall -Wextra -Werror -O1 -g -pthread";
+        self.run(format!(r#"mpicc {flags} "$REPOSITORY/{source}" -o {name} -lm"#)).succeeds();
+    }
+
+    /// A line for bash (with `pipefail`), not yet started.
+    ///
+    /// Its environment is only `HOME`, `TMPDIR`, a `PATH` that starts with the tree's `bin`, and
+    /// the folders `TREE` and `REPOSITORY`. A simple command replaces the shell.
+    pub fn command(&self, line: impl AsRef<str>) -> Command {
+        let system = env::var_os("PATH").unwrap_or_default();
+        let path = [tree().join("bin")].into_iter().chain(env::split_paths(&system));
+        let mut shell = process::Command::new("bash");
+        shell
+            .args(["-o", "pipefail", "-c", line.as_ref()])
+            .current_dir(self.root())
+            .env_clear()
+            .env("PATH", env::join_paths(path).unwrap())
+            .env("HOME", self.root())
+            .env("TMPDIR", self.root())
+            .env("TREE", tree())
+            .env("REPOSITORY", repository());
+        Command::new(line.as_ref(), shell)
+    }
+
+    /// Runs a [`Sandbox::command`] to its end.
+    #[track_caller]
+    pub fn run(&self, line: impl AsRef<str>) -> Outcome {
+        self.command(line).run()
+    }
+}
