@@ -1,1 +1,9 @@
-//! k2mpi's Linux platform.
+//! k2mpi's Linux platform: memory shared between ranks, a rank's one wait, and the transports that
+//! need an operating system.
+
+mod doorbell;
+mod shared_memory;
+pub mod sm;
+
+pub use doorbell::{Doorbell, Doorbells};
+pub use shared_memory::SharedMemory;

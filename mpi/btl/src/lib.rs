@@ -18,11 +18,16 @@
 
 extern crate alloc;
 
+mod loopback;
+pub mod ring;
+
 use alloc::boxed::Box;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt::Display;
 use core::time::Duration;
+
+pub use loopback::Loopback;
 
 /// A process, by its place in this rank's table of peers. The job's own ranks come first, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,0 +1,113 @@
+//! The one thing that a waiting rank sleeps on: a futex in shared memory.
+//!
+//! Ringing a rank that is awake costs a load from a line that nobody writes. There is no fence
+//! between a sender's store of its message and that load, so a ring can be missed in the instant
+//! of arming. The first sleep after arming must therefore be short.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering, compiler_fence, fence};
+use std::time::Duration;
+
+use nix::libc;
+use nix::sys::time::TimeSpec;
+
+use crate::SharedMemory;
+
+/// Two lines each, because some processors fetch lines in pairs.
+const SPACING: usize = 128;
+
+/// The low bit of the word. The bits above it count the times that the bell was rung while armed.
+const ARMED: u32 = 1;
+
+/// A doorbell for each rank on a machine.
+#[derive(Clone, Debug)]
+pub struct Doorbells(Arc<SharedMemory>);
+
+impl Doorbells {
+    /// Makes `count` doorbells.
+    pub fn create(count: usize) -> io::Result<Self> {
+        SharedMemory::create(count.max(1) * SPACING, None).map(|memory| Self(memory.into()))
+    }
+
+    /// Maps doorbells that another process made.
+    pub fn open(descriptor: OwnedFd) -> io::Result<Self> {
+        SharedMemory::open(descriptor).map(|memory| Self(memory.into()))
+    }
+
+    /// The doorbell at `index`, if there are so many.
+    pub fn get(&self, index: usize) -> Option<Doorbell> {
+        (index < self.0.size() / SPACING).then(|| Doorbell {
+            // SAFETY: the index was just checked.
+            word: unsafe { self.0.start().add(index * SPACING).cast() },
+            _memory: self.0.clone(),
+        })
+    }
+}
+
+impl AsFd for Doorbells {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// One rank's doorbell.
+#[derive(Clone, Debug)]
+pub struct Doorbell {
+    word: NonNull<AtomicU32>,
+    _memory: Arc<SharedMemory>,
+}
+
+// SAFETY: the pointer is only used as a shared reference to an atomic.
+unsafe impl Send for Doorbell {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Doorbell {}
+
+impl Doorbell {
+    /// Wakes the rank's threads, if any said that it would sleep.
+    #[inline]
+    pub fn ring(&self) {
+        compiler_fence(Ordering::SeqCst);
+        let state = self.word().load(Ordering::Relaxed);
+        if state & ARMED != 0 {
+            self.wake(state);
+        }
+    }
+
+    /// Says that the rank means to sleep, and returns the ticket to do so with. The rank must look
+    /// for work once more in between.
+    pub fn arm(&self) -> u32 {
+        let ticket = self.word().fetch_or(ARMED, Ordering::SeqCst) | ARMED;
+        fence(Ordering::SeqCst);
+        ticket
+    }
+
+    /// Sleeps for at most `limit`, and not at all if the bell has rung since `ticket` was taken.
+    pub fn sleep(&self, ticket: u32, limit: Duration) {
+        self.futex(libc::FUTEX_WAIT, ticket, Some(TimeSpec::from_duration(limit).as_ref()));
+    }
+
+    #[cold]
+    fn wake(&self, armed: u32) {
+        // Of several who ring at once, one makes the system call.
+        let rung = armed.wrapping_add(1);
+        if self.word().compare_exchange(armed, rung, Ordering::SeqCst, Ordering::Relaxed).is_ok() {
+            self.futex(libc::FUTEX_WAKE, i32::MAX as u32, None);
+        }
+    }
+
+    /// Every way in which these calls fail means "poll again", so the result is of no use.
+    fn futex(&self, operation: i32, value: u32, limit: Option<&libc::timespec>) {
+        let limit = limit.map_or(std::ptr::null(), std::ptr::from_ref);
+        // SAFETY: both pointers are valid for the length of the call.
+        unsafe { libc::syscall(libc::SYS_futex, self.word.as_ptr(), operation, value, limit) };
+    }
+
+    #[inline]
+    fn word(&self) -> &AtomicU32 {
+        // SAFETY: the word is aligned, and `_memory` keeps it mapped.
+        unsafe { self.word.as_ref() }
+    }
+}

@@ -1,0 +1,71 @@
+//! Memory that processes share by descriptor. It has no name, so nothing is left behind.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::path::Path;
+use std::ptr::NonNull;
+
+use memmap2::MmapRaw;
+use nix::libc;
+
+/// A mapping of an unnamed file.
+#[derive(Debug)]
+pub struct SharedMemory {
+    file: File,
+    map: MmapRaw,
+}
+
+impl SharedMemory {
+    /// Makes `len` zero bytes, backed by a file in `folder`, or else by plain memory.
+    ///
+    /// The room is claimed now, so that a lack of it is this error and not a signal later.
+    pub fn create(len: usize, folder: Option<&Path>) -> io::Result<Self> {
+        let claim = || {
+            let file = folder.map_or_else(memory_file, tempfile::tempfile_in)?;
+            // SAFETY: the call takes only numbers.
+            match unsafe { libc::posix_fallocate64(file.as_raw_fd(), 0, len as i64) } {
+                0 => Self::open(file.into()),
+                errno => Err(io::Error::from_raw_os_error(errno)),
+            }
+        };
+        claim().map_err(|cause| {
+            let place = folder.map(|path| format!(" in {}", path.display())).unwrap_or_default();
+            let kib = len.div_ceil(1024);
+            let text = format!("cannot get {kib} KiB of shared memory{place}: {cause}");
+            io::Error::new(cause.kind(), text)
+        })
+    }
+
+    /// Maps memory that another process created.
+    pub fn open(descriptor: OwnedFd) -> io::Result<Self> {
+        let file = File::from(descriptor);
+        Ok(Self { map: MmapRaw::map_raw(&file)?, file })
+    }
+
+    /// The first byte, which starts a page.
+    pub fn start(&self) -> NonNull<u8> {
+        NonNull::new(self.map.as_mut_ptr()).expect("no mapping starts at address 0")
+    }
+
+    /// The size in bytes.
+    pub fn size(&self) -> usize {
+        self.map.len()
+    }
+}
+
+impl AsFd for SharedMemory {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+fn memory_file() -> io::Result<File> {
+    // By number, because the glibc of field boards has no wrapper and their kernel may lack the call.
+    // SAFETY: the name is a C string.
+    match unsafe { libc::syscall(libc::SYS_memfd_create, c"k2mpi".as_ptr(), libc::MFD_CLOEXEC) } {
+        -1 => tempfile::tempfile_in("/dev/shm"),
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        descriptor => Ok(unsafe { File::from_raw_fd(descriptor as i32) }),
+    }
+}

@@ -1,0 +1,158 @@
+//! The `sm` BTL: a ring in shared memory for each ordered pair of a node's ranks.
+//!
+//! A short message is one cache line, written by the sender and polled by the receiver. Neither
+//! allocates, takes a lock or calls the kernel, unless the receiver has gone to sleep.
+
+mod segment;
+
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use k2mpi_btl::ring::{Coherent, Consumer, Credit, Producer};
+use k2mpi_btl::{Btl, Fragment, LinkError, Peer, Reach};
+
+use crate::Doorbell;
+pub use segment::Segment;
+
+/// Pieces of this size let the receiver copy one out while the sender copies the next in.
+const PIPELINE_BYTES: usize = 16 << 10;
+
+/// The transport between the ranks of a node.
+#[derive(Debug)]
+pub struct Sm {
+    neighbours: Vec<Neighbour>,
+    /// For each peer, its place in `neighbours`.
+    places: Vec<u32>,
+    /// The neighbour polled last: after `peek`, the one whose fragment is on show.
+    turn: usize,
+    slot: usize,
+    doorbells: Vec<Doorbell>,
+    segment: Segment,
+}
+
+#[derive(Debug)]
+struct Neighbour {
+    peer: Peer,
+    outgoing: Producer<Coherent>,
+    incoming: Consumer<Coherent>,
+    their_credit: SharedWord,
+    our_credit: SharedWord,
+    doorbell: Doorbell,
+}
+
+impl Sm {
+    /// The transport for the rank that holds `slot` in `segment`. `doorbells` has one for each slot.
+    ///
+    /// # Safety
+    /// No other `Sm` may ever be given the same slot of the same segment.
+    pub unsafe fn new(segment: Segment, slot: usize, doorbells: Vec<Doorbell>) -> Self {
+        assert!(slot < segment.ranks() && doorbells.len() == segment.ranks());
+        Self { neighbours: Vec::new(), places: Vec::new(), turn: 0, slot, doorbells, segment }
+    }
+
+    /// The slot of another rank in the same segment.
+    fn slot_at(&self, address: &[u8]) -> Option<usize> {
+        let slot = address.strip_prefix(&self.segment.id().to_le_bytes())?;
+        let slot = u32::from_le_bytes(slot.try_into().ok()?) as usize;
+        (slot != self.slot && slot < self.segment.ranks()).then_some(slot)
+    }
+
+    #[inline]
+    fn neighbour(&mut self, peer: Peer) -> &mut Neighbour {
+        &mut self.neighbours[self.places[peer.index()] as usize]
+    }
+}
+
+impl Btl for Sm {
+    fn name(&self) -> &'static str {
+        "sm"
+    }
+
+    fn address(&self) -> Vec<u8> {
+        [&self.segment.id().to_le_bytes()[..], &(self.slot as u32).to_le_bytes()].concat()
+    }
+
+    fn reach(&self, address: &[u8]) -> Option<Reach> {
+        let longest = self.segment.geometry().max_fragment() as usize;
+        self.slot_at(address).map(|_| Reach {
+            latency: Duration::from_nanos(200),
+            bandwidth: 5000,
+            max_fragment: longest.min(PIPELINE_BYTES),
+            eager_limit: longest.max(16 << 10),
+        })
+    }
+
+    fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError> {
+        let apart = || LinkError::new(format_args!("sm: rank {} is not on this node", peer.0));
+        let slot = self.slot_at(address).ok_or_else(apart)?;
+        let geometry = self.segment.geometry();
+        let to = self.segment.channel(self.slot, slot);
+        let from = self.segment.channel(slot, self.slot);
+        // SAFETY: the segment began as zeros and lives as long as the rings. Only this rank holds
+        // these ends of them.
+        let (outgoing, incoming) =
+            unsafe { (Producer::new(to.image, geometry), Consumer::new(from.image, geometry)) };
+        self.places.resize(self.places.len().max(peer.index() + 1), u32::MAX);
+        self.places[peer.index()] = self.neighbours.len() as u32;
+        self.neighbours.push(Neighbour {
+            peer,
+            outgoing,
+            incoming,
+            their_credit: SharedWord(to.credit),
+            our_credit: SharedWord(from.credit),
+            doorbell: self.doorbells[slot].clone(),
+        });
+        Ok(())
+    }
+
+    fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError> {
+        let Neighbour { outgoing, their_credit, .. } = self.neighbour(to);
+        Ok(outgoing.reserve(len, || Credit::from_word(their_credit.get().load(Ordering::Acquire))))
+    }
+
+    fn commit(&mut self, to: Peer) -> Result<(), LinkError> {
+        let neighbour = self.neighbour(to);
+        neighbour.outgoing.publish();
+        neighbour.doorbell.ring();
+        Ok(())
+    }
+
+    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
+        for _ in 0..self.neighbours.len() {
+            self.turn = if self.turn + 1 < self.neighbours.len() { self.turn + 1 } else { 0 };
+            let Neighbour { peer, incoming, .. } = &mut self.neighbours[self.turn];
+            let from = *peer;
+            let garbled = |cause| LinkError::new(format_args!("sm: from rank {}, {cause}", from.0));
+            if incoming.poll().map_err(garbled)? {
+                let bytes = self.neighbours[self.turn].incoming.fragment();
+                return Ok(Some(Fragment { from, bytes }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn release(&mut self) -> Result<(), LinkError> {
+        let neighbour = &mut self.neighbours[self.turn];
+        if let Some(credit) = neighbour.incoming.release() {
+            neighbour.our_credit.get().store(credit.word(), Ordering::Release);
+            neighbour.doorbell.ring();
+        }
+        Ok(())
+    }
+}
+
+/// A word in the segment.
+#[derive(Debug)]
+struct SharedWord(NonNull<AtomicU32>);
+
+// SAFETY: the pointer is only used as a shared reference to an atomic.
+unsafe impl Send for SharedWord {}
+
+impl SharedWord {
+    #[inline]
+    fn get(&self) -> &AtomicU32 {
+        // SAFETY: the `Sm` that holds this word holds its segment too.
+        unsafe { self.0.as_ref() }
+    }
+}

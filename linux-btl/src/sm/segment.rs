@@ -1,0 +1,109 @@
+//! The memory that the ranks of a node share: a header, then a channel for each ordered pair.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU32;
+
+use k2mpi_btl::ring::Geometry;
+
+use crate::SharedMemory;
+
+const VERSION: u32 = 1;
+
+/// The room for the header, and for each credit: a pair of lines, which some processors fetch as one.
+const BLOCK: usize = 128;
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+struct Header {
+    version: u32,
+    ranks: u32,
+    /// Random, so that ranks can tell whether they hold the same segment.
+    id: u64,
+}
+
+/// A node's shared memory.
+#[derive(Debug)]
+pub struct Segment {
+    memory: SharedMemory,
+    header: Header,
+}
+
+/// One direction between two ranks.
+pub(super) struct Channel {
+    pub credit: NonNull<AtomicU32>,
+    pub image: NonNull<u8>,
+}
+
+impl Segment {
+    /// Makes the segment for a node of `ranks`, backed by a file in `folder` or else by plain memory.
+    pub fn create(ranks: usize, folder: Option<&Path>) -> io::Result<Self> {
+        let too_many = || io::Error::other(format!("{ranks} ranks are too many for one node"));
+        let memory = SharedMemory::create(size(ranks).ok_or_else(too_many)?, folder)?;
+        let id = RandomState::new().hash_one(std::process::id());
+        let header = Header { version: VERSION, ranks: ranks as u32, id };
+        // SAFETY: the memory starts with room for the header, and is not shared yet.
+        unsafe { memory.start().cast().write(header) };
+        Ok(Self { memory, header })
+    }
+
+    /// Maps a segment that another process made.
+    pub fn open(descriptor: OwnedFd) -> io::Result<Self> {
+        let memory = SharedMemory::open(descriptor)?;
+        // SAFETY: the size is checked first, and a header never changes once it is shared.
+        (memory.size() >= BLOCK)
+            .then(|| unsafe { memory.start().cast::<Header>().read() })
+            .filter(|it| it.version == VERSION && size(it.ranks as usize) == Some(memory.size()))
+            .map(|header| Self { memory, header })
+            .ok_or_else(|| io::Error::other("the shared memory is from another version of k2mpi"))
+    }
+
+    /// How many ranks it serves.
+    pub fn ranks(&self) -> usize {
+        self.header.ranks as usize
+    }
+
+    pub(super) fn id(&self) -> u64 {
+        self.header.id
+    }
+
+    pub(super) fn geometry(&self) -> Geometry {
+        geometry(self.ranks())
+    }
+
+    pub(super) fn channel(&self, from: usize, to: usize) -> Channel {
+        let ranks = self.ranks();
+        assert!(from < ranks && to < ranks && from != to);
+        let index = to * (ranks - 1) + from - usize::from(from > to);
+        // SAFETY: `size` counted this channel.
+        let (credit, image) = unsafe {
+            let start = self.memory.start().add(BLOCK + index * channel_bytes(ranks));
+            (start.cast(), start.add(BLOCK))
+        };
+        Channel { credit, image }
+    }
+}
+
+impl AsFd for Segment {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.memory.as_fd()
+    }
+}
+
+/// Rings shrink as ranks grow, so that a rank's incoming ones take about 1 MiB together.
+fn geometry(ranks: usize) -> Geometry {
+    let body = ((1 << 20) / ranks.next_power_of_two()).clamp(8 << 10, 256 << 10) as u32;
+    Geometry::new((body / 1024).max(32), body).expect("both are powers of two in range")
+}
+
+fn channel_bytes(ranks: usize) -> usize {
+    BLOCK + geometry(ranks).image_bytes() as usize
+}
+
+fn size(ranks: usize) -> Option<usize> {
+    let channels = ranks.checked_mul(ranks.saturating_sub(1))?;
+    channels.checked_mul(channel_bytes(ranks))?.checked_add(BLOCK)
+}

@@ -1,0 +1,106 @@
+use core::marker::PhantomData;
+use core::ptr::NonNull;
+use core::slice;
+use core::sync::atomic::{Ordering, fence};
+
+use super::geometry::{Extent, Geometry, Position};
+use super::seal::{Cell, Credit, Header, Seal};
+
+/// A cell announced more than its ring can hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a fragment claims {0} bytes, more than its ring can hold")]
+pub struct Garbled(pub u32);
+
+/// The end of a ring that reads fragments.
+#[derive(Debug)]
+pub struct Consumer<S> {
+    image: NonNull<u8>,
+    geometry: Geometry,
+    taken: Position,
+    credited: Position,
+    /// The length of the fragment at `taken`, once `poll` has found it.
+    found: u32,
+    seal: PhantomData<S>,
+}
+
+// SAFETY: the consumer only reads what was published to it, on whichever thread.
+unsafe impl<S> Send for Consumer<S> {}
+
+impl<S: Seal> Consumer<S> {
+    /// Starts to read an empty ring in `image`.
+    ///
+    /// # Safety
+    /// `image` must be aligned to a line, hold [`Geometry::image_bytes`] initialised bytes, and
+    /// outlive the consumer. Its cells must have been zero at first, and since then nothing but the
+    /// fragments of this ring's producer may have been written to it, each body before its cell.
+    pub unsafe fn new(image: NonNull<u8>, geometry: Geometry) -> Self {
+        let start = Position::default();
+        Self { image, geometry, taken: start, credited: start, found: 0, seal: PhantomData }
+    }
+
+    /// The offset of the cell in which the next fragment will appear.
+    #[inline]
+    pub fn next_cell(&self) -> u32 {
+        self.geometry.cell(self.taken)
+    }
+
+    /// Whether `word`, the first of that cell, announces it. A consumer that fetches its fragments
+    /// from remote memory need poll nothing else.
+    #[inline]
+    pub fn is_announced_by(&self, word: u32) -> bool {
+        Header(word).lap() == self.geometry.lap(self.taken)
+    }
+
+    /// Looks for the next fragment. Once this is true, [`Consumer::fragment`] shows it.
+    #[inline]
+    pub fn poll(&mut self) -> Result<bool, Garbled> {
+        // SAFETY: the geometry gave the offset, and the image outlives `self`.
+        let cell = unsafe { Cell::at(self.image, self.next_cell()) };
+        // Relaxed, so that an idle poll costs an A15 no barrier.
+        let header = Header(cell.header.load(Ordering::Relaxed));
+        if !self.is_announced_by(header.0)
+            || S::CHECKSUM && cell.checksum.load(Ordering::Relaxed) != cell.sum(self.taken, header)
+        {
+            return Ok(false);
+        }
+        fence(Ordering::Acquire);
+        if header.len() > self.geometry.max_fragment() {
+            return Err(Garbled(header.len()));
+        }
+        self.found = header.len();
+        Ok(true)
+    }
+
+    /// The bytes of the image that hold the fragment found, for a transport that must fetch or
+    /// invalidate its body.
+    pub fn extent(&self) -> Extent {
+        self.geometry.extent(self.taken, self.found)
+    }
+
+    /// The fragment found.
+    #[inline]
+    pub fn fragment(&self) -> &[u8] {
+        let (offset, _) = self.geometry.place(self.taken, self.found);
+        // SAFETY: `poll` bounded the length, and the producer leaves these bytes alone until the
+        // credit that follows `release`.
+        unsafe {
+            slice::from_raw_parts(self.image.add(offset as usize).as_ptr(), self.found as usize)
+        }
+    }
+
+    /// Moves past the fragment found. Now and then this yields a credit, which must reach the
+    /// producer after every read of the fragments that it covers.
+    #[inline]
+    #[must_use]
+    pub fn release(&mut self) -> Option<Credit> {
+        self.taken = self.geometry.place(self.taken, self.found).1;
+        self.found = 0;
+        self.geometry.is_worth_credit(self.credited, self.taken).then(|| self.credit())
+    }
+
+    /// A credit for all that has been released.
+    pub fn credit(&mut self) -> Credit {
+        self.credited = self.taken;
+        Credit::up_to(self.taken)
+    }
+}

@@ -1,0 +1,126 @@
+//! Where things stand in a ring's image. Both ends work it out alike, so no offset is ever sent.
+
+use core::ops::Range;
+
+/// The size of a cell, and the alignment of an image and of each fragment in its body.
+pub const LINE: u32 = 64;
+
+/// The longest fragment that fits in its cell.
+pub const INLINE_BYTES: u32 = LINE - CELL_HEADER;
+
+pub(super) const CELL_HEADER: u32 = 8;
+
+/// The size of a ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    cells: u32,
+    body_lines: u32,
+}
+
+impl Geometry {
+    /// A ring for `cells` fragments and `body_bytes` of longer ones. Both must be powers of two:
+    /// from 4 to 32,768 cells, and from 1 KiB to 2 MiB.
+    pub const fn new(cells: u32, body_bytes: u32) -> Option<Self> {
+        const fn fits(count: u32, least: u32) -> bool {
+            // A credit counts each of the two in 16 bits.
+            count.is_power_of_two() && least <= count && count <= 1 << 15
+        }
+        let body_lines = body_bytes / LINE;
+        if fits(cells, 4) && fits(body_lines, 16) && body_bytes.is_power_of_two() {
+            Some(Self { cells, body_lines })
+        } else {
+            None
+        }
+    }
+
+    /// The size of an image.
+    pub const fn image_bytes(self) -> u32 {
+        (self.cells + self.body_lines) * LINE
+    }
+
+    /// The size of the cells, which must be zero before a consumer first looks at them.
+    pub const fn cell_bytes(self) -> u32 {
+        self.cells * LINE
+    }
+
+    /// The longest fragment. At a quarter of the body it fits an empty ring, whatever credit is
+    /// still withheld and however much is skipped at the wrap.
+    pub const fn max_fragment(self) -> u32 {
+        self.body_lines * LINE / 4
+    }
+
+    /// The offset of the cell at `at`.
+    #[inline]
+    pub(super) const fn cell(self, at: Position) -> u32 {
+        (at.cells & (self.cells - 1)) * LINE
+    }
+
+    /// The mark of the cell at `at`. It differs from that of the lap before, and at first from 0.
+    #[inline]
+    pub(super) const fn lap(self, at: Position) -> u8 {
+        ((at.cells >> self.cells.trailing_zeros()) as u8).wrapping_add(1)
+    }
+
+    /// Places a fragment at `at`: the offset of its bytes, and the position after it.
+    #[inline]
+    pub(super) const fn place(self, at: Position, len: u32) -> (u32, Position) {
+        let cells = at.cells.wrapping_add(1);
+        if len <= INLINE_BYTES {
+            return (self.cell(at) + CELL_HEADER, Position { cells, lines: at.lines });
+        }
+        let lines = len.div_ceil(LINE);
+        let line = at.lines & (self.body_lines - 1);
+        let to_end = self.body_lines - line;
+        let (skipped, line) = if lines <= to_end { (0, line) } else { (to_end, 0) };
+        let after = Position { cells, lines: at.lines.wrapping_add(skipped + lines) };
+        ((self.cells + line) * LINE, after)
+    }
+
+    /// Whether the ring can hold all that lies between `from` and `to`.
+    #[inline]
+    pub(super) const fn holds(self, from: Position, to: Position) -> bool {
+        let (cells, lines) = to.since(from);
+        cells <= self.cells && lines <= self.body_lines
+    }
+
+    /// Whether what lies between `from` and `to` is worth a credit.
+    #[inline]
+    pub(super) const fn is_worth_credit(self, from: Position, to: Position) -> bool {
+        let (cells, lines) = to.since(from);
+        cells >= self.cells / 2 || lines >= self.body_lines / 4
+    }
+
+    /// What a fragment of `len` bytes at `at` occupies.
+    #[inline]
+    pub(super) fn extent(self, at: Position, len: u32) -> Extent {
+        let (cell, (start, _)) = (self.cell(at), self.place(at, len));
+        if len <= INLINE_BYTES {
+            Extent { cell: cell..start + len.next_multiple_of(4), body: None }
+        } else {
+            Extent { cell: cell..cell + CELL_HEADER, body: Some(start..start + len) }
+        }
+    }
+}
+
+/// How many cells and lines of body have gone by. Both counts wrap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Position {
+    pub cells: u32,
+    pub lines: u32,
+}
+
+impl Position {
+    #[inline]
+    pub const fn since(self, earlier: Self) -> (u32, u32) {
+        (self.cells.wrapping_sub(earlier.cells), self.lines.wrapping_sub(earlier.lines))
+    }
+}
+
+/// The bytes of an image that hold one fragment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Extent {
+    /// The used part of its cell, in whole words. This announces the fragment, so it goes last.
+    pub cell: Range<u32>,
+    /// Its bytes, if they did not fit in the cell.
+    pub body: Option<Range<u32>>,
+}

@@ -1,0 +1,121 @@
+//! How a consumer knows that a cell, or a producer that a credit, has arrived whole.
+
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicU32, Ordering};
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use super::geometry::{INLINE_BYTES, Position};
+
+/// The way in which cells are published.
+pub trait Seal {
+    /// Whether cells carry a checksum.
+    const CHECKSUM: bool;
+}
+
+/// For coherent memory: the header is stored last, with release ordering.
+#[derive(Debug)]
+pub enum Coherent {}
+
+impl Seal for Coherent {
+    const CHECKSUM: bool = false;
+}
+
+/// For links, where the bytes of a packet land in any order: a cell counts once its checksum holds.
+#[derive(Debug)]
+pub enum Checksummed {}
+
+impl Seal for Checksummed {
+    const CHECKSUM: bool = true;
+}
+
+/// A cell, as words that may change while they are read.
+#[repr(C)]
+pub(super) struct Cell {
+    pub header: AtomicU32,
+    pub checksum: AtomicU32,
+    inline: [AtomicU32; INLINE_BYTES as usize / 4],
+}
+
+impl Cell {
+    /// # Safety
+    /// `offset` must be that of a cell in `image`, which must outlive `'a`.
+    #[inline]
+    pub unsafe fn at<'a>(image: NonNull<u8>, offset: u32) -> &'a Self {
+        // SAFETY: cells are aligned and in bounds, and any bytes are valid atomics.
+        unsafe { image.add(offset as usize).cast().as_ref() }
+    }
+
+    /// Covers the position too, so that no cell of an earlier lap or rail can pass for this one.
+    pub fn sum(&self, at: Position, header: Header) -> u32 {
+        let words = if header.len() <= INLINE_BYTES { header.len().div_ceil(4) } else { 0 };
+        let payload = self.inline[..words as usize].iter().map(|word| word.load(Ordering::Relaxed));
+        payload.fold(mix(mix(SEED, at.cells), header.0), mix)
+    }
+}
+
+/// The first word of a cell.
+#[derive(Clone, Copy)]
+pub(super) struct Header(pub u32);
+
+impl Header {
+    #[inline]
+    pub const fn new(lap: u8, len: u32) -> Self {
+        Self(len << 8 | lap as u32)
+    }
+
+    #[inline]
+    pub const fn lap(self) -> u8 {
+        self.0 as u8
+    }
+
+    #[inline]
+    pub const fn len(self) -> u32 {
+        self.0 >> 8
+    }
+}
+
+/// A consumer's word on how much it has taken. Each one supersedes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Credit {
+    word: u32,
+    checksum: u32,
+}
+
+impl Credit {
+    /// The credit whose [`Credit::word`] is `word`.
+    #[inline]
+    pub const fn from_word(word: u32) -> Self {
+        Self { word, checksum: mix(SEED, word) }
+    }
+
+    /// The credit without its checksum, for memory where a word cannot tear. 0 frees nothing.
+    #[inline]
+    pub const fn word(self) -> u32 {
+        self.word
+    }
+
+    pub(super) const fn up_to(taken: Position) -> Self {
+        Self::from_word(taken.cells << 16 | taken.lines & 0xFFFF)
+    }
+
+    /// The position meant, which lies less than 2^16 behind `sent`; `None` if the credit is torn.
+    #[inline]
+    pub(super) fn position(self, sent: Position) -> Option<Position> {
+        let widen = |low: u32, near: u32| near.wrapping_sub(near.wrapping_sub(low) & 0xFFFF);
+        (self == Self::from_word(self.word)).then(|| Position {
+            cells: widen(self.word >> 16, sent.cells),
+            lines: widen(self.word, sent.lines),
+        })
+    }
+}
+
+const SEED: u32 = 0x6B32_6D70;
+
+/// One step of the checksum. It is one-to-one in each argument, so a single wrong word never passes.
+#[inline]
+const fn mix(sum: u32, word: u32) -> u32 {
+    let product = (sum ^ word).wrapping_mul(0x9E37_79B1);
+    product ^ product >> 15
+}

@@ -1,0 +1,164 @@
+//! The ring, with its two ends on separate images as they are across a link.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use k2mpi_btl::ring::{Checksummed, Coherent, Consumer, Credit, Garbled, Geometry, Producer};
+use proptest::prelude::*;
+use zerocopy::{FromBytes, IntoBytes};
+
+const SMALL: Geometry = Geometry::new(8, 2048).unwrap();
+
+#[repr(align(64))]
+struct Memory([u8; SMALL.image_bytes() as usize]);
+
+#[derive(Clone, Copy)]
+struct Image(NonNull<u8>);
+
+impl Image {
+    fn new() -> Self {
+        Self(NonNull::from(&mut Box::leak(Box::new(Memory([0; _]))).0).cast())
+    }
+
+    fn get(self, offset: u32) -> u8 {
+        assert!(offset < SMALL.image_bytes());
+        // SAFETY: in bounds, and the tests hold no fragment across this call.
+        unsafe { self.0.add(offset as usize).read() }
+    }
+
+    fn set(self, offset: u32, byte: u8) {
+        assert!(offset < SMALL.image_bytes());
+        // SAFETY: as in `get`.
+        unsafe { self.0.add(offset as usize).write(byte) }
+    }
+}
+
+struct Link {
+    near: Image,
+    far: Image,
+    producer: Producer<Checksummed>,
+    consumer: Consumer<Checksummed>,
+    credit: Credit,
+}
+
+impl Link {
+    fn new() -> Self {
+        let (near, far) = (Image::new(), Image::new());
+        // SAFETY: both images are zeroed, aligned and never freed.
+        let ends = unsafe { (Producer::new(near.0, SMALL), Consumer::new(far.0, SMALL)) };
+        Self { near, far, producer: ends.0, consumer: ends.1, credit: Credit::from_word(0) }
+    }
+
+    fn carry(&self, bytes: impl IntoIterator<Item = u32>) {
+        bytes.into_iter().for_each(|offset| self.far.set(offset, self.near.get(offset)));
+    }
+
+    /// Carries all but the cell, which it returns.
+    fn start(&mut self, fragment: &[u8]) -> Option<Range<u32>> {
+        self.producer.reserve(fragment.len(), || self.credit)?.copy_from_slice(fragment);
+        let extent = self.producer.publish();
+        self.carry(extent.body.into_iter().flatten());
+        Some(extent.cell)
+    }
+
+    fn send(&mut self, fragment: &[u8]) -> bool {
+        self.start(fragment).map(|cell| self.carry(cell)).is_some()
+    }
+
+    fn receive(&mut self) -> Option<Vec<u8>> {
+        let fragment = self.consumer.poll().unwrap().then(|| self.consumer.fragment().to_vec())?;
+        self.credit = self.consumer.release().unwrap_or(self.credit);
+        Some(fragment)
+    }
+}
+
+fn fragments() -> impl Strategy<Value = Vec<u8>> {
+    let longest = SMALL.max_fragment() as usize;
+    (prop_oneof![1..=64usize, 1..=longest], any::<u8>())
+        .prop_map(|(len, first)| (0..len).map(|i| first.wrapping_add(i as u8)).collect())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(64))]
+
+    #[test]
+    fn behaves_as_a_queue_that_is_never_full_when_empty(
+        steps in prop::collection::vec(prop::option::weighted(0.6, fragments()), 400),
+    ) {
+        let (mut link, mut queue) = (Link::new(), VecDeque::new());
+        for step in steps {
+            match step {
+                Some(fragment) if link.send(&fragment) => queue.push_back(fragment),
+                Some(_) => prop_assert!(!queue.is_empty()),
+                None => prop_assert_eq!(link.receive(), queue.pop_front()),
+            }
+        }
+    }
+
+    #[test]
+    fn a_cell_that_lands_byte_by_byte_is_never_seen_torn(
+        fragments in prop::collection::vec(fragments(), 30),
+        order in Just((0..64).collect::<Vec<u32>>()).prop_shuffle(),
+    ) {
+        let mut link = Link::new();
+        for fragment in fragments {
+            let cell = link.start(&fragment).unwrap();
+            for offset in order.iter().map(|i| cell.start + i).filter(|at| cell.contains(at)) {
+                prop_assert!(!link.consumer.poll().unwrap() || link.consumer.fragment() == fragment);
+                link.carry([offset]);
+            }
+            prop_assert_eq!(link.receive(), Some(fragment));
+        }
+    }
+}
+
+#[test]
+fn laps_and_credits_wrap() {
+    let mut link = Link::new();
+    for count in 0..70_000u32 {
+        let fragment = count.to_le_bytes().repeat(if count % 2 == 0 { 1 } else { 20 });
+        assert!(link.send(&fragment));
+        assert_eq!(link.receive(), Some(fragment));
+        assert_eq!(link.receive(), None);
+    }
+}
+
+#[test]
+fn torn_and_outdated_credits_free_nothing() {
+    let mut link = Link::new();
+    while link.send(b"full") {}
+    let old = link.credit;
+    while link.receive().is_some() {}
+    let torn = [&link.credit.as_bytes()[..4], &old.as_bytes()[4..]].concat();
+    link.producer.accept(Credit::read_from_bytes(&torn).unwrap());
+    assert_eq!(link.producer.outstanding(), 8);
+    link.producer.accept(link.credit);
+    link.producer.accept(old);
+    assert_eq!(link.producer.outstanding(), 0);
+}
+
+#[test]
+fn a_short_fragment_is_its_header_and_its_bytes() {
+    let mut link = Link::new();
+    assert_eq!(link.start(b"hello"), Some(0..16));
+    let cell: Vec<u8> = (0..13).map(|offset| link.near.get(offset)).collect();
+    assert_eq!((&cell[..4], &cell[8..]), (&[1, 5, 0, 0][..], &b"hello"[..]));
+}
+
+#[test]
+fn an_impossible_length_is_an_error() {
+    let image = Image::new();
+    (0..4).for_each(|offset| image.set(offset, [1, 0, 0, 1][offset as usize]));
+    // SAFETY: the image is aligned and never freed.
+    let mut consumer = unsafe { Consumer::<Coherent>::new(image.0, SMALL) };
+    assert_eq!(consumer.poll(), Err(Garbled(1 << 16)));
+}
+
+#[test]
+fn only_powers_of_two_within_the_limits_make_a_geometry() {
+    for (cells, body) in [(2, 1024), (6, 1024), (8, 512), (8, 1025), (8, 4 << 20), (1 << 16, 1024)]
+    {
+        assert_eq!(Geometry::new(cells, body), None, "{cells} cells, {body} bytes");
+    }
+}
