@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# What every script shares: where things are, and how to get the tools that are missing.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+cache=${K2MPI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/k2mpi}
+target_dir=${CARGO_TARGET_DIR:-$root/target}
+export K2MPI_CACHE=$cache
+export CARGO_TARGET_DIR=$target_dir
+mkdir -p "$cache"
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+    printf '%s: %s\n' "${0##*/}" "$*" >&2
+    exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# need_packages NAME...: installs those of the Debian packages that are missing.
+need_packages() {
+    local package missing=() as_root=()
+    if ! have dpkg-query; then
+        say "This is not Debian; assuming that you have the equivalents of: $*"
+        return
+    fi
+    for package; do
+        [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "Installing ${missing[*]}"
+    ((EUID == 0)) || as_root=(sudo)
+    # One dead source in the machine's list must not stop us; a missing package still does.
+    timeout 300 "${as_root[@]}" apt-get update -qq || true
+    timeout 1200 "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_conda FOLDER ARGUMENT...: makes a conda-forge environment in the cache, once.
+need_conda() {
+    local prefix=$cache/$1
+    shift
+    [[ -e $prefix/.complete ]] && return
+    have micromamba || die "micromamba is needed to get $*: see https://mamba.readthedocs.io"
+    say "Fetching $*"
+    rm -rf "$prefix"
+    timeout 1200 micromamba create -y -q -p "$prefix" -c conda-forge "$@" >/dev/null
+    touch "$prefix/.complete"
+}
+
+# The peers, in $cache/mpich and $cache/openmpi.
+need_mpich() { need_conda mpich mpich=5; }
+need_openmpi() { need_conda openmpi openmpi=5; }
