@@ -1,12 +1,22 @@
 //! A user's buffer, seen as the stream of bytes that a message carries.
 
+use core::mem::MaybeUninit;
 use core::ptr;
+
+use crate::datatype::{Datatype, Runs};
+use crate::{Result, ensure, error};
+
+/// How much passes through the stack at a time between two scattered buffers.
+const STAGE: usize = 2048;
 
 /// Memory to send from or receive into, addressed by position in its packed form.
 #[derive(Clone, Debug)]
 pub struct Buffer {
+    /// The first byte or, if scattered, the address that displacements count from.
     base: *mut u8,
     len: usize,
+    /// The type of the items, unless the memory already has the packed form.
+    scattered: Option<Datatype>,
 }
 
 // SAFETY: whoever made the buffer lent its memory to the operation, whichever thread runs that.
@@ -14,7 +24,7 @@ unsafe impl Send for Buffer {}
 
 impl Buffer {
     /// A buffer of no bytes.
-    pub const EMPTY: Self = Self { base: ptr::dangling_mut(), len: 0 };
+    pub const EMPTY: Self = Self { base: ptr::dangling_mut(), len: 0, scattered: None };
 
     /// The `len` bytes at `base`.
     ///
@@ -23,7 +33,44 @@ impl Buffer {
     /// and nothing else may write it. If one of them receives, nothing else may read it either.
     #[inline]
     pub const unsafe fn bytes(base: *mut u8, len: usize) -> Self {
-        Self { base, len }
+        Self { base, len, scattered: None }
+    }
+
+    /// `count` items of `datatype` at `base`, which is null (`MPI_BOTTOM`) if the type's
+    /// displacements are addresses. Fails if they could not fit in memory.
+    ///
+    /// # Safety
+    /// As for [`bytes`](Self::bytes), for every byte that the items name.
+    #[inline]
+    pub unsafe fn typed(base: *mut u8, count: usize, datatype: &Datatype) -> Result<Self> {
+        match datatype.dense_size().and_then(|size| size.checked_mul(count)) {
+            Some(len) if len <= isize::MAX as usize && !base.is_null() => {
+                Ok(Self { base, len, scattered: None })
+            }
+            _ => Self::general(base, count, datatype),
+        }
+    }
+
+    #[inline(never)]
+    fn general(base: *mut u8, count: usize, datatype: &Datatype) -> Result<Self> {
+        let len = datatype.packed_size(count)?;
+        if len == 0 {
+            return Ok(Self::EMPTY);
+        }
+        let (lowest, _) = datatype.span(count).ok_or_else(|| {
+            error!(Count, "{count} items of {datatype} are spread wider than the address space")
+        })?;
+        ensure!(
+            !base.is_null() || (lowest != 0 && datatype.true_lower_bound() != 0),
+            Buffer,
+            "the buffer is null, but is to hold {count} items of {datatype}"
+        );
+        // Displacements may lead into any object whose address the program has taken.
+        let base = ptr::with_exposed_provenance_mut::<u8>(base.expose_provenance());
+        Ok(match datatype.is_contiguous(count) {
+            true => Self { base: base.wrapping_offset(lowest as isize), len, scattered: None },
+            false => Self { base, len, scattered: Some(datatype.clone()) },
+        })
     }
 
     /// The length of the packed form, in bytes.
@@ -35,22 +82,109 @@ impl Buffer {
     /// The first byte, if the memory already has the packed form.
     #[inline]
     pub const fn contiguous(&self) -> Option<*mut u8> {
-        Some(self.base)
+        if self.scattered.is_none() { Some(self.base) } else { None }
+    }
+
+    /// The address that was given for this array of `datatype`.
+    pub(crate) fn origin(&self, datatype: &Datatype) -> *mut u8 {
+        let first = if self.scattered.is_some() { 0 } else { datatype.true_lower_bound() };
+        self.base.wrapping_offset((first as isize).wrapping_neg())
     }
 
     /// Fills `packed` with the packed form from `offset` on. Panics if that runs past the end.
     #[inline]
     pub fn read(&self, offset: usize, packed: &mut [u8]) {
-        assert!(offset <= self.len && packed.len() <= self.len - offset);
-        // SAFETY: the range lies inside the memory that the constructor was promised.
-        unsafe { ptr::copy(self.base.wrapping_add(offset), packed.as_mut_ptr(), packed.len()) }
+        // SAFETY: the slice is writable for its length.
+        unsafe { self.transfer::<true>(offset, packed.as_mut_ptr(), packed.len()) }
     }
 
     /// Stores `packed` as the packed form from `offset` on. Panics if that runs past the end.
     #[inline]
     pub fn write(&self, offset: usize, packed: &[u8]) {
-        assert!(offset <= self.len && packed.len() <= self.len - offset);
-        // SAFETY: as in `read`.
-        unsafe { ptr::copy(packed.as_ptr(), self.base.wrapping_add(offset), packed.len()) }
+        // SAFETY: the slice is readable for its length, and in this direction it is only read.
+        unsafe { self.transfer::<false>(offset, packed.as_ptr().cast_mut(), packed.len()) }
     }
+
+    /// Stores the packed form at the start of `target`'s. Panics if `target` is shorter.
+    #[inline]
+    pub fn copy_to(&self, target: &Self) {
+        assert!(self.len <= target.len);
+        match (self.contiguous(), target.contiguous()) {
+            // SAFETY: a contiguous buffer is valid for its length, which is at least `self.len`.
+            (_, Some(packed)) => unsafe { self.transfer::<true>(0, packed, self.len) },
+            // SAFETY: likewise.
+            (Some(packed), _) => unsafe { target.transfer::<false>(0, packed, self.len) },
+            _ => self.copy_staged(target),
+        }
+    }
+
+    #[inline(never)]
+    fn copy_staged(&self, target: &Self) {
+        let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
+        for offset in (0..self.len).step_by(STAGE) {
+            let len = STAGE.min(self.len - offset);
+            // SAFETY: the stage holds `len` bytes, which the first call fills.
+            unsafe {
+                self.transfer::<true>(offset, stage.as_mut_ptr().cast(), len);
+                target.transfer::<false>(offset, stage.as_mut_ptr().cast(), len);
+            }
+        }
+    }
+
+    /// Copies `len` bytes of the packed form, from `offset` on, to `packed` if `PACK`, else from it.
+    ///
+    /// # Safety
+    /// `packed` must be valid for that.
+    #[inline]
+    unsafe fn transfer<const PACK: bool>(&self, offset: usize, packed: *mut u8, len: usize) {
+        assert!(offset <= self.len && len <= self.len - offset);
+        // SAFETY: the range lies inside the memory that the constructor was promised.
+        unsafe {
+            match &self.scattered {
+                None => copy::<PACK>(self.base.wrapping_add(offset), packed, len),
+                Some(datatype) => copy_scattered::<PACK>(self.base, datatype, offset, packed, len),
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn copy<const PACK: bool>(memory: *mut u8, packed: *mut u8, len: usize) {
+    let (from, to) = if PACK { (memory, packed) } else { (packed, memory) };
+    // SAFETY: the caller vouches for both ranges.
+    unsafe { ptr::copy(from, to, len) }
+}
+
+#[inline(never)]
+unsafe fn copy_scattered<const PACK: bool>(
+    base: *mut u8,
+    datatype: &Datatype,
+    offset: usize,
+    mut packed: *mut u8,
+    len: usize,
+) {
+    datatype.walk(offset, len, |Runs { offset, len, count, stride }| {
+        let mut memory = base.wrapping_offset(offset);
+        // A length known to the compiler turns each copy into a load and a store.
+        macro_rules! copy_runs {
+            ($len:expr) => {
+                for _ in 0..count {
+                    // SAFETY: the walk visits the type's own bytes, no more than `packed` holds.
+                    unsafe { copy::<PACK>(memory, packed, $len) };
+                    (memory, packed) = (memory.wrapping_offset(stride), packed.wrapping_add($len));
+                }
+            };
+        }
+        match len {
+            1 => copy_runs!(1),
+            2 => copy_runs!(2),
+            4 => copy_runs!(4),
+            8 => copy_runs!(8),
+            12 => copy_runs!(12),
+            16 => copy_runs!(16),
+            24 => copy_runs!(24),
+            32 => copy_runs!(32),
+            _ => copy_runs!(len),
+        }
+    });
 }

@@ -5,9 +5,13 @@
 extern crate alloc;
 
 mod buffer;
+pub mod datatype;
 mod error;
+pub mod op;
 mod runtime;
 
 pub use buffer::Buffer;
+pub use datatype::{Datatype, Predefined};
 pub use error::{Class, Error, Result};
+pub use op::{Op, Reduction};
 pub use runtime::{Identity, Runtime};

@@ -1,0 +1,174 @@
+//! The ways to make a datatype, as values: checked, compiled, and kept for decoding.
+
+use alloc::vec::Vec;
+
+use super::arrays::{Darray, Subarray};
+use super::typemap::Typemap;
+use super::{Datatype, Predefined};
+use crate::{Result, ensure, error};
+
+/// One of the standard's constructors with its arguments: a datatype's envelope and contents.
+///
+/// Strides and displacements count extents of the old type `of`, or bytes where the variant's
+/// name begins with `H`, and in `Struct`.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the fields are the standard's arguments")]
+pub enum Constructor {
+    /// A predefined type.
+    Named(Predefined),
+    /// The same type map as another.
+    Dup(Datatype),
+    /// An array.
+    Contiguous { count: i64, of: Datatype },
+    /// Evenly spaced blocks of one length.
+    Vector { count: i64, length: i64, stride: i64, of: Datatype },
+    /// Evenly spaced blocks of one length.
+    Hvector { count: i64, length: i64, stride: i64, of: Datatype },
+    /// Blocks of any lengths, anywhere.
+    Indexed { lengths: Vec<i64>, displacements: Vec<i64>, of: Datatype },
+    /// Blocks of any lengths, anywhere.
+    Hindexed { lengths: Vec<i64>, displacements: Vec<i64>, of: Datatype },
+    /// Blocks of one length, anywhere.
+    IndexedBlock { length: i64, displacements: Vec<i64>, of: Datatype },
+    /// Blocks of one length, anywhere.
+    HindexedBlock { length: i64, displacements: Vec<i64>, of: Datatype },
+    /// Blocks of any types, padded as a C struct.
+    Struct { lengths: Vec<i64>, displacements: Vec<i64>, types: Vec<Datatype> },
+    /// A box within an array of several dimensions.
+    Subarray { shape: Subarray, of: Datatype },
+    /// One process's share of a distributed array.
+    Darray { shape: Darray, of: Datatype },
+    /// The same data with other bounds, in bytes.
+    Resized { lower_bound: i64, extent: i64, of: Datatype },
+    /// Fortran's `REAL` with at least so many decimal digits and such an exponent range.
+    FortranReal { precision: Option<i32>, range: Option<i32> },
+    /// Fortran's `COMPLEX`, likewise.
+    FortranComplex { precision: Option<i32>, range: Option<i32> },
+    /// Fortran's `INTEGER` with at least `range` decimal digits.
+    FortranInteger { range: i32 },
+}
+
+impl Constructor {
+    /// The types that it was given.
+    pub fn old_types(&self) -> &[Datatype] {
+        match self {
+            Self::Named(_)
+            | Self::FortranReal { .. }
+            | Self::FortranComplex { .. }
+            | Self::FortranInteger { .. } => &[],
+            Self::Struct { types, .. } => types,
+            Self::Dup(of)
+            | Self::Contiguous { of, .. }
+            | Self::Vector { of, .. }
+            | Self::Hvector { of, .. }
+            | Self::Indexed { of, .. }
+            | Self::Hindexed { of, .. }
+            | Self::IndexedBlock { of, .. }
+            | Self::HindexedBlock { of, .. }
+            | Self::Subarray { of, .. }
+            | Self::Darray { of, .. }
+            | Self::Resized { of, .. } => core::slice::from_ref(of),
+        }
+    }
+
+    /// The type map, and the predefined type of all its data if there is just one.
+    pub(super) fn compile(&self) -> Result<(Typemap, Option<Predefined>)> {
+        let alias = |named: Predefined| Ok((named.datatype().map().clone(), Some(named)));
+        let map = match self {
+            Self::Named(named) => return alias(*named),
+            Self::FortranReal { precision, range } => return alias(real(*precision, *range)?.0),
+            Self::FortranComplex { precision, range } => return alias(real(*precision, *range)?.1),
+            Self::FortranInteger { range } => return alias(integer(*range)?),
+            Self::Dup(of) => of.map().clone(),
+            Self::Contiguous { count, of } => of.map().array(valid_count(*count)?)?,
+            Self::Vector { count, length, stride, of } => {
+                block(of, *length, 0)?.repeated(valid_count(*count)?, of.map().extents(*stride)?)?
+            }
+            Self::Hvector { count, length, stride, of } => {
+                block(of, *length, 0)?.repeated(valid_count(*count)?, *stride)?
+            }
+            Self::Indexed { lengths, displacements, of } => Typemap::joined(
+                paired(lengths, displacements)?
+                    .map(|(length, at)| block(of, length, of.map().extents(at)?)),
+            )?,
+            Self::Hindexed { lengths, displacements, of } => Typemap::joined(
+                paired(lengths, displacements)?.map(|(length, at)| block(of, length, at)),
+            )?,
+            Self::IndexedBlock { length, displacements, of } => {
+                let one = block(of, *length, 0)?;
+                let place = |&at| one.clone().shifted(of.map().extents(at)?);
+                Typemap::joined(displacements.iter().map(place))?
+            }
+            Self::HindexedBlock { length, displacements, of } => {
+                let one = block(of, *length, 0)?;
+                Typemap::joined(displacements.iter().map(|&at| one.clone().shifted(at)))?
+            }
+            Self::Struct { lengths, displacements, types } => {
+                let (blocks, given) = (lengths.len(), types.len());
+                ensure!(blocks == given, Arg, "{blocks} blocks need as many types, not {given}");
+                let fields = paired(lengths, displacements)?.zip(types);
+                Typemap::joined(fields.map(|((length, at), of)| block(of, length, at)))?.padded()?
+            }
+            Self::Subarray { shape, of } => shape.compile(of.map())?,
+            Self::Darray { shape, of } => shape.compile(of.map())?,
+            Self::Resized { lower_bound, extent, of } => {
+                of.map().clone().resized(*lower_bound, *extent)?
+            }
+        };
+        let mut kinds = self.members(map.bounds.size).map(|(of, _)| of.uniform());
+        let uniform = kinds.next().flatten().filter(|&first| kinds.all(|kind| kind == Some(first)));
+        Ok((map, uniform))
+    }
+
+    /// The signature of the type that it made, of `size` bytes, as runs of old types. None is empty.
+    pub(super) fn members(&self, size: i64) -> impl Iterator<Item = (&Datatype, u64)> {
+        let with_data = self.old_types().iter().enumerate().filter(|(_, of)| of.size() > 0);
+        with_data
+            .map(move |(index, of)| match self {
+                Self::Struct { lengths, .. } => (of, lengths[index] as u64),
+                _ => (of, size as u64 / of.size()),
+            })
+            .filter(|&(_, count)| count > 0)
+    }
+}
+
+fn valid_count(count: i64) -> Result<i64> {
+    ensure!(count >= 0, Count, "the count is {count}, but must not be negative");
+    Ok(count)
+}
+
+fn block(of: &Datatype, length: i64, displacement: i64) -> Result<Typemap> {
+    ensure!(length >= 0, Arg, "a block's length is {length}, but must not be negative");
+    of.map().array(length)?.shifted(displacement)
+}
+
+fn paired(lengths: &[i64], displacements: &[i64]) -> Result<impl Iterator<Item = (i64, i64)>> {
+    let (blocks, given) = (lengths.len(), displacements.len());
+    ensure!(blocks == given, Arg, "{blocks} blocks need as many displacements, not {given}");
+    Ok(lengths.iter().copied().zip(displacements.iter().copied()))
+}
+
+/// The narrowest real type, and its complex, that meets the demands.
+fn real(precision: Option<i32>, range: Option<i32>) -> Result<(Predefined, Predefined)> {
+    ensure!(precision.or(range).is_some(), Arg, "a precision or an exponent range is needed");
+    match (precision.unwrap_or(0), range.unwrap_or(0)) {
+        (..=6, ..=37) => Ok((Predefined::Real4, Predefined::Complex8)),
+        (..=15, ..=307) => Ok((Predefined::Real8, Predefined::Complex16)),
+        (..=33, ..=4931) => Ok((Predefined::Real16, Predefined::Complex32)),
+        (precision, range) => Err(error!(
+            Arg,
+            "no real type has precision {precision} and range {range}; the widest has 33 and 4931"
+        )),
+    }
+}
+
+fn integer(range: i32) -> Result<Predefined> {
+    match range {
+        ..=2 => Ok(Predefined::Integer1),
+        3..=4 => Ok(Predefined::Integer2),
+        5..=9 => Ok(Predefined::Integer4),
+        10..=18 => Ok(Predefined::Integer8),
+        19..=38 => Ok(Predefined::Integer16),
+        _ => Err(error!(Arg, "no integer type has range {range}; the widest has 38")),
+    }
+}

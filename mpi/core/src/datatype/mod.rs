@@ -1,0 +1,240 @@
+//! Datatypes: which bytes of memory a message carries, and what they mean.
+//!
+//! A [`Datatype`] is immutable and ready for use as soon as it is made. It keeps the
+//! [`Constructor`] that described it, and a compiled layout that the copies run on.
+
+mod arrays;
+mod constructor;
+mod layout;
+mod pack;
+mod predefined;
+mod shared;
+mod typemap;
+
+use alloc::sync::Arc;
+use core::fmt;
+
+pub use arrays::{Darray, Deal, Distribution, Order, Slice, Subarray};
+pub use constructor::Constructor;
+pub(crate) use layout::Runs;
+pub use predefined::Predefined;
+pub(crate) use predefined::{Kind, Number};
+use shared::Shared;
+use typemap::Typemap;
+
+use crate::Result;
+
+/// A sequence of basic types, each at a displacement from a buffer's address.
+///
+/// Clones share one definition and compare equal. A predefined type is only a pointer to a constant.
+///
+/// ```
+/// use k2mpi_core::datatype::{Constructor, Datatype};
+///
+/// // One column of a 10 by 20 matrix.
+/// let of = Datatype::DOUBLE;
+/// let column = Datatype::new(Constructor::Vector { count: 10, length: 1, stride: 20, of })?;
+/// assert_eq!((column.size(), column.extent()), (80, 9 * 160 + 8));
+/// # Ok::<(), k2mpi_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Datatype(Shared<Definition>);
+
+struct Definition {
+    /// The size, if arrays of the type are plain runs of bytes that start at the buffer's address.
+    dense_size: Option<usize>,
+    map: Typemap,
+    uniform: Option<Predefined>,
+    constructor: Constructor,
+    large_counts: bool,
+}
+
+impl Definition {
+    const fn new(
+        map: Typemap,
+        uniform: Option<Predefined>,
+        constructor: Constructor,
+        large_counts: bool,
+    ) -> Self {
+        let bounds = &map.bounds;
+        let dense = map.layout.is_run()
+            && bounds.first_byte == 0
+            && bounds.extent() == bounds.size
+            && bounds.size as u64 <= usize::MAX as u64;
+        let dense_size = if dense { Some(bounds.size as usize) } else { None };
+        Self { dense_size, map, uniform, constructor, large_counts }
+    }
+}
+
+impl Datatype {
+    /// Checks `constructor`'s arguments and compiles them.
+    pub fn new(constructor: Constructor) -> Result<Self> {
+        Self::with_large_counts(constructor, false)
+    }
+
+    /// As [`new`](Self::new), noting whether a large-count (`_c`) function took the arguments:
+    /// C programs decode the two kinds differently.
+    pub fn with_large_counts(constructor: Constructor, large_counts: bool) -> Result<Self> {
+        if let Constructor::Named(named) = constructor {
+            return Ok(named.datatype());
+        }
+        let (map, uniform) = constructor.compile()?;
+        Ok(Self(Shared::Counted(Arc::new(Definition::new(
+            map,
+            uniform,
+            constructor,
+            large_counts,
+        )))))
+    }
+
+    /// How it was made.
+    pub fn constructor(&self) -> &Constructor {
+        &self.0.constructor
+    }
+
+    /// What [`with_large_counts`](Self::with_large_counts) noted.
+    pub fn has_large_counts(&self) -> bool {
+        self.0.large_counts
+    }
+
+    /// Which predefined type it is, if any.
+    #[inline]
+    pub fn predefined(&self) -> Option<Predefined> {
+        match self.0.constructor {
+            Constructor::Named(named) => Some(named),
+            _ => None,
+        }
+    }
+
+    /// The predefined type that all its data has, if it has data of only one.
+    #[inline]
+    pub fn uniform(&self) -> Option<Predefined> {
+        self.0.uniform
+    }
+
+    /// The bytes of data in one item. On a 32-bit machine this may be more than memory can hold.
+    #[inline]
+    pub fn size(&self) -> u64 {
+        self.map().bounds.size as u64
+    }
+
+    /// Where an item begins, for the purpose of placing the next one.
+    pub fn lower_bound(&self) -> i64 {
+        self.map().bounds.lower.get()
+    }
+
+    /// The distance from each item of an array to the next.
+    #[inline]
+    pub fn extent(&self) -> i64 {
+        self.map().bounds.extent()
+    }
+
+    /// The displacement of the lowest byte of data.
+    pub fn true_lower_bound(&self) -> i64 {
+        self.map().bounds.first_byte
+    }
+
+    /// The distance from the lowest byte of data to just past the highest.
+    pub fn true_extent(&self) -> i64 {
+        self.map().bounds.past_last_byte - self.true_lower_bound()
+    }
+
+    /// How many items `bytes` packed bytes hold, or `None` if they end within one.
+    #[inline]
+    pub fn count_in(&self, bytes: u64) -> Option<u64> {
+        bytes.is_multiple_of(self.size()).then(|| bytes / self.size().max(1))
+    }
+
+    /// How many basic elements `bytes` packed bytes hold, or `None` if they end within one.
+    pub fn elements_in(&self, bytes: u64) -> Option<u64> {
+        self.convert(bytes, Self::size, Self::elements)
+    }
+
+    /// The packed size of the first `elements` basic elements, or `None` if there cannot be so many.
+    pub fn bytes_in(&self, elements: u64) -> Option<u64> {
+        self.convert(elements, Self::elements, Self::size)
+    }
+
+    fn elements(&self) -> u64 {
+        self.map().bounds.elements as u64
+    }
+
+    /// Measures by `to` the start of the endlessly repeated signature that is `amount` by `from`.
+    fn convert(&self, amount: u64, from: fn(&Self) -> u64, to: fn(&Self) -> u64) -> Option<u64> {
+        if amount == 0 {
+            return Some(0);
+        }
+        let mut total = amount.checked_div(from(self))?.checked_mul(to(self))?;
+        let mut rest = amount % from(self);
+        if rest == 0 {
+            return Some(total);
+        }
+        if let Some(Kind::Pair(value, _)) = self.predefined().map(Predefined::kind) {
+            let value = value.datatype();
+            return total.checked_add(to(&value)).filter(|_| rest == from(&value));
+        }
+        for (member, count) in self.members() {
+            if rest <= count * from(member) {
+                return total.checked_add(member.convert(rest, from, to)?);
+            }
+            rest -= count * from(member);
+            total = total.checked_add(count * to(member))?;
+        }
+        None
+    }
+
+    fn members(&self) -> impl Iterator<Item = (&Self, u64)> {
+        self.0.constructor.members(self.map().bounds.size)
+    }
+
+    #[inline]
+    fn map(&self) -> &Typemap {
+        &self.0.map
+    }
+
+    #[inline]
+    pub(crate) fn dense_size(&self) -> Option<usize> {
+        self.0.dense_size
+    }
+
+    /// Whether `count` items are one run of bytes, which then starts at the true lower bound.
+    pub(crate) fn is_contiguous(&self, count: usize) -> bool {
+        self.map().layout.is_run() && (count == 1 || self.extent() == self.size() as i64)
+    }
+
+    /// The lowest displacement of any data in `count` items, and the distance that they cover.
+    pub(crate) fn span(&self, count: usize) -> Option<(i64, usize)> {
+        let last = self.extent().checked_mul(i64::try_from(count.saturating_sub(1)).ok()?)?;
+        let len = last.unsigned_abs().checked_add(self.true_extent() as u64)?;
+        Some((self.true_lower_bound().checked_add(last.min(0))?, len.try_into().ok()?))
+    }
+
+    /// Visits the memory behind `len` bytes, from `skip` on, of an array's packed form.
+    #[inline]
+    pub(crate) fn walk(&self, skip: usize, len: usize, mut visit: impl FnMut(Runs)) {
+        self.map().layout.walk_array(self.extent() as isize, skip, len, &mut visit);
+    }
+}
+
+impl PartialEq for Datatype {
+    fn eq(&self, other: &Self) -> bool {
+        core::ptr::eq(&*self.0, &*other.0)
+    }
+}
+
+impl Eq for Datatype {}
+
+impl fmt::Debug for Datatype {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.constructor().fmt(f)
+    }
+}
+
+impl fmt::Display for Datatype {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.predefined() {
+            Some(named) => f.write_str(named.name()),
+            None => write!(f, "a derived datatype of {} bytes", self.size()),
+        }
+    }
+}

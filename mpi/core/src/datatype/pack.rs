@@ -1,0 +1,184 @@
+//! Explicit packing: in this machine's representation, or in the portable "external32".
+//!
+//! External32 is big-endian, and fixes each type's size. Where ours is wider (`long` on 64 bits,
+//! `wchar_t`), the standard keeps the low bytes.
+
+use alloc::vec;
+use core::ops::Range;
+
+use rustc_apfloat::ieee::{Double, Quad, X87DoubleExtended};
+use rustc_apfloat::{Float, FloatConvert};
+
+use super::{Datatype, Kind, Number, Predefined};
+use crate::{Buffer, Result, ensure, error};
+
+impl Datatype {
+    /// The bytes that `count` items take when packed. Fails if memory could not hold them.
+    #[inline]
+    pub fn packed_size(&self, count: usize) -> Result<usize> {
+        self.total(self.size(), count)
+    }
+
+    /// The bytes that `count` items take in external32.
+    pub fn external_size(&self, count: usize) -> Result<usize> {
+        self.total(self.external_item_size(), count)
+    }
+
+    #[inline]
+    fn total(&self, size: u64, count: usize) -> Result<usize> {
+        let bytes = size.checked_mul(count as u64).filter(|&bytes| bytes <= isize::MAX as u64);
+        bytes.map(|bytes| bytes as usize).ok_or_else(|| {
+            error!(Count, "{count} items of {self} exceed the limit of {} bytes", isize::MAX)
+        })
+    }
+
+    fn external_item_size(&self) -> u64 {
+        let items = |size: u64, count| size.saturating_mul(count);
+        match self.uniform() {
+            Some(named) => {
+                items(named.external_size() as u64, self.size() / named.datatype().size())
+            }
+            None => self
+                .members()
+                .map(|(member, count)| items(member.external_item_size(), count))
+                .fold(0, u64::saturating_add),
+        }
+    }
+
+    /// Visits each number in `bytes` packed bytes: its format here, and its size in external32.
+    fn for_each_number(&self, bytes: u64, visit: &mut dyn FnMut(Number, usize)) {
+        match self.uniform() {
+            Some(named) => {
+                (0..bytes / named.datatype().size()).for_each(|_| named.for_each_number(visit));
+            }
+            None => {
+                for _ in 0..bytes / self.size().max(1) {
+                    for (member, count) in self.members() {
+                        member.for_each_number(member.size() * count, visit);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Predefined {
+    fn for_each_number(self, visit: &mut dyn FnMut(Number, usize)) {
+        if let Kind::Pair(value, index) = self.kind() {
+            value.for_each_number(visit);
+            return index.for_each_number(visit);
+        }
+        let (number, count) = self.numbers();
+        (0..count).for_each(|_| visit(number, self.external_size() / count));
+    }
+}
+
+impl Buffer {
+    /// Stores the packed form in `packed` at `position`, and returns the position after it.
+    pub fn pack(&self, packed: &mut [u8], position: usize) -> Result<usize> {
+        let range = claim(packed, position, self.size())?;
+        self.read(0, &mut packed[range.clone()]);
+        Ok(range.end)
+    }
+
+    /// Fills the buffer from `packed` at `position`, and returns the position after what it took.
+    pub fn unpack(&self, packed: &[u8], position: usize) -> Result<usize> {
+        let range = claim(packed, position, self.size())?;
+        self.write(0, &packed[range.clone()]);
+        Ok(range.end)
+    }
+
+    /// As [`pack`](Self::pack), but in external32. The buffer holds items of `datatype`.
+    pub fn pack_external(
+        &self,
+        datatype: &Datatype,
+        packed: &mut [u8],
+        position: usize,
+    ) -> Result<usize> {
+        let range = claim(packed, position, self.external_size(datatype)?)?;
+        let mut native = vec![0; self.size()];
+        self.read(0, &mut native);
+        let (mut from, mut to) = (0, position);
+        datatype.for_each_number(self.size() as u64, &mut |number, size| {
+            let mut bits = [0; 16];
+            bits[..number.size()].copy_from_slice(&native[from..][..number.size()]);
+            let bits = export(number, size, u128::from_le_bytes(bits));
+            packed[to..][..size].copy_from_slice(&bits.to_be_bytes()[16 - size..]);
+            (from, to) = (from + number.size(), to + size);
+        });
+        Ok(range.end)
+    }
+
+    /// As [`unpack`](Self::unpack), but from external32. The buffer holds items of `datatype`.
+    pub fn unpack_external(
+        &self,
+        datatype: &Datatype,
+        packed: &[u8],
+        position: usize,
+    ) -> Result<usize> {
+        let range = claim(packed, position, self.external_size(datatype)?)?;
+        let mut native = vec![0; self.size()];
+        let (mut from, mut to) = (position, 0);
+        datatype.for_each_number(self.size() as u64, &mut |number, size| {
+            let mut bits = [0; 16];
+            bits[16 - size..].copy_from_slice(&packed[from..][..size]);
+            let bits = import(number, size, u128::from_be_bytes(bits));
+            native[to..][..number.size()].copy_from_slice(&bits.to_le_bytes()[..number.size()]);
+            (from, to) = (from + size, to + number.size());
+        });
+        self.write(0, &native);
+        Ok(range.end)
+    }
+
+    fn external_size(&self, datatype: &Datatype) -> Result<usize> {
+        let size = self.size();
+        let count = datatype.count_in(size as u64);
+        let count = count.ok_or_else(|| error!(Type, "{size} bytes are no array of {datatype}"))?;
+        datatype.external_size(count as usize)
+    }
+}
+
+const _: () = assert!(cfg!(target_endian = "little"), "conversions assume a little-endian CPU");
+
+fn claim(packed: &[u8], position: usize, len: usize) -> Result<Range<usize>> {
+    let size = packed.len();
+    ensure!(
+        position <= size,
+        Arg,
+        "position {position} is outside a packed buffer of {size} bytes"
+    );
+    ensure!(
+        len <= size - position,
+        Truncate,
+        "{len} bytes at position {position} overrun a packed buffer of {size} bytes"
+    );
+    Ok(position..position + len)
+}
+
+/// The external bits, `size` bytes of which count, for the native `bits`.
+fn export(number: Number, size: usize, bits: u128) -> u128 {
+    match (number, size) {
+        (Number::Signed(bytes), _) => sign_extended(bits, bytes.into()),
+        (Number::Extended, _) => converted::<X87DoubleExtended, Quad>(bits & ((1 << 80) - 1)),
+        (Number::Ieee(8), 16) => converted::<Double, Quad>(bits),
+        _ => bits,
+    }
+}
+
+fn import(number: Number, size: usize, bits: u128) -> u128 {
+    match (number, size) {
+        (Number::Signed(_), _) => sign_extended(bits, size),
+        (Number::Extended, _) => converted::<Quad, X87DoubleExtended>(bits),
+        (Number::Ieee(8), 16) => converted::<Quad, Double>(bits),
+        _ => bits,
+    }
+}
+
+fn sign_extended(bits: u128, bytes: usize) -> u128 {
+    let unused = 128 - 8 * bytes;
+    ((bits << unused).cast_signed() >> unused).cast_unsigned()
+}
+
+fn converted<From: FloatConvert<To>, To: Float>(bits: u128) -> u128 {
+    From::from_bits(bits).convert(&mut false).value.to_bits()
+}

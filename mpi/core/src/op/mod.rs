@@ -1,0 +1,206 @@
+//! Reduction operations: predefined, and the user's own.
+
+mod kernels;
+
+use alloc::sync::Arc;
+use core::fmt;
+
+use kernels::Kernel;
+
+use crate::{Buffer, Datatype, Result, ensure, error};
+
+/// How much of a scattered operand is packed at a time for a kernel.
+const STAGE: usize = 1024;
+
+macro_rules! builtins {
+    ($($(#[$doc:meta])* $variant:ident $constant:ident $name:literal $handle:literal;)*) => {
+        /// An operation that the standard names.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Builtin { $($(#[$doc])* $variant,)* }
+
+        impl Builtin {
+            /// Its name in C.
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// The operation whose handle has this value in the standard ABI.
+            #[inline]
+            pub const fn from_handle(handle: usize) -> Option<Self> {
+                match handle { $($handle => Some(Self::$variant),)* _ => None }
+            }
+        }
+
+        impl Op { $($(#[$doc])* pub const $constant: Self = Self::Builtin(Builtin::$variant);)* }
+    };
+}
+
+builtins! {
+    /** The sum. Integers wrap. */                   Sum     SUM     "MPI_SUM"     0x21;
+    /** The minimum. */                              Min     MIN     "MPI_MIN"     0x22;
+    /** The maximum. */                              Max     MAX     "MPI_MAX"     0x23;
+    /** The product. Integers wrap. */               Prod    PROD    "MPI_PROD"    0x24;
+    /** Bitwise and. */                              BitAnd  BAND    "MPI_BAND"    0x28;
+    /** Bitwise or. */                               BitOr   BOR     "MPI_BOR"     0x29;
+    /** Bitwise exclusive or. */                     BitXor  BXOR    "MPI_BXOR"    0x2a;
+    /** Logical and. */                              And     LAND    "MPI_LAND"    0x30;
+    /** Logical or. */                               Or      LOR     "MPI_LOR"     0x31;
+    /** Logical exclusive or. */                     Xor     LXOR    "MPI_LXOR"    0x32;
+    /** The minimum, with its lowest index. */       MinLoc  MINLOC  "MPI_MINLOC"  0x38;
+    /** The maximum, with its lowest index. */       MaxLoc  MAXLOC  "MPI_MAXLOC"  0x39;
+    /** The new value; for one-sided calls only. */  Replace REPLACE "MPI_REPLACE" 0x3c;
+    /** The old value; for one-sided calls only. */  NoOp    NO_OP   "MPI_NO_OP"   0x3d;
+}
+
+/// An associative operation on two values of one type.
+#[derive(Clone)]
+pub enum Op {
+    /// One of the standard's.
+    Builtin(Builtin),
+    /// The user's own.
+    User(Arc<dyn UserOp>),
+}
+
+/// A reduction that the user supplies. It may run on any thread that calls MPI.
+pub trait UserOp: Send + Sync {
+    /// Whether the operands may be swapped. If not, they are combined in rank order.
+    fn is_commutative(&self) -> bool;
+
+    /// Sets `right[i]` to `left[i] ∘ right[i]` for `count` items of `datatype`.
+    ///
+    /// # Safety
+    /// Both addresses must hold such items, of a type that the operation was meant for.
+    unsafe fn combine(&self, left: *const u8, right: *mut u8, count: usize, datatype: &Datatype);
+}
+
+impl Op {
+    /// Whether the operands may be swapped.
+    pub fn is_commutative(&self) -> bool {
+        match self {
+            Self::Builtin(builtin) => !matches!(builtin, Builtin::Replace | Builtin::NoOp),
+            Self::User(user) => user.is_commutative(),
+        }
+    }
+}
+
+impl fmt::Debug for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Builtin(builtin) => builtin.name(),
+            Self::User(_) => "a user's operation",
+        })
+    }
+}
+
+/// An operation, checked against the datatype that it is to combine.
+#[derive(Clone)]
+pub struct Reduction {
+    datatype: Datatype,
+    method: Method,
+}
+
+#[derive(Clone)]
+enum Method {
+    /// With the packed size of one element.
+    Kernel(Kernel, usize),
+    User(Arc<dyn UserOp>),
+}
+
+impl Reduction {
+    /// Fails unless `op` is defined on `datatype`. A predefined operation takes the types that the
+    /// standard lists for it, and derived types whose data is all of one of those.
+    #[inline]
+    pub fn new(op: &Op, datatype: &Datatype) -> Result<Self> {
+        let method = match op {
+            Op::User(user) => Method::User(user.clone()),
+            Op::Builtin(builtin) => Self::kernel(*builtin, datatype)?,
+        };
+        Ok(Self { datatype: datatype.clone(), method })
+    }
+
+    #[inline]
+    fn kernel(op: Builtin, datatype: &Datatype) -> Result<Method> {
+        let name = op.name();
+        ensure!(
+            !matches!(op, Builtin::Replace | Builtin::NoOp),
+            Op,
+            "{name} is only for one-sided accumulation"
+        );
+        let Some(element) = datatype.uniform() else {
+            ensure!(datatype.size() == 0, Op, "{name} needs data of one type, not a mixture");
+            return Ok(Method::Kernel(|_, _, _, _| {}, 1));
+        };
+        let kernel = kernels::select(op, element.kind()).ok_or_else(|| {
+            let allowed = match op {
+                Builtin::Sum | Builtin::Prod => "integer, floating-point and complex",
+                Builtin::Min | Builtin::Max => "integer and floating-point",
+                Builtin::And | Builtin::Or | Builtin::Xor => "integer and logical",
+                Builtin::MinLoc | Builtin::MaxLoc => "pair",
+                _ => "integer and byte",
+            };
+            error!(Op, "{name} is defined on {allowed} types, not on {}", element.name())
+        })?;
+        Ok(Method::Kernel(kernel, element.datatype().size() as usize))
+    }
+
+    /// The type of the operands.
+    #[inline]
+    pub fn datatype(&self) -> &Datatype {
+        &self.datatype
+    }
+
+    /// Whether the operands may be swapped.
+    #[inline]
+    pub fn is_commutative(&self) -> bool {
+        match &self.method {
+            Method::Kernel(..) => true,
+            Method::User(user) => user.is_commutative(),
+        }
+    }
+
+    /// Sets `out` to `left ∘ right`. Panics unless all three have one size.
+    ///
+    /// # Safety
+    /// Each must be an array of [`datatype`](Self::datatype). `out` may be `right`, and must
+    /// otherwise overlap neither operand.
+    #[inline]
+    pub unsafe fn combine(&self, left: &Buffer, right: &Buffer, out: &Buffer) {
+        let bytes = out.size();
+        assert!(left.size() == bytes && right.size() == bytes);
+        match (&self.method, left.contiguous(), right.contiguous(), out.contiguous()) {
+            // SAFETY: each is valid for `bytes` bytes, and they overlap only as a kernel allows.
+            (Method::Kernel(kernel, _), Some(a), Some(b), Some(out)) => unsafe {
+                kernel(a, b, out, bytes);
+            },
+            (Method::Kernel(kernel, element), ..) => staged(*kernel, *element, [left, right, out]),
+            (Method::User(_), ..) if bytes == 0 => {}
+            (Method::User(user), ..) => {
+                let datatype = &self.datatype;
+                if right.origin(datatype) != out.origin(datatype) {
+                    right.copy_to(out);
+                }
+                let count = bytes / datatype.size() as usize;
+                // SAFETY: the caller vouches for the type.
+                unsafe {
+                    user.combine(left.origin(datatype), out.origin(datatype), count, datatype)
+                }
+            }
+        }
+    }
+}
+
+/// Runs `kernel` on scattered operands, a whole number of elements at a time.
+#[inline(never)]
+fn staged(kernel: Kernel, element: usize, [left, right, out]: [&Buffer; 3]) {
+    let (mut a, mut b) = ([0; STAGE], [0; STAGE]);
+    let step = STAGE - STAGE % element;
+    for offset in (0..out.size()).step_by(step) {
+        let len = step.min(out.size() - offset);
+        left.read(offset, &mut a[..len]);
+        right.read(offset, &mut b[..len]);
+        let result = b.as_mut_ptr();
+        // SAFETY: both arrays hold `len` bytes.
+        unsafe { kernel(a.as_ptr(), result, result, len) };
+        out.write(offset, &b[..len]);
+    }
+}
