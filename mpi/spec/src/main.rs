@@ -1,0 +1,5 @@
+//! Prints `mpi.h`.
+
+fn main() {
+    print!("{}", k2mpi_spec::header());
+}
