@@ -1,1 +1,36 @@
 //! Reads K2H topology files, plans their routes and checks the plans.
+//!
+//! A [`Topology`] says what is cabled to what. A [`Plan`] says what each node must be told so that
+//! all can talk: SRIO IDs and forwarding tables, and Hyperlink windows. No plan exists that has not
+//! passed the [`check`], which shares no code with the planner.
+//!
+//! ```
+//! use k2mpi_topology::{Plan, PlanOptions, Topology};
+//!
+//! let topology = Topology::load("moonshot-12")?;
+//! let plan = Plan::new(&topology, &PlanOptions::default())?;
+//!
+//! let job = [topology.find_node("c1n1")?, topology.find_node("c7n1")?];
+//! assert_eq!(plan.helpers(&job), [topology.find_node("c4n1")?]);
+//! # Ok::<(), k2mpi_topology::Error>(())
+//! ```
+
+mod builtin;
+pub mod check;
+mod error;
+mod format;
+mod json;
+pub mod limits;
+mod plan;
+mod read;
+mod route;
+mod topology;
+mod wiring;
+mod without;
+
+pub use error::{Diagnostic, Error};
+pub use format::schema;
+pub use k2mpi_k2h::plan::{NodeId, NodePlan};
+pub use plan::{Effort, Plan, PlanOptions};
+pub use topology::Topology;
+pub use wiring::{Device, End, Link, LinkKind, Node, Rates, Switch, SwitchId, Wiring};

@@ -1,0 +1,189 @@
+//! The SRIO half of the check.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use k2mpi_k2h::plan::{FORWARDING_ENTRIES, Forward, NodeId, SrioPlan};
+
+use super::dependencies::Dependencies;
+use super::{Checker, Walker};
+use crate::{Device, LinkKind};
+
+impl Checker<'_> {
+    pub(super) fn check_srio(&mut self) {
+        let topology = self.topology;
+        let walker = Walker::new(topology, self.nodes);
+        self.check_ids();
+        for node in topology.node_ids() {
+            match walker.srio(node) {
+                Some(srio) => {
+                    self.check_settings(node, srio);
+                    self.check_switches(&walker, node, srio);
+                }
+                None if topology.cabled(LinkKind::Srio, node).next().is_some() => {
+                    self.fault(node, format_args!("has SRIO links but no ID"));
+                }
+                None => {}
+            }
+        }
+
+        let mut dependencies = Dependencies::new(topology);
+        for &from in self.members {
+            self.check_routes_from(&walker, from, &mut dependencies);
+        }
+        self.summary.loads = dependencies.loads().collect();
+        if let Some(cycle) = dependencies.cycle() {
+            let ports =
+                cycle.iter().map(|end| format!("{}:{}", topology.name(end.device), end.port));
+            let ports = ports.collect::<Vec<_>>().join(", ");
+            self.faults.push(format!("requests can deadlock: {ports} wait for each other"));
+        }
+    }
+
+    fn check_ids(&mut self) {
+        let mut owners = BTreeMap::new();
+        let mut fabric_is_wide = None;
+        for plan in self.nodes {
+            let (node, Some(SrioPlan { id, wide_ids, .. })) = (plan.node, &plan.srio) else {
+                continue;
+            };
+            if let Some(other) = owners.insert(id, self.topology.name(node)) {
+                self.fault(node, format_args!("has the same ID as {other}, {id}"));
+            }
+            if *id >= all_ones(*wide_ids) {
+                self.fault(node, format_args!("ID {id} is reserved, or too wide"));
+            }
+            if fabric_is_wide.get_or_insert(wide_ids) != &wide_ids {
+                self.fault(node, format_args!("its IDs have another width than the others'"));
+            }
+            if let Some(fixed) = self.topology.node(node).srio_id.filter(|fixed| fixed != id) {
+                self.fault(node, format_args!("has ID {id}, but the file fixes it at {fixed}"));
+            }
+        }
+    }
+
+    fn check_settings(&mut self, node: NodeId, srio: &SrioPlan) {
+        let rates = self.topology.rates();
+        let cabled = self.topology.cabled(LinkKind::Srio, node).map(|(port, _)| 1 << port).sum();
+        if (srio.lanes, srio.megabaud, srio.ports)
+            != (rates.srio_lanes, rates.srio_megabaud, cabled)
+        {
+            self.fault(node, format_args!("its SRIO ports are not set up as they are cabled"));
+        }
+        let entries = srio.forward.len();
+        self.summary.most_entries = self.summary.most_entries.max(entries);
+        if entries > FORWARDING_ENTRIES {
+            self.fault(node, format_args!("needs {entries} entries, and has {FORWARDING_ENTRIES}"));
+        }
+        self.check_table(node, node.into(), &srio.forward, srio.wide_ids);
+        if !srio.routes.is_sorted_by(|a, b| a.to < b.to) {
+            self.fault(node, format_args!("its SRIO routes are not sorted by node"));
+        }
+    }
+
+    fn check_table(&mut self, node: NodeId, holder: Device, table: &[Forward], wide_ids: bool) {
+        let name = self.topology.name(holder);
+        let mut ranges: Vec<_> = table.iter().map(|entry| (entry.lo, entry.hi)).collect();
+        ranges.sort_unstable();
+        if !ranges.is_sorted_by(|(_, hi), (lo, _)| hi < lo) {
+            self.fault(node, format_args!("entries of {name} overlap"));
+        }
+        for &Forward { lo, hi, port } in table {
+            if lo > hi || hi >= all_ones(wide_ids) {
+                self.fault(node, format_args!("{name} cannot hold the range {lo} to {hi}"));
+            }
+            if self.topology.far_end(LinkKind::Srio, holder.port(port)).is_none() {
+                self.fault(
+                    node,
+                    format_args!("{name} forwards to port {port}, which has no cable"),
+                );
+            }
+        }
+    }
+
+    /// A switch's answers must come back through switches that this node has already programmed.
+    fn check_switches(&mut self, walker: &Walker, node: NodeId, srio: &SrioPlan) {
+        let mut ready = vec![Device::Node(node)];
+        for switch in &srio.switches {
+            let Some((id, arrival)) = walker.switch_at(node, &switch.path) else {
+                self.fault(node, format_args!("no switch lies at the end of {:?}", switch.path));
+                continue;
+            };
+            let device = Device::Switch(id);
+            let name = self.topology.name(device);
+            self.check_table(node, device, &switch.forward, srio.wide_ids);
+            if walker.table(device) != switch.forward {
+                self.fault(node, format_args!("programs {name} differently from another node"));
+            }
+            let answer = walker.path(device.port(arrival), srio.id, node);
+            if !answer.is_ok_and(|hops| hops.iter().all(|hop| ready.contains(&hop.to.device))) {
+                self.fault(node, format_args!("cannot hear the answers of {name}"));
+            }
+            ready.push(device);
+        }
+    }
+
+    fn check_routes_from(
+        &mut self,
+        walker: &Walker,
+        from: NodeId,
+        dependencies: &mut Dependencies,
+    ) {
+        let topology = self.topology;
+        let distances = self.distances(walker, from);
+        let mut reachable = 0;
+        for &to in self.members.iter().filter(|&&to| to != from) {
+            let Some(shortest) = distances[usize::from(to.0)] else { continue };
+            reachable += 1;
+            let name = topology.name(to);
+            let request = match walker.request(from, to) {
+                Ok(request) => request,
+                Err(lost) => {
+                    let how = lost.describe(topology);
+                    self.fault(from, format_args!("a request to {name} {how}"));
+                    continue;
+                }
+            };
+            if let Err(lost) = walker.response(&request) {
+                let how = lost.describe(topology);
+                self.fault(from, format_args!("a response from {name} {how}"));
+            }
+            if walker.route(from, to).is_none_or(|route| usize::from(route.hops) != request.len()) {
+                self.fault(from, format_args!("its route to {name} misstates its length"));
+            }
+            dependencies.add(&request);
+
+            let summary = &mut self.summary;
+            summary.srio_pairs += 1;
+            summary.hops += request.len() as u64;
+            summary.shortest_hops += shortest;
+            if summary.longest.is_none_or(|(_, _, hops)| hops < request.len()) {
+                summary.longest = Some((from, to, request.len()));
+            }
+        }
+        if walker.srio(from).is_some_and(|srio| srio.routes.len() > reachable) {
+            self.fault(
+                from,
+                format_args!("has a route to a node that the plan does not join it to"),
+            );
+        }
+    }
+
+    /// The fewest links from `from` to each device, by position.
+    fn distances(&self, walker: &Walker, from: NodeId) -> Vec<Option<u64>> {
+        let mut distances: Vec<_> = self.topology.devices().map(|_| None).collect();
+        let mut pending = VecDeque::from([(Device::Node(from), 0)]);
+        while let Some((device, distance)) = pending.pop_front() {
+            let known = &mut distances[self.topology.position(device)];
+            if known.is_none() {
+                *known = Some(distance);
+                pending.extend(walker.neighbours(device).map(|next| (next, distance + 1)));
+            }
+        }
+        distances
+    }
+}
+
+/// The ID that an unused forwarding entry matches.
+fn all_ones(wide_ids: bool) -> u16 {
+    if wide_ids { 0xFFFF } else { 0xFF }
+}

@@ -1,0 +1,164 @@
+//! Follows a packet as the hardware would.
+//!
+//! A sender picks its first port. From there a node consumes its own ID, and every device sends
+//! other IDs where its table says. A response leaves by the port on which its request arrived.
+
+use std::collections::BTreeMap;
+
+use k2mpi_k2h::plan::{Forward, NodeId, NodePlan, SrioPlan, SrioRoute};
+
+use crate::{Device, End, LinkKind, SwitchId, Topology};
+
+/// The crossing of one SRIO link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hop {
+    /// The port that the packet leaves by.
+    pub from: End,
+    /// The port that it comes in on.
+    pub to: End,
+}
+
+/// Why a packet does not arrive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lost {
+    /// The sender knows no way there.
+    NoRoute,
+    /// No entry of this device matches its ID.
+    NoEntry(Device),
+    /// It is sent out of a port with no cable.
+    NoCable(End),
+    /// It circles for ever, through this device.
+    Loop(Device),
+    /// This other node has its ID.
+    Taken(NodeId),
+}
+
+impl Lost {
+    /// The rest of a sentence that begins with the packet.
+    pub fn describe(self, topology: &Topology) -> String {
+        match self {
+            Self::NoRoute => "has no route".to_owned(),
+            Self::NoEntry(device) => format!("matches no entry of {}", topology.name(device)),
+            Self::NoCable(End { device, port }) => {
+                format!("leaves {} by port {port}, which has no cable", topology.name(device))
+            }
+            Self::Loop(device) => format!("loops through {}", topology.name(device)),
+            Self::Taken(node) => format!("is consumed by {}", topology.name(node)),
+        }
+    }
+}
+
+/// A fabric with its tables loaded.
+pub struct Walker<'a> {
+    topology: &'a Topology,
+    nodes: &'a [NodePlan],
+    /// By device position, then port.
+    far_ends: Vec<Vec<Option<End>>>,
+    /// By device position.
+    tables: Vec<&'a [Forward]>,
+    programmers: BTreeMap<SwitchId, NodeId>,
+}
+
+impl<'a> Walker<'a> {
+    /// `nodes` has one entry for each node of `topology`.
+    pub(crate) fn new(topology: &'a Topology, nodes: &'a [NodePlan]) -> Self {
+        let far_ends = topology.devices().map(|device| {
+            let mut ends = Vec::new();
+            for (port, far) in topology.cabled(LinkKind::Srio, device) {
+                ends.resize(port.into(), None);
+                ends.push(Some(far));
+            }
+            ends
+        });
+        let mut walker = Self {
+            topology,
+            nodes,
+            far_ends: far_ends.collect(),
+            tables: topology.devices().map(|_| &[][..]).collect(),
+            programmers: BTreeMap::new(),
+        };
+        for plan in nodes.iter().rev() {
+            let Some(srio) = &plan.srio else { continue };
+            walker.tables[usize::from(plan.node.0)] = &srio.forward;
+            for switch in &srio.switches {
+                if let Some((id, _)) = walker.switch_at(plan.node, &switch.path) {
+                    walker.tables[topology.position(Device::Switch(id))] = &switch.forward;
+                    walker.programmers.insert(id, plan.node);
+                }
+            }
+        }
+        walker
+    }
+
+    /// The hops of a request.
+    pub fn request(&self, from: NodeId, to: NodeId) -> Result<Vec<Hop>, Lost> {
+        let route = self.route(from, to).ok_or(Lost::NoRoute)?;
+        self.path(Device::Node(from).port(route.port), route.id, to)
+    }
+
+    /// The hops of the response to the request that took this path.
+    pub fn response(&self, request: &[Hop]) -> Result<Vec<Hop>, Lost> {
+        let (Some(first), Some(last)) = (request.first(), request.last()) else {
+            return Err(Lost::NoRoute);
+        };
+        let requester = first.from.device.node().ok_or(Lost::NoRoute)?;
+        self.path(last.to, self.srio(requester).ok_or(Lost::NoRoute)?.id, requester)
+    }
+
+    /// The table that a device holds.
+    pub fn table(&self, device: Device) -> &'a [Forward] {
+        self.tables[self.topology.position(device)]
+    }
+
+    /// The first node that programs a switch.
+    pub fn programmer(&self, switch: SwitchId) -> Option<NodeId> {
+        self.programmers.get(&switch).copied()
+    }
+
+    pub(super) fn srio(&self, node: NodeId) -> Option<&'a SrioPlan> {
+        self.nodes.get(usize::from(node.0))?.srio.as_ref()
+    }
+
+    pub(super) fn route(&self, from: NodeId, to: NodeId) -> Option<&'a SrioRoute> {
+        let routes = &self.srio(from)?.routes;
+        routes.binary_search_by_key(&to, |route| route.to).ok().map(|index| &routes[index])
+    }
+
+    /// The switch at the end of a maintenance path, and its port of arrival.
+    pub(super) fn switch_at(&self, node: NodeId, path: &[u8]) -> Option<(SwitchId, u8)> {
+        let mut reached = None;
+        for &port in path {
+            let here = reached.map_or(Device::Node(node), |(id, _)| Device::Switch(id));
+            let far = self.far_end(here.port(port))?;
+            let Device::Switch(id) = far.device else { return None };
+            reached = Some((id, far.port));
+        }
+        reached
+    }
+
+    fn far_end(&self, near: End) -> Option<End> {
+        *self.far_ends[self.topology.position(near.device)].get(usize::from(near.port))?
+    }
+
+    pub(super) fn neighbours(&self, device: Device) -> impl Iterator<Item = Device> {
+        self.far_ends[self.topology.position(device)].iter().flatten().map(|end| end.device)
+    }
+
+    pub(super) fn path(&self, start: End, id: u16, owner: NodeId) -> Result<Vec<Hop>, Lost> {
+        let mut hops = Vec::with_capacity(32);
+        let mut from = start;
+        // A device always sends an ID the same way, so more hops than devices is a loop.
+        while hops.len() <= self.tables.len() {
+            let to = self.far_end(from).ok_or(Lost::NoCable(from))?;
+            hops.push(Hop { from, to });
+            if let Some(node) = to.device.node()
+                && self.srio(node).is_some_and(|srio| srio.id == id)
+            {
+                return if node == owner { Ok(hops) } else { Err(Lost::Taken(node)) };
+            }
+            let entry = self.table(to.device).iter().find(|it| (it.lo..=it.hi).contains(&id));
+            from = to.device.port(entry.ok_or(Lost::NoEntry(to.device))?.port);
+        }
+        Err(Lost::Loop(from.device))
+    }
+}

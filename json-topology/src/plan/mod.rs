@@ -1,0 +1,164 @@
+//! A whole fabric's plan: put together from the SRIO routes and the Hyperlink windows, and checked.
+
+mod digest;
+mod hyperlink;
+mod srio;
+
+use std::collections::BTreeSet;
+
+use k2mpi_k2h::plan::{NodeId, NodePlan};
+
+use crate::check::{self, Summary, Walker};
+use crate::error::some_of;
+use crate::{Device, Error, LinkKind, Topology, route};
+
+/// How long the planner searches. It is counted in steps, so it means the same on every machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Effort {
+    /// A first valid plan, little improved.
+    Low,
+    /// Seconds, for a full chassis.
+    #[default]
+    Normal,
+    /// A minute or so, for a full chassis.
+    High,
+}
+
+/// What to plan for. Every node of a cluster must use the same options.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PlanOptions {
+    /// How long to search.
+    pub effort: Effort,
+    /// The nodes that must reach each other, if not all. The rest only forward.
+    pub nodes: Option<Vec<NodeId>>,
+}
+
+/// What every node of a fabric is to do. It has passed the [`check`].
+#[derive(Clone, Debug)]
+pub struct Plan {
+    topology: Topology,
+    members: Vec<NodeId>,
+    nodes: Vec<NodePlan>,
+    summary: Summary,
+}
+
+impl Plan {
+    /// Plans `topology`. The result depends on nothing but the arguments.
+    pub fn new(topology: &Topology, options: &PlanOptions) -> Result<Self, Error> {
+        let members = members(topology, options)?;
+        let routing = route::route(topology, &members, options.effort)?;
+        Self::assemble(topology, members, &routing)
+    }
+
+    /// The same plan as [`new`](Self::new) gives.
+    pub fn cached(topology: &Topology, options: &PlanOptions) -> Result<Self, Error> {
+        Self::new(topology, options)
+    }
+
+    fn assemble(
+        topology: &Topology,
+        members: Vec<NodeId>,
+        routing: &route::Routing,
+    ) -> Result<Self, Error> {
+        let node_plan = |(node, srio)| {
+            let hyperlink = hyperlink::plan(topology, &members, node);
+            NodePlan { node, fabric: 0, srio, hyperlink }
+        };
+        let srio = srio::plans(topology, routing);
+        let mut nodes: Vec<_> = topology.node_ids().zip(srio).map(node_plan).collect();
+        let digest = digest::of_plan(topology, &nodes);
+        nodes.iter_mut().for_each(|node| node.fabric = digest);
+        let summary = check::check(topology, &nodes, &members)?;
+        Ok(Self { topology: topology.clone(), members, nodes, summary })
+    }
+
+    /// The fabric that was planned.
+    pub fn topology(&self) -> &Topology {
+        &self.topology
+    }
+
+    /// The nodes that the plan lets reach each other, in file order.
+    pub fn members(&self) -> &[NodeId] {
+        &self.members
+    }
+
+    /// Each node's share, indexed by [`NodeId`].
+    pub fn nodes(&self) -> &[NodePlan] {
+        &self.nodes
+    }
+
+    /// One node's share.
+    pub fn node(&self, id: NodeId) -> &NodePlan {
+        &self.nodes[usize::from(id.0)]
+    }
+
+    /// Tells this plan from any other. Every [`NodePlan`] carries it as `fabric`.
+    pub fn digest(&self) -> u64 {
+        self.nodes[0].fabric
+    }
+
+    /// What the checker measured.
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    /// Follows packets through the plan's tables.
+    pub fn walker(&self) -> Walker<'_> {
+        Walker::new(&self.topology, &self.nodes)
+    }
+
+    /// The nodes outside `job` that it needs provisioned, in file order: those that forward its
+    /// requests or their responses, program a switch on the way, or relay a Hyperlink diagonal.
+    pub fn helpers(&self, job: &[NodeId]) -> Vec<NodeId> {
+        let job: BTreeSet<_> = job.iter().copied().collect();
+        let walker = self.walker();
+        let mut needed = BTreeSet::new();
+        for &from in &job {
+            for &to in &job {
+                let Ok(request) = walker.request(from, to) else { continue };
+                let response = walker.response(&request).unwrap_or_default();
+                needed.extend(request.iter().chain(&response).map(|hop| hop.to.device));
+            }
+            let routes = self.node(from).hyperlink.iter().flat_map(|plan| &plan.routes);
+            let relays = routes.filter(|route| job.contains(&route.to)).filter_map(|it| it.relay);
+            needed.extend(relays.map(Device::Node));
+        }
+        let in_charge = |device| match device {
+            Device::Node(node) => Some(node),
+            Device::Switch(switch) => walker.programmer(switch),
+        };
+        let needed: BTreeSet<_> = needed.into_iter().filter_map(in_charge).collect();
+        needed.difference(&job).copied().collect()
+    }
+}
+
+/// The nodes to plan for, once it is certain that links hold them together.
+fn members(topology: &Topology, options: &PlanOptions) -> Result<Vec<NodeId>, Error> {
+    let mut members = options.nodes.clone().unwrap_or_else(|| {
+        topology.node_ids().filter(|&node| !topology.is_left_out(node)).collect()
+    });
+    members.sort_unstable();
+    members.dedup();
+    if let Some(&node) = members.iter().find(|&&node| topology.is_left_out(node)) {
+        let name = topology.name(node);
+        return Err(Error::Argument(format!("{name} is both wanted and left out")));
+    }
+    let pieces = topology.pieces(&[LinkKind::Srio, LinkKind::Hyperlink]);
+    let mut groups = pieces.iter().map(|piece| {
+        let nodes = piece.iter().filter_map(|device| device.node());
+        nodes.filter(|node| members.binary_search(node).is_ok()).collect::<Vec<_>>()
+    });
+    let Some(main) = groups.find(|group| !group.is_empty()) else {
+        return Err(Error::Argument("no node is left to plan for".into()));
+    };
+    let cut_off: Vec<_> = groups.flatten().map(|node| topology.name(node)).collect();
+    if !cut_off.is_empty() {
+        return Err(Error::Unroutable(format!(
+            "what is left of {} is disconnected: no links lead from {} to {}; leave those out too",
+            topology.origin(),
+            some_of(cut_off),
+            topology.name(main[0]),
+        )));
+    }
+    Ok(members)
+}

@@ -1,0 +1,235 @@
+//! Comparing the devices' declarations: unique names, links with two ends, one whole fabric.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fmt::Display;
+
+use super::declared::{self, Declared};
+use super::source::Source;
+use super::values::clipped;
+use crate::error::{some_of, suggestion};
+use crate::{
+    Device, Diagnostic, End, Link, LinkKind, Node, NodeId, Switch, SwitchId, Topology, Wiring,
+};
+
+/// One end's account of a link.
+#[derive(Clone, Copy)]
+struct Claim {
+    port: u8,
+    far_port: Option<u8>,
+    at: usize,
+}
+
+/// Keyed by kind, the device that makes them, and its peer.
+type Claims = BTreeMap<(LinkKind, Device, Device), Vec<Claim>>;
+
+pub(super) fn resolve(source: &Source, declared: Declared) -> Topology {
+    let nodes =
+        declared.nodes.iter().zip(0..).map(|(it, id)| (Device::Node(NodeId(id)), &it.device));
+    let switches =
+        declared.switches.iter().zip(0..).map(|(it, id)| (Device::Switch(SwitchId(id)), it));
+    let devices = nodes.chain(switches).collect();
+    let mut resolver = Resolver { source, declared: &declared, devices, warnings: Vec::new() };
+
+    let by_name = resolver.unique_names();
+    let claims = resolver.claims(&by_name);
+    let wiring = Wiring {
+        rates: declared.rates,
+        nodes: declared.nodes.iter().map(node).collect(),
+        switches: declared.switches.iter().map(switch).collect(),
+        links: resolver.links(&claims),
+    };
+    let mut topology = Topology::assemble(&source.origin, wiring, declared.hyperlink);
+    resolver.check_connected(&topology, &claims);
+    topology.warnings = resolver.warnings;
+    topology
+}
+
+fn node(declared: &declared::Node) -> Node {
+    let plain = Node::new(&declared.cartridge, &declared.device.name.value);
+    Node {
+        hostname: declared.hostname.as_ref().map_or(plain.hostname, |it| it.value.clone()),
+        module: declared.module.clone().unwrap_or(plain.module),
+        srio_id: declared.srio_id.map(|id| id.value),
+        ..plain
+    }
+}
+
+fn switch(declared: &declared::Device) -> Switch {
+    let ports = declared.ports.keys().map(|&(_, port)| port + 1).max().unwrap_or(0);
+    Switch { name: declared.name.value.clone(), ports }
+}
+
+struct Resolver<'a> {
+    source: &'a Source,
+    declared: &'a Declared,
+    devices: BTreeMap<Device, &'a declared::Device>,
+    warnings: Vec<Diagnostic>,
+}
+
+impl<'a> Resolver<'a> {
+    fn name(&self, device: Device) -> &'a str {
+        &self.devices[&device].name.value
+    }
+
+    /// Reports each of `items` (a value and its place) that an earlier one has already taken.
+    fn unique<T: Ord + Display>(&self, what: &str, items: impl Iterator<Item = (T, usize)>) {
+        let mut first_places = BTreeMap::new();
+        for (item, at) in items {
+            match first_places.entry(item) {
+                Entry::Vacant(free) => drop(free.insert(at)),
+                Entry::Occupied(first) => self.source.problem(at, || {
+                    let (item, line) = (first.key(), self.source.line(*first.get()));
+                    format!("the {what} {item} is repeated: line {line} has it too")
+                }),
+            }
+        }
+    }
+
+    fn unique_names(&self) -> BTreeMap<&'a str, Device> {
+        let Declared { cartridges, nodes, .. } = self.declared;
+        self.unique("cartridge name", cartridges.iter().map(|it| (&it.value, it.at)));
+        self.unique("name", self.devices.values().map(|it| (&it.name.value, it.name.at)));
+        self.unique(
+            "srio_id",
+            nodes.iter().filter_map(|it| it.srio_id).map(|it| (it.value, it.at)),
+        );
+        let by_name: BTreeMap<_, _> =
+            self.devices.keys().rev().map(|&device| (self.name(device), device)).collect();
+
+        let hostnames = nodes.iter().filter_map(|node| Some((node, node.hostname.as_ref()?)));
+        self.unique("hostname", hostnames.clone().map(|(_, it)| (it.value.to_lowercase(), it.at)));
+        for (node, host) in hostnames {
+            if host.value != node.device.name.value && by_name.contains_key(&*host.value) {
+                let message = || format!("the hostname {} is the name of another node", host.value);
+                self.source.problem(host.at, message);
+            }
+        }
+        by_name
+    }
+
+    fn claims(&self, by_name: &BTreeMap<&str, Device>) -> Claims {
+        let rates = self.declared.rates;
+        let mut claims = Claims::new();
+        for (&device, declared) in &self.devices {
+            let name = self.name(device);
+            if by_name[name] != device {
+                continue;
+            }
+            for (&(kind, port), placed) in &declared.ports {
+                let (Some(peer), at) = (&placed.value, placed.at) else { continue };
+                let on_soc = kind == LinkKind::Srio && device.node().is_some();
+                if on_soc && !rates.srio_ports().any(|exists| exists == port) {
+                    self.source.problem(at, || {
+                        let lanes = rates.srio_lanes;
+                        let has = if lanes == 2 { "ports 0 and 2" } else { "port 0" };
+                        format!("{name} has no port {port}: with {lanes} lanes a link, only {has}")
+                    });
+                }
+                match by_name.get(&*peer.name) {
+                    None if self.declared.incomplete => {}
+                    None => self.source.problem(at, || {
+                        let hint = suggestion(&peer.name, by_name.keys().copied());
+                        format!("unknown peer {:?}{hint}", clipped(&peer.name))
+                    }),
+                    Some(&far) if far == device => {
+                        self.source.problem(at, || format!("{name} is cabled to itself"));
+                    }
+                    Some(Device::Switch(_)) if kind == LinkKind::Hyperlink => {
+                        let message = || format!("{} is a switch: it has no Hyperlink", peer.name);
+                        self.source.problem(at, message);
+                    }
+                    Some(&far) => {
+                        let claim = Claim { port, far_port: peer.port, at };
+                        claims.entry((kind, device, far)).or_default().push(claim);
+                    }
+                }
+            }
+        }
+        claims
+    }
+
+    /// Pairs each claim with one from the far end.
+    fn links(&mut self, claims: &Claims) -> Vec<Link> {
+        let mut links = Vec::new();
+        for (&(kind, a, b), ours) in claims {
+            let theirs = claims.get(&(kind, b, a));
+            if b < a && theirs.is_some() {
+                continue;
+            }
+            let (mut ours, mut theirs) = (ours.clone(), theirs.cloned().unwrap_or_default());
+            let link = |x: Claim, y: Claim| Link { kind, ends: [a.port(x.port), b.port(y.port)] };
+            let named = |x: Claim, y: Claim| x.far_port.is_some() || y.far_port.is_some();
+            links.extend(take_pairs(&mut ours, &mut theirs, named).map(|(x, y)| link(x, y)));
+            let guessed: Vec<_> = take_pairs(&mut ours, &mut theirs, |_, _| true).collect();
+            if let [(first, far), _, ..] = guessed[..] {
+                let (a, b) = (self.name(a), self.name(b));
+                let message = format!(
+                    "several {kind} links join {a} and {b}, and are paired in port order; \
+                     write \"{b}:{}\" to name a far port",
+                    far.port
+                );
+                self.warnings.push(self.source.diagnostic(first.at, message));
+            }
+            links.extend(guessed.into_iter().map(|(x, y)| link(x, y)));
+            ours.iter().for_each(|claim| self.one_sided(kind, a.port(claim.port), b, claim));
+            theirs.iter().for_each(|claim| self.one_sided(kind, b.port(claim.port), a, claim));
+        }
+        links.sort_unstable();
+        links
+    }
+
+    fn one_sided(&self, kind: LinkKind, near: End, far: Device, claim: &Claim) {
+        if self.devices[&far].incomplete {
+            return;
+        }
+        self.source.problem(claim.at, || {
+            let (name, port, peer) = (self.name(near.device), near.port, self.name(far));
+            let line = self.source.line(self.devices[&far].name.at);
+            let which = claim.far_port.map_or_else(String::new, |far| format!(" on port {far}"));
+            format!(
+                "only one end declares this link: {kind} port {port} of {name} names {peer}, \
+                 but {peer} (line {line}) has no link back to it{which}"
+            )
+        });
+    }
+
+    /// A link that is wrong has been reported already, so here it counts as a link.
+    fn check_connected(&self, topology: &Topology, claims: &Claims) {
+        let unread = self.declared.incomplete || self.devices.values().any(|it| it.incomplete);
+        let pieces = topology.pieces(&[LinkKind::Srio, LinkKind::Hyperlink]);
+        let [main, others @ ..] = &pieces[..] else { return };
+        for piece in others.iter().filter(|_| !unread) {
+            let inside = |device| piece.binary_search(device).is_ok();
+            let repeats_name = |&device: &Device| {
+                self.devices.range(..device).any(|(_, it)| it.name.value == self.name(device))
+            };
+            if claims.keys().any(|(_, a, b)| inside(a) != inside(b))
+                || piece.iter().any(repeats_name)
+            {
+                continue;
+            }
+            self.source.problem(self.devices[&piece[0]].name.at, || {
+                let names = some_of(piece.iter().map(|&device| self.name(device)));
+                let rest = self.name(main[0]);
+                format!("the fabric is disconnected: no links lead from {names} to {rest}")
+            });
+        }
+    }
+}
+
+/// Removes the pairs that agree on their ports and are `wanted`, lowest ports first.
+fn take_pairs(
+    ours: &mut Vec<Claim>,
+    theirs: &mut Vec<Claim>,
+    wanted: impl Fn(Claim, Claim) -> bool,
+) -> std::vec::IntoIter<(Claim, Claim)> {
+    let allows = |x: Claim, y: Claim| x.far_port.is_none_or(|port| port == y.port);
+    let mut pairs = Vec::new();
+    ours.retain(|&x| {
+        let partner = theirs.iter().position(|&y| allows(x, y) && allows(y, x) && wanted(x, y));
+        pairs.extend(partner.map(|index| (x, theirs.remove(index))));
+        partner.is_none()
+    });
+    pairs.into_iter()
+}

@@ -1,0 +1,224 @@
+//! A validated fabric, and the questions that can be asked of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
+use std::path::Path;
+
+use k2mpi_k2h::plan::NodeId;
+
+use crate::builtin::BUILTINS;
+use crate::error::suggestion;
+use crate::{
+    Device, Diagnostic, End, Error, Link, LinkKind, Node, Rates, Switch, SwitchId, Wiring, format,
+    read,
+};
+
+/// A fabric whose names are unique, and whose links are known at both ends.
+#[derive(Clone, Debug)]
+pub struct Topology {
+    pub(crate) origin: String,
+    pub(crate) wiring: Wiring,
+    pub(crate) declares_hyperlink: bool,
+    pub(crate) warnings: Vec<Diagnostic>,
+    pub(crate) left_out: BTreeSet<Device>,
+    far_ends: BTreeMap<(LinkKind, End), End>,
+}
+
+impl Topology {
+    /// Reads a file or, if there is none of that name, takes the built-in topology.
+    pub fn load(file_or_builtin: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = file_or_builtin.as_ref();
+        let origin = path.display().to_string();
+        if !path.is_file()
+            && let Some((name, text)) = BUILTINS.iter().find(|(name, _)| *name == origin)
+        {
+            return Self::parse(name, text.as_bytes());
+        }
+        match read::file(path) {
+            Ok(bytes) => Self::parse(&origin, &bytes),
+            Err(Error::Unreadable { cause, .. })
+                if cause.kind() == ErrorKind::NotFound && !origin.contains('/') =>
+            {
+                Err(Error::Argument(format!(
+                    "{origin}: no such file, and no built-in topology ({}) has that name{}",
+                    Self::builtin_names().collect::<Vec<_>>().join(", "),
+                    suggestion(origin.trim_end_matches(".json"), Self::builtin_names()),
+                )))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Reads the contents of a topology file. Messages call it `origin`.
+    pub fn parse(origin: &str, bytes: &[u8]) -> Result<Self, Error> {
+        read::topology(origin, bytes)
+    }
+
+    /// Validates `wiring`, by the same rules as a file.
+    pub fn new(wiring: Wiring) -> Result<Self, Error> {
+        Self::parse("wiring", format::to_json(&wiring)?.as_bytes())
+    }
+
+    pub(crate) fn assemble(origin: &str, wiring: Wiring, declares_hyperlink: bool) -> Self {
+        let mut topology = Self {
+            origin: origin.to_owned(),
+            wiring,
+            declares_hyperlink,
+            warnings: Vec::new(),
+            left_out: BTreeSet::new(),
+            far_ends: BTreeMap::new(),
+        };
+        topology.retain_links(|_| true);
+        topology
+    }
+
+    pub(crate) fn retain_links(&mut self, keep: impl FnMut(&Link) -> bool) {
+        self.wiring.links.retain(keep);
+        self.far_ends = (self.links().iter())
+            .flat_map(|link| link.directions().map(|(near, far)| ((link.kind, near), far)))
+            .collect();
+    }
+
+    /// The names that [`load`](Self::load) knows.
+    pub fn builtin_names() -> impl Iterator<Item = &'static str> {
+        BUILTINS.iter().map(|&(name, _)| name)
+    }
+
+    /// Takes hostnames from TI's `srio_hosts` table.
+    pub fn with_hosts(mut self, srio_hosts: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = srio_hosts.as_ref();
+        read::hosts(&path.display().to_string(), &read::file(path)?, &mut self.wiring.nodes)?;
+        Ok(self)
+    }
+
+    /// The topology as a file.
+    pub fn to_json(&self) -> String {
+        format::to_json(&self.wiring).expect("a topology's links are all on ports of its own")
+    }
+
+    /// The file or built-in name that it came from.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// What the file left open, and how that was settled.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    /// Its parts. Links are sorted, and each has its lower end first.
+    pub fn wiring(&self) -> &Wiring {
+        &self.wiring
+    }
+
+    /// How wide and fast the links are.
+    pub fn rates(&self) -> Rates {
+        self.wiring.rates
+    }
+
+    /// Whether any node has a `hyperlink` key. If none has, the file says nothing of Hyperlink.
+    pub fn declares_hyperlink(&self) -> bool {
+        self.declares_hyperlink
+    }
+
+    /// The nodes in file order, indexed by [`NodeId`].
+    pub fn nodes(&self) -> &[Node] {
+        &self.wiring.nodes
+    }
+
+    /// Every node's ID, in file order.
+    pub fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.nodes().len() as u16).map(NodeId)
+    }
+
+    /// One node.
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.nodes()[usize::from(id.0)]
+    }
+
+    /// The node that has this name or hostname.
+    pub fn find_node(&self, name: &str) -> Result<NodeId, Error> {
+        let by_name = || self.node_ids().find(|&id| self.node(id).name == name);
+        let by_hostname =
+            || self.node_ids().find(|&id| self.node(id).hostname.eq_ignore_ascii_case(name));
+        by_name().or_else(by_hostname).ok_or_else(|| {
+            let known = self.nodes().iter().flat_map(|node| [&*node.name, &*node.hostname]);
+            let hint = suggestion(name, known);
+            Error::Argument(format!("{} has no node called \"{name}\"{hint}", self.origin))
+        })
+    }
+
+    /// The switches in file order, indexed by [`SwitchId`].
+    pub fn switches(&self) -> &[Switch] {
+        &self.wiring.switches
+    }
+
+    /// All nodes, then all switches.
+    pub fn devices(&self) -> impl Iterator<Item = Device> + use<> {
+        let switches = (0..self.switches().len() as u16).map(|id| Device::Switch(SwitchId(id)));
+        self.node_ids().map(Device::Node).chain(switches)
+    }
+
+    /// Where `device` comes in [`devices`](Self::devices).
+    pub(crate) fn position(&self, device: Device) -> usize {
+        match device {
+            Device::Node(NodeId(id)) => id.into(),
+            Device::Switch(SwitchId(id)) => self.nodes().len() + usize::from(id),
+        }
+    }
+
+    /// What the file calls a node or a switch.
+    pub fn name(&self, device: impl Into<Device>) -> &str {
+        match device.into() {
+            Device::Node(id) => &self.node(id).name,
+            Device::Switch(SwitchId(id)) => &self.switches()[usize::from(id)].name,
+        }
+    }
+
+    /// Whether [`without`](Self::without) has taken it out.
+    pub fn is_left_out(&self, device: impl Into<Device>) -> bool {
+        self.left_out.contains(&device.into())
+    }
+
+    /// Each cable, once.
+    pub fn links(&self) -> &[Link] {
+        &self.wiring.links
+    }
+
+    /// What a port is cabled to.
+    pub fn far_end(&self, kind: LinkKind, near: End) -> Option<End> {
+        self.far_ends.get(&(kind, near)).copied()
+    }
+
+    /// A device's cabled ports in rising order, each with its far end.
+    pub fn cabled(
+        &self,
+        kind: LinkKind,
+        device: impl Into<Device>,
+    ) -> impl Iterator<Item = (u8, End)> {
+        let device = device.into();
+        let ports = (kind, device.port(0))..=(kind, device.port(u8::MAX));
+        self.far_ends.range(ports).map(|(&(_, near), &far)| (near.port, far))
+    }
+
+    /// The groups of devices that links of these kinds hold together, largest first.
+    pub(crate) fn pieces(&self, kinds: &[LinkKind]) -> Vec<Vec<Device>> {
+        let mut seen = self.left_out.clone();
+        let mut pieces = Vec::new();
+        for first in self.devices() {
+            if !seen.insert(first) {
+                continue;
+            }
+            let (mut piece, mut pending) = (Vec::new(), vec![first]);
+            while let Some(device) = pending.pop() {
+                piece.push(device);
+                let ends = kinds.iter().flat_map(|&kind| self.cabled(kind, device));
+                pending.extend(ends.map(|(_, far)| far.device).filter(|&far| seen.insert(far)));
+            }
+            piece.sort_unstable();
+            pieces.push(piece);
+        }
+        pieces.sort_by_key(|piece| std::cmp::Reverse(piece.len()));
+        pieces
+    }
+}
