@@ -7,11 +7,15 @@
 
 mod address;
 mod memory;
+mod register;
+mod wait;
 
 use core::time::Duration;
 
 pub use address::BusAddress;
 pub use memory::DmaMemory;
+pub use register::{Block, Register, Value};
+pub use wait::{Delay, Timeout, block_on, pause, step, wait_for, wait_until, wait_until_steady};
 
 /// An access through a Hyperlink window was answered with an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,6 +1,7 @@
 use core::ptr::NonNull;
+use core::sync::atomic::{AtomicU32, Ordering};
 
-use crate::BusAddress;
+use crate::{Bus, BusAddress};
 
 /// Contiguous memory that both the CPU and the SoC's other masters can address.
 ///
@@ -50,5 +51,35 @@ impl DmaMemory {
             bus: self.bus + offset,
             len,
         })
+    }
+
+    /// Reads the word at `offset` as its last writer left it, whichever master that was.
+    ///
+    /// # Panics
+    /// If the word is misaligned or does not lie inside.
+    pub fn load(self, bus: &impl Bus, offset: u32) -> u32 {
+        self.with_word(offset, |word, memory| {
+            bus.invalidate(memory);
+            word.load(Ordering::Acquire)
+        })
+    }
+
+    /// Writes the word at `offset`, for every master to see.
+    ///
+    /// # Panics
+    /// If the word is misaligned or does not lie inside.
+    pub fn store(self, bus: &impl Bus, offset: u32, value: u32) {
+        self.with_word(offset, |word, memory| {
+            word.store(value, Ordering::Release);
+            bus.clean(memory);
+        });
+    }
+
+    fn with_word<T>(self, offset: u32, access: impl FnOnce(&AtomicU32, Self) -> T) -> T {
+        let memory = self.slice(offset, 4).expect("the word lies inside");
+        let word = memory.cpu.cast::<AtomicU32>();
+        assert!(word.is_aligned());
+        // SAFETY: the word is mapped and aligned, and an atomic may change at any time.
+        access(unsafe { word.as_ref() }, memory)
     }
 }

@@ -1,0 +1,149 @@
+//! Memory-to-memory copies with EDMA3.
+//!
+//! A channel controller (CC) has 64 channels and 512 parameter (PaRAM) sets. Triggering a channel
+//! queues its set for a transfer controller (TC), which moves the bytes. A set can link to another
+//! and trigger the channel again when it is done, so a list runs in order with no help from the
+//! CPU. Completion is a bit, not a count; here channel c reports in bit c, and runs one list at
+//! a time.
+//!
+//! EDMA is always powered. Interrupts, hardware events, QDMA and shadow regions are not used.
+
+#![no_std]
+
+mod registers;
+mod transfer;
+
+use core::ops::Range;
+
+use arbitrary_int::{u3, u9};
+use k2mpi_bus::{Block, Bus, BusAddress, Register};
+
+use registers::*;
+pub use transfer::Transfer;
+
+/// The channels of a controller.
+pub const CHANNELS: u8 = 64;
+
+/// Its PaRAM sets.
+pub const SETS: u16 = 512;
+
+/// Why a list did not run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// It was empty, or longer than the channel's sets.
+    #[error("an EDMA list of {transfers} transfers does not suit a channel with {sets} sets")]
+    ListLength {
+        /// Its length.
+        transfers: usize,
+        /// The most allowed.
+        sets: usize,
+    },
+    /// A read or write was refused. The transfer carried on, and some of its bytes are missing.
+    #[error("EDMA met a bus error, first on channel {channel}")]
+    Bus {
+        /// The first channel to meet one. Others on its queue may have met one since.
+        channel: u8,
+    },
+}
+
+/// One of a channel controller's queues, with the transfer controller that serves it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Queue {
+    /// The channel controller.
+    pub controller: BusAddress,
+    /// The queue's number there.
+    pub number: u8,
+    /// The transfer controller.
+    pub engine: BusAddress,
+}
+
+/// A channel, and the sets that are its alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Channel {
+    /// Below [`CHANNELS`].
+    pub number: u8,
+    /// Below [`SETS`], and at least one.
+    pub sets: Range<u16>,
+}
+
+/// The channels of one queue.
+pub struct Edma<'a, B> {
+    controller: Block<'a, B>,
+    engine: Block<'a, B>,
+    queue: u8,
+}
+
+impl<'a, B: Bus> Edma<'a, B> {
+    /// The given queue.
+    pub fn new(bus: &'a B, queue: Queue) -> Self {
+        let (controller, engine) =
+            (Block::new(bus, queue.controller), Block::new(bus, queue.engine));
+        Self { controller, engine, queue: queue.number }
+    }
+
+    /// Makes `channel` feed this queue. Eight channels share a register, so only the owner of
+    /// them all may call this.
+    pub fn assign(&self, channel: u8) {
+        let assign =
+            |numbers: QueueNumbers| numbers.with_queue((channel % 8).into(), u3::new(self.queue));
+        self.controller.modify(dmaqnum(channel), assign);
+    }
+
+    /// Readies a channel, whatever its last user left behind.
+    pub fn claim(&self, channel: &Channel) {
+        for leftover in [EECR, IECR, ECR, SECR, EMCR, ICR] {
+            self.strobe(leftover, channel);
+        }
+        self.controller
+            .write(dchmap(channel.number), ChannelMap::ZERO.with_set(u9::new(channel.sets.start)));
+    }
+
+    /// Starts `list` on an idle channel. Each transfer begins when the one before has finished.
+    /// What they read must have been cleaned from the caches.
+    pub fn start(&self, channel: &Channel, list: &[Transfer]) -> Result<(), Error> {
+        if !(1..=channel.sets.len()).contains(&list.len()) {
+            return Err(Error::ListLength { transfers: list.len(), sets: channel.sets.len() });
+        }
+        let end = channel.sets.start + list.len() as u16;
+        for (set, transfer) in channel.sets.clone().zip(list) {
+            let words = transfer.encode(channel.number, Some(set + 1).filter(|&next| next < end));
+            for (index, word) in (0..).zip(words) {
+                self.controller.write(Register::nth(param(set).into(), 4, index), word);
+            }
+        }
+        // The CPU's stores to the source come before the trigger.
+        self.controller.bus().barrier();
+        self.strobe(ESR, channel);
+        Ok(())
+    }
+
+    /// Whether the channel's list has ended; true only once for each. It may have ended badly:
+    /// see [`Self::take_error`].
+    pub fn take_completion(&self, channel: &Channel) -> bool {
+        let (word, bit) = IPR.locate(channel.number);
+        let ended = self.controller.read(word) & bit != 0;
+        if ended {
+            self.strobe(ICR, channel);
+            // The CPU's loads from the destination come after the news.
+            self.controller.bus().barrier();
+        }
+        ended
+    }
+
+    /// Reports and forgets any error of the whole queue, which all of its users share.
+    pub fn take_error(&self) -> Result<(), Error> {
+        // TI's headers disagree on one bit's place, so any bit counts.
+        let errors = self.engine.read(ERRSTAT);
+        if errors == 0 {
+            return Ok(());
+        }
+        let channel = self.engine.read(ERRDET).completion_code().value();
+        self.engine.write(ERRCLR, errors);
+        Err(Error::Bus { channel })
+    }
+
+    fn strobe(&self, bits: Bits, channel: &Channel) {
+        let (word, bit) = bits.locate(channel.number);
+        self.controller.write(word, bit);
+    }
+}

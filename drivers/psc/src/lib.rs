@@ -1,0 +1,77 @@
+//! The power and sleep controller (PSC).
+//!
+//! Each peripheral is a module in a power domain. Software writes the state it wants for both,
+//! then starts one transition for the whole domain. Touching a module that is off may hang the
+//! SoC, so every other driver needs its module enabled first.
+
+#![no_std]
+
+mod registers;
+
+use core::time::Duration;
+
+use arbitrary_int::u5;
+use k2mpi_bus::{Block, Bus, BusAddress, Timeout, wait_until};
+
+use registers::*;
+
+/// What U-Boot allows a transition.
+const TRANSITION: Duration = Duration::from_millis(100);
+
+/// A peripheral, as the PSC numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Module {
+    /// Its power domain, which no other module may share: [`Psc::disable`] turns it off.
+    pub domain: u8,
+    /// Its local controller.
+    pub lpsc: u8,
+}
+
+/// The controller.
+pub struct Psc<'a, B>(Block<'a, B>);
+
+impl<'a, B: Bus> Psc<'a, B> {
+    /// The controller at `base`.
+    pub fn new(bus: &'a B, base: BusAddress) -> Self {
+        Self(Block::new(bus, base))
+    }
+
+    /// Whether `module` is powered, clocked and out of reset.
+    pub fn is_enabled(&self, module: Module) -> bool {
+        self.0.read(mdstat(module.lpsc)).state().value() == ENABLED
+    }
+
+    /// Turns `module` on, unless it is.
+    pub async fn enable(&self, module: Module) -> Result<(), Timeout> {
+        self.settle(module).await?;
+        if self.is_enabled(module) {
+            return Ok(());
+        }
+        self.0.modify(pdctl(module.domain), |domain| domain.with_on(true));
+        self.request(module, ENABLED).await?;
+        wait_until(self.0.bus(), "power", TRANSITION, || self.is_enabled(module)).await
+    }
+
+    /// Turns `module` and its domain off. Its registers lose their contents.
+    pub async fn disable(&self, module: Module) -> Result<(), Timeout> {
+        self.settle(module).await?;
+        self.request(module, RESET_AND_UNCLOCKED).await?;
+        self.0.modify(pdctl(module.domain), |domain| domain.with_on(false));
+        self.transition(module).await
+    }
+
+    async fn request(&self, module: Module, state: u8) -> Result<(), Timeout> {
+        self.0.modify(mdctl(module.lpsc), |control| control.with_next(u5::new(state)));
+        self.transition(module).await
+    }
+
+    async fn transition(&self, module: Module) -> Result<(), Timeout> {
+        self.0.write(PTCMD, 1 << module.domain);
+        self.settle(module).await
+    }
+
+    async fn settle(&self, module: Module) -> Result<(), Timeout> {
+        let idle = || self.0.read(PTSTAT) & (1 << module.domain) == 0;
+        wait_until(self.0.bus(), "the end of a power transition", TRANSITION, idle).await
+    }
+}

@@ -1,0 +1,119 @@
+//! Other devices' configuration registers, as the RapidIO specification (parts 1 and 3) lays
+//! them out.
+
+use core::time::Duration;
+
+use k2mpi_bus::{Bus, DmaMemory, pause, wait_for};
+
+use crate::{Command, Destination, Error, Lsu, Operation, Route};
+
+const DEVICE_IDENTITY: u32 = 0x00;
+const FEATURES: u32 = 0x10;
+const PORT_INFORMATION: u32 = 0x14;
+const COMPONENT_TAG: u32 = 0x6C;
+const ROUTE_ID: u32 = 0x70;
+const ROUTE_PORT: u32 = 0x74;
+
+const FEATURE_SWITCH: u32 = 1 << 28;
+const FEATURE_PROCESSOR: u32 = 1 << 29;
+
+/// Well beyond the LSU's own limit for a response.
+const COMMAND: Duration = Duration::from_secs(1);
+
+/// What a device says of itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Description {
+    /// The vendor's code: 0x0030 for TI.
+    pub vendor: u16,
+    /// The part's code: 0xB981 for the K2H.
+    pub device: u16,
+    /// Whether it is a switch and nothing more.
+    pub is_switch: bool,
+    /// Its number of ports.
+    pub ports: u8,
+    /// The one by which the question came in.
+    pub port: u8,
+    /// Its component tag.
+    pub tag: u32,
+}
+
+/// A device that maintenance packets reach.
+pub struct Remote<'a, B> {
+    /// The unit that sends them.
+    pub lsu: Lsu<'a, B>,
+    /// The switches on the way must have a route for this ID, and one back for ours.
+    pub to: Destination,
+    /// The number of those switches.
+    pub hops: u8,
+    /// An aligned word of DMA memory, for this device alone.
+    pub scratch: DmaMemory,
+}
+
+impl<B: Bus> Remote<'_, B> {
+    /// Reads the configuration register at `offset`.
+    pub async fn read(&self, offset: u32) -> Result<u32, Error> {
+        self.run(Operation::MaintenanceRead { hops: self.hops }, offset).await?;
+        Ok(u32::from_be(self.scratch.load(self.lsu.bus(), 0)))
+    }
+
+    /// Writes the configuration register at `offset`.
+    pub async fn write(&self, offset: u32, value: u32) -> Result<(), Error> {
+        self.scratch.store(self.lsu.bus(), 0, value.to_be());
+        self.run(Operation::MaintenanceWrite { hops: self.hops }, offset).await
+    }
+
+    /// Asks the device what it is.
+    pub async fn describe(&self) -> Result<Description, Error> {
+        let identity = self.read(DEVICE_IDENTITY).await?;
+        let [.., ports, port] = self.read(PORT_INFORMATION).await?.to_be_bytes();
+        Ok(Description {
+            vendor: identity as u16,
+            device: (identity >> 16) as u16,
+            is_switch: self.read(FEATURES).await? & (FEATURE_SWITCH | FEATURE_PROCESSOR)
+                == FEATURE_SWITCH,
+            ports,
+            port,
+            tag: self.read(COMPONENT_TAG).await?,
+        })
+    }
+
+    /// Marks the device, so that it is known again when reached another way.
+    pub async fn set_tag(&self, tag: u32) -> Result<(), Error> {
+        self.write(COMPONENT_TAG, tag).await
+    }
+
+    /// The port by which a switch sends packets for `id`.
+    pub async fn route(&self, id: u16) -> Result<u8, Error> {
+        self.write(ROUTE_ID, id.into()).await?;
+        Ok(self.read(ROUTE_PORT).await? as u8)
+    }
+
+    /// Gives a switch a route, and reads it back. The two registers are the switch's only pair,
+    /// so nobody else may use them meanwhile.
+    pub async fn set_route(&self, route: Route) -> Result<(), Error> {
+        for id in route.lo..=route.hi {
+            if self.route(id).await? != route.port {
+                self.write(ROUTE_PORT, route.port.into()).await?;
+                let found = self.read(ROUTE_PORT).await? as u8;
+                if found != route.port {
+                    return Err(Error::RouteRefused { id, wanted: route.port, found });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn run(&self, operation: Operation, offset: u32) -> Result<(), Error> {
+        let bus = self.lsu.bus();
+        let command =
+            Command { operation, to: self.to, remote: offset, local: self.scratch.bus(), bytes: 4 };
+        let ticket = wait_for(bus, "room in an LSU", COMMAND, || self.lsu.submit(&command)).await?;
+        // One command a step, so that the sequences of four ports can share a unit's four slots.
+        pause(bus, Duration::ZERO).await;
+        let result =
+            wait_for(bus, "a maintenance command", COMMAND, || self.lsu.result(ticket)).await?;
+        // The CPU's load from the buffer comes after the news.
+        bus.barrier();
+        Ok(result.inspect_err(|_| self.lsu.restart())?)
+    }
+}
