@@ -1,0 +1,217 @@
+//! The cluster as its user sees it: making and opening it, passing time, cuts, faults and counters.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tempfile::NamedTempFile;
+
+use crate::link::End;
+use crate::lock::Guard;
+use crate::machine::Machine;
+use crate::store::{Census, Store};
+use crate::{Clock, Config, Error, Fault, LinkKind, OnFault, Report, Soc, Touch, Wiring};
+
+/// How far ahead [`Cluster::settle`] looks, in nanoseconds. Only an endless EDMA chain lasts longer.
+const HORIZON: u64 = 1_000_000_000;
+
+/// The host cannot sleep for less than this.
+const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
+
+type Watcher = Box<dyn Fn(Touch) + Send + Sync>;
+
+struct Shared {
+    store: Store,
+    watcher: OnceLock<Watcher>,
+}
+
+/// Virtual SoCs and their wiring. Clones are the same cluster.
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+impl Cluster {
+    /// Makes a cluster, all of it powered down, in a file that vanishes with its last user.
+    pub fn new(wiring: &Wiring, config: Config) -> Result<Self, Error> {
+        let memory =
+            nix::sys::memfd::memfd_create(c"k2mpi-model", nix::sys::memfd::MFdFlags::MFD_CLOEXEC);
+        let directory = std::env::temp_dir();
+        // Kernels before 3.17 have no anonymous files.
+        let file = memory.map(File::from).or_else(|_| tempfile::tempfile_in(&directory));
+        Self::build(file.map_err(storage(&directory))?, &directory, wiring, config)
+    }
+
+    /// Makes a cluster that stays at `path`, where nothing may be yet. It appears whole or not at all.
+    pub fn create(path: &Path, wiring: &Wiring, config: Config) -> Result<Self, Error> {
+        let draft = NamedTempFile::new_in(path.parent().unwrap_or(path)).map_err(storage(path))?;
+        let cluster = Self::build(draft.reopen().map_err(storage(path))?, path, wiring, config)?;
+        draft.persist_noclobber(path).map_err(|refusal| storage(path)(refusal.error))?;
+        Ok(cluster)
+    }
+
+    /// Joins the cluster at `path`: one made by [`Cluster::create`], or a [`Cluster::path`].
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let file = File::options().read(true).write(true).open(path);
+        let store = file.and_then(Store::open).map_err(storage(path))?;
+        store.map(Self::over).ok_or_else(|| Error::Format(path.to_owned()))
+    }
+
+    fn over(store: Store) -> Self {
+        Self(Arc::new(Shared { store, watcher: OnceLock::new() }))
+    }
+
+    fn build(file: File, path: &Path, wiring: &Wiring, config: Config) -> Result<Self, Error> {
+        let census = Census {
+            nodes: wiring.nodes.len() as u32,
+            switches: wiring.switches.len() as u32,
+            links: wiring.links.len() as u32,
+        };
+        let cluster = Self::over(Store::create(file, census, config).map_err(storage(path))?);
+        cluster.operate(|machine| {
+            machine.agenda.state.dice = config.seed;
+            for (node, name) in machine.nodes.iter_mut().zip(&wiring.nodes) {
+                node.name.set(name);
+            }
+            for (switch, (name, ports)) in machine.switches.iter_mut().zip(&wiring.switches) {
+                switch.power_on(name, *ports);
+            }
+            wiring.links.iter().enumerate().try_for_each(|(link, &(kind, ends))| {
+                machine.connect(
+                    link,
+                    kind,
+                    ends.map(|(device, port)| End::new(device, port.into())),
+                )
+            })
+        })?;
+        Ok(cluster)
+    }
+
+    /// Where the user's other processes can open the cluster while this one has it.
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/{}/fd/{}", std::process::id(), self.0.store.file.as_raw_fd()).into()
+    }
+
+    /// The node at position `node` in the wiring.
+    ///
+    /// # Panics
+    /// If there is none.
+    pub fn soc(&self, node: usize) -> Soc {
+        Soc::new(self.clone(), node, self.0.store.arenas().of(node))
+    }
+
+    /// Has `watcher` told of every [`Touch`] that this process's calls bring about, on any node.
+    /// Only the first watcher counts.
+    pub fn watch(&self, watcher: impl Fn(Touch) + Send + Sync + 'static) {
+        self.0.watcher.get_or_init(|| Box::new(watcher));
+    }
+
+    /// Runs the operations that have fallen due. With none pending, this is one load.
+    #[inline]
+    pub fn run_due(&self) {
+        if let Some(due) = self.0.store.next_due() {
+            self.run_if_past(due);
+        }
+    }
+
+    fn run_if_past(&self, due: u64) {
+        let store = &self.0.store;
+        // Whoever holds the lock runs them anyway.
+        if let Some(guard) = (due <= store.now()).then(|| store.try_lock()).flatten() {
+            self.operate_under(guard, |_| ());
+        }
+    }
+
+    /// Runs every pending operation, due or not, in the order in which they would have run.
+    pub fn settle(&self) {
+        if self.0.store.next_due().is_some() {
+            self.operate(|machine| machine.run_until(machine.now + HORIZON));
+        }
+    }
+
+    /// Cuts the links of `kind` between two named devices, each once it has carried `after_bytes`
+    /// more. Its last write arrives whole.
+    pub fn cut(&self, kind: LinkKind, a: &str, b: &str, after_bytes: u64) -> Result<(), Error> {
+        self.operate(|machine| {
+            for link in machine.links_between(kind, a, b)? {
+                machine.links[link].cut_after(after_bytes);
+            }
+            Ok(())
+        })
+    }
+
+    /// Undoes [`Cluster::cut`]. The links train again if their ends are still set up.
+    pub fn mend(&self, kind: LinkKind, a: &str, b: &str) -> Result<(), Error> {
+        self.operate(|machine| {
+            for link in machine.links_between(kind, a, b)? {
+                machine.links[link].mend();
+                machine.retrain(link);
+            }
+            Ok(())
+        })
+    }
+
+    /// Takes the first fault of some node that has one.
+    pub fn take_fault(&self) -> Option<Fault> {
+        self.take_fault_among(0..self.0.store.census.nodes as usize)
+    }
+
+    /// Takes the first fault of one of `nodes`.
+    pub fn take_fault_among(&self, nodes: impl IntoIterator<Item = usize>) -> Option<Fault> {
+        self.operate(|machine| {
+            let node = nodes.into_iter().find(|&node| !machine.nodes[node].fault.is_empty())?;
+            let node = &mut machine.nodes[node];
+            let fault = Fault { node: node.name.to_string(), cause: node.fault.to_string() };
+            node.fault.set("");
+            Some(fault)
+        })
+    }
+
+    /// The counters, from the making of the cluster until now.
+    pub fn report(&self) -> Report {
+        self.operate(|machine| machine.report())
+    }
+
+    pub(crate) fn now(&self) -> Duration {
+        Duration::from_nanos(self.0.store.now())
+    }
+
+    pub(crate) fn wait(&self, time: Duration) {
+        match self.0.store.config.clock {
+            Clock::Virtual => drop(self.0.store.advance(time.as_nanos() as u64)),
+            Clock::Host if time >= SHORTEST_SLEEP => std::thread::sleep(time),
+            Clock::Host => {
+                let end = self.now() + time;
+                while self.now() < end {
+                    std::hint::spin_loop();
+                }
+            }
+        }
+        self.run_due();
+    }
+
+    /// Brings the machine up to date, and lends it to `work`.
+    pub(crate) fn operate<T>(&self, work: impl FnOnce(&mut Machine<'_>) -> T) -> T {
+        self.operate_under(self.0.store.lock(), work)
+    }
+
+    fn operate_under<T>(&self, guard: Guard<'_>, work: impl FnOnce(&mut Machine<'_>) -> T) -> T {
+        let (result, touches, fault) = self.0.store.with(guard, |machine| {
+            machine.run_until(machine.now);
+            (work(machine), std::mem::take(&mut machine.touches), machine.fault.take())
+        });
+        // Only now, lest a process that the watcher wakes find the lock taken.
+        if let Some(watcher) = self.0.watcher.get() {
+            touches.into_iter().for_each(watcher);
+        }
+        match fault {
+            Some(fault) if self.0.store.config.on_fault == OnFault::Panic => panic!("{fault}"),
+            _ => result,
+        }
+    }
+}
+
+fn storage(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::Storage { path: path.to_owned(), cause }
+}

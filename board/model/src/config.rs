@@ -1,0 +1,63 @@
+//! How a cluster behaves.
+
+use k2mpi_bus::BusAddress;
+use zerocopy::FromZeros;
+
+/// What drives the model's delays and [`k2mpi_bus::Bus::now`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromZeros)]
+#[repr(u8)]
+pub enum Clock {
+    /// The host's monotonic clock, which all processes share.
+    Host,
+    /// A counter that each Bus call and each delay advances. On one thread, a seed replays exactly.
+    Virtual,
+}
+
+/// What becomes of a [`crate::Fault`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromZeros)]
+#[repr(u8)]
+pub enum OnFault {
+    /// The access does nothing, and the node's first fault waits for [`crate::Cluster::take_fault`].
+    Record,
+    /// The call that came upon it panics, so that no test can overlook it.
+    Panic,
+}
+
+/// The settings of a cluster, fixed when it is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromZeros)]
+#[repr(C)]
+pub struct Config {
+    /// Decides every delay, reordering and tear.
+    pub seed: u64,
+    /// The bus address of each node's DMA memory.
+    pub arena_base: u32,
+    /// Its size.
+    pub arena_bytes: u32,
+    /// The source of time.
+    pub clock: Clock,
+    /// What a fault does.
+    pub on_fault: OnFault,
+}
+
+impl Config {
+    /// For a cluster that several processes share.
+    pub const fn shared(seed: u64) -> Self {
+        Self {
+            seed,
+            // Where TI's EVM keeps its contiguous memory: physical 0x8_3000_0000.
+            arena_base: 0xB000_0000,
+            arena_bytes: 64 << 20,
+            clock: Clock::Host,
+            on_fault: OnFault::Record,
+        }
+    }
+
+    /// For a test that steps every node on one thread.
+    pub const fn stepped(seed: u64) -> Self {
+        Self { clock: Clock::Virtual, on_fault: OnFault::Panic, ..Self::shared(seed) }
+    }
+
+    pub(crate) const fn arena(&self) -> BusAddress {
+        BusAddress(self.arena_base)
+    }
+}

@@ -1,0 +1,86 @@
+//! What goes wrong: in a driver's use of the hardware, or in a caller's use of the model.
+
+use std::io;
+use std::path::PathBuf;
+
+use crate::LinkKind;
+
+/// Software did what would hang or upset a real chip, or is not known to work on one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("hardware fault on {node}: {cause}")]
+pub struct Fault {
+    /// The name of the node whose software did it.
+    pub node: String,
+    /// What it did, and to which register.
+    pub cause: String,
+}
+
+/// The cause of a [`Fault`], on its way up to where the node is known.
+#[derive(Debug)]
+pub(crate) struct Violation(pub String);
+
+pub(crate) type Checked<T = ()> = Result<T, Violation>;
+
+impl Violation {
+    /// Says what was being done.
+    #[cold]
+    pub fn during(self, action: impl std::fmt::Display) -> Self {
+        Self(format!("{action}: {}", self.0))
+    }
+}
+
+/// Returns a [`Violation`] with the given text.
+macro_rules! violation {
+    ($($text:tt)*) => {
+        return Err($crate::fault::Violation(format!($($text)*)))
+    };
+}
+pub(crate) use violation;
+
+pub(crate) fn unknown_register<T>() -> Checked<T> {
+    violation!("no such register")
+}
+
+/// Serves a register that software may only read.
+pub(crate) fn read_only(access: crate::bits::Access, value: u32) -> Checked<u32> {
+    match access {
+        crate::bits::Access::Read => Ok(value),
+        crate::bits::Access::Write(_) => violation!("the register is read-only"),
+    }
+}
+
+/// A cluster could not be made, opened or changed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The host refused the file or its mapping.
+    #[error("cannot keep the virtual cluster in {}: {cause}", path.display())]
+    Storage {
+        /// The file or directory.
+        path: PathBuf,
+        /// What the host said.
+        cause: io::Error,
+    },
+    /// The file is damaged, or comes from another version.
+    #[error("{} does not hold a virtual cluster of this version", .0.display())]
+    Format(PathBuf),
+    /// A link ends at a port that does not exist or is taken.
+    #[error("{device} has no free {kind} port {port}")]
+    Port {
+        /// The node or switch.
+        device: String,
+        /// The kind of link.
+        kind: LinkKind,
+        /// The port.
+        port: u8,
+    },
+    /// There is no such link.
+    #[error("no {kind} link joins {a} and {b}")]
+    NoLink {
+        /// The kind of link.
+        kind: LinkKind,
+        /// One end.
+        a: String,
+        /// The other.
+        b: String,
+    },
+}

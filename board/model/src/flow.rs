@@ -1,0 +1,213 @@
+//! Posted writes: bytes that have left their source and have yet to land.
+//!
+//! The writes of one flow land in order, a packet at a time. Flows take turns independently, and so
+//! overtake each other. A write finds its way only when its turn comes, through the tables and
+//! links as they are by then.
+
+use std::ops::Range;
+use std::sync::atomic::{Ordering, compiler_fence};
+
+use zerocopy::FromZeros;
+
+use crate::agenda::{Task, Unit};
+use crate::fault::Checked;
+use crate::link::PACKET_BYTES;
+use crate::machine::Machine;
+use crate::srio::Envelope;
+use crate::{LinkKind, Touch};
+
+/// Queues for each kind of link. Flows that share one keep more order than they must.
+const QUEUES: usize = 16;
+pub const FLOWS: usize = 2 * QUEUES;
+
+/// The longest write. Engines split their transfers to fit.
+pub const BURST_BYTES: usize = 8 << 10;
+
+/// A flow that would hold more than this lands what it has, much as a full FIFO stalls its source.
+const FLOW_BYTES: usize = 2 * BURST_BYTES;
+const FLOW_WRITES: usize = 64;
+
+/// One write in this many lands in two steps, which part in the middle of a packet.
+const TEAR_ODDS: u32 = 8;
+
+/// Where a posted write is going.
+#[derive(Clone, Copy, FromZeros)]
+#[repr(C)]
+pub struct Heading {
+    /// The address on the wire.
+    pub address: u32,
+    /// For SRIO only.
+    pub envelope: Envelope,
+    pub kind: LinkKind,
+    pub port: u8,
+    /// The bus master or LSU that sent it.
+    pub source: u8,
+}
+
+impl Heading {
+    /// The queue of the flow that it belongs to.
+    pub fn flow(&self) -> usize {
+        let (source, port) = (usize::from(self.source), usize::from(self.port));
+        match self.kind {
+            LinkKind::Hyperlink => (2 * source + port) % QUEUES,
+            LinkKind::Srio => {
+                let Envelope { destination, priority, .. } = self.envelope;
+                let mix = 7 * source + 5 * port + 3 * usize::from(priority);
+                QUEUES + (mix + usize::from(destination)) % QUEUES
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, FromZeros)]
+#[repr(C)]
+struct Write {
+    heading: Heading,
+    /// Where its bytes lie in the flow's buffer.
+    start: u32,
+    len: u32,
+}
+
+/// What is left of a flow's first write after a tear.
+#[derive(Clone, Copy, FromZeros)]
+#[repr(C)]
+struct Remainder {
+    node: u32,
+    offset: u32,
+    /// The missing part of the torn packet.
+    gap: [u32; 2],
+    /// The start of the packets behind it.
+    rest: u32,
+    is_pending: bool,
+}
+
+#[derive(FromZeros)]
+#[repr(C)]
+pub struct Flow {
+    /// The writes `landed..posted` are in flight. Both return to 0 when the flow empties, which
+    /// keeps it within a few cache lines.
+    landed: u32,
+    posted: u32,
+    remainder: Remainder,
+    writes: [Write; FLOW_WRITES],
+    bytes: [u8; FLOW_BYTES],
+}
+
+impl Flow {
+    pub fn is_empty(&self) -> bool {
+        self.landed >= self.posted
+    }
+
+    fn used(&self) -> usize {
+        let last = self.writes[..self.posted as usize].last();
+        last.map_or(0, |last| (last.start + last.len) as usize)
+    }
+
+    pub fn clear(&mut self) {
+        self.remainder.is_pending = false;
+        self.posted = 0;
+        // The other way round, a process killed in between would bring old writes back.
+        compiler_fence(Ordering::SeqCst);
+        self.landed = 0;
+    }
+}
+
+impl Machine<'_> {
+    /// Sends at most [`BURST_BYTES`], which `fill` supplies.
+    pub fn post(
+        &mut self,
+        node: usize,
+        heading: Heading,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) {
+        let index = heading.flow();
+        let flow = &self.nodes[node].flows[index];
+        if flow.is_empty() || flow.posted as usize == FLOW_WRITES || flow.used() + len > FLOW_BYTES
+        {
+            self.drain(node, index);
+        }
+        let flow = &mut self.nodes[node].flows[index];
+        let start = flow.used();
+        fill(&mut flow.bytes[start..start + len]);
+        flow.writes[flow.posted as usize] = Write { heading, start: start as u32, len: len as u32 };
+        // A process killed before this point has posted nothing.
+        compiler_fence(Ordering::SeqCst);
+        flow.posted += 1;
+        self.schedule(Task::new(Unit::Flow, node, index));
+    }
+
+    /// Lands all that a flow holds, as a read or a response behind it would force.
+    pub fn drain(&mut self, node: usize, index: usize) {
+        while !self.nodes[node].flows[index].is_empty() {
+            self.land(node, index, false);
+        }
+        self.nodes[node].flows[index].clear();
+    }
+
+    pub fn step_flow(&mut self, node: usize, index: usize) {
+        let tear = self.agenda.roll(TEAR_ODDS) == 0;
+        self.land(node, index, tear);
+    }
+
+    /// Lands the flow's first write, or with `tear` only some of it.
+    fn land(&mut self, node: usize, index: usize, tear: bool) {
+        let flow = &self.nodes[node].flows[index];
+        let (write, remainder) = (flow.writes[flow.landed as usize], flow.remainder);
+        if remainder.is_pending {
+            let to = Touch { node: remainder.node as usize, offset: remainder.offset };
+            let parts = [remainder.gap[0]..remainder.gap[1], remainder.rest..write.len];
+            self.deposit(node, index, to, &parts);
+        } else {
+            match self.travel(node, &write) {
+                Ok(Some(to)) if tear => return self.tear(node, index, to, write.len),
+                Ok(Some(to)) => {
+                    self.deposit(node, index, to, &[Range { start: 0, end: write.len }])
+                }
+                Ok(None) => {}
+                Err(violation) => self.raise(node, violation),
+            }
+        }
+        let flow = &mut self.nodes[node].flows[index];
+        flow.remainder.is_pending = false;
+        compiler_fence(Ordering::SeqCst);
+        flow.landed += 1;
+    }
+
+    /// Where a write ends up, unless it is lost on the way.
+    fn travel(&mut self, node: usize, write: &Write) -> Checked<Option<Touch>> {
+        match write.heading.kind {
+            LinkKind::Hyperlink => self.hyperlink_write(node, &write.heading, write.len as usize),
+            LinkKind::Srio => self.srio_write(node, &write.heading, write.len as usize),
+        }
+    }
+
+    /// Lands the packets before a random byte, and the part of its own packet on one side of it.
+    fn tear(&mut self, node: usize, index: usize, to: Touch, len: u32) {
+        let at = self.agenda.roll(len);
+        let packet = at - at % PACKET_BYTES as u32;
+        let rest = len.min(packet + PACKET_BYTES as u32);
+        let (early, gap) = if self.agenda.roll(2) == 0 {
+            (packet..at, [at, rest])
+        } else {
+            (at..rest, [packet, at])
+        };
+        self.deposit(node, index, to, &[0..packet, early]);
+        let remainder = &mut self.nodes[node].flows[index].remainder;
+        *remainder =
+            Remainder { node: to.node as u32, offset: to.offset, gap, rest, is_pending: false };
+        compiler_fence(Ordering::SeqCst);
+        remainder.is_pending = true;
+    }
+
+    /// Copies parts of the flow's first write into memory.
+    fn deposit(&mut self, node: usize, index: usize, to: Touch, parts: &[Range<u32>]) {
+        let flow = &self.nodes[node].flows[index];
+        let bytes = &flow.bytes[flow.writes[flow.landed as usize].start as usize..];
+        for part in parts {
+            let at = to.plus(part.start as usize);
+            self.arenas.write(at, &bytes[part.start as usize..part.end as usize]);
+        }
+        self.touches.push(to);
+    }
+}

@@ -1,0 +1,64 @@
+//! The virtual K2H: a register-level model of SoCs, the links between them and SRIO switches.
+//!
+//! A [`Cluster`] is built from a [`Wiring`] and lives in one sparse file, which any number of
+//! processes may map. Each of its nodes is a [`Soc`], a [`k2mpi_bus::Bus`] that drivers cannot tell
+//! from silicon: a byte reaches another node only through registers that they programmed.
+//!
+//! ```
+//! use k2mpi_bus::{Bus, BusAddress};
+//! use k2mpi_model::{Cluster, Config, LinkKind, Wiring};
+//!
+//! let mut wiring = Wiring::default();
+//! let (a, b) = (wiring.node("a"), wiring.node("b"));
+//! wiring.link(LinkKind::Hyperlink, (a, 0), (b, 1));
+//! let cluster = Cluster::new(&wiring, Config::stepped(1))?;
+//!
+//! let hyperlink_module_status = BusAddress(0x0235_0830);
+//! assert_eq!(cluster.soc(0).read(hyperlink_module_status) & 0x3F, 0, "it starts unpowered");
+//! # Ok::<(), k2mpi_model::Error>(())
+//! ```
+//!
+//! # Strict
+//! What would hang a chip, or is not known to work on one, is a [`Fault`] that names the node and
+//! the register. What a chip loses silently, such as a packet with no route, is lost silently.
+//!
+//! # Unkind
+//! Nothing happens at once. Engines start late, report completion before their bytes have landed,
+//! and unrelated flows overtake each other. The packets of one flow land in order, but each may be
+//! torn at any byte. All of it follows from a seed.
+//!
+//! # Time
+//! No thread belongs to the model. Every call on a [`Soc`] first runs whatever has fallen due, on
+//! any node, and [`Cluster::run_due`] does so when nobody else calls.
+//!
+//! Register offsets are stated here afresh and never taken from the drivers, so that a slip in one
+//! is not mirrored in the other.
+
+mod agenda;
+mod bits;
+mod cluster;
+mod config;
+mod edma;
+mod fault;
+mod flow;
+mod hyperlink;
+mod link;
+mod lock;
+mod machine;
+mod memory;
+mod psc;
+mod report;
+mod serdes;
+mod soc;
+mod srio;
+mod store;
+mod text;
+mod wiring;
+
+pub use cluster::Cluster;
+pub use config::{Clock, Config, OnFault};
+pub use fault::{Error, Fault};
+pub use memory::Touch;
+pub use report::{LinkTraffic, NodeActivity, Report};
+pub use soc::Soc;
+pub use wiring::{Device, LinkKind, Wiring};

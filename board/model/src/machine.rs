@@ -1,0 +1,212 @@
+//! The whole cluster, as whoever holds its lock sees it: the address map, and the passing of time.
+
+use k2mpi_bus::BusAddress;
+use zerocopy::FromZeros;
+
+use crate::agenda::{Agenda, NODE_UNITS, Task, Unit};
+use crate::bits::Access;
+use crate::edma::Edma;
+use crate::fault::{Checked, Violation, unknown_register, violation};
+use crate::flow::{FLOWS, Flow};
+use crate::hyperlink::Hyperlink;
+use crate::link::{Link, Socket};
+use crate::memory::Arenas;
+use crate::psc::Psc;
+use crate::serdes::{Phy, Serdes};
+use crate::srio::{Srio, Switch};
+use crate::text::{Name, Text};
+use crate::{Device, Fault, Touch};
+
+#[derive(FromZeros)]
+#[repr(C)]
+pub struct Counts {
+    pub register_accesses: u64,
+    pub edma_bytes: u64,
+    pub forwarded_packets: u64,
+    pub lsu_commands: u64,
+}
+
+/// One K2H.
+#[derive(FromZeros)]
+#[repr(C)]
+pub struct Node {
+    pub name: Name,
+    /// The cause of its first fault, until somebody takes it.
+    pub fault: Text<512>,
+    pub counts: Counts,
+    pub srio_sockets: [Socket; 4],
+    pub hyperlink_sockets: [Socket; 2],
+    pub psc: Psc,
+    pub hyperlink: [Hyperlink; 2],
+    pub srio: Srio,
+    /// By [`Phy`].
+    pub serdes: [Serdes; 3],
+    pub edma: Edma,
+    pub flows: [Flow; FLOWS],
+}
+
+pub struct Machine<'a> {
+    pub nodes: &'a mut [Node],
+    pub switches: &'a mut [Switch],
+    pub links: &'a mut [Link],
+    pub agenda: Agenda<'a>,
+    pub arenas: Arenas,
+    /// The time in nanoseconds; during a task's turn, the time at which it fell due.
+    pub now: u64,
+    /// What to tell the process's watcher once the lock is free.
+    pub touches: Vec<Touch>,
+    /// The first fault since the lock was taken.
+    pub fault: Option<Fault>,
+}
+
+#[derive(Clone, Copy)]
+enum Block {
+    Serdes(Phy),
+    Psc,
+    Edma,
+    Srio,
+    Hyperlink(usize),
+}
+
+/// Each block's base, size and name.
+const ADDRESS_MAP: [(u32, u32, Block, &str); 8] = [
+    (0x0290_0000, 0x4_0000, Block::Srio, "SRIO"),
+    (0x0270_0000, 0xC_0000, Block::Edma, "EDMA"),
+    (0x2140_0000, 0x100, Block::Hyperlink(0), "Hyperlink 0"),
+    (0x2140_0100, 0x100, Block::Hyperlink(1), "Hyperlink 1"),
+    (0x0235_0000, 0x1000, Block::Psc, "PSC"),
+    (0x0231_A000, 0x2000, Block::Serdes(Phy::Hyperlink0), "Hyperlink 0 SerDes"),
+    (0x0231_C000, 0x2000, Block::Serdes(Phy::Hyperlink1), "Hyperlink 1 SerDes"),
+    (0x0232_C000, 0x2000, Block::Serdes(Phy::Srio), "SRIO SerDes"),
+];
+
+impl Machine<'_> {
+    pub fn name(&self, device: Device) -> String {
+        match device {
+            Device::Node(node) => self.nodes[node].name.to_string(),
+            Device::Switch(switch) => self.switches[switch].name.to_string(),
+        }
+    }
+
+    /// An access to a register by the node's own software. One that faults reads as 0.
+    pub fn access(&mut self, node: usize, register: BusAddress, access: Access) -> u32 {
+        self.nodes[node].counts.register_accesses += 1;
+        let place =
+            ADDRESS_MAP.iter().find(|(base, size, ..)| register.0.wrapping_sub(*base) < *size);
+        let result = match place {
+            Some(&(base, _, block, _)) => self.access_block(node, block, register.0 - base, access),
+            None => unknown_register(),
+        };
+        result.unwrap_or_else(|violation| {
+            let block = place.map_or(String::new(), |(.., name)| format!("{name} "));
+            let verb = match access {
+                Access::Read => "read of".to_owned(),
+                Access::Write(value) => format!("write of {value:#X} to"),
+            };
+            self.raise(node, violation.during(format_args!("{verb} {block}register {register}")));
+            0
+        })
+    }
+
+    fn access_block(
+        &mut self,
+        node: usize,
+        block: Block,
+        offset: u32,
+        access: Access,
+    ) -> Checked<u32> {
+        if !offset.is_multiple_of(4) {
+            violation!("the address is not aligned");
+        }
+        match block {
+            Block::Serdes(phy) => self.serdes_access(node, phy, offset, access),
+            Block::Psc => self.psc_access(node, offset, access),
+            Block::Edma => self.edma_access(node, offset, access),
+            Block::Srio => self.srio_access(node, offset, access),
+            Block::Hyperlink(port) => self.hyperlink_access(node, port, offset, access),
+        }
+    }
+
+    /// Records a fault of `node`'s software.
+    #[cold]
+    pub fn raise(&mut self, node: usize, Violation(cause): Violation) {
+        let node = &mut self.nodes[node];
+        if node.fault.is_empty() {
+            node.fault.set(&cause);
+        }
+        self.fault.get_or_insert(Fault { node: node.name.to_string(), cause });
+    }
+
+    /// Gives `task` a turn if it has work.
+    pub fn schedule(&mut self, task: Task) {
+        if self.has_work(task) {
+            self.agenda.add(task, self.now);
+        }
+    }
+
+    fn has_work(&self, task: Task) -> bool {
+        let (owner, index) = (task.owner as usize, usize::from(task.index));
+        match task.unit {
+            Unit::Power => self.nodes[owner].is_settling(),
+            Unit::Link => !self.links[owner].is_up && self.can_train(owner),
+            Unit::Flow => !self.nodes[owner].flows[index].is_empty(),
+            Unit::Edma => self.nodes[owner].edma.has_event(index),
+            Unit::Lsu => self.nodes[owner].srio.lsus[index].has_command(),
+        }
+    }
+
+    /// Gives every task its turns up to `time`.
+    pub fn run_until(&mut self, time: u64) {
+        let now = self.now;
+        while let Some(appointment) = self.agenda.take_due(time) {
+            let task = appointment.task;
+            if !self.has_work(task) {
+                continue;
+            }
+            self.now = appointment.due;
+            let (owner, index) = (task.owner as usize, usize::from(task.index));
+            match task.unit {
+                Unit::Power => self.settle_power(owner),
+                Unit::Link => self.links[owner].is_up = true,
+                Unit::Flow => self.step_flow(owner, index),
+                Unit::Edma => self.step_edma(owner, index),
+                Unit::Lsu => self.step_lsu(owner, index),
+            }
+            self.schedule(task);
+        }
+        self.now = now;
+    }
+
+    /// Starts the agenda afresh, since a process was killed while it may have been changing it.
+    #[cold]
+    pub fn rebuild_agenda(&mut self) {
+        self.agenda.state.len = 0;
+        for node in 0..self.nodes.len() {
+            for (unit, count) in NODE_UNITS {
+                (0..count).for_each(|index| self.schedule(Task::new(unit, node, index)));
+            }
+        }
+        (0..self.links.len()).for_each(|link| self.retrain(link));
+    }
+
+    fn settle_power(&mut self, node: usize) {
+        self.finish_power_transitions(node);
+        self.nodes[node].serdes.iter_mut().for_each(Serdes::settle);
+        self.nodes[node].srio.settle();
+        self.retrain_node(node);
+    }
+
+    /// Follows a write to a control that takes effect late, or that links depend on.
+    pub fn control_changed(&mut self, node: usize) {
+        self.schedule(Task::new(Unit::Power, node, 0));
+        self.retrain_node(node);
+    }
+}
+
+impl Node {
+    fn is_settling(&self) -> bool {
+        self.psc.is_settling()
+            || self.serdes.iter().any(Serdes::is_settling)
+            || self.srio.is_settling()
+    }
+}

@@ -1,0 +1,96 @@
+//! The traffic counters.
+
+use serde::{Deserialize, Serialize};
+
+use crate::LinkKind;
+use crate::machine::Machine;
+
+/// What a cluster has carried. Bytes are all that drivers moved, their own headers included.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    /// The version of this layout.
+    pub format: u32,
+    /// Two rows a link, one for each direction, in the order of the wiring.
+    pub links: Vec<LinkTraffic>,
+    /// A row a node.
+    pub nodes: Vec<NodeActivity>,
+}
+
+/// The requests that crossed a link in one direction.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LinkTraffic {
+    /// The kind of link.
+    pub kind: LinkKind,
+    /// The side that requests.
+    pub from: String,
+    /// The other side.
+    pub to: String,
+    /// Bytes written.
+    pub write_bytes: u64,
+    /// Bytes asked for.
+    pub read_bytes: u64,
+    /// Requests, of at most 256 bytes each.
+    pub packets: u64,
+}
+
+/// What one node did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeActivity {
+    /// The node.
+    pub name: String,
+    /// Reads and writes of its registers by its own software.
+    pub register_accesses: u64,
+    /// Bytes that its EDMA moved.
+    pub edma_bytes: u64,
+    /// SRIO packets that it passed from one port to another.
+    pub forwarded_packets: u64,
+    /// Commands that its LSUs were given.
+    pub lsu_commands: u64,
+}
+
+impl Report {
+    /// What has been counted since `earlier`, a report from the same cluster.
+    #[must_use]
+    pub fn since(mut self, earlier: &Self) -> Self {
+        for (now, then) in self.links.iter_mut().zip(&earlier.links) {
+            now.write_bytes -= then.write_bytes;
+            now.read_bytes -= then.read_bytes;
+            now.packets -= then.packets;
+        }
+        for (now, then) in self.nodes.iter_mut().zip(&earlier.nodes) {
+            now.register_accesses -= then.register_accesses;
+            now.edma_bytes -= then.edma_bytes;
+            now.forwarded_packets -= then.forwarded_packets;
+            now.lsu_commands -= then.lsu_commands;
+        }
+        self
+    }
+
+    /// The first link of `kind` that leads from one named device to the other.
+    pub fn link(&self, kind: LinkKind, from: &str, to: &str) -> Option<&LinkTraffic> {
+        self.links.iter().find(|row| row.kind == kind && row.from == from && row.to == to)
+    }
+}
+
+impl Machine<'_> {
+    pub fn report(&self) -> Report {
+        let links = self.links.iter().flat_map(|link| {
+            [0, 1].map(|side| LinkTraffic {
+                kind: link.kind,
+                from: self.name(link.ends[side].device()),
+                to: self.name(link.ends[1 - side].device()),
+                write_bytes: link.traffic[side].write_bytes,
+                read_bytes: link.traffic[side].read_bytes,
+                packets: link.traffic[side].packets,
+            })
+        });
+        let nodes = self.nodes.iter().map(|node| NodeActivity {
+            name: node.name.to_string(),
+            register_accesses: node.counts.register_accesses,
+            edma_bytes: node.counts.edma_bytes,
+            forwarded_packets: node.counts.forwarded_packets,
+            lsu_commands: node.counts.lsu_commands,
+        });
+        Report { format: 1, links: links.collect(), nodes: nodes.collect() }
+    }
+}

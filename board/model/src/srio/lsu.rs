@@ -1,0 +1,339 @@
+//! The load/store units, which turn commands into DirectIO, doorbell and maintenance packets.
+
+use std::sync::atomic::{Ordering, compiler_fence};
+
+use zerocopy::FromZeros;
+
+use super::{Block, ERR_DET, Envelope, LSU_REGISTERS, LSU0_ICSR, LSU1_ICSR, SP_GEN_CTL, Srio};
+use crate::agenda::{Task, Unit};
+use crate::bits::{Access, bit, element, field, flag};
+use crate::fault::{Checked, read_only, unknown_register, violation};
+use crate::flow::{BURST_BYTES, Heading};
+use crate::link::Load;
+use crate::machine::Machine;
+use crate::serdes::Phy;
+use crate::{LinkKind, Touch};
+
+pub const LSUS: usize = 8;
+const LSU_BYTES: u32 = 0x1C;
+const LSU_SETUP0: u32 = 0x0DE0;
+const LSU_SETUP1: u32 = 0x0DE4;
+const LSU_STAT: u32 = 0x0DE8;
+
+/// Shadow slots in each LSU, with the even split that is the only one modelled.
+const SLOTS: u32 = 4;
+/// Each LSU's first nibble in LSU_STAT.
+const FIRST_NIBBLE: [u32; LSUS] = [0, 9, 15, 20, 24, 33, 39, 44];
+
+// FTYPE and TTYPE.
+const NREAD: u32 = 0x24;
+const NWRITE: u32 = 0x54;
+const NWRITE_R: u32 = 0x55;
+const SWRITE: u32 = 0x60;
+const MAINTENANCE_READ: u32 = 0x80;
+const MAINTENANCE_WRITE: u32 = 0x81;
+const DOORBELL: u32 = 0xA0;
+
+/// Completion codes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Code {
+    Success = 0,
+    TimedOut = 1,
+    ErrorResponse = 3,
+    Flushed = 7,
+}
+
+/// REG0 to REG5.
+#[derive(Clone, Copy, FromZeros)]
+#[repr(C)]
+struct Command([u32; 6]);
+
+impl Command {
+    fn operation(&self) -> u32 {
+        field(self.0[5], 7, 0)
+    }
+
+    fn len(&self) -> usize {
+        match field(self.0[3], 19, 0) {
+            0 => 1 << 20,
+            len => len as usize,
+        }
+    }
+
+    fn heading(&self, srio: &Srio, lsu: usize) -> Heading {
+        let target = self.0[4];
+        let has_wide_ids = bit(target, 10);
+        Heading {
+            address: self.0[1],
+            envelope: Envelope {
+                destination: field(target, if has_wide_ids { 31 } else { 23 }, 16) as u16,
+                source: srio.own_id(has_wide_ids),
+                priority: field(target, 6, 4) as u8,
+                has_wide_ids,
+            },
+            kind: LinkKind::Srio,
+            port: field(target, 9, 8) as u8,
+            source: lsu as u8,
+        }
+    }
+
+    fn check(&self) -> Checked {
+        let [high, remote, local, _, target, _] = self.0;
+        if high != 0 || field(target, 3, 2) != 0 {
+            violation!("the remote address (REG0, XAMBS) has more than 32 bits");
+        } else if field(target, 6, 5) == 3 {
+            violation!("REG4 asks for priority 3, which is for responses");
+        } else if bit(target, 11) {
+            violation!("REG4 asks for an ID size that does not exist");
+        } else if field(target, 15, 12) != 0 {
+            violation!("the model sends only from BASE_ID, and REG4 names another source");
+        }
+        match self.operation() {
+            SWRITE if !(remote | local | self.len() as u32).is_multiple_of(8) => {
+                violation!("SWRITE needs addresses and a length that are multiples of 8")
+            }
+            MAINTENANCE_READ | MAINTENANCE_WRITE
+                if self.len() != 4 || !remote.is_multiple_of(4) =>
+            {
+                violation!("a maintenance command moves one aligned word")
+            }
+            NREAD | NWRITE | NWRITE_R | SWRITE | MAINTENANCE_READ | MAINTENANCE_WRITE
+            | DOORBELL => Ok(()),
+            other => violation!("no K2H serves operation {other:#X}"),
+        }
+    }
+}
+
+#[derive(FromZeros)]
+#[repr(C)]
+pub struct Lsu {
+    /// Commands so far. Their numbers give each its slot and its context bit.
+    submitted: u32,
+    finished: u32,
+    is_locked: bool,
+    /// A command has failed, and the rest wait for RESTART or FLUSH.
+    is_halted: bool,
+    draft: Command,
+    slots: [Command; SLOTS as usize],
+}
+
+/// LCB: 1 on the first pass through the slots, and inverted on each later one.
+fn context(number: u32) -> u32 {
+    !(number / SLOTS) & 1
+}
+
+impl Lsu {
+    fn waiting(&self) -> u32 {
+        self.submitted.wrapping_sub(self.finished)
+    }
+
+    pub fn has_command(&self) -> bool {
+        self.waiting() != 0 && !self.is_halted
+    }
+
+    /// A read of REG6, which takes the lock if it shows neither BUSY nor FULL.
+    fn try_lock(&mut self) -> u32 {
+        let (is_busy, is_full) = (self.is_locked, self.waiting() == SLOTS);
+        self.is_locked |= !is_full;
+        flag(is_busy, 31)
+            | flag(is_full, 30)
+            | context(self.submitted) << 4
+            | (self.submitted % SLOTS)
+    }
+}
+
+impl Srio {
+    /// Reports the end of an LSU's oldest command.
+    fn finish(&mut self, lsu: usize, code: Code) {
+        let number = self.lsus[lsu].finished;
+        let target = self.lsus[lsu].slots[(number % SLOTS) as usize].0[4];
+        let nibble = FIRST_NIBBLE[lsu] + number % SLOTS;
+        let (word, shift) = (&mut self.lsu_status[nibble as usize / 8], 4 * (nibble % 8));
+        *word = *word & !(0xF << shift) | ((code as u32) << 1 | context(number)) << shift;
+        self.lsus[lsu].finished = number.wrapping_add(1);
+
+        if bit(target, 0) && !(code == Code::Success && bit(target, 1)) {
+            let (latches, latch) = match code {
+                Code::Success if bit(self.lsu_setup, lsu as u32) => (LSU1_ICSR, lsu),
+                Code::Success => (LSU0_ICSR, 0),
+                _ => (LSU0_ICSR, 16),
+            };
+            *self.register_mut(latches) |= 1 << latch;
+        }
+        *self.register_mut(ERR_DET) |=
+            flag(code == Code::TimedOut, 24) | flag(code == Code::ErrorResponse, 31);
+    }
+
+    /// A write to REG6.
+    fn control_lsu(&mut self, lsu: usize, value: u32) {
+        let (flush, restart) = (bit(value, 0), bit(value, 1));
+        while flush && self.lsus[lsu].waiting() != 0 {
+            self.finish(lsu, Code::Flushed);
+        }
+        self.lsus[lsu].is_halted &= !(flush || restart);
+        self.lsus[lsu].is_locked &= !bit(value, 27);
+    }
+
+    fn shared_lsu_access(&mut self, offset: u32, access: Access) -> Checked<u32> {
+        match (offset, access) {
+            (LSU_SETUP0 | LSU_SETUP1, Access::Write(_)) if self.is_enabled(Block::Lsu, 0) => {
+                violation!(
+                    "LSU_SETUP may be written only while BLK_EN_STAT shows the LSUs disabled"
+                )
+            }
+            (LSU_SETUP0, Access::Write(0) | Access::Read) => Ok(0x4444_4444),
+            (LSU_SETUP0, _) => violation!("the model has only the even split of shadow slots"),
+            (LSU_SETUP1, _) => Ok(access.plain(&mut self.lsu_setup)),
+            _ => match element(offset, LSU_STAT, 6, 4) {
+                Some(word) => read_only(access, self.lsu_status[word]),
+                None => unknown_register(),
+            },
+        }
+    }
+}
+
+impl Machine<'_> {
+    pub(super) fn lsu_access(&mut self, node: usize, offset: u32, access: Access) -> Checked<u32> {
+        let srio = &mut self.nodes[node].srio;
+        if offset >= LSU_SETUP0 {
+            return srio.shared_lsu_access(offset, access);
+        }
+        if !srio.is_enabled(Block::Lsu, 0) {
+            violation!("BLK_EN_STAT shows the LSUs disabled");
+        }
+        let distance = offset - LSU_REGISTERS.start;
+        let (lsu, register) =
+            ((distance / LSU_BYTES) as usize, (distance % LSU_BYTES / 4) as usize);
+        match (register, access) {
+            (6, Access::Read) => return Ok(srio.lsus[lsu].try_lock()),
+            (6, Access::Write(value)) => srio.control_lsu(lsu, value),
+            (_, Access::Read) => {
+                violation!("LSU {lsu} REG{register} does not read back what was written")
+            }
+            _ if !srio.lsus[lsu].is_locked => {
+                violation!("LSU {lsu} is busy or unclaimed: no read of REG6 has taken its lock")
+            }
+            (_, Access::Write(value)) => {
+                srio.lsus[lsu].draft.0[register] = value;
+                if register < 5 {
+                    return Ok(0);
+                }
+                self.submit(node, lsu)
+                    .map_err(|violation| violation.during(format_args!("LSU {lsu}")))?;
+            }
+        }
+        self.schedule(Task::new(Unit::Lsu, node, lsu));
+        Ok(0)
+    }
+
+    fn submit(&mut self, node: usize, lsu: usize) -> Checked {
+        let node = &mut self.nodes[node];
+        node.srio.lsus[lsu].is_locked = false;
+        let command = node.srio.lsus[lsu].draft;
+        let port = field(command.0[4], 9, 8) as usize;
+        command.check()?;
+        if !node.serdes[Phy::Srio as usize].is_locked {
+            violation!("the SerDes is off");
+        } else if !node.srio.is_booted() || !node.srio.logical_layer_is_on() {
+            violation!("BOOT_COMPLETE and PEREN are not both set");
+        } else if !bit(node.srio.register(SP_GEN_CTL), 30) {
+            violation!("SP_GEN_CTL lacks MASTER_ENABLE");
+        } else if node.srio.lanes(port).is_empty() {
+            violation!("the path mode has no port {port}");
+        }
+        let this = &mut node.srio.lsus[lsu];
+        this.slots[(this.submitted % SLOTS) as usize] = command;
+        // A process killed before this point has submitted nothing.
+        compiler_fence(Ordering::SeqCst);
+        this.submitted = this.submitted.wrapping_add(1);
+        node.counts.lsu_commands += 1;
+        Ok(())
+    }
+
+    /// Runs an LSU's oldest command.
+    pub fn step_lsu(&mut self, node: usize, lsu: usize) {
+        let srio = &self.nodes[node].srio;
+        let command = srio.lsus[lsu].slots[(srio.lsus[lsu].finished % SLOTS) as usize];
+        let heading = command.heading(srio, lsu);
+        let code = self.execute(node, &command, heading).unwrap_or_else(|violation| {
+            self.raise(node, violation.during(format_args!("command of SRIO LSU {lsu}")));
+            Code::ErrorResponse
+        });
+        let srio = &mut self.nodes[node].srio;
+        srio.lsus[lsu].is_halted = code != Code::Success;
+        srio.finish(lsu, code);
+    }
+
+    fn execute(&mut self, node: usize, command: &Command, heading: Heading) -> Checked<Code> {
+        let operation = command.operation();
+        if operation != DOORBELL {
+            let local = self.arenas.locate(command.0[2], command.len());
+            let local =
+                Touch { node, offset: local.map_err(|violation| violation.during("REG2"))? };
+            self.touches.push(local);
+            let answered = match operation {
+                MAINTENANCE_READ | MAINTENANCE_WRITE => self.maintain(command, heading, local)?,
+                _ => self.direct_io(command, heading, local)?,
+            };
+            if !answered {
+                return Ok(Code::TimedOut);
+            } else if !bit(command.0[3], 31) {
+                return Ok(Code::Success);
+            }
+        }
+        self.drain(node, heading.flow());
+        Ok(match self.srio_doorbell(node, &heading, field(command.0[5], 31, 16))? {
+            Some(true) => Code::Success,
+            Some(false) => Code::ErrorResponse,
+            None => Code::TimedOut,
+        })
+    }
+
+    /// Moves a command's data. False if a response that it needs does not come.
+    fn direct_io(
+        &mut self,
+        command: &Command,
+        mut heading: Heading,
+        local: Touch,
+    ) -> Checked<bool> {
+        let (node, arenas, operation) = (local.node, self.arenas, command.operation());
+        for done in (0..command.len()).step_by(BURST_BYTES) {
+            let (len, local) = (BURST_BYTES.min(command.len() - done), local.plus(done));
+            heading.address = command.0[1].wrapping_add(done as u32);
+            if matches!(operation, NWRITE | SWRITE) {
+                self.post(node, heading, len, |burst| arenas.read(local, burst));
+                continue;
+            }
+            self.drain(node, heading.flow());
+            let burst = &mut [0; BURST_BYTES][..len];
+            let answered = if operation == NREAD {
+                self.srio_exchange(node, &heading, Load::Read(len), |at| arenas.read(at, burst))?
+            } else {
+                arenas.read(local, burst);
+                self.srio_exchange(node, &heading, Load::Write(len), |at| arenas.write(at, burst))?
+            };
+            if !answered {
+                return Ok(false);
+            } else if operation == NREAD {
+                arenas.write(local, burst);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Moves a maintenance command's word, which is big-endian in memory. False if it times out.
+    fn maintain(&mut self, command: &Command, heading: Heading, local: Touch) -> Checked<bool> {
+        let mut word = [0; 4];
+        self.arenas.read(local, &mut word);
+        let access = match command.operation() {
+            MAINTENANCE_READ => Access::Read,
+            _ => Access::Write(u32::from_be_bytes(word)),
+        };
+        let hops = field(command.0[5], 15, 8) as u8;
+        let answer = self.srio_maintenance(local.node, &heading, hops, access)?;
+        if let (Some(value), Access::Read) = (answer, access) {
+            self.arenas.write(local, &value.to_be_bytes());
+        }
+        Ok(answer.is_some())
+    }
+}

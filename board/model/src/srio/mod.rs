@@ -1,0 +1,359 @@
+//! The Serial RapidIO peripheral: its control registers and its ports.
+//!
+//! [`lsu`] issues requests, [`network`] carries them, and [`switch`] is the external switch.
+
+mod lsu;
+mod network;
+mod switch;
+
+use std::ops::Range;
+
+use zerocopy::FromZeros;
+
+pub use self::lsu::LSUS;
+use self::lsu::Lsu;
+pub use self::network::Envelope;
+pub use self::switch::Switch;
+use crate::Device;
+use crate::bits::{Access, bit, element, field, flag};
+use crate::fault::{Checked, read_only, unknown_register, violation};
+use crate::link::End;
+use crate::machine::Machine;
+use crate::serdes::Phy;
+
+const PCR: u32 = 0x0004;
+const PER_SET_CNTL: u32 = 0x0014;
+const PER_SET_CNTL1: u32 = 0x0018;
+const GBL_EN: u32 = 0x0024;
+const GBL_EN_STAT: u32 = 0x0028;
+const BLK_EN: u32 = 0x002C;
+const BLK_EN_STAT: u32 = 0x0030;
+const PF_16B_CNTL: u32 = 0x00E0;
+const PF_8B_CNTL: u32 = 0x00E4;
+const DOORBELL_ICSR: u32 = 0x0180;
+const LSU0_ICSR: u32 = 0x01C0;
+const LSU1_ICSR: u32 = 0x01D0;
+const LSU_REGISTERS: Range<u32> = 0x0D00..0x0E00;
+/// Maintenance offset 0.
+const CONFIGURATION: u32 = 0xB000;
+const SWITCH_PORT_INFO: u32 = 0xB014;
+const BASE_ID: u32 = 0xB060;
+const HOST_LOCK: u32 = 0xB068;
+const SP_GEN_CTL: u32 = 0xB13C;
+const PORT_REGISTERS: Range<u32> = 0xB140..0xB1C0;
+const ERR_DET: u32 = 0xC008;
+const PLM_SP_PATH_CTL: u32 = 0x1_B0B0;
+const TLM_SP_CONTROL: u32 = 0x1_B380;
+const TLM_SP_STATUS: u32 = 0x1_B390;
+const BRR_CTL: u32 = 0x1_B3A0;
+const END: u32 = 0x1_C000;
+
+// In each port's block of 0x20 bytes, here and in a switch.
+const LM_REQ: u32 = 0x00;
+const LM_RESP: u32 = 0x04;
+const ACKID_STAT: u32 = 0x08;
+const CTL2: u32 = 0x14;
+const ERR_STAT: u32 = 0x18;
+const CTL: u32 = 0x1C;
+
+/// Runs of registers that merely hold a value: the first, their number, stride and reset value.
+const PLAIN: [(u32, u32, u32, u32); 29] = [
+    (PCR, 1, 4, 1),
+    (PER_SET_CNTL, 1, 4, 0x0005_3800),
+    (PER_SET_CNTL1, 1, 4, 0),
+    (GBL_EN, 1, 4, 1),
+    (BLK_EN, 10, 8, 1),
+    (PF_16B_CNTL, 8, 8, 0xFFFF_FFFF),
+    (PF_8B_CNTL, 8, 8, 0x0003_FFFF),
+    // Interrupt routing and pacing.
+    (0x0200, 4, 0xC, 0),
+    (0x0204, 4, 0xC, 0),
+    (0x0264, 1, 4, 0),
+    (0x0310, 1, 4, 0),
+    // Identity, then the other capability registers.
+    (CONFIGURATION, 1, 4, 0xB981_0030),
+    (0xB004, 3, 4, 0),
+    (0xB010, 1, 4, 0x2000_0199),
+    (0xB018, 2, 4, 0),
+    (BASE_ID, 1, 4, 0x00FF_FFFF),
+    (HOST_LOCK, 1, 4, 0xFFFF),
+    // The component tag.
+    (0xB06C, 1, 4, 0),
+    // Link and response time-outs.
+    (0xB120, 2, 4, 0xFFFF_FF00),
+    (SP_GEN_CTL, 1, 4, 0),
+    (ERR_DET, 2, 4, 0),
+    (PLM_SP_PATH_CTL, 1, 4, 0),
+    (TLM_SP_CONTROL, 4, 0x80, 0x9000),
+    (TLM_SP_STATUS, 4, 0x80, 0),
+    (BRR_CTL, 4, 0x10, 0x0500_0000),
+    (BRR_CTL + 0x080, 4, 0x10, 0x0500_0000),
+    (BRR_CTL + 0x100, 4, 0x10, 0x0500_0000),
+    (BRR_CTL + 0x180, 4, 0x10, 0x0500_0000),
+    // The service clock's prescaler.
+    (0x1_BD30, 1, 4, 0),
+];
+
+/// The width of each port, for each path mode. A port's first lane has its own number.
+const PATH_MODES: [[usize; 4]; 5] =
+    [[1, 1, 1, 1], [2, 0, 1, 1], [1, 1, 2, 0], [2, 0, 2, 0], [4, 0, 0, 0]];
+
+/// CTL2: the enable bit of each rate, slowest first.
+const RATE_ENABLES: [u32; 4] = [24, 22, 20, 18];
+
+/// The peripheral's blocks that can be switched off; the ports follow.
+#[derive(Clone, Copy)]
+enum Block {
+    Lsu = 1,
+    Inbound = 2,
+    FirstPort = 5,
+}
+
+#[derive(FromZeros)]
+#[repr(C)]
+struct Port {
+    control: u32,
+    control2: u32,
+    ack_ids: u32,
+    link_response: u32,
+}
+
+#[derive(FromZeros)]
+#[repr(C)]
+pub struct Srio {
+    /// GBL_EN_STAT, which lags the enables.
+    enabled: u32,
+    is_powered_up: bool,
+    ports: [Port; 4],
+    lsu_setup: u32,
+    lsu_status: [u32; 6],
+    pub lsus: [Lsu; LSUS],
+    /// By offset.
+    plain: [u32; END as usize / 4],
+}
+
+impl Srio {
+    pub fn reset(&mut self) {
+        self.ports.zero();
+        self.lsus.zero();
+        self.lsu_status.zero();
+        self.lsu_setup = 0;
+        for (first, count, stride, value) in PLAIN {
+            (0..count).for_each(|n| *self.register_mut(first + n * stride) = value);
+        }
+        // The patterns of the base routing registers, then the interrupt latches.
+        (0..4 * 8).for_each(|n| *self.register_mut(BRR_CTL + 4 + 0x10 * n) = 0);
+        (0..6).for_each(|n| *self.register_mut(DOORBELL_ICSR + 0x10 * n) = 0);
+        self.is_powered_up = true;
+        self.settle();
+    }
+
+    fn register(&self, offset: u32) -> u32 {
+        self.plain[offset as usize / 4]
+    }
+
+    fn register_mut(&mut self, offset: u32) -> &mut u32 {
+        &mut self.plain[offset as usize / 4]
+    }
+
+    fn wanted_enables(&self) -> u32 {
+        let blocks = (0..10).map(|block| (self.register(BLK_EN + 8 * block) & 1) << (1 + block));
+        if bit(self.register(GBL_EN), 0) { 1 | blocks.sum::<u32>() } else { 0 }
+    }
+
+    pub fn is_settling(&self) -> bool {
+        self.is_powered_up && self.enabled != self.wanted_enables()
+    }
+
+    pub fn settle(&mut self) {
+        if !self.is_powered_up {
+            return;
+        }
+        self.enabled = self.wanted_enables();
+        if !self.is_enabled(Block::Lsu, 0) {
+            self.lsus.zero();
+            self.lsu_status.zero();
+        }
+    }
+
+    fn is_enabled(&self, block: Block, instance: usize) -> bool {
+        bit(self.enabled, 1 + block as u32 + instance as u32)
+    }
+
+    fn is_booted(&self) -> bool {
+        bit(self.register(PER_SET_CNTL), 24)
+    }
+
+    /// PEREN.
+    fn logical_layer_is_on(&self) -> bool {
+        bit(self.register(PCR), 2)
+    }
+
+    fn lanes(&self, port: usize) -> Range<usize> {
+        port..port + PATH_MODES[field(self.register(PLM_SP_PATH_CTL), 2, 0) as usize][port]
+    }
+
+    pub fn port_of_lane(&self, lane: usize) -> usize {
+        (0..4).find(|&port| self.lanes(port).contains(&lane)).expect("every mode uses all lanes")
+    }
+
+    /// Serves the registers that depend on nothing outside the peripheral.
+    fn access(&mut self, offset: u32, access: Access) -> Checked<u32> {
+        if let Some(block) = element(offset, BLK_EN_STAT, 10, 8) {
+            return read_only(access, self.enabled >> (1 + block) & 1);
+        }
+        // Doorbells, then LSUs, then errors: each has a latch, and 8 bytes on a way to clear it.
+        if element(offset, DOORBELL_ICSR, 7, 0x10).is_some() {
+            return read_only(access, self.register(offset));
+        }
+        if let (Some(_), Access::Write(bits)) =
+            (element(offset, DOORBELL_ICSR + 8, 7, 0x10), access)
+        {
+            *self.register_mut(offset - 8) &= !bits;
+            return Ok(0);
+        }
+        let offset = element(offset, PLM_SP_PATH_CTL, 4, 0x80).map_or(offset, |_| PLM_SP_PATH_CTL);
+        match (offset, access) {
+            (GBL_EN_STAT, _) => return read_only(access, self.enabled),
+            (PLM_SP_PATH_CTL, Access::Write(value)) if field(value, 2, 0) > 4 => {
+                violation!("there is no path mode {}", field(value, 2, 0));
+            }
+            (PER_SET_CNTL1, Access::Write(value)) if field(value, 7, 4) != 0 => {
+                violation!("the model has no loopback");
+            }
+            (CONFIGURATION..0xB020, Access::Write(_)) if self.is_booted() => {
+                violation!("capability registers are read-only once BOOT_COMPLETE is set");
+            }
+            (HOST_LOCK, Access::Write(id)) => return Ok(claim(self.register_mut(HOST_LOCK), id)),
+            _ => {}
+        }
+        let is_plain = |offset| {
+            PLAIN
+                .iter()
+                .any(|&(first, count, stride, _)| element(offset, first, count, stride).is_some())
+        };
+        let is_pattern = offset > BRR_CTL && offset % 0x10 == 4 && is_plain(offset - 4);
+        if !is_plain(offset) && !is_pattern {
+            return unknown_register();
+        }
+        Ok(access.plain(self.register_mut(offset)))
+    }
+}
+
+/// Writes a host lock: the first ID written holds it, until that ID is written again.
+fn claim(lock: &mut u32, id: u32) -> u32 {
+    match *lock {
+        0xFFFF => *lock = id & 0xFFFF,
+        holder if holder == id & 0xFFFF => *lock = 0xFFFF,
+        _ => {}
+    }
+    *lock
+}
+
+/// ERR_STAT of a port with no errors: PORT_OK, or else uninitialised.
+fn port_status(is_up: bool) -> u32 {
+    if is_up { 2 } else { 1 }
+}
+
+impl Machine<'_> {
+    pub fn srio_access(&mut self, node: usize, offset: u32, access: Access) -> Checked<u32> {
+        self.nodes[node].psc.require(Phy::Srio)?;
+        if LSU_REGISTERS.contains(&offset) {
+            return self.lsu_access(node, offset, access);
+        }
+        self.srio_register(node, 0, offset, access)
+    }
+
+    /// An access by the node itself, or by a maintenance packet that came in by `ingress`.
+    fn srio_register(
+        &mut self,
+        node: usize,
+        ingress: usize,
+        offset: u32,
+        access: Access,
+    ) -> Checked<u32> {
+        let value = if PORT_REGISTERS.contains(&offset) {
+            let distance = offset - PORT_REGISTERS.start;
+            self.srio_port_access(node, distance as usize / 0x20, distance % 0x20, access)?
+        } else if offset == SWITCH_PORT_INFO {
+            read_only(access, 4 << 8 | ingress as u32)?
+        } else {
+            self.nodes[node].srio.access(offset, access)?
+        };
+        if access != Access::Read {
+            self.control_changed(node);
+        }
+        Ok(value)
+    }
+
+    fn srio_port_access(
+        &mut self,
+        node: usize,
+        port: usize,
+        offset: u32,
+        access: Access,
+    ) -> Checked<u32> {
+        let is_up = self.live(self.nodes[node].srio_sockets[port]).is_some();
+        let width = self.nodes[node].srio.lanes(port).len();
+        let this = &mut self.nodes[node].srio.ports[port];
+        Ok(match (offset, access) {
+            (LM_REQ, Access::Write(4)) => {
+                // Valid, and the partner's input is in its normal state.
+                this.link_response = flag(is_up, 31) | field(this.ack_ids, 5, 0) << 5 | 0x10;
+                0
+            }
+            (LM_REQ, Access::Write(_)) => {
+                violation!("the model knows only the input-status request")
+            }
+            (LM_REQ, Access::Read) => 0,
+            (LM_RESP, _) => read_only(access, std::mem::take(&mut this.link_response))?,
+            (ACKID_STAT, _) => access.plain(&mut this.ack_ids),
+            (CTL2, _) => {
+                let control = field(access.plain(&mut this.control2), 27, 0);
+                let fastest = RATE_ENABLES.iter().rposition(|&enable| bit(control, enable));
+                control | fastest.filter(|_| is_up).map_or(0, |rate| (rate as u32 + 1) << 28)
+            }
+            (ERR_STAT, _) => port_status(is_up),
+            (CTL, _) => {
+                field(access.plain(&mut this.control), 26, 0) | [0, 0, 3, 0, 2][width] << 27
+            }
+            _ => unknown_register()?,
+        })
+    }
+
+    pub fn srio_ends_agree(&self, ends: [End; 2]) -> bool {
+        match ends.map(|end| end.device()) {
+            [Device::Node(a), Device::Node(b)] => {
+                match (self.srio_offer(a, ends[0].port()), self.srio_offer(b, ends[1].port())) {
+                    (Some(a), Some(b)) => a.divider == b.divider && a.rates & b.rates != 0,
+                    _ => false,
+                }
+            }
+            // A switch adapts to whatever it meets.
+            _ => ends.iter().all(|end| match end.device() {
+                Device::Node(node) => self.srio_offer(node, end.port()).is_some(),
+                Device::Switch(_) => true,
+            }),
+        }
+    }
+
+    /// How a port is willing to train, if at all.
+    fn srio_offer(&self, node: usize, port: usize) -> Option<Offer> {
+        let node = &self.nodes[node];
+        let (srio, lanes) = (&node.srio, node.srio.lanes(port));
+        let rates = srio.ports[port].control2 & RATE_ENABLES.iter().map(|n| 1 << n).sum::<u32>();
+        let is_willing = node.psc.is_on(Phy::Srio)
+            && srio.is_booted()
+            && srio.is_enabled(Block::FirstPort, port)
+            && !bit(srio.ports[port].control, 23)
+            && !lanes.is_empty()
+            && rates != 0;
+        let divider = node.serdes[Phy::Srio as usize].rate(lanes).filter(|_| is_willing)?;
+        Some(Offer { divider, rates })
+    }
+}
+
+struct Offer {
+    divider: u32,
+    rates: u32,
+}

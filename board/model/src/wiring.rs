@@ -1,0 +1,62 @@
+//! What a cluster is made of.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use zerocopy::FromZeros;
+
+/// The two kinds of cable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, FromZeros)]
+#[serde(rename_all = "lowercase")]
+#[repr(u8)]
+pub enum LinkKind {
+    /// Serial RapidIO.
+    Srio,
+    /// Hyperlink.
+    Hyperlink,
+}
+
+impl fmt::Display for LinkKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Srio => "srio",
+            Self::Hyperlink => "hyperlink",
+        })
+    }
+}
+
+/// Something that has ports. Nodes and switches are each numbered in the order they were added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Device {
+    /// A K2H.
+    Node(usize),
+    /// An external SRIO switch.
+    Switch(usize),
+}
+
+/// Nodes, switches and the cables between them.
+#[derive(Clone, Debug, Default)]
+pub struct Wiring {
+    pub(crate) nodes: Vec<String>,
+    pub(crate) switches: Vec<(String, u8)>,
+    pub(crate) links: Vec<(LinkKind, [(Device, u8); 2])>,
+}
+
+impl Wiring {
+    /// Adds a K2H.
+    pub fn node(&mut self, name: &str) -> Device {
+        self.nodes.push(name.to_owned());
+        Device::Node(self.nodes.len() - 1)
+    }
+
+    /// Adds an SRIO switch.
+    pub fn switch(&mut self, name: &str, ports: u8) -> Device {
+        self.switches.push((name.to_owned(), ports));
+        Device::Switch(self.switches.len() - 1)
+    }
+
+    /// Adds a cable between two ports.
+    pub fn link(&mut self, kind: LinkKind, a: (Device, u8), b: (Device, u8)) {
+        self.links.push((kind, [a, b]));
+    }
+}
