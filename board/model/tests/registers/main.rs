@@ -1,0 +1,8 @@
+//! The model, driven through raw registers at the addresses that TI documents. No driver takes part.
+
+mod edma;
+mod hyperlink;
+mod rig;
+mod sharing;
+mod srio;
+mod switch;
