@@ -1,6 +1,7 @@
 //! A user's buffer, seen as the stream of bytes that a message carries.
 
 use core::mem::MaybeUninit;
+use core::ops::Range;
 use core::ptr;
 
 use crate::datatype::{Datatype, Runs};
@@ -83,6 +84,34 @@ impl Buffer {
     #[inline]
     pub const fn contiguous(&self) -> Option<*mut u8> {
         if self.scattered.is_none() { Some(self.base) } else { None }
+    }
+
+    /// Part of the packed form. Panics if `range` runs past the end, or cuts a scattered item.
+    #[inline]
+    pub(crate) fn slice(&self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.len);
+        let offset = match &self.scattered {
+            None => range.start as isize,
+            Some(datatype) => {
+                let size = datatype.size() as usize;
+                assert!(range.start.is_multiple_of(size) && range.end.is_multiple_of(size));
+                (datatype.extent() as isize).wrapping_mul((range.start / size) as isize)
+            }
+        };
+        Self { base: self.base.wrapping_offset(offset), len: range.len(), ..self.clone() }
+    }
+
+    /// Whether [`slice`](Self::slice) can cut it into `parts` equal parts.
+    #[inline]
+    pub(crate) fn divides_into(&self, parts: usize) -> bool {
+        let item = self.scattered.as_ref().map_or(1, |datatype| datatype.size() as usize);
+        (self.len / item).is_multiple_of(parts)
+    }
+
+    /// Whether `other` starts at the same place and is laid out alike.
+    #[inline]
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.base == other.base && self.scattered == other.scattered
     }
 
     /// The address that was given for this array of `datatype`.

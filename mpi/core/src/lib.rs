@@ -5,10 +5,12 @@
 extern crate alloc;
 
 mod buffer;
+pub mod collective;
 pub mod datatype;
 mod error;
 pub mod op;
 mod runtime;
+pub mod topology;
 
 pub use buffer::Buffer;
 pub use datatype::{Datatype, Predefined};

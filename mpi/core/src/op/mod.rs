@@ -161,8 +161,8 @@ impl Reduction {
     /// Sets `out` to `left ∘ right`. Panics unless all three have one size.
     ///
     /// # Safety
-    /// Each must be an array of [`datatype`](Self::datatype). `out` may be `right`, and must
-    /// otherwise overlap neither operand.
+    /// Each must be an array of [`datatype`](Self::datatype). `out` may be `right`; or `left`,
+    /// and then `right` may be overwritten too. It must not otherwise overlap an operand.
     #[inline]
     pub unsafe fn combine(&self, left: &Buffer, right: &Buffer, out: &Buffer) {
         let bytes = out.size();
@@ -175,17 +175,27 @@ impl Reduction {
             (Method::Kernel(kernel, element), ..) => staged(*kernel, *element, [left, right, out]),
             (Method::User(_), ..) if bytes == 0 => {}
             (Method::User(user), ..) => {
-                let datatype = &self.datatype;
-                if right.origin(datatype) != out.origin(datatype) {
-                    right.copy_to(out);
+                // The user's function can only replace its right operand.
+                let (datatype, result) = (&self.datatype, if out.is(left) { right } else { out });
+                if !result.is(right) {
+                    right.copy_to(result);
                 }
                 let count = bytes / datatype.size() as usize;
                 // SAFETY: the caller vouches for the type.
                 unsafe {
-                    user.combine(left.origin(datatype), out.origin(datatype), count, datatype)
+                    user.combine(left.origin(datatype), result.origin(datatype), count, datatype)
+                };
+                if !result.is(out) {
+                    result.copy_to(out);
                 }
             }
         }
+    }
+
+    /// Whether it is the user's function, which needs operands laid out as the datatype says.
+    #[inline]
+    pub(crate) fn is_user_defined(&self) -> bool {
+        matches!(self.method, Method::User(_))
     }
 }
 

@@ -1,0 +1,112 @@
+//! Broadcasts.
+
+use core::ops::Range;
+
+use super::Member::{Local, Remote};
+use super::tree::Tree;
+use super::{Algorithm, Builder, Family, Role, share};
+use crate::{Buffer, Result};
+
+/// Long enough to hide a rendezvous, and short enough to stay in cache until it is passed on.
+const SEGMENT: usize = 128 * 1024;
+
+impl Builder<'_> {
+    pub(super) fn bcast(&mut self, data: &Buffer, role: Role) -> Result<()> {
+        match role {
+            Role::Within(root) => return self.bcast_within(data, root),
+            Role::Root => self.steps.send(Remote(0), data),
+            Role::Facing(root) => {
+                if self.rank == 0 {
+                    self.steps.recv(Remote(root), data);
+                    self.steps.wait();
+                }
+                return self.bcast_within(data, 0);
+            }
+            Role::Idle => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn bcast_within(&mut self, data: &Buffer, root: usize) -> Result<()> {
+        match self.choose(Family::Bcast, data.size(), None) {
+            Algorithm::Linear if self.rank == root => {
+                (1..self.size).for_each(|i| self.steps.send(Local(self.ahead(i)), data));
+            }
+            Algorithm::Linear => self.steps.recv(Local(root), data),
+            Algorithm::Tree => self.down_tree(root, &|_| data.clone()),
+            Algorithm::Pipeline => self.in_bytes(data, root, Self::pipeline_bcast)?,
+            _ => self.in_bytes(data, root, Self::scatter_allgather_bcast)?,
+        }
+        Ok(())
+    }
+
+    /// Each rank gets the `part` for its subtree, and passes on those for its children's.
+    pub(super) fn down_tree(&mut self, root: usize, part: &dyn Fn(Range<usize>) -> Buffer) {
+        let tree = Tree::new(self.rank, self.size, root);
+        if let Some(parent) = tree.parent {
+            self.steps.recv(Local(parent), &part(tree.span.clone()));
+            self.steps.wait();
+        }
+        for child in tree.children() {
+            self.steps.send(Local(child.start), &part(child));
+        }
+        self.steps.wait();
+    }
+
+    /// Runs a broadcast that cuts the data anywhere. Ranks may use different datatypes, so only
+    /// the packed form has cuts that suit them all.
+    fn in_bytes(
+        &mut self,
+        data: &Buffer,
+        root: usize,
+        bcast: fn(&mut Self, &Buffer, usize),
+    ) -> Result<()> {
+        let packed = match data.contiguous() {
+            Some(_) => data.clone(),
+            None => self.steps.scratch(data.size())?,
+        };
+        if self.rank == root {
+            self.steps.copy(data, &packed);
+        }
+        bcast(self, &packed, root);
+        if self.rank != root {
+            self.steps.copy(&packed, data);
+        }
+        Ok(())
+    }
+
+    /// The root sends 2n bytes where a tree's sends n log p.
+    fn scatter_allgather_bcast(&mut self, data: &Buffer, root: usize) {
+        let size = self.size;
+        let part = |ranks: Range<usize>| data.slice(share(data.size(), size, ranks));
+        self.down_tree(root, &part);
+        // Nobody is sent what the scatter gave it, so the root's buffer is only read.
+        let (next, previous) = (self.ahead(1), self.behind(1));
+        let [mine, theirs] = [self.rank, next].map(|rank| Tree::new(rank, size, root).span);
+        for round in 0..size - 1 {
+            let (outgoing, incoming) = (self.behind(round), self.behind(round + 1));
+            if !theirs.contains(&outgoing) {
+                self.steps.send(Local(next), &part(outgoing..outgoing + 1));
+            }
+            if !mine.contains(&incoming) {
+                self.steps.recv(Local(previous), &part(incoming..incoming + 1));
+            }
+            self.steps.wait();
+        }
+    }
+
+    /// Every rank sends n bytes once, and the chain takes p segments to fill.
+    fn pipeline_bcast(&mut self, data: &Buffer, root: usize) {
+        let (next, previous) = (self.ahead(1), self.behind(1));
+        for start in (0..data.size()).step_by(SEGMENT) {
+            let segment = data.slice(start..data.size().min(start + SEGMENT));
+            if self.rank != root {
+                self.steps.recv(Local(previous), &segment);
+            }
+            self.steps.wait();
+            if next != root {
+                self.steps.send(Local(next), &segment);
+            }
+        }
+    }
+}

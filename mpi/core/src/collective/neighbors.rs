@@ -1,0 +1,49 @@
+//! Exchanges with the neighbours in a process topology.
+
+use super::Member::Local;
+use super::{Blocks, Builder};
+use crate::topology::{Neighbors, Topology};
+use crate::{Buffer, Result, error};
+
+impl Builder<'_> {
+    pub(super) fn neighbor_allgather(&mut self, send: &Buffer, recv: &Blocks) -> Result<()> {
+        self.exchange(&self.neighbors()?, &|_| send.clone(), recv)
+    }
+
+    pub(super) fn neighbor_alltoall(&mut self, send: &Blocks, recv: &Blocks) -> Result<()> {
+        let neighbors = self.neighbors()?;
+        let count = neighbors.destinations.len();
+        send.check(count)?;
+        self.exchange(&neighbors, &|i| send.get(i, count), recv)
+    }
+
+    fn neighbors(&self) -> Result<Neighbors> {
+        let topology = self.topology.ok_or_else(|| {
+            error!(Topology, "a neighbourhood collective needs a communicator with a topology")
+        })?;
+        Ok(topology.neighbors(self.rank))
+    }
+
+    fn exchange(
+        &mut self,
+        Neighbors { sources, destinations }: &Neighbors,
+        outgoing: &dyn Fn(usize) -> Buffer,
+        recv: &Blocks,
+    ) -> Result<()> {
+        recv.check(sources.len())?;
+        for (i, destination) in destinations.iter().enumerate() {
+            if let Some(rank) = *destination {
+                self.steps.send(Local(rank), &outgoing(i));
+            }
+        }
+        // In a periodic dimension of length 1 or 2, one rank is both neighbours. What it sends
+        // downwards, which is first, comes here from above.
+        let flip = usize::from(matches!(self.topology, Some(Topology::Cartesian(_))));
+        for i in (0..sources.len()).map(|i| i ^ flip) {
+            if let Some(rank) = sources[i] {
+                self.steps.recv(Local(rank), &recv.get(i, sources.len()));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,224 @@
+//! Reductions to one rank, to all, and scattered.
+//!
+//! No algorithm here depends on the order in which messages arrive, so the same call on the same
+//! data always gives the same bits.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use super::Member::{Local, Remote};
+use super::tree::Tree;
+use super::{Algorithm, Builder, Family, Role, share};
+use crate::{Buffer, Result, ensure, error};
+
+impl Builder<'_> {
+    pub(super) fn reduce(
+        &mut self,
+        send: Option<&Buffer>,
+        recv: &Buffer,
+        role: Role,
+    ) -> Result<()> {
+        match role {
+            Role::Within(root) if root == self.rank => {
+                let send = self.operands(send, recv)?;
+                self.reduce_within(send, Some(recv), root)?;
+            }
+            Role::Within(root) => {
+                let only_root = || error!(Buffer, "only the root, rank {root}, may work in place");
+                self.reduce_within(send.ok_or_else(only_root)?, None, root)?;
+            }
+            Role::Root => self.steps.recv(Remote(0), recv),
+            Role::Facing(root) => {
+                let result = self.reduce_within(self.not_in_place(send)?, None, 0)?;
+                if self.rank == 0 {
+                    self.steps.send(Remote(root), &result);
+                }
+            }
+            Role::Idle => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn allreduce(&mut self, send: Option<&Buffer>, recv: &Buffer) -> Result<()> {
+        if self.remote_size.is_some() {
+            self.reduce_across(self.not_in_place(send)?, recv)?;
+            return self.bcast_within(recv, 0);
+        }
+        let send = self.operands(send, recv)?;
+        match self.choose(Family::Allreduce, recv.size(), self.ring_if_unfit()) {
+            Algorithm::RecursiveDoubling => return self.doubling_allreduce(send, recv),
+            Algorithm::RecursiveHalving => return self.halving_reduce(send, recv, None),
+            Algorithm::Ring => {
+                let (item, size) = (self.item_size(), self.size);
+                let block = |of: &Buffer, rank: usize| {
+                    let items = share(of.size() / item, size, rank..rank + 1);
+                    of.slice(items.start * item..items.end * item)
+                };
+                self.ring_reduce(&|rank| block(send, rank), &|rank, _| block(recv, rank))?;
+                self.ring_allgather(&|rank| block(recv, rank));
+            }
+            _ => {
+                self.tree_reduce(send, Some(recv), 0)?;
+                self.down_tree(0, &|_| recv.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// `counts` gives each rank's items of the result; they are equal if it is `None`.
+    pub(super) fn reduce_scatter(
+        &mut self,
+        send: Option<&Buffer>,
+        recv: &Buffer,
+        counts: Option<&[usize]>,
+    ) -> Result<()> {
+        let whole = if self.remote_size.is_some() {
+            self.not_in_place(send)?
+        } else {
+            send.unwrap_or(recv)
+        };
+        let starts = self.block_starts(whole, counts)?;
+        let bytes = |ranks: Range<usize>| starts[ranks.start]..starts[ranks.end];
+        let (rank, size) = (self.rank, self.size);
+        let (mine, room) = (bytes(rank..rank + 1).len(), recv.size());
+        ensure!(mine <= room, Count, "this rank's {mine} bytes do not fit its buffer of {room}");
+
+        // In place, the result may overlap any operand, so it is always copied there last.
+        let unfit = self.ring_if_unfit();
+        let is_intra = self.remote_size.is_none();
+        let result = if is_intra
+            && self.choose(Family::ReduceScatter, whole.size(), unfit) == Algorithm::Ring
+        {
+            let block = |rank: usize| whole.slice(bytes(rank..rank + 1));
+            let longest = (0..size).map(|rank| block(rank).size()).max().unwrap_or(0);
+            let spares = [self.steps.operand(longest)?, self.steps.operand(longest)?];
+            let partial = |rank, round: usize| spares[round % 2].slice(0..block(rank).size());
+            self.ring_reduce(&block, &partial)?
+        } else {
+            let span = Tree::new(rank, size, 0).span;
+            let held = self.steps.operand(bytes(span.clone()).len())?;
+            match is_intra {
+                true => drop(self.tree_reduce(whole, (rank == 0).then_some(&held), 0)?),
+                false => self.reduce_across(whole, &held)?,
+            }
+            let offset = |rank: usize| starts[rank] - starts[span.start];
+            self.down_tree(0, &|ranks| held.slice(offset(ranks.start)..offset(ranks.end)));
+            held.slice(0..mine)
+        };
+        self.steps.copy(&result, recv);
+        Ok(())
+    }
+
+    /// Where each rank's block begins in `whole`, and where the last ends.
+    fn block_starts(&self, whole: &Buffer, counts: Option<&[usize]>) -> Result<Vec<usize>> {
+        let (size, total) = (self.size, whole.size());
+        let item = self.steps.reduction().datatype().size() as usize;
+        let given = counts.map_or(size, <[_]>::len);
+        ensure!(given == size, Count, "{size} ranks need as many counts, not {given}");
+        let mut starts = Vec::with_capacity(size + 1);
+        starts.push(0usize);
+        for rank in 0..size {
+            let count = counts.map_or(total / item.max(1) / size, |counts| counts[rank]);
+            starts.push(starts[rank].saturating_add(count.saturating_mul(item)));
+        }
+        let sum = starts[size];
+        ensure!(
+            sum == total,
+            Count,
+            "the {size} ranks' blocks make {sum} bytes, but the data has {total}"
+        );
+        Ok(starts)
+    }
+
+    /// This rank's operands, which must match the result in size.
+    pub(super) fn operands<'b>(
+        &self,
+        send: Option<&'b Buffer>,
+        recv: &'b Buffer,
+    ) -> Result<&'b Buffer> {
+        let send = send.unwrap_or(recv);
+        let (given, room) = (send.size(), recv.size());
+        ensure!(
+            given == room,
+            Count,
+            "{given} bytes of operands need a result as long, not {room}"
+        );
+        Ok(send)
+    }
+
+    /// The packed size of the items that an operand may be cut between.
+    pub(super) fn item_size(&self) -> usize {
+        (self.steps.reduction().datatype().size() as usize).max(1)
+    }
+
+    fn ring_if_unfit(&self) -> Option<Algorithm> {
+        (!self.steps.reduction().is_commutative()).then_some(Algorithm::Ring)
+    }
+
+    /// Reduces within each group, and gives each rank 0 the other group's result.
+    fn reduce_across(&mut self, send: &Buffer, theirs: &Buffer) -> Result<()> {
+        let ours = self.reduce_within(send, None, 0)?;
+        if self.rank == 0 {
+            self.steps.send(Remote(0), &ours);
+            self.steps.recv(Remote(0), theirs);
+            self.steps.wait();
+        }
+        Ok(())
+    }
+
+    /// Works in `work`, or else in scratch memory. At the root, returns where the result is.
+    fn reduce_within(
+        &mut self,
+        send: &Buffer,
+        work: Option<&Buffer>,
+        root: usize,
+    ) -> Result<Buffer> {
+        if self.choose(Family::Reduce, send.size(), None) == Algorithm::Tree {
+            return self.tree_reduce(send, work, root);
+        }
+        let work = work.cloned().map_or_else(|| self.steps.operand(send.size()), Ok)?;
+        self.halving_reduce(send, &work, Some(root))?;
+        Ok(work)
+    }
+
+    /// log p rounds of n bytes, in rank order.
+    fn tree_reduce(&mut self, send: &Buffer, work: Option<&Buffer>, root: usize) -> Result<Buffer> {
+        let tree = Tree::new(self.rank, self.size, root);
+        let work = match work {
+            _ if tree.span.len() == 1 && tree.parent.is_some() => send.clone(),
+            Some(work) => work.clone(),
+            None => self.steps.operand(send.size())?,
+        };
+        let mut partial = send;
+        for child in tree.children().iter().rev().map(|child| child.start) {
+            self.steps.recv_and_reduce(child, child < self.rank, partial, &work)?;
+            partial = &work;
+        }
+        match tree.parent {
+            Some(parent) => self.steps.send(Local(parent), partial),
+            None => self.steps.copy(partial, &work),
+        }
+        self.steps.wait();
+        Ok(work)
+    }
+
+    /// Each block goes once round the ring, gathering operands, and ends at its own rank, which
+    /// returns it. `partial` says where a block rests after a given round. The operation must commute.
+    fn ring_reduce(
+        &mut self,
+        operand: &dyn Fn(usize) -> Buffer,
+        partial: &dyn Fn(usize, usize) -> Buffer,
+    ) -> Result<Buffer> {
+        let mut held = operand(self.behind(1));
+        if self.size == 1 {
+            self.steps.copy(&held, &partial(0, 0));
+        }
+        for round in 0..self.size - 1 {
+            let block = self.behind(round + 2);
+            self.steps.send(Local(self.ahead(1)), &held);
+            held = partial(block, round);
+            self.steps.recv_and_reduce(self.behind(1), false, &operand(block), &held)?;
+        }
+        Ok(held)
+    }
+}

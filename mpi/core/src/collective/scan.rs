@@ -1,0 +1,58 @@
+//! Prefix reductions.
+
+use super::Member::Local;
+use super::{Algorithm, Builder, Family};
+use crate::{Buffer, Result, ensure};
+
+impl Builder<'_> {
+    pub(super) fn scan(&mut self, send: Option<&Buffer>, recv: &Buffer) -> Result<()> {
+        self.check_intra()?;
+        self.scan_from(0, self.operands(send, recv)?, recv)
+    }
+
+    /// Each operand moves up a rank; then the ranks from 1 on scan those.
+    pub(super) fn exscan(&mut self, send: Option<&Buffer>, recv: &Buffer) -> Result<()> {
+        self.check_intra()?;
+        let (rank, mut mine) = (self.rank, send.unwrap_or(recv).clone());
+        if rank + 1 < self.size {
+            if send.is_none() && rank > 0 {
+                mine = self.steps.scratch(recv.size())?;
+                self.steps.copy(recv, &mine);
+            }
+            self.steps.send(Local(rank + 1), &mine);
+        }
+        if rank == 0 {
+            return Ok(());
+        }
+        self.operands(send, recv)?;
+        self.steps.recv(Local(rank - 1), recv);
+        self.steps.wait();
+        self.scan_from(1, recv, recv)
+    }
+
+    fn check_intra(&self) -> Result<()> {
+        ensure!(self.remote_size.is_none(), Comm, "a scan needs an intracommunicator");
+        Ok(())
+    }
+
+    fn scan_from(&mut self, first: usize, send: &Buffer, recv: &Buffer) -> Result<()> {
+        let (rank, mut partial) = (self.rank, send);
+        let is_chain = self.choose(Family::Scan, recv.size(), None) == Algorithm::Linear;
+        for distance in self.doublings().take(if is_chain { 1 } else { usize::MAX }) {
+            let next = (rank + distance < self.size).then_some(Local(rank + distance));
+            // A chain passes on its result. Doubling passes on what it had before the round.
+            if let (Some(next), false) = (next, is_chain) {
+                self.steps.send(next, partial);
+            }
+            if rank >= first + distance {
+                self.steps.recv_and_reduce(rank - distance, true, partial, recv)?;
+                partial = recv;
+            }
+            if let (Some(next), true) = (next, is_chain) {
+                self.steps.send(next, partial);
+            }
+        }
+        self.steps.copy(partial, recv);
+        Ok(())
+    }
+}

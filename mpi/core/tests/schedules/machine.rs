@@ -1,0 +1,78 @@
+//! Runs the schedules of all ranks on one thread, as unkindly as the rules allow: nothing is
+//! buffered, and ranks advance in a seeded order.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use k2mpi_core::Buffer;
+use k2mpi_core::collective::{Member, Schedule, Step};
+
+/// A rank's group, and its rank there.
+pub type Id = (usize, usize);
+
+pub fn contents(buffer: &Buffer) -> Vec<u8> {
+    let mut bytes = vec![0; buffer.size()];
+    buffer.read(0, &mut bytes);
+    bytes
+}
+
+/// The unmatched sends, each with what it held when it began, and receives, of one ordered pair.
+#[derive(Default)]
+struct Link<'a> {
+    sends: VecDeque<(&'a Buffer, Vec<u8>)>,
+    receives: VecDeque<&'a Buffer>,
+}
+
+/// Runs every rank but `absent` until none can move, and returns those that finished.
+pub fn run(schedules: &BTreeMap<Id, Schedule>, absent: Option<Id>, mut seed: u32) -> Vec<Id> {
+    let mut links = BTreeMap::<(Id, Id), Link>::new();
+    let mut open = BTreeMap::<Id, usize>::new();
+    let mut steps: BTreeMap<_, _> = schedules.iter().map(|(&id, own)| (id, own.steps())).collect();
+    let mut ready: Vec<Id> = schedules.keys().copied().filter(|&id| Some(id) != absent).collect();
+    let (mut waiting, mut finished) = (Vec::new(), Vec::new());
+    while !ready.is_empty() {
+        seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        let turn = (seed >> 16) as usize % ready.len();
+        let me = ready[turn];
+        let unfinished = open.get(&me).is_some_and(|&count| count > 0);
+        let step = steps[&me].first();
+        if step.is_none() || (unfinished && matches!(step, Some(Step::Wait))) {
+            assert!(step.is_some() || !unfinished, "{me:?} ended within a round");
+            if unfinished { &mut waiting } else { &mut finished }.push(ready.swap_remove(turn));
+            continue;
+        }
+        steps.insert(me, &steps[&me][1..]);
+        let id = |member| match member {
+            Member::Local(rank) => (me.0, rank),
+            Member::Remote(rank) => (1 - me.0, rank),
+        };
+        let pair = match step {
+            Some(Step::Send(to, data)) => {
+                links.entry((me, id(*to))).or_default().sends.push_back((data, contents(data)));
+                (me, id(*to))
+            }
+            Some(Step::Recv(from, into)) => {
+                into.write(0, &vec![0xdd; into.size()]);
+                links.entry((id(*from), me)).or_default().receives.push_back(into);
+                (id(*from), me)
+            }
+            Some(Step::Compute(compute)) => {
+                // SAFETY: it is this schedule's step.
+                unsafe { schedules[&me].compute(compute) };
+                continue;
+            }
+            _ => continue,
+        };
+        *open.entry(me).or_default() += 1;
+        let Link { sends, receives } = links.entry(pair).or_default();
+        if let (Some((data, original)), Some(into)) = (sends.front(), receives.front()) {
+            assert!(contents(data) == *original, "{pair:?}: the data changed during its send");
+            assert_eq!(data.size(), into.size(), "{pair:?}");
+            into.write(0, original);
+            sends.pop_front();
+            receives.pop_front();
+            [pair.0, pair.1].iter().for_each(|end| *open.entry(*end).or_default() -= 1);
+            ready.extend(waiting.extract_if(.., |id| open[id] == 0));
+        }
+    }
+    finished
+}
