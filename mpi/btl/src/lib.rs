@@ -95,6 +95,12 @@ pub trait Btl: Send {
     /// fragments already waiting.
     fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError>;
 
+    /// The longest fragment that fits just now, if that can be less than [`Reach::max_fragment`].
+    /// It is never below [`MIN_FRAGMENT`].
+    fn fragment_limit(&mut self, _to: Peer) -> usize {
+        usize::MAX
+    }
+
     /// Lends room for a fragment of exactly `len` bytes (at least 1), or `None` if the link is full.
     fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError>;
 
@@ -109,6 +115,7 @@ pub trait Btl: Send {
     fn release(&mut self) -> Result<(), LinkError>;
 
     /// False while something committed still needs [`Btl::peek`] to be called in order to leave.
+    /// No send completes meanwhile.
     fn is_drained(&self) -> bool {
         true
     }

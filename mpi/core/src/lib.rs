@@ -1,4 +1,8 @@
 //! MPI without an operating system.
+//!
+//! A platform supplies a [`Runtime`] and some BTLs, and [`Mpi::start`] makes a rank of them. The
+//! [`engine`] moves tagged messages between peers. [`Comm`] lays ranks over it, and takes its data
+//! as untyped [`Buffer`]s; the C functions and the safe Rust API both stand on that.
 
 #![no_std]
 
@@ -6,14 +10,36 @@ extern crate alloc;
 
 mod buffer;
 pub mod collective;
+mod comm;
+mod config;
 pub mod datatype;
+pub mod engine;
 mod error;
+mod group;
+mod lock;
+mod mpi;
 pub mod op;
+mod request;
+mod routes;
 mod runtime;
 pub mod topology;
+mod status;
+mod wait;
 
 pub use buffer::Buffer;
+pub use comm::{
+    BUFFERED_OVERHEAD, Channel, Comm, Message, PartitionedReceive, PartitionedSend, SendPool, Side,
+};
+pub use config::{Config, ThreadLevel};
 pub use datatype::{Datatype, Predefined};
+pub use engine::Mode;
 pub use error::{Class, Error, Result};
+pub use group::{Group, Likeness, RankRange};
+pub use k2mpi_btl::Peer;
+pub use lock::{Guard, Lock};
+pub use mpi::Mpi;
 pub use op::{Op, Reduction};
+pub use request::{Persistent, Request};
+pub use routes::Route;
 pub use runtime::{Identity, Runtime};
+pub use status::{ANY_SOURCE, ANY_TAG, Completion, PROC_NULL, ROOT, Status};

@@ -1,0 +1,78 @@
+//! The numbers that keep communicators' messages apart.
+//!
+//! Each rank picks its own number for a new communicator and tells the other members, who use it
+//! when they send to that rank. So nothing has to be agreed, and threads never race for a number.
+
+use alloc::collections::BTreeSet;
+
+/// A kind of traffic in a communicator. Each has a context of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lane {
+    PointToPoint,
+    Collective,
+    /// Within the local group of an intercommunicator.
+    LocalCollective,
+    /// Making communicators, tagged by the parent's sequence of collectives.
+    Creation,
+    /// Making communicators, tagged by the user.
+    TaggedCreation,
+    /// Between the leaders of two groups that are being joined.
+    Leaders,
+    /// Pairing partitioned sends with their receives.
+    Pairing,
+    Partitioned,
+}
+
+const LANES: u32 = 8;
+
+/// The first of a communicator's contexts at one rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Context(pub u32);
+
+impl Context {
+    /// Where ranks that share no communicator meet to make one.
+    pub const OPEN: Self = Self(0);
+
+    #[inline]
+    pub const fn lane(self, lane: Lane) -> u32 {
+        self.0 + lane as u32
+    }
+}
+
+/// The contexts in use. They are handed out in turn, so one that is freed rests for as long as
+/// possible, while receives posted on its communicator finish.
+#[derive(Debug, Default)]
+pub(crate) struct Contexts {
+    live: BTreeSet<Context>,
+    latest: u32,
+}
+
+impl Contexts {
+    pub fn allocate(&mut self) -> Context {
+        loop {
+            self.latest = self.latest.wrapping_add(LANES);
+            let context = Context(self.latest);
+            if context != Context::OPEN && self.live.insert(context) {
+                return context;
+            }
+        }
+    }
+
+    pub fn free(&mut self, context: Context) {
+        self.live.remove(&context);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_wrap_round_those_in_use() {
+        let mut contexts = Contexts::default();
+        let [first, second] = [(); 2].map(|()| contexts.allocate());
+        contexts.free(second);
+        contexts.latest = 0u32.wrapping_sub(LANES);
+        assert_eq!((first, contexts.allocate()), (Context(LANES), second));
+    }
+}

@@ -1,0 +1,235 @@
+//! Sends and receives.
+
+use alloc::vec::Vec;
+
+use k2mpi_btl::Peer;
+
+use super::context::Lane;
+use super::{Comm, Endpoint};
+use crate::engine::{Attempt, Engine, Envelope, Mode, RequestId, Task};
+use crate::{
+    ANY_SOURCE, ANY_TAG, Buffer, Completion, PROC_NULL, Persistent, Request, Result, Status,
+    ensure, error,
+};
+
+/// How long a blocking receive watches its sender's transport alone: a microsecond or two.
+const DIRECT_POLLS: u32 = 64;
+
+/// The way of a message, checked.
+#[derive(Clone, Copy)]
+pub(super) struct Outbound {
+    pub to: Peer,
+    pub envelope: Envelope,
+}
+
+/// What a receive takes, checked.
+#[derive(Clone, Copy)]
+pub(super) struct Inbound {
+    pub from: Option<Peer>,
+    pub pattern: Envelope,
+}
+
+impl Comm {
+    /// Sends, and returns once the buffer may be reused.
+    #[inline]
+    pub fn send(&self, buffer: &Buffer, to: i32, tag: i32, mode: Mode) -> Result<()> {
+        match self.begin_send(buffer, self.outbound(to, tag)?, mode)? {
+            None => Ok(()),
+            Some(id) => self.mpi().wait_for(id).into_result().map(drop),
+        }
+    }
+
+    /// Starts a send.
+    #[inline]
+    pub fn start_send(&self, buffer: &Buffer, to: i32, tag: i32, mode: Mode) -> Result<Request> {
+        let id = self.begin_send(buffer, self.outbound(to, tag)?, mode)?;
+        Ok(id.map_or(Request::done(Status::EMPTY), |id| Request::running(self.mpi(), id)))
+    }
+
+    /// Receives.
+    #[inline]
+    pub fn receive(&self, buffer: &Buffer, from: i32, tag: i32) -> Completion {
+        match self.inbound(from, tag) {
+            Ok(inbound) => self.receive_checked(buffer, inbound),
+            Err(error) => error.into(),
+        }
+    }
+
+    /// Starts a receive.
+    #[inline]
+    pub fn start_receive(&self, buffer: &Buffer, from: i32, tag: i32) -> Result<Request> {
+        let Some(Inbound { from, pattern }) = self.inbound(from, tag)? else {
+            return Ok(Request::done(Status::FROM_NOBODY));
+        };
+        let id = self.mpi().with_engine(|engine| engine.receive(from, pattern, buffer))?;
+        Ok(Request::running(self.mpi(), id))
+    }
+
+    /// Sends and receives at once. Each of `to` and `from` is a rank and a tag.
+    pub fn exchange(
+        &self,
+        out: &Buffer,
+        to: (i32, i32),
+        into: &Buffer,
+        from: (i32, i32),
+    ) -> Completion {
+        let exchange = || {
+            let (outbound, inbound) = self.both_ways(to, from)?;
+            let send = self.begin_send(out, outbound, Mode::Standard)?;
+            let mut completion = self.receive_checked(into, inbound);
+            let failure = send.and_then(|id| self.mpi().wait_for(id).error);
+            completion.error = completion.error.or(failure);
+            Result::Ok(completion)
+        };
+        exchange().unwrap_or_else(Completion::from)
+    }
+
+    /// Starts to send and receive at once. Without `into`, what is received replaces what is sent.
+    pub fn start_exchange(
+        &self,
+        out: &Buffer,
+        to: (i32, i32),
+        into: Option<&Buffer>,
+        from: (i32, i32),
+    ) -> Result<Request> {
+        let (outbound, inbound) = self.both_ways(to, from)?;
+        let copy = into.is_none().then(|| Packed::copy_of(out)).transpose()?;
+        let send =
+            self.begin_send(copy.as_ref().map_or(out, |it| &it.buffer), outbound, Mode::Standard)?;
+        let into = into.unwrap_or(out);
+        let receive = inbound
+            .map(|it| self.mpi().with_engine(|engine| engine.receive(it.from, it.pattern, into)))
+            .transpose()?;
+        Ok(self.mpi().spawn(Exchange { send, receive, _copy: copy }))
+    }
+
+    /// A send to be started many times.
+    pub fn persistent_send(
+        &self,
+        buffer: Buffer,
+        to: i32,
+        tag: i32,
+        mode: Mode,
+    ) -> Result<Persistent> {
+        self.outbound(to, tag)?;
+        let comm = self.clone();
+        Ok(Persistent::new(move || comm.start_send(&buffer, to, tag, mode)))
+    }
+
+    /// A receive to be started many times.
+    pub fn persistent_receive(&self, buffer: Buffer, from: i32, tag: i32) -> Result<Persistent> {
+        self.inbound(from, tag)?;
+        let comm = self.clone();
+        Ok(Persistent::new(move || comm.start_receive(&buffer, from, tag)))
+    }
+
+    #[inline]
+    fn begin_send(
+        &self,
+        buffer: &Buffer,
+        way: Option<Outbound>,
+        mode: Mode,
+    ) -> Result<Option<RequestId>> {
+        let Some(Outbound { to, envelope }) = way else { return Ok(None) };
+        self.mpi().with_engine(|engine| engine.send(to, envelope, buffer, mode))
+    }
+
+    #[inline]
+    pub(super) fn receive_checked(&self, buffer: &Buffer, inbound: Option<Inbound>) -> Completion {
+        let Some(Inbound { from, pattern }) = inbound else { return Status::FROM_NOBODY.into() };
+        let mpi = self.mpi();
+        let polls = if mpi.should_yield() { 1 } else { DIRECT_POLLS };
+        let attempt = mpi.with_engine(|engine| match from {
+            Some(from) => engine.receive_directly(from, pattern, buffer, polls),
+            None => engine.receive(None, pattern, buffer).map(Attempt::Posted),
+        });
+        match attempt {
+            Ok(Attempt::Received(status)) => status.into(),
+            Ok(Attempt::Posted(id)) => mpi.wait_for(id),
+            Err(error) => error.into(),
+        }
+    }
+
+    /// Checks both halves of an exchange, so that neither starts unless both can.
+    fn both_ways(
+        &self,
+        to: (i32, i32),
+        from: (i32, i32),
+    ) -> Result<(Option<Outbound>, Option<Inbound>)> {
+        let (outbound, inbound) = (self.outbound(to.0, to.1)?, self.inbound(from.0, from.1)?);
+        if let Some(Inbound { from: Some(peer), .. }) = inbound {
+            self.mpi().engine().check_reachable(peer)?;
+        }
+        Ok((outbound, inbound))
+    }
+
+    /// `None` for [`PROC_NULL`].
+    #[inline]
+    pub(super) fn outbound(&self, to: i32, tag: i32) -> Result<Option<Outbound>> {
+        ensure!(tag >= 0, Tag, "the tag is {tag}, but a send's must be from 0 to {}", i32::MAX);
+        if to == PROC_NULL {
+            return Ok(None);
+        }
+        let to = self.0.targets.get(to)?;
+        Ok(Some(Outbound { to: to.peer, envelope: self.envelope(to, Lane::PointToPoint, tag) }))
+    }
+
+    /// `None` for [`PROC_NULL`].
+    #[inline]
+    pub(super) fn inbound(&self, source: i32, tag: i32) -> Result<Option<Inbound>> {
+        ensure!(
+            tag >= 0 || tag == ANY_TAG,
+            Tag,
+            "the tag is {tag}, but a receive's must be MPI_ANY_TAG or from 0 to {}",
+            i32::MAX
+        );
+        let from = match source {
+            PROC_NULL => return Ok(None),
+            ANY_SOURCE => None,
+            _ => Some(self.0.targets.get(source)?.peer),
+        };
+        let pattern = Envelope { context: self.context().lane(Lane::PointToPoint), source, tag };
+        Ok(Some(Inbound { from, pattern }))
+    }
+
+    #[inline]
+    pub(super) fn envelope(&self, to: Endpoint, lane: Lane, tag: i32) -> Envelope {
+        Envelope { context: to.context.lane(lane), source: self.rank(), tag }
+    }
+}
+
+/// A private copy of a buffer's packed form. It must outlive the send that uses it.
+pub(super) struct Packed {
+    pub buffer: Buffer,
+    _bytes: Vec<u8>,
+}
+
+impl Packed {
+    pub fn copy_of(original: &Buffer) -> Result<Self> {
+        let (size, mut bytes) = (original.size(), Vec::new());
+        bytes
+            .try_reserve_exact(size)
+            .map_err(|_| error!(NoMem, "cannot copy a message of {size} bytes"))?;
+        bytes.resize(size, 0);
+        original.read(0, &mut bytes);
+        // SAFETY: the bytes stay where they are, untouched, for as long as this value lives.
+        Ok(Self { buffer: unsafe { Buffer::bytes(bytes.as_mut_ptr(), size) }, _bytes: bytes })
+    }
+}
+
+/// Ends, as its receive does, when both halves have.
+struct Exchange {
+    send: Option<RequestId>,
+    receive: Option<RequestId>,
+    _copy: Option<Packed>,
+}
+
+impl Task for Exchange {
+    fn advance(&mut self, engine: &mut Engine) -> Option<Completion> {
+        if let Some(send) = self.send {
+            engine.take(send)?;
+            self.send = None;
+        }
+        self.receive.map_or(Some(Status::FROM_NOBODY.into()), |receive| engine.take(receive))
+    }
+}

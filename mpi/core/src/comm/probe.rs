@@ -1,0 +1,72 @@
+//! Looking at messages before receiving them.
+
+use super::Comm;
+use super::point_to_point::Inbound;
+use crate::engine::{Engine, Envelope, MessageId};
+use crate::{Buffer, Mpi, Request, Result, Status};
+
+/// A message that a matched probe has set aside, so that no other receive can take it.
+#[derive(Debug)]
+#[must_use]
+pub struct Message(Option<(Mpi, MessageId)>);
+
+impl Message {
+    /// What a matched probe of [`PROC_NULL`](crate::PROC_NULL) finds.
+    pub const FROM_NOBODY: Self = Self(None);
+
+    /// Starts to receive it.
+    pub fn start_receive(self, buffer: &Buffer) -> Result<Request> {
+        let Some((mpi, message)) = self.0 else { return Ok(Request::done(Status::FROM_NOBODY)) };
+        let id = mpi.with_engine(|engine| engine.receive_claimed(message, buffer))?;
+        Ok(Request::running(mpi, id))
+    }
+}
+
+impl Comm {
+    /// Waits for a message that a receive with these arguments would take, and describes it.
+    pub fn probe(&self, from: i32, tag: i32) -> Result<Status> {
+        let Some(pattern) = self.probe_pattern(from, tag)? else { return Ok(Status::FROM_NOBODY) };
+        self.mpi().wait_on_engine(|engine| engine.probe(pattern))
+    }
+
+    /// Like [`Comm::probe`], without waiting.
+    pub fn try_probe(&self, from: i32, tag: i32) -> Result<Option<Status>> {
+        let Some(pattern) = self.probe_pattern(from, tag)? else {
+            return Ok(Some(Status::FROM_NOBODY));
+        };
+        self.look_twice(|engine| engine.probe(pattern))
+    }
+
+    /// Like [`Comm::probe`], and sets the message aside.
+    pub fn claim(&self, from: i32, tag: i32) -> Result<(Message, Status)> {
+        let Some(pattern) = self.probe_pattern(from, tag)? else {
+            return Ok((Message::FROM_NOBODY, Status::FROM_NOBODY));
+        };
+        self.mpi().wait_on_engine(|engine| self.claim_in(engine, pattern))
+    }
+
+    /// Like [`Comm::claim`], without waiting.
+    pub fn try_claim(&self, from: i32, tag: i32) -> Result<Option<(Message, Status)>> {
+        let Some(pattern) = self.probe_pattern(from, tag)? else {
+            return Ok(Some((Message::FROM_NOBODY, Status::FROM_NOBODY)));
+        };
+        self.look_twice(|engine| self.claim_in(engine, pattern))
+    }
+
+    fn claim_in(&self, engine: &mut Engine, pattern: Envelope) -> Option<(Message, Status)> {
+        let (message, status) = engine.claim(pattern)?;
+        Some((Message(Some((self.mpi(), message))), status))
+    }
+
+    /// Looks, and if there is nothing, makes progress and looks again.
+    fn look_twice<T>(&self, look: impl Fn(&mut Engine) -> Option<T>) -> Result<Option<T>> {
+        let look = || look(&mut self.mpi().engine());
+        look().map_or_else(|| self.mpi().poll().map(|()| look()), |found| Ok(Some(found)))
+    }
+
+    fn probe_pattern(&self, from: i32, tag: i32) -> Result<Option<Envelope>> {
+        let Some(Inbound { from, pattern }) = self.inbound(from, tag)? else { return Ok(None) };
+        from.map_or(Ok(()), |peer| self.mpi().engine().check_reachable(peer))?;
+        Ok(Some(pattern))
+    }
+}

@@ -1,0 +1,196 @@
+//! The engine: moves tagged messages between peers over the BTLs, and knows nothing of ranks.
+//!
+//! **Protocols.** A short message is copied into the transport whole. A longer one pushes its first
+//! bytes at once, and the rest when the receiver has matched it; `wire` has the packets.
+//!
+//! **Bounded memory.** Pushed bytes cost credit, which comes back when they are matched. A sender
+//! without credit pushes nothing and only announces its messages, so the receiver holds little,
+//! yet any message whose receive is posted gets through.
+//!
+//! **Failure.** A failed link or a garbled fragment stops the engine for good. From then on it
+//! touches no buffer, and every call gives that error.
+
+mod matching;
+mod peers;
+mod queues;
+mod receive;
+mod requests;
+mod send;
+mod task;
+mod wire;
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use k2mpi_btl::{Btl, Peer};
+
+use crate::routes::Routes;
+use crate::{Completion, Error, Result, error};
+pub use matching::Envelope;
+pub(crate) use matching::MessageId;
+use matching::{Posted, Unexpected};
+use peers::{PeerState, Peers};
+pub(crate) use receive::Attempt;
+use receive::Early;
+pub use requests::RequestId;
+use requests::Requests;
+pub use send::Mode;
+pub use task::Task;
+
+/// The most fragments taken from one BTL before the others, and the backlog, get a turn.
+const BATCH: usize = 32;
+
+/// A rank's messaging state.
+pub struct Engine {
+    btls: Vec<Box<dyn Btl>>,
+    protocol: Protocol,
+    tasks: Vec<(RequestId, Box<dyn Task>)>,
+    routes: &'static Routes,
+    failure: Option<Error>,
+}
+
+/// All that a fragment can change while its BTL still lends it.
+struct Protocol {
+    peers: Peers,
+    requests: Requests,
+    posted: Posted,
+    unexpected: Unexpected<Early>,
+    /// Sends whose last bytes a BTL, given by index, has taken but not yet let go.
+    departing: Vec<(usize, RequestId)>,
+}
+
+impl Engine {
+    /// `btls` are connected as `routes` says.
+    pub(crate) fn new(btls: Vec<Box<dyn Btl>>, routes: &'static Routes) -> Self {
+        let peers = routes.iter().map(|route| {
+            route
+                .map_or_else(PeerState::default, |it| PeerState::new(it.index, it.reach, it.budget))
+        });
+        let protocol = Protocol {
+            peers: Peers::new(peers.collect(), routes.budget()),
+            requests: Requests::default(),
+            posted: Posted::new(),
+            unexpected: Unexpected::new(),
+            departing: Vec::new(),
+        };
+        Self { btls, protocol, tasks: Vec::new(), routes, failure: None }
+    }
+
+    /// How a request ended, if it has. After that its ID means nothing.
+    #[inline]
+    pub fn take(&mut self, id: RequestId) -> Option<Completion> {
+        self.protocol.requests.take(id)
+    }
+
+    /// Lets a request run to its end unobserved.
+    pub fn detach(&mut self, id: RequestId) {
+        self.protocol.requests.detach(id);
+    }
+
+    /// Tries to cancel a send or receive. Either way it completes, and its status tells.
+    pub fn cancel(&mut self, id: RequestId) -> Result<()> {
+        self.check()?;
+        self.protocol.cancel_receive(id);
+        self.protocol.cancel_send(id);
+        self.flush_now()
+    }
+
+    /// Does what can be done without waiting, and says whether there was anything.
+    pub(crate) fn progress(&mut self) -> Result<bool> {
+        self.check()?;
+        self.guarded(|engine| {
+            let mut busy = engine.poll_links()?;
+            if !engine.protocol.peers.backlog.is_empty() {
+                busy |= engine.flush()?;
+            }
+            if !engine.protocol.departing.is_empty() {
+                busy |= engine.complete_departed();
+            }
+            if !engine.tasks.is_empty() {
+                busy |= engine.advance_tasks()?;
+            }
+            Ok(busy)
+        })
+    }
+
+    /// Whether no transport still holds back anything that it was given.
+    pub(crate) fn is_drained(&self) -> bool {
+        self.btls.iter().all(|btl| btl.is_drained())
+    }
+
+    /// How long the rank may sleep before some transport needs it.
+    pub(crate) fn sleep_limit(&self) -> Option<Duration> {
+        self.btls.iter().filter_map(|btl| btl.sleep_limit()).min()
+    }
+
+    /// Stops for good and closes the transports. Later calls give `reason`.
+    pub(crate) fn close(&mut self, reason: Error) {
+        self.fail(reason);
+        self.btls.clear();
+        self.tasks.clear();
+    }
+
+    /// Fails if no transport reaches `peer`.
+    #[inline]
+    pub fn check_reachable(&self, peer: Peer) -> Result<()> {
+        match self.protocol.peers[peer].btl {
+            Some(_) => Ok(()),
+            None => self.check().and_then(|()| Err(self.routes.unreachable(peer))),
+        }
+    }
+
+    #[inline]
+    fn check(&self) -> Result<()> {
+        self.failure.as_ref().map_or(Ok(()), |failure| Err(failure.clone()))
+    }
+
+    /// Runs `work`, any error from which is fatal.
+    #[inline]
+    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        work(self).map_err(|error| self.fail(error))
+    }
+
+    #[cold]
+    fn fail(&mut self, error: Error) -> Error {
+        self.protocol.peers.cut_off();
+        self.failure.get_or_insert(error).clone()
+    }
+
+    #[inline]
+    fn flush_now(&mut self) -> Result<()> {
+        if !self.protocol.peers.backlog.is_empty() {
+            self.guarded(Self::flush)?;
+        }
+        Ok(())
+    }
+
+    fn poll_links(&mut self) -> Result<bool> {
+        let mut busy = false;
+        for btl in &mut self.btls {
+            for _ in 0..BATCH {
+                let Some(fragment) = btl.peek()? else { break };
+                let was_awaited = !self.protocol.posted.is_empty();
+                self.protocol.deliver(fragment)?;
+                btl.release()?;
+                busy = true;
+                // What follows the last awaited message is best left for its own receive to fetch.
+                if was_awaited && self.protocol.posted.is_empty() {
+                    break;
+                }
+            }
+        }
+        Ok(busy)
+    }
+
+    fn complete_departed(&mut self) -> bool {
+        let Protocol { departing, requests, .. } = &mut self.protocol;
+        let departed = departing.extract_if(.., |&mut (btl, _)| self.btls[btl].is_drained());
+        departed.map(|(_, id)| requests.complete(id, Completion::default())).count() > 0
+    }
+}
+
+#[cold]
+fn garbled(from: Peer) -> Error {
+    error!(Intern, "a fragment from rank {} is garbled", from.0)
+}

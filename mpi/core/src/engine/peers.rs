@@ -1,0 +1,142 @@
+//! What the engine keeps for each peer: what waits to go, and how much may be sent unasked.
+
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use core::ops::{Index, IndexMut};
+
+use k2mpi_btl::{Peer, Reach};
+
+use super::RequestId;
+use super::matching::MessageId;
+use super::wire::{Control, Head, WHOLE_HEADER};
+
+/// Roughly what a receiver spends on an unexpected message, besides its bytes.
+const MESSAGE_OVERHEAD: u32 = 192;
+
+/// The credit that pushing `bytes` takes, until a receive matches them.
+#[inline]
+pub const fn charge(bytes: usize) -> u32 {
+    bytes as u32 + MESSAGE_OVERHEAD
+}
+
+impl Head {
+    /// A bare request to send is free, so that a sender out of credit can always be matched.
+    pub fn charge(&self) -> u32 {
+        if self.pushed == 0 && self.token.is_some() { 0 } else { charge(self.pushed as usize) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outgoing {
+    /// A send's head, and the bytes pushed behind it.
+    Announcement(RequestId),
+    Control(Control),
+}
+
+/// Where the bytes pushed behind a peer's latest head belong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inflow {
+    Receive(RequestId),
+    Unexpected(MessageId),
+}
+
+#[derive(Debug, Default)]
+pub struct PeerState {
+    /// The index of the BTL that reaches it.
+    pub btl: Option<usize>,
+    pub max_fragment: usize,
+    /// The longest message that goes as one whole packet.
+    pub max_whole: usize,
+    pub eager_limit: usize,
+    /// What this rank may still push.
+    pub credit: u32,
+    /// What the peer has earned back, but not been told of.
+    owed: u32,
+    /// In order, since messages must be matched in the order of their sends.
+    pub queue: VecDeque<Outgoing>,
+    /// Accepted sends. They yield to the queue, so that nothing waits behind a long message.
+    pub streams: VecDeque<RequestId>,
+    pub in_backlog: bool,
+    /// With the number of bytes still to come.
+    pub inflow: Option<(Inflow, usize)>,
+}
+
+impl PeerState {
+    /// A peer reached through the BTL at index `btl`, which may hold `budget` for this rank.
+    pub fn new(btl: usize, reach: Reach, budget: u32) -> Self {
+        let eager_limit = reach.eager_limit.min(budget as usize / 2);
+        Self {
+            btl: Some(btl),
+            max_fragment: reach.max_fragment,
+            max_whole: eager_limit.min(reach.max_fragment - WHOLE_HEADER),
+            eager_limit,
+            credit: budget,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Peers {
+    states: Vec<PeerState>,
+    /// The peers for which something waits to go.
+    pub backlog: Vec<Peer>,
+    /// Credit goes back in sums of at least this.
+    refund_at: u32,
+}
+
+impl Peers {
+    /// `budget` is what this rank holds for each of them.
+    pub fn new(states: Vec<PeerState>, budget: u32) -> Self {
+        Self { states, backlog: Vec::new(), refund_at: budget / 4 }
+    }
+
+    pub fn enqueue(&mut self, to: Peer, item: Outgoing) {
+        self.backlogged(to).queue.push_back(item);
+    }
+
+    pub fn stream(&mut self, to: Peer, send: RequestId) {
+        self.backlogged(to).streams.push_back(send);
+    }
+
+    /// Notes that a message which cost `peer` this much credit has been matched.
+    #[inline]
+    pub fn refund(&mut self, peer: Peer, credit: u32) {
+        let owed = &mut self.states[peer.index()].owed;
+        *owed = owed.saturating_add(credit);
+        if *owed >= self.refund_at {
+            let credit = Control::Credit(core::mem::take(owed));
+            self.enqueue(peer, Outgoing::Control(credit));
+        }
+    }
+
+    /// Makes every peer unreachable.
+    pub fn cut_off(&mut self) {
+        self.states.fill_with(PeerState::default);
+        self.backlog.clear();
+    }
+
+    fn backlogged(&mut self, peer: Peer) -> &mut PeerState {
+        let state = &mut self.states[peer.index()];
+        if !core::mem::replace(&mut state.in_backlog, true) {
+            self.backlog.push(peer);
+        }
+        state
+    }
+}
+
+impl Index<Peer> for Peers {
+    type Output = PeerState;
+
+    #[inline]
+    fn index(&self, peer: Peer) -> &PeerState {
+        &self.states[peer.index()]
+    }
+}
+
+impl IndexMut<Peer> for Peers {
+    #[inline]
+    fn index_mut(&mut self, peer: Peer) -> &mut PeerState {
+        &mut self.states[peer.index()]
+    }
+}

@@ -1,0 +1,304 @@
+//! The receiving half of the protocols.
+
+use core::hint::spin_loop;
+
+use k2mpi_btl::{Fragment, Peer};
+use smallvec::SmallVec;
+
+use super::matching::MessageId;
+use super::peers::{Inflow, Outgoing, charge};
+use super::requests::Operation;
+use super::wire::{Control, Head, Packet};
+use super::{Engine, Envelope, Protocol, RequestId, garbled};
+use crate::{Buffer, Completion, Result, Status, error};
+
+#[derive(Debug)]
+pub(super) struct Receiving {
+    buffer: Buffer,
+    /// The pattern at first; once matched, the message's own.
+    envelope: Envelope,
+    /// Known once matched.
+    from: Option<Peer>,
+    size: u64,
+    received: u64,
+}
+
+/// A message that came before its receive.
+#[derive(Debug)]
+pub(super) struct Early {
+    from: Peer,
+    head: Head,
+    /// What has arrived of the pushed bytes. Those of a one-line message need no allocation.
+    bytes: SmallVec<[u8; 40]>,
+}
+
+/// How far a blocking receive got without waiting for long.
+#[derive(Debug)]
+pub(crate) enum Attempt {
+    Received(Status),
+    Posted(RequestId),
+}
+
+impl Engine {
+    /// Starts a receive. `from` is the peer that the pattern's source names, if it names one.
+    #[inline]
+    pub fn receive(
+        &mut self,
+        from: Option<Peer>,
+        pattern: Envelope,
+        buffer: &Buffer,
+    ) -> Result<RequestId> {
+        from.map_or(Ok(()), |peer| self.check_reachable(peer))?;
+        match self.claim(pattern) {
+            Some((message, _)) => self.receive_claimed(message, buffer),
+            None => Ok(self.protocol.post(pattern, buffer)),
+        }
+    }
+
+    /// Like [`Engine::receive`], for a caller that will do nothing else meanwhile. If no other
+    /// operation can want the next fragment, this looks for it `polls` times, and copies a short
+    /// message straight out of the transport with no request and no matching.
+    #[inline]
+    pub(crate) fn receive_directly(
+        &mut self,
+        from: Peer,
+        pattern: Envelope,
+        buffer: &Buffer,
+        polls: u32,
+    ) -> Result<Attempt> {
+        if let Some(btl) = self.protocol.peers[from].btl
+            && self.protocol.posted.is_empty()
+            && self.protocol.unexpected.find(pattern).is_none()
+        {
+            return self.guarded(|engine| engine.watch(btl, pattern, buffer, polls));
+        }
+        self.receive(Some(from), pattern, buffer).map(Attempt::Posted)
+    }
+
+    #[inline]
+    fn watch(
+        &mut self,
+        btl: usize,
+        pattern: Envelope,
+        buffer: &Buffer,
+        polls: u32,
+    ) -> Result<Attempt> {
+        let (btl, protocol) = (&mut *self.btls[btl], &mut self.protocol);
+        for _ in 0..polls {
+            let Some(fragment) = btl.peek()? else {
+                spin_loop();
+                continue;
+            };
+            let attempt = match Packet::parse_whole(fragment.bytes) {
+                Some((envelope, bytes))
+                    if pattern.takes(envelope) && bytes.len() <= buffer.size() =>
+                {
+                    buffer.write(0, bytes);
+                    protocol.peers.refund(fragment.from, charge(bytes.len()));
+                    Attempt::Received(envelope.status(bytes.len() as u64))
+                }
+                _ => {
+                    let id = protocol.post(pattern, buffer);
+                    protocol.deliver(fragment)?;
+                    Attempt::Posted(id)
+                }
+            };
+            btl.release()?;
+            if !protocol.peers.backlog.is_empty() {
+                self.flush()?;
+            }
+            return Ok(attempt);
+        }
+        Ok(Attempt::Posted(protocol.post(pattern, buffer)))
+    }
+
+    /// Describes the message that a receive with `pattern` would get now.
+    pub(crate) fn probe(&mut self, pattern: Envelope) -> Option<Status> {
+        let message = self.protocol.unexpected.find(pattern)?;
+        let Head { envelope, size, .. } = self.protocol.unexpected.get(message).head;
+        Some(envelope.status(size))
+    }
+
+    /// Like [`Engine::probe`], but keeps the message for [`Engine::receive_claimed`].
+    #[inline]
+    pub(crate) fn claim(&mut self, pattern: Envelope) -> Option<(MessageId, Status)> {
+        let unexpected = &mut self.protocol.unexpected;
+        let message = unexpected.find(pattern)?;
+        unexpected.claim(message);
+        let Head { envelope, size, .. } = unexpected.get(message).head;
+        Some((message, envelope.status(size)))
+    }
+
+    /// Starts to receive a message that was claimed.
+    pub(crate) fn receive_claimed(
+        &mut self,
+        message: MessageId,
+        buffer: &Buffer,
+    ) -> Result<RequestId> {
+        let Early { from, head, bytes } = self.protocol.unexpected.remove(message);
+        self.check_reachable(from)?;
+        let id = self.protocol.open_receive(head.envelope, buffer);
+        self.protocol.start_receiving(id, from, head, &bytes);
+        self.flush_now()?;
+        Ok(id)
+    }
+}
+
+impl Envelope {
+    #[inline]
+    fn status(self, size: u64) -> Status {
+        Status { source: self.source, tag: self.tag, size, cancelled: false }
+    }
+}
+
+impl Protocol {
+    /// Acts on a fragment. Whatever must be said in answer joins the backlog.
+    pub(super) fn deliver(&mut self, Fragment { from, bytes }: Fragment<'_>) -> Result<()> {
+        match Packet::parse(bytes).ok_or_else(|| garbled(from))? {
+            Packet::Whole(envelope, bytes) => {
+                let (size, pushed) = (bytes.len() as u64, bytes.len() as u32);
+                self.on_head(from, Head { envelope, size, pushed, token: None }, bytes)
+            }
+            Packet::Head(head, bytes) => self.on_head(from, head, bytes),
+            Packet::Data(None, bytes) => self.on_pushed(from, bytes),
+            Packet::Data(Some(id), bytes) => self.on_data(from, id, bytes),
+            Packet::Control(Control::Accept { send, receive }) => {
+                self.on_accept(from, send, receive)
+            }
+            Packet::Control(Control::Cancel(send)) => self.on_cancel(from, send),
+            Packet::Control(Control::Cancelled(send)) => self.on_cancelled(from, send),
+            Packet::Control(Control::Credit(more)) => {
+                let credit = &mut self.peers[from].credit;
+                *credit = credit.checked_add(more).ok_or_else(|| garbled(from))?;
+                Ok(())
+            }
+        }
+    }
+
+    #[inline]
+    fn open_receive(&mut self, envelope: Envelope, buffer: &Buffer) -> RequestId {
+        let receive =
+            Receiving { buffer: buffer.clone(), envelope, from: None, size: 0, received: 0 };
+        self.requests.insert(Operation::Receive(receive))
+    }
+
+    #[inline]
+    fn post(&mut self, pattern: Envelope, buffer: &Buffer) -> RequestId {
+        let id = self.open_receive(pattern, buffer);
+        self.posted.post(pattern, id);
+        id
+    }
+
+    #[inline]
+    fn on_head(&mut self, from: Peer, head: Head, bytes: &[u8]) -> Result<()> {
+        if self.peers[from].inflow.is_some() {
+            return Err(garbled(from));
+        }
+        match self.posted.take(head.envelope) {
+            Some(id) => self.start_receiving(id, from, head, bytes),
+            None => {
+                let early = Early { from, head, bytes: SmallVec::from_slice(bytes) };
+                let message = self.unexpected.file(head.envelope, early);
+                self.expect_pushed(
+                    from,
+                    Inflow::Unexpected(message),
+                    head.pushed as usize - bytes.len(),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Joins a receive to the message that it matched, of which `bytes` have come so far.
+    #[inline]
+    fn start_receiving(&mut self, id: RequestId, from: Peer, head: Head, bytes: &[u8]) {
+        self.peers.refund(from, head.charge());
+        if let Some(send) = head.token {
+            self.peers.enqueue(from, Outgoing::Control(Control::Accept { send, receive: id }));
+        }
+        self.expect_pushed(from, Inflow::Receive(id), head.pushed as usize - bytes.len());
+        let receive = self.requests.receive(id).expect("only receives are posted");
+        (receive.envelope, receive.from, receive.size) = (head.envelope, Some(from), head.size);
+        if let Some(completion) = receive.store(bytes) {
+            self.requests.complete(id, completion);
+        }
+    }
+
+    #[inline]
+    fn expect_pushed(&mut self, from: Peer, inflow: Inflow, bytes: usize) {
+        if bytes > 0 {
+            self.peers[from].inflow = Some((inflow, bytes));
+        }
+    }
+
+    fn on_pushed(&mut self, from: Peer, bytes: &[u8]) -> Result<()> {
+        let inflow = self.peers[from].inflow.take().filter(|&(_, due)| bytes.len() <= due);
+        let (inflow, due) = inflow.ok_or_else(|| garbled(from))?;
+        self.expect_pushed(from, inflow, due - bytes.len());
+        match inflow {
+            Inflow::Receive(id) => return self.on_data(from, id, bytes),
+            Inflow::Unexpected(message) => {
+                self.unexpected.get(message).bytes.extend_from_slice(bytes)
+            }
+        }
+        Ok(())
+    }
+
+    fn on_data(&mut self, from: Peer, id: RequestId, bytes: &[u8]) -> Result<()> {
+        let fits = |it: &&mut Receiving| {
+            it.from == Some(from) && bytes.len() as u64 <= it.size - it.received
+        };
+        let receive = self.requests.receive(id).filter(fits).ok_or_else(|| garbled(from))?;
+        if let Some(completion) = receive.store(bytes) {
+            self.requests.complete(id, completion);
+        }
+        Ok(())
+    }
+
+    /// Drops a message whose sender has thought better of it, unless it is already matched.
+    fn on_cancel(&mut self, from: Peer, send: RequestId) -> Result<()> {
+        if self.peers[from].inflow.is_some() {
+            return Err(garbled(from));
+        }
+        let meant = |early: &Early| early.from == from && early.head.token == Some(send);
+        if let Some(message) = self.unexpected.search(meant) {
+            self.unexpected.claim(message);
+            let early = self.unexpected.remove(message);
+            self.peers.refund(from, early.head.charge());
+            self.peers.enqueue(from, Outgoing::Control(Control::Cancelled(send)));
+        }
+        Ok(())
+    }
+
+    /// Withdraws a receive that is not matched yet.
+    pub(super) fn cancel_receive(&mut self, id: RequestId) {
+        if let Some(&mut Receiving { envelope, from: None, .. }) = self.requests.receive(id)
+            && self.posted.withdraw(envelope, id)
+        {
+            self.requests.complete(id, Completion::CANCELLED);
+        }
+    }
+}
+
+impl Receiving {
+    /// Takes the message's next bytes, and if they are its last, says how the receive ended.
+    /// Those beyond the buffer are dropped.
+    #[inline]
+    fn store(&mut self, bytes: &[u8]) -> Option<Completion> {
+        let room = self.buffer.size() as u64;
+        let offset = self.received.min(room);
+        let kept = (room - offset).min(bytes.len() as u64) as usize;
+        self.buffer.write(offset as usize, &bytes[..kept]);
+        self.received += bytes.len() as u64;
+        let (size, Envelope { source, tag, .. }) = (self.size, self.envelope);
+        (self.received == size).then(|| Completion {
+            status: self.envelope.status(size.min(room)),
+            error: (size > room).then(|| {
+                error!(
+                    Truncate,
+                    "rank {source} sent {size} bytes with tag {tag}, but the buffer holds {room}"
+                )
+            }),
+        })
+    }
+}

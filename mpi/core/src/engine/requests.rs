@@ -1,0 +1,87 @@
+//! The table of operations in flight.
+
+use core::mem;
+
+use slab::Slab;
+
+use super::receive::Receiving;
+use super::send::Sending;
+use crate::Completion;
+
+/// An operation in the engine. It must be given back through `take` or `detach`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RequestId(pub(super) u32);
+
+#[derive(Debug)]
+pub(super) enum Operation {
+    Send(Sending),
+    Receive(Receiving),
+    Task,
+    Done(Completion),
+}
+
+#[derive(Debug)]
+struct Entry {
+    operation: Operation,
+    /// Nobody will ask how it ended.
+    detached: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Requests {
+    entries: Slab<Entry>,
+    /// Something has happened that a task may be waiting for.
+    pub news: bool,
+}
+
+impl Requests {
+    #[inline]
+    pub fn insert(&mut self, operation: Operation) -> RequestId {
+        RequestId(self.entries.insert(Entry { operation, detached: false }) as u32)
+    }
+
+    /// `None` unless `id` is a send in flight, as an ID from a peer may not be.
+    #[inline]
+    pub fn send(&mut self, id: RequestId) -> Option<&mut Sending> {
+        match &mut self.entries.get_mut(id.0 as usize)?.operation {
+            Operation::Send(send) => Some(send),
+            _ => None,
+        }
+    }
+
+    /// `None` unless `id` is a receive in flight.
+    #[inline]
+    pub fn receive(&mut self, id: RequestId) -> Option<&mut Receiving> {
+        match &mut self.entries.get_mut(id.0 as usize)?.operation {
+            Operation::Receive(receive) => Some(receive),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn complete(&mut self, id: RequestId, completion: Completion) {
+        self.news = true;
+        let entry = &mut self.entries[id.0 as usize];
+        if entry.detached {
+            self.entries.remove(id.0 as usize);
+        } else {
+            entry.operation = Operation::Done(completion);
+        }
+    }
+
+    #[inline]
+    pub fn take(&mut self, id: RequestId) -> Option<Completion> {
+        let Operation::Done(completion) = &mut self.entries[id.0 as usize].operation else {
+            return None;
+        };
+        let completion = mem::take(completion);
+        self.entries.remove(id.0 as usize);
+        Some(completion)
+    }
+
+    pub fn detach(&mut self, id: RequestId) {
+        if self.take(id).is_none() {
+            self.entries[id.0 as usize].detached = true;
+        }
+    }
+}

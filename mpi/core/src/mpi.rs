@@ -1,0 +1,177 @@
+//! A rank's life, from start to finalisation.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::fmt;
+use core::time::Duration;
+
+use k2mpi_btl::{Btl, Peer};
+
+use crate::comm::Contexts;
+use crate::engine::{Engine, Task};
+use crate::lock::{Guard, Lock};
+use crate::routes::{Route, Routes};
+use crate::{Comm, Config, Group, Identity, Request, Result, Runtime, ThreadLevel, error};
+
+/// A running rank. The handle is free to copy: the little that it points to is never freed.
+#[derive(Clone, Copy)]
+pub struct Mpi(&'static Rank);
+
+struct Rank {
+    engine: Lock<Engine>,
+    runtime: &'static dyn Runtime,
+    threads: ThreadLevel,
+    should_yield: bool,
+    identity: Identity,
+    config: Config,
+    routes: &'static Routes,
+    contexts: Lock<Contexts>,
+    /// The world and self communicators, which point back here.
+    predefined: Lock<Vec<Comm>>,
+}
+
+impl Mpi {
+    /// Meets the job's other ranks, and joins each by the best of `btls` that reaches it.
+    ///
+    /// # Safety
+    /// Below [`ThreadLevel::Multiple`], two threads must never at once use the handle or anything
+    /// made from it.
+    pub unsafe fn start(
+        runtime: Box<dyn Runtime>,
+        mut btls: Vec<Box<dyn Btl>>,
+        config: Config,
+        threads: ThreadLevel,
+    ) -> Result<Self> {
+        let routes = Routes::connect(&*runtime, &mut btls, &config)?;
+        let (runtime, routes) = (&*Box::leak(runtime), &*Box::leak(Box::new(routes)));
+        let threaded = threads == ThreadLevel::Multiple;
+        let scheduler = threaded.then_some(runtime);
+        // SAFETY: without a scheduler, the caller keeps threads apart.
+        let (engine, contexts, predefined) = unsafe {
+            (
+                Lock::new(Engine::new(btls, routes), scheduler),
+                Lock::new(Contexts::default(), scheduler),
+                Lock::new(Vec::new(), scheduler),
+            )
+        };
+        let mpi = Self(Box::leak(Box::new(Rank {
+            engine,
+            runtime,
+            threads,
+            should_yield: threaded || runtime.is_oversubscribed(),
+            identity: runtime.identity(),
+            config,
+            routes,
+            contexts,
+            predefined,
+        })));
+        let world = (0..mpi.0.identity.size).map(Peer).collect();
+        let groups = [world, Group::from_iter([mpi.me()])];
+        *mpi.0.predefined.lock() = groups.map(|group| Comm::predefined(mpi, group)).into();
+        Ok(mpi)
+    }
+
+    /// Waits until every rank has called this, then closes the transports.
+    pub fn finalize(self) -> Result<()> {
+        self.wait_on_engine(|engine| engine.is_drained().then_some(()))?;
+        self.runtime().begin_finalize()?;
+        // Until all are here, some rank may still need this one's buffered sends and answers.
+        let all_here = || self.runtime().all_finalizing().map(|all| all.then_some(())).transpose();
+        self.wait_checking_every(Duration::from_millis(1), all_here)??;
+        self.engine().close(error!(Other, "MPI has been finalised"));
+        Ok(())
+    }
+
+    /// The communicator of all the job's ranks.
+    pub fn world(self) -> Comm {
+        self.0.predefined.lock()[0].clone()
+    }
+
+    /// The communicator of this rank alone.
+    pub fn self_comm(self) -> Comm {
+        self.0.predefined.lock()[1].clone()
+    }
+
+    /// This rank, as a member of groups.
+    #[inline]
+    pub fn me(self) -> Peer {
+        Peer(self.0.identity.rank)
+    }
+
+    /// This rank's place in its job.
+    pub fn identity(self) -> &'static Identity {
+        &self.0.identity
+    }
+
+    /// The platform: the clock, warnings, and the way to abort.
+    #[inline]
+    pub fn runtime(self) -> &'static dyn Runtime {
+        self.0.runtime
+    }
+
+    /// The settings that it was started with.
+    #[inline]
+    pub fn config(self) -> &'static Config {
+        &self.0.config
+    }
+
+    /// The thread level that it was started with.
+    pub fn threads(self) -> ThreadLevel {
+        self.0.threads
+    }
+
+    /// How this rank reaches `peer`, if it does.
+    pub fn route(self, peer: Peer) -> Option<&'static Route> {
+        self.0.routes.route(peer)
+    }
+
+    /// The name of the node that `peer` runs on.
+    pub fn node_of(self, peer: Peer) -> &'static str {
+        self.0.routes.node(peer)
+    }
+
+    /// A lock that costs what this rank's thread level needs.
+    pub fn new_lock<T>(self, value: T) -> Lock<T> {
+        // SAFETY: the lock is made from this handle, so the promise given to `start` covers it.
+        unsafe { Lock::new(value, self.is_threaded().then_some(self.0.runtime)) }
+    }
+
+    /// Starts a task in the background.
+    pub fn spawn(self, task: impl Task + 'static) -> Request {
+        Request::running(self, self.with_engine(|engine| engine.spawn(Box::new(task))))
+    }
+
+    /// Gives the engine something to do. Other threads may be asleep, waiting for just that.
+    #[inline]
+    pub fn with_engine<T>(self, work: impl FnOnce(&mut Engine) -> T) -> T {
+        let result = work(&mut self.engine());
+        self.wake();
+        result
+    }
+
+    #[inline]
+    pub(crate) fn engine(self) -> Guard<'static, Engine> {
+        self.0.engine.lock()
+    }
+
+    pub(crate) fn contexts(self) -> Guard<'static, Contexts> {
+        self.0.contexts.lock()
+    }
+
+    #[inline]
+    pub(crate) fn is_threaded(self) -> bool {
+        self.0.threads == ThreadLevel::Multiple
+    }
+
+    /// Whether another rank or thread may need this core in order to make the awaited thing happen.
+    #[inline]
+    pub(crate) fn should_yield(self) -> bool {
+        self.0.should_yield
+    }
+}
+
+impl fmt::Debug for Mpi {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Mpi").field(&self.0.identity).finish()
+    }
+}

@@ -1,0 +1,171 @@
+//! Start-up: ranks swap cards, and each pair settles on the best transport that joins it.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use k2mpi_btl::{Btl, Peer, Reach};
+
+use crate::{Config, Error, Result, Runtime, ensure, error};
+
+/// The version of the card and of the engine's packets.
+const PROTOCOL_VERSION: u32 = 1;
+
+/// How this rank reaches a peer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    /// The transport in use.
+    pub btl: &'static str,
+    /// What it offers.
+    pub reach: Reach,
+    /// The slower transports that also reach the peer.
+    pub others: Vec<&'static str>,
+    pub(crate) index: usize,
+    /// How much the peer will hold of this rank's unexpected messages.
+    pub(crate) budget: u32,
+}
+
+/// The route to each peer, and the node that it is on.
+#[derive(Debug)]
+pub(crate) struct Routes {
+    me: Peer,
+    peers: Vec<(String, Option<Route>)>,
+    offered: Vec<&'static str>,
+    budget: u32,
+}
+
+impl Routes {
+    /// Meets the job's ranks, and connects `btls` to them. Those that serve no peer are dropped.
+    pub fn connect(
+        runtime: &dyn Runtime,
+        btls: &mut Vec<Box<dyn Btl>>,
+        config: &Config,
+    ) -> Result<Self> {
+        let identity = runtime.identity();
+        let budget = config.budget_for_each_of(identity.size);
+        let offered: Vec<_> = btls.iter().map(|btl| btl.name()).collect();
+        let addresses: Vec<_> = btls.iter().map(|btl| btl.address()).collect();
+        let addresses = offered.iter().copied().zip(addresses.iter().map(Vec::as_slice)).collect();
+        let cards = runtime.exchange(&Card { node: &identity.node, budget, addresses }.encode())?;
+        ensure!(cards.len() == identity.size as usize, Intern, "the launcher lost some ranks");
+
+        let mut peers = Vec::with_capacity(cards.len());
+        for (peer, card) in (0..).map(Peer).zip(&cards) {
+            let alien = || error!(Other, "rank {} runs another version of k2mpi", peer.0);
+            let card = Card::decode(card).ok_or_else(alien)?;
+            peers.push((card.node.into(), connect(btls, peer, &card)?));
+        }
+        let mut routes = Self { me: Peer(identity.rank), peers, offered, budget };
+        routes.drop_unused(btls);
+        Ok(routes)
+    }
+
+    fn drop_unused(&mut self, btls: &mut Vec<Box<dyn Btl>>) {
+        for index in (0..btls.len()).rev() {
+            if self.iter().flatten().all(|route| route.index != index) {
+                btls.remove(index);
+                let routes = self.peers.iter_mut().filter_map(|(_, route)| route.as_mut());
+                routes.filter(|route| route.index > index).for_each(|route| route.index -= 1);
+            }
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Option<&Route>> {
+        self.peers.iter().map(|(_, route)| route.as_ref())
+    }
+
+    pub fn route(&self, peer: Peer) -> Option<&Route> {
+        self.peers.get(peer.index())?.1.as_ref()
+    }
+
+    pub fn node(&self, peer: Peer) -> &str {
+        &self.peers[peer.index()].0
+    }
+
+    /// How much this rank holds of each peer's unexpected messages.
+    pub fn budget(&self) -> u32 {
+        self.budget
+    }
+
+    #[cold]
+    pub fn unreachable(&self, peer: Peer) -> Error {
+        error!(
+            Other,
+            "rank {} on {} is unreachable from rank {} on {}: none of the transports in use ({}) \
+             joins them",
+            peer.0,
+            self.node(peer),
+            self.me.0,
+            self.node(self.me),
+            self.offered.join(", "),
+        )
+    }
+}
+
+/// Connects the BTL of least latency. Ties go by name, so that both ends choose alike.
+fn connect(btls: &mut [Box<dyn Btl>], peer: Peer, card: &Card<'_>) -> Result<Option<Route>> {
+    let mut offers: Vec<_> = (btls.iter().enumerate())
+        .filter_map(|(index, btl)| {
+            let &(_, address) = card.addresses.iter().find(|(name, _)| *name == btl.name())?;
+            Some((btl.reach(address)?, btl.name(), index, address))
+        })
+        .collect();
+    offers.sort_unstable_by_key(|&(reach, name, ..)| (reach.latency, name));
+    let Some(&(reach, btl, index, address)) = offers.first() else { return Ok(None) };
+    btls[index].connect(peer, address)?;
+    let others = offers[1..].iter().map(|&(_, name, ..)| name).collect();
+    Ok(Some(Route { btl, reach, others, index, budget: card.budget }))
+}
+
+/// What a rank tells the others. On the wire: the version, the budget, then counted strings.
+#[derive(Debug, PartialEq, Eq)]
+struct Card<'a> {
+    node: &'a str,
+    budget: u32,
+    addresses: Vec<(&'a str, &'a [u8])>,
+}
+
+impl<'a> Card<'a> {
+    fn encode(&self) -> Vec<u8> {
+        let mut bytes = [PROTOCOL_VERSION, self.budget].map(u32::to_le_bytes).concat();
+        let pairs = self.addresses.iter().flat_map(|&(name, address)| [name.as_bytes(), address]);
+        for string in [self.node.as_bytes()].into_iter().chain(pairs) {
+            bytes.extend((string.len() as u32).to_le_bytes());
+            bytes.extend(string);
+        }
+        bytes
+    }
+
+    fn decode(mut bytes: &'a [u8]) -> Option<Self> {
+        fn word(bytes: &mut &[u8]) -> Option<u32> {
+            Some(u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?))
+        }
+        fn string<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+            let len = word(bytes)? as usize;
+            bytes.split_off(..len)
+        }
+        word(&mut bytes).filter(|&version| version == PROTOCOL_VERSION)?;
+        let budget = word(&mut bytes)?;
+        let node = str::from_utf8(string(&mut bytes)?).ok()?;
+        let mut addresses = Vec::new();
+        while !bytes.is_empty() {
+            addresses.push((str::from_utf8(string(&mut bytes)?).ok()?, string(&mut bytes)?));
+        }
+        Some(Self { node, budget, addresses })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_card_is_read_back_unless_cut_off_or_of_another_version() {
+        let card = Card { node: "c1n1", budget: 7, addresses: [("sm", &b"slot"[..])].into() };
+        let mut bytes = card.encode();
+        assert_eq!(Card::decode(&bytes), Some(card));
+        assert_eq!(Card::decode(&bytes[..bytes.len() - 1]), None);
+        bytes[0] += 1;
+        assert_eq!(Card::decode(&bytes), None);
+    }
+}

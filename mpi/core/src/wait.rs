@@ -1,0 +1,109 @@
+//! A rank's one way to wait: spin, then yield, then arm its doorbell, poll again and sleep.
+
+use core::hint::spin_loop;
+use core::time::Duration;
+
+use crate::engine::{Engine, RequestId};
+use crate::{Completion, Mpi, Result};
+
+/// Reading the clock or yielding costs as much as several polls, so a spin does it this rarely.
+const POLLS_BETWEEN_LOOKS: u32 = 256;
+
+/// A wake-up can be lost in the instant of arming, so the first sleep is short. Later ones double.
+const FIRST_SLEEP: Duration = Duration::from_micros(250);
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+
+impl Mpi {
+    /// Makes progress once. A program may call this in a loop, so an idle rank that shares its
+    /// core gives way.
+    pub fn poll(self) -> Result<()> {
+        if !self.progress()? && self.should_yield() {
+            self.runtime().yield_now();
+        }
+        Ok(())
+    }
+
+    /// Makes progress until `ready` gives a value. Whoever else makes it true must call
+    /// [`Mpi::wake`]. It runs with no lock held.
+    #[inline]
+    pub fn wait_until<T>(self, ready: impl FnMut() -> Option<T>) -> Result<T> {
+        self.wait_checking_every(LONGEST_SLEEP, ready)
+    }
+
+    /// Like [`Mpi::wait_until`], for a condition that looks at the engine, such as a task's.
+    #[inline]
+    pub fn wait_on_engine<T>(self, mut ready: impl FnMut(&mut Engine) -> Option<T>) -> Result<T> {
+        self.wait_until(|| ready(&mut self.engine()))
+    }
+
+    /// Wakes the threads that sleep in a wait, so that they look at their conditions.
+    #[inline]
+    pub fn wake(self) {
+        if self.is_threaded() {
+            self.runtime().wake();
+        }
+    }
+
+    pub(crate) fn wait_for(self, id: RequestId) -> Completion {
+        self.wait_on_engine(|engine| engine.take(id)).unwrap_or_else(Completion::from)
+    }
+
+    #[inline]
+    pub(crate) fn wait_checking_every<T>(
+        self,
+        longest_sleep: Duration,
+        mut ready: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
+        let mut idle = Idle::Spinning { polls: 0, since: None };
+        loop {
+            if let Some(value) = ready() {
+                return Ok(value);
+            }
+            if self.progress()? {
+                idle = Idle::Spinning { polls: 0, since: None };
+            } else {
+                idle.pause(self, longest_sleep);
+            }
+        }
+    }
+
+    fn progress(self) -> Result<bool> {
+        let progress = self.engine().progress();
+        if !matches!(progress, Ok(false)) {
+            self.wake();
+        }
+        progress
+    }
+}
+
+/// How far a wait has got since anything last happened.
+enum Idle {
+    Spinning { polls: u32, since: Option<Duration> },
+    Armed { ticket: u32, sleep: Duration },
+}
+
+impl Idle {
+    fn pause(&mut self, mpi: Mpi, longest_sleep: Duration) {
+        let runtime = mpi.runtime();
+        match self {
+            Self::Spinning { polls, since } => {
+                *polls = polls.wrapping_add(1);
+                if !mpi.should_yield() && *polls % POLLS_BETWEEN_LOOKS != 0 {
+                    return spin_loop();
+                }
+                let now = runtime.now();
+                if now - *since.get_or_insert(now) < runtime.spin_time() {
+                    return runtime.yield_now();
+                }
+                *self = Self::Armed { ticket: runtime.arm(), sleep: FIRST_SLEEP };
+            }
+            Self::Armed { ticket, sleep } => {
+                let limit = mpi.engine().sleep_limit().unwrap_or(LONGEST_SLEEP);
+                runtime.sleep(*ticket, limit.min(longest_sleep).min(*sleep));
+                let next = runtime.arm();
+                *sleep = if next == *ticket { LONGEST_SLEEP.min(*sleep * 2) } else { FIRST_SLEEP };
+                *ticket = next;
+            }
+        }
+    }
+}
