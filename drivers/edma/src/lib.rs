@@ -89,6 +89,15 @@ impl<'a, B: Bus> Edma<'a, B> {
         self.controller.modify(dmaqnum(channel), assign);
     }
 
+    /// Disarms any QDMA channel that a write to one of `sets` would trigger. U-Boot leaves one.
+    pub fn disarm_quick_channels(&self, sets: &Range<u16>) {
+        for quick in 0..QUICK_CHANNELS {
+            if sets.contains(&self.controller.read(qchmap(quick)).set().value()) {
+                self.controller.write(QEECR, 1 << quick);
+            }
+        }
+    }
+
     /// Readies a channel, whatever its last user left behind.
     pub fn claim(&self, channel: &Channel) {
         for leftover in [EECR, IECR, ECR, SECR, EMCR, ICR] {

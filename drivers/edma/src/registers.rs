@@ -25,6 +25,13 @@ pub const IECR: Bits = Bits(0x1058);
 pub const IPR: Bits = Bits(0x1068);
 pub const ICR: Bits = Bits(0x1070);
 
+pub const QUICK_CHANNELS: u8 = 8;
+pub const QEECR: Register = Register::at(0x1088);
+
+pub const fn qchmap(channel: u8) -> Register<ChannelMap> {
+    Register::nth(0x200, 4, channel)
+}
+
 pub const fn dchmap(channel: u8) -> Register<ChannelMap> {
     Register::nth(0x100, 4, channel)
 }
@@ -47,7 +54,7 @@ pub const ERRDET: Register<ErrorDetails> = Register::at(0x12C);
 
 #[bitfield(u32)]
 pub struct ChannelMap {
-    #[bits(5..=13, w)]
+    #[bits(5..=13, rw)]
     set: u9,
 }
 

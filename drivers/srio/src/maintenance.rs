@@ -10,9 +10,12 @@ use crate::{Command, Destination, Error, Lsu, Operation, Route};
 const DEVICE_IDENTITY: u32 = 0x00;
 const FEATURES: u32 = 0x10;
 const PORT_INFORMATION: u32 = 0x14;
+const HOST_LOCK: u32 = 0x68;
 const COMPONENT_TAG: u32 = 0x6C;
 const ROUTE_ID: u32 = 0x70;
 const ROUTE_PORT: u32 = 0x74;
+
+const UNLOCKED: u16 = 0xFFFF;
 
 const FEATURE_SWITCH: u32 = 1 << 28;
 const FEATURE_PROCESSOR: u32 = 1 << 29;
@@ -82,6 +85,19 @@ impl<B: Bus> Remote<'_, B> {
         self.write(COMPONENT_TAG, tag).await
     }
 
+    /// Takes the device's host lock for the ID `host`, unless another holds it.
+    pub async fn try_lock(&self, host: u16) -> Result<bool, Error> {
+        if self.read(HOST_LOCK).await? as u16 == UNLOCKED {
+            self.write(HOST_LOCK, host.into()).await?;
+        }
+        Ok(self.read(HOST_LOCK).await? as u16 == host)
+    }
+
+    /// Gives up the lock that `host` holds.
+    pub async fn unlock(&self, host: u16) -> Result<(), Error> {
+        self.write(HOST_LOCK, host.into()).await
+    }
+
     /// The port by which a switch sends packets for `id`.
     pub async fn route(&self, id: u16) -> Result<u8, Error> {
         self.write(ROUTE_ID, id.into()).await?;
@@ -89,7 +105,7 @@ impl<B: Bus> Remote<'_, B> {
     }
 
     /// Gives a switch a route, and reads it back. The two registers are the switch's only pair,
-    /// so nobody else may use them meanwhile.
+    /// so [lock](Self::try_lock) it first if others may use them.
     pub async fn set_route(&self, route: Route) -> Result<(), Error> {
         for id in route.lo..=route.hi {
             if self.route(id).await? != route.port {

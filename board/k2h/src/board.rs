@@ -1,0 +1,89 @@
+use alloc::vec::Vec;
+use core::ops::Range;
+use core::time::Duration;
+
+use k2mpi_edma::{CHANNELS, Queue, SETS};
+use k2mpi_serdes::{Divider, Field, Settings, Tuning};
+use k2mpi_srio::LSUS;
+
+use crate::{Error, map};
+
+/// What differs from one board or site to the next. The defaults suit the virtual K2H.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Board {
+    /// For both Hyperlink ports. Not used for a link that is already up.
+    pub hyperlink_serdes: SerdesTable,
+    /// Not used if SRIO is already running.
+    pub srio_serdes: SerdesTable,
+    /// The EDMA channel controller, 0 to 4. By convention the DSPs use all but 0.
+    pub edma_controller: u8,
+    /// Its queue.
+    pub edma_queue: u8,
+    /// The channels that ranks may lease.
+    pub edma_channels: Range<u8>,
+    /// The PaRAM sets that go with them, at least two for each.
+    pub edma_sets: Range<u16>,
+    /// The LSUs that ranks may lease.
+    pub lsus: Range<u8>,
+    /// The LSU for maintenance packets.
+    pub owner_lsu: u8,
+    /// How long a link may take to come up before it is reported down. It may still come up later.
+    pub link_timeout: Duration,
+    /// How long a link must have been good before it is used.
+    pub link_settling: Duration,
+}
+
+impl Default for Board {
+    fn default() -> Self {
+        Self {
+            hyperlink_serdes: SerdesTable::default(),
+            srio_serdes: SerdesTable::default(),
+            edma_controller: 0,
+            edma_queue: 0,
+            edma_channels: 0..CHANNELS,
+            edma_sets: 0..SETS,
+            lsus: 1..LSUS,
+            owner_lsu: 0,
+            link_timeout: Duration::from_secs(2),
+            link_settling: Duration::from_millis(5),
+        }
+    }
+}
+
+impl Board {
+    /// Checks the settings, and gives the EDMA queue that they name.
+    pub(crate) fn check(&self) -> Result<Queue, Error> {
+        let require = |holds: bool, fault| holds.then_some(()).ok_or(Error::Board(fault));
+        require(self.edma_channels.end <= CHANNELS, "an EDMA channel above 63")?;
+        require(self.edma_sets.end <= SETS, "a PaRAM set above 511")?;
+        require(
+            self.edma_sets.len() >= 2 * self.edma_channels.len(),
+            "fewer than two PaRAM sets a channel",
+        )?;
+        require(self.lsus.end <= LSUS && self.owner_lsu < LSUS, "an LSU above 7")?;
+        require(!self.lsus.is_empty(), "no LSU for the ranks")?;
+        map::edma_queue(self.edma_controller, self.edma_queue)
+            .ok_or(Error::Board("an EDMA controller or queue that does not exist"))
+    }
+}
+
+/// The vendor's set-up of a SerDes, for the board's reference clock and the topology's rate.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SerdesTable {
+    /// The writes, in order.
+    pub writes: Vec<(Field, u32)>,
+    /// The analogue settings.
+    pub tuning: Tuning,
+}
+
+impl SerdesTable {
+    /// TI's tables are for 5 Gbaud and more; slower lanes run at a half or a quarter of one.
+    pub(crate) fn at(&self, megabaud: u16) -> Settings<'_> {
+        let divider = match megabaud {
+            5000.. => Divider::Full,
+            2500.. => Divider::Half,
+            _ => Divider::Quarter,
+        };
+        Settings { table: &self.writes, divider, tuning: self.tuning }
+    }
+}

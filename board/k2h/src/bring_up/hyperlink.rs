@@ -1,0 +1,78 @@
+use k2mpi_bus::{Bus, DmaMemory};
+use k2mpi_hyperlink::{Error as LinkError, SEGMENTS, Segment, Segments};
+
+use super::require;
+use crate::plan::{HyperlinkPort, SEGMENT_BYTES};
+use crate::status::{CARD_BYTES, card_offset};
+use crate::{Board, Error, PortError, map};
+
+/// The last segment shows the port's calling card.
+pub const CARD_SEGMENT: usize = SEGMENTS - 1;
+
+/// One port's share of the plan, in the driver's terms.
+pub struct Setup {
+    pub port: u8,
+    pub segments: Segments,
+    megabaud: u16,
+}
+
+impl Setup {
+    pub fn new(
+        port: u8,
+        plan: &HyperlinkPort,
+        megabaud: u16,
+        arena: DmaMemory,
+    ) -> Result<Self, Error> {
+        require(plan.peer_port < 2, "a Hyperlink port above 1")?;
+        let segment = |offset, size| {
+            let inside =
+                arena.slice(offset, size).and_then(|memory| Segment::new(memory.bus(), size));
+            inside.ok_or(Error::Plan("a Hyperlink segment that is misaligned or outside the arena"))
+        };
+        let mut segments = [None; SEGMENTS];
+        segments[CARD_SEGMENT] = Some(segment(card_offset(port), CARD_BYTES)?);
+        for planned in &plan.segments {
+            let entry =
+                segments.get_mut(usize::from(planned.index)).filter(|entry| entry.is_none());
+            *entry.ok_or(Error::Plan("a Hyperlink segment that is repeated or above 30"))? =
+                Some(segment(planned.offset, SEGMENT_BYTES)?);
+        }
+        Ok(Self { port, segments, megabaud })
+    }
+}
+
+/// Checks that a port carries traffic.
+pub fn check(bus: &impl Bus, port: u8) -> Result<(), PortError> {
+    if !map::HYPERLINK[usize::from(port)].is_powered(bus) {
+        return Err(PortError::Off);
+    }
+    Ok(map::hyperlink(bus, port).check()?)
+}
+
+/// Brings a port up. The `first` time, a SerDes whose link is down is not trusted to be set up.
+pub async fn run(
+    bus: &impl Bus,
+    board: &Board,
+    setup: &Setup,
+    first: bool,
+) -> Result<(), PortError> {
+    let peripheral = map::HYPERLINK[usize::from(setup.port)];
+    let (link, serdes) = (map::hyperlink(bus, setup.port), peripheral.serdes(bus));
+    let settings = board.hyperlink_serdes.at(setup.megabaud);
+
+    map::psc(bus).enable(peripheral.power).await?;
+    link.identify()?;
+    if let Err(trouble) = link.check() {
+        link.stop();
+        let restart = first || trouble == LinkError::Unlocked;
+        if restart || trouble == LinkError::LocalEcc {
+            link.hold().await;
+        }
+        if restart {
+            serdes.start_hyperlink(&settings).await?;
+        }
+        serdes.join_hyperlink(settings.divider, board.link_timeout).await?;
+    }
+    link.map(&setup.segments);
+    Ok(link.train(board.link_settling, board.link_timeout).await?)
+}

@@ -1,0 +1,126 @@
+use alloc::vec::Vec;
+
+use k2mpi_bus::Bus;
+use k2mpi_srio::{FORWARDING_ENTRIES, Forwarding, IdSize, Lanes, Rate, Route};
+
+use super::{require, switches};
+use crate::plan::{Forward, NodeId, SrioPlan, SwitchPlan};
+use crate::{Board, Error, PortError, map};
+
+/// A node's component tag is "K2" and its number.
+const TAG: u32 = 0x4B32_0000;
+
+/// The node that has the given component tag, if it is one of ours.
+pub fn tagged(tag: u32) -> Option<NodeId> {
+    (tag & 0xFFFF_0000 == TAG).then_some(NodeId(tag as u16))
+}
+
+/// The SRIO part of the plan, in the driver's terms.
+pub struct Setup {
+    pub lanes: Lanes,
+    pub ports: Vec<u8>,
+    pub forwarding: Forwarding,
+    rate: Rate,
+    megabaud: u16,
+    switches: Vec<SwitchPlan>,
+}
+
+impl Setup {
+    pub fn new(node: NodeId, plan: &SrioPlan) -> Result<Self, Error> {
+        let lanes = Lanes::new(plan.lanes)
+            .ok_or(Error::Plan("SRIO links of other than 1, 2 or 4 lanes"))?;
+        let rate = Rate::new(plan.megabaud).ok_or(Error::Plan("an SRIO rate that a K2H lacks"))?;
+        let ports: Vec<u8> = (0..8).filter(|port| plan.ports & (1 << port) != 0).collect();
+        require(
+            ports.iter().all(|&port| lanes.has(port)),
+            "an SRIO port that its lane mode lacks",
+        )?;
+
+        let cabled = |port: &u8| ports.contains(port);
+        let forwards = plan.forward.iter().map(|entry| &entry.port);
+        let mut used = forwards.chain(plan.routes.iter().map(|route| &route.port));
+        let switches_in_reach =
+            plan.switches.iter().all(|switch| switch.path.first().is_some_and(cabled));
+        require(
+            used.all(cabled) && switches_in_reach,
+            "a route through an SRIO port that is not cabled",
+        )?;
+
+        let size = id_size(plan);
+        let mut ranges =
+            plan.forward.iter().chain(plan.switches.iter().flat_map(|switch| &switch.forward));
+        require(plan.id < size.anyone(), "an SRIO ID that is reserved or too large")?;
+        require(
+            ranges.all(|range| range.lo <= range.hi && range.hi < size.anyone()),
+            "a bad range of SRIO IDs",
+        )?;
+        require(plan.forward.len() <= FORWARDING_ENTRIES, "more than 8 forwarding entries")?;
+
+        let table = core::array::from_fn(|entry| plan.forward.get(entry).copied().map(route));
+        let forwarding = Forwarding { size, id: plan.id, tag: TAG | u32::from(node.0), table };
+        Ok(Self {
+            lanes,
+            ports,
+            forwarding,
+            rate,
+            megabaud: plan.megabaud,
+            switches: plan.switches.clone(),
+        })
+    }
+}
+
+fn id_size(plan: &SrioPlan) -> IdSize {
+    if plan.wide_ids { IdSize::Wide } else { IdSize::Narrow }
+}
+
+pub fn route(Forward { lo, hi, port }: Forward) -> Route {
+    Route { lo, hi, port }
+}
+
+/// Whether the peripheral is powered and started.
+pub fn is_running(bus: &impl Bus) -> bool {
+    map::SRIO.is_powered(bus) && map::srio(bus).is_running()
+}
+
+/// Checks that a port carries traffic.
+pub fn check(bus: &impl Bus, port: u8) -> Result<(), PortError> {
+    if !is_running(bus) {
+        return Err(PortError::Off);
+    }
+    Ok(map::srio(bus).port(port).check()?)
+}
+
+/// Starts the peripheral, or joins one that is running.
+pub async fn start(bus: &impl Bus, board: &Board, setup: &Setup) -> Result<(), PortError> {
+    let srio = map::srio(bus);
+    map::psc(bus).enable(map::SRIO.power).await?;
+    if !srio.is_running() {
+        srio.open().await?;
+        map::SRIO.serdes(bus).start_srio(&board.srio_serdes.at(setup.megabaud)).await?;
+        srio.configure(setup.lanes, setup.rate).await?;
+    } else if srio.lanes() != Some(setup.lanes) {
+        return Err(PortError::OtherLanes);
+    }
+    join(bus, setup);
+    srio.start();
+    Ok(())
+}
+
+/// Brings up a port of a running peripheral, and the switches behind it.
+pub async fn run(bus: &impl Bus, board: &Board, setup: &Setup, port: u8) -> Result<(), PortError> {
+    map::srio(bus).port(port).train(board.link_settling, board.link_timeout).await?;
+    // When a partner asks for a reset, TI's kernel driver puts its own tables back.
+    join(bus, setup);
+    for switch in setup.switches.iter().filter(|switch| switch.path[0] == port) {
+        switches::program(bus, board, &setup.forwarding, switch).await?;
+    }
+    Ok(())
+}
+
+fn join(bus: &impl Bus, setup: &Setup) {
+    let srio = map::srio(bus);
+    srio.join(&setup.forwarding);
+    for &port in &setup.ports {
+        srio.port(port).enable(setup.forwarding.size, setup.forwarding.id);
+    }
+}

@@ -1,0 +1,62 @@
+use k2mpi_bus::{BusAddress, Timeout};
+
+use crate::plan::{ARENA_BYTES, SEGMENT_BYTES};
+use crate::{Port, SHARES};
+
+/// Why a node cannot be set up as asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The DMA memory does not suit.
+    #[error(
+        "the DMA memory is {bytes} bytes at {at}; it must be at least {} MiB, and start at a multiple of {} MiB",
+        ARENA_BYTES >> 20,
+        SEGMENT_BYTES >> 20
+    )]
+    Arena {
+        /// Where it is.
+        at: BusAddress,
+        /// Its size.
+        bytes: u32,
+    },
+    /// The plan asks for what a K2H cannot do.
+    #[error("the node's plan has {0}")]
+    Plan(&'static str),
+    /// The board's settings name hardware that a K2H lacks.
+    #[error("the board's settings have {0}")]
+    Board(&'static str),
+    /// A lease was asked for shares that do not exist.
+    #[error("shares {0}..{1} are not some of a node's {SHARES}")]
+    Shares(u8, u8),
+    /// The hardware does not hold what the plan says.
+    #[error("{0} is not as the plan says")]
+    Differs(&'static str),
+    /// One port does not.
+    #[error("{0} is not set up as the plan says")]
+    PortDiffers(Port),
+}
+
+/// Why a port is down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PortError {
+    /// Its peripheral is off.
+    #[error("it is not running")]
+    Off,
+    /// Someone else started SRIO, differently.
+    #[error("SRIO is already running with its lanes grouped otherwise than the topology says")]
+    OtherLanes,
+    /// Another node did not let go of a switch.
+    #[error("another node keeps a switch behind it locked")]
+    SwitchLocked,
+    /// Its SerDes did not start.
+    #[error(transparent)]
+    Serdes(#[from] k2mpi_serdes::Error),
+    /// The Hyperlink driver's reason.
+    #[error(transparent)]
+    Hyperlink(#[from] k2mpi_hyperlink::Error),
+    /// The SRIO driver's reason.
+    #[error(transparent)]
+    Srio(#[from] k2mpi_srio::Error),
+    /// A wait ran out.
+    #[error(transparent)]
+    Timeout(#[from] Timeout),
+}

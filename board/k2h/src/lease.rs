@@ -1,0 +1,114 @@
+use core::ops::Range;
+
+use k2mpi_edma::{Channel, Queue};
+
+use crate::arena::{LEASES, RELAY_HALF_BYTES};
+use crate::{Board, Error};
+
+/// A node's memory, relay space and EDMA channels are divided into this many equal shares.
+pub const SHARES: u8 = 64;
+
+/// The shares that suit one rank: just under 7 MiB, and room for two jobs of four ranks.
+pub const RANK_SHARES: u8 = 8;
+
+/// The hardware that one rank may use. Its memory holds whatever the last user left.
+///
+/// Leases of disjoint shares have nothing in common, except that they may share an LSU through
+/// its lock. The owner must not lease a share again while a write can still land in it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lease {
+    /// Offsets in the node's arena.
+    pub memory: Range<u32>,
+    /// Offsets in the relay space that this node writes, in either of its neighbours.
+    pub relay: Range<u32>,
+    /// The EDMA queue.
+    pub queue: Queue,
+    /// Its channels; perhaps none.
+    pub channels: Range<u8>,
+    /// Their PaRAM sets, equally many for each.
+    pub sets: Range<u16>,
+    /// The LSU.
+    pub lsu: u8,
+}
+
+impl Lease {
+    /// The lease of some of a node's [`SHARES`].
+    pub fn new(shares: Range<u8>, board: &Board) -> Result<Self, Error> {
+        if shares.is_empty() || shares.end > SHARES {
+            return Err(Error::Shares(shares.start, shares.end));
+        }
+        let queue = board.check()?;
+        let part = |whole: usize| {
+            let bound = |share: u8| (whole as u64 * u64::from(share) / u64::from(SHARES)) as u32;
+            bound(shares.start)..bound(shares.end)
+        };
+        let (memory, channels) = (part(LEASES.len()), part(board.edma_channels.len()));
+        let sets_each = board.edma_sets.len().checked_div(board.edma_channels.len()).unwrap_or(0);
+        let channel = |index: u32| board.edma_channels.start + index as u8;
+        let set = |index: u32| board.edma_sets.start + index as u16 * sets_each as u16;
+        let turn = usize::from(shares.start) / shares.len();
+        Ok(Self {
+            memory: LEASES.start + memory.start..LEASES.start + memory.end,
+            relay: part(RELAY_HALF_BYTES as usize),
+            queue,
+            channels: channel(channels.start)..channel(channels.end),
+            sets: set(channels.start)..set(channels.end),
+            lsu: board.lsus.start + (turn % board.lsus.len()) as u8,
+        })
+    }
+
+    /// Each EDMA channel, with its sets.
+    pub fn edma_channels(&self) -> impl Iterator<Item = Channel> {
+        let each = self.sets.len().checked_div(self.channels.len()).unwrap_or(0) as u16;
+        let first = self.sets.start;
+        (0..).zip(self.channels.clone()).map(move |(index, number)| Channel {
+            number,
+            sets: first + index * each..first + (index + 1) * each,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::vec::Vec;
+
+    use super::*;
+
+    fn leases(each: u8, board: &Board) -> Vec<Lease> {
+        (0..SHARES / each)
+            .map(|rank| Lease::new(rank * each..(rank + 1) * each, board).unwrap())
+            .collect()
+    }
+
+    #[test]
+    fn neighbouring_leases_abut_and_stay_within_the_boards_bounds() {
+        let board = Board { edma_channels: 40..50, edma_sets: 100..125, ..Board::default() };
+        for each in [1, 2, 8, 16] {
+            let leases = leases(each, &board);
+            for pair in leases.windows(2) {
+                assert_eq!(pair[0].memory.end, pair[1].memory.start);
+                assert_eq!(pair[0].relay.end, pair[1].relay.start);
+                assert_eq!(pair[1].memory.start % 4096, 0);
+            }
+            let channels = leases.iter().flat_map(Lease::edma_channels);
+            assert!(channels.eq(
+                (0..10).map(|n| Channel { number: 40 + n as u8, sets: 100 + 2 * n..102 + 2 * n })
+            ));
+            assert_eq!(leases[0].memory.start..leases.last().unwrap().memory.end, LEASES);
+        }
+    }
+
+    #[test]
+    fn ranks_share_an_lsu_only_when_none_is_free() {
+        let lsus = leases(RANK_SHARES, &Board::default()).into_iter().map(|lease| lease.lsu);
+        assert!(lsus.eq([1, 2, 3, 4, 5, 6, 7, 1]));
+    }
+
+    #[test]
+    fn what_a_node_lacks_is_refused() {
+        assert_eq!(Lease::new(60..65, &Board::default()), Err(Error::Shares(60, 65)));
+        assert_eq!(Lease::new(3..3, &Board::default()), Err(Error::Shares(3, 3)));
+        let board = Board { edma_queue: 2, ..Board::default() };
+        assert!(matches!(Lease::new(0..8, &board), Err(Error::Board(_))));
+    }
+}

@@ -1,0 +1,205 @@
+//! The status area: what a node's owner, its only writer, tells the ranks and the neighbours.
+
+use core::fmt;
+
+use k2mpi_bus::{Bus, DmaMemory};
+
+use crate::arena::STATUS;
+use crate::plan::{NodeId, NodePlan};
+
+/// "K2S" and the layout's version.
+const FORMAT: u32 = 0x4B32_5301;
+
+// Offsets in the area.
+const STAMP: u32 = 0;
+const PORTS: u32 = 0x40;
+const DMA_ERRORS: u32 = 0x80;
+/// A line for each SRIO port.
+const SCRATCH: u32 = 0x100;
+/// For each Hyperlink port, a page that only the neighbour on that port is shown.
+const CARDS: u32 = 0x1_0000;
+/// A word for each of 65,536 nodes.
+const ROUTES: u32 = 0x4_0000;
+
+/// The smallest segment.
+pub(crate) const CARD_BYTES: u32 = 0x1_0000;
+
+/// One of a node's ports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Port {
+    /// 0 or 1.
+    Hyperlink(u8),
+    /// 0 to 3.
+    Srio(u8),
+}
+
+impl Port {
+    /// Where in the arena its [`LinkState`] is.
+    pub const fn state_offset(self) -> u32 {
+        let index = match self {
+            Self::Hyperlink(port) => port,
+            Self::Srio(port) => 2 + port,
+        };
+        STATUS.start + PORTS + 4 * index as u32
+    }
+
+    fn all() -> impl Iterator<Item = Self> {
+        (0..2).map(Self::Hyperlink).chain((0..k2mpi_srio::PORTS).map(Self::Srio))
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Hyperlink(port) => write!(f, "Hyperlink port {port}"),
+            Self::Srio(port) => write!(f, "SRIO port {port}"),
+        }
+    }
+}
+
+/// The number of times that a link has come up or gone down, so odd while it is up. Whoever finds
+/// the number changed knows that writes may have been lost, however briefly the link was down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LinkState(pub u32);
+
+impl LinkState {
+    /// Whether the link may be used.
+    pub const fn is_up(self) -> bool {
+        self.0 % 2 == 1
+    }
+}
+
+/// Which plan a node holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    /// The node that it takes itself for.
+    pub node: NodeId,
+    /// The digest of the fabric's plan.
+    pub fabric: u64,
+}
+
+impl Stamp {
+    /// Where in the arena it is.
+    pub const OFFSET: u32 = STATUS.start + STAMP;
+
+    /// The stamp of a node that holds `plan`.
+    pub const fn of(plan: &NodePlan) -> Self {
+        Self { node: plan.node, fabric: plan.fabric }
+    }
+
+    /// Interprets the words at [`Self::OFFSET`].
+    pub fn decode([format, node, low, high]: [u32; 4]) -> Option<Self> {
+        let fabric = (u64::from(high) << 32) | u64::from(low);
+        (format == FORMAT).then_some(Self { node: NodeId(node as u16), fabric })
+    }
+
+    const fn encode(self) -> [u32; 4] {
+        [FORMAT, self.node.0 as u32, self.fabric as u32, (self.fabric >> 32) as u32]
+    }
+}
+
+/// A node's status area. The arena must have passed [`arena::of`](crate::arena::of).
+pub struct Status<'a, B> {
+    bus: &'a B,
+    arena: DmaMemory,
+}
+
+impl<'a, B: Bus> Status<'a, B> {
+    /// That of the node on `bus`.
+    pub fn new(bus: &'a B) -> Self {
+        Self { bus, arena: bus.arena() }
+    }
+
+    /// The plan that the node holds. Without one, the rest of the area means nothing.
+    pub fn stamp(&self) -> Option<Stamp> {
+        Stamp::decode([0, 4, 8, 12].map(|at| self.load(Stamp::OFFSET + at)))
+    }
+
+    /// The state of a port's link.
+    pub fn port(&self, port: Port) -> LinkState {
+        LinkState(self.load(port.state_offset()))
+    }
+
+    /// The state of the SRIO links beyond this node's port, on the way to and from a node.
+    pub fn route(&self, to: NodeId) -> LinkState {
+        LinkState(self.load(route_offset(to)))
+    }
+
+    /// Reports on those links. A node cannot see them, so its owner must hear from their owners.
+    pub fn set_route(&self, to: NodeId, up: bool) {
+        self.set_state(route_offset(to), up);
+    }
+
+    /// How many EDMA errors the owner has seen. Each may have spoilt any rank's transfer.
+    pub fn dma_errors(&self) -> u32 {
+        self.load(STATUS.start + DMA_ERRORS)
+    }
+
+    pub(crate) fn count_dma_error(&self) {
+        self.store(STATUS.start + DMA_ERRORS, self.dma_errors().wrapping_add(1));
+    }
+
+    pub(crate) fn set_port(&self, port: Port, up: bool) {
+        self.set_state(port.state_offset(), up);
+    }
+
+    /// Starts the area afresh, unless it already belongs to `plan`.
+    pub(crate) fn adopt(&self, plan: &NodePlan) {
+        if self.stamp() == Some(Stamp::of(plan)) {
+            return;
+        }
+        self.erase();
+        for route in plan.srio.iter().flat_map(|srio| &srio.routes) {
+            self.set_route(route.to, true);
+        }
+        for port in 0..2 {
+            self.store(card_offset(port), FORMAT);
+            self.store(card_offset(port) + 4, (u32::from(port) << 16) | u32::from(plan.node.0));
+        }
+        // The format's word goes last, since it vouches for the rest.
+        for (index, word) in Stamp::of(plan).encode().into_iter().enumerate().rev() {
+            self.store(Stamp::OFFSET + 4 * index as u32, word);
+        }
+    }
+
+    /// Says that the node holds no plan, and that no link may be used.
+    pub(crate) fn erase(&self) {
+        self.store(Stamp::OFFSET, 0);
+        Port::all().for_each(|port| self.set_port(port, false));
+    }
+
+    /// A word for the maintenance packets of an SRIO port.
+    pub(crate) fn scratch(&self, port: u8) -> DmaMemory {
+        let offset = STATUS.start + SCRATCH + 64 * u32::from(port);
+        self.arena.slice(offset, 4).expect("the arena holds the status area")
+    }
+
+    fn set_state(&self, offset: u32, up: bool) {
+        let state = LinkState(self.load(offset));
+        if state.is_up() != up {
+            self.store(offset, state.0.wrapping_add(1));
+        }
+    }
+
+    fn load(&self, offset: u32) -> u32 {
+        self.arena.load(self.bus, offset)
+    }
+
+    fn store(&self, offset: u32, value: u32) {
+        self.arena.store(self.bus, offset, value);
+    }
+}
+
+fn route_offset(to: NodeId) -> u32 {
+    STATUS.start + ROUTES + 4 * u32::from(to.0)
+}
+
+/// Where in the arena a Hyperlink port's calling card is.
+pub(crate) fn card_offset(port: u8) -> u32 {
+    STATUS.start + CARDS + CARD_BYTES * u32::from(port)
+}
+
+/// The node and the port that a calling card names.
+pub(crate) fn read_card([format, name]: [u32; 2]) -> Option<(NodeId, u8)> {
+    (format == FORMAT).then_some((NodeId(name as u16), (name >> 16) as u8))
+}
