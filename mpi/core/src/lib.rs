@@ -22,8 +22,8 @@ pub mod op;
 mod request;
 mod routes;
 mod runtime;
-pub mod topology;
 mod status;
+pub mod topology;
 mod wait;
 
 pub use buffer::Buffer;

@@ -73,6 +73,7 @@ impl Mpi {
 
     /// Waits until every rank has called this, then closes the transports.
     pub fn finalize(self) -> Result<()> {
+        self.poll()?;
         self.wait_on_engine(|engine| engine.is_drained().then_some(()))?;
         self.runtime().begin_finalize()?;
         // Until all are here, some rank may still need this one's buffered sends and answers.

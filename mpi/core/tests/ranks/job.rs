@@ -1,0 +1,260 @@
+//! Runs a closure as each rank of a job.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Barrier, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use k2mpi_btl::{Btl, Fragment, LinkError, Loopback, MIN_FRAGMENT, Reach};
+use k2mpi_core::{Buffer, Comm, Config, Identity, Mpi, Peer, Result, Runtime, ThreadLevel};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// The longest message that the test transport sends unasked.
+pub const EAGER_LIMIT: usize = 1000;
+
+/// Fragments that a rank's inbox holds.
+const DEPTH: usize = 4;
+
+/// How to run a job. Ranks 0 and 1 share a node, as do 2 and 3, and so on.
+#[derive(Clone)]
+pub struct Job {
+    pub ranks: u32,
+    pub config: Config,
+    pub threads: ThreadLevel,
+    /// Ranks that the transport does not join.
+    pub apart: Option<[u32; 2]>,
+}
+
+/// Runs `program` on the world communicator of each of `ranks`.
+pub fn run(ranks: u32, program: impl Fn(Comm) + Sync) {
+    Job::of(ranks).run(program);
+}
+
+/// A buffer to send from. The test must keep `items` until the send has completed.
+pub fn out<T: IntoBytes + Immutable + ?Sized>(items: &T) -> Buffer {
+    let bytes = items.as_bytes();
+    // SAFETY: see above; sends only read.
+    unsafe { Buffer::bytes(bytes.as_ptr().cast_mut(), bytes.len()) }
+}
+
+/// A buffer to receive into. The test must leave `items` alone until the receive has completed.
+pub fn into<T: IntoBytes + FromBytes + ?Sized>(items: &mut T) -> Buffer {
+    let bytes = items.as_mut_bytes();
+    // SAFETY: see above.
+    unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) }
+}
+
+/// Bytes that differ with their place and with `seed`.
+pub fn pattern(len: usize, seed: usize) -> Vec<u8> {
+    (0..len).map(|at| ((at + seed) % 251) as u8).collect()
+}
+
+impl Job {
+    pub fn of(ranks: u32) -> Self {
+        Self { ranks, config: Config::default(), threads: ThreadLevel::Single, apart: None }
+    }
+
+    pub fn run(&self, program: impl Fn(Comm) + Sync) {
+        self.run_with_wires(|world, _| {
+            program(world.clone());
+            world.mpi().finalize().unwrap();
+        });
+    }
+
+    /// Lets the program tamper with the transport, and leaves finalisation to it.
+    pub fn run_with_wires(&self, program: impl Fn(Comm, &Wires) + Sync) {
+        let ranks = self.ranks as usize;
+        let wires = Arc::new(Wires {
+            inboxes: (0..ranks).map(|_| Mutex::default()).collect(),
+            cards: Mutex::new(vec![Vec::new(); ranks]),
+            published: Barrier::new(ranks),
+            finalizing: AtomicUsize::new(0),
+            broken: AtomicBool::new(false),
+            started: Instant::now(),
+        });
+        thread::scope(|scope| {
+            for rank in 0..self.ranks {
+                let (wires, program) = (&wires, &program);
+                scope.spawn(move || {
+                    let _alarm = BreakOnPanic(wires);
+                    program(self.start(rank, wires).world(), wires);
+                });
+            }
+        });
+    }
+
+    fn start(&self, rank: u32, wires: &Arc<Wires>) -> Mpi {
+        let (me, apart) = (Peer(rank), self.apart);
+        let wire =
+            Wire { me, apart, wires: wires.clone(), outgoing: Vec::new(), shown: Vec::new() };
+        let runtime = Box::new(Thread { rank, wires: wires.clone() });
+        let btls: Vec<Box<dyn Btl>> = vec![Box::new(wire), Box::new(Loopback::new(me))];
+        // SAFETY: a test that starts threads of its own asks for the highest level.
+        unsafe { Mpi::start(runtime, btls, self.config.clone(), self.threads) }.unwrap()
+    }
+}
+
+type Inbox = VecDeque<(Peer, Vec<u8>)>;
+
+/// What the ranks of a job share.
+pub struct Wires {
+    inboxes: Vec<Mutex<Inbox>>,
+    cards: Mutex<Vec<Vec<u8>>>,
+    published: Barrier,
+    finalizing: AtomicUsize,
+    broken: AtomicBool,
+    started: Instant,
+}
+
+impl Wires {
+    /// Makes every rank's transport fail.
+    pub fn cut(&self) {
+        self.broken.store(true, Ordering::SeqCst);
+    }
+
+    pub fn inject(&self, from: Peer, to: Peer, fragment: Vec<u8>) {
+        self.inboxes[to.index()].lock().unwrap().push_back((from, fragment));
+    }
+}
+
+/// Keeps the other ranks from waiting for one that has failed its test.
+struct BreakOnPanic<'a>(&'a Wires);
+
+impl Drop for BreakOnPanic<'_> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.0.cut();
+        }
+    }
+}
+
+struct Wire {
+    me: Peer,
+    apart: Option<[u32; 2]>,
+    wires: Arc<Wires>,
+    outgoing: Vec<u8>,
+    shown: Vec<u8>,
+}
+
+impl Btl for Wire {
+    fn name(&self) -> &'static str {
+        "wire"
+    }
+
+    fn address(&self) -> Vec<u8> {
+        vec![self.me.0 as u8]
+    }
+
+    fn reach(&self, address: &[u8]) -> Option<Reach> {
+        let (me, other) = (self.me.0, u32::from(address[0]));
+        (self.apart != Some([me.min(other), me.max(other)])).then_some(Reach {
+            latency: Duration::from_micros(1),
+            bandwidth: 1,
+            max_fragment: MIN_FRAGMENT,
+            eager_limit: EAGER_LIMIT,
+        })
+    }
+
+    fn connect(&mut self, _: Peer, _: &[u8]) -> std::result::Result<(), LinkError> {
+        Ok(())
+    }
+
+    fn reserve(
+        &mut self,
+        to: Peer,
+        len: usize,
+    ) -> std::result::Result<Option<&mut [u8]>, LinkError> {
+        assert!((1..=MIN_FRAGMENT).contains(&len));
+        self.outgoing = vec![0xEE; len];
+        let inbox = self.wires.inboxes[to.index()].lock().unwrap();
+        let mine = inbox.iter().filter(|(from, _)| *from == self.me).count();
+        Ok((mine < DEPTH).then_some(&mut self.outgoing))
+    }
+
+    fn commit(&mut self, to: Peer) -> std::result::Result<(), LinkError> {
+        self.wires.inject(self.me, to, std::mem::take(&mut self.outgoing));
+        Ok(())
+    }
+
+    fn peek(&mut self) -> std::result::Result<Option<Fragment<'_>>, LinkError> {
+        if self.wires.broken.load(Ordering::SeqCst) {
+            return Err(LinkError::new("the wire is cut"));
+        }
+        let front = self.wires.inboxes[self.me.index()].lock().unwrap().front().cloned();
+        Ok(front.map(|(from, bytes)| {
+            self.shown = bytes;
+            Fragment { from, bytes: &self.shown }
+        }))
+    }
+
+    fn release(&mut self) -> std::result::Result<(), LinkError> {
+        self.wires.inboxes[self.me.index()].lock().unwrap().pop_front();
+        Ok(())
+    }
+
+    fn sleep_limit(&self) -> Option<Duration> {
+        Some(Duration::from_micros(50))
+    }
+}
+
+struct Thread {
+    rank: u32,
+    wires: Arc<Wires>,
+}
+
+impl Runtime for Thread {
+    fn identity(&self) -> Identity {
+        let (rank, size) = (self.rank, self.wires.inboxes.len() as u32);
+        Identity { rank, size, program: 0, node: format!("node{}", rank / 2) }
+    }
+
+    fn exchange(&self, card: &[u8]) -> Result<Vec<Vec<u8>>> {
+        self.wires.cards.lock().unwrap()[self.rank as usize] = card.to_vec();
+        self.wires.published.wait();
+        Ok(self.wires.cards.lock().unwrap().clone())
+    }
+
+    fn begin_finalize(&self) -> Result<()> {
+        self.wires.finalizing.fetch_add(1, Ordering::SeqCst);
+        Ok(())
+    }
+
+    fn all_finalizing(&self) -> Result<bool> {
+        Ok(self.wires.finalizing.load(Ordering::SeqCst) == self.wires.inboxes.len())
+    }
+
+    fn now(&self) -> Duration {
+        self.wires.started.elapsed()
+    }
+
+    fn is_oversubscribed(&self) -> bool {
+        true
+    }
+
+    fn spin_time(&self) -> Duration {
+        Duration::from_micros(100)
+    }
+
+    fn yield_now(&self) {
+        thread::yield_now();
+    }
+
+    fn arm(&self) -> u32 {
+        0
+    }
+
+    fn sleep(&self, _: u32, limit: Duration) {
+        thread::sleep(limit.min(Duration::from_millis(1)));
+    }
+
+    fn wake(&self) {}
+
+    fn warn(&self, message: &str) {
+        panic!("warning: {message}");
+    }
+
+    fn abort(&self, code: i32, cause: &str) -> ! {
+        panic!("aborted with {code}: {cause}");
+    }
+}

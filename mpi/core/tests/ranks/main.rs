@@ -1,0 +1,6 @@
+//! Whole jobs on the core, with threads for ranks and a transport that is easy to fill.
+
+mod communicators;
+mod job;
+mod point_to_point;
+mod protocols;

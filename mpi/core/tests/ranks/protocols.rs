@@ -1,0 +1,96 @@
+//! Credit, and what happens when a transport fails.
+
+use k2mpi_core::Mode::Standard;
+use k2mpi_core::{Buffer, Class, Peer};
+
+use crate::job::{Job, into, out};
+use crate::point_to_point::meet;
+
+fn frugal() -> Job {
+    let mut job = Job::of(2);
+    job.config.unexpected_limit = 16 << 10;
+    job
+}
+
+#[test]
+fn a_sender_out_of_credit_keeps_its_data_but_is_still_heard() {
+    frugal().run(|world| {
+        if world.rank() == 1 {
+            meet(&world);
+            meet(&world);
+            return (0..200u32).for_each(|count| {
+                let mut got = [0u32; 50];
+                world.receive(&into(&mut got), 0, 1).into_result().unwrap();
+                assert_eq!(got, [count; 50]);
+            });
+        }
+        let messages: Vec<_> = (0..200u32).map(|count| [count; 50]).collect();
+        let start = |message| world.start_send(&out(message), 1, 1, Standard).unwrap();
+        let mut sends: Vec<_> = messages.iter().map(start).collect();
+        meet(&world);
+        let gone = sends.iter_mut().filter_map(|send| send.completion()).count();
+        assert!(gone > 0 && gone * 200 <= 8 << 10, "{gone} messages were pushed");
+        meet(&world);
+        sends.into_iter().for_each(|send| assert_eq!(send.wait().error, None));
+    });
+}
+
+#[test]
+fn credit_comes_back_as_messages_are_matched() {
+    frugal().run(|world| {
+        let other = 1 - world.rank();
+        // Both send before they receive, which only works for as long as the sends are eager.
+        for count in 0..500u32 {
+            world.send(&out(&[count; 50]), other, 0, Standard).unwrap();
+            let mut got = [0u32; 50];
+            world.receive(&into(&mut got), other, 0).into_result().unwrap();
+            assert_eq!(got, [count; 50]);
+        }
+    });
+}
+
+#[test]
+fn a_peer_out_of_reach_is_named_and_others_still_work() {
+    Job { apart: Some([0, 2]), ..Job::of(3) }.run(|world| {
+        if world.rank() == 0 {
+            let error = world.send(&Buffer::EMPTY, 2, 0, Standard).unwrap_err();
+            let named = "rank 2 on node1 is unreachable from rank 0 on node0";
+            assert!(error.to_string().starts_with(named), "{error}");
+            assert_eq!(world.receive(&Buffer::EMPTY, 2, 0).error, Some(error));
+        }
+        if world.rank() < 2 {
+            meet(&world);
+        }
+    });
+}
+
+#[test]
+fn after_a_link_fails_every_call_gives_its_error() {
+    Job::of(2).run_with_wires(|world, wires| {
+        let other = 1 - world.rank();
+        let waiting = world.start_receive(&Buffer::EMPTY, other, 0).unwrap();
+        wires.cut();
+        let error = waiting.wait().error.unwrap();
+        assert_eq!(error.to_string(), "the wire is cut");
+        assert_eq!(world.send(&Buffer::EMPTY, other, 0, Standard), Err(error.clone()));
+        assert_eq!(world.mpi().finalize(), Err(error));
+    });
+}
+
+#[test]
+fn a_fragment_that_fits_no_operation_is_an_error() {
+    let words =
+        |words: &[u32]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
+    let (data, accept, cancelled) = (3, 4, 7);
+    for fragment in
+        [&[0][..], &[data, 0, 1], &[data, u32::MAX, 1], &[accept, 0, 0], &[cancelled, 9, 0]]
+    {
+        Job::of(2).run_with_wires(|world, wires| {
+            if world.rank() == 0 {
+                wires.inject(Peer(1), Peer(0), words(fragment));
+                let error = world.receive(&into(&mut 0u32), 1, 0).error.unwrap();
+                assert_eq!(error.class(), Class::Intern, "{fragment:?}");
+            }
+        });
+    }
+}
