@@ -13,7 +13,7 @@ use crate::link::End;
 use crate::lock::Guard;
 use crate::machine::Machine;
 use crate::store::{Census, Store};
-use crate::{Clock, Config, Error, Fault, LinkKind, OnFault, Report, Soc, Touch, Wiring};
+use crate::{Clock, Config, Error, Fault, LinkKind, OnFault, Report, Soc, Touch, Trouble, Wiring};
 
 /// How far ahead [`Cluster::settle`] looks, in nanoseconds. Only an endless EDMA chain lasts longer.
 const HORIZON: u64 = 1_000_000_000;
@@ -150,6 +150,11 @@ impl Cluster {
             }
             Ok(())
         })
+    }
+
+    /// Has `trouble` befall the node at position `node`.
+    pub fn inject(&self, node: usize, trouble: Trouble) -> Result<(), Error> {
+        self.operate(|machine| machine.inject(node, trouble))
     }
 
     /// Takes the first fault of some node that has one.

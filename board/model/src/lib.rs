@@ -53,6 +53,7 @@ mod soc;
 mod srio;
 mod store;
 mod text;
+mod trouble;
 mod wiring;
 
 pub use cluster::Cluster;
@@ -61,4 +62,5 @@ pub use fault::{Error, Fault};
 pub use memory::Touch;
 pub use report::{LinkTraffic, NodeActivity, Report};
 pub use soc::Soc;
+pub use trouble::Trouble;
 pub use wiring::{Device, LinkKind, Wiring};

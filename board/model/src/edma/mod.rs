@@ -102,6 +102,8 @@ struct TransferController {
 #[derive(FromZeros)]
 #[repr(C)]
 pub struct Edma {
+    /// The next request is to meet a bus error.
+    pub fails_next: bool,
     tcs: [TransferController; TRANSFER_CONTROLLERS],
     ccs: [ChannelController; 5],
 }

@@ -132,7 +132,8 @@ impl Machine<'_> {
         }
 
         let code = field(set.options, 17, 12);
-        if self.move_arrays(node, tc, &set)?.is_err() {
+        let is_doomed = std::mem::take(&mut self.nodes[node].edma.fails_next);
+        if is_doomed || self.move_arrays(node, tc, &set)?.is_err() {
             // The transfer goes on and completes as if all were well.
             let tc = &mut self.nodes[node].edma.tcs[tc];
             tc.errors |= 1;

@@ -46,8 +46,9 @@ const SERIAL_STOP: u32 = 2;
 const INT2CFG: u32 = 7;
 const INTLOCAL: u32 = 14;
 
-/// STS: LERROR and RERROR.
-const ERRORS: u32 = 0x180;
+// In STS.
+const LERROR: u32 = 1 << 7;
+const RERROR: u32 = 1 << 8;
 
 #[derive(FromZeros)]
 #[repr(C)]
@@ -56,6 +57,8 @@ pub struct Hyperlink {
     reported_down: u64,
     /// STS has shown the link up since the last reset.
     was_up: bool,
+    /// An uncorrectable error has stopped the receiver.
+    is_deaf: bool,
     errors: u32,
     pending_vectors: u32,
     /// The registers that merely hold a value, by offset.
@@ -92,6 +95,7 @@ impl Hyperlink {
             violation!("SERIAL_STOP must be set before RESET changes");
         }
         self.was_up &= !bit(value, RESET);
+        self.is_deaf &= !bit(value, RESET);
         self.plain[CTL as usize / 4] = value;
         Ok(())
     }
@@ -127,6 +131,11 @@ impl Hyperlink {
             ) => access.plain(&mut self.plain[offset as usize / 4]),
             _ => unknown_register()?,
         })
+    }
+
+    pub fn correct_error(&mut self) {
+        let counters = &mut self.plain[ECC_CNTR as usize / 4];
+        *counters = counters.wrapping_add(1 << 16);
     }
 
     fn set_pending(&mut self, vectors: u32, pending: bool) -> u32 {
@@ -178,7 +187,7 @@ impl Machine<'_> {
                 let link = if is_up { 0x0440_0005 } else { 0 };
                 return Ok(link | this.errors | flag(!is_locked, 12) | flag(halted, 13));
             }
-            (STS, Access::Write(value)) => this.errors &= !(value & ERRORS),
+            (STS, Access::Write(value)) => this.errors &= !(value & (LERROR | RERROR)),
             (LINK_STS, _) => return read_only(access, if is_up { 0xFDF0_BDF0 } else { 0 }),
             (SW_INT, Access::Write(value)) => self.raise_event(node, port, value)?,
             _ => return this.access(offset, access),
@@ -227,6 +236,18 @@ impl Machine<'_> {
         Ok(())
     }
 
+    /// Gives a port an uncorrectable error, of which its peer hears.
+    pub fn spoil_receiver(&mut self, node: usize, port: usize) {
+        let this = &mut self.nodes[node].hyperlink[port];
+        this.is_deaf = true;
+        this.errors |= LERROR;
+        this.plain[ECC_CNTR as usize / 4] |= 1;
+        let far = self.hyperlink_plug(node, port).map(|plug| self.far_end(plug));
+        if let Some((Device::Node(peer), port)) = far.map(|far| (far.device(), far.port())) {
+            self.nodes[peer].hyperlink[port].errors |= RERROR;
+        }
+    }
+
     fn note_status_seen(&mut self, node: usize, port: usize) {
         let is_up = self.hyperlink_plug(node, port).is_some();
         let this = &mut self.nodes[node].hyperlink[port];
@@ -242,13 +263,13 @@ impl Machine<'_> {
         self.live(self.nodes[node].hyperlink_sockets[port])
     }
 
-    /// Takes a request to the node and port at the far end, if the link is up.
+    /// Takes a request to the node and port at the far end, unless it is lost.
     fn cross_hyperlink(&mut self, node: usize, port: usize, load: Load) -> Option<(usize, usize)> {
         let plug = self.hyperlink_plug(node, port)?;
         self.links[plug.link].carry(plug.side, load);
         let far = self.far_end(plug);
         let Device::Node(peer) = far.device() else { return None };
-        Some((peer, far.port()))
+        (!self.nodes[peer].hyperlink[far.port()].is_deaf).then_some((peer, far.port()))
     }
 
     pub fn hyperlink_ends_agree(&self, ends: [End; 2]) -> bool {

@@ -265,6 +265,9 @@ impl Machine<'_> {
     }
 
     fn execute(&mut self, node: usize, command: &Command, heading: Heading) -> Checked<Code> {
+        if std::mem::take(&mut self.nodes[node].srio.fails_next) {
+            return Ok(Code::TimedOut);
+        }
         let operation = command.operation();
         if operation != DOORBELL {
             let local = self.arenas.locate(command.0[2], command.len());

@@ -1,9 +1,10 @@
-//! The Serial RapidIO peripheral: its control registers and its ports.
+//! The Serial RapidIO peripheral: its control registers.
 //!
-//! [`lsu`] issues requests, [`network`] carries them, and [`switch`] is the external switch.
+//! [`lsu`] issues requests, [`network`] carries them from [`port`] to port, and [`switch`] is the external switch.
 
 mod lsu;
 mod network;
+mod port;
 mod switch;
 
 use std::ops::Range;
@@ -13,11 +14,10 @@ use zerocopy::FromZeros;
 pub use self::lsu::LSUS;
 use self::lsu::Lsu;
 pub use self::network::Envelope;
+use self::port::Port;
 pub use self::switch::Switch;
-use crate::Device;
-use crate::bits::{Access, bit, element, field, flag};
+use crate::bits::{Access, bit, element, field};
 use crate::fault::{Checked, read_only, unknown_register, violation};
-use crate::link::End;
 use crate::machine::Machine;
 use crate::serdes::Phy;
 
@@ -43,18 +43,11 @@ const SP_GEN_CTL: u32 = 0xB13C;
 const PORT_REGISTERS: Range<u32> = 0xB140..0xB1C0;
 const ERR_DET: u32 = 0xC008;
 const PLM_SP_PATH_CTL: u32 = 0x1_B0B0;
+const PLM_SP_LONG_CS_TX1: u32 = 0x1_B0E0;
 const TLM_SP_CONTROL: u32 = 0x1_B380;
 const TLM_SP_STATUS: u32 = 0x1_B390;
 const BRR_CTL: u32 = 0x1_B3A0;
 const END: u32 = 0x1_C000;
-
-// In each port's block of 0x20 bytes, here and in a switch.
-const LM_REQ: u32 = 0x00;
-const LM_RESP: u32 = 0x04;
-const ACKID_STAT: u32 = 0x08;
-const CTL2: u32 = 0x14;
-const ERR_STAT: u32 = 0x18;
-const CTL: u32 = 0x1C;
 
 /// Runs of registers that merely hold a value: the first, their number, stride and reset value.
 const PLAIN: [(u32, u32, u32, u32); 29] = [
@@ -98,9 +91,6 @@ const PLAIN: [(u32, u32, u32, u32); 29] = [
 const PATH_MODES: [[usize; 4]; 5] =
     [[1, 1, 1, 1], [2, 0, 1, 1], [1, 1, 2, 0], [2, 0, 2, 0], [4, 0, 0, 0]];
 
-/// CTL2: the enable bit of each rate, slowest first.
-const RATE_ENABLES: [u32; 4] = [24, 22, 20, 18];
-
 /// The peripheral's blocks that can be switched off; the ports follow.
 #[derive(Clone, Copy)]
 enum Block {
@@ -111,19 +101,12 @@ enum Block {
 
 #[derive(FromZeros)]
 #[repr(C)]
-struct Port {
-    control: u32,
-    control2: u32,
-    ack_ids: u32,
-    link_response: u32,
-}
-
-#[derive(FromZeros)]
-#[repr(C)]
 pub struct Srio {
     /// GBL_EN_STAT, which lags the enables.
     enabled: u32,
     is_powered_up: bool,
+    /// The next LSU command is to time out.
+    pub fails_next: bool,
     ports: [Port; 4],
     lsu_setup: u32,
     lsu_status: [u32; 6],
@@ -250,11 +233,6 @@ fn claim(lock: &mut u32, id: u32) -> u32 {
     *lock
 }
 
-/// ERR_STAT of a port with no errors: PORT_OK, or else uninitialised.
-fn port_status(is_up: bool) -> u32 {
-    if is_up { 2 } else { 1 }
-}
-
 impl Machine<'_> {
     pub fn srio_access(&mut self, node: usize, offset: u32, access: Access) -> Checked<u32> {
         self.nodes[node].psc.require(Phy::Srio)?;
@@ -275,6 +253,8 @@ impl Machine<'_> {
         let value = if PORT_REGISTERS.contains(&offset) {
             let distance = offset - PORT_REGISTERS.start;
             self.srio_port_access(node, distance as usize / 0x20, distance % 0x20, access)?
+        } else if let Some(port) = element(offset, PLM_SP_LONG_CS_TX1, 4, 0x80) {
+            self.send_symbol(node, port, access)?
         } else if offset == SWITCH_PORT_INFO {
             read_only(access, 4 << 8 | ingress as u32)?
         } else {
@@ -285,75 +265,4 @@ impl Machine<'_> {
         }
         Ok(value)
     }
-
-    fn srio_port_access(
-        &mut self,
-        node: usize,
-        port: usize,
-        offset: u32,
-        access: Access,
-    ) -> Checked<u32> {
-        let is_up = self.live(self.nodes[node].srio_sockets[port]).is_some();
-        let width = self.nodes[node].srio.lanes(port).len();
-        let this = &mut self.nodes[node].srio.ports[port];
-        Ok(match (offset, access) {
-            (LM_REQ, Access::Write(4)) => {
-                // Valid, and the partner's input is in its normal state.
-                this.link_response = flag(is_up, 31) | field(this.ack_ids, 5, 0) << 5 | 0x10;
-                0
-            }
-            (LM_REQ, Access::Write(_)) => {
-                violation!("the model knows only the input-status request")
-            }
-            (LM_REQ, Access::Read) => 0,
-            (LM_RESP, _) => read_only(access, std::mem::take(&mut this.link_response))?,
-            (ACKID_STAT, _) => access.plain(&mut this.ack_ids),
-            (CTL2, _) => {
-                let control = field(access.plain(&mut this.control2), 27, 0);
-                let fastest = RATE_ENABLES.iter().rposition(|&enable| bit(control, enable));
-                control | fastest.filter(|_| is_up).map_or(0, |rate| (rate as u32 + 1) << 28)
-            }
-            (ERR_STAT, _) => port_status(is_up),
-            (CTL, _) => {
-                field(access.plain(&mut this.control), 26, 0) | [0, 0, 3, 0, 2][width] << 27
-            }
-            _ => unknown_register()?,
-        })
-    }
-
-    pub fn srio_ends_agree(&self, ends: [End; 2]) -> bool {
-        match ends.map(|end| end.device()) {
-            [Device::Node(a), Device::Node(b)] => {
-                match (self.srio_offer(a, ends[0].port()), self.srio_offer(b, ends[1].port())) {
-                    (Some(a), Some(b)) => a.divider == b.divider && a.rates & b.rates != 0,
-                    _ => false,
-                }
-            }
-            // A switch adapts to whatever it meets.
-            _ => ends.iter().all(|end| match end.device() {
-                Device::Node(node) => self.srio_offer(node, end.port()).is_some(),
-                Device::Switch(_) => true,
-            }),
-        }
-    }
-
-    /// How a port is willing to train, if at all.
-    fn srio_offer(&self, node: usize, port: usize) -> Option<Offer> {
-        let node = &self.nodes[node];
-        let (srio, lanes) = (&node.srio, node.srio.lanes(port));
-        let rates = srio.ports[port].control2 & RATE_ENABLES.iter().map(|n| 1 << n).sum::<u32>();
-        let is_willing = node.psc.is_on(Phy::Srio)
-            && srio.is_booted()
-            && srio.is_enabled(Block::FirstPort, port)
-            && !bit(srio.ports[port].control, 23)
-            && !lanes.is_empty()
-            && rates != 0;
-        let divider = node.serdes[Phy::Srio as usize].rate(lanes).filter(|_| is_willing)?;
-        Some(Offer { divider, rates })
-    }
-}
-
-struct Offer {
-    divider: u32,
-    rates: u32,
 }

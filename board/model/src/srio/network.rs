@@ -64,12 +64,6 @@ impl Srio {
         (if wide { field(ids, 15, 0) } else { field(ids, 23, 16) }) as u16
     }
 
-    /// Whether a port passes more than maintenance packets, given its input or output enable bit.
-    fn passes(&self, port: usize, enable: u32) -> bool {
-        let control = self.ports[port].control;
-        bit(control, enable) && !bit(control, 1)
-    }
-
     /// Whether a base routing register makes the destination one of the node's own IDs.
     fn has_alias(&self, port: usize, envelope: Envelope, is_maintenance: bool) -> bool {
         let id_bits = if envelope.has_wide_ids { 0xFFFF } else { 0xFF };
@@ -86,7 +80,7 @@ impl Srio {
     fn admit(&mut self, port: usize, envelope: Envelope, packet: Packet) -> Checked<Verdict> {
         let admission = self.register(TLM_SP_CONTROL + 0x80 * port as u32);
         let is_maintenance_request = matches!(packet, Packet::Maintenance { .. });
-        if !packet.is_maintenance() && !self.passes(port, 21) {
+        if !packet.is_maintenance() && !self.ports[port].admits_requests() {
             Ok(Verdict::Discard)
         } else if envelope.destination == self.own_id(envelope.has_wide_ids)
             || (is_maintenance_request && bit(admission, 20))
@@ -168,16 +162,21 @@ impl Machine<'_> {
         let socket = match from.device() {
             Device::Node(node) => {
                 let node = &self.nodes[node];
-                let may_leave = packet.is_maintenance() || node.srio.passes(from.port(), 22);
+                let may_leave =
+                    packet.is_maintenance() || node.srio.ports[from.port()].sends_requests();
                 may_leave.then_some(node.srio_sockets[from.port()])?
             }
             Device::Switch(switch) => *self.switches[switch].sockets().get(from.port())?,
         };
         let plug = self.live(socket)?;
+        let to = self.far_end(plug);
+        if !self.hand_over(from, to, packet.count()) {
+            return None;
+        }
         if let Packet::Request(load) | Packet::Maintenance { load, .. } = packet {
             self.links[plug.link].carry(plug.side, load);
         }
-        Some(self.far_end(plug))
+        Some(to)
     }
 
     fn send(&mut self, node: usize, heading: &Heading, packet: Packet) -> Checked<Option<End>> {

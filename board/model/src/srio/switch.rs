@@ -3,8 +3,9 @@
 
 use zerocopy::FromZeros;
 
+use super::claim;
 use super::network::{Envelope, Packet, Verdict};
-use super::{CTL, ERR_STAT, claim, port_status};
+use super::port::{self, CTL, ERR_STAT};
 use crate::bits::{Access, element, field};
 use crate::fault::{Checked, read_only, unknown_register, violation};
 use crate::link::Socket;
@@ -101,7 +102,7 @@ impl Machine<'_> {
     ) -> Checked<u32> {
         let ports = u32::from(self.switches[switch].port_count);
         if let Some(port) = element(offset, FIRST_PORT + ERR_STAT, ports, 0x20) {
-            return Ok(port_status(self.live(self.switches[switch].sockets[port]).is_some()));
+            return Ok(port::status(self.live(self.switches[switch].sockets[port]).is_some()));
         }
         if element(offset, FIRST_PORT + CTL, ports, 0x20).is_some() {
             return Ok(0x0060_0001);

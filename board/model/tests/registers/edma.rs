@@ -149,3 +149,15 @@ fn an_address_outside_dma_memory_is_a_fault() {
     a.set(ESR, 1);
     assert_fault(&cluster, "n0", &["EDMA CC0 channel 0", "DST", "outside DMA memory"]);
 }
+
+#[test]
+fn an_injected_bus_error_loses_one_transfer() {
+    let (cluster, [a, _]) = pair(7);
+    cluster.inject(0, k2mpi_model::Trouble::EdmaBusError).unwrap();
+    for landed in [0, 1] {
+        write_set(&a, 0, copy(ARENA + MAPPED, 1));
+        a.set(ESR, 1);
+        cluster.settle();
+        assert_eq!((a.get(IPR), a.get(TC0_ERRSTAT), a.load(MAPPED, 1)[0]), (1, 1, landed));
+    }
+}

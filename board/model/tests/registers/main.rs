@@ -6,3 +6,4 @@ mod rig;
 mod sharing;
 mod srio;
 mod switch;
+mod trouble;

@@ -3,10 +3,10 @@ use k2mpi_model::{Cluster, LinkKind};
 use crate::rig::*;
 
 const LSU0: u32 = SRIO + 0xD00;
-const FAR: u32 = 0x1_0000;
+pub const FAR: u32 = 0x1_0000;
 
 /// Nodes with the IDs 0 to 3 in a line, each forwarding both ways.
-fn chain(seed: u64) -> (Cluster, [Chip; 4]) {
+pub fn chain(seed: u64) -> (Cluster, [Chip; 4]) {
     let cluster = stepped(&line(LinkKind::Srio, 4), seed);
     let chips = [0, 1, 2, 3].map(|node| Chip(cluster.soc(node)));
     for (id, chip) in (0..).zip(&chips) {
@@ -20,7 +20,7 @@ fn chain(seed: u64) -> (Cluster, [Chip; 4]) {
 }
 
 /// Moves `len` bytes between the start of the local arena and `FAR` in that of node `id`.
-fn transfer(operation: u32, id: u32, len: u32) -> [u32; 5] {
+pub fn transfer(operation: u32, id: u32, len: u32) -> [u32; 5] {
     [ARENA + FAR, ARENA, len, id << 16, operation]
 }
 

@@ -1,0 +1,214 @@
+//! An SRIO port: training, acknowledgement IDs, and the stopped states that errors lead to.
+//!
+//! Each packet carries an ackID, which its receiver must be expecting. One that is not, as after a
+//! partner's reset, stops both ends. A switch is taken to mend its own side.
+
+use zerocopy::FromZeros;
+
+use super::Block;
+use crate::Device;
+use crate::bits::{Access, bit, field, flag};
+use crate::fault::{Checked, read_only, unknown_register, violation};
+use crate::link::End;
+use crate::machine::Machine;
+use crate::serdes::Phy;
+
+// In each port's block of 0x20 bytes, here and in a switch.
+const LM_REQ: u32 = 0x00;
+const LM_RESP: u32 = 0x04;
+const ACKID_STAT: u32 = 0x08;
+const CTL2: u32 = 0x14;
+pub const ERR_STAT: u32 = 0x18;
+pub const CTL: u32 = 0x1C;
+
+// In ERR_STAT.
+const PORT_ERROR: u32 = 1 << 2;
+const INPUT_STOPPED: u32 = 1 << 8;
+const INPUT_ERROR_SEEN: u32 = 1 << 9;
+const OUTPUT_STOPPED: u32 = 1 << 16;
+const OUTPUT_ERROR_SEEN: u32 = 1 << 17;
+const CLEARED_BY_WRITING: u32 = 0x0712_0214;
+
+/// In LM_REQ.
+const INPUT_STATUS: u32 = 4;
+/// The control symbol for packet-not-accepted together with an input-status request.
+const NOT_ACCEPTED_AND_INPUT_STATUS: u32 = 0x2003_F044;
+
+/// Short control symbols have room for five bits.
+const ACK_IDS: u64 = 32;
+
+/// CTL2: the enable bit of each rate, slowest first.
+const RATE_ENABLES: [u32; 4] = [24, 22, 20, 18];
+
+#[derive(FromZeros)]
+#[repr(C)]
+pub struct Port {
+    control: u32,
+    control2: u32,
+    errors: u32,
+    link_response: u32,
+    inbound_id: u32,
+    outbound_id: u32,
+}
+
+impl Port {
+    /// Whether more than maintenance packets may come in.
+    pub fn admits_requests(&self) -> bool {
+        bit(self.control, 21) && !bit(self.control, 1)
+    }
+
+    /// Whether more than maintenance packets may go out.
+    pub fn sends_requests(&self) -> bool {
+        bit(self.control, 22) && !bit(self.control, 1)
+    }
+}
+
+/// ERR_STAT of a port with no errors: PORT_OK, or else uninitialised.
+pub fn status(is_up: bool) -> u32 {
+    if is_up { 2 } else { 1 }
+}
+
+/// How a port is willing to train.
+struct Offer {
+    divider: u32,
+    rates: u32,
+}
+
+impl Machine<'_> {
+    fn port_at(&mut self, end: End) -> Option<&mut Port> {
+        let Device::Node(node) = end.device() else { return None };
+        Some(&mut self.nodes[node].srio.ports[end.port()])
+    }
+
+    /// The far end of a port's link, if that is up.
+    fn partner(&self, node: usize, port: usize) -> Option<End> {
+        self.live(self.nodes[node].srio_sockets[port]).map(|plug| self.far_end(plug))
+    }
+
+    pub(super) fn srio_port_access(
+        &mut self,
+        node: usize,
+        port: usize,
+        offset: u32,
+        access: Access,
+    ) -> Checked<u32> {
+        let is_up = self.partner(node, port).is_some();
+        let width = self.nodes[node].srio.lanes(port).len();
+        let this = &mut self.nodes[node].srio.ports[port];
+        match (offset, access) {
+            (LM_REQ, Access::Write(INPUT_STATUS)) => self.request_input_status(node, port),
+            (LM_REQ, Access::Write(_)) => {
+                violation!("the model knows only the input-status request")
+            }
+            (LM_REQ, Access::Read) => {}
+            (LM_RESP, _) => return read_only(access, std::mem::take(&mut this.link_response)),
+            (ACKID_STAT, Access::Read) => {
+                return Ok(this.inbound_id << 24 | this.outbound_id << 8 | this.outbound_id);
+            }
+            (ACKID_STAT, Access::Write(ids)) => {
+                (this.inbound_id, this.outbound_id) = (field(ids, 28, 24), field(ids, 4, 0));
+            }
+            (CTL2, _) => {
+                let control = field(access.plain(&mut this.control2), 27, 0);
+                let fastest = RATE_ENABLES.iter().rposition(|&enable| bit(control, enable));
+                return Ok(
+                    control | fastest.filter(|_| is_up).map_or(0, |rate| (rate as u32 + 1) << 28)
+                );
+            }
+            (ERR_STAT, Access::Read) => return Ok(status(is_up) | this.errors),
+            (ERR_STAT, Access::Write(bits)) => this.errors &= !(bits & CLEARED_BY_WRITING),
+            (CTL, _) => {
+                return Ok(
+                    field(access.plain(&mut this.control), 26, 0) | [0, 0, 3, 0, 2][width] << 27
+                );
+            }
+            _ => unknown_register()?,
+        }
+        Ok(0)
+    }
+
+    /// Sends a control symbol of software's choosing.
+    pub(super) fn send_symbol(&mut self, node: usize, port: usize, access: Access) -> Checked<u32> {
+        if access != Access::Write(NOT_ACCEPTED_AND_INPUT_STATUS) {
+            violation!("the model knows only the symbol {NOT_ACCEPTED_AND_INPUT_STATUS:#X}");
+        }
+        self.request_input_status(node, port);
+        // Being told that a packet was not accepted makes the partner ask in its turn.
+        match self.partner(node, port).map(|far| (far.device(), far.port())) {
+            Some((Device::Node(peer), peer_port)) => self.request_input_status(peer, peer_port),
+            Some(_) => self.nodes[node].srio.ports[port].errors &= !INPUT_STOPPED,
+            None => {}
+        }
+        Ok(0)
+    }
+
+    /// Restarts the partner's input, and this port's output if the two agree on the next ackID.
+    fn request_input_status(&mut self, node: usize, port: usize) {
+        let Some(far) = self.partner(node, port) else { return };
+        let expected = self.port_at(far).map(|partner| {
+            partner.errors &= !INPUT_STOPPED;
+            partner.inbound_id
+        });
+        let this = &mut self.nodes[node].srio.ports[port];
+        let expected = expected.unwrap_or(this.outbound_id);
+        // Valid, and the partner's input is in its normal state.
+        this.link_response = 1 << 31 | expected << 5 | 0x10;
+        this.errors = this.errors & !OUTPUT_STOPPED | flag(expected != this.outbound_id, 2);
+    }
+
+    pub fn stop_port(&mut self, node: usize, port: usize) {
+        self.nodes[node].srio.ports[port].errors |= OUTPUT_STOPPED | OUTPUT_ERROR_SEEN;
+        if let Some(partner) = self.partner(node, port).and_then(|far| self.port_at(far)) {
+            partner.errors |= INPUT_STOPPED | INPUT_ERROR_SEEN;
+        }
+    }
+
+    /// Whether the port `to` takes `packets` from its partner.
+    pub(super) fn hand_over(&mut self, from: End, to: End, packets: u64) -> bool {
+        let sender = self
+            .port_at(from)
+            .map(|port| (port.errors & (OUTPUT_STOPPED | PORT_ERROR), port.outbound_id));
+        let receiver = self.port_at(to).map(|port| (port.errors & INPUT_STOPPED, port.inbound_id));
+        if [sender, receiver].iter().flatten().any(|&(errors, _)| errors != 0) {
+            return false;
+        }
+        if let (Some((_, sent)), Some((_, expected)), Device::Node(node)) =
+            (sender, receiver, from.device())
+            && sent != expected
+        {
+            self.stop_port(node, from.port());
+            return false;
+        }
+        let advance = |id: &mut u32| *id = ((u64::from(*id) + packets) % ACK_IDS) as u32;
+        self.port_at(from).into_iter().for_each(|port| advance(&mut port.outbound_id));
+        self.port_at(to).into_iter().for_each(|port| advance(&mut port.inbound_id));
+        true
+    }
+
+    pub fn srio_ends_agree(&self, ends: [End; 2]) -> bool {
+        // A switch adapts to whatever it meets.
+        let offers = ends.map(|end| match end.device() {
+            Device::Node(node) => Some(self.offer(node, end.port())),
+            Device::Switch(_) => None,
+        });
+        match offers {
+            [Some(None), _] | [_, Some(None)] => false,
+            [Some(Some(a)), Some(Some(b))] => a.divider == b.divider && a.rates & b.rates != 0,
+            _ => true,
+        }
+    }
+
+    fn offer(&self, node: usize, port: usize) -> Option<Offer> {
+        let node = &self.nodes[node];
+        let (srio, lanes) = (&node.srio, node.srio.lanes(port));
+        let rates = srio.ports[port].control2 & RATE_ENABLES.iter().map(|n| 1 << n).sum::<u32>();
+        let is_willing = node.psc.is_on(Phy::Srio)
+            && srio.is_booted()
+            && srio.is_enabled(Block::FirstPort, port)
+            && !bit(srio.ports[port].control, 23)
+            && !lanes.is_empty()
+            && rates != 0;
+        let divider = node.serdes[Phy::Srio as usize].rate(lanes).filter(|_| is_willing)?;
+        Some(Offer { divider, rates })
+    }
+}

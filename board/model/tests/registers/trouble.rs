@@ -1,0 +1,74 @@
+use k2mpi_bus::{Bus, BusAddress};
+use k2mpi_model::{LinkKind, Trouble};
+
+use crate::rig::*;
+use crate::srio::{chain, transfer};
+
+const LM_REQ: u32 = SRIO + 0xB140;
+const LM_RESP: u32 = SRIO + 0xB144;
+const ACKID_STAT: u32 = SRIO + 0xB148;
+const ERR_STAT: u32 = SRIO + 0xB158;
+
+/// Whether a write to the next node is answered.
+fn gets_through(chip: &Chip) -> bool {
+    chip.command(0, transfer(NWRITE_R, 1, 8)) == 0
+}
+
+#[test]
+fn a_stopped_port_shows_ok_and_only_the_link_protocol_restarts_it() {
+    let (cluster, [a, b, ..]) = chain(1);
+    cluster.inject(0, Trouble::StoppedPort(0)).unwrap();
+    assert_eq!([a.get(ERR_STAT), b.get(ERR_STAT + 0x20)], [0x3_0002, 0x302]);
+    a.set(ERR_STAT, !0);
+    assert!(!gets_through(&a));
+    a.set(LM_REQ, 4);
+    assert_eq!([a.get(LM_RESP) >> 31, a.get(LM_RESP) >> 31], [1, 0]);
+    assert!(gets_through(&a));
+    assert!(cluster.inject(0, Trouble::StoppedPort(4)).is_err());
+}
+
+#[test]
+fn after_a_partners_reboot_the_ack_ids_must_be_realigned() {
+    let (cluster, [a, b, ..]) = chain(2);
+    assert!(gets_through(&a) && gets_through(&a));
+    cluster.inject(1, Trouble::Reboot).unwrap();
+    assert_eq!(a.get(ERR_STAT), 1);
+    b.get(ERR_STAT);
+    assert_fault(&cluster, "n1", &["not powered"]);
+
+    b.start_srio(1);
+    a.await_bits(ERR_STAT, !0, 2);
+    assert!(!gets_through(&a));
+    a.set(LM_REQ, 4);
+    assert_eq!((a.get(LM_RESP) >> 5 & 63, a.get(ACKID_STAT)), (0, 0x0200_0202));
+    assert_eq!(a.get(ERR_STAT) & 4, 4, "the port is in error");
+    a.set(ACKID_STAT, 0);
+    a.set(ERR_STAT, 4);
+    assert!(gets_through(&a));
+}
+
+#[test]
+fn an_lsu_times_out_once() {
+    let (cluster, [a, ..]) = chain(3);
+    cluster.inject(0, Trouble::LsuTimeout).unwrap();
+    assert_eq!([0; 2].map(|_| a.command(0, transfer(NWRITE, 1, 8))), [1, 0]);
+}
+
+#[test]
+fn a_double_bit_error_deafens_a_port_until_it_is_reset() {
+    let cluster = stepped(&line(LinkKind::Hyperlink, 2), 4);
+    let [a, b] = hyperlink_pair(&cluster);
+    let is_heard = || a.0.read_window(BusAddress(SEGMENT_2), &mut [0]).is_ok();
+    cluster.inject(1, Trouble::CorrectedEcc(1)).unwrap();
+    assert!(is_heard());
+    cluster.inject(1, Trouble::UncorrectableEcc(1)).unwrap();
+    assert!(!is_heard());
+    assert_eq!(b.get(HYPERLINK[1] + 0x4C), 0x1_0001);
+    assert_eq!([a.get(HYPERLINK[0] + 8) & 0x181, b.get(HYPERLINK[1] + 8) & 0x181], [0x101, 0x81]);
+
+    for control in [4, 5, 4, 0] {
+        b.set(HYPERLINK[1] + 4, control);
+    }
+    a.await_bits(HYPERLINK[0] + 8, 1, 1);
+    assert!(is_heard());
+}
