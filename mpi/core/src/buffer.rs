@@ -22,6 +22,8 @@ pub struct Buffer {
 
 // SAFETY: whoever made the buffer lent its memory to the operation, whichever thread runs that.
 unsafe impl Send for Buffer {}
+// SAFETY: sharing a buffer allows nothing that sending a clone does not.
+unsafe impl Sync for Buffer {}
 
 impl Buffer {
     /// A buffer of no bytes.

@@ -1,5 +1,7 @@
 //! What a rank is told at start-up.
 
+use crate::collective::Tuning;
+
 /// How far a program's threads use MPI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ThreadLevel {
@@ -19,11 +21,13 @@ pub struct Config {
     /// The bytes of unexpected messages that a rank holds for all its peers together. A sender that
     /// has used its share waits for receives to be posted.
     pub unexpected_limit: usize,
+    /// The collective algorithms that the user has forced.
+    pub collectives: Tuning,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { unexpected_limit: 32 << 20 }
+        Self { unexpected_limit: 32 << 20, collectives: Tuning::default() }
     }
 }
 

@@ -25,7 +25,8 @@ impl Comm {
         let mut roll_call = self.roll_call(&own);
         let blank = |members: &Members| Members::new(members.group.clone(), Context::OPEN);
         let inter = self.0.inter.as_ref().map(|it| Inter { local: blank(&it.local), ..*it });
-        let copy = Self::new(own, blank(&self.0.targets), inter);
+        let copy =
+            Self::new(own, blank(&self.0.targets), inter).with_topology(self.0.topology.clone());
         let unfinished = copy.clone();
         let request = self.mpi().spawn(move |engine: &mut Engine| {
             let answers = match roll_call.advance(engine) {

@@ -2,6 +2,7 @@
 
 mod buffered;
 mod channel;
+mod collective;
 mod context;
 mod create;
 mod inter;
@@ -9,6 +10,7 @@ mod partitioned;
 mod point_to_point;
 mod probe;
 mod roll_call;
+mod topology;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -18,6 +20,7 @@ use core::sync::atomic::{AtomicU32, Ordering};
 
 use k2mpi_btl::Peer;
 
+use crate::topology::Topology;
 use crate::{Error, Group, Likeness, Mpi, Result, error};
 pub use buffered::{BUFFERED_OVERHEAD, SendPool};
 pub use channel::{Channel, Side};
@@ -36,6 +39,7 @@ struct Inner {
     own: OwnContext,
     /// Those whom ranks name in sends and receives: the remote group, if there is one.
     targets: Members,
+    topology: Option<Arc<Topology>>,
     inter: Option<Inter>,
     /// Collectives started so far. Every member counts alike, so this tags their messages.
     sequence: AtomicU32,
@@ -123,7 +127,8 @@ impl Comm {
         let mpi = own.0;
         let local = inter.as_ref().map_or(&targets, |inter| &inter.local);
         let rank = local.group.rank_of(mpi.me()).expect("a rank only makes its own communicators");
-        Self(Arc::new(Inner { mpi, rank, own, targets, inter, sequence: AtomicU32::new(0) }))
+        let sequence = AtomicU32::new(0);
+        Self(Arc::new(Inner { mpi, rank, own, targets, topology: None, inter, sequence }))
     }
 
     /// The rank that it belongs to.
