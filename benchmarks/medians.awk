@@ -1,0 +1,42 @@
+# Turns lines of "LIBRARY CASE MICROSECONDS" into a table of medians, and writes ratios.txt to plot.
+
+{
+    if (!($2 in known)) {
+        known[$2] = 1
+        cases[++case_count] = $2
+    }
+    # An insertion keeps each list of samples sorted.
+    for (i = ++count[$1, $2]; i > 1 && samples[$1, $2, i - 1] > $3 + 0; i--)
+        samples[$1, $2, i] = samples[$1, $2, i - 1]
+    samples[$1, $2, i] = $3 + 0
+}
+
+function median(library, name,    n) {
+    n = count[library, name]
+    return (samples[library, name, int((n + 1) / 2)] + samples[library, name, int(n / 2) + 1]) / 2
+}
+
+function shown(time) {
+    return time ? sprintf(time < 100 ? "%.3g" : "%.0f", time) : ""
+}
+
+END {
+    print "| Case, in us | k2mpi | Open MPI | MPICH | Floor | k2mpi / best peer |"
+    print "|---|--:|--:|--:|--:|--:|"
+    for (c = 1; c <= case_count; c++) {
+        name = cases[c]
+        ours = median("k2mpi", name)
+        openmpi = median("openmpi", name)
+        mpich = median("mpich", name)
+        best = openmpi < mpich ? openmpi : mpich
+        printf "| %s | %s | %s | %s | %s | %.2f |\n", name, shown(ours), shown(openmpi), shown(mpich),
+            shown(median("floor", name)), ours / best
+        print name, ours / best > "ratios.txt"
+        if (name !~ /^(tcp|put|start-up)/) {
+            logs += log(ours / best)
+            messaging_cases++
+        }
+    }
+    printf "\nGeometric mean of the ratios, without tcp, put and start-up: %.2f\n",
+        exp(logs / messaging_cases)
+}
