@@ -18,6 +18,7 @@
 
 extern crate alloc;
 
+mod direct;
 mod loopback;
 pub mod ring;
 
@@ -27,6 +28,7 @@ use alloc::vec::Vec;
 use core::fmt::Display;
 use core::time::Duration;
 
+pub use direct::{Blocks, Direct, Region};
 pub use loopback::Loopback;
 
 /// A process, by its place in this rank's table of peers. The job's own ranks come first, in order.
@@ -118,6 +120,11 @@ pub trait Btl: Send {
     /// No send completes meanwhile.
     fn is_drained(&self) -> bool {
         true
+    }
+
+    /// Transfers from buffer to buffer, if this BTL has them.
+    fn direct(&mut self) -> Option<&mut dyn Direct> {
+        None
     }
 
     /// How long the rank may sleep before it must poll again; `None` if this BTL will wake it.

@@ -4,6 +4,8 @@ use core::mem::MaybeUninit;
 use core::ops::Range;
 use core::ptr;
 
+use k2mpi_btl::Blocks;
+
 use crate::datatype::{Datatype, Runs};
 use crate::{Result, ensure, error};
 
@@ -114,6 +116,23 @@ impl Buffer {
     #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
         self.base == other.base && self.scattered == other.scattered
+    }
+
+    /// The memory as evenly spaced runs, which is what a DMA engine can follow, if it is that.
+    pub(crate) fn blocks(&self) -> Option<Blocks> {
+        let Some(datatype) = &self.scattered else {
+            return Some(Blocks { start: self.base, len: self.len, count: 1, stride: 0 });
+        };
+        let mut blocks = None;
+        datatype.walk(0, self.len, |Runs { offset, len, count, stride }| {
+            blocks.get_or_insert(Blocks {
+                start: self.base.wrapping_offset(offset),
+                len,
+                count,
+                stride,
+            });
+        });
+        blocks.filter(|first| first.len * first.count == self.len)
     }
 
     /// The address that was given for this array of `datatype`.

@@ -36,6 +36,18 @@ impl Mpi {
         self.wait_until(|| ready(&mut self.engine()))
     }
 
+    /// Moves messages until the rank is finalised or fails, sleeping whenever there are none: the
+    /// life of a progress thread. It needs [`ThreadLevel::Multiple`](crate::ThreadLevel::Multiple).
+    pub fn serve(self) {
+        let mut idle = Idle::armed(self);
+        while let Ok(busy) = self.progress() {
+            match busy {
+                true => idle = Idle::armed(self),
+                false => idle.pause(self, LONGEST_SLEEP),
+            }
+        }
+    }
+
     /// Wakes the threads that sleep in a wait, so that they look at their conditions.
     #[inline]
     pub fn wake(self) {
@@ -83,6 +95,10 @@ enum Idle {
 }
 
 impl Idle {
+    fn armed(mpi: Mpi) -> Self {
+        Self::Armed { ticket: mpi.runtime().arm(), sleep: FIRST_SLEEP }
+    }
+
     fn pause(&mut self, mpi: Mpi, longest_sleep: Duration) {
         let runtime = mpi.runtime();
         match self {
@@ -95,7 +111,7 @@ impl Idle {
                 if now - *since.get_or_insert(now) < runtime.spin_time() {
                     return runtime.yield_now();
                 }
-                *self = Self::Armed { ticket: runtime.arm(), sleep: FIRST_SLEEP };
+                *self = Self::armed(mpi);
             }
             Self::Armed { ticket, sleep } => {
                 let limit = mpi.engine().sleep_limit().unwrap_or(LONGEST_SLEEP);

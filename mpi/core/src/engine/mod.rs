@@ -10,6 +10,8 @@
 //! **Failure.** A failed link or a garbled fragment stops the engine for good. From then on it
 //! touches no buffer, and every call gives that error.
 
+mod direct;
+mod link;
 mod matching;
 mod peers;
 mod queues;

@@ -4,7 +4,7 @@ use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::ops::{Index, IndexMut};
 
-use k2mpi_btl::{Peer, Reach};
+use k2mpi_btl::{Peer, Reach, Region};
 
 use super::RequestId;
 use super::matching::MessageId;
@@ -31,6 +31,25 @@ pub enum Outgoing {
     /// A send's head, and the bytes pushed behind it.
     Announcement(RequestId),
     Control(Control),
+    /// The answer to a send that could be put. What it says is settled when the BTL is at hand.
+    Offer {
+        send: RequestId,
+        receive: RequestId,
+    },
+    /// The last word on a message that was put.
+    Confirmation {
+        send: RequestId,
+        receive: RequestId,
+    },
+}
+
+/// An accepted send.
+#[derive(Clone, Copy, Debug)]
+pub struct Stream {
+    pub send: RequestId,
+    pub receive: RequestId,
+    /// The receive's buffer, if the bytes are to be put there.
+    pub region: Option<Region>,
 }
 
 /// Where the bytes pushed behind a peer's latest head belong.
@@ -54,8 +73,8 @@ pub struct PeerState {
     owed: u32,
     /// In order, since messages must be matched in the order of their sends.
     pub queue: VecDeque<Outgoing>,
-    /// Accepted sends. They yield to the queue, so that nothing waits behind a long message.
-    pub streams: VecDeque<RequestId>,
+    /// These yield to the queue, so that nothing waits behind a long message.
+    pub streams: VecDeque<Stream>,
     pub in_backlog: bool,
     /// With the number of bytes still to come.
     pub inflow: Option<(Inflow, usize)>,
@@ -95,8 +114,8 @@ impl Peers {
         self.backlogged(to).queue.push_back(item);
     }
 
-    pub fn stream(&mut self, to: Peer, send: RequestId) {
-        self.backlogged(to).streams.push_back(send);
+    pub fn stream(&mut self, to: Peer, stream: Stream) {
+        self.backlogged(to).streams.push_back(stream);
     }
 
     /// Notes that a message which cost `peer` this much credit has been matched.

@@ -14,12 +14,14 @@ use crate::{Buffer, Completion, Result, Status, error};
 
 #[derive(Debug)]
 pub(super) struct Receiving {
-    buffer: Buffer,
+    pub buffer: Buffer,
     /// The pattern at first; once matched, the message's own.
-    envelope: Envelope,
+    pub envelope: Envelope,
     /// Known once matched.
-    from: Option<Peer>,
-    size: u64,
+    pub from: Option<Peer>,
+    pub size: u64,
+    /// Whether the sender may be putting into the buffer.
+    pub exposed: bool,
     received: u64,
 }
 
@@ -146,7 +148,7 @@ impl Engine {
 
 impl Envelope {
     #[inline]
-    fn status(self, size: u64) -> Status {
+    pub(super) fn status(self, size: u64) -> Status {
         Status { source: self.source, tag: self.tag, size, cancelled: false }
     }
 }
@@ -157,14 +159,22 @@ impl Protocol {
         match Packet::parse(bytes).ok_or_else(|| garbled(from))? {
             Packet::Whole(envelope, bytes) => {
                 let (size, pushed) = (bytes.len() as u64, bytes.len() as u32);
-                self.on_head(from, Head { envelope, size, pushed, token: None }, bytes)
+                self.on_head(
+                    from,
+                    Head { envelope, size, pushed, token: None, puttable: false },
+                    bytes,
+                )
             }
             Packet::Head(head, bytes) => self.on_head(from, head, bytes),
             Packet::Data(None, bytes) => self.on_pushed(from, bytes),
             Packet::Data(Some(id), bytes) => self.on_data(from, id, bytes),
-            Packet::Control(Control::Accept { send, receive }) => {
-                self.on_accept(from, send, receive)
+            Packet::Control(Control::Accept { send, receive, region }) => {
+                self.on_accept(from, send, receive, region)
             }
+            Packet::Control(Control::Landed { send, receive }) => {
+                self.on_landed(from, send, receive)
+            }
+            Packet::Control(Control::Confirmed(send)) => self.on_confirmed(from, send),
             Packet::Control(Control::Cancel(send)) => self.on_cancel(from, send),
             Packet::Control(Control::Cancelled(send)) => self.on_cancelled(from, send),
             Packet::Control(Control::Credit(more)) => {
@@ -177,8 +187,14 @@ impl Protocol {
 
     #[inline]
     fn open_receive(&mut self, envelope: Envelope, buffer: &Buffer) -> RequestId {
-        let receive =
-            Receiving { buffer: buffer.clone(), envelope, from: None, size: 0, received: 0 };
+        let receive = Receiving {
+            buffer: buffer.clone(),
+            envelope,
+            from: None,
+            size: 0,
+            exposed: false,
+            received: 0,
+        };
         self.requests.insert(Operation::Receive(receive))
     }
 
@@ -214,7 +230,11 @@ impl Protocol {
     fn start_receiving(&mut self, id: RequestId, from: Peer, head: Head, bytes: &[u8]) {
         self.peers.refund(from, head.charge());
         if let Some(send) = head.token {
-            self.peers.enqueue(from, Outgoing::Control(Control::Accept { send, receive: id }));
+            let answer = match head.puttable {
+                true => Outgoing::Offer { send, receive: id },
+                false => Outgoing::Control(Control::Accept { send, receive: id, region: None }),
+            };
+            self.peers.enqueue(from, answer);
         }
         self.expect_pushed(from, Inflow::Receive(id), head.pushed as usize - bytes.len());
         let receive = self.requests.receive(id).expect("only receives are posted");
@@ -246,7 +266,7 @@ impl Protocol {
 
     fn on_data(&mut self, from: Peer, id: RequestId, bytes: &[u8]) -> Result<()> {
         let fits = |it: &&mut Receiving| {
-            it.from == Some(from) && bytes.len() as u64 <= it.size - it.received
+            it.from == Some(from) && !it.exposed && bytes.len() as u64 <= it.size - it.received
         };
         let receive = self.requests.receive(id).filter(fits).ok_or_else(|| garbled(from))?;
         if let Some(completion) = receive.store(bytes) {

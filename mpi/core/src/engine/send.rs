@@ -1,11 +1,10 @@
 //! The sending half of the protocols.
 
-use core::ops::Range;
-
-use k2mpi_btl::{Btl, MIN_FRAGMENT, Peer};
+use k2mpi_btl::{Btl, MIN_FRAGMENT, Peer, Region};
 use zerocopy::IntoBytes;
 
-use super::peers::{Outgoing, charge};
+use super::link::Link;
+use super::peers::{Outgoing, Stream, charge};
 use super::requests::Operation;
 use super::wire::{Control, Head, WHOLE_HEADER, WholeHeader, data_header};
 use super::{Engine, Envelope, Protocol, RequestId, garbled};
@@ -22,22 +21,24 @@ pub enum Mode {
 
 #[derive(Debug)]
 pub(super) struct Sending {
-    to: Peer,
+    pub to: Peer,
     envelope: Envelope,
-    buffer: Buffer,
+    pub buffer: Buffer,
     mode: Mode,
     /// How many bytes go without waiting; known once the head has gone.
     pushed: Option<usize>,
-    sent: usize,
-    answer: Answer,
+    pub sent: usize,
+    pub answer: Answer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Answer {
+pub(super) enum Answer {
     NotAsked,
     Awaited,
     /// The receive that matched.
     Given(RequestId),
+    /// All has been put, but may not have landed.
+    AwaitingConfirmation,
 }
 
 impl Engine {
@@ -127,39 +128,18 @@ fn send_whole(btl: &mut dyn Btl, to: Peer, envelope: Envelope, buffer: &Buffer) 
     Ok(true)
 }
 
-/// The way to one peer, for the length of a flush.
-struct Link<'a> {
-    btl: &'a mut dyn Btl,
-    index: usize,
-    to: Peer,
-    max_fragment: usize,
-    used: bool,
-}
-
-impl Link<'_> {
-    /// Sends `header` and as much of `range` as fits. Returns how much, or `None` if the link is full.
-    fn emit(
+impl Sending {
+    /// Sends the bytes up to `end` in fragments, and says whether all of them went.
+    fn pour(
         &mut self,
-        header: &[u8],
-        buffer: &Buffer,
-        range: Range<usize>,
-    ) -> Result<Option<usize>> {
-        let longest = self.max_fragment.min(self.btl.fragment_limit(self.to));
-        let len = range.len().min(longest - header.len());
-        let Some(room) = self.btl.reserve(self.to, header.len() + len)? else { return Ok(None) };
-        room[..header.len()].copy_from_slice(header);
-        buffer.read(range.start, &mut room[header.len()..]);
-        self.btl.commit(self.to)?;
-        self.used = true;
-        Ok(Some(len))
-    }
-
-    /// Sends the bytes of `send` up to `end`, and says whether all of them went.
-    fn pour(&mut self, send: &mut Sending, end: usize, receive: Option<RequestId>) -> Result<bool> {
+        link: &mut Link<'_>,
+        end: usize,
+        receive: Option<RequestId>,
+    ) -> Result<bool> {
         let header = data_header(receive);
-        while send.sent < end {
-            match self.emit(header.as_bytes(), &send.buffer, send.sent..end)? {
-                Some(len) => send.sent += len,
+        while self.sent < end {
+            match link.emit(header.as_bytes(), &self.buffer, self.sent..end)? {
+                Some(len) => self.sent += len,
                 None => return Ok(false),
             }
         }
@@ -173,23 +153,30 @@ impl Protocol {
         while let Some(&item) = self.peers[link.to].queue.front() {
             let gone = match item {
                 Outgoing::Announcement(id) => self.announce(link, id)?,
-                Outgoing::Control(control) => {
-                    link.emit(control.header().as_bytes(), &Buffer::EMPTY, 0..0)?.is_some()
+                Outgoing::Control(control) => link.say(&control.packet())?,
+                Outgoing::Offer { send, receive } => {
+                    self.peers[link.to].queue[0] =
+                        Outgoing::Control(self.offer(link, send, receive)?);
+                    continue;
                 }
+                Outgoing::Confirmation { send, receive } => self.confirm(link, send, receive)?,
             };
             if !gone {
                 return Ok(false);
             }
             self.peers[link.to].queue.pop_front();
         }
-        while let Some(&id) = self.peers[link.to].streams.front() {
+        while let Some(&Stream { send: id, receive, region }) = self.peers[link.to].streams.front()
+        {
             let send = self.requests.send(id).expect("a send leaves its queue before it ends");
-            let Answer::Given(receive) = send.answer else { unreachable!("it was accepted") };
-            if !link.pour(send, send.buffer.size(), Some(receive))? {
-                return Ok(false);
+            match region {
+                Some(region) if send.put(link, id, receive, &region)? => {}
+                None if send.pour(link, send.buffer.size(), Some(receive))? => {
+                    self.finish_send(link, id)
+                }
+                _ => return Ok(false),
             }
             self.peers[link.to].streams.pop_front();
-            self.finish_send(link, id);
         }
         Ok(true)
     }
@@ -202,12 +189,14 @@ impl Protocol {
             Some(pushed) => pushed,
             None => {
                 let size = send.buffer.size();
+                let puttable = link.can_put(&send.buffer);
                 let wished = size.min(peer.eager_limit);
-                let affordable = charge(wished) <= peer.credit;
-                let pushed = if affordable { wished } else { 0 };
-                let asks = send.mode == Mode::Synchronous || pushed < size || !affordable;
+                let pushes = !puttable && charge(wished) <= peer.credit;
+                let pushed = if pushes { wished } else { 0 };
+                let asks = send.mode == Mode::Synchronous || pushed < size || !pushes;
                 let (envelope, token) = (send.envelope, asks.then_some(id));
-                let head = Head { envelope, size: size as u64, pushed: pushed as u32, token };
+                let head =
+                    Head { envelope, size: size as u64, pushed: pushed as u32, token, puttable };
                 let Some(len) = link.emit(head.header().as_bytes(), &send.buffer, 0..pushed)?
                 else {
                     return Ok(false);
@@ -218,13 +207,15 @@ impl Protocol {
                 *send.pushed.insert(pushed)
             }
         };
-        if !link.pour(send, pushed, None)? {
+        if !send.pour(link, pushed, None)? {
             return Ok(false);
         }
         match send.answer {
             Answer::NotAsked => self.finish_send(link, id),
-            Answer::Awaited => {}
-            Answer::Given(_) => self.peers.stream(link.to, id),
+            Answer::Awaited | Answer::AwaitingConfirmation => {}
+            Answer::Given(receive) => {
+                self.peers.stream(link.to, Stream { send: id, receive, region: None })
+            }
         }
         Ok(true)
     }
@@ -250,11 +241,12 @@ impl Protocol {
         from: Peer,
         id: RequestId,
         receive: RequestId,
+        region: Option<Region>,
     ) -> Result<()> {
         let send = self.awaiting_answer(from, id)?;
         send.answer = Answer::Given(receive);
         if send.pushed == Some(send.sent) {
-            self.peers.stream(from, id);
+            self.peers.stream(from, Stream { send: id, receive, region });
         }
         Ok(())
     }

@@ -2,8 +2,11 @@
 //!
 //! A short message is one [`Packet::Whole`]. Any other starts with a [`Packet::Head`], and its first
 //! `pushed` bytes follow at once. If the head has a token, the receiver answers with
-//! [`Control::Accept`] when it has matched the message, and only then is the rest sent.
+//! [`Control::Accept`] when it has matched the message, and only then is the rest sent: as
+//! [`Packet::Data`], or by a put that [`Control::Landed`] follows and [`Control::Confirmed`] answers.
 
+use k2mpi_btl::Region;
+use smallvec::SmallVec;
 use zerocopy::little_endian::{I32, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -30,6 +33,8 @@ pub struct Head {
     pub pushed: u32,
     /// The send, if it waits for an answer.
     pub token: Option<RequestId>,
+    /// Whether the sender could put it, given the receive's buffer.
+    pub puttable: bool,
 }
 
 /// A packet without payload.
@@ -38,7 +43,13 @@ pub enum Control {
     Accept {
         send: RequestId,
         receive: RequestId,
+        region: Option<Region>,
     },
+    Landed {
+        send: RequestId,
+        receive: RequestId,
+    },
+    Confirmed(RequestId),
     /// The peer may push this many more bytes.
     Credit(u32),
     Cancel(RequestId),
@@ -53,6 +64,9 @@ mod kind {
     pub const CREDIT: u32 = 5;
     pub const CANCEL: u32 = 6;
     pub const CANCELLED: u32 = 7;
+    pub const PUTTABLE_HEAD: u32 = 8;
+    pub const LANDED: u32 = 9;
+    pub const CONFIRMED: u32 = 10;
 }
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -103,8 +117,9 @@ impl WholeHeader {
 
 impl Head {
     pub fn header(&self) -> HeadHeader {
+        let kind = if self.puttable { kind::PUTTABLE_HEAD } else { kind::HEAD };
         HeadHeader {
-            start: WholeHeader { kind: kind::HEAD.into(), ..WholeHeader::new(self.envelope) },
+            start: WholeHeader { kind: kind.into(), ..WholeHeader::new(self.envelope) },
             size: self.size.into(),
             pushed: self.pushed.into(),
             token: token_word(self.token),
@@ -117,14 +132,20 @@ pub fn data_header(receive: Option<RequestId>) -> [U32; 2] {
 }
 
 impl Control {
-    pub fn header(self) -> [U32; 3] {
+    pub fn packet(self) -> SmallVec<[u8; 44]> {
         let words = match self {
-            Self::Accept { send, receive } => [kind::ACCEPT, send.0, receive.0],
+            Self::Accept { send, receive, .. } => [kind::ACCEPT, send.0, receive.0],
+            Self::Landed { send, receive } => [kind::LANDED, send.0, receive.0],
+            Self::Confirmed(send) => [kind::CONFIRMED, send.0, 0],
             Self::Credit(bytes) => [kind::CREDIT, bytes, 0],
             Self::Cancel(send) => [kind::CANCEL, send.0, 0],
             Self::Cancelled(send) => [kind::CANCELLED, send.0, 0],
         };
-        words.map(U32::new)
+        let mut packet = SmallVec::from_slice(words.map(U32::new).as_bytes());
+        if let Self::Accept { region: Some(region), .. } = self {
+            packet.extend_from_slice(&region);
+        }
+        packet
     }
 }
 
@@ -143,13 +164,14 @@ impl<'a> Packet<'a> {
         let id = RequestId(first.get());
         Some(match kind.get() {
             kind::WHOLE => Self::parse_whole(fragment).map(|(to, bytes)| Self::Whole(to, bytes))?,
-            kind::HEAD => {
+            kind::HEAD | kind::PUTTABLE_HEAD => {
                 let (header, payload) = HeadHeader::read_from_prefix(fragment).ok()?;
                 let head = Head {
                     envelope: header.start.envelope(),
                     size: header.size.get(),
                     pushed: header.pushed.get(),
                     token: token(header.token),
+                    puttable: kind == kind::PUTTABLE_HEAD,
                 };
                 let pushed = u64::from(head.pushed);
                 let can_finish = pushed == head.size || pushed < head.size && head.token.is_some();
@@ -158,9 +180,19 @@ impl<'a> Packet<'a> {
             }
             kind::DATA => Self::Data(token(first), rest),
             kind::ACCEPT => {
-                let receive = RequestId(U32::read_from_bytes(rest).ok()?.get());
-                Self::Control(Control::Accept { send: id, receive })
+                let (receive, region) = U32::read_from_prefix(rest).ok()?;
+                let region = if region.is_empty() { None } else { Some(region.try_into().ok()?) };
+                Self::Control(Control::Accept {
+                    send: id,
+                    receive: RequestId(receive.get()),
+                    region,
+                })
             }
+            kind::LANDED => {
+                let receive = RequestId(U32::read_from_bytes(rest).ok()?.get());
+                Self::Control(Control::Landed { send: id, receive })
+            }
+            kind::CONFIRMED => Self::Control(Control::Confirmed(id)),
             kind::CREDIT => Self::Control(Control::Credit(first.get())),
             kind::CANCEL => Self::Control(Control::Cancel(id)),
             kind::CANCELLED => Self::Control(Control::Cancelled(id)),
@@ -174,8 +206,13 @@ mod tests {
     use super::*;
 
     const ENVELOPE: Envelope = Envelope { context: 8, source: 3, tag: 0x0102 };
-    const HEAD: Head =
-        Head { envelope: ENVELOPE, size: 1 << 32, pushed: 2, token: Some(RequestId(9)) };
+    const HEAD: Head = Head {
+        envelope: ENVELOPE,
+        size: 1 << 32,
+        pushed: 2,
+        token: Some(RequestId(9)),
+        puttable: false,
+    };
 
     #[test]
     fn headers_are_these_bytes() {
@@ -196,10 +233,16 @@ mod tests {
     #[test]
     fn controls_survive_the_trip() {
         let (send, receive) = (RequestId(1), RequestId(2));
-        let accept = Control::Accept { send, receive };
-        for control in [accept, Control::Credit(7), Control::Cancel(send), Control::Cancelled(send)]
-        {
-            assert_eq!(Packet::parse(control.header().as_bytes()), Some(Packet::Control(control)));
+        for control in [
+            Control::Accept { send, receive, region: None },
+            Control::Accept { send, receive, region: Some([5; 32]) },
+            Control::Landed { send, receive },
+            Control::Confirmed(send),
+            Control::Credit(7),
+            Control::Cancel(send),
+            Control::Cancelled(send),
+        ] {
+            assert_eq!(Packet::parse(&control.packet()), Some(Packet::Control(control)));
         }
     }
 

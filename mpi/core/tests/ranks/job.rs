@@ -1,12 +1,13 @@
 //! Runs a closure as each rank of a job.
 
 use std::collections::VecDeque;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use k2mpi_btl::{Btl, Fragment, LinkError, Loopback, MIN_FRAGMENT, Reach};
+use k2mpi_btl::{Blocks, Btl, Direct, Fragment, LinkError, Loopback, MIN_FRAGMENT, Reach, Region};
 use k2mpi_core::{Buffer, Comm, Config, Identity, Mpi, Peer, Result, Runtime, ThreadLevel};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -24,6 +25,8 @@ pub struct Job {
     pub threads: ThreadLevel,
     /// Ranks that the transport does not join.
     pub apart: Option<[u32; 2]>,
+    /// Whether the transport puts long messages straight into their buffers.
+    pub direct: bool,
 }
 
 /// Runs `program` on the world communicator of each of `ranks`.
@@ -52,7 +55,13 @@ pub fn pattern(len: usize, seed: usize) -> Vec<u8> {
 
 impl Job {
     pub fn of(ranks: u32) -> Self {
-        Self { ranks, config: Config::default(), threads: ThreadLevel::Single, apart: None }
+        Self {
+            ranks,
+            config: Config::default(),
+            threads: ThreadLevel::Single,
+            apart: None,
+            direct: false,
+        }
     }
 
     pub fn run(&self, program: impl Fn(Comm) + Sync) {
@@ -70,6 +79,7 @@ impl Job {
             cards: Mutex::new(vec![Vec::new(); ranks]),
             published: Barrier::new(ranks),
             finalizing: AtomicUsize::new(0),
+            bytes_put: AtomicUsize::new(0),
             broken: AtomicBool::new(false),
             started: Instant::now(),
         });
@@ -85,9 +95,15 @@ impl Job {
     }
 
     fn start(&self, rank: u32, wires: &Arc<Wires>) -> Mpi {
-        let (me, apart) = (Peer(rank), self.apart);
-        let wire =
-            Wire { me, apart, wires: wires.clone(), outgoing: Vec::new(), shown: Vec::new() };
+        let (me, apart, direct) = (Peer(rank), self.apart, self.direct);
+        let wire = Wire {
+            me,
+            apart,
+            direct,
+            wires: wires.clone(),
+            outgoing: Vec::new(),
+            shown: Vec::new(),
+        };
         let runtime = Box::new(Thread { rank, wires: wires.clone() });
         let btls: Vec<Box<dyn Btl>> = vec![Box::new(wire), Box::new(Loopback::new(me))];
         // SAFETY: a test that starts threads of its own asks for the highest level.
@@ -103,6 +119,7 @@ pub struct Wires {
     cards: Mutex<Vec<Vec<u8>>>,
     published: Barrier,
     finalizing: AtomicUsize,
+    pub bytes_put: AtomicUsize,
     broken: AtomicBool,
     started: Instant,
 }
@@ -132,6 +149,7 @@ impl Drop for BreakOnPanic<'_> {
 struct Wire {
     me: Peer,
     apart: Option<[u32; 2]>,
+    direct: bool,
     wires: Arc<Wires>,
     outgoing: Vec<u8>,
     shown: Vec<u8>,
@@ -193,9 +211,58 @@ impl Btl for Wire {
         Ok(())
     }
 
+    fn direct(&mut self) -> Option<&mut dyn Direct> {
+        self.direct.then_some(self)
+    }
+
     fn sleep_limit(&self) -> Option<Duration> {
         Some(Duration::from_micros(50))
     }
+}
+
+impl Direct for Wire {
+    fn allocate(&mut self, _: usize) -> Option<NonNull<u8>> {
+        None
+    }
+
+    fn free(&mut self, _: NonNull<u8>) -> bool {
+        false
+    }
+
+    fn can_put(&mut self, _: Peer, source: Blocks) -> bool {
+        source.len * source.count > EAGER_LIMIT
+    }
+
+    unsafe fn expose(&mut self, _: Peer, target: Blocks) -> Option<Region> {
+        let words =
+            [target.start.expose_provenance(), target.len, target.count, target.stride as usize];
+        Some(zerocopy::transmute!(words.map(|word| word as u64)))
+    }
+
+    unsafe fn put(
+        &mut self,
+        _: Peer,
+        source: Blocks,
+        target: &Region,
+        offset: usize,
+    ) -> std::result::Result<usize, LinkError> {
+        let words: [u64; 4] = zerocopy::transmute!(*target);
+        let [start, len, count, stride] = words.map(|word| word as usize);
+        let start = std::ptr::with_exposed_provenance_mut(start);
+        let target = Blocks { start, len, count, stride: stride as isize };
+        let byte = |it: Blocks, at: usize| {
+            it.start.wrapping_offset((at / it.len) as isize * it.stride).wrapping_add(at % it.len)
+        };
+        let taken = (source.len * source.count - offset).min(700);
+        for at in offset..offset + taken {
+            // SAFETY: both ranks have lent their buffers until the message is confirmed.
+            unsafe { byte(target, at).write(byte(source, at).read()) };
+        }
+        self.wires.bytes_put.fetch_add(taken, Ordering::SeqCst);
+        Ok(taken)
+    }
+
+    fn retire(&mut self, _: Peer, _: Blocks) {}
 }
 
 struct Thread {

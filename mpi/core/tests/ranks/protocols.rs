@@ -1,9 +1,14 @@
 //! Credit, and what happens when a transport fails.
 
-use k2mpi_core::Mode::Standard;
-use k2mpi_core::{Buffer, Class, Peer};
+use std::sync::Barrier;
+use std::sync::atomic::Ordering;
+use std::thread;
 
-use crate::job::{Job, into, out};
+use k2mpi_core::Mode::Standard;
+use k2mpi_core::datatype::Constructor;
+use k2mpi_core::{Buffer, Class, Datatype, Peer, ThreadLevel};
+
+use crate::job::{Job, into, out, pattern};
 use crate::point_to_point::meet;
 
 fn frugal() -> Job {
@@ -93,4 +98,51 @@ fn a_fragment_that_fits_no_operation_is_an_error() {
             }
         });
     }
+}
+
+#[test]
+fn a_long_message_is_put_unless_its_receive_is_too_short() {
+    const LEN: usize = 4000;
+    Job { direct: true, ..Job::of(2) }.run_with_wires(|world, wires| {
+        let vector =
+            Constructor::Vector { count: LEN as i64, length: 1, stride: 2, of: Datatype::BYTE };
+        let every_other = Datatype::new(vector).unwrap();
+        for (round, room) in [LEN, LEN + 1, LEN - 1].into_iter().enumerate() {
+            if world.rank() == 0 {
+                let mut spread: Vec<_> =
+                    pattern(LEN, round).into_iter().flat_map(|it| [it, 0]).collect();
+                // SAFETY: the send ends before the bytes are dropped.
+                let buffer = unsafe { Buffer::typed(spread.as_mut_ptr(), 1, &every_other) };
+                world.send(&buffer.unwrap(), 1, 0, Standard).unwrap();
+            } else {
+                let mut got = vec![0u8; room];
+                let end = world.receive(&into(&mut got[..]), 0, 0);
+                assert_eq!(
+                    (end.status.size, end.error.is_some()),
+                    (room.min(LEN) as u64, room < LEN)
+                );
+                assert_eq!(got[..LEN - 1], pattern(LEN - 1, round));
+            }
+        }
+        world.mpi().finalize().unwrap();
+        assert_eq!(wires.bytes_put.load(Ordering::SeqCst), 2 * LEN);
+    });
+}
+
+#[test]
+fn a_progress_thread_moves_a_long_message_while_its_rank_does_nothing() {
+    let arrived = Barrier::new(2);
+    Job { threads: ThreadLevel::Multiple, ..Job::of(2) }.run(|world| {
+        let (mpi, mut bytes) = (world.mpi(), pattern(50_000, world.rank() as usize));
+        if world.rank() == 0 {
+            thread::spawn(move || mpi.serve());
+            let send = world.start_send(&out(&bytes[..]), 1, 0, Standard).unwrap();
+            arrived.wait();
+            send.wait().into_result().unwrap();
+        } else {
+            world.receive(&into(&mut bytes[..]), 0, 0).into_result().unwrap();
+            arrived.wait();
+        }
+        assert_eq!(bytes, pattern(50_000, 0));
+    });
 }

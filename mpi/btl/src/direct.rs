@@ -1,0 +1,64 @@
+//! Moving a message from one user's buffer to the other's, with no copy by a CPU.
+
+use core::ptr::NonNull;
+
+use crate::{LinkError, Peer};
+
+/// A user's buffer: `count` runs of `len` bytes, each `stride` after the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blocks {
+    /// The first byte of the first run.
+    pub start: *mut u8,
+    /// The bytes in a run.
+    pub len: usize,
+    /// The number of runs: 1 for a contiguous buffer.
+    pub count: usize,
+    /// From the start of one run to the start of the next.
+    pub stride: isize,
+}
+
+// SAFETY: these are only numbers; the calls that use the memory say who answers for it.
+unsafe impl Send for Blocks {}
+
+/// What a sender needs in order to write into a buffer. Only the BTL that made it can read it.
+pub type Region = [u8; 32];
+
+/// What a BTL with a DMA engine offers besides fragments.
+///
+/// The sender asks [`Direct::can_put`] and says so in the message's head. Once it is matched, the
+/// receiver tries to [`Direct::expose`] its buffer. If that works, the sender [`Direct::put`]s, and
+/// follows the bytes with a fragment, on which the receiver [`Direct::retire`]s the region and
+/// confirms. If either side declines, the message goes in fragments.
+pub trait Direct {
+    /// Memory that this BTL can always move directly, aligned to 128 bytes; `None` if it is short.
+    fn allocate(&mut self, len: usize) -> Option<NonNull<u8>>;
+
+    /// Takes back `memory` if it came from [`Direct::allocate`], and says whether it did.
+    fn free(&mut self, memory: NonNull<u8>) -> bool;
+
+    /// Whether `source` can be put to `to`, and is long enough to be worth it.
+    fn can_put(&mut self, to: Peer, source: Blocks) -> bool;
+
+    /// Opens `target` to puts by `from`, if it can be.
+    ///
+    /// # Safety
+    /// `target` must stay valid, and otherwise unused, until the region is retired.
+    unsafe fn expose(&mut self, from: Peer, target: Blocks) -> Option<Region>;
+
+    /// Starts to copy `source` into `target`, both taken in packed order from byte `offset` on.
+    /// Returns how many bytes it took on: 0 if it is busy. They land before any fragment that is
+    /// committed later arrives. A `target` that is garbled or too short is an error.
+    ///
+    /// # Safety
+    /// `source` must stay valid and unchanged until the peer has answered such a fragment.
+    unsafe fn put(
+        &mut self,
+        to: Peer,
+        source: Blocks,
+        target: &Region,
+        offset: usize,
+    ) -> Result<usize, LinkError>;
+
+    /// Closes a region whose bytes have all landed, and lets the CPU see them.
+    fn retire(&mut self, from: Peer, target: Blocks);
+}
