@@ -45,12 +45,30 @@ pub enum Class {
     Other = 16,
     /// A fault in k2mpi or in a peer's messages.
     Intern = 17,
+    /// Memory that the library did not allocate.
+    Base = 24,
+    /// An info key that is empty or too long.
+    InfoKey = 31,
+    /// An info key that is not there.
+    InfoNoKey = 32,
+    /// An invalid info value.
+    InfoValue = 33,
+    /// An invalid info object.
+    Info = 34,
+    /// An invalid attribute key.
+    Keyval = 36,
     /// Memory ran out.
     NoMem = 39,
     /// An operation that this library lacks.
     UnsupportedOperation = 55,
     /// A value that its type cannot hold.
     ValueTooLarge = 59,
+    /// An invalid session.
+    Session = 60,
+    /// An invalid error handler.
+    Errhandler = 61,
+    /// A misuse of the ABI's own functions.
+    Abi = 62,
 }
 
 /// Why an operation failed.

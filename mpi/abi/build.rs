@@ -1,0 +1,186 @@
+//! Writes the C entry points and the constants from the table in `k2mpi-spec`.
+
+use std::path::Path;
+use std::{env, fs};
+
+use k2mpi_spec::{Array, Body, Constant, Function, Parameter, Passing, Variable};
+
+fn main() -> std::io::Result<()> {
+    let out = env::var("OUT_DIR").expect("cargo sets OUT_DIR");
+    let callbacks = k2mpi_spec::callbacks().into_iter().map(|f| callback(&f));
+    let functions = k2mpi_spec::functions().into_iter().map(|f| entry(&f));
+    fs::write(Path::new(&out).join("entry.rs"), callbacks.chain(functions).collect::<String>())?;
+    fs::write(Path::new(&out).join("constants.rs"), constants())?;
+    println!("cargo::rerun-if-changed=build.rs");
+    Ok(())
+}
+
+/// Integers keep their type; handles and pointers become the number that C casts.
+fn constants() -> String {
+    let constant = |Constant { name, c_type, value }: &Constant| {
+        let rust = match *c_type {
+            "MPI_Offset" => "i64",
+            _ if *c_type == "int" || c_type.starts_with("enum ") => "i32",
+            _ => "usize",
+        };
+        let short =
+            name["MPI_".len()..].replace("2", if name.starts_with("MPI_2") { "TWO_" } else { "2" });
+        format!("/// `{name}`\npub const {short}: {rust} = {value};\n")
+    };
+    k2mpi_spec::constants().iter().map(constant).collect()
+}
+
+fn callback(function: &Function) -> String {
+    let (name, signature) = (&function.name, signature(function, true));
+    format!("type {name} = Option<unsafe extern \"C\" fn{signature}>;\n")
+}
+
+/// `PMPI_Name`, and the `MPI_Name` that a tool may replace.
+fn entry(function: &Function) -> String {
+    let (name, signature) = (&function.name, signature(function, false));
+    let work = match (&function.body, &function.result) {
+        (Some(body), Some(_)) => format!("    {}({})\n", path(body), names(function.variables())),
+        (None, Some(_)) => "    Default::default()\n".into(),
+        (body, None) => {
+            let steps =
+                body.as_ref().map_or("        unsupported()\n".into(), |b| steps(function, b));
+            let origin = origin(function);
+            format!(
+                "    let origin = {origin};\n    run(\"{name}\", origin, move || unsafe {{\n{steps}    }})\n"
+            )
+        }
+    };
+    format!(
+        "\n#[unsafe(no_mangle)]\n#[inline(never)]\nunsafe extern \"C\" fn P{name}{signature} {{\n{work}}}\n\
+         replaceable!({name}{signature} = P{name});\n"
+    )
+}
+
+/// The object whose error handler hears of a failure.
+fn origin(function: &Function) -> String {
+    let input = |meaning: &str| {
+        function.parameters.iter().find(|p| p.meaning == meaning && p.passing != Passing::Returned)
+    };
+    if matches!(function.chapter, "Tools" | "Files") {
+        return "Origin::Silent".into();
+    }
+    for (meaning, variant) in
+        [("comm", "Comm"), ("session", "Session"), ("errhandler", "Errhandler"), ("group", "Group")]
+    {
+        match input(meaning).map(|p| (p.passing, &p.variables[0].name)) {
+            Some((Passing::InPlace, _)) if meaning == "errhandler" => {}
+            Some((Passing::InPlace, name)) => {
+                return format!(
+                    "unsafe {{ {name}.as_ref() }}.map_or(Origin::None, |h| Origin::{variant}(*h))"
+                );
+            }
+            Some((_, name)) => return format!("Origin::{variant}({name})"),
+            None => {}
+        }
+    }
+    "Origin::None".into()
+}
+
+/// Converts the arguments, calls the body, and stores what it returns.
+fn steps(function: &Function, body: &Body) -> String {
+    let parameters: Vec<_> = function.parameters.iter().filter(|p| p.meaning != "...").collect();
+    let passed = |wanted: &[Passing]| {
+        names(parameters.iter().filter(|p| wanted.contains(&p.passing)).map(|p| &p.variables[0]))
+    };
+
+    // A bad communicator is reported first, and a length is checked before its array.
+    let mut ordered = parameters.clone();
+    ordered.sort_by_key(|p| (p.meaning != "comm", p.array != Array::No));
+    let mut lines: Vec<_> = ordered.into_iter().filter_map(conversion).collect();
+
+    let module = body.path.rsplit_once("::").expect("a body is in a module").0;
+    let variant =
+        body.variant.as_ref().map(|v| format!("crate::{module}::{v}, ")).unwrap_or_default();
+    let arguments = passed(&[Passing::Converted, Passing::Raw, Passing::InPlace]);
+    let results: Vec<_> = parameters
+        .iter()
+        .filter(|p| p.passing == Passing::Returned)
+        .map(|p| &p.variables[0].name)
+        .collect();
+    let pattern: Vec<_> = results.iter().map(|name| format!("new_{name}")).collect();
+    lines.push(format!("let ({}) = {}({variant}{arguments})?;", pattern.join(", "), path(body)));
+    lines.extend(
+        results.iter().map(|name| format!("{name}.write(Output::into_c(new_{name}, origin)?);")),
+    );
+    lines.push("Ok(())".into());
+    lines.iter().map(|line| format!("        {line}\n")).collect()
+}
+
+/// The statement that rebinds a parameter's first name to what the body takes.
+fn conversion(parameter: &Parameter) -> Option<String> {
+    let (meaning, name) = (&parameter.meaning, &parameter.variables[0].name);
+    let value = match (parameter.passing, &parameter.array) {
+        (Passing::Raw, _) => return None,
+        _ if parameter.is_callback() => return None,
+        (Passing::InPlace, Array::Open) => format!("ArrayMut::new({name}, &\"{name}\")"),
+        (Passing::InPlace, Array::Counted(n)) => {
+            format!("ArrayMut::new({name}, &\"{name}\").take({n})?")
+        }
+        (_, Array::Open) => format!("Array::new({name}, &\"{name}\")"),
+        (_, Array::Counted(n)) => format!("Array::new({name}, &\"{name}\").take({n})?"),
+        (Passing::Returned, _) => format!("arg::non_null({name}, &\"{name}\")?"),
+        (Passing::InPlace, _) => format!("arg::non_null({name}, &\"{name}\")?.as_mut()"),
+        (Passing::Converted | Passing::Checked, _) => {
+            let labels: Vec<_> =
+                parameter.variables.iter().map(|v| format!("\"{}\"", v.name)).collect();
+            let labels = if labels.len() == 1 {
+                labels.concat()
+            } else {
+                format!("[{}]", labels.join(", "))
+            };
+            format!("arg::{meaning}({}, &{labels})?", names(parameter.variables.iter()))
+        }
+    };
+    Some(format!("let {name} = {value};"))
+}
+
+fn path(body: &Body) -> String {
+    format!("crate::{}", body.path)
+}
+
+fn names<'a>(variables: impl Iterator<Item = &'a Variable>) -> String {
+    variables.map(|variable| variable.name.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+/// Rust cannot define a variadic function, but its fixed arguments arrive in the same places.
+fn signature(function: &Function, variadic: bool) -> String {
+    let declaration = |variable: &Variable| {
+        let Variable { name, c_type, written, array } = variable;
+        let pointer = if *written {
+            "*mut "
+        } else if *array {
+            "*const "
+        } else {
+            ""
+        };
+        if c_type == "..." {
+            variadic.then(|| "...".into())
+        } else {
+            Some(format!("{name}: {pointer}{}", rust_type(c_type)))
+        }
+    };
+    let variables: Vec<String> = function.variables().filter_map(declaration).collect();
+    let result = match function.result.as_deref() {
+        Some("void") => "()".into(),
+        result => rust_type(result.unwrap_or("int")),
+    };
+    format!("({}) -> {result}", variables.join(", "))
+}
+
+fn rust_type(c_type: &str) -> String {
+    match (c_type, c_type.strip_suffix('*').map(str::trim_end)) {
+        (_, Some(callback)) if callback.contains("_function") => callback.into(),
+        (_, Some(target)) => match target.strip_prefix("const ") {
+            Some(target) => format!("*const {}", rust_type(target)),
+            None => format!("*mut {}", rust_type(target)),
+        },
+        ("int[3]", _) => "[c_int; 3]".into(),
+        ("char" | "double" | "int" | "void", _) => format!("c_{c_type}"),
+        _ => c_type.into(),
+    }
+}

@@ -1,0 +1,204 @@
+//! Checks arguments and converts them for the bodies: a function for each meaning in the table.
+//!
+//! The `unsafe` ones rely on the C caller: a pointer that is not null leads to as much memory as the
+//! standard asks for, for as long as it asks.
+
+mod array;
+mod text;
+
+use core::ffi::{c_int, c_void};
+use core::ptr::NonNull;
+
+pub use array::{Array, ArrayMut};
+use k2mpi_core::{Buffer, Datatype, Result, ensure, error};
+pub use text::{NewText, Texts, new_text, text, texts};
+
+use crate::comm::Communicator;
+use crate::constants::IN_PLACE;
+use crate::datatype::Type;
+use crate::errhandler::Errhandler;
+use crate::group::ProcessGroup;
+use crate::handle::{Handle, Shared};
+use crate::info::{Hints, Info};
+use crate::session::Session;
+use crate::status::{Status, StatusOut, StatusesOut};
+
+/// What the standard calls a parameter. One word wide, since only errors read it.
+pub type Name = &'static &'static str;
+
+/// One of the C types that a count or displacement has: a body generic in it serves both the `int`
+/// function and its `_c` form.
+pub trait Integer: Copy + 'static {
+    fn widen(self) -> i64;
+    fn narrow(value: i64) -> Option<Self>;
+    fn from_int(value: c_int) -> Self;
+}
+
+macro_rules! integers {
+    ($($type:ty)*) => {$(
+        impl Integer for $type {
+            #[inline]
+            fn widen(self) -> i64 {
+                self as i64
+            }
+
+            #[inline]
+            fn narrow(value: i64) -> Option<Self> {
+                value.try_into().ok()
+            }
+
+            #[inline]
+            fn from_int(value: c_int) -> Self {
+                value as Self
+            }
+        }
+    )*};
+}
+integers!(i32 i64 isize);
+
+/// The meaning of any value that its C type can hold.
+#[inline]
+pub fn int<T>(value: T, _: Name) -> Result<T> {
+    Ok(value)
+}
+pub use {int as address, int as aint, int as keyval};
+// The core checks ranks and tags against the communicator.
+pub use {int as any_tag, int as dest, int as source, int as tag};
+
+/// The arguments of `main`, which may be null, and which k2mpi leaves alone.
+pub fn command_line<C, V>(_: C, _: V, _: &[&str; 2]) -> Result<()> {
+    Ok(())
+}
+
+#[inline]
+pub fn flag(value: c_int, _: Name) -> Result<bool> {
+    Ok(value != 0)
+}
+
+#[inline]
+pub fn natural(value: c_int, name: Name) -> Result<usize> {
+    ensure!(value >= 0, Arg, "{name} is {value}, but must not be negative");
+    Ok(value as usize)
+}
+
+#[inline]
+pub fn count(value: impl Integer, name: Name) -> Result<usize> {
+    let value = value.widen();
+    usize::try_from(value).map_err(|_| bad_count(value, name))
+}
+pub use {count as items, count as large};
+
+#[cold]
+fn bad_count(value: i64, name: Name) -> k2mpi_core::Error {
+    match value {
+        ..0 => error!(Count, "{name} is {value}, but must not be negative"),
+        _ => error!(
+            Count,
+            "{name} is {value}, but this machine can address only {} items",
+            usize::MAX
+        ),
+    }
+}
+
+#[inline]
+pub fn non_null<T>(pointer: *mut T, name: Name) -> Result<NonNull<T>> {
+    NonNull::new(pointer).ok_or_else(|| null(name))
+}
+
+#[cold]
+fn null(name: Name) -> k2mpi_core::Error {
+    error!(Arg, "{name} is a null pointer")
+}
+
+#[inline]
+pub unsafe fn status<'a>(status: *mut Status, _: Name) -> Result<StatusOut<'a>> {
+    // SAFETY: see the module.
+    Ok(StatusOut(unsafe { status.as_mut() }))
+}
+
+#[inline]
+pub unsafe fn statuses(first: *mut Status, _: Name) -> Result<StatusesOut> {
+    // SAFETY: see the module.
+    Ok(unsafe { StatusesOut::new(first) })
+}
+
+#[inline]
+pub unsafe fn old_status<'a>(status: *const Status, name: Name) -> Result<&'a Status> {
+    // SAFETY: see the module.
+    Ok(unsafe { non_null(status.cast_mut(), name)?.as_ref() })
+}
+
+#[inline]
+pub unsafe fn new_status<'a>(status: *mut Status, name: Name) -> Result<&'a mut Status> {
+    // SAFETY: see the module.
+    Ok(unsafe { non_null(status, name)?.as_mut() })
+}
+
+#[inline]
+pub fn comm<'a>(handle: Handle<Communicator>, name: Name) -> Result<&'a Communicator> {
+    handle.get(name)
+}
+
+pub fn group<'a>(handle: Handle<ProcessGroup>, name: Name) -> Result<&'a ProcessGroup> {
+    handle.get(name)
+}
+
+pub fn session<'a>(handle: Handle<Session>, name: Name) -> Result<&'a Session> {
+    handle.get(name)
+}
+
+/// A datatype to build on or to ask about, which need not be committed.
+#[inline]
+pub fn datatype<'a>(handle: Handle<Type>, name: Name) -> Result<&'a Datatype> {
+    Ok(&handle.get(name)?.datatype)
+}
+
+pub fn errhandler(handle: Handle<Errhandler>, name: Name) -> Result<Shared<Errhandler>> {
+    Shared::new(handle, name)
+}
+
+/// A copy of the entries; `MPI_INFO_NULL` has none.
+pub fn info(handle: Handle<Info>, name: Name) -> Result<Hints> {
+    if handle == Handle::NULL { Ok(Hints::new()) } else { Ok(handle.get(name)?.hints()) }
+}
+
+/// A buffer, count and committed datatype that matter on every rank.
+#[inline(always)]
+pub unsafe fn outgoing(
+    base: *const c_void,
+    items: impl Integer,
+    datatype: Handle<Type>,
+    names: &'static [&'static str; 3],
+) -> Result<Buffer> {
+    let items = count(items, &names[1])?;
+    let datatype = datatype.committed(&names[2])?;
+    if base.addr() == IN_PLACE {
+        return Err(misplaced(&names[0]));
+    }
+    // SAFETY: see the module.
+    unsafe { Buffer::typed(base.cast_mut().cast(), items, datatype) }
+}
+pub use outgoing as incoming;
+
+#[cold]
+fn misplaced(name: Name) -> k2mpi_core::Error {
+    error!(Buffer, "{name} is MPI_IN_PLACE, which it may not be here")
+}
+
+/// The buffer of a partitioned operation, and the number of its partitions.
+pub unsafe fn partitioned_out(
+    base: *const c_void,
+    partitions: c_int,
+    items: i64,
+    datatype: Handle<Type>,
+    names: &'static [&'static str; 4],
+) -> Result<(Buffer, usize)> {
+    let partitions = natural(partitions, &names[1])?;
+    let total = (count(items, &names[2])? as i64).saturating_mul(partitions as i64);
+    // SAFETY: see the module.
+    Ok((
+        unsafe { outgoing(base, total, datatype, &["buf", "partitions times count", "datatype"]) }?,
+        partitions,
+    ))
+}
+pub use partitioned_out as partitioned_in;

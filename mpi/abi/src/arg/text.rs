@@ -1,0 +1,55 @@
+//! C strings. They stay bytes, since the standard names no encoding.
+
+use core::ffi::{CStr, c_char, c_int};
+
+use k2mpi_core::Result;
+
+use super::{Array, ArrayMut, Name, natural, non_null};
+
+/// Room for a string that the call returns.
+pub struct NewText(ArrayMut<u8>);
+
+impl NewText {
+    /// Stores as much of `text` as `room` bytes hold with a terminator, and returns its length.
+    pub fn write(self, text: impl AsRef<[u8]>, room: usize) -> Result<usize> {
+        let Some(most) = room.checked_sub(1) else { return Ok(0) };
+        let text = text.as_ref();
+        let len = text.len().min(most);
+        let bytes = self.0.take(len + 1)?;
+        bytes[..len].copy_from_slice(&text[..len]);
+        bytes[len] = 0;
+        Ok(len)
+    }
+
+    /// Stores what fits in `room`, and sets that to the room which all of `text` needs.
+    pub fn write_sized(self, text: &[u8], room: &mut c_int, name: Name) -> Result<()> {
+        self.write(text, natural(*room, name)?)?;
+        *room = text.len() as c_int + 1;
+        Ok(())
+    }
+}
+
+pub unsafe fn text<'a>(first: *const c_char, name: Name) -> Result<&'a [u8]> {
+    // SAFETY: the caller passes a string that ends.
+    Ok(unsafe { CStr::from_ptr(non_null(first.cast_mut(), name)?.as_ptr()) }.to_bytes())
+}
+
+pub unsafe fn new_text(first: *mut c_char, name: Name) -> Result<NewText> {
+    // SAFETY: the caller has as much room as the standard asks for.
+    Ok(NewText(unsafe { ArrayMut::new(first.cast(), name) }))
+}
+
+/// An array of strings, such as `argv`.
+pub struct Texts(Array<*mut c_char>, Name);
+
+impl Texts {
+    pub fn take<'a>(self, len: usize) -> Result<alloc::vec::Vec<&'a [u8]>> {
+        // SAFETY: `texts` was promised that each is a string.
+        self.0.take(len)?.iter().map(|&first| unsafe { text(first, self.1) }).collect()
+    }
+}
+
+pub unsafe fn texts(first: *mut *mut c_char, name: Name) -> Result<Texts> {
+    // SAFETY: the caller passes as many strings as it says.
+    Ok(Texts(unsafe { Array::new(first, name) }, name))
+}

@@ -1,0 +1,272 @@
+//! What a program attaches to communicators and datatypes: attributes, and names.
+//!
+//! Few objects have either, so they are kept here rather than in the objects. No lock is held while
+//! a callback runs.
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::ffi::{c_int, c_void};
+use core::ptr;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use k2mpi_core::{Result, error};
+
+use crate::arg::{Name, NewText};
+use crate::comm::Communicator;
+use crate::constants::{COMM_DUP_FN, MAX_OBJECT_NAME, TAG_UB, UNIVERSE_SIZE, WIN_BASE, WIN_MODEL};
+use crate::datatype::Type;
+use crate::errhandler::{Failure, Outcome};
+use crate::handle::{self, Handle, Object, Shared, Table};
+use crate::sync::Lock;
+
+type Value = *mut c_void;
+type CopyFn<T> =
+    unsafe extern "C" fn(Handle<T>, c_int, Value, Value, *mut Value, *mut c_int) -> c_int;
+type DeleteFn<T> = unsafe extern "C" fn(Handle<T>, c_int, Value, Value) -> c_int;
+
+/// A kind of object that takes attributes and a name.
+pub trait Cached: Object {
+    fn cache() -> &'static Cache<Self>;
+
+    /// The name that a predefined object starts with.
+    fn default_name(handle: Handle<Self>) -> &'static str;
+
+    /// The value of the predefined attribute `key`, if objects of this kind have it.
+    fn predefined_attribute(_key: c_int) -> Option<Result<Value>> {
+        None
+    }
+}
+
+/// The keys, attributes and names of one kind of object.
+pub struct Cache<T: Cached> {
+    keys: Table<Key<T>>,
+    /// By the value of the object's handle, oldest first.
+    attributes: Lock<BTreeMap<usize, Vec<Attribute<T>>>>,
+    names: Lock<BTreeMap<usize, Vec<u8>>>,
+}
+
+impl<T: Cached> Cache<T> {
+    /// The keys of each kind start at a different `generation`, so that a mix-up is noticed.
+    const fn new(generation: u32) -> Self {
+        Self {
+            keys: Table::starting_at(generation),
+            attributes: Lock::new(BTreeMap::new()),
+            names: Lock::new(BTreeMap::new()),
+        }
+    }
+}
+
+impl Cached for Communicator {
+    fn cache() -> &'static Cache<Self> {
+        static CACHE: Cache<Communicator> = Cache::new(0);
+        &CACHE
+    }
+
+    fn default_name(handle: Handle<Self>) -> &'static str {
+        match handle {
+            _ if handle == Handle::WORLD => "MPI_COMM_WORLD",
+            _ if handle == Handle::SELF => "MPI_COMM_SELF",
+            _ if handle == Handle::NULL => Self::NULL.1,
+            _ => "",
+        }
+    }
+
+    fn predefined_attribute(key: c_int) -> Option<Result<Value>> {
+        (TAG_UB..=UNIVERSE_SIZE).contains(&key).then(|| crate::environment::attribute(key))
+    }
+}
+
+impl Cached for Type {
+    fn cache() -> &'static Cache<Self> {
+        static CACHE: Cache<Type> = Cache::new(256);
+        &CACHE
+    }
+
+    fn default_name(handle: Handle<Self>) -> &'static str {
+        let derived = if handle == Handle::NULL { Self::NULL.1 } else { "" };
+        k2mpi_core::Predefined::from_handle(handle.value()).map_or(derived, |named| named.name())
+    }
+}
+
+/// A keyval. It outlives `MPI_*_free_keyval` while attributes use it.
+pub struct Key<T> {
+    copy: Option<CopyFn<T>>,
+    delete: Option<DeleteFn<T>>,
+    state: usize,
+    freed: AtomicBool,
+}
+
+impl<T: Cached> Object for Key<T> {
+    const NOUN: &str = "keyval for this kind of object";
+    const NULL: (usize, &str) = (0, "MPI_KEYVAL_INVALID");
+    const CLASS: k2mpi_core::Class = k2mpi_core::Class::Keyval;
+
+    fn table() -> &'static Table<Self> {
+        &T::cache().keys
+    }
+
+    fn unavailable(value: usize) -> Option<k2mpi_core::Error> {
+        matches!(value as c_int, TAG_UB..=UNIVERSE_SIZE | WIN_BASE..=WIN_MODEL).then(|| {
+            error!(
+                Keyval,
+                "keyval {value} is predefined: it can only be read, and on its own kind of object"
+            )
+        })
+    }
+}
+
+struct Attribute<T: Cached> {
+    key: Shared<Key<T>>,
+    value: usize,
+}
+
+impl<T: Cached> Clone for Attribute<T> {
+    fn clone(&self) -> Self {
+        Self { key: self.key.clone(), value: self.value }
+    }
+}
+
+impl<T: Cached> Attribute<T> {
+    /// Asks the key's callback what a duplicate of `object` gets.
+    fn copy(self, object: Handle<T>) -> Outcome<Option<Self>> {
+        let Key { copy: Some(copy), state, .. } = *self.key.handle().get(&"keyval")? else {
+            return Ok(None);
+        };
+        if copy as usize == COMM_DUP_FN {
+            return Ok(Some(self));
+        }
+        let (mut value, mut wanted) = (ptr::null_mut(), 0);
+        let keyval = handle::to_int(self.key.handle());
+        // SAFETY: the program gave this function for this purpose.
+        let code = unsafe {
+            copy(object, keyval, state as Value, self.value as Value, &mut value, &mut wanted)
+        };
+        Failure::check_callback(code, "an attribute's copy function")?;
+        Ok((wanted != 0).then_some(Self { value: value as usize, ..self }))
+    }
+
+    /// Tells the key's callback, and unless that fails, takes the attribute off `object`.
+    fn delete(self, object: Handle<T>) -> Outcome {
+        let key = self.key.handle();
+        if let Key { delete: Some(delete), state, .. } = *key.get(&"keyval")? {
+            // SAFETY: the program gave this function for this purpose.
+            let code =
+                unsafe { delete(object, handle::to_int(key), self.value as Value, state as Value) };
+            Failure::check_callback(code, "an attribute's delete function")?;
+        }
+        if let Some(list) = T::cache().attributes.lock().get_mut(&object.value()) {
+            list.retain(|attribute| attribute.key.handle() != key);
+        }
+        Ok(())
+    }
+
+    fn add(self, object: Handle<T>) {
+        T::cache().attributes.lock().entry(object.value()).or_default().push(self);
+    }
+
+    fn find(object: Handle<T>, keyval: c_int) -> Result<Option<Self>> {
+        let key = handle::from_int(keyval);
+        object.get(&T::NOUN)?;
+        key.get(&"keyval")?;
+        let attributes = T::cache().attributes.lock();
+        Ok(attributes
+            .get(&object.value())
+            .and_then(|list| list.iter().find(|a| a.key.handle() == key).cloned()))
+    }
+
+    fn all(object: Handle<T>) -> Vec<Self> {
+        T::cache().attributes.lock().get(&object.value()).cloned().unwrap_or_default()
+    }
+}
+
+pub fn create_key<T: Cached>(
+    copy: Option<CopyFn<T>>,
+    delete: Option<DeleteFn<T>>,
+    state: Value,
+) -> Result<c_int> {
+    Handle::new(Key { copy, delete, state: state as usize, freed: AtomicBool::new(false) })
+        .map(handle::to_int)
+}
+
+pub fn free_comm_key(keyval: &mut c_int) -> Result<()> {
+    free_key::<Communicator>(keyval)
+}
+
+pub fn free_type_key(keyval: &mut c_int) -> Result<()> {
+    free_key::<Type>(keyval)
+}
+
+fn free_key<T: Cached>(keyval: &mut c_int) -> Result<()> {
+    let mut key: Handle<Key<T>> = handle::from_int(*keyval);
+    if !key.get(&"keyval")?.freed.swap(true, Relaxed) {
+        Shared::take(&mut key, &"keyval")?;
+    }
+    *keyval = handle::to_int(Handle::<Key<T>>::NULL);
+    Ok(())
+}
+
+pub fn set<T: Cached>(object: Handle<T>, keyval: c_int, value: Value) -> Outcome {
+    object.get(&T::NOUN)?;
+    let key = Shared::new(handle::from_int(keyval), &"keyval")?;
+    delete(object, keyval)?;
+    Attribute { key, value: value as usize }.add(object);
+    Ok(())
+}
+
+pub fn get<T: Cached>(object: Handle<T>, keyval: c_int, value: &mut Value) -> Result<bool> {
+    let found = match T::predefined_attribute(keyval) {
+        Some(predefined) => Some(object.get(&T::NOUN).and(predefined)?),
+        None => Attribute::find(object, keyval)?.map(|attribute| attribute.value as Value),
+    };
+    Ok(found.map(|found| *value = found).is_some())
+}
+
+pub fn delete<T: Cached>(object: Handle<T>, keyval: c_int) -> Outcome {
+    Attribute::find(object, keyval)?.map_or(Ok(()), |attribute| attribute.delete(object))
+}
+
+/// Gives the duplicate `new` its copies of `old`'s attributes. If one fails, `new` is freed.
+pub fn inherit<T: Cached>(old: Handle<T>, mut new: Handle<T>) -> Outcome<Handle<T>> {
+    for attribute in Attribute::all(old) {
+        match attribute.copy(old) {
+            Ok(copy) => copy.into_iter().for_each(|copy| copy.add(new)),
+            Err(failure) => return free(&mut new, &T::NOUN).and(Err(failure)),
+        }
+    }
+    Ok(new)
+}
+
+/// Deletes the attributes, newest first, those that the callbacks add included.
+pub fn clear<T: Cached>(object: Handle<T>) -> Outcome {
+    while let Some(newest) = Attribute::all(object).pop() {
+        newest.delete(object)?;
+    }
+    T::cache().attributes.lock().remove(&object.value());
+    T::cache().names.lock().remove(&object.value());
+    Ok(())
+}
+
+/// Deletes the attributes, and then takes the object back from C.
+pub fn free<T: Cached>(object: &mut Handle<T>, name: Name) -> Outcome<T> {
+    object.check_freeable(name)?;
+    clear(*object)?;
+    Ok(object.take(name)?)
+}
+
+pub fn set_name<T: Cached>(object: Handle<T>, name: &[u8]) -> Result<()> {
+    object.get(&T::NOUN)?;
+    let name = name[..name.len().min(MAX_OBJECT_NAME as usize - 1)].trim_ascii_end();
+    T::cache().names.lock().insert(object.value(), name.into());
+    Ok(())
+}
+
+pub fn get_name<T: Cached>(object: Handle<T>, name: NewText) -> Result<usize> {
+    if object != Handle::NULL {
+        object.get(&T::NOUN)?;
+    }
+    let names = T::cache().names.lock();
+    let known =
+        names.get(&object.value()).map_or(T::default_name(object).as_bytes(), Vec::as_slice);
+    name.write(known, MAX_OBJECT_NAME as usize)
+}

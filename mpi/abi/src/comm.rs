@@ -1,0 +1,285 @@
+//! Communicators.
+
+use alloc::boxed::Box;
+use core::ffi::c_int;
+use core::ops::Deref;
+use core::ptr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::Relaxed;
+
+use k2mpi_core::{Comm, Error, Group, Likeness, Mpi, Request, Result, error};
+
+use crate::buffered::Attachment;
+use crate::constants::{
+    COMM_SELF, COMM_TYPE_HW_GUIDED, COMM_TYPE_HW_UNGUIDED, COMM_TYPE_RESOURCE_GUIDED,
+    COMM_TYPE_SHARED, COMM_WORLD, MAX_STRINGTAG_LEN, UNDEFINED,
+};
+use crate::environment::MEMORY_KINDS;
+use crate::errhandler::{Errhandler, Origin, Outcome};
+use crate::group::ProcessGroup;
+use crate::handle::{Handle, Object, Shared, object};
+use crate::info::Hints;
+use crate::output::Output;
+use crate::session::{self, Session};
+use crate::sync::Lock;
+use crate::{attribute, world};
+
+/// The promises that a program can make about its use of a communicator.
+const ASSERTIONS: [&str; 5] = [
+    "mpi_assert_no_any_tag",
+    "mpi_assert_no_any_source",
+    "mpi_assert_exact_length",
+    "mpi_assert_allow_overtaking",
+    "mpi_assert_strict_persistent_collective_ordering",
+];
+
+/// What an `MPI_Comm` stands for.
+pub struct Communicator {
+    comm: Comm,
+    /// `None` until the program chooses one, directly or for an ancestor.
+    errhandler: Lock<Option<Shared<Errhandler>>>,
+    assertions: Lock<[bool; ASSERTIONS.len()]>,
+    pub attachment: Attachment,
+    /// The session that it stems from, or the null handle.
+    pub session: Handle<Session>,
+}
+
+/// `MPI_COMM_WORLD` and `MPI_COMM_SELF`, between `MPI_Init` and `MPI_Finalize`.
+static PREDEFINED: [AtomicPtr<Communicator>; 2] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
+
+impl Handle<Communicator> {
+    pub const WORLD: Self = Self::from_value(COMM_WORLD);
+    pub const SELF: Self = Self::from_value(COMM_SELF);
+}
+
+impl Object for Communicator {
+    object!(Communicator, "communicator", COMM_NULL, Comm);
+
+    #[inline]
+    fn predefined(value: usize) -> Option<&'static Self> {
+        // SAFETY: these are never freed, and the program orders its calls after `MPI_Init`.
+        unsafe { PREDEFINED.get(value.wrapping_sub(COMM_WORLD))?.load(Relaxed).as_ref() }
+    }
+
+    fn unavailable(value: usize) -> Option<Error> {
+        matches!(value, COMM_WORLD | COMM_SELF).then(world::not_running)
+    }
+}
+
+pub fn publish_predefined(mpi: Option<Mpi>) {
+    for (place, comm) in PREDEFINED.iter().zip([Mpi::world, Mpi::self_comm]) {
+        let new = |mpi| Box::into_raw(Box::new(Communicator::new(comm(mpi), None, Handle::NULL)));
+        place.store(mpi.map_or(ptr::null_mut(), new), Relaxed);
+    }
+}
+
+impl Communicator {
+    fn new(comm: Comm, errhandler: Option<Shared<Errhandler>>, session: Handle<Session>) -> Self {
+        let (errhandler, assertions) = (Lock::new(errhandler), Lock::new(Default::default()));
+        Self { comm, errhandler, assertions, attachment: Attachment::new(), session }
+    }
+
+    pub fn has_errhandler(&self) -> bool {
+        self.errhandler.lock().is_some()
+    }
+
+    /// Hands `comm` over to C, with the promises in `hints`.
+    fn adopt(
+        comm: Comm,
+        errhandler: Option<Shared<Errhandler>>,
+        session: Handle<Session>,
+        hints: Hints,
+    ) -> Result<Handle<Self>> {
+        let new = Self::new(comm, errhandler, session);
+        set_info(&new, hints)?;
+        Handle::new(new)
+    }
+
+    fn child(&self, comm: Comm, hints: Hints) -> Result<Handle<Self>> {
+        Self::adopt(comm, self.errhandler.lock().clone(), self.session, hints)
+    }
+}
+
+impl Deref for Communicator {
+    type Target = Comm;
+
+    #[inline]
+    fn deref(&self) -> &Comm {
+        &self.comm
+    }
+}
+
+impl Output<Handle<Communicator>> for Comm {
+    fn into_c(self, origin: Origin) -> Result<Handle<Communicator>> {
+        origin.comm().get(&"comm")?.child(self, Hints::new())
+    }
+}
+
+pub fn size(comm: &Comm) -> Result<c_int> {
+    Ok(comm.size())
+}
+
+pub fn rank(comm: &Comm) -> Result<c_int> {
+    Ok(comm.rank())
+}
+
+pub fn group(comm: &Comm) -> Result<Group> {
+    Ok(comm.group().clone())
+}
+
+pub fn compare(first: &Comm, second: &Comm) -> Result<Likeness> {
+    Ok(first.compare(second))
+}
+
+pub fn is_inter(comm: &Comm) -> Result<bool> {
+    Ok(comm.is_inter())
+}
+
+pub fn remote_size(comm: &Comm) -> Result<c_int> {
+    Ok(remote_group(comm)?.size())
+}
+
+pub fn remote_group(comm: &Comm) -> Result<Group> {
+    comm.remote_group().cloned().ok_or_else(|| error!(Comm, "comm must be an intercommunicator"))
+}
+
+pub fn dup(old: Handle<Communicator>) -> Outcome<Handle<Communicator>> {
+    dup_with_info(old, Hints::new())
+}
+
+pub fn dup_with_info(old: Handle<Communicator>, hints: Hints) -> Outcome<Handle<Communicator>> {
+    let comm = old.get(&"comm")?;
+    attribute::inherit(old, comm.child(comm.duplicate()?, hints)?)
+}
+
+pub fn start_dup(old: Handle<Communicator>) -> Outcome<(Handle<Communicator>, Request)> {
+    start_dup_with_info(old, Hints::new())
+}
+
+pub fn start_dup_with_info(
+    old: Handle<Communicator>,
+    hints: Hints,
+) -> Outcome<(Handle<Communicator>, Request)> {
+    let comm = old.get(&"comm")?;
+    let (copy, request) = comm.start_duplicate();
+    Ok((attribute::inherit(old, comm.child(copy, hints)?)?, request))
+}
+
+pub fn create(comm: &Comm, group: &Group) -> Result<Option<Comm>> {
+    comm.create(group)
+}
+
+pub fn create_among(comm: &Comm, group: &Group, tag: c_int) -> Result<Option<Comm>> {
+    comm.create_among(group, tag)
+}
+
+pub fn split(comm: &Comm, colour: c_int, key: c_int) -> Result<Option<Comm>> {
+    comm.split((colour != UNDEFINED).then_some(colour), key)
+}
+
+pub fn split_type(comm: &Comm, kind: c_int, key: c_int, hints: Hints) -> Result<Option<Comm>> {
+    let by_node = hints.get("mpi_hw_resource_type") == Some(b"mpi_shared_memory");
+    match (kind, hints.get("mpi_pset_name")) {
+        (UNDEFINED, _) => comm.split(None, key),
+        (COMM_TYPE_SHARED, _) => comm.split_by_node(true, key),
+        (COMM_TYPE_RESOURCE_GUIDED, Some(name)) => {
+            let set = session::process_set(comm.mpi(), name).ok();
+            comm.split(set.map(|set| set.members()[0].0 as c_int), key)
+        }
+        (COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED, _) => comm.split_by_node(by_node, key),
+        // This kind must give a strict subset, and nodes are the only division that is known.
+        (COMM_TYPE_HW_UNGUIDED, _) => {
+            Ok(comm.split_by_node(true, key)?.filter(|part| part.size() < comm.size()))
+        }
+        _ => Err(error!(
+            Arg,
+            "split_type is {kind}, but must be MPI_UNDEFINED or an MPI_COMM_TYPE_ value"
+        )),
+    }
+}
+
+pub fn join(
+    local: &Comm,
+    leader: c_int,
+    bridge: Handle<Communicator>,
+    remote_leader: c_int,
+    tag: c_int,
+) -> Result<Comm> {
+    let bridge = (local.rank() == leader).then(|| bridge.get(&"peer_comm")).transpose()?;
+    local.join(leader, bridge.map(|bridge| (&bridge.comm, remote_leader, tag)))
+}
+
+pub fn merge(comm: &Comm, high: bool) -> Result<Comm> {
+    comm.merge(high)
+}
+
+pub fn from_group(
+    group: &ProcessGroup,
+    name: &[u8],
+    hints: Hints,
+    errhandler: Shared<Errhandler>,
+) -> Result<Option<Handle<Communicator>>> {
+    parentless(group, name, hints, errhandler, |mpi| Comm::from_group(mpi, group, name))
+}
+
+pub fn from_groups(
+    local: &ProcessGroup,
+    leader: c_int,
+    remote: &Group,
+    remote_leader: c_int,
+    name: &[u8],
+    hints: Hints,
+    errhandler: Shared<Errhandler>,
+) -> Result<Option<Handle<Communicator>>> {
+    let make = |mpi| Comm::from_groups(mpi, (local, leader), (remote, remote_leader), name);
+    parentless(local, name, hints, errhandler, make)
+}
+
+fn parentless(
+    group: &ProcessGroup,
+    name: &[u8],
+    hints: Hints,
+    errhandler: Shared<Errhandler>,
+    make: impl FnOnce(Mpi) -> Result<Option<Comm>>,
+) -> Result<Option<Handle<Communicator>>> {
+    let len = name.len();
+    k2mpi_core::ensure!(
+        len <= MAX_STRINGTAG_LEN as usize,
+        Arg,
+        "stringtag has {len} characters, but may have {MAX_STRINGTAG_LEN}"
+    );
+    let errhandler = Some(errhandler.for_comm()?);
+    make(world::mpi()?)?
+        .map(|comm| Communicator::adopt(comm, errhandler, group.session, hints))
+        .transpose()
+}
+
+pub fn free(comm: &mut Handle<Communicator>) -> Outcome {
+    Ok(attribute::free(comm, &"comm")?.attachment.release()?)
+}
+
+/// No job has a parent, since nothing can spawn one.
+pub fn parent() -> Result<Handle<Communicator>> {
+    Ok(Handle::NULL)
+}
+
+pub fn errhandler(comm: &Communicator) -> Result<Shared<Errhandler>> {
+    Ok(comm.errhandler.lock().clone().unwrap_or(Shared::FATAL))
+}
+
+pub fn set_errhandler(comm: &Communicator, errhandler: Shared<Errhandler>) -> Result<()> {
+    *comm.errhandler.lock() = Some(errhandler.for_comm()?);
+    Ok(())
+}
+
+pub fn info(comm: &Communicator) -> Result<Hints> {
+    let values = comm.assertions.lock().map(|made| if made { "true" } else { "false" });
+    Ok(ASSERTIONS.into_iter().zip(values).chain([MEMORY_KINDS]).collect())
+}
+
+pub fn set_info(comm: &Communicator, hints: Hints) -> Result<()> {
+    for (key, made) in ASSERTIONS.iter().zip(&mut *comm.assertions.lock()) {
+        *made = hints.get(key).map_or(*made, |value| value.trim_ascii() == b"true");
+    }
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! Datatypes.
+
+use core::mem;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use k2mpi_core::{Datatype, Error, Predefined, Result, error};
+
+use crate::arg::Name;
+use crate::attribute;
+use crate::constants::DATATYPE_NULL;
+use crate::errhandler::{Origin, Outcome};
+use crate::handle::{Handle, Object, object};
+use crate::output::Output;
+
+/// What an `MPI_Datatype` stands for.
+pub struct Type {
+    pub datatype: Datatype,
+    committed: AtomicBool,
+}
+
+/// The predefined types, by their handles' distance from `MPI_DATATYPE_NULL`.
+static PREDEFINED: [Option<Type>; 256] = {
+    let mut types = [const { None }; _];
+    let mut rest = Predefined::ALL;
+    while let [named, others @ ..] = rest {
+        let place = &mut types[named.handle() - DATATYPE_NULL];
+        mem::forget(place.replace(Type::new(named.datatype(), true)));
+        rest = others;
+    }
+    types
+};
+
+impl Type {
+    const fn new(datatype: Datatype, committed: bool) -> Self {
+        Self { datatype, committed: AtomicBool::new(committed) }
+    }
+}
+
+impl Object for Type {
+    object!(Type, "datatype", DATATYPE_NULL, Type);
+
+    #[inline]
+    fn predefined(value: usize) -> Option<&'static Self> {
+        PREDEFINED.get(value.wrapping_sub(DATATYPE_NULL))?.as_ref()
+    }
+}
+
+impl Handle<Type> {
+    /// The datatype, which must be ready to carry data.
+    #[inline]
+    pub fn committed<'a>(self, name: Name) -> Result<&'a Datatype> {
+        match Type::predefined(self.value()) {
+            Some(named) => Ok(&named.datatype),
+            None => self.committed_derived(name),
+        }
+    }
+
+    #[inline(never)]
+    fn committed_derived<'a>(self, name: Name) -> Result<&'a Datatype> {
+        let Type { datatype, committed } = self.get(name)?;
+        let early = || -> Error { error!(Type, "{name} has not been through MPI_Type_commit") };
+        committed.load(Relaxed).then_some(datatype).ok_or_else(early)
+    }
+}
+
+impl Output<Handle<Type>> for Datatype {
+    fn into_c(self, _: Origin) -> Result<Handle<Type>> {
+        match self.predefined() {
+            Some(named) => Ok(Handle::from_value(named.handle())),
+            None => Handle::new(Type::new(self, false)),
+        }
+    }
+}
+
+pub fn commit(handle: &mut Handle<Type>) -> Result<()> {
+    handle.get(&"datatype")?.committed.store(true, Relaxed);
+    Ok(())
+}
+
+pub fn dup(old: Handle<Type>) -> Outcome<Handle<Type>> {
+    let Type { datatype, committed } = old.get(&"oldtype")?;
+    let copy = Datatype::new(k2mpi_core::datatype::Constructor::Dup(datatype.clone()))?;
+    attribute::inherit(old, Handle::new(Type::new(copy, committed.load(Relaxed)))?)
+}
+
+pub fn free(handle: &mut Handle<Type>) -> Outcome {
+    attribute::free(handle, &"datatype").map(drop)
+}
+
+pub fn size(datatype: &Datatype) -> Result<u64> {
+    Ok(datatype.size())
+}

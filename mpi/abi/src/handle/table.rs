@@ -1,0 +1,148 @@
+//! Where objects live while C holds their handles.
+//!
+//! A handle is a slot's index and a generation, in 31 bits, so it is its own Fortran integer. A
+//! slot's generation moves on each time it is filled, which exposes a handle kept too long. Slots
+//! never move, so a look-up takes no lock; nor a barrier, since a handle reaches another thread
+//! only through the program's own synchronisation.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::cell::UnsafeCell;
+use core::mem::MaybeUninit;
+use core::ptr;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicPtr, AtomicU32};
+
+use super::Object;
+use crate::sync::{self, Lock};
+
+const INDEX_BITS: u32 = 22;
+const INDEX_MASK: u32 = (1 << INDEX_BITS) - 1;
+const LAST_GENERATION: u32 = i32::MAX as u32 >> INDEX_BITS;
+
+/// Chunk `n` holds the indices from `2^n` up to `2^(n+1)`; the chunks before this one are not used.
+const FIRST_CHUNK: u32 = 4;
+
+/// How many objects of one kind can exist at a time.
+pub const CAPACITY: u32 = INDEX_MASK - (1 << FIRST_CHUNK);
+
+pub struct Table<T> {
+    chunks: [AtomicPtr<Slot<T>>; INDEX_BITS as usize],
+    vacancies: Lock<Vacancies>,
+}
+
+struct Vacancies {
+    /// The last handle of each slot that has been emptied.
+    freed: Vec<u32>,
+    /// The lowest index that has never been used, with the generation that slots start from.
+    fresh: u32,
+}
+
+pub struct Slot<T> {
+    /// The handle of the object in it, or 0.
+    handle: AtomicU32,
+    /// The object's owners, for the kinds that are [`Shared`](super::Shared).
+    pub owners: AtomicU32,
+    object: UnsafeCell<MaybeUninit<T>>,
+}
+
+impl<T: Object> Table<T> {
+    pub const fn new() -> Self {
+        Self::starting_at(0)
+    }
+
+    /// A table whose first handles follow `generation`.
+    pub const fn starting_at(generation: u32) -> Self {
+        Self {
+            chunks: [const { AtomicPtr::new(ptr::null_mut()) }; _],
+            vacancies: Lock::new(Vacancies {
+                freed: Vec::new(),
+                fresh: generation << INDEX_BITS | 1 << FIRST_CHUNK,
+            }),
+        }
+    }
+
+    /// The slot that holds the object of `handle`, if that is alive.
+    #[inline]
+    pub fn find(&self, handle: usize) -> Option<&Slot<T>> {
+        self.slot(handle as u32).filter(|slot| slot.handle.load(Relaxed) as usize == handle)
+    }
+
+    /// Stores `object` and returns its handle, unless the table is full.
+    #[inline]
+    pub fn insert(&self, object: T) -> Option<usize> {
+        let freed = self.with_vacancies(|vacancies| vacancies.freed.pop());
+        let last = freed.or_else(|| self.grow())?;
+        let generation = last >> INDEX_BITS;
+        let generation = if generation == LAST_GENERATION { 1 } else { generation + 1 };
+        let handle = generation << INDEX_BITS | last & INDEX_MASK;
+        let slot = self.slot(handle)?;
+        // SAFETY: the slot is empty, and no one else can reach it until its handle is published.
+        unsafe { (*slot.object.get()).write(object) };
+        slot.owners.store(1, Relaxed);
+        slot.handle.store(handle, Relaxed);
+        Some(handle as usize)
+    }
+
+    /// Takes the object of `handle` out, if that is alive.
+    #[inline]
+    pub fn remove(&self, handle: usize) -> Option<T> {
+        self.with_vacancies(|vacancies| {
+            let slot = self.find(handle)?;
+            slot.handle.store(0, Relaxed);
+            vacancies.freed.push(handle as u32);
+            // SAFETY: the slot was full, and the lock keeps others from emptying or refilling it.
+            Some(unsafe { (*slot.object.get()).assume_init_read() })
+        })
+    }
+
+    #[inline]
+    fn with_vacancies<R>(&self, work: impl FnOnce(&mut Vacancies) -> R) -> R {
+        match T::FREQUENT {
+            // SAFETY: such objects exist only while the rank runs, and no `work` calls back.
+            true => unsafe { sync::lock_if_threaded(&self.vacancies, work) },
+            false => work(&mut self.vacancies.lock()),
+        }
+    }
+
+    #[inline]
+    fn slot(&self, handle: u32) -> Option<&Slot<T>> {
+        let index = handle & INDEX_MASK;
+        let chunk = index.checked_ilog2()?;
+        let first = self.chunks[chunk as usize].load(Relaxed);
+        // SAFETY: a chunk that has been published has `2^chunk` slots, and is never freed.
+        (!first.is_null()).then(|| unsafe { &*first.add((index - (1 << chunk)) as usize) })
+    }
+
+    /// Returns a last handle for a slot never used before.
+    #[cold]
+    fn grow(&self) -> Option<u32> {
+        let mut vacancies = self.vacancies.lock();
+        let handle = vacancies.fresh;
+        let index = handle & INDEX_MASK;
+        if index == INDEX_MASK {
+            return None;
+        }
+        if index.is_power_of_two() {
+            let chunk = &self.chunks[index.ilog2() as usize];
+            let mut slots = Vec::new();
+            slots.try_reserve_exact(index as usize).ok()?;
+            slots.resize_with(index as usize, || Slot::<T> {
+                handle: AtomicU32::new(0),
+                owners: AtomicU32::new(0),
+                object: UnsafeCell::new(MaybeUninit::uninit()),
+            });
+            chunk.store(Box::leak(slots.into_boxed_slice()).as_mut_ptr(), Relaxed);
+        }
+        vacancies.fresh += 1;
+        Some(handle)
+    }
+}
+
+impl<T> Slot<T> {
+    /// The object, in a slot that [`Table::find`] returned.
+    #[inline]
+    pub fn object(&self) -> *mut T {
+        self.object.get().cast()
+    }
+}

@@ -1,0 +1,41 @@
+//! The C interface of k2mpi: the MPI 5.0 standard ABI, over `k2mpi-core`.
+//!
+//! `build.rs` writes each exported function from its row in the table of `k2mpi-spec`. The function
+//! converts its arguments (`arg`), calls the row's body (an ordinary function in a chapter's
+//! module), converts what that returns (`output`), and gives any error to a handler (`errhandler`).
+//!
+//! Whoever links this crate into a library must define its [`Platform`].
+
+#![no_std]
+
+extern crate alloc;
+
+mod arg;
+mod attribute;
+mod buffered;
+mod comm;
+mod datatype;
+mod entry;
+mod environment;
+mod errhandler;
+mod fortran;
+mod group;
+mod handle;
+mod info;
+mod memory;
+mod output;
+mod platform;
+mod point_to_point;
+mod request;
+mod session;
+mod status;
+mod sync;
+mod world;
+
+/// The constants of `mpi.h`, without their `MPI_`. A handle or pointer is the number that C casts.
+pub mod constants {
+    include!(concat!(env!("OUT_DIR"), "/constants.rs"));
+}
+
+pub use platform::Platform;
+pub use world::end_job;

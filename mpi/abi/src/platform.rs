@@ -1,0 +1,31 @@
+//! What the C functions need from outside, even before a rank has started.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use k2mpi_core::{Mpi, Result, ThreadLevel};
+
+/// The services of Linux or of a firmware. The library defines one as
+/// `#[unsafe(no_mangle)] static K2MPI_PLATFORM`.
+pub struct Platform {
+    /// Starts the rank, on the terms of [`Mpi::start`]. It is called at most once.
+    pub start: unsafe fn(ThreadLevel) -> Result<Mpi>,
+    /// A monotonic clock.
+    pub now: fn() -> Duration,
+    /// A number that tells the calling thread from the others.
+    pub thread: fn() -> usize,
+    /// Lets another thread have the core.
+    pub yield_now: fn(),
+    /// Those of `MPI_INFO_ENV`'s entries that describe the program, such as `command` and `wdir`.
+    pub describe: fn() -> Vec<(&'static str, String)>,
+    /// Has a function called when the program ends.
+    pub at_exit: fn(extern "C" fn()),
+    /// Reports a cause and exits with a status, where there is no job to abort.
+    pub fail: fn(i32, &str) -> !,
+}
+
+unsafe extern "Rust" {
+    #[link_name = "K2MPI_PLATFORM"]
+    pub(crate) safe static PLATFORM: Platform;
+}

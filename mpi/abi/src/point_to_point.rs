@@ -1,0 +1,191 @@
+//! Sends, receives and probes.
+
+use core::ffi::c_int;
+
+pub use k2mpi_core::Mode::{Standard, Synchronous};
+use k2mpi_core::{Buffer, Comm, Message, Mode, Persistent, Request, Result, Status};
+
+use crate::comm::Communicator;
+use crate::constants::MESSAGE_NO_PROC;
+use crate::errhandler::{Failure, Origin, Outcome};
+use crate::handle::{Handle, Object, object};
+use crate::output::Output;
+use crate::request::Operation;
+use crate::status::StatusOut;
+
+#[inline(always)]
+pub fn send(mode: Mode, buffer: Buffer, to: c_int, tag: c_int, comm: &Comm) -> Result<()> {
+    comm.send(&buffer, to, tag, mode)
+}
+
+#[inline(always)]
+pub fn start_send(
+    mode: Mode,
+    buffer: Buffer,
+    to: c_int,
+    tag: c_int,
+    comm: &Comm,
+) -> Result<Request> {
+    comm.start_send(&buffer, to, tag, mode)
+}
+
+pub fn persistent_send(
+    mode: Mode,
+    buffer: Buffer,
+    to: c_int,
+    tag: c_int,
+    comm: &Comm,
+) -> Result<Persistent> {
+    comm.persistent_send(buffer, to, tag, mode)
+}
+
+#[inline(always)]
+pub fn receive(
+    buffer: Buffer,
+    from: c_int,
+    tag: c_int,
+    comm: &Comm,
+    status: StatusOut,
+) -> Result<()> {
+    status.complete(comm.receive(&buffer, from, tag))
+}
+
+#[inline(always)]
+pub fn start_receive(buffer: Buffer, from: c_int, tag: c_int, comm: &Comm) -> Result<Request> {
+    comm.start_receive(&buffer, from, tag)
+}
+
+pub fn persistent_receive(
+    buffer: Buffer,
+    from: c_int,
+    tag: c_int,
+    comm: &Comm,
+) -> Result<Persistent> {
+    comm.persistent_receive(buffer, from, tag)
+}
+
+#[expect(clippy::too_many_arguments, reason = "the standard's")]
+pub fn exchange(
+    out: Buffer,
+    to: c_int,
+    out_tag: c_int,
+    into: Buffer,
+    from: c_int,
+    in_tag: c_int,
+    comm: &Comm,
+    status: StatusOut,
+) -> Result<()> {
+    status.complete(comm.exchange(&out, (to, out_tag), &into, (from, in_tag)))
+}
+
+pub fn start_exchange(
+    out: Buffer,
+    to: c_int,
+    out_tag: c_int,
+    into: Buffer,
+    from: c_int,
+    in_tag: c_int,
+    comm: &Comm,
+) -> Result<Request> {
+    comm.start_exchange(&out, (to, out_tag), Some(&into), (from, in_tag))
+}
+
+pub fn replace(
+    buffer: Buffer,
+    to: c_int,
+    out_tag: c_int,
+    from: c_int,
+    in_tag: c_int,
+    comm: &Comm,
+    status: StatusOut,
+) -> Result<()> {
+    status.complete(start_replace(buffer, to, out_tag, from, in_tag, comm)?.wait())
+}
+
+pub fn start_replace(
+    buffer: Buffer,
+    to: c_int,
+    out_tag: c_int,
+    from: c_int,
+    in_tag: c_int,
+    comm: &Comm,
+) -> Result<Request> {
+    comm.start_exchange(&buffer, (to, out_tag), None, (from, in_tag))
+}
+
+pub fn probe(from: c_int, tag: c_int, comm: &Comm, status: StatusOut) -> Result<()> {
+    comm.probe(from, tag).map(|found| status.set(&found))
+}
+
+pub fn try_probe(from: c_int, tag: c_int, comm: &Comm, status: StatusOut) -> Result<bool> {
+    Ok(comm.try_probe(from, tag)?.map(|found| status.set(&found)).is_some())
+}
+
+/// What an `MPI_Message` stands for.
+pub struct Claim {
+    message: Message,
+    comm: Handle<Communicator>,
+}
+
+impl Object for Claim {
+    object!(Claim, "message", MESSAGE_NULL, Request);
+    const FREQUENT: bool = true;
+}
+
+impl Claim {
+    fn hand_over(
+        comm: Handle<Communicator>,
+        (message, found): (Message, Status),
+        status: StatusOut,
+    ) -> Result<Handle<Self>> {
+        status.set(&found);
+        match found == Status::FROM_NOBODY {
+            true => Ok(Handle::from_value(MESSAGE_NO_PROC)),
+            false => Handle::new(Self { message, comm }),
+        }
+    }
+
+    fn start_receive(handle: &mut Handle<Self>, buffer: &Buffer) -> Outcome<(Request, Origin)> {
+        let Self { message, comm } = match handle.value() {
+            MESSAGE_NO_PROC => Self { message: Message::FROM_NOBODY, comm: Handle::NULL },
+            _ => handle.take(&"message")?,
+        };
+        *handle = Handle::NULL;
+        let request = message.start_receive(buffer).map_err(|error| Failure::on(comm, error))?;
+        Ok((request, Origin::Comm(comm)))
+    }
+}
+
+pub fn claim(
+    from: c_int,
+    tag: c_int,
+    comm: Handle<Communicator>,
+    status: StatusOut,
+) -> Result<Handle<Claim>> {
+    Claim::hand_over(comm, comm.get(&"comm")?.claim(from, tag)?, status)
+}
+
+pub fn try_claim(
+    from: c_int,
+    tag: c_int,
+    comm: Handle<Communicator>,
+    status: StatusOut,
+) -> Result<(bool, Handle<Claim>)> {
+    match comm.get(&"comm")?.try_claim(from, tag)? {
+        Some(found) => Ok((true, Claim::hand_over(comm, found, status)?)),
+        None => Ok((false, Handle::NULL)),
+    }
+}
+
+pub fn receive_claimed(buffer: Buffer, message: &mut Handle<Claim>, status: StatusOut) -> Outcome {
+    let (request, origin) = Claim::start_receive(message, &buffer)?;
+    status.complete(request.wait()).map_err(|error| Failure::on(origin.comm(), error))
+}
+
+pub fn start_receive_claimed(
+    buffer: Buffer,
+    message: &mut Handle<Claim>,
+) -> Outcome<Handle<Operation>> {
+    let (request, origin) = Claim::start_receive(message, &buffer)?;
+    Ok(request.into_c(origin)?)
+}

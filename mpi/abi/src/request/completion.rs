@@ -1,0 +1,204 @@
+//! The families of `MPI_Wait`, `MPI_Test` and `MPI_Request_get_status`.
+
+use alloc::vec::Vec;
+use core::ffi::c_int;
+use core::ops::Deref;
+use core::slice;
+
+use k2mpi_core::Result;
+
+use super::{Operation, Phase};
+use crate::constants::{SUCCESS, UNDEFINED};
+use crate::errhandler::{Failure, Outcome};
+use crate::handle::Handle;
+use crate::status::{StatusOut, StatusesOut};
+use crate::world;
+
+type Request = Handle<Operation>;
+
+/// Requests to report on. Those that the call may change are finished, and others only inspected.
+pub trait Requests: Deref<Target = [Request]> {
+    fn report(&mut self, index: usize, status: StatusOut) -> Outcome;
+}
+
+impl Requests for &mut [Request] {
+    #[inline]
+    fn report(&mut self, index: usize, status: StatusOut) -> Outcome {
+        self[index].finish(status)
+    }
+}
+
+impl Requests for &[Request] {
+    fn report(&mut self, index: usize, status: StatusOut) -> Outcome {
+        self[index].inspect(status)
+    }
+}
+
+/// How long a call tries.
+#[derive(Clone, Copy)]
+pub enum Patience {
+    Wait,
+    Test,
+}
+pub use Patience::{Test, Wait};
+
+impl Patience {
+    /// Makes progress until `look` finds something, or for a test, just once.
+    #[inline]
+    fn until<T>(
+        self,
+        requests: &[Request],
+        mut look: impl FnMut() -> Result<Option<T>>,
+    ) -> Outcome<Option<T>> {
+        match look()? {
+            None => self.persevere(requests, look),
+            found => Ok(found),
+        }
+    }
+
+    fn persevere<T>(
+        self,
+        requests: &[Request],
+        mut look: impl FnMut() -> Result<Option<T>>,
+    ) -> Outcome<Option<T>> {
+        let mpi = world::mpi()?;
+        let found = match self {
+            Wait => mpi.wait_until(|| look().transpose()).flatten().map(Some),
+            Test => mpi.poll().and_then(|()| look()),
+        };
+        let comm = || requests.iter().find_map(|request| Some(request.find()?.comm));
+        found.map_err(|error| Failure::on(comm().unwrap_or(Handle::NULL), error))
+    }
+
+    /// Whether `request` is, or becomes, other than pending.
+    #[inline]
+    fn settle(self, request: Request) -> Outcome<bool> {
+        Ok(self
+            .until(&[request], || Ok((request.phase()? != Phase::Pending).then_some(())))?
+            .is_some())
+    }
+
+    /// The index of the first complete request, or `Some(None)` if all are idle.
+    fn first_complete(self, requests: &[Request]) -> Outcome<Option<Option<usize>>> {
+        self.until(requests, || {
+            let mut all_idle = true;
+            for (index, request) in requests.iter().enumerate() {
+                match request.phase()? {
+                    Phase::Complete => return Ok(Some(Some(index))),
+                    Phase::Pending => all_idle = false,
+                    Phase::Idle => {}
+                }
+            }
+            Ok(all_idle.then_some(None))
+        })
+    }
+}
+
+/// The failures in a call that reports on many requests, by the place of their status.
+#[derive(Default)]
+struct Failures(Vec<(usize, Failure)>);
+
+impl Failures {
+    #[inline]
+    fn note(&mut self, place: usize, outcome: Outcome) {
+        if let Err(failure) = outcome {
+            self.0.push((place, failure));
+        }
+    }
+
+    /// Only if something failed may the `count` statuses have their error fields set.
+    #[inline]
+    fn conclude(self, statuses: &mut StatusesOut, count: usize) -> Outcome {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        (0..count).for_each(|place| statuses.at(place).set_error(SUCCESS));
+        self.0.iter().for_each(|(place, failure)| statuses.at(*place).set_error(failure.code()));
+        self.0.into_iter().next().map_or(Ok(()), |(place, first)| Err(first.in_status(place)))
+    }
+}
+
+#[inline]
+pub fn wait(request: &mut Request, status: StatusOut) -> Outcome {
+    Wait.settle(*request)?;
+    request.finish(status)
+}
+
+pub fn test(request: &mut Request, flag: &mut c_int, status: StatusOut) -> Outcome {
+    test_one(slice::from_mut(request), flag, status)
+}
+
+pub fn inspect(request: Request, flag: &mut c_int, status: StatusOut) -> Outcome {
+    test_one(slice::from_ref(&request), flag, status)
+}
+
+fn test_one(mut request: impl Requests, flag: &mut c_int, status: StatusOut) -> Outcome {
+    *flag = Test.settle(request[0])?.into();
+    if *flag == 0 { Ok(()) } else { request.report(0, status) }
+}
+
+pub fn wait_any(requests: impl Requests, index: &mut c_int, status: StatusOut) -> Outcome {
+    any(Wait, requests, index, &mut 0, status)
+}
+
+pub fn any(
+    patience: Patience,
+    mut requests: impl Requests,
+    index: &mut c_int,
+    flag: &mut c_int,
+    status: StatusOut,
+) -> Outcome {
+    let found = patience.first_complete(&requests)?;
+    *flag = found.is_some().into();
+    *index = found.flatten().map_or(UNDEFINED, |index| index as c_int);
+    match found {
+        Some(Some(index)) => return requests.report(index, status),
+        Some(None) => status.set_empty(),
+        None => {}
+    }
+    Ok(())
+}
+
+pub fn wait_all(mut requests: impl Requests, mut statuses: StatusesOut) -> Outcome {
+    let mut failures = Failures::default();
+    for index in 0..requests.len() {
+        Wait.settle(requests[index])?;
+        failures.note(index, requests.report(index, statuses.at(index)));
+    }
+    failures.conclude(&mut statuses, requests.len())
+}
+
+pub fn test_all(requests: impl Requests, flag: &mut c_int, statuses: StatusesOut) -> Outcome {
+    let none_pending = || {
+        for request in requests.iter() {
+            if request.phase()? == Phase::Pending {
+                return Ok(None);
+            }
+        }
+        Ok(Some(()))
+    };
+    *flag = Test.until(&requests, none_pending)?.is_some().into();
+    if *flag == 0 { Ok(()) } else { wait_all(requests, statuses) }
+}
+
+pub fn some(
+    patience: Patience,
+    mut requests: impl Requests,
+    count: &mut c_int,
+    indices: &mut [c_int],
+    mut statuses: StatusesOut,
+) -> Outcome {
+    let found = patience.first_complete(&requests)?;
+    *count = if found == Some(None) { UNDEFINED } else { 0 };
+    let Some(Some(first)) = found else { return Ok(()) };
+    let mut failures = Failures::default();
+    for index in first..requests.len() {
+        if requests[index].phase()? == Phase::Complete {
+            let place = *count as usize;
+            indices[place] = index as c_int;
+            *count += 1;
+            failures.note(place, requests.report(index, statuses.at(place)));
+        }
+    }
+    failures.conclude(&mut statuses, *count as usize)
+}

@@ -1,0 +1,100 @@
+//! Sessions, and their two process sets.
+
+use alloc::string::ToString;
+use core::ffi::c_int;
+
+use k2mpi_core::{Group, Mpi, Result, ThreadLevel, error};
+
+use crate::arg::NewText;
+use crate::buffered::Attachment;
+use crate::environment::MEMORY_KINDS;
+use crate::errhandler::Errhandler;
+use crate::handle::{Handle, Object, Shared, object};
+use crate::info::Hints;
+use crate::sync::Lock;
+use crate::world;
+
+const WORLD: &[u8] = b"mpi://WORLD";
+const SELF: &[u8] = b"mpi://SELF";
+const SETS: [&[u8]; 2] = [WORLD, SELF];
+
+/// What an `MPI_Session` stands for.
+pub struct Session {
+    mpi: Mpi,
+    errhandler: Lock<Shared<Errhandler>>,
+    pub attachment: Attachment,
+}
+
+impl Object for Session {
+    object!(Session, "session", SESSION_NULL, Session);
+}
+
+pub fn init(hints: Hints, errhandler: Shared<Errhandler>) -> Result<Handle<Session>> {
+    let errhandler = Lock::new(errhandler.for_session()?);
+    // The first level asked for holds for all later sessions, so the default is the highest.
+    let threads = hints.get("thread_level").map_or(Ok(ThreadLevel::Multiple), thread_level)?;
+    Handle::new(Session {
+        mpi: world::open_session(threads)?,
+        errhandler,
+        attachment: Attachment::new(),
+    })
+}
+
+fn thread_level(name: &[u8]) -> Result<ThreadLevel> {
+    let level = world::LEVELS.iter().find(|level| level.2.as_bytes() == name);
+    level.map(|level| level.0).ok_or_else(|| {
+        let name = name.escape_ascii();
+        error!(
+            InfoValue,
+            "thread_level is \"{name}\", but must be a name such as MPI_THREAD_SINGLE"
+        )
+    })
+}
+
+pub fn finalize(session: &mut Handle<Session>) -> Result<()> {
+    session.get(&"session")?.attachment.release()?;
+    session.take(&"session").map(|_| world::close_session())
+}
+
+pub fn errhandler(session: &Session) -> Result<Shared<Errhandler>> {
+    Ok(session.errhandler.lock().clone())
+}
+
+pub fn set_errhandler(session: &Session, errhandler: Shared<Errhandler>) -> Result<()> {
+    *session.errhandler.lock() = errhandler.for_session()?;
+    Ok(())
+}
+
+pub fn info(session: &Session) -> Result<Hints> {
+    let level = world::LEVELS[session.mpi.threads() as usize].2;
+    Ok(Hints::from_iter([("thread_level", level), MEMORY_KINDS]))
+}
+
+pub fn set_count() -> Result<usize> {
+    Ok(SETS.len())
+}
+
+pub fn nth_set(n: usize, room: &mut c_int, name: NewText) -> Result<()> {
+    let beyond = || error!(Arg, "n is {n}, but there are {} process sets", SETS.len());
+    name.write_sized(SETS.get(n).ok_or_else(beyond)?, room, &"pset_len")
+}
+
+pub fn set_info(session: &Session, name: &[u8]) -> Result<Hints> {
+    Ok(Hints::from_iter([("mpi_size", group(session, name)?.size().to_string())]))
+}
+
+pub fn group(session: &Session, name: &[u8]) -> Result<Group> {
+    process_set(session.mpi, name)
+}
+
+pub fn process_set(mpi: Mpi, name: &[u8]) -> Result<Group> {
+    match name {
+        WORLD => Ok(mpi.world().group().clone()),
+        SELF => Ok(mpi.self_comm().group().clone()),
+        _ => Err(error!(
+            Arg,
+            "there is no process set \"{}\", only mpi://WORLD and mpi://SELF",
+            name.escape_ascii()
+        )),
+    }
+}

@@ -1,0 +1,156 @@
+//! The start and the end of MPI.
+//!
+//! `MPI_Init` and sessions share one rank, which can start only once. A program that uses sessions
+//! may open another at any time, so its rank ends when it exits; any other's ends in `MPI_Finalize`.
+
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
+
+use k2mpi_core::{Error, Mpi, Result, ThreadLevel, ensure, error};
+use spin::once::Once;
+
+use crate::comm::{self, Communicator};
+use crate::constants::{
+    ERR_OTHER, THREAD_FUNNELED, THREAD_MULTIPLE, THREAD_SERIALIZED, THREAD_SINGLE,
+};
+use crate::errhandler::Outcome;
+use crate::handle::Handle;
+use crate::platform::PLATFORM;
+use crate::sync::{Lock, THREADED, Yield};
+use crate::{attribute, buffered, environment, info};
+
+static RANK: Once<Result<Mpi>, Yield> = Once::new();
+static RANK_ENDED: AtomicBool = AtomicBool::new(false);
+
+static INITIALIZED: AtomicBool = AtomicBool::new(false);
+static FINALIZED: AtomicBool = AtomicBool::new(false);
+static MAIN_THREAD: AtomicUsize = AtomicUsize::new(0);
+
+/// How many sessions are open, once there has been one.
+static SESSIONS: Lock<Option<usize>> = Lock::new(None);
+
+/// Each thread level, with its value and its name.
+pub const LEVELS: [(ThreadLevel, c_int, &str); 4] = [
+    (ThreadLevel::Single, THREAD_SINGLE, "MPI_THREAD_SINGLE"),
+    (ThreadLevel::Funneled, THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
+    (ThreadLevel::Serialized, THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
+    (ThreadLevel::Multiple, THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"),
+];
+
+/// The rank, while it runs.
+#[inline]
+pub fn mpi() -> Result<Mpi> {
+    match RANK.get() {
+        Some(Ok(mpi)) if !RANK_ENDED.load(Relaxed) => Ok(*mpi),
+        _ => Err(not_running()),
+    }
+}
+
+#[cold]
+pub fn not_running() -> Error {
+    match FINALIZED.load(Relaxed) {
+        true => error!(Other, "MPI_Finalize has already been called"),
+        false => error!(Other, "MPI_Init has not been called"),
+    }
+}
+
+/// Ends the job with the exit status `code`, giving `cause` as the reason.
+pub fn end_job(code: i32, cause: &str) -> ! {
+    match mpi() {
+        Ok(mpi) => mpi.runtime().abort(code, cause),
+        Err(_) => (PLATFORM.fail)(code, cause),
+    }
+}
+
+/// Starts the rank, unless it runs already.
+fn start(threads: ThreadLevel) -> Result<Mpi> {
+    let first = || {
+        THREADED.store(threads == ThreadLevel::Multiple, Relaxed);
+        // SAFETY: the program has promised to keep to the thread level that it is given.
+        unsafe { (PLATFORM.start)(threads) }
+    };
+    RANK.call_once(first).clone()?;
+    info::ENVIRONMENT.replace(environment::hints());
+    mpi()
+}
+
+fn end() -> Result<()> {
+    let result = mpi()?.finalize();
+    RANK_ENDED.store(result.is_ok(), Relaxed);
+    result
+}
+
+pub fn open_session(threads: ThreadLevel) -> Result<Mpi> {
+    let mpi = start(threads)?;
+    let first = || {
+        (PLATFORM.at_exit)(end_at_exit);
+        0
+    };
+    *SESSIONS.lock().get_or_insert_with(first) += 1;
+    Ok(mpi)
+}
+
+pub fn close_session() {
+    SESSIONS.lock().iter_mut().for_each(|open| *open -= 1);
+}
+
+/// A program that exits with MPI still in use has failed, and must not wait for the others.
+extern "C" fn end_at_exit() {
+    let in_use =
+        *SESSIONS.lock() != Some(0) || INITIALIZED.load(Relaxed) != FINALIZED.load(Relaxed);
+    if !in_use && let Err(error) = end() {
+        end_job(ERR_OTHER, &alloc::format!("after the last session: {error}"));
+    }
+}
+
+pub fn init() -> Result<()> {
+    init_thread(THREAD_SINGLE).map(drop)
+}
+
+pub fn init_thread(required: c_int) -> Result<c_int> {
+    ensure!(!INITIALIZED.load(Relaxed), Other, "MPI can be initialised only once");
+    // The standard asks for the lowest level that suffices, or else the highest.
+    let threads = LEVELS
+        .iter()
+        .find(|level| level.1 >= required)
+        .map_or(ThreadLevel::Multiple, |level| level.0);
+    comm::publish_predefined(Some(start(threads)?));
+    MAIN_THREAD.store((PLATFORM.thread)(), Relaxed);
+    INITIALIZED.store(true, Release);
+    thread_level()
+}
+
+pub fn finalize() -> Outcome {
+    Handle::WORLD.find().ok_or_else(not_running)?;
+    // These callbacks are the standard's way to run a library's own clean-up while MPI still works.
+    attribute::clear(Handle::SELF)?;
+    attribute::clear(Handle::WORLD)?;
+    buffered::finalize()?;
+    if SESSIONS.lock().is_none() {
+        end()?;
+    }
+    comm::publish_predefined(None);
+    FINALIZED.store(true, Release);
+    Ok(())
+}
+
+pub fn initialized() -> Result<bool> {
+    Ok(INITIALIZED.load(Acquire))
+}
+
+pub fn finalized() -> Result<bool> {
+    Ok(FINALIZED.load(Acquire))
+}
+
+pub fn thread_level() -> Result<c_int> {
+    Ok(LEVELS[mpi()?.threads() as usize].1)
+}
+
+pub fn is_main_thread() -> Result<bool> {
+    mpi().map(|_| MAIN_THREAD.load(Relaxed) == (PLATFORM.thread)())
+}
+
+pub fn abort(_: Handle<Communicator>, code: c_int) -> Result<()> {
+    end_job(code, &alloc::format!("the program called MPI_Abort with the code {code}"))
+}
