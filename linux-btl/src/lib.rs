@@ -4,6 +4,7 @@
 mod doorbell;
 mod shared_memory;
 pub mod sm;
+pub mod tcp;
 
 pub use doorbell::{Doorbell, Doorbells};
 pub use shared_memory::SharedMemory;

@@ -2,8 +2,13 @@
 //!
 //! What a rank needs is in the library. Everything here stays out of users' programs.
 
+mod agent;
+mod binding;
 mod cc;
+mod info;
+mod run;
 mod shell;
+mod tree;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -15,10 +20,17 @@ use clap::{Args, Parser};
 #[derive(Parser)]
 #[command(name = "k2mpi", version)]
 enum Tool {
+    /// Start a job (also: mpirun, mpiexec)
+    Run(Verbatim),
     /// Compile and link a C program (also: mpicc)
     Cc(Verbatim),
     /// Compile and link a C++ program (also: mpicxx)
     Cxx(Verbatim),
+    /// Show this installation and its parameters (also: ompi_info)
+    Info(Verbatim),
+    /// What `mpirun` starts on each host.
+    #[command(hide = true)]
+    Agent,
 }
 
 /// The arguments of a tool whose syntax is not clap's.
@@ -33,6 +45,8 @@ impl Tool {
     /// The tool that a link to this binary stands for. `scripts/install` makes the links.
     fn linked_as(name: &str) -> Option<fn(Verbatim) -> Self> {
         match name {
+            "mpirun" | "mpiexec" | "orterun" => Some(Self::Run),
+            "ompi_info" => Some(Self::Info),
             "mpicc" => Some(Self::Cc),
             "mpicxx" | "mpic++" | "mpiCC" => Some(Self::Cxx),
             _ => None,
@@ -41,6 +55,9 @@ impl Tool {
 
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => run::main(&args.words),
+            Self::Agent => agent::main(),
+            Self::Info(args) => info::main(&args.words),
             Self::Cc(args) => cc::main(&cc::C, args.words),
             Self::Cxx(args) => cc::main(&cc::CXX, args.words),
         }

@@ -2,6 +2,10 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::unistd::{AccessFlags, access};
 
 /// `word`, quoted if a shell would otherwise change it.
 pub fn quote(word: impl AsRef<OsStr>) -> OsString {
@@ -17,4 +21,19 @@ pub fn quote(word: impl AsRef<OsStr>) -> OsString {
 /// A command line that a shell splits into exactly `words`.
 pub fn join(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> OsString {
     words.into_iter().map(quote).collect::<Vec<_>>().join(OsStr::new(" "))
+}
+
+/// The words of `line`, with its quotes and backslashes understood and nothing expanded.
+pub fn split(line: &str) -> Result<Vec<String>> {
+    shlex::split(line).context("a quote is not closed")
+}
+
+/// The file that `name` runs: in one of `folders`, unless it has a slash. Relative paths start at
+/// `here`.
+pub fn find_program(name: &Path, folders: &[PathBuf], here: &Path) -> Option<PathBuf> {
+    if name.as_os_str().as_bytes().contains(&b'/') {
+        return Some(here.join(name)).filter(|file| file.exists());
+    }
+    let mut files = folders.iter().map(|folder| here.join(folder).join(name));
+    files.find(|file| access(file, AccessFlags::X_OK).is_ok() && file.is_file())
 }

@@ -1,0 +1,5 @@
+//! The `tcp` BTL.
+
+mod interface;
+
+pub use interface::{InterfacePattern, Subnet};

@@ -1,0 +1,219 @@
+//! The agent: starts a machine's ranks and the agents below it, carries their traffic, and leaves
+//! nothing behind.
+
+mod nursery;
+mod orphans;
+mod program;
+mod rank;
+
+use std::io;
+use std::os::fd::AsFd;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use k2mpi::control::{self, Reply};
+use nix::sys::signal::Signal;
+
+use crate::tree::{
+    Branches, HEARTBEAT, Job, Link, Machine, Order, Report, Signals, Watch, greeting, reap,
+};
+use nursery::Nursery;
+use program::Unrunnable;
+use rank::{Port, Rank};
+
+/// With this much waiting to go up the tree, the agent stops reading, and so writers stop writing.
+const BACKLOG_LIMIT: usize = 256 << 10;
+
+struct Agent {
+    host: String,
+    parent: Link,
+    signals: Signals,
+    branches: Branches,
+    ranks: Vec<Rank>,
+    grace: Duration,
+    /// Set once the job is ending: when whatever still runs is killed.
+    kill_time: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+enum Source {
+    Parent,
+    Signals,
+    Branch(usize),
+    Rank(usize, Port),
+}
+
+pub fn main() -> Result<ExitCode> {
+    let signals = Signals::catch(&[])?;
+    let [input, output] =
+        [io::stdin().as_fd(), io::stdout().as_fd()].map(|it| it.try_clone_to_owned());
+    let mut parent = Link::new(input?, Some(output?))?;
+    parent.send_bytes(greeting().as_bytes());
+    let Some((job, machines)) = await_start(&mut parent)? else { return Ok(ExitCode::FAILURE) };
+    let Some((machine, below)) = machines.split_first() else { bail!("no machine was named") };
+
+    orphans::adopt()?;
+    let mut nursery = Nursery::new()?;
+    let mut agent = Agent {
+        host: machine.host.clone(),
+        parent,
+        signals,
+        // Logins are slow, so they go first.
+        branches: Branches::start(&job, below),
+        ranks: Vec::new(),
+        grace: job.grace,
+        kill_time: None,
+    };
+    if let Err(error) = nursery.start(&job, machine, &mut agent.ranks, &mut agent.parent) {
+        let status = error.downcast_ref().map_or(1, Unrunnable::status);
+        agent.fail(format!("{error:#}"), status);
+    }
+    let served = agent.serve();
+    orphans::kill_all();
+    drop(nursery);
+    served.and_then(|()| agent.sign_off()).map(|()| ExitCode::SUCCESS)
+}
+
+fn await_start(parent: &mut Link) -> Result<Option<(Box<Job>, Vec<Machine>)>> {
+    while !parent.is_closed() {
+        let mut watch = Watch::new();
+        parent.watch(&mut watch, true, ());
+        watch.wait(Instant::now() + HEARTBEAT)?;
+        parent.fill();
+        match parent.receive()? {
+            Some(Order::Start(job, machines)) => return Ok(Some((job, machines))),
+            Some(_) => bail!("the first order was not to start"),
+            // A preloaded program may take a while to arrive.
+            None => parent.send(&Report::Heartbeat),
+        }
+    }
+    Ok(None)
+}
+
+impl Agent {
+    fn serve(&mut self) -> Result<()> {
+        self.obey_orders()?;
+        while !self.is_finished() {
+            for source in self.wait()? {
+                match source {
+                    Source::Parent => {
+                        self.parent.fill();
+                        self.obey_orders()?;
+                    }
+                    Source::Signals => self.handle_signals(),
+                    Source::Branch(index) => self.branches.attend(index),
+                    Source::Rank(index, port) => self.ranks[index].attend(port, &mut self.parent),
+                }
+            }
+            if self.branches.tick() {
+                self.parent.send(&Report::Heartbeat);
+            }
+            for report in self.branches.take_reports() {
+                self.parent.send(&report);
+            }
+            if self.is_past_grace() {
+                self.signal_ranks(Signal::SIGKILL as i32);
+            }
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self) -> io::Result<Vec<Source>> {
+        let mut watch = Watch::new();
+        self.parent.watch(&mut watch, true, Source::Parent);
+        let listen = self.parent.backlog() < BACKLOG_LIMIT;
+        let tick = self.branches.watch(&mut watch, listen, Source::Branch);
+        for (index, rank) in self.ranks.iter_mut().enumerate() {
+            rank.watch(&mut watch, listen, |port| Source::Rank(index, port));
+        }
+        watch.readable(&self.signals, Source::Signals);
+        let kill_time = self.kill_time.filter(|_| !self.is_past_grace());
+        watch.wait(kill_time.map_or(tick, |time| time.min(tick)))
+    }
+
+    fn obey_orders(&mut self) -> Result<()> {
+        while let Some(order) = self.parent.receive()? {
+            match &order {
+                Order::Start(..) => bail!("ordered to start twice"),
+                Order::Cards(cards) => self.tell_ranks(&Reply::Cards(cards.clone())),
+                Order::AllFinalizing => self.tell_ranks(&Reply::AllFinalizing),
+                Order::Input { rank, bytes } => {
+                    if let Some(reader) = self.ranks.iter_mut().find(|it| it.number() == *rank) {
+                        reader.feed(bytes);
+                        continue;
+                    }
+                }
+                Order::Signal(signal) => self.signal_ranks(*signal),
+                Order::End(signal) => {
+                    self.end(*signal);
+                    continue;
+                }
+            }
+            self.branches.send(&order);
+        }
+        if self.parent.is_closed() && self.kill_time.is_none() {
+            self.end(Signal::SIGTERM as i32);
+        }
+        Ok(())
+    }
+
+    fn handle_signals(&mut self) {
+        for signal in self.signals.take() {
+            if signal != Signal::SIGCHLD {
+                self.fail(format!("the agent was sent {signal}"), 128 + signal as u8);
+                self.end(signal as i32);
+            }
+        }
+        while let Ok(Some((process, exit, usage))) = reap(None) {
+            match self.ranks.iter_mut().find(|rank| rank.process() == Some(process)) {
+                Some(rank) => rank.note_exit(exit, usage, &mut self.parent),
+                None => self.branches.note_exit(process, exit),
+            }
+        }
+    }
+
+    fn tell_ranks(&mut self, reply: &Reply) {
+        let frame = control::encode(reply);
+        self.ranks.iter_mut().for_each(|rank| rank.tell(&frame));
+    }
+
+    fn signal_ranks(&self, signal: i32) {
+        self.ranks.iter().for_each(|rank| rank.signal(signal));
+    }
+
+    fn fail(&mut self, cause: String, status: u8) {
+        self.parent.send(&Report::Failure { host: self.host.clone(), cause, status });
+    }
+
+    fn end(&mut self, signal: i32) {
+        self.branches.send(&Order::End(signal));
+        self.signal_ranks(signal);
+        self.signal_ranks(Signal::SIGCONT as i32);
+        self.kill_time.get_or_insert(Instant::now() + self.grace);
+    }
+
+    fn is_past_grace(&self) -> bool {
+        self.kill_time.is_some_and(|time| time <= Instant::now())
+    }
+
+    /// A rank's children, such as a `tee`, have until the end of the grace to finish writing.
+    fn is_finished(&self) -> bool {
+        let is_over =
+            |rank: &Rank| rank.process().is_none() && (rank.is_silent() || self.is_past_grace());
+        self.kill_time.is_some() && self.branches.are_over() && self.ranks.iter().all(is_over)
+    }
+
+    fn sign_off(&mut self) -> Result<()> {
+        self.ranks.iter_mut().for_each(|rank| rank.drain(&mut self.parent));
+        self.parent.send(&Report::Done);
+        loop {
+            let mut watch = Watch::new();
+            self.parent.watch(&mut watch, false, ());
+            if self.parent.backlog() == 0 {
+                return Ok(());
+            }
+            watch.wait(Instant::now() + HEARTBEAT)?;
+        }
+    }
+}

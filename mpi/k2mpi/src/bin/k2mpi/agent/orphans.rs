@@ -1,0 +1,48 @@
+//! Processes that ranks start and abandon.
+
+use std::{fs, io};
+
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::unistd::{Pid, getpid};
+
+use crate::tree::reap;
+
+/// Makes every orphan below this process its child, so that not even a daemon escapes.
+pub fn adopt() -> io::Result<()> {
+    match prctl::set_child_subreaper(true) {
+        // Emulators such as qemu-arm refuse. Ranks still die with their process groups.
+        Ok(()) | Err(nix::Error::EINVAL) => Ok(()),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+/// Kills every child, and the children that their deaths hand over.
+pub fn kill_all() {
+    while let Ok(ended) = reap(None) {
+        if ended.is_some() {
+            continue;
+        }
+        let killed: Vec<Pid> = children().filter(|&it| kill(it, Signal::SIGKILL).is_ok()).collect();
+        if killed.is_empty() {
+            return;
+        }
+        for child in killed {
+            let _ = waitpid(child, None);
+        }
+    }
+}
+
+fn children() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let processes = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    processes.map(Pid::from_raw).filter(|&process| parent(process) == Some(getpid()))
+}
+
+fn parent(process: Pid) -> Option<Pid> {
+    // The line is `PID (NAME) STATE PARENT ...`, and the name may hold anything.
+    let stat = fs::read(format!("/proc/{process}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok().map(Pid::from_raw)
+}

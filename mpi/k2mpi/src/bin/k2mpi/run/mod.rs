@@ -1,0 +1,173 @@
+//! `mpirun`: reads the command line, places the ranks, starts the agents and sees the job through.
+
+mod command_line;
+mod console;
+mod hosts;
+mod input;
+mod map;
+mod options;
+mod output;
+mod placement;
+mod pool;
+mod programs;
+mod rankfile;
+mod roll;
+mod slurm;
+mod supervisor;
+mod virtual_cluster;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use k2mpi::control;
+use k2mpi::mca::{Params, Settings};
+use k2mpi::rank::Sharing;
+
+pub use crate::tree::Endowment;
+use crate::tree::{Branches, Job, Login, Machine, Rank, Signals, parent_of};
+use command_line::CommandLine;
+use console::Console;
+use hosts::ThisHost;
+use input::Input;
+use map::Map;
+use output::Output;
+use placement::Policy;
+use pool::{Host, Pool};
+use roll::Roll;
+use supervisor::{State, Supervisor};
+pub use virtual_cluster::{Alarm, VirtualCluster};
+
+pub fn main(words: &[OsString]) -> Result<ExitCode> {
+    let line = command_line::parse(words)?;
+    let settings = Settings::gather(line.job.parameters())?;
+    let params = settings.params()?;
+    for warning in settings.warnings() {
+        eprintln!("mpirun: {warning}");
+    }
+    let policy = line.job.placement.policy()?;
+
+    let cluster = None::<Box<dyn VirtualCluster>>;
+
+    let here = ThisHost::new()?;
+    let map = place(&line, &policy, Pool::new(&line.programs, &here, cluster.as_deref())?)?;
+    let machines = machines(&map, &line, &here, cluster.is_some());
+    let job = job(&line, &settings, &params, &policy, &machines)?;
+    display(&line, &map, &job, &machines)?;
+    if line.job.placement.do_not_launch {
+        return Ok(ExitCode::SUCCESS);
+    }
+    launch(&line, &map, &job, machines, cluster).map(ExitCode::from)
+}
+
+fn place(line: &CommandLine, policy: &Policy, mut pool: Pool) -> Result<Map> {
+    let options = &line.job.placement;
+    if options.nolocal {
+        pool.leave_out_this_host()?;
+    }
+    let rankfile = options.rankfile.as_deref().map(rankfile::read).transpose()?;
+    let map = Map::new(pool, &line.programs, policy, &rankfile.unwrap_or_default())?;
+    let (reader, size) = (line.job.io.stdin.0.unwrap_or(0), map.places.len());
+    ensure!((reader as usize) < size, "--stdin {reader}: the job's last rank is {}", size - 1);
+    Ok(map)
+}
+
+/// Each agent's share. Virtual nodes are all on this machine, and so have one agent.
+fn machines(map: &Map, line: &CommandLine, here: &ThisHost, is_virtual: bool) -> Vec<Machine> {
+    let rank = |rank: u32| {
+        let place = &map.places[rank as usize];
+        Rank {
+            rank,
+            program: place.program as u32,
+            node: map.hosts[place.host].name.clone(),
+            pin: place.pin.clone().filter(|_| !is_virtual),
+            reads_input: line.job.io.stdin.0 == Some(rank),
+            endowment: Endowment::default(),
+        }
+    };
+    let machine = |host: &str, ranks: Vec<u32>| Machine {
+        host: host.to_owned(),
+        is_local: host == here.name,
+        ranks: ranks.into_iter().map(rank).collect(),
+    };
+    if is_virtual {
+        return vec![machine(&here.name, (0..map.places.len() as u32).collect())];
+    }
+    map.by_host().into_iter().map(|(host, ranks)| machine(&host.name, ranks)).collect()
+}
+
+fn job(
+    line: &CommandLine,
+    settings: &Settings,
+    params: &Params,
+    policy: &Policy,
+    machines: &[Machine],
+) -> Result<Job> {
+    let shared = programs::shared_variables(settings);
+    Ok(Job {
+        size: machines.iter().map(|machine| machine.ranks.len() as u32).sum(),
+        secret: control::new_secret()?,
+        programs: line
+            .programs
+            .iter()
+            .map(|it| programs::describe(it, &shared))
+            .collect::<Result<_>>()?,
+        spans_machines: machines.len() > 1,
+        binding: policy.binding,
+        sharing: Sharing::new(params),
+        grace: params.odls_base_sigkill_timeout,
+        login: Login::new(params, line.job.prefix.as_deref(), slurm::is_allocated())?,
+    })
+}
+
+fn display(line: &CommandLine, map: &Map, job: &Job, machines: &[Machine]) -> io::Result<()> {
+    let remote: Vec<&str> = machines.iter().filter(|it| !it.is_local).map(|it| &*it.host).collect();
+    let details = |host: &Host| {
+        let index = remote.iter().position(|&name| name == host.name);
+        let parent =
+            index.and_then(|it| parent_of(it, remote.len(), job.login.radix.get() as usize));
+        format!(", {}, started by {}", host.limits(), parent.map_or("mpirun", |it| remote[it]))
+    };
+    let text = match &line.job.placement {
+        options if options.display_devel_map => map.display(&line.programs, details),
+        options if options.display_map => map.display(&line.programs, |_| String::new()),
+        _ => return Ok(()),
+    };
+    io::stdout().write_all(text.as_bytes())
+}
+
+fn launch(
+    line: &CommandLine,
+    map: &Map,
+    job: &Job,
+    mut machines: Vec<Machine>,
+    mut cluster: Option<Box<dyn VirtualCluster>>,
+) -> Result<u8> {
+    let hosts: Vec<&str> = map.places.iter().map(|place| &*map.hosts[place.host].name).collect();
+    let output = Output::new(&line.job.io, job.size)?;
+    let time_limit = line.job.time_limit()?;
+    let signals = Signals::catch(&supervisor::FORWARDED)?;
+    let alarm = Alarm::new()?;
+    if let Some(cluster) = &mut cluster {
+        for (rank, endowment) in
+            machines[0].ranks.iter_mut().zip(cluster.start(&hosts, alarm.clone())?)
+        {
+            rank.endowment = endowment;
+        }
+    }
+    let supervisor = Supervisor {
+        branches: Branches::start(job, &machines),
+        signals,
+        alarm,
+        roll: Roll::new(&hosts),
+        input: Input::new(line.job.io.stdin.0),
+        output,
+        console: Console::new(),
+        grace: job.grace,
+        reports_usage: line.job.report_usage,
+        state: State::new(time_limit),
+    };
+    let status = supervisor.run();
+    cluster.map_or(Ok(()), VirtualCluster::finish).and(status)
+}

@@ -1,0 +1,194 @@
+//! The hosts that a job may use, and which of them each program may.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::hosts::{self, Mention, ThisHost};
+use super::options::ProgramOptions;
+use super::{VirtualCluster, slurm};
+use crate::binding::{self, Processors, Unit};
+
+/// A K2H has four ARM cores.
+const SLOTS_OF_A_VIRTUAL_NODE: u32 = 4;
+
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub name: String,
+    pub slots: u32,
+    pub max_slots: Option<u32>,
+}
+
+pub struct Pool<'a> {
+    pub hosts: Vec<Host>,
+    /// For each program, its places in `hosts`.
+    pub choices: Vec<Vec<usize>>,
+    /// Whether nobody has counted slots, so that ranks should rather be spread than packed.
+    pub is_uncounted: bool,
+    /// Whether `hosts` is only the default, and may grow to suit a rankfile.
+    is_open: bool,
+    here: &'a ThisHost,
+    cluster: Option<&'a dyn VirtualCluster>,
+}
+
+impl<'a> Pool<'a> {
+    pub fn new(
+        programs: &[ProgramOptions],
+        here: &'a ThisHost,
+        cluster: Option<&'a dyn VirtualCluster>,
+    ) -> Result<Self> {
+        let mut pool = Self {
+            hosts: Vec::new(),
+            choices: Vec::new(),
+            is_uncounted: cluster.is_some(),
+            is_open: false,
+            here,
+            cluster,
+        };
+        let allocation = if cluster.is_none() { slurm::allocation()? } else { None };
+        let allocation = allocation.map(|hosts| pool.merge(hosts)).transpose()?;
+        for program in programs {
+            let own = pool.hosts_of(program, allocation.as_deref())?;
+            let choices = own.into_iter().map(|host| pool.add(host)).collect();
+            pool.choices.push(choices);
+        }
+        if pool.hosts.is_empty() {
+            pool.is_open = allocation.is_none();
+            pool.hosts = allocation.map_or_else(|| pool.default_hosts(), Ok)?;
+        }
+        for choices in pool.choices.iter_mut().filter(|choices| choices.is_empty()) {
+            choices.extend(0..pool.hosts.len());
+        }
+        Ok(pool)
+    }
+
+    /// Keeps every program off `mpirun`'s own host.
+    pub fn leave_out_this_host(&mut self) -> Result<()> {
+        for choices in &mut self.choices {
+            choices.retain(|&index| self.hosts[index].name != self.here.name);
+            ensure!(!choices.is_empty(), "-nolocal leaves no host");
+        }
+        Ok(())
+    }
+
+    /// The place of a host that a rankfile names.
+    pub fn find(&mut self, name: &str) -> Result<usize> {
+        if let Some(index) = name.strip_prefix("+n").and_then(|index| index.parse().ok()) {
+            ensure!(
+                index < self.hosts.len(),
+                "there is no host {name}: the job has {}",
+                self.hosts.len()
+            );
+            return Ok(index);
+        }
+        let name = self.canonical(name)?;
+        match self.hosts.iter().position(|host| host.name == name) {
+            Some(index) => Ok(index),
+            None if self.is_open => Ok(self.add(Host { name, slots: 1, max_slots: None })),
+            None => bail!("{name} is not among the job's hosts"),
+        }
+    }
+
+    /// The hosts that `program` names. An allocation limits a hostfile, and either limits `-host`.
+    fn hosts_of(
+        &mut self,
+        program: &ProgramOptions,
+        allocation: Option<&[Host]>,
+    ) -> Result<Vec<Host>> {
+        let mut limit = allocation.map(|hosts| (hosts.to_vec(), "Slurm's allocation".to_owned()));
+        let mut named = Vec::new();
+        if let Some(file) = &program.hostfile {
+            named = self.select(hosts::from_file(file)?, limit.as_ref())?;
+            limit = Some((named.clone(), format!("the hostfile {}", file.display())));
+        }
+        if !program.host.is_empty() {
+            named = self.select(hosts::from_options(&program.host)?, limit.as_ref())?;
+        }
+        Ok(named)
+    }
+
+    fn select(
+        &mut self,
+        mut mentions: Vec<Mention>,
+        limit: Option<&(Vec<Host>, String)>,
+    ) -> Result<Vec<Host>> {
+        let Some((allowed, source)) = limit else { return self.merge(mentions) };
+        for mention in &mut mentions {
+            mention.name = self.canonical(&mention.name)?;
+        }
+        let mut hosts = self.merge(mentions.clone())?;
+        for host in &mut hosts {
+            let allowed = allowed.iter().find(|it| it.name == host.name);
+            let allowed = allowed.with_context(|| format!("{} is not in {source}", host.name))?;
+            let own: Vec<_> = mentions.iter().filter(|it| it.name == host.name).collect();
+            let is_counted = own.len() > 1 || own[0].slots.is_some();
+            host.slots = if is_counted { host.slots.min(allowed.slots) } else { allowed.slots };
+            host.max_slots = host.max_slots.into_iter().chain(allowed.max_slots).min();
+        }
+        Ok(hosts)
+    }
+
+    /// One host for each name, with the slots of all its mentions.
+    fn merge(&mut self, mentions: Vec<Mention>) -> Result<Vec<Host>> {
+        let mut hosts: Vec<Host> = Vec::new();
+        let mut is_counted = false;
+        for Mention { name, slots, max_slots } in mentions {
+            let name = self.canonical(&name)?;
+            is_counted |= slots.or(max_slots).is_some();
+            let slots = slots.or(max_slots).unwrap_or(1);
+            if let Some(host) = hosts.iter_mut().find(|host| host.name == name) {
+                is_counted = true;
+                host.slots = host.slots.saturating_add(slots);
+                host.max_slots =
+                    host.max_slots.into_iter().chain(max_slots).reduce(u32::saturating_add);
+            } else {
+                hosts.push(Host { name, slots, max_slots });
+            }
+        }
+        if is_counted {
+            self.is_uncounted = false;
+        } else if self.cluster.is_some() {
+            hosts.iter_mut().for_each(|host| host.slots = SLOTS_OF_A_VIRTUAL_NODE);
+        }
+        Ok(hosts)
+    }
+
+    /// A host that several programs name has the most slots that any gives it.
+    fn add(&mut self, host: Host) -> usize {
+        let Some(index) = self.hosts.iter().position(|it| it.name == host.name) else {
+            self.hosts.push(host);
+            return self.hosts.len() - 1;
+        };
+        let known = &mut self.hosts[index];
+        known.slots = known.slots.max(host.slots);
+        known.max_slots = known.max_slots.or(host.max_slots);
+        index
+    }
+
+    fn default_hosts(&self) -> Result<Vec<Host>> {
+        let host = |name, slots| Host { name, slots, max_slots: None };
+        Ok(match self.cluster {
+            Some(cluster) => {
+                cluster.nodes().into_iter().map(|it| host(it, SLOTS_OF_A_VIRTUAL_NODE)).collect()
+            }
+            None => {
+                let cores = binding::Linux::new()?.units(Unit::Core).len();
+                vec![host(self.here.name.clone(), cores as u32)]
+            }
+        })
+    }
+
+    fn canonical(&self, name: &str) -> Result<String> {
+        match self.cluster {
+            Some(cluster) => cluster.find_node(name),
+            None if self.here.is(name) => Ok(self.here.name.clone()),
+            None => Ok(name.to_owned()),
+        }
+    }
+}
+
+impl Host {
+    /// Its slots, as a hostfile would give them.
+    pub fn limits(&self) -> String {
+        let max = self.max_slots.map(|max| format!(" max_slots={max}")).unwrap_or_default();
+        format!("slots={}{max}", self.slots)
+    }
+}

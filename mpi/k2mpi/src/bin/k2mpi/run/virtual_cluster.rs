@@ -1,0 +1,59 @@
+//! The seam between `mpirun` and a cluster of virtual SoCs.
+
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+use crate::tree::Endowment;
+
+/// Nodes that all live on `mpirun`'s own machine. They take the place of hosts.
+pub trait VirtualCluster {
+    /// The names of the nodes, in the order in which ranks fill them.
+    fn nodes(&self) -> Vec<String>;
+
+    /// The name of the node that the user calls `host`.
+    fn find_node(&self, host: &str) -> Result<String>;
+
+    /// Makes the nodes ready for a job, and returns what each rank needs in order to use its own.
+    fn start(&mut self, node_of_rank: &[&str], alarm: Alarm) -> Result<Vec<Endowment>>;
+
+    /// Called once the ranks are gone, however the job ended.
+    fn finish(self: Box<Self>) -> Result<()>;
+}
+
+/// Lets any thread end the job.
+#[derive(Clone)]
+pub struct Alarm(Arc<Bell>);
+
+struct Bell {
+    cause: OnceLock<String>,
+    event: EventFd,
+}
+
+impl Alarm {
+    pub(super) fn new() -> io::Result<Self> {
+        let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?;
+        Ok(Self(Arc::new(Bell { cause: OnceLock::new(), event })))
+    }
+
+    /// Ends the job, giving `cause` as the reason. Only the first call counts.
+    #[cfg(feature = "sim")]
+    #[expect(dead_code)]
+    pub fn raise(&self, cause: impl std::fmt::Display) {
+        if self.0.cause.set(cause.to_string()).is_ok() {
+            let _ = self.0.event.write(1);
+        }
+    }
+
+    /// Readable once the alarm has been raised, until its cause is taken.
+    pub(super) fn descriptor(&self) -> &EventFd {
+        &self.0.event
+    }
+
+    pub(super) fn take_cause(&self) -> String {
+        let _ = self.0.event.read();
+        self.0.cause.get().cloned().unwrap_or_default()
+    }
+}

@@ -1,0 +1,183 @@
+//! What flows along the tree. `control::VERSION` covers these too.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fmt::{self, Display};
+use std::os::fd::RawFd;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use k2mpi::control::{Request, Secret, VERSION};
+use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::Login;
+use crate::binding::{Binding, Pin};
+use crate::shell;
+
+/// An agent's first words, which end whatever the login printed. The version and a newline follow.
+pub const GREETING: &str = "k2mpi agent, protocol ";
+
+/// How often an agent shows that it is alive.
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+
+pub fn greeting() -> String {
+    format!("{GREETING}{VERSION}\n")
+}
+
+/// From a parent.
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    /// Always the first. The receiver is the first machine, and starts the agents of the others.
+    Start(Box<Job>, Vec<Machine>),
+    /// Every rank's card, for every rank.
+    Cards(Vec<ByteBuf>),
+    AllFinalizing,
+    /// Standard input for a rank; empty at its end. [`Event::InputTaken`] asks for more.
+    Input {
+        rank: u32,
+        bytes: ByteBuf,
+    },
+    /// A signal for every rank.
+    Signal(i32),
+    /// Send the ranks this signal, kill what survives it, and exit.
+    End(i32),
+}
+
+/// From an agent, about its own machine or one below it.
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Rank(u32, Event),
+    /// A line for the user.
+    Notice(String),
+    /// A machine cannot do its part, and the job should end with `status`.
+    Failure {
+        host: String,
+        cause: String,
+        status: u8,
+    },
+    /// For the parent alone.
+    Heartbeat,
+    /// For the parent alone: the agent's last report.
+    Done,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Event {
+    Said(Request),
+    Wrote(Stream, ByteBuf),
+    InputTaken,
+    /// Comes after all that the rank itself wrote.
+    Ended(Exit, Usage),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Status(u8),
+    Signal(i32),
+}
+
+impl Exit {
+    /// The status that a shell would give.
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Status(status) => status,
+            Self::Signal(signal) => 128 + signal as u8,
+        }
+    }
+}
+
+impl Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Status(status) => write!(f, "exited with status {status}"),
+            Self::Signal(number) => {
+                write!(f, "was killed by signal {number}")?;
+                Signal::try_from(number).map_or(Ok(()), |name| write!(f, " ({name})"))
+            }
+        }
+    }
+}
+
+/// What a process consumed, with the children that it waited for.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Usage {
+    pub user: Duration,
+    pub system: Duration,
+    pub peak_kib: u64,
+}
+
+/// What every agent is told.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub size: u32,
+    pub secret: Secret,
+    pub programs: Vec<Program>,
+    pub spans_machines: bool,
+    pub binding: Binding,
+    /// Whether a node's ranks share memory, and if so perhaps in which folder.
+    pub sharing: k2mpi::rank::Sharing,
+    /// The time between the signal that ends the job and SIGKILL.
+    pub grace: Duration,
+    pub login: Login,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Program {
+    /// Its name, then its arguments.
+    pub words: Vec<OsString>,
+    pub variables: Vec<(OsString, OsString)>,
+    /// The working folder. Unless the user chose it, a machine that lacks it uses the home folder.
+    pub folder: PathBuf,
+    pub folder_was_chosen: bool,
+    /// Where to look for the program before `PATH`.
+    pub search_path: Vec<PathBuf>,
+    /// The program itself, for machines other than `mpirun`'s.
+    pub image: Option<ByteBuf>,
+}
+
+impl Program {
+    /// Its file on this machine: on its own search path, on `path`, or in the working `folder`.
+    pub fn find(&self, path: &OsStr, folder: &Path) -> Option<PathBuf> {
+        let folders = self.search_path.iter().cloned().chain(env::split_paths(path));
+        let folders: Vec<_> = folders.chain([".".into()]).collect();
+        shell::find_program(self.words[0].as_ref(), &folders, folder)
+    }
+}
+
+/// An agent's share of a job.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Machine {
+    pub host: String,
+    /// Whether it is `mpirun`'s own, and so needs no login.
+    pub is_local: bool,
+    pub ranks: Vec<Rank>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Rank {
+    pub rank: u32,
+    pub program: u32,
+    /// The machine's name, unless the machine holds several virtual nodes.
+    pub node: String,
+    /// Its processors, if a rankfile names them.
+    pub pin: Option<Pin>,
+    pub reads_input: bool,
+    pub endowment: Endowment,
+}
+
+/// What a rank on `mpirun`'s own machine is given beyond the usual.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Endowment {
+    pub variables: Vec<(String, String)>,
+    /// Open in `mpirun` until the job ends. The rank inherits them under the same numbers.
+    pub descriptors: Vec<RawFd>,
+}

@@ -1,0 +1,119 @@
+//! What a rank and its node's agent say to each other.
+//!
+//! They talk over a socket pair that the rank inherits, so there is nothing for a stranger to
+//! connect to. A frame is a 32-bit little-endian length and then a message in postcard's format.
+
+use std::io;
+use std::os::fd::RawFd;
+
+use nix::errno::Errno;
+use nix::libc;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+/// Changes whenever a message does, here or between agents.
+pub const VERSION: u32 = 1;
+
+/// Holds `VERSION:DESCRIPTOR:INODE` of a rank's end of the socket.
+pub const VARIABLE: &str = "K2MPI_CONTROL";
+
+/// What proves membership of a job.
+pub type Secret = [u8; 16];
+
+/// From a rank.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Asks for [`Reply::Welcome`].
+    Hello,
+    /// The rank's share of [`Reply::Cards`].
+    Card(ByteBuf),
+    /// The rank's share of [`Reply::AllFinalizing`].
+    Finalizing,
+    /// Something for the user to read.
+    Warning(String),
+    /// Ends the job.
+    #[expect(missing_docs)]
+    Abort { code: i32, cause: String },
+}
+
+/// To a rank.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Reply {
+    /// The rank's place in the job.
+    Welcome(Welcome),
+    /// Another process has already been this rank.
+    Taken,
+    /// Every rank's card, in order.
+    Cards(Vec<ByteBuf>),
+    /// Every rank has entered finalisation.
+    AllFinalizing,
+}
+
+/// All that a rank needs in order to start. The descriptors are among those that it inherited.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Welcome {
+    /// Its rank.
+    pub rank: u32,
+    /// The number of ranks.
+    pub size: u32,
+    /// Which of the job's programs it runs.
+    pub program: u32,
+    /// The name of its node.
+    pub node: String,
+    /// The job's secret.
+    pub secret: Secret,
+    /// Whether any rank is on another machine.
+    pub spans_machines: bool,
+    /// Whether this machine has more ranks than cores.
+    pub oversubscribed: bool,
+    /// The machine's doorbells.
+    pub doorbells: RawFd,
+    /// The doorbell of each of the node's ranks.
+    pub node_doorbells: Vec<u32>,
+    /// Its own place among those ranks.
+    pub local_rank: u32,
+    /// The node's `sm` segment, if it needs one.
+    pub segment: Option<RawFd>,
+}
+
+/// The length of a frame's prefix.
+const PREFIX: usize = size_of::<u32>();
+
+/// Makes a frame of `message`.
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    let mut frame = postcard::to_extend(message, vec![0; PREFIX]).expect("a vector always grows");
+    let length = (frame.len() - PREFIX) as u32;
+    frame[..PREFIX].copy_from_slice(&length.to_le_bytes());
+    frame
+}
+
+/// The message at the start of `bytes` and the length of its frame, once all of that is there.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<Option<(T, usize)>> {
+    let Some((length, rest)) = bytes.split_first_chunk() else { return Ok(None) };
+    let Some(body) = rest.get(..u32::from_le_bytes(*length) as usize) else { return Ok(None) };
+    let garbled = |_| io::Error::new(io::ErrorKind::InvalidData, "a control message is garbled");
+    Ok(Some((postcard::from_bytes(body).map_err(garbled)?, PREFIX + body.len())))
+}
+
+/// A new secret. Kernel 3.13 has no `getrandom`.
+pub fn new_secret() -> io::Result<Secret> {
+    let mut secret = Secret::default();
+    io::Read::read_exact(&mut std::fs::File::open("/dev/urandom")?, &mut secret)?;
+    Ok(secret)
+}
+
+/// What tells the socket from anything that has since taken its number.
+pub fn inode(descriptor: RawFd) -> io::Result<u64> {
+    let mut status = std::mem::MaybeUninit::uninit();
+    // SAFETY: the call fills `status` when it succeeds, and any number is a safe argument.
+    unsafe {
+        Errno::result(libc::fstat64(descriptor, status.as_mut_ptr()))?;
+        Ok(status.assume_init().st_ino)
+    }
+}
+
+/// The exit status for an abort with `code`. Only 0 gives 0, although just a byte survives.
+pub fn abort_status(code: i32) -> u8 {
+    if code != 0 && code as u8 == 0 { 1 } else { code as u8 }
+}

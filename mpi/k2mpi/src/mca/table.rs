@@ -1,0 +1,109 @@
+//! Every MCA parameter. An entry here is all that a new one needs: its comment is its help, in
+//! `ompi_info` and in `docs/parameters.md`.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use k2mpi_linux::tcp::InterfacePattern;
+
+use super::value::{LaunchMethod, PmiVersion, Transports, Value};
+use super::{Declaration, Error, Settings};
+
+macro_rules! parameters {
+    ($($(#[doc = $help:literal])+ $name:ident: $type:ty = $default:literal;)+) => {
+        /// The value of every parameter.
+        #[derive(Clone, Debug)]
+        pub struct Params {
+            $($(#[doc = $help])+ pub $name: $type,)+
+        }
+
+        impl Params {
+            pub(super) fn new(settings: &Settings) -> Result<Self, Error> {
+                Ok(Self { $($name: settings.value(stringify!($name), $default)?,)+ })
+            }
+        }
+
+        /// The declaration of every parameter.
+        pub const TABLE: &[Declaration] = &[$(Declaration {
+            name: stringify!($name),
+            kind: <$type>::KIND,
+            default: $default,
+            help: concat!($($help),+).trim_ascii(),
+        },)+];
+    };
+}
+
+parameters! {
+    /// The transports that a job may use, from self, sm, hlink, srio and tcp. A leading ^ rules the
+    /// listed ones out instead. Empty allows all. Each pair of ranks takes the fastest that joins it.
+    btl: Transports = "";
+    /// Above 0, each rank prints the transport that it uses for each peer, and why.
+    btl_base_verbose: u32 = "0";
+    /// The folder whose file system backs a node's shared memory. Empty for plain memory.
+    btl_sm_backing_directory: Option<PathBuf> = "";
+    /// The only interfaces that tcp uses, by name (eth0) or subnet (10.1.0.0/16).
+    btl_tcp_if_include: Vec<InterfacePattern> = "";
+    /// Interfaces that tcp leaves alone, by name or subnet.
+    btl_tcp_if_exclude: Vec<InterfacePattern> = "";
+    /// The lowest port that tcp listens on, for firewalls. With 0 the kernel chooses.
+    btl_tcp_port_min_v4: u16 = "0";
+    /// How many ports, from btl_tcp_port_min_v4 upwards, tcp may try.
+    btl_tcp_port_range_v4: u16 = "1024";
+    /// How long tcp waits for an address to accept a connection before it tries the next.
+    btl_tcp_connect_timeout: Duration = "10";
+
+    /// The parameter files, with colons or commas between; an earlier one wins. Empty for
+    /// ~/.openmpi/mca-params.conf and then the installation's etc/openmpi-mca-params.conf.
+    mca_base_param_files: String = "";
+
+    /// How long a waiting rank polls before it sleeps. Empty for 1ms, or 50us when ranks outnumber
+    /// cores.
+    mpi_spin_time: Option<Duration> = "";
+    /// Whether a waiting rank yields its core between polls. Empty to do so when ranks outnumber
+    /// cores.
+    mpi_yield_when_idle: Option<bool> = "";
+
+    /// How long ranks have between the signal that ends a job and SIGKILL.
+    odls_base_sigkill_timeout: Duration = "1";
+
+    /// How mpirun reaches other hosts: rsh or slurm. Empty for slurm inside an allocation, unless
+    /// plm_rsh_agent is set.
+    plm: Option<LaunchMethod> = "";
+    /// The remote shell, with any arguments. Of several with colons between, the first that is
+    /// installed. Empty for ssh : dbclient : rsh.
+    plm_rsh_agent: Option<String> = "";
+    /// More arguments for the remote shell.
+    plm_rsh_args: String = "";
+    /// Log in to every host from mpirun's own, for sites where nodes cannot log in to each other.
+    plm_rsh_no_tree_spawn: bool = "0";
+    /// How long a host has to answer a login. 0 waits for ever.
+    plm_base_login_timeout: Duration = "20";
+    /// How long a host may stay silent during a job before it counts as dead. Its agent speaks every
+    /// second, whatever the ranks do. 0 waits for ever.
+    plm_base_silence_timeout: Duration = "30";
+
+    /// The bytes of unexpected messages that a rank holds for all its peers together. A sender that
+    /// has used its share waits for receives to be posted.
+    pml_unexpected_limit: usize = "32m";
+
+    /// The protocol to ask of srun or MPICH's mpiexec: 1 or 2. A launcher that lacks 2 gets 1.
+    pmi_version: PmiVersion = "2";
+
+    /// How many hosts mpirun, and each agent below it, logs in to.
+    routed_radix: NonZeroU32 = "32";
+
+    /// The wiring of the boards. Empty for /etc/cluster/srio_topology.json, if that exists.
+    topology_file: Option<PathBuf> = "";
+}
+
+/// Parameters of TI's Open MPI that mean nothing here, and are accepted without a warning.
+pub const IGNORED: &[&str] =
+    &["btl_hlink_rx_thread", "btl_srio_pdsp_credit_period", "orte_base_help_aggregate", "osc"];
+
+/// Older names, and the parameters that they stand for.
+pub const SYNONYMS: &[(&str, &str)] = &[
+    ("mca_param_files", "mca_base_param_files"),
+    ("orte_rsh_agent", "plm_rsh_agent"),
+    ("pls_rsh_agent", "plm_rsh_agent"),
+];

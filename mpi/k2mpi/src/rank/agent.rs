@@ -1,0 +1,104 @@
+//! A rank started by our own `mpirun`, which it knows through its node's agent.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::{OwnedFd, RawFd};
+
+use k2mpi_core::Identity;
+use k2mpi_linux::Doorbells;
+use k2mpi_linux::sm::Segment;
+use serde_bytes::ByteBuf;
+
+use super::launcher::{Channel, Launcher, Seat, inherit};
+use crate::control::{self, Reply, Request, VARIABLE, VERSION};
+
+struct Agent(Channel);
+
+/// Joins the job. `variable` is the value of [`control::VARIABLE`].
+pub fn join(variable: &OsStr) -> io::Result<(Box<dyn Launcher>, Seat)> {
+    let mut agent = Agent(Channel::new(find_socket(&variable.to_string_lossy())?));
+    let welcome = match agent.ask(&Request::Hello)? {
+        Reply::Welcome(welcome) => welcome,
+        Reply::Taken => return Err(io::Error::other("another process has already been this rank")),
+        _ => return Err(out_of_turn()),
+    };
+
+    // SAFETY: the agent left these open for this purpose, and welcomes a rank only once.
+    let take = |descriptor| unsafe { inherit(descriptor) };
+    let bells = Doorbells::open(take(welcome.doorbells)?)?;
+    let doorbells = welcome.node_doorbells.iter().map(|&index| bells.get(index as usize));
+    let control::Welcome { rank, size, program, node, .. } = welcome;
+    let seat = Seat {
+        identity: Identity { rank, size, program, node },
+        secret: welcome.secret,
+        spans_machines: welcome.spans_machines,
+        oversubscribed: welcome.oversubscribed,
+        doorbells: doorbells.collect::<Option<_>>().ok_or_else(out_of_turn)?,
+        local_rank: welcome.local_rank as usize,
+        segment: welcome.segment.map(|it| Segment::open(take(it)?)).transpose()?,
+    };
+    Ok((Box::new(agent), seat))
+}
+
+fn find_socket(variable: &str) -> io::Result<OwnedFd> {
+    let fields: Vec<u64> = variable.split(':').map_while(|field| field.parse().ok()).collect();
+    let (descriptor, inode) = match fields[..] {
+        [version, descriptor, inode] if version == u64::from(VERSION) => (descriptor, inode),
+        _ => return Err(io::Error::other("mpirun is from another version of k2mpi")),
+    };
+    let descriptor = descriptor as RawFd;
+    if control::inode(descriptor).ok() != Some(inode) {
+        return Err(io::Error::other(format!(
+            "descriptor {descriptor} was closed on the way from mpirun to this program; \
+             if it is meant to be a job of its own, unset {VARIABLE}"
+        )));
+    }
+    // SAFETY: it is the socket that the agent made for this rank, and `start` runs only once.
+    unsafe { inherit(descriptor) }
+}
+
+impl Agent {
+    fn tell(&mut self, request: &Request) -> io::Result<()> {
+        self.0.send(&control::encode(request))
+    }
+
+    fn ask(&mut self, request: &Request) -> io::Result<Reply> {
+        self.tell(request)?;
+        self.0.receive(control::decode)
+    }
+}
+
+impl Launcher for Agent {
+    fn exchange(&mut self, card: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+        match self.ask(&Request::Card(ByteBuf::from(card)))? {
+            Reply::Cards(cards) => Ok(cards.into_iter().map(ByteBuf::into_vec).collect()),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    fn begin_finalize(&mut self) -> io::Result<()> {
+        self.tell(&Request::Finalizing)
+    }
+
+    fn all_finalizing(&mut self) -> io::Result<bool> {
+        if !self.0.has_news() {
+            return Ok(false);
+        }
+        match self.0.receive(control::decode)? {
+            Reply::AllFinalizing => Ok(true),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    fn warn(&mut self, message: &str) {
+        let _ = self.tell(&Request::Warning(message.to_owned()));
+    }
+
+    fn abort(&mut self, code: i32, cause: &str) {
+        let _ = self.tell(&Request::Abort { code, cause: cause.to_owned() });
+    }
+}
+
+fn out_of_turn() -> io::Error {
+    io::Error::other("the agent's reply makes no sense")
+}

@@ -1,0 +1,79 @@
+//! Putting a rank together: its launcher, its settings and its transports.
+
+mod agent;
+mod launcher;
+mod lone;
+mod pmi;
+mod runtime;
+mod transports;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{env, io};
+
+use k2mpi_core::{Config, Error, Identity, Mpi, Result, Runtime, ThreadLevel, ensure, error};
+use k2mpi_linux::Doorbell;
+
+use crate::control;
+use crate::mca::{Params, Settings};
+use launcher::{Launcher, Seat};
+pub use transports::Sharing;
+
+/// What a transport may need to know of the rank that it will serve.
+pub struct Site<'a> {
+    /// The rank's place in its job.
+    pub identity: &'a Identity,
+    /// Its place among the ranks of its node.
+    pub local_rank: usize,
+    /// How many those are.
+    pub local_size: usize,
+    /// Its settings.
+    pub params: &'a Params,
+    /// What it sleeps on.
+    pub doorbell: &'a Doorbell,
+}
+
+/// Makes this process a rank: of the job that started it, or else of a job of its own.
+///
+/// # Safety
+/// Below [`ThreadLevel::Multiple`], two threads must never at once use the handle or anything made
+/// from it.
+pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
+    static STARTED: AtomicBool = AtomicBool::new(false);
+    ensure!(!STARTED.swap(true, Ordering::Relaxed), Other, "a process can start MPI only once");
+
+    let settings = Settings::gather([]).map_err(failure)?;
+    let params = settings.params().map_err(failure)?;
+    let (launcher, mut seat) =
+        join(&params).map_err(|cause| error!(Other, "cannot join the job: {cause}"))?;
+    let runtime = runtime::Linux::new(launcher, &seat, &params);
+    // `mpirun` has given these already.
+    if seat.identity.rank == 0 && env::var_os(control::VARIABLE).is_none() {
+        settings.warnings().iter().for_each(|warning| runtime.warn(warning));
+    }
+
+    let btls = transports::open(&mut seat, &params, &runtime)?;
+    // SAFETY: the caller's promise is the one that this call asks for.
+    let mpi = unsafe { Mpi::start(Box::new(runtime), btls, config(&params), threads) }?;
+    if params.btl_base_verbose > 0 {
+        transports::explain(mpi);
+    }
+    Ok(mpi)
+}
+
+fn join(params: &Params) -> io::Result<(Box<dyn Launcher>, Seat)> {
+    let joined = match env::var_os(control::VARIABLE) {
+        Some(variable) => agent::join(&variable),
+        None if env::var_os(pmi::VARIABLE).is_some() => pmi::join(params),
+        None => return lone::join(),
+    };
+    runtime::flush_by_line();
+    joined
+}
+
+fn config(params: &Params) -> Config {
+    Config { unexpected_limit: params.pml_unexpected_limit, ..Config::default() }
+}
+
+fn failure(cause: impl std::fmt::Display) -> Error {
+    error!(Other, "{cause}")
+}

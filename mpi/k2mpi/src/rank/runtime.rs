@@ -1,0 +1,125 @@
+//! The core's [`Runtime`] on Linux.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use k2mpi_core::{Error, Identity, Result, Runtime, error};
+use k2mpi_linux::Doorbell;
+use nix::libc;
+
+use super::launcher::{Launcher, Seat};
+use crate::control;
+use crate::mca::Params;
+
+pub struct Linux {
+    launcher: Mutex<Box<dyn Launcher>>,
+    identity: Identity,
+    doorbell: Doorbell,
+    yields: bool,
+    spin_time: Duration,
+    epoch: Instant,
+    all_finalizing: AtomicBool,
+}
+
+impl Linux {
+    pub fn new(launcher: Box<dyn Launcher>, seat: &Seat, params: &Params) -> Self {
+        let yields = params.mpi_yield_when_idle.unwrap_or(seat.oversubscribed);
+        let usual_spin = Duration::from_micros(if yields { 50 } else { 1000 });
+        Self {
+            launcher: Mutex::new(launcher),
+            identity: seat.identity.clone(),
+            doorbell: seat.doorbells[seat.local_rank].clone(),
+            yields,
+            spin_time: params.mpi_spin_time.unwrap_or(usual_spin),
+            epoch: Instant::now(),
+            all_finalizing: AtomicBool::new(false),
+        }
+    }
+
+    fn launcher(&self) -> MutexGuard<'_, Box<dyn Launcher>> {
+        self.launcher.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn lost(cause: io::Error) -> Error {
+    error!(Other, "lost touch with the launcher: {cause}")
+}
+
+impl Runtime for Linux {
+    fn identity(&self) -> Identity {
+        self.identity.clone()
+    }
+
+    fn exchange(&self, card: &[u8]) -> Result<Vec<Vec<u8>>> {
+        self.launcher().exchange(card).map_err(lost)
+    }
+
+    fn begin_finalize(&self) -> Result<()> {
+        self.launcher().begin_finalize().map_err(lost)
+    }
+
+    fn all_finalizing(&self) -> Result<bool> {
+        let mut launcher = self.launcher();
+        let all = self.all_finalizing.load(Ordering::Relaxed)
+            || launcher.all_finalizing().map_err(lost)?;
+        self.all_finalizing.store(all, Ordering::Relaxed);
+        Ok(all)
+    }
+
+    fn now(&self) -> Duration {
+        self.epoch.elapsed()
+    }
+
+    fn is_oversubscribed(&self) -> bool {
+        self.yields
+    }
+
+    fn spin_time(&self) -> Duration {
+        self.spin_time
+    }
+
+    fn yield_now(&self) {
+        std::thread::yield_now();
+    }
+
+    fn arm(&self) -> u32 {
+        self.doorbell.arm()
+    }
+
+    fn sleep(&self, ticket: u32, limit: Duration) {
+        self.doorbell.sleep(ticket, limit);
+    }
+
+    fn wake(&self) {
+        self.doorbell.ring();
+    }
+
+    fn warn(&self, message: &str) {
+        self.launcher().warn(message);
+    }
+
+    fn abort(&self, code: i32, cause: &str) -> ! {
+        let _ = io::stdout().flush();
+        // SAFETY: `stdout` is always a stream.
+        unsafe { libc::fflush(stdout) };
+        self.launcher().abort(code, cause);
+        // SAFETY: exit handlers are skipped on purpose, since they may call MPI.
+        unsafe { libc::_exit(control::abort_status(code).into()) }
+    }
+}
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
+/// Makes C's standard output leave line by line, as on a terminal, although a launcher has made it
+/// a pipe. Otherwise progress would show late, and be lost when the job is killed.
+pub fn flush_by_line() {
+    // SAFETY: `stdout` is always a stream, and glibc allows the change at any time.
+    unsafe {
+        libc::fflush(stdout);
+        libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0);
+    }
+}

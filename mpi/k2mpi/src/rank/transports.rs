@@ -1,0 +1,81 @@
+//! The transports that a rank offers. The core then picks among them, peer by peer.
+
+use std::io;
+use std::path::PathBuf;
+
+use k2mpi_btl::{Btl, Loopback, Peer};
+use k2mpi_core::{Mpi, Result, Route, Runtime};
+use k2mpi_linux::sm::{Segment, Sm};
+use serde::{Deserialize, Serialize};
+
+use super::Site;
+use super::launcher::{Seat, say};
+use crate::mca::Params;
+
+/// Whether the ranks of a node share memory, and what backs it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sharing {
+    is_allowed: bool,
+    folder: Option<PathBuf>,
+}
+
+impl Sharing {
+    /// As `params` have it.
+    pub fn new(params: &Params) -> Self {
+        Self {
+            is_allowed: params.btl.allows("sm"),
+            folder: params.btl_sm_backing_directory.clone(),
+        }
+    }
+
+    /// The segment for a node of `ranks`, if it needs one.
+    pub fn segment(&self, ranks: usize) -> io::Result<Option<Segment>> {
+        (self.is_allowed && ranks > 1)
+            .then(|| Segment::create(ranks, self.folder.as_deref()))
+            .transpose()
+    }
+}
+
+pub fn open(seat: &mut Seat, params: &Params, runtime: &dyn Runtime) -> Result<Vec<Box<dyn Btl>>> {
+    let site = Site {
+        identity: &seat.identity,
+        local_rank: seat.local_rank,
+        local_size: seat.doorbells.len(),
+        params,
+        doorbell: &seat.doorbells[seat.local_rank],
+    };
+    // Whatever `btl` says: there is no other way for a rank to reach itself.
+    let mut btls: Vec<Box<dyn Btl>> = vec![Box::new(Loopback::new(Peer(site.identity.rank)))];
+    if let Some(segment) = seat.segment.take().filter(|_| params.btl.allows("sm")) {
+        // SAFETY: the launcher gives each place on a node to one rank.
+        btls.push(Box::new(unsafe { Sm::new(segment, site.local_rank, seat.doorbells.clone()) }));
+    }
+
+    let has_other_nodes = site.local_size < site.identity.size as usize;
+    for name in
+        ["hlink", "srio"].into_iter().filter(|name| has_other_nodes && params.btl.names(name))
+    {
+        if !btls.iter().any(|btl| btl.name().contains(name)) {
+            runtime.warn(&format!("{name} was asked for, but {} has none", site.identity.node));
+        }
+    }
+    let _ = (seat.secret, seat.spans_machines);
+    Ok(btls)
+}
+
+/// Prints the transport for each peer, and why it is that one.
+pub fn explain(mpi: Mpi) {
+    let place = |peer: Peer| format!("rank {} on {}", peer.0, mpi.node_of(peer));
+    for peer in (0..mpi.identity().size).map(Peer).filter(|&peer| peer != mpi.me()) {
+        let choice = match mpi.route(peer) {
+            None => "nothing: no transport in use joins them".to_owned(),
+            Some(Route { btl, others, .. }) if others.is_empty() => {
+                format!("{btl}: no other transport in use joins them")
+            }
+            Some(Route { btl, others, .. }) => {
+                format!("{btl}: it is faster than {}", others.join(" and "))
+            }
+        };
+        say(&format!("{} reaches {} by {choice}", place(mpi.me()), place(peer)));
+    }
+}

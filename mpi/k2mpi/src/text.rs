@@ -1,0 +1,101 @@
+//! The small files that users write by hand: hostfiles, rankfiles, app files and parameter files.
+
+use std::fmt::{self, Display};
+use std::path::Path;
+use std::{fs, io};
+
+/// A file's lines, as any editor may have saved them.
+pub struct TextFile<'a> {
+    path: &'a Path,
+    text: String,
+}
+
+/// A line that says something, without its comment and outer blanks.
+pub struct Line<'a> {
+    /// What it says.
+    pub text: &'a str,
+    path: &'a Path,
+    number: usize,
+}
+
+impl<'a> TextFile<'a> {
+    /// Reads UTF-8 or UTF-16, with or without a byte-order mark, and with any kind of line end.
+    pub fn read(path: &'a Path) -> io::Result<Self> {
+        let text = decode(&fs::read(path)?).replace("\r\n", "\n").replace('\r', "\n");
+        Ok(Self { path, text: text.replace('\u{feff}', "") })
+    }
+
+    /// The lines that are neither blank nor only a comment.
+    pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
+        // 0x1a is how DOS marked the end of a file.
+        let blank = |c: char| c.is_whitespace() || c == '\x1a';
+        (self.text.lines().zip(1..))
+            .map(move |(line, number)| (uncommented(line).trim_matches(blank), number))
+            .filter(|(text, _)| !text.is_empty())
+            .map(|(text, number)| Line { text, path: self.path, number })
+    }
+}
+
+/// Shows where the line stands, as `FILE:NUMBER`.
+impl Display for Line<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.path.display(), self.number)
+    }
+}
+
+fn decode(bytes: &[u8]) -> String {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8_lossy(bytes).into_owned(),
+    };
+    let units: Vec<u16> = bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
+    String::from_utf16_lossy(&units)
+}
+
+/// `line` up to its first `#` outside quotes.
+fn uncommented(line: &str) -> &str {
+    let mut quote = None;
+    for (at, c) in line.char_indices() {
+        match (c, quote) {
+            ('#', None) => return &line[..at],
+            ('"' | '\'', None) => quote = Some(c),
+            _ if quote == Some(c) => quote = None,
+            _ => {}
+        }
+    }
+    line
+}
+
+/// The one of `known` that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_ascii_lowercase();
+    known.into_iter().min_by_key(|name| strsim::osa_distance(&word, name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines_of(bytes: &[u8]) -> Vec<(usize, String)> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, bytes).unwrap();
+        let text = TextFile::read(file.path()).unwrap();
+        text.lines().map(|line| (line.number, line.text.to_owned())).collect()
+    }
+
+    #[test]
+    fn every_editor_gives_the_same_lines() {
+        let text = "# first\n\n\ta = '#1' # why\nb";
+        let windows = format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
+        for bytes in [
+            text.as_bytes().to_vec(),
+            text.replace('\n', "\r").into_bytes(),
+            windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            windows.into_bytes(),
+        ] {
+            assert_eq!(lines_of(&bytes), [(3, "a = '#1'".into()), (4, "b".into())]);
+        }
+    }
+}
