@@ -7,6 +7,7 @@
 
 mod address;
 mod memory;
+pub mod mmio;
 mod register;
 mod wait;
 
