@@ -2,8 +2,8 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -51,10 +51,19 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Joins the cluster at `path`: one made by [`Cluster::create`], or a [`Cluster::path`].
+    /// Joins a cluster that [`Cluster::create`] made.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let file = File::options().read(true).write(true).open(path);
-        let store = file.and_then(Store::open).map_err(storage(path))?;
+        Self::join(file.map_err(storage(path))?, path)
+    }
+
+    /// Joins the cluster whose descriptor another process has passed on.
+    pub fn inherit(descriptor: OwnedFd) -> Result<Self, Error> {
+        Self::join(descriptor.into(), Path::new("an inherited file"))
+    }
+
+    fn join(file: File, path: &Path) -> Result<Self, Error> {
+        let store = Store::open(file).map_err(storage(path))?;
         store.map(Self::over).ok_or_else(|| Error::Format(path.to_owned()))
     }
 
@@ -88,17 +97,17 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Where the user's other processes can open the cluster while this one has it.
-    pub fn path(&self) -> PathBuf {
-        format!("/proc/{}/fd/{}", std::process::id(), self.0.store.file.as_raw_fd()).into()
-    }
-
     /// The node at position `node` in the wiring.
     ///
     /// # Panics
     /// If there is none.
     pub fn soc(&self, node: usize) -> Soc {
         Soc::new(self.clone(), node, self.0.store.arenas().of(node))
+    }
+
+    /// Starts the sequence of delays, reorderings and tears afresh.
+    pub fn reseed(&self, seed: u64) {
+        self.operate(|machine| machine.agenda.state.dice = seed);
     }
 
     /// Has `watcher` told of every [`Touch`] that this process's calls bring about, on any node.
@@ -214,6 +223,12 @@ impl Cluster {
             Some(fault) if self.0.store.config.on_fault == OnFault::Panic => panic!("{fault}"),
             _ => result,
         }
+    }
+}
+
+impl AsFd for Cluster {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.store.file.as_fd()
     }
 }
 

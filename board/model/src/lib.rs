@@ -46,6 +46,7 @@ mod link;
 mod lock;
 mod machine;
 mod memory;
+mod msmc;
 mod psc;
 mod report;
 mod serdes;

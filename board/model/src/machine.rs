@@ -15,7 +15,7 @@ use crate::psc::Psc;
 use crate::serdes::{Phy, Serdes};
 use crate::srio::{Srio, Switch};
 use crate::text::{Name, Text};
-use crate::{Device, Fault, Touch};
+use crate::{Device, Fault, Touch, msmc};
 
 #[derive(FromZeros)]
 #[repr(C)]
@@ -63,18 +63,20 @@ pub struct Machine<'a> {
 enum Block {
     Serdes(Phy),
     Psc,
+    Msmc,
     Edma,
     Srio,
     Hyperlink(usize),
 }
 
 /// Each block's base, size and name.
-const ADDRESS_MAP: [(u32, u32, Block, &str); 8] = [
+const ADDRESS_MAP: [(u32, u32, Block, &str); 9] = [
     (0x0290_0000, 0x4_0000, Block::Srio, "SRIO"),
     (0x0270_0000, 0xC_0000, Block::Edma, "EDMA"),
     (0x2140_0000, 0x100, Block::Hyperlink(0), "Hyperlink 0"),
     (0x2140_0100, 0x100, Block::Hyperlink(1), "Hyperlink 1"),
     (0x0235_0000, 0x1000, Block::Psc, "PSC"),
+    (0x0BC0_0000, 0x1000, Block::Msmc, "MSMC"),
     (0x0231_A000, 0x2000, Block::Serdes(Phy::Hyperlink0), "Hyperlink 0 SerDes"),
     (0x0231_C000, 0x2000, Block::Serdes(Phy::Hyperlink1), "Hyperlink 1 SerDes"),
     (0x0232_C000, 0x2000, Block::Serdes(Phy::Srio), "SRIO SerDes"),
@@ -121,6 +123,7 @@ impl Machine<'_> {
         match block {
             Block::Serdes(phy) => self.serdes_access(node, phy, offset, access),
             Block::Psc => self.psc_access(node, offset, access),
+            Block::Msmc => msmc::access(offset, access),
             Block::Edma => self.edma_access(node, offset, access),
             Block::Srio => self.srio_access(node, offset, access),
             Block::Hyperlink(port) => self.hyperlink_access(node, port, offset, access),

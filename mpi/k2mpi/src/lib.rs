@@ -6,6 +6,8 @@ pub mod control;
 #[doc(hidden)]
 pub mod mca;
 #[doc(hidden)]
+pub mod owner;
+#[doc(hidden)]
 pub mod prefix;
 #[doc(hidden)]
 pub mod rank;

@@ -1,7 +1,8 @@
 //! EDMA3: the registers of five channel controllers (CCs) and their transfer controllers (TCs).
 //!
 //! A trigger only queues an event. Its PaRAM set and its source are read when its turn comes, in
-//! [`transfer`]. Nothing raises hardware events here, and QDMA is left out.
+//! [`transfer`]. Nothing raises hardware events here, and QDMA channels can be mapped and
+//! disabled, but not used.
 
 mod transfer;
 
@@ -27,6 +28,7 @@ const TC_BYTES: u32 = 0x400;
 const PID: u32 = 0x000;
 const CCCFG: u32 = 0x004;
 const DCHMAP: u32 = 0x100;
+const QCHMAP: u32 = 0x200;
 const DMAQNUM: u32 = 0x240;
 const QUEPRI: u32 = 0x284;
 const EMR: u32 = 0x300;
@@ -57,6 +59,9 @@ const IESR: u32 = 0x60;
 const IPR: u32 = 0x68;
 const ICR: u32 = 0x70;
 const IEVAL: u32 = 0x78;
+const QEER: u32 = 0x84;
+const QEECR: u32 = 0x88;
+const QEESR: u32 = 0x8C;
 
 // In a TC.
 const TCSTAT: u32 = 0x100;
@@ -81,6 +86,7 @@ struct ChannelController {
     regions: [u32; 16],
     queue_priorities: u32,
     queue_numbers: [u32; CHANNELS / 8],
+    quick_set_numbers: [u32; 8],
     set_numbers: [u32; CHANNELS],
     sets: [[u32; 8]; SETS],
 }
@@ -117,6 +123,8 @@ impl Edma {
         let (this, tcs) = (&mut self.ccs[cc], &self.tcs[CONTROLLERS[cc].1.clone()]);
         if let Some(channel) = element(offset, DCHMAP, 64, 4) {
             Ok(access.plain(&mut this.set_numbers[channel]))
+        } else if let Some(channel) = element(offset, QCHMAP, 8, 4) {
+            Ok(access.plain(&mut this.quick_set_numbers[channel]))
         } else if let Some(group) = element(offset, DMAQNUM, 8, 4) {
             Ok(access.plain(&mut this.queue_numbers[group]))
         } else if let Some(word) = element(offset, DRAE, 16, 4) {
@@ -204,6 +212,11 @@ impl Machine<'_> {
         visible: u32,
         access: Access,
     ) -> Checked<u32> {
+        match (offset, access) {
+            (QEER, Access::Read) | (QEECR, Access::Write(_)) => return Ok(0),
+            (QEESR, _) => violation!("the model runs no QDMA"),
+            _ => {}
+        }
         let this = &mut self.nodes[node].edma.ccs[cc];
         let (pair, shift) = (offset & !4, 8 * (offset & 4));
         let Access::Write(value) = access else {

@@ -178,3 +178,14 @@ fn a_seed_replays_exactly() {
     assert!((0..20).all(|seed| sightings(seed) == sightings(seed)));
     assert!((1..20).any(|seed| sightings(seed) != sightings(0)));
 }
+
+#[test]
+fn ingress_is_coherent_as_u_boot_leaves_it() {
+    let (cluster, [a, _]) = pair(1);
+    assert_eq!(
+        [0x0BC0_0984, 0x0BC0_0584, 0x0BC0_098C].map(|at| a.get(at)),
+        [0x8000_001E, 0x0C00_0017, 0]
+    );
+    a.set(0x0BC0_0984, 0);
+    assert_fault(&cluster, "n0", &["MSMC register 0x0BC0_0984", "read-only"]);
+}

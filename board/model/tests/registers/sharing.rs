@@ -1,5 +1,6 @@
 //! One cluster in several processes.
 
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
@@ -10,13 +11,15 @@ use k2mpi_model::{Cluster, Config, LinkKind, Touch};
 
 use crate::rig::*;
 
-/// Tells a copy of this program to write to the cluster at the given path until it is killed.
+/// Tells a copy of this program to write to the cluster on its standard input until it is killed.
 const WRITER: &str = "K2MPI_MODEL_TEST_WRITER";
 
 #[test]
 fn the_cluster_survives_writers_that_are_killed() {
-    if let Some(path) = std::env::var_os(WRITER) {
-        let soc = Cluster::open(path.as_ref()).unwrap().soc(0);
+    if std::env::var_os(WRITER).is_some() {
+        let soc = Cluster::inherit(std::io::stdin().as_fd().try_clone_to_owned().unwrap())
+            .unwrap()
+            .soc(0);
         let (bytes, deadline) = (vec![1; 1 << 20], Instant::now() + Duration::from_secs(60));
         // Nearly all of this loop runs under the lock.
         while Instant::now() < deadline {
@@ -29,7 +32,8 @@ fn the_cluster_survives_writers_that_are_killed() {
     for round in 2..12 {
         let mut writer = Command::new(std::env::current_exe().unwrap())
             .args(["--exact", "sharing::the_cluster_survives_writers_that_are_killed"])
-            .env(WRITER, cluster.path())
+            .env(WRITER, "1")
+            .stdin(cluster.as_fd().try_clone_to_owned().unwrap())
             .stdout(Stdio::null())
             .spawn()
             .unwrap();

@@ -4,10 +4,14 @@
 
 mod agent;
 mod binding;
+mod boards;
 mod cc;
 mod info;
+mod provision;
 mod run;
 mod shell;
+#[cfg(feature = "sim")]
+mod sim;
 mod tree;
 
 use std::ffi::OsString;
@@ -28,6 +32,8 @@ enum Tool {
     Cxx(Verbatim),
     /// Show this installation and its parameters (also: ompi_info)
     Info(Verbatim),
+    /// Program the fabric, or show or clear its tables
+    Provision(provision::Arguments),
     /// What `mpirun` starts on each host.
     #[command(hide = true)]
     Agent,
@@ -60,6 +66,7 @@ impl Tool {
             Self::Info(args) => info::main(&args.words),
             Self::Cc(args) => cc::main(&cc::C, args.words),
             Self::Cxx(args) => cc::main(&cc::CXX, args.words),
+            Self::Provision(args) => provision::main(&args),
         }
     }
 }

@@ -1,0 +1,169 @@
+//! `--sim`: a virtual cluster wired from a topology, for one command or kept in a folder.
+
+mod cut;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{ArgGroup, Args};
+use k2mpi::owner::{Ledger, Page};
+use k2mpi_k2h::Board;
+use k2mpi_model::{Cluster, Config, Soc};
+use k2mpi_topology::{Device, LinkKind, NodeId, Topology};
+
+use self::cut::{Cable, Cut};
+use crate::boards::Boards;
+
+// The files of a kept cluster.
+const TOPOLOGY: &str = "topology.json";
+const MODEL: &str = "cluster";
+const LEDGER: &str = "ledger";
+
+/// The options of every command that can work on virtual SoCs.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Virtual SoCs")]
+#[group(skip)]
+#[command(group(ArgGroup::new("virtual").args(["sim", "sim_state"]).multiple(true)))]
+pub struct Options {
+    /// Use virtual SoCs, wired as in a topology file or a built-in topology
+    #[arg(long, value_name = "FILE")]
+    sim: Option<PathBuf>,
+    /// Keep the virtual cluster in DIR, for several commands to share; the first needs --sim too
+    #[arg(long, value_name = "DIR")]
+    sim_state: Option<PathBuf>,
+    /// Seed the model's delays and reordering
+    #[arg(long, value_name = "N", requires = "virtual")]
+    sim_seed: Option<u64>,
+    /// Cut the srio or hyperlink link between A and B, now or once it has carried BYTES
+    #[arg(long, value_name = "KIND,A,B[,BYTES]", requires = "virtual")]
+    sim_cut: Vec<Cut>,
+    /// Mend a link that an earlier command cut
+    #[arg(long, value_name = "KIND,A,B", requires = "sim_state")]
+    sim_mend: Vec<Cable>,
+}
+
+/// A virtual cluster, as a command finds it.
+#[derive(Clone)]
+pub struct Simulation {
+    pub topology: Topology,
+    pub cluster: Cluster,
+    ledger: Ledger,
+}
+
+impl Options {
+    /// The cluster that the options describe, with its links cut; `None` if they ask for none.
+    pub fn simulation(&self) -> Result<Option<Simulation>> {
+        let topology = self.sim.as_ref().map(Topology::load).transpose()?;
+        let simulation = match (topology, &self.sim_state) {
+            (None, None) => return Ok(None),
+            (Some(topology), None) => Simulation::new(topology, Config::shared(0))?,
+            (topology, Some(folder)) => Simulation::kept(folder, topology)
+                .with_context(|| format!("--sim-state {}", folder.display()))?,
+        };
+        let Simulation { topology, cluster, .. } = &simulation;
+        if let Some(seed) = self.sim_seed {
+            cluster.reseed(seed);
+        }
+        for cable in &self.sim_mend {
+            let [a, b] = cable.names(topology).context("--sim-mend")?;
+            cluster.mend(cable.kind, a, b).context("--sim-mend")?;
+        }
+        for Cut { cable, after_bytes } in &self.sim_cut {
+            let [a, b] = cable.names(topology).context("--sim-cut")?;
+            cluster.cut(cable.kind, a, b, *after_bytes).context("--sim-cut")?;
+        }
+        Ok(Some(simulation))
+    }
+}
+
+impl Simulation {
+    /// A cluster that lasts as long as the command.
+    pub fn new(topology: Topology, config: Config) -> Result<Self> {
+        let cluster = Cluster::new(&wiring(&topology), config)?;
+        Ok(Self { topology, cluster, ledger: Ledger::private()? })
+    }
+
+    fn kept(folder: &Path, given: Option<Topology>) -> Result<Self> {
+        let (topology_file, model) = (folder.join(TOPOLOGY), folder.join(MODEL));
+        ensure!(
+            given.is_some() || model.exists(),
+            "it holds no virtual cluster; give --sim to make one"
+        );
+        fs::create_dir_all(folder)?;
+        // Of several commands that start together, one makes the cluster.
+        let turn = File::open(folder)?;
+        turn.lock()?;
+        let topology = match given {
+            Some(topology) if !model.exists() => {
+                let is_ours = fs::read_to_string(&topology_file)
+                    .map_or(true, |text| text == topology.to_json());
+                ensure!(is_ours, "it has no virtual cluster, and its {TOPOLOGY} is another file");
+                fs::write(&topology_file, topology.to_json())?;
+                Cluster::create(&model, &wiring(&topology), Config::shared(0))?;
+                topology
+            }
+            given => {
+                let kept = Topology::load(&topology_file)?;
+                match given {
+                    Some(given) if given.wiring() != kept.wiring() => {
+                        bail!("its virtual cluster is not wired as {}", given.origin())
+                    }
+                    given => given.unwrap_or(kept),
+                }
+            }
+        };
+        let cluster = Cluster::open(&model)?;
+        ensure!(
+            cluster.report().nodes.len() == topology.nodes().len(),
+            "its {TOPOLOGY} has been changed"
+        );
+        Ok(Self { topology, cluster, ledger: Ledger::open(&folder.join(LEDGER))? })
+    }
+}
+
+impl Boards for Simulation {
+    type Bus = Soc;
+
+    fn bus(&self, node: NodeId) -> Soc {
+        self.cluster.soc(node.0.into())
+    }
+
+    fn settings(&self) -> Board {
+        // The model's links train within microseconds, and never flap.
+        Board {
+            link_timeout: Duration::from_millis(500),
+            link_settling: Duration::ZERO,
+            ..Board::default()
+        }
+    }
+
+    fn page(&self, node: NodeId) -> Page {
+        self.ledger.page(node.0)
+    }
+
+    fn check(&self, nodes: &[NodeId]) -> Result<()> {
+        let fault = self.cluster.take_fault_among(nodes.iter().map(|node| node.0.into()));
+        fault.map_or(Ok(()), |fault| Err(fault.into()))
+    }
+}
+
+fn wiring(topology: &Topology) -> k2mpi_model::Wiring {
+    let mut wiring = k2mpi_model::Wiring::default();
+    let nodes: Vec<_> = topology.nodes().iter().map(|node| wiring.node(&node.name)).collect();
+    let switches: Vec<_> =
+        topology.switches().iter().map(|it| wiring.switch(&it.name, it.ports)).collect();
+    for link in topology.links() {
+        let [a, b] = link.ends.map(|end| match end.device {
+            Device::Node(node) => (nodes[usize::from(node.0)], end.port),
+            Device::Switch(switch) => (switches[usize::from(switch.0)], end.port),
+        });
+        let kind = match link.kind {
+            LinkKind::Srio => k2mpi_model::LinkKind::Srio,
+            LinkKind::Hyperlink => k2mpi_model::LinkKind::Hyperlink,
+        };
+        wiring.link(kind, a, b);
+    }
+    wiring
+}

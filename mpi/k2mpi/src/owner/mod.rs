@@ -1,0 +1,41 @@
+//! Owning nodes: applying a plan, watching the ports, and leasing hardware to ranks.
+//!
+//! Any number of processes may hold a [`Tenancy`] of a node, provided that they want the same plan.
+//! One of them at a time is its owner, and when that one leaves another takes over. Nothing here
+//! knows what is behind the Bus, so a resident service and `mpirun --sim` run the same code.
+
+mod crew;
+mod ledger;
+mod routes;
+mod tenancy;
+
+use std::io;
+
+pub use crew::Crew;
+pub use ledger::{Ledger, Page};
+pub use routes::{Routes, ports_of};
+pub use tenancy::{Tenancy, admits, vacate};
+
+/// Why a node cannot be had.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Its tables may not be changed now.
+    #[error(
+        "process {process} is using it with plan {held:016x}, so its tables may not be rewritten"
+    )]
+    InUse {
+        /// A user.
+        process: i32,
+        /// The digest of the plan that the node holds.
+        held: u64,
+    },
+    /// Its shares are all leased.
+    #[error("it has no DMA memory left for {0} more ranks")]
+    Full(usize),
+    /// The plan or the board's settings do not suit it.
+    #[error(transparent)]
+    Node(#[from] k2mpi_k2h::Error),
+    /// The file of locks failed.
+    #[error("cannot record who uses it: {0}")]
+    Ledger(#[from] io::Error),
+}

@@ -1,0 +1,83 @@
+//! What a job depends on, beyond its own nodes.
+
+use std::collections::BTreeSet;
+
+use k2mpi_k2h::Port;
+use k2mpi_k2h::plan::NodeId;
+use k2mpi_topology::{Device, End, Link, LinkKind, Plan};
+
+/// The ways between the nodes of a job.
+pub struct Routes<'a> {
+    plan: &'a Plan,
+    job: BTreeSet<NodeId>,
+}
+
+impl<'a> Routes<'a> {
+    /// Those of a job on these nodes.
+    pub fn new(plan: &'a Plan, job: impl IntoIterator<Item = NodeId>) -> Self {
+        Self { plan, job: job.into_iter().collect() }
+    }
+
+    /// The job's nodes, and those that forward, relay or program a switch for it.
+    pub fn nodes(&self) -> BTreeSet<NodeId> {
+        let job = Vec::from_iter(self.job.iter().copied());
+        self.plan.helpers(&job).into_iter().chain(job).collect()
+    }
+
+    /// The links that the job's traffic may cross.
+    pub fn links(&self) -> Vec<Link> {
+        let (topology, walker) = (self.plan.topology(), self.plan.walker());
+        let mut used = BTreeSet::new();
+        for (from, to) in self.pairs() {
+            let hops = walker.request(from, to).unwrap_or_default();
+            used.extend(hops.iter().map(|hop| (LinkKind::Srio, hop.from)));
+        }
+        // A diagonal's other half is the first step of the way back.
+        for &node in &self.job {
+            let routes = self.plan.node(node).hyperlink.iter().flat_map(|plan| &plan.routes);
+            let ports = routes.filter(|route| self.job.contains(&route.to)).map(|route| route.port);
+            used.extend(ports.map(|port| (LinkKind::Hyperlink, Device::Node(node).port(port))));
+        }
+        let is_used = |link: &&Link| link.ends.iter().any(|&end| used.contains(&(link.kind, end)));
+        topology.links().iter().filter(is_used).copied().collect()
+    }
+
+    /// The ports by which nodes program the switches that the job may use.
+    pub fn switch_ports(&self) -> BTreeSet<(NodeId, Port)> {
+        let ports = |node| {
+            let switches = self.plan.node(node).srio.iter().flat_map(|srio| &srio.switches);
+            switches.map(move |switch| (node, Port::Srio(switch.path[0])))
+        };
+        self.nodes().into_iter().flat_map(ports).collect()
+    }
+
+    /// Every ordered pair of the job's nodes.
+    pub fn pairs(&self) -> impl Iterator<Item = (NodeId, NodeId)> {
+        let others =
+            |from| self.job.iter().filter(move |&&to| to != from).map(move |&to| (from, to));
+        self.job.iter().copied().flat_map(others)
+    }
+
+    /// The pairs, in both orders, whose SRIO route in either direction crosses one of `links`.
+    pub fn crossing(&self, links: &[Link]) -> BTreeSet<(NodeId, NodeId)> {
+        let srio = links.iter().filter(|link| link.kind == LinkKind::Srio);
+        let ends: BTreeSet<End> = srio.flat_map(|link| link.ends).collect();
+        let walker = self.plan.walker();
+        let crosses = |&(from, to): &(NodeId, NodeId)| {
+            let is_hit = |hops: Vec<_>| {
+                hops.iter().any(|hop: &k2mpi_topology::check::Hop| ends.contains(&hop.from))
+            };
+            !ends.is_empty() && walker.request(from, to).is_ok_and(is_hit)
+        };
+        self.pairs().filter(crosses).flat_map(|(from, to)| [(from, to), (to, from)]).collect()
+    }
+}
+
+/// The ports at which nodes see a link. A switch's end is not among them.
+pub fn ports_of(link: &Link) -> impl Iterator<Item = (NodeId, Port)> + use<> {
+    let port = match link.kind {
+        LinkKind::Srio => Port::Srio,
+        LinkKind::Hyperlink => Port::Hyperlink,
+    };
+    link.ends.into_iter().filter_map(move |end| Some((end.device.node()?, port(end.port))))
+}
