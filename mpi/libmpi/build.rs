@@ -1,0 +1,6 @@
+//! Gives the library the name that the standard ABI fixes.
+
+fn main() {
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libmpi_abi.so.1");
+    println!("cargo::rerun-if-changed=build.rs");
+}

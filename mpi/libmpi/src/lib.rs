@@ -1,0 +1,50 @@
+//! `libmpi_abi.so.1`: the C functions of `k2mpi-abi`, on a rank that `k2mpi` assembles.
+
+use std::io::Write;
+use std::sync::LazyLock;
+use std::time::Instant;
+use std::{env, io, panic, process, thread};
+
+use k2mpi_abi::Platform;
+use k2mpi_abi::constants::ERR_INTERN;
+use nix::libc;
+
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+#[unsafe(no_mangle)]
+static K2MPI_PLATFORM: Platform = Platform {
+    start: |threads| {
+        // A panic ends the job where it happens, and never unwinds towards C. The library has its
+        // own copy of std, so a Rust program's hook is untouched.
+        panic::set_hook(Box::new(|panic| {
+            k2mpi_abi::end_job(ERR_INTERN, &format!("a fault in k2mpi itself: {panic}"))
+        }));
+        // SAFETY: the caller makes the same promise.
+        unsafe { k2mpi::start(threads) }
+    },
+    now: || EPOCH.elapsed(),
+    // SAFETY: `pthread_self` has no preconditions.
+    thread: || unsafe { libc::pthread_self() } as usize,
+    yield_now: thread::yield_now,
+    describe,
+    at_exit: |function| {
+        // SAFETY: the C library calls it no later than this library is unloaded.
+        unsafe { libc::atexit(function) };
+    },
+    fail: |status, cause| {
+        // With standard error closed, the status is all that can be told.
+        let _ = writeln!(io::stderr(), "k2mpi: {cause}");
+        process::exit(if status & 0xff == 0 { 1 } else { status })
+    },
+};
+
+fn describe() -> Vec<(&'static str, String)> {
+    let mut words = env::args_os().map(|word| word.to_string_lossy().into_owned());
+    let entries = [
+        ("command", words.next()),
+        ("argv", words.reduce(|line, word| line + " " + &word)),
+        ("arch", Some(env::consts::ARCH.into())),
+        ("wdir", env::current_dir().ok().map(|folder| folder.display().to_string())),
+    ];
+    entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+}
