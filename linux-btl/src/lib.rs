@@ -2,6 +2,7 @@
 //! need an operating system.
 
 mod doorbell;
+pub mod hardware;
 mod shared_memory;
 pub mod sm;
 pub mod tcp;

@@ -15,6 +15,7 @@ pub mod discover;
 mod error;
 mod lease;
 pub mod map;
+pub mod mpax;
 mod node;
 pub mod plan;
 mod status;

@@ -13,7 +13,7 @@ mod wait;
 
 use core::time::Duration;
 
-pub use address::BusAddress;
+pub use address::{BusAddress, PhysicalAddress};
 pub use memory::DmaMemory;
 pub use register::{Block, Register, Value};
 pub use wait::{Delay, Timeout, block_on, pause, step, wait_for, wait_until, wait_until_steady};

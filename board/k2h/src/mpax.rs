@@ -1,0 +1,85 @@
+//! Whether other masters reach the arena, and snoop the A15's caches when they do.
+//!
+//! Their accesses to DDR pass through the MSMC's SES table: eight segments for each privilege ID,
+//! of which the highest that matches says where the access goes and whether it is snooped. U-Boot
+//! sets the table up, and left Hyperlink out until March 2016. Layout from TI's `cslr_msmc.h` and
+//! U-Boot's `msmc.c`.
+
+use core::fmt;
+
+use k2mpi_bus::{BusAddress, PhysicalAddress};
+
+use crate::plan::ARENA_BYTES;
+
+/// The MSMC's registers.
+pub const MSMC: BusAddress = BusAddress(0x0BC0_0000);
+
+const SES: u32 = 0x600;
+const SMALLEST_SEGMENT: u32 = 4096;
+const UNSHARED: u32 = 1 << 7;
+/// Read and write, for supervisor and user.
+const READ_WRITE: u32 = 0b110_110;
+
+/// A master that touches the arena, by its privilege ID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Master {
+    /// EDMA has the ID of whoever programmed it.
+    Edma = 8,
+    /// That SRIO shares the packet DMAs' ID is unconfirmed.
+    Srio = 9,
+    /// Accesses that arrive over a link.
+    Hyperlink = 14,
+}
+
+/// A master's accesses to the arena would be denied, or land in other memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("MPAX does not let {0} reach the DMA memory through bus address {1}")]
+pub struct Misrouted(pub Master, pub BusAddress);
+
+/// The first master that does not snoop all of an arena, if any. `read` reads a register.
+pub fn unsnooped(
+    read: impl Fn(BusAddress) -> u32,
+    bus: BusAddress,
+    physical: PhysicalAddress,
+) -> Result<Option<Master>, Misrouted> {
+    let mut found = None;
+    for master in [Master::Edma, Master::Srio, Master::Hyperlink] {
+        let table: [_; 8] = core::array::from_fn(|index| {
+            let at = MSMC + (SES + 0x40 * master as u32 + 8 * index as u32);
+            Segment { low: read(at), high: read(at + 4) }
+        });
+        for offset in (0..ARENA_BYTES).step_by(SMALLEST_SEGMENT as usize) {
+            let (_, segment) = (table.iter().rev())
+                .find_map(|segment| Some((segment.translate(bus + offset)?, segment)))
+                .filter(|(lands, _)| *lands == physical.without_alias() + offset.into())
+                .filter(|(_, segment)| segment.low & READ_WRITE == READ_WRITE)
+                .ok_or(Misrouted(master, bus + offset))?;
+            found = found.or((segment.high & UNSHARED != 0).then_some(master));
+        }
+    }
+    Ok(found)
+}
+
+struct Segment {
+    low: u32,
+    high: u32,
+}
+
+impl Segment {
+    fn translate(&self, bus: BusAddress) -> Option<PhysicalAddress> {
+        let size = Some(2 << (self.high & 0x1F)).filter(|&size| size >= SMALLEST_SEGMENT.into())?;
+        let (bus, base) = (u64::from(bus.0), |address: u64| address & !(size - 1_u64));
+        let target = PhysicalAddress(base(u64::from(self.low >> 8) << 12));
+        (base(bus) == base(self.high.into())).then_some(target + (bus - base(bus)))
+    }
+}
+
+impl fmt::Display for Master {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Edma => "EDMA",
+            Self::Srio => "SRIO",
+            Self::Hyperlink => "Hyperlink",
+        })
+    }
+}

@@ -1,0 +1,51 @@
+use std::fmt;
+use std::str::FromStr;
+
+/// What `k2mpi.dtsi` calls the arena.
+const USUAL_NAME: &str = "k2mpi-arena";
+
+/// Where DMA memory comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The u-dma-buf device of this name.
+    UDmaBuf(String),
+    /// Reserved memory, which the UIO device of this name maps.
+    Reserved(String),
+    /// The heap of this block of TI's CMEM.
+    Cmem(u8),
+}
+
+impl Source {
+    /// What is tried, in order, when the site names none.
+    pub fn usual() -> [Self; 3] {
+        [Self::UDmaBuf(USUAL_NAME.into()), Self::Reserved(USUAL_NAME.into()), Self::Cmem(0)]
+    }
+}
+
+impl FromStr for Source {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, detail) = text.split_once(':').map_or((text, None), |(a, b)| (a, Some(b)));
+        let name = Some(detail.unwrap_or(USUAL_NAME))
+            .filter(|name| !name.is_empty() && !name.contains('/'))
+            .map(str::to_owned);
+        let source = match kind {
+            "u-dma-buf" => name.map(Self::UDmaBuf),
+            "reserved" => name.map(Self::Reserved),
+            "cmem" => detail.unwrap_or("0").parse().ok().map(Self::Cmem),
+            _ => None,
+        };
+        source.ok_or_else(|| "expected u-dma-buf[:NAME], reserved[:NAME] or cmem[:BLOCK]".into())
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UDmaBuf(name) => write!(f, "u-dma-buf named {name}"),
+            Self::Reserved(name) => write!(f, "UIO device named {name}"),
+            Self::Cmem(block) => write!(f, "CMEM (block {block})"),
+        }
+    }
+}

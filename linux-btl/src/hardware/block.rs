@@ -1,0 +1,54 @@
+use std::fmt;
+
+use k2mpi_bus::BusAddress;
+use k2mpi_k2h::plan::HYPERLINK_WINDOWS;
+use k2mpi_k2h::{map, mpax};
+
+/// A range of the SoC's addresses that is mapped as one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    name: &'static str,
+    /// Its first address, which starts a page.
+    pub start: BusAddress,
+    /// How much of it k2mpi uses.
+    pub size: u32,
+}
+
+impl Block {
+    /// What a rank needs for `srio`.
+    pub const SRIO: [Self; 1] = [Self::new("the SRIO registers", map::SRIO.registers, 0x2_0000)];
+
+    /// What a rank needs for `hlink`.
+    pub const HYPERLINK: [Self; 4] = [
+        Self::new("Hyperlink window 0", BusAddress(HYPERLINK_WINDOWS[0]), 128 << 20),
+        Self::new("Hyperlink window 1", BusAddress(HYPERLINK_WINDOWS[1]), 128 << 20),
+        Self::new("the EDMA registers", BusAddress(0x0270_0000), 0xC_0000),
+        Self::new("the Hyperlink registers", map::HYPERLINK[0].registers, 0x1000),
+    ];
+
+    /// What only the owner needs.
+    const BRING_UP: [Self; 4] = [
+        Self::new("the power controller", map::PSC, 0x1000),
+        Self::new("Hyperlink SerDes 0", map::HYPERLINK[0].serdes, 0x2000),
+        Self::new("Hyperlink SerDes 1", map::HYPERLINK[1].serdes, 0x2000),
+        Self::new("the SRIO SerDes", map::SRIO.serdes, 0x2000),
+    ];
+
+    /// What shows whether DMA is coherent. It is only read.
+    pub const MSMC: Self = Self::new("the MSMC registers", mpax::MSMC, 0x1000);
+
+    const fn new(name: &'static str, start: BusAddress, size: u32) -> Self {
+        Self { name, start, size }
+    }
+
+    /// What a node's owner needs.
+    pub fn of_owner() -> impl Iterator<Item = Self> {
+        Self::SRIO.into_iter().chain(Self::HYPERLINK).chain(Self::BRING_UP)
+    }
+}
+
+impl fmt::Display for Block {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.name, self.start)
+    }
+}

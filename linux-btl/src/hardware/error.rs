@@ -1,0 +1,60 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use k2mpi_bus::PhysicalAddress;
+use k2mpi_k2h::mpax::Misrouted;
+use k2mpi_k2h::plan::{ARENA_BYTES, SEGMENT_BYTES};
+
+use super::Block;
+
+/// Why the hardware cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error("no UIO device offers {0}")]
+    NoDevice(Block),
+    #[error("cannot {action} {}: {cause}", path.display())]
+    File { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("there is no DMA memory: found no {0}")]
+    NoMemory(String),
+    #[error(
+        "the DMA memory is {} MiB at {start}; it must hold {} MiB that start at a multiple of {} MiB",
+        size >> 20,
+        ARENA_BYTES >> 20,
+        SEGMENT_BYTES >> 20
+    )]
+    TooSmall { start: PhysicalAddress, size: u64 },
+    #[error(
+        "the DMA memory at {0} is not in the first 2 GiB of DDR, which is all that DMA reaches"
+    )]
+    OutOfReach(PhysicalAddress),
+    #[error("the DMA memory at {0} is Linux's own: the device tree does not reserve it")]
+    NotReserved(PhysicalAddress),
+    #[error(transparent)]
+    Misrouted(#[from] Misrouted),
+}
+
+impl Error {
+    /// For `map_err`.
+    pub(super) fn file(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::File { action, path: path.into(), cause }
+    }
+
+    /// What to do about it.
+    pub fn remedy(&self) -> &'static str {
+        match self {
+            Self::NoDevice(_) => {
+                "include k2mpi.dtsi in the device tree, and load uio_pdrv_genirq with of_id=k2mpi,uio"
+            }
+            Self::File { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => {
+                "install 60-k2mpi.rules and join the group k2mpi; /dev/mem is for root alone"
+            }
+            Self::File { .. } => "see what the kernel's log says",
+            Self::NoMemory(_) | Self::TooSmall { .. } | Self::OutOfReach(_) => {
+                "set memory aside as k2mpi.dtsi does, or name a CMEM block with a heap in k2h_memory"
+            }
+            Self::NotReserved(_) => "add it to /reserved-memory, as k2mpi.dtsi does",
+            Self::Misrouted(_) => "stop whatever reprograms the MSMC's SES segments, and reboot",
+        }
+    }
+}

@@ -1,0 +1,38 @@
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use uio::UioDevice;
+
+use super::{Error, System};
+
+/// A peripheral's interrupt. Its descriptor is readable once it has fired, and it stays masked
+/// from then until it is [rearmed](Self::rearm). Only one process can hold it.
+#[derive(Debug)]
+pub struct Interrupt(UioDevice);
+
+impl Interrupt {
+    /// Opens and arms that of `hyperlink0`, `hyperlink1` or `srio`, if the kernel offers it. TI's
+    /// device trees use those names as they are, and ours with a prefix.
+    pub fn open(system: &System, peripheral: &str) -> Result<Option<Self>, Error> {
+        let named = |name: &str| name.strip_prefix("k2mpi-").unwrap_or(name) == peripheral;
+        let Some((number, _)) = system.uio_devices().find(|(_, name)| named(name)) else {
+            return Ok(None);
+        };
+        let path = system.device(&format!("uio{number}"));
+        let mut device = UioDevice::try_new(number).map_err(Error::file("open and lock", &path))?;
+        // This is how a node without an interrupt answers.
+        Ok(device.irq_enable().is_ok().then_some(Self(device)))
+    }
+
+    /// Takes the event that made the descriptor readable, and unmasks the interrupt.
+    pub fn rearm(&mut self) -> io::Result<()> {
+        self.0.irq_wait()?;
+        self.0.irq_enable()
+    }
+}
+
+impl AsFd for Interrupt {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

@@ -1,0 +1,28 @@
+//! A real K2H, from user space.
+//!
+//! A [`System`] lists what the kernel offers. The node's owner takes an [`Arena`] from it and tells
+//! ranks its [`ArenaSite`]; each process then opens a [`Soc`], which is the [`k2mpi_bus::Bus`].
+//!
+//! Blocks are found by address, so it does not matter what the device tree calls them or whether
+//! mainline's UIO or TI's `uio_module_drv` serves them. None of this has run on silicon.
+
+mod arena;
+mod block;
+mod bus_error;
+mod coherence;
+mod device_tree;
+mod error;
+mod interrupt;
+mod mapping;
+mod mirror;
+mod soc;
+mod system;
+
+pub use arena::{Arena, ArenaSite, Source};
+pub use block::Block;
+pub use coherence::Coherence;
+pub use error::Error;
+pub use interrupt::Interrupt;
+pub use mirror::Mirror;
+pub use soc::Soc;
+pub use system::{Driver, Region, System};

@@ -1,0 +1,134 @@
+use std::os::unix::fs::FileExt;
+
+use k2mpi_bus::{Bus, BusAddress, PhysicalAddress};
+use k2mpi_k2h::mpax::Master;
+use k2mpi_linux::hardware::{Arena, Coherence, Soc, Source};
+
+use crate::board::{Board, MIB};
+
+const HIGH: u64 = 0x8_1800_0000;
+
+fn take(board: &Board) -> Result<Arena, String> {
+    Arena::take(&board.system(), None).map_err(|error| error.to_string())
+}
+
+fn coherence(board: &Board) -> Coherence {
+    let arena = take(board).unwrap();
+    let coherence = arena.site().coherence(&board.system()).unwrap();
+    assert_eq!(arena.site().is_cached(), coherence == Coherence::Snooped);
+    coherence
+}
+
+fn with_u_dma_buf(board: Board, start: u64, size: u64) -> Board {
+    board.mpax();
+    board.u_dma_buf(start, size);
+    board
+}
+
+#[test]
+fn u_dma_buf_may_give_either_kind_of_address() {
+    for given in [HIGH, 0x9800_0000] {
+        let board = with_u_dma_buf(Board::k2h(), given, 64 * MIB);
+        let arena = take(&board).unwrap();
+        assert_eq!(arena.site().physical(), PhysicalAddress(HIGH));
+        assert_eq!(coherence(&board), Coherence::Snooped);
+        let soc = Soc::open(&board.system(), [], arena.site()).unwrap();
+        assert_eq!(soc.arena().bus(), BusAddress(0x9800_0000));
+    }
+}
+
+#[test]
+fn a_misaligned_buffer_is_used_from_its_first_aligned_byte() {
+    let board = with_u_dma_buf(Board::k2h(), HIGH - MIB, 65 * MIB);
+    let soc = Soc::open(&board.system(), [], take(&board).unwrap().site()).unwrap();
+    soc.arena().store(&soc, 8, 77);
+    assert_eq!(soc.arena().bus(), BusAddress(0x9800_0000));
+    assert_eq!(board.word("k2mpi-arena", MIB + 8), 77);
+}
+
+#[test]
+fn memory_that_does_not_suit_is_refused_with_the_reason() {
+    let refusal = |start, size| take(&with_u_dma_buf(Board::k2h(), start, size)).unwrap_err();
+    assert!(refusal(HIGH - MIB, 64 * MIB).contains("is 64 MiB at 0x8_17F0_0000; it must hold"));
+    assert!(refusal(0x8_8000_0000, 64 * MIB).contains("first 2 GiB"));
+    assert!(refusal(0x8_7E00_0000, 64 * MIB).contains("first 2 GiB"));
+
+    let board = Board::k2h();
+    assert!(take(&board).unwrap_err().contains("no u-dma-buf named k2mpi-arena, no UIO device"));
+    board.make("cmem", 0);
+    assert!(take(&board).unwrap_err().contains("cannot allocate 64 MiB from a heap of"));
+    let named = Arena::take(&board.system(), Some(&"u-dma-buf:other".parse().unwrap()));
+    assert!(named.unwrap_err().to_string().ends_with("no u-dma-buf named other"));
+}
+
+#[test]
+fn sources_are_spelled_with_an_optional_detail() {
+    assert_eq!("cmem".parse(), Ok(Source::Cmem(0)));
+    assert_eq!("cmem:2".parse(), Ok(Source::Cmem(2)));
+    assert_eq!("reserved".parse(), Ok(Source::Reserved("k2mpi-arena".into())));
+    for bad in ["", "cmem:x", "reserved:", "u-dma-buf:../mem", "heap"] {
+        assert!(bad.parse::<Source>().is_err(), "{bad}");
+    }
+}
+
+#[test]
+fn a_reserved_region_must_really_be_kept_from_linux() {
+    let board = Board::k2h();
+    board.uio(0, "k2mpi-arena", &[(HIGH, 64 * MIB)]);
+    board.range("reserved-memory", "half@0", HIGH, 32 * MIB);
+    assert!(take(&board).unwrap_err().contains("is Linux's own"));
+    board.range("reserved-memory", "k2mpi@0", HIGH, 64 * MIB);
+    assert_eq!(coherence(&board), Coherence::NeverCached);
+
+    // U-Boot's mem_reserve leaves the region out of the memory node instead.
+    let board = Board::k2h();
+    board.range("", "memory@80000000", 0x8_0000_0000, 256 * MIB);
+    board.uio(0, "k2mpi-arena", &[(HIGH, 64 * MIB)]);
+    assert_eq!(coherence(&board), Coherence::NeverCached);
+}
+
+#[test]
+fn coherence_is_read_from_the_segment_that_wins() {
+    let board = with_u_dma_buf(Board::k2h(), HIGH, 64 * MIB);
+    board.segment(14, 0, 0x8000_00BF, 0x8000_009E);
+    assert_eq!(coherence(&board), Coherence::NotSnooped(Master::Hyperlink));
+    board.segment(14, 3, 0x8180_003F, 0x9800_0019);
+    assert_eq!(coherence(&board), Coherence::Snooped);
+    // One page at the arena's end.
+    board.segment(9, 7, 0x81BF_FF3F, 0x9BFF_F08B);
+    assert_eq!(coherence(&board), Coherence::NotSnooped(Master::Srio));
+
+    let low = with_u_dma_buf(Board::new("ti,k2hk", 0x8000_0000), 0x9800_0000, 64 * MIB);
+    assert_eq!(coherence(&low), Coherence::Alias);
+    let blind = Board::k2h();
+    blind.u_dma_buf(HIGH, 64 * MIB);
+    assert_eq!(coherence(&blind), Coherence::Unknown);
+}
+
+#[test]
+fn dma_that_would_land_elsewhere_or_be_denied_is_an_error() {
+    for low in [0x9000_003F, 0x8180_0024] {
+        let board = with_u_dma_buf(Board::k2h(), HIGH, 64 * MIB);
+        board.segment(8, 1, low, 0x9800_0019);
+        assert!(take(&board).unwrap_err().contains("MPAX does not let EDMA reach"));
+    }
+}
+
+#[test]
+fn without_coherence_only_cache_maintenance_moves_bytes() {
+    let board = Board::k2h();
+    board.u_dma_buf(HIGH, 64 * MIB);
+    let soc = Soc::open(&board.system(), [], take(&board).unwrap().site()).unwrap();
+    let part = |at, len| soc.arena().slice(at, len).unwrap();
+
+    // SAFETY: the bytes lie in the arena.
+    unsafe { part(0, 8).cpu().write_bytes(0xAB, 8) };
+    assert_eq!(board.word("k2mpi-arena", 0), 0);
+    soc.clean(part(1, 2));
+    assert_eq!(board.word("k2mpi-arena", 0), 0x00AB_AB00);
+
+    board.open("k2mpi-arena").write_all_at(&[1, 2, 3, 4], 4).unwrap();
+    soc.invalidate(part(5, 3));
+    // SAFETY: as above.
+    assert_eq!(unsafe { part(4, 4).cpu().cast::<[u8; 4]>().read() }, [0xAB, 2, 3, 4]);
+}

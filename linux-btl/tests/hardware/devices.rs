@@ -1,0 +1,127 @@
+use std::process::Command;
+
+use k2mpi_bus::{Bus, BusAddress, BusError};
+use k2mpi_linux::hardware::{Arena, Block, Driver, Soc};
+
+use crate::board::{Board, MIB, MSMC};
+
+fn open(board: &Board, blocks: impl IntoIterator<Item = Block>) -> Result<Soc, String> {
+    board.u_dma_buf(0x8_1800_0000, 64 * MIB);
+    let system = board.system();
+    let arena = Arena::take(&system, None).unwrap();
+    Soc::open(&system, blocks, arena.site()).map_err(|error| error.to_string())
+}
+
+/// The devices of TI's MCSDK, where port 1's registers start in the middle of a page.
+fn ti_board() -> Board {
+    let board = Board::k2h();
+    let port =
+        |registers, window, size, serdes| [(registers, 0x100), (window, size), (serdes, 0x2000)];
+    board.device("misc", "hyperlink1", &port(0x2140_0100, 0x2800_0000, 128 * MIB, 0x0231_C000));
+    board.device("misc", "hyperlink0", &port(0x2140_0000, 0x4000_0000, 256 * MIB, 0x0231_A000));
+    board.device("misc", "edma3", &[(0x0270_0000, 0xC_0000)]);
+    board.device("misc", "srio", &[(0x0232_C000, 0x2000), (0x0290_0000, 0x3_0000)]);
+    board.mpax();
+    board.put("sys/class/misc/watchdog/dev", "10:130\n");
+    board
+}
+
+/// What UIO would make of the device-tree include that we ship.
+fn mainline_board() -> Board {
+    let board = Board::k2h();
+    let base = r#"/dts-v1/; / { #address-cells = <2>; #size-cells = <2>; interrupt-parent = <&gic>;
+        gic: gic { interrupt-controller; #interrupt-cells = <3>; #address-cells = <0>; }; };"#;
+    board.put("dev/board.dts", [base, include_str!("../../system/k2mpi.dtsi")].concat());
+    let run = |tool: &str, arguments: &[&str]| {
+        let output = Command::new(tool).args(arguments).current_dir(board.path("")).output();
+        let output = output.expect("device-tree-compiler is installed");
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    run("dtc", &["-o", "board.dtb", "board.dts"]);
+    for (number, node) in run("fdtget", &["-l", "board.dtb", "/"]).lines().enumerate() {
+        let get =
+            |kind, name| run("fdtget", &[kind, "-d", "", "board.dtb", &format!("/{node}"), name]);
+        if get("-ts", "compatible") == "k2mpi,uio\n" {
+            let cells = get("-tu", "reg");
+            let cells: Vec<u64> = cells.split_whitespace().map(|it| it.parse().unwrap()).collect();
+            let maps: Vec<_> = cells.chunks(4).map(|map| (map[1], map[3])).collect();
+            board.uio(number, get("-ts", "linux,uio-name").trim(), &maps);
+        }
+    }
+    board
+}
+
+#[test]
+fn our_device_tree_include_offers_every_block() {
+    let system = mainline_board().system();
+    for block in Block::of_owner().chain([Block::MSMC]) {
+        assert_eq!(system.find(block).unwrap().driver, Driver::Uio, "{block}");
+    }
+}
+
+#[test]
+fn tis_devices_serve_ranks_and_the_owner_falls_back_on_dev_mem() {
+    let board = ti_board();
+    let soc = open(&board, Block::HYPERLINK.into_iter().chain(Block::SRIO)).unwrap();
+    soc.write(BusAddress(0x2140_0104), 11);
+    soc.write(BusAddress(0x0290_0D00), 12);
+    soc.write_window(BusAddress(0x2800_0010), &13_u32.to_ne_bytes()).unwrap();
+    assert_eq!(board.word("hyperlink0", 0x104), 11);
+    assert_eq!(board.word("srio", 0x1000 + 0xD00), 12);
+    assert_eq!(board.word("hyperlink1", 0x1000 + 0x10), 13);
+
+    let refusal = open(&board, Block::of_owner()).unwrap_err();
+    assert_eq!(refusal, "no UIO device offers the power controller at 0x0235_0000");
+    board.make("mem", 64 * MIB);
+    let soc = open(&board, Block::of_owner()).unwrap();
+    soc.write(BusAddress(0x0235_0120), 14);
+    assert_eq!((board.word("mem", 0x0235_0120), soc.read(BusAddress(0x0235_0120))), (14, 14));
+}
+
+#[test]
+fn a_map_covers_the_whole_pages_that_it_touches() {
+    let board = Board::k2h();
+    board.device("misc", "hyperlink1", &[(0x2140_0100, 0x100)]);
+    board.uio(0, "everything", &[(0x0200_0000, 16 * MIB)]);
+    board.uio(1, "too-small", &[(0x4000_0000, 64 * MIB)]);
+    let soc = open(&board, [Block::HYPERLINK[3], Block::SRIO[0]]).unwrap();
+    soc.write(BusAddress(0x2140_0004), 21);
+    soc.write(BusAddress(0x0290_0004), 22);
+    assert_eq!((board.word("hyperlink1", 4), board.word("uio0", 0x90_0004)), (21, 22));
+    assert!(board.system().find(Block::HYPERLINK[0]).is_err());
+}
+
+#[test]
+fn dev_mem_is_left_alone_on_any_other_machine() {
+    let board = Board::new("ti,k2e-evm ti,k2e ti,keystone", 0x8_0000_0000);
+    board.make("mem", 64 * MIB);
+    board.device("misc", "mpax", &[MSMC]);
+    board.put("sys/class/uio/uio0/maps/map0/addr", "nonsense");
+    assert!(!board.system().is_k2h());
+    assert!(Block::of_owner().all(|block| board.system().find(block).is_err()));
+    assert!(Board::k2h().system().is_k2h());
+}
+
+#[test]
+#[should_panic = "0x0235_0000 are in no block that is mapped"]
+fn a_rank_cannot_stray_outside_its_blocks() {
+    open(&ti_board(), Block::SRIO).unwrap().read(BusAddress(0x0235_0000));
+}
+
+#[test]
+fn a_refused_window_access_is_an_error_and_the_window_works_again_afterwards() {
+    let board = ti_board();
+    let soc = open(&board, Block::HYPERLINK).unwrap();
+    let (at, mut back) = (BusAddress(0x4000_0FFD), [0; 9]);
+
+    // Beyond the end of a file, too, an access raises SIGBUS.
+    board.open("hyperlink0").set_len(0x2000).unwrap();
+    assert_eq!(soc.write_window(at, b"posted..."), Err(BusError(at)));
+    assert_eq!(soc.read_window(at, &mut back), Err(BusError(at)));
+
+    board.open("hyperlink0").set_len(MIB).unwrap();
+    soc.write_window(at, b"delivered").unwrap();
+    soc.read_window(at, &mut back).unwrap();
+    assert_eq!((&back, &board.word("hyperlink0", 0x2000).to_ne_bytes()), (b"delivered", b"iver"));
+}

@@ -1,0 +1,5 @@
+//! The hardware bus, on boards made of plain files.
+
+mod arena;
+mod board;
+mod devices;
