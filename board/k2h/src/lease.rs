@@ -1,6 +1,7 @@
 use core::ops::Range;
 
-use k2mpi_edma::{Channel, Queue};
+use k2mpi_edma::{CHANNELS, Channel, Queue, SETS};
+use k2mpi_srio::LSUS;
 
 use crate::arena::{LEASES, RELAY_HALF_BYTES};
 use crate::{Board, Error};
@@ -55,6 +56,21 @@ impl Lease {
             sets: set(channels.start)..set(channels.end),
             lsu: board.lsus.start + (turn % board.lsus.len()) as u8,
         })
+    }
+
+    /// Whether all that it names exists and may be leased.
+    pub fn is_sound(&self) -> bool {
+        let within = |part: &Range<u32>, whole: Range<u32>| {
+            whole.start <= part.start
+                && part.start <= part.end
+                && part.end <= whole.end
+                && part.start.is_multiple_of(4096)
+        };
+        within(&self.memory, LEASES)
+            && within(&self.relay, 0..RELAY_HALF_BYTES)
+            && self.channels.end <= CHANNELS
+            && self.sets.end <= SETS
+            && self.lsu < LSUS
     }
 
     /// Each EDMA channel, with its sets.

@@ -139,6 +139,36 @@ fn torn_and_outdated_credits_free_nothing() {
 }
 
 #[test]
+fn a_body_with_any_byte_missing_is_not_whole_until_it_is_sent_again() {
+    for missing in 0..201 {
+        let mut link = Link::new();
+        link.producer.reserve(201, || link.credit).unwrap().fill(7);
+        let extent = link.producer.publish();
+        let body = extent.body.clone().unwrap();
+        link.carry(
+            body.clone().filter(|&at| at != body.start + missing).chain(extent.cell.clone()),
+        );
+        assert!(link.consumer.poll().unwrap() && !link.consumer.is_whole());
+
+        let (again, bytes, end) = link.producer.revisit(link.producer.oldest()).unwrap();
+        assert_eq!((again, bytes), (extent, &[7; 201][..]));
+        assert_eq!(link.producer.revisit(end), None);
+        link.carry(body);
+        assert!(link.consumer.is_whole());
+    }
+}
+
+#[test]
+fn a_keyed_ring_ignores_what_an_earlier_one_left() {
+    let mut link = Link::new();
+    assert!(link.send(b"stale"));
+    // SAFETY: the image is aligned and never freed.
+    let keyed = |key| unsafe { Consumer::<Checksummed>::new(link.far.0, SMALL) }.with_key(key);
+    assert!(keyed(0).poll().unwrap());
+    assert!((1..2000).all(|key| !keyed(key).poll().unwrap()));
+}
+
+#[test]
 fn a_short_fragment_is_its_header_and_its_bytes() {
     let mut link = Link::new();
     assert_eq!(link.start(b"hello"), Some(0..16));

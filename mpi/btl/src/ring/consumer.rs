@@ -1,10 +1,11 @@
 use core::marker::PhantomData;
+use core::ops::Range;
 use core::ptr::NonNull;
 use core::slice;
 use core::sync::atomic::{Ordering, fence};
 
-use super::geometry::{Extent, Geometry, Position};
-use super::seal::{Cell, Credit, Header, Seal};
+use super::geometry::{Extent, Geometry, INLINE_BYTES, Position};
+use super::seal::{Cell, Checksummed, Credit, Header, Seal, checksum, lap};
 
 /// A cell announced more than its ring can hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +21,7 @@ pub struct Consumer<S> {
     credited: Position,
     /// The length of the fragment at `taken`, once `poll` has found it.
     found: u32,
+    key: u32,
     seal: PhantomData<S>,
 }
 
@@ -31,11 +33,12 @@ impl<S: Seal> Consumer<S> {
     ///
     /// # Safety
     /// `image` must be aligned to a line, hold [`Geometry::image_bytes`] initialised bytes, and
-    /// outlive the consumer. Its cells must have been zero at first, and since then nothing but the
+    /// outlive the consumer. Its cells must have been zero at first, unless it is
+    /// given a [key](Self::with_key), and since then nothing but the
     /// fragments of this ring's producer may have been written to it, each body before its cell.
     pub unsafe fn new(image: NonNull<u8>, geometry: Geometry) -> Self {
         let start = Position::default();
-        Self { image, geometry, taken: start, credited: start, found: 0, seal: PhantomData }
+        Self { image, geometry, taken: start, credited: start, found: 0, key: 0, seal: PhantomData }
     }
 
     /// The offset of the cell in which the next fragment will appear.
@@ -48,7 +51,7 @@ impl<S: Seal> Consumer<S> {
     /// from remote memory need poll nothing else.
     #[inline]
     pub fn is_announced_by(&self, word: u32) -> bool {
-        Header(word).lap() == self.geometry.lap(self.taken)
+        Header(word).lap() == lap::<S>(self.geometry, self.key, self.taken)
     }
 
     /// Looks for the next fragment. Once this is true, [`Consumer::fragment`] shows it.
@@ -59,7 +62,8 @@ impl<S: Seal> Consumer<S> {
         // Relaxed, so that an idle poll costs an A15 no barrier.
         let header = Header(cell.header.load(Ordering::Relaxed));
         if !self.is_announced_by(header.0)
-            || S::CHECKSUM && cell.checksum.load(Ordering::Relaxed) != cell.sum(self.taken, header)
+            || S::CHECKSUM
+                && cell.checksum.load(Ordering::Relaxed) != cell.sum(self.key, self.taken, header)
         {
             return Ok(false);
         }
@@ -102,5 +106,28 @@ impl<S: Seal> Consumer<S> {
     pub fn credit(&mut self) -> Credit {
         self.credited = self.taken;
         Credit::up_to(self.taken)
+    }
+}
+
+impl Consumer<Checksummed> {
+    /// Makes an empty ring take only fragments sealed with `key`. If no earlier ring in the same
+    /// memory had that key, the memory need not be cleared.
+    #[must_use]
+    pub fn with_key(self, key: u32) -> Self {
+        Self { key, ..self }
+    }
+
+    /// The part of the next cell to fetch, if `word` is its first and announces it.
+    pub fn cell_announced_by(&self, word: u32) -> Option<Range<u32>> {
+        self.is_announced_by(word)
+            .then(|| self.geometry.extent(self.taken, Header(word).len()).cell)
+    }
+
+    /// Whether all of the fragment found has arrived. If not, the link has lost some of its body.
+    pub fn is_whole(&self) -> bool {
+        // SAFETY: the geometry gave the offset, and the image outlives `self`.
+        let cell = unsafe { Cell::at(self.image, self.next_cell()) };
+        self.found <= INLINE_BYTES
+            || checksum(self.key, self.fragment()) == cell.body_sum().load(Ordering::Relaxed)
     }
 }

@@ -97,7 +97,7 @@ impl Geometry {
         if len <= INLINE_BYTES {
             Extent { cell: cell..start + len.next_multiple_of(4), body: None }
         } else {
-            Extent { cell: cell..cell + CELL_HEADER, body: Some(start..start + len) }
+            Extent { cell: cell..cell + CELL_HEADER + 4, body: Some(start..start + len) }
         }
     }
 }

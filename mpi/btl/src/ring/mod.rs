@@ -13,7 +13,9 @@
 //! Only the [`Producer`] writes the image, and only the [`Consumer`] makes the [`Credit`] that
 //! frees room in it. In shared memory the two work on the same image. Across a link each has its
 //! own, and the transport copies the [`Extent`] of each fragment from one to the other, body first.
-//! The layout is little-endian, and the same on 32 and 64 bits.
+//! A long fragment's cell then also holds a checksum of its body, so a link that drops a packet
+//! delays the fragment and never spoils it: the producer can [go back](Producer::oldest) and have
+//! any part copied again. The layout is little-endian, and the same on 32 and 64 bits.
 
 mod consumer;
 mod geometry;
@@ -22,5 +24,5 @@ mod seal;
 
 pub use consumer::{Consumer, Garbled};
 pub use geometry::{Extent, Geometry, INLINE_BYTES, LINE};
-pub use producer::Producer;
-pub use seal::{Checksummed, Coherent, Credit, Seal};
+pub use producer::{Cursor, Producer};
+pub use seal::{Checksummed, Coherent, Credit, Seal, checksum};

@@ -3,8 +3,12 @@ use core::ptr::NonNull;
 use core::slice;
 use core::sync::atomic::Ordering;
 
-use super::geometry::{Extent, Geometry, Position};
-use super::seal::{Cell, Credit, Header, Seal};
+use super::geometry::{Extent, Geometry, INLINE_BYTES, Position};
+use super::seal::{Cell, Checksummed, Credit, Header, Seal, checksum, lap};
+
+/// A place in the sequence of a ring's fragments. The default is the place of the first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cursor(Position);
 
 /// The end of a ring that writes fragments.
 #[derive(Debug)]
@@ -16,6 +20,7 @@ pub struct Producer<S> {
     freed: Position,
     /// The length last reserved.
     reserved: u32,
+    key: u32,
     seal: PhantomData<S>,
 }
 
@@ -31,7 +36,7 @@ impl<S: Seal> Producer<S> {
     /// come from this ring's consumer.
     pub unsafe fn new(image: NonNull<u8>, geometry: Geometry) -> Self {
         let start = Position::default();
-        Self { image, geometry, sent: start, freed: start, reserved: 0, seal: PhantomData }
+        Self { image, geometry, sent: start, freed: start, reserved: 0, key: 0, seal: PhantomData }
     }
 
     /// Lends room for `len` bytes, or `None` if the ring is full. `credit` fetches the consumer's
@@ -58,11 +63,14 @@ impl<S: Seal> Producer<S> {
     #[inline]
     pub fn publish(&mut self) -> Extent {
         let (at, len) = (self.sent, self.reserved);
-        let header = Header::new(self.geometry.lap(at), len);
+        let header = Header::new(lap::<S>(self.geometry, self.key, at), len);
         // SAFETY: the geometry gave the offset, and the image outlives `self`.
         let cell = unsafe { Cell::at(self.image, self.geometry.cell(at)) };
         if S::CHECKSUM {
-            cell.checksum.store(cell.sum(at, header), Ordering::Relaxed);
+            if len > INLINE_BYTES {
+                cell.body_sum().store(checksum(self.key, self.bytes(at, len)), Ordering::Relaxed);
+            }
+            cell.checksum.store(cell.sum(self.key, at, header), Ordering::Relaxed);
         }
         cell.header.store(header.0, Ordering::Release);
         self.sent = self.geometry.place(at, len).1;
@@ -81,5 +89,42 @@ impl<S: Seal> Producer<S> {
     /// How many fragments have been published that no credit has yet covered.
     pub fn outstanding(&self) -> u32 {
         self.sent.since(self.freed).0
+    }
+
+    fn bytes(&self, at: Position, len: u32) -> &[u8] {
+        let (offset, _) = self.geometry.place(at, len);
+        // SAFETY: `place` stays inside the image, which only this producer writes.
+        unsafe { slice::from_raw_parts(self.image.add(offset as usize).as_ptr(), len as usize) }
+    }
+}
+
+impl Producer<Checksummed> {
+    /// Seals an empty ring's fragments with `key`: see [`Consumer::with_key`](super::Consumer::with_key).
+    #[must_use]
+    pub fn with_key(self, key: u32) -> Self {
+        Self { key, ..self }
+    }
+
+    /// The place of the oldest fragment that no credit has covered.
+    pub fn oldest(&self) -> Cursor {
+        Cursor(self.freed)
+    }
+
+    /// The fragment at `cursor`, or the oldest if a credit has covered that one: the bytes of the
+    /// image that it takes, its contents, and the place of the next. `None` at the end.
+    #[inline]
+    pub fn revisit(&self, Cursor(at): Cursor) -> Option<(Extent, &[u8], Cursor)> {
+        let at = if self.sent.since(at).0 <= self.outstanding() { at } else { self.freed };
+        (at.cells != self.sent.cells).then(|| {
+            // SAFETY: the geometry gave the offset, and the image outlives `self`.
+            let cell = unsafe { Cell::at(self.image, self.geometry.cell(at)) };
+            let len =
+                Header(cell.header.load(Ordering::Relaxed)).len().min(self.geometry.max_fragment());
+            (
+                self.geometry.extent(at, len),
+                self.bytes(at, len),
+                Cursor(self.geometry.place(at, len).1),
+            )
+        })
     }
 }

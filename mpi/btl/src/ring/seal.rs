@@ -5,12 +5,18 @@ use core::sync::atomic::{AtomicU32, Ordering};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::geometry::{INLINE_BYTES, Position};
+use super::geometry::{Geometry, INLINE_BYTES, Position};
 
 /// The way in which cells are published.
 pub trait Seal {
     /// Whether cells carry a checksum.
     const CHECKSUM: bool;
+}
+
+/// The mark of the cell at `at`, in a ring whose key is `key`.
+#[inline]
+pub(super) fn lap<S: Seal>(geometry: Geometry, key: u32, at: Position) -> u8 {
+    geometry.lap(at) ^ if S::CHECKSUM { key as u8 } else { 0 }
 }
 
 /// For coherent memory: the header is stored last, with release ordering.
@@ -47,10 +53,15 @@ impl Cell {
     }
 
     /// Covers the position too, so that no cell of an earlier lap or rail can pass for this one.
-    pub fn sum(&self, at: Position, header: Header) -> u32 {
-        let words = if header.len() <= INLINE_BYTES { header.len().div_ceil(4) } else { 0 };
+    pub fn sum(&self, key: u32, at: Position, header: Header) -> u32 {
+        let words = if header.len() <= INLINE_BYTES { header.len().div_ceil(4) } else { 1 };
         let payload = self.inline[..words as usize].iter().map(|word| word.load(Ordering::Relaxed));
-        payload.fold(mix(mix(SEED, at.cells), header.0), mix)
+        payload.fold(mix(mix(mix(SEED, key), at.cells), header.0), mix)
+    }
+
+    /// Where the cell of a long fragment keeps the [`checksum`] of its body.
+    pub fn body_sum(&self) -> &AtomicU32 {
+        &self.inline[0]
     }
 }
 
@@ -84,6 +95,9 @@ pub struct Credit {
 }
 
 impl Credit {
+    /// A credit that frees nothing, wherever its producer stands.
+    pub const NONE: Self = Self { word: 0, checksum: !mix(SEED, 0) };
+
     /// The credit whose [`Credit::word`] is `word`.
     #[inline]
     pub const fn from_word(word: u32) -> Self {
@@ -109,6 +123,24 @@ impl Credit {
             lines: widen(self.word, sent.lines),
         })
     }
+}
+
+/// A checksum that no single wrong word passes. It runs in sixteen lanes, which compilers vectorise.
+pub fn checksum(key: u32, bytes: &[u8]) -> u32 {
+    let (lines, rest) = bytes.as_chunks::<64>();
+    let mut sum = mix(SEED, key);
+    if !lines.is_empty() {
+        let mut lanes = [SEED; 16];
+        for line in lines {
+            for (lane, word) in lanes.iter_mut().zip(line.as_chunks().0) {
+                *lane = mix(*lane, u32::from_le_bytes(*word));
+            }
+        }
+        sum = lanes.into_iter().fold(sum, mix);
+    }
+    let (words, odd) = rest.as_chunks();
+    let words = words.iter().map(|&word| u32::from_le_bytes(word));
+    words.chain(odd.iter().map(|&byte| byte.into())).fold(sum, mix)
 }
 
 const SEED: u32 = 0x6B32_6D70;

@@ -1,0 +1,269 @@
+//! All the rails to one peer, as one ordered stream.
+//!
+//! With one rail a bond adds nothing. With more, each fragment ends in its number, and the
+//! receiver takes whichever rail has the next.
+//!
+//! **Striping.** The rails take turns, each with a fragment in proportion to its bandwidth, so
+//! that all finish together and none waits for another's to be read. A fragment shorter than its
+//! turn's ends a message, and the next message starts on the widest rail.
+//!
+//! **Failover.** What a failed rail has not had credited is sent again on the others, behind
+//! fragments with later numbers. The sender says so in its notes, and the receiver sets those
+//! aside to get at what follows. If the rail comes back it repeats the same fragments, to bring
+//! its ring into step, and the receiver drops what it has already had.
+
+use alloc::collections::{BTreeMap, VecDeque};
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use k2mpi_btl::ring::Garbled;
+use k2mpi_btl::{MIN_FRAGMENT, Peer};
+use k2mpi_bus::Bus;
+
+use crate::engines::Engines;
+use crate::rail::{Common, Rail};
+
+/// The size of a fragment's number.
+pub const NUMBER_BYTES: usize = 4;
+
+/// A peer that has been reachable for this long has recovered, and is not merely flapping.
+const RECOVERED: Duration = Duration::from_millis(500);
+
+/// More fragments than all the rails of a bond can hold.
+const IN_FLIGHT: u32 = 1 << 16;
+
+pub struct Bond {
+    pub peer: Peer,
+    /// The widest first.
+    pub rails: Vec<Rail>,
+    max_fragment: usize,
+    stripe: bool,
+    /// The rail whose turn it is to take a long fragment.
+    turn: usize,
+    /// The rail that has lent room, and the turn that follows if the room is used.
+    reserved: (usize, usize),
+    /// The rail whose fragment is on show; `None` for one that was set aside.
+    shown: Option<usize>,
+    sent: u32,
+    expected: u32,
+    /// The fragments of failed rails that have yet to be sent again, in order.
+    orphans: VecDeque<Vec<u8>>,
+    /// Fragments that came before their turn, and stood in the way of such orphans.
+    set_aside: BTreeMap<u32, Vec<u8>>,
+    /// When the peer was first and last found cut off.
+    cut_off: Option<(Duration, Duration)>,
+}
+
+impl Bond {
+    pub fn new(peer: Peer, rails: Vec<Rail>, max_fragment: usize, stripe: bool) -> Self {
+        Self {
+            peer,
+            rails,
+            max_fragment,
+            stripe,
+            turn: 0,
+            reserved: (0, 0),
+            shown: None,
+            sent: 0,
+            expected: 0,
+            orphans: VecDeque::new(),
+            set_aside: BTreeMap::new(),
+            cut_off: None,
+        }
+    }
+
+    /// The longest fragment that suits just now.
+    pub fn fragment_limit(&mut self, common: &mut Common<impl Bus>) -> usize {
+        match &mut self.rails[..] {
+            [only] => only.max_fragment(common) as usize,
+            _ => self.usable_from(self.turn).map_or(self.max_fragment, |rail| self.share(rail)),
+        }
+    }
+
+    /// Whether a fragment of `len` bytes keeps to the limits.
+    #[inline]
+    pub fn takes(&mut self, len: usize) -> bool {
+        (1..=self.max_fragment).contains(&len) && self.rails[0].takes(len)
+    }
+
+    #[inline]
+    pub fn reserve(&mut self, len: usize, common: &mut Common<impl Bus>) -> Option<&mut [u8]> {
+        if !self.is_numbered() {
+            return self.rails[0].reserve(len, common);
+        }
+        if !self.orphans.is_empty() {
+            return None;
+        }
+        self.reserved = self.choose(len)?;
+        let room = self.rails[self.reserved.0].reserve(len + NUMBER_BYTES, common)?;
+        let (fragment, number) = room.split_at_mut(len);
+        number.copy_from_slice(&self.sent.to_le_bytes());
+        Some(fragment)
+    }
+
+    #[inline]
+    pub fn commit(&mut self, engines: &mut Engines<impl Bus>) {
+        let rail;
+        (rail, self.turn) = self.reserved;
+        self.sent = self.sent.wrapping_add(1);
+        self.rails[rail].commit(engines);
+        self.expect_traffic();
+    }
+
+    /// Whether [`Self::fragment`] has one to show.
+    #[inline]
+    pub fn poll(&mut self, common: &mut Common<impl Bus>) -> Result<bool, Garbled> {
+        if let [only] = &mut self.rails[..] {
+            self.shown = Some(0);
+            return only.poll(common);
+        }
+        self.shown = None;
+        if self.set_aside.contains_key(&self.expected) {
+            return Ok(true);
+        }
+        let mut is_missing = false;
+        for (index, rail) in self.rails.iter_mut().enumerate() {
+            while rail.poll(common)? {
+                let number =
+                    number_of(rail.fragment()).ok_or(Garbled(rail.fragment().len() as u32))?;
+                let ahead = number.wrapping_sub(self.expected);
+                if ahead == 0 {
+                    // The other rails are polled all the same, so that their fetches overlap.
+                    self.shown.get_or_insert(index);
+                    break;
+                }
+                if ahead < IN_FLIGHT {
+                    if !(ahead + 1..IN_FLIGHT).contains(&rail.detour().wrapping_sub(self.expected))
+                    {
+                        is_missing = true;
+                        break;
+                    }
+                    self.set_aside.insert(number, rail.fragment().to_vec());
+                }
+                rail.release(common);
+            }
+        }
+        if is_missing {
+            self.expect_traffic();
+        }
+        Ok(self.shown.is_some())
+    }
+
+    #[inline]
+    pub fn fragment(&self) -> &[u8] {
+        let bytes = match self.shown {
+            Some(rail) => self.rails[rail].fragment(),
+            None => &self.set_aside[&self.expected],
+        };
+        &bytes[..bytes.len() - if self.is_numbered() { NUMBER_BYTES } else { 0 }]
+    }
+
+    #[inline]
+    pub fn release(&mut self, common: &mut Common<impl Bus>) {
+        match self.shown {
+            Some(rail) => self.rails[rail].release(common),
+            None => drop(self.set_aside.remove(&self.expected)),
+        }
+        self.expected = self.expected.wrapping_add(1);
+    }
+
+    pub fn expect_traffic(&mut self) {
+        self.rails.iter_mut().for_each(Rail::expect_traffic);
+    }
+
+    /// Whether [`Self::flush`] or a review has anything to do.
+    #[inline]
+    pub fn has_backlog(&self) -> bool {
+        !self.orphans.is_empty()
+            || self.rails_in_service().any(|rail| rail.has_backlog() || rail.needs_review())
+    }
+
+    /// Whether every fragment has left.
+    pub fn is_drained(&self) -> bool {
+        self.orphans.is_empty() && self.rails_in_service().all(Rail::is_flushed)
+    }
+
+    /// Sends what is waiting, as far as there is room.
+    pub fn flush(&mut self, common: &mut Common<impl Bus>) {
+        self.rails.iter_mut().for_each(|rail| rail.flush(&mut common.engines));
+        while let (Some(orphan), Some(rail)) = (self.orphans.front(), self.usable_from(0)) {
+            let Some(room) = self.rails[rail].reserve(orphan.len(), common) else { break };
+            room.copy_from_slice(orphan);
+            self.rails[rail].commit(&mut common.engines);
+            self.orphans.pop_front();
+        }
+    }
+
+    /// Reviews each rail, and moves the fragments of any that has failed. Gives the time for which
+    /// the peer has been cut off, if it is.
+    pub fn review(&mut self, now: Duration, common: &mut Common<impl Bus>) -> Option<Duration> {
+        for rail in 0..self.rails.len() {
+            let was_up = self.rails[rail].outage().is_none();
+            self.rails[rail].review(common);
+            if was_up && self.rails[rail].outage().is_some() && self.is_numbered() {
+                self.abandon(rail);
+            }
+        }
+        if self.rails.iter().any(|rail| rail.outage().is_none()) {
+            self.cut_off.take_if(|&mut (_, last)| now - last >= RECOVERED);
+            return None;
+        }
+        let (first, last) = self.cut_off.get_or_insert((now, now));
+        *last = now;
+        Some(now - *first)
+    }
+
+    fn is_numbered(&self) -> bool {
+        self.rails.len() > 1
+    }
+
+    /// The rails whose fragments are still theirs to send.
+    fn rails_in_service(&self) -> impl Iterator<Item = &Rail> {
+        self.rails.iter().filter(|rail| !self.is_numbered() || rail.outage().is_none())
+    }
+
+    /// The first usable rail from `start` on, going round.
+    fn usable_from(&self, start: usize) -> Option<usize> {
+        (start..self.rails.len()).chain(0..start).find(|&rail| self.rails[rail].is_usable())
+    }
+
+    /// The length of a rail's fragments when it has its turn.
+    fn share(&self, rail: usize) -> usize {
+        let bandwidth = |rail: usize| u64::from(self.rails[rail].path.bandwidth.max(1));
+        let widest = self.usable_from(0).unwrap_or(rail);
+        ((self.max_fragment as u64 * bandwidth(rail) / bandwidth(widest)) as usize)
+            .max(MIN_FRAGMENT)
+    }
+
+    /// The rail for a fragment, and the turn after it.
+    fn choose(&self, len: usize) -> Option<(usize, usize)> {
+        let current = self.usable_from(self.turn)?;
+        let share = self.share(current);
+        if len == share && self.stripe {
+            Some((current, (current + 1) % self.rails.len()))
+        } else if len <= MIN_FRAGMENT {
+            let usable = self.rails.iter().enumerate().filter(|(_, rail)| rail.is_usable());
+            Some((usable.min_by_key(|(_, rail)| rail.path.latency())?.0, self.turn))
+        } else {
+            Some((if len < share { current } else { self.usable_from(0)? }, 0))
+        }
+    }
+
+    #[cold]
+    fn abandon(&mut self, rail: usize) {
+        let mut orphans: Vec<_> = self.orphans.drain(..).collect();
+        orphans.extend(self.rails[rail].uncredited().map(<[u8]>::to_vec));
+        // A ring can keep an uncredited fragment while far more pass it on another rail.
+        let age =
+            |orphan: &Vec<u8>| number_of(orphan).map_or(0, |number| self.sent.wrapping_sub(number));
+        orphans.retain(|orphan| age(orphan) < IN_FLIGHT);
+        orphans.sort_by_key(|orphan| core::cmp::Reverse(age(orphan)));
+        orphans.dedup_by_key(|orphan| age(orphan));
+        self.orphans = orphans.into();
+        self.rails.iter_mut().for_each(|rail| rail.announce_detour(self.sent));
+    }
+}
+
+fn number_of(fragment: &[u8]) -> Option<u32> {
+    fragment.last_chunk::<NUMBER_BYTES>().copied().map(u32::from_le_bytes)
+}

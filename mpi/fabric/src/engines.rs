@@ -1,0 +1,146 @@
+//! The hardware that a rank has leased, and what it has in flight there.
+
+use alloc::vec::Vec;
+
+use heapless::Deque;
+use k2mpi_bus::Bus;
+use k2mpi_edma::{Channel, Edma, Queue, Transfer};
+use k2mpi_k2h::plan::NodeId;
+use k2mpi_k2h::{Lease, Status, map};
+use k2mpi_srio::{Command, Failure, Ticket};
+
+use crate::Config;
+
+/// The commands that an LSU queues, and so the results that it keeps.
+const LSU_SLOTS: usize = 4;
+
+pub struct Engines<B> {
+    pub bus: B,
+    dma_threshold: u32,
+    queue: Queue,
+    channels: Vec<DmaChannel>,
+    /// The channel that was started longest ago.
+    oldest: usize,
+    lsu: u8,
+    /// The commands whose results have not been read, and where each was bound.
+    commands: Deque<(Ticket, NodeId), LSU_SLOTS>,
+    failures: Vec<(NodeId, Failure)>,
+}
+
+struct DmaChannel {
+    channel: Channel,
+    started: u32,
+    ended: u32,
+}
+
+/// A list of transfers that has been started.
+#[derive(Clone, Copy, Debug)]
+pub struct DmaTicket {
+    channel: usize,
+    serial: u32,
+}
+
+impl<B: Bus> Engines<B> {
+    /// Takes over the lease's hardware. EDMA is left alone unless it is `wanted`.
+    pub fn new(bus: B, lease: &Lease, config: &Config, wanted: bool) -> Self {
+        let depth = if wanted { config.pipeline_depth.into() } else { 0 };
+        let usable = lease.edma_channels().filter(|channel| channel.sets.len() >= 2).take(depth);
+        let channels: Vec<_> =
+            usable.map(|channel| DmaChannel { channel, started: 0, ended: 0 }).collect();
+        channels.iter().for_each(|slot| Edma::new(&bus, lease.queue).claim(&slot.channel));
+        Self {
+            bus,
+            dma_threshold: if channels.is_empty() { u32::MAX } else { config.dma_threshold },
+            queue: lease.queue,
+            channels,
+            oldest: 0,
+            lsu: lease.lsu,
+            commands: Deque::new(),
+            failures: Vec::new(),
+        }
+    }
+
+    pub fn status(&self) -> Status<'_, B> {
+        Status::new(&self.bus)
+    }
+
+    /// Whether so many bytes are worth EDMA's while.
+    pub fn suits_dma(&self, bytes: u32) -> bool {
+        bytes >= self.dma_threshold
+    }
+
+    /// Starts one or two transfers, unless the pipeline is full.
+    pub fn start_dma(&mut self, list: &[Transfer]) -> Option<DmaTicket> {
+        let channel = self.oldest;
+        if !self.has_ended(DmaTicket { channel, serial: self.channels[channel].started }) {
+            return None;
+        }
+        self.oldest = (channel + 1) % self.channels.len();
+        let slot = &mut self.channels[channel];
+        Edma::new(&self.bus, self.queue)
+            .start(&slot.channel, list)
+            .expect("each channel has two sets");
+        slot.started = slot.started.wrapping_add(1);
+        Some(DmaTicket { channel, serial: slot.started })
+    }
+
+    /// Whether the transfers have ended. If they ended badly, a checksum will show it.
+    pub fn has_ended(&mut self, ticket: DmaTicket) -> bool {
+        let slot = &mut self.channels[ticket.channel];
+        let is_running = ticket.serial == slot.started && slot.ended != slot.started;
+        if is_running && !Edma::new(&self.bus, self.queue).take_completion(&slot.channel) {
+            return false;
+        }
+        if is_running {
+            slot.ended = slot.started;
+        }
+        true
+    }
+
+    /// Queues a command for the node `to`, unless the LSU has no room.
+    pub fn submit(&mut self, command: &Command, to: NodeId) -> bool {
+        if self.commands.is_full() {
+            self.collect_result();
+        }
+        let Some(ticket) = map::srio(&self.bus).lsu(self.lsu).submit(command) else {
+            // It may be full because it has halted.
+            while self.collect_result() {}
+            return false;
+        };
+        if self.commands.is_full() && !self.collect_result() {
+            // A rank that shares the LSU has reused the slot, so the command did not halt it.
+            self.commands.pop_front();
+        }
+        self.commands.push_back((ticket, to)).expect("room was just made");
+        true
+    }
+
+    /// The commands that have failed since the last call, by the node that they were bound for.
+    pub fn take_failures(&mut self) -> Vec<(NodeId, Failure)> {
+        let lsu = map::srio(&self.bus).lsu(self.lsu);
+        // Where the LSU is shared an early result may be gone for good, so look at them all.
+        for _ in 0..self.commands.len() {
+            let Some((ticket, to)) = self.commands.pop_front() else { break };
+            match lsu.result(ticket) {
+                None => self.commands.push_back((ticket, to)).expect("it was just taken out"),
+                Some(result) => self
+                    .failures
+                    .extend(result.err().inspect(|_| lsu.restart()).map(|why| (to, why))),
+            }
+        }
+        core::mem::take(&mut self.failures)
+    }
+
+    /// Reads the oldest command's result, and says whether it had one.
+    fn collect_result(&mut self) -> bool {
+        let lsu = map::srio(&self.bus).lsu(self.lsu);
+        let Some(&(ticket, to)) = self.commands.front() else { return false };
+        let Some(result) = lsu.result(ticket) else { return false };
+        self.commands.pop_front();
+        if let Err(failure) = result {
+            lsu.restart();
+            self.failures.push((to, failure));
+        }
+        true
+    }
+}

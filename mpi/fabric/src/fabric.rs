@@ -1,0 +1,316 @@
+//! The BTL: a bond for each peer, polled in turn and reviewed now and then.
+
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::cell::Cell;
+use core::time::Duration;
+
+use k2mpi_btl::ring::checksum;
+use k2mpi_btl::{Btl, Fragment, LinkError, Peer, Reach};
+use k2mpi_bus::Bus;
+use k2mpi_k2h::plan::NodePlan;
+use k2mpi_k2h::{Lease, Stamp, Status, arena};
+
+use crate::address::Address;
+use crate::bond::Bond;
+use crate::engines::Engines;
+use crate::layout::{KEY_BYTES, Layout, Placement};
+use crate::path::{Outage, Route};
+use crate::pool::Pool;
+use crate::rail::{Common, Rail};
+use crate::reporter::Reporter;
+use crate::wiring::Wiring;
+use crate::{Config, Error, Job};
+
+/// How often the state of every rail is looked at.
+const REVIEW_PERIOD: Duration = Duration::from_millis(10);
+
+/// The clock can cost a system call, so a busy rank reads it once in this many polls.
+const POLLS_BETWEEN_LOOKS: u8 = 64;
+
+/// The most fragments taken from one peer while others may be waiting.
+const BURST: u8 = 16;
+
+/// The longest sleep while an engine is at work for us.
+const ENGINE_SLEEP: Duration = Duration::from_micros(50);
+
+/// The longest sleep of a rank with a diagonal: nothing can wake it for a write to another node.
+const RELAY_SLEEP: Duration = Duration::from_micros(500);
+
+/// One rank's transport over Hyperlink, SRIO or both.
+pub struct Fabric<B> {
+    common: Common<B>,
+    wiring: Wiring,
+    config: Config,
+    reporter: Reporter,
+    bonds: Vec<Bond>,
+    /// Each peer's place in `bonds`.
+    places: Vec<Option<u32>>,
+    /// The bonds that have something to send.
+    backlog: Vec<usize>,
+    /// The bonds that have a rail through a relay.
+    diagonals: Vec<usize>,
+    /// The bond to poll first, and how many fragments it has had in a row.
+    current: usize,
+    burst: u8,
+    polls: u8,
+    has_slept: Cell<bool>,
+    next_review: Duration,
+}
+
+impl<B: Bus + Send> Fabric<B> {
+    /// Lays out rings for the job in the lease, on a node whose owner has applied `plan`.
+    pub fn open(
+        bus: B,
+        plan: &NodePlan,
+        lease: &Lease,
+        job: Job<'_>,
+        config: Config,
+    ) -> Result<Self, Error> {
+        let arena = arena::of(&bus)?;
+        if Status::new(&bus).stamp() != Some(Stamp::of(plan)) {
+            return Err(Error::NotProvisioned);
+        }
+        if job.nodes.get(job.rank as usize) != Some(&plan.node) {
+            return Err(Error::Misplaced(job.rank));
+        }
+        if !lease.is_sound() || (lease.memory.len() as u32) < KEY_BYTES {
+            return Err(Error::BadLease);
+        }
+        let placement = Placement::new(job);
+        let layout = Layout::new(plan, lease, &placement, &config)?;
+
+        // The key of the lease's last user and the time both go into this one's, so it is new
+        // unless both the memory and the clock repeat themselves.
+        let seeds = [bus.now().as_nanos() as u64, u64::from(job.rank)].map(u64::to_le_bytes);
+        let key = checksum(arena.load(&bus, lease.memory.start), seeds.as_flattened());
+        arena.store(&bus, lease.memory.start, key);
+
+        let uses_dma = layout.near.iter().any(|near| near.path.is_hyperlink());
+        let pool = Pool::new(arena, layout.pool);
+        Ok(Self {
+            next_review: bus.now(),
+            common: Common { engines: Engines::new(bus, lease, &config, uses_dma), pool },
+            wiring: Wiring::new(plan, arena, (job.rank, placement), layout, key, &config),
+            config,
+            reporter: Reporter::new(plan),
+            bonds: Vec::new(),
+            places: Vec::new(),
+            backlog: Vec::new(),
+            diagonals: Vec::new(),
+            current: 0,
+            burst: 0,
+            polls: 0,
+            has_slept: Cell::new(false),
+        })
+    }
+
+    /// Has `warn` told, once for each link, when traffic has had to go another way.
+    #[must_use]
+    pub fn on_warning(mut self, warn: impl FnMut(&str) + Send + 'static) -> Self {
+        self.reporter.warn = Some(Box::new(warn));
+        self
+    }
+
+    /// Has messages call the nodes by these names, in the order of their numbers.
+    #[must_use]
+    pub fn with_node_names(mut self, names: Vec<String>) -> Self {
+        self.reporter.names = names;
+        self
+    }
+
+    /// The DMA memory that the rank's rings take.
+    pub fn memory_bytes(&self) -> u32 {
+        self.wiring.layout.bytes
+    }
+
+    #[inline]
+    fn place_of(&self, peer: Peer) -> Result<usize, LinkError> {
+        match self.places.get(peer.index()) {
+            Some(&Some(place)) => Ok(place as usize),
+            _ => Err(LinkError::new(format_args!(
+                "{} is not connected to rank {}",
+                self.config.name(),
+                peer.0
+            ))),
+        }
+    }
+
+    /// Remembers a bond that could not send all that it has.
+    #[inline]
+    fn note_backlog(&mut self, bond: usize) {
+        if self.bonds[bond].has_backlog() && !self.backlog.contains(&bond) {
+            self.backlog.push(bond);
+        }
+    }
+
+    /// Does what does not depend on anything having arrived.
+    #[inline]
+    fn tend(&mut self) -> Result<(), LinkError> {
+        let has_slept = self.has_slept.take();
+        if has_slept {
+            self.diagonals.iter().for_each(|&bond| self.bonds[bond].expect_traffic());
+        }
+        let has_mishap =
+            self.backlog.iter().any(|&bond| self.bonds[bond].rails.iter().any(Rail::needs_review));
+        self.polls = (self.polls + 1) % POLLS_BETWEEN_LOOKS;
+        if has_slept || has_mishap || self.polls == 0 {
+            let now = self.common.engines.bus.now();
+            if has_mishap || now >= self.next_review {
+                self.review(now)?;
+            }
+        }
+        self.backlog.retain(|&bond| {
+            self.bonds[bond].flush(&mut self.common);
+            self.bonds[bond].has_backlog()
+        });
+        Ok(())
+    }
+
+    #[cold]
+    fn review(&mut self, now: Duration) -> Result<(), LinkError> {
+        self.next_review = now + REVIEW_PERIOD;
+        for (node, failure) in self.common.engines.take_failures() {
+            let rails = self.bonds.iter_mut().flat_map(|bond| &mut bond.rails);
+            let hit = rails.filter(|rail| {
+                rail.path.to == node && matches!(rail.path.route, Route::Srio { .. })
+            });
+            hit.for_each(|rail| rail.report(Outage::Command(failure)));
+        }
+        for index in 0..self.bonds.len() {
+            let bond = &mut self.bonds[index];
+            match bond.review(now, &mut self.common) {
+                Some(time) if time >= self.config.patience => {
+                    return Err(self.reporter.cut_off(bond));
+                }
+                Some(_) => {}
+                None => self.reporter.warn_of_detours(bond),
+            }
+            self.note_backlog(index);
+        }
+        Ok(())
+    }
+}
+
+impl<B: Bus + Send> Btl for Fabric<B> {
+    fn name(&self) -> &'static str {
+        self.config.name()
+    }
+
+    fn address(&self) -> Vec<u8> {
+        self.wiring.address.encode()
+    }
+
+    fn reach(&self, address: &[u8]) -> Option<Reach> {
+        let theirs = Address::decode(address)?;
+        if theirs.header.fabric != self.wiring.address.header.fabric {
+            return Some(Wiring::reach_of_stranger());
+        }
+        self.wiring.reach(&theirs, &self.wiring.rails(&theirs))
+    }
+
+    fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError> {
+        let refusal = |why: &str| {
+            LinkError::new(format_args!("{} cannot reach rank {}: {why}", self.name(), peer.0))
+        };
+        let theirs =
+            Address::decode(address).ok_or_else(|| refusal("its address is of another version"))?;
+        let (own_plan, their_plan) =
+            (self.wiring.address.header.fabric.get(), theirs.header.fabric.get());
+        if own_plan != their_plan {
+            return Err(refusal(&format!(
+                "its node holds plan {their_plan:016x} of the fabric, and this one {own_plan:016x}; \
+                 provision both from the same topology file"
+            )));
+        }
+        if self.place_of(peer).is_ok() {
+            return Err(refusal("it is already connected"));
+        }
+        let plans = self.wiring.rails(&theirs);
+        let reach = self
+            .wiring
+            .reach(&theirs, &plans)
+            .ok_or_else(|| refusal("the plan has no way there"))?;
+        let rails: Vec<_> =
+            plans.iter().map(|plan| Rail::new(plan, &self.common.engines)).collect();
+
+        if plans.iter().any(|plan| plan.relay.is_some()) {
+            self.diagonals.push(self.bonds.len());
+        }
+        self.places.resize(self.places.len().max(peer.index() + 1), None);
+        self.places[peer.index()] = Some(self.bonds.len() as u32);
+        self.bonds.push(Bond::new(peer, rails, reach.max_fragment, self.config.stripe));
+        Ok(())
+    }
+
+    fn fragment_limit(&mut self, to: Peer) -> usize {
+        let Ok(bond) = self.place_of(to) else { return usize::MAX };
+        let limit = self.bonds[bond].fragment_limit(&mut self.common);
+        self.note_backlog(bond);
+        limit
+    }
+
+    fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError> {
+        let place = self.place_of(to)?;
+        let bond = &mut self.bonds[place];
+        if !bond.takes(len) {
+            return Err(LinkError::new(format_args!(
+                "the ring to rank {} takes no fragment of {len} bytes",
+                to.0
+            )));
+        }
+        Ok(bond.reserve(len, &mut self.common))
+    }
+
+    fn commit(&mut self, to: Peer) -> Result<(), LinkError> {
+        let bond = self.place_of(to)?;
+        self.bonds[bond].commit(&mut self.common.engines);
+        self.note_backlog(bond);
+        Ok(())
+    }
+
+    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
+        self.tend()?;
+        let first = self.current + usize::from(self.burst >= BURST);
+        for index in (first..self.bonds.len()).chain(0..first.min(self.bonds.len())) {
+            let bond = &mut self.bonds[index];
+            let from = bond.peer;
+            let found = bond.poll(&mut self.common);
+            if found
+                .map_err(|cause| LinkError::new(format_args!("from rank {}, {cause}", from.0)))?
+            {
+                self.burst = if index == self.current { self.burst % BURST + 1 } else { 1 };
+                self.current = index;
+                return Ok(Some(Fragment { from, bytes: self.bonds[index].fragment() }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn release(&mut self) -> Result<(), LinkError> {
+        self.bonds[self.current].release(&mut self.common);
+        self.note_backlog(self.current);
+        Ok(())
+    }
+
+    fn is_drained(&self) -> bool {
+        self.backlog.iter().all(|&bond| self.bonds[bond].is_drained())
+    }
+
+    fn sleep_limit(&self) -> Option<Duration> {
+        self.has_slept.set(true);
+        let rails = |&bond: &usize| &self.bonds[bond].rails;
+        let is_sending =
+            self.backlog.iter().flat_map(rails).any(|rail| rail.is_usable() && rail.has_backlog());
+        let limit = if is_sending || self.diagonals.iter().flat_map(rails).any(Rail::is_fetching) {
+            ENGINE_SLEEP
+        } else if self.diagonals.is_empty() {
+            Duration::MAX
+        } else {
+            RELAY_SLEEP
+        };
+        (!self.bonds.is_empty()).then_some(limit.min(self.config.sleep_limit))
+    }
+}

@@ -1,0 +1,40 @@
+//! The hlink and srio BTLs.
+//!
+//! Both are one [`Fabric`], because striping and failover span the two. From the bottom up:
+//!
+//! - A **path** is a way for bytes to reach another rank's memory: stores on one node, a Hyperlink
+//!   window, the memory of the node between for a diagonal, or an LSU.
+//! - A **rail** is a ring in each direction over one path. The sender writes fragments into a local
+//!   *outbox* and pushes them to the same offsets of the receiver's *inbox*, which the receiver
+//!   polls. Credits return in a *note* at the head of the opposite inbox. A fragment stays in the
+//!   outbox until it is credited, so whatever a link may have lost is simply pushed again.
+//! - A **bond** is all the rails to one peer. If there are several, it numbers the fragments,
+//!   stripes long messages over them, and moves the fragments of a rail that fails to the others.
+//! - In a large job, distant peers have small rings, and borrow full ones from a **pool** while
+//!   they have much to send.
+//!
+//! Nothing here decides from silence that a link has failed: the node's owner says so in the
+//! [status area](k2mpi_k2h::Status).
+
+#![no_std]
+
+extern crate alloc;
+
+mod address;
+mod bond;
+mod config;
+mod engines;
+mod error;
+mod fabric;
+mod layout;
+mod note;
+mod path;
+mod pool;
+mod rail;
+mod reporter;
+mod ring;
+mod wiring;
+
+pub use config::{Config, Job};
+pub use error::Error;
+pub use fabric::Fabric;

@@ -1,0 +1,223 @@
+//! The four ways in which bytes reach another rank's memory.
+
+use core::slice;
+use core::time::Duration;
+
+use k2mpi_bus::{Bus, BusAddress, BusError, DmaMemory};
+use k2mpi_edma::Transfer;
+use k2mpi_k2h::plan::NodeId;
+use k2mpi_k2h::{LinkState, Port, Stamp};
+use k2mpi_srio::{Command, Destination, Failure, Operation};
+
+use crate::engines::{DmaTicket, Engines};
+
+/// A way to a node.
+#[derive(Clone, Copy, Debug)]
+pub struct Path {
+    pub to: NodeId,
+    pub route: Route,
+    /// Nominal, in bytes a microsecond.
+    pub bandwidth: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Route {
+    /// Stores to the node's own arena.
+    Local,
+    /// Writes to a neighbour's arena, which appears at `window`.
+    Window { port: u8, window: BusAddress },
+    /// Writes to the arena of the node `via`, which appears at `window` and has us on its
+    /// `relay_port`. The peer reads them from there through the other port.
+    Relay { port: u8, window: BusAddress, via: NodeId, relay_port: u8 },
+    /// Posted writes from an LSU, which are one flow.
+    Srio { destination: Destination, hops: u16 },
+}
+
+/// Why a path cannot be used just now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outage {
+    /// This node's own port is down.
+    Port(Port),
+    /// The relay's port towards the peer is.
+    RelayPort(NodeId, Port),
+    /// The relay does not hold our plan.
+    RelayPlan(NodeId),
+    /// An SRIO link further on is down.
+    Route,
+    Bus(BusError),
+    Command(Failure),
+}
+
+/// A range of local memory, and where it belongs at the far end of a path.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    pub near: DmaMemory,
+    pub far: BusAddress,
+}
+
+impl Piece {
+    pub fn part(self, range: core::ops::Range<u32>) -> Self {
+        let near = self
+            .near
+            .slice(range.start, range.end - range.start)
+            .expect("a ring stays inside its box");
+        Self { near, far: self.far + range.start }
+    }
+
+    pub fn outbound(self) -> Transfer {
+        Transfer::contiguous(self.near.bus(), self.far, self.near.size() as u16)
+    }
+
+    pub fn inbound(self) -> Transfer {
+        Transfer::contiguous(self.far, self.near.bus(), self.near.size() as u16)
+    }
+}
+
+impl Path {
+    /// A nominal time for a short message, which only serves to rank the paths.
+    pub fn latency(&self) -> Duration {
+        Duration::from_nanos(match self.route {
+            Route::Local => 500,
+            Route::Window { .. } => 1000,
+            Route::Srio { hops, .. } => 1500 + 300 * u64::from(hops),
+            Route::Relay { .. } => 3000,
+        })
+    }
+
+    /// The local port that it leaves by.
+    pub fn port(&self) -> Option<Port> {
+        match self.route {
+            Route::Local => None,
+            Route::Window { port, .. } | Route::Relay { port, .. } => Some(Port::Hyperlink(port)),
+            Route::Srio { destination, .. } => Some(Port::Srio(destination.port)),
+        }
+    }
+
+    pub fn is_hyperlink(&self) -> bool {
+        matches!(self.route, Route::Window { .. } | Route::Relay { .. })
+    }
+
+    /// The address by which this path knows `offset` in the far arena, whose own is `arena`.
+    pub fn locate(&self, arena: BusAddress, offset: u32) -> BusAddress {
+        match self.route {
+            Route::Window { window, .. } | Route::Relay { window, .. } => window + offset,
+            Route::Local | Route::Srio { .. } => arena + offset,
+        }
+    }
+
+    /// Starts a piece on its way without EDMA, and says whether it did: an LSU may have no room.
+    #[inline]
+    pub fn push(&self, engines: &mut Engines<impl Bus>, piece: Piece) -> Result<bool, Outage> {
+        self.check(engines)?;
+        match self.route {
+            Route::Local => engines.bus.clean(piece.near),
+            Route::Window { .. } | Route::Relay { .. } => {
+                // SAFETY: the piece lies in an outbox, which only this thread writes.
+                let bytes = unsafe {
+                    slice::from_raw_parts(piece.near.cpu().as_ptr(), piece.near.size() as usize)
+                };
+                engines.bus.write_window(piece.far, bytes).map_err(Outage::Bus)?;
+            }
+            Route::Srio { destination: to, .. } => {
+                engines.bus.clean(piece.near);
+                let (remote, local, bytes) = (piece.far.0, piece.near.bus(), piece.near.size());
+                let command = Command { operation: Operation::Write, to, remote, local, bytes };
+                return Ok(engines.submit(&command, self.to));
+            }
+        }
+        Ok(true)
+    }
+
+    /// Has EDMA push a body through the window, and its cell behind it, if a channel is free.
+    pub fn push_by_dma(
+        &self,
+        engines: &mut Engines<impl Bus>,
+        pieces: [Piece; 2],
+    ) -> Result<Option<DmaTicket>, Outage> {
+        self.check(engines)?;
+        pieces.iter().for_each(|piece| engines.bus.clean(piece.near));
+        Ok(engines.start_dma(&pieces.map(Piece::outbound)))
+    }
+
+    /// Reads through the window.
+    pub fn read(
+        &self,
+        engines: &Engines<impl Bus>,
+        from: BusAddress,
+        bytes: &mut [u8],
+    ) -> Result<(), Outage> {
+        self.check(engines)?;
+        engines.bus.read_window(from, bytes).map_err(Outage::Bus)
+    }
+
+    /// Reads one word through the window.
+    pub fn read_word(&self, engines: &Engines<impl Bus>, from: BusAddress) -> Result<u32, Outage> {
+        let mut word = [0; 4];
+        self.read(engines, from, &mut word).map(|()| u32::from_le_bytes(word))
+    }
+
+    /// Copies a piece from the relay.
+    pub fn fetch(&self, engines: &Engines<impl Bus>, piece: Piece) -> Result<(), Outage> {
+        // SAFETY: the piece lies in a diagonal's inbox, which only this rank fills, and no fragment
+        // there is on show.
+        let bytes = unsafe {
+            slice::from_raw_parts_mut(piece.near.cpu().as_ptr(), piece.near.size() as usize)
+        };
+        self.read(engines, piece.far, bytes)?;
+        // No dirty line may linger where EDMA will write.
+        engines.bus.clean(piece.near);
+        Ok(())
+    }
+
+    /// Has EDMA copy a piece from the relay, if a channel is free.
+    pub fn fetch_by_dma(
+        &self,
+        engines: &mut Engines<impl Bus>,
+        piece: Piece,
+    ) -> Result<Option<DmaTicket>, Outage> {
+        self.check(engines)?;
+        Ok(engines.start_dma(&[piece.inbound()]))
+    }
+
+    /// Checks the whole path, and gives a number that changes whenever it may have lost a write.
+    pub fn survey(&self, engines: &Engines<impl Bus>) -> Result<u32, Outage> {
+        let near = self.check(engines)?;
+        let far = match self.route {
+            Route::Relay { window, via, relay_port, .. } => {
+                let port = Port::Hyperlink(relay_port ^ 1);
+                let state = LinkState(self.read_word(engines, window + port.state_offset())?);
+                require(state, Outage::RelayPort(via, port))?
+            }
+            _ => 0,
+        };
+        let spoilt = if self.is_hyperlink() { engines.status().dma_errors() } else { 0 };
+        Ok(near.wrapping_add(far).wrapping_add(spoilt))
+    }
+
+    /// Checks that a relay holds the same plan as this node, and so keeps its relay space for us.
+    pub fn check_relay(&self, engines: &Engines<impl Bus>) -> Result<(), Outage> {
+        let Route::Relay { window, via, .. } = self.route else { return Ok(()) };
+        let mut words = [[0; 4]; 4];
+        self.read(engines, window + Stamp::OFFSET, words.as_flattened_mut())?;
+        let wanted = engines.status().stamp().map(|own| Stamp { node: via, ..own });
+        (Stamp::decode(words.map(u32::from_le_bytes)) == wanted)
+            .then_some(())
+            .ok_or(Outage::RelayPlan(via))
+    }
+
+    /// Checks what the node's owner says of the path. A window must never be touched otherwise.
+    #[inline]
+    fn check(&self, engines: &Engines<impl Bus>) -> Result<u32, Outage> {
+        let status = engines.status();
+        let Some(port) = self.port() else { return Ok(0) };
+        let near = require(status.port(port), Outage::Port(port))?;
+        Ok(near.wrapping_add(match port {
+            Port::Hyperlink(_) => 0,
+            Port::Srio(_) => require(status.route(self.to), Outage::Route)?,
+        }))
+    }
+}
+
+fn require(state: LinkState, outage: Outage) -> Result<u32, Outage> {
+    if state.is_up() { Ok(state.0) } else { Err(outage) }
+}

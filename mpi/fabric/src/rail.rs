@@ -1,0 +1,258 @@
+//! A ring in each direction between two ranks, over one path.
+
+use alloc::boxed::Box;
+
+use k2mpi_btl::ring::Garbled;
+use k2mpi_bus::Bus;
+
+use crate::engines::Engines;
+use crate::note::Notes;
+use crate::path::{Outage, Path, Route};
+use crate::pool::{Loans, Pool};
+use crate::ring::{Incoming, Outgoing, Trouble};
+use crate::wiring::RailPlan;
+
+/// What all of a rank's rails share.
+pub struct Common<B> {
+    pub engines: Engines<B>,
+    pub pool: Pool,
+}
+
+pub struct Rail {
+    pub path: Path,
+    outgoing: Outgoing,
+    incoming: Incoming,
+    notes: Notes,
+    loans: Option<Box<Loans>>,
+    /// What the path's last survey said, or why it cannot be used.
+    health: Result<u32, Outage>,
+    /// An outage met on the way, which the next review takes up.
+    mishap: Option<Outage>,
+    /// The peer's requests to send everything again that have been met.
+    repeats: u16,
+}
+
+impl Rail {
+    pub fn new(plan: &RailPlan, engines: &Engines<impl Bus>) -> Self {
+        let RailPlan { path, size, outbox, inbox, relay, keys, loans } = *plan;
+        Self {
+            path,
+            outgoing: Outgoing::new(outbox, size, keys.0),
+            incoming: Incoming::new(inbox, relay, size, keys.1),
+            notes: Notes::new(outbox, inbox, relay, keys),
+            loans: loans.map(|terms| Box::new(Loans::new(terms, keys))),
+            health: path.check_relay(engines).and_then(|()| path.survey(engines)),
+            mishap: None,
+            repeats: 0,
+        }
+    }
+
+    /// Why the last review found the rail unusable, if it did.
+    pub fn outage(&self) -> Option<Outage> {
+        self.health.err()
+    }
+
+    pub fn is_usable(&self) -> bool {
+        self.health.is_ok() && self.mishap.is_none()
+    }
+
+    pub fn needs_review(&self) -> bool {
+        self.mishap.is_some()
+    }
+
+    /// Takes the rail out of use until it has been reviewed.
+    pub fn report(&mut self, outage: Outage) {
+        if self.health.is_ok() {
+            self.mishap.get_or_insert(outage);
+        }
+    }
+
+    /// The longest fragment that the ring in use takes.
+    pub fn max_fragment(&mut self, common: &mut Common<impl Bus>) -> u32 {
+        if self.loans.as_ref().is_some_and(|loans| loans.is_waiting()) {
+            self.hear(common);
+            if let Some(loans) = &mut self.loans {
+                loans.move_in(&mut self.outgoing, &self.notes, &common.pool);
+            }
+        }
+        self.writing().max_fragment()
+    }
+
+    /// Lends room for `len` bytes, which must not exceed [`Self::max_fragment`].
+    #[inline]
+    pub fn reserve(&mut self, len: usize, common: &mut Common<impl Bus>) -> Option<&mut [u8]> {
+        if let Some(loans) =
+            self.loans.as_mut().filter(|_| len >= self.outgoing.max_fragment() as usize)
+        {
+            loans.want(&mut self.notes, &mut common.pool);
+        }
+        if !self.writing().has_room(len) {
+            self.hear(common);
+        }
+        self.writing().reserve(len)
+    }
+
+    /// Whether a fragment of `len` bytes can ever be reserved, as things stand.
+    #[inline]
+    pub fn takes(&mut self, len: usize) -> bool {
+        len <= self.writing().max_fragment() as usize
+    }
+
+    #[inline]
+    pub fn commit(&mut self, engines: &mut Engines<impl Bus>) {
+        self.writing().publish();
+        self.flush(engines);
+    }
+
+    /// Sends what is waiting, as far as the engines have room.
+    #[inline]
+    pub fn flush(&mut self, engines: &mut Engines<impl Bus>) {
+        if !self.is_usable() {
+            return;
+        }
+        let borrowed = self.loans.as_mut().and_then(|loans| loans.borrowed_mut());
+        let flushed = (self.notes.flush(&self.path, engines))
+            .and_then(|()| self.outgoing.flush(&self.path, engines))
+            .and_then(|()| borrowed.map_or(Ok(()), |ring| ring.flush(&self.path, engines)));
+        self.mishap = flushed.err();
+    }
+
+    /// Whether every fragment has left.
+    #[inline]
+    pub fn is_flushed(&self) -> bool {
+        let borrowed = self.loans.as_ref().and_then(|loans| loans.borrowed());
+        self.outgoing.is_flushed() && borrowed.is_none_or(Outgoing::is_flushed)
+    }
+
+    /// Whether [`Self::flush`] has anything to do.
+    #[inline]
+    pub fn has_backlog(&self) -> bool {
+        self.notes.is_due || !self.is_flushed()
+    }
+
+    /// Whether [`Self::fragment`] has one to show.
+    #[inline]
+    pub fn poll(&mut self, common: &mut Common<impl Bus>) -> Result<bool, Garbled> {
+        if matches!(self.path.route, Route::Relay { .. }) && !self.is_usable() {
+            return Ok(false);
+        }
+        loop {
+            let lent = self.loans.as_mut().and_then(|loans| loans.reading_mut());
+            let ring = lent.unwrap_or(&mut self.incoming);
+            match ring.poll(&self.path, &mut common.engines) {
+                Ok(true) if ring.fragment().is_empty() => self.follow_signpost(common)?,
+                Ok(found) => return Ok(found),
+                Err(Trouble::Garbled(garbled)) => return Err(garbled),
+                Err(Trouble::Outage(outage)) => {
+                    self.report(outage);
+                    return Ok(false);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn fragment(&self) -> &[u8] {
+        self.loans.as_ref().and_then(|loans| loans.reading()).unwrap_or(&self.incoming).fragment()
+    }
+
+    #[inline]
+    pub fn release(&mut self, common: &mut Common<impl Bus>) {
+        match self.loans.as_mut().and_then(|loans| loans.reading_mut()) {
+            Some(lent) => {
+                let Some(credit) = lent.release() else { return };
+                self.notes.amend().loan_credit = credit.into();
+            }
+            None => {
+                let Some(credit) = self.incoming.release() else { return };
+                self.notes.amend().credit = credit.into();
+                if self.loans.is_some() {
+                    // A peer that sends this much may have asked for a loan, which can go in the same note.
+                    self.hear(common);
+                }
+            }
+        }
+        self.flush(&mut common.engines);
+    }
+
+    pub fn expect_traffic(&mut self) {
+        self.incoming.expect_traffic();
+    }
+
+    pub fn is_fetching(&self) -> bool {
+        self.is_usable() && self.incoming.is_fetching()
+    }
+
+    /// The fragments that the peer may not have. A rail that shares its peer has no loans.
+    pub fn uncredited(&self) -> impl Iterator<Item = &[u8]> {
+        self.outgoing.uncredited()
+    }
+
+    /// The number below which the peer says that its fragments may be out of order.
+    pub fn detour(&self) -> u32 {
+        self.notes.theirs.detour.get()
+    }
+
+    pub fn announce_detour(&mut self, below: u32) {
+        self.notes.amend().detour = below.into();
+    }
+
+    /// Looks at how the path is, and repeats whatever it may have lost.
+    pub fn review(&mut self, common: &mut Common<impl Bus>) {
+        self.hear(common);
+        let before = self.health;
+        self.health = match (self.path.survey(&common.engines), self.mishap.take()) {
+            (Err(outage), _) | (_, Some(outage)) => Err(outage),
+            (Ok(epoch), None) if before.is_err() => {
+                self.path.check_relay(&common.engines).map(|()| epoch)
+            }
+            (Ok(epoch), None) => Ok(epoch),
+        };
+        if self.health.is_err() {
+            return;
+        }
+        if self.health != before {
+            // The peer's owner may have seen nothing, and yet its writes may have been lost too.
+            let repeats = &mut self.notes.amend().repeats;
+            repeats.set(repeats.get().wrapping_add(1));
+        }
+        if self.health != before || self.notes.theirs.repeats != self.repeats {
+            self.repeats = self.notes.theirs.repeats.get();
+            self.notes.is_due = true;
+            self.outgoing.rewind();
+            self.loans.as_mut().and_then(|loans| loans.borrowed_mut()).map(Outgoing::rewind);
+        }
+        if let Some(loans) = &mut self.loans {
+            loans.review(&mut self.notes, &mut common.pool);
+        }
+    }
+
+    /// The ring that new fragments go in.
+    #[inline]
+    fn writing(&mut self) -> &mut Outgoing {
+        self.loans.as_mut().and_then(|loans| loans.writing()).unwrap_or(&mut self.outgoing)
+    }
+
+    /// Reads the peer's note, and acts on its credits and loans.
+    fn hear(&mut self, common: &mut Common<impl Bus>) {
+        if matches!(self.path.route, Route::Relay { .. }) && !self.is_usable() {
+            return;
+        }
+        if let Err(outage) = self.notes.refresh(&self.path, &common.engines) {
+            return self.report(outage);
+        }
+        self.outgoing.accept(self.notes.theirs.credit.get());
+        if let Some(loans) = &mut self.loans {
+            loans.heed(&mut self.notes, &mut common.pool);
+        }
+    }
+
+    #[cold]
+    fn follow_signpost(&mut self, common: &mut Common<impl Bus>) -> Result<(), Garbled> {
+        self.release(common);
+        let followed =
+            self.loans.as_mut().is_some_and(|loans| loans.follow_signpost(&mut self.notes));
+        self.flush(&mut common.engines);
+        followed.then_some(()).ok_or(Garbled(0))
+    }
+}

@@ -1,0 +1,87 @@
+//! Putting outages into words that name the link.
+
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use k2mpi_btl::LinkError;
+use k2mpi_k2h::Port;
+use k2mpi_k2h::plan::{NodeId, NodePlan};
+
+use crate::bond::Bond;
+use crate::path::{Outage, Path, Route};
+
+type Warn = Box<dyn FnMut(&str) + Send>;
+
+pub struct Reporter {
+    pub names: Vec<String>,
+    pub warn: Option<Warn>,
+    node: NodeId,
+    /// The local ports whose rails have been warned of.
+    warned: Vec<Port>,
+}
+
+impl Reporter {
+    pub fn new(plan: &NodePlan) -> Self {
+        Self { names: Vec::new(), warn: None, node: plan.node, warned: Vec::new() }
+    }
+
+    /// Warns of the failed rails of a bond that still has another.
+    pub fn warn_of_detours(&mut self, bond: &Bond) {
+        for rail in &bond.rails {
+            if let (Some(outage), Some(port)) = (rail.outage(), rail.path.port())
+                && !self.warned.contains(&port)
+            {
+                self.warned.push(port);
+                let warning =
+                    format!("{}; its traffic goes another way", self.describe(&rail.path, outage));
+                self.warn.iter_mut().for_each(|warn| warn(&warning));
+            }
+        }
+    }
+
+    /// The error for a bond that has none.
+    pub fn cut_off(&self, bond: &Bond) -> LinkError {
+        let causes =
+            bond.rails.iter().filter_map(|rail| Some(self.describe(&rail.path, rail.outage()?)));
+        let (causes, node) =
+            (causes.collect::<Vec<_>>().join(", and "), self.name(bond.rails[0].path.to));
+        LinkError::new(format_args!("rank {} on {node} is cut off: {causes}", bond.peer.0))
+    }
+
+    fn describe(&self, path: &Path, outage: Outage) -> String {
+        let (here, there) = (self.name(self.node), self.name(path.to));
+        // What the local port leads to, where that is known.
+        let neighbour = match path.route {
+            Route::Relay { via, .. } => Some(self.name(via)),
+            Route::Srio { hops: 2.., .. } => None,
+            _ => Some(there.clone()),
+        };
+        match (outage, neighbour) {
+            (Outage::Port(port), Some(next)) => {
+                format!("the link from {here} ({port}) to {next} is down")
+            }
+            (Outage::Port(port), None) => {
+                format!("the link from {here} ({port}) towards {there} is down")
+            }
+            (Outage::RelayPort(via, port), _) => {
+                format!("the link from {} ({port}) to {there} is down", self.name(via))
+            }
+            (Outage::RelayPlan(via), _) => {
+                format!("the relay {} does not hold the job's plan", self.name(via))
+            }
+            (Outage::Route, _) => {
+                format!("an SRIO link on the way between {here} and {there} is down")
+            }
+            (Outage::Bus(error), _) => {
+                format!("Hyperlink from {here} towards {there} met a {error}")
+            }
+            (Outage::Command(failure), _) => format!("from {here} to {there}, {failure}"),
+        }
+    }
+
+    fn name(&self, node: NodeId) -> String {
+        self.names.get(usize::from(node.0)).cloned().unwrap_or_else(|| format!("node {}", node.0))
+    }
+}

@@ -1,0 +1,308 @@
+//! The two ends of the shared ring, joined by a path.
+
+use k2mpi_btl::ring::{Checksummed, Consumer, Credit, Cursor, Garbled, Geometry, LINE, Producer};
+use k2mpi_bus::{Bus, BusAddress, DmaMemory};
+
+use crate::engines::{DmaTicket, Engines};
+use crate::path::{Outage, Path, Piece};
+
+/// The most polls that a diagonal skips between two looks at a quiet relay.
+const LONGEST_BACK_OFF: u8 = 32;
+
+/// The size of a ring's body, from which its number of cells follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RingSize(u32);
+
+impl RingSize {
+    /// It holds the least fragment that a BTL must carry, and a sequence number.
+    pub const LEAST: Self = Self(2 << 10);
+
+    pub const fn new(bytes: u32) -> Option<Self> {
+        if bytes.is_power_of_two() && Self::LEAST.0 <= bytes && bytes <= 2 << 20 {
+            Some(Self(bytes))
+        } else {
+            None
+        }
+    }
+
+    pub const fn bytes(self) -> u32 {
+        self.0
+    }
+
+    /// The size of a box: a line for a note, then the ring.
+    pub fn slot_bytes(self) -> u32 {
+        LINE + self.geometry().image_bytes()
+    }
+
+    pub fn max_fragment(self) -> u32 {
+        self.geometry().max_fragment()
+    }
+
+    fn geometry(self) -> Geometry {
+        Geometry::new((self.0 / 512).clamp(16, 256), self.0).expect("every size has a geometry")
+    }
+
+    /// The ring in a box.
+    fn image(self, slot: Piece) -> Piece {
+        slot.part(LINE..self.slot_bytes())
+    }
+}
+
+/// What stops a ring from being read.
+#[derive(Clone, Copy, Debug)]
+pub enum Trouble {
+    Outage(Outage),
+    Garbled(Garbled),
+}
+
+impl From<Outage> for Trouble {
+    fn from(outage: Outage) -> Self {
+        Self::Outage(outage)
+    }
+}
+
+impl From<Garbled> for Trouble {
+    fn from(garbled: Garbled) -> Self {
+        Self::Garbled(garbled)
+    }
+}
+
+/// The end that writes.
+pub struct Outgoing {
+    producer: Producer<Checksummed>,
+    image: Piece,
+    size: RingSize,
+    /// The first fragment that has not left.
+    next: Cursor,
+    /// A fragment whose body has left and whose cell has not, by the place after it.
+    half_sent: Option<Cursor>,
+    last_dma: Option<DmaTicket>,
+    is_repeating: bool,
+}
+
+impl Outgoing {
+    /// An empty ring in a box that is this rank's alone to write, and will be while the ring lasts.
+    pub fn new(outbox: Piece, size: RingSize, key: u32) -> Self {
+        let image = size.image(outbox);
+        // SAFETY: boxes are aligned to lines and stay mapped, `image` checked the size, and the key
+        // on the peer's notes vouches for their credits.
+        let producer = unsafe { Producer::new(image.near.cpu(), size.geometry()) }.with_key(key);
+        Self {
+            producer,
+            image,
+            size,
+            next: Cursor::default(),
+            half_sent: None,
+            last_dma: None,
+            is_repeating: false,
+        }
+    }
+
+    pub fn max_fragment(&self) -> u32 {
+        self.size.max_fragment()
+    }
+
+    /// Whether there is room for `len` bytes, by the credits so far.
+    #[inline]
+    pub fn has_room(&mut self, len: usize) -> bool {
+        self.reserve(len).is_some()
+    }
+
+    #[inline]
+    pub fn reserve(&mut self, len: usize) -> Option<&mut [u8]> {
+        self.producer.reserve(len, || Credit::NONE)
+    }
+
+    /// Seals the fragment just reserved. It leaves with the next [`Self::flush`].
+    #[inline]
+    pub fn publish(&mut self) {
+        self.producer.publish();
+    }
+
+    pub fn accept(&mut self, credit: u32) {
+        self.producer.accept(Credit::from_word(credit));
+    }
+
+    /// Whether the peer has taken everything.
+    pub fn is_credited(&self) -> bool {
+        self.producer.outstanding() == 0
+    }
+
+    /// Whether everything has left.
+    pub fn is_flushed(&self) -> bool {
+        !self.is_repeating && self.producer.revisit(self.next).is_none()
+    }
+
+    /// The fragments that the peer may not have, oldest first.
+    pub fn uncredited(&self) -> impl Iterator<Item = &[u8]> {
+        let mut cursor = self.producer.oldest();
+        core::iter::from_fn(move || {
+            let (_, bytes, after) = self.producer.revisit(cursor)?;
+            cursor = after;
+            Some(bytes)
+        })
+    }
+
+    /// Has those fragments sent again.
+    pub fn rewind(&mut self) {
+        (self.next, self.half_sent) = (self.producer.oldest(), None);
+        self.is_repeating = !self.is_credited();
+    }
+
+    /// Sends what the engines have room for.
+    #[inline]
+    pub fn flush(&mut self, path: &Path, engines: &mut Engines<impl Bus>) -> Result<(), Outage> {
+        // A copy that is not needed must land before the next lap's, whichever master writes that.
+        // So repeats are stores, made when EDMA has finished, and read back.
+        if self.is_repeating && self.last_dma.is_some_and(|ticket| !engines.has_ended(ticket)) {
+            return Ok(());
+        }
+        while let Some((extent, _, after)) = self.producer.revisit(self.next) {
+            let cell = self.image.part(extent.cell);
+            let body = extent
+                .body
+                .filter(|_| self.half_sent != Some(after))
+                .map(|body| self.image.part(body));
+            match body {
+                Some(body)
+                    if path.is_hyperlink()
+                        && !self.is_repeating
+                        && engines.suits_dma(body.near.size()) =>
+                {
+                    let Some(ticket) = path.push_by_dma(engines, [body, cell])? else {
+                        return Ok(());
+                    };
+                    (self.last_dma, self.next) = (Some(ticket), after);
+                }
+                Some(body) if path.push(engines, body)? => self.half_sent = Some(after),
+                None if path.push(engines, cell)? => self.next = after,
+                _ => return Ok(()),
+            }
+        }
+        if self.is_repeating && path.is_hyperlink() {
+            path.read_word(engines, self.image.far)?;
+        }
+        self.is_repeating = false;
+        Ok(())
+    }
+}
+
+/// The end that reads.
+pub struct Incoming {
+    consumer: Consumer<Checksummed>,
+    image: DmaMemory,
+    /// Whether the next fragment has been found whole.
+    is_ready: bool,
+    fetcher: Option<Fetcher>,
+}
+
+/// A diagonal's fragments wait in the relay until their receiver fetches them.
+struct Fetcher {
+    image: Piece,
+    body: Option<DmaTicket>,
+    skip: u8,
+    back_off: u8,
+}
+
+impl Incoming {
+    /// An empty ring in a box that only the holder of `key` writes: here, or else in a `relay`.
+    pub fn new(inbox: DmaMemory, relay: Option<BusAddress>, size: RingSize, key: u32) -> Self {
+        let image = size.image(Piece { near: inbox, far: relay.unwrap_or(inbox.bus()) });
+        // SAFETY: boxes are aligned to lines and stay mapped, `image` checked the size, and the key
+        // is new to this memory.
+        let consumer = unsafe { Consumer::new(image.near.cpu(), size.geometry()) }.with_key(key);
+        let fetcher = relay.map(|_| Fetcher { image, body: None, skip: 0, back_off: 0 });
+        Self { consumer, image: image.near, is_ready: false, fetcher }
+    }
+
+    /// Whether [`Self::fragment`] has one to show.
+    #[inline]
+    pub fn poll(&mut self, path: &Path, engines: &mut Engines<impl Bus>) -> Result<bool, Trouble> {
+        if self.is_ready {
+            return Ok(true);
+        }
+        let invalidate = |bus: &dyn Bus, offset, len| {
+            bus.invalidate(self.image.slice(offset, len).expect("a ring stays inside its box"));
+        };
+        let is_announced = match &mut self.fetcher {
+            Some(fetcher) => fetcher.poll(&mut self.consumer, path, engines)?,
+            None => {
+                invalidate(&engines.bus, self.consumer.next_cell(), LINE);
+                self.consumer.poll()?
+            }
+        };
+        if is_announced {
+            if let Some(body) = self.consumer.extent().body {
+                invalidate(&engines.bus, body.start, body.end - body.start);
+            }
+            self.is_ready = self.consumer.is_whole();
+        }
+        Ok(self.is_ready)
+    }
+
+    #[inline]
+    pub fn fragment(&self) -> &[u8] {
+        self.consumer.fragment()
+    }
+
+    /// Moves on, and now and then yields a credit.
+    #[inline]
+    pub fn release(&mut self) -> Option<u32> {
+        self.is_ready = false;
+        self.consumer.release().map(Credit::word)
+    }
+
+    /// A credit for all that has been released.
+    pub fn credit(&mut self) -> u32 {
+        self.consumer.credit().word()
+    }
+
+    /// Has a diagonal look at the relay at the next poll, and often for a while.
+    pub fn expect_traffic(&mut self) {
+        if let Some(fetcher) = &mut self.fetcher {
+            (fetcher.skip, fetcher.back_off) = (0, 0);
+        }
+    }
+
+    /// Whether EDMA is bringing a fragment.
+    pub fn is_fetching(&self) -> bool {
+        self.fetcher.as_ref().is_some_and(|fetcher| fetcher.body.is_some())
+    }
+}
+
+impl Fetcher {
+    /// Whether the next fragment has been copied into the local image.
+    fn poll(
+        &mut self,
+        consumer: &mut Consumer<Checksummed>,
+        path: &Path,
+        engines: &mut Engines<impl Bus>,
+    ) -> Result<bool, Trouble> {
+        if self.body.is_some() {
+            return Ok(self.body.take_if(|&mut ticket| engines.has_ended(ticket)).is_some());
+        }
+        if let Some(skip) = self.skip.checked_sub(1) {
+            self.skip = skip;
+            return Ok(false);
+        }
+        self.back_off = (2 * self.back_off).clamp(1, LONGEST_BACK_OFF);
+        self.skip = self.back_off;
+
+        let word = path.read_word(engines, self.image.far + consumer.next_cell())?;
+        let Some(cell) = consumer.cell_announced_by(word) else { return Ok(false) };
+        path.fetch(engines, self.image.part(cell))?;
+        if !consumer.poll()? {
+            return Ok(false);
+        }
+        (self.skip, self.back_off) = (0, 0);
+        let Some(body) = consumer.extent().body.map(|body| self.image.part(body)) else {
+            return Ok(true);
+        };
+        if engines.suits_dma(body.near.size()) {
+            self.body = path.fetch_by_dma(engines, body)?;
+            return Ok(false);
+        }
+        path.fetch(engines, body)?;
+        Ok(true)
+    }
+}

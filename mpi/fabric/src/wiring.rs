@@ -1,0 +1,192 @@
+//! From two ranks' addresses to the rails between them. Both work it out alike.
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use k2mpi_btl::Reach;
+use k2mpi_btl::ring::checksum;
+use k2mpi_bus::{BusAddress, DmaMemory};
+use k2mpi_k2h::plan::{NodeId, NodePlan};
+use zerocopy::IntoBytes;
+
+use crate::Config;
+use crate::address::{Address, Entry, FORMAT, Header, Slots, Way};
+use crate::bond::NUMBER_BYTES;
+use crate::layout::{Boxes, Layout, Placement, srio_path};
+use crate::path::{Path, Piece};
+use crate::pool::Terms;
+use crate::ring::RingSize;
+
+/// Behind shared memory and ahead of any network. The paths' own latencies cannot serve, since the
+/// route back may be longer than the route there.
+const LATENCY: Duration = Duration::from_micros(1);
+
+/// All that makes one rail.
+#[derive(Clone, Copy, Debug)]
+pub struct RailPlan {
+    pub path: Path,
+    pub size: RingSize,
+    pub outbox: Piece,
+    pub inbox: DmaMemory,
+    /// For a diagonal, where the peer leaves what belongs in the inbox.
+    pub relay: Option<BusAddress>,
+    /// For what we write, and for what they do.
+    pub keys: (u32, u32),
+    pub loans: Option<Terms>,
+}
+
+/// What a rank knows of itself and its job.
+pub struct Wiring {
+    pub address: Address,
+    pub placement: Placement,
+    pub layout: Layout,
+    plan: NodePlan,
+    arena: DmaMemory,
+}
+
+impl Wiring {
+    pub fn new(
+        plan: &NodePlan,
+        arena: DmaMemory,
+        (rank, placement): (u32, Placement),
+        layout: Layout,
+        key: u32,
+        config: &Config,
+    ) -> Self {
+        let header = Header {
+            format: FORMAT.into(),
+            fabric: plan.fabric.into(),
+            rank: rank.into(),
+            ranks: (placement.nodes.len() as u32).into(),
+            key: key.into(),
+            arena: arena.bus().0.into(),
+            eager_limit: config.eager_limit.into(),
+            fragment_bytes: config.fragment_bytes.into(),
+            distant: layout.distant.inboxes,
+            pool: layout.pool.inboxes,
+        };
+        let entries = layout.near.iter().map(|near| Entry {
+            node: near.path.to.0.into(),
+            way: near.way.encode(),
+            slots: near.relayed.unwrap_or(near.boxes.inboxes),
+        });
+        Self {
+            address: Address { header, entries: entries.collect() },
+            placement,
+            layout,
+            plan: plan.clone(),
+            arena,
+        }
+    }
+
+    /// The node of the rank that published `theirs`, if that is another rank of this job.
+    pub fn node_of(&self, theirs: &Address) -> Option<NodeId> {
+        let (own, theirs) = (&self.address.header, &theirs.header);
+        let is_peer = theirs.ranks == own.ranks && theirs.rank != own.rank;
+        self.placement.nodes.get(theirs.rank.get() as usize).copied().filter(|_| is_peer)
+    }
+
+    /// The rails to the rank that published `theirs`, the widest first.
+    pub fn rails(&self, theirs: &Address) -> Vec<RailPlan> {
+        let Some(node) = self.node_of(theirs) else { return Vec::new() };
+        if self.address.near_nodes().all(|near| near != node) {
+            return self.distant_rail(theirs, node).into_iter().collect();
+        }
+        let (own_rank, their_rank) = (self.address.header.rank.get(), theirs.header.rank.get());
+        let places = (
+            self.placement.below(self.plan.node, own_rank),
+            self.placement.below(node, their_rank),
+        );
+        let ways = self.layout.near.iter().filter(|near| near.path.to == node);
+        let mut rails: Vec<_> = ways
+            .filter_map(|near| {
+                let far = theirs.slots(self.plan.node, near.way)?;
+                self.rail(theirs, (near.path, near.way), (near.boxes, near.relayed), far, places)
+            })
+            .collect();
+        rails.sort_by_key(|rail| core::cmp::Reverse(rail.path.bandwidth));
+        rails
+    }
+
+    /// What `rails` offer, if there are any.
+    pub fn reach(&self, theirs: &Address, rails: &[RailPlan]) -> Option<Reach> {
+        let (own, theirs) = (&self.address.header, &theirs.header);
+        // Any rail may have to carry the fragments of any other.
+        let room = rails
+            .iter()
+            .map(|rail| rail.loans.map_or(rail.size, |terms| terms.size).max_fragment())
+            .min()?;
+        let room = room - if rails.len() > 1 { NUMBER_BYTES as u32 } else { 0 };
+        Some(Reach {
+            latency: LATENCY,
+            bandwidth: rails.iter().map(|rail| rail.path.bandwidth).sum(),
+            max_fragment: room.min(own.fragment_bytes.min(theirs.fragment_bytes).get()) as usize,
+            eager_limit: own.eager_limit.min(theirs.eager_limit).get() as usize,
+        })
+    }
+
+    /// What to offer a rank that holds another plan, so that connecting to it can say so.
+    pub fn reach_of_stranger() -> Reach {
+        Reach {
+            latency: LATENCY,
+            bandwidth: 1,
+            max_fragment: k2mpi_btl::MIN_FRAGMENT,
+            eager_limit: 0,
+        }
+    }
+
+    fn distant_rail(&self, theirs: &Address, node: NodeId) -> Option<RailPlan> {
+        let place = |rank: u32, among: &Address| {
+            rank.checked_sub(among.near_nodes().map(|near| self.placement.below(near, rank)).sum())
+        };
+        let own = &self.address;
+        let places = (place(own.header.rank.get(), theirs)?, place(theirs.header.rank.get(), own)?);
+        let way = (srio_path(&self.plan, node)?, Way::Srio);
+        let rail =
+            self.rail(theirs, way, (self.layout.distant, None), theirs.header.distant, places)?;
+
+        let (far_pool, far_arena) = (theirs.header.pool, BusAddress(theirs.header.arena.get()));
+        let size = far_pool.size()?.min(own.header.pool.size()?);
+        let is_worth_it = size > rail.size && far_pool.count() > 0 && own.header.pool.count() > 0;
+        Some(RailPlan { loans: is_worth_it.then_some(Terms { size, far_pool, far_arena }), ..rail })
+    }
+
+    /// `places` are this rank's in the peer's slots, `far`, and the peer's in this rank's.
+    fn rail(
+        &self,
+        theirs: &Address,
+        (path, way): (Path, Way),
+        (boxes, relayed): (Boxes, Option<Slots>),
+        far: Slots,
+        (own_place, their_place): (u32, u32),
+    ) -> Option<RailPlan> {
+        let size = boxes.inboxes.size()?.min(far.size()?);
+        let memory = |offset| self.arena.slice(offset, size.slot_bytes());
+        let far_arena = theirs.header.arena.get();
+        far_arena.checked_add(self.arena.size() - 1)?;
+        let locate = |offset| path.locate(BusAddress(far_arena), offset);
+
+        let their_slot = far.offset(own_place)?;
+        let (target, relay) = match relayed {
+            Some(own_slots) => (own_slots.offset(their_place)?, Some(locate(their_slot))),
+            None => (their_slot, None),
+        };
+        let outbox =
+            if way == Way::Local { their_slot } else { boxes.outboxes.offset(their_place)? };
+        let key = |from: &Header, to: &Header| {
+            checksum(from.key.get(), [to.key.as_bytes(), &way.encode()].concat().as_slice())
+        };
+        Some(RailPlan {
+            path,
+            size,
+            outbox: Piece { near: memory(outbox)?, far: locate(target) },
+            inbox: memory(boxes.inboxes.offset(their_place)?)?,
+            relay,
+            keys: (
+                key(&self.address.header, &theirs.header),
+                key(&theirs.header, &self.address.header),
+            ),
+            loans: None,
+        })
+    }
+}
