@@ -6,6 +6,8 @@ pub mod hardware;
 mod shared_memory;
 pub mod sm;
 pub mod tcp;
+mod thread;
 
 pub use doorbell::{Doorbell, Doorbells};
 pub use shared_memory::SharedMemory;
+pub use thread::spawn_deaf;

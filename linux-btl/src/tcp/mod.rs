@@ -1,5 +1,153 @@
 //! The `tcp` BTL.
+//!
+//! Two ranks connect when one first sends to the other, once for each subnet that they share. Long
+//! fragments are striped over these rails. The rank itself reads and writes the sockets; a thread,
+//! which exists only if some peer needs this transport, makes the connections and wakes the rank.
 
+mod address;
+mod handshake;
 mod interface;
+mod lookout;
+mod porter;
+mod rail;
+mod socket;
+mod traffic;
 
+use std::io;
+use std::net::TcpListener;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use k2mpi_btl::{Btl, Fragment, LinkError, Peer, Reach};
+
+use crate::Doorbell;
+use address::{Address, Endpoint};
+use handshake::Credentials;
 pub use interface::{InterfacePattern, Subnet};
+use traffic::Traffic;
+
+/// How a rank uses the network.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Whether some peer is on another machine. If none is, only loopback is listened on.
+    pub spans_machines: bool,
+    /// The only interfaces to use; empty for all.
+    pub include: Vec<InterfacePattern>,
+    /// Interfaces to leave alone.
+    pub exclude: Vec<InterfacePattern>,
+    /// The ports to try listening on; `0..=0` lets the kernel choose.
+    pub ports: RangeInclusive<u16>,
+    /// How long an address has to accept a connection.
+    pub connect_timeout: Duration,
+}
+
+/// The transport over Ethernet.
+pub struct Tcp {
+    address: Address,
+    /// What the traffic starts from, until a peer needs it.
+    seed: Option<Seed>,
+    traffic: Option<Traffic>,
+}
+
+struct Seed {
+    credentials: Credentials,
+    listeners: Vec<TcpListener>,
+    connect_timeout: Duration,
+    doorbell: Doorbell,
+}
+
+impl Tcp {
+    /// Listens for the other ranks that know `secret`. `doorbell` is what rank `me` sleeps on.
+    pub fn open(
+        me: Peer,
+        secret: &[u8],
+        config: &Config,
+        doorbell: Doorbell,
+    ) -> Result<Self, LinkError> {
+        let (address, listeners) = listen(config).map_err(failure)?;
+        let credentials = Credentials::new(me, secret);
+        let seed =
+            Seed { credentials, listeners, connect_timeout: config.connect_timeout, doorbell };
+        Ok(Self { address, seed: Some(seed), traffic: None })
+    }
+
+    fn traffic(&mut self) -> &mut Traffic {
+        self.traffic.as_mut().expect("a peer has been connected")
+    }
+}
+
+fn listen(config: &Config) -> io::Result<(Address, Vec<TcpListener>)> {
+    let mut subnets = Vec::new();
+    if config.spans_machines || !config.include.is_empty() {
+        subnets = interface::usable(&config.include, &config.exclude)?;
+        if subnets.is_empty() && !config.include.is_empty() {
+            return Err(io::Error::other("btl_tcp_if_include matches no interface that is up"));
+        }
+    }
+    subnets.retain(|subnet| config.spans_machines && !subnet.address.is_loopback());
+    subnets.push(Subnet::LOOPBACK);
+
+    let (mut endpoints, mut listeners) = (Vec::new(), Vec::new());
+    for subnet in subnets {
+        let listener = socket::listen(subnet.address, config.ports.clone())?;
+        endpoints.push(Endpoint { subnet, port: listener.local_addr()?.port() });
+        listeners.push(listener);
+    }
+    Ok((Address { stack: address::this_stack()?, endpoints }, listeners))
+}
+
+fn failure(cause: impl std::fmt::Display) -> LinkError {
+    LinkError::new(format_args!("tcp: {cause}"))
+}
+
+impl Btl for Tcp {
+    fn name(&self) -> &'static str {
+        "tcp"
+    }
+
+    fn address(&self) -> Vec<u8> {
+        self.address.encode()
+    }
+
+    fn reach(&self, address: &[u8]) -> Option<Reach> {
+        Address::decode(address).filter(|other| self.address.reaches(other)).map(|_| Reach {
+            latency: Duration::from_micros(100),
+            bandwidth: 118,
+            max_fragment: rail::MAX_FRAGMENT,
+            eager_limit: 64 << 10,
+        })
+    }
+
+    fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError> {
+        let other = Address::decode(address).ok_or_else(|| failure("an address is garbled"))?;
+        if let Some(seed) = self.seed.take() {
+            self.traffic = Some(Traffic::start(seed).map_err(failure)?);
+        }
+        let paths = self.address.paths_to(&other);
+        self.traffic().introduce(peer, paths).map_err(failure)
+    }
+
+    fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError> {
+        Ok(self.traffic().reserve(to, len))
+    }
+
+    fn commit(&mut self, to: Peer) -> Result<(), LinkError> {
+        self.traffic().commit(to).map_err(failure)
+    }
+
+    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
+        self.traffic.as_mut().map_or(Ok(None), Traffic::peek).map_err(failure)
+    }
+
+    fn release(&mut self) -> Result<(), LinkError> {
+        self.traffic().release().map_err(failure)
+    }
+
+    fn is_drained(&self) -> bool {
+        self.traffic.as_ref().is_none_or(Traffic::is_drained)
+    }
+
+    fn sleep_limit(&self) -> Option<Duration> {
+        self.traffic.as_ref()?.before_sleep()
+    }
+}

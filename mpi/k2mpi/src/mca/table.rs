@@ -90,6 +90,10 @@ parameters! {
     /// The protocol to ask of srun or MPICH's mpiexec: 1 or 2. A launcher that lacks 2 gets 1.
     pmi_version: PmiVersion = "2";
 
+    /// Give each rank a thread that moves messages while the program computes. Every MPI call then
+    /// pays for locks.
+    progress_thread: bool = "0";
+
     /// How many hosts mpirun, and each agent below it, logs in to.
     routed_radix: NonZeroU32 = "32";
 

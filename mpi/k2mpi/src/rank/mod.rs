@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, io};
 
 use k2mpi_core::{Config, Error, Identity, Mpi, Result, Runtime, ThreadLevel, ensure, error};
-use k2mpi_linux::Doorbell;
+use k2mpi_linux::{Doorbell, spawn_deaf};
 
 use crate::control;
 use crate::mca::{Params, Settings};
@@ -52,10 +52,15 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
     }
 
     let btls = transports::open(&mut seat, &params, &runtime)?;
+    let threads = if params.progress_thread { ThreadLevel::Multiple } else { threads };
     // SAFETY: the caller's promise is the one that this call asks for.
     let mpi = unsafe { Mpi::start(Box::new(runtime), btls, config(&params), threads) }?;
     if params.btl_base_verbose > 0 {
         transports::explain(mpi);
+    }
+    if params.progress_thread {
+        spawn_deaf("k2mpi-progress", move || mpi.serve())
+            .map_err(|cause| error!(Other, "cannot start the progress thread: {cause}"))?;
     }
     Ok(mpi)
 }

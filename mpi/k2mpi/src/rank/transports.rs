@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use k2mpi_btl::{Btl, Loopback, Peer};
 use k2mpi_core::{Mpi, Result, Route, Runtime};
 use k2mpi_linux::sm::{Segment, Sm};
+use k2mpi_linux::tcp::{self, Tcp};
 use serde::{Deserialize, Serialize};
 
 use super::Site;
@@ -44,14 +45,21 @@ pub fn open(seat: &mut Seat, params: &Params, runtime: &dyn Runtime) -> Result<V
         params,
         doorbell: &seat.doorbells[seat.local_rank],
     };
+    let me = Peer(site.identity.rank);
     // Whatever `btl` says: there is no other way for a rank to reach itself.
-    let mut btls: Vec<Box<dyn Btl>> = vec![Box::new(Loopback::new(Peer(site.identity.rank)))];
+    let mut btls: Vec<Box<dyn Btl>> = vec![Box::new(Loopback::new(me))];
     if let Some(segment) = seat.segment.take().filter(|_| params.btl.allows("sm")) {
         // SAFETY: the launcher gives each place on a node to one rank.
         btls.push(Box::new(unsafe { Sm::new(segment, site.local_rank, seat.doorbells.clone()) }));
     }
 
     let has_other_nodes = site.local_size < site.identity.size as usize;
+    let lacks_sm = site.local_size > 1 && !btls.iter().any(|btl| btl.name() == "sm");
+    if params.btl.allows("tcp") && (has_other_nodes || lacks_sm) {
+        let config = tcp_config(params, seat.spans_machines);
+        btls.push(Box::new(Tcp::open(me, &seat.secret, &config, site.doorbell.clone())?));
+    }
+
     for name in
         ["hlink", "srio"].into_iter().filter(|name| has_other_nodes && params.btl.names(name))
     {
@@ -59,8 +67,19 @@ pub fn open(seat: &mut Seat, params: &Params, runtime: &dyn Runtime) -> Result<V
             runtime.warn(&format!("{name} was asked for, but {} has none", site.identity.node));
         }
     }
-    let _ = (seat.secret, seat.spans_machines);
     Ok(btls)
+}
+
+fn tcp_config(params: &Params, spans_machines: bool) -> tcp::Config {
+    let first = params.btl_tcp_port_min_v4;
+    let more = if first == 0 { 0 } else { params.btl_tcp_port_range_v4.saturating_sub(1) };
+    tcp::Config {
+        spans_machines,
+        include: params.btl_tcp_if_include.clone(),
+        exclude: params.btl_tcp_if_exclude.clone(),
+        ports: first..=first.saturating_add(more),
+        connect_timeout: params.btl_tcp_connect_timeout,
+    }
 }
 
 /// Prints the transport for each peer, and why it is that one.

@@ -1,0 +1,188 @@
+//! One connection to a peer, and the frames on it.
+//!
+//! A frame is a header and then a fragment. Frames are numbered per peer, across all its rails, and
+//! the receiver takes them in that order. A frame with no fragment says goodbye.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::os::fd::AsRawFd;
+
+use nix::libc;
+use nix::sys::epoll::{Epoll, EpollEvent, EpollFlags};
+use zerocopy::little_endian::U32;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+pub const MAX_FRAGMENT: usize = 128 << 10;
+
+const HEADER: usize = size_of::<Header>();
+
+/// Room for one whole frame wherever the one before it ended, and so for reading ahead.
+const BUFFER: usize = 2 * (HEADER + MAX_FRAGMENT);
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Header {
+    length: U32,
+    number: U32,
+}
+
+/// Buffers that no rail is using. An idle rail holds none, so many peers cost little memory.
+#[derive(Default)]
+pub struct Spares(Vec<Box<[u8]>>);
+
+/// Bytes on their way in or out: `memory[start..end]`.
+#[derive(Default)]
+struct Queue {
+    memory: Box<[u8]>,
+    start: usize,
+    end: usize,
+}
+
+impl Queue {
+    fn bytes(&self) -> &[u8] {
+        &self.memory[self.start..self.end]
+    }
+
+    /// The room after the bytes. With the bytes, it has space for a whole frame.
+    fn room(&mut self, spares: &mut Spares) -> &mut [u8] {
+        if self.memory.is_empty() {
+            self.memory = spares.0.pop().unwrap_or_else(|| vec![0; BUFFER].into());
+        } else if self.start > BUFFER / 2 {
+            self.memory.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        &mut self.memory[self.end..]
+    }
+
+    fn is_full(&self) -> bool {
+        self.end == BUFFER && self.start <= BUFFER / 2
+    }
+
+    fn consume(&mut self, length: usize, spares: &mut Spares) {
+        self.start += length;
+        if self.start == self.end && !self.memory.is_empty() {
+            spares.0.push(std::mem::take(self).memory);
+        }
+    }
+}
+
+pub struct Rail {
+    socket: TcpStream,
+    /// What names it in events.
+    token: u64,
+    interest: EpollFlags,
+    inbox: Queue,
+    outbox: Queue,
+    /// Whether nothing more can arrive.
+    has_ended: bool,
+}
+
+impl Rail {
+    pub fn new(socket: TcpStream, token: u64) -> io::Result<Self> {
+        socket.set_nodelay(true)?;
+        let (inbox, outbox) = Default::default();
+        Ok(Self { socket, token, interest: EpollFlags::empty(), inbox, outbox, has_ended: false })
+    }
+
+    /// Tells `epoll` what this rail now waits for.
+    pub fn register(&mut self, epoll: &Epoll) -> io::Result<()> {
+        let mut interest = EpollFlags::empty();
+        interest.set(EpollFlags::EPOLLIN, !self.has_ended && !self.inbox.is_full());
+        interest.set(EpollFlags::EPOLLOUT, !self.is_drained());
+        let mut event = EpollEvent::new(interest, self.token);
+        Ok(match std::mem::replace(&mut self.interest, interest) {
+            before if before == interest => Ok(()),
+            before if before.is_empty() => epoll.add(&self.socket, event),
+            _ if interest.is_empty() => epoll.delete(&self.socket),
+            _ => epoll.modify(&self.socket, &mut event),
+        }?)
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.outbox.bytes().is_empty()
+    }
+
+    /// How much the kernel holds that the peer has not acknowledged.
+    pub fn backlog(&self) -> libc::c_int {
+        let mut bytes = 0;
+        // SAFETY: this request writes one `int`.
+        unsafe { libc::ioctl(self.socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
+        bytes
+    }
+
+    /// Starts frame `number` on a drained rail, and lends the room for its fragment.
+    pub fn reserve(&mut self, number: u32, length: usize, spares: &mut Spares) -> &mut [u8] {
+        self.outbox.room(spares);
+        self.outbox.end = HEADER + length;
+        let (header, fragment) = self.outbox.memory[..HEADER + length].split_at_mut(HEADER);
+        header.copy_from_slice(
+            Header { length: (length as u32).into(), number: number.into() }.as_bytes(),
+        );
+        fragment
+    }
+
+    /// Writes what the kernel will take. A failure shows up in reading.
+    pub fn flush(&mut self, spares: &mut Spares) {
+        if !self.is_drained() {
+            let written = match self.socket.write(self.outbox.bytes()) {
+                Ok(written) => written,
+                Err(error) if is_transient(&error) => 0,
+                Err(_) => self.outbox.bytes().len(),
+            };
+            self.outbox.consume(written, spares);
+        }
+    }
+
+    /// Reads what has arrived. Fails, once, when the connection ends without a goodbye.
+    pub fn fill(&mut self, spares: &mut Spares) -> io::Result<()> {
+        if self.has_ended || self.inbox.is_full() {
+            return Ok(());
+        }
+        let result = self.socket.read(self.inbox.room(spares));
+        self.inbox.end += result.as_ref().unwrap_or(&0);
+        self.inbox.consume(0, spares);
+        let cause = match result {
+            Ok(1..) => return Ok(()),
+            Err(error) if is_transient(&error) => return Ok(()),
+            Ok(0) => io::Error::other("it was closed"),
+            Err(error) => error,
+        };
+        self.has_ended = true;
+        if self.inbox.bytes().ends_with(GOODBYE.as_bytes()) { Ok(()) } else { Err(cause) }
+    }
+
+    /// The length of fragment `number`, if it is next on this rail and has arrived whole.
+    pub fn arrived(&self, number: u32) -> io::Result<Option<usize>> {
+        let Ok((header, rest)) = Header::read_from_prefix(self.inbox.bytes()) else {
+            return Ok(None);
+        };
+        let length = header.length.get() as usize;
+        if length > MAX_FRAGMENT {
+            return Err(io::Error::other("a frame is garbled"));
+        }
+        Ok((header.number == number && (1..=rest.len()).contains(&length)).then_some(length))
+    }
+
+    pub fn fragment(&self, length: usize) -> &[u8] {
+        &self.inbox.bytes()[HEADER..][..length]
+    }
+
+    pub fn release(&mut self, length: usize, spares: &mut Spares) {
+        self.inbox.consume(HEADER + length, spares);
+    }
+}
+
+/// It is never taken from the inbox, and so is still there when the connection ends.
+const GOODBYE: Header = Header { length: U32::ZERO, number: U32::from_bytes(*b"bye.") };
+
+impl Drop for Rail {
+    fn drop(&mut self) {
+        if self.is_drained() {
+            let _ = self.socket.write(GOODBYE.as_bytes());
+        }
+    }
+}
+
+fn is_transient(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
+}

@@ -1,0 +1,148 @@
+//! The tcp BTL over loopback, with threads in the place of ranks.
+
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
+use std::thread;
+use std::time::Duration;
+
+use k2mpi_btl::{Btl, LinkError, Peer};
+use k2mpi_linux::tcp::{Config, Tcp};
+use k2mpi_linux::{Doorbell, Doorbells};
+
+/// Longer than any test may take, so that a lost wake-up is a hang and not a delay.
+const FOR_EVER: Duration = Duration::from_secs(3600);
+
+struct Rank {
+    tcp: Tcp,
+    bell: Doorbell,
+}
+
+impl Rank {
+    fn new(rank: u32, secret: &str) -> Self {
+        let config = Config {
+            spans_machines: false,
+            include: Vec::new(),
+            exclude: Vec::new(),
+            ports: 0..=0,
+            connect_timeout: Duration::from_secs(60),
+        };
+        let bell = Doorbells::create(1).unwrap().get(0).unwrap();
+        Self { tcp: Tcp::open(Peer(rank), secret.as_bytes(), &config, bell.clone()).unwrap(), bell }
+    }
+
+    /// The port is the last thing in an address.
+    fn socket(&self) -> SocketAddrV4 {
+        let port = u16::from_be_bytes(*self.tcp.address().last_chunk().unwrap());
+        SocketAddrV4::new(Ipv4Addr::LOCALHOST, port)
+    }
+
+    /// Sends `outgoing` to `peer` while it receives `count` fragments, sleeping as the core does.
+    fn swap(
+        &mut self,
+        peer: Peer,
+        outgoing: &[Vec<u8>],
+        count: usize,
+    ) -> Result<Vec<Vec<u8>>, LinkError> {
+        let (mut outgoing, mut incoming) = (outgoing.iter().peekable(), Vec::new());
+        loop {
+            let ticket = self.bell.arm();
+            if let Some(fragment) = self.tcp.peek()? {
+                assert_eq!(fragment.from, peer);
+                incoming.push(fragment.bytes.to_vec());
+                self.tcp.release()?;
+                continue;
+            }
+            match outgoing.peek() {
+                None if incoming.len() == count && self.tcp.is_drained() => return Ok(incoming),
+                Some(bytes) if let Some(room) = self.tcp.reserve(peer, bytes.len())? => {
+                    room.copy_from_slice(bytes);
+                    self.tcp.commit(peer)?;
+                    outgoing.next();
+                }
+                _ => self.bell.sleep(ticket, self.tcp.sleep_limit().unwrap_or(FOR_EVER)),
+            }
+        }
+    }
+}
+
+fn pair() -> [Rank; 2] {
+    let [mut a, mut b] = [0, 1].map(|rank| Rank::new(rank, "ours"));
+    a.tcp.connect(Peer(1), &b.tcp.address()).unwrap();
+    b.tcp.connect(Peer(0), &a.tcp.address()).unwrap();
+    [a, b]
+}
+
+fn fragments(count: usize, longest: usize) -> Vec<Vec<u8>> {
+    let length =
+        |index: usize| if index.is_multiple_of(5) { longest } else { 1 + index.pow(3) % longest };
+    (0..count).map(|index| (0..length(index)).map(|at| (at * 7 + index) as u8).collect()).collect()
+}
+
+fn swap_both_ways([a, b]: &mut [Rank; 2], count: usize) {
+    let sent = fragments(count, a.tcp.reach(&b.tcp.address()).unwrap().max_fragment);
+    thread::scope(|scope| {
+        for (rank, peer) in [(a, Peer(1)), (b, Peer(0))] {
+            let sent = &sent;
+            scope.spawn(move || assert!(rank.swap(peer, sent, count).unwrap() == *sent));
+        }
+    });
+}
+
+#[test]
+fn fragments_cross_whole_and_in_order_when_both_ends_call_at_once() {
+    for _ in 0..5 {
+        swap_both_ways(&mut pair(), 300);
+    }
+}
+
+#[test]
+fn a_first_send_does_not_wait_for_the_peer_to_poll() {
+    let [mut a, mut b] = pair();
+    a.swap(Peer(1), &[b"early".into()], 0).unwrap();
+    assert_eq!(b.swap(Peer(0), &[], 1).unwrap(), [b"early"]);
+}
+
+#[test]
+fn silent_and_garbled_callers_are_dropped_without_harm() {
+    let mut ranks = pair();
+    let call = || TcpStream::connect(ranks[1].socket()).unwrap();
+    let mut strays: Vec<_> = (0..100).map(|_| call()).collect();
+    for noise in [&[0xa5; 500][..], b"k2tcp"] {
+        strays.push(call());
+        strays.last().unwrap().write_all(noise).unwrap();
+    }
+    swap_both_ways(&mut ranks, 10);
+    for mut stray in strays {
+        assert_eq!(stray.read(&mut [0]).unwrap_or(0), 0, "a stray caller was answered");
+    }
+}
+
+#[test]
+fn another_rank_or_job_at_the_address_is_noticed() {
+    let [mut wrong_rank, mut wrong_job] = [Rank::new(2, "ours"), Rank::new(1, "theirs")];
+    thread::scope(|scope| {
+        for callee in [&mut wrong_rank, &mut wrong_job] {
+            scope.spawn(|| {
+                let mut caller = Rank::new(0, "ours");
+                caller.tcp.connect(Peer(1), &callee.tcp.address()).unwrap();
+                callee.tcp.connect(Peer(0), &caller.tcp.address()).unwrap();
+                let error = caller.swap(Peer(1), &[vec![1]], 0).unwrap_err().to_string();
+                let cause = format!("{}: what listens there is not that rank", callee.socket());
+                assert!(error.contains("rank 1") && error.contains(&cause), "{error}");
+                assert!(callee.tcp.peek().unwrap().is_none());
+            });
+        }
+    });
+}
+
+#[test]
+fn a_peer_that_closes_in_good_order_is_no_failure() {
+    let [mut a, mut b] = pair();
+    a.swap(Peer(1), &[b"last".into()], 0).unwrap();
+    drop(a);
+    assert_eq!(b.swap(Peer(0), &[], 1).unwrap(), [b"last"]);
+    for _ in 0..10 {
+        assert!(b.tcp.peek().unwrap().is_none());
+    }
+    assert_eq!(b.tcp.sleep_limit(), None, "a failure is being held back");
+}
