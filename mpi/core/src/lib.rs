@@ -22,6 +22,7 @@ pub mod op;
 mod request;
 mod routes;
 mod runtime;
+pub mod safe;
 mod status;
 pub mod topology;
 mod wait;

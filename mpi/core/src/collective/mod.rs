@@ -23,7 +23,7 @@ pub use call::{Blocks, Collective, Root};
 pub use schedule::{Compute, Member, Schedule, Step};
 pub use tuning::{Algorithm, Family, Tuning};
 
-use crate::topology::Topology;
+use crate::topology::{Neighbors, Topology};
 use crate::{Buffer, Reduction, Result, ensure, error};
 
 /// All that an algorithm knows of a communicator.
@@ -83,6 +83,20 @@ impl Team<'_> {
     #[inline]
     fn choose(&self, family: Family, bytes: usize, unfit: Option<Algorithm>) -> Algorithm {
         self.tuning.choose(family, self.size, bytes, unfit)
+    }
+
+    /// Whether the caller is `root`.
+    #[inline]
+    pub fn is_root(&self, root: Root) -> bool {
+        root == if self.remote_size.is_some() { Root::Caller } else { Root::Rank(self.rank) }
+    }
+
+    /// The caller's neighbours. Fails if there is no topology.
+    pub fn neighbors(&self) -> Result<Neighbors> {
+        let topology = self.topology.ok_or_else(|| {
+            error!(Topology, "a neighbourhood collective needs a communicator with a topology")
+        })?;
+        Ok(topology.neighbors(self.rank))
     }
 
     fn role(&self, root: Root) -> Result<Role> {

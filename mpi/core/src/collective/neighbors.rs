@@ -3,7 +3,7 @@
 use super::Member::Local;
 use super::{Blocks, Builder};
 use crate::topology::{Neighbors, Topology};
-use crate::{Buffer, Result, error};
+use crate::{Buffer, Result};
 
 impl Builder<'_> {
     pub(super) fn neighbor_allgather(&mut self, send: &Buffer, recv: &Blocks) -> Result<()> {
@@ -15,13 +15,6 @@ impl Builder<'_> {
         let count = neighbors.destinations.len();
         send.check(count)?;
         self.exchange(&neighbors, &|i| send.get(i, count), recv)
-    }
-
-    fn neighbors(&self) -> Result<Neighbors> {
-        let topology = self.topology.ok_or_else(|| {
-            error!(Topology, "a neighbourhood collective needs a communicator with a topology")
-        })?;
-        Ok(topology.neighbors(self.rank))
     }
 
     fn exchange(

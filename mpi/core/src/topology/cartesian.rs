@@ -73,16 +73,21 @@ impl Cartesian {
         })
     }
 
-    /// Who lies `distance` from `rank` along `dimension`; `None` beyond the edge.
-    pub fn shifted(&self, rank: usize, dimension: usize, distance: i64) -> Result<Option<usize>> {
-        let count = self.axes.len();
+    /// Who lies `distance` behind `rank` along `dimension`, and who as far ahead; `None` beyond an edge.
+    pub fn shift(
+        &self,
+        rank: usize,
+        dimension: usize,
+        distance: i32,
+    ) -> Result<(Option<usize>, Option<usize>)> {
+        let (count, distance) = (self.axes.len(), i64::from(distance));
         ensure!(dimension < count, Arg, "dimension {dimension} is not among the grid's {count}");
-        Ok(self.step(rank, dimension, distance))
+        Ok((self.step(rank, dimension, -distance), self.step(rank, dimension, distance)))
     }
 
     fn step(&self, rank: usize, dimension: usize, distance: i64) -> Option<usize> {
         let (here, stride) = (self.coordinate(rank, dimension), self.stride(dimension + 1));
-        let there = self.axes[dimension].wrapped(distance.checked_add(here as i64)?)?;
+        let there = self.axes[dimension].wrapped(distance + here as i64)?;
         Some(rank - here * stride + there * stride)
     }
 

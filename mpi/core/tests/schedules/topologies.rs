@@ -16,7 +16,8 @@ fn a_grid_numbers_its_points_in_row_major_order() {
     assert_eq!(grid.coordinates(17).unwrap(), [1, 1, 1]);
     assert_eq!(grid.rank_at(&[1, -2, 1]), Ok(17));
     assert_eq!(grid.rank_at(&[2, 0, 0]).unwrap_err().class(), Class::Arg);
-    assert_eq!((grid.shifted(17, 1, 2), grid.shifted(17, 2, -2)), (Ok(Some(13)), Ok(None)));
+    assert_eq!(grid.shift(17, 1, 2), Ok((Some(21), Some(13))));
+    assert_eq!(grid.shift(17, 2, 2), Ok((None, Some(19))));
     let plane = |rank| grid.sub(rank, &[true, false, true]).unwrap();
     assert_eq!(plane(17).0, self::grid(&[(2, false), (4, false)]));
     assert!(plane(17).1 == plane(4).1 && plane(17).1 != plane(13).1);
@@ -73,7 +74,7 @@ proptest! {
             let sides = 0..2 * axes.len();
             let send = sides.clone().map(|side| (words(me, side, 2), words(me, side, 2)));
             let recv = sides.map(|side| {
-                let from = grid.shifted(me.1, side / 2, [-1, 1][side % 2]).unwrap();
+                let from = grid.shift(me.1, side / 2, [-1, 1][side % 2]).unwrap().1;
                 (vec![BLANK; 2], from.map_or(vec![BLANK; 2], |from| words((0, from), side ^ 1, 2)))
             });
             let (send, recv) = (memory.blocks(varied, send), memory.blocks(varied, recv));

@@ -1,0 +1,153 @@
+//! Rust types that can travel.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use once_cell::race::OnceBox;
+
+use crate::Datatype;
+use crate::datatype::Constructor;
+
+/// A type that messages can carry: a number, an array of elements, or a struct of them made by
+/// [`element!`](crate::element).
+///
+/// A peer can send any bytes at all, so `bool`, `char` and enums are not elements.
+///
+/// # Safety
+/// Every bit pattern must be a valid value. [`ITEMS`](Self::ITEMS) items of
+/// [`datatype`](Self::datatype) must have the type's size as their extent, and name only its fields.
+pub unsafe trait Element: Copy + Send + Sync + 'static {
+    /// How many items of the datatype make one value.
+    const ITEMS: usize = 1;
+
+    /// How it lies in memory.
+    fn datatype() -> &'static Datatype;
+}
+
+/// A complex number, laid out as in C and Fortran.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(C)]
+pub struct Complex<T> {
+    /// The real part.
+    pub re: T,
+    /// The imaginary part.
+    pub im: T,
+}
+
+/// A value and where it came from, for [`Op::MinLoc`](super::Op::MinLoc) and
+/// [`Op::MaxLoc`](super::Op::MaxLoc).
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(C)]
+pub struct Located<T> {
+    /// What is compared.
+    pub value: T,
+    /// Of equal values, the one with the lowest index wins.
+    pub index: i32,
+}
+
+macro_rules! predefined {
+    ($($type:ty = $datatype:expr),+) => {$(
+        // SAFETY: the type is made of numbers, and laid out as the C type that the datatype names.
+        unsafe impl Element for $type {
+            #[inline]
+            fn datatype() -> &'static Datatype {
+                const { &$datatype }
+            }
+        }
+    )+};
+}
+
+predefined! {
+    i8 = Datatype::INT8_T, i16 = Datatype::INT16_T, i32 = Datatype::INT32_T,
+    i64 = Datatype::INT64_T, i128 = Datatype::INTEGER16, isize = Datatype::AINT,
+    u8 = Datatype::UINT8_T, u16 = Datatype::UINT16_T, u32 = Datatype::UINT32_T,
+    u64 = Datatype::UINT64_T, usize = Datatype::UNSIGNED_LONG,
+    f32 = Datatype::FLOAT, f64 = Datatype::DOUBLE,
+    Complex<f32> = Datatype::C_FLOAT_COMPLEX, Complex<f64> = Datatype::C_DOUBLE_COMPLEX,
+    Located<i16> = Datatype::SHORT_INT, Located<i32> = Datatype::TWO_INT,
+    Located<f32> = Datatype::FLOAT_INT, Located<f64> = Datatype::DOUBLE_INT
+}
+
+const _: () = assert!(size_of::<usize>() == size_of::<core::ffi::c_ulong>());
+
+// SAFETY: an array is its elements, end to end.
+unsafe impl<T: Element, const N: usize> Element for [T; N] {
+    const ITEMS: usize = N * T::ITEMS;
+
+    #[inline]
+    fn datatype() -> &'static Datatype {
+        T::datatype()
+    }
+}
+
+pub(super) fn zeroed<T: Element>() -> T {
+    // SAFETY: every bit pattern is a valid element.
+    unsafe { core::mem::zeroed() }
+}
+
+/// A datatype of which one item is one `T`.
+pub(super) fn whole<T: Element>() -> Datatype {
+    let array = Constructor::Contiguous { count: T::ITEMS as i64, of: T::datatype().clone() };
+    Datatype::new(array).expect("a Rust type's size fits")
+}
+
+/// The datatype of one struct, made when first needed. For [`element!`](crate::element).
+#[doc(hidden)]
+#[derive(Default)]
+pub struct Record(OnceBox<Datatype>);
+
+/// A field's offset, and what makes its datatype.
+type Field = (usize, fn() -> Datatype);
+
+impl Record {
+    pub const fn new() -> Self {
+        Self(OnceBox::new())
+    }
+
+    pub const fn field<T: Element>(offset: usize) -> Field {
+        (offset, whole::<T>)
+    }
+
+    pub fn get(&self, size: usize, fields: &[Field]) -> &Datatype {
+        self.0.get_or_init(|| {
+            let (lengths, displacements, types): (Vec<_>, _, _) =
+                fields.iter().map(|&(offset, datatype)| (1, offset as i64, datatype())).collect();
+            let sized = Datatype::new(Constructor::Struct { lengths, displacements, types })
+                .map(|of| Constructor::Resized { lower_bound: 0, extent: size as i64, of });
+            Box::new(sized.and_then(Datatype::new).expect("a Rust type's size fits"))
+        })
+    }
+}
+
+/// Defines a struct of [`Element`]s, and makes it one. Its padding does not travel.
+///
+/// ```
+/// k2mpi_core::element! {
+///     #[derive(Clone, Copy)]
+///     pub struct Particle {
+///         pub position: [f64; 3],
+///         pub species: u8,
+///     }
+/// }
+/// # use k2mpi_core::safe::Element;
+/// assert_eq!((Particle::datatype().size(), size_of::<Particle>()), (25, 32));
+/// ```
+#[macro_export]
+macro_rules! element {
+    ($(#[$meta:meta])* $visibility:vis struct $name:ident {
+        $($(#[$field_meta:meta])* $field_visibility:vis $field:ident: $type:ty),+ $(,)?
+    }) => {
+        $(#[$meta])*
+        $visibility struct $name { $($(#[$field_meta])* $field_visibility $field: $type),+ }
+
+        // SAFETY: each field is an element, and the datatype has the compiler's offsets and size.
+        unsafe impl $crate::safe::Element for $name {
+            fn datatype() -> &'static $crate::Datatype {
+                use $crate::safe::Record;
+                static RECORD: Record = Record::new();
+                let fields = [$(Record::field::<$type>(::core::mem::offset_of!($name, $field))),+];
+                RECORD.get(::core::mem::size_of::<$name>(), &fields)
+            }
+        }
+    };
+}

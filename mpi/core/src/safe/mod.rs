@@ -1,0 +1,117 @@
+//! MPI for Rust programs, with no `unsafe` for them to write.
+//!
+//! - A buffer is a borrow of [`Element`]s, so its address, count and type cannot disagree.
+//! - Operations that outlast their call run in a [`scope`], which holds their buffers.
+//! - Every operation is a [`Call`], which a [`Communicator`] can run, start or make persistent.
+//! - A mistake that types cannot catch, such as a wrong rank, is an [`Error`](crate::Error).
+//!
+//! ```
+//! # use k2mpi_core::{Result, safe::*};
+//! fn pass_round_the_ring(world: &Communicator) -> Result<u64> {
+//!     let (rank, size) = (world.rank(), world.size());
+//!     let (mine, mut theirs) = (rank as u64, 0u64);
+//!     world.run(Call::exchange(&mine, (rank + 1) % size, &mut theirs, Any, 0))?;
+//!     world.allreduce(mine * theirs, Op::Sum)
+//! }
+//! ```
+
+mod address;
+mod call;
+mod communicator;
+mod data;
+mod element;
+mod group;
+mod layout;
+mod messages;
+mod operator;
+mod packing;
+mod persistent;
+mod request;
+
+use core::marker::PhantomData;
+use core::time::Duration;
+
+pub use address::{Any, Destination, Source, Status, Tag};
+pub use call::Call;
+pub use communicator::Communicator;
+pub use data::{Data, DataMut, InPlace, Items, Varied};
+pub use element::{Complex, Element, Located, Record};
+pub use group::Group;
+pub use layout::{Layout, View};
+pub use messages::Message;
+pub use operator::{Combine, Operands, Operator, reduce_local};
+pub use packing::{pack, pack_external, unpack, unpack_external};
+pub use persistent::{Partition, Partitioned, Persistent};
+pub use request::{Finished, Request, Scope, scope};
+
+pub use crate::collective::Root;
+pub use crate::op::Builtin as Op;
+use crate::{Mpi, Result};
+
+/// Marks handles that stay on the thread that started MPI, and so need no locks.
+///
+/// ```compile_fail,E0277
+/// fn escape(world: k2mpi_core::safe::Communicator) {
+///     std::thread::spawn(move || world.barrier());
+/// }
+/// ```
+#[derive(Debug)]
+pub struct OneThread(PhantomData<*const ()>);
+
+/// Marks handles that any thread may use at any time.
+#[derive(Debug)]
+pub struct AnyThread;
+
+/// This process's part in a job. If it ends without [`finalize`](Self::finalize), the job has failed.
+#[derive(Debug)]
+#[must_use = "a rank must call `finalize`"]
+pub struct Process<M = OneThread> {
+    mpi: Mpi,
+    threads: PhantomData<M>,
+}
+
+impl<M> Process<M> {
+    /// Wraps a rank that a platform has started.
+    ///
+    /// # Safety
+    /// Unless `mpi` is at [`ThreadLevel::Multiple`](crate::ThreadLevel::Multiple), `M` must be
+    /// [`OneThread`], and no other thread may use `mpi`.
+    pub unsafe fn new(mpi: Mpi) -> Self {
+        Self { mpi, threads: PhantomData }
+    }
+
+    /// The communicator of all the job's ranks.
+    pub fn world(&self) -> Communicator<M> {
+        Communicator::new(self.mpi.world())
+    }
+
+    /// The communicator of this rank alone.
+    pub fn alone(&self) -> Communicator<M> {
+        Communicator::new(self.mpi.self_comm())
+    }
+
+    /// A communicator of `group` with no parent, for its members, who all give the same `name`.
+    pub fn communicator(&self, group: &Group, name: &str) -> Result<Option<Communicator<M>>> {
+        Ok(crate::Comm::from_group(self.mpi, &group.0, name.as_bytes())?.map(Communicator::new))
+    }
+
+    /// The name of the node that it runs on.
+    pub fn node(&self) -> &str {
+        &self.mpi.identity().node
+    }
+
+    /// A monotonic clock.
+    pub fn now(&self) -> Duration {
+        self.mpi.runtime().now()
+    }
+
+    /// Ends the whole job with the exit status `code`.
+    pub fn abort(&self, code: i32, cause: &str) -> ! {
+        self.mpi.runtime().abort(code, cause)
+    }
+
+    /// Waits until every rank has called this. After it, all communication fails.
+    pub fn finalize(self) -> Result<()> {
+        self.mpi.finalize()
+    }
+}

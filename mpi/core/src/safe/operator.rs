@@ -1,0 +1,169 @@
+//! Typed reductions.
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::marker::PhantomData;
+
+use super::data::buffer;
+use super::element::whole;
+use super::{Element, InPlace, Op};
+use crate::op::UserOp;
+use crate::{Buffer, Datatype, Reduction, Result};
+
+/// A reduction of the user's own, on values of `T`.
+///
+/// Its function must be associative, and must not call MPI. If it panics, the process aborts,
+/// since other ranks' messages may be on their way into memory that unwinding would free.
+///
+/// ```
+/// # use k2mpi_core::{Result, safe::*};
+/// # fn example(world: &Communicator, low: f64, high: f64) -> Result<()> {
+/// let hull = Operator::commutative(|a: [f64; 2], b| [a[0].min(b[0]), a[1].max(b[1])]);
+/// let [lowest, highest] = world.allreduce([low, high], &hull)?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Operator<T>(Reduction, PhantomData<T>);
+
+impl<T: Element> Operator<T> {
+    /// One whose operands may be swapped.
+    pub fn commutative(function: impl Fn(T, T) -> T + Send + Sync + 'static) -> Self {
+        Self::new(function, true)
+    }
+
+    /// One whose left operand always comes from the lower ranks.
+    pub fn ordered(function: impl Fn(T, T) -> T + Send + Sync + 'static) -> Self {
+        Self::new(function, false)
+    }
+
+    fn new(function: impl Fn(T, T) -> T + Send + Sync + 'static, commutative: bool) -> Self {
+        let op = crate::Op::User(Arc::new(Closure { function, commutative, element: PhantomData }));
+        Self(
+            Reduction::new(&op, &whole::<T>()).expect("a user's operation takes any type"),
+            PhantomData,
+        )
+    }
+}
+
+struct Closure<T, F> {
+    function: F,
+    commutative: bool,
+    element: PhantomData<T>,
+}
+
+impl<T: Element, F: Fn(T, T) -> T + Send + Sync> UserOp for Closure<T, F> {
+    fn is_commutative(&self) -> bool {
+        self.commutative
+    }
+
+    unsafe fn combine(&self, left: *const u8, right: *mut u8, count: usize, _: &Datatype) {
+        /// A panic cannot unwind out of a C function: it aborts there.
+        extern "C" fn or_abort(work: &mut impl FnMut()) {
+            work();
+        }
+        let (left, right) = (left.cast::<T>(), right.cast::<T>());
+        or_abort(&mut || {
+            for i in 0..count {
+                // SAFETY: both hold `count` elements. Scratch may be less aligned than a `T`.
+                unsafe {
+                    let (a, b) = (left.add(i).read_unaligned(), right.add(i).read_unaligned());
+                    right.add(i).write_unaligned((self.function)(a, b));
+                }
+            }
+        });
+    }
+}
+
+/// A way to combine values of `T`: an [`Op`], or a reference to an [`Operator`].
+pub trait Combine<T>: Bind<T> {}
+
+pub trait Bind<T> {
+    /// The reduction, and how many of its items make a `T`.
+    fn bind(self) -> Result<(Reduction, usize)>;
+}
+
+impl<T: Element> Bind<T> for Op {
+    #[inline]
+    fn bind(self) -> Result<(Reduction, usize)> {
+        Ok((Reduction::new(&crate::Op::Builtin(self), T::datatype())?, T::ITEMS))
+    }
+}
+
+impl<T> Bind<T> for &Operator<T> {
+    fn bind(self) -> Result<(Reduction, usize)> {
+        Ok((self.0.clone(), 1))
+    }
+}
+
+impl<T: Element> Combine<T> for Op {}
+impl<T> Combine<T> for &Operator<T> {}
+
+/// What a rank gives to a reduction: a borrowed slice, array or vector of `T`, or [`InPlace`].
+pub trait Operands<'a, T> {
+    /// The values, unless they are in place.
+    fn values(self) -> Option<&'a [T]>;
+}
+
+impl<'a, T> Operands<'a, T> for &'a [T] {
+    fn values(self) -> Option<&'a [T]> {
+        Some(self)
+    }
+}
+
+impl<'a, T, const N: usize> Operands<'a, T> for &'a [T; N] {
+    fn values(self) -> Option<&'a [T]> {
+        Some(self)
+    }
+}
+
+impl<'a, T> Operands<'a, T> for &'a Vec<T> {
+    fn values(self) -> Option<&'a [T]> {
+        Some(self)
+    }
+}
+
+impl<'a, T> Operands<'a, T> for InPlace {
+    fn values(self) -> Option<&'a [T]> {
+        None
+    }
+}
+
+/// The arguments that all reductions share, for the untyped layer.
+pub(super) struct Bound {
+    pub send: Option<Buffer>,
+    pub recv: Buffer,
+    pub reduction: Reduction,
+    pub items_per_element: usize,
+}
+
+impl Bound {
+    /// Its user must hold both borrows for as long as it uses the buffers.
+    #[inline]
+    pub fn new<T: Element>(
+        send: Option<&[T]>,
+        recv: &mut [T],
+        op: impl Combine<T>,
+    ) -> Result<Self> {
+        let (reduction, items_per_element) = op.bind()?;
+        // SAFETY: that many of the reduction's items are one `T`.
+        let lend = |values: *const [T]| unsafe {
+            buffer(values, values.len().saturating_mul(items_per_element), reduction.datatype())
+        };
+        let (send, recv) = (send.map(|send| lend(send)).transpose()?, lend(&raw mut *recv)?);
+        Ok(Self { send, recv, reduction, items_per_element })
+    }
+}
+
+/// Sets each `right[i]` to `left[i] ∘ right[i]`, with no communication.
+pub fn reduce_local<T: Element>(left: &[T], right: &mut [T], op: impl Combine<T>) -> Result<()> {
+    let (given, room) = (left.len(), right.len());
+    crate::ensure!(
+        given == room,
+        Count,
+        "{given} left operands need as many right ones, not {room}"
+    );
+    let Bound { send, recv, reduction, .. } = Bound::new(Some(left), right, op)?;
+    // SAFETY: both are arrays of the reduction's type, and one is borrowed uniquely.
+    send.inspect(|left| unsafe { reduction.combine(left, &recv, &recv) });
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! Operations that run while the program does something else.
+
+use alloc::vec::Vec;
+use core::cell::RefCell;
+use core::marker::PhantomData;
+use core::mem::MaybeUninit;
+
+use slab::Slab;
+
+use super::Status;
+use crate::{Mpi, Result};
+
+/// Runs `body`, and does not return until every operation started in it has ended.
+///
+/// The scope, not the [`Request`], answers for each operation. So no buffer can be freed or touched
+/// while in use, even if its request is dropped or leaked. If `body` fails, unfinished sends and
+/// receives are cancelled. If it panics with operations unfinished, the job is aborted.
+///
+/// ```
+/// # use k2mpi_core::{Result, safe::*};
+/// # fn example(world: &Communicator, (left, right): (usize, usize), edge: &[f64]) -> Result<()> {
+/// let mut halo = vec![0.0; edge.len()];
+/// scope(|scope| {
+///     world.start(scope, Call::receive(&mut halo, left, 0))?;
+///     world.start(scope, Call::send(edge, right, 0))?;
+///     // ... work that needs no halo ...
+///     Ok(())
+/// })?;
+/// println!("{halo:?}");
+/// # Ok(()) }
+/// ```
+///
+/// A buffer must outlive the scope:
+///
+/// ```compile_fail,E0597
+/// # use k2mpi_core::{Result, safe::*};
+/// # fn example(world: &Communicator) -> Result<()> {
+/// scope(|scope| {
+///     let mut short_lived = [0u8; 8];
+///     std::mem::forget(world.start(scope, Call::receive(&mut short_lived, 0, 0))?);
+///     Ok(())
+/// })
+/// # }
+/// ```
+pub fn scope<'env, T>(body: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> Result<T>) -> Result<T> {
+    let running = Running::default();
+    let mut result = body(&Scope { running: &running, lifetimes: PhantomData });
+    let mut running = running.0.borrow_mut();
+    if result.is_err() {
+        // A request that cannot be cancelled is waited for like the rest.
+        running.iter().for_each(|(_, (_, request))| drop(request.cancel()));
+    }
+    for (_, request) in running.drain() {
+        let ended = request.wait().into_result();
+        result = result.and_then(|value| ended.map(|_| value));
+    }
+    result
+}
+
+/// Where operations are started: see [`scope`]. Their buffers are borrowed for all of `'s`.
+pub struct Scope<'s, 'env: 's> {
+    running: &'s Running,
+    lifetimes: PhantomData<(&'s mut &'s (), &'env mut &'env ())>,
+}
+
+#[derive(Default)]
+struct Running(RefCell<Slab<(Mpi, crate::Request)>>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Unwinding would free their buffers, and waiting could last for ever.
+        for (_, (mpi, request)) in self.0.get_mut() {
+            if request.completion().is_none() {
+                mpi.runtime().abort(1, "a panic left a scope while its operations were running");
+            }
+        }
+    }
+}
+
+impl<'s> Scope<'s, '_> {
+    /// Answers for `request`, which has the use of `data` until it ends.
+    pub(super) fn adopt<D>(
+        &self,
+        mpi: Mpi,
+        request: crate::Request,
+        data: MaybeUninit<D>,
+    ) -> Request<'s, D> {
+        let key = self.running.0.borrow_mut().insert((mpi, request));
+        Request { running: self.running, key, data }
+    }
+}
+
+/// An operation that has been started. If it is dropped, its [`scope`] waits for it instead.
+pub struct Request<'s, D = ()> {
+    running: &'s Running,
+    key: usize,
+    /// Initialised, but not to be treated as a live borrow until the operation has ended.
+    data: MaybeUninit<D>,
+}
+
+/// An operation that has ended.
+#[derive(Debug)]
+pub struct Finished<D = ()> {
+    /// What it received.
+    pub status: Status,
+    /// What it had the use of, such as the buffer of a
+    /// [`start_receive`](super::Communicator::start_receive).
+    pub data: D,
+}
+
+impl<D> Request<'_, D> {
+    fn with<T>(&self, work: impl FnOnce(Mpi, &mut crate::Request) -> T) -> T {
+        let (mpi, request) = &mut self.running.0.borrow_mut()[self.key];
+        work(*mpi, request)
+    }
+
+    /// Waits for its end.
+    pub fn wait(self) -> Result<Finished<D>> {
+        let (_, request) = self.running.0.borrow_mut().remove(self.key);
+        let status = Status(request.wait().into_result()?);
+        // SAFETY: `adopt` is given a value, and the operation has finished with it.
+        Ok(Finished { status, data: unsafe { self.data.assume_init() } })
+    }
+
+    /// Makes progress once, and says whether [`wait`](Self::wait) would now return at once.
+    pub fn test(&self) -> Result<bool> {
+        self.with(|_, request| request.test())
+    }
+
+    /// Tries to cancel a send or a receive. It ends in any case, and its status tells.
+    pub fn cancel(&self) -> Result<()> {
+        self.with(|_, request| request.cancel())
+    }
+
+    /// Waits for any of `requests` to end, and removes that one, as `Vec::remove` does. Returns
+    /// where it was, or `None` if there were none.
+    pub fn wait_any(requests: &mut Vec<Self>) -> Result<Option<(usize, Finished<D>)>> {
+        let Some(mpi) = requests.first().map(|first| first.with(|mpi, _| mpi)) else {
+            return Ok(None);
+        };
+        let has_ended = |request: &Self| request.with(|_, request| request.completion().is_some());
+        let index = mpi.wait_until(|| requests.iter().position(has_ended))?;
+        Ok(Some((index, requests.remove(index).wait()?)))
+    }
+}
