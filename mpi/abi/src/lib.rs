@@ -13,6 +13,7 @@ extern crate alloc;
 mod arg;
 mod attribute;
 mod buffered;
+mod collective;
 mod comm;
 mod datatype;
 mod entry;
@@ -23,6 +24,7 @@ mod group;
 mod handle;
 mod info;
 mod memory;
+mod op;
 mod output;
 mod platform;
 mod point_to_point;
@@ -30,6 +32,7 @@ mod request;
 mod session;
 mod status;
 mod sync;
+mod topology;
 mod world;
 
 /// The constants of `mpi.h`, without their `MPI_`. A handle or pointer is the number that C casts.

@@ -112,6 +112,12 @@ impl Buffer {
         (self.len / item).is_multiple_of(parts)
     }
 
+    /// Whether the two plainly share memory: both hold data, and start alike.
+    #[inline]
+    pub fn aliases(&self, other: &Self) -> bool {
+        self.is(other) && self.len > 0 && other.len > 0
+    }
+
     /// Whether `other` starts at the same place and is laid out alike.
     #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {

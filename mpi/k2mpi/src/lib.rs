@@ -1,4 +1,17 @@
 //! MPI for clusters of TI K2H SoCs.
+//!
+//! ```
+//! use k2mpi::Op;
+//!
+//! let process = k2mpi::init()?;
+//! let world = process.world();
+//! let ranks = world.allreduce(1usize, Op::Sum)?;
+//! assert_eq!(ranks, world.size());
+//! process.finalize()
+//! ```
+//!
+//! Run such a program with `mpirun`, or alone as a job of one rank. [`Communicator`] and [`Call`]
+//! have the operations, and [`scope`] the way to overlap them with other work.
 
 // What the library shares with the `k2mpi` binary, and is no part of the API.
 #[doc(hidden)]
@@ -14,4 +27,20 @@ pub mod rank;
 #[doc(hidden)]
 pub mod text;
 
+pub use k2mpi_core::safe::*;
+pub use k2mpi_core::{Class, Error, Likeness, Result, datatype, element, topology};
 pub use rank::start;
+
+use k2mpi_core::ThreadLevel;
+
+/// Makes this process a rank, once. Its handles stay on this thread, and cost no locks.
+pub fn init() -> Result<Process> {
+    // SAFETY: a `Process<OneThread>` and all that is made from it can never reach another thread.
+    unsafe { Ok(Process::new(start(ThreadLevel::Funneled)?)) }
+}
+
+/// As [`init`], but any thread may use the handles at any time.
+pub fn init_threaded() -> Result<Process<AnyThread>> {
+    // SAFETY: this level asks nothing of the caller.
+    unsafe { Ok(Process::new(start(ThreadLevel::Multiple)?)) }
+}

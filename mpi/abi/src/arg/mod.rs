@@ -4,6 +4,7 @@
 //! standard asks for, for as long as it asks.
 
 mod array;
+mod region;
 mod text;
 
 use core::ffi::{c_int, c_void};
@@ -11,6 +12,7 @@ use core::ptr::NonNull;
 
 pub use array::{Array, ArrayMut};
 use k2mpi_core::{Buffer, Datatype, Result, ensure, error};
+pub use region::*;
 pub use text::{NewText, Texts, new_text, text, texts};
 
 use crate::comm::Communicator;
@@ -20,6 +22,7 @@ use crate::errhandler::Errhandler;
 use crate::group::ProcessGroup;
 use crate::handle::{Handle, Shared};
 use crate::info::{Hints, Info};
+use crate::op::Operation;
 use crate::session::Session;
 use crate::status::{Status, StatusOut, StatusesOut};
 
@@ -29,14 +32,19 @@ pub type Name = &'static &'static str;
 /// One of the C types that a count or displacement has: a body generic in it serves both the `int`
 /// function and its `_c` form.
 pub trait Integer: Copy + 'static {
+    /// Whether it is `MPI_Count`.
+    const IS_LARGE: bool;
+
     fn widen(self) -> i64;
     fn narrow(value: i64) -> Option<Self>;
     fn from_int(value: c_int) -> Self;
 }
 
 macro_rules! integers {
-    ($($type:ty)*) => {$(
+    ($($type:ty: $is_large:literal),*) => {$(
         impl Integer for $type {
+            const IS_LARGE: bool = $is_large;
+
             #[inline]
             fn widen(self) -> i64 {
                 self as i64
@@ -54,14 +62,16 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(i32 i64 isize);
+integers!(i32: false, i64: true, isize: false);
 
 /// The meaning of any value that its C type can hold.
 #[inline]
 pub fn int<T>(value: T, _: Name) -> Result<T> {
     Ok(value)
 }
-pub use {int as address, int as aint, int as keyval};
+pub use {
+    int as address, int as aint, int as bytes, int as const_address, int as keyval, int as stride,
+};
 // The core checks ranks and tags against the communicator.
 pub use {int as any_tag, int as dest, int as source, int as tag};
 
@@ -78,6 +88,11 @@ pub fn flag(value: c_int, _: Name) -> Result<bool> {
 #[inline]
 pub fn natural(value: c_int, name: Name) -> Result<usize> {
     ensure!(value >= 0, Arg, "{name} is {value}, but must not be negative");
+    Ok(value as usize)
+}
+
+pub fn ndims(value: c_int, name: Name) -> Result<usize> {
+    ensure!(value >= 0, Dims, "{name} is {value}, but must not be negative");
     Ok(value as usize)
 }
 
@@ -151,6 +166,11 @@ pub fn session<'a>(handle: Handle<Session>, name: Name) -> Result<&'a Session> {
 #[inline]
 pub fn datatype<'a>(handle: Handle<Type>, name: Name) -> Result<&'a Datatype> {
     Ok(&handle.get(name)?.datatype)
+}
+
+#[inline]
+pub fn op<'a>(handle: Handle<Operation>, name: Name) -> Result<&'a Operation> {
+    handle.get(name)
 }
 
 pub fn errhandler(handle: Handle<Errhandler>, name: Name) -> Result<Shared<Errhandler>> {

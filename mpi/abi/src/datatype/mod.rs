@@ -1,5 +1,10 @@
 //! Datatypes.
 
+pub mod construct;
+pub mod decode;
+pub mod lookup;
+pub mod pack;
+
 use core::mem;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
@@ -35,6 +40,12 @@ impl Type {
     const fn new(datatype: Datatype, committed: bool) -> Self {
         Self { datatype, committed: AtomicBool::new(committed) }
     }
+
+    /// A new handle, unless the type has a permanent one.
+    fn handle_of(datatype: Datatype, committed: bool) -> Result<Handle<Self>> {
+        lookup::permanent(&datatype)?
+            .map_or_else(|| Handle::new(Self::new(datatype, committed)), Ok)
+    }
 }
 
 impl Object for Type {
@@ -66,10 +77,7 @@ impl Handle<Type> {
 
 impl Output<Handle<Type>> for Datatype {
     fn into_c(self, _: Origin) -> Result<Handle<Type>> {
-        match self.predefined() {
-            Some(named) => Ok(Handle::from_value(named.handle())),
-            None => Handle::new(Type::new(self, false)),
-        }
+        Type::handle_of(self, false)
     }
 }
 
@@ -85,6 +93,7 @@ pub fn dup(old: Handle<Type>) -> Outcome<Handle<Type>> {
 }
 
 pub fn free(handle: &mut Handle<Type>) -> Outcome {
+    lookup::refuse_fortran(&handle.get(&"datatype")?.datatype)?;
     attribute::free(handle, &"datatype").map(drop)
 }
 

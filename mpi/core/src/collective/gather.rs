@@ -23,7 +23,7 @@ impl Builder<'_> {
         role: Role,
     ) -> Result<()> {
         let mine = self.own_block(send, recv, role)?;
-        if role == Role::Within(self.rank) {
+        if role == Role::Within(self.rank) && send.is_some() {
             let place = recv.get(self.rank, self.size);
             own_block_fits(&mine, &place)?;
             self.steps.copy(&mine, &place);
@@ -62,7 +62,7 @@ impl Builder<'_> {
                 }
             }
         }
-        if role == Role::Within(self.rank) {
+        if role == Role::Within(self.rank) && recv.is_some() {
             let block = send.get(self.rank, self.size);
             own_block_fits(&block, &mine)?;
             self.steps.copy(&block, &mine);

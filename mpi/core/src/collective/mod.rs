@@ -197,5 +197,15 @@ fn share(total: usize, size: usize, ranks: Range<usize>) -> Range<usize> {
 fn own_block_fits(block: &Buffer, place: &Buffer) -> Result<()> {
     let (size, room) = (block.size(), place.size());
     ensure!(size <= room, Truncate, "this rank's own block has {size} bytes, but room for {room}");
+    distinct(block, place)
+}
+
+#[inline]
+fn distinct(send: &Buffer, recv: &Buffer) -> Result<()> {
+    ensure!(
+        !send.aliases(recv),
+        Buffer,
+        "the send and receive buffers are the same memory; use MPI_IN_PLACE"
+    );
     Ok(())
 }

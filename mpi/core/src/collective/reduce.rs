@@ -8,7 +8,7 @@ use core::ops::Range;
 
 use super::Member::{Local, Remote};
 use super::tree::Tree;
-use super::{Algorithm, Builder, Family, Role, share};
+use super::{Algorithm, Builder, Family, Role, distinct, share};
 use crate::{Buffer, Result, ensure, error};
 
 impl Builder<'_> {
@@ -77,6 +77,7 @@ impl Builder<'_> {
         } else {
             send.unwrap_or(recv)
         };
+        send.map_or(Ok(()), |send| distinct(send, recv))?;
         let starts = self.block_starts(whole, counts)?;
         let bytes = |ranks: Range<usize>| starts[ranks.start]..starts[ranks.end];
         let (rank, size) = (self.rank, self.size);
@@ -136,7 +137,8 @@ impl Builder<'_> {
         send: Option<&'b Buffer>,
         recv: &'b Buffer,
     ) -> Result<&'b Buffer> {
-        let send = send.unwrap_or(recv);
+        let Some(send) = send else { return Ok(recv) };
+        distinct(send, recv)?;
         let (given, room) = (send.size(), recv.size());
         ensure!(
             given == room,

@@ -165,13 +165,18 @@ impl fmt::Display for Algorithm {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tuning([Option<Algorithm>; Family::ALL.len()]);
 
-impl Tuning {
-    /// Uses `algorithm` for each call of `family` that it can serve. `None` goes back to the table.
-    pub fn force(&mut self, family: Family, algorithm: Option<Algorithm>) -> Result<()> {
-        self.0[family as usize] = algorithm.map(|a| family.algorithm(a.name())).transpose()?;
-        Ok(())
+/// Each algorithm is used for every call of its family that it can serve.
+impl FromIterator<(Family, Algorithm)> for Tuning {
+    fn from_iter<I: IntoIterator<Item = (Family, Algorithm)>>(choices: I) -> Self {
+        let mut tuning = Self::default();
+        for (family, algorithm) in choices {
+            tuning.0[family as usize] = family.algorithms().find(|&own| own == algorithm);
+        }
+        tuning
     }
+}
 
+impl Tuning {
     /// The algorithm for a call, other than one that is `unfit` for its arguments.
     #[inline]
     pub(super) fn choose(

@@ -120,11 +120,8 @@ impl Case {
 }
 
 fn tunings(family: Family) -> impl Iterator<Item = Tuning> {
-    family.algorithms().map(Some).chain([None]).map(move |algorithm| {
-        let mut tuning = Tuning::default();
-        tuning.force(family, algorithm).unwrap();
-        tuning
-    })
+    let forced = move |algorithm| Tuning::from_iter([(family, algorithm)]);
+    family.algorithms().map(forced).chain([Tuning::default()])
 }
 
 /// Items of `words` words with a gap before each, so that the data starts past the address.

@@ -1,5 +1,6 @@
 //! MCA parameters: k2mpi's settings, named and found as Open MPI's are.
 
+mod collectives;
 mod table;
 mod value;
 

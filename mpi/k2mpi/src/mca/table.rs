@@ -5,8 +5,10 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use k2mpi_core::collective::Family::*;
 use k2mpi_linux::tcp::InterfacePattern;
 
+use super::collectives::Forced;
 use super::value::{LaunchMethod, PmiVersion, Transports, Value};
 use super::{Declaration, Error, Settings};
 
@@ -52,6 +54,28 @@ parameters! {
     btl_tcp_port_range_v4: u16 = "1024";
     /// How long tcp waits for an address to accept a connection before it tries the next.
     btl_tcp_connect_timeout: Duration = "10";
+
+    /// The algorithm for MPI_Allgather(v): ring, recursive_doubling or bruck. For this and those
+    /// below, empty chooses by size, as does a call that the named algorithm cannot serve.
+    coll_allgather_algorithm: Option<Forced<{ Allgather as usize }>> = "";
+    /// The algorithm for MPI_Allreduce: recursive_doubling, tree, recursive_halving or ring.
+    coll_allreduce_algorithm: Option<Forced<{ Allreduce as usize }>> = "";
+    /// The algorithm for MPI_Alltoall(v, w): linear, bruck or pairwise.
+    coll_alltoall_algorithm: Option<Forced<{ Alltoall as usize }>> = "";
+    /// The algorithm for MPI_Barrier: bruck or tree.
+    coll_barrier_algorithm: Option<Forced<{ Barrier as usize }>> = "";
+    /// The algorithm for MPI_Bcast: linear, tree, scatter_allgather or pipeline.
+    coll_bcast_algorithm: Option<Forced<{ Bcast as usize }>> = "";
+    /// The algorithm for MPI_Gather: linear or tree.
+    coll_gather_algorithm: Option<Forced<{ Gather as usize }>> = "";
+    /// The algorithm for MPI_Reduce: tree or recursive_halving.
+    coll_reduce_algorithm: Option<Forced<{ Reduce as usize }>> = "";
+    /// The algorithm for MPI_Reduce_scatter(_block): ring or tree.
+    coll_reduce_scatter_algorithm: Option<Forced<{ ReduceScatter as usize }>> = "";
+    /// The algorithm for MPI_Scan and MPI_Exscan: linear or recursive_doubling.
+    coll_scan_algorithm: Option<Forced<{ Scan as usize }>> = "";
+    /// The algorithm for MPI_Scatter: linear or tree.
+    coll_scatter_algorithm: Option<Forced<{ Scatter as usize }>> = "";
 
     /// The parameter files, with colons or commas between; an earlier one wins. Empty for
     /// ~/.openmpi/mca-params.conf and then the installation's etc/openmpi-mca-params.conf.

@@ -76,7 +76,7 @@ fn join(params: &Params) -> io::Result<(Box<dyn Launcher>, Seat)> {
 }
 
 fn config(params: &Params) -> Config {
-    Config { unexpected_limit: params.pml_unexpected_limit, ..Config::default() }
+    Config { unexpected_limit: params.pml_unexpected_limit, collectives: params.tuning() }
 }
 
 fn failure(cause: impl std::fmt::Display) -> Error {

@@ -1,0 +1,210 @@
+//! Collectives. Each body turns its arguments into a [`Collective`], and a [`Form`] runs that.
+
+use alloc::vec::Vec;
+
+use k2mpi_core::collective::{Collective, Root};
+use k2mpi_core::{Buffer, Comm, Datatype, Op, Reduction, Request, Result};
+
+use crate::arg::{self, Array, Integer, Layout, Region};
+use crate::op::Operation;
+
+/// One of the three ways to run a collective.
+pub trait Form {
+    type Output;
+
+    /// The method of `Comm` that does it.
+    const METHOD: unsafe fn(&Comm, &Collective) -> Result<Self::Output>;
+
+    #[inline]
+    fn run(&self, comm: &Comm, call: Collective) -> Result<Self::Output> {
+        // SAFETY: a reduction's buffers were made from its datatype, and the C caller keeps
+        // buffers apart.
+        unsafe { Self::METHOD(comm, &call) }
+    }
+}
+
+pub struct Blocking;
+pub struct Immediate;
+pub struct Persistent;
+
+impl Form for Blocking {
+    type Output = ();
+    const METHOD: unsafe fn(&Comm, &Collective) -> Result<()> = Comm::collective;
+}
+
+impl Form for Immediate {
+    type Output = Request;
+    const METHOD: unsafe fn(&Comm, &Collective) -> Result<Request> = Comm::start_collective;
+}
+
+impl Form for Persistent {
+    type Output = k2mpi_core::Persistent;
+    const METHOD: unsafe fn(&Comm, &Collective) -> Result<Self::Output> =
+        Comm::persistent_collective;
+}
+
+/// Whether the caller's arguments as the root matter, and whether those as one of the ranks do.
+#[inline]
+fn parts(comm: &Comm, root: Root) -> (bool, bool) {
+    (comm.team().is_root(root), matches!(root, Root::Rank(_)))
+}
+
+fn own_if(used: bool, own: Region) -> Result<Option<Buffer>> {
+    if used { own.or_in_place() } else { Ok(Some(Buffer::EMPTY)) }
+}
+
+pub fn barrier<F: Form>(form: F, comm: &Comm) -> Result<F::Output> {
+    form.run(comm, Collective::Barrier)
+}
+
+pub fn bcast<F: Form>(form: F, data: Region, root: Root, comm: &Comm) -> Result<F::Output> {
+    form.run(comm, Collective::Bcast { data: data.buffer_if(root != Root::Sibling)?, root })
+}
+
+pub fn gather<F: Form>(
+    form: F,
+    send: Region,
+    recv: impl Layout,
+    root: Root,
+    comm: &Comm,
+) -> Result<F::Output> {
+    let (is_root, is_leaf) = parts(comm, root);
+    let (send, recv) = (own_if(is_leaf, send)?, recv.blocks_if(is_root, comm.team().partners())?);
+    form.run(comm, Collective::Gather { send, recv, root })
+}
+
+pub fn scatter<F: Form>(
+    form: F,
+    send: impl Layout,
+    recv: Region,
+    root: Root,
+    comm: &Comm,
+) -> Result<F::Output> {
+    let (is_root, is_leaf) = parts(comm, root);
+    let (send, recv) = (send.blocks_if(is_root, comm.team().partners())?, own_if(is_leaf, recv)?);
+    form.run(comm, Collective::Scatter { send, recv, root })
+}
+
+pub fn allgather<F: Form>(
+    form: F,
+    send: Region,
+    recv: impl Layout,
+    comm: &Comm,
+) -> Result<F::Output> {
+    let (send, recv) = (send.or_in_place()?, recv.blocks(comm.team().partners())?);
+    form.run(comm, Collective::Allgather { send, recv })
+}
+
+pub fn alltoall<F: Form>(
+    form: F,
+    send: impl Layout,
+    recv: impl Layout,
+    comm: &Comm,
+) -> Result<F::Output> {
+    let partners = comm.team().partners();
+    let send = (!send.is_in_place()).then(|| send.blocks(partners)).transpose()?;
+    form.run(comm, Collective::Alltoall { send, recv: recv.blocks(partners)? })
+}
+
+pub fn neighbor_allgather<F: Form>(
+    form: F,
+    send: Region,
+    recv: impl Layout,
+    comm: &Comm,
+) -> Result<F::Output> {
+    let recv = recv.blocks(comm.team().neighbors()?.sources.len())?;
+    form.run(comm, Collective::NeighborAllgather { send: send.buffer()?, recv })
+}
+
+pub fn neighbor_alltoall<F: Form>(
+    form: F,
+    send: impl Layout,
+    recv: impl Layout,
+    comm: &Comm,
+) -> Result<F::Output> {
+    let neighbors = comm.team().neighbors()?;
+    let send = send.blocks(neighbors.destinations.len())?;
+    form.run(
+        comm,
+        Collective::NeighborAlltoall { send, recv: recv.blocks(neighbors.sources.len())? },
+    )
+}
+
+pub fn reduce<F: Form>(
+    form: F,
+    [send, recv]: [Region; 2],
+    op: &Operation,
+    root: Root,
+    comm: &Comm,
+) -> Result<F::Output> {
+    let (is_root, is_leaf) = parts(comm, root);
+    let reduction = match root {
+        // It combines nothing, and its datatype need not suit the operation.
+        Root::Sibling => Reduction::new(&Op::BOR, &Datatype::BYTE)?,
+        _ => op.on(&recv)?,
+    };
+    let (send, recv) = (own_if(is_leaf, send)?, recv.buffer_if(is_root)?);
+    form.run(comm, Collective::Reduce { send, recv, reduction, root })
+}
+
+#[inline]
+pub fn allreduce<F: Form>(
+    form: F,
+    [send, recv]: [Region; 2],
+    op: &Operation,
+    comm: &Comm,
+) -> Result<F::Output> {
+    let (reduction, send, recv) = (op.on(&recv)?, send.or_in_place()?, recv.buffer()?);
+    form.run(comm, Collective::Allreduce { send, recv, reduction })
+}
+
+pub fn scan<F: Form>(
+    form: F,
+    [send, recv]: [Region; 2],
+    op: &Operation,
+    comm: &Comm,
+) -> Result<F::Output> {
+    let (reduction, send, recv) = (op.on(&recv)?, send.or_in_place()?, recv.buffer()?);
+    form.run(comm, Collective::Scan { send, recv, reduction })
+}
+
+pub fn exscan<F: Form>(
+    form: F,
+    [send, recv]: [Region; 2],
+    op: &Operation,
+    comm: &Comm,
+) -> Result<F::Output> {
+    let (reduction, send) = (op.on(&recv)?, send.or_in_place()?);
+    let recv = recv.buffer_if(comm.rank() > 0 || send.is_none())?;
+    form.run(comm, Collective::Exscan { send, recv, reduction })
+}
+
+pub fn reduce_scatter_block<F: Form>(
+    form: F,
+    [send, recv]: [Region; 2],
+    op: &Operation,
+    comm: &Comm,
+) -> Result<F::Output> {
+    let (reduction, size) = (op.on(&recv)?, comm.size() as usize);
+    let (send, recv) = match send.is_in_place() {
+        true => (None, recv.times(size)?),
+        false => (Some(send.times(size)?), recv.buffer()?),
+    };
+    form.run(comm, Collective::ReduceScatter { send, recv, counts: None, reduction })
+}
+
+pub fn reduce_scatter<F: Form>(
+    form: F,
+    ([send, recv], counts): ([Region; 2], Array<impl Integer>),
+    op: &Operation,
+    comm: &Comm,
+) -> Result<F::Output> {
+    let counts = counts.take(comm.size() as usize)?.iter();
+    let counts: Vec<_> =
+        counts.map(|&count| arg::count(count, &"recvcounts")).collect::<Result<_>>()?;
+    let total = counts.iter().fold(0i64, |total, &count| total.saturating_add(count as i64));
+    let mine = if send.is_in_place() { total } else { counts[comm.rank() as usize] as i64 };
+    let reduction = op.on(&recv)?;
+    let (send, recv) = (send.with_count(total).or_in_place()?, recv.with_count(mine).buffer()?);
+    form.run(comm, Collective::ReduceScatter { send, recv, counts: Some(counts), reduction })
+}
