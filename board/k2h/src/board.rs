@@ -5,11 +5,12 @@ use core::time::Duration;
 use k2mpi_edma::{CHANNELS, Queue, SETS};
 use k2mpi_serdes::{Divider, Field, Settings, Tuning};
 use k2mpi_srio::LSUS;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, map};
 
 /// What differs from one board or site to the next. The defaults suit the virtual K2H.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Board {
     /// For both Hyperlink ports. Not used for a link that is already up.
     pub hyperlink_serdes: SerdesTable,
@@ -68,7 +69,7 @@ impl Board {
 }
 
 /// The vendor's set-up of a SerDes, for the board's reference clock and the topology's rate.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SerdesTable {
     /// The writes, in order.
     pub writes: Vec<(Field, u32)>,

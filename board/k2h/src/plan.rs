@@ -2,6 +2,8 @@
 
 use alloc::vec::Vec;
 
+use serde::{Deserialize, Serialize};
+
 /// Entries in the SRIO packet-forwarding table.
 pub const FORWARDING_ENTRIES: usize = 8;
 
@@ -18,11 +20,11 @@ pub const RELAY_BYTES: u32 = 8 << 20;
 pub const HYPERLINK_WINDOWS: [u32; 2] = [0x4000_0000, 0x2800_0000];
 
 /// A node's position in the topology file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NodeId(pub u16);
 
 /// All that one node needs to know to join the fabric.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodePlan {
     /// The node itself.
     pub node: NodeId,
@@ -35,7 +37,7 @@ pub struct NodePlan {
 }
 
 /// How a node sets up SRIO, and how it reaches the others.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SrioPlan {
     /// The node's device ID.
     pub id: u16,
@@ -56,7 +58,7 @@ pub struct SrioPlan {
 }
 
 /// Packets in transit for the IDs `lo..=hi` leave by `port`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Forward {
     /// The lowest ID.
     pub lo: u16,
@@ -67,7 +69,7 @@ pub struct Forward {
 }
 
 /// How a node's own requests reach another node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SrioRoute {
     /// The destination.
     pub to: NodeId,
@@ -80,7 +82,7 @@ pub struct SrioRoute {
 }
 
 /// An external switch, reached by maintenance packets from the node that programs it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SwitchPlan {
     /// The node's port, then the way out of each switch that lies between.
     pub path: Vec<u8>,
@@ -89,7 +91,7 @@ pub struct SwitchPlan {
 }
 
 /// How a node sets up Hyperlink, and how it reaches the others.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HyperlinkPlan {
     /// The rate of each of the four lanes.
     pub megabaud: u16,
@@ -100,7 +102,7 @@ pub struct HyperlinkPlan {
 }
 
 /// A cabled Hyperlink port.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HyperlinkPort {
     /// The node at the far end.
     pub peer: NodeId,
@@ -111,7 +113,7 @@ pub struct HyperlinkPort {
 }
 
 /// An entry of a port's receive table: [`SEGMENT_BYTES`] of the arena.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Segment {
     /// The entry, and so the position in the far side's window.
     pub index: u8,
@@ -120,7 +122,7 @@ pub struct Segment {
 }
 
 /// One way to another node over Hyperlink.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HyperlinkRoute {
     /// The destination.
     pub to: NodeId,

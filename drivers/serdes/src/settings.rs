@@ -1,4 +1,5 @@
 use k2mpi_bus::Register;
+use serde::{Deserialize, Serialize};
 
 /// The size of a SerDes's register block.
 const BLOCK_BYTES: u16 = 0x2000;
@@ -26,7 +27,7 @@ pub enum Divider {
 }
 
 /// Drive and equaliser values, which suit a board's traces. The defaults are those of TI's EVM.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tuning {
     /// The transmitter's swing, 0 to 15.
     pub tx_attenuation: u8,
@@ -59,7 +60,7 @@ impl Default for Tuning {
 }
 
 /// A run of bits in a SerDes register, as TI's tables name one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Field {
     offset: u16,
     high: u8,
