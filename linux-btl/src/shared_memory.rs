@@ -43,6 +43,18 @@ impl SharedMemory {
         Ok(Self { map: MmapRaw::map_raw(&file)?, file })
     }
 
+    /// A descriptor for memory that a process of the same user holds open, by its [`Self::name`].
+    pub fn find([process, descriptor]: [u32; 2]) -> io::Result<OwnedFd> {
+        let path = format!("/proc/{process}/fd/{descriptor}");
+        let file = File::options().read(true).write(true).open(&path).map(OwnedFd::from);
+        file.map_err(|cause| io::Error::other(format!("cannot share {path}: {cause}")))
+    }
+
+    /// What other processes can open it by, while this one keeps it.
+    pub fn name(&self) -> [u32; 2] {
+        [std::process::id(), self.file.as_raw_fd() as u32]
+    }
+
     /// The first byte, which starts a page.
     pub fn start(&self) -> NonNull<u8> {
         NonNull::new(self.map.as_mut_ptr()).expect("no mapping starts at address 0")

@@ -1,5 +1,6 @@
 //! A user's buffer, seen as the stream of bytes that a message carries.
 
+use alloc::vec::Vec;
 use core::mem::MaybeUninit;
 use core::ops::Range;
 use core::ptr;
@@ -174,6 +175,14 @@ impl Buffer {
         }
     }
 
+    /// Adds the packed form to the end of `bytes`.
+    pub(crate) fn append_to(&self, bytes: &mut Vec<u8>) -> Result<()> {
+        let start = bytes.len();
+        grow(bytes, self.len)?;
+        self.read(0, &mut bytes[start..]);
+        Ok(())
+    }
+
     #[inline(never)]
     fn copy_staged(&self, target: &Self) {
         let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
@@ -202,6 +211,40 @@ impl Buffer {
             }
         }
     }
+}
+
+/// A buffer that owns its bytes. It must outlive the operations that use it.
+pub(crate) struct Packed {
+    buffer: Buffer,
+    bytes: Vec<u8>,
+}
+
+impl Packed {
+    pub fn zeroed(size: usize) -> Result<Self> {
+        let mut bytes = Vec::new();
+        grow(&mut bytes, size)?;
+        Ok(Self { buffer: Buffer { base: bytes.as_mut_ptr(), len: size, scattered: None }, bytes })
+    }
+
+    pub fn copy_of(original: &Buffer) -> Result<Self> {
+        Self::zeroed(original.size()).inspect(|copy| original.copy_to(&copy.buffer))
+    }
+
+    pub fn buffer(&self) -> &Buffer {
+        &self.buffer
+    }
+
+    /// The bytes, once no receive is writing them.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+fn grow(bytes: &mut Vec<u8>, more: usize) -> Result<()> {
+    let lacking = |_| error!(NoMem, "there is no memory for a copy of {more} bytes");
+    bytes.try_reserve_exact(more).map_err(lacking)?;
+    bytes.resize(bytes.len() + more, 0);
+    Ok(())
 }
 
 #[inline(always)]

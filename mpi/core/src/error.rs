@@ -45,8 +45,12 @@ pub enum Class {
     Other = 16,
     /// A fault in k2mpi or in a peer's messages.
     Intern = 17,
+    /// An invalid assertion about an epoch.
+    Assert = 22,
     /// Memory that the library did not allocate.
     Base = 24,
+    /// An invalid displacement, or unit of one.
+    Disp = 26,
     /// An info key that is empty or too long.
     InfoKey = 31,
     /// An info key that is not there.
@@ -57,10 +61,26 @@ pub enum Class {
     Info = 34,
     /// An invalid attribute key.
     Keyval = 36,
+    /// An invalid kind of lock.
+    LockType = 37,
     /// Memory ran out.
     NoMem = 39,
+    /// Memory that cannot be attached to a window.
+    RmaAttach = 46,
+    /// An access outside a window.
+    RmaRange = 48,
+    /// Memory that cannot be shared.
+    RmaShared = 49,
+    /// An access or a synchronisation outside its epoch.
+    RmaSync = 50,
+    /// An invalid size.
+    Size = 52,
     /// An operation that this library lacks.
     UnsupportedOperation = 55,
+    /// An invalid window.
+    Win = 56,
+    /// A window of the wrong flavour.
+    RmaFlavor = 57,
     /// A value that its type cannot hold.
     ValueTooLarge = 59,
     /// An invalid session.

@@ -26,6 +26,7 @@ pub mod safe;
 mod status;
 pub mod topology;
 mod wait;
+pub mod window;
 
 pub use buffer::Buffer;
 pub use comm::{
@@ -42,5 +43,5 @@ pub use mpi::Mpi;
 pub use op::{Op, Reduction};
 pub use request::{Persistent, Request};
 pub use routes::Route;
-pub use runtime::{Identity, Runtime};
+pub use runtime::{Identity, NodeMemory, Runtime};
 pub use status::{ANY_SOURCE, ANY_TAG, Completion, PROC_NULL, ROOT, Status};

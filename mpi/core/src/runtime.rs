@@ -1,10 +1,12 @@
 //! The seam between the core and whatever started the rank.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::ptr::NonNull;
 use core::time::Duration;
 
-use crate::Result;
+use crate::{Result, error};
 
 /// A rank's place in its job.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +19,15 @@ pub struct Identity {
     pub program: u32,
     /// The name of its node. Ranks that give the same name can share memory.
     pub node: String,
+}
+
+/// Memory that the ranks of a node can all map. Each one's mapping lasts until it is dropped.
+pub trait NodeMemory: Send + Sync {
+    /// The first byte, aligned to 128.
+    fn start(&self) -> NonNull<u8>;
+
+    /// What other ranks open it by, for as long as its creator keeps it.
+    fn name(&self) -> [u32; 2];
 }
 
 /// What the core needs from the platform: a launcher on Linux, a static plan on bare metal.
@@ -57,6 +68,16 @@ pub trait Runtime: Send + Sync {
 
     /// Wakes this rank's own sleeping threads.
     fn wake(&self);
+
+    /// Makes `len` zero bytes to share. A platform with one rank a node is never asked to.
+    fn create_memory(&self, len: usize) -> Result<Box<dyn NodeMemory>> {
+        Err(error!(NoMem, "this platform cannot share {len} bytes between ranks"))
+    }
+
+    /// Maps memory that another rank of this node has made.
+    fn open_memory(&self, _name: [u32; 2]) -> Result<Box<dyn NodeMemory>> {
+        Err(error!(NoMem, "this platform cannot share memory between ranks"))
+    }
 
     /// Reports something that the user should know, but that does not stop the job.
     fn warn(&self, message: &str);

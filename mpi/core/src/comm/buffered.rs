@@ -4,7 +4,8 @@ use alloc::collections::BTreeSet;
 use alloc::sync::Arc;
 
 use super::Comm;
-use super::point_to_point::{Outbound, Packed};
+use super::point_to_point::Outbound;
+use crate::buffer::Packed;
 use crate::engine::{Engine, Mode};
 use crate::{Buffer, Completion, Lock, Mpi, Request, Result, ensure};
 
@@ -94,7 +95,7 @@ impl Comm {
         let loan = pool.borrow(buffer.size().saturating_add(BUFFERED_OVERHEAD))?;
         let copy = Packed::copy_of(buffer)?;
         let mpi = self.mpi();
-        match mpi.with_engine(|engine| engine.send(to, envelope, &copy.buffer, Mode::Standard))? {
+        match mpi.with_engine(|engine| engine.send(to, envelope, copy.buffer(), Mode::Standard))? {
             Some(send) => drop(mpi.spawn(move |engine: &mut Engine| {
                 let _until_sent = (&copy, &loan);
                 engine.take(send)

@@ -103,7 +103,8 @@ impl Comm {
         Ok(Some(Self::new(own, answers.iter().map(|it| it.endpoint).collect(), None)))
     }
 
-    fn ranks_of(&self, group: &Group) -> Result<Vec<i32>> {
+    /// The rank here of each member of `group`.
+    pub(crate) fn ranks_of(&self, group: &Group) -> Result<Vec<i32>> {
         let ranks = group.translate(&(0..group.size()).collect::<Vec<_>>(), self.group())?;
         let outsider = ranks.iter().position(Option::is_none);
         ensure!(

@@ -108,11 +108,7 @@ impl Comm {
 
 impl Pairing {
     fn tag(&mut self, engine: &mut Engine) -> Option<i32> {
-        if let Some(receive) = self.receive {
-            engine.take(receive)?;
-            self.receive = None;
-        }
-        Some(i32::from_le_bytes(*self.tag.0))
+        engine.has_ended(&mut self.receive).then(|| i32::from_le_bytes(*self.tag.0))
     }
 }
 

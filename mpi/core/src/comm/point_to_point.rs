@@ -1,15 +1,13 @@
 //! Sends and receives.
 
-use alloc::vec::Vec;
-
 use k2mpi_btl::Peer;
 
 use super::context::Lane;
 use super::{Comm, Endpoint};
+use crate::buffer::Packed;
 use crate::engine::{Attempt, Engine, Envelope, Mode, RequestId, Task};
 use crate::{
-    ANY_SOURCE, ANY_TAG, Buffer, Completion, PROC_NULL, Persistent, Request, Result, Status,
-    ensure, error,
+    ANY_SOURCE, ANY_TAG, Buffer, Completion, PROC_NULL, Persistent, Request, Result, Status, ensure,
 };
 
 /// How long a blocking receive watches its sender's transport alone: a microsecond or two.
@@ -17,14 +15,14 @@ const DIRECT_POLLS: u32 = 64;
 
 /// The way of a message, checked.
 #[derive(Clone, Copy)]
-pub(super) struct Outbound {
+pub(crate) struct Outbound {
     pub to: Peer,
     pub envelope: Envelope,
 }
 
 /// What a receive takes, checked.
 #[derive(Clone, Copy)]
-pub(super) struct Inbound {
+pub(crate) struct Inbound {
     pub from: Option<Peer>,
     pub pattern: Envelope,
 }
@@ -95,7 +93,7 @@ impl Comm {
         let (outbound, inbound) = self.both_ways(to, from)?;
         let copy = into.is_none().then(|| Packed::copy_of(out)).transpose()?;
         let send =
-            self.begin_send(copy.as_ref().map_or(out, |it| &it.buffer), outbound, Mode::Standard)?;
+            self.begin_send(copy.as_ref().map_or(out, Packed::buffer), outbound, Mode::Standard)?;
         let into = into.unwrap_or(out);
         let receive = inbound
             .map(|it| self.mpi().with_engine(|engine| engine.receive(it.from, it.pattern, into)))
@@ -167,11 +165,7 @@ impl Comm {
     #[inline]
     pub(super) fn outbound(&self, to: i32, tag: i32) -> Result<Option<Outbound>> {
         ensure!(tag >= 0, Tag, "the tag is {tag}, but a send's must be from 0 to {}", i32::MAX);
-        if to == PROC_NULL {
-            return Ok(None);
-        }
-        let to = self.0.targets.get(to)?;
-        Ok(Some(Outbound { to: to.peer, envelope: self.envelope(to, Lane::PointToPoint, tag) }))
+        (to != PROC_NULL).then(|| self.way_to(to, tag)).transpose()
     }
 
     /// `None` for [`PROC_NULL`].
@@ -183,37 +177,25 @@ impl Comm {
             "the tag is {tag}, but a receive's must be MPI_ANY_TAG or from 0 to {}",
             i32::MAX
         );
-        let from = match source {
-            PROC_NULL => return Ok(None),
-            ANY_SOURCE => None,
-            _ => Some(self.0.targets.get(source)?.peer),
-        };
+        (source != PROC_NULL).then(|| self.way_from(source, tag)).transpose()
+    }
+
+    #[inline]
+    pub(crate) fn way_to(&self, rank: i32, tag: i32) -> Result<Outbound> {
+        let to = self.0.targets.get(rank)?;
+        Ok(Outbound { to: to.peer, envelope: self.envelope(to, Lane::PointToPoint, tag) })
+    }
+
+    #[inline]
+    pub(crate) fn way_from(&self, source: i32, tag: i32) -> Result<Inbound> {
+        let from = (source != ANY_SOURCE).then(|| self.0.targets.get(source)).transpose()?;
         let pattern = Envelope { context: self.context().lane(Lane::PointToPoint), source, tag };
-        Ok(Some(Inbound { from, pattern }))
+        Ok(Inbound { from: from.map(|it| it.peer), pattern })
     }
 
     #[inline]
     pub(super) fn envelope(&self, to: Endpoint, lane: Lane, tag: i32) -> Envelope {
         Envelope { context: to.context.lane(lane), source: self.rank(), tag }
-    }
-}
-
-/// A private copy of a buffer's packed form. It must outlive the send that uses it.
-pub(super) struct Packed {
-    pub buffer: Buffer,
-    _bytes: Vec<u8>,
-}
-
-impl Packed {
-    pub fn copy_of(original: &Buffer) -> Result<Self> {
-        let (size, mut bytes) = (original.size(), Vec::new());
-        bytes
-            .try_reserve_exact(size)
-            .map_err(|_| error!(NoMem, "cannot copy a message of {size} bytes"))?;
-        bytes.resize(size, 0);
-        original.read(0, &mut bytes);
-        // SAFETY: the bytes stay where they are, untouched, for as long as this value lives.
-        Ok(Self { buffer: unsafe { Buffer::bytes(bytes.as_mut_ptr(), size) }, _bytes: bytes })
     }
 }
 
@@ -226,10 +208,7 @@ struct Exchange {
 
 impl Task for Exchange {
     fn advance(&mut self, engine: &mut Engine) -> Option<Completion> {
-        if let Some(send) = self.send {
-            engine.take(send)?;
-            self.send = None;
-        }
+        engine.has_ended(&mut self.send).then_some(())?;
         self.receive.map_or(Some(Status::FROM_NOBODY.into()), |receive| engine.take(receive))
     }
 }

@@ -85,6 +85,13 @@ impl Engine {
         self.protocol.requests.take(id)
     }
 
+    /// Whether a request, whose outcome is of no interest, has ended. If so it becomes `None`.
+    #[inline]
+    pub fn has_ended(&mut self, request: &mut Option<RequestId>) -> bool {
+        request.take_if(|id| self.take(*id).is_some());
+        request.is_none()
+    }
+
     /// Lets a request run to its end unobserved.
     pub fn detach(&mut self, id: RequestId) {
         self.protocol.requests.detach(id);
@@ -153,8 +160,9 @@ impl Engine {
         work(self).map_err(|error| self.fail(error))
     }
 
+    /// Stops for good, and returns the error that later calls give.
     #[cold]
-    fn fail(&mut self, error: Error) -> Error {
+    pub(crate) fn fail(&mut self, error: Error) -> Error {
         self.protocol.peers.cut_off();
         self.failure.get_or_insert(error).clone()
     }

@@ -131,6 +131,11 @@ impl Engine {
         Some((message, envelope.status(size)))
     }
 
+    /// Who sent a message that was claimed.
+    pub(crate) fn sender_of(&mut self, message: MessageId) -> Peer {
+        self.protocol.unexpected.get(message).from
+    }
+
     /// Starts to receive a message that was claimed.
     pub(crate) fn receive_claimed(
         &mut self,
@@ -215,6 +220,7 @@ impl Protocol {
             None => {
                 let early = Early { from, head, bytes: SmallVec::from_slice(bytes) };
                 let message = self.unexpected.file(head.envelope, early);
+                self.requests.news = true;
                 self.expect_pushed(
                     from,
                     Inflow::Unexpected(message),

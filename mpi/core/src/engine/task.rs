@@ -13,7 +13,7 @@ use crate::{Completion, Result};
 /// and no method of `Mpi` or `Comm` that communicates.
 pub trait Task: Send {
     /// Does all that can be done now, and gives the outcome once there is one. It is called at the
-    /// start, and again after any request completes or [`Engine::poke`] is called.
+    /// start, and again after any request completes, a message arrives, or [`Engine::poke`] is called.
     ///
     /// A task that owns memory must not end while a request that uses it is in flight. An `Err` from
     /// the engine's `send` or `receive` is no exception.

@@ -24,6 +24,11 @@ macro_rules! builtins {
                 match self { $(Self::$variant => $name,)* }
             }
 
+            /// The value of its handle in the standard ABI.
+            pub const fn handle(self) -> usize {
+                match self { $(Self::$variant => $handle,)* }
+            }
+
             /// The operation whose handle has this value in the standard ABI.
             #[inline]
             pub const fn from_handle(handle: usize) -> Option<Self> {

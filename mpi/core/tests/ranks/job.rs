@@ -2,13 +2,15 @@
 
 use std::collections::VecDeque;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use k2mpi_btl::{Blocks, Btl, Direct, Fragment, LinkError, Loopback, MIN_FRAGMENT, Reach, Region};
-use k2mpi_core::{Buffer, Comm, Config, Identity, Mpi, Peer, Result, Runtime, ThreadLevel};
+use k2mpi_core::{
+    Buffer, Comm, Config, Identity, Mpi, NodeMemory, Peer, Result, Runtime, ThreadLevel,
+};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The longest message that the test transport sends unasked.
@@ -80,6 +82,7 @@ impl Job {
             published: Barrier::new(ranks),
             finalizing: AtomicUsize::new(0),
             bytes_put: AtomicUsize::new(0),
+            memories: Mutex::default(),
             broken: AtomicBool::new(false),
             started: Instant::now(),
         });
@@ -121,6 +124,7 @@ pub struct Wires {
     finalizing: AtomicUsize,
     pub bytes_put: AtomicUsize,
     broken: AtomicBool,
+    memories: Mutex<Vec<Memory>>,
     started: Instant,
 }
 
@@ -265,6 +269,27 @@ impl Direct for Wire {
     fn retire(&mut self, _: Peer, _: Blocks) {}
 }
 
+#[repr(align(128))]
+struct Line {
+    _bytes: [AtomicU8; 128],
+}
+
+#[derive(Clone)]
+struct Memory {
+    lines: Arc<[Line]>,
+    index: u32,
+}
+
+impl NodeMemory for Memory {
+    fn start(&self) -> NonNull<u8> {
+        NonNull::from(&*self.lines).cast()
+    }
+
+    fn name(&self) -> [u32; 2] {
+        [self.index, 0]
+    }
+}
+
 struct Thread {
     rank: u32,
     wires: Arc<Wires>,
@@ -316,6 +341,20 @@ impl Runtime for Thread {
     }
 
     fn wake(&self) {}
+
+    fn create_memory(&self, len: usize) -> Result<Box<dyn NodeMemory>> {
+        let mut memories = self.wires.memories.lock().unwrap();
+        let lines = (0..len.div_ceil(128))
+            .map(|_| Line { _bytes: [const { AtomicU8::new(0) }; 128] })
+            .collect();
+        let memory = Memory { lines, index: memories.len() as u32 };
+        memories.push(memory.clone());
+        Ok(Box::new(memory))
+    }
+
+    fn open_memory(&self, [index, _]: [u32; 2]) -> Result<Box<dyn NodeMemory>> {
+        Ok(Box::new(self.wires.memories.lock().unwrap()[index as usize].clone()))
+    }
 
     fn warn(&self, message: &str) {
         panic!("warning: {message}");

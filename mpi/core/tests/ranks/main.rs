@@ -4,3 +4,4 @@ mod communicators;
 mod job;
 mod point_to_point;
 mod protocols;
+mod windows;

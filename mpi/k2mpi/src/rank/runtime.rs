@@ -1,12 +1,13 @@
 //! The core's [`Runtime`] on Linux.
 
 use std::io::{self, Write};
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use k2mpi_core::{Error, Identity, Result, Runtime, error};
-use k2mpi_linux::Doorbell;
+use k2mpi_core::{Error, Identity, NodeMemory, Result, Runtime, error};
+use k2mpi_linux::{Doorbell, SharedMemory};
 use nix::libc;
 
 use super::launcher::{Launcher, Seat};
@@ -96,6 +97,14 @@ impl Runtime for Linux {
         self.doorbell.ring();
     }
 
+    fn create_memory(&self, len: usize) -> Result<Box<dyn NodeMemory>> {
+        Mapping::boxed(SharedMemory::create(len, None))
+    }
+
+    fn open_memory(&self, name: [u32; 2]) -> Result<Box<dyn NodeMemory>> {
+        Mapping::boxed(SharedMemory::find(name).and_then(SharedMemory::open))
+    }
+
     fn warn(&self, message: &str) {
         self.launcher().warn(message);
     }
@@ -121,5 +130,23 @@ pub fn flush_by_line() {
     unsafe {
         libc::fflush(stdout);
         libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0);
+    }
+}
+
+struct Mapping(SharedMemory);
+
+impl Mapping {
+    fn boxed(memory: io::Result<SharedMemory>) -> Result<Box<dyn NodeMemory>> {
+        Ok(Box::new(Self(memory.map_err(|cause| error!(NoMem, "{cause}"))?)))
+    }
+}
+
+impl NodeMemory for Mapping {
+    fn start(&self) -> NonNull<u8> {
+        self.0.start()
+    }
+
+    fn name(&self) -> [u32; 2] {
+        self.0.name()
     }
 }

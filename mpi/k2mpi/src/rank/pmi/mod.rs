@@ -6,13 +6,12 @@
 
 mod wire;
 
-use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::{env, io, process};
 
 use k2mpi_core::Identity;
-use k2mpi_linux::Doorbells;
 use k2mpi_linux::sm::Segment;
+use k2mpi_linux::{Doorbells, SharedMemory};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -78,11 +77,7 @@ impl Pmi {
         }
         self.publish(&())?;
         let (owner, doorbells, segment): NodeMemory = self.fetch(neighbours[0])?;
-        let open = |descriptor| {
-            let path = format!("/proc/{owner}/fd/{descriptor}");
-            let file = File::options().read(true).write(true).open(&path).map(OwnedFd::from);
-            file.map_err(|cause| io::Error::other(format!("cannot share {path}: {cause}")))
-        };
+        let open = |descriptor| SharedMemory::find([owner, descriptor as u32]);
         let segment = segment.map(|descriptor| Segment::open(open(descriptor)?)).transpose()?;
         Ok((Doorbells::open(open(doorbells)?)?, segment))
     }

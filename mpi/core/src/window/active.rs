@@ -1,0 +1,151 @@
+//! Epochs in which the target takes part: fences, and post, start, complete and wait.
+
+use alloc::vec::Vec;
+use core::sync::atomic::{Ordering, fence};
+
+use super::{Window, tag};
+use crate::{Buffer, Group, Mode, Request, Result, ensure, error};
+
+#[derive(Default)]
+pub struct Active {
+    fence: Fence,
+    /// The targets of the access epoch that `start` opened, sorted.
+    started: Option<Vec<usize>>,
+    /// The receives of the word from each origin that `post` admitted.
+    posted: Option<Vec<Request>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Fence {
+    #[default]
+    Closed,
+    /// A fence only starts an epoch if an access follows.
+    Open,
+    Used,
+}
+
+impl Active {
+    /// Admits an access to `rank`, or to nobody.
+    #[inline]
+    pub fn touch(&mut self, rank: Option<usize>) -> Result<()> {
+        match (&self.started, rank) {
+            (Some(targets), Some(rank)) => {
+                let named = targets.binary_search(&rank).is_ok();
+                ensure!(named, RmaSync, "rank {rank} is not in the group given to MPI_Win_start");
+            }
+            (Some(_), None) => {}
+            (None, _) => {
+                ensure!(
+                    self.fence != Fence::Closed,
+                    RmaSync,
+                    "no fence, start or lock has opened an epoch"
+                );
+                self.fence = Fence::Used;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if an access epoch is open.
+    pub fn ensure_no_access(&self) -> Result<()> {
+        ensure!(self.started.is_none(), RmaSync, "the epoch of MPI_Win_start is still open");
+        ensure!(self.fence != Fence::Used, RmaSync, "accesses since the last fence are still open");
+        Ok(())
+    }
+
+    /// Fails if any epoch is open.
+    pub fn ensure_idle(&self) -> Result<()> {
+        self.ensure_no_exposure().and_then(|()| self.ensure_no_access())
+    }
+
+    fn ensure_no_exposure(&self) -> Result<()> {
+        ensure!(self.posted.is_none(), RmaSync, "the epoch of MPI_Win_post is still open");
+        Ok(())
+    }
+}
+
+impl Window {
+    /// Completes every rank's accesses. More may follow unless it is the `last` fence.
+    pub fn fence(&self, last: bool) -> Result<()> {
+        {
+            let mut epochs = self.epochs.lock();
+            epochs.passive.ensure_idle()?;
+            ensure!(
+                epochs.active.started.is_none(),
+                RmaSync,
+                "the epoch of MPI_Win_start is still open"
+            );
+            epochs.active.ensure_no_exposure()?;
+            epochs.active.fence = if last { Fence::Closed } else { Fence::Open };
+        }
+        self.settle_everywhere()
+    }
+
+    /// Admits `origins`. If they are `known` to start only after this, they are not told.
+    pub fn post_to(&self, origins: &Group, known: bool) -> Result<()> {
+        let origins = self.comm.ranks_of(origins)?;
+        self.epochs.lock().active.ensure_no_exposure()?;
+        fence(Ordering::SeqCst);
+        let admit = |&origin: &i32| {
+            if !known {
+                self.signal(origin, tag::POST)?;
+            }
+            self.comm.start_receive(&Buffer::EMPTY, origin, tag::COMPLETE)
+        };
+        let words = origins.iter().map(admit).collect::<Result<_>>()?;
+        self.epochs.lock().active.posted = Some(words);
+        Ok(())
+    }
+
+    /// Opens an access epoch to `targets`, once they have posted, unless that is `known`.
+    pub fn start(&self, targets: &Group, known: bool) -> Result<()> {
+        let mut targets: Vec<_> =
+            self.comm.ranks_of(targets)?.into_iter().map(|it| it as usize).collect();
+        targets.sort_unstable();
+        {
+            let epochs = self.epochs.lock();
+            epochs.active.ensure_no_access().and_then(|()| epochs.passive.ensure_idle())?;
+        }
+        for &target in targets.iter().filter(|_| !known) {
+            self.comm.receive(&Buffer::EMPTY, target as i32, tag::POST).into_result()?;
+        }
+        self.epochs.lock().active.started = Some(targets);
+        Ok(())
+    }
+
+    /// Ends the epoch that [`Window::start`] opened.
+    pub fn complete(&self) -> Result<()> {
+        let targets = self.epochs.lock().active.started.take();
+        let targets =
+            targets.ok_or_else(|| error!(RmaSync, "MPI_Win_start has opened no epoch"))?;
+        let settled = self.settle(targets.iter().copied());
+        targets
+            .iter()
+            .try_for_each(|&target| self.signal(target as i32, tag::COMPLETE))
+            .and(settled)
+    }
+
+    /// Ends the epoch that [`Window::post_to`] opened, once every origin has completed.
+    pub fn wait(&self) -> Result<()> {
+        self.comm
+            .mpi()
+            .wait_until(|| self.try_end_exposure().map(|ended| ended.then_some(())).transpose())?
+    }
+
+    /// Like [`Window::wait`], but says at once whether they have.
+    pub fn test(&self) -> Result<bool> {
+        self.comm.mpi().poll().and_then(|()| self.try_end_exposure())
+    }
+
+    fn try_end_exposure(&self) -> Result<bool> {
+        let mut epochs = self.epochs.lock();
+        let unposted = || error!(RmaSync, "MPI_Win_post has opened no epoch");
+        let words = epochs.active.posted.as_mut().ok_or_else(unposted)?;
+        words.retain_mut(|word| word.completion().is_none());
+        Ok(epochs.active.posted.take_if(|words| words.is_empty()).is_some())
+    }
+
+    fn signal(&self, rank: i32, tag: i32) -> Result<()> {
+        self.comm.send(&Buffer::EMPTY, rank, tag, Mode::Standard)
+    }
+}

@@ -1,0 +1,162 @@
+//! The memory behind a window: allocating it, and knowing what of it other ranks may touch.
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use super::guard::{GUARD_BYTES, Guards};
+use super::{Flavor, Part, all_gather};
+use crate::{Comm, Lock, Mpi, NodeMemory, Result, ensure, error};
+
+/// The memory that holds the parts of a node's ranks, behind a guard for each.
+pub struct NodeShare(Box<dyn NodeMemory>);
+
+impl NodeShare {
+    /// Allocates the parts of this node's ranks, and fills in their bases.
+    pub fn allocate(comm: &Comm, parts: &mut [Part], flavor: Flavor) -> Result<Self> {
+        let (mpi, me) = (comm.mpi(), comm.rank() as usize);
+        let is_here =
+            |&rank: &usize| mpi.node_of(comm.group().members()[rank]) == mpi.node_of(mpi.me());
+        let here: Vec<_> = (0..parts.len()).filter(is_here).collect();
+        ensure!(
+            flavor != Flavor::Shared || here.len() == parts.len(),
+            RmaShared,
+            "the ranks of a shared window must be on one node"
+        );
+        let alignment = if flavor == Flavor::Shared { 1 } else { GUARD_BYTES as u128 };
+        let mut end = (here.len() * GUARD_BYTES) as u128;
+        let mut place = |&rank: &usize| {
+            let start = end.next_multiple_of(alignment);
+            end = start + u128::from(parts[rank].size);
+            start as usize
+        };
+        let offsets: Vec<_> = here.iter().map(&mut place).collect();
+
+        let created = (here[0] == me).then(|| {
+            let len = isize::try_from(end).map_err(|_| no_memory(end))? as usize;
+            if here.len() == 1 { Private::allocate(len) } else { mpi.runtime().create_memory(len) }
+        });
+        let name = created.as_ref().and_then(|it| it.as_ref().ok()).map(|memory| memory.name());
+        let name = all_gather(comm, name.unwrap_or_default())?[here[0]];
+        let memory = created.unwrap_or_else(|| mpi.runtime().open_memory(name));
+        // All fail together, and the creator keeps the memory open until the others have it too.
+        let failed = all_gather(comm, u8::from(memory.is_err()))?.iter().position(|&it| it != 0);
+        let memory = match failed {
+            Some(rank) if rank != me => {
+                return Err(error!(NoMem, "rank {rank} could not get the window's memory"));
+            }
+            _ => memory?,
+        };
+        for (rank, offset) in here.into_iter().zip(offsets) {
+            parts[rank].base = Some(memory.start().as_ptr().wrapping_add(offset));
+        }
+        Ok(Self(memory))
+    }
+
+    pub fn guards(&self) -> Guards {
+        // SAFETY: the memory starts with a zeroed guard for each rank, and the window keeps it.
+        unsafe { Guards::new(self.0.start()) }
+    }
+}
+
+fn no_memory(bytes: u128) -> crate::Error {
+    error!(NoMem, "there is no memory for a window of {bytes} bytes")
+}
+
+/// The memory of a rank that has its node to itself.
+struct Private {
+    start: NonNull<u8>,
+    layout: alloc::alloc::Layout,
+}
+
+// SAFETY: it only owns an allocation.
+unsafe impl Send for Private {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Private {}
+
+impl Private {
+    fn allocate(len: usize) -> Result<Box<dyn NodeMemory>> {
+        let lacking = || no_memory(len as u128);
+        let layout =
+            alloc::alloc::Layout::from_size_align(len, GUARD_BYTES).map_err(|_| lacking())?;
+        // SAFETY: the size counts a guard, so it is not zero.
+        let start = NonNull::new(unsafe { alloc::alloc::alloc(layout) }).ok_or_else(lacking)?;
+        // SAFETY: likewise, there is room for the guard.
+        unsafe { start.write_bytes(0, GUARD_BYTES) };
+        Ok(Box::new(Self { start, layout }))
+    }
+}
+
+impl NodeMemory for Private {
+    fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    fn name(&self) -> [u32; 2] {
+        [0; 2]
+    }
+}
+
+impl Drop for Private {
+    fn drop(&mut self) {
+        // SAFETY: this is the allocation that `allocate` made.
+        unsafe { alloc::alloc::dealloc(self.start.as_ptr(), self.layout) }
+    }
+}
+
+/// What this rank has opened to letters.
+pub struct Exposure {
+    /// What a letter's offsets count from: 0 in a dynamic window.
+    base: usize,
+    /// The end of each stretch of memory, by its start.
+    stretches: Lock<BTreeMap<usize, usize>>,
+    closed: AtomicBool,
+    _share: Option<NodeShare>,
+}
+
+impl Exposure {
+    pub fn new(mpi: Mpi, own: Part, share: Option<NodeShare>) -> Self {
+        let base = own.base.map(<*mut u8>::expose_provenance);
+        let stretches = base.map(|base| (base, base + own.size as usize)).into_iter().collect();
+        let (stretches, closed) = (mpi.new_lock(stretches), AtomicBool::new(false));
+        Self { base: base.unwrap_or(0), stretches, closed, _share: share }
+    }
+
+    pub fn attach(&self, base: *mut u8, size: usize) -> Result<()> {
+        let (start, mut stretches) = (base.expose_provenance(), self.stretches.lock());
+        let end = start.saturating_add(size);
+        let overlaps = stretches.range(..end).next_back().is_some_and(|(_, &it)| it > start);
+        ensure!(
+            !overlaps,
+            RmaAttach,
+            "the {size} bytes at {base:p} overlap memory that is attached"
+        );
+        let longest = stretches.entry(start).or_insert(end);
+        *longest = end.max(*longest);
+        Ok(())
+    }
+
+    pub fn detach(&self, base: *const u8) -> Result<()> {
+        let removed = self.stretches.lock().remove(&base.addr());
+        removed.map(drop).ok_or_else(|| error!(Base, "no memory is attached at {base:p}"))
+    }
+
+    /// The address of the `len` bytes at `offset`, if they are all open.
+    pub fn locate(&self, offset: i64, len: u64) -> Option<usize> {
+        // An address is signed in C, so on 32 bits a high one arrives below zero.
+        let start = self.base.wrapping_add_signed(offset.try_into().ok()?);
+        let end = start.checked_add(len.try_into().ok()?)?;
+        let stretches = self.stretches.lock();
+        stretches.range(..=start).next_back().filter(|(_, open)| end <= **open).map(|_| start)
+    }
+
+    pub fn close(&self) {
+        self.closed.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,232 @@
+//! One-sided communication.
+//!
+//! An access takes the shortest way that the window's memory allows. Memory that the library
+//! allocated is mapped by all the ranks of its node, who use loads and stores. Anything else is
+//! reached by *letters*, which a task at the target opens in order whenever that rank makes
+//! progress. If every rank maps all the memory, locks and atomics are words in it too, and the
+//! window needs no letters and no work from any target.
+
+mod access;
+mod active;
+mod guard;
+mod letter;
+mod memory;
+mod origin;
+mod passive;
+mod service;
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::collective::{Blocks, Collective};
+use crate::engine::Engine;
+use crate::{Buffer, Comm, Group, Lock, PROC_NULL, Request, Result, ensure, error};
+pub use access::{Access, Place};
+use active::Active;
+use guard::Guards;
+use memory::{Exposure, NodeShare};
+use origin::Origin;
+pub use passive::LockKind;
+use passive::Passive;
+use service::Service;
+
+/// The tags in a window's private communicator.
+mod tag {
+    pub const LETTER: i32 = 0;
+    pub const PAYLOAD: i32 = 1;
+    pub const REPLY: i32 = 2;
+    pub const POST: i32 = 3;
+    pub const COMPLETE: i32 = 4;
+}
+
+/// Where a window's memory comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavor {
+    /// The program's own.
+    Created,
+    /// Allocated with the window.
+    Allocated,
+    /// Likewise, on one node, with the ranks' parts end to end.
+    Shared,
+    /// Attached piece by piece, and addressed absolutely.
+    Dynamic,
+}
+
+/// One rank's part of a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Part {
+    /// Its first byte, if this rank can load and store there.
+    pub base: Option<*mut u8>,
+    /// Its size in bytes.
+    pub size: u64,
+    /// The bytes in one step of a displacement.
+    pub unit: u64,
+}
+
+// SAFETY: the address is the same for every thread, and epochs say when it may be used.
+unsafe impl Send for Part {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Part {}
+
+/// Memory that the ranks of a communicator have opened to each other.
+pub struct Window {
+    comm: Comm,
+    flavor: Flavor,
+    parts: Box<[Part]>,
+    exposure: Arc<Exposure>,
+    /// Present if every rank maps every part.
+    guards: Option<Guards>,
+    epochs: Lock<Epochs>,
+    origin: Arc<Lock<Origin>>,
+    service: Lock<Option<Request>>,
+}
+
+struct Epochs {
+    active: Active,
+    passive: Passive,
+}
+
+impl Window {
+    /// Opens the `size` bytes at `base`.
+    ///
+    /// # Safety
+    /// They must stay valid until the window is freed, and be used only as its epochs allow.
+    pub unsafe fn create(comm: &Comm, base: *mut u8, size: usize, unit: u64) -> Result<Self> {
+        let (comm, mut parts) = introduce(comm, size, unit)?;
+        parts[comm.rank() as usize].base = Some(base);
+        Ok(Self::new(comm, Flavor::Created, parts, None))
+    }
+
+    /// Allocates `size` bytes and opens them.
+    pub fn allocate(comm: &Comm, size: usize, unit: u64) -> Result<Self> {
+        Self::with_own_memory(comm, size, unit, Flavor::Allocated)
+    }
+
+    /// Like [`Window::allocate`], for ranks of one node. Each part follows the one before.
+    pub fn allocate_shared(comm: &Comm, size: usize, unit: u64) -> Result<Self> {
+        Self::with_own_memory(comm, size, unit, Flavor::Shared)
+    }
+
+    /// A window without memory, until some is [attached](Window::attach).
+    pub fn dynamic(comm: &Comm) -> Result<Self> {
+        let (comm, parts) = introduce(comm, 0, 1)?;
+        Ok(Self::new(comm, Flavor::Dynamic, parts, None))
+    }
+
+    fn with_own_memory(comm: &Comm, size: usize, unit: u64, flavor: Flavor) -> Result<Self> {
+        let (comm, mut parts) = introduce(comm, size, unit)?;
+        let share = NodeShare::allocate(&comm, &mut parts, flavor)?;
+        Ok(Self::new(comm, flavor, parts, Some(share)))
+    }
+
+    fn new(comm: Comm, flavor: Flavor, parts: Box<[Part]>, share: Option<NodeShare>) -> Self {
+        let mpi = comm.mpi();
+        let all_mapped = parts.iter().all(|part| part.base.is_some());
+        let guards = share.as_ref().filter(|_| all_mapped).map(NodeShare::guards);
+        let exposure = Arc::new(Exposure::new(mpi, parts[comm.rank() as usize], share));
+        let service = guards.is_none().then(|| mpi.spawn(Service::new(&comm, &exposure)));
+        let epochs = Epochs { active: Active::default(), passive: Passive::new(parts.len()) };
+        Self {
+            origin: Arc::new(mpi.new_lock(Origin::new(&comm))),
+            epochs: mpi.new_lock(epochs),
+            service: mpi.new_lock(service),
+            comm,
+            flavor,
+            parts,
+            exposure,
+            guards,
+        }
+    }
+
+    /// Closes the window once every rank has called this. Its memory goes when it is dropped.
+    pub fn free(&self) -> Result<()> {
+        {
+            let epochs = self.epochs.lock();
+            epochs.active.ensure_idle().and_then(|()| epochs.passive.ensure_idle())?;
+        }
+        self.settle_everywhere()?;
+        self.exposure.close();
+        self.comm.mpi().with_engine(Engine::poke);
+        let service = self.service.lock().take();
+        service.map_or(Ok(()), |service| service.wait().into_result().map(drop))
+    }
+
+    /// Opens more memory in a dynamic window.
+    ///
+    /// # Safety
+    /// It must stay valid until it is detached, and be used only as the window's epochs allow.
+    pub unsafe fn attach(&self, base: *mut u8, size: usize) -> Result<()> {
+        self.ensure_dynamic().and_then(|()| self.exposure.attach(base, size))
+    }
+
+    /// Closes the memory that was attached at `base`.
+    pub fn detach(&self, base: *const u8) -> Result<()> {
+        self.ensure_dynamic().and_then(|()| self.exposure.detach(base))
+    }
+
+    /// The ranks that share it.
+    pub fn group(&self) -> &Group {
+        self.comm.group()
+    }
+
+    /// Where its memory comes from.
+    pub fn flavor(&self) -> Flavor {
+        self.flavor
+    }
+
+    /// This rank's part.
+    pub fn own_part(&self) -> Part {
+        self.parts[self.comm.rank() as usize]
+    }
+
+    /// A rank's part. [`PROC_NULL`] means the first that is mapped and not empty, if there is one.
+    pub fn part(&self, rank: i32) -> Result<Part> {
+        let usable = |part: &&Part| part.base.is_some() && part.size > 0;
+        match rank {
+            PROC_NULL => Ok(self.parts.iter().find(usable).copied().unwrap_or(self.own_part())),
+            _ => Ok(self.parts[self.index(rank)?]),
+        }
+    }
+
+    #[inline]
+    fn index(&self, rank: i32) -> Result<usize> {
+        let last = self.parts.len() - 1;
+        let known = (rank as usize <= last).then_some(rank as usize);
+        known.ok_or_else(|| error!(Rank, "there is no rank {rank}: ranks run from 0 to {last}"))
+    }
+
+    fn ensure_dynamic(&self) -> Result<()> {
+        ensure!(self.flavor == Flavor::Dynamic, RmaFlavor, "the window is not a dynamic one");
+        Ok(())
+    }
+
+    /// Returns once every rank's accesses are complete at their targets.
+    fn settle_everywhere(&self) -> Result<()> {
+        let settled = self.settle(0..self.parts.len());
+        // SAFETY: a barrier has no buffers.
+        unsafe { self.comm.collective(&Collective::Barrier) }.and(settled)
+    }
+}
+
+/// Makes the window's private communicator, and learns the size of each rank's part.
+fn introduce(comm: &Comm, size: usize, unit: u64) -> Result<(Comm, Box<[Part]>)> {
+    ensure!(!comm.is_inter(), Comm, "a window cannot be made on an intercommunicator");
+    ensure!(unit > 0, Disp, "the displacement unit must be at least 1");
+    let comm = comm.duplicate()?;
+    let parts = all_gather(&comm, [size as u64, unit])?.into_iter();
+    Ok((comm, parts.map(|[size, unit]| Part { base: None, size, unit }).collect()))
+}
+
+fn all_gather<T: Copy + FromBytes + IntoBytes + Immutable>(comm: &Comm, own: T) -> Result<Vec<T>> {
+    let mut all = alloc::vec![own; comm.size() as usize];
+    let bytes = all.as_mut_bytes();
+    // SAFETY: the call blocks, and nothing else uses the array meanwhile.
+    unsafe {
+        let recv = Blocks::Even(Buffer::bytes(bytes.as_mut_ptr(), bytes.len()));
+        comm.collective(&Collective::Allgather { send: None, recv })?;
+    }
+    Ok(all)
+}
