@@ -64,9 +64,13 @@ fn origin(function: &Function) -> String {
     if matches!(function.chapter, "Tools" | "Files") {
         return "Origin::Silent".into();
     }
-    for (meaning, variant) in
-        [("comm", "Comm"), ("session", "Session"), ("errhandler", "Errhandler"), ("group", "Group")]
-    {
+    for (meaning, variant) in [
+        ("comm", "Comm"),
+        ("win", "Win"),
+        ("session", "Session"),
+        ("errhandler", "Errhandler"),
+        ("group", "Group"),
+    ] {
         match input(meaning).map(|p| (p.passing, &p.variables[0].name)) {
             Some((Passing::InPlace, _)) if meaning == "errhandler" => {}
             Some((Passing::InPlace, name)) => {

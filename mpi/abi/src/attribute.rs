@@ -1,4 +1,4 @@
-//! What a program attaches to communicators and datatypes: attributes, and names.
+//! What a program attaches to communicators, datatypes and windows: attributes, and names.
 //!
 //! Few objects have either, so they are kept here rather than in the objects. No lock is held while
 //! a callback runs.
@@ -19,6 +19,7 @@ use crate::datatype::Type;
 use crate::errhandler::{Failure, Outcome};
 use crate::handle::{self, Handle, Object, Shared, Table};
 use crate::sync::Lock;
+use crate::window::Window;
 
 type Value = *mut c_void;
 type CopyFn<T> =
@@ -33,7 +34,7 @@ pub trait Cached: Object {
     fn default_name(handle: Handle<Self>) -> &'static str;
 
     /// The value of the predefined attribute `key`, if objects of this kind have it.
-    fn predefined_attribute(_key: c_int) -> Option<Result<Value>> {
+    fn predefined_attribute(&self, _key: c_int) -> Option<Result<Value>> {
         None
     }
 }
@@ -72,7 +73,7 @@ impl Cached for Communicator {
         }
     }
 
-    fn predefined_attribute(key: c_int) -> Option<Result<Value>> {
+    fn predefined_attribute(&self, key: c_int) -> Option<Result<Value>> {
         (TAG_UB..=UNIVERSE_SIZE).contains(&key).then(|| crate::environment::attribute(key))
     }
 }
@@ -86,6 +87,21 @@ impl Cached for Type {
     fn default_name(handle: Handle<Self>) -> &'static str {
         let derived = if handle == Handle::NULL { Self::NULL.1 } else { "" };
         k2mpi_core::Predefined::from_handle(handle.value()).map_or(derived, |named| named.name())
+    }
+}
+
+impl Cached for Window {
+    fn cache() -> &'static Cache<Self> {
+        static CACHE: Cache<Window> = Cache::new(128);
+        &CACHE
+    }
+
+    fn default_name(handle: Handle<Self>) -> &'static str {
+        if handle == Handle::NULL { Self::NULL.1 } else { "" }
+    }
+
+    fn predefined_attribute(&self, key: c_int) -> Option<Result<Value>> {
+        self.attribute(key).map(Ok)
     }
 }
 
@@ -197,6 +213,10 @@ pub fn free_type_key(keyval: &mut c_int) -> Result<()> {
     free_key::<Type>(keyval)
 }
 
+pub fn free_window_key(keyval: &mut c_int) -> Result<()> {
+    free_key::<Window>(keyval)
+}
+
 fn free_key<T: Cached>(keyval: &mut c_int) -> Result<()> {
     let mut key: Handle<Key<T>> = handle::from_int(*keyval);
     if !key.get(&"keyval")?.freed.swap(true, Relaxed) {
@@ -215,8 +235,8 @@ pub fn set<T: Cached>(object: Handle<T>, keyval: c_int, value: Value) -> Outcome
 }
 
 pub fn get<T: Cached>(object: Handle<T>, keyval: c_int, value: &mut Value) -> Result<bool> {
-    let found = match T::predefined_attribute(keyval) {
-        Some(predefined) => Some(object.get(&T::NOUN).and(predefined)?),
+    let found = match object.get(&T::NOUN)?.predefined_attribute(keyval) {
+        Some(predefined) => Some(predefined?),
         None => Attribute::find(object, keyval)?.map(|attribute| attribute.value as Value),
     };
     Ok(found.map(|found| *value = found).is_some())

@@ -33,6 +33,7 @@ mod session;
 mod status;
 mod sync;
 mod topology;
+mod window;
 mod world;
 
 /// The constants of `mpi.h`, without their `MPI_`. A handle or pointer is the number that C casts.

@@ -11,6 +11,7 @@ use core::ffi::{c_int, c_void};
 use core::ptr::NonNull;
 
 pub use array::{Array, ArrayMut};
+use k2mpi_core::window::Place;
 use k2mpi_core::{Buffer, Datatype, Result, ensure, error};
 pub use region::*;
 pub use text::{NewText, Texts, new_text, text, texts};
@@ -25,6 +26,7 @@ use crate::info::{Hints, Info};
 use crate::op::Operation;
 use crate::session::Session;
 use crate::status::{Status, StatusOut, StatusesOut};
+use crate::window::Window;
 
 /// What the standard calls a parameter. One word wide, since only errors read it.
 pub type Name = &'static &'static str;
@@ -160,6 +162,24 @@ pub fn group<'a>(handle: Handle<ProcessGroup>, name: Name) -> Result<&'a Process
 
 pub fn session<'a>(handle: Handle<Session>, name: Name) -> Result<&'a Session> {
     handle.get(name)
+}
+
+#[inline]
+pub fn win<'a>(handle: Handle<Window>, name: Name) -> Result<&'a Window> {
+    handle.get(name)
+}
+
+/// The far end of a one-sided access.
+#[inline]
+pub fn target<'a>(
+    rank: c_int,
+    displacement: isize,
+    items: impl Integer,
+    datatype: Handle<Type>,
+    names: &'static [&'static str; 4],
+) -> Result<Place<'a>> {
+    let (count, datatype) = (count(items, &names[2])?, datatype.committed(&names[3])?);
+    Ok(Place { rank, displacement: displacement as i64, count, datatype })
 }
 
 /// A datatype to build on or to ask about, which need not be committed.

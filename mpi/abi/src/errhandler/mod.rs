@@ -13,6 +13,7 @@ use crate::constants::{ERR_IN_STATUS, ERRORS_ABORT, ERRORS_ARE_FATAL, ERRORS_RET
 use crate::group::ProcessGroup;
 use crate::handle::{Handle, Object, Shared, object};
 use crate::session::{self, Session};
+use crate::window::{self, Window};
 use crate::world;
 
 type Function<T> = unsafe extern "C" fn(*mut Handle<T>, *mut c_int, ...);
@@ -25,6 +26,7 @@ pub enum Errhandler {
     Return,
     Comm(Function<Communicator>),
     Session(Function<Session>),
+    Window(Function<Window>),
 }
 
 impl Object for Errhandler {
@@ -42,17 +44,27 @@ impl Object for Errhandler {
 impl Shared<Errhandler> {
     pub const FATAL: Self = Self::predefined(ERRORS_ARE_FATAL);
 
-    /// Fails if the handler was made for something other than communicators.
     pub fn for_comm(self) -> Result<Self> {
-        let wrong = matches!(self.handle().find(), Some(Errhandler::Session(_)));
-        ensure!(!wrong, Arg, "errhandler was made for sessions, not for communicators");
-        Ok(self)
+        self.only_for("communicators")
     }
 
-    /// Fails if the handler was made for something other than sessions.
     pub fn for_session(self) -> Result<Self> {
-        let wrong = matches!(self.handle().find(), Some(Errhandler::Comm(_)));
-        ensure!(!wrong, Arg, "errhandler was made for communicators, not for sessions");
+        self.only_for("sessions")
+    }
+
+    pub fn for_window(self) -> Result<Self> {
+        self.only_for("windows")
+    }
+
+    /// Fails if the handler was made for another kind of object.
+    fn only_for(self, wanted: &str) -> Result<Self> {
+        let made_for = match self.handle().find() {
+            Some(Errhandler::Comm(_)) => "communicators",
+            Some(Errhandler::Session(_)) => "sessions",
+            Some(Errhandler::Window(_)) => "windows",
+            _ => wanted,
+        };
+        ensure!(made_for == wanted, Arg, "errhandler was made for {made_for}, not for {wanted}");
         Ok(self)
     }
 }
@@ -64,6 +76,7 @@ pub enum Origin {
     Comm(Handle<Communicator>),
     Group(Handle<ProcessGroup>),
     Session(Handle<Session>),
+    Win(Handle<Window>),
     /// The call makes an object, and was given the handler for it.
     Errhandler(Handle<Errhandler>),
     /// Errors are only returned: the rule for the tool interface, and the default for files.
@@ -74,6 +87,10 @@ impl Origin {
     #[inline]
     pub fn comm(self) -> Handle<Communicator> {
         if let Self::Comm(comm) = self { comm } else { Handle::NULL }
+    }
+
+    fn window(self) -> Handle<Window> {
+        if let Self::Win(window) = self { window } else { Handle::NULL }
     }
 
     /// The session that it stems from, or the null handle.
@@ -92,6 +109,7 @@ impl Origin {
             Self::None => None,
             Self::Comm(comm) => comm::errhandler(comm.find()?).ok(),
             Self::Group(_) | Self::Session(_) => session::errhandler(self.session().find()?).ok(),
+            Self::Win(window) => window::errhandler(window.find()?).ok(),
             Self::Errhandler(handle) => Shared::new(handle, &"errhandler").ok(),
             Self::Silent => Some(Shared::predefined(ERRORS_RETURN)),
         }
@@ -117,6 +135,10 @@ impl Origin {
             // SAFETY: likewise.
             (origin, Errhandler::Session(function)) => unsafe {
                 function(&mut origin.session(), &mut code)
+            },
+            // SAFETY: likewise.
+            (origin, Errhandler::Window(function)) => unsafe {
+                function(&mut origin.window(), &mut code)
             },
         }
     }
@@ -200,6 +222,10 @@ pub fn create_for_session(function: Option<Function<Session>>) -> Result<Handle<
     create(function, Errhandler::Session)
 }
 
+pub fn create_for_window(function: Option<Function<Window>>) -> Result<Handle<Errhandler>> {
+    create(function, Errhandler::Window)
+}
+
 pub fn free(handle: &mut Handle<Errhandler>) -> Result<()> {
     Shared::take(handle, &"errhandler").map(drop)
 }
@@ -210,6 +236,10 @@ pub fn call_comm(comm: Handle<Communicator>, code: c_int) -> Result<()> {
 
 pub fn call_session(session: Handle<Session>, code: c_int) -> Result<()> {
     session.get(&"session").map(|_| call(Origin::Session(session), code))
+}
+
+pub fn call_window(window: Handle<Window>, code: c_int) -> Result<()> {
+    window.get(&"win").map(|_| call(Origin::Win(window), code))
 }
 
 fn call(origin: Origin, code: c_int) {

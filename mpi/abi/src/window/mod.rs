@@ -1,0 +1,187 @@
+//! Windows: making them, and what a program can ask or tell them.
+
+pub mod access;
+pub mod epoch;
+
+use core::ffi::{c_int, c_void};
+use core::ops::Deref;
+use core::ptr;
+
+use k2mpi_core::window::{self, Flavor};
+use k2mpi_core::{Comm, Group, Result, ensure, error};
+
+use crate::arg::Integer;
+use crate::attribute;
+use crate::constants::{
+    WIN_BASE, WIN_CREATE_FLAVOR, WIN_DISP_UNIT, WIN_FLAVOR_ALLOCATE, WIN_FLAVOR_CREATE,
+    WIN_FLAVOR_DYNAMIC, WIN_FLAVOR_SHARED, WIN_MODEL, WIN_SIZE, WIN_UNIFIED,
+};
+use crate::environment::MEMORY_KINDS;
+use crate::errhandler::{Errhandler, Outcome};
+use crate::handle::{Handle, Object, Shared, object};
+use crate::info::Hints;
+use crate::sync::Lock;
+
+/// The promises that a program can make about its use of a window, and what holds if it makes none.
+const PROMISES: [(&str, &str); 7] = [
+    ("no_locks", "false"),
+    ("accumulate_ordering", "rar,raw,war,waw"),
+    ("accumulate_ops", "same_op_no_op"),
+    ("mpi_accumulate_granularity", "0"),
+    ("same_size", "false"),
+    ("same_disp_unit", "false"),
+    ("alloc_shared_noncontig", "false"),
+];
+
+/// What an `MPI_Win` stands for.
+pub struct Window {
+    window: window::Window,
+    errhandler: Lock<Shared<Errhandler>>,
+    hints: Lock<Hints>,
+    // The program reads its predefined attributes through pointers to these.
+    size: isize,
+    unit: c_int,
+    flavor: c_int,
+}
+
+impl Object for Window {
+    object!(Window, "window", WIN_NULL, Win);
+}
+
+impl Deref for Window {
+    type Target = window::Window;
+
+    #[inline]
+    fn deref(&self) -> &window::Window {
+        &self.window
+    }
+}
+
+impl Window {
+    fn hand_over(window: window::Window, hints: Hints) -> Result<Handle<Self>> {
+        let (part, flavor) = (window.own_part(), window.flavor());
+        let new = Self {
+            window,
+            errhandler: Lock::new(Shared::FATAL),
+            hints: Lock::new(PROMISES.into_iter().chain([MEMORY_KINDS]).collect()),
+            size: part.size as isize,
+            unit: part.unit.try_into().unwrap_or(c_int::MAX),
+            flavor: match flavor {
+                Flavor::Created => WIN_FLAVOR_CREATE,
+                Flavor::Allocated => WIN_FLAVOR_ALLOCATE,
+                Flavor::Shared => WIN_FLAVOR_SHARED,
+                Flavor::Dynamic => WIN_FLAVOR_DYNAMIC,
+            },
+        };
+        set_info(&new, hints)?;
+        Handle::new(new)
+    }
+
+    /// The value of the predefined attribute `key`, if it is one.
+    pub fn attribute(&self, key: c_int) -> Option<*mut c_void> {
+        let pointer = |value: &c_int| ptr::from_ref(value).cast_mut().cast();
+        Some(match key {
+            WIN_BASE => self.own_part().base.unwrap_or_default().cast(),
+            WIN_SIZE => ptr::from_ref(&self.size).cast_mut().cast(),
+            WIN_DISP_UNIT => pointer(&self.unit),
+            WIN_CREATE_FLAVOR => pointer(&self.flavor),
+            WIN_MODEL => pointer(&WIN_UNIFIED),
+            _ => return None,
+        })
+    }
+}
+
+fn size(size: isize) -> Result<usize> {
+    size.try_into().map_err(|_| error!(Size, "size is {size}, but must not be negative"))
+}
+
+fn unit(unit: impl Integer) -> Result<u64> {
+    let unit = unit.widen();
+    ensure!(unit > 0, Disp, "disp_unit is {unit}, but must be at least 1");
+    Ok(unit as u64)
+}
+
+pub unsafe fn create(
+    base: *mut c_void,
+    bytes: isize,
+    step: impl Integer,
+    hints: Hints,
+    comm: &Comm,
+) -> Result<Handle<Window>> {
+    ensure!(!base.is_null() || bytes <= 0, Arg, "base is a null pointer, but size is {bytes}");
+    // SAFETY: the standard makes the program keep the memory, and keep to the epochs.
+    let window = unsafe { window::Window::create(comm, base.cast(), size(bytes)?, unit(step)?) };
+    Window::hand_over(window?, hints)
+}
+
+/// Who will load and store in memory that is allocated.
+pub enum Sharing {
+    Private,
+    Node,
+}
+pub use Sharing::{Node, Private};
+
+pub fn allocate(
+    sharing: Sharing,
+    bytes: isize,
+    step: impl Integer,
+    hints: Hints,
+    comm: &Comm,
+) -> Result<(*mut c_void, Handle<Window>)> {
+    let window = match sharing {
+        Private => window::Window::allocate(comm, size(bytes)?, unit(step)?),
+        Node => window::Window::allocate_shared(comm, size(bytes)?, unit(step)?),
+    }?;
+    Ok((window.own_part().base.unwrap_or_default().cast(), Window::hand_over(window, hints)?))
+}
+
+pub fn dynamic(hints: Hints, comm: &Comm) -> Result<Handle<Window>> {
+    Window::hand_over(window::Window::dynamic(comm)?, hints)
+}
+
+/// A part that this rank does not map counts as empty.
+pub fn shared_query(window: &Window, rank: c_int) -> Result<(u64, u64, *mut c_void)> {
+    ensure!(window.flavor() != Flavor::Dynamic, RmaFlavor, "a dynamic window shares no memory");
+    let part = window.part(rank)?;
+    Ok((part.base.map_or(0, |_| part.size), part.unit, part.base.unwrap_or_default().cast()))
+}
+
+pub unsafe fn attach(window: &Window, base: *mut c_void, bytes: isize) -> Result<()> {
+    // SAFETY: as in `create`.
+    unsafe { window.attach(base.cast(), size(bytes)?) }
+}
+
+pub fn detach(window: &Window, base: *const c_void) -> Result<()> {
+    window.detach(base.cast())
+}
+
+pub fn free(handle: &mut Handle<Window>) -> Outcome {
+    handle.get(&"win")?;
+    attribute::clear(*handle)?;
+    handle.get(&"win")?.free()?;
+    Ok(handle.take(&"win").map(drop)?)
+}
+
+pub fn group(window: &Window) -> Result<Group> {
+    Ok(window.group().clone())
+}
+
+pub fn info(window: &Window) -> Result<Hints> {
+    Ok(window.hints.lock().clone())
+}
+
+pub fn set_info(window: &Window, hints: Hints) -> Result<()> {
+    for (key, value) in PROMISES.iter().filter_map(|(key, _)| Some((key, hints.get(key)?))) {
+        window.hints.lock().set(key, value);
+    }
+    Ok(())
+}
+
+pub fn errhandler(window: &Window) -> Result<Shared<Errhandler>> {
+    Ok(window.errhandler.lock().clone())
+}
+
+pub fn set_errhandler(window: &Window, errhandler: Shared<Errhandler>) -> Result<()> {
+    *window.errhandler.lock() = errhandler.for_window()?;
+    Ok(())
+}
