@@ -1,21 +1,19 @@
-use alloc::vec::Vec;
 use core::ops::Range;
 use core::time::Duration;
 
 use k2mpi_edma::{CHANNELS, Queue, SETS};
-use k2mpi_serdes::{Divider, Field, Settings, Tuning};
 use k2mpi_srio::LSUS;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, map};
+use crate::{Error, SerdesTable, map};
 
 /// What differs from one board or site to the next. The defaults suit the virtual K2H.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Board {
-    /// For both Hyperlink ports. Not used for a link that is already up.
-    pub hyperlink_serdes: SerdesTable,
-    /// Not used if SRIO is already running.
-    pub srio_serdes: SerdesTable,
+    /// For both Hyperlink ports, unless the link is already up. Without it, others must start them.
+    pub hyperlink_serdes: Option<SerdesTable>,
+    /// Likewise, unless SRIO is already running.
+    pub srio_serdes: Option<SerdesTable>,
     /// The EDMA channel controller, 0 to 4. By convention the DSPs use all but 0.
     pub edma_controller: u8,
     /// Its queue.
@@ -37,8 +35,8 @@ pub struct Board {
 impl Default for Board {
     fn default() -> Self {
         Self {
-            hyperlink_serdes: SerdesTable::default(),
-            srio_serdes: SerdesTable::default(),
+            hyperlink_serdes: Some(SerdesTable::default()),
+            srio_serdes: Some(SerdesTable::default()),
             edma_controller: 0,
             edma_queue: 0,
             edma_channels: 0..CHANNELS,
@@ -65,26 +63,5 @@ impl Board {
         require(!self.lsus.is_empty(), "no LSU for the ranks")?;
         map::edma_queue(self.edma_controller, self.edma_queue)
             .ok_or(Error::Board("an EDMA controller or queue that does not exist"))
-    }
-}
-
-/// The vendor's set-up of a SerDes, for the board's reference clock and the topology's rate.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SerdesTable {
-    /// The writes, in order.
-    pub writes: Vec<(Field, u32)>,
-    /// The analogue settings.
-    pub tuning: Tuning,
-}
-
-impl SerdesTable {
-    /// TI's tables are for 5 Gbaud and more; slower lanes run at a half or a quarter of one.
-    pub(crate) fn at(&self, megabaud: u16) -> Settings<'_> {
-        let divider = match megabaud {
-            5000.. => Divider::Full,
-            2500.. => Divider::Half,
-            _ => Divider::Quarter,
-        };
-        Settings { table: &self.writes, divider, tuning: self.tuning }
     }
 }

@@ -12,7 +12,7 @@ use crate::bring_up::{srio, switches};
 use crate::plan::{
     HYPERLINK_WINDOWS, HyperlinkPlan, HyperlinkPort, NodeId, NodePlan, SEGMENT_BYTES, SrioPlan,
 };
-use crate::{Board, PortError, map, status};
+use crate::{Board, Port, PortError, Stamp, Status, map, status};
 
 /// What is at the far end of an SRIO link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,8 +56,25 @@ pub fn survey_plan(
 
 /// The node and port at the far end of a Hyperlink port, if the link is up and they say.
 pub fn hyperlink_neighbour(bus: &impl Bus, port: u8) -> Option<(NodeId, u8)> {
-    let window = BusAddress(*HYPERLINK_WINDOWS.get(usize::from(port))?);
+    HYPERLINK_WINDOWS.get(usize::from(port))?;
     hyperlink::check(bus, port).ok()?;
+    calling_card(bus, port)
+}
+
+/// The same for a rank, which goes by what the node's owner says of the link. A neighbour that
+/// holds a plan of another fabric does not count.
+pub fn hyperlink_partner(bus: &impl Bus, port: u8) -> Option<(NodeId, u8)> {
+    let (status, window) = (Status::new(bus), *HYPERLINK_WINDOWS.get(usize::from(port))?);
+    let (node, far_port) =
+        status.port(Port::Hyperlink(port)).is_up().then(|| calling_card(bus, port))??;
+    let mut stamp = [[0; 4]; 4];
+    bus.read_window(BusAddress(window) + Stamp::OFFSET, stamp.as_flattened_mut()).ok()?;
+    let expected = Stamp { node, ..status.stamp()? };
+    (Stamp::decode(stamp.map(u32::from_le_bytes))? == expected).then_some((node, far_port))
+}
+
+fn calling_card(bus: &impl Bus, port: u8) -> Option<(NodeId, u8)> {
+    let window = BusAddress(HYPERLINK_WINDOWS[usize::from(port)]);
     let mut card = [[0; 4]; 2];
     bus.read_window(window + CARD_SEGMENT as u32 * SEGMENT_BYTES, card.as_flattened_mut()).ok()?;
     status::read_card(card.map(u32::from_le_bytes))

@@ -41,6 +41,15 @@ pub enum PortError {
     /// Its peripheral is off.
     #[error("it is not running")]
     Off,
+    /// The site gives no table, so the port is left to whoever else may start it.
+    #[error("nothing has started it, and k2mpi has no SerDes table with which to")]
+    NoTable,
+    /// The site's table does not suit.
+    #[error("its SerDes table is not for {0} Mbaud, or twice or four times that")]
+    OtherRate(u16),
+    /// Something else wrote to the node's tables.
+    #[error("its tables were overwritten")]
+    Overwritten,
     /// Someone else started SRIO, differently.
     #[error("SRIO is already running with its lanes grouped otherwise than the topology says")]
     OtherLanes,

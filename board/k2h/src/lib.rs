@@ -18,12 +18,14 @@ pub mod map;
 pub mod mpax;
 mod node;
 pub mod plan;
+mod serdes_table;
 mod status;
 mod tables;
 
-pub use board::{Board, SerdesTable};
+pub use board::Board;
 pub use error::{Error, PortError};
 pub use lease::{Lease, RANK_SHARES, SHARES};
 pub use node::{Event, Node, PortState};
+pub use serdes_table::{SerdesFileError, SerdesTable};
 pub use status::{LinkState, Port, Stamp, Status};
 pub use tables::{HyperlinkTables, SrioTables, Tables, read_back, reset};

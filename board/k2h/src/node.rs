@@ -182,6 +182,20 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
         Ok(())
     }
 
+    /// Verifies the hardware, and if that fails takes the ports down, so that [`Self::poll`] sets
+    /// them up afresh and ranks know that writes may have been lost.
+    pub fn audit(&mut self) -> Vec<Event> {
+        if self.verify().is_ok() {
+            return Vec::new();
+        }
+        let shared = &*self.shared;
+        let up = self.ports.iter_mut().filter(|watch| watch.state == PortState::Up);
+        let events =
+            up.filter_map(|watch| watch.record(Err(PortError::Overwritten), shared)).collect();
+        shared.status().adopt(&shared.plan);
+        events
+    }
+
     /// Mends what a rank that died may have left of its lease: the lock of its LSU. No living
     /// rank may be sharing that.
     pub fn reclaim(&self, lease: &Lease) {

@@ -101,6 +101,41 @@ pub struct HyperlinkPlan {
     pub routes: Vec<HyperlinkRoute>,
 }
 
+/// The node and port at the far end of each of a node's Hyperlink ports.
+pub type Neighbours = [Option<(NodeId, u8)>; 2];
+
+impl HyperlinkPlan {
+    /// The plan of `node`. There is nothing to search for: each port shows the whole arena.
+    ///
+    /// Hyperlink does not forward. Two nodes with a neighbour in common meet in that neighbour's
+    /// memory; any further apart cannot use it.
+    pub fn new(node: NodeId, megabaud: u16, neighbours: impl Fn(NodeId) -> Neighbours) -> Self {
+        let own = neighbours(node);
+        let is_near = |to| to == node || own.iter().flatten().any(|&(peer, _)| peer == to);
+        let mut routes = Vec::new();
+        for ((port, window), far) in (0..).zip(HYPERLINK_WINDOWS).zip(own) {
+            let Some((peer, _)) = far else { continue };
+            routes.push(HyperlinkRoute { to: peer, port, relay: None, window });
+            let beyond = neighbours(peer).into_iter().flatten().filter(|&(to, _)| !is_near(to));
+            routes.extend(beyond.map(|(to, _)| HyperlinkRoute {
+                to,
+                port,
+                relay: Some(peer),
+                window,
+            }));
+        }
+        routes.sort_unstable_by_key(|route| (route.to, route.port));
+
+        let segment = |index| Segment { index: index as u8, offset: index * SEGMENT_BYTES };
+        let port = |(peer, peer_port)| HyperlinkPort {
+            peer,
+            peer_port,
+            segments: (0..ARENA_BYTES / SEGMENT_BYTES).map(segment).collect(),
+        };
+        Self { megabaud, ports: own.map(|far| far.map(port)), routes }
+    }
+}
+
 /// A cabled Hyperlink port.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HyperlinkPort {

@@ -58,11 +58,12 @@ pub async fn run(
 ) -> Result<(), PortError> {
     let peripheral = map::HYPERLINK[usize::from(setup.port)];
     let (link, serdes) = (map::hyperlink(bus, setup.port), peripheral.serdes(bus));
-    let settings = board.hyperlink_serdes.at(setup.megabaud);
+    let Some(table) = &board.hyperlink_serdes else { return attach(bus, board, setup).await };
 
     map::psc(bus).enable(peripheral.power).await?;
     link.identify()?;
     if let Err(trouble) = link.check() {
+        let settings = table.at(setup.megabaud).ok_or(PortError::OtherRate(setup.megabaud))?;
         link.stop();
         let restart = first || trouble == LinkError::Unlocked;
         if restart || trouble == LinkError::LocalEcc {
@@ -73,6 +74,26 @@ pub async fn run(
         }
         serdes.join_hyperlink(settings.divider, board.link_timeout).await?;
     }
+    open(bus, board, setup).await
+}
+
+/// Takes over a link that other software has started, and otherwise keeps out of its way.
+async fn attach(bus: &impl Bus, board: &Board, setup: &Setup) -> Result<(), PortError> {
+    match check(bus, setup.port) {
+        Ok(()) | Err(PortError::Hyperlink(LinkError::RemoteEcc)) => {}
+        Err(PortError::Hyperlink(LinkError::LocalEcc)) => {
+            map::hyperlink(bus, setup.port).hold().await
+        }
+        Err(PortError::Off | PortError::Hyperlink(LinkError::Unlocked)) => {
+            return Err(PortError::NoTable);
+        }
+        Err(trouble) => return Err(trouble),
+    }
+    open(bus, board, setup).await
+}
+
+async fn open(bus: &impl Bus, board: &Board, setup: &Setup) -> Result<(), PortError> {
+    let link = map::hyperlink(bus, setup.port);
     link.map(&setup.segments);
     Ok(link.train(board.link_settling, board.link_timeout).await?)
 }

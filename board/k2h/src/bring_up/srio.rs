@@ -93,10 +93,14 @@ pub fn check(bus: &impl Bus, port: u8) -> Result<(), PortError> {
 /// Starts the peripheral, or joins one that is running.
 pub async fn start(bus: &impl Bus, board: &Board, setup: &Setup) -> Result<(), PortError> {
     let srio = map::srio(bus);
-    map::psc(bus).enable(map::SRIO.power).await?;
-    if !srio.is_running() {
+    if board.srio_serdes.is_some() {
+        map::psc(bus).enable(map::SRIO.power).await?;
+    }
+    if !is_running(bus) {
+        let table = board.srio_serdes.as_ref().ok_or(PortError::NoTable)?;
+        let settings = table.at(setup.megabaud).ok_or(PortError::OtherRate(setup.megabaud))?;
         srio.open().await?;
-        map::SRIO.serdes(bus).start_srio(&board.srio_serdes.at(setup.megabaud)).await?;
+        map::SRIO.serdes(bus).start_srio(&settings).await?;
         srio.configure(setup.lanes, setup.rate).await?;
     } else if srio.lanes() != Some(setup.lanes) {
         return Err(PortError::OtherLanes);

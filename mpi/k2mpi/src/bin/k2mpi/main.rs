@@ -9,6 +9,7 @@ mod cc;
 mod info;
 mod provision;
 mod run;
+mod serdes;
 mod shell;
 #[cfg(feature = "sim")]
 mod sim;
@@ -34,6 +35,8 @@ enum Tool {
     Info(Verbatim),
     /// Program the fabric, or show or clear its tables
     Provision(provision::Arguments),
+    /// Convert a SerDes table from TI's PDK
+    Serdes(serdes::Arguments),
     /// What `mpirun` starts on each host.
     #[command(hide = true)]
     Agent,
@@ -63,6 +66,7 @@ impl Tool {
         match self {
             Self::Run(args) => run::main(&args.words),
             Self::Agent => agent::main(),
+            Self::Serdes(args) => serdes::main(&args),
             Self::Info(args) => info::main(&args.words),
             Self::Cc(args) => cc::main(&cc::C, args.words),
             Self::Cxx(args) => cc::main(&cc::CXX, args.words),
