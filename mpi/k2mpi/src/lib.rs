@@ -24,6 +24,9 @@ pub mod owner;
 pub mod prefix;
 #[doc(hidden)]
 pub mod rank;
+#[cfg(feature = "sim")]
+#[doc(hidden)]
+pub mod sim;
 #[doc(hidden)]
 pub mod text;
 

@@ -42,6 +42,25 @@ parameters! {
     btl: Transports = "";
     /// Above 0, each rank prints the transport that it uses for each peer, and why.
     btl_base_verbose: u32 = "0";
+    /// The longest message that hlink and srio send before its receive is known to be posted.
+    btl_fabric_eager_limit: usize = "16k";
+    /// The longest piece of a message on hlink and srio, from 256 to 60k.
+    btl_fabric_fragment_size: usize = "32k";
+    /// The most SRIO peers that each get a full ring. With more, each gets a small one and borrows
+    /// from the pool.
+    btl_fabric_full_rings: u32 = "32";
+    /// How long a peer may be cut off before the job ends.
+    btl_fabric_patience: Duration = "4";
+    /// The full rings, in each direction, that peers with a small one can borrow.
+    btl_fabric_pool_rings: u16 = "8";
+    /// The size of a full ring: a power of two from 2k to 2m. It is halved until a rank's rings fit.
+    btl_fabric_ring_size: usize = "128k";
+    /// Whether a long message is spread over every way to its peer, or takes only the widest.
+    btl_fabric_stripe: bool = "1";
+    /// The shortest fragment that EDMA carries over Hyperlink. The CPU copies shorter ones.
+    btl_hlink_dma_threshold: usize = "4k";
+    /// The most EDMA transfers that a rank has in flight. With 0 the CPU copies everything.
+    btl_hlink_pipeline_depth: u16 = "8";
     /// The folder whose file system backs a node's shared memory. Empty for plain memory.
     btl_sm_backing_directory: Option<PathBuf> = "";
     /// The only interfaces that tcp uses, by name (eth0) or subnet (10.1.0.0/16).
@@ -120,6 +139,10 @@ parameters! {
 
     /// How many hosts mpirun, and each agent below it, logs in to.
     routed_radix: NonZeroU32 = "32";
+
+    /// Whether the model ends a rank's sleep when bytes land for it. With 0, ranks on virtual SoCs wake
+    /// only by the clock, as on boards.
+    sim_wake_ranks: bool = "1";
 
     /// The wiring of the boards. Empty for /etc/cluster/srio_topology.json, if that exists.
     topology_file: Option<PathBuf> = "";

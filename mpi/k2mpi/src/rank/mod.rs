@@ -1,12 +1,14 @@
 //! Putting a rank together: its launcher, its settings and its transports.
 
 mod agent;
+pub mod fabric;
 mod launcher;
 mod lone;
 mod pmi;
 mod runtime;
 mod transports;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, io};
 
@@ -15,8 +17,12 @@ use k2mpi_linux::{Doorbell, spawn_deaf};
 
 use crate::control;
 use crate::mca::{Params, Settings};
+pub(crate) use launcher::inherit;
 use launcher::{Launcher, Seat};
 pub use transports::Sharing;
+
+/// A way to give warnings that a transport can keep.
+pub type Warn = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// What a transport may need to know of the rank that it will serve.
 pub struct Site<'a> {
@@ -30,6 +36,8 @@ pub struct Site<'a> {
     pub params: &'a Params,
     /// What it sleeps on.
     pub doorbell: &'a Doorbell,
+    /// Tells the user something, once for the whole job.
+    pub warn: Warn,
 }
 
 /// Makes this process a rank: of the job that started it, or else of a job of its own.

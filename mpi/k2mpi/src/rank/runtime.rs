@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use k2mpi_core::{Error, Identity, NodeMemory, Result, Runtime, error};
@@ -15,7 +15,7 @@ use crate::control;
 use crate::mca::Params;
 
 pub struct Linux {
-    launcher: Mutex<Box<dyn Launcher>>,
+    launcher: Arc<Mutex<Box<dyn Launcher>>>,
     identity: Identity,
     doorbell: Doorbell,
     yields: bool,
@@ -29,7 +29,7 @@ impl Linux {
         let yields = params.mpi_yield_when_idle.unwrap_or(seat.oversubscribed);
         let usual_spin = Duration::from_micros(if yields { 50 } else { 1000 });
         Self {
-            launcher: Mutex::new(launcher),
+            launcher: Arc::new(Mutex::new(launcher)),
             identity: seat.identity.clone(),
             doorbell: seat.doorbells[seat.local_rank].clone(),
             yields,
@@ -37,6 +37,12 @@ impl Linux {
             epoch: Instant::now(),
             all_finalizing: AtomicBool::new(false),
         }
+    }
+
+    /// [`Runtime::warn`], for those who cannot borrow the runtime.
+    pub fn warner(&self) -> super::Warn {
+        let launcher = self.launcher.clone();
+        Arc::new(move |text| launcher.lock().unwrap_or_else(PoisonError::into_inner).warn(text))
     }
 
     fn launcher(&self) -> MutexGuard<'_, Box<dyn Launcher>> {

@@ -37,13 +37,18 @@ impl Sharing {
     }
 }
 
-pub fn open(seat: &mut Seat, params: &Params, runtime: &dyn Runtime) -> Result<Vec<Box<dyn Btl>>> {
+pub fn open(
+    seat: &mut Seat,
+    params: &Params,
+    runtime: &super::runtime::Linux,
+) -> Result<Vec<Box<dyn Btl>>> {
     let site = Site {
         identity: &seat.identity,
         local_rank: seat.local_rank,
         local_size: seat.doorbells.len(),
         params,
         doorbell: &seat.doorbells[seat.local_rank],
+        warn: runtime.warner(),
     };
     let me = Peer(site.identity.rank);
     // Whatever `btl` says: there is no other way for a rank to reach itself.
@@ -52,6 +57,8 @@ pub fn open(seat: &mut Seat, params: &Params, runtime: &dyn Runtime) -> Result<V
         // SAFETY: the launcher gives each place on a node to one rank.
         btls.push(Box::new(unsafe { Sm::new(segment, site.local_rank, seat.doorbells.clone()) }));
     }
+    #[cfg(feature = "sim")]
+    btls.extend(crate::sim::btl(&site)?);
 
     let has_other_nodes = site.local_size < site.identity.size as usize;
     let lacks_sm = site.local_size > 1 && !btls.iter().any(|btl| btl.name() == "sm");

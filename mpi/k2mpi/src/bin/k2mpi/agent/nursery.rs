@@ -4,7 +4,7 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::convert::Infallible;
 use std::ffi::{CString, OsString};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -57,7 +57,13 @@ impl Nursery {
         }
         let bindings = bind(job, machine, parent)?;
         let oversubscribed = machine.ranks.len() > std::thread::available_parallelism()?.get();
-        let doorbells = Doorbells::create(machine.ranks.len())?;
+        let doorbells = match machine.ranks.first().and_then(|rank| rank.endowment.doorbells) {
+            Some(given) => {
+                // SAFETY: the descriptor was inherited above, and stays open.
+                Doorbells::open(unsafe { BorrowedFd::borrow_raw(given) }.try_clone_to_owned()?)?
+            }
+            None => Doorbells::create(machine.ranks.len())?,
+        };
 
         for members in nodes.values() {
             let segment = job.sharing.segment(members.len())?;

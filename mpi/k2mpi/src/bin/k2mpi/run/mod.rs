@@ -48,7 +48,14 @@ pub fn main(words: &[OsString]) -> Result<ExitCode> {
     }
     let policy = line.job.placement.policy()?;
 
+    #[cfg(feature = "sim")]
+    let cluster = line.job.sim.open(&line.job.without, &params)?;
+    #[cfg(not(feature = "sim"))]
     let cluster = None::<Box<dyn VirtualCluster>>;
+    ensure!(
+        cluster.is_none() || line.job.topology.is_none(),
+        "--topology is for real boards; virtual ones are wired by --sim"
+    );
 
     let here = ThisHost::new()?;
     let map = place(&line, &policy, Pool::new(&line.programs, &here, cluster.as_deref())?)?;

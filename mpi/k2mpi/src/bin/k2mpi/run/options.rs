@@ -57,6 +57,9 @@ pub struct JobOptions {
     /// The wiring of the boards
     #[arg(long, value_name = "FILE", value_parser = NonEmptyStringValueParser::new())]
     pub topology: Option<String>,
+    /// Plan around a dead node, or a dead link (KIND,A,B)
+    #[arg(long, value_name = "PART")]
+    pub without: Vec<String>,
     /// End the job after this long, with status 110 [default: MPIEXEC_TIMEOUT]
     #[arg(long, value_name = "SECONDS")]
     pub timeout: Option<u32>,
@@ -72,6 +75,9 @@ pub struct JobOptions {
     pub io: IoOptions,
     #[command(flatten, next_help_heading = "Placement")]
     pub placement: PlacementOptions,
+    #[cfg(feature = "sim")]
+    #[command(flatten)]
+    pub sim: crate::sim::JobOptions,
 }
 
 #[derive(Args)]

@@ -40,7 +40,6 @@ impl Alarm {
 
     /// Ends the job, giving `cause` as the reason. Only the first call counts.
     #[cfg(feature = "sim")]
-    #[expect(dead_code)]
     pub fn raise(&self, cause: impl std::fmt::Display) {
         if self.0.cause.set(cause.to_string()).is_ok() {
             let _ = self.0.event.write(1);

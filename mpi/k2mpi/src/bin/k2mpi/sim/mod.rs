@@ -1,6 +1,8 @@
 //! `--sim`: a virtual cluster wired from a topology, for one command or kept in a folder.
 
 mod cut;
+mod job;
+mod keeper;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -14,6 +16,7 @@ use k2mpi_model::{Cluster, Config, Soc};
 use k2mpi_topology::{Device, LinkKind, NodeId, Topology};
 
 use self::cut::{Cable, Cut};
+pub use self::job::JobOptions;
 use crate::boards::Boards;
 
 // The files of a kept cluster.

@@ -180,4 +180,6 @@ pub struct Endowment {
     pub variables: Vec<(String, String)>,
     /// Open in `mpirun` until the job ends. The rank inherits them under the same numbers.
     pub descriptors: Vec<RawFd>,
+    /// One of those that holds a doorbell for each rank, to be used in place of the agent's own.
+    pub doorbells: Option<RawFd>,
 }

@@ -1,0 +1,74 @@
+//! A rank's hlink and srio, on whichever bus its node has.
+
+use std::time::Duration;
+
+use k2mpi_btl::Btl;
+use k2mpi_bus::Bus;
+use k2mpi_fabric::{Config, Error, Fabric, Job};
+use k2mpi_k2h::Lease;
+use k2mpi_k2h::plan::{NodeId, NodePlan};
+
+use super::Site;
+use crate::mca::Params;
+
+/// A rank's place in the fabric.
+pub struct Berth {
+    /// Its node's plan.
+    pub plan: NodePlan,
+    /// What it may use of the node.
+    pub lease: Lease,
+    /// The node of each rank of the job.
+    pub nodes: Vec<NodeId>,
+    /// The name of each node of the fabric.
+    pub names: Vec<String>,
+    /// How long it may sleep, if something wakes it when bytes arrive.
+    pub longest_sleep: Option<Duration>,
+}
+
+/// The BTL, unless the settings or the node's cables leave it nothing to do.
+pub fn open(
+    bus: impl Bus + Send + 'static,
+    berth: Berth,
+    site: &Site,
+) -> Result<Option<Box<dyn Btl>>, Error> {
+    let mut config = config(site.params);
+    config.hlink &= berth.plan.hyperlink.is_some();
+    config.srio &= berth.plan.srio.is_some();
+    config.sleep_limit = berth.longest_sleep.unwrap_or(config.sleep_limit);
+    if !config.hlink && !config.srio {
+        return Ok(None);
+    }
+    let job = Job { rank: site.identity.rank, nodes: &berth.nodes };
+    let fabric = Fabric::open(bus, &berth.plan, &berth.lease, job, config)?;
+    let warn = site.warn.clone();
+    Ok(Some(Box::new(fabric.with_node_names(berth.names).on_warning(move |text| warn(text)))))
+}
+
+fn config(params: &Params) -> Config {
+    let bytes = |size: usize| u32::try_from(size).unwrap_or(u32::MAX);
+    Config {
+        hlink: params.btl.allows("hlink"),
+        srio: params.btl.allows("srio"),
+        stripe: params.btl_fabric_stripe,
+        eager_limit: bytes(params.btl_fabric_eager_limit),
+        fragment_bytes: bytes(params.btl_fabric_fragment_size),
+        ring_bytes: bytes(params.btl_fabric_ring_size),
+        full_rings: params.btl_fabric_full_rings,
+        pool_rings: params.btl_fabric_pool_rings,
+        dma_threshold: bytes(params.btl_hlink_dma_threshold),
+        pipeline_depth: u8::try_from(params.btl_hlink_pipeline_depth).unwrap_or(u8::MAX),
+        patience: params.btl_fabric_patience,
+        ..Config::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mca::Settings;
+
+    #[test]
+    fn the_parameters_default_to_the_fabrics_own_settings() {
+        assert_eq!(config(&Settings::default().params().unwrap()), Config::default());
+    }
+}
