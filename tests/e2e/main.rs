@@ -1,3 +1,4 @@
 //! End-to-end tests: a module for each area, all in one binary to save link time.
 
+mod c_api;
 mod wrappers;

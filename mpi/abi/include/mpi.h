@@ -1849,27 +1849,49 @@ int PMPI_T_category_changed(int *update_number);
 /* Handles as Fortran integers */
 typedef int MPI_Fint;
 #define MPI_Comm_c2f MPI_Comm_toint
+#define PMPI_Comm_c2f PMPI_Comm_toint
 #define MPI_Comm_f2c MPI_Comm_fromint
+#define PMPI_Comm_f2c PMPI_Comm_fromint
 #define MPI_Errhandler_c2f MPI_Errhandler_toint
+#define PMPI_Errhandler_c2f PMPI_Errhandler_toint
 #define MPI_Errhandler_f2c MPI_Errhandler_fromint
+#define PMPI_Errhandler_f2c PMPI_Errhandler_fromint
 #define MPI_File_c2f MPI_File_toint
+#define PMPI_File_c2f PMPI_File_toint
 #define MPI_File_f2c MPI_File_fromint
+#define PMPI_File_f2c PMPI_File_fromint
 #define MPI_Group_c2f MPI_Group_toint
+#define PMPI_Group_c2f PMPI_Group_toint
 #define MPI_Group_f2c MPI_Group_fromint
+#define PMPI_Group_f2c PMPI_Group_fromint
 #define MPI_Info_c2f MPI_Info_toint
+#define PMPI_Info_c2f PMPI_Info_toint
 #define MPI_Info_f2c MPI_Info_fromint
+#define PMPI_Info_f2c PMPI_Info_fromint
 #define MPI_Message_c2f MPI_Message_toint
+#define PMPI_Message_c2f PMPI_Message_toint
 #define MPI_Message_f2c MPI_Message_fromint
+#define PMPI_Message_f2c PMPI_Message_fromint
 #define MPI_Op_c2f MPI_Op_toint
+#define PMPI_Op_c2f PMPI_Op_toint
 #define MPI_Op_f2c MPI_Op_fromint
+#define PMPI_Op_f2c PMPI_Op_fromint
 #define MPI_Request_c2f MPI_Request_toint
+#define PMPI_Request_c2f PMPI_Request_toint
 #define MPI_Request_f2c MPI_Request_fromint
+#define PMPI_Request_f2c PMPI_Request_fromint
 #define MPI_Session_c2f MPI_Session_toint
+#define PMPI_Session_c2f PMPI_Session_toint
 #define MPI_Session_f2c MPI_Session_fromint
+#define PMPI_Session_f2c PMPI_Session_fromint
 #define MPI_Type_c2f MPI_Type_toint
+#define PMPI_Type_c2f PMPI_Type_toint
 #define MPI_Type_f2c MPI_Type_fromint
+#define PMPI_Type_f2c PMPI_Type_fromint
 #define MPI_Win_c2f MPI_Win_toint
+#define PMPI_Win_c2f PMPI_Win_toint
 #define MPI_Win_f2c MPI_Win_fromint
+#define PMPI_Win_f2c PMPI_Win_fromint
 
 #define MPI_F_STATUS_IGNORE ((MPI_Fint *)0)
 #define MPI_F_STATUSES_IGNORE ((MPI_Fint *)0)
@@ -1883,6 +1905,8 @@ K2MPI_INLINE int k2mpi_copy_status(const void *from, void *to)
 }
 #define MPI_Status_c2f k2mpi_copy_status
 #define MPI_Status_f2c k2mpi_copy_status
+#define PMPI_Status_c2f k2mpi_copy_status
+#define PMPI_Status_f2c k2mpi_copy_status
 
 /* Names that MPI 2.2 deprecated, or that MPI 3.0 removed */
 typedef MPI_Comm_errhandler_function MPI_Comm_errhandler_fn, MPI_Handler_function;
@@ -1900,6 +1924,11 @@ typedef MPI_Win_errhandler_function MPI_Win_errhandler_fn;
 #define MPI_Type_lb k2mpi_type_lb
 #define MPI_Type_ub k2mpi_type_ub
 #define MPI_Type_struct MPI_Type_create_struct
+
+/* Combiners that decoders used to expect, and that no datatype has. */
+#define MPI_COMBINER_HINDEXED_INTEGER (-1)
+#define MPI_COMBINER_HVECTOR_INTEGER (-2)
+#define MPI_COMBINER_STRUCT_INTEGER (-3)
 
 /* Markers of a type's bounds. These two alone need k2mpi at run time. */
 #define MPI_LB ((MPI_Datatype)0x2fe)

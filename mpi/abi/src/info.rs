@@ -10,6 +10,7 @@ use crate::constants::{INFO_ENV, MAX_INFO_KEY, MAX_INFO_VAL};
 use crate::errhandler::Origin;
 use crate::handle::{Handle, Object, object};
 use crate::output::Output;
+use crate::platform::PLATFORM;
 use crate::sync::Lock;
 
 /// The entries of an info object.
@@ -96,8 +97,9 @@ pub fn create() -> Result<Hints> {
     Ok(Hints::new())
 }
 
+/// This gives the same before and after `MPI_Init`, so it says nothing of the job.
 pub fn create_env(argc: c_int, argv: Texts) -> Result<Hints> {
-    let mut hints = crate::environment::hints();
+    let mut hints: Hints = (PLATFORM.describe)().into_iter().collect();
     if let [command, arguments @ ..] = &argv.take(argc.max(0) as usize)?[..] {
         hints.set("command", command);
         hints.set("argv", arguments.join(&b' '));

@@ -1,32 +1,45 @@
-//! `MPI_Alloc_mem` and `MPI_Free_mem`.
+//! `MPI_Alloc_mem` and `MPI_Free_mem`: memory that a DMA engine can reach, while there is some.
 
 use alloc::alloc::{Layout, alloc, dealloc};
 use alloc::collections::BTreeMap;
 use core::ffi::c_void;
+use core::ptr::NonNull;
 
 use k2mpi_core::{Result, ensure, error};
 
 use crate::info::Hints;
 use crate::sync::Lock;
+use crate::world;
 
-/// A cache line, so that no block shares one with another.
-const ALIGNMENT: usize = 64;
+/// That of the transports' memory, and enough that no two blocks share a cache line.
+const ALIGNMENT: usize = 128;
 
-static BLOCKS: Lock<BTreeMap<usize, Layout>> = Lock::new(BTreeMap::new());
+enum Source {
+    Transport,
+    Heap(Layout),
+}
+
+static BLOCKS: Lock<BTreeMap<usize, Source>> = Lock::new(BTreeMap::new());
 
 pub fn allocate(size: isize, hints: Hints) -> Result<*mut c_void> {
     ensure!(size >= 0, Arg, "size is {size}, but must not be negative");
     let alignment = hints.get("mpi_minimum_memory_alignment").map_or(Ok(1), alignment)?;
-    let exhausted = || error!(NoMem, "there is no room for {size} bytes");
-    let layout = Layout::from_size_align(size.max(1) as usize, alignment.max(ALIGNMENT));
-    let layout = layout.map_err(|_| exhausted())?;
+    let layout = Layout::from_size_align(size.max(1) as usize, alignment.max(ALIGNMENT)).ok();
+    let found = layout.and_then(|layout| from_transport(layout).or_else(|| from_heap(layout)));
+    let (block, source) =
+        found.ok_or_else(|| error!(NoMem, "there is no room for {size} bytes"))?;
+    BLOCKS.lock().insert(block.addr().get(), source);
+    Ok(block.as_ptr().cast())
+}
+
+fn from_transport(layout: Layout) -> Option<(NonNull<u8>, Source)> {
+    let mpi = world::mpi().ok().filter(|_| layout.align() == ALIGNMENT)?;
+    Some((mpi.with_engine(|engine| engine.allocate(layout.size()))?, Source::Transport))
+}
+
+fn from_heap(layout: Layout) -> Option<(NonNull<u8>, Source)> {
     // SAFETY: the size is not zero.
-    let block = unsafe { alloc(layout) };
-    if block.is_null() {
-        return Err(exhausted());
-    }
-    BLOCKS.lock().insert(block.addr(), layout);
-    Ok(block.cast())
+    Some((NonNull::new(unsafe { alloc(layout) })?, Source::Heap(layout)))
 }
 
 fn alignment(text: &[u8]) -> Result<usize> {
@@ -38,13 +51,16 @@ fn alignment(text: &[u8]) -> Result<usize> {
 }
 
 pub fn free(base: *mut c_void) -> Result<()> {
-    if base.is_null() {
-        return Ok(());
-    }
+    let Some(block) = NonNull::new(base.cast()) else { return Ok(()) };
     let foreign =
         || error!(Base, "base is {base:p}, which has been freed or is not from MPI_Alloc_mem");
-    let layout = BLOCKS.lock().remove(&base.addr()).ok_or_else(foreign)?;
-    // SAFETY: the block was allocated with this layout, and has not been freed.
-    unsafe { dealloc(base.cast(), layout) };
+    let source = BLOCKS.lock().remove(&base.addr()).ok_or_else(foreign)?;
+    match (source, world::mpi()) {
+        // SAFETY: the block was allocated with this layout, and has not been freed.
+        (Source::Heap(layout), _) => unsafe { dealloc(block.as_ptr(), layout) },
+        (Source::Transport, Ok(mpi)) => _ = mpi.with_engine(|engine| engine.free(block)),
+        // It went with the transports.
+        (Source::Transport, Err(_)) => {}
+    }
     Ok(())
 }

@@ -12,6 +12,7 @@ pub fn header() -> String {
         .replace("@CONSTANTS@\n", &constants.join("\n"))
         .replace("@CALLBACKS@\n", &callbacks)
         .replace("@FUNCTIONS@\n", &chapters())
+        .replace("@CONVERSIONS@\n", &conversions())
 }
 
 /// Defines constants of one type.
@@ -40,6 +41,16 @@ fn chapters() -> String {
         )
     };
     functions().chunk_by(|a, b| a.chapter == b.chapter).map(chapter).collect::<Vec<_>>().join("\n")
+}
+
+/// `MPI_Comm_c2f` and its kin, as other names for `MPI_Comm_toint` and its kin.
+fn conversions() -> String {
+    let define = |function: Function| {
+        let (name, old) =
+            (&function.name, function.name.replace("_toint", "_c2f").replace("_fromint", "_f2c"));
+        (old != *name).then(|| format!("#define {old} {name}\n#define P{old} P{name}\n"))
+    };
+    functions().into_iter().filter_map(define).collect()
 }
 
 fn prototype(function: &Function, prefix: &str) -> String {

@@ -1,0 +1,127 @@
+# shellcheck shell=bash disable=SC2154
+# What the suites share: getting sources, choosing cases, starting jobs and keeping the score.
+#
+# A suite is a function run_NAME, which calls run_case for each case that is `wanted`. A case is named
+# like a path, such as mpich/pt2pt/bsend1.
+
+here=$root/tests/suites
+tree=$(realpath "$K2MPI_TREE")
+logs=$target_dir/suite-logs
+mpicc=$tree/bin/mpicc
+# What was compiled serves any installation with the same header.
+builds=$cache/suites/$(sha256sum <"$tree/include/mpi.h" | cut -c1-12)
+mkdir -p "$builds" "$logs"
+
+left_out=()
+failures=()
+
+# entries FILE: the lines of one of this folder's lists, without comments.
+entries() { grep -v -e '^#' -e '^$' "$here/$1" | tr -s ' '; }
+
+# debian_source PACKAGE VERSION: prints the path of the upstream archive in Debian's source package.
+debian_source() {
+    local state=$cache/suites/apt found
+    found=$(compgen -G "$state/$1_$2.orig.tar.*") && echo "$found" && return
+    say "Fetching the source of $1 $2"
+    mkdir -p "$state/lists/partial" "$state/none"
+    echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+        "${K2MPI_DEBIAN_MIRROR:-http://deb.debian.org/debian} bookworm main" >"$state/sources.list"
+    local apt=(timeout 600 apt-get -qq -o "Dir::State::lists=$state/lists" -o "Dir::Cache=$state"
+        -o "Dir::Etc::sourcelist=$state/sources.list" -o "Dir::Etc::sourceparts=$state/none"
+        -o APT::Sandbox::User=root)
+    (cd "$state" && "${apt[@]}" update && "${apt[@]}" source --tar-only --download-only "$1") >&2
+    compgen -G "$state/$1_$2.orig.tar.*" || die "Debian's $1 is not at version $2"
+}
+
+# once FOLDER COMMAND...: runs COMMAND in a new FOLDER, unless it has already succeeded there.
+once() {
+    local folder=$1 status
+    shift
+    [[ -e $folder/.complete ]] && return
+    exec {lock}>"$folder.lock"
+    flock "$lock"
+    if [[ ! -e $folder/.complete ]]; then
+        say "Preparing ${folder##*/}"
+        rm -rf "$folder" && mkdir -p "$folder"
+        # Not in an `if`, where the shell would ignore a failing step.
+        set +e
+        (set -e; cd "$folder"; "$@") >"$folder.log" 2>&1
+        status=$?
+        set -e
+        ((status == 0)) || { tail -n 30 "$folder.log" >&2; die "could not prepare ${folder##*/}"; }
+        touch "$folder/.complete"
+    fi
+    exec {lock}>&-
+}
+
+# matches NAME PATTERN...: whether a pattern fits NAME or a folder above it.
+matches() {
+    local name=$1 pattern
+    shift
+    for pattern; do
+        # shellcheck disable=SC2053
+        [[ $name == $pattern || $name == $pattern/* ]] && return
+    done
+    return 1
+}
+
+wanted() { matches "$1" "${chosen[@]}" && ! matches "$1" "${left_out[@]}"; }
+
+# launch SECONDS RANKS PROGRAM...: runs a job over the chosen transport.
+launch() {
+    local seconds=$1 ranks=$2 from=$tree options=()
+    shift 2
+    case $over in
+        peer) from=$cache/mpich ;;
+        sm | tcp) options=(--mca btl "self,$over") ;;
+        hlink) options=(--sim cartridge --bynode --mca btl "self,sm,hlink") ;;
+        srio) options=(--sim moonshot-12 --bynode --mca btl "self,srio") ;;
+    esac
+    LD_LIBRARY_PATH=$from/lib MPIEXEC_TIMEOUT=$seconds UCX_TLS=sm,self UCX_MEM_EVENTS=no \
+        FI_PROVIDER=shm HYDRA_IFACE=lo timeout -k 10 $((seconds + 30)) \
+        "$from/bin/mpiexec" "${options[@]}" -n "$ranks" "$@" </dev/null
+}
+
+# run_case NAME DETAIL COMMAND...: runs a case, unless it is an exception, and scores it.
+run_case() {
+    local name=$1 label=$1${2:+ $2} started=${EPOCHREALTIME/[.,]/} log verdict=passed
+    shift 2
+    if [[ $over != peer ]] && matches "$name" "${exceptions[@]}"; then
+        ((++excepted))
+        return
+    fi
+    log=$logs/$over-${label//[^a-zA-Z0-9_.=-]/_}.txt
+    if ("$@") >"$log" 2>&1; then
+        ((++passed))
+        rm "$log"
+    else
+        verdict=FAILED
+        failures+=("$label, over $over: see $log")
+        tail -n 12 "$log" | cut -c1-200 | sed 's/^/    /'
+    fi
+    if [[ $verdict == FAILED ]] || $verbose; then
+        printf '%s %6d ms  %s\n' $verdict $(((${EPOCHREALTIME/[.,]/} - started) / 1000)) "$label"
+    fi
+}
+
+# run_suites TRANSPORT NAME...
+run_suites() {
+    local over=$1 chosen=("${@:2}") exceptions suite passed excepted failed started
+    [[ $over != peer ]] || need_mpich
+    mapfile -t exceptions < <(entries exceptions.txt | cut -d' ' -f1)
+    for suite in "${suites[@]}"; do
+        matches "$suite" "${chosen[@]%%/*}" || continue
+        passed=0 excepted=0 failed=${#failures[@]} started=$SECONDS
+        "run_$suite"
+        failed=$((${#failures[@]} - failed))
+        ((passed + failed + excepted)) || die "no case of $suite is among: ${chosen[*]}"
+        say "$suite over $over: $passed passed, $failed failed, $excepted excepted," \
+            "in $((SECONDS - started)) s"
+    done
+}
+
+conclude() {
+    ((${#failures[@]})) || return 0
+    printf 'FAILED %s\n' "${failures[@]}" >&2
+    die "${#failures[@]} cases failed"
+}

@@ -1,0 +1,90 @@
+# shellcheck shell=bash disable=SC2154
+# MPICH's test suite: the folders for the chapters that k2mpi has.
+
+mpich_folders=(attr coll comm datatype errhan errors/{attr,coll,comm,datatype,group,pt2pt,topo}
+    group info init part pt2pt threads/{coll,comm,init,part,pt2pt} topo)
+
+# Does in seconds what its configure script does in minutes, and builds its utilities.
+build_mpich() {
+    local feature
+    tar -xf "$1" --strip-components=3 --wildcards '*/test/mpi/*'
+    for feature in STDC_HEADERS USE_LONG_DOUBLE_COMPLEX HAVE_{GETRUSAGE,STRDUP,USLEEP,MEMSET,_BOOL} \
+        HAVE_{LONG_LONG,LONG_DOUBLE,{FLOAT,DOUBLE,LONG_DOUBLE}__COMPLEX} \
+        HAVE_{INTTYPES,LIMITS,PTHREAD,STDARG,STDINT,STDLIB,STRING,STRINGS,UNISTD}_H \
+        HAVE_SYS_{RESOURCE,TIME,TYPES}_H; do
+        echo "#define $feature 1"
+    done >dtpools/dtpoolsconf.h
+    # Tests of MPI 3 and later do nothing unless MPICH is defined.
+    printf '#define %s\n' 'MPICH 1' 'POINTERINT_t long' 'THREAD_PACKAGE_NAME THREAD_PACKAGE_POSIX' |
+        cat dtpools/dtpoolsconf.h - >include/mpitestconf.h
+    sed -i 's/MPIX_Delete/MPI_Remove/' include/mtest_mpix.h # as MPI 4.1 came to name them
+    bash maint/gentests_dtp.sh --with-dtpools-datatypes=MPI_INT,MPI_INT:4+MPI_DOUBLE:8
+
+    local compile=("$mpicc" -O1 -w -c -Iinclude -Idtpools/include -Idtpools)
+    "${compile[@]}" util/{mtest,mtest_common,dtypes}.c dtpools/src/*.c
+    ar rcs libmtest.a ./*.o
+    for feature in single thread; do
+        "${compile[@]}" "util/mtest_$feature.c"
+        ar rcs "libmtest_$feature.a" "mtest_$feature.o"
+    done
+}
+
+# mpich_cases FOLDER: a line for each case, of its program, its ranks and its settings. Cases that
+# differ only in MPICH's own variables are one here.
+mpich_cases() {
+    cat "$builds/mpich/$1"/testlist{,.in,.dtp} 2>/dev/null |
+        sed -E 's/^@\w+@ *//; s/#.*//; s/ +(env|xfail|strict|mpiversion)=\S+//g' | awk 'NF && !seen[$0]++' ||
+        true
+}
+
+# mpich_passes FOLDER PROGRAM RANKS SETTING...
+mpich_passes() {
+    local program=$2 ranks=$3 setting seconds=180 must_fail=false arguments=() output status=0
+    cd "$builds/mpich/$1" || return
+    [[ -x $program ]] || { cat "$program.log"; return 1; }
+    for setting in "${@:4}"; do
+        case $setting in
+            arg=*) arguments+=("${setting#arg=}") ;;
+            timeLimit=*) seconds=${setting#*=} ;;
+            resultTest=*) must_fail=true ;;
+        esac
+    done
+    # One test waits for its limit; the others get room for a busy machine and for virtual SoCs.
+    [[ $program == timeout ]] || seconds=${K2MPI_SUITE_TIMEOUT:-$((seconds * 4))}
+    output=$(launch "$seconds" "$ranks" "./$program" "${arguments[@]}" 2>&1) || status=$?
+    echo "$output"$'\n'"(exit status $status)"
+    if $must_fail; then
+        [[ $status != 0 && $status != 124 && ($status != 110 || $program == timeout) ]]
+    else
+        [[ $status == 0 && $output =~ ^[[:space:]]*No\ [Ee]rrors[[:space:]]*$ ]]
+    fi
+}
+
+run_mpich() {
+    local archive folder cases programs line name gigabytes
+    archive=$(debian_source mpich 4.0.2)
+    once "$builds/mpich" build_mpich "$archive"
+    gigabytes=$(awk '/^MemTotal/ { print int($2 / 2^21) }' /proc/meminfo)
+    for folder in "${mpich_folders[@]}"; do
+        cases=() programs=()
+        while read -r line; do
+            name=mpich/$folder/${line%% *}
+            wanted "$name" || continue
+            if [[ $line =~ mem=([0-9]+) ]] && ((BASH_REMATCH[1] >= gigabytes)); then
+                say "Not running $name, which needs over half this machine's memory"
+                continue
+            fi
+            cases+=("$line")
+            [[ " ${programs[*]} " == *" ${line%% *} "* ]] || programs+=("${line%% *}")
+        done < <(mpich_cases "$folder")
+        ((${#cases[@]})) || continue
+
+        # A program that does not compile fails its cases.
+        flock "$builds/mpich.lock" make -sk -j "$(nproc)" -C "$builds/mpich/$folder" -f "$here/mpich.mk" \
+            TOP="$builds/mpich" CC="$mpicc" PROGRAMS="${programs[*]}" "${programs[@]}" 2>/dev/null || true
+        for line in "${cases[@]}"; do
+            # shellcheck disable=SC2086
+            run_case "mpich/$folder/${line%% *}" "${line#* }" mpich_passes "$folder" $line
+        done
+    done
+}
