@@ -184,3 +184,27 @@ fn pingpong_reaches_its_largest_size() {
     sandbox.run("mpirun -np 3 ./pingpong 65536").succeeds().prints("\n     65536 ");
     sandbox.run("./pingpong").fails_with("it takes two ranks");
 }
+
+#[test]
+fn pkg_config_gives_flags_that_work() {
+    let sandbox = Sandbox::new();
+    let ask = "PKG_CONFIG_PATH=$TREE/lib/pkgconfig pkg-config";
+    sandbox.run(format!("{ask} --modversion k2mpi")).succeeds().prints(env!("CARGO_PKG_VERSION"));
+    let build = format!("cc $REPOSITORY/examples/hello.c $({ask} --cflags --libs mpi)");
+    sandbox.run(format!("{build} && mpirun -np 2 ./a.out")).succeeds().prints("rank 1 of 2");
+}
+
+#[test]
+fn cmake_finds_us_for_c_and_cxx() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.10)
+         project(hello C CXX)
+         find_package(MPI 5.0 REQUIRED COMPONENTS C CXX)
+         add_executable(hello $ENV{REPOSITORY}/examples/hello.c)
+         target_link_libraries(hello MPI::MPI_C)
+         add_custom_target(run ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:hello>)",
+    );
+    sandbox.run("cmake -B build . && make -C build hello run").succeeds().prints("rank 1 of 2");
+}

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # What the suites share: getting sources, choosing cases, starting jobs and keeping the score.
 #
 # A suite is a function run_NAME, which calls run_case for each case that is `wanted`. A case is named
@@ -33,14 +33,15 @@ debian_source() {
     compgen -G "$state/$1_$2.orig.tar.*" || die "Debian's $1 is not at version $2"
 }
 
-# once FOLDER COMMAND...: runs COMMAND in a new FOLDER, unless it has already succeeded there.
+# once FOLDER COMMAND...: runs COMMAND in a new FOLDER, unless the same function has already
+# succeeded there.
 once() {
-    local folder=$1 status
+    local folder=$1 recipe status
     shift
-    [[ -e $folder/.complete ]] && return
+    recipe=$(declare -f "$1")
     exec {lock}>"$folder.lock"
     flock "$lock"
-    if [[ ! -e $folder/.complete ]]; then
+    if ! cmp -s "$folder/.complete" <<<"$recipe"; then
         say "Preparing ${folder##*/}"
         rm -rf "$folder" && mkdir -p "$folder"
         # Not in an `if`, where the shell would ignore a failing step.
@@ -49,7 +50,7 @@ once() {
         status=$?
         set -e
         ((status == 0)) || { tail -n 30 "$folder.log" >&2; die "could not prepare ${folder##*/}"; }
-        touch "$folder/.complete"
+        echo "$recipe" >"$folder/.complete"
     fi
     exec {lock}>&-
 }
