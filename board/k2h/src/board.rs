@@ -20,7 +20,7 @@ pub struct Board {
     pub edma_queue: u8,
     /// The channels that ranks may lease.
     pub edma_channels: Range<u8>,
-    /// The PaRAM sets that go with them, at least two for each.
+    /// The PaRAM sets that go with them, at least three for each.
     pub edma_sets: Range<u16>,
     /// The LSUs that ranks may lease.
     pub lsus: Range<u8>,
@@ -56,8 +56,8 @@ impl Board {
         require(self.edma_channels.end <= CHANNELS, "an EDMA channel above 63")?;
         require(self.edma_sets.end <= SETS, "a PaRAM set above 511")?;
         require(
-            self.edma_sets.len() >= 2 * self.edma_channels.len(),
-            "fewer than two PaRAM sets a channel",
+            self.edma_sets.len() >= 3 * self.edma_channels.len(),
+            "fewer than three PaRAM sets a channel",
         )?;
         require(self.lsus.end <= LSUS && self.owner_lsu < LSUS, "an LSU above 7")?;
         require(!self.lsus.is_empty(), "no LSU for the ranks")?;

@@ -98,7 +98,7 @@ mod tests {
 
     #[test]
     fn neighbouring_leases_abut_and_stay_within_the_boards_bounds() {
-        let board = Board { edma_channels: 40..50, edma_sets: 100..125, ..Board::default() };
+        let board = Board { edma_channels: 40..50, edma_sets: 100..135, ..Board::default() };
         for each in [1, 2, 8, 16] {
             let leases = leases(each, &board);
             for pair in leases.windows(2) {
@@ -108,7 +108,7 @@ mod tests {
             }
             let channels = leases.iter().flat_map(Lease::edma_channels);
             assert!(channels.eq(
-                (0..10).map(|n| Channel { number: 40 + n as u8, sets: 100 + 2 * n..102 + 2 * n })
+                (0..10).map(|n| Channel { number: 40 + n as u8, sets: 100 + 3 * n..103 + 3 * n })
             ));
             assert_eq!(leases[0].memory.start..leases.last().unwrap().memory.end, LEASES);
         }

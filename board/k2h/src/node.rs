@@ -223,7 +223,7 @@ impl Watch {
         shared: &Arc<Shared<B>>,
     ) -> Option<Result<(), PortError>> {
         if self.state == PortState::Up {
-            return Some(shared.check_running(self.port));
+            return Some(shared.check(self.port));
         }
         let first = self.state == PortState::Starting;
         let outcome =
@@ -243,7 +243,9 @@ impl Watch {
             return None;
         }
         shared.status().set_port(self.port, outcome.is_ok());
-        if let (Port::Hyperlink(port), PortState::Up) = (self.port, before) {
+        if let (Port::Hyperlink(port), PortState::Up) = (self.port, before)
+            && outcome != Err(PortError::Off)
+        {
             // A rank that read the old state gets a bus error, where it might have hung the SoC.
             map::hyperlink(&shared.bus, port).stop();
         }
@@ -263,17 +265,13 @@ impl<B: Bus> Shared<B> {
         }
     }
 
-    /// The same in one register read, for a port whose peripheral is known to be on.
-    fn check_running(&self, port: Port) -> Result<(), PortError> {
-        match port {
-            Port::Hyperlink(port) => Ok(map::hyperlink(&self.bus, port).check()?),
-            Port::Srio(port) => Ok(map::srio(&self.bus).port(port).check()?),
-        }
-    }
-
     /// The ranks share one error flag, so the owner takes it and tells them all.
     fn watch_edma(&self) {
-        if !self.hyperlink.is_empty() && Edma::new(&self.bus, self.queue).take_error().is_err() {
+        let edma = Edma::new(&self.bus, self.queue);
+        if !self.hyperlink.is_empty() && edma.has_error() {
+            // Counted on both sides of the clearing, so that no rank finds neither flag nor count.
+            self.status().count_dma_error();
+            edma.clear_errors();
             self.status().count_dma_error();
         }
     }

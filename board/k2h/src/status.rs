@@ -130,7 +130,7 @@ impl<'a, B: Bus> Status<'a, B> {
         self.set_state(route_offset(to), up);
     }
 
-    /// How many EDMA errors the owner has seen. Each may have spoilt any rank's transfer.
+    /// A number that changes when the owner sees an EDMA error, which may have spoilt any transfer.
     pub fn dma_errors(&self) -> u32 {
         self.load(STATUS.start + DMA_ERRORS)
     }

@@ -27,23 +27,14 @@ pub const CHANNELS: u8 = 64;
 /// Its PaRAM sets.
 pub const SETS: u16 = 512;
 
-/// Why a list did not run.
+/// A list was empty, or longer than its channel's sets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    /// It was empty, or longer than the channel's sets.
-    #[error("an EDMA list of {transfers} transfers does not suit a channel with {sets} sets")]
-    ListLength {
-        /// Its length.
-        transfers: usize,
-        /// The most allowed.
-        sets: usize,
-    },
-    /// A read or write was refused. The transfer carried on, and some of its bytes are missing.
-    #[error("EDMA met a bus error, first on channel {channel}")]
-    Bus {
-        /// The first channel to meet one. Others on its queue may have met one since.
-        channel: u8,
-    },
+#[error("an EDMA list of {transfers} transfers does not suit a channel with {sets} sets")]
+pub struct BadList {
+    /// Its length.
+    pub transfers: usize,
+    /// The most allowed.
+    pub sets: usize,
 }
 
 /// One of a channel controller's queues, with the transfer controller that serves it.
@@ -109,9 +100,9 @@ impl<'a, B: Bus> Edma<'a, B> {
 
     /// Starts `list` on an idle channel. Each transfer begins when the one before has finished.
     /// What they read must have been cleaned from the caches.
-    pub fn start(&self, channel: &Channel, list: &[Transfer]) -> Result<(), Error> {
+    pub fn start(&self, channel: &Channel, list: &[Transfer]) -> Result<(), BadList> {
         if !(1..=channel.sets.len()).contains(&list.len()) {
-            return Err(Error::ListLength { transfers: list.len(), sets: channel.sets.len() });
+            return Err(BadList { transfers: list.len(), sets: channel.sets.len() });
         }
         let end = channel.sets.start + list.len() as u16;
         for (set, transfer) in channel.sets.clone().zip(list) {
@@ -127,7 +118,7 @@ impl<'a, B: Bus> Edma<'a, B> {
     }
 
     /// Whether the channel's list has ended; true only once for each. It may have ended badly:
-    /// see [`Self::take_error`].
+    /// see [`Self::has_error`].
     pub fn take_completion(&self, channel: &Channel) -> bool {
         let (word, bit) = IPR.locate(channel.number);
         let ended = self.controller.read(word) & bit != 0;
@@ -139,16 +130,16 @@ impl<'a, B: Bus> Edma<'a, B> {
         ended
     }
 
-    /// Reports and forgets any error of the whole queue, which all of its users share.
-    pub fn take_error(&self) -> Result<(), Error> {
+    /// Whether any transfer of the whole queue has met an error. It will have carried on, with some
+    /// of its bytes missing.
+    pub fn has_error(&self) -> bool {
         // TI's headers disagree on one bit's place, so any bit counts.
-        let errors = self.engine.read(ERRSTAT);
-        if errors == 0 {
-            return Ok(());
-        }
-        let channel = self.engine.read(ERRDET).completion_code().value();
-        self.engine.write(ERRCLR, errors);
-        Err(Error::Bus { channel })
+        self.engine.read(ERRSTAT) != 0
+    }
+
+    /// Forgets those errors, for all of the queue's users.
+    pub fn clear_errors(&self) {
+        self.engine.write(ERRCLR, self.engine.read(ERRSTAT));
     }
 
     fn strobe(&self, bits: Bits, channel: &Channel) {

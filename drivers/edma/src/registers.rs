@@ -50,7 +50,6 @@ pub const END_OF_LIST: u16 = 0xFFFF;
 // In a transfer controller.
 pub const ERRSTAT: Register = Register::at(0x120);
 pub const ERRCLR: Register = Register::at(0x128);
-pub const ERRDET: Register<ErrorDetails> = Register::at(0x12C);
 
 #[bitfield(u32)]
 pub struct ChannelMap {
@@ -79,10 +78,4 @@ pub struct Options {
     chain: bool,
 }
 
-#[bitfield(u32)]
-pub struct ErrorDetails {
-    #[bits(8..=13, r)]
-    completion_code: u6,
-}
-
-values!(ChannelMap, QueueNumbers, ErrorDetails);
+values!(ChannelMap, QueueNumbers);

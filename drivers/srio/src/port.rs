@@ -61,36 +61,44 @@ impl<B: Bus> Port<'_, B> {
     /// Waits until the link has been up for `steady`, and restarts it if errors have stopped it.
     /// After a failure it may be called again.
     pub async fn train(&self, steady: Duration, limit: Duration) -> Result<(), Error> {
+        let was_good = self.check().is_ok();
         let up = || self.check() != Err(Error::NoLink);
         wait_until_steady(self.block.bus(), "the link to come up", limit, steady, up).await?;
-        if self.check().is_err() {
-            self.recover().await?;
+        // If the far end has been reset, the first packet would stop a port that looks good.
+        if !was_good || self.check().is_err() {
+            // The output restarts only on an answer that it agrees with.
+            if self.resynchronise().await? {
+                self.resynchronise().await?;
+            }
+            self.block.write(err_stat(self.index), PortStatus::new_with_raw_value(PORT_HISTORY));
         }
         self.check()
     }
 
-    /// Asks the far end which packet it expects, and goes on from that one. Packets that it has
-    /// not acknowledged may be lost. The other direction is the far end's to mend, and it is
-    /// prompted to.
-    async fn recover(&self) -> Result<(), Error> {
+    /// Asks the far end which packet it expects, and goes on from that one; says whether that was
+    /// a change. Packets that it has not acknowledged are then lost. The other direction is the
+    /// far end's to mend, and it is prompted to.
+    async fn resynchronise(&self) -> Result<bool, Error> {
         let Self { block, index } = *self;
-        // Reading discards an earlier answer.
-        block.read(lm_resp(index));
         if block.read(err_stat(index)).input_stopped() {
             block.write(plm_sp_long_cs_tx1(index), NOT_ACCEPTED_AND_INPUT_STATUS);
         }
+        // Reading discards an earlier answer.
+        block.read(lm_resp(index));
+        let next = block.read(ackid_stat(index)).outbound();
         block.write(lm_req(index), INPUT_STATUS);
         let answer = || Some(block.read(lm_resp(index))).filter(LinkResponse::valid);
-        let expected = wait_for(block.bus(), "the far port's status", LINK_RESPONSE, answer)
-            .await?
-            .expected_ack_id();
-        block.modify(ackid_stat(index), |ids| match ids.outbound() == expected {
-            true => ids,
-            false => {
-                ids.with_drop_outstanding(true).with_outstanding(expected).with_outbound(expected)
-            }
-        });
-        block.write(err_stat(index), PortStatus::new_with_raw_value(PORT_HISTORY));
-        Ok(())
+        let answer = wait_for(block.bus(), "the far port's status", LINK_RESPONSE, answer).await?;
+
+        // If forwarded packets have left meanwhile, the answer is out of date and all is well.
+        let (ids, expected) = (block.read(ackid_stat(index)), answer.expected_ack_id());
+        let is_astray = ids.outbound() == next && next != expected;
+        if is_astray {
+            block.write(
+                ackid_stat(index),
+                ids.with_drop_outstanding(true).with_outstanding(expected).with_outbound(expected),
+            );
+        }
+        Ok(is_astray)
     }
 }

@@ -46,8 +46,9 @@ pub trait Direct {
     unsafe fn expose(&mut self, from: Peer, target: Blocks) -> Option<Region>;
 
     /// Starts to copy `source` into `target`, both taken in packed order from byte `offset` on.
-    /// Returns how many bytes it took on: 0 if it is busy. They land before any fragment that is
-    /// committed later arrives. A `target` that is garbled or too short is an error.
+    /// Returns how many bytes it has dealt with, which land before any fragment that is committed
+    /// later arrives. After 0 it may be at work on them, and the same call must be made again.
+    /// A `target` that is garbled or too short is an error.
     ///
     /// # Safety
     /// `source` must stay valid and unchanged until the peer has answered such a fragment.

@@ -18,7 +18,7 @@ use core::time::Duration;
 
 use k2mpi_btl::ring::Garbled;
 use k2mpi_btl::{MIN_FRAGMENT, Peer};
-use k2mpi_bus::Bus;
+use k2mpi_bus::{Bus, BusAddress};
 
 use crate::engines::Engines;
 use crate::rail::{Common, Rail};
@@ -32,12 +32,21 @@ const RECOVERED: Duration = Duration::from_millis(500);
 /// More fragments than all the rails of a bond can hold.
 const IN_FLIGHT: u32 = 1 << 16;
 
+/// What holds for all the rails of a bond.
+pub struct Terms {
+    pub max_fragment: usize,
+    pub stripe: bool,
+    /// The bus address of the peer's arena.
+    pub arena: BusAddress,
+    /// This rank's, and the peer's.
+    pub keys: (u32, u32),
+}
+
 pub struct Bond {
     pub peer: Peer,
     /// The widest first.
     pub rails: Vec<Rail>,
-    max_fragment: usize,
-    stripe: bool,
+    pub terms: Terms,
     /// The rail whose turn it is to take a long fragment.
     turn: usize,
     /// The rail that has lent room, and the turn that follows if the room is used.
@@ -55,12 +64,11 @@ pub struct Bond {
 }
 
 impl Bond {
-    pub fn new(peer: Peer, rails: Vec<Rail>, max_fragment: usize, stripe: bool) -> Self {
+    pub fn new(peer: Peer, rails: Vec<Rail>, terms: Terms) -> Self {
         Self {
             peer,
             rails,
-            max_fragment,
-            stripe,
+            terms,
             turn: 0,
             reserved: (0, 0),
             shown: None,
@@ -76,14 +84,16 @@ impl Bond {
     pub fn fragment_limit(&mut self, common: &mut Common<impl Bus>) -> usize {
         match &mut self.rails[..] {
             [only] => only.max_fragment(common) as usize,
-            _ => self.usable_from(self.turn).map_or(self.max_fragment, |rail| self.share(rail)),
+            _ => {
+                self.usable_from(self.turn).map_or(self.terms.max_fragment, |rail| self.share(rail))
+            }
         }
     }
 
     /// Whether a fragment of `len` bytes keeps to the limits.
     #[inline]
     pub fn takes(&mut self, len: usize) -> bool {
-        (1..=self.max_fragment).contains(&len) && self.rails[0].takes(len)
+        (1..=self.terms.max_fragment).contains(&len) && self.rails[0].takes(len)
     }
 
     #[inline]
@@ -231,7 +241,7 @@ impl Bond {
     fn share(&self, rail: usize) -> usize {
         let bandwidth = |rail: usize| u64::from(self.rails[rail].path.bandwidth.max(1));
         let widest = self.usable_from(0).unwrap_or(rail);
-        ((self.max_fragment as u64 * bandwidth(rail) / bandwidth(widest)) as usize)
+        ((self.terms.max_fragment as u64 * bandwidth(rail) / bandwidth(widest)) as usize)
             .max(MIN_FRAGMENT)
     }
 
@@ -239,7 +249,7 @@ impl Bond {
     fn choose(&self, len: usize) -> Option<(usize, usize)> {
         let current = self.usable_from(self.turn)?;
         let share = self.share(current);
-        if len == share && self.stripe {
+        if len == share && self.terms.stripe {
             Some((current, (current + 1) % self.rails.len()))
         } else if len <= MIN_FRAGMENT {
             let usable = self.rails.iter().enumerate().filter(|(_, rail)| rail.is_usable());

@@ -41,6 +41,8 @@ pub struct Config {
     pub pool_rings: u16,
     /// The shortest fragment that EDMA carries over Hyperlink. The CPU copies shorter ones.
     pub dma_threshold: u32,
+    /// The shortest message that goes from buffer to buffer, when both are in DMA memory.
+    pub direct_threshold: u32,
     /// The most EDMA transfers in flight. With 0, the CPU copies everything.
     pub pipeline_depth: u8,
     /// The longest that a waiting rank sleeps, since no link wakes it.
@@ -61,6 +63,7 @@ impl Default for Config {
             full_rings: 32,
             pool_rings: 8,
             dma_threshold: 4 << 10,
+            direct_threshold: 64 << 10,
             pipeline_depth: 8,
             sleep_limit: Duration::from_millis(1),
             patience: Duration::from_secs(4),

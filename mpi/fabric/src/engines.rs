@@ -14,6 +14,9 @@ use crate::Config;
 /// The commands that an LSU queues, and so the results that it keeps.
 const LSU_SLOTS: usize = 4;
 
+/// A body that straddles two segments, and its cell.
+pub const LONGEST_LIST: usize = 3;
+
 pub struct Engines<B> {
     pub bus: B,
     dma_threshold: u32,
@@ -44,7 +47,8 @@ impl<B: Bus> Engines<B> {
     /// Takes over the lease's hardware. EDMA is left alone unless it is `wanted`.
     pub fn new(bus: B, lease: &Lease, config: &Config, wanted: bool) -> Self {
         let depth = if wanted { config.pipeline_depth.into() } else { 0 };
-        let usable = lease.edma_channels().filter(|channel| channel.sets.len() >= 2).take(depth);
+        let usable =
+            lease.edma_channels().filter(|channel| channel.sets.len() >= LONGEST_LIST).take(depth);
         let channels: Vec<_> =
             usable.map(|channel| DmaChannel { channel, started: 0, ended: 0 }).collect();
         channels.iter().for_each(|slot| Edma::new(&bus, lease.queue).claim(&slot.channel));
@@ -64,12 +68,21 @@ impl<B: Bus> Engines<B> {
         Status::new(&self.bus)
     }
 
+    pub fn has_dma(&self) -> bool {
+        !self.channels.is_empty()
+    }
+
+    /// Whether EDMA has met an error that the owner has yet to report.
+    pub fn has_unreported_error(&self) -> bool {
+        self.has_dma() && Edma::new(&self.bus, self.queue).has_error()
+    }
+
     /// Whether so many bytes are worth EDMA's while.
     pub fn suits_dma(&self, bytes: u32) -> bool {
         bytes >= self.dma_threshold
     }
 
-    /// Starts one or two transfers, unless the pipeline is full.
+    /// Starts a list of transfers, unless the pipeline is full.
     pub fn start_dma(&mut self, list: &[Transfer]) -> Option<DmaTicket> {
         let channel = self.oldest;
         if !self.has_ended(DmaTicket { channel, serial: self.channels[channel].started }) {
@@ -79,7 +92,7 @@ impl<B: Bus> Engines<B> {
         let slot = &mut self.channels[channel];
         Edma::new(&self.bus, self.queue)
             .start(&slot.channel, list)
-            .expect("each channel has two sets");
+            .expect("each channel has sets for the longest list");
         slot.started = slot.started.wrapping_add(1);
         Some(DmaTicket { channel, serial: slot.started })
     }

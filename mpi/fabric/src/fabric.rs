@@ -8,13 +8,14 @@ use core::cell::Cell;
 use core::time::Duration;
 
 use k2mpi_btl::ring::checksum;
-use k2mpi_btl::{Btl, Fragment, LinkError, Peer, Reach};
-use k2mpi_bus::Bus;
+use k2mpi_btl::{Btl, Direct, Fragment, LinkError, Peer, Reach};
+use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_k2h::plan::NodePlan;
 use k2mpi_k2h::{Lease, Stamp, Status, arena};
 
 use crate::address::Address;
-use crate::bond::Bond;
+use crate::bond::{Bond, Terms};
+use crate::direct::Transfers;
 use crate::engines::Engines;
 use crate::layout::{KEY_BYTES, Layout, Placement};
 use crate::path::{Outage, Route};
@@ -41,11 +42,12 @@ const RELAY_SLEEP: Duration = Duration::from_micros(500);
 
 /// One rank's transport over Hyperlink, SRIO or both.
 pub struct Fabric<B> {
-    common: Common<B>,
+    pub(crate) common: Common<B>,
+    pub(crate) transfers: Transfers,
     wiring: Wiring,
-    config: Config,
+    pub(crate) config: Config,
     reporter: Reporter,
-    bonds: Vec<Bond>,
+    pub(crate) bonds: Vec<Bond>,
     /// Each peer's place in `bonds`.
     places: Vec<Option<u32>>,
     /// The bonds that have something to send.
@@ -90,7 +92,10 @@ impl<B: Bus + Send> Fabric<B> {
 
         let uses_dma = layout.near.iter().any(|near| near.path.is_hyperlink());
         let pool = Pool::new(arena, layout.pool);
+        let spare = arena
+            .slice(lease.memory.start + layout.bytes, lease.memory.len() as u32 - layout.bytes);
         Ok(Self {
+            transfers: Transfers::new(spare.ok_or(Error::BadLease)?),
             next_review: bus.now(),
             common: Common { engines: Engines::new(bus, lease, &config, uses_dma), pool },
             wiring: Wiring::new(plan, arena, (job.rank, placement), layout, key, &config),
@@ -127,7 +132,7 @@ impl<B: Bus + Send> Fabric<B> {
     }
 
     #[inline]
-    fn place_of(&self, peer: Peer) -> Result<usize, LinkError> {
+    pub(crate) fn place_of(&self, peer: Peer) -> Result<usize, LinkError> {
         match self.places.get(peer.index()) {
             Some(&Some(place)) => Ok(place as usize),
             _ => Err(LinkError::new(format_args!(
@@ -140,7 +145,7 @@ impl<B: Bus + Send> Fabric<B> {
 
     /// Remembers a bond that could not send all that it has.
     #[inline]
-    fn note_backlog(&mut self, bond: usize) {
+    pub(crate) fn note_backlog(&mut self, bond: usize) {
         if self.bonds[bond].has_backlog() && !self.backlog.contains(&bond) {
             self.backlog.push(bond);
         }
@@ -162,6 +167,12 @@ impl<B: Bus + Send> Fabric<B> {
                 self.review(now)?;
             }
         }
+        for bond in self.transfers.exposed() {
+            self.bonds[bond]
+                .rails
+                .iter_mut()
+                .for_each(|rail| rail.echo_fence(&mut self.common.engines));
+        }
         self.backlog.retain(|&bond| {
             self.bonds[bond].flush(&mut self.common);
             self.bonds[bond].has_backlog()
@@ -172,6 +183,12 @@ impl<B: Bus + Send> Fabric<B> {
     #[cold]
     fn review(&mut self, now: Duration) -> Result<(), LinkError> {
         self.next_review = now + REVIEW_PERIOD;
+        self.collect_failures();
+        (0..self.bonds.len()).try_for_each(|bond| self.review_bond(bond, now))
+    }
+
+    /// Lays each failed LSU command at the door of the rails that it may have belonged to.
+    pub(crate) fn collect_failures(&mut self) {
         for (node, failure) in self.common.engines.take_failures() {
             let rails = self.bonds.iter_mut().flat_map(|bond| &mut bond.rails);
             let hit = rails.filter(|rail| {
@@ -179,17 +196,18 @@ impl<B: Bus + Send> Fabric<B> {
             });
             hit.for_each(|rail| rail.report(Outage::Command(failure)));
         }
-        for index in 0..self.bonds.len() {
-            let bond = &mut self.bonds[index];
-            match bond.review(now, &mut self.common) {
-                Some(time) if time >= self.config.patience => {
-                    return Err(self.reporter.cut_off(bond));
-                }
-                Some(_) => {}
-                None => self.reporter.warn_of_detours(bond),
+    }
+
+    pub(crate) fn review_bond(&mut self, index: usize, now: Duration) -> Result<(), LinkError> {
+        let bond = &mut self.bonds[index];
+        match bond.review(now, &mut self.common) {
+            Some(time) if time >= self.config.patience => {
+                return Err(self.reporter.cut_off(bond));
             }
-            self.note_backlog(index);
+            Some(_) => {}
+            None => self.reporter.warn_of_detours(bond),
         }
+        self.note_backlog(index);
         Ok(())
     }
 }
@@ -241,7 +259,13 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         }
         self.places.resize(self.places.len().max(peer.index() + 1), None);
         self.places[peer.index()] = Some(self.bonds.len() as u32);
-        self.bonds.push(Bond::new(peer, rails, reach.max_fragment, self.config.stripe));
+        let terms = Terms {
+            max_fragment: reach.max_fragment,
+            stripe: self.config.stripe,
+            arena: BusAddress(theirs.header.arena.get()),
+            keys: (self.wiring.address.header.key.get(), theirs.header.key.get()),
+        };
+        self.bonds.push(Bond::new(peer, rails, terms));
         Ok(())
     }
 
@@ -295,6 +319,10 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         Ok(())
     }
 
+    fn direct(&mut self) -> Option<&mut dyn Direct> {
+        Some(self)
+    }
+
     fn is_drained(&self) -> bool {
         self.backlog.iter().all(|&bond| self.bonds[bond].is_drained())
     }
@@ -302,8 +330,12 @@ impl<B: Bus + Send> Btl for Fabric<B> {
     fn sleep_limit(&self) -> Option<Duration> {
         self.has_slept.set(true);
         let rails = |&bond: &usize| &self.bonds[bond].rails;
-        let is_sending =
-            self.backlog.iter().flat_map(rails).any(|rail| rail.is_usable() && rail.has_backlog());
+        let is_sending = self.transfers.is_sending()
+            || self
+                .backlog
+                .iter()
+                .flat_map(rails)
+                .any(|rail| rail.is_usable() && rail.has_backlog());
         let limit = if is_sending || self.diagonals.iter().flat_map(rails).any(Rail::is_fetching) {
             ENGINE_SLEEP
         } else if self.diagonals.is_empty() {

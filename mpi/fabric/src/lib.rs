@@ -12,6 +12,7 @@
 //!   stripes long messages over them, and moves the fragments of a rail that fails to the others.
 //! - In a large job, distant peers have small rings, and borrow full ones from a **pool** while
 //!   they have much to send.
+//! - Long messages between buffers in DMA memory go round the rings, **directly**.
 //!
 //! Nothing here decides from silence that a link has failed: the node's owner says so in the
 //! [status area](k2mpi_k2h::Status).
@@ -23,6 +24,7 @@ extern crate alloc;
 mod address;
 mod bond;
 mod config;
+mod direct;
 mod engines;
 mod error;
 mod fabric;

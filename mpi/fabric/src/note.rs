@@ -3,17 +3,19 @@
 //! A note is state, not a message: each supersedes the last. So it always has room, and may be
 //! lost, torn or sent twice.
 
+use core::ops::Range;
 use core::ptr;
+use core::sync::atomic::{Ordering, fence};
 
-use k2mpi_btl::ring::checksum;
+use k2mpi_btl::ring::{LINE, checksum};
 use k2mpi_bus::{Bus, BusAddress, DmaMemory};
 use zerocopy::little_endian::{U16, U32};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::engines::Engines;
 use crate::path::{Outage, Path, Piece};
 
-#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Note {
     /// How much the writer has taken from its ring.
@@ -30,16 +32,52 @@ pub struct Note {
     pub loan_credit: U32,
     /// The serial number of the writer's own request for a ring: odd while it stands.
     pub asked: U32,
+    /// The last fence that the writer has seen.
+    pub echo: U32,
 }
 
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(C, align(4))]
-struct Sealed {
-    note: Note,
+/// A value that a reader can tell from one that is torn, stale or not yet written.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C, packed)]
+struct Sealed<T> {
+    value: T,
     checksum: U32,
 }
 
-const BYTES: u32 = size_of::<Sealed>() as u32;
+impl<T: Copy + FromBytes + IntoBytes + Immutable> Sealed<T> {
+    const BYTES: u32 = size_of::<Self>() as u32;
+
+    /// Writes a value to memory that is ours alone to write.
+    fn store(memory: DmaMemory, key: u32, value: T) {
+        assert_eq!(memory.size(), Self::BYTES);
+        let sealed = Self { value, checksum: checksum(key, value.as_bytes()).into() };
+        // SAFETY: the memory is mapped and has the size, and the type needs no alignment.
+        unsafe { ptr::write_volatile(memory.cpu().cast().as_ptr(), sealed) };
+    }
+
+    fn load(bus: &impl Bus, memory: DmaMemory) -> Self {
+        assert_eq!(memory.size(), Self::BYTES);
+        bus.invalidate(memory);
+        // SAFETY: as in `store`, and any bytes make a `Sealed`.
+        unsafe { ptr::read_volatile(memory.cpu().cast().as_ptr()) }
+    }
+
+    fn open(self, key: u32) -> Option<T> {
+        let Self { value, checksum: sum } = self;
+        // What the value says comes before whatever we do about it.
+        (sum == checksum(key, value.as_bytes()))
+            .then_some(value)
+            .inspect(|_| fence(Ordering::Acquire))
+    }
+}
+
+/// A box's first line holds the note, and then a fence.
+const NOTE: Range<u32> = 0..Sealed::<Note>::BYTES;
+const FENCE_BYTES: u32 = Sealed::<U32>::BYTES;
+
+/// An outbox has a place for each of the last few fences, since an engine may not have read the
+/// one before yet.
+const FENCE_PLACES: u32 = (LINE - NOTE.end) / FENCE_BYTES;
 
 /// The notes of one rail.
 pub struct Notes {
@@ -48,11 +86,13 @@ pub struct Notes {
     pub theirs: Note,
     /// Whether ours has changed since it was sent.
     pub is_due: bool,
-    outgoing: Piece,
-    incoming: DmaMemory,
+    outbox: Piece,
+    inbox: DmaMemory,
     relay: Option<BusAddress>,
     /// For what we write, and for what they do.
     keys: (u32, u32),
+    /// How many fences we have sent.
+    fences: u32,
 }
 
 impl Notes {
@@ -63,9 +103,8 @@ impl Notes {
         relay: Option<BusAddress>,
         keys: (u32, u32),
     ) -> Self {
-        let incoming = inbox.slice(0, BYTES).expect("a box has a line for a note");
         let (own, theirs) = Default::default();
-        Self { own, theirs, is_due: false, outgoing: outbox.part(0..BYTES), incoming, relay, keys }
+        Self { own, theirs, is_due: false, outbox, inbox, relay, keys, fences: 0 }
     }
 
     /// Our note, to be changed and sent.
@@ -78,39 +117,56 @@ impl Notes {
     #[inline]
     pub fn flush(&mut self, path: &Path, engines: &mut Engines<impl Bus>) -> Result<(), Outage> {
         if self.is_due {
-            let sealed = Sealed {
-                note: self.own,
-                checksum: checksum(self.keys.0, self.own.as_bytes()).into(),
-            };
             // Our reads of the fragments come before the credit that lets them be overwritten.
             engines.bus.barrier();
-            // SAFETY: the line is aligned, and ours alone to write. A reader that finds it half
-            // written rejects it by the checksum.
-            unsafe { ptr::write_volatile(self.outgoing.near.cpu().cast().as_ptr(), sealed) };
-            self.is_due = !path.push(engines, self.outgoing)?;
+            let piece = self.outbox.part(NOTE);
+            Sealed::store(piece.near, self.keys.0, self.own);
+            self.is_due = !path.push(engines, piece)?;
         }
         Ok(())
     }
 
     /// Reads the peer's, unless it has written none or is writing one now.
     pub fn refresh(&mut self, path: &Path, engines: &Engines<impl Bus>) -> Result<(), Outage> {
-        let sealed: Sealed = match self.relay {
-            Some(relay) => {
-                let mut bytes = [0; BYTES as usize];
-                path.read(engines, relay, &mut bytes)?;
-                zerocopy::transmute!(bytes)
-            }
-            None => {
-                engines.bus.invalidate(self.incoming);
-                // SAFETY: the line is aligned and mapped, and any bytes make a `Sealed`.
-                unsafe { ptr::read_volatile(self.incoming.cpu().cast().as_ptr()) }
-            }
-        };
-        if sealed.checksum == checksum(self.keys.1, sealed.note.as_bytes()) {
-            // The credit comes before our writes to the room that it frees.
-            core::sync::atomic::fence(core::sync::atomic::Ordering::Acquire);
-            self.theirs = sealed.note;
+        let mut sealed = Sealed::new_zeroed();
+        match self.relay {
+            Some(relay) => path.read(engines, relay, sealed.as_mut_bytes())?,
+            None => sealed = Sealed::load(&engines.bus, self.received(NOTE)),
         }
+        self.theirs = sealed.open(self.keys.1).unwrap_or(self.theirs);
         Ok(())
+    }
+
+    /// Sends a fence behind what the path's DMA engine has been given, if it has room.
+    pub fn send_fence(
+        &mut self,
+        path: &Path,
+        engines: &mut Engines<impl Bus>,
+    ) -> Result<Option<u32>, Outage> {
+        let serial = self.fences.wrapping_add(1);
+        let place = NOTE.end + serial % FENCE_PLACES * FENCE_BYTES;
+        let piece = Piece {
+            near: self.outbox.part(place..place + FENCE_BYTES).near,
+            far: self.outbox.far + NOTE.end,
+        };
+        Sealed::store(piece.near, self.keys.0, U32::new(serial));
+        let has_gone = match path.is_hyperlink() {
+            true => path.push_by_dma(engines, &[piece])?.is_some(),
+            false => path.push(engines, piece)?,
+        };
+        self.fences = if has_gone { serial } else { self.fences };
+        Ok(has_gone.then_some(serial))
+    }
+
+    /// Has our note echo the peer's last fence.
+    pub fn echo_fence(&mut self, bus: &impl Bus) {
+        let sealed = Sealed::load(bus, self.received(NOTE.end..NOTE.end + FENCE_BYTES));
+        if let Some(serial) = sealed.open(self.keys.1).filter(|&serial| serial != self.own.echo) {
+            self.amend().echo = serial;
+        }
+    }
+
+    fn received(&self, part: Range<u32>) -> DmaMemory {
+        self.inbox.slice(part.start, part.end - part.start).expect("a box starts with a line")
     }
 }

@@ -5,11 +5,11 @@ use core::time::Duration;
 
 use k2mpi_bus::{Bus, BusAddress, BusError, DmaMemory};
 use k2mpi_edma::Transfer;
-use k2mpi_k2h::plan::NodeId;
+use k2mpi_k2h::plan::{NodeId, SEGMENT_BYTES};
 use k2mpi_k2h::{LinkState, Port, Stamp};
 use k2mpi_srio::{Command, Destination, Failure, Operation};
 
-use crate::engines::{DmaTicket, Engines};
+use crate::engines::{DmaTicket, Engines, LONGEST_LIST};
 
 /// A way to a node.
 #[derive(Clone, Copy, Debug)]
@@ -64,11 +64,20 @@ impl Piece {
         Self { near, far: self.far + range.start }
     }
 
-    pub fn outbound(self) -> Transfer {
+    /// The one or two parts that each stay within a segment of a window.
+    fn by_segment(self) -> impl Iterator<Item = Self> {
+        let (all, first) = (self.near.size(), self.near.size().min(room_in_segment(self.far)));
+        [0..first, first..all]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .map(move |part| self.part(part))
+    }
+
+    fn outbound(self) -> Transfer {
         Transfer::contiguous(self.near.bus(), self.far, self.near.size() as u16)
     }
 
-    pub fn inbound(self) -> Transfer {
+    fn inbound(self) -> Transfer {
         Transfer::contiguous(self.far, self.near.bus(), self.near.size() as u16)
     }
 }
@@ -108,35 +117,58 @@ impl Path {
     /// Starts a piece on its way without EDMA, and says whether it did: an LSU may have no room.
     #[inline]
     pub fn push(&self, engines: &mut Engines<impl Bus>, piece: Piece) -> Result<bool, Outage> {
+        if !self.is_hyperlink() {
+            engines.bus.clean(piece.near);
+            return self.start_lsu(engines, piece.near.bus(), piece.far, piece.near.size());
+        }
         self.check(engines)?;
-        match self.route {
-            Route::Local => engines.bus.clean(piece.near),
-            Route::Window { .. } | Route::Relay { .. } => {
-                // SAFETY: the piece lies in an outbox, which only this thread writes.
-                let bytes = unsafe {
-                    slice::from_raw_parts(piece.near.cpu().as_ptr(), piece.near.size() as usize)
-                };
-                engines.bus.write_window(piece.far, bytes).map_err(Outage::Bus)?;
-            }
-            Route::Srio { destination: to, .. } => {
-                engines.bus.clean(piece.near);
-                let (remote, local, bytes) = (piece.far.0, piece.near.bus(), piece.near.size());
-                let command = Command { operation: Operation::Write, to, remote, local, bytes };
-                return Ok(engines.submit(&command, self.to));
-            }
+        for Piece { near, far } in piece.by_segment() {
+            // SAFETY: the piece lies in an outbox, which only this thread writes.
+            let bytes = unsafe { slice::from_raw_parts(near.cpu().as_ptr(), near.size() as usize) };
+            engines.bus.write_window(far, bytes).map_err(Outage::Bus)?;
         }
         Ok(true)
     }
 
-    /// Has EDMA push a body through the window, and its cell behind it, if a channel is free.
+    /// Has EDMA push one or two pieces through the window, in order, if a channel is free.
     pub fn push_by_dma(
         &self,
         engines: &mut Engines<impl Bus>,
-        pieces: [Piece; 2],
+        pieces: &[Piece],
+    ) -> Result<Option<DmaTicket>, Outage> {
+        pieces.iter().for_each(|piece| engines.bus.clean(piece.near));
+        let parts = pieces.iter().flat_map(|piece| piece.by_segment());
+        self.start_dma(
+            engines,
+            &parts.map(Piece::outbound).collect::<heapless::Vec<_, LONGEST_LIST>>(),
+        )
+    }
+
+    /// Starts transfers through the window, if a channel is free.
+    pub fn start_dma(
+        &self,
+        engines: &mut Engines<impl Bus>,
+        list: &[Transfer],
     ) -> Result<Option<DmaTicket>, Outage> {
         self.check(engines)?;
-        pieces.iter().for_each(|piece| engines.bus.clean(piece.near));
-        Ok(engines.start_dma(&pieces.map(Piece::outbound)))
+        Ok(engines.start_dma(list))
+    }
+
+    /// Has the LSU write to the far node, and says whether it had room. On one node the bytes are
+    /// already in place.
+    pub fn start_lsu(
+        &self,
+        engines: &mut Engines<impl Bus>,
+        local: BusAddress,
+        remote: BusAddress,
+        bytes: u32,
+    ) -> Result<bool, Outage> {
+        let Route::Srio { destination: to, .. } = self.route else { return Ok(true) };
+        self.check(engines)?;
+        Ok(engines.submit(
+            &Command { operation: Operation::Write, to, remote: remote.0, local, bytes },
+            self.to,
+        ))
     }
 
     /// Reads through the window.
@@ -175,8 +207,7 @@ impl Path {
         engines: &mut Engines<impl Bus>,
         piece: Piece,
     ) -> Result<Option<DmaTicket>, Outage> {
-        self.check(engines)?;
-        Ok(engines.start_dma(&[piece.inbound()]))
+        self.start_dma(engines, &[piece.inbound()])
     }
 
     /// Checks the whole path, and gives a number that changes whenever it may have lost a write.
@@ -216,6 +247,12 @@ impl Path {
             Port::Srio(_) => require(status.route(self.to), Outage::Route)?,
         }))
     }
+}
+
+/// The bytes from `at` to the end of its segment, beyond which no access through a window may go.
+/// Relay space for one neighbour is a single segment, so only writes need care.
+pub fn room_in_segment(at: BusAddress) -> u32 {
+    SEGMENT_BYTES - at.0 % SEGMENT_BYTES
 }
 
 fn require(state: LinkState, outage: Outage) -> Result<u32, Outage> {

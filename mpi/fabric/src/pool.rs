@@ -43,7 +43,7 @@ impl Pool {
 
 /// What two ranks have agreed about loans.
 #[derive(Clone, Copy, Debug)]
-pub struct Terms {
+pub struct LoanTerms {
     pub size: RingSize,
     /// The peer's pool, and the bus address of the arena that holds it.
     pub far_pool: Slots,
@@ -52,7 +52,7 @@ pub struct Terms {
 
 /// The loans of one rail, in both directions.
 pub struct Loans {
-    terms: Terms,
+    terms: LoanTerms,
     keys: (u32, u32),
     borrowed: Option<Borrowed>,
     lent: Option<Lent>,
@@ -73,7 +73,7 @@ struct Lent {
 }
 
 impl Loans {
-    pub fn new(terms: Terms, keys: (u32, u32)) -> Self {
+    pub fn new(terms: LoanTerms, keys: (u32, u32)) -> Self {
         Self { terms, keys, borrowed: None, lent: None }
     }
 
@@ -120,7 +120,7 @@ impl Loans {
     /// Moves into the ring asked for, if the peer has lent it and `small` has room to say so.
     pub fn move_in(&mut self, small: &mut Outgoing, notes: &Notes, pool: &Pool) {
         let Some(loan) = self.borrowed.as_mut().filter(|loan| loan.ring.is_none()) else { return };
-        let Terms { size, far_pool, far_arena } = self.terms;
+        let LoanTerms { size, far_pool, far_arena } = self.terms;
         let offset = far_pool.offset(notes.theirs.loan_slot.get().into());
         if let Some(offset) = offset.filter(|_| notes.theirs.granted == notes.own.asked)
             && signpost(small)

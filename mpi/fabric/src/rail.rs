@@ -30,6 +30,7 @@ pub struct Rail {
     mishap: Option<Outage>,
     /// The peer's requests to send everything again that have been met.
     repeats: u16,
+    incidents: u32,
 }
 
 impl Rail {
@@ -44,6 +45,7 @@ impl Rail {
             health: path.check_relay(engines).and_then(|()| path.survey(engines)),
             mishap: None,
             repeats: 0,
+            incidents: 0,
         }
     }
 
@@ -197,6 +199,25 @@ impl Rail {
         self.notes.amend().detour = below.into();
     }
 
+    /// A number that changes whenever a review finds that writes may have been lost.
+    pub fn incidents(&self) -> u32 {
+        self.incidents
+    }
+
+    pub fn send_fence(&mut self, engines: &mut Engines<impl Bus>) -> Result<Option<u32>, Outage> {
+        self.notes.send_fence(&self.path, engines)
+    }
+
+    /// Whether the peer has seen a fence, or a later one.
+    pub fn has_echoed(&self, fence: u32) -> bool {
+        self.notes.theirs.echo.get().wrapping_sub(fence).cast_signed() >= 0
+    }
+
+    pub fn echo_fence(&mut self, engines: &mut Engines<impl Bus>) {
+        self.notes.echo_fence(&engines.bus);
+        self.flush(engines);
+    }
+
     /// Looks at how the path is, and repeats whatever it may have lost.
     pub fn review(&mut self, common: &mut Common<impl Bus>) {
         self.hear(common);
@@ -208,6 +229,9 @@ impl Rail {
             }
             (Ok(epoch), None) => Ok(epoch),
         };
+        if self.health != before || self.notes.theirs.repeats != self.repeats {
+            self.incidents = self.incidents.wrapping_add(1);
+        }
         if self.health.is_err() {
             return;
         }
@@ -234,7 +258,7 @@ impl Rail {
     }
 
     /// Reads the peer's note, and acts on its credits and loans.
-    fn hear(&mut self, common: &mut Common<impl Bus>) {
+    pub fn hear(&mut self, common: &mut Common<impl Bus>) {
         if matches!(self.path.route, Route::Relay { .. }) && !self.is_usable() {
             return;
         }

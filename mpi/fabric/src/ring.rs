@@ -169,7 +169,7 @@ impl Outgoing {
                         && !self.is_repeating
                         && engines.suits_dma(body.near.size()) =>
                 {
-                    let Some(ticket) = path.push_by_dma(engines, [body, cell])? else {
+                    let Some(ticket) = path.push_by_dma(engines, &[body, cell])? else {
                         return Ok(());
                     };
                     (self.last_dma, self.next) = (Some(ticket), after);

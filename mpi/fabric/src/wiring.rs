@@ -3,8 +3,8 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use k2mpi_btl::Reach;
 use k2mpi_btl::ring::checksum;
+use k2mpi_btl::{MIN_FRAGMENT, Reach};
 use k2mpi_bus::{BusAddress, DmaMemory};
 use k2mpi_k2h::plan::{NodeId, NodePlan};
 use zerocopy::IntoBytes;
@@ -14,7 +14,7 @@ use crate::address::{Address, Entry, FORMAT, Header, Slots, Way};
 use crate::bond::NUMBER_BYTES;
 use crate::layout::{Boxes, Layout, Placement, srio_path};
 use crate::path::{Path, Piece};
-use crate::pool::Terms;
+use crate::pool::LoanTerms;
 use crate::ring::RingSize;
 
 /// Behind shared memory and ahead of any network. The paths' own latencies cannot serve, since the
@@ -32,7 +32,7 @@ pub struct RailPlan {
     pub relay: Option<BusAddress>,
     /// For what we write, and for what they do.
     pub keys: (u32, u32),
-    pub loans: Option<Terms>,
+    pub loans: Option<LoanTerms>,
 }
 
 /// What a rank knows of itself and its job.
@@ -120,19 +120,15 @@ impl Wiring {
         Some(Reach {
             latency: LATENCY,
             bandwidth: rails.iter().map(|rail| rail.path.bandwidth).sum(),
-            max_fragment: room.min(own.fragment_bytes.min(theirs.fragment_bytes).get()) as usize,
+            max_fragment: (room.min(own.fragment_bytes.min(theirs.fragment_bytes).get()) as usize)
+                .max(MIN_FRAGMENT),
             eager_limit: own.eager_limit.min(theirs.eager_limit).get() as usize,
         })
     }
 
     /// What to offer a rank that holds another plan, so that connecting to it can say so.
     pub fn reach_of_stranger() -> Reach {
-        Reach {
-            latency: LATENCY,
-            bandwidth: 1,
-            max_fragment: k2mpi_btl::MIN_FRAGMENT,
-            eager_limit: 0,
-        }
+        Reach { latency: LATENCY, bandwidth: 1, max_fragment: MIN_FRAGMENT, eager_limit: 0 }
     }
 
     fn distant_rail(&self, theirs: &Address, node: NodeId) -> Option<RailPlan> {
@@ -148,7 +144,10 @@ impl Wiring {
         let (far_pool, far_arena) = (theirs.header.pool, BusAddress(theirs.header.arena.get()));
         let size = far_pool.size()?.min(own.header.pool.size()?);
         let is_worth_it = size > rail.size && far_pool.count() > 0 && own.header.pool.count() > 0;
-        Some(RailPlan { loans: is_worth_it.then_some(Terms { size, far_pool, far_arena }), ..rail })
+        Some(RailPlan {
+            loans: is_worth_it.then_some(LoanTerms { size, far_pool, far_arena }),
+            ..rail
+        })
     }
 
     /// `places` are this rank's in the peer's slots, `far`, and the peer's in this rank's.

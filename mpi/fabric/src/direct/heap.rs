@@ -1,0 +1,51 @@
+//! What a rank's rings leave of its lease, for the user's buffers.
+
+use alloc::collections::BTreeMap;
+use core::ptr::NonNull;
+
+use k2mpi_bus::DmaMemory;
+
+/// A DSP's cache line, so that no two buffers share a line anywhere.
+const ALIGNMENT: u32 = 128;
+
+/// A first-fit allocator. Its books are kept outside the memory, which peers can write.
+pub struct Heap {
+    memory: DmaMemory,
+    /// The offset and length of each buffer.
+    taken: BTreeMap<u32, u32>,
+}
+
+impl Heap {
+    pub fn new(memory: DmaMemory) -> Self {
+        Self { memory, taken: BTreeMap::new() }
+    }
+
+    pub fn memory(&self) -> DmaMemory {
+        self.memory
+    }
+
+    pub fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
+        let len = u32::try_from(len.max(1)).ok()?.checked_next_multiple_of(ALIGNMENT)?;
+        let mut start = self.memory.bus().0.wrapping_neg() % ALIGNMENT;
+        for (&offset, &taken) in &self.taken {
+            if offset - start >= len {
+                break;
+            }
+            start = offset + taken;
+        }
+        let buffer = self.memory.slice(start, len)?;
+        self.taken.insert(start, len);
+        Some(buffer.cpu())
+    }
+
+    /// Frees a buffer, if it is one of ours.
+    pub fn free(&mut self, buffer: NonNull<u8>) -> bool {
+        self.offset_of(buffer.as_ptr()).and_then(|offset| self.taken.remove(&offset)).is_some()
+    }
+
+    /// Where in the heap `byte` is, if it is.
+    pub fn offset_of(&self, byte: *const u8) -> Option<u32> {
+        let offset = byte.addr().checked_sub(self.memory.cpu().addr().get())?;
+        u32::try_from(offset).ok().filter(|&offset| offset < self.memory.size())
+    }
+}

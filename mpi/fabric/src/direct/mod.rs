@@ -1,0 +1,147 @@
+//! Long messages from one user's buffer to the other's, with no copy by a CPU.
+//!
+//! Both buffers must lie in the ranks' leases, and every rail between the two must be able to
+//! push, so that any can stand in for another. That leaves out diagonals.
+
+mod heap;
+mod put;
+mod shape;
+
+use alloc::collections::BTreeMap;
+use core::ptr::NonNull;
+
+use k2mpi_btl::{Blocks, Direct, LinkError, Peer, Region};
+use k2mpi_bus::{Bus, DmaMemory};
+
+use crate::Fabric;
+use crate::path::Route;
+use heap::Heap;
+use put::{LEAST_RUN, Put};
+use shape::Shape;
+
+/// A rank's transfers from buffer to buffer, by the places of their bonds.
+pub struct Transfers {
+    heap: Heap,
+    puts: BTreeMap<usize, Put>,
+    /// How many buffers each peer may be writing to.
+    exposed: BTreeMap<usize, u32>,
+}
+
+impl Transfers {
+    pub fn new(heap: DmaMemory) -> Self {
+        Self { heap: Heap::new(heap), puts: BTreeMap::new(), exposed: BTreeMap::new() }
+    }
+
+    /// The bonds on which a fence may come.
+    pub fn exposed(&self) -> impl Iterator<Item = usize> {
+        self.exposed.keys().copied()
+    }
+
+    pub fn is_sending(&self) -> bool {
+        !self.puts.is_empty()
+    }
+}
+
+impl<B: Bus + Send> Fabric<B> {
+    /// The bond to `peer` and the shape of `blocks`, if the one can move the other well.
+    fn movable(&self, peer: Peer, blocks: Blocks) -> Option<(usize, Shape)> {
+        let (place, shape) = (self.place_of(peer).ok()?, Shape::of(blocks, &self.transfers.heap)?);
+        let mut routes = self.bonds[place].rails.iter().map(|rail| rail.path.route);
+        let pushes = |route| match route {
+            Route::Window { .. } => self.common.engines.has_dma(),
+            Route::Srio { .. } => true,
+            Route::Local | Route::Relay { .. } => false,
+        };
+        let is_movable = routes.clone().all(pushes)
+            && (shape.run_bytes() >= LEAST_RUN
+                || shape.suits_edma() && routes.any(|route| matches!(route, Route::Window { .. })));
+        is_movable.then_some((place, shape))
+    }
+}
+
+impl<B: Bus + Send> Direct for Fabric<B> {
+    fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
+        self.transfers.heap.allocate(len)
+    }
+
+    fn free(&mut self, memory: NonNull<u8>) -> bool {
+        self.transfers.heap.free(memory)
+    }
+
+    fn can_put(&mut self, to: Peer, source: Blocks) -> bool {
+        self.movable(to, source)
+            .is_some_and(|(_, shape)| shape.bytes() >= self.config.direct_threshold)
+    }
+
+    unsafe fn expose(&mut self, from: Peer, target: Blocks) -> Option<Region> {
+        let (place, shape) = self.movable(from, target)?;
+        // No dirty line may be written back over what arrives.
+        shape.runs(&self.transfers.heap).for_each(|run| self.common.engines.bus.clean(run));
+        *self.transfers.exposed.entry(place).or_default() += 1;
+        Some(shape.seal(self.bonds[place].terms.keys.0))
+    }
+
+    unsafe fn put(
+        &mut self,
+        to: Peer,
+        source: Blocks,
+        target: &Region,
+        offset: usize,
+    ) -> Result<usize, LinkError> {
+        let refusal = |why| LinkError::new(format_args!("cannot put to rank {}: {why}", to.0));
+        let (place, source) =
+            self.movable(to, source).ok_or_else(|| refusal("DMA cannot read the source"))?;
+        let bond = &self.bonds[place];
+        let target = Shape::unseal(target, bond.terms.keys.1)
+            .ok_or_else(|| refusal("the target is garbled"))?;
+        let left = (source.bytes() as usize).saturating_sub(offset);
+        if target.bytes() < source.bytes() || left == 0 {
+            return Err(refusal("the bytes do not lie inside both buffers"));
+        }
+
+        let Transfers { heap, puts, .. } = &mut self.transfers;
+        let put = puts.entry(place).or_insert_with(|| {
+            source.runs(heap).for_each(|run| self.common.engines.bus.clean(run));
+            Put::new(
+                source,
+                target,
+                bond.terms.arena,
+                offset as u32,
+                &bond.rails,
+                bond.terms.stripe,
+            )
+        });
+        if !put.is_of(source, target) {
+            return Ok(0);
+        }
+        // The second time round, the review has made every incident so far known.
+        for is_reviewed in [false, true] {
+            let (rails, common) = (&mut self.bonds[place].rails, &mut self.common);
+            rails.iter_mut().for_each(|rail| rail.hear(common));
+            let Some(put) = self.transfers.puts.get_mut(&place) else { break };
+            let is_echoed = put.advance(rails, &mut common.engines);
+            if !is_echoed
+                || put.is_lingering(&common.engines.bus)
+                || common.engines.has_unreported_error()
+            {
+                self.note_backlog(place);
+                return Ok(0);
+            }
+            if !is_reviewed {
+                self.collect_failures();
+                self.review_bond(place, self.common.engines.bus.now())?;
+            }
+        }
+        self.transfers.puts.remove(&place);
+        Ok(left)
+    }
+
+    fn retire(&mut self, from: Peer, target: Blocks) {
+        let Some((place, shape)) = self.movable(from, target) else { return };
+        shape.runs(&self.transfers.heap).for_each(|run| self.common.engines.bus.invalidate(run));
+        match self.transfers.exposed.get_mut(&place) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(self.transfers.exposed.remove(&place)),
+        }
+    }
+}

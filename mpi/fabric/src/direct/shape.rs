@@ -1,0 +1,134 @@
+//! Strided buffers by their bus addresses, and how to cut a copy between two into transfers.
+
+use core::ops::Range;
+
+use k2mpi_btl::ring::checksum;
+use k2mpi_btl::{Blocks, Region};
+use k2mpi_bus::{BusAddress, DmaMemory};
+use k2mpi_edma::Transfer;
+use k2mpi_k2h::plan::SEGMENT_BYTES;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::heap::Heap;
+use crate::path::room_in_segment;
+
+/// A long run is cut into rows of this length, which fits EDMA's signed 16-bit strides.
+const ROW_BYTES: u32 = 16 << 10;
+
+/// `count` runs of `len` bytes, each `stride` after the one before. Neither count is zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Shape {
+    start: u32,
+    len: u32,
+    count: u32,
+    stride: i32,
+}
+
+/// A [`Region`]: only ranks of one job read it, and they are all little-endian.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Sealed {
+    shape: Shape,
+    checksum: u32,
+    unused: [u32; 3],
+}
+
+impl Shape {
+    /// The shape of a buffer, if it has any bytes and they all lie in the heap.
+    pub fn of(blocks: Blocks, heap: &Heap) -> Option<Self> {
+        let (len, count) = (u32::try_from(blocks.len).ok()?, u32::try_from(blocks.count).ok()?);
+        let stride = if count > 1 { i32::try_from(blocks.stride).ok()? } else { 0 };
+        let first = heap.offset_of(blocks.start)?;
+        let last = i64::from(first) + i64::from(count.checked_sub(1)?) * i64::from(stride);
+        heap.memory().slice(first, len)?;
+        heap.memory().slice(u32::try_from(last).ok()?, len)?;
+        let start = (heap.memory().bus() + first).0;
+        match len.checked_mul(count)? {
+            0 => None,
+            bytes if stride == len as i32 => Some(Self { start, len: bytes, count: 1, stride: 0 }),
+            _ => Some(Self { start, len, count, stride }),
+        }
+    }
+
+    pub fn seal(self, key: u32) -> Region {
+        zerocopy::transmute!(Sealed {
+            shape: self,
+            checksum: checksum(key, self.as_bytes()),
+            unused: [0; 3]
+        })
+    }
+
+    /// The shape in a region that was sealed with `key`.
+    pub fn unseal(region: &Region, key: u32) -> Option<Self> {
+        let Sealed { shape, checksum: sum, .. } = zerocopy::transmute!(*region);
+        (sum == checksum(key, shape.as_bytes())).then_some(shape)
+    }
+
+    pub fn bytes(self) -> u32 {
+        self.len * self.count
+    }
+
+    pub fn run_bytes(self) -> u32 {
+        self.len
+    }
+
+    /// Whether EDMA can step from run to run by itself.
+    pub fn suits_edma(self) -> bool {
+        i16::try_from(self.stride).is_ok()
+    }
+
+    /// The same bytes, as they appear at `to` where the arena's own address is `from`.
+    pub fn moved(self, from: BusAddress, to: BusAddress) -> Self {
+        Self { start: self.start.wrapping_sub(from.0).wrapping_add(to.0), ..self }
+    }
+
+    /// Each run of a shape that was taken from `heap`.
+    pub fn runs(self, heap: &Heap) -> impl Iterator<Item = DmaMemory> {
+        let memory = heap.memory();
+        (0..self.count).filter_map(move |run| {
+            memory.slice(self.at(run * self.len).0.0 - memory.bus().0, self.len)
+        })
+    }
+
+    /// The address of the byte at `offset` in packed order, and how many more follow it in its run.
+    fn at(self, offset: u32) -> (BusAddress, u32) {
+        let (run, within) = (offset / self.len, offset % self.len);
+        let start = self.start.wrapping_add_signed((run as i32).wrapping_mul(self.stride));
+        (BusAddress(start) + within, self.len - within)
+    }
+
+    /// How many rows of `row` bytes from `offset` on are evenly spaced, and how far apart.
+    fn rows(self, offset: u32, row: u32) -> (u32, i16) {
+        match i16::try_from(self.stride) {
+            Ok(stride) if row == self.len => (self.count - offset / self.len, stride),
+            _ => (self.at(offset).1 / row, row as i16),
+        }
+    }
+}
+
+/// The first bytes of `range` that are contiguous in both shapes: from where, to where, how many.
+pub fn next_run(source: Shape, target: Shape, range: Range<u32>) -> (BusAddress, BusAddress, u32) {
+    let ((from, from_run), (to, to_run)) = (source.at(range.start), target.at(range.start));
+    (from, to, from_run.min(to_run).min(range.end - range.start))
+}
+
+/// The first bytes of `range` that one EDMA set can move to one segment of a window.
+pub fn next_transfer(source: Shape, target: Shape, range: Range<u32>) -> Transfer {
+    let (from, to, run) = next_run(source, target, range.clone());
+    let row = run.min(ROW_BYTES).min(room_in_segment(to));
+    let ((from_rows, from_stride), (to_rows, to_stride)) =
+        (source.rows(range.start, row), target.rows(range.start, row));
+    let room =
+        if to_stride < 0 { SEGMENT_BYTES - room_in_segment(to) } else { room_in_segment(to) - row };
+    let in_segment = 1 + room / u32::from(to_stride.unsigned_abs().max(1));
+    let rows = from_rows.min(to_rows).min(in_segment).min((range.end - range.start) / row);
+    Transfer {
+        from,
+        to,
+        row_bytes: row as u16,
+        rows: rows.min(u16::MAX.into()) as u16,
+        from_stride,
+        to_stride,
+    }
+}

@@ -1,0 +1,243 @@
+//! Nodes coming up from their plans.
+
+use std::time::Duration;
+
+use k2mpi_bus::{Bus, Delay, block_on};
+use k2mpi_k2h::discover::{Neighbour, hyperlink_neighbour, srio_neighbour, survey_plan};
+use k2mpi_k2h::plan::{Forward, NodeId, NodePlan};
+use k2mpi_k2h::{Board, Error, Node, Port, PortState, Status, map, read_back, reset};
+use k2mpi_model::{Config, LinkKind};
+use k2mpi_topology::Topology;
+
+use crate::job::{Job, spread, srio};
+use crate::rig::{Rig, SWITCH_CHAIN, TWIN, plan};
+
+#[test]
+fn every_topology_comes_up_on_one_thread_and_reads_back_as_planned() {
+    for source in Topology::builtin_names().chain([TWIN, SWITCH_CHAIN]) {
+        let rig = Rig::new(&plan(source), 1);
+        rig.owners.iter().for_each(|owner| assert_eq!(owner.verify(), Ok(()), "{source}"));
+    }
+}
+
+#[test]
+fn a_dead_link_holds_up_no_other_and_comes_up_when_mended() {
+    let mut rig = Rig::unowned(&plan("cartridge"), Config::stepped(2));
+    let kinds = [LinkKind::Hyperlink, LinkKind::Srio];
+    kinds.into_iter().for_each(|kind| rig.cluster.cut(kind, "c1n1", "c1n2", 0).unwrap());
+    rig.provision(|_| ());
+    let dead =
+        [(0, Port::Hyperlink(0)), (0, Port::Srio(0)), (1, Port::Hyperlink(1)), (1, Port::Srio(1))];
+    assert_eq!(rig.ports_down(), dead);
+    assert!(rig.events[..12].iter().all(|(_, event)| event.state == PortState::Up));
+    assert_eq!(rig.events.len(), 16, "each port is reported once");
+
+    let minute = rig.now() + Duration::from_secs(60);
+    while rig.now() < minute {
+        rig.pass(Duration::from_millis(100));
+    }
+    assert_eq!(rig.events.len(), 16);
+    kinds.into_iter().for_each(|kind| rig.cluster.mend(kind, "c1n1", "c1n2").unwrap());
+    rig.run_until(|rig| rig.ports_down().is_empty());
+    assert!(Status::new(&rig.cluster.soc(0)).port(Port::Hyperlink(0)).is_up());
+}
+
+#[test]
+fn a_peer_may_boot_minutes_later() {
+    let plan = plan("evm-pair");
+    let mut rig = Rig::unowned(&plan, Config::stepped(3));
+    for node in 0..2 {
+        let owner = Node::new(rig.cluster.soc(node), plan.nodes()[node].clone(), Board::default());
+        rig.owners.push(owner.unwrap());
+        (0..1800).for_each(|_| rig.pass(Duration::from_millis(100)));
+        assert_eq!(rig.ports_down().len(), [2, 0][node]);
+    }
+}
+
+#[test]
+fn provisioning_again_in_mid_job_disturbs_nothing() {
+    for source in ["cartridge", SWITCH_CHAIN] {
+        let mut rig = Rig::new(&plan(source), 4);
+        let states = |rig: &Rig| {
+            let ports = [Port::Hyperlink(0), Port::Hyperlink(1), Port::Srio(0), Port::Srio(1)];
+            Vec::from_iter(
+                rig.owners.iter().map(|owner| ports.map(|port| owner.status().port(port))),
+            )
+        };
+        let before = states(&rig);
+        let mut job = Job::new(&rig, &spread(4, 1), &Default::default());
+        job.post_all_pairs(30, 100_000);
+        job.run_with(&mut rig, |rig, round| {
+            if round == 3 {
+                rig.provision(|_| ());
+            }
+        })
+        .unwrap();
+        assert_eq!(states(&rig), before, "no link went down");
+    }
+}
+
+#[test]
+fn reset_clears_the_tables_and_provisioning_restores_them() {
+    let mut rig = Rig::new(&plan("cartridge"), 5);
+    let bus = rig.cluster.soc(1);
+    let provisioned = read_back(&bus);
+    assert!(
+        provisioned.to_string().contains("segment 15 is 4096 KiB at 0xB3C0_0000"),
+        "{provisioned}"
+    );
+
+    reset(&bus);
+    let cleared = read_back(&bus).to_string();
+    assert!(cleared.starts_with("no plan\nSRIO has no ID\n"), "{cleared}");
+    assert!(!cleared.contains("segment") && !cleared.contains("leave by"), "{cleared}");
+    assert_eq!(rig.owners[1].verify(), Err(Error::Differs("the status area")));
+
+    rig.provision(|_| ());
+    assert_eq!(read_back(&bus), provisioned);
+}
+
+#[test]
+fn reading_back_or_resetting_a_node_that_is_off_touches_nothing() {
+    let bus = Rig::unowned(&plan("evm-pair"), Config::stepped(6)).cluster.soc(0);
+    reset(&bus);
+    let off = "no plan\nSRIO is off\nHyperlink port 0 is off\nHyperlink port 1 is off\n";
+    assert_eq!(read_back(&bus).to_string(), off);
+}
+
+#[test]
+fn verifying_notices_tables_that_someone_else_changed() {
+    let rig = Rig::new(&plan("cartridge"), 7);
+    map::hyperlink(&rig.cluster.soc(0), 1).map(&[None; _]);
+    assert_eq!(rig.owners[0].verify(), Err(Error::PortDiffers(Port::Hyperlink(1))));
+
+    let bus = rig.cluster.soc(1);
+    let mut forwarding = map::srio(&bus).forwarding();
+    forwarding.table[7] = Some(k2mpi_srio::Route { lo: 200, hi: 201, port: 0 });
+    map::srio(&bus).join(&forwarding);
+    assert_eq!(rig.owners[1].verify(), Err(Error::Differs("the SRIO ID or forwarding table")));
+}
+
+#[test]
+fn a_block_that_is_turned_off_is_started_again() {
+    let mut rig = Rig::new(&plan("evm-pair"), 8);
+    let bus = rig.cluster.soc(0);
+    for block in [map::SRIO, map::HYPERLINK[0]] {
+        block_on(Delay(&bus), map::psc(&bus).disable(block.power)).unwrap();
+        assert!(!block.is_powered(&bus));
+    }
+    rig.run_until(|rig| rig.ports_down().len() == 4);
+    rig.run_until(|rig| rig.ports_down().is_empty());
+    assert_eq!(rig.owners[0].verify(), Ok(()));
+}
+
+#[test]
+fn a_plan_that_the_hardware_cannot_hold_is_refused_before_any_register_is_touched() {
+    let plan = plan("cartridge");
+    let rig = Rig::unowned(&plan, Config::stepped(9));
+    let refusal = |tamper: fn(&mut NodePlan)| {
+        let mut plan = plan.nodes()[0].clone();
+        tamper(&mut plan);
+        Node::new(rig.cluster.soc(0), plan, Board::default())
+            .err()
+            .expect("it is refused")
+            .to_string()
+    };
+    fn srio(plan: &mut NodePlan) -> &mut k2mpi_k2h::plan::SrioPlan {
+        plan.srio.as_mut().unwrap()
+    }
+    fn segment(plan: &mut NodePlan) -> &mut k2mpi_k2h::plan::Segment {
+        &mut plan.hyperlink.as_mut().unwrap().ports[0].as_mut().unwrap().segments[1]
+    }
+    assert!(refusal(|plan| srio(plan).lanes = 3).contains("1, 2 or 4 lanes"));
+    assert!(refusal(|plan| srio(plan).lanes = 2).contains("lane mode lacks"));
+    assert!(refusal(|plan| srio(plan).megabaud = 6250).contains("rate"));
+    assert!(refusal(|plan| srio(plan).id = 0xFF).contains("reserved"));
+    assert!(refusal(|plan| srio(plan).routes[0].port = 3).contains("not cabled"));
+    assert!(
+        refusal(|plan| srio(plan).forward = vec![Forward { lo: 9, hi: 9, port: 0 }; 9])
+            .contains("more than 8")
+    );
+    assert!(refusal(|plan| segment(plan).index = 0).contains("repeated"));
+    assert!(refusal(|plan| segment(plan).offset = 64 << 20).contains("outside the arena"));
+    assert_eq!(rig.cluster.report().nodes[0].register_accesses, 0);
+}
+
+#[test]
+fn a_misaligned_arena_is_refused() {
+    let plan = plan("evm-pair");
+    let rig = Rig::unowned(&plan, Config { arena_base: 0xB010_0000, ..Config::stepped(10) });
+    let refusal = Node::new(rig.cluster.soc(0), plan.nodes()[0].clone(), Board::default()).err();
+    assert_eq!(
+        refusal,
+        Some(Error::Arena { at: rig.cluster.soc(0).arena().bus(), bytes: 64 << 20 })
+    );
+}
+
+#[test]
+fn nodes_that_program_the_same_switches_at_once_take_turns() {
+    let plan = plan(SWITCH_CHAIN);
+    let tables: Vec<_> =
+        plan.nodes().iter().flat_map(|node| node.srio.clone().unwrap().switches).collect();
+    assert_eq!(tables.len(), 3);
+    for seed in 0..8 {
+        let mut rig = Rig::unowned(&plan, Config::stepped(seed));
+        // Every node is told to program all three, from its own end of the chain.
+        rig.provision(|node| {
+            let srio = node.srio.as_mut().unwrap();
+            let port = srio.routes[0].port;
+            let (order, onward) =
+                if node.node.0 < 2 { ([0, 1, 2], [5, 7]) } else { ([2, 1, 0], [0, 2]) };
+            srio.switches = order.map(|switch| tables[switch].clone()).into();
+            for (hops, switch) in srio.switches.iter_mut().enumerate() {
+                switch.path = [&[port], &onward[..hops]].concat();
+            }
+        });
+        assert_eq!(rig.ports_down(), [], "seed {seed}");
+        let mut job = Job::new(&rig, &spread(4, 1), &srio());
+        job.post_all_pairs(3, 1000);
+        assert_eq!(job.run(&mut rig), Ok(()), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_survey_finds_the_node_and_port_at_each_far_end() {
+    let survey = |source| {
+        let mut rig = Rig::unowned(&plan(source), Config::stepped(11));
+        rig.owners = (0..4)
+            .map(|node| {
+                Node::new(
+                    rig.cluster.soc(node.into()),
+                    survey_plan(NodeId(node), 1, 3125, 6250),
+                    Board::default(),
+                )
+            })
+            .collect::<Result<_, _>>()
+            .unwrap();
+        rig.run_until(|rig| rig.owners.iter().all(Node::is_settled));
+        rig.cluster.soc(0)
+    };
+    let ask = |bus: &k2mpi_model::Soc, port, onward: &[u8]| {
+        block_on(
+            Delay(bus),
+            srio_neighbour(bus, &Board::default(), port, onward, 100 + onward.len() as u32),
+        )
+    };
+
+    let bus = survey("cartridge");
+    assert_eq!(
+        [0, 1].map(|port| hyperlink_neighbour(&bus, port)),
+        [Some((NodeId(1), 1)), Some((NodeId(3), 0))]
+    );
+    assert_eq!(ask(&bus, 1, &[]), Ok(Neighbour::Node { node: NodeId(3), port: 0 }));
+    assert!(ask(&bus, 2, &[]).is_err());
+
+    let bus = survey(SWITCH_CHAIN);
+    assert_eq!(hyperlink_neighbour(&bus, 0), None);
+    assert!(
+        matches!(ask(&bus, 0, &[5]), Ok(Neighbour::Switch(it)) if (it.port, it.tag) == (2, 101))
+    );
+    assert_eq!(ask(&bus, 0, &[5, 7, 4]), Ok(Neighbour::Node { node: NodeId(3), port: 3 }));
+    assert!(ask(&bus, 0, &[3]).is_err(), "nothing is cabled there");
+    assert_eq!(ask(&bus, 0, &[1]), Ok(Neighbour::Node { node: NodeId(1), port: 1 }));
+}

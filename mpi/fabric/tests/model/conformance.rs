@@ -1,0 +1,255 @@
+//! The contract of a BTL, on every kind of rail and bond.
+
+use k2mpi_btl::{Btl, MIN_FRAGMENT, Peer};
+use k2mpi_bus::Bus;
+use k2mpi_fabric::Config;
+use k2mpi_k2h::arena;
+
+use crate::job::{Dice, Job, hlink, open, spread, srio};
+use crate::rig::{Rig, SWITCH_CHAIN, TWIN, plan};
+
+const SEEDS: u64 = 12;
+
+/// Runs the whole suite on a job of ranks that all reach each other.
+fn conform(source: &str, nodes: &[u16], config: &Config) {
+    let plan = plan(source);
+    let seeds = (SEEDS * 4 / nodes.len() as u64).clamp(1, SEEDS);
+    for seed in 0..seeds {
+        println!("seed {seed}");
+        let mut rig = Rig::new(&plan, seed);
+        let mut job = Job::new(&rig, nodes, config);
+        both_ends_agree(&job);
+        fragments_arrive_whole_once_and_in_order(&mut job, &mut rig);
+        let last = nodes.len() - 1;
+        let (from, to) = (seed as usize % last, last);
+        a_full_link_pushes_back(
+            &mut job,
+            &mut rig,
+            from,
+            to,
+            [1, 57, 3000, 100_000][seed as usize % 4],
+        );
+        what_is_drained_needs_no_more_calls(&mut job, &mut rig, to, from);
+        no_peer_is_starved(&mut job, &mut rig);
+        assert_eq!(*job.warnings.lock().unwrap(), [""; 0]);
+    }
+}
+
+fn both_ends_agree(job: &Job) {
+    let ranks = job.ranks.len();
+    assert_eq!(job.pairs().len(), ranks * (ranks - 1));
+    for (a, b) in job.pairs() {
+        assert_eq!(job.reach[a][b], job.reach[b][a]);
+        assert!(job.reach[a][b].unwrap().max_fragment >= MIN_FRAGMENT);
+    }
+}
+
+fn fragments_arrive_whole_once_and_in_order(job: &mut Job, rig: &mut Rig) {
+    let pairs = job.pairs().len();
+    job.post_all_pairs((1200 / pairs).max(3), if pairs < 500 { 100_000 } else { 10_000 });
+    job.run(rig).unwrap();
+}
+
+fn a_full_link_pushes_back(job: &mut Job, rig: &mut Rig, from: usize, to: usize, bytes: usize) {
+    let count = (2_000_000 / bytes).min(2000);
+    (0..count).for_each(|_| job.post(from, to, bytes));
+    let mut refusals = 0;
+    for _ in 0..2 * count + 1000 {
+        refusals = if job.send(from, to).unwrap() { 0 } else { refusals + 1 };
+        job.receive(from).unwrap();
+    }
+    assert!(refusals > 100);
+    rig.cluster.settle();
+    job.receive(from).unwrap();
+    let limit = job.ranks[from]
+        .fragment_limit(Peer(to as u32))
+        .min(job.reach[from][to].unwrap().max_fragment);
+    assert!(job.ranks[from].reserve(Peer(to as u32), bytes.min(limit)).unwrap().is_none());
+    job.run(rig).unwrap();
+}
+
+fn what_is_drained_needs_no_more_calls(job: &mut Job, rig: &mut Rig, from: usize, to: usize) {
+    for bytes in [1, 56, MIN_FRAGMENT, 20_000] {
+        let bytes = job.ranks[from].fragment_limit(Peer(to as u32)).min(bytes);
+        job.post(from, to, bytes.min(job.reach[from][to].unwrap().max_fragment));
+        while !job.send(from, to).unwrap() {
+            job.round().unwrap();
+        }
+        while !job.ranks[from].is_drained() {
+            job.receive(from).unwrap();
+        }
+        for _ in 0..1000 {
+            job.receive(to).unwrap();
+            rig.cluster.settle();
+        }
+        assert!(job.is_finished());
+    }
+}
+
+fn no_peer_is_starved(job: &mut Job, rig: &mut Rig) {
+    let ranks = job.ranks.len();
+    if ranks < 3 {
+        return;
+    }
+    // Rank 1 has a fragment waiting at every poll.
+    (0..500).for_each(|_| job.post(1, 0, 8));
+    job.post(ranks - 1, 0, 8);
+    while !job.send(ranks - 1, 0).unwrap() || !job.ranks[ranks - 1].is_drained() {
+        job.round().unwrap();
+    }
+    job.ranks[0].sleep_limit();
+    let is_heard = (0..200).any(|_| {
+        while job.send(1, 0).unwrap() {}
+        job.receive(1).unwrap();
+        rig.cluster.settle();
+        job.receive(0).unwrap() == Some(ranks - 1)
+    });
+    assert!(is_heard);
+    job.run(rig).unwrap();
+}
+
+macro_rules! suites {
+    ($($name:ident: $source:expr, $nodes:expr, $config:expr;)+) => {$(
+        #[test]
+        fn $name() {
+            conform($source, &$nodes, &$config);
+        }
+    )+};
+}
+
+fn both() -> Config {
+    Config::default()
+}
+
+fn tiny() -> Config {
+    Config { ring_bytes: 2048, dma_threshold: 100, pipeline_depth: 1, ..both() }
+}
+
+fn pooled(pool_rings: u16) -> Config {
+    Config { full_rings: 0, pool_rings, ..srio() }
+}
+
+suites! {
+    one_node: "evm-pair", [0, 0, 0], both();
+    hlink_neighbours: "evm-pair", [0, 1], hlink();
+    hlink_without_edma: "cartridge", spread(4, 1), Config { pipeline_depth: 0, ..hlink() };
+    hlink_both_ports: TWIN, [0, 1], hlink();
+    hlink_triangle: "triangle", spread(3, 1), hlink();
+    hlink_diagonal_through_idle_nodes: "cartridge", [0, 2], hlink();
+    hlink_four_ranks_a_node: "cartridge", spread(4, 4), hlink();
+    srio_neighbours: "evm-pair", [0, 1], srio();
+    srio_forwarded_by_idle_nodes: "moonshot-12", [0, 6, 11], srio();
+    srio_torus: "torus-16", spread(16, 1), srio();
+    srio_star: "star-8", spread(8, 1), srio();
+    srio_switch_chain: SWITCH_CHAIN, spread(4, 1), srio();
+    srio_four_ranks_a_node: "moonshot-12", spread(12, 4), srio();
+    srio_with_a_pool: "mesh-4", spread(4, 1), pooled(2);
+    srio_with_no_pool: "mesh-4", spread(4, 1), pooled(0);
+    srio_sharing_lsus: "evm-pair", spread(2, 10), srio();
+    bonded_neighbours: "evm-pair", [0, 1], both();
+    bonded_without_striping: "cartridge", spread(4, 1), Config { stripe: false, ..both() };
+    bonded_cartridge: "cartridge", [3, 1, 0, 2], both();
+    bonded_smallest_rings: "cartridge", spread(4, 1), tiny();
+    bonded_four_ranks_a_node: "moonshot-12", spread(12, 4), both();
+    bonded_unevenly_placed: "moonshot-12", [5, 0, 2, 0, 9, 5, 0, 4], both();
+    bonded_oversubscribed: "cartridge", spread(4, 10), both();
+}
+
+#[test]
+fn hlink_reaches_only_its_own_cartridge() {
+    let rig = Rig::new(&plan("moonshot-12"), 0);
+    let job = Job::new(&rig, &spread(12, 1), &hlink());
+    assert_eq!(job.pairs().len(), 12 * 3);
+    assert!(job.pairs().iter().all(|(a, b)| a / 4 == b / 4));
+}
+
+#[test]
+fn a_peer_that_connects_late_finds_its_fragments_waiting() {
+    for (to, config) in [(0, both()), (1, hlink()), (2, hlink()), (2, srio()), (2, both())] {
+        let rig = Rig::new(&plan("cartridge"), 1);
+        let [mut early, mut late] = [0, 1].map(|rank| open(&rig, &[0, to], rank, &config, 0..64));
+        early.connect(Peer(1), &late.address()).unwrap();
+        early.reserve(Peer(1), 5).unwrap().unwrap().copy_from_slice(b"early");
+        early.commit(Peer(1)).unwrap();
+        rig.cluster.settle();
+        late.connect(Peer(0), &early.address()).unwrap();
+        assert_eq!(late.peek().unwrap().unwrap().bytes, b"early");
+    }
+}
+
+#[test]
+fn leased_memory_may_hold_anything() {
+    let mut rig = Rig::new(&plan("cartridge"), 2);
+    let mut dice = Dice(2);
+    for node in 0..4 {
+        let bus = rig.cluster.soc(node);
+        for offset in (0..arena::STATUS.start).chain(arena::LEASES.start..16 << 20).step_by(64) {
+            (0..2).for_each(|word| {
+                bus.arena().store(&bus, offset + 4 * word, dice.below(1 << 31) as u32)
+            });
+        }
+    }
+    // Each job after the first finds the well-formed fragments and credits of the one before.
+    for count in [40, 3, 40, 1] {
+        let mut job = Job::new(&rig, &spread(4, 1), &both());
+        job.post_all_pairs(count, 100_000);
+        job.run(&mut rig).unwrap();
+        job.idle(&mut rig, std::time::Duration::from_millis(30)).unwrap();
+    }
+}
+
+#[test]
+fn two_jobs_run_side_by_side() {
+    let mut rig = Rig::new(&plan("cartridge"), 3);
+    let [mut first, mut second] =
+        [0..32, 32..64].map(|shares| Job::in_shares(&rig, &spread(4, 4), &both(), shares));
+    first.post_all_pairs(4, 100_000);
+    second.post_all_pairs(4, 100_000);
+    first.run_with(&mut rig, |_, _| _ = second.round().unwrap()).unwrap();
+    second.run(&mut rig).unwrap();
+}
+
+#[test]
+fn ranks_with_different_settings_use_the_smaller() {
+    let rig = Rig::new(&plan("evm-pair"), 4);
+    let modest = Config { ring_bytes: 16 << 10, eager_limit: 1000, ..hlink() };
+    let [a, b] =
+        [(0, hlink()), (1, modest)].map(|(rank, config)| open(&rig, &[0, 1], rank, &config, 0..64));
+    let reach = a.reach(&b.address()).unwrap();
+    assert_eq!((reach.max_fragment, reach.eager_limit), (4096, 1000));
+    assert_eq!(b.reach(&a.address()), Some(reach));
+}
+
+#[test]
+fn nodes_with_different_plans_are_caught() {
+    let mut rig = Rig::new(&plan("evm-pair"), 5);
+    rig.provision(|plan| plan.fabric += u64::from(plan.node.0));
+    let [mut a, b] = [0, 1].map(|rank| open(&rig, &[0, 1], rank, &both(), 0..64));
+    assert!(a.reach(&b.address()).is_some());
+    let error = a.connect(Peer(1), &b.address()).unwrap_err().to_string();
+    assert!(error.contains("provision both from the same topology file"), "{error}");
+}
+
+#[test]
+fn misuse_and_damaged_addresses_are_errors() {
+    let rig = Rig::new(&plan("cartridge"), 6);
+    let [mut a, b] = [0, 1].map(|rank| open(&rig, &[0, 2], rank, &both(), 0..64));
+    let address = b.address();
+    assert!(a.reserve(Peer(1), 8).is_err());
+    assert_eq!(a.reach(&a.address()), None);
+    for at in 0..address.len() {
+        a.reach(&address[..at]);
+        for damage in [0x01, 0x80, 0xFF] {
+            let mut damaged = address.clone();
+            damaged[at] ^= damage;
+            assert!(
+                a.reach(&damaged).is_none_or(|reach| reach.max_fragment >= MIN_FRAGMENT),
+                "byte {at}"
+            );
+        }
+    }
+    assert!(a.connect(Peer(1), b"nonsense").is_err());
+    a.connect(Peer(1), &address).unwrap();
+    assert!(a.connect(Peer(1), &address).is_err());
+    assert!(a.reserve(Peer(1), 0).is_err() && a.reserve(Peer(1), 1 << 20).is_err());
+}

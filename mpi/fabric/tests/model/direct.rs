@@ -1,0 +1,236 @@
+//! Messages from buffer to buffer.
+
+use std::time::Duration;
+
+use k2mpi_btl::{Blocks, Btl, Direct, Peer};
+use k2mpi_fabric::Config;
+use k2mpi_model::{LinkKind, Trouble};
+
+use crate::job::{Dice, Job, contents, hlink, srio};
+use crate::rig::{Rig, TWIN, plan};
+
+const MIB: usize = 1 << 20;
+
+/// What the gaps of a strided buffer hold.
+const GAP: u8 = 0xEE;
+
+/// Runs of `len` bytes, `stride` apart.
+#[derive(Clone, Copy, Debug)]
+struct Pattern {
+    len: usize,
+    stride: isize,
+}
+
+const PLAIN: Pattern = Pattern { len: 0, stride: 0 };
+
+/// A buffer in a rank's DMA memory.
+struct Buffer {
+    memory: &'static mut [u8],
+    blocks: Blocks,
+}
+
+impl Buffer {
+    fn new(rank: &mut dyn Direct, bytes: usize, Pattern { len, stride }: Pattern) -> Self {
+        let (len, count) = if len == 0 { (bytes, 1) } else { (len, bytes / len) };
+        let reach = (count - 1) * stride.unsigned_abs();
+        let start = rank.allocate(reach + len + 2).expect("the lease has room");
+        // SAFETY: the memory was just allocated, and the tests look at it only while no put runs.
+        let memory = unsafe { std::slice::from_raw_parts_mut(start.as_ptr(), reach + len + 2) };
+        memory.fill(GAP);
+        let first = 1 + if stride < 0 { reach } else { 0 };
+        Self {
+            memory,
+            blocks: Blocks { start: start.as_ptr().wrapping_add(first), len, count, stride },
+        }
+    }
+
+    /// What the memory holds once the runs have the bytes of message `serial`.
+    fn image(&self, serial: usize) -> Vec<u8> {
+        let Blocks { start, len, count, stride } = self.blocks;
+        let first = start.addr() - self.memory.as_ptr().addr();
+        let places =
+            (0..count as isize).flat_map(|run| (first.strict_add_signed(run * stride)..).take(len));
+        let mut image = vec![GAP; self.memory.len()];
+        places.zip(contents(0, 1, serial, len * count)).for_each(|(at, byte)| image[at] = byte);
+        image
+    }
+}
+
+/// Puts `bytes` from rank 0 to rank 1, and checks that they have landed as soon as it says so.
+fn put(
+    job: &mut Job,
+    rig: &mut Rig,
+    bytes: usize,
+    patterns: [Pattern; 2],
+    mut meddle: impl FnMut(&mut Rig, usize),
+) {
+    let [source, target] =
+        [0, 1].map(|rank| Buffer::new(&mut job.ranks[rank], bytes, patterns[rank]));
+    let serial = rig.now().as_nanos() as usize;
+    source.memory.copy_from_slice(&source.image(serial));
+    assert!(job.ranks[0].can_put(Peer(1), source.blocks), "{patterns:?}");
+    // SAFETY: the buffer is freed only after it is retired.
+    let region = unsafe { job.ranks[1].expose(Peer(0), target.blocks) }.unwrap();
+    for round in 0.. {
+        assert!(round < 200_000, "the put never ends");
+        meddle(rig, round);
+        // SAFETY: the buffer is freed only after the put has ended.
+        match unsafe { job.ranks[0].put(Peer(1), source.blocks, &region, 0) }.unwrap() {
+            0 => job.ranks.iter().for_each(|rank| _ = rank.sleep_limit()),
+            taken if taken == bytes => break,
+            taken => panic!("{taken} of {bytes} bytes were taken"),
+        }
+        job.round().unwrap();
+        rig.pass(Duration::from_micros(round as u64 / 16));
+    }
+    job.ranks[1].retire(Peer(0), target.blocks);
+    assert!(*target.memory == *target.image(serial), "{patterns:?}");
+
+    target.memory.fill(0);
+    job.idle(rig, Duration::from_millis(20)).unwrap();
+    assert!(target.memory.iter().all(|&byte| byte == 0), "nothing lands in a retired buffer");
+    for (rank, buffer) in job.ranks.iter_mut().zip([source, target]) {
+        assert!(rank.free(std::ptr::NonNull::from(buffer.memory).cast()));
+    }
+}
+
+#[test]
+fn a_put_is_all_payload_and_is_striped() {
+    let cases = [
+        ("cartridge", 1, hlink(), 0.0),
+        ("cartridge", 2, srio(), 1.0),
+        ("cartridge", 1, Config::default(), 312.0 / 3089.0),
+        ("cartridge", 1, Config { stripe: false, ..Config::default() }, 0.0),
+        ("mesh-4", 1, Config { full_rings: 0, ..srio() }, 1.0),
+        (TWIN, 1, hlink(), 0.0),
+    ];
+    for (seed, (source, to, config, by_srio)) in (0..).zip(cases) {
+        let mut rig = Rig::new(&plan(source), seed);
+        let mut job = Job::new(&rig, &[0, to], &config);
+        let before = rig.cluster.report();
+        put(&mut job, &mut rig, 4 * MIB, [PLAIN; 2], |_, _| ());
+        let report = rig.cluster.report().since(&before);
+        let sent = |kind| {
+            let links = report.links.iter().filter(|link| link.from == "c1n1" && link.kind == kind);
+            links.map(|link| link.write_bytes as f64 / (4 * MIB) as f64).sum::<f64>()
+        };
+        assert!((sent(LinkKind::Srio) - by_srio).abs() < 0.001, "case {seed}");
+        assert!((sent(LinkKind::Hyperlink) + by_srio - 1.0).abs() < 0.001, "case {seed}");
+        assert!(report.links.iter().all(|link| link.read_bytes == 0));
+    }
+}
+
+#[test]
+fn strided_buffers_of_any_two_shapes_meet() {
+    let pattern = |len, stride| Pattern { len, stride };
+    let long = [PLAIN, pattern(1200, 1300), pattern(3000, -3001), pattern(20_000, 40_000)];
+    let short = [pattern(8, 24), pattern(12, -16), pattern(600, 1000)];
+    let mut dice = Dice(0);
+    for (config, patterns) in
+        [(Config::default(), [&long[..], &short].concat()), (srio(), long.to_vec())]
+    {
+        let mut rig = Rig::new(&plan("evm-pair"), 1);
+        let mut job = Job::new(&rig, &[0, 1], &config);
+        // The buffers straddle the end of a segment, 3.5 MiB into the lease.
+        for rank in &mut job.ranks {
+            let before_the_end =
+                7 * MIB / 2 - rank.memory_bytes() as usize - 50_000 - dice.below(1000);
+            rank.allocate(before_the_end).unwrap();
+        }
+        for &source in &patterns {
+            patterns
+                .iter()
+                .for_each(|&target| put(&mut job, &mut rig, 120_000, [source, target], |_, _| ()));
+        }
+    }
+}
+
+#[test]
+fn edma_steps_through_a_column_by_itself() {
+    let mut rig = Rig::new(&plan("evm-pair"), 2);
+    let mut job = Job::new(&rig, &[0, 1], &hlink());
+    rig.owners.clear();
+    let before = rig.cluster.report();
+    put(&mut job, &mut rig, 160_000, [Pattern { len: 8, stride: 64 }, PLAIN], |_, _| ());
+    assert!(rig.cluster.report().since(&before).nodes[0].register_accesses < 100);
+}
+
+#[test]
+fn a_put_survives_faults() {
+    let troubles = [
+        Trouble::UncorrectableEcc(0),
+        Trouble::EdmaBusError,
+        Trouble::StoppedPort(0),
+        Trouble::LsuTimeout,
+    ];
+    let plan = plan("evm-pair");
+    for (seed, config) in (0..48).zip([hlink(), srio(), Config::default()].into_iter().cycle()) {
+        println!("seed {seed}");
+        let (mut rig, mut dice) = (Rig::new(&plan, seed), Dice(seed));
+        let mut job = Job::new(&rig, &[0, 1], &config);
+        job.post_all_pairs(20, 50_000);
+        let when = dice.below(3);
+        put(&mut job, &mut rig, MIB, [PLAIN; 2], |rig, round| {
+            if round == when || round < 300 && dice.below(200) == 0 {
+                rig.cluster
+                    .inject(dice.below(3) / 2, troubles[(seed as usize + round) % 4])
+                    .unwrap();
+            }
+        });
+        job.run(&mut rig).unwrap();
+    }
+}
+
+#[test]
+fn a_put_moves_to_another_rail() {
+    let plan = plan("evm-pair");
+    for (seed, kind) in (0..8).zip([LinkKind::Hyperlink, LinkKind::Srio].into_iter().cycle()) {
+        let mut rig = Rig::new(&plan, seed);
+        let mut job = Job::new(&rig, &[0, 1], &Config::default());
+        rig.cluster.cut(kind, "c1n1", "c1n2", seed * 50_000).unwrap();
+        (0..2).for_each(|_| put(&mut job, &mut rig, MIB, [PLAIN; 2], |_, _| ()));
+        assert_eq!(rig.ports_down().len(), 2);
+    }
+}
+
+#[test]
+fn what_dma_cannot_move_well_is_declined() {
+    let rig = Rig::new(&plan("cartridge"), 3);
+    let mut job = Job::new(&rig, &[0, 1, 2, 0], &Config::default());
+    let rank = &mut job.ranks[0];
+    let blocks = Buffer::new(rank, 100_000, PLAIN).blocks;
+    assert_eq!([1, 2, 3].map(|peer| rank.can_put(Peer(peer), blocks)), [true, false, false]);
+    let mut ordinary = vec![0; 100_000];
+    for unfit in [
+        Blocks { len: 1000, ..blocks },
+        Blocks { start: ordinary.as_mut_ptr(), ..blocks },
+        Blocks { len: 8 * MIB, ..blocks },
+        Blocks { count: 0, ..blocks },
+        Blocks { count: 100, stride: -100_000, ..blocks },
+        Blocks { len: 8, count: 10_000, stride: isize::MAX, ..blocks },
+    ] {
+        assert!(!rank.can_put(Peer(1), unfit), "{unfit:?}");
+    }
+
+    let short = Buffer::new(&mut job.ranks[1], 99_999, PLAIN).blocks;
+    // SAFETY: the buffers are never freed.
+    let region = unsafe { job.ranks[1].expose(Peer(0), short) }.unwrap();
+    for region in [region, [0; 32]] {
+        // SAFETY: as above.
+        assert!(unsafe { job.ranks[0].put(Peer(1), blocks, &region, 0) }.is_err());
+    }
+}
+
+#[test]
+fn memory_is_aligned_reused_and_finite() {
+    let rig = Rig::new(&plan("evm-pair"), 4);
+    let mut job = Job::new(&rig, &[0, 1], &Config::default());
+    let rank = job.ranks[0].direct().unwrap();
+    let buffers: Vec<_> = std::iter::from_fn(|| rank.allocate(MIB - 1)).collect();
+    assert!(buffers.len() >= 5 && buffers.iter().all(|buffer| buffer.addr().get() % 128 == 0));
+    assert!(buffers.windows(2).all(|pair| pair[1].addr().get() - pair[0].addr().get() == MIB));
+    assert!(rank.free(buffers[1]) && !rank.free(buffers[1]) && rank.free(buffers[2]));
+    assert_eq!(rank.allocate(usize::MAX), None);
+    assert_eq!(rank.allocate(2 * MIB), Some(buffers[1]));
+    assert!(!rank.free(std::ptr::NonNull::from(&mut 0)));
+}

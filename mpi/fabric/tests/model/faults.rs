@@ -1,0 +1,284 @@
+//! Wrong tables lose data, and faults of the links lose none.
+
+use std::time::Duration;
+
+use k2mpi_fabric::Config;
+use k2mpi_k2h::{Board, Node, PortState};
+use k2mpi_model::{LinkKind, Trouble};
+
+use crate::job::{Dice, Failure, Job, hlink, spread, srio};
+use crate::rig::{Rig, TWIN, plan};
+
+const RING: [(&str, &str); 4] =
+    [("c1n1", "c1n2"), ("c1n2", "c1n3"), ("c1n3", "c1n4"), ("c1n4", "c1n1")];
+
+#[test]
+fn a_wrong_forwarding_entry_loses_the_data() {
+    let mut rig = Rig::new(&plan("cartridge"), 0);
+    let (id, via) = {
+        let hops =
+            rig.plan.walker().request(rig.plan.nodes()[0].node, rig.plan.nodes()[2].node).unwrap();
+        (rig.plan.nodes()[2].srio.as_ref().unwrap().id, hops[0].to.device.node().unwrap())
+    };
+    rig.provision(|plan| {
+        let is_relay = plan.node == via;
+        plan.srio
+            .as_mut()
+            .unwrap()
+            .forward
+            .retain(|entry| !is_relay || !(entry.lo..=entry.hi).contains(&id));
+    });
+    let mut job = Job::new(&rig, &[0, 2], &srio());
+    job.post(0, 1, 100);
+    assert_eq!(job.run(&mut rig), Err(Failure::Stalled(1)));
+}
+
+#[test]
+fn a_wrong_segment_loses_the_data() {
+    // To a neighbour, where leases start in segment 2, and across a diagonal, in segments 0 and 1.
+    for (to, wrong) in [(1, 2..3), (2, 0..2)] {
+        let mut rig = Rig::new(&plan("cartridge"), 0);
+        rig.provision(|plan| {
+            let port = plan.hyperlink.as_mut().unwrap().ports[1].as_mut().unwrap();
+            port.segments[wrong.clone()].iter_mut().for_each(|segment| segment.offset += 32 << 20);
+        });
+        let mut job = Job::new(&rig, &[0, to], &hlink());
+        job.post(0, 1, 100);
+        assert_eq!(job.run(&mut rig), Err(Failure::Stalled(1)));
+    }
+}
+
+#[test]
+fn cutting_the_only_link_is_an_error_that_names_it() {
+    let cases = [
+        (
+            LinkKind::Hyperlink,
+            hlink(),
+            [0, 1],
+            "rank 1 on c1n2 is cut off: the link from c1n1 (Hyperlink port 0) to c1n2 is down",
+        ),
+        (
+            LinkKind::Srio,
+            srio(),
+            [0, 1],
+            "rank 1 on c1n2 is cut off: the link from c1n1 (SRIO port 0) to c1n2 is down",
+        ),
+    ];
+    for (kind, config, nodes, message) in cases {
+        let mut rig = Rig::new(&plan("evm-pair"), 1);
+        let mut job = Job::new(&rig, &nodes, &config);
+        job.is_distracted = false;
+        rig.cluster.cut(kind, "c1n1", "c1n2", 100_000).unwrap();
+        job.post(0, 1, 1 << 20);
+        let start = rig.now();
+        let Err(Failure::Link(error)) = job.run(&mut rig) else { panic!("the job went on") };
+        let mirrored = "rank 0 on c1n1 is cut off: the link from c1n2";
+        assert!(error == message || error.starts_with(mirrored), "{error}");
+        assert!(rig.now() - start < Duration::from_secs(5));
+    }
+}
+
+#[test]
+fn a_cut_beyond_both_ends_own_ports_is_an_error_too() {
+    let mut rig = Rig::new(&plan("moonshot-12"), 2);
+    let (plan, nodes) = (rig.plan.clone(), rig.plan.nodes());
+    let routes = nodes[1..]
+        .iter()
+        .map(|to| (to.node.0, plan.walker().request(nodes[0].node, to.node).unwrap()));
+    let (to, hops) = routes.max_by_key(|(_, hops)| hops.len()).unwrap();
+    assert!(hops.len() >= 3);
+    let [a, b] = [hops[1].from, hops[1].to].map(|end| plan.topology().name(end.device));
+    let mut job = Job::new(&rig, &[0, to], &srio());
+    rig.cluster.cut(LinkKind::Srio, a, b, 1000).unwrap();
+    job.post(0, 1, 100_000);
+    let Err(Failure::Link(error)) = job.run(&mut rig) else { panic!("the job went on") };
+    assert!(error.contains("an SRIO link on the way between"), "{error}");
+}
+
+#[test]
+fn cutting_any_one_link_of_a_cartridge_loses_nothing() {
+    let plan = plan("cartridge");
+    for (seed, (a, b)) in (0..24).zip(RING.into_iter().cycle()) {
+        for kind in [LinkKind::Hyperlink, LinkKind::Srio] {
+            println!("seed {seed}, {kind} between {a} and {b}");
+            let mut rig = Rig::new(&plan, seed);
+            let mut job = Job::new(&rig, &spread(4, 1 + seed as usize / 20), &Config::default());
+            rig.cluster.cut(kind, a, b, Dice(seed).length(40_000) as u64).unwrap();
+            job.post_all_pairs(20, 200_000);
+            job.pairs().into_iter().for_each(|(from, to)| job.post(from, to, 500_000));
+            assert_eq!(job.run(&mut rig), Ok(()));
+
+            job.idle(&mut rig, Duration::from_millis(30)).unwrap();
+            let warnings = job.warnings.lock().unwrap();
+            // A link that the plan leaves idle never carries the bytes that would cut it.
+            if rig.ports_down().is_empty() {
+                assert!(kind == LinkKind::Srio && warnings.is_empty());
+                continue;
+            }
+            assert!(
+                warnings.iter().any(|warning| warning.contains(a) && warning.contains(b)),
+                "{warnings:?}"
+            );
+            assert!(warnings.len() <= 2 * job.ranks.len(), "{warnings:?}");
+        }
+    }
+}
+
+#[test]
+fn a_diagonal_goes_the_other_way_round_and_a_twin_uses_its_other_port() {
+    for (seed, (a, b)) in (0..8).zip(RING.into_iter().cycle()) {
+        let mut rig = Rig::new(&plan("cartridge"), seed);
+        let mut job = Job::new(&rig, &[0, 2], &hlink());
+        rig.cluster.cut(LinkKind::Hyperlink, a, b, seed * 30_000).unwrap();
+        job.post_all_pairs(50, 200_000);
+        assert_eq!(job.run(&mut rig), Ok(()), "seed {seed}");
+
+        let mut rig = Rig::new(&plan(TWIN), seed);
+        let mut job = Job::new(&rig, &[0, 1], &hlink());
+        job.post_all_pairs(50, 200_000);
+        let spoil = |rig: &mut Rig, round| {
+            if round == 3 {
+                rig.cluster.inject(0, Trouble::UncorrectableEcc(seed as u8 % 2)).unwrap();
+            }
+        };
+        assert_eq!(job.run_with(&mut rig, spoil), Ok(()), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_rail_that_comes_back_is_used_again() {
+    let mut rig = Rig::new(&plan("evm-pair"), 3);
+    let mut job = Job::new(&rig, &[0, 1], &Config::default());
+    for kind in [LinkKind::Hyperlink, LinkKind::Srio].repeat(3) {
+        rig.cluster.cut(kind, "c1n1", "c1n2", 200_000).unwrap();
+        job.post_all_pairs(60, 200_000);
+        job.run(&mut rig).unwrap();
+        assert_eq!(rig.ports_down().len(), 2);
+
+        rig.cluster.mend(kind, "c1n1", "c1n2").unwrap();
+        rig.run_until(|rig| rig.ports_down().is_empty());
+        job.idle(&mut rig, Duration::from_millis(50)).unwrap();
+        let before = rig.cluster.report();
+        job.post(0, 1, 1 << 20);
+        job.run(&mut rig).unwrap();
+        assert!(
+            rig.cluster.report().since(&before).link(kind, "c1n1", "c1n2").unwrap().write_bytes
+                > 400_000
+        );
+    }
+    assert_eq!(job.warnings.lock().unwrap().len(), 4, "each rank warns once of each link");
+}
+
+/// Runs all-pairs traffic while `troubles` befall the nodes at random, and checks that the ports recover.
+fn weather(source: &str, nodes: &[u16], config: &Config, troubles: &[Trouble]) {
+    let plan = plan(source);
+    for seed in 0..16 {
+        println!("seed {seed}");
+        let (mut rig, mut dice) = (Rig::new(&plan, seed), Dice(seed));
+        let mut job = Job::new(&rig, nodes, config);
+        job.post_all_pairs(60, 100_000);
+        let (mut left, count) = (5, rig.owners.len());
+        let meddle = |rig: &mut Rig, _| {
+            if left > 0 && dice.below(10) == 0 {
+                left -= 1;
+                rig.cluster
+                    .inject(dice.below(count), troubles[dice.below(troubles.len())])
+                    .unwrap();
+            }
+        };
+        assert_eq!(job.run_with(&mut rig, meddle), Ok(()));
+        job.idle(&mut rig, Duration::from_millis(20)).unwrap();
+        rig.run_until(|rig| rig.ports_down().is_empty());
+    }
+}
+
+const HYPERLINK_TROUBLES: [Trouble; 4] = [
+    Trouble::UncorrectableEcc(0),
+    Trouble::UncorrectableEcc(1),
+    Trouble::CorrectedEcc(0),
+    Trouble::EdmaBusError,
+];
+const SRIO_TROUBLES: [Trouble; 3] =
+    [Trouble::StoppedPort(0), Trouble::StoppedPort(1), Trouble::LsuTimeout];
+
+#[test]
+fn hlink_alone_weathers_ecc_and_edma_errors() {
+    weather("cartridge", &spread(4, 1), &hlink(), &HYPERLINK_TROUBLES);
+}
+
+#[test]
+fn srio_alone_weathers_stopped_ports_and_lsu_timeouts() {
+    weather("cartridge", &spread(4, 1), &srio(), &SRIO_TROUBLES);
+}
+
+#[test]
+fn borrowed_rings_weather_them_too() {
+    weather(
+        "cartridge",
+        &spread(4, 1),
+        &Config { full_rings: 0, pool_rings: 2, ..srio() },
+        &SRIO_TROUBLES,
+    );
+}
+
+#[test]
+fn bonds_weather_everything_at_once() {
+    weather(
+        "cartridge",
+        &spread(4, 1),
+        &Config::default(),
+        &[&HYPERLINK_TROUBLES[..], &SRIO_TROUBLES].concat(),
+    );
+}
+
+#[test]
+fn traffic_resumes_through_a_node_that_has_rebooted() {
+    let plan = plan("cartridge");
+    for (seed, config) in (0..12).zip([hlink(), srio(), Config::default()].into_iter().cycle()) {
+        let mut rig = Rig::new(&plan, seed);
+        let mut job = Job::new(&rig, &[0, 2], &config);
+        job.post_all_pairs(100, 100_000);
+        let reboot = |rig: &mut Rig, round| {
+            for node in [1, 3].into_iter().filter(|_| round == 5) {
+                rig.cluster.inject(node, Trouble::Reboot).unwrap();
+                rig.owners[node] =
+                    Node::new(rig.cluster.soc(node), plan.nodes()[node].clone(), Board::default())
+                        .unwrap();
+            }
+        };
+        assert_eq!(job.run_with(&mut rig, reboot), Ok(()), "seed {seed}");
+        assert!(rig.events.iter().any(|(_, event)| matches!(event.state, PortState::Down(_))));
+    }
+}
+
+#[test]
+fn a_relay_that_holds_another_plan_is_not_written_to() {
+    let mut rig = Rig::new(&plan("cartridge"), 4);
+    rig.provision(|plan| plan.fabric += u64::from(plan.node.0 == 1));
+    let mut job = Job::new(&rig, &[0, 2], &hlink());
+    job.post_all_pairs(20, 100_000);
+    job.run(&mut rig).unwrap();
+    job.idle(&mut rig, Duration::from_millis(20)).unwrap();
+    assert_eq!(
+        rig.cluster.report().link(LinkKind::Hyperlink, "c1n1", "c1n2").unwrap().write_bytes,
+        0
+    );
+    assert!(
+        job.warnings.lock().unwrap()[0].starts_with("the relay c1n2 does not hold the job's plan")
+    );
+}
+
+#[test]
+fn a_silent_peer_is_not_a_failure() {
+    let mut rig = Rig::new(&plan("cartridge"), 5);
+    let mut job = Job::new(&rig, &[0, 2], &Config::default());
+    job.post(0, 1, 1 << 20);
+    for _ in 0..600 {
+        job.send(0, 1).unwrap();
+        k2mpi_btl::Btl::sleep_limit(&job.ranks[0]);
+        job.receive(0).unwrap();
+        rig.pass(Duration::from_millis(100));
+    }
+    job.run(&mut rig).unwrap();
+    assert!(job.warnings.lock().unwrap().is_empty());
+}

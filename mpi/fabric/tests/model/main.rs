@@ -1,0 +1,13 @@
+//! The drivers, bring-up and the BTLs against the virtual K2H.
+//!
+//! Every node and rank runs on the test's own thread and by a virtual clock, so a seed replays
+//! exactly. A model fault panics.
+
+mod bring_up;
+mod conformance;
+mod counts;
+mod direct;
+mod faults;
+mod job;
+mod memory;
+mod rig;

@@ -1,0 +1,160 @@
+//! A virtual cluster, and an owner for each of its nodes.
+
+use std::time::Duration;
+
+use k2mpi_bus::Bus;
+use k2mpi_k2h::plan::{NodeId, NodePlan};
+use k2mpi_k2h::{Board, Event, Node, Port, PortState};
+use k2mpi_model::{Cluster, Config, Device, LinkKind, Soc, Wiring};
+use k2mpi_topology::{self as topology, Effort, Plan, PlanOptions, Topology};
+
+/// How often the owners poll.
+pub const TICK: Duration = Duration::from_millis(1);
+
+/// Two nodes that both of their Hyperlink ports join.
+pub const TWIN: &str = r#"{"cartridges": [{"name": "c1", "nodes": [
+    {"name": "c1n1", "connections": [], "hyperlink": [{"port0": "c1n2:1"}, {"port1": "c1n2:0"}]},
+    {"name": "c1n2", "connections": [], "hyperlink": [{"port0": "c1n1:1"}, {"port1": "c1n1:0"}]}]}]}"#;
+
+/// Four nodes on a chain of three switches.
+pub const SWITCH_CHAIN: &str = r#"{"cartridges": [{"name": "c1", "nodes": [
+    {"name": "c1n1", "connections": [{"port0": "s1"}]}, {"name": "c1n2", "connections": [{"port1": "s1"}]},
+    {"name": "c1n3", "connections": [{"port0": "s3"}]}, {"name": "c1n4", "connections": [{"port3": "s3"}]}]}],
+  "switches": [
+    {"name": "s1", "connections": [{"port0": "c1n1"}, {"port1": "c1n2"}, {"port5": "s2"}]},
+    {"name": "s2", "connections": [{"port2": "s1"}, {"port7": "s3"}]},
+    {"name": "s3", "connections": [{"port0": "s2"}, {"port3": "c1n3"}, {"port4": "c1n4"}]}]}"#;
+
+/// The plan of a built-in topology, or of JSON text.
+pub fn plan(source: &str) -> Plan {
+    let topology = match source.starts_with('{') {
+        true => Topology::parse("test", source.as_bytes()),
+        false => Topology::load(source),
+    };
+    let topology = topology.unwrap_or_else(|error| panic!("{error}"));
+    Plan::new(&topology, &PlanOptions { effort: Effort::Low, ..PlanOptions::default() }).unwrap()
+}
+
+pub struct Rig {
+    pub plan: Plan,
+    pub cluster: Cluster,
+    pub owners: Vec<Node<Soc>>,
+    /// All that the owners have reported, with their nodes.
+    pub events: Vec<(usize, Event)>,
+    next_tick: Duration,
+}
+
+impl Rig {
+    /// The cluster, powered down and with no owners.
+    pub fn unowned(plan: &Plan, config: Config) -> Self {
+        let topology = plan.topology();
+        let mut wiring = Wiring::default();
+        topology.nodes().iter().for_each(|node| _ = wiring.node(&node.name));
+        topology
+            .switches()
+            .iter()
+            .for_each(|switch| _ = wiring.switch(&switch.name, switch.ports as _));
+        for link in topology.links() {
+            let [a, b] = link.ends.map(|end| match end.device {
+                topology::Device::Node(node) => (Device::Node(node.0.into()), end.port),
+                topology::Device::Switch(switch) => (Device::Switch(switch.0.into()), end.port),
+            });
+            let is_srio = link.kind == topology::LinkKind::Srio;
+            wiring.link(if is_srio { LinkKind::Srio } else { LinkKind::Hyperlink }, a, b);
+        }
+        let cluster = Cluster::new(&wiring, config).unwrap();
+        Self {
+            plan: plan.clone(),
+            cluster,
+            owners: Vec::new(),
+            events: Vec::new(),
+            next_tick: Duration::ZERO,
+        }
+    }
+
+    /// The cluster, with every port up.
+    pub fn new(plan: &Plan, seed: u64) -> Self {
+        let mut rig = Self::unowned(plan, Config::stepped(seed));
+        rig.provision(|_| ());
+        assert_eq!(rig.ports_down(), []);
+        rig
+    }
+
+    /// Gives each node a new owner, with its plan as `tamper` leaves it, and lets them settle.
+    pub fn provision(&mut self, mut tamper: impl FnMut(&mut NodePlan)) {
+        let owner = |mut plan: NodePlan| {
+            tamper(&mut plan);
+            Node::new(self.cluster.soc(plan.node.0.into()), plan, Board::default()).unwrap()
+        };
+        self.owners = self.plan.nodes().iter().cloned().map(owner).collect();
+        self.run_until(|rig| rig.owners.iter().all(Node::is_settled));
+        self.report_routes();
+    }
+
+    /// Lets the owners work until `is_done`.
+    pub fn run_until(&mut self, is_done: impl Fn(&Self) -> bool) {
+        let deadline = self.now() + Duration::from_secs(30);
+        while !is_done(self) {
+            assert!(self.now() < deadline, "the owners got no further than {:?}", self.events);
+            self.pass(TICK);
+        }
+    }
+
+    /// Lets time pass, and has the owners poll if they are due to.
+    pub fn pass(&mut self, time: Duration) {
+        self.cluster.soc(0).delay(time);
+        if self.now() < self.next_tick {
+            return;
+        }
+        let before = self.events.len();
+        for (node, owner) in self.owners.iter_mut().enumerate() {
+            self.events.extend(owner.poll().into_iter().map(|event| (node, event)));
+        }
+        if self.events.len() > before && self.owners.iter().all(Node::is_settled) {
+            self.report_routes();
+        }
+        self.next_tick = self.now() + TICK;
+    }
+
+    pub fn now(&self) -> Duration {
+        self.cluster.soc(0).now()
+    }
+
+    pub fn ports_down(&self) -> Vec<(usize, Port)> {
+        let ports = self
+            .owners
+            .iter()
+            .enumerate()
+            .flat_map(|(node, owner)| owner.ports().map(move |it| (node, it)));
+        ports
+            .filter(|(_, event)| event.state != PortState::Up)
+            .map(|(node, event)| (node, event.port))
+            .collect()
+    }
+
+    /// Tells each node which of its SRIO routes cross a port that is down.
+    fn report_routes(&self) {
+        let (down, walker) = (self.ports_down(), self.plan.walker());
+        let is_down = |end: topology::End| {
+            end.device
+                .node()
+                .is_some_and(|node| down.contains(&(node.0.into(), Port::Srio(end.port))))
+        };
+        let is_broken = |from: NodeId, to: NodeId| {
+            !down.is_empty()
+                && walker
+                    .request(from, to)
+                    .unwrap()
+                    .iter()
+                    .any(|hop| is_down(hop.from) || is_down(hop.to))
+        };
+        for owner in &self.owners {
+            let from = owner.plan().node;
+            for route in owner.plan().srio.iter().flat_map(|srio| &srio.routes) {
+                owner
+                    .status()
+                    .set_route(route.to, !is_broken(from, route.to) && !is_broken(route.to, from));
+            }
+        }
+    }
+}
