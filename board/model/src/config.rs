@@ -3,6 +3,8 @@
 use k2mpi_bus::BusAddress;
 use zerocopy::FromZeros;
 
+use crate::Behaviours;
+
 /// What drives the model's delays and [`k2mpi_bus::Bus::now`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromZeros)]
 #[repr(u8)]
@@ -33,6 +35,8 @@ pub struct Config {
     pub arena_base: u32,
     /// Its size.
     pub arena_bytes: u32,
+    /// Where it departs from its usual guesses about the hardware.
+    pub behaviours: Behaviours,
     /// The source of time.
     pub clock: Clock,
     /// What a fault does.
@@ -47,6 +51,7 @@ impl Config {
             // Where TI's EVM keeps its contiguous memory: physical 0x8_3000_0000.
             arena_base: 0xB000_0000,
             arena_bytes: 64 << 20,
+            behaviours: Behaviours::NONE,
             clock: Clock::Host,
             on_fault: OnFault::Record,
         }

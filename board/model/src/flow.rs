@@ -14,7 +14,7 @@ use crate::fault::Checked;
 use crate::link::PACKET_BYTES;
 use crate::machine::Machine;
 use crate::srio::Envelope;
-use crate::{LinkKind, Touch};
+use crate::{Behaviour, LinkKind, Touch};
 
 /// Queues for each kind of link. Flows that share one keep more order than they must.
 const QUEUES: usize = 16;
@@ -40,23 +40,8 @@ pub struct Heading {
     pub envelope: Envelope,
     pub kind: LinkKind,
     pub port: u8,
-    /// The bus master or LSU that sent it.
+    /// The LSU that sent it; for Hyperlink, 0 for the CPU and more for EDMA.
     pub source: u8,
-}
-
-impl Heading {
-    /// The queue of the flow that it belongs to.
-    pub fn flow(&self) -> usize {
-        let (source, port) = (usize::from(self.source), usize::from(self.port));
-        match self.kind {
-            LinkKind::Hyperlink => (2 * source + port) % QUEUES,
-            LinkKind::Srio => {
-                let Envelope { destination, priority, .. } = self.envelope;
-                let mix = 7 * source + 5 * port + 3 * usize::from(priority);
-                QUEUES + (mix + usize::from(destination)) % QUEUES
-            }
-        }
-    }
 }
 
 #[derive(Clone, Copy, FromZeros)]
@@ -113,6 +98,20 @@ impl Flow {
 }
 
 impl Machine<'_> {
+    /// The queue of the flow that a write belongs to.
+    pub fn flow_of(&self, heading: &Heading) -> usize {
+        let [source, port, priority] =
+            [heading.source, heading.port, heading.envelope.priority].map(usize::from);
+        let flow = match heading.kind {
+            _ if self.behaviours.has(Behaviour::OrderedPorts) => port,
+            LinkKind::Hyperlink => 2 * source + port,
+            LinkKind::Srio => {
+                7 * source + 5 * port + 3 * priority + usize::from(heading.envelope.destination)
+            }
+        };
+        heading.kind as usize * QUEUES + flow % QUEUES
+    }
+
     /// Sends at most [`BURST_BYTES`], which `fill` supplies.
     pub fn post(
         &mut self,
@@ -121,7 +120,7 @@ impl Machine<'_> {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) {
-        let index = heading.flow();
+        let index = self.flow_of(&heading);
         let flow = &self.nodes[node].flows[index];
         if flow.is_empty() || flow.posted as usize == FLOW_WRITES || flow.used() + len > FLOW_BYTES
         {
@@ -134,6 +133,10 @@ impl Machine<'_> {
         // A process killed before this point has posted nothing.
         compiler_fence(Ordering::SeqCst);
         flow.posted += 1;
+        let is_from_cpu = heading.kind == LinkKind::Hyperlink && heading.source == 0;
+        if self.behaviours.has(Behaviour::LateCompletion) && !is_from_cpu {
+            self.drain(node, index);
+        }
         self.schedule(Task::new(Unit::Flow, node, index));
     }
 
@@ -146,7 +149,8 @@ impl Machine<'_> {
     }
 
     pub fn step_flow(&mut self, node: usize, index: usize) {
-        let tear = self.agenda.roll(TEAR_ODDS) == 0;
+        let tear =
+            self.agenda.roll(TEAR_ODDS) == 0 && !self.behaviours.has(Behaviour::WholePackets);
         self.land(node, index, tear);
     }
 

@@ -35,6 +35,7 @@
 //! is not mirrored in the other.
 
 mod agenda;
+mod behaviour;
 mod bits;
 mod cluster;
 mod config;
@@ -57,6 +58,7 @@ mod text;
 mod trouble;
 mod wiring;
 
+pub use behaviour::{Behaviour, Behaviours};
 pub use cluster::Cluster;
 pub use config::{Clock, Config, OnFault};
 pub use fault::{Error, Fault};

@@ -15,7 +15,7 @@ use crate::psc::Psc;
 use crate::serdes::{Phy, Serdes};
 use crate::srio::{Srio, Switch};
 use crate::text::{Name, Text};
-use crate::{Device, Fault, Touch, msmc};
+use crate::{Behaviours, Device, Fault, Touch, msmc};
 
 #[derive(FromZeros)]
 #[repr(C)]
@@ -51,6 +51,7 @@ pub struct Machine<'a> {
     pub links: &'a mut [Link],
     pub agenda: Agenda<'a>,
     pub arenas: Arenas,
+    pub behaviours: Behaviours,
     /// The time in nanoseconds; during a task's turn, the time at which it fell due.
     pub now: u64,
     /// What to tell the process's watcher once the lock is free.

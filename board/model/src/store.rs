@@ -189,6 +189,7 @@ impl Store {
                 switches: self.part(layout.switches, census.switches).as_mut(),
                 nodes: self.part(layout.nodes, census.nodes).as_mut(),
                 arenas: self.arenas(),
+                behaviours: self.config.behaviours,
                 now: self.now(),
                 touches: Vec::new(),
                 fault: None,

@@ -10,7 +10,7 @@ use crate::flow::{BURST_BYTES, Heading};
 use crate::link::Load;
 use crate::machine::Machine;
 use crate::serdes::Phy;
-use crate::{Device, LinkKind, Touch};
+use crate::{Behaviour, Device, LinkKind, Touch};
 
 /// The base and size of each port's window.
 const WINDOWS: [(u32, u32); 2] = [(0x4000_0000, 256 << 20), (0x2800_0000, 128 << 20)];
@@ -93,7 +93,9 @@ impl Machine<'_> {
         mut fill: impl FnMut(usize, &mut [u8]),
     ) -> Checked<Result<(), BusError>> {
         let Some(mut heading) = self.leave_by_window(node, master, to)? else {
-            return Ok(Err(to.error()));
+            let is_silent =
+                matches!(master, Master::Cpu) && self.behaviours.has(Behaviour::SilentWriteErrors);
+            return Ok(if is_silent { Ok(()) } else { Err(to.error()) });
         };
         for done in (0..len).step_by(BURST_BYTES) {
             self.post(node, heading, BURST_BYTES.min(len - done), |burst| fill(done, burst));
@@ -113,7 +115,7 @@ impl Machine<'_> {
         let Some(heading) = self.leave_by_window(node, master, from)? else {
             return Ok(Err(from.error()));
         };
-        self.drain(node, heading.flow());
+        self.drain(node, self.flow_of(&heading));
         let source = self.arrive_by_hyperlink(node, &heading, Load::Read(bytes.len()))?;
         Ok(source.map(|source| self.arenas.read(source, bytes)).ok_or(from.error()))
     }

@@ -12,7 +12,7 @@ use crate::flow::{BURST_BYTES, Heading};
 use crate::link::Load;
 use crate::machine::Machine;
 use crate::serdes::Phy;
-use crate::{LinkKind, Touch};
+use crate::{Behaviour, LinkKind, Touch};
 
 pub const LSUS: usize = 8;
 const LSU_BYTES: u32 = 0x1C;
@@ -194,9 +194,11 @@ impl Srio {
 
 impl Machine<'_> {
     pub(super) fn lsu_access(&mut self, node: usize, offset: u32, access: Access) -> Checked<u32> {
+        let inverts = self.behaviours.has(Behaviour::InvertedContext);
         let srio = &mut self.nodes[node].srio;
         if offset >= LSU_SETUP0 {
-            return srio.shared_lsu_access(offset, access);
+            let contexts = if inverts && offset >= LSU_STAT { 0x1111_1111 } else { 0 };
+            return Ok(srio.shared_lsu_access(offset, access)? ^ contexts);
         }
         if !srio.is_enabled(Block::Lsu, 0) {
             violation!("BLK_EN_STAT shows the LSUs disabled");
@@ -205,7 +207,7 @@ impl Machine<'_> {
         let (lsu, register) =
             ((distance / LSU_BYTES) as usize, (distance % LSU_BYTES / 4) as usize);
         match (register, access) {
-            (6, Access::Read) => return Ok(srio.lsus[lsu].try_lock()),
+            (6, Access::Read) => return Ok(srio.lsus[lsu].try_lock() ^ flag(inverts, 4)),
             (6, Access::Write(value)) => srio.control_lsu(lsu, value),
             (_, Access::Read) => {
                 violation!("LSU {lsu} REG{register} does not read back what was written")
@@ -259,8 +261,9 @@ impl Machine<'_> {
             self.raise(node, violation.during(format_args!("command of SRIO LSU {lsu}")));
             Code::ErrorResponse
         });
+        let halts = bit(command.0[4], 0) || !self.behaviours.has(Behaviour::LenientLsus);
         let srio = &mut self.nodes[node].srio;
-        srio.lsus[lsu].is_halted = code != Code::Success;
+        srio.lsus[lsu].is_halted = code != Code::Success && halts;
         srio.finish(lsu, code);
     }
 
@@ -284,7 +287,7 @@ impl Machine<'_> {
                 return Ok(Code::Success);
             }
         }
-        self.drain(node, heading.flow());
+        self.drain(node, self.flow_of(&heading));
         Ok(match self.srio_doorbell(node, &heading, field(command.0[5], 31, 16))? {
             Some(true) => Code::Success,
             Some(false) => Code::ErrorResponse,
@@ -307,7 +310,7 @@ impl Machine<'_> {
                 self.post(node, heading, len, |burst| arenas.read(local, burst));
                 continue;
             }
-            self.drain(node, heading.flow());
+            self.drain(node, self.flow_of(&heading));
             let burst = &mut [0; BURST_BYTES][..len];
             let answered = if operation == NREAD {
                 self.srio_exchange(node, &heading, Load::Read(len), |at| arenas.read(at, burst))?

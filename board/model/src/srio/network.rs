@@ -11,7 +11,7 @@ use crate::fault::{Checked, violation};
 use crate::flow::Heading;
 use crate::link::{End, Load};
 use crate::machine::Machine;
-use crate::{Device, Touch};
+use crate::{Behaviour, Device, Touch};
 
 /// The transport fields of a packet.
 #[derive(Clone, Copy, FromZeros)]
@@ -184,10 +184,10 @@ impl Machine<'_> {
     }
 
     /// Whether the response to `request` gets back to `node`. It leaves by the port that the
-    /// request came in by.
+    /// request came in by, unless the model is told otherwise.
     fn respond(
         &mut self,
-        from: End,
+        mut from: End,
         node: usize,
         heading: &Heading,
         request: Packet,
@@ -196,6 +196,12 @@ impl Machine<'_> {
         let envelope = Envelope { destination: source, source: destination, ..heading.envelope };
         let response =
             Packet::Response { packets: request.count(), is_maintenance: request.is_maintenance() };
+        if let (Device::Node(responder), true) =
+            (from.device(), self.behaviours.has(Behaviour::RoutedResponses))
+            && let Verdict::Forward(port) = self.nodes[responder].srio.look_up(envelope)?
+        {
+            from = End::new(from.device(), port);
+        }
         Ok(self
             .route(from, envelope, response)?
             .is_some_and(|at| at.device() == Device::Node(node)))

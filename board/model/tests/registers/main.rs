@@ -1,5 +1,6 @@
 //! The model, driven through raw registers at the addresses that TI documents. No driver takes part.
 
+mod behaviours;
 mod edma;
 mod hyperlink;
 mod rig;

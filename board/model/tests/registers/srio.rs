@@ -7,7 +7,10 @@ pub const FAR: u32 = 0x1_0000;
 
 /// Nodes with the IDs 0 to 3 in a line, each forwarding both ways.
 pub fn chain(seed: u64) -> (Cluster, [Chip; 4]) {
-    let cluster = stepped(&line(LinkKind::Srio, 4), seed);
+    chain_on(stepped(&line(LinkKind::Srio, 4), seed))
+}
+
+pub fn chain_on(cluster: Cluster) -> (Cluster, [Chip; 4]) {
     let chips = [0, 1, 2, 3].map(|node| Chip(cluster.soc(node)));
     for (id, chip) in (0..).zip(&chips) {
         chip.start_srio(id);

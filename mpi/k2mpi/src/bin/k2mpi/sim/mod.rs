@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args};
 use k2mpi::owner::{Ledger, Page};
 use k2mpi_k2h::Board;
-use k2mpi_model::{Cluster, Config, Soc};
+use k2mpi_model::{Behaviour, Cluster, Config, Soc};
 use k2mpi_topology::{Device, LinkKind, NodeId, Topology};
 
 use self::cut::{Cable, Cut};
@@ -42,6 +42,15 @@ pub struct Options {
     /// Cut the srio or hyperlink link between A and B, now or once it has carried BYTES
     #[arg(long, value_name = "KIND,A,B[,BYTES]", requires = "virtual")]
     sim_cut: Vec<Cut>,
+    /// Take the other side of a hardware behaviour that no source confirms
+    #[arg(
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        requires = "sim",
+        conflicts_with = "sim_state"
+    )]
+    sim_behaviour: Vec<Behaviour>,
     /// Mend a link that an earlier command cut
     #[arg(long, value_name = "KIND,A,B", requires = "sim_state")]
     sim_mend: Vec<Cable>,
@@ -61,7 +70,10 @@ impl Options {
         let topology = self.sim.as_ref().map(Topology::load).transpose()?;
         let simulation = match (topology, &self.sim_state) {
             (None, None) => return Ok(None),
-            (Some(topology), None) => Simulation::new(topology, Config::shared(0))?,
+            (Some(topology), None) => {
+                let behaviours = self.sim_behaviour.iter().copied().collect();
+                Simulation::new(topology, Config { behaviours, ..Config::shared(0) })?
+            }
             (topology, Some(folder)) => Simulation::kept(folder, topology)
                 .with_context(|| format!("--sim-state {}", folder.display()))?,
         };
