@@ -101,13 +101,19 @@ fn steps(function: &Function, body: &Body) -> String {
     let variant =
         body.variant.as_ref().map(|v| format!("crate::{module}::{v}, ")).unwrap_or_default();
     let arguments = passed(&[Passing::Converted, Passing::Raw, Passing::InPlace]);
-    let results: Vec<_> = parameters
-        .iter()
-        .filter(|p| p.passing == Passing::Returned)
-        .map(|p| &p.variables[0].name)
-        .collect();
+    let returned = parameters.iter().filter(|p| p.passing == Passing::Returned);
+    let results: Vec<_> = returned.clone().map(|p| &p.variables[0].name).collect();
     let pattern: Vec<_> = results.iter().map(|name| format!("new_{name}")).collect();
-    lines.push(format!("let ({}) = {}({variant}{arguments})?;", pattern.join(", "), path(body)));
+    // Programs look for the null handle when a constructor fails.
+    let undo: String = returned
+        .filter(|p| matches!(p.meaning.as_str(), "comm" | "datatype"))
+        .map(|p| format!(".inspect_err(|_| {}.write(Handle::NULL))", p.variables[0].name))
+        .collect();
+    lines.push(format!(
+        "let ({}) = {}({variant}{arguments}){undo}?;",
+        pattern.join(", "),
+        path(body)
+    ));
     lines.extend(
         results.iter().map(|name| format!("{name}.write(Output::into_c(new_{name}, origin)?);")),
     );

@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # What the suites share: getting sources, choosing cases, starting jobs and keeping the score.
 #
-# A suite is a function run_NAME, which calls run_case for each case that is `wanted`. A case is named
-# like a path, such as mpich/pt2pt/bsend1.
+# A suite is a function run_NAME, which calls run_case for each of its cases. A case is named
+# like a path that ends in its ranks and arguments, such as mpich/pt2pt/sendrecv3/2,-isendrecv.
 
 here=$root/tests/suites
 tree=$(realpath "$K2MPI_TREE")
@@ -79,29 +79,30 @@ launch() {
         srio) options=(--sim moonshot-12 --bynode --mca btl "self,srio") ;;
     esac
     LD_LIBRARY_PATH=$from/lib MPIEXEC_TIMEOUT=$seconds UCX_TLS=sm,self UCX_MEM_EVENTS=no \
-        FI_PROVIDER=shm HYDRA_IFACE=lo timeout -k 10 $((seconds + 30)) \
+        FI_PROVIDER=shm HYDRA_IFACE=lo timeout --foreground -k 10 $((seconds + 30)) \
         "$from/bin/mpiexec" "${options[@]}" -n "$ranks" "$@" </dev/null
 }
 
-# run_case NAME DETAIL COMMAND...: runs a case, unless it is an exception, and scores it.
+# run_case NAME COMMAND...: runs a case, unless it is an exception, and scores it.
 run_case() {
-    local name=$1 label=$1${2:+ $2} started=${EPOCHREALTIME/[.,]/} log verdict=passed
-    shift 2
+    local name=$1 started=${EPOCHREALTIME/[.,]/} log verdict=passed
+    shift
+    wanted "$name" || return 0
     if [[ $over != peer ]] && matches "$name" "${exceptions[@]}"; then
         ((++excepted))
         return
     fi
-    log=$logs/$over-${label//[^a-zA-Z0-9_.=-]/_}.txt
+    log=$logs/$over-${name//[^a-zA-Z0-9_.=-]/_}.txt
     if ("$@") >"$log" 2>&1; then
         ((++passed))
         rm "$log"
     else
         verdict=FAILED
-        failures+=("$label, over $over: see $log")
+        failures+=("$name, over $over: see $log")
         tail -n 12 "$log" | cut -c1-200 | sed 's/^/    /'
     fi
     if [[ $verdict == FAILED ]] || $verbose; then
-        printf '%s %6d ms  %s\n' $verdict $(((${EPOCHREALTIME/[.,]/} - started) / 1000)) "$label"
+        printf '%s %6d ms  %s\n' $verdict $(((${EPOCHREALTIME/[.,]/} - started) / 1000)) "$name"
     fi
 }
 

@@ -29,5 +29,5 @@ run_hpcc() {
     local archive
     archive=$(debian_source hpcc 1.5.0)
     once "$builds/hpcc" build_hpcc "$archive"
-    run_case hpcc '' hpcc_succeeds
+    run_case hpcc hpcc_succeeds
 }

@@ -13,7 +13,7 @@ mpi4py_passes() {
     local skipped=()
     cd "$builds/mpi4py" || return
     [[ $over == peer ]] ||
-        mapfile -t skipped < <(printf '%s\n' "${exceptions[@]}" | sed -n "s|^mpi4py/$1/|--exclude=|p")
+        mapfile -t skipped < <(printf '%s\n' "${exceptions[@]}" | sed -n "s|^mpi4py/$1\\.|-x$1.|p")
     OPENBLAS_NUM_THREADS=1 launch "${K2MPI_SUITE_TIMEOUT:-1200}" "$2" env/bin/python test/main.py --no-builddir \
         "${skipped[@]}" "$1"
 }
@@ -25,7 +25,7 @@ run_mpi4py() {
     for file in "$builds"/mpi4py/test/test_*.py; do
         name=$(basename "$file" .py)
         for ranks in 1 2 3; do
-            ! wanted "mpi4py/$name" || run_case "mpi4py/$name" $ranks mpi4py_passes "$name" $ranks
+            run_case "mpi4py/$name/$ranks" mpi4py_passes "$name" $ranks
         done
     done
 }

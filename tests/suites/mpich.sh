@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # MPICH's test suite: the folders for the chapters that k2mpi has.
 
-mpich_folders=(attr coll comm datatype errhan errors/{attr,coll,comm,datatype,group,pt2pt,topo}
-    group info init part pt2pt threads/{coll,comm,init,part,pt2pt} topo)
+mpich_folders=(attr coll comm datatype errhan errors/{attr,coll,comm,datatype,group,pt2pt,rma,topo}
+    group info init part pt2pt rma threads/{coll,comm,init,part,pt2pt,rma} topo)
 
 # Does in seconds what its configure script does in minutes, and builds its utilities.
 build_mpich() {
@@ -37,6 +37,17 @@ mpich_cases() {
         true
 }
 
+# case_name FOLDER LINE
+case_name() {
+    local words word name
+    read -r -a words <<<"$2"
+    name=mpich/$1/${words[0]}/${words[1]}
+    for word in "${words[@]}"; do
+        [[ $word != arg=* ]] || name+=,${word#arg=}
+    done
+    echo "$name"
+}
+
 # mpich_passes FOLDER PROGRAM RANKS SETTING...
 mpich_passes() {
     local program=$2 ranks=$3 setting seconds=180 must_fail=false arguments=() output status=0
@@ -68,7 +79,7 @@ run_mpich() {
     for folder in "${mpich_folders[@]}"; do
         cases=() programs=()
         while read -r line; do
-            name=mpich/$folder/${line%% *}
+            name=$(case_name "$folder" "$line")
             wanted "$name" || continue
             if [[ $line =~ mem=([0-9]+) ]] && ((BASH_REMATCH[1] >= gigabytes)); then
                 say "Not running $name, which needs over half this machine's memory"
@@ -84,7 +95,7 @@ run_mpich() {
             TOP="$builds/mpich" CC="$mpicc" PROGRAMS="${programs[*]}" "${programs[@]}" 2>/dev/null || true
         for line in "${cases[@]}"; do
             # shellcheck disable=SC2086
-            run_case "mpich/$folder/${line%% *}" "${line#* }" mpich_passes "$folder" $line
+            run_case "$(case_name "$folder" "$line")" mpich_passes "$folder" $line
         done
     done
 }

@@ -18,8 +18,7 @@ run_rsmpi() {
     for file in "$builds"/rsmpi/examples/*.rs; do
         name=$(basename "$file" .rs)
         for ranks in 2 3; do
-            ! wanted "rsmpi/$name" ||
-                run_case "rsmpi/$name" $ranks launch 180 $ranks "$builds/rsmpi/target/debug/examples/$name"
+            run_case "rsmpi/$name/$ranks" launch 180 $ranks "$builds/rsmpi/target/debug/examples/$name"
         done
     done
 }

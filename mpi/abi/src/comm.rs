@@ -22,7 +22,7 @@ use crate::info::Hints;
 use crate::output::Output;
 use crate::session::{self, Session};
 use crate::sync::Lock;
-use crate::{attribute, world};
+use crate::{attribute, collective, world};
 
 /// The promises that a program can make about its use of a communicator.
 const ASSERTIONS: [&str; 5] = [
@@ -256,6 +256,15 @@ fn parentless(
 
 pub fn free(comm: &mut Handle<Communicator>) -> Outcome {
     Ok(attribute::free(comm, &"comm")?.attachment.release()?)
+}
+
+/// Every rank must have completed its own requests, so once all are here nothing is pending.
+pub fn disconnect(comm: &mut Handle<Communicator>) -> Outcome {
+    comm.check_freeable(&"comm")?;
+    let parting = comm.get(&"comm")?;
+    parting.attachment.release()?;
+    collective::barrier(collective::Blocking, parting)?;
+    free(comm)
 }
 
 /// No job has a parent, since nothing can spawn one.

@@ -88,9 +88,10 @@ pub fn group(session: &Session, name: &[u8]) -> Result<Group> {
 }
 
 pub fn process_set(mpi: Mpi, name: &[u8]) -> Result<Group> {
-    match name {
-        WORLD => Ok(mpi.world().group().clone()),
-        SELF => Ok(mpi.self_comm().group().clone()),
+    // The scheme and host of a URI have no case.
+    match SETS.into_iter().find(|set| set.eq_ignore_ascii_case(name)) {
+        Some(WORLD) => Ok(mpi.world().group().clone()),
+        Some(SELF) => Ok(mpi.self_comm().group().clone()),
         _ => Err(error!(
             Arg,
             "there is no process set \"{}\", only mpi://WORLD and mpi://SELF",

@@ -211,7 +211,11 @@ pub unsafe fn outgoing(
     names: &'static [&'static str; 3],
 ) -> Result<Buffer> {
     let items = count(items, &names[1])?;
-    let datatype = datatype.committed(&names[2])?;
+    let datatype = match datatype.committed(&names[2]) {
+        // Programs written for MPICH give no type for no data.
+        Err(_) if items == 0 && datatype == Handle::NULL => return Ok(Buffer::EMPTY),
+        found => found?,
+    };
     if base.addr() == IN_PLACE {
         return Err(misplaced(&names[0]));
     }

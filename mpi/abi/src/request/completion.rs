@@ -1,6 +1,5 @@
 //! The families of `MPI_Wait`, `MPI_Test` and `MPI_Request_get_status`.
 
-use alloc::vec::Vec;
 use core::ffi::c_int;
 use core::ops::Deref;
 use core::slice;
@@ -94,28 +93,17 @@ impl Patience {
     }
 }
 
-/// The failures in a call that reports on many requests, by the place of their status.
-#[derive(Default)]
-struct Failures(Vec<(usize, Failure)>);
-
-impl Failures {
-    #[inline]
-    fn note(&mut self, place: usize, outcome: Outcome) {
-        if let Err(failure) = outcome {
-            self.0.push((place, failure));
-        }
-    }
-
-    /// Only if something failed may the `count` statuses have their error fields set.
-    #[inline]
-    fn conclude(self, statuses: &mut StatusesOut, count: usize) -> Outcome {
-        if self.0.is_empty() {
-            return Ok(());
-        }
-        (0..count).for_each(|place| statuses.at(place).set_error(SUCCESS));
-        self.0.iter().for_each(|(place, failure)| statuses.at(*place).set_error(failure.code()));
-        self.0.into_iter().next().map_or(Ok(()), |(place, first)| Err(first.in_status(place)))
-    }
+/// Reports on one request of many, whose error code goes into the status at `place`.
+#[inline]
+fn report_in_status(
+    requests: &mut impl Requests,
+    index: usize,
+    statuses: &mut StatusesOut,
+    place: usize,
+) -> Outcome {
+    let outcome = requests.report(index, statuses.at(place));
+    statuses.at(place).set_error(outcome.as_ref().map_or_else(Failure::code, |()| SUCCESS));
+    outcome.map_err(|failure| failure.in_status(place))
 }
 
 #[inline]
@@ -160,12 +148,12 @@ pub fn any(
 }
 
 pub fn wait_all(mut requests: impl Requests, mut statuses: StatusesOut) -> Outcome {
-    let mut failures = Failures::default();
+    let mut outcome = Ok(());
     for index in 0..requests.len() {
         Wait.settle(requests[index])?;
-        failures.note(index, requests.report(index, statuses.at(index)));
+        outcome = outcome.and(report_in_status(&mut requests, index, &mut statuses, index));
     }
-    failures.conclude(&mut statuses, requests.len())
+    outcome
 }
 
 pub fn test_all(requests: impl Requests, flag: &mut c_int, statuses: StatusesOut) -> Outcome {
@@ -191,14 +179,14 @@ pub fn some(
     let found = patience.first_complete(&requests)?;
     *count = if found == Some(None) { UNDEFINED } else { 0 };
     let Some(Some(first)) = found else { return Ok(()) };
-    let mut failures = Failures::default();
+    let mut outcome = Ok(());
     for index in first..requests.len() {
         if requests[index].phase()? == Phase::Complete {
             let place = *count as usize;
             indices[place] = index as c_int;
             *count += 1;
-            failures.note(place, requests.report(index, statuses.at(place)));
+            outcome = outcome.and(report_in_status(&mut requests, index, &mut statuses, place));
         }
     }
-    failures.conclude(&mut statuses, *count as usize)
+    outcome
 }

@@ -14,6 +14,7 @@ use crate::handle::{Handle, Object, object};
 use crate::output::Output;
 use crate::status::StatusOut;
 use crate::sync::{self, Lock};
+use crate::world;
 use generalised::Generalised;
 use partitioned::Partitioned;
 
@@ -171,9 +172,9 @@ pub fn cancel(request: &mut Handle<Operation>) -> Outcome {
     }
     let idle = || error!(Request, "the request has not been started");
     let comm = operation.comm;
-    operation
-        .with_round(|round| round.as_ref().ok_or_else(idle)?.cancel())
-        .map_err(|error| Failure::on(comm, error))
+    let asked = operation.with_round(|round| round.as_ref().ok_or_else(idle)?.cancel());
+    // A send to this same rank is then settled by the next test, as programs expect.
+    asked.and_then(|()| world::mpi()?.poll()).map_err(|error| Failure::on(comm, error))
 }
 
 pub fn free(request: &mut Handle<Operation>) -> Outcome {
