@@ -36,12 +36,12 @@ debian_source() {
 # once FOLDER COMMAND...: runs COMMAND in a new FOLDER, unless the same function has already
 # succeeded there.
 once() {
-    local folder=$1 recipe status
+    local folder=$1 mark status
     shift
-    recipe=$(declare -f "$1")
+    mark=$folder/.made-$(declare -f "$1" | sha256sum | cut -c1-12)
     exec {lock}>"$folder.lock"
     flock "$lock"
-    if ! cmp -s "$folder/.complete" <<<"$recipe"; then
+    if [[ ! -e $mark ]]; then
         say "Preparing ${folder##*/}"
         rm -rf "$folder" && mkdir -p "$folder"
         # Not in an `if`, where the shell would ignore a failing step.
@@ -50,7 +50,7 @@ once() {
         status=$?
         set -e
         ((status == 0)) || { tail -n 30 "$folder.log" >&2; die "could not prepare ${folder##*/}"; }
-        echo "$recipe" >"$folder/.complete"
+        touch "$mark"
     fi
     exec {lock}>&-
 }

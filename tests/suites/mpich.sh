@@ -8,7 +8,8 @@ mpich_folders=(attr coll comm datatype errhan errors/{attr,coll,comm,datatype,gr
 build_mpich() {
     local feature
     tar -xf "$1" --strip-components=3 --wildcards '*/test/mpi/*'
-    for feature in STDC_HEADERS USE_LONG_DOUBLE_COMPLEX HAVE_{GETRUSAGE,STRDUP,USLEEP,MEMSET,_BOOL} \
+    for feature in STDC_HEADERS USE_LONG_DOUBLE_COMPLEX HAVE_MPI_WIN_CREATE \
+        HAVE_{GETRUSAGE,STRDUP,USLEEP,MEMSET,_BOOL} \
         HAVE_{LONG_LONG,LONG_DOUBLE,{FLOAT,DOUBLE,LONG_DOUBLE}__COMPLEX} \
         HAVE_{INTTYPES,LIMITS,PTHREAD,STDARG,STDINT,STDLIB,STRING,STRINGS,UNISTD}_H \
         HAVE_SYS_{RESOURCE,TIME,TYPES}_H; do
