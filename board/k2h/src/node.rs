@@ -114,7 +114,7 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
     }
 
     /// Does whatever can be done now, and says which ports have changed. Call it every
-    /// millisecond or so until the node [is settled](Self::is_settled), and every 10 to 100 after.
+    /// millisecond or so until the node [is settled](Self::is_settled), and every 10 to 20 after.
     pub fn poll(&mut self) -> Vec<Event> {
         let srio_fault = self.poll_srio();
         let mut events = Vec::new();

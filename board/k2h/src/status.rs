@@ -1,4 +1,4 @@
-//! The status area: what a node's owner, its only writer, tells the ranks and the neighbours.
+//! The status area: what a node's owner tells the ranks and the neighbours.
 
 use core::fmt;
 
@@ -16,6 +16,8 @@ const PORTS: u32 = 0x40;
 const DMA_ERRORS: u32 = 0x80;
 /// A line for each SRIO port.
 const SCRATCH: u32 = 0x100;
+/// A line for each LSU: the only part that ranks write.
+const LSU_FAILURES: u32 = 0x200;
 /// For each Hyperlink port, a page that only the neighbour on that port is shown.
 const CARDS: u32 = 0x1_0000;
 /// A word for each of 65,536 nodes.
@@ -135,6 +137,16 @@ impl<'a, B: Bus> Status<'a, B> {
         self.load(STATUS.start + DMA_ERRORS)
     }
 
+    /// A number that changes when a command of an LSU has failed.
+    pub fn lsu_failures(&self, lsu: u8) -> u32 {
+        self.load(lsu_offset(lsu))
+    }
+
+    /// Says so, before the LSU is restarted. Ranks that share it cannot tell whose command it was.
+    pub fn count_lsu_failure(&self, lsu: u8) {
+        self.store(lsu_offset(lsu), self.lsu_failures(lsu).wrapping_add(1));
+    }
+
     pub(crate) fn count_dma_error(&self) {
         self.store(STATUS.start + DMA_ERRORS, self.dma_errors().wrapping_add(1));
     }
@@ -188,6 +200,10 @@ impl<'a, B: Bus> Status<'a, B> {
     fn store(&self, offset: u32, value: u32) {
         self.arena.store(self.bus, offset, value);
     }
+}
+
+fn lsu_offset(lsu: u8) -> u32 {
+    STATUS.start + LSU_FAILURES + 64 * u32::from(lsu)
 }
 
 fn route_offset(to: NodeId) -> u32 {

@@ -122,7 +122,11 @@ impl<'a, B: Bus> Lsu<'a, B> {
             Operation::MaintenanceRead { hops } => (0x80, hops),
             Operation::MaintenanceWrite { hops } => (0x81, hops),
         };
+        // A failure may halt the unit only if it asks for an interrupt, and it must halt it, or
+        // another process's commands could overwrite the result unseen.
         let addressing = Addressing::ZERO
+            .with_interrupt(true)
+            .with_quiet_on_success(true)
             .with_destination(command.to.id)
             .with_wide_id(command.to.size == IdSize::Wide)
             .with_port(u2::new(command.to.port));

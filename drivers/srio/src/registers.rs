@@ -246,6 +246,10 @@ pub struct Addressing {
     wide_id: bool,
     #[bits(8..=9, w)]
     port: u2,
+    #[bit(1, w)]
+    quiet_on_success: bool,
+    #[bit(0, w)]
+    interrupt: bool,
 }
 
 #[bitfield(u32)]

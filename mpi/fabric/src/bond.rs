@@ -209,7 +209,7 @@ impl Bond {
     pub fn review(&mut self, now: Duration, common: &mut Common<impl Bus>) -> Option<Duration> {
         for rail in 0..self.rails.len() {
             let was_up = self.rails[rail].outage().is_none();
-            self.rails[rail].review(common);
+            self.rails[rail].review(now, common);
             if was_up && self.rails[rail].outage().is_some() && self.is_numbered() {
                 self.abandon(rail);
             }

@@ -37,7 +37,7 @@ pub struct Config {
     /// The most peers beyond Hyperlink's reach that each get a full ring. If there are more, each
     /// gets a small one.
     pub full_rings: u32,
-    /// The full rings, in each direction, that those peers then borrow.
+    /// The full rings, in each direction, that those peers then borrow. At most 255 count.
     pub pool_rings: u16,
     /// The shortest fragment that EDMA carries over Hyperlink. The CPU copies shorter ones.
     pub dma_threshold: u32,

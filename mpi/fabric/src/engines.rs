@@ -6,10 +6,11 @@ use heapless::Deque;
 use k2mpi_bus::Bus;
 use k2mpi_edma::{Channel, Edma, Queue, Transfer};
 use k2mpi_k2h::plan::NodeId;
-use k2mpi_k2h::{Lease, Status, map};
+use k2mpi_k2h::{Lease, Port, Status, map};
 use k2mpi_srio::{Command, Failure, Ticket};
 
 use crate::Config;
+use crate::path::Path;
 
 /// The commands that an LSU queues, and so the results that it keeps.
 const LSU_SLOTS: usize = 4;
@@ -130,18 +131,23 @@ impl<B: Bus> Engines<B> {
 
     /// The commands that have failed since the last call, by the node that they were bound for.
     pub fn take_failures(&mut self) -> Vec<(NodeId, Failure)> {
-        let lsu = map::srio(&self.bus).lsu(self.lsu);
         // Where the LSU is shared an early result may be gone for good, so look at them all.
         for _ in 0..self.commands.len() {
-            let Some((ticket, to)) = self.commands.pop_front() else { break };
-            match lsu.result(ticket) {
-                None => self.commands.push_back((ticket, to)).expect("it was just taken out"),
-                Some(result) => self
-                    .failures
-                    .extend(result.err().inspect(|_| lsu.restart()).map(|why| (to, why))),
+            if !self.collect_result() {
+                let unfinished = self.commands.pop_front();
+                self.commands.extend(unfinished);
             }
         }
         core::mem::take(&mut self.failures)
+    }
+
+    /// A number that changes when the engine that `path` uses may have lost anyone's bytes.
+    pub fn errors(&self, path: &Path) -> u32 {
+        match path.port() {
+            Some(Port::Hyperlink(_)) => self.status().dma_errors(),
+            Some(Port::Srio(_)) => self.status().lsu_failures(self.lsu),
+            None => 0,
+        }
     }
 
     /// Reads the oldest command's result, and says whether it had one.
@@ -151,6 +157,8 @@ impl<B: Bus> Engines<B> {
         let Some(result) = lsu.result(ticket) else { return false };
         self.commands.pop_front();
         if let Err(failure) = result {
+            self.status().count_lsu_failure(self.lsu);
+            self.bus.barrier();
             lsu.restart();
             self.failures.push((to, failure));
         }

@@ -119,7 +119,11 @@ impl Layout {
                 };
                 near.push(Near { path, way, boxes, relayed });
             }
-            let pool = if is_pooled && full > small { config.pool_rings.into() } else { 0 };
+            let pool = if is_pooled && full > small {
+                config.pool_rings.min(u8::MAX.into()).into()
+            } else {
+                0
+            };
             let distant =
                 memory.take_boxes(distant, if is_pooled { small.min(full) } else { full });
             let pool = memory.take_boxes(pool, full);

@@ -9,7 +9,7 @@ use core::sync::atomic::{Ordering, fence};
 
 use k2mpi_btl::ring::{LINE, checksum};
 use k2mpi_bus::{Bus, BusAddress, DmaMemory};
-use zerocopy::little_endian::{U16, U32};
+use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::engines::Engines;
@@ -23,9 +23,13 @@ pub struct Note {
     /// Fragments numbered below this may be out of order on the rail, because another has failed.
     pub detour: U32,
     /// Counts the writer's requests that everything uncredited be sent again.
-    pub repeats: U16,
+    pub repeats: u8,
+    /// Counts its requests for a credit for all that has arrived.
+    pub probe: u8,
+    /// The last such request that `credit` answers.
+    pub answer: u8,
     /// The ring of its pool that the writer has lent,
-    pub loan_slot: U16,
+    pub loan_slot: u8,
     /// the request that this answers,
     pub granted: U32,
     /// and how much it has taken from that ring.

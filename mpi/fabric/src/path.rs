@@ -221,8 +221,7 @@ impl Path {
             }
             _ => 0,
         };
-        let spoilt = if self.is_hyperlink() { engines.status().dma_errors() } else { 0 };
-        Ok(near.wrapping_add(far).wrapping_add(spoilt))
+        Ok(near.wrapping_add(far).wrapping_add(engines.errors(self)))
     }
 
     /// Checks that a relay holds the same plan as this node, and so keeps its relay space for us.

@@ -23,17 +23,17 @@ const QUIET_REVIEWS: u8 = 3;
 pub struct Pool {
     arena: DmaMemory,
     boxes: Boxes,
-    free_inboxes: Vec<u16>,
-    free_outboxes: Vec<u16>,
+    free_inboxes: Vec<u8>,
+    free_outboxes: Vec<u8>,
 }
 
 impl Pool {
     pub fn new(arena: DmaMemory, boxes: Boxes) -> Self {
-        let all: Vec<_> = (0..boxes.inboxes.count() as u16).collect();
+        let all: Vec<_> = (0..boxes.inboxes.count() as u8).collect();
         Self { arena, boxes, free_inboxes: all.clone(), free_outboxes: all }
     }
 
-    fn memory(&self, slots: Slots, index: u16, size: RingSize) -> DmaMemory {
+    fn memory(&self, slots: Slots, index: u8, size: RingSize) -> DmaMemory {
         let memory = slots
             .offset(index.into())
             .and_then(|offset| self.arena.slice(offset, size.slot_bytes()));
@@ -59,7 +59,7 @@ pub struct Loans {
 }
 
 struct Borrowed {
-    outbox: u16,
+    outbox: u8,
     /// Absent until the peer has answered.
     ring: Option<Outgoing>,
     is_in_use: bool,
@@ -67,7 +67,7 @@ struct Borrowed {
 }
 
 struct Lent {
-    inbox: u16,
+    inbox: u8,
     ring: Incoming,
     is_in_use: bool,
 }
@@ -121,7 +121,7 @@ impl Loans {
     pub fn move_in(&mut self, small: &mut Outgoing, notes: &Notes, pool: &Pool) {
         let Some(loan) = self.borrowed.as_mut().filter(|loan| loan.ring.is_none()) else { return };
         let LoanTerms { size, far_pool, far_arena } = self.terms;
-        let offset = far_pool.offset(notes.theirs.loan_slot.get().into());
+        let offset = far_pool.offset(notes.theirs.loan_slot.into());
         if let Some(offset) = offset.filter(|_| notes.theirs.granted == notes.own.asked)
             && signpost(small)
         {
@@ -152,7 +152,7 @@ impl Loans {
             let ring = Incoming::new(pool.memory(pool.boxes.inboxes, inbox, size), None, size, key);
             self.lent = Some(Lent { inbox, ring, is_in_use: false });
             let note = notes.amend();
-            (note.granted, note.loan_slot, note.loan_credit) = (asked, inbox.into(), 0.into());
+            (note.granted, note.loan_slot, note.loan_credit) = (asked, inbox, 0.into());
         }
     }
 

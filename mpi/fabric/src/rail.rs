@@ -1,8 +1,9 @@
 //! A ring in each direction between two ranks, over one path.
 
 use alloc::boxed::Box;
+use core::time::Duration;
 
-use k2mpi_btl::ring::Garbled;
+use k2mpi_btl::ring::{Cursor, Garbled};
 use k2mpi_bus::Bus;
 
 use crate::engines::Engines;
@@ -11,6 +12,9 @@ use crate::path::{Outage, Path, Route};
 use crate::pool::{Loans, Pool};
 use crate::ring::{Incoming, Outgoing, Trouble};
 use crate::wiring::RailPlan;
+
+/// How long a fragment goes uncredited before the peer is asked about it.
+const PROBE_AFTER: Duration = Duration::from_secs(1);
 
 /// What all of a rank's rails share.
 pub struct Common<B> {
@@ -29,8 +33,17 @@ pub struct Rail {
     /// An outage met on the way, which the next review takes up.
     mishap: Option<Outage>,
     /// The peer's requests to send everything again that have been met.
-    repeats: u16,
+    repeats: u8,
+    wait: Option<Wait>,
     incidents: u32,
+}
+
+/// A wait for credit.
+struct Wait {
+    /// The oldest fragment of the rail's own ring, and of a borrowed one.
+    awaited: [Option<Cursor>; 2],
+    since: Duration,
+    has_asked: bool,
 }
 
 impl Rail {
@@ -45,6 +58,7 @@ impl Rail {
             health: path.check_relay(engines).and_then(|()| path.survey(engines)),
             mishap: None,
             repeats: 0,
+            wait: None,
             incidents: 0,
         }
     }
@@ -219,7 +233,7 @@ impl Rail {
     }
 
     /// Looks at how the path is, and repeats whatever it may have lost.
-    pub fn review(&mut self, common: &mut Common<impl Bus>) {
+    pub fn review(&mut self, now: Duration, common: &mut Common<impl Bus>) {
         self.hear(common);
         let before = self.health;
         self.health = match (self.path.survey(&common.engines), self.mishap.take()) {
@@ -229,25 +243,65 @@ impl Rail {
             }
             (Ok(epoch), None) => Ok(epoch),
         };
-        if self.health != before || self.notes.theirs.repeats != self.repeats {
-            self.incidents = self.incidents.wrapping_add(1);
-        }
-        if self.health.is_err() {
-            return;
-        }
         if self.health != before {
             // The peer's owner may have seen nothing, and yet its writes may have been lost too.
-            let repeats = &mut self.notes.amend().repeats;
-            repeats.set(repeats.get().wrapping_add(1));
+            self.notes.amend().repeats = self.notes.own.repeats.wrapping_add(1);
         }
-        if self.health != before || self.notes.theirs.repeats != self.repeats {
-            self.repeats = self.notes.theirs.repeats.get();
-            self.notes.is_due = true;
-            self.outgoing.rewind();
-            self.loans.as_mut().and_then(|loans| loans.borrowed_mut()).map(Outgoing::rewind);
+        if self.health != before
+            || self.notes.theirs.repeats != self.repeats
+            || self.has_lost_one(now)
+        {
+            self.repeat();
         }
-        if let Some(loans) = &mut self.loans {
-            loans.review(&mut self.notes, &mut common.pool);
+        if self.health.is_ok() {
+            self.answer_probe(common);
+            if let Some(loans) = &mut self.loans {
+                loans.review(&mut self.notes, &mut common.pool);
+            }
+        }
+    }
+
+    /// Has the note and everything uncredited sent again, as soon as the rail is usable.
+    fn repeat(&mut self) {
+        self.incidents = self.incidents.wrapping_add(1);
+        (self.repeats, self.notes.is_due, self.wait) = (self.notes.theirs.repeats, true, None);
+        self.outgoing.rewind();
+        self.loans.as_mut().and_then(|loans| loans.borrowed_mut()).map(Outgoing::rewind);
+    }
+
+    /// Finds a loss that nobody reported. Silence proves nothing, so when a fragment has long gone
+    /// uncredited the peer is asked, and it is lost only if the answer does not cover it.
+    fn has_lost_one(&mut self, now: Duration) -> bool {
+        let borrowed = self.loans.as_ref().and_then(|loans| loans.borrowed());
+        let awaited = [self.outgoing.awaited(), borrowed.and_then(Outgoing::awaited)];
+        if awaited == [None; 2] || !self.is_flushed() {
+            self.wait = None;
+            return false;
+        }
+        self.wait.take_if(|wait| wait.awaited != awaited);
+        let wait = self.wait.get_or_insert(Wait { awaited, since: now, has_asked: false });
+        if wait.has_asked && self.notes.theirs.answer == self.notes.own.probe {
+            return true;
+        }
+        if now - wait.since >= PROBE_AFTER {
+            (wait.since, wait.has_asked) = (now, true);
+            self.notes.amend().probe = self.notes.own.probe.wrapping_add(1);
+        }
+        false
+    }
+
+    /// Answers such a question, once all that has arrived has been taken.
+    fn answer_probe(&mut self, common: &mut Common<impl Bus>) {
+        if self.notes.theirs.probe == self.notes.own.answer {
+            return;
+        }
+        self.expect_traffic();
+        if self.poll(common) == Ok(false) && !self.is_fetching() {
+            let (probe, note) = (self.notes.theirs.probe, self.notes.amend());
+            (note.answer, note.credit) = (probe, self.incoming.credit().into());
+            if let Some(lent) = self.loans.as_mut().and_then(|loans| loans.reading_mut()) {
+                note.loan_credit = lent.credit().into();
+            }
         }
     }
 

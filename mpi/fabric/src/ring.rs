@@ -128,6 +128,11 @@ impl Outgoing {
         self.producer.outstanding() == 0
     }
 
+    /// The first fragment that the peer may not have, if there is one.
+    pub fn awaited(&self) -> Option<Cursor> {
+        (!self.is_credited()).then(|| self.producer.oldest())
+    }
+
     /// Whether everything has left.
     pub fn is_flushed(&self) -> bool {
         !self.is_repeating && self.producer.revisit(self.next).is_none()

@@ -13,7 +13,7 @@ const SEEDS: u64 = 12;
 /// Runs the whole suite on a job of ranks that all reach each other.
 fn conform(source: &str, nodes: &[u16], config: &Config) {
     let plan = plan(source);
-    let seeds = (SEEDS * 4 / nodes.len() as u64).clamp(1, SEEDS);
+    let seeds = (SEEDS * 4 / nodes.len() as u64).clamp(2, SEEDS);
     for seed in 0..seeds {
         println!("seed {seed}");
         let mut rig = Rig::new(&plan, seed);

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use k2mpi_fabric::Config;
-use k2mpi_k2h::{Board, Node, PortState};
+use k2mpi_k2h::{Board, Node, PortState, map};
 use k2mpi_model::{LinkKind, Trouble};
+use k2mpi_srio::Forwarding;
 
 use crate::job::{Dice, Failure, Job, hlink, spread, srio};
 use crate::rig::{Rig, TWIN, plan};
@@ -172,11 +173,11 @@ fn a_rail_that_comes_back_is_used_again() {
 /// Runs all-pairs traffic while `troubles` befall the nodes at random, and checks that the ports recover.
 fn weather(source: &str, nodes: &[u16], config: &Config, troubles: &[Trouble]) {
     let plan = plan(source);
-    for seed in 0..16 {
+    for seed in 0..64 / nodes.len() as u64 {
         println!("seed {seed}");
         let (mut rig, mut dice) = (Rig::new(&plan, seed), Dice(seed));
         let mut job = Job::new(&rig, nodes, config);
-        job.post_all_pairs(60, 100_000);
+        job.post_all_pairs(240 / nodes.len(), 400_000 / nodes.len());
         let (mut left, count) = (5, rig.owners.len());
         let meddle = |rig: &mut Rig, _| {
             if left > 0 && dice.below(10) == 0 {
@@ -219,6 +220,37 @@ fn borrowed_rings_weather_them_too() {
         &Config { full_rings: 0, pool_rings: 2, ..srio() },
         &SRIO_TROUBLES,
     );
+}
+
+#[test]
+fn so_do_ranks_that_share_lsus() {
+    weather("evm-pair", &spread(2, 9), &srio(), &[Trouble::LsuTimeout]);
+}
+
+#[test]
+fn a_loss_that_no_owner_sees_is_found_by_asking_the_peer() {
+    let plan = plan("cartridge");
+    for (seed, to) in (0..8).zip([1, 2].into_iter().cycle()) {
+        let mut rig = Rig::new(&plan, seed);
+        let mut job = Job::new(
+            &rig,
+            &[0, to],
+            &if seed < 4 { srio() } else { Config { full_rings: 0, ..srio() } },
+        );
+        job.post(0, 1, 100_000);
+        job.run(&mut rig).unwrap();
+        // The receiver's node forgets its ID for a while, and no port goes down.
+        let bus = rig.cluster.soc(to.into());
+        let (srio, forwarding) = (map::srio(&bus), map::srio(&bus).forwarding());
+        srio.join(&Forwarding { id: 99, table: [None; _], ..forwarding });
+        srio.port(0).enable(forwarding.size, 99);
+        srio.port(1).enable(forwarding.size, 99);
+        job.post(0, 1, 100);
+        job.idle(&mut rig, Duration::from_millis(20)).unwrap();
+        assert!(!job.is_finished());
+        rig.provision(|_| ());
+        assert_eq!(job.run(&mut rig), Ok(()), "seed {seed}");
+    }
 }
 
 #[test]

@@ -9,8 +9,8 @@ use k2mpi_btl::{Btl, LinkError, MIN_FRAGMENT, Peer, Reach};
 use k2mpi_fabric::{Config, Fabric, Job as Placement};
 use k2mpi_k2h::plan::NodeId;
 use k2mpi_k2h::{Board, Lease, RANK_SHARES, SHARES};
-use k2mpi_model::Soc;
 
+use crate::cache::View;
 use crate::rig::Rig;
 
 /// A job that moves nothing for this long has lost something.
@@ -72,7 +72,7 @@ impl From<LinkError> for Failure {
 }
 
 pub struct Job {
-    pub ranks: Vec<Fabric<Soc>>,
+    pub ranks: Vec<Fabric<View>>,
     pub reach: Vec<Vec<Option<Reach>>>,
     pub warnings: Arc<Mutex<Vec<String>>>,
     /// Whether ranks now and then miss their turns, as if they were computing.
@@ -101,7 +101,7 @@ impl Job {
             })
             .collect();
         let addresses: Vec<_> = ranks.iter().map(Btl::address).collect();
-        let connect = |rank: &mut Fabric<Soc>| {
+        let connect = |rank: &mut Fabric<View>| {
             let reach = |(peer, address): (u32, &Vec<u8>)| {
                 rank.reach(address).inspect(|_| rank.connect(Peer(peer), address).unwrap())
             };
@@ -258,7 +258,7 @@ pub fn open(
     rank: usize,
     config: &Config,
     shares: Range<u8>,
-) -> Fabric<Soc> {
+) -> Fabric<View> {
     let node = nodes[rank];
     let count = |ranks: &[u16]| ranks.iter().filter(|&&other| other == node).count() as u8;
     let each = (shares.len() as u8 / count(nodes)).min(RANK_SHARES);
@@ -267,7 +267,14 @@ pub fn open(
     let nodes: Vec<_> = nodes.iter().copied().map(NodeId).collect();
     let (plan, job) =
         (rig.owners[usize::from(node)].plan(), Placement { rank: rank as u32, nodes: &nodes });
-    Fabric::open(rig.cluster.soc(node.into()), plan, &lease, job, config.clone()).unwrap()
+    Fabric::open(
+        View::new(rig.cluster.soc(node.into()), rig.is_coherent),
+        plan,
+        &lease,
+        job,
+        config.clone(),
+    )
+    .unwrap()
 }
 
 /// `each` ranks on each of the first `nodes` nodes.

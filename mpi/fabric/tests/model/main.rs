@@ -1,9 +1,10 @@
 //! The drivers, bring-up and the BTLs against the virtual K2H.
 //!
 //! Every node and rank runs on the test's own thread and by a virtual clock, so a seed replays
-//! exactly. A model fault panics.
+//! exactly. A model fault panics. `K2MPI_FIRST_SEED` moves all the tests on to other seeds.
 
 mod bring_up;
+mod cache;
 mod conformance;
 mod counts;
 mod direct;

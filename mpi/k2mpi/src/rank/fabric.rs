@@ -56,6 +56,7 @@ fn config(params: &Params) -> Config {
         full_rings: params.btl_fabric_full_rings,
         pool_rings: params.btl_fabric_pool_rings,
         dma_threshold: bytes(params.btl_hlink_dma_threshold),
+        direct_threshold: bytes(params.btl_fabric_direct_threshold),
         pipeline_depth: u8::try_from(params.btl_hlink_pipeline_depth).unwrap_or(u8::MAX),
         patience: params.btl_fabric_patience,
         ..Config::default()
