@@ -1,4 +1,5 @@
 //! End-to-end tests: a module for each area, all in one binary to save link time.
 
+mod boards;
 mod c_api;
 mod wrappers;

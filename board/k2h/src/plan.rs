@@ -4,6 +4,8 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Port;
+
 /// Entries in the SRIO packet-forwarding table.
 pub const FORWARDING_ENTRIES: usize = 8;
 
@@ -34,6 +36,18 @@ pub struct NodePlan {
     pub srio: Option<SrioPlan>,
     /// Absent if the node has no Hyperlink.
     pub hyperlink: Option<HyperlinkPlan>,
+}
+
+impl NodePlan {
+    /// The ports that are cabled.
+    pub fn ports(&self) -> impl Iterator<Item = Port> {
+        Port::all().filter(|port| match *port {
+            Port::Hyperlink(port) => {
+                self.hyperlink.as_ref().is_some_and(|it| it.ports[usize::from(port)].is_some())
+            }
+            Port::Srio(port) => self.srio.as_ref().is_some_and(|it| it.ports & (1 << port) != 0),
+        })
+    }
 }
 
 /// How a node sets up SRIO, and how it reaches the others.

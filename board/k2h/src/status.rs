@@ -45,7 +45,8 @@ impl Port {
         STATUS.start + PORTS + 4 * index as u32
     }
 
-    fn all() -> impl Iterator<Item = Self> {
+    /// Every port that a node can have.
+    pub fn all() -> impl Iterator<Item = Self> {
         (0..2).map(Self::Hyperlink).chain((0..k2mpi_srio::PORTS).map(Self::Srio))
     }
 }

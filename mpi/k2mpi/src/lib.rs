@@ -15,6 +15,8 @@
 
 // What the library shares with the `k2mpi` binary, and is no part of the API.
 #[doc(hidden)]
+pub mod board;
+#[doc(hidden)]
 pub mod control;
 #[doc(hidden)]
 pub mod mca;

@@ -24,6 +24,15 @@ use crate::rank::{Site, inherit};
 /// are of one version.
 pub const VARIABLE: &str = "K2MPI_SIM";
 
+/// In the folder of a kept cluster, the model's file.
+pub const MODEL: &str = "cluster";
+
+/// Beside it, the wiring.
+pub const TOPOLOGY: &str = "topology.json";
+
+/// And the ledger.
+pub const LEDGER: &str = "ledger";
+
 /// A rank that the model wakes looks round this often all the same.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 

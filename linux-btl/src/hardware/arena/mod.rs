@@ -96,6 +96,11 @@ impl ArenaSite {
         self.cached
     }
 
+    /// Whether the kernel takes it back once no process has it.
+    pub fn is_borrowed(&self) -> bool {
+        self.kind == Kind::Cmem
+    }
+
     /// Asks the hardware whether other masters snoop it.
     pub fn coherence(&self, system: &System) -> Result<Coherence, Error> {
         let found = Coherence::check(system, self.physical(), self.bus()?)?;

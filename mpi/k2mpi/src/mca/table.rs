@@ -2,10 +2,12 @@
 //! `ompi_info` and in `docs/parameters.md`.
 
 use std::num::NonZeroU32;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use k2mpi_core::collective::Family::*;
+use k2mpi_linux::hardware::Source;
 use k2mpi_linux::tcp::InterfacePattern;
 
 use super::collectives::Forced;
@@ -97,6 +99,39 @@ parameters! {
     coll_scan_algorithm: Option<Forced<{ Scan as usize }>> = "";
     /// The algorithm for MPI_Scatter: linear or tree.
     coll_scatter_algorithm: Option<Forced<{ Scatter as usize }>> = "";
+
+    /// The EDMA channel controller, 0 to 4. Like every k2h parameter, it is read by the first
+    /// process to use a board, and holds for all until the last has gone.
+    k2h_edma_controller: u8 = "0";
+    /// Its queue.
+    k2h_edma_queue: u8 = "0";
+    /// Its channels that ranks may lease.
+    k2h_edma_channels: Range<u8> = "0-63";
+    /// Its PaRAM sets that go with them, at least two for each.
+    k2h_edma_sets: Range<u16> = "0-511";
+    /// The rate of a Hyperlink lane where there is no topology file to give it.
+    k2h_hyperlink_megabaud: u16 = "6250";
+    /// The SerDes table with which to start Hyperlink. Empty to use only links that are already up.
+    k2h_hyperlink_serdes: Option<PathBuf> = "";
+    /// Whether mpirun also logs in to the boards that only forward or relay for the job, to set
+    /// them up and watch their links. Empty to do so except under Slurm.
+    k2h_launch_helpers: Option<bool> = "";
+    /// How long a link may take to come up before a job starts without it.
+    k2h_link_timeout: Duration = "2";
+    /// The SRIO load/store units that ranks may lease. TI's kernel driver has unit 0.
+    k2h_lsus: Range<u8> = "2-7";
+    /// Where the 64 MiB of DMA memory come from: u-dma-buf[:NAME], reserved[:NAME] or cmem[:BLOCK].
+    /// Empty for the first of those that the board has.
+    k2h_memory: Option<Source> = "";
+    /// The unit for maintenance packets.
+    k2h_owner_lsu: u8 = "1";
+    /// The folder under which the board's dev, sys, proc, run and etc are.
+    k2h_root: PathBuf = "/";
+    /// A kept virtual cluster (--sim-state), whose node of each host's name stands in for that
+    /// host's SoC. It is for rehearsing the service and jobs on boards.
+    k2h_sim_state: Option<PathBuf> = "";
+    /// The SerDes table with which to start SRIO. Empty to use it only if it is already running.
+    k2h_srio_serdes: Option<PathBuf> = "";
 
     /// The parameter files, with colons or commas between; an earlier one wins. Empty for
     /// ~/.openmpi/mca-params.conf and then the installation's etc/openmpi-mca-params.conf.

@@ -1,9 +1,11 @@
 //! The types that parameters have, and how each is spelled.
 
 use std::num::NonZeroU32;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use k2mpi_linux::hardware::Source;
 use k2mpi_linux::tcp::InterfacePattern;
 
 /// The type of a parameter.
@@ -41,6 +43,14 @@ impl Value for bool {
             "0" | "false" | "no" | "disabled" => Ok(false),
             _ => Err("expected 0, 1, false or true".into()),
         }
+    }
+}
+
+impl Value for u8 {
+    const KIND: &'static str = "integer";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|_| format!("expected a whole number from 0 to {}", Self::MAX))
     }
 }
 
@@ -102,6 +112,29 @@ impl Value for InterfacePattern {
 
     fn parse(text: &str) -> Result<Self, String> {
         text.parse()
+    }
+}
+
+impl Value for Source {
+    const KIND: &'static str = "text";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+/// The first and the last, with a dash between, or one number.
+impl<T: TryFrom<u32>> Value for Range<T> {
+    const KIND: &'static str = "range";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        let range = || {
+            let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
+            let end = last.checked_add(1).filter(|&end| end > first)?;
+            Some(first.try_into().ok()?..end.try_into().ok()?)
+        };
+        range().ok_or_else(|| "expected a number, or a range such as 8-15".into())
     }
 }
 

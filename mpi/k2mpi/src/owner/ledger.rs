@@ -41,6 +41,12 @@ impl Ledger {
     }
 }
 
+impl From<File> for Ledger {
+    fn from(file: File) -> Self {
+        Self(file.into())
+    }
+}
+
 /// What a process may hold on a node.
 #[derive(Clone, Debug)]
 pub(super) enum Claim {
@@ -62,8 +68,19 @@ pub struct Page {
 }
 
 impl Page {
-    /// Runs `work` while no other process may pass the node's gate.
-    pub(super) fn alone<T, E: From<io::Error>>(
+    /// Some other process that relies on the node's tables.
+    pub fn user(&self) -> io::Result<Option<i32>> {
+        self.holder(&Claim::Tables)
+    }
+
+    /// The other process that owns the node.
+    pub fn owner(&self) -> io::Result<Option<i32>> {
+        self.holder(&Claim::Ownership)
+    }
+
+    /// Runs `work` while no other process may pass the node's gate. Reading a Hyperlink table
+    /// needs it too, since that goes through an index register.
+    pub fn alone<T, E: From<io::Error>>(
         &self,
         work: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {

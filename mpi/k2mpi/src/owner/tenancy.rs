@@ -23,15 +23,33 @@ pub struct Tenancy<B> {
     /// A bit for each share that this process has leased.
     leased: u64,
     replaced: Option<Stamp>,
+    may_own: bool,
 }
 
 impl<B: Bus + Clone + Send + Sync + 'static> Tenancy<B> {
     /// Begins to apply `plan`, unless the node holds it already. Another plan is replaced only if
     /// no process is using it.
     pub fn begin(bus: B, plan: NodePlan, board: Board, page: Page) -> Result<Self, Error> {
+        Self::new(bus, plan, board, page, true)
+    }
+
+    /// The same for a process that is never to be the owner, and so needs only the links.
+    pub fn begin_as_guest(bus: B, plan: NodePlan, board: Board, page: Page) -> Result<Self, Error> {
+        Self::new(bus, plan, board, page, false)
+    }
+
+    fn new(bus: B, plan: NodePlan, board: Board, page: Page, may_own: bool) -> Result<Self, Error> {
         arena::of(&bus)?;
-        let mut this =
-            Self { bus, plan, board, page: page.clone(), node: None, leased: 0, replaced: None };
+        let mut this = Self {
+            bus,
+            plan,
+            board,
+            page: page.clone(),
+            node: None,
+            leased: 0,
+            replaced: None,
+            may_own,
+        };
         page.alone(|| {
             this.replaced = this.status().stamp().filter(|&held| held != Stamp::of(&this.plan));
             admits(&this.bus, &this.plan, &page)?;
@@ -42,7 +60,7 @@ impl<B: Bus + Clone + Send + Sync + 'static> Tenancy<B> {
     }
 
     fn take_over(&mut self) -> Result<(), Error> {
-        if self.node.is_none() && self.page.take(&Claim::Ownership)? {
+        if self.may_own && self.node.is_none() && self.page.take(&Claim::Ownership)? {
             self.node = Some(Node::new(self.bus.clone(), self.plan.clone(), self.board.clone())?);
         }
         Ok(())
@@ -52,6 +70,17 @@ impl<B: Bus + Clone + Send + Sync + 'static> Tenancy<B> {
     pub fn poll(&mut self) -> Result<Vec<Event>, Error> {
         self.take_over()?;
         Ok(self.node.as_mut().map(Node::poll).unwrap_or_default())
+    }
+
+    /// Has the owner check that nothing has overwritten its tables, and restore them if so.
+    pub fn audit(&mut self) -> Result<Vec<Event>, Error> {
+        let Some(node) = &mut self.node else { return Ok(Vec::new()) };
+        self.page.alone(|| Ok(node.audit()))
+    }
+
+    /// Takes the node out of the fabric, if this process owns it and no other is using it.
+    pub fn vacate_if_last(&mut self) -> Result<(), Error> {
+        self.node.take().map_or(Ok(()), |_| vacate(&self.bus, &self.page))
     }
 
     /// The node, if this process owns it.
@@ -86,8 +115,18 @@ impl<B: Bus + Clone + Send + Sync + 'static> Tenancy<B> {
 
     /// Leases equal runs of shares for `ranks` ranks: the usual number each, or as many as fit.
     pub fn lease(&mut self, ranks: usize) -> Result<Vec<Range<u8>>, Error> {
+        self.lease_at_most(ranks, RANK_SHARES)
+    }
+
+    /// Leases for one rank, and leaves room for the rest of the node's `ranks`.
+    pub fn lease_one_of(&mut self, ranks: usize) -> Result<Range<u8>, Error> {
+        let fair = (usize::from(SHARES) / ranks.next_power_of_two()).clamp(1, RANK_SHARES.into());
+        Ok(self.lease_at_most(1, fair as u8)?.remove(0))
+    }
+
+    fn lease_at_most(&mut self, ranks: usize, mut each: u8) -> Result<Vec<Range<u8>>, Error> {
         let is_idle = self.leased == 0 && self.page.holder(&Claim::Shares(0..SHARES))?.is_none();
-        let mut each = RANK_SHARES;
+
         let leases = loop {
             match self.lease_runs(ranks, each)? {
                 Some(leases) => break leases,

@@ -59,6 +59,9 @@ pub fn open(
     }
     #[cfg(feature = "sim")]
     btls.extend(crate::sim::btl(&site)?);
+    if seat.spans_machines {
+        btls.extend(crate::board::btl(&site, runtime)?);
+    }
 
     let has_other_nodes = site.local_size < site.identity.size as usize;
     let lacks_sm = site.local_size > 1 && !btls.iter().any(|btl| btl.name() == "sm");

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use k2mpi::owner::{Crew, Page, Tenancy};
 use k2mpi_bus::Bus;
 use k2mpi_k2h::Board;
-use k2mpi_topology::{Link, NodeId, NodePlan, Topology};
+use k2mpi_topology::{NodeId, NodePlan, Topology};
 
 pub trait Boards {
     type Bus: Bus + Clone + Send + Sync + 'static;
@@ -37,10 +37,4 @@ pub trait Boards {
         };
         plans.into_iter().map(begin).collect::<Result<_>>().map(Crew)
     }
-}
-
-/// What messages call a link.
-pub fn describe(topology: &Topology, link: &Link) -> String {
-    let [a, b] = link.ends.map(|end| format!("{} (port {})", topology.name(end.device), end.port));
-    format!("the {} link between {a} and {b}", link.kind)
 }

@@ -4,15 +4,18 @@
 
 mod agent;
 mod binding;
+#[cfg(feature = "sim")]
 mod boards;
 mod cc;
 mod info;
+mod lookout;
 mod provision;
 mod run;
 mod serdes;
 mod shell;
 #[cfg(feature = "sim")]
 mod sim;
+mod site;
 mod tree;
 
 use std::ffi::OsString;

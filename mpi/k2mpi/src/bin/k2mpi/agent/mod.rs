@@ -5,22 +5,24 @@ mod nursery;
 mod orphans;
 mod program;
 mod rank;
+mod steward;
 
 use std::io;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use k2mpi::control::{self, Reply};
 use nix::sys::signal::Signal;
 
 use crate::tree::{
-    Branches, HEARTBEAT, Job, Link, Machine, Order, Report, Signals, Watch, greeting, reap,
+    Branches, Duty, HEARTBEAT, Job, Link, Machine, Order, Report, Signals, Watch, greeting, reap,
 };
 use nursery::Nursery;
 use program::Unrunnable;
 use rank::{Port, Rank};
+use steward::Steward;
 
 /// With this much waiting to go up the tree, the agent stops reading, and so writers stop writing.
 const BACKLOG_LIMIT: usize = 256 << 10;
@@ -31,6 +33,7 @@ struct Agent {
     signals: Signals,
     branches: Branches,
     ranks: Vec<Rank>,
+    steward: Option<Steward>,
     grace: Duration,
     /// Set once the job is ending: when whatever still runs is killed.
     kill_time: Option<Instant>,
@@ -62,10 +65,14 @@ pub fn main() -> Result<ExitCode> {
         // Logins are slow, so they go first.
         branches: Branches::start(&job, below),
         ranks: Vec::new(),
+        steward: None,
         grace: job.grace,
         kill_time: None,
     };
-    if let Err(error) = nursery.start(&job, machine, &mut agent.ranks, &mut agent.parent) {
+    let is_ready = machine.duty.as_ref().map_or(Ok(()), |duty| agent.take_up(duty));
+    if let Err(error) =
+        is_ready.and_then(|()| nursery.start(&job, machine, &mut agent.ranks, &mut agent.parent))
+    {
         let status = error.downcast_ref().map_or(1, Unrunnable::status);
         agent.fail(format!("{error:#}"), status);
     }
@@ -92,6 +99,31 @@ fn await_start(parent: &mut Link) -> Result<Option<(Box<Job>, Vec<Machine>)>> {
 }
 
 impl Agent {
+    fn take_up(&mut self, duty: &Duty) -> Result<()> {
+        match Steward::begin(duty, &self.host).context("cannot use Hyperlink or SRIO") {
+            Ok(steward) => self.steward = steward,
+            Err(error) if duty.is_vital => return Err(error),
+            Err(error) => {
+                self.parent.send(&Report::Notice(format!("mpirun: on {}: {error:#}", self.host)))
+            }
+        }
+        if self.steward.is_none() {
+            self.parent.send(&Report::Ports(self.host.clone(), None));
+        }
+        Ok(())
+    }
+
+    fn tend_board(&mut self) {
+        match self.steward.as_mut().map_or(Ok(None), Steward::poll) {
+            Ok(None) => {}
+            Ok(ports) => self.parent.send(&Report::Ports(self.host.clone(), ports)),
+            Err(error) => {
+                self.steward = None;
+                self.fail(format!("{error:#}"), 1);
+            }
+        }
+    }
+
     fn serve(&mut self) -> Result<()> {
         self.obey_orders()?;
         while !self.is_finished() {
@@ -106,6 +138,7 @@ impl Agent {
                     Source::Rank(index, port) => self.ranks[index].attend(port, &mut self.parent),
                 }
             }
+            self.tend_board();
             if self.branches.tick() {
                 self.parent.send(&Report::Heartbeat);
             }
@@ -129,7 +162,8 @@ impl Agent {
         }
         watch.readable(&self.signals, Source::Signals);
         let kill_time = self.kill_time.filter(|_| !self.is_past_grace());
-        watch.wait(kill_time.map_or(tick, |time| time.min(tick)))
+        let next_poll = self.steward.as_ref().map(Steward::next_poll);
+        watch.wait(kill_time.into_iter().chain(next_poll).fold(tick, Instant::min))
     }
 
     fn obey_orders(&mut self) -> Result<()> {
@@ -144,6 +178,7 @@ impl Agent {
                         continue;
                     }
                 }
+                Order::Routes(outlook) => self.steward.iter().for_each(|it| it.publish(outlook)),
                 Order::Signal(signal) => self.signal_ranks(*signal),
                 Order::End(signal) => {
                     self.end(*signal);

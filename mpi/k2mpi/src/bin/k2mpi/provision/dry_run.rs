@@ -27,7 +27,7 @@ pub fn print(topology: &Topology, plan: &Plan, nodes: &[NodeId]) -> Result<ExitC
         simulation: Simulation::new(topology.clone(), config)?,
         writes: Writes::default(),
     };
-    super::apply(&rehearsal, plan, plan.members())?;
+    super::cluster::apply(&rehearsal, plan, plan.members())?;
     rehearsal.simulation.check(plan.members())?;
     let writes = rehearsal.writes.lock().expect("one thread records");
     for &node in nodes {

@@ -7,6 +7,7 @@ mod input;
 mod map;
 mod options;
 mod output;
+mod overseer;
 mod placement;
 mod pool;
 mod programs;
@@ -33,6 +34,7 @@ use hosts::ThisHost;
 use input::Input;
 use map::Map;
 use output::Output;
+use overseer::Overseer;
 use placement::Policy;
 use pool::{Host, Pool};
 use roll::Roll;
@@ -59,13 +61,14 @@ pub fn main(words: &[OsString]) -> Result<ExitCode> {
 
     let here = ThisHost::new()?;
     let map = place(&line, &policy, Pool::new(&line.programs, &here, cluster.as_deref())?)?;
-    let machines = machines(&map, &line, &here, cluster.is_some());
+    let mut machines = machines(&map, &line, &here, cluster.is_some());
     let job = job(&line, &settings, &params, &policy, &machines)?;
+    let overseer = Overseer::new(&mut machines, (&settings, &params), &line.job.without, &here)?;
     display(&line, &map, &job, &machines)?;
     if line.job.placement.do_not_launch {
         return Ok(ExitCode::SUCCESS);
     }
-    launch(&line, &map, &job, machines, cluster).map(ExitCode::from)
+    launch(&line, &map, &job, machines, cluster, overseer).map(ExitCode::from)
 }
 
 fn place(line: &CommandLine, policy: &Policy, mut pool: Pool) -> Result<Map> {
@@ -97,6 +100,7 @@ fn machines(map: &Map, line: &CommandLine, here: &ThisHost, is_virtual: bool) ->
         host: host.to_owned(),
         is_local: host == here.name,
         ranks: ranks.into_iter().map(rank).collect(),
+        duty: None,
     };
     if is_virtual {
         return vec![machine(&here.name, (0..map.places.len() as u32).collect())];
@@ -150,6 +154,7 @@ fn launch(
     job: &Job,
     mut machines: Vec<Machine>,
     mut cluster: Option<Box<dyn VirtualCluster>>,
+    overseer: Overseer,
 ) -> Result<u8> {
     let hosts: Vec<&str> = map.places.iter().map(|place| &*map.hosts[place.host].name).collect();
     let output = Output::new(&line.job.io, job.size)?;
@@ -167,6 +172,7 @@ fn launch(
         branches: Branches::start(job, &machines),
         signals,
         alarm,
+        overseer,
         roll: Roll::new(&hosts),
         input: Input::new(line.job.io.stdin.0),
         output,

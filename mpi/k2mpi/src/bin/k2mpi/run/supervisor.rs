@@ -12,6 +12,7 @@ use super::Alarm;
 use super::console::Console;
 use super::input::Input;
 use super::output::Output;
+use super::overseer::Overseer;
 use super::roll::{Consequence, Roll, Verdict};
 use crate::tree::{Branches, Event, Order, Report, Signals, Watch};
 
@@ -32,6 +33,7 @@ pub struct Supervisor {
     pub branches: Branches,
     pub signals: Signals,
     pub alarm: Alarm,
+    pub overseer: Overseer,
     pub roll: Roll,
     pub input: Input,
     pub output: Output,
@@ -112,6 +114,11 @@ impl Supervisor {
                 let handled = self.handle(report);
                 self.check(handled);
             }
+            if self.state.status.is_none() {
+                for order in self.overseer.orders(|news| self.console.say(news)) {
+                    self.branches.send(&order);
+                }
+            }
             self.judge();
             self.flush();
         }
@@ -128,7 +135,9 @@ impl Supervisor {
         }
         self.console.watch(&mut watch, Source::Console);
         let State { time_limit, moment_ends, patience_ends, .. } = self.state;
-        let deadlines = [time_limit.map(|(time, _)| time), moment_ends, patience_ends];
+        let links_are_due = self.overseer.deadline().filter(|_| self.state.status.is_none());
+        let deadlines =
+            [time_limit.map(|(time, _)| time), moment_ends, patience_ends, links_are_due];
         watch.wait(deadlines.into_iter().flatten().fold(tick, Instant::min))
     }
 
@@ -141,6 +150,7 @@ impl Supervisor {
                 );
                 self.handle_event(rank, event)?;
             }
+            Report::Ports(host, ports) => self.overseer.note_ports(&host, ports),
             Report::Notice(line) => self.console.say(line),
             Report::Failure { host, cause, status } => {
                 self.fail(status, format!("on {host}: {cause}"))
@@ -158,7 +168,7 @@ impl Supervisor {
             }
             Event::InputTaken => self.input.note_taken(),
             Event::Said(Request::Hello) => {}
-            Event::Said(Request::Card(card)) => order = self.roll.note_card(rank, card),
+            Event::Said(Request::Card(card)) => self.overseer.hold(self.roll.note_card(rank, card)),
             Event::Said(Request::Finalizing) => order = self.roll.note_finalizing(rank),
             Event::Said(Request::Warning(warning)) => {
                 if self.state.said.insert(warning.clone()) {

@@ -19,6 +19,7 @@ use k2mpi_topology::{Link, LinkKind, NodeId, Plan, PlanOptions, Topology};
 use super::Simulation;
 use super::keeper::{Keeper, Shift};
 use crate::boards::Boards;
+use crate::lookout::Lookout;
 use crate::run::{Alarm, Endowment, VirtualCluster};
 
 /// What `mpirun` takes.
@@ -107,7 +108,8 @@ impl VirtualCluster for Job {
 
         let baseline = self.simulation.cluster.report();
         let bells = (0..nodes.len()).filter_map(|rank| doorbells.get(rank)).collect();
-        let keeper = Keeper::new(self.simulation.clone(), plan, crew, nodes, links, bells);
+        let keeper =
+            Keeper::new(self.simulation.clone(), crew, Lookout::new(plan, nodes, links), bells);
         self.running =
             Some(Running { shift: keeper.start(alarm)?, baseline, _files: (file, doorbells) });
         Ok(vec![endowment; node_of_rank.len()])

@@ -3,20 +3,18 @@
 //! It runs the operations that no rank is there to run, does the owners' work, tells each node
 //! which of its routes cross a dead link, and ends the job if the model finds a fault.
 
-use std::collections::BTreeSet;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use k2mpi::owner::{Crew, Routes, ports_of};
-use k2mpi_k2h::LinkState;
+use k2mpi::owner::Crew;
 use k2mpi_linux::Doorbell;
 use k2mpi_model::Soc;
-use k2mpi_topology::{Link, NodeId, Plan};
 
 use super::Simulation;
-use crate::boards::{Boards, describe};
+use crate::boards::Boards;
+use crate::lookout::Lookout;
 use crate::run::Alarm;
 
 /// The longest that a write waits when its sender is computing and its receiver asleep.
@@ -28,11 +26,8 @@ const RECOVERY_ROUND: Duration = Duration::from_millis(5);
 
 pub struct Keeper {
     simulation: Simulation,
-    plan: Plan,
     crew: Crew<Soc>,
-    job: Vec<NodeId>,
-    /// The links that the job uses, and the state of their ends at the last look.
-    links: Vec<(Link, Vec<LinkState>)>,
+    lookout: Lookout,
     doorbells: Vec<Doorbell>,
 }
 
@@ -54,14 +49,11 @@ impl Shift {
 impl Keeper {
     pub fn new(
         simulation: Simulation,
-        plan: Plan,
         crew: Crew<Soc>,
-        job: Vec<NodeId>,
-        links: Vec<Link>,
+        lookout: Lookout,
         doorbells: Vec<Doorbell>,
     ) -> Self {
-        let links = links.into_iter().map(|link| (link, Vec::new())).collect();
-        Self { simulation, plan, crew, job, links, doorbells }
+        Self { simulation, crew, lookout, doorbells }
     }
 
     pub fn start(mut self, alarm: Alarm) -> Result<Shift> {
@@ -78,7 +70,7 @@ impl Keeper {
                     alarm.raise(format_args!("{cause:#}"));
                     has_failed = true;
                 }
-                let all_is_well = self.links.iter().all(|(_, states)| is_up(states));
+                let all_is_well = self.lookout.all_is_well();
                 next_round = Instant::now() + if all_is_well { ROUND } else { RECOVERY_ROUND };
             }
             self.simulation.cluster.settle();
@@ -96,47 +88,13 @@ impl Keeper {
     /// Passes on what has happened to the job's links. Their ports may have other owners, so this
     /// goes by what owners publish.
     fn publish(&mut self) {
-        let (mut changed, mut is_first_look) = (Vec::new(), false);
-        for (link, before) in &mut self.links {
-            let now: Vec<_> =
-                ports_of(link).map(|(node, port)| self.crew.0[&node].status().port(port)).collect();
-            if now == *before {
-                continue;
-            }
-            let news = match (is_up(before), is_up(&now)) {
-                (true, true) if before.is_empty() => None,
-                (true, true) => Some("failed, and has been recovered"),
-                (true, false) => Some("is down"),
-                (false, true) => Some("is up again"),
-                (false, false) => None,
-            };
-            if let Some(news) = news {
-                eprintln!("mpirun: {} {news}", describe(self.plan.topology(), link));
-                changed.push(*link);
-            }
-            is_first_look |= before.is_empty();
-            *before = now;
+        let state = |node, port| Some(self.crew.0[&node].status().port(port));
+        if let Some(outlook) = self.lookout.look(state, |news| eprintln!("{news}")) {
+            self.crew
+                .0
+                .iter()
+                .for_each(|(&node, tenancy)| outlook.publish(node, &tenancy.status()));
+            self.doorbells.iter().for_each(Doorbell::ring);
         }
-        if changed.is_empty() && !is_first_look {
-            return;
-        }
-
-        let routes = Routes::new(&self.plan, self.job.iter().copied());
-        let dead = self.links.iter().filter(|(_, states)| !is_up(states)).map(|&(link, _)| link);
-        let (parted, shaken): (BTreeSet<_>, _) =
-            (routes.crossing(&Vec::from_iter(dead)), routes.crossing(&changed));
-        for pair @ (from, to) in routes.pairs() {
-            let status = self.crew.0[&from].status();
-            // However briefly a link was down, ranks must learn that writes may have been lost.
-            if shaken.contains(&pair) {
-                status.set_route(to, false);
-            }
-            status.set_route(to, !parted.contains(&pair));
-        }
-        self.doorbells.iter().for_each(Doorbell::ring);
     }
-}
-
-fn is_up(ends: &[LinkState]) -> bool {
-    ends.iter().all(|end| end.is_up())
 }

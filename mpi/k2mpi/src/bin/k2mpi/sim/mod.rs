@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args};
 use k2mpi::owner::{Ledger, Page};
+use k2mpi::sim::{LEDGER, MODEL, TOPOLOGY};
 use k2mpi_k2h::Board;
 use k2mpi_model::{Behaviour, Cluster, Config, Soc};
 use k2mpi_topology::{Device, LinkKind, NodeId, Topology};
@@ -18,11 +19,6 @@ use k2mpi_topology::{Device, LinkKind, NodeId, Topology};
 use self::cut::{Cable, Cut};
 pub use self::job::JobOptions;
 use crate::boards::Boards;
-
-// The files of a kept cluster.
-const TOPOLOGY: &str = "topology.json";
-const MODEL: &str = "cluster";
-const LEDGER: &str = "ledger";
 
 /// The options of every command that can work on virtual SoCs.
 #[derive(Args, Clone, Debug, Default)]

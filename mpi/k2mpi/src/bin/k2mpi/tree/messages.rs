@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use k2mpi::control::{Request, Secret, VERSION};
+use k2mpi_k2h::plan::{Neighbours, NodeId};
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -34,6 +35,8 @@ pub enum Order {
     /// Every rank's card, for every rank.
     Cards(Vec<ByteBuf>),
     AllFinalizing,
+    /// News of the links, for each board's ranks.
+    Routes(crate::lookout::Outlook),
     /// Standard input for a rank; empty at its end. [`Event::InputTaken`] asks for more.
     Input {
         rank: u32,
@@ -49,6 +52,8 @@ pub enum Order {
 #[derive(Serialize, Deserialize)]
 pub enum Report {
     Rank(u32, Event),
+    /// From a host with a [`Duty`]: at first, and whenever they change. `None` if it has none.
+    Ports(String, Option<Ports>),
     /// A line for the user.
     Notice(String),
     /// A machine cannot do its part, and the job should end with `status`.
@@ -160,6 +165,7 @@ pub struct Machine {
     /// Whether it is `mpirun`'s own, and so needs no login.
     pub is_local: bool,
     pub ranks: Vec<Rank>,
+    pub duty: Option<Duty>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -182,4 +188,27 @@ pub struct Endowment {
     pub descriptors: Vec<RawFd>,
     /// One of those that holds a doorbell for each rank, to be used in place of the agent's own.
     pub doorbells: Option<RawFd>,
+}
+
+/// What a machine that may be a board is to do for the job's fabric.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Duty {
+    /// Absent if `mpirun` has no topology file, or the machine is not in it.
+    pub assignment: Option<k2mpi::board::Assignment>,
+    /// `mpirun`'s MCA parameters, which take precedence over the machine's own.
+    pub parameters: Vec<(String, String)>,
+    /// Whether the job should rather end than go without this board's links.
+    pub is_vital: bool,
+}
+
+/// How a board's ports are.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Ports {
+    pub node: NodeId,
+    /// The `LinkState` of each of `Port::all`.
+    pub states: Vec<u32>,
+    /// Where its Hyperlink ports lead, if no file says.
+    pub probed: Option<Neighbours>,
+    /// How much longer they may take to come up for the first time.
+    pub time_to_settle: Duration,
 }

@@ -1,0 +1,58 @@
+//! The site's real boards: their settings, their wiring, and running a tool on each.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use k2mpi::mca::{Params, Settings};
+use k2mpi_topology::{NodeId, Topology};
+
+/// The site's settings, with `topology` as the topology file if it is given.
+pub fn params(topology: Option<&Path>) -> Result<Params> {
+    let settings = Settings::gather([])?;
+    settings.warnings().iter().for_each(|warning| eprintln!("k2mpi: {warning}"));
+    let params = settings.params()?;
+    Ok(Params { topology_file: topology.map(Path::to_owned).or(params.topology_file), ..params })
+}
+
+/// The wiring of the real boards, if the site gives it. TI's tools keep it in `/etc/cluster`.
+pub fn topology(params: &Params) -> Result<Option<Topology>> {
+    if let Some(file) = &params.topology_file {
+        return Ok(Some(Topology::load(file)?));
+    }
+    let usual =
+        |name| Some(params.k2h_root.join("etc/cluster").join(name)).filter(|it| it.exists());
+    let Some(file) = usual("srio_topology.json") else { return Ok(None) };
+    let topology = Topology::load(file)?;
+    Ok(Some(match usual("srio_hosts") {
+        Some(hosts) => topology.with_hosts(hosts)?,
+        None => topology,
+    }))
+}
+
+pub fn this_host() -> Result<String> {
+    Ok(nix::unistd::gethostname()?.to_string_lossy().into_owned())
+}
+
+/// The node that is `host`, which may have a user before it or a domain after it.
+pub fn node_of_host(topology: &Topology, host: &str) -> Result<NodeId> {
+    let host = host.rsplit('@').next().unwrap_or(host);
+    let short = host.split('.').next().unwrap_or(host);
+    let node =
+        topology.find_node(host).or_else(|error| topology.find_node(short).or(Err(error)))?;
+    ensure!(!topology.is_left_out(node), "{host} is both wanted and left out");
+    Ok(node)
+}
+
+/// The `mpirun` that runs `k2mpi WORDS --node HOST` on each of `hosts`.
+pub fn on_each(hosts: &[&str], options: &[&OsStr], words: &[&str]) -> Result<Command> {
+    let binary = std::env::current_exe()?;
+    let mut command = Command::new(&binary);
+    command.args(["run", "--stdin", "none"]).args(options);
+    for (index, host) in hosts.iter().enumerate() {
+        command.args((index > 0).then_some(":")).args(["-host", host, "-np", "1"]);
+        command.arg(&binary).args(words).args(["--node", host]);
+    }
+    Ok(command)
+}

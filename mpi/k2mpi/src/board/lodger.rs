@@ -1,0 +1,199 @@
+//! A rank on a board: its lease, and how the job's ranks learn where they all are.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use k2mpi_btl::Btl;
+use k2mpi_core::{Runtime, error};
+use k2mpi_k2h::plan::{HyperlinkPlan, Neighbours, NodeId};
+use k2mpi_k2h::{Lease, Port, SHARES, map};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::record::open_shared;
+use super::{Assignment, Premises, Residence, Role};
+use crate::control;
+use crate::rank::Site;
+use crate::rank::fabric::{self, Berth};
+
+/// The time for news of a rank's death to reach the other hosts, whose ranks then have their grace.
+const NEWS_OF_DEATH: Duration = Duration::from_secs(1);
+
+/// A rank's stay on its node.
+struct Lodging {
+    residence: Residence,
+    lease: Lease,
+    shares: Range<u8>,
+    /// A byte for each share, set while it is leased and left set by a rank that dies.
+    marks: File,
+}
+
+/// What a rank tells the others of its node.
+#[derive(Serialize, Deserialize)]
+struct Whereabouts {
+    node: NodeId,
+    fabric: u64,
+    name: String,
+    probes: bool,
+}
+
+/// The rank's hlink and srio, if it is on a board. Every rank of a job that spans machines must
+/// call this, on a board or not.
+pub fn btl(site: &Site, runtime: &dyn Runtime) -> k2mpi_core::Result<Option<Box<dyn Btl>>> {
+    let (transports, host) = (&site.params.btl, &site.identity.node);
+    let complaint = |cause| format!("cannot use Hyperlink or SRIO on {host}: {cause:#}");
+    let lodging = match Lodging::take(site) {
+        Err(cause) if !transports.names("hlink") && !transports.names("srio") => {
+            runtime.warn(&complaint(cause));
+            Ok(None)
+        }
+        taken => taken,
+    };
+    (lodging.and_then(|lodging| join(lodging, site, runtime)))
+        .map_err(|cause| error!(Other, "{}", complaint(cause)))
+}
+
+fn join(
+    lodging: Option<Lodging>,
+    site: &Site,
+    runtime: &dyn Runtime,
+) -> Result<Option<Box<dyn Btl>>> {
+    let residence = lodging.as_ref().map(|lodging| &lodging.residence);
+    let own = residence.map(|residence| {
+        let Assignment { plan, name, probes, .. } = &residence.record.assignment;
+        Whereabouts { node: plan.node, fabric: plan.fabric, name: name.clone(), probes: *probes }
+    });
+    // `mpirun` answers this only once the job's links have had their time to come up.
+    let all = gather(runtime, &own)?;
+    let mut findings = Vec::new();
+    if all.iter().flatten().any(|place| place.probes) {
+        let hlink = site.params.btl.allows("hlink");
+        findings = gather(runtime, &residence.and_then(|residence| residence.probe(hlink)))?;
+    }
+    let Some(lodging) = lodging else { return Ok(None) };
+
+    let Assignment { mut plan, mut names, probes, .. } =
+        lodging.residence.record.assignment.clone();
+    let nodes: Vec<_> =
+        all.iter().map(|it| it.as_ref().map_or(Assignment::NOBODY, |it| it.node)).collect();
+    let mut found = BTreeMap::new();
+    for (rank, place) in all.iter().enumerate() {
+        let Some(place) = place.as_ref().filter(|place| place.fabric == plan.fabric) else {
+            continue;
+        };
+        name(&mut names, place)?;
+        found
+            .entry(place.node)
+            .or_insert(findings.get(rank).copied().flatten().unwrap_or_default());
+    }
+    if probes {
+        let megabaud = plan.hyperlink.as_ref().map_or(0, |open| open.megabaud);
+        let cables = cables(&found);
+        let neighbours = |node| [0, 1].map(|port| cables.get(&(node, port)).copied());
+        let probed = HyperlinkPlan::new(plan.node, megabaud, neighbours);
+        plan.hyperlink = Some(probed).filter(|probed| !probed.routes.is_empty());
+    }
+    let berth = Berth { plan, lease: lodging.lease.clone(), nodes, names, longest_sleep: None };
+    let bus = lodging.residence.tenancy.bus().clone().keeping(std::sync::Mutex::new(lodging));
+    Ok(fabric::open(bus, berth, site)?)
+}
+
+fn gather<T: Serialize + DeserializeOwned>(runtime: &dyn Runtime, own: &T) -> Result<Vec<T>> {
+    let read = |card: &Vec<u8>| Some(control::decode(card).ok()??.0);
+    let cards = runtime.exchange(&control::encode(own))?;
+    cards.iter().map(read).collect::<Option<_>>().context("a rank has another version of k2mpi")
+}
+
+/// Enters a node in the table of names, where no topology file has.
+fn name(names: &mut Vec<String>, place: &Whereabouts) -> Result<()> {
+    let index = usize::from(place.node.0);
+    names.resize(names.len().max(index + 1), String::new());
+    match &mut names[index] {
+        known if known.is_empty() => known.clone_from(&place.name),
+        known if *known == place.name => {}
+        known => {
+            bail!("{known} and {} take the same node number; give a topology file", place.name)
+        }
+    }
+    Ok(())
+}
+
+/// The far end of each port whose cable the job can rely on. A cable between two of its nodes
+/// counts only if both have seen it, so that every rank arrives at the same wiring.
+fn cables(found: &BTreeMap<NodeId, Neighbours>) -> BTreeMap<(NodeId, u8), (NodeId, u8)> {
+    let mut cables = BTreeMap::new();
+    for (&node, neighbours) in found {
+        for (port, far) in (0..).zip(neighbours).filter_map(|(port, far)| Some((port, (*far)?))) {
+            let agrees =
+                |theirs: &Neighbours| theirs.get(usize::from(far.1)) == Some(&Some((node, port)));
+            if far.0 != node && found.get(&far.0).is_none_or(agrees) {
+                cables.extend([((node, port), far), (far, (node, port))]);
+            }
+        }
+    }
+    cables
+}
+
+impl Lodging {
+    fn take(site: &Site) -> Result<Option<Self>> {
+        let (params, host) = (site.params, &site.identity.node);
+        if !params.btl.allows("hlink") && !params.btl.allows("srio") {
+            return Ok(None);
+        }
+        let Some(premises) = Premises::open(params, host, Role::Lodger)? else { return Ok(None) };
+        let mut residence = premises.move_in(None, params, host)?;
+        let shares = residence.tenancy.lease_one_of(site.local_size)?;
+        let lease = Lease::new(shares.clone(), &residence.record.board)?;
+        let marks = open_shared(&residence.folder().join("leases"))?;
+        marks.set_len(SHARES.into())?;
+
+        let mut left = vec![0; shares.len()];
+        marks.read_exact_at(&mut left, shares.start.into())?;
+        let lodging = Self { residence, lease, shares, marks };
+        if left.contains(&1) {
+            // The rest of the last holder's job may still be writing here.
+            std::thread::sleep(NEWS_OF_DEATH + params.odls_base_sigkill_timeout);
+            lodging.free_lsu(params.btl.allows("srio"));
+        }
+        lodging.mark(1)?;
+        Ok(Some(lodging))
+    }
+
+    /// Frees the lock that a rank holds for the instant in which it writes a command.
+    fn free_lsu(&self, is_mapped: bool) {
+        let tenancy = &self.residence.tenancy;
+        let is_running = (0..4).any(|port| tenancy.status().port(Port::Srio(port)).is_up());
+        if is_mapped && is_running {
+            map::srio(tenancy.bus()).lsu(self.lease.lsu).break_lock();
+        }
+    }
+
+    fn mark(&self, value: u8) -> std::io::Result<()> {
+        self.marks.write_all_at(&vec![value; self.shares.len()], self.shares.start.into())
+    }
+}
+
+impl Drop for Lodging {
+    fn drop(&mut self) {
+        // If this fails, the next holder merely waits.
+        let _ = self.mark(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cable_counts_unless_a_node_of_the_job_denies_it() {
+        let [a, b, outsider] = [1, 2, 3].map(NodeId);
+        let found = [(a, [Some((b, 1)), Some((outsider, 0))]), (b, [None, None])];
+        let expected = [((a, 1), (outsider, 0)), ((outsider, 0), (a, 1))];
+        assert_eq!(cables(&found.into()), expected.into());
+        assert_eq!(cables(&[found[0], (b, [None, Some((a, 0))])].into()).len(), 4);
+    }
+}

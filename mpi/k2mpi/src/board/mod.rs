@@ -1,0 +1,23 @@
+//! The node that this machine is.
+//!
+//! Its users meet in one folder, which holds the [ledger](crate::owner::Ledger) and a [`Record`] of
+//! what the first of them decided: the plan, the board's settings and where the arena is. A process
+//! opens the [`Premises`] to look, and takes up [`Residence`] to stay. The resident service and
+//! `mpirun`'s agents stay as owners, or ready to become one; ranks stay as lodgers, each with a
+//! lease. Whoever dies, the kernel takes its locks back and the others carry on.
+
+mod assignment;
+mod lodger;
+mod premises;
+mod record;
+mod residence;
+mod settings;
+mod soc;
+
+pub use assignment::Assignment;
+pub(crate) use lodger::btl;
+pub use premises::{Premises, Role};
+pub use record::Record;
+pub use residence::Residence;
+pub use settings::{board, system};
+pub use soc::Soc;

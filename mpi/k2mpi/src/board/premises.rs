@@ -1,0 +1,167 @@
+//! Getting at this machine's node.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+use k2mpi_linux::hardware::{self, Arena, ArenaSite, Block, System};
+
+use super::record::open_shared;
+use super::{Assignment, Record, Residence, Soc, settings};
+use crate::mca::Params;
+use crate::owner::{Ledger, Page, Tenancy};
+
+/// What a process needs of the node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Every block.
+    Owner,
+    /// Every block if it may have them, or else an owner to rely on.
+    Deputy,
+    /// The links, and an owner to rely on.
+    Lodger,
+}
+
+/// The node, mapped. Nobody else comes while this value lasts, so keep it briefly.
+pub struct Premises {
+    /// Its hardware.
+    pub bus: Soc,
+    /// Who is using it.
+    pub page: Page,
+    /// How they have set it up, if there are any.
+    pub record: Option<Record>,
+    /// Absent on a virtual SoC.
+    pub arena: Option<ArenaSite>,
+    folder: PathBuf,
+    may_own: bool,
+    _turn: File,
+}
+
+impl Premises {
+    /// `None` if the machine is not a K2H. `host` is what the job calls it.
+    pub fn open(params: &Params, host: &str, role: Role) -> Result<Option<Self>> {
+        #[cfg(feature = "sim")]
+        if let Some(cluster) = &params.k2h_sim_state {
+            return Self::standing_in(cluster, host, role).map(Some);
+        }
+        let system = settings::system(params);
+        if !system.is_k2h() {
+            return Ok(None);
+        }
+        let folder = params.k2h_root.join("run/k2mpi");
+        let turn = take_turn(&folder)?;
+        let ledger = folder.join("ledger");
+        let file =
+            open_shared(&ledger).with_context(|| format!("cannot open {}", ledger.display()));
+        let page = Ledger::from(file?).page(0);
+        let record = live_record(&page, &folder, role, host)?;
+
+        // Whoever maps the arena keeps it, so the one who took it need not.
+        let taken;
+        let arena = match record.as_ref().and_then(|record| record.arena.as_ref()) {
+            Some(site) => site,
+            None => {
+                taken = Arena::take(&system, params.k2h_memory.as_ref())?;
+                taken.site()
+            }
+        };
+        let as_owner = || hardware::Soc::open(&system, Block::of_owner(), arena);
+        let (soc, may_own) = match (role, &record) {
+            (Role::Lodger, Some(record)) => (as_lodger(&system, params, record, arena)?, false),
+            (Role::Deputy, Some(record)) => match as_owner() {
+                Ok(soc) => (soc, true),
+                Err(_) => (as_lodger(&system, params, record, arena)?, false),
+            },
+            _ => (as_owner()?, true),
+        };
+        let (bus, arena) = (Soc::real(soc), Some(arena.clone()));
+        Ok(Some(Self { bus, page, record, arena, folder, may_own, _turn: turn }))
+    }
+
+    /// The node called `host` of a kept virtual cluster, as if it were this machine.
+    #[cfg(feature = "sim")]
+    fn standing_in(kept: &Path, host: &str, role: Role) -> Result<Self> {
+        let cluster = k2mpi_model::Cluster::open(&kept.join(crate::sim::MODEL))
+            .with_context(|| format!("k2h_sim_state {}", kept.display()))?;
+        let node =
+            k2mpi_topology::Topology::load(kept.join(crate::sim::TOPOLOGY))?.find_node(host)?.0;
+        let folder = kept.join(format!("run-{node}"));
+        let turn = take_turn(&folder)?;
+        let page = Ledger::open(&kept.join(crate::sim::LEDGER))?.page(node);
+        let record = live_record(&page, &folder, role, host)?;
+        let (bus, may_own) = (Soc::standing_in(cluster.soc(node.into()))?, role != Role::Lodger);
+        Ok(Self { bus, page, record, arena: None, folder, may_own, _turn: turn })
+    }
+
+    /// Stays, with the node as its users have it, or if it has none, as `wish` and `params` say.
+    /// Without a wish it is then `host`, with no topology file.
+    pub fn move_in(
+        self,
+        wish: Option<Assignment>,
+        params: &Params,
+        host: &str,
+    ) -> Result<Residence> {
+        let record = match (self.record, wish) {
+            (Some(Record { assignment: held, .. }), Some(wish)) if held.stamp() != wish.stamp() => {
+                let process = self.page.user()?.unwrap_or_default();
+                bail!(
+                    "process {process} is using this node as {held}, not as {wish}; \
+                     give both the same topology file, and restart it"
+                )
+            }
+            (Some(record), _) => record,
+            (None, wish) => {
+                let unplanned = || Assignment::unplanned(host, params.k2h_hyperlink_megabaud);
+                let record = Record {
+                    assignment: wish.unwrap_or_else(unplanned),
+                    board: settings::board(params)?,
+                    arena: self.arena,
+                    since: SystemTime::now(),
+                };
+                record.write(&self.folder)?;
+                record
+            }
+        };
+        let (plan, board) = (record.assignment.plan.clone(), record.board.clone());
+        let begin = if self.may_own { Tenancy::begin } else { Tenancy::begin_as_guest };
+        Ok(Residence::new(begin(self.bus, plan, board, self.page)?, record, self.folder))
+    }
+}
+
+/// Makes the node's folder if it is missing, and waits until nobody else is moving in.
+fn take_turn(folder: &Path) -> Result<File> {
+    let lock = || {
+        if !folder.is_dir() {
+            fs::create_dir_all(folder)?;
+            fs::set_permissions(folder, Permissions::from_mode(0o2770))?;
+        }
+        let turn = File::open(folder)?;
+        turn.lock().map(|()| turn)
+    };
+    lock().with_context(|| format!("cannot use {}, which is for the group k2mpi", folder.display()))
+}
+
+fn live_record(page: &Page, folder: &Path, role: Role, host: &str) -> Result<Option<Record>> {
+    match page.user()? {
+        Some(_) => Record::read(folder).map(Some),
+        None if role == Role::Lodger => {
+            bail!("nothing owns {host}; run `k2mpi provision --serve` there")
+        }
+        None => Ok(None),
+    }
+}
+
+fn as_lodger(
+    system: &System,
+    params: &Params,
+    record: &Record,
+    arena: &ArenaSite,
+) -> Result<hardware::Soc, hardware::Error> {
+    let plan = &record.assignment.plan;
+    let hlink = plan.hyperlink.is_some() && params.btl.allows("hlink");
+    let srio = plan.srio.is_some() && params.btl.allows("srio");
+    let hyperlink = Block::HYPERLINK.into_iter().filter(|_| hlink);
+    hardware::Soc::open(system, Block::SRIO.into_iter().filter(|_| srio).chain(hyperlink), arena)
+}

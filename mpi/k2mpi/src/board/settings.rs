@@ -1,0 +1,38 @@
+//! From the `k2h_` parameters to the board's settings.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use k2mpi_k2h::{Board, Lease, SHARES, SerdesTable};
+use k2mpi_linux::hardware::System;
+
+use crate::mca::Params;
+
+/// The machine's devices.
+pub fn system(params: &Params) -> System {
+    System::under(&params.k2h_root)
+}
+
+/// The board as `params` describe it.
+pub fn board(params: &Params) -> Result<Board> {
+    let board = Board {
+        hyperlink_serdes: params.k2h_hyperlink_serdes.as_deref().map(table).transpose()?,
+        srio_serdes: params.k2h_srio_serdes.as_deref().map(table).transpose()?,
+        edma_controller: params.k2h_edma_controller,
+        edma_queue: params.k2h_edma_queue,
+        edma_channels: params.k2h_edma_channels.clone(),
+        edma_sets: params.k2h_edma_sets.clone(),
+        lsus: params.k2h_lsus.clone(),
+        owner_lsu: params.k2h_owner_lsu,
+        link_timeout: params.k2h_link_timeout,
+        ..Board::default()
+    };
+    Lease::new(0..SHARES, &board).context("the k2h_edma and k2h_lsu parameters do not suit")?;
+    Ok(board)
+}
+
+fn table(path: &Path) -> Result<SerdesTable> {
+    let read = || anyhow::Ok(fs::read_to_string(path)?.parse()?);
+    read().with_context(|| format!("cannot use the SerDes table {}", path.display()))
+}
