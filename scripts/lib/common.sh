@@ -52,3 +52,10 @@ need_conda() {
 # The peers, in $cache/mpich and $cache/openmpi.
 need_mpich() { need_conda mpich mpich=5; }
 need_openmpi() { need_conda openmpi openmpi=5; }
+
+# Sets K2MPI_TREE to an installed release build, unless the caller has named a tree.
+need_release_tree() {
+    [[ -v K2MPI_TREE ]] && return
+    export K2MPI_TREE=$target_dir/release-tree
+    "$root/scripts/install" "$K2MPI_TREE"
+}
