@@ -23,6 +23,8 @@ static const double BATCH_SECONDS = 0.015;
 static int rank, ranks;
 static uint64_t *out, *in;
 static MPI_Datatype column;
+static MPI_Win window;
+static uint64_t last_put;
 
 static void require(int condition, const char *what)
 {
@@ -148,6 +150,17 @@ static void broadcast(int words, uint64_t round)
         check(in, words, round);
 }
 
+/* Rank 0 puts, and flushes each; rank 1 checks the last when all is over. */
+static void put(int words, uint64_t round)
+{
+    last_put = round;
+    if (rank == 0) {
+        fill(out, words, round);
+        MPI_Put(out, words, MPI_UINT64_T, 1, 0, words, MPI_UINT64_T, window);
+        MPI_Win_flush(1, window);
+    }
+}
+
 static const struct test_case {
     const char *name;
     void (*run)(int words, uint64_t round);
@@ -167,6 +180,7 @@ static const struct test_case {
     {"allreduce-8B", allreduce, 1, 1},
     {"allreduce-1MiB", allreduce, 128 << 10, 1},
     {"bcast-64KiB", broadcast, 8 << 10, 1},
+    {"put-8B", put, 1, 1},
 };
 
 /* The time of the slowest rank. */
@@ -202,6 +216,21 @@ static double microseconds(const struct test_case *test)
     return times[BATCHES / 2] * 1e6 / runs / test->operations;
 }
 
+/* A window changes how some libraries poll, so it exists only for its own case. */
+static double microseconds_in_window(const struct test_case *test)
+{
+    uint64_t *words;
+    MPI_Win_allocate(64, 8, MPI_INFO_NULL, MPI_COMM_WORLD, &words, &window);
+    MPI_Win_lock_all(0, window);
+    double time = microseconds(test);
+    MPI_Win_sync(window);
+    if (rank == 1)
+        check(words, test->words, last_put);
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    return time;
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -218,7 +247,7 @@ int main(int argc, char **argv)
         while (test < end && strcmp(test->name, argv[arg]))
             test++;
         require(test < end, "no such case");
-        double time = microseconds(test);
+        double time = test->run == put ? microseconds_in_window(test) : microseconds(test);
         if (rank == 0)
             printf("%s %.4f\n", test->name, time);
     }

@@ -50,6 +50,17 @@ fn entry(function: &Function) -> String {
             )
         }
     };
+    let work = match function.body.as_ref().and_then(|body| body.shortcut.as_ref()) {
+        // The rest is kept out of line, so that the shortcut saves no registers for it.
+        Some(shortcut) => {
+            let arguments = names(function.variables());
+            format!(
+                "    #[inline(never)]\n    unsafe extern \"C\" fn in_full{signature} {{\n{work}    }}\n    \
+                 unsafe {{ crate::shortcut::{shortcut}({arguments}).map_or_else(|| in_full({arguments}), |()| SUCCESS) }}\n"
+            )
+        }
+        None => work,
+    };
     format!(
         "\n#[unsafe(no_mangle)]\n#[inline(never)]\nunsafe extern \"C\" fn P{name}{signature} {{\n{work}}}\n\
          replaceable!({name}{signature} = P{name});\n"

@@ -152,6 +152,11 @@ fn threads_share_the_table_of_requests() {
 }
 
 #[test]
+fn the_shortcuts_for_short_messages_change_no_result() {
+    runs("shortcuts", 2);
+}
+
+#[test]
 fn by_default_an_error_ends_the_job_with_its_cause() {
     let sandbox = Sandbox::new();
     sandbox.compile("tests/c/misuse.c");

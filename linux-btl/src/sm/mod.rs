@@ -9,8 +9,8 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use k2mpi_btl::ring::{Coherent, Consumer, Credit, Producer};
-use k2mpi_btl::{Btl, Fragment, LinkError, Peer, Reach};
+use k2mpi_btl::ring::{Coherent, Consumer, Credit, INLINE_PAYLOAD, Producer};
+use k2mpi_btl::{Btl, Fragment, Label, LinkError, Peer, Reach};
 
 use crate::Doorbell;
 pub use segment::Segment;
@@ -60,7 +60,12 @@ impl Sm {
 
     #[inline]
     fn neighbour(&mut self, peer: Peer) -> &mut Neighbour {
-        &mut self.neighbours[self.places[peer.index()] as usize]
+        self.find(peer).expect("the core only uses peers that it has connected")
+    }
+
+    #[inline(always)]
+    fn find(&mut self, peer: Peer) -> Option<&mut Neighbour> {
+        self.neighbours.get_mut(*self.places.get(peer.index())? as usize)
     }
 }
 
@@ -134,11 +139,53 @@ impl Btl for Sm {
 
     fn release(&mut self) -> Result<(), LinkError> {
         let neighbour = &mut self.neighbours[self.turn];
-        if let Some(credit) = neighbour.incoming.release() {
-            neighbour.our_credit.get().store(credit.word(), Ordering::Release);
+        neighbour.incoming.release().into_iter().for_each(|credit| neighbour.give(credit));
+        Ok(())
+    }
+
+    fn send_at_once(&mut self, to: Peer, label: &Label, payload: &[u8]) -> bool {
+        let Some(neighbour) = self.find(to) else { return false };
+        let sent = neighbour.outgoing.push_inline(label, payload);
+        if sent {
             neighbour.doorbell.ring();
         }
-        Ok(())
+        sent
+    }
+
+    fn receive_at_once(
+        &mut self,
+        from: Peer,
+        label: &Label,
+        payload: &mut [u8],
+        polls: u32,
+    ) -> Option<usize> {
+        let neighbour = self.find(from)?;
+        match neighbour.incoming.take_inline(label, payload, polls) {
+            Some((len, credit)) => {
+                credit.into_iter().for_each(|credit| neighbour.give(credit));
+                Some(len)
+            }
+            None if payload.len() > INLINE_PAYLOAD => neighbour.take_from_body(label, payload),
+            None => None,
+        }
+    }
+}
+
+impl Neighbour {
+    #[inline(never)]
+    fn take_from_body(&mut self, label: &Label, payload: &mut [u8]) -> Option<usize> {
+        self.incoming.poll().ok().filter(|&found| found)?;
+        let rest = self.incoming.fragment().strip_prefix(label)?;
+        let len = rest.len();
+        payload.get_mut(..len)?.copy_from_slice(rest);
+        self.incoming.release().into_iter().for_each(|credit| self.give(credit));
+        Some(len)
+    }
+
+    #[inline]
+    fn give(&self, credit: Credit) {
+        self.our_credit.get().store(credit.word(), Ordering::Release);
+        self.doorbell.ring();
     }
 }
 

@@ -30,6 +30,7 @@ mod platform;
 mod point_to_point;
 mod request;
 mod session;
+mod shortcut;
 mod status;
 mod sync;
 mod topology;

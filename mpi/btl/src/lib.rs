@@ -22,6 +22,9 @@ mod direct;
 mod loopback;
 pub mod ring;
 
+// The ring takes these from here, so that a model checker can stand in for them.
+use core::sync::atomic as sync;
+
 use alloc::boxed::Box;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -57,6 +60,9 @@ pub struct Reach {
 
 /// Every BTL carries fragments of this length.
 pub const MIN_FRAGMENT: usize = 256;
+
+/// The first bytes of a fragment, by which the core knows a message that it is waiting for.
+pub type Label = [u8; 16];
 
 /// A fragment that has arrived, still in the transport's memory.
 #[derive(Debug)]
@@ -115,6 +121,24 @@ pub trait Btl: Send {
 
     /// Gives back the room of the fragment just shown.
     fn release(&mut self) -> Result<(), LinkError>;
+
+    /// A shortcut that a BTL may offer: sends `label` and `payload` as one fragment, if it can leave
+    /// at once. The two together are within [`Reach::max_fragment`].
+    fn send_at_once(&mut self, _to: Peer, _label: &Label, _payload: &[u8]) -> bool {
+        false
+    }
+
+    /// Another: if the next fragment of `from` is there, or comes within `polls` more looks, starts
+    /// with `label`, and the rest fits in `payload`, takes it and gives the length of that rest.
+    fn receive_at_once(
+        &mut self,
+        _from: Peer,
+        _label: &Label,
+        _payload: &mut [u8],
+        _polls: u32,
+    ) -> Option<usize> {
+        None
+    }
 
     /// False while something committed still needs [`Btl::peek`] to be called in order to leave.
     /// No send completes meanwhile.

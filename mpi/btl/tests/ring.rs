@@ -4,7 +4,10 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use k2mpi_btl::ring::{Checksummed, Coherent, Consumer, Credit, Garbled, Geometry, Producer};
+use k2mpi_btl::Label;
+use k2mpi_btl::ring::{
+    Checksummed, Coherent, Consumer, Credit, Garbled, Geometry, INLINE_PAYLOAD, Producer,
+};
 use proptest::prelude::*;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -191,4 +194,27 @@ fn only_powers_of_two_within_the_limits_make_a_geometry() {
     {
         assert_eq!(Geometry::new(cells, body), None, "{cells} cells, {body} bytes");
     }
+}
+
+#[test]
+fn the_shortcut_takes_only_the_fragment_that_it_was_asked_for() {
+    let image = Image::new();
+    // SAFETY: the image is zeroed, aligned and never freed.
+    let (mut producer, mut consumer) = unsafe {
+        (Producer::<Coherent>::new(image.0, SMALL), Consumer::<Coherent>::new(image.0, SMALL))
+    };
+    let (label, bytes): (Label, Vec<u8>) = ([7; 16], (1..=41).collect());
+    assert!(!producer.push_inline(&label, &bytes));
+    for len in 0..=INLINE_PAYLOAD {
+        let mut room = [0; INLINE_PAYLOAD];
+        assert_eq!(consumer.take_inline(&label, &mut room, 2), None);
+        assert!(producer.push_inline(&label, &bytes[..len]));
+        assert_eq!(consumer.take_inline(&[8; 16], &mut room, 0), None);
+        assert!(len == 0 || consumer.take_inline(&label, &mut room[..len - 1], 0).is_none());
+        let (taken, credit) = consumer.take_inline(&label, &mut room, 0).unwrap();
+        assert_eq!((&room[..taken], &room[taken..]), (&bytes[..len], &[0; INLINE_PAYLOAD][len..]));
+        credit.into_iter().for_each(|credit| producer.accept(credit));
+    }
+    producer.accept(consumer.credit());
+    assert_eq!((0..20).filter(|_| producer.push_inline(&label, &[])).count(), 8);
 }

@@ -3,15 +3,15 @@
 use alloc::vec::Vec;
 use core::mem::MaybeUninit;
 use core::ops::Range;
-use core::ptr;
+use core::{ptr, slice};
 
 use k2mpi_btl::Blocks;
 
 use crate::datatype::{Datatype, Runs};
 use crate::{Result, ensure, error};
 
-/// How much passes through the stack at a time between two scattered buffers.
-const STAGE: usize = 2048;
+/// How much of a scattered buffer passes through the stack at a time.
+const STAGE: usize = 4096;
 
 /// Memory to send from or receive into, addressed by position in its packed form.
 #[derive(Clone, Debug)]
@@ -125,6 +125,27 @@ impl Buffer {
         self.base == other.base && self.scattered == other.scattered
     }
 
+    /// The bytes, if the memory already has the packed form.
+    ///
+    /// # Safety
+    /// The caller must be the operation that the buffer was lent to.
+    #[inline(always)]
+    pub(crate) unsafe fn as_slice<'a>(&self) -> Option<&'a [u8]> {
+        // SAFETY: the constructor was promised the memory.
+        self.contiguous()
+            .filter(|it| !it.is_null())
+            .map(|it| unsafe { slice::from_raw_parts(it, self.len) })
+    }
+
+    /// Like [`as_slice`](Self::as_slice), for an operation that receives.
+    #[inline(always)]
+    pub(crate) unsafe fn as_mut_slice<'a>(&self) -> Option<&'a mut [u8]> {
+        // SAFETY: likewise, and nothing else uses it meanwhile.
+        self.contiguous()
+            .filter(|it| !it.is_null())
+            .map(|it| unsafe { slice::from_raw_parts_mut(it, self.len) })
+    }
+
     /// The memory as evenly spaced runs, which is what a DMA engine can follow, if it is that.
     pub(crate) fn blocks(&self) -> Option<Blocks> {
         let Some(datatype) = &self.scattered else {
@@ -152,14 +173,47 @@ impl Buffer {
     #[inline]
     pub fn read(&self, offset: usize, packed: &mut [u8]) {
         // SAFETY: the slice is writable for its length.
-        unsafe { self.transfer::<true>(offset, packed.as_mut_ptr(), packed.len()) }
+        unsafe { self.exchange::<true>(offset, packed.as_mut_ptr(), packed.len()) }
     }
 
     /// Stores `packed` as the packed form from `offset` on. Panics if that runs past the end.
     #[inline]
     pub fn write(&self, offset: usize, packed: &[u8]) {
         // SAFETY: the slice is readable for its length, and in this direction it is only read.
-        unsafe { self.transfer::<false>(offset, packed.as_ptr().cast_mut(), packed.len()) }
+        unsafe { self.exchange::<false>(offset, packed.as_ptr().cast_mut(), packed.len()) }
+    }
+
+    /// Like [`transfer`](Self::transfer), for `packed` memory that may be a transport's.
+    #[inline]
+    unsafe fn exchange<const PACK: bool>(&self, offset: usize, packed: *mut u8, len: usize) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match self.scattered.is_some() && len > STAGE {
+                true => self.exchange_staged::<PACK>(offset, packed, len),
+                false => self.transfer::<PACK>(offset, packed, len),
+            }
+        }
+    }
+
+    /// Lines that another core holds come several times faster for a long copy than for the small
+    /// loads and stores of a scattered buffer.
+    #[inline(never)]
+    unsafe fn exchange_staged<const PACK: bool>(&self, offset: usize, packed: *mut u8, len: usize) {
+        let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
+        let stage = stage.as_mut_ptr().cast();
+        for done in (0..len).step_by(STAGE) {
+            let len = STAGE.min(len - done);
+            // SAFETY: the caller vouches for `packed`, and the stage is filled before it is read.
+            unsafe {
+                if PACK {
+                    self.transfer::<true>(offset + done, stage, len);
+                }
+                copy::<PACK>(stage, packed.add(done), len);
+                if !PACK {
+                    self.transfer::<false>(offset + done, stage, len);
+                }
+            }
+        }
     }
 
     /// Stores the packed form at the start of `target`'s. Panics if `target` is shorter.
@@ -263,14 +317,16 @@ unsafe fn copy_scattered<const PACK: bool>(
     len: usize,
 ) {
     datatype.walk(offset, len, |Runs { offset, len, count, stride }| {
-        let mut memory = base.wrapping_offset(offset);
+        // Locals, so that the loops keep both in registers.
+        let (mut memory, mut next) = (base.wrapping_offset(offset), packed);
+        packed = packed.wrapping_add(len * count);
         // A length known to the compiler turns each copy into a load and a store.
         macro_rules! copy_runs {
             ($len:expr) => {
                 for _ in 0..count {
                     // SAFETY: the walk visits the type's own bytes, no more than `packed` holds.
-                    unsafe { copy::<PACK>(memory, packed, $len) };
-                    (memory, packed) = (memory.wrapping_offset(stride), packed.wrapping_add($len));
+                    unsafe { copy::<PACK>(memory, next, $len) };
+                    (memory, next) = (memory.wrapping_offset(stride), next.wrapping_add($len));
                 }
             };
         }

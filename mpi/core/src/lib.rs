@@ -24,6 +24,7 @@ mod routes;
 mod runtime;
 pub mod safe;
 mod status;
+mod sync;
 pub mod topology;
 mod wait;
 pub mod window;

@@ -1,11 +1,11 @@
 //! Mutual exclusion that is chosen once, at start-up.
 
 use core::cell::UnsafeCell;
-use core::hint::spin_loop;
+
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::{AtomicBool, Ordering};
 
 use crate::Runtime;
+use crate::sync::{AtomicBool, Ordering, spin_loop};
 
 const SPINS_BEFORE_YIELDING: u32 = 64;
 
@@ -41,11 +41,25 @@ impl<T> Lock<T> {
         Guard(self)
     }
 
+    /// Runs `work` on the value if no thread can contend for it, at less cost than a guard has.
+    #[inline(always)]
+    pub(crate) fn if_uncontended<R>(&self, work: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        if self.scheduler.is_some() || self.held.load(Ordering::Relaxed) {
+            return None;
+        }
+        self.held.store(true, Ordering::Relaxed);
+        // SAFETY: the flag is set, as it is for a guard.
+        let result = work(unsafe { &mut *self.value.get() });
+        self.held.store(false, Ordering::Relaxed);
+        result
+    }
+
     #[cold]
     fn contend(&self) {
         let scheduler = self.scheduler.expect("MPI was called from inside one of its own calls");
         let mut spins = 0..SPINS_BEFORE_YIELDING;
-        while self.held.load(Ordering::Relaxed) || self.held.swap(true, Ordering::Acquire) {
+        while self.held.compare_exchange(false, true, Ordering::Acquire, Ordering::Relaxed).is_err()
+        {
             match spins.next() {
                 Some(_) => spin_loop(),
                 None => scheduler.yield_now(),

@@ -11,6 +11,7 @@ use crate::comm::Contexts;
 use crate::engine::{Engine, Task};
 use crate::lock::{Guard, Lock};
 use crate::routes::{Route, Routes};
+use crate::wait::Shyness;
 use crate::{Comm, Config, Group, Identity, Request, Result, Runtime, ThreadLevel, error};
 
 /// A running rank. The handle is free to copy: the little that it points to is never freed.
@@ -22,6 +23,7 @@ struct Rank {
     runtime: &'static dyn Runtime,
     threads: ThreadLevel,
     should_yield: bool,
+    shyness: Shyness,
     identity: Identity,
     config: Config,
     routes: &'static Routes,
@@ -59,6 +61,7 @@ impl Mpi {
             runtime,
             threads,
             should_yield: threaded || runtime.is_oversubscribed(),
+            shyness: Shyness::default(),
             identity: runtime.identity(),
             config,
             routes,
@@ -153,6 +156,16 @@ impl Mpi {
     #[inline]
     pub(crate) fn engine(self) -> Guard<'static, Engine> {
         self.0.engine.lock()
+    }
+
+    /// Tries a shortcut. Threads take none, since each would have to lock and to wake the others.
+    #[inline(always)]
+    pub(crate) fn shortcut<R>(self, work: impl FnOnce(&mut Engine) -> Option<R>) -> Option<R> {
+        self.0.engine.if_uncontended(work)
+    }
+
+    pub(crate) fn shyness(self) -> &'static Shyness {
+        &self.0.shyness
     }
 
     pub(crate) fn contexts(self) -> Guard<'static, Contexts> {

@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use core::mem;
 
 use crate::engine::RequestId;
-use crate::{Completion, Mpi, Result};
+use crate::{Completion, Mpi, Result, Status};
 
 /// An operation that has been started. If the handle is dropped, the operation still runs to its end.
 #[derive(Debug)]
@@ -39,6 +39,22 @@ impl Request {
             State::Done(completion) => Some(completion),
             State::Running(..) => None,
         }
+    }
+
+    /// Its status, if it has ended well and that is quick to learn. From then on the request holds
+    /// nothing, and is like one of no operation.
+    #[inline(always)]
+    pub fn take_at_once(&mut self) -> Option<Status> {
+        let status = match self.0 {
+            State::Running(mpi, id) => mpi.shortcut(
+                #[inline(always)]
+                |it| it.take_at_once(id),
+            )?,
+            State::Done(Completion { status, error: None }) => status,
+            State::Done(_) => return None,
+        };
+        mem::forget(mem::replace(&mut self.0, State::Done(Completion::default())));
+        Some(status)
     }
 
     /// Makes progress once, and says whether it has ended.

@@ -1,10 +1,12 @@
 //! A rank's one way to wait: spin, then yield, then arm its doorbell, poll again and sleep.
 
 use core::hint::spin_loop;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use crate::engine::{Engine, RequestId};
-use crate::{Completion, Mpi, Result};
+use crate::{Completion, Mpi, Result, Runtime};
 
 /// Reading the clock or yielding costs as much as several polls, so a spin does it this rarely.
 const POLLS_BETWEEN_LOOKS: u32 = 256;
@@ -88,6 +90,28 @@ impl Mpi {
     }
 }
 
+/// Yielding to a process that computes gives it a whole time slice, whereas a sleeper is woken ahead
+/// of it. So after a slow yield, this counts the waits that are to sleep straight away.
+#[derive(Default)]
+pub(crate) struct Shyness(AtomicU32);
+
+impl Shyness {
+    const SLOW_YIELD: Duration = Duration::from_millis(1);
+    const WAITS: u32 = 100;
+
+    fn try_yield(&self, runtime: &dyn Runtime, now: Duration) -> bool {
+        if let Some(left) = self.0.load(Relaxed).checked_sub(1) {
+            self.0.store(left, Relaxed);
+            return false;
+        }
+        runtime.yield_now();
+        if runtime.now() - now > Self::SLOW_YIELD {
+            self.0.store(Self::WAITS, Relaxed);
+        }
+        true
+    }
+}
+
 /// How far a wait has got since anything last happened.
 enum Idle {
     Spinning { polls: u32, since: Option<Duration> },
@@ -108,8 +132,10 @@ impl Idle {
                     return spin_loop();
                 }
                 let now = runtime.now();
-                if now - *since.get_or_insert(now) < runtime.spin_time() {
-                    return runtime.yield_now();
+                if now - *since.get_or_insert(now) < runtime.spin_time()
+                    && mpi.shyness().try_yield(runtime, now)
+                {
+                    return;
                 }
                 *self = Self::armed(mpi);
             }

@@ -3,6 +3,9 @@
 //! Their sources are compiled here once more, over a `crate::sync` whose atomics are loom's. The
 //! data that they protect is stood in for by loom's cells, which report any unordered access.
 
+#![cfg(target_arch = "x86_64")]
+
+#[expect(unused, reason = "only a contended lock has any ordering to check")]
 #[path = "../src/lock.rs"]
 mod lock;
 #[expect(unused, reason = "only the ring's fast path has any ordering to check")]
@@ -12,6 +15,7 @@ mod ring;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use k2mpi_btl::Label;
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
@@ -71,8 +75,14 @@ mod sync {
             twin(self).store(value.into(), order);
         }
 
-        pub fn swap(&self, value: bool, order: Ordering) -> bool {
-            twin(self).swap(value.into(), order) != 0
+        pub fn compare_exchange(
+            &self,
+            old: bool,
+            new: bool,
+            won: Ordering,
+            lost: Ordering,
+        ) -> Result<u32, u32> {
+            twin(self).compare_exchange(old.into(), new.into(), won, lost)
         }
     }
 }
@@ -115,22 +125,34 @@ fn a_ring_orders_each_fragment_before_its_reading_and_that_before_its_reuse() {
         let sender = thread::spawn(move || {
             let (credit, payloads) = &*theirs;
             for count in 0..MESSAGES {
-                while producer.reserve(8, || Credit::from_word(credit.load(Acquire))).is_none() {
+                while producer.reserve(16, || Credit::from_word(credit.load(Acquire))).is_none() {
                     thread::yield_now();
                 }
                 // SAFETY: loom checks that nothing else is using the cell.
                 payloads[count % 4].with_mut(|payload| unsafe { *payload = count });
-                producer.publish();
+                // Both ways through the ring take turns.
+                if count % 2 == 0 {
+                    producer.publish();
+                } else {
+                    assert!(producer.push_inline(&[0; 16], &[]));
+                }
             }
         });
         let (credit, payloads) = &*shared;
         for count in 0..MESSAGES {
-            while !consumer.poll().unwrap() {
-                thread::yield_now();
-            }
+            let due = loop {
+                let arrived = match count % 3 {
+                    0 => consumer.poll().unwrap().then(|| consumer.release()),
+                    _ => consumer.take_inline(&[0; 16], &mut [], 0).map(|(_, due)| due),
+                };
+                match arrived {
+                    Some(due) => break due,
+                    None => thread::yield_now(),
+                }
+            };
             // SAFETY: as above.
             assert_eq!(payloads[count % 4].with(|payload| unsafe { *payload }), count);
-            consumer.release().inspect(|it| credit.store(it.word(), Release));
+            due.inspect(|it| credit.store(it.word(), Release));
         }
         sender.join().unwrap();
         assert_ne!(credit.load(Relaxed), 0);
@@ -143,11 +165,13 @@ fn a_lock_orders_its_holders() {
         // SAFETY: it has a scheduler.
         let lock = Arc::new(unsafe { lock::Lock::new(UnsafeCell::new(0), Some(&())) });
         sync::adopt(&*lock, 1);
-        // SAFETY: loom checks that nothing else is using the cell.
-        let add = |lock: &lock::Lock<UnsafeCell<u32>>| lock.lock().with_mut(|count| unsafe {
-            *count += 1;
-            *count
-        });
+        let add = |lock: &lock::Lock<UnsafeCell<u32>>| {
+            // SAFETY: loom checks that nothing else is using the cell.
+            lock.lock().with_mut(|count| unsafe {
+                *count += 1;
+                *count
+            })
+        };
         let theirs = lock.clone();
         let other = thread::spawn(move || add(&theirs));
         assert_eq!(add(&lock) + other.join().unwrap(), 1 + 2);

@@ -26,6 +26,8 @@ pub struct Body {
     pub path: String,
     /// The name of a value in the same module, which it takes first.
     pub variant: Option<String>,
+    /// The name of a function in the module `shortcut`, which is tried first.
+    pub shortcut: Option<String>,
 }
 
 impl Function {
@@ -76,6 +78,10 @@ fn rows() -> Vec<Row> {
             match word {
                 "->" => row.result = words.next(),
                 "=" => row.body = words.next().map(body),
+                "?" => {
+                    row.body.as_mut().expect("a shortcut follows a body").shortcut =
+                        words.next().map(Into::into)
+                }
                 _ => row.parameters.push(word),
             }
         }
@@ -85,8 +91,10 @@ fn rows() -> Vec<Row> {
 
 fn body(word: &str) -> Body {
     match word.strip_suffix(')').and_then(|word| word.split_once('(')) {
-        Some((path, variant)) => Body { path: path.into(), variant: Some(variant.into()) },
-        None => Body { path: word.into(), variant: None },
+        Some((path, variant)) => {
+            Body { path: path.into(), variant: Some(variant.into()), shortcut: None }
+        }
+        None => Body { path: word.into(), variant: None, shortcut: None },
     }
 }
 

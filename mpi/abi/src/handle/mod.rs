@@ -78,6 +78,12 @@ impl<T: Object> Handle<T> {
         T::table().insert(object).map(Self::from_value).ok_or_else(full)
     }
 
+    /// Like [`new`](Self::new), if a slot is at hand and `make` then gives an object.
+    #[inline(always)]
+    pub fn new_at_once(make: impl FnOnce() -> Option<T>) -> Option<Self> {
+        T::table().refill(make).map(Self::from_value)
+    }
+
     /// The object. It lasts until the program frees it, so do not keep it across a user's callback.
     #[inline]
     pub fn get<'a>(self, name: Name) -> Result<&'a T> {

@@ -72,7 +72,24 @@ impl<T: Object> Table<T> {
     #[inline]
     pub fn insert(&self, object: T) -> Option<usize> {
         let freed = self.with_vacancies(|vacancies| vacancies.freed.pop());
-        let last = freed.or_else(|| self.grow())?;
+        self.fill(freed.or_else(|| self.grow())?, object)
+    }
+
+    /// Like [`insert`](Self::insert), but calls `make` only if a slot is free and no thread can take it.
+    #[inline(always)]
+    pub fn refill(&self, make: impl FnOnce() -> Option<T>) -> Option<usize> {
+        if sync::THREADED.load(Relaxed)
+            || self.with_vacancies(|vacancies| vacancies.freed.is_empty())
+        {
+            return None;
+        }
+        let object = make()?;
+        self.fill(self.with_vacancies(|vacancies| vacancies.freed.pop())?, object)
+    }
+
+    /// Stores `object` in the empty slot whose `last` handle is given.
+    #[inline(always)]
+    fn fill(&self, last: u32, object: T) -> Option<usize> {
         let generation = last >> INDEX_BITS;
         let generation = if generation == LAST_GENERATION { 1 } else { generation + 1 };
         let handle = generation << INDEX_BITS | last & INDEX_MASK;
@@ -85,7 +102,7 @@ impl<T: Object> Table<T> {
     }
 
     /// Takes the object of `handle` out, if that is alive.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&self, handle: usize) -> Option<T> {
         self.with_vacancies(|vacancies| {
             let slot = self.find(handle)?;
@@ -96,7 +113,7 @@ impl<T: Object> Table<T> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_vacancies<R>(&self, work: impl FnOnce(&mut Vacancies) -> R) -> R {
         match T::FREQUENT {
             // SAFETY: such objects exist only while the rank runs, and no `work` calls back.

@@ -4,7 +4,7 @@ use core::ffi::c_int;
 use core::ops::Deref;
 use core::slice;
 
-use k2mpi_core::Result;
+use k2mpi_core::{Result, Status};
 
 use super::{Operation, Phase};
 use crate::constants::{SUCCESS, UNDEFINED};
@@ -18,12 +18,22 @@ type Request = Handle<Operation>;
 /// Requests to report on. Those that the call may change are finished, and others only inspected.
 pub trait Requests: Deref<Target = [Request]> {
     fn report(&mut self, index: usize, status: StatusOut) -> Outcome;
+
+    /// Finishes one that has ended well, if that is allowed and quick.
+    fn finish_at_once(&mut self, _index: usize) -> Option<Status> {
+        None
+    }
 }
 
 impl Requests for &mut [Request] {
     #[inline]
     fn report(&mut self, index: usize, status: StatusOut) -> Outcome {
         self[index].finish(status)
+    }
+
+    #[inline(always)]
+    fn finish_at_once(&mut self, index: usize) -> Option<Status> {
+        self[index].finish_at_once()
     }
 }
 
@@ -150,6 +160,10 @@ pub fn any(
 pub fn wait_all(mut requests: impl Requests, mut statuses: StatusesOut) -> Outcome {
     let mut outcome = Ok(());
     for index in 0..requests.len() {
+        if let Some(status) = requests.finish_at_once(index) {
+            statuses.at(index).set(&status);
+            continue;
+        }
         Wait.settle(requests[index])?;
         outcome = outcome.and(report_in_status(&mut requests, index, &mut statuses, index));
     }

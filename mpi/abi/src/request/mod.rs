@@ -6,9 +6,10 @@ pub mod partitioned;
 
 use alloc::boxed::Box;
 
-use k2mpi_core::{Completion, Persistent, Request, Result, ensure, error};
+use k2mpi_core::{Completion, Persistent, Request, Result, Status, ensure, error};
 
 use crate::comm::Communicator;
+use crate::constants::REQUEST_NULL;
 use crate::errhandler::{Failure, Origin, Outcome};
 use crate::handle::{Handle, Object, object};
 use crate::output::Output;
@@ -50,7 +51,7 @@ impl Object for Operation {
 impl Output<Handle<Operation>> for Request {
     #[inline]
     fn into_c(self, origin: Origin) -> Result<Handle<Operation>> {
-        Handle::new(Operation { round: Lock::new(Some(self)), kind: None, comm: origin.comm() })
+        Handle::new(Operation::plain(self, origin.comm()))
     }
 }
 
@@ -71,6 +72,11 @@ impl Kind {
 }
 
 impl Operation {
+    #[inline(always)]
+    pub fn plain(request: Request, comm: Handle<Communicator>) -> Self {
+        Self { round: Lock::new(Some(request)), kind: None, comm }
+    }
+
     #[inline]
     fn with_round<R>(&self, work: impl FnOnce(&mut Option<Request>) -> R) -> R {
         // SAFETY: requests exist only while the rank runs, and no `work` calls back into MPI.
@@ -110,9 +116,35 @@ impl Operation {
 }
 
 impl Handle<Operation> {
+    /// Stands for every send that was complete when it started. It has no object.
+    pub const SENT: Self = Self::from_value(REQUEST_NULL + 1);
+
     #[inline]
     fn phase(self) -> Result<Phase> {
-        if self == Self::NULL { Ok(Phase::Idle) } else { Ok(self.get(&"request")?.phase()) }
+        match self {
+            _ if self == Self::NULL => Ok(Phase::Idle),
+            _ if self == Self::SENT => Ok(Phase::Complete),
+            _ => Ok(self.get(&"request")?.phase()),
+        }
+    }
+
+    /// Frees a plain request that has ended well, and gives its status. Otherwise it does nothing.
+    #[inline(always)]
+    fn finish_at_once(&mut self) -> Option<Status> {
+        let status = if *self == Self::SENT {
+            Status::EMPTY
+        } else {
+            let operation = self.find().filter(|it| it.kind.is_none())?;
+            let status = operation.with_round(
+                #[inline(always)]
+                |round| round.as_mut()?.take_at_once(),
+            )?;
+            // It holds nothing now, and forgetting spares it from being copied out.
+            core::mem::forget(Operation::table().remove(self.value()));
+            status
+        };
+        *self = Self::NULL;
+        Some(status)
     }
 
     /// Reports on a request that is not pending, and leaves it as it is.
@@ -131,7 +163,10 @@ impl Handle<Operation> {
     /// Reports on a request that is not pending, and frees it unless it is persistent.
     #[inline]
     fn finish(&mut self, status: StatusOut) -> Outcome {
-        let Some(operation) = self.find() else { return report(Handle::NULL, None, status) };
+        let Some(operation) = self.find() else {
+            *self = Self::NULL;
+            return report(Handle::NULL, None, status);
+        };
         let (comm, round) = (operation.comm, operation.with_round(Option::take));
         match operation.kind.as_deref() {
             None => drop(self.take(&"request")?),
@@ -166,6 +201,9 @@ pub fn start_all(requests: &mut [Handle<Operation>]) -> Outcome {
 }
 
 pub fn cancel(request: &mut Handle<Operation>) -> Outcome {
+    if *request == Handle::SENT {
+        return Ok(());
+    }
     let operation = request.get(&"request")?;
     if let Some(generalised) = operation.generalised() {
         return generalised.cancel();
@@ -178,6 +216,10 @@ pub fn cancel(request: &mut Handle<Operation>) -> Outcome {
 }
 
 pub fn free(request: &mut Handle<Operation>) -> Outcome {
+    if *request == Handle::SENT {
+        *request = Handle::NULL;
+        return Ok(());
+    }
     match request.get(&"request")?.generalised() {
         Some(_) => generalised::free(request),
         None => Ok(request.take(&"request").map(drop)?),

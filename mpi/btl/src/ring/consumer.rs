@@ -2,10 +2,10 @@ use core::marker::PhantomData;
 use core::ops::Range;
 use core::ptr::NonNull;
 use core::slice;
-use core::sync::atomic::{Ordering, fence};
 
 use super::geometry::{Extent, Geometry, INLINE_BYTES, Position};
 use super::seal::{Cell, Checksummed, Credit, Header, Seal, checksum, lap};
+use crate::sync::{Ordering, fence};
 
 /// A cell announced more than its ring can hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -15,10 +15,10 @@ pub struct Garbled(pub u32);
 /// The end of a ring that reads fragments.
 #[derive(Debug)]
 pub struct Consumer<S> {
-    image: NonNull<u8>,
-    geometry: Geometry,
-    taken: Position,
-    credited: Position,
+    pub(super) image: NonNull<u8>,
+    pub(super) geometry: Geometry,
+    pub(super) taken: Position,
+    pub(super) credited: Position,
     /// The length of the fragment at `taken`, once `poll` has found it.
     found: u32,
     key: u32,

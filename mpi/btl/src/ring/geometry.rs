@@ -83,11 +83,22 @@ impl Geometry {
         cells <= self.cells && lines <= self.body_lines
     }
 
+    /// Whether it can hold one more cell besides.
+    #[inline]
+    pub(super) const fn has_cell_for(self, from: Position, to: Position) -> bool {
+        to.since(from).0 < self.cells
+    }
+
     /// Whether what lies between `from` and `to` is worth a credit.
     #[inline]
     pub(super) const fn is_worth_credit(self, from: Position, to: Position) -> bool {
-        let (cells, lines) = to.since(from);
-        cells >= self.cells / 2 || lines >= self.body_lines / 4
+        self.has_cells_for_credit(from, to) || to.since(from).1 >= self.body_lines / 4
+    }
+
+    /// Whether its cells alone are.
+    #[inline]
+    pub(super) const fn has_cells_for_credit(self, from: Position, to: Position) -> bool {
+        to.since(from).0 >= self.cells / 2
     }
 
     /// What a fragment of `len` bytes at `at` occupies.

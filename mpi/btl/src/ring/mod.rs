@@ -21,8 +21,10 @@ mod consumer;
 mod geometry;
 mod producer;
 mod seal;
+mod short;
 
 pub use consumer::{Consumer, Garbled};
 pub use geometry::{Extent, Geometry, INLINE_BYTES, LINE};
 pub use producer::{Cursor, Producer};
 pub use seal::{Checksummed, Coherent, Credit, Seal, checksum};
+pub use short::INLINE_PAYLOAD;

@@ -1,10 +1,10 @@
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::slice;
-use core::sync::atomic::Ordering;
 
 use super::geometry::{Extent, Geometry, INLINE_BYTES, Position};
 use super::seal::{Cell, Checksummed, Credit, Header, Seal, checksum, lap};
+use crate::sync::Ordering;
 
 /// A place in the sequence of a ring's fragments. The default is the place of the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,11 +13,11 @@ pub struct Cursor(Position);
 /// The end of a ring that writes fragments.
 #[derive(Debug)]
 pub struct Producer<S> {
-    image: NonNull<u8>,
-    geometry: Geometry,
-    sent: Position,
+    pub(super) image: NonNull<u8>,
+    pub(super) geometry: Geometry,
+    pub(super) sent: Position,
     /// The consumer is known to have taken everything before this.
-    freed: Position,
+    pub(super) freed: Position,
     /// The length last reserved.
     reserved: u32,
     key: u32,

@@ -1,11 +1,11 @@
 //! How a consumer knows that a cell, or a producer that a credit, has arrived whole.
 
 use core::ptr::NonNull;
-use core::sync::atomic::{AtomicU32, Ordering};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::geometry::{Geometry, INLINE_BYTES, Position};
+use crate::sync::{AtomicU32, Ordering};
 
 /// The way in which cells are published.
 pub trait Seal {

@@ -10,6 +10,7 @@ mod bcast;
 mod call;
 mod gather;
 mod hypercube;
+mod memo;
 mod neighbors;
 mod reduce;
 mod scan;
@@ -20,6 +21,7 @@ mod tuning;
 use core::ops::{Deref, Range};
 
 pub use call::{Blocks, Collective, Root};
+pub(crate) use memo::Memo;
 pub use schedule::{Compute, Member, Schedule, Step};
 pub use tuning::{Algorithm, Family, Tuning};
 

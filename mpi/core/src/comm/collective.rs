@@ -17,6 +17,12 @@ impl Comm {
     /// As for [`Schedule::new`].
     #[inline]
     pub unsafe fn collective(&self, call: &Collective) -> Result<()> {
+        let mut memo = self.0.memo.lock();
+        // SAFETY: passed on to the caller.
+        if let Some(schedule) = unsafe { memo.schedule(call, || self.team()) }? {
+            return Run::new(self, self.channel(), schedule).block();
+        }
+        drop(memo);
         // SAFETY: passed on to the caller.
         let schedule = unsafe { Schedule::new(call, &self.team()) }?;
         Run::new(self, self.channel(), &schedule).block()

@@ -33,8 +33,8 @@ impl Comm {
                 Ok(answers) => answers?,
                 Err(error) => return Some(error.into()),
             };
-            let contexts = unfinished.row().flat_map(|members| &members.contexts);
-            for (context, answer) in contexts.zip(answers) {
+            let endpoints = unfinished.row().flat_map(|members| &members.endpoints);
+            for ((_, context), answer) in endpoints.zip(answers) {
                 context.store(answer.endpoint.context.0, Ordering::Relaxed);
             }
             Some(Completion::default())

@@ -14,14 +14,15 @@ mod topology;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
+
 use core::fmt;
 use core::sync::atomic::{AtomicU32, Ordering};
 
 use k2mpi_btl::Peer;
 
+use crate::collective::Memo;
 use crate::topology::Topology;
-use crate::{Error, Group, Likeness, Mpi, Result, error};
+use crate::{Error, Group, Likeness, Lock, Mpi, Result, error};
 pub use buffered::{BUFFERED_OVERHEAD, SendPool};
 pub use channel::{Channel, Side};
 use context::Context;
@@ -43,6 +44,7 @@ struct Inner {
     inter: Option<Inter>,
     /// Collectives started so far. Every member counts alike, so this tags their messages.
     sequence: AtomicU32,
+    memo: Lock<Memo>,
 }
 
 /// What only an intercommunicator has.
@@ -55,8 +57,8 @@ struct Inter {
 /// A group, and where each of its members receives.
 struct Members {
     group: Group,
-    /// Atomic only because a non-blocking duplicate exists before these are known.
-    contexts: Box<[AtomicU32]>,
+    /// Contexts are atomic only because a non-blocking duplicate exists before they are known.
+    endpoints: Box<[(Peer, AtomicU32)]>,
 }
 
 /// Where one rank of a communicator receives.
@@ -68,18 +70,19 @@ struct Endpoint {
 
 impl Members {
     fn new(group: Group, context: Context) -> Self {
-        let contexts = group.members().iter().map(|_| AtomicU32::new(context.0)).collect();
-        Self { group, contexts }
+        let endpoints = group.members().iter().map(|&peer| (peer, context.0.into())).collect();
+        Self { group, endpoints }
+    }
+
+    #[inline(always)]
+    fn find(&self, rank: i32) -> Option<Endpoint> {
+        let (peer, context) = self.endpoints.get(rank as u32 as usize)?;
+        Some(Endpoint { peer: *peer, context: Context(context.load(Ordering::Relaxed)) })
     }
 
     #[inline]
     fn get(&self, rank: i32) -> Result<Endpoint> {
-        match (self.group.members().get(rank as usize), self.contexts.get(rank as usize)) {
-            (Some(&peer), Some(context)) => {
-                Ok(Endpoint { peer, context: Context(context.load(Ordering::Relaxed)) })
-            }
-            _ => Err(self.no_such(rank)),
-        }
+        self.find(rank).ok_or_else(|| self.no_such(rank))
     }
 
     #[cold]
@@ -88,15 +91,15 @@ impl Members {
     }
 
     fn iter(&self) -> impl Iterator<Item = Endpoint> {
-        (0..self.group.size()).flat_map(|rank| self.get(rank))
+        (0..self.group.size()).flat_map(|rank| self.find(rank))
     }
 }
 
 impl FromIterator<Endpoint> for Members {
     fn from_iter<I: IntoIterator<Item = Endpoint>>(endpoints: I) -> Self {
-        let (peers, contexts): (Vec<_>, Vec<_>) =
-            endpoints.into_iter().map(|it| (it.peer, AtomicU32::new(it.context.0))).unzip();
-        Self { group: peers.into_iter().collect(), contexts: contexts.into() }
+        let endpoints: Box<[_]> =
+            endpoints.into_iter().map(|it| (it.peer, it.context.0.into())).collect();
+        Self { group: endpoints.iter().map(|&(peer, _)| peer).collect(), endpoints }
     }
 }
 
@@ -128,7 +131,16 @@ impl Comm {
         let local = inter.as_ref().map_or(&targets, |inter| &inter.local);
         let rank = local.group.rank_of(mpi.me()).expect("a rank only makes its own communicators");
         let sequence = AtomicU32::new(0);
-        Self(Arc::new(Inner { mpi, rank, own, targets, topology: None, inter, sequence }))
+        Self(Arc::new(Inner {
+            mpi,
+            rank,
+            own,
+            targets,
+            topology: None,
+            inter,
+            sequence,
+            memo: mpi.new_lock(Memo::default()),
+        }))
     }
 
     /// The rank that it belongs to.

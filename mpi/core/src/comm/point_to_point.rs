@@ -5,7 +5,7 @@ use k2mpi_btl::Peer;
 use super::context::Lane;
 use super::{Comm, Endpoint};
 use crate::buffer::Packed;
-use crate::engine::{Attempt, Engine, Envelope, Mode, RequestId, Task};
+use crate::engine::{Engine, Envelope, Mode, RequestId, Task};
 use crate::{
     ANY_SOURCE, ANY_TAG, Buffer, Completion, PROC_NULL, Persistent, Request, Result, Status, ensure,
 };
@@ -37,6 +37,31 @@ impl Comm {
         }
     }
 
+    /// Sends `bytes` in standard mode if that is quick and cannot fail. Otherwise it does nothing.
+    #[inline(always)]
+    pub fn send_at_once(&self, bytes: &[u8], to: i32, tag: i32) -> bool {
+        let send = |engine: &mut Engine| {
+            let to = self.0.targets.find(to).filter(|_| tag >= 0)?;
+            let envelope = self.envelope(to, Lane::PointToPoint, tag);
+            engine.send_at_once(to.peer, envelope, bytes).then_some(())
+        };
+        self.mpi().shortcut(send).is_some()
+    }
+
+    /// Receives a short message from a named rank, with a named tag, if it is about to arrive and
+    /// that cannot fail. Otherwise it does nothing.
+    #[inline(always)]
+    pub fn receive_at_once(&self, room: &mut [u8], source: i32, tag: i32) -> Option<Status> {
+        let from = self.0.targets.find(source)?.peer;
+        let envelope = Envelope { context: self.context().lane(Lane::PointToPoint), source, tag };
+        let polls = self.polls();
+        let size = self.mpi().shortcut(
+            #[inline(always)]
+            |it| it.receive_at_once(from, envelope, room, polls),
+        )?;
+        Some(envelope.status(size as u64))
+    }
+
     /// Starts a send.
     #[inline]
     pub fn start_send(&self, buffer: &Buffer, to: i32, tag: i32, mode: Mode) -> Result<Request> {
@@ -61,6 +86,18 @@ impl Comm {
         };
         let id = self.mpi().with_engine(|engine| engine.receive(from, pattern, buffer))?;
         Ok(Request::running(self.mpi(), id))
+    }
+
+    /// Like [`Comm::start_receive`], if that is quick and cannot fail. Otherwise it does nothing.
+    #[inline(always)]
+    pub fn post_at_once(&self, buffer: Buffer, source: i32, tag: i32) -> Option<Request> {
+        let from = self.0.targets.find(source).filter(|_| tag >= 0)?.peer;
+        let pattern = Envelope { context: self.context().lane(Lane::PointToPoint), source, tag };
+        let id = self.mpi().shortcut(
+            #[inline(always)]
+            |it| it.post_at_once(from, pattern, buffer),
+        )?;
+        Some(Request::running(self.mpi(), id))
     }
 
     /// Sends and receives at once. Each of `to` and `from` is a rank and a tag.
@@ -136,16 +173,22 @@ impl Comm {
     pub(super) fn receive_checked(&self, buffer: &Buffer, inbound: Option<Inbound>) -> Completion {
         let Some(Inbound { from, pattern }) = inbound else { return Status::FROM_NOBODY.into() };
         let mpi = self.mpi();
-        let polls = if mpi.should_yield() { 1 } else { DIRECT_POLLS };
-        let attempt = mpi.with_engine(|engine| match from {
-            Some(from) => engine.receive_directly(from, pattern, buffer, polls),
-            None => engine.receive(None, pattern, buffer).map(Attempt::Posted),
+        // SAFETY: the buffer is lent to this receive.
+        let at_once = from.zip(unsafe { buffer.as_mut_slice() }).and_then(|(from, room)| {
+            mpi.shortcut(|engine| engine.receive_at_once(from, pattern, room, self.polls()))
         });
-        match attempt {
-            Ok(Attempt::Received(status)) => status.into(),
-            Ok(Attempt::Posted(id)) => mpi.wait_for(id),
+        if let Some(size) = at_once {
+            return pattern.status(size as u64).into();
+        }
+        match mpi.with_engine(|engine| engine.receive(from, pattern, buffer)) {
+            Ok(id) => mpi.wait_for(id),
             Err(error) => error.into(),
         }
+    }
+
+    #[inline(always)]
+    fn polls(&self) -> u32 {
+        if self.mpi().should_yield() { 0 } else { DIRECT_POLLS }
     }
 
     /// Checks both halves of an exchange, so that neither starts unless both can.

@@ -214,6 +214,11 @@ impl Predefined {
         Datatype(Shared::Static(&DEFINITIONS[self as usize]))
     }
 
+    /// Its size, unless it has gaps.
+    pub const fn dense_size(self) -> Option<usize> {
+        DEFINITIONS[self as usize].dense_size
+    }
+
     /// The named type that pairs `self` with `index` for `MPI_MINLOC`, if there is one.
     pub fn paired_with(self, index: Self) -> Option<Self> {
         Self::ALL.iter().copied().find(|pair| pair.kind() == Pair(self, index))

@@ -75,7 +75,7 @@ impl Posted {
         self.pool.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn post(&mut self, pattern: Envelope, receive: RequestId) {
         self.with_wildcards += usize::from(pattern.has_wildcard());
         self.ever_posted += 1;
@@ -84,7 +84,7 @@ impl Posted {
     }
 
     /// Removes the oldest receive that takes `message`.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, message: Envelope) -> Option<RequestId> {
         let (place, posting) = match self.with_wildcards {
             0 => self.oldest_under(message),
@@ -160,10 +160,16 @@ impl<T> Unexpected<T> {
         id
     }
 
+    /// Whether no message is waiting unclaimed.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.pool.is_empty()
+    }
+
     /// The oldest unclaimed message that `pattern` takes.
     #[inline]
     pub fn find(&self, pattern: Envelope) -> Option<MessageId> {
-        if self.pool.is_empty() {
+        if self.is_empty() {
             return None;
         }
         let queue =

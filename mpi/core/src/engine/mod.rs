@@ -18,6 +18,7 @@ mod queues;
 mod receive;
 mod requests;
 mod send;
+mod shortcut;
 mod task;
 mod wire;
 
@@ -33,7 +34,7 @@ pub use matching::Envelope;
 pub(crate) use matching::MessageId;
 use matching::{Posted, Unexpected};
 use peers::{PeerState, Peers};
-pub(crate) use receive::Attempt;
+
 use receive::Early;
 pub use requests::RequestId;
 use requests::Requests;
@@ -66,11 +67,10 @@ impl Engine {
     /// `btls` are connected as `routes` says.
     pub(crate) fn new(btls: Vec<Box<dyn Btl>>, routes: &'static Routes) -> Self {
         let peers = routes.iter().map(|route| {
-            route
-                .map_or_else(PeerState::default, |it| PeerState::new(it.index, it.reach, it.budget))
+            route.map_or_else(PeerState::unreachable, |it| PeerState::new(it, routes.budget()))
         });
         let protocol = Protocol {
-            peers: Peers::new(peers.collect(), routes.budget()),
+            peers: Peers::new(peers.collect()),
             requests: Requests::default(),
             posted: Posted::new(),
             unexpected: Unexpected::new(),
@@ -143,9 +143,9 @@ impl Engine {
     /// Fails if no transport reaches `peer`.
     #[inline]
     pub fn check_reachable(&self, peer: Peer) -> Result<()> {
-        match self.protocol.peers[peer].btl {
-            Some(_) => Ok(()),
-            None => self.check().and_then(|()| Err(self.routes.unreachable(peer))),
+        match self.protocol.peers[peer].btl < self.btls.len() {
+            true => Ok(()),
+            false => self.check().and_then(|()| Err(self.routes.unreachable(peer))),
         }
     }
 

@@ -4,11 +4,12 @@ use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::ops::{Index, IndexMut};
 
-use k2mpi_btl::{Peer, Reach, Region};
+use k2mpi_btl::{Peer, Region};
 
 use super::RequestId;
 use super::matching::MessageId;
 use super::wire::{Control, Head, WHOLE_HEADER};
+use crate::Route;
 
 /// Roughly what a receiver spends on an unexpected message, besides its bytes.
 const MESSAGE_OVERHEAD: u32 = 192;
@@ -61,8 +62,8 @@ pub enum Inflow {
 
 #[derive(Debug, Default)]
 pub struct PeerState {
-    /// The index of the BTL that reaches it.
-    pub btl: Option<usize>,
+    /// The index of the BTL that reaches it; past them all if none does.
+    pub btl: usize,
     pub max_fragment: usize,
     /// The longest message that goes as one whole packet.
     pub max_whole: usize,
@@ -71,6 +72,8 @@ pub struct PeerState {
     pub credit: u32,
     /// What the peer has earned back, but not been told of.
     owed: u32,
+    /// Credit goes back in sums of at least this.
+    refund_at: u32,
     /// In order, since messages must be matched in the order of their sends.
     pub queue: VecDeque<Outgoing>,
     /// These yield to the queue, so that nothing waits behind a long message.
@@ -81,17 +84,30 @@ pub struct PeerState {
 }
 
 impl PeerState {
-    /// A peer reached through the BTL at index `btl`, which may hold `budget` for this rank.
-    pub fn new(btl: usize, reach: Reach, budget: u32) -> Self {
+    /// A peer for which this rank holds `own_budget`.
+    pub fn new(&Route { index, reach, budget, .. }: &Route, own_budget: u32) -> Self {
         let eager_limit = reach.eager_limit.min(budget as usize / 2);
         Self {
-            btl: Some(btl),
+            btl: index,
             max_fragment: reach.max_fragment,
             max_whole: eager_limit.min(reach.max_fragment - WHOLE_HEADER),
             eager_limit,
             credit: budget,
+            refund_at: own_budget / 4,
             ..Self::default()
         }
+    }
+
+    pub fn unreachable() -> Self {
+        Self { btl: usize::MAX, refund_at: u32::MAX, ..Self::default() }
+    }
+
+    /// Notes that a message which cost this much credit has been matched, and says whether a
+    /// refund is due.
+    #[inline(always)]
+    pub fn earn(&mut self, credit: u32) -> bool {
+        self.owed = self.owed.wrapping_add(credit);
+        self.owed > self.refund_at
     }
 }
 
@@ -100,14 +116,16 @@ pub struct Peers {
     states: Vec<PeerState>,
     /// The peers for which something waits to go.
     pub backlog: Vec<Peer>,
-    /// Credit goes back in sums of at least this.
-    refund_at: u32,
 }
 
 impl Peers {
-    /// `budget` is what this rank holds for each of them.
-    pub fn new(states: Vec<PeerState>, budget: u32) -> Self {
-        Self { states, backlog: Vec::new(), refund_at: budget / 4 }
+    pub fn new(states: Vec<PeerState>) -> Self {
+        Self { states, backlog: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, peer: Peer) -> Option<&mut PeerState> {
+        self.states.get_mut(peer.index())
     }
 
     pub fn enqueue(&mut self, to: Peer, item: Outgoing) {
@@ -118,20 +136,18 @@ impl Peers {
         self.backlogged(to).streams.push_back(stream);
     }
 
-    /// Notes that a message which cost `peer` this much credit has been matched.
-    #[inline]
+    /// Like [`PeerState::earn`], and queues the refund if it is due.
+    #[inline(always)]
     pub fn refund(&mut self, peer: Peer, credit: u32) {
-        let owed = &mut self.states[peer.index()].owed;
-        *owed = owed.saturating_add(credit);
-        if *owed >= self.refund_at {
-            let credit = Control::Credit(core::mem::take(owed));
-            self.enqueue(peer, Outgoing::Control(credit));
+        if self[peer].earn(credit) {
+            let owed = core::mem::take(&mut self[peer].owed);
+            self.enqueue(peer, Outgoing::Control(Control::Credit(owed)));
         }
     }
 
     /// Makes every peer unreachable.
     pub fn cut_off(&mut self) {
-        self.states.fill_with(PeerState::default);
+        self.states.fill_with(PeerState::unreachable);
         self.backlog.clear();
     }
 

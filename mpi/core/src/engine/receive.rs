@@ -1,7 +1,5 @@
 //! The receiving half of the protocols.
 
-use core::hint::spin_loop;
-
 use k2mpi_btl::{Fragment, Peer};
 use smallvec::SmallVec;
 
@@ -34,13 +32,6 @@ pub(super) struct Early {
     bytes: SmallVec<[u8; 40]>,
 }
 
-/// How far a blocking receive got without waiting for long.
-#[derive(Debug)]
-pub(crate) enum Attempt {
-    Received(Status),
-    Posted(RequestId),
-}
-
 impl Engine {
     /// Starts a receive. `from` is the peer that the pattern's source names, if it names one.
     #[inline]
@@ -53,65 +44,8 @@ impl Engine {
         from.map_or(Ok(()), |peer| self.check_reachable(peer))?;
         match self.claim(pattern) {
             Some((message, _)) => self.receive_claimed(message, buffer),
-            None => Ok(self.protocol.post(pattern, buffer)),
+            None => Ok(self.protocol.post(pattern, buffer.clone())),
         }
-    }
-
-    /// Like [`Engine::receive`], for a caller that will do nothing else meanwhile. If no other
-    /// operation can want the next fragment, this looks for it `polls` times, and copies a short
-    /// message straight out of the transport with no request and no matching.
-    #[inline]
-    pub(crate) fn receive_directly(
-        &mut self,
-        from: Peer,
-        pattern: Envelope,
-        buffer: &Buffer,
-        polls: u32,
-    ) -> Result<Attempt> {
-        if let Some(btl) = self.protocol.peers[from].btl
-            && self.protocol.posted.is_empty()
-            && self.protocol.unexpected.find(pattern).is_none()
-        {
-            return self.guarded(|engine| engine.watch(btl, pattern, buffer, polls));
-        }
-        self.receive(Some(from), pattern, buffer).map(Attempt::Posted)
-    }
-
-    #[inline]
-    fn watch(
-        &mut self,
-        btl: usize,
-        pattern: Envelope,
-        buffer: &Buffer,
-        polls: u32,
-    ) -> Result<Attempt> {
-        let (btl, protocol) = (&mut *self.btls[btl], &mut self.protocol);
-        for _ in 0..polls {
-            let Some(fragment) = btl.peek()? else {
-                spin_loop();
-                continue;
-            };
-            let attempt = match Packet::parse_whole(fragment.bytes) {
-                Some((envelope, bytes))
-                    if pattern.takes(envelope) && bytes.len() <= buffer.size() =>
-                {
-                    buffer.write(0, bytes);
-                    protocol.peers.refund(fragment.from, charge(bytes.len()));
-                    Attempt::Received(envelope.status(bytes.len() as u64))
-                }
-                _ => {
-                    let id = protocol.post(pattern, buffer);
-                    protocol.deliver(fragment)?;
-                    Attempt::Posted(id)
-                }
-            };
-            btl.release()?;
-            if !protocol.peers.backlog.is_empty() {
-                self.flush()?;
-            }
-            return Ok(attempt);
-        }
-        Ok(Attempt::Posted(protocol.post(pattern, buffer)))
     }
 
     /// Describes the message that a receive with `pattern` would get now.
@@ -144,7 +78,7 @@ impl Engine {
     ) -> Result<RequestId> {
         let Early { from, head, bytes } = self.protocol.unexpected.remove(message);
         self.check_reachable(from)?;
-        let id = self.protocol.open_receive(head.envelope, buffer);
+        let id = self.protocol.open_receive(head.envelope, buffer.clone());
         self.protocol.start_receiving(id, from, head, &bytes);
         self.flush_now()?;
         Ok(id)
@@ -153,23 +87,25 @@ impl Engine {
 
 impl Envelope {
     #[inline]
-    pub(super) fn status(self, size: u64) -> Status {
+    pub(crate) fn status(self, size: u64) -> Status {
         Status { source: self.source, tag: self.tag, size, cancelled: false }
     }
 }
 
 impl Protocol {
     /// Acts on a fragment. Whatever must be said in answer joins the backlog.
+    #[inline(always)]
     pub(super) fn deliver(&mut self, Fragment { from, bytes }: Fragment<'_>) -> Result<()> {
+        match Packet::parse_whole(bytes) {
+            Some((envelope, bytes)) => self.on_whole(from, envelope, bytes),
+            None => self.deliver_any(from, bytes),
+        }
+    }
+
+    #[inline(never)]
+    fn deliver_any(&mut self, from: Peer, bytes: &[u8]) -> Result<()> {
         match Packet::parse(bytes).ok_or_else(|| garbled(from))? {
-            Packet::Whole(envelope, bytes) => {
-                let (size, pushed) = (bytes.len() as u64, bytes.len() as u32);
-                self.on_head(
-                    from,
-                    Head { envelope, size, pushed, token: None, puttable: false },
-                    bytes,
-                )
-            }
+            Packet::Whole(envelope, bytes) => self.on_whole(from, envelope, bytes),
             Packet::Head(head, bytes) => self.on_head(from, head, bytes),
             Packet::Data(None, bytes) => self.on_pushed(from, bytes),
             Packet::Data(Some(id), bytes) => self.on_data(from, id, bytes),
@@ -190,49 +126,60 @@ impl Protocol {
         }
     }
 
-    #[inline]
-    fn open_receive(&mut self, envelope: Envelope, buffer: &Buffer) -> RequestId {
-        let receive = Receiving {
-            buffer: buffer.clone(),
-            envelope,
-            from: None,
-            size: 0,
-            exposed: false,
-            received: 0,
-        };
+    #[inline(always)]
+    fn open_receive(&mut self, envelope: Envelope, buffer: Buffer) -> RequestId {
+        let receive =
+            Receiving { buffer, envelope, from: None, size: 0, exposed: false, received: 0 };
         self.requests.insert(Operation::Receive(receive))
     }
 
-    #[inline]
-    fn post(&mut self, pattern: Envelope, buffer: &Buffer) -> RequestId {
+    #[inline(always)]
+    pub(super) fn post(&mut self, pattern: Envelope, buffer: Buffer) -> RequestId {
         let id = self.open_receive(pattern, buffer);
         self.posted.post(pattern, id);
         id
     }
 
-    #[inline]
+    #[inline(always)]
+    fn on_whole(&mut self, from: Peer, envelope: Envelope, bytes: &[u8]) -> Result<()> {
+        let (size, pushed) = (bytes.len() as u64, bytes.len() as u32);
+        let head = || Head { envelope, size, pushed, token: None, puttable: false };
+        match self.posted.take(envelope) {
+            Some(id) => match self.requests.receive(id) {
+                Some(Receiving { buffer, .. }) if bytes.len() <= buffer.size() => {
+                    buffer.write(0, bytes);
+                    self.requests.complete(id, envelope.status(size).into());
+                    self.peers.refund(from, charge(bytes.len()));
+                }
+                _ => self.start_receiving(id, from, head(), bytes),
+            },
+            None => self.keep(from, head(), bytes),
+        }
+        Ok(())
+    }
+
     fn on_head(&mut self, from: Peer, head: Head, bytes: &[u8]) -> Result<()> {
         if self.peers[from].inflow.is_some() {
             return Err(garbled(from));
         }
         match self.posted.take(head.envelope) {
             Some(id) => self.start_receiving(id, from, head, bytes),
-            None => {
-                let early = Early { from, head, bytes: SmallVec::from_slice(bytes) };
-                let message = self.unexpected.file(head.envelope, early);
-                self.requests.news = true;
-                self.expect_pushed(
-                    from,
-                    Inflow::Unexpected(message),
-                    head.pushed as usize - bytes.len(),
-                );
-            }
+            None => self.keep(from, head, bytes),
         }
         Ok(())
     }
 
+    /// Files a message that no receive takes yet, of which `bytes` have come so far.
+    #[inline(never)]
+    fn keep(&mut self, from: Peer, head: Head, bytes: &[u8]) {
+        let early = Early { from, head, bytes: SmallVec::from_slice(bytes) };
+        let message = self.unexpected.file(head.envelope, early);
+        self.requests.news = true;
+        self.expect_pushed(from, Inflow::Unexpected(message), head.pushed as usize - bytes.len());
+    }
+
     /// Joins a receive to the message that it matched, of which `bytes` have come so far.
-    #[inline]
+    #[inline(never)]
     fn start_receiving(&mut self, id: RequestId, from: Peer, head: Head, bytes: &[u8]) {
         self.peers.refund(from, head.charge());
         if let Some(send) = head.token {

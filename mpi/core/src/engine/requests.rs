@@ -6,7 +6,7 @@ use slab::Slab;
 
 use super::receive::Receiving;
 use super::send::Sending;
-use crate::Completion;
+use crate::{Completion, Status};
 
 /// An operation in the engine. It must be given back through `take` or `detach`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, operation: Operation) -> RequestId {
         RequestId(self.entries.insert(Entry { operation, detached: false }) as u32)
     }
@@ -58,7 +58,7 @@ impl Requests {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn complete(&mut self, id: RequestId, completion: Completion) {
         self.news = true;
         let entry = &mut self.entries[id.0 as usize];
@@ -77,6 +77,18 @@ impl Requests {
         let completion = mem::take(completion);
         self.entries.remove(id.0 as usize);
         Some(completion)
+    }
+
+    #[inline(always)]
+    pub fn take_success(&mut self, id: RequestId) -> Option<Status> {
+        let Operation::Done(Completion { status, error: None }) =
+            self.entries.get(id.0 as usize)?.operation
+        else {
+            return None;
+        };
+        // There is nothing to drop, and forgetting spares the entry from being copied out.
+        mem::forget(self.entries.try_remove(id.0 as usize));
+        Some(status)
     }
 
     pub fn detach(&mut self, id: RequestId) {

@@ -51,16 +51,30 @@ impl Engine {
         buffer: &Buffer,
         mode: Mode,
     ) -> Result<Option<RequestId>> {
+        // SAFETY: the buffer is lent to this send.
+        let bytes = unsafe { buffer.as_slice() };
+        if mode == Mode::Standard && bytes.is_some_and(|it| self.send_at_once(to, envelope, it)) {
+            return Ok(None);
+        }
+        self.send_whole_or_in_steps(to, envelope, buffer, mode)
+    }
+
+    fn send_whole_or_in_steps(
+        &mut self,
+        to: Peer,
+        envelope: Envelope,
+        buffer: &Buffer,
+        mode: Mode,
+    ) -> Result<Option<RequestId>> {
         let peer = &mut self.protocol.peers[to];
-        let size = buffer.size();
-        if let Some(index) = peer.btl
+        let (index, size) = (peer.btl, buffer.size());
+        if let Some(btl) = self.btls.get_mut(index)
             && mode == Mode::Standard
             && size <= peer.max_whole
             && charge(size) <= peer.credit
             && peer.queue.is_empty()
         {
-            let btl = &mut *self.btls[index];
-            match send_whole(btl, to, envelope, buffer) {
+            match send_whole(&mut **btl, to, envelope, buffer) {
                 Ok(true) => {
                     peer.credit -= charge(size);
                     return Ok((!btl.is_drained()).then(|| self.protocol.await_departure(index)));
@@ -99,7 +113,7 @@ impl Engine {
         let (mut moved, mut next) = (false, 0);
         while let Some(&to) = self.protocol.peers.backlog.get(next) {
             let peer = &self.protocol.peers[to];
-            let index = peer.btl.expect("nothing is queued for a peer out of reach");
+            let index = peer.btl;
             let btl = &mut *self.btls[index];
             let mut link = Link { btl, index, to, max_fragment: peer.max_fragment, used: false };
             if self.protocol.flush(&mut link)? {

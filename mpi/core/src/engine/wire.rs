@@ -5,7 +5,7 @@
 //! [`Control::Accept`] when it has matched the message, and only then is the rest sent: as
 //! [`Packet::Data`], or by a put that [`Control::Landed`] follows and [`Control::Confirmed`] answers.
 
-use k2mpi_btl::Region;
+use k2mpi_btl::{Label, Region};
 use smallvec::SmallVec;
 use zerocopy::little_endian::{I32, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -107,6 +107,11 @@ impl WholeHeader {
             source: source.into(),
             tag: tag.into(),
         }
+    }
+
+    #[inline(always)]
+    pub fn label(envelope: Envelope) -> Label {
+        zerocopy::transmute!(Self::new(envelope))
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use core::fmt;
 
 use kernels::Kernel;
 
-use crate::{Buffer, Datatype, Result, ensure, error};
+use crate::{Buffer, Datatype, Predefined, Result, ensure, error};
 
 /// How much of a scattered operand is packed at a time for a kernel.
 const STAGE: usize = 1024;
@@ -195,6 +195,13 @@ impl Reduction {
                 }
             }
         }
+    }
+
+    /// What tells it from any other, if both its operation and its type are predefined.
+    #[inline]
+    pub(crate) fn identity(&self) -> Option<(usize, Predefined)> {
+        let Method::Kernel(kernel, _) = self.method else { return None };
+        Some((kernel as usize, self.datatype.predefined()?))
     }
 
     /// Whether it is the user's function, which needs operands laid out as the datatype says.

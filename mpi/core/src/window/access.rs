@@ -1,7 +1,9 @@
 //! Puts, gets and accumulations: checking them, and doing them once their memory is at hand.
 
+use core::ptr;
+
 use super::letter::{Action, Letter};
-use super::{Flavor, Window};
+use super::{Flavor, Part, Window};
 use crate::op::Builtin;
 use crate::{Buffer, Datatype, Op, PROC_NULL, Reduction, Request, Result, Status, ensure, error};
 
@@ -151,6 +153,18 @@ impl Window {
             }
             _ => self.post_access(rank, access, (offset, size), datatype),
         }
+    }
+
+    /// Puts `bytes` if that is a plain copy under a lock already held. Otherwise it does nothing.
+    #[inline(always)]
+    pub fn put_at_once(&self, bytes: &[u8], rank: i32, displacement: usize) -> Option<()> {
+        let Part { base, size, unit } = *self.parts.get(rank as usize)?;
+        let (base, offset) = (base?, (displacement as u64).checked_mul(unit)?);
+        size.checked_sub(offset)?.checked_sub(bytes.len() as u64)?;
+        self.epochs.if_uncontended(|it| it.passive.is_locked(rank as usize).then_some(()))?;
+        // SAFETY: the bytes lie inside the part, and the epoch lends it to this rank.
+        unsafe { ptr::copy(bytes.as_ptr(), base.add(offset as usize), bytes.len()) };
+        Some(())
     }
 
     /// Like [`Window::access`], with a request that completes when its buffers are free.

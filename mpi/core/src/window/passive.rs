@@ -9,12 +9,12 @@ use core::ops::Range;
 use core::sync::atomic::{Ordering, fence};
 use core::time::Duration;
 
-use super::Window;
 use super::letter::Action;
+use super::{Epochs, Window};
 use crate::{PROC_NULL, Result, ensure};
 
 /// A program may wait for another rank by flushing in a loop, so this often a flush makes progress.
-const FLUSHES_BETWEEN_POLLS: u32 = 16;
+const FLUSHES_BETWEEN_POLLS: u32 = 32;
 
 /// Nobody is woken when a guard is unlocked.
 const LOCK_RETRY: Duration = Duration::from_micros(100);
@@ -66,6 +66,11 @@ impl Passive {
     pub fn ensure_idle(&self) -> Result<()> {
         ensure!(!self.is_open(), RmaSync, "a lock on the window is still held");
         Ok(())
+    }
+
+    #[inline(always)]
+    pub fn is_locked(&self, rank: usize) -> bool {
+        matches!(self.holds.get(rank), Some(Hold::Unchecked | Hold::Taken(_)))
     }
 
     /// Admits an access to `rank`, and says whether its lock must be asked for now.
@@ -146,6 +151,19 @@ impl Window {
     #[inline]
     pub fn flush(&self, rank: Option<i32>) -> Result<()> {
         self.settle(self.locked(rank)?)
+    }
+
+    /// Flushes to one rank if that takes only a barrier. Otherwise it does nothing.
+    #[inline(always)]
+    pub fn flush_at_once(&self, rank: i32) -> Option<()> {
+        self.guards.as_ref()?;
+        self.epochs.if_uncontended(|Epochs { passive, .. }| {
+            let is_plain =
+                passive.is_locked(rank as usize) && passive.flushes + 1 < FLUSHES_BETWEEN_POLLS;
+            is_plain.then(|| passive.flushes += 1)
+        })?;
+        fence(Ordering::SeqCst);
+        Some(())
     }
 
     /// Like [`Window::flush`], but only until their buffers are free.

@@ -1,0 +1,133 @@
+//! What the commonest calls try before their bodies. A shortcut takes the arguments as they came,
+//! and either does the whole call or nothing. It reports no error: the body will find that again.
+
+use core::ffi::{c_int, c_void};
+use core::slice;
+
+use k2mpi_core::{Buffer, Predefined};
+
+use crate::arg::Integer;
+use crate::comm::Communicator;
+use crate::constants::{DATATYPE_NULL, IN_PLACE};
+use crate::datatype::Type;
+use crate::handle::Handle;
+use crate::request::Operation;
+use crate::status::{Status, StatusOut};
+use crate::window::Window;
+
+/// The size of each predefined type that has no gaps, by its handle's distance from the null one.
+static DENSE_SIZES: [u8; 256] = {
+    let mut sizes = [0; _];
+    let mut rest = Predefined::ALL;
+    while let [named, others @ ..] = rest {
+        if let Some(size) = named.dense_size() {
+            sizes[named.handle() - DATATYPE_NULL] = size as u8;
+        }
+        rest = others;
+    }
+    sizes
+};
+
+/// The size of a buffer that is plainly a short run of bytes.
+#[inline(always)]
+fn plain_size(base: *const c_void, count: impl Integer, datatype: Handle<Type>) -> Option<usize> {
+    let item = *DENSE_SIZES.get(datatype.value().wrapping_sub(DATATYPE_NULL))?;
+    let count = u16::try_from(count.widen()).ok()?;
+    (item != 0 && base.addr() > IN_PLACE).then_some(usize::from(count) * usize::from(item))
+}
+
+#[inline(always)]
+pub unsafe fn send(
+    base: *const c_void,
+    count: impl Integer,
+    datatype: Handle<Type>,
+    to: c_int,
+    tag: c_int,
+    comm: Handle<Communicator>,
+) -> Option<()> {
+    // SAFETY: the program gives that many items there.
+    let bytes = unsafe { slice::from_raw_parts(base.cast(), plain_size(base, count, datatype)?) };
+    comm.find()?.send_at_once(bytes, to, tag).then_some(())
+}
+
+#[inline(always)]
+pub unsafe fn start_send(
+    base: *const c_void,
+    count: impl Integer,
+    datatype: Handle<Type>,
+    to: c_int,
+    tag: c_int,
+    comm: Handle<Communicator>,
+    request: *mut Handle<Operation>,
+) -> Option<()> {
+    // SAFETY: as in `send`; and a pointer that is not null leads to a handle.
+    unsafe {
+        let request = request.as_mut()?;
+        send(base, count, datatype, to, tag, comm).map(|()| *request = Handle::SENT)
+    }
+}
+
+#[inline(always)]
+pub unsafe fn receive(
+    base: *mut c_void,
+    count: impl Integer,
+    datatype: Handle<Type>,
+    from: c_int,
+    tag: c_int,
+    comm: Handle<Communicator>,
+    status: *mut Status,
+) -> Option<()> {
+    // SAFETY: the program gives room for that many items there, and a status unless it gives null.
+    unsafe {
+        let room = slice::from_raw_parts_mut(base.cast(), plain_size(base, count, datatype)?);
+        let found = comm.find()?.receive_at_once(room, from, tag)?;
+        StatusOut(status.as_mut()).set(&found);
+    }
+    Some(())
+}
+
+#[inline(always)]
+pub unsafe fn start_receive(
+    base: *mut c_void,
+    count: impl Integer,
+    datatype: Handle<Type>,
+    from: c_int,
+    tag: c_int,
+    comm: Handle<Communicator>,
+    request: *mut Handle<Operation>,
+) -> Option<()> {
+    // SAFETY: as in `receive`, until the request ends; and a pointer that is not null leads to a handle.
+    let (buffer, request) = unsafe {
+        (Buffer::bytes(base.cast(), plain_size(base, count, datatype)?), request.as_mut()?)
+    };
+    let communicator = comm.find()?;
+    Handle::new_at_once(
+        #[inline(always)]
+        || Some(Operation::plain(communicator.post_at_once(buffer, from, tag)?, comm)),
+    )
+    .map(|new| *request = new)
+}
+
+#[inline(always)]
+#[expect(clippy::too_many_arguments, reason = "the standard's")]
+pub unsafe fn put<C: Integer>(
+    base: *const c_void,
+    count: C,
+    datatype: Handle<Type>,
+    rank: c_int,
+    displacement: isize,
+    target_count: C,
+    target_datatype: Handle<Type>,
+    window: Handle<Window>,
+) -> Option<()> {
+    let size = plain_size(base, count, datatype)
+        .filter(|_| (count.widen(), datatype) == (target_count.widen(), target_datatype))?;
+    // SAFETY: as in `send`.
+    let bytes = unsafe { slice::from_raw_parts(base.cast(), size) };
+    window.find()?.put_at_once(bytes, rank, displacement.try_into().ok()?)
+}
+
+#[inline(always)]
+pub fn flush(rank: c_int, window: Handle<Window>) -> Option<()> {
+    window.find()?.flush_at_once(rank)
+}

@@ -1,0 +1,105 @@
+/* Short messages take a path of their own. It must be indistinguishable from the general one. */
+#include "c_api.h"
+
+#define W MPI_COMM_WORLD
+
+static int rank, other;
+
+/* Every length round the limits of a cell, into a longer buffer whose rest must stay untouched. */
+static void lengths(void)
+{
+    for (int len = 0; len <= 100; len++) {
+        unsigned char out[128], in[128], expected[128];
+        MPI_Status status;
+        int count;
+        memset(in, 0xEE, sizeof in);
+        memset(expected, 0xEE, sizeof expected);
+        for (int i = 0; i < len; i++)
+            out[i + 1] = expected[i + 3] = (unsigned char)(len + i);
+        MPI_Send(out + 1, len, MPI_BYTE, other, len, W);
+        MPI_Recv(in + 3, len + len % 2 * 20, MPI_BYTE, other, len, W, &status);
+        MPI_Get_count(&status, MPI_BYTE, &count);
+        EXPECT(count == len && status.MPI_SOURCE == other && status.MPI_TAG == len);
+        EXPECT(!memcmp(in, expected, sizeof in));
+    }
+}
+
+/* A blocking receive may not take what an earlier receive is owed, nor pass an earlier message. */
+static void order(void)
+{
+    int got[3];
+    MPI_Request earlier;
+    MPI_Irecv(&got[0], 1, MPI_INT, MPI_ANY_SOURCE, 1, W, &earlier);
+    for (int value = 0; value < 2; value++)
+        MPI_Send(&value, 1, MPI_INT, other, 1, W);
+    MPI_Recv(&got[1], 1, MPI_INT, other, 1, W, MPI_STATUS_IGNORE);
+    MPI_Wait(&earlier, MPI_STATUS_IGNORE);
+    EXPECT(got[0] == 0 && got[1] == 1);
+
+    MPI_Send(&(int){0}, 1, MPI_INT, other, 2, W);
+    MPI_Probe(other, 2, W, MPI_STATUS_IGNORE);
+    MPI_Barrier(W);
+    MPI_Send(&(int){1}, 1, MPI_INT, other, 2, W);
+    for (int value = 0; value < 2; value++) {
+        MPI_Recv(&got[2], 1, MPI_INT, other, 2, W, MPI_STATUS_IGNORE);
+        EXPECT(got[2] == value);
+    }
+}
+
+/* A send that was complete when it started has a request like any other. */
+static void complete_sends(void)
+{
+    MPI_Request sends[5];
+    MPI_Status status;
+    int flag, index;
+    for (int i = 0; i < 5; i++) {
+        MPI_Isend(&rank, 1, MPI_INT, other, 3, W, &sends[i]);
+        EXPECT(sends[i] != MPI_REQUEST_NULL);
+    }
+    MPI_Request_get_status(sends[0], &flag, &status);
+    EXPECT(flag && sends[0] != MPI_REQUEST_NULL);
+    MPI_Cancel(&sends[0]);
+    MPI_Wait(&sends[0], &status);
+    MPI_Test_cancelled(&status, &flag);
+    EXPECT(!flag);
+    MPI_Request_free(&sends[1]);
+    MPI_Waitany(5, sends, &index, &status);
+    EXPECT(index == 2);
+    MPI_Test(&sends[3], &flag, &status);
+    MPI_Waitall(1, &sends[4], &status);
+    for (int i = 0; i < 5; i++) {
+        EXPECT(sends[i] == MPI_REQUEST_NULL);
+        MPI_Recv(&index, 1, MPI_INT, other, 3, W, &status);
+    }
+}
+
+/* A kept schedule serves only the very same call. */
+static void repeated_reductions(void)
+{
+    int in[2] = {rank + 2, 1}, out[2][2] = {{0}};
+    for (int round = 0; round < 2; round++, in[0]++) {
+        MPI_Allreduce(in, out[0], 1, MPI_INT, MPI_SUM, W);
+        EXPECT(out[0][0] == 5 + 2 * round && out[0][1] == 0);
+    }
+    MPI_Allreduce(in, out[0], 1, MPI_INT, MPI_PROD, W);
+    MPI_Allreduce(in, out[1], 1, MPI_INT, MPI_PROD, W);
+    EXPECT(out[0][0] == 20 && out[1][0] == 20);
+    MPI_Allreduce(MPI_IN_PLACE, out[1], 1, MPI_INT, MPI_PROD, W);
+    EXPECT(out[1][0] == 400);
+    MPI_Allreduce(in, out[1], 2, MPI_INT, MPI_PROD, W);
+    EXPECT(out[1][0] == 20 && out[1][1] == 1);
+}
+
+int main(void)
+{
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(W, &rank);
+    other = 1 - rank;
+    for (int round = 0; round < 20; round++) {
+        lengths();
+        order();
+        complete_sends();
+        repeated_reductions();
+    }
+    return MPI_Finalize();
+}
