@@ -17,17 +17,21 @@
 
 mod builtin;
 pub mod check;
+mod draw;
 mod error;
 mod format;
+pub mod generate;
 mod json;
 pub mod limits;
 mod plan;
 mod read;
+pub mod report;
 mod route;
 mod topology;
 mod wiring;
 mod without;
 
+pub use draw::draw;
 pub use error::{Diagnostic, Error};
 pub use format::schema;
 pub use k2mpi_k2h::plan::{NodeId, NodePlan};

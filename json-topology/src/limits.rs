@@ -17,3 +17,6 @@ pub const SWITCH_PORTS: u8 = 255;
 
 /// Bytes in a name, which is the most that DNS allows.
 pub const NAME_BYTES: usize = 253;
+
+/// Links in a fabric, which is more than the most nodes can have among themselves.
+pub const LINKS: usize = 16384;

@@ -18,6 +18,7 @@ pub mod map;
 pub mod mpax;
 mod node;
 pub mod plan;
+pub mod plan_file;
 mod serdes_table;
 mod status;
 mod tables;

@@ -1,35 +1,31 @@
 //! Digests that come out the same on every machine, which `std`'s hashers do not promise.
 
-use k2mpi_k2h::plan::{Forward, NodePlan};
+use std::hash::Hasher;
 
-use crate::Topology;
+use k2mpi_k2h::plan::{Forward, NodeId, NodePlan};
+
+use crate::{Effort, Topology};
 
 /// 64-bit FNV-1a. It guards against mistakes, not against attackers.
-pub(super) struct Digest(pub u64);
+#[derive(Default)]
+struct Digest(fnv::FnvHasher);
 
 impl Digest {
-    pub fn new() -> Self {
-        Self(0xCBF2_9CE4_8422_2325)
-    }
-
-    pub fn bytes(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            self.0 = (self.0 ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3);
-        }
-    }
-
     /// The length goes in too, so that neighbouring lists cannot be confused.
-    pub fn list(&mut self, numbers: impl IntoIterator<Item = u16>) {
+    fn list(&mut self, numbers: impl IntoIterator<Item = u16>) {
         let mut count = 0_u32;
         for number in numbers {
-            self.bytes(&number.to_le_bytes());
+            self.0.write(&number.to_le_bytes());
             count += 1;
         }
-        self.bytes(&count.to_le_bytes());
+        self.0.write(&count.to_le_bytes());
     }
 
-    /// The cabling, which is all that routes depend on apart from fixed IDs.
-    pub fn cabling(&mut self, topology: &Topology) {
+    /// All that a file says, less its fixed IDs and its hostnames.
+    fn fabric(&mut self, topology: &Topology) {
+ let rates = topology.rates();
+ self.list([rates.srio_lanes.into(), rates.srio_megabaud, rates.hyperlink_megabaud]);
+ topology.devices().for_each(|it| self.list(topology.name(it).bytes().map(u16::from)));
         self.list([topology.nodes().len() as u16, topology.switches().len() as u16]);
         self.list(topology.links().iter().flat_map(|link| {
             let [a, b] =
@@ -45,12 +41,9 @@ impl Digest {
 
 /// Covers all that nodes must agree on. Hostnames are no part of that.
 pub(super) fn of_plan(topology: &Topology, nodes: &[NodePlan]) -> u64 {
-    let mut digest = Digest::new();
-    digest.cabling(topology);
-    let rates = topology.rates();
-    digest.list([rates.srio_lanes.into(), rates.srio_megabaud, rates.hyperlink_megabaud]);
+    let mut digest = Digest::default();
+    digest.fabric(topology);
     for plan in nodes {
-        digest.list(topology.name(plan.node).bytes().map(u16::from));
         if let Some(srio) = &plan.srio {
             digest.list([srio.id, srio.wide_ids.into()]);
             digest.table(&srio.forward);
@@ -58,5 +51,15 @@ pub(super) fn of_plan(topology: &Topology, nodes: &[NodePlan]) -> u64 {
             srio.switches.iter().for_each(|switch| digest.table(&switch.forward));
         }
     }
-    digest.0
+    digest.0.finish()
+}
+
+/// Covers all that a plan depends on.
+pub(super) fn of_request(topology: &Topology, members: &[NodeId], effort: Effort) -> u64 {
+    let mut digest = Digest::default();
+    digest.fabric(topology);
+    digest.list(topology.nodes().iter().map(|node| node.srio_id.unwrap_or(u16::MAX)));
+    digest.list(members.iter().map(|member| member.0));
+    digest.list([effort as u16]);
+    digest.0.finish()
 }

@@ -1,6 +1,6 @@
 //! Hyperlink's part of a plan.
 
-use k2mpi_k2h::plan::{HyperlinkPlan, NodeId};
+use k2mpi_k2h::plan::{ARENA_BYTES, HYPERLINK_WINDOWS, HyperlinkRoute, RELAY_BYTES, SEGMENT_BYTES, HyperlinkPlan, NodeId};
 
 use crate::{Device, LinkKind, Topology};
 
@@ -16,4 +16,10 @@ pub(super) fn plan(topology: &Topology, members: &[NodeId], node: NodeId) -> Opt
     let is_member = |node| members.binary_search(&node).is_ok();
     plan.routes.retain(|route| is_member(node) && is_member(route.to));
     Some(plan)
+}
+
+/// The far side's segments that a route uses.
+pub(crate) fn segments(route: &HyperlinkRoute) -> std::ops::Range<u32> {
+    let first = (route.window - HYPERLINK_WINDOWS[usize::from(route.port)]) / SEGMENT_BYTES;
+    first..first + if route.relay.is_some() { RELAY_BYTES } else { ARENA_BYTES } / SEGMENT_BYTES
 }

@@ -56,29 +56,25 @@ fn programmers(topology: &Topology, routing: &Routing) -> BTreeMap<NodeId, Vec<S
 /// The switches that `node`'s maintenance packets can reach, nearest first, each with its path.
 ///
 /// A K2H takes maintenance packets for itself, so a path has only switches on it. The answer comes
-/// back by those switches' tables, so each of them must route to `node` by the way that we came.
+/// back by those switches' tables, so the path is their route to `node`, reversed.
 fn switches_in_reach(
     topology: &Topology,
     routing: &Routing,
     node: NodeId,
 ) -> Vec<(Device, Vec<u8>)> {
-    let mut reached: Vec<(Device, Vec<u8>)> = Vec::new();
+    let mut reached = Vec::new();
     let Some(id) = routing.ids[usize::from(node.0)] else { return reached };
     let mut pending = VecDeque::from([(Device::Node(node), Vec::new())]);
     while let Some((device, path)) = pending.pop_front() {
         for (port, far) in topology.cabled(LinkKind::Srio, device) {
-            if far.device.node().is_some() || reached.iter().any(|(it, _)| *it == far.device) {
-                continue;
-            }
-            let path = [&path[..], &[port]].concat();
-            let back = routing.tables[topology.position(far.device)]
-                .iter()
-                .find(|entry| (entry.lo..=entry.hi).contains(&id))
-                .and_then(|entry| topology.far_end(LinkKind::Srio, far.device.port(entry.port)));
-            if back.is_some_and(|end| end.device == device) {
+            let mut table = routing.tables[topology.position(far.device)].iter();
+            if far.device.node().is_none()
+                && table.any(|entry| entry.port == far.port && (entry.lo..=entry.hi).contains(&id))
+            {
+                let path = [&path[..], &[port]].concat();
                 pending.push_back((far.device, path.clone()));
+                reached.push((far.device, path));
             }
-            reached.push((far.device, path));
         }
     }
     reached

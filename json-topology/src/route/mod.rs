@@ -1,8 +1,39 @@
-//! The SRIO planner: a spanning tree, numbered in preorder.
+//! The SRIO planner: short, balanced routes that fit 8 ranges a node and cannot deadlock.
+//!
+//! It starts from a spanning [`tree`], which always obeys both rules, and never gives up the best
+//! valid routes that it has. To find better ones, the [`search`]
+//!
+//! 1. [`anneal`]s a [`ranking`] of the channels, which says what turns to give up against deadlock;
+//! 2. takes the [`shortest`] paths that remain, with a [`numbering`] that suits them;
+//! 3. squeezes those into the tables by [`negotiation`], in which each node in turn picks its
+//!    cheapest [`ranges`] while the price of breaking a rule goes up.
+//!
+//! All arithmetic is on integers and all chance is seeded, so every machine finds the same plan.
 
-use k2mpi_k2h::plan::{Forward, NodeId, SrioRoute};
+mod anneal;
+mod cut;
+mod graph;
+mod ids;
+mod negotiation;
+mod numbering;
+mod random;
+mod ranges;
+mod ranking;
+mod repair;
+mod reroute;
+mod routes;
+mod search;
+mod shortest;
+mod traffic;
+mod tree;
+mod turns;
 
-use crate::{Device, Effort, Error, LinkKind, Topology};
+use graph::Graph;
+use ids::Ids;
+use k2mpi_k2h::plan::{FORWARDING_ENTRIES, Forward, NodeId, SrioRoute};
+use routes::Routes;
+
+use crate::{Effort, Error, LinkKind, Topology};
 
 /// IDs, tables and first ports for a whole fabric.
 pub(crate) struct Routing {
@@ -14,53 +45,78 @@ pub(crate) struct Routing {
     pub routes: Vec<Vec<SrioRoute>>,
 }
 
-pub(crate) fn route(topology: &Topology, members: &[NodeId], _: Effort) -> Result<Routing, Error> {
-    let count = topology.devices().count();
-    let mut tree: Vec<Vec<(u8, u8, Device)>> = vec![Vec::new(); count];
-    let mut seen = vec![false; count];
-    let mut ids = vec![None; topology.nodes().len()];
-    let fixed: Vec<_> = topology.nodes().iter().filter_map(|node| node.srio_id).collect();
-    let mut free = (0..u16::MAX).filter(|id| !fixed.contains(id));
-    let mut order = Vec::new();
-    for piece in topology.pieces(&[LinkKind::Srio]).iter().filter(|piece| piece.len() > 1) {
-        let mut pending = vec![piece[0]];
-        seen[topology.position(piece[0])] = true;
-        while let Some(device) = pending.pop() {
-            if let Some(node) = device.node() {
-                ids[usize::from(node.0)] = topology.node(node).srio_id.or_else(|| free.next());
-                order.extend(ids[usize::from(node.0)].map(|id| (id, node)));
+/// Routes between those of `members`, which is sorted, that SRIO joins.
+pub(crate) fn route(
+    topology: &Topology,
+    members: &[NodeId],
+    effort: Effort,
+) -> Result<Routing, Error> {
+    let mut ids = Ids::new(topology);
+    let mut routing = Routing {
+        ids: Vec::new(),
+        tables: topology.devices().map(|_| Vec::new()).collect(),
+        routes: topology.node_ids().map(|_| Vec::new()).collect(),
+    };
+    for devices in topology.pieces(&[LinkKind::Srio]).iter().filter(|piece| piece.len() > 1) {
+        let graph = Graph::new(topology, devices, members);
+        if graph.vertices.iter().any(|vertex| vertex.is_member) {
+            let mut routes = search::search(&graph, &ids, effort)
+                .map_err(|overfull| refusal(topology, &graph, &overfull))?;
+            routes.cut_detours(&graph);
+            for (&target, &id) in routes.targets.iter().zip(&routes.ids) {
+                ids.assign(graph.vertices[target].device, id);
             }
-            for (port, far) in topology.cabled(LinkKind::Srio, device) {
-                if !std::mem::replace(&mut seen[topology.position(far.device)], true) {
-                    tree[topology.position(device)].push((port, far.port, far.device));
-                    tree[topology.position(far.device)].push((far.port, port, device));
-                    pending.push(far.device);
+            routing.add(topology, &graph, &routes);
+        }
+        for &device in devices {
+            ids.assign(device, 0);
+        }
+    }
+    routing.ids = ids.assigned;
+    Ok(routing)
+}
+
+impl Routing {
+    fn add(&mut self, topology: &Topology, graph: &Graph, routes: &Routes) {
+        for (index, vertex) in graph.vertices.iter().enumerate() {
+            let position = topology.position(vertex.device);
+            let table = &mut self.tables[position];
+            for (column, exit) in routes.row(index) {
+                let (id, port) = (routes.ids[column], graph.channels[exit].port);
+                match table.last_mut() {
+                    // A switch is programmed ID by ID, so its ranges do not span unused ones.
+                    Some(last)
+                        if last.port == port && (!vertex.is_switch() || last.hi + 1 == id) =>
+                    {
+                        last.hi = id;
+                    }
+                    _ => table.push(Forward { lo: id, hi: id, port }),
                 }
+            }
+            let route = |column| {
+                let first = usize::from(routes.cell(column, index).send);
+                Some(SrioRoute {
+                    to: graph.vertices[routes.targets[column]].device.node()?,
+                    id: routes.ids[column],
+                    port: graph.channels[first].port,
+                    hops: routes.path(graph, column, first).count() as u16,
+                })
+            };
+            if vertex.is_member {
+                let wanted = routes.columns().filter(|&column| routes.sends(graph, index, column));
+                self.routes[position] = wanted.filter_map(route).collect();
+                self.routes[position].sort_by_key(|route| route.to);
             }
         }
     }
-    order.sort_unstable();
-    let mut tables: Vec<Vec<Forward>> = vec![Vec::new(); count];
-    let mut routes = vec![Vec::new(); ids.len()];
-    for (id, to) in order {
-        let mut pending = vec![(Device::Node(to), Device::Node(to), 1)];
-        while let Some((device, came_from, hops)) = pending.pop() {
-            for &(_, port, next) in
-                tree[topology.position(device)].iter().filter(|it| it.2 != came_from)
-            {
-                match tables[topology.position(next)].last_mut() {
-                    Some(last) if last.port == port => last.hi = id,
-                    _ => tables[topology.position(next)].push(Forward { lo: id, hi: id, port }),
-                }
-                if let Some(from) =
-                    next.node().filter(|it| members.contains(it) && members.contains(&to))
-                {
-                    routes[usize::from(from.0)].push(SrioRoute { to, id, port, hops });
-                }
-                pending.push((next, device, hops + 1));
-            }
-        }
-    }
-    routes.iter_mut().for_each(|routes| routes.sort_by_key(|route| route.to));
-    Ok(Routing { ids, tables, routes })
+}
+
+fn refusal(topology: &Topology, graph: &Graph, overfull: &search::Overfull) -> Error {
+    Error::Unroutable(format!(
+        "{}: found no plan for the fixed IDs: {} would need {} forwarding entries, and has \
+         {FORWARDING_ENTRIES}; remove \"srio_id\" keys, or give neighbours consecutive IDs",
+        topology.origin(),
+        topology.name(graph.vertices[overfull.vertex].device),
+        overfull.entries,
+    ))
 }

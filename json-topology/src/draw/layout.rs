@@ -1,0 +1,208 @@
+//! Where things go in a drawing.
+//!
+//! Fabrics are mostly grids, listed row by row. So this tries each row length, first for single
+//! nodes and then for modules, and takes the one under which the most links join neighbours. A
+//! module's nodes stand in a circle, and switches in a row above everything.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::f64::consts::TAU;
+use std::ops::{Add, Mul, Sub};
+
+use crate::{Device, Link, NodeId, Topology};
+
+pub(super) const NODE_RADIUS: f64 = 14.0;
+
+/// Between modules, and around the whole: room for a load, or for a stub and its label.
+const GAP: f64 = 40.0;
+const MARGIN: f64 = 50.0;
+
+/// The row lengths that are tried.
+const LONGEST_ROW: usize = 64;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Point {
+    pub x: f64,
+    pub y: f64,
+}
+
+impl Point {
+    pub fn length(self) -> f64 {
+        self.x.hypot(self.y)
+    }
+
+    pub fn unit(self) -> Self {
+        self * (1.0 / self.length().max(f64::EPSILON))
+    }
+
+    /// A quarter turn clockwise.
+    pub fn turned(self) -> Self {
+        Self { x: -self.y, y: self.x }
+    }
+}
+
+impl Add for Point {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self { x: self.x + other.x, y: self.y + other.y }
+    }
+}
+
+impl Sub for Point {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self { x: self.x - other.x, y: self.y - other.y }
+    }
+}
+
+impl Mul<f64> for Point {
+    type Output = Self;
+    fn mul(self, factor: f64) -> Self {
+        Self { x: self.x * factor, y: self.y * factor }
+    }
+}
+
+/// How a link lies in the grid.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Course {
+    /// Within one cell.
+    Inside,
+    /// To the next cell, or to a switch.
+    Straight,
+    /// Off one edge and in at the opposite one.
+    Wraps,
+    /// Anywhere else.
+    Far,
+}
+
+/// A module, by its name, centre and half its width.
+pub(super) struct Frame<'a> {
+    pub name: &'a str,
+    pub centre: Point,
+    pub reach: f64,
+}
+
+pub(super) struct Layout<'a> {
+    pub size: Point,
+    pub frames: Vec<Frame<'a>>,
+    pub places: BTreeMap<Device, Point>,
+    grid: Grid,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(topology: &'a Topology) -> Self {
+        let mut modules: Vec<(&str, Vec<NodeId>)> = Vec::new();
+        for node in topology.node_ids() {
+            let name = &*topology.node(node).module;
+            match modules.iter_mut().find(|(known, _)| *known == name) {
+                Some((_, nodes)) => nodes.push(node),
+                None => modules.push((name, vec![node])),
+            }
+        }
+        let singles = Grid::best(topology, topology.node_ids().map(|it| (it, it.0.into())).collect());
+        let is_flat = modules.len() > 1 && singles.misfits(topology) == 0 && topology.switches().is_empty();
+        let grid = if is_flat {
+            modules = topology.node_ids().map(|node| ("", vec![node])).collect();
+            singles
+        } else {
+            let slots = modules.iter().zip(slots(&modules));
+            let slots = slots.flat_map(|((_, nodes), slot)| nodes.iter().map(move |&it| (it, slot)));
+            Grid::best(topology, slots.collect())
+        };
+
+        // A small fabric is spread out, to make room for the load of every link.
+        let spacing = if topology.nodes().len() <= super::MOST_DETAILED { 15.0 } else { 9.0 };
+        let radius_for = |nodes: usize| if nodes < 2 { 0.0 } else { spacing * nodes.max(4) as f64 };
+        let reach = radius_for(modules.iter().map(|it| it.1.len()).max().unwrap_or(0)) + NODE_RADIUS + 6.0;
+        let pitch = 2.0 * reach + if is_flat { 1.5 * GAP } else { GAP };
+        let top = MARGIN + if topology.switches().is_empty() { 0.0 } else { 2.0 * GAP };
+        let mut layout = Self {
+            size: Point {
+                x: 2.0 * (MARGIN + reach) + pitch * grid.last.0 as f64,
+                y: top + MARGIN + 2.0 * reach + pitch * grid.last.1 as f64,
+            },
+            frames: Vec::new(),
+            places: BTreeMap::new(),
+            grid,
+        };
+        for (name, nodes) in modules {
+            let (x, y) = layout.grid.cells[usize::from(nodes[0].0)];
+            let centre = Point { x: MARGIN + reach + pitch * x as f64, y: top + reach + pitch * y as f64 };
+            // Beneath switches, the circle is turned so that no node hides behind another.
+            let tilt = if topology.switches().is_empty() { 0.0 } else { -0.25 };
+            for (index, &node) in nodes.iter().enumerate() {
+                let (sin, cos) = (TAU * (index as f64 + tilt) / nodes.len() as f64).sin_cos();
+                layout.places.insert(node.into(), centre + Point { x: sin, y: -cos } * radius_for(nodes.len()));
+            }
+            layout.frames.extend((!is_flat).then_some(Frame { name, centre, reach }));
+        }
+        let switches = topology.switches().len() as f64;
+        layout.size.x = layout.size.x.max(2.0 * GAP * switches);
+        for (index, switch) in topology.devices().skip(topology.nodes().len()).enumerate() {
+            let x = layout.size.x * (index as f64 + 0.5) / switches;
+            layout.places.insert(switch, Point { x, y: MARGIN });
+        }
+        layout
+    }
+
+    pub fn course(&self, link: &Link) -> Course {
+        self.grid.course(link)
+    }
+}
+
+/// The numbers that end the modules' names, counted from 1, if those tell them apart. That keeps
+/// the gaps of a chassis with empty slots.
+fn slots(modules: &[(&str, Vec<NodeId>)]) -> Vec<usize> {
+    let number = |name: &str| {
+        let digits = name.rsplit(|c: char| !c.is_ascii_digit()).next()?;
+        usize::from(digits.parse::<u16>().ok()?).checked_sub(1)
+    };
+    let numbers: Vec<_> = modules.iter().filter_map(|(name, _)| number(name)).collect();
+    let distinct = numbers.iter().collect::<BTreeSet<_>>().len() == modules.len();
+    if distinct { numbers } else { (0..modules.len()).collect() }
+}
+
+/// A file's rows run down the page, so that a chassis lies on its side.
+struct Grid {
+    /// By node.
+    cells: Vec<(usize, usize)>,
+    last: (usize, usize),
+}
+
+impl Grid {
+    fn best(topology: &Topology, mut slots: Vec<(NodeId, usize)>) -> Self {
+        slots.sort_unstable();
+        // Of those that fit equally well, the one nearest to the shape of a page.
+        let unfitness = |grid: &Self| (grid.misfits(topology), (grid.last.0 + 1).max(3 * grid.last.1 + 3));
+        let grids = (1..=LONGEST_ROW).map(|row| Self::new(&slots, row));
+        grids.min_by_key(unfitness).unwrap_or_else(|| Self::new(&slots, 1))
+    }
+
+    /// Empty rows and columns are closed up.
+    fn new(slots: &[(NodeId, usize)], row: usize) -> Self {
+        let used = |axis: fn(usize, usize) -> usize| -> Vec<_> {
+            slots.iter().map(|it| axis(it.1, row)).collect::<BTreeSet<_>>().into_iter().collect()
+        };
+        let (xs, ys) = (used(|slot, row| slot / row), used(|slot, row| slot % row));
+        let cell = |&(_, slot): &(NodeId, usize)| {
+            (xs.partition_point(|&x| x < slot / row), ys.partition_point(|&y| y < slot % row))
+        };
+        Self { cells: slots.iter().map(cell).collect(), last: (xs.len() - 1, ys.len() - 1) }
+    }
+
+    fn misfits(&self, topology: &Topology) -> usize {
+        topology.links().iter().filter(|link| self.course(link) == Course::Far).count()
+    }
+
+    fn course(&self, link: &Link) -> Course {
+        let [Some(a), Some(b)] = link.ends.map(|end| end.device.node()) else {
+            return if link.ends[0].device.node().is_some() { Course::Straight } else { Course::Far };
+        };
+        let (a, b) = (self.cells[usize::from(a.0)], self.cells[usize::from(b.0)]);
+        match (a.0.abs_diff(b.0), a.1.abs_diff(b.1)) {
+            (0, 0) => Course::Inside,
+            (0, 1) | (1, 0) => Course::Straight,
+            apart if apart == (self.last.0, 0) || apart == (0, self.last.1) => Course::Wraps,
+            _ => Course::Far,
+        }
+    }
+}

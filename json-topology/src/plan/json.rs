@@ -1,0 +1,128 @@
+//! A plan as JSON. Scripts depend on these keys: more may be added, and none may change.
+
+use k2mpi_k2h::plan::{Forward, HyperlinkPlan, NodeId, Segment, SrioPlan};
+use serde::{Serialize, Serializer};
+
+use super::Plan;
+use crate::Device;
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize)]
+struct File<'a> {
+    format: u32,
+    digest: String,
+    nodes: Vec<Node<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    switches: Vec<Switch<'a>>,
+}
+
+#[derive(Serialize)]
+struct Node<'a> {
+    name: &'a str,
+    hostname: &'a str,
+    srio: Option<Srio<'a>>,
+    hyperlink: Option<Hyperlink<'a>>,
+}
+
+#[derive(Serialize)]
+struct Srio<'a> {
+    id: u16,
+    id_bits: u8,
+    forward: &'a [Forward],
+    #[serde(serialize_with = "as_object")]
+    send: Vec<(&'a str, u8)>,
+}
+
+#[derive(Serialize)]
+struct Switch<'a> {
+    name: &'a str,
+    programmed_by: &'a str,
+    forward: &'a [Forward],
+}
+
+#[derive(Serialize)]
+struct Hyperlink<'a> {
+    ports: Vec<Port<'a>>,
+    routes: Vec<Route<'a>>,
+    unreachable: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Port<'a> {
+    port: u8,
+    peer: &'a str,
+    peer_port: u8,
+    segments: &'a [Segment],
+}
+
+#[derive(Serialize)]
+struct Route<'a> {
+    to: &'a str,
+    port: u8,
+    window: u32,
+    segment: u32,
+    relay: Option<&'a str>,
+}
+
+fn as_object<S: Serializer>(pairs: &[(&str, u8)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().copied())
+}
+
+impl Plan {
+    /// The plan of its [participants](Self::participants), a node to a line.
+    pub fn to_json(&self) -> String {
+        let topology = &self.topology;
+        let walker = self.walker();
+        let node = |id| Node {
+            name: topology.name(id),
+            hostname: &topology.node(id).hostname,
+            srio: self.node(id).srio.as_ref().map(|plan| self.srio_json(plan)),
+            hyperlink: self.node(id).hyperlink.as_ref().map(|plan| self.hyperlink_json(id, plan)),
+        };
+        let switch = |device| {
+            let Device::Switch(id) = device else { return None };
+            let programmed_by = topology.name(walker.programmer(id)?);
+            Some(Switch { name: topology.name(device), programmed_by, forward: walker.table(device) })
+        };
+        let file = File {
+            format: VERSION,
+            digest: format!("{:016x}", self.digest()),
+            nodes: self.participants().into_iter().map(node).collect(),
+            switches: topology.devices().filter_map(switch).collect(),
+        };
+        crate::json::lines(&file, &["nodes", "switches"])
+    }
+
+    fn srio_json<'a>(&'a self, plan: &'a SrioPlan) -> Srio<'a> {
+        Srio {
+            id: plan.id,
+            id_bits: if plan.wide_ids { 16 } else { 8 },
+            forward: &plan.forward,
+            send: plan.routes.iter().map(|it| (self.topology.name(it.to), it.port)).collect(),
+        }
+    }
+
+    fn hyperlink_json<'a>(&'a self, node: NodeId, plan: &'a HyperlinkPlan) -> Hyperlink<'a> {
+        let name = |node| self.topology.name(node);
+        let cabled = (0..).zip(&plan.ports).filter_map(|(port, it)| Some((port, it.as_ref()?)));
+        let ports = cabled.map(|(port, it)| Port {
+            port,
+            peer: name(it.peer),
+            peer_port: it.peer_port,
+            segments: &it.segments,
+        });
+        let routes = plan.routes.iter().map(|route| Route {
+            to: name(route.to),
+            port: route.port,
+            window: route.window,
+            segment: super::segments(route).start,
+            relay: route.relay.map(name),
+        });
+        Hyperlink {
+            ports: ports.collect(),
+            routes: routes.collect(),
+            unreachable: self.beyond_hyperlink(node).map(name).collect(),
+        }
+    }
+}

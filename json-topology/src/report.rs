@@ -1,0 +1,170 @@
+//! A plan in words.
+
+use std::fmt::{self, Display, Formatter};
+
+use k2mpi_k2h::plan::{FORWARDING_ENTRIES, Forward, HyperlinkRoute, NodeId};
+
+use crate::plan::segments;
+use crate::{Device, LinkKind, Plan};
+
+/// What the fabric has, and what the checker measured.
+pub fn summary(plan: &Plan) -> impl Display {
+    fmt::from_fn(move |f| {
+        let topology = plan.topology();
+        let live = topology.devices().filter(|&device| !topology.is_left_out(device));
+        let (nodes, switches): (Vec<_>, Vec<_>) = live.partition(|device| device.node().is_some());
+        write!(f, "{}: {}", topology.origin(), counted(nodes.len(), "node", "nodes"))?;
+        if !switches.is_empty() {
+            write!(f, ", {}", counted(switches.len(), "switch", "switches"))?;
+        }
+        if plan.members().len() < nodes.len() {
+            write!(f, ", of which {} must reach each other", plan.members().len())?;
+        }
+        writeln!(f, "; plan {:016x}", plan.digest())?;
+        srio_summary(f, plan)?;
+        hyperlink_summary(f, plan)
+    })
+}
+
+/// Each pair's way over SRIO, and each pair's ways over Hyperlink.
+pub fn walks(plan: &Plan) -> impl Display {
+    fmt::from_fn(move |f| {
+        let topology = plan.topology();
+        let walker = plan.walker();
+        let (any_srio, any_hyperlink) =
+            (links(plan, LinkKind::Srio) > 0, links(plan, LinkKind::Hyperlink) > 0);
+        for &from in plan.members() {
+            for &to in plan.members().iter().filter(|&&to| to != from && any_srio) {
+                write!(f, "{} -> {}  srio: ", topology.name(from), topology.name(to))?;
+                let Ok(hops) = walker.request(from, to) else {
+                    writeln!(f, "out of reach")?;
+                    continue;
+                };
+                write!(f, "{}: {}", counted(hops.len(), "hop", "hops"), topology.name(from))?;
+                hops.iter().try_for_each(|hop| write!(f, " {}", topology.name(hop.to.device)))?;
+                writeln!(f)?;
+            }
+            for way in hyperlink_ways(plan, from) {
+                writeln!(f, "{} -> {way}", topology.name(from))?;
+            }
+            let beyond: Vec<_> = plan.beyond_hyperlink(from).map(|it| topology.name(it)).collect();
+            if any_hyperlink && !beyond.is_empty() {
+                writeln!(f, "{} -> {}  hyperlink: out of reach", topology.name(from), beyond.join(","))?;
+            }
+        }
+        Ok(())
+    })
+}
+
+/// What each participant and each switch is told.
+pub fn tables(plan: &Plan) -> impl Display {
+    fmt::from_fn(move |f| {
+        let topology = plan.topology();
+        let walker = plan.walker();
+        plan.participants().into_iter().try_for_each(|node| write!(f, "{}", share(plan, node)))?;
+        for device in topology.devices() {
+            if let Device::Switch(switch) = device
+                && let Some(node) = walker.programmer(switch)
+            {
+                writeln!(f, "{}, programmed by {}", topology.name(device), topology.name(node))?;
+                table(f, plan, device, walker.table(device))?;
+            }
+        }
+        Ok(())
+    })
+}
+
+/// What one node is told.
+pub fn share(plan: &Plan, node: NodeId) -> impl Display {
+    fmt::from_fn(move |f| {
+        let about = plan.topology().node(node);
+        write!(f, "{}", about.name)?;
+        if about.hostname != about.name {
+            write!(f, " ({})", about.hostname)?;
+        }
+        match &plan.node(node).srio {
+            Some(srio) => {
+                writeln!(f, ", SRIO ID {}", srio.id)?;
+                table(f, plan, node.into(), &srio.forward)?;
+            }
+            None => writeln!(f)?,
+        }
+        hyperlink_ways(plan, node).try_for_each(|way| writeln!(f, "  to {way}"))
+    })
+}
+
+fn table(f: &mut Formatter, plan: &Plan, device: Device, entries: &[Forward]) -> fmt::Result {
+    let topology = plan.topology();
+    entries.iter().try_for_each(|&Forward { lo, hi, port }| {
+        let far = topology.far_end(LinkKind::Srio, device.port(port));
+        let peer = far.map_or("none", |end| topology.name(end.device));
+        writeln!(f, "  IDs {lo:>3} to {hi:>3}  leave by port {port}, for {peer}")
+    })
+}
+
+fn hyperlink_ways(plan: &Plan, node: NodeId) -> impl Iterator<Item = String> {
+    plan.node(node).hyperlink.iter().flat_map(|it| &it.routes).map(move |route| {
+        let HyperlinkRoute { to, port, relay, window } = *route;
+        let (to, used) = (plan.topology().name(to), segments(route));
+        let (first, last) = (used.start, used.end - 1);
+        let relay = relay.map_or_else(String::new, |it| format!(", relay {}", plan.topology().name(it)));
+        format!("{to}  hyperlink: port {port}, window {window:#010x}, segments {first}-{last}{relay}")
+    })
+}
+
+fn srio_summary(f: &mut Formatter, plan: &Plan) -> fmt::Result {
+    let (topology, summary) = (plan.topology(), plan.summary());
+    let Some(srio) = plan.nodes().iter().find_map(|node| node.srio.as_ref()) else {
+        return writeln!(f, "SRIO: no links");
+    };
+    writeln!(
+        f,
+        "SRIO: {} of {} at {} Gbaud, {}-bit IDs",
+        counted(links(plan, LinkKind::Srio), "link", "links"),
+        counted(srio.lanes.into(), "lane", "lanes"),
+        gbaud(srio.megabaud),
+        if srio.wide_ids { 16 } else { 8 },
+    )?;
+    let (routed, all) = (summary.srio_pairs, pairs(plan));
+    writeln!(f, "  routed        {routed} of {all} ordered pairs; responses return; no deadlock")?;
+    let (Some((from, to, hops)), Some((busiest, load))) = (summary.longest, summary.busiest()) else {
+        return Ok(());
+    };
+    let (from, to) = (topology.name(from), topology.name(to));
+    writeln!(f, "  longest path  {}, {from} to {to}", counted(hops, "hop", "hops"))?;
+    let (mean, shortest) = (summary.mean_hops(), summary.mean_shortest_hops());
+    writeln!(f, "  mean          {mean:.2} hops; shortest paths {shortest:.2}")?;
+    writeln!(f, "  entries       at most {} of {FORWARDING_ENTRIES}", summary.most_entries)?;
+    let far = topology.far_end(LinkKind::Srio, busiest).map_or("none", |it| topology.name(it.device));
+    let (near, load) = (topology.name(busiest.device), counted(load as usize, "pair", "pairs"));
+    writeln!(f, "  busiest link  {load}, {near} port {} to {far}", busiest.port)
+}
+
+fn hyperlink_summary(f: &mut Formatter, plan: &Plan) -> fmt::Result {
+    let (topology, summary) = (plan.topology(), plan.summary());
+    if !topology.declares_hyperlink() {
+        return writeln!(f, "Hyperlink: not in the file; boards are probed when provisioned");
+    }
+    let links = counted(links(plan, LinkKind::Hyperlink), "link", "links");
+    writeln!(f, "Hyperlink: {links} at {} Gbaud", gbaud(topology.rates().hyperlink_megabaud))?;
+    let (adjacent, relayed) = (summary.hyperlink_adjacent, summary.hyperlink_relayed);
+    let beyond = pairs(plan) - adjacent - relayed;
+    writeln!(f, "  ordered pairs {adjacent} adjacent, {relayed} by a relay, {beyond} out of reach")
+}
+
+fn links(plan: &Plan, kind: LinkKind) -> usize {
+    plan.topology().links().iter().filter(|link| link.kind == kind).count()
+}
+
+pub(crate) fn pairs(plan: &Plan) -> u64 {
+    let members = plan.members().len() as u64;
+    members * (members - 1)
+}
+
+fn gbaud(megabaud: u16) -> f64 {
+    f64::from(megabaud) / 1000.0
+}
+
+pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}

@@ -1,0 +1,227 @@
+//! Spending a budget of steps on attempts, and keeping the best routes that obey the rules.
+
+use super::anneal::anneal;
+use super::graph::Graph;
+use super::ids::Ids;
+use super::negotiation::{Negotiation, Terms};
+use super::random::Random;
+use super::ranking::Ranking;
+use super::routes::Routes;
+use super::traffic::{HOP, Traffic};
+use super::tree::Tree;
+use super::{shortest, turns};
+use crate::Effort;
+
+/// A negotiation that has not ended after this many rounds is given up.
+const MOST_ROUNDS: i64 = 250;
+
+/// Polishing ends after this many rounds in a row with no gain worth having.
+const IDLE_ROUNDS: u32 = 3;
+
+/// A negotiation takes about this many steps for each cell of the routes.
+const NEGOTIATION_STEPS: u64 = 6000;
+
+/// The terms for routes that start far from the rules.
+const OPENING: Terms =
+    Terms { toll: 4 * HOP, excess_entry: 2 * HOP, congestion: 12, protected_rounds: 15 };
+
+/// A table that could not be made to fit.
+pub(super) struct Overfull {
+    pub vertex: usize,
+    pub entries: usize,
+}
+
+/// The best routes found. Only fixed IDs can leave it with none.
+pub(super) fn search(graph: &Graph, ids: &Ids, effort: Effort) -> Result<Routes, Overfull> {
+    let remoteness: Vec<_> = (0..graph.vertices.len()).map(|it| graph.remoteness(it)).collect();
+    let members = remoteness.iter().zip(&graph.vertices).filter(|(_, vertex)| vertex.is_member);
+    let is_pinned: Vec<_> = graph.vertices.iter().map(|it| ids.of(it.device).is_some()).collect();
+    let mut search = Search {
+        graph,
+        ids,
+        is_pinned: &is_pinned,
+        shortest_hops: members.map(|(hops, _)| hops).sum(),
+        random: Random::new(0),
+        budget: Budget::new(graph, effort),
+        steps: 0,
+        best: None,
+        overfull: Overfull { vertex: 0, entries: 0 },
+    };
+    let centre = (0..remoteness.len()).min_by_key(|&vertex| remoteness[vertex]).unwrap_or(0);
+    let tree = Tree::grow(graph, centre, &mut search.random);
+    search.run(&tree, effort);
+    search.best.map(|best| best.routes).ok_or(search.overfull)
+}
+
+/// In steps, of which a desktop core takes a few hundred million a second.
+#[derive(Clone, Copy)]
+struct Budget {
+    /// No attempt starts after this many.
+    total: u64,
+    /// For each annealing.
+    annealing: u64,
+    /// Each annealing's moves for each channel, if its steps allow.
+    sweeps: u64,
+}
+
+impl Budget {
+    fn new(graph: &Graph, effort: Effort) -> Self {
+        let cells = (graph.vertices.len() * graph.targets.len()) as u64;
+        let (steps_per_cell, most, annealings, sweeps) = match effort {
+            Effort::Low => (200, 200_000_000, 1, 0),
+            Effort::Normal => (32_000, 2_000_000_000, 4, 600),
+            Effort::High => (480_000, 16_000_000_000, 20, 1500),
+        };
+        let total = (cells * steps_per_cell).min(most);
+        Self { total, annealing: total / annealings, sweeps }
+    }
+}
+
+/// Less is better. Routes that are all shortest beat any others; then 1% of hops is worth 8% of the
+/// busiest channel's load.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Score {
+    has_detours: bool,
+    cost: u128,
+}
+
+struct Candidate {
+    score: Score,
+    routes: Routes,
+    allowed: Vec<bool>,
+}
+
+struct Search<'a> {
+    graph: &'a Graph,
+    ids: &'a Ids,
+    is_pinned: &'a [bool],
+    shortest_hops: u64,
+    random: Random,
+    budget: Budget,
+    steps: u64,
+    best: Option<Candidate>,
+    /// From the last attempt that ended with one.
+    overfull: Overfull,
+}
+
+impl<'a> Search<'a> {
+    fn run(&mut self, tree: &Tree, effort: Effort) {
+        let graph = self.graph;
+        let up_down = tree.up_down_ranks(graph);
+        let mut first =
+            self.open(tree.routes(graph, self.ids), turns::climbing(graph, &up_down), OPENING);
+        if graph.is_tree() {
+            self.keep_if_best(&first);
+            return self.close(&first);
+        }
+        if first.breaches.count() == 0 {
+            self.polish(&mut first);
+            self.close(&first);
+        } else {
+            // Fixed IDs spoil the tree. Some plan matters more than a quick answer.
+            self.budget =
+                Budget::new(graph, if effort == Effort::Low { Effort::Normal } else { effort });
+            self.negotiate(first);
+        }
+
+        let cells = (graph.vertices.len() * graph.targets.len()) as u64;
+        let can_negotiate = cells * NEGOTIATION_STEPS <= self.budget.total;
+        while can_negotiate && self.steps < self.budget.total {
+            if self.best.is_none() || self.steps < self.budget.total / 5 * 3 {
+                self.start_afresh(tree, &up_down);
+            } else {
+                self.shake_the_best();
+            }
+        }
+    }
+
+    fn start_afresh(&mut self, tree: &Tree, up_down: &[usize]) {
+        let graph = self.graph;
+        let plain = Ranking::new(graph, up_down.to_vec());
+        let mut annealed = Ranking::new(graph, up_down.to_vec());
+        anneal(graph, &mut annealed, self.budget.sweeps, self.budget.annealing, &mut self.random);
+        self.steps += annealed.steps;
+        let rankings = [annealed, plain].into_iter().filter_map(|it| Some((it.total_hops()?, it)));
+        let (routes, ranks) = match rankings.min_by_key(|&(hops, _)| hops) {
+            Some((_, ranking)) => (
+                shortest::routes(graph, &ranking, self.ids, &mut self.random),
+                ranking.ranks().to_vec(),
+            ),
+            // Its paths are too long for a ranking to measure.
+            None => (tree.routes(graph, self.ids), up_down.to_vec()),
+        };
+        self.negotiate(self.open(routes, turns::climbing(graph, &ranks), OPENING));
+    }
+
+    fn shake_the_best(&mut self) {
+        let Some(best) = &self.best else { return };
+        let terms = Terms {
+            toll: self.random.pick(&[HOP / 4, HOP, 3 * HOP, 8 * HOP, 16 * HOP]),
+            excess_entry: self.random.pick(&[30 * HOP, 100 * HOP, 300 * HOP]),
+            congestion: self.random.pick(&[3, 8, 12, 20]),
+            protected_rounds: 0,
+        };
+        self.negotiate(self.open(best.routes.clone(), best.allowed.clone(), terms));
+    }
+
+    fn open(&self, routes: Routes, allowed: Vec<bool>, terms: Terms) -> Negotiation<'a> {
+        Negotiation::new(Traffic::new(self.graph, routes), allowed, self.is_pinned, terms)
+    }
+
+    /// An attempt may overrun the budget by half, since one that is cut short gains nothing.
+    fn may_go_on(&self, negotiation: &Negotiation) -> bool {
+        self.steps + negotiation.traffic.steps < self.budget.total / 2 * 3
+    }
+
+    fn negotiate(&mut self, mut negotiation: Negotiation) {
+        while negotiation.round < MOST_ROUNDS && self.may_go_on(&negotiation) {
+            negotiation.play_round(&mut self.random);
+            if negotiation.breaches.count() == 0 {
+                self.polish(&mut negotiation);
+                break;
+            }
+        }
+        self.close(&negotiation);
+    }
+
+    /// Improves routes that obey the rules, without leaving them.
+    fn polish(&mut self, negotiation: &mut Negotiation) {
+        let mut lowest = self.keep_if_best(negotiation).cost;
+        let mut idle = 0;
+        while idle < IDLE_ROUNDS && self.may_go_on(negotiation) {
+            negotiation.forbid_breaches();
+            negotiation.play_round(&mut self.random);
+            let cost = self.keep_if_best(negotiation).cost;
+            idle = if cost < lowest - lowest / 500 { 0 } else { idle + 1 };
+            lowest = lowest.min(cost);
+        }
+    }
+
+    fn close(&mut self, negotiation: &Negotiation) {
+        let Negotiation { traffic, breaches, .. } = negotiation;
+        self.steps += traffic.steps;
+        let needs = breaches.tables.iter().rev().map(|&it| (it, traffic.routes.entries(it)));
+        if let Some((vertex, entries)) = needs.max_by_key(|&(_, entries)| entries) {
+            self.overfull = Overfull { vertex, entries };
+        }
+    }
+
+    fn keep_if_best(&mut self, negotiation: &Negotiation) -> Score {
+        let Negotiation { traffic, allowed, breaches, .. } = negotiation;
+        let stretched = |cost: u128, _| {
+            cost.saturating_mul(traffic.hops().into()) / u128::from(self.shortest_hops.max(1))
+        };
+        let score = Score {
+            has_detours: traffic.hops() > self.shortest_hops,
+            cost: (0..8).fold(u128::from(traffic.busiest()) << 16, stretched),
+        };
+        if breaches.count() == 0
+            && self.best.as_ref().is_none_or(|best| score < best.score)
+            && traffic.routes.switches_are_programmable(self.graph)
+        {
+            self.best =
+                Some(Candidate { score, routes: traffic.routes.clone(), allowed: allowed.clone() });
+        }
+        score
+    }
+}
