@@ -49,7 +49,12 @@ pub fn walks(plan: &Plan) -> impl Display {
             }
             let beyond: Vec<_> = plan.beyond_hyperlink(from).map(|it| topology.name(it)).collect();
             if any_hyperlink && !beyond.is_empty() {
-                writeln!(f, "{} -> {}  hyperlink: out of reach", topology.name(from), beyond.join(","))?;
+                writeln!(
+                    f,
+                    "{} -> {}  hyperlink: out of reach",
+                    topology.name(from),
+                    beyond.join(",")
+                )?;
             }
         }
         Ok(())
@@ -107,8 +112,11 @@ fn hyperlink_ways(plan: &Plan, node: NodeId) -> impl Iterator<Item = String> {
         let HyperlinkRoute { to, port, relay, window } = *route;
         let (to, used) = (plan.topology().name(to), segments(route));
         let (first, last) = (used.start, used.end - 1);
-        let relay = relay.map_or_else(String::new, |it| format!(", relay {}", plan.topology().name(it)));
-        format!("{to}  hyperlink: port {port}, window {window:#010x}, segments {first}-{last}{relay}")
+        let relay =
+            relay.map_or_else(String::new, |it| format!(", relay {}", plan.topology().name(it)));
+        format!(
+            "{to}  hyperlink: port {port}, window {window:#010x}, segments {first}-{last}{relay}"
+        )
     })
 }
 
@@ -127,7 +135,8 @@ fn srio_summary(f: &mut Formatter, plan: &Plan) -> fmt::Result {
     )?;
     let (routed, all) = (summary.srio_pairs, pairs(plan));
     writeln!(f, "  routed        {routed} of {all} ordered pairs; responses return; no deadlock")?;
-    let (Some((from, to, hops)), Some((busiest, load))) = (summary.longest, summary.busiest()) else {
+    let (Some((from, to, hops)), Some((busiest, load))) = (summary.longest, summary.busiest())
+    else {
         return Ok(());
     };
     let (from, to) = (topology.name(from), topology.name(to));
@@ -135,7 +144,8 @@ fn srio_summary(f: &mut Formatter, plan: &Plan) -> fmt::Result {
     let (mean, shortest) = (summary.mean_hops(), summary.mean_shortest_hops());
     writeln!(f, "  mean          {mean:.2} hops; shortest paths {shortest:.2}")?;
     writeln!(f, "  entries       at most {} of {FORWARDING_ENTRIES}", summary.most_entries)?;
-    let far = topology.far_end(LinkKind::Srio, busiest).map_or("none", |it| topology.name(it.device));
+    let far =
+        topology.far_end(LinkKind::Srio, busiest).map_or("none", |it| topology.name(it.device));
     let (near, load) = (topology.name(busiest.device), counted(load as usize, "pair", "pairs"));
     writeln!(f, "  busiest link  {load}, {near} port {} to {far}", busiest.port)
 }

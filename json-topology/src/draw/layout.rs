@@ -98,21 +98,25 @@ impl<'a> Layout<'a> {
                 None => modules.push((name, vec![node])),
             }
         }
-        let singles = Grid::best(topology, topology.node_ids().map(|it| (it, it.0.into())).collect());
-        let is_flat = modules.len() > 1 && singles.misfits(topology) == 0 && topology.switches().is_empty();
+        let singles =
+            Grid::best(topology, topology.node_ids().map(|it| (it, it.0.into())).collect());
+        let is_flat =
+            modules.len() > 1 && singles.misfits(topology) == 0 && topology.switches().is_empty();
         let grid = if is_flat {
             modules = topology.node_ids().map(|node| ("", vec![node])).collect();
             singles
         } else {
             let slots = modules.iter().zip(slots(&modules));
-            let slots = slots.flat_map(|((_, nodes), slot)| nodes.iter().map(move |&it| (it, slot)));
+            let slots =
+                slots.flat_map(|((_, nodes), slot)| nodes.iter().map(move |&it| (it, slot)));
             Grid::best(topology, slots.collect())
         };
 
         // A small fabric is spread out, to make room for the load of every link.
         let spacing = if topology.nodes().len() <= super::MOST_DETAILED { 15.0 } else { 9.0 };
         let radius_for = |nodes: usize| if nodes < 2 { 0.0 } else { spacing * nodes.max(4) as f64 };
-        let reach = radius_for(modules.iter().map(|it| it.1.len()).max().unwrap_or(0)) + NODE_RADIUS + 6.0;
+        let reach =
+            radius_for(modules.iter().map(|it| it.1.len()).max().unwrap_or(0)) + NODE_RADIUS + 6.0;
         let pitch = 2.0 * reach + if is_flat { 1.5 * GAP } else { GAP };
         let top = MARGIN + if topology.switches().is_empty() { 0.0 } else { 2.0 * GAP };
         let mut layout = Self {
@@ -126,12 +130,16 @@ impl<'a> Layout<'a> {
         };
         for (name, nodes) in modules {
             let (x, y) = layout.grid.cells[usize::from(nodes[0].0)];
-            let centre = Point { x: MARGIN + reach + pitch * x as f64, y: top + reach + pitch * y as f64 };
+            let centre =
+                Point { x: MARGIN + reach + pitch * x as f64, y: top + reach + pitch * y as f64 };
             // Beneath switches, the circle is turned so that no node hides behind another.
             let tilt = if topology.switches().is_empty() { 0.0 } else { -0.25 };
             for (index, &node) in nodes.iter().enumerate() {
                 let (sin, cos) = (TAU * (index as f64 + tilt) / nodes.len() as f64).sin_cos();
-                layout.places.insert(node.into(), centre + Point { x: sin, y: -cos } * radius_for(nodes.len()));
+                layout.places.insert(
+                    node.into(),
+                    centre + Point { x: sin, y: -cos } * radius_for(nodes.len()),
+                );
             }
             layout.frames.extend((!is_flat).then_some(Frame { name, centre, reach }));
         }
@@ -172,7 +180,8 @@ impl Grid {
     fn best(topology: &Topology, mut slots: Vec<(NodeId, usize)>) -> Self {
         slots.sort_unstable();
         // Of those that fit equally well, the one nearest to the shape of a page.
-        let unfitness = |grid: &Self| (grid.misfits(topology), (grid.last.0 + 1).max(3 * grid.last.1 + 3));
+        let unfitness =
+            |grid: &Self| (grid.misfits(topology), (grid.last.0 + 1).max(3 * grid.last.1 + 3));
         let grids = (1..=LONGEST_ROW).map(|row| Self::new(&slots, row));
         grids.min_by_key(unfitness).unwrap_or_else(|| Self::new(&slots, 1))
     }
@@ -195,7 +204,11 @@ impl Grid {
 
     fn course(&self, link: &Link) -> Course {
         let [Some(a), Some(b)] = link.ends.map(|end| end.device.node()) else {
-            return if link.ends[0].device.node().is_some() { Course::Straight } else { Course::Far };
+            return if link.ends[0].device.node().is_some() {
+                Course::Straight
+            } else {
+                Course::Far
+            };
         };
         let (a, b) = (self.cells[usize::from(a.0)], self.cells[usize::from(b.0)]);
         match (a.0.abs_diff(b.0), a.1.abs_diff(b.1)) {

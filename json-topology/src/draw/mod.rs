@@ -40,8 +40,12 @@ struct Drawing<'a> {
 impl Display for Drawing<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let topology = self.plan.topology();
-        let (width, height) = (self.layout.size.x.max(LEAST_WIDTH), self.layout.size.y + HEADING_HEIGHT);
-        writeln!(f, r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">"#)?;
+        let (width, height) =
+            (self.layout.size.x.max(LEAST_WIDTH), self.layout.size.y + HEADING_HEIGHT);
+        writeln!(
+            f,
+            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">"#
+        )?;
         writeln!(f, r##"<style>{STYLE}</style><rect width="100%" height="100%" fill="#fff"/>"##)?;
         self.heading(f)?;
         let indent = (width - self.layout.size.x) / 2.0;
@@ -57,7 +61,8 @@ impl Display for Drawing<'_> {
             *lane = lane.saturating_add(1);
         }
         for &Frame { name, centre, reach } in &self.layout.frames {
-            let corner = centre + Point { x: 6.0 + 4.0 * name.len() as f64 - reach, y: reach - 12.0 };
+            let corner =
+                centre + Point { x: 6.0 + 4.0 * name.len() as f64 - reach, y: reach - 12.0 };
             text(f, "module", corner, name)?;
         }
         for (place, label) in labels {
@@ -93,14 +98,22 @@ impl Drawing<'_> {
         if adjacent + relayed > 0 {
             writeln!(f, r#"<path class="hyperlink" d="M20 {y}h40"/>"#)?;
             let beyond = report::pairs(self.plan) - adjacent - relayed;
-            let about = format!("Hyperlink: {adjacent} pairs adjacent, {relayed} by a relay, {beyond} out of reach");
+            let about = format!(
+                "Hyperlink: {adjacent} pairs adjacent, {relayed} by a relay, {beyond} out of reach"
+            );
             text(f, "heading", Point { x: 70.0, y }, &about)?;
         }
         Ok(())
     }
 
     /// `lane` counts the earlier links between the same two devices.
-    fn link(&self, f: &mut Formatter, link: &Link, lane: u8, labels: &mut Vec<(Point, String)>) -> fmt::Result {
+    fn link(
+        &self,
+        f: &mut Formatter,
+        link: &Link,
+        lane: u8,
+        labels: &mut Vec<(Point, String)>,
+    ) -> fmt::Result {
         let topology = self.plan.topology();
         let [a, b] = link.ends.map(|end| self.layout.places[&end.device]);
         let (along, course) = ((b - a).unit(), self.layout.course(link));
@@ -109,9 +122,12 @@ impl Drawing<'_> {
             let frames = self.layout.frames.iter();
             frames.map(|it| (it.centre - (a + b) * 0.5 - side).length()).fold(f64::MAX, f64::min)
         };
-        let inward = along.turned() * if distance(along.turned()) <= distance(along.turned() * -1.0) { 1.0 } else { -1.0 };
+        let inward = along.turned()
+            * if distance(along.turned()) <= distance(along.turned() * -1.0) { 1.0 } else { -1.0 };
         let [a, b] = [a, b].map(|end| end + inward * (7.0 * f64::from(lane)));
-        let bend = (a + b) * 0.5 + along.turned() * if course == Course::Far { 0.2 * (b - a).length().min(300.0) } else { 0.0 };
+        let bend = (a + b) * 0.5
+            + along.turned()
+                * if course == Course::Far { 0.2 * (b - a).length().min(300.0) } else { 0.0 };
         let middle = (a + b) * 0.25 + bend * 0.5;
 
         let path = if course == Course::Wraps {
@@ -122,21 +138,35 @@ impl Drawing<'_> {
         } else {
             format!("M{a}Q{bend} {b}")
         };
-        let [near, far] = link.ends.map(|end| format!("{} port {}", topology.name(end.device), end.port));
+        let [near, far] =
+            link.ends.map(|end| format!("{} port {}", topology.name(end.device), end.port));
         let about = format!("{}: {near} to {far}", link.kind);
         if link.kind == LinkKind::Hyperlink {
-            return writeln!(f, r#"<path class="hyperlink" d="{path}"><title>{}</title></path>"#, escaped(&about));
+            return writeln!(
+                f,
+                r#"<path class="hyperlink" d="{path}"><title>{}</title></path>"#,
+                escaped(&about)
+            );
         }
-        let [out, back] = link.ends.map(|end| self.plan.summary().loads.get(&end).copied().unwrap_or(0));
+        let [out, back] =
+            link.ends.map(|end| self.plan.summary().loads.get(&end).copied().unwrap_or(0));
         let place = match course {
             Course::Straight | Course::Far => Some(middle),
             // Off the middle, where a module's diagonals would cross.
-            Course::Inside if topology.nodes().len() <= MOST_DETAILED => Some(a * 0.58 + b * 0.42 - inward * 11.0),
+            Course::Inside if topology.nodes().len() <= MOST_DETAILED => {
+                Some(a * 0.58 + b * 0.42 - inward * 11.0)
+            }
             Course::Inside | Course::Wraps => None,
         };
-        labels.extend(place.map(|place| (place + along * (16.0 * f64::from(lane)), out.max(back).to_string())));
+        labels
+            .extend(place.map(|place| {
+                (place + along * (16.0 * f64::from(lane)), out.max(back).to_string())
+            }));
         let (stroke, about) = (stroke(out.max(back), self.busiest), escaped(&about));
-        writeln!(f, r#"<path d="{path}" {stroke}><title>{about}; {out} pairs, {back} back</title></path>"#)
+        writeln!(
+            f,
+            r#"<path d="{path}" {stroke}><title>{about}; {out} pairs, {back} back</title></path>"#
+        )
     }
 
     /// Where a link that leaves the grid in this direction ends, just inside the page.
@@ -154,14 +184,18 @@ impl Drawing<'_> {
         let participants = self.plan.participants();
         for (&device, &place) in &self.layout.places {
             let name = topology.name(device);
-            let is_idle = topology.is_left_out(device) || device.node().is_some_and(|it| !participants.contains(&it));
-            let about = device.node().map_or(name.to_owned(), |it| report::share(self.plan, it).to_string());
+            let is_idle = topology.is_left_out(device)
+                || device.node().is_some_and(|it| !participants.contains(&it));
+            let about = device
+                .node()
+                .map_or(name.to_owned(), |it| report::share(self.plan, it).to_string());
             let class = if is_idle { r#" class="idle""# } else { "" };
             write!(f, "<g{class}><title>{}</title>", escaped(about.trim_end()))?;
             let label = match device {
-                Device::Node(node) if !self.layout.frames.is_empty() => {
-                    name.strip_prefix(&topology.node(node).module).filter(|it| !it.is_empty()).unwrap_or(name)
-                }
+                Device::Node(node) if !self.layout.frames.is_empty() => name
+                    .strip_prefix(&topology.node(node).module)
+                    .filter(|it| !it.is_empty())
+                    .unwrap_or(name),
                 _ => name,
             };
             let half_width = (4.0 + 3.3 * label.chars().count() as f64).max(NODE_RADIUS);
@@ -188,7 +222,10 @@ fn stroke(load: u64, busiest: u64) -> String {
 
 fn rectangle(f: &mut Formatter, class: &str, centre: Point, half: Point) -> fmt::Result {
     let (Point { x, y }, Point { x: width, y: height }) = (centre - half, half * 2.0);
-    write!(f, r#"<rect class="{class}" x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" rx="6"/>"#)
+    write!(
+        f,
+        r#"<rect class="{class}" x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" rx="6"/>"#
+    )
 }
 
 /// Centred on `place` from top to bottom.

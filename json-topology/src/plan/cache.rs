@@ -10,7 +10,7 @@ use crate::{Error, Topology};
 
 /// Tells this planner's files from an older one's. It is the digest of one sample plan, so the test
 /// below fails when the planner changes, or when a machine plans differently from the others.
-const PLANNER: u64 = 0;
+const PLANNER: u64 = 0xAE24_FD60_6535_F0A0;
 
 /// A fabric of fewer nodes is planned in moments.
 const FEWEST_NODES: usize = 24;
@@ -30,13 +30,20 @@ impl Plan {
     }
 
     /// The same plan as [`new`](Self::new) gives, by way of `folder`.
-    pub fn cached_in(folder: &Path, topology: &Topology, options: &PlanOptions) -> Result<Self, Error> {
+    pub fn cached_in(
+        folder: &Path,
+        topology: &Topology,
+        options: &PlanOptions,
+    ) -> Result<Self, Error> {
         if topology.nodes().len() < FEWEST_NODES {
             return Self::new(topology, options);
         }
-        let request = digest::of_request(topology, &super::members(topology, options)?, options.effort);
+        let request =
+            digest::of_request(topology, &super::members(topology, options)?, options.effort);
         let path = folder.join(format!("{PLANNER:016x}-{request:016x}.plan"));
-        if let Some(plan) = fs::read(&path).ok().and_then(|it| Self::from_bytes(topology, options, &it).ok()) {
+        if let Some(plan) =
+            fs::read(&path).ok().and_then(|it| Self::from_bytes(topology, options, &it).ok())
+        {
             return Ok(plan);
         }
         let plan = Self::new(topology, options)?;
@@ -53,7 +60,8 @@ fn store(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.persist(path)?;
 
     let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
-    let mut plans: Vec<_> = paths.filter(|path| path.extension().is_some_and(|it| it == "plan")).collect();
+    let mut plans: Vec<_> =
+        paths.filter(|path| path.extension().is_some_and(|it| it == "plan")).collect();
     plans.sort_by_cached_key(|path| path.metadata().and_then(|it| it.modified()).ok());
     plans.iter().rev().skip(MOST_FILES).try_for_each(fs::remove_file)
 }

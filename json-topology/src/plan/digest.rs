@@ -23,9 +23,9 @@ impl Digest {
 
     /// All that a file says, less its fixed IDs and its hostnames.
     fn fabric(&mut self, topology: &Topology) {
- let rates = topology.rates();
- self.list([rates.srio_lanes.into(), rates.srio_megabaud, rates.hyperlink_megabaud]);
- topology.devices().for_each(|it| self.list(topology.name(it).bytes().map(u16::from)));
+        let rates = topology.rates();
+        self.list([rates.srio_lanes.into(), rates.srio_megabaud, rates.hyperlink_megabaud]);
+        topology.devices().for_each(|it| self.list(topology.name(it).bytes().map(u16::from)));
         self.list([topology.nodes().len() as u16, topology.switches().len() as u16]);
         self.list(topology.links().iter().flat_map(|link| {
             let [a, b] =

@@ -1,6 +1,9 @@
 //! Hyperlink's part of a plan.
 
-use k2mpi_k2h::plan::{ARENA_BYTES, HYPERLINK_WINDOWS, HyperlinkRoute, RELAY_BYTES, SEGMENT_BYTES, HyperlinkPlan, NodeId};
+use k2mpi_k2h::plan::{
+    ARENA_BYTES, HYPERLINK_WINDOWS, HyperlinkPlan, HyperlinkRoute, NodeId, RELAY_BYTES,
+    SEGMENT_BYTES,
+};
 
 use crate::{Device, LinkKind, Topology};
 

@@ -83,7 +83,11 @@ impl Plan {
         let switch = |device| {
             let Device::Switch(id) = device else { return None };
             let programmed_by = topology.name(walker.programmer(id)?);
-            Some(Switch { name: topology.name(device), programmed_by, forward: walker.table(device) })
+            Some(Switch {
+                name: topology.name(device),
+                programmed_by,
+                forward: walker.table(device),
+            })
         };
         let file = File {
             format: VERSION,

@@ -55,22 +55,30 @@ impl Plan {
     }
 
     /// Reads a plan file, and checks that it plans `topology` for the nodes in `options`.
- pub fn from_bytes(topology: &Topology, options: &PlanOptions, file: &[u8]) -> Result<Self, Error> {
- let nodes = plan_file::decode(file).and_then(|it| it.iter().map(Entry::plan).collect());
- let nodes = nodes.map_err(|error| Error::Argument(error.to_string()))?;
- let plan = Self::checked(topology, members(topology, options)?, nodes)?;
- if plan.digest() != digest::of_plan(topology, &plan.nodes) {
- return Err(Error::Argument(format!("the plan file was not made from {}", topology.origin())));
- }
- Ok(plan)
- }
+    pub fn from_bytes(
+        topology: &Topology,
+        options: &PlanOptions,
+        file: &[u8],
+    ) -> Result<Self, Error> {
+        let nodes = plan_file::decode(file).and_then(|it| it.iter().map(Entry::plan).collect());
+        let nodes = nodes.map_err(|error| Error::Argument(error.to_string()))?;
+        let plan = Self::checked(topology, members(topology, options)?, nodes)?;
+        if plan.digest() != digest::of_plan(topology, &plan.nodes) {
+            return Err(Error::Argument(format!(
+                "the plan file was not made from {}",
+                topology.origin()
+            )));
+        }
+        Ok(plan)
+    }
 
     /// The plan as a [file](k2mpi_k2h::plan_file) that boards and firmware load.
- pub fn to_bytes(&self) -> Vec<u8> {
- let nodes = self.topology.nodes().iter().zip(&self.nodes);
- let nodes: Vec<_> = nodes.map(|(node, plan)| (&*node.name, &*node.hostname, plan)).collect();
- plan_file::encode(&nodes)
- }
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let nodes = self.topology.nodes().iter().zip(&self.nodes);
+        let nodes: Vec<_> =
+            nodes.map(|(node, plan)| (&*node.name, &*node.hostname, plan)).collect();
+        plan_file::encode(&nodes)
+    }
 
     fn assemble(
         topology: &Topology,
@@ -86,9 +94,13 @@ impl Plan {
         let digest = digest::of_plan(topology, &nodes);
         nodes.iter_mut().for_each(|node| node.fabric = digest);
         Self::checked(topology, members, nodes)
- }
+    }
 
- fn checked(topology: &Topology, members: Vec<NodeId>, nodes: Vec<NodePlan>) -> Result<Self, Error> {
+    fn checked(
+        topology: &Topology,
+        members: Vec<NodeId>,
+        nodes: Vec<NodePlan>,
+    ) -> Result<Self, Error> {
         let summary = check::check(topology, &nodes, &members)?;
         Ok(Self { topology: topology.clone(), members, nodes, summary })
     }
@@ -124,21 +136,23 @@ impl Plan {
     }
 
     /// The members and their [helpers](Self::helpers), in file order.
- pub fn participants(&self) -> Vec<NodeId> {
- let mut nodes = self.members.clone();
- if self.topology.node_ids().filter(|&it| !self.topology.is_left_out(it)).count() > nodes.len() {
- nodes.extend(self.helpers(&self.members));
- nodes.sort_unstable();
- }
- nodes
- }
+    pub fn participants(&self) -> Vec<NodeId> {
+        let mut nodes = self.members.clone();
+        if self.topology.node_ids().filter(|&it| !self.topology.is_left_out(it)).count()
+            > nodes.len()
+        {
+            nodes.extend(self.helpers(&self.members));
+            nodes.sort_unstable();
+        }
+        nodes
+    }
 
     /// The other members that `node` cannot reach over Hyperlink.
- pub fn beyond_hyperlink(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
- let routes = self.node(node).hyperlink.as_ref().map_or(&[][..], |plan| &plan.routes);
- let others = self.members.iter().copied().filter(move |&other| other != node);
- others.filter(move |&other| routes.iter().all(|route| route.to != other))
- }
+    pub fn beyond_hyperlink(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        let routes = self.node(node).hyperlink.as_ref().map_or(&[][..], |plan| &plan.routes);
+        let others = self.members.iter().copied().filter(move |&other| other != node);
+        others.filter(move |&other| routes.iter().all(|route| route.to != other))
+    }
 
     /// Follows packets through the plan's tables.
     pub fn walker(&self) -> Walker<'_> {

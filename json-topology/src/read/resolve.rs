@@ -9,7 +9,8 @@ use super::source::Source;
 use super::values::clipped;
 use crate::error::{some_of, suggestion};
 use crate::{
-    Device, Diagnostic, End, Link, LinkKind, Node, NodeId, Switch, SwitchId, Topology, Wiring, limits,
+    Device, Diagnostic, End, Link, LinkKind, Node, NodeId, Switch, SwitchId, Topology, Wiring,
+    limits,
 };
 
 /// One end's account of a link.
@@ -40,8 +41,8 @@ pub(super) fn resolve(source: &Source, declared: Declared) -> Topology {
         links: resolver.links(&claims),
     };
     if wiring.links.len() > limits::LINKS {
- source.problem(0, || format!("over the limit of {} links", limits::LINKS));
- }
+        source.problem(0, || format!("over the limit of {} links", limits::LINKS));
+    }
     let mut topology = Topology::assemble(&source.origin, wiring, declared.hyperlink);
     resolver.check_connected(&topology, &claims);
     topology.warnings = resolver.warnings;

@@ -77,7 +77,7 @@ impl Budget {
     }
 }
 
-/// Less is better. Routes that are all shortest beat any others; then 1% of hops is worth 8% of the
+/// Less is better. Routes that are all shortest beat any others; then 1% of hops is worth 16% of the
 /// busiest channel's load.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Score {
@@ -156,9 +156,9 @@ impl<'a> Search<'a> {
     fn shake_the_best(&mut self) {
         let Some(best) = &self.best else { return };
         let terms = Terms {
-            toll: self.random.pick(&[HOP / 4, HOP, 3 * HOP, 8 * HOP, 16 * HOP]),
+            toll: self.random.pick(&[HOP / 2, 3 * HOP, 8 * HOP, 16 * HOP]),
             excess_entry: self.random.pick(&[30 * HOP, 100 * HOP, 300 * HOP]),
-            congestion: self.random.pick(&[3, 8, 12, 20]),
+            congestion: self.random.pick(&[4, 8, 12]),
             protected_rounds: 0,
         };
         self.negotiate(self.open(best.routes.clone(), best.allowed.clone(), terms));
@@ -213,7 +213,7 @@ impl<'a> Search<'a> {
         };
         let score = Score {
             has_detours: traffic.hops() > self.shortest_hops,
-            cost: (0..8).fold(u128::from(traffic.busiest()) << 16, stretched),
+            cost: (0..16).fold(u128::from(traffic.busiest()) << 16, stretched),
         };
         if breaches.count() == 0
             && self.best.as_ref().is_none_or(|best| score < best.score)

@@ -16,6 +16,7 @@ mod shell;
 #[cfg(feature = "sim")]
 mod sim;
 mod site;
+mod topo;
 mod tree;
 
 use std::ffi::OsString;
@@ -36,6 +37,8 @@ enum Tool {
     Cxx(Verbatim),
     /// Show this installation and its parameters (also: ompi_info)
     Info(Verbatim),
+    /// Check, plan, walk or draw a topology
+    Topo(topo::Arguments),
     /// Program the fabric, or show or clear its tables
     Provision(provision::Arguments),
     /// Convert a SerDes table from TI's PDK
@@ -69,6 +72,7 @@ impl Tool {
         match self {
             Self::Run(args) => run::main(&args.words),
             Self::Agent => agent::main(),
+            Self::Topo(args) => topo::main(&args),
             Self::Serdes(args) => serdes::main(&args),
             Self::Info(args) => info::main(&args.words),
             Self::Cc(args) => cc::main(&cc::C, args.words),

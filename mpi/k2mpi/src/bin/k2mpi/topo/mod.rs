@@ -89,7 +89,9 @@ impl Action {
             Self::Plan { subject, json: true, output } => {
                 subject.deliver(output.as_deref(), subject.plan()?.to_json())
             }
-            Self::Plan { subject, output: Some(path), .. } => subject.save(path, subject.plan()?.to_bytes()),
+            Self::Plan { subject, output: Some(path), .. } => {
+                subject.save(path, subject.plan()?.to_bytes())
+            }
             Self::Plan { subject, .. } => {
                 let plan = subject.plan()?;
                 print(format_args!("{}\n{}", report::tables(&plan), report::summary(&plan)))
@@ -114,7 +116,9 @@ impl Subject {
         let mut nodes: Vec<NodeId> = Vec::new();
         for name in self.nodes.iter().map(|name| name.trim()).filter(|name| !name.is_empty()) {
             for device in topology.devices_called(name)? {
-                nodes.push(device.node().with_context(|| format!("{name} is a switch, not a node"))?);
+                nodes.push(
+                    device.node().with_context(|| format!("{name} is a switch, not a node"))?,
+                );
             }
         }
         Ok(self.planning.plan_for(&topology, (!self.nodes.is_empty()).then_some(nodes))?)
@@ -129,8 +133,13 @@ impl Subject {
 
     fn save(&self, path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
         let target = path.canonicalize().ok();
-        let mut inputs = self.hosts.iter().chain([&self.file]).filter_map(|it| it.canonicalize().ok());
-        ensure!(inputs.all(|input| Some(input) != target), "will not overwrite the input, {}", path.display());
+        let mut inputs =
+            self.hosts.iter().chain([&self.file]).filter_map(|it| it.canonicalize().ok());
+        ensure!(
+            inputs.all(|input| Some(input) != target),
+            "will not overwrite the input, {}",
+            path.display()
+        );
         fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
     }
 }

@@ -16,9 +16,12 @@ pub fn random(nodes: usize, extra_links: usize, rng: &mut impl Rng) -> Wiring {
     let mut take = |free: &mut Vec<End>| free.swap_remove(rng.random_range(0..free.len()));
     for index in 0..nodes {
         wiring.nodes.push(Node::new("c", &format!("n{index}")));
-        let mut own: Vec<_> = (0..4).map(|port| Device::Node(NodeId(index as u16)).port(port)).collect();
+        let mut own: Vec<_> =
+            (0..4).map(|port| Device::Node(NodeId(index as u16)).port(port)).collect();
         if index > 0 {
-            wiring.links.push(Link { kind: LinkKind::Srio, ends: [take(&mut own), take(&mut free)] });
+            wiring
+                .links
+                .push(Link { kind: LinkKind::Srio, ends: [take(&mut own), take(&mut free)] });
         }
         free.extend(own);
     }
@@ -37,7 +40,8 @@ pub fn chassis(cartridges: usize, rng: &mut impl Rng) -> Topology {
     while filled.len() < cartridges {
         let slot = *filled.choose(rng).unwrap();
         let row = slot - slot % 3;
-        let beside = [(slot + 3) % 45, (slot + 42) % 45, row + (slot + 1) % 3, row + (slot + 2) % 3];
+        let beside =
+            [(slot + 3) % 45, (slot + 42) % 45, row + (slot + 1) % 3, row + (slot + 2) % 3];
         filled.extend(beside.choose(rng).filter(|next| !filled.contains(next)));
     }
     generate::moonshot(3, 15, &filled.iter().map(|slot| slot + 1).collect::<Vec<_>>()).unwrap()

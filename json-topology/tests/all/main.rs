@@ -1,0 +1,8 @@
+//! The tests of the public interface, in one binary to save link time.
+
+mod builtins;
+mod checker;
+mod fabrics;
+mod files;
+mod planner;
+mod reader;
