@@ -22,7 +22,8 @@ impl<'a> TextFile<'a> {
     /// Reads UTF-8 or UTF-16, with or without a byte-order mark, and with any kind of line end.
     pub fn read(path: &'a Path) -> io::Result<Self> {
         let text = decode(&fs::read(path)?).replace("\r\n", "\n").replace('\r', "\n");
-        Ok(Self { path, text: text.replace('\u{feff}', "") })
+        // Text pasted from a web page brings no-break spaces.
+        Ok(Self { path, text: text.replace('\u{feff}', "").replace('\u{a0}', " ") })
     }
 
     /// The lines that are neither blank nor only a comment.
@@ -90,7 +91,7 @@ mod tests {
         let windows = format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
         for bytes in [
             text.as_bytes().to_vec(),
-            text.replace('\n', "\r").into_bytes(),
+            text.replace('\n', "\r").replace(' ', "\u{a0}").into_bytes(),
             windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
             windows.into_bytes(),

@@ -14,7 +14,7 @@ const LENGTH_DIGITS: usize = 6;
 pub struct Wire {
     channel: Channel,
     version: PmiVersion,
-    /// The name of the job's key-value space, which only PMI-1 needs.
+    /// The name of the job's key-value space.
     space: String,
     /// Which of the job's programs this rank runs.
     pub program: u32,
@@ -37,7 +37,9 @@ impl Wire {
             let job = std::env::var("PMI_JOBID").unwrap_or_default();
             let fields =
                 [("pmijobid", &*job), ("pmirank", &rank.to_string()), ("threaded", "FALSE")];
-            wire.call("fullinit", &fields[usize::from(job.is_empty())..])?
+            let welcome = wire.call("fullinit", &fields[usize::from(job.is_empty())..])?;
+            wire.space = wire.call("job-getid", &[])?.field("jobid")?.to_owned();
+            welcome
         } else {
             wire.call("init", &[("pmi_version", "1"), ("pmi_subversion", "1")])?;
             wire.space = wire.call("get_my_kvsname", &[])?.field("kvsname")?.to_owned();
@@ -58,9 +60,10 @@ impl Wire {
     }
 
     pub fn get(&mut self, key: &str) -> io::Result<String> {
+        let space = &*self.space.clone();
         let response = match self.version {
-            One => self.call("get", &[("kvsname", &self.space.clone()), ("key", key)])?,
-            Two => self.call("kvs-get", &[("jobid", ""), ("srcid", "-1"), ("key", key)])?,
+            One => self.call("get", &[("kvsname", space), ("key", key)])?,
+            Two => self.call("kvs-get", &[("jobid", space), ("srcid", "-1"), ("key", key)])?,
         };
         response.field("value").map(str::to_owned)
     }

@@ -87,6 +87,10 @@ impl Supervisor {
             self.console.say(self.roll.usage());
         }
         self.attend_while(|it| !it.console.is_empty())?;
+        if !self.console.is_empty() {
+            // Patience has run out with a stalled reader, and the cause must not queue behind it.
+            self.console = Console::new();
+        }
         if !self.state.cause.is_empty() {
             self.console.say(format_args!("mpirun: {}", self.state.cause));
             self.flush();

@@ -306,7 +306,8 @@ fn remote_command(job: &Job, machine: &Machine) -> Result<Command> {
     let keyboard = SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP]);
     let prepare = move || {
         keyboard.thread_set_mask()?;
-        prctl::set_pdeathsig(Signal::SIGKILL)?;
+        // Not SIGKILL: a remote shell that only enters a container has become the agent itself.
+        prctl::set_pdeathsig(Signal::SIGTERM)?;
         if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
     };
     // SAFETY: the closure only makes system calls.
