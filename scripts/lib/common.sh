@@ -59,3 +59,6 @@ need_release_tree() {
     export K2MPI_TREE=$target_dir/release-tree
     "$root/scripts/install" "$K2MPI_TREE"
 }
+
+# In $cache/openssh. Debian's package would leave a server listening on the machine.
+need_sshd() { need_conda openssh openssh; }

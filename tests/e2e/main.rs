@@ -2,4 +2,5 @@
 
 mod boards;
 mod c_api;
+mod launch;
 mod wrappers;

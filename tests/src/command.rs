@@ -6,6 +6,7 @@ use std::process::{self, Child, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use tempfile::NamedTempFile;
@@ -58,9 +59,12 @@ impl Command {
         self
     }
 
-    /// Starts it in the background, in a process group of its own.
+    /// Starts it in the background, in a process group of its own. It dies with this thread.
     pub fn spawn(mut self) -> Running {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        // A test that is killed drops nothing, and must not leave its servers running.
+        // SAFETY: the closure only makes a system call.
+        unsafe { self.shell.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
         let child = self
             .shell
             .stdin(Stdio::null())

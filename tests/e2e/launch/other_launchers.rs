@@ -1,0 +1,120 @@
+//! Our programs under MPICH's `mpiexec` and under Slurm. Both listen on every address, so each runs
+//! in a network namespace with only loopback.
+
+use k2mpi_tests::{Outcome, Sandbox, cache};
+
+use super::{await_no_process, stage, unshare};
+
+/// Slurm fails to look names up unless loopback has a second address.
+const NETWORK: &str = r#"
+    PATH=$PATH:/usr/sbin:/sbin
+    ip link set lo up; ip address add 127.0.0.2/8 dev lo; hostname localhost
+    export OMPI_MCA_btl_base_verbose=1
+"#;
+
+/// Two nodes, `n1` and `n2`, on this machine.
+const SLURM: &str = r#"
+    export SLURM_CONF=$PWD/slurm.conf
+    cat >slurm.conf <<END
+ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+SlurmUser=root
+AuthInfo=socket=$PWD/munge.socket
+StateSaveLocation=$PWD/state
+SlurmdSpoolDir=$PWD/spool-%n
+SlurmctldPidFile=$PWD/slurmctld.pid
+SlurmdPidFile=$PWD/slurmd-%n.pid
+ProctrackType=proctrack/linuxproc
+SlurmdParameters=config_overrides
+MailProg=/bin/true
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=7001 CPUs=2
+NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=7002 CPUs=2
+PartitionName=all Nodes=ALL Default=YES State=UP
+END
+    mkdir state spool-n1 spool-n2
+    mungekey --create --keyfile=munge.key
+    munged --force --socket=$PWD/munge.socket --key-file=$PWD/munge.key --pid-file=$PWD/munge.pid \
+        --log-file=$PWD/munge.log --seed-file=$PWD/munge.seed 2>/dev/null
+    slurmctld -D 2>slurmctld.log &
+    slurmd -D -N n1 2>n1.log &
+    slurmd -D -N n2 2>n2.log &
+    until [ "$(sinfo -h -o '%D %t' 2>/dev/null)" = '2 idle' ]; do sleep 0.2; done
+"#;
+
+/// Runs `script` with a network of its own. Whatever it starts dies with it.
+fn isolated(sandbox: &Sandbox, script: &str) -> Outcome {
+    sandbox.write("script", format!("set -e{NETWORK}{script}"));
+    sandbox.run(format!("{} bash script", unshare("--net --uts --pid --kill-child --mount-proc")))
+}
+
+fn mpiexec() -> String {
+    format!("HYDRA_IFACE=lo {}", cache().join("mpich/bin/mpiexec").display())
+}
+
+#[test]
+fn mpichs_mpiexec_starts_our_programs_with_either_protocol() {
+    let (sandbox, play) = (stage(), "./actor init say swap=100000 finalize");
+    for version in [1, 2] {
+        let job = isolated(
+            &sandbox,
+            &format!("OMPI_MCA_pmi_version={version} {} -n 1 {play} : -n 2 {play}", mpiexec()),
+        );
+        let job = job.succeeds().says("rank 0 on localhost reaches rank 2 on localhost by sm");
+        let said = |rank, program| format!("rank {rank} of 3, program {program}, on localhost");
+        assert_eq!(job.sorted_lines(), [said(0, 0), said(1, 1), said(2, 1)]);
+
+        let job = isolated(
+            &sandbox,
+            &format!(
+                "OMPI_MCA_pmi_version={version} {} -n 3 ./actor init 1:abort=7 hang",
+                mpiexec()
+            ),
+        );
+        job.fails_with("rank 1 on localhost aborted the job");
+    }
+}
+
+#[test]
+fn under_pmi_ranks_on_other_hosts_are_reached_by_tcp() {
+    let sandbox = stage();
+    let renamed = r#"unshare --uts sh -c 'hostname host$((PMI_RANK % 2)); exec "$@"' -"#;
+    let job = isolated(
+        &sandbox,
+        &format!("{} -n 4 {renamed} ./actor init swap=100000 finalize", mpiexec()),
+    );
+    job.succeeds()
+        .says("rank 1 on host1 reaches rank 3 on host1 by sm")
+        .says("rank 1 on host1 reaches rank 2 on host0 by tcp");
+}
+
+#[test]
+fn slurm_starts_our_programs_and_mpirun_uses_its_allocation() {
+    let sandbox = stage();
+    let jobs = r#"
+        play='./actor init say swap=100000 finalize'
+        srun --mpi=pmi2 -N 1 -n 2 $play >two 2>&1
+        OMPI_MCA_pmi_version=1 srun --mpi=pmi2 -N 2 -n 4 $play >one 2>&1
+        srun --mpi=pmi2 -n 2 ./actor init 1:abort=7 hang 2>aborted || echo failed >>aborted
+        srun --mpi=none -n 2 $play >apart 2>&1
+        salloc -N 2 -n 4 mpirun $play >allocated 2>&1
+        head -c 1000000 /dev/urandom >data
+        salloc -N 1 mpirun -np 1 cat <data | cmp data"#;
+    isolated(&sandbox, &format!("{SLURM}{jobs}")).succeeds();
+    for (file, text) in [
+        ("two", "rank 1 of 2, program 0"),
+        ("two", "reaches rank 0 on localhost by sm"),
+        ("one", "rank 3 of 4, program 0"),
+        ("aborted", "rank 1 on localhost aborted the job"),
+        ("aborted", "failed"),
+        ("apart", "`srun --mpi=pmi2` joins them"),
+        ("allocated", "rank 1 of 4, program 0, on n1"),
+        ("allocated", "rank 2 on n2 reaches rank 0 on n1 by tcp"),
+    ] {
+        assert!(
+            sandbox.read(file).contains(text),
+            "{file} lacks {text:?}:\n{}",
+            sandbox.read(file)
+        );
+    }
+    await_no_process(&sandbox);
+}
