@@ -93,6 +93,11 @@ pub trait Btl: Send {
     /// The name by which `--mca btl` knows it.
     fn name(&self) -> &'static str;
 
+    /// The part of that name that serves a connected peer, where one BTL drives several kinds of link.
+    fn name_towards(&self, _peer: Peer) -> &'static str {
+        self.name()
+    }
+
     /// What the same BTL in another rank needs in order to reach this one.
     fn address(&self) -> Vec<u8>;
 

@@ -111,8 +111,9 @@ fn connect(btls: &mut [Box<dyn Btl>], peer: Peer, card: &Card<'_>) -> Result<Opt
         })
         .collect();
     offers.sort_unstable_by_key(|&(reach, name, ..)| (reach.latency, name));
-    let Some(&(reach, btl, index, address)) = offers.first() else { return Ok(None) };
+    let Some(&(reach, _, index, address)) = offers.first() else { return Ok(None) };
     btls[index].connect(peer, address)?;
+    let btl = btls[index].name_towards(peer);
     let others = offers[1..].iter().map(|&(_, name, ..)| name).collect();
     Ok(Some(Route { btl, reach, others, index, budget: card.budget }))
 }

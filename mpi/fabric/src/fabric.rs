@@ -217,6 +217,14 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         self.config.name()
     }
 
+    fn name_towards(&self, peer: Peer) -> &'static str {
+        let Ok(place) = self.place_of(peer) else { return self.name() };
+        let routes = || self.bonds[place].rails.iter().map(|rail| rail.path.route);
+        let hlink = routes().any(|it| matches!(it, Route::Window { .. } | Route::Relay { .. }));
+        let srio = routes().any(|it| matches!(it, Route::Srio { .. }));
+        if hlink == srio { self.name() } else { Config { hlink, srio, ..Config::default() }.name() }
+    }
+
     fn address(&self) -> Vec<u8> {
         self.wiring.address.encode()
     }

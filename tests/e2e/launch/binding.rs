@@ -17,7 +17,7 @@ fn processors(sandbox: &Sandbox, start: &str) -> Vec<String> {
 fn ranks_are_bound_unless_they_outnumber_the_cores() {
     let sandbox = Sandbox::new();
     let all = processors(&sandbox, "mpirun -np 1 --bind-to none").remove(0);
-    assert_eq!(processors(&sandbox, "mpirun -np 1"), [all.clone()], "a lone rank has them all");
+    assert_eq!(processors(&sandbox, "mpirun -np 1"), [all.as_str()], "a lone rank has them all");
 
     let mut one_each = processors(&sandbox, "mpirun");
     let cores = one_each.len();

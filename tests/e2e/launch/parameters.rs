@@ -144,7 +144,9 @@ fn one_job_mixes_every_transport() {
     let off_the_fabric = format!("-host c4n1 -np 1 -x OMPI_MCA_btl=tcp {play}");
     let job =
         stage().run(format!("{start} -host c1n1:2,c1n2,c7n1 {play} : {off_the_fabric}")).succeeds();
-    for peer in ["1 on c1n1 by sm", "2 on c1n2 by hlink", "3 on c7n1 by srio", "4 on c4n1 by tcp"] {
+    for peer in
+        ["1 on c1n1 by sm", "2 on c1n2 by hlink+srio", "3 on c7n1 by srio", "4 on c4n1 by tcp"]
+    {
         assert!(job.stderr.contains(&format!("rank 0 on c1n1 reaches rank {peer}:")), "{}", *job);
     }
 }
