@@ -100,9 +100,8 @@ fn each_pairs_transport_is_explained() {
         .says("rank 0 on a reaches rank 1 on a by sm: it is faster than tcp")
         .says("rank 2 on b reaches rank 0 on a by tcp: no other transport in use joins them");
     run("^sm").succeeds().says("rank 0 on a reaches rank 1 on a by tcp");
-    run("self,sm")
-        .fails_with("is unreachable from rank")
-        .says("rank 0 on a reaches rank 2 on b by nothing");
+    // Whichever rank fails first ends the job, perhaps before the others have explained.
+    run("self,sm").fails_with("is unreachable from rank").says("by nothing: no transport");
 }
 
 #[test]
