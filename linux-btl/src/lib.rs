@@ -3,6 +3,7 @@
 
 mod doorbell;
 pub mod hardware;
+pub mod mport;
 mod shared_memory;
 pub mod sm;
 pub mod tcp;

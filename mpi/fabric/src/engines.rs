@@ -1,6 +1,8 @@
 //! The hardware that a rank has leased, and what it has in flight there.
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::slice;
 
 use heapless::Deque;
 use k2mpi_bus::Bus;
@@ -9,8 +11,8 @@ use k2mpi_k2h::plan::NodeId;
 use k2mpi_k2h::{Lease, Port, Status, map};
 use k2mpi_srio::{Command, Failure, Ticket};
 
-use crate::Config;
 use crate::path::Path;
+use crate::{Config, Courier};
 
 /// The commands that an LSU queues, and so the results that it keeps.
 const LSU_SLOTS: usize = 4;
@@ -29,6 +31,8 @@ pub struct Engines<B> {
     /// The commands whose results have not been read, and where each was bound.
     commands: Deque<(Ticket, NodeId), LSU_SLOTS>,
     failures: Vec<(NodeId, Failure)>,
+    /// Takes the LSU's place.
+    pub courier: Option<Box<dyn Courier>>,
 }
 
 struct DmaChannel {
@@ -62,6 +66,7 @@ impl<B: Bus> Engines<B> {
             lsu: lease.lsu,
             commands: Deque::new(),
             failures: Vec::new(),
+            courier: None,
         }
     }
 
@@ -113,6 +118,17 @@ impl<B: Bus> Engines<B> {
 
     /// Queues a command for the node `to`, unless the LSU has no room.
     pub fn submit(&mut self, command: &Command, to: NodeId) -> bool {
+        if let Some(courier) = &mut self.courier {
+            let arena = self.bus.arena();
+            let local = arena.slice(command.local.0 - arena.bus().0, command.bytes);
+            let local = local.expect("commands read the arena");
+            // SAFETY: these are bytes that the rank is sending, so nothing writes them meanwhile.
+            let bytes =
+                unsafe { slice::from_raw_parts(local.cpu().as_ptr(), local.size() as usize) };
+            let failure = courier.write(command.to, command.remote, bytes).err();
+            self.failures.extend(failure.map(|failure| (to, failure)));
+            return true;
+        }
         if self.commands.is_full() {
             self.collect_result();
         }

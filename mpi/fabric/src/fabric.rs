@@ -23,7 +23,7 @@ use crate::pool::Pool;
 use crate::rail::{Common, Rail};
 use crate::reporter::Reporter;
 use crate::wiring::Wiring;
-use crate::{Config, Error, Job};
+use crate::{Config, Courier, Error, Job};
 
 /// How often the state of every rail is looked at.
 const REVIEW_PERIOD: Duration = Duration::from_millis(10);
@@ -116,6 +116,13 @@ impl<B: Bus + Send> Fabric<B> {
     #[must_use]
     pub fn on_warning(mut self, warn: impl FnMut(&str) + Send + 'static) -> Self {
         self.reporter.warn = Some(Box::new(warn));
+        self
+    }
+
+    /// Has `courier` send what an LSU would, so that the SRIO registers are never touched.
+    #[must_use]
+    pub fn with_courier(mut self, courier: impl Courier + 'static) -> Self {
+        self.common.engines.courier = Some(Box::new(courier));
         self
     }
 

@@ -24,6 +24,7 @@ extern crate alloc;
 mod address;
 mod bond;
 mod config;
+mod courier;
 mod direct;
 mod engines;
 mod error;
@@ -38,5 +39,6 @@ mod ring;
 mod wiring;
 
 pub use config::{Config, Job};
+pub use courier::Courier;
 pub use error::Error;
 pub use fabric::Fabric;

@@ -114,6 +114,7 @@ fn attach(site: &Site, descriptor: &str) -> anyhow::Result<Option<Box<dyn Btl>>>
 
     let (node, shares) = briefing.seats[site.identity.rank as usize].clone();
     let berth = Berth {
+        mports: None,
         plan: postcard::from_bytes(&briefing.plans[usize::from(node)])?,
         lease: Lease::new(shares, &Board::default())?,
         nodes: briefing.seats.iter().map(|&(node, _)| NodeId(node)).collect(),

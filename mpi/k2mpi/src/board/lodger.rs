@@ -11,6 +11,7 @@ use k2mpi_btl::Btl;
 use k2mpi_core::{Runtime, error};
 use k2mpi_k2h::plan::{HyperlinkPlan, Neighbours, NodeId};
 use k2mpi_k2h::{Lease, Port, SHARES, map};
+use k2mpi_linux::mport::Mports;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +31,7 @@ struct Lodging {
     shares: Range<u8>,
     /// A byte for each share, set while it is leased and left set by a rank that dies.
     marks: File,
+    mports: Option<Mports>,
 }
 
 /// What a rank tells the others of its node.
@@ -74,7 +76,7 @@ fn join(
         let hlink = site.params.btl.allows("hlink");
         findings = gather(runtime, &residence.and_then(|residence| residence.probe(hlink)))?;
     }
-    let Some(lodging) = lodging else { return Ok(None) };
+    let Some(mut lodging) = lodging else { return Ok(None) };
 
     let Assignment { mut plan, mut names, probes, .. } =
         lodging.residence.record.assignment.clone();
@@ -97,7 +99,8 @@ fn join(
         let probed = HyperlinkPlan::new(plan.node, megabaud, neighbours);
         plan.hyperlink = Some(probed).filter(|probed| !probed.routes.is_empty());
     }
-    let berth = Berth { plan, lease: lodging.lease.clone(), nodes, names, longest_sleep: None };
+    let (lease, mports) = (lodging.lease.clone(), lodging.mports.take());
+    let berth = Berth { plan, lease, nodes, names, longest_sleep: None, mports };
     let bus = lodging.residence.tenancy.bus().clone().keeping(std::sync::Mutex::new(lodging));
     Ok(fabric::open(bus, berth, site)?)
 }
@@ -146,6 +149,9 @@ impl Lodging {
         }
         let Some(premises) = Premises::open(params, host, Role::Lodger)? else { return Ok(None) };
         let mut residence = premises.move_in(None, params, host)?;
+        let srio = residence.record.assignment.plan.srio.as_ref();
+        let by_mport = srio.filter(|_| params.btl.allows("srio") && params.btl_srio_mport);
+        let mports = by_mport.map(|plan| Mports::open(&super::system(params), plan)).transpose()?;
         let shares = residence.tenancy.lease_one_of(site.local_size)?;
         let lease = Lease::new(shares.clone(), &residence.record.board)?;
         let marks = open_shared(&residence.folder().join("leases"))?;
@@ -153,11 +159,11 @@ impl Lodging {
 
         let mut left = vec![0; shares.len()];
         marks.read_exact_at(&mut left, shares.start.into())?;
-        let lodging = Self { residence, lease, shares, marks };
+        let lodging = Self { residence, lease, shares, marks, mports };
         if left.contains(&1) {
             // The rest of the last holder's job may still be writing here.
             std::thread::sleep(NEWS_OF_DEATH + params.odls_base_sigkill_timeout);
-            lodging.free_lsu(params.btl.allows("srio"));
+            lodging.free_lsu(params.btl.allows("srio") && !params.btl_srio_mport);
         }
         lodging.mark(1)?;
         Ok(Some(lodging))

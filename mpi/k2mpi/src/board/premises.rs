@@ -161,7 +161,7 @@ fn as_lodger(
 ) -> Result<hardware::Soc, hardware::Error> {
     let plan = &record.assignment.plan;
     let hlink = plan.hyperlink.is_some() && params.btl.allows("hlink");
-    let srio = plan.srio.is_some() && params.btl.allows("srio");
+    let srio = plan.srio.is_some() && params.btl.allows("srio") && !params.btl_srio_mport;
     let hyperlink = Block::HYPERLINK.into_iter().filter(|_| hlink);
     hardware::Soc::open(system, Block::SRIO.into_iter().filter(|_| srio).chain(hyperlink), arena)
 }

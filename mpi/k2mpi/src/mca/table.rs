@@ -67,6 +67,9 @@ parameters! {
     btl_hlink_pipeline_depth: u16 = "8";
     /// The folder whose file system backs a node's shared memory. Empty for plain memory.
     btl_sm_backing_directory: Option<PathBuf> = "";
+    /// Whether ranks on boards send over SRIO through /dev/rio_mport, and not by driving an LSU.
+    /// That is slower, but needs no access to the SRIO registers.
+    btl_srio_mport: bool = "0";
     /// The only interfaces that tcp uses, by name (eth0) or subnet (10.1.0.0/16).
     btl_tcp_if_include: Vec<InterfacePattern> = "";
     /// Interfaces that tcp leaves alone, by name or subnet.

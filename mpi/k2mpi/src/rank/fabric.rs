@@ -8,6 +8,8 @@ use k2mpi_fabric::{Config, Error, Fabric, Job};
 use k2mpi_k2h::Lease;
 use k2mpi_k2h::plan::{NodeId, NodePlan};
 
+use k2mpi_linux::mport::Mports;
+
 use super::Site;
 use crate::mca::Params;
 
@@ -23,6 +25,8 @@ pub struct Berth {
     pub names: Vec<String>,
     /// How long it may sleep, if something wakes it when bytes arrive.
     pub longest_sleep: Option<Duration>,
+    /// The kernel's way to send over SRIO, if the rank is not to drive an LSU.
+    pub mports: Option<Mports>,
 }
 
 /// The BTL, unless the settings or the node's cables leave it nothing to do.
@@ -39,7 +43,10 @@ pub fn open(
         return Ok(None);
     }
     let job = Job { rank: site.identity.rank, nodes: &berth.nodes };
-    let fabric = Fabric::open(bus, &berth.plan, &berth.lease, job, config)?;
+    let mut fabric = Fabric::open(bus, &berth.plan, &berth.lease, job, config)?;
+    if let Some(mports) = berth.mports {
+        fabric = fabric.with_courier(mports);
+    }
     let warn = site.warn.clone();
     Ok(Some(Box::new(fabric.with_node_names(berth.names).on_warning(move |text| warn(text)))))
 }

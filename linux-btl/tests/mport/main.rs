@@ -1,0 +1,137 @@
+//! The srio BTL over `/dev/rio_mport`.
+
+mod header;
+mod stand_in;
+
+use std::time::Duration;
+
+use k2mpi_btl::{Btl, Peer};
+use k2mpi_bus::Bus;
+use k2mpi_fabric::{Config, Courier, Fabric, Job};
+use k2mpi_k2h::plan::{NodeId, NodePlan, SrioPlan, SrioRoute};
+use k2mpi_k2h::{Board, Lease, Node};
+use k2mpi_linux::mport::Mports;
+use k2mpi_model::{Cluster, LinkKind, Soc, Wiring};
+use k2mpi_srio::{Destination, Failure, IdSize};
+use nix::errno::Errno;
+use stand_in::{Mishaps, StandIn};
+
+/// The port by which each of two nodes is cabled to the other.
+const PORTS: [u8; 2] = [2, 1];
+
+fn srio_plan(node: u16) -> SrioPlan {
+    let port = PORTS[usize::from(node)];
+    let routes = vec![SrioRoute { to: NodeId(1 - node), id: 11 - node, port, hops: 1 }];
+    let (forward, switches) = (Vec::new(), Vec::new());
+    SrioPlan {
+        id: 10 + node,
+        wide_ids: false,
+        lanes: 1,
+        megabaud: 3125,
+        ports: 1 << port,
+        forward,
+        routes,
+        switches,
+    }
+}
+
+fn plan(node: u16) -> NodePlan {
+    NodePlan { node: NodeId(node), fabric: 7, srio: Some(srio_plan(node)), hyperlink: None }
+}
+
+fn provisioned(seed: u64) -> Cluster {
+    let mut wiring = Wiring::default();
+    let (a, b) = (wiring.node("a"), wiring.node("b"));
+    wiring.link(LinkKind::Srio, (a, PORTS[0]), (b, PORTS[1]));
+    let cluster = Cluster::new(&wiring, k2mpi_model::Config::stepped(seed)).unwrap();
+    let mut nodes = [0, 1]
+        .map(|node| Node::new(cluster.soc(node.into()), plan(node), Board::default()).unwrap());
+    while !nodes.iter().all(Node::is_settled) {
+        nodes.iter_mut().for_each(|node| drop(node.poll()));
+        cluster.soc(0).delay(Duration::from_micros(100));
+    }
+    cluster
+}
+
+/// Device 0 is some other port, as it is when that link came up first.
+fn mports(cluster: &Cluster, node: u16, mishaps: &Mishaps) -> Mports<StandIn> {
+    let device = |port| StandIn::new(cluster.soc(node.into()), port, mishaps.clone());
+    Mports::new(vec![device(3), device(PORTS[usize::from(node)])], &srio_plan(node)).unwrap()
+}
+
+fn rank(cluster: &Cluster, node: u16) -> Fabric<Soc> {
+    let job = Job { rank: node.into(), nodes: &[NodeId(0), NodeId(1)] };
+    let lease = Lease::new(0..8, &Board::default()).unwrap();
+    Fabric::open(cluster.soc(node.into()), &plan(node), &lease, job, Config::default()).unwrap()
+}
+
+#[test]
+fn fragments_survive_signals_and_timeouts_and_reach_a_rank_that_drives_its_lsu() {
+    for seed in 0..4 {
+        let (cluster, mishaps) = (provisioned(seed), Mishaps::default());
+        let mut sender = rank(&cluster, 0).with_courier(mports(&cluster, 0, &mishaps));
+        let mut receiver = rank(&cluster, 1);
+        sender.connect(Peer(1), &receiver.address()).unwrap();
+        receiver.connect(Peer(0), &sender.address()).unwrap();
+
+        let fragment = |number: usize| vec![number as u8; 1 + number * 997 % 20_000];
+        let (mut sent, mut received) = (0, 0);
+        while received < 100 {
+            assert!(
+                cluster.soc(0).now() < Duration::from_secs(60),
+                "stuck at {received}, seed {seed}"
+            );
+            if sent < 100
+                && let Some(room) = sender.reserve(Peer(1), fragment(sent).len()).unwrap()
+            {
+                room.copy_from_slice(&fragment(sent));
+                if sent % 40 == 7 {
+                    mishaps.lock().unwrap().extend([
+                        Errno::EINTR,
+                        Errno::ETIMEDOUT,
+                        Errno::ETIMEDOUT,
+                    ]);
+                }
+                sender.commit(Peer(1)).unwrap();
+                sent += 1;
+            }
+            assert!(sender.peek().unwrap().is_none());
+            if let Some(arrived) = receiver.peek().unwrap() {
+                assert_eq!(arrived.bytes, fragment(received), "seed {seed}");
+                receiver.release().unwrap();
+                received += 1;
+            }
+            cluster.soc(0).delay(Duration::from_micros(50));
+        }
+        assert!(mishaps.lock().unwrap().is_empty());
+    }
+}
+
+#[test]
+fn a_long_write_is_split_and_a_late_transfer_keeps_its_bytes() {
+    let (cluster, mishaps) = (provisioned(0), Mishaps::default());
+    let (mut courier, far) = (mports(&cluster, 0, &mishaps), cluster.soc(1));
+    let (to, start) = (Destination { id: 11, size: IdSize::Narrow, port: PORTS[0] }, 16 << 20);
+    let remote = far.arena().bus().0 + start;
+
+    mishaps.lock().unwrap().push_back(Errno::ETIMEDOUT);
+    assert_eq!(courier.write(to, remote, &[1; 4]), Err(Failure::TimedOut));
+    let words = 300_000;
+    courier.write(to, remote + 4, &Vec::from_iter((0..words).flat_map(u32::to_le_bytes))).unwrap();
+    cluster.settle();
+    assert_eq!(far.arena().load(&far, start), 0x0101_0101);
+    assert!((0..words).all(|word| far.arena().load(&far, start + 4 + 4 * word) == word));
+}
+
+#[test]
+fn devices_that_do_not_suit_the_plan_are_refused() {
+    let soc = provisioned(0).soc(0);
+    let refusal = |port, plan| {
+        let device = StandIn::new(soc.clone(), port, Mishaps::default());
+        Mports::new(vec![device], &plan).err().unwrap().to_string()
+    };
+    assert!(refusal(0, srio_plan(0)).contains("no /dev/rio_mport is SRIO port 2"));
+    assert!(refusal(2, SrioPlan { wide_ids: true, ..srio_plan(0) }).contains("dev-id-size"));
+    let plain_file = Mports::new(vec![tempfile::tempfile().unwrap()], &srio_plan(0));
+    assert!(plain_file.err().unwrap().to_string().contains("lacks the interface"));
+}
