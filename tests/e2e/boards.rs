@@ -130,9 +130,9 @@ fn services_that_start_apart_meet_and_restore_what_is_reset_or_overwritten() {
     let _second = site.serve("c1n2", "--topology cartridge");
     first.await_output("is up", 4);
 
-    let (soc, forwarding) = (site.cluster.soc(0), BusAddress(0x0290_00E0));
+    let (soc, forwarding) = (site.cluster.soc(0), BusAddress(0x0290_00E4));
     let planned = soc.read(forwarding);
-    soc.write(forwarding, 0x0063_0062);
+    soc.write(forwarding, 0x0000_6362);
     first.await_output("its tables were overwritten", 1);
     eventually("the entry is restored", || soc.read(forwarding) == planned);
     first.signal(Signal::SIGTERM);

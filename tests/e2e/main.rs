@@ -2,5 +2,6 @@
 
 mod boards;
 mod c_api;
+mod doctor;
 mod launch;
 mod wrappers;

@@ -115,3 +115,20 @@ pub async fn srio_neighbour(
         None => Neighbour::Stranger(found),
     })
 }
+
+/// The node that answers a maintenance packet sent to `id` by `port`, if it holds a plan.
+pub async fn srio_echo(
+    bus: &impl Bus,
+    board: &Board,
+    port: u8,
+    id: u16,
+) -> Result<Option<NodeId>, PortError> {
+    if port >= PORTS {
+        return Err(PortError::Off);
+    }
+    srio::check(bus, port)?;
+    let mut device = switches::remote(bus, board, &map::srio(bus).forwarding(), &[port]);
+    // No switch on the way is to take the packet for its own.
+    (device.to.id, device.hops) = (id, u8::MAX);
+    Ok(srio::tagged(device.describe().await?.tag))
+}

@@ -22,6 +22,7 @@ pub mod plan_file;
 mod serdes_table;
 mod status;
 mod tables;
+pub mod trial;
 
 pub use board::Board;
 pub use error::{Error, PortError};

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use k2mpi_k2h::SHARES;
+use k2mpi_k2h::{RANK_SHARES, SHARES};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
@@ -93,6 +93,19 @@ impl Page {
         let result = work();
         self.release(&Claim::Gate);
         result
+    }
+
+    /// Runs `work` with shares that no other process has leased, if there are any.
+    pub fn with_spare_shares<T>(&self, work: impl FnOnce(Range<u8>) -> T) -> io::Result<Option<T>> {
+        for first in (0..SHARES).step_by(RANK_SHARES.into()).rev() {
+            let claim = Claim::Shares(first..first + RANK_SHARES);
+            if self.take(&claim)? {
+                let result = work(first..first + RANK_SHARES);
+                self.release(&claim);
+                return Ok(Some(result));
+            }
+        }
+        Ok(None)
     }
 
     /// Takes `claim`, unless another process stands in the way.

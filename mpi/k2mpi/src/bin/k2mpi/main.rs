@@ -3,10 +3,12 @@
 //! What a rank needs is in the library. Everything here stays out of users' programs.
 
 mod agent;
+mod bench;
 mod binding;
 #[cfg(feature = "sim")]
 mod boards;
 mod cc;
+mod doctor;
 mod info;
 mod lookout;
 mod provision;
@@ -41,6 +43,10 @@ enum Tool {
     Topo(topo::Arguments),
     /// Program the fabric, or show or clear its tables
     Provision(provision::Arguments),
+    /// Check the devices, memory, links and wiring
+    Doctor(doctor::Arguments),
+    /// Measure latency and bandwidth between two ranks
+    Bench(bench::Arguments),
     /// Convert a SerDes table from TI's PDK
     Serdes(serdes::Arguments),
     /// What `mpirun` starts on each host.
@@ -73,6 +79,8 @@ impl Tool {
             Self::Run(args) => run::main(&args.words),
             Self::Agent => agent::main(),
             Self::Topo(args) => topo::main(&args),
+            Self::Doctor(args) => doctor::main(&args),
+            Self::Bench(args) => bench::main(&args),
             Self::Serdes(args) => serdes::main(&args),
             Self::Info(args) => info::main(&args.words),
             Self::Cc(args) => cc::main(&cc::C, args.words),

@@ -15,6 +15,9 @@ use clap::Args;
 use k2mpi_k2h::Tables;
 use k2mpi_topology::{NodeId, NodePlan, Plan, PlanOptions, Topology};
 
+#[cfg(feature = "sim")]
+pub use cluster::apply;
+
 #[derive(Args)]
 pub struct Arguments {
     /// The wiring of real boards

@@ -61,6 +61,11 @@ pub struct Simulation {
 }
 
 impl Options {
+    /// Whether the cluster outlasts the command.
+    pub fn is_kept(&self) -> bool {
+        self.sim_state.is_some()
+    }
+
     /// The cluster that the options describe, with its links cut; `None` if they ask for none.
     pub fn simulation(&self) -> Result<Option<Simulation>> {
         let topology = self.sim.as_ref().map(Topology::load).transpose()?;

@@ -1,0 +1,100 @@
+//! `k2mpi doctor` and `k2mpi bench`.
+
+use k2mpi_bus::{Bus, BusAddress};
+use k2mpi_model::Trouble;
+use k2mpi_tests::Sandbox;
+
+use crate::boards::Site;
+
+#[test]
+fn healthy_clusters_pass_every_check() {
+    let sandbox = Sandbox::new();
+    for topology in ["evm-pair", "star-8", "moonshot-12"] {
+        let report = sandbox.run(format!("k2mpi doctor --sim {topology}")).succeeds().quietly();
+        assert!(
+            report.stdout.lines().all(|line| line.ends_with("checks pass")),
+            "{}",
+            report.stdout
+        );
+    }
+    let report = sandbox.run("k2mpi doctor --sim cartridge --node c1n1").succeeds();
+    report
+        .prints("SRIO port 1 leads to c1n4 port 0")
+        .prints("EDMA can read through Hyperlink port 1");
+    let report = sandbox.run("k2mpi doctor --sim cartridge --path c1n1 c1n3").succeeds();
+    assert_eq!(report.prints("c1n3 answers a packet").stdout.matches("hyperlink from").count(), 2);
+}
+
+#[test]
+fn a_path_is_followed_as_far_as_its_first_bad_port() {
+    let site = Site::new("moonshot-12");
+    let doctor = |options| site.sandbox.run(format!("k2mpi doctor --sim-state state {options}"));
+    doctor("--all").exits_with(1).prints("the node holds no plan");
+    site.sandbox.run("k2mpi provision --sim-state state").succeeds();
+    doctor("--path c1n3 c7n3").succeeds().prints("c7n3 answers");
+
+    let cut = doctor("--path c1n3 c7n3 --sim-cut srio,c1n1,c4n1").exits_with(1);
+    let last = cut.stdout.lines().rev().nth(1).unwrap();
+    assert!(last.starts_with("  FAIL  c1n1: SRIO port") && last.contains("is down"), "{last}");
+
+    // Empties c1n1's forwarding table.
+    (0..8)
+        .for_each(|entry| site.cluster.soc(0).write(BusAddress(0x0290_00E0 + 8 * entry), u32::MAX));
+    (0..8)
+        .for_each(|entry| site.cluster.soc(0).write(BusAddress(0x0290_00E4 + 8 * entry), 0x3_FFFF));
+    doctor("--path c1n3 c7n3").exits_with(1).prints("FAIL  c1n1: its table does not send ID");
+}
+
+#[test]
+fn boards_are_examined_where_they_stand_and_held_against_the_file() {
+    let site = Site::new("cartridge");
+    let _services = site.serve_cartridge();
+    let doctor = |options| site.sandbox.run(format!("k2mpi doctor {options}"));
+    doctor("--node c1n2")
+        .succeeds()
+        .prints("owns the node")
+        .prints("Hyperlink port 1 leads to node 0");
+    doctor("--topology cartridge --path c1n1 c1n3").succeeds().prints("c1n3 answers");
+
+    site.cluster.inject(2, Trouble::CorrectedEcc(1)).unwrap();
+    let report =
+        doctor("--topology cartridge --all").succeeds().prints("port 1 has had 1 corrected");
+    assert_eq!(report.stdout.matches("checks pass").count(), 4);
+
+    let miswired = doctor("--topology mesh-4 --node c1n1").exits_with(1);
+    miswired.prints("FAIL  it is node 0 of plan").prints("c1n4 port 0, not to c1n3 port 0");
+    let surplus = doctor("--topology cartridge --without srio,c1n1,c1n2 --node c1n1");
+    surplus.exits_with(1).prints("which the topology does not say");
+}
+
+#[test]
+fn a_board_without_devices_is_told_what_to_install() {
+    let sandbox = Sandbox::new();
+    let doctor = || sandbox.run("OMPI_MCA_k2h_root=$PWD k2mpi doctor").exits_with(1);
+    doctor().prints("this machine is not a K2H");
+    sandbox.write("proc/device-tree/compatible", "ti,k2hk\0");
+    doctor().prints("no UIO device offers the SRIO registers").prints("to do: include k2mpi.dtsi");
+    sandbox.write("dev/mem", "");
+    doctor().prints("only root's ranks").prints("FAIL  there is no DMA memory");
+}
+
+#[test]
+fn bench_measures_each_size_with_no_compiler() {
+    let sandbox = Sandbox::new();
+    let report = sandbox.run("k2mpi bench --to 5000 --time 1ms --sim evm-pair --mca btl self,srio");
+    let report = report.succeeds().prints("on c1n2, over srio").prints("say nothing of a K2H");
+    let rows = report.stdout.lines().filter(|line| !line.starts_with('#'));
+    let rows: Vec<Vec<f64>> =
+        rows.map(|row| row.split_whitespace().map(|it| it.parse().unwrap()).collect()).collect();
+    let sizes = [0].into_iter().chain((0..13).map(|power| 1 << power)).chain([5000]);
+    assert!(rows.iter().map(|row| row[0]).eq(sizes.map(f64::from)));
+    assert!(rows.iter().all(|row| row.len() == 4 && row[1] > 0.0));
+
+    sandbox
+        .run("k2mpi bench --from 1k --to 1k --time 1ms -np 3")
+        .succeeds()
+        .prints("rank 2")
+        .prints("over sm");
+    sandbox.run("k2mpi bench -np 1").fails_with("it takes two ranks");
+    sandbox.run("k2mpi bench --from 2m --to 1m").fails_with("must not exceed");
+}
