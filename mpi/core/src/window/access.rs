@@ -69,9 +69,7 @@ impl<'a> Access<'a> {
             Self::Get(_) | Self::Accumulate { op: Builtin::NoOp, .. } => return Ok(size),
             Self::Put(data) if data.size() <= size => return Ok(data.size()),
             Self::Put(data) | Self::Accumulate { op: Builtin::Replace, operand: data, .. } => data,
-            Self::Accumulate { op, operand, .. } => {
-                Reduction::new(&Op::Builtin(op), datatype).map(|_| operand)?
-            }
+            Self::Accumulate { op, operand, .. } => reduction(op, datatype).map(|_| operand)?,
             Self::CompareAndSwap { expected, new, .. } => {
                 let is_element = size <= WIDEST_ELEMENT && expected.size() == size;
                 ensure!(
@@ -103,7 +101,7 @@ impl<'a> Access<'a> {
                 data.copy_to(target);
             }
             Self::Accumulate { op, operand, .. } => {
-                let reduction = Reduction::new(&Op::Builtin(op), datatype).expect("it was checked");
+                let reduction = reduction(op, datatype).expect("it was checked");
                 // SAFETY: a predefined operation needs only the same number of packed elements.
                 unsafe { reduction.combine(operand, target, target) };
             }
@@ -119,6 +117,13 @@ impl<'a> Access<'a> {
             }
         }
     }
+}
+
+/// Other libraries let accumulations do arithmetic on bytes, and programs rely on it.
+fn reduction(op: Builtin, datatype: &Datatype) -> Result<Reduction> {
+    let unsigned = Datatype::UNSIGNED_CHAR;
+    let is_bytes = datatype.uniform() == Datatype::BYTE.predefined();
+    Reduction::new(&Op::Builtin(op), if is_bytes { &unsigned } else { datatype })
 }
 
 impl Window {

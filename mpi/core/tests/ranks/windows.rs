@@ -107,6 +107,23 @@ fn accumulations_from_all_ranks_lose_nothing() {
 }
 
 #[test]
+fn bytes_can_be_summed() {
+    on_each_kind(|world, window| {
+        let (bytes, sum) = (Datatype::BYTE, Builtin::Sum);
+        let place = Place { rank: 0, displacement: 0, count: 1, datatype: &bytes };
+        window.fence(false).unwrap();
+        window
+            .access(Access::Accumulate { op: sum, operand: &out(&100u8), old: None }, place)
+            .unwrap();
+        window.fence(true).unwrap();
+        assert_eq!(
+            contents(window)[0],
+            if world.rank() == 0 { 100 * world.size() % 256 } else { 0 }
+        );
+    });
+}
+
+#[test]
 fn an_exclusive_lock_makes_a_get_and_a_put_one_step() {
     on_each_kind(|world, window| {
         for _ in 0..30 {
