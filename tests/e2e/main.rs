@@ -2,6 +2,7 @@
 
 mod boards;
 mod c_api;
+mod collectives;
 mod doctor;
 mod launch;
 mod wrappers;

@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 
 use super::operator::Bound;
-use super::{Combine, Data, DataMut, Destination, Element, Layout, Operands, Source, Tag};
+use super::{Combine, Data, DataMut, Destination, Element, Layout, Of, Operands, Source, Tag};
 use crate::collective::{Collective, Root};
 use crate::{Buffer, Comm, Mode, Persistent, Request, Result, Status};
 
@@ -79,10 +79,10 @@ impl<'a> Call<'a> {
 
     /// Sends and receives at once, both with `tag`. If `send` is [`InPlace`](super::InPlace), what
     /// comes replaces what goes.
-    pub fn exchange(
-        mut send: impl Data<'a>,
+    pub fn exchange<S>(
+        mut send: impl Data<'a> + Of<S>,
         to: impl Into<Destination>,
-        mut recv: impl DataMut<'a>,
+        mut recv: impl DataMut<'a> + Of<S>,
         from: impl Into<Source>,
         tag: i32,
     ) -> Self {
@@ -127,9 +127,9 @@ impl<'a> Call<'a> {
     }
 
     /// Copies each rank's `send` to its block of the root's `recv`. The root's `send` may be in place.
-    pub fn gather(
-        mut send: impl Data<'a>,
-        mut recv: impl DataMut<'a>,
+    pub fn gather<S>(
+        mut send: impl Data<'a> + Of<S>,
+        mut recv: impl DataMut<'a> + Of<S>,
         root: impl Into<Root>,
     ) -> Self {
         Self::collective(|| {
@@ -139,9 +139,9 @@ impl<'a> Call<'a> {
     }
 
     /// Copies each block of the root's `send` to its rank's `recv`. The root's `recv` may be in place.
-    pub fn scatter(
-        mut send: impl Data<'a>,
-        mut recv: impl DataMut<'a>,
+    pub fn scatter<S>(
+        mut send: impl Data<'a> + Of<S>,
+        mut recv: impl DataMut<'a> + Of<S>,
         root: impl Into<Root>,
     ) -> Self {
         Self::collective(|| {
@@ -151,7 +151,10 @@ impl<'a> Call<'a> {
     }
 
     /// Copies each rank's `send`, which may be in place, to its block of every rank's `recv`.
-    pub fn allgather(mut send: impl Data<'a>, mut recv: impl DataMut<'a>) -> Self {
+    pub fn allgather<S>(
+        mut send: impl Data<'a> + Of<S>,
+        mut recv: impl DataMut<'a> + Of<S>,
+    ) -> Self {
         Self::collective(|| {
             Ok(Collective::Allgather {
                 send: send.lend()?.or_in_place()?,
@@ -161,7 +164,10 @@ impl<'a> Call<'a> {
     }
 
     /// Copies block `j` of rank `i`'s `send`, which may be in place, to block `i` of rank `j`'s `recv`.
-    pub fn alltoall(mut send: impl Data<'a>, mut recv: impl DataMut<'a>) -> Self {
+    pub fn alltoall<S>(
+        mut send: impl Data<'a> + Of<S>,
+        mut recv: impl DataMut<'a> + Of<S>,
+    ) -> Self {
         Self::collective(|| {
             let (send, recv) = (send.lend()?.blocks_or_in_place(), recv.lend()?.blocks()?);
             Ok(Collective::Alltoall { send, recv })
@@ -169,7 +175,10 @@ impl<'a> Call<'a> {
     }
 
     /// An allgather among the neighbours in the communicator's topology.
-    pub fn neighbor_allgather(mut send: impl Data<'a>, mut recv: impl DataMut<'a>) -> Self {
+    pub fn neighbor_allgather<S>(
+        mut send: impl Data<'a> + Of<S>,
+        mut recv: impl DataMut<'a> + Of<S>,
+    ) -> Self {
         Self::collective(|| {
             Ok(Collective::NeighborAllgather {
                 send: send.lend()?.one()?,
@@ -179,7 +188,10 @@ impl<'a> Call<'a> {
     }
 
     /// An all-to-all among the neighbours in the communicator's topology.
-    pub fn neighbor_alltoall(mut send: impl Data<'a>, mut recv: impl DataMut<'a>) -> Self {
+    pub fn neighbor_alltoall<S>(
+        mut send: impl Data<'a> + Of<S>,
+        mut recv: impl DataMut<'a> + Of<S>,
+    ) -> Self {
         Self::collective(|| {
             Ok(Collective::NeighborAlltoall {
                 send: send.lend()?.blocks()?,

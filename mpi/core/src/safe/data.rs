@@ -51,6 +51,9 @@ pub trait Data<'a>: Lend {}
 /// [`View`](super::View) of one. Where a collective says so, it may also be [`InPlace`] or [`Varied`].
 pub trait DataMut<'a>: Lend {}
 
+/// Data made of `S`, or of arrays of it. A call's two buffers must agree on that.
+pub trait Of<S> {}
+
 /// Says that a rank's own data is already where the result goes (`MPI_IN_PLACE`).
 #[derive(Clone, Copy, Debug)]
 pub struct InPlace;
@@ -161,3 +164,8 @@ impl Data<'_> for InPlace {}
 impl DataMut<'_> for InPlace {}
 impl<'a, I: Iterator<Item: Data<'a>>> Data<'a> for Varied<I> {}
 impl<'a, I: Iterator<Item: DataMut<'a>>> DataMut<'a> for Varied<I> {}
+
+impl<I: Items + ?Sized> Of<<I::Item as Element>::Scalar> for &I {}
+impl<I: Items + ?Sized> Of<<I::Item as Element>::Scalar> for &mut I {}
+impl<S> Of<S> for InPlace {}
+impl<S, I: Iterator<Item: Of<S>>> Of<S> for Varied<I> {}

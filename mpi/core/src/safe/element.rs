@@ -17,6 +17,9 @@ use crate::datatype::Constructor;
 /// Every bit pattern must be a valid value. [`ITEMS`](Self::ITEMS) items of
 /// [`datatype`](Self::datatype) must have the type's size as their extent, and name only its fields.
 pub unsafe trait Element: Copy + Send + Sync + 'static {
+    /// The type itself or, for an array, the scalar of its elements.
+    type Scalar;
+
     /// How many items of the datatype make one value.
     const ITEMS: usize = 1;
 
@@ -49,6 +52,8 @@ macro_rules! predefined {
     ($($type:ty = $datatype:expr),+) => {$(
         // SAFETY: the type is made of numbers, and laid out as the C type that the datatype names.
         unsafe impl Element for $type {
+            type Scalar = Self;
+
             #[inline]
             fn datatype() -> &'static Datatype {
                 const { &$datatype }
@@ -72,6 +77,8 @@ const _: () = assert!(size_of::<usize>() == size_of::<core::ffi::c_ulong>());
 
 // SAFETY: an array is its elements, end to end.
 unsafe impl<T: Element, const N: usize> Element for [T; N] {
+    type Scalar = T::Scalar;
+
     const ITEMS: usize = N * T::ITEMS;
 
     #[inline]
@@ -142,6 +149,8 @@ macro_rules! element {
 
         // SAFETY: each field is an element, and the datatype has the compiler's offsets and size.
         unsafe impl $crate::safe::Element for $name {
+            type Scalar = Self;
+
             fn datatype() -> &'static $crate::Datatype {
                 use $crate::safe::Record;
                 static RECORD: Record = Record::new();

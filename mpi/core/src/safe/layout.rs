@@ -5,7 +5,7 @@ use core::ptr;
 
 use super::data::{Lend, Lent, buffer};
 use super::element::whole;
-use super::{Data, DataMut, Element};
+use super::{Data, DataMut, Element, Of};
 use crate::datatype::{Constructor, Darray, Subarray};
 use crate::{Buffer, Datatype, Result, ensure};
 
@@ -163,3 +163,4 @@ impl<T> Lend for View<&mut [T]> {
 
 impl<'a, T> Data<'a> for View<&'a [T]> {}
 impl<'a, T> DataMut<'a> for View<&'a mut [T]> {}
+impl<S, B: Of<S>> Of<S> for View<B> {}

@@ -34,7 +34,7 @@ use core::time::Duration;
 pub use address::{Any, Destination, Source, Status, Tag};
 pub use call::Call;
 pub use communicator::Communicator;
-pub use data::{Data, DataMut, InPlace, Items, Varied};
+pub use data::{Data, DataMut, InPlace, Items, Of, Varied};
 pub use element::{Complex, Element, Located, Record};
 pub use group::Group;
 pub use layout::{Layout, View};

@@ -171,7 +171,7 @@ impl Btl for Wire {
     fn reach(&self, address: &[u8]) -> Option<Reach> {
         let (me, other) = (self.me.0, u32::from(address[0]));
         (self.apart != Some([me.min(other), me.max(other)])).then_some(Reach {
-            latency: Duration::from_micros(1),
+            latency: Duration::from_micros(if me / 2 == other / 2 { 1 } else { 2 }),
             bandwidth: 1,
             max_fragment: MIN_FRAGMENT,
             eager_limit: EAGER_LIMIT,

@@ -1,7 +1,9 @@
 //! Whole jobs on the core, with threads for ranks and a transport that is easy to fill.
 
+mod collectives;
 mod communicators;
 mod job;
 mod point_to_point;
 mod protocols;
+mod safe;
 mod windows;

@@ -1,0 +1,46 @@
+//! Datatypes, collectives and topologies, from C.
+
+use k2mpi_tests::Sandbox;
+
+fn compiled() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.compile("tests/c/collectives.c");
+    sandbox
+}
+
+#[test]
+fn the_default_algorithms_work_at_any_size() {
+    let sandbox = compiled();
+    for ranks in [1, 2, 4, 11] {
+        sandbox.run(format!("mpirun -np {ranks} ./collectives")).succeeds().prints("all checked");
+    }
+}
+
+#[test]
+fn every_algorithm_can_be_forced() {
+    let sandbox = compiled();
+    let families = [
+        ("allgather", "ring recursive_doubling bruck"),
+        ("allreduce", "recursive_doubling tree recursive_halving ring"),
+        ("alltoall", "linear bruck pairwise"),
+        ("barrier", "bruck tree"),
+        ("bcast", "linear tree scatter_allgather pipeline"),
+        ("gather", "linear tree"),
+        ("reduce", "tree recursive_halving"),
+        ("reduce_scatter", "ring tree"),
+        ("scan", "linear recursive_doubling"),
+        ("scatter", "linear tree"),
+    ];
+    for (family, names) in families {
+        sandbox
+            .run(format!("mpirun --mca coll_{family}_algorithm best -np 1 ./collectives"))
+            .fails_with(&format!("the choices are: {names}"));
+    }
+    for turn in 0..4 {
+        let options = families.map(|(family, names)| {
+            format!("--mca coll_{family}_algorithm {}", names.split(' ').cycle().nth(turn).unwrap())
+        });
+        let line = format!("mpirun {} -np 6 ./collectives", options.join(" "));
+        sandbox.run(line).succeeds().prints("all checked").quietly();
+    }
+}
