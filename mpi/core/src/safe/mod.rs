@@ -27,6 +27,7 @@ mod operator;
 mod packing;
 mod persistent;
 mod request;
+mod window;
 
 use core::marker::PhantomData;
 use core::time::Duration;
@@ -43,9 +44,11 @@ pub use operator::{Combine, Operands, Operator, reduce_local};
 pub use packing::{pack, pack_external, unpack, unpack_external};
 pub use persistent::{Partition, Partitioned, Persistent};
 pub use request::{Finished, Request, Scope, scope};
+pub use window::{Epoch, Locked, Target, Window};
 
 pub use crate::collective::Root;
 pub use crate::op::Builtin as Op;
+pub use crate::window::LockKind;
 use crate::{Mpi, Result};
 
 /// Marks handles that stay on the thread that started MPI, and so need no locks.

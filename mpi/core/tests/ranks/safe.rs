@@ -185,3 +185,28 @@ fn packed_data_comes_back() -> Result<()> {
     assert_eq!((small, pair), (7, [8, 23]));
     Ok(())
 }
+
+#[test]
+fn a_window_is_reached_in_each_kind_of_epoch() {
+    run(3, |world| {
+        let (rank, mut window) = (world.rank(), world.window::<usize>(6)?);
+        let (next, previous, mine) = ((rank + 1) % 3, (rank + 2) % 3, [rank, 10 + rank]);
+        let ends = Layout::element().strided(2, 1, 4)?;
+        window.fence(|epoch| epoch.put(&mine, (next, 0, &ends)))?;
+        let only = |rank| world.group().include([rank]);
+        window.among(&only(previous)?, &only(next)?, |epoch| {
+            epoch.accumulate(&mine, Op::Sum, (next, 0))
+        })?;
+        let mut own = [9usize; 5];
+        window.lock(rank, LockKind::Exclusive, |epoch| epoch.get(&mut own, (rank, 0)))?;
+        assert_eq!(own, [2 * previous, 10 + previous, 0, 0, 10 + previous]);
+
+        let ticket = window.lock_all(|epoch| epoch.fetch(1, Op::Sum, (0, 5)))?;
+        assert_eq!(world.allreduce(1 << ticket, Op::Sum)?, 7);
+        let former = window.lock_all(|epoch| epoch.compare_and_swap(3, 8, (0, 5)))?;
+        assert_eq!(world.allreduce(former, Op::Sum)?, 3 + 8 + 8);
+        let beyond = window.fence(|epoch| epoch.put(&mine, (next, 5)));
+        assert_eq!(class(beyond), Some(Class::RmaRange));
+        window.free()
+    });
+}

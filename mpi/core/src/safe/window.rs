@@ -1,0 +1,248 @@
+//! One-sided communication.
+
+use core::marker::PhantomData;
+use core::mem;
+use core::ops::Deref;
+
+use super::address::narrow;
+use super::data::Lend;
+use super::{Communicator, Data, DataMut, Element, Group, Layout, Of, OneThread, Op};
+use crate::window::{Access, LockKind, Place};
+use crate::{Buffer, Datatype, Mpi, Result};
+
+/// An array of `T` at each rank, which every rank can read and write without its owner's help.
+///
+/// Others may change it at any moment, so there is no reference to it: even a rank's own part is
+/// reached through an [`Epoch`]. Accesses that conflict give unspecified values.
+///
+/// ```
+/// # use k2mpi_core::{Result, safe::*};
+/// # fn example(world: &Communicator) -> Result<()> {
+/// let mut counter = world.window::<u64>(1)?;
+/// let ticket = counter.lock_all(|epoch| epoch.fetch(1, Op::Sum, (0, 0)))?;
+/// counter.free()
+/// # }
+/// ```
+#[must_use = "a window must be freed"]
+pub struct Window<T, M = OneThread> {
+    window: crate::window::Window,
+    mpi: Mpi,
+    types: PhantomData<(T, M)>,
+}
+
+/// Where an access goes: `(rank, index)` for elements that lie end to end from there on, or
+/// `(rank, index, &layout)`.
+pub struct Target<'a, T> {
+    rank: usize,
+    index: usize,
+    layout: Option<&'a Layout<T>>,
+}
+
+impl<T> From<(usize, usize)> for Target<'_, T> {
+    fn from((rank, index): (usize, usize)) -> Self {
+        Self { rank, index, layout: None }
+    }
+}
+
+impl<'a, T> From<(usize, usize, &'a Layout<T>)> for Target<'a, T> {
+    fn from((rank, index, layout): (usize, usize, &'a Layout<T>)) -> Self {
+        Self { rank, index, layout: Some(layout) }
+    }
+}
+
+impl<M> Communicator<M> {
+    /// A window in which this rank has `len` elements, all zero. Every rank must call this.
+    pub fn window<T: Element>(&self, len: usize) -> Result<Window<T, M>> {
+        let unit = size_of::<T>();
+        let window =
+            crate::window::Window::allocate(&self.comm, len.saturating_mul(unit), unit as u64)?;
+        Ok(Window { window, mpi: self.comm.mpi(), types: PhantomData })
+    }
+}
+
+impl<T: Element, M> Window<T, M> {
+    /// How many elements `rank` has.
+    pub fn len_at(&self, rank: usize) -> Result<usize> {
+        self.window.part(narrow(rank)).map(|part| (part.size / part.unit) as usize)
+    }
+
+    /// An epoch of all ranks together. When it returns, everybody's accesses are complete.
+    pub fn fence<'b, R>(&mut self, body: impl FnOnce(&Epoch<'_, 'b, T>) -> Result<R>) -> Result<R> {
+        self.window.fence(false)?;
+        self.epoch(|locked| body(locked), |window| window.fence(true))
+    }
+
+    /// An epoch in which `origins` may access this rank, and it may access `targets`. Each of those
+    /// must name this rank in turn. When it returns, the accesses of both are complete.
+    pub fn among<'b, R>(
+        &mut self,
+        origins: &Group,
+        targets: &Group,
+        body: impl FnOnce(&Epoch<'_, 'b, T>) -> Result<R>,
+    ) -> Result<R> {
+        self.window.post_to(&origins.0, false)?;
+        self.window.start(&targets.0, false)?;
+        self.epoch(|locked| body(locked), |window| window.complete().and_then(|()| window.wait()))
+    }
+
+    /// An epoch with a lock on `rank`, which need do nothing.
+    pub fn lock<'b, R>(
+        &mut self,
+        rank: usize,
+        kind: LockKind,
+        body: impl FnOnce(&Locked<'_, 'b, T>) -> Result<R>,
+    ) -> Result<R> {
+        self.window.lock(narrow(rank), kind, false)?;
+        self.epoch(body, |window| window.unlock(narrow(rank)))
+    }
+
+    /// An epoch with a shared lock on every rank.
+    pub fn lock_all<'b, R>(
+        &mut self,
+        body: impl FnOnce(&Locked<'_, 'b, T>) -> Result<R>,
+    ) -> Result<R> {
+        self.window.lock_all(false)?;
+        self.epoch(body, crate::window::Window::unlock_all)
+    }
+
+    /// Closes it, once every rank has called this.
+    pub fn free(self) -> Result<()> {
+        self.window.free()
+    }
+
+    fn epoch<'b, R>(
+        &self,
+        body: impl FnOnce(&Locked<'_, 'b, T>) -> Result<R>,
+        close: impl FnOnce(&crate::window::Window) -> Result<()>,
+    ) -> Result<R> {
+        let alarm = AbortOnUnwind(self.mpi);
+        let result = body(&Locked(Epoch { window: &self.window, buffers: PhantomData }));
+        let closed = close(&self.window);
+        mem::forget(alarm);
+        result.and_then(|value| closed.map(|()| value))
+    }
+}
+
+/// Unwinding would free the buffers of unfinished accesses.
+struct AbortOnUnwind(Mpi);
+
+impl Drop for AbortOnUnwind {
+    fn drop(&mut self) {
+        self.0.runtime().abort(1, "a panic left a window's epoch");
+    }
+}
+
+/// A time in which a [`Window`] may be accessed. Accesses are complete when it ends, and borrow
+/// their buffers for `'b`, which outlasts it.
+///
+/// ```compile_fail,E0597
+/// # use k2mpi_core::{Result, safe::*};
+/// # fn example(window: &mut Window<u8>) -> Result<()> {
+/// window.fence(|epoch| {
+///     let mut short_lived = 0u8;
+///     epoch.get(&mut short_lived, (0, 0))
+/// })
+/// # }
+/// ```
+pub struct Epoch<'w, 'b, T> {
+    window: &'w crate::window::Window,
+    buffers: PhantomData<*mut &'b T>,
+}
+
+impl<'b, T: Element> Epoch<'_, 'b, T> {
+    /// Stores `data` at `target`.
+    pub fn put<'t>(
+        &self,
+        mut data: impl Data<'b> + Of<T::Scalar>,
+        target: impl Into<Target<'t, T>>,
+    ) -> Result<()> {
+        let data = data.lend()?.one()?;
+        self.access(Access::Put(&data), &data, target.into())
+    }
+
+    /// Loads `data` from `target`.
+    pub fn get<'t>(
+        &self,
+        mut data: impl DataMut<'b> + Of<T::Scalar>,
+        target: impl Into<Target<'t, T>>,
+    ) -> Result<()> {
+        let data = data.lend()?.one()?;
+        self.access(Access::Get(&data), &data, target.into())
+    }
+
+    /// Combines `data` into `target`, atomically for each element.
+    pub fn accumulate<'t>(
+        &self,
+        mut data: impl Data<'b> + Of<T::Scalar>,
+        op: Op,
+        target: impl Into<Target<'t, T>>,
+    ) -> Result<()> {
+        let operand = &data.lend()?.one()?;
+        self.access(Access::Accumulate { op, operand, old: None }, operand, target.into())
+    }
+
+    /// As [`accumulate`](Self::accumulate), and loads what was there into `old`.
+    pub fn get_accumulate<'t>(
+        &self,
+        mut data: impl Data<'b> + Of<T::Scalar>,
+        mut old: impl DataMut<'b> + Of<T::Scalar>,
+        op: Op,
+        target: impl Into<Target<'t, T>>,
+    ) -> Result<()> {
+        let (operand, old) = (&data.lend()?.one()?, &old.lend()?.one()?);
+        self.access(Access::Accumulate { op, operand, old: Some(old) }, old, target.into())
+    }
+
+    /// Without a layout, the target is as long as `data`.
+    fn access(&self, access: Access<'_>, data: &Buffer, target: Target<'_, T>) -> Result<()> {
+        let plain = |datatype: &Datatype| data.size() / datatype.size().max(1) as usize;
+        let (datatype, count) = match target.layout {
+            Some(layout) => (layout.datatype(), 1),
+            None => (T::datatype(), plain(T::datatype())),
+        };
+        let displacement = target.index.try_into().unwrap_or(i64::MAX);
+        self.window
+            .access(access, Place { rank: narrow(target.rank), displacement, count, datatype })
+    }
+}
+
+/// An [`Epoch`] that holds locks, and so can also complete accesses before it ends.
+pub struct Locked<'w, 'b, T>(Epoch<'w, 'b, T>);
+
+impl<'w, 'b, T> Deref for Locked<'w, 'b, T> {
+    type Target = Epoch<'w, 'b, T>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<T: Element> Locked<'_, '_, T> {
+    /// Completes the accesses so far at their targets.
+    pub fn flush(&self) -> Result<()> {
+        self.0.window.flush(None)
+    }
+
+    /// Atomically combines `value` into the element at `(rank, index)`, and returns what was there.
+    /// With [`Op::NoOp`] that is a load, and with [`Op::Replace`] a swap.
+    pub fn fetch(&self, value: T, op: Op, place: (usize, usize)) -> Result<T> {
+        let mut former = value;
+        let (operand, old) = (&(&value).lend()?.one()?, &(&mut former).lend()?.one()?);
+        self.at_once(Access::Accumulate { op, operand, old: Some(old) }, old, place)
+            .map(|()| former)
+    }
+
+    /// Atomically replaces the element at `(rank, index)` if it has the bits of `expected`, and
+    /// returns what was there.
+    pub fn compare_and_swap(&self, expected: T, new: T, place: (usize, usize)) -> Result<T> {
+        let mut former = new;
+        let (expected, new) = (&(&expected).lend()?.one()?, &(&new).lend()?.one()?);
+        let old = &(&mut former).lend()?.one()?;
+        self.at_once(Access::CompareAndSwap { expected, new, old }, old, place).map(|()| former)
+    }
+
+    fn at_once(&self, access: Access<'_>, old: &Buffer, place: (usize, usize)) -> Result<()> {
+        self.0.access(access, old, place.into())?;
+        self.0.window.flush(Some(narrow(place.0)))
+    }
+}
