@@ -36,7 +36,9 @@ static MPI_Datatype record_type;
 static void join_records(void *in, void *inout, int *count, MPI_Datatype *datatype)
 {
     struct record *left = in, *right = inout;
-    CHECK(*datatype == record_type);
+    int bytes;
+    MPI_Type_size(*datatype, &bytes);
+    CHECK(bytes == 2 + sizeof(long double) && (*datatype == record_type || record_type == MPI_DATATYPE_NULL));
     for (int i = 0; i < *count; i++)
         right[i] = (struct record){left[i].first, left[i].number + right[i].number, right[i].last};
 }
@@ -58,8 +60,15 @@ static void reduce_structs(void)
     MPI_Allreduce(MPI_IN_PLACE, records, 5, record_type, join, WORLD);
     for (int i = 0; i < 5; i++)
         CHECK(records[i].first == 'a' && records[i].number == 0.5L * i * size && records[i].last == 'A' + size - 1);
+
+    MPI_Request late;
+    MPI_Allreduce_init(MPI_IN_PLACE, records, 5, record_type, join, WORLD, MPI_INFO_NULL, &late);
     MPI_Op_free(&join);
     MPI_Type_free(&record_type);
+    MPI_Start(&late);
+    MPI_Wait(&late, MPI_STATUS_IGNORE);
+    MPI_Request_free(&late);
+    CHECK(records[2].number == size * size);
 }
 
 static void reduce_misaligned(void)

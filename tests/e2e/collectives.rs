@@ -44,3 +44,15 @@ fn every_algorithm_can_be_forced() {
         sandbox.run(line).succeeds().prints("all checked").quietly();
     }
 }
+
+#[test]
+fn reordering_lays_a_ring_along_the_links() {
+    let sandbox = Sandbox::new();
+    sandbox.compile("tests/c/reorder.c");
+    // In the order given, two of the ring's four steps cross the cartridge's diagonals.
+    let line = "mpirun --sim cartridge -host c1n1,c1n3,c1n2,c1n4 -np 4 ./reorder >nodes";
+    sandbox.run(line).succeeds();
+    let is_odd: Vec<_> =
+        sandbox.read("nodes").lines().map(|node| node.ends_with(['1', '3'])).collect();
+    assert!(is_odd == [true, false, true, false] || is_odd == [false, true, false, true]);
+}

@@ -1,7 +1,7 @@
 # Builds programs in one folder of MPICH's test suite, from what its Makefile.am says of them.
 # Run in that folder, with TOP naming the suite's root and CC our mpicc.
 
-AM_CPPFLAGS = -I$(TOP)/include -I$(TOP)/dtpools/include -I$(TOP)/dtpools
+AM_CPPFLAGS = -I$(TOP)/include -I$(TOP)/dtpools/include -I$(TOP)/dtpools -DHAVE_MPI_INTEGER16
 ifneq ($(findstring /threads/,$(CURDIR)),)
 AM_CPPFLAGS += -DMTEST_USE_THREAD
 UTILITIES = -lmtest_thread
@@ -10,6 +10,15 @@ UTILITIES = -lmtest_single
 endif
 
 include programs.mk
+
+# Its logical operations on floating-point types are an extension of MPICH's.
+oplxor_CPPFLAGS = $(AM_CPPFLAGS) -DUSE_STRICT_MPI
+
+# These keep datatypes in arrays of int, which only MPICH's own ABI allows.
+nonblocking2_SOURCES = portable_nonblocking2.c
+nonblocking3_SOURCES = portable_nonblocking3.c
+portable_%.c: %.c
+	sed -E 's/int (\*(send|recv)types)/MPI_Datatype \1/' $< >$@
 
 .SECONDEXPANSION:
 $(PROGRAMS): %: $$(or $$($$*_SOURCES),$$*.c)

@@ -1949,8 +1949,9 @@ K2MPI_INLINE int k2mpi_type_lb(MPI_Datatype datatype, MPI_Aint *lb)
 K2MPI_INLINE int k2mpi_type_ub(MPI_Datatype datatype, MPI_Aint *ub)
 {
     MPI_Aint lb = 0, extent = 0;
-    int error = MPI_Type_get_extent(datatype, &lb, &extent);
-    *ub = lb + extent;
+    int error = MPI_Type_get_extent(datatype, &lb, ub ? &extent : ub);
+    if (ub)
+        *ub = lb + extent;
     return error;
 }
 

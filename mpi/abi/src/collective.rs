@@ -175,7 +175,11 @@ pub fn exscan<F: Form>(
     comm: &Comm,
 ) -> Result<F::Output> {
     let (reduction, send) = (op.on(&recv)?, send.or_in_place()?);
-    let recv = recv.buffer_if(comm.rank() > 0 || send.is_none())?;
+    let recv = match recv.buffer() {
+        // Rank 0 gets no result, so it need not have a buffer for one.
+        Err(_) if comm.rank() == 0 && send.is_some() => Buffer::EMPTY,
+        recv => recv?,
+    };
     form.run(comm, Collective::Exscan { send, recv, reduction })
 }
 

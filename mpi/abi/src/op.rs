@@ -94,14 +94,17 @@ impl UserOp for Bound {
 
     unsafe fn combine(&self, left: *const u8, right: *mut u8, count: usize, datatype: &Datatype) {
         const MOST: usize = c_int::MAX as usize;
+        // The program may have freed its handle since it started the collective.
+        let is_stale = self.handle.find().is_none_or(|known| known.datatype != *datatype);
+        let mut stand_in = is_stale.then(|| Type::handle_of(datatype.clone(), true).ok()).flatten();
+        let handle = stand_in.unwrap_or(self.handle);
         for first in (0..count).step_by(MOST) {
             let offset = (datatype.extent() as isize).wrapping_mul(first as isize);
             let (left, right) = (left.wrapping_offset(offset), right.wrapping_offset(offset));
             // SAFETY: these are some of the caller's items.
-            unsafe {
-                self.function.call(left, right, MOST.min(count - first) as c_int, self.handle)
-            };
+            unsafe { self.function.call(left, right, MOST.min(count - first) as c_int, handle) };
         }
+        drop(stand_in.as_mut().map(|handle| handle.take(&"datatype")));
     }
 }
 

@@ -104,6 +104,12 @@ pub trait Btl: Send {
     /// What this BTL offers towards the rank that published `address`, if it reaches it at all.
     fn reach(&self, address: &[u8]) -> Option<Reach>;
 
+    /// A nominal time for a short message to that rank, if this BTL can tell near from far better
+    /// than [`Reach::latency`] does. The two ends may differ. Process topologies are laid out by it.
+    fn distance(&self, _address: &[u8]) -> Option<Duration> {
+        None
+    }
+
     /// Makes this BTL the way to `peer`. The peer does likewise, but perhaps later: it may find
     /// fragments already waiting.
     fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError>;

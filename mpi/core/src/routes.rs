@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use k2mpi_btl::{Btl, Peer, Reach};
 
@@ -18,6 +19,8 @@ pub struct Route {
     pub btl: &'static str,
     /// What it offers.
     pub reach: Reach,
+    /// A nominal time for a short message on it.
+    pub distance: Duration,
     /// The slower transports that also reach the peer.
     pub others: Vec<&'static str>,
     pub(crate) index: usize,
@@ -115,7 +118,8 @@ fn connect(btls: &mut [Box<dyn Btl>], peer: Peer, card: &Card<'_>) -> Result<Opt
     btls[index].connect(peer, address)?;
     let btl = btls[index].name_towards(peer);
     let others = offers[1..].iter().map(|&(_, name, ..)| name).collect();
-    Ok(Some(Route { btl, reach, others, index, budget: card.budget }))
+    let distance = btls[index].distance(address).unwrap_or(reach.latency);
+    Ok(Some(Route { btl, reach, distance, others, index, budget: card.budget }))
 }
 
 /// What a rank tells the others. On the wire: the version, the budget, then counted strings.

@@ -244,6 +244,10 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         self.wiring.reach(&theirs, &self.wiring.rails(&theirs))
     }
 
+    fn distance(&self, address: &[u8]) -> Option<Duration> {
+        self.wiring.rails(&Address::decode(address)?).iter().map(|rail| rail.path.latency()).min()
+    }
+
     fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError> {
         let refusal = |why: &str| {
             LinkError::new(format_args!("{} cannot reach rank {}: {why}", self.name(), peer.0))

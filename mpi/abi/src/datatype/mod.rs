@@ -42,7 +42,7 @@ impl Type {
     }
 
     /// A new handle, unless the type has a permanent one.
-    fn handle_of(datatype: Datatype, committed: bool) -> Result<Handle<Self>> {
+    pub fn handle_of(datatype: Datatype, committed: bool) -> Result<Handle<Self>> {
         lookup::permanent(&datatype)?
             .map_or_else(|| Handle::new(Self::new(datatype, committed)), Ok)
     }

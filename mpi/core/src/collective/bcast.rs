@@ -12,6 +12,7 @@ const SEGMENT: usize = 128 * 1024;
 
 impl Builder<'_> {
     pub(super) fn bcast(&mut self, data: &Buffer, role: Role) -> Result<()> {
+        self.steps.set_exact();
         match role {
             Role::Within(root) => return self.bcast_within(data, root),
             Role::Root => self.steps.send(Remote(0), data),

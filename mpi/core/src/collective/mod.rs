@@ -10,8 +10,8 @@ mod bcast;
 mod call;
 mod gather;
 mod hypercube;
-mod memo;
 mod neighbors;
+mod recent;
 mod reduce;
 mod scan;
 mod schedule;
@@ -21,7 +21,7 @@ mod tuning;
 use core::ops::{Deref, Range};
 
 pub use call::{Blocks, Collective, Root};
-pub(crate) use memo::Memo;
+pub(crate) use recent::{Recent, Signature};
 pub use schedule::{Compute, Member, Schedule, Step};
 pub use tuning::{Algorithm, Family, Tuning};
 

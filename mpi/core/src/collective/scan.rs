@@ -1,7 +1,7 @@
 //! Prefix reductions.
 
 use super::Member::Local;
-use super::{Algorithm, Builder, Family};
+use super::{Algorithm, Builder, Family, distinct};
 use crate::{Buffer, Result, ensure};
 
 impl Builder<'_> {
@@ -13,6 +13,7 @@ impl Builder<'_> {
     /// Each operand moves up a rank; then the ranks from 1 on scan those.
     pub(super) fn exscan(&mut self, send: Option<&Buffer>, recv: &Buffer) -> Result<()> {
         self.check_intra()?;
+        send.map_or(Ok(()), |send| distinct(send, recv))?;
         let (rank, mut mine) = (self.rank, send.unwrap_or(recv).clone());
         if rank + 1 < self.size {
             if send.is_none() && rank > 0 {

@@ -1,6 +1,8 @@
 //! One rank's part in a collective operation, as plain data.
 
+use alloc::alloc::{Layout, alloc_zeroed};
 use alloc::vec::Vec;
+use core::ptr::NonNull;
 
 use crate::{Buffer, Reduction, Result, error};
 
@@ -10,8 +12,20 @@ struct Granule([u8; GRANULE]);
 
 const GRANULE: usize = 16;
 
-/// Only its capacity is used.
 type Memory = Vec<Granule>;
+
+/// Zeroed, because ranks that disagree on a count leave parts of it unwritten.
+fn zeroed(granules: usize) -> Option<Memory> {
+    let layout = Layout::array::<Granule>(granules).ok()?;
+    if granules == 0 {
+        return Some(Memory::new());
+    }
+    // SAFETY: the layout is not empty, and is that of a vector of so many granules.
+    unsafe {
+        let first = NonNull::new(alloc_zeroed(layout))?;
+        Some(Vec::from_raw_parts(first.as_ptr().cast(), granules, granules))
+    }
+}
 
 /// A process that a step talks to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,6 +64,7 @@ enum Work {
 pub struct Schedule {
     steps: Vec<Step>,
     round_is_open: bool,
+    exact: bool,
     reduction: Option<Reduction>,
     /// Where operands arrive. Each is used up before the next comes.
     landing: Buffer,
@@ -62,6 +77,13 @@ impl Schedule {
     #[inline]
     pub fn steps(&self) -> &[Step] {
         &self.steps
+    }
+
+    /// Whether a message that is shorter than its receive is an error. The standard always says so,
+    /// but programs overstate the counts of blocks, where that does no harm.
+    #[inline]
+    pub fn is_exact(&self) -> bool {
+        self.exact
     }
 
     /// Takes one of this schedule's [`Step::Compute`] steps.
@@ -84,6 +106,7 @@ impl Schedule {
         Self {
             steps: Vec::new(),
             round_is_open: false,
+            exact: false,
             reduction: None,
             landing: Buffer::EMPTY,
             scratch: (Vec::new(), Vec::new()),
@@ -91,7 +114,13 @@ impl Schedule {
     }
 
     #[inline]
+    pub(super) fn set_exact(&mut self) {
+        self.exact = true;
+    }
+
+    #[inline]
     pub(super) fn set_reduction(&mut self, reduction: &Reduction) {
+        self.set_exact();
         self.reduction = Some(reduction.clone());
     }
 
@@ -183,14 +212,12 @@ impl Schedule {
 
     /// Scratch memory for `size` packed bytes.
     pub(super) fn scratch(&mut self, size: usize) -> Result<Buffer> {
-        let mut memory = Memory::new();
-        memory
-            .try_reserve_exact(size.div_ceil(GRANULE))
-            .map_err(|_| error!(NoMem, "there is no memory for {size} bytes of scratch space"))?;
+        let mut memory = zeroed(size.div_ceil(GRANULE))
+            .ok_or_else(|| error!(NoMem, "there is no memory for {size} bytes of scratch space"))?;
         // SAFETY: the schedule keeps the memory for as long as it can be run, and uses it only so.
         let buffer = unsafe { Buffer::bytes(memory.as_mut_ptr().cast(), size) };
         match &mut self.scratch {
-            (first, _) if first.capacity() == 0 => *first = memory,
+            (first, _) if first.is_empty() => *first = memory,
             (_, rest) => rest.push(memory),
         }
         Ok(buffer)

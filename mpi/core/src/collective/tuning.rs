@@ -88,6 +88,7 @@ impl Family {
             Self::Barrier => &[(Bruck, 64, ANY), (Tree, ANY, ANY)],
             Self::Bcast => &[
                 (Linear, 3, ANY),
+                (Linear, 4, 8 * KIB),
                 (Tree, ANY, 128 * KIB),
                 (ScatterAllgather, ANY, 8192 * KIB),
                 (Pipeline, ANY, ANY),

@@ -6,9 +6,9 @@ use core::borrow::Borrow;
 use smallvec::SmallVec;
 
 use super::{Channel, Comm, Side};
-use crate::collective::{Collective, Member, Schedule, Step, Team};
+use crate::collective::{Collective, Member, Schedule, Signature, Step, Team};
 use crate::engine::{Engine, RequestId, Task};
-use crate::{Class, Completion, Error, Persistent, Request, Result, Status};
+use crate::{Buffer, Class, Completion, Error, Persistent, Request, Result, Status, error};
 
 impl Comm {
     /// Takes part in `call`, and returns when this rank's part is done.
@@ -17,15 +17,14 @@ impl Comm {
     /// As for [`Schedule::new`].
     #[inline]
     pub unsafe fn collective(&self, call: &Collective) -> Result<()> {
-        let mut memo = self.0.memo.lock();
         // SAFETY: passed on to the caller.
-        if let Some(schedule) = unsafe { memo.schedule(call, || self.team()) }? {
-            return Run::new(self, self.channel(), schedule).block();
+        let build = || unsafe { Schedule::new(call, &self.team()) };
+        let run = |schedule: &Schedule| Run::new(self, self.channel(), schedule).block();
+        match Signature::of(call) {
+            // Only a thread that breaks the rule of one collective at a time can contend.
+            Some(signature) => run(self.0.recent.lock().get(signature, build)?),
+            None => run(&build()?),
         }
-        drop(memo);
-        // SAFETY: passed on to the caller.
-        let schedule = unsafe { Schedule::new(call, &self.team()) }?;
-        Run::new(self, self.channel(), &schedule).block()
     }
 
     /// Starts `call`.
@@ -75,42 +74,62 @@ struct Run<C, S> {
 
 #[derive(Default)]
 struct Round {
-    in_flight: SmallVec<[RequestId; 4]>,
-    /// The first of the whole run.
+    /// Each with the fewest bytes that it may bring.
+    in_flight: SmallVec<[(RequestId, usize); 4]>,
+    /// The one to report for the whole run.
     error: Option<Error>,
+    /// After a message of the wrong length the schedule goes on, so that other ranks are not left
+    /// waiting. After any other error it cannot.
+    is_broken: bool,
 }
 
 impl Round {
     #[inline]
-    fn note(&mut self, error: Option<Error>) {
-        if self.error.is_none() {
-            self.error = error;
+    fn note(&mut self, completion: Completion, least: usize) {
+        if completion.error.is_some() || completion.status.size < least as u64 {
+            self.note_failure(completion, least);
+        }
+    }
+
+    #[cold]
+    fn note_failure(&mut self, Completion { status, error }: Completion, least: usize) {
+        let Status { source, size, .. } = status;
+        match error {
+            _ if self.is_broken => {}
+            Some(error) if error.class() != Class::Truncate => {
+                (self.error, self.is_broken) = (Some(error), true);
+            }
+            error => {
+                let short = || {
+                    error!(Count, "rank {source} sent {size} bytes, but this rank expected {least}")
+                };
+                self.error.get_or_insert(error.unwrap_or_else(short));
+            }
         }
     }
 
     /// Whether everything in flight has ended.
     fn collect(&mut self, engine: &mut Engine) -> bool {
-        while let Some(completion) = self.in_flight.last().and_then(|&id| engine.take(id)) {
+        while let Some(&(id, least)) = self.in_flight.last() {
+            let Some(completion) = engine.take(id) else { return false };
             self.in_flight.pop();
-            self.note(completion.error);
+            self.note(completion, least);
         }
-        self.in_flight.is_empty()
-    }
-
-    /// After a truncation the schedule goes on, so that other ranks are not left waiting. After any
-    /// other error it cannot.
-    #[inline]
-    fn is_broken(&self) -> bool {
-        self.error.as_ref().is_some_and(|error| error.class() != Class::Truncate)
+        true
     }
 
     /// Cancels what is in flight, which must still end before its memory is freed.
     #[cold]
     fn abandon(&mut self, engine: &mut Engine, error: Error) {
         // Cancelling fails only if the engine has stopped, and then it touches no more memory.
-        self.in_flight.retain(|id| engine.cancel(*id).is_ok());
-        self.error = Some(error);
+        self.in_flight.retain(|(id, _)| engine.cancel(*id).is_ok());
+        (self.error, self.is_broken) = (Some(error), true);
     }
+}
+
+#[inline]
+fn least(schedule: &Schedule, into: &Buffer) -> usize {
+    if schedule.is_exact() { into.size() } else { 0 }
 }
 
 #[inline]
@@ -131,18 +150,19 @@ impl<C: Borrow<Comm>, S: Borrow<Schedule>> Run<C, S> {
     #[inline]
     fn take_step(&mut self, engine: &mut Engine) {
         let (comm, schedule) = (self.comm.borrow(), self.schedule.borrow());
-        let started = match &schedule.steps()[self.next] {
-            Step::Send(to, data) => self.channel.send(engine, comm, address(*to), data),
-            Step::Recv(from, into) => {
-                self.channel.receive(engine, comm, address(*from), into).map(Some)
-            }
+        let (started, least) = match &schedule.steps()[self.next] {
+            Step::Send(to, data) => (self.channel.send(engine, comm, address(*to), data), 0),
+            Step::Recv(from, into) => (
+                self.channel.receive(engine, comm, address(*from), into).map(Some),
+                least(schedule, into),
+            ),
             // SAFETY: the step is this schedule's.
             Step::Compute(compute) => return unsafe { schedule.compute(compute) },
             Step::Wait => return,
         };
         match started {
             Ok(None) => {}
-            Ok(Some(id)) => self.round.in_flight.push(id),
+            Ok(Some(id)) => self.round.in_flight.push((id, least)),
             Err(error) => self.round.abandon(engine, error),
         }
     }
@@ -151,13 +171,13 @@ impl<C: Borrow<Comm>, S: Borrow<Schedule>> Run<C, S> {
 impl Run<&Comm, &Schedule> {
     fn block(mut self) -> Result<()> {
         let (mpi, steps) = (self.comm.mpi(), self.schedule.steps());
-        while !self.round.is_broken() {
+        while !self.round.is_broken {
             match &steps[self.next..] {
                 [] => break,
                 // A round's last receive can be copied straight out of the transport.
                 [Step::Recv(from, into), Step::Wait, ..] => {
-                    self.round
-                        .note(self.channel.receive_now(self.comm, address(*from), into).error);
+                    let completion = self.channel.receive_now(self.comm, address(*from), into);
+                    self.round.note(completion, least(self.schedule, into));
                 }
                 [Step::Wait, ..] => self.wait()?,
                 // SAFETY: the step is this schedule's. It runs unlocked, so it may call MPI.
@@ -181,7 +201,7 @@ impl Run<&Comm, &Schedule> {
 
 impl<S: Borrow<Schedule> + Send> Task for Run<Comm, S> {
     fn advance(&mut self, engine: &mut Engine) -> Option<Completion> {
-        while !self.round.is_broken() {
+        while !self.round.is_broken {
             match self.schedule.borrow().steps().get(self.next) {
                 None => break,
                 Some(Step::Wait) => self.round.collect(engine).then_some(())?,

@@ -20,7 +20,7 @@ use core::sync::atomic::{AtomicU32, Ordering};
 
 use k2mpi_btl::Peer;
 
-use crate::collective::Memo;
+use crate::collective::Recent;
 use crate::topology::Topology;
 use crate::{Error, Group, Likeness, Lock, Mpi, Result, error};
 pub use buffered::{BUFFERED_OVERHEAD, SendPool};
@@ -44,7 +44,7 @@ struct Inner {
     inter: Option<Inter>,
     /// Collectives started so far. Every member counts alike, so this tags their messages.
     sequence: AtomicU32,
-    memo: Lock<Memo>,
+    recent: Lock<Recent>,
 }
 
 /// What only an intercommunicator has.
@@ -130,17 +130,8 @@ impl Comm {
         let mpi = own.0;
         let local = inter.as_ref().map_or(&targets, |inter| &inter.local);
         let rank = local.group.rank_of(mpi.me()).expect("a rank only makes its own communicators");
-        let sequence = AtomicU32::new(0);
-        Self(Arc::new(Inner {
-            mpi,
-            rank,
-            own,
-            targets,
-            topology: None,
-            inter,
-            sequence,
-            memo: mpi.new_lock(Memo::default()),
-        }))
+        let (sequence, recent) = (AtomicU32::new(0), mpi.new_lock(Recent::default()));
+        Self(Arc::new(Inner { mpi, rank, own, targets, topology: None, inter, sequence, recent }))
     }
 
     /// The rank that it belongs to.

@@ -151,12 +151,12 @@ impl Comm {
     fn best_rank(&self, edges: impl Iterator<Item = Edge>) -> Result<i32> {
         let (mpi, size) = (self.mpi(), self.size() as usize);
         let distance = |&peer| {
-            let nanoseconds = mpi.route(peer).map(|route| route.reach.latency.as_nanos());
+            let nanoseconds = mpi.route(peer).map(|route| route.distance.as_nanos());
             nanoseconds.and_then(|time| time.try_into().ok()).unwrap_or(u32::MAX)
         };
         let table = self.deliver(self.group().members().iter().map(|peer| (0, distance(peer))))?;
         let order = match self.rank() {
-            0 => place(size, edges, |a, b| table[a * size + b]),
+            0 => place(size, edges, |a, b| table[a * size + b].saturating_add(table[b * size + a])),
             _ => Vec::new(),
         };
         let ranks = self.deliver(order.into_iter().zip(0i32..))?;

@@ -103,6 +103,8 @@ macro_rules! predefined {
         static DEFINITIONS: [Definition; Predefined::ALL.len()] =
             [$(Predefined::$variant.definition()),*];
     };
+    (@name LONG_LONG) => { "MPI_LONG_LONG_INT" };
+    (@name C_FLOAT_COMPLEX) => { "MPI_C_COMPLEX" };
     (@name TWO_INT) => { "MPI_2INT" };
     (@name TWO_REAL) => { "MPI_2REAL" };
     (@name TWO_DOUBLE_PRECISION) => { "MPI_2DOUBLE_PRECISION" };

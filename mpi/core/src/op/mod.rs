@@ -197,11 +197,11 @@ impl Reduction {
         }
     }
 
-    /// What tells it from any other, if both its operation and its type are predefined.
+    /// Equal for two predefined reductions only if they do the same to packed operands.
     #[inline]
-    pub(crate) fn identity(&self) -> Option<(usize, Predefined)> {
+    pub(crate) fn kernel_identity(&self) -> Option<[usize; 2]> {
         let Method::Kernel(kernel, _) = self.method else { return None };
-        Some((kernel as usize, self.datatype.predefined()?))
+        Some([kernel as usize, self.datatype.size() as usize])
     }
 
     /// Whether it is the user's function, which needs operands laid out as the datatype says.

@@ -282,9 +282,10 @@ impl<'a> Call<'a> {
                 comm.send(data, *to, *tag, *mode).map(|()| Status::EMPTY)
             }
             Kind::Receive { data, from, tag } => comm.receive(data, *from, *tag).into_result(),
-            Kind::Exchange { send, to, recv, from } => {
-                comm.start_exchange(send, *to, recv.as_ref(), *from)?.wait().into_result()
+            Kind::Exchange { send, to, recv: Some(recv), from } => {
+                comm.exchange(send, *to, recv, *from).into_result()
             }
+            in_place @ Kind::Exchange { .. } => in_place.start(comm)?.wait().into_result(),
             // SAFETY: `Bound` made any operands from the reduction's type, and `&mut`s cannot overlap.
             Kind::Collective(call) => unsafe { comm.collective(call) }.map(|()| Status::EMPTY),
         }

@@ -98,6 +98,18 @@ impl<M> Process<M> {
         Ok(crate::Comm::from_group(self.mpi, &group.0, name.as_bytes())?.map(Communicator::new))
     }
 
+    /// An intercommunicator with no parent, from each side's group. Their first members lead.
+    pub fn intercommunicator(
+        &self,
+        local: &Group,
+        remote: &Group,
+        name: &str,
+    ) -> Result<Option<Communicator<M>>> {
+        let comm =
+            crate::Comm::from_groups(self.mpi, (&local.0, 0), (&remote.0, 0), name.as_bytes())?;
+        Ok(comm.map(Communicator::new))
+    }
+
     /// The name of the node that it runs on.
     pub fn node(&self) -> &str {
         &self.mpi.identity().node

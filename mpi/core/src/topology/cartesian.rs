@@ -164,10 +164,16 @@ impl Factoring {
         factors.first().unwrap_or(&1) - least
     }
 
-    /// Tries each way to finish the trial with factors of `rest`. Smaller ones are tried first,
-    /// and so win ties.
+    /// Of two with the same spread, the one whose small factors are larger is the more even.
+    fn trial_is_best(&self) -> bool {
+        let by_spread = self.spread(&self.best).cmp(&self.spread(&self.trial));
+        let by_count = self.trial.len().cmp(&self.best.len());
+        by_spread.then(by_count).then(self.trial.iter().rev().cmp(self.best.iter().rev())).is_gt()
+    }
+
+    /// Tries each way to finish the trial with factors of `rest`.
     fn extend(&mut self, rest: usize) {
-        if rest == 1 && self.spread(&self.trial) < self.spread(&self.best) {
+        if rest == 1 && self.trial_is_best() {
             self.best.clone_from(&self.trial);
         }
         let slots = (self.count - self.trial.len()).min(usize::BITS as usize) as u32;
@@ -175,7 +181,7 @@ impl Factoring {
         for index in 1..self.divisors.partition_point(|&divisor| divisor <= limit) {
             let factor = self.divisors[index];
             // No later factor is greater than this, so it bounds the spread from below.
-            if self.trial.first().is_some_and(|first| first - factor >= self.spread(&self.best)) {
+            if self.trial.first().is_some_and(|first| first - factor > self.spread(&self.best)) {
                 continue;
             }
             if factor > 1 && rest.is_multiple_of(factor) && factor.saturating_pow(slots) >= rest {

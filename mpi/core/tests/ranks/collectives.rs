@@ -88,11 +88,13 @@ fn an_intercommunicator_gives_each_side_the_others_data() {
 }
 
 #[test]
-fn a_truncated_collective_fails_there_and_still_ends_everywhere() {
+fn a_wrong_count_fails_there_and_the_collective_still_ends_everywhere() {
     run(6, |world| {
-        let mut data = vec![0u8; if world.rank() == 4 { 2 } else { 3 }];
-        let failure = class(world.broadcast(&mut data, 0));
-        assert_eq!(failure, (world.rank() == 4).then_some(Class::Truncate));
+        for (len, expected) in [(2, Class::Truncate), (4, Class::Count)] {
+            let mut data = vec![0u8; if world.rank() == 5 { len } else { 3 }];
+            let failure = class(world.broadcast(&mut data, 0));
+            assert_eq!(failure, (world.rank() == 5).then_some(expected));
+        }
         world.barrier()
     });
 }
@@ -146,6 +148,31 @@ fn edges_reach_the_ranks_that_they_join() {
         let (rank, previous) = (comm.rank(), (comm.rank() + 2) % 3);
         assert_eq!(own.sources, [Neighbor { rank: previous, weight: previous as u32 }]);
         assert_eq!(own.destinations, [Neighbor { rank: (rank + 1) % 3, weight: rank as u32 }]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_remembered_schedule_serves_only_the_same_call() {
+    run(3, |world| {
+        let (rank, mut slots) = (world.rank(), [[0usize; 2]; 5]);
+        for round in 0..3 {
+            // The first rounds repeat a few calls. The last makes more than are remembered.
+            for slot in &mut slots[..1 + round / 2 * 4] {
+                for (op, len, expected) in
+                    [(Op::Sum, 2, [3, 3]), (Op::Max, 2, [2, 1]), (Op::Max, 1, [2, 1])]
+                {
+                    *slot = [rank, 1];
+                    world.run(Call::allreduce(InPlace, &mut slot[..len], op))?;
+                    assert_eq!(*slot, expected);
+                }
+                for root in 0..3 {
+                    *slot = [rank, round];
+                    world.broadcast(&mut *slot, root)?;
+                    assert_eq!(*slot, [root, round]);
+                }
+            }
+        }
         Ok(())
     });
 }

@@ -25,13 +25,16 @@ fn a_grid_numbers_its_points_in_row_major_order() {
 
 #[test]
 fn dimensions_are_as_even_as_any_factoring() {
-    for processes in 1..400usize {
+    for processes in (1..400usize).chain([5040]) {
         let mut lengths = [0; 3];
         balanced_dimensions(processes, &mut lengths).unwrap();
         let pairs = (1..=processes).flat_map(|c| (c..=processes / c).map(move |b| (b, c)));
         let triples = pairs.map(|(b, c)| [processes / b / c, b, c]);
         let valid = triples.filter(|&[a, b, c]| a >= b && a * b * c == processes);
-        assert_eq!(Some(lengths), valid.min_by_key(|&[a, b, c]| (a - c, a, b)));
+        assert_eq!(
+            Some(lengths),
+            valid.min_by_key(|&[a, b, c]| (a - c, std::cmp::Reverse((c, b))))
+        );
     }
     let mut many = [0; 40];
     balanced_dimensions(2_095_133_040, &mut many).unwrap();
