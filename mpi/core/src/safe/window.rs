@@ -7,7 +7,7 @@ use core::ops::Deref;
 use super::address::narrow;
 use super::data::Lend;
 use super::{Communicator, Data, DataMut, Element, Group, Layout, Of, OneThread, Op};
-use crate::window::{Access, LockKind, Place};
+use crate::window::{Access, LockKind, Part, Place};
 use crate::{Buffer, Datatype, Mpi, Result};
 
 /// An array of `T` at each rank, which every rank can read and write without its owner's help.
@@ -56,6 +56,11 @@ impl<M> Communicator<M> {
         let unit = size_of::<T>();
         let window =
             crate::window::Window::allocate(&self.comm, len.saturating_mul(unit), unit as u64)?;
+        if let Part { base: Some(base), size, .. } = window.own_part() {
+            // SAFETY: this is the rank's own part, and nobody opens an epoch before the barrier.
+            unsafe { base.write_bytes(0, size as usize) };
+        }
+        self.barrier()?;
         Ok(Window { window, mpi: self.comm.mpi(), types: PhantomData })
     }
 }
