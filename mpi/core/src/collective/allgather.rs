@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::Member::{Local, Remote};
-use super::{Algorithm, Blocks, Builder, Family, own_block_fits};
+use super::{Algorithm, Blocks, Builder, Family};
 use crate::{Buffer, Result};
 
 impl Builder<'_> {
@@ -18,8 +18,7 @@ impl Builder<'_> {
             return Ok(());
         }
         if let Some(send) = send {
-            own_block_fits(send, &block(self.rank))?;
-            self.steps.copy(send, &block(self.rank));
+            self.keep(send, &block(self.rank))?;
         }
         let can_double = matches!(recv, Blocks::Even(_)) && count.is_power_of_two();
         let unfit = (!can_double).then_some(Algorithm::RecursiveDoubling);

@@ -1,7 +1,7 @@
 //! All-to-all exchanges.
 
 use super::Member::Local;
-use super::{Algorithm, Blocks, Builder, Family, own_block_fits};
+use super::{Algorithm, Blocks, Builder, Family};
 use crate::{Buffer, Result};
 
 /// How many partners a linear exchange has in flight, which bounds the queues that matching searches.
@@ -20,13 +20,14 @@ impl Builder<'_> {
             return Ok(());
         }
         let (outgoing, incoming) = (send.get(self.rank, self.size), recv.get(self.rank, self.size));
-        own_block_fits(&outgoing, &incoming)?;
+        self.keep(&outgoing, &incoming)?;
         // With varied blocks, no size is known to all.
         let (block, unfit) = match (send, recv) {
-            (Blocks::Even(_), Blocks::Even(_)) => (incoming.size(), None),
+            (Blocks::Even(_), Blocks::Even(_)) if outgoing.size() <= incoming.size() => {
+                (incoming.size(), None)
+            }
             _ => (0, Some(Algorithm::Bruck)),
         };
-        self.steps.copy(&outgoing, &incoming);
         match self.choose(Family::Alltoall, block, unfit) {
             Algorithm::Bruck => self.bruck_alltoall(send, recv, block)?,
             Algorithm::Pairwise => self.shifting_alltoall(send, recv, 1),

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::Member::{Local, Remote};
 use super::tree::Tree;
-use super::{Algorithm, Blocks, Builder, Family, Member, Role, Schedule, own_block_fits};
+use super::{Algorithm, Blocks, Builder, Family, Member, Role, Schedule};
 use crate::{Buffer, Result, ensure, error};
 
 /// [`Schedule::send`] or [`Schedule::recv`].
@@ -25,8 +25,7 @@ impl Builder<'_> {
         let mine = self.own_block(send, recv, role)?;
         if role == Role::Within(self.rank) && send.is_some() {
             let place = recv.get(self.rank, self.size);
-            own_block_fits(&mine, &place)?;
-            self.steps.copy(&mine, &place);
+            self.keep(&mine, &place)?;
         }
         let Some((root, part)) = self.tree_parts(Family::Gather, &mine, recv, role)? else {
             self.linear(&mine, recv, role, Schedule::recv, Schedule::send);
@@ -64,8 +63,7 @@ impl Builder<'_> {
         }
         if role == Role::Within(self.rank) && recv.is_some() {
             let block = send.get(self.rank, self.size);
-            own_block_fits(&block, &mine)?;
-            self.steps.copy(&block, &mine);
+            self.keep(&block, &mine)?;
         }
         Ok(())
     }

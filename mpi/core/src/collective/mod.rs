@@ -137,6 +137,18 @@ impl<'a> Deref for Builder<'a> {
 }
 
 impl Builder<'_> {
+    /// Moves the block that a rank has for itself. One that does not fit goes as a message, so that
+    /// it is truncated like any other and the rank still does the rest of its part.
+    fn keep(&mut self, block: &Buffer, place: &Buffer) -> Result<()> {
+        distinct(block, place)?;
+        if block.size() <= place.size() {
+            self.steps.copy(block, place);
+        } else {
+            self.steps.overfill(Member::Local(self.rank), block, place);
+        }
+        Ok(())
+    }
+
     #[inline]
     fn reducing(&mut self, reduction: &Reduction) -> &mut Self {
         self.steps.set_reduction(reduction);
@@ -193,13 +205,6 @@ impl Schedule {
 fn share(total: usize, size: usize, ranks: Range<usize>) -> Range<usize> {
     let start = |rank: usize| rank * (total / size) + rank.min(total % size);
     start(ranks.start)..start(ranks.end)
-}
-
-/// What a rank sends to itself is copied, and so is checked here rather than on arrival.
-fn own_block_fits(block: &Buffer, place: &Buffer) -> Result<()> {
-    let (size, room) = (block.size(), place.size());
-    ensure!(size <= room, Truncate, "this rank's own block has {size} bytes, but room for {room}");
-    distinct(block, place)
 }
 
 #[inline]

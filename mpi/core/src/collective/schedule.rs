@@ -150,6 +150,14 @@ impl Schedule {
         }
     }
 
+    /// Sends `data` to this rank, `me`, into a `place` that is too small and may be empty.
+    #[cold]
+    pub(super) fn overfill(&mut self, me: Member, data: &Buffer, place: &Buffer) {
+        self.send(me, data);
+        self.start(Step::Recv(me, place.clone()));
+        self.wait();
+    }
+
     /// Sends a message whose arrival is all its news.
     #[inline]
     pub(super) fn signal(&mut self, to: Member) {

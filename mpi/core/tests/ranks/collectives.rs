@@ -95,6 +95,8 @@ fn a_wrong_count_fails_there_and_the_collective_still_ends_everywhere() {
             let failure = class(world.broadcast(&mut data, 0));
             assert_eq!(failure, (world.rank() == 5).then_some(expected));
         }
+        let failure = class(world.run(Call::gather(&[0u8; 2], &mut [0u8; 6], 1)));
+        assert_eq!(failure, (world.rank() == 1).then_some(Class::Truncate));
         world.barrier()
     });
 }
