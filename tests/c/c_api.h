@@ -9,7 +9,7 @@
 /* `call` must return an error of `class`, whose string contains `text`. */
 #define REFUSED(call, class, text) refused(__FILE__, __LINE__, call, class, text)
 
-static inline void fail(const char *file, int line, const char *what)
+_Noreturn static inline void fail(const char *file, int line, const char *what)
 {
     fprintf(stderr, "%s:%d: %s\n", file, line, what);
     exit(1);

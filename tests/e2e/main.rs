@@ -4,5 +4,6 @@ mod boards;
 mod c_api;
 mod collectives;
 mod doctor;
+mod field_faults;
 mod launch;
 mod wrappers;

@@ -85,7 +85,7 @@ launch() {
 
 # run_case NAME COMMAND...: runs a case, unless it is an exception, and scores it.
 run_case() {
-    local name=$1 started=${EPOCHREALTIME/[.,]/} log verdict=passed
+    local name=$1 TIMEFORMAT='%1R s (user %1U s)' took log verdict=passed
     shift
     wanted "$name" || return 0
     if [[ $over != peer ]] && matches "$name" "${exceptions[@]}"; then
@@ -93,7 +93,7 @@ run_case() {
         return
     fi
     log=$logs/$over-${name//[^a-zA-Z0-9_.=-]/_}.txt
-    if ("$@") >"$log" 2>&1; then
+    if took=$({ time { ("$@") >"$log" 2>&1; }; } 2>&1); then
         ((++passed))
         rm "$log"
     else
@@ -102,7 +102,7 @@ run_case() {
         tail -n 12 "$log" | cut -c1-200 | sed 's/^/    /'
     fi
     if [[ $verdict == FAILED ]] || $verbose; then
-        printf '%s %6d ms  %s\n' $verdict $(((${EPOCHREALTIME/[.,]/} - started) / 1000)) "$name"
+        echo "$verdict $took: $name"
     fi
 }
 

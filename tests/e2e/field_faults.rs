@@ -1,0 +1,42 @@
+//! Faults that other MPI libraries have shipped. The checks are in `tests/c/field_faults.c`.
+
+use std::time::Duration;
+
+use k2mpi_tests::Sandbox;
+
+fn survives(case: &str, ranks: u32) {
+    let sandbox = Sandbox::new();
+    sandbox.compile("tests/c/field_faults.c");
+    let job = sandbox.command(format!("mpirun -np {ranks} ./field_faults {case}"));
+    job.deadline(Duration::from_secs(600)).run().succeeds().quietly();
+}
+
+#[test]
+fn a_million_short_messages_arrive_whole() {
+    survives("short_messages", 2);
+}
+
+#[test]
+fn misaligned_values_are_sent_reduced_and_accumulated() {
+    survives("misaligned", 2);
+}
+
+#[test]
+fn arrays_of_padded_structs_arrive() {
+    survives("padded_structs", 2);
+}
+
+#[test]
+fn two_gibibytes_of_ints_arrive() {
+    survives("huge_count", 2);
+}
+
+#[test]
+fn senders_that_outrun_their_receiver_cost_bounded_memory() {
+    survives("flood", 4);
+}
+
+#[test]
+fn more_ranks_than_cores_do_not_spin_through_their_time_slices() {
+    survives("barriers", 8);
+}
