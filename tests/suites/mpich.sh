@@ -38,15 +38,13 @@ mpich_cases() {
         true
 }
 
-# case_name FOLDER LINE
-case_name() {
-    local words word name
-    read -r -a words <<<"$2"
-    name=mpich/$1/${words[0]}/${words[1]}
-    for word in "${words[@]}"; do
+# name_case FOLDER PROGRAM RANKS SETTING...: sets `name`.
+name_case() {
+    local word
+    name=mpich/$1/$2/$3
+    for word; do
         [[ $word != arg=* ]] || name+=,${word#arg=}
     done
-    echo "$name"
 }
 
 # mpich_passes FOLDER PROGRAM RANKS SETTING...
@@ -73,14 +71,15 @@ mpich_passes() {
 }
 
 run_mpich() {
-    local archive folder cases programs line name gigabytes
+    local archive folder cases programs line words name gigabytes
     archive=$(debian_source mpich 4.0.2)
     once "$builds/mpich" build_mpich "$archive"
     gigabytes=$(awk '/^MemTotal/ { print int($2 / 2^21) }' /proc/meminfo)
     for folder in "${mpich_folders[@]}"; do
         cases=() programs=()
         while read -r line; do
-            name=$(case_name "$folder" "$line")
+            # shellcheck disable=SC2086
+            name_case "$folder" $line
             wanted "$name" || continue
             if [[ $line =~ mem=([0-9]+) ]] && ((BASH_REMATCH[1] >= gigabytes)); then
                 say "Not running $name, which needs over half this machine's memory"
@@ -95,8 +94,9 @@ run_mpich() {
         flock "$builds/mpich.lock" make -sk -j "$(nproc)" -C "$builds/mpich/$folder" -f "$here/mpich.mk" \
             TOP="$builds/mpich" CC="$mpicc" PROGRAMS="${programs[*]}" "${programs[@]}" 2>/dev/null || true
         for line in "${cases[@]}"; do
-            # shellcheck disable=SC2086
-            run_case "$(case_name "$folder" "$line")" mpich_passes "$folder" $line
+            read -r -a words <<<"$line"
+            name_case "$folder" "${words[@]}"
+            run_case "$name" mpich_passes "$folder" "${words[@]}"
         done
     done
 }

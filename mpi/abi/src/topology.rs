@@ -57,7 +57,8 @@ pub fn cart_create(
 }
 
 pub fn cart_map(comm: &Comm, dims: &[c_int], periods: &[c_int]) -> Result<Option<c_int>> {
-    comm.rank_within(grid(dims, periods)?.size())
+    // An empty axis leaves no place for anyone.
+    comm.rank_within(if dims.contains(&0) { 0 } else { grid(dims, periods)?.size() })
 }
 
 pub fn cart_sub(comm: &Comm, keep: Array<c_int>) -> Result<Comm> {
