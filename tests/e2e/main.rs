@@ -6,4 +6,5 @@ mod collectives;
 mod doctor;
 mod field_faults;
 mod launch;
+mod sim;
 mod wrappers;

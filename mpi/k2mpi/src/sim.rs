@@ -5,6 +5,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::os::fd::RawFd;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::rank::fabric::{self, Berth};
-use crate::rank::{Site, inherit};
+use crate::rank::{Site, Warn, inherit};
 
 /// Holds the descriptor of the [`Briefing`]. `mpirun` and the rank have checked by then that they
 /// are of one version.
@@ -121,5 +122,8 @@ fn attach(site: &Site, descriptor: &str) -> anyhow::Result<Option<Box<dyn Btl>>>
         names: briefing.names,
         longest_sleep: (!briefing.listeners.is_empty()).then_some(LONGEST_SLEEP),
     };
-    Ok(fabric::open(cluster.soc(node.into()), berth, site)?)
+    // `mpirun` names a dead link once. Each rank's own account of it is only for the curious.
+    let warn: Warn =
+        if site.params.btl_base_verbose > 0 { site.warn.clone() } else { Arc::new(|_| ()) };
+    Ok(fabric::open(cluster.soc(node.into()), berth, &Site { warn, ..*site })?)
 }

@@ -36,10 +36,10 @@ pub fn open(
     site: &Site,
 ) -> Result<Option<Box<dyn Btl>>, Error> {
     let mut config = config(site.params);
-    config.hlink &= berth.plan.hyperlink.is_some();
-    config.srio &= berth.plan.srio.is_some();
     config.sleep_limit = berth.longest_sleep.unwrap_or(config.sleep_limit);
-    if !config.hlink && !config.srio {
+    // The flags stay as they are, since peers know each other's BTLs by the name that they give.
+    if !(config.hlink && berth.plan.hyperlink.is_some() || config.srio && berth.plan.srio.is_some())
+    {
         return Ok(None);
     }
     let job = Job { rank: site.identity.rank, nodes: &berth.nodes };

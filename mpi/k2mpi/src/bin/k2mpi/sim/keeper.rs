@@ -21,7 +21,7 @@ use crate::run::Alarm;
 const TICK: Duration = Duration::from_millis(1);
 
 /// The time between looks at the ports, while all is well and while a link is down.
-const ROUND: Duration = Duration::from_millis(100);
+const ROUND: Duration = Duration::from_millis(200);
 const RECOVERY_ROUND: Duration = Duration::from_millis(5);
 
 pub struct Keeper {

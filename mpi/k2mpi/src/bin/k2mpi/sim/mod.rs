@@ -1,6 +1,7 @@
 //! `--sim`: a virtual cluster wired from a topology, for one command or kept in a folder.
 
 mod cut;
+mod discover;
 mod job;
 mod keeper;
 
@@ -17,6 +18,7 @@ use k2mpi_model::{Behaviour, Cluster, Config, Soc};
 use k2mpi_topology::{Device, LinkKind, NodeId, Topology};
 
 use self::cut::{Cable, Cut};
+pub use self::discover::discover;
 pub use self::job::JobOptions;
 use crate::boards::Boards;
 

@@ -47,6 +47,9 @@ enum Action {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
+    /// Print a topology file of what a virtual cluster's live links lead to
+    #[cfg(feature = "sim")]
+    Discover(crate::sim::Options),
     /// Print the JSON Schema of topology files
     Schema,
 }
@@ -99,6 +102,8 @@ impl Action {
             Self::Draw { subject, output } => {
                 subject.deliver(output.as_deref(), k2mpi_topology::draw(&subject.plan()?))
             }
+            #[cfg(feature = "sim")]
+            Self::Discover(options) => print(crate::sim::discover(options)?.to_json()),
             Self::Schema => print(k2mpi_topology::schema()),
         }
     }

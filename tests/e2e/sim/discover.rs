@@ -1,0 +1,48 @@
+//! `k2mpi topo discover`.
+
+use k2mpi_tests::Sandbox;
+use k2mpi_topology::Topology;
+
+#[track_caller]
+fn discover(sandbox: &Sandbox, options: &str) -> Topology {
+    let outcome = sandbox.run(format!("k2mpi topo discover {options}")).succeeds().quietly();
+    Topology::parse("the output", outcome.stdout.as_bytes()).unwrap()
+}
+
+#[test]
+fn each_virtual_fabric_gives_back_its_wiring() {
+    let (sandbox, switches) = (Sandbox::new(), super::switch_ring().display().to_string());
+    for name in Topology::builtin_names().chain([switches.as_str()]) {
+        let found = discover(&sandbox, &format!("--sim '{name}'"));
+        assert_eq!(found.wiring(), Topology::load(name).unwrap().wiring(), "{name}");
+    }
+}
+
+#[test]
+fn it_tells_what_the_links_say_and_not_what_the_file_says() {
+    let sandbox = Sandbox::new();
+    sandbox.run("k2mpi provision --sim moonshot-12 --sim-state state").succeeds();
+    let cuts = ["srio,c1n1,c1n2", "hyperlink,c4n3,c4n4"];
+    let found =
+        discover(&sandbox, &format!("--sim-state state --sim-cut {}", cuts.join(" --sim-cut ")));
+    assert_eq!(
+        found.links(),
+        Topology::load("moonshot-12").unwrap().without(&cuts).unwrap().links()
+    );
+    sandbox
+        .run("k2mpi provision --sim-state state --show --node c1n1")
+        .succeeds()
+        .prints("no plan");
+}
+
+#[test]
+fn switches_can_be_surveyed_again_and_used_afterwards() {
+    let sandbox = super::sandbox_with(&["stream"]);
+    let options = format!("--sim '{}' --sim-state state", super::switch_ring().display());
+    let first = discover(&sandbox, &options);
+    sandbox
+        .run(format!("mpirun {options} --mca btl self,srio -np 5 ./stream 2 9000"))
+        .succeeds()
+        .prints("received 2");
+    assert_eq!(discover(&sandbox, &options).wiring(), first.wiring());
+}

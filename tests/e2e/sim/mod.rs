@@ -1,0 +1,38 @@
+//! Jobs and tools on virtual SoCs.
+
+mod cuts;
+mod discover;
+mod jobs;
+mod provision;
+mod traffic;
+
+use std::path::PathBuf;
+
+use k2mpi_model::Report;
+use k2mpi_tests::Sandbox;
+
+/// What `all_pairs` sends each peer when its largest message has 4 MiB.
+const ALL_SIZES: u64 = 5_748_518;
+
+/// Three switches with parallel links, two lanes, a 16-bit ID, and Hyperlink on only two nodes.
+fn switch_ring() -> PathBuf {
+    k2mpi_tests::repository().join("tests/topologies/switch-ring.json")
+}
+
+/// A sandbox that holds the given programs of `tests/c`.
+fn sandbox_with(programs: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    programs.iter().for_each(|program| sandbox.compile(&format!("tests/c/{program}.c")));
+    sandbox
+}
+
+/// Runs a job that must succeed quietly and print `proof`, and returns its report.
+#[track_caller]
+fn report_of(sandbox: &Sandbox, job: &str, proof: &str) -> Report {
+    sandbox
+        .run(format!("mpirun --sim-report report.json {job}"))
+        .succeeds()
+        .prints(proof)
+        .quietly();
+    serde_json::from_str(&sandbox.read("report.json")).unwrap()
+}
