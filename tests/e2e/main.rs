@@ -7,4 +7,5 @@ mod doctor;
 mod field_faults;
 mod launch;
 mod sim;
+mod topo;
 mod wrappers;

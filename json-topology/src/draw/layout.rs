@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::f64::consts::TAU;
 use std::ops::{Add, Mul, Sub};
 
-use crate::{Device, Link, NodeId, Topology};
+use crate::{Device, Link, LinkKind, NodeId, Topology};
 
 pub(super) const NODE_RADIUS: f64 = 14.0;
 
@@ -100,8 +100,9 @@ impl<'a> Layout<'a> {
         }
         let singles =
             Grid::best(topology, topology.node_ids().map(|it| (it, it.0.into())).collect());
-        let is_flat =
-            modules.len() > 1 && singles.misfits(topology) == 0 && topology.switches().is_empty();
+        // Hyperlink rings read better as rings.
+        let srio_only = topology.links().iter().all(|link| link.kind == LinkKind::Srio);
+        let is_flat = srio_only && modules.len() > 1 && singles.misfits(topology) == 0;
         let grid = if is_flat {
             modules = topology.node_ids().map(|node| ("", vec![node])).collect();
             singles
@@ -179,9 +180,12 @@ struct Grid {
 impl Grid {
     fn best(topology: &Topology, mut slots: Vec<(NodeId, usize)>) -> Self {
         slots.sort_unstable();
-        // Of those that fit equally well, the one nearest to the shape of a page.
-        let unfitness =
-            |grid: &Self| (grid.misfits(topology), (grid.last.0 + 1).max(3 * grid.last.1 + 3));
+        // Of those that fit equally well, the one nearest to the shape of a page. Under switches
+        // that is a single line, so that no link passes behind a node.
+        let aspect = if topology.switches().is_empty() { 3 } else { LONGEST_ROW };
+        let unfitness = |grid: &Self| {
+            (grid.misfits(topology), (grid.last.0 + 1).max(aspect * (grid.last.1 + 1)))
+        };
         let grids = (1..=LONGEST_ROW).map(|row| Self::new(&slots, row));
         grids.min_by_key(unfitness).unwrap_or_else(|| Self::new(&slots, 1))
     }
@@ -199,7 +203,8 @@ impl Grid {
     }
 
     fn misfits(&self, topology: &Topology) -> usize {
-        topology.links().iter().filter(|link| self.course(link) == Course::Far).count()
+        let from_nodes = topology.links().iter().filter(|it| it.ends[0].device.node().is_some());
+        from_nodes.filter(|link| self.course(link) == Course::Far).count()
     }
 
     fn course(&self, link: &Link) -> Course {
