@@ -276,6 +276,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         if plans.iter().any(|plan| plan.relay.is_some()) {
             self.diagonals.push(self.bonds.len());
         }
+        self.backlog.reserve(self.bonds.len() + 1);
         self.places.resize(self.places.len().max(peer.index() + 1), None);
         self.places[peer.index()] = Some(self.bonds.len() as u32);
         let terms = Terms {

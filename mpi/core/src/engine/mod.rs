@@ -71,10 +71,10 @@ impl Engine {
         });
         let protocol = Protocol {
             peers: Peers::new(peers.collect()),
-            requests: Requests::default(),
+            requests: Requests::new(),
             posted: Posted::new(),
             unexpected: Unexpected::new(),
-            departing: Vec::new(),
+            departing: Vec::with_capacity(8),
         };
         Self { btls, protocol, tasks: Vec::new(), routes, failure: None }
     }

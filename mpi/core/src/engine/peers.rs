@@ -120,7 +120,7 @@ pub struct Peers {
 
 impl Peers {
     pub fn new(states: Vec<PeerState>) -> Self {
-        Self { states, backlog: Vec::new() }
+        Self { backlog: Vec::with_capacity(states.len()), states }
     }
 
     #[inline(always)]

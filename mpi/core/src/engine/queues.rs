@@ -35,8 +35,8 @@ struct Node<T> {
 pub struct Pool<T>(Slab<Node<T>>);
 
 impl<T> Pool<T> {
-    pub const fn new() -> Self {
-        Self(Slab::new())
+    pub fn new() -> Self {
+        Self(Slab::with_capacity(8))
     }
 
     /// Whether every queue is empty.

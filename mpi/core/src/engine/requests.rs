@@ -27,7 +27,7 @@ struct Entry {
     detached: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Requests {
     entries: Slab<Entry>,
     /// Something has happened that a task may be waiting for.
@@ -35,6 +35,11 @@ pub(super) struct Requests {
 }
 
 impl Requests {
+    /// There is room from the start for those of a blocking call.
+    pub fn new() -> Self {
+        Self { entries: Slab::with_capacity(8), news: false }
+    }
+
     #[inline(always)]
     pub fn insert(&mut self, operation: Operation) -> RequestId {
         RequestId(self.entries.insert(Entry { operation, detached: false }) as u32)

@@ -285,7 +285,9 @@ impl<'a> Call<'a> {
             Kind::Exchange { send, to, recv: Some(recv), from } => {
                 comm.exchange(send, *to, recv, *from).into_result()
             }
-            in_place @ Kind::Exchange { .. } => in_place.start(comm)?.wait().into_result(),
+            Kind::Exchange { send, to, recv: None, from } => {
+                comm.start_exchange(send, *to, None, *from)?.wait().into_result()
+            }
             // SAFETY: `Bound` made any operands from the reduction's type, and `&mut`s cannot overlap.
             Kind::Collective(call) => unsafe { comm.collective(call) }.map(|()| Status::EMPTY),
         }
