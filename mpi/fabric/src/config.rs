@@ -2,6 +2,7 @@ use core::time::Duration;
 
 use k2mpi_btl::MIN_FRAGMENT;
 use k2mpi_k2h::plan::NodeId;
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::ring::RingSize;
@@ -19,7 +20,7 @@ pub struct Job<'a> {
 }
 
 /// The tunables. Where two ranks differ in a size, the smaller holds between them.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Config {
     /// Whether to use Hyperlink.
     pub hlink: bool,

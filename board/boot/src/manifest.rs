@@ -1,0 +1,51 @@
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use k2mpi_k2h::Board;
+use k2mpi_k2h::plan::{NodeId, NodePlan};
+use serde::{Deserialize, Serialize};
+
+use crate::CRC;
+
+/// Who a node is, and what job it is part of. A change here needs a new [`FORMAT`].
+///
+/// [`FORMAT`]: crate::image::FORMAT
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The name of every node in the topology.
+    pub names: Vec<String>,
+    /// This node's share of the fabric's plan.
+    pub plan: NodePlan,
+    /// The settings of its board.
+    pub board: Board,
+    /// The node of each rank. One that is not here only forwards and relays for those that are.
+    pub ranks: Vec<NodeId>,
+    /// Which transports the job uses, and how.
+    pub transports: k2mpi_fabric::Config,
+    /// How long a rank, once met, may be silent before it counts as lost; `None` is for ever.
+    pub patience: Option<Duration>,
+    /// The program's name and arguments.
+    pub arguments: Vec<String>,
+}
+
+impl Manifest {
+    /// The name of a node.
+    pub fn name(&self, node: NodeId) -> &str {
+        &self.names[usize::from(node.0)]
+    }
+
+    /// The node's rank, if it has one.
+    pub fn rank(&self) -> Option<u32> {
+        self.ranks.iter().position(|&node| node == self.plan.node).map(|rank| rank as u32)
+    }
+
+    /// A digest of what the nodes of a job must agree on.
+    pub(crate) fn job(&self) -> u32 {
+        let mut digest = CRC.digest();
+        digest.update(&self.plan.fabric.to_le_bytes());
+        digest.update(&[self.transports.hlink.into(), self.transports.srio.into()]);
+        self.ranks.iter().for_each(|node| digest.update(&node.0.to_le_bytes()));
+        digest.finalize()
+    }
+}

@@ -1,0 +1,182 @@
+//! Where notices are left, and how they get there.
+//!
+//! The muster's lease has four slots for each rank: one that it writes over SRIO, one for each
+//! Hyperlink port, and one in which this node composes what the LSU sends to it. Two nodes on a
+//! diagonal each write one slot in the relay space of the node between, and read the other's.
+
+use alloc::vec::Vec;
+
+use heapless::Deque;
+use k2mpi_bus::{Bus, BusAddress, DmaMemory};
+use k2mpi_k2h::arena::relay_half;
+use k2mpi_k2h::plan::NodeId;
+use k2mpi_k2h::{Lease, Port, Status, map};
+use k2mpi_srio::{Command, Destination, IdSize, Operation, Ticket};
+use zerocopy::IntoBytes;
+
+use super::notice::SLOT_BYTES;
+use crate::{CRC, Manifest};
+
+const SLOTS_A_RANK: u32 = 4;
+const FROM_SRIO: u32 = 0;
+const FROM_HYPERLINK: u32 = 1;
+const OUTBOX: u32 = 3;
+
+/// The commands that an LSU queues.
+const LSU_DEPTH: usize = 4;
+
+/// One way to a peer and back. Plain numbers are offsets in an arena.
+#[derive(Clone, Copy)]
+pub enum Way {
+    Srio { to: Destination, outbox: u32, remote: u32, inbox: u32 },
+    Adjacent { port: u8, remote: BusAddress, inbox: u32 },
+    Diagonal { port: u8, remote: BusAddress, inbox: BusAddress },
+}
+
+/// The LSU has no room for another notice just now.
+pub struct Full;
+
+pub struct Post<B> {
+    bus: B,
+    lease: Lease,
+    in_flight: Deque<Ticket, LSU_DEPTH>,
+}
+
+impl<B: Bus> Post<B> {
+    pub fn new(bus: B, lease: Lease) -> Self {
+        Self { bus, lease, in_flight: Deque::new() }
+    }
+
+    pub fn status(&self) -> Status<'_, B> {
+        Status::new(&self.bus)
+    }
+
+    /// How many ranks there are slots for.
+    pub fn capacity(&self) -> usize {
+        self.lease.memory.len() / (SLOTS_A_RANK * SLOT_BYTES) as usize
+    }
+
+    /// A number for this boot, which is never 0. The last one is kept in the rank's own slot, so
+    /// the two differ unless both the memory and the clock repeat themselves.
+    pub fn draw_boot_number(&self, me: u32) -> u32 {
+        let (arena, place) = (self.bus.arena(), self.slot(me, OUTBOX));
+        let seeds = [arena.load(&self.bus, place), self.bus.now().subsec_nanos()];
+        let number = CRC.checksum(seeds.as_bytes()).max(1);
+        arena.store(&self.bus, place, number);
+        number
+    }
+
+    /// Every way that the manifest allows between the ranks `me` and `peer`, which is on `node`.
+    pub fn ways(&self, manifest: &Manifest, me: u32, peer: u32, node: NodeId) -> Vec<Way> {
+        let slot = |rank, kind| self.slot(rank, kind);
+        let mut ways = Vec::new();
+        for plan in manifest.plan.srio.iter().filter(|_| manifest.transports.srio) {
+            let size = if plan.wide_ids { IdSize::Wide } else { IdSize::Narrow };
+            ways.extend(plan.routes.iter().find(|route| route.to == node).map(|route| Way::Srio {
+                to: Destination { id: route.id, size, port: route.port },
+                outbox: slot(peer, OUTBOX),
+                remote: slot(me, FROM_SRIO),
+                inbox: slot(peer, FROM_SRIO),
+            }));
+        }
+        for plan in manifest.plan.hyperlink.iter().filter(|_| manifest.transports.hlink) {
+            for route in plan.routes.iter().filter(|route| route.to == node) {
+                let (port, window) = (route.port, BusAddress(route.window));
+                let Some(Some(cable)) = plan.ports.get(usize::from(port)) else { continue };
+                let relay = |port| window + relay_half(port) + self.lease.relay.start;
+                ways.push(match route.relay {
+                    None => Way::Adjacent {
+                        port,
+                        remote: window + slot(me, FROM_HYPERLINK + u32::from(cable.peer_port)),
+                        inbox: slot(peer, FROM_HYPERLINK + u32::from(port)),
+                    },
+                    Some(_) => Way::Diagonal {
+                        port,
+                        remote: relay(cable.peer_port),
+                        inbox: relay(cable.peer_port ^ 1),
+                    },
+                });
+            }
+        }
+        ways
+    }
+
+    /// Sends `bytes`, or loses them if the way is broken.
+    pub fn send(&mut self, way: Way, bytes: &[u8]) -> Result<(), Full> {
+        match way {
+            Way::Srio { to, outbox, remote, .. } if self.is_up(Port::Srio(to.port)) => {
+                self.send_by_lsu(to, outbox, remote, bytes)
+            }
+            Way::Adjacent { port, remote, .. } | Way::Diagonal { port, remote, .. }
+                if self.is_up(Port::Hyperlink(port)) =>
+            {
+                self.bus.write_window(remote, bytes).or(Ok(()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads from the slot that the peer writes, if it can be reached.
+    pub fn fetch(&self, way: Way, offset: usize, bytes: &mut [u8]) -> Option<()> {
+        match way {
+            Way::Diagonal { port, inbox, .. } => {
+                self.is_up(Port::Hyperlink(port)).then_some(())?;
+                self.bus.read_window(inbox + offset as u32, bytes).ok()
+            }
+            Way::Srio { inbox, .. } | Way::Adjacent { inbox, .. } => {
+                let memory = self.memory(inbox + offset as u32, bytes.len());
+                self.bus.invalidate(memory);
+                for (index, byte) in bytes.iter_mut().enumerate() {
+                    // SAFETY: the byte lies in `memory`. If it is changing, the checksum will tell.
+                    *byte = unsafe { memory.cpu().add(index).read_volatile() };
+                }
+                Some(())
+            }
+        }
+    }
+
+    fn send_by_lsu(
+        &mut self,
+        to: Destination,
+        outbox: u32,
+        remote: u32,
+        bytes: &[u8],
+    ) -> Result<(), Full> {
+        let lsu = map::srio(&self.bus).lsu(self.lease.lsu);
+        while let Some(result) = self.in_flight.front().and_then(|&ticket| lsu.result(ticket)) {
+            self.in_flight.pop_front();
+            if result.is_err() {
+                lsu.restart();
+            }
+        }
+        if self.in_flight.is_full() {
+            return Err(Full);
+        }
+        let local = self.memory(outbox, bytes.len());
+        // SAFETY: only this node writes the outbox. If the LSU is still reading the last notice
+        // from it, that one is spoilt, and this one follows.
+        unsafe { local.cpu().as_ptr().copy_from(bytes.as_ptr(), bytes.len()) };
+        self.bus.clean(local);
+        let command = Command {
+            operation: Operation::Write,
+            to,
+            // Firmware has its arena at the same address on every node.
+            remote: (self.bus.arena().bus() + remote).0,
+            local: local.bus(),
+            bytes: local.size(),
+        };
+        self.in_flight.push_back(lsu.submit(&command).ok_or(Full)?).or(Err(Full))
+    }
+
+    fn slot(&self, rank: u32, kind: u32) -> u32 {
+        self.lease.memory.start + (rank * SLOTS_A_RANK + kind) * SLOT_BYTES
+    }
+
+    fn is_up(&self, port: Port) -> bool {
+        self.status().port(port).is_up()
+    }
+
+    fn memory(&self, offset: u32, len: usize) -> DmaMemory {
+        self.bus.arena().slice(offset, len as u32).expect("a lease lies in the arena")
+    }
+}
