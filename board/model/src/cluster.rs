@@ -97,6 +97,11 @@ impl Cluster {
         Ok(cluster)
     }
 
+    /// Where in the cluster's file the arena of the node at position `node` starts.
+    pub fn arena_offset(&self, node: usize) -> u64 {
+        self.0.store.arena_offset(node)
+    }
+
     /// The node at position `node` in the wiring.
     ///
     /// # Panics

@@ -135,6 +135,10 @@ impl Store {
         unsafe { &*self.map.as_ptr().cast() }
     }
 
+    pub fn arena_offset(&self, node: usize) -> u64 {
+        self.layout.arenas + node as u64 * u64::from(self.config.arena_bytes)
+    }
+
     pub fn arenas(&self) -> Arenas {
         // SAFETY: the layout lies inside the mapping, whose address is not null.
         let first = unsafe {

@@ -1,0 +1,106 @@
+@ The Hyp-mode shim. It decides nothing: at each trap it sends the guest's state to the harness,
+@ and resumes in the state that comes back. src/frame.rs has the layout.
+@
+@ shim.hex is this file assembled, so that building k2mpi needs no ARM tools: run ./assemble.
+
+        .syntax unified
+        .arch armv7-a
+        .arch_extension virt
+
+        .equ TABLES, 0x40300000         @ src/memory.rs writes the stage-2 tables here
+        .equ VTCR, 0x8000005c           @ 36-bit guest addresses, looked up from level 1
+        .equ FRAME_BYTES, 28 * 4
+        .equ SYS_OPEN, 0x01
+        .equ SYS_WRITE, 0x05
+        .equ SYS_READ, 0x06
+        .equ SYS_EXIT, 0x18
+
+        .macro semihost call, arguments
+        mov r0, #\call
+        adr r1, \arguments
+        svc 0x123456
+        .endm
+
+vectors:
+        b start
+        .rept 4
+        b quit                          @ The shim's own faults
+        .endr
+        b trap
+
+start:  adr r0, vectors
+        mcr p15, 4, r0, c12, c0, 0      @ HVBAR
+        ldr r0, =VTCR
+        mcr p15, 4, r0, c2, c1, 2
+        ldr r0, =TABLES
+        mov r1, #0
+        mcrr p15, 6, r0, r1, c2         @ VTTBR
+        mov r0, #3
+        mcr p15, 4, r0, c14, c1, 0      @ CNTHCTL: the guest may use the physical timer
+        semihost SYS_OPEN, open_output
+        str r0, output
+        semihost SYS_OPEN, open_input
+        str r0, input
+        ldr sp, =frame
+        b resume
+
+trap:   stm sp, {r0-r12, lr}
+        add r12, sp, #14 * 4
+        mrs r0, lr_svc
+        mrs r1, lr_abt
+        mrs r2, spsr_abt
+        mrs r3, elr_hyp
+        mrs r4, spsr
+        mrc p15, 4, r5, c1, c1, 0       @ HCR
+        mrc p15, 0, r6, c5, c0, 0       @ DFSR
+        mrc p15, 0, r7, c6, c0, 0       @ DFAR
+        stm r12!, {r0-r7}
+
+        mrrc p15, 0, r8, r9, c7         @ Fetch the instruction, leaving the guest's PAR as it was
+        mcr p15, 0, r3, c7, c8, 4       @ ATS12NSOPR
+        isb
+        mrrc p15, 0, r0, r1, c7
+        mcrr p15, 0, r8, r9, c7
+        tst r0, #1
+        lsr r3, r3, #2
+        bfi r0, r3, #2, #10
+        bic r0, r0, #3
+        ldreq r0, [r0]
+        mrc p15, 4, r1, c5, c2, 0       @ HSR
+        mrc p15, 4, r2, c6, c0, 0       @ HDFAR
+        mrc p15, 4, r3, c6, c0, 4       @ HPFAR
+        mrc p15, 0, r4, c12, c0, 0      @ VBAR
+        mrc p15, 0, r5, c1, c0, 0       @ SCTLR
+        stm r12, {r0-r5}
+        semihost SYS_WRITE, output
+
+resume: semihost SYS_READ, input
+        cmp r0, #0
+        bne quit                        @ The harness has gone
+        add r12, sp, #14 * 4
+        ldm r12, {r0-r7}
+        msr lr_svc, r0
+        msr lr_abt, r1
+        msr spsr_abt, r2
+        msr elr_hyp, r3
+        msr spsr_cxsf, r4
+        mcr p15, 4, r5, c1, c1, 0
+        mcr p15, 0, r6, c5, c0, 0
+        mcr p15, 0, r7, c6, c0, 0
+        ldm sp, {r0-r12, lr}
+        eret
+
+quit:   mov r0, #SYS_EXIT
+        svc 0x123456
+
+        .ltorg
+open_output:    .word stdout, 4, 11     @ The name, the mode and the name's length
+open_input:     .word stdin, 0, 10
+output:         .word 0, frame, FRAME_BYTES
+input:          .word 0, frame, FRAME_BYTES
+stdout:         .asciz "/dev/stdout"
+stdin:          .asciz "/dev/stdin"
+
+        .bss
+        .balign 4096                    @ QEMU is slow to write to a page that holds code
+frame:  .space FRAME_BYTES

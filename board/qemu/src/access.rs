@@ -1,0 +1,229 @@
+//! Works out which load or store has trapped, and carries it out.
+
+use crate::frame::Frame;
+
+// Exception classes.
+const SMC: u32 = 0x13;
+const FETCH_ABORT: u32 = 0x20;
+const DATA_ABORT: u32 = 0x24;
+
+/// Why an access did not happen.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The bus answered with an error, which the guest may handle.
+    BusError,
+    /// The guest cannot go on.
+    Fault(String),
+}
+
+/// What lies at the addresses that trap. An access has 1, 2 or 4 bytes, and is aligned.
+pub trait AddressSpace {
+    fn load(&mut self, address: u64, bytes: usize) -> Result<u32, Refusal>;
+    fn store(&mut self, address: u64, bytes: usize, value: u32) -> Result<(), Refusal>;
+}
+
+/// A load or store of one register, or of a pair.
+#[derive(Debug)]
+struct Transfer {
+    is_store: bool,
+    is_signed: bool,
+    /// Of each register.
+    bytes: usize,
+    registers: std::ops::Range<u32>,
+    /// The base register, and what to add to it afterwards.
+    write_back: Option<(u32, u32)>,
+    instruction_bytes: u32,
+}
+
+/// Does what the trapped instruction would have done, or says why the guest must stop.
+pub fn emulate(frame: &mut Frame, space: &mut impl AddressSpace) -> Result<(), String> {
+    let transfer = match field(frame.syndrome, 31, 26) {
+        DATA_ABORT => from_syndrome(frame.syndrome).or_else(|| from_instruction(frame)),
+        FETCH_ABORT => return Err("there is no memory there to run".into()),
+        SMC => return Err("a call to the boot monitor, which is not modelled".into()),
+        _ => return Err(format!("a trap with the syndrome {:#010X}", frame.syndrome)),
+    };
+    let transfer = transfer.ok_or_else(|| unsupported(frame))?;
+    match carry_out(&transfer, frame, space) {
+        Ok(()) => {}
+        Err(Refusal::Fault(cause)) => return Err(cause),
+        Err(Refusal::BusError) if transfer.is_store => frame.abort_later(),
+        Err(Refusal::BusError) => {
+            frame.abort_now();
+            return Ok(());
+        }
+    }
+    if let Some((base, step)) = transfer.write_back {
+        let refusal = unsupported(frame);
+        let base = frame.register(base).ok_or(refusal)?;
+        *base = base.wrapping_add(step);
+    }
+    frame.skip(transfer.instruction_bytes);
+    Ok(())
+}
+
+fn carry_out(
+    transfer: &Transfer,
+    frame: &mut Frame,
+    space: &mut impl AddressSpace,
+) -> Result<(), Refusal> {
+    let (first, bytes) = (frame.physical_address(), transfer.bytes);
+    if !first.is_multiple_of(bytes as u64) {
+        return Err(Refusal::Fault(format!("a misaligned access to the device at {first:#X}")));
+    }
+    let spare_bits = 32 - 8 * bytes as u32;
+    for (address, number) in (first..).step_by(4).zip(transfer.registers.clone()) {
+        let Some(register) = frame.register(number) else {
+            return Err(Refusal::Fault(unsupported(frame)));
+        };
+        if transfer.is_store {
+            space.store(address, bytes, *register << spare_bits >> spare_bits)?;
+        } else if transfer.is_signed {
+            *register = ((space.load(address, bytes)? << spare_bits) as i32 >> spare_bits) as u32;
+        } else {
+            *register = space.load(address, bytes)?;
+        }
+    }
+    Ok(())
+}
+
+fn unsupported(frame: &Frame) -> String {
+    format!(
+        "the instruction {:#010X} touches the device at {:#X}, but is not a plain load or store",
+        frame.instruction,
+        frame.physical_address()
+    )
+}
+
+/// The core describes an access itself if it moves one register and changes no other.
+fn from_syndrome(syndrome: u32) -> Option<Transfer> {
+    let register = field(syndrome, 19, 16);
+    bit(syndrome, 24).then(|| Transfer {
+        is_store: bit(syndrome, 6),
+        is_signed: bit(syndrome, 21),
+        bytes: 1 << field(syndrome, 23, 22),
+        registers: register..register + 1,
+        write_back: None,
+        instruction_bytes: if bit(syndrome, 25) { 4 } else { 2 },
+    })
+}
+
+/// Decodes the other forms that volatile accesses compile to, in the ARM instruction set: those
+/// that step their base register, and those of 64 bits.
+fn from_instruction(frame: &mut Frame) -> Option<Transfer> {
+    let word = frame.instruction;
+    if frame.is_thumb() || field(word, 31, 28) == 0xF {
+        return None;
+    }
+    let is_load = bit(word, 20);
+    let mut index = || frame.register(field(word, 3, 0)).copied();
+    let (is_store, is_signed, bytes, count, offset) = match field(word, 27, 25) {
+        0b010 | 0b011 => {
+            let offset = match (bit(word, 25), field(word, 6, 4)) {
+                (false, _) => field(word, 11, 0),
+                (true, 0) => index()? << field(word, 11, 7),
+                (true, _) => return None,
+            };
+            (!is_load, false, if bit(word, 22) { 1 } else { 4 }, 1, offset)
+        }
+        0b000 if bit(word, 7) && bit(word, 4) => {
+            let immediate = field(word, 11, 8) << 4 | field(word, 3, 0);
+            let offset = if bit(word, 22) { immediate } else { index()? };
+            match (is_load, field(word, 6, 5)) {
+                (_, 0) => return None,
+                (_, 1) => (!is_load, false, 2, 1, offset),
+                (true, kind) => (false, true, kind as usize - 1, 1, offset),
+                (false, kind) => (kind == 3, false, 4, 2, offset),
+            }
+        }
+        _ => return None,
+    };
+    let step = if bit(word, 23) { offset } else { offset.wrapping_neg() };
+    let register = field(word, 15, 12);
+    Some(Transfer {
+        is_store,
+        is_signed,
+        bytes,
+        registers: register..register + count,
+        write_back: (!bit(word, 24) || bit(word, 21)).then_some((field(word, 19, 16), step)),
+        instruction_bytes: 4,
+    })
+}
+
+fn field(word: u32, high: u32, low: u32) -> u32 {
+    word << (31 - high) >> (31 - high + low)
+}
+
+fn bit(word: u32, number: u32) -> bool {
+    word >> number & 1 != 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Loads give the low bits of `0x8081_8283` plus the address. Stores are recorded.
+    #[derive(Default)]
+    struct Recorder(Vec<(u64, usize, u32)>);
+
+    impl AddressSpace for Recorder {
+        fn load(&mut self, address: u64, bytes: usize) -> Result<u32, Refusal> {
+            Ok((0x8081_8283 + address as u32) & (u32::MAX >> (32 - 8 * bytes)))
+        }
+
+        fn store(&mut self, address: u64, bytes: usize, value: u32) -> Result<(), Refusal> {
+            self.0.push((address, bytes, value));
+            Ok(())
+        }
+    }
+
+    type Effects = ([u32; 4], Vec<(u64, usize, u32)>);
+
+    /// Runs an instruction that has trapped, with no syndrome, at the address 0.
+    fn run(instruction: u32) -> Result<Effects, String> {
+        let (mut frame, mut space) =
+            (Frame::entering(0, [0x100, 8, 0x1122_3344]), Recorder::default());
+        (frame.r[3], frame.instruction, frame.syndrome) = (7, instruction, DATA_ABORT << 26);
+        emulate(&mut frame, &mut space)?;
+        assert_eq!(frame.pc, 4);
+        Ok((*frame.r.first_chunk().unwrap(), space.0))
+    }
+
+    #[test]
+    fn stores_step_their_base() {
+        for (text, word, base, stores) in [
+            ("str r2, [r0], #4", 0xE480_2004, 0x104, vec![(0, 4, 0x1122_3344)]),
+            ("strb r2, [r0, #-1]!", 0xE560_2001, 0xFF, vec![(0, 1, 0x44)]),
+            ("str r2, [r0], r1, lsl #2", 0xE680_2101, 0x120, vec![(0, 4, 0x1122_3344)]),
+            ("strh r2, [r0], #18", 0xE0C0_21B2, 0x112, vec![(0, 2, 0x3344)]),
+            ("strd r2, r3, [r0]", 0xE1C0_20F0, 0x100, vec![(0, 4, 0x1122_3344), (4, 4, 7)]),
+        ] {
+            assert_eq!(run(word), Ok(([base, 8, 0x1122_3344, 7], stores)), "{text}");
+        }
+    }
+
+    #[test]
+    fn loads_extend_what_they_read() {
+        for (text, word, registers) in [
+            ("ldr r2, [r0, #4]!", 0xE5B0_2004, [0x104, 8, 0x8081_8283, 7]),
+            ("ldrb r2, [r0], #1", 0xE4D0_2001, [0x101, 8, 0x83, 7]),
+            ("ldrsb r2, [r0], #1", 0xE0D0_20D1, [0x101, 8, 0xFFFF_FF83, 7]),
+            ("ldrsh r2, [r0], r1", 0xE090_20F1, [0x108, 8, 0xFFFF_8283, 7]),
+            ("ldrd r2, r3, [r0], #8", 0xE0C0_20D8, [0x108, 8, 0x8081_8283, 0x8081_8287]),
+        ] {
+            assert_eq!(run(word), Ok((registers, vec![])), "{text}");
+        }
+    }
+
+    #[test]
+    fn anything_else_stops_the_guest() {
+        for (text, word) in [
+            ("ldm r0, {r2, r3}", 0xE890_000C),
+            ("ldrex r2, [r0]", 0xE190_2F9F),
+            ("vldr s0, [r0]", 0xED90_0A00),
+            ("vld1.8 {d0}, [r0]", 0xF420_070F),
+        ] {
+            assert!(run(word).unwrap_err().contains("not a plain load or store"), "{text}");
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The guest's state at a trap, as the shim lays it out.
+
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+// The program status register.
+const MODE: u32 = 0x1F;
+const USER: u32 = 0x10;
+const SUPERVISOR: u32 = 0x13;
+const ABORT: u32 = 0x17;
+const SYSTEM: u32 = 0x1F;
+const THUMB: u32 = 1 << 5;
+const MASK_FIQ: u32 = 1 << 6;
+const MASK_IRQ: u32 = 1 << 7;
+const MASK_ABORTS: u32 = 1 << 8;
+const IF_THEN: u32 = 0x0600_FC00;
+
+// The Hyp configuration register.
+const STAGE_2: u32 = 1 << 0;
+const ROUTE_ABORTS: u32 = 1 << 5;
+const VIRTUAL_ABORT: u32 = 1 << 8;
+const TRAP_SMC: u32 = 1 << 19;
+
+// The system control register.
+const HIGH_VECTORS: u32 = 1 << 13;
+const THUMB_EXCEPTIONS: u32 = 1 << 30;
+
+/// The fault status of a synchronous external abort, in the format of LPAE, which a K2H needs.
+const EXTERNAL_ABORT: u32 = 0x210;
+
+/// The shim restores the fields up to `dfar`; the rest only describe the trap.
+#[derive(Clone, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Frame {
+    pub r: [u32; 13],
+    lr_usr: u32,
+    lr_svc: u32,
+    lr_abt: u32,
+    spsr_abt: u32,
+    pub pc: u32,
+    cpsr: u32,
+    hcr: u32,
+    dfsr: u32,
+    dfar: u32,
+    /// The aligned word that holds the instruction.
+    pub instruction: u32,
+    /// HSR.
+    pub syndrome: u32,
+    /// HDFAR.
+    pub virtual_address: u32,
+    /// HPFAR.
+    physical_page: u32,
+    vbar: u32,
+    sctlr: u32,
+}
+
+impl Frame {
+    /// The state in which U-Boot enters a program.
+    pub fn entering(pc: u32, arguments: [u32; 3]) -> Self {
+        let cpsr = SUPERVISOR | MASK_FIQ | MASK_IRQ | MASK_ABORTS;
+        let hcr = STAGE_2 | ROUTE_ABORTS | TRAP_SMC;
+        let mut frame = Self { pc, cpsr, hcr, ..Self::new_zeroed() };
+        frame.r[..3].copy_from_slice(&arguments);
+        frame
+    }
+
+    /// The physical address that the guest tried to reach.
+    pub fn physical_address(&self) -> u64 {
+        (u64::from(self.physical_page >> 4) << 12) | u64::from(self.virtual_address & 0xFFF)
+    }
+
+    pub fn is_thumb(&self) -> bool {
+        self.cpsr & THUMB != 0
+    }
+
+    /// A register of the guest's current mode, if it is one that compilers keep data in.
+    pub fn register(&mut self, number: u32) -> Option<&mut u32> {
+        match (number, self.cpsr & MODE) {
+            (14, USER | SYSTEM) => Some(&mut self.lr_usr),
+            (14, SUPERVISOR) => Some(&mut self.lr_svc),
+            (14, ABORT) => Some(&mut self.lr_abt),
+            _ => self.r.get_mut(number as usize),
+        }
+    }
+
+    /// Goes on to the next instruction.
+    pub fn skip(&mut self, instruction_bytes: u32) {
+        self.pc = self.pc.wrapping_add(instruction_bytes);
+        let state = (self.cpsr >> 8 & 0xFC) | (self.cpsr >> 25 & 3);
+        let next = if state & 7 == 0 { 0 } else { (state & 0xE0) | (state << 1 & 0x1F) };
+        self.cpsr = (self.cpsr & !IF_THEN) | (next & 0xFC) << 8 | (next & 3) << 25;
+    }
+
+    /// Takes a data abort in place of the instruction, as after a load that the bus refused.
+    pub fn abort_now(&mut self) {
+        (self.lr_abt, self.spsr_abt) = (self.pc.wrapping_add(8), self.cpsr);
+        (self.dfsr, self.dfar) = (EXTERNAL_ABORT, self.virtual_address);
+        let vectors = if self.sctlr & HIGH_VECTORS != 0 { 0xFFFF_0000 } else { self.vbar };
+        let state = if self.sctlr & THUMB_EXCEPTIONS != 0 { THUMB } else { 0 };
+        self.pc = vectors.wrapping_add(0x10);
+        self.cpsr =
+            (self.cpsr & !(MODE | THUMB | IF_THEN)) | ABORT | MASK_IRQ | MASK_ABORTS | state;
+    }
+
+    /// Leaves an asynchronous abort pending, as after a posted store that the bus refused.
+    pub fn abort_later(&mut self) {
+        self.hcr |= VIRTUAL_ABORT;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn skipping_walks_through_an_if_then_block() {
+        // `itte ne`: two instructions if not equal (condition 1), then one if equal (0).
+        let mut frame = Frame { cpsr: USER | THUMB | 0x18 << 8 | 2 << 25, ..Frame::new_zeroed() };
+        let conditions = [2, 4].map(|bytes| {
+            frame.skip(bytes);
+            frame.cpsr >> 12 & 0xF
+        });
+        assert_eq!(conditions, [1, 0]);
+        assert_ne!(frame.cpsr & IF_THEN, 0);
+        frame.skip(2);
+        assert_eq!((frame.pc, frame.cpsr), (8, USER | THUMB));
+    }
+
+    #[test]
+    fn each_mode_has_its_own_link_register() {
+        let mut frame = Frame { lr_usr: 1, lr_svc: 2, ..Frame::new_zeroed() };
+        for (mode, expected) in [(USER, Some(1)), (SUPERVISOR, Some(2)), (0x12, None)] {
+            frame.cpsr = mode;
+            assert_eq!(frame.register(14).copied(), expected);
+        }
+    }
+}

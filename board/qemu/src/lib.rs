@@ -1,0 +1,53 @@
+//! Runs the very binaries that go on a board, in stock QEMU, as nodes of the virtual K2H.
+//!
+//! QEMU has no K2H, so each [`Machine`] is its `virt` board with a small shim in Hyp mode. Stage-2
+//! page tables give the guest the K2H's physical map: DDR at both of its addresses, the GIC, and
+//! the node's arena, which is the model's own memory. Everything else is left unmapped. An access
+//! to it traps, and the shim passes the guest's registers down a pipe to a thread here, which makes
+//! the access on the [model](k2mpi_model) or on a UART, and sends them back.
+//!
+//! So the guest holds no test hook, and its windows lead wherever it has programmed them to. Caches,
+//! weak ordering and timing are not modelled, and the only interrupts are the core's timers.
+
+mod access;
+mod devices;
+mod frame;
+mod machine;
+mod memory;
+mod uart;
+
+use std::io;
+
+pub use machine::{Guest, Machine};
+pub use memory::DDR;
+pub use uart::Cable;
+
+/// Why a machine did not start, or has stopped.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// QEMU is not there.
+    #[error("cannot run qemu-system-aarch64, which Debian's package qemu-system-arm has: {0}")]
+    Qemu(io::Error),
+    /// It has ended, with these last words.
+    #[error("QEMU has ended: {0}")]
+    Ended(String),
+    /// Part of a guest lies outside DDR.
+    #[error("{bytes} bytes at {address:#010X} do not lie in the guest's DDR")]
+    OutsideDdr {
+        /// Where it should go.
+        address: u32,
+        /// Its size.
+        bytes: usize,
+    },
+    /// The guest did what would hang or upset a real chip, or what the harness cannot emulate.
+    #[error("hardware fault at pc {pc:#010X}: {cause}")]
+    Fault {
+        /// The address of the instruction.
+        pc: u32,
+        /// What it did.
+        cause: String,
+    },
+    /// The host refused something.
+    #[error(transparent)]
+    Host(#[from] io::Error),
+}
