@@ -1,0 +1,53 @@
+//! `exchange BYTES ROUNDS`: every pair of ranks swaps checked messages, and each rank says how
+//! often it has used the heap meanwhile.
+
+#![no_std]
+#![no_main]
+
+extern crate alloc;
+
+use alloc::vec;
+
+use k2mpi_firmware::{Call, Result, allocations, fail, println};
+
+/// More messages than can ever arrive here before their receives.
+const EARLY: i32 = 64;
+
+k2mpi_firmware::entry!(run);
+
+fn run() -> Result<()> {
+    let mut numbers = k2mpi_firmware::arguments().iter().skip(1).map(|word| word.parse::<usize>());
+    let (Some(Ok(bytes)), Some(Ok(rounds)), None) =
+        (numbers.next(), numbers.next(), numbers.next())
+    else {
+        fail(2, "usage: exchange BYTES ROUNDS")
+    };
+
+    let process = k2mpi_firmware::init()?;
+    let world = process.world();
+    let (rank, size) = (world.rank(), world.size());
+    let (mut sent, mut received) = (vec![0; bytes], vec![0; bytes]);
+    // The queue of early messages grows as it needs to, and never shrinks.
+    (0..EARLY).try_for_each(|tag| world.send(&0_u8, rank, tag))?;
+    (0..EARLY).rev().try_for_each(|tag| world.receive(&mut 0_u8, rank, tag).map(drop))?;
+
+    let before = allocations();
+    for round in 0..rounds {
+        let pattern = |sender: usize| {
+            (0..bytes).map(move |at| (at + at / 251 + 7 * round + 31 * sender) as u8)
+        };
+        sent.iter_mut().zip(pattern(rank)).for_each(|(byte, value)| *byte = value);
+        for distance in 1..size {
+            let (to, from) = ((rank + distance) % size, (rank + size - distance) % size);
+            world.run(Call::exchange(&sent[..], to, &mut received[..], from, 0))?;
+            if !received.iter().copied().eq(pattern(from)) {
+                fail(1, format_args!("round {round} from rank {from} arrived damaged"));
+            }
+        }
+    }
+    println!(
+        "rank {rank}: {rounds} rounds of {bytes} bytes, {} allocations",
+        allocations() - before
+    );
+    process.finalize()
+}

@@ -1,0 +1,41 @@
+//! The GIC-400, which passes on one interrupt: the timer's. Addresses are those of Linux's
+//! `keystone.dtsi`.
+
+use k2mpi_bus::{Block, BusAddress, Register};
+
+use crate::Soc;
+
+const DISTRIBUTOR: BusAddress = BusAddress(0x0256_1000);
+const CPU_INTERFACE: BusAddress = BusAddress(0x0256_2000);
+
+/// The first register of both.
+const CONTROL: Register = Register::at(0);
+const SET_ENABLE: Register = Register::at(0x100);
+const PRIORITY_MASK: Register = Register::at(0x04);
+const ACKNOWLEDGE: Register = Register::at(0x0C);
+const END_OF_INTERRUPT: Register = Register::at(0x10);
+
+/// PPI 11.
+const VIRTUAL_TIMER: u32 = 27;
+
+const fn clear_enable(word: u8) -> Register {
+    Register::nth(0x180, 4, word)
+}
+
+pub fn start() {
+    let [distributor, cpu] = [DISTRIBUTOR, CPU_INTERFACE].map(|base| Block::new(&Soc, base));
+    (0..16).for_each(|word| distributor.write(clear_enable(word), u32::MAX));
+    distributor.write(SET_ENABLE, 1 << VIRTUAL_TIMER);
+    distributor.write(CONTROL, 1);
+    cpu.write(PRIORITY_MASK, 0xFF);
+    cpu.write(CONTROL, 1);
+}
+
+/// Takes the interrupt and ends it at once, so that it can wake a handler that never returns.
+pub fn acknowledge() {
+    let cpu = Block::new(&Soc, CPU_INTERFACE);
+    let interrupt = cpu.read(ACKNOWLEDGE);
+    if interrupt == VIRTUAL_TIMER {
+        cpu.write(END_OF_INTERRUPT, interrupt);
+    }
+}

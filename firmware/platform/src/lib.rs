@@ -1,0 +1,71 @@
+//! k2mpi on a K2H with no operating system: one rank a node, on its first Cortex-A15.
+//!
+//! ```no_run
+//! #![no_std]
+//! #![no_main]
+//!
+//! k2mpi_firmware::entry!(run);
+//!
+//! fn run() -> k2mpi_firmware::Result<()> {
+//!     let process = k2mpi_firmware::init()?;
+//!     k2mpi_firmware::println!("{} is rank {}", process.node(), process.world().rank());
+//!     process.finalize()
+//! }
+//! ```
+//!
+//! Before the program runs, this crate has set up the MMU, the caches, a heap and a timer, read the
+//! [manifest](k2mpi_boot::Manifest) that `k2mpi image` put behind the program, and begun to bring
+//! the links up. Text and failures go to UART 0, and [`defmt`]'s log to UART 1.
+
+#![no_std]
+
+extern crate alloc;
+
+mod clock;
+mod console;
+mod gic;
+mod heap;
+mod log;
+mod mmu;
+mod owner;
+mod rank;
+mod soc;
+mod start;
+mod uart;
+
+use alloc::string::String;
+
+pub use clock::now;
+pub use console::Console;
+pub use heap::allocations;
+use k2mpi_core::ThreadLevel;
+pub use k2mpi_core::safe::*;
+pub use k2mpi_core::{Error, Result};
+pub use owner::{exit, fail};
+pub use rank::start_rank;
+pub use soc::Soc;
+
+/// Waits for the other ranks to boot, however long they take, and starts this one.
+pub fn init() -> Result<Process> {
+    // SAFETY: the handles cannot leave this thread, and there is no other.
+    unsafe { Ok(Process::new(start_rank(ThreadLevel::Single)?)) }
+}
+
+/// The program's name, and the arguments that were given to `k2mpi image`.
+pub fn arguments() -> &'static [String] {
+    &owner::with(|owner| owner.manifest).arguments
+}
+
+/// Names the function that is the program. It returns a `Result`, whose error ends the job.
+#[macro_export]
+macro_rules! entry {
+    ($program:path) => {
+        #[unsafe(no_mangle)]
+        fn k2mpi_program() -> ! {
+            match $program() {
+                Ok(()) => $crate::exit(0),
+                Err(cause) => $crate::fail(1, cause),
+            }
+        }
+    };
+}

@@ -1,0 +1,186 @@
+//! The node's owner. It runs in the timer's interrupt, so ports are recovered and heartbeats sent
+//! while the program computes, and after it has ended.
+
+use core::cell::RefCell;
+use core::fmt::Display;
+use core::ops::Range;
+use core::time::Duration;
+
+use aarch32_cpu::asm::wfi;
+use aarch32_cpu::interrupt;
+use critical_section::Mutex;
+use defmt::Display2Format;
+use k2mpi_boot::{HALTED, Loss, Manifest, Muster, Phase};
+use k2mpi_k2h::{Lease, Node, PortState};
+
+use crate::console::announce;
+use crate::{Soc, clock, soc};
+
+/// The muster's part of the node. It comes with an LSU that the rank's does not.
+const MUSTER_SHARES: Range<u8> = 62..63;
+
+/// While all ports are up, they are looked at once in this many rounds.
+const ROUNDS_A_LOOK: u32 = 4;
+
+/// How often the owner runs until every port has come up or is late.
+const BRISK: Duration = Duration::from_millis(1);
+
+static OWNER: Mutex<RefCell<Option<Owner>>> = Mutex::new(RefCell::new(None));
+
+/// How far the program has got with MPI.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Booted,
+    Started,
+    Finalized,
+    Halted,
+}
+
+pub struct Owner {
+    pub manifest: &'static Manifest,
+    pub stage: Stage,
+    /// Absent on a node that has no rank.
+    muster: Option<Muster<Soc>>,
+    node: Node<Soc>,
+    rounds: u32,
+    next_round: Duration,
+    alarm: Duration,
+}
+
+impl Owner {
+    pub fn muster(&mut self) -> &mut Muster<Soc> {
+        self.muster.as_mut().expect("the program only runs on a node that has a rank")
+    }
+
+    /// Does what is due, and names a rank whose loss ends the job.
+    fn serve(&mut self) -> Option<(u32, Loss)> {
+        let now = clock::now();
+        let mut loss = None;
+        if now >= self.alarm {
+            let all_up = self.node.ports().all(|port| port.state == PortState::Up);
+            if !all_up || self.rounds.is_multiple_of(ROUNDS_A_LOOK) {
+                self.watch_ports();
+            }
+            if now >= self.next_round {
+                loss = self.muster.as_mut().and_then(Muster::poll);
+                self.rounds = self.rounds.wrapping_add(1);
+                self.next_round = clock::now() + Muster::<Soc>::PERIOD;
+            }
+            // Counted from the end, so that the program runs however slow a round is.
+            self.alarm =
+                if self.node.is_settled() { self.next_round } else { clock::now() + BRISK };
+        }
+        clock::set_alarm(self.alarm);
+        loss.filter(|_| self.stage == Stage::Started)
+    }
+
+    fn watch_ports(&mut self) {
+        for event in self.node.poll() {
+            let has_been_up = self.node.status().port(event.port).0 != 0;
+            match event.state {
+                PortState::Down(_) if has_been_up && self.stage == Stage::Started => warn(event),
+                PortState::Down(_) => defmt::warn!("{}", Display2Format(&event)),
+                _ => defmt::info!("{}", Display2Format(&event)),
+            }
+        }
+    }
+}
+
+/// Begins to bring the node up.
+pub fn start(manifest: &'static Manifest) {
+    or_fail(soc::check_coherence());
+    let node = or_fail(Node::new(Soc, manifest.plan.clone(), manifest.board.clone()));
+    let muster = manifest.rank().map(|_| {
+        or_fail(Muster::new(Soc, manifest, or_fail(Lease::new(MUSTER_SHARES, &manifest.board))))
+    });
+    let now = clock::now();
+    let owner = Owner {
+        manifest,
+        stage: Stage::Booted,
+        muster,
+        node,
+        rounds: 0,
+        next_round: now,
+        alarm: now,
+    };
+    critical_section::with(|section| OWNER.replace(section, Some(owner)));
+    serve();
+}
+
+/// Lends the owner, with interrupts masked.
+pub fn with<T>(work: impl FnOnce(&mut Owner) -> T) -> T {
+    try_with(work).expect("the owner starts before the program")
+}
+
+/// The same, unless it has not started, or has itself crashed.
+fn try_with<T>(work: impl FnOnce(&mut Owner) -> T) -> Option<T> {
+    critical_section::with(|section| {
+        OWNER.borrow(section).try_borrow_mut().ok()?.as_mut().map(work)
+    })
+}
+
+/// Answers the timer.
+pub fn serve() {
+    if let Some((rank, loss)) = try_with(Owner::serve).flatten() {
+        let manifest = with(|owner| owner.manifest);
+        let status = if let Loss::Failed(status @ 1..) = loss { status } else { 1 };
+        let node = manifest.name(manifest.ranks[rank as usize]);
+        fail(status.into(), format_args!("rank {rank} on {node} {loss}"));
+    }
+}
+
+/// Stops the core until the owner next runs, or for `limit` if that is sooner.
+pub fn sleep(limit: Duration) {
+    with(|owner| {
+        clock::set_alarm(owner.alarm.min(clock::now().saturating_add(limit)));
+        // A masked interrupt still wakes the core, and is taken once this returns.
+        wfi();
+    });
+}
+
+/// Keeps the ports up and the heartbeats going, for the sake of the other nodes.
+pub fn serve_for_ever() -> ! {
+    interrupt::disable();
+    loop {
+        if try_with(Owner::serve).is_none() {
+            clock::set_alarm(clock::now() + Duration::from_secs(3600));
+        }
+        wfi();
+    }
+}
+
+/// Tells the user something on the console.
+pub fn warn(message: impl Display) {
+    announce(format_args!("k2mpi: {message}"));
+}
+
+/// Ends the program. Unless it has finalised MPI, that ends the job.
+pub fn exit(status: i32) -> ! {
+    if status as u8 == 0 && with(|owner| owner.stage) == Stage::Started {
+        fail(1, "the program ended without finalising MPI");
+    }
+    halt(status as u8)
+}
+
+/// Ends the job, giving the cause. The status is never 0.
+pub fn fail(status: i32, cause: impl Display) -> ! {
+    interrupt::disable();
+    warn(cause);
+    halt((status as u8).max(1))
+}
+
+fn halt(status: u8) -> ! {
+    interrupt::disable();
+    try_with(|owner| {
+        if let Some(muster) = owner.muster.as_mut().filter(|_| owner.stage != Stage::Finalized) {
+            muster.enter(Phase::Failed(status));
+        }
+        owner.stage = Stage::Halted;
+    });
+    announce(format_args!("{HALTED}{status}"));
+    serve_for_ever()
+}
+
+fn or_fail<T>(result: Result<T, impl Display>) -> T {
+    result.unwrap_or_else(|cause| fail(1, cause))
+}

@@ -1,0 +1,98 @@
+//! Where the core enters Rust: at boot, at an interrupt and at an exception.
+
+use alloc::boxed::Box;
+use core::arch::{asm, global_asm};
+use core::panic::PanicInfo;
+use core::slice;
+
+use aarch32_cpu::register::{Dfar, Dfsr};
+use k2mpi_boot::image;
+
+use crate::owner::{self, fail};
+use crate::{gic, heap, log, mmu, soc};
+
+/// The status of a program that has panicked, as on Linux.
+const PANICKED: i32 = 101;
+
+/// What a shell would report of a program killed by a segmentation fault.
+const CRASHED: i32 = 139;
+
+// The status field of DFSR, in the format of LPAE.
+const FAULT_STATUS: u32 = 0x3F;
+const REFUSED_LOAD: u32 = 0x10;
+const REFUSED_LATER: u32 = 0x11;
+
+global_asm!(
+    include_str!("start.s"),
+    format = const image::FORMAT,
+    boot = sym boot,
+    interrupt = sym interrupt,
+    data_abort = sym data_abort,
+    unexpected = sym unexpected,
+);
+
+unsafe extern "Rust" {
+    /// Defined by [`entry!`](crate::entry).
+    safe fn k2mpi_program() -> !;
+
+    static k2mpi_manifest: u8;
+}
+
+extern "C" fn boot() -> ! {
+    // SAFETY: this runs once, before anything else.
+    unsafe {
+        mmu::start();
+        heap::start();
+    }
+    log::start();
+    gic::start();
+
+    let first = &raw const k2mpi_manifest;
+    let room = image::LOAD_ADDRESS as usize + image::MAX_BYTES - first.addr();
+    // SAFETY: the image's region is mapped to its end, and is read-only.
+    let Some(manifest) = image::manifest(unsafe { slice::from_raw_parts(first, room) }) else {
+        fail(1, "this program has no manifest: boot the file that `k2mpi image` makes of it")
+    };
+    let manifest = &*Box::leak(Box::new(manifest));
+    owner::start(manifest);
+    // SAFETY: the handlers have all that they need, and no critical section is open.
+    unsafe { asm!("cpsie ai", options(nostack)) };
+
+    if manifest.rank().is_none() {
+        defmt::info!("no rank runs here; forwarding and relaying for those that do");
+        owner::serve_for_ever()
+    }
+    k2mpi_program()
+}
+
+extern "C" fn interrupt() {
+    gic::acknowledge();
+    owner::serve();
+}
+
+/// Returns only from the aborts that a dead Hyperlink causes.
+extern "C" fn data_abort(pc: u32) {
+    let (status, address) = (Dfsr::read().raw_value() & FAULT_STATUS, Dfar::read().0);
+    match status {
+        REFUSED_LOAD if soc::excuse_load(address) => {}
+        // Only windows take posted writes. The port's state tells the BTL what it has lost.
+        REFUSED_LATER => {}
+        _ => fail(
+            CRASHED,
+            format_args!("bad access to {address:#010X} at pc {pc:#010X} (status {status:#04X})"),
+        ),
+    }
+}
+
+extern "C" fn unexpected(pc: u32, number: usize) -> ! {
+    let what = ["undefined instruction", "supervisor call", "no code to run"][number];
+    fail(CRASHED, format_args!("{what} at pc {pc:#010X}"))
+}
+
+#[panic_handler]
+fn panic(panic: &PanicInfo<'_>) -> ! {
+    match panic.location() {
+        Some(place) => fail(PANICKED, format_args!("panic at {place}: {}", panic.message())),
+        None => fail(PANICKED, format_args!("panic: {}", panic.message())),
+    }
+}

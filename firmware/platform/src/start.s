@@ -1,0 +1,134 @@
+@ From U-Boot to Rust, and from exceptions to Rust.
+
+        .arch armv7-a
+        .fpu neon
+        .arm
+
+@ What a called function may change, and an interrupted one does not expect to lose.
+        .macro call_preserving function
+        push {{r0-r5, r12, lr}}
+        vpush {{d0-d7}}
+        vpush {{d16-d31}}
+        vmrs r4, fpscr
+        mov r5, sp
+        bic sp, sp, #7
+        mov r0, lr
+        bl \function
+        mov sp, r5
+        vmsr fpscr, r4
+        vpop {{d16-d31}}
+        vpop {{d0-d7}}
+        clrex
+        pop {{r0-r5, r12, lr}}
+        .endm
+
+@ Reports exception `number`, whose instruction lies `back` bytes before the link register.
+        .macro fatal number, back
+        sub r0, lr, #\back
+        mov r1, #\number
+        cps #0x17                       @ Abort mode has a stack that cannot have overflowed
+        b {unexpected}
+        .endm
+
+        .section .k2mpi.vectors, "ax"
+        .global k2mpi_vectors
+k2mpi_vectors:
+        b .Lreset
+        b .Lundefined
+        b .Lsupervisor_call
+        b .Lprefetch_abort
+        b .Ldata_abort
+        udf #0
+        b .Linterrupt
+        udf #0
+        .word {format}                  @ `k2mpi image` reads these two
+        .word k2mpi_manifest
+
+.Lundefined:
+        fatal 0, 4
+.Lsupervisor_call:
+        fatal 1, 4
+.Lprefetch_abort:
+        fatal 2, 4
+
+.Ldata_abort:
+        sub lr, lr, #8
+        call_preserving {data_abort}
+        push {{r0}}                     @ A load that the bus refused is passed over; an
+        mrc p15, 0, r0, c5, c0, 0       @ asynchronous abort has no instruction of its own
+        tst r0, #1
+        pop {{r0}}
+        addeq lr, lr, #4
+        movs pc, lr
+
+.Linterrupt:
+        sub lr, lr, #4
+        srsdb sp!, #0x13                @ It runs in Supervisor mode, on the program's stack
+        cps #0x13
+        call_preserving {interrupt}
+        rfeia sp!
+
+.Lreset:
+        cpsid aif, #0x13
+        mrc p15, 0, r8, c1, c0, 0       @ U-Boot may have left the MMU and the caches on
+        bic r8, r8, #1 << 2
+        mcr p15, 0, r8, c1, c0, 0
+        isb
+        mov r0, #0                      @ Empty each level of data cache, by set and way
+1:      mcr p15, 2, r0, c0, c0, 0
+        isb
+        mrc p15, 1, r1, c0, c0, 0       @ CCSIDR
+        ubfx r2, r1, #3, #10            @ The last way
+        clz r3, r2
+2:      ubfx r4, r1, #13, #15           @ The last set
+3:      orr r5, r0, r2, lsl r3
+        orr r5, r5, r4, lsl #6          @ An A15's lines have 64 bytes
+        mcr p15, 0, r5, c7, c14, 2
+        subs r4, r4, #1
+        bge 3b
+        subs r2, r2, #1
+        bge 2b
+        dsb
+        add r0, r0, #2
+        cmp r0, #4                      @ and it has two levels
+        blt 1b
+        bic r8, r8, #3                  @ No MMU, no alignment checks
+        bic r8, r8, #1 << 13            @ Vectors at VBAR,
+        bic r8, r8, #1 << 30            @ in the ARM instruction set
+        mcr p15, 0, r8, c1, c0, 0
+        ldr r0, =k2mpi_vectors
+        mcr p15, 0, r0, c12, c0, 0
+
+        mov r0, #0xf << 20              @ Switch the floating-point unit on, with IEEE rounding
+        mcr p15, 0, r0, c1, c0, 2
+        isb
+        mov r0, #1 << 30
+        vmsr fpexc, r0
+        mov r0, #0
+        vmsr fpscr, r0
+
+        ldr r0, =k2mpi_data
+        ldr r1, =k2mpi_data_end
+        ldr r2, =k2mpi_data_image
+4:      cmp r0, r1
+        ldrlo r3, [r2], #4
+        strlo r3, [r0], #4
+        blo 4b
+        ldr r0, =k2mpi_bss
+        ldr r1, =k2mpi_heap
+        mov r2, #0
+5:      cmp r0, r1
+        strlo r2, [r0], #4
+        blo 5b
+
+        cps #0x17
+        ldr sp, =.Labort_stack_end
+        cps #0x13
+        ldr sp, =k2mpi_stack_end
+        b {boot}
+        .ltorg
+
+        .section .bss.k2mpi.abort_stack, "aw", %nobits
+        .balign 8
+        .space 64 * 1024
+.Labort_stack_end:
