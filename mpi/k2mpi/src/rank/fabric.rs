@@ -51,7 +51,8 @@ pub fn open(
     Ok(Some(Box::new(fabric.with_node_names(berth.names).on_warning(move |text| warn(text)))))
 }
 
-fn config(params: &Params) -> Config {
+/// The settings that the parameters ask for.
+pub fn config(params: &Params) -> Config {
     let bytes = |size: usize| u32::try_from(size).unwrap_or(u32::MAX);
     Config {
         hlink: params.btl.allows("hlink"),

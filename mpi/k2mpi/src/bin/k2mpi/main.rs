@@ -9,6 +9,7 @@ mod binding;
 mod boards;
 mod cc;
 mod doctor;
+mod image;
 mod info;
 mod lookout;
 mod provision;
@@ -49,6 +50,8 @@ enum Tool {
     Bench(bench::Arguments),
     /// Convert a SerDes table from TI's PDK
     Serdes(serdes::Arguments),
+    /// Make the files that boards boot, from a bare-metal program
+    Image(image::Options),
     /// What `mpirun` starts on each host.
     #[command(hide = true)]
     Agent,
@@ -82,6 +85,7 @@ impl Tool {
             Self::Doctor(args) => doctor::main(&args),
             Self::Bench(args) => bench::main(&args),
             Self::Serdes(args) => serdes::main(&args),
+            Self::Image(options) => options.run(),
             Self::Info(args) => info::main(&args.words),
             Self::Cc(args) => cc::main(&cc::C, args.words),
             Self::Cxx(args) => cc::main(&cc::CXX, args.words),

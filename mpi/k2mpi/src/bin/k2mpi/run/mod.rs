@@ -11,6 +11,8 @@ mod overseer;
 mod placement;
 mod pool;
 mod programs;
+#[cfg(feature = "sim")]
+mod qemu;
 mod rankfile;
 mod roll;
 mod slurm;
@@ -47,6 +49,10 @@ pub fn main(words: &[OsString]) -> Result<ExitCode> {
     let params = settings.params()?;
     for warning in settings.warnings() {
         eprintln!("mpirun: {warning}");
+    }
+    #[cfg(feature = "sim")]
+    if let Some(topology) = &line.job.qemu.qemu {
+        return qemu::main(&line, &params, topology);
     }
     let policy = line.job.placement.policy()?;
 

@@ -78,6 +78,9 @@ pub struct JobOptions {
     #[cfg(feature = "sim")]
     #[command(flatten)]
     pub sim: crate::sim::JobOptions,
+    #[cfg(feature = "sim")]
+    #[command(flatten)]
+    pub qemu: super::qemu::Options,
 }
 
 #[derive(Args)]

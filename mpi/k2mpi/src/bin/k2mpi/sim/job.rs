@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -48,9 +48,38 @@ impl JobOptions {
             topology: simulation.topology.without(without)?,
             simulation,
             params: params.clone(),
-            report: self.sim_report.clone(),
+            report: self.report_file(),
             running: None,
         })))
+    }
+
+    /// The cluster that `--qemu` names, seeded and cut as `--sim`'s would be.
+    pub fn simulation_of(&self, topology: &Path) -> Result<Simulation> {
+        let options = super::Options { sim: Some(topology.to_owned()), ..self.cluster.clone() };
+        Ok(options.simulation()?.expect("a topology was given"))
+    }
+
+    pub fn report_file(&self) -> ReportFile {
+        ReportFile(self.sim_report.clone())
+    }
+}
+
+/// Where the counters go, if anywhere.
+pub struct ReportFile(Option<PathBuf>);
+
+impl ReportFile {
+    /// Finds out before the job whether it can be written after it.
+    pub fn check(&self) -> Result<()> {
+        self.attempt(|path| Ok(File::options().append(true).create(true).open(path).map(drop)?))
+    }
+
+    pub fn write(&self, report: &Report) -> Result<()> {
+        self.attempt(|path| Ok(fs::write(path, serde_json::to_string_pretty(report)? + "\n")?))
+    }
+
+    fn attempt(&self, work: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let Some(path) = &self.0 else { return Ok(()) };
+        work(path).with_context(|| format!("cannot write the report {}", path.display()))
     }
 }
 
@@ -59,7 +88,7 @@ struct Job {
     /// The parts that the job may use.
     topology: Topology,
     params: Params,
-    report: Option<PathBuf>,
+    report: ReportFile,
     running: Option<Running>,
 }
 
@@ -84,13 +113,7 @@ impl VirtualCluster for Job {
     }
 
     fn start(&mut self, node_of_rank: &[&str], alarm: Alarm) -> Result<Vec<Endowment>> {
-        if let Some(path) = &self.report {
-            File::options()
-                .append(true)
-                .create(true)
-                .open(path)
-                .with_context(|| self.unwritable())?;
-        }
+        self.report.check()?;
         let nodes = node_of_rank.iter().map(|name| self.topology.find_node(name));
         let nodes = nodes.collect::<Result<Vec<_>, _>>()?;
         let plan = Plan::cached(&self.topology, &PlanOptions::default())?;
@@ -118,20 +141,12 @@ impl VirtualCluster for Job {
     fn finish(mut self: Box<Self>) -> Result<()> {
         let Some(Running { shift, baseline, .. }) = self.running.take() else { return Ok(()) };
         let outcome = shift.end();
-        if let Some(path) = &self.report {
-            let report = self.simulation.cluster.report().since(&baseline);
-            fs::write(path, serde_json::to_string_pretty(&report)? + "\n")
-                .with_context(|| self.unwritable())?;
-        }
+        self.report.write(&self.simulation.cluster.report().since(&baseline))?;
         outcome
     }
 }
 
 impl Job {
-    fn unwritable(&self) -> String {
-        format!("cannot write the report {}", self.report.clone().unwrap_or_default().display())
-    }
-
     /// Brings up the job's nodes and their helpers, and finds the links that its transports use.
     fn provision(&self, plan: &Plan, nodes: &[NodeId]) -> Result<(Crew<Soc>, Vec<Link>)> {
         let routes = Routes::new(plan, nodes.iter().copied());
