@@ -45,3 +45,36 @@ build_standard_library() {
     )
     rm -rf "$scratch"
 }
+
+# The linker of the ARM Linux build, where scripts/cross/cc-armv7 looks for it.
+need_zig() {
+    local folder=$cache/zig-0.14.1
+    [[ -v ZIG || -d $folder ]] && return
+    say "Fetching zig"
+    timeout 600 python3 -m pip install -q --no-compile --target "$folder.new" ziglang==0.14.1
+    mv "$folder.new" "$folder"
+}
+
+# Makes `cargo --target $arm_linux` build programs that run on glibc 2.19.
+need_arm_linux() {
+    need_arm_rust
+    need_zig
+    export ZIG_GLOBAL_CACHE_DIR=$cache/zig-cache
+    export CARGO_TARGET_ARMV7_UNKNOWN_LINUX_GNUEABIHF_LINKER=${root:?}/scripts/cross/cc-armv7
+}
+
+# Runs cargo in the firmware's workspace.
+firmware_cargo() {
+    need_arm_rust
+    (cd "$root/firmware" && cargo "$@")
+}
+
+# What `mpirun --qemu` decodes the firmware's log with.
+need_defmt_print() {
+    PATH=$PATH:$cache/defmt-print/bin
+    have defmt-print && return
+    say "Building defmt-print"
+    CARGO_TARGET_DIR=$cache/defmt-print/build CARGO_PROFILE_DEV_DEBUG=false timeout 1200 \
+        cargo install -q --debug --locked --root "$cache/defmt-print" defmt-print@1.2.0
+    rm -r "$cache/defmt-print/build"
+}

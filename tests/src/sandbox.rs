@@ -5,7 +5,7 @@ use std::{env, fs, process};
 
 use tempfile::TempDir;
 
-use crate::{Command, Outcome, repository, tree};
+use crate::{Command, Outcome, cache, cross, repository, tree};
 
 /// A temporary folder that is the working folder and `HOME` of the commands run in it.
 pub struct Sandbox {
@@ -51,10 +51,27 @@ impl Sandbox {
         self.run(format!(r#"mpicc {flags} "$REPOSITORY/{source}" -o {name} -lm"#)).succeeds();
     }
 
+    /// The same for boards, with the `mpicc` of the tree `armv7` or `firmware`. Like the host's
+    /// compiler, it fuses no multiplications with additions.
+    #[track_caller]
+    pub fn cross_compile(&self, target: &str, source: &str) {
+        let name = Path::new(source).file_stem().unwrap().display();
+        let flags = "-Wall -Wextra -Werror -O1 -ffp-contract=off";
+        let mpicc = format!(r#""$CROSS/{target}/cross/mpicc""#);
+        let line = format!(r#"{mpicc} {flags} "$REPOSITORY/{source}" -o {name}.{target} -lm"#);
+        let mut command = self.command(line).env("K2MPI_CACHE", cache());
+        // zig keeps the C library that it has built there.
+        command = command.env("ZIG_GLOBAL_CACHE_DIR", cache().join("zig-cache"));
+        if let Some(zig) = env::var_os("ZIG") {
+            command = command.env("ZIG", zig);
+        }
+        command.run().succeeds();
+    }
+
     /// A line for bash (with `pipefail`), not yet started.
     ///
     /// Its environment is only `HOME`, `TMPDIR`, a `PATH` that starts with the tree's `bin`, and
-    /// the folders `TREE` and `REPOSITORY`. A simple command replaces the shell.
+    /// the folders `TREE`, `CROSS` and `REPOSITORY`. A simple command replaces the shell.
     pub fn command(&self, line: impl AsRef<str>) -> Command {
         let system = env::var_os("PATH").unwrap_or_default();
         let path = [tree().join("bin")].into_iter().chain(env::split_paths(&system));
@@ -67,6 +84,7 @@ impl Sandbox {
             .env("HOME", self.root())
             .env("TMPDIR", self.root())
             .env("TREE", tree())
+            .env("CROSS", cross())
             .env("REPOSITORY", repository());
         Command::new(line.as_ref(), shell)
     }

@@ -17,6 +17,11 @@ pub fn cache() -> PathBuf {
     env::var_os("K2MPI_CACHE").map_or_else(default, PathBuf::from)
 }
 
+/// Where `scripts/test` puts the ARM builds: the trees `armv7/` and `firmware/`, and Rust `programs/`.
+pub fn cross() -> PathBuf {
+    env::var_os("K2MPI_CROSS").map_or_else(|| repository().join("target/cross"), PathBuf::from)
+}
+
 /// The installed tree under test: `K2MPI_TREE`, or else one built from the sources.
 pub fn tree() -> &'static Path {
     static TREE: OnceLock<PathBuf> = OnceLock::new();

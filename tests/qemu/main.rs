@@ -1,0 +1,5 @@
+//! The ARM builds on virtual Cortex-A15s, making real loads and stores against the model.
+
+mod firmware;
+mod images;
+mod linux;
