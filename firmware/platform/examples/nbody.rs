@@ -10,8 +10,8 @@ extern crate alloc;
 
 use alloc::vec;
 use alloc::vec::Vec;
-use core::array;
 use core::ops::Range;
+use core::{array, fmt};
 
 use k2mpi_firmware::{Call, Communicator, Element, InPlace, Result, Varied, println};
 use libm::sqrt;
@@ -125,6 +125,23 @@ fn share<T: Element>(world: &Communicator, mut array: &mut [T]) -> Result<()> {
     world.run(Call::allgather(InPlace, Varied(blocks))).map(drop)
 }
 
+/// A number that is not negative, as C's `%.3e` shows it. Rust's own `{:e}` is 10 KiB of code.
+struct Scientific(f64);
+
+impl fmt::Display for Scientific {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (mut digits, mut exponent) = (self.0 * 1000.0, 0);
+        while digits > 0.0 && digits < 999.95 {
+            (digits, exponent) = (digits * 10.0, exponent - 1);
+        }
+        while digits.is_finite() && digits >= 9999.5 {
+            (digits, exponent) = (digits / 10.0, exponent + 1);
+        }
+        let digits = (digits + 0.5) as u32;
+        write!(f, "{}.{:03}e{exponent:+03}", digits / 1000, digits % 1000)
+    }
+}
+
 k2mpi_firmware::entry!(run);
 
 fn run() -> Result<()> {
@@ -142,13 +159,8 @@ fn run() -> Result<()> {
     (0..steps).try_for_each(|_| cloud.step())?;
     let drift = ((cloud.total_energy()? - before) / before).abs();
     if cloud.world.rank() == 0 {
-        let (drift, checksum) = (alloc::format!("{drift:.3e}"), cloud.checksum());
-        // C writes at least two digits of an exponent.
-        let (digits, exponent) = drift.split_once('e').unwrap_or((&drift, "0"));
-        let exponent: i32 = exponent.parse().unwrap_or(0);
-        println!(
-            "{bodies} bodies, {steps} steps: energy drift {digits}e{exponent:+03}, checksum {checksum:08x}"
-        );
+        let (drift, checksum) = (Scientific(drift), cloud.checksum());
+        println!("{bodies} bodies, {steps} steps: energy drift {drift}, checksum {checksum:08x}");
     }
     process.finalize()
 }

@@ -107,17 +107,17 @@ impl Routes {
 
 /// Connects the BTL of least latency. Ties go by name, so that both ends choose alike.
 fn connect(btls: &mut [Box<dyn Btl>], peer: Peer, card: &Card<'_>) -> Result<Option<Route>> {
-    let mut offers: Vec<_> = (btls.iter().enumerate())
+    let offers: Vec<_> = (btls.iter().enumerate())
         .filter_map(|(index, btl)| {
             let &(_, address) = card.addresses.iter().find(|(name, _)| *name == btl.name())?;
             Some((btl.reach(address)?, btl.name(), index, address))
         })
         .collect();
-    offers.sort_unstable_by_key(|&(reach, name, ..)| (reach.latency, name));
-    let Some(&(reach, _, index, address)) = offers.first() else { return Ok(None) };
+    let best = offers.iter().min_by_key(|&&(reach, name, ..)| (reach.latency, name));
+    let Some(&(reach, chosen, index, address)) = best else { return Ok(None) };
     btls[index].connect(peer, address)?;
     let btl = btls[index].name_towards(peer);
-    let others = offers[1..].iter().map(|&(_, name, ..)| name).collect();
+    let others = offers.iter().map(|&(_, name, ..)| name).filter(|&name| name != chosen).collect();
     let distance = btls[index].distance(address).unwrap_or(reach.latency);
     Ok(Some(Route { btl, reach, distance, others, index, budget: card.budget }))
 }

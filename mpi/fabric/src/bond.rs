@@ -267,7 +267,7 @@ impl Bond {
         let age =
             |orphan: &Vec<u8>| number_of(orphan).map_or(0, |number| self.sent.wrapping_sub(number));
         orphans.retain(|orphan| age(orphan) < IN_FLIGHT);
-        orphans.sort_by_key(|orphan| core::cmp::Reverse(age(orphan)));
+        orphans.sort_unstable_by_key(|orphan| core::cmp::Reverse(age(orphan)));
         orphans.dedup_by_key(|orphan| age(orphan));
         self.orphans = orphans.into();
         self.rails.iter_mut().for_each(|rail| rail.announce_detour(self.sent));

@@ -98,13 +98,15 @@ impl Wiring {
             self.placement.below(node, their_rank),
         );
         let ways = self.layout.near.iter().filter(|near| near.path.to == node);
-        let mut rails: Vec<_> = ways
-            .filter_map(|near| {
-                let far = theirs.slots(self.plan.node, near.way)?;
-                self.rail(theirs, (near.path, near.way), (near.boxes, near.relayed), far, places)
-            })
-            .collect();
-        rails.sort_by_key(|rail| core::cmp::Reverse(rail.path.bandwidth));
+        let mut rails = Vec::<RailPlan>::new();
+        for rail in ways.filter_map(|near| {
+            let far = theirs.slots(self.plan.node, near.way)?;
+            self.rail(theirs, (near.path, near.way), (near.boxes, near.relayed), far, places)
+        }) {
+            // There are three at most, and a sort would be 5 KiB of a firmware's code.
+            let place = rails.partition_point(|it| it.path.bandwidth >= rail.path.bandwidth);
+            rails.insert(place, rail);
+        }
         rails
     }
 
