@@ -18,6 +18,8 @@ const DMA_ERRORS: u32 = 0x80;
 const SCRATCH: u32 = 0x100;
 /// A line for each LSU: the only part that ranks write.
 const LSU_FAILURES: u32 = 0x200;
+/// A line for each Hyperlink port, which the neighbour's ranks write.
+const NAPS: u32 = 0x800;
 /// For each Hyperlink port, a page that only the neighbour on that port is shown.
 const CARDS: u32 = 0x1_0000;
 /// A word for each of 65,536 nodes.
@@ -219,4 +221,9 @@ pub(crate) fn card_offset(port: u8) -> u32 {
 /// The node and the port that a calling card names.
 pub(crate) fn read_card([format, name]: [u32; 2]) -> Option<(NodeId, u8)> {
     (format == FORMAT).then_some((NodeId(name as u16), (name >> 16) as u8))
+}
+
+/// Where in the arena the neighbour on a Hyperlink port says that one of its ranks will sleep.
+pub const fn nap_offset(port: u8) -> u32 {
+    STATUS.start + NAPS + 128 * port as u32
 }

@@ -7,11 +7,12 @@
 //! is a bus error. So a port is kept stopped whenever its link is not known to be good.
 //!
 //! Bring-up is [`Hyperlink::hold`], the SerDes, [`Hyperlink::map`], [`Hyperlink::train`]. Mapping
-//! before training means that a link which is up has its tables at both ends. Interrupt packets
-//! and the remote registers are not used.
+//! before training means that a link which is up has its tables at both ends. The remote
+//! registers are not used.
 
 #![no_std]
 
+mod interrupt;
 mod registers;
 mod translation;
 
@@ -115,7 +116,8 @@ impl<'a, B: Bus> Hyperlink<'a, B> {
     /// Lets the link come up, waits until it has been good for `steady`, and opens the window.
     /// After a timeout it may be called again.
     pub async fn train(&self, steady: Duration, limit: Duration) -> Result<(), Error> {
-        self.0.modify(CTL, |control| control.with_reset(false).with_interrupt_locally(true));
+        self.0.modify(CTL, |control| control.with_reset(false));
+        self.allow_interrupts();
         let mut health = Ok(());
         wait_until_steady(self.0.bus(), "the link to come up", limit, steady, || {
             health = self.check();

@@ -37,6 +37,9 @@ pub struct Control {
     loopback: bool,
     #[bit(2, rw)]
     serial_stop: bool,
+    /// Has interrupt packets set this port's own pending bits.
+    #[bit(7, w)]
+    take_interrupts: bool,
     /// Keeps this port's interrupts from being sent to the peer.
     #[bit(14, w)]
     interrupt_locally: bool,

@@ -11,7 +11,7 @@ use super::{Error, System};
 pub struct Interrupt(UioDevice);
 
 impl Interrupt {
-    /// Opens and arms that of `hyperlink0`, `hyperlink1` or `srio`, if the kernel offers it. TI's
+    /// Opens and arms that of `hyperlink0` or `hyperlink1`, if the kernel offers it. TI's
     /// device trees use those names as they are, and ours with a prefix.
     pub fn open(system: &System, peripheral: &str) -> Result<Option<Self>, Error> {
         let named = |name: &str| name.strip_prefix("k2mpi-").unwrap_or(name) == peripheral;

@@ -46,8 +46,10 @@ pub struct Config {
     pub direct_threshold: u32,
     /// The most EDMA transfers in flight. With 0, the CPU copies everything.
     pub pipeline_depth: u8,
-    /// The longest that a waiting rank sleeps, since no link wakes it.
+    /// The longest that a waiting rank sleeps, since it cannot count on being woken.
     pub sleep_limit: Duration,
+    /// Whether ranks have a Hyperlink neighbour interrupted when they send to one that sleeps.
+    pub interrupts: bool,
     /// How long a peer may be cut off before the rank gives up.
     pub patience: Duration,
 }
@@ -67,6 +69,7 @@ impl Default for Config {
             direct_threshold: 64 << 10,
             pipeline_depth: 8,
             sleep_limit: Duration::from_millis(1),
+            interrupts: false,
             patience: Duration::from_secs(4),
         }
     }

@@ -22,6 +22,7 @@ use crate::path::{Outage, Route};
 use crate::pool::Pool;
 use crate::rail::{Common, Rail};
 use crate::reporter::Reporter;
+use crate::waker::Waker;
 use crate::wiring::Wiring;
 use crate::{Config, Courier, Error, Job};
 
@@ -47,6 +48,7 @@ pub struct Fabric<B> {
     wiring: Wiring,
     pub(crate) config: Config,
     reporter: Reporter,
+    waker: Option<Waker>,
     pub(crate) bonds: Vec<Bond>,
     /// Each peer's place in `bonds`.
     places: Vec<Option<u32>>,
@@ -97,6 +99,8 @@ impl<B: Bus + Send> Fabric<B> {
         Ok(Self {
             transfers: Transfers::new(spare.ok_or(Error::BadLease)?),
             next_review: bus.now(),
+            waker: (config.hlink && config.interrupts)
+                .then(|| Waker::new(&bus, plan, job.rank, job.nodes)),
             common: Common { engines: Engines::new(bus, lease, &config, uses_dma), pool },
             wiring: Wiring::new(plan, arena, (job.rank, placement), layout, key, &config),
             config,
@@ -311,6 +315,9 @@ impl<B: Bus + Send> Btl for Fabric<B> {
     fn commit(&mut self, to: Peer) -> Result<(), LinkError> {
         let bond = self.place_of(to)?;
         self.bonds[bond].commit(&mut self.common.engines);
+        if let Some(waker) = &mut self.waker {
+            waker.wake(&self.common.engines.bus, self.bonds[bond].rails[0].path.to);
+        }
         self.note_backlog(bond);
         Ok(())
     }
@@ -349,6 +356,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
 
     fn sleep_limit(&self) -> Option<Duration> {
         self.has_slept.set(true);
+        self.waker.iter().for_each(|waker| waker.announce_sleep(&self.common.engines.bus));
         let rails = |&bond: &usize| &self.bonds[bond].rails;
         let is_sending = self.transfers.is_sending()
             || self

@@ -36,6 +36,7 @@ mod pool;
 mod rail;
 mod reporter;
 mod ring;
+mod waker;
 mod wiring;
 
 pub use config::{Config, Job};

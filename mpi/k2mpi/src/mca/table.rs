@@ -63,6 +63,9 @@ parameters! {
     btl_fabric_stripe: bool = "1";
     /// The shortest fragment that EDMA carries over Hyperlink. The CPU copies shorter ones.
     btl_hlink_dma_threshold: usize = "4k";
+    /// Whether a message to a sleeping rank on a neighbouring board interrupts that board, whose
+    /// agent then wakes its ranks. Otherwise the rank finds it within a millisecond.
+    btl_hlink_interrupts: bool = "0";
     /// The most EDMA transfers that a rank has in flight. With 0 the CPU copies everything.
     btl_hlink_pipeline_depth: u16 = "8";
     /// The folder whose file system backs a node's shared memory. Empty for plain memory.

@@ -66,6 +66,7 @@ pub fn config(params: &Params) -> Config {
         dma_threshold: bytes(params.btl_hlink_dma_threshold),
         direct_threshold: bytes(params.btl_fabric_direct_threshold),
         pipeline_depth: u8::try_from(params.btl_hlink_pipeline_depth).unwrap_or(u8::MAX),
+        interrupts: params.btl_hlink_interrupts,
         patience: params.btl_fabric_patience,
         ..Config::default()
     }

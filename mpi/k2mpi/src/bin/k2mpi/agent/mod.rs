@@ -43,6 +43,7 @@ struct Agent {
 enum Source {
     Parent,
     Signals,
+    Interrupt(usize),
     Branch(usize),
     Rank(usize, Port),
 }
@@ -134,6 +135,10 @@ impl Agent {
                         self.obey_orders()?;
                     }
                     Source::Signals => self.handle_signals(),
+                    Source::Interrupt(index) => {
+                        self.ranks.iter().for_each(Rank::wake);
+                        self.steward.iter_mut().try_for_each(|it| it.acknowledge(index))?;
+                    }
                     Source::Branch(index) => self.branches.attend(index),
                     Source::Rank(index, port) => self.ranks[index].attend(port, &mut self.parent),
                 }
@@ -162,7 +167,7 @@ impl Agent {
         }
         watch.readable(&self.signals, Source::Signals);
         let kill_time = self.kill_time.filter(|_| !self.is_past_grace());
-        let next_poll = self.steward.as_ref().map(Steward::next_poll);
+        let next_poll = self.steward.as_ref().map(|it| it.watch(&mut watch, Source::Interrupt));
         watch.wait(kill_time.into_iter().chain(next_poll).fold(tick, Instant::min))
     }
 

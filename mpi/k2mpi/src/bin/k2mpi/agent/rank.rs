@@ -80,6 +80,10 @@ impl Rank {
         self.outputs.iter().all(Option::is_none)
     }
 
+    pub fn wake(&self) {
+        self.doorbell.ring();
+    }
+
     pub fn signal(&self, signal: i32) {
         if let Some(process) = self.process {
             // SAFETY: the calls take only numbers. The second is for a rank that left its group.

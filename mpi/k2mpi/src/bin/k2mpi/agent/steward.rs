@@ -1,19 +1,23 @@
 //! The agent on a board: it owns the node for the job unless a service does, and says how the ports
 //! are.
 
+use std::io;
 use std::time::Instant;
 
 use anyhow::Result;
 use k2mpi::board::{Premises, Residence, Role};
-use k2mpi::mca::Settings;
-use k2mpi_k2h::Port;
+use k2mpi::mca::{Params, Settings};
+use k2mpi_k2h::{Port, map};
+use k2mpi_linux::hardware::Interrupt;
 
 use crate::lookout::Outlook;
-use crate::tree::{Duty, Ports};
+use crate::tree::{Duty, Ports, Watch};
 
 pub struct Steward {
     residence: Residence,
     uses_hyperlink: bool,
+    /// Those of the Hyperlink ports, by port, if neighbours are to wake this node's ranks.
+    interrupts: Vec<(u8, Interrupt)>,
     told: Option<Ports>,
     next_poll: Instant,
 }
@@ -27,13 +31,31 @@ impl Steward {
         Ok(Some(Self {
             residence: premises.move_in(duty.assignment.clone(), &params, host)?,
             uses_hyperlink: params.btl.allows("hlink"),
+            interrupts: if params.btl_hlink_interrupts && params.btl.allows("hlink") {
+                interrupts(&params)
+            } else {
+                Vec::new()
+            },
             told: None,
             next_poll: Instant::now(),
         }))
     }
 
-    pub fn next_poll(&self) -> Instant {
+    /// Adds the interrupts to `watch`, and returns when the next poll is due.
+    pub fn watch<T: Copy>(&self, watch: &mut Watch<T>, tag: impl Fn(usize) -> T) -> Instant {
+        for (index, (_, interrupt)) in self.interrupts.iter().enumerate() {
+            watch.readable(interrupt, tag(index));
+        }
         self.next_poll
+    }
+
+    /// Readies an interrupt that has fired to fire again.
+    pub fn acknowledge(&mut self, index: usize) -> io::Result<()> {
+        let (port, interrupt) = &mut self.interrupts[index];
+        // Unmasked first, so that the edge of a packet that comes meanwhile is not lost.
+        interrupt.rearm()?;
+        map::hyperlink(self.residence.tenancy.bus(), *port).take_interrupt();
+        Ok(())
     }
 
     /// Does what is due, and says how the ports are if that is news.
@@ -61,4 +83,11 @@ impl Steward {
         outlook
             .publish(self.residence.record.assignment.plan.node, &self.residence.tenancy.status());
     }
+}
+
+/// The interrupts that can be had. Without one, ranks merely wake later.
+fn interrupts(params: &Params) -> Vec<(u8, Interrupt)> {
+    let system = k2mpi::board::system(params);
+    let open = |port| Some((port, Interrupt::open(&system, &format!("hyperlink{port}")).ok()??));
+    (0..2).filter_map(open).collect()
 }
