@@ -140,6 +140,11 @@ impl<'a, B: Bus> Status<'a, B> {
         self.load(STATUS.start + DMA_ERRORS)
     }
 
+    /// A number that changes when a rank beyond a Hyperlink port goes to sleep.
+    pub fn nap(&self, port: u8) -> u32 {
+        self.load(nap_offset(port))
+    }
+
     /// A number that changes when a command of an LSU has failed.
     pub fn lsu_failures(&self, lsu: u8) -> u32 {
         self.load(lsu_offset(lsu))

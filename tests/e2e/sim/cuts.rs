@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k2mpi_model::{LinkKind, Report};
+use k2mpi_model::LinkKind;
 
 use super::{report_of, sandbox_with};
 
@@ -74,7 +74,6 @@ fn cutting_a_link_that_the_job_does_not_use_changes_nothing() {
 #[test]
 fn a_cartridge_survives_the_loss_of_any_one_link() {
     let sandbox = sandbox_with(&["all_pairs"]);
-    let mut losses = 0;
     for kind in [LinkKind::Hyperlink, LinkKind::Srio] {
         for (a, b) in [(1, 2), (2, 3), (3, 4), (4, 1)] {
             let options =

@@ -12,9 +12,9 @@ fn discover(sandbox: &Sandbox, options: &str) -> Topology {
 #[test]
 fn each_virtual_fabric_gives_back_its_wiring() {
     let (sandbox, switches) = (Sandbox::new(), super::switch_ring().display().to_string());
-    for name in Topology::builtin_names().chain([switches.as_str()]) {
+    for name in Topology::builtin_names().map(str::to_owned).chain([switches]) {
         let found = discover(&sandbox, &format!("--sim '{name}'"));
-        assert_eq!(found.wiring(), Topology::load(name).unwrap().wiring(), "{name}");
+        assert_eq!(found.wiring(), Topology::load(&name).unwrap().wiring(), "{name}");
     }
 }
 

@@ -7,7 +7,7 @@ use core::fmt;
 
 use kernels::Kernel;
 
-use crate::{Buffer, Datatype, Predefined, Result, ensure, error};
+use crate::{Buffer, Datatype, Result, ensure, error};
 
 /// How much of a scattered operand is packed at a time for a kernel.
 const STAGE: usize = 1024;
