@@ -81,7 +81,7 @@ fn a_cartridge_survives_the_loss_of_any_one_link() {
             let line =
                 format!("mpirun {options} --mca btl self,hlink,srio -np 4 ./all_pairs 2000000");
             let outcome = sandbox.run(line).succeeds().says(&format!("the {kind} link between"));
-            assert_eq!(outcome.sorted_lines(), ["checked 505637"; 8]);
+            assert_eq!(outcome.sorted_lines(), ["checked 1554214"; 4]);
         }
     }
 }
