@@ -1,13 +1,21 @@
-/* Rank 0 sends and receives 8 bytes many times, in the functions `counted_send` and
- * `counted_receive`, for a tool to count their instructions. Each message is already waiting when
- * its receive starts, so no polling is counted. Prints the number of pairs. */
+/* Rank 0 sends and receives 8 bytes many times, for their instructions to be counted. Each message
+ * is already waiting when its receive starts, so no polling is counted.
+ *
+ * Usage: short_path        For callgrind, which counts in `counted_send` and `counted_receive`.
+ *                          Prints the number of pairs. The ranks must share a folder.
+ *        short_path NAME   Counts with the processor's own counter, and prints the result. */
+#include <linux/perf_event.h>
 #include <mpi.h>
+#include <stdint.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { BURST = 16, BURSTS = 64 };
 
 static double word;
+static int counter = -1;
 
 static void send_to(int rank)
 {
@@ -24,6 +32,35 @@ static void receive_from(int rank)
 __attribute__((noipa)) void counted_send(void) { send_to(1); }
 __attribute__((noipa)) void counted_receive(void) { receive_from(1); }
 
+static void open_counter(void)
+{
+    struct perf_event_attr event = {
+        .type = PERF_TYPE_HARDWARE,
+        .size = sizeof event,
+        .config = PERF_COUNT_HW_INSTRUCTIONS,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+    };
+    counter = (int)syscall(SYS_perf_event_open, &event, 0, -1, -1, 0);
+    if (counter < 0) {
+        perror("short_path: cannot count instructions");
+        MPI_Abort(MPI_COMM_WORLD, 1);
+    }
+}
+
+static uint64_t instructions(void)
+{
+    uint64_t count;
+    return counter >= 0 && read(counter, &count, sizeof count) == sizeof count ? count : 0;
+}
+
+static uint64_t cost_of(void (*burst)(void))
+{
+    uint64_t before = instructions();
+    burst();
+    return instructions() - before;
+}
+
 /* The ranks take turns through files, so that waiting never enters the library. */
 static void pass_turn(const char *from, const char *to)
 {
@@ -31,11 +68,8 @@ static void pass_turn(const char *from, const char *to)
         nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
 }
 
-int main(void)
+static void take_turns_by_files(int rank)
 {
-    int rank;
-    MPI_Init(NULL, NULL);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (rank == 0)
         fclose(fopen("turn-0", "w"));
     for (int burst = 0; burst <= BURSTS; burst++) {
@@ -54,5 +88,40 @@ int main(void)
     }
     if (rank == 0)
         printf("%d\n", BURST * BURSTS);
+}
+
+/* A reply that is late can only add to the count. */
+static void take_turns_by_time(const char *name)
+{
+    unsigned long long send = 0, receive = 0;
+    open_counter();
+    for (int burst = 0; burst <= BURSTS; burst++) {
+        send += cost_of(counted_send);
+        nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL);
+        receive += cost_of(counted_receive);
+        if (burst == 0)
+            send = receive = 0;
+    }
+    send /= BURST * BURSTS;
+    receive /= BURST * BURSTS;
+    printf("Instructions for 8 bytes on %s: send %llu + receive %llu = %llu\n", name, send, receive,
+           send + receive);
+}
+
+int main(int argc, char **argv)
+{
+    int rank;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (argc == 1) {
+        take_turns_by_files(rank);
+    } else if (rank == 0) {
+        take_turns_by_time(argv[1]);
+    } else {
+        for (int burst = 0; burst <= BURSTS; burst++) {
+            receive_from(0);
+            send_to(0);
+        }
+    }
     return MPI_Finalize();
 }

@@ -37,6 +37,12 @@ need_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+need_test_packages() {
+    local packages
+    mapfile -t packages < <(grep -v '^#' "$root/scripts/lib/packages.txt")
+    need_packages "${packages[@]}"
+}
+
 # need_conda FOLDER ARGUMENT...: makes a conda-forge environment in the cache, once.
 need_conda() {
     local prefix=$cache/$1

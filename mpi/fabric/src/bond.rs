@@ -17,7 +17,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use k2mpi_btl::ring::Garbled;
-use k2mpi_btl::{MIN_FRAGMENT, Peer};
+use k2mpi_btl::{Label, MIN_FRAGMENT, Peer};
 use k2mpi_bus::{Bus, BusAddress};
 
 use crate::engines::Engines;
@@ -47,6 +47,8 @@ pub struct Bond {
     /// The widest first.
     pub rails: Vec<Rail>,
     pub terms: Terms,
+    /// The rail of least latency.
+    quickest: usize,
     /// The rail whose turn it is to take a long fragment.
     turn: usize,
     /// The rail that has lent room, and the turn that follows if the room is used.
@@ -67,6 +69,7 @@ impl Bond {
     pub fn new(peer: Peer, rails: Vec<Rail>, terms: Terms) -> Self {
         Self {
             peer,
+            quickest: (0..rails.len()).min_by_key(|&rail| rails[rail].path.latency()).unwrap_or(0),
             rails,
             terms,
             turn: 0,
@@ -118,6 +121,23 @@ impl Bond {
         self.sent = self.sent.wrapping_add(1);
         self.rails[rail].commit(engines);
         self.expect_traffic();
+    }
+
+    /// Has the rail of least latency take a short fragment at once, and gives that rail.
+    #[inline(always)]
+    pub fn send_at_once(
+        &mut self,
+        label: &Label,
+        payload: &[u8],
+        engines: &mut Engines<impl Bus>,
+    ) -> Option<&Rail> {
+        let fragment = (label, payload, self.is_numbered().then_some(self.sent));
+        if !self.orphans.is_empty() || !self.rails[self.quickest].send_at_once(fragment, engines) {
+            return None;
+        }
+        self.sent = self.sent.wrapping_add(1);
+        self.expect_traffic();
+        Some(&self.rails[self.quickest])
     }
 
     /// Whether [`Self::fragment`] has one to show.

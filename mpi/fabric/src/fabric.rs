@@ -8,7 +8,7 @@ use core::cell::Cell;
 use core::time::Duration;
 
 use k2mpi_btl::ring::checksum;
-use k2mpi_btl::{Btl, Direct, Fragment, LinkError, Peer, Reach};
+use k2mpi_btl::{Btl, Direct, Fragment, Label, LinkError, Peer, Reach};
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_k2h::plan::NodePlan;
 use k2mpi_k2h::{Lease, Stamp, Status, arena};
@@ -344,6 +344,44 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         self.bonds[self.current].release(&mut self.common);
         self.note_backlog(self.current);
         Ok(())
+    }
+
+    fn send_at_once(&mut self, to: Peer, label: &Label, payload: &[u8]) -> bool {
+        let Some(&Some(place)) = self.places.get(to.index()) else { return false };
+        let (bond, engines) = (&mut self.bonds[place as usize], &mut self.common.engines);
+        let Some(rail) = bond.send_at_once(label, payload, engines) else { return false };
+        if let Some(waker) = &mut self.waker {
+            waker.wake(&engines.bus, rail.path.to);
+        }
+        if rail.needs_review() {
+            self.note_backlog(place as usize);
+        }
+        true
+    }
+
+    fn receive_at_once(
+        &mut self,
+        from: Peer,
+        label: &Label,
+        payload: &mut [u8],
+        mut polls: u32,
+    ) -> Option<usize> {
+        // The other peers need `tend`, so this one may not keep the rank from it for ever.
+        if !self.backlog.is_empty() || self.polls == POLLS_BETWEEN_LOOKS - 1 {
+            return None;
+        }
+        self.polls += 1;
+        let place = (*self.places.get(from.index())?)? as usize;
+        let bond = &mut self.bonds[place];
+        while !bond.poll(&mut self.common).ok()? {
+            polls = polls.checked_sub(1)?;
+        }
+        let rest = bond.fragment().strip_prefix(label)?;
+        let len = rest.len();
+        payload.get_mut(..len)?.copy_from_slice(rest);
+        bond.release(&mut self.common);
+        self.note_backlog(place);
+        Some(len)
     }
 
     fn direct(&mut self) -> Option<&mut dyn Direct> {

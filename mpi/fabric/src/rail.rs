@@ -10,7 +10,7 @@ use crate::engines::Engines;
 use crate::note::Notes;
 use crate::path::{Outage, Path, Route};
 use crate::pool::{Loans, Pool};
-use crate::ring::{Incoming, Outgoing, Trouble};
+use crate::ring::{Incoming, Outgoing, Short, Trouble};
 use crate::wiring::RailPlan;
 
 /// How long a fragment goes uncredited before the peer is asked about it.
@@ -118,6 +118,19 @@ impl Rail {
     pub fn commit(&mut self, engines: &mut Engines<impl Bus>) {
         self.writing().publish();
         self.flush(engines);
+    }
+
+    /// Takes a short fragment, if nothing is waiting to leave before it.
+    #[inline(always)]
+    pub fn send_at_once(&mut self, fragment: Short<'_>, engines: &mut Engines<impl Bus>) -> bool {
+        let has_borrowed = self.loans.as_ref().is_some_and(|loans| loans.borrowed().is_some());
+        if !self.is_usable() || has_borrowed {
+            return false;
+        }
+        self.outgoing.send_at_once(fragment, &self.path, engines).unwrap_or_else(|outage| {
+            self.mishap = Some(outage);
+            true
+        })
     }
 
     /// Sends what is waiting, as far as the engines have room.

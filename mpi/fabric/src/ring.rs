@@ -1,5 +1,6 @@
 //! The two ends of the shared ring, joined by a path.
 
+use k2mpi_btl::Label;
 use k2mpi_btl::ring::{Checksummed, Consumer, Credit, Cursor, Garbled, Geometry, LINE, Producer};
 use k2mpi_bus::{Bus, BusAddress, DmaMemory};
 
@@ -67,6 +68,9 @@ impl From<Garbled> for Trouble {
     }
 }
 
+/// A short fragment: its label, its payload, and its number if its bond has several rails.
+pub type Short<'a> = (&'a Label, &'a [u8], Option<u32>);
+
 /// The end that writes.
 pub struct Outgoing {
     producer: Producer<Checksummed>,
@@ -117,6 +121,33 @@ impl Outgoing {
     #[inline]
     pub fn publish(&mut self) {
         self.producer.publish();
+    }
+
+    /// Sends a fragment that fits in its cell, if it can leave at once. One that meets an outage
+    /// stays in the ring, to be sent again.
+    #[inline(always)]
+    pub fn send_at_once(
+        &mut self,
+        (label, payload, number): Short<'_>,
+        path: &Path,
+        engines: &mut Engines<impl Bus>,
+    ) -> Result<bool, Outage> {
+        if self.is_repeating || self.next != self.producer.end() {
+            return Ok(false);
+        }
+        let Some(cell) = self.producer.draft_inline(label, payload, number) else {
+            return Ok(false);
+        };
+        let pushed = path.push(engines, self.image.part(cell));
+        match pushed {
+            Ok(false) => {}
+            Ok(true) => {
+                self.producer.keep_draft();
+                self.next = self.producer.end();
+            }
+            Err(_) => self.producer.keep_draft(),
+        }
+        pushed
     }
 
     pub fn accept(&mut self, credit: u32) {
@@ -226,19 +257,18 @@ impl Incoming {
         if self.is_ready {
             return Ok(true);
         }
-        let invalidate = |bus: &dyn Bus, offset, len| {
-            bus.invalidate(self.image.slice(offset, len).expect("a ring stays inside its box"));
-        };
+        let part =
+            |offset, len| self.image.slice(offset, len).expect("a ring stays inside its box");
         let is_announced = match &mut self.fetcher {
             Some(fetcher) => fetcher.poll(&mut self.consumer, path, engines)?,
             None => {
-                invalidate(&engines.bus, self.consumer.next_cell(), LINE);
+                engines.bus.invalidate(part(self.consumer.next_cell(), LINE));
                 self.consumer.poll()?
             }
         };
         if is_announced {
             if let Some(body) = self.consumer.extent().body {
-                invalidate(&engines.bus, body.start, body.end - body.start);
+                engines.bus.invalidate(part(body.start, body.end - body.start));
             }
             self.is_ready = self.consumer.is_whole();
         }

@@ -8,7 +8,7 @@ use crate::sync::Ordering;
 
 /// A place in the sequence of a ring's fragments. The default is the place of the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cursor(Position);
+pub struct Cursor(pub(super) Position);
 
 /// The end of a ring that writes fragments.
 #[derive(Debug)]
@@ -20,7 +20,7 @@ pub struct Producer<S> {
     pub(super) freed: Position,
     /// The length last reserved.
     reserved: u32,
-    key: u32,
+    pub(super) key: u32,
     seal: PhantomData<S>,
 }
 

@@ -53,6 +53,7 @@ impl Cell {
     }
 
     /// Covers the position too, so that no cell of an earlier lap or rail can pass for this one.
+    #[inline]
     pub fn sum(&self, key: u32, at: Position, header: Header) -> u32 {
         let words = if header.len() <= INLINE_BYTES { header.len().div_ceil(4) } else { 1 };
         let payload = self.inline[..words as usize].iter().map(|word| word.load(Ordering::Relaxed));

@@ -1,11 +1,12 @@
-//! The quickest way through a ring in shared memory: a whole fragment in one step.
+//! The quickest way through a ring: a whole fragment in one step.
 
 use core::hint::spin_loop;
+use core::ops::Range;
 use core::ptr;
 
 use super::geometry::{CELL_HEADER, INLINE_BYTES};
-use super::seal::{Cell, Coherent, Credit, Header};
-use super::{Consumer, Producer};
+use super::seal::{Cell, Checksummed, Coherent, Credit, Header, lap};
+use super::{Consumer, Cursor, Producer};
 use crate::Label;
 use crate::sync::{Ordering, fence};
 
@@ -34,6 +35,50 @@ impl Producer<Coherent> {
         }
         claim_line(self.image.as_ptr().wrapping_add(self.geometry.cell(self.sent) as usize));
         true
+    }
+}
+
+impl Producer<Checksummed> {
+    /// Seals `label`, `payload` and any `trailer` in the next cell, if they fit and room is known
+    /// to be free, and says which bytes of the image to send. Until [`Self::keep_draft`], the
+    /// cell is still free.
+    #[inline(always)]
+    pub fn draft_inline(
+        &mut self,
+        label: &Label,
+        payload: &[u8],
+        trailer: Option<u32>,
+    ) -> Option<Range<u32>> {
+        let (at, end) = (self.sent, LABEL + payload.len());
+        let len = end + trailer.map_or(0, |word| size_of_val(&word));
+        if len > INLINE_BYTES as usize || !self.geometry.has_cell_for(self.freed, at) {
+            return None;
+        }
+        let offset = self.geometry.cell(at);
+        let header = Header::new(lap::<Checksummed>(self.geometry, self.key, at), len as u32);
+        // SAFETY: the cell is in the image and has been given back, and all three parts fit in it.
+        let cell = unsafe {
+            let inline = self.image.add((offset + CELL_HEADER) as usize);
+            inline.cast().write(*label);
+            copy_short(payload.as_ptr(), inline.add(LABEL).as_ptr(), payload.len());
+            trailer.inspect(|word| inline.add(end).cast().write(word.to_le_bytes()));
+            Cell::at(self.image, offset)
+        };
+        cell.checksum.store(cell.sum(self.key, at, header), Ordering::Relaxed);
+        cell.header.store(header.0, Ordering::Release);
+        Some(self.geometry.extent(at, len as u32).cell)
+    }
+
+    /// Counts the cell just drafted as published.
+    #[inline(always)]
+    pub fn keep_draft(&mut self) {
+        self.sent.cells = self.sent.cells.wrapping_add(1);
+    }
+
+    /// The place that the next fragment will take.
+    #[inline(always)]
+    pub fn end(&self) -> Cursor {
+        Cursor(self.sent)
     }
 }
 

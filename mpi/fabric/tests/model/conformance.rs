@@ -2,10 +2,11 @@
 
 use k2mpi_btl::{Btl, MIN_FRAGMENT, Peer};
 use k2mpi_bus::Bus;
+use k2mpi_conformance::Dice;
 use k2mpi_fabric::Config;
 use k2mpi_k2h::arena;
 
-use crate::job::{Dice, Job, hlink, open, spread, srio};
+use crate::job::{Job, hlink, open, spread, srio};
 use crate::rig::{Rig, SWITCH_CHAIN, TWIN, plan};
 
 const SEEDS: u64 = 12;
@@ -18,94 +19,9 @@ fn conform(source: &str, nodes: &[u16], config: &Config) {
         println!("seed {seed}");
         let mut rig = Rig::new(&plan, seed);
         let mut job = Job::new(&rig, nodes, config);
-        both_ends_agree(&job);
-        fragments_arrive_whole_once_and_in_order(&mut job, &mut rig);
-        let last = nodes.len() - 1;
-        let (from, to) = (seed as usize % last, last);
-        a_full_link_pushes_back(
-            &mut job,
-            &mut rig,
-            from,
-            to,
-            [1, 57, 3000, 100_000][seed as usize % 4],
-        );
-        what_is_drained_needs_no_more_calls(&mut job, &mut rig, to, from);
-        no_peer_is_starved(&mut job, &mut rig);
+        k2mpi_conformance::conform(&mut job, &mut rig, seed);
         assert_eq!(*job.warnings.lock().unwrap(), [""; 0]);
     }
-}
-
-fn both_ends_agree(job: &Job) {
-    let ranks = job.ranks.len();
-    assert_eq!(job.pairs().len(), ranks * (ranks - 1));
-    for (a, b) in job.pairs() {
-        assert_eq!(job.reach[a][b], job.reach[b][a]);
-        assert!(job.reach[a][b].unwrap().max_fragment >= MIN_FRAGMENT);
-    }
-}
-
-fn fragments_arrive_whole_once_and_in_order(job: &mut Job, rig: &mut Rig) {
-    let pairs = job.pairs().len();
-    job.post_all_pairs((1200 / pairs).max(3), if pairs < 500 { 100_000 } else { 10_000 });
-    job.run(rig).unwrap();
-}
-
-fn a_full_link_pushes_back(job: &mut Job, rig: &mut Rig, from: usize, to: usize, bytes: usize) {
-    let count = (2_000_000 / bytes).min(2000);
-    (0..count).for_each(|_| job.post(from, to, bytes));
-    let mut refusals = 0;
-    for _ in 0..2 * count + 1000 {
-        refusals = if job.send(from, to).unwrap() { 0 } else { refusals + 1 };
-        job.receive(from).unwrap();
-    }
-    assert!(refusals > 100);
-    rig.cluster.settle();
-    job.receive(from).unwrap();
-    let limit = job.ranks[from]
-        .fragment_limit(Peer(to as u32))
-        .min(job.reach[from][to].unwrap().max_fragment);
-    assert!(job.ranks[from].reserve(Peer(to as u32), bytes.min(limit)).unwrap().is_none());
-    job.run(rig).unwrap();
-}
-
-fn what_is_drained_needs_no_more_calls(job: &mut Job, rig: &mut Rig, from: usize, to: usize) {
-    for bytes in [1, 56, MIN_FRAGMENT, 20_000] {
-        let bytes = job.ranks[from].fragment_limit(Peer(to as u32)).min(bytes);
-        job.post(from, to, bytes.min(job.reach[from][to].unwrap().max_fragment));
-        while !job.send(from, to).unwrap() {
-            job.round().unwrap();
-        }
-        while !job.ranks[from].is_drained() {
-            job.receive(from).unwrap();
-        }
-        for _ in 0..1000 {
-            job.receive(to).unwrap();
-            rig.cluster.settle();
-        }
-        assert!(job.is_finished());
-    }
-}
-
-fn no_peer_is_starved(job: &mut Job, rig: &mut Rig) {
-    let ranks = job.ranks.len();
-    if ranks < 3 {
-        return;
-    }
-    // Rank 1 has a fragment waiting at every poll.
-    (0..500).for_each(|_| job.post(1, 0, 8));
-    job.post(ranks - 1, 0, 8);
-    while !job.send(ranks - 1, 0).unwrap() || !job.ranks[ranks - 1].is_drained() {
-        job.round().unwrap();
-    }
-    job.ranks[0].sleep_limit();
-    let is_heard = (0..200).any(|_| {
-        while job.send(1, 0).unwrap() {}
-        job.receive(1).unwrap();
-        rig.cluster.settle();
-        job.receive(0).unwrap() == Some(ranks - 1)
-    });
-    assert!(is_heard);
-    job.run(rig).unwrap();
 }
 
 macro_rules! suites {

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use k2mpi_btl::{Blocks, Btl, Direct, Peer};
+use k2mpi_conformance::{Dice, contents};
 use k2mpi_fabric::Config;
 use k2mpi_model::{LinkKind, Trouble};
 
-use crate::job::{Dice, Job, contents, hlink, srio};
+use crate::job::{Job, hlink, srio};
 use crate::rig::{Rig, TWIN, plan};
 
 const MIB: usize = 1 << 20;

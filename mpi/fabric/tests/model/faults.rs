@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use k2mpi_conformance::{Dice, Failure};
 use k2mpi_fabric::Config;
 use k2mpi_k2h::{Board, Node, PortState, map};
 use k2mpi_model::{LinkKind, Trouble};
 use k2mpi_srio::Forwarding;
 
-use crate::job::{Dice, Failure, Job, hlink, spread, srio};
+use crate::job::{Job, hlink, spread, srio};
 use crate::rig::{Rig, TWIN, plan};
 
 const RING: [(&str, &str); 4] =

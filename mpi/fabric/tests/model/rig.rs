@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use k2mpi_bus::Bus;
+use k2mpi_conformance::{Dice, World};
 use k2mpi_k2h::plan::{NodeId, NodePlan};
 use k2mpi_k2h::{Board, Event, Node, Port, PortState};
 use k2mpi_model::{Behaviour, Cluster, Config, Device, LinkKind, Soc, Wiring};
 use k2mpi_topology::{self as topology, Effort, Plan, PlanOptions, Topology};
-
-use crate::job::Dice;
 
 /// How often the owners poll.
 pub const TICK: Duration = Duration::from_millis(1);
@@ -168,5 +167,19 @@ impl Rig {
                     .set_route(route.to, !is_broken(from, route.to) && !is_broken(route.to, from));
             }
         }
+    }
+}
+
+impl World for Rig {
+    fn now(&self) -> Duration {
+        self.now()
+    }
+
+    fn pass(&mut self, time: Duration) {
+        self.pass(time);
+    }
+
+    fn settle(&mut self) {
+        self.cluster.settle();
     }
 }

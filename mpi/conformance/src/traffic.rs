@@ -1,0 +1,231 @@
+//! Ranks that send each other numbered fragments, and check every byte that arrives.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use k2mpi_btl::{Btl, Label, LinkError, MIN_FRAGMENT, Peer, Reach};
+
+use crate::{Dice, World};
+
+/// A job that moves nothing for this long has lost something.
+const STALL: Duration = Duration::from_secs(6);
+
+/// The bytes of the fragment numbered `serial` from one rank to another.
+pub fn contents(from: usize, to: usize, serial: usize, len: usize) -> impl Iterator<Item = u8> {
+    let start = (from * 7919 + to * 104_729).wrapping_add(serial.wrapping_mul(1_299_709)) as u32;
+    (0..len as u32).map(move |at| (start.wrapping_add(at).wrapping_mul(0x9E37_79B1) >> 24) as u8)
+}
+
+/// What one rank has for another.
+#[derive(Default)]
+struct Stream {
+    /// The bytes left of each message.
+    messages: VecDeque<usize>,
+    /// The lengths of the fragments that have not arrived.
+    in_flight: VecDeque<usize>,
+    sent: usize,
+}
+
+/// Why a job did not finish.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// A BTL gave this error.
+    Link(String),
+    /// With this many fragments missing.
+    Stalled(usize),
+}
+
+impl From<LinkError> for Failure {
+    fn from(error: LinkError) -> Self {
+        Self::Link(error.to_string())
+    }
+}
+
+/// The BTLs of a job's ranks, which all take their turns on one thread.
+pub struct Traffic<B> {
+    /// In the order of their ranks.
+    pub ranks: Vec<B>,
+    /// What each offers towards each.
+    pub reach: Vec<Vec<Option<Reach>>>,
+    /// Whether ranks now and then miss their turns, as if they were computing.
+    pub is_distracted: bool,
+    streams: Vec<Vec<Stream>>,
+    dice: Dice,
+}
+
+impl<B: Btl> Traffic<B> {
+    /// Connects each rank to all that it reaches.
+    pub fn new(mut ranks: Vec<B>, seed: u64) -> Self {
+        let addresses: Vec<_> = ranks.iter().map(Btl::address).collect();
+        let connect = |rank: &mut B| {
+            let reach = |(peer, address): (u32, &Vec<u8>)| {
+                rank.reach(address).inspect(|_| rank.connect(Peer(peer), address).unwrap())
+            };
+            (0..).zip(&addresses).map(reach).collect()
+        };
+        let reach = ranks.iter_mut().map(connect).collect();
+        let streams =
+            ranks.iter().map(|_| ranks.iter().map(|_| Stream::default()).collect()).collect();
+        Self { ranks, reach, is_distracted: true, streams, dice: Dice(seed) }
+    }
+
+    /// Has a message sent, in as many fragments as it takes.
+    pub fn post(&mut self, from: usize, to: usize, bytes: usize) {
+        self.streams[from][to].messages.push_back(bytes);
+    }
+
+    /// Has every rank send every other that it reaches `count` messages of up to `longest` bytes.
+    pub fn post_all_pairs(&mut self, count: usize, longest: usize) {
+        for (from, to) in self.pairs() {
+            for _ in 0..count {
+                let bytes = self.dice.length(longest);
+                self.post(from, to, bytes);
+            }
+        }
+    }
+
+    /// Each sender, with each rank that it reaches.
+    pub fn pairs(&self) -> Vec<(usize, usize)> {
+        let ranks = 0..self.ranks.len();
+        let all = ranks.clone().flat_map(|from| ranks.clone().map(move |to| (from, to)));
+        all.filter(|&(from, to)| self.reach[from][to].is_some()).collect()
+    }
+
+    /// Runs until all that was posted has arrived.
+    pub fn run(&mut self, world: &mut impl World) -> Result<(), Failure> {
+        self.run_with(world, |_, _| ())
+    }
+
+    /// The same, calling `meddle` with the number of each round.
+    pub fn run_with<W: World>(
+        &mut self,
+        world: &mut W,
+        mut meddle: impl FnMut(&mut W, usize),
+    ) -> Result<(), Failure> {
+        let mut last_move = world.now();
+        for round in 0.. {
+            if self.is_finished() {
+                break;
+            }
+            meddle(world, round);
+            if self.round()? {
+                last_move = world.now();
+            }
+            let idle = world.now() - last_move;
+            if idle > STALL {
+                return Err(Failure::Stalled(
+                    self.streams.iter().flatten().map(|it| it.in_flight.len()).sum(),
+                ));
+            }
+            if idle > Duration::from_millis(1) {
+                // As the core does before it sleeps.
+                self.ranks.iter().for_each(|rank| _ = rank.sleep_limit());
+            }
+            world.pass((idle / 8).min(Duration::from_millis(5)));
+        }
+        Ok(())
+    }
+
+    /// Lets the ranks poll for `time`.
+    pub fn idle(&mut self, world: &mut impl World, time: Duration) -> Result<(), Failure> {
+        let end = world.now() + time;
+        while world.now() < end {
+            self.ranks.iter().for_each(|rank| _ = rank.sleep_limit());
+            self.round()?;
+            world.pass(Duration::from_millis(2));
+        }
+        Ok(())
+    }
+
+    /// Whether something that was posted between the two has yet to be sent.
+    pub fn has_more(&self, from: usize, to: usize) -> bool {
+        !self.streams[from][to].messages.is_empty()
+    }
+
+    /// Whether all that was posted has arrived.
+    pub fn is_finished(&self) -> bool {
+        self.streams
+            .iter()
+            .flatten()
+            .all(|stream| stream.messages.is_empty() && stream.in_flight.is_empty())
+    }
+
+    /// Gives each rank a turn, and says whether anything moved.
+    pub fn round(&mut self) -> Result<bool, Failure> {
+        let mut has_moved = false;
+        for rank in 0..self.ranks.len() {
+            if self.is_distracted && self.dice.below(4) == 0 {
+                continue;
+            }
+            for to in 0..self.ranks.len() {
+                for _ in 0..=self.dice.below(6) {
+                    has_moved |= self.send(rank, to)?;
+                }
+            }
+            for _ in 0..=self.dice.below(4 * self.ranks.len()) {
+                if !self.receive_at_once(rank) && self.receive(rank)?.is_none() {
+                    break;
+                }
+                has_moved = true;
+            }
+        }
+        Ok(has_moved)
+    }
+
+    /// Sends the next fragment of a stream, if it has one and there is room.
+    pub fn send(&mut self, from: usize, to: usize) -> Result<bool, Failure> {
+        let (stream, btl, peer) =
+            (&mut self.streams[from][to], &mut self.ranks[from], Peer(to as u32));
+        let Some(left) = stream.messages.front_mut() else { return Ok(false) };
+        let limit = btl.fragment_limit(peer).min(self.reach[from][to].unwrap().max_fragment);
+        assert!(limit >= MIN_FRAGMENT);
+        let len = limit.min(*left);
+        let bytes: Vec<_> = contents(from, to, stream.sent, len).collect();
+        let shortcut = bytes.split_first_chunk().filter(|_| self.dice.below(2) == 0);
+        if !shortcut.is_some_and(|(label, payload)| btl.send_at_once(peer, label, payload)) {
+            let Some(room) = btl.reserve(peer, len)? else { return Ok(false) };
+            room.copy_from_slice(&bytes);
+            btl.commit(peer)?;
+        }
+        *left -= len;
+        stream.messages.pop_front_if(|left| *left == 0);
+        stream.in_flight.push_back(len);
+        stream.sent += 1;
+        Ok(true)
+    }
+
+    /// Takes a fragment, checks that it is the next of its stream, and gives its sender.
+    pub fn receive(&mut self, to: usize) -> Result<Option<usize>, Failure> {
+        let Some(fragment) = self.ranks[to].peek()? else { return Ok(None) };
+        let from = fragment.from.index();
+        let stream = &mut self.streams[from][to];
+        let serial = stream.sent - stream.in_flight.len();
+        let len = stream.in_flight.pop_front().expect("nothing arrives that was not sent");
+        let is_right = fragment.bytes.iter().copied().eq(contents(from, to, serial, len));
+        assert!(is_right, "fragment {serial} from rank {from} to rank {to} is wrong");
+        self.ranks[to].release()?;
+        Ok(Some(from))
+    }
+
+    /// Tries the shortcut for some peer's next fragment, at times with a wrong label or too little
+    /// room. Says whether it was taken.
+    fn receive_at_once(&mut self, to: usize) -> bool {
+        let from = self.dice.below(self.ranks.len());
+        let stream = &mut self.streams[from][to];
+        let serial = stream.sent - stream.in_flight.len();
+        let Some(&len @ ..=MIN_FRAGMENT) = stream.in_flight.front() else { return false };
+        let bytes: Vec<_> = contents(from, to, serial, len).collect();
+        let Some((right_label, payload)) = bytes.split_first_chunk() else { return false };
+        let (mut label, mut room): (Label, _) = (*right_label, vec![0; payload.len()]);
+        match self.dice.below(4) {
+            0 => label[self.dice.below(right_label.len())] ^= 1,
+            1 => _ = room.pop(),
+            _ => {}
+        }
+        let taken = self.ranks[to].receive_at_once(Peer(from as u32), &label, &mut room, 2);
+        let Some(taken) = taken else { return false };
+        assert_eq!((&label, taken, &room[..]), (right_label, payload.len(), payload));
+        stream.in_flight.pop_front();
+        true
+    }
+}
