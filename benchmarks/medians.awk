@@ -1,4 +1,4 @@
-# Turns lines of "LIBRARY CASE MICROSECONDS" into a table of medians, and writes ratios.txt to plot.
+# Turns lines of "LIBRARY CASE FIGURE" into a table of medians, and writes ratios.txt to plot.
 
 {
     if (!($2 in known)) {
@@ -31,12 +31,13 @@ END {
         best = openmpi < mpich ? openmpi : mpich
         printf "| %s | %s | %s | %s | %s | %.2f |\n", name, shown(ours), shown(openmpi), shown(mpich),
             shown(median("floor", name)), ours / best
-        print name, ours / best > "ratios.txt"
-        if (name !~ /^(tcp|put|start-up)/) {
+        if (name !~ /^(resident|waiting)/)
+            print name, ours / best > "ratios.txt"
+        if (name ~ /^(pingpong|stream|strided|match|barrier|allreduce|bcast|crowded)/) {
             logs += log(ours / best)
             messaging_cases++
         }
     }
-    printf "\nGeometric mean of the ratios, without tcp, put and start-up: %.2f\n",
+    printf "\nGeometric mean of the ratios, from the first row to the crowded allreduce: %.2f\n",
         exp(logs / messaging_cases)
 }

@@ -43,6 +43,21 @@ need_test_packages() {
     need_packages "${packages[@]}"
 }
 
+# debian_source PACKAGE VERSION: prints the path of the upstream archive in Debian's source package.
+debian_source() {
+    local state=$cache/suites/apt found
+    found=$(compgen -G "$state/$1_$2.orig.tar.*") && echo "$found" && return
+    say "Fetching the source of $1 $2"
+    mkdir -p "$state/lists/partial" "$state/none"
+    echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+        "${K2MPI_DEBIAN_MIRROR:-http://deb.debian.org/debian} bookworm main" >"$state/sources.list"
+    local apt=(timeout 600 apt-get -qq -o "Dir::State::lists=$state/lists" -o "Dir::Cache=$state"
+        -o "Dir::Etc::sourcelist=$state/sources.list" -o "Dir::Etc::sourceparts=$state/none"
+        -o APT::Sandbox::User=root)
+    (cd "$state" && "${apt[@]}" update && "${apt[@]}" source --tar-only --download-only "$1") >&2
+    compgen -G "$state/$1_$2.orig.tar.*" || die "Debian's $1 is not at version $2"
+}
+
 # need_conda FOLDER ARGUMENT...: makes a conda-forge environment in the cache, once.
 need_conda() {
     local prefix=$cache/$1

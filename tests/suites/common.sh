@@ -18,21 +18,6 @@ failures=()
 # entries FILE: the lines of one of this folder's lists, without comments.
 entries() { grep -v -e '^#' -e '^$' "$here/$1" | tr -s ' '; }
 
-# debian_source PACKAGE VERSION: prints the path of the upstream archive in Debian's source package.
-debian_source() {
-    local state=$cache/suites/apt found
-    found=$(compgen -G "$state/$1_$2.orig.tar.*") && echo "$found" && return
-    say "Fetching the source of $1 $2"
-    mkdir -p "$state/lists/partial" "$state/none"
-    echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
-        "${K2MPI_DEBIAN_MIRROR:-http://deb.debian.org/debian} bookworm main" >"$state/sources.list"
-    local apt=(timeout 600 apt-get -qq -o "Dir::State::lists=$state/lists" -o "Dir::Cache=$state"
-        -o "Dir::Etc::sourcelist=$state/sources.list" -o "Dir::Etc::sourceparts=$state/none"
-        -o APT::Sandbox::User=root)
-    (cd "$state" && "${apt[@]}" update && "${apt[@]}" source --tar-only --download-only "$1") >&2
-    compgen -G "$state/$1_$2.orig.tar.*" || die "Debian's $1 is not at version $2"
-}
-
 # once FOLDER COMMAND...: runs COMMAND in a new FOLDER, unless the same function has already
 # succeeded there.
 once() {
