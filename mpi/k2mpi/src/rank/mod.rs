@@ -17,6 +17,7 @@ use k2mpi_linux::{Doorbell, spawn_deaf};
 
 use crate::control;
 use crate::mca::{Params, Settings};
+#[cfg(feature = "sim")]
 pub(crate) use launcher::inherit;
 use launcher::{Launcher, Seat};
 pub use transports::Sharing;
