@@ -81,5 +81,12 @@ need_release_tree() {
     "$root/scripts/install" "$K2MPI_TREE"
 }
 
+# Likewise for the tests: a tree installed as a user's would be, but with assertions on.
+need_checked_tree() {
+    [[ -v K2MPI_TREE ]] && return
+    export K2MPI_TREE=$target_dir/tree
+    "$root/scripts/install" --profile checked "$K2MPI_TREE"
+}
+
 # In $cache/openssh. Debian's package would leave a server listening on the machine.
 need_sshd() { need_conda openssh openssh; }
