@@ -78,6 +78,6 @@ fn memory_file() -> io::Result<File> {
     match unsafe { libc::syscall(libc::SYS_memfd_create, c"k2mpi".as_ptr(), libc::MFD_CLOEXEC) } {
         -1 => tempfile::tempfile_in("/dev/shm"),
         // SAFETY: the descriptor is new, so nothing else owns it.
-        descriptor => Ok(unsafe { File::from_raw_fd(descriptor as i32) }),
+        descriptor => Ok(unsafe { File::from_raw_fd(descriptor as _) }),
     }
 }

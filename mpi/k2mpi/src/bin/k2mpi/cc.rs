@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::shell;
 
@@ -51,6 +51,13 @@ pub fn main(language: &Language, mut words: Vec<OsString>) -> Result<ExitCode> {
         io::stdout().write_all(&[line.as_bytes(), b"\n"].concat())?;
         return Ok(ExitCode::SUCCESS);
     }
+
+    ensure!(
+        wrapper.include.join("mpi.h").exists(),
+        "{} has no mpi.h, and `cargo install` cannot bring it or the C library: get them from a \
+         package of k2mpi, or run `scripts/install PREFIX` in a clone",
+        wrapper.include.display()
+    );
 
     // With nothing but options (`-v`, `--version`), our library would be taken for the input.
     let has_input = words.iter().any(|word| word == "-" || !word.as_bytes().starts_with(b"-"));
