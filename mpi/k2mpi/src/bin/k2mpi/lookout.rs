@@ -33,6 +33,7 @@ impl Lookout {
     }
 
     /// Whether every link was up at the last look.
+    #[cfg(feature = "sim")]
     pub fn all_is_well(&self) -> bool {
         self.links.iter().all(|(_, states)| is_up(states))
     }
