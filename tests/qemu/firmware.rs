@@ -75,7 +75,9 @@ fn a_diagonal_runs_through_nodes_that_have_no_rank() {
     job.succeeds().says("no rank runs here");
     for relay in ["c1n2", "c1n4"] {
         let report = report(&sandbox);
-        assert!(report.link(LinkKind::Hyperlink, "c1n3", relay).unwrap().read_bytes > 200_000);
+        let read = report.link(LinkKind::Hyperlink, "c1n3", relay).unwrap().read_bytes;
+        // Each way round takes about half of the two messages.
+        assert!((160_000..=240_000).contains(&read), "{read} bytes through {relay}");
     }
 }
 

@@ -12,13 +12,14 @@
 //! aside to get at what follows. If the rail comes back it repeats the same fragments, to bring
 //! its ring into step, and the receiver drops what it has already had.
 
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::time::Duration;
 
 use k2mpi_btl::ring::Garbled;
 use k2mpi_btl::{Label, MIN_FRAGMENT, Peer};
 use k2mpi_bus::{Bus, BusAddress};
+use litemap::LiteMap;
 
 use crate::engines::Engines;
 use crate::rail::{Common, Rail};
@@ -60,7 +61,7 @@ pub struct Bond {
     /// The fragments of failed rails that have yet to be sent again, in order.
     orphans: VecDeque<Vec<u8>>,
     /// Fragments that came before their turn, and stood in the way of such orphans.
-    set_aside: BTreeMap<u32, Vec<u8>>,
+    set_aside: LiteMap<u32, Vec<u8>>,
     /// When the peer was first and last found cut off.
     cut_off: Option<(Duration, Duration)>,
 }
@@ -78,7 +79,7 @@ impl Bond {
             sent: 0,
             expected: 0,
             orphans: VecDeque::new(),
-            set_aside: BTreeMap::new(),
+            set_aside: LiteMap::new(),
             cut_off: None,
         }
     }

@@ -3,7 +3,6 @@
 //! The ranks of its own node and of the nodes that Hyperlink reaches are *near*: they are few, and
 //! have a full ring on every rail. The rest are *distant*, and only SRIO reaches them.
 
-use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::iter::successors;
 use core::ops::Range;
@@ -13,6 +12,7 @@ use k2mpi_bus::BusAddress;
 use k2mpi_k2h::plan::{NodeId, NodePlan};
 use k2mpi_k2h::{Lease, arena};
 use k2mpi_srio::{Destination, IdSize};
+use litemap::LiteMap;
 
 use crate::address::{Slots, Way};
 use crate::path::{Path, Route};
@@ -56,12 +56,12 @@ pub struct Layout {
 #[derive(Debug)]
 pub struct Placement {
     pub nodes: Vec<NodeId>,
-    ranks: BTreeMap<NodeId, Vec<u32>>,
+    ranks: LiteMap<NodeId, Vec<u32>>,
 }
 
 impl Placement {
     pub fn new(job: Job<'_>) -> Self {
-        let mut ranks = BTreeMap::<_, Vec<_>>::new();
+        let mut ranks = LiteMap::<_, Vec<_>>::new();
         (0..).zip(job.nodes).for_each(|(rank, &node)| ranks.entry(node).or_default().push(rank));
         Self { nodes: job.nodes.to_vec(), ranks }
     }

@@ -1,9 +1,9 @@
 //! What a rank's rings leave of its lease, for the user's buffers.
 
-use alloc::collections::BTreeMap;
 use core::ptr::NonNull;
 
 use k2mpi_bus::DmaMemory;
+use litemap::LiteMap;
 
 /// A DSP's cache line, so that no two buffers share a line anywhere.
 const ALIGNMENT: u32 = 128;
@@ -12,12 +12,12 @@ const ALIGNMENT: u32 = 128;
 pub struct Heap {
     memory: DmaMemory,
     /// The offset and length of each buffer.
-    taken: BTreeMap<u32, u32>,
+    taken: LiteMap<u32, u32>,
 }
 
 impl Heap {
     pub fn new(memory: DmaMemory) -> Self {
-        Self { memory, taken: BTreeMap::new() }
+        Self { memory, taken: LiteMap::new() }
     }
 
     pub fn memory(&self) -> DmaMemory {
@@ -27,7 +27,7 @@ impl Heap {
     pub fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
         let len = u32::try_from(len.max(1)).ok()?.checked_next_multiple_of(ALIGNMENT)?;
         let mut start = self.memory.bus().0.wrapping_neg() % ALIGNMENT;
-        for (&offset, &taken) in &self.taken {
+        for (&offset, &taken) in self.taken.iter() {
             if offset - start >= len {
                 break;
             }

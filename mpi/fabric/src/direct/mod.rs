@@ -7,11 +7,11 @@ mod heap;
 mod put;
 mod shape;
 
-use alloc::collections::BTreeMap;
 use core::ptr::NonNull;
 
 use k2mpi_btl::{Blocks, Direct, LinkError, Peer, Region};
 use k2mpi_bus::{Bus, DmaMemory};
+use litemap::LiteMap;
 
 use crate::Fabric;
 use crate::path::Route;
@@ -22,14 +22,14 @@ use shape::Shape;
 /// A rank's transfers from buffer to buffer, by the places of their bonds.
 pub struct Transfers {
     heap: Heap,
-    puts: BTreeMap<usize, Put>,
+    puts: LiteMap<usize, Put>,
     /// How many buffers each peer may be writing to.
-    exposed: BTreeMap<usize, u32>,
+    exposed: LiteMap<usize, u32>,
 }
 
 impl Transfers {
     pub fn new(heap: DmaMemory) -> Self {
-        Self { heap: Heap::new(heap), puts: BTreeMap::new(), exposed: BTreeMap::new() }
+        Self { heap: Heap::new(heap), puts: LiteMap::new(), exposed: LiteMap::new() }
     }
 
     /// The bonds on which a fence may come.
