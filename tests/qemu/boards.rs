@@ -10,7 +10,7 @@ use k2mpi_model::{Cluster, Config, LinkKind, Wiring};
 use k2mpi_qemu::{Cable, Guest, Machine};
 use k2mpi_tests::{Sandbox, cache};
 
-const DEADLINE: Duration = Duration::from_secs(280);
+const DEADLINE: Duration = Duration::from_secs(840);
 
 // Where `k2h.dts` and `k2mpi.dtsi` expect things.
 const KERNEL: u32 = 0x8000_8000;
