@@ -182,11 +182,11 @@ impl Window {
         self.parts[self.comm.rank() as usize]
     }
 
-    /// A rank's part. [`PROC_NULL`] means the first that is mapped and not empty, if there is one.
+    /// A rank's part. [`PROC_NULL`] means the first that is not empty, if there is one.
     pub fn part(&self, rank: i32) -> Result<Part> {
-        let usable = |part: &&Part| part.base.is_some() && part.size > 0;
+        let filled = || self.parts.iter().find(|part| part.size > 0).copied();
         match rank {
-            PROC_NULL => Ok(self.parts.iter().find(usable).copied().unwrap_or(self.own_part())),
+            PROC_NULL => Ok(filled().unwrap_or(self.own_part())),
             _ => Ok(self.parts[self.index(rank)?]),
         }
     }
