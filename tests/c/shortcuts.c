@@ -73,6 +73,21 @@ static void complete_sends(void)
     }
 }
 
+/* When one request of several fails, the status of each other says that it did not. */
+static void errors_in_status(void)
+{
+    int out[2] = {0}, in[2];
+    MPI_Request receives[2];
+    MPI_Status statuses[2] = {{.MPI_ERROR = -1}, {.MPI_ERROR = -1}};
+    for (int i = 0; i < 2; i++)
+        MPI_Irecv(&in[i], 1, MPI_INT, other, 4, W, &receives[i]);
+    for (int i = 0; i < 2; i++)
+        MPI_Send(out, i + 1, MPI_INT, other, 4, W);
+    MPI_Barrier(W);
+    EXPECT(MPI_Waitall(2, receives, statuses) == MPI_ERR_IN_STATUS);
+    EXPECT(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_ERR_TRUNCATE);
+}
+
 /* A kept schedule serves only the very same call. */
 static void repeated_reductions(void)
 {
@@ -99,6 +114,7 @@ int main(void)
         lengths();
         order();
         complete_sends();
+        errors_in_status();
         repeated_reductions();
     }
     return MPI_Finalize();

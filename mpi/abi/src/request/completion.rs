@@ -162,6 +162,7 @@ pub fn wait_all(mut requests: impl Requests, mut statuses: StatusesOut) -> Outco
     for index in 0..requests.len() {
         if let Some(status) = requests.finish_at_once(index) {
             statuses.at(index).set(&status);
+            statuses.at(index).set_error(SUCCESS);
             continue;
         }
         Wait.settle(requests[index])?;
