@@ -84,7 +84,9 @@ static void errors_in_status(void)
     for (int i = 0; i < 2; i++)
         MPI_Send(out, i + 1, MPI_INT, other, 4, W);
     MPI_Barrier(W);
+    MPI_Comm_set_errhandler(W, MPI_ERRORS_RETURN);
     EXPECT(MPI_Waitall(2, receives, statuses) == MPI_ERR_IN_STATUS);
+    MPI_Comm_set_errhandler(W, MPI_ERRORS_ARE_FATAL);
     EXPECT(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_ERR_TRUNCATE);
 }
 
