@@ -126,6 +126,13 @@ impl Topology {
         &self.wiring.nodes
     }
 
+    /// The number of a node's module. Modules count from 0, in the order in which the file meets them.
+    pub fn module_number(&self, node: NodeId) -> u32 {
+        let module = &self.node(node).module;
+        let earlier = self.nodes().iter().map(|it| &it.module).take_while(|&it| it != module);
+        earlier.collect::<BTreeSet<_>>().len() as u32
+    }
+
     /// Every node's ID, in file order.
     pub fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
         (0..self.nodes().len() as u16).map(NodeId)

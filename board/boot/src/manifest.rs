@@ -17,6 +17,8 @@ pub struct Manifest {
     pub names: Vec<String>,
     /// This node's share of the fabric's plan.
     pub plan: NodePlan,
+    /// The number of its module.
+    pub module: u32,
     /// The settings of its board.
     pub board: Board,
     /// The node of each rank. One that is not here only forwards and relays for those that are.

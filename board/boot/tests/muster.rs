@@ -33,6 +33,7 @@ impl Rig {
         let plan =
             Plan::new(&Topology::load("cartridge").unwrap(), &PlanOptions::default()).unwrap();
         let manifests = plan.nodes().iter().map(|plan| Manifest {
+            module: 0,
             names: NAMES.map(String::from).into(),
             plan: plan.clone(),
             board: Board::default(),

@@ -77,7 +77,8 @@ impl BareMetal {
 impl Runtime for BareMetal {
     fn identity(&self) -> Identity {
         let (size, node) = (self.manifest.ranks.len() as u32, self.manifest.plan.node);
-        Identity { rank: self.rank, size, program: 0, node: self.manifest.name(node).into() }
+        let (node, module) = (self.manifest.name(node).into(), self.manifest.module);
+        Identity { rank: self.rank, size, program: 0, node, module }
     }
 
     fn exchange(&self, card: &[u8]) -> Result<Vec<Vec<u8>>> {

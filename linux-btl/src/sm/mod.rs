@@ -143,6 +143,10 @@ impl Btl for Sm {
         Ok(())
     }
 
+    fn wake(&mut self, peer: Peer) -> bool {
+        self.find(peer).map(|neighbour| neighbour.doorbell.ring()).is_some()
+    }
+
     fn send_at_once(&mut self, to: Peer, label: &Label, payload: &[u8]) -> bool {
         let Some(neighbour) = self.find(to) else { return false };
         let sent = neighbour.outgoing.push_inline(label, payload);

@@ -162,6 +162,12 @@ pub trait Btl: Send {
         None
     }
 
+    /// Ends the sleep of a peer that shares memory with this rank, and has something to find there.
+    /// Says whether this BTL can. Collectives only use shared memory between peers for which it can.
+    fn wake(&mut self, _peer: Peer) -> bool {
+        false
+    }
+
     /// How long the rank may sleep before it must poll again; `None` if this BTL will wake it.
     fn sleep_limit(&self) -> Option<Duration> {
         None

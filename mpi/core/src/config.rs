@@ -21,13 +21,19 @@ pub struct Config {
     /// The bytes of unexpected messages that a rank holds for all its peers together. A sender that
     /// has used its share waits for receives to be posted.
     pub unexpected_limit: usize,
-    /// The collective algorithms that the user has forced.
+    /// What the user has asked of the collective algorithms.
     pub collectives: Tuning,
+    /// The most communicators whose collectives have shared memory at one time.
+    pub sharing_communicators: u32,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { unexpected_limit: 32 << 20, collectives: Tuning::default() }
+        Self {
+            unexpected_limit: 32 << 20,
+            collectives: Tuning::default(),
+            sharing_communicators: 32,
+        }
     }
 }
 

@@ -28,6 +28,8 @@ struct Rank {
     config: Config,
     routes: &'static Routes,
     contexts: Lock<Contexts>,
+    /// How many more communicators may share memory for their collectives.
+    sharing_permits: Lock<u32>,
     /// The world and self communicators, which point back here.
     predefined: Lock<Vec<Comm>>,
 }
@@ -49,10 +51,11 @@ impl Mpi {
         let threaded = threads == ThreadLevel::Multiple;
         let scheduler = threaded.then_some(runtime);
         // SAFETY: without a scheduler, the caller keeps threads apart.
-        let (engine, contexts, predefined) = unsafe {
+        let (engine, contexts, sharing_permits, predefined) = unsafe {
             (
                 Lock::new(Engine::new(btls, routes), scheduler),
                 Lock::new(Contexts::default(), scheduler),
+                Lock::new(config.sharing_communicators, scheduler),
                 Lock::new(Vec::new(), scheduler),
             )
         };
@@ -66,6 +69,7 @@ impl Mpi {
             config,
             routes,
             contexts,
+            sharing_permits,
             predefined,
         })));
         let world = (0..mpi.0.identity.size).map(Peer).collect();
@@ -134,6 +138,11 @@ impl Mpi {
         self.0.routes.node(peer)
     }
 
+    /// The number of the module that `peer` runs in.
+    pub fn module_of(self, peer: Peer) -> u32 {
+        self.0.routes.module(peer)
+    }
+
     /// A lock that costs what this rank's thread level needs.
     pub fn new_lock<T>(self, value: T) -> Lock<T> {
         // SAFETY: the lock is made from this handle, so the promise given to `start` covers it.
@@ -170,6 +179,10 @@ impl Mpi {
 
     pub(crate) fn contexts(self) -> Guard<'static, Contexts> {
         self.0.contexts.lock()
+    }
+
+    pub(crate) fn sharing_permits(self) -> Guard<'static, u32> {
+        self.0.sharing_permits.lock()
     }
 
     #[inline]

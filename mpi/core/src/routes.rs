@@ -10,7 +10,7 @@ use k2mpi_btl::{Btl, Peer, Reach};
 use crate::{Config, Error, Result, Runtime, ensure, error};
 
 /// The version of the card and of the engine's packets.
-const PROTOCOL_VERSION: u32 = 1;
+const PROTOCOL_VERSION: u32 = 2;
 
 /// How this rank reaches a peer.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +33,7 @@ pub struct Route {
 pub(crate) struct Routes {
     me: Peer,
     peers: Vec<(String, Option<Route>)>,
+    modules: Vec<u32>,
     offered: Vec<&'static str>,
     budget: u32,
 }
@@ -49,16 +50,19 @@ impl Routes {
         let offered: Vec<_> = btls.iter().map(|btl| btl.name()).collect();
         let addresses: Vec<_> = btls.iter().map(|btl| btl.address()).collect();
         let addresses = offered.iter().copied().zip(addresses.iter().map(Vec::as_slice)).collect();
-        let cards = runtime.exchange(&Card { node: &identity.node, budget, addresses }.encode())?;
+        let card = Card { node: &identity.node, module: identity.module, budget, addresses };
+        let cards = runtime.exchange(&card.encode())?;
         ensure!(cards.len() == identity.size as usize, Intern, "the launcher lost some ranks");
 
         let mut peers = Vec::with_capacity(cards.len());
+        let mut modules = Vec::with_capacity(cards.len());
         for (peer, card) in (0..).map(Peer).zip(&cards) {
             let alien = || error!(Other, "rank {} runs another version of k2mpi", peer.0);
             let card = Card::decode(card).ok_or_else(alien)?;
+            modules.push(card.module);
             peers.push((card.node.into(), connect(btls, peer, &card)?));
         }
-        let mut routes = Self { me: Peer(identity.rank), peers, offered, budget };
+        let mut routes = Self { me: Peer(identity.rank), peers, modules, offered, budget };
         routes.drop_unused(btls);
         Ok(routes)
     }
@@ -83,6 +87,10 @@ impl Routes {
 
     pub fn node(&self, peer: Peer) -> &str {
         &self.peers[peer.index()].0
+    }
+
+    pub fn module(&self, peer: Peer) -> u32 {
+        self.modules[peer.index()]
     }
 
     /// How much this rank holds of each peer's unexpected messages.
@@ -122,17 +130,18 @@ fn connect(btls: &mut [Box<dyn Btl>], peer: Peer, card: &Card<'_>) -> Result<Opt
     Ok(Some(Route { btl, reach, distance, others, index, budget: card.budget }))
 }
 
-/// What a rank tells the others. On the wire: the version, the budget, then counted strings.
+/// What a rank tells the others. On the wire: the version, the budget, the module, then counted strings.
 #[derive(Debug, PartialEq, Eq)]
 struct Card<'a> {
     node: &'a str,
+    module: u32,
     budget: u32,
     addresses: Vec<(&'a str, &'a [u8])>,
 }
 
 impl<'a> Card<'a> {
     fn encode(&self) -> Vec<u8> {
-        let mut bytes = [PROTOCOL_VERSION, self.budget].map(u32::to_le_bytes).concat();
+        let mut bytes = [PROTOCOL_VERSION, self.budget, self.module].map(u32::to_le_bytes).concat();
         let pairs = self.addresses.iter().flat_map(|&(name, address)| [name.as_bytes(), address]);
         for string in [self.node.as_bytes()].into_iter().chain(pairs) {
             bytes.extend((string.len() as u32).to_le_bytes());
@@ -150,13 +159,13 @@ impl<'a> Card<'a> {
             bytes.split_off(..len)
         }
         word(&mut bytes).filter(|&version| version == PROTOCOL_VERSION)?;
-        let budget = word(&mut bytes)?;
+        let (budget, module) = (word(&mut bytes)?, word(&mut bytes)?);
         let node = str::from_utf8(string(&mut bytes)?).ok()?;
         let mut addresses = Vec::new();
         while !bytes.is_empty() {
             addresses.push((str::from_utf8(string(&mut bytes)?).ok()?, string(&mut bytes)?));
         }
-        Some(Self { node, budget, addresses })
+        Some(Self { node, module, budget, addresses })
     }
 }
 
@@ -166,7 +175,8 @@ mod tests {
 
     #[test]
     fn a_card_is_read_back_unless_cut_off_or_of_another_version() {
-        let card = Card { node: "c1n1", budget: 7, addresses: [("sm", &b"slot"[..])].into() };
+        let card =
+            Card { node: "c1n1", module: 3, budget: 7, addresses: [("sm", &b"slot"[..])].into() };
         let mut bytes = card.encode();
         assert_eq!(Card::decode(&bytes), Some(card));
         assert_eq!(Card::decode(&bytes[..bytes.len() - 1]), None);

@@ -19,6 +19,8 @@ pub struct Identity {
     pub program: u32,
     /// The name of its node. Ranks that give the same name can share memory.
     pub node: String,
+    /// The number of its module: a group of nodes that are close on the fabric, such as a cartridge.
+    pub module: u32,
 }
 
 /// Memory that the ranks of a node can all map. Each one's mapping lasts until it is dropped.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 /// Changes whenever a message does, here or between agents.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Holds `VERSION:DESCRIPTOR:INODE` of a rank's end of the socket.
 pub const VARIABLE: &str = "K2MPI_CONTROL";
@@ -61,6 +61,8 @@ pub struct Welcome {
     pub program: u32,
     /// The name of its node.
     pub node: String,
+    /// The number of that node's module.
+    pub module: u32,
     /// The job's secret.
     pub secret: Secret,
     /// Whether any rank is on another machine.

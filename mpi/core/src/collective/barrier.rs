@@ -26,15 +26,27 @@ impl Builder<'_> {
 
     /// Up the tree and down again: twice the rounds, but 2p messages. Two groups meet at the top.
     fn tree_barrier(&mut self) {
-        let tree = Tree::new(self.rank, self.size, 0);
-        let children = tree.children();
-        children.iter().for_each(|child| self.steps.recv_signal(Local(child.start)));
-        self.steps.wait();
-        if let Some(above) = tree.parent.map(Local).or(self.remote_size.map(|_| Remote(0))) {
-            self.steps.signal(above);
-            self.steps.recv_signal(above);
-            self.steps.wait();
+        self.fan_in();
+        if self.rank == 0 && self.remote_size.is_some() {
+            self.steps.signal(Remote(0));
+            self.steps.recv_signal(Remote(0));
         }
-        children.iter().for_each(|child| self.steps.signal(Local(child.start)));
+        self.fan_out();
+    }
+
+    /// Lets rank 0 know that all have arrived.
+    pub(super) fn fan_in(&mut self) {
+        let tree = Tree::new(self.rank, self.size, 0);
+        tree.children().iter().for_each(|child| self.steps.recv_signal(Local(child.start)));
+        self.steps.wait();
+        tree.parent.into_iter().for_each(|parent| self.steps.signal(Local(parent)));
+    }
+
+    /// Lets all know that rank 0 has.
+    pub(super) fn fan_out(&mut self) {
+        let tree = Tree::new(self.rank, self.size, 0);
+        tree.parent.into_iter().for_each(|parent| self.steps.recv_signal(Local(parent)));
+        self.steps.wait();
+        tree.children().iter().for_each(|child| self.steps.signal(Local(child.start)));
     }
 }

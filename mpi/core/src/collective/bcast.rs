@@ -1,14 +1,21 @@
 //! Broadcasts.
 
+use core::cmp::Ordering;
 use core::ops::Range;
 
 use super::Member::{Local, Remote};
 use super::tree::Tree;
-use super::{Algorithm, Builder, Family, Role, share};
+use super::{Algorithm, Builder, Component, Family, Role, Spread, share};
 use crate::{Buffer, Result};
 
 /// Long enough to hide a rendezvous, and short enough to stay in cache until it is passed on.
 const SEGMENT: usize = 128 * 1024;
+
+/// Between modules links are slow, so a chain is filled with shorter ones.
+const MODULE_SEGMENT: usize = 32 * 1024;
+
+/// With this many bytes for each module, filling that chain costs less than a tree's repeats.
+const CHAIN_BYTES: usize = 8 * 1024;
 
 impl Builder<'_> {
     pub(super) fn bcast(&mut self, data: &Buffer, role: Role) -> Result<()> {
@@ -29,6 +36,12 @@ impl Builder<'_> {
     }
 
     pub(super) fn bcast_within(&mut self, data: &Buffer, root: usize) -> Result<()> {
+        if matches!(self.spread, Spread::Modules)
+            && data.size() / self.size >= CHAIN_BYTES
+            && self.tuning.prefers(Component::Hierarchical, Family::Bcast)
+        {
+            return self.in_bytes(data, root, Self::outward_bcast);
+        }
         match self.choose(Family::Bcast, data.size(), None) {
             Algorithm::Linear if self.rank == root => {
                 (1..self.size).for_each(|i| self.steps.send(Local(self.ahead(i)), data));
@@ -98,16 +111,31 @@ impl Builder<'_> {
 
     /// Every rank sends n bytes once, and the chain takes p segments to fill.
     fn pipeline_bcast(&mut self, data: &Buffer, root: usize) {
-        let (next, previous) = (self.ahead(1), self.behind(1));
-        for start in (0..data.size()).step_by(SEGMENT) {
-            let segment = data.slice(start..data.size().min(start + SEGMENT));
-            if self.rank != root {
-                self.steps.recv(Local(previous), &segment);
-            }
+        let previous = (self.rank != root).then(|| self.behind(1));
+        let next = Some(self.ahead(1)).filter(|&next| next != root);
+        self.pass_on(data, SEGMENT, previous, [next, None]);
+    }
+
+    /// Two chains, from the root to either end. Where modules stand in a row, no link between them
+    /// carries a byte twice.
+    fn outward_bcast(&mut self, data: &Buffer, root: usize) {
+        let rank = self.rank;
+        let (below, above) = (rank.checked_sub(1), Some(rank + 1).filter(|&it| it < self.size));
+        let (previous, next) = match rank.cmp(&root) {
+            Ordering::Less => (above, [below, None]),
+            Ordering::Equal => (None, [below, above]),
+            Ordering::Greater => (below, [above, None]),
+        };
+        self.pass_on(data, MODULE_SEGMENT, previous, next);
+    }
+
+    /// Sends each segment on while the one after it arrives.
+    fn pass_on(&mut self, data: &Buffer, each: usize, from: Option<usize>, to: [Option<usize>; 2]) {
+        for start in (0..data.size()).step_by(each) {
+            let segment = data.slice(start..data.size().min(start + each));
+            from.into_iter().for_each(|from| self.steps.recv(Local(from), &segment));
             self.steps.wait();
-            if next != root {
-                self.steps.send(Local(next), &segment);
-            }
+            to.into_iter().flatten().for_each(|to| self.steps.send(Local(to), &segment));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use super::Family;
 use crate::{Buffer, Reduction, Result, ensure};
 
 /// The root of a collective.
@@ -73,6 +74,7 @@ impl Blocks {
 ///
 /// A buffer that the standard calls significant only at the root may be empty elsewhere.
 #[expect(missing_docs, reason = "the fields are the standard's arguments")]
+#[derive(Clone, Debug)]
 pub enum Collective {
     /// Nobody finishes until everybody has started.
     Barrier,
@@ -106,4 +108,32 @@ pub enum Collective {
     NeighborAllgather { send: Buffer, recv: Blocks },
     /// An all-to-all among them.
     NeighborAlltoall { send: Blocks, recv: Blocks },
+}
+
+impl Collective {
+    /// Its family, if that is one whose algorithms take note of where ranks are.
+    #[inline]
+    pub(crate) fn family(&self) -> Option<Family> {
+        Some(match self {
+            Self::Barrier => Family::Barrier,
+            Self::Bcast { .. } => Family::Bcast,
+            Self::Allgather { .. } => Family::Allgather,
+            Self::Reduce { .. } => Family::Reduce,
+            Self::Allreduce { .. } => Family::Allreduce,
+            Self::Scan { .. } | Self::Exscan { .. } => Family::Scan,
+            _ => return None,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn reduction(&self) -> Option<&Reduction> {
+        match self {
+            Self::Reduce { reduction, .. }
+            | Self::Allreduce { reduction, .. }
+            | Self::ReduceScatter { reduction, .. }
+            | Self::Scan { reduction, .. }
+            | Self::Exscan { reduction, .. } => Some(reduction),
+            _ => None,
+        }
+    }
 }

@@ -2,15 +2,20 @@
 //!
 //! A call is a value, a [`Collective`]. From that and the caller's place in its [`Team`] alone, an
 //! algorithm builds a [`Schedule`], which the blocking, non-blocking and persistent forms all run.
+//! Where ranks fall into nodes and modules, the algorithms nest. Blocking calls do their part
+//! within a node in shared memory, with no messages.
 
 mod allgather;
 mod alltoall;
 mod barrier;
 mod bcast;
 mod call;
+mod commons;
 mod gather;
+mod hierarchy;
 mod hypercube;
 mod neighbors;
+mod nested;
 mod recent;
 mod reduce;
 mod scan;
@@ -21,9 +26,11 @@ mod tuning;
 use core::ops::{Deref, Range};
 
 pub use call::{Blocks, Collective, Root};
+pub(crate) use commons::Commons;
+pub use hierarchy::{Level, Spread};
 pub(crate) use recent::{Recent, Signature};
 pub use schedule::{Compute, Member, Schedule, Step};
-pub use tuning::{Algorithm, Family, Tuning};
+pub use tuning::{Algorithm, Component, Family, Priorities, Tuning};
 
 use crate::topology::{Neighbors, Topology};
 use crate::{Buffer, Reduction, Result, ensure, error};
@@ -39,7 +46,9 @@ pub struct Team<'a> {
     pub remote_size: Option<usize>,
     /// Its process topology.
     pub topology: Option<&'a Topology>,
-    /// The algorithms that the user has forced.
+    /// What lies between its ranks.
+    pub spread: Spread<'a>,
+    /// What the user has asked of the algorithms.
     pub tuning: &'a Tuning,
 }
 
@@ -159,6 +168,7 @@ impl Builder<'_> {
     fn build(&mut self, call: &Collective) -> Result<()> {
         use Collective::*;
         match call {
+            _ if self.by_locality(call)? => {}
             Barrier => self.barrier(),
             Bcast { data, root } => self.bcast(data, self.role(*root)?)?,
             Gather { send, recv, root } => self.gather(send.as_ref(), recv, self.role(*root)?)?,

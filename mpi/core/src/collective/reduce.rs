@@ -19,13 +19,9 @@ impl Builder<'_> {
         role: Role,
     ) -> Result<()> {
         match role {
-            Role::Within(root) if root == self.rank => {
-                let send = self.operands(send, recv)?;
-                self.reduce_within(send, Some(recv), root)?;
-            }
             Role::Within(root) => {
-                let only_root = || error!(Buffer, "only the root, rank {root}, may work in place");
-                self.reduce_within(send.ok_or_else(only_root)?, None, root)?;
+                let send = self.rooted_operands(send, recv, root)?;
+                self.reduce_within(send, (root == self.rank).then_some(recv), root)?;
             }
             Role::Root => self.steps.recv(Remote(0), recv),
             Role::Facing(root) => {
@@ -146,6 +142,19 @@ impl Builder<'_> {
             "{given} bytes of operands need a result as long, not {room}"
         );
         Ok(send)
+    }
+
+    /// Likewise, where only `root` has a result.
+    pub(super) fn rooted_operands<'b>(
+        &self,
+        send: Option<&'b Buffer>,
+        recv: &'b Buffer,
+        root: usize,
+    ) -> Result<&'b Buffer> {
+        if self.rank == root {
+            return self.operands(send, recv);
+        }
+        send.ok_or_else(|| error!(Buffer, "only the root, rank {root}, may work in place"))
     }
 
     /// The packed size of the items that an operand may be cut between.

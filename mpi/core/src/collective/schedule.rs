@@ -1,9 +1,11 @@
 //! One rank's part in a collective operation, as plain data.
 
 use alloc::alloc::{Layout, alloc_zeroed};
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::ptr::NonNull;
 
+use super::Collective;
 use crate::{Buffer, Reduction, Result, error};
 
 /// Scratch memory comes in these, which are aligned for any C type.
@@ -47,6 +49,9 @@ pub enum Step {
     Wait,
     /// Work that involves no other process.
     Compute(Compute),
+    /// A collective among the ranks of the caller's node, in the memory that they share. Only a team
+    /// that was said to have such memory gets this step, which blocks.
+    InNode(Box<Collective>),
 }
 
 /// A copy or a reduction, done at once by [`Schedule::compute`].
@@ -207,8 +212,29 @@ impl Schedule {
         self.recv(Member::Local(from), &theirs);
         self.wait();
         let (left, right) = if precedes { (theirs, mine.clone()) } else { (mine.clone(), theirs) };
-        self.steps.push(Step::Compute(Compute(Work::Reduce { left, right, out: out.clone() })));
+        self.reduce(&left, &right, out);
         Ok(())
+    }
+
+    /// Sets `out` to `left ∘ right`.
+    #[inline]
+    pub(super) fn reduce(&mut self, left: &Buffer, right: &Buffer, out: &Buffer) {
+        let [left, right, out] = [left, right, out].map(Buffer::clone);
+        self.steps.push(Step::Compute(Compute(Work::Reduce { left, right, out })));
+    }
+
+    pub(super) fn in_node(&mut self, call: Box<Collective>) {
+        self.wait();
+        self.steps.push(Step::InNode(call));
+    }
+
+    /// Makes the steps from `first` on, which were built for a team of `ranks`, name those.
+    pub(super) fn renumber(&mut self, first: usize, ranks: &[usize]) {
+        for step in &mut self.steps[first..] {
+            if let Step::Send(Member::Local(rank), _) | Step::Recv(Member::Local(rank), _) = step {
+                *rank = ranks[*rank];
+            }
+        }
     }
 
     fn landing(&mut self, size: usize) -> Result<Buffer> {

@@ -162,22 +162,69 @@ impl fmt::Display for Algorithm {
     }
 }
 
-/// The algorithms that a user has forced. All ranks must have the same.
+/// A set of algorithms that can take calls from the flat ones above.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Component {
+    /// Within a node, in shared memory.
+    SharedMemory,
+    /// By node and by module.
+    Hierarchical,
+}
+
+/// A [`Component`] is used only if its priority is above that of the flat algorithms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Priorities {
+    /// That of [`Component::SharedMemory`].
+    pub shared_memory: u32,
+    /// That of [`Component::Hierarchical`].
+    pub hierarchical: u32,
+    /// That of the flat algorithms.
+    pub flat: u32,
+}
+
+impl Default for Priorities {
+    fn default() -> Self {
+        Self { shared_memory: 50, hierarchical: 40, flat: 30 }
+    }
+}
+
+/// What a user has asked of the algorithms. All ranks must have the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tuning([Option<Algorithm>; Family::ALL.len()]);
+pub struct Tuning {
+    forced: [Option<Algorithm>; Family::ALL.len()],
+    priorities: Priorities,
+}
 
 /// Each algorithm is used for every call of its family that it can serve.
 impl FromIterator<(Family, Algorithm)> for Tuning {
     fn from_iter<I: IntoIterator<Item = (Family, Algorithm)>>(choices: I) -> Self {
         let mut tuning = Self::default();
         for (family, algorithm) in choices {
-            tuning.0[family as usize] = family.algorithms().find(|&own| own == algorithm);
+            tuning.forced[family as usize] = family.algorithms().find(|&own| own == algorithm);
         }
         tuning
     }
 }
 
 impl Tuning {
+    /// The same, with other priorities.
+    #[must_use]
+    pub fn with_priorities(self, priorities: Priorities) -> Self {
+        Self { priorities, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn allows(&self, component: Component) -> bool {
+        let Priorities { shared_memory, hierarchical, flat } = self.priorities;
+        flat < if component == Component::SharedMemory { shared_memory } else { hierarchical }
+    }
+
+    /// Whether `component` may take calls of `family`. A forced algorithm keeps them.
+    #[inline]
+    pub(super) fn prefers(&self, component: Component, family: Family) -> bool {
+        self.allows(component) && self.forced[family as usize].is_none()
+    }
+
     /// The algorithm for a call, other than one that is `unfit` for its arguments.
     #[inline]
     pub(super) fn choose(
@@ -188,7 +235,8 @@ impl Tuning {
         unfit: Option<Algorithm>,
     ) -> Algorithm {
         let fitting = family.rules().iter().filter(|rule| ranks <= rule.1 && bytes <= rule.2);
-        let mut choices = self.0[family as usize].into_iter().chain(fitting.map(|rule| rule.0));
+        let mut choices =
+            self.forced[family as usize].into_iter().chain(fitting.map(|rule| rule.0));
         choices.find(|&choice| Some(choice) != unfit).expect("the last rule fits every call")
     }
 }

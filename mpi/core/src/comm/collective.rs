@@ -18,8 +18,28 @@ impl Comm {
     #[inline]
     pub unsafe fn collective(&self, call: &Collective) -> Result<()> {
         // SAFETY: passed on to the caller.
-        let build = || unsafe { Schedule::new(call, &self.team()) };
-        let run = |schedule: &Schedule| Run::new(self, self.channel(), schedule).block();
+        self.wholly_in_node(call).unwrap_or_else(|| unsafe { self.run_schedule(call) })
+    }
+
+    /// # Safety
+    /// As for [`Schedule::new`].
+    #[inline(never)]
+    unsafe fn run_schedule(&self, call: &Collective) -> Result<()> {
+        let neighbours = &self.0.neighbours;
+        let team = || Team { spread: neighbours.spread(neighbours.are_sharing()), ..self.team() };
+        // SAFETY: passed on to the caller.
+        let build = || unsafe { Schedule::new(call, &team()) };
+        if neighbours.are_due(call) {
+            // A call that is refused may be this rank's alone.
+            build().and_then(|_| self.begin_sharing())?;
+            if let Some(done) = self.wholly_in_node(call) {
+                return done;
+            }
+        }
+        let run = |schedule: &Schedule| {
+            neighbours.count_call();
+            Run::new(self, self.channel(), schedule).block()
+        };
         match Signature::of(call) {
             // Only a thread that breaks the rule of one collective at a time can contend.
             Some(signature) => run(self.0.recent.lock().get(signature, build)?),
@@ -58,6 +78,7 @@ impl Comm {
             size: self.size() as usize,
             remote_size: self.remote_group().map(|group| group.size() as usize),
             topology: self.topology(),
+            spread: self.0.neighbours.spread(false),
             tuning: &self.mpi().config().collectives,
         }
     }
@@ -96,7 +117,7 @@ impl Round {
         let Status { source, size, .. } = status;
         match error {
             _ if self.is_broken => {}
-            Some(error) if error.class() != Class::Truncate => {
+            Some(error) if !matches!(error.class(), Class::Truncate | Class::Count) => {
                 (self.error, self.is_broken) = (Some(error), true);
             }
             error => {
@@ -159,6 +180,9 @@ impl<C: Borrow<Comm>, S: Borrow<Schedule>> Run<C, S> {
             // SAFETY: the step is this schedule's.
             Step::Compute(compute) => return unsafe { schedule.compute(compute) },
             Step::Wait => return,
+            Step::InNode(_) => {
+                unreachable!("only a run that blocks has these, and takes them itself")
+            }
         };
         match started {
             Ok(None) => {}
@@ -182,6 +206,11 @@ impl Run<&Comm, &Schedule> {
                 [Step::Wait, ..] => self.wait()?,
                 // SAFETY: the step is this schedule's. It runs unlocked, so it may call MPI.
                 [Step::Compute(compute), ..] => unsafe { self.schedule.compute(compute) },
+                [Step::InNode(call), ..] => {
+                    let done = self.comm.0.neighbours.run(call).expect("the node shares memory");
+                    self.round
+                        .note(done.map_or_else(Completion::from, |()| Completion::default()), 0);
+                }
                 _ => mpi.with_engine(|engine| self.take_step(engine)),
             }
             self.next += 1;

@@ -6,6 +6,7 @@ mod collective;
 mod context;
 mod create;
 mod inter;
+mod neighbours;
 mod partitioned;
 mod point_to_point;
 mod probe;
@@ -27,6 +28,7 @@ pub use buffered::{BUFFERED_OVERHEAD, SendPool};
 pub use channel::{Channel, Side};
 use context::Context;
 pub(crate) use context::Contexts;
+use neighbours::Neighbours;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub use probe::Message;
 
@@ -45,6 +47,7 @@ struct Inner {
     /// Collectives started so far. Every member counts alike, so this tags their messages.
     sequence: AtomicU32,
     recent: Lock<Recent>,
+    neighbours: Neighbours,
 }
 
 /// What only an intercommunicator has.
@@ -131,7 +134,18 @@ impl Comm {
         let local = inter.as_ref().map_or(&targets, |inter| &inter.local);
         let rank = local.group.rank_of(mpi.me()).expect("a rank only makes its own communicators");
         let (sequence, recent) = (AtomicU32::new(0), mpi.new_lock(Recent::default()));
-        Self(Arc::new(Inner { mpi, rank, own, targets, topology: None, inter, sequence, recent }))
+        let neighbours = Neighbours::new(mpi, inter.is_none().then_some(&targets.group));
+        Self(Arc::new(Inner {
+            mpi,
+            rank,
+            own,
+            targets,
+            topology: None,
+            inter,
+            sequence,
+            recent,
+            neighbours,
+        }))
     }
 
     /// The rank that it belongs to.

@@ -133,6 +133,14 @@ impl Engine {
         self.btls.iter().filter_map(|btl| btl.sleep_limit()).min()
     }
 
+    /// Wakes those of `peers` that sleep. Says whether all but this rank are on a transport that can.
+    pub(crate) fn wake(&mut self, peers: &[Peer]) -> bool {
+        let wake = |&&peer: &&Peer| {
+            self.btls.get_mut(self.protocol.peers[peer].btl).is_some_and(|btl| btl.wake(peer))
+        };
+        peers.iter().filter(wake).count() + 1 >= peers.len()
+    }
+
     /// Stops for good and closes the transports. Later calls give `reason`.
     pub(crate) fn close(&mut self, reason: Error) {
         self.fail(reason);

@@ -5,7 +5,7 @@ mod kernels;
 use alloc::sync::Arc;
 use core::fmt;
 
-use kernels::Kernel;
+pub(crate) use kernels::Kernel;
 
 use crate::{Buffer, Datatype, Result, ensure, error};
 
@@ -102,6 +102,12 @@ impl fmt::Debug for Op {
 pub struct Reduction {
     datatype: Datatype,
     method: Method,
+}
+
+impl fmt::Debug for Reduction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a reduction of {}", self.datatype)
+    }
 }
 
 #[derive(Clone)]
@@ -202,6 +208,13 @@ impl Reduction {
     pub(crate) fn kernel_identity(&self) -> Option<[usize; 2]> {
         let Method::Kernel(kernel, _) = self.method else { return None };
         Some([kernel as usize, self.datatype.size() as usize])
+    }
+
+    /// The kernel of a predefined reduction, and the packed size of the elements that it combines.
+    #[inline]
+    pub(crate) fn packed(&self) -> Option<(Kernel, usize)> {
+        let Method::Kernel(kernel, element) = self.method else { return None };
+        Some((kernel, element))
     }
 
     /// Whether it is the user's function, which needs operands laid out as the datatype says.

@@ -19,10 +19,11 @@ pub const EAGER_LIMIT: usize = 1000;
 /// Fragments that a rank's inbox holds.
 const DEPTH: usize = 4;
 
-/// How to run a job. Ranks 0 and 1 share a node, as do 2 and 3, and so on.
+/// How to run a job. Consecutive ranks share a node, and each two nodes are a module.
 #[derive(Clone)]
 pub struct Job {
     pub ranks: u32,
+    pub ranks_per_node: u32,
     pub config: Config,
     pub threads: ThreadLevel,
     /// Ranks that the transport does not join.
@@ -59,6 +60,7 @@ impl Job {
     pub fn of(ranks: u32) -> Self {
         Self {
             ranks,
+            ranks_per_node: 2,
             config: Config::default(),
             threads: ThreadLevel::Single,
             apart: None,
@@ -78,10 +80,12 @@ impl Job {
         let ranks = self.ranks as usize;
         let wires = Arc::new(Wires {
             inboxes: (0..ranks).map(|_| Mutex::default()).collect(),
+            ranks_per_node: self.ranks_per_node,
             cards: Mutex::new(vec![Vec::new(); ranks]),
             published: Barrier::new(ranks),
             finalizing: AtomicUsize::new(0),
             bytes_put: AtomicUsize::new(0),
+            sent: (0..ranks).map(|_| AtomicUsize::new(0)).collect(),
             memories: Mutex::default(),
             broken: AtomicBool::new(false),
             started: Instant::now(),
@@ -119,22 +123,30 @@ type Inbox = VecDeque<(Peer, Vec<u8>)>;
 /// What the ranks of a job share.
 pub struct Wires {
     inboxes: Vec<Mutex<Inbox>>,
+    ranks_per_node: u32,
     cards: Mutex<Vec<Vec<u8>>>,
     published: Barrier,
     finalizing: AtomicUsize,
     pub bytes_put: AtomicUsize,
+    /// The fragments that each rank has sent.
+    pub sent: Vec<AtomicUsize>,
     broken: AtomicBool,
     memories: Mutex<Vec<Memory>>,
     started: Instant,
 }
 
 impl Wires {
+    fn node_of(&self, rank: u32) -> u32 {
+        rank / self.ranks_per_node
+    }
+
     /// Makes every rank's transport fail.
     pub fn cut(&self) {
         self.broken.store(true, Ordering::SeqCst);
     }
 
     pub fn inject(&self, from: Peer, to: Peer, fragment: Vec<u8>) {
+        self.sent[from.index()].fetch_add(1, Ordering::SeqCst);
         self.inboxes[to.index()].lock().unwrap().push_back((from, fragment));
     }
 }
@@ -171,7 +183,9 @@ impl Btl for Wire {
     fn reach(&self, address: &[u8]) -> Option<Reach> {
         let (me, other) = (self.me.0, u32::from(address[0]));
         (self.apart != Some([me.min(other), me.max(other)])).then_some(Reach {
-            latency: Duration::from_micros(if me / 2 == other / 2 { 1 } else { 2 }),
+            latency: Duration::from_micros(
+                if self.wires.node_of(me) == self.wires.node_of(other) { 1 } else { 2 },
+            ),
             bandwidth: 1,
             max_fragment: MIN_FRAGMENT,
             eager_limit: EAGER_LIMIT,
@@ -217,6 +231,11 @@ impl Btl for Wire {
 
     fn direct(&mut self) -> Option<&mut dyn Direct> {
         self.direct.then_some(self)
+    }
+
+    /// Nobody sleeps for long, so there is nothing to do.
+    fn wake(&mut self, peer: Peer) -> bool {
+        peer != self.me && self.wires.node_of(peer.0) == self.wires.node_of(self.me.0)
     }
 
     fn sleep_limit(&self) -> Option<Duration> {
@@ -298,7 +317,8 @@ struct Thread {
 impl Runtime for Thread {
     fn identity(&self) -> Identity {
         let (rank, size) = (self.rank, self.wires.inboxes.len() as u32);
-        Identity { rank, size, program: 0, node: format!("node{}", rank / 2) }
+        let node = self.wires.node_of(rank);
+        Identity { rank, size, program: 0, node: format!("node{node}"), module: node / 2 }
     }
 
     fn exchange(&self, card: &[u8]) -> Result<Vec<Vec<u8>>> {

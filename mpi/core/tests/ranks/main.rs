@@ -1,6 +1,7 @@
 //! Whole jobs on the core, with threads for ranks and a transport that is easy to fill.
 
 mod collectives;
+mod commons;
 mod communicators;
 mod job;
 mod point_to_point;

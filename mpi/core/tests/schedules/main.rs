@@ -8,7 +8,9 @@ mod topologies;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use k2mpi_core::collective::{Blocks, Collective, Family, Root, Schedule, Team, Tuning};
+use k2mpi_core::collective::{
+    Blocks, Collective, Family, Level, Priorities, Root, Schedule, Spread, Team, Tuning,
+};
 use k2mpi_core::datatype::Constructor;
 use k2mpi_core::topology::Topology;
 use k2mpi_core::{Buffer, Datatype};
@@ -30,6 +32,8 @@ struct Case {
     in_place: bool,
     varied: bool,
     seed: u32,
+    /// The module and node of each rank of an intracommunicator, if they are known.
+    places: Vec<(u32, &'static str)>,
 }
 
 fn cases() -> impl Strategy<Value = Case> {
@@ -39,10 +43,16 @@ fn cases() -> impl Strategy<Value = Case> {
         2 => proptest::collection::vec(1..7usize, 2),
     ];
     let count = prop_oneof![0..3usize, 0..20usize];
-    (groups, 0..35usize, count, any::<(bool, bool, u32)>()).prop_map(
-        |(groups, root, count, (in_place, varied, seed))| {
+    let place = (0..3u32, proptest::sample::select(&["a", "b", "c"][..]));
+    let places = (proptest::collection::vec(place, 35), any::<bool>());
+    (groups, 0..35usize, count, any::<(bool, bool, u32)>(), places).prop_map(
+        |(groups, root, count, (in_place, varied, seed), (mut places, in_order))| {
+            places.truncate(if groups.len() == 1 { groups[0] } else { 0 });
+            if in_order {
+                places.sort_unstable();
+            }
             let (root, in_place) = (root % groups[0], in_place && groups.len() == 1);
-            Case { groups, root, count, in_place, varied, seed }
+            Case { groups, root, count, in_place, varied, seed, places }
         },
     )
 }
@@ -53,7 +63,8 @@ fn config() -> ProptestConfig {
 
 impl Case {
     fn intra(size: usize, count: usize) -> Self {
-        Self { groups: vec![size], root: size / 2, count, in_place: false, varied: false, seed: 1 }
+        let (groups, root, places) = (vec![size], size / 2, Vec::new());
+        Self { groups, root, count, in_place: false, varied: false, seed: 1, places }
     }
 
     fn everyone(&self) -> impl Iterator<Item = Id> {
@@ -81,9 +92,13 @@ impl Case {
         topology: Option<&Topology>,
         call: impl Fn(Id) -> Collective,
     ) -> BTreeMap<Id, Schedule> {
+        let level = Level::of(&self.places);
+        let nested = |level| Spread::Nested { level, is_shared: false };
+        let spread = level.as_ref().map_or(Spread::Flat, nested);
         let schedule = |me: Id| {
             let remote_size = (self.groups.len() == 2).then(|| self.groups[1 - me.0]);
-            let team = Team { rank: me.1, size: self.groups[me.0], remote_size, topology, tuning };
+            let team =
+                Team { rank: me.1, size: self.groups[me.0], remote_size, topology, spread, tuning };
             // SAFETY: each buffer has memory of its own, of the reduction's type.
             (me, unsafe { Schedule::new(&call(me), &team) }.unwrap())
         };
@@ -121,7 +136,8 @@ impl Case {
 
 fn tunings(family: Family) -> impl Iterator<Item = Tuning> {
     let forced = move |algorithm| Tuning::from_iter([(family, algorithm)]);
-    family.algorithms().map(forced).chain([Tuning::default()])
+    let flat = Tuning::default().with_priorities(Priorities { flat: 100, ..Default::default() });
+    family.algorithms().map(forced).chain([flat, Tuning::default()])
 }
 
 /// Items of `words` words with a gap before each, so that the data starts past the address.

@@ -112,8 +112,14 @@ fn in_place_alltoallv_with_nothing_for_oneself_still_swaps() {
 #[test]
 fn bad_arguments_are_refused() {
     let refusal = |call, remote_size| -> Error {
-        let team =
-            Team { rank: 1, size: 4, remote_size, topology: None, tuning: &Tuning::default() };
+        let team = Team {
+            rank: 1,
+            size: 4,
+            remote_size,
+            topology: None,
+            spread: Default::default(),
+            tuning: &Tuning::default(),
+        };
         // SAFETY: the buffers are empty.
         unsafe { Schedule::new(&call, &team) }.err().unwrap()
     };

@@ -1,6 +1,6 @@
-//! The parameters that force a collective's algorithm.
+//! The parameters that choose among the collectives' algorithms.
 
-use k2mpi_core::collective::{Algorithm, Family, Tuning};
+use k2mpi_core::collective::{Algorithm, Family, Priorities, Tuning};
 
 use super::Params;
 use super::value::Value;
@@ -22,7 +22,7 @@ fn choice<const F: usize>(forced: Option<Forced<F>>) -> Option<(Family, Algorith
 }
 
 impl Params {
-    /// The algorithms that they force.
+    /// The algorithms that they force, and the priorities that they give.
     pub fn tuning(&self) -> Tuning {
         let choices = [
             choice(self.coll_allgather_algorithm),
@@ -36,6 +36,10 @@ impl Params {
             choice(self.coll_scan_algorithm),
             choice(self.coll_scatter_algorithm),
         ];
-        choices.into_iter().flatten().collect()
+        Tuning::from_iter(choices.into_iter().flatten()).with_priorities(Priorities {
+            shared_memory: self.coll_sm_priority,
+            hierarchical: self.coll_hierarch_priority,
+            flat: self.coll_tuned_priority,
+        })
     }
 }

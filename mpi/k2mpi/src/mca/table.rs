@@ -97,6 +97,9 @@ parameters! {
     coll_bcast_algorithm: Option<Forced<{ Bcast as usize }>> = "";
     /// The algorithm for MPI_Gather: linear or tree.
     coll_gather_algorithm: Option<Forced<{ Gather as usize }>> = "";
+    /// The priority of the collectives that nest by node and module. They are used if it is above
+    /// coll_tuned_priority.
+    coll_hierarch_priority: u32 = "40";
     /// The algorithm for MPI_Reduce: tree or recursive_halving.
     coll_reduce_algorithm: Option<Forced<{ Reduce as usize }>> = "";
     /// The algorithm for MPI_Reduce_scatter(_block): ring or tree.
@@ -105,6 +108,14 @@ parameters! {
     coll_scan_algorithm: Option<Forced<{ Scan as usize }>> = "";
     /// The algorithm for MPI_Scatter: linear or tree.
     coll_scatter_algorithm: Option<Forced<{ Scatter as usize }>> = "";
+    /// The most communicators of a rank whose collectives have shared memory, at 136k a rank each.
+    /// Further ones send messages.
+    coll_sm_communicators: u32 = "32";
+    /// The priority of the collectives that work in a node's shared memory. They are used if it is
+    /// above coll_tuned_priority.
+    coll_sm_priority: u32 = "50";
+    /// The priority of the flat algorithms, which serve whatever no other component does.
+    coll_tuned_priority: u32 = "30";
 
     /// The EDMA channel controller, 0 to 4. Like every k2h parameter, it is read by the first
     /// process to use a board, and holds for all until the last has gone.
@@ -149,6 +160,9 @@ parameters! {
     /// Whether a waiting rank yields its core between polls. Empty to do so when ranks outnumber
     /// cores.
     mpi_yield_when_idle: Option<bool> = "";
+
+    /// The number of the rank's module. Empty for the one that mpirun finds in the topology, or else 0.
+    msa_module_id: Option<u32> = "";
 
     /// How long ranks have between the signal that ends a job and SIGKILL.
     odls_base_sigkill_timeout: Duration = "1";

@@ -27,9 +27,9 @@ pub fn join(variable: &OsStr) -> io::Result<(Box<dyn Launcher>, Seat)> {
     let take = |descriptor| unsafe { inherit(descriptor) };
     let bells = Doorbells::open(take(welcome.doorbells)?)?;
     let doorbells = welcome.node_doorbells.iter().map(|&index| bells.get(index as usize));
-    let control::Welcome { rank, size, program, node, .. } = welcome;
+    let control::Welcome { rank, size, program, node, module, .. } = welcome;
     let seat = Seat {
-        identity: Identity { rank, size, program, node },
+        identity: Identity { rank, size, program, node, module },
         secret: welcome.secret,
         spans_machines: welcome.spans_machines,
         oversubscribed: welcome.oversubscribed,

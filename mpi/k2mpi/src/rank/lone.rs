@@ -15,7 +15,7 @@ pub fn join() -> io::Result<(Box<dyn Launcher>, Seat)> {
         say("srun offers no PMI, so each task is a job of its own; `srun --mpi=pmi2` joins them");
     }
     let seat = Seat {
-        identity: Identity { rank: 0, size: 1, program: 0, node: host_name()? },
+        identity: Identity { rank: 0, size: 1, program: 0, node: host_name()?, module: 0 },
         // No other rank exists to prove anything to.
         secret: Default::default(),
         spans_machines: false,

@@ -54,6 +54,7 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
     let params = settings.params().map_err(failure)?;
     let (launcher, mut seat) =
         join(&params).map_err(|cause| error!(Other, "cannot join the job: {cause}"))?;
+    seat.identity.module = params.msa_module_id.unwrap_or(seat.identity.module);
     let runtime = runtime::Linux::new(launcher, &seat, &params);
     // `mpirun` has given these already.
     if seat.identity.rank == 0 && env::var_os(control::VARIABLE).is_none() {
@@ -85,7 +86,11 @@ fn join(params: &Params) -> io::Result<(Box<dyn Launcher>, Seat)> {
 }
 
 fn config(params: &Params) -> Config {
-    Config { unexpected_limit: params.pml_unexpected_limit, collectives: params.tuning() }
+    Config {
+        unexpected_limit: params.pml_unexpected_limit,
+        collectives: params.tuning(),
+        sharing_communicators: params.coll_sm_communicators,
+    }
 }
 
 fn failure(cause: impl std::fmt::Display) -> Error {

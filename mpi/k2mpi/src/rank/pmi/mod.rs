@@ -51,7 +51,7 @@ pub fn join(params: &Params) -> io::Result<(Box<dyn Launcher>, Seat)> {
     let (doorbells, segment) = pmi.share_memory(&neighbours, params)?;
 
     let seat = Seat {
-        identity: Identity { rank, size, program: pmi.wire.program, node },
+        identity: Identity { rank, size, program: pmi.wire.program, node, module: 0 },
         secret: everyone[0].1,
         spans_machines: neighbours.len() < everyone.len(),
         oversubscribed: neighbours.len() > online_cores(),

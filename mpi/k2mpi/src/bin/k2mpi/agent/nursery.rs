@@ -74,6 +74,7 @@ impl Nursery {
                     size: job.size,
                     program: rank.program,
                     node: rank.node.clone(),
+                    module: rank.module,
                     secret: job.secret,
                     spans_machines: job.spans_machines,
                     oversubscribed,

@@ -36,6 +36,7 @@ impl Job<'_> {
             let manifest = Manifest {
                 names: self.topology.nodes().iter().map(|node| node.name.clone()).collect(),
                 plan: plan.node(node).clone(),
+                module: self.topology.module_number(node),
                 board: self.board.clone(),
                 ranks: ranks.clone(),
                 transports: transports.clone(),

@@ -28,6 +28,7 @@ use k2mpi::control;
 use k2mpi::mca::{Params, Settings};
 use k2mpi::rank::Sharing;
 
+use crate::site;
 pub use crate::tree::Endowment;
 use crate::tree::{Branches, Job, Login, Machine, Rank, Signals, parent_of};
 use command_line::CommandLine;
@@ -68,6 +69,7 @@ pub fn main(words: &[OsString]) -> Result<ExitCode> {
     let here = ThisHost::new()?;
     let map = place(&line, &policy, Pool::new(&line.programs, &here, cluster.as_deref())?)?;
     let mut machines = machines(&map, &line, &here, cluster.is_some());
+    assign_modules(&mut machines, cluster.as_deref(), &params);
     let job = job(&line, &settings, &params, &policy, &machines)?;
     let overseer = Overseer::new(&mut machines, (&settings, &params), &line.job.without, &here)?;
     display(&line, &map, &job, &machines)?;
@@ -97,6 +99,7 @@ fn machines(map: &Map, line: &CommandLine, here: &ThisHost, is_virtual: bool) ->
             rank,
             program: place.program as u32,
             node: map.hosts[place.host].name.clone(),
+            module: 0,
             pin: place.pin.clone().filter(|_| !is_virtual),
             reads_input: line.job.io.stdin.0 == Some(rank),
             endowment: Endowment::default(),
@@ -112,6 +115,16 @@ fn machines(map: &Map, line: &CommandLine, here: &ThisHost, is_virtual: bool) ->
         return vec![machine(&here.name, (0..map.places.len() as u32).collect())];
     }
     map.by_host().into_iter().map(|(host, ranks)| machine(&host.name, ranks)).collect()
+}
+
+/// A topology file that cannot be read is reported by those who cannot do without it.
+fn assign_modules(machines: &mut [Machine], cluster: Option<&dyn VirtualCluster>, params: &Params) {
+    let of_boards = cluster.is_none().then(|| site::topology(params).ok()?).flatten();
+    let Some(topology) = cluster.map(|it| it.topology()).or(of_boards.as_ref()) else { return };
+    for rank in machines.iter_mut().flat_map(|machine| &mut machine.ranks) {
+        let node = site::node_of_host(topology, &rank.node);
+        rank.module = node.map_or(0, |node| topology.module_number(node));
+    }
 }
 
 fn job(

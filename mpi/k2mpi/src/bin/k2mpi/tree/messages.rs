@@ -174,6 +174,8 @@ pub struct Rank {
     pub program: u32,
     /// The machine's name, unless the machine holds several virtual nodes.
     pub node: String,
+    /// The number of that node's module; 0 if no topology has the node.
+    pub module: u32,
     /// Its processors, if a rankfile names them.
     pub pin: Option<Pin>,
     pub reads_input: bool,
