@@ -89,6 +89,10 @@ impl Bus for Soc {
         fence(Ordering::Acquire);
     }
 
+    fn is_coherent(&self) -> bool {
+        true
+    }
+
     fn now(&self) -> Duration {
         self.cluster.run_due();
         self.cluster.now()

@@ -52,6 +52,11 @@ pub trait Bus {
     /// Makes what other masters wrote to `memory` visible to the CPU. Free where they snoop.
     fn invalidate(&self, memory: DmaMemory);
 
+    /// Whether other masters are known to snoop the caches, so that those two only order accesses.
+    fn is_coherent(&self) -> bool {
+        false
+    }
+
     /// The time since some fixed moment, for deadlines.
     fn now(&self) -> Duration;
 

@@ -87,6 +87,10 @@ impl Bus for Soc {
         maintain(memory, clean_and_invalidate_data_cache_line_to_poc);
     }
 
+    fn is_coherent(&self) -> bool {
+        IS_SNOOPED.load(Ordering::Relaxed)
+    }
+
     fn now(&self) -> Duration {
         clock::now()
     }

@@ -140,6 +140,10 @@ impl Bus for Soc {
         }
     }
 
+    fn is_coherent(&self) -> bool {
+        self.0.mirror.is_none()
+    }
+
     fn now(&self) -> Duration {
         self.0.epoch.elapsed()
     }

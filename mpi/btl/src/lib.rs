@@ -21,6 +21,7 @@ extern crate alloc;
 mod direct;
 mod loopback;
 pub mod ring;
+mod windows;
 
 // The ring takes these from here, so that a model checker can stand in for them.
 use core::sync::atomic as sync;
@@ -33,6 +34,7 @@ use core::time::Duration;
 
 pub use direct::{Blocks, Direct, Region};
 pub use loopback::Loopback;
+pub use windows::{Patch, Proof, Source, Stored, Windows};
 
 /// A process, by its place in this rank's table of peers. The job's own ranks come first, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -159,6 +161,11 @@ pub trait Btl: Send {
 
     /// Transfers from buffer to buffer, if this BTL has them.
     fn direct(&mut self) -> Option<&mut dyn Direct> {
+        None
+    }
+
+    /// One-sided writes, if this BTL has them.
+    fn windows(&mut self) -> Option<&mut dyn Windows> {
         None
     }
 

@@ -13,6 +13,7 @@ pub mod collective;
 mod comm;
 mod config;
 pub mod datatype;
+mod deputy;
 pub mod engine;
 mod error;
 mod group;

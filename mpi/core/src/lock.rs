@@ -1,6 +1,6 @@
-//! Mutual exclusion that is chosen once, at start-up.
+//! Mutual exclusion that is as cheap as the thread level allows.
 
-use core::cell::UnsafeCell;
+use core::cell::{Cell, UnsafeCell};
 
 use core::ops::{Deref, DerefMut};
 
@@ -16,7 +16,7 @@ const SPINS_BEFORE_YIELDING: u32 = 64;
 pub struct Lock<T> {
     held: AtomicBool,
     /// Present if threads may contend.
-    scheduler: Option<&'static dyn Runtime>,
+    scheduler: Cell<Option<&'static dyn Runtime>>,
     value: UnsafeCell<T>,
 }
 
@@ -27,13 +27,30 @@ impl<T> Lock<T> {
     /// # Safety
     /// Without a `scheduler`, two threads must never use the lock at once.
     pub(crate) const unsafe fn new(value: T, scheduler: Option<&'static dyn Runtime>) -> Self {
-        Self { held: AtomicBool::new(false), scheduler, value: UnsafeCell::new(value) }
+        Self {
+            held: AtomicBool::new(false),
+            scheduler: Cell::new(scheduler),
+            value: UnsafeCell::new(value),
+        }
+    }
+
+    /// Changes whether threads may contend.
+    ///
+    /// # Safety
+    /// As for the constructor; and no thread may be holding or taking the lock.
+    pub(crate) unsafe fn set_scheduler(&self, scheduler: Option<&'static dyn Runtime>) {
+        self.scheduler.set(scheduler);
+    }
+
+    #[inline(always)]
+    fn scheduler(&self) -> Option<&'static dyn Runtime> {
+        self.scheduler.get()
     }
 
     /// Takes the lock. A thread that already holds it panics, or at the highest level waits for ever.
     #[inline]
     pub fn lock(&self) -> Guard<'_, T> {
-        if self.scheduler.is_some() || self.held.load(Ordering::Relaxed) {
+        if self.scheduler().is_some() || self.held.load(Ordering::Relaxed) {
             self.contend();
         } else {
             self.held.store(true, Ordering::Relaxed);
@@ -44,7 +61,7 @@ impl<T> Lock<T> {
     /// Runs `work` on the value if no thread can contend for it, at less cost than a guard has.
     #[inline(always)]
     pub(crate) fn if_uncontended<R>(&self, work: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
-        if self.scheduler.is_some() || self.held.load(Ordering::Relaxed) {
+        if self.scheduler().is_some() || self.held.load(Ordering::Relaxed) {
             return None;
         }
         self.held.store(true, Ordering::Relaxed);
@@ -56,7 +73,7 @@ impl<T> Lock<T> {
 
     #[cold]
     fn contend(&self) {
-        let scheduler = self.scheduler.expect("MPI was called from inside one of its own calls");
+        let scheduler = self.scheduler().expect("MPI was called from inside one of its own calls");
         let mut spins = 0..SPINS_BEFORE_YIELDING;
         while self.held.compare_exchange(false, true, Ordering::Acquire, Ordering::Relaxed).is_err()
         {
@@ -95,7 +112,7 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        match self.0.scheduler {
+        match self.0.scheduler() {
             Some(_) => self.0.held.store(false, Ordering::Release),
             None => self.0.held.store(false, Ordering::Relaxed),
         }

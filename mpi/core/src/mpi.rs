@@ -8,6 +8,7 @@ use core::time::Duration;
 use k2mpi_btl::{Btl, Peer};
 
 use crate::comm::Contexts;
+use crate::deputy::Roster;
 use crate::engine::{Engine, Task};
 use crate::lock::{Guard, Lock};
 use crate::routes::{Route, Routes};
@@ -30,6 +31,7 @@ struct Rank {
     contexts: Lock<Contexts>,
     /// How many more communicators may share memory for their collectives.
     sharing_permits: Lock<u32>,
+    roster: Lock<Roster>,
     /// The world and self communicators, which point back here.
     predefined: Lock<Vec<Comm>>,
 }
@@ -51,11 +53,12 @@ impl Mpi {
         let threaded = threads == ThreadLevel::Multiple;
         let scheduler = threaded.then_some(runtime);
         // SAFETY: without a scheduler, the caller keeps threads apart.
-        let (engine, contexts, sharing_permits, predefined) = unsafe {
+        let (engine, contexts, sharing_permits, roster, predefined) = unsafe {
             (
                 Lock::new(Engine::new(btls, routes), scheduler),
                 Lock::new(Contexts::default(), scheduler),
                 Lock::new(config.sharing_communicators, scheduler),
+                Lock::new(Roster::default(), scheduler),
                 Lock::new(Vec::new(), scheduler),
             )
         };
@@ -70,6 +73,7 @@ impl Mpi {
             routes,
             contexts,
             sharing_permits,
+            roster,
             predefined,
         })));
         let world = (0..mpi.0.identity.size).map(Peer).collect();
@@ -80,6 +84,7 @@ impl Mpi {
 
     /// Waits until every rank has called this, then closes the transports.
     pub fn finalize(self) -> Result<()> {
+        self.roster().dismiss(self);
         self.poll()?;
         self.wait_on_engine(|engine| engine.is_drained().then_some(()))?;
         self.runtime().begin_finalize()?;
@@ -179,6 +184,27 @@ impl Mpi {
 
     pub(crate) fn contexts(self) -> Guard<'static, Contexts> {
         self.0.contexts.lock()
+    }
+
+    pub(crate) fn roster(self) -> Guard<'static, Roster> {
+        self.0.roster.lock()
+    }
+
+    /// Says whether the deputy may use the engine besides the program.
+    ///
+    /// # Safety
+    /// The deputy must not be running, nor the caller have the engine locked.
+    pub(crate) unsafe fn share_engine(self, is_shared: bool) {
+        if !self.is_threaded() {
+            // SAFETY: the caller is the only thread, and does not hold the lock.
+            unsafe { self.0.engine.set_scheduler(is_shared.then_some(self.0.runtime)) };
+        }
+    }
+
+    /// A lock that the deputy may take too.
+    pub(crate) fn new_shared_lock<T>(self, value: T) -> Lock<T> {
+        // SAFETY: it has a scheduler.
+        unsafe { Lock::new(value, Some(self.0.runtime)) }
     }
 
     pub(crate) fn sharing_permits(self) -> Guard<'static, u32> {

@@ -81,6 +81,12 @@ pub trait Runtime: Send + Sync {
         Err(error!(NoMem, "this platform cannot share memory between ranks"))
     }
 
+    /// Has another thread call `work` every few milliseconds, if the platform has threads to spare.
+    /// Dropping what is returned ends the thread, and waits for that.
+    fn repeat(&self, _work: Box<dyn FnMut() + Send>) -> Option<Box<dyn Send>> {
+        None
+    }
+
     /// Reports something that the user should know, but that does not stop the job.
     fn warn(&self, message: &str);
 

@@ -1,8 +1,8 @@
 //! A rank's one way to wait: spin, then yield, then arm its doorbell, poll again and sleep.
 
 use core::hint::spin_loop;
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32};
 use core::time::Duration;
 
 use crate::engine::{Engine, RequestId};
@@ -46,6 +46,23 @@ impl Mpi {
             match busy {
                 true => idle = Idle::armed(self),
                 false => idle.pause(self, LONGEST_SLEEP),
+            }
+        }
+    }
+
+    /// Serves peers for as long as the program makes no progress itself, if it has made none since
+    /// it was `last_seen`: one visit of the [deputy](crate::deputy).
+    pub(crate) fn stand_in(self, last_seen: &mut u32, is_dismissed: &AtomicBool) {
+        let mut idle = None::<Idle>;
+        while !is_dismissed.load(SeqCst) {
+            let Some(busy) = self.engine().stand_in(last_seen) else { return };
+            if busy {
+                // The program may be asleep in a wait for just this.
+                self.runtime().wake();
+            }
+            match &mut idle {
+                Some(idle) if !busy => idle.pause(self, LONGEST_SLEEP),
+                _ => idle = Some(Idle::armed(self)),
             }
         }
     }

@@ -8,14 +8,14 @@ use core::cell::Cell;
 use core::time::Duration;
 
 use k2mpi_btl::ring::checksum;
-use k2mpi_btl::{Btl, Direct, Fragment, Label, LinkError, Peer, Reach};
+use k2mpi_btl::{Btl, Direct, Fragment, Label, LinkError, Peer, Reach, Windows};
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_k2h::plan::NodePlan;
 use k2mpi_k2h::{Lease, Stamp, Status, arena};
 
 use crate::address::Address;
 use crate::bond::{Bond, Terms};
-use crate::direct::Transfers;
+use crate::direct::{OneSided, Transfers};
 use crate::engines::Engines;
 use crate::layout::{KEY_BYTES, Layout, Placement};
 use crate::path::{Outage, Route};
@@ -45,6 +45,7 @@ const RELAY_SLEEP: Duration = Duration::from_micros(500);
 pub struct Fabric<B> {
     pub(crate) common: Common<B>,
     pub(crate) transfers: Transfers,
+    pub(crate) one_sided: OneSided,
     wiring: Wiring,
     pub(crate) config: Config,
     reporter: Reporter,
@@ -98,6 +99,7 @@ impl<B: Bus + Send> Fabric<B> {
             .slice(lease.memory.start + layout.bytes, lease.memory.len() as u32 - layout.bytes);
         Ok(Self {
             transfers: Transfers::new(spare.ok_or(Error::BadLease)?),
+            one_sided: OneSided::default(),
             next_review: bus.now(),
             waker: (config.hlink && config.interrupts)
                 .then(|| Waker::new(&bus, plan, job.rank, job.nodes)),
@@ -177,6 +179,9 @@ impl<B: Bus + Send> Fabric<B> {
             if has_mishap || now >= self.next_review {
                 self.review(now)?;
             }
+        }
+        if self.one_sided.needs_tending() {
+            self.tend_windows(has_slept)?;
         }
         for bond in self.transfers.exposed() {
             self.bonds[bond]
@@ -388,6 +393,10 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         Some(self)
     }
 
+    fn windows(&mut self) -> Option<&mut dyn Windows> {
+        Some(self)
+    }
+
     fn is_drained(&self) -> bool {
         self.backlog.iter().all(|&bond| self.bonds[bond].is_drained())
     }
@@ -397,12 +406,15 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         self.waker.iter().for_each(|waker| waker.announce_sleep(&self.common.engines.bus));
         let rails = |&bond: &usize| &self.bonds[bond].rails;
         let is_sending = self.transfers.is_sending()
+            || self.one_sided.is_sending()
             || self
                 .backlog
                 .iter()
                 .flat_map(rails)
                 .any(|rail| rail.is_usable() && rail.has_backlog());
-        let limit = if is_sending || self.diagonals.iter().flat_map(rails).any(Rail::is_fetching) {
+        let limit = if self.one_sided.take_news() {
+            Duration::ZERO
+        } else if is_sending || self.diagonals.iter().flat_map(rails).any(Rail::is_fetching) {
             ENGINE_SLEEP
         } else if self.diagonals.is_empty() {
             Duration::MAX

@@ -162,6 +162,17 @@ impl Notes {
         Ok(has_gone.then_some(serial))
     }
 
+    /// Reads back, through a window, the last of our fences that has landed.
+    pub fn landed_fence(
+        &self,
+        path: &Path,
+        engines: &Engines<impl Bus>,
+    ) -> Result<Option<u32>, Outage> {
+        let mut sealed = Sealed::<U32>::new_zeroed();
+        path.read(engines, self.outbox.far + NOTE.end, sealed.as_mut_bytes())?;
+        Ok(sealed.open(self.keys.0).map(U32::get))
+    }
+
     /// Has our note echo the peer's last fence.
     pub fn echo_fence(&mut self, bus: &impl Bus) {
         let sealed = Sealed::load(bus, self.received(NOTE.end..NOTE.end + FENCE_BYTES));

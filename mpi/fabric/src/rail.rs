@@ -240,6 +240,15 @@ impl Rail {
         self.notes.theirs.echo.get().wrapping_sub(fence).cast_signed() >= 0
     }
 
+    /// Whether a fence, or a later one, can be seen in the memory of a Hyperlink neighbour.
+    pub fn sees_fence(&mut self, fence: u32, engines: &Engines<impl Bus>) -> bool {
+        if !matches!(self.path.route, Route::Window { .. }) || !self.is_usable() {
+            return false;
+        }
+        let landed = self.notes.landed_fence(&self.path, engines).map_err(|it| self.report(it));
+        landed.ok().flatten().is_some_and(|landed| landed.wrapping_sub(fence).cast_signed() >= 0)
+    }
+
     pub fn echo_fence(&mut self, engines: &mut Engines<impl Bus>) {
         self.notes.echo_fence(&engines.bus);
         self.flush(engines);

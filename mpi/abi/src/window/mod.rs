@@ -7,7 +7,7 @@ use core::ffi::{c_int, c_void};
 use core::ops::Deref;
 use core::ptr;
 
-use k2mpi_core::window::{self, Flavor};
+use k2mpi_core::window::{self, Flavor, Part};
 use k2mpi_core::{Comm, Group, Result, ensure, error};
 
 use crate::arg::Integer;
@@ -77,11 +77,17 @@ impl Window {
         Handle::new(new)
     }
 
+    /// Where the program finds a part. An empty one has a place only among parts that lie end to end.
+    fn address_of(&self, part: Part) -> *mut c_void {
+        let lie_apart = || self.hints.lock().get("alloc_shared_noncontig") == Some(b"true");
+        part.base.filter(|_| part.size > 0 || !lie_apart()).unwrap_or_default().cast()
+    }
+
     /// The value of the predefined attribute `key`, if it is one.
     pub fn attribute(&self, key: c_int) -> Option<*mut c_void> {
         let pointer = |value: &c_int| ptr::from_ref(value).cast_mut().cast();
         Some(match key {
-            WIN_BASE => self.own_part().base.unwrap_or_default().cast(),
+            WIN_BASE => self.address_of(self.own_part()),
             WIN_SIZE => ptr::from_ref(&self.size).cast_mut().cast(),
             WIN_DISP_UNIT => pointer(&self.unit),
             WIN_CREATE_FLAVOR => pointer(&self.flavor),
@@ -132,7 +138,9 @@ pub fn allocate(
         Private => window::Window::allocate(comm, size(bytes)?, unit(step)?),
         Node => window::Window::allocate_shared(comm, size(bytes)?, unit(step)?),
     }?;
-    Ok((window.own_part().base.unwrap_or_default().cast(), Window::hand_over(window, hints)?))
+    let handle = Window::hand_over(window, hints)?;
+    let window = handle.get(&"win")?;
+    Ok((window.address_of(window.own_part()), handle))
 }
 
 pub fn dynamic(hints: Hints, comm: &Comm) -> Result<Handle<Window>> {
@@ -143,7 +151,7 @@ pub fn dynamic(hints: Hints, comm: &Comm) -> Result<Handle<Window>> {
 pub fn shared_query(window: &Window, rank: c_int) -> Result<(u64, u64, *mut c_void)> {
     ensure!(window.flavor() != Flavor::Dynamic, RmaFlavor, "a dynamic window shares no memory");
     let part = window.part(rank)?;
-    Ok((part.base.map_or(0, |_| part.size), part.unit, part.base.unwrap_or_default().cast()))
+    Ok((part.base.map_or(0, |_| part.size), part.unit, window.address_of(part)))
 }
 
 pub unsafe fn attach(window: &Window, base: *mut c_void, bytes: isize) -> Result<()> {
@@ -174,6 +182,7 @@ pub fn set_info(window: &Window, hints: Hints) -> Result<()> {
     for (key, value) in PROMISES.iter().filter_map(|(key, _)| Some((key, hints.get(key)?))) {
         window.hints.lock().set(key, value);
     }
+    hints.get("no_locks").inspect(|&promise| window.expect_locks(promise != b"true"));
     Ok(())
 }
 

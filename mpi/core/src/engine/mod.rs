@@ -20,6 +20,7 @@ mod requests;
 mod send;
 mod shortcut;
 mod task;
+mod windows;
 mod wire;
 
 use alloc::boxed::Box;
@@ -51,6 +52,8 @@ pub struct Engine {
     tasks: Vec<(RequestId, Box<dyn Task>)>,
     routes: &'static Routes,
     failure: Option<Error>,
+    /// Counts the times that the program has made progress.
+    rounds: u32,
 }
 
 /// All that a fragment can change while its BTL still lends it.
@@ -76,7 +79,7 @@ impl Engine {
             unexpected: Unexpected::new(),
             departing: Vec::with_capacity(8),
         };
-        Self { btls, protocol, tasks: Vec::new(), routes, failure: None }
+        Self { btls, protocol, tasks: Vec::new(), routes, failure: None, rounds: 0 }
     }
 
     /// How a request ended, if it has. After that its ID means nothing.
@@ -108,16 +111,11 @@ impl Engine {
     /// Does what can be done without waiting, and says whether there was anything.
     pub(crate) fn progress(&mut self) -> Result<bool> {
         self.check()?;
+        self.rounds = self.rounds.wrapping_add(1);
         self.guarded(|engine| {
-            let mut busy = engine.poll_links()?;
-            if !engine.protocol.peers.backlog.is_empty() {
-                busy |= engine.flush()?;
-            }
-            if !engine.protocol.departing.is_empty() {
-                busy |= engine.complete_departed();
-            }
+            let mut busy = engine.move_messages()?;
             if !engine.tasks.is_empty() {
-                busy |= engine.advance_tasks()?;
+                busy |= engine.advance_tasks(|_| true)?;
             }
             Ok(busy)
         })
@@ -183,6 +181,19 @@ impl Engine {
         Ok(())
     }
 
+    #[inline(always)]
+    fn move_messages(&mut self) -> Result<bool> {
+        let mut busy = self.poll_links()?;
+        if !self.protocol.peers.backlog.is_empty() {
+            busy |= self.flush()?;
+        }
+        if !self.protocol.departing.is_empty() {
+            busy |= self.complete_departed();
+        }
+        Ok(busy)
+    }
+
+    #[inline(always)]
     fn poll_links(&mut self) -> Result<bool> {
         let mut busy = false;
         for btl in &mut self.btls {

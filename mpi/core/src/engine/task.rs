@@ -18,6 +18,12 @@ pub trait Task: Send {
     /// A task that owns memory must not end while a request that uses it is in flight. An `Err` from
     /// the engine's `send` or `receive` is no exception.
     fn advance(&mut self, engine: &mut Engine) -> Option<Completion>;
+
+    /// Whether peers wait for it, and another thread may advance it while the program computes,
+    /// whatever the thread level. It must then take no lock from [`Mpi::new_lock`](crate::Mpi::new_lock).
+    fn serves_peers(&self) -> bool {
+        false
+    }
 }
 
 impl<F: FnMut(&mut Engine) -> Option<Completion> + Send> Task for F {
@@ -42,13 +48,13 @@ impl Engine {
         self.protocol.requests.news = true;
     }
 
-    /// Says whether there was any news to advance them with.
-    pub(super) fn advance_tasks(&mut self) -> Result<bool> {
+    /// Advances those that are `chosen`, and says whether there was any news to do it with.
+    pub(super) fn advance_tasks(&mut self, chosen: fn(&dyn Task) -> bool) -> Result<bool> {
         let had_news = self.protocol.requests.news;
         while mem::take(&mut self.protocol.requests.news) {
             let mut tasks = mem::take(&mut self.tasks);
             tasks.retain_mut(|(id, task)| {
-                let ended = task.advance(self);
+                let ended = chosen(&**task).then(|| task.advance(self)).flatten();
                 ended.map(|completion| self.protocol.requests.complete(*id, completion)).is_none()
             });
             tasks.append(&mut self.tasks);

@@ -130,6 +130,12 @@ impl Window {
     /// Starts an access. It is complete when its epoch ends, or after a flush.
     #[inline]
     pub fn access(&self, access: Access<'_>, place: Place<'_>) -> Result<()> {
+        self.begin(access, place, true)
+    }
+
+    /// Unless it `may_lend` its data to a DMA engine, only letters keep the access's buffers in use.
+    #[inline]
+    fn begin(&self, access: Access<'_>, place: Place<'_>, may_lend: bool) -> Result<()> {
         if place.rank == PROC_NULL {
             return self.enter_epoch(None);
         }
@@ -156,7 +162,7 @@ impl Window {
                 }
                 Ok(())
             }
-            _ => self.post_access(rank, access, (offset, size), datatype),
+            _ => self.post_access(rank, access, (offset, size), datatype, may_lend),
         }
     }
 
@@ -175,7 +181,7 @@ impl Window {
     /// Like [`Window::access`], with a request that completes when its buffers are free.
     pub fn start_access(&self, access: Access<'_>, place: Place<'_>) -> Result<Request> {
         self.epochs.lock().passive.ensure_open()?;
-        self.access(access, place)?;
+        self.begin(access, place, false)?;
         Ok(match place.rank {
             PROC_NULL => Request::done(Status::EMPTY),
             rank => self.local_completion(rank as usize),
@@ -189,7 +195,13 @@ impl Window {
         access: Access<'_>,
         (offset, size): (i64, usize),
         datatype: &Datatype,
+        may_lend: bool,
     ) -> Result<()> {
+        if let Access::Put(data) = access
+            && self.put_by_dma(rank, data, (offset, datatype), may_lend)?
+        {
+            return Ok(());
+        }
         let (action, carried) = Action::of(access, datatype)?;
         let mut letter = Letter::new(self.comm.rank(), action).at(offset, size, datatype);
         let mut payload = None;

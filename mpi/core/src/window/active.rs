@@ -53,6 +53,11 @@ impl Active {
         Ok(())
     }
 
+    /// Notes that an access epoch of another kind has begun, so the last fence did not begin one.
+    pub fn supersede_fence(&mut self) {
+        self.fence = Fence::Closed;
+    }
+
     /// Fails if any epoch is open.
     pub fn ensure_idle(&self) -> Result<()> {
         self.ensure_no_exposure().and_then(|()| self.ensure_no_access())
@@ -109,7 +114,9 @@ impl Window {
         for &target in targets.iter().filter(|_| !known) {
             self.comm.receive(&Buffer::EMPTY, target as i32, tag::POST).into_result()?;
         }
-        self.epochs.lock().active.started = Some(targets);
+        let mut epochs = self.epochs.lock();
+        epochs.active.supersede_fence();
+        epochs.active.started = Some(targets);
         Ok(())
     }
 

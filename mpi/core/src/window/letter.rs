@@ -12,7 +12,7 @@ use crate::op::Builtin;
 use crate::{Buffer, Datatype, Predefined, Result, error};
 
 /// Longer puts send their data apart, so that it lands in the window without another copy.
-const LONGEST_ENCLOSED_PUT: usize = 2048;
+pub const LONGEST_ENCLOSED_PUT: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -136,6 +136,8 @@ impl Letter {
     pub fn at(mut self, origin: i64, size: usize, datatype: &Datatype) -> Self {
         let mut total = 0;
         datatype.walk(0, size, |Runs { offset, len, count, stride }| {
+            // A target has to make a datatype of several runs, but not of one.
+            let (len, count) = if stride == len as isize { (len * count, 1) } else { (len, count) };
             let runs = WireRuns {
                 offset: origin.wrapping_add(offset as i64).into(),
                 len: (len as u64).into(),

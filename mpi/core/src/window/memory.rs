@@ -120,7 +120,7 @@ impl Exposure {
     pub fn new(mpi: Mpi, own: Part, share: Option<NodeShare>) -> Self {
         let base = own.base.map(<*mut u8>::expose_provenance);
         let stretches = base.map(|base| (base, base + own.size as usize)).into_iter().collect();
-        let (stretches, closed) = (mpi.new_lock(stretches), AtomicBool::new(false));
+        let (stretches, closed) = (mpi.new_shared_lock(stretches), AtomicBool::new(false));
         Self { base: base.unwrap_or(0), stretches, closed, _share: share }
     }
 

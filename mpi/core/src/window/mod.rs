@@ -2,12 +2,14 @@
 //!
 //! An access takes the shortest way that the window's memory allows. Memory that the library
 //! allocated is mapped by all the ranks of its node, who use loads and stores. Anything else is
-//! reached by *letters*, which a task at the target opens in order whenever that rank makes
-//! progress. If every rank maps all the memory, locks and atomics are words in it too, and the
-//! window needs no letters and no work from any target.
+//! reached by *letters*, which a task at the target opens in order whenever that rank, or its
+//! deputy, makes progress; but puts into DMA memory go there directly. If every rank maps all the
+//! memory, locks and atomics are words in it too, and the window needs no letters and no work from
+//! any target.
 
 mod access;
 mod active;
+mod dma;
 mod guard;
 mod letter;
 mod memory;
@@ -22,10 +24,12 @@ use alloc::vec::Vec;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::collective::{Blocks, Collective};
+use crate::deputy::Deputy;
 use crate::engine::Engine;
 use crate::{Buffer, Comm, Group, Lock, PROC_NULL, Request, Result, ensure, error};
 pub use access::{Access, Place};
 use active::Active;
+use dma::Dma;
 use guard::Guards;
 use memory::{Exposure, NodeShare};
 use origin::Origin;
@@ -82,6 +86,17 @@ pub struct Window {
     epochs: Lock<Epochs>,
     origin: Arc<Lock<Origin>>,
     service: Lock<Option<Request>>,
+    deputy: Lock<Option<Deputy>>,
+    dma: Option<Dma>,
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        // Unless the window was freed, peers may still be writing to it.
+        if !self.exposure.is_closed() {
+            core::mem::forget(self.dma.take());
+        }
+    }
 }
 
 struct Epochs {
@@ -97,7 +112,8 @@ impl Window {
     pub unsafe fn create(comm: &Comm, base: *mut u8, size: usize, unit: u64) -> Result<Self> {
         let (comm, mut parts) = introduce(comm, size, unit)?;
         parts[comm.rank() as usize].base = Some(base);
-        Ok(Self::new(comm, Flavor::Created, parts, None))
+        let dma = Dma::adopt(&comm, &mut parts)?;
+        Ok(Self::new(comm, Flavor::Created, parts, None).with_dma(dma))
     }
 
     /// Allocates `size` bytes and opens them.
@@ -118,6 +134,11 @@ impl Window {
 
     fn with_own_memory(comm: &Comm, size: usize, unit: u64, flavor: Flavor) -> Result<Self> {
         let (comm, mut parts) = introduce(comm, size, unit)?;
+        if flavor == Flavor::Allocated
+            && let Some(dma) = Dma::allocate(&comm, &mut parts)?
+        {
+            return Ok(Self::new(comm, flavor, parts, None).with_dma(Some(dma)));
+        }
         let share = NodeShare::allocate(&comm, &mut parts, flavor)?;
         Ok(Self::new(comm, flavor, parts, Some(share)))
     }
@@ -129,7 +150,7 @@ impl Window {
         let exposure = Arc::new(Exposure::new(mpi, parts[comm.rank() as usize], share));
         let service = guards.is_none().then(|| mpi.spawn(Service::new(&comm, &exposure)));
         let epochs = Epochs { active: Active::default(), passive: Passive::new(parts.len()) };
-        Self {
+        let window = Self {
             origin: Arc::new(mpi.new_lock(Origin::new(&comm))),
             epochs: mpi.new_lock(epochs),
             service: mpi.new_lock(service),
@@ -138,7 +159,24 @@ impl Window {
             parts,
             exposure,
             guards,
-        }
+            deputy: mpi.new_lock(None),
+            dma: None,
+        };
+        window.expect_locks(true);
+        window
+    }
+
+    fn with_dma(mut self, dma: Option<Dma>) -> Self {
+        self.dma = dma;
+        self
+    }
+
+    /// Says whether other ranks may lock this one, as they may at first. If so, and that takes
+    /// letters, a thread stands by to open them while the program computes.
+    pub fn expect_locks(&self, expected: bool) {
+        let is_needed = expected && self.guards.is_none() && self.parts.len() > 1;
+        let deputy = is_needed.then(|| Deputy::engage(self.comm.mpi()));
+        *self.deputy.lock() = deputy;
     }
 
     /// Closes the window once every rank has called this. Its memory goes when it is dropped.
@@ -148,6 +186,7 @@ impl Window {
             epochs.active.ensure_idle().and_then(|()| epochs.passive.ensure_idle())?;
         }
         self.settle_everywhere()?;
+        self.expect_locks(false);
         self.exposure.close();
         self.comm.mpi().with_engine(Engine::poke);
         let service = self.service.lock().take();

@@ -24,6 +24,11 @@ struct Target {
     under_way: VecDeque<UnderWay>,
     /// Whether the target has been asked to do something and not, since, to say that it has.
     unconfirmed: bool,
+    /// Whether it has been asked for a lock, and has answered no letter since.
+    awaits_lock: bool,
+    /// The tickets of the last put by DMA, and of the last that reads the program's own buffer.
+    stored: u64,
+    lent: u64,
     failure: Option<Error>,
 }
 
@@ -37,6 +42,18 @@ struct UnderWay {
 impl Origin {
     pub fn new(comm: &Comm) -> Self {
         Self { targets: (0..comm.size()).map(|_| Target::default()).collect() }
+    }
+
+    pub fn awaits_lock(&self, rank: usize) -> bool {
+        self.targets[rank].awaits_lock
+    }
+
+    pub fn note_store(&mut self, rank: usize, ticket: u64, is_lent: bool) {
+        let target = &mut self.targets[rank];
+        target.stored = ticket;
+        if is_lent {
+            target.lent = ticket;
+        }
     }
 
     /// How the first `count` letters to `rank` ended, if they all have.
@@ -54,6 +71,7 @@ impl Target {
         oldest.sends.iter_mut().all(|send| engine.has_ended(send)).then_some(())?;
         if let Some((id, size)) = oldest.reply {
             let Completion { status, error } = engine.take(id)?;
+            self.awaits_lock = false;
             if error.is_some() || status.size != size as u64 {
                 let outside = error!(
                     RmaRange,
@@ -99,6 +117,7 @@ impl Window {
             let target = &mut origin.targets[rank];
             target.posted += 1;
             target.unconfirmed = !matches!(letter.action, Action::Flush | Action::Unlock);
+            target.awaits_lock |= matches!(letter.action, Action::Lock(_));
             target.under_way.push_back(UnderWay { sends, reply, _letter: letter.bytes });
             while target.retire_oldest(engine, rank).is_some() {}
             Result::Ok(target.posted)
@@ -124,14 +143,24 @@ impl Window {
                 self.tell(rank, Action::Flush)?;
             }
         }
+        self.await_landing(ranks.clone())?;
         self.settle_locally(ranks)
+    }
+
+    /// Returns once all puts by DMA so far are in the memory of `ranks`.
+    pub(super) fn await_landing(&self, ranks: impl Iterator<Item = usize>) -> Result<()> {
+        ranks.filter(|_| self.dma.is_some()).try_for_each(|rank| {
+            let ticket = self.origin.lock().targets[rank].stored;
+            self.await_stores(rank, ticket)
+        })
     }
 
     /// Returns once the buffers of all accesses so far to `ranks` are free.
     pub(super) fn settle_locally(&self, ranks: impl Iterator<Item = usize>) -> Result<()> {
         let mut result = Ok(());
         for rank in ranks {
-            let count = self.origin.lock().targets[rank].posted;
+            let Target { posted: count, lent, .. } = self.origin.lock().targets[rank];
+            self.await_stores(rank, lent)?;
             let outcome = |engine: &mut Engine| self.origin.lock().outcome(engine, rank, count);
             result = result.and(self.comm.mpi().wait_on_engine(outcome)?);
         }

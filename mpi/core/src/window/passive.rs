@@ -108,6 +108,7 @@ impl Window {
                 passive.holds[rank] = if known { Hold::Unchecked } else { Hold::Taken(kind) };
             }
             passive.singles += 1;
+            epochs.active.supersede_fence();
         }
         rank.filter(|_| !known).map_or(Ok(()), |rank| self.acquire(rank, kind))
     }
@@ -126,16 +127,18 @@ impl Window {
         {
             let mut epochs = self.epochs.lock();
             epochs.active.ensure_no_access().and_then(|()| epochs.passive.ensure_idle())?;
+            epochs.active.supersede_fence();
             epochs.passive.all = true;
             for (rank, hold) in epochs.passive.holds.iter_mut().enumerate() {
-                *hold = match (known, self.is_mapped(rank)) {
+                *hold = match (known, self.is_within_reach(rank)) {
                     (true, _) => Hold::Unchecked,
                     (false, true) => Hold::Taken(LockKind::Shared),
                     (false, false) => Hold::Deferred,
                 };
             }
         }
-        let mut at_once = (0..self.parts.len()).filter(|&rank| !known && self.is_mapped(rank));
+        let mut at_once =
+            (0..self.parts.len()).filter(|&rank| !known && self.is_within_reach(rank));
         at_once.try_for_each(|rank| self.acquire(rank, LockKind::Shared))
     }
 
@@ -209,17 +212,20 @@ impl Window {
             return self.comm.mpi().wait_checking_every(LOCK_RETRY, taken);
         }
         self.tell(rank, Action::Lock(kind))?;
-        // Loads and stores do not queue behind the letter, so for them the lock must be in hand.
-        if self.is_mapped(rank) { self.settle(rank..rank + 1) } else { Ok(()) }
+        // Loads, stores and DMA do not queue behind the letter, so for them the lock must be in hand.
+        if self.is_within_reach(rank) { self.settle(rank..rank + 1) } else { Ok(()) }
     }
 
-    /// Whether the program or this rank's accesses may load and store in a rank's part.
-    fn is_mapped(&self, rank: usize) -> bool {
-        self.parts[rank].base.is_some() || rank == self.comm.rank() as usize
+    /// Whether the program or this rank's accesses may touch a rank's part with no help from it.
+    fn is_within_reach(&self, rank: usize) -> bool {
+        self.parts[rank].base.is_some()
+            || rank == self.comm.rank() as usize
+            || self.dma.as_ref().is_some_and(|dma| dma.is_unaided(rank))
     }
 
     fn release(&self, ranks: Range<usize>) -> Result<()> {
         fence(Ordering::SeqCst);
+        self.await_landing(ranks.clone())?;
         for rank in ranks.clone() {
             let hold = core::mem::replace(&mut self.epochs.lock().passive.holds[rank], Hold::Free);
             match (hold, &self.guards) {

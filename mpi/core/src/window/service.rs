@@ -86,6 +86,10 @@ impl Task for Service {
         }
         (self.desk.exposure.is_closed() && self.desk.replies.is_empty()).then(Completion::default)
     }
+
+    fn serves_peers(&self) -> bool {
+        true
+    }
 }
 
 impl Inbox {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -309,6 +310,14 @@ impl NodeMemory for Memory {
     }
 }
 
+struct JoinOnDrop(Option<thread::JoinHandle<()>>);
+
+impl Drop for JoinOnDrop {
+    fn drop(&mut self) {
+        self.0.take().unwrap().join().unwrap();
+    }
+}
+
 struct Thread {
     rank: u32,
     wires: Arc<Wires>,
@@ -374,6 +383,16 @@ impl Runtime for Thread {
 
     fn open_memory(&self, [index, _]: [u32; 2]) -> Result<Box<dyn NodeMemory>> {
         Ok(Box::new(self.wires.memories.lock().unwrap()[index as usize].clone()))
+    }
+
+    fn repeat(&self, mut work: Box<dyn FnMut() + Send>) -> Option<Box<dyn Send>> {
+        let (lifeline, end) = mpsc::channel::<()>();
+        let thread = thread::spawn(move || {
+            while end.recv_timeout(Duration::from_micros(200)) == Err(RecvTimeoutError::Timeout) {
+                work();
+            }
+        });
+        Some(Box::new((lifeline, JoinOnDrop(Some(thread)))))
     }
 
     fn warn(&self, message: &str) {

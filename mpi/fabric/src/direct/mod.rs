@@ -6,6 +6,8 @@
 mod heap;
 mod put;
 mod shape;
+mod stream;
+mod windows;
 
 use core::ptr::NonNull;
 
@@ -18,6 +20,7 @@ use crate::path::Route;
 use heap::Heap;
 use put::{LEAST_RUN, Put};
 use shape::Shape;
+pub use windows::OneSided;
 
 /// A rank's transfers from buffer to buffer, by the places of their bonds.
 pub struct Transfers {

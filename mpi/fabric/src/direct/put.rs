@@ -23,7 +23,7 @@ const PIECE_BYTES: u32 = 256 << 10;
 pub const LEAST_RUN: u32 = 1 << 10;
 
 /// The time that the remains of a failed attempt get to land, before the buffer is the user's again.
-const LINGER: Duration = Duration::from_millis(50);
+pub const LINGER: Duration = Duration::from_millis(50);
 
 pub struct Put {
     source: Shape,
@@ -146,25 +146,38 @@ impl Attempt {
         rail: &mut Rail,
         engines: &mut Engines<impl Bus>,
     ) -> Result<(), Outage> {
-        while self.next < end {
-            let piece = self.next..end.min(self.next + PIECE_BYTES);
-            if rail.path.is_hyperlink() {
-                let transfer = next_transfer(source, target, piece);
-                if rail.path.start_dma(engines, &[transfer])?.is_none() {
-                    return Ok(());
-                }
-                self.next += u32::from(transfer.row_bytes) * u32::from(transfer.rows);
-            } else {
-                let (from, to, bytes) = next_run(source, target, piece);
-                if !rail.path.start_lsu(engines, from, to, bytes)? {
-                    return Ok(());
-                }
-                self.next += bytes;
-            }
-        }
-        if self.fence.is_none() {
+        self.next = carry(source, target, self.next..end, rail, engines)?;
+        if self.next == end && self.fence.is_none() {
             self.fence = rail.send_fence(engines)?;
         }
         Ok(())
     }
+}
+
+/// Starts as many of `bytes` on their way as the engines have room for, and gives the first that is left.
+pub fn carry(
+    source: Shape,
+    target: Shape,
+    bytes: Range<u32>,
+    rail: &Rail,
+    engines: &mut Engines<impl Bus>,
+) -> Result<u32, Outage> {
+    let mut next = bytes.start;
+    while next < bytes.end {
+        let piece = next..bytes.end.min(next + PIECE_BYTES);
+        if rail.path.is_hyperlink() {
+            let transfer = next_transfer(source, target, piece);
+            if rail.path.start_dma(engines, &[transfer])?.is_none() {
+                break;
+            }
+            next += u32::from(transfer.row_bytes) * u32::from(transfer.rows);
+        } else {
+            let (from, to, bytes) = next_run(source, target, piece);
+            if !rail.path.start_lsu(engines, from, to, bytes)? {
+                break;
+            }
+            next += bytes;
+        }
+    }
+    Ok(next)
 }

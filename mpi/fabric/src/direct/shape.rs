@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use k2mpi_btl::ring::checksum;
-use k2mpi_btl::{Blocks, Region};
+use k2mpi_btl::{Blocks, Patch, Region};
 use k2mpi_bus::{BusAddress, DmaMemory};
 use k2mpi_edma::Transfer;
 use k2mpi_k2h::plan::SEGMENT_BYTES;
@@ -44,11 +44,38 @@ impl Shape {
         heap.memory().slice(first, len)?;
         heap.memory().slice(u32::try_from(last).ok()?, len)?;
         let start = (heap.memory().bus() + first).0;
-        match len.checked_mul(count)? {
+        Self { start, len, count, stride }.joined()
+    }
+
+    /// One run of `len` bytes, which must not be 0.
+    pub fn run(start: BusAddress, len: u32) -> Self {
+        Self { start: start.0, len, count: 1, stride: 0 }
+    }
+
+    /// A patch of this one run, if it has any bytes and they all lie inside.
+    pub fn patch(self, patch: Patch) -> Option<Self> {
+        let (len, count) = (u32::try_from(patch.len).ok()?, u32::try_from(patch.count).ok()?);
+        let stride = if count > 1 { i32::try_from(patch.stride).ok()? } else { 0 };
+        let first = u32::try_from(patch.offset).ok()?;
+        let last = i64::from(first) + i64::from(count.checked_sub(1)?) * i64::from(stride);
+        let end = first.max(last.try_into().ok()?).checked_add(len)?;
+        let shape = Self { start: self.start.wrapping_add(first), len, count, stride };
+        shape.joined().filter(|_| end <= self.len)
+    }
+
+    /// The same bytes, if there are any, with runs that touch made one.
+    fn joined(self) -> Option<Self> {
+        match self.len.checked_mul(self.count)? {
             0 => None,
-            bytes if stride == len as i32 => Some(Self { start, len: bytes, count: 1, stride: 0 }),
-            _ => Some(Self { start, len, count, stride }),
+            len if self.stride == self.len as i32 => {
+                Some(Self { len, count: 1, stride: 0, ..self })
+            }
+            _ => Some(self),
         }
+    }
+
+    pub fn start(self) -> BusAddress {
+        BusAddress(self.start)
     }
 
     pub fn seal(self, key: u32) -> Region {

@@ -76,6 +76,10 @@ impl Bus for View {
         self.soc.barrier();
     }
 
+    fn is_coherent(&self) -> bool {
+        self.cache.is_none()
+    }
+
     fn now(&self) -> Duration {
         self.soc.now()
     }

@@ -71,6 +71,10 @@ impl Bus for Soc {
         }
     }
 
+    fn is_coherent(&self) -> bool {
+        matches!(&self.kind, Kind::Real(soc) if soc.is_coherent())
+    }
+
     #[inline]
     fn clean(&self, memory: DmaMemory) {
         match &self.kind {

@@ -167,6 +167,10 @@ parameters! {
     /// How long ranks have between the signal that ends a job and SIGKILL.
     odls_base_sigkill_timeout: Duration = "1";
 
+    /// How long a rank whose window others reach by messages may stay outside MPI before a thread
+    /// serves them for it. With 0 there is no such thread, and they wait for its next call.
+    osc_deputy_period: Duration = "5ms";
+
     /// How mpirun reaches other hosts: rsh or slurm. Empty for slurm inside an allocation, unless
     /// plm_rsh_agent is set.
     plm: Option<LaunchMethod> = "";

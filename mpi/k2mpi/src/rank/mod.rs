@@ -5,6 +5,7 @@ pub mod fabric;
 mod launcher;
 mod lone;
 mod pmi;
+mod repeater;
 mod runtime;
 mod transports;
 

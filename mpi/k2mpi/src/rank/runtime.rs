@@ -11,6 +11,7 @@ use k2mpi_linux::{Doorbell, SharedMemory};
 use nix::libc;
 
 use super::launcher::{Launcher, Seat};
+use super::repeater::Repeater;
 use crate::control;
 use crate::mca::Params;
 
@@ -20,6 +21,8 @@ pub struct Linux {
     doorbell: Doorbell,
     yields: bool,
     spin_time: Duration,
+    /// How often the deputy looks in, if there is to be one.
+    deputy_period: Option<Duration>,
     epoch: Instant,
     all_finalizing: AtomicBool,
 }
@@ -34,6 +37,8 @@ impl Linux {
             doorbell: seat.doorbells[seat.local_rank].clone(),
             yields,
             spin_time: params.mpi_spin_time.unwrap_or(usual_spin),
+            deputy_period: Some(params.osc_deputy_period)
+                .filter(|it| !it.is_zero() && !params.progress_thread),
             epoch: Instant::now(),
             all_finalizing: AtomicBool::new(false),
         }
@@ -109,6 +114,16 @@ impl Runtime for Linux {
 
     fn open_memory(&self, name: [u32; 2]) -> Result<Box<dyn NodeMemory>> {
         Mapping::boxed(SharedMemory::find(name).and_then(SharedMemory::open))
+    }
+
+    fn repeat(&self, work: Box<dyn FnMut() + Send>) -> Option<Box<dyn Send>> {
+        let complain = |cause: &io::Error| {
+            self.warn(&format!(
+                "windows are served only inside MPI calls, for want of a thread: {cause}"
+            ));
+        };
+        let thread = Repeater::start("k2mpi-deputy", self.deputy_period?, work);
+        Some(Box::new(thread.inspect_err(complain).ok()?))
     }
 
     fn warn(&self, message: &str) {

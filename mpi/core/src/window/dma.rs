@@ -1,0 +1,159 @@
+//! Windows in DMA memory: a put is the origin's engine writing into the target, with no letter.
+
+use alloc::boxed::Box;
+use core::ptr::NonNull;
+
+use k2mpi_btl::{Patch, Proof, Region, Source, Stored};
+
+use super::letter::LONGEST_ENCLOSED_PUT;
+use super::{Part, Window, all_gather};
+use crate::datatype::Runs;
+use crate::engine::Engine;
+use crate::{Buffer, Comm, Datatype, Mpi, Result};
+
+/// Stands for the region of a part that DMA cannot write.
+const CLOSED: Region = [0; _];
+
+/// What DMA can do for a window.
+pub struct Dma {
+    mpi: Mpi,
+    /// Whether this rank's part is open to it.
+    is_open: bool,
+    /// That part, if it was allocated for the window.
+    memory: Option<NonNull<u8>>,
+    /// The parts that this rank can write so.
+    targets: Box<[Option<(Region, Proof)>]>,
+}
+
+// SAFETY: the pointer is only ever given back to the transport.
+unsafe impl Send for Dma {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Dma {}
+
+impl Dma {
+    /// Opens those parts of a window on several nodes that happen to be in DMA memory.
+    pub fn adopt(comm: &Comm, parts: &mut [Part]) -> Result<Option<Self>> {
+        let own = parts[comm.rank() as usize].base;
+        Self::meet(comm, parts, own, false)
+    }
+
+    /// Allocates the parts of a window on several nodes in DMA memory, if every rank has enough.
+    pub fn allocate(comm: &Comm, parts: &mut [Part]) -> Result<Option<Self>> {
+        let size = parts[comm.rank() as usize].size as usize;
+        let allocate = || comm.mpi().with_engine(|engine| engine.allocate(size));
+        let memory = spans_nodes(comm).then(allocate).flatten();
+        Self::meet(comm, parts, memory.map(NonNull::as_ptr), true)
+    }
+
+    /// Swaps regions, and maps those of this node. Memory that `is_allocated` for the window is kept only if
+    /// every rank could open its own.
+    fn meet(
+        comm: &Comm,
+        parts: &mut [Part],
+        base: Option<*mut u8>,
+        is_allocated: bool,
+    ) -> Result<Option<Self>> {
+        if !spans_nodes(comm) {
+            return Ok(None);
+        }
+        let (mpi, me) = (comm.mpi(), comm.rank() as usize);
+        let own = mpi.with_engine(|engine| engine.windows()?.open(base?, parts[me].size as usize));
+        let (is_open, memory) =
+            (own.is_some(), base.filter(|_| is_allocated).and_then(NonNull::new));
+        let mut dma = Self { mpi, is_open, memory, targets: Box::default() };
+        let regions = all_gather(comm, own.unwrap_or(CLOSED))?;
+        if is_allocated && regions.contains(&CLOSED) {
+            return Ok(None);
+        }
+        parts[me].base = base;
+        let mut engine = mpi.engine();
+        let others = comm.group().members().iter().zip(regions).zip(parts);
+        let targets = others.map(|((&peer, region), part)| {
+            if peer != mpi.me() && mpi.node_of(peer) == mpi.node_of(mpi.me()) {
+                part.base = engine.windows()?.map(&region).map(NonNull::as_ptr);
+            }
+            Some((region, engine.windows_of(peer)?.proof(peer)?)).filter(|_| region != CLOSED)
+        });
+        dma.targets = targets.collect();
+        Ok(Some(dma))
+    }
+
+    /// Whether puts to `rank` need nothing of it.
+    pub fn is_unaided(&self, rank: usize) -> bool {
+        matches!(self.targets[rank], Some((_, Proof::Seen)))
+    }
+}
+
+impl Drop for Dma {
+    fn drop(&mut self) {
+        let mut engine = self.mpi.engine();
+        engine.windows().filter(|_| self.is_open).into_iter().for_each(|windows| windows.close());
+        self.memory.map(|memory| engine.free(memory));
+    }
+}
+
+fn spans_nodes(comm: &Comm) -> bool {
+    let mpi = comm.mpi();
+    comm.group().members().iter().any(|&peer| mpi.node_of(peer) != mpi.node_of(mpi.me()))
+}
+
+impl Window {
+    /// Puts `data` by DMA, into an array of `datatype` at `offset`, and says whether it could. The
+    /// engine reads the data where it is only if it `may_lend` that until the next flush.
+    pub(super) fn put_by_dma(
+        &self,
+        rank: usize,
+        data: &Buffer,
+        (offset, datatype): (i64, &Datatype),
+        may_lend: bool,
+    ) -> Result<bool> {
+        let Some((region, _)) = self.dma.as_ref().and_then(|dma| dma.targets[rank]) else {
+            return Ok(false);
+        };
+        let Some(patch) = patch(offset, data.size(), datatype) else { return Ok(false) };
+        // DMA does not queue behind the letter that asks for the lock. A short put had better.
+        if self.origin.lock().awaits_lock(rank) {
+            if data.size() <= LONGEST_ENCLOSED_PUT {
+                return Ok(false);
+            }
+            self.settle(rank..rank + 1)?;
+        }
+        let lendable = data.contiguous().filter(|_| may_lend).map(<*mut u8>::cast_const);
+        let source = Source { lendable, read: &|offset, room| data.read(offset, room) };
+        let (peer, mut done) = (self.group().members()[rank], 0);
+        while done < data.size() {
+            let store = |engine: &mut Engine| {
+                let Some(windows) = engine.windows_of(peer) else { return Some(Stored::Declined) };
+                // SAFETY: the buffer is this put's until a flush, which waits for the ticket.
+                let stored = unsafe { windows.store(peer, &region, patch, source, done) };
+                if let Stored::Started { ticket, is_lent, .. } = stored {
+                    self.origin.lock().note_store(rank, ticket, is_lent);
+                }
+                Some(stored).filter(|&stored| stored != Stored::Busy)
+            };
+            let Stored::Started { bytes, .. } = self.comm.mpi().wait_on_engine(store)? else {
+                return Ok(false);
+            };
+            done += bytes;
+        }
+        Ok(true)
+    }
+
+    /// Waits until the stores to `rank` have landed, as far as the one with `ticket`.
+    pub(super) fn await_stores(&self, rank: usize, ticket: u64) -> Result<()> {
+        let peer = self.group().members()[rank];
+        let has_landed = |engine: &mut Engine| {
+            (ticket == 0 || engine.windows_of(peer)?.has_landed(peer, ticket)).then_some(())
+        };
+        self.comm.mpi().wait_on_engine(has_landed)
+    }
+}
+
+/// The first `size` bytes of an array of `datatype` at `origin`, if they are evenly spaced runs.
+fn patch(origin: i64, size: usize, datatype: &Datatype) -> Option<Patch> {
+    let mut first = None;
+    datatype.walk(0, size, |Runs { offset, len, count, stride }| {
+        first.get_or_insert(Patch { offset: origin + offset as i64, len, count, stride });
+    });
+    first.filter(|first| first.len * first.count == size)
+}
