@@ -10,17 +10,14 @@ use core::sync::atomic::Ordering::Relaxed;
 use k2mpi_core::{Comm, Error, Group, Likeness, Mpi, Request, Result, error};
 
 use crate::buffered::Attachment;
-use crate::constants::{
-    COMM_SELF, COMM_TYPE_HW_GUIDED, COMM_TYPE_HW_UNGUIDED, COMM_TYPE_RESOURCE_GUIDED,
-    COMM_TYPE_SHARED, COMM_WORLD, MAX_STRINGTAG_LEN, UNDEFINED,
-};
+use crate::constants::{COMM_SELF, COMM_WORLD, MAX_STRINGTAG_LEN, UNDEFINED};
 use crate::environment::MEMORY_KINDS;
 use crate::errhandler::{Errhandler, Origin, Outcome};
 use crate::group::ProcessGroup;
 use crate::handle::{Handle, Object, Shared, object};
 use crate::info::Hints;
 use crate::output::Output;
-use crate::session::{self, Session};
+use crate::session::Session;
 use crate::sync::Lock;
 use crate::{attribute, collective, world};
 
@@ -175,27 +172,6 @@ pub fn create_among(comm: &Comm, group: &Group, tag: c_int) -> Result<Option<Com
 
 pub fn split(comm: &Comm, colour: c_int, key: c_int) -> Result<Option<Comm>> {
     comm.split((colour != UNDEFINED).then_some(colour), key)
-}
-
-pub fn split_type(comm: &Comm, kind: c_int, key: c_int, hints: Hints) -> Result<Option<Comm>> {
-    let by_node = hints.get("mpi_hw_resource_type") == Some(b"mpi_shared_memory");
-    match (kind, hints.get("mpi_pset_name")) {
-        (UNDEFINED, _) => comm.split(None, key),
-        (COMM_TYPE_SHARED, _) => comm.split_by_node(true, key),
-        (COMM_TYPE_RESOURCE_GUIDED, Some(name)) => {
-            let set = session::process_set(comm.mpi(), name).ok();
-            comm.split(set.map(|set| set.members()[0].0 as c_int), key)
-        }
-        (COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED, _) => comm.split_by_node(by_node, key),
-        // This kind must give a strict subset, and nodes are the only division that is known.
-        (COMM_TYPE_HW_UNGUIDED, _) => {
-            Ok(comm.split_by_node(true, key)?.filter(|part| part.size() < comm.size()))
-        }
-        _ => Err(error!(
-            Arg,
-            "split_type is {kind}, but must be MPI_UNDEFINED or an MPI_COMM_TYPE_ value"
-        )),
-    }
 }
 
 pub fn join(

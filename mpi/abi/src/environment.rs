@@ -28,6 +28,7 @@ pub fn hints() -> Hints {
     if let Ok(mpi) = world::mpi() {
         hints.set("maxprocs", mpi.identity().size.to_string());
         hints.set("host", &mpi.identity().node);
+        hints.set("msa_module_id", mpi.identity().module.to_string());
         hints.set("thread_level", world::LEVELS[mpi.threads() as usize].2);
     }
     hints
@@ -76,11 +77,6 @@ pub fn abi_info() -> Result<Hints> {
 
 pub fn processor_name(name: NewText) -> Result<usize> {
     name.write(&world::mpi()?.identity().node, MAX_PROCESSOR_NAME as usize)
-}
-
-/// The one resource that communicators can be split by: a rank never leaves its node.
-pub fn hardware() -> Result<Hints> {
-    Ok(Hints::from_iter([("mpi_shared_memory", "true")]))
 }
 
 pub fn time() -> f64 {

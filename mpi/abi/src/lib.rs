@@ -23,6 +23,7 @@ mod fortran;
 mod group;
 mod handle;
 mod info;
+mod locality;
 mod memory;
 mod op;
 mod output;

@@ -2,7 +2,9 @@
 
 mod cuts;
 mod discover;
+mod hierarchy;
 mod jobs;
+mod one_sided;
 mod provision;
 mod traffic;
 

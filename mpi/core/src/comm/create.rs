@@ -72,6 +72,14 @@ impl Comm {
         self.split(first_here.filter(|_| take_part).map(|place| place as i32), key)
     }
 
+    /// A communicator for each module.
+    pub fn split_by_module(&self, key: i32) -> Result<Option<Self>> {
+        let mpi = self.mpi();
+        let mut everybody = self.row().flat_map(|members| members.group.members());
+        let first_here = everybody.position(|&peer| mpi.module_of(peer) == mpi.module_of(mpi.me()));
+        self.split(first_here.map(|place| place as i32), key)
+    }
+
     /// A communicator of `group`, for its members. Every rank calls this; on an intracommunicator
     /// they may give different groups, so long as those are disjoint.
     pub fn create(&self, group: &Group) -> Result<Option<Self>> {

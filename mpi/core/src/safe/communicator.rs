@@ -79,6 +79,11 @@ impl<M> Communicator<M> {
         Ok(self.comm.split_by_node(true, 0)?.map(Self::new))
     }
 
+    /// A communicator for each module: a cartridge, unless the topology says otherwise.
+    pub fn split_by_module(&self) -> Result<Option<Self>> {
+        Ok(self.comm.split_by_module(0)?.map(Self::new))
+    }
+
     /// A communicator of `group`, for its members. Every rank must call this.
     pub fn create(&self, group: &Group) -> Result<Option<Self>> {
         Ok(self.comm.create(&group.0)?.map(Self::new))

@@ -1,0 +1,28 @@
+/* One broadcast of 1 MiB, and no other traffic. Usage: one_bcast ROOT [nonblocking] */
+#include "c_api.h"
+
+enum { WORDS = (1 << 20) / sizeof(int) };
+
+int main(int argc, char **argv)
+{
+    static int words[WORDS];
+    int rank, root = atoi(argv[1]);
+    MPI_Request request;
+
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    for (int i = 0; rank == root && i < WORDS; i++)
+        words[i] = i;
+    if (argc > 2) {
+        MPI_Ibcast(words, WORDS, MPI_INT, root, MPI_COMM_WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Bcast(words, WORDS, MPI_INT, root, MPI_COMM_WORLD);
+    }
+    for (int i = 0; i < WORDS; i++)
+        EXPECT(words[i] == i);
+    if (rank == 0)
+        puts("checked");
+    MPI_Finalize();
+    return 0;
+}
