@@ -16,6 +16,7 @@ enum {
     POSTED = 1000,   /* receives to match among */
     STRIDED = 4096,  /* doubles in a strided exchange */
     STRIDE = 8,
+    PIECE = 8,       /* words that a rank has side by side in a file */
     BATCHES = 9,
 };
 static const double BATCH_SECONDS = 0.015;
@@ -24,7 +25,8 @@ static int rank, ranks;
 static uint64_t *out, *in;
 static MPI_Datatype column;
 static MPI_Win window;
-static uint64_t last_put;
+static MPI_File file;
+static uint64_t last_round;
 
 static void require(int condition, const char *what)
 {
@@ -153,12 +155,20 @@ static void broadcast(int words, uint64_t round)
 /* Rank 0 puts, and flushes each; rank 1 checks the last when all is over. */
 static void put(int words, uint64_t round)
 {
-    last_put = round;
+    last_round = round;
     if (rank == 0) {
         fill(out, words, round);
         MPI_Put(out, words, MPI_UINT64_T, 1, 0, words, MPI_UINT64_T, window);
         MPI_Win_flush(1, window);
     }
+}
+
+/* The ranks' pieces take turns in the file; each reads its last back when all is over. */
+static void write_strided(int words, uint64_t round)
+{
+    last_round = round;
+    fill(out, words, round + (uint64_t)rank);
+    require(!MPI_File_write_at_all(file, 0, out, words, MPI_UINT64_T, MPI_STATUS_IGNORE), "cannot write");
 }
 
 static const struct test_case {
@@ -181,6 +191,7 @@ static const struct test_case {
     {"allreduce-1MiB", allreduce, 128 << 10, 1},
     {"bcast-64KiB", broadcast, 8 << 10, 1},
     {"put-8B", put, 1, 1},
+    {"write-strided-4MiB", write_strided, LONGEST / 8, 1},
 };
 
 /* The time of the slowest rank. */
@@ -225,9 +236,25 @@ static double microseconds_in_window(const struct test_case *test)
     double time = microseconds(test);
     MPI_Win_sync(window);
     if (rank == 1)
-        check(words, test->words, last_put);
+        check(words, test->words, last_round);
     MPI_Win_unlock_all(window);
     MPI_Win_free(&window);
+    return time;
+}
+
+static double microseconds_in_file(const struct test_case *test)
+{
+    int mode = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
+    MPI_Datatype pieces;
+    require(!MPI_File_open(MPI_COMM_WORLD, "race.data", mode, MPI_INFO_NULL, &file), "cannot open");
+    MPI_Type_vector(test->words / PIECE, PIECE, PIECE * ranks, MPI_UINT64_T, &pieces);
+    MPI_Type_commit(&pieces);
+    MPI_File_set_view(file, 8 * PIECE * rank, MPI_UINT64_T, pieces, "native", MPI_INFO_NULL);
+    double time = microseconds(test);
+    MPI_File_read_at(file, 0, in, test->words, MPI_UINT64_T, MPI_STATUS_IGNORE);
+    check(in, test->words, last_round + (uint64_t)rank);
+    MPI_Type_free(&pieces);
+    MPI_File_close(&file);
     return time;
 }
 
@@ -247,7 +274,9 @@ int main(int argc, char **argv)
         while (test < end && strcmp(test->name, argv[arg]))
             test++;
         require(test < end, "no such case");
-        double time = test->run == put ? microseconds_in_window(test) : microseconds(test);
+        double time = test->run == put           ? microseconds_in_window(test)
+                    : test->run == write_strided ? microseconds_in_file(test)
+                                                 : microseconds(test);
         if (rank == 0)
             printf("%s %.4f\n", test->name, time);
     }

@@ -72,10 +72,13 @@ fn origin(function: &Function) -> String {
     let input = |meaning: &str| {
         function.parameters.iter().find(|p| p.meaning == meaning && p.passing != Passing::Returned)
     };
-    if matches!(function.chapter, "Tools" | "Files") {
-        return "Origin::Silent".into();
+    match function.chapter {
+        "Tools" => return "Origin::Silent".into(),
+        "Files" if input("file").is_none() => return "Origin::File(Handle::NULL)".into(),
+        _ => {}
     }
     for (meaning, variant) in [
+        ("file", "File"),
         ("comm", "Comm"),
         ("win", "Win"),
         ("session", "Session"),
@@ -117,7 +120,7 @@ fn steps(function: &Function, body: &Body) -> String {
     let pattern: Vec<_> = results.iter().map(|name| format!("new_{name}")).collect();
     // Programs look for the null handle when a constructor fails.
     let undo: String = returned
-        .filter(|p| matches!(p.meaning.as_str(), "comm" | "datatype"))
+        .filter(|p| matches!(p.meaning.as_str(), "comm" | "datatype" | "file"))
         .map(|p| format!(".inspect_err(|_| {}.write(Handle::NULL))", p.variables[0].name))
         .collect();
     lines.push(format!(

@@ -6,6 +6,7 @@ mod collectives;
 mod dma_buffers;
 mod doctor;
 mod field_faults;
+mod files;
 mod launch;
 mod manual;
 mod sim;

@@ -30,6 +30,7 @@ static K2MPI_PLATFORM: Platform = Platform {
     thread: || 0,
     yield_now: || (),
     describe,
+    files: None,
     at_exit: |function| _ = atexit(function),
     fail: |status, cause| k2mpi_firmware::fail(status, cause),
 };

@@ -19,6 +19,7 @@ mod datatype;
 mod entry;
 mod environment;
 mod errhandler;
+mod file;
 mod fortran;
 mod group;
 mod handle;

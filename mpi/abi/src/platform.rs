@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use k2mpi_core::{Mpi, Result, ThreadLevel};
+use k2mpi_io::FileSystem;
 
 /// The services of Linux or of a firmware. The library defines one as
 /// `#[unsafe(no_mangle)] static K2MPI_PLATFORM`.
@@ -19,6 +20,8 @@ pub struct Platform {
     pub yield_now: fn(),
     /// Those of `MPI_INFO_ENV`'s entries that describe the program, such as `command` and `wdir`.
     pub describe: fn() -> Vec<(&'static str, String)>,
+    /// Its files, if it has any.
+    pub files: Option<&'static dyn FileSystem>,
     /// Has a function called when the program ends.
     pub at_exit: fn(extern "C" fn()),
     /// Reports a cause and exits with a status, where there is no job to abort.

@@ -45,12 +45,28 @@ pub enum Class {
     Other = 16,
     /// A fault in k2mpi or in a peer's messages.
     Intern = 17,
+    /// A file that may not be used so.
+    Access = 20,
+    /// A way to open a file that contradicts itself.
+    Amode = 21,
     /// An invalid assertion about an epoch.
     Assert = 22,
+    /// An invalid file name.
+    BadFile = 23,
     /// Memory that the library did not allocate.
     Base = 24,
+    /// A failure of the program's own data representation.
+    Conversion = 25,
     /// An invalid displacement, or unit of one.
     Disp = 26,
+    /// A data representation's name that is taken.
+    DupDatarep = 27,
+    /// A file that should not exist yet.
+    FileExists = 28,
+    /// A file that is busy.
+    FileInUse = 29,
+    /// An invalid file handle.
+    File = 30,
     /// An info key that is empty or too long.
     InfoKey = 31,
     /// An info key that is not there.
@@ -59,12 +75,24 @@ pub enum Class {
     InfoValue = 33,
     /// An invalid info object.
     Info = 34,
+    /// A failure of a file that has no other class.
+    Io = 35,
     /// An invalid attribute key.
     Keyval = 36,
     /// An invalid kind of lock.
     LockType = 37,
     /// Memory ran out.
     NoMem = 39,
+    /// An argument that all ranks must give alike, but did not.
+    NotSame = 40,
+    /// A full disk.
+    NoSpace = 41,
+    /// A file or folder that does not exist.
+    NoSuchFile = 42,
+    /// A disk quota that is used up.
+    Quota = 44,
+    /// A file or file system that can only be read.
+    ReadOnly = 45,
     /// Memory that cannot be attached to a window.
     RmaAttach = 46,
     /// An access outside a window.
@@ -75,6 +103,8 @@ pub enum Class {
     RmaSync = 50,
     /// An invalid size.
     Size = 52,
+    /// An unknown data representation.
+    UnsupportedDatarep = 54,
     /// An operation that this library lacks.
     UnsupportedOperation = 55,
     /// An invalid window.

@@ -19,6 +19,8 @@ pub mod board;
 #[doc(hidden)]
 pub mod control;
 #[doc(hidden)]
+pub mod files;
+#[doc(hidden)]
 pub mod mca;
 #[doc(hidden)]
 pub mod owner;

@@ -27,6 +27,7 @@ static K2MPI_PLATFORM: Platform = Platform {
     thread: || unsafe { libc::pthread_self() } as usize,
     yield_now: thread::yield_now,
     describe,
+    files: Some(&k2mpi::files::Posix),
     at_exit: |function| {
         // SAFETY: the C library calls it no later than this library is unloaded.
         unsafe { libc::atexit(function) };

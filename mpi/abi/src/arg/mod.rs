@@ -13,6 +13,7 @@ use core::ptr::NonNull;
 pub use array::{Array, ArrayMut};
 use k2mpi_core::window::Place;
 use k2mpi_core::{Buffer, Datatype, Result, ensure, error};
+use k2mpi_io::Items;
 pub use region::*;
 pub use text::{NewText, Texts, new_text, text, texts};
 
@@ -20,6 +21,7 @@ use crate::comm::Communicator;
 use crate::constants::IN_PLACE;
 use crate::datatype::Type;
 use crate::errhandler::Errhandler;
+use crate::file::File;
 use crate::group::ProcessGroup;
 use crate::handle::{Handle, Shared};
 use crate::info::{Hints, Info};
@@ -72,7 +74,7 @@ pub fn int<T>(value: T, _: Name) -> Result<T> {
     Ok(value)
 }
 pub use {
-    int as address, int as aint, int as bytes, int as const_address, int as keyval, int as stride,
+    int as address, int as aint, int as bytes, int as const_address, int as keyval, int as offset, int as stride,
 };
 // The core checks ranks and tags against the communicator.
 pub use {int as any_tag, int as dest, int as source, int as tag};
@@ -169,6 +171,10 @@ pub fn win<'a>(handle: Handle<Window>, name: Name) -> Result<&'a Window> {
     handle.get(name)
 }
 
+pub fn file<'a>(handle: Handle<File>, name: Name) -> Result<&'a File> {
+    handle.get(name)
+}
+
 /// The far end of a one-sided access.
 #[inline]
 pub fn target<'a>(
@@ -223,6 +229,20 @@ pub unsafe fn outgoing(
     unsafe { Buffer::typed(base.cast_mut().cast(), items, datatype) }
 }
 pub use outgoing as incoming;
+
+/// The same for a file, which may need to convert the items.
+pub unsafe fn to_file(
+    base: *const c_void,
+    items: impl Integer,
+    datatype: Handle<Type>,
+    names: &'static [&'static str; 3],
+) -> Result<Items> {
+    // SAFETY: see the module.
+    let buffer = unsafe { outgoing(base, items, datatype, names) }?;
+    let datatype = datatype.find().map_or(Datatype::BYTE, |it| it.datatype.clone());
+    Ok(Items { address: base.expose_provenance(), buffer, datatype })
+}
+pub use to_file as from_file;
 
 #[cold]
 fn misplaced(name: Name) -> k2mpi_core::Error {

@@ -10,6 +10,7 @@ use k2mpi_core::{Error, Result, ensure, error};
 
 use crate::comm::{self, Communicator};
 use crate::constants::{ERR_IN_STATUS, ERRORS_ABORT, ERRORS_ARE_FATAL, ERRORS_RETURN, SUCCESS};
+use crate::file::{self, File};
 use crate::group::ProcessGroup;
 use crate::handle::{Handle, Object, Shared, object};
 use crate::session::{self, Session};
@@ -25,6 +26,7 @@ pub enum Errhandler {
     Fatal,
     Return,
     Comm(Function<Communicator>),
+    File(Function<File>),
     Session(Function<Session>),
     Window(Function<Window>),
 }
@@ -48,6 +50,10 @@ impl Shared<Errhandler> {
         self.only_for("communicators")
     }
 
+    pub fn for_file(self) -> Result<Self> {
+        self.only_for("files")
+    }
+
     pub fn for_session(self) -> Result<Self> {
         self.only_for("sessions")
     }
@@ -60,6 +66,7 @@ impl Shared<Errhandler> {
     fn only_for(self, wanted: &str) -> Result<Self> {
         let made_for = match self.handle().find() {
             Some(Errhandler::Comm(_)) => "communicators",
+            Some(Errhandler::File(_)) => "files",
             Some(Errhandler::Session(_)) => "sessions",
             Some(Errhandler::Window(_)) => "windows",
             _ => wanted,
@@ -74,19 +81,32 @@ impl Shared<Errhandler> {
 pub enum Origin {
     None,
     Comm(Handle<Communicator>),
+    /// The null handle, or a bad one, stands for the handler that files have by default.
+    File(Handle<File>),
     Group(Handle<ProcessGroup>),
     Session(Handle<Session>),
     Win(Handle<Window>),
     /// The call makes an object, and was given the handler for it.
     Errhandler(Handle<Errhandler>),
-    /// Errors are only returned: the rule for the tool interface, and the default for files.
+    /// Errors are only returned: the rule for the tool interface.
     Silent,
+}
+
+impl From<Handle<Communicator>> for Origin {
+    #[inline]
+    fn from(comm: Handle<Communicator>) -> Self {
+        Self::Comm(comm)
+    }
 }
 
 impl Origin {
     #[inline]
     pub fn comm(self) -> Handle<Communicator> {
         if let Self::Comm(comm) = self { comm } else { Handle::NULL }
+    }
+
+    fn file(self) -> Handle<File> {
+        if let Self::File(file) = self && file.find().is_some() { file } else { Handle::NULL }
     }
 
     fn window(self) -> Handle<Window> {
@@ -108,6 +128,7 @@ impl Origin {
         match self {
             Self::None => None,
             Self::Comm(comm) => comm::errhandler(comm.find()?).ok(),
+            Self::File(_) => file::errhandler(self.file()).ok(),
             Self::Group(_) | Self::Session(_) => session::errhandler(self.session().find()?).ok(),
             Self::Win(window) => window::errhandler(window.find()?).ok(),
             Self::Errhandler(handle) => Shared::new(handle, &"errhandler").ok(),
@@ -122,7 +143,8 @@ impl Origin {
         Self::Comm(if chosen { Handle::SELF } else { Handle::WORLD })
     }
 
-    fn invoke(self, mut code: c_int, message: &str) {
+    /// Returns the code, which the handler may have changed.
+    fn invoke(self, mut code: c_int, message: &str) -> c_int {
         let with_handler = |origin: Self| Some((origin, *origin.errhandler()?.handle().find()?));
         let found = with_handler(self).or_else(|| with_handler(Self::fallback()));
         match found.unwrap_or((self, Errhandler::Fatal)) {
@@ -140,7 +162,12 @@ impl Origin {
             (origin, Errhandler::Window(function)) => unsafe {
                 function(&mut origin.window(), &mut code)
             },
+            // SAFETY: likewise.
+            (origin, Errhandler::File(function)) => unsafe {
+                function(&mut origin.file(), &mut code)
+            },
         }
+        code
     }
 }
 
@@ -164,11 +191,11 @@ impl From<Error> for Failure {
 }
 
 impl Failure {
-    /// An error for the handler of `comm`, which is not among the call's arguments.
+    /// An error for the handler of `origin`, which is not among the call's arguments.
     #[cold]
-    pub fn on(comm: Handle<Communicator>, error: Error) -> Self {
+    pub fn on(origin: impl Into<Origin>, error: Error) -> Self {
         let mut failure = Self::from(error);
-        failure.0.origin = Some(Origin::Comm(comm));
+        failure.0.origin = Some(origin.into());
         failure
     }
 
@@ -202,8 +229,7 @@ impl Failure {
         let Details { error, code, origin: named } = *self.0;
         let message = format!("{call}: {error}");
         codes::remember(code, &message);
-        named.unwrap_or(origin).invoke(code, &format!("{message} ({})", codes::name(code)));
-        code
+        named.unwrap_or(origin).invoke(code, &format!("{message} ({})", codes::name(code)))
     }
 }
 
@@ -216,6 +242,10 @@ fn create<T>(
 
 pub fn create_for_comm(function: Option<Function<Communicator>>) -> Result<Handle<Errhandler>> {
     create(function, Errhandler::Comm)
+}
+
+pub fn create_for_file(function: Option<Function<File>>) -> Result<Handle<Errhandler>> {
+    create(function, Errhandler::File)
 }
 
 pub fn create_for_session(function: Option<Function<Session>>) -> Result<Handle<Errhandler>> {
@@ -232,6 +262,10 @@ pub fn free(handle: &mut Handle<Errhandler>) -> Result<()> {
 
 pub fn call_comm(comm: Handle<Communicator>, code: c_int) -> Result<()> {
     comm.get(&"comm").map(|_| call(Origin::Comm(comm), code))
+}
+
+pub fn call_file(file: Handle<File>, code: c_int) -> Result<()> {
+    file::errhandler(file).map(|_| call(Origin::File(file), code))
 }
 
 pub fn call_session(session: Handle<Session>, code: c_int) -> Result<()> {

@@ -11,6 +11,7 @@ use k2mpi_core::{Completion, Persistent, Request, Result, Status, ensure, error}
 use crate::comm::Communicator;
 use crate::constants::REQUEST_NULL;
 use crate::errhandler::{Failure, Origin, Outcome};
+use crate::file::File;
 use crate::handle::{Handle, Object, object};
 use crate::output::Output;
 use crate::status::StatusOut;
@@ -33,6 +34,8 @@ enum Kind {
     Persistent(Lock<Persistent>),
     Partitioned(Partitioned),
     Generalised(Generalised),
+    /// It ends likewise, but a failure goes to the handler of this file.
+    FileAccess(Handle<File>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +54,9 @@ impl Object for Operation {
 impl Output<Handle<Operation>> for Request {
     #[inline]
     fn into_c(self, origin: Origin) -> Result<Handle<Operation>> {
-        Handle::new(Operation::plain(self, origin.comm()))
+        let kind = if let Origin::File(file) = origin { Some(Kind::FileAccess(file)) } else { None };
+        let (round, kind) = (Lock::new(Some(self)), kind.map(Box::new));
+        Handle::new(Operation { round, kind, comm: origin.comm() })
     }
 }
 
@@ -86,6 +91,14 @@ impl Operation {
     #[inline]
     fn generalised(&self) -> Option<&Generalised> {
         if let Some(Kind::Generalised(it)) = self.kind.as_deref() { Some(it) } else { None }
+    }
+
+    #[inline]
+    fn origin(&self) -> Origin {
+        match self.kind.as_deref() {
+            Some(&Kind::FileAccess(file)) => Origin::File(file),
+            _ => Origin::Comm(self.comm),
+        }
     }
 
     #[inline]
@@ -149,12 +162,12 @@ impl Handle<Operation> {
 
     /// Reports on a request that is not pending, and leaves it as it is.
     fn inspect(self, status: StatusOut) -> Outcome {
-        let Some(operation) = self.find() else { return report(Handle::NULL, None, status) };
+        let Some(operation) = self.find() else { return report(Origin::None, None, status) };
         if let Some(generalised) = operation.generalised() {
             return generalised.query(status);
         }
         report(
-            operation.comm,
+            operation.origin(),
             operation.with_round(|round| round.as_mut()?.completion().cloned()),
             status,
         )
@@ -165,22 +178,22 @@ impl Handle<Operation> {
     fn finish(&mut self, status: StatusOut) -> Outcome {
         let Some(operation) = self.find() else {
             *self = Self::NULL;
-            return report(Handle::NULL, None, status);
+            return report(Origin::None, None, status);
         };
-        let (comm, round) = (operation.comm, operation.with_round(Option::take));
+        let (origin, round) = (operation.origin(), operation.with_round(Option::take));
         match operation.kind.as_deref() {
-            None => drop(self.take(&"request")?),
+            None | Some(Kind::FileAccess(_)) => drop(self.take(&"request")?),
             Some(Kind::Generalised(it)) => return it.query(status).and(free(self)),
             Some(_) => {}
         }
-        report(comm, round.map(Request::wait), status)
+        report(origin, round.map(Request::wait), status)
     }
 }
 
 /// An idle request has no `completion`, and an empty status.
 #[inline]
 fn report(
-    comm: Handle<Communicator>,
+    origin: Origin,
     completion: Option<Completion>,
     status: StatusOut,
 ) -> Outcome {
@@ -188,7 +201,7 @@ fn report(
         status.set_empty();
         return Ok(());
     };
-    status.complete(completion).map_err(|error| Failure::on(comm, error))
+    status.complete(completion).map_err(|error| Failure::on(origin, error))
 }
 
 pub fn start(request: &mut Handle<Operation>) -> Outcome {

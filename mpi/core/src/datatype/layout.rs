@@ -16,12 +16,12 @@ const SPLICE_LIMIT: usize = 8;
 /// `count` bodies of `unit` packed bytes, the first at `offset` and the rest `stride` apart.
 #[derive(Clone, Debug)]
 pub(super) struct Layout {
-    offset: i64,
-    count: u64,
-    stride: i64,
-    unit: u64,
+    pub offset: i64,
+    pub count: u64,
+    pub stride: i64,
+    pub unit: u64,
     /// `None` if the body is one run of bytes.
-    parts: Option<Shared<[Part]>>,
+    pub parts: Option<Shared<[Part]>>,
 }
 
 /// One of a list of layouts. None is empty.
@@ -56,7 +56,7 @@ impl Layout {
         self.count == 1 && self.parts.is_none()
     }
 
-    fn size(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.count * self.unit
     }
 

@@ -9,6 +9,7 @@ mod layout;
 mod pack;
 mod predefined;
 mod shared;
+mod tiling;
 mod typemap;
 
 use alloc::sync::Arc;
@@ -20,6 +21,7 @@ pub(crate) use layout::Runs;
 pub use predefined::Predefined;
 pub(crate) use predefined::{Kind, Number};
 use shared::Shared;
+pub use tiling::{Sequence, Stripe, Tiling};
 use typemap::Typemap;
 
 use crate::Result;

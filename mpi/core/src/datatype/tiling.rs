@@ -1,0 +1,109 @@
+//! A datatype laid end to end across a file. Files outgrow memory, so this counts in 64 bits, and
+//! finds each byte in the compiled layout rather than in a list of them all.
+
+use super::Datatype;
+use super::layout::Layout;
+
+/// As many copies of a datatype as a file can hold.
+#[derive(Clone, Debug)]
+pub struct Tiling(Layout);
+
+/// `count` runs of `len` bytes, the first at `offset` and the rest `stride` apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs)]
+pub struct Stripe {
+    pub offset: u64,
+    pub len: u64,
+    pub count: u64,
+    pub stride: u64,
+}
+
+/// How the runs of a type follow each other. The variants go from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sequence {
+    /// Each begins past the end of those before.
+    Disjoint,
+    /// None begins before the one before.
+    Overlapping,
+    /// Some step back.
+    Backward,
+}
+
+impl Datatype {
+    /// How the runs of one item follow each other.
+    pub fn sequence(&self) -> Sequence {
+        Outline::of(&self.map().layout).sequence
+    }
+}
+
+impl Tiling {
+    /// Copies of `tile` from `start` on. Neither its extent nor a displacement may be negative.
+    pub fn new(tile: &Datatype, start: i64) -> Self {
+        let room = (i64::MAX - start).checked_sub(tile.map().bounds.past_last_byte).unwrap_or(0);
+        let copies = room.max(0) as u64 / tile.size().max(tile.extent() as u64).max(1);
+        Self(tile.map().layout.clone().repeated(copies, tile.extent()).shifted(start))
+    }
+
+    /// The bytes of data in all the copies.
+    pub fn size(&self) -> u64 {
+        self.0.size()
+    }
+
+    /// Where the data from `position` on lies: as much, up to `most` bytes, as one stripe can say.
+    /// `position` must be less than the size, and `most` more than 0.
+    pub fn stripe(&self, mut position: u64, most: u64) -> Stripe {
+        let (mut layout, mut origin) = (&self.0, 0i64);
+        loop {
+            let &Layout { offset, count, stride, unit, .. } = layout;
+            let (index, skip) = (position / unit, position % unit);
+            origin = origin.wrapping_add(offset).wrapping_add(stride.wrapping_mul(index as i64));
+            let Some(parts) = &layout.parts else {
+                let len = most.min(unit - skip);
+                let count = if len < unit { 1 } else { (count - index).min(most / unit) };
+                return Stripe { offset: origin as u64 + skip, len, count, stride: stride as u64 };
+            };
+            let part = &parts[parts.partition_point(|part| part.start <= skip) - 1];
+            (layout, position) = (&part.layout, skip - part.start);
+        }
+    }
+}
+
+/// Where a layout's first and last runs begin, and where its data ends.
+#[derive(Clone, Copy)]
+struct Outline {
+    first: i64,
+    last: i64,
+    end: i64,
+    sequence: Sequence,
+}
+
+impl Outline {
+    fn of(layout: &Layout) -> Self {
+        let run = Self { first: 0, last: 0, end: layout.unit as i64, sequence: Sequence::Disjoint };
+        let parts = layout.parts.iter().flat_map(|parts| parts.iter());
+        let body = parts.map(|part| Self::of(&part.layout)).reduce(Self::then).unwrap_or(run);
+        if layout.count == 1 {
+            return body.shifted(layout.offset);
+        }
+        let last = body.shifted(layout.stride.wrapping_mul(layout.count as i64 - 1));
+        body.then(body.shifted(layout.stride)).reaching(last).shifted(layout.offset)
+    }
+
+    fn shifted(self, by: i64) -> Self {
+        let [first, last, end] = [self.first, self.last, self.end].map(|at| at.wrapping_add(by));
+        Self { first, last, end, ..self }
+    }
+
+    fn then(self, next: Self) -> Self {
+        let joint = match next.first {
+            first if first < self.last => Sequence::Backward,
+            first if first < self.end => Sequence::Overlapping,
+            _ => Sequence::Disjoint,
+        };
+        Self { sequence: self.sequence.max(joint).max(next.sequence), ..self.reaching(next) }
+    }
+
+    fn reaching(self, other: Self) -> Self {
+        Self { last: other.last, end: self.end.max(other.end), ..self }
+    }
+}

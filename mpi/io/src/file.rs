@@ -1,0 +1,205 @@
+//! An open file, and the calls on it that move no data.
+
+use alloc::sync::Arc;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use k2mpi_core::{Comm, Datatype, Group, Lock, Result, ensure};
+
+use crate::courier::block;
+use crate::shared_pointer::SharedPointer;
+use crate::two_phase::Plan;
+use crate::{Direction, FileSystem, Mode, Representation, Storage, Tuning, View, open};
+
+/// A file that the ranks of a communicator have opened together. When a collective call fails on one
+/// of them, it fails on all.
+pub struct File {
+    pub(crate) comm: Comm,
+    pub(crate) storage: Arc<dyn Storage>,
+    pub(crate) mode: Mode,
+    pub(crate) shared: SharedPointer,
+    pub(crate) state: Lock<State>,
+    atomic: AtomicBool,
+}
+
+pub(crate) struct State {
+    pub view: Arc<View>,
+    pub plan: Arc<Plan>,
+    /// This rank's own position in the view.
+    pub pointer: u64,
+}
+
+impl File {
+    /// Opens `path`. A file that is created gets `permissions`, less the umask. Collective.
+    pub fn open(
+        system: &dyn FileSystem,
+        comm: &Comm,
+        path: &[u8],
+        (mode, permissions): (Mode, u32),
+        tuning: Tuning,
+    ) -> Result<Self> {
+        ensure!(!comm.is_inter(), Comm, "a file cannot be opened on an intercommunicator");
+        let comm = comm.duplicate()?;
+        let open = |first| system.open(path, mode.opening(first, permissions));
+        let (storage, end, tuning) = block(&comm, async |courier| {
+            courier.check_same("amode", mode.0.into()).await?;
+            mode.check()?;
+            let first = courier.agree((courier.rank() == 0).then(|| open(true)).transpose()).await?;
+            let opened = first.map_or_else(|| open(false), Ok).and_then(|storage| {
+                Ok((if mode.has(Mode::APPEND) { storage.size()? } else { 0 }, storage))
+            });
+            let (end, storage) = courier.agree(opened).await?;
+            Ok((storage, end, courier.gather(tuning.encode()).await[0]))
+        })?;
+        let view = Arc::new(View::new(0, [&Datatype::BYTE; 2], None, true)?);
+        let state = State { view, plan: Arc::new(Tuning::plan(tuning, &comm)), pointer: end };
+        let file = Self {
+            storage: storage.into(),
+            mode,
+            shared: SharedPointer::new(&comm)?,
+            state: comm.mpi().new_lock(state),
+            atomic: AtomicBool::new(false),
+            comm,
+        };
+        file.at_first_rank(|| file.shared.set(end))?;
+        Ok(file)
+    }
+
+    /// Closes it, even if what was written turns out not to have reached the device. Collective.
+    pub fn close(self) -> Result<()> {
+        let is_kept = !self.mode.has(Mode::DELETE_ON_CLOSE);
+        let synced = if is_kept { self.sync() } else { self.together(Ok(())) };
+        let freed = self.shared.free();
+        let deleted = if is_kept { Ok(()) } else { self.at_first_rank(|| self.storage.delete()) };
+        synced.and(freed).and(deleted)
+    }
+
+    /// Waits until what all ranks have written is on the device. Collective.
+    pub fn sync(&self) -> Result<()> {
+        self.together(if self.mode.has(Mode::RDONLY) { Ok(()) } else { self.storage.sync() })
+    }
+
+    /// The ranks that opened it.
+    pub fn group(&self) -> &Group {
+        self.comm.group()
+    }
+
+    /// How they did.
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// Its length in bytes.
+    pub fn size(&self) -> Result<u64> {
+        self.storage.size()
+    }
+
+    /// Cuts or extends it. Collective.
+    pub fn resize(&self, size: i64) -> Result<()> {
+        self.change_size(size, Storage::resize)
+    }
+
+    /// Makes sure of space for its first `size` bytes. Collective.
+    pub fn reserve(&self, size: i64) -> Result<()> {
+        self.change_size(size, Storage::reserve)
+    }
+
+    fn change_size(
+        &self,
+        size: i64,
+        change: fn(&(dyn Storage + 'static), u64) -> Result<()>,
+    ) -> Result<()> {
+        block(&self.comm, async |courier| courier.check_same("size", size).await)?;
+        ensure!(size >= 0, Arg, "size is {size}, but must not be negative");
+        self.check_allows(Direction::Write).and_then(|()| self.check_seekable())?;
+        self.at_first_rank(|| change(&*self.storage, size as u64))
+    }
+
+    /// How its collective accesses are made.
+    pub fn tuning(&self) -> Tuning {
+        let Plan { aggregators, block, forced } = &*self.state.lock().plan;
+        Tuning { buffering: *forced, block: *block, aggregators: aggregators.len() as u32 }
+    }
+
+    /// Changes that. Collective.
+    pub fn tune(&self, tuning: Tuning) -> Result<()> {
+        let all = block(&self.comm, async |courier| Ok(courier.gather(tuning.encode()).await))?;
+        self.state.lock().plan = Arc::new(Tuning::plan(all[0], &self.comm));
+        Ok(())
+    }
+
+    /// What this rank sees of it.
+    pub fn view(&self) -> Arc<View> {
+        self.state.lock().view.clone()
+    }
+
+    /// Changes that, and takes both pointers back to 0. `types` are the etype and the filetype. With
+    /// no `displacement`, the view starts at the shared pointer. Collective.
+    pub fn set_view(
+        &self,
+        displacement: Option<i64>,
+        types: [&Datatype; 2],
+        representation: Option<Arc<dyn Representation>>,
+    ) -> Result<()> {
+        // The shared pointer is read once every rank has stopped moving it.
+        self.together(Ok(()))?;
+        let start = displacement.map_or_else(|| self.shared_offset(), Ok);
+        let writable = !self.mode.has(Mode::RDONLY);
+        let view = start.and_then(|start| View::new(start, types, representation, writable));
+        let view = Arc::new(self.together(view)?);
+        self.at_first_rank(|| self.shared.set(0))?;
+        let mut state = self.state.lock();
+        (state.view, state.pointer) = (view, 0);
+        Ok(())
+    }
+
+    fn shared_offset(&self) -> Result<i64> {
+        ensure!(
+            self.mode.has(Mode::SEQUENTIAL),
+            Arg,
+            "MPI_DISPLACEMENT_CURRENT is only for files opened with MPI_MODE_SEQUENTIAL"
+        );
+        Ok(self.view().byte_offset(self.shared_position()?)? as i64)
+    }
+
+    /// Whether accesses that conflict are made one after the other.
+    pub fn is_atomic(&self) -> bool {
+        self.atomic.load(Relaxed)
+    }
+
+    /// Changes that. Collective.
+    pub fn set_atomic(&self, atomic: bool) -> Result<()> {
+        block(&self.comm, async |courier| courier.check_same("flag", atomic.into()).await)?;
+        if atomic && open::nodes(&self.comm) > 1 {
+            self.together(self.storage.check_atomicity_across_nodes())?;
+        }
+        self.atomic.store(atomic, Relaxed);
+        Ok(())
+    }
+
+    pub(crate) fn check_allows(&self, direction: Direction) -> Result<()> {
+        let (name, has) = ("the file was opened with MPI_MODE", |bit| self.mode.has(bit));
+        ensure!(direction == Direction::Read || !has(Mode::RDONLY), ReadOnly, "{name}_RDONLY");
+        ensure!(direction == Direction::Write || !has(Mode::WRONLY), Access, "{name}_WRONLY");
+        Ok(())
+    }
+
+    pub(crate) fn check_seekable(&self) -> Result<()> {
+        ensure!(
+            !self.mode.has(Mode::SEQUENTIAL),
+            UnsupportedOperation,
+            "the file was opened with MPI_MODE_SEQUENTIAL, which allows only the shared pointer"
+        );
+        Ok(())
+    }
+
+    /// Waits for all ranks, and fails if any of them did.
+    pub(crate) fn together<T>(&self, result: Result<T>) -> Result<T> {
+        block(&self.comm, async |courier| courier.agree(result).await)
+    }
+
+    /// Has rank 0 do `work`, while the others wait for its outcome.
+    pub(crate) fn at_first_rank(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.together(if self.comm.rank() == 0 { work() } else { Ok(()) })
+    }
+}

@@ -1,0 +1,101 @@
+//! Files that hold data in another form than memory does.
+
+use alloc::vec::Vec;
+
+use k2mpi_core::datatype::Constructor;
+use k2mpi_core::{Buffer, Datatype, Predefined, Result};
+
+use crate::transfer::zeroed;
+
+/// The program's side of an access.
+#[derive(Clone)]
+pub struct Items {
+    /// The address that the program gave.
+    pub address: usize,
+    /// The memory there.
+    pub buffer: Buffer,
+    /// The type of its items.
+    pub datatype: Datatype,
+}
+
+/// A form in which files hold data.
+pub trait Representation: Send + Sync {
+    /// What `MPI_File_set_view` knows it by.
+    fn name(&self) -> &[u8];
+
+    /// The bytes that a predefined type takes in the file.
+    fn size_of(&self, named: Predefined) -> Result<u64>;
+
+    /// Converts all the items.
+    fn encode(&self, items: &Items, stored: &mut [u8]) -> Result<()>;
+
+    /// Fills the first `len` packed bytes of the items, which are whole [`Items::unit`]s.
+    fn decode(&self, stored: &[u8], items: &Items, len: usize) -> Result<()>;
+}
+
+/// The standard's portable representation, under the given name.
+pub struct External32(pub &'static [u8]);
+
+impl Representation for External32 {
+    fn name(&self) -> &[u8] {
+        self.0
+    }
+
+    fn size_of(&self, named: Predefined) -> Result<u64> {
+        Ok(named.datatype().external_size(1)? as u64)
+    }
+
+    fn encode(&self, items: &Items, stored: &mut [u8]) -> Result<()> {
+        items.buffer.pack_external(&items.datatype, stored, 0).map(drop)
+    }
+
+    fn decode(&self, stored: &[u8], items: &Items, len: usize) -> Result<()> {
+        let mut native = zeroed(len)?;
+        // SAFETY: the vector outlives this one use.
+        unsafe { Buffer::bytes(native.as_mut_ptr(), len) }.unpack_external(
+            &items.unit(),
+            stored,
+            0,
+        )?;
+        items.buffer.write(0, &native);
+        Ok(())
+    }
+}
+
+impl Items {
+    /// The least that is converted when a file ends early.
+    pub fn unit(&self) -> Datatype {
+        self.datatype.uniform().map_or_else(|| self.datatype.clone(), Predefined::datatype)
+    }
+}
+
+/// `datatype` as it lies in a file. Displacements that count items scale, and those in bytes do not.
+pub(crate) fn as_stored(
+    datatype: &Datatype,
+    representation: Option<&dyn Representation>,
+) -> Result<Datatype> {
+    use Constructor::*;
+    let Some(form) = representation else { return Ok(datatype.clone()) };
+    let stored = |of: &Datatype| as_stored(of, representation);
+    let mut constructor = datatype.constructor().clone();
+    match &mut constructor {
+        Named(_) | FortranReal { .. } | FortranComplex { .. } | FortranInteger { .. } => {
+            // The markers of bounds hold no data.
+            let Some(named) = datatype.uniform() else { return Ok(datatype.clone()) };
+            constructor = Contiguous { count: form.size_of(named)? as i64, of: Datatype::BYTE };
+        }
+        Struct { types, .. } => *types = types.iter().map(stored).collect::<Result<Vec<_>>>()?,
+        Dup(of)
+        | Contiguous { of, .. }
+        | Vector { of, .. }
+        | Hvector { of, .. }
+        | Indexed { of, .. }
+        | Hindexed { of, .. }
+        | IndexedBlock { of, .. }
+        | HindexedBlock { of, .. }
+        | Subarray { of, .. }
+        | Darray { of, .. }
+        | Resized { of, .. } => *of = stored(of)?,
+    }
+    Datatype::new(constructor)
+}

@@ -1,0 +1,127 @@
+//! One rank's part in an access: a range of its view, and the memory that goes with it.
+
+use alloc::borrow::Cow;
+use alloc::sync::Arc;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::ops::Range;
+use core::slice;
+
+use k2mpi_core::{Result, error};
+
+use crate::representation::as_stored;
+use crate::{Direction, Items, View};
+
+pub struct Transfer {
+    pub view: Arc<View>,
+    /// Positions in the view.
+    pub range: Range<u64>,
+    items: Items,
+    converted: Option<Converted>,
+}
+
+/// The data as the file holds it, where memory holds it otherwise.
+struct Converted {
+    bytes: Vec<u8>,
+    /// The size there of one [`Items::unit`].
+    unit: usize,
+}
+
+impl Transfer {
+    /// One that is yet to be [placed](Self::place).
+    pub fn new(view: Arc<View>, direction: Direction, items: Items) -> Result<Self> {
+        let (mut len, mut converted) = (items.buffer.size(), None);
+        if let Some(form) = view.representation.as_deref().filter(|_| len > 0) {
+            let native = items.unit();
+            let unit = as_stored(&native, Some(form))?.packed_size(1)?;
+            len = (len / native.size() as usize).saturating_mul(unit);
+            let mut bytes = zeroed(len)?;
+            if direction == Direction::Write {
+                form.encode(&items, &mut bytes)?;
+            }
+            converted = Some(Converted { bytes, unit });
+        }
+        view.check_length(len as u64)?;
+        Ok(Self { view, range: 0..len as u64, items, converted })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    pub fn place(mut self, position: u64) -> Result<Self> {
+        self.range = self.view.range(position, self.len())?;
+        Ok(self)
+    }
+
+    /// The bytes to write at these positions.
+    pub fn bytes(&self, positions: &Range<u64>) -> Cow<'_, [u8]> {
+        let (skip, len) = self.locate(positions);
+        match (&self.converted, self.items.buffer.contiguous()) {
+            (Some(converted), _) => converted.bytes[skip..][..len].into(),
+            // SAFETY: the range lies in the buffer, which is lent to this access.
+            (_, Some(first)) => unsafe { slice::from_raw_parts(first.add(skip), len) }.into(),
+            _ => {
+                let mut stage = vec![0; len];
+                self.items.buffer.read(skip, &mut stage);
+                stage.into()
+            }
+        }
+    }
+
+    /// Has `read` supply the bytes of these positions. It says how many it could, and so does this.
+    pub fn fill(
+        &mut self,
+        positions: &Range<u64>,
+        read: impl FnOnce(&mut [u8]) -> Result<usize>,
+    ) -> Result<usize> {
+        let (skip, len) = self.locate(positions);
+        match (&mut self.converted, self.items.buffer.contiguous()) {
+            (Some(converted), _) => read(&mut converted.bytes[skip..][..len]),
+            // SAFETY: as in `bytes`, and a read has the buffer to itself.
+            (_, Some(first)) => read(unsafe { slice::from_raw_parts_mut(first.add(skip), len) }),
+            _ => {
+                let mut stage = vec![0; len];
+                read(&mut stage).inspect(|&got| self.items.buffer.write(skip, &stage[..got]))
+            }
+        }
+    }
+
+    /// Takes the bytes that were read from `position` on.
+    pub fn store(&mut self, position: u64, bytes: &[u8]) {
+        let skip = (position - self.range.start) as usize;
+        match &mut self.converted {
+            Some(converted) => converted.bytes[skip..][..bytes.len()].copy_from_slice(bytes),
+            None => self.items.buffer.write(skip, bytes),
+        }
+    }
+
+    /// Ends an access that has moved its whole range, and says how many bytes of memory that was.
+    pub fn finish(self, direction: Direction) -> Result<u64> {
+        let (Some(Converted { bytes, unit }), Some(form)) =
+            (&self.converted, &self.view.representation)
+        else {
+            return Ok(self.len());
+        };
+        let units = self.len() as usize / unit;
+        let len = units * self.items.unit().size() as usize;
+        if direction == Direction::Read && units > 0 {
+            form.decode(&bytes[..units * unit], &self.items, len)?;
+        }
+        Ok(len as u64)
+    }
+
+    fn locate(&self, positions: &Range<u64>) -> (usize, usize) {
+        assert!(self.range.start <= positions.start && positions.end <= self.range.end);
+        ((positions.start - self.range.start) as usize, (positions.end - positions.start) as usize)
+    }
+}
+
+/// Room of a size that the program chose, and so may not be there.
+pub fn zeroed(len: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let lacking = |_| error!(NoMem, "there is no memory for a copy of {len} bytes");
+    bytes.try_reserve_exact(len).map_err(lacking)?;
+    bytes.resize(len, 0);
+    Ok(bytes)
+}

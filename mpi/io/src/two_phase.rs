@@ -1,0 +1,321 @@
+//! Collective access. Where the ranks' ranges interleave, the file is dealt out in blocks to some
+//! of them, the aggregators. In each round an aggregator swaps one block's data with all ranks, and
+//! reads or writes it in as few calls as the block has gaps.
+
+use alloc::sync::Arc;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use k2mpi_core::Result;
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+use crate::courier::Courier;
+use crate::transfer::Transfer;
+use crate::{Direction, Storage, independent};
+
+/// Runs this long gain nothing from being joined.
+const LONG_RUN: u64 = 256 << 10;
+
+/// Blocks start at multiples of this, so that no two aggregators share a page.
+const PAGE: u64 = 4 << 10;
+
+/// A small access is not spread over aggregators in blocks smaller than this.
+const LEAST_BLOCK: u64 = 64 << 10;
+
+/// How a file's collective accesses are made. All its ranks have the same.
+pub struct Plan {
+    pub aggregators: Vec<usize>,
+    pub block: u32,
+    /// Whether to aggregate always or never, rather than when it pays.
+    pub forced: Option<bool>,
+}
+
+/// What each rank tells the others of its transfer.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Survey {
+    start: u64,
+    end: u64,
+    has_short_runs: u32,
+    steps_back: u32,
+}
+
+/// Runs within a block, as in [`k2mpi_core::datatype::Stripe`].
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Stripe {
+    offset: u32,
+    len: u32,
+    count: u32,
+    stride: u32,
+}
+
+/// One rank's share of one block.
+#[derive(Default)]
+struct Share {
+    positions: Range<u64>,
+    stripes: Vec<Stripe>,
+}
+
+/// One rank's part in a collective access.
+pub struct Collective {
+    pub storage: Arc<dyn Storage>,
+    pub plan: Arc<Plan>,
+    pub direction: Direction,
+    pub atomic: bool,
+}
+
+impl Collective {
+    /// Moves the transfer's range, and says how many bytes of memory that was. A rank whose call was
+    /// wrong still takes part, so that all fail together.
+    pub async fn run(self, courier: Courier, mut transfer: Result<Transfer>) -> Result<u64> {
+        let mut mine = transfer.as_mut().ok().filter(|it| !it.range.is_empty());
+        let surveys = courier.gather(Survey::of(mine.as_deref())).await;
+        let moved = match (self.region_to_aggregate(surveys), &mut mine) {
+            (Some(region), _) => self.aggregate(&courier, region, mine).await,
+            (None, Some(mine)) => {
+                independent::perform(&*self.storage, self.direction, mine, self.atomic)
+            }
+            (None, None) => Ok(()),
+        };
+        courier.agree(moved.and(transfer).and_then(|it| it.finish(self.direction))).await
+    }
+
+    fn region_to_aggregate(&self, mut surveys: Vec<Survey>) -> Option<Range<u64>> {
+        surveys.retain(|it| it.start < it.end);
+        surveys.sort_unstable_by_key(|it| it.start);
+        let pays = surveys.windows(2).any(|pair| pair[1].start < pair[0].end)
+            && surveys.iter().any(|it| it.has_short_runs != 0);
+        let possible = !self.atomic && surveys.iter().all(|it| it.steps_back == 0);
+        let region = surveys.first()?.start..surveys.iter().map(|it| it.end).max()?;
+        (possible && self.plan.forced.unwrap_or(pays)).then_some(region)
+    }
+
+    async fn aggregate(
+        &self,
+        courier: &Courier,
+        region: Range<u64>,
+        mut mine: Option<&mut Transfer>,
+    ) -> Result<()> {
+        let aggregators = &self.plan.aggregators;
+        let even = (region.end - region.start).div_ceil(aggregators.len() as u64);
+        let size = even.max(LEAST_BLOCK).min(self.plan.block.into()).next_multiple_of(PAGE);
+        let place = aggregators.iter().position(|&rank| rank == courier.rank());
+        let mut block = Block::new(if place.is_some() { size as usize } else { 0 });
+        let mut left = mine.as_ref().map_or(0..0, |it| it.range.clone());
+        let (mut next, mut result) = (region.start, Ok(()));
+        while next < region.end {
+            let start_of = |place: usize| (next - next % PAGE).saturating_add(place as u64 * size);
+            let share = |place| match &mine {
+                Some(mine) => Share::take(mine, &mut left, start_of(place), size),
+                None => Share::default(),
+            };
+            let shares: Vec<_> = (0..aggregators.len()).map(share).collect();
+            block.start = start_of(place.unwrap_or(0));
+            let theirs = self.swap_stripes(courier, &shares, place.is_some()).await;
+            let round = Round { of: self, courier, shares, theirs, block: &mut block };
+            result = result.and(match self.direction {
+                Direction::Read => round.read(mine.as_deref_mut()).await,
+                Direction::Write => round.write(mine.as_deref()).await,
+            });
+            // The next round starts at the lowest byte that is left, so holes cost nothing.
+            let lowest =
+                mine.as_ref().filter(|_| !left.is_empty()).map(|it| it.view.offset(left.start));
+            let all = courier.gather(lowest.unwrap_or(u64::MAX)).await;
+            next = all.into_iter().fold(u64::MAX, u64::min);
+        }
+        result
+    }
+
+    /// Tells each aggregator of this rank's share. An aggregator learns those of all ranks.
+    async fn swap_stripes(
+        &self,
+        courier: &Courier,
+        shares: &[Share],
+        is_aggregator: bool,
+    ) -> Vec<Vec<Stripe>> {
+        let to = || self.plan.aggregators.iter().copied();
+        let lengths: Vec<_> = shares.iter().map(|it| it.stripes.len() as u32).collect();
+        let mut expected = vec![0u32; if is_aggregator { courier.size() } else { 0 }];
+        let sends = to().zip(lengths.iter().map(IntoBytes::as_bytes));
+        let receives = expected.iter_mut().map(IntoBytes::as_mut_bytes).enumerate();
+        courier.swap(sends.collect(), receives.collect()).await;
+
+        let room = |&len: &u32| vec![Stripe::new_zeroed(); len as usize];
+        let mut theirs: Vec<_> = expected.iter().map(room).collect();
+        let sends = to().zip(shares.iter().map(|it| it.stripes.as_bytes()));
+        let receives = theirs.iter_mut().map(|it| it.as_mut_bytes()).enumerate();
+        courier.swap(sends.collect(), receives.collect()).await;
+        theirs
+    }
+}
+
+impl Survey {
+    fn of(transfer: Option<&Transfer>) -> Self {
+        let Some(Transfer { view, range, .. }) = transfer else { return Self::new_zeroed() };
+        let Range { start, end } = view.span(range);
+        // The first run may have been cut, so the second speaks for the rest.
+        let sample = view.runs(range.clone()).take(2).map(|run| run.end - run.start).max();
+        let (has_short_runs, steps_back) = (sample < Some(LONG_RUN), !view.ascends(range));
+        Self { start, end, has_short_runs: has_short_runs.into(), steps_back: steps_back.into() }
+    }
+}
+
+impl Share {
+    /// Takes from `left` what lies in the block of `size` bytes at `start`.
+    fn take(transfer: &Transfer, left: &mut Range<u64>, start: u64, size: u64) -> Self {
+        let positions = transfer.view.below(start.saturating_add(size), left.clone());
+        left.start = positions.end;
+        let stripes = transfer.view.stripes(positions.clone()).map(|it| Stripe {
+            offset: (it.offset - start) as u32,
+            len: it.len as u32,
+            count: it.count as u32,
+            stride: it.stride as u32,
+        });
+        Self { stripes: stripes.collect(), positions }
+    }
+
+    fn len(&self) -> usize {
+        (self.positions.end - self.positions.start) as usize
+    }
+}
+
+/// Calls `visit` with each run's place in the block and in the share's packed bytes.
+#[inline]
+fn for_each_run(stripes: &[Stripe], mut visit: impl FnMut(Range<usize>, Range<usize>)) {
+    let mut packed = 0;
+    for &Stripe { offset, len, count, stride } in stripes {
+        for run in 0..count {
+            let (start, len) = ((offset + run * stride) as usize, len as usize);
+            visit(start..start + len, packed..packed + len);
+            packed += len;
+        }
+    }
+}
+
+/// Room for the bytes of each rank's share.
+fn room_for(shares: &[Vec<Stripe>]) -> Vec<Vec<u8>> {
+    let len = |stripes: &[Stripe]| stripes.iter().map(|it| (it.len * it.count) as usize).sum();
+    shares.iter().map(|stripes| vec![0; len(stripes)]).collect()
+}
+
+/// An aggregator's copy of a part of the file.
+struct Block {
+    start: u64,
+    bytes: Vec<u8>,
+    /// A bit for each byte that is to be written.
+    marks: Vec<u64>,
+}
+
+impl Block {
+    fn new(size: usize) -> Self {
+        Self { start: 0, bytes: vec![0; size], marks: vec![0; size / 64] }
+    }
+
+    #[inline]
+    fn mark(&mut self, run: Range<usize>) {
+        let (first, last) = (run.start / 64, (run.end - 1) / 64);
+        let (from, to) = (u64::MAX << (run.start % 64), u64::MAX >> (63 - (run.end - 1) % 64));
+        if first == last {
+            self.marks[first] |= from & to;
+        } else {
+            self.marks[first] |= from;
+            self.marks[first + 1..last].fill(u64::MAX);
+            self.marks[last] |= to;
+        }
+    }
+
+    /// The first byte from `start` on that is marked, or if not `marked`, that is not.
+    fn find(&self, start: usize, marked: bool) -> Option<usize> {
+        let words = self.marks.iter().enumerate().skip(start / 64);
+        let mut words = words.map(|(index, &word)| (index, if marked { word } else { !word }));
+        words.find_map(|(index, word)| {
+            let word = word & u64::MAX << start.saturating_sub(index * 64);
+            (word != 0).then(|| index * 64 + word.trailing_zeros() as usize)
+        })
+    }
+
+    /// Writes the marked bytes, and clears the marks.
+    fn flush(&mut self, storage: &dyn Storage) -> Result<()> {
+        let Some(first) = self.find(0, true) else { return Ok(()) };
+        let span = self.start + first as u64..self.start.saturating_add(self.bytes.len() as u64);
+        let written = storage.access(Direction::Write, span, false, &mut || {
+            let mut end = first;
+            while let Some(start) = self.find(end, true) {
+                end = self.find(start, false).unwrap_or(self.bytes.len());
+                storage.write(self.start + start as u64, &self.bytes[start..end])?;
+            }
+            Ok(())
+        });
+        self.marks.fill(0);
+        written
+    }
+
+    /// Reads as much as the shares cover.
+    fn load(&mut self, storage: &dyn Storage, shares: &[Vec<Stripe>]) -> Result<()> {
+        let end_of = |it: &Stripe| it.offset + (it.count - 1) * it.stride + it.len;
+        let start = shares.iter().filter_map(|it| Some(it.first()?.offset)).min();
+        let end = shares.iter().filter_map(|it| it.last().map(end_of)).max();
+        let Some((start, end)) = start.zip(end) else { return Ok(()) };
+        let span = self.start + u64::from(start)..self.start + u64::from(end);
+        let room = &mut self.bytes[start as usize..end as usize];
+        storage.access(Direction::Read, span.clone(), false, &mut || {
+            let got = storage.read(span.start, room)?;
+            k2mpi_core::ensure!(got == room.len(), Io, "the file shrank while it was being read");
+            Ok(())
+        })
+    }
+}
+
+/// One block for each aggregator. One whose file fails still does its part in the swap.
+struct Round<'a> {
+    of: &'a Collective,
+    courier: &'a Courier,
+    /// This rank's, for each aggregator.
+    shares: Vec<Share>,
+    /// Each rank's, if this one is an aggregator.
+    theirs: Vec<Vec<Stripe>>,
+    block: &'a mut Block,
+}
+
+impl Round<'_> {
+    async fn write(self, mine: Option<&Transfer>) -> Result<()> {
+        let bytes_of = |share: &Share| mine.map(|it| it.bytes(&share.positions));
+        let outgoing: Vec<_> = self.shares.iter().map(|it| bytes_of(it).unwrap_or_default()).collect();
+        let mut incoming = room_for(&self.theirs);
+        let sends = self.of.plan.aggregators.iter().copied().zip(outgoing.iter().map(|it| &**it));
+        let receives = incoming.iter_mut().map(Vec::as_mut_slice).enumerate();
+        self.courier.swap(sends.collect(), receives.collect()).await;
+
+        for (stripes, bytes) in self.theirs.iter().zip(&incoming) {
+            for_each_run(stripes, |run, packed| {
+                self.block.bytes[run.clone()].copy_from_slice(&bytes[packed]);
+                self.block.mark(run);
+            });
+        }
+        self.block.flush(&*self.of.storage)
+    }
+
+    async fn read(self, mine: Option<&mut Transfer>) -> Result<()> {
+        let loaded = self.block.load(&*self.of.storage, &self.theirs);
+        let mut outgoing = room_for(&self.theirs);
+        for (stripes, bytes) in self.theirs.iter().zip(&mut outgoing) {
+            for_each_run(stripes, |run, packed| {
+                bytes[packed].copy_from_slice(&self.block.bytes[run]);
+            });
+        }
+
+        let mut incoming: Vec<_> = self.shares.iter().map(|share| vec![0; share.len()]).collect();
+        let from = self.of.plan.aggregators.iter().copied();
+        let sends = outgoing.iter().map(Vec::as_slice).enumerate();
+        let receives = from.zip(incoming.iter_mut().map(Vec::as_mut_slice));
+        self.courier.swap(sends.collect(), receives.collect()).await;
+        if let Some(mine) = mine {
+            for (share, bytes) in self.shares.iter().zip(&incoming) {
+                mine.store(share.positions.start, bytes);
+            }
+        }
+        loaded
+    }
+}

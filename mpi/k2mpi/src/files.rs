@@ -1,0 +1,239 @@
+//! POSIX files, for MPI-IO.
+//!
+//! An NFS client caches pages, and may write back a whole page for one changed byte. It does neither
+//! to a range that is locked, and it checks its cache as a lock is taken. So there, every access is
+//! made under a lock, and flushed before the lock is released.
+
+use std::ffi::OsStr;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{self, Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use k2mpi_core::{Class, Error, Result, ensure};
+use k2mpi_io::{Direction, FileSystem, Opening, Storage};
+use nix::errno::Errno;
+use nix::libc;
+
+/// The prefixes by which programs written for ROMIO name a kind of file system.
+const PREFIXES: [&[u8]; 2] = [b"ufs:", b"nfs:"];
+
+/// Locks belong to a process, so its threads take turns. It holds one at a time, and so cannot
+/// deadlock.
+static LOCKING: Mutex<()> = Mutex::new(());
+
+/// The machine's files.
+pub struct Posix;
+
+struct Open {
+    file: File,
+    path: PathBuf,
+    is_readable: bool,
+    sharing: Sharing,
+}
+
+/// How other machines reach a file system.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Sharing {
+    /// They do not, or it keeps their caches coherent.
+    Coherent,
+    Nfs,
+    /// NFS whose locks stay on each machine, as is usual for a root file system.
+    NfsWithLocalLocks,
+}
+
+fn path_of(name: &[u8]) -> &Path {
+    let plain = PREFIXES.iter().find_map(|prefix| name.strip_prefix(*prefix));
+    Path::new(OsStr::from_bytes(plain.unwrap_or(name)))
+}
+
+fn failure(deed: &str, path: &Path, cause: io::Error) -> Error {
+    let class = match cause.raw_os_error().map(Errno::from_raw) {
+        Some(Errno::ENOENT) => Class::NoSuchFile,
+        Some(Errno::EACCES | Errno::EPERM) => Class::Access,
+        Some(Errno::EEXIST) => Class::FileExists,
+        Some(Errno::ENOSPC) => Class::NoSpace,
+        Some(Errno::EDQUOT) => Class::Quota,
+        Some(Errno::EROFS) => Class::ReadOnly,
+        Some(Errno::EBUSY | Errno::ETXTBSY) => Class::FileInUse,
+        Some(Errno::ENAMETOOLONG | Errno::ENOTDIR | Errno::EISDIR | Errno::ELOOP) => Class::BadFile,
+        _ => Class::Io,
+    };
+    Error::new(class, format_args!("cannot {deed} {}: {cause}", path.display()))
+}
+
+impl FileSystem for Posix {
+    fn open(&self, name: &[u8], how: Opening) -> Result<Box<dyn Storage>> {
+        let path = path_of(name);
+        ensure!(!path.as_os_str().is_empty(), BadFile, "the file's name is empty");
+        let open = || -> io::Result<Open> {
+            let mut options = OpenOptions::new();
+            options.read(how.read).write(how.write).mode(how.create.unwrap_or(0));
+            let file = options.create(how.create.is_some()).create_new(how.exclusive).open(path)?;
+            let about = file.metadata()?;
+            if about.is_dir() {
+                return Err(Errno::EISDIR.into());
+            }
+            let mounts = fs::read("/proc/self/mountinfo").unwrap_or_default();
+            let sharing = Sharing::of(about.dev(), &String::from_utf8_lossy(&mounts));
+            Ok(Open { file, path: path::absolute(path)?, is_readable: how.read, sharing })
+        };
+        Ok(Box::new(open().map_err(|cause| failure("open", path, cause))?))
+    }
+
+    fn delete(&self, name: &[u8]) -> Result<()> {
+        fs::remove_file(path_of(name)).map_err(|cause| failure("delete", path_of(name), cause))
+    }
+}
+
+impl Sharing {
+    /// Finds `device` in the text of `/proc/self/mountinfo`.
+    fn of(device: u64, mounts: &str) -> Self {
+        let number = format!("{}:{}", libc::major(device), libc::minor(device));
+        let mount = mounts.lines().find(|line| line.split(' ').nth(2) == Some(&number));
+        let details = mount.and_then(|line| line.split_once(" - ")).unwrap_or_default().1;
+        let is_local = |option| matches!(option, "nolock" | "local_lock=all" | "local_lock=posix");
+        match details.split(' ').collect::<Vec<_>>()[..] {
+            ["nfs" | "nfs4", _, options] if options.split(',').any(is_local) => {
+                Self::NfsWithLocalLocks
+            }
+            ["nfs" | "nfs4", ..] => Self::Nfs,
+            _ => Self::Coherent,
+        }
+    }
+}
+
+impl Open {
+    fn check<T>(&self, deed: &str, result: io::Result<T>) -> Result<T> {
+        result.map_err(|cause| failure(deed, &self.path, cause))
+    }
+
+    /// The C library of the boards has no `fcntl` for offsets beyond 2 GiB.
+    fn set_lock(&self, kind: i32, range: &Range<u64>) -> Result<()> {
+        #[cfg(target_pointer_width = "32")]
+        const CALL: (libc::c_long, i32) = (libc::SYS_fcntl64, 14 /* F_SETLKW64 */);
+        #[cfg(target_pointer_width = "64")]
+        const CALL: (libc::c_long, i32) = (libc::SYS_fcntl, libc::F_SETLKW);
+        let lock = libc::flock64 {
+            l_type: kind as _,
+            l_whence: libc::SEEK_SET as _,
+            l_start: range.start as i64,
+            l_len: (range.end.min(i64::MAX as u64) - range.start) as i64,
+            l_pid: 0,
+        };
+        // SAFETY: the call only reads `lock`.
+        let call = || unsafe { libc::syscall(CALL.0, self.file.as_raw_fd(), CALL.1, &raw const lock) };
+        self.check("lock", persist(|| Ok(Errno::result(call()).map(drop)?)))
+    }
+}
+
+/// Repeats a call for as long as signals interrupt it.
+fn persist<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match call() {
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
+    }
+}
+
+impl Storage for Open {
+    fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<usize> {
+        let mut got = 0;
+        while got < bytes.len() {
+            let more = persist(|| self.file.read_at(&mut bytes[got..], offset + got as u64));
+            match self.check("read", more)? {
+                0 => break,
+                more => got += more,
+            }
+        }
+        Ok(got)
+    }
+
+    fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.check("write", self.file.write_all_at(bytes, offset))
+    }
+
+    fn access(
+        &self,
+        direction: Direction,
+        range: Range<u64>,
+        atomic: bool,
+        work: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let is_cached = self.sharing != Sharing::Coherent;
+        if !atomic && !is_cached {
+            return work();
+        }
+        let _turn = LOCKING.lock().unwrap_or_else(PoisonError::into_inner);
+        let writes = direction == Direction::Write;
+        let kind = if writes || !self.is_readable { libc::F_WRLCK } else { libc::F_RDLCK };
+        self.set_lock(kind, &range)?;
+        // Unlocking would flush too, but not tell of a full disk.
+        let done = work().and_then(|()| if writes && is_cached { self.sync() } else { Ok(()) });
+        done.and(self.set_lock(libc::F_UNLCK, &range))
+    }
+
+    fn check_atomicity_across_nodes(&self) -> Result<()> {
+        ensure!(
+            self.sharing != Sharing::NfsWithLocalLocks,
+            UnsupportedOperation,
+            "atomic mode needs locks, but {} is on NFS mounted with nolock or local_lock",
+            self.path.display()
+        );
+        Ok(())
+    }
+
+    fn size(&self) -> Result<u64> {
+        let mut size = 0;
+        self.access(Direction::Read, 0..1, false, &mut || {
+            self.check("measure", (&self.file).seek(SeekFrom::End(0))).map(|end| size = end)
+        })?;
+        Ok(size)
+    }
+
+    fn resize(&self, size: u64) -> Result<()> {
+        self.check("resize", self.file.set_len(size))
+    }
+
+    fn reserve(&self, size: u64) -> Result<()> {
+        // SAFETY: the call takes only numbers.
+        let call = || match unsafe { libc::posix_fallocate64(self.file.as_raw_fd(), 0, size as i64) } {
+            0 => Ok(()),
+            code => Err(io::Error::from_raw_os_error(code)),
+        };
+        if size == 0 { Ok(()) } else { self.check("find space for", persist(call)) }
+    }
+
+    fn sync(&self) -> Result<()> {
+        match self.file.sync_data() {
+            // A device that keeps nothing has nothing to flush.
+            Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => Ok(()),
+            result => self.check("flush", result),
+        }
+    }
+
+    fn delete(&self) -> Result<()> {
+        self.check("delete", fs::remove_file(&self.path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nfs_and_its_locks_are_told_from_the_mount_table() {
+        let mounts = "\
+            20 1 0:17 / / rw - nfs 10.0.0.1:/root rw,vers=3,nolock,local_lock=all\n\
+            21 20 0:18 / /home rw shared:2 - nfs4 10.0.0.1:/home rw,vers=4.1,local_lock=none\n\
+            22 20 8:1 / /nfs rw - ext4 /dev/sda1 rw\n";
+        let of = |major, minor| Sharing::of(libc::makedev(major, minor), mounts);
+        assert_eq!([of(0, 17), of(0, 18)], [Sharing::NfsWithLocalLocks, Sharing::Nfs]);
+        assert_eq!([of(8, 1), of(0, 1)], [Sharing::Coherent; 2]);
+    }
+}

@@ -1,0 +1,57 @@
+//! MPI-IO. `tests/c/files.c` has the cases.
+
+use k2mpi_tests::Sandbox;
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.compile("tests/c/files.c");
+    sandbox
+}
+
+fn passes(cases: &str) {
+    sandbox().run(format!("mpirun -np 4 ./files {cases}")).succeeds().quietly();
+}
+
+#[test]
+fn a_matrix_written_through_subarray_views_equals_the_one_written_serially() {
+    let sandbox = sandbox();
+    for placement in ["", "--sim cartridge"] {
+        sandbox.run(format!("mpirun {placement} -np 4 ./files subarray")).succeeds().quietly();
+        for name in ["collective", "non-blocking", "independent"] {
+            sandbox.run(format!("cmp serial {name} && rm {name}")).succeeds();
+        }
+    }
+}
+
+#[test]
+fn gaps_are_kept_and_reads_stop_at_the_end() {
+    passes("gaps");
+}
+
+#[test]
+fn a_file_can_pass_4_gib() {
+    passes("large");
+}
+
+#[test]
+fn the_shared_pointer_and_atomic_mode_order_ranks_on_one_node_or_several() {
+    passes("shared atomic");
+    sandbox().run("mpirun --sim cartridge -np 4 ./files shared atomic").succeeds().quietly();
+}
+
+#[test]
+fn data_is_converted_to_external32_and_to_the_programs_own_form() {
+    passes("representations");
+}
+
+#[test]
+fn a_failure_has_its_class_on_every_rank() {
+    let sandbox = sandbox();
+    sandbox.run("touch denied && chmod 0 denied").succeeds();
+    // Root may read any file, unless it gives that up.
+    let humbly = match nix::unistd::geteuid().is_root() {
+        true => "setpriv --bounding-set -dac_override,-dac_read_search",
+        false => "",
+    };
+    sandbox.run(format!("mpirun -np 4 {humbly} ./files errors")).succeeds().quietly();
+}
