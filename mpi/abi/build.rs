@@ -73,7 +73,7 @@ fn origin(function: &Function) -> String {
         function.parameters.iter().find(|p| p.meaning == meaning && p.passing != Passing::Returned)
     };
     match function.chapter {
-        "Tools" => return "Origin::Silent".into(),
+        "Tools" => return "Origin::Tool".into(),
         "Files" if input("file").is_none() => return "Origin::File(Handle::NULL)".into(),
         _ => {}
     }
@@ -101,6 +101,9 @@ fn origin(function: &Function) -> String {
 
 /// Converts the arguments, calls the body, and stores what it returns.
 fn steps(function: &Function, body: &Body) -> String {
+    if let Some(refusal) = path(body).strip_suffix('!') {
+        return format!("        {refusal}()\n");
+    }
     let parameters: Vec<_> = function.parameters.iter().filter(|p| p.meaning != "...").collect();
     let passed = |wanted: &[Passing]| {
         names(parameters.iter().filter(|p| wanted.contains(&p.passing)).map(|p| &p.variables[0]))
@@ -114,7 +117,7 @@ fn steps(function: &Function, body: &Body) -> String {
     let module = body.path.rsplit_once("::").expect("a body is in a module").0;
     let variant =
         body.variant.as_ref().map(|v| format!("crate::{module}::{v}, ")).unwrap_or_default();
-    let arguments = passed(&[Passing::Converted, Passing::Raw, Passing::InPlace]);
+    let arguments = passed(&[Passing::Converted, Passing::Raw, Passing::InPlace, Passing::Optional]);
     let returned = parameters.iter().filter(|p| p.passing == Passing::Returned);
     let results: Vec<_> = returned.clone().map(|p| &p.variables[0].name).collect();
     let pattern: Vec<_> = results.iter().map(|name| format!("new_{name}")).collect();
@@ -148,6 +151,7 @@ fn conversion(parameter: &Parameter) -> Option<String> {
         (_, Array::Open) => format!("Array::new({name}, &\"{name}\")"),
         (_, Array::Counted(n)) => format!("Array::new({name}, &\"{name}\").take({n})?"),
         (Passing::Returned, _) => format!("arg::non_null({name}, &\"{name}\")?"),
+        (Passing::Optional, _) => format!("{name}.as_mut()"),
         (Passing::InPlace, _) => format!("arg::non_null({name}, &\"{name}\")?.as_mut()"),
         (Passing::Converted | Passing::Checked, _) => {
             let labels: Vec<_> =

@@ -1,4 +1,4 @@
-/* Each function named on standard input is refused through the error handler, where it has one. */
+/* Each function named on standard input is refused through the error handler. */
 #include "c_api.h"
 #include <dlfcn.h>
 
@@ -22,12 +22,11 @@ int main(void)
         /* Room for the most arguments that any takes, all of them zero. */
         typedef long A;
         int (*function)(A, A, A, A, A, A, A, A, A, A, A, A, A, A, A, A);
-        int has_handler = !strstr(name, "MPI_T_") && !strstr(name, "MPI_File_") && !strstr(name, "datarep");
 
         *(void **)&function = dlsym(program, name);
         reports = 0;
         REFUSED(function(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0), MPI_ERR_UNSUPPORTED_OPERATION, name);
-        EXPECT(reports == has_handler);
+        EXPECT(reports == 1);
     }
     return MPI_Finalize();
 }

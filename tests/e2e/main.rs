@@ -10,5 +10,6 @@ mod files;
 mod launch;
 mod manual;
 mod sim;
+mod tools;
 mod topo;
 mod wrappers;

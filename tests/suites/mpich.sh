@@ -2,7 +2,7 @@
 # MPICH's test suite: the folders for the chapters that k2mpi has.
 
 mpich_folders=(attr coll comm datatype errhan errors/{attr,coll,comm,datatype,group,io,pt2pt,rma,topo}
-    group info init io part pt2pt rma threads/{coll,comm,init,part,pt2pt,rma} topo)
+    group info init io mpi_t part pt2pt rma threads/{coll,comm,init,mpi_t,part,pt2pt,rma} topo)
 
 # Does in seconds what its configure script does in minutes, and builds its utilities.
 build_mpich() {

@@ -31,6 +31,8 @@ static K2MPI_PLATFORM: Platform = Platform {
     yield_now: || (),
     describe,
     files: None,
+    parameters: Vec::new,
+    set_parameter: |_, _| Ok(()),
     at_exit: |function| _ = atexit(function),
     fail: |status, cause| k2mpi_firmware::fail(status, cause),
 };

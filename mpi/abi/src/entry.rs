@@ -14,8 +14,8 @@ use crate::errhandler::{Origin, Outcome};
 use crate::handle::Handle;
 use crate::output::Output;
 
-/// The object behind a handle of a chapter that has not been built.
-enum Unbuilt {}
+/// What tools could be told of. There are none.
+enum Event {}
 
 type MPI_Aint = isize;
 type MPI_Count = i64;
@@ -32,12 +32,12 @@ type MPI_Op = Handle<crate::op::Operation>;
 type MPI_Request = Handle<crate::request::Operation>;
 type MPI_Session = Handle<crate::session::Session>;
 type MPI_Win = Handle<crate::window::Window>;
-type MPI_T_cvar_handle = Handle<Unbuilt>;
-type MPI_T_enum = Handle<Unbuilt>;
-type MPI_T_event_instance = Handle<Unbuilt>;
-type MPI_T_event_registration = Handle<Unbuilt>;
-type MPI_T_pvar_handle = Handle<Unbuilt>;
-type MPI_T_pvar_session = Handle<Unbuilt>;
+type MPI_T_cvar_handle = Handle<crate::tools::control::Control>;
+type MPI_T_enum = Handle<crate::tools::control::Enumeration>;
+type MPI_T_event_instance = Handle<Event>;
+type MPI_T_event_registration = Handle<Event>;
+type MPI_T_pvar_handle = Handle<crate::tools::performance::Reading>;
+type MPI_T_pvar_session = Handle<crate::tools::performance::Session>;
 type MPI_T_cb_safety = c_int;
 type MPI_T_source_order = c_int;
 

@@ -34,6 +34,7 @@ mod session;
 mod shortcut;
 mod status;
 mod sync;
+mod tools;
 mod topology;
 mod window;
 mod world;
@@ -43,5 +44,5 @@ pub mod constants {
     include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 }
 
-pub use platform::Platform;
+pub use platform::{Parameter, Platform, Value};
 pub use world::end_job;

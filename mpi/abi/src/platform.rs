@@ -22,10 +22,35 @@ pub struct Platform {
     pub describe: fn() -> Vec<(&'static str, String)>,
     /// Its files, if it has any.
     pub files: Option<&'static dyn FileSystem>,
+    /// The settings that tools can see.
+    pub parameters: fn() -> Vec<Parameter>,
+    /// Changes one of those by name, before the rank starts.
+    pub set_parameter: fn(&str, &str) -> Result<()>,
     /// Has a function called when the program ends.
     pub at_exit: fn(extern "C" fn()),
     /// Reports a cause and exits with a status, where there is no job to abort.
     pub fail: fn(i32, &str) -> !,
+}
+
+/// A setting of the platform's.
+pub struct Parameter {
+    /// Its name.
+    pub name: &'static str,
+    /// What it does.
+    pub help: &'static str,
+    /// What it is now.
+    pub value: Value,
+    /// Whether each rank reads it, so that changing it there has an effect.
+    pub is_for_ranks: bool,
+}
+
+/// The value of a [`Parameter`].
+#[expect(missing_docs)]
+pub enum Value {
+    Flag(bool),
+    Number(u32),
+    Size(u64),
+    Text(String),
 }
 
 unsafe extern "Rust" {

@@ -18,10 +18,13 @@ use crate::errhandler::Outcome;
 use crate::handle::Handle;
 use crate::platform::PLATFORM;
 use crate::sync::{Lock, THREADED, Yield};
-use crate::{attribute, buffered, environment, info};
+use crate::{attribute, buffered, environment, info, tools};
 
 static RANK: Once<Result<Mpi>, Yield> = Once::new();
 static RANK_ENDED: AtomicBool = AtomicBool::new(false);
+
+/// What a tool wants done as soon as the rank has started.
+static AT_START: Lock<Option<fn(Mpi)>> = Lock::new(None);
 
 static INITIALIZED: AtomicBool = AtomicBool::new(false);
 static FINALIZED: AtomicBool = AtomicBool::new(false);
@@ -47,6 +50,17 @@ pub fn mpi() -> Result<Mpi> {
     }
 }
 
+/// The rank, even if it has ended.
+pub fn started() -> Option<Mpi> {
+    RANK.get()?.clone().ok()
+}
+
+/// Has `work` done now, or if the rank has not started, as soon as it has.
+pub fn when_started(work: fn(Mpi)) {
+    *AT_START.lock() = Some(work);
+    started().into_iter().for_each(work);
+}
+
 #[cold]
 pub fn not_running() -> Error {
     match FINALIZED.load(Relaxed) {
@@ -66,11 +80,13 @@ pub fn end_job(code: i32, cause: &str) -> ! {
 /// Starts the rank, unless it runs already.
 fn start(threads: ThreadLevel) -> Result<Mpi> {
     let first = || {
+        let threads = threads.max(tools::threads());
         THREADED.store(threads == ThreadLevel::Multiple, Relaxed);
         // SAFETY: the program has promised to keep to the thread level that it is given.
         unsafe { (PLATFORM.start)(threads) }
     };
-    RANK.call_once(first).clone()?;
+    let rank = RANK.call_once(first).clone()?;
+    AT_START.lock().take().into_iter().for_each(|work| work(rank));
     info::ENVIRONMENT.replace(environment::hints());
     mpi()
 }
@@ -104,18 +120,18 @@ extern "C" fn end_at_exit() {
     }
 }
 
+/// The standard asks for the lowest level that suffices, or else the highest.
+pub fn level_for(required: c_int) -> ThreadLevel {
+    LEVELS.iter().find(|level| level.1 >= required).map_or(ThreadLevel::Multiple, |level| level.0)
+}
+
 pub fn init() -> Result<()> {
     init_thread(THREAD_SINGLE).map(drop)
 }
 
 pub fn init_thread(required: c_int) -> Result<c_int> {
     ensure!(!INITIALIZED.load(Relaxed), Other, "MPI can be initialised only once");
-    // The standard asks for the lowest level that suffices, or else the highest.
-    let threads = LEVELS
-        .iter()
-        .find(|level| level.1 >= required)
-        .map_or(ThreadLevel::Multiple, |level| level.0);
-    comm::publish_predefined(Some(start(threads)?));
+    comm::publish_predefined(Some(start(level_for(required))?));
     MAIN_THREAD.store((PLATFORM.thread)(), Relaxed);
     INITIALIZED.store(true, Release);
     thread_level()

@@ -162,6 +162,11 @@ pub trait Btl: Send {
         None
     }
 
+    /// How often it has repeated what a link to `to` may have lost.
+    fn resends(&self, _to: Peer) -> u64 {
+        0
+    }
+
     /// How long the rank may sleep before it must poll again; `None` if this BTL will wake it.
     fn sleep_limit(&self) -> Option<Duration> {
         None

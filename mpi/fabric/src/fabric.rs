@@ -293,6 +293,11 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         Ok(())
     }
 
+    fn resends(&self, to: Peer) -> u64 {
+        let rails = self.place_of(to).map_or(&[][..], |bond| &self.bonds[bond].rails);
+        rails.iter().map(|rail| u64::from(rail.incidents())).sum()
+    }
+
     fn fragment_limit(&mut self, to: Peer) -> usize {
         let Ok(bond) = self.place_of(to) else { return usize::MAX };
         let limit = self.bonds[bond].fragment_limit(&mut self.common);

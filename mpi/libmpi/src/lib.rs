@@ -5,8 +5,10 @@ use std::sync::LazyLock;
 use std::time::Instant;
 use std::{env, io, panic, process, thread};
 
-use k2mpi_abi::Platform;
+use k2mpi::mca::{self, Declaration, Settings, Value as _};
+use k2mpi::{Class, Error};
 use k2mpi_abi::constants::ERR_INTERN;
+use k2mpi_abi::{Parameter, Platform, Value};
 use nix::libc;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -28,6 +30,11 @@ static K2MPI_PLATFORM: Platform = Platform {
     yield_now: thread::yield_now,
     describe,
     files: Some(&k2mpi::files::Posix),
+    parameters,
+    set_parameter: |name, text| {
+        let refusal = |cause| Error::new(Class::Arg, format_args!("{cause}"));
+        mca::choose(name, text).map_err(refusal)
+    },
     at_exit: |function| {
         // SAFETY: the C library calls it no later than this library is unloaded.
         unsafe { libc::atexit(function) };
@@ -48,4 +55,22 @@ fn describe() -> Vec<(&'static str, String)> {
         ("wdir", env::current_dir().ok().map(|folder| folder.display().to_string())),
     ];
     entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+}
+
+/// A value that is empty, or wrong and so about to be refused, stays a text.
+fn parameters() -> Vec<Parameter> {
+    let settings = Settings::of_rank().unwrap_or_default();
+    let parameter = |&Declaration { name, kind, default, help }: &Declaration| {
+        let text = settings.get(name).map_or(default, |setting| &setting.text);
+        let typed = match kind {
+            _ if default.is_empty() => None,
+            bool::KIND => bool::parse(text).map(Value::Flag).ok(),
+            u32::KIND => u32::parse(text).map(Value::Number).ok(),
+            usize::KIND => usize::parse(text).map(|size| Value::Size(size as u64)).ok(),
+            _ => None,
+        };
+        let value = typed.unwrap_or_else(|| Value::Text(text.into()));
+        Parameter { name, help, value, is_for_ranks: mca::is_for_ranks(name) }
+    };
+    mca::TABLE.iter().map(parameter).collect()
 }

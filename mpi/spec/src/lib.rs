@@ -18,10 +18,12 @@
 //! | `_x` | a value | does not see it; it is only checked |
 //! | `>x` | a pointer | returns it (several: as a tuple) |
 //! | `&x` | a pointer | takes a `&mut` to the C value |
+//! | `?x` | a pointer, perhaps null | takes an `Option` of that |
 //! | `x[n]`, `&x[n]` | an array of `n` | takes a slice of the C values |
 //! | `x[]`, `&x[]` | an array | takes an `Array` or `ArrayMut`, and knows its length |
 //! | `-> x` | the result, in place of an error code | returns it, and cannot fail |
 //! | `= path(Arg)` | | takes `Arg`, from its own module, before the rest |
+//! | `= path!` | | takes nothing and fails, since no arguments can be valid |
 //! | `? name` | | runs only if `shortcut::name`, given the arguments as they came, declines |
 //!
 //! Rows also stand for the functions that follow from them. A row with a meaning that has a second C

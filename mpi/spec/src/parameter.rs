@@ -13,6 +13,8 @@ pub enum Passing {
     Returned,
     /// `&`: changed in place.
     InPlace,
+    /// `?`: changed in place, unless the pointer is null.
+    Optional,
 }
 
 /// Whether a parameter is an array, and of what length.
@@ -60,6 +62,7 @@ impl Parameter {
             ("_", rest) => (Passing::Checked, rest),
             (">", rest) => (Passing::Returned, rest),
             ("&", rest) => (Passing::InPlace, rest),
+            ("?", rest) => (Passing::Optional, rest),
             _ => (Passing::Converted, word),
         };
         let (word, array) = match word.strip_suffix(']').and_then(|word| word.split_once('[')) {
@@ -76,7 +79,7 @@ impl Parameter {
             None => vec![Variable {
                 name: meaning.into(),
                 c_type: c_type(meaning, large),
-                written: matches!(passing, Passing::Returned | Passing::InPlace),
+                written: matches!(passing, Passing::Returned | Passing::InPlace | Passing::Optional),
                 array: array != Array::No,
             }],
         };

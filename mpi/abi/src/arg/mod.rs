@@ -15,7 +15,7 @@ use k2mpi_core::window::Place;
 use k2mpi_core::{Buffer, Datatype, Result, ensure, error};
 use k2mpi_io::Items;
 pub use region::*;
-pub use text::{NewText, Texts, new_text, text, texts};
+pub use text::{Label, NewText, Texts, desc, name, new_text, text, texts};
 
 use crate::comm::Communicator;
 use crate::constants::IN_PLACE;

@@ -39,6 +39,32 @@ pub unsafe fn new_text(first: *mut c_char, name: Name) -> Result<NewText> {
     Ok(NewText(unsafe { ArrayMut::new(first.cast(), name) }))
 }
 
+/// Room for a string of the tool interface, and its length. The caller may leave out either.
+pub struct Label<'a>(Option<NewText>, Option<&'a mut c_int>);
+
+impl Label<'_> {
+    /// Stores what fits, and the room that this took; or with no room, what all of `text` needs.
+    pub fn write(self, text: impl AsRef<[u8]>) -> Result<()> {
+        let Self(room, Some(len)) = self else { return Ok(()) };
+        let written = match room.filter(|_| *len > 0) {
+            Some(room) => room.write(&text, *len as usize)?,
+            None => text.as_ref().len(),
+        };
+        *len = written as c_int + 1;
+        Ok(())
+    }
+}
+
+pub unsafe fn name<'a>(
+    first: *mut c_char,
+    len: *mut c_int,
+    names: &'static [&'static str; 2],
+) -> Result<Label<'a>> {
+    // SAFETY: the caller has as much room as it says, if it says.
+    unsafe { Ok(Label((!first.is_null()).then_some(new_text(first, &names[0])?), len.as_mut())) }
+}
+pub use name as desc;
+
 /// An array of strings, such as `argv`.
 pub struct Texts(Array<*mut c_char>, Name);
 

@@ -9,7 +9,7 @@ use core::ffi::c_int;
 use k2mpi_core::{Error, Result, ensure, error};
 
 use crate::comm::{self, Communicator};
-use crate::constants::{ERR_IN_STATUS, ERRORS_ABORT, ERRORS_ARE_FATAL, ERRORS_RETURN, SUCCESS};
+use crate::constants::{ERR_IN_STATUS, ERRORS_ABORT, ERRORS_ARE_FATAL, ERRORS_RETURN, SUCCESS, T_ERR_CANNOT_INIT, T_ERR_INVALID};
 use crate::file::{self, File};
 use crate::group::ProcessGroup;
 use crate::handle::{Handle, Object, Shared, object};
@@ -88,8 +88,8 @@ pub enum Origin {
     Win(Handle<Window>),
     /// The call makes an object, and was given the handler for it.
     Errhandler(Handle<Errhandler>),
-    /// Errors are only returned: the rule for the tool interface.
-    Silent,
+    /// The tool interface, whose errors are only returned.
+    Tool,
 }
 
 impl From<Handle<Communicator>> for Origin {
@@ -132,7 +132,7 @@ impl Origin {
             Self::Group(_) | Self::Session(_) => session::errhandler(self.session().find()?).ok(),
             Self::Win(window) => window::errhandler(window.find()?).ok(),
             Self::Errhandler(handle) => Shared::new(handle, &"errhandler").ok(),
-            Self::Silent => Some(Shared::predefined(ERRORS_RETURN)),
+            Self::Tool => Some(Shared::predefined(ERRORS_RETURN)),
         }
     }
 
@@ -203,6 +203,12 @@ impl Failure {
         self.0.code
     }
 
+    /// The same, with a code that is none of the core's classes.
+    pub fn with_code(mut self, code: c_int) -> Self {
+        self.0.code = code;
+        self
+    }
+
     /// What a call on many requests reports, when this is the error in its status number `place`.
     pub fn in_status(mut self, place: usize) -> Self {
         let Details { error, code, .. } = &mut *self.0;
@@ -226,7 +232,10 @@ impl Failure {
     /// Calls the error handler, and returns the code for the function `call` to return.
     #[cold]
     pub fn raise(self, call: &str, origin: Origin) -> c_int {
-        let Details { error, code, origin: named } = *self.0;
+        let Details { error, mut code, origin: named } = *self.0;
+        if matches!(origin, Origin::Tool) && code < T_ERR_CANNOT_INIT {
+            code = T_ERR_INVALID;
+        }
         let message = format!("{call}: {error}");
         codes::remember(code, &message);
         named.unwrap_or(origin).invoke(code, &format!("{message} ({})", codes::name(code)))

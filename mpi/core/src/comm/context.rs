@@ -37,6 +37,11 @@ impl Context {
     pub const fn lane(self, lane: Lane) -> u32 {
         self.0 + lane as u32
     }
+
+    /// Whether what [`lane`](Self::lane) gave carries the program's own sends.
+    pub const fn is_point_to_point(number: u32) -> bool {
+        number % LANES == Lane::PointToPoint as u32
+    }
 }
 
 /// The contexts in use. They are handed out in turn, so one that is freed rests for as long as

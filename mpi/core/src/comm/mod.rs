@@ -25,8 +25,7 @@ use crate::topology::Topology;
 use crate::{Error, Group, Likeness, Lock, Mpi, Result, error};
 pub use buffered::{BUFFERED_OVERHEAD, SendPool};
 pub use channel::{Channel, Side};
-use context::Context;
-pub(crate) use context::Contexts;
+pub(crate) use context::{Context, Contexts};
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub use probe::Message;
 

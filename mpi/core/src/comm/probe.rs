@@ -25,13 +25,13 @@ impl Message {
 impl Comm {
     /// Waits for a message that a receive with these arguments would take, and describes it.
     pub fn probe(&self, from: i32, tag: i32) -> Result<Status> {
-        let Some(pattern) = self.probe_pattern(from, tag)? else { return Ok(Status::FROM_NOBODY) };
-        self.mpi().wait_on_engine(|engine| engine.probe(pattern))
+        let Some(wanted) = self.probe_pattern(from, tag)? else { return Ok(Status::FROM_NOBODY) };
+        self.keep_looking(wanted, Engine::probe)
     }
 
     /// Like [`Comm::probe`], without waiting.
     pub fn try_probe(&self, from: i32, tag: i32) -> Result<Option<Status>> {
-        let Some(pattern) = self.probe_pattern(from, tag)? else {
+        let Some(Inbound { pattern, .. }) = self.probe_pattern(from, tag)? else {
             return Ok(Some(Status::FROM_NOBODY));
         };
         self.look_twice(|engine| engine.probe(pattern))
@@ -39,15 +39,15 @@ impl Comm {
 
     /// Like [`Comm::probe`], and sets the message aside.
     pub fn claim(&self, from: i32, tag: i32) -> Result<(Message, Status)> {
-        let Some(pattern) = self.probe_pattern(from, tag)? else {
+        let Some(wanted) = self.probe_pattern(from, tag)? else {
             return Ok((Message::FROM_NOBODY, Status::FROM_NOBODY));
         };
-        self.mpi().wait_on_engine(|engine| self.claim_in(engine, pattern))
+        self.keep_looking(wanted, |engine, pattern| self.claim_in(engine, pattern))
     }
 
     /// Like [`Comm::claim`], without waiting.
     pub fn try_claim(&self, from: i32, tag: i32) -> Result<Option<(Message, Status)>> {
-        let Some(pattern) = self.probe_pattern(from, tag)? else {
+        let Some(Inbound { pattern, .. }) = self.probe_pattern(from, tag)? else {
             return Ok(Some((Message::FROM_NOBODY, Status::FROM_NOBODY)));
         };
         self.look_twice(|engine| self.claim_in(engine, pattern))
@@ -58,15 +58,27 @@ impl Comm {
         Some((Message(Some((self.mpi(), message))), status))
     }
 
+    fn keep_looking<T>(
+        &self,
+        Inbound { from, pattern }: Inbound,
+        look: impl Fn(&mut Engine, Envelope) -> Option<T>,
+    ) -> Result<T> {
+        self.mpi().wait_on_engine(|engine| {
+            let found = look(engine, pattern);
+            engine.probing = found.is_none().then_some((from, pattern));
+            found
+        })
+    }
+
     /// Looks, and if there is nothing, makes progress and looks again.
     fn look_twice<T>(&self, look: impl Fn(&mut Engine) -> Option<T>) -> Result<Option<T>> {
         let look = || look(&mut self.mpi().engine());
         look().map_or_else(|| self.mpi().poll().map(|()| look()), |found| Ok(Some(found)))
     }
 
-    fn probe_pattern(&self, from: i32, tag: i32) -> Result<Option<Envelope>> {
+    fn probe_pattern(&self, from: i32, tag: i32) -> Result<Option<Inbound>> {
         let Some(Inbound { from, pattern }) = self.inbound(from, tag)? else { return Ok(None) };
         from.map_or(Ok(()), |peer| self.mpi().engine().check_reachable(peer))?;
-        Ok(Some(pattern))
+        Ok(Some(Inbound { from, pattern }))
     }
 }

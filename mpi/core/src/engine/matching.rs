@@ -183,6 +183,11 @@ impl<T> Unexpected<T> {
         ids.find(|id| wanted(&self.messages[id.0 as usize].message))
     }
 
+    /// The unclaimed messages, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.pool.iter(self.arrivals).map(|(_, entry)| &self.messages[entry.1.0 as usize].message)
+    }
+
     /// Hides a message from every later search.
     pub fn claim(&mut self, id: MessageId) {
         let filed = &self.messages[id.0 as usize];

@@ -13,7 +13,9 @@
 mod direct;
 mod link;
 mod matching;
+mod meter;
 mod peers;
+mod pending;
 mod queues;
 mod receive;
 mod requests;
@@ -33,7 +35,9 @@ use crate::{Completion, Error, Result, error};
 pub use matching::Envelope;
 pub(crate) use matching::MessageId;
 use matching::{Posted, Unexpected};
+pub use meter::Traffic;
 use peers::{PeerState, Peers};
+pub use pending::{Pending, Stage, Tag};
 
 use receive::Early;
 pub use requests::RequestId;
@@ -51,6 +55,10 @@ pub struct Engine {
     tasks: Vec<(RequestId, Box<dyn Task>)>,
     routes: &'static Routes,
     failure: Option<Error>,
+    /// Present once somebody has asked for the traffic.
+    tally: Option<meter::Tally>,
+    /// What a probe is waiting for, and from whom.
+    pub(crate) probing: Option<(Option<Peer>, Envelope)>,
 }
 
 /// All that a fragment can change while its BTL still lends it.
@@ -76,7 +84,7 @@ impl Engine {
             unexpected: Unexpected::new(),
             departing: Vec::with_capacity(8),
         };
-        Self { btls, protocol, tasks: Vec::new(), routes, failure: None }
+        Self { btls, protocol, tasks: Vec::new(), routes, failure: None, tally: None, probing: None }
     }
 
     /// How a request ended, if it has. After that its ID means nothing.

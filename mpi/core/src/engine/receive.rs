@@ -15,6 +15,8 @@ pub(super) struct Receiving {
     pub buffer: Buffer,
     /// The pattern at first; once matched, the message's own.
     pub envelope: Envelope,
+    /// The peer that the pattern names.
+    pub awaited: Option<Peer>,
     /// Known once matched.
     pub from: Option<Peer>,
     pub size: u64,
@@ -26,8 +28,8 @@ pub(super) struct Receiving {
 /// A message that came before its receive.
 #[derive(Debug)]
 pub(super) struct Early {
-    from: Peer,
-    head: Head,
+    pub from: Peer,
+    pub head: Head,
     /// What has arrived of the pushed bytes. Those of a one-line message need no allocation.
     bytes: SmallVec<[u8; 40]>,
 }
@@ -44,7 +46,7 @@ impl Engine {
         from.map_or(Ok(()), |peer| self.check_reachable(peer))?;
         match self.claim(pattern) {
             Some((message, _)) => self.receive_claimed(message, buffer),
-            None => Ok(self.protocol.post(pattern, buffer.clone())),
+            None => Ok(self.protocol.post(from, pattern, buffer.clone())),
         }
     }
 
@@ -78,7 +80,7 @@ impl Engine {
     ) -> Result<RequestId> {
         let Early { from, head, bytes } = self.protocol.unexpected.remove(message);
         self.check_reachable(from)?;
-        let id = self.protocol.open_receive(head.envelope, buffer.clone());
+        let id = self.protocol.open_receive(None, head.envelope, buffer.clone());
         self.protocol.start_receiving(id, from, head, &bytes);
         self.flush_now()?;
         Ok(id)
@@ -127,15 +129,15 @@ impl Protocol {
     }
 
     #[inline(always)]
-    fn open_receive(&mut self, envelope: Envelope, buffer: Buffer) -> RequestId {
+    fn open_receive(&mut self, awaited: Option<Peer>, envelope: Envelope, buffer: Buffer) -> RequestId {
         let receive =
-            Receiving { buffer, envelope, from: None, size: 0, exposed: false, received: 0 };
+            Receiving { buffer, envelope, awaited, from: None, size: 0, exposed: false, received: 0 };
         self.requests.insert(Operation::Receive(receive))
     }
 
     #[inline(always)]
-    pub(super) fn post(&mut self, pattern: Envelope, buffer: Buffer) -> RequestId {
-        let id = self.open_receive(pattern, buffer);
+    pub(super) fn post(&mut self, from: Option<Peer>, pattern: Envelope, buffer: Buffer) -> RequestId {
+        let id = self.open_receive(from, pattern, buffer);
         self.posted.post(pattern, id);
         id
     }

@@ -96,6 +96,10 @@ impl Requests {
         Some(status)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Operation> {
+        self.entries.iter().map(|(_, entry)| &entry.operation)
+    }
+
     pub fn detach(&mut self, id: RequestId) {
         if self.take(id).is_none() {
             self.entries[id.0 as usize].detached = true;

@@ -22,7 +22,7 @@ pub enum Mode {
 #[derive(Debug)]
 pub(super) struct Sending {
     pub to: Peer,
-    envelope: Envelope,
+    pub envelope: Envelope,
     pub buffer: Buffer,
     mode: Mode,
     /// How many bytes go without waiting; known once the head has gone.

@@ -59,7 +59,7 @@ impl Engine {
         let is_reachable = self.protocol.peers.get_mut(from)?.btl < self.btls.len();
         (is_reachable && self.protocol.unexpected.is_empty()).then(
             #[inline(always)]
-            || self.protocol.post(pattern, buffer),
+            || self.protocol.post(Some(from), pattern, buffer),
         )
     }
 

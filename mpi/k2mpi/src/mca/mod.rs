@@ -1,5 +1,6 @@
 //! MCA parameters: k2mpi's settings, named and found as Open MPI's are.
 
+mod chosen;
 mod collectives;
 mod table;
 mod value;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use crate::text::{self, TextFile};
+pub use chosen::{choose, is_for_ranks};
 pub use table::{IGNORED, Params, SYNONYMS, TABLE};
 pub use value::{LaunchMethod, PmiVersion, Transports, Value};
 
@@ -32,6 +34,8 @@ pub struct Declaration {
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
+    /// The program, through `MPI_T`.
+    Program,
     /// `--mca`.
     CommandLine,
     /// An `OMPI_MCA_` variable.
@@ -43,6 +47,7 @@ pub enum Origin {
 impl Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::Program => "the program",
             Self::CommandLine => "command line",
             Self::Environment => "environment",
             Self::File(place) => place,

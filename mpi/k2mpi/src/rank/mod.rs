@@ -50,7 +50,7 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
     static STARTED: AtomicBool = AtomicBool::new(false);
     ensure!(!STARTED.swap(true, Ordering::Relaxed), Other, "a process can start MPI only once");
 
-    let settings = Settings::gather([]).map_err(failure)?;
+    let settings = Settings::of_rank().map_err(failure)?;
     let params = settings.params().map_err(failure)?;
     let (launcher, mut seat) =
         join(&params).map_err(|cause| error!(Other, "cannot join the job: {cause}"))?;

@@ -1,0 +1,262 @@
+//! Performance variables: the depths of the engine's queues, and each transport's traffic.
+
+use alloc::collections::BTreeMap;
+use alloc::format;
+use alloc::string::String;
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use k2mpi_core::Mpi;
+use k2mpi_core::engine::{Stage, Traffic};
+
+use super::control::Enumeration;
+use super::{bad_handle, check_open, index_of, nth, refusal, tell};
+use crate::arg::{self, Label};
+use crate::constants::{
+    T_BIND_NO_OBJECT, T_ERR_INVALID_SESSION, T_ERR_PVAR_NO_STARTSTOP, T_ERR_PVAR_NO_WRITE,
+    T_PVAR_ALL_HANDLES, T_PVAR_CLASS_COUNTER, T_PVAR_CLASS_LEVEL, T_VERBOSITY_USER_BASIC,
+    UNSIGNED_LONG_LONG,
+};
+use crate::datatype::Type;
+use crate::errhandler::Outcome;
+use crate::handle::{Handle, Object, object};
+use crate::sync::Lock;
+use crate::world;
+
+const QUEUES: [(Stage, &str, &str); 3] = [
+    (Stage::Posted, "posted_receives", "The receives that no message has matched."),
+    (Stage::Unexpected, "unexpected_messages", "The messages that no receive has matched."),
+    (Stage::Sending, "pending_sends", "The sends that wait for their receives, or for room."),
+];
+
+/// As routes name them. Peers that both kinds of link join have the two together.
+const TRANSPORTS: [&str; 6] = ["self", "sm", "hlink", "srio", "hlink+srio", "tcp"];
+
+type Count = (fn(&Traffic) -> u64, &'static str, &'static str);
+
+const COUNTS: [Count; 6] = [
+    (|it| it.bytes_sent, "bytes_sent", "The bytes sent in fragments, with headers."),
+    (|it| it.bytes_received, "bytes_received", "The bytes received in fragments, with headers."),
+    (|it| it.bytes_direct, "bytes_direct", "The bytes sent by DMA from buffer to buffer."),
+    (|it| it.copies, "copies", "The fragments copied into the transport or out of it."),
+    (|it| it.retries, "retries", "The fragments that found the link full."),
+    (|it| it.resends, "resends", "How often what a link may have lost was sent again."),
+];
+
+#[derive(Clone, Copy)]
+pub enum Variable {
+    /// Always running, and read-only.
+    Depth(&'static (Stage, &'static str, &'static str)),
+    Counter(&'static str, &'static Count),
+}
+
+pub fn variables() -> impl Iterator<Item = Variable> {
+    let counters = |transport| COUNTS.iter().map(move |count| Variable::Counter(transport, count));
+    QUEUES.iter().map(Variable::Depth).chain(TRANSPORTS.into_iter().flat_map(counters))
+}
+
+impl Variable {
+    pub fn name(self) -> String {
+        match self {
+            Self::Depth((_, name, _)) => format!("pml_{name}"),
+            Self::Counter(btl, (_, name, _)) => format!("btl_{}_{name}", btl.replace('+', "_")),
+        }
+    }
+
+    fn is_counter(self) -> bool {
+        matches!(self, Self::Counter(..))
+    }
+
+    fn class(self) -> c_int {
+        if self.is_counter() { T_PVAR_CLASS_COUNTER } else { T_PVAR_CLASS_LEVEL }
+    }
+
+    fn measure(self) -> u64 {
+        let Some(mpi) = world::started() else { return 0 };
+        match self {
+            Self::Depth(&(stage, ..)) => {
+                mpi.pending().iter().filter(|it| it.stage == stage).count() as u64
+            }
+            Self::Counter(btl, (count, ..)) => {
+                let is_ours = |peer| mpi.route(peer).is_some_and(|route| route.btl == btl);
+                mpi.traffic().iter().filter(|it| is_ours(it.0)).map(|it| count(&it.1)).sum()
+            }
+        }
+    }
+}
+
+/// What an `MPI_T_pvar_session` stands for: its readings, by the values of their handles.
+pub struct Session(Lock<BTreeMap<usize, Reading>>);
+
+impl Object for Session {
+    object!(Session, "session of performance variables", T_PVAR_SESSION_NULL, Arg);
+}
+
+/// What an `MPI_T_pvar_handle` stands for.
+pub struct Reading {
+    variable: Variable,
+    /// What was counted before it was last started.
+    earlier: u64,
+    /// What the variable measured then, while it runs.
+    since: Option<u64>,
+}
+
+impl Reading {
+    fn get(&self) -> u64 {
+        let lately = self.since.map_or(0, |since| self.variable.measure() - since);
+        self.earlier.wrapping_add(lately)
+    }
+
+    fn set(&mut self, value: u64) {
+        (self.earlier, self.since) = (value, self.since.map(|_| self.variable.measure()));
+    }
+}
+
+pub fn count() -> Outcome<usize> {
+    check_open().map(|()| variables().count())
+}
+
+pub fn index(name: &[u8], class: c_int) -> Outcome<usize> {
+    index_of(variables(), |it| it.name().as_bytes() == name && it.class() == class)
+}
+
+#[expect(clippy::too_many_arguments, reason = "the standard's")]
+pub fn info(
+    index: c_int,
+    name: Label,
+    verbosity: Option<&mut c_int>,
+    class: Option<&mut c_int>,
+    datatype: Option<&mut Handle<Type>>,
+    enumeration: Option<&mut Handle<Enumeration>>,
+    description: Label,
+    binding: Option<&mut c_int>,
+    is_read_only: Option<&mut c_int>,
+    is_continuous: Option<&mut c_int>,
+    is_atomic: Option<&mut c_int>,
+) -> Outcome {
+    let variable = nth(variables(), index)?;
+    let (Variable::Depth(&(_, _, help)) | Variable::Counter(_, &(_, _, help))) = variable;
+    tell(verbosity, T_VERBOSITY_USER_BASIC);
+    tell(class, variable.class());
+    tell(datatype, Handle::from_value(UNSIGNED_LONG_LONG));
+    tell(enumeration, Handle::from_value(0));
+    tell(binding, T_BIND_NO_OBJECT);
+    tell(is_read_only, (!variable.is_counter()).into());
+    tell(is_continuous, (!variable.is_counter()).into());
+    tell(is_atomic, variable.is_counter().into());
+    Ok(name.write(variable.name()).and(description.write(help))?)
+}
+
+pub fn create_session() -> Outcome<Handle<Session>> {
+    check_open()?;
+    Ok(Handle::new(Session(Lock::new(BTreeMap::new())))?)
+}
+
+pub fn free_session(session: &mut Handle<Session>) -> Outcome {
+    readings(*session)?;
+    Ok(session.take(&"session").map(drop)?)
+}
+
+fn readings<'a>(session: Handle<Session>) -> Outcome<&'a Lock<BTreeMap<usize, Reading>>> {
+    check_open()?;
+    let gone = || refusal(T_ERR_INVALID_SESSION, "the session has been freed, or never was one");
+    Ok(&session.find().ok_or_else(gone)?.0)
+}
+
+pub fn allocate(session: Handle<Session>, index: c_int) -> Outcome<(Handle<Reading>, usize)> {
+    static NEXT: AtomicUsize = AtomicUsize::new(T_PVAR_ALL_HANDLES + 1);
+    let (readings, variable) = (readings(session)?, nth(variables(), index)?);
+    if variable.is_counter() {
+        world::when_started(|mpi: Mpi| drop(mpi.traffic()));
+    }
+    let (handle, since) = (NEXT.fetch_add(1, Relaxed), (!variable.is_counter()).then_some(0));
+    readings.lock().insert(handle, Reading { variable, earlier: 0, since });
+    Ok((Handle::from_value(handle), 1))
+}
+
+pub fn free(session: Handle<Session>, handle: &mut Handle<Reading>) -> Outcome {
+    readings(session)?.lock().remove(&handle.value()).ok_or_else(bad_handle)?;
+    *handle = Handle::from_value(0);
+    Ok(())
+}
+
+/// What can be done to one counter, or to all of a session's.
+#[derive(Clone, Copy)]
+pub enum Change {
+    Start,
+    Stop,
+    Set(u64),
+}
+pub use Change::{Start, Stop};
+pub const RESET: Change = Change::Set(0);
+
+impl Change {
+    fn apply(self, reading: &mut Reading) -> Outcome {
+        match (self, reading.variable) {
+            (Self::Set(_), Variable::Depth(_)) => {
+                return Err(refusal(T_ERR_PVAR_NO_WRITE, "a queue's depth can only be read"));
+            }
+            (_, Variable::Depth(_)) => {
+                return Err(refusal(T_ERR_PVAR_NO_STARTSTOP, "a queue's depth is always measured"));
+            }
+            (Start, variable) => _ = reading.since.get_or_insert_with(|| variable.measure()),
+            (Stop, _) => (reading.earlier, reading.since) = (reading.get(), None),
+            (Self::Set(value), _) => reading.set(value),
+        }
+        Ok(())
+    }
+}
+
+fn with<T>(
+    session: Handle<Session>,
+    handle: Handle<Reading>,
+    work: impl FnOnce(&mut Reading) -> Outcome<T>,
+) -> Outcome<T> {
+    work(readings(session)?.lock().get_mut(&handle.value()).ok_or_else(bad_handle)?)
+}
+
+pub fn change(change: Change, session: Handle<Session>, handle: Handle<Reading>) -> Outcome {
+    if handle.value() != T_PVAR_ALL_HANDLES {
+        return with(session, handle, |reading| change.apply(reading));
+    }
+    let mut readings = readings(session)?.lock();
+    readings.values_mut().filter(|it| it.variable.is_counter()).try_for_each(|it| change.apply(it))
+}
+
+pub unsafe fn write(session: Handle<Session>, handle: Handle<Reading>, value: *const c_void) -> Outcome {
+    // SAFETY: the program gives a value of the variable's type.
+    let value = unsafe { arg::non_null(value.cast_mut(), &"buf")?.cast().read_unaligned() };
+    with(session, handle, |reading| Change::Set(value).apply(reading))
+}
+
+/// What a read does to the variable.
+pub enum Afterwards {
+    Keep,
+    Reset,
+}
+pub use Afterwards::{Keep, Reset};
+
+pub unsafe fn read(
+    afterwards: Afterwards,
+    session: Handle<Session>,
+    handle: Handle<Reading>,
+    room: *mut c_void,
+) -> Outcome {
+    let room = arg::non_null(room, &"buf")?;
+    let value = with(session, handle, |reading| {
+        let value = reading.get();
+        match afterwards {
+            Keep => {}
+            // Subtracting loses nothing that another thread has sent since.
+            Reset if reading.variable.is_counter() => {
+                reading.earlier = reading.earlier.wrapping_sub(value);
+            }
+            Reset => RESET.apply(reading)?,
+        }
+        Ok(value)
+    })?;
+    // SAFETY: the program has room for a value of the variable's type.
+    unsafe { room.cast().write_unaligned(value) };
+    Ok(())
+}

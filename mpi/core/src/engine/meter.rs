@@ -1,0 +1,198 @@
+//! Counting what the transports carry. A rank pays nothing for it until somebody asks: only then is
+//! each BTL wrapped in one that counts.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::mem;
+use core::ptr::NonNull;
+use core::time::Duration;
+
+use k2mpi_btl::{Blocks, Btl, Direct, Fragment, Label, LinkError, Peer, Reach, Region};
+
+use crate::{Lock, Mpi};
+
+/// What a rank has exchanged with one peer. Bytes in fragments include the engine's headers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// The bytes of the fragments sent.
+    pub bytes_sent: u64,
+    /// The bytes of those received.
+    pub bytes_received: u64,
+    /// The bytes that DMA took from buffer to buffer, with no copy.
+    pub bytes_direct: u64,
+    /// The fragments copied into the transport or out of it.
+    pub copies: u64,
+    /// The fragments that found the link full, and had to be tried again.
+    pub retries: u64,
+    /// How often the transport repeated what a link may have lost.
+    pub resends: u64,
+}
+
+/// The counts for each peer. They outlast the transports.
+pub(super) type Tally = Arc<Lock<Vec<Account>>>;
+
+#[derive(Clone, Default)]
+pub(super) struct Account {
+    traffic: Traffic,
+    is_stalled: bool,
+}
+
+impl Mpi {
+    /// The traffic since this was first called, with each peer that has had any.
+    pub fn traffic(self) -> Vec<(Peer, Traffic)> {
+        let engine = &mut *self.engine();
+        let tally = engine.tally.get_or_insert_with(|| {
+            let tally = Arc::new(self.new_lock(Vec::new()));
+            let wrap = |inner| Box::new(Metered { inner, tally: tally.clone() }) as Box<dyn Btl>;
+            engine.btls = mem::take(&mut engine.btls).into_iter().map(wrap).collect();
+            tally
+        });
+        engine.btls.iter().for_each(|btl| collect_resends(tally, &**btl));
+        let all = tally.lock().clone();
+        let all = (0..).map(Peer).zip(all.into_iter().map(|account| account.traffic));
+        all.filter(|(_, traffic)| *traffic != Traffic::default()).collect()
+    }
+}
+
+fn collect_resends(tally: &Tally, btl: &dyn Btl) {
+    for (peer, Account { traffic, .. }) in (0..).map(Peer).zip(tally.lock().iter_mut()) {
+        traffic.resends = traffic.resends.max(btl.resends(peer));
+    }
+}
+
+fn note(tally: &Tally, peer: Peer, change: impl FnOnce(&mut Account)) {
+    let mut all = tally.lock();
+    if all.len() <= peer.index() {
+        all.resize(peer.index() + 1, Account::default());
+    }
+    change(&mut all[peer.index()]);
+}
+
+impl Account {
+    fn send(&mut self, len: usize) {
+        self.traffic.bytes_sent += len as u64;
+        self.traffic.copies += 1;
+        self.is_stalled = false;
+    }
+
+    fn stall(&mut self) {
+        self.traffic.retries += u64::from(!mem::replace(&mut self.is_stalled, true));
+    }
+
+    fn receive(&mut self, len: usize) {
+        self.traffic.bytes_received += len as u64;
+        self.traffic.copies += 1;
+    }
+}
+
+struct Metered {
+    inner: Box<dyn Btl>,
+    tally: Tally,
+}
+
+impl Drop for Metered {
+    fn drop(&mut self) {
+        collect_resends(&self.tally, &*self.inner);
+    }
+}
+
+/// Defines methods that only call those of `$inner`.
+macro_rules! forward {
+    ($self:ident $inner:expr; $(
+        fn $name:ident($this:ty $(, $argument:ident: $type:ty)*) $(-> $result:ty)?;
+    )*) => {$(
+        fn $name($self: $this $(, $argument: $type)*) $(-> $result)? {
+            $inner.$name($($argument),*)
+        }
+    )*};
+}
+
+// A method left to its default would change what a metered rank does.
+#[deny(clippy::missing_trait_methods)]
+impl Btl for Metered {
+    forward! {
+        self self.inner;
+        fn name(&Self) -> &'static str;
+        fn name_towards(&Self, peer: Peer) -> &'static str;
+        fn address(&Self) -> Vec<u8>;
+        fn reach(&Self, address: &[u8]) -> Option<Reach>;
+        fn distance(&Self, address: &[u8]) -> Option<Duration>;
+        fn connect(&mut Self, peer: Peer, address: &[u8]) -> Result<(), LinkError>;
+        fn fragment_limit(&mut Self, to: Peer) -> usize;
+        fn commit(&mut Self, to: Peer) -> Result<(), LinkError>;
+        fn release(&mut Self) -> Result<(), LinkError>;
+        fn is_drained(&Self) -> bool;
+        fn sleep_limit(&Self) -> Option<Duration>;
+        fn resends(&Self, to: Peer) -> u64;
+    }
+
+    fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError> {
+        let room = self.inner.reserve(to, len)?;
+        note(&self.tally, to, |it| if room.is_some() { it.send(len) } else { it.stall() });
+        Ok(room)
+    }
+
+    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
+        let count = |it: &Fragment| note(&self.tally, it.from, |from| from.receive(it.bytes.len()));
+        Ok(self.inner.peek()?.inspect(count))
+    }
+
+    fn send_at_once(&mut self, to: Peer, label: &Label, payload: &[u8]) -> bool {
+        let is_sent = self.inner.send_at_once(to, label, payload);
+        if is_sent {
+            note(&self.tally, to, |it| it.send(label.len() + payload.len()));
+        }
+        is_sent
+    }
+
+    fn receive_at_once(
+        &mut self,
+        from: Peer,
+        label: &Label,
+        payload: &mut [u8],
+        polls: u32,
+    ) -> Option<usize> {
+        let len = self.inner.receive_at_once(from, label, payload, polls)?;
+        note(&self.tally, from, |it| it.receive(label.len() + len));
+        Some(len)
+    }
+
+    fn direct(&mut self) -> Option<&mut dyn Direct> {
+        self.inner.direct()?;
+        Some(self)
+    }
+}
+
+fn engine_of(btl: &mut Box<dyn Btl>) -> &mut dyn Direct {
+    btl.direct().expect("only a BTL that has one is lent as one")
+}
+
+#[deny(clippy::missing_trait_methods)]
+impl Direct for Metered {
+    forward! {
+        self engine_of(&mut self.inner);
+        fn allocate(&mut Self, len: usize) -> Option<NonNull<u8>>;
+        fn free(&mut Self, memory: NonNull<u8>) -> bool;
+        fn can_put(&mut Self, to: Peer, source: Blocks) -> bool;
+        fn retire(&mut Self, from: Peer, target: Blocks);
+    }
+
+    unsafe fn expose(&mut self, from: Peer, target: Blocks) -> Option<Region> {
+        // SAFETY: passed on to the caller.
+        unsafe { engine_of(&mut self.inner).expose(from, target) }
+    }
+
+    unsafe fn put(
+        &mut self,
+        to: Peer,
+        source: Blocks,
+        target: &Region,
+        offset: usize,
+    ) -> Result<usize, LinkError> {
+        // SAFETY: passed on to the caller.
+        let taken = unsafe { engine_of(&mut self.inner).put(to, source, target, offset) }?;
+        note(&self.tally, to, |it| it.traffic.bytes_direct += taken as u64);
+        Ok(taken)
+    }
+}

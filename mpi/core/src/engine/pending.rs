@@ -1,0 +1,84 @@
+//! What a rank has under way, for tools and for whoever wonders why it hangs.
+
+use alloc::vec::Vec;
+
+use k2mpi_btl::Peer;
+
+use super::Envelope;
+use super::requests::Operation;
+use crate::comm::Context;
+use crate::{ANY_TAG, Mpi};
+
+/// A message or a receive that has not reached its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pending {
+    /// How far it has got.
+    pub stage: Stage,
+    /// The other end; `None` if it may be any rank.
+    pub peer: Option<Peer>,
+    /// What it is matched by.
+    pub tag: Tag,
+    /// The bytes of the message, or the room for them.
+    pub size: u64,
+}
+
+/// What a [`Pending`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// A probe that has found nothing.
+    Probing,
+    /// A receive that no message has matched.
+    Posted,
+    /// A receive whose message is still arriving.
+    Receiving,
+    /// A send that waits for its receive, or for room.
+    Sending,
+    /// A message that no receive has matched.
+    Unexpected,
+}
+
+/// The tag of a [`Pending`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tag {
+    /// One that the program gave.
+    Given(i32),
+    /// `MPI_ANY_TAG`.
+    Any,
+    /// The library's own, as in a collective.
+    Internal,
+}
+
+impl Pending {
+    fn new(stage: Stage, peer: Option<Peer>, envelope: Envelope, size: u64) -> Self {
+        let tag = match envelope.tag {
+            _ if !Context::is_point_to_point(envelope.context) => Tag::Internal,
+            ANY_TAG => Tag::Any,
+            tag => Tag::Given(tag),
+        };
+        Self { stage, peer, tag, size }
+    }
+}
+
+impl Mpi {
+    /// All that is under way, in the order of the stages.
+    pub fn pending(self) -> Vec<Pending> {
+        let engine = self.engine();
+        let requests = engine.protocol.requests.iter().filter_map(|operation| match operation {
+            Operation::Send(it) => Some((Stage::Sending, Some(it.to), it.envelope, &it.buffer)),
+            Operation::Receive(it) => {
+                let stage = if it.from.is_some() { Stage::Receiving } else { Stage::Posted };
+                Some((stage, it.from.or(it.awaited), it.envelope, &it.buffer))
+            }
+            _ => None,
+        });
+        let requests = requests
+            .map(|(stage, peer, envelope, it)| Pending::new(stage, peer, envelope, it.size() as u64));
+        let unexpected = engine.protocol.unexpected.iter().map(|early| {
+            Pending::new(Stage::Unexpected, Some(early.from), early.head.envelope, early.head.size)
+        });
+        let probe = engine.probing.map(|(peer, it)| Pending::new(Stage::Probing, peer, it, 0));
+        let mut all: Vec<_> = requests.chain(unexpected).chain(probe).collect();
+        all.sort_by_key(|it| it.stage);
+        all
+    }
+}
