@@ -89,6 +89,24 @@ impl Doorbell {
         self.futex(libc::FUTEX_WAIT, ticket, Some(TimeSpec::from_duration(limit).as_ref()));
     }
 
+    /// Asks the rank where it is, and wakes it to answer.
+    pub fn ask(&self) {
+        self.question().store(1, Ordering::SeqCst);
+        self.ring();
+    }
+
+    /// Whether the rank has been asked that since it last looked.
+    #[inline]
+    pub fn take_question(&self) -> bool {
+        self.question().load(Ordering::Relaxed) != 0 && self.question().swap(0, Ordering::SeqCst) != 0
+    }
+
+    #[inline]
+    fn question(&self) -> &AtomicU32 {
+        // SAFETY: the next word is within the doorbell's spacing.
+        unsafe { self.word.add(1).as_ref() }
+    }
+
     #[cold]
     fn wake(&self, armed: u32) {
         // Of several who ring at once, one makes the system call.

@@ -1,5 +1,9 @@
 //! Writes the C entry points and the constants from the table in `k2mpi-spec`.
 
+mod generate {
+    pub mod watch;
+}
+
 use std::path::Path;
 use std::{env, fs};
 
@@ -8,8 +12,13 @@ use k2mpi_spec::{Array, Body, Constant, Function, Parameter, Passing, Variable};
 fn main() -> std::io::Result<()> {
     let out = env::var("OUT_DIR").expect("cargo sets OUT_DIR");
     let callbacks = k2mpi_spec::callbacks().into_iter().map(|f| callback(&f));
-    let functions = k2mpi_spec::functions().into_iter().map(|f| entry(&f));
-    fs::write(Path::new(&out).join("entry.rs"), callbacks.chain(functions).collect::<String>())?;
+    let functions = k2mpi_spec::functions();
+    let entries = functions.iter().enumerate().map(|(place, function)| entry(function, place));
+    let mut code: String = callbacks.chain(entries).collect();
+    if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system != "none") {
+        code += &generate::watch::tables(&functions);
+    }
+    fs::write(Path::new(&out).join("entry.rs"), code)?;
     fs::write(Path::new(&out).join("constants.rs"), constants())?;
     println!("cargo::rerun-if-changed=build.rs");
     Ok(())
@@ -36,7 +45,17 @@ fn callback(function: &Function) -> String {
 }
 
 /// `PMPI_Name`, and the `MPI_Name` that a tool may replace.
-fn entry(function: &Function) -> String {
+fn entry(function: &Function, place: usize) -> String {
+    let (name, signature) = (&function.name, signature(function, false));
+    format!(
+        "\n#[unsafe(no_mangle)]\n#[inline(never)]\nunsafe extern \"C\" fn P{name}{signature} {{\n{}}}\n\
+         replaceable!({name}{signature} = P{name}, {place});\n",
+        work(function)
+    )
+}
+
+/// The statements of a function.
+fn work(function: &Function) -> String {
     let (name, signature) = (&function.name, signature(function, false));
     let work = match (&function.body, &function.result) {
         (Some(body), Some(_)) => format!("    {}({})\n", path(body), names(function.variables())),
@@ -46,11 +65,11 @@ fn entry(function: &Function) -> String {
                 body.as_ref().map_or("        unsupported()\n".into(), |b| steps(function, b));
             let origin = origin(function);
             format!(
-                "    let origin = {origin};\n    run(\"{name}\", origin, move || unsafe {{\n{steps}    }})\n"
+                "    let origin = {origin};\n    run(&\"{name}\", origin, move || unsafe {{\n{steps}    }})\n"
             )
         }
     };
-    let work = match function.body.as_ref().and_then(|body| body.shortcut.as_ref()) {
+    match function.body.as_ref().and_then(|body| body.shortcut.as_ref()) {
         // The rest is kept out of line, so that the shortcut saves no registers for it.
         Some(shortcut) => {
             let arguments = names(function.variables());
@@ -60,11 +79,7 @@ fn entry(function: &Function) -> String {
             )
         }
         None => work,
-    };
-    format!(
-        "\n#[unsafe(no_mangle)]\n#[inline(never)]\nunsafe extern \"C\" fn P{name}{signature} {{\n{work}}}\n\
-         replaceable!({name}{signature} = P{name});\n"
-    )
+    }
 }
 
 /// The object whose error handler hears of a failure.

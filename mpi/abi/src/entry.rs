@@ -13,6 +13,8 @@ use crate::constants::SUCCESS;
 use crate::errhandler::{Origin, Outcome};
 use crate::handle::Handle;
 use crate::output::Output;
+#[cfg(not(target_os = "none"))]
+use crate::watch;
 
 /// What tools could be told of. There are none.
 enum Event {}
@@ -43,7 +45,9 @@ type MPI_T_source_order = c_int;
 
 /// Runs the steps of the function `name`, and gives a failure to the error handler of `origin`.
 #[inline(always)]
-fn run(name: &'static str, origin: Origin, steps: impl FnOnce() -> Outcome) -> c_int {
+fn run(name: &'static &'static str, origin: Origin, steps: impl FnOnce() -> Outcome) -> c_int {
+    #[cfg(not(target_os = "none"))]
+    k2mpi_core::engine::note_call(name);
     match steps() {
         Ok(()) => SUCCESS,
         Err(failure) => failure.raise(name, origin),
@@ -61,12 +65,15 @@ fn unsupported() -> Outcome {
 
 /// Defines `MPI_Name` as a jump to `PMPI_Name` that a tool's own definition replaces. The dynamic
 /// linker allows that for any symbol, but a static link only for a weak one, which takes assembly.
+///
+/// On Linux the jump goes through the entry `$place` of a table, which `watch` explains.
 macro_rules! replaceable {
-    ($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $twin:ident) => {
+    ($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $twin:ident, $place:literal) => {
         #[cfg(not(target_os = "none"))]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> $result {
-            unsafe { $twin($($argument),*) }
+            type Twin = unsafe extern "C" fn($($type),*) -> $result;
+            unsafe { core::mem::transmute::<*const (), Twin>(TARGETS[$place])($($argument),*) }
         }
 
         #[cfg(target_os = "none")]

@@ -36,6 +36,8 @@ mod status;
 mod sync;
 mod tools;
 mod topology;
+#[cfg(not(target_os = "none"))]
+mod watch;
 mod window;
 mod world;
 
@@ -45,4 +47,6 @@ pub mod constants {
 }
 
 pub use platform::{Parameter, Platform, Value};
+#[cfg(not(target_os = "none"))]
+pub use watch::{Observer, watch};
 pub use world::end_job;

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::ptr::NonNull;
 use core::time::Duration;
 
-use crate::{Result, error};
+use crate::{Mpi, Result, error};
 
 /// A rank's place in its job.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,6 +78,10 @@ pub trait Runtime: Send + Sync {
     fn open_memory(&self, _name: [u32; 2]) -> Result<Box<dyn NodeMemory>> {
         Err(error!(NoMem, "this platform cannot share memory between ranks"))
     }
+
+    /// Is called now and then while the program waits or polls in vain, with no lock held. The
+    /// platform may then tell whoever has asked what the rank is waiting for.
+    fn answer_questions(&self, _mpi: Mpi) {}
 
     /// Reports something that the user should know, but that does not stop the job.
     fn warn(&self, message: &str);

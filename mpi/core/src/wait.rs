@@ -19,8 +19,11 @@ impl Mpi {
     /// Makes progress once. A program may call this in a loop, so an idle rank that shares its
     /// core gives way.
     pub fn poll(self) -> Result<()> {
-        if !self.progress()? && self.should_yield() {
-            self.runtime().yield_now();
+        if !self.progress()? {
+            self.runtime().answer_questions(self);
+            if self.should_yield() {
+                self.runtime().yield_now();
+            }
         }
         Ok(())
     }
@@ -77,6 +80,9 @@ impl Mpi {
                 idle = Idle::Spinning { polls: 0, since: None };
             } else {
                 idle.pause(self, longest_sleep);
+                if idle.has_lasted() {
+                    self.runtime().answer_questions(self);
+                }
             }
         }
     }
@@ -121,6 +127,11 @@ enum Idle {
 impl Idle {
     fn armed(mpi: Mpi) -> Self {
         Self::Armed { ticket: mpi.runtime().arm(), sleep: FIRST_SLEEP }
+    }
+
+    #[inline]
+    fn has_lasted(&self) -> bool {
+        !matches!(self, Self::Spinning { polls, .. } if polls % POLLS_BETWEEN_LOOKS != 0)
     }
 
     fn pause(&mut self, mpi: Mpi, longest_sleep: Duration) {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 /// Changes whenever a message does, here or between agents.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Holds `VERSION:DESCRIPTOR:INODE` of a rank's end of the socket.
 pub const VARIABLE: &str = "K2MPI_CONTROL";
@@ -35,6 +35,15 @@ pub enum Request {
     /// Ends the job.
     #[expect(missing_docs)]
     Abort { code: i32, cause: String },
+    /// What it has counted for `--profile`.
+    Profile(crate::rank::profile::Instalment),
+    /// Its answer to a question on its doorbell.
+    Whereabouts {
+        /// The call that it is in, and then a line for each thing under way.
+        account: String,
+        /// The rank that it waits for, if there is just one.
+        awaited: Option<u32>,
+    },
 }
 
 /// To a rank.

@@ -6,9 +6,10 @@ use std::time::Instant;
 use std::{env, io, panic, process, thread};
 
 use k2mpi::mca::{self, Declaration, Settings, Value as _};
+use k2mpi::rank::profile;
 use k2mpi::{Class, Error};
 use k2mpi_abi::constants::ERR_INTERN;
-use k2mpi_abi::{Parameter, Platform, Value};
+use k2mpi_abi::{Observer, Parameter, Platform, Value};
 use nix::libc;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -44,6 +45,19 @@ static K2MPI_PLATFORM: Platform = Platform {
         let _ = writeln!(io::stderr(), "k2mpi: {cause}");
         process::exit(if status & 0xff == 0 { 1 } else { status })
     },
+};
+
+/// Runs as the library is loaded, so that a profile misses no call.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = {
+    extern "C" fn at_load() {
+        if profile::is_wanted() {
+            // SAFETY: nobody can call a library that is still being loaded.
+            unsafe { k2mpi_abi::watch(Observer { now: profile::now, record: profile::record }) };
+        }
+    }
+    at_load
 };
 
 fn describe() -> Vec<(&'static str, String)> {

@@ -37,7 +37,7 @@ pub(crate) use matching::MessageId;
 use matching::{Posted, Unexpected};
 pub use meter::Traffic;
 use peers::{PeerState, Peers};
-pub use pending::{Pending, Stage, Tag};
+pub use pending::{Pending, Stage, Tag, latest_call, note_call};
 
 use receive::Early;
 pub use requests::RequestId;

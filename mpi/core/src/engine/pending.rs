@@ -1,6 +1,9 @@
 //! What a rank has under way, for tools and for whoever wonders why it hangs.
 
 use alloc::vec::Vec;
+use core::ptr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::Relaxed;
 
 use k2mpi_btl::Peer;
 
@@ -8,6 +11,20 @@ use super::Envelope;
 use super::requests::Operation;
 use crate::comm::Context;
 use crate::{ANY_TAG, Mpi};
+
+static LATEST_CALL: AtomicPtr<&'static str> = AtomicPtr::new(ptr::null_mut());
+
+/// Notes the name of a function that the program has called, and that may wait.
+#[inline(always)]
+pub fn note_call(name: &'static &'static str) {
+    LATEST_CALL.store(ptr::from_ref(name).cast_mut(), Relaxed);
+}
+
+/// The last that any thread noted.
+pub fn latest_call() -> Option<&'static str> {
+    // SAFETY: only references to constants are stored.
+    unsafe { LATEST_CALL.load(Relaxed).as_ref() }.copied()
+}
 
 /// A message or a receive that has not reached its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -94,6 +94,10 @@ impl Launcher for Agent {
         let _ = self.tell(&Request::Warning(message.to_owned()));
     }
 
+    fn report(&mut self, news: &Request) {
+        let _ = self.tell(news);
+    }
+
     fn abort(&mut self, code: i32, cause: &str) {
         let _ = self.tell(&Request::Abort { code, cause: cause.to_owned() });
     }

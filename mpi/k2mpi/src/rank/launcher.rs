@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::sys::socket::{MsgFlags, recv, send};
 
-use crate::control::Secret;
+use crate::control::{Request, Secret};
 
 /// The conversation with a launcher, once the rank has its [`Seat`].
 pub trait Launcher: Send {
@@ -28,6 +28,9 @@ pub trait Launcher: Send {
     fn warn(&mut self, message: &str) {
         say(message);
     }
+
+    /// Passes on what only our own `mpirun` asks for.
+    fn report(&mut self, _news: &Request) {}
 
     /// Asks for the job to be ended. The process exits next.
     fn abort(&mut self, code: i32, cause: &str);

@@ -5,8 +5,10 @@ pub mod fabric;
 mod launcher;
 mod lone;
 mod pmi;
+pub mod profile;
 mod runtime;
 mod transports;
+mod whereabouts;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -62,8 +64,12 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
 
     let btls = transports::open(&mut seat, &params, &runtime)?;
     let threads = if params.progress_thread { ThreadLevel::Multiple } else { threads };
+    let report = runtime.reporter();
     // SAFETY: the caller's promise is the one that this call asks for.
     let mpi = unsafe { Mpi::start(Box::new(runtime), btls, config(&params), threads) }?;
+    if profile::is_wanted() {
+        profile::attach(mpi, report);
+    }
     if params.btl_base_verbose > 0 {
         transports::explain(mpi);
     }

@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use k2mpi_core::{Error, Identity, NodeMemory, Result, Runtime, error};
+use k2mpi_core::{Error, Identity, Mpi, NodeMemory, Result, Runtime, error};
 use k2mpi_linux::{Doorbell, SharedMemory};
 use nix::libc;
 
 use super::launcher::{Launcher, Seat};
-use crate::control;
+use super::{profile, whereabouts};
+use crate::control::{self, Request};
 use crate::mca::Params;
 
 pub struct Linux {
@@ -45,6 +46,12 @@ impl Linux {
         Arc::new(move |text| launcher.lock().unwrap_or_else(PoisonError::into_inner).warn(text))
     }
 
+    /// [`Launcher::report`], likewise.
+    pub fn reporter(&self) -> impl Fn(&Request) + Send + use<> {
+        let launcher = self.launcher.clone();
+        move |news| launcher.lock().unwrap_or_else(PoisonError::into_inner).report(news)
+    }
+
     fn launcher(&self) -> MutexGuard<'_, Box<dyn Launcher>> {
         self.launcher.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -64,6 +71,7 @@ impl Runtime for Linux {
     }
 
     fn begin_finalize(&self) -> Result<()> {
+        profile::send();
         self.launcher().begin_finalize().map_err(lost)
     }
 
@@ -109,6 +117,15 @@ impl Runtime for Linux {
 
     fn open_memory(&self, name: [u32; 2]) -> Result<Box<dyn NodeMemory>> {
         Mapping::boxed(SharedMemory::find(name).and_then(SharedMemory::open))
+    }
+
+    fn answer_questions(&self, mpi: Mpi) {
+        if self.doorbell.take_question() {
+            // The job may be about to be ended.
+            profile::send();
+            let answer = whereabouts::answer(mpi);
+            self.launcher().report(&answer);
+        }
     }
 
     fn warn(&self, message: &str) {

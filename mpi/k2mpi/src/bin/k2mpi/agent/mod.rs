@@ -184,6 +184,7 @@ impl Agent {
                     }
                 }
                 Order::Routes(outlook) => self.steward.iter().for_each(|it| it.publish(outlook)),
+                Order::Ask => self.ranks.iter().for_each(Rank::ask),
                 Order::Signal(signal) => self.signal_ranks(*signal),
                 Order::End(signal) => {
                     self.end(*signal);

@@ -84,6 +84,10 @@ impl Rank {
         self.doorbell.ring();
     }
 
+    pub fn ask(&self) {
+        self.doorbell.ask();
+    }
+
     pub fn signal(&self, signal: i32) {
         if let Some(process) = self.process {
             // SAFETY: the calls take only numbers. The second is for a rank that left its group.

@@ -4,12 +4,14 @@ mod command_line;
 mod console;
 mod hosts;
 mod input;
+mod inquiry;
 mod map;
 mod options;
 mod output;
 mod overseer;
 mod placement;
 mod pool;
+mod profile;
 mod programs;
 #[cfg(feature = "sim")]
 mod qemu;
@@ -34,11 +36,13 @@ use command_line::CommandLine;
 use console::Console;
 use hosts::ThisHost;
 use input::Input;
+use inquiry::Inquiry;
 use map::Map;
 use output::Output;
 use overseer::Overseer;
 use placement::Policy;
 use pool::{Host, Pool};
+use profile::Profile;
 use roll::Roll;
 use supervisor::{State, Supervisor};
 pub use virtual_cluster::{Alarm, VirtualCluster};
@@ -52,6 +56,7 @@ pub fn main(words: &[OsString]) -> Result<ExitCode> {
     }
     #[cfg(feature = "sim")]
     if let Some(topology) = &line.job.qemu.qemu {
+        ensure!(line.job.profile.variable().is_none(), "firmware cannot be profiled");
         return qemu::main(&line, &params, topology);
     }
     let policy = line.job.placement.policy()?;
@@ -121,7 +126,8 @@ fn job(
     policy: &Policy,
     machines: &[Machine],
 ) -> Result<Job> {
-    let shared = programs::shared_variables(settings);
+    let mut shared = programs::shared_variables(settings);
+    shared.extend(line.job.profile.variable());
     Ok(Job {
         size: machines.iter().map(|machine| machine.ranks.len() as u32).sum(),
         secret: control::new_secret()?,
@@ -165,7 +171,8 @@ fn launch(
     let hosts: Vec<&str> = map.places.iter().map(|place| &*map.hosts[place.host].name).collect();
     let output = Output::new(&line.job.io, job.size)?;
     let time_limit = line.job.time_limit()?;
-    let signals = Signals::catch(&supervisor::FORWARDED)?;
+    let profile = Profile::new(&line.job.profile, &hosts)?;
+    let signals = Signals::catch(&[&supervisor::FORWARDED[..], &[supervisor::ASKING]].concat())?;
     let alarm = Alarm::new()?;
     if let Some(cluster) = &mut cluster {
         for (rank, endowment) in
@@ -180,6 +187,8 @@ fn launch(
         alarm,
         overseer,
         roll: Roll::new(&hosts),
+        inquiry: Inquiry::new(&hosts),
+        profile,
         input: Input::new(line.job.io.stdin.0),
         output,
         console: Console::new(),

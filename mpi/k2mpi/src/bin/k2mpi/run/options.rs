@@ -73,6 +73,8 @@ pub struct JobOptions {
 
     #[command(flatten, next_help_heading = "Input and output")]
     pub io: IoOptions,
+    #[command(flatten, next_help_heading = "Profiling")]
+    pub profile: super::profile::Options,
     #[command(flatten, next_help_heading = "Placement")]
     pub placement: PlacementOptions,
     #[cfg(feature = "sim")]

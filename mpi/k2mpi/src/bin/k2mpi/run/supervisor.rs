@@ -11,14 +11,19 @@ use nix::sys::signal::{Signal, raise};
 use super::Alarm;
 use super::console::Console;
 use super::input::Input;
+use super::inquiry::Inquiry;
 use super::output::Output;
 use super::overseer::Overseer;
+use super::profile::Profile;
 use super::roll::{Consequence, Roll, Verdict};
 use crate::tree::{Branches, Event, Order, Report, Signals, Watch};
 
 /// The signals that are passed on without ending the job.
 pub const FORWARDED: [Signal; 5] =
     [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM, Signal::SIGTSTP, Signal::SIGCONT];
+
+/// The signal that has every rank say where it is, and ends nothing.
+pub const ASKING: Signal = Signal::SIGURG;
 
 /// How long the other ranks have in which to end by themselves, after one has left early.
 const MOMENT: Duration = Duration::from_secs(1);
@@ -35,6 +40,8 @@ pub struct Supervisor {
     pub alarm: Alarm,
     pub overseer: Overseer,
     pub roll: Roll,
+    pub inquiry: Inquiry,
+    pub profile: Profile,
     pub input: Input,
     pub output: Output,
     pub console: Console,
@@ -52,6 +59,8 @@ pub struct State {
     moment_ends: Option<Instant>,
     /// When to stop waiting for a job that has been interrupted.
     patience_ends: Option<Instant>,
+    /// How the job is to end, once the ranks have said where they are.
+    sentence: Option<(Verdict, Signal)>,
     /// `mpirun`'s exit status, once the job has been told to end.
     status: Option<u8>,
     /// Why it failed. Said last, where the user will look.
@@ -83,6 +92,8 @@ impl Supervisor {
             let passed = self.output.finish(rank, &mut self.console);
             self.check(passed);
         }
+        let written = self.profile.finish(|tables| self.console.say(tables));
+        self.check(written);
         if self.reports_usage {
             self.console.say(self.roll.usage());
         }
@@ -141,7 +152,7 @@ impl Supervisor {
         let State { time_limit, moment_ends, patience_ends, .. } = self.state;
         let links_are_due = self.overseer.deadline().filter(|_| self.state.status.is_none());
         let deadlines =
-            [time_limit.map(|(time, _)| time), moment_ends, patience_ends, links_are_due];
+            [time_limit.map(|(time, _)| time), moment_ends, patience_ends, links_are_due, self.inquiry.deadline()];
         watch.wait(deadlines.into_iter().flatten().fold(tick, Instant::min))
     }
 
@@ -165,13 +176,15 @@ impl Supervisor {
     }
 
     fn handle_event(&mut self, rank: u32, event: Event) -> Result<()> {
+        self.inquiry.note(rank, &event);
+        self.profile.note(rank, &event)?;
         let mut order = None;
         match event {
             Event::Wrote(stream, bytes) => {
                 self.output.add(rank, stream, &bytes, &mut self.console)?
             }
             Event::InputTaken => self.input.note_taken(),
-            Event::Said(Request::Hello) => {}
+            Event::Said(Request::Hello | Request::Profile(_) | Request::Whereabouts { .. }) => {}
             Event::Said(Request::Card(card)) => self.overseer.hold(self.roll.note_card(rank, card)),
             Event::Said(Request::Finalizing) => order = self.roll.note_finalizing(rank),
             Event::Said(Request::Warning(warning)) => {
@@ -204,8 +217,23 @@ impl Supervisor {
         if let Some((_, seconds)) = self.state.time_limit.take_if(|(time, _)| is_past(Some(*time)))
         {
             let cause = format!("the job reached its time limit of {seconds} s");
-            self.interrupt(Verdict { status: TIMED_OUT, cause }, Signal::SIGTERM);
+            self.inquire(Some((Verdict { status: TIMED_OUT, cause }, Signal::SIGTERM)));
         }
+        if let Some(findings) = self.inquiry.conclude() {
+            if !findings.is_empty() {
+                self.console.say(findings);
+            }
+            if let Some((verdict, signal)) = self.state.sentence.take() {
+                self.interrupt(verdict, signal);
+            }
+        }
+    }
+
+    /// Asks the ranks where they are, and with a `sentence`, ends the job when they have answered.
+    fn inquire(&mut self, sentence: Option<(Verdict, Signal)>) {
+        self.state.sentence = self.state.sentence.take().or(sentence);
+        self.inquiry.open();
+        self.branches.send(&Order::Ask);
     }
 
     fn handle_signals(&mut self) {
@@ -217,12 +245,17 @@ impl Supervisor {
                     self.branches.send(&Order::Signal(Signal::SIGSTOP as i32));
                     let _ = raise(Signal::SIGSTOP);
                 }
+                ASKING => self.inquire(None),
                 _ if FORWARDED.contains(&signal) => {
                     self.branches.send(&Order::Signal(signal as i32))
                 }
                 _ => {
                     let cause = format!("the job was ended by {signal}");
-                    self.interrupt(Verdict { status: 128 + signal as u8, cause }, signal);
+                    let verdict = Verdict { status: 128 + signal as u8, cause };
+                    match signal {
+                        Signal::SIGQUIT => self.inquire(Some((verdict, signal))),
+                        _ => self.interrupt(verdict, signal),
+                    }
                 }
             }
         }

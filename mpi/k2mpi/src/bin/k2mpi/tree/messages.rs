@@ -42,6 +42,8 @@ pub enum Order {
         rank: u32,
         bytes: ByteBuf,
     },
+    /// Every rank is to say where it is.
+    Ask,
     /// A signal for every rank.
     Signal(i32),
     /// Send the ranks this signal, kill what survives it, and exit.

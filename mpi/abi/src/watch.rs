@@ -1,0 +1,98 @@
+//! Lets the platform time every call, at no cost to a program that is not watched.
+//!
+//! Each `MPI_Name` is one jump, through a table, to its `PMPI_Name`. [`watch`] fills the table with
+//! functions that time that call instead.
+
+use core::ffi::c_void;
+use core::time::Duration;
+
+use spin::once::Once;
+
+use crate::arg::{Array, Integer};
+use crate::comm::Communicator;
+use crate::constants::IN_PLACE;
+use crate::datatype::Type;
+use crate::entry;
+use crate::handle::Handle;
+use crate::sync::Yield;
+
+/// Who is told of each call.
+pub struct Observer {
+    /// Its clock.
+    pub now: fn() -> Duration,
+    /// Takes a function's name, when it was called and returned, and the bytes of its buffer.
+    pub record: fn(&'static str, [Duration; 2], Option<u64>),
+}
+
+static OBSERVER: Once<Observer, Yield> = Once::new();
+
+/// Has `observer` told of every later call.
+///
+/// # Safety
+/// No other thread may be calling the library.
+pub unsafe fn watch(observer: Observer) {
+    OBSERVER.call_once(|| observer);
+    // SAFETY: nothing is reading the table.
+    unsafe { entry::TARGETS = entry::WATCHED };
+}
+
+pub(crate) fn now() -> Duration {
+    OBSERVER.get().map_or(Duration::ZERO, |observer| (observer.now)())
+}
+
+pub(crate) fn record(name: &'static str, times: [Duration; 2], bytes: Option<u64>) {
+    if let Some(observer) = OBSERVER.get() {
+        (observer.record)(name, times, bytes);
+    }
+}
+
+/// Whom a collective has a block for.
+#[derive(Clone, Copy)]
+pub(crate) enum Partners {
+    All,
+    Sources,
+    Destinations,
+}
+
+impl Partners {
+    /// How many entries the arrays that go with the buffer at `base` have.
+    pub fn count(self, base: *const c_void, comm: Handle<Communicator>) -> usize {
+        let Some(comm) = comm.find().filter(|_| base.addr() != IN_PLACE) else { return 0 };
+        let team = comm.team();
+        match self {
+            Self::All => team.remote_size.unwrap_or(team.size),
+            Self::Sources => team.neighbors().map_or(0, |it| it.sources.len()),
+            Self::Destinations => team.neighbors().map_or(0, |it| it.destinations.len()),
+        }
+    }
+}
+
+/// The bytes of a buffer, unless it is `MPI_IN_PLACE` or means nothing on this rank.
+pub(crate) fn size(base: *const c_void, count: impl Integer, datatype: Handle<Type>) -> Option<u64> {
+    let count = u64::try_from(count.widen()).ok().filter(|_| base.addr() != IN_PLACE)?;
+    count.checked_mul(datatype.find()?.datatype.size())
+}
+
+/// The bytes of this rank's own block.
+pub(crate) unsafe fn own_size(
+    counts: *const impl Integer,
+    datatype: Handle<Type>,
+    comm: Handle<Communicator>,
+) -> Option<u64> {
+    let rank = comm.find()?.rank() as usize;
+    // SAFETY: the call succeeded, and so there is a count for each rank.
+    let counts = unsafe { Array::new(counts, &"counts") }.take(rank + 1).ok()?;
+    size(core::ptr::null(), counts[rank], datatype)
+}
+
+/// The bytes of the blocks for all partners. `type_of` gives the datatype of each.
+pub(crate) unsafe fn total_size(
+    partners: usize,
+    counts: *const impl Integer,
+    type_of: impl Fn(usize) -> Handle<Type>,
+) -> Option<u64> {
+    // SAFETY: the call succeeded, and so there is a count for each partner.
+    let counts = unsafe { Array::new(counts, &"counts") }.take(partners).ok()?;
+    let sizes = counts.iter().enumerate().map(|(at, &it)| size(core::ptr::null(), it, type_of(at)));
+    sizes.flatten().reduce(u64::saturating_add)
+}
