@@ -1,6 +1,7 @@
 //! Writes the C entry points and the constants from the table in `k2mpi-spec`.
 
 mod generate {
+    pub mod fortran;
     pub mod watch;
 }
 
@@ -17,6 +18,7 @@ fn main() -> std::io::Result<()> {
     let mut code: String = callbacks.chain(entries).collect();
     if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system != "none") {
         code += &generate::watch::tables(&functions);
+        code += &generate::fortran::entries();
     }
     fs::write(Path::new(&out).join("entry.rs"), code)?;
     fs::write(Path::new(&out).join("constants.rs"), constants())?;
@@ -193,7 +195,7 @@ fn names<'a>(variables: impl Iterator<Item = &'a Variable>) -> String {
 /// Rust cannot define a variadic function, but its fixed arguments arrive in the same places.
 fn signature(function: &Function, variadic: bool) -> String {
     let declaration = |variable: &Variable| {
-        let Variable { name, c_type, written, array } = variable;
+        let Variable { name, c_type, written, array, .. } = variable;
         let pointer = if *written {
             "*mut "
         } else if *array {

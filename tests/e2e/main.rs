@@ -7,6 +7,7 @@ mod dma_buffers;
 mod doctor;
 mod field_faults;
 mod files;
+mod fortran;
 mod launch;
 mod manual;
 mod sim;

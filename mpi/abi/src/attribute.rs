@@ -3,7 +3,9 @@
 //! Few objects have either, so they are kept here rather than in the objects. No lock is held while
 //! a callback runs.
 
+use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ffi::{c_int, c_void};
 use core::ptr;
@@ -14,7 +16,7 @@ use k2mpi_core::{Result, error};
 
 use crate::arg::{Name, NewText};
 use crate::comm::Communicator;
-use crate::constants::{COMM_DUP_FN, MAX_OBJECT_NAME, TAG_UB, UNIVERSE_SIZE, WIN_BASE, WIN_MODEL};
+use crate::constants::{COMM_DUP_FN, MAX_OBJECT_NAME, SUCCESS, TAG_UB, UNIVERSE_SIZE, WIN_BASE, WIN_MODEL};
 use crate::datatype::Type;
 use crate::errhandler::{Failure, Outcome};
 use crate::handle::{self, Handle, Object, Shared, Table};
@@ -105,11 +107,61 @@ impl Cached for Window {
     }
 }
 
-/// A keyval. It outlives `MPI_*_free_keyval` while attributes use it.
-pub struct Key<T> {
+/// An attribute's value.
+#[derive(Clone)]
+pub struct Stored {
+    pub number: usize,
+    /// A copy, if Fortran set it. C is then given the address of that.
+    pub cell: Option<Arc<usize>>,
+}
+
+impl Stored {
+    fn new(value: Value) -> Self {
+        Self { number: value as usize, cell: None }
+    }
+
+    fn for_c(&self) -> Value {
+        self.cell.as_ref().map_or(self.number as Value, |cell| Arc::as_ptr(cell) as Value)
+    }
+}
+
+/// What the program wants done when an attribute is copied or deleted.
+pub trait Callbacks<T>: Sync + 'static {
+    /// What a duplicate of `object` gets.
+    fn copy(&self, object: Handle<T>, keyval: c_int, value: &Stored) -> Outcome<Option<Stored>>;
+
+    /// Returns an error code.
+    fn delete(&self, object: Handle<T>, keyval: c_int, value: &Stored) -> c_int;
+}
+
+struct Functions<T> {
     copy: Option<CopyFn<T>>,
     delete: Option<DeleteFn<T>>,
     state: usize,
+}
+
+impl<T: 'static> Callbacks<T> for Functions<T> {
+    fn copy(&self, object: Handle<T>, keyval: c_int, value: &Stored) -> Outcome<Option<Stored>> {
+        let Some(copy) = self.copy.filter(|&copy| copy as usize != COMM_DUP_FN) else {
+            return Ok(self.copy.map(|_| value.clone()));
+        };
+        let (mut new, mut wanted) = (ptr::null_mut(), 0);
+        // SAFETY: the program gave this function for this purpose.
+        let code = unsafe { copy(object, keyval, self.state as Value, value.for_c(), &mut new, &mut wanted) };
+        Failure::check_callback(code, "an attribute's copy function")?;
+        // A pointer to what Fortran set must keep that alive.
+        Ok((wanted != 0).then(|| if new == value.for_c() { value.clone() } else { Stored::new(new) }))
+    }
+
+    fn delete(&self, object: Handle<T>, keyval: c_int, value: &Stored) -> c_int {
+        // SAFETY: the program gave this function for this purpose.
+        self.delete.map_or(SUCCESS, |delete| unsafe { delete(object, keyval, value.for_c(), self.state as Value) })
+    }
+}
+
+/// A keyval. It outlives `MPI_*_free_keyval` while attributes use it.
+pub struct Key<T> {
+    callbacks: Box<dyn Callbacks<T>>,
     freed: AtomicBool,
 }
 
@@ -134,43 +186,28 @@ impl<T: Cached> Object for Key<T> {
 
 struct Attribute<T: Cached> {
     key: Shared<Key<T>>,
-    value: usize,
+    value: Stored,
 }
 
 impl<T: Cached> Clone for Attribute<T> {
     fn clone(&self) -> Self {
-        Self { key: self.key.clone(), value: self.value }
+        Self { key: self.key.clone(), value: self.value.clone() }
     }
 }
 
 impl<T: Cached> Attribute<T> {
     /// Asks the key's callback what a duplicate of `object` gets.
     fn copy(self, object: Handle<T>) -> Outcome<Option<Self>> {
-        let Key { copy: Some(copy), state, .. } = *self.key.handle().get(&"keyval")? else {
-            return Ok(None);
-        };
-        if copy as usize == COMM_DUP_FN {
-            return Ok(Some(self));
-        }
-        let (mut value, mut wanted) = (ptr::null_mut(), 0);
-        let keyval = handle::to_int(self.key.handle());
-        // SAFETY: the program gave this function for this purpose.
-        let code = unsafe {
-            copy(object, keyval, state as Value, self.value as Value, &mut value, &mut wanted)
-        };
-        Failure::check_callback(code, "an attribute's copy function")?;
-        Ok((wanted != 0).then_some(Self { value: value as usize, ..self }))
+        let key = self.key.handle();
+        let value = key.get(&"keyval")?.callbacks.copy(object, handle::to_int(key), &self.value)?;
+        Ok(value.map(|value| Self { value, ..self }))
     }
 
     /// Tells the key's callback, and unless that fails, takes the attribute off `object`.
     fn delete(self, object: Handle<T>) -> Outcome {
         let key = self.key.handle();
-        if let Key { delete: Some(delete), state, .. } = *key.get(&"keyval")? {
-            // SAFETY: the program gave this function for this purpose.
-            let code =
-                unsafe { delete(object, handle::to_int(key), self.value as Value, state as Value) };
-            Failure::check_callback(code, "an attribute's delete function")?;
-        }
+        let code = key.get(&"keyval")?.callbacks.delete(object, handle::to_int(key), &self.value);
+        Failure::check_callback(code, "an attribute's delete function")?;
         if let Some(list) = T::cache().attributes.lock().get_mut(&object.value()) {
             list.retain(|attribute| attribute.key.handle() != key);
         }
@@ -201,8 +238,11 @@ pub fn create_key<T: Cached>(
     delete: Option<DeleteFn<T>>,
     state: Value,
 ) -> Result<c_int> {
-    Handle::new(Key { copy, delete, state: state as usize, freed: AtomicBool::new(false) })
-        .map(handle::to_int)
+    add_key(Functions { copy, delete, state: state as usize })
+}
+
+pub fn add_key<T: Cached>(callbacks: impl Callbacks<T>) -> Result<c_int> {
+    Handle::new(Key { callbacks: Box::new(callbacks), freed: AtomicBool::new(false) }).map(handle::to_int)
 }
 
 pub fn free_comm_key(keyval: &mut c_int) -> Result<()> {
@@ -227,19 +267,27 @@ fn free_key<T: Cached>(keyval: &mut c_int) -> Result<()> {
 }
 
 pub fn set<T: Cached>(object: Handle<T>, keyval: c_int, value: Value) -> Outcome {
+    store(object, keyval, Stored::new(value))
+}
+
+pub fn store<T: Cached>(object: Handle<T>, keyval: c_int, value: Stored) -> Outcome {
     object.get(&T::NOUN)?;
     let key = Shared::new(handle::from_int(keyval), &"keyval")?;
     delete(object, keyval)?;
-    Attribute { key, value: value as usize }.add(object);
+    Attribute { key, value }.add(object);
     Ok(())
 }
 
 pub fn get<T: Cached>(object: Handle<T>, keyval: c_int, value: &mut Value) -> Result<bool> {
     let found = match object.get(&T::NOUN)?.predefined_attribute(keyval) {
         Some(predefined) => Some(predefined?),
-        None => Attribute::find(object, keyval)?.map(|attribute| attribute.value as Value),
+        None => stored(object, keyval)?.map(|value| value.for_c()),
     };
     Ok(found.map(|found| *value = found).is_some())
+}
+
+pub fn stored<T: Cached>(object: Handle<T>, keyval: c_int) -> Result<Option<Stored>> {
+    Ok(Attribute::find(object, keyval)?.map(|attribute| attribute.value))
 }
 
 pub fn delete<T: Cached>(object: Handle<T>, keyval: c_int) -> Outcome {

@@ -14,7 +14,7 @@ use crate::errhandler::{Origin, Outcome};
 use crate::handle::Handle;
 use crate::output::Output;
 #[cfg(not(target_os = "none"))]
-use crate::watch;
+use crate::{fortran::convert, watch};
 
 /// What tools could be told of. There are none.
 enum Event {}

@@ -2,6 +2,7 @@
 
 use crate::parameter::{Parameter, Variable, c_type};
 
+const TABLE: &str = include_str!("../table/functions.txt");
 const CALLBACKS: &str = "Callbacks";
 
 /// A C function, or the type of a callback.
@@ -39,7 +40,12 @@ impl Function {
 
 /// Every function that the library exports, but for the `PMPI_` twins.
 pub fn functions() -> Vec<Function> {
-    rows()
+    read(TABLE)
+}
+
+/// The functions that the rows of `table` stand for.
+pub(crate) fn read(table: &'static str) -> Vec<Function> {
+    rows(table)
         .iter()
         .filter(|row| row.chapter != CALLBACKS)
         .flat_map(Row::forms)
@@ -49,7 +55,7 @@ pub fn functions() -> Vec<Function> {
 
 /// The types of the functions that users hand to the library.
 pub fn callbacks() -> Vec<Function> {
-    rows().into_iter().filter(|row| row.chapter == CALLBACKS).flat_map(Row::widths).collect()
+    rows(TABLE).into_iter().filter(|row| row.chapter == CALLBACKS).flat_map(Row::widths).collect()
 }
 
 #[derive(Clone)]
@@ -61,10 +67,10 @@ struct Row {
     body: Option<Body>,
 }
 
-fn rows() -> Vec<Row> {
+fn rows(table: &'static str) -> Vec<Row> {
     let mut rows = Vec::new();
     let mut chapter = "";
-    for line in crate::lines(include_str!("../table/functions.txt")) {
+    for line in crate::lines(table) {
         let mut words = line.split_whitespace();
         if line.starts_with('[') {
             chapter = line.trim_matches(['[', ']']);

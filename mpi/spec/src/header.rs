@@ -63,7 +63,7 @@ fn prototype(function: &Function, prefix: &str) -> String {
     )
 }
 
-fn declaration(Variable { name, c_type, written, array }: &Variable) -> String {
+fn declaration(Variable { name, c_type, written, array, .. }: &Variable) -> String {
     let space = if c_type.ends_with('*') { "" } else { " " };
     match (c_type.as_str(), written, array) {
         ("...", ..) => "...".into(),

@@ -1,5 +1,5 @@
-//! The MPI 5.0 standard ABI as data. `mpi.h`, the C entry points and `ompi_info --missing` all come
-//! from the three files in `table/`.
+//! The MPI 5.0 standard ABI as data. `mpi.h`, the C entry points, the Fortran bindings and
+//! `ompi_info --missing` all come from the files in `table/`.
 //!
 //! A row of `functions.txt` is a name, its parameters, and the Rust function in `k2mpi-abi` that does
 //! the work. An indented line continues the row. A row without a body is a function not built yet.
@@ -31,6 +31,7 @@
 //! `Name_init`; its body first takes `Blocking`, `Immediate` or `Persistent`, from its own module.
 
 mod constant;
+pub mod fortran;
 mod function;
 mod header;
 mod parameter;

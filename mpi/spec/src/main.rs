@@ -1,5 +1,21 @@
-//! Prints `mpi.h`.
+//! Prints `mpi.h`; or given `mpif.h` or `mpi.f90`, and the bytes of an address, that file.
 
-fn main() {
-    print!("{}", k2mpi_spec::header());
+use std::env;
+use std::process::ExitCode;
+
+use k2mpi_spec::fortran;
+
+fn main() -> ExitCode {
+    let words: Vec<_> = env::args().skip(1).collect();
+    let address_kind = words.get(1).and_then(|word| word.parse().ok());
+    match (words.first().map(String::as_str), address_kind) {
+        (None, _) => print!("{}", k2mpi_spec::header()),
+        (Some("mpif.h"), Some(kind)) => print!("{}", fortran::header(kind)),
+        (Some("mpi.f90"), Some(kind)) => print!("{}", fortran::module(kind)),
+        _ => {
+            eprintln!("usage: k2mpi-spec [mpif.h|mpi.f90 ADDRESS_BYTES]");
+            return ExitCode::from(2);
+        }
+    }
+    ExitCode::SUCCESS
 }

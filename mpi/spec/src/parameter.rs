@@ -46,6 +46,8 @@ pub struct Parameter {
 pub struct Variable {
     /// Its name.
     pub name: String,
+    /// Its entry in `meanings.txt`.
+    pub meaning: String,
     /// The C type of the value, or of an array's element.
     pub c_type: String,
     /// Whether the function gets a pointer that it may write through.
@@ -78,6 +80,7 @@ impl Parameter {
             }
             None => vec![Variable {
                 name: meaning.into(),
+                meaning: meaning.into(),
                 c_type: c_type(meaning, large),
                 written: matches!(passing, Passing::Returned | Passing::InPlace | Passing::Optional),
                 array: array != Array::No,

@@ -1,4 +1,4 @@
-//! `mpicc` and `mpicxx`: the system's compiler, with our header and library added.
+//! `mpicc`, `mpicxx` and `mpifort`: the system's compiler, with our header and library added.
 
 use std::env;
 use std::ffi::OsString;
@@ -18,6 +18,8 @@ pub struct Language {
     default_compiler: &'static str,
     compiler_variable: &'static str,
     flags_variable: &'static str,
+    /// What else a compiler needs, given the folder of our headers.
+    more_flags: fn(&[OsString], &Path) -> Vec<OsString>,
 }
 
 pub const C: Language = Language {
@@ -25,6 +27,7 @@ pub const C: Language = Language {
     default_compiler: "cc",
     compiler_variable: "OMPI_CC",
     flags_variable: "OMPI_CFLAGS",
+    more_flags: |_, _| Vec::new(),
 };
 
 pub const CXX: Language = Language {
@@ -32,6 +35,15 @@ pub const CXX: Language = Language {
     default_compiler: "c++",
     compiler_variable: "OMPI_CXX",
     flags_variable: "OMPI_CXXFLAGS",
+    more_flags: |_, _| Vec::new(),
+};
+
+pub const FORTRAN: Language = Language {
+    name: "Fortran",
+    default_compiler: "gfortran",
+    compiler_variable: "OMPI_FC",
+    flags_variable: "OMPI_FCFLAGS",
+    more_flags: crate::fortran::flags,
 };
 
 const LIBRARY: &str = "mpi_abi";
@@ -119,7 +131,8 @@ impl Wrapper<'_> {
     }
 
     fn compile_flags(&self) -> Vec<OsString> {
-        let ours = vec![flag("-I", &self.include)];
+        let mut ours = vec![flag("-I", &self.include)];
+        ours.extend((self.language.more_flags)(&self.compiler(), &self.include));
         [ours, words_of("OMPI_CPPFLAGS"), words_of(self.language.flags_variable)].concat()
     }
 

@@ -9,6 +9,7 @@ mod binding;
 mod boards;
 mod cc;
 mod doctor;
+mod fortran;
 mod image;
 mod info;
 mod lookout;
@@ -38,6 +39,8 @@ enum Tool {
     Cc(Verbatim),
     /// Compile and link a C++ program (also: mpicxx)
     Cxx(Verbatim),
+    /// Compile and link a Fortran program (also: mpifort)
+    Fort(Verbatim),
     /// Show this installation and its parameters (also: ompi_info)
     Info(Verbatim),
     /// Check, plan, walk or draw a topology
@@ -73,6 +76,7 @@ impl Tool {
             "ompi_info" => Some(Self::Info),
             "mpicc" => Some(Self::Cc),
             "mpicxx" | "mpic++" | "mpiCC" => Some(Self::Cxx),
+            "mpifort" | "mpif77" | "mpif90" => Some(Self::Fort),
             _ => None,
         }
     }
@@ -89,6 +93,7 @@ impl Tool {
             Self::Info(args) => info::main(&args.words),
             Self::Cc(args) => cc::main(&cc::C, args.words),
             Self::Cxx(args) => cc::main(&cc::CXX, args.words),
+            Self::Fort(args) => cc::main(&cc::FORTRAN, args.words),
             Self::Provision(args) => provision::main(&args),
         }
     }

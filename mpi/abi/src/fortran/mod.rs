@@ -1,0 +1,15 @@
+//! Fortran. `build.rs` writes the entry points, for compilers that lower the case of a name, add one
+//! underscore, pass the lengths of strings last, and take 1 for `.TRUE.`, as gfortran does.
+
+#[cfg(not(target_os = "none"))]
+pub mod attribute;
+#[cfg(not(target_os = "none"))]
+pub mod convert;
+pub mod properties;
+#[cfg(not(target_os = "none"))]
+pub mod special;
+
+const _: () = assert!(
+    cfg!(target_endian = "little"),
+    "callbacks read an INTEGER from the start of a handle or an address"
+);

@@ -1,0 +1,154 @@
+//! The bodies that only Fortran has, apart from those for attributes.
+
+use alloc::boxed::Box;
+use core::ffi::{c_int, c_void};
+use core::mem;
+
+use k2mpi_core::{Datatype, Result};
+
+use crate::constants::{ERR_CONVERSION, SUCCESS};
+use crate::datatype::Type;
+use crate::file::representation::{self, Convert};
+use crate::handle::{self, Handle};
+use crate::info::Hints;
+use crate::platform::PLATFORM;
+use crate::request::{Operation, generalised};
+use crate::status::Status;
+
+/// A subroutine, or an argument of one.
+type Address = *mut c_void;
+
+/// Calls a subroutine with these addresses and an `IERROR`, and gives that.
+macro_rules! call {
+    ($subroutine:expr, $($argument:expr),*) => {{
+        let mut code: c_int = SUCCESS;
+        let subroutine = mem::transmute::<Address, unsafe extern "C" fn($(call!(@type $argument),)* *mut c_int)>($subroutine);
+        subroutine($($argument as Address,)* &mut code);
+        code
+    }};
+    (@type $argument:expr) => { Address };
+}
+
+pub fn ignore<T>(_: T) {}
+
+pub fn environment() -> Result<Hints> {
+    Ok((PLATFORM.describe)().into_iter().collect())
+}
+
+/// On a 64-bit machine only the differences between these mean anything.
+pub fn short_address(location: *const c_void) -> Result<c_int> {
+    Ok(location.expose_provenance() as c_int)
+}
+
+pub fn extent(datatype: &Datatype) -> Result<i64> {
+    Ok(datatype.extent())
+}
+
+pub fn lower_bound(datatype: &Datatype) -> Result<i64> {
+    Ok(datatype.lower_bound())
+}
+
+pub fn upper_bound(datatype: &Datatype) -> Result<i64> {
+    Ok(datatype.lower_bound() + datatype.extent())
+}
+
+/// The start of the descriptor of an argument of any type and rank.
+#[repr(C)]
+struct Descriptor {
+    base: Address,
+    element_size: usize,
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn k2mpi_sizeof_(of: &Descriptor, size: &mut c_int, code: &mut c_int) {
+    (*size, *code) = (of.element_size as c_int, SUCCESS);
+}
+
+/// Three subroutines of the program's, and what they are to be given.
+struct Subroutines<S>([Address; 3], S);
+
+pub fn start_request(
+    query: Address,
+    free: Address,
+    cancel: Address,
+    state: Address,
+) -> Result<Handle<Operation>> {
+    type Request = Subroutines<Address>;
+
+    unsafe extern "C" fn on_query(request: Address, status: *mut Status) -> c_int {
+        // SAFETY: this is the box made below, and the subroutine is of this kind.
+        unsafe {
+            let Subroutines([query, ..], state) = *request.cast::<Request>();
+            call!(query, state, status)
+        }
+    }
+
+    unsafe extern "C" fn on_free(request: Address) -> c_int {
+        // SAFETY: likewise, and this is its last use.
+        unsafe {
+            let Subroutines([_, free, _], state) = *Box::from_raw(request.cast::<Request>());
+            call!(free, state)
+        }
+    }
+
+    unsafe extern "C" fn on_cancel(request: Address, mut is_complete: c_int) -> c_int {
+        // SAFETY: as in `on_query`.
+        unsafe {
+            let Subroutines([.., cancel], state) = *request.cast::<Request>();
+            call!(cancel, state, &raw mut is_complete)
+        }
+    }
+
+    let request = Box::into_raw(Box::new(Subroutines([query, free, cancel], state)));
+    generalised::start(Some(on_query), Some(on_free), Some(on_cancel), request.cast())
+}
+
+/// Only its address matters.
+#[unsafe(no_mangle)]
+extern "C" fn mpi_conversion_fn_null_(
+    _: Address,
+    _: Address,
+    _: Address,
+    _: Address,
+    _: Address,
+    _: Address,
+    code: &mut c_int,
+) {
+    *code = ERR_CONVERSION;
+}
+
+pub fn register(name: &[u8], read: Address, write: Address, extent: Address, state: isize) -> Result<()> {
+    type Representation = Subroutines<isize>;
+
+    unsafe extern "C" fn convert<const WHICH: usize>(
+        items: Address,
+        datatype: Handle<Type>,
+        mut count: c_int,
+        stored: Address,
+        mut position: i64,
+        representation: Address,
+    ) -> c_int {
+        let mut datatype = handle::to_int(datatype);
+        // SAFETY: this is the box made below, and the subroutine is of this kind.
+        unsafe {
+            let Subroutines(all, mut state) = *representation.cast::<Representation>();
+            call!(all[WHICH], items, &raw mut datatype, &raw mut count, stored, &raw mut position, &raw mut state)
+        }
+    }
+
+    unsafe extern "C" fn measure(datatype: Handle<Type>, size: *mut isize, representation: Address) -> c_int {
+        let mut datatype = handle::to_int(datatype);
+        // SAFETY: likewise.
+        unsafe {
+            let Subroutines([.., extent], mut state) = *representation.cast::<Representation>();
+            call!(extent, &raw mut datatype, size, &raw mut state)
+        }
+    }
+
+    let given = |subroutine: Address, through: Convert<c_int>| {
+        (subroutine != mpi_conversion_fn_null_ as Address).then_some(through)
+    };
+    // A representation is never withdrawn.
+    let all = Box::into_raw(Box::new(Subroutines([read, write, extent], state)));
+    representation::register(name, given(read, convert::<0>), given(write, convert::<1>), Some(measure), all.cast())
+}

@@ -1,0 +1,63 @@
+//! What `mpifort` adds to a C wrapper's work. A compiled module serves only the compiler that made
+//! it, so `mpi.mod` is made on first use and kept in the user's cache.
+
+use std::ffi::OsString;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+/// The flags that `compiler` needs for the sources in `include`. There are none if it cannot be run.
+pub fn flags(compiler: &[OsString], include: &Path) -> Vec<OsString> {
+    let Ok(version) = run(compiler, &["--version".as_ref()], Path::new(".")) else {
+        return Vec::new();
+    };
+    let mut flags = Vec::new();
+    match module(compiler, &version, &include.join("mpi.f90")) {
+        Ok(folder) => flags.push(OsString::from_iter(["-I".into(), folder.into_os_string()])),
+        Err(error) => eprintln!("mpifort: `use mpi` will not work, but mpif.h will: {error:#}"),
+    }
+    // With mpif.h, a routine is given buffers of many types.
+    if gnu_version(&version).is_some_and(|major| major >= 10) {
+        flags.push("-fallow-argument-mismatch".into());
+    }
+    flags
+}
+
+fn gnu_version(banner: &str) -> Option<u32> {
+    let (_, rest) = banner.lines().next()?.strip_prefix("GNU Fortran")?.split_once(") ")?;
+    rest.split('.').next()?.parse().ok()
+}
+
+/// The folder that holds `mpi.mod`.
+fn module(compiler: &[OsString], version: &str, source: &Path) -> Result<PathBuf> {
+    let text = fs::read(source).with_context(|| format!("cannot read {}", source.display()))?;
+    let mut hasher = DefaultHasher::new();
+    (compiler, version, text).hash(&mut hasher);
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("there is no home")?;
+    let folder = cache.join(format!("k2mpi/fortran/{:016x}", hasher.finish()));
+    if !folder.join("mpi.mod").exists() {
+        let unwritable = || format!("cannot write in {}", folder.display());
+        let scratch = fs::create_dir_all(&folder).and_then(|()| tempfile::tempdir_in(&folder));
+        let scratch = scratch.with_context(unwritable)?;
+        run(compiler, &["-c".as_ref(), source], scratch.path())?;
+        // Several may be doing this at once, under `make -j`.
+        fs::rename(scratch.path().join("mpi.mod"), folder.join("mpi.mod")).with_context(unwritable)?;
+    }
+    Ok(folder)
+}
+
+fn run(compiler: &[OsString], words: &[&Path], folder: &Path) -> Result<String> {
+    let program = Path::new(&compiler[0]);
+    let program = if program.components().count() > 1 { std::path::absolute(program)? } else { program.into() };
+    let mut command = Command::new(program);
+    command.args(&compiler[1..]).args(words).current_dir(folder).stdin(Stdio::null());
+    let output = command.output()?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    let error = complaint.lines().find(|line| line.contains("rror")).unwrap_or_default();
+    ensure!(output.status.success(), "{} failed: {error}", compiler[0].display());
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,118 @@
+//! Writes `mpif.h`, and the source of the module `mpi`.
+
+use super::{Kind, Routine, SENTINELS, number, routines};
+use crate::{Constant, Variable, constants};
+
+const ORIGIN: &str = "written from the table in k2mpi's mpi/spec.";
+
+/// The text of `mpif.h`, for a machine whose addresses have `address_kind` bytes. It reads the same
+/// in fixed and in free form.
+pub fn header(address_kind: u32) -> String {
+    let functions = routines().into_iter().filter_map(|Routine { function, .. }| {
+        Some((number(&function.result?)?, function.name.to_uppercase()))
+    });
+    let external = |(of, name)| ["", "P"].map(|p| format!("{of} {p}{name}\nEXTERNAL {p}{name}\n"));
+    let functions: String = functions.flat_map(external).collect();
+    format!("! mpif.h, {ORIGIN}\n{}", indented(6, &(definitions(address_kind) + &functions)))
+}
+
+/// The text of `mpi.f90`, likewise.
+pub fn module(address_kind: u32) -> String {
+    let routines = routines();
+    let interfaces: String = routines.iter().map(interface).collect();
+    let twin = |it: &Routine| format!("PROCEDURE({0}) :: P{0}\n", it.function.name);
+    let body = format!(
+        "IMPLICIT NONE\n{}INTERFACE\n{}END INTERFACE\n{}",
+        definitions(address_kind),
+        indented(2, &(interfaces + SIZEOF)),
+        routines.iter().map(twin).collect::<String>()
+    );
+    format!("! The module mpi, {ORIGIN}\nMODULE mpi\n{}END MODULE mpi\n", indented(2, &body))
+}
+
+/// The library reads the size from the descriptor that Fortran 2018 defines.
+const SIZEOF: &str = "\
+SUBROUTINE MPI_Sizeof(x, size, ierror) BIND(C, NAME='k2mpi_sizeof_')
+  USE, INTRINSIC :: ISO_C_BINDING, ONLY: C_INT
+  TYPE(*), DIMENSION(..) :: x
+  INTEGER(KIND=C_INT) :: size, ierror
+END SUBROUTINE
+";
+
+fn indented(depth: usize, text: &str) -> String {
+    text.lines().map(|line| format!("{:depth$}{line}\n", "")).collect()
+}
+
+/// What the header and the module share.
+fn definitions(address_kind: u32) -> String {
+    let parameter = |of: &str, name: &str, value: &dyn std::fmt::Display| {
+        format!("{of} {name}\nPARAMETER ({name}={value})\n")
+    };
+    let only_here = [
+        ("MPI_ADDRESS_KIND", address_kind),
+        ("MPI_COUNT_KIND", 8),
+        ("MPI_OFFSET_KIND", 8),
+        ("MPI_INTEGER_KIND", 4),
+        ("MPI_STATUS_SIZE", 8),
+        ("MPI_SOURCE", 1),
+        ("MPI_TAG", 2),
+        ("MPI_ERROR", 3),
+        ("MPI_LB", 0x2fe),
+        ("MPI_UB", 0x2ff),
+    ];
+    let mut text: String = only_here.map(|(name, it)| parameter("INTEGER", name, &it)).concat();
+    for name in ["MPI_SUBARRAYS_SUPPORTED", "MPI_ASYNC_PROTECTS_NONBLOCKING"] {
+        text += &parameter("LOGICAL", name, &".FALSE.");
+    }
+    for Constant { name, c_type, value } in constants() {
+        let is_for_c = ["MPI_T_", "MPI_F_"].iter().any(|prefix| name.starts_with(prefix));
+        text += &match c_type {
+            _ if is_for_c || name.ends_with("_FN_NULL_C") => continue,
+            _ if c_type.contains("_function") => format!("EXTERNAL {name}\n"),
+            _ if c_type.ends_with('*') => continue,
+            // Fortran's strings have no terminator.
+            _ if name.starts_with("MPI_MAX_") => parameter("INTEGER", &name, &(value - 1)),
+            _ => parameter(number(c_type).unwrap_or("INTEGER"), &name, &value),
+        };
+    }
+    for it in SENTINELS {
+        text += &format!("INTEGER {0}{1}\nCOMMON /K2MPI_SENTINELS/ {0}\n", it.name, it.shape);
+    }
+    text + "CHARACTER(LEN=1) MPI_ARGV_NULL(1), MPI_ARGVS_NULL(1,1)\n\
+            COMMON /K2MPI_NO_ARGUMENTS/ MPI_ARGV_NULL, MPI_ARGVS_NULL\n"
+}
+
+fn interface(routine: &Routine) -> String {
+    let function = &routine.function;
+    let mut names: Vec<_> = function.variables().map(|it| it.name.as_str()).collect();
+    let mut body: String = function.variables().map(declaration).collect();
+    if routine.has_error_code() {
+        names.push("ierror");
+        body += "INTEGER :: ierror\n";
+    }
+    let result = function.result.as_deref().and_then(number);
+    body.extend(result.map(|of| format!("{of} :: {}\n", function.name)));
+    let unit = if result.is_some() { "FUNCTION" } else { "SUBROUTINE" };
+    let names: Vec<_> = names.chunks(5).map(|line| line.join(", ")).collect();
+    format!(
+        "{unit} {}({})\n  IMPORT\n{}END {unit}\n",
+        function.name,
+        names.join(", &\n    "),
+        indented(2, &body)
+    )
+}
+
+fn declaration(variable: &Variable) -> String {
+    let (name, many) = (&variable.name, if variable.array { "(*)" } else { "" });
+    match Kind::of(variable) {
+        Kind::Plain(of) => format!("{of} :: {name}{many}\n"),
+        Kind::Handle => format!("INTEGER :: {name}{many}\n"),
+        Kind::Integers(shape) => format!("INTEGER :: {name}{shape}\n"),
+        Kind::Text(shape) => format!("CHARACTER(LEN=*) :: {name}{shape}\n"),
+        Kind::Procedure => format!("EXTERNAL :: {name}\n"),
+        Kind::Choice => format!(
+            "TYPE(*), DIMENSION(*) :: {name}\n!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n\
+             !DIR$ IGNORE_TKR {name}\n"
+        ),
+    }
+}
