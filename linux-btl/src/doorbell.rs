@@ -98,7 +98,8 @@ impl Doorbell {
     /// Whether the rank has been asked that since it last looked.
     #[inline]
     pub fn take_question(&self) -> bool {
-        self.question().load(Ordering::Relaxed) != 0 && self.question().swap(0, Ordering::SeqCst) != 0
+        self.question().load(Ordering::Relaxed) != 0
+            && self.question().swap(0, Ordering::SeqCst) != 0
     }
 
     #[inline]

@@ -67,7 +67,8 @@ fn work(function: &Function) -> String {
                 body.as_ref().map_or("        unsupported()\n".into(), |b| steps(function, b));
             let origin = origin(function);
             format!(
-                "    let origin = {origin};\n    run(&\"{name}\", origin, move || unsafe {{\n{steps}    }})\n"
+                "    enter(&\"{name}\");\n    let origin = {origin};\n    \
+                 run(\"{name}\", origin, move || unsafe {{\n{steps}    }})\n"
             )
         }
     };
@@ -134,7 +135,8 @@ fn steps(function: &Function, body: &Body) -> String {
     let module = body.path.rsplit_once("::").expect("a body is in a module").0;
     let variant =
         body.variant.as_ref().map(|v| format!("crate::{module}::{v}, ")).unwrap_or_default();
-    let arguments = passed(&[Passing::Converted, Passing::Raw, Passing::InPlace, Passing::Optional]);
+    let arguments =
+        passed(&[Passing::Converted, Passing::Raw, Passing::InPlace, Passing::Optional]);
     let returned = parameters.iter().filter(|p| p.passing == Passing::Returned);
     let results: Vec<_> = returned.clone().map(|p| &p.variables[0].name).collect();
     let pattern: Vec<_> = results.iter().map(|name| format!("new_{name}")).collect();
@@ -189,7 +191,8 @@ fn path(body: &Body) -> String {
 }
 
 fn names<'a>(variables: impl Iterator<Item = &'a Variable>) -> String {
-    variables.map(|variable| variable.name.as_str()).collect::<Vec<_>>().join(", ")
+    let fixed = variables.filter(|variable| variable.c_type != "...");
+    fixed.map(|variable| variable.name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
 /// Rust cannot define a variadic function, but its fixed arguments arrive in the same places.

@@ -51,6 +51,14 @@ fn all_pairs_exchange_messages_of_every_size() {
 }
 
 #[test]
+fn files_pass_4_gib_and_are_locked_there() {
+    let sandbox = Sandbox::new();
+    sandbox.cross_compile("armv7", "tests/c/files.c");
+    let job = format!("mpirun -np 4 {QEMU} ./files.armv7 large representations");
+    sandbox.run(job).succeeds().quietly();
+}
+
+#[test]
 fn nbody_gives_the_hosts_result_even_in_a_job_of_both_word_sizes() {
     let sandbox = Sandbox::new();
     sandbox.compile("examples/nbody.c");

@@ -101,7 +101,8 @@ fn every_function_and_its_twin_is_exported_and_no_other() {
         listing.stdout.lines().filter_map(|line| Some(line.split_once(" T ")?.1.into())).collect();
     let twins =
         k2mpi_spec::functions().into_iter().flat_map(|it| [format!("P{}", it.name), it.name]);
-    let (fortran, c): (BTreeSet<String>, _) = exported.into_iter().partition(|it| it.ends_with('_'));
+    let (fortran, c): (BTreeSet<String>, _) =
+        exported.into_iter().partition(|it| it.ends_with('_'));
     assert_eq!(c, twins.collect());
     for symbol in k2mpi_spec::fortran::routines().iter().map(|routine| routine.symbol()) {
         assert!(fortran.contains(&symbol) && fortran.contains(&format!("p{symbol}")), "{symbol}");

@@ -7,7 +7,10 @@ fn a_fixed_form_program_of_the_first_standard_runs_and_is_profiled() {
     let sandbox = Sandbox::new();
     sandbox.run("mpif77 $REPOSITORY/tests/fortran/ring.f -o ring").succeeds();
     let job = sandbox.run("mpirun -np 3 --profile ./ring").succeeds();
-    assert_eq!(job.says("\nMPI_Sendrecv ").says("\nMPI_Type_hvector ").sorted_lines(), ["hello 1"; 3]);
+    assert_eq!(
+        job.says("\nMPI_Sendrecv ").says("\nMPI_Type_hvector ").sorted_lines(),
+        ["hello 1"; 3]
+    );
 }
 
 #[test]

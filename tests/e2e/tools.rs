@@ -31,7 +31,8 @@ fn the_profile_of_nbody_has_the_calls_that_its_source_implies() {
     // Positions are shared at each step, and energies before the first and after the last.
     let (profile, timeline) = (json(&sandbox, "profile.json"), json(&sandbox, "timeline.json"));
     let once = ["Init", "Comm_rank", "Comm_size", "Type_contiguous", "Type_commit", "Type_free"];
-    let expected = once.map(|name| (name, 1)).into_iter().chain([("Finalize", 1), ("Allgatherv", steps + 2)]);
+    let expected =
+        once.map(|name| (name, 1)).into_iter().chain([("Finalize", 1), ("Allgatherv", steps + 2)]);
     assert_eq!(items(&profile["routines"]).count(), expected.clone().count());
     let routine = |name: &str| items(&profile["routines"]).find(|it| it["name"] == name).unwrap();
     for (name, each) in expected {
@@ -47,8 +48,13 @@ fn the_profile_of_nbody_has_the_calls_that_its_source_implies() {
     let sent: u64 = items(&profile["traffic"]).map(|it| it["bytes"].as_u64().unwrap()).sum();
     let payload = (ranks * (ranks - 1) * own_bytes) as u64;
     assert!((payload..payload * 11 / 10).contains(&sent), "{sent} bytes for {payload}");
-    assert!(items(&profile["traffic"]).all(|it| it["transport"].as_str().unwrap().contains("hlink")));
-    assert_eq!(items(&profile["ranks"]).filter(|it| it["peak_kib"].as_u64() > Some(0)).count(), ranks);
+    assert!(
+        items(&profile["traffic"]).all(|it| it["transport"].as_str().unwrap().contains("hlink"))
+    );
+    assert_eq!(
+        items(&profile["ranks"]).filter(|it| it["peak_kib"].as_u64() > Some(0)).count(),
+        ranks
+    );
 }
 
 #[test]
@@ -72,16 +78,19 @@ fn on_a_signal_each_rank_says_what_it_waits_for() {
         .says("is in MPI_Test\n    waits to receive from rank 5, any tag\n")
         .says("is in MPI_Bcast\n    waits to receive from rank 0, in a collective\n")
         .says("does not answer: it is computing")
-        .says("wait only for each other: 0 -> 1 -> 0");
+        .says("waits only for the next: 0 -> 1 -> 0");
 }
 
 #[test]
 fn a_deadlock_is_explained_at_the_time_limit_and_a_look_at_it_ends_nothing() {
     let sandbox = Sandbox::new();
     sandbox.compile("tests/c/deadlock.c");
-    let mut job = sandbox.command("exec mpirun -np 2 --timeout 8 --profile ./deadlock 2>&1").spawn();
+    let mut job =
+        sandbox.command("exec mpirun -np 2 --timeout 8 --profile ./deadlock 2>&1").spawn();
     job.await_output("ready", 2);
     job.signal(Signal::SIGURG);
     let report = job.finish().exits_with(110).prints("MPI_Comm_rank ");
-    report.prints("has 4 bytes that no receive has taken, from rank 1, tag 6").prints("0 -> 1 -> 0");
+    report
+        .prints("has 4 bytes that no receive has taken, from rank 1, tag 6")
+        .prints("0 -> 1 -> 0");
 }

@@ -8,6 +8,7 @@ here=$root/tests/suites
 tree=$(realpath "$K2MPI_TREE")
 logs=$target_dir/suite-logs
 mpicc=$tree/bin/mpicc
+mpifort=$tree/bin/mpifort
 # What was compiled serves any installation with the same header.
 builds=$cache/suites/$(sha256sum <"$tree/include/mpi.h" | cut -c1-12)
 mkdir -p "$builds" "$logs"

@@ -1,12 +1,23 @@
 # Builds programs in one folder of MPICH's test suite, from what its Makefile.am says of them.
-# Run in that folder, with TOP naming the suite's root and CC our mpicc.
+# Run in that folder, with TOP naming the suite's root and CC and FC our wrappers.
 
-AM_CPPFLAGS = -I$(TOP)/include -I$(TOP)/dtpools/include -I$(TOP)/dtpools -DHAVE_MPI_INTEGER16
+AM_CPPFLAGS = -I$(TOP)/include -I$(TOP)/dtpools/include -I$(TOP)/dtpools -DHAVE_MPI_INTEGER16 \
+	-DMPIO_USES_MPI_REQUEST
 ifneq ($(findstring /threads/,$(CURDIR)),)
 AM_CPPFLAGS += -DMTEST_USE_THREAD
 UTILITIES = -lmtest_thread
 else
 UTILITIES = -lmtest_single
+endif
+
+SUFFIX = c
+COMPILE = $(CC)
+FORTRAN = $(filter f77 f90,$(subst /, ,$(CURDIR:$(TOP)/%=%)))
+ifneq ($(FORTRAN),)
+SUFFIX = $(FORTRAN:f77=f)
+# Programs define modules of the same names, so each has a folder for them.
+COMPILE = mkdir -p $@.modules && $(FC) -J$@.modules -I../attr -fcray-pointer
+UTILITIES += -lmtest_$(FORTRAN)
 endif
 
 include programs.mk
@@ -21,8 +32,8 @@ portable_%.c: %.c
 	sed -E 's/int (\*(send|recv)types)/MPI_Datatype \1/' $< >$@
 
 .SECONDEXPANSION:
-$(PROGRAMS): %: $$(or $$($$*_SOURCES),$$*.c)
-	$(CC) -O0 -w $(or $($*_CPPFLAGS),$(AM_CPPFLAGS)) $^ -o $@ \
+$(PROGRAMS): %: $$(or $$($$*_SOURCES),$$*.$(SUFFIX))
+	$(COMPILE) -O0 -w $(or $($*_CPPFLAGS),$(AM_CPPFLAGS)) $^ -o $@ \
 		-L$(TOP) -Wl,--start-group -lmtest $(UTILITIES) -Wl,--end-group -lm -pthread 2>$@.log
 
 programs.mk: Makefile.am

@@ -2,7 +2,9 @@
 # MPICH's test suite: the folders for the chapters that k2mpi has.
 
 mpich_folders=(attr coll comm datatype errhan errors/{attr,coll,comm,datatype,group,io,pt2pt,rma,topo}
-    group info init io mpi_t part pt2pt rma threads/{coll,comm,init,mpi_t,part,pt2pt,rma} topo)
+    group info init io mpi_t part pt2pt rma threads/{coll,comm,init,mpi_t,part,pt2pt,rma} topo
+    f{77,90}/{attr,coll,comm,datatype,ext,info,init,io,profile,pt2pt,rma,topo} f90/{f90types,misc,timer}
+    errors/f{77,90}/io)
 
 # Does in seconds what its configure script does in minutes, and builds its utilities.
 build_mpich() {
@@ -30,10 +32,50 @@ build_mpich() {
     done
 }
 
+# The same, and what configure and make would generate for the Fortran folders.
+build_mpich_fortran() {
+    local file language
+    build_mpich "$1"
+    echo '#define F77_NAME_LOWER_USCORE 1' >>include/mpitestconf.h
+    for file in {,errors/}f77/*/*.h.in; do
+        sed -E 's/@F77_MPI_(\w+)@/integer(kind=MPI_\1_KIND)/' "$file" >"${file%.in}"
+    done
+    sed -i 's/@ALLOCMEMF@/allocmemf 1/; s/@ALLOCMEMFC@/allocmemf90 1/' f*/ext/testlist.in
+    # shellcheck disable=SC2016
+    sed -n '/^$(srcdir).ioharness/,/^c2f/p' f90/io/Makefile.ap | sed '$d' |
+        make -C f90/io -f - srcdir=. ./ioharness.defn ./ioharness.tlt
+    sed -i '/external :: MPI_Aint_/d' f77/rma/aintf.f # our mpif.h declares them
+    # These mix up scalars and arrays, which a module with the standard's interfaces refuses.
+    sed -i -E '/alltoallv\(/,+1 s/\b([sr]types),/\1(1),/
+        /alltoallw\(/ s/0, 0, (MPI_DATATYPE_NULL)/0, 0, [\1]/; s/(IN_PLACE), 0, 0,/\1, [0], [0],/' f90/coll/*.f90
+    # As the standard says to, in a routine that replaces one of the module's.
+    sed -i 's/use mpi/&, old_send => mpi_send, old_recv => mpi_recv/' f90/profile/profile1f90.f90
+    sed 1d maint/testmerge.in >maint/testmerge
+    for language in f77 f90; do
+        (cd $language/io && perl ../../maint/testmerge -defn=../../maint/common.defn ioharness.{defn,tlt})
+        "$mpifort" -w -c util/mtest_$language.f*
+        ar rcs libmtest_$language.a mtest_$language.o
+    done
+}
+
+# prepare_mpich FOLDER: sets `top`, the root of the copy of the suite that serves it.
+prepare_mpich() {
+    local archive
+    archive=$(debian_source mpich 4.0.2)
+    if [[ $1 =~ f(77|90)/ ]]; then
+        need_packages gfortran
+        top=$builds/mpich-fortran-$(sha256sum <"$tree/include/mpi.f90" | cut -c1-12)
+        once "$top" build_mpich_fortran "$archive"
+    else
+        top=$builds/mpich
+        once "$top" build_mpich "$archive"
+    fi
+}
+
 # mpich_cases FOLDER: a line for each case, of its program, its ranks and its settings. Cases that
 # differ only in MPICH's own variables are one here.
 mpich_cases() {
-    cat "$builds/mpich/$1"/testlist{,.in,.dtp} 2>/dev/null |
+    cat "$top/$1"/testlist{,.in,.dtp} 2>/dev/null |
         sed -E 's/^@\w+@ *//; s/#.*//; s/ +(env|xfail|strict|mpiversion)=\S+//g' | awk 'NF && !seen[$0]++' ||
         true
 }
@@ -50,7 +92,7 @@ name_case() {
 # mpich_passes FOLDER PROGRAM RANKS SETTING...
 mpich_passes() {
     local program=$2 ranks=$3 setting seconds=180 must_fail=false arguments=() output status=0
-    cd "$builds/mpich/$1" || return
+    cd "$top/$1" || return
     [[ -x $program ]] || { cat "$program.log"; return 1; }
     for setting in "${@:4}"; do
         case $setting in
@@ -71,11 +113,12 @@ mpich_passes() {
 }
 
 run_mpich() {
-    local archive folder cases programs line words name gigabytes
-    archive=$(debian_source mpich 4.0.2)
-    once "$builds/mpich" build_mpich "$archive"
+    local top folder cases programs line words name gigabytes
     gigabytes=$(awk '/^MemTotal/ { print int($2 / 2^21) }' /proc/meminfo)
     for folder in "${mpich_folders[@]}"; do
+        # MPICH's Fortran bindings are not those of the standard ABI.
+        [[ $over != peer || ! $folder =~ f(77|90)/ ]] || continue
+        prepare_mpich "$folder"
         cases=() programs=()
         while read -r line; do
             # shellcheck disable=SC2086
@@ -91,8 +134,8 @@ run_mpich() {
         ((${#cases[@]})) || continue
 
         # A program that does not compile fails its cases.
-        flock "$builds/mpich.lock" make -sk -j "$(nproc)" -C "$builds/mpich/$folder" -f "$here/mpich.mk" \
-            TOP="$builds/mpich" CC="$mpicc" PROGRAMS="${programs[*]}" "${programs[@]}" 2>/dev/null || true
+        flock "$top.lock" make -sk -j "$(nproc)" -C "$top/$folder" -f "$here/mpich.mk" \
+            TOP="$top" CC="$mpicc" FC="$mpifort" PROGRAMS="${programs[*]}" "${programs[@]}" 2>/dev/null || true
         for line in "${cases[@]}"; do
             read -r -a words <<<"$line"
             name_case "$folder" "${words[@]}"

@@ -18,10 +18,14 @@ pub fn entries() -> String {
 /// `mpi_name_` and `pmpi_name_`, which share their conversions.
 fn entry(routine: &Routine) -> String {
     let Routine { function, is_special } = routine;
-    let (name, symbol, c_signature) = (&function.name, routine.symbol(), signature(function, false));
+    let (name, symbol, c_signature) =
+        (&function.name, routine.symbol(), signature(function, false));
     let (mut code, mut targets) = (String::new(), [name.clone(), format!("P{name}")]);
     if *is_special {
-        code = format!("\nunsafe extern \"C\" fn special_{name}{c_signature} {{\n{}}}\n", work(function));
+        code = format!(
+            "\nunsafe extern \"C\" fn special_{name}{c_signature} {{\n{}}}\n",
+            work(function)
+        );
         code += &watch::timer(function, "special_");
         targets = ["timed_special_", "special_"].map(|prefix| format!("{prefix}{name}"));
     }
@@ -34,9 +38,12 @@ fn entry(routine: &Routine) -> String {
         .collect();
     let declared: String = received.iter().map(|(name, of)| format!("{name}: {of}, ")).collect();
     let passed: String = received.iter().map(|(name, _)| format!("{name}, ")).collect();
-    let result = function.result.as_deref().filter(|&it| it != "void").map_or("()".into(), rust_type);
+    let result =
+        function.result.as_deref().filter(|&it| it != "void").map_or("()".into(), rust_type);
 
-    let of = |p: &Parameter| p.variables.iter().map(|it| argument(function, p, it) + ", ").collect::<String>();
+    let of = |p: &Parameter| {
+        p.variables.iter().map(|it| argument(function, p, it) + ", ").collect::<String>()
+    };
     let call = format!("target({})", function.parameters.iter().map(of).collect::<String>());
     let call = if routine.has_error_code() { format!("*ierror = {call};") } else { call };
     code += &format!(
@@ -86,7 +93,9 @@ fn argument(function: &Function, parameter: &Parameter, variable: &Variable) -> 
         (Kind::Text(""), _) if variable.c_type == "char *" => {
             format!("NewText::new({name}, {name}_length).as_mut_ptr()")
         }
-        (Kind::Text(""), _) => format!("text({name}, {name}_length, {keeps_leading_blanks}).as_ptr()"),
+        (Kind::Text(""), _) => {
+            format!("text({name}, {name}_length, {keeps_leading_blanks}).as_ptr()")
+        }
         (Kind::Text(_), "commands") => format!("Words::row({name}, {name}_length, {len}).list()"),
         (Kind::Text(_), _) => {
             let form = if *array { "lists" } else { "list" };

@@ -18,7 +18,8 @@ pub fn tables(functions: &[Function]) -> String {
 pub fn timer(function: &Function, prefix: &str) -> String {
     let (name, arguments) = (&function.name, names(function.variables()));
     let sizes: Vec<_> = function.parameters.iter().filter_map(|it| size(function, it)).collect();
-    let bytes = match sizes.into_iter().reduce(|first, next| format!("{first}.or_else(|| {next})")) {
+    let bytes = match sizes.into_iter().reduce(|first, next| format!("{first}.or_else(|| {next})"))
+    {
         Some(size) => format!("if result == SUCCESS {{ unsafe {{ {size} }} }} else {{ None }}"),
         None => "None".into(),
     };
@@ -50,7 +51,10 @@ fn size(function: &Function, parameter: &Parameter) -> Option<String> {
     };
     Some(match (parameter.meaning.as_str(), &variables[..]) {
         ("send", _) if is("scatter") => return None,
-        ("outgoing" | "incoming" | "to_file" | "from_file" | "send" | "recv", [base, count, of])
+        (
+            "outgoing" | "incoming" | "to_file" | "from_file" | "send" | "recv",
+            [base, count, of],
+        )
         | ("operands", [_, base, count, of]) => format!("watch::size({base}, {count}, {of})"),
         ("partitioned_out" | "partitioned_in", [base, parts, count, of]) => {
             format!("watch::size({base}, {count} * i64::from({parts}), {of})")

@@ -16,7 +16,9 @@ use k2mpi_core::{Result, error};
 
 use crate::arg::{Name, NewText};
 use crate::comm::Communicator;
-use crate::constants::{COMM_DUP_FN, MAX_OBJECT_NAME, SUCCESS, TAG_UB, UNIVERSE_SIZE, WIN_BASE, WIN_MODEL};
+use crate::constants::{
+    COMM_DUP_FN, MAX_OBJECT_NAME, SUCCESS, TAG_UB, UNIVERSE_SIZE, WIN_BASE, WIN_MODEL,
+};
 use crate::datatype::Type;
 use crate::errhandler::{Failure, Outcome};
 use crate::handle::{self, Handle, Object, Shared, Table};
@@ -147,15 +149,20 @@ impl<T: 'static> Callbacks<T> for Functions<T> {
         };
         let (mut new, mut wanted) = (ptr::null_mut(), 0);
         // SAFETY: the program gave this function for this purpose.
-        let code = unsafe { copy(object, keyval, self.state as Value, value.for_c(), &mut new, &mut wanted) };
+        let code = unsafe {
+            copy(object, keyval, self.state as Value, value.for_c(), &mut new, &mut wanted)
+        };
         Failure::check_callback(code, "an attribute's copy function")?;
         // A pointer to what Fortran set must keep that alive.
-        Ok((wanted != 0).then(|| if new == value.for_c() { value.clone() } else { Stored::new(new) }))
+        Ok((wanted != 0)
+            .then(|| if new == value.for_c() { value.clone() } else { Stored::new(new) }))
     }
 
     fn delete(&self, object: Handle<T>, keyval: c_int, value: &Stored) -> c_int {
         // SAFETY: the program gave this function for this purpose.
-        self.delete.map_or(SUCCESS, |delete| unsafe { delete(object, keyval, value.for_c(), self.state as Value) })
+        self.delete.map_or(SUCCESS, |delete| unsafe {
+            delete(object, keyval, value.for_c(), self.state as Value)
+        })
     }
 }
 
@@ -242,7 +249,8 @@ pub fn create_key<T: Cached>(
 }
 
 pub fn add_key<T: Cached>(callbacks: impl Callbacks<T>) -> Result<c_int> {
-    Handle::new(Key { callbacks: Box::new(callbacks), freed: AtomicBool::new(false) }).map(handle::to_int)
+    Handle::new(Key { callbacks: Box::new(callbacks), freed: AtomicBool::new(false) })
+        .map(handle::to_int)
 }
 
 pub fn free_comm_key(keyval: &mut c_int) -> Result<()> {

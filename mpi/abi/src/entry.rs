@@ -3,6 +3,7 @@
 // Generated code is uniform rather than minimal, and keeps the names that C uses.
 #![allow(non_camel_case_types, non_snake_case, unused_parens, unused_unsafe, unused_variables)]
 #![allow(clippy::undocumented_unsafe_blocks, clippy::unused_unit, clippy::let_unit_value)]
+#![allow(clippy::too_many_arguments)]
 
 use core::ffi::{c_char, c_double, c_int, c_void};
 
@@ -45,12 +46,18 @@ type MPI_T_source_order = c_int;
 
 /// Runs the steps of the function `name`, and gives a failure to the error handler of `origin`.
 #[inline(always)]
-fn run(name: &'static &'static str, origin: Origin, steps: impl FnOnce() -> Outcome) -> c_int {
-    #[cfg(not(target_os = "none"))]
-    k2mpi_core::engine::note_call(name);
+fn run(name: &'static str, origin: Origin, steps: impl FnOnce() -> Outcome) -> c_int {
     match steps() {
         Ok(()) => SUCCESS,
         Err(failure) => failure.raise(name, origin),
+    }
+}
+
+/// Notes the call for the report on a hang, which only Linux makes.
+#[inline(always)]
+fn enter(name: &'static &'static str) {
+    if cfg!(not(target_os = "none")) {
+        k2mpi_core::engine::note_call(name);
     }
 }
 

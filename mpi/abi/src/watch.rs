@@ -68,7 +68,11 @@ impl Partners {
 }
 
 /// The bytes of a buffer, unless it is `MPI_IN_PLACE` or means nothing on this rank.
-pub(crate) fn size(base: *const c_void, count: impl Integer, datatype: Handle<Type>) -> Option<u64> {
+pub(crate) fn size(
+    base: *const c_void,
+    count: impl Integer,
+    datatype: Handle<Type>,
+) -> Option<u64> {
     let count = u64::try_from(count.widen()).ok().filter(|_| base.addr() != IN_PLACE)?;
     count.checked_mul(datatype.find()?.datatype.size())
 }

@@ -79,10 +79,10 @@ impl Mpi {
             if self.progress()? {
                 idle = Idle::Spinning { polls: 0, since: None };
             } else {
-                idle.pause(self, longest_sleep);
                 if idle.has_lasted() {
                     self.runtime().answer_questions(self);
                 }
+                idle.pause(self, longest_sleep);
             }
         }
     }
@@ -131,7 +131,7 @@ impl Idle {
 
     #[inline]
     fn has_lasted(&self) -> bool {
-        !matches!(self, Self::Spinning { polls, .. } if polls % POLLS_BETWEEN_LOOKS != 0)
+        !matches!(self, Self::Spinning { polls, .. } if polls % POLLS_BETWEEN_LOOKS != 1)
     }
 
     fn pause(&mut self, mpi: Mpi, longest_sleep: Duration) {

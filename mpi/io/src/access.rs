@@ -43,8 +43,12 @@ impl File {
     pub fn access(&self, direction: Direction, from: Start, items: Items) -> Result<Status> {
         let mut transfer = self.claim(from, self.prepare(direction, from, items)?)?;
         let asked = transfer.range.clone();
-        let moved = independent::perform(&*self.storage, direction, &mut transfer, self.is_atomic());
-        self.give_back(from, asked.end - if moved.is_ok() { transfer.range.end } else { asked.start });
+        let moved =
+            independent::perform(&*self.storage, direction, &mut transfer, self.is_atomic());
+        self.give_back(
+            from,
+            asked.end - if moved.is_ok() { transfer.range.end } else { asked.start },
+        );
         moved.and_then(|()| transfer.finish(direction)).map(status)
     }
 
@@ -97,7 +101,12 @@ impl File {
         }
     }
 
-    fn enlist(&self, direction: Direction, from: Start, items: Items) -> (Collective, Result<Transfer>) {
+    fn enlist(
+        &self,
+        direction: Direction,
+        from: Start,
+        items: Items,
+    ) -> (Collective, Result<Transfer>) {
         let transfer = self.prepare(direction, from, items);
         let mut transfer = match from {
             Start::Shared => self.claim_in_order(transfer),
@@ -153,7 +162,9 @@ impl File {
     pub fn seek_shared(&self, etypes: i64, whence: Whence) -> Result<()> {
         self.check_seekable()?;
         block(&self.comm, async |courier| courier.check_same("offset", etypes).await)?;
-        self.at_first_rank(|| self.shared.set(self.sought(etypes, whence, Self::shared_position)?))
+        self.at_first_rank(|| {
+            self.shared.set(self.sought(etypes, whence, Self::shared_position)?)
+        })
     }
 
     fn sought(&self, etypes: i64, whence: Whence, now: fn(&Self) -> Result<i64>) -> Result<u64> {

@@ -44,7 +44,8 @@ impl File {
         let (storage, end, tuning) = block(&comm, async |courier| {
             courier.check_same("amode", mode.0.into()).await?;
             mode.check()?;
-            let first = courier.agree((courier.rank() == 0).then(|| open(true)).transpose()).await?;
+            let first =
+                courier.agree((courier.rank() == 0).then(|| open(true)).transpose()).await?;
             let opened = first.map_or_else(|| open(false), Ok).and_then(|storage| {
                 Ok((if mode.has(Mode::APPEND) { storage.size()? } else { 0 }, storage))
             });

@@ -11,7 +11,8 @@ pub struct SharedPointer(Window);
 impl SharedPointer {
     /// Collective. Rank 0 must [`set`](Self::set) it before any other uses it.
     pub fn new(comm: &Comm) -> Result<Self> {
-        let window = Window::allocate(comm, if comm.rank() == 0 { size_of::<u64>() } else { 0 }, 1)?;
+        let window =
+            Window::allocate(comm, if comm.rank() == 0 { size_of::<u64>() } else { 0 }, 1)?;
         window.lock_all(true)?;
         Ok(Self(window))
     }

@@ -282,7 +282,8 @@ struct Round<'a> {
 impl Round<'_> {
     async fn write(self, mine: Option<&Transfer>) -> Result<()> {
         let bytes_of = |share: &Share| mine.map(|it| it.bytes(&share.positions));
-        let outgoing: Vec<_> = self.shares.iter().map(|it| bytes_of(it).unwrap_or_default()).collect();
+        let outgoing: Vec<_> =
+            self.shares.iter().map(|it| bytes_of(it).unwrap_or_default()).collect();
         let mut incoming = room_for(&self.theirs);
         let sends = self.of.plan.aggregators.iter().copied().zip(outgoing.iter().map(|it| &**it));
         let receives = incoming.iter_mut().map(Vec::as_mut_slice).enumerate();

@@ -12,6 +12,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{self, Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use k2mpi_core::{Class, Error, Result, ensure};
@@ -32,6 +33,8 @@ pub struct Posix;
 struct Open {
     file: File,
     path: PathBuf,
+    /// Whether it has been changed since it was last flushed.
+    is_dirty: AtomicBool,
     is_readable: bool,
     sharing: Sharing,
 }
@@ -80,7 +83,13 @@ impl FileSystem for Posix {
             }
             let mounts = fs::read("/proc/self/mountinfo").unwrap_or_default();
             let sharing = Sharing::of(about.dev(), &String::from_utf8_lossy(&mounts));
-            Ok(Open { file, path: path::absolute(path)?, is_readable: how.read, sharing })
+            Ok(Open {
+                file,
+                path: path::absolute(path)?,
+                is_dirty: false.into(),
+                is_readable: how.read,
+                sharing,
+            })
         };
         Ok(Box::new(open().map_err(|cause| failure("open", path, cause))?))
     }
@@ -112,6 +121,12 @@ impl Open {
         result.map_err(|cause| failure(deed, &self.path, cause))
     }
 
+    /// The same, for a call that may have changed the file.
+    fn check_change(&self, deed: &str, result: io::Result<()>) -> Result<()> {
+        self.is_dirty.store(true, Ordering::SeqCst);
+        self.check(deed, result)
+    }
+
     /// The C library of the boards has no `fcntl` for offsets beyond 2 GiB.
     fn set_lock(&self, kind: i32, range: &Range<u64>) -> Result<()> {
         #[cfg(target_pointer_width = "32")]
@@ -126,7 +141,8 @@ impl Open {
             l_pid: 0,
         };
         // SAFETY: the call only reads `lock`.
-        let call = || unsafe { libc::syscall(CALL.0, self.file.as_raw_fd(), CALL.1, &raw const lock) };
+        let call =
+            || unsafe { libc::syscall(CALL.0, self.file.as_raw_fd(), CALL.1, &raw const lock) };
         self.check("lock", persist(|| Ok(Errno::result(call()).map(drop)?)))
     }
 }
@@ -155,7 +171,7 @@ impl Storage for Open {
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.check("write", self.file.write_all_at(bytes, offset))
+        self.check_change("write", self.file.write_all_at(bytes, offset))
     }
 
     fn access(
@@ -197,23 +213,28 @@ impl Storage for Open {
     }
 
     fn resize(&self, size: u64) -> Result<()> {
-        self.check("resize", self.file.set_len(size))
+        self.check_change("resize", self.file.set_len(size))
     }
 
     fn reserve(&self, size: u64) -> Result<()> {
         // SAFETY: the call takes only numbers.
-        let call = || match unsafe { libc::posix_fallocate64(self.file.as_raw_fd(), 0, size as i64) } {
-            0 => Ok(()),
-            code => Err(io::Error::from_raw_os_error(code)),
-        };
-        if size == 0 { Ok(()) } else { self.check("find space for", persist(call)) }
+        let call =
+            || match unsafe { libc::posix_fallocate64(self.file.as_raw_fd(), 0, size as i64) } {
+                0 => Ok(()),
+                code => Err(io::Error::from_raw_os_error(code)),
+            };
+        if size == 0 { Ok(()) } else { self.check_change("find space for", persist(call)) }
     }
 
     fn sync(&self) -> Result<()> {
+        if !self.is_dirty.swap(false, Ordering::SeqCst) {
+            return Ok(());
+        }
         match self.file.sync_data() {
             // A device that keeps nothing has nothing to flush.
             Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => Ok(()),
-            result => self.check("flush", result),
+            Err(cause) => self.check_change("flush", Err(cause)),
+            Ok(()) => Ok(()),
         }
     }
 

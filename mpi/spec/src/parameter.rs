@@ -82,7 +82,10 @@ impl Parameter {
                 name: meaning.into(),
                 meaning: meaning.into(),
                 c_type: c_type(meaning, large),
-                written: matches!(passing, Passing::Returned | Passing::InPlace | Passing::Optional),
+                written: matches!(
+                    passing,
+                    Passing::Returned | Passing::InPlace | Passing::Optional
+                ),
                 array: array != Array::No,
             }],
         };

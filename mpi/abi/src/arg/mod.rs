@@ -74,7 +74,8 @@ pub fn int<T>(value: T, _: Name) -> Result<T> {
     Ok(value)
 }
 pub use {
-    int as address, int as aint, int as bytes, int as const_address, int as keyval, int as offset, int as stride,
+    int as address, int as aint, int as bytes, int as const_address, int as keyval, int as offset,
+    int as stride,
 };
 // The core checks ranks and tags against the communicator.
 pub use {int as any_tag, int as dest, int as source, int as tag};

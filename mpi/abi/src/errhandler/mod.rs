@@ -9,7 +9,10 @@ use core::ffi::c_int;
 use k2mpi_core::{Error, Result, ensure, error};
 
 use crate::comm::{self, Communicator};
-use crate::constants::{ERR_IN_STATUS, ERRORS_ABORT, ERRORS_ARE_FATAL, ERRORS_RETURN, SUCCESS, T_ERR_CANNOT_INIT, T_ERR_INVALID};
+use crate::constants::{
+    ERR_IN_STATUS, ERRORS_ABORT, ERRORS_ARE_FATAL, ERRORS_RETURN, SUCCESS, T_ERR_CANNOT_INIT,
+    T_ERR_INVALID,
+};
 use crate::file::{self, File};
 use crate::group::ProcessGroup;
 use crate::handle::{Handle, Object, Shared, object};
@@ -106,7 +109,13 @@ impl Origin {
     }
 
     fn file(self) -> Handle<File> {
-        if let Self::File(file) = self && file.find().is_some() { file } else { Handle::NULL }
+        if let Self::File(file) = self
+            && file.find().is_some()
+        {
+            file
+        } else {
+            Handle::NULL
+        }
     }
 
     fn window(self) -> Handle<Window> {

@@ -28,10 +28,15 @@ pub fn find(name: &[u8]) -> Result<Option<Arc<dyn Representation>>> {
         NATIVE => Ok(None),
         b"internal" => Ok(Some(Arc::new(External32(b"internal")))),
         b"external32" => Ok(Some(Arc::new(External32(b"external32")))),
-        _ => REGISTERED.lock().iter().find(|it| it.name() == name).cloned().map(Some).ok_or_else(|| {
-            let name = name.escape_ascii();
-            error!(UnsupportedDatarep, "datarep is \"{name}\", which is not native, internal, external32 or registered")
-        }),
+        _ => REGISTERED.lock().iter().find(|it| it.name() == name).cloned().map(Some).ok_or_else(
+            || {
+                let name = name.escape_ascii();
+                error!(
+                    UnsupportedDatarep,
+                    "datarep is \"{name}\", which is not native, internal, external32 or registered"
+                )
+            },
+        ),
     }
 }
 
@@ -43,7 +48,11 @@ pub fn register<C: Integer>(
     state: *mut c_void,
 ) -> Result<()> {
     let (len, most) = (name.len(), MAX_DATAREP_STRING as usize - 1);
-    ensure!((1..=most).contains(&len), Arg, "datarep has {len} characters, but must have 1 to {most}");
+    ensure!(
+        (1..=most).contains(&len),
+        Arg,
+        "datarep has {len} characters, but must have 1 to {most}"
+    );
     ensure!(find(name).is_err(), DupDatarep, "there is already a \"{}\"", name.escape_ascii());
     let extent = extent.ok_or_else(|| error!(Arg, "extent_fn is a null pointer"))?;
     let new = Registered { name: name.into(), read, write, extent, state: state as usize };
@@ -63,20 +72,35 @@ struct Registered<C> {
 impl<C: Integer> Registered<C> {
     fn check(&self, code: c_int, function: &str) -> Result<()> {
         let name = self.name.escape_ascii();
-        ensure!(code == SUCCESS, Conversion, "the {function} function of \"{name}\" returned {code}");
+        ensure!(
+            code == SUCCESS,
+            Conversion,
+            "the {function} function of \"{name}\" returned {code}"
+        );
         Ok(())
     }
 
     fn check_copy(&self, stored: usize, len: usize) -> Result<()> {
         let name = self.name.escape_ascii();
-        ensure!(stored == len, Conversion, "\"{name}\" has no function to turn {len} bytes into {stored}");
+        ensure!(
+            stored == len,
+            Conversion,
+            "\"{name}\" has no function to turn {len} bytes into {stored}"
+        );
         Ok(())
     }
 
     /// Converts the first `len` packed bytes of the items.
-    fn convert(&self, function: Convert<C>, items: &Items, len: usize, stored: *mut u8) -> Result<()> {
+    fn convert(
+        &self,
+        function: Convert<C>,
+        items: &Items,
+        len: usize,
+        stored: *mut u8,
+    ) -> Result<()> {
         let count = items.datatype.elements_in(len as u64).and_then(|it| C::narrow(it as i64));
-        let count = count.ok_or_else(|| error!(Conversion, "{len} bytes are too many to convert"))?;
+        let count =
+            count.ok_or_else(|| error!(Conversion, "{len} bytes are too many to convert"))?;
         let mut handle = Type::handle_of(items.datatype.clone(), true)?;
         let (address, state) = (ptr::with_exposed_provenance_mut(items.address), self.state as _);
         // SAFETY: the program gave this function for this purpose.

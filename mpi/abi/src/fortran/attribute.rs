@@ -55,7 +55,15 @@ impl<T, N: Number> Callbacks<T> for Subroutines<N> {
         let (mut state, mut old, mut new) = (self.state, N::from_stored(old.number), N::default());
         // SAFETY: the program gave this subroutine for this purpose.
         unsafe {
-            (self.copy)(&mut object, &mut key, &mut state, &mut old, &mut new, &mut wanted, &mut code)
+            (self.copy)(
+                &mut object,
+                &mut key,
+                &mut state,
+                &mut old,
+                &mut new,
+                &mut wanted,
+                &mut code,
+            )
         };
         Failure::check_callback(code, "an attribute's copy function")?;
         Ok((wanted != 0).then(|| new.store()))

@@ -31,7 +31,8 @@ static mut NO_ARGUMENTS: Common<[u8; 2]> = Common([0; _]);
 /// The address itself, or the C constant that it stands for.
 #[inline]
 pub fn pointer<T>(argument: Argument) -> *mut T {
-    let word = argument.addr().wrapping_sub((&raw const SENTINEL_BLOCK).addr()) / size_of::<c_int>();
+    let word =
+        argument.addr().wrapping_sub((&raw const SENTINEL_BLOCK).addr()) / size_of::<c_int>();
     SENTINELS.get(word).map_or(argument.cast(), |&constant| ptr::without_provenance_mut(constant))
 }
 
@@ -123,10 +124,14 @@ pub unsafe fn room(argument: Argument) -> Mirror<c_int> {
 
 /// A string without its padding. It ends early at a null character.
 pub unsafe fn text(argument: Argument, length: usize, keeps_leading_blanks: bool) -> CString {
+    if length == 0 {
+        return CString::default();
+    }
     // SAFETY: see the module.
-    let all = if length == 0 { &[] } else { unsafe { slice::from_raw_parts(argument.cast(), length) } };
+    let all = unsafe { slice::from_raw_parts(argument.cast(), length) };
     let text = all.split(|&byte: &u8| byte == 0).next().unwrap_or_default().trim_ascii_end();
-    CString::new(if keeps_leading_blanks { text } else { text.trim_ascii_start() }).unwrap_or_default()
+    CString::new(if keeps_leading_blanks { text } else { text.trim_ascii_start() })
+        .unwrap_or_default()
 }
 
 /// Room for any string that a call returns. If there was one, it goes back on drop, padded.
@@ -178,7 +183,8 @@ impl Words {
         let is_absent = argument.addr().wrapping_sub((&raw const NO_ARGUMENTS).addr()) < 2;
         // SAFETY: see the module.
         let word = |index| unsafe { text(argument.byte_add(index * length), length, false) };
-        let list = |first| (first..).step_by(count).map(word).take_while(|it| !it.is_empty()).collect();
+        let list =
+            |first| (first..).step_by(count).map(word).take_while(|it| !it.is_empty()).collect();
         Self::new((0..if is_absent { 0 } else { count }).map(list).collect())
     }
 
@@ -186,7 +192,11 @@ impl Words {
         let pointers = |list: &Vec<CString>| {
             list.iter().map(|it| it.as_ptr().cast_mut()).chain([ptr::null_mut()]).collect()
         };
-        Self { pointers: strings.iter().map(pointers).collect(), _strings: strings, lists: Vec::new() }
+        Self {
+            pointers: strings.iter().map(pointers).collect(),
+            _strings: strings,
+            lists: Vec::new(),
+        }
     }
 
     /// The first, or null.

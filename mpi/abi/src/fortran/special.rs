@@ -117,7 +117,13 @@ extern "C" fn mpi_conversion_fn_null_(
     *code = ERR_CONVERSION;
 }
 
-pub fn register(name: &[u8], read: Address, write: Address, extent: Address, state: isize) -> Result<()> {
+pub fn register(
+    name: &[u8],
+    read: Address,
+    write: Address,
+    extent: Address,
+    state: isize,
+) -> Result<()> {
     type Representation = Subroutines<isize>;
 
     unsafe extern "C" fn convert<const WHICH: usize>(
@@ -132,11 +138,23 @@ pub fn register(name: &[u8], read: Address, write: Address, extent: Address, sta
         // SAFETY: this is the box made below, and the subroutine is of this kind.
         unsafe {
             let Subroutines(all, mut state) = *representation.cast::<Representation>();
-            call!(all[WHICH], items, &raw mut datatype, &raw mut count, stored, &raw mut position, &raw mut state)
+            call!(
+                all[WHICH],
+                items,
+                &raw mut datatype,
+                &raw mut count,
+                stored,
+                &raw mut position,
+                &raw mut state
+            )
         }
     }
 
-    unsafe extern "C" fn measure(datatype: Handle<Type>, size: *mut isize, representation: Address) -> c_int {
+    unsafe extern "C" fn measure(
+        datatype: Handle<Type>,
+        size: *mut isize,
+        representation: Address,
+    ) -> c_int {
         let mut datatype = handle::to_int(datatype);
         // SAFETY: likewise.
         unsafe {
@@ -150,5 +168,11 @@ pub fn register(name: &[u8], read: Address, write: Address, extent: Address, sta
     };
     // A representation is never withdrawn.
     let all = Box::into_raw(Box::new(Subroutines([read, write, extent], state)));
-    representation::register(name, given(read, convert::<0>), given(write, convert::<1>), Some(measure), all.cast())
+    representation::register(
+        name,
+        given(read, convert::<0>),
+        given(write, convert::<1>),
+        Some(measure),
+        all.cast(),
+    )
 }

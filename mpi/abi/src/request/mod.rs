@@ -54,7 +54,8 @@ impl Object for Operation {
 impl Output<Handle<Operation>> for Request {
     #[inline]
     fn into_c(self, origin: Origin) -> Result<Handle<Operation>> {
-        let kind = if let Origin::File(file) = origin { Some(Kind::FileAccess(file)) } else { None };
+        let kind =
+            if let Origin::File(file) = origin { Some(Kind::FileAccess(file)) } else { None };
         let (round, kind) = (Lock::new(Some(self)), kind.map(Box::new));
         Handle::new(Operation { round, kind, comm: origin.comm() })
     }
@@ -192,11 +193,7 @@ impl Handle<Operation> {
 
 /// An idle request has no `completion`, and an empty status.
 #[inline]
-fn report(
-    origin: Origin,
-    completion: Option<Completion>,
-    status: StatusOut,
-) -> Outcome {
+fn report(origin: Origin, completion: Option<Completion>, status: StatusOut) -> Outcome {
     let Some(completion) = completion else {
         status.set_empty();
         return Ok(());

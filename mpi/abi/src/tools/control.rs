@@ -137,9 +137,9 @@ pub unsafe fn write(handle: Handle<Control>, given: *const c_void) -> Outcome {
             Value::Flag(_) => Value::Flag(given.cast::<c_int>().read_unaligned() != 0),
             Value::Number(_) => Value::Number(given.cast::<c_uint>().read_unaligned()),
             Value::Size(_) => Value::Size(given.cast().read_unaligned()),
-            Value::Text(_) => {
-                Value::Text(String::from_utf8_lossy(arg::text(given.as_ptr().cast(), &"buf")?).into())
-            }
+            Value::Text(_) => Value::Text(
+                String::from_utf8_lossy(arg::text(given.as_ptr().cast(), &"buf")?).into(),
+            ),
         }
     };
     let text = match &new {

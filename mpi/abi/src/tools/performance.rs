@@ -224,7 +224,11 @@ pub fn change(change: Change, session: Handle<Session>, handle: Handle<Reading>)
     readings.values_mut().filter(|it| it.variable.is_counter()).try_for_each(|it| change.apply(it))
 }
 
-pub unsafe fn write(session: Handle<Session>, handle: Handle<Reading>, value: *const c_void) -> Outcome {
+pub unsafe fn write(
+    session: Handle<Session>,
+    handle: Handle<Reading>,
+    value: *const c_void,
+) -> Outcome {
     // SAFETY: the program gives a value of the variable's type.
     let value = unsafe { arg::non_null(value.cast_mut(), &"buf")?.cast().read_unaligned() };
     with(session, handle, |reading| Change::Set(value).apply(reading))

@@ -84,7 +84,15 @@ impl Engine {
             unexpected: Unexpected::new(),
             departing: Vec::with_capacity(8),
         };
-        Self { btls, protocol, tasks: Vec::new(), routes, failure: None, tally: None, probing: None }
+        Self {
+            btls,
+            protocol,
+            tasks: Vec::new(),
+            routes,
+            failure: None,
+            tally: None,
+            probing: None,
+        }
     }
 
     /// How a request ended, if it has. After that its ID means nothing.

@@ -88,8 +88,9 @@ impl Mpi {
             }
             _ => None,
         });
-        let requests = requests
-            .map(|(stage, peer, envelope, it)| Pending::new(stage, peer, envelope, it.size() as u64));
+        let requests = requests.map(|(stage, peer, envelope, it)| {
+            Pending::new(stage, peer, envelope, it.size() as u64)
+        });
         let unexpected = engine.protocol.unexpected.iter().map(|early| {
             Pending::new(Stage::Unexpected, Some(early.from), early.head.envelope, early.head.size)
         });

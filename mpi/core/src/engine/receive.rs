@@ -129,14 +129,31 @@ impl Protocol {
     }
 
     #[inline(always)]
-    fn open_receive(&mut self, awaited: Option<Peer>, envelope: Envelope, buffer: Buffer) -> RequestId {
-        let receive =
-            Receiving { buffer, envelope, awaited, from: None, size: 0, exposed: false, received: 0 };
+    fn open_receive(
+        &mut self,
+        awaited: Option<Peer>,
+        envelope: Envelope,
+        buffer: Buffer,
+    ) -> RequestId {
+        let receive = Receiving {
+            buffer,
+            envelope,
+            awaited,
+            from: None,
+            size: 0,
+            exposed: false,
+            received: 0,
+        };
         self.requests.insert(Operation::Receive(receive))
     }
 
     #[inline(always)]
-    pub(super) fn post(&mut self, from: Option<Peer>, pattern: Envelope, buffer: Buffer) -> RequestId {
+    pub(super) fn post(
+        &mut self,
+        from: Option<Peer>,
+        pattern: Envelope,
+        buffer: Buffer,
+    ) -> RequestId {
         let id = self.open_receive(from, pattern, buffer);
         self.posted.post(pattern, id);
         id

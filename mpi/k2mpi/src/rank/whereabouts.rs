@@ -38,6 +38,8 @@ fn describe(mpi: Mpi, &Pending { stage, peer, tag, size }: &Pending) -> String {
         Stage::Posted => format!("waits to receive from {peer}, {tag}"),
         Stage::Receiving => format!("waits for the rest of a message from {peer}, {tag}"),
         Stage::Sending => format!("waits to send {size} bytes to {peer}, {tag}"),
-        Stage::Unexpected => format!("has {size} bytes that no receive has taken, from {peer}, {tag}"),
+        Stage::Unexpected => {
+            format!("has {size} bytes that no receive has taken, from {peer}, {tag}")
+        }
     }
 }

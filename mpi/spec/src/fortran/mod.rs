@@ -24,7 +24,9 @@ pub fn routines() -> Vec<Routine> {
             && special.iter().all(|it| it.name != *name)
     });
     let shared = shared.into_iter().map(|function| Routine { function, is_special: false });
-    shared.chain(special.into_iter().map(|function| Routine { function, is_special: true })).collect()
+    shared
+        .chain(special.into_iter().map(|function| Routine { function, is_special: true }))
+        .collect()
 }
 
 impl Routine {

@@ -49,7 +49,7 @@ fn definitions(address_kind: u32) -> String {
         format!("{of} {name}\nPARAMETER ({name}={value})\n")
     };
     let only_here = [
-        ("MPI_ADDRESS_KIND", address_kind),
+        ("MPI_ADDRESS_KIND", address_kind.cast_signed()),
         ("MPI_COUNT_KIND", 8),
         ("MPI_OFFSET_KIND", 8),
         ("MPI_INTEGER_KIND", 4),
@@ -57,8 +57,12 @@ fn definitions(address_kind: u32) -> String {
         ("MPI_SOURCE", 1),
         ("MPI_TAG", 2),
         ("MPI_ERROR", 3),
+        // What MPI 3.0 removed, with the values that mpi.h gives.
         ("MPI_LB", 0x2fe),
         ("MPI_UB", 0x2ff),
+        ("MPI_COMBINER_HINDEXED_INTEGER", -1),
+        ("MPI_COMBINER_HVECTOR_INTEGER", -2),
+        ("MPI_COMBINER_STRUCT_INTEGER", -3),
     ];
     let mut text: String = only_here.map(|(name, it)| parameter("INTEGER", name, &it)).concat();
     for name in ["MPI_SUBARRAYS_SUPPORTED", "MPI_ASYNC_PROTECTS_NONBLOCKING"] {

@@ -37,7 +37,8 @@ fn module(compiler: &[OsString], version: &str, source: &Path) -> Result<PathBuf
     let mut hasher = DefaultHasher::new();
     (compiler, version, text).hash(&mut hasher);
     let cache = env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
-    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("there is no home")?;
+    let cache =
+        cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("there is no home")?;
     let folder = cache.join(format!("k2mpi/fortran/{:016x}", hasher.finish()));
     if !folder.join("mpi.mod").exists() {
         let unwritable = || format!("cannot write in {}", folder.display());
@@ -45,14 +46,19 @@ fn module(compiler: &[OsString], version: &str, source: &Path) -> Result<PathBuf
         let scratch = scratch.with_context(unwritable)?;
         run(compiler, &["-c".as_ref(), source], scratch.path())?;
         // Several may be doing this at once, under `make -j`.
-        fs::rename(scratch.path().join("mpi.mod"), folder.join("mpi.mod")).with_context(unwritable)?;
+        fs::rename(scratch.path().join("mpi.mod"), folder.join("mpi.mod"))
+            .with_context(unwritable)?;
     }
     Ok(folder)
 }
 
 fn run(compiler: &[OsString], words: &[&Path], folder: &Path) -> Result<String> {
     let program = Path::new(&compiler[0]);
-    let program = if program.components().count() > 1 { std::path::absolute(program)? } else { program.into() };
+    let program = if program.components().count() > 1 {
+        std::path::absolute(program)?
+    } else {
+        program.into()
+    };
     let mut command = Command::new(program);
     command.args(&compiler[1..]).args(words).current_dir(folder).stdin(Stdio::null());
     let output = command.output()?;

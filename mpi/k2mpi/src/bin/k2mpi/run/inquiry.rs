@@ -81,7 +81,7 @@ impl Inquiry {
         });
         let circle = self.circle().map(|ranks| {
             let ranks: Vec<_> = ranks.iter().chain(&ranks[..1]).map(u32::to_string).collect();
-            format!("\n  these ranks wait only for each other: {}", ranks.join(" -> "))
+            format!("\n  each of these waits only for the next: {}", ranks.join(" -> "))
         });
         Some(format!("mpirun: where the ranks are:{}", lines.chain(circle).collect::<String>()))
     }

@@ -151,8 +151,13 @@ impl Supervisor {
         self.console.watch(&mut watch, Source::Console);
         let State { time_limit, moment_ends, patience_ends, .. } = self.state;
         let links_are_due = self.overseer.deadline().filter(|_| self.state.status.is_none());
-        let deadlines =
-            [time_limit.map(|(time, _)| time), moment_ends, patience_ends, links_are_due, self.inquiry.deadline()];
+        let deadlines = [
+            time_limit.map(|(time, _)| time),
+            moment_ends,
+            patience_ends,
+            links_are_due,
+            self.inquiry.deadline(),
+        ];
         watch.wait(deadlines.into_iter().flatten().fold(tick, Instant::min))
     }
 

@@ -45,11 +45,15 @@ struct Outfile(PathBuf, BufWriter<File>);
 
 impl Outfile {
     fn create(path: &Path) -> Result<Self> {
-        let file = File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
+        let file =
+            File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
         Ok(Self(path.into(), BufWriter::new(file)))
     }
 
-    fn write(&mut self, work: impl FnOnce(&mut BufWriter<File>) -> std::io::Result<()>) -> Result<()> {
+    fn write(
+        &mut self,
+        work: impl FnOnce(&mut BufWriter<File>) -> std::io::Result<()>,
+    ) -> Result<()> {
         let written = work(&mut self.1).and_then(|()| self.1.flush());
         written.with_context(|| format!("cannot write {}", self.0.display()))
     }
@@ -109,7 +113,11 @@ impl Profile {
             say(summary.tables());
         }
         if let Some(json) = &mut self.json {
-            json.write(|file| serde_json::to_writer_pretty(&mut *file, &summary).map_err(Into::into).and_then(|()| writeln!(file)))?;
+            json.write(|file| {
+                serde_json::to_writer_pretty(&mut *file, &summary)
+                    .map_err(Into::into)
+                    .and_then(|()| writeln!(file))
+            })?;
         }
         self.timeline.take().map_or(Ok(()), Timeline::finish)
     }

@@ -105,7 +105,8 @@ impl<'a> Summary<'a> {
             let [run, mpi, user, system] = times.map(|seconds| format!("{seconds:.3}"));
             [it.rank.to_string(), it.host.into(), run, mpi, user, system, it.peak_kib.to_string()]
         };
-        let heads = ["rank", "host", "run (s)", "in MPI (s)", "user (s)", "system (s)", "peak (KiB)"];
+        let heads =
+            ["rank", "host", "run (s)", "in MPI (s)", "user (s)", "system (s)", "peak (KiB)"];
         table(heads, self.ranks.iter().map(row))
     }
 
