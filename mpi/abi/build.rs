@@ -1,5 +1,10 @@
 //! Writes the C entry points and the constants from the table in `k2mpi-spec`.
 
+mod generate {
+    pub mod fortran;
+    pub mod watch;
+}
+
 use std::path::Path;
 use std::{env, fs};
 
@@ -8,8 +13,14 @@ use k2mpi_spec::{Array, Body, Constant, Function, Parameter, Passing, Variable};
 fn main() -> std::io::Result<()> {
     let out = env::var("OUT_DIR").expect("cargo sets OUT_DIR");
     let callbacks = k2mpi_spec::callbacks().into_iter().map(|f| callback(&f));
-    let functions = k2mpi_spec::functions().into_iter().map(|f| entry(&f));
-    fs::write(Path::new(&out).join("entry.rs"), callbacks.chain(functions).collect::<String>())?;
+    let functions = k2mpi_spec::functions();
+    let entries = functions.iter().enumerate().map(|(place, function)| entry(function, place));
+    let mut code: String = callbacks.chain(entries).collect();
+    if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system != "none") {
+        code += &generate::watch::tables(&functions);
+        code += &generate::fortran::entries();
+    }
+    fs::write(Path::new(&out).join("entry.rs"), code)?;
     fs::write(Path::new(&out).join("constants.rs"), constants())?;
     println!("cargo::rerun-if-changed=build.rs");
     Ok(())
@@ -36,7 +47,17 @@ fn callback(function: &Function) -> String {
 }
 
 /// `PMPI_Name`, and the `MPI_Name` that a tool may replace.
-fn entry(function: &Function) -> String {
+fn entry(function: &Function, place: usize) -> String {
+    let (name, signature) = (&function.name, signature(function, false));
+    format!(
+        "\n#[unsafe(no_mangle)]\n#[inline(never)]\nunsafe extern \"C\" fn P{name}{signature} {{\n{}}}\n\
+         replaceable!({name}{signature} = P{name}, {place});\n",
+        work(function)
+    )
+}
+
+/// The statements of a function.
+fn work(function: &Function) -> String {
     let (name, signature) = (&function.name, signature(function, false));
     let work = match (&function.body, &function.result) {
         (Some(body), Some(_)) => format!("    {}({})\n", path(body), names(function.variables())),
@@ -46,11 +67,12 @@ fn entry(function: &Function) -> String {
                 body.as_ref().map_or("        unsupported()\n".into(), |b| steps(function, b));
             let origin = origin(function);
             format!(
-                "    let origin = {origin};\n    run(\"{name}\", origin, move || unsafe {{\n{steps}    }})\n"
+                "    enter(&\"{name}\");\n    let origin = {origin};\n    \
+                 run(\"{name}\", origin, move || unsafe {{\n{steps}    }})\n"
             )
         }
     };
-    let work = match function.body.as_ref().and_then(|body| body.shortcut.as_ref()) {
+    match function.body.as_ref().and_then(|body| body.shortcut.as_ref()) {
         // The rest is kept out of line, so that the shortcut saves no registers for it.
         Some(shortcut) => {
             let arguments = names(function.variables());
@@ -60,11 +82,7 @@ fn entry(function: &Function) -> String {
             )
         }
         None => work,
-    };
-    format!(
-        "\n#[unsafe(no_mangle)]\n#[inline(never)]\nunsafe extern \"C\" fn P{name}{signature} {{\n{work}}}\n\
-         replaceable!({name}{signature} = P{name});\n"
-    )
+    }
 }
 
 /// The object whose error handler hears of a failure.
@@ -72,10 +90,13 @@ fn origin(function: &Function) -> String {
     let input = |meaning: &str| {
         function.parameters.iter().find(|p| p.meaning == meaning && p.passing != Passing::Returned)
     };
-    if matches!(function.chapter, "Tools" | "Files") {
-        return "Origin::Silent".into();
+    match function.chapter {
+        "Tools" => return "Origin::Tool".into(),
+        "Files" if input("file").is_none() => return "Origin::File(Handle::NULL)".into(),
+        _ => {}
     }
     for (meaning, variant) in [
+        ("file", "File"),
         ("comm", "Comm"),
         ("win", "Win"),
         ("session", "Session"),
@@ -98,6 +119,9 @@ fn origin(function: &Function) -> String {
 
 /// Converts the arguments, calls the body, and stores what it returns.
 fn steps(function: &Function, body: &Body) -> String {
+    if let Some(refusal) = path(body).strip_suffix('!') {
+        return format!("        {refusal}()\n");
+    }
     let parameters: Vec<_> = function.parameters.iter().filter(|p| p.meaning != "...").collect();
     let passed = |wanted: &[Passing]| {
         names(parameters.iter().filter(|p| wanted.contains(&p.passing)).map(|p| &p.variables[0]))
@@ -111,13 +135,14 @@ fn steps(function: &Function, body: &Body) -> String {
     let module = body.path.rsplit_once("::").expect("a body is in a module").0;
     let variant =
         body.variant.as_ref().map(|v| format!("crate::{module}::{v}, ")).unwrap_or_default();
-    let arguments = passed(&[Passing::Converted, Passing::Raw, Passing::InPlace]);
+    let arguments =
+        passed(&[Passing::Converted, Passing::Raw, Passing::InPlace, Passing::Optional]);
     let returned = parameters.iter().filter(|p| p.passing == Passing::Returned);
     let results: Vec<_> = returned.clone().map(|p| &p.variables[0].name).collect();
     let pattern: Vec<_> = results.iter().map(|name| format!("new_{name}")).collect();
     // Programs look for the null handle when a constructor fails.
     let undo: String = returned
-        .filter(|p| matches!(p.meaning.as_str(), "comm" | "datatype"))
+        .filter(|p| matches!(p.meaning.as_str(), "comm" | "datatype" | "file"))
         .map(|p| format!(".inspect_err(|_| {}.write(Handle::NULL))", p.variables[0].name))
         .collect();
     lines.push(format!(
@@ -145,6 +170,7 @@ fn conversion(parameter: &Parameter) -> Option<String> {
         (_, Array::Open) => format!("Array::new({name}, &\"{name}\")"),
         (_, Array::Counted(n)) => format!("Array::new({name}, &\"{name}\").take({n})?"),
         (Passing::Returned, _) => format!("arg::non_null({name}, &\"{name}\")?"),
+        (Passing::Optional, _) => format!("{name}.as_mut()"),
         (Passing::InPlace, _) => format!("arg::non_null({name}, &\"{name}\")?.as_mut()"),
         (Passing::Converted | Passing::Checked, _) => {
             let labels: Vec<_> =
@@ -165,13 +191,14 @@ fn path(body: &Body) -> String {
 }
 
 fn names<'a>(variables: impl Iterator<Item = &'a Variable>) -> String {
-    variables.map(|variable| variable.name.as_str()).collect::<Vec<_>>().join(", ")
+    let fixed = variables.filter(|variable| variable.c_type != "...");
+    fixed.map(|variable| variable.name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
 /// Rust cannot define a variadic function, but its fixed arguments arrive in the same places.
 fn signature(function: &Function, variadic: bool) -> String {
     let declaration = |variable: &Variable| {
-        let Variable { name, c_type, written, array } = variable;
+        let Variable { name, c_type, written, array, .. } = variable;
         let pointer = if *written {
             "*mut "
         } else if *array {

@@ -19,6 +19,7 @@ mod datatype;
 mod entry;
 mod environment;
 mod errhandler;
+mod file;
 mod fortran;
 mod group;
 mod handle;
@@ -34,7 +35,10 @@ mod session;
 mod shortcut;
 mod status;
 mod sync;
+mod tools;
 mod topology;
+#[cfg(not(target_os = "none"))]
+mod watch;
 mod window;
 mod world;
 
@@ -43,5 +47,7 @@ pub mod constants {
     include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 }
 
-pub use platform::Platform;
+pub use platform::{Parameter, Platform, Value};
+#[cfg(not(target_os = "none"))]
+pub use watch::{Observer, watch};
 pub use world::end_job;

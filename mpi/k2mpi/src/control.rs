@@ -35,6 +35,15 @@ pub enum Request {
     /// Ends the job.
     #[expect(missing_docs)]
     Abort { code: i32, cause: String },
+    /// What it has counted for `--profile`.
+    Profile(crate::rank::profile::Instalment),
+    /// Its answer to a question on its doorbell.
+    Whereabouts {
+        /// The call that it is in, and then a line for each thing under way.
+        account: String,
+        /// The rank that it waits for, if there is just one.
+        awaited: Option<u32>,
+    },
 }
 
 /// To a rank.

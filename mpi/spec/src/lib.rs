@@ -1,5 +1,5 @@
-//! The MPI 5.0 standard ABI as data. `mpi.h`, the C entry points and `ompi_info --missing` all come
-//! from the three files in `table/`.
+//! The MPI 5.0 standard ABI as data. `mpi.h`, the C entry points, the Fortran bindings and
+//! `ompi_info --missing` all come from the files in `table/`.
 //!
 //! A row of `functions.txt` is a name, its parameters, and the Rust function in `k2mpi-abi` that does
 //! the work. An indented line continues the row. A row without a body is a function not built yet.
@@ -18,10 +18,12 @@
 //! | `_x` | a value | does not see it; it is only checked |
 //! | `>x` | a pointer | returns it (several: as a tuple) |
 //! | `&x` | a pointer | takes a `&mut` to the C value |
+//! | `?x` | a pointer, perhaps null | takes an `Option` of that |
 //! | `x[n]`, `&x[n]` | an array of `n` | takes a slice of the C values |
 //! | `x[]`, `&x[]` | an array | takes an `Array` or `ArrayMut`, and knows its length |
 //! | `-> x` | the result, in place of an error code | returns it, and cannot fail |
 //! | `= path(Arg)` | | takes `Arg`, from its own module, before the rest |
+//! | `= path!` | | takes nothing and fails, since no arguments can be valid |
 //! | `? name` | | runs only if `shortcut::name`, given the arguments as they came, declines |
 //!
 //! Rows also stand for the functions that follow from them. A row with a meaning that has a second C
@@ -29,6 +31,7 @@
 //! `Name_init`; its body first takes `Blocking`, `Immediate` or `Persistent`, from its own module.
 
 mod constant;
+pub mod fortran;
 mod function;
 mod header;
 mod parameter;

@@ -13,6 +13,8 @@ pub enum Passing {
     Returned,
     /// `&`: changed in place.
     InPlace,
+    /// `?`: changed in place, unless the pointer is null.
+    Optional,
 }
 
 /// Whether a parameter is an array, and of what length.
@@ -44,6 +46,8 @@ pub struct Parameter {
 pub struct Variable {
     /// Its name.
     pub name: String,
+    /// Its entry in `meanings.txt`.
+    pub meaning: String,
     /// The C type of the value, or of an array's element.
     pub c_type: String,
     /// Whether the function gets a pointer that it may write through.
@@ -60,6 +64,7 @@ impl Parameter {
             ("_", rest) => (Passing::Checked, rest),
             (">", rest) => (Passing::Returned, rest),
             ("&", rest) => (Passing::InPlace, rest),
+            ("?", rest) => (Passing::Optional, rest),
             _ => (Passing::Converted, word),
         };
         let (word, array) = match word.strip_suffix(']').and_then(|word| word.split_once('[')) {
@@ -75,8 +80,12 @@ impl Parameter {
             }
             None => vec![Variable {
                 name: meaning.into(),
+                meaning: meaning.into(),
                 c_type: c_type(meaning, large),
-                written: matches!(passing, Passing::Returned | Passing::InPlace),
+                written: matches!(
+                    passing,
+                    Passing::Returned | Passing::InPlace | Passing::Optional
+                ),
                 array: array != Array::No,
             }],
         };

@@ -13,7 +13,9 @@
 mod direct;
 mod link;
 mod matching;
+mod meter;
 mod peers;
+mod pending;
 mod queues;
 mod receive;
 mod requests;
@@ -34,7 +36,9 @@ use crate::{Completion, Error, Result, error};
 pub use matching::Envelope;
 pub(crate) use matching::MessageId;
 use matching::{Posted, Unexpected};
+pub use meter::Traffic;
 use peers::{PeerState, Peers};
+pub use pending::{Pending, Stage, Tag, latest_call, note_call};
 
 use receive::Early;
 pub use requests::RequestId;
@@ -54,6 +58,10 @@ pub struct Engine {
     failure: Option<Error>,
     /// Counts the times that the program has made progress.
     rounds: u32,
+    /// Present once somebody has asked for the traffic.
+    tally: Option<meter::Tally>,
+    /// What a probe is waiting for, and from whom.
+    pub(crate) probing: Option<(Option<Peer>, Envelope)>,
 }
 
 /// All that a fragment can change while its BTL still lends it.
@@ -79,7 +87,16 @@ impl Engine {
             unexpected: Unexpected::new(),
             departing: Vec::with_capacity(8),
         };
-        Self { btls, protocol, tasks: Vec::new(), routes, failure: None, rounds: 0 }
+        Self {
+            btls,
+            protocol,
+            tasks: Vec::new(),
+            routes,
+            failure: None,
+            rounds: 0,
+            tally: None,
+            probing: None,
+        }
     }
 
     /// How a request ended, if it has. After that its ID means nothing.

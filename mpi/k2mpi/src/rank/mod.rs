@@ -5,9 +5,11 @@ pub mod fabric;
 mod launcher;
 mod lone;
 mod pmi;
+pub mod profile;
 mod repeater;
 mod runtime;
 mod transports;
+mod whereabouts;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -51,7 +53,7 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
     static STARTED: AtomicBool = AtomicBool::new(false);
     ensure!(!STARTED.swap(true, Ordering::Relaxed), Other, "a process can start MPI only once");
 
-    let settings = Settings::gather([]).map_err(failure)?;
+    let settings = Settings::of_rank().map_err(failure)?;
     let params = settings.params().map_err(failure)?;
     let (launcher, mut seat) =
         join(&params).map_err(|cause| error!(Other, "cannot join the job: {cause}"))?;
@@ -64,8 +66,12 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
 
     let btls = transports::open(&mut seat, &params, &runtime)?;
     let threads = if params.progress_thread { ThreadLevel::Multiple } else { threads };
+    let report = runtime.reporter();
     // SAFETY: the caller's promise is the one that this call asks for.
     let mpi = unsafe { Mpi::start(Box::new(runtime), btls, config(&params), threads) }?;
+    if profile::is_wanted() {
+        profile::attach(mpi, report);
+    }
     if params.btl_base_verbose > 0 {
         transports::explain(mpi);
     }
