@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # MPICH's test suite: the folders for the chapters that k2mpi has.
 
-mpich_folders=(attr coll comm datatype errhan errors/{attr,coll,comm,datatype,group,pt2pt,rma,topo}
-    group info init part pt2pt rma threads/{coll,comm,init,part,pt2pt,rma} topo)
+mpich_folders=(attr coll comm datatype errhan errors/{attr,coll,comm,datatype,group,pt2pt,rma,spawn,topo}
+    group info init part pt2pt rma spawn threads/{coll,comm,init,part,pt2pt,rma,spawn} topo)
 
 # Does in seconds what its configure script does in minutes, and builds its utilities.
 build_mpich() {
@@ -49,7 +49,7 @@ name_case() {
 
 # mpich_passes FOLDER PROGRAM RANKS SETTING...
 mpich_passes() {
-    local program=$2 ranks=$3 setting seconds=180 must_fail=false arguments=() output status=0
+    local program=$2 ranks=$3 setting seconds=180 must_fail=false arguments=() slots=() output status=0
     cd "$builds/mpich/$1" || return
     [[ -x $program ]] || { cat "$program.log"; return 1; }
     for setting in "${@:4}"; do
@@ -61,7 +61,10 @@ mpich_passes() {
     done
     # One test waits for its limit; the others get room for a busy machine and for virtual SoCs.
     [[ $program == timeout ]] || seconds=${K2MPI_SUITE_TIMEOUT:-$((seconds * 4))}
-    output=$(launch "$seconds" "$ranks" "./$program" "${arguments[@]}" 2>&1) || status=$?
+    [[ $program != connect_timeout* ]] || export OMPI_MCA_dpm_connect_timeout=20 # as its own variable does
+    # With no free slot, these spawn nothing and pass. Virtual clusters have some.
+    [[ $1 != *spawn || ! $over =~ sm|tcp ]] || slots=(-host localhost:64)
+    output=$(launch "$seconds" "$ranks" "${slots[@]}" "./$program" "${arguments[@]}" 2>&1) || status=$?
     echo "$output"$'\n'"(exit status $status)"
     if $must_fail; then
         [[ $status != 0 && $status != 124 && ($status != 110 || $program == timeout) ]]

@@ -5,9 +5,11 @@
 //! which exists only if some peer needs this transport, makes the connections and wakes the rank.
 
 mod address;
+mod door;
 mod handshake;
 mod interface;
 mod lookout;
+mod port;
 mod porter;
 mod rail;
 mod socket;
@@ -22,8 +24,11 @@ use k2mpi_btl::{Btl, Fragment, LinkError, Peer, Reach};
 
 use crate::Doorbell;
 use address::{Address, Endpoint};
+pub use door::{Key, Nameplate, Ties};
 use handshake::Credentials;
 pub use interface::{InterfacePattern, Subnet};
+pub use port::Port;
+use porter::Errand;
 use traffic::Traffic;
 
 /// How a rank uses the network.
@@ -44,6 +49,8 @@ pub struct Config {
 /// The transport over Ethernet.
 pub struct Tcp {
     address: Address,
+    /// Present if its peers are of other jobs.
+    nameplate: Option<Nameplate>,
     /// What the traffic starts from, until a peer needs it.
     seed: Option<Seed>,
     traffic: Option<Traffic>,
@@ -54,6 +61,7 @@ struct Seed {
     listeners: Vec<TcpListener>,
     connect_timeout: Duration,
     doorbell: Doorbell,
+    ties: Option<Box<dyn Ties>>,
 }
 
 impl Tcp {
@@ -64,11 +72,38 @@ impl Tcp {
         config: &Config,
         doorbell: Doorbell,
     ) -> Result<Self, LinkError> {
+        Self::new(Credentials::new(me.0.into(), secret), None, config, doorbell)
+    }
+
+    /// Listens for the processes of other jobs that have been given this transport's address.
+    pub fn open_door(
+        nameplate: Nameplate,
+        ties: Box<dyn Ties>,
+        config: &Config,
+        doorbell: Doorbell,
+    ) -> Result<Self, LinkError> {
+        let credentials = Credentials::new(nameplate.badge, &nameplate.key);
+        let tcp = Self::new(credentials, Some(ties), config, doorbell)?;
+        Ok(Self { nameplate: Some(nameplate), ..tcp })
+    }
+
+    fn new(
+        credentials: Credentials,
+        ties: Option<Box<dyn Ties>>,
+        config: &Config,
+        doorbell: Doorbell,
+    ) -> Result<Self, LinkError> {
         let (address, listeners) = listen(config).map_err(failure)?;
-        let credentials = Credentials::new(me, secret);
-        let seed =
-            Seed { credentials, listeners, connect_timeout: config.connect_timeout, doorbell };
-        Ok(Self { address, seed: Some(seed), traffic: None })
+        let connect_timeout = config.connect_timeout;
+        let seed = Seed { credentials, listeners, connect_timeout, doorbell, ties };
+        Ok(Self { address, nameplate: None, seed: Some(seed), traffic: None })
+    }
+
+    fn decode(&self, address: &[u8]) -> Option<(Option<Nameplate>, Address)> {
+        match self.nameplate {
+            Some(_) => Nameplate::decode(address).map(|(plate, address)| (Some(plate), address)),
+            None => Some((None, Address::decode(address)?)),
+        }
     }
 
     fn traffic(&mut self) -> &mut Traffic {
@@ -76,7 +111,7 @@ impl Tcp {
     }
 }
 
-fn listen(config: &Config) -> io::Result<(Address, Vec<TcpListener>)> {
+fn subnets(config: &Config) -> io::Result<Vec<Subnet>> {
     let mut subnets = Vec::new();
     if config.spans_machines || !config.include.is_empty() {
         subnets = interface::usable(&config.include, &config.exclude)?;
@@ -86,9 +121,12 @@ fn listen(config: &Config) -> io::Result<(Address, Vec<TcpListener>)> {
     }
     subnets.retain(|subnet| config.spans_machines && !subnet.address.is_loopback());
     subnets.push(Subnet::LOOPBACK);
+    Ok(subnets)
+}
 
+fn listen(config: &Config) -> io::Result<(Address, Vec<TcpListener>)> {
     let (mut endpoints, mut listeners) = (Vec::new(), Vec::new());
-    for subnet in subnets {
+    for subnet in subnets(config)? {
         let listener = socket::listen(subnet.address, config.ports.clone())?;
         endpoints.push(Endpoint { subnet, port: listener.local_addr()?.port() });
         listeners.push(listener);
@@ -106,11 +144,11 @@ impl Btl for Tcp {
     }
 
     fn address(&self) -> Vec<u8> {
-        self.address.encode()
+        self.nameplate.as_ref().map_or_else(|| self.address.encode(), |it| it.encode(&self.address))
     }
 
     fn reach(&self, address: &[u8]) -> Option<Reach> {
-        Address::decode(address).filter(|other| self.address.reaches(other)).map(|_| Reach {
+        self.decode(address).filter(|(_, other)| self.address.reaches(other)).map(|_| Reach {
             latency: Duration::from_micros(100),
             bandwidth: 118,
             max_fragment: rail::MAX_FRAGMENT,
@@ -119,12 +157,17 @@ impl Btl for Tcp {
     }
 
     fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError> {
-        let other = Address::decode(address).ok_or_else(|| failure("an address is garbled"))?;
+        let (plate, other) =
+            self.decode(address).ok_or_else(|| failure("an address is garbled"))?;
         if let Some(seed) = self.seed.take() {
             self.traffic = Some(Traffic::start(seed).map_err(failure)?);
         }
         let paths = self.address.paths_to(&other);
-        self.traffic().introduce(peer, paths).map_err(failure)
+        let (badge, key, label) = match plate {
+            Some(Nameplate { badge, key, label }) => (badge, Some(key), label),
+            None => (peer.0.into(), None, format!("rank {}", peer.0)),
+        };
+        self.traffic().introduce(peer, label, Errand { peer: badge, paths, key }).map_err(failure)
     }
 
     fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError> {

@@ -11,12 +11,12 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 use std::time::{Duration, Instant};
 
-use k2mpi_btl::Peer;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::address::{Path, Paths};
-use super::handshake::{Credentials, Message, Seal, Step};
+use super::door::Key;
+use super::handshake::{Badge, Credentials, Message, Seal, Step};
 use super::lookout::Lookout;
 use super::socket;
 
@@ -32,9 +32,19 @@ const TRIES: u32 = 3;
 
 /// From the porter to the rank.
 pub enum News {
-    Connected(Peer, TcpStream),
+    Connected(Badge, TcpStream),
+    /// What came of each path to a peer that none reached.
+    Unreached(Badge, String),
     /// Why the transport cannot go on.
     Failed(String),
+}
+
+/// From the rank to the porter: whom to call.
+pub struct Errand {
+    pub peer: Badge,
+    pub paths: Paths,
+    /// If the peer is of another job.
+    pub key: Option<Key>,
 }
 
 pub struct Porter {
@@ -42,19 +52,19 @@ pub struct Porter {
     pub listeners: Vec<TcpListener>,
     pub connect_timeout: Duration,
     pub lookout: Arc<Lookout>,
-    /// Whom to call. The porter leaves when this closes.
-    pub errands: Receiver<(Peer, Paths)>,
+    /// The porter leaves when this closes.
+    pub errands: Receiver<Errand>,
     pub news: Sender<News>,
     pub visits: Vec<Visit>,
     /// The peers that have been called, and that no path has reached yet.
-    pub searches: HashMap<Peer, Search>,
+    pub searches: HashMap<Badge, Search>,
 }
 
 /// A connection whose handshake is under way.
 pub struct Visit {
     socket: TcpStream,
     /// Known from the start if we call, and after its hello if we are called.
-    peer: Option<Peer>,
+    peer: Option<Badge>,
     call: Option<Call>,
     /// `None` while the connection is being made.
     awaited: Option<Step>,
@@ -93,7 +103,7 @@ impl Porter {
             self.take_calls()?;
             loop {
                 match self.errands.try_recv() {
-                    Ok((peer, paths)) => self.search(peer, paths),
+                    Ok(errand) => self.search(errand),
                     Err(TryRecvError::Empty) => break,
                     Err(TryRecvError::Disconnected) => return Ok(()),
                 }
@@ -147,7 +157,10 @@ impl Porter {
         Ok(())
     }
 
-    fn search(&mut self, peer: Peer, paths: Paths) {
+    fn search(&mut self, Errand { peer, paths, key }: Errand) {
+        if let Some(key) = key {
+            self.credentials.learn(peer, &key);
+        }
         self.searches.insert(peer, Search { untried: paths.routed, failures: Vec::new() });
         for path in paths.direct {
             self.call(peer, Call { path, tries_left: TRIES });
@@ -165,10 +178,9 @@ impl Porter {
                 return;
             };
             if search.untried.is_empty() {
-                let cause =
-                    format!("cannot connect to rank {}: {}", peer.0, search.failures.join("; "));
+                let causes = search.failures.join("; ");
                 self.searches.remove(&peer);
-                self.tell(News::Failed(cause));
+                self.tell(News::Unreached(peer, causes));
             } else {
                 for path in std::mem::take(&mut search.untried) {
                     self.call(peer, Call { path, tries_left: TRIES });
@@ -177,7 +189,7 @@ impl Porter {
         }
     }
 
-    fn call(&mut self, peer: Peer, call: Call) {
+    fn call(&mut self, peer: Badge, call: Call) {
         match socket::call(call.path) {
             Ok(socket) => {
                 let visit = Visit::new(socket, self.connect_timeout);
@@ -212,7 +224,7 @@ impl Porter {
     }
 
     /// Takes the handshake a step further. Gives the peer once it is complete.
-    fn advance(&mut self, visit: &mut Visit) -> io::Result<Option<Peer>> {
+    fn advance(&mut self, visit: &mut Visit) -> io::Result<Option<Badge>> {
         let Some(awaited) = visit.awaited else {
             visit.socket.take_error()?.map_or(Ok(()), Err)?;
             let peer = visit.peer.expect("a call is to someone");
@@ -239,14 +251,14 @@ impl Porter {
         }
     }
 
-    fn say(&mut self, visit: &mut Visit, step: Step, peer: Peer) -> io::Result<()> {
+    fn say(&mut self, visit: &mut Visit, step: Step, peer: Badge) -> io::Result<()> {
         let message = self.credentials.write(step, peer, &visit.seal);
         visit.seal = message.seal;
         // A new socket has room for this.
         visit.socket.write_all(message.as_bytes()).map_err(|_| impostor())
     }
 
-    fn note_failure(&mut self, peer: Peer, call: Call, error: &io::Error) {
+    fn note_failure(&mut self, peer: Badge, call: Call, error: &io::Error) {
         if let Some(search) = self.searches.get_mut(&peer) {
             search.failures.push(format!("{}: {error}", call.path.to));
         }

@@ -75,13 +75,22 @@ pub struct Rail {
     outbox: Queue,
     /// Whether nothing more can arrive.
     has_ended: bool,
+    has_said_goodbye: bool,
 }
 
 impl Rail {
     pub fn new(socket: TcpStream, token: u64) -> io::Result<Self> {
         socket.set_nodelay(true)?;
         let (inbox, outbox) = Default::default();
-        Ok(Self { socket, token, interest: EpollFlags::empty(), inbox, outbox, has_ended: false })
+        Ok(Self {
+            socket,
+            token,
+            interest: EpollFlags::empty(),
+            inbox,
+            outbox,
+            has_ended: false,
+            has_said_goodbye: false,
+        })
     }
 
     /// Tells `epoll` what this rail now waits for.
@@ -96,6 +105,35 @@ impl Rail {
             _ if interest.is_empty() => epoll.delete(&self.socket),
             _ => epoll.modify(&self.socket, &mut event),
         }?)
+    }
+
+    /// Whether the peer has said goodbye, and closed the connection.
+    pub fn was_left(&self) -> bool {
+        self.has_ended && self.inbox.bytes().ends_with(GOODBYE.as_bytes())
+    }
+
+    /// Whether it has no more to give or to take.
+    pub fn is_spent(&self) -> bool {
+        self.has_ended && self.inbox.bytes().len() <= HEADER && self.is_drained()
+    }
+
+    /// Queues the last frame, unless the one before it is still on its way out.
+    pub fn say_goodbye(&mut self, spares: &mut Spares) {
+        if self.is_drained() {
+            self.reserve(GOODBYE.number.get(), 0, spares);
+            self.has_said_goodbye = true;
+        }
+    }
+
+    /// After the goodbye: whether the peer's kernel has all that was sent, or never will. Until then
+    /// closing could lose it, since a socket with unread input is closed by a reset.
+    pub fn has_delivered(&mut self, spares: &mut Spares) -> bool {
+        self.flush(spares);
+        let is_open = match self.socket.read(&mut [0; 4096]) {
+            Ok(length) => length > 0,
+            Err(error) => is_transient(&error),
+        };
+        !is_open || self.is_drained() && self.backlog() == 0
     }
 
     pub fn is_drained(&self) -> bool {
@@ -148,7 +186,7 @@ impl Rail {
             Err(error) => error,
         };
         self.has_ended = true;
-        if self.inbox.bytes().ends_with(GOODBYE.as_bytes()) { Ok(()) } else { Err(cause) }
+        if self.was_left() { Ok(()) } else { Err(cause) }
     }
 
     /// The length of fragment `number`, if it is next on this rail and has arrived whole.
@@ -177,7 +215,7 @@ const GOODBYE: Header = Header { length: U32::ZERO, number: U32::from_bytes(*b"b
 
 impl Drop for Rail {
     fn drop(&mut self) {
-        if self.is_drained() {
+        if self.is_drained() && !self.has_said_goodbye {
             let _ = self.socket.write(GOODBYE.as_bytes());
         }
     }

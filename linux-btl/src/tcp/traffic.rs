@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
+use std::net::TcpStream;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
@@ -9,9 +10,10 @@ use std::time::{Duration, Instant};
 use k2mpi_btl::{Fragment, Peer};
 use nix::sys::epoll::{EpollEvent, EpollFlags, EpollTimeout};
 
-use super::address::Paths;
+use super::door::Ties;
+use super::handshake::Badge;
 use super::lookout::Lookout;
-use super::porter::{News, Porter};
+use super::porter::{Errand, News, Porter};
 use super::rail::{Rail, Spares};
 use super::{Seed, socket};
 use crate::spawn_deaf;
@@ -29,6 +31,13 @@ const HOLD_BACK: Duration = Duration::from_secs(3);
 pub struct Traffic {
     /// By peer.
     links: Vec<Link>,
+    peers: HashMap<Badge, Peer>,
+    /// Calls from those who have heard of this rank before it has heard of them.
+    early_calls: Vec<(Badge, TcpStream)>,
+    /// Present if the peers are of other jobs.
+    ties: Option<Box<dyn Ties>>,
+    /// Room for what is sent to a peer that has gone.
+    void: Vec<u8>,
     /// The peers that may have a fragment to show.
     ready: VecDeque<Peer>,
     /// The rail last reserved on or shown from, and the length of the fragment shown.
@@ -37,10 +46,11 @@ pub struct Traffic {
     undrained: usize,
     spares: Spares,
     empty_polls: u32,
-    failure: Option<(Instant, String)>,
+    /// Oldest first, each with the peer that it concerns.
+    failures: VecDeque<(Instant, Option<Peer>, String)>,
     lookout: Arc<Lookout>,
     /// `None` only while the porter is being dismissed.
-    errands: Option<Sender<(Peer, Paths)>>,
+    errands: Option<Sender<Errand>>,
     news: Receiver<News>,
     porter: Option<std::thread::JoinHandle<()>>,
 }
@@ -48,17 +58,23 @@ pub struct Traffic {
 /// All that joins this rank to one peer.
 #[derive(Default)]
 struct Link {
+    /// What messages call the peer.
+    label: String,
     /// `None` once either end has called the other.
-    paths: Option<Paths>,
+    call: Option<Errand>,
     /// If both call at once there are twice as many, which does no harm.
     rails: Vec<Rail>,
     sent: u32,
     received: u32,
+    /// Whether it has said goodbye.
+    has_left: bool,
+    /// Whether its rails have all ended, and been closed.
+    is_over: bool,
 }
 
 impl Traffic {
     pub fn start(
-        Seed { credentials, listeners, connect_timeout, doorbell }: Seed,
+        Seed { credentials, listeners, connect_timeout, doorbell, ties }: Seed,
     ) -> io::Result<Self> {
         let lookout = Arc::new(Lookout::new(doorbell)?);
         let ((errands, their_errands), (their_news, news)) = (channel(), channel());
@@ -74,12 +90,16 @@ impl Traffic {
         };
         Ok(Self {
             links: Vec::new(),
+            peers: HashMap::new(),
+            early_calls: Vec::new(),
+            ties,
+            void: Vec::new(),
             ready: VecDeque::new(),
             current: (0, 0),
             undrained: 0,
             spares: Spares::default(),
             empty_polls: POLLS_BEFORE_QUIET,
-            failure: None,
+            failures: VecDeque::new(),
             lookout,
             errands: Some(errands),
             news,
@@ -87,18 +107,25 @@ impl Traffic {
         })
     }
 
-    pub fn introduce(&mut self, peer: Peer, paths: Paths) -> io::Result<()> {
-        socket::make_room_for(2 * paths.direct.len().max(1))?;
-        self.link(peer).paths = Some(paths);
-        Ok(())
+    pub fn introduce(&mut self, peer: Peer, label: String, call: Errand) -> io::Result<()> {
+        socket::make_room_for(2 * call.paths.direct.len().max(1))?;
+        self.peers.insert(call.peer, peer);
+        self.links.resize_with(self.links.len().max(peer.index() + 1), Link::default);
+        self.links[peer.index()] = Link { label, call: Some(call), ..Link::default() };
+        let early_calls = std::mem::take(&mut self.early_calls);
+        early_calls.into_iter().try_for_each(|(caller, socket)| self.add_rail(caller, socket))
     }
 
     pub fn reserve(&mut self, to: Peer, length: usize) -> Option<&mut [u8]> {
         self.empty_polls = 0;
         let link = &mut self.links[to.index()];
-        if let Some((paths, errands)) = link.paths.take().zip(self.errands.as_ref()) {
+        if link.is_over {
+            self.void.resize(length, 0);
+            return Some(&mut self.void);
+        }
+        if let Some((call, errands)) = link.call.take().zip(self.errands.as_ref()) {
             // If the porter has gone, it has said why.
-            let _ = errands.send((to, paths));
+            let _ = errands.send(call);
             self.lookout.wake_porter();
         }
         let count = link.rails.len();
@@ -117,6 +144,9 @@ impl Traffic {
 
     pub fn commit(&mut self, to: Peer) -> io::Result<()> {
         let link = &mut self.links[to.index()];
+        if link.is_over {
+            return Ok(());
+        }
         link.sent = link.sent.wrapping_add(1);
         self.attend(to, self.current.0, EpollFlags::EPOLLOUT)
     }
@@ -148,20 +178,24 @@ impl Traffic {
 
     /// Sees to it that the rank is woken, or else says how long it may sleep.
     pub fn before_sleep(&self) -> Option<Duration> {
-        let is_covered = self.lookout.post().is_ok() && self.failure.is_none();
+        let is_covered = self.lookout.post().is_ok() && self.failures.is_empty();
         (!is_covered).then_some(Duration::from_millis(100))
     }
 
     /// Finds a peer whose next fragment has been read, and leaves it first in `ready`.
     fn next_arrival(&mut self) -> io::Result<Option<Peer>> {
         while let Some(&peer) = self.ready.front() {
-            let link = &self.links[peer.index()];
+            let link = &mut self.links[peer.index()];
             for (index, rail) in link.rails.iter().enumerate() {
-                let garbled = |cause| io::Error::other(format!("from rank {}, {cause}", peer.0));
+                let garbled = |cause| io::Error::other(format!("from {}, {cause}", link.label));
                 if let Some(length) = rail.arrived(link.received).map_err(garbled)? {
                     self.current = (index, length);
                     return Ok(Some(peer));
                 }
+            }
+            if !link.rails.is_empty() && link.rails.iter().all(Rail::is_spent) {
+                link.rails.clear();
+                link.is_over = true;
             }
             self.ready.pop_front();
         }
@@ -172,13 +206,18 @@ impl Traffic {
         while let Ok(news) = self.news.try_recv() {
             match news {
                 News::Connected(peer, socket) => self.add_rail(peer, socket)?,
-                News::Failed(cause) => self.fail(cause),
+                News::Unreached(peer, causes) => {
+                    self.lose(self.peers[&peer], "cannot connect to", causes);
+                }
+                News::Failed(cause) => self.failures.push_back((Instant::now(), None, cause)),
             }
         }
-        if let Some((_, cause)) =
-            self.failure.as_ref().filter(|(time, _)| time.elapsed() > HOLD_BACK)
+        while let Some((_, peer, cause)) =
+            self.failures.pop_front_if(|it| it.0.elapsed() > HOLD_BACK)
         {
-            return Err(io::Error::other(cause.clone()));
+            if peer.is_none_or(|peer| self.is_missed(peer)) {
+                return Err(io::Error::other(cause));
+            }
         }
         if self.empty_polls == POLLS_BEFORE_QUIET && self.lookout.is_posted() {
             return Ok(());
@@ -205,30 +244,48 @@ impl Traffic {
             self.ready.push_back(peer);
         }
         rail.register(&self.lookout.sockets)?;
+        if rail.was_left() {
+            self.links[peer.index()].has_left = true;
+            self.ties.iter().for_each(|ties| ties.note_departure(peer));
+        }
         if let Err(cause) = filled {
-            self.fail(format!("lost the connection to rank {}: {cause}", peer.0));
+            self.lose(peer, "lost the connection to", cause);
         }
         Ok(())
     }
 
-    fn add_rail(&mut self, peer: Peer, socket: std::net::TcpStream) -> io::Result<()> {
-        let index = self.link(peer).rails.len();
-        let mut rail = Rail::new(socket, (index as u64) << 32 | u64::from(peer.0))?;
+    fn add_rail(&mut self, caller: Badge, socket: TcpStream) -> io::Result<()> {
+        let Some(&peer) = self.peers.get(&caller) else {
+            self.early_calls.push((caller, socket));
+            return Ok(());
+        };
+        let link = &mut self.links[peer.index()];
+        let mut rail = Rail::new(socket, (link.rails.len() as u64) << 32 | u64::from(peer.0))?;
         rail.register(&self.lookout.sockets)?;
-        let link = self.link(peer);
-        link.paths = None;
+        (link.call, link.is_over) = (None, false);
         link.rails.push(rail);
         self.empty_polls = 0;
         Ok(())
     }
 
-    fn link(&mut self, peer: Peer) -> &mut Link {
-        self.links.resize_with(self.links.len().max(peer.index() + 1), Link::default);
-        &mut self.links[peer.index()]
+    fn lose(&mut self, peer: Peer, what: &str, cause: impl std::fmt::Display) {
+        let cause = format!("{what} {}: {cause}", self.links[peer.index()].label);
+        self.failures.push_back((Instant::now(), Some(peer), cause));
     }
 
-    fn fail(&mut self, cause: String) {
-        self.failure.get_or_insert_with(|| (Instant::now(), cause));
+    /// Whether the loss of a peer is this rank's failure.
+    fn is_missed(&self, peer: Peer) -> bool {
+        self.ties.as_ref().is_none_or(|ties| ties.binds(peer) && !self.links[peer.index()].has_left)
+    }
+
+    /// Another job may go on, and need what this rank sent last.
+    fn linger(&mut self) {
+        let mut rails: Vec<_> = self.links.drain(..).flat_map(|link| link.rails).collect();
+        rails.iter_mut().for_each(|rail| rail.say_goodbye(&mut self.spares));
+        while !rails.is_empty() {
+            std::thread::sleep(Duration::from_millis(1));
+            rails.retain_mut(|rail| !rail.has_delivered(&mut self.spares));
+        }
     }
 }
 
@@ -237,5 +294,8 @@ impl Drop for Traffic {
         self.errands = None;
         self.lookout.wake_porter();
         let _ = self.porter.take().map(std::thread::JoinHandle::join);
+        if self.ties.is_some() {
+            self.linger();
+        }
     }
 }

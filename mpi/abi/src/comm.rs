@@ -22,7 +22,7 @@ use crate::info::Hints;
 use crate::output::Output;
 use crate::session::{self, Session};
 use crate::sync::Lock;
-use crate::{attribute, collective, world};
+use crate::{attribute, collective, dynamic, world};
 
 /// The promises that a program can make about its use of a communicator.
 const ASSERTIONS: [&str; 5] = [
@@ -84,7 +84,7 @@ impl Communicator {
     }
 
     /// Hands `comm` over to C, with the promises in `hints`.
-    fn adopt(
+    pub fn adopt(
         comm: Comm,
         errhandler: Option<Shared<Errhandler>>,
         session: Handle<Session>,
@@ -255,7 +255,10 @@ fn parentless(
 }
 
 pub fn free(comm: &mut Handle<Communicator>) -> Outcome {
-    Ok(attribute::free(comm, &"comm")?.attachment.release()?)
+    let handle = *comm;
+    let freed = attribute::free(comm, &"comm")?;
+    dynamic::forget(handle);
+    Ok(freed.attachment.release()?)
 }
 
 /// Every rank must have completed its own requests, so once all are here nothing is pending.
@@ -265,11 +268,6 @@ pub fn disconnect(comm: &mut Handle<Communicator>) -> Outcome {
     parting.attachment.release()?;
     collective::barrier(collective::Blocking, parting)?;
     free(comm)
-}
-
-/// No job has a parent, since nothing can spawn one.
-pub fn parent() -> Result<Handle<Communicator>> {
-    Ok(Handle::NULL)
 }
 
 pub fn errhandler(comm: &Communicator) -> Result<Shared<Errhandler>> {

@@ -37,14 +37,18 @@ pub fn hints() -> Hints {
 pub fn attribute(key: c_int) -> Result<*mut c_void> {
     static VALUES: [AtomicI32; (UNIVERSE_SIZE - TAG_UB + 1) as usize] =
         [const { AtomicI32::new(0) }; _];
-    let identity = world::mpi()?.identity();
+    let mpi = world::mpi()?;
+    let identity = mpi.identity();
     let place = &VALUES[(key - TAG_UB) as usize];
     match key {
         TAG_UB => place.store(c_int::MAX, Relaxed),
         IO => place.store(ANY_SOURCE, Relaxed),
         HOST => place.store(PROC_NULL, Relaxed),
         APPNUM => place.store(identity.program as c_int, Relaxed),
-        UNIVERSE_SIZE => place.store(identity.size as c_int, Relaxed),
+        UNIVERSE_SIZE => {
+            let slots = mpi.runtime().outside().map_or(0, |it| it.universe());
+            place.store(slots.max(identity.size).try_into().unwrap_or(c_int::MAX), Relaxed)
+        }
         LASTUSEDCODE => return Ok(codes::LAST_CLASS.as_ptr().cast()),
         // `MPI_WTIME_IS_GLOBAL` stays 0.
         _ => {}

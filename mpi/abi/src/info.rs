@@ -34,6 +34,10 @@ impl Hints {
         }
     }
 
+    pub fn into_entries(self) -> Vec<(Vec<u8>, Vec<u8>)> {
+        self.0
+    }
+
     fn position(&self, key: &[u8]) -> Option<usize> {
         self.0.iter().position(|entry| entry.0 == key)
     }

@@ -18,7 +18,7 @@ use crate::errhandler::Outcome;
 use crate::handle::Handle;
 use crate::platform::PLATFORM;
 use crate::sync::{Lock, THREADED, Yield};
-use crate::{attribute, buffered, environment, info};
+use crate::{attribute, buffered, dynamic, environment, info};
 
 static RANK: Once<Result<Mpi>, Yield> = Once::new();
 static RANK_ENDED: AtomicBool = AtomicBool::new(false);
@@ -115,7 +115,9 @@ pub fn init_thread(required: c_int) -> Result<c_int> {
         .iter()
         .find(|level| level.1 >= required)
         .map_or(ThreadLevel::Multiple, |level| level.0);
-    comm::publish_predefined(Some(start(threads)?));
+    let mpi = start(threads)?;
+    comm::publish_predefined(Some(mpi));
+    dynamic::publish_parent(mpi)?;
     MAIN_THREAD.store((PLATFORM.thread)(), Relaxed);
     INITIALIZED.store(true, Release);
     thread_level()

@@ -63,8 +63,12 @@ pub enum Class {
     Keyval = 36,
     /// An invalid kind of lock.
     LockType = 37,
+    /// A name that nobody has published.
+    Name = 38,
     /// Memory ran out.
     NoMem = 39,
+    /// A port that is not open, or at which nobody accepts.
+    Port = 43,
     /// Memory that cannot be attached to a window.
     RmaAttach = 46,
     /// An access outside a window.
@@ -73,8 +77,12 @@ pub enum Class {
     RmaShared = 49,
     /// An access or a synchronisation outside its epoch.
     RmaSync = 50,
+    /// A name that cannot be published or withdrawn.
+    Service = 51,
     /// An invalid size.
     Size = 52,
+    /// Processes that could not be started.
+    Spawn = 53,
     /// An operation that this library lacks.
     UnsupportedOperation = 55,
     /// An invalid window.

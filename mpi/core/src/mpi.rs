@@ -12,7 +12,10 @@ use crate::engine::{Engine, Task};
 use crate::lock::{Guard, Lock};
 use crate::routes::{Route, Routes};
 use crate::wait::Shyness;
-use crate::{Comm, Config, Group, Identity, Request, Result, Runtime, ThreadLevel, error};
+use crate::{
+    Comm, Config, Group, Identity, Outside, Rendezvous, Request, Result, Runtime, ThreadLevel,
+    error,
+};
 
 /// A running rank. The handle is free to copy: the little that it points to is never freed.
 #[derive(Clone, Copy)]
@@ -28,7 +31,7 @@ struct Rank {
     config: Config,
     routes: &'static Routes,
     contexts: Lock<Contexts>,
-    /// The world and self communicators, which point back here.
+    /// The world and self communicators and perhaps the parent, which point back here.
     predefined: Lock<Vec<Comm>>,
 }
 
@@ -77,7 +80,7 @@ impl Mpi {
     /// Waits until every rank has called this, then closes the transports.
     pub fn finalize(self) -> Result<()> {
         self.poll()?;
-        self.wait_on_engine(|engine| engine.is_drained().then_some(()))?;
+        self.wait_on_engine(|engine| (engine.is_drained() && !engine.owes_guests()).then_some(()))?;
         self.runtime().begin_finalize()?;
         // Until all are here, some rank may still need this one's buffered sends and answers.
         let all_here = || self.runtime().all_finalizing().map(|all| all.then_some(())).transpose();
@@ -89,6 +92,25 @@ impl Mpi {
     /// The communicator of all the job's ranks.
     pub fn world(self) -> Comm {
         self.0.predefined.lock()[0].clone()
+    }
+
+    /// Connects all the job's ranks to the port of those that spawned it.
+    pub fn meet_parent(self, port: &str) -> Result<()> {
+        let parent = self.world().meet(0, || Ok(Rendezvous::Connect(port, Some(Duration::MAX))))?;
+        self.0.predefined.lock().push(parent);
+        Ok(())
+    }
+
+    /// The intercommunicator to those that spawned the job. Only the first call gives it, so that
+    /// dropping it sets the two jobs free of each other.
+    pub fn take_parent(self) -> Option<Comm> {
+        self.0.predefined.lock().drain(2..).next()
+    }
+
+    /// The ways to other jobs.
+    pub fn outside(self) -> Result<&'static dyn Outside> {
+        let alone = || error!(UnsupportedOperation, "on this platform a job cannot meet others");
+        self.runtime().outside().ok_or_else(alone)
     }
 
     /// The communicator of this rank alone.
@@ -162,6 +184,10 @@ impl Mpi {
     #[inline(always)]
     pub(crate) fn shortcut<R>(self, work: impl FnOnce(&mut Engine) -> Option<R>) -> Option<R> {
         self.0.engine.if_uncontended(work)
+    }
+
+    pub(crate) fn routes(self) -> &'static Routes {
+        self.0.routes
     }
 
     pub(crate) fn shyness(self) -> &'static Shyness {

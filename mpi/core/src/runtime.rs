@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::ptr::NonNull;
 use core::time::Duration;
 
-use crate::{Result, error};
+use crate::{Outside, Result, error};
 
 /// A rank's place in its job.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,6 +77,11 @@ pub trait Runtime: Send + Sync {
     /// Maps memory that another rank of this node has made.
     fn open_memory(&self, _name: [u32; 2]) -> Result<Box<dyn NodeMemory>> {
         Err(error!(NoMem, "this platform cannot share memory between ranks"))
+    }
+
+    /// The ways to other jobs, if the platform has any.
+    fn outside(&self) -> Option<&dyn Outside> {
+        None
     }
 
     /// Reports something that the user should know, but that does not stop the job.

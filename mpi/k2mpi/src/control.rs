@@ -12,8 +12,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::outside::{Answer, Errand, Surroundings};
+
 /// Changes whenever a message does, here or between agents.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Holds `VERSION:DESCRIPTOR:INODE` of a rank's end of the socket.
 pub const VARIABLE: &str = "K2MPI_CONTROL";
@@ -30,6 +32,8 @@ pub enum Request {
     Card(ByteBuf),
     /// The rank's share of [`Reply::AllFinalizing`].
     Finalizing,
+    /// Something to do, with a ticket for the [`Reply::Answer`].
+    Errand(u32, Errand),
     /// Something for the user to read.
     Warning(String),
     /// Ends the job.
@@ -48,6 +52,8 @@ pub enum Reply {
     Cards(Vec<ByteBuf>),
     /// Every rank has entered finalisation.
     AllFinalizing,
+    /// What came of the errand with this ticket.
+    Answer(u32, Answer),
 }
 
 /// All that a rank needs in order to start. The descriptors are among those that it inherited.
@@ -65,6 +71,8 @@ pub struct Welcome {
     pub secret: Secret,
     /// Whether any rank is on another machine.
     pub spans_machines: bool,
+    /// The world beyond the job.
+    pub surroundings: Surroundings,
     /// Whether this machine has more ranks than cores.
     pub oversubscribed: bool,
     /// The machine's doorbells.

@@ -21,6 +21,8 @@ pub mod control;
 #[doc(hidden)]
 pub mod mca;
 #[doc(hidden)]
+pub mod outside;
+#[doc(hidden)]
 pub mod owner;
 #[doc(hidden)]
 pub mod prefix;

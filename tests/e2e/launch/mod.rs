@@ -11,6 +11,7 @@ mod ssh;
 mod start_up;
 mod streams;
 mod tree;
+mod workflows;
 
 use std::fs;
 

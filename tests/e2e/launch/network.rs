@@ -22,7 +22,7 @@ const PRELUDE: &str = r#"
 "#;
 
 /// Runs `script` where hosts `a`, `b` and `c` exist, with no cable between them yet.
-fn on_three_hosts(sandbox: &Sandbox, script: &str) -> Outcome {
+pub fn on_three_hosts(sandbox: &Sandbox, script: &str) -> Outcome {
     sandbox.write("enter", r#"exec ip netns exec "$1" sh -c "$2""#);
     sandbox.write("script", format!("{PRELUDE}{script}"));
     sandbox.run(format!("{} bash script", unshare("--net --mount")))

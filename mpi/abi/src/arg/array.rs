@@ -49,4 +49,9 @@ impl<T> ArrayMut<T> {
         // SAFETY: `new` was promised the items.
         Ok(unsafe { slice::from_raw_parts_mut(non_null(self.0, self.1)?.as_ptr(), len) })
     }
+
+    /// The same for an array that the program may leave out, which is then empty.
+    pub fn unless_null<'a>(self, len: usize) -> &'a mut [T] {
+        self.take(len).unwrap_or_default()
+    }
 }

@@ -1,29 +1,10 @@
 //! Joining two groups into an intercommunicator, and merging them again.
 
-use alloc::vec;
-use alloc::vec::Vec;
-
-use k2mpi_btl::Peer;
-use zerocopy::IntoBytes;
-use zerocopy::little_endian::U32;
-
 use super::context::{Context, Lane};
 use super::create::tag_of;
-use super::{Comm, Endpoint, Inter, Members, OwnContext};
-use crate::engine::{Envelope, Mode, RequestId};
-use crate::{Buffer, Group, Mpi, Result, ensure, error};
-
-/// A group's endpoints as they travel: a peer and a context for each rank.
-type Roster = Vec<[U32; 2]>;
-
-/// A private line between two ranks.
-#[derive(Clone, Copy)]
-struct Line {
-    here: Endpoint,
-    there: Endpoint,
-    lane: Lane,
-    tag: i32,
-}
+use super::line::Line;
+use super::{Comm, Endpoint, OwnContext};
+use crate::{Group, Mpi, Result, ensure, error};
 
 impl Comm {
     /// Joins this communicator's group to another. Each group has a `leader`, and the two leaders
@@ -41,7 +22,7 @@ impl Comm {
             ensure!(!inside, Rank, "the remote leader, rank {other}, is in the local group");
             Ok(Line { here: bridge.endpoint(), there, lane: Lane::Leaders, tag })
         };
-        self.join_by(leader, (self.rank() == leader).then(line).transpose()?)
+        self.join_on(leader, (self.rank() == leader).then(line).transpose()?)
     }
 
     /// An intercommunicator with no parent, from each side's group and the rank of its leader. All
@@ -60,7 +41,7 @@ impl Comm {
         let line = Line { here, there, lane: Lane::Leaders, tag: tag_of(name) };
         let outside = || error!(Group, "the caller is not in the local group");
         let side = Self::from_group(mpi, local, name)?.ok_or_else(outside)?;
-        side.join_by(leader, (side.rank() == leader).then_some(line)).map(Some)
+        side.join_on(leader, (side.rank() == leader).then_some(line)).map(Some)
     }
 
     /// An intracommunicator of both groups. If only one of them says `high`, it comes second.
@@ -75,73 +56,8 @@ impl Comm {
         Ok(Self::new(own, answers.iter().map(|answer| answer.endpoint).collect(), None))
     }
 
-    /// The leader, who alone has a `line`, swaps rosters with the other and passes on what it gets.
-    fn join_by(&self, leader: i32, line: Option<Line>) -> Result<Self> {
-        let mpi = self.mpi();
-        let own = OwnContext::new(mpi);
-        let local: Members = self.roll_call(&own).run(mpi)?.iter().map(|it| it.endpoint).collect();
-        let (here, tag) = (self.endpoint(), self.next_tag());
-        let line_to = |there| Line { here, there, lane: Lane::Creation, tag };
-        let roster = match line {
-            Some(line) => {
-                let ours = local.iter().map(|it| [it.peer.0, it.context.0].map(U32::new)).collect();
-                let theirs = line.swap(mpi, &ours)?;
-                for follower in self.local().iter().filter(|&endpoint| endpoint != here) {
-                    finish(mpi, line_to(follower).start_send(mpi, &theirs)?)?;
-                }
-                theirs
-            }
-            None => line_to(self.local().get(leader)?).receive(mpi)?,
-        };
-        let endpoint = |[peer, context]: [U32; 2]| Endpoint {
-            peer: Peer(peer.get()),
-            context: Context(context.get()),
-        };
-        let remote: Members = roster.into_iter().map(endpoint).collect();
-        let shared = local.group.intersection(&remote.group).size();
-        ensure!(shared == 0, Comm, "the two groups must be disjoint, but share {shared} ranks");
-        let local_first = local.group.members() < remote.group.members();
-        Ok(Self::new(own, remote, Some(Inter { local, local_first })))
+    /// Only the leader has a `line`.
+    fn join_on(&self, leader: i32, line: Option<Line>) -> Result<Self> {
+        self.join_by(leader, |ours| line.expect("this is the leader").swap(self.mpi(), ours))
     }
-
-    fn endpoint(&self) -> Endpoint {
-        Endpoint { peer: self.mpi().me(), context: self.context() }
-    }
-}
-
-impl Line {
-    fn envelope(self, from: Endpoint, to: Endpoint) -> Envelope {
-        Envelope { context: to.context.lane(self.lane), source: from.peer.0 as i32, tag: self.tag }
-    }
-
-    fn swap(self, mpi: Mpi, ours: &Roster) -> Result<Roster> {
-        let send = self.start_send(mpi, ours)?;
-        let theirs = self.receive(mpi);
-        finish(mpi, send).and(theirs)
-    }
-
-    /// The caller must `finish` the send before it lets go of `roster`.
-    fn start_send(self, mpi: Mpi, roster: &Roster) -> Result<Option<RequestId>> {
-        let bytes = roster.as_bytes();
-        // SAFETY: a send only reads, and the caller keeps the roster until it has finished.
-        let buffer = unsafe { Buffer::bytes(bytes.as_ptr().cast_mut(), bytes.len()) };
-        let envelope = self.envelope(self.here, self.there);
-        mpi.with_engine(|engine| engine.send(self.there.peer, envelope, &buffer, Mode::Standard))
-    }
-
-    fn receive(self, mpi: Mpi) -> Result<Roster> {
-        mpi.engine().check_reachable(self.there.peer)?;
-        let pattern = self.envelope(self.there, self.here);
-        let (message, status) = mpi.wait_on_engine(|engine| engine.claim(pattern))?;
-        let mut roster = vec![[U32::ZERO; 2]; status.size as usize / size_of::<[U32; 2]>()];
-        let bytes = roster.as_mut_bytes();
-        // SAFETY: the receive finishes before the roster is used.
-        let buffer = unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) };
-        let receive = mpi.with_engine(|engine| engine.receive_claimed(message, &buffer))?;
-        finish(mpi, Some(receive)).map(|()| roster)
-    }
-}
-
-fn finish(mpi: Mpi, request: Option<RequestId>) -> Result<()> {
-    request.map_or(Ok(()), |id| mpi.wait_for(id).into_result().map(drop))
 }

@@ -6,6 +6,8 @@ mod collective;
 mod context;
 mod create;
 mod inter;
+mod line;
+mod meeting;
 mod partitioned;
 mod point_to_point;
 mod probe;
@@ -21,6 +23,7 @@ use core::sync::atomic::{AtomicU32, Ordering};
 use k2mpi_btl::Peer;
 
 use crate::collective::Recent;
+use crate::routes::Ties;
 use crate::topology::Topology;
 use crate::{Error, Group, Likeness, Lock, Mpi, Result, error};
 pub use buffered::{BUFFERED_OVERHEAD, SendPool};
@@ -45,6 +48,7 @@ struct Inner {
     /// Collectives started so far. Every member counts alike, so this tags their messages.
     sequence: AtomicU32,
     recent: Lock<Recent>,
+    _ties: Ties,
 }
 
 /// What only an intercommunicator has.
@@ -131,7 +135,18 @@ impl Comm {
         let local = inter.as_ref().map_or(&targets, |inter| &inter.local);
         let rank = local.group.rank_of(mpi.me()).expect("a rank only makes its own communicators");
         let (sequence, recent) = (AtomicU32::new(0), mpi.new_lock(Recent::default()));
-        Self(Arc::new(Inner { mpi, rank, own, targets, topology: None, inter, sequence, recent }))
+        let _ties = Ties::new(mpi, targets.group.members().iter().chain(local.group.members()));
+        Self(Arc::new(Inner {
+            mpi,
+            rank,
+            own,
+            targets,
+            topology: None,
+            inter,
+            sequence,
+            recent,
+            _ties,
+        }))
     }
 
     /// The rank that it belongs to.

@@ -34,6 +34,7 @@ struct Words {
 }
 
 pub(super) struct RollCall {
+    mpi: Mpi,
     /// Everybody present, rotated so that this rank is first.
     row: Vec<Endpoint>,
     place: usize,
@@ -52,7 +53,7 @@ impl RollCall {
         row.rotate_left(place);
         let mut words = vec![Words::new_zeroed(); row.len()];
         words[0].context = own.1.0.into();
-        Self { row, place, lane, tag, words, known: 1, in_flight: Vec::new() }
+        Self { mpi: own.0, row, place, lane, tag, words, known: 1, in_flight: Vec::new() }
     }
 
     pub fn saying(mut self, colour: i32, key: i32) -> Self {
@@ -87,10 +88,10 @@ impl RollCall {
         let [out, into] = [0, known].map(|first| unsafe {
             Buffer::bytes(words.add(first).cast(), count * size_of::<Words>())
         });
-        // The sender is named as a peer, since overlapping rows would number it differently.
+        // The sender goes by its name, since overlapping rows would number it differently.
         let envelope = |to: Endpoint, from: Peer| Envelope {
             context: to.context.lane(self.lane),
-            source: from.0 as i32,
+            source: self.mpi.routes().name(from).alias(),
             tag: self.tag,
         };
         // Past this check only a failure of the whole engine can part the send from the receive.

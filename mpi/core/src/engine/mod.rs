@@ -11,6 +11,7 @@
 //! touches no buffer, and every call gives that error.
 
 mod direct;
+mod door;
 mod link;
 mod matching;
 mod peers;
@@ -30,6 +31,7 @@ use k2mpi_btl::{Btl, Peer};
 
 use crate::routes::Routes;
 use crate::{Completion, Error, Result, error};
+use door::Door;
 pub use matching::Envelope;
 pub(crate) use matching::MessageId;
 use matching::{Posted, Unexpected};
@@ -51,6 +53,7 @@ pub struct Engine {
     tasks: Vec<(RequestId, Box<dyn Task>)>,
     routes: &'static Routes,
     failure: Option<Error>,
+    door: Door,
 }
 
 /// All that a fragment can change while its BTL still lends it.
@@ -76,7 +79,7 @@ impl Engine {
             unexpected: Unexpected::new(),
             departing: Vec::with_capacity(8),
         };
-        Self { btls, protocol, tasks: Vec::new(), routes, failure: None }
+        Self { btls, protocol, tasks: Vec::new(), routes, failure: None, door: Door::default() }
     }
 
     /// How a request ended, if it has. After that its ID means nothing.

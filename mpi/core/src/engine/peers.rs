@@ -123,6 +123,15 @@ impl Peers {
         Self { backlog: Vec::with_capacity(states.len()), states }
     }
 
+    /// The peer that [`Peers::push`] would add.
+    pub fn next(&self) -> Peer {
+        Peer(self.states.len() as u32)
+    }
+
+    pub fn push(&mut self, state: PeerState) {
+        self.states.push(state);
+    }
+
     #[inline(always)]
     pub fn get_mut(&mut self, peer: Peer) -> Option<&mut PeerState> {
         self.states.get_mut(peer.index())

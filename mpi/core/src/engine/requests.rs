@@ -2,6 +2,7 @@
 
 use core::mem;
 
+use k2mpi_btl::Peer;
 use slab::Slab;
 
 use super::receive::Receiving;
@@ -52,6 +53,14 @@ impl Requests {
             Operation::Send(send) => Some(send),
             _ => None,
         }
+    }
+
+    /// Where the sends in flight are going.
+    pub fn recipients(&self) -> impl Iterator<Item = Peer> {
+        self.entries.iter().filter_map(|(_, entry)| match &entry.operation {
+            Operation::Send(send) => Some(send.to),
+            _ => None,
+        })
     }
 
     /// `None` unless `id` is a receive in flight.

@@ -106,6 +106,14 @@ parameters! {
     /// The algorithm for MPI_Scatter: linear or tree.
     coll_scatter_algorithm: Option<Forced<{ Scatter as usize }>> = "";
 
+    /// How long MPI_Comm_connect waits to be accepted, unless its info key timeout says otherwise.
+    dpm_connect_timeout: Duration = "180";
+    /// The folder of published names, on the host of mpirun. Jobs that share it find each other.
+    dpm_name_directory: PathBuf = "~/.k2mpi/names";
+    /// Whether a job can meet and spawn jobs on other machines, and so listens on the network when it
+    /// does. Empty for yes if it was given any host but this one.
+    dpm_network: Option<bool> = "";
+
     /// The EDMA channel controller, 0 to 4. Like every k2h parameter, it is read by the first
     /// process to use a board, and holds for all until the last has gone.
     k2h_edma_controller: u8 = "0";

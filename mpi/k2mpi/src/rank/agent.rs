@@ -1,5 +1,6 @@
 //! A rank started by our own `mpirun`, which it knows through its node's agent.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{OwnedFd, RawFd};
@@ -11,12 +12,19 @@ use serde_bytes::ByteBuf;
 
 use super::launcher::{Channel, Launcher, Seat, inherit};
 use crate::control::{self, Reply, Request, VARIABLE, VERSION};
+use crate::outside::{Answer, Errand};
 
-struct Agent(Channel);
+struct Agent {
+    channel: Channel,
+    /// What it has said unasked.
+    all_finalizing: bool,
+    answers: HashMap<u32, Answer>,
+}
 
 /// Joins the job. `variable` is the value of [`control::VARIABLE`].
 pub fn join(variable: &OsStr) -> io::Result<(Box<dyn Launcher>, Seat)> {
-    let mut agent = Agent(Channel::new(find_socket(&variable.to_string_lossy())?));
+    let channel = Channel::new(find_socket(&variable.to_string_lossy())?);
+    let mut agent = Agent { channel, all_finalizing: false, answers: HashMap::new() };
     let welcome = match agent.ask(&Request::Hello)? {
         Reply::Welcome(welcome) => welcome,
         Reply::Taken => return Err(io::Error::other("another process has already been this rank")),
@@ -32,6 +40,7 @@ pub fn join(variable: &OsStr) -> io::Result<(Box<dyn Launcher>, Seat)> {
         identity: Identity { rank, size, program, node },
         secret: welcome.secret,
         spans_machines: welcome.spans_machines,
+        surroundings: welcome.surroundings,
         oversubscribed: welcome.oversubscribed,
         doorbells: doorbells.collect::<Option<_>>().ok_or_else(out_of_turn)?,
         local_rank: welcome.local_rank as usize,
@@ -59,12 +68,23 @@ fn find_socket(variable: &str) -> io::Result<OwnedFd> {
 
 impl Agent {
     fn tell(&mut self, request: &Request) -> io::Result<()> {
-        self.0.send(&control::encode(request))
+        self.channel.send(&control::encode(request))
     }
 
     fn ask(&mut self, request: &Request) -> io::Result<Reply> {
         self.tell(request)?;
-        self.0.receive(control::decode)
+        self.channel.receive(control::decode)
+    }
+
+    fn hear_news(&mut self) -> io::Result<()> {
+        while !self.all_finalizing && self.channel.has_news() {
+            match self.channel.receive(control::decode)? {
+                Reply::AllFinalizing => self.all_finalizing = true,
+                Reply::Answer(ticket, answer) => drop(self.answers.insert(ticket, answer)),
+                _ => return Err(out_of_turn()),
+            }
+        }
+        Ok(())
     }
 }
 
@@ -81,12 +101,17 @@ impl Launcher for Agent {
     }
 
     fn all_finalizing(&mut self) -> io::Result<bool> {
-        if !self.0.has_news() {
-            return Ok(false);
-        }
-        match self.0.receive(control::decode)? {
-            Reply::AllFinalizing => Ok(true),
-            _ => Err(out_of_turn()),
+        self.hear_news().map(|()| self.all_finalizing)
+    }
+
+    fn take_on(&mut self, ticket: u32, errand: &Errand) -> io::Result<bool> {
+        self.tell(&Request::Errand(ticket, errand.clone())).map(|()| true)
+    }
+
+    fn answer(&mut self, ticket: u32) -> Option<Answer> {
+        match self.hear_news() {
+            Ok(()) => self.answers.remove(&ticket),
+            Err(cause) => Some(Err(format!("lost touch with the launcher: {cause}"))),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex};
 
 use k2mpi_core::Identity;
 use k2mpi_linux::Doorbell;
@@ -12,6 +13,10 @@ use nix::libc;
 use nix::sys::socket::{MsgFlags, recv, send};
 
 use crate::control::Secret;
+use crate::outside::{Answer, Errand, Surroundings};
+
+/// A launcher that several parts of a rank talk to.
+pub type SharedLauncher = Arc<Mutex<Box<dyn Launcher>>>;
 
 /// The conversation with a launcher, once the rank has its [`Seat`].
 pub trait Launcher: Send {
@@ -23,6 +28,16 @@ pub trait Launcher: Send {
 
     /// Whether every rank has entered it. Not called again once it says so.
     fn all_finalizing(&mut self) -> io::Result<bool>;
+
+    /// Passes an errand on, if the launcher runs errands.
+    fn take_on(&mut self, _ticket: u32, _errand: &Errand) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    /// What came of one that it took on, once that is known.
+    fn answer(&mut self, _ticket: u32) -> Option<Answer> {
+        None
+    }
 
     /// Tells the user something.
     fn warn(&mut self, message: &str) {
@@ -39,6 +54,7 @@ pub struct Seat {
     pub secret: Secret,
     /// Whether any rank is on another machine.
     pub spans_machines: bool,
+    pub surroundings: Surroundings,
     /// Whether this machine has more ranks than cores.
     pub oversubscribed: bool,
     /// One for each rank of the node.

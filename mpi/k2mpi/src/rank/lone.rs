@@ -16,9 +16,9 @@ pub fn join() -> io::Result<(Box<dyn Launcher>, Seat)> {
     }
     let seat = Seat {
         identity: Identity { rank: 0, size: 1, program: 0, node: host_name()? },
-        // No other rank exists to prove anything to.
-        secret: Default::default(),
+        secret: crate::control::new_secret()?,
         spans_machines: false,
+        surroundings: Default::default(),
         oversubscribed: false,
         doorbells: Doorbells::create(1)?.get(0).into_iter().collect(),
         local_rank: 0,

@@ -20,7 +20,9 @@ use crate::mca::{Params, Settings};
 #[cfg(feature = "sim")]
 pub(crate) use launcher::inherit;
 use launcher::{Launcher, Seat};
+pub(crate) use launcher::{SharedLauncher, say};
 pub use transports::Sharing;
+pub(crate) use transports::tcp_config;
 
 /// A way to give warnings that a transport can keep.
 pub type Warn = Arc<dyn Fn(&str) + Send + Sync>;
@@ -67,6 +69,7 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
     if params.btl_base_verbose > 0 {
         transports::explain(mpi);
     }
+    seat.surroundings.parent.map_or(Ok(()), |port| mpi.meet_parent(&port))?;
     if params.progress_thread {
         spawn_deaf("k2mpi-progress", move || mpi.serve())
             .map_err(|cause| error!(Other, "cannot start the progress thread: {cause}"))?;

@@ -6,16 +6,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use k2mpi_core::{Error, Identity, NodeMemory, Result, Runtime, error};
+use k2mpi_core::{Error, Identity, NodeMemory, Outside, Result, Runtime, error};
 use k2mpi_linux::{Doorbell, SharedMemory};
 use nix::libc;
 
-use super::launcher::{Launcher, Seat};
+use super::launcher::{Launcher, Seat, SharedLauncher};
 use crate::control;
 use crate::mca::Params;
+use crate::outside::{Embassy, Errands, Names};
 
 pub struct Linux {
-    launcher: Arc<Mutex<Box<dyn Launcher>>>,
+    launcher: SharedLauncher,
+    embassy: Embassy,
     identity: Identity,
     doorbell: Doorbell,
     yields: bool,
@@ -28,10 +30,19 @@ impl Linux {
     pub fn new(launcher: Box<dyn Launcher>, seat: &Seat, params: &Params) -> Self {
         let yields = params.mpi_yield_when_idle.unwrap_or(seat.oversubscribed);
         let usual_spin = Duration::from_micros(if yields { 50 } else { 1000 });
+        let (launcher, doorbell) =
+            (Arc::new(Mutex::new(launcher)), &seat.doorbells[seat.local_rank]);
+        let errands = Errands::new(launcher.clone(), Names::new(params), doorbell.clone());
         Self {
-            launcher: Arc::new(Mutex::new(launcher)),
+            launcher,
+            embassy: Embassy::new(
+                (&seat.secret, &seat.surroundings),
+                params,
+                doorbell.clone(),
+                errands,
+            ),
             identity: seat.identity.clone(),
-            doorbell: seat.doorbells[seat.local_rank].clone(),
+            doorbell: doorbell.clone(),
             yields,
             spin_time: params.mpi_spin_time.unwrap_or(usual_spin),
             epoch: Instant::now(),
@@ -109,6 +120,10 @@ impl Runtime for Linux {
 
     fn open_memory(&self, name: [u32; 2]) -> Result<Box<dyn NodeMemory>> {
         Mapping::boxed(SharedMemory::find(name).and_then(SharedMemory::open))
+    }
+
+    fn outside(&self) -> Option<&dyn Outside> {
+        Some(&self.embassy)
     }
 
     fn warn(&self, message: &str) {

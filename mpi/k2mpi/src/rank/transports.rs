@@ -80,7 +80,7 @@ pub fn open(
     Ok(btls)
 }
 
-fn tcp_config(params: &Params, spans_machines: bool) -> tcp::Config {
+pub fn tcp_config(params: &Params, spans_machines: bool) -> tcp::Config {
     let first = params.btl_tcp_port_min_v4;
     let more = if first == 0 { 0 } else { params.btl_tcp_port_range_v4.saturating_sub(1) };
     tcp::Config {

@@ -55,6 +55,9 @@ enum Tool {
     /// What `mpirun` starts on each host.
     #[command(hide = true)]
     Agent,
+    /// What launches a job that a rank has spawned.
+    #[command(hide = true)]
+    Spawn,
 }
 
 /// The arguments of a tool whose syntax is not clap's.
@@ -81,6 +84,7 @@ impl Tool {
         match self {
             Self::Run(args) => run::main(&args.words),
             Self::Agent => agent::main(),
+            Self::Spawn => run::spawned::main(),
             Self::Topo(args) => topo::main(&args),
             Self::Doctor(args) => doctor::main(&args),
             Self::Bench(args) => bench::main(&args),

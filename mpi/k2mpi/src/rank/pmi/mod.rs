@@ -19,6 +19,7 @@ use super::Sharing;
 use super::launcher::{Channel, Launcher, Seat, host_name, inherit, say};
 use crate::control::{self, Secret};
 use crate::mca::Params;
+use crate::outside::Surroundings;
 use wire::Wire;
 
 /// Holds the descriptor of the socket to the launcher.
@@ -54,6 +55,10 @@ pub fn join(params: &Params) -> io::Result<(Box<dyn Launcher>, Seat)> {
         identity: Identity { rank, size, program: pmi.wire.program, node },
         secret: everyone[0].1,
         spans_machines: neighbours.len() < everyone.len(),
+        surroundings: Surroundings {
+            is_networked: neighbours.len() < everyone.len(),
+            ..Default::default()
+        },
         oversubscribed: neighbours.len() > online_cores(),
         doorbells: (0..neighbours.len()).map_while(|index| doorbells.get(index)).collect(),
         local_rank: neighbours.partition_point(|&other| other < rank),

@@ -183,6 +183,12 @@ impl Agent {
                         continue;
                     }
                 }
+                Order::Answer { rank, ticket, answer } => {
+                    if let Some(asker) = self.ranks.iter_mut().find(|it| it.number() == *rank) {
+                        asker.tell(&control::encode(&Reply::Answer(*ticket, answer.clone())));
+                        continue;
+                    }
+                }
                 Order::Routes(outlook) => self.steward.iter().for_each(|it| it.publish(outlook)),
                 Order::Signal(signal) => self.signal_ranks(*signal),
                 Order::End(signal) => {

@@ -76,6 +76,7 @@ impl Nursery {
                     node: rank.node.clone(),
                     secret: job.secret,
                     spans_machines: job.spans_machines,
+                    surroundings: job.surroundings.clone(),
                     oversubscribed,
                     doorbells: doorbells.as_fd().as_raw_fd(),
                     node_doorbells: members.clone(),

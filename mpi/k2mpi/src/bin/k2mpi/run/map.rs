@@ -42,7 +42,7 @@ impl Map {
         }
         let mut dealer = Dealer {
             hosts: &pool.hosts,
-            used: vec![0; pool.hosts.len()],
+            used: pool.hosts.iter().map(|host| host.taken).collect(),
             deal: policy.deal.unwrap_or(if pool.is_uncounted {
                 Deal::Evenly
             } else {

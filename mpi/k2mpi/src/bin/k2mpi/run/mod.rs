@@ -5,6 +5,7 @@ mod console;
 mod hosts;
 mod input;
 mod map;
+mod offspring;
 mod options;
 mod output;
 mod overseer;
@@ -16,16 +17,19 @@ mod qemu;
 mod rankfile;
 mod roll;
 mod slurm;
+pub mod spawned;
 mod supervisor;
 mod virtual_cluster;
 
+use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use k2mpi::control;
 use k2mpi::mca::{Params, Settings};
+use k2mpi::outside::{Fate, Stage, Surroundings};
 use k2mpi::rank::Sharing;
 
 pub use crate::tree::Endowment;
@@ -35,25 +39,42 @@ use console::Console;
 use hosts::ThisHost;
 use input::Input;
 use map::Map;
+use offspring::{Heritage, Offspring};
 use output::Output;
 use overseer::Overseer;
 use placement::Policy;
 use pool::{Host, Pool};
-use roll::Roll;
+use roll::{Roll, Verdict};
+use spawned::Parentage;
 use supervisor::{State, Supervisor};
 pub use virtual_cluster::{Alarm, VirtualCluster};
 
 pub fn main(words: &[OsString]) -> Result<ExitCode> {
     let line = command_line::parse(words)?;
-    let settings = Settings::gather(line.job.parameters())?;
-    let params = settings.params()?;
-    for warning in settings.warnings() {
+    for warning in settings(&line)?.0.warnings() {
         eprintln!("mpirun: {warning}");
     }
     #[cfg(feature = "sim")]
     if let Some(topology) = &line.job.qemu.qemu {
-        return qemu::main(&line, &params, topology);
+        return qemu::main(&line, &settings(&line)?.1, topology);
     }
+    let heritage = Heritage { words: words.to_vec(), ..Heritage::default() };
+    run(&line, heritage, None).map(|(_, verdict)| verdict.status.into())
+}
+
+fn settings(line: &CommandLine) -> Result<(Settings, Params)> {
+    let settings = Settings::gather(line.job.parameters())?;
+    let params = settings.params()?;
+    Ok((settings, params))
+}
+
+/// Sees a job through, and says how far it got and how it ended.
+fn run(
+    line: &CommandLine,
+    heritage: Heritage,
+    parent: Option<&Parentage>,
+) -> Result<(Stage, Verdict)> {
+    let (settings, params) = settings(line)?;
     let policy = line.job.placement.policy()?;
 
     #[cfg(feature = "sim")]
@@ -66,15 +87,42 @@ pub fn main(words: &[OsString]) -> Result<ExitCode> {
     );
 
     let here = ThisHost::new()?;
-    let map = place(&line, &policy, Pool::new(&line.programs, &here, cluster.as_deref())?)?;
-    let mut machines = machines(&map, &line, &here, cluster.is_some());
-    let job = job(&line, &settings, &params, &policy, &machines)?;
+    let pool = Pool::new(&line.programs, heritage.hosts.clone(), &here, cluster.as_deref())?;
+    let map = place(line, &policy, pool)?;
+    let mut machines = machines(&map, line, &here, cluster.is_some());
+    let is_networked = cluster.is_none() && map.hosts.iter().any(|host| host.name != here.name);
+    let surroundings = surroundings(&map, &machines, is_networked, parent)?;
+    let job = job(line, (&settings, &params), &policy, &machines, (surroundings, parent))?;
     let overseer = Overseer::new(&mut machines, (&settings, &params), &line.job.without, &here)?;
-    display(&line, &map, &job, &machines)?;
+    display(line, &map, &job, &machines)?;
     if line.job.placement.do_not_launch {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(Default::default());
     }
-    launch(&line, &map, &job, machines, cluster, overseer).map(ExitCode::from)
+    let offspring = Offspring::new(heritage, &map, &params);
+    launch(line, &map, &job, machines, cluster, (overseer, offspring))
+}
+
+/// What the ranks are told of the world beyond. The parent of a spawned job learns where it will run.
+fn surroundings(
+    map: &Map,
+    machines: &[Machine],
+    is_networked: bool,
+    parent: Option<&Parentage>,
+) -> Result<Surroundings> {
+    let universe = map.hosts.iter().map(|host| host.slots).fold(0, u32::saturating_add);
+    let Some(parent @ Parentage { spawn, .. }) = parent else {
+        return Ok(Surroundings { universe, is_networked, parent: None });
+    };
+    if let Some(far) = machines.iter().find(|it| !it.is_local && !spawn.is_networked) {
+        bail!("{} is another machine, so the job needs the MCA parameter dpm_network", far.host);
+    }
+    let hosts = map.places.iter().map(|place| map.hosts[place.host].name.clone());
+    parent.tell(&Fate::Placed(hosts.collect()))?;
+    Ok(Surroundings {
+        universe,
+        is_networked: spawn.is_networked,
+        parent: Some(spawn.port.clone()),
+    })
 }
 
 fn place(line: &CommandLine, policy: &Policy, mut pool: Pool) -> Result<Map> {
@@ -116,21 +164,25 @@ fn machines(map: &Map, line: &CommandLine, here: &ThisHost, is_virtual: bool) ->
 
 fn job(
     line: &CommandLine,
-    settings: &Settings,
-    params: &Params,
+    (settings, params): (&Settings, &Params),
     policy: &Policy,
     machines: &[Machine],
+    (surroundings, parent): (Surroundings, Option<&Parentage>),
 ) -> Result<Job> {
     let shared = programs::shared_variables(settings);
+    // Only a program that must start in it suffers from a working folder that has been deleted.
+    let here =
+        parent.map_or_else(|| env::current_dir().unwrap_or_default(), |it| it.spawn.folder.clone());
     Ok(Job {
         size: machines.iter().map(|machine| machine.ranks.len() as u32).sum(),
         secret: control::new_secret()?,
         programs: line
             .programs
             .iter()
-            .map(|it| programs::describe(it, &shared))
+            .map(|it| programs::describe(it, &shared, &here))
             .collect::<Result<_>>()?,
         spans_machines: machines.len() > 1,
+        surroundings,
         binding: policy.binding,
         sharing: Sharing::new(params),
         grace: params.odls_base_sigkill_timeout,
@@ -160,8 +212,8 @@ fn launch(
     job: &Job,
     mut machines: Vec<Machine>,
     mut cluster: Option<Box<dyn VirtualCluster>>,
-    overseer: Overseer,
-) -> Result<u8> {
+    (overseer, offspring): (Overseer, Offspring),
+) -> Result<(Stage, Verdict)> {
     let hosts: Vec<&str> = map.places.iter().map(|place| &*map.hosts[place.host].name).collect();
     let output = Output::new(&line.job.io, job.size)?;
     let time_limit = line.job.time_limit()?;
@@ -179,6 +231,8 @@ fn launch(
         signals,
         alarm,
         overseer,
+        offspring,
+        is_spawned: job.surroundings.parent.is_some(),
         roll: Roll::new(&hosts),
         input: Input::new(line.job.io.stdin.0),
         output,

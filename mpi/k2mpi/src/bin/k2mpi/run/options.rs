@@ -97,6 +97,9 @@ pub struct IoOptions {
     /// Send the ranks' standard error to standard output
     #[arg(long)]
     pub merge_stderr_to_stdout: bool,
+    /// The job's number in tags. Open MPI's first job is number 1.
+    #[arg(skip = 1u32)]
+    pub job_number: u32,
 }
 
 /// The rank that reads standard input, if any.

@@ -18,7 +18,8 @@ pub struct Output {
     lines: Vec<[Line; 2]>,
     /// For each rank, if `--output-filename` is given.
     files: Vec<(PathBuf, File)>,
-    is_tagged: bool,
+    /// The job's number, if lines are to be tagged.
+    tagged_as: Option<u32>,
     is_merged: bool,
     /// The rank whose unfinished lines show at once: a lone one, or one that may be prompting.
     impatient: Option<u32>,
@@ -39,7 +40,7 @@ impl Output {
         Ok(Self {
             lines: vec![Default::default(); size as usize],
             files: files.transpose()?.unwrap_or_default(),
-            is_tagged: options.tag_output,
+            tagged_as: options.tag_output.then_some(options.job_number),
             is_merged: options.merge_stderr_to_stdout,
             impatient: if size == 1 { Some(0) } else { prompter },
         })
@@ -83,8 +84,8 @@ impl Output {
         mut text: Vec<u8>,
         console: &mut Console,
     ) -> Result<()> {
-        if self.is_tagged {
-            text = self.lines[rank as usize][stream as usize].tag(&text, rank, stream);
+        if let Some(job) = self.tagged_as {
+            text = self.lines[rank as usize][stream as usize].tag(&text, (job, rank), stream);
         }
         if let Some((path, file)) = self.files.get_mut(rank as usize) {
             return file
@@ -101,10 +102,10 @@ impl Output {
 }
 
 impl Line {
-    /// Tags each line as Open MPI does, whose first job is number 1.
-    fn tag(&mut self, text: &[u8], rank: u32, stream: Stream) -> Vec<u8> {
+    /// Tags each line as Open MPI does.
+    fn tag(&mut self, text: &[u8], (job, rank): (u32, u32), stream: Stream) -> Vec<u8> {
         let name = if stream == Stream::Stdout { "stdout" } else { "stderr" };
-        let tag = format!("[1,{rank}]<{name}>:");
+        let tag = format!("[{job},{rank}]<{name}>:");
         let mut tagged = Vec::new();
         for line in text.split_inclusive(|&byte| byte == b'\n') {
             if !std::mem::replace(&mut self.has_begun, !line.ends_with(b"\n")) {

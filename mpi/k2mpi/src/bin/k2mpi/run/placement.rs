@@ -88,6 +88,15 @@ pub struct Policy {
 }
 
 impl PlacementOptions {
+    /// Drops what was meant for the first job's own ranks. Those that it spawns share cores with
+    /// them, and so are not bound.
+    pub fn keep_for_spawning(&mut self) {
+        (self.rankfile, self.cpus_per_proc) = (None, None);
+        self.bind_to = Some("none".to_owned());
+        (self.bind_to_core, self.bind_to_socket) = (false, false);
+        self.aff.clear();
+    }
+
     pub fn policy(&self) -> Result<Policy> {
         let mut policy = Policy {
             deal: None,

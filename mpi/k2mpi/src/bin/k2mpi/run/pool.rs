@@ -1,6 +1,7 @@
 //! The hosts that a job may use, and which of them each program may.
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::hosts::{self, Mention, ThisHost};
 use super::options::ProgramOptions;
@@ -10,11 +11,13 @@ use crate::binding::{self, Processors, Unit};
 /// A K2H has four ARM cores.
 const SLOTS_OF_A_VIRTUAL_NODE: u32 = 4;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Host {
     pub name: String,
     pub slots: u32,
     pub max_slots: Option<u32>,
+    /// How many ranks of related jobs it has already.
+    pub taken: u32,
 }
 
 pub struct Pool<'a> {
@@ -30,13 +33,15 @@ pub struct Pool<'a> {
 }
 
 impl<'a> Pool<'a> {
+    /// A spawned job starts from the hosts that it has `inherited`.
     pub fn new(
         programs: &[ProgramOptions],
+        inherited: Vec<Host>,
         here: &'a ThisHost,
         cluster: Option<&'a dyn VirtualCluster>,
     ) -> Result<Self> {
         let mut pool = Self {
-            hosts: Vec::new(),
+            hosts: inherited,
             choices: Vec::new(),
             is_uncounted: cluster.is_some(),
             is_open: false,
@@ -82,7 +87,9 @@ impl<'a> Pool<'a> {
         let name = self.canonical(name)?;
         match self.hosts.iter().position(|host| host.name == name) {
             Some(index) => Ok(index),
-            None if self.is_open => Ok(self.add(Host { name, slots: 1, max_slots: None })),
+            None if self.is_open => {
+                Ok(self.add(Host { name, slots: 1, max_slots: None, taken: 0 }))
+            }
             None => bail!("{name} is not among the job's hosts"),
         }
     }
@@ -140,7 +147,7 @@ impl<'a> Pool<'a> {
                 host.max_slots =
                     host.max_slots.into_iter().chain(max_slots).reduce(u32::saturating_add);
             } else {
-                hosts.push(Host { name, slots, max_slots });
+                hosts.push(Host { name, slots, max_slots, taken: 0 });
             }
         }
         if is_counted {
@@ -164,7 +171,7 @@ impl<'a> Pool<'a> {
     }
 
     fn default_hosts(&self) -> Result<Vec<Host>> {
-        let host = |name, slots| Host { name, slots, max_slots: None };
+        let host = |name, slots| Host { name, slots, max_slots: None, taken: 0 };
         Ok(match self.cluster {
             Some(cluster) => {
                 cluster.nodes().into_iter().map(|it| host(it, SLOTS_OF_A_VIRTUAL_NODE)).collect()

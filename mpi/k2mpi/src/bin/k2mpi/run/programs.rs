@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::{env, fs, path};
 
 use anyhow::{Context, Result, ensure};
@@ -20,17 +21,15 @@ pub fn shared_variables(settings: &Settings) -> Vec<Variable> {
     inherited.chain(parameters).collect()
 }
 
-pub fn describe(options: &ProgramOptions, shared: &[Variable]) -> Result<Program> {
+pub fn describe(options: &ProgramOptions, shared: &[Variable], here: &Path) -> Result<Program> {
     let mut variables = shared.to_vec();
     for export in &options.export {
         variables.extend(exported(export)?);
     }
-    // Only a program that must start in it suffers from a working folder that has been deleted.
-    let here = env::current_dir().unwrap_or_default();
     let mut program = Program {
         words: options.words.clone(),
         variables,
-        folder: options.wdir.as_ref().map_or(Ok(here.clone()), path::absolute).context("-wdir")?,
+        folder: options.wdir.as_ref().map_or(Ok(here.into()), path::absolute).context("-wdir")?,
         folder_was_chosen: options.wdir.is_some(),
         search_path: options.path.iter().flat_map(env::split_paths).collect(),
         image: None,
@@ -38,7 +37,7 @@ pub fn describe(options: &ProgramOptions, shared: &[Variable]) -> Result<Program
     if options.preload_binary {
         let path = env::var_os("PATH").unwrap_or_default();
         let problem = || format!("cannot preload {}", options.words[0].display());
-        let file = program.find(&path, &here).context("no such file").with_context(problem)?;
+        let file = program.find(&path, here).context("no such file").with_context(problem)?;
         program.image = Some(fs::read(&file).with_context(problem)?.into());
         program.words[0] = path::absolute(file)?.into();
     }

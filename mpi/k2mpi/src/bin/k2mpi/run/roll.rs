@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use k2mpi::control::abort_status;
+use k2mpi::outside::Stage;
 use serde_bytes::ByteBuf;
 
 use crate::tree::{Exit, Order, Usage};
@@ -40,14 +41,6 @@ struct Member {
     end: Option<(Exit, Usage)>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    /// It may not be an MPI program at all.
-    Started,
-    Initialized,
-    Finalizing,
-}
-
 impl Roll {
     /// `hosts` has the host of each rank.
     pub fn new(hosts: &[&str]) -> Self {
@@ -62,6 +55,11 @@ impl Roll {
 
     pub fn size(&self) -> u32 {
         self.ranks.len() as u32
+    }
+
+    /// How far every rank has got.
+    pub fn stage(&self) -> Stage {
+        self.ranks.iter().map(|member| member.stage).min().unwrap_or_default()
     }
 
     pub fn all_have_ended(&self) -> bool {

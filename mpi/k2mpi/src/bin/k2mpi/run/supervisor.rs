@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use k2mpi::control::Request;
+use k2mpi::outside::Stage;
 use nix::sys::signal::{Signal, raise};
 
 use super::Alarm;
 use super::console::Console;
 use super::input::Input;
+use super::offspring::{News, Offspring};
 use super::output::Output;
 use super::overseer::Overseer;
 use super::roll::{Consequence, Roll, Verdict};
@@ -34,6 +36,9 @@ pub struct Supervisor {
     pub signals: Signals,
     pub alarm: Alarm,
     pub overseer: Overseer,
+    pub offspring: Offspring,
+    /// Whether its own launcher will say why the job failed.
+    pub is_spawned: bool,
     pub roll: Roll,
     pub input: Input,
     pub output: Output,
@@ -56,6 +61,8 @@ pub struct State {
     status: Option<u8>,
     /// Why it failed. Said last, where the user will look.
     cause: String,
+    /// The first failure of a spawned job that did not end this one.
+    blemish: Option<Verdict>,
 }
 
 #[derive(Clone, Copy)]
@@ -63,6 +70,7 @@ enum Source {
     Signals,
     Alarm,
     Branch(usize),
+    Offspring,
     Input,
     Console,
 }
@@ -76,9 +84,12 @@ impl State {
 }
 
 impl Supervisor {
-    /// Sees the job to its end, and returns the exit status.
-    pub fn run(mut self) -> Result<u8> {
-        self.attend_while(|it| !it.branches.are_over())?;
+    /// Sees the job to its end, and says how far it got and how it ended.
+    pub fn run(mut self) -> Result<(Stage, Verdict)> {
+        self.attend_while(|it| !it.branches.are_over() || !it.offspring.are_over())?;
+        if let Some(Verdict { status, cause }) = self.state.blemish.take() {
+            self.fail(status, cause);
+        }
         for rank in 0..self.roll.size() {
             let passed = self.output.finish(rank, &mut self.console);
             self.check(passed);
@@ -91,12 +102,13 @@ impl Supervisor {
             // Patience has run out with a stalled reader, and the cause must not queue behind it.
             self.console = Console::new();
         }
-        if !self.state.cause.is_empty() {
+        if !self.state.cause.is_empty() && !self.is_spawned {
             self.console.say(format_args!("mpirun: {}", self.state.cause));
             self.flush();
         }
         self.attend_while(|it| !it.console.is_empty())?;
-        Ok(self.state.status.unwrap_or(1))
+        let State { status, cause, .. } = self.state;
+        Ok((self.roll.stage(), Verdict { status: status.unwrap_or(1), cause }))
     }
 
     fn attend_while(&mut self, is_busy: fn(&Self) -> bool) -> Result<()> {
@@ -106,6 +118,7 @@ impl Supervisor {
                     Source::Signals => self.handle_signals(),
                     Source::Alarm => self.fail(1, self.alarm.take_cause()),
                     Source::Branch(index) => self.branches.attend(index),
+                    Source::Offspring => self.hear_offspring(),
                     Source::Input => match self.input.read() {
                         Ok(order) => self.send(order),
                         Err(error) => self.fail(1, format!("cannot read standard input: {error}")),
@@ -137,6 +150,7 @@ impl Supervisor {
         if self.state.status.is_none() {
             self.input.watch(&mut watch, Source::Input);
         }
+        self.offspring.watch(&mut watch, Source::Offspring);
         self.console.watch(&mut watch, Source::Console);
         let State { time_limit, moment_ends, patience_ends, .. } = self.state;
         let links_are_due = self.overseer.deadline().filter(|_| self.state.status.is_none());
@@ -174,6 +188,11 @@ impl Supervisor {
             Event::Said(Request::Hello) => {}
             Event::Said(Request::Card(card)) => self.overseer.hold(self.roll.note_card(rank, card)),
             Event::Said(Request::Finalizing) => order = self.roll.note_finalizing(rank),
+            Event::Said(Request::Errand(ticket, errand)) => {
+                if self.state.status.is_none() {
+                    order = self.offspring.take_on((rank, ticket), errand);
+                }
+            }
             Event::Said(Request::Warning(warning)) => {
                 if self.state.said.insert(warning.clone()) {
                     self.console.say(format_args!("k2mpi: {warning}"));
@@ -193,6 +212,18 @@ impl Supervisor {
         }
         self.send(order);
         Ok(())
+    }
+
+    fn hear_offspring(&mut self) {
+        for news in self.offspring.attend() {
+            match news {
+                News::Answer(order) => self.branches.send(&order),
+                News::Failure(Verdict { status, cause }) => self.fail(status, cause),
+                News::Blemish(verdict) => {
+                    self.state.blemish = self.state.blemish.take().or(Some(verdict))
+                }
+            }
+        }
     }
 
     /// Ends the job if its ranks or its time are done.
@@ -218,6 +249,7 @@ impl Supervisor {
                     let _ = raise(Signal::SIGSTOP);
                 }
                 _ if FORWARDED.contains(&signal) => {
+                    self.offspring.signal(signal);
                     self.branches.send(&Order::Signal(signal as i32))
                 }
                 _ => {
@@ -278,6 +310,9 @@ impl Supervisor {
             let Verdict { status, cause } = verdict.unwrap_or_default();
             (self.state.status, self.state.cause) = (Some(status), cause);
             self.branches.send(&Order::End(signal as i32));
+            if status != 0 || !self.state.cause.is_empty() {
+                self.offspring.signal(signal);
+            }
         }
     }
 }

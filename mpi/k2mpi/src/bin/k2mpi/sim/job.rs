@@ -59,6 +59,13 @@ impl JobOptions {
         Ok(options.simulation()?.expect("a topology was given"))
     }
 
+    /// Drops what was meant for the first job alone, from the options of one that it spawns.
+    pub fn keep_for_spawning(&mut self) {
+        self.sim_report = None;
+        self.cluster.sim_cut.clear();
+        self.cluster.sim_mend.clear();
+    }
+
     pub fn report_file(&self) -> ReportFile {
         ReportFile(self.sim_report.clone())
     }

@@ -42,6 +42,12 @@ pub enum Order {
         rank: u32,
         bytes: ByteBuf,
     },
+    /// What came of a rank's errand.
+    Answer {
+        rank: u32,
+        ticket: u32,
+        answer: k2mpi::outside::Answer,
+    },
     /// A signal for every rank.
     Signal(i32),
     /// Send the ranks this signal, kill what survives it, and exit.
@@ -127,6 +133,7 @@ pub struct Job {
     pub secret: Secret,
     pub programs: Vec<Program>,
     pub spans_machines: bool,
+    pub surroundings: k2mpi::outside::Surroundings,
     pub binding: Binding,
     /// Whether a node's ranks share memory, and if so perhaps in which folder.
     pub sharing: k2mpi::rank::Sharing,

@@ -1,5 +1,7 @@
 //! Start-up: ranks swap cards, and each pair settles on the best transport that joins it.
 
+mod guests;
+
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -8,6 +10,8 @@ use core::time::Duration;
 use k2mpi_btl::{Btl, Peer, Reach};
 
 use crate::{Config, Error, Result, Runtime, ensure, error};
+use guests::Guests;
+pub(crate) use guests::{Name, Ties};
 
 /// The version of the card and of the engine's packets.
 const PROTOCOL_VERSION: u32 = 1;
@@ -35,6 +39,8 @@ pub(crate) struct Routes {
     peers: Vec<(String, Option<Route>)>,
     offered: Vec<&'static str>,
     budget: u32,
+    job: u64,
+    guests: Guests,
 }
 
 impl Routes {
@@ -58,7 +64,8 @@ impl Routes {
             let card = Card::decode(card).ok_or_else(alien)?;
             peers.push((card.node.into(), connect(btls, peer, &card)?));
         }
-        let mut routes = Self { me: Peer(identity.rank), peers, offered, budget };
+        let (job, guests) = (runtime.outside().map_or(0, |it| it.job()), Guests::default());
+        let mut routes = Self { me: Peer(identity.rank), peers, offered, budget, job, guests };
         routes.drop_unused(btls);
         Ok(routes)
     }
@@ -78,11 +85,15 @@ impl Routes {
     }
 
     pub fn route(&self, peer: Peer) -> Option<&Route> {
-        self.peers.get(peer.index())?.1.as_ref()
+        self.entry(peer)?.1.as_ref()
     }
 
     pub fn node(&self, peer: Peer) -> &str {
-        &self.peers[peer.index()].0
+        &self.entry(peer).expect("groups hold only known peers").0
+    }
+
+    fn entry(&self, peer: Peer) -> Option<&(String, Option<Route>)> {
+        self.peers.get(peer.index()).or_else(|| Some(&self.guest(peer)?.entry))
     }
 
     /// How much this rank holds of each peer's unexpected messages.
@@ -96,7 +107,7 @@ impl Routes {
             Other,
             "rank {} on {} is unreachable from rank {} on {}: none of the transports in use ({}) \
              joins them",
-            peer.0,
+            self.name(peer).rank,
             self.node(peer),
             self.me.0,
             self.node(self.me),

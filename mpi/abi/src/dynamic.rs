@@ -1,0 +1,189 @@
+//! Jobs that meet: spawning, ports, and the names by which ports are found.
+//!
+//! What only the root gives arrives unchecked, since other ranks may pass anything there.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::ffi::{c_char, c_int};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::time::Duration;
+
+use k2mpi_core::{Comm, Launch, Mpi, Rendezvous, Result, ensure, error};
+
+use crate::arg::{self, Array, ArrayMut, Name, NewText};
+use crate::comm::Communicator;
+use crate::constants::{COMM_NULL, ERR_SPAWN, MAX_PORT_NAME, SUCCESS};
+use crate::handle::Handle;
+use crate::info::{Hints, Info};
+use crate::{attribute, world};
+
+type Argv = *mut *mut c_char;
+
+/// The handle that `MPI_Comm_get_parent` gives, until it is freed.
+static PARENT: AtomicUsize = AtomicUsize::new(COMM_NULL);
+
+pub fn publish_parent(mpi: Mpi) -> Result<()> {
+    if let Some(comm) = mpi.take_parent() {
+        let parent = Communicator::adopt(comm, None, Handle::NULL, Hints::new())?;
+        attribute::set_name(parent, b"MPI_COMM_PARENT")?;
+        PARENT.store(parent.value(), Relaxed);
+    }
+    Ok(())
+}
+
+pub fn parent() -> Result<Handle<Communicator>> {
+    Ok(Handle::from_value(PARENT.load(Relaxed)))
+}
+
+/// Notes that a communicator, which may have been the parent, has been freed.
+pub fn forget(comm: Handle<Communicator>) {
+    let _ = PARENT.compare_exchange(comm.value(), COMM_NULL, Relaxed, Relaxed);
+}
+
+pub unsafe fn spawn(
+    command: *const c_char,
+    argv: Argv,
+    maxprocs: c_int,
+    info: Handle<Info>,
+    root: c_int,
+    comm: &Comm,
+    errcodes: ArrayMut<c_int>,
+) -> Result<Comm> {
+    // SAFETY: the root's arguments are as the standard describes them.
+    start(comm, root, errcodes, || Ok([unsafe { launch(command, argv, maxprocs, info) }?].into()))
+}
+
+#[expect(clippy::too_many_arguments)]
+pub unsafe fn spawn_multiple(
+    count: c_int,
+    commands: Argv,
+    argvs: ArrayMut<Argv>,
+    maxprocs: Array<c_int>,
+    infos: Array<Handle<Info>>,
+    root: c_int,
+    comm: &Comm,
+    errcodes: ArrayMut<c_int>,
+) -> Result<Comm> {
+    start(comm, root, errcodes, || {
+        ensure!(count > 0, Arg, "count is {count}, but must be at least 1");
+        let count = count as usize;
+        // SAFETY: the root's arguments are as the standard describes them.
+        let commands = unsafe { Array::new(commands, &"commands") }.take(count)?;
+        let (maxprocs, infos) = (maxprocs.take(count)?, infos.take(count)?);
+        let argvs = argvs.unless_null(count);
+        let argv = |index| argvs.get(index).copied().unwrap_or_default();
+        // SAFETY: likewise.
+        (0..count)
+            .map(|it| unsafe { launch(commands[it], argv(it), maxprocs[it], infos[it]) })
+            .collect()
+    })
+}
+
+unsafe fn launch(
+    command: *const c_char,
+    argv: Argv,
+    maxprocs: c_int,
+    info: Handle<Info>,
+) -> Result<Launch> {
+    ensure!(maxprocs >= 0, Arg, "maxprocs is {maxprocs}, but must not be negative");
+    // SAFETY: the caller passes a string, and no list or one that ends in a null pointer.
+    let words = unsafe {
+        let arguments = (0..).map_while(|it| (!argv.is_null()).then(|| argv.add(it).read()));
+        let arguments = arguments.take_while(|it| !it.is_null()).map(|it| arg::text(it, &"argv"));
+        [arg::text(command, &"command")].into_iter().chain(arguments).map(|it| it.map(Vec::from))
+    };
+    let hints = arg::info(info, &"info")?.into_entries();
+    Ok(Launch { words: words.collect::<Result<_>>()?, count: maxprocs as u32, hints })
+}
+
+/// After a failure only the root knows how many codes there are.
+fn start(
+    comm: &Comm,
+    root: c_int,
+    errcodes: ArrayMut<c_int>,
+    programs: impl FnOnce() -> Result<Vec<Launch>>,
+) -> Result<Comm> {
+    let mut wanted = 0;
+    let children = comm.meet(root, || {
+        let programs = programs()?;
+        wanted = programs.iter().map(|it| it.count as usize).fold(0, usize::saturating_add);
+        Ok(Rendezvous::Spawn(programs))
+    });
+    match children.as_ref().ok().and_then(Comm::remote_group) {
+        Some(group) => errcodes.unless_null(group.size() as usize).fill(SUCCESS),
+        None => errcodes.unless_null(wanted).fill(ERR_SPAWN),
+    }
+    children
+}
+
+fn port(name: &[u8]) -> Result<&str> {
+    let fits = name.len() < MAX_PORT_NAME as usize;
+    let text = str::from_utf8(name).ok().filter(|_| fits);
+    text.ok_or_else(|| error!(Port, "\"{}\" is not the name of a port", name.escape_ascii()))
+}
+
+fn give(name: String, room: NewText) -> Result<()> {
+    room.write(name, MAX_PORT_NAME as usize).map(drop)
+}
+
+pub fn open_port(room: NewText) -> Result<()> {
+    give(world::mpi()?.outside()?.open_port()?, room)
+}
+
+pub fn close_port(name: &[u8]) -> Result<()> {
+    world::mpi()?.outside()?.close_port(port(name)?)
+}
+
+const PORT_NAME: Name = &"port_name";
+
+pub unsafe fn accept(
+    name: *const c_char,
+    info: Handle<Info>,
+    root: c_int,
+    comm: &Comm,
+) -> Result<Comm> {
+    comm.meet(root, || {
+        arg::info(info, &"info")?;
+        // SAFETY: the root passes a string.
+        Ok(Rendezvous::Accept(port(unsafe { arg::text(name, PORT_NAME) }?)?))
+    })
+}
+
+pub unsafe fn connect(
+    name: *const c_char,
+    info: Handle<Info>,
+    root: c_int,
+    comm: &Comm,
+) -> Result<Comm> {
+    comm.meet(root, || {
+        let patience = arg::info(info, &"info")?.get("timeout").map(seconds).transpose()?;
+        // SAFETY: the root passes a string.
+        Ok(Rendezvous::Connect(port(unsafe { arg::text(name, PORT_NAME) }?)?, patience))
+    })
+}
+
+fn seconds(value: &[u8]) -> Result<Duration> {
+    let number = str::from_utf8(value.trim_ascii()).ok().and_then(|it| it.parse().ok());
+    let bad = || error!(InfoValue, "timeout is \"{}\", not whole seconds", value.escape_ascii());
+    number.map(Duration::from_secs).ok_or_else(bad)
+}
+
+pub fn join(socket: c_int) -> Result<Handle<Communicator>> {
+    let comm = world::mpi()?.self_comm().meet(0, || Ok(Rendezvous::Socket(socket)))?;
+    Communicator::adopt(comm, None, Handle::NULL, Hints::new())
+}
+
+pub fn publish(service: &[u8], name: &[u8]) -> Result<()> {
+    let mpi = world::mpi()?;
+    mpi.outside()?.publish(mpi, service, port(name)?)
+}
+
+pub fn unpublish(service: &[u8], name: &[u8]) -> Result<()> {
+    let mpi = world::mpi()?;
+    mpi.outside()?.unpublish(mpi, service, port(name)?)
+}
+
+pub fn look_up(service: &[u8], room: NewText) -> Result<()> {
+    let mpi = world::mpi()?;
+    give(mpi.outside()?.look_up(mpi, service)?, room)
+}
