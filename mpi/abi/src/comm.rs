@@ -22,7 +22,7 @@ use crate::info::Hints;
 use crate::output::Output;
 use crate::session::{self, Session};
 use crate::sync::Lock;
-use crate::{attribute, collective, dynamic, world};
+use crate::{attribute, collective, dynamic, persistent, world};
 
 /// The promises that a program can make about its use of a communicator.
 const ASSERTIONS: [&str; 5] = [
@@ -258,6 +258,7 @@ pub fn free(comm: &mut Handle<Communicator>) -> Outcome {
     let handle = *comm;
     let freed = attribute::free(comm, &"comm")?;
     dynamic::forget(handle);
+    persistent::forget(&freed)?;
     Ok(freed.attachment.release()?)
 }
 
@@ -266,7 +267,9 @@ pub fn disconnect(comm: &mut Handle<Communicator>) -> Outcome {
     comm.check_freeable(&"comm")?;
     let parting = comm.get(&"comm")?;
     parting.attachment.release()?;
-    collective::barrier(collective::Blocking, parting)?;
+    if !persistent::forget(parting)? {
+        collective::barrier(collective::Blocking, parting)?;
+    }
     free(comm)
 }
 

@@ -15,7 +15,7 @@ use crate::comm::Communicator;
 use crate::constants::{COMM_NULL, ERR_SPAWN, MAX_PORT_NAME, SUCCESS};
 use crate::handle::Handle;
 use crate::info::{Hints, Info};
-use crate::{attribute, world};
+use crate::{attribute, persistent, world};
 
 type Argv = *mut *mut c_char;
 
@@ -155,10 +155,14 @@ pub unsafe fn connect(
     root: c_int,
     comm: &Comm,
 ) -> Result<Comm> {
+    // SAFETY: the root passes a string.
+    let name = || port(unsafe { arg::text(name, PORT_NAME) }?);
+    if let Some(window) = persistent::connect(comm, root, name)? {
+        return Ok(window);
+    }
     comm.meet(root, || {
         let patience = arg::info(info, &"info")?.get("timeout").map(seconds).transpose()?;
-        // SAFETY: the root passes a string.
-        Ok(Rendezvous::Connect(port(unsafe { arg::text(name, PORT_NAME) }?)?, patience))
+        Ok(Rendezvous::Connect(name()?, patience))
     })
 }
 

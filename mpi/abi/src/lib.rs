@@ -27,6 +27,7 @@ mod info;
 mod memory;
 mod op;
 mod output;
+mod persistent;
 mod platform;
 mod point_to_point;
 mod request;

@@ -43,7 +43,7 @@ pub use k2mpi_btl::Peer;
 pub use lock::{Guard, Lock};
 pub use mpi::Mpi;
 pub use op::{Op, Reduction};
-pub use outside::{Launch, Outside, Rendezvous};
+pub use outside::{Launch, Outside, Region, Rendezvous, Store};
 pub use request::{Persistent, Request};
 pub use routes::Route;
 pub use runtime::{Identity, NodeMemory, Runtime};

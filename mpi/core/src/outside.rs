@@ -7,7 +7,7 @@ use core::time::Duration;
 
 use k2mpi_btl::Btl;
 
-use crate::{Mpi, Result};
+use crate::{Mpi, NodeMemory, Result};
 
 /// A program to spawn. Its texts stay bytes, as they are in C.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,6 +31,26 @@ pub enum Rendezvous<'a> {
     Socket(i32),
     /// This one starts the other's job.
     Spawn(Vec<Launch>),
+}
+
+/// What one rank allocated of a persistent window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// Where it starts in its store.
+    pub offset: u64,
+    /// Its bytes.
+    pub size: u64,
+    /// The bytes in one step of a displacement.
+    pub unit: u64,
+}
+
+/// The memory of a persistent window. No other job can open it until this is dropped.
+pub trait Store: NodeMemory {
+    /// Its regions, by former rank.
+    fn regions(&self) -> &[Region];
+
+    /// Makes a new one outlive this value. Until then nobody can find it.
+    fn publish(&self) -> Result<()>;
 }
 
 /// What a platform on which jobs can meet offers. Calls that wait keep `mpi`'s messages moving.
@@ -62,4 +82,13 @@ pub trait Outside: Send + Sync {
 
     /// The port that is published as `service`.
     fn look_up(&self, mpi: Mpi, service: &[u8]) -> Result<String>;
+
+    /// Makes a persistent window on this node, with zeroed regions of these sizes and units.
+    fn create_store(&self, name: &str, regions: &[(u64, u64)]) -> Result<Box<dyn Store>>;
+
+    /// Opens one that is on this node.
+    fn open_store(&self, name: &str) -> Result<Box<dyn Store>>;
+
+    /// The program that runs [`Window::keep`](crate::window::Window::keep) on `node`.
+    fn keeper(&self, node: &str) -> Launch;
 }

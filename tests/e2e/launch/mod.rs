@@ -7,6 +7,7 @@ mod mapping;
 mod network;
 mod other_launchers;
 mod parameters;
+mod persistent_windows;
 mod ssh;
 mod start_up;
 mod streams;

@@ -20,6 +20,7 @@ use crate::environment::MEMORY_KINDS;
 use crate::errhandler::{Errhandler, Outcome};
 use crate::handle::{Handle, Object, Shared, object};
 use crate::info::Hints;
+use crate::persistent;
 use crate::sync::Lock;
 
 /// The promises that a program can make about its use of a window, and what holds if it makes none.
@@ -73,6 +74,7 @@ impl Window {
                 Flavor::Dynamic => WIN_FLAVOR_DYNAMIC,
             },
         };
+        new.port().into_iter().for_each(|port| new.hints.lock().set(persistent::PORT, port));
         set_info(&new, hints)?;
         Handle::new(new)
     }
@@ -129,6 +131,12 @@ pub fn allocate(
     comm: &Comm,
 ) -> Result<(*mut c_void, Handle<Window>)> {
     let window = match sharing {
+        Private
+            if let Some(window) =
+                persistent::allocate(comm, size(bytes)?, unit(step)?, &hints)? =>
+        {
+            Ok(window)
+        }
         Private => window::Window::allocate(comm, size(bytes)?, unit(step)?),
         Node => window::Window::allocate_shared(comm, size(bytes)?, unit(step)?),
     }?;
@@ -136,14 +144,16 @@ pub fn allocate(
 }
 
 pub fn dynamic(hints: Hints, comm: &Comm) -> Result<Handle<Window>> {
-    Window::hand_over(window::Window::dynamic(comm)?, hints)
+    let window = persistent::take(comm)?.map_or_else(|| window::Window::dynamic(comm), Ok)?;
+    Window::hand_over(window, hints)
 }
 
-/// A part that this rank does not map counts as empty.
+/// A part that this rank does not map counts as empty, unless the window is persistent.
 pub fn shared_query(window: &Window, rank: c_int) -> Result<(u64, u64, *mut c_void)> {
     ensure!(window.flavor() != Flavor::Dynamic, RmaFlavor, "a dynamic window shares no memory");
     let part = window.part(rank)?;
-    Ok((part.base.map_or(0, |_| part.size), part.unit, part.base.unwrap_or_default().cast()))
+    let size = if part.base.is_some() || window.port().is_some() { part.size } else { 0 };
+    Ok((size, part.unit, part.base.unwrap_or_default().cast()))
 }
 
 pub unsafe fn attach(window: &Window, base: *mut c_void, bytes: isize) -> Result<()> {

@@ -55,9 +55,7 @@ impl Comm {
         root: i32,
         how: impl FnOnce() -> Result<Rendezvous<'a>>,
     ) -> Result<Self> {
-        let size = self.size();
-        ensure!(!self.is_inter(), Comm, "the communicator must not be an intercommunicator");
-        ensure!((0..size).contains(&root), Root, "the root is {root}, but there are {size} ranks");
+        self.check_meeting(root)?;
         let (mpi, outside) = (self.mpi(), self.mpi().outside()?);
         let (own, local) = self.muster()?;
         let swap = |ours: &[u8]| outside.swap(mpi, how()?, ours);
@@ -65,7 +63,14 @@ impl Comm {
         Self::of_roster(own, local, &read(&roster)?)?.greeted()
     }
 
-    /// The same for groups whose leaders can `swap` as often as they need to.
+    pub(crate) fn check_meeting(&self, root: i32) -> Result<()> {
+        let size = self.size();
+        ensure!(!self.is_inter(), Comm, "the communicator must not be an intercommunicator");
+        ensure!((0..size).contains(&root), Root, "the root is {root}, but there are {size} ranks");
+        Ok(())
+    }
+
+    /// Like [`Comm::meet`], for groups whose leaders can `swap` as often as they need to.
     pub(super) fn join_by(
         &self,
         leader: i32,
@@ -83,7 +88,7 @@ impl Comm {
         Self::of_roster(own, local, &read(&roster)?)?.greeted()
     }
 
-    fn muster(&self) -> Result<(OwnContext, Members)> {
+    pub(super) fn muster(&self) -> Result<(OwnContext, Members)> {
         let own = OwnContext::new(self.mpi());
         let answers = self.roll_call(&own).run(self.mpi())?;
         Ok((own, answers.iter().map(|answer| answer.endpoint).collect()))

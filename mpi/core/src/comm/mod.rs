@@ -12,6 +12,7 @@ mod partitioned;
 mod point_to_point;
 mod probe;
 mod roll_call;
+mod seats;
 mod topology;
 
 use alloc::boxed::Box;

@@ -44,6 +44,18 @@ impl Engine {
         Ok(peer)
     }
 
+    /// The peer that stands for the regions of persistent windows, and that nothing reaches.
+    pub(crate) fn nobody(&mut self) -> Result<Peer> {
+        self.check()?;
+        let name = Name { job: 0, rank: 0 };
+        Ok(*self.door.guests.entry(name).or_insert_with(|| {
+            let peer = self.protocol.peers.next();
+            self.routes.enter(peer, name, ("a persistent window".into(), None));
+            self.protocol.peers.push(PeerState::unreachable());
+            peer
+        }))
+    }
+
     /// Whether a process of another job still waits for a message from this rank. Those of its own
     /// job finalise together with it, but a guest does not.
     pub(crate) fn owes_guests(&self) -> bool {

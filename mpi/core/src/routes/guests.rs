@@ -70,7 +70,8 @@ impl Routes {
         Ok(self.route(peer))
     }
 
-    fn enter(&self, peer: Peer, name: Name, entry: (String, Option<Route>)) {
+    /// Makes `peer`, which must be the next, one with this node and route.
+    pub fn enter(&self, peer: Peer, name: Name, entry: (String, Option<Route>)) {
         let (ties, has_left, later) = Default::default();
         let place = self.place_of(peer).expect("guests are numbered in turn");
         place.0.get_or_init(|| Box::new(Guest { name, entry, ties, has_left, later }));

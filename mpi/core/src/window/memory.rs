@@ -11,7 +11,7 @@ use super::{Flavor, Part, all_gather};
 use crate::{Comm, Lock, Mpi, NodeMemory, Result, ensure, error};
 
 /// The memory that holds the parts of a node's ranks, behind a guard for each.
-pub struct NodeShare(Box<dyn NodeMemory>);
+pub struct NodeShare(pub Box<dyn NodeMemory>);
 
 impl NodeShare {
     /// Allocates the parts of this node's ranks, and fills in their bases.

@@ -13,6 +13,7 @@ mod letter;
 mod memory;
 mod origin;
 mod passive;
+mod persistent;
 mod service;
 
 use alloc::boxed::Box;
@@ -31,6 +32,7 @@ use memory::{Exposure, NodeShare};
 use origin::Origin;
 pub use passive::LockKind;
 use passive::Passive;
+use persistent::Persistence;
 use service::Service;
 
 /// The tags in a window's private communicator.
@@ -82,6 +84,7 @@ pub struct Window {
     epochs: Lock<Epochs>,
     origin: Arc<Lock<Origin>>,
     service: Lock<Option<Request>>,
+    persistence: Option<Persistence>,
 }
 
 struct Epochs {
@@ -138,6 +141,7 @@ impl Window {
             parts,
             exposure,
             guards,
+            persistence: None,
         }
     }
 
@@ -169,7 +173,7 @@ impl Window {
 
     /// The ranks that share it.
     pub fn group(&self) -> &Group {
-        self.comm.group()
+        self.company().group()
     }
 
     /// Where its memory comes from.
@@ -179,7 +183,7 @@ impl Window {
 
     /// This rank's part.
     pub fn own_part(&self) -> Part {
-        self.parts[self.comm.rank() as usize]
+        self.persistence.as_ref().map_or(self.parts[self.comm.rank() as usize], |it| it.own)
     }
 
     /// A rank's part. [`PROC_NULL`] means the first that is not empty, if there is one.
@@ -198,6 +202,11 @@ impl Window {
         known.ok_or_else(|| error!(Rank, "there is no rank {rank}: ranks run from 0 to {last}"))
     }
 
+    /// The ranks that make its collective calls.
+    fn company(&self) -> &Comm {
+        self.persistence.as_ref().map_or(&self.comm, |it| &it.company)
+    }
+
     fn ensure_dynamic(&self) -> Result<()> {
         ensure!(self.flavor == Flavor::Dynamic, RmaFlavor, "the window is not a dynamic one");
         Ok(())
@@ -207,7 +216,7 @@ impl Window {
     fn settle_everywhere(&self) -> Result<()> {
         let settled = self.settle(0..self.parts.len());
         // SAFETY: a barrier has no buffers.
-        unsafe { self.comm.collective(&Collective::Barrier) }.and(settled)
+        unsafe { self.company().collective(&Collective::Barrier) }.and(settled)
     }
 }
 

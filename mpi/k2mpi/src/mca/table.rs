@@ -161,6 +161,9 @@ parameters! {
     /// How long ranks have between the signal that ends a job and SIGKILL.
     odls_base_sigkill_timeout: Duration = "1";
 
+    /// The folder, on each node, under which persistent windows are kept.
+    osc_persistent_directory: PathBuf = "/dev/shm";
+
     /// How mpirun reaches other hosts: rsh or slurm. Empty for slurm inside an allocation, unless
     /// plm_rsh_agent is set.
     plm: Option<LaunchMethod> = "";

@@ -2,6 +2,7 @@
 
 mod errand;
 mod names;
+mod shelf;
 
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
@@ -10,17 +11,19 @@ use std::time::Duration;
 use std::{env, io};
 
 use k2mpi_btl::{Btl, Peer};
-use k2mpi_core::{Class, Error, Launch, Mpi, Outside, Rendezvous, Result, ensure, error};
+use k2mpi_core::{Class, Error, Launch, Mpi, Outside, Rendezvous, Result, Store, ensure, error};
 use k2mpi_linux::tcp::{self, Nameplate, Port, Tcp, Ties};
 use k2mpi_linux::{Doorbell, spawn_deaf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::control::{Secret, new_secret};
+use crate::control::new_secret;
 use crate::mca::Params;
+use crate::rank::Seat;
 pub(crate) use errand::Errands;
 pub use errand::{Answer, Errand, Fate, Program, Spawn, Stage, launcher_command};
 pub use names::{Names, Query};
+pub use shelf::Shelf;
 
 /// What a launcher knows of the world beyond a job.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,6 +32,8 @@ pub struct Surroundings {
     pub universe: u32,
     /// Whether those hosts, used or not, are more than one machine.
     pub is_networked: bool,
+    /// Whether they are virtual nodes.
+    pub is_virtual: bool,
     /// The port of those who spawned the job.
     pub parent: Option<String>,
 }
@@ -42,11 +47,12 @@ pub(crate) struct Embassy {
     doorbell: Doorbell,
     ports: Mutex<HashMap<String, Arc<Port>>>,
     errands: Errands,
+    shelf: Shelf,
 }
 
 impl Embassy {
     pub fn new(
-        (secret, surroundings): (&Secret, &Surroundings),
+        Seat { secret, surroundings, identity, .. }: &Seat,
         params: &Params,
         doorbell: Doorbell,
         errands: Errands,
@@ -61,6 +67,7 @@ impl Embassy {
             doorbell,
             ports: Mutex::default(),
             errands,
+            shelf: Shelf::new(params, surroundings.is_virtual.then_some(&identity.node)),
         }
     }
 
@@ -118,7 +125,7 @@ impl Embassy {
 }
 
 fn because<E: std::fmt::Display>(class: Class, what: &str) -> impl Fn(E) -> Error {
-    move |cause| Error::new(class, format_args!("{what}: {cause}"))
+    move |cause| Error::new(class, format_args!("{what}: {cause:#}"))
 }
 
 fn not_open() -> Error {
@@ -192,6 +199,25 @@ impl Outside for Embassy {
 
     fn look_up(&self, mpi: Mpi, service: &[u8]) -> Result<String> {
         self.ask(mpi, Class::Name, service, Query::LookUp)
+    }
+
+    fn create_store(&self, name: &str, regions: &[(u64, u64)]) -> Result<Box<dyn Store>> {
+        let what = format!("cannot make the window {name}");
+        Ok(Box::new(self.shelf.create(name, regions).map_err(because(Class::Other, &what))?))
+    }
+
+    fn open_store(&self, name: &str) -> Result<Box<dyn Store>> {
+        let what = format!("cannot open the window {name}");
+        Ok(Box::new(self.shelf.open(name).map_err(because(Class::Port, &what))?))
+    }
+
+    fn keeper(&self, node: &str) -> Launch {
+        let bin = crate::prefix::find().unwrap_or_default().join("bin").into_os_string();
+        Launch {
+            words: ["k2mpi", "windows", "keep"].map(Vec::from).into(),
+            count: 1,
+            hints: vec![("host".into(), node.into()), ("path".into(), bin.into_encoded_bytes())],
+        }
     }
 }
 

@@ -17,10 +17,10 @@ use k2mpi_linux::{Doorbell, spawn_deaf};
 
 use crate::control;
 use crate::mca::{Params, Settings};
+use launcher::Launcher;
 #[cfg(feature = "sim")]
 pub(crate) use launcher::inherit;
-use launcher::{Launcher, Seat};
-pub(crate) use launcher::{SharedLauncher, say};
+pub(crate) use launcher::{Seat, SharedLauncher, say};
 pub use transports::Sharing;
 pub(crate) use transports::tcp_config;
 

@@ -35,12 +35,7 @@ impl Linux {
         let errands = Errands::new(launcher.clone(), Names::new(params), doorbell.clone());
         Self {
             launcher,
-            embassy: Embassy::new(
-                (&seat.secret, &seat.surroundings),
-                params,
-                doorbell.clone(),
-                errands,
-            ),
+            embassy: Embassy::new(seat, params, doorbell.clone(), errands),
             identity: seat.identity.clone(),
             doorbell: doorbell.clone(),
             yields,

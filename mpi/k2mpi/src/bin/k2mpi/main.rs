@@ -21,6 +21,7 @@ mod sim;
 mod site;
 mod topo;
 mod tree;
+mod windows;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -48,6 +49,8 @@ enum Tool {
     Doctor(doctor::Arguments),
     /// Measure latency and bandwidth between two ranks
     Bench(bench::Arguments),
+    /// List or remove persistent windows
+    Windows(windows::Arguments),
     /// Convert a SerDes table from TI's PDK
     Serdes(serdes::Arguments),
     /// Make the files that boards boot, from a bare-metal program
@@ -88,6 +91,7 @@ impl Tool {
             Self::Topo(args) => topo::main(&args),
             Self::Doctor(args) => doctor::main(&args),
             Self::Bench(args) => bench::main(&args),
+            Self::Windows(args) => windows::main(&args),
             Self::Serdes(args) => serdes::main(&args),
             Self::Image(options) => options.run(),
             Self::Info(args) => info::main(&args.words),

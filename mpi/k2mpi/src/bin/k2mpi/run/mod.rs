@@ -90,8 +90,7 @@ fn run(
     let pool = Pool::new(&line.programs, heritage.hosts.clone(), &here, cluster.as_deref())?;
     let map = place(line, &policy, pool)?;
     let mut machines = machines(&map, line, &here, cluster.is_some());
-    let is_networked = cluster.is_none() && map.hosts.iter().any(|host| host.name != here.name);
-    let surroundings = surroundings(&map, &machines, is_networked, parent)?;
+    let surroundings = surroundings(&map, &machines, (&here, cluster.is_some()), parent)?;
     let job = job(line, (&settings, &params), &policy, &machines, (surroundings, parent))?;
     let overseer = Overseer::new(&mut machines, (&settings, &params), &line.job.without, &here)?;
     display(line, &map, &job, &machines)?;
@@ -106,12 +105,13 @@ fn run(
 fn surroundings(
     map: &Map,
     machines: &[Machine],
-    is_networked: bool,
+    (here, is_virtual): (&ThisHost, bool),
     parent: Option<&Parentage>,
 ) -> Result<Surroundings> {
     let universe = map.hosts.iter().map(|host| host.slots).fold(0, u32::saturating_add);
     let Some(parent @ Parentage { spawn, .. }) = parent else {
-        return Ok(Surroundings { universe, is_networked, parent: None });
+        let is_networked = !is_virtual && map.hosts.iter().any(|host| host.name != here.name);
+        return Ok(Surroundings { universe, is_networked, is_virtual, parent: None });
     };
     if let Some(far) = machines.iter().find(|it| !it.is_local && !spawn.is_networked) {
         bail!("{} is another machine, so the job needs the MCA parameter dpm_network", far.host);
@@ -121,6 +121,7 @@ fn surroundings(
     Ok(Surroundings {
         universe,
         is_networked: spawn.is_networked,
+        is_virtual,
         parent: Some(spawn.port.clone()),
     })
 }

@@ -1,0 +1,58 @@
+//! Persistent windows, which a program makes by info keys and finds again by `MPI_Comm_connect`.
+
+use alloc::vec::Vec;
+
+use k2mpi_core::window::Window;
+use k2mpi_core::{Comm, Likeness, Result, ensure, error};
+
+use crate::info::Hints;
+use crate::sync::Lock;
+
+const NAME: &str = "k2mpi_window_name";
+const NODE: &str = "k2mpi_window_node";
+
+/// The key under which a window gives what to connect to.
+pub const PORT: &str = "k2mpi_window_port";
+
+/// The intercommunicators that lead to windows, each with its window until the program takes that.
+static CONNECTIONS: Lock<Vec<(Comm, Option<Window>)>> = Lock::new(Vec::new());
+
+/// The window that `hints` ask for, if they ask for a persistent one.
+pub fn allocate(comm: &Comm, size: usize, unit: u64, hints: &Hints) -> Result<Option<Window>> {
+    let text = |key| {
+        let text = hints.get(key).map(str::from_utf8).transpose();
+        text.map_err(|_| error!(InfoValue, "the value of {key} is not text"))
+    };
+    let (name, node) = (text(NAME)?, text(NODE)?);
+    ensure!(name.is_some() || node.is_none(), Info, "the info key {NODE} needs {NAME}");
+    name.map(|name| Window::allocate_persistent(comm, (size, unit), (name, node))).transpose()
+}
+
+/// The intercommunicator to a window, if that is what the root's `port` names.
+pub fn connect<'a>(
+    comm: &Comm,
+    root: i32,
+    port: impl FnOnce() -> Result<&'a str>,
+) -> Result<Option<Comm>> {
+    let Some((window, connection)) = Window::connect(comm, root, port)? else { return Ok(None) };
+    CONNECTIONS.lock().push((connection.clone(), Some(window)));
+    Ok(Some(connection))
+}
+
+fn is(comm: &Comm, (known, _): &(Comm, Option<Window>)) -> bool {
+    comm.compare(known) == Likeness::Identical
+}
+
+/// The window that `comm` leads to, if it leads to one.
+pub fn take(comm: &Comm) -> Result<Option<Window>> {
+    let window = CONNECTIONS.lock().iter_mut().find(|it| is(comm, it)).map(|it| it.1.take());
+    let taken = || error!(Comm, "the window of this communicator has been opened already");
+    window.map(|window| window.ok_or_else(taken)).transpose()
+}
+
+/// Forgets a communicator that is being freed, and says whether it led to a window.
+pub fn forget(comm: &Comm) -> Result<bool> {
+    let connection = CONNECTIONS.lock().extract_if(.., |it| is(comm, it)).next();
+    connection
+        .map_or(Ok(false), |(_, window)| window.iter().try_for_each(Window::free).map(|()| true))
+}

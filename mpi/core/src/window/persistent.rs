@@ -1,0 +1,226 @@
+//! Windows whose memory outlives the job.
+//!
+//! The memory is a [`Store`] on one node, with a region for each rank that made it. One process, the
+//! *holder*, opens it. If all the window's ranks are on that node the first of them does, the others
+//! map it too, and the window is like any other in shared memory. Otherwise a *keeper* is spawned
+//! there, which answers the letters to every region.
+//!
+//! Where regions are not simply the ranks' own parts, they are the first ranks of the window's
+//! private communicator. The real ranks follow with empty parts, and hold fences among themselves.
+
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::{iter, ptr};
+
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::guard::GUARD_BYTES;
+use super::memory::NodeShare;
+use super::{Flavor, Part, Window};
+use crate::{Buffer, Comm, Mode, NodeMemory, Region, Rendezvous, Result, Store, ensure, error};
+
+/// What a window's port starts with. `NAME@NODE` follows.
+const SCHEME: &str = "window:";
+
+/// What a persistent window has that others lack.
+pub(super) struct Persistence {
+    /// The ranks that use it.
+    pub company: Comm,
+    /// The region that this rank made, if it made one.
+    pub own: Part,
+    port: String,
+    _keeper: Option<Keeper>,
+    _memory: Option<Box<dyn NodeMemory>>,
+}
+
+/// A rank's way to the keeper, which is rank 0 there.
+struct Keeper(Comm);
+
+/// What the holder has opened, as one process sees it.
+struct Opened {
+    regions: Vec<Region>,
+    memory: Option<Box<dyn NodeMemory>>,
+    guards: Option<NodeShare>,
+}
+
+impl Window {
+    /// Like [`Window::allocate`], but the memory stays on `node`, or else on rank 0's, under `name`.
+    /// All ranks give the same two. A rank that is not on that node has no address for its part.
+    pub fn allocate_persistent(
+        comm: &Comm,
+        (size, unit): (usize, u64),
+        (name, node): (&str, Option<&str>),
+    ) -> Result<Self> {
+        ensure!(!comm.is_inter(), Comm, "a window cannot be made on an intercommunicator");
+        ensure!(unit > 0, Disp, "the displacement unit must be at least 1");
+        let own = format!("{name}@{}", node.unwrap_or_default());
+        let place = comm.consult(0, Ok(own.into()), |mut places| {
+            places.dedup();
+            ensure!(places.len() == 1, InfoValue, "the ranks differ in the window's name or node");
+            Ok(format!("{name}@{}", node.unwrap_or(&comm.mpi().identity().node)).into())
+        })?;
+        Ok(Self::open(comm, &place, Some([size as u64, unit]))?.0)
+    }
+
+    /// If the `port` that `root` gives is a persistent window's: that window, and an
+    /// intercommunicator whose remote group has a member for each of its regions.
+    pub fn connect<'a>(
+        comm: &Comm,
+        root: i32,
+        port: impl FnOnce() -> Result<&'a str>,
+    ) -> Result<Option<(Self, Comm)>> {
+        comm.check_meeting(root)?;
+        let place = comm.consult(root, Ok(Vec::new()), |_| {
+            Ok(match port()?.strip_prefix(SCHEME) {
+                None => Vec::new(),
+                Some(place) if place.contains('@') => place.into(),
+                Some(name) => format!("{name}@{}", comm.mpi().identity().node).into(),
+            })
+        })?;
+        if place.is_empty() {
+            return Ok(None);
+        }
+        let (window, regions) = Self::open(comm, &place, None)?;
+        Ok(Some((window, comm.facing_nobody(regions)?)))
+    }
+
+    /// What a later job connects to, if the window is persistent.
+    pub fn port(&self) -> Option<&str> {
+        self.persistence.as_ref().map(|it| &*it.port)
+    }
+
+    /// Opens `NAME@NODE`, having made it if this rank has a `wish` for a size and a unit. Also says
+    /// how many regions it has.
+    fn open(comm: &Comm, place: &[u8], wish: Option<[u64; 2]>) -> Result<(Self, usize)> {
+        let (mpi, company) = (comm.mpi(), comm.duplicate()?);
+        let (name, node) = split(place)?;
+        let is_there = |&peer: &_| mpi.node_of(peer) == node;
+        let mut keeper = None;
+        if !company.group().members().iter().all(is_there) {
+            let spawn = || Ok(Rendezvous::Spawn([mpi.outside()?.keeper(node)].into()));
+            keeper = Some(Keeper(company.meet(0, spawn)?.merge(true)?));
+        }
+        let team = keeper.as_ref().map_or(&company, |keeper| &keeper.0);
+        let request = [wish.unwrap_or_default().map(U64::new).as_bytes(), name.as_bytes()].concat();
+        let Opened { regions, memory, guards } =
+            open_together(team, request, is_there(&mpi.me()), keeper.is_none())?;
+
+        let mut parts: Vec<_> = regions.iter().map(|it| part(it, memory.as_deref())).collect();
+        let empty = Part { base: guards.as_ref().map(|_| ptr::dangling_mut()), size: 0, unit: 1 };
+        let own = wish.map_or(Part { base: None, ..empty }, |_| parts[company.rank() as usize]);
+        let mut private = company.clone();
+        if keeper.is_some() || wish.is_none() {
+            private = team.behind_seats(regions.len())?.pop().expect("its own is the last");
+            parts.extend(iter::repeat_n(empty, team.size() as usize));
+        }
+        let mut window = Self::new(private, Flavor::Allocated, parts.into(), guards);
+        let port = format!("{SCHEME}{name}@{node}");
+        window.persistence =
+            Some(Persistence { company, own, port, _keeper: keeper, _memory: memory });
+        Ok((window, regions.len()))
+    }
+
+    /// The life of a keeper, whose `parent` is the window's ranks. It ends when they free the window
+    /// or finalise. If the window cannot be had, it is they who report that.
+    pub fn keep(parent: &Comm) -> Result<()> {
+        let (mpi, team) = (parent.mpi(), parent.merge(false)?);
+        let mut dismissal = team.start_receive(&Buffer::EMPTY, 1, 0)?;
+        let mut windows = Vec::new();
+        let opened = open_together(&team, Vec::new(), true, false);
+        if let Ok(Opened { regions, memory, .. }) = &opened {
+            let seats = team.behind_seats(regions.len())?;
+            for (seat, region) in seats.into_iter().zip(regions) {
+                let own = part(region, memory.as_deref());
+                let mut parts = alloc::vec![Part { base: None, ..own }; seat.size() as usize];
+                parts[seat.rank() as usize] = own;
+                let mut window = Self::new(seat, Flavor::Created, parts.into(), None);
+                let (company, port) = (mpi.self_comm(), String::new());
+                window.persistence =
+                    Some(Persistence { company, own, port, _keeper: None, _memory: None });
+                windows.push(window);
+            }
+        }
+        let first = mpi.routes().guest(team.group().members()[1]);
+        let has_left = || first.is_some_and(|it| it.has_left());
+        mpi.wait_until(|| (dismissal.completion().is_some() || has_left()).then_some(()))?;
+        windows.iter().try_for_each(Self::free)?;
+        drop(opened);
+        team.send(&Buffer::EMPTY, 1, 0, Mode::Standard)
+    }
+}
+
+/// The first rank dismisses the keeper, and waits until the window is free for others.
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        if self.0.rank() == 1 {
+            // If the engine has stopped, the keeper goes when this process does.
+            drop(self.0.exchange(&Buffer::EMPTY, (0, 0), &Buffer::EMPTY, (0, 0)));
+        }
+    }
+}
+
+fn split(place: &[u8]) -> Result<(&str, &str)> {
+    let parts = str::from_utf8(place).ok().and_then(|place| place.split_once('@'));
+    let parts = parts.filter(|(_, node)| !node.is_empty() && !node.contains(['@', ',', ':']));
+    parts.ok_or_else(|| error!(InfoValue, "\"{}\" is not NAME@NODE", place.escape_ascii()))
+}
+
+fn part(&Region { offset, size, unit }: &Region, memory: Option<&dyn NodeMemory>) -> Part {
+    Part { base: memory.map(|it| it.start().as_ptr().wrapping_add(offset as usize)), size, unit }
+}
+
+/// Rank 0 of `team` opens the store, and those ranks that are there map it. A new one gets its name
+/// last, when nothing else can fail. A `request` is a size, a unit and the name; a keeper has none.
+fn open_together(
+    team: &Comm,
+    request: Vec<u8>,
+    is_there: bool,
+    is_guarded: bool,
+) -> Result<Opened> {
+    let runtime = team.mpi().runtime();
+    let (mut store, mut guards) = (None, None);
+    let description = team.consult(0, Ok(request), |requests| {
+        let store = store.insert(open_store(team, &requests)?);
+        if is_guarded {
+            let ranks = store.regions().len() + team.size() as usize;
+            guards = Some(runtime.create_memory(ranks * GUARD_BYTES)?);
+        }
+        let names = [store.name(), guards.as_ref().map_or([0; 2], |it| it.name())];
+        let regions = store.regions().iter().flat_map(|it| [it.offset, it.size, it.unit]);
+        let words = names.into_iter().flatten().map(u64::from).chain(regions);
+        Ok(words.flat_map(u64::to_le_bytes).collect())
+    })?;
+    let words: Vec<_> =
+        description.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it)).collect();
+    let (names, regions) = words.split_at(4);
+    let open = |at: usize| runtime.open_memory([names[at] as u32, names[at + 1] as u32]);
+
+    let mut memory = None;
+    let mut map = || {
+        memory = Some(open(0)?);
+        guards = is_guarded.then(|| open(2)).transpose()?;
+        Result::Ok(())
+    };
+    let mapped = if is_there && store.is_none() { map() } else { Ok(()) };
+    team.consult(0, mapped.map(|()| Vec::new()), |_| {
+        store.iter().try_for_each(|store| store.publish()).map(|()| Vec::new())
+    })?;
+    let regions =
+        regions.as_chunks().0.iter().map(|&[offset, size, unit]| Region { offset, size, unit });
+    let memory = store.map(|store| store as Box<dyn NodeMemory>).or(memory);
+    Ok(Opened { regions: regions.collect(), memory, guards: guards.map(NodeShare) })
+}
+
+fn open_store(team: &Comm, requests: &[Vec<u8>]) -> Result<Box<dyn Store>> {
+    let requests = requests.iter().filter_map(|it| <[U64; 2]>::read_from_prefix(it).ok());
+    let (wishes, names): (Vec<_>, Vec<_>) =
+        requests.map(|([size, unit], name)| ((size.get(), unit.get()), name)).unzip();
+    let (outside, name) = (team.mpi().outside()?, str::from_utf8(names[0]).unwrap_or_default());
+    match wishes[0] {
+        (_, 0) => outside.open_store(name),
+        _ => outside.create_store(name, &wishes),
+    }
+}

@@ -1,0 +1,79 @@
+//! Windows that outlive their job.
+
+use k2mpi_tests::Sandbox;
+use nix::sys::signal::Signal;
+
+use super::network::on_three_hosts;
+use super::{await_no_process, this_host};
+
+/// Its windows are in its own folder.
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.compile("tests/c/persistent_window.c");
+    let setting = format!("osc_persistent_directory = {}", sandbox.root().display());
+    sandbox.write(".openmpi/mca-params.conf", setting);
+    sandbox
+}
+
+fn listing(sandbox: &Sandbox) -> String {
+    sandbox.run("k2mpi windows").succeeds().quietly().stdout.clone()
+}
+
+#[test]
+fn jobs_of_other_sizes_read_every_byte_from_shared_memory() {
+    let (sandbox, host) = (sandbox(), this_host());
+    let job = sandbox.run("mpirun -np 3 ./persistent_window write kept").succeeds().quietly();
+    assert_eq!(job.sorted_lines(), [&format!("wrote window:kept@{host}, mapped"); 3]);
+    assert_eq!(listing(&sandbox), format!("window:kept@{host}  regions: 3  bytes: 300024\n"));
+
+    let read = |launcher| sandbox.run(format!("{launcher} ./persistent_window read window:kept"));
+    read("mpirun -np 5").succeeds().prints("read 3 regions, as have 5 ranks").quietly();
+    read("").succeeds().prints("read 3 regions, as have 6 ranks").quietly();
+    sandbox.run("k2mpi windows remove kept").succeeds().quietly();
+    assert_eq!(listing(&sandbox), "");
+    read("").fails_with("no such window");
+}
+
+#[test]
+fn a_window_can_be_on_a_node_that_runs_no_rank() {
+    let sandbox = sandbox();
+    let run = |options: &str, words: &str| {
+        let job = format!("mpirun --sim cartridge {options} ./persistent_window {words}");
+        sandbox.run(job).succeeds().quietly()
+    };
+    let job = run("-host c1n1,c1n2 -np 4", "leave kept c1n4");
+    assert_eq!(job.sorted_lines(), ["wrote window:kept@c1n4, far"; 4]);
+    await_no_process(&sandbox);
+    assert_eq!(listing(&sandbox), "window:kept@c1n4  regions: 4  bytes: 600032\n");
+    run("-np 3", "read window:kept@c1n4").prints("read 4 regions, as have 3 ranks");
+    run("-host c1n3,c1n4 -np 6", "read window:kept@c1n4").prints("as have 9 ranks");
+    run("-host c1n4 -np 2", "read window:kept").prints("as have 11 ranks");
+
+    for hosts in ["c1n4", "c1n1"] {
+        run(&format!("-host {hosts} -np 2"), "refuse c1n4");
+    }
+    sandbox.run("k2mpi windows remove window:kept@c1n4").succeeds();
+    assert_eq!(listing(&sandbox), "");
+}
+
+#[test]
+fn the_node_is_reached_by_a_login() {
+    let script = "cable eth0 a 10.0.0.1/24 b 10.0.0.2/24
+        mpirun -host a:2 ./persistent_window write kept b
+        mpirun -host a:3,b:1 ./persistent_window read window:kept@b";
+    let job = on_three_hosts(&sandbox(), script).succeeds().quietly();
+    job.prints("kept@b, far").prints("read 2 regions, as have 4 ranks");
+}
+
+#[test]
+fn a_window_is_one_jobs_at_a_time_and_survives_its_death() {
+    let sandbox = sandbox();
+    let mut job = sandbox.command("mpirun -np 2 ./persistent_window hold kept").spawn();
+    job.await_output("wrote", 2);
+    sandbox.run("./persistent_window read window:kept").fails_with("a job is using it");
+    sandbox.run("k2mpi windows remove kept").fails_with("a job is using it");
+    job.signal(Signal::SIGKILL);
+    job.finish().exits_with(137);
+    await_no_process(&sandbox);
+    sandbox.run("./persistent_window read window:kept").succeeds().prints("read 2 regions");
+}
