@@ -28,7 +28,8 @@ pub type Region = [u8; 32];
 /// The sender asks [`Direct::can_put`] and says so in the message's head. Once it is matched, the
 /// receiver tries to [`Direct::expose`] its buffer. If that works, the sender [`Direct::put`]s, and
 /// follows the bytes with a fragment, on which the receiver [`Direct::retire`]s the region and
-/// confirms. If either side declines, the message goes in fragments.
+/// confirms. If either side declines, as it does for a peer that it has not connected, the message
+/// goes in fragments.
 pub trait Direct {
     /// Memory that this BTL can always move directly, aligned to 128 bytes; `None` if it is short.
     fn allocate(&mut self, len: usize) -> Option<NonNull<u8>>;

@@ -19,6 +19,7 @@
 extern crate alloc;
 
 mod direct;
+pub mod gateway;
 mod loopback;
 pub mod ring;
 
@@ -113,6 +114,12 @@ pub trait Btl: Send {
     /// Makes this BTL the way to `peer`. The peer does likewise, but perhaps later: it may find
     /// fragments already waiting.
     fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError>;
+
+    /// Makes this BTL the way to a `peer` that none reaches by its address, if it knows a way round.
+    /// The peer does likewise.
+    fn detour(&mut self, _peer: Peer) -> Option<Reach> {
+        None
+    }
 
     /// The longest fragment that fits just now, if that can be less than [`Reach::max_fragment`].
     /// It is never below [`MIN_FRAGMENT`].

@@ -61,8 +61,10 @@ pub enum Reply {
 pub struct Welcome {
     /// Its rank.
     pub rank: u32,
-    /// The number of ranks.
+    /// The number of ranks, and of the gateways that are numbered after them.
     pub size: u32,
+    /// The number of those gateways.
+    pub gateways: u32,
     /// Which of the job's programs it runs.
     pub program: u32,
     /// The name of its node.

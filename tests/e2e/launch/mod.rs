@@ -3,6 +3,7 @@
 mod binding;
 mod command_line;
 mod endings;
+mod gateways;
 mod mapping;
 mod network;
 mod other_launchers;

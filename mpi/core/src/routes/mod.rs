@@ -125,12 +125,18 @@ fn connect(btls: &mut [Box<dyn Btl>], peer: Peer, card: &Card<'_>) -> Result<Opt
         })
         .collect();
     let best = offers.iter().min_by_key(|&&(reach, name, ..)| (reach.latency, name));
-    let Some(&(reach, chosen, index, address)) = best else { return Ok(None) };
+    let Some(&(reach, chosen, index, address)) = best else { return Ok(detour(btls, peer, card)) };
     btls[index].connect(peer, address)?;
     let btl = btls[index].name_towards(peer);
     let others = offers.iter().map(|&(_, name, ..)| name).filter(|&name| name != chosen).collect();
     let distance = btls[index].distance(address).unwrap_or(reach.latency);
     Ok(Some(Route { btl, reach, distance, others, index, budget: card.budget }))
+}
+
+fn detour(btls: &mut [Box<dyn Btl>], peer: Peer, card: &Card<'_>) -> Option<Route> {
+    let (index, reach) = (0..btls.len()).find_map(|it| Some((it, btls[it].detour(peer)?)))?;
+    let (btl, distance) = (btls[index].name_towards(peer), reach.latency);
+    Some(Route { btl, reach, distance, others: Vec::new(), index, budget: card.budget })
 }
 
 /// What a rank tells the others. On the wire: the version, the budget, then counted strings.

@@ -6,20 +6,18 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use k2mpi_btl::Btl;
 use k2mpi_core::{Runtime, error};
 use k2mpi_k2h::plan::{HyperlinkPlan, Neighbours, NodeId};
 use k2mpi_k2h::{Lease, Port, SHARES, map};
 use k2mpi_linux::mport::Mports;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::record::open_shared;
 use super::{Assignment, Premises, Residence, Role};
-use crate::control;
-use crate::rank::Site;
 use crate::rank::fabric::{self, Berth};
+use crate::rank::{Site, gather};
 
 /// The time for news of a rank's death to reach the other hosts, whose ranks then have their grace.
 const NEWS_OF_DEATH: Duration = Duration::from_secs(1);
@@ -103,12 +101,6 @@ fn join(
     let berth = Berth { plan, lease, nodes, names, longest_sleep: None, mports };
     let bus = lodging.residence.tenancy.bus().clone().keeping(std::sync::Mutex::new(lodging));
     Ok(fabric::open(bus, berth, site)?)
-}
-
-fn gather<T: Serialize + DeserializeOwned>(runtime: &dyn Runtime, own: &T) -> Result<Vec<T>> {
-    let read = |card: &Vec<u8>| Some(control::decode(card).ok()??.0);
-    let cards = runtime.exchange(&control::encode(own))?;
-    cards.iter().map(read).collect::<Option<_>>().context("a rank has another version of k2mpi")
 }
 
 /// Enters a node in the table of names, where no topology file has.

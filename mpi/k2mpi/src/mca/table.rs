@@ -114,6 +114,12 @@ parameters! {
     /// does. Empty for yes if it was given any host but this one.
     dpm_network: Option<bool> = "";
 
+    /// How many gateways each pair of ranks with no transport in common is to have to choose from, if
+    /// the topology has nodes that reach both. 0 turns gateways off.
+    gateway_count: u32 = "1";
+    /// The nodes that each run a gateway. Empty to choose them by the topology, where tcp is ruled out.
+    gateway_nodes: Vec<String> = "";
+
     /// The EDMA channel controller, 0 to 4. Like every k2h parameter, it is read by the first
     /// process to use a board, and holds for all until the last has gone.
     k2h_edma_controller: u8 = "0";

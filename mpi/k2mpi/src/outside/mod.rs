@@ -212,11 +212,10 @@ impl Outside for Embassy {
     }
 
     fn keeper(&self, node: &str) -> Launch {
-        let bin = crate::prefix::find().unwrap_or_default().join("bin").into_os_string();
         Launch {
             words: ["k2mpi", "windows", "keep"].map(Vec::from).into(),
             count: 1,
-            hints: vec![("host".into(), node.into()), ("path".into(), bin.into_encoded_bytes())],
+            hints: vec![("host".into(), node.into())],
         }
     }
 }

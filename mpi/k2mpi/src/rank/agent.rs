@@ -38,6 +38,7 @@ pub fn join(variable: &OsStr) -> io::Result<(Box<dyn Launcher>, Seat)> {
     let control::Welcome { rank, size, program, node, .. } = welcome;
     let seat = Seat {
         identity: Identity { rank, size, program, node },
+        gateways: welcome.gateways,
         secret: welcome.secret,
         spans_machines: welcome.spans_machines,
         surroundings: welcome.surroundings,

@@ -51,6 +51,8 @@ pub trait Launcher: Send {
 /// A rank's place in its job and on its node.
 pub struct Seat {
     pub identity: Identity,
+    /// How many of the processes that `identity` counts are gateways. They come last.
+    pub gateways: u32,
     pub secret: Secret,
     /// Whether any rank is on another machine.
     pub spans_machines: bool,

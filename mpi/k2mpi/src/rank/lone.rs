@@ -16,6 +16,7 @@ pub fn join() -> io::Result<(Box<dyn Launcher>, Seat)> {
     }
     let seat = Seat {
         identity: Identity { rank: 0, size: 1, program: 0, node: host_name()? },
+        gateways: 0,
         secret: crate::control::new_secret()?,
         spans_machines: false,
         surroundings: Default::default(),

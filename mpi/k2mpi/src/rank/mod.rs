@@ -2,6 +2,7 @@
 
 mod agent;
 pub mod fabric;
+mod gateway;
 mod launcher;
 mod lone;
 mod pmi;
@@ -14,6 +15,8 @@ use std::{env, io};
 
 use k2mpi_core::{Config, Error, Identity, Mpi, Result, Runtime, ThreadLevel, ensure, error};
 use k2mpi_linux::{Doorbell, spawn_deaf};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::control;
 use crate::mca::{Params, Settings};
@@ -56,13 +59,18 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
     let params = settings.params().map_err(failure)?;
     let (launcher, mut seat) =
         join(&params).map_err(|cause| error!(Other, "cannot join the job: {cause}"))?;
-    let runtime = runtime::Linux::new(launcher, &seat, &params);
+    let mut runtime = runtime::Linux::new(launcher, &seat, &params);
     // `mpirun` has given these already.
     if seat.identity.rank == 0 && env::var_os(control::VARIABLE).is_none() {
         settings.warnings().iter().for_each(|warning| runtime.warn(warning));
     }
 
-    let btls = transports::open(&mut seat, &params, &runtime)?;
+    let mut btls = transports::open(&mut seat, &params, &runtime)?;
+    if seat.gateways > 0 {
+        let ranks = seat.identity.size - seat.gateways;
+        btls = gateway::tunnel(&runtime, btls, ranks as usize)?;
+        runtime.shrink_to(ranks);
+    }
     let threads = if params.progress_thread { ThreadLevel::Multiple } else { threads };
     // SAFETY: the caller's promise is the one that this call asks for.
     let mpi = unsafe { Mpi::start(Box::new(runtime), btls, config(&params), threads) }?;
@@ -75,6 +83,29 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
             .map_err(|cause| error!(Other, "cannot start the progress thread: {cause}"))?;
     }
     Ok(mpi)
+}
+
+/// Makes this process one of the gateways of the job that started it, until that ends.
+pub fn be_gateway() -> Result<()> {
+    let params = Settings::gather([]).and_then(|it| it.params()).map_err(failure)?;
+    let (launcher, mut seat) = join(&params).map_err(failure)?;
+    let ranks = seat.identity.size - seat.gateways;
+    ensure!(seat.identity.rank >= ranks, Other, "only mpirun can start a gateway");
+    let runtime = runtime::Linux::new(launcher, &seat, &params);
+    transports::open(&mut seat, &params, &runtime)
+        .and_then(|btls| gateway::serve(&runtime, btls, ranks as usize))
+        .or_else(|cause| runtime.abort(1, &cause.to_string()))
+}
+
+/// Gives `own` to every process of the job, and returns what each gave.
+pub(crate) fn gather<T: Serialize + DeserializeOwned>(
+    runtime: &dyn Runtime,
+    own: &T,
+) -> Result<Vec<T>> {
+    let read = |card: &Vec<u8>| Some(control::decode(card).ok()??.0);
+    let cards = runtime.exchange(&control::encode(own))?;
+    let all = cards.iter().map(read).collect::<Option<_>>();
+    all.ok_or_else(|| failure("a rank has another version of k2mpi"))
 }
 
 fn join(params: &Params) -> io::Result<(Box<dyn Launcher>, Seat)> {

@@ -45,6 +45,11 @@ impl Linux {
         }
     }
 
+    /// Hides the processes after the first `ranks`, which are gateways.
+    pub fn shrink_to(&mut self, ranks: u32) {
+        self.identity.size = ranks;
+    }
+
     /// [`Runtime::warn`], for those who cannot borrow the runtime.
     pub fn warner(&self) -> super::Warn {
         let launcher = self.launcher.clone();
@@ -66,7 +71,9 @@ impl Runtime for Linux {
     }
 
     fn exchange(&self, card: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.launcher().exchange(card).map_err(lost)
+        let mut cards = self.launcher().exchange(card).map_err(lost)?;
+        cards.truncate(self.identity.size as usize);
+        Ok(cards)
     }
 
     fn begin_finalize(&self) -> Result<()> {

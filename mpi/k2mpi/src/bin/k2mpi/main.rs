@@ -61,6 +61,9 @@ enum Tool {
     /// What launches a job that a rank has spawned.
     #[command(hide = true)]
     Spawn,
+    /// What forwards between ranks that have no transport in common.
+    #[command(hide = true)]
+    Gateway,
 }
 
 /// The arguments of a tool whose syntax is not clap's.
@@ -88,6 +91,7 @@ impl Tool {
             Self::Run(args) => run::main(&args.words),
             Self::Agent => agent::main(),
             Self::Spawn => run::spawned::main(),
+            Self::Gateway => Ok(k2mpi::rank::be_gateway().map(|()| ExitCode::SUCCESS)?),
             Self::Topo(args) => topo::main(&args),
             Self::Doctor(args) => doctor::main(&args),
             Self::Bench(args) => bench::main(&args),

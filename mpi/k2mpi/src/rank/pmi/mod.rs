@@ -53,6 +53,7 @@ pub fn join(params: &Params) -> io::Result<(Box<dyn Launcher>, Seat)> {
 
     let seat = Seat {
         identity: Identity { rank, size, program: pmi.wire.program, node },
+        gateways: 0,
         secret: everyone[0].1,
         spans_machines: neighbours.len() < everyone.len(),
         surroundings: Surroundings {

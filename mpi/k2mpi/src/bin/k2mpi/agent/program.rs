@@ -33,6 +33,8 @@ impl Program {
                     store(name, image).context("cannot store the preloaded program")?;
                 (file, Some(copy))
             }
+            // A job's gateways and keepers must be of its own version.
+            _ if name == Path::new("k2mpi") => (env::current_exe()?, None),
             _ => {
                 let path = variables.get(OsStr::new("PATH")).cloned().unwrap_or_default();
                 (

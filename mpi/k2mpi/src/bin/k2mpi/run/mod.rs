@@ -2,6 +2,7 @@
 
 mod command_line;
 mod console;
+mod gateways;
 mod hosts;
 mod input;
 mod map;
@@ -51,30 +52,26 @@ pub use virtual_cluster::{Alarm, VirtualCluster};
 
 pub fn main(words: &[OsString]) -> Result<ExitCode> {
     let line = command_line::parse(words)?;
-    for warning in settings(&line)?.0.warnings() {
+    let settings = Settings::gather(line.job.parameters())?;
+    for warning in settings.warnings() {
         eprintln!("mpirun: {warning}");
     }
     #[cfg(feature = "sim")]
     if let Some(topology) = &line.job.qemu.qemu {
-        return qemu::main(&line, &settings(&line)?.1, topology);
+        return qemu::main(&line, &settings.params()?, topology);
     }
     let heritage = Heritage { words: words.to_vec(), ..Heritage::default() };
-    run(&line, heritage, None).map(|(_, verdict)| verdict.status.into())
-}
-
-fn settings(line: &CommandLine) -> Result<(Settings, Params)> {
-    let settings = Settings::gather(line.job.parameters())?;
-    let params = settings.params()?;
-    Ok((settings, params))
+    run(line, settings, heritage, None).map(|(_, verdict)| verdict.status.into())
 }
 
 /// Sees a job through, and says how far it got and how it ended.
 fn run(
-    line: &CommandLine,
+    mut line: CommandLine,
+    settings: Settings,
     heritage: Heritage,
     parent: Option<&Parentage>,
 ) -> Result<(Stage, Verdict)> {
-    let (settings, params) = settings(line)?;
+    let params = settings.params()?;
     let policy = line.job.placement.policy()?;
 
     #[cfg(feature = "sim")]
@@ -88,10 +85,13 @@ fn run(
 
     let here = ThisHost::new()?;
     let pool = Pool::new(&line.programs, heritage.hosts.clone(), &here, cluster.as_deref())?;
-    let map = place(line, &policy, pool)?;
+    let mut map = place(&line, &policy, pool)?;
+    let gateways = gateways::add(&mut line, &mut map, &params, (&here, cluster.as_deref()))?;
+    let line = &line;
     let mut machines = machines(&map, line, &here, cluster.is_some());
     let surroundings = surroundings(&map, &machines, (&here, cluster.is_some()), parent)?;
-    let job = job(line, (&settings, &params), &policy, &machines, (surroundings, parent))?;
+    let job =
+        job(line, (&settings, &params), &policy, (&machines, gateways), (surroundings, parent))?;
     let overseer = Overseer::new(&mut machines, (&settings, &params), &line.job.without, &here)?;
     display(line, &map, &job, &machines)?;
     if line.job.placement.do_not_launch {
@@ -167,7 +167,7 @@ fn job(
     line: &CommandLine,
     (settings, params): (&Settings, &Params),
     policy: &Policy,
-    machines: &[Machine],
+    (machines, gateways): (&[Machine], u32),
     (surroundings, parent): (Surroundings, Option<&Parentage>),
 ) -> Result<Job> {
     let shared = programs::shared_variables(settings);
@@ -176,6 +176,7 @@ fn job(
         parent.map_or_else(|| env::current_dir().unwrap_or_default(), |it| it.spawn.folder.clone());
     Ok(Job {
         size: machines.iter().map(|machine| machine.ranks.len() as u32).sum(),
+        gateways,
         secret: control::new_secret()?,
         programs: line
             .programs
@@ -234,7 +235,7 @@ fn launch(
         overseer,
         offspring,
         is_spawned: job.surroundings.parent.is_some(),
-        roll: Roll::new(&hosts),
+        roll: Roll::new(&hosts, job.gateways),
         input: Input::new(line.job.io.stdin.0),
         output,
         console: Console::new(),

@@ -184,11 +184,20 @@ impl<'a> Pool<'a> {
     }
 
     fn canonical(&self, name: &str) -> Result<String> {
-        match self.cluster {
-            Some(cluster) => cluster.find_node(name),
-            None if self.here.is(name) => Ok(self.here.name.clone()),
-            None => Ok(name.to_owned()),
-        }
+        canonical(name, self.here, self.cluster)
+    }
+}
+
+/// The one name by which a job knows the host that the user calls `name`.
+pub fn canonical(
+    name: &str,
+    here: &ThisHost,
+    cluster: Option<&dyn VirtualCluster>,
+) -> Result<String> {
+    match cluster {
+        Some(cluster) => cluster.find_node(name),
+        None if here.is(name) => Ok(here.name.clone()),
+        None => Ok(name.to_owned()),
     }
 }
 

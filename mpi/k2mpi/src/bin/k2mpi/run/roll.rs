@@ -28,7 +28,9 @@ pub enum Consequence {
 }
 
 pub struct Roll {
+    /// The program's, and then the job's gateways.
     ranks: Vec<Member>,
+    first_gateway: usize,
     cards: usize,
     finalizing: usize,
     ended: usize,
@@ -42,15 +44,17 @@ struct Member {
 }
 
 impl Roll {
-    /// `hosts` has the host of each rank.
-    pub fn new(hosts: &[&str]) -> Self {
+    /// `hosts` has the host of each rank, the last `gateways` of which are not the program's.
+    pub fn new(hosts: &[&str], gateways: u32) -> Self {
         let member = |&host: &&str| Member {
             host: host.into(),
             card: None,
             stage: Stage::Started,
             end: None,
         };
-        Self { ranks: hosts.iter().map(member).collect(), cards: 0, finalizing: 0, ended: 0 }
+        let (ranks, first_gateway) =
+            (hosts.iter().map(member).collect(), hosts.len() - gateways as usize);
+        Self { ranks, first_gateway, cards: 0, finalizing: 0, ended: 0 }
     }
 
     pub fn size(&self) -> u32 {
@@ -62,8 +66,11 @@ impl Roll {
         self.ranks.iter().map(|member| member.stage).min().unwrap_or_default()
     }
 
+    /// Gateways are only waited for if they have been told to go.
     pub fn all_have_ended(&self) -> bool {
-        self.ended == self.ranks.len()
+        let is_over = self.finalizing == self.ranks.len();
+        let awaited = if is_over { self.ranks.len() } else { self.first_gateway };
+        self.ranks[..awaited].iter().all(|member| member.end.is_some())
     }
 
     /// Takes a rank's card, and with the last gives the order that hands them out.
@@ -87,6 +94,9 @@ impl Roll {
         let member = &mut self.ranks[rank as usize];
         self.ended += usize::from(member.end.replace((exit, usage)).is_none());
         match (exit, member.stage) {
+            _ if rank as usize >= self.first_gateway && self.finalizing < self.ranks.len() => {
+                Consequence::EndNow(self.blame(rank as usize, exit.status().max(1), exit))
+            }
             (Exit::Signal(_), _) => {
                 Consequence::EndNow(self.blame(rank as usize, exit.status(), exit))
             }
@@ -102,7 +112,8 @@ impl Roll {
     /// Whether ranks wait in `MPI_Init` for one that will never come.
     pub fn is_stuck(&self) -> bool {
         let has_left = |member: &Member| member.end.is_some() && member.card.is_none();
-        self.cards > 0 && self.ended > 0 && self.ranks.iter().any(has_left)
+        let waits = || self.ranks[..self.first_gateway].iter().any(|member| member.card.is_some());
+        self.ended > 0 && waits() && self.ranks.iter().any(has_left)
     }
 
     /// The verdict on the ranks that have ended: the lowest with a status other than 0, or else the
@@ -141,6 +152,7 @@ impl Roll {
     }
 
     fn blame(&self, rank: usize, status: u8, deed: impl std::fmt::Display) -> Verdict {
-        Verdict { status, cause: format!("rank {rank} on {} {deed}", self.ranks[rank].host) }
+        let who = if rank < self.first_gateway { &format!("rank {rank}") } else { "the gateway" };
+        Verdict { status, cause: format!("{who} on {} {deed}", self.ranks[rank].host) }
     }
 }

@@ -13,6 +13,7 @@ use std::process::{self, ExitCode};
 
 use anyhow::{Context, Result};
 use k2mpi::control;
+use k2mpi::mca::Settings;
 use k2mpi::outside::{Fate, Program, Spawn, Stage};
 
 use super::command_line::{self, CommandLine};
@@ -39,8 +40,10 @@ pub fn main() -> Result<ExitCode> {
     let heritage = control::decode(&bytes[length..])?.map(|(it, _)| it).unwrap_or_default();
     let parentage = Parentage { spawn, socket };
 
-    let ending = command_line(&parentage.spawn, &heritage)
-        .and_then(|line| super::run(&line, heritage, Some(&parentage)));
+    let ending = command_line(&parentage.spawn, &heritage).and_then(|line| {
+        let settings = Settings::gather(line.job.parameters())?;
+        super::run(line, settings, heritage, Some(&parentage))
+    });
     let (stage, status, cause) = match ending {
         Ok((Stage::Started, verdict)) if verdict.cause.is_empty() => {
             (Stage::Started, 1, "the program ended without calling MPI_Init".to_owned())

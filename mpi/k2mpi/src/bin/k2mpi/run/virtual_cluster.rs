@@ -4,12 +4,16 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
+use k2mpi_topology::Topology;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::tree::Endowment;
 
 /// Nodes that all live on `mpirun`'s own machine. They take the place of hosts.
 pub trait VirtualCluster {
+    /// The wiring of those that the job may use.
+    fn topology(&self) -> &Topology;
+
     /// The names of the nodes, in the order in which ranks fill them.
     fn nodes(&self) -> Vec<String>;
 

@@ -108,6 +108,10 @@ struct Running {
 }
 
 impl VirtualCluster for Job {
+    fn topology(&self) -> &Topology {
+        &self.topology
+    }
+
     fn nodes(&self) -> Vec<String> {
         let usable = self.topology.node_ids().filter(|&node| !self.topology.is_left_out(node));
         usable.map(|node| self.topology.name(node).to_owned()).collect()

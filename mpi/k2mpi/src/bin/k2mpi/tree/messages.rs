@@ -129,7 +129,9 @@ pub struct Usage {
 /// What every agent is told.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
+    /// The ranks, and the gateways that are numbered after them.
     pub size: u32,
+    pub gateways: u32,
     pub secret: Secret,
     pub programs: Vec<Program>,
     pub spans_machines: bool,
