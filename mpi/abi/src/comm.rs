@@ -19,7 +19,7 @@ use crate::info::Hints;
 use crate::output::Output;
 use crate::session::Session;
 use crate::sync::Lock;
-use crate::{attribute, collective, world};
+use crate::{attribute, collective, dynamic, persistent, world};
 
 /// The promises that a program can make about its use of a communicator.
 const ASSERTIONS: [&str; 5] = [
@@ -81,7 +81,7 @@ impl Communicator {
     }
 
     /// Hands `comm` over to C, with the promises in `hints`.
-    fn adopt(
+    pub fn adopt(
         comm: Comm,
         errhandler: Option<Shared<Errhandler>>,
         session: Handle<Session>,
@@ -231,7 +231,11 @@ fn parentless(
 }
 
 pub fn free(comm: &mut Handle<Communicator>) -> Outcome {
-    Ok(attribute::free(comm, &"comm")?.attachment.release()?)
+    let handle = *comm;
+    let freed = attribute::free(comm, &"comm")?;
+    dynamic::forget(handle);
+    persistent::forget(&freed)?;
+    Ok(freed.attachment.release()?)
 }
 
 /// Every rank must have completed its own requests, so once all are here nothing is pending.
@@ -239,13 +243,10 @@ pub fn disconnect(comm: &mut Handle<Communicator>) -> Outcome {
     comm.check_freeable(&"comm")?;
     let parting = comm.get(&"comm")?;
     parting.attachment.release()?;
-    collective::barrier(collective::Blocking, parting)?;
+    if !persistent::forget(parting)? {
+        collective::barrier(collective::Blocking, parting)?;
+    }
     free(comm)
-}
-
-/// No job has a parent, since nothing can spawn one.
-pub fn parent() -> Result<Handle<Communicator>> {
-    Ok(Handle::NULL)
 }
 
 pub fn errhandler(comm: &Communicator) -> Result<Shared<Errhandler>> {

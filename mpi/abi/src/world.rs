@@ -18,7 +18,7 @@ use crate::errhandler::Outcome;
 use crate::handle::Handle;
 use crate::platform::PLATFORM;
 use crate::sync::{Lock, THREADED, Yield};
-use crate::{attribute, buffered, environment, info, tools};
+use crate::{attribute, buffered, dynamic, environment, info, tools};
 
 static RANK: Once<Result<Mpi>, Yield> = Once::new();
 static RANK_ENDED: AtomicBool = AtomicBool::new(false);
@@ -131,7 +131,9 @@ pub fn init() -> Result<()> {
 
 pub fn init_thread(required: c_int) -> Result<c_int> {
     ensure!(!INITIALIZED.load(Relaxed), Other, "MPI can be initialised only once");
-    comm::publish_predefined(Some(start(level_for(required))?));
+    let mpi = start(level_for(required))?;
+    comm::publish_predefined(Some(mpi));
+    dynamic::publish_parent(mpi)?;
     MAIN_THREAD.store((PLATFORM.thread)(), Relaxed);
     INITIALIZED.store(true, Release);
     thread_level()

@@ -81,6 +81,8 @@ pub enum Class {
     Keyval = 36,
     /// An invalid kind of lock.
     LockType = 37,
+    /// A name that nobody has published.
+    Name = 38,
     /// Memory ran out.
     NoMem = 39,
     /// An argument that all ranks must give alike, but did not.
@@ -89,6 +91,8 @@ pub enum Class {
     NoSpace = 41,
     /// A file or folder that does not exist.
     NoSuchFile = 42,
+    /// A port that is not open, or at which nobody accepts.
+    Port = 43,
     /// A disk quota that is used up.
     Quota = 44,
     /// A file or file system that can only be read.
@@ -101,8 +105,12 @@ pub enum Class {
     RmaShared = 49,
     /// An access or a synchronisation outside its epoch.
     RmaSync = 50,
+    /// A name that cannot be published or withdrawn.
+    Service = 51,
     /// An invalid size.
     Size = 52,
+    /// Processes that could not be started.
+    Spawn = 53,
     /// An unknown data representation.
     UnsupportedDatarep = 54,
     /// An operation that this library lacks.

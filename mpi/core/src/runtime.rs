@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::ptr::NonNull;
 use core::time::Duration;
 
-use crate::{Mpi, Result, error};
+use crate::{Mpi, Outside, Result, error};
 
 /// A rank's place in its job.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,6 +90,11 @@ pub trait Runtime: Send + Sync {
     /// Is called now and then while the program waits or polls in vain, with no lock held. The
     /// platform may then tell whoever has asked what the rank is waiting for.
     fn answer_questions(&self, _mpi: Mpi) {}
+
+    /// The ways to other jobs, if the platform has any.
+    fn outside(&self) -> Option<&dyn Outside> {
+        None
+    }
 
     /// Reports something that the user should know, but that does not stop the job.
     fn warn(&self, message: &str);

@@ -12,6 +12,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::outside::{Answer, Errand, Surroundings};
+
 /// Changes whenever a message does, here or between agents.
 pub const VERSION: u32 = 2;
 
@@ -30,6 +32,8 @@ pub enum Request {
     Card(ByteBuf),
     /// The rank's share of [`Reply::AllFinalizing`].
     Finalizing,
+    /// Something to do, with a ticket for the [`Reply::Answer`].
+    Errand(u32, Errand),
     /// Something for the user to read.
     Warning(String),
     /// Ends the job.
@@ -57,6 +61,8 @@ pub enum Reply {
     Cards(Vec<ByteBuf>),
     /// Every rank has entered finalisation.
     AllFinalizing,
+    /// What came of the errand with this ticket.
+    Answer(u32, Answer),
 }
 
 /// All that a rank needs in order to start. The descriptors are among those that it inherited.
@@ -64,8 +70,10 @@ pub enum Reply {
 pub struct Welcome {
     /// Its rank.
     pub rank: u32,
-    /// The number of ranks.
+    /// The number of ranks, and of the gateways that are numbered after them.
     pub size: u32,
+    /// The number of those gateways.
+    pub gateways: u32,
     /// Which of the job's programs it runs.
     pub program: u32,
     /// The name of its node.
@@ -76,6 +84,8 @@ pub struct Welcome {
     pub secret: Secret,
     /// Whether any rank is on another machine.
     pub spans_machines: bool,
+    /// The world beyond the job.
+    pub surroundings: Surroundings,
     /// Whether this machine has more ranks than cores.
     pub oversubscribed: bool,
     /// The machine's doorbells.

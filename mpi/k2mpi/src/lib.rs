@@ -23,6 +23,8 @@ pub mod files;
 #[doc(hidden)]
 pub mod mca;
 #[doc(hidden)]
+pub mod outside;
+#[doc(hidden)]
 pub mod owner;
 #[doc(hidden)]
 pub mod prefix;

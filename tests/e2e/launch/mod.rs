@@ -3,14 +3,17 @@
 mod binding;
 mod command_line;
 mod endings;
+mod gateways;
 mod mapping;
 mod network;
 mod other_launchers;
 mod parameters;
+mod persistent_windows;
 mod ssh;
 mod start_up;
 mod streams;
 mod tree;
+mod workflows;
 
 use std::fs;
 

@@ -6,11 +6,14 @@ mod collective;
 mod context;
 mod create;
 mod inter;
+mod line;
+mod meeting;
 mod neighbours;
 mod partitioned;
 mod point_to_point;
 mod probe;
 mod roll_call;
+mod seats;
 mod topology;
 
 use alloc::boxed::Box;
@@ -22,6 +25,7 @@ use core::sync::atomic::{AtomicU32, Ordering};
 use k2mpi_btl::Peer;
 
 use crate::collective::Recent;
+use crate::routes::Ties;
 use crate::topology::Topology;
 use crate::{Error, Group, Likeness, Lock, Mpi, Result, error};
 pub use buffered::{BUFFERED_OVERHEAD, SendPool};
@@ -47,6 +51,7 @@ struct Inner {
     sequence: AtomicU32,
     recent: Lock<Recent>,
     neighbours: Neighbours,
+    _ties: Ties,
 }
 
 /// What only an intercommunicator has.
@@ -133,6 +138,7 @@ impl Comm {
         let local = inter.as_ref().map_or(&targets, |inter| &inter.local);
         let rank = local.group.rank_of(mpi.me()).expect("a rank only makes its own communicators");
         let (sequence, recent) = (AtomicU32::new(0), mpi.new_lock(Recent::default()));
+        let _ties = Ties::new(mpi, targets.group.members().iter().chain(local.group.members()));
         let neighbours = Neighbours::new(mpi, inter.is_none().then_some(&targets.group));
         Self(Arc::new(Inner {
             mpi,
@@ -144,6 +150,7 @@ impl Comm {
             sequence,
             recent,
             neighbours,
+            _ties,
         }))
     }
 

@@ -11,6 +11,7 @@
 //! touches no buffer, and every call gives that error.
 
 mod direct;
+mod door;
 mod link;
 mod matching;
 mod meter;
@@ -33,6 +34,7 @@ use k2mpi_btl::{Btl, Peer};
 
 use crate::routes::Routes;
 use crate::{Completion, Error, Result, error};
+use door::Door;
 pub use matching::Envelope;
 pub(crate) use matching::MessageId;
 use matching::{Posted, Unexpected};
@@ -62,6 +64,7 @@ pub struct Engine {
     tally: Option<meter::Tally>,
     /// What a probe is waiting for, and from whom.
     pub(crate) probing: Option<(Option<Peer>, Envelope)>,
+    door: Door,
 }
 
 /// All that a fragment can change while its BTL still lends it.
@@ -96,6 +99,7 @@ impl Engine {
             rounds: 0,
             tally: None,
             probing: None,
+            door: Door::default(),
         }
     }
 

@@ -117,6 +117,20 @@ parameters! {
     /// The priority of the flat algorithms, which serve whatever no other component does.
     coll_tuned_priority: u32 = "30";
 
+    /// How long MPI_Comm_connect waits to be accepted, unless its info key timeout says otherwise.
+    dpm_connect_timeout: Duration = "180";
+    /// The folder of published names, on the host of mpirun. Jobs that share it find each other.
+    dpm_name_directory: PathBuf = "~/.k2mpi/names";
+    /// Whether a job can meet and spawn jobs on other machines, and so listens on the network when it
+    /// does. Empty for yes if it was given any host but this one.
+    dpm_network: Option<bool> = "";
+
+    /// How many gateways each pair of ranks with no transport in common is to have to choose from, if
+    /// the topology has nodes that reach both. 0 turns gateways off.
+    gateway_count: u32 = "1";
+    /// The nodes that each run a gateway. Empty to choose them by the topology, where tcp is ruled out.
+    gateway_nodes: Vec<String> = "";
+
     /// The EDMA channel controller, 0 to 4. Like every k2h parameter, it is read by the first
     /// process to use a board, and holds for all until the last has gone.
     k2h_edma_controller: u8 = "0";
@@ -170,6 +184,9 @@ parameters! {
     /// How long a rank whose window others reach by messages may stay outside MPI before a thread
     /// serves them for it. With 0 there is no such thread, and they wait for its next call.
     osc_deputy_period: Duration = "5ms";
+
+    /// The folder, on each node, under which persistent windows are kept.
+    osc_persistent_directory: PathBuf = "/dev/shm";
 
     /// How mpirun reaches other hosts: rsh or slurm. Empty for slurm inside an allocation, unless
     /// plm_rsh_agent is set.

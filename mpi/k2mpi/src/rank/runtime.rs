@@ -6,18 +6,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use k2mpi_core::{Error, Identity, Mpi, NodeMemory, Result, Runtime, error};
+use k2mpi_core::{Error, Identity, Mpi, NodeMemory, Outside, Result, Runtime, error};
 use k2mpi_linux::{Doorbell, SharedMemory};
 use nix::libc;
 
-use super::launcher::{Launcher, Seat};
+use super::launcher::{Launcher, Seat, SharedLauncher};
 use super::repeater::Repeater;
 use super::{profile, whereabouts};
 use crate::control::{self, Request};
 use crate::mca::Params;
+use crate::outside::{Embassy, Errands, Names};
 
 pub struct Linux {
-    launcher: Arc<Mutex<Box<dyn Launcher>>>,
+    launcher: SharedLauncher,
+    embassy: Embassy,
     identity: Identity,
     doorbell: Doorbell,
     yields: bool,
@@ -32,10 +34,14 @@ impl Linux {
     pub fn new(launcher: Box<dyn Launcher>, seat: &Seat, params: &Params) -> Self {
         let yields = params.mpi_yield_when_idle.unwrap_or(seat.oversubscribed);
         let usual_spin = Duration::from_micros(if yields { 50 } else { 1000 });
+        let (launcher, doorbell) =
+            (Arc::new(Mutex::new(launcher)), &seat.doorbells[seat.local_rank]);
+        let errands = Errands::new(launcher.clone(), Names::new(params), doorbell.clone());
         Self {
-            launcher: Arc::new(Mutex::new(launcher)),
+            launcher,
+            embassy: Embassy::new(seat, params, doorbell.clone(), errands),
             identity: seat.identity.clone(),
-            doorbell: seat.doorbells[seat.local_rank].clone(),
+            doorbell: doorbell.clone(),
             yields,
             spin_time: params.mpi_spin_time.unwrap_or(usual_spin),
             deputy_period: Some(params.osc_deputy_period)
@@ -43,6 +49,11 @@ impl Linux {
             epoch: Instant::now(),
             all_finalizing: AtomicBool::new(false),
         }
+    }
+
+    /// Hides the processes after the first `ranks`, which are gateways.
+    pub fn shrink_to(&mut self, ranks: u32) {
+        self.identity.size = ranks;
     }
 
     /// [`Runtime::warn`], for those who cannot borrow the runtime.
@@ -72,7 +83,9 @@ impl Runtime for Linux {
     }
 
     fn exchange(&self, card: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.launcher().exchange(card).map_err(lost)
+        let mut cards = self.launcher().exchange(card).map_err(lost)?;
+        cards.truncate(self.identity.size as usize);
+        Ok(cards)
     }
 
     fn begin_finalize(&self) -> Result<()> {
@@ -141,6 +154,10 @@ impl Runtime for Linux {
             let answer = whereabouts::answer(mpi);
             self.launcher().report(&answer);
         }
+    }
+
+    fn outside(&self) -> Option<&dyn Outside> {
+        Some(&self.embassy)
     }
 
     fn warn(&self, message: &str) {

@@ -22,6 +22,7 @@ mod sim;
 mod site;
 mod topo;
 mod tree;
+mod windows;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -51,6 +52,8 @@ enum Tool {
     Doctor(doctor::Arguments),
     /// Measure latency and bandwidth between two ranks
     Bench(bench::Arguments),
+    /// List or remove persistent windows
+    Windows(windows::Arguments),
     /// Convert a SerDes table from TI's PDK
     Serdes(serdes::Arguments),
     /// Make the files that boards boot, from a bare-metal program
@@ -58,6 +61,12 @@ enum Tool {
     /// What `mpirun` starts on each host.
     #[command(hide = true)]
     Agent,
+    /// What launches a job that a rank has spawned.
+    #[command(hide = true)]
+    Spawn,
+    /// What forwards between ranks that have no transport in common.
+    #[command(hide = true)]
+    Gateway,
 }
 
 /// The arguments of a tool whose syntax is not clap's.
@@ -85,9 +94,12 @@ impl Tool {
         match self {
             Self::Run(args) => run::main(&args.words),
             Self::Agent => agent::main(),
+            Self::Spawn => run::spawned::main(),
+            Self::Gateway => Ok(k2mpi::rank::be_gateway().map(|()| ExitCode::SUCCESS)?),
             Self::Topo(args) => topo::main(&args),
             Self::Doctor(args) => doctor::main(&args),
             Self::Bench(args) => bench::main(&args),
+            Self::Windows(args) => windows::main(&args),
             Self::Serdes(args) => serdes::main(&args),
             Self::Image(options) => options.run(),
             Self::Info(args) => info::main(&args.words),

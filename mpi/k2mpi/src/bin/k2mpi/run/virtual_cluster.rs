@@ -11,7 +11,7 @@ use crate::tree::Endowment;
 
 /// Nodes that all live on `mpirun`'s own machine. They take the place of hosts.
 pub trait VirtualCluster {
-    /// How the nodes are wired.
+    /// The wiring of those that the job may use.
     fn topology(&self) -> &Topology;
 
     /// The names of the nodes, in the order in which ranks fill them.

@@ -44,6 +44,12 @@ pub enum Order {
     },
     /// Every rank is to say where it is.
     Ask,
+    /// What came of a rank's errand.
+    Answer {
+        rank: u32,
+        ticket: u32,
+        answer: k2mpi::outside::Answer,
+    },
     /// A signal for every rank.
     Signal(i32),
     /// Send the ranks this signal, kill what survives it, and exit.
@@ -125,10 +131,13 @@ pub struct Usage {
 /// What every agent is told.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
+    /// The ranks, and the gateways that are numbered after them.
     pub size: u32,
+    pub gateways: u32,
     pub secret: Secret,
     pub programs: Vec<Program>,
     pub spans_machines: bool,
+    pub surroundings: k2mpi::outside::Surroundings,
     pub binding: Binding,
     /// Whether a node's ranks share memory, and if so perhaps in which folder.
     pub sharing: k2mpi::rank::Sharing,

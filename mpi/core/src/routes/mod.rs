@@ -1,5 +1,7 @@
 //! Start-up: ranks swap cards, and each pair settles on the best transport that joins it.
 
+mod guests;
+
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -8,6 +10,8 @@ use core::time::Duration;
 use k2mpi_btl::{Btl, Peer, Reach};
 
 use crate::{Config, Error, Result, Runtime, ensure, error};
+use guests::Guests;
+pub(crate) use guests::{Name, Ties};
 
 /// The version of the card and of the engine's packets.
 const PROTOCOL_VERSION: u32 = 2;
@@ -36,6 +40,8 @@ pub(crate) struct Routes {
     modules: Vec<u32>,
     offered: Vec<&'static str>,
     budget: u32,
+    job: u64,
+    guests: Guests,
 }
 
 impl Routes {
@@ -62,7 +68,8 @@ impl Routes {
             modules.push(card.module);
             peers.push((card.node.into(), connect(btls, peer, &card)?));
         }
-        let mut routes = Self { me: Peer(identity.rank), peers, modules, offered, budget };
+        let (job, guests) = (runtime.outside().map_or(0, |it| it.job()), Guests::default());
+        let mut routes = Self { me: Peer(identity.rank), peers, modules, offered, budget, job, guests };
         routes.drop_unused(btls);
         Ok(routes)
     }
@@ -82,11 +89,15 @@ impl Routes {
     }
 
     pub fn route(&self, peer: Peer) -> Option<&Route> {
-        self.peers.get(peer.index())?.1.as_ref()
+        self.entry(peer)?.1.as_ref()
     }
 
     pub fn node(&self, peer: Peer) -> &str {
-        &self.peers[peer.index()].0
+        &self.entry(peer).expect("groups hold only known peers").0
+    }
+
+    fn entry(&self, peer: Peer) -> Option<&(String, Option<Route>)> {
+        self.peers.get(peer.index()).or_else(|| Some(&self.guest(peer)?.entry))
     }
 
     pub fn module(&self, peer: Peer) -> u32 {
@@ -104,7 +115,7 @@ impl Routes {
             Other,
             "rank {} on {} is unreachable from rank {} on {}: none of the transports in use ({}) \
              joins them",
-            peer.0,
+            self.name(peer).rank,
             self.node(peer),
             self.me.0,
             self.node(self.me),
@@ -122,12 +133,18 @@ fn connect(btls: &mut [Box<dyn Btl>], peer: Peer, card: &Card<'_>) -> Result<Opt
         })
         .collect();
     let best = offers.iter().min_by_key(|&&(reach, name, ..)| (reach.latency, name));
-    let Some(&(reach, chosen, index, address)) = best else { return Ok(None) };
+    let Some(&(reach, chosen, index, address)) = best else { return Ok(detour(btls, peer, card)) };
     btls[index].connect(peer, address)?;
     let btl = btls[index].name_towards(peer);
     let others = offers.iter().map(|&(_, name, ..)| name).filter(|&name| name != chosen).collect();
     let distance = btls[index].distance(address).unwrap_or(reach.latency);
     Ok(Some(Route { btl, reach, distance, others, index, budget: card.budget }))
+}
+
+fn detour(btls: &mut [Box<dyn Btl>], peer: Peer, card: &Card<'_>) -> Option<Route> {
+    let (index, reach) = (0..btls.len()).find_map(|it| Some((it, btls[it].detour(peer)?)))?;
+    let (btl, distance) = (btls[index].name_towards(peer), reach.latency);
+    Some(Route { btl, reach, distance, others: Vec::new(), index, budget: card.budget })
 }
 
 /// What a rank tells the others. On the wire: the version, the budget, the module, then counted strings.
