@@ -12,6 +12,7 @@ pub mod arena;
 mod board;
 mod bring_up;
 pub mod discover;
+pub mod dsp;
 mod error;
 mod lease;
 pub mod map;

@@ -12,6 +12,7 @@ use tempfile::NamedTempFile;
 use crate::link::End;
 use crate::lock::Guard;
 use crate::machine::Machine;
+use crate::memory::Arenas;
 use crate::store::{Census, Store};
 use crate::{Clock, Config, Error, Fault, LinkKind, OnFault, Report, Soc, Touch, Trouble, Wiring};
 
@@ -97,7 +98,8 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Where in the cluster's file the arena of the node at position `node` starts.
+    /// Where in the cluster's file the arena of the node at position `node` starts. Its MSMC SRAM
+    /// follows.
     pub fn arena_offset(&self, node: usize) -> u64 {
         self.0.store.arena_offset(node)
     }
@@ -190,6 +192,10 @@ impl Cluster {
     /// The counters, from the making of the cluster until now.
     pub fn report(&self) -> Report {
         self.operate(|machine| machine.report())
+    }
+
+    pub(crate) fn arenas(&self) -> Arenas {
+        self.0.store.arenas()
     }
 
     pub(crate) fn now(&self) -> Duration {

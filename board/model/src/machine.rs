@@ -5,6 +5,7 @@ use zerocopy::FromZeros;
 
 use crate::agenda::{Agenda, NODE_UNITS, Task, Unit};
 use crate::bits::Access;
+use crate::dsp::{self, Dsps};
 use crate::edma::Edma;
 use crate::fault::{Checked, Violation, unknown_register, violation};
 use crate::flow::{FLOWS, Flow};
@@ -24,6 +25,7 @@ pub struct Counts {
     pub edma_bytes: u64,
     pub forwarded_packets: u64,
     pub lsu_commands: u64,
+    pub dsp_bytes: [u64; dsp::CORES],
 }
 
 /// One K2H.
@@ -42,6 +44,7 @@ pub struct Node {
     /// By [`Phy`].
     pub serdes: [Serdes; 3],
     pub edma: Edma,
+    pub dsps: Dsps,
     pub flows: [Flow; FLOWS],
 }
 
@@ -68,10 +71,13 @@ enum Block {
     Edma,
     Srio,
     Hyperlink(usize),
+    DeviceState,
+    Queues,
+    DspMemory,
 }
 
 /// Each block's base, size and name.
-const ADDRESS_MAP: [(u32, u32, Block, &str); 9] = [
+const ADDRESS_MAP: [(u32, u32, Block, &str); 12] = [
     (0x0290_0000, 0x4_0000, Block::Srio, "SRIO"),
     (0x0270_0000, 0xC_0000, Block::Edma, "EDMA"),
     (0x2140_0000, 0x100, Block::Hyperlink(0), "Hyperlink 0"),
@@ -81,6 +87,9 @@ const ADDRESS_MAP: [(u32, u32, Block, &str); 9] = [
     (0x0231_A000, 0x2000, Block::Serdes(Phy::Hyperlink0), "Hyperlink 0 SerDes"),
     (0x0231_C000, 0x2000, Block::Serdes(Phy::Hyperlink1), "Hyperlink 1 SerDes"),
     (0x0232_C000, 0x2000, Block::Serdes(Phy::Srio), "SRIO SerDes"),
+    (0x0262_0000, 0x1000, Block::DeviceState, "device state"),
+    (0x02A0_0000, 0xA_0000, Block::Queues, "queue manager"),
+    (0x1080_0000, 0x710_0000, Block::DspMemory, "DSP memory"),
 ];
 
 impl Machine<'_> {
@@ -128,6 +137,9 @@ impl Machine<'_> {
             Block::Edma => self.edma_access(node, offset, access),
             Block::Srio => self.srio_access(node, offset, access),
             Block::Hyperlink(port) => self.hyperlink_access(node, port, offset, access),
+            Block::DeviceState => self.nodes[node].dsps.device_state_access(offset, access),
+            Block::Queues => self.nodes[node].dsps.queues.access(offset, access),
+            Block::DspMemory => self.dsp_memory_access(node, offset, access),
         }
     }
 
@@ -195,6 +207,7 @@ impl Machine<'_> {
 
     fn settle_power(&mut self, node: usize) {
         self.finish_power_transitions(node);
+        self.follow_dsp_resets(node);
         self.nodes[node].serdes.iter_mut().for_each(Serdes::settle);
         self.nodes[node].srio.settle();
         self.retrain_node(node);

@@ -9,6 +9,10 @@ use crate::Config;
 use crate::fault::{Checked, violation};
 use crate::link::PACKET_BYTES;
 
+/// The SRAM that all cores share. Its bytes follow each node's arena, and so do its offsets.
+const MSMC: BusAddress = BusAddress(0x0C00_0000);
+pub(crate) const MSMC_BYTES: u32 = 6 << 20;
+
 /// A place in a node's arena that hardware has just written to, or has finished reading from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Touch {
@@ -24,7 +28,7 @@ impl Touch {
     }
 }
 
-/// Every node's arena, end to end.
+/// Every node's arena and MSMC SRAM, end to end.
 #[derive(Clone, Copy)]
 pub(crate) struct Arenas {
     first: NonNull<u8>,
@@ -40,27 +44,52 @@ impl Arenas {
         Self { first, count, base: config.arena(), size: config.arena_bytes }
     }
 
+    /// The size of an arena and an SRAM together.
+    pub fn node_bytes(self) -> u32 {
+        self.size + MSMC_BYTES
+    }
+
     pub fn of(self, node: usize) -> DmaMemory {
-        assert!(node < self.count, "the cluster has no node {node}");
-        // SAFETY: the node exists, so its arena is mapped.
-        unsafe { DmaMemory::new(self.first.add(node * self.size as usize), self.base, self.size) }
+        self.part(Touch { node, offset: 0 }, self.base, self.size)
+    }
+
+    pub fn msmc_of(self, node: usize) -> DmaMemory {
+        self.part(Touch { node, offset: self.size }, MSMC, MSMC_BYTES)
+    }
+
+    fn part(self, start: Touch, bus: BusAddress, len: u32) -> DmaMemory {
+        let cpu = NonNull::new(self.pointer(start, len as usize)).expect("it is mapped");
+        // SAFETY: the bytes are mapped, and `offset` finds them at this address.
+        unsafe { DmaMemory::new(cpu, bus, len) }
     }
 
     /// The offset of a bus address, if it is in DMA memory.
     pub fn offset(self, address: u32) -> Option<u32> {
-        address.checked_sub(self.base.0).filter(|&offset| offset < self.size)
+        let within = |base: BusAddress, size| address.checked_sub(base.0).filter(|&it| it < size);
+        within(self.base, self.size).or_else(|| Some(self.size + within(MSMC, MSMC_BYTES)?))
+    }
+
+    /// The reverse.
+    pub fn address(self, offset: u32) -> Option<u32> {
+        match offset.checked_sub(self.size) {
+            None => Some(self.base.0 + offset),
+            Some(offset) => (offset < MSMC_BYTES).then(|| MSMC.0 + offset),
+        }
     }
 
     /// The offset of `len` bytes at a bus address, which must all be DMA memory.
     pub fn locate(self, address: u32, len: usize) -> Checked<u32> {
+        let end = |offset| if offset < self.size { self.size } else { self.node_bytes() };
         match self.offset(address) {
-            Some(offset) if u64::from(offset) + len as u64 <= u64::from(self.size) => Ok(offset),
+            Some(offset) if len <= (end(offset) - offset) as usize => Ok(offset),
             _ => violation!("{len} bytes at {} lie outside DMA memory", BusAddress(address)),
         }
     }
 
-    fn pointer(self, at: Touch, len: usize) -> *mut u8 {
-        self.of(at.node).slice(at.offset, len as u32).expect("it was located").cpu().as_ptr()
+    pub fn pointer(self, Touch { node, offset }: Touch, len: usize) -> *mut u8 {
+        assert!(node < self.count, "the cluster has no node {node}");
+        assert!(offset as usize + len <= self.node_bytes() as usize, "it was located");
+        self.first.as_ptr().wrapping_add(node * self.node_bytes() as usize + offset as usize)
     }
 
     pub fn read(self, from: Touch, bytes: &mut [u8]) {

@@ -1,4 +1,4 @@
-//! The power and sleep controller, for the three modules that the fabric uses.
+//! The power and sleep controller, for the three modules that the fabric uses and the DSPs'.
 
 use zerocopy::FromZeros;
 
@@ -21,8 +21,15 @@ const IN_TRANSITION: u32 = 0x20;
 /// MDSTAT: the local and module resets are released and done.
 const RESETS_DONE: u32 = 0xF00;
 
-/// The power domain and the LPSC of each peripheral, by [`Phy`].
-const MODULES: [(u32, u32); 3] = [(5, 12), (28, 49), (4, 11)];
+/// The power domain and the LPSC of each peripheral, by [`Phy`], and then of each DSP.
+#[rustfmt::skip]
+const MODULES: [(u32, u32); 11] = [
+    (5, 12), (28, 49), (4, 11),
+    (8, 15), (9, 16), (10, 17), (11, 18), (12, 19), (13, 20), (14, 21), (15, 22),
+];
+const FIRST_DSP: usize = 3;
+/// In MDCTL and MDSTAT of a DSP: its core is not in reset.
+const CORE_RUNS: u32 = 0x100;
 
 #[derive(FromZeros)]
 #[repr(C)]
@@ -37,7 +44,7 @@ struct Module {
 #[derive(FromZeros)]
 #[repr(C)]
 pub struct Psc {
-    modules: [Module; 3],
+    modules: [Module; MODULES.len()],
 }
 
 impl Psc {
@@ -51,6 +58,18 @@ impl Psc {
             violation!("the block is not powered (LPSC {})", MODULES[phy as usize].1);
         }
         Ok(())
+    }
+
+    pub fn powers_dsp(&self, core: usize) -> bool {
+        self.modules[FIRST_DSP + core].state == ENABLED
+    }
+
+    pub fn runs_dsp(&self, core: usize) -> bool {
+        self.powers_dsp(core) && self.modules[FIRST_DSP + core].control & CORE_RUNS != 0
+    }
+
+    pub fn hold_dsp(&mut self, core: usize) {
+        self.modules[FIRST_DSP + core].control &= !CORE_RUNS;
     }
 
     pub fn is_settling(&self) -> bool {
@@ -88,7 +107,9 @@ impl Psc {
             } else if is(MDCFG, lpsc) {
                 return read_only(access, domain << 16);
             } else if is(MDSTAT, lpsc) {
-                return read_only(access, module.status());
+                let is_dsp = MODULES[FIRST_DSP..].contains(&(domain, lpsc));
+                let held = if is_dsp { !module.control & CORE_RUNS } else { 0 };
+                return read_only(access, module.status() & !held);
             } else if is(MDCTL, lpsc) {
                 return Ok(access.plain(&mut module.control));
             }
@@ -118,17 +139,21 @@ impl Machine<'_> {
             }
             (PTCMD, Access::Read) => Ok(0),
             (PTSTAT, _) => read_only(access, psc.transitions()),
-            _ => psc.module_access(offset, access),
+            _ => {
+                let value = psc.module_access(offset, access);
+                self.follow_dsp_resets(node);
+                value
+            }
         }
     }
 
     pub fn finish_power_transitions(&mut self, node: usize) {
         let node = &mut self.nodes[node];
-        for (module, phy) in node.psc.modules.iter_mut().zip(Phy::ALL) {
+        for (index, module) in node.psc.modules.iter_mut().enumerate() {
             if !module.in_transition {
                 continue;
             }
-            if module.state == IN_RESET {
+            if let Some(phy) = Phy::ALL.get(index).filter(|_| module.state == IN_RESET) {
                 match phy.hyperlink_port() {
                     Some(port) => node.hyperlink[port].reset(),
                     None => node.srio.reset(),

@@ -46,6 +46,8 @@ pub struct NodeActivity {
     pub forwarded_packets: u64,
     /// Commands that its LSUs were given.
     pub lsu_commands: u64,
+    /// Bytes that each of its DSP cores wrote to shared memory.
+    pub dsp_bytes: [u64; 8],
 }
 
 impl Report {
@@ -62,6 +64,7 @@ impl Report {
             now.edma_bytes -= then.edma_bytes;
             now.forwarded_packets -= then.forwarded_packets;
             now.lsu_commands -= then.lsu_commands;
+            now.dsp_bytes.iter_mut().zip(then.dsp_bytes).for_each(|(now, then)| *now -= then);
         }
         self
     }
@@ -90,6 +93,7 @@ impl Machine<'_> {
             edma_bytes: node.counts.edma_bytes,
             forwarded_packets: node.counts.forwarded_packets,
             lsu_commands: node.counts.lsu_commands,
+            dsp_bytes: node.counts.dsp_bytes,
         });
         Report { format: 1, links: links.collect(), nodes: nodes.collect() }
     }

@@ -24,6 +24,11 @@ impl Soc {
         Self { cluster, node, arena }
     }
 
+    /// The SRAM that its cores share.
+    pub fn msmc(&self) -> DmaMemory {
+        self.cluster.arenas().msmc_of(self.node)
+    }
+
     /// Makes an access through a window. One that faults fails as a bus error would.
     fn through_window(
         &self,

@@ -16,12 +16,12 @@ use crate::agenda::{self, Agenda, Appointment};
 use crate::link::Link;
 use crate::lock::{Guard, RobustMutex};
 use crate::machine::{Machine, Node};
-use crate::memory::Arenas;
+use crate::memory::{Arenas, MSMC_BYTES};
 use crate::srio::Switch;
 use crate::{Clock, Config};
 
 /// The last character is the format's version.
-const MAGIC: [u8; 8] = *b"k2model1";
+const MAGIC: [u8; 8] = *b"k2model2";
 
 /// Every part starts on a page, whatever the host's page size.
 const ALIGNMENT: u64 = 64 << 10;
@@ -77,7 +77,7 @@ impl Layout {
             links: part(census.links, size_of::<Link>()),
             switches: part(census.switches, size_of::<Switch>()),
             nodes: part(census.nodes, size_of::<Node>()),
-            arenas: part(census.nodes, config.arena_bytes as usize),
+            arenas: part(census.nodes, (config.arena_bytes + MSMC_BYTES) as usize),
             end,
         }
     }
@@ -136,7 +136,7 @@ impl Store {
     }
 
     pub fn arena_offset(&self, node: usize) -> u64 {
-        self.layout.arenas + node as u64 * u64::from(self.config.arena_bytes)
+        self.layout.arenas + node as u64 * u64::from(self.arenas().node_bytes())
     }
 
     pub fn arenas(&self) -> Arenas {

@@ -49,6 +49,8 @@ impl Machine<'_> {
                 this.hyperlink.zero();
                 this.srio.reset();
                 this.flows.iter_mut().for_each(Flow::clear);
+                this.dsps.queues.zero();
+                self.follow_dsp_resets(node);
                 self.retrain_node(node);
             }
         }

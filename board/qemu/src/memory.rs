@@ -1,7 +1,7 @@
 //! A guest's memory, and the stage-2 page tables that put it where a K2H has it.
 //!
 //! QEMU's RAM is two files end to end: the machine's own, which holds the shim and DDR, and then
-//! the model's, of which the guest is shown its node's arena.
+//! the model's, of which the guest is shown its node's arena and MSMC SRAM.
 
 use std::fs::File;
 use std::ops::Range;
@@ -30,6 +30,8 @@ const PASSED_THROUGH: [(u64, u64, u64); 3] = [
     // The virtio devices, if there are any. They find DDR at its 32-bit alias.
     (0x0A00_0000, 0x0A00_0000, 0x4000),
 ];
+
+const MSMC: Range<u64> = 0x0C00_0000..0x0C60_0000;
 
 /// DDR does not power up clear, so this much of it is filled with rubbish.
 const DIRTY_BYTES: usize = 32 << 20;
@@ -81,6 +83,8 @@ impl Tables {
             tables.map(alias + arena.start, arena_in_qemu, arena.end - arena.start, MEMORY);
             tables.map(alias + arena.end, arena.end, ddr.end - arena.end, MEMORY);
         }
+        let msmc_in_qemu = arena_in_qemu + (arena.end - arena.start);
+        tables.map(MSMC.start, msmc_in_qemu, MSMC.end - MSMC.start, MEMORY);
         for (guest, qemu, bytes) in PASSED_THROUGH {
             tables.map(guest, qemu, bytes, DEVICE);
         }

@@ -58,3 +58,46 @@ pub trait Bus {
     /// Waits for at least `time`.
     fn delay(&self, time: Duration);
 }
+
+/// This lets drivers run on a `&dyn Bus`.
+impl Bus for &(dyn Bus + '_) {
+    fn read(&self, register: BusAddress) -> u32 {
+        (**self).read(register)
+    }
+
+    fn write(&self, register: BusAddress, value: u32) {
+        (**self).write(register, value);
+    }
+
+    fn write_window(&self, to: BusAddress, bytes: &[u8]) -> Result<(), BusError> {
+        (**self).write_window(to, bytes)
+    }
+
+    fn read_window(&self, from: BusAddress, bytes: &mut [u8]) -> Result<(), BusError> {
+        (**self).read_window(from, bytes)
+    }
+
+    fn arena(&self) -> DmaMemory {
+        (**self).arena()
+    }
+
+    fn barrier(&self) {
+        (**self).barrier();
+    }
+
+    fn clean(&self, memory: DmaMemory) {
+        (**self).clean(memory);
+    }
+
+    fn invalidate(&self, memory: DmaMemory) {
+        (**self).invalidate(memory);
+    }
+
+    fn now(&self) -> Duration {
+        (**self).now()
+    }
+
+    fn delay(&self, time: Duration) {
+        (**self).delay(time);
+    }
+}

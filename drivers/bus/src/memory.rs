@@ -53,6 +53,17 @@ impl DmaMemory {
         })
     }
 
+    /// How far inside the CPU's `byte` is, if it is inside.
+    pub fn offset_of(self, byte: *const u8) -> Option<u32> {
+        let offset = byte.addr().checked_sub(self.cpu.addr().get())?;
+        u32::try_from(offset).ok().filter(|&offset| offset < self.len)
+    }
+
+    /// The `len` bytes at a bus address, or `None` if they do not all lie inside.
+    pub fn at(self, address: BusAddress, len: u32) -> Option<Self> {
+        self.slice(address.0.checked_sub(self.bus.0)?, len)
+    }
+
     /// Reads the word at `offset` as its last writer left it, whichever master that was.
     ///
     /// # Panics

@@ -60,6 +60,16 @@ impl<'a, B: Bus> Psc<'a, B> {
         self.transition(module).await
     }
 
+    /// Holds the core of a DSP's module in reset, or lets it run. Its memories work either way.
+    pub fn hold(&self, module: Module, held: bool) {
+        self.0.modify(mdctl(module.lpsc), |control| control.with_core_runs(!held));
+    }
+
+    /// Whether the core of a DSP's module is in reset.
+    pub fn is_held(&self, module: Module) -> bool {
+        !self.0.read(mdstat(module.lpsc)).core_runs()
+    }
+
     async fn request(&self, module: Module, state: u8) -> Result<(), Timeout> {
         self.0.modify(mdctl(module.lpsc), |control| control.with_next(u5::new(state)));
         self.transition(module).await

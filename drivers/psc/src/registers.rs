@@ -34,12 +34,16 @@ pub struct DomainControl {
 pub struct ModuleStatus {
     #[bits(0..=5, r)]
     state: u6,
+    #[bit(8, r)]
+    core_runs: bool,
 }
 
 #[bitfield(u32)]
 pub struct ModuleControl {
     #[bits(0..=4, w)]
     next: u5,
+    #[bit(8, w)]
+    core_runs: bool,
 }
 
 values!(DomainControl, ModuleStatus, ModuleControl);

@@ -1,0 +1,77 @@
+//! A core's data cache at its least helpful: it holds every line of shared memory, for ever.
+//!
+//! The core's pointers address a private copy. A second copy shows each line as it was when it was
+//! last clean, so a line is dirty if the two differ.
+
+use std::io;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering, fence};
+
+use memmap2::{MmapMut, MmapOptions, MmapRaw};
+
+use crate::memory::{Arenas, Touch};
+
+pub const LINE_BYTES: usize = 128;
+type Line = [u32; LINE_BYTES / 4];
+
+/// Offsets are those of a [`Touch`].
+pub struct Cache {
+    seen: MmapRaw,
+    clean: MmapMut,
+    node: usize,
+}
+
+impl Cache {
+    pub fn new(node: usize, bytes: usize) -> io::Result<Self> {
+        let blank = || MmapOptions::new().len(bytes).no_reserve_swap().map_anon();
+        Ok(Self { seen: blank()?.into(), clean: blank()?, node })
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.seen.as_mut_ptr()
+    }
+
+    /// Where each line starts that holds any of `bytes`.
+    pub fn lines(bytes: Range<u32>) -> impl Iterator<Item = u32> {
+        (bytes.start & !(LINE_BYTES as u32 - 1)..bytes.end).step_by(LINE_BYTES)
+    }
+
+    /// The line as the core sees it, and as it was when clean.
+    fn both(&mut self, line: u32) -> (&mut Line, &mut Line) {
+        let clean = self.clean[line as usize..][..LINE_BYTES].as_mut_ptr();
+        // SAFETY: both copies have this line, and the core's program is waiting for this call.
+        unsafe { (&mut *self.start().add(line as usize).cast(), &mut *clean.cast()) }
+    }
+
+    pub fn is_dirty(&mut self, line: u32) -> bool {
+        let (seen, clean) = self.both(line);
+        seen != clean
+    }
+
+    /// Stores all of a line, whichever of its bytes have changed.
+    pub fn write_back(&mut self, memory: Arenas, line: u32) {
+        let words = self.words(memory, line);
+        let (seen, clean) = self.both(line);
+        *clean = *seen;
+        fence(Ordering::Release);
+        words.iter().zip(*clean).for_each(|(word, value)| word.store(value, Ordering::Relaxed));
+    }
+
+    /// Forgets what the core has written to a line.
+    pub fn discard(&mut self, line: u32) {
+        let (seen, clean) = self.both(line);
+        *seen = *clean;
+    }
+
+    pub fn fill(&mut self, memory: Arenas, line: u32) {
+        let fresh = self.words(memory, line).each_ref().map(|word| word.load(Ordering::Relaxed));
+        fence(Ordering::Acquire);
+        let (seen, clean) = self.both(line);
+        (*seen, *clean) = (fresh, fresh);
+    }
+
+    fn words<'a>(&self, memory: Arenas, offset: u32) -> &'a [AtomicU32; LINE_BYTES / 4] {
+        // SAFETY: the line is mapped for as long as the cluster is, and atomics may change.
+        unsafe { &*memory.pointer(Touch { node: self.node, offset }, LINE_BYTES).cast() }
+    }
+}

@@ -1,0 +1,199 @@
+//! A core as its own program sees it: registers, and shared memory behind a [`Cache`].
+
+use std::io;
+use std::ops::Range;
+use std::ptr;
+
+use k2mpi_bus::BusAddress;
+
+use super::cache::{Cache, LINE_BYTES};
+use super::{CORES, LOCAL_MEMORY, STAND_IN};
+use crate::Cluster;
+use crate::bits::Access;
+use crate::fault::{Checked, violation};
+use crate::machine::Machine;
+
+/// The address register of each block operation. Writing the next, a count of words, starts it.
+const L2_WRITE_BACK: u32 = 0x0184_4000;
+const L2_INVALIDATE: u32 = 0x0184_4018;
+const WRITE_BACK_COUNT: u32 = L2_WRITE_BACK + 4;
+const INVALIDATE_COUNT: u32 = L2_INVALIDATE + 4;
+const MOST_WORDS: u32 = 0xFF00;
+const XPFCMD: u32 = 0x0800_0300;
+/// Cache sizes and memory attributes, which make no difference here.
+const L2CFG: u32 = 0x0184_0000;
+const MAR: Range<u32> = 0x0184_8000 + 4 * 12..0x0184_8400;
+
+/// One dirty line in this many is evicted just before it would have been invalidated.
+const EVICTION_ODDS: u32 = 4;
+
+/// One run of one core, from the release of its reset until the next reset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DspLife {
+    /// The node's position.
+    pub node: usize,
+    /// The core.
+    pub core: usize,
+    /// Tells this run from the core's others.
+    pub serial: u32,
+}
+
+impl Machine<'_> {
+    fn is_current(&self, life: DspLife) -> bool {
+        self.nodes[life.node].dsps.cores[life.core].life == life.serial
+    }
+}
+
+impl Cluster {
+    /// The cores that have booted `launcher`'s stand-in since the last call, and need a process.
+    pub fn take_booted_dsps(&self, launcher: u32) -> Vec<DspLife> {
+        self.operate(|machine| {
+            let mut booted = Vec::new();
+            for (node, state) in machine.nodes.iter_mut().enumerate() {
+                for (number, core) in state.dsps.cores.iter_mut().enumerate() {
+                    if core.is_running && !core.has_process && core.memory[1] == launcher {
+                        core.has_process = true;
+                        booted.push(DspLife { node, core: number, serial: core.life });
+                    }
+                }
+            }
+            booted
+        })
+    }
+
+    /// Whether a core has not been reset since this life began.
+    pub fn dsp_lives(&self, life: DspLife) -> bool {
+        self.operate(|machine| machine.is_current(life))
+    }
+
+    /// Puts back in reset each running core whose launcher `is_gone`.
+    pub fn halt_dsps(&self, is_gone: impl Fn(u32) -> bool) {
+        self.operate(|machine| {
+            for node in 0..machine.nodes.len() {
+                let state = &mut machine.nodes[node];
+                for (number, core) in (0..CORES).zip(&state.dsps.cores) {
+                    if core.is_running && is_gone(core.memory[1]) {
+                        state.psc.hold_dsp(number);
+                    }
+                }
+                machine.follow_dsp_resets(node);
+            }
+        });
+    }
+}
+
+/// A core, for the process that runs its program. Once it has been reset, it changes nothing.
+pub struct Dsp {
+    cluster: Cluster,
+    life: DspLife,
+    cache: Cache,
+    block_address: u32,
+    /// The block operation under way, by its count register.
+    operation: Option<(u32, Range<u32>)>,
+    /// What has been invalidated, and which the prefetch buffer would bring back unchanged.
+    prefetched: Vec<Range<u32>>,
+}
+
+impl Dsp {
+    /// What a core must boot for `launcher` to run it: where the words go, and the words.
+    pub const fn stand_in(launcher: u32) -> (u32, [u32; 2]) {
+        (LOCAL_MEMORY, [STAND_IN, launcher])
+    }
+
+    /// The core whose life has just begun.
+    pub fn new(cluster: Cluster, life: DspLife) -> io::Result<Self> {
+        let cache = Cache::new(life.node, cluster.arenas().node_bytes() as usize)?;
+        Ok(Self { cluster, life, cache, block_address: 0, operation: None, prefetched: Vec::new() })
+    }
+
+    /// Where the program finds a bus address; null if no memory is there.
+    pub fn pointer(&self, address: u32) -> *mut u8 {
+        let offset = self.cluster.arenas().offset(address);
+        offset.map_or(ptr::null_mut(), |offset| self.cache.start().wrapping_add(offset as usize))
+    }
+
+    /// The reverse. Any other pointer of the program's counts as one into the core's own memory.
+    pub fn address(&self, pointer: *const u8) -> u32 {
+        let offset = u32::try_from(pointer.addr().wrapping_sub(self.cache.start().addr())).ok();
+        offset.and_then(|offset| self.cluster.arenas().address(offset)).unwrap_or(LOCAL_MEMORY)
+    }
+
+    /// Reads a register.
+    pub fn read(&mut self, register: u32) -> u32 {
+        if let WRITE_BACK_COUNT | INVALIDATE_COUNT = register {
+            self.fence();
+            return 0;
+        }
+        self.access(register, Access::Read)
+    }
+
+    /// Writes a register.
+    pub fn write(&mut self, register: u32, value: u32) {
+        match register {
+            L2_WRITE_BACK | L2_INVALIDATE => self.block_address = value,
+            WRITE_BACK_COUNT | INVALIDATE_COUNT => {
+                if let Err(violation) = self.begin(register, value) {
+                    let Self { life, cluster, .. } = self;
+                    let violation = violation.during(format_args!("DSP {}'s cache", life.core));
+                    cluster.operate(|machine| machine.raise(life.node, violation));
+                }
+            }
+            XPFCMD => {
+                let memory = self.cluster.arenas();
+                let lines = self.prefetched.drain(..).flat_map(Cache::lines);
+                lines.for_each(|line| self.cache.fill(memory, line));
+            }
+            _ if register == L2CFG || MAR.contains(&register) => {}
+            _ => _ = self.access(register, Access::Write(value)),
+        }
+    }
+
+    /// Waits for the cache operation that is under way. Until then it has no effect. Says whether
+    /// it was a write-back, which an idle core never makes.
+    pub fn fence(&mut self) -> bool {
+        let Some((register, bytes)) = self.operation.take() else { return false };
+        let is_write_back = register == WRITE_BACK_COUNT;
+        let Self { cluster, life, cache, .. } = self;
+        let dirty: Vec<_> = Cache::lines(bytes.clone()).filter(|&it| cache.is_dirty(it)).collect();
+        if !dirty.is_empty() {
+            // Under the lock, so that nothing lands once the A15 has seen the core in reset.
+            cluster.operate(|machine| {
+                for line in dirty {
+                    let leaves = is_write_back || machine.agenda.roll(EVICTION_ODDS) == 0;
+                    if leaves && machine.is_current(*life) {
+                        cache.write_back(machine.arenas, line);
+                        machine.nodes[life.node].counts.dsp_bytes[life.core] += LINE_BYTES as u64;
+                    }
+                    cache.discard(line);
+                }
+            });
+        }
+        self.prefetched.extend((!is_write_back).then_some(bytes));
+        is_write_back
+    }
+
+    fn begin(&mut self, register: u32, words: u32) -> Checked {
+        if self.operation.is_some() {
+            violation!("an operation began before the last had ended");
+        }
+        if words > MOST_WORDS {
+            violation!("an operation has {words} words, and the most is {MOST_WORDS}");
+        }
+        if self.block_address == LOCAL_MEMORY {
+            return Ok(());
+        }
+        if !self.block_address.is_multiple_of(4) {
+            violation!("{:#X} is not a word's address", self.block_address);
+        }
+        let start = self.cluster.arenas().locate(self.block_address, 4 * words as usize)?;
+        self.operation = Some((register, start..start + 4 * words));
+        Ok(())
+    }
+
+    fn access(&self, register: u32, access: Access) -> u32 {
+        self.cluster.operate(|machine| match machine.is_current(self.life) {
+            true => machine.access(self.life.node, BusAddress(register), access),
+            false => 0,
+        })
+    }
+}

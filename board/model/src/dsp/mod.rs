@@ -1,0 +1,107 @@
+//! The C66x cores, as the rest of the SoC sees them: resets, boot addresses and IPC flags.
+//!
+//! The model runs no C6000 code. A core boots a [stand-in](Dsp::stand_in) of two words, which names
+//! a launcher. That launcher then starts a process, which runs the same program built for the host
+//! and reaches the SoC through a [`Dsp`].
+
+mod cache;
+mod host;
+mod queues;
+
+pub use host::{Dsp, DspLife};
+pub use queues::Queues;
+use zerocopy::FromZeros;
+
+use crate::bits::{Access, element};
+use crate::fault::{Checked, Violation, unknown_register, violation};
+use crate::machine::Machine;
+
+pub const CORES: usize = 8;
+
+const KICK0: u32 = 0x38;
+const KICK1: u32 = 0x3C;
+const KEYS: [u32; 2] = [0x83E7_0B13, 0x95A4_F1E0];
+const BOOT_ADDRESS: u32 = 0x40;
+const IPCGR: u32 = 0x240;
+const IPCAR: u32 = 0x280;
+const FLAGS: u32 = 0xFFFF_FFF0;
+
+/// Where a core finds its own L2 memory.
+const LOCAL_MEMORY: u32 = 0x0080_0000;
+const STAND_IN: u32 = u32::from_le_bytes(*b"k2h1");
+
+#[derive(FromZeros)]
+#[repr(C)]
+struct Core {
+    /// Goes up whenever the core starts or stops, so that a process can tell that it is out of date.
+    life: u32,
+    boot_address: u32,
+    flags: u32,
+    /// The start of its L2 memory.
+    memory: [u32; 2],
+    is_running: bool,
+    has_process: bool,
+}
+
+#[derive(FromZeros)]
+#[repr(C)]
+pub struct Dsps {
+    kicks: [u32; 2],
+    cores: [Core; CORES],
+    pub queues: Queues,
+}
+
+impl Dsps {
+    pub fn device_state_access(&mut self, offset: u32, access: Access) -> Checked<u32> {
+        if let KICK0 | KICK1 = offset {
+            return Ok(access.plain(&mut self.kicks[usize::from(offset == KICK1)]));
+        }
+        if access != Access::Read && self.kicks != KEYS {
+            violation!("KICK0 and KICK1 have not unlocked it");
+        }
+        let find = |first| Some((first, element(offset, first, CORES as u32, 4)?));
+        let Some((first, core)) = [BOOT_ADDRESS, IPCGR, IPCAR].into_iter().find_map(find) else {
+            return unknown_register();
+        };
+        let core = &mut self.cores[core];
+        match (first, access) {
+            (BOOT_ADDRESS, _) => return Ok(access.plain(&mut core.boot_address)),
+            (IPCGR, Access::Write(bits)) => core.flags |= bits & FLAGS,
+            (_, Access::Write(bits)) => core.flags &= !bits,
+            (_, Access::Read) => {}
+        }
+        Ok(core.flags)
+    }
+}
+
+impl Machine<'_> {
+    /// `offset` counts from core 0's L2 memory.
+    pub fn dsp_memory_access(&mut self, node: usize, offset: u32, access: Access) -> Checked<u32> {
+        let (node, core) = (&mut self.nodes[node], (offset >> 24) as usize);
+        if !node.psc.powers_dsp(core) {
+            violation!("DSP {core} is not powered");
+        }
+        match node.dsps.cores[core].memory.get_mut((offset & 0xFF_FFFF) as usize / 4) {
+            Some(word) => Ok(access.plain(word)),
+            None => violation!("the model holds only the first two words of a DSP's memory"),
+        }
+    }
+
+    /// Starts and stops the node's cores as its PSC now says.
+    pub fn follow_dsp_resets(&mut self, node: usize) {
+        for number in 0..CORES {
+            let should_run = self.nodes[node].psc.runs_dsp(number);
+            let core = &mut self.nodes[node].dsps.cores[number];
+            if core.is_running == should_run {
+                continue;
+            }
+            (core.is_running, core.has_process) = (should_run, false);
+            core.life = core.life.wrapping_add(1);
+            if should_run && (core.boot_address, core.memory[0]) != (LOCAL_MEMORY, STAND_IN) {
+                let entry = core.boot_address;
+                let cause = format!("DSP {number} was started at {entry:#X}, where no program is");
+                self.raise(node, Violation(cause));
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Booting a DSP, its cache, and the hardware queues.
+
+use k2mpi_model::{Cluster, Dsp, LinkKind};
+
+use crate::rig::{ARENA, Chip, assert_fault, line, stepped};
+
+const LAUNCHER: u32 = 7;
+// Those of core 2.
+const MEMORY: u32 = 0x1280_0000;
+const BOOT_ADDRESS: u32 = 0x0262_0048;
+const MDCTL: u32 = 0x0235_0A44;
+
+const WRITE_BACK: u32 = 0x0184_4000;
+const INVALIDATE: u32 = 0x0184_4018;
+const XPFCMD: u32 = 0x0800_0300;
+
+fn node() -> (Cluster, Chip) {
+    let cluster = stepped(&line(LinkKind::Srio, 1), 1);
+    let chip = Chip(cluster.soc(0));
+    (cluster, chip)
+}
+
+fn booted() -> (Cluster, Chip, Dsp) {
+    let (cluster, chip) = node();
+    let (entry, words) = Dsp::stand_in(LAUNCHER);
+    chip.power(10, 17);
+    (0..).zip(words).for_each(|(index, word)| chip.set(MEMORY + 4 * index, word));
+    chip.set(0x0262_0038, 0x83E7_0B13);
+    chip.set(0x0262_003C, 0x95A4_F1E0);
+    chip.set(BOOT_ADDRESS, entry);
+    chip.set(MDCTL, 0x103);
+    assert_eq!(cluster.take_booted_dsps(LAUNCHER + 1), []);
+    let [life] = cluster.take_booted_dsps(LAUNCHER)[..] else { panic!("core 2 has not booted") };
+    let dsp = Dsp::new(cluster.clone(), life).unwrap();
+    (cluster, chip, dsp)
+}
+
+fn begin(dsp: &mut Dsp, operation: u32) {
+    dsp.write(operation, ARENA);
+    dsp.write(operation + 4, 1);
+}
+
+fn first_byte(dsp: &mut Dsp) -> &mut u8 {
+    // SAFETY: the arena is in the core's cache, which nothing changes during the borrow.
+    unsafe { &mut *dsp.pointer(ARENA) }
+}
+
+#[test]
+fn a_core_must_be_powered_unlocked_and_loaded() {
+    let (cluster, chip) = node();
+    chip.set(MEMORY, 1);
+    assert_fault(&cluster, "n0", &["DSP 2 is not powered"]);
+    chip.set(BOOT_ADDRESS, 0x0080_0000);
+    assert_fault(&cluster, "n0", &["KICK0"]);
+    chip.power(10, 17);
+    chip.set(MDCTL, 0x103);
+    assert_fault(&cluster, "n0", &["DSP 2 was started at 0x0, where no program is"]);
+}
+
+#[test]
+fn a_line_is_stale_until_it_is_invalidated_and_the_prefetch_buffer_is_flushed() {
+    let (_cluster, chip, mut dsp) = booted();
+    chip.store(0, &[5]);
+    begin(&mut dsp, INVALIDATE);
+    dsp.fence();
+    assert_eq!(*first_byte(&mut dsp), 0);
+    dsp.write(XPFCMD, 1);
+    assert_eq!(*first_byte(&mut dsp), 5);
+}
+
+#[test]
+fn a_write_back_overwrites_its_whole_line_unless_the_core_is_in_reset() {
+    let (cluster, chip, mut dsp) = booted();
+    chip.store(127, &[8, 9]);
+    *first_byte(&mut dsp) = 5;
+    begin(&mut dsp, WRITE_BACK);
+    assert_eq!(chip.load(0, 1), [0]);
+    dsp.fence();
+    assert_eq!([chip.load(0, 1), chip.load(127, 2)].concat(), [5, 0, 9]);
+
+    *first_byte(&mut dsp) = 6;
+    begin(&mut dsp, WRITE_BACK);
+    begin(&mut dsp, INVALIDATE);
+    assert_fault(&cluster, "n0", &["DSP 2's cache", "before the last had ended"]);
+    chip.set(MDCTL, 3);
+    dsp.fence();
+    assert_eq!(chip.load(0, 1), [5]);
+}
+
+#[test]
+fn a_descriptor_needs_a_region_and_linking_ram_and_is_in_one_queue() {
+    let (cluster, chip) = node();
+    let queue = |number: u32| 0x02A8_000C + 16 * number;
+    chip.set(queue(900), ARENA);
+    assert_fault(&cluster, "n0", &["in no region"]);
+    chip.set(0x02A0_3010, ARENA);
+    chip.set(queue(900), ARENA);
+    assert_fault(&cluster, "n0", &["no linking RAM"]);
+    chip.set(0x02A0_200C, 0x0010_0000);
+    chip.set(0x02A0_2010, 0x7FFF);
+    chip.set(queue(900), ARENA + 16);
+    chip.set(queue(900), ARENA);
+    chip.set(queue(901), ARENA);
+    assert_fault(&cluster, "n0", &["in a queue already"]);
+    assert_eq!([(); 3].map(|()| chip.get(queue(900))), [ARENA + 16, ARENA, 0]);
+}
