@@ -23,6 +23,15 @@ unsafe impl Send for Blocks {}
 /// What a sender needs in order to write into a buffer. Only the BTL that made it can read it.
 pub type Region = [u8; 32];
 
+/// The bytes that a BTL has dealt with since it was opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// Sent from buffer to buffer.
+    pub direct: u64,
+    /// Sent and received in fragments, which the CPU copies. Headers count.
+    pub copied: u64,
+}
+
 /// What a BTL with a DMA engine offers besides fragments.
 ///
 /// The sender asks [`Direct::can_put`] and says so in the message's head. Once it is matched, the
@@ -35,6 +44,20 @@ pub trait Direct {
 
     /// Takes back `memory` if it came from [`Direct::allocate`], and says whether it did.
     fn free(&mut self, memory: NonNull<u8>) -> bool;
+
+    /// Says that engines find the `len` bytes at `start` at the address `bus`.
+    ///
+    /// # Safety
+    /// They must, until [`Direct::deregister`].
+    unsafe fn register(&mut self, _start: NonNull<u8>, _len: u32, _bus: u32) {}
+
+    /// Forgets memory that was registered, and that no transfer is using.
+    fn deregister(&mut self, _start: NonNull<u8>) {}
+
+    /// Its counters.
+    fn traffic(&self) -> Traffic {
+        Traffic::default()
+    }
 
     /// Whether `source` can be put to `to`, and is long enough to be worth it.
     fn can_put(&mut self, to: Peer, source: Blocks) -> bool;

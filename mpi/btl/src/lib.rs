@@ -31,7 +31,7 @@ use alloc::vec::Vec;
 use core::fmt::Display;
 use core::time::Duration;
 
-pub use direct::{Blocks, Direct, Region};
+pub use direct::{Blocks, Direct, Region, Traffic};
 pub use loopback::Loopback;
 
 /// A process, by its place in this rank's table of peers. The job's own ranks come first, in order.

@@ -309,7 +309,9 @@ impl<B: Bus + Send> Btl for Fabric<B> {
                 to.0
             )));
         }
-        Ok(bond.reserve(len, &mut self.common))
+        let room = bond.reserve(len, &mut self.common);
+        self.transfers.traffic.copied += room.as_ref().map_or(0, |room| room.len() as u64);
+        Ok(room)
     }
 
     fn commit(&mut self, to: Peer) -> Result<(), LinkError> {
@@ -334,7 +336,9 @@ impl<B: Bus + Send> Btl for Fabric<B> {
             {
                 self.burst = if index == self.current { self.burst % BURST + 1 } else { 1 };
                 self.current = index;
-                return Ok(Some(Fragment { from, bytes: self.bonds[index].fragment() }));
+                let bytes = self.bonds[index].fragment();
+                self.transfers.traffic.copied += bytes.len() as u64;
+                return Ok(Some(Fragment { from, bytes }));
             }
         }
         Ok(None)
@@ -350,6 +354,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         let Some(&Some(place)) = self.places.get(to.index()) else { return false };
         let (bond, engines) = (&mut self.bonds[place as usize], &mut self.common.engines);
         let Some(rail) = bond.send_at_once(label, payload, engines) else { return false };
+        self.transfers.traffic.copied += (label.len() + payload.len()) as u64;
         if let Some(waker) = &mut self.waker {
             waker.wake(&engines.bus, rail.path.to);
         }
@@ -380,6 +385,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         let len = rest.len();
         payload.get_mut(..len)?.copy_from_slice(rest);
         bond.release(&mut self.common);
+        self.transfers.traffic.copied += (label.len() + len) as u64;
         self.note_backlog(place);
         Some(len)
     }

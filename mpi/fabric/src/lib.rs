@@ -41,5 +41,6 @@ mod wiring;
 
 pub use config::{Config, Job};
 pub use courier::Courier;
+pub use direct::Heap;
 pub use error::Error;
 pub use fabric::Fabric;

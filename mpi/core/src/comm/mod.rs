@@ -9,6 +9,7 @@ mod inter;
 mod partitioned;
 mod point_to_point;
 mod probe;
+mod proxy;
 mod roll_call;
 mod topology;
 

@@ -2,7 +2,7 @@
 
 use core::ptr::NonNull;
 
-use k2mpi_btl::{Peer, Region};
+use k2mpi_btl::{Direct, Peer, Region};
 
 use super::link::Link;
 use super::peers::Outgoing;
@@ -18,9 +18,14 @@ impl Engine {
         self.btls.iter_mut().find_map(|btl| btl.direct()?.allocate(len))
     }
 
+    /// The transports that move bytes from buffer to buffer.
+    pub fn direct_transports(&mut self) -> impl Iterator<Item = &mut dyn Direct> {
+        self.btls.iter_mut().filter_map(|btl| btl.direct())
+    }
+
     /// Takes back `memory` if it came from [`Engine::allocate`], and says whether it did.
     pub fn free(&mut self, memory: NonNull<u8>) -> bool {
-        self.btls.iter_mut().filter_map(|btl| btl.direct()).any(|direct| direct.free(memory))
+        self.direct_transports().any(|direct| direct.free(memory))
     }
 }
 

@@ -10,6 +10,7 @@
 //! **Failure.** A failed link or a garbled fragment stops the engine for good. From then on it
 //! touches no buffer, and every call gives that error.
 
+mod device;
 mod direct;
 mod link;
 mod matching;
@@ -30,6 +31,8 @@ use k2mpi_btl::{Btl, Peer};
 
 use crate::routes::Routes;
 use crate::{Completion, Error, Result, error};
+pub use device::Device;
+use device::Socket;
 pub use matching::Envelope;
 pub(crate) use matching::MessageId;
 use matching::{Posted, Unexpected};
@@ -49,6 +52,7 @@ pub struct Engine {
     btls: Vec<Box<dyn Btl>>,
     protocol: Protocol,
     tasks: Vec<(RequestId, Box<dyn Task>)>,
+    socket: Socket,
     routes: &'static Routes,
     failure: Option<Error>,
 }
@@ -76,7 +80,7 @@ impl Engine {
             unexpected: Unexpected::new(),
             departing: Vec::with_capacity(8),
         };
-        Self { btls, protocol, tasks: Vec::new(), routes, failure: None }
+        Self { btls, protocol, tasks: Vec::new(), socket: Socket::default(), routes, failure: None }
     }
 
     /// How a request ended, if it has. After that its ID means nothing.
@@ -116,6 +120,9 @@ impl Engine {
             if !engine.protocol.departing.is_empty() {
                 busy |= engine.complete_departed();
             }
+            if engine.socket.sleep_limit.is_some() {
+                busy |= engine.poll_device()?;
+            }
             if !engine.tasks.is_empty() {
                 busy |= engine.advance_tasks()?;
             }
@@ -130,12 +137,13 @@ impl Engine {
 
     /// How long the rank may sleep before some transport needs it.
     pub(crate) fn sleep_limit(&self) -> Option<Duration> {
-        self.btls.iter().filter_map(|btl| btl.sleep_limit()).min()
+        self.btls.iter().filter_map(|btl| btl.sleep_limit()).chain(self.socket.sleep_limit).min()
     }
 
     /// Stops for good and closes the transports. Later calls give `reason`.
     pub(crate) fn close(&mut self, reason: Error) {
         self.fail(reason);
+        self.socket = Socket::default();
         self.btls.clear();
         self.tasks.clear();
     }
@@ -164,6 +172,7 @@ impl Engine {
     #[cold]
     pub(crate) fn fail(&mut self, error: Error) -> Error {
         self.protocol.peers.cut_off();
+        self.socket.stop();
         self.failure.get_or_insert(error).clone()
     }
 

@@ -1,5 +1,6 @@
 //! Any operation with its arguments, as a value that borrows its buffers.
 
+use alloc::boxed::Box;
 use core::marker::PhantomData;
 
 use super::operator::Bound;
@@ -32,12 +33,23 @@ enum Kind {
     Receive { data: Buffer, from: i32, tag: i32 },
     Exchange { send: Buffer, to: (i32, i32), recv: Option<Buffer>, from: (i32, i32) },
     Collective(Collective),
+    Other(Box<Start>),
 }
+
+type Start = dyn Fn(&Comm) -> Result<Request> + Send;
 
 impl<'a> Call<'a> {
     #[inline]
     fn new(kind: impl FnOnce() -> Result<Kind>) -> Self {
         Self(kind(), PhantomData)
+    }
+
+    /// An operation that another crate defines.
+    ///
+    /// # Safety
+    /// The requests that `start` gives may use only what is borrowed for `'a`, until they end.
+    pub unsafe fn other(start: impl Fn(&Comm) -> Result<Request> + Send + 'static) -> Self {
+        Self::new(|| Ok(Kind::Other(Box::new(start))))
     }
 
     /// Sends `data`. The call may end before the receive has begun.
@@ -290,6 +302,7 @@ impl<'a> Call<'a> {
             }
             // SAFETY: `Bound` made any operands from the reduction's type, and `&mut`s cannot overlap.
             Kind::Collective(call) => unsafe { comm.collective(call) }.map(|()| Status::EMPTY),
+            Kind::Other(start) => start(comm)?.wait().into_result(),
         }
     }
 
@@ -307,9 +320,9 @@ impl<'a> Call<'a> {
             Kind::Receive { data, from, tag } => comm.persistent_receive(data, from, tag),
             // SAFETY: as in `run`.
             Kind::Collective(call) => unsafe { comm.persistent_collective(&call) },
-            exchange => {
+            other => {
                 let comm = comm.clone();
-                Ok(Persistent::new(move || exchange.start(&comm)))
+                Ok(Persistent::new(move || other.start(&comm)))
             }
         }
     }
@@ -325,6 +338,7 @@ impl Kind {
             }
             // SAFETY: as in `Call::run`.
             Self::Collective(call) => unsafe { comm.start_collective(call) },
+            Self::Other(start) => start(comm),
         }
     }
 }

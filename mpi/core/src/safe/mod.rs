@@ -83,6 +83,14 @@ impl<M> Process<M> {
         Self { mpi, threads: PhantomData }
     }
 
+    /// The rank itself, for a crate that extends this interface.
+    ///
+    /// # Safety
+    /// It must stay on the threads that may use `self`.
+    pub unsafe fn rank(&self) -> Mpi {
+        self.mpi
+    }
+
     /// The communicator of all the job's ranks.
     pub fn world(&self) -> Communicator<M> {
         Communicator::new(self.mpi.world())

@@ -16,14 +16,17 @@ pub struct Heap {
 }
 
 impl Heap {
+    /// A heap of all of `memory`.
     pub fn new(memory: DmaMemory) -> Self {
         Self { memory, taken: LiteMap::new() }
     }
 
+    /// All of it, taken or not.
     pub fn memory(&self) -> DmaMemory {
         self.memory
     }
 
+    /// Whole lines of a DSP's cache, if so many are free in a row.
     pub fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
         let len = u32::try_from(len.max(1)).ok()?.checked_next_multiple_of(ALIGNMENT)?;
         let mut start = self.memory.bus().0.wrapping_neg() % ALIGNMENT;
@@ -40,12 +43,9 @@ impl Heap {
 
     /// Frees a buffer, if it is one of ours.
     pub fn free(&mut self, buffer: NonNull<u8>) -> bool {
-        self.offset_of(buffer.as_ptr()).and_then(|offset| self.taken.remove(&offset)).is_some()
-    }
-
-    /// Where in the heap `byte` is, if it is.
-    pub fn offset_of(&self, byte: *const u8) -> Option<u32> {
-        let offset = byte.addr().checked_sub(self.memory.cpu().addr().get())?;
-        u32::try_from(offset).ok().filter(|&offset| offset < self.memory.size())
+        self.memory
+            .offset_of(buffer.as_ptr())
+            .and_then(|offset| self.taken.remove(&offset))
+            .is_some()
     }
 }

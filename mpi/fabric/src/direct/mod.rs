@@ -2,26 +2,32 @@
 //!
 //! Both buffers must lie in the ranks' leases, and every rail between the two must be able to
 //! push, so that any can stand in for another. That leaves out diagonals.
+//!
+//! Memory that has been registered serves as a source too, and as a target over SRIO. Hyperlink's
+//! segments lead only into the arena.
 
 mod heap;
 mod put;
 mod shape;
 
+use alloc::vec::Vec;
 use core::ptr::NonNull;
 
-use k2mpi_btl::{Blocks, Direct, LinkError, Peer, Region};
-use k2mpi_bus::{Bus, DmaMemory};
+use k2mpi_btl::{Blocks, Direct, LinkError, Peer, Region, Traffic};
+use k2mpi_bus::{Bus, BusAddress, DmaMemory};
 use litemap::LiteMap;
 
 use crate::Fabric;
 use crate::path::Route;
-use heap::Heap;
+pub use heap::Heap;
 use put::{LEAST_RUN, Put};
 use shape::Shape;
 
 /// A rank's transfers from buffer to buffer, by the places of their bonds.
 pub struct Transfers {
     heap: Heap,
+    registered: Vec<DmaMemory>,
+    pub traffic: Traffic,
     puts: LiteMap<usize, Put>,
     /// How many buffers each peer may be writing to.
     exposed: LiteMap<usize, u32>,
@@ -29,7 +35,13 @@ pub struct Transfers {
 
 impl Transfers {
     pub fn new(heap: DmaMemory) -> Self {
-        Self { heap: Heap::new(heap), puts: LiteMap::new(), exposed: LiteMap::new() }
+        Self {
+            heap: Heap::new(heap),
+            registered: Vec::new(),
+            traffic: Traffic::default(),
+            puts: LiteMap::new(),
+            exposed: LiteMap::new(),
+        }
     }
 
     /// The bonds on which a fence may come.
@@ -43,9 +55,14 @@ impl Transfers {
 }
 
 impl<B: Bus + Send> Fabric<B> {
-    /// The bond to `peer` and the shape of `blocks`, if the one can move the other well.
-    fn movable(&self, peer: Peer, blocks: Blocks) -> Option<(usize, Shape)> {
-        let (place, shape) = (self.place_of(peer).ok()?, Shape::of(blocks, &self.transfers.heap)?);
+    /// The bond to `peer`, and the shape and memory of `blocks`, if the one can move the other well.
+    fn movable(&self, peer: Peer, blocks: Blocks) -> Option<(usize, Shape, DmaMemory)> {
+        let Transfers { heap, registered, .. } = &self.transfers;
+        // A courier knows only the arena.
+        let others = registered.iter().copied().filter(|_| self.common.engines.courier.is_none());
+        let mut memories = [heap.memory()].into_iter().chain(others);
+        let (shape, memory) = memories.find_map(|it| Some((Shape::of(blocks, it)?, it)))?;
+        let place = self.place_of(peer).ok()?;
         let mut routes = self.bonds[place].rails.iter().map(|rail| rail.path.route);
         let pushes = |route| match route {
             Route::Window { .. } => self.common.engines.has_dma(),
@@ -55,7 +72,7 @@ impl<B: Bus + Send> Fabric<B> {
         let is_movable = routes.clone().all(pushes)
             && (shape.run_bytes() >= LEAST_RUN
                 || shape.suits_edma() && routes.any(|route| matches!(route, Route::Window { .. })));
-        is_movable.then_some((place, shape))
+        is_movable.then_some((place, shape, memory))
     }
 }
 
@@ -68,15 +85,32 @@ impl<B: Bus + Send> Direct for Fabric<B> {
         self.transfers.heap.free(memory)
     }
 
+    unsafe fn register(&mut self, start: NonNull<u8>, len: u32, bus: u32) {
+        // SAFETY: the caller's promise.
+        self.transfers.registered.push(unsafe { DmaMemory::new(start, BusAddress(bus), len) });
+    }
+
+    fn deregister(&mut self, start: NonNull<u8>) {
+        self.transfers.registered.retain(|memory| memory.cpu() != start);
+    }
+
+    fn traffic(&self) -> Traffic {
+        self.transfers.traffic
+    }
+
     fn can_put(&mut self, to: Peer, source: Blocks) -> bool {
         self.movable(to, source)
-            .is_some_and(|(_, shape)| shape.bytes() >= self.config.direct_threshold)
+            .is_some_and(|(_, shape, _)| shape.bytes() >= self.config.direct_threshold)
     }
 
     unsafe fn expose(&mut self, from: Peer, target: Blocks) -> Option<Region> {
-        let (place, shape) = self.movable(from, target)?;
+        let (place, shape, memory) = self.movable(from, target)?;
+        let is_in_arena = self.common.engines.bus.arena().at(memory.bus(), memory.size()).is_some();
+        if !is_in_arena && self.bonds[place].rails.iter().any(|rail| rail.path.is_hyperlink()) {
+            return None;
+        }
         // No dirty line may be written back over what arrives.
-        shape.runs(&self.transfers.heap).for_each(|run| self.common.engines.bus.clean(run));
+        shape.runs(memory).for_each(|run| self.common.engines.bus.clean(run));
         *self.transfers.exposed.entry(place).or_default() += 1;
         Some(shape.seal(self.bonds[place].terms.keys.0))
     }
@@ -89,7 +123,7 @@ impl<B: Bus + Send> Direct for Fabric<B> {
         offset: usize,
     ) -> Result<usize, LinkError> {
         let refusal = |why| LinkError::new(format_args!("cannot put to rank {}: {why}", to.0));
-        let (place, source) =
+        let (place, source, memory) =
             self.movable(to, source).ok_or_else(|| refusal("DMA cannot read the source"))?;
         let bond = &self.bonds[place];
         let target = Shape::unseal(target, bond.terms.keys.1)
@@ -99,9 +133,8 @@ impl<B: Bus + Send> Direct for Fabric<B> {
             return Err(refusal("the bytes do not lie inside both buffers"));
         }
 
-        let Transfers { heap, puts, .. } = &mut self.transfers;
-        let put = puts.entry(place).or_insert_with(|| {
-            source.runs(heap).for_each(|run| self.common.engines.bus.clean(run));
+        let put = self.transfers.puts.entry(place).or_insert_with(|| {
+            source.runs(memory).for_each(|run| self.common.engines.bus.clean(run));
             Put::new(
                 source,
                 target,
@@ -133,12 +166,13 @@ impl<B: Bus + Send> Direct for Fabric<B> {
             }
         }
         self.transfers.puts.remove(&place);
+        self.transfers.traffic.direct += left as u64;
         Ok(left)
     }
 
     fn retire(&mut self, from: Peer, target: Blocks) {
-        let Some((place, shape)) = self.movable(from, target) else { return };
-        shape.runs(&self.transfers.heap).for_each(|run| self.common.engines.bus.invalidate(run));
+        let Some((place, shape, memory)) = self.movable(from, target) else { return };
+        shape.runs(memory).for_each(|run| self.common.engines.bus.invalidate(run));
         match self.transfers.exposed.get_mut(&place) {
             Some(count @ 2..) => *count -= 1,
             _ => drop(self.transfers.exposed.remove(&place)),

@@ -9,7 +9,6 @@ use k2mpi_edma::Transfer;
 use k2mpi_k2h::plan::SEGMENT_BYTES;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::heap::Heap;
 use crate::path::room_in_segment;
 
 /// A long run is cut into rows of this length, which fits EDMA's signed 16-bit strides.
@@ -35,15 +34,15 @@ struct Sealed {
 }
 
 impl Shape {
-    /// The shape of a buffer, if it has any bytes and they all lie in the heap.
-    pub fn of(blocks: Blocks, heap: &Heap) -> Option<Self> {
+    /// The shape of a buffer, if it has any bytes and they all lie in `memory`.
+    pub fn of(blocks: Blocks, memory: DmaMemory) -> Option<Self> {
         let (len, count) = (u32::try_from(blocks.len).ok()?, u32::try_from(blocks.count).ok()?);
         let stride = if count > 1 { i32::try_from(blocks.stride).ok()? } else { 0 };
-        let first = heap.offset_of(blocks.start)?;
+        let first = memory.offset_of(blocks.start)?;
         let last = i64::from(first) + i64::from(count.checked_sub(1)?) * i64::from(stride);
-        heap.memory().slice(first, len)?;
-        heap.memory().slice(u32::try_from(last).ok()?, len)?;
-        let start = (heap.memory().bus() + first).0;
+        memory.slice(first, len)?;
+        memory.slice(u32::try_from(last).ok()?, len)?;
+        let start = (memory.bus() + first).0;
         match len.checked_mul(count)? {
             0 => None,
             bytes if stride == len as i32 => Some(Self { start, len: bytes, count: 1, stride: 0 }),
@@ -83,12 +82,9 @@ impl Shape {
         Self { start: self.start.wrapping_sub(from.0).wrapping_add(to.0), ..self }
     }
 
-    /// Each run of a shape that was taken from `heap`.
-    pub fn runs(self, heap: &Heap) -> impl Iterator<Item = DmaMemory> {
-        let memory = heap.memory();
-        (0..self.count).filter_map(move |run| {
-            memory.slice(self.at(run * self.len).0.0 - memory.bus().0, self.len)
-        })
+    /// Each run of a shape that was taken from `memory`.
+    pub fn runs(self, memory: DmaMemory) -> impl Iterator<Item = DmaMemory> {
+        (0..self.count).filter_map(move |run| memory.at(self.at(run * self.len).0, self.len))
     }
 
     /// The address of the byte at `offset` in packed order, and how many more follow it in its run.
