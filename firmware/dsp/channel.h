@@ -1,0 +1,66 @@
+/* The memory that a core shares with its rank: a ring each way, and one writer for each line.
+ *
+ * mpi/dsp/src/layout.rs has the same structures and explains them. A test holds the two together. */
+#ifndef K2DSP_CHANNEL_H
+#define K2DSP_CHANNEL_H
+
+#include "k2dsp.h"
+
+#define K2DSP_FORMAT 0x4B324401u
+#define K2DSP_SLOTS 8
+#define K2DSP_NAME_BYTES 48
+#define K2DSP_ARGUMENT_BYTES 192
+#define K2DSP_BELL 0x2000000u /* the IPC flag for news; those below it hold the channel's line */
+
+enum { K2DSP_POLL = 1, K2DSP_IPC, K2DSP_QUEUE };
+enum { K2DSP_LAUNCH = 1, K2DSP_ANSWER };
+enum { K2DSP_DONE = 1, K2DSP_UNKNOWN, K2DSP_CRASH, K2DSP_SEND, K2DSP_RECEIVE };
+
+typedef struct {
+    uint32_t address, bytes, is_written;
+} k2dsp_span;
+
+typedef struct {
+    uint32_t core, cores, rank, ranks, buffer_count, argument_bytes;
+    uint8_t name[K2DSP_NAME_BYTES];
+    k2dsp_span buffers[K2DSP_MAX_BUFFERS];
+    uint64_t arguments[K2DSP_ARGUMENT_BYTES / 8];
+} k2dsp_launch;
+
+typedef struct {
+    uint32_t ticket, error;
+    int32_t source, tag;
+    uint32_t bytes;
+} k2dsp_answer;
+
+typedef struct {
+    uint32_t kind;
+    k2dsp_answer answer;
+    k2dsp_launch launch;
+} k2dsp_order;
+
+typedef struct {
+    uint32_t kind, code, address, bytes;
+    int32_t rank, tag;
+    uint32_t padding[26];
+} k2dsp_report;
+
+typedef struct {
+    uint32_t format, signal, queue, posted, padding[28];
+} k2dsp_rank_line;
+
+typedef struct {
+    uint32_t format, pulse, is_waiting, posted, padding[28];
+} k2dsp_core_line;
+
+typedef struct {
+    k2dsp_rank_line rank;
+    k2dsp_core_line core;
+    k2dsp_order orders[K2DSP_SLOTS];
+    k2dsp_report reports[K2DSP_SLOTS];
+} k2dsp_channel;
+
+/* So that every compiler checks that it has added no padding. */
+typedef char k2dsp_channel_size[sizeof(k2dsp_channel) == 34 * K2DSP_LINE ? 1 : -1];
+
+#endif

@@ -1,0 +1,106 @@
+/* The C66x's caches, fences and signals. Nothing keeps its caches coherent with the A15's.
+ *
+ * Registers are from TI's CSL, and the sequences follow its RTOS. Those need interrupts to be off
+ * during a cache operation; here they are never on. */
+#include "port.h"
+
+#include "machine.h"
+
+#define L2CFG 0x01840000u
+#define L2_CACHE_256K 4u
+/* The address register of a block operation. Writing the next, a count of words, starts it. */
+#define L2_WRITE_BACK 0x01844000u
+#define L2_INVALIDATE 0x01844018u
+#define MOST_BYTES (4u * 0xFF00u)
+#define MAR(address) (0x01848000u + 4u * ((address) >> 24))
+#define CACHED_AND_PREFETCHED 9u
+#define XPFCMD 0x08000300u
+#define IPCAR (0x02620280u + 4u * CORE())
+#define FIRST_FLAG 4
+#define DDR 0x80000000u
+
+#ifdef K2DSP_MODEL
+struct k2dsp_machine k2dsp_machine_1;
+#endif
+
+/* Twice, for an erratum. */
+static void fence(void)
+{
+    MFENCE();
+    MFENCE();
+}
+
+static void operate(uint32_t operation, const void *data, uint32_t bytes)
+{
+    uint32_t address = ADDRESS(data), skipped = address % K2DSP_LINE;
+    if (bytes == 0)
+        return;
+    address -= skipped;
+    bytes += skipped;
+    while (bytes > 0) {
+        uint32_t part = bytes < MOST_BYTES ? bytes : MOST_BYTES;
+        WRITE(operation, address);
+        WRITE(operation + 4, (part + 3) / 4);
+        fence();
+        while (READ(operation + 4) != 0)
+            continue;
+        address += part;
+        bytes -= part;
+    }
+}
+
+void k2dsp_write_back(const void *data, uint32_t bytes)
+{
+    operate(L2_WRITE_BACK, data, bytes);
+}
+
+void k2dsp_invalidate(const void *data, uint32_t bytes)
+{
+    operate(L2_INVALIDATE, data, bytes);
+    /* The prefetch buffer would hand the old bytes straight back. */
+    WRITE(XPFCMD, 1);
+    fence();
+}
+
+/* The rank leaves the number of the channel's first line in the core's IPC flags, which works
+ * whoever loads the image. */
+k2dsp_channel *k2dsp_port_start(void)
+{
+    uint32_t address, line;
+    WRITE(L2CFG, L2_CACHE_256K);
+    for (address = DDR; address != 0; address += 1u << 24)
+        WRITE(MAR(address), CACHED_AND_PREFETCHED);
+    fence();
+    while ((line = (READ(IPCAR) >> FIRST_FLAG) % K2DSP_BELL) == 0)
+        REST();
+    return POINTER(line * K2DSP_LINE);
+}
+
+/* Signals merge, so each is taken before the caller looks at the ring. */
+void k2dsp_await_signal(uint32_t signal, uint32_t queue)
+{
+    switch (signal) {
+    case K2DSP_IPC:
+        while ((READ(IPCAR) >> FIRST_FLAG & K2DSP_BELL) == 0)
+            REST();
+        WRITE(IPCAR, K2DSP_BELL << FIRST_FLAG);
+        break;
+    case K2DSP_QUEUE:
+        while (READ(queue) == 0)
+            REST();
+        break;
+    default:
+        REST();
+    }
+    fence();
+}
+
+void *k2dsp_pointer(uint32_t address)
+{
+    return POINTER(address);
+}
+
+uint32_t k2dsp_address(const void *pointer)
+{
+    return ADDRESS(pointer);
+}

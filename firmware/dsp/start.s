@@ -1,0 +1,55 @@
+; A C66x core's first instructions, and the two that C cannot express.
+;
+; GNU's assembler knows the family up to the C674x, whose code a C66x runs.
+
+        .sect   ".vectors"
+        .global k2dsp_reset, k2dsp_mfence, k2dsp_dnum
+        .global k2dsp_boot, k2dsp_exception, k2dsp_stack_top, __c6xabi_DSBT_BASE
+
+; Each vector has eight instructions. Interrupts stay off, so only the first two are taken.
+k2dsp_reset:
+        b       .s1     start
+        nop     5
+        .align  32
+
+; An exception: its cause, where it happened, and a fresh stack.
+        mvc     .s2     ierr, b4
+        mv      .l1x    b4, a4
+        mvc     .s2     nrp, b4
+        b       .s1     k2dsp_exception
+        mvkl    .s2     k2dsp_stack_top, b15
+        mvkh    .s2     k2dsp_stack_top, b15
+        nop     3
+        .align  32
+
+start:
+        mvkl    .s2     k2dsp_stack_top, b15
+        mvkh    .s2     k2dsp_stack_top, b15
+        mvkl    .s2     __c6xabi_DSBT_BASE, b14
+        mvkh    .s2     __c6xabi_DSBT_BASE, b14
+        mvkl    .s2     k2dsp_reset, b0
+        mvkh    .s2     k2dsp_reset, b0
+        mvc     .s2     b0, istp
+        mvk     .s2     2, b0           ; NMIE, which exceptions need
+        mvc     .s2     b0, ier
+        mvc     .s2     tsr, b0
+        or      .l2     12, b0, b0      ; GEE and XEN: internal and external exceptions
+        mvc     .s2     b0, tsr
+        b       .s1     k2dsp_boot
+        nop     5
+
+k2dsp_mfence:
+        .word   0x10008000              ; MFENCE
+        b       .s2     b3
+        nop     5
+
+k2dsp_dnum:
+        b       .s2     b3
+        mvc     .s2     dnum, b4
+        mv      .l1x    b4, a4
+        nop     3
+        .align  32
+
+; Version 1, with no resources. Older kernels' remoteproc refuses an image that has no table.
+        .sect   ".resource_table"
+        .word   1, 0, 0, 0

@@ -1,0 +1,135 @@
+//! The rank's end of the rings to one core, and the signal that goes with them.
+
+use core::mem::offset_of;
+
+use k2mpi_bus::{Bus, BusAddress, DmaMemory};
+use k2mpi_ipc::{DESCRIPTOR_BYTES, DESCRIPTORS, Region};
+use k2mpi_k2h::dsp::{self, LINE_BYTES, Signal};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+use crate::layout::{self, BELL, CoreLine, FORMAT, Order, RankLine, Report, Rings, SLOTS};
+
+/// Core 0's queue, descriptor region and places in linking RAM; the others' follow. Mainline Linux
+/// and TI's SRIO driver use none of them.
+const FIRST_QUEUE: u16 = 7000;
+const FIRST_REGION: u8 = 40;
+const FIRST_LINK: u32 = 0x3F00;
+
+/// The rings, and then a region of descriptors.
+pub const BYTES: u32 = size_of::<Rings>() as u32 + DESCRIPTORS * DESCRIPTOR_BYTES;
+
+pub struct Channel {
+    memory: DmaMemory,
+    core: u8,
+    signal: Signal,
+    posted: u32,
+    taken: u32,
+}
+
+impl Channel {
+    /// Lays empty rings out in `memory`, and leaves their address for a core that is about to start.
+    pub fn open(bus: &dyn Bus, memory: DmaMemory, core: u8, signal: Signal) -> Self {
+        let this = Self { memory, core, signal, posted: 0, taken: 0 };
+        let (ipc, queues) = (dsp::ipc(&bus), dsp::queues(&bus));
+        let line = RankLine {
+            format: FORMAT,
+            signal: match signal {
+                Signal::Poll => layout::POLL,
+                Signal::Ipc => layout::IPC,
+                Signal::Queue => layout::QUEUE,
+            },
+            queue: queues.outlet(this.queue()).0,
+            ..RankLine::new_zeroed()
+        };
+        this.write(bus, 0, &Rings { rank: line, ..Rings::new_zeroed() });
+        if signal == Signal::Queue {
+            queues.empty(this.queue());
+            queues.describe(Region {
+                number: FIRST_REGION + core,
+                start: this.descriptor(),
+                first_link: FIRST_LINK + DESCRIPTORS * u32::from(core),
+            });
+        }
+        bus.barrier();
+        ipc.unlock();
+        ipc.clear(core);
+        ipc.raise(core, memory.bus().0 / LINE_BYTES);
+        this
+    }
+
+    /// Gives back what it took besides its memory, once the core has stopped.
+    pub fn close(self, bus: &dyn Bus) {
+        dsp::ipc(&bus).clear(self.core);
+        if self.signal == Signal::Queue {
+            dsp::queues(&bus).empty(self.queue());
+            dsp::queues(&bus).forget(FIRST_REGION + self.core);
+        }
+    }
+
+    pub fn post(&mut self, bus: &dyn Bus, order: &Order) {
+        self.write(bus, slot::<Order>(offset_of!(Rings, orders), self.posted), order);
+        self.posted = self.posted.wrapping_add(1);
+        bus.barrier();
+        self.memory.store(&bus, offset_of!(Rings, rank.posted) as u32, self.posted);
+        bus.barrier();
+        match self.signal {
+            Signal::Ipc => dsp::ipc(&bus).raise(self.core, BELL),
+            // If the descriptor is still there, the core has yet to look.
+            Signal::Queue if dsp::queues(&bus).is_empty(self.queue()) => {
+                dsp::queues(&bus).push(self.queue(), self.descriptor());
+            }
+            Signal::Queue | Signal::Poll => {}
+        }
+    }
+
+    /// The next report, if the core has posted one.
+    pub fn take(&mut self, bus: &dyn Bus) -> Option<Report> {
+        if self.memory.load(&bus, offset_of!(Rings, core.posted) as u32) == self.taken {
+            return None;
+        }
+        let report = self.read(bus, slot::<Report>(offset_of!(Rings, reports), self.taken));
+        self.taken = self.taken.wrapping_add(1);
+        Some(report)
+    }
+
+    /// What the core says of itself. Each word is whole, but they may be of different moments.
+    pub fn core_line(&self, bus: &dyn Bus) -> CoreLine {
+        let word = |offset: usize| self.memory.load(&bus, offset as u32);
+        CoreLine {
+            format: word(offset_of!(Rings, core.format)),
+            pulse: word(offset_of!(Rings, core.pulse)),
+            is_waiting: word(offset_of!(Rings, core.is_waiting)),
+            ..CoreLine::new_zeroed()
+        }
+    }
+
+    fn queue(&self) -> u16 {
+        FIRST_QUEUE + u16::from(self.core)
+    }
+
+    fn descriptor(&self) -> BusAddress {
+        self.memory.bus() + size_of::<Rings>() as u32
+    }
+
+    fn place<T>(&self, offset: usize) -> DmaMemory {
+        self.memory.slice(offset as u32, size_of::<T>() as u32).expect("it is part of the rings")
+    }
+
+    fn write<T: IntoBytes + Immutable>(&self, bus: &dyn Bus, offset: usize, value: &T) {
+        let place = self.place::<T>(offset);
+        // SAFETY: the place has room for a `T`, and the core does not look until it is told to.
+        unsafe { place.cpu().as_ptr().copy_from(value.as_bytes().as_ptr(), size_of::<T>()) };
+        bus.clean(place);
+    }
+
+    fn read<T: FromBytes>(&self, bus: &dyn Bus, offset: usize) -> T {
+        let place = self.place::<T>(offset);
+        bus.invalidate(place);
+        // SAFETY: the place is aligned and has room for a `T`, of which any bytes are valid.
+        unsafe { place.cpu().cast().read_volatile() }
+    }
+}
+
+fn slot<T>(ring: usize, count: u32) -> usize {
+    ring + count as usize % SLOTS * size_of::<T>()
+}

@@ -1,0 +1,207 @@
+//! The blocks of memory that both a rank and its cores can see.
+
+use alloc::vec::Vec;
+use core::fmt::Display;
+use core::ops::Range;
+use core::ptr::NonNull;
+
+use k2mpi_bus::{BusAddress, DmaMemory, PhysicalAddress};
+use k2mpi_core::engine::Engine;
+use k2mpi_core::{Error, Result, ensure, error};
+use k2mpi_fabric::Heap;
+use k2mpi_k2h::dsp::{LINE_BYTES, MSMC, Memory};
+
+use crate::Chip;
+
+/// The start of a lease holds a word that its transports keep from one user to the next.
+const KEPT_BYTES: u32 = 4096;
+
+#[derive(Default)]
+pub struct Store {
+    blocks: Vec<Block>,
+    /// The lease, if no transport has a heap there.
+    ddr: Option<Heap>,
+    msmc: Option<Heap>,
+}
+
+struct Block {
+    /// As much as the user asked for.
+    memory: DmaMemory,
+    /// Otherwise it was allocated, and the rest of its last line is padding.
+    is_registered: bool,
+}
+
+/// Some bytes of a block.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub memory: DmaMemory,
+    /// Whether any of their cache lines holds other bytes too.
+    shares_a_line: bool,
+}
+
+impl Store {
+    /// Memory for the station's own use, which is no block.
+    pub fn take(
+        &mut self,
+        (chip, engine): (&mut dyn Chip, &mut Engine),
+        bytes: usize,
+        kind: Memory,
+    ) -> Result<DmaMemory> {
+        let (arena, lease) = (chip.bus().arena(), chip.lease());
+        let (whole, start, name) = match kind {
+            Memory::Ddr if engine.direct_transports().next().is_some() => {
+                (arena, engine.allocate(bytes), "DDR that the DSPs can see")
+            }
+            Memory::Ddr => {
+                let spare = arena.slice(lease.start + KEPT_BYTES, lease.len() as u32 - KEPT_BYTES);
+                let heap = self.ddr.get_or_insert(Heap::new(spare.expect("it is leased")));
+                (arena, heap.allocate(bytes), "DDR that the DSPs can see")
+            }
+            Memory::Msmc => {
+                let heap = self.msmc(chip, engine)?;
+                (heap.memory(), heap.allocate(bytes), "MSMC SRAM")
+            }
+        };
+        let found =
+            start.and_then(|start| whole.slice(whole.offset_of(start.as_ptr())?, bytes as u32));
+        found.ok_or_else(|| {
+            let share = if kind == Memory::Ddr { lease.len() as u32 } else { whole.size() };
+            error!(
+                NoMem,
+                "this rank's {} KiB of {name} have no room for {bytes} bytes",
+                share >> 10
+            )
+        })
+    }
+
+    fn msmc(&mut self, chip: &mut dyn Chip, engine: &mut Engine) -> Result<&mut Heap> {
+        let heap = match self.msmc.take() {
+            Some(heap) => heap,
+            None => Heap::new(chip.take_msmc().inspect(|&memory| announce(engine, memory))?),
+        };
+        Ok(self.msmc.insert(heap))
+    }
+
+    pub fn add(&mut self, memory: DmaMemory) {
+        self.blocks.push(Block { memory, is_registered: false });
+    }
+
+    /// # Safety
+    /// The bytes must be at that physical address until they are removed.
+    pub unsafe fn register(
+        &mut self,
+        engine: &mut Engine,
+        (start, bytes): (NonNull<u8>, usize),
+        physical: PhysicalAddress,
+    ) -> Result<()> {
+        let unseen = || {
+            error!(
+                Buffer,
+                "the DSPs cannot see {bytes} bytes at the physical address {physical}: they reach \
+                 only MSMC SRAM and the first 2 GiB of DDR"
+            )
+        };
+        let len = u32::try_from(bytes).map_err(|_| unseen())?;
+        let bus = on_the_bus(physical, len).ok_or_else(unseen)?;
+        ensure!(
+            start.addr().get() % LINE_BYTES as usize == (bus.0 % LINE_BYTES) as usize,
+            Arg,
+            "{start:p} cannot be a mapping of the physical address {physical}"
+        );
+        // SAFETY: the caller's promise.
+        let memory = unsafe { DmaMemory::new(start, bus, len) };
+        let starts_in = |a: DmaMemory, b: DmaMemory| b.offset_of(a.cpu().as_ptr()).is_some();
+        let overlaps = |it: &Block| starts_in(it.memory, memory) || starts_in(memory, it.memory);
+        ensure!(
+            !self.blocks.iter().any(overlaps),
+            Buffer,
+            "some of the {bytes} bytes at {start:p} are DSP memory already"
+        );
+        announce(engine, memory);
+        self.blocks.push(Block { memory, is_registered: true });
+        Ok(())
+    }
+
+    /// The block that starts at `start`.
+    pub fn block(&self, start: *const u8, is_registered: bool) -> Option<DmaMemory> {
+        let is_it = |it: &&Block| it.memory.cpu().as_ptr().cast_const() == start;
+        Some(self.blocks.iter().filter(|it| it.is_registered == is_registered).find(is_it)?.memory)
+    }
+
+    /// Frees a block, or forgets one that was registered.
+    pub fn remove(&mut self, engine: &mut Engine, block: DmaMemory) {
+        let start = block.cpu();
+        for block in self.blocks.extract_if(.., |it| it.memory.cpu() == start) {
+            if block.is_registered {
+                engine.direct_transports().for_each(|transport| transport.deregister(start));
+            } else if !self.ddr.iter_mut().chain(&mut self.msmc).any(|heap| heap.free(start)) {
+                engine.free(start);
+            }
+        }
+    }
+
+    /// The `bytes` at one of the rank's pointers, if one block holds them all.
+    pub fn find(&self, start: *const u8, bytes: usize) -> Option<Part> {
+        let len = u32::try_from(bytes).ok()?;
+        self.part(|block| block.slice(block.offset_of(start)?, len))
+    }
+
+    /// The same at one of a core's.
+    pub fn find_on_bus(&self, address: BusAddress, bytes: u32) -> Option<Part> {
+        self.part(|block| block.at(address, bytes))
+    }
+
+    fn part(&self, cut: impl Fn(DmaMemory) -> Option<DmaMemory>) -> Option<Part> {
+        let (block, memory) = self.blocks.iter().find_map(|it| Some((it, cut(it.memory)?)))?;
+        let Range { start, end } = extent(memory);
+        let is_padded = !block.is_registered && end == extent(block.memory).end;
+        let is_bound = |address: u64| address.is_multiple_of(LINE_BYTES.into());
+        Some(Part { memory, shares_a_line: !(is_bound(start) && (is_bound(end) || is_padded)) })
+    }
+}
+
+impl Part {
+    /// Checks that a cache can write these bytes, or drop them, and harm no others.
+    pub fn ensure_own_lines(self, name: impl Display) -> Result<()> {
+        ensure!(
+            !self.shares_a_line,
+            Buffer,
+            "{name} shares a cache line with other data: its {} bytes start {} into a line of \
+             {LINE_BYTES}, but must start one, and end with one or with their block",
+            self.memory.size(),
+            self.memory.bus().0 % LINE_BYTES
+        );
+        Ok(())
+    }
+}
+
+/// The error for bytes that no block holds.
+pub fn unseen(name: impl Display, bytes: usize) -> Error {
+    error!(
+        Buffer,
+        "{name} is not in DSP memory: its {bytes} bytes must lie in one block that was allocated \
+         or registered for the DSPs"
+    )
+}
+
+/// The bus addresses of some memory, which may end with the last.
+pub fn extent(memory: DmaMemory) -> Range<u64> {
+    let start = u64::from(memory.bus().0);
+    start..start + u64::from(memory.size())
+}
+
+/// Lets the transports send from memory outside their own heap.
+fn announce(engine: &mut Engine, memory: DmaMemory) {
+    for transport in engine.direct_transports() {
+        // SAFETY: the memory is there until it is deregistered, or the engine closes.
+        unsafe { transport.register(memory.cpu(), memory.size(), memory.bus().0) };
+    }
+}
+
+fn on_the_bus(start: PhysicalAddress, len: u32) -> Option<BusAddress> {
+    let in_msmc = u32::try_from(start.0).ok().filter(|first| MSMC.contains(first));
+    match in_msmc {
+        Some(first) => (len <= MSMC.end - first).then_some(BusAddress(first)),
+        None => start.in_ddr().filter(|bus| bus.0.checked_add(len).is_some()),
+    }
+}
