@@ -20,7 +20,7 @@ pub const LOAD_ADDRESS: u32 = 0x8000_0000;
 pub const MAX_BYTES: usize = 16 << 20;
 
 /// "K2F", and the version of the manifest that a program reads.
-pub const FORMAT: u32 = 0x4B32_4601;
+pub const FORMAT: u32 = 0x4B32_4602;
 
 /// Where in the program [`FORMAT`] is. The next word is the address of the manifest.
 const FORMAT_OFFSET: usize = 0x20;

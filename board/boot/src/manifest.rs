@@ -2,8 +2,8 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use k2mpi_k2h::Board;
 use k2mpi_k2h::plan::{NodeId, NodePlan};
+use k2mpi_k2h::{Board, dsp};
 use serde::{Deserialize, Serialize};
 
 use crate::CRC;
@@ -27,6 +27,10 @@ pub struct Manifest {
     pub patience: Option<Duration>,
     /// The program's name and arguments.
     pub arguments: Vec<String>,
+    /// How it uses the DSPs.
+    pub dsp: dsp::Settings,
+    /// What they run.
+    pub dsp_image: Option<dsp::Image>,
 }
 
 impl Manifest {

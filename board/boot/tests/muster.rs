@@ -40,6 +40,8 @@ impl Rig {
             transports: k2mpi_fabric::Config { hlink, srio, ..Default::default() },
             patience: Some(Duration::from_secs(1)),
             arguments: vec!["program".into()],
+            dsp: Default::default(),
+            dsp_image: None,
         });
         let cluster = Cluster::new(&wiring, Config::stepped(seed)).unwrap();
         Self {

@@ -25,7 +25,7 @@ unsafe extern "C" {
 
 #[unsafe(no_mangle)]
 static K2MPI_PLATFORM: Platform = Platform {
-    start: k2mpi_firmware::start_rank,
+    start: k2mpi_firmware::start_rank_with_dsps,
     now: k2mpi_firmware::now,
     thread: || 0,
     yield_now: || (),

@@ -23,6 +23,7 @@ extern crate alloc;
 
 mod clock;
 mod console;
+mod dsp;
 mod gic;
 mod heap;
 mod log;
@@ -37,10 +38,12 @@ use alloc::string::String;
 
 pub use clock::now;
 pub use console::Console;
+pub use dsp::start_rank_with_dsps;
 pub use heap::allocations;
 use k2mpi_core::ThreadLevel;
 pub use k2mpi_core::safe::*;
 pub use k2mpi_core::{Error, Result};
+pub use k2mpi_dsp::safe::*;
 pub use owner::{exit, fail};
 pub use rank::start_rank;
 pub use soc::Soc;
@@ -49,6 +52,12 @@ pub use soc::Soc;
 pub fn init() -> Result<Process> {
     // SAFETY: the handles cannot leave this thread, and there is no other.
     unsafe { Ok(Process::new(start_rank(ThreadLevel::Single)?)) }
+}
+
+/// As [`init`], for a program that uses [`Dsps`].
+pub fn init_with_dsps() -> Result<Process> {
+    // SAFETY: as in `init`.
+    unsafe { Ok(Process::new(start_rank_with_dsps(ThreadLevel::Single)?)) }
 }
 
 /// The program's name, and the arguments that were given to `k2mpi image`.

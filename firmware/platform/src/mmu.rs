@@ -8,6 +8,7 @@ use core::ops::Range;
 
 use k2mpi_boot::image::{LOAD_ADDRESS, MAX_BYTES};
 use k2mpi_bus::PhysicalAddress;
+use k2mpi_k2h::dsp::{self, CORES, MSMC};
 use k2mpi_k2h::plan::ARENA_BYTES;
 
 use crate::soc::{ARENA, WINDOWS};
@@ -36,13 +37,15 @@ const CODE: u64 = BLOCK | CACHED | SHARED | READ_ONLY;
 const DATA: u64 = BLOCK | CACHED | SHARED | NO_CODE;
 
 /// All that is mapped. The linker script agrees with the last three.
-const MAP: [(Range<u32>, u64); 8] = [
+const MAP: [(Range<u32>, u64); 10] = [
     // Most peripherals, the MSMC's registers, and Hyperlink's.
     (0x0200_0000..0x0300_0000, DEVICE),
     (0x0BC0_0000..0x0BE0_0000, DEVICE),
     (0x2140_0000..0x2160_0000, DEVICE),
     (WINDOWS[0].start..WINDOWS[0].end, DEVICE),
     (WINDOWS[1].start..WINDOWS[1].end, DEVICE),
+    (dsp::global_memory(0).0..dsp::global_memory(CORES - 1).0 + BLOCK_BYTES as u32, DEVICE),
+    (MSMC, DATA),
     (LOAD_ADDRESS..LOAD_ADDRESS + MAX_BYTES as u32, CODE),
     (0x8140_0000..0x81C0_0000, DATA),
     (0x8200_0000..ARENA + ARENA_BYTES, DATA),

@@ -16,7 +16,7 @@ use crate::owner::{self, Stage};
 use crate::{Soc, clock};
 
 /// The rank's part of the node: all but the muster's.
-const SHARES: Range<u8> = 0..62;
+pub const SHARES: Range<u8> = 0..62;
 
 /// No link wakes a sleeping core, so a wait spins for a while first.
 const SPIN: Duration = Duration::from_micros(500);

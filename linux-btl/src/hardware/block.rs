@@ -2,7 +2,7 @@ use std::fmt;
 
 use k2mpi_bus::BusAddress;
 use k2mpi_k2h::plan::HYPERLINK_WINDOWS;
-use k2mpi_k2h::{map, mpax};
+use k2mpi_k2h::{dsp, map, mpax};
 
 /// A range of the SoC's addresses that is mapped as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +36,13 @@ impl Block {
 
     /// What shows whether DMA is coherent. It is only read.
     pub const MSMC: Self = Self::new("the MSMC registers", mpax::MSMC, 0x1000);
+
+    /// What a rank needs in order to use the DSPs.
+    pub const DEVICE_STATE: Self =
+        Self::new("the device-state registers", dsp::DEVICE_STATE, 0x1000);
+
+    /// And to signal them by hardware queues.
+    pub const QUEUES: Self = Self::new("the queue manager", dsp::NAVIGATOR, 0xA_0000);
 
     const fn new(name: &'static str, start: BusAddress, size: u32) -> Self {
         Self { name, start, size }

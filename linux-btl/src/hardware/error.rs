@@ -30,6 +30,14 @@ pub enum Error {
     OutOfReach(PhysicalAddress),
     #[error("the DMA memory at {0} is Linux's own: the device tree does not reserve it")]
     NotReserved(PhysicalAddress),
+    #[error("neither remoteproc nor mpmcl offers DSP {0}")]
+    NoDspLoader(u8),
+    #[error("another program is using DSP {0}")]
+    DspInUse(u8),
+    #[error("`mpmcl {verb} dsp{core}` failed: {words}")]
+    Mpmcl { verb: &'static str, core: u8, words: String },
+    #[error("CMEM's block {0} is not in MSMC SRAM")]
+    NotMsmc(u8),
     #[error(transparent)]
     Misrouted(#[from] Misrouted),
 }
@@ -54,6 +62,10 @@ impl Error {
                 "set memory aside as k2mpi.dtsi does, or name a CMEM block with a heap in k2h_memory"
             }
             Self::NotReserved(_) => "add it to /reserved-memory, as k2mpi.dtsi does",
+            Self::NoDspLoader(_) => "enable it in the device tree, and load keystone_remoteproc",
+            Self::DspInUse(_) => "stop that program, or choose other cores with dsp_cores",
+            Self::Mpmcl { .. } => "see what mpmsrv's log says",
+            Self::NotMsmc(_) => "name the block that is in dsp_msmc_block",
             Self::Misrouted(_) => "stop whatever reprograms the MSMC's SES segments, and reboot",
         }
     }

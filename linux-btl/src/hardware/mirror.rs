@@ -30,21 +30,22 @@ impl Mirror {
 
     /// Copies a part of [`Self::memory`] out.
     pub fn clean(&self, part: DmaMemory) {
-        let (real, copy) = self.both(part);
+        let Some((real, copy)) = self.both(part) else { return };
         // SAFETY: both are mapped, and only the writer of these bytes cleans them.
         unsafe { mmio::copy_to(real, slice::from_raw_parts(copy, part.size() as usize)) };
     }
 
     /// Copies a part of [`Self::memory`] in.
     pub fn invalidate(&self, part: DmaMemory) {
-        let (real, copy) = self.both(part);
+        let Some((real, copy)) = self.both(part) else { return };
         // SAFETY: both are mapped, and nobody reads bytes while asking for them afresh.
         unsafe { mmio::copy_from(real, slice::from_raw_parts_mut(copy, part.size() as usize)) };
     }
 
-    fn both(&self, part: DmaMemory) -> (*mut u8, *mut u8) {
-        let offset = part.bus().0.wrapping_sub(self.real.bus().0);
+    /// `None` for other memory, such as the DSPs' SRAM, which is used only where it is coherent.
+    fn both(&self, part: DmaMemory) -> Option<(*mut u8, *mut u8)> {
+        let offset = self.memory().offset_of(part.cpu().as_ptr())?;
         let real = self.real.slice(offset, part.size()).expect("the part is of this memory");
-        (real.cpu().as_ptr(), self.copy.as_mut_ptr().wrapping_add(offset as usize))
+        Some((real.cpu().as_ptr(), part.cpu().as_ptr()))
     }
 }

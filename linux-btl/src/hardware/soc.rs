@@ -1,7 +1,7 @@
 //! The hardware [`Bus`].
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use k2mpi_bus::{Bus, BusAddress, BusError, DmaMemory, mmio};
@@ -18,6 +18,7 @@ pub struct Soc(Arc<Mappings>);
 #[derive(Debug)]
 struct Mappings {
     blocks: Vec<Mapped>,
+    later: OnceLock<Vec<Mapped>>,
     arena: DmaMemory,
     mirror: Option<Mirror>,
     _arena: Mapping,
@@ -39,10 +40,7 @@ impl Soc {
         blocks: impl IntoIterator<Item = Block>,
         site: &ArenaSite,
     ) -> Result<Self, Error> {
-        let map = |block| {
-            Mapping::of(system, block).map(|(mapping, skip)| Mapped { block, mapping, skip })
-        };
-        let blocks = blocks.into_iter().map(map).collect::<Result<_, _>>()?;
+        let blocks = map_all(system, blocks)?;
         let (mapping, memory) = site.map()?;
         let mirror = (!site.is_cached()).then(|| Mirror::new(memory)).transpose();
         let mirror = mirror.map_err(Error::file("mirror", Path::new("the DMA memory")))?;
@@ -50,6 +48,7 @@ impl Soc {
         bus_error::install();
         Ok(Self(Arc::new(Mappings {
             blocks,
+            later: OnceLock::new(),
             arena,
             mirror,
             _arena: mapping,
@@ -57,13 +56,28 @@ impl Soc {
         })))
     }
 
+    /// Maps more blocks, for every clone. Only the first call that succeeds counts.
+    pub fn map_later(
+        &self,
+        system: &System,
+        blocks: impl IntoIterator<Item = Block>,
+    ) -> Result<(), Error> {
+        if self.0.later.get().is_none() {
+            let _ = self.0.later.set(map_all(system, blocks)?);
+        }
+        Ok(())
+    }
+
     #[inline]
-    fn locate(&self, address: BusAddress, len: usize) -> (&Mapping, *mut u8) {
-        let found = self.0.blocks.iter().find_map(|Mapped { block, mapping, skip }| {
-            let offset = address.0.checked_sub(block.start.0)?;
-            (len <= block.size.checked_sub(offset)? as usize)
-                .then(|| (mapping, mapping.start().wrapping_add(skip + offset as usize)))
-        });
+    fn locate<'a>(&'a self, address: BusAddress, len: usize) -> (&'a Mapping, *mut u8) {
+        let search = |blocks: &'a [Mapped]| {
+            blocks.iter().find_map(|Mapped { block, mapping, skip }| {
+                let offset = address.0.checked_sub(block.start.0)?;
+                (len <= block.size.checked_sub(offset)? as usize)
+                    .then(|| (mapping, mapping.start().wrapping_add(skip + offset as usize)))
+            })
+        };
+        let found = search(&self.0.blocks).or_else(|| search(self.0.later.get()?));
         found.unwrap_or_else(|| panic!("{len} bytes at {address} are in no block that is mapped"))
     }
 
@@ -87,6 +101,12 @@ impl Soc {
         mapping.restore().expect("a window that was mapped once can be mapped again");
         Err(BusError(address))
     }
+}
+
+fn map_all(system: &System, blocks: impl IntoIterator<Item = Block>) -> Result<Vec<Mapped>, Error> {
+    let map =
+        |block| Mapping::of(system, block).map(|(mapping, skip)| Mapped { block, mapping, skip });
+    blocks.into_iter().map(map).collect()
 }
 
 impl Bus for Soc {

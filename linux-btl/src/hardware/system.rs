@@ -113,6 +113,10 @@ impl System {
         self.root.join("sys/class").join(name)
     }
 
+    pub(super) fn path(&self, from_root: &str) -> PathBuf {
+        self.root.join(from_root)
+    }
+
     /// The path of `/dev/NAME`.
     pub fn device(&self, name: &str) -> PathBuf {
         self.root.join("dev").join(name)

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use k2mpi_linux::hardware::System;
 use tempfile::TempDir;
@@ -23,6 +23,10 @@ impl Board {
 
     pub fn k2h() -> Self {
         Self::new("ti,k2hk-evm ti,k2hk ti,keystone", 0x8_0000_0000)
+    }
+
+    pub fn root(&self) -> &Path {
+        self.0.path()
     }
 
     pub fn system(&self) -> System {

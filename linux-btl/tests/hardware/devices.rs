@@ -55,7 +55,7 @@ fn mainline_board() -> Board {
 #[test]
 fn our_device_tree_include_offers_every_block() {
     let system = mainline_board().system();
-    for block in Block::of_owner().chain([Block::MSMC]) {
+    for block in Block::of_owner().chain([Block::MSMC, Block::DEVICE_STATE, Block::QUEUES]) {
         assert_eq!(system.find(block).unwrap().driver, Driver::Uio, "{block}");
     }
 }
@@ -124,4 +124,14 @@ fn a_refused_window_access_is_an_error_and_the_window_works_again_afterwards() {
     soc.write_window(at, b"delivered").unwrap();
     soc.read_window(at, &mut back).unwrap();
     assert_eq!((&back, &board.word("hyperlink0", 0x2000).to_ne_bytes()), (b"delivered", b"iver"));
+}
+
+#[test]
+fn the_dsps_registers_are_mapped_later_for_every_clone() {
+    let board = ti_board();
+    board.make("mem", 64 * MIB);
+    let soc = open(&board, Block::SRIO).unwrap();
+    soc.clone().map_later(&board.system(), [Block::DEVICE_STATE]).unwrap();
+    soc.write(BusAddress(0x0262_0240), 7);
+    assert_eq!(board.word("mem", 0x0262_0240), 7);
 }

@@ -3,3 +3,4 @@
 mod arena;
 mod board;
 mod devices;
+mod dsp;

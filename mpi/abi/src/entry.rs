@@ -43,7 +43,7 @@ type MPI_T_source_order = c_int;
 
 /// Runs the steps of the function `name`, and gives a failure to the error handler of `origin`.
 #[inline(always)]
-fn run(name: &'static str, origin: Origin, steps: impl FnOnce() -> Outcome) -> c_int {
+pub fn run(name: &'static str, origin: Origin, steps: impl FnOnce() -> Outcome) -> c_int {
     match steps() {
         Ok(()) => SUCCESS,
         Err(failure) => failure.raise(name, origin),

@@ -16,6 +16,7 @@ mod buffered;
 mod collective;
 mod comm;
 mod datatype;
+mod dsp;
 mod entry;
 mod environment;
 mod errhandler;

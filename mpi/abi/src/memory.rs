@@ -1,4 +1,5 @@
-//! `MPI_Alloc_mem` and `MPI_Free_mem`: memory that a DMA engine can reach, while there is some.
+//! `MPI_Alloc_mem` and `MPI_Free_mem`: memory that a DMA engine can reach, while there is some,
+//! or on request memory that the DSPs share.
 
 use alloc::alloc::{Layout, alloc, dealloc};
 use alloc::collections::BTreeMap;
@@ -6,15 +7,18 @@ use core::ffi::c_void;
 use core::ptr::NonNull;
 
 use k2mpi_core::{Result, ensure, error};
+use k2mpi_dsp::Station;
 
 use crate::info::Hints;
 use crate::sync::Lock;
-use crate::world;
+use crate::{dsp, world};
 
 /// That of the transports' memory, and enough that no two blocks share a cache line.
 const ALIGNMENT: usize = 128;
 
+#[derive(Clone, Copy)]
 enum Source {
+    Dsp,
     Transport,
     Heap(Layout),
 }
@@ -25,7 +29,13 @@ pub fn allocate(size: isize, hints: Hints) -> Result<*mut c_void> {
     ensure!(size >= 0, Arg, "size is {size}, but must not be negative");
     let alignment = hints.get("mpi_minimum_memory_alignment").map_or(Ok(1), alignment)?;
     let layout = Layout::from_size_align(size.max(1) as usize, alignment.max(ALIGNMENT)).ok();
-    let found = layout.and_then(|layout| from_transport(layout).or_else(|| from_heap(layout)));
+    let found = match dsp::memory(&hints)? {
+        Some(memory) => {
+            ensure!(alignment <= ALIGNMENT, InfoValue, "DSP memory is aligned only to {ALIGNMENT}");
+            Some((Station::allocate(world::mpi()?, size as usize, memory)?, Source::Dsp))
+        }
+        None => layout.and_then(|layout| from_transport(layout).or_else(|| from_heap(layout))),
+    };
     let (block, source) =
         found.ok_or_else(|| error!(NoMem, "there is no room for {size} bytes"))?;
     BLOCKS.lock().insert(block.addr().get(), source);
@@ -59,8 +69,10 @@ pub fn free(base: *mut c_void) -> Result<()> {
         // SAFETY: the block was allocated with this layout, and has not been freed.
         (Source::Heap(layout), _) => unsafe { dealloc(block.as_ptr(), layout) },
         (Source::Transport, Ok(mpi)) => _ = mpi.with_engine(|engine| engine.free(block)),
-        // It went with the transports.
-        (Source::Transport, Err(_)) => {}
+        (Source::Dsp, Ok(mpi)) => Station::free(mpi, block.as_ptr())
+            .inspect_err(|_| _ = BLOCKS.lock().insert(base.addr(), source))?,
+        // It went with the rank.
+        (Source::Transport | Source::Dsp, Err(_)) => {}
     }
     Ok(())
 }

@@ -19,6 +19,8 @@ pub mod board;
 #[doc(hidden)]
 pub mod control;
 #[doc(hidden)]
+pub mod dsp;
+#[doc(hidden)]
 pub mod mca;
 #[doc(hidden)]
 pub mod owner;
@@ -34,6 +36,7 @@ pub mod text;
 
 pub use k2mpi_core::safe::*;
 pub use k2mpi_core::{Class, Error, Likeness, Result, datatype, element, topology};
+pub use k2mpi_dsp::safe::*;
 pub use rank::start;
 
 use k2mpi_core::ThreadLevel;

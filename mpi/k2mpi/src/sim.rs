@@ -18,6 +18,8 @@ use k2mpi_model::{Cluster, Touch};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::dsp::{VirtualChip, offer_virtual};
+use crate::mca::Params;
 use crate::rank::fabric::{self, Berth};
 use crate::rank::{Site, Warn, inherit};
 
@@ -44,6 +46,8 @@ pub struct Briefing {
     pub cluster: RawFd,
     /// The descriptor of the ranks' doorbells.
     pub doorbells: RawFd,
+    /// The process ID of `mpirun`, which runs the DSPs.
+    pub launcher: u32,
     /// The name of every node.
     pub names: Vec<String>,
     /// The plan of each node that has a rank, encoded apart so that a rank decodes only its own.
@@ -80,6 +84,11 @@ impl Briefing {
         Ok(postcard::from_bytes(&bytes)?)
     }
 
+    fn chip(&self, cluster: &Cluster, rank: u32, params: &Params) -> anyhow::Result<VirtualChip> {
+        let (node, shares) = self.seats[rank as usize].clone();
+        VirtualChip::new(cluster.soc(node.into()), shares, self.launcher, params)
+    }
+
     /// Makes this process end the sleep of any rank for which it lands bytes. Silicon has no such
     /// thing; it lets hundreds of ranks share a few cores, by sleeping long and waking on time.
     pub fn wake_listeners(&self, cluster: &Cluster, doorbells: &Doorbells) {
@@ -98,20 +107,34 @@ impl Briefing {
 
 /// The rank's hlink and srio, if it is on a virtual SoC.
 pub(crate) fn btl(site: &Site) -> Result<Option<Box<dyn Btl>>> {
+    let Ok(descriptor) = std::env::var(VARIABLE) else { return Ok(None) };
     // A job of one rank needs none, and may be the child of a rank, with its variables.
-    let descriptor = std::env::var(VARIABLE).ok().filter(|_| site.identity.size > 1);
-    let Some(descriptor) = descriptor else { return Ok(None) };
+    if site.identity.size == 1 {
+        let params = site.params.clone();
+        offer_virtual(move || {
+            join(&descriptor).and_then(|(briefing, cluster, _)| briefing.chip(&cluster, 0, &params))
+        });
+        return Ok(None);
+    }
     attach(site, &descriptor).map_err(|cause| {
         error!(Other, "cannot attach to the virtual SoC {}: {cause:#}", site.identity.node)
     })
 }
 
-fn attach(site: &Site, descriptor: &str) -> anyhow::Result<Option<Box<dyn Btl>>> {
+fn join(descriptor: &str) -> anyhow::Result<(Briefing, Cluster, Doorbells)> {
     // SAFETY: `mpirun` left these open for this purpose, and a rank starts only once.
     let take = |descriptor| unsafe { inherit(descriptor) };
     let briefing = Briefing::read(&take(descriptor.parse()?)?.into())?;
     let cluster = Cluster::inherit(take(briefing.cluster)?)?;
-    briefing.wake_listeners(&cluster, &Doorbells::open(take(briefing.doorbells)?)?);
+    let doorbells = Doorbells::open(take(briefing.doorbells)?)?;
+    Ok((briefing, cluster, doorbells))
+}
+
+fn attach(site: &Site, descriptor: &str) -> anyhow::Result<Option<Box<dyn Btl>>> {
+    let (briefing, cluster, doorbells) = join(descriptor)?;
+    briefing.wake_listeners(&cluster, &doorbells);
+    let chip = briefing.chip(&cluster, site.identity.rank, site.params);
+    offer_virtual(|| chip);
 
     let (node, shares) = briefing.seats[site.identity.rank as usize].clone();
     let berth = Berth {

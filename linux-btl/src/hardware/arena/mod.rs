@@ -1,6 +1,7 @@
 //! The node's DMA memory.
 
 mod cmem;
+mod msmc;
 mod source;
 
 use std::fmt;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::mapping::{self, Mapping};
 use super::system::number;
 use super::{Coherence, Error, System};
+pub use msmc::Msmc;
 pub use source::Source;
 
 /// The arena, in the hands of the node's owner.

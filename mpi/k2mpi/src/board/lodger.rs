@@ -16,8 +16,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::record::open_shared;
-use super::{Assignment, Premises, Residence, Role};
+use super::{Assignment, Premises, Residence, Role, Soc};
 use crate::control;
+use crate::mca::Params;
 use crate::rank::Site;
 use crate::rank::fabric::{self, Berth};
 
@@ -100,9 +101,17 @@ fn join(
         plan.hyperlink = Some(probed).filter(|probed| !probed.routes.is_empty());
     }
     let (lease, mports) = (lodging.lease.clone(), lodging.mports.take());
+    let (shares, bus) = (lodging.shares.clone(), lodging.into_bus());
+    crate::dsp::offer_board(&bus, &lease, &shares, site.params);
     let berth = Berth { plan, lease, nodes, names, longest_sleep: None, mports };
-    let bus = lodging.residence.tenancy.bus().clone().keeping(std::sync::Mutex::new(lodging));
     Ok(fabric::open(bus, berth, site)?)
+}
+
+/// A lease for a rank that has none for its transports. It lasts as long as the bus.
+pub fn lodge(params: &Params, host: &str, ranks: usize) -> Result<(Soc, Lease, Range<u8>)> {
+    let lodging = Lodging::open(params, host, ranks)?.context("this machine is no K2H")?;
+    let (lease, shares) = (lodging.lease.clone(), lodging.shares.clone());
+    Ok((lodging.into_bus(), lease, shares))
 }
 
 fn gather<T: Serialize + DeserializeOwned>(runtime: &dyn Runtime, own: &T) -> Result<Vec<T>> {
@@ -147,12 +156,17 @@ impl Lodging {
         if !params.btl.allows("hlink") && !params.btl.allows("srio") {
             return Ok(None);
         }
+        Self::open(params, host, site.local_size)
+    }
+
+    /// `ranks` is how many of the job's the node has.
+    fn open(params: &Params, host: &str, ranks: usize) -> Result<Option<Self>> {
         let Some(premises) = Premises::open(params, host, Role::Lodger)? else { return Ok(None) };
         let mut residence = premises.move_in(None, params, host)?;
         let srio = residence.record.assignment.plan.srio.as_ref();
         let by_mport = srio.filter(|_| params.btl.allows("srio") && params.btl_srio_mport);
         let mports = by_mport.map(|plan| Mports::open(&super::system(params), plan)).transpose()?;
-        let shares = residence.tenancy.lease_one_of(site.local_size)?;
+        let shares = residence.tenancy.lease_one_of(ranks)?;
         let lease = Lease::new(shares.clone(), &residence.record.board)?;
         let marks = open_shared(&residence.folder().join("leases"))?;
         marks.set_len(SHARES.into())?;
@@ -161,12 +175,17 @@ impl Lodging {
         marks.read_exact_at(&mut left, shares.start.into())?;
         let lodging = Self { residence, lease, shares, marks, mports };
         if left.contains(&1) {
+            crate::dsp::stop_orphans(params);
             // The rest of the last holder's job may still be writing here.
             std::thread::sleep(NEWS_OF_DEATH + params.odls_base_sigkill_timeout);
             lodging.free_lsu(params.btl.allows("srio") && !params.btl_srio_mport);
         }
         lodging.mark(1)?;
         Ok(Some(lodging))
+    }
+
+    fn into_bus(self) -> Soc {
+        self.residence.tenancy.bus().clone().keeping(std::sync::Mutex::new(self))
     }
 
     /// Frees the lock that a rank holds for the instant in which it writes a command.

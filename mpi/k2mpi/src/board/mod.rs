@@ -15,7 +15,7 @@ mod settings;
 mod soc;
 
 pub use assignment::Assignment;
-pub(crate) use lodger::btl;
+pub(crate) use lodger::{btl, lodge};
 pub use premises::{Premises, Role};
 pub use record::Record;
 pub use residence::Residence;

@@ -32,6 +32,15 @@ impl Soc {
         Ok(Self { kind: Kind::Virtual(soc, mirror), _keepsake: None })
     }
 
+    /// The real SoC, if it is one.
+    pub(crate) fn hardware(&self) -> Option<&hardware::Soc> {
+        match &self.kind {
+            Kind::Real(soc) => Some(soc),
+            #[cfg(feature = "sim")]
+            Kind::Virtual(..) => None,
+        }
+    }
+
     /// The same bus, which drops `keepsake` when its last user has finished with it.
     pub(super) fn keeping(self, keepsake: impl Send + Sync + 'static) -> Self {
         Self { _keepsake: Some(Arc::new(keepsake)), ..self }

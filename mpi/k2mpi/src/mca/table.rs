@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use k2mpi_core::collective::Family::*;
+use k2mpi_k2h::dsp::{Memory, Signal};
 use k2mpi_linux::hardware::Source;
 use k2mpi_linux::tcp::InterfacePattern;
 
@@ -106,6 +107,20 @@ parameters! {
     /// The algorithm for MPI_Scatter: linear or tree.
     coll_scatter_algorithm: Option<Forced<{ Scatter as usize }>> = "";
 
+    /// Where the rings between a rank and its DSPs are: ddr or msmc.
+    dsp_channel_memory: Memory = "ddr";
+    /// The DSP cores that the ranks of a node share out.
+    dsp_cores: Range<u8> = "0-7";
+    /// The program for the DSPs, from `k2mpi cc --dsp`. mpirun's --dsp-image sets it.
+    dsp_image: Option<PathBuf> = "";
+    /// The CMEM block whose heap is MSMC SRAM, on boards that run Linux.
+    dsp_msmc_block: u8 = "1";
+    /// How a DSP learns that it has work: poll (shared memory), ipc (its interrupt's flags) or queue
+    /// (a Navigator hardware queue).
+    dsp_signal: Signal = "ipc";
+    /// How long a kernel may go without returning, passing a message or calling k2dsp_alive before
+    /// it counts as hung. 0 waits for ever.
+    dsp_timeout: Duration = "60";
     /// The EDMA channel controller, 0 to 4. Like every k2h parameter, it is read by the first
     /// process to use a board, and holds for all until the last has gone.
     k2h_edma_controller: u8 = "0";

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use k2mpi_k2h::dsp::{Memory, Signal};
 use k2mpi_linux::hardware::Source;
 use k2mpi_linux::tcp::InterfacePattern;
 
@@ -120,6 +121,31 @@ impl Value for Source {
 
     fn parse(text: &str) -> Result<Self, String> {
         text.parse()
+    }
+}
+
+impl Value for Memory {
+    const KIND: &'static str = "text";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        match text {
+            "ddr" => Ok(Self::Ddr),
+            "msmc" => Ok(Self::Msmc),
+            _ => Err("expected ddr or msmc".into()),
+        }
+    }
+}
+
+impl Value for Signal {
+    const KIND: &'static str = "text";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        match text {
+            "poll" => Ok(Self::Poll),
+            "ipc" => Ok(Self::Ipc),
+            "queue" => Ok(Self::Queue),
+            _ => Err("expected poll, ipc or queue".into()),
+        }
     }
 }
 

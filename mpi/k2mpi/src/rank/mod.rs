@@ -64,6 +64,8 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
     let threads = if params.progress_thread { ThreadLevel::Multiple } else { threads };
     // SAFETY: the caller's promise is the one that this call asks for.
     let mpi = unsafe { Mpi::start(Box::new(runtime), btls, config(&params), threads) }?;
+    let (local_rank, local_size) = (seat.local_rank, seat.doorbells.len());
+    crate::dsp::install(mpi, &params, k2mpi_dsp::Seat { local_rank, local_size })?;
     if params.btl_base_verbose > 0 {
         transports::explain(mpi);
     }

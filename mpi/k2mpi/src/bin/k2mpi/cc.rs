@@ -1,5 +1,7 @@
 //! `mpicc` and `mpicxx`: the system's compiler, with our header and library added.
 
+mod dsp;
+
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -42,7 +44,11 @@ const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 /// Runs the compiler, or with `-show` or a `--showme` form prints what it would be given.
 pub fn main(language: &Language, mut words: Vec<OsString>) -> Result<ExitCode> {
     let prefix = k2mpi::prefix::find().context("cannot tell where k2mpi is installed")?;
-    let wrapper = Wrapper { language, include: prefix.join("include"), lib: prefix.join("lib") };
+    let dsp =
+        dsp::Cores::chosen_by(&mut words).map(|cores| (cores, prefix.join("share/k2mpi/dsp")));
+    let language = dsp.as_ref().map_or(language, |(cores, _)| cores.language());
+    let wrapper =
+        Wrapper { language, include: prefix.join("include"), lib: prefix.join("lib"), dsp };
 
     let query = words.iter().find_map(as_query).map(str::to_owned);
     words.retain(|word| as_query(word).is_none());
@@ -84,6 +90,8 @@ struct Wrapper<'a> {
     language: &'a Language,
     include: PathBuf,
     lib: PathBuf,
+    /// For a DSP image: its cores, and the folder of the DSP library.
+    dsp: Option<(dsp::Cores, PathBuf)>,
 }
 
 impl Wrapper<'_> {
@@ -119,11 +127,17 @@ impl Wrapper<'_> {
     }
 
     fn compile_flags(&self) -> Vec<OsString> {
-        let ours = vec![flag("-I", &self.include)];
+        let ours = match &self.dsp {
+            Some((cores, library)) => cores.compile_flags(library),
+            None => vec![flag("-I", &self.include)],
+        };
         [ours, words_of("OMPI_CPPFLAGS"), words_of(self.language.flags_variable)].concat()
     }
 
     fn link_flags(&self) -> Vec<OsString> {
+        if let Some((cores, library)) = &self.dsp {
+            return cores.link_flags(library);
+        }
         // `-Wl,` splits its text at commas. Build tools read that form best, so it is the usual one.
         let run_path = if self.lib.as_os_str().as_bytes().contains(&b',') {
             vec!["-Xlinker".into(), flag("-rpath=", &self.lib)]

@@ -34,7 +34,7 @@ use clap::{Args, Parser};
 enum Tool {
     /// Start a job (also: mpirun, mpiexec)
     Run(Verbatim),
-    /// Compile and link a C program (also: mpicc)
+    /// Compile and link a C program (also: mpicc), or with --dsp [--sim] a DSP image
     Cc(Verbatim),
     /// Compile and link a C++ program (also: mpicxx)
     Cxx(Verbatim),
@@ -55,6 +55,10 @@ enum Tool {
     /// What `mpirun` starts on each host.
     #[command(hide = true)]
     Agent,
+    /// What `mpirun` starts for each virtual DSP.
+    #[cfg(feature = "sim")]
+    #[command(hide = true)]
+    DspCore(sim::dsp::Arguments),
 }
 
 /// The arguments of a tool whose syntax is not clap's.
@@ -81,6 +85,8 @@ impl Tool {
         match self {
             Self::Run(args) => run::main(&args.words),
             Self::Agent => agent::main(),
+            #[cfg(feature = "sim")]
+            Self::DspCore(args) => args.run(),
             Self::Topo(args) => topo::main(&args),
             Self::Doctor(args) => doctor::main(&args),
             Self::Bench(args) => bench::main(&args),

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use k2mpi::mca::Params;
 use k2mpi_boot::{Manifest, image};
 use k2mpi_fabric::Config;
-use k2mpi_k2h::Board;
+use k2mpi_k2h::{Board, dsp};
 use k2mpi_topology::{NodeId, Plan, PlanOptions, Topology};
 
 use super::Program;
@@ -24,6 +24,7 @@ pub struct Job<'a> {
     pub params: &'a Params,
     pub board: Board,
     pub patience: Option<Duration>,
+    pub dsp_image: Option<dsp::Image>,
 }
 
 impl Job<'_> {
@@ -41,6 +42,8 @@ impl Job<'_> {
                 transports: transports.clone(),
                 patience: self.patience,
                 arguments: program.arguments.clone(),
+                dsp: k2mpi::dsp::settings(self.params),
+                dsp_image: self.dsp_image.clone(),
             };
             let payload = image::payload(&program.bytes, &manifest);
             Ok((manifest, payload.with_context(|| program.unfit())?))

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use k2mpi::dsp::ImageFile;
 use k2mpi::mca::Settings;
 use k2mpi_boot::image;
 use k2mpi_topology::Topology;
@@ -37,6 +38,9 @@ pub struct Options {
     /// Their nodes, in the order of the ranks
     #[arg(long, short = 'H', value_name = "NODE,...")]
     host: Vec<String>,
+    /// The program for the DSPs, from `k2mpi cc --dsp`
+    #[arg(long, value_name = "FILE")]
+    dsp_image: Option<PathBuf>,
     /// Plan around a dead node, or a dead link (KIND,A,B)
     #[arg(long, value_name = "PART")]
     without: Vec<String>,
@@ -52,7 +56,9 @@ impl Options {
     pub fn run(self) -> Result<ExitCode> {
         let settings = self.mca.as_chunks().0.iter().map(|[name, value]| (&**name, &**value));
         let params = &Settings::gather(settings)?.params()?;
+        let dsp_image = self.dsp_image.as_deref().or(params.dsp_image.as_deref());
         let job = Job {
+            dsp_image: dsp_image.map(ImageFile::for_boards).transpose()?,
             topology: &Topology::load(&self.topology)?.without(&self.without)?,
             ranks: self.np,
             hosts: &self.host,

@@ -57,6 +57,9 @@ pub struct JobOptions {
     /// The wiring of the boards
     #[arg(long, value_name = "FILE", value_parser = NonEmptyStringValueParser::new())]
     pub topology: Option<String>,
+    /// The program for the DSPs, from `k2mpi cc --dsp`; every host needs it at this path
+    #[arg(long, value_name = "FILE", value_parser = absolute)]
+    dsp_image: Option<String>,
     /// Plan around a dead node, or a dead link (KIND,A,B)
     #[arg(long, value_name = "PART")]
     pub without: Vec<String>,
@@ -112,13 +115,20 @@ impl FromStr for Reader {
     }
 }
 
+/// Ranks may start in another folder, or move to one.
+fn absolute(file: &str) -> Result<String> {
+    let path = std::path::absolute(file)?;
+    Ok(path.to_str().context("its full name is not UTF-8")?.to_owned())
+}
+
 impl JobOptions {
     /// The MCA parameters that the command line sets.
     pub fn parameters(&self) -> impl Iterator<Item = (&str, &str)> {
-        let topology = self.topology.as_deref().map(|file| ("topology_file", file));
+        let options = [("topology_file", &self.topology), ("dsp_image", &self.dsp_image)];
+        let given = options.into_iter().filter_map(|(name, file)| Some((name, file.as_deref()?)));
         let pairs = self.mca.as_chunks().0.iter().map(|[name, value]| (&**name, &**value));
-        let is_overridden = move |name| topology.is_some_and(|(ours, _)| name == ours);
-        pairs.filter(move |(name, _)| !is_overridden(*name)).chain(topology)
+        let overriding = given.clone();
+        pairs.filter(move |(name, _)| overriding.clone().all(|it| it.0 != *name)).chain(given)
     }
 
     /// The job's time limit in seconds, if it has one.

@@ -17,6 +17,7 @@ use k2mpi_model::{Report, Soc};
 use k2mpi_topology::{Link, LinkKind, NodeId, Plan, PlanOptions, Topology};
 
 use super::Simulation;
+use super::dsp::DspRunner;
 use super::keeper::{Keeper, Shift};
 use crate::boards::Boards;
 use crate::lookout::Lookout;
@@ -94,6 +95,7 @@ struct Job {
 
 struct Running {
     shift: Shift,
+    dsps: DspRunner,
     /// The counters once the nodes were up.
     baseline: Report,
     /// The ranks inherit these.
@@ -129,17 +131,27 @@ impl VirtualCluster for Job {
             doorbells: Some(briefing.doorbells),
         };
 
+        let (image, dsp_alarm) = (self.params.dsp_image.as_deref(), alarm.clone());
+        let fail = move |cause| dsp_alarm.raise(format_args!("{cause:#}"));
+        let dsps = DspRunner::start(&self.simulation.cluster, image, fail)?;
         let baseline = self.simulation.cluster.report();
         let bells = (0..nodes.len()).filter_map(|rank| doorbells.get(rank)).collect();
         let keeper =
             Keeper::new(self.simulation.clone(), crew, Lookout::new(plan, nodes, links), bells);
-        self.running =
-            Some(Running { shift: keeper.start(alarm)?, baseline, _files: (file, doorbells) });
+        self.running = Some(Running {
+            shift: keeper.start(alarm)?,
+            dsps,
+            baseline,
+            _files: (file, doorbells),
+        });
         Ok(vec![endowment; node_of_rank.len()])
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        let Some(Running { shift, baseline, .. }) = self.running.take() else { return Ok(()) };
+        let Some(Running { shift, dsps, baseline, .. }) = self.running.take() else {
+            return Ok(());
+        };
+        drop(dsps);
         let outcome = shift.end();
         self.report.write(&self.simulation.cluster.report().since(&baseline))?;
         outcome
@@ -223,6 +235,7 @@ impl Job {
         let cluster = self.simulation.cluster.as_fd().as_raw_fd();
         let names = self.topology.nodes().iter().map(|node| node.name.clone()).collect();
         Ok(Briefing {
+            launcher: std::process::id(),
             names,
             cluster,
             doorbells: doorbells.as_fd().as_raw_fd(),

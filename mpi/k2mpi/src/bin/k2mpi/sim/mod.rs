@@ -2,6 +2,7 @@
 
 mod cut;
 mod discover;
+pub mod dsp;
 mod job;
 mod keeper;
 

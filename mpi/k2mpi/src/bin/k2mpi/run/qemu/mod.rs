@@ -21,6 +21,7 @@ use super::command_line::CommandLine;
 use super::console::Console;
 use super::output::Output;
 use crate::image::{Job, PATIENCE, Program};
+use crate::sim::dsp::DspRunner;
 use crate::tree::Stream;
 
 /// Firmware waits for its peers for ever, so every run has a time limit.
@@ -90,6 +91,7 @@ pub fn main(line: &CommandLine, params: &Params, topology: &Path) -> Result<Exit
         params,
         board,
         patience: Some(PATIENCE),
+        dsp_image: params.dsp_image.as_ref().map(|_| k2mpi::dsp::stand_in(std::process::id())),
     };
     let mut nodes = Vec::new();
     for (manifest, payload) in job.payloads(&program)? {
@@ -113,12 +115,16 @@ pub fn main(line: &CommandLine, params: &Params, topology: &Path) -> Result<Exit
     let report = line.job.sim.report_file();
     report.check()?;
     let size = nodes.iter().filter_map(|node| node.rank).count() as u32;
+    let (dsp_failure, dsp_failures) = mpsc::channel();
+    let fail = move |cause| _ = dsp_failure.send(cause);
+    let _dsps = DspRunner::start(&simulation.cluster, params.dsp_image.as_deref(), fail)?;
     let (sender, lines) = mpsc::channel();
     let mut rack = Rack {
         cluster: &simulation.cluster,
         program,
         nodes,
         lines,
+        dsp_failures,
         output: Output::new(&line.job.io, size)?,
         console: Console::new(),
         first_failure: None,
@@ -135,6 +141,7 @@ struct Rack<'a> {
     program: Program,
     nodes: Vec<Node>,
     lines: Receiver<Line>,
+    dsp_failures: Receiver<anyhow::Error>,
     output: Output,
     console: Console,
     /// Which node it was, and when.
@@ -185,7 +192,7 @@ impl Rack<'_> {
             }
         }
         self.cluster.run_due();
-        Ok(())
+        self.dsp_failures.try_recv().map_or(Ok(()), Err)
     }
 
     /// Ranks' lines go to standard output, and the platform's and the log's to standard error.

@@ -1,0 +1,75 @@
+//! The DSPs of a program that has the SoC to itself.
+
+use alloc::boxed::Box;
+use core::ops::Range;
+use core::ptr::{self, NonNull};
+
+use k2mpi_bus::{Bus, BusAddress, DmaMemory};
+use k2mpi_core::{Mpi, Result, ThreadLevel, error};
+use k2mpi_dsp::{Chip, Seat};
+use k2mpi_k2h::Lease;
+use k2mpi_k2h::dsp::{self, Image, MSMC};
+
+use crate::rank::SHARES;
+use crate::{Soc, owner, start_rank};
+
+struct BareChip {
+    lease: Range<u32>,
+    image: Option<&'static Image>,
+}
+
+/// As [`start_rank`], and gives the rank its DSPs. Programs that use none are spared their code.
+///
+/// # Safety
+/// That of [`start_rank`].
+pub unsafe fn start_rank_with_dsps(threads: ThreadLevel) -> Result<Mpi> {
+    // SAFETY: the caller's promise.
+    let mpi = unsafe { start_rank(threads) }?;
+    let manifest = owner::with(|owner| owner.manifest);
+    let seat = Seat { local_rank: 0, local_size: 1 };
+    k2mpi_dsp::install(mpi, manifest.dsp.clone(), seat, || {
+        let lease =
+            Lease::new(SHARES, &manifest.board).map_err(|cause| error!(Other, "{cause}"))?;
+        Ok(Box::new(BareChip { lease: lease.memory, image: manifest.dsp_image.as_ref() }))
+    })?;
+    Ok(mpi)
+}
+
+impl BareChip {
+    fn image(&self) -> Result<&'static Image> {
+        self.image.ok_or_else(|| error!(Other, "the job has no DSP image: give --dsp-image FILE"))
+    }
+}
+
+impl Chip for BareChip {
+    fn bus(&self) -> &dyn Bus {
+        &Soc
+    }
+
+    fn lease(&self) -> Range<u32> {
+        self.lease.clone()
+    }
+
+    fn take_msmc(&mut self) -> Result<DmaMemory> {
+        let part = dsp::msmc_of(&SHARES);
+        let start = MSMC.start + part.start;
+        let cpu = NonNull::new(ptr::with_exposed_provenance_mut(start as usize));
+        // SAFETY: the SRAM is mapped at its bus address for good.
+        Ok(unsafe {
+            DmaMemory::new(cpu.expect("it is not at 0"), BusAddress(start), part.len() as u32)
+        })
+    }
+
+    fn claim(&mut self, core: u8) -> Result<()> {
+        self.image().and_then(|_| self.stop(core))
+    }
+
+    fn start(&mut self, core: u8) -> Result<()> {
+        dsp::boot(&Soc, core, self.image()?).map_err(|cause| error!(Other, "DSP {core}: {cause}"))
+    }
+
+    fn stop(&mut self, core: u8) -> Result<()> {
+        dsp::halt(&Soc, core);
+        Ok(())
+    }
+}

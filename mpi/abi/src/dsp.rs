@@ -1,0 +1,138 @@
+//! The functions of `mpi-ext-dsp.h`.
+
+use alloc::string::String;
+use core::ffi::{c_char, c_int, c_void};
+
+use k2mpi_core::{Result, ensure, error};
+use k2mpi_dsp::{Memory, Offload, Operand, Station};
+
+use crate::arg::{self, Array};
+use crate::comm::Communicator;
+use crate::entry::run;
+use crate::errhandler::Origin;
+use crate::handle::Handle;
+use crate::info::Hints;
+use crate::output::Output;
+use crate::request::Operation;
+use crate::world;
+
+const MEMORY_KEY: &str = "k2mpi_dsp_memory";
+const READ: c_int = 1;
+const WRITE: c_int = 2;
+const ALL_CORES: c_int = -1;
+
+/// `MPIX_Dsp_buffer`.
+#[repr(C)]
+struct DspBuffer {
+    base: *const u8,
+    size: isize,
+    access: c_int,
+}
+
+/// The DSP memory that the hints of `MPI_Alloc_mem` ask for, if any.
+pub fn memory(hints: &Hints) -> Result<Option<Memory>> {
+    match hints.get(MEMORY_KEY) {
+        None => Ok(None),
+        Some(b"ddr") => Ok(Some(Memory::Ddr)),
+        Some(b"msmc") => Ok(Some(Memory::Msmc)),
+        Some(text) => Err(error!(
+            InfoValue,
+            "{MEMORY_KEY} is \"{}\", but must be ddr or msmc",
+            text.escape_ascii()
+        )),
+    }
+}
+
+fn operand(&DspBuffer { base, size, access }: &DspBuffer) -> Result<Operand> {
+    ensure!(size >= 0, Arg, "a buffer's size is {size}, but must not be negative");
+    ensure!(
+        matches!(access & !READ, 0 | WRITE) && access != 0,
+        Arg,
+        "a buffer's access is {access}, but must be MPIX_DSP_READ or MPIX_DSP_WRITE"
+    );
+    Ok(Operand { start: base, bytes: size as usize, is_written: access & WRITE != 0 })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MPIX_Query_dsp_support() -> c_int {
+    world::mpi().is_ok_and(k2mpi_dsp::is_installed).into()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPIX_Dsp_register(base: *mut c_void, size: isize, physical: i64) -> c_int {
+    run("MPIX_Dsp_register", Origin::None, || {
+        let start = arg::non_null(base.cast(), &"base")?;
+        let bytes = usize::try_from(size).ok().filter(|&bytes| bytes > 0);
+        let bytes = bytes.ok_or_else(|| error!(Arg, "size is {size}, but must be positive"))?;
+        // SAFETY: the program vouches for the address.
+        Ok(unsafe { Station::register(world::mpi()?, (start, bytes), physical as u64) }?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MPIX_Dsp_deregister(base: *mut c_void) -> c_int {
+    run("MPIX_Dsp_deregister", Origin::None, || {
+        Ok(Station::deregister(world::mpi()?, base.cast())?)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPIX_Dsp_get_cores(count: *mut c_int) -> c_int {
+    run("MPIX_Dsp_get_cores", Origin::None, || {
+        let count = arg::non_null(count, &"count")?;
+        // SAFETY: the program gave this place for the result.
+        unsafe { count.write(Station::cores(world::mpi()?)? as c_int) };
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPIX_Dsp_get_traffic(direct: *mut i64, copied: *mut i64) -> c_int {
+    run("MPIX_Dsp_get_traffic", Origin::None, || {
+        let (direct, copied) =
+            (arg::non_null(direct, &"direct")?, arg::non_null(copied, &"copied")?);
+        let traffic = Station::traffic(world::mpi()?);
+        // SAFETY: the program gave these places for the results.
+        unsafe {
+            direct.write(traffic.direct as i64);
+            copied.write(traffic.copied as i64);
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPIX_Dsp_offload(
+    kernel: *const c_char,
+    first_core: c_int,
+    cores: c_int,
+    buffers: *const DspBuffer,
+    buffer_count: c_int,
+    arguments: *const u8,
+    argument_size: c_int,
+    comm: Handle<Communicator>,
+    request: *mut Handle<Operation>,
+) -> c_int {
+    let origin = Origin::Comm(comm);
+    // SAFETY: the program passes a string, arrays as long as it says, and a place for the result.
+    // It leaves the buffers to the kernel until the request ends.
+    run("MPIX_Dsp_offload", origin, || unsafe {
+        let (comm, request) = (arg::comm(comm, &"comm")?, arg::non_null(request, &"request")?);
+        let first = arg::natural(first_core, &"first_core")?;
+        let end = match cores {
+            ALL_CORES => Station::cores(comm.mpi())?.max(first),
+            _ => first + arg::natural(cores, &"cores")?,
+        };
+        let buffers =
+            Array::new(buffers, &"buffers").take(arg::natural(buffer_count, &"buffer_count")?)?;
+        let argument_size = arg::natural(argument_size, &"argument_size")?;
+        let offload = Offload {
+            kernel: String::from_utf8_lossy(arg::text(kernel, &"kernel")?).into(),
+            cores: Some(first..end),
+            operands: buffers.iter().map(operand).collect::<Result<_>>()?,
+            arguments: Array::new(arguments, &"arguments").take(argument_size)?.into(),
+        };
+        request.write(Station::offload(comm, &offload)?.into_c(origin)?);
+        Ok(())
+    })
+}

@@ -1,0 +1,60 @@
+//! `k2mpi cc --dsp`: kernels and the DSP library, compiled into an image.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::{Language, flag};
+
+const FOR_BOARDS: Language = Language {
+    name: "DSP",
+    default_compiler: "tic6x-elf-gcc",
+    compiler_variable: "K2MPI_DSP_CC",
+    flags_variable: "K2MPI_DSP_CFLAGS",
+};
+
+/// Which cores an image is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cores {
+    Real,
+    Virtual,
+}
+
+impl Cores {
+    /// Takes our options out of `words`, if they ask for an image.
+    pub fn chosen_by(words: &mut Vec<OsString>) -> Option<Self> {
+        let mut take = |option: &str| words.extract_if(.., |word| word == option).count() > 0;
+        take("--dsp").then(|| if take("--sim") { Self::Virtual } else { Self::Real })
+    }
+
+    pub fn language(self) -> &'static Language {
+        if self == Self::Real { &FOR_BOARDS } else { &super::C }
+    }
+
+    /// `library` is the folder of its sources.
+    pub fn compile_flags(self, library: &Path) -> Vec<OsString> {
+        let flags: &[&str] = match self {
+            // GCC knows nothing later, and a C66x runs it.
+            Self::Real => &["-march=c674x", "-ffreestanding"],
+            // As on a C66x, char has a sign, and each operation is rounded.
+            Self::Virtual => &["-DK2DSP_MODEL", "-fPIC", "-fsigned-char", "-ffp-contract=off"],
+        };
+        flags.iter().map(OsString::from).chain([flag("-I", library)]).collect()
+    }
+
+    pub fn link_flags(self, library: &Path) -> Vec<OsString> {
+        let file = |name: &str| library.join(name).into_os_string();
+        let rest = match self {
+            Self::Real => vec![
+                file("bare.c"),
+                file("start.s"),
+                "-nostdlib".into(),
+                "-T".into(),
+                file("k2dsp.ld"),
+                "-lgcc".into(),
+            ],
+            // A kernel's name must not find the C library's function of that name.
+            Self::Virtual => ["-shared", "-Wl,-z,defs,-Bsymbolic"].map(OsString::from).into(),
+        };
+        [vec![file("runtime.c"), file("port.c")], rest].concat()
+    }
+}
