@@ -1,12 +1,16 @@
 /* nbody BODIES [STEPS]: a cloud of equal masses falls together under its own gravity.
  *
  * Each rank moves a block of the bodies, and all swap positions after every step. Every sum runs
- * over the bodies in order, so the result is the same, bit for bit, at any number of ranks. */
+ * over the bodies in order, so the result is the same, bit for bit, at any number of ranks.
+ * With -DON_DSPS, the kernel in dsp/kernels.c finds the forces, and the result is still the same. */
 #include <math.h>
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#ifdef ON_DSPS
+#include <mpi-ext.h>
+#endif
 
 #define TIME_STEP 0.01
 #define SOFTENING 0.01 /* added to squared distances, to tame close encounters */
@@ -36,6 +40,23 @@ static void *allocate(int count, size_t size)
     }
     return memory;
 }
+
+#ifdef ON_DSPS
+static vector *allocate_vectors(int count)
+{
+    vector *vectors;
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, MPIX_DSP_MEMORY, "ddr");
+    MPI_Alloc_mem(count * (MPI_Aint)sizeof *vectors, info, &vectors);
+    MPI_Info_free(&info);
+    return vectors;
+}
+#define free_vectors MPI_Free_mem
+#else
+#define allocate_vectors(count) allocate(count, sizeof(vector))
+#define free_vectors free
+#endif
 
 static double dot(vector a, vector b)
 {
@@ -77,9 +98,9 @@ static cloud make_cloud(int bodies, int rank, int ranks)
     MPI_Type_contiguous(3, MPI_DOUBLE, &c.vector_type);
     MPI_Type_commit(&c.vector_type);
 
-    c.position = allocate(bodies, sizeof *c.position);
+    c.position = allocate_vectors(bodies);
     c.velocity = allocate(bodies, sizeof *c.velocity);
-    c.acceleration = allocate(bodies, sizeof *c.acceleration);
+    c.acceleration = allocate_vectors(bodies);
     c.energy = allocate(bodies, sizeof *c.energy);
     for (int i = 0; i < bodies; i++) {
         c.position[i] = scatter_in_cube(&seed, 1);
@@ -93,9 +114,9 @@ static void free_cloud(cloud *c)
     MPI_Type_free(&c->vector_type);
     free(c->counts);
     free(c->starts);
-    free(c->position);
+    free_vectors(c->position);
     free(c->velocity);
-    free(c->acceleration);
+    free_vectors(c->acceleration);
     free(c->energy);
 }
 
@@ -105,6 +126,22 @@ static void share(const cloud *c, void *array, MPI_Datatype type)
     MPI_Allgatherv(MPI_IN_PLACE, 0, type, array, c->counts, c->starts, type, MPI_COMM_WORLD);
 }
 
+#ifdef ON_DSPS
+static void find_accelerations(cloud *c)
+{
+    struct {
+        double softening;
+        int32_t first, last;
+    } asked = {SOFTENING, c->first, c->last};
+    MPI_Aint size = c->bodies * (MPI_Aint)sizeof(vector);
+    MPIX_Dsp_buffer buffers[] = {{c->position, size, MPIX_DSP_READ},
+                                 {c->acceleration, size, MPIX_DSP_WRITE}};
+    MPI_Request request;
+    MPIX_Dsp_offload("forces", 0, MPIX_DSP_ALL_CORES, buffers, 2, &asked, sizeof asked,
+                     MPI_COMM_WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+#else
 static void find_accelerations(cloud *c)
 {
     for (int i = c->first; i < c->last; i++) {
@@ -117,6 +154,7 @@ static void find_accelerations(cloud *c)
         c->acceleration[i] = sum;
     }
 }
+#endif
 
 static void kick(cloud *c)
 {

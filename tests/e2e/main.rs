@@ -5,6 +5,7 @@ mod c_api;
 mod collectives;
 mod dma_buffers;
 mod doctor;
+mod dsp;
 mod field_faults;
 mod launch;
 mod manual;

@@ -51,7 +51,14 @@ impl Sandbox {
         self.run(format!(r#"mpicc {flags} "$REPOSITORY/{source}" -o {name} -lm"#)).succeeds();
     }
 
-    /// The same for boards, with the `mpicc` of the tree `armv7` or `firmware`. Like the host's
+    /// Builds a file of DSP kernels, such as `tests/c/dsp/kernels.c`, into `kernels.dsp` for the model.
+    #[track_caller]
+    pub fn compile_kernels(&self, source: &str) {
+        let flags = "--dsp --sim -std=c99 -pedantic -Wall -Wextra -Werror -O1";
+        self.run(format!(r#"k2mpi cc {flags} "$REPOSITORY/{source}" -o kernels.dsp"#)).succeeds();
+    }
+
+    /// Builds a C file for boards, with the `mpicc` of the tree `armv7` or `firmware`. Like the host's
     /// compiler, it fuses no multiplications with additions.
     #[track_caller]
     pub fn cross_compile(&self, target: &str, source: &str) {

@@ -1,0 +1,28 @@
+//! Bare-metal ranks, which boot modelled DSPs through the PSC and the boot-address registers.
+
+use k2mpi_tests::Sandbox;
+
+use crate::firmware::mpirun;
+
+fn sandbox_with(program: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.cross_compile("firmware", &format!("tests/c/dsp/{program}.c"));
+    sandbox.compile_kernels("tests/c/dsp/kernels.c");
+    sandbox
+}
+
+#[test]
+fn dsps_on_two_nodes_swap_buffers_with_no_copy() {
+    let sandbox = sandbox_with("traffic");
+    for (btl, signal, memories) in [("hlink", "ipc", "ddr ddr"), ("srio", "queue", "msmc ddr")] {
+        let options = format!("--mca btl {btl} --mca dsp_signal {signal} --dsp-image kernels.dsp");
+        let job = mpirun(&sandbox, &format!("evm-pair {options} traffic.firmware {memories}"));
+        job.succeeds().prints("send 0: 1 direct\n").prints("kernels 1: 2 direct\n");
+    }
+}
+
+#[test]
+fn a_rank_survives_its_mistakes_and_its_cores_crashes() {
+    let job = "evm-pair -np 1 --dsp-image kernels.dsp mistakes.firmware";
+    mpirun(&sandbox_with("mistakes"), job).succeeds().prints("went on");
+}
