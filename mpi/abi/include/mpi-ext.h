@@ -2,6 +2,7 @@
 #ifndef MPI_EXT_H
 #define MPI_EXT_H
 
+#include <mpi-ext-dsp.h>
 #include <mpi.h>
 
 /* For MPI_Comm_split_type: a communicator for each module. MPI_INFO_ENV has its number, under the

@@ -33,7 +33,7 @@ use alloc::vec::Vec;
 use core::fmt::Display;
 use core::time::Duration;
 
-pub use direct::{Blocks, Direct, Region};
+pub use direct::{Blocks, Direct, Region, Traffic};
 pub use loopback::Loopback;
 pub use windows::{Patch, Proof, Source, Stored, Windows};
 

@@ -12,6 +12,7 @@ mod neighbours;
 mod partitioned;
 mod point_to_point;
 mod probe;
+mod proxy;
 mod roll_call;
 mod seats;
 mod topology;

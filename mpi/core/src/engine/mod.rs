@@ -10,6 +10,7 @@
 //! **Failure.** A failed link or a garbled fragment stops the engine for good. From then on it
 //! touches no buffer, and every call gives that error.
 
+mod device;
 mod direct;
 mod door;
 mod link;
@@ -34,6 +35,8 @@ use k2mpi_btl::{Btl, Peer};
 
 use crate::routes::Routes;
 use crate::{Completion, Error, Result, error};
+pub use device::Device;
+use device::Socket;
 use door::Door;
 pub use matching::Envelope;
 pub(crate) use matching::MessageId;
@@ -56,6 +59,7 @@ pub struct Engine {
     btls: Vec<Box<dyn Btl>>,
     protocol: Protocol,
     tasks: Vec<(RequestId, Box<dyn Task>)>,
+    socket: Socket,
     routes: &'static Routes,
     failure: Option<Error>,
     /// Counts the times that the program has made progress.
@@ -94,6 +98,7 @@ impl Engine {
             btls,
             protocol,
             tasks: Vec::new(),
+            socket: Socket::default(),
             routes,
             failure: None,
             rounds: 0,
@@ -135,6 +140,9 @@ impl Engine {
         self.rounds = self.rounds.wrapping_add(1);
         self.guarded(|engine| {
             let mut busy = engine.move_messages()?;
+            if engine.socket.sleep_limit.is_some() {
+                busy |= engine.poll_device()?;
+            }
             if !engine.tasks.is_empty() {
                 busy |= engine.advance_tasks(|_| true)?;
             }
@@ -149,7 +157,7 @@ impl Engine {
 
     /// How long the rank may sleep before some transport needs it.
     pub(crate) fn sleep_limit(&self) -> Option<Duration> {
-        self.btls.iter().filter_map(|btl| btl.sleep_limit()).min()
+        self.btls.iter().filter_map(|btl| btl.sleep_limit()).chain(self.socket.sleep_limit).min()
     }
 
     /// Wakes those of `peers` that sleep. Says whether all but this rank are on a transport that can.
@@ -163,6 +171,7 @@ impl Engine {
     /// Stops for good and closes the transports. Later calls give `reason`.
     pub(crate) fn close(&mut self, reason: Error) {
         self.fail(reason);
+        self.socket = Socket::default();
         self.btls.clear();
         self.tasks.clear();
     }
@@ -191,6 +200,7 @@ impl Engine {
     #[cold]
     pub(crate) fn fail(&mut self, error: Error) -> Error {
         self.protocol.peers.cut_off();
+        self.socket.stop();
         self.failure.get_or_insert(error).clone()
     }
 

@@ -69,7 +69,8 @@ impl Routes {
             peers.push((card.node.into(), connect(btls, peer, &card)?));
         }
         let (job, guests) = (runtime.outside().map_or(0, |it| it.job()), Guests::default());
-        let mut routes = Self { me: Peer(identity.rank), peers, modules, offered, budget, job, guests };
+        let mut routes =
+            Self { me: Peer(identity.rank), peers, modules, offered, budget, job, guests };
         routes.drop_unused(btls);
         Ok(routes)
     }

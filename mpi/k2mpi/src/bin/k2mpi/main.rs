@@ -36,7 +36,7 @@ use clap::{Args, Parser};
 enum Tool {
     /// Start a job (also: mpirun, mpiexec)
     Run(Verbatim),
-    /// Compile and link a C program (also: mpicc)
+    /// Compile and link a C program (also: mpicc), or with --dsp [--sim] a DSP image
     Cc(Verbatim),
     /// Compile and link a C++ program (also: mpicxx)
     Cxx(Verbatim),
@@ -67,6 +67,10 @@ enum Tool {
     /// What forwards between ranks that have no transport in common.
     #[command(hide = true)]
     Gateway,
+    /// What `mpirun` starts for each virtual DSP.
+    #[cfg(feature = "sim")]
+    #[command(hide = true)]
+    DspCore(sim::dsp::Arguments),
 }
 
 /// The arguments of a tool whose syntax is not clap's.
@@ -96,6 +100,8 @@ impl Tool {
             Self::Agent => agent::main(),
             Self::Spawn => run::spawned::main(),
             Self::Gateway => Ok(k2mpi::rank::be_gateway().map(|()| ExitCode::SUCCESS)?),
+            #[cfg(feature = "sim")]
+            Self::DspCore(args) => args.run(),
             Self::Topo(args) => topo::main(&args),
             Self::Doctor(args) => doctor::main(&args),
             Self::Bench(args) => bench::main(&args),
