@@ -10,6 +10,10 @@ use std::{env, fs};
 
 use k2mpi_spec::{Array, Body, Constant, Function, Parameter, Passing, Variable};
 
+/// The body of a function whose row names none.
+const UNSUPPORTED: &str =
+    "        Err(k2mpi_core::error!(UnsupportedOperation, \"k2mpi lacks this function\").into())\n";
+
 fn main() -> std::io::Result<()> {
     let out = env::var("OUT_DIR").expect("cargo sets OUT_DIR");
     let callbacks = k2mpi_spec::callbacks().into_iter().map(|f| callback(&f));
@@ -63,8 +67,7 @@ fn work(function: &Function) -> String {
         (Some(body), Some(_)) => format!("    {}({})\n", path(body), names(function.variables())),
         (None, Some(_)) => "    Default::default()\n".into(),
         (body, None) => {
-            let steps =
-                body.as_ref().map_or("        unsupported()\n".into(), |b| steps(function, b));
+            let steps = body.as_ref().map_or(UNSUPPORTED.into(), |b| steps(function, b));
             let origin = origin(function);
             format!(
                 "    enter(&\"{name}\");\n    let origin = {origin};\n    \

@@ -110,11 +110,8 @@ fn every_function_and_its_twin_is_exported_and_no_other() {
 }
 
 #[test]
-fn what_ompi_info_calls_missing_is_refused_through_the_handler() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/missing.c");
-    assert_eq!(sandbox.run("ompi_info --missing").succeeds().sorted_lines(), k2mpi_spec::missing());
-    sandbox.run("ompi_info --missing | ./missing").succeeds().quietly();
+fn no_function_is_missing() {
+    assert_eq!(Sandbox::new().run("ompi_info --missing").succeeds().stdout, "");
 }
 
 #[test]

@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use nix::libc;
 use tempfile::NamedTempFile;
 
 use crate::link::End;
@@ -29,6 +30,16 @@ struct Shared {
     watcher: OnceLock<Watcher>,
 }
 
+/// By the system call, since the boards' C library is older than its wrapper.
+fn anonymous_file() -> Option<File> {
+    // SAFETY: the name is a C string, and a descriptor that comes back is new.
+    unsafe {
+        let made =
+            libc::syscall(libc::SYS_memfd_create, c"k2mpi-model".as_ptr(), libc::MFD_CLOEXEC);
+        (made >= 0).then(|| File::from_raw_fd(made as _))
+    }
+}
+
 /// Virtual SoCs and their wiring. Clones are the same cluster.
 #[derive(Clone)]
 pub struct Cluster(Arc<Shared>);
@@ -36,11 +47,9 @@ pub struct Cluster(Arc<Shared>);
 impl Cluster {
     /// Makes a cluster, all of it powered down, in a file that vanishes with its last user.
     pub fn new(wiring: &Wiring, config: Config) -> Result<Self, Error> {
-        let memory =
-            nix::sys::memfd::memfd_create(c"k2mpi-model", nix::sys::memfd::MFdFlags::MFD_CLOEXEC);
         let directory = std::env::temp_dir();
         // Kernels before 3.17 have no anonymous files.
-        let file = memory.map(File::from).or_else(|_| tempfile::tempfile_in(&directory));
+        let file = anonymous_file().map_or_else(|| tempfile::tempfile_in(&directory), Ok);
         Self::build(file.map_err(storage(&directory))?, &directory, wiring, config)
     }
 

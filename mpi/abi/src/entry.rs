@@ -7,8 +7,6 @@
 
 use core::ffi::{c_char, c_double, c_int, c_void};
 
-use k2mpi_core::error;
-
 use crate::arg::{self, Array, ArrayMut};
 use crate::constants::SUCCESS;
 use crate::errhandler::{Origin, Outcome};
@@ -59,15 +57,6 @@ fn enter(name: &'static &'static str) {
     if cfg!(not(target_os = "none")) {
         k2mpi_core::engine::note_call(name);
     }
-}
-
-#[cold]
-fn unsupported() -> Outcome {
-    Err(error!(
-        UnsupportedOperation,
-        "k2mpi lacks this function; `ompi_info --missing` lists all such"
-    )
-    .into())
 }
 
 /// Defines `MPI_Name` as a jump to `PMPI_Name` that a tool's own definition replaces. The dynamic

@@ -56,7 +56,7 @@ pub trait Direct {
     fn deregister(&mut self, _start: NonNull<u8>) {}
 
     /// Its counters.
-    fn traffic(&self) -> Traffic {
+    fn traffic(&mut self) -> Traffic {
         Traffic::default()
     }
 

@@ -50,7 +50,7 @@ impl Engine {
         let name = Name { job: 0, rank: 0 };
         Ok(*self.door.guests.entry(name).or_insert_with(|| {
             let peer = self.protocol.peers.next();
-            self.routes.enter(peer, name, ("a persistent window".into(), None));
+            self.routes.enter(peer, name, 0, ("a persistent window".into(), None));
             self.protocol.peers.push(PeerState::unreachable());
             peer
         }))

@@ -8,7 +8,7 @@ use core::mem;
 use core::ptr::NonNull;
 use core::time::Duration;
 
-use k2mpi_btl::{Blocks, Btl, Direct, Fragment, Label, LinkError, Peer, Reach, Region};
+use k2mpi_btl::{Blocks, Btl, Direct, Fragment, Label, LinkError, Peer, Reach, Region, Windows};
 
 use crate::{Lock, Mpi};
 
@@ -119,9 +119,12 @@ impl Btl for Metered {
         fn reach(&Self, address: &[u8]) -> Option<Reach>;
         fn distance(&Self, address: &[u8]) -> Option<Duration>;
         fn connect(&mut Self, peer: Peer, address: &[u8]) -> Result<(), LinkError>;
+        fn detour(&mut Self, peer: Peer) -> Option<Reach>;
         fn fragment_limit(&mut Self, to: Peer) -> usize;
         fn commit(&mut Self, to: Peer) -> Result<(), LinkError>;
         fn release(&mut Self) -> Result<(), LinkError>;
+        fn windows(&mut Self) -> Option<&mut dyn Windows>;
+        fn wake(&mut Self, peer: Peer) -> bool;
         fn is_drained(&Self) -> bool;
         fn sleep_limit(&Self) -> Option<Duration>;
         fn resends(&Self, to: Peer) -> u64;
@@ -176,6 +179,13 @@ impl Direct for Metered {
         fn free(&mut Self, memory: NonNull<u8>) -> bool;
         fn can_put(&mut Self, to: Peer, source: Blocks) -> bool;
         fn retire(&mut Self, from: Peer, target: Blocks);
+        fn deregister(&mut Self, start: NonNull<u8>);
+        fn traffic(&mut Self) -> k2mpi_btl::Traffic;
+    }
+
+    unsafe fn register(&mut self, start: NonNull<u8>, len: u32, bus: u32) {
+        // SAFETY: passed on to the caller.
+        unsafe { engine_of(&mut self.inner).register(start, len, bus) }
     }
 
     unsafe fn expose(&mut self, from: Peer, target: Blocks) -> Option<Region> {

@@ -34,6 +34,7 @@ impl Name {
 #[derive(Debug)]
 pub(crate) struct Guest {
     name: Name,
+    pub(super) module: u32,
     pub(super) entry: (String, Option<Route>),
     /// How many communicators it is in.
     ties: AtomicU32,
@@ -51,7 +52,13 @@ impl Routes {
     pub fn card_for_guests(&self, door: &dyn Btl) -> Vec<u8> {
         let address = door.address();
         let addresses = [(door.name(), &*address)].into();
-        Card { node: self.node(self.me), budget: self.budget, addresses }.encode()
+        Card {
+            node: self.node(self.me),
+            module: self.module(self.me),
+            budget: self.budget,
+            addresses,
+        }
+        .encode()
     }
 
     /// Makes the process with this `card` the next peer, and connects the engine's BTL at `index`.
@@ -66,15 +73,15 @@ impl Routes {
         let route = connect(slice::from_mut(door), peer, &card)?.map(|it| Route { index, ..it });
         // Ranks share memory if their nodes have one name, which those of two jobs must not.
         let node = format!("{} (job {:08x})", card.node, name.job as u32);
-        self.enter(peer, name, (node, route));
+        self.enter(peer, name, card.module, (node, route));
         Ok(self.route(peer))
     }
 
-    /// Makes `peer`, which must be the next, one with this node and route.
-    pub fn enter(&self, peer: Peer, name: Name, entry: (String, Option<Route>)) {
+    /// Makes `peer`, which must be the next, one with this module, node and route.
+    pub fn enter(&self, peer: Peer, name: Name, module: u32, entry: (String, Option<Route>)) {
         let (ties, has_left, later) = Default::default();
         let place = self.place_of(peer).expect("guests are numbered in turn");
-        place.0.get_or_init(|| Box::new(Guest { name, entry, ties, has_left, later }));
+        place.0.get_or_init(|| Box::new(Guest { name, module, entry, ties, has_left, later }));
     }
 
     /// `None` for a rank of this job.

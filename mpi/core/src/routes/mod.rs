@@ -102,7 +102,7 @@ impl Routes {
     }
 
     pub fn module(&self, peer: Peer) -> u32 {
-        self.modules[peer.index()]
+        self.guest(peer).map_or_else(|| self.modules[peer.index()], |guest| guest.module)
     }
 
     /// How much this rank holds of each peer's unexpected messages.

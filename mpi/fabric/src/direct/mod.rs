@@ -97,7 +97,7 @@ impl<B: Bus + Send> Direct for Fabric<B> {
         self.transfers.registered.retain(|memory| memory.cpu() != start);
     }
 
-    fn traffic(&self) -> Traffic {
+    fn traffic(&mut self) -> Traffic {
         self.transfers.traffic
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use k2mpi_btl::Btl;
 use k2mpi_core::{Runtime, error};
 use k2mpi_k2h::plan::{HyperlinkPlan, Neighbours, NodeId};

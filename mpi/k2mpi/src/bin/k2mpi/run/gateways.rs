@@ -127,11 +127,11 @@ mod tests {
 
     #[test]
     fn as_few_as_serve_every_pair_are_chosen_and_idle_nodes_first() {
-        assert_eq!(gateways(&[0, 1, 2], 1), []);
+        assert_eq!(gateways(&[0, 1, 2], 1), [0; 0]);
         assert_eq!(gateways(&[0, 1, 4], 1), [2]);
         assert_eq!(gateways(&[0, 2, 4], 1), [3]);
         assert_eq!(gateways(&[0, 4], 9), [2, 3]);
         assert_eq!(gateways(&[0, 4, 6], 1), [2, 5]);
-        assert_eq!(gateways(&[0, 6], 1), []);
+        assert_eq!(gateways(&[0, 6], 1), [0; 0]);
     }
 }
