@@ -22,7 +22,7 @@ const REST_MICROSECONDS: u32 = 10;
 
 /// Hardware did not do something in time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("waited {limit:?} in vain for {awaited}")]
+#[error("waited {} ms in vain for {awaited}", limit.as_millis())]
 pub struct Timeout {
     /// What should have happened.
     pub awaited: &'static str,

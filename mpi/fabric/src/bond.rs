@@ -14,6 +14,7 @@
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
+use core::cmp::Reverse;
 use core::time::Duration;
 
 use k2mpi_btl::ring::Garbled;
@@ -282,15 +283,15 @@ impl Bond {
 
     #[cold]
     fn abandon(&mut self, rail: usize) {
-        let mut orphans: Vec<_> = self.orphans.drain(..).collect();
-        orphans.extend(self.rails[rail].uncredited().map(<[u8]>::to_vec));
-        // A ring can keep an uncredited fragment while far more pass it on another rail.
-        let age =
-            |orphan: &Vec<u8>| number_of(orphan).map_or(0, |number| self.sent.wrapping_sub(number));
-        orphans.retain(|orphan| age(orphan) < IN_FLIGHT);
-        orphans.sort_unstable_by_key(|orphan| core::cmp::Reverse(age(orphan)));
-        orphans.dedup_by_key(|orphan| age(orphan));
-        self.orphans = orphans.into();
+        let mut oldest_first = LiteMap::<_, _>::new();
+        for orphan in self.orphans.drain(..).chain(self.rails[rail].uncredited().map(Vec::from)) {
+            let age = number_of(&orphan).map_or(0, |number| self.sent.wrapping_sub(number));
+            // A ring can keep an uncredited fragment while far more pass it on another rail.
+            if age < IN_FLIGHT {
+                oldest_first.insert(Reverse(age), orphan);
+            }
+        }
+        self.orphans = oldest_first.into_iter().map(|(_, orphan)| orphan).collect();
         self.rails.iter_mut().for_each(|rail| rail.announce_detour(self.sent));
     }
 }

@@ -9,7 +9,7 @@ use core::time::Duration;
 
 use super::WINDOW;
 use super::trunk::{HEADER, Kind, Piece, Trunk, cost, garbled};
-use crate::{Btl, Direct, Fragment, Label, LinkError, Peer, Reach};
+use crate::{Btl, Direct, Fragment, Label, LinkError, Peer, Reach, Windows};
 
 /// With its header, this fits the usual fragment of every transport, and so is seldom cut.
 const MAX_FRAGMENT: usize = (16 << 10) - HEADER;
@@ -64,6 +64,8 @@ impl Tunnel {
     }
 }
 
+// A method left to its default would change what the ranks on this side do.
+#[deny(clippy::missing_trait_methods)]
 impl Btl for Tunnel {
     fn name(&self) -> &'static str {
         self.btl.name()
@@ -178,6 +180,18 @@ impl Btl for Tunnel {
 
     fn direct(&mut self) -> Option<&mut dyn Direct> {
         self.btl.direct()
+    }
+
+    fn windows(&mut self) -> Option<&mut dyn Windows> {
+        self.btl.windows()
+    }
+
+    fn wake(&mut self, peer: Peer) -> bool {
+        !self.beyond.contains_key(&peer) && self.btl.wake(peer)
+    }
+
+    fn resends(&self, to: Peer) -> u64 {
+        self.btl.resends(self.beyond.get(&to).map_or(to, |pair| self.trunks[pair.trunk].0.to))
     }
 
     fn sleep_limit(&self) -> Option<Duration> {

@@ -1,6 +1,7 @@
 //! How a communicator's ranks fall into nodes, and those into modules.
 
 use alloc::boxed::Box;
+use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 
 /// What lies between the ranks of a team.
@@ -38,8 +39,7 @@ pub struct Level {
 impl Level {
     /// The lowest level of ranks with these modules and nodes, unless they have no hierarchy.
     pub fn of(places: &[(u32, &str)]) -> Option<Self> {
-        let mut by_place: Vec<_> = (0..places.len()).collect();
-        sort_by(&mut by_place, &|a, b| places[a].cmp(&places[b]));
+        let by_place = ranks_by(places);
         let mut first_on_node = alloc::vec![0; places.len()];
         for node in by_place.chunk_by(|&a, &b| places[a] == places[b]) {
             node.iter().for_each(|&rank| first_on_node[rank] = node[0] as u32);
@@ -55,8 +55,7 @@ impl Level {
 
     /// A group for each key, in their order, unless there is only one.
     fn by_key(keys: &[u32], is_of_modules: bool) -> Option<Self> {
-        let mut order: Vec<_> = (0..keys.len()).collect();
-        sort_by(&mut order, &|a, b| keys[a].cmp(&keys[b]));
+        let order = ranks_by(keys);
         let (mut starts, mut group_of) = (alloc::vec![0], alloc::vec![0; keys.len()]);
         for (index, group) in order.chunk_by(|&a, &b| keys[a] == keys[b]).enumerate() {
             group.iter().for_each(|&rank| group_of[rank] = index as u32);
@@ -119,7 +118,8 @@ impl Level {
     }
 }
 
-/// Sorts ranks, keeping equals in order. It is not generic, since each copy of a sort is large.
-fn sort_by(ranks: &mut [usize], compare: &dyn Fn(usize, usize) -> core::cmp::Ordering) {
-    ranks.sort_unstable_by(|&a, &b| compare(a, b).then(a.cmp(&b)));
+/// The ranks in the order of their keys, and then their own. A heap is a tenth of a sort's code.
+fn ranks_by(keys: &[impl Ord]) -> Vec<usize> {
+    let heap: BinaryHeap<_> = keys.iter().zip(0..).collect();
+    heap.into_sorted_vec().into_iter().map(|(_, rank)| rank).collect()
 }

@@ -1,6 +1,6 @@
 //! Buffered sends, which complete at once by copying their message.
 
-use alloc::collections::BTreeSet;
+use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 
 use super::Comm;
@@ -26,7 +26,7 @@ pub struct SendPool {
 struct Ledger {
     used: usize,
     /// The messages that have not gone yet, numbered in order.
-    waiting: BTreeSet<u64>,
+    waiting: VecDeque<u64>,
     next: u64,
 }
 
@@ -44,7 +44,7 @@ impl SendPool {
             ledger
                 .lock()
                 .waiting
-                .first()
+                .front()
                 .is_none_or(|&first| first >= end)
                 .then(Completion::default)
         })
@@ -69,7 +69,7 @@ impl SendPool {
         let number = ledger.next;
         ledger.next += 1;
         ledger.used += bytes;
-        ledger.waiting.insert(number);
+        ledger.waiting.push_back(number);
         Ok(Loan { ledger: self.ledger.clone(), number, bytes })
     }
 }
@@ -84,7 +84,11 @@ impl Drop for Loan {
     fn drop(&mut self) {
         let mut ledger = self.ledger.lock();
         ledger.used -= self.bytes;
-        ledger.waiting.remove(&self.number);
+        ledger
+            .waiting
+            .binary_search(&self.number)
+            .ok()
+            .and_then(|place| ledger.waiting.remove(place));
     }
 }
 

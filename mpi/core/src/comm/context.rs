@@ -3,7 +3,7 @@
 //! Each rank picks its own number for a new communicator and tells the other members, who use it
 //! when they send to that rank. So nothing has to be agreed, and threads never race for a number.
 
-use alloc::collections::BTreeSet;
+use alloc::collections::VecDeque;
 
 /// A kind of traffic in a communicator. Each has a context of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +48,8 @@ impl Context {
 /// possible, while receives posted on its communicator finish.
 #[derive(Debug, Default)]
 pub(crate) struct Contexts {
-    live: BTreeSet<Context>,
+    /// In order.
+    live: VecDeque<Context>,
     latest: u32,
 }
 
@@ -57,14 +58,17 @@ impl Contexts {
         loop {
             self.latest = self.latest.wrapping_add(LANES);
             let context = Context(self.latest);
-            if context != Context::OPEN && self.live.insert(context) {
+            if context != Context::OPEN
+                && let Err(place) = self.live.binary_search(&context)
+            {
+                self.live.insert(place, context);
                 return context;
             }
         }
     }
 
     pub fn free(&mut self, context: Context) {
-        self.live.remove(&context);
+        self.live.binary_search(&context).ok().and_then(|place| self.live.remove(place));
     }
 }
 
