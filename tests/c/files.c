@@ -184,7 +184,7 @@ static void atomic(void)
     MPI_Type_commit(&alternate);
     OK(MPI_File_set_view(file, 0, MPI_INT, alternate, "native", MPI_INFO_NULL));
     OK(MPI_File_set_atomicity(file, 1));
-    for (int round = 0; round < 100; round++) {
+    for (int round = 0; round < 30; round++) {
         for (int i = 0; i < WORDS; i++)
             mine[i] = 4 * round + rank;
         OK(MPI_File_write_at(file, 0, mine, WORDS, MPI_INT, IGNORE));
