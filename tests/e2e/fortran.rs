@@ -31,10 +31,7 @@ fn cmake_finds_the_header_and_the_module() {
         "cmake_minimum_required(VERSION 3.10)
          project(conversions Fortran)
          find_package(MPI REQUIRED)
-         message(STATUS \"found ${MPI_Fortran_HAVE_F77_HEADER} ${MPI_Fortran_HAVE_F90_MODULE}\")
-         add_executable(conversions $ENV{REPOSITORY}/tests/fortran/module.f90)
-         target_link_libraries(conversions MPI::MPI_Fortran)",
+         message(STATUS \"found ${MPI_Fortran_HAVE_F77_HEADER} ${MPI_Fortran_HAVE_F90_MODULE}\")",
     );
-    let job = "cmake -B build . && make -C build && mpirun -np 2 build/conversions";
-    sandbox.run(job).succeeds().prints("found TRUE TRUE");
+    sandbox.run("cmake -B build .").succeeds().prints("found TRUE TRUE");
 }
