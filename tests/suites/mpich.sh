@@ -3,7 +3,7 @@
 
 mpich_folders=(attr coll comm datatype errhan errors/{attr,coll,comm,datatype,group,io,pt2pt,rma,spawn,topo}
     group info init io mpi_t part pt2pt rma spawn threads/{coll,comm,init,mpi_t,part,pt2pt,rma,spawn} topo
-    f{77,90}/{attr,coll,comm,datatype,ext,info,init,io,profile,pt2pt,rma,topo} f90/{f90types,misc,timer}
+    f{77,90}/{attr,coll,comm,datatype,ext,info,init,io,profile,pt2pt,rma,spawn,topo} f90/{f90types,misc,timer}
     errors/f{77,90}/io)
 
 # Does in seconds what its configure script does in minutes, and builds its utilities.

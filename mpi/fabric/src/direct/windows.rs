@@ -1,6 +1,5 @@
 //! Windows in DMA memory, which peers write with their own engines.
 
-use alloc::collections::BTreeMap;
 use core::cell::Cell;
 use core::ops::Range;
 use core::ptr::NonNull;
@@ -8,6 +7,7 @@ use core::slice;
 
 use k2mpi_btl::{LinkError, Patch, Peer, Proof, Region, Source, Stored, Windows};
 use k2mpi_bus::{Bus, BusAddress, DmaMemory};
+use litemap::LiteMap;
 
 use super::put::LEAST_RUN;
 use super::shape::Shape;
@@ -31,7 +31,7 @@ pub struct OneSided {
     /// The bond whose fence was looked at last.
     turn: usize,
     /// By the places of their bonds. None is empty.
-    streams: BTreeMap<usize, Stream>,
+    streams: LiteMap<usize, Stream>,
     tickets: u64,
     has_news: Cell<bool>,
 }
@@ -71,7 +71,7 @@ impl<B: Bus + Send> Fabric<B> {
             }
         }
         let mut from = 0;
-        while let Some((&place, _)) = self.one_sided.streams.range(from..).next() {
+        while let Some(place) = self.one_sided.streams.keys().copied().find(|&it| it >= from) {
             self.tend_stream(place)?;
             from = place + 1;
         }
