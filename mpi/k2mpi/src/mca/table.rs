@@ -166,8 +166,8 @@ parameters! {
     k2h_link_timeout: Duration = "2";
     /// The SRIO load/store units that ranks may lease. TI's kernel driver has unit 0.
     k2h_lsus: Range<u8> = "2-7";
-    /// Where the 64 MiB of DMA memory come from: u-dma-buf[:NAME], reserved[:NAME] or cmem[:BLOCK].
-    /// Empty for the first of those that the board has.
+    /// Where the 64 MiB of DMA memory come from: u-dma-buf, reserved or cmem, each perhaps with :NAME
+    /// (for cmem, :BLOCK). Empty for the first of those that the board has.
     k2h_memory: Option<Source> = "";
     /// The unit for maintenance packets.
     k2h_owner_lsu: u8 = "1";
