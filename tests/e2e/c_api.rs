@@ -103,7 +103,12 @@ fn every_function_and_its_twin_is_exported_and_no_other() {
         k2mpi_spec::functions().into_iter().flat_map(|it| [format!("P{}", it.name), it.name]);
     let (fortran, c): (BTreeSet<String>, _) =
         exported.into_iter().partition(|it| it.ends_with('_'));
-    assert_eq!(c, twins.collect());
+    let header = sandbox.run("cat $TREE/include/mpi-ext*.h").succeeds().stdout.clone();
+    let extensions = header
+        .split([' ', '\n'])
+        .filter_map(|word| Some(word.split_once('(')?.0.to_owned()))
+        .filter(|name| name.starts_with("MPIX_"));
+    assert_eq!(c, twins.chain(extensions).collect());
     for symbol in k2mpi_spec::fortran::routines().iter().map(|routine| routine.symbol()) {
         assert!(fortran.contains(&symbol) && fortran.contains(&format!("p{symbol}")), "{symbol}");
     }

@@ -192,7 +192,7 @@ fn a_manifest_is_found_where_the_program_expects_it() {
     assert_eq!(image::manifest(&[0xA5; 4096]), None);
     assert_eq!(
         image::payload(&program(image::FORMAT + 1), &manifest),
-        Err(image::Error::Version(2))
+        Err(image::Error::Version(3))
     );
     assert_eq!(image::payload(&program(0), &manifest), Err(image::Error::NotFirmware));
 }

@@ -78,9 +78,14 @@ impl Dma {
         Ok(Some(dma))
     }
 
+    /// The keeper of a persistent window joins later, and has none.
+    fn target(&self, rank: usize) -> Option<(Region, Proof)> {
+        *self.targets.get(rank)?
+    }
+
     /// Whether puts to `rank` need nothing of it.
     pub fn is_unaided(&self, rank: usize) -> bool {
-        matches!(self.targets[rank], Some((_, Proof::Seen)))
+        matches!(self.target(rank), Some((_, Proof::Seen)))
     }
 }
 
@@ -107,7 +112,7 @@ impl Window {
         (offset, datatype): (i64, &Datatype),
         may_lend: bool,
     ) -> Result<bool> {
-        let Some((region, _)) = self.dma.as_ref().and_then(|dma| dma.targets[rank]) else {
+        let Some((region, _)) = self.dma.as_ref().and_then(|dma| dma.target(rank)) else {
             return Ok(false);
         };
         let Some(patch) = patch(offset, data.size(), datatype) else { return Ok(false) };

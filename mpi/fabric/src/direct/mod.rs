@@ -58,13 +58,17 @@ impl Transfers {
 }
 
 impl<B: Bus + Send> Fabric<B> {
-    /// The bond to `peer`, and the shape and memory of `blocks`, if the one can move the other well.
-    fn movable(&self, peer: Peer, blocks: Blocks) -> Option<(usize, Shape, DmaMemory)> {
+    /// All the memory that the engines can read.
+    fn memories(&self) -> impl Iterator<Item = DmaMemory> {
         let Transfers { heap, registered, .. } = &self.transfers;
         // A courier knows only the arena.
         let others = registered.iter().copied().filter(|_| self.common.engines.courier.is_none());
-        let mut memories = [heap.memory()].into_iter().chain(others);
-        let (shape, memory) = memories.find_map(|it| Some((Shape::of(blocks, it)?, it)))?;
+        [heap.memory()].into_iter().chain(others)
+    }
+
+    /// The bond to `peer`, and the shape and memory of `blocks`, if the one can move the other well.
+    fn movable(&self, peer: Peer, blocks: Blocks) -> Option<(usize, Shape, DmaMemory)> {
+        let (shape, memory) = self.memories().find_map(|it| Some((Shape::of(blocks, it)?, it)))?;
         let place = self.place_of(peer).ok()?;
         let mut routes = self.bonds[place].rails.iter().map(|rail| rail.path.route);
         let pushes = |route| match route {

@@ -5,7 +5,7 @@ use core::ops::Range;
 use core::ptr::NonNull;
 use core::slice;
 
-use k2mpi_btl::{LinkError, Patch, Peer, Proof, Region, Source, Stored, Windows};
+use k2mpi_btl::{LinkError, Patch, Peer, Proof, Region, Source, Stored, Traffic, Windows};
 use k2mpi_bus::{Bus, BusAddress, DmaMemory};
 use litemap::LiteMap;
 
@@ -103,9 +103,7 @@ impl<B: Bus + Send> Fabric<B> {
 
     /// The `len` bytes at `start`, if they lie in this rank's share of DMA memory.
     fn in_heap(&self, start: *const u8, len: usize) -> Option<DmaMemory> {
-        let heap = self.transfers.heap.memory();
-        let offset = start.addr().checked_sub(heap.cpu().addr().get())?;
-        heap.slice(offset.try_into().ok()?, len.try_into().ok()?)
+        part_of(self.transfers.heap.memory(), start, len)
     }
 
     /// The shape of `patch`, if it lies in `window` and the engines can write it well.
@@ -176,12 +174,16 @@ impl<B: Bus + Send> Windows for Fabric<B> {
         let (done, total) = (done as u32, target.bytes());
         let is_worth_lending = total >= self.config.dma_threshold && done == 0;
         let lendable = source.lendable.filter(|_| is_worth_lending);
-        let lent = lendable.and_then(|start| self.in_heap(start, total as usize));
+        let lent = lendable
+            .and_then(|start| self.memories().find_map(|it| part_of(it, start, total as usize)));
         let bytes = done..if lent.is_some() { total } else { total.min(done + COPY_BYTES) };
         let Some(memory) = lent.or_else(|| self.copy_in(source, bytes.clone())) else {
             return if self.one_sided.is_sending() { Stored::Busy } else { Stored::Declined };
         };
         self.common.engines.bus.clean(memory);
+
+        let Traffic { direct, copied } = &mut self.transfers.traffic;
+        *if lent.is_some() { direct } else { copied } += bytes.len() as u64;
 
         self.one_sided.tickets += 1;
         let (ticket, bond) = (self.one_sided.tickets, &mut self.bonds[place]);
@@ -198,4 +200,9 @@ impl<B: Bus + Send> Windows for Fabric<B> {
         let stream = self.place_of(to).ok().and_then(|place| self.one_sided.streams.get(&place));
         stream.and_then(|it| it.stores.front()).is_none_or(|oldest| oldest.ticket > ticket)
     }
+}
+
+fn part_of(memory: DmaMemory, start: *const u8, len: usize) -> Option<DmaMemory> {
+    let offset = start.addr().checked_sub(memory.cpu().addr().get())?;
+    memory.slice(offset.try_into().ok()?, len.try_into().ok()?)
 }

@@ -71,7 +71,7 @@ pub fn main(language: &Language, mut words: Vec<OsString>) -> Result<ExitCode> {
     }
 
     ensure!(
-        wrapper.include.join("mpi.h").exists(),
+        wrapper.dsp.is_some() || wrapper.include.join("mpi.h").exists(),
         "{} has no mpi.h, and `cargo install` cannot bring it or the C library: get them from a \
          package of k2mpi, or run `scripts/install PREFIX` in a clone",
         wrapper.include.display()

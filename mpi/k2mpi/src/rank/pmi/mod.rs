@@ -12,6 +12,7 @@ use std::{env, io, process};
 use k2mpi_core::Identity;
 use k2mpi_linux::sm::Segment;
 use k2mpi_linux::{Doorbells, SharedMemory};
+use nix::libc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -140,7 +141,24 @@ impl Launcher for Pmi {
     fn abort(&mut self, code: i32, cause: &str) {
         let host = host_name().unwrap_or_default();
         say(&format!("rank {} on {host} aborted the job: {cause}", self.rank));
+        await_reader_of_errors();
         let _ = self.wire.abort(control::abort_status(code));
+    }
+}
+
+/// A launcher that hears of an abort drops what it has not yet read, which would be the cause.
+fn await_reader_of_errors() {
+    let is_unread = || {
+        let mut bytes: libc::c_int = 0;
+        // SAFETY: this request stores one `int`.
+        unsafe {
+            libc::ioctl(libc::STDERR_FILENO, libc::FIONREAD, &raw mut bytes) == 0 && bytes > 0
+        }
+    };
+    let is_pipe = nix::sys::stat::fstat(io::stderr())
+        .is_ok_and(|it| it.st_mode & libc::S_IFMT == libc::S_IFIFO);
+    for _ in (0..1000).take_while(|_| is_pipe && is_unread()) {
+        std::thread::sleep(std::time::Duration::from_millis(1));
     }
 }
 
