@@ -125,7 +125,7 @@ impl Window {
         }
         let lendable = data.contiguous().filter(|_| may_lend).map(<*mut u8>::cast_const);
         let source = Source { lendable, read: &|offset, room| data.read(offset, room) };
-        let (peer, mut done) = (self.group().members()[rank], 0);
+        let (peer, mut done) = (self.comm.group().members()[rank], 0);
         while done < data.size() {
             let store = |engine: &mut Engine| {
                 let Some(windows) = engine.windows_of(peer) else { return Some(Stored::Declined) };
@@ -146,7 +146,7 @@ impl Window {
 
     /// Waits until the stores to `rank` have landed, as far as the one with `ticket`.
     pub(super) fn await_stores(&self, rank: usize, ticket: u64) -> Result<()> {
-        let peer = self.group().members()[rank];
+        let peer = self.comm.group().members()[rank];
         let has_landed = |engine: &mut Engine| {
             (ticket == 0 || engine.windows_of(peer)?.has_landed(peer, ticket)).then_some(())
         };

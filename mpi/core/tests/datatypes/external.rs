@@ -47,6 +47,10 @@ fn every_predefined_type_survives_external32() {
         // Short enough a fraction for any floating-point format to hold, and negative.
         let mut external = vec![0; datatype.external_size(1).unwrap()];
         external.iter_mut().zip([0xff, 0xff, 0x80]).for_each(|(byte, value)| *byte = value);
+        if (datatype.size(), external.len()) == (4, 8) {
+            // An address on a 32-bit machine.
+            external = (-0x8000i64).to_be_bytes().into();
+        }
         let mut native = [0u8; 32];
         buffer(&mut native, 1, &datatype).unpack_external(&datatype, &external, 0).unwrap();
         assert_eq!(exported(&mut native, &datatype), external, "{datatype}");

@@ -15,6 +15,10 @@ use crate::rig::{Rig, SWITCH_CHAIN, TWIN, plan};
 #[test]
 fn every_topology_comes_up_on_one_thread_and_reads_back_as_planned() {
     for source in Topology::builtin_names().chain([TWIN, SWITCH_CHAIN]) {
+        if cfg!(target_pointer_width = "32") && source == "moonshot-180" {
+            // Its memories are larger than the address space.
+            continue;
+        }
         let rig = Rig::new(&plan(source), 1);
         rig.owners.iter().for_each(|owner| assert_eq!(owner.verify(), Ok(()), "{source}"));
     }

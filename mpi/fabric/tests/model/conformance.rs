@@ -9,7 +9,8 @@ use k2mpi_k2h::arena;
 use crate::job::{Job, hlink, open, spread, srio};
 use crate::rig::{Rig, SWITCH_CHAIN, TWIN, plan};
 
-const SEEDS: u64 = 12;
+/// The first two take each behaviour both ways. An emulated ARM has no time for more.
+const SEEDS: u64 = if cfg!(target_arch = "arm") { 2 } else { 12 };
 
 /// Runs the whole suite on a job of ranks that all reach each other.
 fn conform(source: &str, nodes: &[u16], config: &Config) {

@@ -10,6 +10,8 @@ use k2mpi_k2h::{Board, Lease};
 use crate::job::{Job, open, spread, srio};
 use crate::rig::{Rig, plan};
 
+/// A chassis's memories need more than 32 bits of address.
+#[cfg(target_pointer_width = "64")]
 #[test]
 fn a_rank_of_720_reaches_all_the_others_in_under_8_mib() {
     let rig = Rig::new(&plan("moonshot-180"), 0);
