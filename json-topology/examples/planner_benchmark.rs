@@ -1,4 +1,4 @@
-//! Measures the planner: the figures in docs/performance.md. Name the parts to run, or none for all.
+//! Measures the planner. Name the parts to run, or none for all.
 //!
 //! `cargo run --release -p k2mpi-topology --example planner_benchmark [full high random slots large]`
 

@@ -7,7 +7,8 @@
 //! let world = process.world();
 //! let ranks = world.allreduce(1usize, Op::Sum)?;
 //! assert_eq!(ranks, world.size());
-//! process.finalize()
+//! process.finalize()?;
+//! # Ok::<(), k2mpi::Error>(())
 //! ```
 //!
 //! Run such a program with `mpirun`, or alone as a job of one rank. [`Communicator`] and [`Call`]
