@@ -178,6 +178,10 @@ impl Btl for Tcp {
         self.traffic().commit(to).map_err(failure)
     }
 
+    fn send(&mut self, to: Peer, header: &[u8], payload: &[u8]) -> Result<bool, LinkError> {
+        self.traffic().send(to, [header, payload]).map_err(failure)
+    }
+
     fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
         self.traffic.as_mut().map_or(Ok(None), Traffic::peek).map_err(failure)
     }

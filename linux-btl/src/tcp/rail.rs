@@ -3,7 +3,7 @@
 //! A frame is a header and then a fragment. Frames are numbered per peer, across all its rails, and
 //! the receiver takes them in that order. A frame with no fragment says goodbye.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::AsRawFd;
 
@@ -12,7 +12,8 @@ use nix::sys::epoll::{Epoll, EpollEvent, EpollFlags};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-pub const MAX_FRAGMENT: usize = 128 << 10;
+/// Just under four of the kernel's largest packets, so that a full frame does not end in a tiny one.
+pub const MAX_FRAGMENT: usize = 254 << 10;
 
 const HEADER: usize = size_of::<Header>();
 
@@ -52,6 +53,13 @@ impl Queue {
             (self.start, self.end) = (0, self.end - self.start);
         }
         &mut self.memory[self.end..]
+    }
+
+    /// What the first frame lacks, if it is long. Reading no further spares the next one a move.
+    fn rest_of_long_frame(&self) -> Option<usize> {
+        let (header, rest) = Header::read_from_prefix(self.bytes()).ok()?;
+        let length = header.length.get() as usize;
+        (length > rest.len().max(MAX_FRAGMENT / 2)).then(|| length - rest.len())
     }
 
     fn is_full(&self) -> bool {
@@ -159,14 +167,23 @@ impl Rail {
         fragment
     }
 
-    /// Writes what the kernel will take. A failure shows up in reading.
+    /// Sends frame `number` on a drained rail. Only what the kernel does not take at once is copied.
+    pub fn send(&mut self, number: u32, [first, second]: [&[u8]; 2], spares: &mut Spares) {
+        let length = first.len() + second.len();
+        let header = Header { length: (length as u32).into(), number: number.into() };
+        let mut parts = &mut [header.as_bytes(), first, second].map(IoSlice::new)[..];
+        let written = taken(self.socket.write_vectored(parts), HEADER + length);
+        IoSlice::advance_slices(&mut parts, written);
+        for part in parts {
+            self.outbox.room(spares)[..part.len()].copy_from_slice(part);
+            self.outbox.end += part.len();
+        }
+    }
+
+    /// Writes what the kernel will take.
     pub fn flush(&mut self, spares: &mut Spares) {
         if !self.is_drained() {
-            let written = match self.socket.write(self.outbox.bytes()) {
-                Ok(written) => written,
-                Err(error) if is_transient(&error) => 0,
-                Err(_) => self.outbox.bytes().len(),
-            };
+            let written = taken(self.socket.write(self.outbox.bytes()), self.outbox.bytes().len());
             self.outbox.consume(written, spares);
         }
     }
@@ -176,7 +193,10 @@ impl Rail {
         if self.has_ended || self.inbox.is_full() {
             return Ok(());
         }
-        let result = self.socket.read(self.inbox.room(spares));
+        let wanted = self.inbox.rest_of_long_frame().unwrap_or(BUFFER);
+        let room = self.inbox.room(spares);
+        let wanted = wanted.min(room.len());
+        let result = self.socket.read(&mut room[..wanted]);
         self.inbox.end += result.as_ref().unwrap_or(&0);
         self.inbox.consume(0, spares);
         let cause = match result {
@@ -219,6 +239,11 @@ impl Drop for Rail {
             let _ = self.socket.write(GOODBYE.as_bytes());
         }
     }
+}
+
+/// How many of the `offered` bytes a write has dealt with. A failure shows up in reading.
+fn taken(written: io::Result<usize>, offered: usize) -> usize {
+    written.unwrap_or_else(|error| if is_transient(&error) { 0 } else { offered })
 }
 
 fn is_transient(error: &io::Error) -> bool {

@@ -117,29 +117,51 @@ impl Traffic {
     }
 
     pub fn reserve(&mut self, to: Peer, length: usize) -> Option<&mut [u8]> {
-        self.empty_polls = 0;
-        let link = &mut self.links[to.index()];
-        if link.is_over {
+        if self.links[to.index()].is_over {
             self.void.resize(length, 0);
             return Some(&mut self.void);
         }
+        self.current.0 = self.choose_rail(to, length)?;
+        self.undrained += 1;
+        let link = &mut self.links[to.index()];
+        Some(link.rails[self.current.0].reserve(link.sent, length, &mut self.spares))
+    }
+
+    /// Sends a fragment from where its parts lie, and says whether a rail was free.
+    pub fn send(&mut self, to: Peer, parts: [&[u8]; 2]) -> io::Result<bool> {
+        if self.links[to.index()].is_over {
+            return Ok(true);
+        }
+        let Some(rail) = self.choose_rail(to, parts[0].len() + parts[1].len()) else {
+            return Ok(false);
+        };
+        let link = &mut self.links[to.index()];
+        let rail = &mut link.rails[rail];
+        rail.send(link.sent, parts, &mut self.spares);
+        link.sent = link.sent.wrapping_add(1);
+        self.undrained += usize::from(!rail.is_drained());
+        rail.register(&self.lookout.sockets).map(|()| true)
+    }
+
+    /// A drained rail for a fragment. The first fragment for a peer has it called.
+    fn choose_rail(&mut self, to: Peer, length: usize) -> Option<usize> {
+        self.empty_polls = 0;
+        let link = &mut self.links[to.index()];
         if let Some((call, errands)) = link.call.take().zip(self.errands.as_ref()) {
             // If the porter has gone, it has said why.
             let _ = errands.send(call);
             self.lookout.wake_porter();
         }
         let count = link.rails.len();
-        self.current.0 = if length < STRIPED_LENGTH || count < 2 {
-            link.rails.iter().position(Rail::is_drained)?
+        if length < STRIPED_LENGTH || count < 2 {
+            link.rails.iter().position(Rail::is_drained)
         } else {
             // The shortest queue, so that each rail carries its share; among equals, each in turn.
             let turns = (0..count).map(|step| (link.sent as usize % count + step) % count);
             turns
                 .filter(|&it| link.rails[it].is_drained())
-                .min_by_key(|&it| link.rails[it].backlog())?
-        };
-        self.undrained += 1;
-        Some(link.rails[self.current.0].reserve(link.sent, length, &mut self.spares))
+                .min_by_key(|&it| link.rails[it].backlog())
+        }
     }
 
     pub fn commit(&mut self, to: Peer) -> io::Result<()> {

@@ -96,16 +96,18 @@ pub unsafe fn start_receive(
     comm: Handle<Communicator>,
     request: *mut Handle<Operation>,
 ) -> Option<()> {
+    let size = plain_size(base, count, datatype)?;
     // SAFETY: as in `receive`, until the request ends; and a pointer that is not null leads to a handle.
-    let (buffer, request) = unsafe {
-        (Buffer::bytes(base.cast(), plain_size(base, count, datatype)?), request.as_mut()?)
-    };
+    let (buffer, request) =
+        unsafe { (move || Buffer::bytes(base.cast(), size), request.as_mut()?) };
     let communicator = comm.find()?;
-    Handle::new_at_once(
+    *request = Handle::new_at_once(
         #[inline(always)]
-        || Some(Operation::plain(communicator.post_at_once(buffer, from, tag)?, comm)),
-    )
-    .map(|new| *request = new)
+        || communicator.post_at_once(buffer, from, tag),
+        #[inline(always)]
+        |posted| Operation::plain(posted(), comm),
+    )?;
+    Some(())
 }
 
 #[inline(always)]

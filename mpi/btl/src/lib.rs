@@ -21,6 +21,7 @@ extern crate alloc;
 mod direct;
 pub mod gateway;
 mod loopback;
+mod prefetch;
 pub mod ring;
 mod windows;
 
@@ -35,6 +36,7 @@ use core::time::Duration;
 
 pub use direct::{Blocks, Direct, Region, Traffic};
 pub use loopback::Loopback;
+pub use prefetch::prefetch;
 pub use windows::{Patch, Proof, Source, Stored, Windows};
 
 /// A process, by its place in this rank's table of peers. The job's own ranks come first, in order.
@@ -135,6 +137,16 @@ pub trait Btl: Send {
     /// Sends the fragment just reserved. Unless [`Btl::is_drained`] says otherwise, it arrives with
     /// no further call.
     fn commit(&mut self, to: Peer) -> Result<(), LinkError>;
+
+    /// Reserves, fills and commits a fragment of two parts, and says whether there was room. A BTL
+    /// that can send from where they lie is spared the copy.
+    fn send(&mut self, to: Peer, header: &[u8], payload: &[u8]) -> Result<bool, LinkError> {
+        let Some(room) = self.reserve(to, header.len() + payload.len())? else { return Ok(false) };
+        let (first, second) = room.split_at_mut(header.len());
+        first.copy_from_slice(header);
+        second.copy_from_slice(payload);
+        self.commit(to).map(|()| true)
+    }
 
     /// Does any background work, and shows the next fragment of some peer. No peer is starved.
     fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError>;

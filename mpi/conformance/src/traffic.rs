@@ -182,10 +182,19 @@ impl<B: Btl> Traffic<B> {
         let len = limit.min(*left);
         let bytes: Vec<_> = contents(from, to, stream.sent, len).collect();
         let shortcut = bytes.split_first_chunk().filter(|_| self.dice.below(2) == 0);
-        if !shortcut.is_some_and(|(label, payload)| btl.send_at_once(peer, label, payload)) {
-            let Some(room) = btl.reserve(peer, len)? else { return Ok(false) };
-            room.copy_from_slice(&bytes);
-            btl.commit(peer)?;
+        let is_sent = match shortcut {
+            Some((label, payload)) if btl.send_at_once(peer, label, payload) => true,
+            _ if self.dice.below(2) == 0 => {
+                let (header, payload) = bytes.split_at(self.dice.below(len + 1));
+                btl.send(peer, header, payload)?
+            }
+            _ => {
+                let filled = btl.reserve(peer, len)?.map(|room| room.copy_from_slice(&bytes));
+                filled.map(|()| btl.commit(peer)).transpose()?.is_some()
+            }
+        };
+        if !is_sent {
+            return Ok(false);
         }
         *left -= len;
         stream.messages.pop_front_if(|left| *left == 0);

@@ -5,13 +5,17 @@ use core::mem::MaybeUninit;
 use core::ops::Range;
 use core::{ptr, slice};
 
-use k2mpi_btl::Blocks;
+use k2mpi_btl::{Blocks, prefetch};
 
 use crate::datatype::{Datatype, Runs};
 use crate::{Result, ensure, error};
 
 /// How much of a scattered buffer passes through the stack at a time.
 const STAGE: usize = 4096;
+
+/// How far ahead packed bytes are fetched. They are often in another core's cache, and the small
+/// copies of a scattered buffer would wait for each line in turn.
+const AHEAD: usize = 2048;
 
 /// Memory to send from or receive into, addressed by position in its packed form.
 #[derive(Clone, Debug)]
@@ -173,47 +177,14 @@ impl Buffer {
     #[inline]
     pub fn read(&self, offset: usize, packed: &mut [u8]) {
         // SAFETY: the slice is writable for its length.
-        unsafe { self.exchange::<true>(offset, packed.as_mut_ptr(), packed.len()) }
+        unsafe { self.transfer::<true>(offset, packed.as_mut_ptr(), packed.len()) }
     }
 
     /// Stores `packed` as the packed form from `offset` on. Panics if that runs past the end.
     #[inline]
     pub fn write(&self, offset: usize, packed: &[u8]) {
         // SAFETY: the slice is readable for its length, and in this direction it is only read.
-        unsafe { self.exchange::<false>(offset, packed.as_ptr().cast_mut(), packed.len()) }
-    }
-
-    /// Like [`transfer`](Self::transfer), for `packed` memory that may be a transport's.
-    #[inline]
-    unsafe fn exchange<const PACK: bool>(&self, offset: usize, packed: *mut u8, len: usize) {
-        // SAFETY: passed on to the caller.
-        unsafe {
-            match self.scattered.is_some() && len > STAGE {
-                true => self.exchange_staged::<PACK>(offset, packed, len),
-                false => self.transfer::<PACK>(offset, packed, len),
-            }
-        }
-    }
-
-    /// Lines that another core holds come several times faster for a long copy than for the small
-    /// loads and stores of a scattered buffer.
-    #[inline(never)]
-    unsafe fn exchange_staged<const PACK: bool>(&self, offset: usize, packed: *mut u8, len: usize) {
-        let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
-        let stage = stage.as_mut_ptr().cast();
-        for done in (0..len).step_by(STAGE) {
-            let len = STAGE.min(len - done);
-            // SAFETY: the caller vouches for `packed`, and the stage is filled before it is read.
-            unsafe {
-                if PACK {
-                    self.transfer::<true>(offset + done, stage, len);
-                }
-                copy::<PACK>(stage, packed.add(done), len);
-                if !PACK {
-                    self.transfer::<false>(offset + done, stage, len);
-                }
-            }
-        }
+        unsafe { self.transfer::<false>(offset, packed.as_ptr().cast_mut(), packed.len()) }
     }
 
     /// Stores the packed form at the start of `target`'s. Panics if `target` is shorter.
@@ -324,6 +295,7 @@ unsafe fn copy_scattered<const PACK: bool>(
         macro_rules! copy_runs {
             ($len:expr) => {
                 for _ in 0..count {
+                    prefetch::<PACK>(next.wrapping_add(AHEAD));
                     // SAFETY: the walk visits the type's own bytes, no more than `packed` holds.
                     unsafe { copy::<PACK>(memory, next, $len) };
                     (memory, next) = (memory.wrapping_offset(stride), next.wrapping_add($len));

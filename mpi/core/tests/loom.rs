@@ -15,7 +15,7 @@ mod ring;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use k2mpi_btl::Label;
+use k2mpi_btl::{Label, prefetch};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;

@@ -78,10 +78,13 @@ impl<T: Object> Handle<T> {
         T::table().insert(object).map(Self::from_value).ok_or_else(full)
     }
 
-    /// Like [`new`](Self::new), if a slot is at hand and `make` then gives an object.
+    /// Like [`new`](Self::new), if a slot is at hand and `start` then gives what `make` needs.
     #[inline(always)]
-    pub fn new_at_once(make: impl FnOnce() -> Option<T>) -> Option<Self> {
-        T::table().refill(make).map(Self::from_value)
+    pub fn new_at_once<S>(
+        start: impl FnOnce() -> Option<S>,
+        make: impl FnOnce(S) -> T,
+    ) -> Option<Self> {
+        T::table().refill(start, make).map(Self::from_value)
     }
 
     /// The object. It lasts until the program frees it, so do not keep it across a user's callback.

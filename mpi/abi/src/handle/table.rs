@@ -72,30 +72,34 @@ impl<T: Object> Table<T> {
     #[inline]
     pub fn insert(&self, object: T) -> Option<usize> {
         let freed = self.with_vacancies(|vacancies| vacancies.freed.pop());
-        self.fill(freed.or_else(|| self.grow())?, object)
+        self.fill(freed.or_else(|| self.grow())?, || object)
     }
 
-    /// Like [`insert`](Self::insert), but calls `make` only if a slot is free and no thread can take it.
+    /// Like [`insert`](Self::insert), but calls `start` only if a slot is free and no thread can take it.
     #[inline(always)]
-    pub fn refill(&self, make: impl FnOnce() -> Option<T>) -> Option<usize> {
+    pub fn refill<S>(
+        &self,
+        start: impl FnOnce() -> Option<S>,
+        make: impl FnOnce(S) -> T,
+    ) -> Option<usize> {
         if sync::THREADED.load(Relaxed)
             || self.with_vacancies(|vacancies| vacancies.freed.is_empty())
         {
             return None;
         }
-        let object = make()?;
-        self.fill(self.with_vacancies(|vacancies| vacancies.freed.pop())?, object)
+        let started = start()?;
+        self.fill(self.with_vacancies(|vacancies| vacancies.freed.pop())?, || make(started))
     }
 
     /// Stores `object` in the empty slot whose `last` handle is given.
     #[inline(always)]
-    fn fill(&self, last: u32, object: T) -> Option<usize> {
+    fn fill(&self, last: u32, object: impl FnOnce() -> T) -> Option<usize> {
         let generation = last >> INDEX_BITS;
         let generation = if generation == LAST_GENERATION { 1 } else { generation + 1 };
         let handle = generation << INDEX_BITS | last & INDEX_MASK;
         let slot = self.slot(handle)?;
         // SAFETY: the slot is empty, and no one else can reach it until its handle is published.
-        unsafe { (*slot.object.get()).write(object) };
+        unsafe { (*slot.object.get()).write(object()) };
         slot.owners.store(1, Relaxed);
         slot.handle.store(handle, Relaxed);
         Some(handle as usize)

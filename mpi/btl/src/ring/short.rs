@@ -7,8 +7,8 @@ use core::ptr;
 use super::geometry::{CELL_HEADER, INLINE_BYTES};
 use super::seal::{Cell, Checksummed, Coherent, Credit, Header, lap};
 use super::{Consumer, Cursor, Producer};
-use crate::Label;
 use crate::sync::{Ordering, fence};
+use crate::{Label, prefetch};
 
 const LABEL: usize = size_of::<Label>();
 
@@ -33,7 +33,8 @@ impl Producer<Coherent> {
             let header = Header::new(lap, (LABEL + payload.len()) as u32);
             Cell::at(self.image, offset).header.store(header.0, Ordering::Release);
         }
-        claim_line(self.image.as_ptr().wrapping_add(self.geometry.cell(self.sent) as usize));
+        // Unless the consumer is polling it by then, the next cell is spared one of its two trips.
+        prefetch::<true>(self.image.as_ptr().wrapping_add(self.geometry.cell(self.sent) as usize));
         true
     }
 }
@@ -120,20 +121,6 @@ impl Consumer<Coherent> {
         let is_due = self.geometry.has_cells_for_credit(self.credited, self.taken);
         Some((len, is_due.then(|| self.credit())))
     }
-}
-
-/// Starts to fetch a line for writing. Unless the consumer is polling it by then, the next fragment
-/// is spared one of its two trips between the caches.
-#[inline(always)]
-fn claim_line(line: *const u8) {
-    // SAFETY: these are hints, which neither fault nor change memory.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        core::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
-        #[cfg(target_arch = "arm")]
-        core::arch::asm!(".arch_extension mp", "pldw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
-    }
-    let _ = line;
 }
 
 /// Copies up to 40 bytes with a few overlapping words, for less than a call to `memcpy` costs.

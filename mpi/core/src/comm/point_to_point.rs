@@ -89,15 +89,23 @@ impl Comm {
     }
 
     /// Like [`Comm::start_receive`], if that is quick and cannot fail. Otherwise it does nothing.
+    /// The buffer and the request are each made only where they are to stay, since moving a value
+    /// that has just been written stalls the processor.
     #[inline(always)]
-    pub fn post_at_once(&self, buffer: Buffer, source: i32, tag: i32) -> Option<Request> {
+    pub fn post_at_once<F: FnOnce() -> Buffer>(
+        &self,
+        buffer: F,
+        source: i32,
+        tag: i32,
+    ) -> Option<impl FnOnce() -> Request + use<F>> {
         let from = self.0.targets.find(source).filter(|_| tag >= 0)?.peer;
         let pattern = Envelope { context: self.context().lane(Lane::PointToPoint), source, tag };
-        let id = self.mpi().shortcut(
+        let mpi = self.mpi();
+        let id = mpi.shortcut(
             #[inline(always)]
             |it| it.post_at_once(from, pattern, buffer),
         )?;
-        Some(Request::running(self.mpi(), id))
+        Some(move || Request::running(mpi, id))
     }
 
     /// Sends and receives at once. Each of `to` and `from` is a rank and a tag.

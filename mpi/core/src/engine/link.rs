@@ -27,12 +27,22 @@ impl Link<'_> {
     ) -> Result<Option<usize>> {
         let longest = self.max_fragment.min(self.btl.fragment_limit(self.to));
         let len = range.len().min(longest - header.len());
-        let Some(room) = self.btl.reserve(self.to, header.len() + len)? else { return Ok(None) };
+        // SAFETY: the buffer is lent to the send that this is for.
+        let is_sent = match unsafe { buffer.as_slice() } {
+            Some(bytes) => self.btl.send(self.to, header, &bytes[range.start..][..len])?,
+            None => self.pack(header, buffer, range.start..range.start + len)?,
+        };
+        self.used |= is_sent;
+        Ok(is_sent.then_some(len))
+    }
+
+    fn pack(&mut self, header: &[u8], buffer: &Buffer, range: Range<usize>) -> Result<bool> {
+        let len = header.len() + range.len();
+        let Some(room) = self.btl.reserve(self.to, len)? else { return Ok(false) };
         room[..header.len()].copy_from_slice(header);
         buffer.read(range.start, &mut room[header.len()..]);
         self.btl.commit(self.to)?;
-        self.used = true;
-        Ok(Some(len))
+        Ok(true)
     }
 
     /// Sends a packet without payload, and says whether there was room.

@@ -58,7 +58,7 @@ pub struct Posted {
     ever_posted: u64,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 struct Posting {
     pattern: Envelope,
     receive: RequestId,
@@ -113,7 +113,7 @@ impl Posted {
             .min_by_key(|(_, posting)| posting.order)
     }
 
-    #[inline]
+    #[inline(always)]
     fn remove(&mut self, pattern: Envelope, place: Place) -> RequestId {
         self.with_wildcards -= usize::from(pattern.has_wildcard());
         self.pool.remove(&mut self.buckets[pattern.bucket()], place).receive

@@ -136,6 +136,12 @@ impl Btl for Metered {
         Ok(room)
     }
 
+    fn send(&mut self, to: Peer, header: &[u8], payload: &[u8]) -> Result<bool, LinkError> {
+        let (is_sent, len) = (self.inner.send(to, header, payload)?, header.len() + payload.len());
+        note(&self.tally, to, |it| if is_sent { it.send(len) } else { it.stall() });
+        Ok(is_sent)
+    }
+
     fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
         let count = |it: &Fragment| note(&self.tally, it.from, |from| from.receive(it.bytes.len()));
         Ok(self.inner.peek()?.inspect(count))

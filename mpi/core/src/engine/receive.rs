@@ -46,7 +46,7 @@ impl Engine {
         from.map_or(Ok(()), |peer| self.check_reachable(peer))?;
         match self.claim(pattern) {
             Some((message, _)) => self.receive_claimed(message, buffer),
-            None => Ok(self.protocol.post(from, pattern, buffer.clone())),
+            None => Ok(self.protocol.post(from, pattern, || buffer.clone())),
         }
     }
 
@@ -80,7 +80,7 @@ impl Engine {
     ) -> Result<RequestId> {
         let Early { from, head, bytes } = self.protocol.unexpected.remove(message);
         self.check_reachable(from)?;
-        let id = self.protocol.open_receive(None, head.envelope, buffer.clone());
+        let id = self.protocol.open_receive(None, head.envelope, || buffer.clone());
         self.protocol.start_receiving(id, from, head, &bytes);
         self.flush_now()?;
         Ok(id)
@@ -133,18 +133,22 @@ impl Protocol {
         &mut self,
         awaited: Option<Peer>,
         envelope: Envelope,
-        buffer: Buffer,
+        buffer: impl FnOnce() -> Buffer,
     ) -> RequestId {
-        let receive = Receiving {
-            buffer,
-            envelope,
-            awaited,
-            from: None,
-            size: 0,
-            exposed: false,
-            received: 0,
-        };
-        self.requests.insert(Operation::Receive(receive))
+        self.requests.insert(
+            #[inline(always)]
+            || {
+                Operation::Receive(Receiving {
+                    buffer: buffer(),
+                    envelope,
+                    awaited,
+                    from: None,
+                    size: 0,
+                    exposed: false,
+                    received: 0,
+                })
+            },
+        )
     }
 
     #[inline(always)]
@@ -152,7 +156,7 @@ impl Protocol {
         &mut self,
         from: Option<Peer>,
         pattern: Envelope,
-        buffer: Buffer,
+        buffer: impl FnOnce() -> Buffer,
     ) -> RequestId {
         let id = self.open_receive(from, pattern, buffer);
         self.posted.post(pattern, id);

@@ -1,9 +1,11 @@
 //! The table of operations in flight.
+//!
+//! It is no `Slab`, which takes each entry by value: the copy would be a third of a receive's cost.
 
+use alloc::vec::Vec;
 use core::mem;
 
 use k2mpi_btl::Peer;
-use slab::Slab;
 
 use super::receive::Receiving;
 use super::send::Sending;
@@ -19,6 +21,8 @@ pub(super) enum Operation {
     Receive(Receiving),
     Task,
     Done(Completion),
+    /// None at all. The next place that is vacant follows.
+    Vacant(usize),
 }
 
 #[derive(Debug)]
@@ -30,7 +34,9 @@ struct Entry {
 
 #[derive(Debug)]
 pub(super) struct Requests {
-    entries: Slab<Entry>,
+    entries: Vec<Entry>,
+    /// The place for the next operation; past the end if none is vacant.
+    vacant: usize,
     /// Something has happened that a task may be waiting for.
     pub news: bool,
 }
@@ -38,12 +44,32 @@ pub(super) struct Requests {
 impl Requests {
     /// There is room from the start for those of a blocking call.
     pub fn new() -> Self {
-        Self { entries: Slab::with_capacity(8), news: false }
+        Self { entries: Vec::with_capacity(8), vacant: 0, news: false }
     }
 
     #[inline(always)]
-    pub fn insert(&mut self, operation: Operation) -> RequestId {
-        RequestId(self.entries.insert(Entry { operation, detached: false }) as u32)
+    pub fn insert(&mut self, operation: impl FnOnce() -> Operation) -> RequestId {
+        let place = self.vacant;
+        if place == self.entries.len() {
+            self.grow();
+        }
+        let entry = &mut self.entries[place];
+        let Operation::Vacant(next) = entry.operation else { unreachable!() };
+        mem::forget(mem::replace(entry, Entry { operation: operation(), detached: false }));
+        self.vacant = next;
+        RequestId(place as u32)
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let operation = Operation::Vacant(self.entries.len() + 1);
+        self.entries.push(Entry { operation, detached: false });
+    }
+
+    #[inline(always)]
+    fn vacate(&mut self, id: RequestId) -> Operation {
+        let next = mem::replace(&mut self.vacant, id.0 as usize);
+        mem::replace(&mut self.entries[id.0 as usize].operation, Operation::Vacant(next))
     }
 
     /// `None` unless `id` is a send in flight, as an ID from a peer may not be.
@@ -57,7 +83,7 @@ impl Requests {
 
     /// Where the sends in flight are going.
     pub fn recipients(&self) -> impl Iterator<Item = Peer> {
-        self.entries.iter().filter_map(|(_, entry)| match &entry.operation {
+        self.iter().filter_map(|operation| match operation {
             Operation::Send(send) => Some(send.to),
             _ => None,
         })
@@ -77,7 +103,7 @@ impl Requests {
         self.news = true;
         let entry = &mut self.entries[id.0 as usize];
         if entry.detached {
-            self.entries.remove(id.0 as usize);
+            self.vacate(id);
         } else {
             entry.operation = Operation::Done(completion);
         }
@@ -89,7 +115,7 @@ impl Requests {
             return None;
         };
         let completion = mem::take(completion);
-        self.entries.remove(id.0 as usize);
+        self.vacate(id);
         Some(completion)
     }
 
@@ -101,12 +127,12 @@ impl Requests {
             return None;
         };
         // There is nothing to drop, and forgetting spares the entry from being copied out.
-        mem::forget(self.entries.try_remove(id.0 as usize));
+        mem::forget(self.vacate(id));
         Some(status)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Operation> {
-        self.entries.iter().map(|(_, entry)| &entry.operation)
+        self.entries.iter().map(|entry| &entry.operation)
     }
 
     pub fn detach(&mut self, id: RequestId) {

@@ -102,7 +102,7 @@ impl Engine {
         }
         let (buffer, answer) = (buffer.clone(), Answer::NotAsked);
         let send = Sending { to, envelope, buffer, mode, pushed: None, sent: 0, answer };
-        let id = self.protocol.requests.insert(Operation::Send(send));
+        let id = self.protocol.requests.insert(|| Operation::Send(send));
         self.protocol.peers.enqueue(to, Outgoing::Announcement(id));
         self.flush_now()?;
         Ok(Some(id))
@@ -211,8 +211,9 @@ impl Protocol {
                 let (envelope, token) = (send.envelope, asks.then_some(id));
                 let head =
                     Head { envelope, size: size as u64, pushed: pushed as u32, token, puttable };
-                let Some(len) = link.emit(head.header().as_bytes(), &send.buffer, 0..pushed)?
-                else {
+                // A long message's head goes alone, so that it is answered while the push goes on.
+                let enclosed = if pushed < size { 0..0 } else { 0..pushed };
+                let Some(len) = link.emit(head.header().as_bytes(), &send.buffer, enclosed)? else {
                     return Ok(false);
                 };
                 peer.credit -= head.charge();
@@ -245,7 +246,7 @@ impl Protocol {
     /// A request that completes when a BTL has let go of what it was given.
     #[cold]
     fn await_departure(&mut self, btl: usize) -> RequestId {
-        let id = self.requests.insert(Operation::Task);
+        let id = self.requests.insert(|| Operation::Task);
         self.departing.push((btl, id));
         id
     }

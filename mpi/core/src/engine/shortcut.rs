@@ -54,7 +54,7 @@ impl Engine {
         &mut self,
         from: Peer,
         pattern: Envelope,
-        buffer: Buffer,
+        buffer: impl FnOnce() -> Buffer,
     ) -> Option<RequestId> {
         let is_reachable = self.protocol.peers.get_mut(from)?.btl < self.btls.len();
         (is_reachable && self.protocol.unexpected.is_empty()).then(

@@ -35,7 +35,7 @@ impl<F: FnMut(&mut Engine) -> Option<Completion> + Send> Task for F {
 impl Engine {
     /// Starts a task, which progress then advances.
     pub fn spawn(&mut self, mut task: Box<dyn Task>) -> RequestId {
-        let id = self.protocol.requests.insert(Operation::Task);
+        let id = self.protocol.requests.insert(|| Operation::Task);
         match task.advance(self) {
             Some(completion) => self.protocol.requests.complete(id, completion),
             None => self.tasks.push((id, task)),
