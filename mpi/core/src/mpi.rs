@@ -98,6 +98,12 @@ impl Mpi {
         Ok(())
     }
 
+    /// Forgets all that is under way. A fuzzer needs this, since each start leaks a little.
+    #[cfg(fuzzing)]
+    pub fn renew_engine(self, btls: Vec<Box<dyn Btl>>) {
+        *self.engine() = Engine::new(btls, self.0.routes);
+    }
+
     /// The communicator of all the job's ranks.
     pub fn world(self) -> Comm {
         self.0.predefined.lock()[0].clone()

@@ -27,6 +27,8 @@ use launcher::Launcher;
 #[cfg(feature = "sim")]
 pub(crate) use launcher::inherit;
 pub(crate) use launcher::{Seat, SharedLauncher, say};
+#[cfg(fuzzing)]
+pub use pmi::converse as converse_by_pmi;
 pub use transports::Sharing;
 pub(crate) use transports::tcp_config;
 

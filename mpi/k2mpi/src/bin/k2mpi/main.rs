@@ -29,6 +29,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
+#[cfg(fuzzing)]
+pub use run::fuzzing;
 
 /// MPI for clusters of TI K2H SoCs.
 #[derive(Parser)]
@@ -117,7 +119,8 @@ impl Tool {
     }
 }
 
-fn main() -> ExitCode {
+/// Runs the tool that the program's name, or else its first argument, stands for.
+pub fn main() -> ExitCode {
     let mut words = std::env::args_os();
     let path = words.next().unwrap_or_default();
     let name = Path::new(&path).file_name().unwrap_or_default().to_string_lossy();
@@ -126,6 +129,9 @@ fn main() -> ExitCode {
         None => Tool::parse(),
     };
     tool.run().unwrap_or_else(|error| {
+        if let Some(help) = error.downcast_ref::<clap::Error>() {
+            help.exit();
+        }
         eprintln!("{name}: {error:#}");
         ExitCode::FAILURE
     })

@@ -69,6 +69,16 @@ pub fn join(params: &Params) -> io::Result<(Box<dyn Launcher>, Seat)> {
     Ok((Box::new(pmi), seat))
 }
 
+/// Goes through a job's life on `socket`, for a fuzzer.
+#[cfg(fuzzing)]
+pub fn converse(socket: std::os::fd::OwnedFd, version: crate::mca::PmiVersion) -> io::Result<bool> {
+    let mut pmi =
+        Pmi { wire: Wire::open(Channel::new(socket), version, 0)?, rank: 0, size: 2, round: 0 };
+    pmi.exchange(&[])?;
+    pmi.begin_finalize()?;
+    pmi.all_finalizing()
+}
+
 impl Pmi {
     fn share_memory(
         &mut self,

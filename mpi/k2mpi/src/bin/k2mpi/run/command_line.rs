@@ -20,7 +20,7 @@ pub struct CommandLine {
     pub programs: Vec<ProgramOptions>,
 }
 
-/// Reads `words`. For `--help` and `--version` it prints the answer and exits.
+/// Reads `words`. The answer to `--help` or `--version` comes as clap's own error.
 pub fn parse(words: &[OsString]) -> Result<CommandLine> {
     let mut parser = Parser::new();
     let mut programs = Vec::new();
@@ -95,6 +95,10 @@ impl Parser {
         fn long_names(option: &Arg) -> impl Iterator<Item = &str> {
             option.get_long().into_iter().chain(option.get_all_aliases().unwrap_or_default())
         }
+        ensure!(
+            cfg!(feature = "sim") || !name.starts_with("sim") && name != "qemu",
+            "--{name} needs the virtual K2H, which a build for boards leaves out"
+        );
         let is_named = |option: &&Arg| {
             long_names(option).any(|it| it == name) || name.chars().eq(option.get_short())
         };
@@ -143,7 +147,7 @@ fn rewrite(option: &Arg, values: &[&OsStr]) -> Vec<OsString> {
 fn read<T: FromArgMatches>(syntax: &mut Command, words: &[OsString]) -> Result<T> {
     let parsed = syntax.try_get_matches_from_mut(words).and_then(|it| T::from_arg_matches(&it));
     parsed.map_err(|error| match error.kind() {
-        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => error.exit(),
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => error.into(),
         _ => {
             let text = error.to_string();
             let cause = text.split("\n\n").next().unwrap_or_default();

@@ -2,6 +2,8 @@
 
 mod command_line;
 mod console;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod gateways;
 mod hosts;
 mod input;

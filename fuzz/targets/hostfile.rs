@@ -1,0 +1,6 @@
+//! Hostfiles and rankfiles.
+#![no_main]
+
+mod scratch;
+
+libfuzzer_sys::fuzz_target!(|text: &[u8]| launcher::fuzzing::host_lists(scratch::file(text)));

@@ -1,0 +1,125 @@
+//! Rank 0 of two. What it sends to rank 1 is lost, and what it hears from there is made up.
+
+use std::collections::VecDeque;
+use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
+
+use k2mpi_btl::{Btl, Fragment, LinkError, Loopback, MIN_FRAGMENT, Peer, Reach};
+use k2mpi_core::{Config, Identity, Mpi, Runtime, ThreadLevel};
+
+static HEARD: Mutex<VecDeque<Vec<u8>>> = Mutex::new(VecDeque::new());
+
+/// The rank, with nothing under way.
+pub fn start() -> Mpi {
+    static RANK: LazyLock<Mpi> = LazyLock::new(|| {
+        // SAFETY: there is one thread.
+        unsafe { Mpi::start(Box::new(Alone), btls(), Config::default(), ThreadLevel::Single) }
+            .unwrap()
+    });
+    HEARD.lock().unwrap().clear();
+    RANK.renew_engine(btls());
+    *RANK
+}
+
+pub fn hear(fragment: Vec<u8>) {
+    HEARD.lock().unwrap().push_back(fragment);
+}
+
+/// One wire stands for both ranks' transports, since both have the same card.
+fn btls() -> Vec<Box<dyn Btl>> {
+    vec![Box::new(Wire { own: Loopback::new(Peer(0)), fragment: Vec::new(), is_own: false })]
+}
+
+struct Wire {
+    own: Loopback,
+    fragment: Vec<u8>,
+    is_own: bool,
+}
+
+impl Btl for Wire {
+    fn name(&self) -> &'static str {
+        "wire"
+    }
+
+    fn address(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn reach(&self, _: &[u8]) -> Option<Reach> {
+        let latency = Duration::ZERO;
+        Some(Reach { latency, bandwidth: 1, max_fragment: MIN_FRAGMENT, eager_limit: 600 })
+    }
+
+    fn connect(&mut self, _: Peer, _: &[u8]) -> Result<(), LinkError> {
+        Ok(())
+    }
+
+    fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError> {
+        if to == Peer(0) {
+            return self.own.reserve(to, len);
+        }
+        self.fragment = vec![0; len];
+        Ok(Some(&mut self.fragment))
+    }
+
+    fn commit(&mut self, to: Peer) -> Result<(), LinkError> {
+        if to == Peer(0) { self.own.commit(to) } else { Ok(()) }
+    }
+
+    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
+        let heard = HEARD.lock().unwrap().pop_front();
+        self.is_own = heard.is_none();
+        let Some(fragment) = heard else { return self.own.peek() };
+        self.fragment = fragment;
+        Ok(Some(Fragment { from: Peer(1), bytes: &self.fragment }))
+    }
+
+    fn release(&mut self) -> Result<(), LinkError> {
+        if self.is_own { self.own.release() } else { Ok(()) }
+    }
+}
+
+struct Alone;
+
+impl Runtime for Alone {
+    fn identity(&self) -> Identity {
+        Identity { rank: 0, size: 2, program: 0, node: String::new(), module: 0 }
+    }
+
+    fn exchange(&self, card: &[u8]) -> k2mpi_core::Result<Vec<Vec<u8>>> {
+        Ok(vec![card.to_vec(); 2])
+    }
+
+    fn begin_finalize(&self) -> k2mpi_core::Result<()> {
+        Ok(())
+    }
+
+    fn all_finalizing(&self) -> k2mpi_core::Result<bool> {
+        Ok(true)
+    }
+
+    fn now(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn is_oversubscribed(&self) -> bool {
+        false
+    }
+
+    fn spin_time(&self) -> Duration {
+        Duration::MAX
+    }
+
+    fn arm(&self) -> u32 {
+        0
+    }
+
+    fn yield_now(&self) {}
+    fn sleep(&self, _: u32, _: Duration) {}
+    fn wake(&self) {}
+    fn warn(&self, _: &str) {}
+
+    fn abort(&self, _: i32, cause: &str) -> ! {
+        panic!("{cause}")
+    }
+}
