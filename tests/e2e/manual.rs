@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use k2mpi_tests::repository;
+use k2mpi_tests::{Sandbox, repository};
 
 fn pages() -> Vec<PathBuf> {
     let docs = fs::read_dir(repository().join("docs")).unwrap().map(|it| it.unwrap().path());
@@ -43,4 +44,31 @@ fn the_readme_lists_every_page() {
         let name = page.to_str().unwrap();
         assert!(name == "README.md" || readme.contains(&format!("({name})")), "{name}");
     }
+}
+
+/// What the pages take for granted: the checkout, and the reader's own files.
+const READERS_FOLDER: &str = r#"
+    ln -s "$REPOSITORY"/{examples,tests} .
+    mpicc examples/hello.c -o app
+    for name in program master worker; do cp app $name; done
+    cp tests/fortran/module.f90 app.f90
+    echo 'localhost slots=16' >hosts
+"#;
+
+#[test]
+fn the_commands_of_each_page_run() {
+    let mut pages_run = 0;
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+        let script: String = blocks.collect();
+        if !script.is_empty() {
+            let sandbox = Sandbox::new();
+            sandbox.run(READERS_FOLDER).succeeds();
+            let command = sandbox.command(format!("set -e\n{script}"));
+            command.deadline(Duration::from_secs(120)).run().succeeds();
+            pages_run += 1;
+        }
+    }
+    assert!(pages_run >= 10, "only {pages_run} pages have commands");
 }
