@@ -8,6 +8,21 @@ enum { LONG = 300000 };
 
 static int rank;
 
+static void expect_own_world_in(MPI_Comm merged)
+{
+    MPI_Comm world;
+    MPI_Info info;
+    int likeness;
+
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_pset_name", "mpi://WORLD");
+    MPI_Comm_split_type(merged, MPI_COMM_TYPE_RESOURCE_GUIDED, 0, info, &world);
+    MPI_Comm_compare(world, MPI_COMM_WORLD, &likeness);
+    EXPECT(likeness == MPI_CONGRUENT);
+    MPI_Comm_free(&world);
+    MPI_Info_free(&info);
+}
+
 /* Every rank sends a long message to every rank of the other group, and the two groups then merge. */
 static void talk(MPI_Comm other)
 {
@@ -27,6 +42,7 @@ static void talk(MPI_Comm other)
     MPI_Intercomm_merge(other, 0, &merged);
     MPI_Allreduce(&one, &all, 1, MPI_INT, MPI_SUM, merged);
     EXPECT(all == size + remote_size);
+    expect_own_world_in(merged);
     MPI_Comm_free(&merged);
     if (rank == 0)
         printf("%d met %d\n", size, remote_size);

@@ -66,7 +66,11 @@ impl Object for Communicator {
 pub fn publish_predefined(mpi: Option<Mpi>) {
     for (place, comm) in PREDEFINED.iter().zip([Mpi::world, Mpi::self_comm]) {
         let new = |mpi| Box::into_raw(Box::new(Communicator::new(comm(mpi), None, Handle::NULL)));
-        place.store(mpi.map_or(ptr::null_mut(), new), Relaxed);
+        let old = place.swap(mpi.map_or(ptr::null_mut(), new), Relaxed);
+        if !old.is_null() {
+            // SAFETY: it came from a box, and no other call is under way during `MPI_Finalize`.
+            drop(unsafe { Box::from_raw(old) });
+        }
     }
 }
 

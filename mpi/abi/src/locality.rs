@@ -64,7 +64,10 @@ pub fn split_type(
         (COMM_TYPE_MODULE, _) => Some(Resource::Module),
         (COMM_TYPE_RESOURCE_GUIDED, Some(name)) => {
             let set = session::process_set(comm.mpi(), name).ok();
-            return comm.split(set.map(|set| set.members()[0].0 as c_int), key);
+            // Each job numbers its own ranks from 0, and `comm` may hold several jobs.
+            let job = comm.mpi().outside().map_or(0, |it| it.job()) as u32;
+            let colour = set.map(|set| job.wrapping_add(set.members()[0].0) as c_int & c_int::MAX);
+            return comm.split(colour, key);
         }
         (COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED, _) => {
             let named =
