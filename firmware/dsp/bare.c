@@ -3,6 +3,9 @@
 
 extern char k2dsp_zeroed[], k2dsp_zeroed_end[];
 
+/* Version 1, with no resources. Older kernels' remoteproc refuses an image that has no table. */
+__attribute__((section(".resource_table"))) uint32_t k2dsp_resource_table[4] = {1};
+
 /* Volatile, lest the compiler turn these loops into calls to themselves. */
 void *memcpy(void *to, const void *from, size_t bytes)
 {

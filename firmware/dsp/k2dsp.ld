@@ -2,10 +2,11 @@
  * 256 KiB of that are cache. */
 MEMORY { L2 : ORIGIN = 0x00800000, LENGTH = 768K }
 ENTRY(k2dsp_reset)
+PHDRS { code PT_LOAD; data PT_LOAD; }
 
 SECTIONS {
-    .text : { KEEP(*(.vectors)) *(.text .text.*) . = ALIGN(32); } > L2
-    .resource_table : { KEEP(*(.resource_table)) } > L2
+    .text : { KEEP(*(.vectors)) *(.text .text.*) . = ALIGN(32); } > L2 :code
+    .resource_table : { KEEP(*(.resource_table)) } > L2 :data
     .const : { *(.const .const.* .switch .switch.* .fardata .fardata.* .data .data.*) } > L2
 
     /* Near data, which B14 points to. */

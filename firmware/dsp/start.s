@@ -10,7 +10,7 @@
 k2dsp_reset:
         b       .s1     start
         nop     5
-        .align  32
+        .balign 32
 
 ; An exception: its cause, where it happened, and a fresh stack.
         mvc     .s2     ierr, b4
@@ -20,7 +20,7 @@ k2dsp_reset:
         mvkl    .s2     k2dsp_stack_top, b15
         mvkh    .s2     k2dsp_stack_top, b15
         nop     3
-        .align  32
+        .balign 32
 
 start:
         mvkl    .s2     k2dsp_stack_top, b15
@@ -48,8 +48,4 @@ k2dsp_dnum:
         mvc     .s2     dnum, b4
         mv      .l1x    b4, a4
         nop     3
-        .align  32
-
-; Version 1, with no resources. Older kernels' remoteproc refuses an image that has no table.
-        .sect   ".resource_table"
-        .word   1, 0, 0, 0
+        .balign 32

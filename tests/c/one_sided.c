@@ -36,7 +36,9 @@ static void open_window(const char *flavour)
     }
     if (!strcmp(flavour, "dynamic")) {
         MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-        MPI_Win_attach(window, words, bytes);
+        /* An access may span pieces that touch. */
+        MPI_Win_attach(window, words + 1, bytes - (MPI_Aint)sizeof(int));
+        MPI_Win_attach(window, words, sizeof(int));
         MPI_Get_address(words, &base);
         MPI_Bcast(&base, 1, MPI_AINT, 1, MPI_COMM_WORLD);
     } else if (memory) {

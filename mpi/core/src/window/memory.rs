@@ -149,7 +149,12 @@ impl Exposure {
         let start = self.base.wrapping_add_signed(offset.try_into().ok()?);
         let end = start.checked_add(len.try_into().ok()?)?;
         let stretches = self.stretches.lock();
-        stretches.range(..=start).next_back().filter(|(_, open)| end <= **open).map(|_| start)
+        let mut open = *stretches.range(..=start).next_back()?.1;
+        // Stretches that touch count as one.
+        while open < end {
+            open = *stretches.get(&open).filter(|&&next| next > open)?;
+        }
+        Some(start)
     }
 
     pub fn close(&self) {
