@@ -28,8 +28,12 @@ oplxor_CPPFLAGS = $(AM_CPPFLAGS) -DUSE_STRICT_MPI
 # These keep datatypes in arrays of int, which only MPICH's own ABI allows.
 nonblocking2_SOURCES = portable_nonblocking2.c
 nonblocking3_SOURCES = portable_nonblocking3.c
+# Only there are a null message and a null request the same, as these assume.
+$(foreach test,isendrecv sendrecv sendrecv_huge, \
+	$(eval mt_improbe_$(test)_SOURCES = mt_pt2pt_common.c portable_mt_probe_impl.c))
 portable_%.c: %.c
-	sed -E 's/int (\*(send|recv)types)/MPI_Datatype \1/' $< >$@
+	sed -E -e 's/int (\*(send|recv)types)/MPI_Datatype \1/' \
+		-e 's/(message != MPI_)REQUEST_NULL/\1MESSAGE_NULL/' $< >$@
 
 .SECONDEXPANSION:
 $(PROGRAMS): %: $$(or $$($$*_SOURCES),$$*.$(SUFFIX))
