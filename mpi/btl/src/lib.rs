@@ -141,11 +141,7 @@ pub trait Btl: Send {
     /// Reserves, fills and commits a fragment of two parts, and says whether there was room. A BTL
     /// that can send from where they lie is spared the copy.
     fn send(&mut self, to: Peer, header: &[u8], payload: &[u8]) -> Result<bool, LinkError> {
-        let Some(room) = self.reserve(to, header.len() + payload.len())? else { return Ok(false) };
-        let (first, second) = room.split_at_mut(header.len());
-        first.copy_from_slice(header);
-        second.copy_from_slice(payload);
-        self.commit(to).map(|()| true)
+        send_by_copy(self, to, header, payload)
     }
 
     /// Does any background work, and shows the next fragment of some peer. No peer is starved.
@@ -203,4 +199,17 @@ pub trait Btl: Send {
     fn sleep_limit(&self) -> Option<Duration> {
         None
     }
+}
+
+fn send_by_copy(
+    btl: &mut (impl Btl + ?Sized),
+    to: Peer,
+    header: &[u8],
+    payload: &[u8],
+) -> Result<bool, LinkError> {
+    let Some(room) = btl.reserve(to, header.len() + payload.len())? else { return Ok(false) };
+    let (first, second) = room.split_at_mut(header.len());
+    first.copy_from_slice(header);
+    second.copy_from_slice(payload);
+    btl.commit(to).map(|()| true)
 }

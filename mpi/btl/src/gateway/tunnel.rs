@@ -9,7 +9,7 @@ use core::time::Duration;
 
 use super::WINDOW;
 use super::trunk::{HEADER, Kind, Piece, Trunk, cost, garbled};
-use crate::{Btl, Direct, Fragment, Label, LinkError, Peer, Reach, Windows};
+use crate::{Btl, Direct, Fragment, Label, LinkError, Peer, Reach, Windows, send_by_copy};
 
 /// With its header, this fits the usual fragment of every transport, and so is seldom cut.
 const MAX_FRAGMENT: usize = (16 << 10) - HEADER;
@@ -118,6 +118,13 @@ impl Btl for Tunnel {
         trunk.push(Piece { far: to, kind: Kind::Last, bytes: mem::take(&mut self.reserved) });
         self.reserved = trunk.send_next(&mut *self.btl)?.map(|it| it.bytes).unwrap_or_default();
         Ok(())
+    }
+
+    fn send(&mut self, to: Peer, header: &[u8], payload: &[u8]) -> Result<bool, LinkError> {
+        match self.beyond.contains_key(&to) {
+            true => send_by_copy(self, to, header, payload),
+            false => self.btl.send(to, header, payload),
+        }
     }
 
     fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
