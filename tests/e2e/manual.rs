@@ -51,7 +51,7 @@ const READERS_FOLDER: &str = r#"
     ln -s "$REPOSITORY"/{examples,tests} .
     mpicc examples/hello.c -o app
     for name in program master worker; do cp app $name; done
-    cp tests/fortran/module.f90 app.f90
+    echo 'use mpi; call MPI_Init(i); call MPI_Finalize(i); end' >app.f90
     echo 'localhost slots=16' >hosts
 "#;
 
