@@ -29,8 +29,8 @@ static void receive_from(int rank)
         MPI_Recv(&word, 1, MPI_DOUBLE, rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
-__attribute__((noipa)) void counted_send(void) { send_to(1); }
-__attribute__((noipa)) void counted_receive(void) { receive_from(1); }
+__attribute__((noinline)) void counted_send(void) { send_to(1); }
+__attribute__((noinline)) void counted_receive(void) { receive_from(1); }
 
 static void open_counter(void)
 {
