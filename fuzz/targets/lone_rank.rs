@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Fragment, LinkError, Loopback, MIN_FRAGMENT, Peer, Reach};
+use k2mpi_btl::{Btl, Fragment, LinkError, Loopback, MIN_FRAGMENT, Peer, Reach, Sink};
 use k2mpi_core::{Config, Identity, Mpi, Runtime, ThreadLevel};
 
 static HEARD: Mutex<VecDeque<Vec<u8>>> = Mutex::new(VecDeque::new());
@@ -72,6 +72,20 @@ impl Btl for Wire {
         let Some(fragment) = heard else { return self.own.peek() };
         self.fragment = fragment;
         Ok(Some(Fragment { from: Peer(1), bytes: &self.fragment }))
+    }
+
+    /// Half of the payload goes to the sink, if that has room for all of it.
+    fn peek_with(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
+        if let Some(fragment) = HEARD.lock().unwrap().front_mut()
+            && let Some((&docket, payload)) = fragment.split_first_chunk()
+            && let Some(room) = sink.room(Peer(1), &docket).filter(|it| it.len() >= payload.len())
+        {
+            let half = payload.len() / 2;
+            room[..half].copy_from_slice(&payload[..half]);
+            sink.advance(Peer(1), &docket, half);
+            fragment.drain(docket.len()..docket.len() + half);
+        }
+        self.peek()
     }
 
     fn release(&mut self) -> Result<(), LinkError> {

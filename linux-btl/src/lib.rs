@@ -1,5 +1,5 @@
-//! k2mpi's Linux platform: memory shared between ranks, a rank's one wait, and the transports that
-//! need an operating system.
+//! k2mpi's Linux platform: memory shared between ranks, a rank's one wait, the transports that
+//! need an operating system, and the bus of a real board.
 
 mod doorbell;
 pub mod hardware;
@@ -10,5 +10,5 @@ pub mod tcp;
 mod thread;
 
 pub use doorbell::{Doorbell, Doorbells};
-pub use shared_memory::SharedMemory;
+pub use shared_memory::{SharedMemory, claim_room};
 pub use thread::spawn_deaf;

@@ -23,11 +23,8 @@ impl SharedMemory {
     pub fn create(len: usize, folder: Option<&Path>) -> io::Result<Self> {
         let claim = || {
             let file = folder.map_or_else(memory_file, tempfile::tempfile_in)?;
-            // SAFETY: the call takes only numbers.
-            match unsafe { libc::posix_fallocate64(file.as_raw_fd(), 0, len as i64) } {
-                0 => Self::open(file.into()),
-                errno => Err(io::Error::from_raw_os_error(errno)),
-            }
+            claim_room(&file, len as u64)?;
+            Self::open(file.into())
         };
         claim().map_err(|cause| {
             let place = folder.map(|path| format!(" in {}", path.display())).unwrap_or_default();
@@ -69,6 +66,18 @@ impl SharedMemory {
 impl AsFd for SharedMemory {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.file.as_fd()
+    }
+}
+
+/// Makes sure that the first `len` bytes of a file can be written, whatever signals come meanwhile.
+pub fn claim_room(file: &File, len: u64) -> io::Result<()> {
+    loop {
+        // SAFETY: the call takes only numbers.
+        match unsafe { libc::posix_fallocate64(file.as_raw_fd(), 0, len as i64) } {
+            0 => return Ok(()),
+            libc::EINTR => {}
+            errno => return Err(io::Error::from_raw_os_error(errno)),
+        }
     }
 }
 

@@ -5,9 +5,11 @@ use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
 use std::thread;
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, LinkError, Peer};
+use k2mpi_btl::{Btl, Docket, LinkError, Peer, Sink};
 use k2mpi_linux::tcp::{Config, Tcp};
 use k2mpi_linux::{Doorbell, Doorbells};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 /// Longer than any test may take, so that a lost wake-up is a hang and not a delay.
 const FOR_EVER: Duration = Duration::from_secs(3600);
@@ -102,6 +104,41 @@ fn a_first_send_does_not_wait_for_the_peer_to_poll() {
     assert_eq!(b.swap(Peer(0), &[], 1).unwrap(), [b"early"]);
 }
 
+struct Buffer {
+    bytes: Vec<u8>,
+    filled: usize,
+}
+
+impl Sink for Buffer {
+    fn room(&mut self, from: Peer, docket: &Docket) -> Option<&mut [u8]> {
+        assert_eq!((from, docket), (Peer(0), b"a docket"));
+        Some(&mut self.bytes[self.filled..])
+    }
+
+    fn advance(&mut self, _: Peer, _: &Docket, len: usize) {
+        self.filled += len;
+    }
+}
+
+#[test]
+fn long_payloads_go_straight_to_the_sink() {
+    let [mut a, mut b] = pair();
+    let payload: Vec<_> = (0..1_000_000_u32).map(|at| (at % 251) as u8).collect();
+    let sent: Vec<_> = payload.chunks(250_000).map(|part| [b"a docket", part].concat()).collect();
+    let mut buffer = Buffer { bytes: vec![0; payload.len()], filled: 0 };
+    thread::scope(|scope| {
+        scope.spawn(|| a.swap(Peer(1), &sent, 0).unwrap());
+        for _ in &sent {
+            while b.tcp.peek_with(&mut buffer).unwrap().is_none() {
+                thread::yield_now();
+            }
+            assert_eq!(b.tcp.peek().unwrap().unwrap().bytes, b"a docket");
+            b.tcp.release().unwrap();
+        }
+    });
+    assert!(buffer.bytes == payload);
+}
+
 #[test]
 fn silent_and_garbled_callers_are_dropped_without_harm() {
     let mut ranks = pair();
@@ -145,4 +182,22 @@ fn a_peer_that_closes_in_good_order_is_no_failure() {
         assert!(b.tcp.peek().unwrap().is_none());
     }
     assert_eq!(b.tcp.sleep_limit(), None, "a failure is being held back");
+}
+
+#[test]
+fn sending_to_a_peer_that_has_gone_raises_no_signal() {
+    // Rust programs ignore it, but one that is blocked is kept all the same.
+    let broken_pipe = SigSet::from(Signal::SIGPIPE);
+    broken_pipe.thread_block().unwrap();
+    let raised = SignalFd::with_flags(&broken_pipe, SfdFlags::SFD_NONBLOCK).unwrap();
+    let mut ranks = pair();
+    swap_both_ways(&mut ranks, 1);
+    let [mut a, b] = ranks;
+    drop(b);
+    for _ in 0..100 {
+        assert!(a.tcp.send(Peer(1), b"header", b"payload").unwrap());
+        a.tcp.reserve(Peer(1), 1).unwrap().unwrap();
+        a.tcp.commit(Peer(1)).unwrap();
+    }
+    assert!(raised.read_signal().unwrap().is_none());
 }

@@ -50,6 +50,7 @@ build_standard_library() {
 need_zig() {
     local folder=$cache/zig-0.14.1
     [[ -v ZIG || -d $folder ]] && return
+    python3 -m pip --version &>/dev/null || need_packages python3-pip
     say "Fetching zig"
     timeout 600 python3 -m pip install -q --no-compile --target "$folder.new" ziglang==0.14.1
     mv "$folder.new" "$folder"

@@ -30,11 +30,13 @@ need_packages() {
     done
     ((${#missing[@]})) || return 0
     say "Installing ${missing[*]}"
+    ((EUID == 0)) || have sudo || die "as root, run: apt-get install ${missing[*]}"
+    # Under `timeout`, sudo could not ask for a password.
     ((EUID == 0)) || as_root=(sudo)
     # One dead source in the machine's list must not stop us; a missing package still does.
-    timeout 300 "${as_root[@]}" apt-get update -qq || true
-    timeout 1200 "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    "${as_root[@]}" timeout 300 apt-get update -qq </dev/null || true
+    "${as_root[@]}" timeout 1200 env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >/dev/null
 }
 
 need_test_packages() {

@@ -69,6 +69,17 @@ fn nbody_on_32_dsps_matches_the_a15s() {
 }
 
 #[test]
+fn a_gateway_takes_no_cores_from_the_ranks_beside_it() {
+    let sandbox = Sandbox::new();
+    sandbox.compile_kernels("examples/dsp/kernels.c");
+    sandbox.run(r#"mpicc -O1 -DON_DSPS "$REPOSITORY/examples/nbody.c" -o on_dsps -lm"#).succeeds();
+    let job = r#"mpirun --sim "$REPOSITORY/tests/topologies/two-islands.json" --sim-report report \
+        --mca btl ^tcp --dsp-image kernels.dsp -host h1,g1,g2,s1 -np 4 ./on_dsps 512 2"#;
+    sandbox.run(job).succeeds().quietly();
+    assert_eq!(dsp_bytes(&sandbox).iter().filter(|&&bytes| bytes > 0).count(), 32);
+}
+
+#[test]
 fn every_signal_works_with_the_rings_in_either_memory() {
     let sandbox = sandbox_with("coherence");
     for (signal, memory, ranks) in

@@ -28,6 +28,7 @@ fn what_cannot_be_booted_is_refused_and_nothing_is_written() {
         ("cartridge absent".to_owned(), "cannot read absent"),
         (format!("cartridge {NBODY} -n 5"), "5 ranks do not fit 4 nodes"),
         (format!("cartridge {NBODY} -H c1n1,c1n1"), "c1n1 is named twice"),
+        (format!("cartridge {NBODY} --mca k2h_lsus 3"), "srio needs two"),
         (format!("moonshot-12 {NBODY} --mca btl hlink"), "c1n1 cannot reach c4n1"),
     ] {
         sandbox.run(format!("k2mpi image -o out {arguments}")).fails_with(cause);

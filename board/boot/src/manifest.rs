@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::CRC;
 
-/// Who a node is, and what job it is part of. A change here needs a new [`FORMAT`].
+/// Who a node is, and what job it is part of. A change here, or in any type within, needs a new
+/// [`FORMAT`].
 ///
 /// [`FORMAT`]: crate::image::FORMAT
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -196,3 +196,14 @@ fn a_manifest_is_found_where_the_program_expects_it() {
     );
     assert_eq!(image::payload(&program(0), &manifest), Err(image::Error::NotFirmware));
 }
+
+/// The encoding goes by position, so a change to any type within a manifest shows here.
+#[test]
+fn a_manifest_of_this_format_reads_as_it_was_written() {
+    let name = format!("{}/tests/manifest-{}.bin", env!("CARGO_MANIFEST_DIR"), image::FORMAT as u8);
+    let stored = std::fs::read(name).unwrap();
+    let manifest = image::manifest(&stored).expect("a changed manifest needs a new FORMAT");
+    assert_eq!(manifest.patience, Some(Duration::from_secs(1)));
+    assert_eq!(manifest.arguments, ["program"]);
+    assert_eq!(postcard::to_allocvec(&manifest).unwrap(), stored);
+}

@@ -41,10 +41,10 @@ impl Port {
     /// Where in the arena its [`LinkState`] is.
     pub const fn state_offset(self) -> u32 {
         let index = match self {
-            Self::Hyperlink(port) => port,
-            Self::Srio(port) => 2 + port,
+            Self::Hyperlink(port) => port as u32,
+            Self::Srio(port) => 2 + port as u32,
         };
-        STATUS.start + PORTS + 4 * index as u32
+        STATUS.start + PORTS + 4 * index
     }
 
     /// Every port that a node can have.
@@ -121,13 +121,15 @@ impl<'a, B: Bus> Status<'a, B> {
     }
 
     /// The state of a port's link.
+    #[inline]
     pub fn port(&self, port: Port) -> LinkState {
-        LinkState(self.load(port.state_offset()))
+        LinkState(self.bus.glance(port.state_offset()))
     }
 
     /// The state of the SRIO links beyond this node's port, on the way to and from a node.
+    #[inline]
     pub fn route(&self, to: NodeId) -> LinkState {
-        LinkState(self.load(route_offset(to)))
+        LinkState(self.bus.glance(route_offset(to)))
     }
 
     /// Reports on those links. A node cannot see them, so its owner must hear from their owners.
@@ -141,8 +143,9 @@ impl<'a, B: Bus> Status<'a, B> {
     }
 
     /// A number that changes when a rank beyond a Hyperlink port goes to sleep.
+    #[inline]
     pub fn nap(&self, port: u8) -> u32 {
-        self.load(nap_offset(port))
+        self.bus.glance(nap_offset(port))
     }
 
     /// A number that changes when a command of an LSU has failed.
@@ -201,6 +204,7 @@ impl<'a, B: Bus> Status<'a, B> {
         }
     }
 
+    #[inline]
     fn load(&self, offset: u32) -> u32 {
         self.arena.load(self.bus, offset)
     }

@@ -104,7 +104,8 @@ impl Arenas {
         let mut target = self.pointer(to, bytes.len());
         for packet in bytes.chunks(PACKET_BYTES) {
             fence(Ordering::Release);
-            // SAFETY: the target lies in an arena, which nothing holds a reference into.
+            // SAFETY: the target lies in an arena. Software that reads it meanwhile may get any
+            // bytes, as under a real engine.
             unsafe {
                 ptr::copy(packet.as_ptr(), target, packet.len());
                 target = target.add(packet.len());

@@ -34,6 +34,12 @@ pub trait Bus {
     /// Writes a 32-bit register.
     fn write(&self, register: BusAddress, value: u32);
 
+    /// Writes consecutive registers, from `first` upwards.
+    #[inline]
+    fn write_run(&self, first: BusAddress, values: &[u32]) {
+        (0..).zip(values).for_each(|(index, &value)| self.write(first + 4 * index, value));
+    }
+
     /// Copies into a Hyperlink window. The write is posted: success does not mean that it landed.
     fn write_window(&self, to: BusAddress, bytes: &[u8]) -> Result<(), BusError>;
 
@@ -42,6 +48,13 @@ pub trait Bus {
 
     /// The node's arena: all the memory that DMA engines and other nodes may touch.
     fn arena(&self) -> DmaMemory;
+
+    /// Reads the word at `offset` in the arena as its last writer left it. Unlike
+    /// [`DmaMemory::load`], this need not be ordered against other accesses.
+    #[inline]
+    fn glance(&self, offset: u32) -> u32 {
+        self.arena().load(self, offset)
+    }
 
     /// Completes earlier accesses to memory, windows and registers before any later one starts.
     fn barrier(&self);
@@ -65,6 +78,7 @@ pub trait Bus {
 }
 
 /// This lets drivers run on a `&dyn Bus`.
+#[deny(clippy::missing_trait_methods)]
 impl Bus for &(dyn Bus + '_) {
     fn read(&self, register: BusAddress) -> u32 {
         (**self).read(register)
@@ -72,6 +86,10 @@ impl Bus for &(dyn Bus + '_) {
 
     fn write(&self, register: BusAddress, value: u32) {
         (**self).write(register, value);
+    }
+
+    fn write_run(&self, first: BusAddress, values: &[u32]) {
+        (**self).write_run(first, values);
     }
 
     fn write_window(&self, to: BusAddress, bytes: &[u8]) -> Result<(), BusError> {
@@ -86,6 +104,10 @@ impl Bus for &(dyn Bus + '_) {
         (**self).arena()
     }
 
+    fn glance(&self, offset: u32) -> u32 {
+        (**self).glance(offset)
+    }
+
     fn barrier(&self) {
         (**self).barrier();
     }
@@ -96,6 +118,10 @@ impl Bus for &(dyn Bus + '_) {
 
     fn invalidate(&self, memory: DmaMemory) {
         (**self).invalidate(memory);
+    }
+
+    fn is_coherent(&self) -> bool {
+        (**self).is_coherent()
     }
 
     fn now(&self) -> Duration {

@@ -6,6 +6,7 @@ use crate::{Bus, BusAddress};
 /// Contiguous memory that both the CPU and the SoC's other masters can address.
 ///
 /// It hands out pointers, never references, because its bytes change behind the compiler's back.
+/// It has no lifetime, so whoever keeps one must also keep the bus or mapping that gave it.
 #[derive(Clone, Copy, Debug)]
 pub struct DmaMemory {
     cpu: NonNull<u8>,
@@ -44,6 +45,7 @@ impl DmaMemory {
     }
 
     /// The `len` bytes at `offset`, or `None` if they do not all lie inside.
+    #[inline]
     pub fn slice(self, offset: u32, len: u32) -> Option<Self> {
         (offset.checked_add(len)? <= self.len).then(|| Self {
             // SAFETY: `offset` lies inside the mapping.
@@ -68,11 +70,11 @@ impl DmaMemory {
     ///
     /// # Panics
     /// If the word is misaligned or does not lie inside.
-    pub fn load(self, bus: &impl Bus, offset: u32) -> u32 {
-        self.with_word(offset, |word, memory| {
-            bus.invalidate(memory);
-            word.load(Ordering::Acquire)
-        })
+    #[inline]
+    pub fn load(self, bus: &(impl Bus + ?Sized), offset: u32) -> u32 {
+        let word = self.word(offset);
+        bus.invalidate(word);
+        word.as_atomic().load(Ordering::Acquire)
     }
 
     /// Writes the word at `offset`, for every master to see.
@@ -80,17 +82,21 @@ impl DmaMemory {
     /// # Panics
     /// If the word is misaligned or does not lie inside.
     pub fn store(self, bus: &impl Bus, offset: u32, value: u32) {
-        self.with_word(offset, |word, memory| {
-            word.store(value, Ordering::Release);
-            bus.clean(memory);
-        });
+        let word = self.word(offset);
+        word.as_atomic().store(value, Ordering::Release);
+        bus.clean(word);
     }
 
-    fn with_word<T>(self, offset: u32, access: impl FnOnce(&AtomicU32, Self) -> T) -> T {
-        let memory = self.slice(offset, 4).expect("the word lies inside");
-        let word = memory.cpu.cast::<AtomicU32>();
-        assert!(word.is_aligned());
+    #[inline]
+    fn word(self, offset: u32) -> Self {
+        self.slice(offset, 4).expect("the word lies inside")
+    }
+
+    #[inline]
+    fn as_atomic(&self) -> &AtomicU32 {
+        let word = self.cpu.cast::<AtomicU32>();
+        assert!(self.len == 4 && word.is_aligned());
         // SAFETY: the word is mapped and aligned, and an atomic may change at any time.
-        access(unsafe { word.as_ref() }, memory)
+        unsafe { word.as_ref() }
     }
 }

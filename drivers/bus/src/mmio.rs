@@ -11,7 +11,20 @@ use arch::{read_byte, write_byte};
 ///
 /// # Safety
 /// `to` must be mapped for as many bytes as are given.
+#[inline]
 pub unsafe fn copy_to(to: *mut u8, bytes: &[u8]) {
+    if !(to.addr() | bytes.len()).is_multiple_of(4) {
+        // SAFETY: the caller's promise.
+        return unsafe { copy_odd_to(to, bytes) };
+    }
+    for (at, &word) in bytes.as_chunks().0.iter().enumerate() {
+        // SAFETY: the words cover exactly the caller's range, and are aligned.
+        unsafe { write(to.cast::<u32>().add(at), u32::from_ne_bytes(word)) };
+    }
+}
+
+#[inline(never)]
+unsafe fn copy_odd_to(to: *mut u8, bytes: &[u8]) {
     let (head, rest) = bytes.split_at(to.align_offset(4).min(bytes.len()));
     let (words, tail) = rest.as_chunks();
     // SAFETY: the three parts cover exactly the caller's range, and the words are aligned.

@@ -59,6 +59,15 @@ impl<T> Register<T> {
     pub const fn offset(&self) -> u32 {
         self.offset
     }
+
+    /// Its offset and the word for `value`: a part of a [run](Block::write_run).
+    #[inline(always)]
+    pub fn holding(self, value: T) -> (u32, u32)
+    where
+        T: Value,
+    {
+        (self.offset, value.to_word())
+    }
 }
 
 /// The registers of one peripheral.
@@ -92,13 +101,22 @@ impl<'a, B: Bus> Block<'a, B> {
     }
 
     /// Reads a register.
+    #[inline(always)]
     pub fn read<T: Value>(self, register: Register<T>) -> T {
         T::from_word(self.bus.read(self.base + register.offset))
     }
 
     /// Writes a register.
+    #[inline(always)]
     pub fn write<T: Value>(self, register: Register<T>, value: T) {
         self.bus.write(self.base + register.offset, value.to_word());
+    }
+
+    /// Writes registers that stand side by side, in order, as [`Register::holding`] gives them.
+    #[inline(always)]
+    pub fn write_run<const N: usize>(self, run: [(u32, u32); N]) {
+        debug_assert!(run.is_sorted_by(|one, next| one.0 + 4 == next.0));
+        self.bus.write_run(self.base + run[0].0, &run.map(|(_, word)| word));
     }
 
     /// Reads a register, and writes it only if `change` alters it, so that repeating a set-up

@@ -61,12 +61,10 @@ pub struct Command {
     pub bytes: u32,
 }
 
-/// Where a command's result will appear, until four more have been submitted to its unit.
+/// Where a command's result will appear, until its unit has run four more.
+/// It is the low byte of the unit's lock register, which names a slot and a pass through the slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket {
-    result: u8,
-    context: bool,
-}
+pub struct Ticket(u8);
 
 /// Why a command was dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -98,25 +96,23 @@ pub enum Failure {
 pub struct Lsu<'a, B> {
     peripheral: Block<'a, B>,
     block: Block<'a, B>,
-    first_result: u8,
+    index: u8,
 }
 
 impl<'a, B: Bus> Srio<'a, B> {
     /// Unit `index`, below [`LSUS`].
+    #[inline(always)]
     pub fn lsu(&self, index: u8) -> Lsu<'a, B> {
-        Lsu {
-            peripheral: self.0,
-            block: self.0.part(lsu(index)),
-            first_result: FIRST_RESULT[usize::from(index)],
-        }
+        Lsu { peripheral: self.0, block: self.0.part(lsu(index)), index }
     }
 }
 
 impl<'a, B: Bus> Lsu<'a, B> {
     /// Queues a command, unless the unit is full or another process is writing to it. What the
     /// command reads must have been cleaned from the caches.
+    #[inline(always)]
     pub fn submit(&self, command: &Command) -> Option<Ticket> {
-        debug_assert!((1..=MAX_BYTES).contains(&command.bytes));
+        debug_assert!((1..=MAX_BYTES).contains(&command.bytes) && command.to.port < crate::PORTS);
         let (kind, hops) = match command.operation {
             Operation::Write => (0x54, 0),
             Operation::MaintenanceRead { hops } => (0x80, hops),
@@ -129,26 +125,30 @@ impl<'a, B: Bus> Lsu<'a, B> {
             .with_quiet_on_success(true)
             .with_destination(command.to.id)
             .with_wide_id(command.to.size == IdSize::Wide)
-            .with_port(u2::new(command.to.port));
+            .with_port(u2::extract_u8(command.to.port, 0));
 
         // The CPU's stores to the buffer come before the command.
         self.bus().barrier();
         // One read both tests and takes the lock; a second would find it taken.
         let lock = Some(self.block.read(LOCK)).filter(|lock| !lock.busy() && !lock.full())?;
-        self.block.write(REMOTE_HIGH, 0);
-        self.block.write(REMOTE_LOW, command.remote);
-        self.block.write(LOCAL, command.local.0);
-        self.block.write(COUNT, Count::ZERO.with_bytes(u20::new(command.bytes % MAX_BYTES)));
-        self.block.write(ADDRESSING, addressing);
-        self.block.write(PACKET, Packet::ZERO.with_kind(kind).with_hop_count(hops));
-        Some(Ticket { result: self.first_result + lock.slot().value(), context: lock.context() })
+        self.block.write_run([
+            REMOTE_HIGH.holding(0),
+            REMOTE_LOW.holding(command.remote),
+            LOCAL.holding(command.local.0),
+            COUNT.holding(Count::ZERO.with_bytes(u20::new(command.bytes % MAX_BYTES))),
+            ADDRESSING.holding(addressing),
+            PACKET.holding(Packet::ZERO.with_kind(kind).with_hop_count(hops)),
+        ]);
+        Some(Ticket(lock.raw_value() as u8))
     }
 
     /// How a command ended, if it has. After a failure, [restart](Self::restart) the unit.
     pub fn result(&self, ticket: Ticket) -> Option<Result<(), Failure>> {
-        let results = self.peripheral.read(lsu_stat(ticket.result));
-        let index = usize::from(ticket.result % 8);
-        (results.context(index) == ticket.context).then(|| match results.code(index).value() {
+        let lock = Lock::new_with_raw_value(ticket.0.into());
+        let result = FIRST_RESULT[usize::from(self.index)] + lock.slot().value();
+        let results = self.peripheral.read(lsu_stat(result));
+        let index = usize::from(result % 8);
+        (results.context(index) == lock.context()).then(|| match results.code(index).value() {
             0 => Ok(()),
             1 => Err(Failure::TimedOut),
             2 => Err(Failure::FlowControl),

@@ -46,7 +46,7 @@ pub use k2mpi_core::{Error, Result};
 pub use k2mpi_dsp::safe::*;
 pub use owner::{exit, fail};
 pub use rank::start_rank;
-pub use soc::Soc;
+use soc::Soc;
 
 /// Waits for the other ranks to boot, however long they take, and starts this one.
 pub fn init() -> Result<Process> {

@@ -16,7 +16,7 @@ use k2mpi_k2h::{Lease, Node, PortState};
 use crate::console::announce;
 use crate::{Soc, clock, soc};
 
-/// The muster's part of the node. It comes with an LSU that the rank's does not.
+/// The muster's part of the node's memory.
 const MUSTER_SHARES: Range<u8> = 62..63;
 
 /// While all ports are up, they are looked at once in this many rounds.
@@ -91,7 +91,9 @@ pub fn start(manifest: &'static Manifest) {
     or_fail(soc::check_coherence());
     let node = or_fail(Node::new(Soc, manifest.plan.clone(), manifest.board.clone()));
     let muster = manifest.rank().map(|_| {
-        or_fail(Muster::new(Soc, manifest, or_fail(Lease::new(MUSTER_SHARES, &manifest.board))))
+        let lease = or_fail(Lease::new(MUSTER_SHARES, &manifest.board));
+        // The muster cannot share an LSU, and the rank has the first.
+        or_fail(Muster::new(Soc, manifest, Lease { lsu: manifest.board.lsus.end - 1, ..lease }))
     });
     let now = clock::now();
     let owner = Owner {

@@ -40,7 +40,7 @@ pub struct Soc;
 impl Bus for Soc {
     #[inline]
     fn read(&self, register: BusAddress) -> u32 {
-        // SAFETY: drivers name registers, and those are mapped at their bus addresses.
+        // SAFETY: only drivers have this bus. They name registers, which are mapped at their bus addresses.
         unsafe { mmio::read(pointer(register)) }
     }
 

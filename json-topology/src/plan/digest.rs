@@ -39,7 +39,7 @@ impl Digest {
     }
 }
 
-/// Covers all that nodes must agree on. Hostnames are no part of that.
+/// Covers the wiring, which settles all of Hyperlink, and what the planner chose for SRIO.
 pub(super) fn of_plan(topology: &Topology, nodes: &[NodePlan]) -> u64 {
     let mut digest = Digest::default();
     digest.fabric(topology);

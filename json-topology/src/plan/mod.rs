@@ -125,7 +125,7 @@ impl Plan {
         &self.nodes[usize::from(id.0)]
     }
 
-    /// Tells this plan from any other. Every [`NodePlan`] carries it as `fabric`.
+    /// Tells this plan from one with other wiring or routes. Every [`NodePlan`] carries it as `fabric`.
     pub fn digest(&self) -> u64 {
         self.nodes[0].fabric
     }

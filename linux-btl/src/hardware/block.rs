@@ -48,6 +48,13 @@ impl Block {
         Self { name, start, size }
     }
 
+    /// How far inside `address` is, if `len` bytes there all lie inside.
+    #[inline(always)]
+    pub(super) fn offset_of(self, address: BusAddress, len: usize) -> Option<usize> {
+        let offset = address.0.wrapping_sub(self.start.0);
+        (len <= self.size.checked_sub(offset)? as usize).then_some(offset as usize)
+    }
+
     /// What a node's owner needs.
     pub fn of_owner() -> impl Iterator<Item = Self> {
         Self::SRIO.into_iter().chain(Self::HYPERLINK).chain(Self::BRING_UP)

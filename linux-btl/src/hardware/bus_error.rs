@@ -32,7 +32,8 @@ pub fn install() {
     PREVIOUS.get_or_init(|| {
         let flags = SaFlags::SA_ONSTACK | SaFlags::SA_RESTART;
         let action = SigAction::new(SigHandler::SigAction(handle), flags, SigSet::empty());
-        // SAFETY: the handler makes only system calls.
+        // SAFETY: for a window's fault, the handler makes system calls and uses a thread-local that
+        // `survives` has already set up. Any other is fatal, or the previous handler's to answer for.
         unsafe { signal::sigaction(Signal::SIGBUS, &action) }.ok()
     });
 }

@@ -139,7 +139,9 @@ impl<D: Device> Mport<D> {
         unsafe { device.ioctl(RIO_ALLOC_DMA, (&raw mut memory).cast()) }
             .map_err(|errno| refusal(&format!("gives no DMA buffer: {errno}")))?;
         let (handle, port) = (memory.dma_handle, properties.index);
-        Ok(Self { staging: device.map(handle, STAGING_BYTES)?, device, port, handle, token: None })
+        let staging = device.map(handle, STAGING_BYTES)?;
+        assert!(staging.len() >= STAGING_BYTES);
+        Ok(Self { staging, device, port, handle, token: None })
     }
 
     /// A blocking transfer would not do: a signal ends the call but not the DMA, and leaves

@@ -20,7 +20,7 @@ use std::net::TcpListener;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Fragment, LinkError, Peer, Reach};
+use k2mpi_btl::{Btl, Fragment, LinkError, Peer, Reach, Sink};
 
 use crate::Doorbell;
 use address::{Address, Endpoint};
@@ -183,7 +183,11 @@ impl Btl for Tcp {
     }
 
     fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
-        self.traffic.as_mut().map_or(Ok(None), Traffic::peek).map_err(failure)
+        self.peek_with(&mut ())
+    }
+
+    fn peek_with(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
+        self.traffic.as_mut().map_or(Ok(None), |traffic| traffic.peek(sink)).map_err(failure)
     }
 
     fn release(&mut self) -> Result<(), LinkError> {

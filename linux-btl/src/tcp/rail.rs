@@ -3,12 +3,14 @@
 //! A frame is a header and then a fragment. Frames are numbered per peer, across all its rails, and
 //! the receiver takes them in that order. A frame with no fragment says goodbye.
 
-use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::AsRawFd;
 
+use k2mpi_btl::{Docket, Peer, Sink};
 use nix::libc;
 use nix::sys::epoll::{Epoll, EpollEvent, EpollFlags};
+use nix::sys::socket::{MsgFlags, sendmsg};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -19,6 +21,12 @@ const HEADER: usize = size_of::<Header>();
 
 /// Room for one whole frame wherever the one before it ended, and so for reading ahead.
 const BUFFER: usize = 2 * (HEADER + MAX_FRAGMENT);
+
+/// Enough of a frame to learn where its payload belongs.
+const OPENING: usize = HEADER + size_of::<Docket>();
+
+/// The most that is read before a frame's length is known. It may be a long one's, and be copied.
+const READ_AHEAD: usize = 16 << 10;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -55,11 +63,11 @@ impl Queue {
         &mut self.memory[self.end..]
     }
 
-    /// What the first frame lacks, if it is long. Reading no further spares the next one a move.
-    fn rest_of_long_frame(&self) -> Option<usize> {
+    /// The first frame's header and what that frame lacks, if it is not yet whole.
+    fn unfinished(&self) -> Option<(Header, usize)> {
         let (header, rest) = Header::read_from_prefix(self.bytes()).ok()?;
-        let length = header.length.get() as usize;
-        (length > rest.len().max(MAX_FRAGMENT / 2)).then(|| length - rest.len())
+        let lacking = (header.length.get() as usize).checked_sub(rest.len())?;
+        (lacking > 0).then_some((header, lacking))
     }
 
     fn is_full(&self) -> bool {
@@ -172,7 +180,9 @@ impl Rail {
         let length = first.len() + second.len();
         let header = Header { length: (length as u32).into(), number: number.into() };
         let mut parts = &mut [header.as_bytes(), first, second].map(IoSlice::new)[..];
-        let written = taken(self.socket.write_vectored(parts), HEADER + length);
+        // `write_vectored` would raise SIGPIPE, which a C program does not ignore.
+        let sent = sendmsg::<()>(self.socket.as_raw_fd(), parts, &[], MsgFlags::MSG_NOSIGNAL, None);
+        let written = taken(sent.map_err(Into::into), HEADER + length);
         IoSlice::advance_slices(&mut parts, written);
         for part in parts {
             self.outbox.room(spares)[..part.len()].copy_from_slice(part);
@@ -188,17 +198,18 @@ impl Rail {
         }
     }
 
-    /// Reads what has arrived. Fails, once, when the connection ends without a goodbye.
-    pub fn fill(&mut self, spares: &mut Spares) -> io::Result<()> {
+    /// Reads what has arrived. `next` names the peer, and the frame of its that comes next. Fails,
+    /// once, when the connection ends without a goodbye.
+    pub fn fill(
+        &mut self,
+        next: (Peer, u32),
+        sink: &mut dyn Sink,
+        spares: &mut Spares,
+    ) -> io::Result<()> {
         if self.has_ended || self.inbox.is_full() {
             return Ok(());
         }
-        let wanted = self.inbox.rest_of_long_frame().unwrap_or(BUFFER);
-        let room = self.inbox.room(spares);
-        let wanted = wanted.min(room.len());
-        let result = self.socket.read(&mut room[..wanted]);
-        self.inbox.end += result.as_ref().unwrap_or(&0);
-        self.inbox.consume(0, spares);
+        let result = self.read_to_sink(next, sink, spares).unwrap_or_else(|| self.read(spares));
         let cause = match result {
             Ok(1..) => return Ok(()),
             Err(error) if is_transient(&error) => return Ok(()),
@@ -207,6 +218,48 @@ impl Rail {
         };
         self.has_ended = true;
         if self.was_left() { Ok(()) } else { Err(cause) }
+    }
+
+    fn read(&mut self, spares: &mut Spares) -> io::Result<usize> {
+        let wanted = match self.inbox.unfinished() {
+            Some((_, lacking)) => lacking.saturating_add(OPENING).max(READ_AHEAD),
+            None if self.inbox.bytes().len() < HEADER => READ_AHEAD,
+            // The first frame is waiting for one on another rail.
+            None => BUFFER,
+        };
+        let room = self.inbox.room(spares);
+        let wanted = wanted.min(room.len());
+        let result = self.socket.read(&mut room[..wanted]);
+        self.inbox.end += result.as_ref().unwrap_or(&0);
+        self.inbox.consume(0, spares);
+        result
+    }
+
+    /// Moves the payload of an unfinished frame to the sink, if that has room for it. The inbox
+    /// keeps the frame's opening, with a length that no longer counts what was moved.
+    fn read_to_sink(
+        &mut self,
+        (peer, number): (Peer, u32),
+        sink: &mut dyn Sink,
+        spares: &mut Spares,
+    ) -> Option<io::Result<usize>> {
+        let (mut header, lacking) = self.inbox.unfinished().filter(|it| it.0.number == number)?;
+        let (&docket, buffered) = self.inbox.bytes()[HEADER..].split_first_chunk()?;
+        let (start, rest) = sink.room(peer, &docket)?.split_at_mut_checked(buffered.len())?;
+        let rest = rest.get_mut(..lacking)?;
+        start.copy_from_slice(buffered);
+        self.inbox.end -= start.len();
+
+        let following = &mut self.inbox.room(spares)[..OPENING];
+        let result = self.socket.read_vectored(&mut [rest, following].map(IoSliceMut::new));
+        let read = *result.as_ref().unwrap_or(&0);
+        self.inbox.end += read.saturating_sub(lacking);
+
+        let moved = start.len() + read.min(lacking);
+        sink.advance(peer, &docket, moved);
+        header.length -= moved as u32;
+        self.inbox.memory[self.inbox.start..][..HEADER].copy_from_slice(header.as_bytes());
+        Some(result)
     }
 
     /// The length of fragment `number`, if it is next on this rail and has arrived whole.

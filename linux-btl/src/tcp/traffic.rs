@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
-use k2mpi_btl::{Fragment, Peer};
+use k2mpi_btl::{Fragment, Peer, Sink};
 use nix::sys::epoll::{EpollEvent, EpollFlags, EpollTimeout};
 
 use super::door::Ties;
@@ -170,13 +170,13 @@ impl Traffic {
             return Ok(());
         }
         link.sent = link.sent.wrapping_add(1);
-        self.attend(to, self.current.0, EpollFlags::EPOLLOUT)
+        self.attend(to, self.current.0, EpollFlags::EPOLLOUT, &mut ())
     }
 
-    pub fn peek(&mut self) -> io::Result<Option<Fragment<'_>>> {
+    pub fn peek(&mut self, sink: &mut dyn Sink) -> io::Result<Option<Fragment<'_>>> {
         let mut from = self.next_arrival()?;
         if from.is_none() {
-            self.poll()?;
+            self.poll(sink)?;
             from = self.next_arrival()?;
         }
         let (rail, length) = self.current;
@@ -224,7 +224,7 @@ impl Traffic {
         Ok(None)
     }
 
-    fn poll(&mut self) -> io::Result<()> {
+    fn poll(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
         while let Ok(news) = self.news.try_recv() {
             match news {
                 News::Connected(peer, socket) => self.add_rail(peer, socket)?,
@@ -248,21 +248,29 @@ impl Traffic {
         let mut events = [EpollEvent::empty(); 32];
         let count = self.lookout.sockets.wait(&mut events, EpollTimeout::ZERO).unwrap_or(0);
         for event in &events[..count] {
-            self.attend(Peer(event.data() as u32), (event.data() >> 32) as usize, event.events())?;
+            let (peer, rail) = (Peer(event.data() as u32), (event.data() >> 32) as usize);
+            self.attend(peer, rail, event.events(), sink)?;
         }
         self.empty_polls = if count > 0 { 0 } else { POLLS_BEFORE_QUIET.min(self.empty_polls + 1) };
         if self.empty_polls == POLLS_BEFORE_QUIET { self.lookout.post() } else { Ok(()) }
     }
 
-    fn attend(&mut self, peer: Peer, rail: usize, events: EpollFlags) -> io::Result<()> {
-        let rail = &mut self.links[peer.index()].rails[rail];
+    fn attend(
+        &mut self,
+        peer: Peer,
+        rail: usize,
+        events: EpollFlags,
+        sink: &mut dyn Sink,
+    ) -> io::Result<()> {
+        let link = &mut self.links[peer.index()];
+        let rail = &mut link.rails[rail];
         if !rail.is_drained() {
             rail.flush(&mut self.spares);
             self.undrained -= usize::from(rail.is_drained());
         }
         let mut filled = Ok(());
         if events != EpollFlags::EPOLLOUT {
-            filled = rail.fill(&mut self.spares);
+            filled = rail.fill((peer, link.received), sink, &mut self.spares);
             self.ready.push_back(peer);
         }
         rail.register(&self.lookout.sockets)?;

@@ -55,7 +55,7 @@ pub fn run(name: &'static str, origin: Origin, steps: impl FnOnce() -> Outcome) 
 #[inline(always)]
 fn enter(name: &'static &'static str) {
     if cfg!(not(target_os = "none")) {
-        k2mpi_core::engine::note_call(name);
+        k2mpi_core::pending::note_call(name);
     }
 }
 

@@ -81,9 +81,11 @@ pub fn end_job(code: i32, cause: &str) -> ! {
 fn start(threads: ThreadLevel) -> Result<Mpi> {
     let first = || {
         let threads = threads.max(tools::threads());
-        THREADED.store(threads == ThreadLevel::Multiple, Relaxed);
         // SAFETY: the program has promised to keep to the thread level that it is given.
-        unsafe { (PLATFORM.start)(threads) }
+        let mpi = unsafe { (PLATFORM.start)(threads) }?;
+        // A progress thread raises the level, and the program is told so.
+        THREADED.store(mpi.threads() == ThreadLevel::Multiple, Relaxed);
+        Ok(mpi)
     };
     let rank = RANK.call_once(first).clone()?;
     AT_START.lock().take().into_iter().for_each(|work| work(rank));

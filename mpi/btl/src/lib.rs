@@ -8,7 +8,8 @@
 //! A fragment is a run of bytes whose meaning is the core's business. Between two ranks, fragments
 //! arrive whole, once and in order. They are written and read in place: [`Btl::reserve`] then
 //! [`Btl::commit`] to send, [`Btl::peek`] then [`Btl::release`] to receive. No other call on the
-//! same BTL comes between the two of a pair.
+//! same BTL comes between the two of a pair. Through [`Btl::peek_with`], a BTL may first move part of
+//! a fragment to a [`Sink`], and then shows only the rest.
 //!
 //! # Progress
 //! No call blocks. A full link answers `None`, and the core tries again after it has polled. The
@@ -23,6 +24,7 @@ pub mod gateway;
 mod loopback;
 mod prefetch;
 pub mod ring;
+mod sink;
 mod windows;
 
 // The ring takes these from here, so that a model checker can stand in for them.
@@ -37,6 +39,7 @@ use core::time::Duration;
 pub use direct::{Blocks, Direct, Region, Traffic};
 pub use loopback::Loopback;
 pub use prefetch::prefetch;
+pub use sink::{Docket, Sink};
 pub use windows::{Patch, Proof, Source, Stored, Windows};
 
 /// A process, by its place in this rank's table of peers. The job's own ranks come first, in order.
@@ -146,6 +149,11 @@ pub trait Btl: Send {
 
     /// Does any background work, and shows the next fragment of some peer. No peer is starved.
     fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError>;
+
+    /// Like [`Btl::peek`]. A BTL that would otherwise copy a payload twice may move it to `sink`.
+    fn peek_with(&mut self, _sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
+        self.peek()
+    }
 
     /// Gives back the room of the fragment just shown.
     fn release(&mut self) -> Result<(), LinkError>;

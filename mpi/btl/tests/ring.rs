@@ -218,3 +218,22 @@ fn the_shortcut_takes_only_the_fragment_that_it_was_asked_for() {
     producer.accept(consumer.credit());
     assert_eq!((0..20).filter(|_| producer.push_inline(&label, &[])).count(), 8);
 }
+
+#[test]
+fn across_a_link_the_shortcut_takes_only_a_whole_cell_with_the_trailer_asked_for() {
+    let mut link = Link::new();
+    let (label, bytes): (Label, Vec<u8>) = ([7; 16], (1..=36).collect());
+    for len in 0..=bytes.len() {
+        let (mut room, number) = ([0; INLINE_PAYLOAD], len as u32 + 1000);
+        let cell = link.producer.draft_inline(&label, &bytes[..len], Some(number)).unwrap();
+        link.producer.keep_draft();
+        link.carry((cell.start..cell.start + 4).chain(cell.start + 8..cell.end));
+        assert_eq!(link.consumer.take_sealed(&label, &mut room, Some(number)), None);
+        link.carry(cell);
+        assert_eq!(link.consumer.take_sealed(&[8; 16], &mut room, Some(number)), None);
+        assert_eq!(link.consumer.take_sealed(&label, &mut room, Some(number + 1)), None);
+        let (taken, credit) = link.consumer.take_sealed(&label, &mut room, Some(number)).unwrap();
+        assert_eq!((&room[..taken], &room[taken..]), (&bytes[..len], &[0; INLINE_PAYLOAD][len..]));
+        credit.into_iter().for_each(|credit| link.producer.accept(credit));
+    }
+}

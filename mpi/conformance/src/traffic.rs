@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Label, LinkError, MIN_FRAGMENT, Peer, Reach};
+use k2mpi_btl::{Btl, Docket, Label, LinkError, MIN_FRAGMENT, Peer, Reach, Sink};
 
 use crate::{Dice, World};
 
@@ -24,6 +24,32 @@ struct Stream {
     /// The lengths of the fragments that have not arrived.
     in_flight: VecDeque<usize>,
     sent: usize,
+    /// What has been moved to the sink, of the next fragment to arrive.
+    sunk: Vec<u8>,
+}
+
+/// A rank's sink. It has room only now and then, and at times too little.
+struct Basin<'a> {
+    streams: &'a mut [Vec<Stream>],
+    to: usize,
+    dice: &'a mut Dice,
+    room: Vec<u8>,
+}
+
+impl Sink for Basin<'_> {
+    fn room(&mut self, from: Peer, docket: &Docket) -> Option<&mut [u8]> {
+        let stream = &self.streams[from.index()][self.to];
+        let serial = stream.sent - stream.in_flight.len();
+        let wanted = contents(from.index(), self.to, serial, docket.len());
+        assert!(docket.iter().copied().eq(wanted), "the sink was not shown the next fragment");
+        let due = stream.in_flight[0] - docket.len() - stream.sunk.len();
+        self.room = vec![0; (due + self.dice.below(4)).checked_sub(1)?];
+        (self.dice.below(4) > 0).then_some(&mut self.room)
+    }
+
+    fn advance(&mut self, from: Peer, _: &Docket, len: usize) {
+        self.streams[from.index()][self.to].sunk.extend(&self.room[..len]);
+    }
 }
 
 /// Why a job did not finish.
@@ -205,12 +231,15 @@ impl<B: Btl> Traffic<B> {
 
     /// Takes a fragment, checks that it is the next of its stream, and gives its sender.
     pub fn receive(&mut self, to: usize) -> Result<Option<usize>, Failure> {
-        let Some(fragment) = self.ranks[to].peek()? else { return Ok(None) };
+        let mut sink = Basin { streams: &mut self.streams, to, dice: &mut self.dice, room: vec![] };
+        let Some(fragment) = self.ranks[to].peek_with(&mut sink)? else { return Ok(None) };
         let from = fragment.from.index();
         let stream = &mut self.streams[from][to];
         let serial = stream.sent - stream.in_flight.len();
         let len = stream.in_flight.pop_front().expect("nothing arrives that was not sent");
-        let is_right = fragment.bytes.iter().copied().eq(contents(from, to, serial, len));
+        let (docket, rest) = fragment.bytes.split_at(len.min(size_of::<Docket>()));
+        let whole = [docket, &std::mem::take(&mut stream.sunk), rest].concat();
+        let is_right = whole.into_iter().eq(contents(from, to, serial, len));
         assert!(is_right, "fragment {serial} from rank {from} to rank {to} is wrong");
         self.ranks[to].release()?;
         Ok(Some(from))

@@ -17,6 +17,8 @@ const STAGE: usize = 4096;
 /// copies of a scattered buffer would wait for each line in turn.
 const AHEAD: usize = 2048;
 
+const LINE: usize = 64;
+
 /// Memory to send from or receive into, addressed by position in its packed form.
 #[derive(Clone, Debug)]
 pub struct Buffer {
@@ -288,18 +290,13 @@ unsafe fn copy_scattered<const PACK: bool>(
     len: usize,
 ) {
     datatype.walk(offset, len, |Runs { offset, len, count, stride }| {
-        // Locals, so that the loops keep both in registers.
-        let (mut memory, mut next) = (base.wrapping_offset(offset), packed);
+        let (memory, first) = (base.wrapping_offset(offset), packed);
         packed = packed.wrapping_add(len * count);
         // A length known to the compiler turns each copy into a load and a store.
         macro_rules! copy_runs {
             ($len:expr) => {
-                for _ in 0..count {
-                    prefetch::<PACK>(next.wrapping_add(AHEAD));
-                    // SAFETY: the walk visits the type's own bytes, no more than `packed` holds.
-                    unsafe { copy::<PACK>(memory, next, $len) };
-                    (memory, next) = (memory.wrapping_offset(stride), next.wrapping_add($len));
-                }
+                // SAFETY: the walk visits the type's own bytes, no more than `packed` holds.
+                unsafe { copy_runs::<PACK>((memory, stride), first, $len, count) }
             };
         }
         match len {
@@ -314,4 +311,30 @@ unsafe fn copy_scattered<const PACK: bool>(
             _ => copy_runs!(len),
         }
     });
+}
+
+/// # Safety
+/// Both sides must be valid for `count` runs of `len` bytes.
+#[inline(always)]
+unsafe fn copy_runs<const PACK: bool>(
+    (mut memory, stride): (*mut u8, isize),
+    mut packed: *mut u8,
+    len: usize,
+    mut count: usize,
+) {
+    let in_a_line = if len <= LINE / 4 { LINE / len.max(1) } else { 1 };
+    while count > 0 {
+        // More than one for each line would slow the loop down.
+        prefetch::<PACK>(packed.wrapping_add(AHEAD));
+        let mut copy_some = |runs: usize| {
+            for _ in 0..runs {
+                // SAFETY: the caller's promise.
+                unsafe { copy::<PACK>(memory, packed, len) };
+                (memory, packed) = (memory.wrapping_offset(stride), packed.wrapping_add(len));
+            }
+            runs
+        };
+        // Apart, so that the first is unrolled.
+        count -= if count >= in_a_line { copy_some(in_a_line) } else { copy_some(count) };
+    }
 }

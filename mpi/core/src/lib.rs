@@ -21,6 +21,7 @@ mod lock;
 mod mpi;
 pub mod op;
 mod outside;
+pub mod pending;
 mod request;
 mod routes;
 mod runtime;

@@ -44,7 +44,7 @@ impl Mpi {
     ///
     /// # Safety
     /// Below [`ThreadLevel::Multiple`], two threads must never at once use the handle or anything
-    /// made from it.
+    /// made from it. Memory that the runtime makes must have the length asked for, and be zero.
     pub unsafe fn start(
         runtime: Box<dyn Runtime>,
         mut btls: Vec<Box<dyn Btl>>,

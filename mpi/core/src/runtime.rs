@@ -24,7 +24,10 @@ pub struct Identity {
 }
 
 /// Memory that the ranks of a node can all map. Each one's mapping lasts until it is dropped.
-pub trait NodeMemory: Send + Sync {
+///
+/// # Safety
+/// [`NodeMemory::start`] must lead to as many bytes as were asked for, until then.
+pub unsafe trait NodeMemory: Send + Sync {
     /// The first byte, aligned to 128.
     fn start(&self) -> NonNull<u8>;
 

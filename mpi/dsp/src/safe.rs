@@ -120,7 +120,7 @@ impl<'a> Kernel<'a> {
 
     /// Adds one that it may also write, and which shares no cache line with other data.
     pub fn writes<T: Element>(self, items: &'a mut [T]) -> Self {
-        self.using(items, true)
+        self.using(&raw mut *items, true)
     }
 
     /// Gives it a copy of `arguments`.
@@ -129,8 +129,8 @@ impl<'a> Kernel<'a> {
         self
     }
 
-    fn using<T>(mut self, items: &[T], is_written: bool) -> Self {
-        let (start, bytes) = (items.as_ptr().cast(), size_of_val(items));
+    fn using<T>(mut self, items: *const [T], is_written: bool) -> Self {
+        let (start, bytes) = (items.cast(), items.len() * size_of::<T>());
         self.0.operands.push(Operand { start, bytes, is_written });
         self
     }

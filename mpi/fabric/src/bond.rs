@@ -15,6 +15,7 @@
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
+use core::mem;
 use core::time::Duration;
 
 use k2mpi_btl::ring::Garbled;
@@ -24,6 +25,7 @@ use litemap::LiteMap;
 
 use crate::engines::Engines;
 use crate::rail::{Common, Rail};
+use crate::ring::Taken;
 
 /// The size of a fragment's number.
 pub const NUMBER_BYTES: usize = 4;
@@ -55,8 +57,10 @@ pub struct Bond {
     turn: usize,
     /// The rail that has lent room, and the turn that follows if the room is used.
     reserved: (usize, usize),
-    /// The rail whose fragment is on show; `None` for one that was set aside.
-    shown: Option<usize>,
+    /// The rail that the latest fragment came by.
+    latest: usize,
+    /// Whether the fragment on show is that rail's, and not one that was set aside.
+    is_in_rail: bool,
     sent: u32,
     expected: u32,
     /// The fragments of failed rails that have yet to be sent again, in order.
@@ -76,7 +80,8 @@ impl Bond {
             terms,
             turn: 0,
             reserved: (0, 0),
-            shown: None,
+            latest: 0,
+            is_in_rail: false,
             sent: 0,
             expected: 0,
             orphans: VecDeque::new(),
@@ -133,23 +138,67 @@ impl Bond {
         payload: &[u8],
         engines: &mut Engines<impl Bus>,
     ) -> Option<&Rail> {
-        let fragment = (label, payload, self.is_numbered().then_some(self.sent));
-        if !self.orphans.is_empty() || !self.rails[self.quickest].send_at_once(fragment, engines) {
-            return None;
+        if self.rails.len() != 1 {
+            return self.send_numbered(label, payload, engines);
         }
-        self.sent = self.sent.wrapping_add(1);
-        self.expect_traffic();
-        Some(&self.rails[self.quickest])
+        let only = &mut self.rails[0];
+        only.send_at_once((label, payload, None), engines).then_some(only)
+    }
+
+    #[inline(never)]
+    fn send_numbered(
+        &mut self,
+        label: &Label,
+        payload: &[u8],
+        engines: &mut Engines<impl Bus>,
+    ) -> Option<&Rail> {
+        let rail = self.rails.get_mut(self.quickest).filter(|_| self.orphans.is_empty())?;
+        rail.send_at_once((label, payload, Some(self.sent)), engines).then(|| {
+            self.sent = self.sent.wrapping_add(1);
+            &*rail
+        })
+    }
+
+    /// Takes the next fragment if it is short, starts with `label`, and has come the way that the
+    /// last one did. The caller must [give](Self::give) any credit.
+    #[inline(always)]
+    pub fn take_at_once(
+        &mut self,
+        label: &Label,
+        payload: &mut [u8],
+        bus: &impl Bus,
+    ) -> Option<Taken> {
+        match &mut self.rails[..] {
+            [only] => only.take_at_once((label, payload, None), bus),
+            _ => self.take_numbered(label, payload, bus),
+        }
+    }
+
+    #[inline(never)]
+    fn take_numbered(
+        &mut self,
+        label: &Label,
+        payload: &mut [u8],
+        bus: &impl Bus,
+    ) -> Option<Taken> {
+        let number = Some(self.set_aside.is_empty().then_some(self.expected)?);
+        let taken = self.rails.get_mut(self.latest)?.take_at_once((label, payload, number), bus)?;
+        self.expected = self.expected.wrapping_add(1);
+        Some(taken)
+    }
+
+    pub fn give(&mut self, credit: u32, common: &mut Common<impl Bus>) {
+        self.rails[self.latest].give(credit, common);
     }
 
     /// Whether [`Self::fragment`] has one to show.
     #[inline]
     pub fn poll(&mut self, common: &mut Common<impl Bus>) -> Result<bool, Garbled> {
         if let [only] = &mut self.rails[..] {
-            self.shown = Some(0);
+            self.is_in_rail = true;
             return only.poll(common);
         }
-        self.shown = None;
+        self.is_in_rail = false;
         if self.set_aside.contains_key(&self.expected) {
             return Ok(true);
         }
@@ -161,7 +210,9 @@ impl Bond {
                 let ahead = number.wrapping_sub(self.expected);
                 if ahead == 0 {
                     // The other rails are polled all the same, so that their fetches overlap.
-                    self.shown.get_or_insert(index);
+                    if !mem::replace(&mut self.is_in_rail, true) {
+                        self.latest = index;
+                    }
                     break;
                 }
                 if ahead < IN_FLIGHT {
@@ -178,23 +229,23 @@ impl Bond {
         if is_missing {
             self.expect_traffic();
         }
-        Ok(self.shown.is_some())
+        Ok(self.is_in_rail)
     }
 
     #[inline]
     pub fn fragment(&self) -> &[u8] {
-        let bytes = match self.shown {
-            Some(rail) => self.rails[rail].fragment(),
-            None => &self.set_aside[&self.expected],
+        let bytes = match self.is_in_rail {
+            true => self.rails[self.latest].fragment(),
+            false => &self.set_aside[&self.expected],
         };
         &bytes[..bytes.len() - if self.is_numbered() { NUMBER_BYTES } else { 0 }]
     }
 
     #[inline]
     pub fn release(&mut self, common: &mut Common<impl Bus>) {
-        match self.shown {
-            Some(rail) => self.rails[rail].release(common),
-            None => drop(self.set_aside.remove(&self.expected)),
+        match self.is_in_rail {
+            true => self.rails[self.latest].release(common),
+            false => drop(self.set_aside.remove(&self.expected)),
         }
         self.expected = self.expected.wrapping_add(1);
     }

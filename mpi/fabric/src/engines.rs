@@ -4,7 +4,6 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::slice;
 
-use heapless::Deque;
 use k2mpi_bus::Bus;
 use k2mpi_edma::{Channel, Edma, Queue, Transfer};
 use k2mpi_k2h::plan::NodeId;
@@ -14,8 +13,12 @@ use k2mpi_srio::{Command, Failure, Ticket};
 use crate::path::Path;
 use crate::{Config, Courier};
 
-/// The commands that an LSU queues, and so the results that it keeps.
-const LSU_SLOTS: usize = 4;
+/// An LSU halts at a failure and queues four commands, so only the last five can have failed
+/// unseen. No result need be read, then, until the LSU is full or the rails are reviewed.
+const SUSPECTS: usize = 5;
+
+/// The commands that are remembered.
+const HISTORY: usize = SUSPECTS.next_power_of_two();
 
 /// A body that straddles two segments, and its cell.
 pub const LONGEST_LIST: usize = 3;
@@ -28,8 +31,10 @@ pub struct Engines<B> {
     /// The channel that was started longest ago.
     oldest: usize,
     lsu: u8,
-    /// The commands whose results have not been read, and where each was bound.
-    commands: Deque<(Ticket, NodeId), LSU_SLOTS>,
+    /// The latest commands whose results have not been read, and where each was bound.
+    commands: [Option<(Ticket, NodeId)>; HISTORY],
+    /// How many have been submitted. The next takes the place of the oldest.
+    submitted: usize,
     failures: Vec<(NodeId, Failure)>,
     /// Takes the LSU's place.
     pub courier: Option<Box<dyn Courier>>,
@@ -64,7 +69,8 @@ impl<B: Bus> Engines<B> {
             channels,
             oldest: 0,
             lsu: lease.lsu,
-            commands: Deque::new(),
+            commands: [None; _],
+            submitted: 0,
             failures: Vec::new(),
             courier: None,
         }
@@ -116,44 +122,34 @@ impl<B: Bus> Engines<B> {
         true
     }
 
-    /// Queues a command for the node `to`, unless the LSU has no room.
+    /// Has the LSU, or else the courier, write to the node `to`. Says whether there was room.
     pub fn submit(&mut self, command: &Command, to: NodeId) -> bool {
-        if let Some(courier) = &mut self.courier {
-            let arena = self.bus.arena();
-            let local = arena.slice(command.local.0 - arena.bus().0, command.bytes);
-            let local = local.expect("commands read the arena");
-            // SAFETY: these are bytes that the rank is sending, so nothing writes them meanwhile.
-            let bytes =
-                unsafe { slice::from_raw_parts(local.cpu().as_ptr(), local.size() as usize) };
-            let failure = courier.write(command.to, command.remote, bytes).err();
-            self.failures.extend(failure.map(|failure| (to, failure)));
-            return true;
-        }
-        if self.commands.is_full() {
-            self.collect_result();
-        }
+        let Some(courier) = &mut self.courier else { return self.submit_to_lsu(command, to) };
+        let local = self.bus.arena().at(command.local, command.bytes);
+        let local = local.expect("commands read the arena");
+        // SAFETY: these are bytes that the rank is sending, so nothing writes them meanwhile.
+        let bytes = unsafe { slice::from_raw_parts(local.cpu().as_ptr(), local.size() as usize) };
+        let failure = courier.write(command.to, command.remote, bytes).err();
+        self.failures.extend(failure.map(|failure| (to, failure)));
+        true
+    }
+
+    /// Likewise, for a rank that has no courier.
+    #[inline(always)]
+    pub fn submit_to_lsu(&mut self, command: &Command, to: NodeId) -> bool {
         let Some(ticket) = map::srio(&self.bus).lsu(self.lsu).submit(command) else {
-            // It may be full because it has halted.
-            while self.collect_result() {}
+            self.look_for_halt();
             return false;
         };
-        if self.commands.is_full() && !self.collect_result() {
-            // A rank that shares the LSU has reused the slot, so the command did not halt it.
-            self.commands.pop_front();
-        }
-        self.commands.push_back((ticket, to)).expect("room was just made");
+        self.commands[self.submitted % HISTORY] = Some((ticket, to));
+        self.submitted = self.submitted.wrapping_add(1);
         true
     }
 
     /// The commands that have failed since the last call, by the node that they were bound for.
     pub fn take_failures(&mut self) -> Vec<(NodeId, Failure)> {
         // Where the LSU is shared an early result may be gone for good, so look at them all.
-        for _ in 0..self.commands.len() {
-            if !self.collect_result() {
-                let unfinished = self.commands.pop_front();
-                self.commands.extend(unfinished);
-            }
-        }
+        self.suspects().for_each(|place| _ = self.collect_result(place));
         core::mem::take(&mut self.failures)
     }
 
@@ -166,12 +162,24 @@ impl<B: Bus> Engines<B> {
         }
     }
 
-    /// Reads the oldest command's result, and says whether it had one.
-    fn collect_result(&mut self) -> bool {
+    /// Their places in `commands`, oldest first.
+    fn suspects(&self) -> impl Iterator<Item = usize> + use<B> {
+        let oldest = self.submitted.wrapping_sub(SUSPECTS);
+        (0..SUSPECTS).map(move |age| oldest.wrapping_add(age) % HISTORY)
+    }
+
+    /// An LSU may be full because it has halted.
+    #[cold]
+    fn look_for_halt(&mut self) {
+        _ = self.suspects().all(|place| self.collect_result(place));
+    }
+
+    /// Reads the result of the command in `place`, and says whether that place is now vacant.
+    fn collect_result(&mut self, place: usize) -> bool {
         let lsu = map::srio(&self.bus).lsu(self.lsu);
-        let Some(&(ticket, to)) = self.commands.front() else { return false };
+        let Some((ticket, to)) = self.commands[place] else { return true };
         let Some(result) = lsu.result(ticket) else { return false };
-        self.commands.pop_front();
+        self.commands[place] = None;
         if let Err(failure) = result {
             self.status().count_lsu_failure(self.lsu);
             self.bus.barrier();

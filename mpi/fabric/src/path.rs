@@ -56,6 +56,7 @@ pub struct Piece {
 }
 
 impl Piece {
+    #[inline]
     pub fn part(self, range: core::ops::Range<u32>) -> Self {
         let near = self
             .near
@@ -71,6 +72,15 @@ impl Piece {
             .into_iter()
             .filter(|part| !part.is_empty())
             .map(move |part| self.part(part))
+    }
+
+    /// Copies it through a window, within one segment.
+    #[inline(always)]
+    fn store(self, bus: &impl Bus) -> Result<(), Outage> {
+        let (start, len) = (self.near.cpu().as_ptr(), self.near.size() as usize);
+        // SAFETY: the piece lies in an outbox, which only this thread writes.
+        let bytes = unsafe { slice::from_raw_parts(start, len) };
+        bus.write_window(self.far, bytes).map_err(Outage::Bus)
     }
 
     fn outbound(self) -> Transfer {
@@ -115,19 +125,36 @@ impl Path {
     }
 
     /// Starts a piece on its way without EDMA, and says whether it did: an LSU may have no room.
-    #[inline]
+    #[inline(never)]
     pub fn push(&self, engines: &mut Engines<impl Bus>, piece: Piece) -> Result<bool, Outage> {
         if !self.is_hyperlink() {
             engines.bus.clean(piece.near);
             return self.start_lsu(engines, piece.near.bus(), piece.far, piece.near.size());
         }
         self.check(engines)?;
-        for Piece { near, far } in piece.by_segment() {
-            // SAFETY: the piece lies in an outbox, which only this thread writes.
-            let bytes = unsafe { slice::from_raw_parts(near.cpu().as_ptr(), near.size() as usize) };
-            engines.bus.write_window(far, bytes).map_err(Outage::Bus)?;
+        piece.by_segment().try_for_each(|part| part.store(&engines.bus)).map(|()| true)
+    }
+
+    /// Likewise for a part of one line, in fewer instructions. A courier is never asked.
+    #[inline(always)]
+    pub fn push_line(&self, engines: &mut Engines<impl Bus>, piece: Piece) -> Result<bool, Outage> {
+        match self.route {
+            Route::Srio { .. } if engines.courier.is_some() => Ok(false),
+            Route::Srio { destination, .. } => {
+                self.check(engines)?;
+                engines.bus.clean(piece.near);
+                let command = write(destination, piece.near.bus(), piece.far, piece.near.size());
+                Ok(engines.submit_to_lsu(&command, self.to))
+            }
+            Route::Window { .. } | Route::Relay { .. } => {
+                self.check(engines)?;
+                piece.store(&engines.bus).map(|()| true)
+            }
+            Route::Local => {
+                engines.bus.clean(piece.near);
+                Ok(true)
+            }
         }
-        Ok(true)
     }
 
     /// Has EDMA push one or two pieces through the window, in order, if a channel is free.
@@ -163,12 +190,9 @@ impl Path {
         remote: BusAddress,
         bytes: u32,
     ) -> Result<bool, Outage> {
-        let Route::Srio { destination: to, .. } = self.route else { return Ok(true) };
+        let Route::Srio { destination, .. } = self.route else { return Ok(true) };
         self.check(engines)?;
-        Ok(engines.submit(
-            &Command { operation: Operation::Write, to, remote: remote.0, local, bytes },
-            self.to,
-        ))
+        Ok(engines.submit(&write(destination, local, remote, bytes), self.to))
     }
 
     /// Reads through the window.
@@ -236,7 +260,7 @@ impl Path {
     }
 
     /// Checks what the node's owner says of the path. A window must never be touched otherwise.
-    #[inline]
+    #[inline(always)]
     fn check(&self, engines: &Engines<impl Bus>) -> Result<u32, Outage> {
         let status = engines.status();
         let Some(port) = self.port() else { return Ok(0) };
@@ -252,6 +276,11 @@ impl Path {
 /// Relay space for one neighbour is a single segment, so only writes need care.
 pub fn room_in_segment(at: BusAddress) -> u32 {
     SEGMENT_BYTES - at.0 % SEGMENT_BYTES
+}
+
+#[inline(always)]
+fn write(to: Destination, local: BusAddress, remote: BusAddress, bytes: u32) -> Command {
+    Command { operation: Operation::Write, to, remote: remote.0, local, bytes }
 }
 
 fn require(state: LinkState, outage: Outage) -> Result<u32, Outage> {

@@ -10,7 +10,7 @@ use crate::engines::Engines;
 use crate::note::Notes;
 use crate::path::{Outage, Path, Route};
 use crate::pool::{Loans, Pool};
-use crate::ring::{Incoming, Outgoing, Short, Trouble};
+use crate::ring::{Awaited, Incoming, Outgoing, Short, Taken, Trouble};
 use crate::wiring::RailPlan;
 
 /// How long a fragment goes uncredited before the peer is asked about it.
@@ -187,19 +187,32 @@ impl Rail {
 
     #[inline]
     pub fn release(&mut self, common: &mut Common<impl Bus>) {
-        match self.loans.as_mut().and_then(|loans| loans.reading_mut()) {
-            Some(lent) => {
-                let Some(credit) = lent.release() else { return };
-                self.notes.amend().loan_credit = credit.into();
-            }
-            None => {
-                let Some(credit) = self.incoming.release() else { return };
-                self.notes.amend().credit = credit.into();
-                if self.loans.is_some() {
-                    // A peer that sends this much may have asked for a loan, which can go in the same note.
-                    self.hear(common);
-                }
-            }
+        if let Some(lent) = self.loans.as_mut().and_then(|loans| loans.reading_mut()) {
+            let Some(credit) = lent.release() else { return };
+            self.notes.amend().loan_credit = credit.into();
+            self.flush(&mut common.engines);
+        } else if let Some(credit) = self.incoming.release() {
+            self.give(credit, common);
+        }
+    }
+
+    /// Takes the next fragment if it is the short one awaited. The caller must [give](Self::give)
+    /// any credit.
+    #[inline(always)]
+    pub fn take_at_once(&mut self, awaited: Awaited<'_>, bus: &impl Bus) -> Option<Taken> {
+        if self.loans.as_ref().is_some_and(|loans| loans.reading().is_some()) {
+            return None;
+        }
+        self.incoming.take_at_once(awaited, bus)
+    }
+
+    /// Sends a credit for the rail's own ring.
+    #[cold]
+    pub fn give(&mut self, credit: u32, common: &mut Common<impl Bus>) {
+        self.notes.amend().credit = credit.into();
+        if self.loans.is_some() {
+            // A peer that sends this much may have asked for a loan, which can go in the same note.
+            self.hear(common);
         }
         self.flush(&mut common.engines);
     }

@@ -71,6 +71,12 @@ impl From<Garbled> for Trouble {
 /// A short fragment: its label, its payload, and its number if its bond has several rails.
 pub type Short<'a> = (&'a Label, &'a [u8], Option<u32>);
 
+/// One that is awaited, with room for its payload.
+pub type Awaited<'a> = (&'a Label, &'a mut [u8], Option<u32>);
+
+/// The length of a payload taken, and any credit that is then due.
+pub type Taken = (usize, Option<u32>);
+
 /// The end that writes.
 pub struct Outgoing {
     producer: Producer<Checksummed>,
@@ -132,13 +138,13 @@ impl Outgoing {
         path: &Path,
         engines: &mut Engines<impl Bus>,
     ) -> Result<bool, Outage> {
-        if self.is_repeating || self.next != self.producer.end() {
+        if self.is_repeating || !self.producer.ends_at(self.next) {
             return Ok(false);
         }
         let Some(cell) = self.producer.draft_inline(label, payload, number) else {
             return Ok(false);
         };
-        let pushed = path.push(engines, self.image.part(cell));
+        let pushed = path.push_line(engines, self.image.part(cell));
         match pushed {
             Ok(false) => {}
             Ok(true) => {
@@ -257,22 +263,42 @@ impl Incoming {
         if self.is_ready {
             return Ok(true);
         }
-        let part =
-            |offset, len| self.image.slice(offset, len).expect("a ring stays inside its box");
         let is_announced = match &mut self.fetcher {
             Some(fetcher) => fetcher.poll(&mut self.consumer, path, engines)?,
             None => {
-                engines.bus.invalidate(part(self.consumer.next_cell(), LINE));
+                self.refresh(&engines.bus, self.consumer.next_cell(), LINE);
                 self.consumer.poll()?
             }
         };
         if is_announced {
             if let Some(body) = self.consumer.extent().body {
-                engines.bus.invalidate(part(body.start, body.end - body.start));
+                self.refresh(&engines.bus, body.start, body.end - body.start);
             }
             self.is_ready = self.consumer.is_whole();
         }
         Ok(self.is_ready)
+    }
+
+    /// Takes the next fragment if it is the short one awaited, and needs no fetching.
+    #[inline(always)]
+    pub fn take_at_once(
+        &mut self,
+        (label, payload, number): Awaited<'_>,
+        bus: &impl Bus,
+    ) -> Option<Taken> {
+        if self.fetcher.is_some() {
+            return None;
+        }
+        let cell = self.consumer.cell_for(payload.len() + number.map_or(0, |it| size_of_val(&it)));
+        self.refresh(bus, cell.start, cell.end - cell.start);
+        let (len, credit) = self.consumer.take_sealed(label, payload, number)?;
+        self.is_ready = false;
+        Some((len, credit.map(Credit::word)))
+    }
+
+    #[inline(always)]
+    fn refresh(&self, bus: &impl Bus, offset: u32, len: u32) {
+        bus.invalidate(self.image.slice(offset, len).expect("a ring stays inside its box"));
     }
 
     #[inline]

@@ -54,18 +54,27 @@ impl Waker {
     }
 
     /// Called after something was sent to `node`.
+    #[inline]
     pub fn wake(&mut self, bus: &impl Bus, node: NodeId) {
         for neighbour in self.neighbours.iter_mut().filter(|it| it.node == node) {
             let token = Status::new(bus).nap(neighbour.port);
-            if core::mem::replace(&mut neighbour.seen, token) != token && neighbour.is_up(bus) {
-                bus.barrier();
-                map::hyperlink(bus, neighbour.port).interrupt();
+            if token != neighbour.seen {
+                neighbour.answer(bus, token);
             }
         }
     }
 }
 
 impl Neighbour {
+    #[cold]
+    fn answer(&mut self, bus: &impl Bus, token: u32) {
+        self.seen = token;
+        if self.is_up(bus) {
+            bus.barrier();
+            map::hyperlink(bus, self.port).interrupt();
+        }
+    }
+
     fn is_up(&self, bus: &impl Bus) -> bool {
         Status::new(bus).port(Port::Hyperlink(self.port)).is_up()
     }

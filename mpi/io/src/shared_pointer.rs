@@ -13,6 +13,7 @@ impl SharedPointer {
     pub fn new(comm: &Comm) -> Result<Self> {
         let window =
             Window::allocate(comm, if comm.rank() == 0 { size_of::<u64>() } else { 0 }, 1)?;
+        window.expect_locks(comm.rank() == 0);
         window.lock_all(true)?;
         Ok(Self(window))
     }

@@ -17,6 +17,7 @@ use std::sync::{Mutex, PoisonError};
 
 use k2mpi_core::{Class, Error, Result, ensure};
 use k2mpi_io::{Direction, FileSystem, Opening, Storage};
+use k2mpi_linux::claim_room;
 use nix::errno::Errno;
 use nix::libc;
 
@@ -217,13 +218,11 @@ impl Storage for Open {
     }
 
     fn reserve(&self, size: u64) -> Result<()> {
-        // SAFETY: the call takes only numbers.
-        let call =
-            || match unsafe { libc::posix_fallocate64(self.file.as_raw_fd(), 0, size as i64) } {
-                0 => Ok(()),
-                code => Err(io::Error::from_raw_os_error(code)),
-            };
-        if size == 0 { Ok(()) } else { self.check_change("find space for", persist(call)) }
+        if size == 0 {
+            Ok(())
+        } else {
+            self.check_change("find space for", claim_room(&self.file, size))
+        }
     }
 
     fn sync(&self) -> Result<()> {

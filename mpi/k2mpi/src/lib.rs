@@ -22,6 +22,8 @@ pub mod control;
 #[doc(hidden)]
 pub mod dsp;
 #[doc(hidden)]
+pub mod fabric;
+#[doc(hidden)]
 pub mod files;
 #[doc(hidden)]
 pub mod mca;
@@ -39,6 +41,9 @@ pub mod sim;
 #[doc(hidden)]
 pub mod text;
 
+mod launcher;
+mod site;
+
 pub use k2mpi_core::safe::*;
 pub use k2mpi_core::{Class, Error, Likeness, Result, datatype, element, topology};
 pub use k2mpi_dsp::safe::*;
@@ -53,6 +58,18 @@ pub fn init() -> Result<Process> {
 }
 
 /// As [`init`], but any thread may use the handles at any time.
+///
+/// ```
+/// let process = k2mpi::init_threaded()?;
+/// let world = process.world();
+/// let mut heard = 0;
+/// std::thread::scope(|threads| {
+///     threads.spawn(|| world.send(&7, 0, 0).unwrap());
+///     world.receive(&mut heard, 0, 0)
+/// })?;
+/// assert_eq!(heard, 7);
+/// # k2mpi::Result::Ok(())
+/// ```
 pub fn init_threaded() -> Result<Process<AnyThread>> {
     // SAFETY: this level asks nothing of the caller.
     unsafe { Ok(Process::new(start(ThreadLevel::Multiple)?)) }

@@ -19,9 +19,10 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::dsp::{VirtualChip, offer_virtual};
+use crate::fabric::{self, Berth};
+use crate::launcher::inherit;
 use crate::mca::Params;
-use crate::rank::fabric::{self, Berth};
-use crate::rank::{Site, Warn, inherit};
+use crate::site::{Site, Warn};
 
 /// Holds the descriptor of the [`Briefing`]. `mpirun` and the rank have checked by then that they
 /// are of one version.

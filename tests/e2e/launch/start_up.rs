@@ -41,6 +41,13 @@ fn a_progress_thread_comes_on_request() {
 }
 
 #[test]
+fn a_progress_thread_lets_any_thread_call_as_the_level_then_says() {
+    let line = r#"mpicc -pthread "$REPOSITORY/tests/c/promoted.c" -o promoted &&
+        mpirun --mca progress_thread 1 --bind-to none -np 1 ./promoted"#;
+    stage().run(line).succeeds().prints("ok\n").quietly();
+}
+
+#[test]
 fn too_little_shared_memory_is_a_message_with_the_size_needed() {
     let sandbox = stage();
     let job =

@@ -35,6 +35,14 @@ fn separately_started_jobs_meet_by_a_published_name() {
 }
 
 #[test]
+fn the_profile_counts_what_is_sent_to_another_job() {
+    let sandbox = sandbox();
+    let server = server(&sandbox, 1);
+    sandbox.run("mpirun --profile -np 1 ./workflow visit").succeeds().says("\n0 -> 1 ").says("tcp");
+    server.finish().succeeds();
+}
+
+#[test]
 fn a_death_ends_the_other_job_only_while_the_two_are_connected() {
     let sandbox = sandbox();
     let server = server(&sandbox, 2);

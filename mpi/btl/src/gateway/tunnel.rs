@@ -9,7 +9,7 @@ use core::time::Duration;
 
 use super::WINDOW;
 use super::trunk::{HEADER, Kind, Piece, Trunk, cost, garbled};
-use crate::{Btl, Direct, Fragment, Label, LinkError, Peer, Reach, Windows, send_by_copy};
+use crate::{Btl, Direct, Fragment, Label, LinkError, Peer, Reach, Sink, Windows, send_by_copy};
 
 /// With its header, this fits the usual fragment of every transport, and so is seldom cut.
 const MAX_FRAGMENT: usize = (16 << 10) - HEADER;
@@ -156,6 +156,11 @@ impl Btl for Tunnel {
             }
         }
         Ok(self.assembled.map(|from| Fragment { from, bytes: &self.beyond[&from].partial }))
+    }
+
+    /// The sink must not see the pieces on a trunk, so it is shown nothing.
+    fn peek_with(&mut self, _sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
+        self.peek()
     }
 
     fn release(&mut self) -> Result<(), LinkError> {

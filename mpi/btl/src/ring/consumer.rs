@@ -4,7 +4,7 @@ use core::ptr::NonNull;
 use core::slice;
 
 use super::geometry::{Extent, Geometry, INLINE_BYTES, Position};
-use super::seal::{Cell, Checksummed, Credit, Header, Seal, checksum, lap};
+use super::seal::{Cell, Checksummed, Credit, Header, Seal, checksum, lap, mixed};
 use crate::sync::{Ordering, fence};
 
 /// A cell announced more than its ring can hold.
@@ -21,7 +21,7 @@ pub struct Consumer<S> {
     pub(super) credited: Position,
     /// The length of the fragment at `taken`, once `poll` has found it.
     found: u32,
-    key: u32,
+    pub(super) key: u32,
     seal: PhantomData<S>,
 }
 
@@ -38,7 +38,15 @@ impl<S: Seal> Consumer<S> {
     /// fragments of this ring's producer may have been written to it, each body before its cell.
     pub unsafe fn new(image: NonNull<u8>, geometry: Geometry) -> Self {
         let start = Position::default();
-        Self { image, geometry, taken: start, credited: start, found: 0, key: 0, seal: PhantomData }
+        Self {
+            image,
+            geometry,
+            taken: start,
+            credited: start,
+            found: 0,
+            key: mixed(0),
+            seal: PhantomData,
+        }
     }
 
     /// The offset of the cell in which the next fragment will appear.
@@ -63,7 +71,8 @@ impl<S: Seal> Consumer<S> {
         let header = Header(cell.header.load(Ordering::Relaxed));
         if !self.is_announced_by(header.0)
             || S::CHECKSUM
-                && cell.checksum.load(Ordering::Relaxed) != cell.sum(self.key, self.taken, header)
+                && cell.checksum.load(Ordering::Relaxed)
+                    != cell.sum(self.key, self.taken.cells, header)
         {
             return Ok(false);
         }
@@ -114,7 +123,7 @@ impl Consumer<Checksummed> {
     /// memory had that key, the memory need not be cleared.
     #[must_use]
     pub fn with_key(self, key: u32) -> Self {
-        Self { key, ..self }
+        Self { key: mixed(key), ..self }
     }
 
     /// The part of the next cell to fetch, if `word` is its first and announces it.

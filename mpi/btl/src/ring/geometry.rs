@@ -38,11 +38,6 @@ impl Geometry {
         (self.cells + self.body_lines) * LINE
     }
 
-    /// The size of the cells, which must be zero before a consumer first looks at them.
-    pub const fn cell_bytes(self) -> u32 {
-        self.cells * LINE
-    }
-
     /// The longest fragment. At a quarter of the body it fits an empty ring, whatever credit is
     /// still withheld and however much is skipped at the wrap.
     pub const fn max_fragment(self) -> u32 {

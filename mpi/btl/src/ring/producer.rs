@@ -3,7 +3,7 @@ use core::ptr::NonNull;
 use core::slice;
 
 use super::geometry::{Extent, Geometry, INLINE_BYTES, Position};
-use super::seal::{Cell, Checksummed, Credit, Header, Seal, checksum, lap};
+use super::seal::{Cell, Checksummed, Credit, Header, Seal, checksum, lap, mixed};
 use crate::sync::Ordering;
 
 /// A place in the sequence of a ring's fragments. The default is the place of the first.
@@ -36,7 +36,15 @@ impl<S: Seal> Producer<S> {
     /// come from this ring's consumer.
     pub unsafe fn new(image: NonNull<u8>, geometry: Geometry) -> Self {
         let start = Position::default();
-        Self { image, geometry, sent: start, freed: start, reserved: 0, key: 0, seal: PhantomData }
+        Self {
+            image,
+            geometry,
+            sent: start,
+            freed: start,
+            reserved: 0,
+            key: mixed(0),
+            seal: PhantomData,
+        }
     }
 
     /// Lends room for `len` bytes, or `None` if the ring is full. `credit` fetches the consumer's
@@ -70,7 +78,7 @@ impl<S: Seal> Producer<S> {
             if len > INLINE_BYTES {
                 cell.body_sum().store(checksum(self.key, self.bytes(at, len)), Ordering::Relaxed);
             }
-            cell.checksum.store(cell.sum(self.key, at, header), Ordering::Relaxed);
+            cell.checksum.store(cell.sum(self.key, at.cells, header), Ordering::Relaxed);
         }
         cell.header.store(header.0, Ordering::Release);
         self.sent = self.geometry.place(at, len).1;
@@ -102,7 +110,7 @@ impl Producer<Checksummed> {
     /// Seals an empty ring's fragments with `key`: see [`Consumer::with_key`](super::Consumer::with_key).
     #[must_use]
     pub fn with_key(self, key: u32) -> Self {
-        Self { key, ..self }
+        Self { key: mixed(key), ..self }
     }
 
     /// The place of the oldest fragment that no credit has covered.

@@ -5,12 +5,20 @@ use core::ptr::NonNull;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::geometry::{Geometry, INLINE_BYTES, Position};
+use crate::Label;
 use crate::sync::{AtomicU32, Ordering};
+
+pub(super) const LABEL: usize = size_of::<Label>();
 
 /// The way in which cells are published.
 pub trait Seal {
     /// Whether cells carry a checksum.
     const CHECKSUM: bool;
+}
+
+/// A key as a ring keeps it: mixed, so that keys which are alike, or zero, seal nothing alike.
+pub(super) const fn mixed(key: u32) -> u32 {
+    mix(SEED, key)
 }
 
 /// The mark of the cell at `at`, in a ring whose key is `key`.
@@ -53,11 +61,19 @@ impl Cell {
     }
 
     /// Covers the position too, so that no cell of an earlier lap or rail can pass for this one.
-    #[inline]
-    pub fn sum(&self, key: u32, at: Position, header: Header) -> u32 {
-        let words = if header.len() <= INLINE_BYTES { header.len().div_ceil(4) } else { 1 };
-        let payload = self.inline[..words as usize].iter().map(|word| word.load(Ordering::Relaxed));
-        payload.fold(mix(mix(mix(SEED, key), at.cells), header.0), mix)
+    /// Inlined, it would cost an A15 more in spills than the call does.
+    #[inline(never)]
+    pub fn sum(&self, key: u32, cells: u32, header: Header) -> u32 {
+        let add = |sum, word: &AtomicU32| mix(sum, word.load(Ordering::Relaxed));
+        let sum = mix(mix(key, cells), header.0);
+        // Nearly every fragment starts with a label, which then needs no loop.
+        let (label, rest) = self.inline.split_at(LABEL / 4);
+        let len = header.len() as usize;
+        if (LABEL..=INLINE_BYTES as usize).contains(&len) {
+            rest[..(len - LABEL + 3) >> 2].iter().fold(label.iter().fold(sum, add), add)
+        } else {
+            label[..if len < LABEL { len.div_ceil(4) } else { 1 }].iter().fold(sum, add)
+        }
     }
 
     /// Where the cell of a long fragment keeps the [`checksum`] of its body.
@@ -147,8 +163,8 @@ pub fn checksum(key: u32, bytes: &[u8]) -> u32 {
 const SEED: u32 = 0x6B32_6D70;
 
 /// One step of the checksum. It is one-to-one in each argument, so a single wrong word never passes.
-#[inline]
+/// The rotation brings the best-mixed bits to the bottom, and costs an A15 nothing.
+#[inline(always)]
 const fn mix(sum: u32, word: u32) -> u32 {
-    let product = (sum ^ word).wrapping_mul(0x9E37_79B1);
-    product ^ product >> 15
+    (sum.rotate_right(15) ^ word).wrapping_mul(0x9E37_79B1)
 }

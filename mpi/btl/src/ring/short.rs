@@ -2,15 +2,13 @@
 
 use core::hint::spin_loop;
 use core::ops::Range;
-use core::ptr;
+use core::ptr::{self, NonNull};
 
 use super::geometry::{CELL_HEADER, INLINE_BYTES};
-use super::seal::{Cell, Checksummed, Coherent, Credit, Header, lap};
+use super::seal::{Cell, Checksummed, Coherent, Credit, Header, LABEL, Seal, lap};
 use super::{Consumer, Cursor, Producer};
 use crate::sync::{Ordering, fence};
 use crate::{Label, prefetch};
-
-const LABEL: usize = size_of::<Label>();
 
 /// The most that fits in a cell behind a label.
 pub const INLINE_PAYLOAD: usize = INLINE_BYTES as usize - LABEL;
@@ -56,24 +54,30 @@ impl Producer<Checksummed> {
             return None;
         }
         let offset = self.geometry.cell(at);
-        let header = Header::new(lap::<Checksummed>(self.geometry, self.key, at), len as u32);
         // SAFETY: the cell is in the image and has been given back, and all three parts fit in it.
         let cell = unsafe {
             let inline = self.image.add((offset + CELL_HEADER) as usize);
-            inline.cast().write(*label);
-            copy_short(payload.as_ptr(), inline.add(LABEL).as_ptr(), payload.len());
             trailer.inspect(|word| inline.add(end).cast().write(word.to_le_bytes()));
+            copy_short(payload.as_ptr(), inline.add(LABEL).as_ptr(), payload.len());
+            inline.cast().write(*label);
             Cell::at(self.image, offset)
         };
-        cell.checksum.store(cell.sum(self.key, at, header), Ordering::Relaxed);
+        let header = Header::new(lap::<Checksummed>(self.geometry, self.key, at), len as u32);
+        cell.checksum.store(cell.sum(self.key, at.cells, header), Ordering::Relaxed);
         cell.header.store(header.0, Ordering::Release);
-        Some(self.geometry.extent(at, len as u32).cell)
+        Some(offset..offset + CELL_HEADER + ((len as u32 + 3) & !3))
     }
 
     /// Counts the cell just drafted as published.
     #[inline(always)]
     pub fn keep_draft(&mut self) {
         self.sent.cells = self.sent.cells.wrapping_add(1);
+    }
+
+    /// Whether `cursor` is the [end](Self::end).
+    #[inline(always)]
+    pub fn ends_at(&self, cursor: Cursor) -> bool {
+        cursor.0.cells == self.sent.cells
     }
 
     /// The place that the next fragment will take.
@@ -109,18 +113,76 @@ impl Consumer<Coherent> {
         // SAFETY: the cell has been published, and is read no further than its end.
         unsafe {
             let inline = self.image.add((offset + CELL_HEADER) as usize);
+            // As numbers, since ARM would compare arrays by a call.
             if len > INLINE_PAYLOAD
                 || len > payload.len()
-                || inline.cast::<Label>().read() != *label
+                || u128::from_ne_bytes(inline.cast().read()) != u128::from_ne_bytes(*label)
             {
                 return None;
             }
             copy_short(inline.add(LABEL).as_ptr(), payload.as_mut_ptr(), len);
         }
-        self.taken.cells = self.taken.cells.wrapping_add(1);
-        let is_due = self.geometry.has_cells_for_credit(self.credited, self.taken);
-        Some((len, is_due.then(|| self.credit())))
+        Some((len, self.leave_cell()))
     }
+}
+
+impl Consumer<Checksummed> {
+    /// Takes the next fragment, if it has come whole in its cell, starts with `label` and ends with
+    /// any `trailer`, and what lies between fits in `payload`. Gives the length of that.
+    #[inline(always)]
+    pub fn take_sealed(
+        &mut self,
+        label: &Label,
+        payload: &mut [u8],
+        trailer: Option<u32>,
+    ) -> Option<(usize, Option<Credit>)> {
+        let offset = self.next_cell();
+        // SAFETY: the geometry gave the offset, and the image outlives `self`.
+        let cell = unsafe { Cell::at(self.image, offset) };
+        let header = Header(cell.header.load(Ordering::Relaxed));
+        let whole = header.len() as usize;
+        let len = whole.wrapping_sub(LABEL + trailer.map_or(0, |word| size_of_val(&word)));
+        if whole > INLINE_BYTES as usize || len > payload.len() {
+            return None;
+        }
+        // A cell of an earlier lap fails this too.
+        if cell.sum(self.key, self.taken.cells, header) != cell.checksum.load(Ordering::Relaxed) {
+            return None;
+        }
+        fence(Ordering::Acquire);
+        // SAFETY: the cell has arrived, and is read no further than its end.
+        unsafe {
+            let inline = NonNull::from(cell).cast::<u8>().add(CELL_HEADER as usize);
+            let found_trailer = || u32::from_le_bytes(inline.add(LABEL + len).cast().read());
+            if !words(label).eq(words(inline.cast().as_ref()))
+                || trailer.is_some_and(|word| word != found_trailer())
+            {
+                return None;
+            }
+            copy_short(inline.add(LABEL).as_ptr(), payload.as_mut_ptr(), len);
+        }
+        Some((len, self.leave_cell()))
+    }
+
+    /// The part of the next cell that holds a label and `more` bytes, or as many as fit.
+    #[inline(always)]
+    pub fn cell_for(&self, more: usize) -> Range<u32> {
+        let (offset, more) = (self.next_cell(), (more.min(INLINE_PAYLOAD) as u32 + 3) & !3);
+        offset..offset + CELL_HEADER + LABEL as u32 + more
+    }
+}
+
+impl<S: Seal> Consumer<S> {
+    #[inline(always)]
+    fn leave_cell(&mut self) -> Option<Credit> {
+        self.taken.cells = self.taken.cells.wrapping_add(1);
+        self.geometry.has_cells_for_credit(self.credited, self.taken).then(|| self.credit())
+    }
+}
+
+#[inline(always)]
+fn words(label: &Label) -> impl Iterator<Item = u32> {
+    label.as_chunks().0.iter().map(|&bytes| u32::from_ne_bytes(bytes))
 }
 
 /// Copies up to 40 bytes with a few overlapping words, for less than a call to `memcpy` costs.

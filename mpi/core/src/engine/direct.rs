@@ -73,7 +73,8 @@ impl Protocol {
         let receive = self.requests.receive(id).ok_or_else(|| garbled(link.to))?;
         let fits = receive.size <= receive.buffer.size() as u64;
         let region = receive.buffer.blocks().filter(|_| fits).and_then(|target| {
-            // SAFETY: the buffer is this receive's until it ends, which is after `confirm`.
+            // SAFETY: the buffer is this receive's until it ends, which is after `confirm`. If the
+            // engine fails first, nothing can stop the peer's DMA, but this memory stays mapped.
             unsafe { link.btl.direct()?.expose(link.to, target) }
         });
         receive.exposed = region.is_some();

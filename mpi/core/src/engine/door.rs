@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use k2mpi_btl::{Btl, Peer};
 
 use super::Engine;
+use super::meter::metered;
 use super::peers::PeerState;
 use crate::routes::Name;
 use crate::{Result, error};
@@ -23,7 +24,7 @@ impl Engine {
     pub(crate) fn card(&mut self, open: impl FnOnce() -> Result<Box<dyn Btl>>) -> Result<Vec<u8>> {
         self.check()?;
         if self.door.btl.is_none() {
-            self.btls.push(open()?);
+            self.btls.push(metered(open()?, self.tally.as_ref()));
         }
         let index = *self.door.btl.get_or_insert(self.btls.len() - 1);
         Ok(self.routes.card_for_guests(&*self.btls[index]))

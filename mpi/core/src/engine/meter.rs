@@ -8,7 +8,9 @@ use core::mem;
 use core::ptr::NonNull;
 use core::time::Duration;
 
-use k2mpi_btl::{Blocks, Btl, Direct, Fragment, Label, LinkError, Peer, Reach, Region, Windows};
+use k2mpi_btl::{
+    Blocks, Btl, Direct, Docket, Fragment, Label, LinkError, Peer, Reach, Region, Sink, Windows,
+};
 
 use crate::{Lock, Mpi};
 
@@ -44,7 +46,7 @@ impl Mpi {
         let engine = &mut *self.engine();
         let tally = engine.tally.get_or_insert_with(|| {
             let tally = Arc::new(self.new_lock(Vec::new()));
-            let wrap = |inner| Box::new(Metered { inner, tally: tally.clone() }) as Box<dyn Btl>;
+            let wrap = |btl| metered(btl, Some(&tally));
             engine.btls = mem::take(&mut engine.btls).into_iter().map(wrap).collect();
             tally
         });
@@ -52,6 +54,14 @@ impl Mpi {
         let all = tally.lock().clone();
         let all = (0..).map(Peer).zip(all.into_iter().map(|account| account.traffic));
         all.filter(|(_, traffic)| *traffic != Traffic::default()).collect()
+    }
+}
+
+/// Has `inner` count in the tally, if there is one.
+pub(super) fn metered(inner: Box<dyn Btl>, tally: Option<&Tally>) -> Box<dyn Btl> {
+    match tally {
+        Some(tally) => Box::new(Metered { inner, tally: tally.clone() }),
+        None => inner,
     }
 }
 
@@ -143,8 +153,12 @@ impl Btl for Metered {
     }
 
     fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
+        self.peek_with(&mut ())
+    }
+
+    fn peek_with(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
         let count = |it: &Fragment| note(&self.tally, it.from, |from| from.receive(it.bytes.len()));
-        Ok(self.inner.peek()?.inspect(count))
+        Ok(self.inner.peek_with(&mut MeteredSink { sink, tally: &self.tally })?.inspect(count))
     }
 
     fn send_at_once(&mut self, to: Peer, label: &Label, payload: &[u8]) -> bool {
@@ -170,6 +184,22 @@ impl Btl for Metered {
     fn direct(&mut self) -> Option<&mut dyn Direct> {
         self.inner.direct()?;
         Some(self)
+    }
+}
+
+struct MeteredSink<'a> {
+    sink: &'a mut dyn Sink,
+    tally: &'a Tally,
+}
+
+impl Sink for MeteredSink<'_> {
+    fn room(&mut self, from: Peer, docket: &Docket) -> Option<&mut [u8]> {
+        self.sink.room(from, docket)
+    }
+
+    fn advance(&mut self, from: Peer, docket: &Docket, len: usize) {
+        note(self.tally, from, |it| it.traffic.bytes_received += len as u64);
+        self.sink.advance(from, docket, len);
     }
 }
 

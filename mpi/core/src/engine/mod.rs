@@ -8,8 +8,10 @@
 //! yet any message whose receive is posted gets through.
 //!
 //! **Failure.** A failed link or a garbled fragment stops the engine for good. From then on it
-//! touches no buffer, and every call gives that error.
+//! touches no buffer, and every call gives that error. A peer's DMA that is under way may still
+//! land in one.
 
+mod census;
 mod device;
 mod direct;
 mod door;
@@ -17,7 +19,6 @@ mod link;
 mod matching;
 mod meter;
 mod peers;
-mod pending;
 mod queues;
 mod receive;
 mod requests;
@@ -35,6 +36,8 @@ use k2mpi_btl::{Btl, Peer};
 
 use crate::routes::Routes;
 use crate::{Completion, Error, Result, error};
+pub use census::Stage;
+pub(crate) use census::UnderWay;
 pub use device::Device;
 use device::Socket;
 use door::Door;
@@ -43,8 +46,6 @@ pub(crate) use matching::MessageId;
 use matching::{Posted, Unexpected};
 pub use meter::Traffic;
 use peers::{PeerState, Peers};
-pub use pending::{Pending, Stage, Tag, latest_call, note_call};
-
 use receive::Early;
 pub use requests::RequestId;
 use requests::Requests;
@@ -229,7 +230,7 @@ impl Engine {
         let mut busy = false;
         for btl in &mut self.btls {
             for _ in 0..BATCH {
-                let Some(fragment) = btl.peek()? else { break };
+                let Some(fragment) = btl.peek_with(&mut self.protocol)? else { break };
                 let was_awaited = !self.protocol.posted.is_empty();
                 self.protocol.deliver(fragment)?;
                 btl.release()?;

@@ -1,6 +1,6 @@
 //! The receiving half of the protocols.
 
-use k2mpi_btl::{Fragment, Peer};
+use k2mpi_btl::{Docket, Fragment, Peer, Sink};
 use smallvec::SmallVec;
 
 use super::matching::MessageId;
@@ -241,14 +241,23 @@ impl Protocol {
     }
 
     fn on_data(&mut self, from: Peer, id: RequestId, bytes: &[u8]) -> Result<()> {
-        let fits = |it: &&mut Receiving| {
-            it.from == Some(from) && !it.exposed && bytes.len() as u64 <= it.size - it.received
-        };
-        let receive = self.requests.receive(id).filter(fits).ok_or_else(|| garbled(from))?;
+        let fits = |it: &&mut Receiving| bytes.len() as u64 <= it.size - it.received;
+        let receive = self.fed_by(from, id).filter(fits).ok_or_else(|| garbled(from))?;
         if let Some(completion) = receive.store(bytes) {
             self.requests.complete(id, completion);
         }
         Ok(())
+    }
+
+    /// The receive `id`, if it takes its bytes from the fragments of `from`.
+    #[inline]
+    fn fed_by(&mut self, from: Peer, id: RequestId) -> Option<&mut Receiving> {
+        self.requests.receive(id).filter(|it| it.from == Some(from) && !it.exposed)
+    }
+
+    fn named_by(&mut self, from: Peer, docket: &Docket) -> Option<&mut Receiving> {
+        let Packet::Data(id, _) = Packet::parse(docket)? else { return None };
+        self.fed_by(from, id?)
     }
 
     /// Drops a message whose sender has thought better of it, unless it is already matched.
@@ -273,6 +282,20 @@ impl Protocol {
         {
             self.requests.complete(id, Completion::CANCELLED);
         }
+    }
+}
+
+/// A receive still ends in `on_data`, with what is left of its last fragment.
+impl Sink for Protocol {
+    fn room(&mut self, from: Peer, docket: &Docket) -> Option<&mut [u8]> {
+        let Receiving { buffer, received, size, .. } = self.named_by(from, docket)?;
+        let due = usize::try_from(*received).ok()?..usize::try_from(*size).ok()?;
+        // SAFETY: the buffer is lent to this receive.
+        unsafe { buffer.as_mut_slice() }?.get_mut(due)
+    }
+
+    fn advance(&mut self, from: Peer, docket: &Docket, len: usize) {
+        self.named_by(from, docket).expect("it had room").received += len as u64;
     }
 }
 

@@ -45,11 +45,26 @@ items! {
 
 /// Something to send from, borrowed for `'a`: a reference to [`Items`], or a [`View`](super::View).
 /// Where a collective says so, it may also be [`InPlace`] or [`Varied`].
-pub trait Data<'a>: Lend {}
+///
+/// # Safety
+/// The memory must be borrowed for `'a`. Other crates have no need to implement this.
+pub unsafe trait Data<'a>: Lend {}
 
 /// Something to receive into, borrowed for `'a`: a `&mut` to [`Items`], or a
 /// [`View`](super::View) of one. Where a collective says so, it may also be [`InPlace`] or [`Varied`].
-pub trait DataMut<'a>: Lend {}
+///
+/// # Safety
+/// As for [`Data`], and the borrow must be unique. So safe code cannot claim that of a `&`:
+///
+/// ```compile_fail,E0200
+/// # use k2mpi_core::{element, safe::*};
+/// element! {
+///     #[derive(Clone, Copy)]
+///     struct Particle { mass: f64 }
+/// }
+/// impl<'a> DataMut<'a> for &Particle {}
+/// ```
+pub unsafe trait DataMut<'a>: Lend {}
 
 /// Data made of `S`, or of arrays of it. A call's two buffers must agree on that.
 pub trait Of<S> {}
@@ -64,7 +79,7 @@ pub struct InPlace;
 #[derive(Clone, Debug)]
 pub struct Varied<I>(pub I);
 
-/// Other crates cannot name this, and so cannot implement [`Data`] or [`DataMut`].
+/// What [`Data`] and [`DataMut`] do. Other crates cannot name it.
 pub trait Lend {
     /// The memory. Its user must hold the borrow for as long as it uses that.
     fn lend(&mut self) -> Result<Lent>;
@@ -158,12 +173,18 @@ impl<I: Iterator<Item: Lend>> Lend for Varied<I> {
     }
 }
 
-impl<'a, I: Items + ?Sized> Data<'a> for &'a I {}
-impl<'a, I: Items + ?Sized> DataMut<'a> for &'a mut I {}
-impl Data<'_> for InPlace {}
-impl DataMut<'_> for InPlace {}
-impl<'a, I: Iterator<Item: Data<'a>>> Data<'a> for Varied<I> {}
-impl<'a, I: Iterator<Item: DataMut<'a>>> DataMut<'a> for Varied<I> {}
+// SAFETY: it is such a borrow.
+unsafe impl<'a, I: Items + ?Sized> Data<'a> for &'a I {}
+// SAFETY: it is such a borrow.
+unsafe impl<'a, I: Items + ?Sized> DataMut<'a> for &'a mut I {}
+// SAFETY: it has no memory.
+unsafe impl Data<'_> for InPlace {}
+// SAFETY: it has no memory.
+unsafe impl DataMut<'_> for InPlace {}
+// SAFETY: each block vouches for itself.
+unsafe impl<'a, I: Iterator<Item: Data<'a>>> Data<'a> for Varied<I> {}
+// SAFETY: each block vouches for itself.
+unsafe impl<'a, I: Iterator<Item: DataMut<'a>>> DataMut<'a> for Varied<I> {}
 
 impl<I: Items + ?Sized> Of<<I::Item as Element>::Scalar> for &I {}
 impl<I: Items + ?Sized> Of<<I::Item as Element>::Scalar> for &mut I {}

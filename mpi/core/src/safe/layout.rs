@@ -161,6 +161,8 @@ impl<T> Lend for View<&mut [T]> {
     }
 }
 
-impl<'a, T> Data<'a> for View<&'a [T]> {}
-impl<'a, T> DataMut<'a> for View<&'a mut [T]> {}
+// SAFETY: it holds such a borrow.
+unsafe impl<'a, T> Data<'a> for View<&'a [T]> {}
+// SAFETY: it holds such a borrow.
+unsafe impl<'a, T> DataMut<'a> for View<&'a mut [T]> {}
 impl<S, B: Of<S>> Of<S> for View<B> {}

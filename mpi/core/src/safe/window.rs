@@ -85,6 +85,8 @@ impl<T: Element, M> Window<T, M> {
         targets: &Group,
         body: impl FnOnce(&Epoch<'_, 'b, T>) -> Result<R>,
     ) -> Result<R> {
+        // Nothing could close the exposure if the start were refused.
+        self.window.check_members(&targets.0)?;
         self.window.post_to(&origins.0, false)?;
         self.window.start(&targets.0, false)?;
         self.epoch(|locked| body(locked), |window| window.complete().and_then(|()| window.wait()))

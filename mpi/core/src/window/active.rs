@@ -86,6 +86,10 @@ impl Window {
         self.settle_everywhere()
     }
 
+    pub(crate) fn check_members(&self, group: &Group) -> Result<()> {
+        self.comm.ranks_of(group).map(drop)
+    }
+
     /// Admits `origins`. If they are `known` to start only after this, they are not told.
     pub fn post_to(&self, origins: &Group, known: bool) -> Result<()> {
         let origins = self.comm.ranks_of(origins)?;

@@ -89,7 +89,8 @@ impl Private {
     }
 }
 
-impl NodeMemory for Private {
+// SAFETY: it owns an allocation of that size and alignment.
+unsafe impl NodeMemory for Private {
     fn start(&self) -> NonNull<u8> {
         self.start
     }

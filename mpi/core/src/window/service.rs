@@ -39,8 +39,17 @@ struct Desk {
     waiting: VecDeque<i32>,
     /// The origins that have not yet heard of an access out of range.
     strayed: BTreeSet<i32>,
-    /// Replies in flight, with the memory that they need.
-    replies: Vec<(RequestId, Option<Packed>)>,
+    /// Replies in flight.
+    replies: Vec<(RequestId, Source)>,
+}
+
+/// What a reply is sent from.
+enum Source {
+    /// The window itself, for this origin.
+    Window(i32),
+    Copy {
+        _bytes: Packed,
+    },
 }
 
 enum Outcome {
@@ -73,7 +82,7 @@ impl Service {
             inbox.work(engine, &mut self.desk)?;
         }
         self.inboxes.retain(|_, inbox| inbox.payload.is_some() || !inbox.letters.is_empty());
-        self.desk.replies.retain(|&(send, _)| engine.take(send).is_none());
+        self.desk.forget_sent_replies(engine);
         Ok(())
     }
 }
@@ -114,6 +123,8 @@ impl Desk {
         let origin = letter.origin;
         match letter.action {
             Action::Lock(kind) => return Ok(self.lock(engine, origin, kind)),
+            // The next holder could otherwise write what a long get has yet to read.
+            Action::Unlock if self.is_read_by(engine, origin) => return Ok(Outcome::NotYet),
             Action::Unlock | Action::Flush => {
                 if letter.action == Action::Unlock {
                     let (kind, count) = self.holders.ok_or_else(garbled)?;
@@ -132,11 +143,20 @@ impl Desk {
             Action::Get => {
                 let target = self.target(&letter).unwrap_or(Buffer::EMPTY);
                 let send = self.reply(engine, origin, &target)?;
-                self.replies.extend(send.map(|send| (send, None)));
+                self.replies.extend(send.map(|send| (send, Source::Window(origin))));
             }
             _ => self.update(engine, &letter)?,
         }
         Ok(Outcome::Done)
+    }
+
+    fn forget_sent_replies(&mut self, engine: &mut Engine) {
+        self.replies.retain(|&(send, _)| engine.take(send).is_none());
+    }
+
+    fn is_read_by(&mut self, engine: &mut Engine, origin: i32) -> bool {
+        self.forget_sent_replies(engine);
+        self.replies.iter().any(|(_, source)| matches!(source, &Source::Window(it) if it == origin))
     }
 
     fn lock(&mut self, engine: &mut Engine, origin: i32, kind: LockKind) -> Outcome {
@@ -247,7 +267,7 @@ impl Desk {
 
     fn reply_with(&mut self, engine: &mut Engine, origin: i32, data: Packed) -> Result<()> {
         let send = self.reply(engine, origin, data.buffer())?;
-        self.replies.extend(send.map(|send| (send, Some(data))));
+        self.replies.extend(send.map(|send| (send, Source::Copy { _bytes: data })));
         Ok(())
     }
 

@@ -300,7 +300,8 @@ struct Memory {
     index: u32,
 }
 
-impl NodeMemory for Memory {
+// SAFETY: it keeps its lines, which are aligned.
+unsafe impl NodeMemory for Memory {
     fn start(&self) -> NonNull<u8> {
         NonNull::from(&*self.lines).cast()
     }

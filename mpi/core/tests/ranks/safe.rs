@@ -207,6 +207,10 @@ fn a_window_is_reached_in_each_kind_of_epoch() {
         assert_eq!(world.allreduce(former, Op::Sum)?, 3 + 8 + 8);
         let beyond = window.fence(|epoch| epoch.put(&mine, (next, 5)));
         assert_eq!(class(beyond), Some(Class::RmaRange));
+
+        let mut lonely = world.split(Some(rank as i32), 0)?.unwrap().window::<u8>(1)?;
+        assert!(lonely.among(&only(rank)?, &only(next)?, |_| Ok(())).is_err());
+        lonely.free()?;
         window.free()
     });
 }

@@ -141,6 +141,22 @@ fn an_exclusive_lock_makes_a_get_and_a_put_one_step() {
 }
 
 #[test]
+fn a_lock_is_held_until_a_long_get_has_read_everything() {
+    on_each_kind(|world, window| {
+        for round in 0..100 {
+            let mut words = vec![round; WORDS];
+            let buffer = into(&mut words[..]);
+            let access =
+                if world.rank() == 0 { Access::Put(&buffer) } else { Access::Get(&buffer) };
+            window.lock(0, Exclusive, false).unwrap();
+            window.access(access, ints(0, 0, WORDS)).unwrap();
+            window.unlock(0).unwrap();
+            assert!(words.iter().all(|&word| word == words[0]), "the get was torn");
+        }
+    });
+}
+
+#[test]
 fn one_compare_and_swap_wins() {
     on_each_kind(|world, window| {
         let (name, mut seen, mut winner) = (world.rank() + 1, -1i32, -1i32);

@@ -49,12 +49,6 @@ impl Assignment {
     pub fn stamp(&self) -> Stamp {
         Stamp::of(&self.plan)
     }
-
-    /// What messages call a node.
-    pub fn name_of(&self, node: NodeId) -> String {
-        let name = self.names.get(usize::from(node.0));
-        name.cloned().unwrap_or_else(|| format!("node {}", node.0))
-    }
 }
 
 impl std::fmt::Display for Assignment {

@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 
 use super::record::open_shared;
 use super::{Assignment, Premises, Residence, Role, Soc};
+use crate::fabric::{self, Berth};
 use crate::mca::Params;
-use crate::rank::fabric::{self, Berth};
-use crate::rank::{Site, gather};
+use crate::site::{Site, gather};
 
 /// The time for news of a rank's death to reach the other hosts, whose ranks then have their grace.
 const NEWS_OF_DEATH: Duration = Duration::from_secs(1);

@@ -49,7 +49,7 @@ impl Soc {
 
 macro_rules! either {
     ($($method:ident($($argument:ident: $type:ty),*) -> $result:ty;)+) => {$(
-        #[inline]
+        #[inline(always)]
         fn $method(&self, $($argument: $type),*) -> $result {
             match &self.kind {
                 Kind::Real(soc) => soc.$method($($argument),*),
@@ -60,10 +60,12 @@ macro_rules! either {
     )+};
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl Bus for Soc {
     either! {
         read(register: BusAddress) -> u32;
         write(register: BusAddress, value: u32) -> ();
+        write_run(first: BusAddress, values: &[u32]) -> ();
         write_window(to: BusAddress, bytes: &[u8]) -> Result<(), BusError>;
         read_window(from: BusAddress, bytes: &mut [u8]) -> Result<(), BusError>;
         barrier() -> ();
@@ -80,11 +82,20 @@ impl Bus for Soc {
         }
     }
 
+    #[inline(always)]
+    fn glance(&self, offset: u32) -> u32 {
+        match &self.kind {
+            Kind::Real(soc) => soc.glance(offset),
+            #[cfg(feature = "sim")]
+            Kind::Virtual(..) => self.arena().load(self, offset),
+        }
+    }
+
     fn is_coherent(&self) -> bool {
         matches!(&self.kind, Kind::Real(soc) if soc.is_coherent())
     }
 
-    #[inline]
+    #[inline(always)]
     fn clean(&self, memory: DmaMemory) {
         match &self.kind {
             Kind::Real(soc) => soc.clean(memory),
@@ -96,7 +107,7 @@ impl Bus for Soc {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn invalidate(&self, memory: DmaMemory) {
         match &self.kind {
             Kind::Real(soc) => soc.invalidate(memory),

@@ -153,7 +153,7 @@ parameters! {
     k2h_edma_queue: u8 = "0";
     /// Its channels that ranks may lease.
     k2h_edma_channels: Range<u8> = "0-63";
-    /// Its PaRAM sets that go with them, at least two for each.
+    /// Its PaRAM sets that go with them, at least three for each.
     k2h_edma_sets: Range<u16> = "0-511";
     /// The rate of a Hyperlink lane where there is no topology file to give it.
     k2h_hyperlink_megabaud: u16 = "6250";

@@ -1,86 +1,19 @@
 //! What a rank asks `mpirun` to do for it, and does itself if something else started it.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use k2mpi_core::Launch;
 use k2mpi_linux::{Doorbell, spawn_deaf};
-use serde::{Deserialize, Serialize};
 
-use super::{Names, Query};
-use crate::control;
-use crate::rank::{SharedLauncher, say};
-
-/// Something for the launcher to do.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Errand {
-    /// Start a job. There is an answer only if that fails.
-    Spawn(Spawn),
-    /// Deal with the name of a service.
-    Name(Vec<u8>, Query),
-}
-
-/// What an errand gave, or why it failed.
-pub type Answer = Result<String, String>;
-
-/// A job to start.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Spawn {
-    /// Its programs.
-    pub programs: Vec<Program>,
-    /// The working folder of the rank that asks.
-    pub folder: PathBuf,
-    /// Where that rank waits for it.
-    pub port: String,
-    /// Whether other machines can call there.
-    pub is_networked: bool,
-}
-
-/// A [`Launch`], as it travels.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[expect(missing_docs)]
-pub struct Program {
-    pub words: Vec<OsString>,
-    pub count: u32,
-    pub hints: HashMap<OsString, OsString>,
-}
-
-impl From<Launch> for Program {
-    fn from(Launch { words, count, hints }: Launch) -> Self {
-        let text = OsString::from_vec;
-        let hints = hints.into_iter().map(|(key, value)| (text(key), text(value))).collect();
-        Self { words: words.into_iter().map(text).collect(), count, hints }
-    }
-}
-
-/// What the launcher of a spawned job says, on the socket that is its standard input.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Fate {
-    /// First: the host of each rank.
-    Placed(Vec<String>),
-    /// Last: how far the job got, its status, and why that is not 0.
-    Ended(Stage, u8, String),
-}
-
-/// How far all of a job's ranks have got.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Stage {
-    /// They may not be an MPI program at all.
-    #[default]
-    Started,
-    /// They have called `MPI_Init`.
-    Initialized,
-    /// They have called `MPI_Finalize`.
-    Finalizing,
-}
+use super::Names;
+use crate::control::{self, Answer, Errand, Fate, Spawn, Stage};
+use crate::launcher::{SharedLauncher, say};
 
 /// The command that launches a spawned job, and our end of its socket. The first message there is
 /// the [`Spawn`], and whatever else `mpirun` sends follows before the socket is shut for writing.

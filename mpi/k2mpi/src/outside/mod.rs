@@ -14,29 +14,15 @@ use k2mpi_btl::{Btl, Peer};
 use k2mpi_core::{Class, Error, Launch, Mpi, Outside, Rendezvous, Result, Store, ensure, error};
 use k2mpi_linux::tcp::{self, Nameplate, Port, Tcp, Ties};
 use k2mpi_linux::{Doorbell, spawn_deaf};
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::control::new_secret;
+use crate::control::{Errand, Program, Query, Spawn, new_secret};
+use crate::launcher::Seat;
 use crate::mca::Params;
-use crate::rank::Seat;
 pub(crate) use errand::Errands;
-pub use errand::{Answer, Errand, Fate, Program, Spawn, Stage, launcher_command};
-pub use names::{Names, Query};
+pub use errand::launcher_command;
+pub use names::Names;
 pub use shelf::Shelf;
-
-/// What a launcher knows of the world beyond a job.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Surroundings {
-    /// The slots of the job's hosts.
-    pub universe: u32,
-    /// Whether those hosts, used or not, are more than one machine.
-    pub is_networked: bool,
-    /// Whether they are virtual nodes.
-    pub is_virtual: bool,
-    /// The port of those who spawned the job.
-    pub parent: Option<String>,
-}
 
 /// The core's [`Outside`] on Linux.
 pub(crate) struct Embassy {
@@ -62,7 +48,7 @@ impl Embassy {
         Self {
             job: u64::from_le_bytes(*digest.first_chunk().expect("a digest has 32 bytes")),
             universe: surroundings.universe,
-            tcp: crate::rank::tcp_config(params, is_networked),
+            tcp: crate::site::tcp_config(params, is_networked),
             patience: params.dpm_connect_timeout,
             doorbell,
             ports: Mutex::default(),

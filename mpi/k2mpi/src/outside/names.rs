@@ -9,25 +9,13 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Answer;
+use crate::control::{Answer, Query};
 use crate::mca::Params;
 
 /// A file's first line. The port follows.
 const FORMAT: &str = "k2mpi name 1\n";
-
-/// What to do with the name of a service.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Query {
-    /// Make it lead to this port.
-    Publish(String),
-    /// Undo that.
-    Unpublish(String),
-    /// Give its port.
-    LookUp,
-}
 
 /// The folder, and the names that this process holds in it.
 pub struct Names {

@@ -5,7 +5,6 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{ErrorKind, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
@@ -82,14 +81,8 @@ impl Shelf {
         let mut options = File::options();
         options.read(true).write(true).mode(0o600).custom_flags(libc::O_TMPFILE);
         let mut file = options.open(&self.folder)?;
-        // SAFETY: the call takes only numbers.
-        let errno = unsafe { libc::posix_fallocate64(file.as_raw_fd(), 0, bytes as i64) };
-        let folder = self.folder.display();
-        ensure!(
-            errno == 0,
-            "cannot get {bytes} bytes in {folder}: {}",
-            Errno::from_raw(errno).desc()
-        );
+        k2mpi_linux::claim_room(&file, bytes)
+            .with_context(|| format!("cannot get {bytes} bytes in {}", self.folder.display()))?;
 
         let words = [VERSION, wishes.len() as u32].map(u32::to_le_bytes);
         let table = wishes.iter().flat_map(|&(size, unit)| [size, unit]).flat_map(u64::to_le_bytes);
@@ -191,7 +184,8 @@ fn read_regions(file: &File) -> Result<Vec<Region>> {
     Ok(regions)
 }
 
-impl NodeMemory for Stored {
+// SAFETY: it owns its mapping, which starts a page.
+unsafe impl NodeMemory for Stored {
     fn start(&self) -> NonNull<u8> {
         self.memory.start()
     }

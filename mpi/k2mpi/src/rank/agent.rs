@@ -10,9 +10,8 @@ use k2mpi_linux::Doorbells;
 use k2mpi_linux::sm::Segment;
 use serde_bytes::ByteBuf;
 
-use super::launcher::{Channel, Launcher, Seat, inherit};
-use crate::control::{self, Reply, Request, VARIABLE, VERSION};
-use crate::outside::{Answer, Errand};
+use crate::control::{self, Answer, Errand, Reply, Request, VARIABLE, VERSION};
+use crate::launcher::{Channel, Launcher, Seat, inherit};
 
 struct Agent {
     channel: Channel,
@@ -43,6 +42,7 @@ pub fn join(variable: &OsStr) -> io::Result<(Box<dyn Launcher>, Seat)> {
         spans_machines: welcome.spans_machines,
         surroundings: welcome.surroundings,
         oversubscribed: welcome.oversubscribed,
+        local_size: welcome.local_size as usize,
         doorbells: doorbells.collect::<Option<_>>().ok_or_else(out_of_turn)?,
         local_rank: welcome.local_rank as usize,
         segment: welcome.segment.map(|it| Segment::open(take(it)?)).transpose()?,

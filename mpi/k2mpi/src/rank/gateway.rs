@@ -10,7 +10,7 @@ use k2mpi_btl::gateway::{Gateway, Trunk, Tunnel};
 use k2mpi_btl::{Btl, Peer, Reach};
 use k2mpi_core::{Result, Runtime};
 
-use super::gather;
+use crate::site::gather;
 
 /// A sleep starts this short, since a wake-up can be lost in the instant of arming, and then doubles.
 const FIRST_SLEEP: Duration = Duration::from_micros(250);

@@ -5,7 +5,7 @@ use std::{env, io};
 use k2mpi_core::Identity;
 use k2mpi_linux::Doorbells;
 
-use super::launcher::{Launcher, Seat, host_name, say};
+use crate::launcher::{Launcher, Seat, host_name, say};
 
 struct Lone;
 
@@ -21,6 +21,7 @@ pub fn join() -> io::Result<(Box<dyn Launcher>, Seat)> {
         spans_machines: false,
         surroundings: Default::default(),
         oversubscribed: false,
+        local_size: 1,
         doorbells: Doorbells::create(1)?.get(0).into_iter().collect(),
         local_rank: 0,
         segment: None,

@@ -1,9 +1,7 @@
 //! Putting a rank together: its launcher, its settings and its transports.
 
 mod agent;
-pub mod fabric;
 mod gateway;
-mod launcher;
 mod lone;
 mod pmi;
 pub mod profile;
@@ -12,44 +10,18 @@ mod runtime;
 mod transports;
 mod whereabouts;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, io};
 
-use k2mpi_core::{Config, Error, Identity, Mpi, Result, Runtime, ThreadLevel, ensure, error};
-use k2mpi_linux::{Doorbell, spawn_deaf};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use k2mpi_core::{Config, Error, Mpi, Result, Runtime, ThreadLevel, ensure, error};
+use k2mpi_linux::spawn_deaf;
 
 use crate::control;
+use crate::launcher::{Launcher, Seat};
 use crate::mca::{Params, Settings};
-use launcher::Launcher;
-#[cfg(feature = "sim")]
-pub(crate) use launcher::inherit;
-pub(crate) use launcher::{Seat, SharedLauncher, say};
 #[cfg(fuzzing)]
 pub use pmi::converse as converse_by_pmi;
 pub use transports::Sharing;
-pub(crate) use transports::tcp_config;
-
-/// A way to give warnings that a transport can keep.
-pub type Warn = Arc<dyn Fn(&str) + Send + Sync>;
-
-/// What a transport may need to know of the rank that it will serve.
-pub struct Site<'a> {
-    /// The rank's place in its job.
-    pub identity: &'a Identity,
-    /// Its place among the ranks of its node.
-    pub local_rank: usize,
-    /// How many those are.
-    pub local_size: usize,
-    /// Its settings.
-    pub params: &'a Params,
-    /// What it sleeps on.
-    pub doorbell: &'a Doorbell,
-    /// Tells the user something, once for the whole job.
-    pub warn: Warn,
-}
 
 /// Makes this process a rank: of the job that started it, or else of a job of its own.
 ///
@@ -81,7 +53,7 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
     let report = runtime.reporter();
     // SAFETY: the caller's promise is the one that this call asks for.
     let mpi = unsafe { Mpi::start(Box::new(runtime), btls, config(&params), threads) }?;
-    let (local_rank, local_size) = (seat.local_rank, seat.doorbells.len());
+    let Seat { local_rank, local_size, .. } = seat;
     crate::dsp::install(mpi, &params, k2mpi_dsp::Seat { local_rank, local_size })?;
     if profile::is_wanted() {
         profile::attach(mpi, report);
@@ -107,17 +79,6 @@ pub fn be_gateway() -> Result<()> {
     transports::open(&mut seat, &params, &runtime)
         .and_then(|btls| gateway::serve(&runtime, btls, ranks as usize))
         .or_else(|cause| runtime.abort(1, &cause.to_string()))
-}
-
-/// Gives `own` to every process of the job, and returns what each gave.
-pub(crate) fn gather<T: Serialize + DeserializeOwned>(
-    runtime: &dyn Runtime,
-    own: &T,
-) -> Result<Vec<T>> {
-    let read = |card: &Vec<u8>| Some(control::decode(card).ok()??.0);
-    let cards = runtime.exchange(&control::encode(own))?;
-    let all = cards.iter().map(read).collect::<Option<_>>();
-    all.ok_or_else(|| failure("a rank has another version of k2mpi"))
 }
 
 fn join(params: &Params) -> io::Result<(Box<dyn Launcher>, Seat)> {

@@ -10,9 +10,8 @@ use std::{env, mem, process};
 use k2mpi_core::Mpi;
 use k2mpi_core::engine::Traffic;
 use nix::libc;
-use serde::{Deserialize, Serialize};
 
-use crate::control::Request;
+use crate::control::{Flow, Instalment, Request, Routine, Span};
 
 /// Is set if the job is profiled: to [`TIMELINE`] if every call is to be kept.
 pub const VARIABLE: &str = "K2MPI_PROFILE";
@@ -22,58 +21,6 @@ pub const TIMELINE: &str = "timeline";
 
 /// How many calls of a timeline a rank keeps before it sends them.
 const BATCH: usize = 8192;
-
-/// What a rank has counted.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Instalment {
-    /// The time since its first call.
-    pub elapsed: Duration,
-    /// Its totals so far.
-    pub routines: Vec<Routine>,
-    /// Likewise, unless this is empty.
-    pub flows: Vec<Flow>,
-    /// The calls since the last instalment.
-    pub spans: Vec<Span>,
-}
-
-/// The calls of one function.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Routine {
-    /// Its name.
-    pub name: String,
-    /// How many there were.
-    pub calls: u64,
-    /// The sum of their buffers, if they have any.
-    pub bytes: Option<u64>,
-    /// The time spent in them.
-    pub time: Duration,
-}
-
-/// What a rank has sent to one peer. The counts are those of [`Traffic`].
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[expect(missing_docs)]
-pub struct Flow {
-    pub from: u32,
-    pub to: u32,
-    pub transport: String,
-    pub bytes: u64,
-    pub direct_bytes: u64,
-    pub retries: u64,
-    pub resends: u64,
-}
-
-/// One call.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Span {
-    /// Its place in [`Instalment::routines`].
-    pub routine: usize,
-    /// Threads are numbered in the order of their first calls.
-    pub thread: u32,
-    /// When it was made and when it returned, since 1970.
-    pub times: [Duration; 2],
-    /// The size of its buffer.
-    pub bytes: Option<u64>,
-}
 
 #[derive(Default)]
 struct Recorder {

@@ -10,10 +10,10 @@ use k2mpi_core::{Error, Identity, Mpi, NodeMemory, Outside, Result, Runtime, err
 use k2mpi_linux::{Doorbell, SharedMemory};
 use nix::libc;
 
-use super::launcher::{Launcher, Seat, SharedLauncher};
 use super::repeater::Repeater;
 use super::{profile, whereabouts};
 use crate::control::{self, Request};
+use crate::launcher::{Launcher, Seat, SharedLauncher};
 use crate::mca::Params;
 use crate::outside::{Embassy, Errands, Names};
 
@@ -57,7 +57,7 @@ impl Linux {
     }
 
     /// [`Runtime::warn`], for those who cannot borrow the runtime.
-    pub fn warner(&self) -> super::Warn {
+    pub fn warner(&self) -> crate::site::Warn {
         let launcher = self.launcher.clone();
         Arc::new(move |text| launcher.lock().unwrap_or_else(PoisonError::into_inner).warn(text))
     }
@@ -196,7 +196,8 @@ impl Mapping {
     }
 }
 
-impl NodeMemory for Mapping {
+// SAFETY: it owns its mapping, which starts a page.
+unsafe impl NodeMemory for Mapping {
     fn start(&self) -> NonNull<u8> {
         self.0.start()
     }

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use k2mpi_btl::{Btl, Loopback, Peer};
 use k2mpi_core::{Mpi, Result, Route, Runtime};
 use k2mpi_linux::sm::{Segment, Sm};
-use k2mpi_linux::tcp::{self, Tcp};
+use k2mpi_linux::tcp::Tcp;
 use serde::{Deserialize, Serialize};
 
-use super::Site;
-use super::launcher::{Seat, say};
+use crate::launcher::{Seat, say};
 use crate::mca::Params;
+use crate::site::{Site, tcp_config};
 
 /// Whether the ranks of a node share memory, and what backs it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,18 +78,6 @@ pub fn open(
         }
     }
     Ok(btls)
-}
-
-pub fn tcp_config(params: &Params, spans_machines: bool) -> tcp::Config {
-    let first = params.btl_tcp_port_min_v4;
-    let more = if first == 0 { 0 } else { params.btl_tcp_port_range_v4.saturating_sub(1) };
-    tcp::Config {
-        spans_machines,
-        include: params.btl_tcp_if_include.clone(),
-        exclude: params.btl_tcp_if_exclude.clone(),
-        ports: first..=first.saturating_add(more),
-        connect_timeout: params.btl_tcp_connect_timeout,
-    }
 }
 
 /// Prints the transport for each peer, and why it is that one.

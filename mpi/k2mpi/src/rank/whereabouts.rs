@@ -1,6 +1,6 @@
 //! What a waiting rank answers when `mpirun` asks where it is.
 
-use k2mpi_core::engine::{Pending, Stage, Tag, latest_call};
+use k2mpi_core::pending::{Pending, Stage, Tag, latest_call};
 use k2mpi_core::{Mpi, Peer};
 
 use crate::control::Request;

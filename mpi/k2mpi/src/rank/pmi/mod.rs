@@ -17,10 +17,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Sharing;
-use super::launcher::{Channel, Launcher, Seat, host_name, inherit, say};
-use crate::control::{self, Secret};
+use crate::control::{self, Secret, Surroundings};
+use crate::launcher::{Channel, Launcher, Seat, host_name, inherit, say};
 use crate::mca::Params;
-use crate::outside::Surroundings;
 use wire::Wire;
 
 /// Holds the descriptor of the socket to the launcher.
@@ -62,6 +61,7 @@ pub fn join(params: &Params) -> io::Result<(Box<dyn Launcher>, Seat)> {
             ..Default::default()
         },
         oversubscribed: neighbours.len() > online_cores(),
+        local_size: neighbours.len(),
         doorbells: (0..neighbours.len()).map_while(|index| doorbells.get(index)).collect(),
         local_rank: neighbours.partition_point(|&other| other < rank),
         segment,

@@ -5,8 +5,8 @@
 
 use std::{io, str};
 
+use crate::launcher::Channel;
 use crate::mca::PmiVersion::{self, One, Two};
-use crate::rank::launcher::Channel;
 
 const LENGTH_DIGITS: usize = 6;
 

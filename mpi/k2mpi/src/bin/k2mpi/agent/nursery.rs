@@ -85,11 +85,12 @@ impl Nursery {
                     doorbells: doorbells.as_fd().as_raw_fd(),
                     node_doorbells: members.clone(),
                     local_rank,
+                    local_size,
                     segment: segment.as_ref().map(|segment| segment.as_fd().as_raw_fd()),
                 };
                 let doorbell = doorbells.get(index as usize).expect("each rank has one");
                 let (child, control) =
-                    self.spawn(rank, (&welcome, local_size), bindings[index as usize].as_ref())?;
+                    self.spawn(rank, &welcome, bindings[index as usize].as_ref())?;
                 started.push(Rank::new(child, control, welcome, doorbell)?);
             }
         }
@@ -99,15 +100,14 @@ impl Nursery {
     fn spawn(
         &self,
         rank: &tree::Rank,
-        (welcome, local_size): (&Welcome, u32),
+        welcome: &Welcome,
         cpus: Option<&Cpus>,
     ) -> Result<(std::process::Child, OwnedFd)> {
         let program = &self.programs[&rank.program];
         let (ours, theirs) = UnixStream::pair().context("cannot connect to another rank")?;
         let mut variables = program.variables.clone();
-        let extra = rank_variables(welcome, local_size, &theirs)?
-            .into_iter()
-            .chain(rank.endowment.variables.clone());
+        let extra =
+            rank_variables(welcome, &theirs)?.into_iter().chain(rank.endowment.variables.clone());
         variables.extend(extra.map(|(name, value)| (name.into(), value.into())));
 
         let mut descriptors = vec![theirs.as_raw_fd(), welcome.doorbells];
@@ -147,17 +147,13 @@ fn bind(job: &Job, machine: &Machine, parent: &mut Link) -> Result<Vec<Option<Cp
 }
 
 /// Our own variable, and those by which scripts written for Open MPI know their rank.
-fn rank_variables(
-    welcome: &Welcome,
-    local_size: u32,
-    control: &UnixStream,
-) -> io::Result<Vec<(String, String)>> {
+fn rank_variables(welcome: &Welcome, control: &UnixStream) -> io::Result<Vec<(String, String)>> {
     let numbers = [
         ("OMPI_COMM_WORLD_RANK", welcome.rank),
         ("OMPI_COMM_WORLD_SIZE", welcome.size - welcome.gateways),
         ("OMPI_COMM_WORLD_LOCAL_RANK", welcome.local_rank),
         ("OMPI_COMM_WORLD_NODE_RANK", welcome.local_rank),
-        ("OMPI_COMM_WORLD_LOCAL_SIZE", local_size),
+        ("OMPI_COMM_WORLD_LOCAL_SIZE", welcome.local_size),
     ];
     let descriptor = control.as_raw_fd();
     let socket = format!("{}:{descriptor}:{}", control::VERSION, control::inode(descriptor)?);

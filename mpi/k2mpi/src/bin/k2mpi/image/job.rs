@@ -30,9 +30,13 @@ pub struct Job<'a> {
 impl Job<'_> {
     /// The manifest of each node that the job needs, and what the node must load. Ranks come first.
     pub fn payloads(&self, program: &Program) -> Result<Vec<(Manifest, Vec<u8>)>> {
-        let transports = k2mpi::rank::fabric::config(self.params);
+        let transports = k2mpi::fabric::config(self.params);
         let (ranks, plan) = (self.place()?, Plan::cached(self.topology, &PlanOptions::default())?);
         self.check_reach(&plan, &ranks, &transports)?;
+        ensure!(
+            !transports.srio || self.board.lsus.len() > 1,
+            "k2h_lsus names one LSU; on bare metal srio needs two, since heartbeats take one"
+        );
         let payload = |node: NodeId| {
             let manifest = Manifest {
                 names: self.topology.nodes().iter().map(|node| node.name.clone()).collect(),

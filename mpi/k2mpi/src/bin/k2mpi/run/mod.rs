@@ -33,8 +33,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use k2mpi::control;
+use k2mpi::control::{Fate, Stage, Surroundings};
 use k2mpi::mca::{Params, Settings};
-use k2mpi::outside::{Fate, Stage, Surroundings};
 use k2mpi::rank::Sharing;
 
 use crate::site;

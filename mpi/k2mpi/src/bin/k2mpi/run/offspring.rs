@@ -11,8 +11,9 @@ use std::os::unix::process::CommandExt;
 use std::process::Child;
 
 use k2mpi::control;
+use k2mpi::control::{Answer, Errand, Fate, Spawn, Stage};
 use k2mpi::mca::Params;
-use k2mpi::outside::{Answer, Errand, Fate, Names, Spawn, Stage, launcher_command};
+use k2mpi::outside::{Names, launcher_command};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;

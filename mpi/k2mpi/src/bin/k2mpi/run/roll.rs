@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
+use k2mpi::control::Stage;
 use k2mpi::control::abort_status;
-use k2mpi::outside::Stage;
 use serde_bytes::ByteBuf;
 
 use crate::tree::{Exit, Order, Usage};

@@ -13,8 +13,8 @@ use std::process::{self, ExitCode};
 
 use anyhow::{Context, Result};
 use k2mpi::control;
+use k2mpi::control::{Fate, Program, Spawn, Stage};
 use k2mpi::mca::Settings;
-use k2mpi::outside::{Fate, Program, Spawn, Stage};
 
 use super::command_line::{self, CommandLine};
 use super::offspring::Heritage;

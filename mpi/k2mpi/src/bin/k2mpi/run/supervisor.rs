@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use k2mpi::control::Request;
-use k2mpi::outside::Stage;
+use k2mpi::control::Stage;
 use nix::sys::signal::{Signal, raise};
 
 use super::Alarm;

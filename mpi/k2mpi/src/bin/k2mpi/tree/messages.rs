@@ -48,7 +48,7 @@ pub enum Order {
     Answer {
         rank: u32,
         ticket: u32,
-        answer: k2mpi::outside::Answer,
+        answer: k2mpi::control::Answer,
     },
     /// A signal for every rank.
     Signal(i32),
@@ -137,7 +137,7 @@ pub struct Job {
     pub secret: Secret,
     pub programs: Vec<Program>,
     pub spans_machines: bool,
-    pub surroundings: k2mpi::outside::Surroundings,
+    pub surroundings: k2mpi::control::Surroundings,
     pub binding: Binding,
     /// Whether a node's ranks share memory, and if so perhaps in which folder.
     pub sharing: k2mpi::rank::Sharing,

@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use k2mpi::control::Instalment;
 use k2mpi::control::Request;
-use k2mpi::rank::profile::{self, Instalment};
+use k2mpi::rank::profile;
 
 use crate::tree::{Event, Usage};
 use summary::Summary;

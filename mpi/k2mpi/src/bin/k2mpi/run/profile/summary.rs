@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use k2mpi::rank::profile::{Flow, Routine};
+use k2mpi::control::{Flow, Routine};
 use serde::Serialize;
 
 use super::Record;

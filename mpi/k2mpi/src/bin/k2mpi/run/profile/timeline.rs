@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use k2mpi::rank::profile::{Instalment, Span};
+use k2mpi::control::{Instalment, Span};
 use serde_json::json;
 
 use super::Outfile;

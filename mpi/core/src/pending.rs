@@ -7,9 +7,9 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use k2mpi_btl::Peer;
 
-use super::Envelope;
-use super::requests::Operation;
 use crate::comm::Context;
+pub use crate::engine::Stage;
+use crate::engine::UnderWay;
 use crate::{ANY_TAG, Mpi};
 
 static LATEST_CALL: AtomicPtr<&'static str> = AtomicPtr::new(ptr::null_mut());
@@ -39,21 +39,6 @@ pub struct Pending {
     pub size: u64,
 }
 
-/// What a [`Pending`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
-    /// A probe that has found nothing.
-    Probing,
-    /// A receive that no message has matched.
-    Posted,
-    /// A receive whose message is still arriving.
-    Receiving,
-    /// A send that waits for its receive, or for room.
-    Sending,
-    /// A message that no receive has matched.
-    Unexpected,
-}
-
 /// The tag of a [`Pending`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tag {
@@ -66,7 +51,7 @@ pub enum Tag {
 }
 
 impl Pending {
-    fn new(stage: Stage, peer: Option<Peer>, envelope: Envelope, size: u64) -> Self {
+    fn new((stage, peer, envelope, size): UnderWay) -> Self {
         let tag = match envelope.tag {
             _ if !Context::is_point_to_point(envelope.context) => Tag::Internal,
             ANY_TAG => Tag::Any,
@@ -79,23 +64,7 @@ impl Pending {
 impl Mpi {
     /// All that is under way, in the order of the stages.
     pub fn pending(self) -> Vec<Pending> {
-        let engine = self.engine();
-        let requests = engine.protocol.requests.iter().filter_map(|operation| match operation {
-            Operation::Send(it) => Some((Stage::Sending, Some(it.to), it.envelope, &it.buffer)),
-            Operation::Receive(it) => {
-                let stage = if it.from.is_some() { Stage::Receiving } else { Stage::Posted };
-                Some((stage, it.from.or(it.awaited), it.envelope, &it.buffer))
-            }
-            _ => None,
-        });
-        let requests = requests.map(|(stage, peer, envelope, it)| {
-            Pending::new(stage, peer, envelope, it.size() as u64)
-        });
-        let unexpected = engine.protocol.unexpected.iter().map(|early| {
-            Pending::new(Stage::Unexpected, Some(early.from), early.head.envelope, early.head.size)
-        });
-        let probe = engine.probing.map(|(peer, it)| Pending::new(Stage::Probing, peer, it, 0));
-        let mut all: Vec<_> = requests.chain(unexpected).chain(probe).collect();
+        let mut all: Vec<_> = self.engine().under_way().map(Pending::new).collect();
         all.sort_by_key(|it| it.stage);
         all
     }

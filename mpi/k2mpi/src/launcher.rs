@@ -12,8 +12,7 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::sys::socket::{MsgFlags, recv, send};
 
-use crate::control::{Request, Secret};
-use crate::outside::{Answer, Errand, Surroundings};
+use crate::control::{Answer, Errand, Request, Secret, Surroundings};
 
 /// A launcher that several parts of a rank talk to.
 pub type SharedLauncher = Arc<Mutex<Box<dyn Launcher>>>;
@@ -62,7 +61,9 @@ pub struct Seat {
     pub surroundings: Surroundings,
     /// Whether this machine has more ranks than cores.
     pub oversubscribed: bool,
-    /// One for each rank of the node.
+    /// How many ranks the node has.
+    pub local_size: usize,
+    /// One for each of those, and then for any gateway there.
     pub doorbells: Vec<Doorbell>,
     /// This rank's place in `doorbells` and in `segment`.
     pub local_rank: usize,

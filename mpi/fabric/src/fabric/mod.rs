@@ -1,5 +1,8 @@
 //! The BTL: a bond for each peer, polled in turn and reviewed now and then.
 
+mod shortcut;
+mod upkeep;
+
 use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
@@ -18,7 +21,7 @@ use crate::bond::{Bond, Terms};
 use crate::direct::{OneSided, Transfers};
 use crate::engines::Engines;
 use crate::layout::{KEY_BYTES, Layout, Placement};
-use crate::path::{Outage, Route};
+use crate::path::Route;
 use crate::pool::Pool;
 use crate::rail::{Common, Rail};
 use crate::reporter::Reporter;
@@ -26,20 +29,8 @@ use crate::waker::Waker;
 use crate::wiring::Wiring;
 use crate::{Config, Courier, Error, Job};
 
-/// How often the state of every rail is looked at.
-const REVIEW_PERIOD: Duration = Duration::from_millis(10);
-
-/// The clock can cost a system call, so a busy rank reads it once in this many polls.
-const POLLS_BETWEEN_LOOKS: u8 = 64;
-
 /// The most fragments taken from one peer while others may be waiting.
 const BURST: u8 = 16;
-
-/// The longest sleep while an engine is at work for us.
-const ENGINE_SLEEP: Duration = Duration::from_micros(50);
-
-/// The longest sleep of a rank with a diagonal: nothing can wake it for a write to another node.
-const RELAY_SLEEP: Duration = Duration::from_micros(500);
 
 /// One rank's transport over Hyperlink, SRIO or both.
 pub struct Fabric<B> {
@@ -51,8 +42,8 @@ pub struct Fabric<B> {
     reporter: Reporter,
     waker: Option<Waker>,
     pub(crate) bonds: Vec<Bond>,
-    /// Each peer's place in `bonds`.
-    places: Vec<Option<u32>>,
+    /// Each peer's place in `bonds`; past the end if it has none.
+    places: Vec<u32>,
     /// The bonds that have something to send.
     backlog: Vec<usize>,
     /// The bonds that have a rail through a relay.
@@ -61,6 +52,8 @@ pub struct Fabric<B> {
     current: usize,
     burst: u8,
     polls: u8,
+    /// Counts the receives that have gone round `tend`.
+    shortcuts: u8,
     has_slept: Cell<bool>,
     next_review: Duration,
 }
@@ -114,6 +107,7 @@ impl<B: Bus + Send> Fabric<B> {
             current: 0,
             burst: 0,
             polls: 0,
+            shortcuts: 0,
             has_slept: Cell::new(false),
         })
     }
@@ -147,7 +141,7 @@ impl<B: Bus + Send> Fabric<B> {
     #[inline]
     pub(crate) fn place_of(&self, peer: Peer) -> Result<usize, LinkError> {
         match self.places.get(peer.index()) {
-            Some(&Some(place)) => Ok(place as usize),
+            Some(&place) if (place as usize) < self.bonds.len() => Ok(place as usize),
             _ => Err(LinkError::new(format_args!(
                 "{} is not connected to rank {}",
                 self.config.name(),
@@ -157,74 +151,11 @@ impl<B: Bus + Send> Fabric<B> {
     }
 
     /// Remembers a bond that could not send all that it has.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn note_backlog(&mut self, bond: usize) {
         if self.bonds[bond].has_backlog() && !self.backlog.contains(&bond) {
             self.backlog.push(bond);
         }
-    }
-
-    /// Does what does not depend on anything having arrived.
-    #[inline]
-    fn tend(&mut self) -> Result<(), LinkError> {
-        let has_slept = self.has_slept.take();
-        if has_slept {
-            self.diagonals.iter().for_each(|&bond| self.bonds[bond].expect_traffic());
-        }
-        let has_mishap =
-            self.backlog.iter().any(|&bond| self.bonds[bond].rails.iter().any(Rail::needs_review));
-        self.polls = (self.polls + 1) % POLLS_BETWEEN_LOOKS;
-        if has_slept || has_mishap || self.polls == 0 {
-            let now = self.common.engines.bus.now();
-            if has_mishap || now >= self.next_review {
-                self.review(now)?;
-            }
-        }
-        if self.one_sided.needs_tending() {
-            self.tend_windows(has_slept)?;
-        }
-        for bond in self.transfers.exposed() {
-            self.bonds[bond]
-                .rails
-                .iter_mut()
-                .for_each(|rail| rail.echo_fence(&mut self.common.engines));
-        }
-        self.backlog.retain(|&bond| {
-            self.bonds[bond].flush(&mut self.common);
-            self.bonds[bond].has_backlog()
-        });
-        Ok(())
-    }
-
-    #[cold]
-    fn review(&mut self, now: Duration) -> Result<(), LinkError> {
-        self.next_review = now + REVIEW_PERIOD;
-        self.collect_failures();
-        (0..self.bonds.len()).try_for_each(|bond| self.review_bond(bond, now))
-    }
-
-    /// Lays each failed LSU command at the door of the rails that it may have belonged to.
-    pub(crate) fn collect_failures(&mut self) {
-        for (node, failure) in self.common.engines.take_failures() {
-            let rails = self.bonds.iter_mut().flat_map(|bond| &mut bond.rails);
-            let hit = rails.filter(|rail| {
-                rail.path.to == node && matches!(rail.path.route, Route::Srio { .. })
-            });
-            hit.for_each(|rail| rail.report(Outage::Command(failure)));
-        }
-    }
-
-    pub(crate) fn review_bond(&mut self, index: usize, now: Duration) -> Result<(), LinkError> {
-        let bond = &mut self.bonds[index];
-        match bond.review(now, &mut self.common) {
-            Some(time) if time >= self.config.patience => {
-                return Err(self.reporter.cut_off(bond));
-            }
-            Some(_) => {}
-            None => self.reporter.warn_of_detours(bond),
-        }
-        self.note_backlog(index);
-        Ok(())
     }
 }
 
@@ -286,8 +217,8 @@ impl<B: Bus + Send> Btl for Fabric<B> {
             self.diagonals.push(self.bonds.len());
         }
         self.backlog.reserve(self.bonds.len() + 1);
-        self.places.resize(self.places.len().max(peer.index() + 1), None);
-        self.places[peer.index()] = Some(self.bonds.len() as u32);
+        self.places.resize(self.places.len().max(peer.index() + 1), u32::MAX);
+        self.places[peer.index()] = self.bonds.len() as u32;
         let terms = Terms {
             max_fragment: reach.max_fragment,
             stripe: self.config.stripe,
@@ -361,17 +292,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
     }
 
     fn send_at_once(&mut self, to: Peer, label: &Label, payload: &[u8]) -> bool {
-        let Some(&Some(place)) = self.places.get(to.index()) else { return false };
-        let (bond, engines) = (&mut self.bonds[place as usize], &mut self.common.engines);
-        let Some(rail) = bond.send_at_once(label, payload, engines) else { return false };
-        self.transfers.traffic.copied += (label.len() + payload.len()) as u64;
-        if let Some(waker) = &mut self.waker {
-            waker.wake(&engines.bus, rail.path.to);
-        }
-        if rail.needs_review() {
-            self.note_backlog(place as usize);
-        }
-        true
+        self.send_short(to, label, payload).is_some()
     }
 
     fn receive_at_once(
@@ -379,25 +300,9 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         from: Peer,
         label: &Label,
         payload: &mut [u8],
-        mut polls: u32,
+        polls: u32,
     ) -> Option<usize> {
-        // The other peers need `tend`, so this one may not keep the rank from it for ever.
-        if !self.backlog.is_empty() || self.polls == POLLS_BETWEEN_LOOKS - 1 {
-            return None;
-        }
-        self.polls += 1;
-        let place = (*self.places.get(from.index())?)? as usize;
-        let bond = &mut self.bonds[place];
-        while !bond.poll(&mut self.common).ok()? {
-            polls = polls.checked_sub(1)?;
-        }
-        let rest = bond.fragment().strip_prefix(label)?;
-        let len = rest.len();
-        payload.get_mut(..len)?.copy_from_slice(rest);
-        bond.release(&mut self.common);
-        self.transfers.traffic.copied += (label.len() + len) as u64;
-        self.note_backlog(place);
-        Some(len)
+        self.receive_short(from, label, payload, polls)
     }
 
     fn direct(&mut self) -> Option<&mut dyn Direct> {
@@ -413,25 +318,6 @@ impl<B: Bus + Send> Btl for Fabric<B> {
     }
 
     fn sleep_limit(&self) -> Option<Duration> {
-        self.has_slept.set(true);
-        self.waker.iter().for_each(|waker| waker.announce_sleep(&self.common.engines.bus));
-        let rails = |&bond: &usize| &self.bonds[bond].rails;
-        let is_sending = self.transfers.is_sending()
-            || self.one_sided.is_sending()
-            || self
-                .backlog
-                .iter()
-                .flat_map(rails)
-                .any(|rail| rail.is_usable() && rail.has_backlog());
-        let limit = if self.one_sided.take_news() {
-            Duration::ZERO
-        } else if is_sending || self.diagonals.iter().flat_map(rails).any(Rail::is_fetching) {
-            ENGINE_SLEEP
-        } else if self.diagonals.is_empty() {
-            Duration::MAX
-        } else {
-            RELAY_SLEEP
-        };
-        (!self.bonds.is_empty()).then_some(limit.min(self.config.sleep_limit))
+        self.before_sleep()
     }
 }

@@ -3,6 +3,9 @@
 //! They talk over a socket pair that the rank inherits, so there is nothing for a stranger to
 //! connect to. A frame is a 32-bit little-endian length and then a message in postcard's format.
 
+mod errand;
+mod profile;
+
 use std::io;
 use std::os::fd::RawFd;
 
@@ -12,10 +15,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::outside::{Answer, Errand, Surroundings};
+pub use errand::{Answer, Errand, Fate, Program, Query, Spawn, Stage, Surroundings};
+pub use profile::{Flow, Instalment, Routine, Span};
 
 /// Changes whenever a message does, here or between agents.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// Holds `VERSION:DESCRIPTOR:INODE` of a rank's end of the socket.
 pub const VARIABLE: &str = "K2MPI_CONTROL";
@@ -40,7 +44,7 @@ pub enum Request {
     #[expect(missing_docs)]
     Abort { code: i32, cause: String },
     /// What it has counted for `--profile`.
-    Profile(crate::rank::profile::Instalment),
+    Profile(Instalment),
     /// Its answer to a question on its doorbell.
     Whereabouts {
         /// The call that it is in, and then a line for each thing under way.
@@ -90,10 +94,12 @@ pub struct Welcome {
     pub oversubscribed: bool,
     /// The machine's doorbells.
     pub doorbells: RawFd,
-    /// The doorbell of each of the node's ranks.
+    /// The doorbell of each of the node's ranks, and then of any gateway there.
     pub node_doorbells: Vec<u32>,
     /// Its own place among those ranks.
     pub local_rank: u32,
+    /// How many they are, without gateways.
+    pub local_size: u32,
     /// The node's `sm` segment, if it needs one.
     pub segment: Option<RawFd>,
 }

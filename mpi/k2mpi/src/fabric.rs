@@ -10,8 +10,8 @@ use k2mpi_k2h::plan::{NodeId, NodePlan};
 
 use k2mpi_linux::mport::Mports;
 
-use super::Site;
 use crate::mca::Params;
+use crate::site::Site;
 
 /// A rank's place in the fabric.
 pub struct Berth {

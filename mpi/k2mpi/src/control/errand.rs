@@ -1,0 +1,96 @@
+//! What ranks and launchers say about other jobs.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use k2mpi_core::Launch;
+use serde::{Deserialize, Serialize};
+
+/// What a launcher knows of the world beyond a job.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Surroundings {
+    /// The slots of the job's hosts.
+    pub universe: u32,
+    /// Whether those hosts, used or not, are more than one machine.
+    pub is_networked: bool,
+    /// Whether they are virtual nodes.
+    pub is_virtual: bool,
+    /// The port of those who spawned the job.
+    pub parent: Option<String>,
+}
+
+/// Something for the launcher to do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Errand {
+    /// Start a job. There is an answer only if that fails.
+    Spawn(Spawn),
+    /// Deal with the name of a service.
+    Name(Vec<u8>, Query),
+}
+
+/// What an errand gave, or why it failed.
+pub type Answer = Result<String, String>;
+
+/// What to do with the name of a service.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Query {
+    /// Make it lead to this port.
+    Publish(String),
+    /// Undo that.
+    Unpublish(String),
+    /// Give its port.
+    LookUp,
+}
+
+/// A job to start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spawn {
+    /// Its programs.
+    pub programs: Vec<Program>,
+    /// The working folder of the rank that asks.
+    pub folder: PathBuf,
+    /// Where that rank waits for it.
+    pub port: String,
+    /// Whether other machines can call there.
+    pub is_networked: bool,
+}
+
+/// A [`Launch`], as it travels.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(missing_docs)]
+pub struct Program {
+    pub words: Vec<OsString>,
+    pub count: u32,
+    pub hints: HashMap<OsString, OsString>,
+}
+
+impl From<Launch> for Program {
+    fn from(Launch { words, count, hints }: Launch) -> Self {
+        let text = OsString::from_vec;
+        let hints = hints.into_iter().map(|(key, value)| (text(key), text(value))).collect();
+        Self { words: words.into_iter().map(text).collect(), count, hints }
+    }
+}
+
+/// What the launcher of a spawned job says, on the socket that is its standard input.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Fate {
+    /// First: the host of each rank.
+    Placed(Vec<String>),
+    /// Last: how far the job got, its status, and why that is not 0.
+    Ended(Stage, u8, String),
+}
+
+/// How far all of a job's ranks have got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Stage {
+    /// They may not be an MPI program at all.
+    #[default]
+    Started,
+    /// They have called `MPI_Init`.
+    Initialized,
+    /// They have called `MPI_Finalize`.
+    Finalizing,
+}

@@ -1,0 +1,57 @@
+//! What a rank sends for `mpirun --profile`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// What a rank has counted.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Instalment {
+    /// The time since its first call.
+    pub elapsed: Duration,
+    /// Its totals so far.
+    pub routines: Vec<Routine>,
+    /// Likewise, unless this is empty.
+    pub flows: Vec<Flow>,
+    /// The calls since the last instalment.
+    pub spans: Vec<Span>,
+}
+
+/// The calls of one function.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Routine {
+    /// Its name.
+    pub name: String,
+    /// How many there were.
+    pub calls: u64,
+    /// The sum of their buffers, if they have any.
+    pub bytes: Option<u64>,
+    /// The time spent in them.
+    pub time: Duration,
+}
+
+/// What a rank has sent to one peer. The counts are those of [`Traffic`](k2mpi_core::engine::Traffic).
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[expect(missing_docs)]
+pub struct Flow {
+    pub from: u32,
+    pub to: u32,
+    pub transport: String,
+    pub bytes: u64,
+    pub direct_bytes: u64,
+    pub retries: u64,
+    pub resends: u64,
+}
+
+/// One call.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Span {
+    /// Its place in [`Instalment::routines`].
+    pub routine: usize,
+    /// Threads are numbered in the order of their first calls.
+    pub thread: u32,
+    /// When it was made and when it returned, since 1970.
+    pub times: [Duration; 2],
+    /// The size of its buffer.
+    pub bytes: Option<u64>,
+}
