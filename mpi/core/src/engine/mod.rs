@@ -65,6 +65,8 @@ pub struct Engine {
     failure: Option<Error>,
     /// Counts the times that the program has made progress.
     rounds: u32,
+    /// How many more receives may go round [`Engine::progress`], which the other peers need.
+    shortcuts_left: u8,
     /// Present once somebody has asked for the traffic.
     tally: Option<meter::Tally>,
     /// What a probe is waiting for, and from whom.
@@ -103,6 +105,7 @@ impl Engine {
             routes,
             failure: None,
             rounds: 0,
+            shortcuts_left: u8::MAX,
             tally: None,
             probing: None,
             door: Door::default(),
@@ -139,6 +142,7 @@ impl Engine {
     pub(crate) fn progress(&mut self) -> Result<bool> {
         self.check()?;
         self.rounds = self.rounds.wrapping_add(1);
+        self.shortcuts_left = u8::MAX;
         self.guarded(|engine| {
             let mut busy = engine.move_messages()?;
             if engine.socket.sleep_limit.is_some() {

@@ -35,6 +35,7 @@ impl Engine {
         room: &mut [u8],
         polls: u32,
     ) -> Option<usize> {
+        self.shortcuts_left = self.shortcuts_left.checked_sub(1)?;
         let protocol = &mut self.protocol;
         if !protocol.posted.is_empty() || !protocol.unexpected.is_empty() {
             return None;

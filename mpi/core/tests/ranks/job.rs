@@ -8,7 +8,9 @@ use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use k2mpi_btl::{Blocks, Btl, Direct, Fragment, LinkError, Loopback, MIN_FRAGMENT, Reach, Region};
+use k2mpi_btl::{
+    Blocks, Btl, Direct, Fragment, Label, LinkError, Loopback, MIN_FRAGMENT, Reach, Region,
+};
 use k2mpi_core::{
     Buffer, Comm, Config, Identity, Mpi, NodeMemory, Peer, Result, Runtime, ThreadLevel,
 };
@@ -88,6 +90,7 @@ impl Job {
             bytes_put: AtomicUsize::new(0),
             sent: (0..ranks).map(|_| AtomicUsize::new(0)).collect(),
             memories: Mutex::default(),
+            flooded: AtomicBool::new(false),
             broken: AtomicBool::new(false),
             started: Instant::now(),
         });
@@ -131,6 +134,8 @@ pub struct Wires {
     pub bytes_put: AtomicUsize,
     /// The fragments that each rank has sent.
     pub sent: Vec<AtomicUsize>,
+    /// While set, the shortcut for receives always finds an empty message.
+    pub flooded: AtomicBool,
     broken: AtomicBool,
     memories: Mutex<Vec<Memory>>,
     started: Instant,
@@ -228,6 +233,10 @@ impl Btl for Wire {
     fn release(&mut self) -> std::result::Result<(), LinkError> {
         self.wires.inboxes[self.me.index()].lock().unwrap().pop_front();
         Ok(())
+    }
+
+    fn receive_at_once(&mut self, _: Peer, _: &Label, _: &mut [u8], _: u32) -> Option<usize> {
+        self.wires.flooded.load(Ordering::SeqCst).then_some(0)
     }
 
     fn direct(&mut self) -> Option<&mut dyn Direct> {

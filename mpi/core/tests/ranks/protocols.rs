@@ -55,6 +55,27 @@ fn credit_comes_back_as_messages_are_matched() {
 }
 
 #[test]
+fn a_peer_that_always_has_a_message_waiting_cannot_keep_a_rank_from_progress() {
+    let both_have_started = Barrier::new(2);
+    Job::of(2).run_with_wires(|world, wires| {
+        both_have_started.wait();
+        if world.rank() == 1 {
+            return world.send(&out(&7u8), 0, 0, Standard).unwrap();
+        }
+        wires.flooded.store(true, Ordering::SeqCst);
+        let mut got = [0u8];
+        for _ in 0..1000 {
+            // As `MPI_Recv` does it.
+            if world.receive_at_once(&mut got, 1, 0).is_none() {
+                world.receive(&into(&mut got), 1, 0).into_result().unwrap();
+                break;
+            }
+        }
+        assert_eq!(got, [7]);
+    });
+}
+
+#[test]
 fn a_peer_out_of_reach_is_named_and_others_still_work() {
     Job { apart: Some([0, 2]), ..Job::of(3) }.run(|world| {
         if world.rank() == 0 {

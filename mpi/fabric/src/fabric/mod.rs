@@ -51,9 +51,8 @@ pub struct Fabric<B> {
     /// The bond to poll first, and how many fragments it has had in a row.
     current: usize,
     burst: u8,
-    polls: u8,
-    /// Counts the receives that have gone round `tend`.
-    shortcuts: u8,
+    /// Those since the clock was last read.
+    polls: u32,
     has_slept: Cell<bool>,
     next_review: Duration,
 }
@@ -107,7 +106,6 @@ impl<B: Bus + Send> Fabric<B> {
             current: 0,
             burst: 0,
             polls: 0,
-            shortcuts: 0,
             has_slept: Cell::new(false),
         })
     }

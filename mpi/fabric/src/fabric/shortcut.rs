@@ -29,12 +29,7 @@ impl<B: Bus + Send> Fabric<B> {
         payload: &mut [u8],
         polls: u32,
     ) -> Option<usize> {
-        // The other peers need `tend`, so this one may not keep the rank from it for ever.
-        self.shortcuts = self.shortcuts.wrapping_add(1);
-        if self.shortcuts == 0 {
-            self.look_soon();
-            return None;
-        }
+        self.polls = self.polls.wrapping_add(1);
         let place = *self.places.get(from.index()).filter(|_| self.backlog.is_empty())? as usize;
         let bond = self.bonds.get_mut(place)?;
         let len = match bond.take_at_once(label, payload, &self.common.engines.bus) {

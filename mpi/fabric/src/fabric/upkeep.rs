@@ -13,7 +13,7 @@ use crate::rail::Rail;
 const REVIEW_PERIOD: Duration = Duration::from_millis(10);
 
 /// The clock can cost a system call, so a busy rank reads it once in this many polls.
-const POLLS_BETWEEN_LOOKS: u8 = 64;
+const POLLS_BETWEEN_LOOKS: u32 = 64;
 
 /// The longest sleep while an engine is at work for us.
 const ENGINE_SLEEP: Duration = Duration::from_micros(50);
@@ -30,8 +30,9 @@ impl<B: Bus + Send> Fabric<B> {
         }
         let has_mishap =
             self.backlog.iter().any(|&bond| self.bonds[bond].rails.iter().any(Rail::needs_review));
-        self.polls = (self.polls + 1) % POLLS_BETWEEN_LOOKS;
-        if has_slept || has_mishap || self.polls == 0 {
+        self.polls = self.polls.wrapping_add(1);
+        if has_slept || has_mishap || self.polls >= POLLS_BETWEEN_LOOKS {
+            self.polls = 0;
             let now = self.common.engines.bus.now();
             if has_mishap || now >= self.next_review {
                 self.review(now)?;
@@ -82,11 +83,6 @@ impl<B: Bus + Send> Fabric<B> {
         }
         self.note_backlog(index);
         Ok(())
-    }
-
-    /// Has the next [`Self::tend`] read the clock.
-    pub(super) fn look_soon(&mut self) {
-        self.polls = POLLS_BETWEEN_LOOKS - 1;
     }
 
     /// Tells the neighbours, and says how long the sleep may be.
