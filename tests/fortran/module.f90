@@ -7,6 +7,7 @@ program conversions
   call MPI_Init(ierror)
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, ierror)
   call sentinels
+  call kinds
   call requests
   call strings
   call attributes
@@ -29,6 +30,20 @@ contains
     call expect(all(nint(sums) == 3), 'MPI_IN_PLACE')
     call MPI_Sizeof(sums, size, ierror)
     call expect(size == 8, 'MPI_Sizeof')
+  end subroutine
+
+  subroutine kinds
+    real(kind=selected_real_kind(18)) :: wide
+    real(kind=selected_real_kind(33)) :: widest
+    integer :: datatype
+    wide = rank + 3
+    call MPI_Type_create_f90_real(18, MPI_UNDEFINED, datatype, ierror)
+    call MPI_Allreduce(MPI_IN_PLACE, wide, 1, datatype, MPI_PROD, MPI_COMM_WORLD, ierror)
+    call expect(nint(wide) == 12, 'a real of 18 digits')
+    widest = rank + 3
+    call MPI_Type_create_f90_real(33, MPI_UNDEFINED, datatype, ierror)
+    call MPI_Allreduce(MPI_IN_PLACE, widest, 1, datatype, MPI_PROD, MPI_COMM_WORLD, ierror)
+    call expect(nint(widest) == 12, 'a real of 33 digits')
   end subroutine
 
   subroutine requests

@@ -267,7 +267,8 @@ impl Packed {
     }
 }
 
-fn grow(bytes: &mut Vec<u8>, more: usize) -> Result<()> {
+/// Adds zeros, or fails where `Vec` would end the process.
+pub(crate) fn grow(bytes: &mut Vec<u8>, more: usize) -> Result<()> {
     let lacking = |_| error!(NoMem, "there is no memory for a copy of {more} bytes");
     bytes.try_reserve_exact(more).map_err(lacking)?;
     bytes.resize(bytes.len() + more, 0);

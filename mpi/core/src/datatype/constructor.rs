@@ -154,6 +154,10 @@ fn real(precision: Option<i32>, range: Option<i32>) -> Result<(Predefined, Prede
     match (precision.unwrap_or(0), range.unwrap_or(0)) {
         (..=6, ..=37) => Ok((Predefined::Real4, Predefined::Complex8)),
         (..=15, ..=307) => Ok((Predefined::Real8, Predefined::Complex16)),
+        // gfortran's kind 10.
+        (..=18, ..=4931) if cfg!(target_arch = "x86_64") => {
+            Ok((Predefined::LongDouble, Predefined::CLongDoubleComplex))
+        }
         (..=33, ..=4931) => Ok((Predefined::Real16, Predefined::Complex32)),
         (precision, range) => Err(error!(
             Arg,

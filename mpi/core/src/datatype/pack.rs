@@ -3,13 +3,14 @@
 //! External32 is big-endian, and fixes each type's size. Where ours is wider (`long` on 64 bits,
 //! `wchar_t`), the standard keeps the low bytes.
 
-use alloc::vec;
+use alloc::vec::Vec;
 use core::ops::Range;
 
 use rustc_apfloat::ieee::{Double, Quad, X87DoubleExtended};
 use rustc_apfloat::{Float, FloatConvert};
 
 use super::{Datatype, Kind, Number, Predefined};
+use crate::buffer::grow;
 use crate::{Buffer, Result, ensure, error};
 
 impl Datatype {
@@ -96,8 +97,8 @@ impl Buffer {
         position: usize,
     ) -> Result<usize> {
         let range = claim(packed, position, self.external_size(datatype)?)?;
-        let mut native = vec![0; self.size()];
-        self.read(0, &mut native);
+        let mut native = Vec::new();
+        self.append_to(&mut native)?;
         let (mut from, mut to) = (0, position);
         datatype.for_each_number(self.size() as u64, &mut |number, size| {
             let mut bits = [0; 16];
@@ -117,7 +118,8 @@ impl Buffer {
         position: usize,
     ) -> Result<usize> {
         let range = claim(packed, position, self.external_size(datatype)?)?;
-        let mut native = vec![0; self.size()];
+        let mut native = Vec::new();
+        grow(&mut native, self.size())?;
         let (mut from, mut to) = (position, 0);
         datatype.for_each_number(self.size() as u64, &mut |number, size| {
             let mut bits = [0; 16];
