@@ -5,12 +5,13 @@
 
 use std::fs::File;
 use std::io;
+use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
 use nix::time::{ClockId, clock_gettime};
-use zerocopy::FromZeros;
+use zerocopy::{FromZeros, TryFromBytes};
 
 use crate::agenda::{self, Agenda, Appointment};
 use crate::link::Link;
@@ -120,10 +121,14 @@ impl Store {
         }
         let map = MmapOptions::new().map_raw(&file)?;
         // SAFETY: the mapping is long enough, and any bytes will do for these.
-        if unsafe { map.as_ptr().cast::<[u8; 8]>().read() } != MAGIC {
+        let fixed: [u8; offset_of!(Header, next_due)] = unsafe { *map.as_ptr().cast() };
+        let config = Config::try_read_from_prefix(&fixed[offset_of!(Header, config)..]);
+        if !fixed.starts_with(&MAGIC)
+            || !config.is_ok_and(|(it, _)| it.arena_bytes.checked_add(MSMC_BYTES).is_some())
+        {
             return Ok(None);
         }
-        // SAFETY: the magic shows that `create` wrote a header here.
+        // SAFETY: any bytes will do for the rest of a header.
         let &Header { census, config, node_bytes, .. } = unsafe { &*map.as_ptr().cast() };
         let layout = Layout::of(census, &config);
         let fits = node_bytes as usize == size_of::<Node>() && layout.end == len;
@@ -144,7 +149,8 @@ impl Store {
         let first = unsafe {
             NonNull::new_unchecked(self.map.as_mut_ptr().add(self.layout.arenas as usize))
         };
-        // SAFETY: an arena for each node follows, and `Arenas` is only used while `self` lives.
+        // SAFETY: an arena for each node follows. That it is only used while `self` lives rests on
+        // the holders of its `DmaMemory`, which has no lifetime.
         unsafe { Arenas::new(first, self.census.nodes as usize, &self.config) }
     }
 

@@ -49,7 +49,7 @@ impl Machine<'_> {
                 this.hyperlink.zero();
                 this.srio.reset();
                 this.flows.iter_mut().for_each(Flow::clear);
-                this.dsps.queues.zero();
+                this.dsps.lose_power();
                 self.follow_dsp_resets(node);
                 self.retrain_node(node);
             }

@@ -52,6 +52,15 @@ pub struct Dsps {
 }
 
 impl Dsps {
+    /// Forgets all but which cores were running, for [`Machine::follow_dsp_resets`] to stop them.
+    pub fn lose_power(&mut self) {
+        self.kicks.zero();
+        self.queues.zero();
+        for core in &mut self.cores {
+            (core.boot_address, core.flags, core.memory) = (0, 0, [0; 2]);
+        }
+    }
+
     pub fn device_state_access(&mut self, offset: u32, access: Access) -> Checked<u32> {
         if let KICK0 | KICK1 = offset {
             return Ok(access.plain(&mut self.kicks[usize::from(offset == KICK1)]));

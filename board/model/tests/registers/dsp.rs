@@ -1,6 +1,6 @@
 //! Booting a DSP, its cache, and the hardware queues.
 
-use k2mpi_model::{Cluster, Dsp, LinkKind};
+use k2mpi_model::{Cluster, Dsp, LinkKind, Trouble};
 
 use crate::rig::{ARENA, Chip, assert_fault, line, stepped};
 
@@ -55,6 +55,16 @@ fn a_core_must_be_powered_unlocked_and_loaded() {
     chip.power(10, 17);
     chip.set(MDCTL, 0x103);
     assert_fault(&cluster, "n0", &["DSP 2 was started at 0x0, where no program is"]);
+}
+
+#[test]
+fn after_a_reboot_a_core_must_be_unlocked_and_loaded_again() {
+    let (cluster, chip, _dsp) = booted();
+    cluster.inject(0, Trouble::Reboot).unwrap();
+    chip.power(10, 17);
+    assert_eq!((chip.get(BOOT_ADDRESS), chip.get(MEMORY)), (0, 0));
+    chip.set(BOOT_ADDRESS, 0x0080_0000);
+    assert_fault(&cluster, "n0", &["KICK0"]);
 }
 
 #[test]

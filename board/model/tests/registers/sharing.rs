@@ -1,7 +1,7 @@
 //! One cluster in several processes.
 
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -73,7 +73,13 @@ fn other_files_are_refused() {
     let refusal = || Cluster::open(&path).err().unwrap().to_string();
     assert!(refusal().contains("No such file"));
     drop(Cluster::create(&path, &line(LinkKind::Srio, 2), Config::shared(1)).unwrap());
-    std::fs::File::options().write(true).open(&path).unwrap().set_len(1 << 20).unwrap();
+    let file = std::fs::File::options().write(true).open(&path).unwrap();
+    const CLOCK: u64 = 44;
+    file.write_all_at(&[9], CLOCK).unwrap();
+    assert!(refusal().contains("does not hold a virtual cluster"));
+    file.write_all_at(&[0], CLOCK).unwrap();
+    assert!(Cluster::open(&path).is_ok());
+    file.set_len(1 << 20).unwrap();
     assert!(refusal().contains("does not hold a virtual cluster"));
     std::fs::write(&path, vec![7; 1 << 20]).unwrap();
     assert!(refusal().contains("does not hold a virtual cluster"));
