@@ -52,7 +52,7 @@ impl Blocks {
         Ok(())
     }
 
-    pub(super) fn get(&self, index: usize, count: usize) -> Buffer {
+    pub(crate) fn get(&self, index: usize, count: usize) -> Buffer {
         match self {
             Self::Even(whole) => {
                 let block = whole.size() / count;
@@ -123,6 +123,34 @@ impl Collective {
             Self::Scan { .. } | Self::Exscan { .. } => Family::Scan,
             _ => return None,
         })
+    }
+
+    /// Whether it is of a kind that is done in shared memory, with sound arguments for `seat` of `seats`.
+    #[inline]
+    pub(crate) fn is_shareable(&self, seat: usize, seats: usize) -> bool {
+        let fits = |send: &Option<Buffer>, recv: &Buffer| {
+            send.as_ref().is_none_or(|send| send.size() == recv.size() && !send.aliases(recv))
+        };
+        use Collective::*;
+        let is_sound = match self {
+            Barrier => true,
+            Bcast { root: Root::Rank(root), .. } => *root < seats,
+            Allgather { send, recv } => {
+                let is_apart = |send: &Buffer| !send.aliases(&recv.get(seat, seats));
+                recv.check(seats).is_ok() && send.as_ref().is_none_or(is_apart)
+            }
+            Reduce { send, root: Root::Rank(root), .. } if *root != seat => {
+                *root < seats && send.is_some()
+            }
+            Exscan { send: Some(send), recv, .. } if seat == 0 => !send.aliases(recv),
+            Reduce { send, recv, root: Root::Rank(_), .. }
+            | Allreduce { send, recv, .. }
+            | Scan { send, recv, .. }
+            | Exscan { send, recv, .. } => fits(send, recv),
+            _ => false,
+        };
+        // A user's function needs its operands laid out as the datatype says, and these are packed.
+        is_sound && self.reduction().is_none_or(|reduction| !reduction.is_user_defined())
     }
 
     #[inline]

@@ -10,7 +10,6 @@ mod alltoall;
 mod barrier;
 mod bcast;
 mod call;
-mod commons;
 mod gather;
 mod hierarchy;
 mod hypercube;
@@ -26,7 +25,6 @@ mod tuning;
 use core::ops::{Deref, Range};
 
 pub use call::{Blocks, Collective, Root};
-pub(crate) use commons::Commons;
 pub use hierarchy::{Level, Spread};
 pub(crate) use recent::{Recent, Signature};
 pub use schedule::{Compute, Member, Schedule, Step};

@@ -4,7 +4,6 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use super::commons::Commons;
 use super::{Blocks, Builder, Collective, Component, Family, Level, Role, Root, Spread, Team};
 use crate::{Buffer, Reduction, Result};
 
@@ -278,6 +277,6 @@ impl Team<'_> {
     #[inline]
     pub(crate) fn can_share(&self, call: &Collective) -> bool {
         call.family().is_some_and(|family| self.tuning.prefers(Component::SharedMemory, family))
-            && Commons::serves(call, self.rank, self.size)
+            && call.is_shareable(self.rank, self.size)
     }
 }

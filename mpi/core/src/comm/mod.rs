@@ -3,6 +3,7 @@
 mod buffered;
 mod channel;
 mod collective;
+mod commons;
 mod context;
 mod create;
 mod inter;

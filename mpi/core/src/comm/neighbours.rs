@@ -9,8 +9,9 @@ use alloc::vec::Vec;
 
 use zerocopy::IntoBytes;
 
+use super::commons::Commons;
 use super::{Channel, Comm, Side};
-use crate::collective::{Collective, Commons, Component, Level, Recent, Spread};
+use crate::collective::{Collective, Component, Level, Recent, Spread};
 use crate::{Buffer, Group, Lock, Mpi, NodeMemory, Result};
 
 const CALLS_BEFORE_SHARING: u8 = 3;

@@ -102,6 +102,17 @@ fn a_wrong_count_fails_there_and_the_collective_still_ends_everywhere() {
 }
 
 #[test]
+fn a_tree_refuses_overstated_blocks_and_does_not_misplace_them() {
+    run(9, |world| {
+        let scatter = class(world.run(Call::scatter(&[0u8; 9], &mut [0u8; 2], 0)));
+        assert!(world.rank() != 4 || scatter == Some(Class::Count));
+        let gather = class(world.run(Call::gather(&[0u8; 1], &mut [0u8; 18], 0)));
+        assert_eq!(gather, (world.rank() == 0).then_some(Class::Count));
+        world.barrier()
+    });
+}
+
+#[test]
 fn an_unreachable_partner_is_an_error_and_not_a_hang() {
     run_job(&Job { apart: Some([0, 1]), ..Job::of(2) }, |world| {
         assert!(world.barrier().unwrap_err().to_string().contains("unreachable"));

@@ -18,7 +18,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use k2mpi_btl::Peer;
 
-use super::{Collective, Root};
+use crate::collective::{Collective, Root};
 use crate::{Buffer, Error, Mpi, NodeMemory, Result, error};
 use board::{Board, NOTE_BYTES, NOTES, Note};
 
@@ -60,35 +60,7 @@ impl Commons {
         Self { mpi, board, seat, peers, step: 0, floor: 0, stage_is_free: 0 }
     }
 
-    /// Whether `call` is of a kind that is done here, with sound arguments for `seat` of `seats`.
-    #[inline]
-    pub fn serves(call: &Collective, seat: usize, seats: usize) -> bool {
-        let fits = |send: &Option<Buffer>, recv: &Buffer| {
-            send.as_ref().is_none_or(|send| send.size() == recv.size() && !send.aliases(recv))
-        };
-        use Collective::*;
-        let is_sound = match call {
-            Barrier => true,
-            Bcast { root: Root::Rank(root), .. } => *root < seats,
-            Allgather { send, recv } => {
-                let is_apart = |send: &Buffer| !send.aliases(&recv.get(seat, seats));
-                recv.check(seats).is_ok() && send.as_ref().is_none_or(is_apart)
-            }
-            Reduce { send, root: Root::Rank(root), .. } if *root != seat => {
-                *root < seats && send.is_some()
-            }
-            Exscan { send: Some(send), recv, .. } if seat == 0 => !send.aliases(recv),
-            Reduce { send, recv, root: Root::Rank(_), .. }
-            | Allreduce { send, recv, .. }
-            | Scan { send, recv, .. }
-            | Exscan { send, recv, .. } => fits(send, recv),
-            _ => false,
-        };
-        // A user's function needs its operands laid out as the datatype says, and these are packed.
-        is_sound && call.reduction().is_none_or(|reduction| !reduction.is_user_defined())
-    }
-
-    /// Takes part in a call that it [serves](Commons::serves).
+    /// Takes part in a call that [is shareable](Collective::is_shareable).
     #[inline]
     pub fn run(&mut self, call: &Collective) -> Result<()> {
         let before = self.step;
