@@ -92,3 +92,10 @@ need_checked_tree() {
 
 # In $cache/openssh. Debian's package would leave a server listening on the machine.
 need_sshd() { need_conda openssh openssh; }
+
+# To build it would take ten minutes.
+need_nextest() {
+    have cargo-nextest && return
+    need_conda nextest cargo-nextest=0.9
+    PATH=$PATH:$cache/nextest/bin
+}
