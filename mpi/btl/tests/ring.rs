@@ -176,7 +176,8 @@ fn a_short_fragment_is_its_header_and_its_bytes() {
     let mut link = Link::new();
     assert_eq!(link.start(b"hello"), Some(0..16));
     let cell: Vec<u8> = (0..13).map(|offset| link.near.get(offset)).collect();
-    assert_eq!((&cell[..4], &cell[8..]), (&[1, 5, 0, 0][..], &b"hello"[..]));
+    // The first lap is 1, and a key of 0 is 0x6245_7F24 when mixed.
+    assert_eq!((&cell[..4], &cell[8..]), (&[1 ^ 0x24, 5, 0, 0][..], &b"hello"[..]));
 }
 
 #[test]
