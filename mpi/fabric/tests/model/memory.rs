@@ -7,7 +7,7 @@ use k2mpi_fabric::{Config, Error, Fabric, Job as Placement};
 use k2mpi_k2h::plan::NodeId;
 use k2mpi_k2h::{Board, Lease};
 
-use crate::job::{Job, open, spread, srio};
+use crate::job::{Job, spread, srio};
 use crate::rig::{Rig, plan};
 
 /// A chassis's memories need more than 32 bits of address.
@@ -18,7 +18,7 @@ fn a_rank_of_720_reaches_all_the_others_in_under_8_mib() {
     let nodes = spread(180, 4);
     for config in [srio(), Config::default()] {
         let mut ranks: Vec<_> =
-            (0..720).map(|rank| open(&rig, &nodes, rank, &config, 0..64)).collect();
+            (0..720).map(|rank| crate::job::open(&rig, &nodes, rank, &config, 0..64)).collect();
         let most = ranks.iter().map(Fabric::memory_bytes).max().unwrap();
         println!("{}: {:.2} MiB", ranks[0].name(), f64::from(most) / f64::from(1 << 20));
         assert!(most < 8 << 20);
