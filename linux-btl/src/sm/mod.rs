@@ -4,6 +4,8 @@
 //! allocates, takes a lock or calls the kernel, unless the receiver has gone to sleep.
 
 mod segment;
+#[cfg(target_arch = "x86_64")]
+mod streaming;
 
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -121,6 +123,19 @@ impl Btl for Sm {
         neighbour.outgoing.publish();
         neighbour.doorbell.ring();
         Ok(())
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn send(&mut self, to: Peer, header: &[u8], payload: &[u8]) -> Result<bool, LinkError> {
+        let Some(room) = self.reserve(to, header.len() + payload.len())? else { return Ok(false) };
+        let (first, second) = room.split_at_mut(header.len());
+        first.copy_from_slice(header);
+        if streaming::pays(payload.len()) {
+            streaming::copy(payload, second);
+        } else {
+            second.copy_from_slice(payload);
+        }
+        self.commit(to).map(|()| true)
     }
 
     fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {

@@ -148,10 +148,12 @@ impl Btl for Tcp {
     }
 
     fn reach(&self, address: &[u8]) -> Option<Reach> {
-        self.decode(address).filter(|(_, other)| self.address.reaches(other)).map(|_| Reach {
+        let (_, other) = self.decode(address).filter(|(_, other)| self.address.reaches(other))?;
+        Some(Reach {
             latency: Duration::from_micros(100),
             bandwidth: 118,
-            max_fragment: rail::MAX_FRAGMENT,
+            // Within a network stack, the only path is loopback.
+            max_fragment: rail::max_fragment(other.stack == self.address.stack),
             eager_limit: 64 << 10,
         })
     }

@@ -14,19 +14,19 @@ use nix::sys::socket::{MsgFlags, sendmsg};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// Just under four of the kernel's largest packets, so that a full frame does not end in a tiny one.
-pub const MAX_FRAGMENT: usize = 254 << 10;
-
 const HEADER: usize = size_of::<Header>();
-
-/// Room for one whole frame wherever the one before it ended, and so for reading ahead.
-const BUFFER: usize = 2 * (HEADER + MAX_FRAGMENT);
 
 /// Enough of a frame to learn where its payload belongs.
 const OPENING: usize = HEADER + size_of::<Docket>();
 
 /// The most that is read before a frame's length is known. It may be a long one's, and be copied.
 const READ_AHEAD: usize = 16 << 10;
+
+/// Just under a whole number of the kernel's largest packets, so that a full frame does not end in a
+/// tiny one. Over loopback, fewer calls are quicker. On a wire, long frames would only wait in memory.
+pub const fn max_fragment(is_loopback: bool) -> usize {
+    if is_loopback { 1022 << 10 } else { 254 << 10 }
+}
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -39,15 +39,27 @@ struct Header {
 #[derive(Default)]
 pub struct Spares(Vec<Box<[u8]>>);
 
+impl Spares {
+    fn take(&mut self, length: usize) -> Box<[u8]> {
+        let place = self.0.iter().rposition(|it| it.len() == length);
+        place.map_or_else(|| vec![0; length].into(), |place| self.0.swap_remove(place))
+    }
+}
+
 /// Bytes on their way in or out: `memory[start..end]`.
-#[derive(Default)]
 struct Queue {
+    /// Memory has room for two such frames: a whole one wherever the one before it ended.
+    max_frame: usize,
     memory: Box<[u8]>,
     start: usize,
     end: usize,
 }
 
 impl Queue {
+    fn new(max_frame: usize) -> Self {
+        Self { max_frame, memory: Box::default(), start: 0, end: 0 }
+    }
+
     fn bytes(&self) -> &[u8] {
         &self.memory[self.start..self.end]
     }
@@ -55,8 +67,8 @@ impl Queue {
     /// The room after the bytes. With the bytes, it has space for a whole frame.
     fn room(&mut self, spares: &mut Spares) -> &mut [u8] {
         if self.memory.is_empty() {
-            self.memory = spares.0.pop().unwrap_or_else(|| vec![0; BUFFER].into());
-        } else if self.start > BUFFER / 2 {
+            self.memory = spares.take(2 * self.max_frame);
+        } else if self.start > self.max_frame {
             self.memory.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
         }
@@ -71,13 +83,13 @@ impl Queue {
     }
 
     fn is_full(&self) -> bool {
-        self.end == BUFFER && self.start <= BUFFER / 2
+        self.end == 2 * self.max_frame && self.start <= self.max_frame
     }
 
     fn consume(&mut self, length: usize, spares: &mut Spares) {
         self.start += length;
         if self.start == self.end && !self.memory.is_empty() {
-            spares.0.push(std::mem::take(self).memory);
+            spares.0.push(std::mem::replace(self, Self::new(self.max_frame)).memory);
         }
     }
 }
@@ -97,13 +109,13 @@ pub struct Rail {
 impl Rail {
     pub fn new(socket: TcpStream, token: u64) -> io::Result<Self> {
         socket.set_nodelay(true)?;
-        let (inbox, outbox) = Default::default();
+        let max_frame = HEADER + max_fragment(socket.local_addr()?.ip().is_loopback());
         Ok(Self {
             socket,
             token,
             interest: EpollFlags::empty(),
-            inbox,
-            outbox,
+            inbox: Queue::new(max_frame),
+            outbox: Queue::new(max_frame),
             has_ended: false,
             has_said_goodbye: false,
         })
@@ -225,7 +237,7 @@ impl Rail {
             Some((_, lacking)) => lacking.saturating_add(OPENING).max(READ_AHEAD),
             None if self.inbox.bytes().len() < HEADER => READ_AHEAD,
             // The first frame is waiting for one on another rail.
-            None => BUFFER,
+            None => usize::MAX,
         };
         let room = self.inbox.room(spares);
         let wanted = wanted.min(room.len());
@@ -268,7 +280,7 @@ impl Rail {
             return Ok(None);
         };
         let length = header.length.get() as usize;
-        if length > MAX_FRAGMENT {
+        if length > self.inbox.max_frame - HEADER {
             return Err(io::Error::other("a frame is garbled"));
         }
         Ok((header.number == number && (1..=rest.len()).contains(&length)).then_some(length))
