@@ -10,6 +10,7 @@ mod field_faults;
 mod files;
 mod fortran;
 mod launch;
+mod long_messages;
 mod manual;
 mod sim;
 mod tools;

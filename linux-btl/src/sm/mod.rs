@@ -3,18 +3,23 @@
 //! A short message is one cache line, written by the sender and polled by the receiver. Neither
 //! allocates, takes a lock or calls the kernel, unless the receiver has gone to sleep.
 
-mod segment;
+mod attach;
+mod direct;
 #[cfg(target_arch = "x86_64")]
-mod streaming;
+mod fill;
+mod maker;
+mod segment;
 
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use k2mpi_btl::ring::{Coherent, Consumer, Credit, INLINE_PAYLOAD, Producer};
-use k2mpi_btl::{Btl, Fragment, Label, LinkError, Peer, Reach};
+use k2mpi_btl::{Blocks, Btl, Direct, Fragment, Label, LinkError, Peer, Reach};
 
 use crate::Doorbell;
+use direct::Desk;
+pub use direct::usual_direct_threshold;
 pub use segment::Segment;
 
 /// Pieces of this size let the receiver copy one out while the sender copies the next in.
@@ -30,6 +35,11 @@ pub struct Sm {
     turn: usize,
     slot: usize,
     doorbells: Vec<Doorbell>,
+    direct_threshold: Option<usize>,
+    /// The receives that the kernel is filling, each with its sender.
+    exposed: Vec<(Peer, Blocks)>,
+    /// What a neighbour finds in this process if it has attached to the right one.
+    badge: Box<u64>,
     segment: Segment,
 }
 
@@ -38,8 +48,13 @@ struct Neighbour {
     peer: Peer,
     outgoing: Producer<Coherent>,
     incoming: Consumer<Coherent>,
-    their_credit: SharedWord,
-    our_credit: SharedWord,
+    their_credit: Shared<AtomicU32>,
+    our_credit: Shared<AtomicU32>,
+    their_desk: Shared<Desk>,
+    our_desk: Shared<Desk>,
+    badge: u64,
+    /// Whether it was still copying its half when this rank had written the other.
+    is_helping: bool,
     doorbell: Doorbell,
 }
 
@@ -50,7 +65,23 @@ impl Sm {
     /// No other `Sm` may ever be given the same slot of the same segment.
     pub unsafe fn new(segment: Segment, slot: usize, doorbells: Vec<Doorbell>) -> Self {
         assert!(slot < segment.ranks() && doorbells.len() == segment.ranks());
-        Self { neighbours: Vec::new(), places: Vec::new(), turn: 0, slot, doorbells, segment }
+        Self {
+            neighbours: Vec::new(),
+            places: Vec::new(),
+            turn: 0,
+            slot,
+            doorbells,
+            direct_threshold: None,
+            exposed: Vec::new(),
+            badge: Box::new(segment.badge(slot)),
+            segment,
+        }
+    }
+
+    /// Has the kernel copy messages of at least `shortest` bytes from buffer to buffer, where it may.
+    #[must_use]
+    pub fn with_direct_threshold(self, shortest: Option<usize>) -> Self {
+        Self { direct_threshold: shortest, ..self }
     }
 
     /// The slot of another rank in the same segment.
@@ -100,14 +131,20 @@ impl Btl for Sm {
         // these ends of them.
         let (outgoing, incoming) =
             unsafe { (Producer::new(to.image, geometry), Consumer::new(from.image, geometry)) };
+        let our_desk = Shared(to.desk);
+        our_desk.get().introduce(&self.badge);
         self.places.resize(self.places.len().max(peer.index() + 1), u32::MAX);
         self.places[peer.index()] = self.neighbours.len() as u32;
         self.neighbours.push(Neighbour {
             peer,
             outgoing,
             incoming,
-            their_credit: SharedWord(to.credit),
-            our_credit: SharedWord(from.credit),
+            their_credit: Shared(to.credit),
+            our_credit: Shared(from.credit),
+            their_desk: Shared(from.desk),
+            our_desk,
+            badge: self.segment.badge(slot),
+            is_helping: false,
             doorbell: self.doorbells[slot].clone(),
         });
         Ok(())
@@ -130,15 +167,14 @@ impl Btl for Sm {
         let Some(room) = self.reserve(to, header.len() + payload.len())? else { return Ok(false) };
         let (first, second) = room.split_at_mut(header.len());
         first.copy_from_slice(header);
-        if streaming::pays(payload.len()) {
-            streaming::copy(payload, second);
-        } else {
-            second.copy_from_slice(payload);
-        }
+        fill::fill(second, payload);
         self.commit(to).map(|()| true)
     }
 
     fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
+        if !self.exposed.is_empty() {
+            self.take_offers();
+        }
         for _ in 0..self.neighbours.len() {
             self.turn = if self.turn + 1 < self.neighbours.len() { self.turn + 1 } else { 0 };
             let Neighbour { peer, incoming, .. } = &mut self.neighbours[self.turn];
@@ -156,6 +192,10 @@ impl Btl for Sm {
         let neighbour = &mut self.neighbours[self.turn];
         neighbour.incoming.release().into_iter().for_each(|credit| neighbour.give(credit));
         Ok(())
+    }
+
+    fn direct(&mut self) -> Option<&mut dyn Direct> {
+        self.direct_threshold.is_some().then_some(self)
     }
 
     fn wake(&mut self, peer: Peer) -> bool {
@@ -208,17 +248,17 @@ impl Neighbour {
     }
 }
 
-/// A word in the segment.
+/// Atomics in the segment.
 #[derive(Debug)]
-struct SharedWord(NonNull<AtomicU32>);
+struct Shared<T>(NonNull<T>);
 
-// SAFETY: the pointer is only used as a shared reference to an atomic.
-unsafe impl Send for SharedWord {}
+// SAFETY: the pointer is only used as a shared reference.
+unsafe impl<T: Sync> Send for Shared<T> {}
 
-impl SharedWord {
+impl<T> Shared<T> {
     #[inline]
-    fn get(&self) -> &AtomicU32 {
-        // SAFETY: the `Sm` that holds this word holds its segment too.
+    fn get(&self) -> &T {
+        // SAFETY: the `Sm` that holds these holds its segment too.
         unsafe { self.0.as_ref() }
     }
 }

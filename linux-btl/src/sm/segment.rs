@@ -9,12 +9,14 @@ use std::sync::atomic::AtomicU32;
 
 use k2mpi_btl::ring::Geometry;
 
+use super::Desk;
 use crate::SharedMemory;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
-/// The room for the header, and for each credit: a pair of lines, which some processors fetch as one.
+/// The room for the header, a credit or a desk: a pair of lines, which some processors fetch as one.
 const BLOCK: usize = 128;
+const _: () = assert!(size_of::<Desk>() <= BLOCK);
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -35,6 +37,7 @@ pub struct Segment {
 /// One direction between two ranks.
 pub(super) struct Channel {
     pub credit: NonNull<AtomicU32>,
+    pub desk: NonNull<Desk>,
     pub image: NonNull<u8>,
 }
 
@@ -70,6 +73,11 @@ impl Segment {
         self.header.id
     }
 
+    /// A number that only the rank in `slot` has reason to hold.
+    pub(super) fn badge(&self, slot: usize) -> u64 {
+        !self.id() ^ slot as u64
+    }
+
     pub(super) fn geometry(&self) -> Geometry {
         geometry(self.ranks())
     }
@@ -79,11 +87,14 @@ impl Segment {
         assert!(from < ranks && to < ranks && from != to);
         let index = to * (ranks - 1) + from - usize::from(from > to);
         // SAFETY: `size` counted this channel.
-        let (credit, image) = unsafe {
+        unsafe {
             let start = self.memory.start().add(BLOCK + index * channel_bytes(ranks));
-            (start.cast(), start.add(BLOCK))
-        };
-        Channel { credit, image }
+            Channel {
+                credit: start.cast(),
+                desk: start.add(BLOCK).cast(),
+                image: start.add(2 * BLOCK),
+            }
+        }
     }
 }
 
@@ -100,7 +111,7 @@ fn geometry(ranks: usize) -> Geometry {
 }
 
 fn channel_bytes(ranks: usize) -> usize {
-    BLOCK + geometry(ranks).image_bytes() as usize
+    2 * BLOCK + geometry(ranks).image_bytes() as usize
 }
 
 fn size(ranks: usize) -> Option<usize> {

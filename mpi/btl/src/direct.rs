@@ -1,4 +1,4 @@
-//! Moving a message from one user's buffer to the other's, with no copy by a CPU.
+//! Moving a message from one user's buffer to the other's, with no ring between.
 
 use core::ptr::NonNull;
 
@@ -32,7 +32,7 @@ pub struct Traffic {
     pub copied: u64,
 }
 
-/// What a BTL with a DMA engine offers besides fragments.
+/// What a BTL with a DMA engine, or the kernel to copy for it, offers besides fragments.
 ///
 /// The sender asks [`Direct::can_put`] and says so in the message's head. Once it is matched, the
 /// receiver tries to [`Direct::expose`] its buffer. If that works, the sender [`Direct::put`]s, and
@@ -40,6 +40,11 @@ pub struct Traffic {
 /// confirms. If either side declines, as it does for a peer that it has not connected, the message
 /// goes in fragments.
 pub trait Direct {
+    /// Whether an engine moves the bytes, so that only some memory will do.
+    fn is_dma(&mut self) -> bool {
+        true
+    }
+
     /// Memory that this BTL can always move directly, aligned to 128 bytes; `None` if it is short.
     fn allocate(&mut self, len: usize) -> Option<NonNull<u8>>;
 

@@ -77,7 +77,7 @@ impl Station {
 
     /// What the rank's hlink and srio have carried.
     pub fn traffic(mpi: Mpi) -> Traffic {
-        let counters = |engine: &mut Engine| Some(engine.direct_transports().next()?.traffic());
+        let counters = |engine: &mut Engine| Some(engine.dma_transports().next()?.traffic());
         mpi.with_engine(counters).unwrap_or_default()
     }
 

@@ -49,7 +49,7 @@ impl Store {
     ) -> Result<DmaMemory> {
         let (arena, lease) = (chip.bus().arena(), chip.lease());
         let (whole, start, name) = match kind {
-            Memory::Ddr if engine.direct_transports().next().is_some() => {
+            Memory::Ddr if engine.dma_transports().next().is_some() => {
                 (arena, engine.allocate(bytes), "DDR that the DSPs can see")
             }
             Memory::Ddr => {
@@ -133,7 +133,7 @@ impl Store {
         let start = block.cpu();
         for block in self.blocks.extract_if(.., |it| it.memory.cpu() == start) {
             if block.is_registered {
-                engine.direct_transports().for_each(|transport| transport.deregister(start));
+                engine.dma_transports().for_each(|transport| transport.deregister(start));
             } else if !self.ddr.iter_mut().chain(&mut self.msmc).any(|heap| heap.free(start)) {
                 engine.free(start);
             }
@@ -192,7 +192,7 @@ pub fn extent(memory: DmaMemory) -> Range<u64> {
 
 /// Lets the transports send from memory outside their own heap.
 fn announce(engine: &mut Engine, memory: DmaMemory) {
-    for transport in engine.direct_transports() {
+    for transport in engine.dma_transports() {
         // SAFETY: the memory is there until it is deregistered, or the engine closes.
         unsafe { transport.register(memory.cpu(), memory.size(), memory.bus().0) };
     }

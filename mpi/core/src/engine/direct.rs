@@ -18,14 +18,17 @@ impl Engine {
         self.btls.iter_mut().find_map(|btl| btl.direct()?.allocate(len))
     }
 
-    /// The transports that move bytes from buffer to buffer.
-    pub fn direct_transports(&mut self) -> impl Iterator<Item = &mut dyn Direct> {
-        self.btls.iter_mut().filter_map(|btl| btl.direct())
+    /// The transports that move bytes by DMA.
+    pub fn dma_transports(&mut self) -> impl Iterator<Item = &mut dyn Direct> {
+        self.btls
+            .iter_mut()
+            .filter_map(|btl| btl.direct())
+            .filter_map(|it| it.is_dma().then_some(it))
     }
 
     /// Takes back `memory` if it came from [`Engine::allocate`], and says whether it did.
     pub fn free(&mut self, memory: NonNull<u8>) -> bool {
-        self.direct_transports().any(|direct| direct.free(memory))
+        self.dma_transports().any(|direct| direct.free(memory))
     }
 }
 

@@ -211,6 +211,7 @@ fn engine_of(btl: &mut Box<dyn Btl>) -> &mut dyn Direct {
 impl Direct for Metered {
     forward! {
         self engine_of(&mut self.inner);
+        fn is_dma(&mut Self) -> bool;
         fn allocate(&mut Self, len: usize) -> Option<NonNull<u8>>;
         fn free(&mut Self, memory: NonNull<u8>) -> bool;
         fn can_put(&mut Self, to: Peer, source: Blocks) -> bool;

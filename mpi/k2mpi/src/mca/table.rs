@@ -71,6 +71,9 @@ parameters! {
     btl_hlink_pipeline_depth: u16 = "8";
     /// The folder whose file system backs a node's shared memory. Empty for plain memory.
     btl_sm_backing_directory: Option<PathBuf> = "";
+    /// The shortest message that the kernel copies straight between the ranks of a node, where it
+    /// lets them attach to each other. 0 for none. Empty for 1m on Intel's processors, or else 0.
+    btl_sm_direct_threshold: Option<usize> = "";
     /// Whether ranks on boards send over SRIO through /dev/rio_mport, and not by driving an LSU.
     /// That is slower, but needs no access to the SRIO registers.
     btl_srio_mport: bool = "0";

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use k2mpi_btl::{Btl, Loopback, Peer};
 use k2mpi_core::{Mpi, Result, Route, Runtime};
-use k2mpi_linux::sm::{Segment, Sm};
+use k2mpi_linux::sm::{Segment, Sm, usual_direct_threshold};
 use k2mpi_linux::tcp::Tcp;
 use serde::{Deserialize, Serialize};
 
@@ -55,7 +55,9 @@ pub fn open(
     let mut btls: Vec<Box<dyn Btl>> = vec![Box::new(Loopback::new(me))];
     if let Some(segment) = seat.segment.take().filter(|_| params.btl.allows("sm")) {
         // SAFETY: the launcher gives each place on a node to one rank.
-        btls.push(Box::new(unsafe { Sm::new(segment, site.local_rank, seat.doorbells.clone()) }));
+        let sm = unsafe { Sm::new(segment, site.local_rank, seat.doorbells.clone()) };
+        let threshold = params.btl_sm_direct_threshold.or_else(usual_direct_threshold);
+        btls.push(Box::new(sm.with_direct_threshold(threshold.filter(|&bytes| bytes > 0))));
     }
     #[cfg(feature = "sim")]
     btls.extend(crate::sim::btl(&site)?);
