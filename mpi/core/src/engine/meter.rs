@@ -21,7 +21,7 @@ pub struct Traffic {
     pub bytes_sent: u64,
     /// The bytes of those received.
     pub bytes_received: u64,
-    /// The bytes that DMA took from buffer to buffer, with no copy.
+    /// The bytes that went straight from buffer to buffer.
     pub bytes_direct: u64,
     /// The fragments copied into the transport or out of it.
     pub copies: u64,
