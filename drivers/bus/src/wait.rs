@@ -22,7 +22,8 @@ const REST_MICROSECONDS: u32 = 10;
 
 /// Hardware did not do something in time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("waited {} ms in vain for {awaited}", limit.as_millis())]
+// To print a `u128` would cost firmware 2 KiB of code.
+#[error("waited {} ms in vain for {awaited}", u64::try_from(limit.as_millis()).unwrap_or(u64::MAX))]
 pub struct Timeout {
     /// What should have happened.
     pub awaited: &'static str,
@@ -30,36 +31,55 @@ pub struct Timeout {
     pub limit: Duration,
 }
 
+/// The count of one wait's looks and time, which runs from the first look.
+struct Patience {
+    limit: Duration,
+    deadline: Option<Duration>,
+    looks: u32,
+}
+
+impl Patience {
+    fn new(limit: Duration) -> Self {
+        Self { limit, deadline: None, looks: 0 }
+    }
+
+    /// Counts a look that is about to be taken, and tells whether it is the last.
+    // Out of line, so that firmware has one copy for all its waits.
+    #[inline(never)]
+    fn is_last_look(&mut self, now: Duration) -> bool {
+        let deadline = *self.deadline.get_or_insert(now.saturating_add(self.limit));
+        self.looks = self.looks.saturating_add(1);
+        now >= deadline && self.looks >= LEAST_LOOKS
+    }
+}
+
 /// Waits until `look` finds something.
-pub async fn wait_for<T>(
+pub fn wait_for<T>(
     bus: &impl Bus,
     awaited: &'static str,
     limit: Duration,
     mut look: impl FnMut() -> Option<T>,
-) -> Result<T, Timeout> {
-    let deadline = bus.now().saturating_add(limit);
-    let mut looks = 0_u32;
-    poll_fn(|_| {
+) -> impl Future<Output = Result<T, Timeout>> {
+    let mut patience = Patience::new(limit);
+    poll_fn(move |_| {
         // The clock is read first, so that the last look is always one taken after the deadline.
-        let late = bus.now() >= deadline;
-        looks = looks.saturating_add(1);
+        let last = patience.is_last_look(bus.now());
         match look() {
             Some(found) => Poll::Ready(Ok(found)),
-            None if late && looks >= LEAST_LOOKS => Poll::Ready(Err(Timeout { awaited, limit })),
+            None if last => Poll::Ready(Err(Timeout { awaited, limit: patience.limit })),
             None => Poll::Pending,
         }
     })
-    .await
 }
 
 /// Waits until `holds` is true.
-pub async fn wait_until(
+pub fn wait_until(
     bus: &impl Bus,
     awaited: &'static str,
     limit: Duration,
     mut holds: impl FnMut() -> bool,
-) -> Result<(), Timeout> {
-    wait_for(bus, awaited, limit, || holds().then_some(())).await
+) -> impl Future<Output = Result<(), Timeout>> {
+    wait_for(bus, awaited, limit, move || holds().then_some(()))
 }
 
 /// Waits until `holds` has been true at every look for `steady`.
@@ -118,5 +138,33 @@ pub struct Delay<'a, B>(pub &'a B);
 impl<B: Bus> DelayNs for Delay<'_, B> {
     fn delay_ns(&mut self, nanoseconds: u32) {
         self.0.delay(Duration::from_nanos(nanoseconds.into()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    extern crate std;
+
+    use std::string::ToString;
+
+    use super::*;
+
+    /// How many looks a wait of `limit` takes, at one a second.
+    fn looks(limit: Duration) -> Option<u32> {
+        let mut patience = Patience::new(limit);
+        (1..1000).find(|&look| patience.is_last_look(Duration::from_secs(500 + u64::from(look))))
+    }
+
+    #[test]
+    fn a_wait_ends_once_both_its_time_and_its_looks_are_spent() {
+        assert_eq!(looks(Duration::from_secs(100)), Some(101));
+        assert_eq!(looks(Duration::ZERO), Some(LEAST_LOOKS));
+        assert_eq!(looks(Duration::MAX), None);
+    }
+
+    #[test]
+    fn a_timeout_names_its_limit() {
+        let timeout = Timeout { awaited: "the PLL", limit: Duration::from_micros(2_000_500) };
+        assert_eq!(timeout.to_string(), "waited 2000 ms in vain for the PLL");
     }
 }
