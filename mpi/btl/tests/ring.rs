@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 
 use k2mpi_btl::Label;
 use k2mpi_btl::ring::{
-    Checksummed, Coherent, Consumer, Credit, Garbled, Geometry, INLINE_PAYLOAD, Producer,
+    Checksummed, Coherent, Consumer, Credit, Garbled, Geometry, INLINE_PAYLOAD, Producer, checksum,
 };
 use proptest::prelude::*;
 use zerocopy::{FromBytes, IntoBytes};
@@ -114,6 +114,47 @@ proptest! {
             prop_assert_eq!(link.receive(), Some(fragment));
         }
     }
+}
+
+/// Asserts that `passes` refuses every change to one or two of the bytes at `offsets` in `good`.
+fn assert_no_two_wrong_bytes_pass(
+    good: &[u8],
+    offsets: Range<usize>,
+    mut passes: impl FnMut(&[u8]) -> bool,
+) {
+    assert!(passes(good));
+    let mut bytes = good.to_vec();
+    for first in offsets.clone() {
+        for second in first + 1..offsets.end {
+            for [one, other] in (1..=u16::MAX).map(u16::to_le_bytes) {
+                (bytes[first], bytes[second]) = (good[first] ^ one, good[second] ^ other);
+                assert!(!passes(&bytes), "{bytes:?} passes for {good:?}");
+            }
+            (bytes[first], bytes[second]) = (good[first], good[second]);
+        }
+    }
+}
+
+#[test]
+fn two_wrong_bytes_of_a_cell_do_not_cancel() {
+    let mut link = Link::new();
+    let cell = link.start(b"twelve bytes").unwrap();
+    let good: Vec<u8> = cell.clone().take(20).map(|at| link.near.get(at)).collect();
+    assert_no_two_wrong_bytes_pass(&good, 4..20, |bytes| {
+        cell.clone().zip(bytes).for_each(|(at, &byte)| link.far.set(at, byte));
+        link.consumer.poll().unwrap()
+    });
+}
+
+#[test]
+fn two_wrong_bytes_of_a_body_or_a_credit_do_not_cancel() {
+    let body: Vec<u8> = (0..72).collect();
+    let sum = checksum(1, &body);
+    assert_no_two_wrong_bytes_pass(&body, 56..72, |bytes| checksum(1, bytes) == sum);
+    assert_no_two_wrong_bytes_pass(Credit::from_word(0x0123_0456).as_bytes(), 0..8, |bytes| {
+        let credit = Credit::read_from_bytes(bytes).unwrap();
+        credit == Credit::from_word(credit.word())
+    });
 }
 
 #[test]

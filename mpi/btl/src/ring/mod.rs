@@ -22,9 +22,11 @@ mod geometry;
 mod producer;
 mod seal;
 mod short;
+mod sum;
 
 pub use consumer::{Consumer, Garbled};
 pub use geometry::{Extent, Geometry, INLINE_BYTES, LINE};
 pub use producer::{Cursor, Producer};
-pub use seal::{Checksummed, Coherent, Credit, Seal, checksum};
+pub use seal::{Checksummed, Coherent, Credit, Seal};
 pub use short::INLINE_PAYLOAD;
+pub use sum::checksum;

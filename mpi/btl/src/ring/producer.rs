@@ -3,7 +3,8 @@ use core::ptr::NonNull;
 use core::slice;
 
 use super::geometry::{Extent, Geometry, INLINE_BYTES, Position};
-use super::seal::{Cell, Checksummed, Credit, Header, Seal, checksum, lap, mixed};
+use super::seal::{Cell, Checksummed, Credit, Header, Seal, lap, mixed};
+use super::sum::checksum;
 use crate::sync::Ordering;
 
 /// A place in the sequence of a ring's fragments. The default is the place of the first.

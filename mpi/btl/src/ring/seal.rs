@@ -5,6 +5,7 @@ use core::ptr::NonNull;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::geometry::{Geometry, INLINE_BYTES, Position};
+use super::sum::Sum;
 use crate::Label;
 use crate::sync::{AtomicU32, Ordering};
 
@@ -18,7 +19,7 @@ pub trait Seal {
 
 /// A key as a ring keeps it: mixed, so that keys which are alike, or zero, seal nothing alike.
 pub(super) const fn mixed(key: u32) -> u32 {
-    mix(SEED, key)
+    (key ^ 0xDAE0_D664).wrapping_mul(0x9E37_79B1)
 }
 
 /// The mark of the cell at `at`, in a ring whose key is `key`.
@@ -64,16 +65,17 @@ impl Cell {
     /// Inlined, it would cost an A15 more in spills than the call does.
     #[inline(never)]
     pub fn sum(&self, key: u32, cells: u32, header: Header) -> u32 {
-        let add = |sum, word: &AtomicU32| mix(sum, word.load(Ordering::Relaxed));
-        let sum = mix(mix(key, cells), header.0);
+        let add = |sum: Sum, word: &AtomicU32| sum.add(word.load(Ordering::Relaxed));
+        let sum = Sum::new(key).add(cells).add(header.0);
         // Nearly every fragment starts with a label, which then needs no loop.
         let (label, rest) = self.inline.split_at(LABEL / 4);
         let len = header.len() as usize;
-        if (LABEL..=INLINE_BYTES as usize).contains(&len) {
+        let sum = if (LABEL..=INLINE_BYTES as usize).contains(&len) {
             rest[..(len - LABEL + 3) >> 2].iter().fold(label.iter().fold(sum, add), add)
         } else {
             label[..if len < LABEL { len.div_ceil(4) } else { 1 }].iter().fold(sum, add)
-        }
+        };
+        sum.finish()
     }
 
     /// Where the cell of a long fragment keeps the [`checksum`] of its body.
@@ -113,12 +115,12 @@ pub struct Credit {
 
 impl Credit {
     /// A credit that frees nothing, wherever its producer stands.
-    pub const NONE: Self = Self { word: 0, checksum: !mix(SEED, 0) };
+    pub const NONE: Self = Self { word: 0, checksum: !Sum::new(0).finish() };
 
     /// The credit whose [`Credit::word`] is `word`.
     #[inline]
     pub const fn from_word(word: u32) -> Self {
-        Self { word, checksum: mix(SEED, word) }
+        Self { word, checksum: Sum::new(word).finish() }
     }
 
     /// The credit without its checksum, for memory where a word cannot tear. 0 frees nothing.
@@ -140,31 +142,4 @@ impl Credit {
             lines: widen(self.word, sent.lines),
         })
     }
-}
-
-/// A checksum that no single wrong word passes. It runs in sixteen lanes, which compilers vectorise.
-pub fn checksum(key: u32, bytes: &[u8]) -> u32 {
-    let (lines, rest) = bytes.as_chunks::<64>();
-    let mut sum = mix(SEED, key);
-    if !lines.is_empty() {
-        let mut lanes = [SEED; 16];
-        for line in lines {
-            for (lane, word) in lanes.iter_mut().zip(line.as_chunks().0) {
-                *lane = mix(*lane, u32::from_le_bytes(*word));
-            }
-        }
-        sum = lanes.into_iter().fold(sum, mix);
-    }
-    let (words, odd) = rest.as_chunks();
-    let words = words.iter().map(|&word| u32::from_le_bytes(word));
-    words.chain(odd.iter().map(|&byte| byte.into())).fold(sum, mix)
-}
-
-const SEED: u32 = 0x6B32_6D70;
-
-/// One step of the checksum. It is one-to-one in each argument, so a single wrong word never passes.
-/// The rotation brings the best-mixed bits to the bottom, and costs an A15 nothing.
-#[inline(always)]
-const fn mix(sum: u32, word: u32) -> u32 {
-    (sum.rotate_right(15) ^ word).wrapping_mul(0x9E37_79B1)
 }

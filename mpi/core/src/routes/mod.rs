@@ -13,8 +13,8 @@ use crate::{Config, Error, Result, Runtime, ensure, error};
 use guests::Guests;
 pub(crate) use guests::{Name, Ties};
 
-/// The version of the card and of the engine's packets.
-const PROTOCOL_VERSION: u32 = 2;
+/// The version of the card, of the engine's packets and of the links' checksums.
+const PROTOCOL_VERSION: u32 = 3;
 
 /// How this rank reaches a peer.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,0 +1,53 @@
+//! The checksum of everything that crosses a link.
+
+/// `MULTIPLIER * 2^32 - 1` is a safe prime.
+const MULTIPLIER: u32 = 0x9E37_91F5;
+
+const SEED: u32 = 0x6B32_6D70;
+
+/// A checksum in the making: the words so far, as a polynomial modulo that prime.
+///
+/// It multiplies with carry, which is one `umaal` for each word on an A15. Without the carry, a
+/// wrong top byte would change only eight bits, and a wrong byte in the next word could undo that.
+#[derive(Clone, Copy)]
+pub(super) struct Sum {
+    low: u32,
+    carry: u32,
+}
+
+impl Sum {
+    #[inline(always)]
+    pub const fn new(key: u32) -> Self {
+        Self { low: key, carry: SEED }
+    }
+
+    #[inline(always)]
+    pub const fn add(self, word: u32) -> Self {
+        let wide = self.low as u64 * MULTIPLIER as u64 + self.carry as u64 + word as u64;
+        Self { low: wide as u32, carry: (wide >> 32) as u32 }
+    }
+
+    /// Two more steps, because the last word reaches the carry only in the first of them.
+    #[inline(always)]
+    pub const fn finish(self) -> u32 {
+        self.add(0).add(0).low
+    }
+}
+
+/// The checksum of `bytes`. It runs in eight lanes, so that the multiplications overlap.
+pub fn checksum(key: u32, bytes: &[u8]) -> u32 {
+    let (rows, rest) = bytes.as_chunks::<32>();
+    let mut sum = Sum::new(key);
+    if !rows.is_empty() {
+        let mut lanes = [Sum::new(0); 8];
+        for row in rows {
+            for (lane, word) in lanes.iter_mut().zip(row.as_chunks().0) {
+                *lane = lane.add(u32::from_le_bytes(*word));
+            }
+        }
+        sum = lanes.into_iter().map(Sum::finish).fold(sum, Sum::add);
+    }
+    let (words, odd) = rest.as_chunks();
+    let words = words.iter().map(|&word| u32::from_le_bytes(word));
+    words.chain(odd.iter().map(|&byte| byte.into())).fold(sum, Sum::add).finish()
+}
