@@ -5,7 +5,7 @@
 mod lone_rank;
 
 use arbitrary::Arbitrary;
-use k2mpi_core::window::Window;
+use k2mpi_core::osc::Window;
 use k2mpi_core::{ANY_TAG, Buffer, Mode, Mpi, Request, Result};
 
 #[derive(Arbitrary, Debug)]

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use k2mpi_core::collective::{Collective, Root};
+use k2mpi_core::coll::{Collective, Root};
 use k2mpi_core::{Buffer, Comm, Datatype, Op, Reduction, Request, Result};
 
 use crate::arg::{self, Array, Integer, Layout, Region};

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use k2mpi_core::window::Window;
+use k2mpi_core::osc::Window;
 use k2mpi_core::{Comm, Likeness, Result, ensure, error};
 
 use crate::info::Hints;

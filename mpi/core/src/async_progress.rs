@@ -14,7 +14,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU8};
 use core::time::Duration;
 
-use crate::engine::{Demand, Engine};
+use crate::pml::{Demand, Engine};
 use crate::wait::Sleep;
 use crate::{Mpi, Result};
 

@@ -1,6 +1,6 @@
 //! What a rank is told at start-up.
 
-use crate::collective::Tuning;
+use crate::coll::Tuning;
 
 /// How far a program's threads use MPI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,7 +1,7 @@
 //! MPI without an operating system.
 //!
 //! A platform supplies a [`Runtime`] and some BTLs, and [`Mpi::start`] makes a rank of them. The
-//! [`engine`] moves tagged messages between peers. [`Comm`] lays ranks over it, and takes its data
+//! [`pml`] moves tagged messages between peers. [`Comm`] lays ranks over it, and takes its data
 //! as untyped [`Buffer`]s; the C functions and the safe Rust API both stand on that.
 
 #![no_std]
@@ -10,18 +10,19 @@ extern crate alloc;
 
 mod async_progress;
 mod buffer;
-pub mod collective;
+pub mod coll;
 mod comm;
 mod config;
 pub mod datatype;
-pub mod engine;
 mod error;
 mod group;
 mod lock;
 mod mpi;
 pub mod op;
+pub mod osc;
 mod outside;
 pub mod pending;
+pub mod pml;
 mod request;
 mod routes;
 mod runtime;
@@ -30,7 +31,6 @@ mod status;
 mod sync;
 pub mod topology;
 mod wait;
-pub mod window;
 
 pub use async_progress::ProgressThread;
 pub use buffer::Buffer;
@@ -39,7 +39,6 @@ pub use comm::{
 };
 pub use config::{Config, ThreadLevel};
 pub use datatype::{Datatype, Predefined};
-pub use engine::Mode;
 pub use error::{Class, Error, Result};
 pub use group::{Group, Likeness, RankRange};
 pub use k2mpi_btl::Peer;
@@ -47,6 +46,7 @@ pub use lock::{Guard, Lock};
 pub use mpi::Mpi;
 pub use op::{Op, Reduction};
 pub use outside::{Launch, Outside, Region, Rendezvous, Store};
+pub use pml::Mode;
 pub use request::{Persistent, Request};
 pub use routes::Route;
 pub use runtime::{Identity, NodeMemory, Runtime};

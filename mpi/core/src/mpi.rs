@@ -9,8 +9,8 @@ use k2mpi_btl::{Btl, Peer};
 
 use crate::async_progress::AsyncProgress;
 use crate::comm::Contexts;
-use crate::engine::{Engine, Task};
 use crate::lock::{Guard, Lock};
+use crate::pml::{Engine, Task};
 use crate::routes::{Route, Routes};
 use crate::wait::Shyness;
 use crate::{

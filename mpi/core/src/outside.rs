@@ -89,6 +89,6 @@ pub trait Outside: Send + Sync {
     /// Opens one that is on this node.
     fn open_store(&self, name: &str) -> Result<Box<dyn Store>>;
 
-    /// The program that runs [`Window::keep`](crate::window::Window::keep) on `node`.
+    /// The program that runs [`Window::keep`](crate::osc::Window::keep) on `node`.
     fn keeper(&self, node: &str) -> Launch;
 }

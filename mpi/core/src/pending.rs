@@ -8,8 +8,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use k2mpi_btl::Peer;
 
 use crate::comm::Context;
-pub use crate::engine::Stage;
-use crate::engine::UnderWay;
+pub use crate::pml::Stage;
+use crate::pml::UnderWay;
 use crate::{ANY_TAG, Mpi};
 
 static LATEST_CALL: AtomicPtr<&'static str> = AtomicPtr::new(ptr::null_mut());

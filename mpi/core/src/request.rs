@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::mem;
 
-use crate::engine::RequestId;
+use crate::pml::RequestId;
 use crate::{Completion, Mpi, Result, Status};
 
 /// An operation that has been started. If the handle is dropped, the operation still runs to its end.
@@ -74,7 +74,7 @@ impl Request {
         }
     }
 
-    /// If this is a task, has it advanced at the next progress: see [`Engine::poke`](crate::engine::Engine::poke).
+    /// If this is a task, has it advanced at the next progress: see [`Engine::poke`](crate::pml::Engine::poke).
     pub fn poke(&self) {
         if let State::Running(mpi, id) = self.0 {
             mpi.with_engine(|engine| engine.poke(id));

@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-use crate::engine::{Demand, Engine, RequestId};
+use crate::pml::{Demand, Engine, RequestId};
 use crate::{Completion, Mpi, Result, Runtime};
 
 /// Reading the clock or yielding costs as much as several polls, so a spin does it this rarely.

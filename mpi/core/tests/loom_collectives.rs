@@ -14,7 +14,7 @@ mod commons;
 
 use std::ptr::NonNull;
 
-use collective::{Blocks, Collective, Root};
+use coll::{Blocks, Collective, Root};
 use commons::Commons;
 use k2mpi_core::{Class, Error, NodeMemory, Peer, Result, ensure, error};
 use loom::thread;
@@ -146,8 +146,8 @@ mod op {
     }
 }
 
-mod collective {
-    pub use k2mpi_core::collective::Root;
+mod coll {
+    pub use k2mpi_core::coll::Root;
 
     use crate::{Buffer, Error, error, op};
 
@@ -323,7 +323,7 @@ fn make(commons: &mut Commons, rank: usize, turn: u8, call: Call) -> Result<()> 
     let (mut own, mut result) = (vec![byte(rank); len], vec![byte(rank); expected.len()]);
     let [send, recv] =
         [&mut own, &mut result].map(|it| Buffer { first: it.as_mut_ptr(), len: it.len() });
-    let (send, reduction) = (Some(send), collective::Sum);
+    let (send, reduction) = (Some(send), coll::Sum);
     let collective = match call {
         Call::Barrier => Collective::Barrier,
         Call::Bcast(root, _) => Collective::Bcast { data: recv, root: Root::Rank(root) },

@@ -6,9 +6,9 @@
 #![cfg(target_arch = "x86_64")]
 
 #[expect(unused, reason = "a drain orders nothing")]
-#[path = "../src/window/guard.rs"]
+#[path = "../src/osc/guard.rs"]
 mod guard;
-#[path = "../src/window/lock_queue.rs"]
+#[path = "../src/osc/lock_queue.rs"]
 mod lock_queue;
 
 mod sync {

@@ -6,7 +6,7 @@ use core::ops::Range;
 use core::time::Duration;
 
 use k2mpi_bus::{Bus, DmaMemory};
-use k2mpi_core::engine::{Device, Engine};
+use k2mpi_core::pml::{Device, Engine};
 use k2mpi_core::{Mpi, Result};
 use k2mpi_k2h::dsp::Settings;
 

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use k2mpi_bus::{Bus, BusAddress};
-use k2mpi_core::engine::{Engine, RequestId};
+use k2mpi_core::pml::{Engine, RequestId};
 use k2mpi_core::{Comm, Completion, Error, Result, ensure};
 use zerocopy::FromZeros;
 

@@ -5,7 +5,7 @@ use core::fmt;
 use core::time::Duration;
 
 use k2mpi_bus::{Bus, BusAddress};
-use k2mpi_core::engine::{Engine, RequestId};
+use k2mpi_core::pml::{Engine, RequestId};
 use k2mpi_core::{Buffer, Completion, Error, Result, Status, error};
 use zerocopy::FromZeros;
 

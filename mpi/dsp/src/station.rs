@@ -8,7 +8,7 @@ use core::time::Duration;
 
 use k2mpi_btl::Traffic;
 use k2mpi_bus::PhysicalAddress;
-use k2mpi_core::engine::{Device, Engine};
+use k2mpi_core::pml::{Device, Engine};
 use k2mpi_core::{Comm, Mpi, Request, Result, ensure, error};
 use k2mpi_k2h::dsp::{CORES, Memory, Settings};
 

@@ -6,7 +6,7 @@ use core::ops::Range;
 use core::ptr::NonNull;
 
 use k2mpi_bus::{BusAddress, PhysicalAddress};
-use k2mpi_core::engine::Engine;
+use k2mpi_core::pml::Engine;
 use k2mpi_core::{Error, Result, ensure, error};
 use k2mpi_fabric::Heap;
 use k2mpi_k2h::dsp::{LINE_BYTES, MSMC, Memory};

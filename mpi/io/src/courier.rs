@@ -12,7 +12,7 @@ use core::pin::{Pin, pin};
 use core::task::{Context, Poll, Waker};
 use core::{iter, mem};
 
-use k2mpi_core::engine::{Engine, RequestId};
+use k2mpi_core::pml::{Engine, RequestId};
 use k2mpi_core::{Buffer, Channel, Class, Comm, Completion, Error, Lock, Request, Result, Side};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

@@ -3,7 +3,7 @@
 //! A hidden file would need a folder that can be written, and locks that reach every node.
 
 use k2mpi_core::op::Builtin;
-use k2mpi_core::window::{Access, Place, Window};
+use k2mpi_core::osc::{Access, Place, Window};
 use k2mpi_core::{Buffer, Comm, Datatype, Result};
 
 pub struct SharedPointer(Window);

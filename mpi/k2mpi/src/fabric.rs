@@ -8,7 +8,7 @@ use k2mpi_fabric::{Config, Error, Fabric, Job};
 use k2mpi_k2h::Lease;
 use k2mpi_k2h::plan::{NodeId, NodePlan};
 
-use k2mpi_linux::mport::Mports;
+use k2mpi_linux_k2h::mport::Mports;
 
 use crate::mca::Params;
 use crate::site::Site;

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use k2mpi_k2h::plan::{NodeId, NodePlan};
 use k2mpi_k2h::{Resources, SHARES, arena};
-use k2mpi_linux::hardware::System;
 use k2mpi_linux::{Doorbell, Doorbells, SharedMemory};
+use k2mpi_linux_k2h::System;
 use k2mpi_model::{Cluster, Touch};
 
 use crate::control::Simulator;

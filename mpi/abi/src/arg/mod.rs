@@ -11,7 +11,7 @@ use core::ffi::{c_int, c_void};
 use core::ptr::NonNull;
 
 pub use array::{Array, ArrayMut};
-use k2mpi_core::window::Place;
+use k2mpi_core::osc::Place;
 use k2mpi_core::{Buffer, Datatype, Result, ensure, error};
 use k2mpi_io::Items;
 pub use region::*;

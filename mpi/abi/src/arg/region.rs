@@ -4,7 +4,7 @@
 use alloc::vec::Vec;
 use core::ffi::{c_int, c_void};
 
-use k2mpi_core::collective::{Blocks, Root};
+use k2mpi_core::coll::{Blocks, Root};
 use k2mpi_core::{Buffer, Datatype, PROC_NULL, ROOT, Result, error};
 
 use super::{Array, Integer, Name, count, misplaced};

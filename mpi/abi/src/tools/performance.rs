@@ -8,7 +8,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use k2mpi_core::Mpi;
-use k2mpi_core::engine::{Stage, Traffic};
+use k2mpi_core::pml::{Stage, Traffic};
 
 use super::control::Enumeration;
 use super::{bad_handle, check_open, index_of, nth, refusal, tell};

@@ -3,7 +3,7 @@
 use core::ffi::{c_int, c_void};
 
 use k2mpi_core::op::Builtin;
-use k2mpi_core::window::{Access, Place, Window};
+use k2mpi_core::osc::{Access, Place, Window};
 use k2mpi_core::{Buffer, Datatype, Op, Reduction, Request, Result, ensure, error};
 
 use crate::arg::Region;

@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 
-use k2mpi_core::window::{LockKind, Window};
+use k2mpi_core::osc::{LockKind, Window};
 use k2mpi_core::{Group, Result, ensure, error};
 
 use crate::constants::{

@@ -7,7 +7,7 @@ use core::ffi::{c_int, c_void};
 use core::ops::Deref;
 use core::ptr;
 
-use k2mpi_core::window::{self, Flavor, Part};
+use k2mpi_core::osc::{self as window, Flavor, Part};
 use k2mpi_core::{Comm, Group, Result, ensure, error};
 
 use crate::arg::Integer;

@@ -8,7 +8,7 @@ use core::mem;
 use super::Comm;
 use super::point_to_point::Outbound;
 use crate::buffer::Packed;
-use crate::engine::{Engine, Mode, RequestId};
+use crate::pml::{Engine, Mode, RequestId};
 use crate::{Buffer, Completion, Lock, Mpi, Request, Result, ensure};
 
 /// What each buffered message takes from its pool, besides its bytes. The standard's ABI lets a

@@ -4,8 +4,8 @@ use k2mpi_btl::Peer;
 
 use super::context::Lane;
 use super::{Comm, Members};
-use crate::collective::Fingerprint;
-use crate::engine::{Engine, Envelope, Mode, RequestId};
+use crate::coll::Fingerprint;
+use crate::pml::{Engine, Envelope, Mode, RequestId};
 use crate::{Buffer, Result};
 
 /// One of an intercommunicator's two groups. On an intracommunicator, both mean its one group.

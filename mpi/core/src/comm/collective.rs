@@ -8,8 +8,8 @@ use core::borrow::Borrow;
 use smallvec::SmallVec;
 
 use super::{Channel, Comm, Side};
-use crate::collective::{Collective, Fingerprint, Member, Schedule, Signature, Step, Team};
-use crate::engine::{Engine, RequestId, Task};
+use crate::coll::{Collective, Fingerprint, Member, Schedule, Signature, Step, Team};
+use crate::pml::{Engine, RequestId, Task};
 use crate::{Buffer, Completion, Error, Persistent, Request, Result, Status};
 use failure::MismatchTimer;
 

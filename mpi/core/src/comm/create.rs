@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering;
 use super::context::{Context, Lane};
 use super::roll_call::{Answer, RollCall};
 use super::{Comm, Endpoint, Inter, Members, OwnContext};
-use crate::engine::Engine;
+use crate::pml::Engine;
 use crate::{Completion, Group, Mpi, Request, Result, ensure};
 
 /// The colour of a rank that joins nothing.

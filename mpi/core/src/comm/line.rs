@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use super::context::Lane;
 use super::{Comm, Endpoint};
-use crate::engine::{Envelope, Mode, RequestId};
+use crate::pml::{Envelope, Mode, RequestId};
 use crate::{Buffer, Class, Error, Mpi, Result};
 
 /// The errors that keep their class when a leader passes them on.

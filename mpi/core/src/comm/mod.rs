@@ -27,7 +27,7 @@ use core::sync::atomic::{AtomicU32, Ordering};
 
 use k2mpi_btl::Peer;
 
-use crate::collective::Recent;
+use crate::coll::Recent;
 use crate::routes::Ties;
 use crate::topology::Topology;
 use crate::{Error, Group, Likeness, Lock, Mpi, Result, error};

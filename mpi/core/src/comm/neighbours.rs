@@ -11,7 +11,7 @@ use zerocopy::IntoBytes;
 
 use super::commons::Commons;
 use super::{Channel, Comm, Side};
-use crate::collective::{Collective, Component, Fingerprint, Level, Recent, Spread};
+use crate::coll::{Collective, Component, Fingerprint, Level, Recent, Spread};
 use crate::{Buffer, Group, Lock, Mpi, NodeMemory, Result};
 
 const CALLS_BEFORE_SHARING: u8 = 3;

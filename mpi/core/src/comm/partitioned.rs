@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use super::context::Lane;
 use super::point_to_point::{Inbound, Outbound};
 use super::{Comm, OwnContext};
-use crate::engine::{Engine, Envelope, Mode, RequestId};
+use crate::pml::{Engine, Envelope, Mode, RequestId};
 use crate::{
     ANY_SOURCE, ANY_TAG, Buffer, Completion, Lock, Mpi, Request, Result, Status, ensure, error,
 };

@@ -5,7 +5,7 @@ use k2mpi_btl::Peer;
 use super::context::Lane;
 use super::{Comm, Endpoint};
 use crate::buffer::Packed;
-use crate::engine::{Engine, Envelope, Mode, RequestId, Task};
+use crate::pml::{Engine, Envelope, Mode, RequestId, Task};
 use crate::{
     ANY_SOURCE, ANY_TAG, Buffer, Completion, Error, PROC_NULL, Persistent, Request, Result, Status,
     ensure,

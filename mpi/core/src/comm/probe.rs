@@ -4,7 +4,7 @@ use k2mpi_btl::Peer;
 
 use super::Comm;
 use super::point_to_point::Inbound;
-use crate::engine::{Engine, Envelope, MessageId};
+use crate::pml::{Engine, Envelope, MessageId};
 use crate::{Buffer, Mpi, Request, Result, Status};
 
 /// A message that a matched probe has set aside, so that no other receive can take it.

@@ -2,7 +2,7 @@
 
 use super::Comm;
 use super::point_to_point::{Inbound, Outbound};
-use crate::engine::{Engine, Mode, RequestId};
+use crate::pml::{Engine, Mode, RequestId};
 use crate::{Buffer, Result};
 
 impl Comm {

@@ -13,7 +13,7 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::context::{Context, Lane};
 use super::{Endpoint, OwnContext};
-use crate::engine::{Engine, Envelope, Mode, RequestId};
+use crate::pml::{Engine, Envelope, Mode, RequestId};
 use crate::{Buffer, Error, Mpi, Result, error};
 
 /// What one rank said.

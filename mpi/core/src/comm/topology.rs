@@ -10,7 +10,7 @@ use alloc::vec::Vec;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::Comm;
-use crate::collective::{Blocks, Collective};
+use crate::coll::{Blocks, Collective};
 use crate::topology::{Adjacency, Cartesian, Edge, Graph, Neighbor, Topology, place};
 use crate::{Buffer, Error, Result, ensure, error};
 

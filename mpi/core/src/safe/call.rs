@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 
 use super::operator::Bound;
 use super::{Combine, Data, DataMut, Destination, Element, Layout, Of, Operands, Source, Tag};
-use crate::collective::{Collective, Root};
+use crate::coll::{Collective, Root};
 use crate::{Buffer, Comm, Mode, Persistent, Request, Result, SendPool, Status};
 
 /// An operation and its arguments. [`run`](super::Communicator::run) it,

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::{ptr, slice};
 
 use super::Element;
-use crate::collective::Blocks;
+use crate::coll::Blocks;
 use crate::{Buffer, Datatype, Result, error};
 
 /// Elements that lie end to end: one value, an array, a slice or a vector.

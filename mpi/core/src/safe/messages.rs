@@ -11,7 +11,7 @@ use super::{
     Call, Combine, Communicator, Data, DataMut, Destination, Element, InPlace, Request, Scope,
     Source, Status, Tag,
 };
-use crate::collective::Root;
+use crate::coll::Root;
 use crate::{Result, SendPool, error};
 
 /// A message that has been set aside, so that no other receive can take it.

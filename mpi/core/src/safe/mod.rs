@@ -48,9 +48,9 @@ pub use persistent::{Partition, Partitioned, Persistent};
 pub use request::{Finished, Request, Scope, scope};
 pub use window::{Epoch, Locked, Target, Window};
 
-pub use crate::collective::Root;
+pub use crate::coll::Root;
 pub use crate::op::Builtin as Op;
-pub use crate::window::LockKind;
+pub use crate::osc::LockKind;
 use crate::{Mpi, Result};
 
 /// Marks handles that stay on the thread that started MPI, and so need no locks.

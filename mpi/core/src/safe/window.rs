@@ -7,7 +7,7 @@ use core::ops::Deref;
 use super::address::narrow;
 use super::data::Lend;
 use super::{Communicator, Data, DataMut, Element, Group, Layout, Of, OneThread, Op};
-use crate::window::{Access, LockKind, Part, Place};
+use crate::osc::{Access, LockKind, Part, Place};
 use crate::{Buffer, Datatype, Mpi, Result};
 
 /// An array of `T` at each rank, which every rank can read and write without its owner's help.
@@ -25,7 +25,7 @@ use crate::{Buffer, Datatype, Mpi, Result};
 /// ```
 #[must_use = "a window must be freed"]
 pub struct Window<T, M = OneThread> {
-    window: crate::window::Window,
+    window: crate::osc::Window,
     mpi: Mpi,
     types: PhantomData<(T, M)>,
 }
@@ -55,7 +55,7 @@ impl<M> Communicator<M> {
     pub fn window<T: Element>(&self, len: usize) -> Result<Window<T, M>> {
         let unit = size_of::<T>();
         let window =
-            crate::window::Window::allocate(&self.comm, len.saturating_mul(unit), unit as u64)?;
+            crate::osc::Window::allocate(&self.comm, len.saturating_mul(unit), unit as u64)?;
         if let Part { base: Some(base), size, .. } = window.own_part() {
             // SAFETY: this is the rank's own part, and nobody opens an epoch before the barrier.
             unsafe { base.write_bytes(0, size as usize) };
@@ -109,7 +109,7 @@ impl<T: Element, M> Window<T, M> {
         body: impl FnOnce(&Locked<'_, 'b, T>) -> Result<R>,
     ) -> Result<R> {
         self.window.lock_all(false)?;
-        self.epoch(body, crate::window::Window::unlock_all)
+        self.epoch(body, crate::osc::Window::unlock_all)
     }
 
     /// Closes it, once every rank has called this.
@@ -120,7 +120,7 @@ impl<T: Element, M> Window<T, M> {
     fn epoch<'b, R>(
         &self,
         body: impl FnOnce(&Locked<'_, 'b, T>) -> Result<R>,
-        close: impl FnOnce(&crate::window::Window) -> Result<()>,
+        close: impl FnOnce(&crate::osc::Window) -> Result<()>,
     ) -> Result<R> {
         let alarm = AbortOnUnwind(self.mpi);
         let result = body(&Locked(Epoch { window: &self.window, buffers: PhantomData }));
@@ -152,7 +152,7 @@ impl Drop for AbortOnUnwind {
 /// # }
 /// ```
 pub struct Epoch<'w, 'b, T> {
-    window: &'w crate::window::Window,
+    window: &'w crate::osc::Window,
     buffers: PhantomData<*mut &'b T>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use k2mpi_core::collective::{Blocks, Collective, Family, Priorities, Tuning};
+use k2mpi_core::coll::{Blocks, Collective, Family, Priorities, Tuning};
 use k2mpi_core::datatype::Constructor;
 use k2mpi_core::{Buffer, Class, Comm, Config, Datatype, Op, Reduction, Result};
 use zerocopy::IntoBytes;

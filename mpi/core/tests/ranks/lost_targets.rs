@@ -3,8 +3,8 @@
 use std::sync::Barrier;
 use std::time::Duration;
 
-use k2mpi_core::window::LockKind::{Exclusive, Shared};
-use k2mpi_core::window::{Access, Window};
+use k2mpi_core::osc::LockKind::{Exclusive, Shared};
+use k2mpi_core::osc::{Access, Window};
 use k2mpi_core::{Comm, Peer, Result};
 
 use crate::job::{Job, Wires, into, out};

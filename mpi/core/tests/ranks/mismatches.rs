@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use k2mpi_core::collective::{Blocks, Collective, Family, Tuning};
+use k2mpi_core::coll::{Blocks, Collective, Family, Tuning};
 use k2mpi_core::{Buffer, Class, Comm, Config, Datatype, Mode, Op, Reduction, Result};
 
 use crate::job::{Job, into, out};

@@ -118,7 +118,7 @@ fn only_a_thread_with_no_delay_advances_the_programs_own_tasks() {
             }
             static STRANGERS: AtomicUsize = AtomicUsize::new(0);
             let (program, mut is_first) = (thread::current().id(), true);
-            let task = world.mpi().spawn(move |_: &mut k2mpi_core::engine::Engine| {
+            let task = world.mpi().spawn(move |_: &mut k2mpi_core::pml::Engine| {
                 STRANGERS.fetch_add(usize::from(thread::current().id() != program), SeqCst);
                 (!std::mem::take(&mut is_first)).then(Default::default)
             });

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use k2mpi_core::Mode::Standard;
-use k2mpi_core::engine::Engine;
+use k2mpi_core::pml::Engine;
 use k2mpi_core::{Buffer, Comm, Completion, Request, SendPool};
 
 use crate::job::{into, out, run};

@@ -1,10 +1,10 @@
 //! One-sided communication, by loads and stores, by letters, and by both in one window.
 
-use k2mpi_core::collective::Collective;
+use k2mpi_core::coll::Collective;
 use k2mpi_core::datatype::Constructor;
 use k2mpi_core::op::Builtin;
-use k2mpi_core::window::LockKind::{Exclusive, Shared};
-use k2mpi_core::window::{Access, Place, Window};
+use k2mpi_core::osc::LockKind::{Exclusive, Shared};
+use k2mpi_core::osc::{Access, Place, Window};
 use k2mpi_core::{Buffer, Class, Comm, Datatype};
 
 use crate::job::{into, out, run};

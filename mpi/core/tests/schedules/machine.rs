@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use k2mpi_core::Buffer;
-use k2mpi_core::collective::{Fingerprint, Member, Schedule, Step};
+use k2mpi_core::coll::{Fingerprint, Member, Schedule, Step};
 
 /// A rank's group, and its rank there.
 pub type Id = (usize, usize);

@@ -8,7 +8,7 @@ mod topologies;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use k2mpi_core::collective::{
+use k2mpi_core::coll::{
     Blocks, Collective, Family, Level, Priorities, Root, Schedule, Spread, Team, Tuning,
 };
 use k2mpi_core::datatype::Constructor;

@@ -1,6 +1,6 @@
 //! The collectives that only move data.
 
-use k2mpi_core::collective::Collective::*;
+use k2mpi_core::coll::Collective::*;
 use k2mpi_core::{Class, Error};
 
 use super::*;

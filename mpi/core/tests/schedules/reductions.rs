@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use k2mpi_core::collective::Collective::*;
+use k2mpi_core::coll::Collective::*;
 use k2mpi_core::op::UserOp;
 use k2mpi_core::{Op, Reduction};
 

@@ -10,7 +10,7 @@ use k2mpi_btl::Btl;
 use k2mpi_core::{Runtime, error};
 use k2mpi_k2h::plan::{HyperlinkPlan, Neighbours, NodeId};
 use k2mpi_k2h::{Lease, RANK_SHARES, Resources, SHARES};
-use k2mpi_linux::mport::Mports;
+use k2mpi_linux_k2h::mport::Mports;
 use serde::{Deserialize, Serialize};
 
 use super::{Assignment, Premises, Residence, Role, Soc};

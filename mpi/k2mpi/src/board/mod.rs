@@ -18,7 +18,7 @@ mod settings;
 mod stand_in;
 
 pub use assignment::Assignment;
-pub use k2mpi_linux::hardware::Soc;
+pub use k2mpi_linux_k2h::Soc;
 pub(crate) use lodger::{btl, lodge, note_job_ended, stop_engines};
 pub use premises::{Premises, Role, exclude_other_tools, open_ledger};
 pub use record::Record;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use k2mpi_linux::hardware::{self, Arena, ArenaSite, Block, System};
+use k2mpi_linux_k2h::{self as hardware, Arena, ArenaSite, Block, System};
 
 use super::record::open_shared;
 use super::{Assignment, Record, Residence, Soc, settings};

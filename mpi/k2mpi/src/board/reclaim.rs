@@ -8,7 +8,7 @@
 use std::io;
 
 use k2mpi_k2h::{Port, SHARES, map, quiesce, srio_is_running};
-use k2mpi_linux::hardware::DspCore;
+use k2mpi_linux_k2h::DspCore;
 
 use super::Residence;
 use crate::owner::{JobId, Jobs, LeaseEntry};

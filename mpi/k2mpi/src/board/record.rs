@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use k2mpi_k2h::Board;
-use k2mpi_linux::hardware::ArenaSite;
+use k2mpi_linux_k2h::ArenaSite;
 use nix::libc;
 use serde::{Deserialize, Serialize};
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use k2mpi_k2h::{Board, Resources, SHARES, SerdesTable};
-use k2mpi_linux::hardware::System;
+use k2mpi_linux_k2h::System;
 
 use crate::limits;
 use crate::mca::Params;

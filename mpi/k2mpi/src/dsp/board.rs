@@ -8,7 +8,7 @@ use k2mpi_core::{Error, Result, error};
 use k2mpi_dsp::{Chip, Seat};
 use k2mpi_k2h::Resources;
 use k2mpi_k2h::dsp::{self, Signal};
-use k2mpi_linux::hardware::{self, Block, DspCore, Msmc, System};
+use k2mpi_linux_k2h::{self as hardware, Block, DspCore, Msmc, System};
 
 use super::{ImageFile, Opener, failure, image_of, offer};
 use crate::board::{self, Soc};

@@ -1,6 +1,6 @@
 //! The parameters that choose among the collectives' algorithms.
 
-use k2mpi_core::collective::{Algorithm, Family, Priorities, Tuning};
+use k2mpi_core::coll::{Algorithm, Family, Priorities, Tuning};
 
 use super::Params;
 use super::value::Value;

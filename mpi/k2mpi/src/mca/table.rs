@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use k2mpi_core::collective::Family::*;
+use k2mpi_core::coll::Family::*;
 use k2mpi_k2h::dsp::{Memory, Signal};
-use k2mpi_linux::hardware::Source;
 use k2mpi_linux::tcp::InterfacePattern;
+use k2mpi_linux_k2h::Source;
 
 use super::collectives::Forced;
 use super::value::{LaunchMethod, PmiVersion, Transports, Value};

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use k2mpi_k2h::dsp::{Memory, Signal};
-use k2mpi_linux::hardware::Source;
 use k2mpi_linux::tcp::InterfacePattern;
+use k2mpi_linux_k2h::Source;
 
 /// The type of a parameter.
 pub trait Value: Sized {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{env, mem, process};
 
 use k2mpi_core::Mpi;
-use k2mpi_core::engine::Traffic;
+use k2mpi_core::pml::Traffic;
 use nix::libc;
 
 use crate::control::{Flow, Instalment, Request, Routine, Span};

@@ -10,8 +10,8 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::{Cursor, address};
-use crate::collective::{Member, Step, failed_at, mismatch};
-use crate::engine::{Engine, Stage, UnderWay};
+use crate::coll::{Member, Step, failed_at, mismatch};
+use crate::pml::{Engine, Stage, UnderWay};
 use crate::{Buffer, Class, Completion, Error, Mpi, Result, error};
 
 /// Tells a blocking call when to search the unexpected messages, which takes time in proportion to

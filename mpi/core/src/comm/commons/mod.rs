@@ -20,7 +20,7 @@ use core::ops::Range;
 use k2mpi_btl::Peer;
 
 use super::commons_sizes::{HALF_DESK, NOTE_BYTES, NOTES, PIECE, SPINS};
-use crate::collective::{Collective, Root, failed_at, mismatch};
+use crate::coll::{Collective, Root, failed_at, mismatch};
 use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::spin_loop;
 use crate::{Buffer, Error, Mpi, NodeMemory, Result, error};

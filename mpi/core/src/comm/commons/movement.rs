@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::board::desk;
 use super::{Commons, HALF_DESK, NOTE_BYTES, PIECE};
-use crate::collective::{Blocks, mismatch};
+use crate::coll::{Blocks, mismatch};
 use crate::sync::Ordering::Relaxed;
 use crate::{Buffer, Result, ensure};
 

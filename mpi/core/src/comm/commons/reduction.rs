@@ -7,7 +7,7 @@ use core::ops::Range;
 use super::board::{WORD_BYTES, desk};
 use super::movement::pieces;
 use super::{Commons, HALF_DESK, NOTE_BYTES};
-use crate::collective::{Collective, Root};
+use crate::coll::{Collective, Root};
 use crate::op::Kernel;
 use crate::sync::Ordering::Relaxed;
 use crate::{Buffer, Result};

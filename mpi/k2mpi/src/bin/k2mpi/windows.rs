@@ -8,7 +8,7 @@ use clap::{Args, Subcommand};
 use k2mpi::mca::{Params, Settings};
 use k2mpi::outside::Shelf;
 use k2mpi_core::ThreadLevel;
-use k2mpi_core::window::Window;
+use k2mpi_core::osc::Window;
 
 #[derive(Args)]
 pub struct Arguments {

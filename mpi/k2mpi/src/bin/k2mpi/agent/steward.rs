@@ -9,7 +9,7 @@ use k2mpi::board::{Premises, Residence, Role};
 use k2mpi::mca::Settings;
 use k2mpi::owner::JobId;
 use k2mpi_k2h::{Node, Port, PortState, map};
-use k2mpi_linux::hardware::{Interrupt, System};
+use k2mpi_linux_k2h::{Interrupt, System};
 
 use crate::lookout::Outlook;
 use crate::tree::{Duty, Job, Ports, Watch};

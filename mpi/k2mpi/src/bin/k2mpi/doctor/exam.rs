@@ -7,7 +7,7 @@ use k2mpi_k2h::plan::{Forward, NodeId};
 use k2mpi_k2h::{
     Board, Event, Lease, Port, PortState, Resources, Stamp, Status, Tables, mpax, read_back,
 };
-use k2mpi_linux::hardware::Coherence;
+use k2mpi_linux_k2h::Coherence;
 use serde::{Deserialize, Serialize};
 
 use super::facts::{self, Facts};

@@ -7,7 +7,7 @@ use k2mpi::mca::Settings;
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_k2h::coherence::Master;
 use k2mpi_k2h::{Port, Status, Tables, map, mpax};
-use k2mpi_linux::hardware::{Block, System};
+use k2mpi_linux_k2h::{Block, System};
 
 /// Values by name, under headings.
 pub type Facts = BTreeMap<String, BTreeMap<String, String>>;

@@ -1,7 +1,7 @@
 //! The checks of a real board's devices, permissions and memory.
 
 use k2mpi::mca::Params;
-use k2mpi_linux::hardware::{self, ArenaSite, Block, Driver, System};
+use k2mpi_linux_k2h::{self as hardware, ArenaSite, Block, Driver, System};
 use nix::unistd::{AccessFlags, access};
 
 use super::exam::Exam;

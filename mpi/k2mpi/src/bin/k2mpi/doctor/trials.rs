@@ -8,7 +8,6 @@ use k2mpi_fabric::{Inbox, Probe, Verdict};
 use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::plan::NodeId;
 use k2mpi_k2h::{Board, Lease, Port, Resources, Status, discover, map};
-use k2mpi_linux::hardware;
 use k2mpi_srio::Destination;
 use k2mpi_topology::Plan;
 
@@ -25,7 +24,7 @@ const SEND_REPORT: &str =
 type Target = (NodeId, u16, u8, Inbox);
 
 /// What the owner's proofs show of each master, and what is known to stand in the way of snooping.
-pub fn snooping(bus: &impl Bus, obstacle: hardware::Coherence) -> Vec<Finding> {
+pub fn snooping(bus: &impl Bus, obstacle: k2mpi_linux_k2h::Coherence) -> Vec<Finding> {
     let judge = |master| {
         let cost = match bus.is_mirrored() {
             true => "every message is copied once more",

@@ -18,7 +18,7 @@ use k2mpi::mca::Params;
 use k2mpi::owner::Page;
 use k2mpi_bus::Bus;
 use k2mpi_k2h::Board;
-use k2mpi_linux::hardware::{self, ArenaSite, System};
+use k2mpi_linux_k2h::{self as hardware, ArenaSite, System};
 use serde::{Deserialize, Serialize};
 
 use crate::{doctor, site, topo};

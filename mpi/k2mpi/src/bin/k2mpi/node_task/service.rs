@@ -11,7 +11,7 @@ use std::{io, thread};
 
 use anyhow::{Context, Result};
 use k2mpi::board::Residence;
-use k2mpi_linux::hardware::System;
+use k2mpi_linux_k2h::System;
 
 use super::{Channel, Node};
 

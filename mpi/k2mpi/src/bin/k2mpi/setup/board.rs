@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
-use k2mpi_linux::hardware::System;
+use k2mpi_linux_k2h::System;
 
 use super::root::Root;
 

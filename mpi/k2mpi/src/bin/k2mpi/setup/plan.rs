@@ -29,7 +29,7 @@ const HEADER: &str =
 
 macro_rules! system_file {
     ($name:literal) => {
-        include_str!(concat!("../../../../../../linux-btl/system/", $name))
+        include_str!(concat!("../../../../../../linux-btl/k2h/system/", $name))
     };
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 
 use k2mpi::mca::{NODE_FILE, Setting};
-use k2mpi_linux::hardware::{Block, Driver};
+use k2mpi_linux_k2h::{Block, Driver};
 use k2mpi_topology::LinkKind;
 
 use super::accounts;

@@ -21,7 +21,7 @@ use k2mpi::owner::{Ledger, Page};
 use k2mpi::sim::{MODEL, TOPOLOGY};
 use k2mpi_k2h::{Board, SerdesTable};
 use k2mpi_kernel::State;
-use k2mpi_linux::hardware::System;
+use k2mpi_linux_k2h::System;
 use k2mpi_model::{Behaviour, Cluster, Config, Generation, Kernel, Soc};
 use k2mpi_topology::{Device, LinkKind, NodeId, Topology};
 

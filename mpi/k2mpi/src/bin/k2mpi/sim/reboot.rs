@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use k2mpi::board::{VirtualCluster, open_ledger};
 use k2mpi_kernel::{Kernel, Service};
-use k2mpi_linux::hardware::System;
+use k2mpi_linux_k2h::System;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;

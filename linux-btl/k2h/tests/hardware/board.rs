@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use k2mpi_linux::hardware::System;
+use k2mpi_linux_k2h::System;
 use tempfile::TempDir;
 
 pub const MIB: u64 = 1 << 20;

@@ -3,7 +3,7 @@ use std::os::unix::fs::FileExt;
 
 use k2mpi_bus::{Bus, BusAddress, PhysicalAddress};
 use k2mpi_k2h::mpax::Master;
-use k2mpi_linux::hardware::{Arena, Coherence, Soc, Source};
+use k2mpi_linux_k2h::{Arena, Coherence, Soc, Source};
 
 use crate::board::{Board, MIB};
 

@@ -34,7 +34,7 @@ use once_cell::race::OnceBox;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::async_progress::PassiveTarget;
-use crate::collective::{Blocks, Collective};
+use crate::coll::{Blocks, Collective};
 use crate::{Buffer, Class, Comm, Group, Lock, PROC_NULL, Request, Result, ensure, error};
 pub use access::{Access, Place};
 use active::Active;

@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::letter::LONGEST_ENCLOSED_PUT;
 use super::{Part, Window, all_gather};
 use crate::datatype::Runs;
-use crate::engine::Engine;
+use crate::pml::Engine;
 use crate::{Buffer, Comm, Datatype, Mpi, Result};
 
 /// Stands for the region of a part that DMA cannot write.

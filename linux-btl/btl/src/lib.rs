@@ -1,9 +1,7 @@
-//! k2mpi's Linux platform: memory shared between ranks, a rank's one wait, the transports that
-//! need an operating system, and the bus of a real board.
+//! k2mpi's Linux platform: memory shared between ranks, the doorbell on which a rank sleeps, and
+//! the `sm` and `tcp` BTLs.
 
 mod doorbell;
-pub mod hardware;
-pub mod mport;
 mod process_fence;
 mod shared_memory;
 pub mod sm;

@@ -4,7 +4,7 @@ use std::fs;
 
 use k2mpi_bus::Bus;
 use k2mpi_kernel::State;
-use k2mpi_linux::hardware::{Coherence, Msmc};
+use k2mpi_linux_k2h::{Coherence, Msmc};
 use k2mpi_model::Generation::{self, M800, Mainline, Sdk};
 
 use super::Node;

@@ -8,7 +8,7 @@ use core::mem;
 use core::ops::Range;
 
 use crate::buffer::Packed;
-use crate::engine::{Engine, Envelope, RequestId};
+use crate::pml::{Engine, Envelope, RequestId};
 use crate::{Buffer, Class, Completion, Error, Result, error};
 
 /// This rank's accesses that are not known to be complete.

@@ -10,7 +10,7 @@ use k2mpi_bus::Bus;
 use k2mpi_fabric::{Config, Courier, Fabric, Job};
 use k2mpi_k2h::plan::{NodeId, NodePlan, SrioPlan, SrioRoute};
 use k2mpi_k2h::{Board, Lease, Node, Resources};
-use k2mpi_linux::mport::Mports;
+use k2mpi_linux_k2h::mport::Mports;
 use k2mpi_model::{Cluster, LinkKind, Soc, Wiring};
 use k2mpi_srio::{Destination, Failure, IdSize};
 use nix::errno::Errno;

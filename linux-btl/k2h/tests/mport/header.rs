@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::process::Command;
 
-use k2mpi_linux::mport::abi::*;
+use k2mpi_linux_k2h::mport::abi::*;
 
 macro_rules! constants {
     ($($name:ident),+) => { [$(format!("{} == {}ull", stringify!($name), $name)),+] };

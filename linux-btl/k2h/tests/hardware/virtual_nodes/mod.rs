@@ -10,7 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use k2mpi_bus::{Bus, DmaMemory};
 use k2mpi_kernel::{Kernel, State, arena_base};
-use k2mpi_linux::hardware::{Arena, Block, Soc, System};
+use k2mpi_linux_k2h::{Arena, Block, Soc, System};
 use k2mpi_model::{Cluster, Config, Generation, OnFault, Wiring};
 use tempfile::TempDir;
 

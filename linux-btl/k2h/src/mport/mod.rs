@@ -21,7 +21,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use nix::errno::Errno;
 use nix::libc;
 
-use crate::hardware::System;
+use crate::System;
 use abi::*;
 
 const STAGING_BYTES: usize = 64 << 10;

@@ -16,7 +16,7 @@ use super::origin::letterbox;
 use super::{Access, LockKind, drain, tag};
 use crate::buffer::Packed;
 use crate::datatype::Constructor;
-use crate::engine::{Engine, Mode, RequestId, Task};
+use crate::pml::{Engine, Mode, RequestId, Task};
 use crate::{Buffer, Comm, Completion, Datatype, Result, error};
 
 pub struct Service {

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use k2mpi_bus::{Bus, BusAddress, BusError};
 use k2mpi_kernel::{State, arena_base};
-use k2mpi_linux::hardware::{Block, Driver, Soc};
+use k2mpi_linux_k2h::{Block, Driver, Soc};
 use k2mpi_model::Generation::{self, M800, Mainline, Sdk};
 use nix::unistd::{Uid, setfsuid};
 

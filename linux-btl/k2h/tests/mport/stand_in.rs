@@ -9,7 +9,7 @@ use std::{io, ptr, slice};
 use k2mpi_bus::{Delay, Trusted, block_on, wait_for};
 use k2mpi_k2h::map;
 use k2mpi_linux::SharedMemory;
-use k2mpi_linux::mport::Device;
+use k2mpi_linux_k2h::mport::Device;
 use k2mpi_model::Soc;
 use k2mpi_srio::{Command, Destination, IdSize, Operation};
 use memmap2::MmapRaw;

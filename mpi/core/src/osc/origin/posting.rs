@@ -11,9 +11,9 @@ use core::sync::atomic::{Ordering, fence};
 use smallvec::SmallVec;
 
 use crate::buffer::Packed;
-use crate::engine::{Engine, Envelope, Mode};
-use crate::window::letter::{Action, Letter};
-use crate::window::{Window, tag};
+use crate::osc::letter::{Action, Letter};
+use crate::osc::{Window, tag};
+use crate::pml::{Engine, Envelope, Mode};
 use crate::{Buffer, Class, Completion, Request, Result};
 
 use super::{Batch, Extras, Reply, Target, UnderWay, letterbox};
@@ -29,7 +29,7 @@ const MOST_CREDIT: usize = 512 << 10;
 
 impl Window {
     /// Posts the letter of an access, once there is credit for it.
-    pub(in crate::window) fn post(
+    pub(in crate::osc) fn post(
         &self,
         rank: usize,
         letter: Letter,
@@ -47,12 +47,12 @@ impl Window {
     }
 
     /// Posts a letter about synchronisation, which needs no credit.
-    pub(in crate::window) fn tell(&self, rank: usize, action: Action) -> Result<()> {
+    pub(in crate::osc) fn tell(&self, rank: usize, action: Action) -> Result<()> {
         self.comm.mpi().with_engine(|engine| self.send_bare(engine, rank, action))
     }
 
     /// Asks for a lock, and starts to receive the answer.
-    pub(in crate::window) fn request_lock(&self, rank: usize, action: Action) -> Result<Request> {
+    pub(in crate::osc) fn request_lock(&self, rank: usize, action: Action) -> Result<Request> {
         // A rank that is already lost has no part in the epoch, and no flush need report it.
         self.check_reachable(rank)?;
         self.tell(rank, action)?;
@@ -60,7 +60,7 @@ impl Window {
     }
 
     /// Tells a lock that this rank has waited for another `micros`, if there is credit for that.
-    pub(in crate::window) fn post_tick(&self, rank: usize, micros: u32) -> Result<()> {
+    pub(in crate::osc) fn post_tick(&self, rank: usize, micros: u32) -> Result<()> {
         self.comm.mpi().with_engine(|engine| {
             let spent = self.origin.lock().retire(engine, rank).map_or(0, |it| it.spent);
             let has_credit = spent < self.credit(rank);
@@ -149,7 +149,7 @@ impl Window {
 
     /// Returns once all accesses so far to `ranks` are complete there, or have failed.
     #[inline]
-    pub(in crate::window) fn settle(&self, ranks: Range<usize>) -> Result<()> {
+    pub(in crate::osc) fn settle(&self, ranks: Range<usize>) -> Result<()> {
         fence(Ordering::SeqCst);
         if self.guards.is_some() {
             return Ok(());
@@ -162,13 +162,13 @@ impl Window {
     }
 
     /// Returns once the buffers of all accesses so far to `ranks` are free.
-    pub(in crate::window) fn settle_locally(&self, ranks: Range<usize>) -> Result<()> {
+    pub(in crate::osc) fn settle_locally(&self, ranks: Range<usize>) -> Result<()> {
         self.await_all(ranks, |target| target.lent)
     }
 
     /// Returns once all puts by DMA so far are in the memory of `ranks`, or have failed. It is the
     /// next flush that reports that.
-    pub(in crate::window) fn await_landing(&self, ranks: Range<usize>) {
+    pub(in crate::osc) fn await_landing(&self, ranks: Range<usize>) {
         for rank in self.targets_where(ranks, |target| target.stored != 0) {
             self.await_ticket(rank, |target| target.stored);
         }
@@ -211,7 +211,7 @@ impl Window {
     }
 
     /// A request that completes when the letters of `batch`, all posted by now, have ended.
-    pub(in crate::window) fn completion_of(&self, batch: Batch, rank: usize) -> Request {
+    pub(in crate::osc) fn completion_of(&self, batch: Batch, rank: usize) -> Request {
         let (origin, last) = (self.origin.clone(), self.origin.lock().latest);
         if last == batch.0 {
             return Request::done(Completion::default());

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use k2mpi_bus::BusAddress;
 use k2mpi_kernel::{File, State};
-use k2mpi_linux::hardware::{Coherence, Soc};
+use k2mpi_linux_k2h::{Coherence, Soc};
 use k2mpi_model::Generation::{M800, Sdk};
 
 use super::Node;

@@ -1,7 +1,7 @@
 use std::process::Command;
 
 use k2mpi_bus::{Bus, BusAddress};
-use k2mpi_linux::hardware::{Arena, Block, Driver, Soc};
+use k2mpi_linux_k2h::{Arena, Block, Driver, Soc};
 
 use crate::board::{Board, MIB, MSMC};
 

@@ -19,6 +19,7 @@ mod error;
 mod interrupt;
 mod kernel;
 mod mirror;
+pub mod mport;
 mod soc;
 mod system;
 mod u_dma_buf;

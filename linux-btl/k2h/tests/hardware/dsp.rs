@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use k2mpi_linux::hardware::DspCore;
+use k2mpi_linux_k2h::DspCore;
 
 use crate::board::Board;
 
@@ -74,7 +74,7 @@ fn a_core_in_use_is_left_alone() {
     assert_eq!(attributes(&board), ["running", "keystone-dsp3-fw"]);
 }
 
-fn start(core: &DspCore, image: &std::path::Path) -> Result<(), k2mpi_linux::hardware::Error> {
+fn start(core: &DspCore, image: &std::path::Path) -> Result<(), k2mpi_linux_k2h::Error> {
     // SAFETY: the loaders here are files and scripts, which run nothing.
     unsafe { core.start(image) }
 }
