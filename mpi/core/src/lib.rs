@@ -9,16 +9,12 @@
 extern crate alloc;
 
 mod async_progress;
-mod buffer;
 pub mod coll;
 mod comm;
 mod config;
-pub mod datatype;
-mod error;
 mod group;
 mod lock;
 mod mpi;
-pub mod op;
 pub mod osc;
 mod outside;
 pub mod pending;
@@ -33,21 +29,21 @@ pub mod topology;
 mod wait;
 
 pub use async_progress::ProgressThread;
-pub use buffer::Buffer;
 pub use comm::{
     BUFFERED_OVERHEAD, Channel, Comm, Message, PartitionedReceive, PartitionedSend, SendPool, Side,
 };
 pub use config::{Config, ThreadLevel};
-pub use datatype::{Datatype, Predefined};
-pub use error::{Class, Error, Result};
 pub use group::{Group, Likeness, RankRange};
 pub use k2mpi_btl::Peer;
+pub use k2mpi_datatype::*;
 pub use lock::{Guard, Lock};
 pub use mpi::Mpi;
-pub use op::{Op, Reduction};
 pub use outside::{Launch, Outside, Region, Rendezvous, Store};
 pub use pml::Mode;
 pub use request::{Persistent, Request};
 pub use routes::Route;
 pub use runtime::{Identity, NodeMemory, Runtime};
 pub use status::{ANY_SOURCE, ANY_TAG, Completion, PROC_NULL, ROOT, Status};
+
+/// [`osc`], under the name that the manual gives it.
+pub use osc as window;

@@ -6,7 +6,7 @@ mod nesting;
 mod reductions;
 mod reference;
 
-use k2mpi_core::{Buffer, Datatype};
+use k2mpi_datatype::{Buffer, Datatype};
 
 /// All of `items` as `count` items of `datatype`. Each test drops the result before the memory.
 fn buffer<T>(items: &mut [T], count: usize, datatype: &Datatype) -> Buffer {

@@ -4,8 +4,8 @@ use std::ffi::c_long;
 use std::mem::offset_of;
 use std::ptr;
 
-use k2mpi_core::datatype::{Constructor, Order, Slice, Subarray};
-use k2mpi_core::{Buffer, Class, Datatype};
+use k2mpi_datatype::datatype::{Constructor, Order, Slice, Subarray};
+use k2mpi_datatype::{Buffer, Class, Datatype};
 
 use crate::buffer;
 

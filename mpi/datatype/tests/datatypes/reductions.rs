@@ -1,6 +1,6 @@
 //! The predefined operations.
 
-use k2mpi_core::{Class, Datatype, Op, Reduction};
+use k2mpi_datatype::{Class, Datatype, Op, Reduction};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::bounds::strided;

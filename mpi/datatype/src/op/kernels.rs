@@ -10,7 +10,7 @@ use crate::datatype::{Kind, Number};
 ///
 /// # Safety
 /// All three must be valid for `bytes` bytes. `out` may equal an input, but not overlap it otherwise.
-pub(crate) type Kernel = unsafe fn(left: *const u8, right: *const u8, out: *mut u8, bytes: usize);
+pub type Kernel = unsafe fn(left: *const u8, right: *const u8, out: *mut u8, bytes: usize);
 
 /// The kernel for `op` on elements of `kind`, if the standard defines it.
 #[inline]

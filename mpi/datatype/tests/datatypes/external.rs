@@ -2,7 +2,7 @@
 
 use std::ffi::c_long;
 
-use k2mpi_core::{Class, Datatype, Predefined};
+use k2mpi_datatype::{Class, Datatype, Predefined};
 
 use crate::bounds::record;
 use crate::buffer;

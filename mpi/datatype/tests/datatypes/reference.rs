@@ -1,7 +1,7 @@
 //! Random datatypes, compared with their type maps written out in full as the standard defines them.
 
-use k2mpi_core::datatype::*;
-use k2mpi_core::{Buffer, Datatype};
+use k2mpi_datatype::datatype::*;
+use k2mpi_datatype::{Buffer, Datatype};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;

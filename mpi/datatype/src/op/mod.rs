@@ -5,7 +5,7 @@ mod kernels;
 use alloc::sync::Arc;
 use core::fmt;
 
-pub(crate) use kernels::Kernel;
+pub use kernels::Kernel;
 
 use crate::{Buffer, Datatype, Predefined, Result, ensure, error};
 
@@ -223,7 +223,7 @@ impl Reduction {
 
     /// Equal for two predefined reductions only if they do the same to packed operands.
     #[inline]
-    pub(crate) fn kernel_identity(&self) -> Option<[usize; 3]> {
+    pub fn kernel_identity(&self) -> Option<[usize; 3]> {
         let Method::Kernel(kernel, _) = self.method else { return None };
         Some([kernel as usize, self.datatype.size() as usize, self.code.into()])
     }
@@ -231,20 +231,20 @@ impl Reduction {
     /// Eleven bits that differ for predefined reductions that give different results, on whichever
     /// machines. Of a user's function they tell only whether it commutes.
     #[inline]
-    pub(crate) fn code(&self) -> u16 {
+    pub fn code(&self) -> u16 {
         self.code
     }
 
     /// The kernel of a predefined reduction, and the packed size of the elements that it combines.
     #[inline]
-    pub(crate) fn packed(&self) -> Option<(Kernel, usize)> {
+    pub fn packed(&self) -> Option<(Kernel, usize)> {
         let Method::Kernel(kernel, element) = self.method else { return None };
         Some((kernel, element))
     }
 
     /// Whether it is the user's function, which needs operands laid out as the datatype says.
     #[inline]
-    pub(crate) fn is_user_defined(&self) -> bool {
+    pub fn is_user_defined(&self) -> bool {
         matches!(self.method, Method::User(_))
     }
 }

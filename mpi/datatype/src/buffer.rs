@@ -99,7 +99,7 @@ impl Buffer {
 
     /// Part of the packed form. Panics if `range` runs past the end, or cuts a scattered item.
     #[inline]
-    pub(crate) fn slice(&self, range: Range<usize>) -> Self {
+    pub fn slice(&self, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.len);
         let offset = match &self.scattered {
             None => range.start as isize,
@@ -114,7 +114,7 @@ impl Buffer {
 
     /// Whether [`slice`](Self::slice) can cut it into `parts` equal parts.
     #[inline]
-    pub(crate) fn divides_into(&self, parts: usize) -> bool {
+    pub fn divides_into(&self, parts: usize) -> bool {
         let item = self.scattered.as_ref().map_or(1, |datatype| datatype.size() as usize);
         (self.len / item).is_multiple_of(parts)
     }
@@ -127,7 +127,7 @@ impl Buffer {
 
     /// Whether `other` starts at the same place and is laid out alike.
     #[inline]
-    pub(crate) fn is(&self, other: &Self) -> bool {
+    pub fn is(&self, other: &Self) -> bool {
         self.base == other.base && self.scattered == other.scattered
     }
 
@@ -136,16 +136,19 @@ impl Buffer {
     /// # Safety
     /// The caller must be the operation that the buffer was lent to.
     #[inline(always)]
-    pub(crate) unsafe fn as_slice<'a>(&self) -> Option<&'a [u8]> {
+    pub unsafe fn as_slice<'a>(&self) -> Option<&'a [u8]> {
         // SAFETY: the constructor was promised the memory.
         self.contiguous()
             .filter(|it| !it.is_null())
             .map(|it| unsafe { slice::from_raw_parts(it, self.len) })
     }
 
-    /// Like [`as_slice`](Self::as_slice), for an operation that receives.
+    /// As [`as_slice`](Self::as_slice), for an operation that receives.
+    ///
+    /// # Safety
+    /// The caller must be the receive that the buffer was lent to.
     #[inline(always)]
-    pub(crate) unsafe fn as_mut_slice<'a>(&self) -> Option<&'a mut [u8]> {
+    pub unsafe fn as_mut_slice<'a>(&self) -> Option<&'a mut [u8]> {
         // SAFETY: likewise, and nothing else uses it meanwhile.
         self.contiguous()
             .filter(|it| !it.is_null())
@@ -153,7 +156,7 @@ impl Buffer {
     }
 
     /// The memory as evenly spaced runs, which is what a DMA engine can follow, if it is that.
-    pub(crate) fn blocks(&self) -> Option<Blocks> {
+    pub fn blocks(&self) -> Option<Blocks> {
         let Some(datatype) = &self.scattered else {
             return Some(Blocks { start: self.base, len: self.len, count: 1, stride: 0 });
         };
@@ -170,7 +173,7 @@ impl Buffer {
     }
 
     /// The address that was given for this array of `datatype`.
-    pub(crate) fn origin(&self, datatype: &Datatype) -> *mut u8 {
+    pub fn origin(&self, datatype: &Datatype) -> *mut u8 {
         let first = if self.scattered.is_some() { 0 } else { datatype.true_lower_bound() };
         self.base.wrapping_offset((first as isize).wrapping_neg())
     }
@@ -203,7 +206,7 @@ impl Buffer {
     }
 
     /// Adds the packed form to the end of `bytes`.
-    pub(crate) fn append_to(&self, bytes: &mut Vec<u8>) -> Result<()> {
+    pub fn append_to(&self, bytes: &mut Vec<u8>) -> Result<()> {
         let start = bytes.len();
         grow(bytes, self.len)?;
         self.read(0, &mut bytes[start..]);
@@ -241,22 +244,25 @@ impl Buffer {
 }
 
 /// A buffer that owns its bytes. It must outlive the operations that use it.
-pub(crate) struct Packed {
+pub struct Packed {
     buffer: Buffer,
     bytes: Vec<u8>,
 }
 
 impl Packed {
+    /// Allocates `size` zero bytes, or fails with `MPI_ERR_NO_MEM`.
     pub fn zeroed(size: usize) -> Result<Self> {
         let mut bytes = Vec::new();
         grow(&mut bytes, size)?;
         Ok(Self { buffer: Buffer { base: bytes.as_mut_ptr(), len: size, scattered: None }, bytes })
     }
 
+    /// Packs all of `original` into a new allocation.
     pub fn copy_of(original: &Buffer) -> Result<Self> {
         Self::zeroed(original.size()).inspect(|copy| original.copy_to(&copy.buffer))
     }
 
+    /// The bytes as a [`Buffer`], to send from or receive into.
     pub fn buffer(&self) -> &Buffer {
         &self.buffer
     }
@@ -268,7 +274,7 @@ impl Packed {
 }
 
 /// Adds zeros, or fails where `Vec` would end the process.
-pub(crate) fn grow(bytes: &mut Vec<u8>, more: usize) -> Result<()> {
+pub fn grow(bytes: &mut Vec<u8>, more: usize) -> Result<()> {
     let lacking = |_| error!(NoMem, "there is no memory for a copy of {more} bytes");
     bytes.try_reserve_exact(more).map_err(lacking)?;
     bytes.resize(bytes.len() + more, 0);

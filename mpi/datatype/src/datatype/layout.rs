@@ -37,7 +37,8 @@ pub(super) struct Part {
 
 /// `count` runs of `len` bytes, the first at `offset` and the rest `stride` apart.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Runs {
+#[expect(missing_docs)]
+pub struct Runs {
     pub offset: isize,
     pub len: usize,
     pub count: usize,

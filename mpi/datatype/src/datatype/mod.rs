@@ -22,7 +22,7 @@ use core::{fmt, mem};
 pub use arrays::{Darray, Deal, Distribution, Order, Slice, Subarray};
 pub use constructor::Constructor;
 use layout::Layout;
-pub(crate) use layout::Runs;
+pub use layout::Runs;
 pub use predefined::Predefined;
 pub(crate) use predefined::{Kind, Number};
 use shared::Shared;
@@ -36,13 +36,13 @@ use crate::Result;
 /// Clones share one definition and compare equal. A predefined type is only a pointer to a constant.
 ///
 /// ```
-/// use k2mpi_core::datatype::{Constructor, Datatype};
+/// use k2mpi_datatype::datatype::{Constructor, Datatype};
 ///
 /// // One column of a 10 by 20 matrix.
 /// let of = Datatype::DOUBLE;
 /// let column = Datatype::new(Constructor::Vector { count: 10, length: 1, stride: 20, of })?;
 /// assert_eq!((column.size(), column.extent()), (80, 9 * 160 + 8));
-/// # Ok::<(), k2mpi_core::Error>(())
+/// # Ok::<(), k2mpi_datatype::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Datatype(Shared<Definition>);
@@ -225,8 +225,9 @@ impl Datatype {
         &self.0.map
     }
 
+    /// The size of an item, if arrays of the type are contiguous and start at the buffer's address.
     #[inline]
-    pub(crate) fn dense_size(&self) -> Option<usize> {
+    pub fn dense_size(&self) -> Option<usize> {
         self.0.dense_size
     }
 
@@ -236,7 +237,7 @@ impl Datatype {
     }
 
     /// The lowest displacement of any data in `count` items, and the distance that they cover.
-    pub(crate) fn span(&self, count: usize) -> Option<(i64, usize)> {
+    pub fn span(&self, count: usize) -> Option<(i64, usize)> {
         let last = self.extent().checked_mul(i64::try_from(count.saturating_sub(1)).ok()?)?;
         let len = last.unsigned_abs().checked_add(self.true_extent() as u64)?;
         Some((self.true_lower_bound().checked_add(last.min(0))?, len.try_into().ok()?))
@@ -244,7 +245,7 @@ impl Datatype {
 
     /// Visits the memory behind `len` bytes, from `skip` on, of an array's packed form.
     #[inline]
-    pub(crate) fn walk(&self, skip: usize, len: usize, mut visit: impl FnMut(Runs)) {
+    pub fn walk(&self, skip: usize, len: usize, mut visit: impl FnMut(Runs)) {
         self.map().layout.walk_array(self.extent() as isize, skip, len, &mut visit);
     }
 }

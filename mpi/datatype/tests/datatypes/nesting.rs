@@ -1,7 +1,7 @@
 //! Types that nest far more deeply than a stack could follow.
 
-use k2mpi_core::datatype::{Constructor, Sequence, Tiling};
-use k2mpi_core::{Buffer, Datatype};
+use k2mpi_datatype::datatype::{Constructor, Sequence, Tiling};
+use k2mpi_datatype::{Buffer, Datatype};
 
 const FIELDS: usize = 20_000;
 
