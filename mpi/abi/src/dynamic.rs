@@ -8,7 +8,7 @@ use core::ffi::{c_char, c_int};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use core::time::Duration;
 
-use k2mpi_core::{Comm, Launch, Mpi, Rendezvous, Result, ensure, error};
+use k2mpi_core::{Comm, ConnectMode, Mpi, Result, SpawnCommand, ensure, error};
 
 use crate::arg::{self, Array, ArrayMut, Name, NewText};
 use crate::comm::Communicator;
@@ -84,7 +84,7 @@ unsafe fn launch(
     argv: Argv,
     maxprocs: c_int,
     info: Handle<Info>,
-) -> Result<Launch> {
+) -> Result<SpawnCommand> {
     ensure!(maxprocs >= 0, Arg, "maxprocs is {maxprocs}, but must not be negative");
     // SAFETY: the caller passes a string, and no list or one that ends in a null pointer.
     let words = unsafe {
@@ -93,7 +93,7 @@ unsafe fn launch(
         [arg::text(command, &"command")].into_iter().chain(arguments).map(|it| it.map(Vec::from))
     };
     let hints = arg::info(info, &"info")?.into_entries();
-    Ok(Launch { words: words.collect::<Result<_>>()?, count: maxprocs as u32, hints })
+    Ok(SpawnCommand { argv: words.collect::<Result<_>>()?, count: maxprocs as u32, hints })
 }
 
 /// After a failure only the root knows how many codes there are.
@@ -101,13 +101,13 @@ fn start(
     comm: &Comm,
     root: c_int,
     errcodes: ArrayMut<c_int>,
-    programs: impl FnOnce() -> Result<Vec<Launch>>,
+    programs: impl FnOnce() -> Result<Vec<SpawnCommand>>,
 ) -> Result<Comm> {
     let mut wanted = 0;
-    let children = comm.meet(root, || {
+    let children = comm.connect_accept(root, || {
         let programs = programs()?;
         wanted = programs.iter().map(|it| it.count as usize).fold(0, usize::saturating_add);
-        Ok(Rendezvous::Spawn(programs))
+        Ok(ConnectMode::Spawn(programs))
     });
     match children.as_ref().ok().and_then(Comm::remote_group) {
         Some(group) => errcodes.unless_null(group.size() as usize).fill(SUCCESS),
@@ -127,11 +127,11 @@ fn give(name: String, room: NewText) -> Result<()> {
 }
 
 pub fn open_port(room: NewText) -> Result<()> {
-    give(world::mpi()?.outside()?.open_port()?, room)
+    give(world::mpi()?.dpm()?.open_port()?, room)
 }
 
 pub fn close_port(name: &[u8]) -> Result<()> {
-    world::mpi()?.outside()?.close_port(port(name)?)
+    world::mpi()?.dpm()?.close_port(port(name)?)
 }
 
 const PORT_NAME: Name = &"port_name";
@@ -142,10 +142,10 @@ pub unsafe fn accept(
     root: c_int,
     comm: &Comm,
 ) -> Result<Comm> {
-    comm.meet(root, || {
+    comm.connect_accept(root, || {
         arg::info(info, &"info")?;
         // SAFETY: the root passes a string.
-        Ok(Rendezvous::Accept(port(unsafe { arg::text(name, PORT_NAME) }?)?))
+        Ok(ConnectMode::Accept(port(unsafe { arg::text(name, PORT_NAME) }?)?))
     })
 }
 
@@ -160,9 +160,9 @@ pub unsafe fn connect(
     if let Some(window) = persistent::connect(comm, root, name)? {
         return Ok(window);
     }
-    comm.meet(root, || {
+    comm.connect_accept(root, || {
         let patience = arg::info(info, &"info")?.get("timeout").map(seconds).transpose()?;
-        Ok(Rendezvous::Connect(name()?, patience))
+        Ok(ConnectMode::Connect(name()?, patience))
     })
 }
 
@@ -173,21 +173,21 @@ fn seconds(value: &[u8]) -> Result<Duration> {
 }
 
 pub fn join(socket: c_int) -> Result<Handle<Communicator>> {
-    let comm = world::mpi()?.self_comm().meet(0, || Ok(Rendezvous::Socket(socket)))?;
+    let comm = world::mpi()?.self_comm().connect_accept(0, || Ok(ConnectMode::Socket(socket)))?;
     Communicator::adopt(comm, None, Handle::NULL, Hints::new())
 }
 
 pub fn publish(service: &[u8], name: &[u8]) -> Result<()> {
     let mpi = world::mpi()?;
-    mpi.outside()?.publish(mpi, service, port(name)?)
+    mpi.dpm()?.publish(mpi, service, port(name)?)
 }
 
 pub fn unpublish(service: &[u8], name: &[u8]) -> Result<()> {
     let mpi = world::mpi()?;
-    mpi.outside()?.unpublish(mpi, service, port(name)?)
+    mpi.dpm()?.unpublish(mpi, service, port(name)?)
 }
 
 pub fn look_up(service: &[u8], room: NewText) -> Result<()> {
     let mpi = world::mpi()?;
-    give(mpi.outside()?.look_up(mpi, service)?, room)
+    give(mpi.dpm()?.look_up(mpi, service)?, room)
 }

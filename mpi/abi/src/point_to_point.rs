@@ -147,7 +147,7 @@ impl Claim {
 
     fn start_receive(handle: &mut Handle<Self>, buffer: &Buffer) -> Outcome<(Request, Origin)> {
         let Self { message, comm } = match handle.value() {
-            MESSAGE_NO_PROC => Self { message: Message::FROM_NOBODY, comm: Handle::NULL },
+            MESSAGE_NO_PROC => Self { message: Message::NO_PROC, comm: Handle::NULL },
             _ => handle.take(&"message")?,
         };
         *handle = Handle::NULL;

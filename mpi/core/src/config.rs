@@ -24,7 +24,7 @@ pub struct Config {
     /// What the user has asked of the collective algorithms.
     pub collectives: Tuning,
     /// The most communicators whose collectives have shared memory at one time.
-    pub sharing_communicators: u32,
+    pub shm_communicators: u32,
     /// Whether a process topology may move ranks when the program allows it to.
     pub reorder: bool,
 }
@@ -34,7 +34,7 @@ impl Default for Config {
         Self {
             unexpected_limit: 32 << 20,
             collectives: Tuning::default(),
-            sharing_communicators: 32,
+            shm_communicators: 32,
             reorder: false,
         }
     }

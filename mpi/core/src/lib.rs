@@ -12,11 +12,11 @@ mod async_progress;
 pub mod coll;
 mod comm;
 mod config;
+mod dpm_runtime;
 mod group;
 mod lock;
 mod mpi;
 pub mod osc;
-mod outside;
 pub mod pending;
 pub mod pml;
 mod request;
@@ -29,16 +29,14 @@ pub mod topology;
 mod wait;
 
 pub use async_progress::ProgressThread;
-pub use comm::{
-    BUFFERED_OVERHEAD, Channel, Comm, Message, PartitionedReceive, PartitionedSend, SendPool, Side,
-};
+pub use comm::{BUFFERED_OVERHEAD, Comm, Message, PartitionedReceive, PartitionedSend, SendPool};
 pub use config::{Config, ThreadLevel};
+pub use dpm_runtime::{BackingFile, ConnectMode, DpmRuntime, SpawnCommand, WindowRegion};
 pub use group::{Group, Likeness, RankRange};
 pub use k2mpi_btl::Peer;
 pub use k2mpi_datatype::*;
 pub use lock::{Guard, Lock};
 pub use mpi::Mpi;
-pub use outside::{Launch, Outside, Region, Rendezvous, Store};
 pub use pml::Mode;
 pub use request::{Persistent, Request};
 pub use routes::Route;

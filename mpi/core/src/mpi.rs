@@ -14,7 +14,7 @@ use crate::pml::{Engine, Task};
 use crate::routes::{Route, Routes};
 use crate::wait::Shyness;
 use crate::{
-    Comm, Config, Group, Identity, Outside, Rendezvous, Request, Result, Runtime, ThreadLevel,
+    Comm, Config, ConnectMode, DpmRuntime, Group, Identity, Request, Result, Runtime, ThreadLevel,
     error,
 };
 
@@ -33,7 +33,7 @@ struct Rank {
     routes: &'static Routes,
     contexts: Lock<Contexts>,
     /// How many more communicators may share memory for their collectives.
-    sharing_permits: Lock<u32>,
+    shm_quota: Lock<u32>,
     async_progress: AsyncProgress,
     /// The world and self communicators and perhaps the parent, which point back here.
     predefined: Lock<Vec<Comm>>,
@@ -56,11 +56,11 @@ impl Mpi {
         let threaded = threads == ThreadLevel::Multiple;
         let scheduler = threaded.then_some(runtime);
         // SAFETY: without a scheduler, the caller keeps threads apart.
-        let (engine, contexts, sharing_permits, predefined) = unsafe {
+        let (engine, contexts, shm_quota, predefined) = unsafe {
             (
                 Lock::new(Engine::new(btls, routes, runtime), scheduler),
                 Lock::new(Contexts::default(), scheduler),
-                Lock::new(config.sharing_communicators, scheduler),
+                Lock::new(config.shm_communicators, scheduler),
                 Lock::new(Vec::new(), scheduler),
             )
         };
@@ -74,7 +74,7 @@ impl Mpi {
             config,
             routes,
             contexts,
-            sharing_permits,
+            shm_quota,
             async_progress: AsyncProgress::new(runtime.progress_thread(), threaded),
             predefined,
         })));
@@ -128,8 +128,10 @@ impl Mpi {
     }
 
     /// Connects all the job's ranks to the port of those that spawned it.
-    pub fn meet_parent(self, port: &str) -> Result<()> {
-        let parent = self.world().meet(0, || Ok(Rendezvous::Connect(port, Some(Duration::MAX))))?;
+    pub fn connect_to_parent(self, port: &str) -> Result<()> {
+        let parent = self
+            .world()
+            .connect_accept(0, || Ok(ConnectMode::Connect(port, Some(Duration::MAX))))?;
         self.0.predefined.lock().push(parent);
         Ok(())
     }
@@ -141,9 +143,9 @@ impl Mpi {
     }
 
     /// The ways to other jobs.
-    pub fn outside(self) -> Result<&'static dyn Outside> {
+    pub fn dpm(self) -> Result<&'static dyn DpmRuntime> {
         let alone = || error!(UnsupportedOperation, "on this platform a job cannot meet others");
-        self.runtime().outside().ok_or_else(alone)
+        self.runtime().dpm().ok_or_else(alone)
     }
 
     /// The communicator of this rank alone.
@@ -264,8 +266,8 @@ impl Mpi {
         unsafe { Lock::new(value, Some(self.0.runtime)) }
     }
 
-    pub(crate) fn sharing_permits(self) -> Guard<'static, u32> {
-        self.0.sharing_permits.lock()
+    pub(crate) fn shm_quota(self) -> Guard<'static, u32> {
+        self.0.shm_quota.lock()
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::ptr::NonNull;
 use core::time::Duration;
 
-use crate::{Mpi, Outside, ProgressThread, Result, error};
+use crate::{DpmRuntime, Mpi, ProgressThread, Result, error};
 
 /// A rank's place in its job.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,7 +102,7 @@ pub trait Runtime: Send + Sync {
     fn answer_questions(&self, _mpi: Mpi) {}
 
     /// The ways to other jobs, if the platform has any.
-    fn outside(&self) -> Option<&dyn Outside> {
+    fn dpm(&self) -> Option<&dyn DpmRuntime> {
         None
     }
 

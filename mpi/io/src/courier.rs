@@ -12,8 +12,9 @@ use core::pin::{Pin, pin};
 use core::task::{Context, Poll, Waker};
 use core::{iter, mem};
 
+use k2mpi_core::coll::{CollChannel, Member};
 use k2mpi_core::pml::{Engine, RequestId};
-use k2mpi_core::{Buffer, Channel, Class, Comm, Completion, Error, Lock, Request, Result, Side};
+use k2mpi_core::{Buffer, Class, Comm, Completion, Error, Lock, Request, Result};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The classes of error that one rank passes on to the others. The first stands for any other.
@@ -43,7 +44,7 @@ pub struct Courier(Arc<Round>);
 
 struct Round {
     comm: Comm,
-    channel: Channel,
+    channel: CollChannel,
     /// What the call has asked for, and is yet to be started.
     letters: Lock<Vec<Letter>>,
 }
@@ -151,10 +152,12 @@ impl Flight {
         let Round { comm, channel, letters } = &*self.courier.0.clone();
         for letter in mem::take(&mut *letters.lock()) {
             let started = match letter {
-                Letter::To(rank, data) => (channel.send(engine, comm, member(rank), &data))
+                Letter::To(rank, data) => (channel.send(engine, comm, Member::Local(rank), &data))
                     .map(|send| send.map(|id| (id, None))),
-                Letter::From(rank, room) => (channel.receive(engine, comm, member(rank), &room))
-                    .map(|id| Some((id, Some(room.size())))),
+                Letter::From(rank, room) => {
+                    (channel.receive(engine, comm, Member::Local(rank), &room))
+                        .map(|id| Some((id, Some(room.size()))))
+                }
             };
             match started {
                 Ok(request) => self.requests.extend(request),
@@ -190,15 +193,12 @@ impl Flight {
         self.requests.retain(|&(request, due)| due.is_none() || engine.cancel(request).is_ok());
         let Round { comm, channel, .. } = &*self.courier.0;
         for rank in (0..self.courier.size()).filter(|&rank| rank != self.courier.rank()) {
-            let notice = channel.send(engine, comm, member(rank), &Buffer::EMPTY).ok().flatten();
-            let discard = channel.receive(engine, comm, member(rank), &Buffer::EMPTY).ok();
+            let notice =
+                channel.send(engine, comm, Member::Local(rank), &Buffer::EMPTY).ok().flatten();
+            let discard = channel.receive(engine, comm, Member::Local(rank), &Buffer::EMPTY).ok();
             notice.into_iter().chain(discard).for_each(|request| engine.detach(request));
         }
     }
-}
-
-fn member(rank: usize) -> (Side, i32) {
-    (Side::Local, rank as i32)
 }
 
 fn resume<F: Future>(call: Pin<&mut F>) -> Poll<F::Output> {

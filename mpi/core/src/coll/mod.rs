@@ -25,6 +25,7 @@ mod tuning;
 
 use core::ops::{Deref, Range};
 
+pub use crate::comm::CollChannel;
 pub use call::{Blocks, Collective, Root};
 pub use fingerprint::Fingerprint;
 pub(crate) use fingerprint::{failed_at, mismatch};

@@ -38,6 +38,14 @@ pub enum Member {
     Remote(usize),
 }
 
+impl Member {
+    #[inline]
+    pub(crate) fn rank(self) -> i32 {
+        let (Self::Local(rank) | Self::Remote(rank)) = self;
+        rank as i32
+    }
+}
+
 /// One instruction of a [`Schedule`].
 #[derive(Debug)]
 pub enum Step {

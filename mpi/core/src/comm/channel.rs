@@ -4,22 +4,13 @@ use k2mpi_btl::Peer;
 
 use super::context::Lane;
 use super::{Comm, Members};
-use crate::coll::Fingerprint;
+use crate::coll::{Fingerprint, Member};
 use crate::pml::{Engine, Envelope, Mode, RequestId};
 use crate::{Buffer, Result};
 
-/// One of an intercommunicator's two groups. On an intracommunicator, both mean its one group.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    /// The group that this rank is in.
-    Local,
-    /// The other.
-    Remote,
-}
-
 /// A tag that only one collective uses. Between two ranks, its messages match in order.
 #[derive(Clone, Copy, Debug)]
-pub struct Channel {
+pub struct CollChannel {
     tag: i32,
     /// It is added to the sender's rank in each envelope, so only equal ones match.
     fingerprint: Fingerprint,
@@ -28,31 +19,31 @@ pub struct Channel {
 impl Comm {
     /// The channel for the next collective. All members must ask for them in the same order.
     #[inline]
-    pub fn channel(&self) -> Channel {
-        Channel { tag: self.next_tag(), fingerprint: Fingerprint::default() }
+    pub fn channel(&self) -> CollChannel {
+        CollChannel { tag: self.next_tag(), fingerprint: Fingerprint::default() }
     }
 
     #[inline]
-    fn side(&self, side: Side) -> (&Members, Lane) {
-        match (&self.0.inter, side) {
-            (Some(inter), Side::Local) => (&inter.local, Lane::LocalCollective),
+    fn side(&self, member: Member) -> (&Members, Lane) {
+        match (&self.0.inter, member) {
+            (Some(inter), Member::Local(_)) => (&inter.local, Lane::LocalCollective),
             _ => (&self.0.targets, Lane::Collective),
         }
     }
 }
 
-impl Channel {
+impl CollChannel {
     /// Starts a send to a rank of `comm`. `None` means that it is already complete.
     #[inline]
     pub fn send(
         self,
         engine: &mut Engine,
         comm: &Comm,
-        (side, rank): (Side, i32),
+        member: Member,
         buffer: &Buffer,
     ) -> Result<Option<RequestId>> {
-        let (members, lane) = comm.side(side);
-        let to = members.get(rank)?;
+        let (members, lane) = comm.side(member);
+        let to = members.get(member.rank())?;
         let envelope = self.envelope(to.context.lane(lane), comm.rank());
         engine.send(to.peer, envelope, buffer, Mode::Standard)
     }
@@ -63,7 +54,7 @@ impl Channel {
         self,
         engine: &mut Engine,
         comm: &Comm,
-        from: (Side, i32),
+        from: Member,
         buffer: &Buffer,
     ) -> Result<RequestId> {
         let (peer, pattern) = self.inbound(comm, from)?;
@@ -76,7 +67,7 @@ impl Channel {
     pub(super) fn receive_at_once(
         self,
         comm: &Comm,
-        from: (Side, i32),
+        from: Member,
         buffer: &Buffer,
     ) -> Option<usize> {
         let (peer, pattern) = self.inbound(comm, from).ok()?;
@@ -87,13 +78,12 @@ impl Channel {
 
     /// Who a rank of `comm` is, and the envelope of its messages to this rank.
     #[inline]
-    pub(super) fn inbound(
-        self,
-        comm: &Comm,
-        (side, rank): (Side, i32),
-    ) -> Result<(Peer, Envelope)> {
-        let (members, lane) = comm.side(side);
-        Ok((members.get(rank)?.peer, self.envelope(comm.context().lane(lane), rank)))
+    pub(super) fn inbound(self, comm: &Comm, member: Member) -> Result<(Peer, Envelope)> {
+        let (members, lane) = comm.side(member);
+        Ok((
+            members.get(member.rank())?.peer,
+            self.envelope(comm.context().lane(lane), member.rank()),
+        ))
     }
 
     /// The same, for messages that also bear `fingerprint`.

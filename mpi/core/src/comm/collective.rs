@@ -7,8 +7,8 @@ use core::borrow::Borrow;
 
 use smallvec::SmallVec;
 
-use super::{Channel, Comm, Side};
-use crate::coll::{Collective, Fingerprint, Member, Schedule, Signature, Step, Team};
+use super::{CollChannel, Comm};
+use crate::coll::{Collective, Fingerprint, Schedule, Signature, Step, Team};
 use crate::pml::{Engine, RequestId, Task};
 use crate::{Buffer, Completion, Error, Persistent, Request, Result, Status};
 use failure::MismatchTimer;
@@ -96,7 +96,7 @@ struct Run<C, S> {
 }
 
 struct State {
-    channel: Channel,
+    channel: CollChannel,
     /// The index of the first step that has not been taken.
     next: usize,
     /// Each with the index of its step.
@@ -112,17 +112,9 @@ struct Cursor<'a> {
     state: &'a mut State,
 }
 
-#[inline]
-fn address(member: Member) -> (Side, i32) {
-    match member {
-        Member::Local(rank) => (Side::Local, rank as i32),
-        Member::Remote(rank) => (Side::Remote, rank as i32),
-    }
-}
-
 impl<C: Borrow<Comm>, S: Borrow<Schedule>> Run<C, S> {
     #[inline]
-    fn new(comm: C, channel: Channel, schedule: S) -> Self {
+    fn new(comm: C, channel: CollChannel, schedule: S) -> Self {
         let state = State { channel, next: 0, in_flight: SmallVec::new(), error: None };
         Self { comm, schedule, state }
     }
@@ -141,11 +133,9 @@ impl Cursor<'_> {
         let (index, channel) = (self.state.next, self.state.channel);
         self.state.next += 1;
         let started = match &self.schedule.steps()[index] {
-            Step::Send(to, data, mark) => {
-                channel.marked(*mark).send(engine, self.comm, address(*to), data)
-            }
+            Step::Send(to, data, mark) => channel.marked(*mark).send(engine, self.comm, *to, data),
             Step::Recv(from, into, mark) => {
-                channel.marked(*mark).receive(engine, self.comm, address(*from), into).map(Some)
+                channel.marked(*mark).receive(engine, self.comm, *from, into).map(Some)
             }
             // SAFETY: the step is this schedule's.
             Step::Compute(compute) => return unsafe { self.schedule.compute(compute) },
@@ -196,8 +186,7 @@ impl Cursor<'_> {
                 // A round's last receive can be copied straight out of the transport.
                 [Step::Recv(from, into, mark), Step::Wait, ..] => {
                     let channel = self.state.channel.marked(*mark);
-                    let Some(size) = channel.receive_at_once(self.comm, address(*from), into)
-                    else {
+                    let Some(size) = channel.receive_at_once(self.comm, *from, into) else {
                         mpi.with_engine(|engine| self.take_step(engine));
                         continue;
                     };

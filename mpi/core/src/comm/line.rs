@@ -32,7 +32,7 @@ pub(super) struct Line {
 impl Comm {
     /// The `leader` takes every rank's `part`, in order, and gives them to `decide`. All learn the
     /// outcome, which may be a failure: a rank that has no part to give passes on the reason.
-    pub(crate) fn consult(
+    pub(crate) fn leader_exchange(
         &self,
         leader: i32,
         part: Result<Vec<u8>>,

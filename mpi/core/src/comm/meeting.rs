@@ -11,7 +11,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::context::Context;
 use super::{Comm, Endpoint, Inter, Members, OwnContext};
 use crate::routes::Name;
-use crate::{Group, Rendezvous, Result, ensure, error};
+use crate::{ConnectMode, Group, Result, ensure, error};
 
 /// The start of a rank's line in a roster. Its card follows.
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -50,27 +50,27 @@ fn read(mut roster: &[u8]) -> Result<Vec<Stranger<'_>>> {
 impl Comm {
     /// Joins this communicator's group to one that it shares no communicator with. Only the `root`
     /// is asked `how`. If it fails, all ranks do.
-    pub fn meet<'a>(
+    pub fn connect_accept<'a>(
         &self,
         root: i32,
-        how: impl FnOnce() -> Result<Rendezvous<'a>>,
+        how: impl FnOnce() -> Result<ConnectMode<'a>>,
     ) -> Result<Self> {
-        self.check_meeting(root)?;
-        let (mpi, outside) = (self.mpi(), self.mpi().outside()?);
+        self.check_connect_root(root)?;
+        let (mpi, outside) = (self.mpi(), self.mpi().dpm()?);
         let (own, local) = self.muster()?;
-        let swap = |ours: &[u8]| outside.swap(mpi, how()?, ours);
+        let swap = |ours: &[u8]| outside.exchange(mpi, how()?, ours);
         let roster = self.swap_rosters(root, &own, self.card(), swap)?;
         Self::of_roster(own, local, &read(&roster)?)?.greeted()
     }
 
-    pub(crate) fn check_meeting(&self, root: i32) -> Result<()> {
+    pub(crate) fn check_connect_root(&self, root: i32) -> Result<()> {
         let size = self.size();
         ensure!(!self.is_inter(), Comm, "the communicator must not be an intercommunicator");
         ensure!((0..size).contains(&root), Root, "the root is {root}, but there are {size} ranks");
         Ok(())
     }
 
-    /// Like [`Comm::meet`], for groups whose leaders can `swap` as often as they need to.
+    /// Like [`Comm::connect_accept`], for groups whose leaders can `swap` as often as they need to.
     pub(super) fn join_by(
         &self,
         leader: i32,
@@ -96,7 +96,7 @@ impl Comm {
 
     fn card(&self) -> Result<Vec<u8>> {
         let mpi = self.mpi();
-        mpi.engine().card(|| mpi.outside()?.open_door(mpi))
+        mpi.engine().card(|| mpi.dpm()?.open_btl(mpi))
     }
 
     fn swap_rosters(
@@ -111,7 +111,7 @@ impl Comm {
             let [rank, context, card_bytes] = [rank, own.1.0, card.len() as u32].map(U32::new);
             [Entry { job: job.into(), rank, context, card_bytes }.as_bytes(), &card].concat()
         });
-        self.consult(leader, line, |lines| swap(&lines.concat()))
+        self.leader_exchange(leader, line, |lines| swap(&lines.concat()))
     }
 
     fn of_roster(own: OwnContext, local: Members, remote: &[Stranger<'_>]) -> Result<Self> {

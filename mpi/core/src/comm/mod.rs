@@ -32,7 +32,7 @@ use crate::routes::Ties;
 use crate::topology::Topology;
 use crate::{Error, Group, Likeness, Lock, Mpi, Result, error};
 pub use buffered::{BUFFERED_OVERHEAD, SendPool};
-pub use channel::{Channel, Side};
+pub use channel::CollChannel;
 pub(crate) use context::{Context, Contexts};
 use neighbours::Neighbours;
 pub use partitioned::{PartitionedReceive, PartitionedSend};

@@ -10,8 +10,8 @@ use alloc::vec::Vec;
 use zerocopy::IntoBytes;
 
 use super::commons::Commons;
-use super::{Channel, Comm, Side};
-use crate::coll::{Collective, Component, Fingerprint, Level, Recent, Spread};
+use super::{CollChannel, Comm};
+use crate::coll::{Collective, Component, Fingerprint, Level, Member, Recent, Spread};
 use crate::{Buffer, Group, Lock, Mpi, NodeMemory, Result};
 
 const CALLS_BEFORE_SHARING: u8 = 3;
@@ -44,7 +44,7 @@ struct Permit(Mpi);
 
 impl Permit {
     fn take(mpi: Mpi) -> Option<Self> {
-        let mut left = mpi.sharing_permits();
+        let mut left = mpi.shm_quota();
         *left = left.checked_sub(1)?;
         Some(Self(mpi))
     }
@@ -52,7 +52,7 @@ impl Permit {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        *self.0.sharing_permits() += 1;
+        *self.0.shm_quota() += 1;
     }
 }
 
@@ -155,7 +155,7 @@ impl Comm {
     /// whether all have.
     fn agree_on_memory(
         &self,
-        channel: Channel,
+        channel: CollChannel,
         ranks: &[usize],
         is_willing: bool,
     ) -> Result<Option<Box<dyn NodeMemory>>> {
@@ -167,13 +167,13 @@ impl Comm {
         };
         let tell = |rank: usize, memory: &Option<Box<dyn NodeMemory>>| {
             let mut name = memory.as_ref().map_or(NO_MEMORY, |memory| memory.name());
-            let (to, data) = ((Side::Local, rank as i32), buffer(&mut name));
+            let (to, data) = (Member::Local(rank), buffer(&mut name));
             let send = mpi.with_engine(|engine| channel.send(engine, self, to, &data))?;
             send.map_or(Ok(()), |send| mpi.wait_for(send).into_result().map(drop))
         };
         let hear = |rank: usize| {
             let mut name = NO_MEMORY;
-            let (from, room) = ((Side::Local, rank as i32), buffer(&mut name));
+            let (from, room) = (Member::Local(rank), buffer(&mut name));
             let receive = mpi.with_engine(|engine| channel.receive(engine, self, from, &room))?;
             mpi.wait_for(receive).into_result()?;
             Result::Ok(Some(name).filter(|&name| is_willing && name != NO_MEMORY))

@@ -118,7 +118,7 @@ impl Comm {
         from: (i32, i32),
     ) -> Completion {
         let exchange = || {
-            let (outbound, inbound) = self.both_ways(to, from)?;
+            let (outbound, inbound) = self.check_exchange(to, from)?;
             let send = self.begin_send(out, outbound, Mode::Standard)?;
             let mut completion = self.receive_checked(into, inbound);
             let failure = send.and_then(|id| self.mpi().wait_for(id).error);
@@ -136,7 +136,7 @@ impl Comm {
         into: Option<&Buffer>,
         from: (i32, i32),
     ) -> Result<Request> {
-        let (outbound, inbound) = self.both_ways(to, from)?;
+        let (outbound, inbound) = self.check_exchange(to, from)?;
         let copy = into.is_none().then(|| Packed::copy_of(out)).transpose()?;
         let send =
             self.begin_send(copy.as_ref().map_or(out, Packed::buffer), outbound, Mode::Standard)?;
@@ -203,7 +203,7 @@ impl Comm {
     }
 
     /// Checks both halves of an exchange, so that neither starts unless both can.
-    pub(crate) fn both_ways(
+    pub(crate) fn check_exchange(
         &self,
         to: (i32, i32),
         from: (i32, i32),
@@ -219,7 +219,7 @@ impl Comm {
     #[inline]
     pub(super) fn outbound(&self, to: i32, tag: i32) -> Result<Option<Outbound>> {
         ensure!(tag >= 0, Tag, "the tag is {tag}, but a send's must be from 0 to {}", i32::MAX);
-        (to != PROC_NULL).then(|| self.way_to(to, tag)).transpose()
+        (to != PROC_NULL).then(|| self.outbound_to(to, tag)).transpose()
     }
 
     /// `None` for [`PROC_NULL`].
@@ -231,17 +231,17 @@ impl Comm {
             "the tag is {tag}, but a receive's must be MPI_ANY_TAG or from 0 to {}",
             i32::MAX
         );
-        (source != PROC_NULL).then(|| self.way_from(source, tag)).transpose()
+        (source != PROC_NULL).then(|| self.inbound_from(source, tag)).transpose()
     }
 
     #[inline]
-    pub(crate) fn way_to(&self, rank: i32, tag: i32) -> Result<Outbound> {
+    pub(crate) fn outbound_to(&self, rank: i32, tag: i32) -> Result<Outbound> {
         let to = self.0.targets.get(rank)?;
         Ok(Outbound { to: to.peer, envelope: self.envelope(to, Lane::PointToPoint, tag) })
     }
 
     #[inline]
-    pub(crate) fn way_from(&self, source: i32, tag: i32) -> Result<Inbound> {
+    pub(crate) fn inbound_from(&self, source: i32, tag: i32) -> Result<Inbound> {
         let from = (source != ANY_SOURCE).then(|| self.0.targets.get(source)).transpose()?;
         let pattern = Envelope { context: self.context().lane(Lane::PointToPoint), source, tag };
         Ok(Inbound { from: from.map(|it| it.peer), pattern })

@@ -14,7 +14,7 @@ pub struct Message(Option<(Mpi, MessageId)>);
 
 impl Message {
     /// What a matched probe of [`PROC_NULL`](crate::PROC_NULL) finds.
-    pub const FROM_NOBODY: Self = Self(None);
+    pub const NO_PROC: Self = Self(None);
 
     /// Starts to receive it.
     pub fn start_receive(self, buffer: &Buffer) -> Result<Request> {
@@ -42,7 +42,7 @@ impl Comm {
     /// Like [`Comm::probe`], and sets the message aside.
     pub fn claim(&self, from: i32, tag: i32) -> Result<(Message, Status)> {
         let Some(wanted) = self.inbound(from, tag)? else {
-            return Ok((Message::FROM_NOBODY, Status::FROM_NOBODY));
+            return Ok((Message::NO_PROC, Status::FROM_NOBODY));
         };
         self.keep_looking(wanted, |engine, pattern| self.claim_in(engine, pattern))
     }
@@ -50,7 +50,7 @@ impl Comm {
     /// Like [`Comm::claim`], without waiting.
     pub fn try_claim(&self, from: i32, tag: i32) -> Result<Option<(Message, Status)>> {
         let Some(wanted) = self.inbound(from, tag)? else {
-            return Ok(Some((Message::FROM_NOBODY, Status::FROM_NOBODY)));
+            return Ok(Some((Message::NO_PROC, Status::FROM_NOBODY)));
         };
         self.look_twice(wanted, |engine, pattern| self.claim_in(engine, pattern))
     }

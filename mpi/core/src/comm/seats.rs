@@ -11,13 +11,13 @@ use crate::Result;
 impl Comm {
     /// A communicator of `count` seats, which rank 0 holds, and then of this one's ranks. Each process
     /// gets it once for each rank that it is there, its own last.
-    pub(crate) fn behind_seats(&self, count: usize) -> Result<Vec<Self>> {
+    pub(crate) fn with_virtual_ranks(&self, count: usize) -> Result<Vec<Self>> {
         let (mpi, members) = (self.mpi(), self.group().members());
         let first = if self.rank() == 0 { 0 } else { count + self.rank() as usize };
         let ranks = first..=count + self.rank() as usize;
         let owns: Vec<_> = ranks.map(|_| OwnContext::new(mpi)).collect();
         let contexts = owns.iter().flat_map(|own| own.1.0.to_le_bytes()).collect();
-        let contexts = self.consult(0, Ok(contexts), |all| Ok(all.concat()))?;
+        let contexts = self.leader_exchange(0, Ok(contexts), |all| Ok(all.concat()))?;
 
         let contexts = contexts.as_chunks().0.iter().map(|&it| Context(u32::from_le_bytes(it)));
         let peers = iter::repeat_n(&members[0], count).chain(members);
@@ -31,7 +31,7 @@ impl Comm {
     }
 
     /// An intercommunicator from this one's ranks to `count` that no message can reach.
-    pub(crate) fn facing_nobody(&self, count: usize) -> Result<Self> {
+    pub(crate) fn intercomm_to_virtual_ranks(&self, count: usize) -> Result<Self> {
         let nobody = self.mpi().engine().nobody()?;
         let remote = Members::new(iter::repeat_n(nobody, count).collect(), Context::OPEN);
         let (own, local) = self.muster()?;

@@ -1,6 +1,6 @@
 //! Windows whose memory outlives the job.
 //!
-//! The memory is a [`Store`] on one node, with a region for each rank that made it. One process, the
+//! The memory is a [`BackingFile`] on one node, with a region for each rank that made it. One process, the
 //! *holder*, opens it. If all the window's ranks are on that node the first of them does, the others
 //! map it too, and the window is like any other in shared memory. Otherwise a *keeper* is spawned
 //! there, which answers the letters to every region.
@@ -20,7 +20,9 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::guard::Guards;
 use super::memory::NodeShare;
 use super::{Flavor, Part, Window};
-use crate::{Buffer, Comm, Mode, NodeMemory, Region, Rendezvous, Result, Store, ensure, error};
+use crate::{
+    BackingFile, Buffer, Comm, ConnectMode, Mode, NodeMemory, Result, WindowRegion, ensure, error,
+};
 
 /// What a window's port starts with. `NAME@NODE` follows.
 const SCHEME: &str = "window:";
@@ -41,7 +43,7 @@ struct Keeper(Comm);
 
 /// What the holder has opened, as one process sees it.
 struct Opened {
-    regions: Vec<Region>,
+    regions: Vec<WindowRegion>,
     memory: Option<Box<dyn NodeMemory>>,
     guards: Option<NodeShare>,
 }
@@ -57,7 +59,7 @@ impl Window {
         ensure!(!comm.is_inter(), Comm, "a window cannot be made on an intercommunicator");
         ensure!(unit > 0, Disp, "the displacement unit must be at least 1");
         let own = format!("{name}@{}", node.unwrap_or_default());
-        let place = comm.consult(0, Ok(own.into()), |mut places| {
+        let place = comm.leader_exchange(0, Ok(own.into()), |mut places| {
             places.dedup();
             ensure!(places.len() == 1, InfoValue, "the ranks differ in the window's name or node");
             Ok(format!("{name}@{}", node.unwrap_or(&comm.mpi().identity().node)).into())
@@ -72,8 +74,8 @@ impl Window {
         root: i32,
         port: impl FnOnce() -> Result<&'a str>,
     ) -> Result<Option<(Self, Comm)>> {
-        comm.check_meeting(root)?;
-        let place = comm.consult(root, Ok(Vec::new()), |_| {
+        comm.check_connect_root(root)?;
+        let place = comm.leader_exchange(root, Ok(Vec::new()), |_| {
             Ok(match port()?.strip_prefix(SCHEME) {
                 None => Vec::new(),
                 Some(place) if place.contains('@') => place.into(),
@@ -84,7 +86,7 @@ impl Window {
             return Ok(None);
         }
         let (window, regions) = Self::open(comm, &place, None)?;
-        Ok(Some((window, comm.facing_nobody(regions)?)))
+        Ok(Some((window, comm.intercomm_to_virtual_ranks(regions)?)))
     }
 
     /// What a later job connects to, if the window is persistent.
@@ -100,8 +102,8 @@ impl Window {
         let is_there = |&peer: &_| mpi.node_of(peer) == node;
         let mut keeper = None;
         if !company.group().members().iter().all(is_there) {
-            let spawn = || Ok(Rendezvous::Spawn([mpi.outside()?.keeper(node)].into()));
-            keeper = Some(Keeper(company.meet(0, spawn)?.merge(true)?));
+            let spawn = || Ok(ConnectMode::Spawn([mpi.dpm()?.window_server(node)].into()));
+            keeper = Some(Keeper(company.connect_accept(0, spawn)?.merge(true)?));
         }
         let team = keeper.as_ref().map_or(&company, |keeper| &keeper.0);
         let request = [wish.unwrap_or_default().map(U64::new).as_bytes(), name.as_bytes()].concat();
@@ -113,7 +115,7 @@ impl Window {
         let own = wish.map_or(Part { base: None, ..empty }, |_| parts[company.rank() as usize]);
         let mut private = company.clone();
         if keeper.is_some() || wish.is_none() {
-            private = team.behind_seats(regions.len())?.pop().expect("its own is the last");
+            private = team.with_virtual_ranks(regions.len())?.pop().expect("its own is the last");
             parts.extend(iter::repeat_n(empty, team.size() as usize));
         }
         let mut window = Self::new(private, Flavor::Allocated, parts.into(), guards);
@@ -131,7 +133,7 @@ impl Window {
         let mut windows = Vec::new();
         let opened = open_together(&team, Vec::new(), true, false);
         if let Ok(Opened { regions, memory, .. }) = &opened {
-            let seats = team.behind_seats(regions.len())?;
+            let seats = team.with_virtual_ranks(regions.len())?;
             for (seat, region) in seats.into_iter().zip(regions) {
                 let own = part(region, memory.as_deref());
                 let mut parts = alloc::vec![Part { base: None, ..own }; seat.size() as usize];
@@ -168,7 +170,10 @@ fn split(place: &[u8]) -> Result<(&str, &str)> {
     parts.ok_or_else(|| error!(InfoValue, "\"{}\" is not NAME@NODE", place.escape_ascii()))
 }
 
-fn part(&Region { offset, size, unit }: &Region, memory: Option<&dyn NodeMemory>) -> Part {
+fn part(
+    &WindowRegion { offset, size, unit }: &WindowRegion,
+    memory: Option<&dyn NodeMemory>,
+) -> Part {
     Part { base: memory.map(|it| it.start().as_ptr().wrapping_add(offset as usize)), size, unit }
 }
 
@@ -182,7 +187,7 @@ fn open_together(
 ) -> Result<Opened> {
     let runtime = team.mpi().runtime();
     let (mut store, mut guards) = (None, None);
-    let description = team.consult(0, Ok(request), |requests| {
+    let description = team.leader_exchange(0, Ok(request), |requests| {
         let store = store.insert(open_store(team, &requests)?);
         if is_guarded {
             let ranks = store.regions().len() + team.size() as usize;
@@ -205,23 +210,26 @@ fn open_together(
         Result::Ok(())
     };
     let mapped = if is_there && store.is_none() { map() } else { Ok(()) };
-    team.consult(0, mapped.map(|()| Vec::new()), |_| {
+    team.leader_exchange(0, mapped.map(|()| Vec::new()), |_| {
         store.iter().try_for_each(|store| store.publish()).map(|()| Vec::new())
     })?;
-    let regions =
-        regions.as_chunks().0.iter().map(|&[offset, size, unit]| Region { offset, size, unit });
+    let regions = regions.as_chunks().0.iter().map(|&[offset, size, unit]| WindowRegion {
+        offset,
+        size,
+        unit,
+    });
     let mut memory = store.map(|store| store as Box<dyn NodeMemory>).or(memory);
     memory.iter_mut().chain(&mut guards).for_each(|it| it.release_name());
     Ok(Opened { regions: regions.collect(), memory, guards: guards.map(NodeShare) })
 }
 
-fn open_store(team: &Comm, requests: &[Vec<u8>]) -> Result<Box<dyn Store>> {
+fn open_store(team: &Comm, requests: &[Vec<u8>]) -> Result<Box<dyn BackingFile>> {
     let requests = requests.iter().filter_map(|it| <[U64; 2]>::read_from_prefix(it).ok());
     let (wishes, names): (Vec<_>, Vec<_>) =
         requests.map(|([size, unit], name)| ((size.get(), unit.get()), name)).unzip();
-    let (outside, name) = (team.mpi().outside()?, str::from_utf8(names[0]).unwrap_or_default());
+    let (dpm, name) = (team.mpi().dpm()?, str::from_utf8(names[0]).unwrap_or_default());
     match wishes[0] {
-        (_, 0) => outside.open_store(name),
-        _ => outside.create_store(name, &wishes),
+        (_, 0) => dpm.open_window(name),
+        _ => dpm.create_window(name, &wishes),
     }
 }

@@ -64,7 +64,7 @@ impl Service {
     }
 
     fn serve(&mut self, engine: &mut Engine) -> Result<()> {
-        let pattern = letterbox(self.desk.comm.way_from(0, tag::LETTER)?.pattern);
+        let pattern = letterbox(self.desk.comm.inbound_from(0, tag::LETTER)?.pattern);
         while let Some((message, status)) = engine.claim(pattern) {
             let letter = Packed::zeroed(status.size.try_into().unwrap_or(usize::MAX))?;
             let peer = engine.sender_of(message);
@@ -156,7 +156,7 @@ impl Desk {
             Action::PutPayload => {
                 // The payload of a put out of range is received into nothing.
                 let target = self.target(&letter).unwrap_or(Buffer::EMPTY);
-                let way = self.comm.way_from(origin, tag::PAYLOAD)?;
+                let way = self.comm.inbound_from(origin, tag::PAYLOAD)?;
                 return engine.receive(way.from, way.pattern, &target).map(Outcome::Landing);
             }
             Action::Get => {
@@ -309,7 +309,7 @@ impl Desk {
         tag: i32,
         data: &Buffer,
     ) -> Result<Option<RequestId>> {
-        let way = self.comm.way_to(origin, tag)?;
+        let way = self.comm.outbound_to(origin, tag)?;
         engine.send(way.to, way.envelope, data, Mode::Standard)
     }
 }

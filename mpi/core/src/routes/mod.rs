@@ -68,7 +68,7 @@ impl Routes {
             modules.push(card.module);
             peers.push((card.node.into(), connect(btls, peer, &card)?));
         }
-        let (job, guests) = (runtime.outside().map_or(0, |it| it.job()), Guests::default());
+        let (job, guests) = (runtime.dpm().map_or(0, |it| it.job_id()), Guests::default());
         let mut routes =
             Self { me: Peer(identity.rank), peers, modules, offered, budget, job, guests };
         routes.drop_unused(btls);

@@ -123,7 +123,7 @@ impl<'a> Call<'a> {
             let overlap = send.contiguous().zip(recv.contiguous());
             if overlap.is_some_and(|(a, b)| a.addr().abs_diff(b.addr()) < send.size()) {
                 return Ok(Kind::Other(Box::new(move |comm| {
-                    comm.both_ways(to, from)?;
+                    comm.check_exchange(to, from)?;
                     comm.send_buffered(&SendPool::new(comm.mpi(), None), &send, to.0, to.1)?;
                     comm.start_receive(&recv, from.0, from.1)
                 })));

@@ -175,7 +175,7 @@ fn priorities_forced_algorithms_and_the_limit_bring_messages_back() {
     let tuned = |collectives| Config { collectives, ..Config::default() };
     for (config, expected) in [
         (Config::default(), [false; 3]),
-        (Config { sharing_communicators: 1, ..Config::default() }, [false, true, false]),
+        (Config { shm_communicators: 1, ..Config::default() }, [false, true, false]),
         (tuned(Tuning::default().with_priorities(outranked)), [true; 3]),
         (tuned(Tuning::from_iter([(Family::Allreduce, tree)])), [true; 3]),
     ] {

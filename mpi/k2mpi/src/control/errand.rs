@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use k2mpi_core::Launch;
+use k2mpi_core::SpawnCommand;
 use k2mpi_linux::{Doorbells, SharedMemory};
 use serde::{Deserialize, Serialize};
 
@@ -76,7 +76,7 @@ pub struct Spawn {
     pub is_networked: bool,
 }
 
-/// A [`Launch`], as it travels.
+/// A [`SpawnCommand`], as it travels.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs)]
 pub struct Program {
@@ -85,11 +85,11 @@ pub struct Program {
     pub hints: HashMap<OsString, OsString>,
 }
 
-impl From<Launch> for Program {
-    fn from(Launch { words, count, hints }: Launch) -> Self {
+impl From<SpawnCommand> for Program {
+    fn from(SpawnCommand { argv, count, hints }: SpawnCommand) -> Self {
         let text = OsString::from_vec;
         let hints = hints.into_iter().map(|(key, value)| (text(key), text(value))).collect();
-        Self { words: words.into_iter().map(text).collect(), count, hints }
+        Self { words: argv.into_iter().map(text).collect(), count, hints }
     }
 }
 

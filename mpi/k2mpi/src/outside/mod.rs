@@ -12,7 +12,9 @@ use std::time::Duration;
 use std::{env, io};
 
 use k2mpi_btl::{Btl, Peer};
-use k2mpi_core::{Class, Error, Launch, Mpi, Outside, Rendezvous, Result, Store, ensure, error};
+use k2mpi_core::{
+    BackingFile, Class, ConnectMode, DpmRuntime, Error, Mpi, Result, SpawnCommand, ensure, error,
+};
 use k2mpi_linux::tcp::{self, Nameplate, Port, Tcp, Ties};
 use k2mpi_linux::{Doorbell, spawn_deaf};
 use sha2::{Digest, Sha256};
@@ -25,7 +27,7 @@ pub use errand::launcher_command;
 pub use names::Names;
 pub use shelf::Shelf;
 
-/// The core's [`Outside`] on Linux.
+/// The core's [`DpmRuntime`] on Linux.
 pub(crate) struct Embassy {
     job: u64,
     universe: u32,
@@ -85,7 +87,7 @@ impl Embassy {
     }
 
     /// Has the programs started, and accepts them on a port of their own.
-    fn spawn(&self, mpi: Mpi, programs: Vec<Launch>, ours: Vec<u8>) -> Result<Vec<u8>> {
+    fn spawn(&self, mpi: Mpi, programs: Vec<SpawnCommand>, ours: Vec<u8>) -> Result<Vec<u8>> {
         ensure!(programs.iter().any(|it| it.count > 0), Spawn, "no process is asked for");
         let failure = because(Class::Spawn, "cannot spawn");
         let port = self.new_port().map_err(&failure)?;
@@ -119,16 +121,16 @@ fn not_open() -> Error {
     error!(Port, "this process has no open port of that name")
 }
 
-impl Outside for Embassy {
-    fn job(&self) -> u64 {
+impl DpmRuntime for Embassy {
+    fn job_id(&self) -> u64 {
         self.job
     }
 
-    fn universe(&self) -> u32 {
+    fn universe_size(&self) -> u32 {
         self.universe
     }
 
-    fn open_door(&self, mpi: Mpi) -> Result<Box<dyn Btl>> {
+    fn open_btl(&self, mpi: Mpi) -> Result<Box<dyn Btl>> {
         let identity = mpi.identity();
         let nameplate = Nameplate {
             badge: self.job.wrapping_add(identity.rank.into()),
@@ -149,22 +151,22 @@ impl Outside for Embassy {
         self.ports().remove(port).map(|port| port.close()).ok_or_else(not_open)
     }
 
-    fn swap(&self, mpi: Mpi, how: Rendezvous<'_>, ours: &[u8]) -> Result<Vec<u8>> {
+    fn exchange(&self, mpi: Mpi, how: ConnectMode<'_>, ours: &[u8]) -> Result<Vec<u8>> {
         let ours = ours.to_vec();
         match how {
-            Rendezvous::Accept(name) => {
+            ConnectMode::Accept(name) => {
                 let port = self.ports().get(name).cloned().ok_or_else(not_open)?;
                 let theirs = self.aside(mpi, move || port.accept(&ours), || None)?;
                 theirs.map_err(because(Class::Port, "cannot accept on the port"))
             }
-            Rendezvous::Connect(name, patience) => {
+            ConnectMode::Connect(name, patience) => {
                 let (config, name) = (self.tcp.clone(), name.to_owned());
                 let patience = patience.unwrap_or(self.patience);
                 let call = move || Port::call(&config, &name, patience, &ours);
                 let theirs = self.aside(mpi, call, || None)?;
                 theirs.map_err(because(Class::Port, "cannot connect to the port"))
             }
-            Rendezvous::Socket(socket) => {
+            ConnectMode::Socket(socket) => {
                 ensure!(socket >= 0, Arg, "fd is {socket}, but must not be negative");
                 let failure = because(Class::Arg, "cannot join by that socket");
                 // SAFETY: the descriptor is only duplicated, which fails if it is not open.
@@ -172,7 +174,7 @@ impl Outside for Embassy {
                 let socket = socket.map_err(&failure)?;
                 self.aside(mpi, move || Port::join(socket, &ours), || None)?.map_err(failure)
             }
-            Rendezvous::Spawn(programs) => self.spawn(mpi, programs, ours),
+            ConnectMode::Spawn(programs) => self.spawn(mpi, programs, ours),
         }
     }
 
@@ -188,19 +190,19 @@ impl Outside for Embassy {
         self.ask(mpi, Class::Name, service, Query::LookUp)
     }
 
-    fn create_store(&self, name: &str, regions: &[(u64, u64)]) -> Result<Box<dyn Store>> {
+    fn create_window(&self, name: &str, regions: &[(u64, u64)]) -> Result<Box<dyn BackingFile>> {
         let what = format!("cannot make the window {name}");
         Ok(Box::new(self.shelf.create(name, regions).map_err(because(Class::Other, &what))?))
     }
 
-    fn open_store(&self, name: &str) -> Result<Box<dyn Store>> {
+    fn open_window(&self, name: &str) -> Result<Box<dyn BackingFile>> {
         let what = format!("cannot open the window {name}");
         Ok(Box::new(self.shelf.open(name).map_err(because(Class::Port, &what))?))
     }
 
-    fn keeper(&self, node: &str) -> Launch {
-        Launch {
-            words: ["k2mpi", "windows", "keep"].map(Vec::from).into(),
+    fn window_server(&self, node: &str) -> SpawnCommand {
+        SpawnCommand {
+            argv: ["k2mpi", "windows", "keep"].map(Vec::from).into(),
             count: 1,
             hints: vec![("host".into(), node.into())],
         }

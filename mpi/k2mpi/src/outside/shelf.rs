@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 
 use anyhow::{Context, Result, bail, ensure};
-use k2mpi_core::{Class, NodeMemory, Region, Store};
+use k2mpi_core::{BackingFile, Class, NodeMemory, WindowRegion};
 use k2mpi_linux::{SharedMapping, SharedMemory, claim_room};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags};
@@ -51,7 +51,7 @@ pub struct Shelf {
 /// A window's file, mapped.
 pub struct Stored {
     memory: SharedMapping,
-    regions: Vec<Region>,
+    regions: Vec<WindowRegion>,
     /// Where it is to be, if it is new.
     destination: Option<PathBuf>,
     hidden_name: Option<TempPath>,
@@ -155,7 +155,7 @@ impl Shelf {
     }
 
     /// A window's regions.
-    pub fn describe(&self, name: &str) -> Result<Vec<Region>> {
+    pub fn describe(&self, name: &str) -> Result<Vec<WindowRegion>> {
         Ok(Layout::read(&self.find(name)?.0)?.regions)
     }
 
@@ -239,8 +239,8 @@ unsafe impl NodeMemory for Stored {
     }
 }
 
-impl Store for Stored {
-    fn regions(&self) -> &[Region] {
+impl BackingFile for Stored {
+    fn regions(&self) -> &[WindowRegion] {
         &self.regions
     }
 

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, ensure};
 use crc::{CRC_32_ISO_HDLC, Crc};
-use k2mpi_core::Region;
+use k2mpi_core::WindowRegion;
 
 const MAGIC: &[u8; 8] = b"k2mpiwin";
 const VERSION: u32 = 2;
@@ -27,7 +27,7 @@ const DAMAGED: &str = "its file is damaged";
 
 /// Where a file's regions lie.
 pub struct Layout {
-    pub regions: Vec<Region>,
+    pub regions: Vec<WindowRegion>,
     /// The length of the file.
     pub bytes: u64,
 }
@@ -43,7 +43,7 @@ impl Layout {
         let place = |&(size, unit): &(u64, u64)| {
             let offset = end.checked_next_multiple_of(ALIGNMENT as u64)?;
             end = offset.checked_add(size)?;
-            Some(Region { offset, size, unit })
+            Some(WindowRegion { offset, size, unit })
         };
         let regions = wishes.iter().map(place).collect::<Option<_>>()?;
         isize::try_from(end).ok().map(|_| Self { regions, bytes: end })
@@ -100,7 +100,7 @@ fn header_bytes(regions: usize, checksum_bytes: usize) -> usize {
 mod tests {
     use super::*;
 
-    fn read(header: &[u8], bytes: u64) -> Result<Vec<Region>> {
+    fn read(header: &[u8], bytes: u64) -> Result<Vec<WindowRegion>> {
         let file = tempfile::tempfile()?;
         file.set_len(bytes).and_then(|()| file.write_all_at(header, 0))?;
         Ok(Layout::read(&file)?.regions)
@@ -111,7 +111,7 @@ mod tests {
         let header = Layout::new(&[(3, 8)]).unwrap().header();
         let start = b"k2mpiwin\x02\0\0\0\x01\0\0\0\x03\0\0\0\0\0\0\0\x08\0\0\0\0\0\0\0";
         assert_eq!(header, [&start[..], &[0; 92], &0x70478b83_u32.to_le_bytes()].concat());
-        assert_eq!(read(&header, 131).unwrap(), [Region { offset: 128, size: 3, unit: 8 }]);
+        assert_eq!(read(&header, 131).unwrap(), [WindowRegion { offset: 128, size: 3, unit: 8 }]);
         assert!(read(&header, 130).is_err());
     }
 

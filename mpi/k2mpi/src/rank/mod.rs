@@ -61,7 +61,7 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
     if params.btl_base_verbose > 0 {
         transports::explain(mpi);
     }
-    seat.surroundings.parent.map_or(Ok(()), |port| mpi.meet_parent(&port))?;
+    seat.surroundings.parent.map_or(Ok(()), |port| mpi.connect_to_parent(&port))?;
     Ok(mpi)
 }
 
@@ -91,7 +91,7 @@ fn config(params: &Params) -> Config {
     Config {
         unexpected_limit: params.pml_unexpected_limit,
         collectives: params.tuning(),
-        sharing_communicators: params.coll_sm_communicators,
+        shm_communicators: params.coll_sm_communicators,
         reorder: params.topo_reorder,
     }
 }

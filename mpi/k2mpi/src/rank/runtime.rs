@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use k2mpi_core::{
-    Error, Identity, Mpi, NodeMemory, Outside, ProgressThread, Result, Runtime, error,
+    DpmRuntime, Error, Identity, Mpi, NodeMemory, ProgressThread, Result, Runtime, error,
 };
 use k2mpi_linux::{Doorbell, SharedMapping, SharedMemory};
 use nix::libc;
@@ -162,7 +162,7 @@ impl Runtime for Linux {
         }
     }
 
-    fn outside(&self) -> Option<&dyn Outside> {
+    fn dpm(&self) -> Option<&dyn DpmRuntime> {
         Some(&self.embassy)
     }
 

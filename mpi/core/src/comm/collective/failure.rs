@@ -9,7 +9,7 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::{Cursor, address};
+use super::Cursor;
 use crate::coll::{Member, Step, failed_at, mismatch};
 use crate::pml::{Engine, Stage, UnderWay};
 use crate::{Buffer, Class, Completion, Error, Mpi, Result, error};
@@ -60,7 +60,7 @@ impl Cursor<'_> {
 
     /// The error for a message of `size` bytes, or of more than the `expected` if that is `None`.
     fn wrong_length(&self, from: Member, size: Option<u64>, expected: usize) -> Error {
-        let (rank, is_own) = (address(from).1, from == Member::Local(self.comm.rank() as usize));
+        let (rank, is_own) = (from.rank(), from == Member::Local(self.comm.rank() as usize));
         match (size, expected) {
             (Some(0), _) | (None, 0) if !is_own => failed_at(format_args!("rank {rank}")),
             (Some(size), _) => {
@@ -100,12 +100,11 @@ impl Cursor<'_> {
                 let len = usize::from(data.size() == 0);
                 // SAFETY: the byte lasts for ever, and a send only reads.
                 let notice = unsafe { Buffer::bytes((&raw const BYTE).cast_mut(), len) };
-                channel.marked(*mark).send(engine, comm, address(*to), &notice)
+                channel.marked(*mark).send(engine, comm, *to, &notice)
             }
-            Step::Recv(from, _, mark) => channel
-                .marked(*mark)
-                .receive(engine, comm, address(*from), &Buffer::EMPTY)
-                .map(Some),
+            Step::Recv(from, _, mark) => {
+                channel.marked(*mark).receive(engine, comm, *from, &Buffer::EMPTY).map(Some)
+            }
             _ => return,
         };
         // A peer that cannot be reached is not waiting for this rank.
@@ -134,8 +133,8 @@ impl Cursor<'_> {
         let (comm, channel, steps) = (self.comm, self.state.channel, self.schedule.steps());
         let inbound = |step: &Step| match step {
             Step::Send(with, _, mark) | Step::Recv(with, _, mark) => {
-                let (peer, envelope) = channel.marked(*mark).inbound(comm, address(*with)).ok()?;
-                Some((address(*with).1, peer, envelope))
+                let (peer, envelope) = channel.marked(*mark).inbound(comm, *with).ok()?;
+                Some((with.rank(), peer, envelope))
             }
             _ => None,
         };

@@ -88,8 +88,8 @@ impl Window {
         mut letter: Letter,
         Extras { payload, reply, batch }: Extras<'_>,
     ) -> Result<u64> {
-        let way = self.comm.way_to(rank as i32, tag::LETTER)?;
-        let back = self.comm.way_from(rank as i32, tag::REPLY)?;
+        let way = self.comm.outbound_to(rank as i32, tag::LETTER)?;
+        let back = self.comm.inbound_from(rank as i32, tag::REPLY)?;
         let (action, has_reply) = (letter.action, reply.is_some());
         // A reply costs memory too, unless it goes straight from the window to its buffer.
         let copied = reply.as_ref().filter(|it| action != Action::Get || it.copy.is_some());
