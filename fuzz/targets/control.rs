@@ -2,6 +2,6 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
-    launcher::fuzzing::control_frame(body);
-    launcher::fuzzing::control_frame(&[&(body.len() as u32).to_le_bytes(), body].concat());
+    k2mpi_launch::run::fuzzing::control_frame(body);
+    k2mpi_launch::run::fuzzing::control_frame(&[&(body.len() as u32).to_le_bytes(), body].concat());
 });

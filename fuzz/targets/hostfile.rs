@@ -3,4 +3,6 @@
 
 mod scratch;
 
-libfuzzer_sys::fuzz_target!(|text: &[u8]| launcher::fuzzing::host_lists(scratch::file(text)));
+libfuzzer_sys::fuzz_target!(|text: &[u8]| k2mpi_launch::run::fuzzing::host_lists(scratch::file(
+    text
+)));

@@ -14,44 +14,10 @@
 //! Run such a program with `mpirun`, or alone as a job of one rank. [`Communicator`] and [`Call`]
 //! have the operations, and [`scope`] the way to overlap them with other work.
 
-// What the library shares with the `k2mpi` binary, and is no part of the API.
-#[doc(hidden)]
-pub mod board;
-#[doc(hidden)]
-pub mod control;
-#[doc(hidden)]
-pub mod dsp;
-#[doc(hidden)]
-pub mod enclosing_job;
-#[doc(hidden)]
-pub mod fabric;
-#[doc(hidden)]
-pub mod files;
-#[doc(hidden)]
-pub mod limits;
-#[doc(hidden)]
-pub mod mca;
-#[doc(hidden)]
-pub mod outside;
-#[doc(hidden)]
-pub mod owner;
-#[doc(hidden)]
-pub mod prefix;
-#[doc(hidden)]
-pub mod rank;
-#[cfg(feature = "sim")]
-#[doc(hidden)]
-pub mod sim;
-#[doc(hidden)]
-pub mod text;
-
-mod launcher;
-mod site;
-
 pub use k2mpi_core::safe::*;
 pub use k2mpi_core::{Class, Error, Likeness, Result, datatype, element, topology};
 pub use k2mpi_dsp::safe::*;
-pub use rank::start;
+pub use k2mpi_runtime::start;
 
 use k2mpi_core::ThreadLevel;
 

@@ -5,11 +5,11 @@ use std::sync::{LazyLock, OnceLock};
 use std::time::Instant;
 use std::{env, io, panic, process, thread};
 
-use k2mpi::mca::{self, Declaration, Settings, Value as _};
-use k2mpi::rank::profile;
 use k2mpi::{Class, Error};
 use k2mpi_abi::constants::ERR_INTERN;
 use k2mpi_abi::{Observer, Parameter, Platform, Value};
+use k2mpi_params::mca::{self, Declaration, Settings, Value as _};
+use k2mpi_runtime::rank::profile;
 use nix::libc;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -23,14 +23,14 @@ static K2MPI_PLATFORM: Platform = Platform {
             k2mpi_abi::end_job(ERR_INTERN, &format!("a fault in k2mpi itself: {panic}"))
         }));
         // SAFETY: the caller makes the same promise.
-        unsafe { k2mpi::start(threads) }
+        unsafe { k2mpi_runtime::start(threads) }
     },
     now: || EPOCH.elapsed(),
     // SAFETY: `pthread_self` has no preconditions.
     thread: || unsafe { libc::pthread_self() } as usize,
     yield_now: thread::yield_now,
     describe,
-    files: Some(&k2mpi::files::Posix),
+    files: Some(&k2mpi_runtime::files::Posix),
     parameters,
     set_parameter: |name, text| {
         let refusal = |cause| Error::new(Class::Arg, format_args!("{cause}"));

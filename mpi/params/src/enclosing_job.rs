@@ -1,0 +1,63 @@
+//! Keeps a job that a rank starts from inheriting the settings of that rank's own.
+//!
+//! `mpirun` gives ranks their parameters as variables, which every process that they start inherits.
+//! So it also lists the variables that it has set, each with a checksum of its value. One that the
+//! user had set before, or that the rank has set since, is thus told apart.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+
+use crc::{CRC_32_ISO_HDLC, Crc};
+
+/// Holds `VERSION:DESCRIPTOR:INODE` of a rank's end of the socket to its agent.
+pub const CONTROL_VARIABLE: &str = "K2MPI_CONTROL";
+
+/// Holds the list, as `NAME=CHECKSUM` with spaces between.
+const VARIABLE: &str = "K2MPI_JOB_VARIABLES";
+
+/// How the variables start that tell a rank its place.
+const RANK_PREFIX: &str = "OMPI_COMM_WORLD_";
+
+fn entry(name: &OsStr, value: &OsStr) -> String {
+    let checksum = Crc::<u32>::new(&CRC_32_ISO_HDLC).checksum(value.as_encoded_bytes());
+    format!("{}={checksum:x}", name.display())
+}
+
+/// The variable that lists those of a job's `variables` that are its settings, and not this process's.
+pub fn list(variables: &[(OsString, OsString)]) -> (OsString, OsString) {
+    let is_setting = |name: &OsStr| {
+        ["OMPI_", "K2MPI_"].iter().any(|it| name.as_encoded_bytes().starts_with(it.as_bytes()))
+    };
+    let own = variables
+        .iter()
+        .filter(|(name, value)| is_setting(name) && env::var_os(name).as_ref() != Some(value));
+    (VARIABLE.into(), Vec::from_iter(own.map(|(name, value)| entry(name, value))).join(" ").into())
+}
+
+/// The variables of this process that a job has set, and that nobody has changed since.
+fn listed() -> Vec<OsString> {
+    let Ok(list) = env::var(VARIABLE) else { return Vec::new() };
+    let entries: Vec<_> = list.split(' ').collect();
+    let variables = env::vars_os().filter(|(name, value)| entries.contains(&&*entry(name, value)));
+    variables.map(|(name, _)| name).collect()
+}
+
+/// Those, unless this process can be a rank of that job.
+pub(crate) fn foreign_variables() -> Vec<OsString> {
+    if env::var_os(CONTROL_VARIABLE).is_some() { Vec::new() } else { listed() }
+}
+
+/// Removes all that a job has put in this process's environment.
+///
+/// # Safety
+/// The process must have only one thread.
+pub unsafe fn leave() {
+    let names = env::vars_os().map(|(name, _)| name);
+    let place = names.filter(|name| name.as_encoded_bytes().starts_with(RANK_PREFIX.as_bytes()));
+    for name in
+        listed().into_iter().chain(place).chain([VARIABLE, CONTROL_VARIABLE].map(Into::into))
+    {
+        // SAFETY: no other thread reads the environment.
+        unsafe { env::remove_var(name) };
+    }
+}

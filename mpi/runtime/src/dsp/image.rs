@@ -1,0 +1,109 @@
+//! The files that `k2mpi cc --dsp` makes.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use k2mpi_k2h::dsp::{Image, LOCAL_MEMORY};
+use object::LittleEndian;
+use object::elf::{ELFMAG, EM_TI_C6000, FileHeader32, PT_LOAD};
+use object::read::elf::{FileHeader, ProgramHeader};
+
+use k2mpi_params::limits;
+
+/// What the library in an image for the model expects to be filled in.
+pub const MODEL_SYMBOL: &std::ffi::CStr = c"k2dsp_machine_1";
+
+/// A DSP image, of one kind or the other.
+#[derive(Debug, PartialEq, Eq)]
+pub enum ImageFile {
+    /// For real cores.
+    C6000(Image),
+    /// For the model's.
+    Host,
+}
+
+impl ImageFile {
+    /// Reads an image for real cores.
+    pub fn for_boards(path: &Path) -> Result<Image> {
+        match Self::read(path)? {
+            Self::C6000(image) => Ok(image),
+            Self::Host => bail!("{} is for virtual SoCs; build it without --sim", path.display()),
+        }
+    }
+
+    /// Checks that an image is for the model.
+    pub fn check_for_model(path: &Path) -> Result<()> {
+        let name = path.display();
+        ensure!(Self::read(path)? == Self::Host, "{name} is for real DSPs; build it with --sim");
+        Ok(())
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let read = || Self::parse(&limits::read(path, limits::PROGRAM_BYTES)?);
+        read().with_context(|| format!("cannot use the DSP image {}", path.display()))
+    }
+
+    fn parse(elf: &[u8]) -> Result<Self> {
+        let header = FileHeader32::<LittleEndian>::parse(elf).ok();
+        let Some(header) = header.filter(|it| it.e_machine(LittleEndian) == EM_TI_C6000) else {
+            let symbol = MODEL_SYMBOL.to_bytes_with_nul();
+            let is_ours =
+                elf.starts_with(&ELFMAG) && elf.windows(symbol.len()).any(|it| it == symbol);
+            ensure!(is_ours, "it was not made by this version's `k2mpi cc --dsp`");
+            return Ok(Self::Host);
+        };
+        let mut image = Image { entry: header.e_entry(LittleEndian), segments: Vec::new() };
+        ensure!(
+            LOCAL_MEMORY.contains(&image.entry) && image.entry.is_multiple_of(1024),
+            "its entry point, {:#X}, is not a multiple of 1 KiB in a core's L2 memory",
+            image.entry
+        );
+        for segment in header.program_headers(LittleEndian, elf)? {
+            let data = segment.data(LittleEndian, elf).ok().context("it has been cut short")?;
+            if segment.p_type(LittleEndian) != PT_LOAD || data.is_empty() {
+                continue;
+            }
+            let start = segment.p_paddr(LittleEndian);
+            ensure!(
+                LOCAL_MEMORY.contains(&start)
+                    && data.len() <= (LOCAL_MEMORY.end - start) as usize
+                    && start.is_multiple_of(4),
+                "its segment at {start:#X} is not whole words of a core's L2 memory"
+            );
+            let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &it| word << 8 | u32::from(it));
+            image.segments.push((start, data.chunks(4).map(word).collect()));
+        }
+        Ok(Self::C6000(image))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An ELF file with one segment, of the five bytes 1 to 5.
+    fn elf(entry: u32, start: u32) -> Vec<u8> {
+        let identity = [u32::from_le_bytes(ELFMAG), 0x01_0101, 0, 0];
+        let header = [2 | u32::from(EM_TI_C6000) << 16, 1, entry, 52, 0, 0, 52 | 32 << 16, 1, 0];
+        let segment = [PT_LOAD, 84, start, start, 5, 5, 7, 4];
+        let words = identity.into_iter().chain(header).chain(segment);
+        words.flat_map(u32::to_le_bytes).chain(1..=5).collect()
+    }
+
+    #[test]
+    fn an_image_for_real_cores_must_lie_in_their_own_memory() {
+        let segments = vec![(0x80_0400, vec![0x0403_0201, 5])];
+        let expected = ImageFile::C6000(Image { entry: 0x80_0400, segments });
+        assert_eq!(ImageFile::parse(&elf(0x80_0400, 0x80_0400)).unwrap(), expected);
+        for (bytes, fault) in [
+            (&elf(0x80_0020, 0x80_0000)[..], "its entry point, 0x800020"),
+            (&elf(0x80_0000, 0x8F_FFFC), "its segment at 0x8FFFFC"),
+            (&elf(0x80_0000, 0x0C00_0000), "its segment at 0xC000000"),
+            (&elf(0x80_0000, 0x80_0000)[..86], "cut short"),
+            (b"int main;", "not made by"),
+        ] {
+            let error = ImageFile::parse(bytes).unwrap_err().to_string();
+            assert!(error.contains(fault), "{error}");
+        }
+    }
+}

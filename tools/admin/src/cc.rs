@@ -1,0 +1,180 @@
+//! `mpicc`, `mpicxx` and `mpifort`: the system's compiler, with our header and library added.
+
+mod dsp;
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use k2mpi_launch::shell;
+
+/// What tells one wrapper from another.
+pub struct Language {
+    name: &'static str,
+    default_compiler: &'static str,
+    compiler_variable: &'static str,
+    flags_variable: &'static str,
+    /// What else a compiler needs, given the user's words and the folder of our headers.
+    more_flags: fn(&[OsString], &[OsString], &Path) -> Vec<OsString>,
+}
+
+pub const C: Language = Language {
+    name: "C",
+    default_compiler: "cc",
+    compiler_variable: "OMPI_CC",
+    flags_variable: "OMPI_CFLAGS",
+    more_flags: |_, _, _| Vec::new(),
+};
+
+pub const CXX: Language = Language {
+    name: "C++",
+    default_compiler: "c++",
+    compiler_variable: "OMPI_CXX",
+    flags_variable: "OMPI_CXXFLAGS",
+    more_flags: |_, _, _| Vec::new(),
+};
+
+pub const FORTRAN: Language = Language {
+    name: "Fortran",
+    default_compiler: "gfortran",
+    compiler_variable: "OMPI_FC",
+    flags_variable: "OMPI_FCFLAGS",
+    more_flags: crate::fortran::flags,
+};
+
+const LIBRARY: &str = "mpi_abi";
+
+/// Options with which a compiler stops short of linking.
+const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
+
+/// Runs the compiler, or with `-show` or a `--showme` form prints what it would be given.
+pub fn main(language: &Language, mut words: Vec<OsString>) -> Result<ExitCode> {
+    let prefix = k2mpi_params::prefix::find().context("cannot tell where k2mpi is installed")?;
+    let dsp =
+        dsp::Cores::chosen_by(&mut words).map(|cores| (cores, prefix.join("share/k2mpi/dsp")));
+    let language = dsp.as_ref().map_or(language, |(cores, _)| cores.language());
+    let wrapper =
+        Wrapper { language, include: prefix.join("include"), lib: prefix.join("lib"), dsp };
+
+    let query = words.iter().find_map(as_query).map(str::to_owned);
+    words.retain(|word| as_query(word).is_none());
+    if let Some(query) = query {
+        let line = wrapper.answer(&query, words)?;
+        io::stdout().write_all(&[line.as_bytes(), b"\n"].concat())?;
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    ensure!(
+        wrapper.dsp.is_some() || wrapper.include.join("mpi.h").exists(),
+        "{} has no mpi.h, and `cargo install` cannot bring it or the C library: get them from a \
+         package of k2mpi, or run `scripts/install PREFIX` in a clone",
+        wrapper.include.display()
+    );
+
+    // With nothing but options (`-v`, `--version`), our library would be taken for the input.
+    let has_input = words.iter().any(|word| word == "-" || !word.as_bytes().starts_with(b"-"));
+    let command = wrapper.command(words, has_input);
+    let error = Command::new(&command[0]).args(&command[1..]).exec();
+    bail!(
+        "cannot run the {} compiler {:?}: {error}; {} names another",
+        language.name,
+        command[0],
+        language.compiler_variable
+    )
+}
+
+/// What `word` asks to be shown, if it is a question to the wrapper: `""` for the whole command.
+fn as_query(word: &OsString) -> Option<&str> {
+    let option = word.to_str()?.strip_prefix('-')?;
+    match option.strip_prefix('-').unwrap_or(option) {
+        "show" | "showme" => Some(""),
+        option => option.strip_prefix("showme:"),
+    }
+}
+
+struct Wrapper<'a> {
+    language: &'a Language,
+    include: PathBuf,
+    lib: PathBuf,
+    /// For a DSP image: its cores, and the folder of the DSP library.
+    dsp: Option<(dsp::Cores, PathBuf)>,
+}
+
+impl Wrapper<'_> {
+    fn answer(&self, query: &str, words: Vec<OsString>) -> Result<OsString> {
+        Ok(match query {
+            "" => shell::join(self.command(words, true)),
+            "command" => shell::join(self.compiler()),
+            "compile" => shell::join(self.compile_flags(&words)),
+            "link" => shell::join(self.link_flags()),
+            "incdirs" => shell::quote(&self.include),
+            "libdirs" => shell::quote(&self.lib),
+            "libs" => LIBRARY.into(),
+            "version" => {
+                format!("k2mpi {} (Language: {})", env!("CARGO_PKG_VERSION"), self.language.name)
+                    .into()
+            }
+            _ => bail!(
+                "--showme:{query} is none of command, compile, link, incdirs, libdirs, libs, version"
+            ),
+        })
+    }
+
+    fn command(&self, words: Vec<OsString>, has_input: bool) -> Vec<OsString> {
+        let links = has_input && !words.iter().any(|word| NO_LINK.iter().any(|flag| word == flag));
+        let link_flags = if links { self.link_flags() } else { Vec::new() };
+        let compile_flags = self.compile_flags(&words);
+        // The user's folders are searched before ours, and libraries must follow what needs them.
+        [self.compiler(), words, compile_flags, link_flags].concat()
+    }
+
+    fn compiler(&self) -> Vec<OsString> {
+        let chosen = words_of(self.language.compiler_variable);
+        if chosen.is_empty() { vec![self.language.default_compiler.into()] } else { chosen }
+    }
+
+    fn compile_flags(&self, words: &[OsString]) -> Vec<OsString> {
+        let mut ours = match &self.dsp {
+            Some((cores, library)) => cores.compile_flags(library),
+            None => vec![flag("-I", &self.include)],
+        };
+        let added = [words_of("OMPI_CPPFLAGS"), words_of(self.language.flags_variable)].concat();
+        let words = [words, &added].concat();
+        ours.extend((self.language.more_flags)(&self.compiler(), &words, &self.include));
+        [ours, added].concat()
+    }
+
+    fn link_flags(&self) -> Vec<OsString> {
+        if let Some((cores, library)) = &self.dsp {
+            return cores.link_flags(library);
+        }
+        // `-Wl,` splits its text at commas. Build tools read that form best, so it is the usual one.
+        let run_path = if self.lib.as_os_str().as_bytes().contains(&b',') {
+            vec!["-Xlinker".into(), flag("-rpath=", &self.lib)]
+        } else {
+            vec![flag("-Wl,-rpath,", &self.lib)]
+        };
+        // New tags let LD_LIBRARY_PATH override the run path, and so choose another MPI.
+        let library = vec!["-Wl,--enable-new-dtags".into(), format!("-l{LIBRARY}").into()];
+        let folder = vec![flag("-L", &self.lib)];
+        [folder, words_of("OMPI_LDFLAGS"), run_path, library, words_of("OMPI_LIBS")].concat()
+    }
+}
+
+fn flag(option: &str, path: &Path) -> OsString {
+    let mut flag = OsString::from(option);
+    flag.push(path);
+    flag
+}
+
+fn words_of(variable: &str) -> Vec<OsString> {
+    let value = env::var_os(variable).unwrap_or_default();
+    let words = value.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    words.map(|word| std::ffi::OsStr::from_bytes(word).to_owned()).collect()
+}

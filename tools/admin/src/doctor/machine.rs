@@ -1,0 +1,62 @@
+//! The checks of a real board's devices, permissions and memory.
+
+use k2mpi_linux_k2h::{self as hardware, ArenaSite, Block, Driver, System};
+use k2mpi_params::mca::Params;
+use nix::unistd::{AccessFlags, access};
+
+use super::exam::Exam;
+use super::facts;
+use super::finding::Finding;
+use k2mpi_launch::site;
+
+/// What this machine offers the user, short of touching the hardware.
+pub fn inspect(system: &System, params: &Params, has_service: bool) -> Exam {
+    let mut findings = devices(system, has_service);
+    let compiled = site::compiled_topology(params);
+    findings.extend(compiled.map(|complaint| Finding::doubtful(complaint, site::DISCOVER)));
+    Exam { findings, facts: facts::of_machine(system), live: None }
+}
+
+fn devices(system: &System, has_service: bool) -> Vec<Finding> {
+    if !system.is_k2h() {
+        return vec![Finding::bad(
+            "this machine is not a K2H",
+            "run this on a board, or give --sim",
+        )];
+    }
+    let check = |block| {
+        let region = system.find(block)?;
+        let is_for_ranks = Block::HYPERLINK.into_iter().chain(Block::SRIO).any(|it| it == block);
+        let is_for_root = region.driver == Driver::DevMem;
+        // The service maps for the user what only the owner needs.
+        if !has_service || is_for_ranks && !is_for_root {
+            access(&region.file, AccessFlags::R_OK | AccessFlags::W_OK).map_err(|errno| {
+                hardware::Error::File {
+                    action: "open",
+                    path: region.file.clone(),
+                    cause: errno.into(),
+                }
+            })?;
+        }
+        Ok(match is_for_root && is_for_ranks {
+            true => Finding::doubtful(
+                format_args!("{block}: {region}, so only root's ranks can use it"),
+                hardware::Error::NoDevice(block).remedy(),
+            ),
+            false => Finding::good(format_args!("{block}: {region}")),
+        })
+    };
+    let explain = |error: hardware::Error| Finding::bad(&error, error.remedy());
+    Block::of_owner().map(|block| check(block).unwrap_or_else(explain)).collect()
+}
+
+/// Where the DMA memory comes from.
+pub fn memory(arena: &ArenaSite) -> Finding {
+    match arena.displaces_opencl() {
+        true => Finding::doubtful(
+            format_args!("DMA memory: {arena}, so OpenCL and OpenMP cannot start beside k2mpi"),
+            "include k2mpi-ti.dtsi in the device tree, or boot with cma=96M",
+        ),
+        false => Finding::good(format_args!("DMA memory: {arena}")),
+    }
+}

@@ -1,0 +1,74 @@
+//! The socket on which the resident service takes tasks. Its folder admits only the group k2mpi.
+
+use std::fs::{self, File, Permissions};
+use std::io::{BufReader, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{io, thread};
+
+use anyhow::{Context, Result};
+use k2mpi_linux_k2h::System;
+use k2mpi_node::board::Residence;
+
+use super::{Channel, Node};
+
+/// The longest that either end waits for the other. The service talks to one tool at a time.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// Runs `work` on the socket's path, which goes through the open folder in order to be short.
+fn at_socket<T>(system: &System, work: impl FnOnce(&str) -> io::Result<T>) -> io::Result<T> {
+    let folder = File::open(system.path("run/k2mpi"))?;
+    work(&format!("/proc/self/fd/{}/service", folder.as_raw_fd()))
+}
+
+fn channel(stream: UnixStream) -> io::Result<Channel> {
+    stream.set_read_timeout(Some(PATIENCE))?;
+    Ok(Channel::Socket(BufReader::new(stream)))
+}
+
+/// The way to the node's service, if one runs.
+pub fn connect(system: &System) -> Result<Option<Channel>> {
+    match at_socket(system, |path| UnixStream::connect(path)).and_then(channel) {
+        Err(it) if matches!(it.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
+            Ok(None)
+        }
+        // Opening the node says more of this.
+        Err(it) if it.kind() == ErrorKind::PermissionDenied => Ok(None),
+        other => other.map(Some).context("cannot reach the k2mpi service"),
+    }
+}
+
+/// Starts the thread that takes tasks for the node which this process holds.
+pub fn listen(system: System, residence: Residence) -> Result<Arc<Mutex<Residence>>> {
+    let bind = |path: &str| {
+        // An earlier service may have left its socket.
+        let _ = fs::remove_file(path);
+        let listener = UnixListener::bind(path)?;
+        fs::set_permissions(path, Permissions::from_mode(0o660)).map(|()| listener)
+    };
+    let listener = at_socket(&system, bind).context("cannot make the service's socket")?;
+    let shared = Arc::new(Mutex::new(residence));
+    // Not a strong one, which would keep the node from being given up when the service ends.
+    let weak = Arc::downgrade(&shared);
+    thread::Builder::new().name("node-tasks".into()).spawn(move || {
+        for mut channel in listener.incoming().filter_map(|it| it.and_then(channel).ok()) {
+            let Some(service) = weak.upgrade() else { return };
+            let Ok(node) = service.lock().map(|held| Node {
+                bus: held.tenancy.bus().clone(),
+                board: held.record.board.clone(),
+                page: held.tenancy.page().clone(),
+                linux: Some((system.clone(), held.record.arena.clone())),
+                service: Some(&*service),
+            }) else {
+                return;
+            };
+            if let Err(cause) = channel.request().and_then(|task| node.serve(task, &mut channel)) {
+                channel.refuse(&cause);
+            }
+        }
+    })?;
+    Ok(shared)
+}

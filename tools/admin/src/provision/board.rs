@@ -1,0 +1,125 @@
+//! `k2mpi provision` on a real board, and the resident service.
+
+use std::ffi::OsStr;
+use std::io::{Write, stdout};
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use k2mpi_k2h::{Port, read_back};
+use k2mpi_node::board::{Assignment, Premises, Residence, Role};
+use k2mpi_node::owner;
+use k2mpi_params::mca::Params;
+use k2mpi_topology::Topology;
+use nix::sys::signal::Signal;
+
+use super::Arguments;
+use crate::node_task::service;
+use k2mpi_launch::site::{self, node_of_host, on_each, this_host};
+use k2mpi_launch::tree::{Signals, Watch};
+
+impl Arguments {
+    pub(super) fn on_boards(&self, params: &Params) -> Result<ExitCode> {
+        if self.all || self.node.len() > 1 {
+            ensure!(!self.serve, "--serve is for one node: this one");
+            return self.everywhere(params);
+        }
+        let host = self.node.first().cloned().map_or_else(this_host, Ok)?;
+        if self.in_job {
+            // The job's agent has applied the plan, and MPI starts once the links have come up.
+            // SAFETY: the handle stays on this thread.
+            unsafe { k2mpi_runtime::start(k2mpi_core::ThreadLevel::Funneled) }?.finalize()?;
+        }
+        let applies = !(self.show || self.reset || self.in_job);
+        let topology = if applies { site::topology(params)? } else { None };
+        let wish = topology.map(|topology| self.assignment(&topology, &host)).transpose()?;
+        let role = if self.in_job { Role::Lodger } else { Role::Owner };
+        let premises = Premises::open(params, &host, role)?.context(
+            "no K2H hardware is within reach; give --sim or --sim-state for a virtual cluster",
+        )?;
+
+        if self.show {
+            let tables = premises.page.alone(|| std::io::Result::Ok(read_back(&premises.bus)))?;
+            super::show(&host, &tables)?;
+        } else if self.reset {
+            owner::vacate(&premises.bus, &premises.page)
+                .with_context(|| format!("cannot reset {host}"))?;
+            writeln!(stdout(), "{host}: tables cleared")?;
+        } else if self.serve {
+            let signals = Signals::catch(&[])?;
+            let system = premises.bus.system().clone();
+            let residence = service::listen(system, premises.move_in(wish, params, &host)?)?;
+            serve(&residence, signals)?;
+        } else {
+            let is_fleeting = premises.record.is_none() && premises.arena.is_borrowed();
+            ensure!(!is_fleeting, "CMEM takes its memory back when this command ends; add --serve");
+            let mut residence = premises.move_in(wish, params, &host)?;
+            while residence.tenancy.owned().is_some_and(|node| !node.is_settled()) {
+                std::thread::sleep(residence.pause());
+                residence.poll()?;
+            }
+            let is_whole = report(&residence)?;
+            ensure!(is_whole || !self.in_job, "the plan relies on links of {host} that are down");
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn assignment(&self, topology: &Topology, host: &str) -> Result<Assignment> {
+        let plan = self.plan(topology)?;
+        Ok(k2mpi_launch::site::assignment(&plan, node_of_host(plan.topology(), host)?))
+    }
+
+    /// Does the same on several boards, as a job.
+    fn everywhere(&self, params: &Params) -> Result<ExitCode> {
+        let topology =
+            site::topology(params)?.context("--all needs a topology file, to name the hosts")?;
+        let (action, btl) = match (self.show, self.reset) {
+            (true, _) => ("--show", "self"),
+            (_, true) => ("--reset", "self"),
+            _ => ("--in-job", ""),
+        };
+        let nodes = self.nodes(&topology)?;
+        let hosts: Vec<_> = nodes.iter().map(|&node| &*topology.node(node).hostname).collect();
+        let mut options = ["--mca", "btl", btl].map(OsStr::new).to_vec();
+        options.extend(
+            self.topology.iter().flat_map(|file| ["--topology".as_ref(), file.as_os_str()]),
+        );
+        options.extend(self.without.iter().flat_map(|part| ["--without", part].map(OsStr::new)));
+        Err(on_each(&hosts, &options, &["provision", action])?.exec().into())
+    }
+}
+
+/// Owns the node until told to end, and logs what becomes of its ports.
+fn serve(residence: &Mutex<Residence>, mut signals: Signals) -> Result<()> {
+    let residence = || residence.lock().unwrap_or_else(PoisonError::into_inner);
+    eprintln!("k2mpi: serving {}", residence().record.assignment);
+    while signals.take().iter().all(|&signal| signal == Signal::SIGCHLD) {
+        let events = residence().poll()?;
+        for event in events {
+            eprintln!("k2mpi: {event}");
+        }
+        let mut watch = Watch::default();
+        watch.readable(&signals, ());
+        let pause = residence().pause();
+        watch.wait(Instant::now() + pause)?;
+    }
+    Ok(())
+}
+
+/// Prints the node's row, and says whether every port is up that is known to be cabled.
+fn report(residence: &Residence) -> Result<bool> {
+    let Residence { tenancy, record, .. } = residence;
+    let Assignment { plan, name, probes, .. } = &record.assignment;
+    let is_up = |port: &Port| tenancy.status().port(*port).is_up();
+    let is_expected = |port: &Port| !(*probes && matches!(port, Port::Hyperlink(_)));
+    let ports: Vec<_> = plan.ports().filter(|port| is_expected(port) || is_up(port)).collect();
+    super::print_row(name, plan, &Vec::from_iter(ports.iter().map(is_up)))?;
+    for event in tenancy.owned().into_iter().flat_map(|node| node.ports()) {
+        if !is_up(&event.port) {
+            eprintln!("k2mpi: {event}");
+        }
+    }
+    Ok(ports.iter().all(is_up))
+}

@@ -1,0 +1,140 @@
+//! `--dry-run`: rehearses provisioning on a virtual cluster of its own, and lists the writes.
+//!
+//! Drivers decide what to write from what they read, so only something that answers like the
+//! hardware can tell what they would do.
+
+use std::io::{Write, stdout};
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::Result;
+use k2mpi_bus::{Bus, BusAddress, BusError, DmaMemory};
+use k2mpi_k2h::{Board, map};
+use k2mpi_model::{Config, Kernel, OnFault, Soc};
+use k2mpi_node::owner::Page;
+use k2mpi_params::mca::Params;
+use k2mpi_topology::{NodeId, Plan, Topology};
+
+use k2mpi_launch::boards::Boards;
+use k2mpi_launch::sim::Simulation;
+
+type Writes = Arc<Mutex<Vec<(NodeId, BusAddress, u32)>>>;
+
+pub fn print(
+    topology: &Topology,
+    plan: &Plan,
+    nodes: &[NodeId],
+    params: &Params,
+) -> Result<ExitCode> {
+    // On a virtual clock, the list is the same every time.
+    let config = Config { on_fault: OnFault::Record, ..Config::stepped(0) };
+    let rehearsal = Rehearsal {
+        simulation: Simulation::new(topology.clone(), config, Kernel::None, params)?,
+        writes: Writes::default(),
+    };
+    super::cluster::apply(&rehearsal, plan, plan.members())?;
+    rehearsal.simulation.check(plan.members())?;
+    let writes = rehearsal.writes.lock().expect("one thread records");
+    for &node in nodes {
+        writeln!(stdout(), "{}:", topology.name(node))?;
+        for (_, register, value) in writes.iter().filter(|(writer, ..)| *writer == node) {
+            writeln!(stdout(), "  {register} <- {value:#010X}  {}", place_of(*register))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A register's block, and its offset there.
+fn place_of(register: BusAddress) -> String {
+    let [first, second] = map::HYPERLINK;
+    let blocks = [
+        (map::PSC, "PSC"),
+        (map::SRIO.registers, "SRIO"),
+        (map::SRIO.serdes, "SRIO SerDes"),
+        (first.registers, "Hyperlink 0"),
+        (first.serdes, "Hyperlink 0 SerDes"),
+        (second.registers, "Hyperlink 1"),
+        (second.serdes, "Hyperlink 1 SerDes"),
+    ];
+    let edma = (0..).map_while(|number| Some((map::edma_queue(number, 0)?.controller, "EDMA")));
+    let nearest = blocks.into_iter().chain(edma).filter(|(base, _)| *base <= register).max();
+    nearest.map_or(String::new(), |(base, name)| format!("{name} + {:#X}", register.0 - base.0))
+}
+
+struct Rehearsal {
+    simulation: Simulation,
+    writes: Writes,
+}
+
+impl Boards for Rehearsal {
+    type Bus = Recorder;
+
+    fn bus(&self, node: NodeId) -> Recorder {
+        Recorder { soc: self.simulation.bus(node), node, writes: self.writes.clone() }
+    }
+
+    fn settings(&self) -> Board {
+        self.simulation.settings()
+    }
+
+    fn page(&self, node: NodeId) -> Page {
+        self.simulation.page(node)
+    }
+}
+
+/// A bus that notes its register writes.
+#[derive(Clone)]
+struct Recorder {
+    soc: Soc,
+    node: NodeId,
+    writes: Writes,
+}
+
+// SAFETY: the bus that it holds does all the work.
+unsafe impl Bus for Recorder {
+    fn read(&self, register: BusAddress) -> u32 {
+        self.soc.read(register)
+    }
+
+    unsafe fn write(&self, register: BusAddress, value: u32) {
+        self.writes.lock().expect("one thread records").push((self.node, register, value));
+        self.soc.write(register, value);
+    }
+
+    fn write_window(&self, to: BusAddress, bytes: &[u8]) -> Result<(), BusError> {
+        self.soc.write_window(to, bytes)
+    }
+
+    fn read_window(&self, from: BusAddress, bytes: &mut [u8]) -> Result<(), BusError> {
+        self.soc.read_window(from, bytes)
+    }
+
+    unsafe fn arena(&self) -> DmaMemory<'_> {
+        self.soc.arena()
+    }
+
+    fn barrier(&self) {
+        self.soc.barrier();
+    }
+
+    fn order(&self) {
+        self.soc.order();
+    }
+
+    fn clean(&self, memory: DmaMemory) {
+        self.soc.clean(memory);
+    }
+
+    fn invalidate(&self, memory: DmaMemory) {
+        self.soc.invalidate(memory);
+    }
+
+    fn now(&self) -> Duration {
+        self.soc.now()
+    }
+
+    fn delay(&self, time: Duration) {
+        self.soc.delay(time);
+    }
+}

@@ -1,0 +1,273 @@
+//! `k2mpi topo discover`: writes a topology file from what the live links answer.
+//!
+//! Every node asks what is at the far end of each of its ports, and the first to meet a switch
+//! explores it.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ffi::{OsStr, OsString};
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
+use k2mpi_k2h::Port;
+use k2mpi_params::mca::Settings;
+use k2mpi_topology::{
+    Device, End, Link, LinkKind, Node, NodeId, Rates, Switch, SwitchId, Topology, Wiring, limits,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::survey::{Far, SrioMode, Step, Untried};
+use crate::dashes;
+use crate::node_task::{Nodes, Task};
+use k2mpi_launch::run::hosts;
+
+/// Print a topology file of what the live links lead to. Options take one dash or two.
+#[derive(Parser)]
+#[command(name = "k2mpi topo discover", no_binary_name = true)]
+struct Options {
+    /// The boards
+    #[arg(long, short = 'H', alias = "hosts", value_name = "HOST,...")]
+    host: Vec<String>,
+    /// The boards, a line each
+    #[arg(long, visible_alias = "machinefile", value_name = "FILE")]
+    hostfile: Option<PathBuf>,
+    /// Set an MCA parameter, such as plm_rsh_agent
+    #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true)]
+    mca: Vec<String>,
+    /// Where k2mpi is installed on the boards
+    #[arg(long, value_name = "DIR")]
+    prefix: Option<PathBuf>,
+    /// The lanes of an SRIO link: 1, 2 or 4 [default: as SRIO is running, or else 1]
+    #[arg(long, value_name = "N", value_parser = lanes)]
+    srio_lanes: Option<u8>,
+    /// Their rate: 1.25, 2.5, 3.125 or 5 [default: as SRIO is running, or else 3.125]
+    #[arg(long, value_name = "RATE", value_parser = megabaud)]
+    srio_gbaud: Option<u16>,
+    #[cfg(feature = "sim")]
+    #[command(flatten)]
+    sim: k2mpi_launch::sim::Options,
+}
+
+fn lanes(text: &str) -> Result<u8, &'static str> {
+    text.parse().ok().filter(|lanes| [1, 2, 4].contains(lanes)).ok_or("give 1, 2 or 4")
+}
+
+fn megabaud(text: &str) -> Result<u16, &'static str> {
+    let is_meant = |&rate: &u16| text.parse() == Ok(f64::from(rate) / 1000.0);
+    [1250, 2500, 3125, 5000].into_iter().find(is_meant).ok_or("give 1.25, 2.5, 3.125 or 5")
+}
+
+/// The wiring of the boards or the virtual cluster that `words` name, as its links tell it.
+pub fn discover(words: &[OsString]) -> Result<Topology> {
+    let options: Options = dashes::parse(words)?;
+    let pairs = options.mca.as_chunks().0;
+    let params =
+        Settings::gather(pairs.iter().map(|[name, value]| (&**name, &**value)))?.params()?;
+    #[cfg(feature = "sim")]
+    if let Some(simulation) = options.sim.simulation(&params)? {
+        use k2mpi_launch::boards::Boards;
+        ensure!(
+            options.host.is_empty() && options.hostfile.is_none(),
+            "a virtual cluster is surveyed whole; -host and -hostfile are for boards"
+        );
+        let known = &simulation.topology;
+        let found =
+            options.survey(Nodes::of_cluster(&simulation), known.nodes().to_vec(), known.rates());
+        return simulation.check(&Vec::from_iter(known.node_ids())).and(found);
+    }
+    let (logins, nodes): (Vec<_>, Vec<_>) = options.boards()?.into_iter().unzip();
+    let settings = pairs.iter().flat_map(|[name, value]| ["--mca", name, value].map(OsStr::new));
+    let prefix = options.prefix.iter().flat_map(|prefix| ["--prefix".as_ref(), prefix.as_os_str()]);
+    let logins = Vec::from_iter(logins.iter().map(String::as_str));
+    let hosts = Nodes::on_hosts(&logins, &Vec::from_iter(settings.chain(prefix)))?;
+    let rates = Rates { hyperlink_megabaud: params.k2h_hyperlink_megabaud, ..Rates::default() };
+    options.survey(hosts, nodes, rates)
+}
+
+impl Options {
+    /// Each host once, as the remote shell is given it and as a node, by cartridge.
+    fn boards(&self) -> Result<Vec<(String, Node)>> {
+        let mut mentions = hosts::from_options(&self.host)?;
+        match &self.hostfile {
+            Some(file) if mentions.is_empty() => mentions = hosts::from_file(file)?,
+            _ => ensure!(
+                !mentions.is_empty(),
+                "name the boards with -host A,B,... or -hostfile FILE"
+            ),
+        }
+        let mut boards = Vec::<(String, Node)>::new();
+        for login in mentions.into_iter().map(|mention| mention.name) {
+            let node = node_for(&login);
+            if let Some((_, same)) = boards.iter().find(|(_, it)| it.name == node.name) {
+                let (a, b) = (&same.hostname, &node.hostname);
+                ensure!(a == b, "{a} and {b} would both be the node {}", node.name);
+                continue;
+            }
+            ensure!(boards.len() < limits::NODES, "a topology has at most {} nodes", limits::NODES);
+            let last_peer = boards.iter().rposition(|(_, it)| it.cartridge == node.cartridge);
+            boards.insert(last_peer.map_or(boards.len(), |place| place + 1), (login, node));
+        }
+        Ok(boards)
+    }
+
+    /// `rates` hold where neither the options nor the hardware say otherwise.
+    fn survey(&self, hosts: Nodes, nodes: Vec<Node>, mut rates: Rates) -> Result<Topology> {
+        let mut survey = Survey { hosts, nodes, links: BTreeSet::new(), switches: Vec::new() };
+        let (lanes, megabaud): (Vec<_>, Vec<_>) =
+            survey.ask_all::<SrioMode, _>(|_| Task::Survey)?.into_iter().unzip();
+        let lanes = self.srio_lanes.into_iter().chain(lanes.into_iter().flatten()).next();
+        let megabaud = self.srio_gbaud.into_iter().chain(megabaud.into_iter().flatten()).next();
+        rates.srio_lanes = lanes.unwrap_or(rates.srio_lanes);
+        rates.srio_megabaud = megabaud.unwrap_or(rates.srio_megabaud);
+        let Rates { srio_lanes, srio_megabaud, hyperlink_megabaud } = rates;
+        let begin = |place| Step::Begin { place, srio_lanes, srio_megabaud, hyperlink_megabaud };
+        let untried = survey.ask_all(begin)?;
+        survey.look()?;
+        survey.ask_all::<(), _>(|_| Step::End)?;
+
+        let Survey { nodes, links, switches, .. } = survey;
+        // A switch cannot say what its owner calls it.
+        let names = (1..).map(|n| if n == 1 { "sw".to_owned() } else { format!("sw{n}") });
+        let names = names.filter(|name| nodes.iter().all(|node| node.name != *name));
+        let switches =
+            names.zip(switches).map(|(name, (_, ports))| Switch { name, ports }).collect();
+        let wiring = Wiring { rates, nodes, switches, links: Vec::from_iter(links) };
+        let topology = Topology::new(wiring.clone());
+        warn_of(untried, &wiring, topology.is_ok());
+        topology.context("the live links do not make a valid topology")
+    }
+}
+
+/// Names each node's untried ports. Those that the kernel left out matter only if links are missing.
+fn warn_of(untried: Vec<Vec<Untried>>, wiring: &Wiring, is_valid: bool) {
+    let mut nodes_by_cause = BTreeMap::<_, Vec<_>>::new();
+    for ((place, node), ports) in (0..).zip(&wiring.nodes).zip(untried) {
+        let srio = wiring.links.iter().filter(|link| link.kind == LinkKind::Srio);
+        let is_linked = srio.flat_map(|link| link.ends).any(|it| it.device == end(place, 0).device);
+        for port in ports.into_iter().filter(|port| !(port.is_disabled && is_linked && is_valid)) {
+            nodes_by_cause.entry(port.cause).or_default().push(&*node.name);
+        }
+    }
+    for (cause, nodes) in nodes_by_cause {
+        eprintln!("k2mpi: on {}, {cause}", nodes.join(", "));
+    }
+}
+
+/// The node for `USER@HOST`. A name such as `c4n2` gives its cartridge, and any other is in `c1`.
+fn node_for(login: &str) -> Node {
+    let host = login.rsplit('@').next().unwrap_or(login);
+    let name = match host.parse::<IpAddr>() {
+        Ok(_) => host.replace(':', "-"),
+        Err(_) => host.split('.').next().unwrap_or(host).to_owned(),
+    };
+    let is_slot = |it: &&str| it.strip_prefix('c').is_some_and(|it| it.parse::<u16>().is_ok());
+    let cartridge = name.split('n').next().filter(is_slot).unwrap_or("c1");
+    Node { hostname: host.to_owned(), ..Node::new(cartridge, &name) }
+}
+
+struct Survey {
+    hosts: Nodes,
+    nodes: Vec<Node>,
+    links: BTreeSet<Link>,
+    /// Each one's component tag, and its number of ports.
+    switches: Vec<(u32, u8)>,
+}
+
+impl Survey {
+    fn ask_all<A: DeserializeOwned, Q: Serialize>(
+        &mut self,
+        request: impl Fn(u16) -> Q,
+    ) -> Result<Vec<A>> {
+        self.ask((0..self.nodes.len()).map(|place| (place, request(place as u16))))
+    }
+
+    fn ask<A: DeserializeOwned>(
+        &mut self,
+        requests: impl IntoIterator<Item = (usize, impl Serialize)>,
+    ) -> Result<Vec<A>> {
+        let replies = self.hosts.ask(requests).into_iter();
+        let failure = |place: usize| format!("cannot survey {}", self.nodes[place].name);
+        replies.map(|(place, reply)| reply.with_context(|| failure(place))).collect()
+    }
+
+    fn look(&mut self) -> Result<()> {
+        let seen = self.ask_all::<Vec<Option<Far>>, _>(|_| Step::Look)?;
+        let seen_from = |place: u16, port| {
+            let found = Port::all().zip(seen.get(usize::from(place))?).find(|&(it, _)| it == port);
+            *found?.1
+        };
+        for place in 0..self.nodes.len() as u16 {
+            for port in Port::all() {
+                let (kind, number, like): (_, _, fn(u8) -> Port) = match port {
+                    Port::Srio(number) => (LinkKind::Srio, number, Port::Srio),
+                    Port::Hyperlink(number) => (LinkKind::Hyperlink, number, Port::Hyperlink),
+                };
+                let (near, own) = (end(place, number), Far::Host { place, port: number });
+                match seen_from(place, port) {
+                    None => {}
+                    // A board that is not being surveyed could have any number, so both must agree.
+                    Some(Far::Host { place, port })
+                        if seen_from(place, like(port)) == Some(own) =>
+                    {
+                        self.note(kind, near, end(place, port));
+                    }
+                    Some(Far::Switch { .. }) => self.explore(place, number)?,
+                    Some(_) => {
+                        let name = &self.nodes[usize::from(place)].name;
+                        eprintln!(
+                            "k2mpi: leaving out {port} of {name}, which leads to none of the hosts"
+                        );
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, kind: LinkKind, near: End, far: End) {
+        self.links.insert(Link { kind, ends: [near.min(far), near.max(far)] });
+    }
+
+    /// Follows an SRIO port of a node to its switch, and from there to every switch that is new.
+    /// Nodes note their own links to those.
+    fn explore(&mut self, place: u16, port: u8) -> Result<()> {
+        let mut pending = VecDeque::from([(end(place, port), Vec::new())]);
+        while let Some((near, onward)) = pending.pop_front() {
+            let step = Step::Explore { port, onward: onward.clone(), tag: self.fresh_tag() };
+            let Some(Far::Switch { tag, ports, port: entry }) =
+                self.ask([(usize::from(place), step)])?.remove(0)
+            else {
+                continue;
+            };
+            let known = self.switches.iter().position(|&(known, _)| known == tag);
+            let switch = Device::Switch(SwitchId(known.unwrap_or(self.switches.len()) as u16));
+            if known.is_none() {
+                if self.switches.len() >= limits::SWITCHES {
+                    bail!(
+                        "there seem to be over {} switches; one may not keep its tag",
+                        limits::SWITCHES
+                    );
+                }
+                self.switches.push((tag, ports));
+                let others = (0..ports).filter(|&other| other != entry);
+                pending
+                    .extend(others.map(|out| (switch.port(out), [&onward[..], &[out]].concat())));
+            }
+            self.note(LinkKind::Srio, near, switch.port(entry));
+        }
+        Ok(())
+    }
+
+    /// A tag for the next switch that has none. The time sets it apart from earlier surveys' tags.
+    fn fresh_tag(&self) -> u32 {
+        let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        1 << 31 | (seconds as u32) << 12 | self.switches.len() as u32
+    }
+}
+
+fn end(place: u16, port: u8) -> End {
+    Device::Node(NodeId(place)).port(port)
+}

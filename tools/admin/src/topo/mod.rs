@@ -1,0 +1,160 @@
+//! `k2mpi topo`: planning a fabric with no hardware at hand, and finding out how one is wired.
+
+mod discover;
+mod new;
+mod planning;
+mod survey;
+
+use std::fmt::Display;
+use std::fs;
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand};
+use k2mpi_topology::{Error, NodeId, Plan, Topology, report};
+pub use planning::Planning;
+pub use survey::survey;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Write a topology file to start from
+    New(new::Arguments),
+    /// Read a topology, plan it, and prove the plan
+    Check(Subject),
+    /// Show what each node is told, or write that as a file for boards and firmware
+    Plan {
+        #[command(flatten)]
+        subject: Subject,
+        /// As JSON
+        #[arg(long)]
+        json: bool,
+        /// Write to FILE: the binary plan file, or with --json the JSON
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Follow every pair's packets through the tables
+    Walk(Subject),
+    /// Draw the fabric and the load on its links, as SVG
+    Draw {
+        #[command(flatten)]
+        subject: Subject,
+        /// Write to FILE
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Print a topology file of what the live links lead to: -host A,B,...
+    Discover(crate::Verbatim),
+    /// Print the JSON Schema of topology files
+    Schema,
+}
+
+/// What to plan.
+#[derive(Args)]
+struct Subject {
+    #[arg(help = format!("A topology file, or one of {}", Topology::builtin_names().collect::<Vec<_>>().join(", ")))]
+    file: PathBuf,
+    /// Take hostnames from TI's srio_hosts table
+    #[arg(long, value_name = "FILE")]
+    hosts: Option<PathBuf>,
+    /// Plan only for these nodes or cartridges to reach each other
+    #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
+    nodes: Vec<String>,
+    #[command(flatten)]
+    planning: Planning,
+}
+
+pub fn main(arguments: &Arguments) -> Result<ExitCode> {
+    match arguments.action.run() {
+        // Each of these lines starts with its place, for editors to jump to.
+        Err(error) if matches!(error.downcast_ref(), Some(Error::Invalid(_))) => {
+            eprintln!("{error}");
+            Ok(ExitCode::FAILURE)
+        }
+        outcome => outcome.map(|()| ExitCode::SUCCESS),
+    }
+}
+
+impl Action {
+    fn run(&self) -> Result<()> {
+        match self {
+            Self::New(arguments) => arguments.run(),
+            Self::Check(subject) => print(report::summary(&subject.plan()?)),
+            Self::Walk(subject) => {
+                let plan = subject.plan()?;
+                print(format_args!("{}\n{}", report::walks(&plan), report::summary(&plan)))
+            }
+            Self::Plan { subject, json: true, output } => {
+                subject.deliver(output.as_deref(), subject.plan()?.to_json())
+            }
+            Self::Plan { subject, output: Some(path), .. } => {
+                subject.save(path, subject.plan()?.to_bytes())
+            }
+            Self::Plan { subject, .. } => {
+                let plan = subject.plan()?;
+                print(format_args!("{}\n{}", report::tables(&plan), report::summary(&plan)))
+            }
+            Self::Draw { subject, output } => {
+                subject.deliver(output.as_deref(), k2mpi_topology::draw(&subject.plan()?))
+            }
+            Self::Discover(options) => print(discover::discover(&options.words)?.to_json()),
+            Self::Schema => print(k2mpi_topology::schema()),
+        }
+    }
+}
+
+impl Subject {
+    fn plan(&self) -> Result<Plan> {
+        let mut topology = k2mpi_launch::site::load_topology(&self.file)?;
+        if let Some(hosts) = &self.hosts {
+            topology = topology.with_hosts(hosts)?;
+        }
+        for warning in topology.warnings() {
+            eprintln!("warning: {warning}");
+        }
+        let mut nodes: Vec<NodeId> = Vec::new();
+        for name in self.nodes.iter().map(|name| name.trim()).filter(|name| !name.is_empty()) {
+            for device in topology.devices_called(name)? {
+                nodes.push(
+                    device.node().with_context(|| format!("{name} is a switch, not a node"))?,
+                );
+            }
+        }
+        Ok(self.planning.plan_for(&topology, (!self.nodes.is_empty()).then_some(nodes))?)
+    }
+
+    fn deliver(&self, output: Option<&Path>, text: impl Display) -> Result<()> {
+        match output {
+            Some(path) => self.save(path, text.to_string()),
+            None => print(text),
+        }
+    }
+
+    fn save(&self, path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+        let target = path.canonicalize().ok();
+        let mut inputs =
+            self.hosts.iter().chain([&self.file]).filter_map(|it| it.canonicalize().ok());
+        ensure!(
+            inputs.all(|input| Some(input) != target),
+            "will not overwrite the input, {}",
+            path.display()
+        );
+        fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn print(text: impl Display) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write!(out, "{text}").and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write the output"),
+    }
+}

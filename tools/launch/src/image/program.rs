@@ -1,0 +1,53 @@
+//! A bare-metal program, from its ELF file to the bytes that are loaded.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use k2mpi_boot::image::{self, LOAD_ADDRESS, MAX_BYTES};
+use k2mpi_params::limits;
+use object::LittleEndian;
+use object::elf::{EM_ARM, FileHeader32, PT_LOAD};
+use object::read::elf::{FileHeader, ProgramHeader};
+
+pub struct Program {
+    pub path: PathBuf,
+    /// What goes at the load address.
+    pub bytes: Vec<u8>,
+    /// Its name comes first.
+    pub arguments: Vec<String>,
+}
+
+impl Program {
+    pub fn read(path: &Path, mut arguments: Vec<String>) -> Result<Self> {
+        let elf = limits::read(path, limits::PROGRAM_BYTES)
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        arguments.insert(0, path.file_name().unwrap_or_default().to_string_lossy().into_owned());
+        let mut program = Self { path: path.to_owned(), bytes: Vec::new(), arguments };
+        program.bytes = flatten(&elf).with_context(|| program.unfit())?;
+        Ok(program)
+    }
+
+    pub(super) fn unfit(&self) -> String {
+        format!("{} cannot be booted", self.path.display())
+    }
+}
+
+fn flatten(elf: &[u8]) -> Result<Vec<u8>> {
+    let header = FileHeader32::<LittleEndian>::parse(elf).ok();
+    let header = header
+        .filter(|header| header.is_little_endian() && header.e_machine(LittleEndian) == EM_ARM)
+        .context("it is not an ELF file for 32-bit ARM")?;
+    let mut bytes = Vec::new();
+    for segment in header.program_headers(LittleEndian, elf)? {
+        let data = segment.data(LittleEndian, elf).ok().context("it has been cut short")?;
+        if segment.p_type(LittleEndian) != PT_LOAD || data.is_empty() {
+            continue;
+        }
+        let start = segment.p_paddr(LittleEndian).wrapping_sub(LOAD_ADDRESS) as usize;
+        let end = start.saturating_add(data.len());
+        ensure!(end <= MAX_BYTES, image::Error::NotFirmware);
+        bytes.resize(bytes.len().max(end), 0);
+        bytes[start..end].copy_from_slice(data);
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,148 @@
+//! The profile of a whole job: what the JSON holds, and the tables that are printed.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use k2mpi_runtime::control::{Flow, Routine};
+use serde::Serialize;
+
+use super::Record;
+
+/// Changes whenever a key of the JSON does, other than by being added.
+const FORMAT: u32 = 1;
+
+/// The most pairs of ranks that are printed.
+const PAIRS: usize = 20;
+
+#[derive(Serialize)]
+pub struct Summary<'a> {
+    format: u32,
+    routines: Vec<Calls<'a>>,
+    ranks: Vec<Rank<'a>>,
+    traffic: Vec<&'a Flow>,
+}
+
+#[derive(Serialize)]
+struct Calls<'a> {
+    name: &'a str,
+    calls: u64,
+    mean_bytes: Option<u64>,
+    seconds: f64,
+}
+
+#[derive(Serialize)]
+struct Rank<'a> {
+    rank: usize,
+    host: &'a str,
+    seconds: f64,
+    mpi_seconds: f64,
+    user_seconds: f64,
+    system_seconds: f64,
+    peak_kib: u64,
+    routines: Vec<Calls<'a>>,
+}
+
+/// The sums by name, with the slowest first.
+fn totals<'a>(routines: impl IntoIterator<Item = &'a Routine>) -> Vec<Calls<'a>> {
+    let mut sums = BTreeMap::<_, Routine>::new();
+    for Routine { name, calls, bytes, time } in routines {
+        sums.entry(name.as_str()).or_default().add(*calls, *bytes, *time);
+    }
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_by_key(|(_, sum)| Reverse(sum.time));
+    let calls = |(name, Routine { calls, bytes, time, .. })| Calls {
+        name,
+        calls,
+        mean_bytes: bytes.and_then(|bytes| bytes.checked_div(calls)),
+        seconds: time.as_secs_f64(),
+    };
+    sums.into_iter().map(calls).collect()
+}
+
+impl<'a> Summary<'a> {
+    pub fn of(records: &'a [Record]) -> Self {
+        let rank = |(rank, Record { host, counts, usage }): (usize, &'a Record)| Rank {
+            rank,
+            host,
+            seconds: counts.elapsed.as_secs_f64(),
+            mpi_seconds: counts.routines.iter().fold(0.0, |sum, it| sum + it.time.as_secs_f64()),
+            user_seconds: usage.user.as_secs_f64(),
+            system_seconds: usage.system.as_secs_f64(),
+            peak_kib: usage.peak_kib,
+            routines: totals(&counts.routines),
+        };
+        Self {
+            format: FORMAT,
+            routines: totals(records.iter().flat_map(|it| &it.counts.routines)),
+            ranks: records.iter().enumerate().map(rank).collect(),
+            traffic: records.iter().flat_map(|it| &it.counts.flows).collect(),
+        }
+    }
+
+    pub fn tables(&self) -> String {
+        [self.routine_table(), self.rank_table(), self.traffic_table()].join("\n\n")
+    }
+
+    fn routine_table(&self) -> String {
+        let whole: f64 = self.ranks.iter().map(|rank| rank.seconds).sum();
+        let row = |it: &Calls| {
+            [
+                it.name.into(),
+                it.calls.to_string(),
+                it.mean_bytes.map_or("-".into(), |bytes| bytes.to_string()),
+                format!("{:.6}", it.seconds),
+                format!("{:.2}", it.seconds * 1e6 / it.calls as f64),
+                format!("{:.1}", it.seconds * 100.0 / whole),
+            ]
+        };
+        let heads = ["routine", "calls", "mean bytes", "time (s)", "mean (us)", "% of run"];
+        table(heads, self.routines.iter().map(row))
+    }
+
+    fn rank_table(&self) -> String {
+        let row = |it: &Rank| {
+            let times = [it.seconds, it.mpi_seconds, it.user_seconds, it.system_seconds];
+            let [run, mpi, user, system] = times.map(|seconds| format!("{seconds:.3}"));
+            [it.rank.to_string(), it.host.into(), run, mpi, user, system, it.peak_kib.to_string()]
+        };
+        let heads =
+            ["rank", "host", "run (s)", "in MPI (s)", "user (s)", "system (s)", "peak (KiB)"];
+        table(heads, self.ranks.iter().map(row))
+    }
+
+    /// Each transport's total, and then the busiest pairs.
+    fn traffic_table(&self) -> String {
+        let counts = |it: &Flow| [it.bytes, it.direct_bytes, it.retries, it.resends];
+        let mut sums = BTreeMap::<_, [u64; 4]>::new();
+        for flow in &self.traffic {
+            let sum = sums.entry(flow.transport.as_str()).or_default();
+            sum.iter_mut().zip(counts(flow)).for_each(|(sum, count)| *sum += count);
+        }
+        let mut pairs = self.traffic.clone();
+        pairs.sort_by_key(|it| Reverse(it.bytes + it.direct_bytes));
+        let row = |pair: String, transport: &str, counts: [u64; 4]| {
+            let [copied, direct, retries, resends] = counts.map(|count| count.to_string());
+            [pair, transport.into(), copied, direct, retries, resends]
+        };
+        let sums = sums.into_iter().map(|(transport, sum)| row("all".into(), transport, sum));
+        let pair = |it: &&Flow| row(format!("{} -> {}", it.from, it.to), &it.transport, counts(it));
+        let heads = ["ranks", "transport", "bytes copied", "bytes direct", "retries", "resends"];
+        let table = table(heads, sums.chain(pairs.iter().take(PAIRS).map(pair)));
+        match pairs.len().saturating_sub(PAIRS) {
+            0 => table,
+            more => format!("{table}\nand {more} more pairs, which --profile-json lists"),
+        }
+    }
+}
+
+/// The first column is flush left, and the others flush right.
+fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = [heads.map(String::from)].into_iter().chain(rows).collect();
+    let widths: [_; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).skip(1).map(|(cell, width)| format!("  {cell:>width$}"));
+        format!("{:1$}{2}", row[0], widths[0], cells.collect::<String>())
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,108 @@
+//! The arguments of `--sim-cut` and `--sim-mend`.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use k2mpi_model::{Cables, Cluster, LinkKind};
+use k2mpi_params::mca::Value;
+use k2mpi_topology::Topology;
+
+/// The links of one kind between two devices: `KIND,A[:PORT],B[:PORT]`.
+#[derive(Clone, Debug)]
+pub struct Cable {
+    kind: LinkKind,
+    ends: [(String, Option<u8>); 2],
+}
+
+impl Cable {
+    pub fn mend(&self, cluster: &Cluster, topology: &Topology) -> Result<()> {
+        Ok(cluster.mend_cables(self.find(topology)?)?)
+    }
+
+    /// The same, with the names that `topology` gives its ends.
+    fn find<'a>(&'a self, topology: &'a Topology) -> Result<Cables<'a>> {
+        let [a, b] = self.ends.each_ref().map(|(name, port)| match is_switch(topology, name) {
+            true => Ok((name.as_str(), *port)),
+            false => topology.find_node(name).map(|node| (topology.name(node), *port)),
+        });
+        Ok(Cables { kind: self.kind, ends: [a?, b?] })
+    }
+
+    fn from_fields(fields: &[&str]) -> Result<Self> {
+        let [kind, a, b] = *fields else {
+            bail!("name a link by its kind and its two ends, as in srio,c1n1,c1n2");
+        };
+        let kind = match kind.to_ascii_lowercase().as_str() {
+            "srio" => LinkKind::Srio,
+            "hyperlink" | "hlink" => LinkKind::Hyperlink,
+            _ => bail!("the kind of a link is srio or hyperlink, not \"{kind}\""),
+        };
+        Ok(Self { kind, ends: [end(a)?, end(b)?] })
+    }
+}
+
+impl FromStr for Cable {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::from_fields(&fields(text))
+    }
+}
+
+/// `KIND,A[:PORT],B[:PORT][,BYTES[,TIME]]`.
+#[derive(Clone, Debug)]
+pub struct Cut {
+    cable: Cable,
+    after_bytes: u64,
+    lasts: Option<Duration>,
+}
+
+impl Cut {
+    pub fn apply(&self, cluster: &Cluster, topology: &Topology) -> Result<()> {
+        Ok(cluster.cut_cables(self.cable.find(topology)?, self.after_bytes, self.lasts)?)
+    }
+}
+
+impl FromStr for Cut {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let fields = fields(text);
+        let (cable, rest) = fields.split_at(fields.len().min(3));
+        let cable = Cable::from_fields(cable)?;
+        ensure!(rest.len() <= 2, "nothing follows TIME, as in srio,c1n1,c1n2,300k,30ms");
+        let bytes = |text: &&str| {
+            usize::parse(text).map_err(|_| {
+                anyhow!("\"{text}\" is not a number of bytes, such as 4096, 64k or 2m")
+            })
+        };
+        let time = |text: &&str| {
+            let time = Duration::parse(&text.to_ascii_lowercase()).ok().filter(|it| !it.is_zero());
+            time.with_context(|| {
+                format!("\"{text}\" is not a time that a cut can last, such as 50us, 30ms or 2s")
+            })
+        };
+        Ok(Self {
+            cable,
+            after_bytes: rest.first().map_or(Ok(0), bytes)? as u64,
+            lasts: rest.get(1).map(time).transpose()?,
+        })
+    }
+}
+
+fn fields(text: &str) -> Vec<&str> {
+    text.split(',').map(str::trim).collect()
+}
+
+/// `NAME[:PORT]`.
+fn end(text: &str) -> Result<(String, Option<u8>)> {
+    let Some((name, port)) = text.rsplit_once(':') else { return Ok((text.to_owned(), None)) };
+    let number = port.trim().parse().ok();
+    let number = number.with_context(|| format!("\"{port}\" in {text} is not a port's number"))?;
+    Ok((name.trim().to_owned(), Some(number)))
+}
+
+fn is_switch(topology: &Topology, name: &str) -> bool {
+    topology.switches().iter().any(|switch| switch.name == name)
+}

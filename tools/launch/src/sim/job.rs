@@ -1,0 +1,199 @@
+//! The hardware of a job on virtual SoCs. The job itself starts on them as it would on boards.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use k2mpi_k2h::SerdesTable;
+use k2mpi_linux::Doorbells;
+use k2mpi_model::Report;
+use k2mpi_params::mca::{Origin, Params, Settings};
+use k2mpi_runtime::control::Simulator;
+use k2mpi_runtime::sim::RankWaker;
+use k2mpi_topology::Topology;
+
+use super::Simulation;
+use super::clock::Clock;
+use super::dsp::DspRunner;
+use super::scratch::ScratchFolder;
+use crate::report::ReportFile;
+use crate::run::{Alarm, VirtualCluster};
+
+/// In the cluster's folder, a SerDes table with no writes, which is all that the model's need.
+const SERDES_TABLE: &str = "empty.serdes";
+
+/// What `mpirun` takes.
+#[derive(Args)]
+#[group(skip)]
+pub struct JobOptions {
+    #[command(flatten)]
+    cluster: super::Options,
+    /// Write each link's and each node's counters to FILE when the job ends, as JSON
+    #[arg(long, value_name = "FILE", requires = "virtual")]
+    sim_report: Option<PathBuf>,
+}
+
+impl JobOptions {
+    /// The cluster that the job is to run on, less the parts in `without`, if it is virtual.
+    pub fn open(
+        &self,
+        without: &[String],
+        params: &Params,
+    ) -> Result<Option<Box<dyn VirtualCluster>>> {
+        let Some(simulation) = self.cluster.simulation(params)? else { return Ok(None) };
+        for warning in simulation.topology.warnings() {
+            eprintln!("mpirun: {warning}");
+        }
+        let topology = simulation.topology.without(without)?;
+        let (folder, scratch) = match &self.cluster.sim_state {
+            Some(kept) => (std::path::absolute(kept)?, None),
+            None => {
+                let scratch = ScratchFolder::new(&simulation)
+                    .context("cannot make a temporary folder for the virtual cluster")?;
+                (scratch.path().to_owned(), Some(scratch))
+            }
+        };
+        Ok(Some(Box::new(Job {
+            topology,
+            folder,
+            _scratch: scratch,
+            simulation,
+            params: params.clone(),
+            report: self.sim_report.clone(),
+            running: None,
+        })))
+    }
+
+    /// The cluster that `--qemu` names, seeded and cut as `--sim`'s would be.
+    pub fn simulation_of(&self, topology: &Path, params: &Params) -> Result<Simulation> {
+        let options = super::Options {
+            sim: Some(topology.to_owned()),
+            is_bare_metal: true,
+            ..self.cluster.clone()
+        };
+        Ok(options.simulation(params)?.expect("a topology was given"))
+    }
+
+    /// Drops what was meant for the first job alone, from the options of one that it spawns.
+    pub fn keep_for_spawning(&mut self) {
+        self.sim_report = None;
+        self.cluster.sim_cut.clear();
+        self.cluster.sim_mend.clear();
+    }
+
+    /// Opens the file for the counters, if they are wanted.
+    pub fn open_report(&self) -> Result<Option<ReportFile>> {
+        self.sim_report.as_deref().map(ReportFile::open).transpose()
+    }
+}
+
+struct Job {
+    simulation: Simulation,
+    /// The parts that the job may use.
+    topology: Topology,
+    folder: PathBuf,
+    params: Params,
+    report: Option<PathBuf>,
+    running: Option<Running>,
+    _scratch: Option<ScratchFolder>,
+}
+
+struct Running {
+    clock: Clock,
+    dsps: DspRunner,
+    report: Option<ReportFile>,
+    /// The counters once the nodes were up.
+    baseline: Option<Report>,
+    /// The job's processes open these through this one.
+    _shared: (Doorbells, Option<RankWaker>),
+}
+
+impl VirtualCluster for Job {
+    fn topology(&self) -> &Topology {
+        &self.topology
+    }
+
+    fn nodes(&self) -> Vec<String> {
+        let usable = self.topology.node_ids().filter(|&node| !self.topology.is_left_out(node));
+        usable.map(|node| self.topology.name(node).to_owned()).collect()
+    }
+
+    fn find_node(&self, host: &str) -> Result<String> {
+        let node = self.topology.find_node(host)?;
+        ensure!(!self.topology.is_left_out(node), "{host} is both wanted and left out");
+        Ok(self.topology.name(node).to_owned())
+    }
+
+    fn configure(&self, settings: &mut Settings) -> Result<()> {
+        let folder = self.folder.to_str();
+        let folder = folder.with_context(|| format!("{:?} is not UTF-8", self.folder))?;
+        settings.set("k2h_sim_state", folder);
+
+        let (table, text) = (format!("{folder}/{SERDES_TABLE}"), SerdesTable::HEADER);
+        // Another job may be reading it, so it is never cut short.
+        let file = File::options().write(true).create(true).truncate(false).open(&table);
+        file.and_then(|mut file| file.write_all(text.as_bytes()))
+            .with_context(|| format!("cannot write {table}"))?;
+        // What a parameter file says of these describes the site's real boards.
+        for (name, text) in
+            [("k2h_hyperlink_serdes", &*table), ("k2h_srio_serdes", &table), ("k2h_memory", "")]
+        {
+            if settings
+                .get(name)
+                .is_none_or(|it| matches!(it.origin, Origin::File(_) | Origin::NodeFile(_)))
+            {
+                settings.set(name, text);
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, size: usize, hosts: &[&str], alarm: Alarm) -> Result<Simulator> {
+        let report = self.report.as_deref().map(ReportFile::open).transpose()?;
+        let (topology, cluster) = (&self.topology, &self.simulation.cluster);
+        let nodes = hosts.iter().map(|host| topology.find_node(host)).collect::<Result<_, _>>()?;
+        let doorbells = Doorbells::create(size)?;
+        let create = || RankWaker::create(doorbells.clone(), topology.nodes().len());
+        let waker = self.params.sim_wake_ranks.then(create).transpose()?;
+        waker.iter().for_each(|waker| waker.watch(cluster));
+        let simulator = Simulator {
+            process: std::process::id(),
+            doorbells: doorbells.as_fd().as_raw_fd().cast_unsigned(),
+            listeners: waker.as_ref().map(RankWaker::descriptor),
+        };
+
+        let (image, dsp_alarm) = (self.params.dsp_image.as_deref(), alarm.clone());
+        let fail = move |cause| dsp_alarm.raise(format_args!("{cause:#}"));
+        self.simulation.exclude_tools()?;
+        self.running = Some(Running {
+            dsps: DspRunner::start(cluster, image, fail)?,
+            clock: Clock::start(self.simulation.clone(), nodes, alarm)?,
+            report,
+            baseline: None,
+            _shared: (doorbells, waker),
+        });
+        Ok(simulator)
+    }
+
+    fn note_nodes_up(&mut self) {
+        self.simulation.admit_tools();
+        if let Some(running) = &mut self.running {
+            running.baseline = Some(self.simulation.cluster.report());
+        }
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        let Some(Running { clock, dsps, report, baseline, .. }) = self.running.take() else {
+            return Ok(());
+        };
+        drop(dsps);
+        let outcome = clock.stop();
+        let counters = self.simulation.cluster.report();
+        let baseline = baseline.unwrap_or_else(|| counters.clone());
+        report.map_or(Ok(()), |file| file.save(&counters.since(&baseline)))?;
+        outcome
+    }
+}

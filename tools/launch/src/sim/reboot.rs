@@ -1,0 +1,103 @@
+//! `k2mpi reboot`: boots nodes of a kept virtual cluster again, from what their root folders hold.
+
+use std::io::{Write, stdout};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, ExitCode};
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use k2mpi_kernel::{Kernel, Service};
+use k2mpi_linux_k2h::System;
+use k2mpi_node::board::{VirtualCluster, open_ledger};
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::unistd::Pid;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The folder of the kept virtual cluster
+    #[arg(long, value_name = "DIR")]
+    sim_state: PathBuf,
+    /// The nodes to boot [default: all]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', visible_alias = "nodes")]
+    node: Vec<String>,
+    /// First include these files in each device tree, as its owner would
+    #[arg(long, value_name = "FILE.dtsi", value_delimiter = ',')]
+    include: Vec<String>,
+    /// First install these kernel modules, likewise
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    module: Vec<String>,
+    /// Then run the services that each node's init would start, until told to end
+    #[arg(long)]
+    serve: bool,
+}
+
+impl Arguments {
+    pub fn run(&self) -> Result<ExitCode> {
+        let folder = std::path::absolute(&self.sim_state)?;
+        let cluster = VirtualCluster::open(&folder)
+            .with_context(|| format!("--sim-state {}", self.sim_state.display()))?;
+        let mut names = self.node.clone();
+        if names.is_empty() {
+            names.extend(cluster.topology.nodes().iter().map(|node| node.name.clone()));
+        }
+        let open = |name| Ok((name, self.idle(cluster.kernel_of_host(name)?, name)?));
+        let nodes = names.iter().map(String::as_str).map(open).collect::<Result<Vec<_>>>()?;
+
+        for (name, kernel) in &nodes {
+            let boot = || {
+                self.include.iter().try_for_each(|file| kernel.include(file))?;
+                self.module.iter().try_for_each(|module| kernel.install_module(module))?;
+                kernel.boot()
+            };
+            boot().with_context(|| format!("cannot boot {name}"))?;
+            writeln!(stdout(), "{name}: booted")?;
+        }
+        if self.serve {
+            serve(&nodes, &folder)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// A boot would not end the node's processes, which are this machine's.
+    fn idle(&self, kernel: Kernel, name: &str) -> Result<Kernel> {
+        match open_ledger(&System::of_virtual_node(kernel.clone()))?.page(0).user()? {
+            Some(process) => bail!("process {process} is using {name}; end it first"),
+            None => Ok(kernel),
+        }
+    }
+}
+
+/// Runs the nodes' services until a signal comes, or one of them ends.
+fn serve(nodes: &[(&str, Kernel)], folder: &std::path::Path) -> Result<()> {
+    let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGINT, Signal::SIGTERM]);
+    signals.thread_block()?;
+    let mut running: Vec<(String, Child)> = Vec::new();
+    for (node, kernel) in nodes {
+        for Service { name, mut command } in kernel.services()? {
+            // A virtual node has no host name or root of its own, so k2mpi must be told them.
+            command.args(["--node", node]).env("OMPI_MCA_k2h_sim_state", folder);
+            command.env("OMPI_MCA_k2h_root", kernel.root()).env("HOME", kernel.root().join("root"));
+            let prepare =
+                move || Ok(signals.thread_unblock().and(set_pdeathsig(Signal::SIGTERM))?);
+            // SAFETY: the closure only makes system calls.
+            let child = unsafe { command.pre_exec(prepare) }.spawn();
+            let name = format!("{name} on {node}");
+            running.push((name.clone(), child.with_context(|| format!("cannot start {name}"))?));
+        }
+    }
+    anyhow::ensure!(!running.is_empty(), "no service is enabled; `k2mpi setup --apply` adds one");
+    while signals.wait()? == Signal::SIGCHLD {
+        for (name, child) in &mut running {
+            if let Some(status) = child.try_wait()? {
+                bail!("{name} has ended, with {status}");
+            }
+        }
+    }
+    for (_, child) in &mut running {
+        kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGTERM)?;
+        child.wait()?;
+    }
+    Ok(())
+}
