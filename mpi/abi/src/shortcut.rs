@@ -126,10 +126,10 @@ pub unsafe fn put<C: Integer>(
         .filter(|_| (count.widen(), datatype) == (target_count.widen(), target_datatype))?;
     // SAFETY: as in `send`.
     let bytes = unsafe { slice::from_raw_parts(base.cast(), size) };
-    window.find()?.put_at_once(bytes, rank, displacement.try_into().ok()?)
+    window.find()?.try_put(bytes, rank, displacement.try_into().ok()?)
 }
 
 #[inline(always)]
 pub fn flush(rank: c_int, window: Handle<Window>) -> Option<()> {
-    window.find()?.flush_at_once(rank)
+    window.find()?.try_flush(rank)
 }

@@ -5,11 +5,11 @@
 
 #![cfg(target_arch = "x86_64")]
 
-#[expect(unused, reason = "a drain orders nothing")]
-#[path = "../src/osc/guard.rs"]
-mod guard;
 #[path = "../src/osc/lock_queue.rs"]
 mod lock_queue;
+#[expect(unused, reason = "a drain orders nothing")]
+#[path = "../src/osc/shm_lock.rs"]
+mod shm_lock;
 
 mod sync {
     pub use loom::sync::atomic::{AtomicU32, Ordering};
@@ -18,12 +18,12 @@ mod sync {
 use std::convert::Infallible;
 use std::ptr::NonNull;
 
-use guard::{Guard, Guards};
 use lock_queue::LockKind::{self, Exclusive, Shared};
 use lock_queue::{Counters, LockQueue, Slot};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
+use shm_lock::{ShmLock, ShmLocks};
 
 const RANKS: usize = 4;
 const MILLISECOND: u32 = 1000;
@@ -31,7 +31,7 @@ const MILLISECOND: u32 = 1000;
 /// The first guard of a window, with its slots.
 #[derive(Default)]
 #[repr(C)]
-struct Memory(Guard, [Slot; RANKS]);
+struct Memory(ShmLock, [Slot; RANKS]);
 
 fn pause(_holder: usize) -> Result<(), Infallible> {
     thread::yield_now();
@@ -39,15 +39,15 @@ fn pause(_holder: usize) -> Result<(), Infallible> {
 }
 
 /// Runs `program` as each of two ranks, with a word of the window that starts as 0.
-fn explore(program: fn(usize, &Guards, &UnsafeCell<u32>), last_value: u32) {
+fn explore(program: fn(usize, &ShmLocks, &UnsafeCell<u32>), last_value: u32) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(3);
     builder.check(move || {
-        const { assert!(size_of::<Memory>() * RANKS == Guards::bytes(RANKS)) };
+        const { assert!(size_of::<Memory>() * RANKS == ShmLocks::bytes(RANKS)) };
         let mut memory = Box::<[Memory; RANKS]>::default();
         let start = NonNull::from(&mut *memory).cast();
         // SAFETY: the memory is a guard and its slots for each rank, and outlives both threads.
-        let [own, theirs] = [0, 1].map(|me| unsafe { Guards::new(start, RANKS, me) });
+        let [own, theirs] = [0, 1].map(|me| unsafe { ShmLocks::new(start, RANKS, me) });
         let word = Arc::new(UnsafeCell::new(0));
         let their_word = word.clone();
         let other = thread::spawn(move || program(1, &theirs, &their_word));
@@ -68,37 +68,37 @@ fn increment(word: &UnsafeCell<u32>) {
 }
 
 /// Runs `work` under the lock of rank 0, for which it waits as a window does.
-fn locked(me: usize, guards: &Guards, kind: LockKind, work: impl FnOnce()) {
-    let lock = |queue: &mut LockQueue<'_>| (!queue.lock(me, kind)).then(|| guards.grants(0));
-    let Ok(mut queued) = guards.with_queue(0, pause, drop, lock);
+fn locked(me: usize, locks: &ShmLocks, kind: LockKind, work: impl FnOnce()) {
+    let lock = |queue: &mut LockQueue<'_>| (!queue.lock(me, kind)).then(|| locks.grants(0));
+    let Ok(mut queued) = locks.with_queue(0, pause, drop, lock);
     while let Some(seen) = queued {
-        while guards.grants(0) == seen {
+        while locks.grants(0) == seen {
             thread::yield_now();
         }
-        let look = |queue: &mut LockQueue<'_>| queue.state(me).waits().then(|| guards.grants(0));
-        Ok(queued) = guards.with_queue(0, pause, drop, look);
+        let look = |queue: &mut LockQueue<'_>| queue.state(me).waits().then(|| locks.grants(0));
+        Ok(queued) = locks.with_queue(0, pause, drop, look);
     }
     work();
-    let Ok(()) = guards.with_queue(0, pause, drop, |queue| queue.unlock(me));
+    let Ok(()) = locks.with_queue(0, pause, drop, |queue| queue.unlock(me));
 }
 
 #[test]
 fn a_lock_in_shared_memory_orders_its_writers() {
-    explore(|me, guards, word| locked(me, guards, Exclusive, || increment(word)), 2);
+    explore(|me, locks, word| locked(me, locks, Exclusive, || increment(word)), 2);
 }
 
 #[test]
 fn a_lock_in_shared_memory_orders_a_reader_and_a_writer() {
-    let program = |me, guards: &Guards, word: &UnsafeCell<u32>| match me {
-        0 => locked(me, guards, Shared, || assert!(read(word) <= 1)),
-        _ => locked(me, guards, Exclusive, || increment(word)),
+    let program = |me, locks: &ShmLocks, word: &UnsafeCell<u32>| match me {
+        0 => locked(me, locks, Shared, || assert!(read(word) <= 1)),
+        _ => locked(me, locks, Exclusive, || increment(word)),
     };
     explore(program, 1);
 }
 
 #[test]
 fn accumulations_in_shared_memory_are_ordered() {
-    explore(|_, guards, word| guards.atomically(0, pause, || increment(word)).unwrap(), 2);
+    explore(|_, locks, word| locks.atomically(0, pause, || increment(word)).unwrap(), 2);
 }
 
 #[derive(Default)]

@@ -2,9 +2,9 @@
 
 use k2mpi_core::{Completion, Request, Result, Status, ensure};
 
-use crate::courier::{self, block};
+use crate::exchange::{self, run_blocking};
 use crate::transfer::Transfer;
-use crate::two_phase::Collective;
+use crate::two_phase::CollectiveAccess;
 use crate::{File, Items, independent};
 
 /// Which way data goes.
@@ -45,24 +45,22 @@ impl File {
         let asked = transfer.range.clone();
         let moved =
             independent::perform(&*self.storage, direction, &mut transfer, self.is_atomic());
-        self.give_back(
-            from,
-            asked.end - if moved.is_ok() { transfer.range.end } else { asked.start },
-        );
+        self.rewind(from, asked.end - if moved.is_ok() { transfer.range.end } else { asked.start });
         moved.and_then(|()| transfer.finish(direction)).map(status)
     }
 
     /// Reads or writes together with the other ranks.
     pub fn access_all(&self, direction: Direction, from: Start, items: Items) -> Result<Status> {
-        let (collective, transfer) = self.enlist(direction, from, items);
-        block(&self.comm, async |courier| collective.run(courier, transfer).await).map(status)
+        let (collective, transfer) = self.prepare_collective(direction, from, items);
+        run_blocking(&self.comm, async |exchange| collective.run(exchange, transfer).await)
+            .map(status)
     }
 
     /// Starts to. The items' memory is in use until the request ends.
     pub fn start_access_all(&self, direction: Direction, from: Start, items: Items) -> Request {
-        let (collective, transfer) = self.enlist(direction, from, items);
-        courier::start(&self.comm, async |courier| {
-            let moved = collective.run(courier, transfer).await;
+        let (collective, transfer) = self.prepare_collective(direction, from, items);
+        exchange::start(&self.comm, async |exchange| {
+            let moved = collective.run(exchange, transfer).await;
             moved.map_or_else(Completion::from, |bytes| status(bytes).into())
         })
     }
@@ -94,19 +92,19 @@ impl File {
     }
 
     /// Moves this rank's pointer back over bytes that it claimed in vain.
-    fn give_back(&self, from: Start, bytes: u64) {
+    fn rewind(&self, from: Start, bytes: u64) {
         if from == Start::Own {
             let mut state = self.state.lock();
             state.pointer = state.pointer.saturating_sub(bytes);
         }
     }
 
-    fn enlist(
+    fn prepare_collective(
         &self,
         direction: Direction,
         from: Start,
         items: Items,
-    ) -> (Collective, Result<Transfer>) {
+    ) -> (CollectiveAccess, Result<Transfer>) {
         let transfer = self.prepare(direction, from, items);
         let mut transfer = match from {
             Start::Shared => self.claim_in_order(transfer),
@@ -118,20 +116,21 @@ impl File {
             transfer = transfer.and_then(|it| self.cut_at_end(from, it));
         }
         let (storage, plan) = (self.storage.clone(), self.state.lock().plan.clone());
-        (Collective { storage, plan, direction, atomic }, transfer)
+        (CollectiveAccess { storage, plan, direction, atomic }, transfer)
     }
 
     fn cut_at_end(&self, from: Start, mut transfer: Transfer) -> Result<Transfer> {
         if transfer.view.ascends(&transfer.range) {
             let there = transfer.view.below(self.size()?, transfer.range.clone());
-            self.give_back(from, transfer.range.end - there.end);
+            self.rewind(from, transfer.range.end - there.end);
             transfer.range = there;
         }
         Ok(transfer)
     }
 
     fn claim_in_order(&self, transfer: Result<Transfer>) -> Result<Transfer> {
-        let gather = |value: u64| block(&self.comm, async |it| Ok(it.gather(value).await));
+        let gather =
+            |value: u64| run_blocking(&self.comm, async |it| Ok(it.allgather(value).await));
         let lengths = gather(transfer.as_ref().map_or(0, Transfer::len))?;
         let (before, me) = (|rank| lengths[..rank].iter().sum(), self.comm.rank() as usize);
         let start = gather(if me == 0 { self.shared.advance(before(lengths.len()))? } else { 0 })?;
@@ -153,7 +152,7 @@ impl File {
     /// Moves this rank's pointer.
     pub fn seek(&self, etypes: i64, whence: Whence) -> Result<()> {
         self.check_seekable()?;
-        let position = self.sought(etypes, whence, Self::position)?;
+        let position = self.seek_target(etypes, whence, Self::position)?;
         self.state.lock().pointer = position;
         Ok(())
     }
@@ -161,13 +160,18 @@ impl File {
     /// Moves the shared pointer. Collective.
     pub fn seek_shared(&self, etypes: i64, whence: Whence) -> Result<()> {
         self.check_seekable()?;
-        block(&self.comm, async |courier| courier.check_same("offset", etypes).await)?;
+        run_blocking(&self.comm, async |exchange| exchange.check_same("offset", etypes).await)?;
         self.at_first_rank(|| {
-            self.shared.set(self.sought(etypes, whence, Self::shared_position)?)
+            self.shared.set(self.seek_target(etypes, whence, Self::shared_position)?)
         })
     }
 
-    fn sought(&self, etypes: i64, whence: Whence, now: fn(&Self) -> Result<i64>) -> Result<u64> {
+    fn seek_target(
+        &self,
+        etypes: i64,
+        whence: Whence,
+        now: fn(&Self) -> Result<i64>,
+    ) -> Result<u64> {
         let view = self.view();
         let origin = match whence {
             Whence::Start => 0,

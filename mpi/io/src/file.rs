@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use k2mpi_core::{Comm, Datatype, Group, Lock, Result, ensure};
 
-use crate::courier::block;
+use crate::exchange::run_blocking;
 use crate::shared_pointer::SharedPointer;
 use crate::two_phase::Plan;
 use crate::{Direction, FileSystem, Mode, Representation, Storage, Tuning, View, open};
@@ -41,16 +41,16 @@ impl File {
         ensure!(!comm.is_inter(), Comm, "a file cannot be opened on an intercommunicator");
         let comm = comm.duplicate()?;
         let open = |first| system.open(path, mode.opening(first, permissions));
-        let (storage, end, tuning) = block(&comm, async |courier| {
-            courier.check_same("amode", mode.0.into()).await?;
+        let (storage, end, tuning) = run_blocking(&comm, async |exchange| {
+            exchange.check_same("amode", mode.0.into()).await?;
             mode.check()?;
             let first =
-                courier.agree((courier.rank() == 0).then(|| open(true)).transpose()).await?;
+                exchange.agree((exchange.rank() == 0).then(|| open(true)).transpose()).await?;
             let opened = first.map_or_else(|| open(false), Ok).and_then(|storage| {
                 Ok((if mode.has(Mode::APPEND) { storage.size()? } else { 0 }, storage))
             });
-            let (end, storage) = courier.agree(opened).await?;
-            Ok((storage, end, courier.gather(tuning.encode()).await[0]))
+            let (end, storage) = exchange.agree(opened).await?;
+            Ok((storage, end, exchange.allgather(tuning.encode()).await[0]))
         })?;
         let view = Arc::new(View::new(0, [&Datatype::BYTE; 2], None, true)?);
         let state = State { view, plan: Arc::new(Tuning::plan(tuning, &comm)), pointer: end };
@@ -110,7 +110,7 @@ impl File {
         size: i64,
         change: fn(&(dyn Storage + 'static), u64) -> Result<()>,
     ) -> Result<()> {
-        block(&self.comm, async |courier| courier.check_same("size", size).await)?;
+        run_blocking(&self.comm, async |exchange| exchange.check_same("size", size).await)?;
         ensure!(size >= 0, Arg, "size is {size}, but must not be negative");
         self.check_allows(Direction::Write).and_then(|()| self.check_seekable())?;
         self.at_first_rank(|| change(&*self.storage, size as u64))
@@ -124,7 +124,9 @@ impl File {
 
     /// Changes that. Collective.
     pub fn tune(&self, tuning: Tuning) -> Result<()> {
-        let all = block(&self.comm, async |courier| Ok(courier.gather(tuning.encode()).await))?;
+        let all = run_blocking(&self.comm, async |exchange| {
+            Ok(exchange.allgather(tuning.encode()).await)
+        })?;
         self.state.lock().plan = Arc::new(Tuning::plan(all[0], &self.comm));
         Ok(())
     }
@@ -170,7 +172,9 @@ impl File {
 
     /// Changes that. Collective.
     pub fn set_atomic(&self, atomic: bool) -> Result<()> {
-        block(&self.comm, async |courier| courier.check_same("flag", atomic.into()).await)?;
+        run_blocking(&self.comm, async |exchange| {
+            exchange.check_same("flag", atomic.into()).await
+        })?;
         if atomic && open::nodes(&self.comm) > 1 {
             self.together(self.storage.check_atomicity_across_nodes())?;
         }
@@ -196,7 +200,7 @@ impl File {
 
     /// Waits for all ranks, and fails if any of them did.
     pub(crate) fn together<T>(&self, result: Result<T>) -> Result<T> {
-        block(&self.comm, async |courier| courier.agree(result).await)
+        run_blocking(&self.comm, async |exchange| exchange.agree(result).await)
     }
 
     /// Has rank 0 do `work`, while the others wait for its outcome.

@@ -12,7 +12,7 @@
 extern crate alloc;
 
 mod access;
-mod courier;
+mod exchange;
 mod file;
 mod independent;
 mod open;

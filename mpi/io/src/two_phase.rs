@@ -10,7 +10,7 @@ use core::ops::Range;
 use k2mpi_core::Result;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use crate::courier::Courier;
+use crate::exchange::Exchange;
 use crate::transfer::Transfer;
 use crate::{Direction, Storage, independent};
 
@@ -34,7 +34,7 @@ pub struct Plan {
 /// What each rank tells the others of its transfer.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Survey {
+struct RangeSummary {
     start: u64,
     end: u64,
     has_short_runs: u32,
@@ -59,50 +59,50 @@ struct Share {
 }
 
 /// One rank's part in a collective access.
-pub struct Collective {
+pub struct CollectiveAccess {
     pub storage: Arc<dyn Storage>,
     pub plan: Arc<Plan>,
     pub direction: Direction,
     pub atomic: bool,
 }
 
-impl Collective {
+impl CollectiveAccess {
     /// Moves the transfer's range, and says how many bytes of memory that was. A rank whose call was
     /// wrong still takes part, so that all fail together.
-    pub async fn run(self, courier: Courier, mut transfer: Result<Transfer>) -> Result<u64> {
+    pub async fn run(self, exchange: Exchange, mut transfer: Result<Transfer>) -> Result<u64> {
         let mut mine = transfer.as_mut().ok().filter(|it| !it.range.is_empty());
-        let surveys = courier.gather(Survey::of(mine.as_deref())).await;
-        let moved = match (self.region_to_aggregate(surveys), &mut mine) {
-            (Some(region), _) => self.aggregate(&courier, region, mine).await,
+        let summaries = exchange.allgather(RangeSummary::of(mine.as_deref())).await;
+        let moved = match (self.region_to_aggregate(summaries), &mut mine) {
+            (Some(region), _) => self.aggregate(&exchange, region, mine).await,
             (None, Some(mine)) => {
                 independent::perform(&*self.storage, self.direction, mine, self.atomic)
             }
             (None, None) => Ok(()),
         };
-        courier.agree(moved.and(transfer).and_then(|it| it.finish(self.direction))).await
+        exchange.agree(moved.and(transfer).and_then(|it| it.finish(self.direction))).await
     }
 
-    fn region_to_aggregate(&self, mut surveys: Vec<Survey>) -> Option<Range<u64>> {
-        surveys.retain(|it| it.start < it.end);
-        surveys.sort_unstable_by_key(|it| it.start);
-        let pays = surveys.windows(2).any(|pair| pair[1].start < pair[0].end)
-            && surveys.iter().any(|it| it.has_short_runs != 0);
-        let possible = !self.atomic && surveys.iter().all(|it| it.steps_back == 0);
-        let region = surveys.first()?.start..surveys.iter().map(|it| it.end).max()?;
+    fn region_to_aggregate(&self, mut summaries: Vec<RangeSummary>) -> Option<Range<u64>> {
+        summaries.retain(|it| it.start < it.end);
+        summaries.sort_unstable_by_key(|it| it.start);
+        let pays = summaries.windows(2).any(|pair| pair[1].start < pair[0].end)
+            && summaries.iter().any(|it| it.has_short_runs != 0);
+        let possible = !self.atomic && summaries.iter().all(|it| it.steps_back == 0);
+        let region = summaries.first()?.start..summaries.iter().map(|it| it.end).max()?;
         (possible && self.plan.forced.unwrap_or(pays)).then_some(region)
     }
 
     async fn aggregate(
         &self,
-        courier: &Courier,
+        exchange: &Exchange,
         region: Range<u64>,
         mut mine: Option<&mut Transfer>,
     ) -> Result<()> {
         let aggregators = &self.plan.aggregators;
         let even = (region.end - region.start).div_ceil(aggregators.len() as u64);
         let size = even.max(LEAST_BLOCK).min(self.plan.block.into()).next_multiple_of(PAGE);
-        let place = aggregators.iter().position(|&rank| rank == courier.rank());
-        let mut block = Block::new(if place.is_some() { size as usize } else { 0 });
+        let place = aggregators.iter().position(|&rank| rank == exchange.rank());
+        let mut buffer = CollectiveBuffer::new(if place.is_some() { size as usize } else { 0 });
         let mut left = mine.as_ref().map_or(0..0, |it| it.range.clone());
         let (mut next, mut result) = (region.start, Ok(()));
         while next < region.end {
@@ -112,9 +112,9 @@ impl Collective {
                 None => Share::default(),
             };
             let shares: Vec<_> = (0..aggregators.len()).map(share).collect();
-            block.start = start_of(place.unwrap_or(0));
-            let theirs = self.swap_stripes(courier, &shares, place.is_some()).await;
-            let round = Round { of: self, courier, shares, theirs, block: &mut block };
+            buffer.start = start_of(place.unwrap_or(0));
+            let theirs = self.exchange_stripes(exchange, &shares, place.is_some()).await;
+            let round = Round { of: self, exchange, shares, theirs, buffer: &mut buffer };
             result = result.and(match self.direction {
                 Direction::Read => round.read(mine.as_deref_mut()).await,
                 Direction::Write => round.write(mine.as_deref()).await,
@@ -122,36 +122,36 @@ impl Collective {
             // The next round starts at the lowest byte that is left, so holes cost nothing.
             let lowest =
                 mine.as_ref().filter(|_| !left.is_empty()).map(|it| it.view.offset(left.start));
-            let all = courier.gather(lowest.unwrap_or(u64::MAX)).await;
+            let all = exchange.allgather(lowest.unwrap_or(u64::MAX)).await;
             next = all.into_iter().fold(u64::MAX, u64::min);
         }
         result
     }
 
     /// Tells each aggregator of this rank's share. An aggregator learns those of all ranks.
-    async fn swap_stripes(
+    async fn exchange_stripes(
         &self,
-        courier: &Courier,
+        exchange: &Exchange,
         shares: &[Share],
         is_aggregator: bool,
     ) -> Vec<Vec<Stripe>> {
         let to = || self.plan.aggregators.iter().copied();
         let lengths: Vec<_> = shares.iter().map(|it| it.stripes.len() as u32).collect();
-        let mut expected = vec![0u32; if is_aggregator { courier.size() } else { 0 }];
+        let mut expected = vec![0u32; if is_aggregator { exchange.size() } else { 0 }];
         let sends = to().zip(lengths.iter().map(IntoBytes::as_bytes));
         let receives = expected.iter_mut().map(IntoBytes::as_mut_bytes).enumerate();
-        courier.swap(sends.collect(), receives.collect()).await;
+        exchange.send_and_receive(sends.collect(), receives.collect()).await;
 
         let room = |&len: &u32| vec![Stripe::new_zeroed(); len as usize];
         let mut theirs: Vec<_> = expected.iter().map(room).collect();
         let sends = to().zip(shares.iter().map(|it| it.stripes.as_bytes()));
         let receives = theirs.iter_mut().map(|it| it.as_mut_bytes()).enumerate();
-        courier.swap(sends.collect(), receives.collect()).await;
+        exchange.send_and_receive(sends.collect(), receives.collect()).await;
         theirs
     }
 }
 
-impl Survey {
+impl RangeSummary {
     fn of(transfer: Option<&Transfer>) -> Self {
         let Some(Transfer { view, range, .. }) = transfer else { return Self::new_zeroed() };
         let Range { start, end } = view.span(range);
@@ -201,14 +201,14 @@ fn room_for(shares: &[Vec<Stripe>]) -> Vec<Vec<u8>> {
 }
 
 /// An aggregator's copy of a part of the file.
-struct Block {
+struct CollectiveBuffer {
     start: u64,
     bytes: Vec<u8>,
     /// A bit for each byte that is to be written.
     marks: Vec<u64>,
 }
 
-impl Block {
+impl CollectiveBuffer {
     fn new(size: usize) -> Self {
         Self { start: 0, bytes: vec![0; size], marks: vec![0; size / 64] }
     }
@@ -270,13 +270,13 @@ impl Block {
 
 /// One block for each aggregator. One whose file fails still does its part in the swap.
 struct Round<'a> {
-    of: &'a Collective,
-    courier: &'a Courier,
+    of: &'a CollectiveAccess,
+    exchange: &'a Exchange,
     /// This rank's, for each aggregator.
     shares: Vec<Share>,
     /// Each rank's, if this one is an aggregator.
     theirs: Vec<Vec<Stripe>>,
-    block: &'a mut Block,
+    buffer: &'a mut CollectiveBuffer,
 }
 
 impl Round<'_> {
@@ -287,23 +287,23 @@ impl Round<'_> {
         let mut incoming = room_for(&self.theirs);
         let sends = self.of.plan.aggregators.iter().copied().zip(outgoing.iter().map(|it| &**it));
         let receives = incoming.iter_mut().map(Vec::as_mut_slice).enumerate();
-        self.courier.swap(sends.collect(), receives.collect()).await;
+        self.exchange.send_and_receive(sends.collect(), receives.collect()).await;
 
         for (stripes, bytes) in self.theirs.iter().zip(&incoming) {
             for_each_run(stripes, |run, packed| {
-                self.block.bytes[run.clone()].copy_from_slice(&bytes[packed]);
-                self.block.mark(run);
+                self.buffer.bytes[run.clone()].copy_from_slice(&bytes[packed]);
+                self.buffer.mark(run);
             });
         }
-        self.block.flush(&*self.of.storage)
+        self.buffer.flush(&*self.of.storage)
     }
 
     async fn read(self, mine: Option<&mut Transfer>) -> Result<()> {
-        let loaded = self.block.load(&*self.of.storage, &self.theirs);
+        let loaded = self.buffer.load(&*self.of.storage, &self.theirs);
         let mut outgoing = room_for(&self.theirs);
         for (stripes, bytes) in self.theirs.iter().zip(&mut outgoing) {
             for_each_run(stripes, |run, packed| {
-                bytes[packed].copy_from_slice(&self.block.bytes[run]);
+                bytes[packed].copy_from_slice(&self.buffer.bytes[run]);
             });
         }
 
@@ -311,7 +311,7 @@ impl Round<'_> {
         let from = self.of.plan.aggregators.iter().copied();
         let sends = outgoing.iter().map(Vec::as_slice).enumerate();
         let receives = from.zip(incoming.iter_mut().map(Vec::as_mut_slice));
-        self.courier.swap(sends.collect(), receives.collect()).await;
+        self.exchange.send_and_receive(sends.collect(), receives.collect()).await;
         if let Some(mine) = mine {
             for (share, bytes) in self.shares.iter().zip(&incoming) {
                 mine.store(share.positions.start, bytes);

@@ -68,6 +68,6 @@ fn list(params: &Params, host: &str) -> Result<()> {
 fn keep() -> Result<()> {
     // SAFETY: no other thread calls MPI.
     let mpi = unsafe { k2mpi_runtime::start(ThreadLevel::Single) }?;
-    Window::keep(&mpi.take_parent().context("only a job can ask for this")?)?;
+    Window::serve_persistent(&mpi.take_parent().context("only a job can ask for this")?)?;
     Ok(mpi.finalize()?)
 }

@@ -149,26 +149,28 @@ impl Window {
         let is_atomic = !matches!(access, Access::Put(_) | Access::Get(_));
         let is_mine = place.rank == self.comm.rank();
         match self.parts[rank].base {
-            Some(base) if !is_atomic || is_mine || self.guards.is_some() => {
+            Some(base) if !is_atomic || is_mine || self.shm_locks.is_some() => {
                 let start = base.wrapping_offset(offset as isize);
                 // SAFETY: the place lies inside the part, and the epoch lends it to this rank.
                 let target = unsafe { Buffer::typed(start, place.count, datatype) }?;
                 let apply = || access.apply(&target, datatype);
-                match &self.guards {
+                match &self.shm_locks {
                     _ if !is_atomic => apply(),
-                    Some(guards) => guards.atomically(rank, |it| self.pause_for(it), apply)?,
+                    Some(shm_locks) => {
+                        shm_locks.atomically(rank, |it| self.pause_for(it), apply)?
+                    }
                     // Letters are opened with the engine locked.
                     None => self.comm.mpi().with_engine(|_| apply()),
                 }
                 Ok(())
             }
-            _ => self.post_access(access, Span { rank, offset, size, datatype }, batch),
+            _ => self.issue_access(access, Span { rank, offset, size, datatype }, batch),
         }
     }
 
     /// Puts `bytes` if that is a plain copy under a lock already held. Otherwise it does nothing.
     #[inline(always)]
-    pub fn put_at_once(&self, bytes: &[u8], rank: i32, displacement: usize) -> Option<()> {
+    pub fn try_put(&self, bytes: &[u8], rank: i32, displacement: usize) -> Option<()> {
         let Part { base, size, unit } = *self.parts.get(rank as usize)?;
         let (base, offset) = (base?, (displacement as u64).checked_mul(unit)?);
         size.checked_sub(offset)?.checked_sub(bytes.len() as u64)?;
@@ -224,7 +226,7 @@ impl Window {
     fn enter_epoch(&self, rank: Option<usize>) -> Result<()> {
         let mut epochs = self.epochs.lock();
         if !epochs.passive.is_open() {
-            return epochs.active.touch(rank);
+            return epochs.active.admit_access(rank);
         }
         match rank {
             Some(rank) if !epochs.passive.is_locked(rank) => {

@@ -51,13 +51,13 @@ impl Barrier {
     /// Succeeds only if every rank has called this, and none with a `failure`.
     pub fn run(&self, comm: &Comm, mut failure: Option<Error>) -> Result<()> {
         // A message is empty, or names a rank that has failed.
-        let mut culprit = comm.rank().to_le_bytes();
+        let mut failed_rank = comm.rank().to_le_bytes();
         for &Step { to, from } in &self.steps {
-            let (mut told, mut heard) = (culprit, [0; 4]);
+            let (mut outgoing, mut incoming) = (failed_rank, [0; 4]);
             // SAFETY: the send and the receive have both ended before the next step.
             let (out, into) = unsafe {
-                let len = if failure.is_some() { told.len() } else { 0 };
-                (Buffer::bytes(told.as_mut_ptr(), len), Buffer::bytes(heard.as_mut_ptr(), 4))
+                let len = if failure.is_some() { outgoing.len() } else { 0 };
+                (Buffer::bytes(outgoing.as_mut_ptr(), len), Buffer::bytes(incoming.as_mut_ptr(), 4))
             };
             let send = to.map(|to| comm.start_send(&out, to, tag::BARRIER, Mode::Standard));
             let received = from.map(|from| comm.receive(&into, from, tag::BARRIER).into_result());
@@ -67,8 +67,8 @@ impl Barrier {
             }
             failure = match received.transpose() {
                 Ok(Some(status)) if status.size > 0 => {
-                    culprit = heard;
-                    let rank = i32::from_le_bytes(culprit);
+                    failed_rank = incoming;
+                    let rank = i32::from_le_bytes(failed_rank);
                     Some(error!(Other, "rank {rank} of the window has lost another of its ranks"))
                 }
                 received => received.err().or_else(|| sent?.err()),

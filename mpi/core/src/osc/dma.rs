@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 use k2mpi_btl::{Patch, Proof, Region, Source, Stored};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::letter::LONGEST_ENCLOSED_PUT;
+use super::active_message::LONGEST_INLINE_PUT;
 use super::{Part, Window, all_gather};
 use crate::datatype::Runs;
 use crate::pml::Engine;
@@ -18,7 +18,7 @@ const CLOSED: Region = [0; _];
 /// What a rank tells the others of its part.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Offer {
+struct DmaInfo {
     region: Region,
     /// 1 if it has a progress thread.
     has_thread: u8,
@@ -42,9 +42,9 @@ unsafe impl Sync for Dma {}
 
 impl Dma {
     /// Opens those parts of a window on several nodes that happen to be in DMA memory.
-    pub fn adopt(comm: &Comm, parts: &mut [Part]) -> Result<Option<Self>> {
+    pub fn register(comm: &Comm, parts: &mut [Part]) -> Result<Option<Self>> {
         let own = parts[comm.rank() as usize].base;
-        Self::meet(comm, parts, own, false)
+        Self::exchange_keys(comm, parts, own, false)
     }
 
     /// Allocates the parts of a window on several nodes in DMA memory, if every rank has enough.
@@ -52,12 +52,12 @@ impl Dma {
         let size = parts[comm.rank() as usize].size as usize;
         let allocate = || comm.mpi().with_engine(|engine| engine.allocate(size));
         let memory = spans_nodes(comm).then(allocate).flatten();
-        Self::meet(comm, parts, memory.map(NonNull::as_ptr), true)
+        Self::exchange_keys(comm, parts, memory.map(NonNull::as_ptr), true)
     }
 
     /// Swaps regions, and maps those of this node. Memory that `is_allocated` for the window is kept only if
     /// every rank could open its own.
-    fn meet(
+    fn exchange_keys(
         comm: &Comm,
         parts: &mut [Part],
         base: Option<*mut u8>,
@@ -76,14 +76,14 @@ impl Dma {
             (own.is_some(), base.filter(|_| is_allocated).and_then(NonNull::new));
         let mut dma = Self { mpi, is_open, memory, targets: Box::default() };
         let has_thread = mpi.async_progress().has_thread().into();
-        let offers = all_gather(comm, Offer { region: own.unwrap_or(CLOSED), has_thread })?;
-        if is_allocated && offers.iter().any(|offer| offer.region == CLOSED) {
+        let infos = all_gather(comm, DmaInfo { region: own.unwrap_or(CLOSED), has_thread })?;
+        if is_allocated && infos.iter().any(|info| info.region == CLOSED) {
             return Ok(None);
         }
         parts[me].base = base;
         let mut engine = mpi.engine();
-        let others = comm.group().members().iter().zip(&offers).zip(parts);
-        let targets = others.map(|((&peer, &Offer { region, .. }), part)| {
+        let others = comm.group().members().iter().zip(&infos).zip(parts);
+        let targets = others.map(|((&peer, &DmaInfo { region, .. }), part)| {
             if peer != mpi.me() && mpi.node_of(peer) == mpi.node_of(mpi.me()) {
                 part.base = engine.windows()?.map(&region).map(NonNull::as_ptr);
             }
@@ -91,19 +91,20 @@ impl Dma {
         });
         dma.targets = targets.collect();
         drop(engine);
-        dma.prepare(comm, &offers)?;
+        dma.prepare(comm, &infos)?;
         Ok(Some(dma))
     }
 
     /// The first store to a target may need an answer from it. One that has no progress thread gives
     /// that now, so that a put lands while it computes.
-    fn prepare(&self, comm: &Comm, offers: &[Offer]) -> Result<()> {
-        let is_unattended = |offer: &Offer| offer.has_thread == 0 && offer.region != CLOSED;
-        if !offers.iter().any(is_unattended) {
+    fn prepare(&self, comm: &Comm, infos: &[DmaInfo]) -> Result<()> {
+        let needs_handshake = |info: &DmaInfo| info.has_thread == 0 && info.region != CLOSED;
+        if !infos.iter().any(needs_handshake) {
             return Ok(());
         }
         for (rank, &peer) in comm.group().members().iter().enumerate() {
-            if is_unattended(&offers[rank]) && matches!(self.target(rank), Some((_, Proof::Echoed)))
+            if needs_handshake(&infos[rank])
+                && matches!(self.target(rank), Some((_, Proof::Echoed)))
             {
                 self.mpi.wait_on_engine(|engine| {
                     engine.windows_of(peer).is_none_or(|it| it.prepare(peer)).then_some(())
@@ -150,7 +151,7 @@ impl Window {
         let Some(patch) = patch(offset, data.size(), datatype) else { return Ok(false) };
         // A short letter can go with the unlock, whereas that must wait for the echo of a put by DMA.
         if proof == Proof::Echoed
-            && data.size() <= LONGEST_ENCLOSED_PUT
+            && data.size() <= LONGEST_INLINE_PUT
             && self.origin.lock().is_newly_locked(rank)
         {
             return Ok(false);

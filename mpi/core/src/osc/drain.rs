@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use super::Window;
-use super::letter::Action;
+use super::active_message::Action;
 use crate::Result;
 
 const LONGEST_DELAY: Duration = Duration::from_millis(100);
@@ -30,12 +30,12 @@ pub fn note_request(word: &AtomicU32, is_open: bool) {
 impl Window {
     /// Opens or closes this rank's request that `ranks` begin no epoch.
     pub(super) fn request_drain(&self, ranks: &[usize], is_open: bool) {
-        if self.guards.is_some() {
+        if self.shm_locks.is_some() {
             return note_request(self.drain_word(), is_open);
         }
         for &rank in ranks.iter().filter(|&&rank| self.check_reachable(rank).is_ok()) {
             // An error is kept for the next flush.
-            drop(self.tell(rank, Action::Drain(is_open)));
+            drop(self.send_control(rank, Action::Drain(is_open)));
         }
     }
 
@@ -55,6 +55,8 @@ impl Window {
     }
 
     fn drain_word(&self) -> &AtomicU32 {
-        self.guards.as_ref().map_or(&self.exposure.drain_word, |guards| guards.drain_word())
+        self.shm_locks
+            .as_ref()
+            .map_or(&self.exposure.drain_word, |shm_locks| shm_locks.drain_word())
     }
 }

@@ -10,10 +10,10 @@ use core::time::Duration;
 use smallvec::SmallVec;
 
 use super::Window;
-use super::guard::Guards;
-use super::letter::Action;
+use super::active_message::Action;
 use super::lock_queue::{LockKind, LockQueue, State};
 use super::origin::is_accepted;
+use super::shm_lock::ShmLocks;
 use crate::{Request, Result, error};
 
 /// A waiter tells the lock how long it has waited: first after this time, then ever less often.
@@ -24,7 +24,7 @@ const LONGEST_TICK: Duration = Duration::from_millis(64);
 const FIRST_HOLD_LIMIT: Duration = Duration::from_millis(1);
 
 /// A lock on all that is being taken.
-struct AllLocks {
+struct LockAll {
     /// The targets, in the order in which their locks are waited for.
     order: Vec<usize>,
     /// How many of them, from the first, are locked.
@@ -37,10 +37,10 @@ struct AllLocks {
 }
 
 /// A request for a lock.
-enum Asked {
+enum LockRequest {
     /// With whether it was granted.
     Answered(bool),
-    /// It waits in shared memory, and had not been granted when [`Guards::grants`] was this.
+    /// It waits in shared memory, and had not been granted when [`ShmLocks::grants`] was this.
     Queued(u32),
     /// The receive of the target's answer.
     Sent(Request),
@@ -49,8 +49,8 @@ enum Asked {
 impl Window {
     /// Returns once this rank holds the lock of `target`.
     pub(super) fn acquire(&self, target: usize, kind: LockKind) -> Result<()> {
-        let mut asked = self.ask(target, Action::Lock(kind))?;
-        self.await_grant(target, &mut asked, Duration::MAX).map(drop)
+        let mut request = self.request(target, Action::Lock(kind))?;
+        self.await_grant(target, &mut request, Duration::MAX).map(drop)
     }
 
     /// Returns once this rank holds a shared lock on each of `targets`, less those that it could not
@@ -62,7 +62,7 @@ impl Window {
     /// requests a drain.
     pub(super) fn acquire_all(&self, targets: &[usize]) -> Result<Vec<usize>> {
         self.await_drain()?;
-        let mut all = AllLocks {
+        let mut all = LockAll {
             order: targets.into(),
             held: 0,
             hold_limit: FIRST_HOLD_LIMIT,
@@ -93,14 +93,14 @@ impl Window {
     /// Tries the shared locks of all `targets` at once, keeps those before the first that it does not
     /// get, and says how many that is.
     fn try_leading(&self, targets: &[usize]) -> usize {
-        let asked: Vec<_> = targets.iter().map(|&it| self.ask(it, Action::TryLock)).collect();
+        let request: Vec<_> = targets.iter().map(|&it| self.request(it, Action::TryLock)).collect();
         let mut leading = 0;
-        for (place, (&target, asked)) in targets.iter().zip(asked).enumerate() {
+        for (place, (&target, request)) in targets.iter().zip(request).enumerate() {
             // An error comes again when that lock is waited for.
-            let is_granted = match asked {
-                Ok(Asked::Answered(is_granted)) => is_granted,
-                Ok(Asked::Sent(answer)) => is_accepted(answer.wait(), 0) == Ok(true),
-                Ok(Asked::Queued(_)) | Err(_) => false,
+            let is_granted = match request {
+                Ok(LockRequest::Answered(is_granted)) => is_granted,
+                Ok(LockRequest::Sent(answer)) => is_accepted(answer.wait(), 0) == Ok(true),
+                Ok(LockRequest::Queued(_)) | Err(_) => false,
             };
             if is_granted && place == leading {
                 leading += 1;
@@ -112,11 +112,11 @@ impl Window {
     }
 
     /// Takes the next lock. If that takes too long, it releases the others and makes this one the first.
-    fn acquire_next(&self, all: &mut AllLocks) -> Result<()> {
+    fn acquire_next(&self, all: &mut LockAll) -> Result<()> {
         let (target, runtime) = (all.order[all.held], self.comm.mpi().runtime());
-        let mut asked = self.ask(target, Action::Lock(LockKind::Shared))?;
+        let mut request = self.request(target, Action::Lock(LockKind::Shared))?;
         let limit = if all.held == 0 { Duration::MAX } else { all.hold_limit };
-        if !self.await_grant(target, &mut asked, limit)? {
+        if !self.await_grant(target, &mut request, limit)? {
             if !mem::replace(&mut all.is_draining, true) {
                 self.request_drain(&all.order, true);
             }
@@ -124,7 +124,7 @@ impl Window {
             all.order[..=all.held].rotate_right(1);
             all.held = 0;
             let released_at = runtime.now();
-            self.await_grant(target, &mut asked, Duration::MAX)?;
+            self.await_grant(target, &mut request, Duration::MAX)?;
             // The limit must outgrow the waits that are merely long, or this rank would starve.
             all.hold_limit += FIRST_HOLD_LIMIT + (runtime.now() - released_at);
         }
@@ -132,11 +132,11 @@ impl Window {
         Ok(())
     }
 
-    /// Gives up the lock of `target`. By letter, that is complete after [`Window::settle`].
+    /// Gives up the lock of `target`. By letter, that is complete after [`Window::flush_ranks`].
     pub(super) fn release(&self, target: usize) -> Result<()> {
-        match &self.guards {
-            Some(guards) => self.with_queue(guards, target, |queue| queue.unlock(self.me())),
-            None => self.tell(target, Action::Unlock),
+        match &self.shm_locks {
+            Some(shm_locks) => self.with_queue(shm_locks, target, |queue| queue.unlock(self.me())),
+            None => self.send_control(target, Action::Unlock),
         }
     }
 
@@ -146,20 +146,25 @@ impl Window {
     }
 
     /// `action` is [`Action::Lock`] or [`Action::TryLock`].
-    fn ask(&self, target: usize, action: Action) -> Result<Asked> {
-        let Some(guards) = &self.guards else {
-            return self.request_lock(target, action).map(Asked::Sent);
+    fn request(&self, target: usize, action: Action) -> Result<LockRequest> {
+        let Some(shm_locks) = &self.shm_locks else {
+            return self.request_lock(target, action).map(LockRequest::Sent);
         };
-        self.with_queue(guards, target, |queue| match action {
-            Action::Lock(kind) if queue.lock(self.me(), kind) => Asked::Answered(true),
-            Action::Lock(_) => Asked::Queued(guards.grants(target)),
-            _ => Asked::Answered(queue.try_lock(self.me(), LockKind::Shared)),
+        self.with_queue(shm_locks, target, |queue| match action {
+            Action::Lock(kind) if queue.lock(self.me(), kind) => LockRequest::Answered(true),
+            Action::Lock(_) => LockRequest::Queued(shm_locks.grants(target)),
+            _ => LockRequest::Answered(queue.try_lock(self.me(), LockKind::Shared)),
         })
     }
 
     /// Waits for at most `limit`, and says whether the lock is held. After an error it is not.
-    fn await_grant(&self, target: usize, asked: &mut Asked, limit: Duration) -> Result<bool> {
-        if let &mut Asked::Answered(is_granted) = asked {
+    fn await_grant(
+        &self,
+        target: usize,
+        request: &mut LockRequest,
+        limit: Duration,
+    ) -> Result<bool> {
+        if let &mut LockRequest::Answered(is_granted) = request {
             return Ok(is_granted);
         }
         let (mpi, start) = (self.comm.mpi(), self.comm.mpi().runtime().now());
@@ -170,34 +175,39 @@ impl Window {
             if tick.is_some() {
                 (reported, interval) = (waited, LONGEST_TICK.min(2 * interval));
             }
-            let is_granted = self.is_granted(target, asked, tick)?;
+            let is_granted = self.is_granted(target, request, tick)?;
             Ok((is_granted || waited >= limit).then_some(is_granted))
         };
         let outcome = mpi.wait_checking_every(FIRST_TICK, || look().transpose()).flatten();
-        if outcome.is_err() && self.guards.is_some() {
+        if outcome.is_err() && self.shm_locks.is_some() {
             self.release_each(&[target]);
         }
         outcome
     }
 
     /// Whether the lock is held by now. If not, tells it of the `tick` that this rank has waited.
-    fn is_granted(&self, target: usize, asked: &mut Asked, tick: Option<Duration>) -> Result<bool> {
+    fn is_granted(
+        &self,
+        target: usize,
+        request: &mut LockRequest,
+        tick: Option<Duration>,
+    ) -> Result<bool> {
         let micros = tick.map(|tick| tick.as_micros().try_into().unwrap_or(u32::MAX));
-        match (asked, &self.guards) {
-            (Asked::Sent(answer), _) => match answer.completion() {
+        match (request, &self.shm_locks) {
+            (LockRequest::Sent(answer), _) => match answer.completion() {
                 Some(completion) => is_accepted(completion.clone(), 0),
-                None => micros.map_or(Ok(()), |it| self.post_tick(target, it)).map(|()| false),
+                None => micros.map_or(Ok(()), |it| self.send_tick(target, it)).map(|()| false),
             },
-            (Asked::Queued(seen), Some(guards))
-                if tick.is_some() || *seen != guards.grants(target) =>
+            (LockRequest::Queued(seen), Some(shm_locks))
+                if tick.is_some() || *seen != shm_locks.grants(target) =>
             {
                 let lost = self.lost_ranks();
-                let state = self.with_queue(guards, target, |queue| {
+                let state = self.with_queue(shm_locks, target, |queue| {
                     if let Some(micros) = micros {
                         queue.evict(|origin| lost.contains(&origin));
                         queue.tick(self.me(), micros);
                     }
-                    *seen = guards.grants(target);
+                    *seen = shm_locks.grants(target);
                     queue.state(self.me())
                 })?;
                 match state {
@@ -214,13 +224,14 @@ impl Window {
     /// Lets `change` use a lock in shared memory, and wakes those that get it.
     fn with_queue<T>(
         &self,
-        guards: &Guards,
+        shm_locks: &ShmLocks,
         target: usize,
         change: impl FnOnce(&mut LockQueue<'_>) -> T,
     ) -> Result<T> {
         let mut granted = SmallVec::<[_; 8]>::new();
         let on_grant = |origin| granted.push(self.peer(origin));
-        let result = guards.with_queue(target, |holder| self.pause_for(holder), on_grant, change);
+        let result =
+            shm_locks.with_queue(target, |holder| self.pause_for(holder), on_grant, change);
         if !granted.is_empty() {
             self.comm.mpi().with_engine(|engine| engine.wake(&granted));
         }
@@ -244,7 +255,7 @@ impl Window {
 
     /// Whether letters cannot reach `rank`, although the engine is running.
     fn is_cut_off_from(&self, rank: usize) -> bool {
-        self.guards.is_none()
+        self.shm_locks.is_none()
             && self.check_reachable(rank).is_err()
             && self.comm.mpi().poll().is_ok()
     }

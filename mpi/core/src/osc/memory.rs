@@ -6,14 +6,14 @@ use alloc::vec::Vec;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use super::guard::{Guard, Guards};
+use super::shm_lock::{ShmLock, ShmLocks};
 use super::{Flavor, Part, all_gather};
 use crate::{Comm, Lock, Mpi, NodeMemory, Result, ensure, error};
 
 /// The memory that holds the parts of a node's ranks, behind a guard for each.
-pub struct NodeShare(pub Box<dyn NodeMemory>);
+pub struct NodeSegment(pub Box<dyn NodeMemory>);
 
-impl NodeShare {
+impl NodeSegment {
     /// Allocates the parts of this node's ranks, and fills in their bases.
     pub fn allocate(comm: &Comm, parts: &mut [Part], flavor: Flavor) -> Result<Self> {
         let (mpi, me) = (comm.mpi(), comm.rank() as usize);
@@ -25,8 +25,8 @@ impl NodeShare {
             RmaShared,
             "the ranks of a shared window must be on one node"
         );
-        let alignment = if flavor == Flavor::Shared { 1 } else { align_of::<Guard>() as u128 };
-        let mut end = Guards::bytes(here.len()) as u128;
+        let alignment = if flavor == Flavor::Shared { 1 } else { align_of::<ShmLock>() as u128 };
+        let mut end = ShmLocks::bytes(here.len()) as u128;
         let mut place = |&rank: &usize| {
             let start = end.next_multiple_of(alignment);
             end = start + u128::from(parts[rank].size);
@@ -36,7 +36,11 @@ impl NodeShare {
 
         let created = (here[0] == me).then(|| {
             let len = isize::try_from(end).map_err(|_| no_memory(end))? as usize;
-            if here.len() == 1 { Private::allocate(len) } else { mpi.runtime().create_memory(len) }
+            if here.len() == 1 {
+                HeapMemory::allocate(len)
+            } else {
+                mpi.runtime().create_memory(len)
+            }
         });
         let name = created.as_ref().and_then(|it| it.as_ref().ok()).map(|memory| memory.name());
         let name = all_gather(comm, name.unwrap_or_default())?[here[0]];
@@ -56,9 +60,9 @@ impl NodeShare {
         Ok(Self(memory))
     }
 
-    pub fn guards(&self, ranks: usize, me: usize) -> Guards {
+    pub fn shm_locks(&self, ranks: usize, me: usize) -> ShmLocks {
         // SAFETY: the memory starts with a zeroed guard for each rank, and the window keeps it.
-        unsafe { Guards::new(self.0.start(), ranks, me) }
+        unsafe { ShmLocks::new(self.0.start(), ranks, me) }
     }
 }
 
@@ -67,31 +71,31 @@ fn no_memory(bytes: u128) -> crate::Error {
 }
 
 /// The memory of a rank that has its node to itself.
-struct Private {
+struct HeapMemory {
     start: NonNull<u8>,
     layout: alloc::alloc::Layout,
 }
 
 // SAFETY: it only owns an allocation.
-unsafe impl Send for Private {}
+unsafe impl Send for HeapMemory {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Private {}
+unsafe impl Sync for HeapMemory {}
 
-impl Private {
+impl HeapMemory {
     fn allocate(len: usize) -> Result<Box<dyn NodeMemory>> {
         let lacking = || no_memory(len as u128);
-        let layout = alloc::alloc::Layout::from_size_align(len, align_of::<Guard>())
+        let layout = alloc::alloc::Layout::from_size_align(len, align_of::<ShmLock>())
             .map_err(|_| lacking())?;
         // SAFETY: the size counts a guard, so it is not zero.
         let start = NonNull::new(unsafe { alloc::alloc::alloc(layout) }).ok_or_else(lacking)?;
         // SAFETY: likewise, there is room for the guard.
-        unsafe { start.write_bytes(0, Guards::bytes(1)) };
+        unsafe { start.write_bytes(0, ShmLocks::bytes(1)) };
         Ok(Box::new(Self { start, layout }))
     }
 }
 
 // SAFETY: it owns an allocation of that size and alignment.
-unsafe impl NodeMemory for Private {
+unsafe impl NodeMemory for HeapMemory {
     fn start(&self) -> NonNull<u8> {
         self.start
     }
@@ -101,7 +105,7 @@ unsafe impl NodeMemory for Private {
     }
 }
 
-impl Drop for Private {
+impl Drop for HeapMemory {
     fn drop(&mut self) {
         // SAFETY: this is the allocation that `allocate` made.
         unsafe { alloc::alloc::dealloc(self.start.as_ptr(), self.layout) }
@@ -113,50 +117,50 @@ pub struct Exposure {
     /// What a letter's offsets count from: 0 in a dynamic window.
     base: usize,
     /// The end of each stretch of memory, by its start.
-    stretches: Lock<BTreeMap<usize, usize>>,
+    attached: Lock<BTreeMap<usize, usize>>,
     closed: AtomicBool,
     revoked: AtomicBool,
     /// Whether messages are going into the memory or out of it. It is used with the engine locked.
     in_use: AtomicBool,
     /// The requests for a [drain](super::drain) that have come by letter.
     pub drain_word: AtomicU32,
-    _share: Option<NodeShare>,
+    _segment: Option<NodeSegment>,
 }
 
 impl Exposure {
-    pub fn new(mpi: Mpi, own: Part, share: Option<NodeShare>) -> Self {
+    pub fn new(mpi: Mpi, own: Part, segment: Option<NodeSegment>) -> Self {
         let base = own.base.map(<*mut u8>::expose_provenance);
-        let stretches = base.map(|base| (base, base + own.size as usize)).into_iter().collect();
-        let stretches = mpi.new_shared_lock(stretches);
+        let attached = base.map(|base| (base, base + own.size as usize)).into_iter().collect();
+        let attached = mpi.new_shared_lock(attached);
         let [closed, revoked, in_use] = [false; 3].map(AtomicBool::new);
         let drain_word = AtomicU32::new(0);
         Self {
             base: base.unwrap_or(0),
-            stretches,
+            attached,
             closed,
             revoked,
             in_use,
             drain_word,
-            _share: share,
+            _segment: segment,
         }
     }
 
     pub fn attach(&self, base: *mut u8, size: usize) -> Result<()> {
-        let (start, mut stretches) = (base.expose_provenance(), self.stretches.lock());
+        let (start, mut attached) = (base.expose_provenance(), self.attached.lock());
         let end = start.saturating_add(size);
-        let overlaps = stretches.range(..end).next_back().is_some_and(|(_, &it)| it > start);
+        let overlaps = attached.range(..end).next_back().is_some_and(|(_, &it)| it > start);
         ensure!(
             !overlaps,
             RmaAttach,
             "the {size} bytes at {base:p} overlap memory that is attached"
         );
-        let longest = stretches.entry(start).or_insert(end);
+        let longest = attached.entry(start).or_insert(end);
         *longest = end.max(*longest);
         Ok(())
     }
 
     pub fn detach(&self, base: *const u8) -> Result<()> {
-        let removed = self.stretches.lock().remove(&base.addr());
+        let removed = self.attached.lock().remove(&base.addr());
         removed.map(drop).ok_or_else(|| error!(Base, "no memory is attached at {base:p}"))
     }
 
@@ -165,18 +169,18 @@ impl Exposure {
         // An address is signed in C, so on 32 bits a high one arrives below zero.
         let start = self.base.wrapping_add_signed(offset.try_into().ok()?);
         let end = start.checked_add(len.try_into().ok()?)?;
-        let stretches = self.stretches.lock();
-        let mut open = *stretches.range(..=start).next_back()?.1;
+        let attached = self.attached.lock();
+        let mut open = *attached.range(..=start).next_back()?.1;
         // Stretches that touch count as one.
         while open < end {
-            open = *stretches.get(&open).filter(|&&next| next > open)?;
+            open = *attached.get(&open).filter(|&&next| next > open)?;
         }
         Some(start)
     }
 
     /// Puts all the memory out of range, so that letters are still answered but touch nothing.
     pub fn revoke(&self) {
-        self.stretches.lock().clear();
+        self.attached.lock().clear();
         self.revoked.store(true, Ordering::Relaxed);
     }
 

@@ -8,20 +8,20 @@
 //! from any target.
 
 mod access;
-mod active;
+mod active_message;
+mod active_target;
 mod barrier;
 mod dma;
 mod drain;
-mod guard;
-mod letter;
 mod lock_queue;
 mod locking;
 mod memory;
 mod origin;
-mod passive;
+mod passive_target;
 mod persistent;
 mod remote;
-mod service;
+mod shm_lock;
+mod target;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -37,20 +37,20 @@ use crate::async_progress::PassiveTarget;
 use crate::coll::{Blocks, Collective};
 use crate::{Buffer, Class, Comm, Group, Lock, PROC_NULL, Request, Result, ensure, error};
 pub use access::{Access, Place};
-use active::Active;
+use active_target::Active;
 use barrier::Barrier;
 use dma::Dma;
-use guard::Guards;
 pub use lock_queue::LockKind;
-use memory::{Exposure, NodeShare};
+use memory::{Exposure, NodeSegment};
 use origin::Origin;
-use passive::Passive;
+use passive_target::Passive;
 use persistent::Persistence;
-use service::Service;
+use shm_lock::ShmLocks;
+use target::TargetTask;
 
 /// The tags in a window's private communicator.
 mod tag {
-    pub const LETTER: i32 = 0;
+    pub const ACTIVE_MESSAGE: i32 = 0;
     pub const PAYLOAD: i32 = 1;
     pub const REPLY: i32 = 2;
     pub const POST: i32 = 3;
@@ -95,13 +95,13 @@ pub struct Window {
     parts: Box<[Part]>,
     exposure: Arc<Exposure>,
     /// Present if every rank maps every part.
-    guards: Option<Guards>,
+    shm_locks: Option<ShmLocks>,
     barrier: OnceBox<Barrier>,
     /// How many drains had been requested when this rank last waited for one.
     drains_awaited: AtomicU32,
     epochs: Lock<Epochs>,
     origin: Arc<Lock<Origin>>,
-    service: Lock<Option<Request>>,
+    target_task: Lock<Option<Request>>,
     persistence: Option<Persistence>,
     passive_target: Lock<Option<PassiveTarget>>,
     dma: Option<Dma>,
@@ -127,9 +127,9 @@ impl Window {
     /// # Safety
     /// They must stay valid until the window is freed, and be used only as its epochs allow.
     pub unsafe fn create(comm: &Comm, base: *mut u8, size: usize, unit: u64) -> Result<Self> {
-        let (comm, mut parts) = introduce(comm, size, unit)?;
+        let (comm, mut parts) = duplicate_and_gather_sizes(comm, size, unit)?;
         parts[comm.rank() as usize].base = Some(base);
-        let dma = Dma::adopt(&comm, &mut parts)?;
+        let dma = Dma::register(&comm, &mut parts)?;
         Ok(Self::new(comm, Flavor::Created, parts, None).with_dma(dma))
     }
 
@@ -145,40 +145,41 @@ impl Window {
 
     /// A window without memory, until some is [attached](Window::attach).
     pub fn dynamic(comm: &Comm) -> Result<Self> {
-        let (comm, parts) = introduce(comm, 0, 1)?;
+        let (comm, parts) = duplicate_and_gather_sizes(comm, 0, 1)?;
         Ok(Self::new(comm, Flavor::Dynamic, parts, None))
     }
 
     fn with_own_memory(comm: &Comm, size: usize, unit: u64, flavor: Flavor) -> Result<Self> {
-        let (comm, mut parts) = introduce(comm, size, unit)?;
+        let (comm, mut parts) = duplicate_and_gather_sizes(comm, size, unit)?;
         if flavor == Flavor::Allocated
             && let Some(dma) = Dma::allocate(&comm, &mut parts)?
         {
             return Ok(Self::new(comm, flavor, parts, None).with_dma(Some(dma)));
         }
-        let share = NodeShare::allocate(&comm, &mut parts, flavor)?;
-        Ok(Self::new(comm, flavor, parts, Some(share)))
+        let segment = NodeSegment::allocate(&comm, &mut parts, flavor)?;
+        Ok(Self::new(comm, flavor, parts, Some(segment)))
     }
 
-    fn new(comm: Comm, flavor: Flavor, parts: Box<[Part]>, share: Option<NodeShare>) -> Self {
+    fn new(comm: Comm, flavor: Flavor, parts: Box<[Part]>, segment: Option<NodeSegment>) -> Self {
         let mpi = comm.mpi();
         let all_mapped = parts.iter().all(|part| part.base.is_some());
-        let guards = share.as_ref().filter(|_| all_mapped);
-        let guards = guards.map(|share| share.guards(parts.len(), comm.rank() as usize));
-        let exposure = Arc::new(Exposure::new(mpi, parts[comm.rank() as usize], share));
-        let service = guards.is_none().then(|| mpi.spawn(Service::new(&comm, &exposure)));
+        let shm_locks = segment.as_ref().filter(|_| all_mapped);
+        let shm_locks =
+            shm_locks.map(|segment| segment.shm_locks(parts.len(), comm.rank() as usize));
+        let exposure = Arc::new(Exposure::new(mpi, parts[comm.rank() as usize], segment));
+        let target_task = shm_locks.is_none().then(|| mpi.spawn(TargetTask::new(&comm, &exposure)));
         let epochs = Epochs { active: Active::default(), passive: Passive::new(parts.len()) };
         let window = Self {
             origin: Arc::new(mpi.new_lock(Origin::default())),
             barrier: OnceBox::new(),
             drains_awaited: AtomicU32::new(0),
             epochs: mpi.new_lock(epochs),
-            service: mpi.new_lock(service),
+            target_task: mpi.new_lock(target_task),
             comm,
             flavor,
             parts,
             exposure,
-            guards,
+            shm_locks,
             persistence: None,
             passive_target: mpi.new_lock(None),
             dma: None,
@@ -195,7 +196,7 @@ impl Window {
     /// Says whether other ranks may lock this one, as they may at first. If so, and that takes
     /// letters, a thread stands by to open them while the program computes.
     pub fn expect_locks(&self, expected: bool) {
-        let is_needed = expected && self.guards.is_none() && self.parts.len() > 1;
+        let is_needed = expected && self.shm_locks.is_none() && self.parts.len() > 1;
         let target = is_needed.then(|| PassiveTarget::new(self.comm.mpi()));
         *self.passive_target.lock() = target;
     }
@@ -212,7 +213,7 @@ impl Window {
             let epochs = self.epochs.lock();
             epochs.active.ensure_idle().and_then(|()| epochs.passive.ensure_idle())?;
         }
-        if let Err(error) = self.settle_everywhere() {
+        if let Err(error) = self.flush_and_barrier() {
             // Ranks that have not got this far may still post letters, and wait for replies.
             self.exposure.revoke();
             self.comm.mpi().wait_on_engine(|_| (!self.exposure.is_in_use()).then_some(()))?;
@@ -220,8 +221,8 @@ impl Window {
         }
         self.expect_locks(false);
         self.exposure.close();
-        let service = self.service.lock().take().inspect(Request::poke);
-        service.map_or(Ok(()), |service| service.wait().into_result().map(drop))
+        let target_task = self.target_task.lock().take().inspect(Request::poke);
+        target_task.map_or(Ok(()), |target_task| target_task.wait().into_result().map(drop))
     }
 
     /// Opens more memory in a dynamic window.
@@ -239,7 +240,7 @@ impl Window {
 
     /// The ranks that share it.
     pub fn group(&self) -> &Group {
-        self.company().group()
+        self.user_comm().group()
     }
 
     /// Where its memory comes from.
@@ -264,8 +265,8 @@ impl Window {
     #[inline]
     fn index(&self, rank: i32) -> Result<usize> {
         let last = self.parts.len() - 1;
-        let known = (rank as usize <= last).then_some(rank as usize);
-        known.ok_or_else(|| error!(Rank, "there is no rank {rank}: ranks run from 0 to {last}"))
+        let valid = (rank as usize <= last).then_some(rank as usize);
+        valid.ok_or_else(|| error!(Rank, "there is no rank {rank}: ranks run from 0 to {last}"))
     }
 
     fn me(&self) -> usize {
@@ -282,8 +283,8 @@ impl Window {
     }
 
     /// The ranks that make its collective calls.
-    fn company(&self) -> &Comm {
-        self.persistence.as_ref().map_or(&self.comm, |it| &it.company)
+    fn user_comm(&self) -> &Comm {
+        self.persistence.as_ref().map_or(&self.comm, |it| &it.user_comm)
     }
 
     fn ensure_dynamic(&self) -> Result<()> {
@@ -292,22 +293,22 @@ impl Window {
     }
 
     /// Returns once every rank's accesses are complete at their targets.
-    fn settle_everywhere(&self) -> Result<()> {
-        let (settled, company) = (self.end_accesses(0..self.parts.len()), self.company());
+    fn flush_and_barrier(&self) -> Result<()> {
+        let (flushed, user_comm) = (self.end_accesses(0..self.parts.len()), self.user_comm());
         // An access that was refused concerns only its origin.
-        let failure = settled.clone().err().filter(|error| error.class() != Class::RmaRange);
-        let barrier = self.barrier.get_or_init(|| Box::new(Barrier::new(company)));
-        barrier.run(company, failure).and(settled)
+        let failure = flushed.clone().err().filter(|error| error.class() != Class::RmaRange);
+        let barrier = self.barrier.get_or_init(|| Box::new(Barrier::new(user_comm)));
+        barrier.run(user_comm, failure).and(flushed)
     }
 
     /// Completes the accesses to `ranks`, as the end of their epoch.
     fn end_accesses(&self, ranks: Range<usize>) -> Result<()> {
-        self.settle(ranks.clone()).inspect_err(|_| self.origin.lock().end_epoch(ranks))
+        self.flush_ranks(ranks.clone()).inspect_err(|_| self.origin.lock().end_epoch(ranks))
     }
 }
 
 /// Makes the window's private communicator, and learns the size of each rank's part.
-fn introduce(comm: &Comm, size: usize, unit: u64) -> Result<(Comm, Box<[Part]>)> {
+fn duplicate_and_gather_sizes(comm: &Comm, size: usize, unit: u64) -> Result<(Comm, Box<[Part]>)> {
     ensure!(!comm.is_inter(), Comm, "a window cannot be made on an intercommunicator");
     ensure!(unit > 0, Disp, "the displacement unit must be at least 1");
     let comm = comm.duplicate()?;

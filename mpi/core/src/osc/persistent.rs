@@ -17,8 +17,8 @@ use core::{iter, ptr};
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::guard::Guards;
-use super::memory::NodeShare;
+use super::memory::NodeSegment;
+use super::shm_lock::ShmLocks;
 use super::{Flavor, Part, Window};
 use crate::{
     BackingFile, Buffer, Comm, ConnectMode, Mode, NodeMemory, Result, WindowRegion, ensure, error,
@@ -30,22 +30,22 @@ const SCHEME: &str = "window:";
 /// What a persistent window has that others lack.
 pub(super) struct Persistence {
     /// The ranks that use it.
-    pub company: Comm,
+    pub user_comm: Comm,
     /// The region that this rank made, if it made one.
     pub own: Part,
     port: String,
-    _keeper: Option<Keeper>,
+    _server: Option<ServerConnection>,
     _memory: Option<Box<dyn NodeMemory>>,
 }
 
 /// A rank's way to the keeper, which is rank 0 there.
-struct Keeper(Comm);
+struct ServerConnection(Comm);
 
 /// What the holder has opened, as one process sees it.
 struct Opened {
     regions: Vec<WindowRegion>,
     memory: Option<Box<dyn NodeMemory>>,
-    guards: Option<NodeShare>,
+    shm_locks: Option<NodeSegment>,
 }
 
 impl Window {
@@ -94,68 +94,72 @@ impl Window {
         self.persistence.as_ref().map(|it| &*it.port)
     }
 
-    /// Opens `NAME@NODE`, having made it if this rank has a `wish` for a size and a unit. Also says
+    /// Opens `NAME@NODE`, having made it if this rank has a `new_part` for a size and a unit. Also says
     /// how many regions it has.
-    fn open(comm: &Comm, place: &[u8], wish: Option<[u64; 2]>) -> Result<(Self, usize)> {
-        let (mpi, company) = (comm.mpi(), comm.duplicate()?);
+    fn open(comm: &Comm, place: &[u8], new_part: Option<[u64; 2]>) -> Result<(Self, usize)> {
+        let (mpi, user_comm) = (comm.mpi(), comm.duplicate()?);
         let (name, node) = split(place)?;
         let is_there = |&peer: &_| mpi.node_of(peer) == node;
-        let mut keeper = None;
-        if !company.group().members().iter().all(is_there) {
+        let mut server = None;
+        if !user_comm.group().members().iter().all(is_there) {
             let spawn = || Ok(ConnectMode::Spawn([mpi.dpm()?.window_server(node)].into()));
-            keeper = Some(Keeper(company.connect_accept(0, spawn)?.merge(true)?));
+            server = Some(ServerConnection(user_comm.connect_accept(0, spawn)?.merge(true)?));
         }
-        let team = keeper.as_ref().map_or(&company, |keeper| &keeper.0);
-        let request = [wish.unwrap_or_default().map(U64::new).as_bytes(), name.as_bytes()].concat();
-        let Opened { regions, memory, guards } =
-            open_together(team, request, is_there(&mpi.me()), keeper.is_none())?;
+        let all = server.as_ref().map_or(&user_comm, |server| &server.0);
+        let request =
+            [new_part.unwrap_or_default().map(U64::new).as_bytes(), name.as_bytes()].concat();
+        let Opened { regions, memory, shm_locks } =
+            open_together(all, request, is_there(&mpi.me()), server.is_none())?;
 
         let mut parts: Vec<_> = regions.iter().map(|it| part(it, memory.as_deref())).collect();
-        let empty = Part { base: guards.as_ref().map(|_| ptr::dangling_mut()), size: 0, unit: 1 };
-        let own = wish.map_or(Part { base: None, ..empty }, |_| parts[company.rank() as usize]);
-        let mut private = company.clone();
-        if keeper.is_some() || wish.is_none() {
-            private = team.with_virtual_ranks(regions.len())?.pop().expect("its own is the last");
-            parts.extend(iter::repeat_n(empty, team.size() as usize));
+        let empty =
+            Part { base: shm_locks.as_ref().map(|_| ptr::dangling_mut()), size: 0, unit: 1 };
+        let own =
+            new_part.map_or(Part { base: None, ..empty }, |_| parts[user_comm.rank() as usize]);
+        let mut private = user_comm.clone();
+        if server.is_some() || new_part.is_none() {
+            private = all.with_virtual_ranks(regions.len())?.pop().expect("its own is the last");
+            parts.extend(iter::repeat_n(empty, all.size() as usize));
         }
-        let mut window = Self::new(private, Flavor::Allocated, parts.into(), guards);
+        let mut window = Self::new(private, Flavor::Allocated, parts.into(), shm_locks);
         let port = format!("{SCHEME}{name}@{node}");
         window.persistence =
-            Some(Persistence { company, own, port, _keeper: keeper, _memory: memory });
+            Some(Persistence { user_comm, own, port, _server: server, _memory: memory });
         Ok((window, regions.len()))
     }
 
     /// The life of a keeper, whose `parent` is the window's ranks. It ends when they free the window
     /// or finalise. If the window cannot be had, it is they who report that.
-    pub fn keep(parent: &Comm) -> Result<()> {
-        let (mpi, team) = (parent.mpi(), parent.merge(false)?);
-        let mut dismissal = team.start_receive(&Buffer::EMPTY, 1, 0)?;
+    pub fn serve_persistent(parent: &Comm) -> Result<()> {
+        let (mpi, all) = (parent.mpi(), parent.merge(false)?);
+        let mut shutdown = all.start_receive(&Buffer::EMPTY, 1, 0)?;
         let mut windows = Vec::new();
-        let opened = open_together(&team, Vec::new(), true, false);
+        let opened = open_together(&all, Vec::new(), true, false);
         if let Ok(Opened { regions, memory, .. }) = &opened {
-            let seats = team.with_virtual_ranks(regions.len())?;
-            for (seat, region) in seats.into_iter().zip(regions) {
+            let region_comms = all.with_virtual_ranks(regions.len())?;
+            for (region_comm, region) in region_comms.into_iter().zip(regions) {
                 let own = part(region, memory.as_deref());
-                let mut parts = alloc::vec![Part { base: None, ..own }; seat.size() as usize];
-                parts[seat.rank() as usize] = own;
-                let mut window = Self::new(seat, Flavor::Created, parts.into(), None);
-                let (company, port) = (mpi.self_comm(), String::new());
+                let mut parts =
+                    alloc::vec![Part { base: None, ..own }; region_comm.size() as usize];
+                parts[region_comm.rank() as usize] = own;
+                let mut window = Self::new(region_comm, Flavor::Created, parts.into(), None);
+                let (user_comm, port) = (mpi.self_comm(), String::new());
                 window.persistence =
-                    Some(Persistence { company, own, port, _keeper: None, _memory: None });
+                    Some(Persistence { user_comm, own, port, _server: None, _memory: None });
                 windows.push(window);
             }
         }
-        let first = mpi.routes().guest(team.group().members()[1]);
+        let first = mpi.routes().guest(all.group().members()[1]);
         let has_left = || first.is_some_and(|it| it.has_left());
-        mpi.wait_until(|| (dismissal.completion().is_some() || has_left()).then_some(()))?;
+        mpi.wait_until(|| (shutdown.completion().is_some() || has_left()).then_some(()))?;
         windows.iter().try_for_each(Self::free)?;
         drop(opened);
-        team.send(&Buffer::EMPTY, 1, 0, Mode::Standard)
+        all.send(&Buffer::EMPTY, 1, 0, Mode::Standard)
     }
 }
 
 /// The first rank dismisses the keeper, and waits until the window is free for others.
-impl Drop for Keeper {
+impl Drop for ServerConnection {
     fn drop(&mut self) {
         if self.0.rank() == 1 {
             // If the engine has stopped, the keeper goes when this process does.
@@ -177,24 +181,24 @@ fn part(
     Part { base: memory.map(|it| it.start().as_ptr().wrapping_add(offset as usize)), size, unit }
 }
 
-/// Rank 0 of `team` opens the store, and those ranks that are there map it. A new one gets its name
+/// Rank 0 of `all` opens the store, and those ranks that are there map it. A new one gets its name
 /// last, when nothing else can fail. A `request` is a size, a unit and the name; a keeper has none.
 fn open_together(
-    team: &Comm,
+    all: &Comm,
     request: Vec<u8>,
     is_there: bool,
-    is_guarded: bool,
+    has_shm_locks: bool,
 ) -> Result<Opened> {
-    let runtime = team.mpi().runtime();
-    let (mut store, mut guards) = (None, None);
-    let description = team.leader_exchange(0, Ok(request), |requests| {
-        let store = store.insert(open_store(team, &requests)?);
-        if is_guarded {
-            let ranks = store.regions().len() + team.size() as usize;
-            guards = Some(runtime.create_memory(Guards::bytes(ranks))?);
+    let runtime = all.mpi().runtime();
+    let (mut file, mut shm_locks) = (None, None);
+    let description = all.leader_exchange(0, Ok(request), |requests| {
+        let file = file.insert(open_store(all, &requests)?);
+        if has_shm_locks {
+            let ranks = file.regions().len() + all.size() as usize;
+            shm_locks = Some(runtime.create_memory(ShmLocks::bytes(ranks))?);
         }
-        let names = [store.name(), guards.as_ref().map_or([0; 2], |it| it.name())];
-        let regions = store.regions().iter().flat_map(|it| [it.offset, it.size, it.unit]);
+        let names = [file.name(), shm_locks.as_ref().map_or([0; 2], |it| it.name())];
+        let regions = file.regions().iter().flat_map(|it| [it.offset, it.size, it.unit]);
         let words = names.into_iter().flatten().map(u64::from).chain(regions);
         Ok(words.flat_map(u64::to_le_bytes).collect())
     })?;
@@ -206,30 +210,30 @@ fn open_together(
     let mut memory = None;
     let mut map = || {
         memory = Some(open(0)?);
-        guards = is_guarded.then(|| open(2)).transpose()?;
+        shm_locks = has_shm_locks.then(|| open(2)).transpose()?;
         Result::Ok(())
     };
-    let mapped = if is_there && store.is_none() { map() } else { Ok(()) };
-    team.leader_exchange(0, mapped.map(|()| Vec::new()), |_| {
-        store.iter().try_for_each(|store| store.publish()).map(|()| Vec::new())
+    let mapped = if is_there && file.is_none() { map() } else { Ok(()) };
+    all.leader_exchange(0, mapped.map(|()| Vec::new()), |_| {
+        file.iter().try_for_each(|file| file.publish()).map(|()| Vec::new())
     })?;
     let regions = regions.as_chunks().0.iter().map(|&[offset, size, unit]| WindowRegion {
         offset,
         size,
         unit,
     });
-    let mut memory = store.map(|store| store as Box<dyn NodeMemory>).or(memory);
-    memory.iter_mut().chain(&mut guards).for_each(|it| it.release_name());
-    Ok(Opened { regions: regions.collect(), memory, guards: guards.map(NodeShare) })
+    let mut memory = file.map(|file| file as Box<dyn NodeMemory>).or(memory);
+    memory.iter_mut().chain(&mut shm_locks).for_each(|it| it.release_name());
+    Ok(Opened { regions: regions.collect(), memory, shm_locks: shm_locks.map(NodeSegment) })
 }
 
-fn open_store(team: &Comm, requests: &[Vec<u8>]) -> Result<Box<dyn BackingFile>> {
+fn open_store(all: &Comm, requests: &[Vec<u8>]) -> Result<Box<dyn BackingFile>> {
     let requests = requests.iter().filter_map(|it| <[U64; 2]>::read_from_prefix(it).ok());
-    let (wishes, names): (Vec<_>, Vec<_>) =
+    let (new_parts, names): (Vec<_>, Vec<_>) =
         requests.map(|([size, unit], name)| ((size.get(), unit.get()), name)).unzip();
-    let (dpm, name) = (team.mpi().dpm()?, str::from_utf8(names[0]).unwrap_or_default());
-    match wishes[0] {
+    let (dpm, name) = (all.mpi().dpm()?, str::from_utf8(names[0]).unwrap_or_default());
+    match new_parts[0] {
         (_, 0) => dpm.open_window(name),
-        _ => dpm.create_window(name, &wishes),
+        _ => dpm.create_window(name, &new_parts),
     }
 }

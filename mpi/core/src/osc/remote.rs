@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::letter::{Action, Letter};
+use super::active_message::{Action, ActiveMessage};
 use super::origin::{Batch, Extras, Reply};
 use super::{Access, Flavor, Window};
 use crate::{Buffer, Class, Datatype, Result};
@@ -27,7 +27,7 @@ impl Window {
     /// Starts an access. One in a `batch` is to be complete with its letters, so it lends no data to
     /// a DMA engine.
     #[inline(never)]
-    pub(super) fn post_access(
+    pub(super) fn issue_access(
         &self,
         access: Access<'_>,
         span: Span<'_>,
@@ -52,23 +52,23 @@ impl Window {
         if segment < size {
             let action = if action == Action::PutPayload { Action::Put } else { action };
             let segments = (0..size).step_by(segment).map(|at| at..size.min(at + segment));
-            let posted =
-                self.post_segments(action, (carried[0], access.result()), span, segments, batch);
+            let issued =
+                self.issue_segments(action, (carried[0], access.result()), span, segments, batch);
             // The segments before an error are still using the buffers.
-            return posted.inspect_err(|_| drop(self.settle_locally(rank..rank + 1)));
+            return issued.inspect_err(|_| drop(self.flush_ranks_locally(rank..rank + 1)));
         }
-        let (mut letter, mut payload) = (self.letter(action, span, 0..size), None);
+        let (mut am, mut payload) = (self.active_message(action, span, 0..size), None);
         for data in carried.into_iter().flatten() {
             match action {
                 Action::PutPayload => payload = Some(data),
-                _ => letter.enclose(data, 0..data.size())?,
+                _ => am.append_data(data, 0..data.size())?,
             }
         }
         let reply = access.result().map(|buffer| Reply::whole(buffer, size));
-        self.post(rank, letter, Extras { payload, reply, batch })
+        self.issue(rank, am, Extras { payload, reply, batch })
     }
 
-    fn post_segments(
+    fn issue_segments(
         &self,
         action: Action,
         (data, result): (Option<&Buffer>, Option<&Buffer>),
@@ -79,12 +79,12 @@ impl Window {
         // A refused access must change nothing, and only the target knows what it has attached.
         if self.flavor == Flavor::Dynamic {
             let checks = self.origin.lock().new_batch();
-            let posted = segments.clone().try_for_each(|range| {
+            let issued = segments.clone().try_for_each(|range| {
                 let reply = Some(Reply::whole(&Buffer::EMPTY, 0));
                 let extras = Extras { payload: None, reply, batch: Some(checks) };
-                self.post(span.rank, self.letter(Action::Check, span, range), extras)
+                self.issue(span.rank, self.active_message(Action::Check, span, range), extras)
             });
-            match posted.and(self.completion_of(checks, span.rank).wait().into_result()) {
+            match issued.and(self.completion_of(checks, span.rank).wait().into_result()) {
                 Ok(_) => {}
                 // As for any access, the flush or the request reports it.
                 Err(error) if error.class() == Class::RmaRange => {
@@ -95,15 +95,15 @@ impl Window {
             }
         }
         segments.try_for_each(|range| {
-            let mut letter = self.letter(action, span, range.clone());
-            data.map(|data| letter.enclose(data, range.clone())).transpose()?;
+            let mut am = self.active_message(action, span, range.clone());
+            data.map(|data| am.append_data(data, range.clone())).transpose()?;
             let reply = result.map(|buffer| Reply::part(buffer, range)).transpose()?;
-            self.post(span.rank, letter, Extras { payload: None, reply, batch })
+            self.issue(span.rank, am, Extras { payload: None, reply, batch })
         })
     }
 
-    fn letter(&self, action: Action, span: Span<'_>, range: Range<usize>) -> Letter {
-        Letter::new(self.comm.rank(), action).at(span.offset, range, span.datatype)
+    fn active_message(&self, action: Action, span: Span<'_>, range: Range<usize>) -> ActiveMessage {
+        ActiveMessage::new(self.comm.rank(), action).at(span.offset, range, span.datatype)
     }
 }
 

@@ -122,10 +122,10 @@ impl<T: Element, M> Window<T, M> {
         body: impl FnOnce(&Locked<'_, 'b, T>) -> Result<R>,
         close: impl FnOnce(&crate::osc::Window) -> Result<()>,
     ) -> Result<R> {
-        let alarm = AbortOnUnwind(self.mpi);
+        let abort_on_unwind = AbortOnUnwind(self.mpi);
         let result = body(&Locked(Epoch { window: &self.window, buffers: PhantomData }));
         let closed = close(&self.window);
-        mem::forget(alarm);
+        mem::forget(abort_on_unwind);
         result.and_then(|value| closed.map(|()| value))
     }
 }
@@ -235,7 +235,7 @@ impl<T: Element> Locked<'_, '_, T> {
     pub fn fetch(&self, value: T, op: Op, place: (usize, usize)) -> Result<T> {
         let mut former = value;
         let (operand, old) = (&(&value).lend()?.one()?, &(&mut former).lend()?.one()?);
-        self.at_once(Access::Accumulate { op, operand, old: Some(old) }, old, place)
+        self.access_and_flush(Access::Accumulate { op, operand, old: Some(old) }, old, place)
             .map(|()| former)
     }
 
@@ -245,10 +245,16 @@ impl<T: Element> Locked<'_, '_, T> {
         let mut former = new;
         let (expected, new) = (&(&expected).lend()?.one()?, &(&new).lend()?.one()?);
         let old = &(&mut former).lend()?.one()?;
-        self.at_once(Access::CompareAndSwap { expected, new, old }, old, place).map(|()| former)
+        self.access_and_flush(Access::CompareAndSwap { expected, new, old }, old, place)
+            .map(|()| former)
     }
 
-    fn at_once(&self, access: Access<'_>, old: &Buffer, place: (usize, usize)) -> Result<()> {
+    fn access_and_flush(
+        &self,
+        access: Access<'_>,
+        old: &Buffer,
+        place: (usize, usize),
+    ) -> Result<()> {
         self.0.access(access, old, place.into())?;
         self.0.window.flush(Some(narrow(place.0)))
     }

@@ -80,8 +80,8 @@ fn a_scope_waits_for_a_leaked_request() {
 
 #[test]
 fn a_scope_drops_its_value_only_when_every_operation_has_ended() {
-    struct Bomb;
-    impl Drop for Bomb {
+    struct PanicsOnDrop;
+    impl Drop for PanicsOnDrop {
         fn drop(&mut self) {
             std::panic::resume_unwind(Box::new(()));
         }
@@ -97,7 +97,7 @@ fn a_scope_drops_its_value_only_when_every_operation_has_ended() {
             scope(|scope| {
                 world.start(scope, Call::receive(&mut short, 1, 0))?;
                 world.start(scope, Call::receive(&mut late, 1, 1))?;
-                Ok(Bomb)
+                Ok(PanicsOnDrop)
             })
         }));
         assert!(unwound.is_err() && late.iter().all(|&byte| byte == 7));
@@ -257,9 +257,9 @@ fn a_window_is_reached_in_each_kind_of_epoch() {
         let beyond = window.fence(|epoch| epoch.put(&mine, (next, 5)));
         assert_eq!(class(beyond), Some(Class::RmaRange));
 
-        let mut lonely = world.split(Some(rank as i32), 0)?.unwrap().window::<u8>(1)?;
-        assert!(lonely.among(&only(rank)?, &only(next)?, |_| Ok(())).is_err());
-        lonely.free()?;
+        let mut solo = world.split(Some(rank as i32), 0)?.unwrap().window::<u8>(1)?;
+        assert!(solo.among(&only(rank)?, &only(next)?, |_| Ok(())).is_err());
+        solo.free()?;
         window.free()
     });
 }

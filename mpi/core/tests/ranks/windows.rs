@@ -215,7 +215,7 @@ fn an_access_outside_its_window_or_epoch_changes_nothing() {
 }
 
 #[test]
-fn a_dynamic_window_guards_what_is_not_attached() {
+fn a_dynamic_window_refuses_what_is_not_attached() {
     run(2, |world| {
         let (window, mut memory, mut address) = (Window::dynamic(&world).unwrap(), [0i32; 4], 0i64);
         let (other, base) = (1 - world.rank(), memory.as_mut_ptr());

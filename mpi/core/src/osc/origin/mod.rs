@@ -1,6 +1,6 @@
-//! What an origin knows of its accesses that are not yet complete. [`posting`] starts and awaits them.
+//! What an origin knows of its accesses that are not yet complete. [`issue`] starts and awaits them.
 
-mod posting;
+mod issue;
 
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
@@ -29,12 +29,12 @@ pub struct Batch(u64);
 #[derive(Default)]
 struct Target {
     /// Letters, oldest first. They are retired in that order.
-    under_way: VecDeque<UnderWay>,
+    in_flight: VecDeque<InFlight>,
     /// Whether it has been sent a letter since the last flush that nothing else confirms.
     needs_flush: bool,
     /// The credit in use, and the part of that which no awaited reply will return.
     spent: usize,
-    unasked: usize,
+    unacknowledged: usize,
     /// Whether it has been locked, and not flushed since.
     is_newly_locked: bool,
     /// The tickets of the last put by DMA, and of the last that reads the program's own buffer.
@@ -46,14 +46,14 @@ struct Target {
     failure: Option<Error>,
 }
 
-struct UnderWay {
+struct InFlight {
     number: u64,
     batch: Option<Batch>,
     sends: [Option<RequestId>; 2],
     reply: Option<(RequestId, Reply)>,
     /// The credit that comes back with the reply.
     refund: usize,
-    _letter: Vec<u8>,
+    _am: Vec<u8>,
 }
 
 /// Where the reply to a letter goes.
@@ -132,7 +132,7 @@ impl Origin {
     fn retire(&mut self, engine: &mut Engine, rank: usize) -> Option<&Target> {
         while self.has_ended(engine, rank, 0)? {
             let target = self.targets.get_mut(&rank)?;
-            let Some(oldest) = target.under_way.pop_front() else { break };
+            let Some(oldest) = target.in_flight.pop_front() else { break };
             target.spent -= oldest.refund;
         }
         self.targets.get(&rank)
@@ -141,15 +141,15 @@ impl Origin {
     /// Whether the letter at `place` among those to `rank` has ended, or there is none.
     fn has_ended(&mut self, engine: &mut Engine, rank: usize, place: usize) -> Option<bool> {
         let target = self.targets.get_mut(&rank)?;
-        let Some(letter) = target.under_way.get_mut(place) else { return Some(true) };
-        if let Err(error) = letter.collect(engine, rank) {
-            self.failed_batches.extend(letter.batch.map(|batch| (batch, error.clone())));
+        let Some(am) = target.in_flight.get_mut(place) else { return Some(true) };
+        if let Err(error) = am.collect(engine, rank) {
+            self.failed_batches.extend(am.batch.map(|batch| (batch, error.clone())));
             match error.class() {
                 Class::RmaRange => target.has_refused = true,
                 _ => target.failure = Some(error),
             }
         }
-        Some(letter.sends == [None; 2] && letter.reply.is_none())
+        Some(am.sends == [None; 2] && am.reply.is_none())
     }
 
     /// How `batch` ended, if its letters to `rank` all have. None is later than `last`.
@@ -159,11 +159,11 @@ impl Origin {
         rank: usize,
         (batch, last): (Batch, u64),
     ) -> Option<Result<()>> {
-        if let Some(Target { under_way, .. }) = self.targets.get(&rank) {
-            let after = |number| under_way.partition_point(|letter| letter.number <= number);
+        if let Some(Target { in_flight, .. }) = self.targets.get(&rank) {
+            let after = |number| in_flight.partition_point(|am| am.number <= number);
             // A task is woken by the request that it found incomplete, so it looks only at its own.
             for place in (after(batch.0)..after(last)).rev() {
-                if self.targets[&rank].under_way[place].batch == Some(batch) {
+                if self.targets[&rank].in_flight[place].batch == Some(batch) {
                     self.has_ended(engine, rank, place)?.then_some(())?;
                 }
             }
@@ -177,14 +177,14 @@ impl Origin {
         let Some(target) = self.targets.get_mut(&rank) else { return Ok(()) };
         let has_refused = mem::take(&mut target.has_refused);
         target.failure.clone().map_or(Ok(()), Err)?;
-        if target.under_way.is_empty() && !target.needs_flush && target.stored <= landed {
+        if target.in_flight.is_empty() && !target.needs_flush && target.stored <= landed {
             self.targets.remove(&rank);
         }
         if has_refused { Err(out_of_range(rank)) } else { Ok(()) }
     }
 }
 
-impl UnderWay {
+impl InFlight {
     /// Takes those of its requests that have ended, and fails if one of them did.
     fn collect(&mut self, engine: &mut Engine, rank: usize) -> Result<()> {
         let mut result = Ok(());
@@ -220,6 +220,6 @@ fn out_of_range(rank: usize) -> Error {
 }
 
 /// Letters all claim one source, so that a target finds the next with one look.
-pub fn letterbox(envelope: Envelope) -> Envelope {
+pub fn with_common_source(envelope: Envelope) -> Envelope {
     Envelope { source: 0, ..envelope }
 }

@@ -13,7 +13,7 @@ const FLUSHES_BETWEEN_POLLS: u32 = 32;
 
 /// This rank's standing with one target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Hold {
+enum LockStatus {
     Free,
     /// No lock was taken, since the program has promised that none conflicts or there is no memory.
     Unchecked,
@@ -23,21 +23,21 @@ enum Hold {
 }
 
 pub struct Passive {
-    holds: Vec<Hold>,
+    locks: Vec<LockStatus>,
     /// Locks on single ranks, nobody included.
-    singles: usize,
+    single_locks: usize,
     all: bool,
     flushes: u32,
 }
 
 impl Passive {
     pub fn new(ranks: usize) -> Self {
-        Self { holds: vec![Hold::Free; ranks], singles: 0, all: false, flushes: 0 }
+        Self { locks: vec![LockStatus::Free; ranks], single_locks: 0, all: false, flushes: 0 }
     }
 
     #[inline]
     pub fn is_open(&self) -> bool {
-        self.all || self.singles > 0
+        self.all || self.single_locks > 0
     }
 
     #[inline]
@@ -53,22 +53,22 @@ impl Passive {
 
     #[inline(always)]
     pub fn is_locked(&self, rank: usize) -> bool {
-        matches!(self.holds.get(rank), Some(Hold::Unchecked | Hold::Taken))
+        matches!(self.locks.get(rank), Some(LockStatus::Unchecked | LockStatus::Taken))
     }
 
     /// Fails unless an open epoch is meant to include `rank`.
     #[inline]
     pub fn ensure_covered(&self, rank: usize) -> Result<()> {
-        ensure!(self.holds[rank] != Hold::Free, RmaSync, "rank {rank} is not locked");
+        ensure!(self.locks[rank] != LockStatus::Free, RmaSync, "rank {rank} is not locked");
         Ok(())
     }
 }
 
 impl Window {
-    /// Opens an epoch to one rank. If it is `known` that no lock conflicts, none is taken.
-    pub fn lock(&self, rank: i32, kind: LockKind, known: bool) -> Result<()> {
+    /// Opens an epoch to one rank. If it is `no_check` that no lock conflicts, none is taken.
+    pub fn lock(&self, rank: i32, kind: LockKind, no_check: bool) -> Result<()> {
         let rank = (rank != PROC_NULL).then(|| self.index(rank)).transpose()?;
-        if !known && !self.epochs.lock().passive.is_open() {
+        if !no_check && !self.epochs.lock().passive.is_open() {
             self.await_drain()?;
         }
         {
@@ -78,22 +78,23 @@ impl Window {
             ensure!(!passive.all, RmaSync, "every rank is locked already");
             if let Some(rank) = rank {
                 ensure!(
-                    passive.holds[rank] == Hold::Free,
+                    passive.locks[rank] == LockStatus::Free,
                     RmaSync,
                     "rank {rank} is locked already"
                 );
-                passive.holds[rank] = if known { Hold::Unchecked } else { Hold::Taken };
+                passive.locks[rank] =
+                    if no_check { LockStatus::Unchecked } else { LockStatus::Taken };
             }
-            passive.singles += 1;
+            passive.single_locks += 1;
             epochs.active.supersede_fence();
         }
-        let Some(rank) = rank.filter(|_| !known) else { return Ok(()) };
+        let Some(rank) = rank.filter(|_| !no_check) else { return Ok(()) };
         let acquired = self.acquire(rank, kind);
         if acquired.is_err() {
             self.origin.lock().end_epoch(rank..rank + 1);
             let passive = &mut self.epochs.lock().passive;
-            passive.holds[rank] = Hold::Free;
-            passive.singles -= 1;
+            passive.locks[rank] = LockStatus::Free;
+            passive.single_locks -= 1;
         } else if self.dma.is_some() {
             self.origin.lock().note_lock(rank);
         }
@@ -105,21 +106,21 @@ impl Window {
         let ranks = self.locked(Some(rank))?;
         ensure!(!self.epochs.lock().passive.all, RmaSync, "the ranks were locked all together");
         let released = self.end_locks(ranks);
-        self.epochs.lock().passive.singles -= 1;
+        self.epochs.lock().passive.single_locks -= 1;
         released
     }
 
     /// Opens an epoch to every rank, with shared locks. Ranks that are lost are left out, and an
     /// access to one of them fails.
-    pub fn lock_all(&self, known: bool) -> Result<()> {
+    pub fn lock_all(&self, no_check: bool) -> Result<()> {
         {
             let mut epochs = self.epochs.lock();
             epochs.active.ensure_no_access().and_then(|()| epochs.passive.ensure_idle())?;
             epochs.active.supersede_fence();
             epochs.passive.all = true;
-            epochs.passive.holds.fill(Hold::Unchecked);
+            epochs.passive.locks.fill(LockStatus::Unchecked);
         }
-        if known {
+        if no_check {
             return Ok(());
         }
         // The keeper of a persistent window serves its regions, and no other rank.
@@ -129,10 +130,10 @@ impl Window {
         let passive = &mut self.epochs.lock().passive;
         let unreachable = acquired.inspect_err(|_| {
             passive.all = false;
-            passive.holds.fill(Hold::Free);
+            passive.locks.fill(LockStatus::Free);
         })?;
-        targets.into_iter().for_each(|rank| passive.holds[rank] = Hold::Taken);
-        unreachable.into_iter().for_each(|rank| passive.holds[rank] = Hold::Unreachable);
+        targets.into_iter().for_each(|rank| passive.locks[rank] = LockStatus::Taken);
+        unreachable.into_iter().for_each(|rank| passive.locks[rank] = LockStatus::Unreachable);
         Ok(())
     }
 
@@ -147,13 +148,13 @@ impl Window {
     /// Completes the accesses so far to one rank, or to all, at their targets.
     #[inline]
     pub fn flush(&self, rank: Option<i32>) -> Result<()> {
-        self.settle(self.locked(rank)?)
+        self.flush_ranks(self.locked(rank)?)
     }
 
     /// Flushes to one rank if that takes only a barrier. Otherwise it does nothing.
     #[inline(always)]
-    pub fn flush_at_once(&self, rank: i32) -> Option<()> {
-        self.guards.as_ref()?;
+    pub fn try_flush(&self, rank: i32) -> Option<()> {
+        self.shm_locks.as_ref()?;
         self.epochs.if_uncontended(|Epochs { passive, .. }| {
             let is_plain =
                 passive.is_locked(rank as usize) && passive.flushes + 1 < FLUSHES_BETWEEN_POLLS;
@@ -166,7 +167,7 @@ impl Window {
     /// Like [`Window::flush`], but only until their buffers are free.
     pub fn flush_locally(&self, rank: Option<i32>) -> Result<()> {
         let ranks = self.locked(rank)?;
-        if self.guards.is_some() { Ok(()) } else { self.settle_locally(ranks) }
+        if self.shm_locks.is_some() { Ok(()) } else { self.flush_ranks_locally(ranks) }
     }
 
     /// Orders this rank's loads and stores in the window against others' accesses.
@@ -203,8 +204,9 @@ impl Window {
         self.await_landing(ranks.clone());
         let mut released = Ok(());
         for rank in ranks.clone() {
-            let hold = core::mem::replace(&mut self.epochs.lock().passive.holds[rank], Hold::Free);
-            if hold == Hold::Taken {
+            let status =
+                core::mem::replace(&mut self.epochs.lock().passive.locks[rank], LockStatus::Free);
+            if status == LockStatus::Taken {
                 released = released.and(self.release(rank));
             }
         }

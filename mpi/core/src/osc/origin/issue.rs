@@ -11,28 +11,28 @@ use core::sync::atomic::{Ordering, fence};
 use smallvec::SmallVec;
 
 use crate::buffer::Packed;
-use crate::osc::letter::{Action, Letter};
+use crate::osc::active_message::{Action, ActiveMessage};
 use crate::osc::{Window, tag};
 use crate::pml::{Engine, Envelope, Mode};
 use crate::{Buffer, Class, Completion, Request, Result};
 
-use super::{Batch, Extras, Reply, Target, UnderWay, letterbox};
+use super::{Batch, Extras, InFlight, Reply, Target, with_common_source};
 
 /// After posting this many letters, a rank makes progress, so that a long run of them stays short.
-const LETTERS_BETWEEN_POLLS: u64 = 32;
+const MESSAGES_BETWEEN_POLLS: u64 = 32;
 
 /// Roughly what a letter costs each end, besides its bytes.
-const LETTER_OVERHEAD: usize = 256;
+const MESSAGE_OVERHEAD: usize = 256;
 
 /// The most credit for one target: enough to keep a link busy, and little enough to stay in a cache.
 const MOST_CREDIT: usize = 512 << 10;
 
 impl Window {
     /// Posts the letter of an access, once there is credit for it.
-    pub(in crate::osc) fn post(
+    pub(in crate::osc) fn issue(
         &self,
         rank: usize,
-        letter: Letter,
+        am: ActiveMessage,
         extras: Extras<'_>,
     ) -> Result<()> {
         let (mpi, credit) = (self.comm.mpi(), self.credit(rank));
@@ -42,29 +42,33 @@ impl Window {
                 has_credit(self.origin.lock().retire(engine, rank)).then_some(())
             })?;
         }
-        let number = mpi.with_engine(|engine| self.send(engine, rank, letter, extras))?;
-        if number % LETTERS_BETWEEN_POLLS == 0 { mpi.poll() } else { Ok(()) }
+        let number = mpi.with_engine(|engine| self.send(engine, rank, am, extras))?;
+        if number % MESSAGES_BETWEEN_POLLS == 0 { mpi.poll() } else { Ok(()) }
     }
 
     /// Posts a letter about synchronisation, which needs no credit.
-    pub(in crate::osc) fn tell(&self, rank: usize, action: Action) -> Result<()> {
-        self.comm.mpi().with_engine(|engine| self.send_bare(engine, rank, action))
+    pub(in crate::osc) fn send_control(&self, rank: usize, action: Action) -> Result<()> {
+        self.comm.mpi().with_engine(|engine| self.send_control_locked(engine, rank, action))
     }
 
     /// Asks for a lock, and starts to receive the answer.
     pub(in crate::osc) fn request_lock(&self, rank: usize, action: Action) -> Result<Request> {
         // A rank that is already lost has no part in the epoch, and no flush need report it.
         self.check_reachable(rank)?;
-        self.tell(rank, action)?;
+        self.send_control(rank, action)?;
         self.comm.start_receive(&Buffer::EMPTY, rank as i32, tag::GRANT)
     }
 
     /// Tells a lock that this rank has waited for another `micros`, if there is credit for that.
-    pub(in crate::osc) fn post_tick(&self, rank: usize, micros: u32) -> Result<()> {
+    pub(in crate::osc) fn send_tick(&self, rank: usize, micros: u32) -> Result<()> {
         self.comm.mpi().with_engine(|engine| {
             let spent = self.origin.lock().retire(engine, rank).map_or(0, |it| it.spent);
             let has_credit = spent < self.credit(rank);
-            if has_credit { self.send_bare(engine, rank, Action::Tick(micros)) } else { Ok(()) }
+            if has_credit {
+                self.send_control_locked(engine, rank, Action::Tick(micros))
+            } else {
+                Ok(())
+            }
         })
     }
 
@@ -74,10 +78,10 @@ impl Window {
         route.map_or(MOST_CREDIT, |route| MOST_CREDIT.min(route.budget as usize))
     }
 
-    fn send_bare(&self, engine: &mut Engine, rank: usize, action: Action) -> Result<()> {
+    fn send_control_locked(&self, engine: &mut Engine, rank: usize, action: Action) -> Result<()> {
         let reply = matches!(action, Action::Flush | Action::Unlock).then_some(Reply::EMPTY);
-        let letter = Letter::new(self.comm.rank(), action);
-        self.send(engine, rank, letter, Extras { reply, ..Extras::default() }).map(drop)
+        let am = ActiveMessage::new(self.comm.rank(), action);
+        self.send(engine, rank, am, Extras { reply, ..Extras::default() }).map(drop)
     }
 
     /// Sends a letter whatever the credit, and returns its number.
@@ -85,22 +89,23 @@ impl Window {
         &self,
         engine: &mut Engine,
         rank: usize,
-        mut letter: Letter,
+        mut am: ActiveMessage,
         Extras { payload, reply, batch }: Extras<'_>,
     ) -> Result<u64> {
-        let way = self.comm.outbound_to(rank as i32, tag::LETTER)?;
+        let way = self.comm.outbound_to(rank as i32, tag::ACTIVE_MESSAGE)?;
         let back = self.comm.inbound_from(rank as i32, tag::REPLY)?;
-        let (action, has_reply) = (letter.action, reply.is_some());
+        let (action, has_reply) = (am.action, reply.is_some());
         // A reply costs memory too, unless it goes straight from the window to its buffer.
         let copied = reply.as_ref().filter(|it| action != Action::Get || it.copy.is_some());
-        let cost = LETTER_OVERHEAD + letter.bytes.len() + copied.map_or(0, |it| it.range.len());
+        let cost = MESSAGE_OVERHEAD + am.bytes.len() + copied.map_or(0, |it| it.range.len());
         // SAFETY: the bytes are kept, untouched, until their send has ended.
-        let bytes = unsafe { Buffer::bytes(letter.bytes.as_mut_ptr(), letter.bytes.len()) };
+        let bytes = unsafe { Buffer::bytes(am.bytes.as_mut_ptr(), am.bytes.len()) };
 
         let (mut sends, mut awaited) = ([None; 2], None);
         // These fail only if the peer is lost, which has then ended those that were started.
         let start = || {
-            sends[0] = engine.send(way.to, letterbox(way.envelope), &bytes, Mode::Standard)?;
+            sends[0] =
+                engine.send(way.to, with_common_source(way.envelope), &bytes, Mode::Standard)?;
             if let Some(data) = payload {
                 let envelope = Envelope { tag: tag::PAYLOAD, ..way.envelope };
                 sends[1] = engine.send(way.to, envelope, data, Mode::Standard)?;
@@ -118,18 +123,11 @@ impl Window {
         let number = origin.latest;
         let target = origin.target(rank);
         target.spent += cost;
-        target.unasked += cost;
+        target.unacknowledged += cost;
         let ends_run = has_reply || started.is_err();
-        let refund = if ends_run { mem::take(&mut target.unasked) } else { 0 };
-        let _letter = letter.bytes;
-        target.under_way.push_back(UnderWay {
-            number,
-            batch,
-            sends,
-            reply: awaited,
-            refund,
-            _letter,
-        });
+        let refund = if ends_run { mem::take(&mut target.unacknowledged) } else { 0 };
+        let _am = am.bytes;
+        target.in_flight.push_back(InFlight { number, batch, sends, reply: awaited, refund, _am });
         match action {
             Action::Flush | Action::Unlock => target.needs_flush = false,
             Action::Lock(_) | Action::TryLock | Action::Tick(_) => {}
@@ -138,31 +136,31 @@ impl Window {
         if let Err(error) = &started {
             target.failure = Some(error.clone());
         }
-        let is_running_low = 2 * target.unasked >= self.credit(rank);
+        let is_running_low = 2 * target.unacknowledged >= self.credit(rank);
         origin.retire(engine, rank);
         drop(origin);
         if is_running_low {
-            self.send_bare(engine, rank, Action::Flush)?;
+            self.send_control_locked(engine, rank, Action::Flush)?;
         }
         started.map(|()| number)
     }
 
     /// Returns once all accesses so far to `ranks` are complete there, or have failed.
     #[inline]
-    pub(in crate::osc) fn settle(&self, ranks: Range<usize>) -> Result<()> {
+    pub(in crate::osc) fn flush_ranks(&self, ranks: Range<usize>) -> Result<()> {
         fence(Ordering::SeqCst);
-        if self.guards.is_some() {
+        if self.shm_locks.is_some() {
             return Ok(());
         }
         for rank in self.targets_where(ranks.clone(), |target| target.needs_flush) {
             // An error is kept, and reported once the other targets are done with their buffers.
-            drop(self.tell(rank, Action::Flush));
+            drop(self.send_control(rank, Action::Flush));
         }
         self.await_all(ranks, |target| target.stored)
     }
 
     /// Returns once the buffers of all accesses so far to `ranks` are free.
-    pub(in crate::osc) fn settle_locally(&self, ranks: Range<usize>) -> Result<()> {
+    pub(in crate::osc) fn flush_ranks_locally(&self, ranks: Range<usize>) -> Result<()> {
         self.await_all(ranks, |target| target.lent)
     }
 
@@ -181,7 +179,7 @@ impl Window {
             let landed = self.await_ticket(rank, ticket);
             let outcome = self.comm.mpi().wait_on_engine(|engine| {
                 let mut origin = self.origin.lock();
-                let oldest = origin.retire(engine, rank).and_then(|it| it.under_way.front());
+                let oldest = origin.retire(engine, rank).and_then(|it| it.in_flight.front());
                 oldest.is_none_or(|it| it.number > last).then(|| origin.report(rank, landed))
             })?;
             // Lost data matters more than an access that was refused.

@@ -9,26 +9,26 @@ use core::ptr;
 use k2mpi_btl::Peer;
 use smallvec::SmallVec;
 
-use super::letter::{Action, Opened, WireRuns};
+use super::active_message::{Action, ParsedMessage, WireRuns};
 use super::lock_queue::{Counters, LockQueue, Slot, State};
 use super::memory::Exposure;
-use super::origin::letterbox;
+use super::origin::with_common_source;
 use super::{Access, LockKind, drain, tag};
 use crate::buffer::Packed;
 use crate::datatype::Constructor;
 use crate::pml::{Engine, Mode, RequestId, Task};
 use crate::{Buffer, Comm, Completion, Datatype, Result, error};
 
-pub struct Service {
+pub struct TargetTask {
     /// Only those with something under way.
-    inboxes: BTreeMap<Peer, Inbox>,
-    desk: Desk,
+    queues: BTreeMap<Peer, OriginQueue>,
+    state: TargetState,
 }
 
 #[derive(Default)]
-struct Inbox {
+struct OriginQueue {
     /// Each with its receive, until that has ended.
-    letters: VecDeque<(Option<RequestId>, Packed)>,
+    received: VecDeque<(Option<RequestId>, Packed)>,
     /// The payload of the last letter opened, while it is landing.
     payload: Option<RequestId>,
     /// Replies in flight, oldest first: each from the window itself, or from a copy.
@@ -36,13 +36,13 @@ struct Inbox {
 }
 
 /// What opening a letter can change.
-struct Desk {
+struct TargetState {
     comm: Comm,
     exposure: Arc<Exposure>,
     /// The lock on this rank's part.
     lock: (Counters, Box<[Slot]>),
     /// The origins that have not yet heard of an access out of range.
-    strayed: BTreeSet<i32>,
+    out_of_range: BTreeSet<i32>,
 }
 
 /// What a letter leaves under way.
@@ -52,43 +52,44 @@ enum Outcome {
     Replying(RequestId, Option<Packed>),
 }
 
-impl Service {
+impl TargetTask {
     pub fn new(comm: &Comm, exposure: &Arc<Exposure>) -> Self {
-        let desk = Desk {
+        let state = TargetState {
             comm: comm.clone(),
             exposure: exposure.clone(),
             lock: (Counters::default(), (0..comm.size()).map(|_| Slot::default()).collect()),
-            strayed: BTreeSet::new(),
+            out_of_range: BTreeSet::new(),
         };
-        Self { inboxes: BTreeMap::new(), desk }
+        Self { queues: BTreeMap::new(), state }
     }
 
     fn serve(&mut self, engine: &mut Engine) -> Result<()> {
-        let pattern = letterbox(self.desk.comm.inbound_from(0, tag::LETTER)?.pattern);
+        let pattern =
+            with_common_source(self.state.comm.inbound_from(0, tag::ACTIVE_MESSAGE)?.pattern);
         while let Some((message, status)) = engine.claim(pattern) {
-            let letter = Packed::zeroed(status.size.try_into().unwrap_or(usize::MAX))?;
+            let am = Packed::zeroed(status.size.try_into().unwrap_or(usize::MAX))?;
             let peer = engine.sender_of(message);
-            let receive = engine.receive_claimed(message, letter.buffer());
+            let receive = engine.receive_claimed(message, am.buffer());
             if let Some(receive) = unless_lost(engine, peer, receive)? {
-                self.inboxes.entry(peer).or_default().letters.push_back((Some(receive), letter));
+                self.queues.entry(peer).or_default().received.push_back((Some(receive), am));
             }
         }
-        for (&peer, inbox) in &mut self.inboxes {
-            inbox.work(engine, peer, &mut self.desk)?;
+        for (&peer, queue) in &mut self.queues {
+            queue.advance(engine, peer, &mut self.state)?;
         }
-        self.inboxes.retain(|_, inbox| inbox.is_moving_data() || !inbox.letters.is_empty());
-        self.desk.exposure.set_in_use(self.inboxes.values().any(Inbox::is_moving_data));
+        self.queues.retain(|_, queue| queue.is_moving_data() || !queue.received.is_empty());
+        self.state.exposure.set_in_use(self.queues.values().any(OriginQueue::is_moving_data));
         Ok(())
     }
 }
 
-impl Task for Service {
+impl Task for TargetTask {
     fn advance(&mut self, engine: &mut Engine) -> Option<Completion> {
         // No caller is at hand to take an error, and an origin would wait for ever.
         if let Err(error) = self.serve(engine) {
             return Some(engine.fail(error).into());
         }
-        (self.desk.exposure.is_closed() && self.inboxes.is_empty()).then(Completion::default)
+        (self.state.exposure.is_closed() && self.queues.is_empty()).then(Completion::default)
     }
 
     fn serves_peers(&self) -> bool {
@@ -101,70 +102,70 @@ fn unless_lost<T>(engine: &Engine, peer: Peer, result: Result<T>) -> Result<Opti
     result.map(Some).or_else(|error| engine.loss_of(peer).map(|_| None).ok_or(error))
 }
 
-impl Inbox {
+impl OriginQueue {
     fn is_moving_data(&self) -> bool {
         self.payload.is_some() || !self.replies.is_empty()
     }
 
-    fn work(&mut self, engine: &mut Engine, peer: Peer, desk: &mut Desk) -> Result<()> {
+    fn advance(&mut self, engine: &mut Engine, peer: Peer, state: &mut TargetState) -> Result<()> {
         loop {
             while self.replies.front().is_some_and(|&(send, _)| engine.take(send).is_some()) {
                 self.replies.pop_front();
             }
             let has_landed = engine.has_ended(&mut self.payload);
-            let Some((receive, letter)) = self.letters.front_mut() else { return Ok(()) };
+            let Some((receive, am)) = self.received.front_mut() else { return Ok(()) };
             if !has_landed || !engine.has_ended(receive) {
                 return Ok(());
             }
             // A lost peer's letter may be cut short, and its lock may have gone to another.
             if engine.loss_of(peer).is_none() {
-                let letter = Opened::parse(letter.bytes()).ok_or_else(garbled)?;
+                let am = ParsedMessage::parse(am.bytes()).ok_or_else(malformed)?;
                 // The next holder could otherwise write what a long get has yet to read.
-                if letter.action == Action::Unlock && !self.replies.is_empty() {
+                if am.action == Action::Unlock && !self.replies.is_empty() {
                     return Ok(());
                 }
-                let outcome = desk.open(engine, letter);
+                let outcome = state.handle(engine, am);
                 match unless_lost(engine, peer, outcome)? {
                     None | Some(Outcome::Done) => {}
                     Some(Outcome::Landing(payload)) => self.payload = Some(payload),
                     Some(Outcome::Replying(send, copy)) => self.replies.push_back((send, copy)),
                 }
             }
-            self.letters.pop_front();
+            self.received.pop_front();
         }
     }
 }
 
-impl Desk {
-    fn open(&mut self, engine: &mut Engine, letter: Opened<'_>) -> Result<Outcome> {
-        let origin = letter.origin;
-        match letter.action {
+impl TargetState {
+    fn handle(&mut self, engine: &mut Engine, am: ParsedMessage<'_>) -> Result<Outcome> {
+        let origin = am.origin;
+        match am.action {
             Action::Lock(_) | Action::TryLock | Action::Tick(_) => {
-                self.change_lock(engine, origin, letter.action)?
+                self.change_lock(engine, origin, am.action)?
             }
             Action::Unlock | Action::Flush => {
-                if letter.action == Action::Unlock {
-                    self.change_lock(engine, origin, letter.action)?;
+                if am.action == Action::Unlock {
+                    self.change_lock(engine, origin, am.action)?;
                 }
-                let has_strayed = self.strayed.remove(&origin);
-                self.answer(engine, origin, tag::REPLY, !has_strayed)?;
+                let was_out_of_range = self.out_of_range.remove(&origin);
+                self.answer(engine, origin, tag::REPLY, !was_out_of_range)?;
             }
             Action::Drain(is_open) => drain::note_request(&self.exposure.drain_word, is_open),
             Action::Check => {
-                self.answer(engine, origin, tag::REPLY, self.locate(letter.runs).is_some())?
+                self.answer(engine, origin, tag::REPLY, self.locate(am.runs).is_some())?
             }
             Action::PutPayload => {
                 // The payload of a put out of range is received into nothing.
-                let target = self.target(&letter).unwrap_or(Buffer::EMPTY);
+                let target = self.target(&am).unwrap_or(Buffer::EMPTY);
                 let way = self.comm.inbound_from(origin, tag::PAYLOAD)?;
                 return engine.receive(way.from, way.pattern, &target).map(Outcome::Landing);
             }
             Action::Get => {
-                let target = self.locate(letter.runs).unwrap_or(Buffer::EMPTY);
+                let target = self.locate(am.runs).unwrap_or(Buffer::EMPTY);
                 let send = self.send(engine, origin, tag::REPLY, &target)?;
                 return Ok(send.map_or(Outcome::Done, |send| Outcome::Replying(send, None)));
             }
-            _ => return self.update(engine, &letter),
+            _ => return self.update(engine, &am),
         }
         Ok(Outcome::Done)
     }
@@ -172,7 +173,7 @@ impl Desk {
     /// Does what a letter asks of the lock, and tells the origins that get it.
     fn change_lock(&mut self, engine: &mut Engine, origin: i32, action: Action) -> Result<()> {
         let (members, rank) = (self.comm.group().members(), origin as usize);
-        members.get(rank).ok_or_else(garbled)?;
+        members.get(rank).ok_or_else(malformed)?;
         let mut granted = SmallVec::<[_; 8]>::new();
         let (counters, slots) = &mut self.lock;
         let mut queue = LockQueue { counters, slots, on_grant: &mut |it| granted.push((it, true)) };
@@ -190,7 +191,7 @@ impl Desk {
                 queue.tick(rank, micros);
                 None
             }
-            _ => return Err(garbled()),
+            _ => return Err(malformed()),
         };
         for (rank, is_granted) in granted.into_iter().chain(answer.map(|it| (rank, it))) {
             let answered = self.answer(engine, rank as i32, tag::GRANT, is_granted);
@@ -200,20 +201,18 @@ impl Desk {
     }
 
     /// Does an access whose data is enclosed.
-    fn update(&mut self, engine: &mut Engine, letter: &Opened<'_>) -> Result<Outcome> {
-        let fetches = matches!(
-            letter.action,
-            Action::Accumulate { fetch: true, .. } | Action::CompareAndSwap
-        );
+    fn update(&mut self, engine: &mut Engine, am: &ParsedMessage<'_>) -> Result<Outcome> {
+        let fetches =
+            matches!(am.action, Action::Accumulate { fetch: true, .. } | Action::CompareAndSwap);
         // A reply that is empty tells the origin at once that the access was out of range.
-        let target = if fetches { self.locate(letter.runs) } else { self.target(letter) };
+        let target = if fetches { self.locate(am.runs) } else { self.target(am) };
         let old = Packed::zeroed(target.as_ref().filter(|_| fetches).map_or(0, Buffer::size))?;
         if let Some(target) = target {
             // SAFETY: these are only read, and only before this function returns.
             let view = |data: &[u8]| unsafe { Buffer::bytes(data.as_ptr().cast_mut(), data.len()) };
-            let (first, second) = letter.data.split_at(letter.data.len() / 2);
-            let [operand, expected, new] = [letter.data, first, second].map(view);
-            let (access, datatype) = match letter.action {
+            let (first, second) = am.data.split_at(am.data.len() / 2);
+            let [operand, expected, new] = [am.data, first, second].map(view);
+            let (access, datatype) = match am.action {
                 Action::Accumulate { op, element, fetch } => {
                     let old = fetch.then_some(old.buffer());
                     (Access::Accumulate { op, operand: &operand, old }, element.datatype())
@@ -229,21 +228,25 @@ impl Desk {
                 _ => (Access::Put(&operand), Datatype::BYTE),
             };
             let is_whole = (target.size() as u64).is_multiple_of(datatype.size());
-            access.check(target.size(), &datatype).ok().filter(|_| is_whole).ok_or_else(garbled)?;
+            access
+                .check(target.size(), &datatype)
+                .ok()
+                .filter(|_| is_whole)
+                .ok_or_else(malformed)?;
             access.apply(&target, &datatype);
         }
         if !fetches {
             return Ok(Outcome::Done);
         }
-        let send = self.send(engine, letter.origin, tag::REPLY, old.buffer())?;
+        let send = self.send(engine, am.origin, tag::REPLY, old.buffer())?;
         Ok(send.map_or(Outcome::Done, |send| Outcome::Replying(send, Some(old))))
     }
 
     /// The memory that a letter names. If any of it is not open, the next flush will say so.
-    fn target(&mut self, letter: &Opened<'_>) -> Option<Buffer> {
-        let target = self.locate(letter.runs);
+    fn target(&mut self, am: &ParsedMessage<'_>) -> Option<Buffer> {
+        let target = self.locate(am.runs);
         if target.is_none() {
-            self.strayed.insert(letter.origin);
+            self.out_of_range.insert(am.origin);
         }
         target
     }
@@ -314,6 +317,6 @@ impl Desk {
     }
 }
 
-fn garbled() -> crate::Error {
+fn malformed() -> crate::Error {
     error!(Intern, "a one-sided request is garbled")
 }

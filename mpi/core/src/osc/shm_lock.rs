@@ -10,7 +10,7 @@ use crate::sync::{AtomicU32, Ordering};
 /// The locks on one rank's part. A [`Slot`] for each origin follows. All zero at first.
 #[derive(Default)]
 #[repr(C, align(128))]
-pub struct Guard {
+pub struct ShmLock {
     /// Held for the length of one accumulation.
     updating: Mutex,
     /// Held while the counters and the slots are in use.
@@ -50,29 +50,29 @@ impl Mutex {
 ///
 /// Where a method takes `pause`, it calls that with the rank that is in its way for a moment, and
 /// then tries again or returns the error.
-pub struct Guards {
+pub struct ShmLocks {
     start: NonNull<u8>,
     ranks: usize,
     me: usize,
 }
 
 // SAFETY: all that the pointer leads to is atomic, or used under a mutex.
-unsafe impl Send for Guards {}
+unsafe impl Send for ShmLocks {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Guards {}
+unsafe impl Sync for ShmLocks {}
 
-impl Guards {
+impl ShmLocks {
     /// The memory that a window of so many ranks needs. It is a multiple of a guard's alignment.
     pub const fn bytes(ranks: usize) -> usize {
         ranks * Self::stride(ranks)
     }
 
     const fn stride(ranks: usize) -> usize {
-        (size_of::<Guard>() + ranks * size_of::<Slot>()).next_multiple_of(align_of::<Guard>())
+        (size_of::<ShmLock>() + ranks * size_of::<Slot>()).next_multiple_of(align_of::<ShmLock>())
     }
 
     /// # Safety
-    /// `start` must be aligned for a guard, and lead to [`Guards::bytes`] that began as zero, outlive
+    /// `start` must be aligned for a guard, and lead to [`ShmLocks::bytes`] that began as zero, outlive
     /// this value, and are used only through values like it.
     pub unsafe fn new(start: NonNull<u8>, ranks: usize, me: usize) -> Self {
         Self { start, ranks, me }
@@ -86,7 +86,7 @@ impl Guards {
         pause: impl FnMut(usize) -> Result<(), E>,
         update: impl FnOnce(),
     ) -> Result<(), E> {
-        self.guard(target).updating.with(self.me, pause, update)
+        self.shm_lock(target).updating.with(self.me, pause, update)
     }
 
     /// Lets `change` use the lock of `target`.
@@ -97,16 +97,19 @@ impl Guards {
         mut on_grant: impl FnMut(usize),
         change: impl FnOnce(&mut LockQueue<'_>) -> T,
     ) -> Result<T, E> {
-        let guard = self.guard(target);
+        let shm_lock = self.shm_lock(target);
         let on_grant = &mut |origin| {
-            guard.grants.fetch_add(1, Ordering::Relaxed);
+            shm_lock.grants.fetch_add(1, Ordering::Relaxed);
             on_grant(origin);
         };
-        guard.queueing.with(self.me, pause, || {
+        shm_lock.queueing.with(self.me, pause, || {
             // SAFETY: the slots follow the guard, and the mutex keeps others from them and the counters.
             let (counters, slots) = unsafe {
                 let slots = self.address(target).add(1).cast::<Slot>();
-                (&mut *guard.counters.get(), slice::from_raw_parts_mut(slots.as_ptr(), self.ranks))
+                (
+                    &mut *shm_lock.counters.get(),
+                    slice::from_raw_parts_mut(slots.as_ptr(), self.ranks),
+                )
             };
             change(&mut LockQueue { counters, slots, on_grant })
         })
@@ -114,21 +117,21 @@ impl Guards {
 
     /// Changes when some waiter gets the lock of `target`. It orders nothing: only the queue does.
     pub fn grants(&self, target: usize) -> u32 {
-        self.guard(target).grants.load(Ordering::Relaxed)
+        self.shm_lock(target).grants.load(Ordering::Relaxed)
     }
 
     pub fn drain_word(&self) -> &AtomicU32 {
-        &self.guard(0).drain_word
+        &self.shm_lock(0).drain_word
     }
 
     #[inline]
-    fn guard(&self, target: usize) -> &Guard {
+    fn shm_lock(&self, target: usize) -> &ShmLock {
         // SAFETY: the constructor's caller vouches for the memory.
         unsafe { self.address(target).as_ref() }
     }
 
     #[inline]
-    fn address(&self, target: usize) -> NonNull<Guard> {
+    fn address(&self, target: usize) -> NonNull<ShmLock> {
         assert!(target < self.ranks);
         // SAFETY: that lies inside the memory.
         unsafe { self.start.add(target * Self::stride(self.ranks)).cast() }

@@ -14,7 +14,7 @@ use crate::op::Builtin;
 use crate::{Buffer, Datatype, Predefined, Result, error};
 
 /// Longer puts send their data apart, so that it lands in the window without another copy.
-pub const LONGEST_ENCLOSED_PUT: usize = 2048;
+pub const LONGEST_INLINE_PUT: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -54,7 +54,7 @@ impl Action {
         datatype: &Datatype,
     ) -> Result<(Self, [Option<&'a Buffer>; 2])> {
         Ok(match access {
-            Access::Put(data) if data.size() <= LONGEST_ENCLOSED_PUT => {
+            Access::Put(data) if data.size() <= LONGEST_INLINE_PUT => {
                 (Self::Put, [Some(data), None])
             }
             Access::Put(data) => (Self::PutPayload, [Some(data), None]),
@@ -133,12 +133,12 @@ pub struct WireRuns {
 }
 
 /// A letter being written.
-pub struct Letter {
+pub struct ActiveMessage {
     pub action: Action,
     pub bytes: Vec<u8>,
 }
 
-impl Letter {
+impl ActiveMessage {
     pub fn new(origin: i32, action: Action) -> Self {
         let header = Header {
             origin: origin.into(),
@@ -169,7 +169,7 @@ impl Letter {
         self
     }
 
-    pub fn enclose(&mut self, data: &Buffer, range: Range<usize>) -> Result<()> {
+    pub fn append_data(&mut self, data: &Buffer, range: Range<usize>) -> Result<()> {
         let start = self.bytes.len();
         grow(&mut self.bytes, range.len())?;
         data.read(range.start, &mut self.bytes[start..]);
@@ -178,14 +178,14 @@ impl Letter {
 }
 
 /// A letter being read.
-pub struct Opened<'a> {
+pub struct ParsedMessage<'a> {
     pub origin: i32,
     pub action: Action,
     pub runs: &'a [WireRuns],
     pub data: &'a [u8],
 }
 
-impl<'a> Opened<'a> {
+impl<'a> ParsedMessage<'a> {
     /// `None` if the letter is garbled.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let (header, rest) = Header::ref_from_prefix(bytes).ok()?;

@@ -1,6 +1,6 @@
 //! The messages of a collective call on a file.
 //!
-//! Such a call is written once, as an `async` function whose only waits are [`Courier::swap`]s.
+//! Such a call is written once, as an `async` function whose only waits are [`Exchange::send_and_receive`]s.
 //! [`block`] runs it on the caller's stack, and [`start`] as a task of the engine.
 
 use alloc::boxed::Box;
@@ -18,7 +18,7 @@ use k2mpi_core::{Buffer, Class, Comm, Completion, Error, Lock, Request, Result};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The classes of error that one rank passes on to the others. The first stands for any other.
-const PASSED_ON: [Class; 15] = {
+const PROPAGATED_CLASSES: [Class; 15] = {
     use Class::*;
     [
         Io,
@@ -40,24 +40,24 @@ const PASSED_ON: [Class; 15] = {
 };
 
 #[derive(Clone)]
-pub struct Courier(Arc<Round>);
+pub struct Exchange(Arc<Inner>);
 
-struct Round {
+struct Inner {
     comm: Comm,
     channel: CollChannel,
     /// What the call has asked for, and is yet to be started.
-    letters: Lock<Vec<Letter>>,
+    pending: Lock<Vec<Operation>>,
 }
 
-enum Letter {
-    To(usize, Buffer),
-    From(usize, Buffer),
+enum Operation {
+    Send(usize, Buffer),
+    Receive(usize, Buffer),
 }
 
-impl Courier {
+impl Exchange {
     fn new(comm: &Comm) -> Self {
-        let letters = comm.mpi().new_lock(Vec::new());
-        Self(Arc::new(Round { comm: comm.clone(), channel: comm.channel(), letters }))
+        let pending = comm.mpi().new_lock(Vec::new());
+        Self(Arc::new(Inner { comm: comm.clone(), channel: comm.channel(), pending }))
     }
 
     pub fn rank(&self) -> usize {
@@ -69,31 +69,35 @@ impl Courier {
     }
 
     /// Sends and receives, each with a rank. Both ends know every length, so empty ones are left out.
-    pub async fn swap(&self, sends: Vec<(usize, &[u8])>, receives: Vec<(usize, &mut [u8])>) {
+    pub async fn send_and_receive(
+        &self,
+        sends: Vec<(usize, &[u8])>,
+        receives: Vec<(usize, &mut [u8])>,
+    ) {
         let me = self.rank();
         let mut own = sends.iter().filter(|(to, _)| *to == me);
-        let mut letters = Vec::new();
+        let mut pending = Vec::new();
         for (from, room) in receives {
             if from == me {
                 room.copy_from_slice(own.next().expect("a rank sends itself what it expects").1);
             } else if !room.is_empty() {
                 // SAFETY: the call is neither resumed nor dropped while a letter is in flight.
                 let buffer = unsafe { Buffer::bytes(room.as_mut_ptr(), room.len()) };
-                letters.push(Letter::From(from, buffer));
+                pending.push(Operation::Receive(from, buffer));
             }
         }
         for &(to, bytes) in sends.iter().filter(|(to, bytes)| *to != me && !bytes.is_empty()) {
             // SAFETY: likewise, and a send only reads.
             let buffer = unsafe { Buffer::bytes(bytes.as_ptr().cast_mut(), bytes.len()) };
-            letters.push(Letter::To(to, buffer));
+            pending.push(Operation::Send(to, buffer));
         }
-        *self.0.letters.lock() = letters;
+        *self.0.pending.lock() = pending;
         let mut polls = iter::once(Poll::Pending);
         poll_fn(|_| polls.next().unwrap_or(Poll::Ready(()))).await
     }
 
     /// Every rank's value, in rank order, by Bruck's algorithm.
-    pub async fn gather<T: FromBytes + IntoBytes + Immutable + Copy>(&self, mine: T) -> Vec<T> {
+    pub async fn allgather<T: FromBytes + IntoBytes + Immutable + Copy>(&self, mine: T) -> Vec<T> {
         let (me, size) = (self.rank(), self.size());
         let (mut all, mut have) = (alloc::vec![mine; size], 1);
         while have < size {
@@ -101,7 +105,7 @@ impl Courier {
             let (known, unknown) = all.split_at_mut(have);
             let send = ((me + size - have) % size, known[..more].as_bytes());
             let receive = ((me + have) % size, unknown[..more].as_mut_bytes());
-            self.swap([send].into(), [receive].into()).await;
+            self.send_and_receive([send].into(), [receive].into()).await;
             have += more;
         }
         all.rotate_right(me);
@@ -110,24 +114,26 @@ impl Courier {
 
     /// Fails on every rank if it has failed on any. None goes on until all have come here.
     pub async fn agree<T>(&self, result: Result<T>) -> Result<T> {
-        let code = |error: &Error| PASSED_ON.iter().position(|&class| class == error.class());
+        let code =
+            |error: &Error| PROPAGATED_CLASSES.iter().position(|&class| class == error.class());
         let mine = result.as_ref().err().map_or(u8::MAX, |error| code(error).unwrap_or(0) as u8);
-        let classes = self.gather(mine).await;
-        let failed = |(rank, code): (_, &u8)| Some((rank, *PASSED_ON.get(usize::from(*code))?));
+        let classes = self.allgather(mine).await;
+        let failed =
+            |(rank, code): (_, &u8)| Some((rank, *PROPAGATED_CLASSES.get(usize::from(*code))?));
         let Some((rank, class)) = classes.iter().enumerate().find_map(failed) else {
             return result;
         };
         let mut text = [b' '; 256];
         let message = result.as_ref().err().map(Error::to_string).unwrap_or_default();
         text.iter_mut().zip(message.bytes()).for_each(|(place, byte)| *place = byte);
-        let texts = self.gather(text).await;
+        let texts = self.allgather(text).await;
         let text = String::from_utf8_lossy(texts[rank].trim_ascii_end());
         result.and(Err(Error::new(class, format_args!("at rank {rank}: {text}"))))
     }
 
     /// Fails unless every rank gives the same `value`.
     pub async fn check_same(&self, name: &str, value: i64) -> Result<()> {
-        let all = self.gather(value).await;
+        let all = self.allgather(value).await;
         let Some(rank) = all.iter().position(|&other| other != all[0]) else { return Ok(()) };
         let (first, other) = (all[0], all[rank]);
         Err(k2mpi_core::error!(NotSame, "{name} is {first} at rank 0, but {other} at rank {rank}"))
@@ -135,26 +141,28 @@ impl Courier {
 }
 
 /// The messages that a call is waiting for.
-struct Flight {
-    courier: Courier,
+struct Driver {
+    exchange: Exchange,
     /// Each receive with the bytes that it should bring.
     requests: Vec<(RequestId, Option<usize>)>,
     error: Option<Error>,
 }
 
-impl Flight {
+impl Driver {
     fn new(comm: &Comm) -> Self {
-        Self { courier: Courier::new(comm), requests: Vec::new(), error: None }
+        Self { exchange: Exchange::new(comm), requests: Vec::new(), error: None }
     }
 
     /// Starts the call's letters, and once all have ended, says how.
     fn advance(&mut self, engine: &mut Engine) -> Option<Result<()>> {
-        let Round { comm, channel, letters } = &*self.courier.0.clone();
-        for letter in mem::take(&mut *letters.lock()) {
-            let started = match letter {
-                Letter::To(rank, data) => (channel.send(engine, comm, Member::Local(rank), &data))
-                    .map(|send| send.map(|id| (id, None))),
-                Letter::From(rank, room) => {
+        let Inner { comm, channel, pending } = &*self.exchange.0.clone();
+        for operation in mem::take(&mut *pending.lock()) {
+            let started = match operation {
+                Operation::Send(rank, data) => {
+                    (channel.send(engine, comm, Member::Local(rank), &data))
+                        .map(|send| send.map(|id| (id, None)))
+                }
+                Operation::Receive(rank, room) => {
                     (channel.receive(engine, comm, Member::Local(rank), &room))
                         .map(|id| Some((id, Some(room.size()))))
                 }
@@ -191,8 +199,8 @@ impl Flight {
         self.error = Some(error);
         // Cancelling fails only if the engine has stopped, and so touches no memory.
         self.requests.retain(|&(request, due)| due.is_none() || engine.cancel(request).is_ok());
-        let Round { comm, channel, .. } = &*self.courier.0;
-        for rank in (0..self.courier.size()).filter(|&rank| rank != self.courier.rank()) {
+        let Inner { comm, channel, .. } = &*self.exchange.0;
+        for rank in (0..self.exchange.size()).filter(|&rank| rank != self.exchange.rank()) {
             let notice =
                 channel.send(engine, comm, Member::Local(rank), &Buffer::EMPTY).ok().flatten();
             let discard = channel.receive(engine, comm, Member::Local(rank), &Buffer::EMPTY).ok();
@@ -206,30 +214,30 @@ fn resume<F: Future>(call: Pin<&mut F>) -> Poll<F::Output> {
 }
 
 /// Takes part in a collective call, and returns when this rank's part is done.
-pub fn block<T>(comm: &Comm, call: impl AsyncFnOnce(Courier) -> Result<T>) -> Result<T> {
-    let mut flight = Flight::new(comm);
-    let mut call = pin!(call(flight.courier.clone()));
+pub fn run_blocking<T>(comm: &Comm, call: impl AsyncFnOnce(Exchange) -> Result<T>) -> Result<T> {
+    let mut driver = Driver::new(comm);
+    let mut call = pin!(call(driver.exchange.clone()));
     loop {
         if let Poll::Ready(result) = resume(call.as_mut()) {
             return result;
         }
-        match comm.mpi().with_engine(|engine| flight.advance(engine)) {
-            Some(landed) => landed?,
-            None => comm.mpi().wait_on_engine(|engine| flight.advance(engine))??,
+        match comm.mpi().with_engine(|engine| driver.advance(engine)) {
+            Some(outcome) => outcome?,
+            None => comm.mpi().wait_on_engine(|engine| driver.advance(engine))??,
         }
     }
 }
 
 /// Starts a collective call, which goes on whenever the rank makes progress.
-pub fn start<F>(comm: &Comm, call: impl FnOnce(Courier) -> F) -> Request
+pub fn start<F>(comm: &Comm, call: impl FnOnce(Exchange) -> F) -> Request
 where
     F: Future<Output = Completion> + Send + 'static,
 {
-    let mut flight = Flight::new(comm);
-    let mut call = Box::pin(call(flight.courier.clone()));
+    let mut driver = Driver::new(comm);
+    let mut call = Box::pin(call(driver.exchange.clone()));
     comm.mpi().spawn(move |engine: &mut Engine| {
         loop {
-            if let Err(error) = flight.advance(engine)? {
+            if let Err(error) = driver.advance(engine)? {
                 return Some(error.into());
             }
             if let Poll::Ready(completion) = resume(call.as_mut()) {

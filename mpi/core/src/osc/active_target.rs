@@ -29,7 +29,7 @@ enum Fence {
 impl Active {
     /// Admits an access to `rank`, or to nobody.
     #[inline]
-    pub fn touch(&mut self, rank: Option<usize>) -> Result<()> {
+    pub fn admit_access(&mut self, rank: Option<usize>) -> Result<()> {
         match (&self.started, rank) {
             (Some(targets), Some(rank)) => {
                 let named = targets.binary_search(&rank).is_ok();
@@ -85,32 +85,33 @@ impl Window {
             epochs.active.ensure_no_exposure()?;
             epochs.active.fence = if last { Fence::Closed } else { Fence::Open };
         }
-        self.settle_everywhere()
+        self.flush_and_barrier()
     }
 
     pub(crate) fn check_members(&self, group: &Group) -> Result<()> {
         self.comm.ranks_of(group).map(drop)
     }
 
-    /// Admits `origins`. If they are `known` to start only after this, they are not told.
-    pub fn post_to(&self, origins: &Group, known: bool) -> Result<()> {
+    /// Admits `origins`. If they are `no_check` to start only after this, they are not told.
+    pub fn post_to(&self, origins: &Group, no_check: bool) -> Result<()> {
         let origins = self.comm.ranks_of(origins)?;
         self.epochs.lock().active.ensure_no_exposure()?;
         fence(Ordering::SeqCst);
         let admit = |&origin: &i32| {
-            if !known {
+            if !no_check {
                 self.signal(origin, tag::POST)?;
             }
             self.comm.start_receive(&Buffer::EMPTY, origin, tag::COMPLETE)
         };
         // The epoch opens although an origin is lost, or the others would wait for ever.
-        let words = origins.iter().map(|it| admit(it).unwrap_or_else(Request::done)).collect();
-        self.epochs.lock().active.posted = Some(words);
+        let completions =
+            origins.iter().map(|it| admit(it).unwrap_or_else(Request::done)).collect();
+        self.epochs.lock().active.posted = Some(completions);
         Ok(())
     }
 
-    /// Opens an access epoch to `targets`, once they have posted, unless that is `known`.
-    pub fn start(&self, targets: &Group, known: bool) -> Result<()> {
+    /// Opens an access epoch to `targets`, once they have posted, unless that is `no_check`.
+    pub fn start(&self, targets: &Group, no_check: bool) -> Result<()> {
         let mut targets: Vec<_> =
             self.comm.ranks_of(targets)?.into_iter().map(|it| it as usize).collect();
         targets.sort_unstable();
@@ -118,7 +119,7 @@ impl Window {
             let epochs = self.epochs.lock();
             epochs.active.ensure_no_access().and_then(|()| epochs.passive.ensure_idle())?;
         }
-        for &target in targets.iter().filter(|_| !known) {
+        for &target in targets.iter().filter(|_| !no_check) {
             // As in `post_to`, a lost target is reported when the epoch ends.
             if let Some(error) = self.comm.receive(&Buffer::EMPTY, target as i32, tag::POST).error
                 && self.comm.mpi().engine().loss_of(self.peer(target)).is_none()
@@ -137,9 +138,9 @@ impl Window {
         let targets = self.epochs.lock().active.started.take();
         let targets =
             targets.ok_or_else(|| error!(RmaSync, "MPI_Win_start has opened no epoch"))?;
-        let settled = self.end_accesses(0..self.parts.len());
+        let flushed = self.end_accesses(0..self.parts.len());
         let signals = targets.iter().map(|&target| self.signal(target as i32, tag::COMPLETE));
-        signals.fold(settled, Result::and)
+        signals.fold(flushed, Result::and)
     }
 
     /// Ends the epoch that [`Window::post_to`] opened, once every origin has completed.
@@ -156,12 +157,12 @@ impl Window {
 
     fn try_end_exposure(&self) -> Result<bool> {
         let Active { posted, exposure_failure, .. } = &mut self.epochs.lock().active;
-        let words =
+        let completions =
             posted.as_mut().ok_or_else(|| error!(RmaSync, "MPI_Win_post has opened no epoch"))?;
-        while let Some(word) = words.last_mut() {
-            let Some(Completion { error, .. }) = word.completion() else { return Ok(false) };
+        while let Some(completion) = completions.last_mut() {
+            let Some(Completion { error, .. }) = completion.completion() else { return Ok(false) };
             *exposure_failure = exposure_failure.take().or_else(|| error.clone());
-            words.pop();
+            completions.pop();
         }
         *posted = None;
         exposure_failure.take().map_or(Ok(true), Err)
