@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Fragment, LinkError, Loopback, MIN_FRAGMENT, Peer, Reach, Sink};
+use k2mpi_btl::{Btl, BtlAttr, Fragment, LinkError, Loopback, MIN_FRAGMENT, Peer, Sink};
 use k2mpi_core::{Config, Identity, Mpi, Runtime, ThreadLevel};
 
 static HEARD: Mutex<VecDeque<Vec<u8>>> = Mutex::new(VecDeque::new());
@@ -45,9 +45,9 @@ impl Btl for Wire {
         Vec::new()
     }
 
-    fn reach(&self, _: &[u8]) -> Option<Reach> {
+    fn reach(&self, _: &[u8]) -> Option<BtlAttr> {
         let latency = Duration::ZERO;
-        Some(Reach { latency, bandwidth: 1, max_fragment: MIN_FRAGMENT, eager_limit: 600 })
+        Some(BtlAttr { latency, bandwidth: 1, max_fragment: MIN_FRAGMENT, eager_limit: 600 })
     }
 
     fn connect(&mut self, _: Peer, _: &[u8]) -> Result<(), LinkError> {

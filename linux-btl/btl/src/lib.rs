@@ -13,5 +13,5 @@ use std::sync::atomic as sync;
 
 pub use doorbell::{Doorbell, Doorbells};
 pub use process_fence::ProcessFence;
-pub use shared_memory::{SharedMapping, SharedMemory, claim_room};
-pub use thread::spawn_deaf;
+pub use shared_memory::{SharedMapping, SharedMemory, preallocate};
+pub use thread::spawn_masked;

@@ -23,7 +23,7 @@ impl SharedMemory {
     pub fn create(len: usize, folder: Option<&Path>) -> io::Result<Self> {
         let claim = || {
             let file = folder.map_or_else(memory_file, tempfile::tempfile_in)?;
-            claim_room(&file, len as u64)?;
+            preallocate(&file, len as u64)?;
             Self::open(file.into())
         };
         claim().map_err(|cause| {
@@ -102,7 +102,7 @@ impl AsFd for SharedMemory {
 }
 
 /// Makes sure that the first `len` bytes of a file can be written, whatever signals come meanwhile.
-pub fn claim_room(file: &File, len: u64) -> io::Result<()> {
+pub fn preallocate(file: &File, len: u64) -> io::Result<()> {
     loop {
         // SAFETY: the call takes only numbers.
         match unsafe { libc::posix_fallocate64(file.as_raw_fd(), 0, len as i64) } {

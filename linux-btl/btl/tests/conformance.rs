@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use k2mpi_btl::{Btl, Loopback, Peer};
-use k2mpi_conformance::{Traffic, World};
+use k2mpi_conformance::{Harness, World};
 use k2mpi_linux::Doorbells;
 use k2mpi_linux::sm::{Segment, Sm};
 use k2mpi_linux::tcp::{Config, Tcp};
@@ -30,7 +30,7 @@ impl World for ThisMachine {
 fn conform<B: Btl>(open: impl Fn(usize) -> Vec<B>) {
     for seed in 0..12 {
         println!("seed {seed}");
-        let mut job = Traffic::new(open(2 + seed as usize / 3), seed);
+        let mut job = Harness::new(open(2 + seed as usize / 3), seed);
         k2mpi_conformance::conform(&mut job, &mut ThisMachine(Instant::now()), seed);
     }
 }

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
 use std::thread;
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Docket, LinkError, Peer, Sink};
+use k2mpi_btl::{Btl, DataHeader, LinkError, Peer, Sink};
 use k2mpi_linux::tcp::{Config, Tcp};
 use k2mpi_linux::{Doorbell, Doorbells};
 use nix::sys::signal::{SigSet, Signal};
@@ -112,12 +112,12 @@ struct Buffer {
 }
 
 impl Sink for Buffer {
-    fn room(&mut self, from: Peer, docket: &Docket) -> Option<&mut [u8]> {
+    fn room(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
         assert_eq!((from, docket), (Peer(0), b"a docket"));
         Some(&mut self.bytes[self.filled..])
     }
 
-    fn advance(&mut self, _: Peer, _: &Docket, len: usize) {
+    fn advance(&mut self, _: Peer, _: &DataHeader, len: usize) {
         self.filled += len;
     }
 }

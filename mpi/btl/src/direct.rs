@@ -6,7 +6,7 @@ use crate::{LinkError, Peer};
 
 /// A user's buffer: `count` runs of `len` bytes, each `stride` after the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Blocks {
+pub struct StridedBuffer {
     /// The first byte of the first run.
     pub start: *mut u8,
     /// The bytes in a run.
@@ -18,14 +18,14 @@ pub struct Blocks {
 }
 
 // SAFETY: these are only numbers; the calls that use the memory say who answers for it.
-unsafe impl Send for Blocks {}
+unsafe impl Send for StridedBuffer {}
 
 /// What a sender needs in order to write into a buffer. Only the BTL that made it can read it.
-pub type Region = [u8; 32];
+pub type RemoteKey = [u8; 32];
 
 /// The bytes that a BTL has dealt with since it was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Traffic {
+pub struct RdmaCounters {
     /// Sent from buffer to buffer.
     pub direct: u64,
     /// Sent and received in fragments, which the CPU copies. Headers count.
@@ -61,18 +61,18 @@ pub trait Direct {
     fn deregister(&mut self, _start: NonNull<u8>) {}
 
     /// Its counters.
-    fn traffic(&mut self) -> Traffic {
-        Traffic::default()
+    fn traffic(&mut self) -> RdmaCounters {
+        RdmaCounters::default()
     }
 
     /// Whether `source` can be put to `to`, and is long enough to be worth it.
-    fn can_put(&mut self, to: Peer, source: Blocks) -> bool;
+    fn can_put(&mut self, to: Peer, source: StridedBuffer) -> bool;
 
     /// Opens `target` to puts by `from`, if it can be.
     ///
     /// # Safety
     /// `target` must stay valid, and otherwise unused, until the region is retired.
-    unsafe fn expose(&mut self, from: Peer, target: Blocks) -> Option<Region>;
+    unsafe fn expose(&mut self, from: Peer, target: StridedBuffer) -> Option<RemoteKey>;
 
     /// Starts to copy `source` into `target`, both taken in packed order from byte `offset` on.
     /// Returns how many bytes it has dealt with, which land before any fragment that is committed
@@ -84,8 +84,8 @@ pub trait Direct {
     unsafe fn put(
         &mut self,
         to: Peer,
-        source: Blocks,
-        target: &Region,
+        source: StridedBuffer,
+        target: &RemoteKey,
         offset: usize,
     ) -> Result<usize, LinkError>;
 
@@ -96,5 +96,5 @@ pub trait Direct {
     }
 
     /// Closes a region that nothing more will land in, and lets the CPU see its bytes.
-    fn retire(&mut self, from: Peer, target: Blocks);
+    fn retire(&mut self, from: Peer, target: StridedBuffer);
 }

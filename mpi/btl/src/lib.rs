@@ -42,11 +42,11 @@ use alloc::vec::Vec;
 use core::fmt::Display;
 use core::time::Duration;
 
-pub use direct::{Blocks, Direct, Region, Traffic};
+pub use direct::{Direct, RdmaCounters, RemoteKey, StridedBuffer};
 pub use loopback::Loopback;
 pub use prefetch::prefetch;
-pub use sink::{Docket, Sink};
-pub use windows::{Patch, Proof, Source, Stored, Windows};
+pub use sink::{DataHeader, Sink};
+pub use windows::{CompletionMode, PutSource, StoreStatus, StridedRange, Windows};
 
 /// A process, by its place in this rank's table of peers. The job's own ranks come first, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -61,7 +61,7 @@ impl Peer {
 
 /// What a BTL offers towards one peer. Both ends of a pair must report the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reach {
+pub struct BtlAttr {
     /// A nominal one-way time, which only serves to rank the BTLs.
     pub latency: Duration,
     /// A nominal rate, in bytes a microsecond.
@@ -76,7 +76,7 @@ pub struct Reach {
 pub const MIN_FRAGMENT: usize = 256;
 
 /// The first bytes of a fragment, by which the core knows a message that it is waiting for.
-pub type Label = [u8; 16];
+pub type MatchHeader = [u8; 16];
 
 /// A fragment that has arrived, still in the transport's memory.
 #[derive(Debug)]
@@ -151,10 +151,10 @@ pub trait Btl: Send {
     fn address(&self) -> Vec<u8>;
 
     /// What this BTL offers towards the rank that published `address`, if it reaches it at all.
-    fn reach(&self, address: &[u8]) -> Option<Reach>;
+    fn reach(&self, address: &[u8]) -> Option<BtlAttr>;
 
     /// A nominal time for a short message to that rank, if this BTL can tell near from far better
-    /// than [`Reach::latency`] does. The two ends may differ. Process topologies are laid out by it.
+    /// than [`BtlAttr::latency`] does. The two ends may differ. Process topologies are laid out by it.
     fn distance(&self, _address: &[u8]) -> Option<Duration> {
         None
     }
@@ -165,11 +165,11 @@ pub trait Btl: Send {
 
     /// Makes this BTL the way to a `peer` that none reaches by its address, if it knows a way round.
     /// The peer does likewise.
-    fn detour(&mut self, _peer: Peer) -> Option<Reach> {
+    fn detour(&mut self, _peer: Peer) -> Option<BtlAttr> {
         None
     }
 
-    /// The longest fragment that fits just now, if that can be less than [`Reach::max_fragment`].
+    /// The longest fragment that fits just now, if that can be less than [`BtlAttr::max_fragment`].
     /// It is never below [`MIN_FRAGMENT`].
     fn fragment_limit(&mut self, _to: Peer) -> usize {
         usize::MAX
@@ -200,17 +200,17 @@ pub trait Btl: Send {
     fn release(&mut self) -> Result<(), LinkError>;
 
     /// A shortcut that a BTL may offer: sends `label` and `payload` as one fragment, if it can leave
-    /// at once. The two together are within [`Reach::max_fragment`].
-    fn send_at_once(&mut self, _to: Peer, _label: &Label, _payload: &[u8]) -> bool {
+    /// at once. The two together are within [`BtlAttr::max_fragment`].
+    fn sendi(&mut self, _to: Peer, _label: &MatchHeader, _payload: &[u8]) -> bool {
         false
     }
 
     /// Another: if the next fragment of `from` is there, or comes within `polls` more looks, starts
     /// with `label`, and the rest fits in `payload`, takes it and gives the length of that rest.
-    fn receive_at_once(
+    fn try_receive(
         &mut self,
         _from: Peer,
-        _label: &Label,
+        _label: &MatchHeader,
         _payload: &mut [u8],
         _polls: u32,
     ) -> Option<usize> {

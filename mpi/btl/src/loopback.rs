@@ -4,7 +4,7 @@ use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use crate::{Btl, Fragment, LinkError, Peer, Reach};
+use crate::{Btl, BtlAttr, Fragment, LinkError, Peer};
 
 /// Fragments in flight. The core unpacks one before it packs many more, so they stay in cache.
 const DEPTH: usize = 8;
@@ -34,8 +34,8 @@ impl Btl for Loopback {
         self.me.0.to_le_bytes().into()
     }
 
-    fn reach(&self, address: &[u8]) -> Option<Reach> {
-        (address == self.me.0.to_le_bytes()).then_some(Reach {
+    fn reach(&self, address: &[u8]) -> Option<BtlAttr> {
+        (address == self.me.0.to_le_bytes()).then_some(BtlAttr {
             latency: Duration::ZERO,
             bandwidth: u32::MAX,
             max_fragment: 16 << 10,

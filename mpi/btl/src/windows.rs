@@ -2,11 +2,11 @@
 
 use core::ptr::NonNull;
 
-use crate::{Peer, Region};
+use crate::{Peer, RemoteKey};
 
 /// Part of a window: `count` runs of `len` bytes, each `stride` after the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Patch {
+pub struct StridedRange {
     /// From the start of the window to that of the first run.
     pub offset: i64,
     /// The bytes in a run.
@@ -17,9 +17,9 @@ pub struct Patch {
     pub stride: isize,
 }
 
-/// The bytes for a [`Patch`], in packed order.
+/// The bytes for a [`StridedRange`], in packed order.
 #[derive(Clone, Copy)]
-pub struct Source<'a> {
+pub struct PutSource<'a> {
     /// Where they lie, if that is in one run which the BTL may go on reading until they have landed.
     pub lendable: Option<*const u8>,
     /// Fills a slice with them, from an offset on.
@@ -28,7 +28,7 @@ pub struct Source<'a> {
 
 /// What came of [`Windows::store`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stored {
+pub enum StoreStatus {
     /// Some of the bytes are on their way.
     Started {
         /// How many.
@@ -46,26 +46,26 @@ pub enum Stored {
 
 /// How a rank learns that its stores have landed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Proof {
+pub enum CompletionMode {
     /// It looks for itself, so the target does nothing at all.
-    Seen,
+    OriginPolls,
     /// The target says so, the next time that it polls.
-    Echoed,
+    TargetAcks,
 }
 
 /// What a BTL with a DMA engine offers to windows. Stores proceed whenever the BTL is polled.
 pub trait Windows {
     /// Opens `len` bytes to every peer, if DMA can write there behind the CPU's back.
-    fn open(&mut self, start: *mut u8, len: usize) -> Option<Region>;
+    fn open(&mut self, start: *mut u8, len: usize) -> Option<RemoteKey>;
 
     /// Undoes one [`Windows::open`], once every store to it has landed.
     fn close(&mut self);
 
     /// Where this rank can load and store in a window that another rank of its node has opened.
-    fn map(&self, window: &Region) -> Option<NonNull<u8>>;
+    fn map(&self, window: &RemoteKey) -> Option<NonNull<u8>>;
 
     /// `None` if stores do not reach `to`.
-    fn proof(&self, to: Peer) -> Option<Proof>;
+    fn proof(&self, to: Peer) -> Option<CompletionMode>;
 
     /// Gets ready for stores to `to`, and says whether it is. Until then `to` may have to poll.
     fn prepare(&mut self, to: Peer) -> bool;
@@ -77,11 +77,11 @@ pub trait Windows {
     unsafe fn store(
         &mut self,
         to: Peer,
-        window: &Region,
-        patch: Patch,
-        source: Source<'_>,
+        window: &RemoteKey,
+        patch: StridedRange,
+        source: PutSource<'_>,
         done: usize,
-    ) -> Stored;
+    ) -> StoreStatus;
 
     /// Whether all stores to `to`, up to the one with this ticket, are in its memory.
     fn has_landed(&self, to: Peer, ticket: u64) -> bool;

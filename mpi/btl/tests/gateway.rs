@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use k2mpi_btl::gateway::{Gateway, Trunk, Tunnel, WINDOW};
-use k2mpi_btl::{Btl, Fragment, LinkError, Peer, Reach};
+use k2mpi_btl::{Btl, BtlAttr, Fragment, LinkError, Peer};
 
 const GATEWAY: Peer = Peer(3);
 
@@ -36,7 +36,7 @@ impl Btl for Wire {
         Vec::new()
     }
 
-    fn reach(&self, _: &[u8]) -> Option<Reach> {
+    fn reach(&self, _: &[u8]) -> Option<BtlAttr> {
         None
     }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use k2mpi_btl::Label;
+use k2mpi_btl::MatchHeader;
 use k2mpi_btl::ring::{
     Checksummed, Coherent, Consumer, Credit, Garbled, Geometry, INLINE_PAYLOAD, Producer, checksum,
 };
@@ -14,7 +14,7 @@ use zerocopy::{FromBytes, IntoBytes};
 const SMALL: Geometry = Geometry::new(8, 2048).unwrap();
 
 #[repr(align(64))]
-struct Memory([u8; SMALL.image_bytes() as usize]);
+struct Memory([u8; SMALL.buffer_bytes() as usize]);
 
 #[derive(Clone, Copy)]
 struct Image(NonNull<u8>);
@@ -25,13 +25,13 @@ impl Image {
     }
 
     fn get(self, offset: u32) -> u8 {
-        assert!(offset < SMALL.image_bytes());
+        assert!(offset < SMALL.buffer_bytes());
         // SAFETY: in bounds, and the tests hold no fragment across this call.
         unsafe { self.0.add(offset as usize).read() }
     }
 
     fn set(self, offset: u32, byte: u8) {
-        assert!(offset < SMALL.image_bytes());
+        assert!(offset < SMALL.buffer_bytes());
         // SAFETY: as in `get`.
         unsafe { self.0.add(offset as usize).write(byte) }
     }
@@ -258,7 +258,7 @@ fn the_shortcut_takes_only_the_fragment_that_it_was_asked_for() {
     let (mut producer, mut consumer) = unsafe {
         (Producer::<Coherent>::new(image.0, SMALL), Consumer::<Coherent>::new(image.0, SMALL))
     };
-    let (label, bytes): (Label, Vec<u8>) = ([7; 16], (1..=41).collect());
+    let (label, bytes): (MatchHeader, Vec<u8>) = ([7; 16], (1..=41).collect());
     assert!(!producer.push_inline(&label, &bytes));
     for len in 0..=INLINE_PAYLOAD {
         let mut room = [0; INLINE_PAYLOAD];
@@ -277,17 +277,18 @@ fn the_shortcut_takes_only_the_fragment_that_it_was_asked_for() {
 #[test]
 fn across_a_link_the_shortcut_takes_only_a_whole_cell_with_the_trailer_asked_for() {
     let mut link = Link::new();
-    let (label, bytes): (Label, Vec<u8>) = ([7; 16], (1..=36).collect());
+    let (label, bytes): (MatchHeader, Vec<u8>) = ([7; 16], (1..=36).collect());
     for len in 0..=bytes.len() {
         let (mut room, number) = ([0; INLINE_PAYLOAD], len as u32 + 1000);
-        let cell = link.producer.draft_inline(&label, &bytes[..len], Some(number)).unwrap();
-        link.producer.keep_draft();
+        let cell = link.producer.prepare_inline(&label, &bytes[..len], Some(number)).unwrap();
+        link.producer.commit_inline();
         link.carry((cell.start..cell.start + 4).chain(cell.start + 8..cell.end));
-        assert_eq!(link.consumer.take_sealed(&label, &mut room, Some(number)), None);
+        assert_eq!(link.consumer.take_checksummed(&label, &mut room, Some(number)), None);
         link.carry(cell);
-        assert_eq!(link.consumer.take_sealed(&[8; 16], &mut room, Some(number)), None);
-        assert_eq!(link.consumer.take_sealed(&label, &mut room, Some(number + 1)), None);
-        let (taken, credit) = link.consumer.take_sealed(&label, &mut room, Some(number)).unwrap();
+        assert_eq!(link.consumer.take_checksummed(&[8; 16], &mut room, Some(number)), None);
+        assert_eq!(link.consumer.take_checksummed(&label, &mut room, Some(number + 1)), None);
+        let (taken, credit) =
+            link.consumer.take_checksummed(&label, &mut room, Some(number)).unwrap();
         assert_eq!((&room[..taken], &room[taken..]), (&bytes[..len], &[0; INLINE_PAYLOAD][len..]));
         credit.into_iter().for_each(|credit| link.producer.accept(credit));
     }

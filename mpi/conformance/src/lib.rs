@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use dice::Dice;
 use k2mpi_btl::{Btl, MIN_FRAGMENT, Peer};
-pub use traffic::{Failure, Traffic, contents};
+pub use traffic::{Failure, Harness, contents};
 
 /// What lies between the ranks.
 pub trait World {
@@ -24,7 +24,7 @@ pub trait World {
 }
 
 /// Runs the whole suite on ranks that all reach each other, or on one that reaches itself.
-pub fn conform(job: &mut Traffic<impl Btl>, world: &mut impl World, seed: u64) {
+pub fn conform(job: &mut Harness<impl Btl>, world: &mut impl World, seed: u64) {
     let last = job.ranks.len() - 1;
     let other = seed as usize % last.max(1);
     both_ends_agree(job);
@@ -36,7 +36,7 @@ pub fn conform(job: &mut Traffic<impl Btl>, world: &mut impl World, seed: u64) {
     }
 }
 
-fn both_ends_agree(job: &Traffic<impl Btl>) {
+fn both_ends_agree(job: &Harness<impl Btl>) {
     let ranks = job.ranks.len();
     let between_two = job.pairs().into_iter().filter(|(a, b)| a != b);
     assert_eq!(between_two.count(), ranks * (ranks - 1));
@@ -46,14 +46,14 @@ fn both_ends_agree(job: &Traffic<impl Btl>) {
     }
 }
 
-fn fragments_arrive_whole_once_and_in_order(job: &mut Traffic<impl Btl>, world: &mut impl World) {
+fn fragments_arrive_whole_once_and_in_order(job: &mut Harness<impl Btl>, world: &mut impl World) {
     let pairs = job.pairs().len();
     job.post_all_pairs((1200 / pairs).max(3), if pairs < 500 { 100_000 } else { 10_000 });
     job.run(world).unwrap();
 }
 
 fn a_full_link_pushes_back(
-    job: &mut Traffic<impl Btl>,
+    job: &mut Harness<impl Btl>,
     world: &mut impl World,
     (from, to): (usize, usize),
     bytes: usize,
@@ -79,7 +79,7 @@ fn a_full_link_pushes_back(
 }
 
 fn what_is_drained_needs_no_more_calls(
-    job: &mut Traffic<impl Btl>,
+    job: &mut Harness<impl Btl>,
     world: &mut impl World,
     (from, to): (usize, usize),
 ) {
@@ -101,7 +101,7 @@ fn what_is_drained_needs_no_more_calls(
     }
 }
 
-fn no_peer_is_starved(job: &mut Traffic<impl Btl>, world: &mut impl World, quiet: usize) {
+fn no_peer_is_starved(job: &mut Harness<impl Btl>, world: &mut impl World, quiet: usize) {
     job.post(quiet, 0, 8);
     while !job.send(quiet, 0).unwrap() {
         job.receive(quiet).unwrap();

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Docket, Label, LinkError, MIN_FRAGMENT, Peer, Reach, Sink};
+use k2mpi_btl::{Btl, BtlAttr, DataHeader, LinkError, MIN_FRAGMENT, MatchHeader, Peer, Sink};
 
 use crate::{Dice, World};
 
@@ -37,7 +37,7 @@ struct Basin<'a> {
 }
 
 impl Sink for Basin<'_> {
-    fn room(&mut self, from: Peer, docket: &Docket) -> Option<&mut [u8]> {
+    fn room(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
         let stream = &self.streams[from.index()][self.to];
         let serial = stream.sent - stream.in_flight.len();
         let wanted = contents(from.index(), self.to, serial, docket.len());
@@ -47,7 +47,7 @@ impl Sink for Basin<'_> {
         (self.dice.below(4) > 0).then_some(&mut self.room)
     }
 
-    fn advance(&mut self, from: Peer, _: &Docket, len: usize) {
+    fn advance(&mut self, from: Peer, _: &DataHeader, len: usize) {
         self.streams[from.index()][self.to].sunk.extend(&self.room[..len]);
     }
 }
@@ -68,18 +68,18 @@ impl From<LinkError> for Failure {
 }
 
 /// The BTLs of a job's ranks, which all take their turns on one thread.
-pub struct Traffic<B> {
+pub struct Harness<B> {
     /// In the order of their ranks.
     pub ranks: Vec<B>,
     /// What each offers towards each.
-    pub reach: Vec<Vec<Option<Reach>>>,
+    pub reach: Vec<Vec<Option<BtlAttr>>>,
     /// Whether ranks now and then miss their turns, as if they were computing.
-    pub is_distracted: bool,
+    pub skips_turns: bool,
     streams: Vec<Vec<Stream>>,
     dice: Dice,
 }
 
-impl<B: Btl> Traffic<B> {
+impl<B: Btl> Harness<B> {
     /// Connects each rank to all that it reaches.
     pub fn new(mut ranks: Vec<B>, seed: u64) -> Self {
         let addresses: Vec<_> = ranks.iter().map(Btl::address).collect();
@@ -92,7 +92,7 @@ impl<B: Btl> Traffic<B> {
         let reach = ranks.iter_mut().map(connect).collect();
         let streams =
             ranks.iter().map(|_| ranks.iter().map(|_| Stream::default()).collect()).collect();
-        Self { ranks, reach, is_distracted: true, streams, dice: Dice(seed) }
+        Self { ranks, reach, skips_turns: true, streams, dice: Dice(seed) }
     }
 
     /// Has a message sent, in as many fragments as it takes.
@@ -180,7 +180,7 @@ impl<B: Btl> Traffic<B> {
     pub fn round(&mut self) -> Result<bool, Failure> {
         let mut has_moved = false;
         for rank in 0..self.ranks.len() {
-            if self.is_distracted && self.dice.below(4) == 0 {
+            if self.skips_turns && self.dice.below(4) == 0 {
                 continue;
             }
             for to in 0..self.ranks.len() {
@@ -189,7 +189,7 @@ impl<B: Btl> Traffic<B> {
                 }
             }
             for _ in 0..=self.dice.below(4 * self.ranks.len()) {
-                if !self.receive_at_once(rank) && self.receive(rank)?.is_none() {
+                if !self.try_receive(rank) && self.receive(rank)?.is_none() {
                     break;
                 }
                 has_moved = true;
@@ -209,7 +209,7 @@ impl<B: Btl> Traffic<B> {
         let bytes: Vec<_> = contents(from, to, stream.sent, len).collect();
         let shortcut = bytes.split_first_chunk().filter(|_| self.dice.below(2) == 0);
         let is_sent = match shortcut {
-            Some((label, payload)) if btl.send_at_once(peer, label, payload) => true,
+            Some((label, payload)) if btl.sendi(peer, label, payload) => true,
             _ if self.dice.below(2) == 0 => {
                 let (header, payload) = bytes.split_at(self.dice.below(len + 1));
                 btl.send(peer, header, payload)?
@@ -237,7 +237,7 @@ impl<B: Btl> Traffic<B> {
         let stream = &mut self.streams[from][to];
         let serial = stream.sent - stream.in_flight.len();
         let len = stream.in_flight.pop_front().expect("nothing arrives that was not sent");
-        let (docket, rest) = fragment.bytes.split_at(len.min(size_of::<Docket>()));
+        let (docket, rest) = fragment.bytes.split_at(len.min(size_of::<DataHeader>()));
         let whole = [docket, &std::mem::take(&mut stream.sunk), rest].concat();
         let is_right = whole.into_iter().eq(contents(from, to, serial, len));
         assert!(is_right, "fragment {serial} from rank {from} to rank {to} is wrong");
@@ -247,20 +247,20 @@ impl<B: Btl> Traffic<B> {
 
     /// Tries the shortcut for some peer's next fragment, at times with a wrong label or too little
     /// room. Says whether it was taken.
-    fn receive_at_once(&mut self, to: usize) -> bool {
+    fn try_receive(&mut self, to: usize) -> bool {
         let from = self.dice.below(self.ranks.len());
         let stream = &mut self.streams[from][to];
         let serial = stream.sent - stream.in_flight.len();
         let Some(&len @ ..=MIN_FRAGMENT) = stream.in_flight.front() else { return false };
         let bytes: Vec<_> = contents(from, to, serial, len).collect();
         let Some((right_label, payload)) = bytes.split_first_chunk() else { return false };
-        let (mut label, mut room): (Label, _) = (*right_label, vec![0; payload.len()]);
+        let (mut label, mut room): (MatchHeader, _) = (*right_label, vec![0; payload.len()]);
         match self.dice.below(4) {
             0 => label[self.dice.below(right_label.len())] ^= 1,
             1 => _ = room.pop(),
             _ => {}
         }
-        let taken = self.ranks[to].receive_at_once(Peer(from as u32), &label, &mut room, 2);
+        let taken = self.ranks[to].try_receive(Peer(from as u32), &label, &mut room, 2);
         let Some(taken) = taken else { return false };
         assert_eq!((&label, taken, &room[..]), (right_label, payload.len(), payload));
         stream.in_flight.pop_front();

@@ -14,7 +14,7 @@ mod ring;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use k2mpi_btl::{Label, prefetch};
+use k2mpi_btl::{MatchHeader, prefetch};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
@@ -70,7 +70,7 @@ fn a_ring_orders_each_fragment_before_its_reading_and_that_before_its_reuse() {
     const MESSAGES: usize = 5;
 
     #[repr(align(64))]
-    struct Image([u8; GEOMETRY.image_bytes() as usize]);
+    struct Image([u8; GEOMETRY.buffer_bytes() as usize]);
 
     explore(|| {
         let mut image = Box::new(Image([0; _]));

@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 use core::ops::Range;
 use core::{ptr, slice};
 
-use k2mpi_btl::{Blocks, prefetch};
+use k2mpi_btl::{StridedBuffer, prefetch};
 
 use crate::datatype::{Datatype, Runs};
 use crate::{Result, ensure, error};
@@ -156,13 +156,13 @@ impl Buffer {
     }
 
     /// The memory as evenly spaced runs, which is what a DMA engine can follow, if it is that.
-    pub fn blocks(&self) -> Option<Blocks> {
+    pub fn blocks(&self) -> Option<StridedBuffer> {
         let Some(datatype) = &self.scattered else {
-            return Some(Blocks { start: self.base, len: self.len, count: 1, stride: 0 });
+            return Some(StridedBuffer { start: self.base, len: self.len, count: 1, stride: 0 });
         };
         let mut blocks = None;
         datatype.walk(0, self.len, |Runs { offset, len, count, stride }| {
-            blocks.get_or_insert(Blocks {
+            blocks.get_or_insert(StridedBuffer {
                 start: self.base.wrapping_offset(offset),
                 len,
                 count,

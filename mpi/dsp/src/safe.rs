@@ -18,7 +18,7 @@ use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut, Range};
 use core::ptr::NonNull;
 
-pub use k2mpi_btl::Traffic;
+pub use k2mpi_btl::RdmaCounters as Traffic;
 use k2mpi_core::safe::{Call, Element, Process};
 use k2mpi_core::{Mpi, Result, ensure, error};
 use k2mpi_k2h::dsp::LINE_BYTES;

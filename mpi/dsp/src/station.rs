@@ -6,7 +6,7 @@ use core::any::Any;
 use core::ptr::NonNull;
 use core::time::Duration;
 
-use k2mpi_btl::Traffic;
+use k2mpi_btl::RdmaCounters;
 use k2mpi_bus::PhysicalAddress;
 use k2mpi_core::pml::{Device, Engine};
 use k2mpi_core::{Comm, Mpi, Request, Result, ensure, error};
@@ -79,7 +79,7 @@ impl Station {
     }
 
     /// What the rank's hlink and srio have carried.
-    pub fn traffic(mpi: Mpi) -> Traffic {
+    pub fn traffic(mpi: Mpi) -> RdmaCounters {
         let counters = |engine: &mut Engine| Some(engine.dma_transports().next()?.traffic());
         mpi.with_engine(counters).unwrap_or_default()
     }

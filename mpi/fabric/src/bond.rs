@@ -23,7 +23,7 @@ use core::mem;
 use core::time::Duration;
 
 use k2mpi_btl::ring::Garbled;
-use k2mpi_btl::{Label, LinkError, MIN_FRAGMENT, Peer};
+use k2mpi_btl::{LinkError, MIN_FRAGMENT, MatchHeader, Peer};
 use k2mpi_bus::{Bus, BusAddress};
 use litemap::LiteMap;
 
@@ -159,7 +159,7 @@ impl Bond {
     #[inline(always)]
     pub fn send_at_once(
         &mut self,
-        label: &Label,
+        label: &MatchHeader,
         payload: &[u8],
         engines: &mut Engines<impl Bus>,
     ) -> Option<&Rail> {
@@ -173,7 +173,7 @@ impl Bond {
     #[inline(never)]
     fn send_numbered(
         &mut self,
-        label: &Label,
+        label: &MatchHeader,
         payload: &[u8],
         engines: &mut Engines<impl Bus>,
     ) -> Option<&Rail> {
@@ -189,7 +189,7 @@ impl Bond {
     #[inline(always)]
     pub fn take_at_once(
         &mut self,
-        label: &Label,
+        label: &MatchHeader,
         payload: &mut [u8],
         bus: &impl Bus,
     ) -> Option<Taken> {
@@ -202,7 +202,7 @@ impl Bond {
     #[inline(never)]
     fn take_numbered(
         &mut self,
-        label: &Label,
+        label: &MatchHeader,
         payload: &mut [u8],
         bus: &impl Bus,
     ) -> Option<Taken> {

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use k2mpi_btl::Label;
+use k2mpi_btl::MatchHeader;
 use k2mpi_btl::ring::{Checksummed, Consumer, Credit, Cursor, Garbled, Geometry, LINE, Producer};
 use k2mpi_bus::{Bus, BusAddress};
 
@@ -36,7 +36,7 @@ impl RingSize {
 
     /// The size of a box: its head, the ring, and then the sentinels.
     pub fn slot_bytes(self) -> u32 {
-        HEAD_BYTES + self.geometry().image_bytes() + self.sentinel_bytes()
+        HEAD_BYTES + self.geometry().buffer_bytes() + self.sentinel_bytes()
     }
 
     pub fn sentinel_bytes(self) -> u32 {
@@ -77,10 +77,10 @@ impl From<Garbled> for Trouble {
 }
 
 /// A short fragment: its label, its payload, and its number if its bond has several rails.
-pub type Short<'a> = (&'a Label, &'a [u8], Option<u32>);
+pub type Short<'a> = (&'a MatchHeader, &'a [u8], Option<u32>);
 
 /// One that is awaited, with room for its payload.
-pub type Awaited<'a> = (&'a Label, &'a mut [u8], Option<u32>);
+pub type Awaited<'a> = (&'a MatchHeader, &'a mut [u8], Option<u32>);
 
 /// The length of a payload taken, and any credit that is then due.
 pub type Taken = (usize, Option<u32>);
@@ -149,17 +149,17 @@ impl Outgoing {
         if self.is_repeating || !self.producer.ends_at(self.next) {
             return Ok(false);
         }
-        let Some(cell) = self.producer.draft_inline(label, payload, number) else {
+        let Some(cell) = self.producer.prepare_inline(label, payload, number) else {
             return Ok(false);
         };
         let pushed = path.push_line(engines, self.image.part(cell));
         match pushed {
             Ok(false) => {}
             Ok(true) => {
-                self.producer.keep_draft();
+                self.producer.commit_inline();
                 self.next = self.producer.end();
             }
-            Err(_) => self.producer.keep_draft(),
+            Err(_) => self.producer.commit_inline(),
         }
         pushed
     }
@@ -333,7 +333,7 @@ impl Incoming {
         }
         let cell = self.consumer.cell_for(payload.len() + number.map_or(0, |it| size_of_val(&it)));
         self.refresh(path, bus, cell.start, cell.end - cell.start);
-        let (len, credit) = self.consumer.take_sealed(label, payload, number)?;
+        let (len, credit) = self.consumer.take_checksummed(label, payload, number)?;
         self.is_ready = false;
         Some((len, credit.map(Credit::word)))
     }

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use k2mpi_btl::ring::checksum;
-use k2mpi_btl::{MIN_FRAGMENT, Reach};
+use k2mpi_btl::{BtlAttr, MIN_FRAGMENT};
 use k2mpi_bus::BusAddress;
 use k2mpi_k2h::plan::{NodeId, NodePlan};
 use zerocopy::IntoBytes;
@@ -112,7 +112,7 @@ impl Wiring {
     }
 
     /// What `rails` offer, if there are any.
-    pub fn reach(&self, theirs: &Address, rails: &[RailPlan]) -> Option<Reach> {
+    pub fn reach(&self, theirs: &Address, rails: &[RailPlan]) -> Option<BtlAttr> {
         let (own, theirs) = (&self.address.header, &theirs.header);
         // Any rail may have to carry the fragments of any other.
         let room = rails
@@ -120,7 +120,7 @@ impl Wiring {
             .map(|rail| rail.loans.map_or(rail.size, |terms| terms.size).max_fragment())
             .min()?;
         let room = room - if rails.len() > 1 { NUMBER_BYTES as u32 } else { 0 };
-        Some(Reach {
+        Some(BtlAttr {
             latency: LATENCY,
             bandwidth: rails.iter().map(|rail| rail.path.bandwidth).sum(),
             max_fragment: (room.min(own.fragment_bytes.min(theirs.fragment_bytes).get()) as usize)
@@ -130,8 +130,8 @@ impl Wiring {
     }
 
     /// What to offer a rank that holds another plan, so that connecting to it can say so.
-    pub fn reach_of_stranger() -> Reach {
-        Reach { latency: LATENCY, bandwidth: 1, max_fragment: MIN_FRAGMENT, eager_limit: 0 }
+    pub fn reach_of_stranger() -> BtlAttr {
+        BtlAttr { latency: LATENCY, bandwidth: 1, max_fragment: MIN_FRAGMENT, eager_limit: 0 }
     }
 
     fn distant_rail(&self, theirs: &Address, node: NodeId) -> Option<RailPlan> {

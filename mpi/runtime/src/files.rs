@@ -17,7 +17,7 @@ use std::sync::{Mutex, PoisonError};
 
 use k2mpi_core::{Class, Error, Result, ensure};
 use k2mpi_io::{Direction, FileSystem, Opening, Storage};
-use k2mpi_linux::claim_room;
+use k2mpi_linux::preallocate;
 use nix::errno::Errno;
 use nix::libc;
 
@@ -221,7 +221,7 @@ impl Storage for Open {
         if size == 0 {
             Ok(())
         } else {
-            self.check_change("find space for", claim_room(&self.file, size))
+            self.check_change("find space for", preallocate(&self.file, size))
         }
     }
 

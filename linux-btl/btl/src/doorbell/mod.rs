@@ -88,14 +88,14 @@ impl Doorbell {
     }
 
     /// Asks the rank where it is, and wakes it to answer.
-    pub fn ask(&self) {
+    pub fn request_report(&self) {
         self.question().store(1, Ordering::SeqCst);
         self.ring_fenced();
     }
 
     /// Whether the rank has been asked that since it last looked.
     #[inline]
-    pub fn take_question(&self) -> bool {
+    pub fn take_report_request(&self) -> bool {
         self.question().load(Ordering::Relaxed) != 0
             && self.question().swap(0, Ordering::SeqCst) != 0
     }

@@ -8,7 +8,7 @@ use std::slice;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicUsize};
 
-use k2mpi_btl::{Blocks, Direct, LinkError, Peer, Region};
+use k2mpi_btl::{Direct, LinkError, Peer, RemoteKey, StridedBuffer};
 use nix::unistd::Pid;
 use zerocopy::transmute;
 
@@ -26,7 +26,7 @@ const TAKEN: u32 = 2;
 const DONE: u32 = 3;
 
 /// The shortest message for which this way is quicker than the ring, if any is known to be.
-pub fn usual_direct_threshold() -> Option<usize> {
+pub fn default_direct_threshold() -> Option<usize> {
     (*MAKER == Maker::Intel).then_some(1 << 20)
 }
 
@@ -75,7 +75,7 @@ impl Neighbour {
     }
 
     /// Reads the half that was offered, if it lies in a buffer that is open to this neighbour.
-    fn fetch(&self, exposed: &[(Peer, Blocks)]) -> Option<()> {
+    fn fetch(&self, exposed: &[(Peer, StridedBuffer)]) -> Option<()> {
         let desk = self.their_desk.get();
         let (target, len) = (desk.target.load(Relaxed), desk.len.load(Relaxed));
         let start = exposed.iter().filter(|it| it.0 == self.peer).find_map(|(_, buffer)| {
@@ -102,12 +102,12 @@ impl Sm {
         }
     }
 
-    fn suits(&mut self, peer: Peer, buffer: Blocks) -> bool {
+    fn suits(&mut self, peer: Peer, buffer: StridedBuffer) -> bool {
         buffer.count == 1 && self.find(peer).is_some() && Process(Pid::this()).lends(buffer.start)
     }
 }
 
-fn region(address: usize, len: usize) -> Region {
+fn region(address: usize, len: usize) -> RemoteKey {
     let (address, len) = (address as u64, len as u64);
     transmute!([address, len, !address, !len])
 }
@@ -125,13 +125,13 @@ impl Direct for Sm {
         false
     }
 
-    fn can_put(&mut self, to: Peer, source: Blocks) -> bool {
+    fn can_put(&mut self, to: Peer, source: StridedBuffer) -> bool {
         self.direct_threshold.is_some_and(|shortest| source.len >= shortest.max(1))
             && self.suits(to, source)
             && self.neighbour(to).is_attachable()
     }
 
-    unsafe fn expose(&mut self, from: Peer, target: Blocks) -> Option<Region> {
+    unsafe fn expose(&mut self, from: Peer, target: StridedBuffer) -> Option<RemoteKey> {
         self.suits(from, target).then(|| {
             self.exposed.push((from, target));
             region(target.start.addr(), target.len)
@@ -141,8 +141,8 @@ impl Direct for Sm {
     unsafe fn put(
         &mut self,
         to: Peer,
-        source: Blocks,
-        target: &Region,
+        source: StridedBuffer,
+        target: &RemoteKey,
         offset: usize,
     ) -> Result<usize, LinkError> {
         let [address, room, ..]: [u64; 4] = transmute!(*target);
@@ -183,7 +183,7 @@ impl Direct for Sm {
         Ok(stretch.len())
     }
 
-    fn retire(&mut self, from: Peer, target: Blocks) {
+    fn retire(&mut self, from: Peer, target: StridedBuffer) {
         if let Some(at) = self.exposed.iter().position(|&it| it == (from, target)) {
             self.exposed.swap_remove(at);
         }
@@ -217,8 +217,8 @@ mod tests {
         [sender, receiver]
     }
 
-    fn run(bytes: &mut [u8]) -> Blocks {
-        Blocks { start: bytes.as_mut_ptr(), len: bytes.len(), count: 1, stride: 0 }
+    fn run(bytes: &mut [u8]) -> StridedBuffer {
+        StridedBuffer { start: bytes.as_mut_ptr(), len: bytes.len(), count: 1, stride: 0 }
     }
 
     #[test]

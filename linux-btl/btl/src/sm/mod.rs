@@ -15,11 +15,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use k2mpi_btl::ring::{Coherent, Consumer, Credit, INLINE_PAYLOAD, Producer};
-use k2mpi_btl::{Blocks, Btl, Direct, Fragment, Label, LinkError, Peer, Reach};
+use k2mpi_btl::{Btl, BtlAttr, Direct, Fragment, LinkError, MatchHeader, Peer, StridedBuffer};
 
 use crate::Doorbell;
 use direct::Desk;
-pub use direct::usual_direct_threshold;
+pub use direct::default_direct_threshold;
 pub use segment::Segment;
 
 /// Pieces of this size let the receiver copy one out while the sender copies the next in.
@@ -37,7 +37,7 @@ pub struct Sm {
     doorbells: Vec<Doorbell>,
     direct_threshold: Option<usize>,
     /// The receives that the kernel is filling, each with its sender.
-    exposed: Vec<(Peer, Blocks)>,
+    exposed: Vec<(Peer, StridedBuffer)>,
     /// What a neighbour finds in this process if it has attached to the right one.
     badge: Box<u64>,
     segment: Segment,
@@ -111,9 +111,9 @@ impl Btl for Sm {
         [&self.segment.id().to_le_bytes()[..], &(self.slot as u32).to_le_bytes()].concat()
     }
 
-    fn reach(&self, address: &[u8]) -> Option<Reach> {
+    fn reach(&self, address: &[u8]) -> Option<BtlAttr> {
         let longest = self.segment.geometry().max_fragment() as usize;
-        self.slot_at(address).map(|_| Reach {
+        self.slot_at(address).map(|_| BtlAttr {
             latency: Duration::from_nanos(200),
             bandwidth: 5000,
             max_fragment: longest.min(PIPELINE_BYTES),
@@ -202,7 +202,7 @@ impl Btl for Sm {
         self.find(peer).map(|neighbour| neighbour.doorbell.ring()).is_some()
     }
 
-    fn send_at_once(&mut self, to: Peer, label: &Label, payload: &[u8]) -> bool {
+    fn sendi(&mut self, to: Peer, label: &MatchHeader, payload: &[u8]) -> bool {
         let Some(neighbour) = self.find(to) else { return false };
         let sent = neighbour.outgoing.push_inline(label, payload);
         if sent {
@@ -211,10 +211,10 @@ impl Btl for Sm {
         sent
     }
 
-    fn receive_at_once(
+    fn try_receive(
         &mut self,
         from: Peer,
-        label: &Label,
+        label: &MatchHeader,
         payload: &mut [u8],
         polls: u32,
     ) -> Option<usize> {
@@ -232,7 +232,7 @@ impl Btl for Sm {
 
 impl Neighbour {
     #[inline(never)]
-    fn take_from_body(&mut self, label: &Label, payload: &mut [u8]) -> Option<usize> {
+    fn take_from_body(&mut self, label: &MatchHeader, payload: &mut [u8]) -> Option<usize> {
         self.incoming.poll().ok().filter(|&found| found)?;
         let rest = self.incoming.fragment().strip_prefix(label)?;
         let len = rest.len();

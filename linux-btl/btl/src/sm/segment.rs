@@ -111,7 +111,7 @@ fn geometry(ranks: usize) -> Geometry {
 }
 
 fn channel_bytes(ranks: usize) -> usize {
-    2 * BLOCK + geometry(ranks).image_bytes() as usize
+    2 * BLOCK + geometry(ranks).buffer_bytes() as usize
 }
 
 fn size(ranks: usize) -> Option<usize> {

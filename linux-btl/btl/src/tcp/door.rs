@@ -12,9 +12,9 @@ use super::handshake::Badge;
 pub type Key = [u8; 16];
 
 /// What a door asks and tells its rank, with the rank's engine locked.
-pub trait Ties: Send {
+pub trait DpmObserver: Send {
     /// Whether the rank fails if `guest` dies.
-    fn binds(&self, guest: Peer) -> bool;
+    fn is_connected_to(&self, guest: Peer) -> bool;
 
     /// `guest` has said goodbye.
     fn note_departure(&self, guest: Peer);
@@ -22,18 +22,18 @@ pub trait Ties: Send {
 
 /// How a process presents itself to other jobs.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Nameplate {
+pub struct DpmIdentity {
     /// A number that no other process has.
-    pub badge: Badge,
+    pub id: Badge,
     /// Random bytes.
     pub key: Key,
     /// What error messages call it.
     pub label: String,
 }
 
-impl Nameplate {
+impl DpmIdentity {
     pub(super) fn encode(&self, address: &Address) -> Vec<u8> {
-        let head = [&self.badge.to_le_bytes()[..], &self.key, self.label.as_bytes(), &[0]];
+        let head = [&self.id.to_le_bytes()[..], &self.key, self.label.as_bytes(), &[0]];
         [head.concat(), address.encode()].concat()
     }
 
@@ -43,7 +43,7 @@ impl Nameplate {
         let (label, address) = rest.split_at(rest.iter().position(|&byte| byte == 0)?);
         let label = String::from_utf8_lossy(label).into_owned();
         Some((
-            Self { badge: Badge::from_le_bytes(badge), key, label },
+            Self { id: Badge::from_le_bytes(badge), key, label },
             Address::decode(&address[1..])?,
         ))
     }

@@ -20,11 +20,11 @@ use std::net::TcpListener;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Fragment, LinkError, Peer, Reach, Sink};
+use k2mpi_btl::{Btl, BtlAttr, Fragment, LinkError, Peer, Sink};
 
 use crate::Doorbell;
 use address::{Address, Endpoint};
-pub use door::{Key, Nameplate, Ties};
+pub use door::{DpmIdentity, DpmObserver, Key};
 use handshake::Credentials;
 pub use interface::{InterfacePattern, Subnet};
 pub use port::Port;
@@ -50,7 +50,7 @@ pub struct Config {
 pub struct Tcp {
     address: Address,
     /// Present if its peers are of other jobs.
-    nameplate: Option<Nameplate>,
+    nameplate: Option<DpmIdentity>,
     /// What the traffic starts from, until a peer needs it.
     seed: Option<Seed>,
     traffic: Option<Traffic>,
@@ -61,7 +61,7 @@ struct Seed {
     listeners: Vec<TcpListener>,
     connect_timeout: Duration,
     doorbell: Doorbell,
-    ties: Option<Box<dyn Ties>>,
+    ties: Option<Box<dyn DpmObserver>>,
 }
 
 impl Tcp {
@@ -76,20 +76,20 @@ impl Tcp {
     }
 
     /// Listens for the processes of other jobs that have been given this transport's address.
-    pub fn open_door(
-        nameplate: Nameplate,
-        ties: Box<dyn Ties>,
+    pub fn open_dpm(
+        nameplate: DpmIdentity,
+        ties: Box<dyn DpmObserver>,
         config: &Config,
         doorbell: Doorbell,
     ) -> Result<Self, LinkError> {
-        let credentials = Credentials::new(nameplate.badge, &nameplate.key);
+        let credentials = Credentials::new(nameplate.id, &nameplate.key);
         let tcp = Self::new(credentials, Some(ties), config, doorbell)?;
         Ok(Self { nameplate: Some(nameplate), ..tcp })
     }
 
     fn new(
         credentials: Credentials,
-        ties: Option<Box<dyn Ties>>,
+        ties: Option<Box<dyn DpmObserver>>,
         config: &Config,
         doorbell: Doorbell,
     ) -> Result<Self, LinkError> {
@@ -99,9 +99,9 @@ impl Tcp {
         Ok(Self { address, nameplate: None, seed: Some(seed), traffic: None })
     }
 
-    fn decode(&self, address: &[u8]) -> Option<(Option<Nameplate>, Address)> {
+    fn decode(&self, address: &[u8]) -> Option<(Option<DpmIdentity>, Address)> {
         match self.nameplate {
-            Some(_) => Nameplate::decode(address).map(|(plate, address)| (Some(plate), address)),
+            Some(_) => DpmIdentity::decode(address).map(|(plate, address)| (Some(plate), address)),
             None => Some((None, Address::decode(address)?)),
         }
     }
@@ -147,9 +147,9 @@ impl Btl for Tcp {
         self.nameplate.as_ref().map_or_else(|| self.address.encode(), |it| it.encode(&self.address))
     }
 
-    fn reach(&self, address: &[u8]) -> Option<Reach> {
+    fn reach(&self, address: &[u8]) -> Option<BtlAttr> {
         let (_, other) = self.decode(address).filter(|(_, other)| self.address.reaches(other))?;
-        Some(Reach {
+        Some(BtlAttr {
             latency: Duration::from_micros(100),
             bandwidth: 118,
             // Within a network stack, the only path is loopback.
@@ -166,7 +166,7 @@ impl Btl for Tcp {
         }
         let paths = self.address.paths_to(&other);
         let (badge, key, label) = match plate {
-            Some(Nameplate { badge, key, label }) => (badge, Some(key), label),
+            Some(DpmIdentity { id: badge, key, label }) => (badge, Some(key), label),
             None => (peer.0.into(), None, format!("rank {}", peer.0)),
         };
         self.traffic().introduce(peer, label, Errand { peer: badge, paths, key }).map_err(failure)

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::AsRawFd;
 
-use k2mpi_btl::{Docket, Peer, Sink};
+use k2mpi_btl::{DataHeader, Peer, Sink};
 use nix::libc;
 use nix::sys::epoll::{Epoll, EpollEvent, EpollFlags};
 use nix::sys::socket::{MsgFlags, sendmsg};
@@ -17,7 +17,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 const HEADER: usize = size_of::<Header>();
 
 /// Enough of a frame to learn where its payload belongs.
-const OPENING: usize = HEADER + size_of::<Docket>();
+const OPENING: usize = HEADER + size_of::<DataHeader>();
 
 /// The most that is read before a frame's length is known. It may be a long one's, and be copied.
 const READ_AHEAD: usize = 16 << 10;

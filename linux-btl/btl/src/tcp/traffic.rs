@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 use k2mpi_btl::{Fragment, LinkError, Peer, Sink};
 use nix::sys::epoll::{EpollEvent, EpollFlags, EpollTimeout};
 
-use super::door::Ties;
+use super::door::DpmObserver;
 use super::handshake::Badge;
 use super::lookout::Lookout;
 use super::porter::{Errand, News, Porter};
 use super::rail::{Rail, Spares};
 use super::{Seed, socket};
-use crate::spawn_deaf;
+use crate::spawn_masked;
 
 /// Shorter fragments all take one rail, where none waits for another to catch up.
 const STRIPED_LENGTH: usize = 16 << 10;
@@ -35,7 +35,7 @@ pub struct Traffic {
     /// Calls from those who have heard of this rank before it has heard of them.
     early_calls: Vec<(Badge, TcpStream)>,
     /// Present if the peers are of other jobs.
-    ties: Option<Box<dyn Ties>>,
+    ties: Option<Box<dyn DpmObserver>>,
     /// Room for what is sent to a peer that has gone.
     void: Vec<u8>,
     /// The peers that may have a fragment to show.
@@ -102,7 +102,7 @@ impl Traffic {
             lookout,
             errands: Some(errands),
             news,
-            porter: Some(spawn_deaf("k2mpi-tcp", || porter.run())?),
+            porter: Some(spawn_masked("k2mpi-tcp", || porter.run())?),
         })
     }
 
@@ -317,7 +317,7 @@ impl Traffic {
     /// Whether the loss of a peer is this rank's failure.
     fn is_missed(&self, peer: Peer) -> bool {
         let Link { has_left, is_lost, .. } = self.links[peer.index()];
-        !is_lost && self.ties.as_ref().is_none_or(|ties| ties.binds(peer) && !has_left)
+        !is_lost && self.ties.as_ref().is_none_or(|ties| ties.is_connected_to(peer) && !has_left)
     }
 
     /// Another job may go on, and need what this rank sent last.

@@ -9,7 +9,9 @@ use core::time::Duration;
 
 use super::WINDOW;
 use super::trunk::{HEADER, Kind, Piece, Trunk, cost, garbled};
-use crate::{Btl, Direct, Fragment, Label, LinkError, Peer, Reach, Sink, Windows, send_by_copy};
+use crate::{
+    Btl, BtlAttr, Direct, Fragment, LinkError, MatchHeader, Peer, Sink, Windows, send_by_copy,
+};
 
 /// With its header, this fits the usual fragment of every transport, and so is seldom cut.
 const MAX_FRAGMENT: usize = (16 << 10) - HEADER;
@@ -20,7 +22,7 @@ pub struct Tunnel {
     /// Each with what to call the way through it.
     trunks: Vec<(Trunk, &'static str)>,
     /// The ranks that a gateway could serve, and those that it does.
-    offers: BTreeMap<Peer, (usize, Reach)>,
+    offers: BTreeMap<Peer, (usize, BtlAttr)>,
     beyond: BTreeMap<Peer, Pair>,
     reserved: Vec<u8>,
     /// The sender of the fragment on show, if that was put together here.
@@ -50,7 +52,7 @@ impl Tunnel {
     ) {
         for (rank, latency, bandwidth) in ranks {
             let reach =
-                Reach { latency, bandwidth, max_fragment: MAX_FRAGMENT, eager_limit: 16 << 10 };
+                BtlAttr { latency, bandwidth, max_fragment: MAX_FRAGMENT, eager_limit: 16 << 10 };
             self.offers.insert(rank, (self.trunks.len(), reach));
         }
         self.trunks.push((trunk, name));
@@ -86,7 +88,7 @@ impl Btl for Tunnel {
         self.btl.address()
     }
 
-    fn reach(&self, address: &[u8]) -> Option<Reach> {
+    fn reach(&self, address: &[u8]) -> Option<BtlAttr> {
         self.btl.reach(address)
     }
 
@@ -98,7 +100,7 @@ impl Btl for Tunnel {
         self.btl.connect(peer, address)
     }
 
-    fn detour(&mut self, peer: Peer) -> Option<Reach> {
+    fn detour(&mut self, peer: Peer) -> Option<BtlAttr> {
         let (trunk, reach) = self.offers.remove(&peer)?;
         self.beyond.insert(peer, Pair { trunk, credit: WINDOW, partial: Vec::new() });
         Some(reach)
@@ -179,19 +181,19 @@ impl Btl for Tunnel {
         Ok(())
     }
 
-    fn send_at_once(&mut self, to: Peer, label: &Label, payload: &[u8]) -> bool {
-        !self.beyond.contains_key(&to) && self.btl.send_at_once(to, label, payload)
+    fn sendi(&mut self, to: Peer, label: &MatchHeader, payload: &[u8]) -> bool {
+        !self.beyond.contains_key(&to) && self.btl.sendi(to, label, payload)
     }
 
-    fn receive_at_once(
+    fn try_receive(
         &mut self,
         from: Peer,
-        label: &Label,
+        label: &MatchHeader,
         payload: &mut [u8],
         polls: u32,
     ) -> Option<usize> {
         let is_near = !self.beyond.contains_key(&from);
-        is_near.then(|| self.btl.receive_at_once(from, label, payload, polls))?
+        is_near.then(|| self.btl.try_receive(from, label, payload, polls))?
     }
 
     fn is_drained(&self, to: Peer) -> bool {

@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 use core::slice;
 
 use super::geometry::{Extent, Geometry, INLINE_BYTES, Position};
-use super::seal::{Cell, Checksummed, Credit, Header, Seal, lap, mixed};
+use super::seal::{Cell, Checksummed, Credit, Header, Publish, lap, mixed};
 use super::sum::{checksum, checksum_in_flight};
 use crate::sync::{Ordering, fence};
 
@@ -32,11 +32,11 @@ pub struct Consumer<S> {
 // SAFETY: the consumer only reads what was published to it, on whichever thread.
 unsafe impl<S> Send for Consumer<S> {}
 
-impl<S: Seal> Consumer<S> {
+impl<S: Publish> Consumer<S> {
     /// Starts to read an empty ring in `image`.
     ///
     /// # Safety
-    /// `image` must be aligned to a line, hold [`Geometry::image_bytes`] initialised bytes, and
+    /// `image` must be aligned to a line, hold [`Geometry::buffer_bytes`] initialised bytes, and
     /// outlive the consumer. Its cells must have been zero at first, unless it is
     /// given a [key](Self::with_key), and since then nothing but the
     /// fragments of this ring's producer may have been written to it, each body before its cell.

@@ -34,7 +34,7 @@ impl Geometry {
     }
 
     /// The size of an image.
-    pub const fn image_bytes(self) -> u32 {
+    pub const fn buffer_bytes(self) -> u32 {
         (self.cells + self.body_lines) * LINE
     }
 

@@ -27,6 +27,6 @@ mod sum;
 pub use consumer::{Consumer, Garbled};
 pub use geometry::{Extent, Geometry, INLINE_BYTES, LINE};
 pub use producer::{Cursor, Producer};
-pub use seal::{Checksummed, Coherent, Credit, Seal};
+pub use seal::{Checksummed, Coherent, Credit, Publish};
 pub use short::INLINE_PAYLOAD;
 pub use sum::checksum;

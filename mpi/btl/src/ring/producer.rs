@@ -3,7 +3,7 @@ use core::ptr::NonNull;
 use core::slice;
 
 use super::geometry::{Extent, Geometry, INLINE_BYTES, Position};
-use super::seal::{Cell, Checksummed, Credit, Header, Seal, lap, mixed};
+use super::seal::{Cell, Checksummed, Credit, Header, Publish, lap, mixed};
 use super::sum::checksum;
 use crate::sync::Ordering;
 
@@ -28,11 +28,11 @@ pub struct Producer<S> {
 // SAFETY: the producer is the image's only writer, on whichever thread.
 unsafe impl<S> Send for Producer<S> {}
 
-impl<S: Seal> Producer<S> {
+impl<S: Publish> Producer<S> {
     /// Starts an empty ring in `image`.
     ///
     /// # Safety
-    /// `image` must be aligned to a line, hold [`Geometry::image_bytes`] initialised bytes, and
+    /// `image` must be aligned to a line, hold [`Geometry::buffer_bytes`] initialised bytes, and
     /// outlive the producer. Nothing else may write it, and each credit given to the producer must
     /// come from this ring's consumer.
     pub unsafe fn new(image: NonNull<u8>, geometry: Geometry) -> Self {

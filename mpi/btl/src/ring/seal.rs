@@ -6,13 +6,13 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::geometry::{Geometry, INLINE_BYTES, Position};
 use super::sum::Sum;
-use crate::Label;
+use crate::MatchHeader;
 use crate::sync::{AtomicU32, Ordering};
 
-pub(super) const LABEL: usize = size_of::<Label>();
+pub(super) const LABEL: usize = size_of::<MatchHeader>();
 
 /// The way in which cells are published.
-pub trait Seal {
+pub trait Publish {
     /// Whether cells carry a checksum.
     const CHECKSUM: bool;
 }
@@ -24,7 +24,7 @@ pub(super) const fn mixed(key: u32) -> u32 {
 
 /// The mark of the cell at `at`, in a ring whose key is `key`.
 #[inline]
-pub(super) fn lap<S: Seal>(geometry: Geometry, key: u32, at: Position) -> u8 {
+pub(super) fn lap<S: Publish>(geometry: Geometry, key: u32, at: Position) -> u8 {
     geometry.lap(at) ^ if S::CHECKSUM { key as u8 } else { 0 }
 }
 
@@ -32,7 +32,7 @@ pub(super) fn lap<S: Seal>(geometry: Geometry, key: u32, at: Position) -> u8 {
 #[derive(Debug)]
 pub enum Coherent {}
 
-impl Seal for Coherent {
+impl Publish for Coherent {
     const CHECKSUM: bool = false;
 }
 
@@ -40,7 +40,7 @@ impl Seal for Coherent {
 #[derive(Debug)]
 pub enum Checksummed {}
 
-impl Seal for Checksummed {
+impl Publish for Checksummed {
     const CHECKSUM: bool = true;
 }
 

@@ -5,10 +5,10 @@ use core::ops::Range;
 use core::ptr::{self, NonNull};
 
 use super::geometry::{CELL_HEADER, INLINE_BYTES};
-use super::seal::{Cell, Checksummed, Coherent, Credit, Header, LABEL, Seal, lap};
+use super::seal::{Cell, Checksummed, Coherent, Credit, Header, LABEL, Publish, lap};
 use super::{Consumer, Cursor, Producer};
 use crate::sync::{Ordering, fence};
-use crate::{Label, prefetch};
+use crate::{MatchHeader, prefetch};
 
 /// The most that fits in a cell behind a label.
 pub const INLINE_PAYLOAD: usize = INLINE_BYTES as usize - LABEL;
@@ -16,7 +16,7 @@ pub const INLINE_PAYLOAD: usize = INLINE_BYTES as usize - LABEL;
 impl Producer<Coherent> {
     /// Publishes `label` and `payload` as one cell, if they fit and room is known to be free.
     #[inline(always)]
-    pub fn push_inline(&mut self, label: &Label, payload: &[u8]) -> bool {
+    pub fn push_inline(&mut self, label: &MatchHeader, payload: &[u8]) -> bool {
         let at = self.sent;
         if payload.len() > INLINE_PAYLOAD || !self.geometry.has_cell_for(self.freed, at) {
             return false;
@@ -39,12 +39,12 @@ impl Producer<Coherent> {
 
 impl Producer<Checksummed> {
     /// Seals `label`, `payload` and any `trailer` in the next cell, if they fit and room is known
-    /// to be free, and says which bytes of the image to send. Until [`Self::keep_draft`], the
+    /// to be free, and says which bytes of the image to send. Until [`Self::commit_inline`], the
     /// cell is still free.
     #[inline(always)]
-    pub fn draft_inline(
+    pub fn prepare_inline(
         &mut self,
-        label: &Label,
+        label: &MatchHeader,
         payload: &[u8],
         trailer: Option<u32>,
     ) -> Option<Range<u32>> {
@@ -70,7 +70,7 @@ impl Producer<Checksummed> {
 
     /// Counts the cell just drafted as published.
     #[inline(always)]
-    pub fn keep_draft(&mut self) {
+    pub fn commit_inline(&mut self) {
         self.sent.cells = self.sent.cells.wrapping_add(1);
     }
 
@@ -93,7 +93,7 @@ impl Consumer<Coherent> {
     #[inline(always)]
     pub fn take_inline(
         &mut self,
-        label: &Label,
+        label: &MatchHeader,
         payload: &mut [u8],
         mut polls: u32,
     ) -> Option<(usize, Option<Credit>)> {
@@ -130,9 +130,9 @@ impl Consumer<Checksummed> {
     /// Takes the next fragment, if it has come whole in its cell, starts with `label` and ends with
     /// any `trailer`, and what lies between fits in `payload`. Gives the length of that.
     #[inline(always)]
-    pub fn take_sealed(
+    pub fn take_checksummed(
         &mut self,
-        label: &Label,
+        label: &MatchHeader,
         payload: &mut [u8],
         trailer: Option<u32>,
     ) -> Option<(usize, Option<Credit>)> {
@@ -172,7 +172,7 @@ impl Consumer<Checksummed> {
     }
 }
 
-impl<S: Seal> Consumer<S> {
+impl<S: Publish> Consumer<S> {
     #[inline(always)]
     fn leave_cell(&mut self) -> Option<Credit> {
         self.taken.cells = self.taken.cells.wrapping_add(1);
@@ -181,7 +181,7 @@ impl<S: Seal> Consumer<S> {
 }
 
 #[inline(always)]
-fn words(label: &Label) -> impl Iterator<Item = u32> {
+fn words(label: &MatchHeader) -> impl Iterator<Item = u32> {
     label.as_chunks().0.iter().map(|&bytes| u32::from_ne_bytes(bytes))
 }
 

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::ptr::NonNull;
 
-use k2mpi_btl::{Patch, Proof, Region, Source, Stored};
+use k2mpi_btl::{StridedRange, CompletionMode, RemoteKey, PutSource, StoreStatus};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::active_message::LONGEST_INLINE_PUT;
@@ -13,13 +13,13 @@ use crate::pml::Engine;
 use crate::{Buffer, Comm, Datatype, Mpi, Result};
 
 /// Stands for the region of a part that DMA cannot write.
-const CLOSED: Region = [0; _];
+const CLOSED: RemoteKey = [0; _];
 
 /// What a rank tells the others of its part.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct DmaInfo {
-    region: Region,
+    region: RemoteKey,
     /// 1 if it has a progress thread.
     has_thread: u8,
 }
@@ -32,7 +32,7 @@ pub struct Dma {
     /// That part, if it was allocated for the window.
     memory: Option<NonNull<u8>>,
     /// The parts that this rank can write so.
-    targets: Box<[Option<(Region, Proof)>]>,
+    targets: Box<[Option<(RemoteKey, CompletionMode)>]>,
 }
 
 // SAFETY: the pointer is only ever given back to the transport.
@@ -104,7 +104,7 @@ impl Dma {
         }
         for (rank, &peer) in comm.group().members().iter().enumerate() {
             if needs_handshake(&infos[rank])
-                && matches!(self.target(rank), Some((_, Proof::Echoed)))
+                && matches!(self.target(rank), Some((_, CompletionMode::TargetAcks)))
             {
                 self.mpi.wait_on_engine(|engine| {
                     engine.windows_of(peer).is_none_or(|it| it.prepare(peer)).then_some(())
@@ -116,7 +116,7 @@ impl Dma {
     }
 
     /// The keeper of a persistent window joins later, and has none.
-    fn target(&self, rank: usize) -> Option<(Region, Proof)> {
+    fn target(&self, rank: usize) -> Option<(RemoteKey, CompletionMode)> {
         *self.targets.get(rank)?
     }
 }
@@ -150,26 +150,26 @@ impl Window {
         };
         let Some(patch) = patch(offset, data.size(), datatype) else { return Ok(false) };
         // A short letter can go with the unlock, whereas that must wait for the echo of a put by DMA.
-        if proof == Proof::Echoed
+        if proof == CompletionMode::TargetAcks
             && data.size() <= LONGEST_INLINE_PUT
             && self.origin.lock().is_newly_locked(rank)
         {
             return Ok(false);
         }
         let lendable = data.contiguous().filter(|_| may_lend).map(<*mut u8>::cast_const);
-        let source = Source { lendable, read: &|offset, room| data.read(offset, room) };
+        let source = PutSource { lendable, read: &|offset, room| data.read(offset, room) };
         let (peer, mut done) = (self.peer(rank), 0);
         while done < data.size() {
             let store = |engine: &mut Engine| {
-                let Some(windows) = engine.windows_of(peer) else { return Some(Stored::Declined) };
+                let Some(windows) = engine.windows_of(peer) else { return Some(StoreStatus::Declined) };
                 // SAFETY: the buffer is this put's until a flush, which waits for the ticket.
                 let stored = unsafe { windows.store(peer, &region, patch, source, done) };
-                if let Stored::Started { ticket, is_lent, .. } = stored {
+                if let StoreStatus::Started { ticket, is_lent, .. } = stored {
                     self.origin.lock().note_store(rank, ticket, is_lent);
                 }
-                Some(stored).filter(|&stored| stored != Stored::Busy)
+                Some(stored).filter(|&stored| stored != StoreStatus::Busy)
             };
-            let Stored::Started { bytes, .. } = self.comm.mpi().wait_on_engine(store)? else {
+            let StoreStatus::Started { bytes, .. } = self.comm.mpi().wait_on_engine(store)? else {
                 return Ok(false);
             };
             done += bytes;
@@ -189,10 +189,10 @@ impl Window {
 }
 
 /// The first `size` bytes of an array of `datatype` at `origin`, if they are evenly spaced runs.
-fn patch(origin: i64, size: usize, datatype: &Datatype) -> Option<Patch> {
+fn patch(origin: i64, size: usize, datatype: &Datatype) -> Option<StridedRange> {
     let mut first = None;
     datatype.walk(0, size, |Runs { offset, len, count, stride }| {
-        first.get_or_insert(Patch { offset: origin + offset as i64, len, count, stride });
+        first.get_or_insert(StridedRange { offset: origin + offset as i64, len, count, stride });
     });
     first.filter(|first| first.len * first.count == size)
 }

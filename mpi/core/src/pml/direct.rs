@@ -2,7 +2,7 @@
 
 use core::ptr::NonNull;
 
-use k2mpi_btl::{Btl, Direct, Peer, Region};
+use k2mpi_btl::{Btl, Direct, Peer, RemoteKey};
 
 use super::link::Link;
 use super::peers::Outgoing;
@@ -46,7 +46,7 @@ impl Sending {
         link: &mut Link<'_>,
         send: RequestId,
         receive: RequestId,
-        region: &Region,
+        region: &RemoteKey,
     ) -> Result<bool> {
         let (source, direct) = (self.buffer.blocks(), link.btl.direct());
         let (source, direct) = source.zip(direct).ok_or_else(|| garbled(link.to))?;

@@ -9,7 +9,8 @@ use core::ptr::NonNull;
 use core::time::Duration;
 
 use k2mpi_btl::{
-    Blocks, Btl, Direct, Docket, Fragment, Label, LinkError, Peer, Reach, Region, Sink, Windows,
+    Btl, BtlAttr, DataHeader, Direct, Fragment, LinkError, MatchHeader, Peer, RemoteKey, Sink,
+    StridedBuffer, Windows,
 };
 
 use crate::{Lock, Mpi};
@@ -126,10 +127,10 @@ impl Btl for Metered {
         fn name(&Self) -> &'static str;
         fn name_towards(&Self, peer: Peer) -> &'static str;
         fn address(&Self) -> Vec<u8>;
-        fn reach(&Self, address: &[u8]) -> Option<Reach>;
+        fn reach(&Self, address: &[u8]) -> Option<BtlAttr>;
         fn distance(&Self, address: &[u8]) -> Option<Duration>;
         fn connect(&mut Self, peer: Peer, address: &[u8]) -> Result<(), LinkError>;
-        fn detour(&mut Self, peer: Peer) -> Option<Reach>;
+        fn detour(&mut Self, peer: Peer) -> Option<BtlAttr>;
         fn fragment_limit(&mut Self, to: Peer) -> usize;
         fn commit(&mut Self, to: Peer) -> Result<(), LinkError>;
         fn release(&mut Self) -> Result<(), LinkError>;
@@ -164,22 +165,22 @@ impl Btl for Metered {
         Ok(self.inner.peek_with(&mut MeteredSink { sink, tally: &self.tally })?.inspect(count))
     }
 
-    fn send_at_once(&mut self, to: Peer, label: &Label, payload: &[u8]) -> bool {
-        let is_sent = self.inner.send_at_once(to, label, payload);
+    fn sendi(&mut self, to: Peer, label: &MatchHeader, payload: &[u8]) -> bool {
+        let is_sent = self.inner.sendi(to, label, payload);
         if is_sent {
             note(&self.tally, to, |it| it.send(label.len() + payload.len()));
         }
         is_sent
     }
 
-    fn receive_at_once(
+    fn try_receive(
         &mut self,
         from: Peer,
-        label: &Label,
+        label: &MatchHeader,
         payload: &mut [u8],
         polls: u32,
     ) -> Option<usize> {
-        let len = self.inner.receive_at_once(from, label, payload, polls)?;
+        let len = self.inner.try_receive(from, label, payload, polls)?;
         note(&self.tally, from, |it| it.receive(label.len() + len));
         Some(len)
     }
@@ -196,11 +197,11 @@ struct MeteredSink<'a> {
 }
 
 impl Sink for MeteredSink<'_> {
-    fn room(&mut self, from: Peer, docket: &Docket) -> Option<&mut [u8]> {
+    fn room(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
         self.sink.room(from, docket)
     }
 
-    fn advance(&mut self, from: Peer, docket: &Docket, len: usize) {
+    fn advance(&mut self, from: Peer, docket: &DataHeader, len: usize) {
         note(self.tally, from, |it| it.traffic.bytes_received += len as u64);
         self.sink.advance(from, docket, len);
     }
@@ -217,11 +218,11 @@ impl Direct for Metered {
         fn is_dma(&mut Self) -> bool;
         fn allocate(&mut Self, len: usize) -> Option<NonNull<u8>>;
         fn free(&mut Self, memory: NonNull<u8>) -> bool;
-        fn can_put(&mut Self, to: Peer, source: Blocks) -> bool;
+        fn can_put(&mut Self, to: Peer, source: StridedBuffer) -> bool;
         fn declines(&mut Self, to: Peer) -> bool;
-        fn retire(&mut Self, from: Peer, target: Blocks);
+        fn retire(&mut Self, from: Peer, target: StridedBuffer);
         fn deregister(&mut Self, start: NonNull<u8>);
-        fn traffic(&mut Self) -> k2mpi_btl::Traffic;
+        fn traffic(&mut Self) -> k2mpi_btl::RdmaCounters;
     }
 
     unsafe fn register(&mut self, start: NonNull<u8>, len: u32, bus: u32) {
@@ -229,7 +230,7 @@ impl Direct for Metered {
         unsafe { engine_of(&mut self.inner).register(start, len, bus) }
     }
 
-    unsafe fn expose(&mut self, from: Peer, target: Blocks) -> Option<Region> {
+    unsafe fn expose(&mut self, from: Peer, target: StridedBuffer) -> Option<RemoteKey> {
         // SAFETY: passed on to the caller.
         unsafe { engine_of(&mut self.inner).expose(from, target) }
     }
@@ -237,8 +238,8 @@ impl Direct for Metered {
     unsafe fn put(
         &mut self,
         to: Peer,
-        source: Blocks,
-        target: &Region,
+        source: StridedBuffer,
+        target: &RemoteKey,
         offset: usize,
     ) -> Result<usize, LinkError> {
         // SAFETY: passed on to the caller.

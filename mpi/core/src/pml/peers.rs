@@ -4,7 +4,7 @@ use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::ops::{Index, IndexMut};
 
-use k2mpi_btl::{Peer, Region};
+use k2mpi_btl::{Peer, RemoteKey};
 
 use super::RequestId;
 use super::matching::MessageId;
@@ -59,7 +59,7 @@ pub struct Stream {
     pub send: RequestId,
     pub receive: RequestId,
     /// The receive's buffer, if the bytes are to be put there.
-    pub region: Option<Region>,
+    pub region: Option<RemoteKey>,
 }
 
 /// Where the bytes pushed behind a peer's latest head belong.

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use k2mpi_btl::{Docket, Fragment, Peer, Sink};
+use k2mpi_btl::{DataHeader, Fragment, Peer, Sink};
 use smallvec::SmallVec;
 
 use super::matching::{Indexed, MessageId};
@@ -299,7 +299,7 @@ impl Protocol {
         self.requests.receive(id).filter(|it| it.from == Some(from) && !it.exposed)
     }
 
-    fn named_by(&mut self, from: Peer, docket: &Docket) -> Option<&mut Receiving> {
+    fn named_by(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut Receiving> {
         let Packet::Data(id, _) = Packet::parse(docket)? else { return None };
         self.fed_by(from, id?)
     }
@@ -329,14 +329,14 @@ impl Protocol {
 
 /// A receive still ends in `on_data`, with what is left of its last fragment.
 impl Sink for Protocol {
-    fn room(&mut self, from: Peer, docket: &Docket) -> Option<&mut [u8]> {
+    fn room(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
         let Receiving { buffer, received, size, .. } = self.named_by(from, docket)?;
         let due = usize::try_from(*received).ok()?..usize::try_from(*size).ok()?;
         // SAFETY: the buffer is lent to this receive.
         unsafe { buffer.as_mut_slice() }?.get_mut(due)
     }
 
-    fn advance(&mut self, from: Peer, docket: &Docket, len: usize) {
+    fn advance(&mut self, from: Peer, docket: &DataHeader, len: usize) {
         self.named_by(from, docket).expect("it had room").received += len as u64;
     }
 }

@@ -1,6 +1,6 @@
 //! The sending half of the protocols.
 
-use k2mpi_btl::{Btl, MIN_FRAGMENT, Peer, Region};
+use k2mpi_btl::{Btl, MIN_FRAGMENT, Peer, RemoteKey};
 use zerocopy::IntoBytes;
 
 use super::link::Link;
@@ -303,7 +303,7 @@ impl Protocol {
         from: Peer,
         id: RequestId,
         receive: RequestId,
-        region: Option<Region>,
+        region: Option<RemoteKey>,
     ) -> Result<()> {
         let send = self.awaiting_answer(from, id)?;
         send.answer = Answer::Given(receive);

@@ -17,7 +17,7 @@ impl Engine {
             && peer.queue.is_empty()
             && let Some(credit) = peer.credit.checked_sub(charge(bytes.len()))
             && let Some(btl) = self.btls.get_mut(peer.btl)
-            && btl.send_at_once(to, &WholeHeader::label(envelope), bytes)
+            && btl.sendi(to, &WholeHeader::label(envelope), bytes)
         {
             peer.credit = credit;
             return true;
@@ -42,7 +42,7 @@ impl Engine {
         }
         let peer = protocol.peers.get_mut(from)?;
         let label = WholeHeader::label(envelope);
-        let size = self.btls.get_mut(peer.btl)?.receive_at_once(from, &label, room, polls)?;
+        let size = self.btls.get_mut(peer.btl)?.try_receive(from, &label, room, polls)?;
         if peer.earn(charge(size)) {
             self.refund_now(from);
         }

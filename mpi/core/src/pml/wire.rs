@@ -6,7 +6,7 @@
 //! [`Packet::Data`], or by a put that [`Control::Landed`] follows and [`Control::Confirmed`] answers.
 //! A sender that finds that it cannot put after all says [`Control::Declined`], and is accepted anew.
 
-use k2mpi_btl::{Label, Region};
+use k2mpi_btl::{MatchHeader, RemoteKey};
 use smallvec::SmallVec;
 use zerocopy::little_endian::{I32, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -44,7 +44,7 @@ pub enum Control {
     Accept {
         send: RequestId,
         receive: RequestId,
-        region: Option<Region>,
+        region: Option<RemoteKey>,
     },
     Landed {
         send: RequestId,
@@ -116,7 +116,7 @@ impl WholeHeader {
     }
 
     #[inline(always)]
-    pub fn label(envelope: Envelope) -> Label {
+    pub fn label(envelope: Envelope) -> MatchHeader {
         zerocopy::transmute!(Self::new(envelope))
     }
 

@@ -7,7 +7,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use k2mpi_btl::{Btl, Peer, Reach};
+use k2mpi_btl::{Btl, BtlAttr, Peer};
 
 use crate::{Config, Error, Result, Runtime, ensure, error};
 use guests::Guests;
@@ -22,7 +22,7 @@ pub struct Route {
     /// The transport in use.
     pub btl: &'static str,
     /// What it offers.
-    pub reach: Reach,
+    pub reach: BtlAttr,
     /// A nominal time for a short message on it.
     pub distance: Duration,
     /// The slower transports that also reach the peer.

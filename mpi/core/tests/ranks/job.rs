@@ -8,7 +8,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use k2mpi_btl::{
-    Blocks, Btl, Direct, Fragment, Label, LinkError, Loopback, MIN_FRAGMENT, Reach, Region,
+    Btl, BtlAttr, Direct, Fragment, LinkError, Loopback, MIN_FRAGMENT, MatchHeader, RemoteKey,
+    StridedBuffer,
 };
 use k2mpi_core::{
     Buffer, Comm, Config, Identity, Mpi, NodeMemory, Peer, ProgressThread, Result, Runtime,
@@ -209,9 +210,9 @@ impl Btl for Wire {
         vec![self.me.0 as u8]
     }
 
-    fn reach(&self, address: &[u8]) -> Option<Reach> {
+    fn reach(&self, address: &[u8]) -> Option<BtlAttr> {
         let (me, other) = (self.me.0, u32::from(address[0]));
-        (self.apart != Some([me.min(other), me.max(other)])).then_some(Reach {
+        (self.apart != Some([me.min(other), me.max(other)])).then_some(BtlAttr {
             latency: Duration::from_micros(
                 if self.wires.node_of(me) == self.wires.node_of(other) { 1 } else { 2 },
             ),
@@ -266,7 +267,7 @@ impl Btl for Wire {
         Ok(())
     }
 
-    fn receive_at_once(&mut self, _: Peer, _: &Label, _: &mut [u8], _: u32) -> Option<usize> {
+    fn try_receive(&mut self, _: Peer, _: &MatchHeader, _: &mut [u8], _: u32) -> Option<usize> {
         self.wires.flooded.load(Ordering::SeqCst).then_some(0)
     }
 
@@ -293,11 +294,11 @@ impl Direct for Wire {
         false
     }
 
-    fn can_put(&mut self, _: Peer, source: Blocks) -> bool {
+    fn can_put(&mut self, _: Peer, source: StridedBuffer) -> bool {
         source.len * source.count > EAGER_LIMIT
     }
 
-    unsafe fn expose(&mut self, _: Peer, target: Blocks) -> Option<Region> {
+    unsafe fn expose(&mut self, _: Peer, target: StridedBuffer) -> Option<RemoteKey> {
         let words =
             [target.start.expose_provenance(), target.len, target.count, target.stride as usize];
         Some(zerocopy::transmute!(words.map(|word| word as u64)))
@@ -306,15 +307,15 @@ impl Direct for Wire {
     unsafe fn put(
         &mut self,
         _: Peer,
-        source: Blocks,
-        target: &Region,
+        source: StridedBuffer,
+        target: &RemoteKey,
         offset: usize,
     ) -> std::result::Result<usize, LinkError> {
         let words: [u64; 4] = zerocopy::transmute!(*target);
         let [start, len, count, stride] = words.map(|word| word as usize);
         let start = std::ptr::with_exposed_provenance_mut(start);
-        let target = Blocks { start, len, count, stride: stride as isize };
-        let byte = |it: Blocks, at: usize| {
+        let target = StridedBuffer { start, len, count, stride: stride as isize };
+        let byte = |it: StridedBuffer, at: usize| {
             it.start.wrapping_offset((at / it.len) as isize * it.stride).wrapping_add(at % it.len)
         };
         let taken = (source.len * source.count - offset).min(700);
@@ -326,7 +327,7 @@ impl Direct for Wire {
         Ok(taken)
     }
 
-    fn retire(&mut self, _: Peer, _: Blocks) {}
+    fn retire(&mut self, _: Peer, _: StridedBuffer) {}
 }
 
 #[repr(align(128))]

@@ -19,7 +19,7 @@ use alloc::vec::Vec;
 use core::cell::Cell;
 use core::ptr::NonNull;
 
-use k2mpi_btl::{Blocks, Direct, LinkError, Peer, Region, Traffic};
+use k2mpi_btl::{Direct, LinkError, Peer, RdmaCounters, RemoteKey, StridedBuffer};
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_k2h::coherence::Coherence;
 use litemap::LiteMap;
@@ -38,7 +38,7 @@ use writer::Writer;
 pub struct Transfers {
     heap: Heap<'static>,
     registered: Vec<DmaMemory>,
-    pub traffic: Traffic,
+    pub traffic: RdmaCounters,
     /// None is empty.
     writers: LiteMap<usize, Writer>,
     /// The buffers that each peer may be writing to, oldest first.
@@ -63,7 +63,7 @@ impl Transfers {
         Self {
             heap: Heap::new(heap),
             registered: Vec::new(),
-            traffic: Traffic::default(),
+            traffic: RdmaCounters::default(),
             writers: LiteMap::new(),
             exposed: LiteMap::new(),
             is_coherent,
@@ -144,7 +144,7 @@ impl<B: Bus + Send> Fabric<B> {
     }
 
     /// The bond to `peer`, and the shape and memory of `blocks`, if the one can move the other well.
-    fn movable(&self, peer: Peer, blocks: Blocks) -> Option<(usize, Shape, DmaMemory)> {
+    fn movable(&self, peer: Peer, blocks: StridedBuffer) -> Option<(usize, Shape, DmaMemory)> {
         let (shape, memory) = self.memories().find_map(|it| Some((Shape::of(blocks, it)?, it)))?;
         let place = self.place_of(peer).ok()?;
         let mut routes = self.bonds[place].rails.iter().map(|rail| rail.path.route);
@@ -178,11 +178,11 @@ impl<B: Bus + Send> Direct for Fabric<B> {
         self.transfers.registered.retain(|memory| memory.cpu() != start);
     }
 
-    fn traffic(&mut self) -> Traffic {
+    fn traffic(&mut self) -> RdmaCounters {
         self.transfers.traffic
     }
 
-    fn can_put(&mut self, to: Peer, source: Blocks) -> bool {
+    fn can_put(&mut self, to: Peer, source: StridedBuffer) -> bool {
         let is_long = |(_, shape, _): &(_, Shape, _)| shape.bytes() >= self.config.direct_threshold;
         let Some((place, ..)) = self.movable(to, source).filter(is_long) else { return false };
         // The trial of an SRIO flow needs the peer, which the message's head will bring to poll.
@@ -198,7 +198,7 @@ impl<B: Bus + Send> Direct for Fabric<B> {
         })
     }
 
-    unsafe fn expose(&mut self, from: Peer, target: Blocks) -> Option<Region> {
+    unsafe fn expose(&mut self, from: Peer, target: StridedBuffer) -> Option<RemoteKey> {
         let (place, shape, memory) = self.movable(from, target)?;
         let mut rails = self.bonds[place].rails.iter();
         if !self.is_in_arena(memory) && rails.any(|rail| rail.path.is_hyperlink()) {
@@ -219,8 +219,8 @@ impl<B: Bus + Send> Direct for Fabric<B> {
     unsafe fn put(
         &mut self,
         to: Peer,
-        source: Blocks,
-        target: &Region,
+        source: StridedBuffer,
+        target: &RemoteKey,
         offset: usize,
     ) -> Result<usize, LinkError> {
         let refusal = |why| LinkError::new(format_args!("cannot put to rank {}: {why}", to.0));
@@ -264,7 +264,7 @@ impl<B: Bus + Send> Direct for Fabric<B> {
         Ok(0)
     }
 
-    fn retire(&mut self, from: Peer, target: Blocks) {
+    fn retire(&mut self, from: Peer, target: StridedBuffer) {
         let Some((place, shape, _)) = self.movable(from, target) else { return };
         let Some(buffers) = self.transfers.exposed.get_mut(&place) else { return };
         let found = buffers.iter().position(|it| it.shape == shape);

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use k2mpi_btl::ring::checksum;
-use k2mpi_btl::{Blocks, Patch, Region};
+use k2mpi_btl::{RemoteKey, StridedBuffer, StridedRange};
 use k2mpi_bus::BusAddress;
 use k2mpi_edma::Transfer;
 use k2mpi_k2h::coherence::LINE_BYTES;
@@ -33,7 +33,7 @@ pub struct Shape {
     stride: i32,
 }
 
-/// A [`Region`]: only ranks of one job read it, and they are all little-endian.
+/// A [`RemoteKey`]: only ranks of one job read it, and they are all little-endian.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Sealed {
@@ -44,7 +44,7 @@ struct Sealed {
 
 impl Shape {
     /// The shape of a buffer, if it has any bytes and they all lie in `memory`.
-    pub fn of(blocks: Blocks, memory: DmaMemory) -> Option<Self> {
+    pub fn of(blocks: StridedBuffer, memory: DmaMemory) -> Option<Self> {
         let (len, count) = (u32::try_from(blocks.len).ok()?, u32::try_from(blocks.count).ok()?);
         let stride = if count > 1 { i32::try_from(blocks.stride).ok()? } else { 0 };
         let first = memory.offset_of(blocks.start)?;
@@ -66,7 +66,7 @@ impl Shape {
     }
 
     /// A patch of this one run, if it has any bytes and they all lie inside.
-    pub fn patch(self, patch: Patch) -> Option<Self> {
+    pub fn patch(self, patch: StridedRange) -> Option<Self> {
         let (len, count) = (u32::try_from(patch.len).ok()?, u32::try_from(patch.count).ok()?);
         let stride = if count > 1 { i32::try_from(patch.stride).ok()? } else { 0 };
         let first = u32::try_from(patch.offset).ok()?;
@@ -91,7 +91,7 @@ impl Shape {
         BusAddress(self.start)
     }
 
-    pub fn seal(self, key: u32) -> Region {
+    pub fn seal(self, key: u32) -> RemoteKey {
         zerocopy::transmute!(Sealed {
             shape: self,
             checksum: checksum(key, self.as_bytes()),
@@ -100,7 +100,7 @@ impl Shape {
     }
 
     /// The shape in a region that was sealed with `key`.
-    pub fn unseal(region: &Region, key: u32) -> Option<Self> {
+    pub fn unseal(region: &RemoteKey, key: u32) -> Option<Self> {
         let Sealed { shape, checksum: sum, .. } = zerocopy::transmute!(*region);
         (sum == checksum(key, shape.as_bytes())).then_some(shape)
     }

@@ -4,7 +4,9 @@ use core::ops::Range;
 use core::ptr::NonNull;
 use core::slice;
 
-use k2mpi_btl::{Patch, Peer, Proof, Region, Source, Stored, Traffic, Windows};
+use k2mpi_btl::{
+    CompletionMode, Peer, PutSource, RdmaCounters, RemoteKey, StoreStatus, StridedRange, Windows,
+};
 use k2mpi_bus::{Bus, BusAddress};
 
 use super::queue::Span;
@@ -34,16 +36,16 @@ impl<B: Bus + Send> Fabric<B> {
     }
 
     /// The shape of `patch`, if it lies in `window` and the engines can write it well.
-    fn aim(&self, to: Peer, window: &Region, patch: Patch) -> Option<Shape> {
+    fn aim(&self, to: Peer, window: &RemoteKey, patch: StridedRange) -> Option<Shape> {
         let target = Shape::unseal(window, FORMAT)?.patch(patch)?;
-        let has_edma = self.proof(to)? == Proof::Seen;
+        let has_edma = self.proof(to)? == CompletionMode::OriginPolls;
         let is_one_run = target.run_bytes() == target.bytes();
         (is_one_run || target.run_bytes() >= LEAST_RUN || has_edma && target.suits_edma())
             .then_some(target)
     }
 
     /// Copies some `bytes` of `source` into DMA memory, if there is room.
-    fn copy_in(&mut self, source: Source<'_>, bytes: Range<u32>) -> Option<DmaMemory> {
+    fn copy_in(&mut self, source: PutSource<'_>, bytes: Range<u32>) -> Option<DmaMemory> {
         let start = self.transfers.heap.allocate(bytes.len())?;
         // SAFETY: the allocation has that length, and nothing else knows of it yet.
         let room = unsafe { slice::from_raw_parts_mut(start.as_ptr(), bytes.len()) };
@@ -53,7 +55,7 @@ impl<B: Bus + Send> Fabric<B> {
 }
 
 impl<B: Bus + Send> Windows for Fabric<B> {
-    fn open(&mut self, start: *mut u8, len: usize) -> Option<Region> {
+    fn open(&mut self, start: *mut u8, len: usize) -> Option<RemoteKey> {
         let memory = self.in_heap(start, len.max(1))?;
         // A program may read its window at any time, so there is no moment to invalidate it.
         self.transfers.is_coherent.then(|| {
@@ -66,7 +68,7 @@ impl<B: Bus + Send> Windows for Fabric<B> {
         self.transfers.open_windows -= 1;
     }
 
-    fn map(&self, window: &Region) -> Option<NonNull<u8>> {
+    fn map(&self, window: &RemoteKey) -> Option<NonNull<u8>> {
         let (engines, window) = (&self.common.engines, Shape::unseal(window, FORMAT)?);
         let offset = window.start().0.checked_sub(engines.arena.bus().0)?;
         engines
@@ -76,11 +78,13 @@ impl<B: Bus + Send> Windows for Fabric<B> {
             .map(DmaMemory::cpu)
     }
 
-    fn proof(&self, to: Peer) -> Option<Proof> {
+    fn proof(&self, to: Peer) -> Option<CompletionMode> {
         let rails = &self.bonds[self.place_of(to).ok()?].rails;
         // Every rail must be able to push, so that any can stand in for another.
-        rails.iter().try_fold(Proof::Echoed, |proof, rail| match rail.path.route {
-            Route::Window { .. } => self.common.engines.has_groups().then_some(Proof::Seen),
+        rails.iter().try_fold(CompletionMode::TargetAcks, |proof, rail| match rail.path.route {
+            Route::Window { .. } => {
+                self.common.engines.has_groups().then_some(CompletionMode::OriginPolls)
+            }
             Route::Srio { .. } => Some(proof),
             Route::Local | Route::Relay { .. } => None,
         })
@@ -94,13 +98,13 @@ impl<B: Bus + Send> Windows for Fabric<B> {
     unsafe fn store(
         &mut self,
         to: Peer,
-        window: &Region,
-        patch: Patch,
-        source: Source<'_>,
+        window: &RemoteKey,
+        patch: StridedRange,
+        source: PutSource<'_>,
         done: usize,
-    ) -> Stored {
+    ) -> StoreStatus {
         let (Ok(place), Some(target)) = (self.place_of(to), self.aim(to, window, patch)) else {
-            return Stored::Declined;
+            return StoreStatus::Declined;
         };
         let (done, total) = (done as u32, target.bytes());
         let is_worth_lending = total >= self.config.dma_threshold && done == 0;
@@ -110,25 +114,29 @@ impl<B: Bus + Send> Windows for Fabric<B> {
         let needs_checksum =
             |rail: &Rail| rail.path.evidence(&self.common.engines) == Evidence::Checksum;
         if total < LEAST_SUMMED && self.bonds[place].rails.iter().all(needs_checksum) {
-            return Stored::Declined;
+            return StoreStatus::Declined;
         }
         match self.bonds[place].is_open().then(|| self.passes_trials(place)).flatten() {
             Some(true) => {}
-            Some(false) => return Stored::Declined,
-            None => return Stored::Busy,
+            Some(false) => return StoreStatus::Declined,
+            None => return StoreStatus::Busy,
         }
         let waiting = self.transfers.writers.get(&place).into_iter().flat_map(|it| &it.stores);
         let copied: u32 = waiting.clone().filter_map(|it| it.copy).map(DmaMemory::size).sum();
         if waiting.count() >= STORES || copied >= COPIED_BYTES {
-            return Stored::Busy;
+            return StoreStatus::Busy;
         }
         let bytes = done..if lent.is_some() { total } else { total.min(done + COPY_BYTES) };
         let Some(memory) = lent.or_else(|| self.copy_in(source, bytes.clone())) else {
-            return if self.transfers.are_settled() { Stored::Declined } else { Stored::Busy };
+            return if self.transfers.are_settled() {
+                StoreStatus::Declined
+            } else {
+                StoreStatus::Busy
+            };
         };
         self.coherence(place, memory, |path| path.outbound).clean(&self.common.engines.bus, memory);
 
-        let Traffic { direct, copied } = &mut self.transfers.traffic;
+        let RdmaCounters { direct, copied } = &mut self.transfers.traffic;
         *if lent.is_some() { direct } else { copied } += bytes.len() as u64;
 
         self.transfers.tickets += 1;
@@ -140,7 +148,7 @@ impl<B: Bus + Send> Windows for Fabric<B> {
         let span = Span { ticket: Some(ticket), source, memory, target, bytes: bytes.clone() };
         writer.add_store(store, span, bond);
         writer.send(bond, &mut self.common.engines);
-        Stored::Started { bytes: bytes.len(), ticket, is_lent: lent.is_some() }
+        StoreStatus::Started { bytes: bytes.len(), ticket, is_lent: lent.is_some() }
     }
 
     fn has_landed(&self, to: Peer, ticket: u64) -> bool {

@@ -11,7 +11,7 @@ use core::cell::Cell;
 use core::time::Duration;
 
 use k2mpi_btl::ring::checksum;
-use k2mpi_btl::{Btl, Direct, Fragment, Label, LinkError, Peer, Reach, Windows};
+use k2mpi_btl::{Btl, BtlAttr, Direct, Fragment, LinkError, MatchHeader, Peer, Windows};
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::plan::NodePlan;
@@ -184,7 +184,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         self.wiring.address.encode()
     }
 
-    fn reach(&self, address: &[u8]) -> Option<Reach> {
+    fn reach(&self, address: &[u8]) -> Option<BtlAttr> {
         let theirs = Address::decode(address)?;
         if theirs.header.fabric != self.wiring.address.header.fabric {
             return Some(Wiring::reach_of_stranger());
@@ -299,14 +299,14 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         Ok(())
     }
 
-    fn send_at_once(&mut self, to: Peer, label: &Label, payload: &[u8]) -> bool {
+    fn sendi(&mut self, to: Peer, label: &MatchHeader, payload: &[u8]) -> bool {
         self.send_short(to, label, payload).is_some()
     }
 
-    fn receive_at_once(
+    fn try_receive(
         &mut self,
         from: Peer,
-        label: &Label,
+        label: &MatchHeader,
         payload: &mut [u8],
         polls: u32,
     ) -> Option<usize> {

@@ -1,13 +1,18 @@
 //! Short messages, in as few instructions as possible. What is rare stays out of line.
 
-use k2mpi_btl::{Label, Peer};
+use k2mpi_btl::{MatchHeader, Peer};
 use k2mpi_bus::Bus;
 
 use super::Fabric;
 
 impl<B: Bus + Send> Fabric<B> {
     #[inline(always)]
-    pub(super) fn send_short(&mut self, to: Peer, label: &Label, payload: &[u8]) -> Option<()> {
+    pub(super) fn send_short(
+        &mut self,
+        to: Peer,
+        label: &MatchHeader,
+        payload: &[u8],
+    ) -> Option<()> {
         let place = *self.places.get(to.index())? as usize;
         let engines = &mut self.common.engines;
         let rail = self.bonds.get_mut(place)?.send_at_once(label, payload, engines)?;
@@ -25,7 +30,7 @@ impl<B: Bus + Send> Fabric<B> {
     pub(super) fn receive_short(
         &mut self,
         from: Peer,
-        label: &Label,
+        label: &MatchHeader,
         payload: &mut [u8],
         polls: u32,
     ) -> Option<usize> {
@@ -63,7 +68,7 @@ impl<B: Bus + Send> Fabric<B> {
     fn await_fragment(
         &mut self,
         place: usize,
-        label: &Label,
+        label: &MatchHeader,
         payload: &mut [u8],
         mut polls: u32,
     ) -> Option<usize> {

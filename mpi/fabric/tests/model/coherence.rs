@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Patch, Peer, Source, Stored};
+use k2mpi_btl::{Btl, Peer, PutSource, StoreStatus, StridedRange};
 use k2mpi_bus::Bus;
 use k2mpi_fabric::{Probe, Verdict};
 use k2mpi_k2h::coherence::Coherence::{self, Maintained, Snooped};
@@ -199,13 +199,13 @@ fn a_node_that_does_not_snoop_opens_no_window_but_writes_to_others() {
     });
     assert_eq!(refused, None);
 
-    let patch = Patch { offset: 0, len: BYTES, count: 1, stride: 0 };
-    let source = Source { lendable: None, read: &|_, room| room.fill(7) };
+    let patch = StridedRange { offset: 0, len: BYTES, count: 1, stride: 0 };
+    let source = PutSource { lendable: None, read: &|_, room| room.fill(7) };
     // SAFETY: nothing is lent.
     let stored = unsafe {
         job.ranks[0].windows().unwrap().store(Peer(1), &window.unwrap(), patch, source, 0)
     };
-    assert!(matches!(stored, Stored::Started { bytes: BYTES, .. }));
+    assert!(matches!(stored, StoreStatus::Started { bytes: BYTES, .. }));
     job.idle(&mut rig, Duration::from_millis(20)).unwrap();
     // SAFETY: the window has that many bytes, and nothing more lands in it.
     assert!(unsafe { std::slice::from_raw_parts(start, BYTES) } == [7; BYTES]);

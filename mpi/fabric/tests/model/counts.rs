@@ -18,7 +18,7 @@ fn measure(source: &str, nodes: [u16; 2], config: &Config, count: usize, bytes: 
     let rig = Rig::new(&plan(source), 0);
     let mut job = Job::new(&rig, &nodes, config);
     let before = rig.cluster.report();
-    job.is_distracted = false;
+    job.skips_turns = false;
     (0..count).for_each(|_| job.post(0, 1, bytes));
     while !job.is_finished() {
         job.round().unwrap();

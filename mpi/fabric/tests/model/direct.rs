@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k2mpi_btl::{Blocks, Btl, Direct, Peer};
+use k2mpi_btl::{Btl, Direct, Peer, StridedBuffer};
 use k2mpi_conformance::{Dice, contents};
 use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Generation, LinkKind, Trouble};
@@ -29,7 +29,7 @@ pub const PLAIN: Pattern = Pattern { len: 0, stride: 0 };
 /// A buffer in a rank's DMA memory.
 pub struct Buffer {
     pub memory: &'static mut [u8],
-    pub blocks: Blocks,
+    pub blocks: StridedBuffer,
 }
 
 impl Buffer {
@@ -46,13 +46,13 @@ impl Buffer {
         let first = margin + if stride < 0 { reach } else { 0 };
         Self {
             memory,
-            blocks: Blocks { start: start.as_ptr().wrapping_add(first), len, count, stride },
+            blocks: StridedBuffer { start: start.as_ptr().wrapping_add(first), len, count, stride },
         }
     }
 
     /// What the memory holds once the runs have the bytes of message `serial`.
     pub fn image(&self, serial: usize) -> Vec<u8> {
-        let Blocks { start, len, count, stride } = self.blocks;
+        let StridedBuffer { start, len, count, stride } = self.blocks;
         let first = start.addr() - self.memory.as_ptr().addr();
         let places =
             (0..count as isize).flat_map(|run| (first.strict_add_signed(run * stride)..).take(len));
@@ -183,9 +183,9 @@ fn a_target_that_shares_a_line_is_exposed_only_to_masters_that_snoop() {
         let mut is_exposed = |blocks| unsafe { rank.expose(Peer(0), blocks) }.is_some();
         assert!(is_exposed(whole), "the rest of its last line is padding");
         for shared in [
-            Blocks { len: 100_000, ..whole },
-            Blocks { start: whole.start.wrapping_add(8), len: 64_000, ..whole },
-            Blocks { len: 2048, count: 40, stride: 2056, ..whole },
+            StridedBuffer { len: 100_000, ..whole },
+            StridedBuffer { start: whole.start.wrapping_add(8), len: 64_000, ..whole },
+            StridedBuffer { len: 2048, count: 40, stride: 2056, ..whole },
         ] {
             assert_eq!(is_exposed(shared), snoops, "seed {seed}: {shared:?}");
         }
@@ -254,12 +254,12 @@ fn what_dma_cannot_move_well_is_declined() {
     assert_eq!([1, 2, 3].map(|peer| rank.can_put(Peer(peer), blocks)), [true, false, false]);
     let mut ordinary = vec![0; 100_000];
     for unfit in [
-        Blocks { len: 1000, ..blocks },
-        Blocks { start: ordinary.as_mut_ptr(), ..blocks },
-        Blocks { len: 8 * MIB, ..blocks },
-        Blocks { count: 0, ..blocks },
-        Blocks { count: 100, stride: -100_000, ..blocks },
-        Blocks { len: 8, count: 10_000, stride: isize::MAX, ..blocks },
+        StridedBuffer { len: 1000, ..blocks },
+        StridedBuffer { start: ordinary.as_mut_ptr(), ..blocks },
+        StridedBuffer { len: 8 * MIB, ..blocks },
+        StridedBuffer { count: 0, ..blocks },
+        StridedBuffer { count: 100, stride: -100_000, ..blocks },
+        StridedBuffer { len: 8, count: 10_000, stride: isize::MAX, ..blocks },
     ] {
         assert!(!rank.can_put(Peer(1), unfit), "{unfit:?}");
     }

@@ -69,7 +69,7 @@ fn cutting_the_only_link_is_an_error_that_names_it() {
     for (kind, config, nodes, message) in cases {
         let mut rig = Rig::new(&plan("evm-pair"), 1);
         let mut job = Job::new(&rig, &nodes, &config);
-        job.is_distracted = false;
+        job.skips_turns = false;
         rig.cluster.cut(kind, "c1n1", "c1n2", 100_000).unwrap();
         job.post(0, 1, 1 << 20);
         let start = rig.now();

@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::{Arc, Mutex};
 
-use k2mpi_conformance::Traffic;
+use k2mpi_conformance::Harness;
 use k2mpi_fabric::{Config, Fabric, Job as Placement};
 use k2mpi_k2h::plan::NodeId;
 use k2mpi_k2h::{Board, Lease, RANK_SHARES, Resources, SHARES};
@@ -20,7 +20,7 @@ pub fn srio() -> Config {
 }
 
 pub struct Job {
-    traffic: Traffic<Fabric<Soc>>,
+    traffic: Harness<Fabric<Soc>>,
     pub warnings: Arc<Mutex<Vec<String>>>,
 }
 
@@ -43,12 +43,12 @@ impl Job {
                     .on_warning(move |warning| warnings.lock().unwrap().push(warning.to_owned()))
             })
             .collect();
-        Self { traffic: Traffic::new(ranks, rig.now().as_nanos() as u64), warnings }
+        Self { traffic: Harness::new(ranks, rig.now().as_nanos() as u64), warnings }
     }
 }
 
 impl Deref for Job {
-    type Target = Traffic<Fabric<Soc>>;
+    type Target = Harness<Fabric<Soc>>;
 
     fn deref(&self) -> &Self::Target {
         &self.traffic

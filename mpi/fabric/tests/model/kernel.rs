@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Direct, Patch, Peer, Source, Stored, Windows};
+use k2mpi_btl::{Btl, Direct, Peer, PutSource, StoreStatus, StridedRange, Windows};
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_conformance::contents;
 use k2mpi_k2h::discover::{Snapshot, hyperlink_neighbour};
@@ -47,13 +47,13 @@ fn put_to_window(job: &mut Job, rig: &mut Rig, mut meddle: impl FnMut(&mut Rig, 
     let window = job.ranks[1].open(start.as_ptr(), len).unwrap();
     let bytes: Vec<_> = contents(0, 1, 0, RUN * RUNS).collect();
     let read = |at: usize, room: &mut [u8]| room.copy_from_slice(&bytes[at..][..room.len()]);
-    let patch = Patch { offset: 0, len: RUN, count: RUNS, stride: 2 * RUN as isize };
+    let patch = StridedRange { offset: 0, len: RUN, count: RUNS, stride: 2 * RUN as isize };
     let (mut done, mut last) = (0, 0);
     while done < bytes.len() {
-        let source = Source { lendable: None, read: &read };
+        let source = PutSource { lendable: None, read: &read };
         // SAFETY: nothing is lent.
         let stored = unsafe { job.ranks[0].store(Peer(1), &window, patch, source, done) };
-        let Stored::Started { bytes, ticket, .. } = stored else { panic!("{stored:?}") };
+        let StoreStatus::Started { bytes, ticket, .. } = stored else { panic!("{stored:?}") };
         (done, last) = (done + bytes, ticket);
     }
     for round in 0.. {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Direct, Patch, Peer, Source, Stored, Windows};
+use k2mpi_btl::{Btl, Direct, Peer, PutSource, StoreStatus, StridedRange, Windows};
 use k2mpi_conformance::Dice;
 use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Cables, LinkKind};
@@ -64,15 +64,17 @@ fn store(job: &mut Job, rig: &mut Rig) {
     let [source, window] = [0, 1].map(|rank| Buffer::new(&mut job.ranks[rank], MIB, PLAIN, 0));
     source.memory.copy_from_slice(&source.image(7));
     let region = job.ranks[1].open(window.blocks.start, MIB).unwrap();
-    let patch = Patch { offset: 0, len: MIB, count: 1, stride: 0 };
-    let lent = Source { lendable: Some(source.blocks.start), read: &|_, _| unreachable!() };
+    let patch = StridedRange { offset: 0, len: MIB, count: 1, stride: 0 };
+    let lent = PutSource { lendable: Some(source.blocks.start), read: &|_, _| unreachable!() };
     let mut attempts = (0..10_000).map(|round| {
         job.idle(rig, Duration::from_micros(round)).unwrap();
         // SAFETY: the buffer is never freed.
         unsafe { job.ranks[0].store(Peer(1), &region, patch, lent, 0) }
     });
-    let stored = attempts.find(|&stored| stored != Stored::Busy);
-    let Some(Stored::Started { bytes: MIB, ticket, .. }) = stored else { panic!("{stored:?}") };
+    let stored = attempts.find(|&stored| stored != StoreStatus::Busy);
+    let Some(StoreStatus::Started { bytes: MIB, ticket, .. }) = stored else {
+        panic!("{stored:?}")
+    };
     for round in 0.. {
         assert!(round < 10_000, "the store never lands");
         if job.ranks[0].has_landed(Peer(1), ticket) {

@@ -9,7 +9,7 @@ use std::process::{Child, Command};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use k2mpi_linux::{Doorbell, spawn_deaf};
+use k2mpi_linux::{Doorbell, spawn_masked};
 
 use super::Names;
 use crate::control::{self, Answer, Errand, Fate, Spawn, Stage};
@@ -83,7 +83,7 @@ impl Errands {
             Some((_, cause)) => say(&format!("in a spawned job, {cause}")),
             None => {}
         };
-        spawn_deaf("k2mpi-spawn", mind).map(drop)
+        spawn_masked("k2mpi-spawn", mind).map(drop)
     }
 }
 

@@ -15,8 +15,8 @@ use k2mpi_btl::{Btl, Peer};
 use k2mpi_core::{
     BackingFile, Class, ConnectMode, DpmRuntime, Error, Mpi, Result, SpawnCommand, ensure, error,
 };
-use k2mpi_linux::tcp::{self, Nameplate, Port, Tcp, Ties};
-use k2mpi_linux::{Doorbell, spawn_deaf};
+use k2mpi_linux::tcp::{self, DpmIdentity, Port, Tcp, DpmObserver};
+use k2mpi_linux::{Doorbell, spawn_masked};
 use sha2::{Digest, Sha256};
 
 use crate::control::{Errand, Program, Query, Spawn, new_secret};
@@ -82,7 +82,7 @@ impl Embassy {
             let _ = sender.send(work());
             doorbell.ring();
         };
-        spawn_deaf("k2mpi-port", work).map_err(because(Class::Other, "cannot start a thread"))?;
+        spawn_masked("k2mpi-port", work).map_err(because(Class::Other, "cannot start a thread"))?;
         mpi.wait_until(|| outcome.try_recv().ok().or_else(|| instead().map(Err)))
     }
 
@@ -132,13 +132,13 @@ impl DpmRuntime for Embassy {
 
     fn open_btl(&self, mpi: Mpi) -> Result<Box<dyn Btl>> {
         let identity = mpi.identity();
-        let nameplate = Nameplate {
-            badge: self.job.wrapping_add(identity.rank.into()),
+        let nameplate = DpmIdentity {
+            id: self.job.wrapping_add(identity.rank.into()),
             key: new_secret().map_err(because(Class::Other, "cannot make a key"))?,
             label: format!("rank {} of another job, on {}", identity.rank, identity.node),
         };
         let ties = Box::new(Communicators(mpi));
-        Ok(Box::new(Tcp::open_door(nameplate, ties, &self.tcp, self.doorbell.clone())?))
+        Ok(Box::new(Tcp::open_dpm(nameplate, ties, &self.tcp, self.doorbell.clone())?))
     }
 
     fn open_port(&self) -> Result<String> {
@@ -212,8 +212,8 @@ impl DpmRuntime for Embassy {
 /// What ties a rank to other jobs.
 struct Communicators(Mpi);
 
-impl Ties for Communicators {
-    fn binds(&self, guest: Peer) -> bool {
+impl DpmObserver for Communicators {
+    fn is_connected_to(&self, guest: Peer) -> bool {
         self.0.is_tied_to(guest)
     }
 

@@ -14,7 +14,7 @@ use std::ptr::NonNull;
 
 use anyhow::{Context, Result, bail, ensure};
 use k2mpi_core::{BackingFile, Class, NodeMemory, WindowRegion};
-use k2mpi_linux::{SharedMapping, SharedMemory, claim_room};
+use k2mpi_linux::{SharedMapping, SharedMemory, preallocate};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::libc;
@@ -104,7 +104,7 @@ impl Shelf {
         let layout = Layout::new(wishes).context("it is too large for this machine")?;
         let no_room = || format!("cannot get {} bytes in {}", layout.bytes, self.folder.display());
         let (mut file, hidden_name) = self.new_file().with_context(no_room)?;
-        claim_room(&file, layout.bytes).with_context(no_room)?;
+        preallocate(&file, layout.bytes).with_context(no_room)?;
         file.write_all(&layout.header()).with_context(no_room)?;
         let (memory, regions) = (SharedMemory::open(file.into())?.into(), layout.regions);
         Ok(Stored { memory, regions, destination: Some(path), hidden_name })
@@ -148,7 +148,7 @@ impl Shelf {
         let (file, path) = self.claim(name)?;
         let Layout { regions, bytes } = Layout::read(&file)?;
         // A copy of the file may have holes, and a store to one on a full disk would be a SIGBUS.
-        claim_room(&file, bytes)
+        preallocate(&file, bytes)
             .with_context(|| format!("cannot get {bytes} bytes for {}", path.display()))?;
         let memory = SharedMemory::open(file.into())?.into();
         Ok(Stored { memory, regions, destination: None, hidden_name: None })

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use k2mpi_btl::gateway::{Gateway, Trunk, Tunnel};
-use k2mpi_btl::{Btl, Peer, Reach};
+use k2mpi_btl::{Btl, BtlAttr, Peer};
 use k2mpi_core::{Result, Runtime};
 
 use crate::site::gather;
@@ -28,7 +28,7 @@ fn swap_cards(runtime: &dyn Runtime, btls: &[Box<dyn Btl>]) -> Result<Vec<Card>>
 }
 
 /// Connects the BTL that the core would choose for a rank, and gives its place.
-fn connect(btls: &mut [Box<dyn Btl>], peer: Peer, card: &Card) -> Result<Option<(usize, Reach)>> {
+fn connect(btls: &mut [Box<dyn Btl>], peer: Peer, card: &Card) -> Result<Option<(usize, BtlAttr)>> {
     let offers = btls.iter().enumerate().filter_map(|(index, btl)| {
         let (name, address) = card.1.iter().find(|(name, _)| name == btl.name())?;
         Some((index, btl.reach(address)?, name, address))

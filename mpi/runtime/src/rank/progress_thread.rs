@@ -5,7 +5,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use k2mpi_core::ProgressThread;
-use k2mpi_linux::{ProcessFence, spawn_deaf};
+use k2mpi_linux::{ProcessFence, spawn_masked};
 
 use crate::site::Warn;
 
@@ -53,7 +53,7 @@ unsafe impl ProgressThread for Thread {
             drop(state);
             return self.woken.notify_one();
         }
-        match spawn_deaf("k2mpi-progress", run()) {
+        match spawn_masked("k2mpi-progress", run()) {
             Ok(handle) => state.handle = Some(handle),
             Err(cause) => (self.warn)(&format!(
                 "messages move only inside MPI calls, for want of a progress thread: {cause}"

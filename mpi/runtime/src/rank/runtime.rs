@@ -154,7 +154,7 @@ impl Runtime for Linux {
     }
 
     fn answer_questions(&self, mpi: Mpi) {
-        if self.doorbell.take_question() {
+        if self.doorbell.take_report_request() {
             // The job may be about to be ended.
             profile::send();
             let answer = whereabouts::answer(mpi);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use k2mpi_btl::{Btl, Loopback, Peer};
 use k2mpi_core::{Mpi, Result, Route, Runtime};
-use k2mpi_linux::sm::{Segment, Sm, usual_direct_threshold};
+use k2mpi_linux::sm::{Segment, Sm, default_direct_threshold};
 use k2mpi_linux::tcp::Tcp;
 use serde::{Deserialize, Serialize};
 
@@ -58,7 +58,7 @@ pub fn open(
     if let Some(segment) = seat.segment.take().filter(|_| params.btl.allows("sm")) {
         // SAFETY: the launcher gives each place on a node to one rank.
         let sm = unsafe { Sm::new(segment, site.local_rank, seat.doorbells.clone()) };
-        let threshold = params.btl_sm_direct_threshold.or_else(usual_direct_threshold);
+        let threshold = params.btl_sm_direct_threshold.or_else(default_direct_threshold);
         btls.push(Box::new(sm.with_direct_threshold(threshold.filter(|&bytes| bytes > 0))));
     }
     if seat.seeks_fabric {

@@ -85,7 +85,7 @@ impl Rank {
     }
 
     pub fn ask(&self) {
-        self.doorbell.ask();
+        self.doorbell.request_report();
     }
 
     pub fn signal(&self, signal: i32) {
