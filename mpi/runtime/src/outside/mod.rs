@@ -15,7 +15,7 @@ use k2mpi_btl::{Btl, Peer};
 use k2mpi_core::{
     BackingFile, Class, ConnectMode, DpmRuntime, Error, Mpi, Result, SpawnCommand, ensure, error,
 };
-use k2mpi_linux::tcp::{self, DpmIdentity, Port, Tcp, DpmObserver};
+use k2mpi_linux::tcp::{self, DpmIdentity, DpmObserver, Port, Tcp};
 use k2mpi_linux::{Doorbell, spawn_masked};
 use sha2::{Digest, Sha256};
 
