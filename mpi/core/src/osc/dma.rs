@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::ptr::NonNull;
 
-use k2mpi_btl::{StridedRange, CompletionMode, RemoteKey, PutSource, StoreStatus};
+use k2mpi_btl::{CompletionMode, PutSource, RemoteKey, StoreStatus, StridedRange};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::active_message::LONGEST_INLINE_PUT;
@@ -161,7 +161,9 @@ impl Window {
         let (peer, mut done) = (self.peer(rank), 0);
         while done < data.size() {
             let store = |engine: &mut Engine| {
-                let Some(windows) = engine.windows_of(peer) else { return Some(StoreStatus::Declined) };
+                let Some(windows) = engine.windows_of(peer) else {
+                    return Some(StoreStatus::Declined);
+                };
                 // SAFETY: the buffer is this put's until a flush, which waits for the ticket.
                 let stored = unsafe { windows.store(peer, &region, patch, source, done) };
                 if let StoreStatus::Started { ticket, is_lent, .. } = stored {
