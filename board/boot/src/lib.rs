@@ -1,18 +1,18 @@
 //! A job with no launcher.
 //!
 //! On bare metal, what `mpirun` would tell a rank is in the [`Manifest`] of the [image] that its
-//! node boots. What it would do for the ranks, they do for each other in the [`Muster`].
+//! node boots. What it would do for the ranks, they do for each other in the [`Bootstrap`].
 
 #![no_std]
 
 extern crate alloc;
 
+mod bootstrap;
 pub mod image;
 mod manifest;
-mod muster;
 
+pub use bootstrap::{Bootstrap, BootstrapError, Loss, Phase};
 pub use manifest::Manifest;
-pub use muster::{Loss, Muster, MusterError, Phase};
 
 /// A node's last line on its console is this, and then its exit status.
 pub const HALTED: &str = "k2mpi: halted with status ";

@@ -32,5 +32,5 @@ pub use error::{Error, PortError};
 pub use lease::{Lease, RANK_SHARES, Resources, SHARES};
 pub use node::{Event, Node, PortState};
 pub use serdes_table::{SerdesFileError, SerdesTable};
-pub use status::{LinkState, Port, Stamp, Status, nap_offset};
+pub use status::{LinkState, Port, Stamp, Status, sleep_token_offset};
 pub use tables::{HyperlinkTables, SrioTables, Tables, read_back, reset};

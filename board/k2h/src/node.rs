@@ -59,7 +59,7 @@ impl fmt::Display for Event {
 /// up nothing else. Dropping a node leaves its hardware running.
 pub struct Node<B> {
     shared: Arc<Shared<B>>,
-    ports: Vec<Watch>,
+    ports: Vec<PortMonitor>,
     /// Starts SRIO, which its ports wait for.
     srio_start: Option<Sequence>,
 }
@@ -73,7 +73,7 @@ struct Shared<B> {
     srio: Option<srio::Setup>,
 }
 
-struct Watch {
+struct PortMonitor {
     port: Port,
     state: PortState,
     sequence: Option<Sequence>,
@@ -97,14 +97,15 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
         }
         let hyperlink_ports = hyperlink.iter().map(|setup| Port::Hyperlink(setup.port));
         let srio_ports = srio.iter().flat_map(|setup| &setup.ports).map(|&port| Port::Srio(port));
-        let watch = |port| Watch { port, state: PortState::Starting, sequence: None, answered: 0 };
-        let ports: Vec<_> = hyperlink_ports.chain(srio_ports).map(watch).collect();
+        let monitor =
+            |port| PortMonitor { port, state: PortState::Starting, sequence: None, answered: 0 };
+        let ports: Vec<_> = hyperlink_ports.chain(srio_ports).map(monitor).collect();
 
         let shared = Arc::new(Shared { bus, board, plan, queue, hyperlink, srio });
         shared.status().adopt(&shared.plan);
         // Memory can outlast a reset that the links do not, and after it another kernel may run.
         let live = read_back(&shared.bus);
-        for port in ports.iter().map(|watch| watch.port) {
+        for port in ports.iter().map(|monitor| monitor.port) {
             if shared.check(port).is_err() || shared.verify(port, &live).is_err() {
                 shared.status().set_port(port, false);
             }
@@ -130,28 +131,28 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
     pub fn poll(&mut self) -> Vec<Event> {
         let srio_fault = self.poll_srio();
         let mut events = Vec::new();
-        for watch in &mut self.ports {
-            let outcome = match watch.port {
+        for monitor in &mut self.ports {
+            let outcome = match monitor.port {
                 Port::Srio(_) if self.srio_start.is_some() => {
-                    watch.sequence = None;
+                    monitor.sequence = None;
                     srio_fault.map(Err)
                 }
-                _ => watch.poll(&self.shared),
+                _ => monitor.poll(&self.shared),
             };
-            events.extend(outcome.and_then(|outcome| watch.record(outcome, &self.shared)));
+            events.extend(outcome.and_then(|outcome| monitor.record(outcome, &self.shared)));
         }
-        self.shared.watch_edma();
+        self.shared.check_edma();
         events
     }
 
     /// Spares the links the proof for a master that no rank will use. Call it before the first poll.
-    pub fn skip_proof(&self, master: Master) {
+    pub fn skip_snoop_test(&self, master: Master) {
         self.status().set_coherence(master, Some(Coherence::Maintained));
     }
 
     /// Whether every port has come up or been reported down.
     pub fn is_settled(&self) -> bool {
-        self.ports.iter().all(|watch| watch.state != PortState::Starting)
+        self.ports.iter().all(|monitor| monitor.state != PortState::Starting)
     }
 
     /// Whether a port's link is good, but its proof or its switches are still in hand. That takes a
@@ -159,14 +160,15 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
     pub fn is_busy(&self) -> bool {
         let is_joining =
             self.srio_start.is_some() && !self.is_settled() && srio::is_running(&self.shared.bus);
-        let is_opening =
-            |watch: &Watch| watch.sequence.is_some() && self.shared.check(watch.port).is_ok();
+        let is_opening = |monitor: &PortMonitor| {
+            monitor.sequence.is_some() && self.shared.check(monitor.port).is_ok()
+        };
         is_joining || self.ports.iter().any(is_opening)
     }
 
     /// How each cabled port is.
     pub fn ports(&self) -> impl Iterator<Item = Event> {
-        self.ports.iter().map(|watch| Event { port: watch.port, state: watch.state })
+        self.ports.iter().map(|monitor| Event { port: monitor.port, state: monitor.state })
     }
 
     /// The plan.
@@ -185,8 +187,8 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
         if live.stamp != Some(Stamp::of(&self.shared.plan)) {
             return Err(Error::Differs("the status area"));
         }
-        let mut up = self.ports.iter().filter(|watch| watch.state == PortState::Up);
-        up.try_for_each(|watch| self.shared.verify(watch.port, &live))
+        let mut up = self.ports.iter().filter(|monitor| monitor.state == PortState::Up);
+        up.try_for_each(|monitor| self.shared.verify(monitor.port, &live))
     }
 
     /// Verifies the hardware, and if that fails takes the ports down, so that [`Self::poll`] sets
@@ -196,9 +198,9 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
             return Vec::new();
         }
         let shared = &*self.shared;
-        let up = self.ports.iter_mut().filter(|watch| watch.state == PortState::Up);
+        let up = self.ports.iter_mut().filter(|monitor| monitor.state == PortState::Up);
         let events =
-            up.filter_map(|watch| watch.record(Err(PortError::Overwritten), shared)).collect();
+            up.filter_map(|monitor| monitor.record(Err(PortError::Overwritten), shared)).collect();
         shared.status().adopt(&shared.plan);
         events
     }
@@ -215,7 +217,7 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
     }
 }
 
-impl Watch {
+impl PortMonitor {
     /// How the port turns out to be, if that is known yet.
     fn poll<B: Bus + Send + Sync + 'static>(
         &mut self,
@@ -226,7 +228,7 @@ impl Watch {
         if self.state == PortState::Up {
             // A neighbour that asks for help has an owner now, even if it had none before.
             if is_asked && self.sequence.is_none() {
-                self.sequence = Some(shared.prove_late(self.port));
+                self.sequence = Some(shared.test_snooping_late(self.port));
             }
             let outcome = shared.check(self.port);
             self.sequence.take_if(|proof| outcome.is_err() || step(proof.as_mut()).is_some());
@@ -301,9 +303,9 @@ impl<B: Bus> Shared<B> {
     }
 
     /// Finds out whether the masters that serve a port snoop, unless that is known.
-    async fn prove(&self, port: Port) {
+    async fn test_snooping(&self, port: Port) {
         let (Self { bus, board, .. }, status) = (self, self.status());
-        if bus.is_mirrored() {
+        if bus.has_bounce_buffer() {
             let maintain = |master| status.set_coherence(master, Some(Coherence::Maintained));
             return Master::ALL.into_iter().for_each(maintain);
         }
@@ -311,7 +313,7 @@ impl<B: Bus> Shared<B> {
             Port::Srio(port) => {
                 let Some(setup) = &self.srio else { return };
                 let _lsu = setup.lock_lsu().await;
-                (Master::Srio, coherence::srio::prove(bus, board, port).await)
+                (Master::Srio, coherence::srio::test_snooping(bus, board, port).await)
             }
             Port::Hyperlink(port) => {
                 // Ranks use EDMA only through a port that is up.
@@ -319,13 +321,14 @@ impl<B: Bus> Shared<B> {
                 if is_idle && status.coherence(Master::Edma).is_none() {
                     let all = Resources::of(0..SHARES, board).ok();
                     // SAFETY: no rank is using any channel.
-                    let found = all.and_then(|all| unsafe { coherence::edma::prove(bus, &all) });
+                    let found =
+                        all.and_then(|all| unsafe { coherence::edma::test_snooping(bus, &all) });
                     status.set_coherence(Master::Edma, found);
                 }
                 if status.coherence(Master::Hyperlink).is_some() {
                     return;
                 }
-                (Master::Hyperlink, coherence::hyperlink::prove(bus, board, port).await)
+                (Master::Hyperlink, coherence::hyperlink::test_snooping(bus, board, port).await)
             }
         };
         if found.is_some() {
@@ -334,7 +337,7 @@ impl<B: Bus> Shared<B> {
     }
 
     /// The ranks share one error flag, so the owner takes it and tells them all.
-    fn watch_edma(&self) {
+    fn check_edma(&self) {
         // SAFETY: the board was checked, and no channel is named.
         let edma = unsafe { map::edma(&self.bus, self.queue) };
         if !self.hyperlink.is_empty() && edma.has_error() {
@@ -371,15 +374,15 @@ impl<B: Bus + Send + Sync + 'static> Shared<B> {
                     srio::run(bus, board, this.srio.as_ref().ok_or(PortError::Off)?, port).await?;
                 }
             }
-            this.prove(port).await;
+            this.test_snooping(port).await;
             this.check(port)
         })
     }
 
-    fn prove_late(self: &Arc<Self>, port: Port) -> Sequence {
+    fn test_snooping_late(self: &Arc<Self>, port: Port) -> Sequence {
         let this = Arc::clone(self);
         Box::pin(async move {
-            this.prove(port).await;
+            this.test_snooping(port).await;
             Ok(())
         })
     }

@@ -22,11 +22,11 @@ const SCRATCH: u32 = 0x100;
 /// A line for each LSU: the only part that ranks write.
 const LSU_FAILURES: u32 = 0x200;
 /// A line for each Hyperlink port, which the neighbour's ranks write.
-const NAPS: u32 = 0x800;
+const SLEEP_TOKENS: u32 = 0x800;
 /// The source and the target of the proof that EDMA snoops.
-const EDMA_PROOF: [u32; 2] = [0x1000, 0x2000];
+const EDMA_TEST: [u32; 2] = [0x1000, 0x2000];
 /// For each Hyperlink port, a page that only the neighbour on that port is shown.
-const CARDS: u32 = 0x1_0000;
+const PORT_PAGES: u32 = 0x1_0000;
 /// A word for each of 65,536 nodes.
 const ROUTES: u32 = 0x4_0000;
 
@@ -35,7 +35,7 @@ const SNOOPED: u32 = u32::from_le_bytes(*b"SNOO");
 const MAINTAINED: u32 = u32::from_le_bytes(*b"MAIN");
 
 /// The smallest segment.
-pub(crate) const CARD_BYTES: u32 = 0x1_0000;
+pub(crate) const PORT_PAGE_BYTES: u32 = 0x1_0000;
 
 /// One of a node's ports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -153,8 +153,8 @@ impl<'a, B: Bus> Status<'a, B> {
     /// A number that changes when a rank beyond a Hyperlink port goes to sleep. `coherence` is
     /// Hyperlink's.
     #[inline]
-    pub fn nap(&self, port: u8, coherence: Coherence) -> u32 {
-        let word = self.part(nap_offset(port), 4);
+    pub fn sleep_token(&self, port: u8, coherence: Coherence) -> u32 {
+        let word = self.part(sleep_token_offset(port), 4);
         coherence.invalidate(self.bus, word);
         word.load_unmaintained(0)
     }
@@ -205,8 +205,11 @@ impl<'a, B: Bus> Status<'a, B> {
             self.set_route(route.to, true);
         }
         for port in 0..2 {
-            self.store(card_offset(port), FORMAT);
-            self.store(card_offset(port) + 4, (u32::from(port) << 16) | u32::from(plan.node.0));
+            self.store(port_page_offset(port), FORMAT);
+            self.store(
+                port_page_offset(port) + 4,
+                (u32::from(port) << 16) | u32::from(plan.node.0),
+            );
         }
         // The format's word goes last, since it vouches for the rest.
         for (index, word) in Stamp::of(plan).encode().into_iter().enumerate().rev() {
@@ -230,13 +233,13 @@ impl<'a, B: Bus> Status<'a, B> {
         self.part(STATUS.start + SCRATCH + LINE_BYTES * u32::from(port), LINE_BYTES)
     }
 
-    pub(crate) fn edma_proof_lines(&self) -> [DmaMemory<'a>; 2] {
-        EDMA_PROOF.map(|offset| self.part(STATUS.start + offset, 16 * LINE_BYTES))
+    pub(crate) fn edma_test_lines(&self) -> [DmaMemory<'a>; 2] {
+        EDMA_TEST.map(|offset| self.part(STATUS.start + offset, 16 * LINE_BYTES))
     }
 
     /// The page that starts with a Hyperlink port's calling card.
-    pub(crate) fn card_page(&self, port: u8) -> DmaMemory<'a> {
-        self.part(card_offset(port), CARD_BYTES)
+    pub(crate) fn port_page(&self, port: u8) -> DmaMemory<'a> {
+        self.part(port_page_offset(port), PORT_PAGE_BYTES)
     }
 
     #[inline]
@@ -255,7 +258,7 @@ impl<'a, B: Bus> Status<'a, B> {
     #[inline]
     fn load(&self, offset: u32) -> u32 {
         // SAFETY: as in `part`.
-        unsafe { self.bus.glance(offset) }
+        unsafe { self.bus.load_relaxed(offset) }
     }
 
     fn store(&self, offset: u32, value: u32) {
@@ -277,21 +280,21 @@ fn route_offset(to: NodeId) -> u32 {
 
 /// Where in the arena the words are that adopting another plan changes, but for the routes'.
 pub(crate) fn identity_offsets() -> impl Iterator<Item = u32> {
-    let cards = (0..2).flat_map(|port| [card_offset(port), card_offset(port) + 4]);
-    (STATUS.start..STATUS.start + SCRATCH).step_by(4).chain(cards)
+    let port_ids = (0..2).flat_map(|port| [port_page_offset(port), port_page_offset(port) + 4]);
+    (STATUS.start..STATUS.start + SCRATCH).step_by(4).chain(port_ids)
 }
 
 /// Where in the arena a Hyperlink port's calling card is.
-pub(crate) fn card_offset(port: u8) -> u32 {
-    STATUS.start + CARDS + CARD_BYTES * u32::from(port)
+pub(crate) fn port_page_offset(port: u8) -> u32 {
+    STATUS.start + PORT_PAGES + PORT_PAGE_BYTES * u32::from(port)
 }
 
 /// The node and the port that a calling card names.
-pub(crate) fn read_card([format, name]: [u32; 2]) -> Option<(NodeId, u8)> {
+pub(crate) fn decode_port_id([format, name]: [u32; 2]) -> Option<(NodeId, u8)> {
     (format == FORMAT).then_some((NodeId(name as u16), (name >> 16) as u8))
 }
 
 /// Where in the arena the neighbour on a Hyperlink port says that one of its ranks will sleep.
-pub const fn nap_offset(port: u8) -> u32 {
-    STATUS.start + NAPS + 128 * port as u32
+pub const fn sleep_token_offset(port: u8) -> u32 {
+    STATUS.start + SLEEP_TOKENS + 128 * port as u32
 }

@@ -9,7 +9,10 @@
 
 #![no_std]
 
+extern crate alloc;
+
 mod address;
+mod heap;
 mod memory;
 pub mod mmio;
 mod register;
@@ -19,6 +22,7 @@ mod wait;
 use core::time::Duration;
 
 pub use address::{BusAddress, PhysicalAddress};
+pub use heap::DmaHeap;
 pub use memory::DmaMemory;
 pub use register::{Block, Register, Value};
 pub use trusted::Trusted;
@@ -80,7 +84,7 @@ pub unsafe trait Bus {
     /// # Safety
     /// As for [`Bus::arena`].
     #[inline]
-    unsafe fn glance(&self, offset: u32) -> u32 {
+    unsafe fn load_relaxed(&self, offset: u32) -> u32 {
         // SAFETY: the caller's promise.
         unsafe { self.arena() }.load_unmaintained(offset)
     }
@@ -103,7 +107,7 @@ pub unsafe trait Bus {
 
     /// Whether the CPU works on a private copy of the arena, which only those two keep in step with
     /// it. Then not even the node's other processes see its stores without them.
-    fn is_mirrored(&self) -> bool {
+    fn has_bounce_buffer(&self) -> bool {
         false
     }
 
@@ -145,9 +149,9 @@ unsafe impl Bus for &(dyn Bus + '_) {
         unsafe { (**self).arena() }
     }
 
-    unsafe fn glance(&self, offset: u32) -> u32 {
+    unsafe fn load_relaxed(&self, offset: u32) -> u32 {
         // SAFETY: the caller's promise.
-        unsafe { (**self).glance(offset) }
+        unsafe { (**self).load_relaxed(offset) }
     }
 
     fn barrier(&self) {
@@ -166,8 +170,8 @@ unsafe impl Bus for &(dyn Bus + '_) {
         (**self).invalidate(memory);
     }
 
-    fn is_mirrored(&self) -> bool {
-        (**self).is_mirrored()
+    fn has_bounce_buffer(&self) -> bool {
+        (**self).has_bounce_buffer()
     }
 
     fn now(&self) -> Duration {

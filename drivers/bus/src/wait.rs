@@ -18,7 +18,7 @@ use crate::Bus;
 
 /// A wait looks this often before it gives up, however late it is. What it waits for may be a
 /// sequence that the same thread drives, and a stalled thread is not a hardware fault.
-const LEAST_LOOKS: u32 = 64;
+const MIN_POLLS: u32 = 64;
 
 /// How long [`block_on`] and [`poll_until`] rest between looks.
 const REST_MICROSECONDS: u32 = 10;
@@ -35,41 +35,41 @@ pub struct Timeout {
 }
 
 /// The count of one wait's looks and time, which runs from the first look.
-struct Patience {
+struct Deadline {
     limit: Duration,
     deadline: Option<Duration>,
-    looks: u32,
+    polls: u32,
 }
 
-impl Patience {
+impl Deadline {
     fn new(limit: Duration) -> Self {
-        Self { limit, deadline: None, looks: 0 }
+        Self { limit, deadline: None, polls: 0 }
     }
 
     /// Counts a look that is about to be taken, and tells whether it is the last.
     // Out of line, so that firmware has one copy for all its waits.
     #[inline(never)]
-    fn is_last_look(&mut self, now: Duration) -> bool {
+    fn is_last_poll(&mut self, now: Duration) -> bool {
         let deadline = *self.deadline.get_or_insert(now.saturating_add(self.limit));
-        self.looks = self.looks.saturating_add(1);
-        now >= deadline && self.looks >= LEAST_LOOKS
+        self.polls = self.polls.saturating_add(1);
+        now >= deadline && self.polls >= MIN_POLLS
     }
 }
 
-/// Waits until `look` finds something.
+/// Waits until `poll` finds something.
 pub fn wait_for<T>(
     bus: &impl Bus,
     awaited: &'static str,
     limit: Duration,
-    mut look: impl FnMut() -> Option<T>,
+    mut poll: impl FnMut() -> Option<T>,
 ) -> impl Future<Output = Result<T, Timeout>> {
-    let mut patience = Patience::new(limit);
+    let mut wait = Deadline::new(limit);
     poll_fn(move |_| {
         // The clock is read first, so that the last look is always one taken after the deadline.
-        let last = patience.is_last_look(bus.now());
-        match look() {
+        let last = wait.is_last_poll(bus.now());
+        match poll() {
             Some(found) => Poll::Ready(Ok(found)),
-            None if last => Poll::Ready(Err(Timeout { awaited, limit: patience.limit })),
+            None if last => Poll::Ready(Err(Timeout { awaited, limit: wait.limit })),
             None => Poll::Pending,
         }
     })
@@ -171,16 +171,16 @@ mod tests {
     use super::*;
 
     /// How many looks a wait of `limit` takes, at one a second.
-    fn looks(limit: Duration) -> Option<u32> {
-        let mut patience = Patience::new(limit);
-        (1..1000).find(|&look| patience.is_last_look(Duration::from_secs(500 + u64::from(look))))
+    fn polls(limit: Duration) -> Option<u32> {
+        let mut wait = Deadline::new(limit);
+        (1..1000).find(|&poll| wait.is_last_poll(Duration::from_secs(500 + u64::from(poll))))
     }
 
     #[test]
-    fn a_wait_ends_once_both_its_time_and_its_looks_are_spent() {
-        assert_eq!(looks(Duration::from_secs(100)), Some(101));
-        assert_eq!(looks(Duration::ZERO), Some(LEAST_LOOKS));
-        assert_eq!(looks(Duration::MAX), None);
+    fn a_wait_ends_once_both_its_time_and_its_polls_are_spent() {
+        assert_eq!(polls(Duration::from_secs(100)), Some(101));
+        assert_eq!(polls(Duration::ZERO), Some(MIN_POLLS));
+        assert_eq!(polls(Duration::MAX), None);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use aarch32_cpu::asm::wfi;
 use aarch32_cpu::interrupt;
 use critical_section::Mutex;
 use defmt::Display2Format;
-use k2mpi_boot::{HALTED, Loss, Manifest, Muster, Phase};
+use k2mpi_boot::{Bootstrap, HALTED, Loss, Manifest, Phase};
 use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::{Lease, Node, PortState, Resources};
 
@@ -18,7 +18,7 @@ use crate::console::announce;
 use crate::{Soc, clock, soc};
 
 /// The muster's part of the node's memory.
-const MUSTER_SHARES: Range<u8> = 62..63;
+const BOOTSTRAP_SHARES: Range<u8> = 62..63;
 
 /// While all ports are up, they are looked at once in this many rounds.
 const ROUNDS_A_LOOK: u32 = 4;
@@ -41,7 +41,7 @@ pub struct Owner {
     pub manifest: &'static Manifest,
     pub stage: Stage,
     /// Absent on a node that has no rank.
-    muster: Option<Muster<Soc>>,
+    bootstrap: Option<Bootstrap<Soc>>,
     node: Node<Soc>,
     /// For each master, whether the log has said that it failed its proof, or need not.
     logged_maintenance: [bool; Master::ALL.len()],
@@ -51,8 +51,8 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub fn muster(&mut self) -> &mut Muster<Soc> {
-        self.muster.as_mut().expect("the program only runs on a node that has a rank")
+    pub fn bootstrap(&mut self) -> &mut Bootstrap<Soc> {
+        self.bootstrap.as_mut().expect("the program only runs on a node that has a rank")
     }
 
     /// Does what is due, and names a rank whose loss ends the job.
@@ -65,9 +65,9 @@ impl Owner {
                 self.watch_ports();
             }
             if now >= self.next_round {
-                loss = self.muster.as_mut().and_then(Muster::poll);
+                loss = self.bootstrap.as_mut().and_then(Bootstrap::poll);
                 self.rounds = self.rounds.wrapping_add(1);
-                self.next_round = clock::now() + Muster::<Soc>::PERIOD;
+                self.next_round = clock::now() + Bootstrap::<Soc>::PERIOD;
             }
             // Counted from the end, so that the program runs however slow a round is.
             self.alarm =
@@ -104,19 +104,19 @@ pub fn start(manifest: &'static Manifest) {
         Master::Srio => !manifest.transports.srio,
     });
     let unused = Master::ALL.into_iter().zip(is_unused).filter(|&(_, is_unused)| is_unused);
-    unused.for_each(|(master, _)| node.skip_proof(master));
-    let muster = manifest.rank().map(|_| {
-        let resources = or_fail(Resources::of(MUSTER_SHARES, &manifest.board));
+    unused.for_each(|(master, _)| node.skip_snoop_test(master));
+    let bootstrap = manifest.rank().map(|_| {
+        let resources = or_fail(Resources::of(BOOTSTRAP_SHARES, &manifest.board));
         // The muster cannot share an LSU, and the rank has the first.
         let resources = Resources { lsu: manifest.board.lsus.end - 1, ..resources };
         // SAFETY: these shares are the muster's, which starts once.
-        or_fail(Muster::new(unsafe { Lease::new(Soc, resources) }, manifest))
+        or_fail(Bootstrap::new(unsafe { Lease::new(Soc, resources) }, manifest))
     });
     let now = clock::now();
     let owner = Owner {
         manifest,
         stage: Stage::Booted,
-        muster,
+        bootstrap,
         node,
         logged_maintenance: is_unused,
         rounds: 0,
@@ -199,8 +199,10 @@ pub fn fail(status: i32, cause: impl Display) -> ! {
 fn halt(status: u8) -> ! {
     interrupt::disable();
     try_with(|owner| {
-        if let Some(muster) = owner.muster.as_mut().filter(|_| owner.stage != Stage::Finalized) {
-            muster.enter(Phase::Failed(status));
+        if let Some(bootstrap) =
+            owner.bootstrap.as_mut().filter(|_| owner.stage != Stage::Finalized)
+        {
+            bootstrap.enter(Phase::Failed(status));
         }
         owner.stage = Stage::Halted;
     });

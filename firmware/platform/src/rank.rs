@@ -67,7 +67,7 @@ struct BareMetal {
 
 impl BareMetal {
     fn remind(&self) {
-        let missing: Vec<u32> = owner::with(|owner| owner.muster().missing().collect());
+        let missing: Vec<u32> = owner::with(|owner| owner.bootstrap().missing().collect());
         let Some(&first) = missing.first() else { return };
         let node = self.manifest.name(self.manifest.ranks[first as usize]);
         let others = match missing.len() - 1 {
@@ -86,13 +86,13 @@ impl Runtime for BareMetal {
     }
 
     fn exchange(&self, card: &[u8]) -> Result<Vec<Vec<u8>>> {
-        owner::with(|owner| owner.muster().publish(card))
+        owner::with(|owner| owner.bootstrap().publish(card))
             .map_err(|cause| error!(Other, "{cause}"))?;
         let (mut since, mut reminder) = (clock::now(), REMINDER);
         loop {
-            if let Some(cards) = owner::with(|owner| owner.muster().cards()) {
-                defmt::info!("rank {=u32} has met all {=usize} ranks", self.rank, cards.len());
-                return Ok(cards);
+            if let Some(modex) = owner::with(|owner| owner.bootstrap().modex()) {
+                defmt::info!("rank {=u32} has met all {=usize} ranks", self.rank, modex.len());
+                return Ok(modex);
             }
             if clock::now() - since >= reminder {
                 self.remind();
@@ -103,13 +103,13 @@ impl Runtime for BareMetal {
     }
 
     fn begin_finalize(&self) -> Result<()> {
-        owner::with(|owner| owner.muster().enter(Phase::Finalizing));
+        owner::with(|owner| owner.bootstrap().enter(Phase::Finalizing));
         Ok(())
     }
 
     fn all_finalizing(&self) -> Result<bool> {
         owner::with(|owner| {
-            if owner.muster().all_finalizing() {
+            if owner.bootstrap().all_finalizing() {
                 owner.stage = Stage::Finalized;
             }
             Ok(owner.stage == Stage::Finalized)

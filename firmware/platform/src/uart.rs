@@ -18,7 +18,7 @@ const IS_IDLE: u32 = 0x40;
 const POWER_ON: u32 = 0x6001;
 
 /// A character takes 87 µs, and a look at least a few nanoseconds. A dead UART stops nothing.
-const MOST_LOOKS: u32 = 100_000;
+const MAX_POLLS: u32 = 100_000;
 
 #[derive(Clone, Copy)]
 pub struct Uart(pub BusAddress);
@@ -53,7 +53,7 @@ impl Uart {
     }
 
     fn wait_for(self, state: u32) {
-        (0..MOST_LOOKS).find(|_| self.registers().read(LINE_STATUS) & state != 0);
+        (0..MAX_POLLS).find(|_| self.registers().read(LINE_STATUS) & state != 0);
     }
 
     fn registers(self) -> Block<'static, Soc> {

@@ -205,7 +205,7 @@ unsafe impl Bus for Soc {
     }
 
     #[inline(always)]
-    unsafe fn glance(&self, offset: u32) -> u32 {
+    unsafe fn load_relaxed(&self, offset: u32) -> u32 {
         assert!(offset < ARENA_BYTES && offset.is_multiple_of(4));
         // SAFETY: the word is aligned, and inside the arena's mapping.
         unsafe { mmio::read(self.0.real.memory.cpu().add(offset as usize).cast().as_ptr()) }
@@ -239,7 +239,7 @@ unsafe impl Bus for Soc {
         }
     }
 
-    fn is_mirrored(&self) -> bool {
+    fn has_bounce_buffer(&self) -> bool {
         self.0.mirror.is_some()
     }
 

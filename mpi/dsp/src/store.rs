@@ -5,10 +5,9 @@ use core::fmt::Display;
 use core::ops::Range;
 use core::ptr::NonNull;
 
-use k2mpi_bus::{BusAddress, PhysicalAddress};
+use k2mpi_bus::{BusAddress, DmaHeap, PhysicalAddress};
 use k2mpi_core::pml::Engine;
 use k2mpi_core::{Error, Result, ensure, error};
-use k2mpi_fabric::Heap;
 use k2mpi_k2h::dsp::{LINE_BYTES, MSMC, Memory};
 
 use crate::Chip;
@@ -21,8 +20,8 @@ const KEPT_BYTES: u32 = 4096;
 pub struct Store {
     blocks: Vec<Block>,
     /// The lease, if no transport has a heap there.
-    ddr: Option<Heap<'static>>,
-    msmc: Option<Heap<'static>>,
+    ddr: Option<DmaHeap<'static>>,
+    msmc: Option<DmaHeap<'static>>,
 }
 
 struct Block {
@@ -56,7 +55,7 @@ impl Store {
             }
             Memory::Ddr => {
                 let spare = arena.slice(lease.start + KEPT_BYTES, lease.len() as u32 - KEPT_BYTES);
-                let heap = self.ddr.get_or_insert(Heap::new(spare.expect("it is leased")));
+                let heap = self.ddr.get_or_insert(DmaHeap::new(spare.expect("it is leased")));
                 (arena, heap.allocate(bytes), "DDR that the DSPs can see")
             }
             Memory::Msmc => {
@@ -76,14 +75,14 @@ impl Store {
         })
     }
 
-    fn msmc(&mut self, chip: &mut dyn Chip, engine: &mut Engine) -> Result<&mut Heap<'static>> {
+    fn msmc(&mut self, chip: &mut dyn Chip, engine: &mut Engine) -> Result<&mut DmaHeap<'static>> {
         let heap = match self.msmc.take() {
             Some(heap) => heap,
             None => {
                 // SAFETY: the station keeps the chip.
                 let memory = unsafe { chip.take_msmc()?.detach() };
                 announce(engine, memory);
-                Heap::new(memory)
+                DmaHeap::new(memory)
             }
         };
         Ok(self.msmc.insert(heap))

@@ -5,7 +5,7 @@ use k2mpi_k2h::plan::NodeId;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::ring::RingSize;
+use crate::rail::RingSize;
 
 /// One EDMA set moves less than 64 KiB.
 const LONGEST_FRAGMENT: u32 = 60 << 10;

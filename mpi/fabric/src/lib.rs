@@ -23,35 +23,23 @@
 
 extern crate alloc;
 
-mod address;
-mod backoff;
-mod bond;
+mod btl;
 mod config;
-mod courier;
-mod direct;
-mod engines;
+mod diagnostics;
+mod endpoint;
 mod error;
-mod fabric;
-mod fence;
-mod head;
-mod layout;
-mod note;
+mod link_tester;
 mod path;
-mod pool;
 mod rail;
-mod reporter;
-mod ring;
-mod sentinel;
-mod trial;
+mod rdma;
 mod waker;
-mod wiring;
+mod wireup;
 
+pub use btl::Fabric;
 pub use config::{Config, Job};
-pub use courier::{Courier, PING_HOPS};
-pub use direct::Heap;
 pub use error::Error;
-pub use fabric::Fabric;
-pub use trial::{Inbox, Probe, Verdict};
+pub use link_tester::{LinkTester, TestInbox, WriteOrder};
+pub use path::{PING_HOPS, SrioWriter};
 
 /// A view that lasts as long as the [`engines::Engines`] beside which it is kept. None may leave
 /// this crate, or be used when a value is dropped.

@@ -9,7 +9,7 @@ use core::cell::Cell;
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::plan::{NodeId, NodePlan};
-use k2mpi_k2h::{Port, Status, map, nap_offset};
+use k2mpi_k2h::{Port, Status, map, sleep_token_offset};
 
 pub struct Waker {
     neighbours: heapless::Vec<Neighbour, 2>,
@@ -37,12 +37,12 @@ impl Waker {
                 plan.routes.iter().filter(|it| it.relay.is_none() && nodes.contains(&it.to));
             direct.filter_map(|route| {
                 let far_port = plan.ports.get(usize::from(route.port))?.as_ref()?.peer_port;
-                let word = BusAddress(route.window) + nap_offset(far_port);
+                let word = BusAddress(route.window) + sleep_token_offset(far_port);
                 Some(Neighbour {
                     node: route.to,
                     port: route.port,
                     word,
-                    seen: Status::new(bus).nap(route.port, coherence),
+                    seen: Status::new(bus).sleep_token(route.port, coherence),
                 })
             })
         });
@@ -65,7 +65,7 @@ impl Waker {
     #[inline]
     pub fn wake(&mut self, bus: &impl Bus, node: NodeId) {
         for neighbour in self.neighbours.iter_mut().filter(|it| it.node == node) {
-            let token = Status::new(bus).nap(neighbour.port, self.coherence);
+            let token = Status::new(bus).sleep_token(neighbour.port, self.coherence);
             if token != neighbour.seen {
                 neighbour.answer(bus, token);
             }

@@ -43,7 +43,7 @@ pub fn open(
     let job = Job { rank: site.identity.rank, nodes: &berth.nodes };
     let mut fabric = Fabric::open(lease, &berth.plan, job, config)?;
     if let Some(mports) = berth.mports {
-        fabric = fabric.with_courier(mports);
+        fabric = fabric.with_srio_writer(mports);
     }
     // `mpirun` sees every virtual link, and names a dead one once. Each rank's own account of it is
     // then only for the curious.

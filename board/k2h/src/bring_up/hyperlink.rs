@@ -3,15 +3,15 @@ use k2mpi_hyperlink::{Error as LinkError, SEGMENTS, Segment, Segments};
 
 use super::require;
 use crate::plan::{ARENA_BYTES, HYPERLINK_WINDOWS, HyperlinkPort, SEGMENT_BYTES};
-use crate::status::{CARD_BYTES, card_offset};
+use crate::status::{PORT_PAGE_BYTES, port_page_offset};
 use crate::{Board, Error, PortError, map};
 
 /// The last segment shows the port's calling card.
-const CARD_SEGMENT: usize = SEGMENTS - 1;
+const PORT_PAGE_SEGMENT: usize = SEGMENTS - 1;
 
 /// Where the page with the neighbour's calling card appears.
-pub fn card_window(port: u8) -> BusAddress {
-    BusAddress(HYPERLINK_WINDOWS[usize::from(port)]) + CARD_SEGMENT as u32 * SEGMENT_BYTES
+pub fn port_page_window(port: u8) -> BusAddress {
+    BusAddress(HYPERLINK_WINDOWS[usize::from(port)]) + PORT_PAGE_SEGMENT as u32 * SEGMENT_BYTES
 }
 
 /// One port's share of the plan, in the driver's terms.
@@ -35,7 +35,7 @@ impl Setup {
             inside.ok_or(Error::Plan("a Hyperlink segment that is misaligned or outside the arena"))
         };
         let mut segments = [None; SEGMENTS];
-        segments[CARD_SEGMENT] = Some(segment(card_offset(port), CARD_BYTES)?);
+        segments[PORT_PAGE_SEGMENT] = Some(segment(port_page_offset(port), PORT_PAGE_BYTES)?);
         for planned in &plan.segments {
             let entry =
                 segments.get_mut(usize::from(planned.index)).filter(|entry| entry.is_none());
@@ -72,12 +72,12 @@ pub async fn run(
 
     map::psc(bus).enable(peripheral.power, &mut Delay(bus))?;
     link.identify()?;
-    if let Err(trouble) = link.check() {
+    if let Err(error) = link.check() {
         let settings = table.at(setup.megabaud)?;
         link.stop();
-        let restart = first || trouble == LinkError::Unlocked;
+        let restart = first || error == LinkError::Unlocked;
         // What a dead link still holds must not land when it is back.
-        if restart || trouble == LinkError::LocalEcc || link.is_pending() {
+        if restart || error == LinkError::LocalEcc || link.is_pending() {
             link.hold().await;
         }
         if restart {
@@ -101,7 +101,7 @@ async fn attach(bus: &impl Bus, board: &Board, setup: &Setup) -> Result<(), Port
         Err(_) if map::hyperlink(bus, setup.port).is_pending() => {
             map::hyperlink(bus, setup.port).hold().await
         }
-        Err(trouble) => return Err(trouble),
+        Err(error) => return Err(error),
     }
     open(bus, board, setup).await
 }

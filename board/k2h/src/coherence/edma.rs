@@ -18,10 +18,10 @@ const LIMIT: Duration = Duration::from_millis(1);
 ///
 /// # Safety
 /// Nobody may be using that channel, and `lease` must come from [`Resources::of`].
-pub unsafe fn prove(bus: &impl Bus, lease: &Resources) -> Option<Coherence> {
+pub unsafe fn test_snooping(bus: &impl Bus, lease: &Resources) -> Option<Coherence> {
     // SAFETY: the caller's promise.
     let (edma, channel) = (unsafe { map::edma(bus, lease.queue) }, lease.edma_channels().next()?);
-    let [source, target] = Status::new(bus).edma_proof_lines();
+    let [source, target] = Status::new(bus).edma_test_lines();
     edma.claim(&channel);
     for line in lines(source) {
         source.store(bus, line, 0);
@@ -37,7 +37,7 @@ pub unsafe fn prove(bus: &impl Bus, lease: &Resources) -> Option<Coherence> {
     edma.start(&channel, unsafe { Trusted::new(&list) }).ok()?;
     block_on(Delay(bus), async {
         wait_until(bus, "EDMA", LIMIT, || edma.take_completion(&channel)).await.ok()?;
-        let has_landed = || lines(target).all(|line| target.load_unmaintained(line) == 1);
-        Some(Coherence::snooped_if(wait_until(bus, "EDMA", LIMIT, has_landed).await.is_ok()))
+        let has_arrived = || lines(target).all(|line| target.load_unmaintained(line) == 1);
+        Some(Coherence::snooped_if(wait_until(bus, "EDMA", LIMIT, has_arrived).await.is_ok()))
     })
 }

@@ -16,7 +16,7 @@ use core::time::Duration;
 use k2mpi_bus::{Bus, DmaMemory, PhysicalAddress, wait_until};
 
 use super::{Coherence, LINE_BYTES, Master};
-use crate::bring_up::hyperlink::{card_window, check};
+use crate::bring_up::hyperlink::{check, port_page_window};
 use crate::discover::hyperlink_neighbour;
 use crate::{Board, Status, map, mpax};
 
@@ -32,21 +32,21 @@ const MARK: u32 = 4;
 const ROUNDS: u32 = 2;
 
 /// The time that the lines get to land, should the answer have overtaken them.
-const LANDING: Duration = Duration::from_millis(10);
+const ARRIVAL: Duration = Duration::from_millis(10);
 
 /// `None` if the neighbour on `port` does not answer, or the other port has given the proof first.
-pub async fn prove(bus: &impl Bus, board: &Board, port: u8) -> Option<Coherence> {
-    let (status, page) = (Status::new(bus), Status::new(bus).card_page(port));
+pub async fn test_snooping(bus: &impl Bus, board: &Board, port: u8) -> Option<Coherence> {
+    let (status, page) = (Status::new(bus), Status::new(bus).port_page(port));
     // A port whose neighbour has no owner is not to be late on that account.
     let limit = board.link_timeout / 2;
     let mut outcome = Some(Coherence::Snooped);
     for _ in 0..ROUNDS {
         let token = page.load(bus, ANSWER).wrapping_add(1).max(1);
         lines().for_each(|line| page.store(bus, line, !token));
-        let (mut looks, mut is_sent) = (0, false);
+        let (mut polls, mut is_sent) = (0, false);
         let is_answered = || {
-            looks += 1;
-            lines().for_each(|line| page.store_unmaintained(line + MARK, looks));
+            polls += 1;
+            lines().for_each(|line| page.store_unmaintained(line + MARK, polls));
             is_sent = is_sent || send(bus, port, [REQUEST], token);
             page.load(bus, ANSWER) == token || status.coherence(Master::Hyperlink).is_some()
         };
@@ -77,7 +77,7 @@ fn can_snoop(bus: &impl Bus) -> bool {
 /// Answers a request of the neighbour on `port`, and says whether there was one. `last` is the
 /// request that was answered before.
 pub fn answer(bus: &impl Bus, port: u8, last: &mut u32) -> bool {
-    let token = Status::new(bus).card_page(port).load(bus, REQUEST);
+    let token = Status::new(bus).port_page(port).load(bus, REQUEST);
     let is_answered =
         token != 0 && token != *last && send(bus, port, lines().chain([ANSWER]), token);
     if is_answered || token == 0 {
@@ -87,17 +87,18 @@ pub fn answer(bus: &impl Bus, port: u8, last: &mut u32) -> bool {
 }
 
 async fn sees(bus: &impl Bus, page: DmaMemory<'_>, token: u32) -> bool {
-    let has_landed = || lines().all(|line| page.load_unmaintained(line) == token);
+    let has_arrived = || lines().all(|line| page.load_unmaintained(line) == token);
     // Not `wait_until`, whose many looks would hold the port up where nothing snoops.
-    has_landed() || {
-        k2mpi_bus::pause(bus, LANDING).await;
-        has_landed()
+    has_arrived() || {
+        k2mpi_bus::pause(bus, ARRIVAL).await;
+        has_arrived()
     }
 }
 
 /// Writes words of the neighbour's page, if the link is up and the neighbour shows one.
 fn send(bus: &impl Bus, port: u8, offsets: impl IntoIterator<Item = u32>, word: u32) -> bool {
-    let write = |offset| bus.write_window(card_window(port) + offset, &word.to_le_bytes()).is_ok();
+    let write =
+        |offset| bus.write_window(port_page_window(port) + offset, &word.to_le_bytes()).is_ok();
     check(bus, port).is_ok()
         && map::hyperlink(bus, port).last_segment_of_peer().is_some()
         && hyperlink_neighbour(bus, port).is_some()

@@ -55,7 +55,7 @@ pub enum Coherence {
 impl Coherence {
     /// That of another process on the same node.
     pub fn of_cores(bus: &impl Bus) -> Self {
-        Self::snooped_if(!bus.is_mirrored())
+        Self::snooped_if(!bus.has_bounce_buffer())
     }
 
     /// What suits both of two masters.

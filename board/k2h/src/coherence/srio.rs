@@ -19,7 +19,7 @@ const DEVICE_IDENTITY: u32 = 0;
 const MARK: u32 = 4;
 
 /// `None` if the neighbour on `port` does not answer, or another port has given the proof first.
-pub async fn prove(bus: &impl Bus, board: &Board, port: u8) -> Option<Coherence> {
+pub async fn test_snooping(bus: &impl Bus, board: &Board, port: u8) -> Option<Coherence> {
     let (status, own) = (Status::new(bus), map::srio(bus).forwarding());
     let (neighbour, line) =
         (switches::remote(bus, board, &own, &[port]), status.scratch_line(port));

@@ -1,6 +1,6 @@
 //! Asking the live links what is at their far ends.
 //!
-//! Every node that is to be recognised must be running a plan: its own, or a [`Snapshot::survey_plan`].
+//! Every node that is to be recognised must be running a plan: its own, or a [`Snapshot::discovery_plan`].
 
 mod snapshot;
 
@@ -9,7 +9,7 @@ use core::time::Duration;
 use k2mpi_bus::{Bus, BusAddress, wait_until};
 use k2mpi_srio::{Description, Lanes, PORTS, Rate};
 
-use crate::bring_up::hyperlink::{self, card_window};
+use crate::bring_up::hyperlink::{self, port_page_window};
 use crate::bring_up::{srio, switches};
 use crate::plan::{HYPERLINK_WINDOWS, NodeId};
 use crate::{Board, Port, PortError, Stamp, Status, map, status};
@@ -28,7 +28,7 @@ pub enum Neighbour {
     /// A switch.
     Switch(Description),
     /// Some other device.
-    Stranger(Description),
+    Other(Description),
 }
 
 /// The lanes of each SRIO port, and their rate in Mbaud, as far as SRIO is running and shows them.
@@ -47,7 +47,7 @@ pub fn srio_mode(bus: &impl Bus) -> (Option<u8>, Option<u16>) {
 pub fn hyperlink_neighbour(bus: &impl Bus, port: u8) -> Option<(NodeId, u8)> {
     HYPERLINK_WINDOWS.get(usize::from(port))?;
     hyperlink::check(bus, port).ok()?;
-    calling_card(bus, port)
+    read_port_id(bus, port)
 }
 
 /// The same, of a neighbour that may hold no plan and so show no memory to read. That cannot be told
@@ -67,19 +67,19 @@ pub async fn await_hyperlink_neighbour(bus: &impl Bus, port: u8) -> Option<(Node
 pub fn hyperlink_partner(bus: &impl Bus, port: u8) -> Option<(NodeId, u8)> {
     let (status, window) = (Status::new(bus), *HYPERLINK_WINDOWS.get(usize::from(port))?);
     let (node, far_port) =
-        status.port(Port::Hyperlink(port)).is_up().then(|| calling_card(bus, port))??;
+        status.port(Port::Hyperlink(port)).is_up().then(|| read_port_id(bus, port))??;
     let mut stamp = [[0; 4]; 4];
     bus.read_window(BusAddress(window) + Stamp::OFFSET, stamp.as_flattened_mut()).ok()?;
     let expected = Stamp { node, ..status.stamp()? };
     (Stamp::decode(stamp.map(u32::from_le_bytes))? == expected).then_some((node, far_port))
 }
 
-fn calling_card(bus: &impl Bus, port: u8) -> Option<(NodeId, u8)> {
-    let mut card = [[0; 4]; 2];
-    bus.read_window(card_window(port), card.as_flattened_mut()).ok()?;
+fn read_port_id(bus: &impl Bus, port: u8) -> Option<(NodeId, u8)> {
+    let mut port_id = [[0; 4]; 2];
+    bus.read_window(port_page_window(port), port_id.as_flattened_mut()).ok()?;
     // A read that the link failed under may have given junk, and no error.
     map::hyperlink(bus, port).check().ok()?;
-    status::read_card(card.map(u32::from_le_bytes))
+    status::decode_port_id(port_id.map(u32::from_le_bytes))
 }
 
 /// What lies out of SRIO port `port`, and then out of each of the switch ports in `onward`.
@@ -114,7 +114,7 @@ pub async fn srio_neighbour(
         }
         _ if found.is_switch => Neighbour::Switch(found),
         Some(node) => Neighbour::Node { node, port: found.port },
-        None => Neighbour::Stranger(found),
+        None => Neighbour::Other(found),
     })
 }
 

@@ -34,7 +34,7 @@ impl Snapshot {
 
     /// A plan for when the wiring is not known. It tries every port, and goes on forwarding as the
     /// node did. The SRIO `id` is for a node that has none.
-    pub fn survey_plan(
+    pub fn discovery_plan(
         &self,
         node: NodeId,
         (id, lanes, megabaud): (u16, u8, u16),

@@ -14,7 +14,7 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::{io, ptr};
 
-use k2mpi_fabric::{Courier, PING_HOPS};
+use k2mpi_fabric::{PING_HOPS, SrioWriter};
 use k2mpi_k2h::plan::SrioPlan;
 use k2mpi_srio::{Destination, Failure};
 use memmap2::{MmapOptions, MmapRaw};
@@ -107,7 +107,7 @@ impl<D: Device> Mports<D> {
     }
 }
 
-impl<D: Device> Courier for Mports<D> {
+impl<D: Device> SrioWriter for Mports<D> {
     fn write(&mut self, to: Destination, remote: u32, bytes: &[u8]) -> Result<(), Failure> {
         let mport = self.towards(to)?;
         let mut parts =

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use k2mpi_btl::{Btl, Peer};
 use k2mpi_bus::Bus;
-use k2mpi_fabric::{Config, Courier, Fabric, Job};
+use k2mpi_fabric::{Config, Fabric, Job, SrioWriter};
 use k2mpi_k2h::plan::{NodeId, NodePlan, SrioPlan, SrioRoute};
 use k2mpi_k2h::{Board, Lease, Node, Resources};
 use k2mpi_linux_k2h::mport::Mports;
@@ -72,7 +72,7 @@ fn rank(cluster: &Cluster, plan: &NodePlan) -> Fabric<Soc> {
 fn fragments_survive_signals_and_timeouts_and_reach_a_rank_that_drives_its_lsu() {
     for seed in 0..4 {
         let (cluster, mishaps) = (provisioned(seed), Mishaps::default());
-        let mut sender = rank(&cluster, &plan(0)).with_courier(mports(&cluster, 0, &mishaps));
+        let mut sender = rank(&cluster, &plan(0)).with_srio_writer(mports(&cluster, 0, &mishaps));
         let mut receiver = rank(&cluster, &plan(1));
         sender.connect(Peer(1), &receiver.address()).unwrap();
         receiver.connect(Peer(0), &sender.address()).unwrap();
@@ -120,7 +120,7 @@ fn a_dead_route_that_nobody_reports_is_told_from_a_peer_that_computes() {
         let mut device = StandIn::new(cluster.soc(0), PORTS[0], Mishaps::default());
         device.is_early = is_early;
         let courier = Mports::new(vec![device], &srio_plan(0)).unwrap();
-        let mut sender = rank(&cluster, &near).with_courier(courier);
+        let mut sender = rank(&cluster, &near).with_srio_writer(courier);
         sender.connect(Peer(1), &rank(&cluster, &plan(1)).address()).unwrap();
         sender.reserve(Peer(1), 100).unwrap().unwrap().fill(1);
         sender.commit(Peer(1)).unwrap();

@@ -1,21 +1,31 @@
 //! A ring in each direction between two ranks, over one path.
 
-mod direct;
-mod recovery;
+mod backoff;
+mod control;
+mod fence;
+mod order_test;
+mod pool;
+mod rdma;
+mod retransmit;
+mod ring;
+mod sentinel;
+mod slot;
 
 use alloc::boxed::Box;
 
 use k2mpi_btl::ring::Garbled;
-use k2mpi_bus::Bus;
+use k2mpi_bus::{Bus, BusAddress};
 
-use self::recovery::{Recovery, Repeat};
-use crate::engines::Engines;
-use crate::fence::Fences;
-use crate::note::Notes;
-use crate::path::{Outage, Path, Route};
-use crate::pool::{Loans, Pool};
-use crate::ring::{Awaited, Incoming, Outgoing, Short, Taken, Trouble};
-use crate::wiring::RailPlan;
+use self::control::ControlChannel;
+pub use self::fence::{FenceCheck, Fences, PASSED};
+use self::pool::PooledRings;
+pub use self::pool::{Pool, PoolAttr};
+use self::retransmit::{Recovery, Retransmit};
+pub use self::ring::Received;
+use self::ring::{InlineReceive, InlineSend, PollError, ReceiveRing, SendRing};
+pub use self::slot::{RingSize, RingSlots, SLOT_HEADER_BYTES, Slots};
+use crate::DmaMemory;
+use crate::path::{Engines, MappedRange, Path, PathError, Route};
 
 /// What all of a rank's rails share.
 pub struct Common<B> {
@@ -25,103 +35,117 @@ pub struct Common<B> {
     pub has_reordering: bool,
 }
 
+/// All that makes one rail.
+#[derive(Clone, Copy, Debug)]
+pub struct RailPlan {
+    pub path: Path,
+    pub size: RingSize,
+    pub outbox: MappedRange,
+    pub inbox: DmaMemory,
+    /// For a diagonal, where the peer leaves what belongs in the inbox.
+    pub relay: Option<BusAddress>,
+    /// For what we write, and for what they do.
+    pub keys: (u32, u32),
+    pub pooled: Option<PoolAttr>,
+}
+
 pub struct Rail {
     pub path: Path,
-    outgoing: Outgoing,
-    incoming: Incoming,
-    notes: Notes,
-    loans: Option<Box<Loans>>,
+    tx: SendRing,
+    rx: ReceiveRing,
+    control: ControlChannel,
+    pooled: Option<Box<PooledRings>>,
     /// What the path's last survey said, or why it cannot be used.
-    health: Result<u32, Outage>,
+    health: Result<u32, PathError>,
     /// An outage met on the way, which the next review takes up.
-    mishap: Option<Outage>,
+    pending_error: Option<PathError>,
     recovery: Box<Recovery>,
     pub fences: Box<Fences>,
 }
 
 impl Rail {
     pub fn new(plan: &RailPlan, engines: &Engines<impl Bus>) -> Self {
-        let RailPlan { mut path, size, outbox, inbox, relay, keys, loans } = *plan;
-        path.adopt_proofs(&engines.bus);
+        let RailPlan { mut path, size, outbox, inbox, relay, keys, pooled } = *plan;
+        path.load_coherence(&engines.bus);
         Self {
             path,
-            outgoing: Outgoing::new(outbox, size, keys.0),
-            incoming: Incoming::new(inbox, relay, size, keys.1),
-            notes: Notes::new(outbox, inbox, relay, keys),
-            loans: loans.map(|terms| Box::new(Loans::new(terms, keys))),
-            health: path.survey(engines),
-            mishap: None,
+            tx: SendRing::new(outbox, size, keys.0),
+            rx: ReceiveRing::new(inbox, relay, size, keys.1),
+            control: ControlChannel::new(outbox, inbox, relay, keys),
+            pooled: pooled.map(|attr| Box::new(PooledRings::new(attr, keys))),
+            health: path.state(engines),
+            pending_error: None,
             recovery: Box::default(),
             fences: Box::new(Fences::new(outbox, inbox, size.sentinel_bytes(), keys)),
         }
     }
 
     /// Why the last review found the rail unusable, if it did.
-    pub fn outage(&self) -> Option<Outage> {
+    pub fn error(&self) -> Option<PathError> {
         self.health.err()
     }
 
     pub fn is_usable(&self) -> bool {
-        self.health.is_ok() && self.mishap.is_none()
+        self.health.is_ok() && self.pending_error.is_none()
     }
 
-    pub fn needs_review(&self) -> bool {
-        self.mishap.is_some()
+    pub fn has_error(&self) -> bool {
+        self.pending_error.is_some()
     }
 
     /// Takes the rail out of use until it has been reviewed.
-    pub fn report(&mut self, outage: Outage) {
+    pub fn report_error(&mut self, error: PathError) {
         if self.health.is_ok() {
-            self.mishap.get_or_insert(outage);
+            self.pending_error.get_or_insert(error);
         }
     }
 
     /// The longest fragment that the ring in use takes.
     pub fn max_fragment(&mut self, common: &mut Common<impl Bus>) -> u32 {
-        if self.loans.as_ref().is_some_and(|loans| loans.is_waiting()) {
-            self.hear(common);
-            if let Some(loans) = &mut self.loans {
-                loans.move_in(&mut self.outgoing, &self.notes, &common.pool);
+        if self.pooled.as_ref().is_some_and(|pooled| pooled.is_waiting()) {
+            self.read_control(common);
+            if let Some(pooled) = &mut self.pooled {
+                pooled.accept_grant(&mut self.tx, &self.control, &common.pool);
             }
         }
-        self.writing().max_fragment()
+        self.active_tx().max_fragment()
     }
 
     /// Lends room for `len` bytes, which must not exceed [`Self::max_fragment`].
     #[inline]
     pub fn reserve(&mut self, len: usize, common: &mut Common<impl Bus>) -> Option<&mut [u8]> {
-        if let Some(loans) =
-            self.loans.as_mut().filter(|_| len >= self.outgoing.max_fragment() as usize)
+        if let Some(pooled) =
+            self.pooled.as_mut().filter(|_| len >= self.tx.max_fragment() as usize)
         {
-            loans.want(&mut self.notes, &mut common.pool);
+            pooled.request(&mut self.control, &mut common.pool);
         }
-        if !self.writing().has_room(len) {
-            self.hear(common);
+        if !self.active_tx().has_room(len) {
+            self.read_control(common);
         }
-        self.writing().reserve(len)
+        self.active_tx().reserve(len)
     }
 
     /// Whether a fragment of `len` bytes can ever be reserved, as things stand.
     #[inline]
-    pub fn takes(&mut self, len: usize) -> bool {
-        len <= self.writing().max_fragment() as usize
+    pub fn fits(&mut self, len: usize) -> bool {
+        len <= self.active_tx().max_fragment() as usize
     }
 
     #[inline]
     pub fn commit(&mut self, engines: &mut Engines<impl Bus>) {
-        self.writing().publish();
+        self.active_tx().publish();
         self.flush(engines);
     }
 
     /// Takes a short fragment, if nothing is waiting to leave before it.
     #[inline(always)]
-    pub fn send_at_once(&mut self, fragment: Short<'_>, engines: &mut Engines<impl Bus>) -> bool {
-        let has_borrowed = self.loans.as_ref().is_some_and(|loans| loans.borrowed().is_some());
+    pub fn sendi(&mut self, fragment: InlineSend<'_>, engines: &mut Engines<impl Bus>) -> bool {
+        let has_borrowed = self.pooled.as_ref().is_some_and(|pooled| pooled.tx_ring().is_some());
         if !self.is_usable() || has_borrowed {
             return false;
         }
-        self.outgoing.send_at_once(fragment, &self.path, engines).unwrap_or_else(|outage| {
-            self.mishap = Some(outage);
+        self.tx.sendi(fragment, &self.path, engines).unwrap_or_else(|error| {
+            self.pending_error = Some(error);
             true
         })
     }
@@ -132,24 +156,24 @@ impl Rail {
         if !self.is_usable() {
             return;
         }
-        let borrowed = self.loans.as_mut().and_then(|loans| loans.borrowed_mut());
-        let flushed = (self.notes.flush(&self.path, engines))
-            .and_then(|()| self.outgoing.flush(&self.path, engines))
+        let borrowed = self.pooled.as_mut().and_then(|pooled| pooled.tx_ring_mut());
+        let flushed = (self.control.flush(&self.path, engines))
+            .and_then(|()| self.tx.flush(&self.path, engines))
             .and_then(|()| borrowed.map_or(Ok(()), |ring| ring.flush(&self.path, engines)));
-        self.mishap = flushed.err();
+        self.pending_error = flushed.err();
     }
 
     /// Whether every fragment has left.
     #[inline]
     pub fn is_flushed(&self) -> bool {
-        let borrowed = self.loans.as_ref().and_then(|loans| loans.borrowed());
-        self.outgoing.is_flushed() && borrowed.is_none_or(Outgoing::is_flushed)
+        let borrowed = self.pooled.as_ref().and_then(|pooled| pooled.tx_ring());
+        self.tx.is_flushed() && borrowed.is_none_or(SendRing::is_flushed)
     }
 
     /// Whether [`Self::flush`] has anything to do.
     #[inline]
     pub fn has_backlog(&self) -> bool {
-        self.notes.is_due || !self.is_flushed()
+        self.control.is_due || !self.is_flushed()
     }
 
     /// Whether [`Self::fragment`] has one to show.
@@ -159,15 +183,17 @@ impl Rail {
             return Ok(false);
         }
         loop {
-            let mut lent = self.loans.as_mut().and_then(|loans| loans.reading_mut());
-            lent.iter_mut().filter(|_| common.has_reordering).for_each(|ring| ring.show_copies());
-            let ring = lent.unwrap_or(&mut self.incoming);
+            let mut lent = self.pooled.as_mut().and_then(|pooled| pooled.active_rx_mut());
+            lent.iter_mut()
+                .filter(|_| common.has_reordering)
+                .for_each(|ring| ring.use_bounce_buffer());
+            let ring = lent.unwrap_or(&mut self.rx);
             match ring.poll(&self.path, &mut common.engines) {
-                Ok(true) if ring.fragment().is_empty() => self.follow_signpost(common)?,
+                Ok(true) if ring.fragment().is_empty() => self.switch_rings(common)?,
                 Ok(found) => return Ok(found),
-                Err(Trouble::Garbled(garbled)) => return Err(garbled),
-                Err(Trouble::Outage(outage)) => {
-                    self.report(outage);
+                Err(PollError::Garbled(garbled)) => return Err(garbled),
+                Err(PollError::Path(error)) => {
+                    self.report_error(error);
                     return Ok(false);
                 }
             }
@@ -176,91 +202,91 @@ impl Rail {
 
     #[inline]
     pub fn fragment(&self) -> &[u8] {
-        self.loans.as_ref().and_then(|loans| loans.reading()).unwrap_or(&self.incoming).fragment()
+        self.pooled.as_ref().and_then(|pooled| pooled.active_rx()).unwrap_or(&self.rx).fragment()
     }
 
     #[inline]
     pub fn release(&mut self, common: &mut Common<impl Bus>) {
-        if let Some(lent) = self.loans.as_mut().and_then(|loans| loans.reading_mut()) {
+        if let Some(lent) = self.pooled.as_mut().and_then(|pooled| pooled.active_rx_mut()) {
             let Some(credit) = lent.release() else { return };
-            self.notes.amend().loan_credit = credit.into();
+            self.control.update().pool_credit = credit.into();
             self.flush(&mut common.engines);
-        } else if let Some(credit) = self.incoming.release() {
-            self.give(credit, common);
+        } else if let Some(credit) = self.rx.release() {
+            self.return_credit(credit, common);
         }
     }
 
     /// Takes the next fragment if it is the short one awaited. The caller must [give](Self::give)
     /// any credit.
     #[inline(always)]
-    pub fn take_at_once(&mut self, awaited: Awaited<'_>, bus: &impl Bus) -> Option<Taken> {
-        if self.loans.as_ref().is_some_and(|loans| loans.reading().is_some()) {
+    pub fn try_receive(&mut self, awaited: InlineReceive<'_>, bus: &impl Bus) -> Option<Received> {
+        if self.pooled.as_ref().is_some_and(|pooled| pooled.active_rx().is_some()) {
             return None;
         }
-        self.incoming.take_at_once(awaited, &self.path, bus)
+        self.rx.try_receive(awaited, &self.path, bus)
     }
 
     /// Sends a credit for the rail's own ring.
     #[cold]
-    pub fn give(&mut self, credit: u32, common: &mut Common<impl Bus>) {
-        self.notes.amend().credit = credit.into();
-        if self.loans.is_some() {
+    pub fn return_credit(&mut self, credit: u32, common: &mut Common<impl Bus>) {
+        self.control.update().credit = credit.into();
+        if self.pooled.is_some() {
             // A peer that sends this much may have asked for a loan, which can go in the same note.
-            self.hear(common);
+            self.read_control(common);
         }
         self.flush(&mut common.engines);
     }
 
     pub fn expect_traffic(&mut self) {
-        self.incoming.expect_traffic();
+        self.rx.expect_traffic();
     }
 
     pub fn is_fetching(&self) -> bool {
-        self.is_usable() && self.incoming.is_fetching()
+        self.is_usable() && self.rx.is_fetching()
     }
 
     /// The fragments that the peer may not have. A rail that shares its peer has no loans.
     pub fn uncredited(&self) -> impl Iterator<Item = &[u8]> {
-        self.outgoing.uncredited()
+        self.tx.uncredited()
     }
 
     /// The number below which the peer says that its fragments may be out of order.
-    pub fn detour(&self) -> u32 {
-        self.notes.theirs.detour.get()
+    pub fn reordered_below(&self) -> u32 {
+        self.control.theirs.reordered_below.get()
     }
 
-    pub fn announce_detour(&mut self, below: u32) {
-        self.notes.amend().detour = below.into();
+    pub fn announce_failover(&mut self, below: u32) {
+        self.control.update().reordered_below = below.into();
     }
 
     /// The ring that new fragments go in.
     #[inline]
-    fn writing(&mut self) -> &mut Outgoing {
-        self.loans.as_mut().and_then(|loans| loans.writing()).unwrap_or(&mut self.outgoing)
+    fn active_tx(&mut self) -> &mut SendRing {
+        self.pooled.as_mut().and_then(|pooled| pooled.active_tx()).unwrap_or(&mut self.tx)
     }
 
     /// Reads the peer's note, and acts on its credits and loans.
-    pub fn hear(&mut self, common: &mut Common<impl Bus>) {
+    pub fn read_control(&mut self, common: &mut Common<impl Bus>) {
         if matches!(self.path.route, Route::Relay { .. }) && !self.is_usable() {
             return;
         }
-        if let Err(outage) = self.notes.refresh(&self.path, &common.engines) {
-            return self.report(outage);
+        if let Err(error) = self.control.refresh(&self.path, &common.engines) {
+            return self.report_error(error);
         }
-        if self.recovery.repeat != Repeat::Landed {
+        if self.recovery.retransmit != Retransmit::Idle {
             return;
         }
-        self.outgoing.accept(self.notes.theirs.credit.get());
-        if let Some(loans) = &mut self.loans {
-            loans.heed(&mut self.notes, &mut common.pool);
+        self.tx.accept(self.control.theirs.credit.get());
+        if let Some(pooled) = &mut self.pooled {
+            pooled.apply_control(&mut self.control, &mut common.pool);
         }
     }
 
     #[cold]
-    fn follow_signpost(&mut self, common: &mut Common<impl Bus>) -> Result<(), Garbled> {
+    fn switch_rings(&mut self, common: &mut Common<impl Bus>) -> Result<(), Garbled> {
         self.release(common);
         let followed =
-            self.loans.as_mut().is_some_and(|loans| loans.follow_signpost(&mut self.notes));
+            self.pooled.as_mut().is_some_and(|pooled| pooled.switch_rings(&mut self.control));
         self.flush(&mut common.engines);
         followed.then_some(()).ok_or(Garbled(0))
     }

@@ -269,7 +269,8 @@ fn a_survey_finds_the_node_and_port_at_each_far_end() {
         rig.owners = (0..4)
             .map(|node| {
                 let bus = rig.cluster.soc(node.into());
-                let plan = Snapshot::take(&bus)?.survey_plan(NodeId(node), (node, 1, 3125), 6250);
+                let plan =
+                    Snapshot::take(&bus)?.discovery_plan(NodeId(node), (node, 1, 3125), 6250);
                 Node::new(bus, plan, Board::default())
             })
             .collect::<Result<_, _>>()

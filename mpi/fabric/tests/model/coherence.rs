@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k2mpi_btl::{Btl, Peer, PutSource, StoreStatus, StridedRange};
 use k2mpi_bus::Bus;
-use k2mpi_fabric::{Probe, Verdict};
+use k2mpi_fabric::{LinkTester, WriteOrder};
 use k2mpi_k2h::coherence::Coherence::{self, Maintained, Snooped};
 use k2mpi_k2h::coherence::Master;
 use k2mpi_k2h::{Board, Node, arena, dsp, map};
@@ -154,11 +154,11 @@ fn nor_do_they_spoil_doctors_trial() {
     let rig = Rig::with(&plan("evm-pair"), board(Generation::Mainline, 5));
     dirty_the_first_lease(&rig);
     let [mut sender, mut receiver] =
-        [0, 1].map(|node| Probe::new(crate::job::lease(&rig, node, 0..8), false));
+        [0, 1].map(|node| LinkTester::new(crate::job::lease(&rig, node, 0..8), false));
     let route = rig.plan.nodes()[0].srio.as_ref().unwrap().routes[0];
     let destination = Destination { id: route.id, size: IdSize::Narrow, port: route.port };
     sender.try_srio(&[(route.to, destination, receiver.open_inbox())]);
-    assert_eq!(receiver.try_srio(&[]), [Verdict::InOrder]);
+    assert_eq!(receiver.try_srio(&[]), [WriteOrder::InOrder]);
 }
 
 #[test]

@@ -11,8 +11,8 @@ use k2mpi_k2h::{Board, Node, Port, PortError, PortState, map, reset};
 use k2mpi_model::{Behaviour, Config, Generation, Kernel, LinkKind, Trouble};
 use k2mpi_topology::Plan;
 
-use crate::direct::{PLAIN, Pattern, put};
 use crate::job::{Job, hlink, spread, srio};
+use crate::rdma::{PLAIN, Pattern, put};
 use crate::rig::{Rig, linux, plan};
 
 const SRIO: BusAddress = BusAddress(0x0290_0000);

@@ -7,8 +7,8 @@ use k2mpi_conformance::Dice;
 use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Cables, LinkKind};
 
-use crate::direct::{Buffer, GAP, PLAIN, Pattern, put};
 use crate::job::{Job, hlink, srio};
+use crate::rdma::{Buffer, GAP, PLAIN, Pattern, put};
 use crate::rig::{Rig, SWITCH_CHAIN, plan};
 
 const MIB: usize = 1 << 20;

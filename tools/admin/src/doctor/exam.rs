@@ -209,7 +209,7 @@ fn far_end(bus: &impl Bus, board: &Board, tables: &Tables, port: Port) -> Result
             match block_on(Delay(bus), discover::srio_neighbour(bus, board, port, &[], 0)) {
                 Ok(Neighbour::Node { node, port }) => Far::Node(node, port),
                 Ok(Neighbour::Switch(switch)) => Far::Switch(switch.port),
-                Ok(Neighbour::Stranger(_)) | Err(_) => Far::Unknown,
+                Ok(Neighbour::Other(_)) | Err(_) => Far::Unknown,
             }
         }
     })

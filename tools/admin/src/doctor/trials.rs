@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use k2mpi_bus::{Bus, Delay, block_on};
-use k2mpi_fabric::{Inbox, Probe, Verdict};
+use k2mpi_fabric::{LinkTester, TestInbox, WriteOrder};
 use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::plan::NodeId;
 use k2mpi_k2h::{Board, Lease, Port, Resources, Status, discover, map};
@@ -21,12 +21,12 @@ const SEND_REPORT: &str =
     "nothing; please send the file from `k2mpi doctor --report FILE` to the project";
 
 /// Where a node is to write over SRIO: the node, its ID, the port to send by, and its inbox.
-type Target = (NodeId, u16, u8, Inbox);
+type Target = (NodeId, u16, u8, TestInbox);
 
 /// What the owner's proofs show of each master, and what is known to stand in the way of snooping.
 pub fn snooping(bus: &impl Bus, obstacle: k2mpi_linux_k2h::Coherence) -> Vec<Finding> {
     let judge = |master| {
-        let cost = match bus.is_mirrored() {
+        let cost = match bus.has_bounce_buffer() {
             true => "every message is copied once more",
             false => "k2mpi maintains them",
         };
@@ -45,7 +45,7 @@ pub fn snooping(bus: &impl Bus, obstacle: k2mpi_linux_k2h::Coherence) -> Vec<Fin
 
 /// Tries EDMA through each of `ports`, which come with the neighbours' own.
 pub fn hyperlink(lease: Lease<impl Bus>, ports: &[(u8, u8)]) -> Vec<Finding> {
-    let mut probe = Probe::new(lease, true);
+    let mut probe = LinkTester::new(lease, true);
     if !probe.has_edma() {
         let what = "a rank's lease has no EDMA channel, so the CPU copies everything";
         return vec![Finding::doubtful(what, "widen k2h_edma_channels")];
@@ -89,16 +89,16 @@ pub fn lsu_results(bus: &impl Bus, board: &Board, port: u8) -> Finding {
     }
 }
 
-fn order(verdict: Verdict, writes: &str) -> Finding {
+fn order(verdict: WriteOrder, writes: &str) -> Finding {
     match verdict {
-        Verdict::InOrder => Finding::good(format_args!("{writes} land in order")),
-        Verdict::Reordered => Finding::doubtful(
+        WriteOrder::InOrder => Finding::good(format_args!("{writes} land in order")),
+        WriteOrder::Reordered => Finding::doubtful(
             format_args!(
                 "{writes} are reordered, so jobs send everything through the checksummed rings"
             ),
             SEND_REPORT,
         ),
-        Verdict::Lost => Finding::bad(
+        WriteOrder::Lost => Finding::bad(
             format_args!("{writes} do not land"),
             "follow them with `k2mpi doctor --path A B`",
         ),
@@ -114,7 +114,7 @@ pub fn try_srio<B: Bus + Clone>(
     let tried = node.page.with_spare_shares(|shares| {
         // SAFETY: the shares are locked until the trial has ended.
         let lease = unsafe { Lease::new(node.bus.clone(), Resources::of(shares, &node.board)?) };
-        let mut probe = Probe::new(lease, false);
+        let mut probe = LinkTester::new(lease, false);
         channel.reply(Some(Vec::from_iter((0..inboxes).map(|_| probe.open_inbox()))))?;
         let size = map::srio(&node.bus).forwarding().size;
         let aim = |(to, id, port, inbox): Target| {
@@ -156,7 +156,7 @@ pub fn srio(
         writers.entry(to).or_default().push(from);
     }
     let tasks = writers.iter().map(|(&node, writers)| (place(node), Task::TrySrio(writers.len())));
-    let inboxes = nodes.ask::<Option<Vec<Inbox>>>(tasks);
+    let inboxes = nodes.ask::<Option<Vec<TestInbox>>>(tasks);
     let inboxes = |node| inboxes[&place(node)].as_ref().ok()?.as_ref();
     let slot = |from, to: NodeId| writers[&to].iter().position(|&writer| writer == from);
     let target = |&(from, to): &(NodeId, NodeId)| {
@@ -165,7 +165,7 @@ pub fn srio(
     };
     let targets = |node| Vec::from_iter(pairs.iter().filter(|it| it.0 == node).filter_map(target));
     let ready = writers.keys().copied().filter(|&node| inboxes(node).is_some());
-    let verdicts = nodes.ask::<Vec<Verdict>>(ready.map(|node| (place(node), targets(node))));
+    let verdicts = nodes.ask::<Vec<WriteOrder>>(ready.map(|node| (place(node), targets(node))));
     let judge = |&(from, to): &(NodeId, NodeId)| {
         let writes = format!("SRIO's writes to {}", plan.topology().name(to));
         let verdict = || {

@@ -108,7 +108,7 @@ fn follow<B: Bus + Clone + Send + Sync + 'static>(
         Some(match block_on(Delay(bus), question).ok()? {
             Neighbour::Node { node, port } => host(node, port),
             Neighbour::Switch(it) => Far::Switch { tag: it.tag, ports: it.ports, port: it.port },
-            Neighbour::Stranger(_) => Far::Other,
+            Neighbour::Other(_) => Far::Other,
         })
     };
     let mut tried = Vec::new();
@@ -117,7 +117,7 @@ fn follow<B: Bus + Clone + Send + Sync + 'static>(
             Step::Begin { place, srio_lanes, srio_megabaud, hyperlink_megabaud } => {
                 let number = NodeId(FIRST_NUMBER.wrapping_add(place));
                 let srio = (place, srio_lanes, srio_megabaud);
-                let plan = before.survey_plan(number, srio, hyperlink_megabaud);
+                let plan = before.discovery_plan(number, srio, hyperlink_megabaud);
                 let mut owner = k2mpi_k2h::Node::new(bus.clone(), plan, board.clone())?;
                 await_ports(bus, &mut owner);
                 let (untried, rest) =

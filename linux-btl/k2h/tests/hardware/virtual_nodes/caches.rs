@@ -14,12 +14,12 @@ fn the_arena_is_cached_and_maintained_whatever_mpax_says() {
     for generation in Generation::ALL {
         let node = Node::new(generation, State::SetUp);
         let soc = node.open_as_owner();
-        assert!(!soc.is_mirrored());
+        assert!(!soc.has_bounce_buffer());
         node.assert_maintains(&soc, crate::arena_of(&soc).slice(60 << 20, 4 << 20).unwrap());
 
         crate::arena_of(&soc).store_unmaintained(64, 5);
         // SAFETY: nothing is leased.
-        assert_eq!(unsafe { soc.glance(64) }, 5);
+        assert_eq!(unsafe { soc.load_relaxed(64) }, 5);
     }
 }
 
@@ -39,7 +39,7 @@ fn msmc_sram_and_other_programs_buffers_are_maintained_too() {
         node.put("etc/modules", "uio_pdrv_genirq of_id=k2mpi,uio");
         node.kernel.boot().unwrap();
         let (soc, msmc) = (node.open_as_owner(), Msmc::take(&node.system(), 1, 8192).unwrap());
-        assert_eq!(soc.is_mirrored(), include == "k2mpi-reserved.dtsi");
+        assert_eq!(soc.has_bounce_buffer(), include == "k2mpi-reserved.dtsi");
         node.assert_maintains(&soc, crate::arena_of(&soc));
         node.assert_maintains(&soc, msmc.memory());
     }
@@ -108,7 +108,7 @@ fn a_u_dma_buf_that_claims_coherence_is_mirrored() {
     node.kernel.modprobe("u-dma-buf", "").unwrap();
 
     let soc = node.open_as_owner();
-    assert!(soc.is_mirrored());
+    assert!(soc.has_bounce_buffer());
     node.assert_maintains(&soc, crate::arena_of(&soc));
     let coherence = node.take(None).unwrap().site().coherence(&node.system());
     assert_eq!(coherence.unwrap(), Coherence::ClaimedByDeviceTree);

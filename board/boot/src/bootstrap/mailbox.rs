@@ -1,0 +1,184 @@
+//! Where notices are left, and how they get there.
+//!
+//! The muster's lease has four slots for each rank: one that it writes over SRIO, one for each
+//! Hyperlink port, and one in which this node composes what the LSU sends to it. Two nodes on a
+//! diagonal each write one slot in the relay space of the node between, and read the other's.
+
+use alloc::vec::Vec;
+
+use k2mpi_bus::{Bus, BusAddress, DmaMemory, Trusted};
+use k2mpi_k2h::arena::{self, relay_half};
+use k2mpi_k2h::plan::NodeId;
+use k2mpi_k2h::{Lease, Port, Status, map};
+use k2mpi_srio::{Command, Destination, IdSize, Operation, SLOT_NUMBERS, Ticket};
+use zerocopy::IntoBytes;
+
+use super::heartbeat::SLOT_BYTES;
+use crate::{CRC, Manifest};
+
+const SLOTS_PER_RANK: u32 = 4;
+const FROM_SRIO: u32 = 0;
+const FROM_HYPERLINK: u32 = 1;
+const OUTBOX: u32 = 3;
+
+/// One way to a peer and back. Plain numbers are offsets in an arena.
+#[derive(Clone, Copy)]
+pub enum Route {
+    Srio { to: Destination, outbox: u32, remote: u32, inbox: u32 },
+    Adjacent { port: u8, remote: BusAddress, inbox: u32 },
+    Diagonal { port: u8, remote: BusAddress, inbox: BusAddress },
+}
+
+/// The LSU has no room for another notice just now.
+pub struct Full;
+
+pub struct Mailbox<B> {
+    lease: Lease<B>,
+    /// The latest command in each of the LSU's slots.
+    tickets: [Option<Ticket>; SLOT_NUMBERS],
+}
+
+impl<B: Bus> Mailbox<B> {
+    pub fn new(lease: Lease<B>) -> Self {
+        Self { lease, tickets: [None; _] }
+    }
+
+    pub fn status(&self) -> Status<'_, B> {
+        Status::new(self.lease.bus())
+    }
+
+    /// How many ranks there are slots for.
+    pub fn capacity(&self) -> usize {
+        self.lease.memory.len() / (SLOTS_PER_RANK * SLOT_BYTES) as usize
+    }
+
+    /// A number for this boot, which is never 0. The last one is kept in the rank's own slot, so
+    /// the two differ unless both the memory and the clock repeat themselves.
+    pub fn new_boot_id(&self, me: u32) -> u32 {
+        let place = self.memory(self.slot(me, OUTBOX), 4);
+        let seeds = [place.load(self.lease.bus(), 0), self.lease.bus().now().subsec_nanos()];
+        let number = CRC.checksum(seeds.as_bytes()).max(1);
+        place.store(self.lease.bus(), 0, number);
+        number
+    }
+
+    /// Every way that the manifest allows between the ranks `me` and `peer`, which is on `node`.
+    pub fn routes(&self, manifest: &Manifest, me: u32, peer: u32, node: NodeId) -> Vec<Route> {
+        let slot = |rank, kind| self.slot(rank, kind);
+        let mut routes = Vec::new();
+        for plan in manifest.plan.srio.iter().filter(|_| manifest.transports.srio) {
+            let size = if plan.wide_ids { IdSize::Wide } else { IdSize::Narrow };
+            routes.extend(plan.routes.iter().find(|route| route.to == node).map(|route| {
+                Route::Srio {
+                    to: Destination { id: route.id, size, port: route.port },
+                    outbox: slot(peer, OUTBOX),
+                    remote: slot(me, FROM_SRIO),
+                    inbox: slot(peer, FROM_SRIO),
+                }
+            }));
+        }
+        for plan in manifest.plan.hyperlink.iter().filter(|_| manifest.transports.hlink) {
+            for route in plan.routes.iter().filter(|route| route.to == node) {
+                let (port, window) = (route.port, BusAddress(route.window));
+                let Some(Some(cable)) = plan.ports.get(usize::from(port)) else { continue };
+                let relay = |port| window + relay_half(port) + self.lease.relay.start;
+                routes.push(match route.relay {
+                    None => Route::Adjacent {
+                        port,
+                        remote: window + slot(me, FROM_HYPERLINK + u32::from(cable.peer_port)),
+                        inbox: slot(peer, FROM_HYPERLINK + u32::from(port)),
+                    },
+                    Some(_) => Route::Diagonal {
+                        port,
+                        remote: relay(cable.peer_port),
+                        inbox: relay(cable.peer_port ^ 1),
+                    },
+                });
+            }
+        }
+        routes
+    }
+
+    /// Sends `bytes`, or loses them if the way is broken.
+    pub fn send(&mut self, route: Route, bytes: &[u8]) -> Result<(), Full> {
+        match route {
+            Route::Srio { to, outbox, remote, .. } if self.is_up(Port::Srio(to.port)) => {
+                self.send_by_lsu(to, outbox, remote, bytes)
+            }
+            Route::Adjacent { port, remote, .. } | Route::Diagonal { port, remote, .. }
+                if self.is_up(Port::Hyperlink(port)) =>
+            {
+                self.lease.bus().write_window(remote, bytes).or(Ok(()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads from the slot that the peer writes, if it can be reached.
+    pub fn fetch(&self, route: Route, offset: usize, bytes: &mut [u8]) -> Option<()> {
+        match route {
+            Route::Diagonal { port, inbox, .. } => {
+                self.is_up(Port::Hyperlink(port)).then_some(())?;
+                self.lease.bus().read_window(inbox + offset as u32, bytes).ok()
+            }
+            Route::Srio { inbox, .. } | Route::Adjacent { inbox, .. } => {
+                let memory = self.memory(inbox + offset as u32, bytes.len());
+                self.lease.bus().invalidate(memory);
+                for (index, byte) in bytes.iter_mut().enumerate() {
+                    // SAFETY: the byte lies in `memory`. If it is changing, the checksum will tell.
+                    *byte = unsafe { memory.cpu().add(index).read_volatile() };
+                }
+                Some(())
+            }
+        }
+    }
+
+    fn send_by_lsu(
+        &mut self,
+        to: Destination,
+        outbox: u32,
+        remote: u32,
+        bytes: &[u8],
+    ) -> Result<(), Full> {
+        let lsu = map::srio(self.lease.bus()).lsu(self.lease.lsu);
+        let Some(slot) = lsu.next_slot() else {
+            if self.tickets.iter().flatten().any(|&it| matches!(lsu.result(it), Some(Err(_)))) {
+                lsu.restart();
+            }
+            return Err(Full);
+        };
+        if slot.holds_failure() {
+            // The rank may have the same LSU.
+            self.status().count_lsu_failure(self.lease.lsu);
+        }
+        let local = self.memory(outbox, bytes.len());
+        // SAFETY: only this node writes the outbox. If the LSU is still reading the last notice
+        // from it, that one is spoilt, and this one follows.
+        unsafe { local.cpu().as_ptr().copy_from(bytes.as_ptr(), bytes.len()) };
+        self.lease.bus().clean(local);
+        let command = Command {
+            operation: Operation::Write,
+            to,
+            // Firmware has its arena at the same address on every node.
+            remote: (arena::address(self.lease.bus()) + remote).0,
+            local: local.bus(),
+            bytes: local.size(),
+        };
+        // SAFETY: it writes this rank's slot in the peer's lease, which is kept for that.
+        let ticket = slot.submit(unsafe { Trusted::new(&command) });
+        self.tickets[ticket.slot()] = Some(ticket);
+        Ok(())
+    }
+
+    fn slot(&self, rank: u32, kind: u32) -> u32 {
+        self.lease.memory.start + (rank * SLOTS_PER_RANK + kind) * SLOT_BYTES
+    }
+
+    fn is_up(&self, port: Port) -> bool {
+        self.status().port(port).is_up()
+    }
+
+    fn memory(&self, offset: u32, len: usize) -> DmaMemory<'_> {
+        self.lease.part(offset, len as u32).expect("the slots lie in the lease")
+    }
+}

@@ -1,0 +1,323 @@
+//! How ranks with no launcher meet, watch over each other and part.
+//!
+//! Each rank keeps writing a [notice] of its whole state to every other, by every rail that joins
+//! them. Nothing is acknowledged or resent, so it does not matter who boots first or what is lost.
+//!
+//! Memory may still hold the notices of an earlier boot. So a notice is read only once it has been
+//! seen to change, and believed only if it echoes the number that the reader drew at this boot.
+
+mod heartbeat;
+mod mailbox;
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use k2mpi_bus::Bus;
+use k2mpi_k2h::plan::NodeId;
+use k2mpi_k2h::{Lease, Port};
+use zerocopy::IntoBytes;
+
+use crate::Manifest;
+pub use heartbeat::Phase;
+use heartbeat::{Heartbeat, MAX_BLOB, SLOT_BYTES};
+use mailbox::{Mailbox, Route};
+
+/// Without news, a notice goes out once in this many polls.
+const POLLS_PER_HEARTBEAT: u32 = 10;
+
+/// Once all have met, this many polls are allowed for the rails that have not yet been heard on.
+const POLLS_FOR_LATE_RAILS: u32 = 200;
+
+/// A muster cannot be held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BootstrapError {
+    /// The node is only a helper.
+    #[error("this node has no rank")]
+    NoRank,
+    /// The job is too large.
+    #[error("a job on bare metal has at most {0} ranks")]
+    TooMany(usize),
+    /// Some rank is out of reach.
+    #[error("none of the transports in use leads to rank {0}")]
+    Unreachable(u32),
+    /// A card is too large.
+    #[error("this rank's addresses take {0} bytes, and there is room for {MAX_BLOB}")]
+    LongBlob(usize),
+}
+
+/// What has become of a rank, so that the job cannot go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Loss {
+    /// Nothing has come from it, by any rail.
+    #[error("has fallen silent: it has stopped, or the links to it have")]
+    Silent,
+    /// It has booted again.
+    #[error("has restarted")]
+    Restarted,
+    /// It said so, giving this status.
+    #[error("has ended the job")]
+    Failed(u8),
+}
+
+/// One rank's part in the muster.
+///
+/// It counts time in calls of [`Bootstrap::poll`], so a node that was itself held up blames no other.
+pub struct Bootstrap<B> {
+    mailbox: Mailbox<B>,
+    me: Local,
+    peers: Vec<Peer>,
+    polls_since_modex: u32,
+    /// The peer whose turn comes first, since the LSU cannot serve all at once.
+    first_served: usize,
+}
+
+struct Local {
+    rank: u32,
+    job: u32,
+    boot: u32,
+    blob: Vec<u8>,
+    phase: Phase,
+    port_changes: u32,
+    /// In polls.
+    patience: u32,
+}
+
+struct Peer {
+    rank: u32,
+    node: NodeId,
+    rails: Vec<Rail>,
+    boot: u32,
+    /// Present once it has been met.
+    blob: Option<Vec<u8>>,
+    has_own_blob: bool,
+    phase: Phase,
+    port_changes: u32,
+}
+
+struct Rail {
+    route: Route,
+    /// The checksum last seen in the slot that the peer writes.
+    seen: Option<u32>,
+    /// The polls since a notice was believed.
+    silence: u32,
+    /// Whether the peer hears this rank by it.
+    is_received: bool,
+    /// The last notice sent, unsealed, and the polls since.
+    sent: (Heartbeat, u32),
+}
+
+impl<B: Bus> Bootstrap<B> {
+    /// How often to [poll](Self::poll).
+    pub const PERIOD: Duration = Duration::from_millis(10);
+
+    /// Joins the muster of the job in `manifest`, on a node that holds its plan. Every rank must
+    /// lease the same shares.
+    pub fn new(lease: Lease<B>, manifest: &Manifest) -> Result<Self, BootstrapError> {
+        let me = manifest.rank().ok_or(BootstrapError::NoRank)?;
+        let mailbox = Mailbox::new(lease);
+        if manifest.ranks.len() > mailbox.capacity() {
+            return Err(BootstrapError::TooMany(mailbox.capacity()));
+        }
+        let mut peers = Vec::new();
+        for (rank, &node) in (0..).zip(&manifest.ranks).filter(|&(rank, _)| rank != me) {
+            let routes = mailbox.routes(manifest, me, rank, node);
+            if routes.is_empty() {
+                return Err(BootstrapError::Unreachable(rank));
+            }
+            mailbox.status().set_route(node, false);
+            peers.push(Peer::new(rank, node, routes));
+        }
+        let polls = |time: Duration| time.div_duration_f32(Self::PERIOD) as u32;
+        let me = Local {
+            rank: me,
+            job: manifest.job(),
+            boot: mailbox.new_boot_id(me),
+            blob: Vec::new(),
+            phase: Phase::Running,
+            port_changes: 0,
+            patience: manifest.patience.map_or(u32::MAX, polls),
+        };
+        Ok(Self { mailbox, me, peers, polls_since_modex: 0, first_served: 0 })
+    }
+
+    /// Offers this rank's card, which must not be empty. A rank that has it may send at once.
+    pub fn publish(&mut self, blob: &[u8]) -> Result<(), BootstrapError> {
+        if blob.len() > MAX_BLOB {
+            return Err(BootstrapError::LongBlob(blob.len()));
+        }
+        self.me.blob = blob.to_vec();
+        Ok(())
+    }
+
+    /// Tells the others how far this rank has got.
+    pub fn enter(&mut self, phase: Phase) {
+        self.me.phase = phase;
+    }
+
+    /// Reads and writes notices, keeps the status area's routes true, and names a rank that is
+    /// lost, if one is. The others rely on these calls going on, even after the job has ended.
+    pub fn poll(&mut self) -> Option<(u32, Loss)> {
+        let status = self.mailbox.status();
+        let ports = (0..k2mpi_srio::PORTS).map(|port| status.port(Port::Srio(port)).0);
+        self.me.port_changes = ports.fold(0, u32::wrapping_add);
+
+        let changes =
+            |peers: &[Peer]| peers.iter().map(|it| it.port_changes).fold(0, u32::wrapping_add);
+        let (before, mut loss) = (changes(&self.peers), None);
+        for peer in &mut self.peers {
+            loss = loss.or(peer.receive(&self.me, &self.mailbox).map(|loss| (peer.rank, loss)));
+        }
+        let has_flapped = changes(&self.peers) != before;
+        for peer in &self.peers {
+            // A link that was down too briefly to leave a silence may still have lost packets.
+            if has_flapped {
+                status.set_route(peer.node, false);
+            }
+            let mut srio =
+                peer.rails.iter().filter(|rail| matches!(rail.route, Route::Srio { .. }));
+            status.set_route(peer.node, srio.any(|rail| rail.is_up(&self.me)));
+        }
+        let mut first_refused = None;
+        for index in (self.first_served..self.peers.len()).chain(0..self.first_served) {
+            if !self.peers[index].send(&self.me, &mut self.mailbox) {
+                first_refused.get_or_insert(index);
+            }
+        }
+        self.first_served = first_refused.unwrap_or(0);
+        if self.missing().next().is_none() {
+            self.polls_since_modex = self.polls_since_modex.saturating_add(1);
+        }
+        loss
+    }
+
+    /// The ranks that have not been met yet.
+    pub fn missing(&self) -> impl Iterator<Item = u32> {
+        self.peers.iter().filter(|peer| peer.blob.is_none()).map(|peer| peer.rank)
+    }
+
+    /// Every rank's card in order, once all have met and their rails have had time to come up.
+    pub fn modex(&self) -> Option<Vec<Vec<u8>>> {
+        let all_up = self.peers.iter().flat_map(|peer| &peer.rails).all(|it| it.is_up(&self.me));
+        (all_up || self.polls_since_modex >= POLLS_FOR_LATE_RAILS).then_some(())?;
+        let mut modex =
+            self.peers.iter().map(|peer| peer.blob.clone()).collect::<Option<Vec<_>>>()?;
+        modex.insert(self.me.rank as usize, self.me.blob.clone());
+        Some(modex)
+    }
+
+    /// Whether every other rank has begun to finalise.
+    pub fn all_finalizing(&self) -> bool {
+        self.peers.iter().all(|peer| peer.phase == Phase::Finalizing)
+    }
+}
+
+impl Peer {
+    fn new(rank: u32, node: NodeId, routes: Vec<Route>) -> Self {
+        let sent = (Heartbeat::default(), 0);
+        let rail = |route| Rail { route, seen: None, silence: u32::MAX, is_received: false, sent };
+        Self {
+            rank,
+            node,
+            rails: routes.into_iter().map(rail).collect(),
+            boot: 0,
+            blob: None,
+            has_own_blob: false,
+            phase: Phase::Running,
+            port_changes: 0,
+        }
+    }
+
+    fn receive(&mut self, me: &Local, mailbox: &Mailbox<impl Bus>) -> Option<Loss> {
+        for rail in &mut self.rails {
+            rail.silence = rail.silence.saturating_add(1);
+            let mut room = [0; MAX_BLOB];
+            let Some((heartbeat, blob)) = rail.read(me, mailbox, &mut room) else { continue };
+            if self.blob.is_some() && heartbeat.boot != self.boot {
+                return (self.phase == Phase::Running).then_some(Loss::Restarted);
+            }
+            self.boot = heartbeat.boot;
+            if heartbeat.echo != me.boot {
+                continue;
+            }
+            (rail.silence, rail.is_received) = (0, heartbeat.is_receiving != 0);
+            (self.has_own_blob, self.port_changes) =
+                (heartbeat.has_blob != 0, heartbeat.port_changes);
+            if !blob.is_empty() {
+                self.blob.get_or_insert_with(|| blob.to_vec());
+            }
+            // A slower rail may still bring older news.
+            if let phase @ (Phase::Finalizing | Phase::Failed(_)) = Phase::decode(heartbeat.phase) {
+                self.phase = phase;
+            }
+        }
+        let is_silent =
+            || self.blob.is_some() && !self.rails.iter().any(|rail| rail.is_receiving(me));
+        match self.phase {
+            Phase::Running => is_silent().then_some(Loss::Silent),
+            Phase::Finalizing => None,
+            Phase::Failed(status) => Some(Loss::Failed(status)),
+        }
+    }
+
+    /// Sends the notices that are due, and says whether all of them went.
+    fn send(&mut self, me: &Local, mailbox: &mut Mailbox<impl Bus>) -> bool {
+        let blob = if self.has_own_blob { &[][..] } else { &me.blob };
+        let mut all_sent = true;
+        for rail in &mut self.rails {
+            let (last, age) = rail.sent;
+            let mut heartbeat = Heartbeat {
+                boot: me.boot,
+                echo: self.boot,
+                blob_bytes: blob.len() as u16,
+                has_blob: self.blob.is_some().into(),
+                is_receiving: rail.is_receiving(me).into(),
+                phase: me.phase.encode(),
+                port_changes: me.port_changes,
+                ..last
+            };
+            if heartbeat.as_bytes() == last.as_bytes() && age < POLLS_PER_HEARTBEAT {
+                rail.sent.1 += 1;
+                continue;
+            }
+            heartbeat.sequence = heartbeat.sequence.wrapping_add(1);
+            heartbeat.checksum = heartbeat.checksum_with(me.job, blob);
+            let mut slot = [0; SLOT_BYTES as usize];
+            let (head, tail) = slot.split_at_mut(size_of::<Heartbeat>());
+            head.copy_from_slice(heartbeat.as_bytes());
+            tail[..blob.len()].copy_from_slice(blob);
+            match mailbox.send(rail.route, &slot[..size_of::<Heartbeat>() + blob.len()]) {
+                Ok(()) => rail.sent = (heartbeat, 1),
+                Err(mailbox::Full) => all_sent = false,
+            }
+        }
+        all_sent
+    }
+}
+
+impl Rail {
+    /// The peer's notice and the card with it, if a whole new one is there.
+    fn read<'a>(
+        &mut self,
+        me: &Local,
+        mailbox: &Mailbox<impl Bus>,
+        room: &'a mut [u8],
+    ) -> Option<(Heartbeat, &'a [u8])> {
+        let mut heartbeat = Heartbeat::default();
+        mailbox.fetch(self.route, 0, heartbeat.checksum.as_mut_bytes())?;
+        (*self.seen.get_or_insert(heartbeat.checksum) != heartbeat.checksum).then_some(())?;
+        mailbox.fetch(self.route, 0, heartbeat.as_mut_bytes())?;
+        let blob = room.get_mut(..heartbeat.blob_bytes.into())?;
+        mailbox.fetch(self.route, size_of::<Heartbeat>(), blob)?;
+        (heartbeat.checksum == heartbeat.checksum_with(me.job, blob)).then_some(())?;
+        self.seen = Some(heartbeat.checksum);
+        Some((heartbeat, blob))
+    }
+
+    fn is_receiving(&self, me: &Local) -> bool {
+        self.silence < me.patience
+    }
+
+    fn is_up(&self, me: &Local) -> bool {
+        self.is_receiving(me) && self.is_received
+    }
+}

@@ -1,0 +1,46 @@
+//! What a rank's rings leave of its lease, for the user's buffers.
+
+mod extents;
+
+use core::ptr::NonNull;
+
+use self::extents::Extents;
+use crate::{BusAddress, DmaMemory};
+
+/// A DSP's cache line, so that no two buffers share a line anywhere.
+const ALIGNMENT: u32 = 128;
+
+/// A best-fit allocator. Its books are kept outside the memory, which peers can write.
+pub struct DmaHeap<'a> {
+    memory: DmaMemory<'a>,
+    extents: Extents,
+}
+
+impl<'a> DmaHeap<'a> {
+    /// A heap of all of `memory`.
+    pub fn new(memory: DmaMemory<'a>) -> Self {
+        let start = memory.bus().0.wrapping_neg() % ALIGNMENT;
+        Self { memory, extents: Extents::new(start..memory.size(), ALIGNMENT) }
+    }
+
+    /// All of it, taken or not.
+    pub fn memory(&self) -> DmaMemory<'a> {
+        self.memory
+    }
+
+    /// Whole lines of a DSP's cache, if so many are free in a row.
+    pub fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
+        let len = u32::try_from(len.max(1)).ok()?;
+        Some(self.memory.slice(self.extents.take(len)?, len)?.cpu())
+    }
+
+    /// Whether a buffer ends just before `end`, so that the rest of that line is padding.
+    pub fn is_padded_at(&self, end: BusAddress) -> bool {
+        self.extents.has_end_at(end.0.wrapping_sub(self.memory.bus().0))
+    }
+
+    /// Frees a buffer, if it is one of ours.
+    pub fn free(&mut self, buffer: NonNull<u8>) -> bool {
+        self.memory.offset_of(buffer.as_ptr()).is_some_and(|offset| self.extents.release(offset))
+    }
+}

@@ -1,0 +1,86 @@
+//! Short messages, in as few instructions as possible. What is rare stays out of line.
+
+use k2mpi_btl::{MatchHeader, Peer};
+use k2mpi_bus::Bus;
+
+use super::Fabric;
+
+impl<B: Bus + Send> Fabric<B> {
+    #[inline(always)]
+    pub(super) fn fast_send(
+        &mut self,
+        to: Peer,
+        label: &MatchHeader,
+        payload: &[u8],
+    ) -> Option<()> {
+        let index = *self.indices.get(to.index())? as usize;
+        let engines = &mut self.common.engines;
+        let rail = self.endpoints.get_mut(index)?.sendi(label, payload, engines)?;
+        self.rdma.traffic.copied += (label.len() + payload.len()) as u64;
+        if let Some(waker) = &mut self.waker {
+            waker.wake(&engines.bus, rail.path.to);
+        }
+        if rail.has_error() || !self.diagonals.is_empty() {
+            self.after_sendi(index);
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    pub(super) fn fast_receive(
+        &mut self,
+        from: Peer,
+        label: &MatchHeader,
+        payload: &mut [u8],
+        polls: u32,
+    ) -> Option<usize> {
+        self.polls = self.polls.wrapping_add(1);
+        let index = *self.indices.get(from.index()).filter(|_| self.backlog.is_empty())? as usize;
+        let ep = self.endpoints.get_mut(index)?;
+        let len = match ep.try_receive(label, payload, &self.common.engines.bus) {
+            Some((len, None)) => len,
+            Some((len, Some(credit))) => {
+                self.return_credit(index, credit);
+                len
+            }
+            None => self.await_fragment(index, label, payload, polls)?,
+        };
+        self.rdma.traffic.copied += (label.len() + len) as u64;
+        Some(len)
+    }
+
+    #[inline(never)]
+    fn after_sendi(&mut self, index: usize) {
+        self.endpoints[index].expect_traffic();
+        if self.endpoints[index].rails.iter().any(|rail| rail.has_error()) {
+            self.update_backlog(index);
+        }
+    }
+
+    #[cold]
+    fn return_credit(&mut self, index: usize, credit: u32) {
+        self.endpoints[index].return_credit(credit, &mut self.common);
+        self.update_backlog(index);
+    }
+
+    /// Waits for a fragment of any length, by any rail.
+    #[inline(never)]
+    fn await_fragment(
+        &mut self,
+        index: usize,
+        label: &MatchHeader,
+        payload: &mut [u8],
+        mut polls: u32,
+    ) -> Option<usize> {
+        let ep = &mut self.endpoints[index];
+        while !ep.poll(&mut self.common).ok()? {
+            polls = polls.checked_sub(1)?;
+        }
+        let rest = ep.fragment().strip_prefix(label)?;
+        let len = rest.len();
+        payload.get_mut(..len)?.copy_from_slice(rest);
+        ep.release(&mut self.common);
+        self.update_backlog(index);
+        Some(len)
+    }
+}

@@ -1,0 +1,341 @@
+//! The BTL: a bond for each peer, polled in turn and reviewed now and then.
+
+mod fast_path;
+mod progress;
+
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::cell::Cell;
+use core::time::Duration;
+
+use k2mpi_btl::ring::checksum;
+use k2mpi_btl::{Btl, BtlAttr, Direct, Fragment, LinkError, MatchHeader, Peer, Windows};
+use k2mpi_bus::{Bus, BusAddress};
+use k2mpi_k2h::coherence::{Coherence, Master};
+use k2mpi_k2h::plan::NodePlan;
+use k2mpi_k2h::{Lease, Stamp, Status, arena};
+
+use crate::diagnostics::Diagnostics;
+use crate::endpoint::{Endpoint, EndpointAttr};
+use crate::path::{Engines, Route, SrioWriter};
+use crate::rail::{Common, Pool, Rail};
+use crate::rdma::RdmaState;
+use crate::waker::Waker;
+use crate::wireup::{Address, KEY_BYTES, Layout, Placement, Wireup};
+use crate::{Config, Error, Job};
+
+/// The most fragments taken from one peer while others may be waiting.
+const BURST: u8 = 16;
+
+/// One rank's transport over Hyperlink, SRIO or both.
+pub struct Fabric<B> {
+    pub(crate) common: Common<B>,
+    pub(crate) rdma: RdmaState,
+    wireup: Wireup,
+    pub(crate) config: Config,
+    pub(crate) diagnostics: Diagnostics,
+    waker: Option<Waker>,
+    pub(crate) endpoints: Vec<Endpoint>,
+    /// Each peer's place in `endpoints`; past the end if it has none.
+    indices: Vec<u32>,
+    /// The bonds that have something to send.
+    backlog: Vec<usize>,
+    /// The bonds that have a rail through a relay.
+    diagonals: Vec<usize>,
+    /// The bond to poll first, and how many fragments it has had in a row.
+    current: usize,
+    burst: u8,
+    /// Those since the clock was last read.
+    polls: u32,
+    has_slept: Cell<bool>,
+    next_check: Duration,
+}
+
+impl<B: Bus + Send> Fabric<B> {
+    /// Lays out rings for the job in the lease, on a node whose owner has applied `plan`.
+    pub fn open(
+        lease: Lease<B>,
+        plan: &NodePlan,
+        job: Job<'_>,
+        config: Config,
+    ) -> Result<Self, Error> {
+        arena::check(lease.bus())?;
+        if Status::new(lease.bus()).stamp() != Some(Stamp::of(plan)) {
+            return Err(Error::NotProvisioned);
+        }
+        if job.nodes.get(job.rank as usize) != Some(&plan.node) {
+            return Err(Error::Misplaced(job.rank));
+        }
+        if !lease.is_sound() || (lease.memory.len() as u32) < KEY_BYTES {
+            return Err(Error::BadLease);
+        }
+        let placement = Placement::new(job);
+        let layout = Layout::new(plan, &lease, &placement, &config)?;
+        let hlink = layout.near.iter().any(|near| near.path.is_hyperlink());
+        let engines = Engines::new(lease, &config, hlink);
+        let (bus, arena, lease) = (&engines.bus, engines.arena, &engines.resources);
+
+        // The key of the lease's last user and the time both go into this one's, so it is new
+        // unless both the memory and the clock repeat themselves.
+        let seeds = [bus.now().as_nanos() as u64, u64::from(job.rank)].map(u64::to_le_bytes);
+        let key = checksum(arena.load(bus, lease.memory.start), seeds.as_flattened());
+        arena.store(bus, lease.memory.start, key);
+
+        // A line that the lease's last user left dirty could be written back over a fragment.
+        let tested = |master| Status::new(bus).coherence(master) == Some(Coherence::Snooped);
+        let is_snooped = |(master, is_used): (Master, bool)| !is_used || tested(master);
+        let srio = config.srio && plan.srio.is_some();
+        let masters = [(Master::Edma, hlink), (Master::Hyperlink, hlink), (Master::Srio, srio)];
+        let is_coherent = !bus.has_bounce_buffer() && masters.into_iter().all(is_snooped);
+        if !is_coherent && !bus.has_bounce_buffer() {
+            bus.invalidate(arena.slice(lease.memory.start, layout.bytes).ok_or(Error::BadLease)?);
+        }
+
+        let pool = Pool::new(arena, layout.pool);
+        let spare = arena
+            .slice(lease.memory.start + layout.bytes, lease.memory.len() as u32 - layout.bytes);
+        Ok(Self {
+            rdma: RdmaState::new(spare.ok_or(Error::BadLease)?, is_coherent),
+            next_check: bus.now(),
+            waker: (config.hlink && config.interrupts)
+                .then(|| Waker::new(bus, plan, job.rank, job.nodes)),
+            common: Common { engines, pool, has_reordering: false },
+            wireup: Wireup::new(plan, arena, (job.rank, placement), layout, key, &config),
+            config,
+            diagnostics: Diagnostics::new(plan),
+            endpoints: Vec::new(),
+            indices: Vec::new(),
+            backlog: Vec::new(),
+            diagonals: Vec::new(),
+            current: 0,
+            burst: 0,
+            polls: 0,
+            has_slept: Cell::new(false),
+        })
+    }
+
+    /// Has `warn` told, once for each link, when traffic has had to go another way.
+    #[must_use]
+    pub fn on_warning(mut self, warn: impl FnMut(&str) + Send + 'static) -> Self {
+        self.diagnostics.warn = Some(Box::new(warn));
+        self
+    }
+
+    /// Has `srio_writer` send what an LSU would, so that the SRIO registers are never touched.
+    #[must_use]
+    pub fn with_srio_writer(mut self, srio_writer: impl SrioWriter + 'static) -> Self {
+        self.common.engines.srio_writer = Some(Box::new(srio_writer));
+        self
+    }
+
+    /// Has messages call the nodes by these names, in the order of their numbers.
+    #[must_use]
+    pub fn with_node_names(mut self, names: Vec<String>) -> Self {
+        self.diagnostics.names = names;
+        self
+    }
+
+    /// The DMA memory that the rank's rings take.
+    pub fn memory_bytes(&self) -> u32 {
+        self.wireup.layout.bytes
+    }
+
+    #[inline]
+    pub(crate) fn index_of(&self, peer: Peer) -> Result<usize, LinkError> {
+        match self.indices.get(peer.index()) {
+            Some(&index) if (index as usize) < self.endpoints.len() => Ok(index as usize),
+            _ => Err(LinkError::new(format_args!(
+                "{} is not connected to rank {}",
+                self.config.name(),
+                peer.0
+            ))),
+        }
+    }
+
+    /// Remembers a bond that could not send all that it has.
+    #[inline(never)]
+    pub(crate) fn update_backlog(&mut self, index: usize) {
+        if self.endpoints[index].has_backlog() && !self.backlog.contains(&index) {
+            self.backlog.push(index);
+        }
+    }
+}
+
+impl<B: Bus + Send> Btl for Fabric<B> {
+    fn name(&self) -> &'static str {
+        self.config.name()
+    }
+
+    fn name_towards(&self, peer: Peer) -> &'static str {
+        let Ok(index) = self.index_of(peer) else { return self.name() };
+        let routes = || self.endpoints[index].rails.iter().map(|rail| rail.path.route);
+        let hlink = routes().any(|it| matches!(it, Route::Window { .. } | Route::Relay { .. }));
+        let srio = routes().any(|it| matches!(it, Route::Srio { .. }));
+        if hlink == srio { self.name() } else { Config { hlink, srio, ..Config::default() }.name() }
+    }
+
+    fn address(&self) -> Vec<u8> {
+        self.wireup.address.encode()
+    }
+
+    fn reach(&self, address: &[u8]) -> Option<BtlAttr> {
+        let theirs = Address::decode(address)?;
+        if theirs.header.fabric != self.wireup.address.header.fabric {
+            return Some(Wireup::reach_of_other_plan());
+        }
+        self.wireup.reach(&theirs, &self.wireup.rails(&theirs))
+    }
+
+    fn distance(&self, address: &[u8]) -> Option<Duration> {
+        self.wireup.rails(&Address::decode(address)?).iter().map(|rail| rail.path.latency()).min()
+    }
+
+    fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError> {
+        let refusal = |why: &str| {
+            LinkError::new(format_args!("{} cannot reach rank {}: {why}", self.name(), peer.0))
+        };
+        let theirs =
+            Address::decode(address).ok_or_else(|| refusal("its address is of another version"))?;
+        let (own_plan, their_plan) =
+            (self.wireup.address.header.fabric.get(), theirs.header.fabric.get());
+        if own_plan != their_plan {
+            return Err(refusal(&format!(
+                "its node holds plan {their_plan:016x} of the fabric, and this one {own_plan:016x}; \
+                 provision both from the same topology file"
+            )));
+        }
+        if self.index_of(peer).is_ok() {
+            return Err(refusal("it is already connected"));
+        }
+        let plans = self.wireup.rails(&theirs);
+        let reach = self
+            .wireup
+            .reach(&theirs, &plans)
+            .ok_or_else(|| refusal("the plan has no way there"))?;
+        let rails: Vec<_> =
+            plans.iter().map(|plan| Rail::new(plan, &self.common.engines)).collect();
+
+        if plans.iter().any(|plan| plan.relay.is_some()) {
+            self.diagonals.push(self.endpoints.len());
+        }
+        self.backlog.reserve(self.endpoints.len() + 1);
+        self.indices.resize(self.indices.len().max(peer.index() + 1), u32::MAX);
+        self.indices[peer.index()] = self.endpoints.len() as u32;
+        let attr = EndpointAttr {
+            max_fragment: reach.max_fragment,
+            stripe: self.config.stripe,
+            arena: BusAddress(theirs.header.arena.get()),
+            keys: (self.wireup.address.header.key.get(), theirs.header.key.get()),
+        };
+        self.endpoints.push(Endpoint::new(peer, rails, attr));
+        Ok(())
+    }
+
+    fn resends(&self, to: Peer) -> u64 {
+        let rails = self.index_of(to).map_or(&[][..], |index| &self.endpoints[index].rails);
+        rails.iter().map(|rail| u64::from(rail.error_epoch())).sum()
+    }
+
+    fn fragment_limit(&mut self, to: Peer) -> usize {
+        let Ok(index) = self.index_of(to) else { return usize::MAX };
+        let limit = self.endpoints[index].fragment_limit(&mut self.common);
+        self.update_backlog(index);
+        limit
+    }
+
+    fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError> {
+        let index = self.index_of(to)?;
+        let ep = &mut self.endpoints[index];
+        if !ep.fits(len) {
+            return Err(LinkError::new(format_args!(
+                "the ring to rank {} takes no fragment of {len} bytes",
+                to.0
+            )));
+        }
+        let room = ep.reserve(len, &mut self.common);
+        self.rdma.traffic.copied += room.as_ref().map_or(0, |room| room.len() as u64);
+        Ok(room)
+    }
+
+    fn commit(&mut self, to: Peer) -> Result<(), LinkError> {
+        let index = self.index_of(to)?;
+        self.endpoints[index].commit(&mut self.common.engines);
+        if let Some(waker) = &mut self.waker {
+            waker.wake(&self.common.engines.bus, self.endpoints[index].rails[0].path.to);
+        }
+        self.update_backlog(index);
+        Ok(())
+    }
+
+    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
+        self.progress()?;
+        let first = self.current + usize::from(self.burst >= BURST);
+        for index in (first..self.endpoints.len()).chain(0..first.min(self.endpoints.len())) {
+            let ep = &mut self.endpoints[index];
+            let from = ep.peer;
+            let found = if ep.is_open() { ep.poll(&mut self.common) } else { Ok(false) };
+            if found
+                .map_err(|cause| LinkError::new(format_args!("from rank {}, {cause}", from.0)))?
+            {
+                self.burst = if index == self.current { self.burst % BURST + 1 } else { 1 };
+                self.current = index;
+                let bytes = self.endpoints[index].fragment();
+                self.rdma.traffic.copied += bytes.len() as u64;
+                return Ok(Some(Fragment { from, bytes }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn release(&mut self) -> Result<(), LinkError> {
+        self.endpoints[self.current].release(&mut self.common);
+        self.update_backlog(self.current);
+        Ok(())
+    }
+
+    fn sendi(&mut self, to: Peer, label: &MatchHeader, payload: &[u8]) -> bool {
+        self.fast_send(to, label, payload).is_some()
+    }
+
+    fn try_receive(
+        &mut self,
+        from: Peer,
+        label: &MatchHeader,
+        payload: &mut [u8],
+        polls: u32,
+    ) -> Option<usize> {
+        self.fast_receive(from, label, payload, polls)
+    }
+
+    fn direct(&mut self) -> Option<&mut dyn Direct> {
+        Some(self)
+    }
+
+    fn windows(&mut self) -> Option<&mut dyn Windows> {
+        Some(self)
+    }
+
+    fn is_drained(&self, to: Peer) -> bool {
+        let mut endpoints = self.backlog.iter().map(|&index| &self.endpoints[index]);
+        endpoints.all(|ep| ep.peer != to || ep.is_drained())
+    }
+
+    fn mend(&mut self) -> Result<(), LinkError> {
+        self.has_slept.set(true);
+        self.progress()
+    }
+
+    fn is_lossy(&self) -> bool {
+        !self.endpoints.is_empty()
+    }
+
+    fn is_settled(&self) -> bool {
+        self.rdma.are_puts_delivered() && self.endpoints.iter().all(Endpoint::is_acked)
+    }
+
+    fn sleep_limit(&self) -> Option<Duration> {
+        self.before_sleep()
+    }
+}

@@ -1,0 +1,122 @@
+//! What a rank does for its links whether or not anything has arrived, and how long it may sleep.
+
+use core::time::Duration;
+
+use k2mpi_btl::LinkError;
+use k2mpi_bus::Bus;
+
+use super::Fabric;
+use crate::path::{PathError, Route};
+use crate::rail::Rail;
+
+/// How often the state of every rail is looked at.
+const CHECK_PERIOD: Duration = Duration::from_millis(10);
+
+/// The clock can cost a system call, so a busy rank reads it once in this many polls.
+const POLLS_PER_CLOCK_READ: u32 = 64;
+
+/// The longest sleep while an engine is at work for us.
+const ENGINE_SLEEP: Duration = Duration::from_micros(50);
+
+/// The longest sleep of a rank with a diagonal: nothing can wake it for a write to another node.
+const RELAY_SLEEP: Duration = Duration::from_micros(500);
+
+impl<B: Bus + Send> Fabric<B> {
+    #[inline]
+    pub(super) fn progress(&mut self) -> Result<(), LinkError> {
+        let has_slept = self.has_slept.take();
+        if has_slept {
+            self.diagonals.iter().for_each(|&index| self.endpoints[index].expect_traffic());
+        }
+        let has_error = self
+            .backlog
+            .iter()
+            .any(|&index| self.endpoints[index].rails.iter().any(Rail::has_error));
+        self.polls = self.polls.wrapping_add(1);
+        if has_slept || has_error || self.polls >= POLLS_PER_CLOCK_READ {
+            self.polls = 0;
+            let now = self.common.engines.bus.now();
+            if has_error || now >= self.next_check {
+                self.check_links(now)?;
+            }
+        }
+        if self.rdma.needs_progress() {
+            self.progress_rdma(has_slept);
+        }
+        self.backlog.retain(|&index| {
+            self.endpoints[index].flush(&mut self.common);
+            self.endpoints[index].has_backlog()
+        });
+        Ok(())
+    }
+
+    #[cold]
+    fn check_links(&mut self, now: Duration) -> Result<(), LinkError> {
+        self.next_check = now + CHECK_PERIOD;
+        self.collect_failures();
+        (0..self.endpoints.len()).for_each(|index| self.check_endpoint(index, now));
+        for index in 0..self.endpoints.len() {
+            if !self.endpoints[index].is_open()
+                && self.cancel_writes(index)
+                && let Some(loss) = self.endpoints[index].take_cause()
+            {
+                // Other peers may be lost too.
+                self.next_check = now;
+                return Err(loss);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reports each failed LSU command to the rails that it may have belonged to.
+    pub(crate) fn collect_failures(&mut self) {
+        for (node, failure) in self.common.engines.take_failures() {
+            let rails = self.endpoints.iter_mut().flat_map(|ep| &mut ep.rails);
+            let hit = rails.filter(|rail| {
+                rail.path.to == node && matches!(rail.path.route, Route::Srio { .. })
+            });
+            hit.for_each(|rail| rail.report_error(PathError::Command(failure)));
+        }
+    }
+
+    fn check_endpoint(&mut self, index: usize, now: Duration) {
+        let ep = &mut self.endpoints[index];
+        if !ep.is_open() {
+            return ep.rails.iter_mut().for_each(|it| it.check_closed(now, &mut self.common));
+        }
+        if !ep.check_links(now, self.config.patience, &mut self.common) {
+            let knows = |rail: &Rail| rail.path.is_down_at_both_ends(&self.common.engines);
+            let may_still_write = self.rdma.are_open_to(index) && !ep.rails.iter().all(knows);
+            ep.close(self.diagnostics.cut_off(ep, may_still_write));
+        } else if ep.rails.iter().any(Rail::is_closed_by_peer) {
+            ep.close(self.diagnostics.closed_by_peer(ep));
+        } else if !ep.is_cut_off() {
+            self.diagnostics.warn_of_failover(ep);
+        }
+        self.ack_fences(index);
+        self.update_backlog(index);
+    }
+
+    /// Tells the neighbours, and says how long the sleep may be.
+    pub(super) fn before_sleep(&self) -> Option<Duration> {
+        self.has_slept.set(true);
+        self.waker.iter().for_each(|waker| waker.announce_sleep(&self.common.engines.bus));
+        let rails = |&index: &usize| &self.endpoints[index].rails;
+        let is_sending = self.rdma.are_busy(&self.endpoints)
+            || self
+                .backlog
+                .iter()
+                .flat_map(rails)
+                .any(|rail| rail.is_usable() && rail.has_backlog());
+        let limit = if self.rdma.take_completions() {
+            Duration::ZERO
+        } else if is_sending || self.diagonals.iter().flat_map(rails).any(Rail::is_fetching) {
+            ENGINE_SLEEP
+        } else if self.diagonals.is_empty() {
+            Duration::MAX
+        } else {
+            RELAY_SLEEP
+        };
+        (!self.endpoints.is_empty()).then_some(limit.min(self.config.sleep_limit))
+    }
+}

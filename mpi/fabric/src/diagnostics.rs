@@ -1,0 +1,104 @@
+//! Putting outages into words that name the link.
+
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use k2mpi_btl::LinkError;
+use k2mpi_k2h::Port;
+use k2mpi_k2h::plan::{NodeId, NodePlan};
+
+use crate::endpoint::Endpoint;
+use crate::path::{Path, PathError, Route};
+
+type Warn = Box<dyn FnMut(&str) + Send>;
+
+pub struct Diagnostics {
+    pub names: Vec<String>,
+    pub warn: Option<Warn>,
+    node: NodeId,
+    /// The local ports whose rails have been warned of.
+    warned: Vec<Port>,
+}
+
+impl Diagnostics {
+    pub fn new(plan: &NodePlan) -> Self {
+        Self { names: Vec::new(), warn: None, node: plan.node, warned: Vec::new() }
+    }
+
+    /// Warns of the failed rails of a bond that still has another.
+    pub fn warn_of_failover(&mut self, ep: &Endpoint) {
+        for rail in &ep.rails {
+            if let (Some(error), Some(port)) = (rail.error(), rail.path.port())
+                && !self.warned.contains(&port)
+            {
+                self.warned.push(port);
+                let warning =
+                    format!("{}; its traffic goes another way", self.describe(&rail.path, error));
+                self.warn.iter_mut().for_each(|warn| warn(&warning));
+            }
+        }
+    }
+
+    /// The error for a peer that has given this rank up.
+    pub fn closed_by_peer(&self, ep: &Endpoint) -> LinkError {
+        let cause = "is cut off: it gave this rank up while their links were down";
+        LinkError::lost(ep.peer, format_args!("{} {cause}", self.peer(ep)))
+    }
+
+    /// The error for a peer whose memory never shows what is written to it.
+    pub fn never_delivered(&self, ep: &Endpoint) -> LinkError {
+        let cause = "never finds the bytes that DMA writes to it; does something overwrite them?";
+        LinkError::new(format_args!("{} {cause}", self.peer(ep)))
+    }
+
+    /// The error for a bond that has no rail left. If the peer `may_still_write` to a buffer of this
+    /// rank's, no call could safely return, and so the whole transport fails.
+    pub fn cut_off(&self, ep: &Endpoint, may_still_write: bool) -> LinkError {
+        let causes =
+            ep.rails.iter().filter_map(|rail| Some(self.describe(&rail.path, rail.error()?)));
+        let causes = causes.collect::<Vec<_>>().join(", and ");
+        let text = format!("{} is cut off: {causes}", self.peer(ep));
+        if may_still_write { LinkError::new(text) } else { LinkError::lost(ep.peer, text) }
+    }
+
+    fn peer(&self, ep: &Endpoint) -> String {
+        format!("rank {} on {}", ep.peer.0, self.name(ep.rails[0].path.to))
+    }
+
+    fn describe(&self, path: &Path, error: PathError) -> String {
+        let (here, there) = (self.name(self.node), self.name(path.to));
+        // What the local port leads to, where that is known.
+        let neighbour = match path.route {
+            Route::Relay { via, .. } => Some(self.name(via)),
+            Route::Srio { hops: 2.., .. } => None,
+            _ => Some(there.clone()),
+        };
+        match (error, neighbour) {
+            (PathError::Port(port), Some(next)) => {
+                format!("the link from {here} ({port}) to {next} is down")
+            }
+            (PathError::Port(port), None) => {
+                format!("the link from {here} ({port}) towards {there} is down")
+            }
+            (PathError::RelayPort(via, port), _) => {
+                format!("the link from {} ({port}) to {there} is down", self.name(via))
+            }
+            (PathError::RelayPlan(via), _) => {
+                format!("the relay {} does not hold the job's plan", self.name(via))
+            }
+            (PathError::Route, _) => {
+                format!("an SRIO link on the way between {here} and {there} is down")
+            }
+            (PathError::Bus(error), _) => {
+                format!("Hyperlink from {here} towards {there} met a {error}")
+            }
+            (PathError::Command(failure), _) => format!("from {here} to {there}, {failure}"),
+        }
+    }
+
+    fn name(&self, node: NodeId) -> String {
+        self.names.get(usize::from(node.0)).cloned().unwrap_or_else(|| format!("node {}", node.0))
+    }
+}

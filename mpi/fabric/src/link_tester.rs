@@ -1,0 +1,193 @@
+//! The same trials outside any job, and several times over, for `k2mpi doctor`.
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use k2mpi_btl::ring::checksum;
+use k2mpi_bus::{Bus, BusAddress};
+use k2mpi_k2h::plan::{HYPERLINK_WINDOWS, NodeId};
+use k2mpi_k2h::{Lease, arena};
+use k2mpi_srio::Destination;
+use serde::{Deserialize, Serialize};
+
+use crate::Config;
+use crate::path::{Engines, MappedRange, Path, Route, edma_reaches};
+use crate::rail::{FenceCheck, Fences, PASSED, SLOT_HEADER_BYTES};
+use crate::wireup::KEY_BYTES;
+
+/// How often the order of a flow is tried.
+const ROUNDS: u32 = 16;
+
+/// The longest wait for a write, and how much of it is spent looking without a pause.
+const LIMIT: Duration = Duration::from_secs(5);
+const SPIN: Duration = Duration::from_millis(5);
+
+/// The time that the writes of a trial get to land, where nothing can show that they have.
+const LINGER: Duration = Duration::from_millis(50);
+
+/// What became of the writes of one flow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WriteOrder {
+    /// They landed in order.
+    InOrder,
+    /// Some overtook others.
+    Reordered,
+    /// They could not be sent, or did not land.
+    Lost,
+}
+
+/// Where a node awaits the writes of another's [`LinkTester`].
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TestInbox {
+    address: u32,
+    key: u32,
+}
+
+/// Tries a node's links with a lease that no rank is using.
+pub struct LinkTester<B> {
+    engines: Engines<B>,
+    /// How much of the lease is in use.
+    used: u32,
+    /// For each inbox, the rounds that have yet to land, and whether the others did in order.
+    watched: Vec<(Vec<Fences>, bool)>,
+}
+
+impl<B: Bus> LinkTester<B> {
+    /// EDMA is left alone unless the node `has_hyperlink`.
+    pub fn new(lease: Lease<B>, has_hyperlink: bool) -> Self {
+        let engines = Engines::new(lease, &Config::default(), has_hyperlink);
+        Self { engines, used: KEY_BYTES, watched: Vec::new() }
+    }
+
+    /// Whether the lease has an EDMA channel. Without one, Hyperlink cannot be tried.
+    pub fn has_edma(&self) -> bool {
+        self.engines.has_dma()
+    }
+
+    /// Whether EDMA reaches the window of a Hyperlink port; `None` if the link does not let it tell.
+    pub fn edma_reaches(&mut self, port: u8) -> Option<bool> {
+        edma_reaches(&self.window(port), &mut self.engines).ok()?
+    }
+
+    /// Tries EDMA's writes through a Hyperlink port, into the lease's relay space in the neighbour,
+    /// which has this node on its `far_port`. The neighbour has no part in it.
+    pub fn try_hyperlink(&mut self, port: u8, far_port: u8) -> WriteOrder {
+        let relay = arena::relay_half(far_port) + self.engines.resources.relay.start;
+        let address = HYPERLINK_WINDOWS[usize::from(port)] + relay;
+        let (path, inbox) = (self.window(port), TestInbox { address, key: self.new_key() });
+        for mut round in self.rounds(inbox) {
+            let is_in_order = self.send(&mut round, &path).and_then(|()| {
+                let look = |this: &Self| round.read_back(&path, &this.engines).ok().flatten();
+                let outcome = self.wait(|this| look(this))?;
+                // A refused read may give junk. If the fence can still be seen, that one was served.
+                look(self).map(|_| outcome == PASSED)
+            });
+            if is_in_order != Some(true) {
+                // Nothing may land once the lease has another user.
+                let last = self.engines.last_dma();
+                self.wait(|Self { engines, .. }| {
+                    (engines.have_ended_up_to(last) && !path.is_pending(engines)).then_some(())
+                });
+                return is_in_order.map_or(WriteOrder::Lost, |_| WriteOrder::Reordered);
+            }
+        }
+        WriteOrder::InOrder
+    }
+
+    /// Makes room for the writes of one other node over SRIO, whose replies need not find a way back.
+    pub fn open_inbox(&mut self) -> TestInbox {
+        let address =
+            (self.engines.arena.bus() + self.engines.resources.memory.start + self.used).0;
+        let inbox = TestInbox { address, key: self.new_key() };
+        let rounds = self.rounds(inbox);
+        self.watched.push((rounds, true));
+        inbox
+    }
+
+    /// Writes to the inboxes of other nodes, and meanwhile judges what lands in this one's. Gives a
+    /// verdict for each of these, in the order in which they were opened.
+    pub fn try_srio(&mut self, targets: &[(NodeId, Destination, TestInbox)]) -> Vec<WriteOrder> {
+        for &(node, destination, inbox) in targets {
+            let path = self.path(node, Route::Srio { destination, hops: 1 });
+            // A failure shows at the other end.
+            _ = self.rounds(inbox).iter_mut().try_for_each(|round| self.send(round, &path));
+        }
+        self.wait(|this| this.watched.iter().all(|(rounds, _)| rounds.is_empty()).then_some(()));
+        self.engines.bus.delay(LINGER);
+        // This also restarts an LSU that has halted.
+        self.engines.take_failures();
+        let result = |(rounds, is_in_order): (Vec<_>, bool)| match (is_in_order, rounds.len()) {
+            (false, _) => WriteOrder::Reordered,
+            (true, 0) => WriteOrder::InOrder,
+            (true, _) => WriteOrder::Lost,
+        };
+        self.watched.drain(..).map(result).collect()
+    }
+
+    fn send(&mut self, round: &mut Fences, path: &Path) -> Option<()> {
+        round.begin(FenceCheck::Order, &self.engines);
+        let sent = self.wait(|Self { engines, .. }| {
+            round.send(path, engines).map(|()| round.is_sent().then_some(())).transpose()
+        });
+        sent?.ok()
+    }
+
+    /// Judges the rounds whose fences have landed, and then asks `poll`, until that gives an answer.
+    fn wait<T>(&mut self, mut poll: impl FnMut(&mut Self) -> Option<T>) -> Option<T> {
+        let nowhere = Destination { id: 0, size: k2mpi_srio::IdSize::Wide, port: 0 };
+        let inbound = self.path(NodeId(0), Route::Srio { destination: nowhere, hops: 1 });
+        let start = self.engines.bus.now();
+        loop {
+            let (bus, waited) = (&self.engines.bus, self.engines.bus.now() - start);
+            for (rounds, is_in_order) in &mut self.watched {
+                while let Some(answer) =
+                    rounds.first().and_then(|round| round.answer(0, &inbound, bus, |_, _| 0))
+                {
+                    *is_in_order &= answer.outcome == PASSED;
+                    rounds.remove(0);
+                }
+            }
+            match poll(self) {
+                None if waited < SPIN => {}
+                None if waited < LIMIT => self.engines.bus.delay(SPIN / 5),
+                answer => return answer,
+            }
+        }
+    }
+
+    /// A box for each round, which serves as an inbox or as the outbox for `inbox`.
+    fn rounds(&mut self, TestInbox { address, key }: TestInbox) -> Vec<Fences> {
+        let (bus, start) = (&self.engines.bus, self.engines.resources.memory.start + self.used);
+        self.used += ROUNDS * SLOT_HEADER_BYTES;
+        let local = self
+            .engines
+            .arena
+            .slice(start, ROUNDS * SLOT_HEADER_BYTES)
+            .expect("the lease has room");
+        // The lease's last user may have left dirty lines.
+        bus.invalidate(local);
+        let round = |index| {
+            let part = index * SLOT_HEADER_BYTES..(index + 1) * SLOT_HEADER_BYTES;
+            let (header, keys) =
+                (MappedRange { local, remote: BusAddress(address) }.part(part), (key, key));
+            Fences::new(header, header.local, 0, keys)
+        };
+        (0..ROUNDS).map(round).collect()
+    }
+
+    /// One that no fence left from an earlier trial has.
+    fn new_key(&self) -> u32 {
+        checksum(self.used, &self.engines.bus.now().as_nanos().to_le_bytes())
+    }
+
+    fn window(&self, port: u8) -> Path {
+        let window = BusAddress(HYPERLINK_WINDOWS[usize::from(port)]);
+        self.path(NodeId(0), Route::Window { port, window })
+    }
+
+    fn path(&self, to: NodeId, route: Route) -> Path {
+        let mut path = Path::new(to, route, 0);
+        path.load_coherence(&self.engines.bus);
+        path
+    }
+}

@@ -1,0 +1,380 @@
+//! The two ends of the shared ring, joined by a path.
+
+use alloc::vec::Vec;
+
+use k2mpi_btl::MatchHeader;
+use k2mpi_btl::ring::{Checksummed, Consumer, Credit, Cursor, Garbled, LINE, Producer};
+use k2mpi_bus::{Bus, BusAddress};
+
+use super::slot::RingSize;
+use crate::DmaMemory;
+use crate::path::{DmaTicket, Engines, MappedRange, Path, PathError};
+
+/// The most polls that a diagonal skips between two looks at a quiet relay.
+const LONGEST_BACK_OFF: u8 = 32;
+
+/// What stops a ring from being read.
+#[derive(Clone, Copy, Debug)]
+pub enum PollError {
+    Path(PathError),
+    Garbled(Garbled),
+}
+
+impl From<PathError> for PollError {
+    fn from(error: PathError) -> Self {
+        Self::Path(error)
+    }
+}
+
+impl From<Garbled> for PollError {
+    fn from(garbled: Garbled) -> Self {
+        Self::Garbled(garbled)
+    }
+}
+
+/// A short fragment: its label, its payload, and its number if its bond has several rails.
+pub type InlineSend<'a> = (&'a MatchHeader, &'a [u8], Option<u32>);
+
+/// One that is awaited, with room for its payload.
+pub type InlineReceive<'a> = (&'a MatchHeader, &'a mut [u8], Option<u32>);
+
+/// The length of a payload taken, and any credit that is then due.
+pub type Received = (usize, Option<u32>);
+
+/// The end that writes.
+pub struct SendRing {
+    producer: Producer<Checksummed>,
+    buffer: MappedRange,
+    size: RingSize,
+    /// The first fragment that has not left.
+    next: Cursor,
+    /// A fragment whose body has left and whose cell has not, by the place after it.
+    half_sent: Option<Cursor>,
+    last_dma: Option<DmaTicket>,
+    is_resending: bool,
+}
+
+impl SendRing {
+    /// An empty ring in a box that is this rank's alone to write, and will be while the ring lasts.
+    pub fn new(outbox: MappedRange, size: RingSize, key: u32) -> Self {
+        let buffer = size.buffer(outbox);
+        // SAFETY: boxes are aligned to lines and stay mapped, `buffer` checked the size, and the key
+        // on the peer's notes vouches for their credits.
+        let producer = unsafe { Producer::new(buffer.local.cpu(), size.geometry()) }.with_key(key);
+        Self {
+            producer,
+            buffer,
+            size,
+            next: Cursor::default(),
+            half_sent: None,
+            last_dma: None,
+            is_resending: false,
+        }
+    }
+
+    pub fn max_fragment(&self) -> u32 {
+        self.size.max_fragment()
+    }
+
+    /// Whether there is room for `len` bytes, by the credits so far.
+    #[inline]
+    pub fn has_room(&mut self, len: usize) -> bool {
+        self.reserve(len).is_some()
+    }
+
+    #[inline]
+    pub fn reserve(&mut self, len: usize) -> Option<&mut [u8]> {
+        self.producer.reserve(len, || Credit::NONE)
+    }
+
+    /// Seals the fragment just reserved. It leaves with the next [`Self::flush`].
+    #[inline]
+    pub fn publish(&mut self) {
+        self.producer.publish();
+    }
+
+    /// Sends a fragment that fits in its cell, if it can leave at once. One that meets an outage
+    /// stays in the ring, to be sent again.
+    #[inline(always)]
+    pub fn sendi(
+        &mut self,
+        (label, payload, sequence): InlineSend<'_>,
+        path: &Path,
+        engines: &mut Engines<impl Bus>,
+    ) -> Result<bool, PathError> {
+        if self.is_resending || !self.producer.ends_at(self.next) {
+            return Ok(false);
+        }
+        let Some(cell) = self.producer.prepare_inline(label, payload, sequence) else {
+            return Ok(false);
+        };
+        let pushed = path.push_line(engines, self.buffer.part(cell));
+        match pushed {
+            Ok(false) => {}
+            Ok(true) => {
+                self.producer.commit_inline();
+                self.next = self.producer.end();
+            }
+            Err(_) => self.producer.commit_inline(),
+        }
+        pushed
+    }
+
+    pub fn accept(&mut self, credit: u32) {
+        self.producer.accept(Credit::from_word(credit));
+    }
+
+    /// Whether the peer has taken everything.
+    pub fn is_credited(&self) -> bool {
+        self.producer.outstanding() == 0
+    }
+
+    /// The first fragment that the peer may not have, if there is one.
+    pub fn oldest_uncredited(&self) -> Option<Cursor> {
+        (!self.is_credited()).then(|| self.producer.oldest())
+    }
+
+    /// The place after the last fragment.
+    pub fn end(&self) -> Cursor {
+        self.producer.end()
+    }
+
+    /// Whether everything has left.
+    pub fn is_flushed(&self) -> bool {
+        !self.is_resending && self.producer.revisit(self.next).is_none()
+    }
+
+    /// Whether EDMA has yet to finish with a fragment that it was given.
+    pub fn is_with_edma(&self, engines: &mut Engines<impl Bus>) -> bool {
+        self.last_dma.is_some_and(|ticket| !engines.has_ended(ticket))
+    }
+
+    /// The fragments that the peer may not have, oldest first.
+    pub fn uncredited(&self) -> impl Iterator<Item = &[u8]> {
+        let mut cursor = self.producer.oldest();
+        core::iter::from_fn(move || {
+            let (_, bytes, after) = self.producer.revisit(cursor)?;
+            cursor = after;
+            Some(bytes)
+        })
+    }
+
+    /// Has those fragments sent again.
+    pub fn rewind(&mut self) {
+        (self.next, self.half_sent) = (self.producer.oldest(), None);
+        self.is_resending = !self.is_credited();
+    }
+
+    /// Sends what the engines have room for.
+    #[inline]
+    pub fn flush(&mut self, path: &Path, engines: &mut Engines<impl Bus>) -> Result<(), PathError> {
+        // A copy that is not needed must land before the next lap's, whichever master writes that.
+        // So repeats are stores, made when EDMA has finished, and read back.
+        if self.is_resending && self.is_with_edma(engines) {
+            return Ok(());
+        }
+        while let Some((extent, _, after)) = self.producer.revisit(self.next) {
+            let cell = self.buffer.part(extent.cell);
+            let body = extent
+                .body
+                .filter(|_| self.half_sent != Some(after))
+                .map(|body| self.buffer.part(body));
+            match body {
+                Some(body)
+                    if path.is_hyperlink()
+                        && !self.is_resending
+                        && engines.suits_dma(path, body.local.size()) =>
+                {
+                    let Some(ticket) = path.push_by_dma(engines, &[body, cell])? else {
+                        return Ok(());
+                    };
+                    (self.last_dma, self.next) = (Some(ticket), after);
+                }
+                Some(body) if path.push(engines, body)? => self.half_sent = Some(after),
+                None if path.push(engines, cell)? => self.next = after,
+                _ => return Ok(()),
+            }
+        }
+        if self.is_resending && path.is_hyperlink() {
+            path.read_word(engines, self.buffer.remote)?;
+        }
+        self.is_resending = false;
+        Ok(())
+    }
+}
+
+/// The end that reads.
+pub struct ReceiveRing {
+    consumer: Consumer<Checksummed>,
+    buffer: DmaMemory,
+    /// Whether the next fragment has been found whole.
+    is_ready: bool,
+    /// Whether it has either of the next two, and so cannot be read in place.
+    is_staged: bool,
+    reader: Option<RelayReader>,
+    /// The fragment on show, where a late write could land on it in the inbox.
+    bounce: Option<Vec<u8>>,
+}
+
+/// A diagonal's fragments wait in the relay until their receiver fetches them.
+struct RelayReader {
+    buffer: MappedRange,
+    body: Option<DmaTicket>,
+    /// Whether the last look found a body to fetch, and no channel free.
+    lacks_channel: bool,
+    skip: u8,
+    back_off: u8,
+}
+
+impl ReceiveRing {
+    /// An empty ring in a box that only the holder of `key` writes: here, or else in a `relay`.
+    pub fn new(inbox: DmaMemory, relay: Option<BusAddress>, size: RingSize, key: u32) -> Self {
+        let buffer =
+            size.buffer(MappedRange { local: inbox, remote: relay.unwrap_or(inbox.bus()) });
+        // SAFETY: boxes are aligned to lines and stay mapped, `buffer` checked the size, and the key
+        // is new to this memory.
+        let consumer = unsafe { Consumer::new(buffer.local.cpu(), size.geometry()) }.with_key(key);
+        let reader = relay.map(|_| RelayReader {
+            buffer,
+            body: None,
+            lacks_channel: false,
+            skip: 0,
+            back_off: 0,
+        });
+        let is_staged = reader.is_some();
+        Self { consumer, buffer: buffer.local, is_ready: false, is_staged, reader, bounce: None }
+    }
+
+    /// From now on shows a copy of each fragment. A relay's are copies anyway.
+    pub fn use_bounce_buffer(&mut self) {
+        if !self.is_staged {
+            (self.is_staged, self.is_ready, self.bounce) = (true, false, Some(Vec::new()));
+        }
+    }
+
+    /// Whether [`Self::fragment`] has one to show.
+    #[inline]
+    pub fn poll(
+        &mut self,
+        path: &Path,
+        engines: &mut Engines<impl Bus>,
+    ) -> Result<bool, PollError> {
+        if self.is_ready {
+            return Ok(true);
+        }
+        let is_announced = match &mut self.reader {
+            Some(reader) => reader.poll(&mut self.consumer, path, engines)?,
+            None => {
+                self.refresh(path, &engines.bus, self.consumer.next_cell(), LINE);
+                self.consumer.poll()?
+            }
+        };
+        if is_announced {
+            if let Some(body) = self.consumer.extent().body {
+                self.refresh(path, &engines.bus, body.start, body.end - body.start);
+            }
+            self.is_ready = match &mut self.bounce {
+                Some(bounce) => self.consumer.copy_whole(bounce)?,
+                None => self.consumer.is_whole(),
+            };
+        }
+        Ok(self.is_ready)
+    }
+
+    /// Takes the next fragment if it is the short one awaited, and needs no fetching.
+    #[inline(always)]
+    pub fn try_receive(
+        &mut self,
+        (label, payload, sequence): InlineReceive<'_>,
+        path: &Path,
+        bus: &impl Bus,
+    ) -> Option<Received> {
+        if self.is_staged {
+            return None;
+        }
+        let cell =
+            self.consumer.cell_for(payload.len() + sequence.map_or(0, |it| size_of_val(&it)));
+        self.refresh(path, bus, cell.start, cell.end - cell.start);
+        let (len, credit) = self.consumer.take_checksummed(label, payload, sequence)?;
+        self.is_ready = false;
+        Some((len, credit.map(Credit::word)))
+    }
+
+    #[inline(always)]
+    fn refresh(&self, path: &Path, bus: &impl Bus, offset: u32, len: u32) {
+        let memory = self.buffer.slice(offset, len).expect("a ring stays inside its box");
+        path.inbound.invalidate(bus, memory);
+    }
+
+    #[inline]
+    pub fn fragment(&self) -> &[u8] {
+        self.bounce.as_deref().unwrap_or_else(|| self.consumer.fragment())
+    }
+
+    /// Moves on, and now and then yields a credit.
+    #[inline]
+    pub fn release(&mut self) -> Option<u32> {
+        self.is_ready = false;
+        self.consumer.release().map(Credit::word)
+    }
+
+    /// The next credit, if anything has been released since the last.
+    pub fn owed(&self) -> Option<u32> {
+        self.consumer.owed().map(Credit::word)
+    }
+
+    /// A credit for all that has been released.
+    pub fn credit(&mut self) -> u32 {
+        self.consumer.credit().word()
+    }
+
+    /// Has a diagonal look at the relay at the next poll, and often for a while.
+    pub fn expect_traffic(&mut self) {
+        if let Some(reader) = &mut self.reader {
+            (reader.skip, reader.back_off) = (0, 0);
+        }
+    }
+
+    /// Whether EDMA is bringing a fragment, or is about to.
+    pub fn is_fetching(&self) -> bool {
+        self.reader.as_ref().is_some_and(|reader| reader.body.is_some() || reader.lacks_channel)
+    }
+}
+
+impl RelayReader {
+    /// Whether the next fragment has been copied into the local image.
+    fn poll(
+        &mut self,
+        consumer: &mut Consumer<Checksummed>,
+        path: &Path,
+        engines: &mut Engines<impl Bus>,
+    ) -> Result<bool, PollError> {
+        if self.body.is_some() {
+            return Ok(self.body.take_if(|&mut ticket| engines.has_ended(ticket)).is_some());
+        }
+        if let Some(skip) = self.skip.checked_sub(1) {
+            self.skip = skip;
+            return Ok(false);
+        }
+        self.back_off = (2 * self.back_off).clamp(1, LONGEST_BACK_OFF);
+        (self.skip, self.lacks_channel) = (self.back_off, false);
+
+        let word = path.read_word(engines, self.buffer.remote + consumer.next_cell())?;
+        let Some(cell) = consumer.cell_announced_by(word) else { return Ok(false) };
+        path.fetch(engines, self.buffer.part(cell))?;
+        if !consumer.poll()? {
+            return Ok(false);
+        }
+        (self.skip, self.back_off) = (0, 0);
+        let Some(body) = consumer.extent().body.map(|body| self.buffer.part(body)) else {
+            return Ok(true);
+        };
+        if engines.suits_dma(path, body.local.size()) {
+            self.body = path.fetch_by_dma(engines, body)?;
+            self.lacks_channel = self.body.is_none();
+            return Ok(false);
+        }
+        path.fetch(engines, body)?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,123 @@
+//! Evidence that a Hyperlink stayed up while a piece crossed it.
+//!
+//! A link that drops and retrains may swallow writes and show no error. So EDMA writes one word, a
+//! *sentinel*, before each piece and another after it. One trigger queues all three, so only the
+//! piece lies between them, however busy EDMA is. A link that drops is taken to stay down for longer
+//! than a piece takes, and so cannot swallow a part of it and spare both of them.
+
+use k2mpi_btl::ring::checksum;
+use k2mpi_bus::Bus;
+use k2mpi_edma::Transfer;
+
+use crate::DmaMemory;
+use crate::path::{Engines, MappedRange, Path, PathError};
+
+/// The two sentinels of one piece.
+const PAIR_BYTES: u32 = 8;
+
+/// The most rows in a piece. Each is a packet, so short ones take far longer than their bytes would.
+const CHUNK_ROWS: u16 = 4 << 10;
+
+/// They are read back so many bytes at a time, which never straddle two segments.
+const READ_BYTES: u32 = 32;
+
+/// The pieces that one fence vouches for.
+#[derive(Clone, Copy, Default)]
+pub struct Batch {
+    pub number: u32,
+    pub chunks: u32,
+}
+
+/// The ends of a rail's boxes. One batch is written to one half while the last is checked in the other.
+pub struct Sentinels {
+    /// Each half starts with the word that its sentinels are copies of.
+    outbox: MappedRange,
+    inbox: DmaMemory,
+    keys: (u32, u32),
+    open: Batch,
+}
+
+impl Sentinels {
+    pub fn new(outbox: MappedRange, inbox: DmaMemory, bytes: u32, keys: (u32, u32)) -> Self {
+        let end = outbox.local.size();
+        Self {
+            outbox: outbox.part(end - bytes..end),
+            inbox: inbox.slice(end - bytes, bytes).expect("both boxes have one size"),
+            keys,
+            open: Batch::default(),
+        }
+    }
+
+    /// Has EDMA make a transfer, or its first rows, between two sentinels. Gives the number of bytes,
+    /// if it and the open batch had room.
+    pub fn write(
+        &mut self,
+        transfer: Transfer,
+        path: &Path,
+        engines: &mut Engines<impl Bus>,
+    ) -> Result<Option<u32>, PathError> {
+        let (half, used) = (self.half(self.open), PAIR_BYTES * self.open.chunks);
+        if used == self.inbox.size() / 2 {
+            return Ok(None);
+        }
+        let source = self.outbox.part(half..half + 4).local;
+        if used == 0 {
+            source.store_unmaintained(0, word(self.keys.0, self.open));
+            path.outbound.clean(&engines.bus, source);
+        }
+        let sentinel = |at| Transfer::contiguous(source.bus(), self.outbox.remote + half + at, 4);
+        let chunk = Transfer { rows: transfer.rows.min(CHUNK_ROWS), ..transfer };
+        let has_started =
+            path.start_group(engines, &[sentinel(used), chunk, sentinel(used + 4)])?;
+        self.open.chunks += u32::from(has_started);
+        Ok(has_started.then(|| u32::from(chunk.row_bytes) * u32::from(chunk.rows)))
+    }
+
+    /// Ends the open batch, and gives it.
+    pub fn close(&mut self) -> Batch {
+        let next = Batch { number: self.open.number.wrapping_add(1), chunks: 0 };
+        core::mem::replace(&mut self.open, next)
+    }
+
+    /// Whether all those of a batch of the peer's are here.
+    pub fn have_arrived(&self, batch: Batch, path: &Path, bus: &impl Bus) -> bool {
+        let bytes = PAIR_BYTES.saturating_mul(batch.chunks);
+        self.inbox.slice(self.half(batch), bytes).is_some_and(|memory| {
+            path.inbound.invalidate(bus, memory);
+            let right = word(self.keys.1, batch);
+            (0..bytes).step_by(4).all(|at| memory.load_unmaintained(at) == right)
+        })
+    }
+
+    /// The same of one of ours, which is read back.
+    pub fn read_back(
+        &self,
+        batch: Batch,
+        path: &Path,
+        engines: &Engines<impl Bus>,
+    ) -> Result<bool, PathError> {
+        let (bytes, right) = (PAIR_BYTES * batch.chunks, word(self.keys.0, batch).to_ne_bytes());
+        for at in (0..bytes).step_by(READ_BYTES as usize) {
+            let mut words = [[0; 4]; READ_BYTES as usize / 4];
+            let words = &mut words[..(bytes - at).min(READ_BYTES) as usize / 4];
+            path.read(
+                engines,
+                self.outbox.remote + self.half(batch) + at,
+                words.as_flattened_mut(),
+            )?;
+            if words.iter().any(|&word| word != right) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn half(&self, batch: Batch) -> u32 {
+        batch.number % 2 * (self.inbox.size() / 2)
+    }
+}
+
+/// One that no earlier batch, and no earlier user of the memory, has left there.
+fn word(key: u32, batch: Batch) -> u32 {
+    checksum(key, &batch.number.to_le_bytes())
+}

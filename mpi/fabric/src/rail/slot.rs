@@ -1,0 +1,166 @@
+//! The head of a box: the lines in front of its ring.
+
+use core::ops::Range;
+use core::ptr;
+use core::sync::atomic::{Ordering, fence};
+
+use k2mpi_btl::ring::{Geometry, LINE, checksum};
+use k2mpi_bus::Bus;
+use zerocopy::little_endian::U32;
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::DmaMemory;
+use crate::path::{Engines, MappedRange, Path, PathError};
+
+/// Its size.
+pub const SLOT_HEADER_BYTES: u32 = 192;
+
+/// Where the [note](crate::note) is.
+pub const CONTROL: u32 = 0;
+
+/// Where a [fence](crate::fence) lands in an inbox.
+pub const FENCE: u32 = 64;
+
+/// Where an outbox keeps fences with even numbers, and with odd. An engine may still be reading
+/// the one before.
+pub const FENCE_SOURCES: [u32; 2] = [64, 128];
+
+/// Where the marks of the [trial of order](crate::trial) land in an inbox: in another line than the fence.
+pub const TEST_MARKS: Range<u32> = 128..160;
+
+/// The word of an outbox that each of them is a copy of.
+pub const TEST_SOURCE: Range<u32> = 188..192;
+
+/// The size of a ring's body, from which its number of cells follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RingSize(u32);
+
+impl RingSize {
+    /// It holds the least fragment that a BTL must carry, and a sequence number.
+    pub const LEAST: Self = Self(2 << 10);
+
+    pub const fn new(bytes: u32) -> Option<Self> {
+        if bytes.is_power_of_two() && Self::LEAST.0 <= bytes && bytes <= 2 << 20 {
+            Some(Self(bytes))
+        } else {
+            None
+        }
+    }
+
+    pub const fn bytes(self) -> u32 {
+        self.0
+    }
+
+    /// The size of a box: its head, the ring, and then the sentinels.
+    pub fn slot_bytes(self) -> u32 {
+        SLOT_HEADER_BYTES + self.geometry().buffer_bytes() + self.sentinel_bytes()
+    }
+
+    pub fn sentinel_bytes(self) -> u32 {
+        (self.0 / 128).clamp(LINE, 16 * LINE)
+    }
+
+    pub fn max_fragment(self) -> u32 {
+        self.geometry().max_fragment()
+    }
+
+    pub fn geometry(self) -> Geometry {
+        Geometry::new((self.0 / 512).clamp(16, 256), self.0).expect("every size has a geometry")
+    }
+
+    /// The ring in a box.
+    pub fn buffer(self, slot: MappedRange) -> MappedRange {
+        slot.part(SLOT_HEADER_BYTES..self.slot_bytes() - self.sentinel_bytes())
+    }
+}
+
+/// An array of inboxes or outboxes in an arena.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub struct Slots {
+    offset: U32,
+    count: U32,
+    ring_bytes: U32,
+}
+
+impl Slots {
+    pub fn new(offset: u32, count: u32, size: RingSize) -> Self {
+        Self { offset: offset.into(), count: count.into(), ring_bytes: size.bytes().into() }
+    }
+
+    pub fn count(self) -> u32 {
+        self.count.get()
+    }
+
+    /// The largest ring that a slot holds.
+    pub fn size(self) -> Option<RingSize> {
+        RingSize::new(self.ring_bytes.get())
+    }
+
+    /// The offset of a slot, if there is one and the arena holds it.
+    pub fn offset(self, index: u32) -> Option<u32> {
+        let stride = self.size()?.slot_bytes();
+        let offset = index.checked_mul(stride)?.checked_add(self.offset.get())?;
+        let inside = offset.checked_add(stride)? <= k2mpi_k2h::plan::ARENA_BYTES;
+        (index < self.count() && inside && offset.is_multiple_of(LINE)).then_some(offset)
+    }
+}
+
+/// A rank's boxes for one way to some ranks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RingSlots {
+    pub inboxes: Slots,
+    pub outboxes: Slots,
+}
+
+/// A value that a reader can tell from one that is torn, stale or not yet written.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C, packed)]
+pub struct WithChecksum<T> {
+    value: T,
+    checksum: U32,
+}
+
+impl<T: Copy + FromBytes + IntoBytes + Immutable> WithChecksum<T> {
+    const BYTES: u32 = size_of::<Self>() as u32;
+
+    /// The bytes that one takes at `offset` in an outbox.
+    pub fn range(outbox: MappedRange, offset: u32) -> MappedRange {
+        outbox.part(offset..offset + Self::BYTES)
+    }
+
+    /// Writes a value at `offset` in an outbox.
+    pub fn store(outbox: MappedRange, offset: u32, key: u32, value: T) {
+        let unverified = Self { value, checksum: checksum(key, value.as_bytes()).into() };
+        let at = Self::range(outbox, offset).local.cpu();
+        // SAFETY: the memory is ours alone to write, and the type fits and needs no alignment.
+        unsafe { ptr::write_volatile(at.cast().as_ptr(), unverified) };
+    }
+
+    /// Reads what `path` has brought to `offset` in an inbox.
+    pub fn load(path: &Path, bus: &impl Bus, inbox: DmaMemory, offset: u32) -> Self {
+        let memory = inbox.slice(offset, Self::BYTES).expect("a box has a head");
+        path.inbound.invalidate(bus, memory);
+        // SAFETY: the memory is mapped and has the size, and any bytes make a `WithChecksum`.
+        unsafe { ptr::read_volatile(memory.cpu().cast().as_ptr()) }
+    }
+
+    /// Reads one through a window.
+    pub fn fetch(
+        path: &Path,
+        engines: &Engines<impl Bus>,
+        from: k2mpi_bus::BusAddress,
+    ) -> Result<Self, PathError> {
+        let mut unverified = Self::new_zeroed();
+        path.read(engines, from, unverified.as_mut_bytes()).map(|()| unverified)
+    }
+
+    /// The value, if it is whole and was sealed with `key`.
+    pub fn verify(self, key: u32) -> Option<T> {
+        let Self { value, checksum: sum } = self;
+        // What the value says comes before whatever we do about it.
+        (sum == checksum(key, value.as_bytes()))
+            .then_some(value)
+            .inspect(|_| fence(Ordering::Acquire))
+    }
+}

@@ -1,0 +1,272 @@
+//! Long messages from one user's buffer to the other's, with no copy by a CPU.
+//!
+//! Both buffers must lie in the ranks' leases, and every rail between the two must be able to
+//! push, so that any can stand in for another. That leaves out diagonals.
+//!
+//! Memory that has been registered serves as a source too, and as a target over SRIO. Hyperlink's
+//! segments lead only into the arena.
+
+mod progress;
+mod queue;
+mod rma;
+mod writer;
+
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use core::cell::Cell;
+use core::ptr::NonNull;
+
+use k2mpi_btl::{Direct, LinkError, Peer, RdmaCounters, RemoteKey, StridedBuffer};
+use k2mpi_bus::{Bus, BusAddress, DmaHeap};
+use k2mpi_k2h::coherence::Coherence;
+use litemap::LiteMap;
+
+use self::queue::Span;
+use self::writer::RdmaWriter;
+use crate::endpoint::Endpoint;
+use crate::path::{LEAST_RUN, Path, Route, Shape};
+use crate::{DmaMemory, Fabric};
+
+/// A rank's direct transfers, both ways. Peers are known by the places of their bonds.
+pub struct RdmaState {
+    heap: DmaHeap<'static>,
+    registered: Vec<DmaMemory>,
+    pub traffic: RdmaCounters,
+    /// None is empty.
+    writers: LiteMap<usize, RdmaWriter>,
+    /// The buffers that each peer may be writing to, oldest first.
+    exposed: LiteMap<usize, VecDeque<Exposed>>,
+    /// Whether every master that serves this rank snoops the caches.
+    is_coherent: bool,
+    open_windows: u32,
+    /// The bond whose fences were looked at last, on their behalf.
+    turn: usize,
+    tickets: u64,
+    has_completions: Cell<bool>,
+}
+
+struct Exposed {
+    shape: Shape,
+    memory: DmaMemory,
+    coherence: Coherence,
+}
+
+impl RdmaState {
+    pub fn new(heap: DmaMemory, is_coherent: bool) -> Self {
+        Self {
+            heap: DmaHeap::new(heap),
+            registered: Vec::new(),
+            traffic: RdmaCounters::default(),
+            writers: LiteMap::new(),
+            exposed: LiteMap::new(),
+            is_coherent,
+            open_windows: 0,
+            turn: 0,
+            tickets: 0,
+            has_completions: Cell::new(false),
+        }
+    }
+
+    #[inline]
+    pub fn needs_progress(&self) -> bool {
+        self.open_windows > 0 || !self.writers.is_empty() || !self.exposed.is_empty()
+    }
+
+    /// Whether the peer at `index` has leave to write to any buffer.
+    pub fn are_open_to(&self, index: usize) -> bool {
+        self.open_windows > 0 || self.exposed.contains_key(&index)
+    }
+
+    fn has_message_for(&self, index: usize) -> bool {
+        self.writers.get(&index).is_some_and(|writer| writer.message.is_some())
+    }
+
+    /// Whether every store has landed. A message needs more calls anyway.
+    pub fn are_puts_delivered(&self) -> bool {
+        self.writers.values().all(|writer| writer.puts.is_empty())
+    }
+
+    /// Whether some write is expected to need the CPU within microseconds.
+    pub fn are_busy(&self, endpoints: &[Endpoint]) -> bool {
+        self.writers.iter().any(|(&index, writer)| writer.is_busy(&endpoints[index]))
+    }
+
+    /// Whether stores have landed since the last call. No fragment tells the core of that.
+    pub fn take_completions(&self) -> bool {
+        self.has_completions.take()
+    }
+}
+
+impl<B: Bus + Send> Fabric<B> {
+    /// All the memory that the engines can read.
+    fn memories(&self) -> impl Iterator<Item = DmaMemory> {
+        let RdmaState { heap, registered, .. } = &self.rdma;
+        // A courier knows only the arena.
+        let others =
+            registered.iter().copied().filter(|_| self.common.engines.srio_writer.is_none());
+        [heap.memory()].into_iter().chain(others)
+    }
+
+    fn is_in_arena(&self, memory: DmaMemory) -> bool {
+        self.common.engines.arena.at(memory.bus(), memory.size()).is_some()
+    }
+
+    /// What suits `memory` whichever rail of the bond at `index` carries it, in one `direction`.
+    /// Snooping has been proved only for the arena.
+    fn coherence(
+        &self,
+        index: usize,
+        memory: DmaMemory,
+        direction: fn(&Path) -> Coherence,
+    ) -> Coherence {
+        let rails = self.endpoints[index].rails.iter().map(|rail| direction(&rail.path));
+        let all = rails.reduce(Coherence::and).filter(|_| self.is_in_arena(memory));
+        all.unwrap_or(Coherence::Maintained)
+    }
+
+    /// Whether the bond at `index` may be given a new transfer, if that is known yet. No rail may
+    /// have failed its trials, since any may have to carry it, and one must have passed.
+    fn passes_self_test(&mut self, index: usize) -> Option<bool> {
+        let (ep, mut result) = (&mut self.endpoints[index], None);
+        for rail in &mut ep.rails {
+            match rail.passes_self_test(&mut self.common) {
+                Some(false) => return Some(false),
+                passes => result = result.or(passes),
+            }
+        }
+        result
+    }
+
+    /// The bond to `peer`, and the shape and memory of `blocks`, if the one can move the other well.
+    fn rdma_shape(&self, peer: Peer, blocks: StridedBuffer) -> Option<(usize, Shape, DmaMemory)> {
+        let (shape, memory) = self.memories().find_map(|it| Some((Shape::of(blocks, it)?, it)))?;
+        let index = self.index_of(peer).ok()?;
+        let mut routes = self.endpoints[index].rails.iter().map(|rail| rail.path.route);
+        let pushes = |route| match route {
+            Route::Window { .. } => self.common.engines.has_groups(),
+            Route::Srio { .. } => true,
+            Route::Local | Route::Relay { .. } => false,
+        };
+        let is_movable = routes.clone().all(pushes)
+            && (shape.run_bytes() >= LEAST_RUN
+                || shape.suits_edma() && routes.any(|route| matches!(route, Route::Window { .. })));
+        is_movable.then_some((index, shape, memory))
+    }
+}
+
+impl<B: Bus + Send> Direct for Fabric<B> {
+    fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
+        self.rdma.heap.allocate(len)
+    }
+
+    fn free(&mut self, memory: NonNull<u8>) -> bool {
+        self.rdma.heap.free(memory)
+    }
+
+    unsafe fn register(&mut self, start: NonNull<u8>, len: u32, bus: u32) {
+        // SAFETY: the caller's promise.
+        self.rdma.registered.push(unsafe { DmaMemory::new(start, BusAddress(bus), len) });
+    }
+
+    fn deregister(&mut self, start: NonNull<u8>) {
+        self.rdma.registered.retain(|memory| memory.cpu() != start);
+    }
+
+    fn traffic(&mut self) -> RdmaCounters {
+        self.rdma.traffic
+    }
+
+    fn can_put(&mut self, to: Peer, source: StridedBuffer) -> bool {
+        let is_long = |(_, shape, _): &(_, Shape, _)| shape.bytes() >= self.config.direct_threshold;
+        let Some((index, ..)) = self.rdma_shape(to, source).filter(is_long) else { return false };
+        // The trial of an SRIO flow needs the peer, which the message's head will bring to poll.
+        let is_srio = !self.endpoints[index].rails.iter().any(|rail| rail.path.is_hyperlink());
+        self.passes_self_test(index).unwrap_or(is_srio)
+    }
+
+    fn declines(&mut self, to: Peer) -> bool {
+        self.index_of(to).is_ok_and(|index| {
+            self.endpoints[index].is_open()
+                && !self.rdma.has_message_for(index)
+                && self.passes_self_test(index) == Some(false)
+        })
+    }
+
+    unsafe fn expose(&mut self, from: Peer, target: StridedBuffer) -> Option<RemoteKey> {
+        let (index, shape, memory) = self.rdma_shape(from, target)?;
+        let mut rails = self.endpoints[index].rails.iter();
+        if !self.is_in_arena(memory) && rails.any(|rail| rail.path.is_hyperlink()) {
+            return None;
+        }
+        // The program may write to the rest of a line meanwhile, and it would be written back whole.
+        let coherence = self.coherence(index, memory, |path| path.inbound);
+        if coherence == Coherence::Maintained && !shape.has_own_lines(&self.rdma.heap) {
+            return None;
+        }
+        // No dirty line may be written back over what arrives.
+        shape.runs(memory).for_each(|run| coherence.clean(&self.common.engines.bus, run));
+        let buffer = Exposed { shape, memory, coherence };
+        self.rdma.exposed.entry(index).or_default().push_back(buffer);
+        Some(shape.to_key(self.endpoints[index].attr.keys.0))
+    }
+
+    unsafe fn put(
+        &mut self,
+        to: Peer,
+        source: StridedBuffer,
+        target: &RemoteKey,
+        offset: usize,
+    ) -> Result<usize, LinkError> {
+        let refusal = |why| LinkError::new(format_args!("cannot put to rank {}: {why}", to.0));
+        let (index, source, memory) =
+            self.rdma_shape(to, source).ok_or_else(|| refusal("DMA cannot read the source"))?;
+        let ep = &self.endpoints[index];
+        let target = Shape::from_key(target, ep.attr.keys.1)
+            .ok_or_else(|| refusal("the target is garbled"))?;
+        let left = (source.bytes() as usize).saturating_sub(offset);
+        if target.bytes() < source.bytes() || left == 0 {
+            return Err(refusal("the bytes do not lie inside both buffers"));
+        }
+
+        if !ep.is_open()
+            || !self.rdma.has_message_for(index) && self.passes_self_test(index) != Some(true)
+        {
+            return Ok(0);
+        }
+
+        let ep = &self.endpoints[index];
+        let coherence = self.coherence(index, memory, |path| path.outbound);
+        let writer = self.rdma.writers.entry(index).or_insert_with(|| RdmaWriter::new(ep));
+        match writer.message {
+            None => {
+                source.runs(memory).for_each(|run| coherence.clean(&self.common.engines.bus, run));
+                let bytes = offset as u32..source.bytes();
+                let whole = Span { ticket: None, source, memory, target, bytes };
+                writer.add_message(whole, ep);
+                self.advance_writer(index);
+            }
+            Some(message) if message == (source, target) && writer.is_delivered(None) => {
+                writer.message = None;
+                if writer.is_empty() {
+                    self.rdma.writers.remove(&index);
+                }
+                self.rdma.traffic.direct += left as u64;
+                return Ok(left);
+            }
+            Some(_) => {}
+        }
+        Ok(0)
+    }
+
+    fn retire(&mut self, from: Peer, target: StridedBuffer) {
+        let Some((index, shape, _)) = self.rdma_shape(from, target) else { return };
+        let Some(buffers) = self.rdma.exposed.get_mut(&index) else { return };
+        let found = buffers.iter().position(|it| it.shape == shape);
+        if let Some(Exposed { memory, coherence, .. }) = found.and_then(|it| buffers.remove(it)) {
+            shape.runs(memory).for_each(|run| coherence.invalidate(&self.common.engines.bus, run));
+        }
+        if buffers.is_empty() {
+            self.rdma.exposed.remove(&index);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Windows in DMA memory, which peers write with their own engines.
+
+use core::ops::Range;
+use core::ptr::NonNull;
+use core::slice;
+
+use k2mpi_btl::{
+    CompletionMode, Peer, PutSource, RdmaCounters, RemoteKey, StoreStatus, StridedRange, Windows,
+};
+use k2mpi_bus::{Bus, BusAddress};
+
+use super::queue::Span;
+use super::writer::{RdmaWriter, RmaPut};
+use crate::path::{Evidence, LEAST_RUN, Route, Shape};
+use crate::rail::Rail;
+use crate::wireup::FORMAT;
+use crate::{DmaMemory, Fabric};
+
+/// Bytes that are not in DMA memory are copied there this many at a time.
+const BOUNCE_BYTES: u32 = 64 << 10;
+
+/// A checksum takes a round trip for each store, so a shorter one is quicker in a message. It may
+/// also be a flag, which its target could change again before it is checked.
+const LEAST_SUMMED: u32 = 4 << 10;
+
+/// The most such bytes, and the most stores, that wait for one peer.
+const MAX_BOUNCED: u32 = 8 * BOUNCE_BYTES;
+const MAX_PUTS: usize = 64;
+
+impl<B: Bus + Send> Fabric<B> {
+    /// The `len` bytes at `start`, if they lie in this rank's share of DMA memory.
+    fn in_heap(&self, start: *const u8, len: usize) -> Option<DmaMemory> {
+        part_of(self.rdma.heap.memory(), start, len)
+    }
+
+    /// The shape of `patch`, if it lies in `window` and the engines can write it well.
+    fn target_shape(&self, to: Peer, window: &RemoteKey, patch: StridedRange) -> Option<Shape> {
+        let target = Shape::from_key(window, FORMAT)?.patch(patch)?;
+        let has_edma = self.proof(to)? == CompletionMode::OriginPolls;
+        let is_one_run = target.run_bytes() == target.bytes();
+        (is_one_run || target.run_bytes() >= LEAST_RUN || has_edma && target.suits_edma())
+            .then_some(target)
+    }
+
+    /// Copies some `bytes` of `source` into DMA memory, if there is room.
+    fn copy_to_bounce(&mut self, source: PutSource<'_>, bytes: Range<u32>) -> Option<DmaMemory> {
+        let start = self.rdma.heap.allocate(bytes.len())?;
+        // SAFETY: the allocation has that length, and nothing else knows of it yet.
+        let room = unsafe { slice::from_raw_parts_mut(start.as_ptr(), bytes.len()) };
+        (source.read)(bytes.start as usize, room);
+        self.in_heap(start.as_ptr(), bytes.len())
+    }
+}
+
+impl<B: Bus + Send> Windows for Fabric<B> {
+    fn open(&mut self, start: *mut u8, len: usize) -> Option<RemoteKey> {
+        let memory = self.in_heap(start, len.max(1))?;
+        // A program may read its window at any time, so there is no moment to invalidate it.
+        self.rdma.is_coherent.then(|| {
+            self.rdma.open_windows += 1;
+            Shape::run(memory.bus(), memory.size()).to_key(FORMAT)
+        })
+    }
+
+    fn close(&mut self) {
+        self.rdma.open_windows -= 1;
+    }
+
+    fn map(&self, window: &RemoteKey) -> Option<NonNull<u8>> {
+        let (engines, window) = (&self.common.engines, Shape::from_key(window, FORMAT)?);
+        let offset = window.start().0.checked_sub(engines.arena.bus().0)?;
+        engines
+            .arena
+            .slice(offset, window.bytes())
+            .filter(|_| !engines.bus.has_bounce_buffer())
+            .map(DmaMemory::cpu)
+    }
+
+    fn proof(&self, to: Peer) -> Option<CompletionMode> {
+        let rails = &self.endpoints[self.index_of(to).ok()?].rails;
+        // Every rail must be able to push, so that any can stand in for another.
+        rails.iter().try_fold(CompletionMode::TargetAcks, |proof, rail| match rail.path.route {
+            Route::Window { .. } => {
+                self.common.engines.has_groups().then_some(CompletionMode::OriginPolls)
+            }
+            Route::Srio { .. } => Some(proof),
+            Route::Local | Route::Relay { .. } => None,
+        })
+    }
+
+    fn prepare(&mut self, to: Peer) -> bool {
+        let index = self.index_of(to).ok().filter(|&index| self.endpoints[index].is_open());
+        index.is_none_or(|index| self.passes_self_test(index).is_some())
+    }
+
+    unsafe fn store(
+        &mut self,
+        to: Peer,
+        window: &RemoteKey,
+        patch: StridedRange,
+        source: PutSource<'_>,
+        done: usize,
+    ) -> StoreStatus {
+        let (Ok(index), Some(target)) = (self.index_of(to), self.target_shape(to, window, patch))
+        else {
+            return StoreStatus::Declined;
+        };
+        let (done, total) = (done as u32, target.bytes());
+        let is_worth_lending = total >= self.config.dma_threshold && done == 0;
+        let lendable = source.lendable.filter(|_| is_worth_lending);
+        let lent = lendable
+            .and_then(|start| self.memories().find_map(|it| part_of(it, start, total as usize)));
+        let needs_checksum =
+            |rail: &Rail| rail.path.evidence(&self.common.engines) == Evidence::Checksum;
+        if total < LEAST_SUMMED && self.endpoints[index].rails.iter().all(needs_checksum) {
+            return StoreStatus::Declined;
+        }
+        match self.endpoints[index].is_open().then(|| self.passes_self_test(index)).flatten() {
+            Some(true) => {}
+            Some(false) => return StoreStatus::Declined,
+            None => return StoreStatus::Busy,
+        }
+        let waiting = self.rdma.writers.get(&index).into_iter().flat_map(|it| &it.puts);
+        let copied: u32 = waiting.clone().filter_map(|it| it.bounce).map(DmaMemory::size).sum();
+        if waiting.count() >= MAX_PUTS || copied >= MAX_BOUNCED {
+            return StoreStatus::Busy;
+        }
+        let bytes = done..if lent.is_some() { total } else { total.min(done + BOUNCE_BYTES) };
+        let Some(memory) = lent.or_else(|| self.copy_to_bounce(source, bytes.clone())) else {
+            return if self.rdma.are_puts_delivered() {
+                StoreStatus::Declined
+            } else {
+                StoreStatus::Busy
+            };
+        };
+        self.coherence(index, memory, |path| path.outbound).clean(&self.common.engines.bus, memory);
+
+        let RdmaCounters { direct, copied } = &mut self.rdma.traffic;
+        *if lent.is_some() { direct } else { copied } += bytes.len() as u64;
+
+        self.rdma.tickets += 1;
+        let (ticket, ep) = (self.rdma.tickets, &mut self.endpoints[index]);
+        let writer = self.rdma.writers.entry(index).or_insert_with(|| RdmaWriter::new(ep));
+        // As if the bytes before `done` lay in front of the copy.
+        let source = Shape::run(BusAddress(memory.bus().0 - done), total);
+        let put = RmaPut { ticket, bounce: lent.is_none().then_some(memory) };
+        let span = Span { ticket: Some(ticket), source, memory, target, bytes: bytes.clone() };
+        writer.add_put(put, span, ep);
+        writer.send(ep, &mut self.common.engines);
+        StoreStatus::Started { bytes: bytes.len(), ticket, is_lent: lent.is_some() }
+    }
+
+    fn has_landed(&self, to: Peer, ticket: u64) -> bool {
+        let writer = self.index_of(to).ok().and_then(|index| self.rdma.writers.get(&index));
+        writer.and_then(|it| it.puts.front()).is_none_or(|oldest| oldest.ticket > ticket)
+    }
+}
+
+fn part_of(memory: DmaMemory, start: *const u8, len: usize) -> Option<DmaMemory> {
+    let offset = start.addr().checked_sub(memory.cpu().addr().get())?;
+    memory.slice(offset.try_into().ok()?, len.try_into().ok()?)
+}

@@ -1,0 +1,147 @@
+//! All the direct writes to one peer, of messages and of stores alike: a [`RailQueue`] for each rail.
+
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use k2mpi_bus::Bus;
+
+use super::queue::{RailQueue, Span};
+use crate::DmaMemory;
+use crate::endpoint::Endpoint;
+use crate::path::{Engines, LEAST_RUN, Shape};
+use crate::rail::{Common, Rail};
+
+/// So many checks in a row do not fail by the chance of outages, each of which spoils one.
+const MOST_FAILED_CHECKS: u32 = 100;
+
+/// A store that has not landed.
+pub struct RmaPut {
+    pub ticket: u64,
+    /// The copy that its source lies in, unless that was lent.
+    pub bounce: Option<DmaMemory>,
+}
+
+pub struct RdmaWriter {
+    /// The source and the target of the message in hand. There is one at a time.
+    pub message: Option<(Shape, Shape)>,
+    /// In the order of their tickets.
+    pub puts: VecDeque<RmaPut>,
+    queues: Vec<RailQueue>,
+    failed_checks: u32,
+    no_rail_since: Option<Duration>,
+}
+
+impl RdmaWriter {
+    pub fn new(ep: &Endpoint) -> Self {
+        let queues = ep.rails.iter().map(|_| RailQueue::default()).collect();
+        Self { message: None, puts: VecDeque::new(), queues, failed_checks: 0, no_rail_since: None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.message.is_none() && self.puts.is_empty()
+    }
+
+    /// Shares a message among the rails, in proportion to their bandwidth.
+    pub fn add_message(&mut self, whole: Span, ep: &Endpoint) {
+        self.message = Some((whole.source, whole.target));
+        let has_long_runs = whole.source.run_bytes().min(whole.target.run_bytes()) >= LEAST_RUN;
+        let weight = |rail: &Rail| {
+            let suits = rail.can_rdma() && (has_long_runs || rail.path.is_hyperlink());
+            if suits { u64::from(rail.path.bandwidth) } else { 0 }
+        };
+        let (mut start, mut left) = (whole.bytes.start, ep.rails.iter().map(weight).sum::<u64>());
+        for (queue, rail) in self.queues.iter_mut().zip(&ep.rails) {
+            let rest = u64::from(whole.bytes.end - start);
+            let takes_all = left == 0 || !ep.attr.stripe && weight(rail) > 0;
+            let end = start + if takes_all { rest } else { rest * weight(rail) / left } as u32;
+            if start < end {
+                queue.push(Span { bytes: start..end, ..whole });
+            }
+            (start, left) = (end, left - weight(rail));
+        }
+    }
+
+    /// Queues a store behind the others, so that they land in order.
+    pub fn add_put(&mut self, put: RmaPut, span: Span, ep: &Endpoint) {
+        let has_puts = |queue: &RailQueue| queue.spans().any(|span| span.ticket.is_some());
+        let rail = self.queues.iter().position(has_puts);
+        self.queues[rail.or_else(|| best_rail(ep, None)).unwrap_or(0)].push(span);
+        self.puts.push_back(put);
+    }
+
+    /// Whether all of the message has landed, or of the store with a `ticket`.
+    pub fn is_delivered(&self, ticket: Option<u64>) -> bool {
+        self.queues.iter().flat_map(RailQueue::spans).all(|span| span.ticket != ticket)
+    }
+
+    /// Takes out the oldest store, if it has landed.
+    pub fn take_delivered(&mut self) -> Option<RmaPut> {
+        let oldest = self.puts.front()?.ticket;
+        self.is_delivered(Some(oldest)).then(|| self.puts.pop_front())?
+    }
+
+    /// Looks for answers, and says whether there is one to [judge](Self::judge).
+    pub fn poll(&mut self, ep: &mut Endpoint, engines: &mut Engines<impl Bus>) -> bool {
+        let queues = self.queues.iter_mut().zip(&mut ep.rails);
+        queues.fold(false, |found, (queue, rail)| queue.poll(rail, engines) | found)
+    }
+
+    /// See [`RailQueue::verify`]. False if it is plain that the bytes will never land.
+    pub fn verify(&mut self, ep: &mut Endpoint, engines: &Engines<impl Bus>) -> bool {
+        for (queue, rail) in self.queues.iter_mut().zip(&mut ep.rails) {
+            match queue.verify(rail, engines) {
+                Some(true) => self.failed_checks = 0,
+                Some(false) => self.failed_checks += 1,
+                None => {}
+            }
+        }
+        self.failed_checks < MOST_FAILED_CHECKS
+    }
+
+    /// If no rail can carry the writes, tries those that work: one may have been down until now.
+    /// Gives how long there have only been working rails that failed their trials.
+    pub fn test_rails(&mut self, ep: &mut Endpoint, common: &mut Common<impl Bus>) -> Duration {
+        let has_no_rail = !ep.rails.iter().any(Rail::can_rdma) && {
+            let working = ep.rails.iter_mut().filter(|it| it.is_usable() && !it.has_dead_link());
+            working.map(|rail| rail.passes_self_test(common) == Some(false)).min() == Some(true)
+        };
+        if !has_no_rail {
+            self.no_rail_since = None;
+            return Duration::ZERO;
+        }
+        let now = common.engines.bus.now();
+        now - *self.no_rail_since.get_or_insert(now)
+    }
+
+    /// Sends what the engines have room for, and relieves any rail that has failed.
+    pub fn send(&mut self, ep: &mut Endpoint, engines: &mut Engines<impl Bus>) {
+        for from in 0..self.queues.len() {
+            if let Some(to) = best_rail(ep, Some(from))
+                && self.queues[from].should_move(&mut ep.rails[from], engines)
+                && let Ok([from, to]) = self.queues.get_disjoint_mut([from, to])
+            {
+                from.move_to(to);
+            }
+            self.queues[from].send(ep.attr.arena, &mut ep.rails[from], engines);
+        }
+    }
+
+    /// Whether no engine reads any of the sources any more.
+    pub fn is_locally_complete(&mut self, ep: &Endpoint, engines: &mut Engines<impl Bus>) -> bool {
+        let mut queues = self.queues.iter_mut().zip(&ep.rails);
+        queues.all(|(queue, rail)| queue.is_locally_complete(rail, engines))
+    }
+
+    /// Whether it expects to have more to do within microseconds.
+    pub fn is_busy(&self, ep: &Endpoint) -> bool {
+        let is_working = |rail: &Rail| rail.is_usable() && !rail.fences.is_overdue();
+        self.queues.iter().zip(&ep.rails).any(|(it, rail)| !it.is_empty() && is_working(rail))
+    }
+}
+
+/// Hyperlink comes first even where it is the narrower, since its stores need nothing of the peer.
+fn best_rail(ep: &Endpoint, except: Option<usize>) -> Option<usize> {
+    let usable = |&rail: &usize| Some(rail) != except && ep.rails[rail].can_rdma();
+    (0..ep.rails.len()).filter(usable).min_by_key(|&rail| !ep.rails[rail].path.is_hyperlink())
+}

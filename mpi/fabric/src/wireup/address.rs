@@ -1,0 +1,97 @@
+//! What a rank publishes: where in its memory each of the others is to write.
+
+use alloc::vec::Vec;
+
+use k2mpi_k2h::plan::NodeId;
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::rail::Slots;
+
+/// "K2F", and the version of the address, the rings and the notes.
+pub const FORMAT: u32 = 0x4B32_4604;
+
+/// A rank's address.
+#[derive(Clone, Debug)]
+pub struct Address {
+    pub header: Header,
+    /// For the rank's own node and those that Hyperlink reaches.
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub struct Header {
+    pub format: U32,
+    /// The digest of the plan.
+    pub fabric: U64,
+    pub rank: U32,
+    pub ranks: U32,
+    /// Differs from that of the lease's earlier users.
+    pub key: U32,
+    /// The bus address of the node's arena.
+    pub arena: U32,
+    pub eager_limit: U32,
+    pub fragment_bytes: U32,
+    /// SRIO inboxes for the ranks of all nodes that have no entry, in rank order.
+    pub distant: Slots,
+    /// Inboxes that those ranks may borrow.
+    pub pool: Slots,
+}
+
+/// One way between this rank and the ranks of a node.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub struct Entry {
+    pub node: U16,
+    pub id: [u8; 4],
+    /// One for each of that node's ranks: this rank's inboxes, or for a diagonal, the places in
+    /// the relay's arena that this rank writes.
+    pub slots: Slots,
+}
+
+/// How an [`Entry`]'s rails go, in terms on which both ends agree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PathId {
+    Local,
+    /// Over the Hyperlink at this port of whichever of the two nodes has the lower number.
+    Direct(u8),
+    Relay(NodeId),
+    Srio,
+}
+
+impl PathId {
+    pub fn encode(self) -> [u8; 4] {
+        match self {
+            Self::Local => [0; 4],
+            Self::Direct(port) => [1, port, 0, 0],
+            Self::Relay(NodeId(via)) => [2, 0, via as u8, (via >> 8) as u8],
+            Self::Srio => [3, 0, 0, 0],
+        }
+    }
+}
+
+impl Address {
+    pub fn encode(&self) -> Vec<u8> {
+        [self.header.as_bytes(), self.entries.as_bytes()].concat()
+    }
+
+    /// `None` unless the bytes are an address of this version.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let (header, rest) = Header::read_from_prefix(bytes).ok()?;
+        let entries = <[Entry]>::ref_from_bytes(rest).ok()?.to_vec();
+        (header.format == FORMAT).then_some(Self { header, entries })
+    }
+
+    /// The slots for the ranks of `node` that go `id`.
+    pub fn slots(&self, node: NodeId, id: PathId) -> Option<Slots> {
+        let entry =
+            self.entries.iter().find(|entry| entry.node == node.0 && entry.id == id.encode());
+        entry.map(|entry| entry.slots)
+    }
+
+    /// The nodes that have entries. Those of one node stand together.
+    pub fn near_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.entries.chunk_by(|a, b| a.node == b.node).map(|entries| NodeId(entries[0].node.get()))
+    }
+}

@@ -1,0 +1,211 @@
+//! How a rank divides its lease.
+//!
+//! The ranks of its own node and of the nodes that Hyperlink reaches are *near*: they are few, and
+//! have a full ring on every rail. The rest are *distant*, and only SRIO reaches them.
+
+use alloc::vec::Vec;
+use core::iter::successors;
+use core::ops::Range;
+
+use k2mpi_btl::ring::LINE;
+use k2mpi_bus::BusAddress;
+use k2mpi_k2h::plan::{NodeId, NodePlan};
+use k2mpi_k2h::{Resources, arena};
+use k2mpi_srio::{Destination, IdSize};
+use litemap::LiteMap;
+
+use super::address::PathId;
+use crate::path::{Path, Route};
+use crate::rail::{RingSize, RingSlots, Slots};
+use crate::{Config, Error, Job};
+
+/// The most that a distant peer gets for good, when there are too many for full rings.
+const SMALL_RING: RingSize = RingSize::new(8 << 10).unwrap();
+
+/// The lease's first line keeps the key of its last user.
+pub const KEY_BYTES: u32 = LINE;
+
+/// One way to a near node.
+#[derive(Clone, Copy, Debug)]
+pub struct NearPath {
+    pub path: Path,
+    pub id: PathId,
+    pub slots: RingSlots,
+    /// For a diagonal, where the outboxes are pushed to in the relay.
+    pub relayed: Option<Slots>,
+}
+
+#[derive(Debug)]
+pub struct Layout {
+    /// Sorted by node.
+    pub near: Vec<NearPath>,
+    pub distant: RingSlots,
+    pub pool: RingSlots,
+    /// How much of the lease is used.
+    pub bytes: u32,
+}
+
+/// Which ranks run where.
+#[derive(Debug)]
+pub struct Placement {
+    pub nodes: Vec<NodeId>,
+    ranks: LiteMap<NodeId, Vec<u32>>,
+}
+
+impl Placement {
+    pub fn new(job: Job<'_>) -> Self {
+        let mut ranks = LiteMap::<_, Vec<_>>::new();
+        (0..).zip(job.nodes).for_each(|(rank, &node)| ranks.entry(node).or_default().push(rank));
+        Self { nodes: job.nodes.to_vec(), ranks }
+    }
+
+    /// How many ranks below `rank` run on `node`.
+    pub fn below(&self, node: NodeId, rank: u32) -> u32 {
+        self.ranks.get(&node).map_or(0, |ranks| ranks.partition_point(|&other| other < rank) as u32)
+    }
+
+    fn count(&self, node: NodeId) -> u32 {
+        self.below(node, u32::MAX)
+    }
+}
+
+impl Layout {
+    /// The layout with the largest rings that fit.
+    pub fn new(
+        plan: &NodePlan,
+        lease: &Resources,
+        placement: &Placement,
+        config: &Config,
+    ) -> Result<Self, Error> {
+        let paths = near_paths(plan, placement, config);
+        let near_nodes =
+            paths.chunk_by(|a, b| a.0.to == b.0.to).map(|paths| placement.count(paths[0].0.to));
+        let distant = match plan.srio {
+            Some(_) if config.srio => placement.nodes.len() as u32 - near_nodes.sum::<u32>(),
+            _ => 0,
+        };
+        let leased = lease.memory.len() as u32;
+        let is_pooled = distant > config.full_rings;
+        let leaves_a_third = |size: &RingSize| {
+            3 * u64::from(distant) * u64::from(size.slot_bytes()) <= leased.into()
+        };
+        let small = halvings(SMALL_RING).find(leaves_a_third).unwrap_or(RingSize::LEAST);
+
+        let mut needed = 0;
+        for full in halvings(config.check()?) {
+            let mut memory = SlotAllocator { next: u64::from(lease.memory.start + KEY_BYTES) };
+            let mut near = Vec::new();
+            for &(path, id) in &paths {
+                let count = placement.count(path.to);
+                let relayed = match path.route {
+                    Route::Relay { relay_port, .. } => {
+                        Some(relay_slots(&lease.relay, relay_port, count, full)?)
+                    }
+                    _ => None,
+                };
+                let size = relayed.and_then(Slots::size).unwrap_or(full);
+                // On one node, a rank writes straight into the other's inbox.
+                let outboxes = if id == PathId::Local { 0 } else { count };
+                let slots = RingSlots {
+                    inboxes: memory.take(count, size),
+                    outboxes: memory.take(outboxes, size),
+                };
+                near.push(NearPath { path, id, slots, relayed });
+            }
+            let pool = if is_pooled && full > small {
+                config.pool_rings.min(u8::MAX.into()).into()
+            } else {
+                0
+            };
+            let distant = memory.take_pair(distant, if is_pooled { small.min(full) } else { full });
+            let pool = memory.take_pair(pool, full);
+            needed = memory.next - u64::from(lease.memory.start);
+            if needed <= leased.into() {
+                return Ok(Self { near, distant, pool, bytes: needed as u32 });
+            }
+        }
+        Err(Error::NoRoom { what: "DMA memory", needed, leased })
+    }
+}
+
+struct SlotAllocator {
+    next: u64,
+}
+
+impl SlotAllocator {
+    fn take(&mut self, count: u32, size: RingSize) -> Slots {
+        let slots = Slots::new(self.next as u32, count, size);
+        self.next += u64::from(count) * u64::from(size.slot_bytes());
+        slots
+    }
+
+    fn take_pair(&mut self, count: u32, size: RingSize) -> RingSlots {
+        RingSlots { inboxes: self.take(count, size), outboxes: self.take(count, size) }
+    }
+}
+
+fn halvings(size: RingSize) -> impl Iterator<Item = RingSize> {
+    successors(Some(size), |size| RingSize::new(size.bytes() / 2))
+}
+
+fn relay_slots(
+    lease: &Range<u32>,
+    relay_port: u8,
+    count: u32,
+    full: RingSize,
+) -> Result<Slots, Error> {
+    let (leased, needs) =
+        (lease.len() as u32, |size: RingSize| u64::from(count) * u64::from(size.slot_bytes()));
+    let size = halvings(full).find(|&size| needs(size) <= leased.into());
+    let size =
+        size.ok_or(Error::NoRoom { what: "relay space", needed: needs(RingSize::LEAST), leased })?;
+    Ok(Slots::new(arena::relay_half(relay_port) + lease.start, count, size))
+}
+
+/// Every way to a near node that runs some of the job, sorted by node.
+fn near_paths(plan: &NodePlan, placement: &Placement, config: &Config) -> Vec<(Path, PathId)> {
+    let mut paths = Vec::from([(Path::new(plan.node, Route::Local, 2000), PathId::Local)]);
+    let Some(hyperlink) = plan.hyperlink.as_ref().filter(|_| config.hlink) else { return paths };
+    // Four lanes, with eight bits of payload in nine.
+    let bandwidth = u32::from(hyperlink.megabaud) * 4 / 9;
+    for routes in hyperlink
+        .routes
+        .chunk_by(|a, b| a.to == b.to)
+        .filter(|routes| placement.count(routes[0].to) > 0)
+    {
+        for planned in routes {
+            let Some(Some(cabled)) = hyperlink.ports.get(usize::from(planned.port)) else {
+                continue;
+            };
+            let (to, port, window) = (planned.to, planned.port, BusAddress(planned.window));
+            paths.push(match planned.relay {
+                None => {
+                    let id = PathId::Direct(if plan.node < to { port } else { cabled.peer_port });
+                    (Path::new(to, Route::Window { port, window }, bandwidth), id)
+                }
+                // The receiver must read what it is sent, and reads are slower than writes.
+                Some(via) => {
+                    let route = Route::Relay { port, window, via, relay_port: cabled.peer_port };
+                    (Path::new(to, route, bandwidth / 2), PathId::Relay(via))
+                }
+            });
+        }
+        paths.extend(
+            srio_path(plan, routes[0].to).filter(|_| config.srio).map(|path| (path, PathId::Srio)),
+        );
+    }
+    paths
+}
+
+/// The way to a node over SRIO.
+pub fn srio_path(plan: &NodePlan, to: NodeId) -> Option<Path> {
+    let srio = plan.srio.as_ref()?;
+    let planned = srio.routes[srio.routes.binary_search_by_key(&to, |route| route.to).ok()?];
+    let size = if srio.wide_ids { IdSize::Wide } else { IdSize::Narrow };
+    let route = Route::Srio {
+        destination: Destination { id: planned.id, size, port: planned.port },
+        hops: planned.hops,
+    };
+    // Ten baud carry a byte.
+    Some(Path::new(to, route, u32::from(srio.megabaud) * u32::from(srio.lanes) / 10))
+}

@@ -1,0 +1,184 @@
+//! From two ranks' addresses to the rails between them. Both work it out alike.
+
+mod address;
+mod layout;
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use k2mpi_btl::ring::checksum;
+use k2mpi_btl::{BtlAttr, MIN_FRAGMENT};
+use k2mpi_bus::BusAddress;
+use k2mpi_k2h::plan::{NodeId, NodePlan};
+use zerocopy::IntoBytes;
+
+pub use self::address::{Address, FORMAT};
+use self::address::{Entry, Header, PathId};
+use self::layout::srio_path;
+pub use self::layout::{KEY_BYTES, Layout, Placement};
+use crate::endpoint::SEQUENCE_BYTES;
+use crate::path::{MappedRange, Path};
+use crate::rail::{PoolAttr, RailPlan, RingSlots, Slots};
+use crate::{Config, DmaMemory};
+
+/// Behind shared memory and ahead of any network. The paths' own latencies cannot serve, since the
+/// route back may be longer than the route there.
+const LATENCY: Duration = Duration::from_micros(1);
+
+/// What a rank knows of itself and its job.
+pub struct Wireup {
+    pub address: Address,
+    pub placement: Placement,
+    pub layout: Layout,
+    plan: NodePlan,
+    arena: DmaMemory,
+}
+
+impl Wireup {
+    pub fn new(
+        plan: &NodePlan,
+        arena: DmaMemory,
+        (rank, placement): (u32, Placement),
+        layout: Layout,
+        key: u32,
+        config: &Config,
+    ) -> Self {
+        let header = Header {
+            format: FORMAT.into(),
+            fabric: plan.fabric.into(),
+            rank: rank.into(),
+            ranks: (placement.nodes.len() as u32).into(),
+            key: key.into(),
+            arena: arena.bus().0.into(),
+            eager_limit: config.eager_limit.into(),
+            fragment_bytes: config.fragment_bytes.into(),
+            distant: layout.distant.inboxes,
+            pool: layout.pool.inboxes,
+        };
+        let entries = layout.near.iter().map(|near| Entry {
+            node: near.path.to.0.into(),
+            id: near.id.encode(),
+            slots: near.relayed.unwrap_or(near.slots.inboxes),
+        });
+        Self {
+            address: Address { header, entries: entries.collect() },
+            placement,
+            layout,
+            plan: plan.clone(),
+            arena,
+        }
+    }
+
+    /// The node of the rank that published `theirs`, if that is another rank of this job.
+    pub fn node_of(&self, theirs: &Address) -> Option<NodeId> {
+        let (own, theirs) = (&self.address.header, &theirs.header);
+        let is_peer = theirs.ranks == own.ranks && theirs.rank != own.rank;
+        self.placement.nodes.get(theirs.rank.get() as usize).copied().filter(|_| is_peer)
+    }
+
+    /// The rails to the rank that published `theirs`, the widest first.
+    pub fn rails(&self, theirs: &Address) -> Vec<RailPlan> {
+        let Some(node) = self.node_of(theirs) else { return Vec::new() };
+        if self.address.near_nodes().all(|near| near != node) {
+            return self.distant_rail(theirs, node).into_iter().collect();
+        }
+        let (own_rank, their_rank) = (self.address.header.rank.get(), theirs.header.rank.get());
+        let indices = (
+            self.placement.below(self.plan.node, own_rank),
+            self.placement.below(node, their_rank),
+        );
+        let paths = self.layout.near.iter().filter(|near| near.path.to == node);
+        let mut rails = Vec::<RailPlan>::new();
+        for rail in paths.filter_map(|near| {
+            let far = theirs.slots(self.plan.node, near.id)?;
+            self.rail(theirs, (near.path, near.id), (near.slots, near.relayed), far, indices)
+        }) {
+            // There are three at most, and a sort would be 5 KiB of a firmware's code.
+            let index = rails.partition_point(|it| it.path.bandwidth >= rail.path.bandwidth);
+            rails.insert(index, rail);
+        }
+        rails
+    }
+
+    /// What `rails` offer, if there are any.
+    pub fn reach(&self, theirs: &Address, rails: &[RailPlan]) -> Option<BtlAttr> {
+        let (own, theirs) = (&self.address.header, &theirs.header);
+        // Any rail may have to carry the fragments of any other.
+        let room = rails
+            .iter()
+            .map(|rail| rail.pooled.map_or(rail.size, |attr| attr.size).max_fragment())
+            .min()?;
+        let room = room - if rails.len() > 1 { SEQUENCE_BYTES as u32 } else { 0 };
+        Some(BtlAttr {
+            latency: LATENCY,
+            bandwidth: rails.iter().map(|rail| rail.path.bandwidth).sum(),
+            max_fragment: (room.min(own.fragment_bytes.min(theirs.fragment_bytes).get()) as usize)
+                .max(MIN_FRAGMENT),
+            eager_limit: own.eager_limit.min(theirs.eager_limit).get() as usize,
+        })
+    }
+
+    /// What to offer a rank that holds another plan, so that connecting to it can say so.
+    pub fn reach_of_other_plan() -> BtlAttr {
+        BtlAttr { latency: LATENCY, bandwidth: 1, max_fragment: MIN_FRAGMENT, eager_limit: 0 }
+    }
+
+    fn distant_rail(&self, theirs: &Address, node: NodeId) -> Option<RailPlan> {
+        let index = |rank: u32, among: &Address| {
+            rank.checked_sub(among.near_nodes().map(|near| self.placement.below(near, rank)).sum())
+        };
+        let own = &self.address;
+        let indices =
+            (index(own.header.rank.get(), theirs)?, index(theirs.header.rank.get(), own)?);
+        let id = (srio_path(&self.plan, node)?, PathId::Srio);
+        let rail =
+            self.rail(theirs, id, (self.layout.distant, None), theirs.header.distant, indices)?;
+
+        let (far_pool, far_arena) = (theirs.header.pool, BusAddress(theirs.header.arena.get()));
+        let size = far_pool.size()?.min(own.header.pool.size()?);
+        let is_worth_it = size > rail.size && far_pool.count() > 0 && own.header.pool.count() > 0;
+        Some(RailPlan {
+            pooled: is_worth_it.then_some(PoolAttr { size, far_pool, far_arena }),
+            ..rail
+        })
+    }
+
+    /// `indices` are this rank's in the peer's slots, `far`, and the peer's in this rank's.
+    fn rail(
+        &self,
+        theirs: &Address,
+        (path, id): (Path, PathId),
+        (slots, relayed): (RingSlots, Option<Slots>),
+        far: Slots,
+        (own_index, their_index): (u32, u32),
+    ) -> Option<RailPlan> {
+        let size = slots.inboxes.size()?.min(far.size()?);
+        let memory = |offset| self.arena.slice(offset, size.slot_bytes());
+        let far_arena = theirs.header.arena.get();
+        far_arena.checked_add(self.arena.size() - 1)?;
+        let locate = |offset| path.locate(BusAddress(far_arena), offset);
+
+        let their_slot = far.offset(own_index)?;
+        let (target, relay) = match relayed {
+            Some(own_slots) => (own_slots.offset(their_index)?, Some(locate(their_slot))),
+            None => (their_slot, None),
+        };
+        let outbox =
+            if id == PathId::Local { their_slot } else { slots.outboxes.offset(their_index)? };
+        let key = |from: &Header, to: &Header| {
+            checksum(from.key.get(), [to.key.as_bytes(), &id.encode()].concat().as_slice())
+        };
+        Some(RailPlan {
+            path,
+            size,
+            outbox: MappedRange { local: memory(outbox)?, remote: locate(target) },
+            inbox: memory(slots.inboxes.offset(their_index)?)?,
+            relay,
+            keys: (
+                key(&self.address.header, &theirs.header),
+                key(&theirs.header, &self.address.header),
+            ),
+            pooled: None,
+        })
+    }
+}
