@@ -25,7 +25,7 @@ pub fn hear(fragment: Vec<u8>) {
     HEARD.lock().unwrap().push_back(fragment);
 }
 
-/// One wire stands for both ranks' transports, since both have the same card.
+/// One wire stands for both ranks' transports, since both have the same modex blob.
 fn btls() -> Vec<Box<dyn Btl>> {
     vec![Box::new(Wire { own: Loopback::new(Peer(0)), fragment: Vec::new(), is_own: false })]
 }
@@ -100,8 +100,8 @@ impl Runtime for Alone {
         Identity { rank: 0, size: 2, program: 0, node: String::new(), module: 0 }
     }
 
-    fn exchange(&self, card: &[u8]) -> k2mpi_core::Result<Vec<Vec<u8>>> {
-        Ok(vec![card.to_vec(); 2])
+    fn modex(&self, blob: &[u8]) -> k2mpi_core::Result<Vec<Vec<u8>>> {
+        Ok(vec![blob.to_vec(); 2])
     }
 
     fn begin_finalize(&self) -> k2mpi_core::Result<()> {

@@ -77,13 +77,13 @@ fn work(function: &Function) -> String {
             )
         }
     };
-    match function.body.as_ref().and_then(|body| body.shortcut.as_ref()) {
-        // The rest is kept out of line, so that the shortcut saves no registers for it.
-        Some(shortcut) => {
+    match function.body.as_ref().and_then(|body| body.fast_path.as_ref()) {
+        // The rest is kept out of line, so that the fast path saves no registers for it.
+        Some(fast_path) => {
             let arguments = names(function.variables());
             format!(
                 "    #[inline(never)]\n    unsafe extern \"C\" fn in_full{signature} {{\n{work}    }}\n    \
-                 unsafe {{ crate::shortcut::{shortcut}({arguments}).map_or_else(|| in_full({arguments}), |()| SUCCESS) }}\n"
+                 unsafe {{ crate::fast_path::{fast_path}({arguments}).map_or_else(|| in_full({arguments}), |()| SUCCESS) }}\n"
             )
         }
         None => work,

@@ -159,8 +159,8 @@ fn threads_share_the_table_of_requests() {
 }
 
 #[test]
-fn the_shortcuts_for_short_messages_change_no_result() {
-    runs("shortcuts", 2);
+fn the_fast_path_changes_no_result() {
+    runs("fast_path", 2);
 }
 
 #[test]

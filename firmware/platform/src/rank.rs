@@ -85,7 +85,7 @@ impl Runtime for BareMetal {
         Identity { rank: self.rank, size, program: 0, node, module }
     }
 
-    fn exchange(&self, card: &[u8]) -> Result<Vec<Vec<u8>>> {
+    fn modex(&self, card: &[u8]) -> Result<Vec<Vec<u8>>> {
         owner::with(|owner| owner.bootstrap().publish(card))
             .map_err(|cause| error!(Other, "{cause}"))?;
         let (mut since, mut reminder) = (clock::now(), REMINDER);

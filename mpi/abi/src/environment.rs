@@ -47,7 +47,7 @@ pub fn attribute(key: c_int) -> Result<*mut c_void> {
         HOST => place.store(PROC_NULL, Relaxed),
         APPNUM => place.store(identity.program as c_int, Relaxed),
         UNIVERSE_SIZE => {
-            let slots = mpi.runtime().dpm().map_or(0, |it| it.universe_size());
+            let slots = mpi.dpm().map_or(0, |it| it.universe_size());
             place.store(slots.max(identity.size).try_into().unwrap_or(c_int::MAX), Relaxed)
         }
         LASTUSEDCODE => return Ok(codes::LAST_CLASS.as_ptr().cast()),

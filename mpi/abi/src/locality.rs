@@ -65,7 +65,7 @@ pub fn split_type(
         (COMM_TYPE_RESOURCE_GUIDED, Some(name)) => {
             let set = session::process_set(comm.mpi(), name).ok();
             // Each job numbers its own ranks from 0, and `comm` may hold several jobs.
-            let job = comm.mpi().dpm().map_or(0, |it| it.job_id()) as u32;
+            let job = comm.mpi().runtime().job_id() as u32;
             let colour = set.map(|set| job.wrapping_add(set.members()[0].0) as c_int & c_int::MAX);
             return comm.split(colour, key);
         }

@@ -139,7 +139,7 @@ impl Claim {
         status: StatusOut,
     ) -> Result<Handle<Self>> {
         status.set(&found);
-        match found == Status::FROM_NOBODY {
+        match found == Status::FROM_PROC_NULL {
             true => Ok(Handle::from_value(MESSAGE_NO_PROC)),
             false => Handle::new(Self { message, comm }),
         }

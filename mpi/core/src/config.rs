@@ -1,6 +1,6 @@
 //! What a rank is told at start-up.
 
-use crate::coll::Tuning;
+use crate::tuning::Tuning;
 
 /// How far a program's threads use MPI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +41,7 @@ impl Default for Config {
 }
 
 impl Config {
-    pub(crate) fn budget_for_each_of(&self, peers: u32) -> u32 {
+    pub(crate) fn credit_budget(&self, peers: u32) -> u32 {
         (self.unexpected_limit / peers as usize).clamp(4 << 10, 1 << 30) as u32
     }
 }

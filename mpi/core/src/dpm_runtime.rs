@@ -3,12 +3,13 @@
 
 use alloc::boxed::Box;
 use alloc::string::String;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
 
 use k2mpi_btl::Btl;
 
-use crate::{Mpi, NodeMemory, Result};
+use crate::{Comm, Lock, Mpi, NodeMemory, Result, error};
 
 /// One program of an `MPI_Comm_spawn_multiple`. Its strings are bytes, as they are in C.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -58,9 +59,6 @@ pub trait BackingFile: NodeMemory {
 ///
 /// A method that takes an [`Mpi`] and blocks must keep making progress on it meanwhile.
 pub trait DpmRuntime: Send + Sync {
-    /// A number that all ranks of this job share, and that no other job has.
-    fn job_id(&self) -> u64;
-
     /// How many processes the job's hosts have room for (`MPI_UNIVERSE_SIZE`).
     fn universe_size(&self) -> u32;
 
@@ -96,4 +94,45 @@ pub trait DpmRuntime: Send + Sync {
     /// The command that starts a window server on `node`: the process that serves a persistent
     /// window to ranks on other nodes.
     fn window_server(&self, node: &str) -> SpawnCommand;
+}
+
+/// A rank's state for dynamic processes.
+struct DpmState {
+    platform: Arc<dyn DpmRuntime>,
+    /// The intercommunicator to the spawning job, until the program takes it.
+    parent: Lock<Option<Comm>>,
+}
+
+impl Mpi {
+    /// Lets this rank spawn and connect to other jobs. If its job was spawned, all its ranks
+    /// connect to the parent's `parent_port` here.
+    pub fn enable_dpm(
+        self,
+        platform: Arc<dyn DpmRuntime>,
+        parent_port: Option<&str>,
+    ) -> Result<()> {
+        self.add_extension(DpmState { platform, parent: self.new_lock(None) });
+        if let Some(port) = parent_port {
+            let connect = || Ok(ConnectMode::Connect(port, Some(Duration::MAX)));
+            let parent = self.world().connect_accept(0, connect)?;
+            *self.dpm_state()?.parent.lock() = Some(parent);
+        }
+        Ok(())
+    }
+
+    /// The intercommunicator to the spawning job (`MPI_Comm_get_parent`). Only the first call gives
+    /// it, so that dropping it disconnects the two jobs.
+    pub fn take_parent(self) -> Option<Comm> {
+        self.extension::<DpmState>()?.parent.lock().take()
+    }
+
+    /// The platform's support for dynamic processes.
+    pub fn dpm(self) -> Result<&'static dyn DpmRuntime> {
+        Ok(&*self.dpm_state()?.platform)
+    }
+
+    fn dpm_state(self) -> Result<&'static DpmState> {
+        let alone = || error!(UnsupportedOperation, "on this platform a job cannot meet others");
+        self.extension().ok_or_else(alone)
+    }
 }

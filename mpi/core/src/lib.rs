@@ -8,39 +8,34 @@
 
 extern crate alloc;
 
-mod async_progress;
 pub mod coll;
 mod comm;
 mod config;
 mod dpm_runtime;
 mod group;
+mod idle;
+mod init;
 mod lock;
-mod mpi;
 pub mod osc;
 pub mod pending;
 pub mod pml;
-mod request;
-mod routes;
 mod runtime;
 pub mod safe;
 mod status;
 mod sync;
 pub mod topology;
-mod wait;
+mod tuning;
 
-pub use async_progress::ProgressThread;
 pub use comm::{BUFFERED_OVERHEAD, Comm, Message, PartitionedReceive, PartitionedSend, SendPool};
 pub use config::{Config, ThreadLevel};
 pub use dpm_runtime::{BackingFile, ConnectMode, DpmRuntime, SpawnCommand, WindowRegion};
 pub use group::{Group, Likeness, RankRange};
+pub use idle::{Idle, YieldBackoff};
 pub use k2mpi_btl::Peer;
 pub use k2mpi_datatype::*;
-pub use lock::{Guard, Lock};
-pub use mpi::Mpi;
-pub use pml::Mode;
-pub use request::{Persistent, Request};
-pub use routes::Route;
-pub use runtime::{Identity, NodeMemory, Runtime};
+pub use lock::{Lock, LockGuard};
+pub use pml::{Mode, Mpi, Persistent, Request, Route};
+pub use runtime::{Identity, NodeMemory, ProgressThread, Runtime};
 pub use status::{ANY_SOURCE, ANY_TAG, Completion, PROC_NULL, ROOT, Status};
 
 /// [`osc`], under the name that the manual gives it.

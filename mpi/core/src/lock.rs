@@ -53,14 +53,14 @@ impl<T> Lock<T> {
 
     /// Takes the lock. A thread that already holds it panics, or at the highest level waits for ever.
     #[inline]
-    pub fn lock(&self) -> Guard<'_, T> {
+    pub fn lock(&self) -> LockGuard<'_, T> {
         self.try_biased().unwrap_or_else(|| self.contend(self.scheduler))
     }
 
     /// Takes the lock if it is biased.
     #[inline(always)]
-    pub(crate) fn try_biased(&self) -> Option<Guard<'_, T>> {
-        self.enter().then(|| Guard(self))
+    pub(crate) fn try_biased(&self) -> Option<LockGuard<'_, T>> {
+        self.enter().then(|| LockGuard(self))
     }
 
     /// Runs `work` on the value if the lock is biased, at less cost than a guard has.
@@ -98,7 +98,7 @@ impl<T> Lock<T> {
 
     /// Takes a lock that is not biased, or not just now. `scheduler` lets its holder run meanwhile.
     #[cold]
-    pub(crate) fn contend(&self, scheduler: Option<&dyn Runtime>) -> Guard<'_, T> {
+    pub(crate) fn contend(&self, scheduler: Option<&dyn Runtime>) -> LockGuard<'_, T> {
         let is_shared = self.scheduler.is_some();
         let is_reentered = !is_shared && self.program.load(Relaxed) == INSIDE;
         assert!(!is_reentered, "MPI was called from inside one of its own calls");
@@ -107,7 +107,7 @@ impl<T> Lock<T> {
             let taken = if is_shared { HELD } else { BIASED };
             let was_free = self.state.compare_exchange(FREE, taken, Acquire, Relaxed).is_ok();
             if if is_shared { was_free } else { self.enter() } {
-                return Guard(self);
+                return LockGuard(self);
             }
             match scheduler.filter(|_| spins.next().is_none()) {
                 Some(scheduler) => scheduler.yield_now(),
@@ -176,12 +176,12 @@ impl<T> Lock<T> {
 }
 
 /// The use of a [`Lock`]'s value, until it is dropped.
-pub struct Guard<'a, T>(&'a Lock<T>);
+pub struct LockGuard<'a, T>(&'a Lock<T>);
 
 // SAFETY: a shared guard only gives shared references to the value.
-unsafe impl<T: Sync> Sync for Guard<'_, T> {}
+unsafe impl<T: Sync> Sync for LockGuard<'_, T> {}
 
-impl<T> Deref for Guard<'_, T> {
+impl<T> Deref for LockGuard<'_, T> {
     type Target = T;
 
     #[inline]
@@ -191,7 +191,7 @@ impl<T> Deref for Guard<'_, T> {
     }
 }
 
-impl<T> DerefMut for Guard<'_, T> {
+impl<T> DerefMut for LockGuard<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: this is the only guard.
@@ -199,7 +199,7 @@ impl<T> DerefMut for Guard<'_, T> {
     }
 }
 
-impl<T> Drop for Guard<'_, T> {
+impl<T> Drop for LockGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
         match self.0.scheduler {

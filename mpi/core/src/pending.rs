@@ -1,16 +1,10 @@
 //! What a rank has under way, for tools and for whoever wonders why it hangs.
 
-use alloc::vec::Vec;
 use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
 
 use k2mpi_btl::Peer;
-
-use crate::comm::Context;
-pub use crate::pml::Stage;
-use crate::pml::UnderWay;
-use crate::{ANY_TAG, Mpi};
 
 static LATEST_CALL: AtomicPtr<&'static str> = AtomicPtr::new(ptr::null_mut());
 
@@ -50,22 +44,17 @@ pub enum Tag {
     Internal,
 }
 
-impl Pending {
-    fn new((stage, peer, envelope, size): UnderWay) -> Self {
-        let tag = match envelope.tag {
-            _ if !Context::is_point_to_point(envelope.context) => Tag::Internal,
-            ANY_TAG => Tag::Any,
-            tag => Tag::Given(tag),
-        };
-        Self { stage, peer, tag, size }
-    }
-}
-
-impl Mpi {
-    /// All that is under way, in the order of the stages.
-    pub fn pending(self) -> Vec<Pending> {
-        let mut all: Vec<_> = self.engine().under_way().map(Pending::new).collect();
-        all.sort_by_key(|it| it.stage);
-        all
-    }
+/// How far one has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// A probe that has found nothing.
+    Probing,
+    /// A receive that no message has matched.
+    Posted,
+    /// A receive whose message is still arriving.
+    Receiving,
+    /// A send that waits for its receive, or for room.
+    Sending,
+    /// A message that no receive has matched.
+    Unexpected,
 }

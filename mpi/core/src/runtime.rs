@@ -6,7 +6,8 @@ use alloc::vec::Vec;
 use core::ptr::NonNull;
 use core::time::Duration;
 
-use crate::{DpmRuntime, Mpi, ProgressThread, Result, error};
+use crate::pending::Pending;
+use crate::{Result, error};
 
 /// A rank's place in its job.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,6 +39,28 @@ pub unsafe trait NodeMemory: Send + Sync {
     fn release_name(&mut self) {}
 }
 
+/// A platform's thread for background progress.
+///
+/// # Safety
+/// [`ProgressThread::wake`] must start at most one thread, and [`ProgressThread::fence_program`]
+/// must do as it says.
+pub unsafe trait ProgressThread: Send + Sync {
+    /// How long the program may stay outside MPI before the thread takes over.
+    fn delay(&self) -> Duration;
+
+    /// Ends the thread's present or next park. The first call starts the thread, which calls `run`.
+    fn wake(&self, run: &dyn Fn() -> Box<dyn FnOnce() + Send>);
+
+    /// Has the thread sleep until it is woken, or for at most `limit`.
+    fn park(&self, limit: Option<Duration>);
+
+    /// Acts as a full memory fence in every thread of the process.
+    fn fence_program(&self);
+
+    /// Waits for the thread to end, if it has started.
+    fn join(&self);
+}
+
 /// What the core needs from the platform: a launcher on Linux, a static plan on bare metal.
 ///
 /// A waiting rank polls for [`Runtime::spin_time`], then calls [`Runtime::arm`], polls once more,
@@ -47,7 +70,7 @@ pub trait Runtime: Send + Sync {
     fn identity(&self) -> Identity;
 
     /// Publishes `card`, waits until every rank has, and returns all the cards in rank order.
-    fn exchange(&self, card: &[u8]) -> Result<Vec<Vec<u8>>>;
+    fn modex(&self, blob: &[u8]) -> Result<Vec<Vec<u8>>>;
 
     /// Says that this rank has entered finalisation, without waiting for the others.
     fn begin_finalize(&self) -> Result<()>;
@@ -99,11 +122,12 @@ pub trait Runtime: Send + Sync {
 
     /// Is called now and then while the program waits or polls in vain, with no lock held. The
     /// platform may then tell whoever has asked what the rank is waiting for.
-    fn answer_questions(&self, _mpi: Mpi) {}
+    fn report_pending(&self, _pending: &dyn Fn() -> Vec<Pending>) {}
 
-    /// The ways to other jobs, if the platform has any.
-    fn dpm(&self) -> Option<&dyn DpmRuntime> {
-        None
+    /// A number that the ranks of this job share, and that no other job has. Only a platform with
+    /// dynamic processes needs one.
+    fn job_id(&self) -> u64 {
+        0
     }
 
     /// Reports something that the user should know, but that does not stop the job.

@@ -29,7 +29,7 @@ impl Status {
     pub const EMPTY: Self = Self { source: ANY_SOURCE, tag: ANY_TAG, size: 0, cancelled: false };
 
     /// The status of a receive from [`PROC_NULL`].
-    pub const FROM_NOBODY: Self = Self { source: PROC_NULL, ..Self::EMPTY };
+    pub const FROM_PROC_NULL: Self = Self { source: PROC_NULL, ..Self::EMPTY };
 }
 
 /// The end of an operation. A truncated receive has both a status and an error.

@@ -256,7 +256,7 @@ impl Mpi {
         Ok(())
     }
 
-    fn wake(self, _: &[Peer]) {}
+    fn wake_peers(self, _: &[Peer]) {}
 
     fn wait_until<T>(self, mut ready: impl FnMut() -> Option<T>) -> Result<T> {
         loop {

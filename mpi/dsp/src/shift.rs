@@ -168,7 +168,7 @@ impl Shift {
         };
         match start() {
             Ok(Some(message)) => self.messages.push(message),
-            Ok(None) => return Some(Status::FROM_NOBODY.into()),
+            Ok(None) => return Some(Status::FROM_PROC_NULL.into()),
             Err(error) => return Some(error.into()),
         }
         None

@@ -36,7 +36,7 @@ pub struct Site<'a> {
 /// Gives `own` to every process of the job, and returns what each gave.
 pub fn gather<T: Serialize + DeserializeOwned>(runtime: &dyn Runtime, own: &T) -> Result<Vec<T>> {
     let read = |card: &Vec<u8>| Some(control::decode(card).ok()??.0);
-    let cards = runtime.exchange(&control::encode(own))?;
+    let cards = runtime.modex(&control::encode(own))?;
     let all = cards.iter().map(read).collect::<Option<_>>();
     all.ok_or_else(|| error!(Other, "a rank has another version of k2mpi"))
 }

@@ -27,8 +27,8 @@ pub struct Body {
     pub path: String,
     /// The name of a value in the same module, which it takes first.
     pub variant: Option<String>,
-    /// The name of a function in the module `shortcut`, which is tried first.
-    pub shortcut: Option<String>,
+    /// The name of a function in the module `fast_path`, which is tried first.
+    pub fast_path: Option<String>,
 }
 
 impl Function {
@@ -85,7 +85,7 @@ fn rows(table: &'static str) -> Vec<Row> {
                 "->" => row.result = words.next(),
                 "=" => row.body = words.next().map(body),
                 "?" => {
-                    row.body.as_mut().expect("a shortcut follows a body").shortcut =
+                    row.body.as_mut().expect("a fast path follows a body").fast_path =
                         words.next().map(Into::into)
                 }
                 _ => row.parameters.push(word),
@@ -98,9 +98,9 @@ fn rows(table: &'static str) -> Vec<Row> {
 fn body(word: &str) -> Body {
     match word.strip_suffix(')').and_then(|word| word.split_once('(')) {
         Some((path, variant)) => {
-            Body { path: path.into(), variant: Some(variant.into()), shortcut: None }
+            Body { path: path.into(), variant: Some(variant.into()), fast_path: None }
         }
-        None => Body { path: word.into(), variant: None, shortcut: None },
+        None => Body { path: word.into(), variant: None, fast_path: None },
     }
 }
 

@@ -24,7 +24,7 @@
 //! | `-> x` | the result, in place of an error code | returns it, and cannot fail |
 //! | `= path(Arg)` | | takes `Arg`, from its own module, before the rest |
 //! | `= path!` | | takes nothing and fails, since no arguments can be valid |
-//! | `? name` | | runs only if `shortcut::name`, given the arguments as they came, declines |
+//! | `? name` | | runs only if `fast_path::name`, given the arguments as they came, declines |
 //!
 //! Rows also stand for the functions that follow from them. A row with a meaning that has a second C
 //! type has a `_c` form, and the same body. `*Name` is a collective, with an `Iname` and a

@@ -80,7 +80,7 @@ impl<T: Object> Handle<T> {
 
     /// Like [`new`](Self::new), if a slot is at hand and `start` then gives what `make` needs.
     #[inline(always)]
-    pub fn new_at_once<S>(
+    pub fn try_new<S>(
         start: impl FnOnce() -> Option<S>,
         make: impl FnOnce(S) -> T,
     ) -> Option<Self> {

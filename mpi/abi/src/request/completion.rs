@@ -22,7 +22,7 @@ pub trait Requests: Deref<Target = [Request]> {
     fn report(&mut self, index: usize, status: StatusOut) -> Outcome;
 
     /// Finishes one that has ended well, if that is allowed and quick.
-    fn finish_at_once(&mut self, _index: usize) -> Option<Status> {
+    fn try_finish(&mut self, _index: usize) -> Option<Status> {
         None
     }
 }
@@ -34,8 +34,8 @@ impl Requests for &mut [Request] {
     }
 
     #[inline(always)]
-    fn finish_at_once(&mut self, index: usize) -> Option<Status> {
-        self[index].finish_at_once()
+    fn try_finish(&mut self, index: usize) -> Option<Status> {
+        self[index].try_finish()
     }
 }
 
@@ -197,7 +197,7 @@ pub fn any(
 pub fn wait_all(mut requests: impl Requests, mut statuses: StatusesOut) -> Outcome {
     let mut outcome = Ok(());
     for index in 0..requests.len() {
-        if let Some(status) = requests.finish_at_once(index) {
+        if let Some(status) = requests.try_finish(index) {
             statuses.at(index).set(&status);
             statuses.at(index).set_error(SUCCESS);
             continue;

@@ -144,14 +144,14 @@ impl Handle<Operation> {
 
     /// Frees a plain request that has ended well, and gives its status. Otherwise it does nothing.
     #[inline(always)]
-    fn finish_at_once(&mut self) -> Option<Status> {
+    fn try_finish(&mut self) -> Option<Status> {
         let status = if *self == Self::SENT {
             Status::EMPTY
         } else {
             let operation = self.find().filter(|it| it.kind.is_none())?;
             let status = operation.with_round(
                 #[inline(always)]
-                |round| round.as_mut()?.take_at_once(),
+                |round| round.as_mut()?.try_take(),
             )?;
             // It holds nothing now, and forgetting spares it from being copied out.
             core::mem::forget(Operation::table().remove(self.value()));

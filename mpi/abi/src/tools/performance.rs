@@ -8,7 +8,8 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use k2mpi_core::Mpi;
-use k2mpi_core::pml::{Stage, Traffic};
+use k2mpi_core::pending::Stage;
+use k2mpi_core::pml::PeerStats;
 
 use super::control::Enumeration;
 use super::{bad_handle, check_open, index_of, nth, refusal, tell};
@@ -33,7 +34,7 @@ const QUEUES: [(Stage, &str, &str); 3] = [
 /// As routes name them. Peers that both kinds of link join have the two together.
 const TRANSPORTS: [&str; 6] = ["self", "sm", "hlink", "srio", "hlink+srio", "tcp"];
 
-type Count = (fn(&Traffic) -> u64, &'static str, &'static str);
+type Count = (fn(&PeerStats) -> u64, &'static str, &'static str);
 
 const COUNTS: [Count; 6] = [
     (|it| it.bytes_sent, "bytes_sent", "The bytes sent in fragments, with headers."),
@@ -80,7 +81,7 @@ impl Variable {
             }
             Self::Counter(btl, (count, ..)) => {
                 let is_ours = |peer| mpi.route(peer).is_some_and(|route| route.btl == btl);
-                mpi.traffic().iter().filter(|it| is_ours(it.0)).map(|it| count(&it.1)).sum()
+                mpi.peer_stats().iter().filter(|it| is_ours(it.0)).map(|it| count(&it.1)).sum()
             }
         }
     }
@@ -168,7 +169,7 @@ pub fn allocate(session: Handle<Session>, index: c_int) -> Outcome<(Handle<Readi
     static NEXT: AtomicUsize = AtomicUsize::new(T_PVAR_ALL_HANDLES + 1);
     let (readings, variable) = (readings(session)?, nth(variables(), index)?);
     if variable.is_counter() {
-        world::when_started(|mpi: Mpi| drop(mpi.traffic()));
+        world::when_started(|mpi: Mpi| drop(mpi.peer_stats()));
     }
     let (handle, since) = (NEXT.fetch_add(1, Relaxed), (!variable.is_counter()).then_some(0));
     readings.lock().insert(handle, Reading { variable, earlier: 0, since });

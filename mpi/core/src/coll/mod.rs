@@ -21,18 +21,17 @@ mod reduce;
 mod scan;
 mod schedule;
 mod tree;
-mod tuning;
 
 use core::ops::{Deref, Range};
 
 pub use crate::comm::CollChannel;
+pub use crate::tuning::{Algorithm, Component, Family, Priorities, Tuning};
 pub use call::{Blocks, Collective, Root};
 pub use fingerprint::Fingerprint;
 pub(crate) use fingerprint::{failed_at, mismatch};
 pub use hierarchy::{Level, Spread};
 pub(crate) use recent::{Recent, Signature};
 pub use schedule::{Compute, Member, Schedule, Step};
-pub use tuning::{Algorithm, Component, Family, Priorities, Tuning};
 
 use crate::topology::{Neighbors, Topology};
 use crate::{Buffer, Reduction, Result, ensure, error};

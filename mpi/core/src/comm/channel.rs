@@ -64,16 +64,11 @@ impl CollChannel {
     /// Receives from a rank of `comm` if the engine's shortcut can, and gives the size. A task must
     /// not call this.
     #[inline]
-    pub(super) fn receive_at_once(
-        self,
-        comm: &Comm,
-        from: Member,
-        buffer: &Buffer,
-    ) -> Option<usize> {
+    pub(super) fn try_receive(self, comm: &Comm, from: Member, buffer: &Buffer) -> Option<usize> {
         let (peer, pattern) = self.inbound(comm, from).ok()?;
         // SAFETY: the buffer is lent to this receive.
         let room = unsafe { buffer.as_mut_slice() }?;
-        comm.mpi().shortcut(|engine| engine.receive_at_once(peer, pattern, room, comm.polls()))
+        comm.mpi().fast_path(|engine| engine.try_receive(peer, pattern, room, comm.polls()))
     }
 
     /// Who a rank of `comm` is, and the envelope of its messages to this rank.

@@ -186,7 +186,7 @@ impl Cursor<'_> {
                 // A round's last receive can be copied straight out of the transport.
                 [Step::Recv(from, into, mark), Step::Wait, ..] => {
                     let channel = self.state.channel.marked(*mark);
-                    let Some(size) = channel.receive_at_once(self.comm, *from, into) else {
+                    let Some(size) = channel.try_receive(self.comm, *from, into) else {
                         mpi.with_engine(|engine| self.take_step(engine));
                         continue;
                     };

@@ -91,7 +91,7 @@ impl Line {
     }
 
     fn envelope(self, mpi: Mpi, from: Endpoint, to: Endpoint) -> Envelope {
-        let source = mpi.routes().name(from.peer).alias();
+        let source = mpi.routes().name(from.peer).source_id();
         Envelope { context: to.context.lane(self.lane), source, tag: self.tag }
     }
 

@@ -10,7 +10,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::context::Context;
 use super::{Comm, Endpoint, Inter, Members, OwnContext};
-use crate::routes::Name;
+use crate::pml::ProcName;
 use crate::{ConnectMode, Group, Result, ensure, error};
 
 /// The start of a rank's line in a roster. Its card follows.
@@ -25,7 +25,7 @@ struct Entry {
 
 /// A rank of the other group.
 struct Stranger<'a> {
-    name: Name,
+    name: ProcName,
     context: Context,
     card: &'a [u8],
 }
@@ -35,7 +35,7 @@ fn read(mut roster: &[u8]) -> Result<Vec<Stranger<'_>>> {
     while let Ok((entry, mut rest)) = Entry::read_from_prefix(roster)
         && let Some(card) = rest.split_off(..entry.card_bytes.get() as usize)
     {
-        let name = Name { job: entry.job.get(), rank: entry.rank.get() };
+        let name = ProcName { job: entry.job.get(), rank: entry.rank.get() };
         strangers.push(Stranger { name, context: Context(entry.context.get()), card });
         roster = rest;
     }
@@ -79,7 +79,7 @@ impl Comm {
         let (own, local) = self.muster()?;
         let roster = self.swap_rosters(leader, &own, Ok(Vec::new()), &swap)?;
         let (remote, routes) = (read(&roster)?, self.mpi().routes());
-        if self.group().members().iter().all(|&peer| routes.guest(peer).is_none())
+        if self.group().members().iter().all(|&peer| routes.remote_proc(peer).is_none())
             && remote.iter().all(|it| routes.own_rank(it.name).is_some())
         {
             return Self::of_roster(own, local, &remote);
@@ -96,7 +96,7 @@ impl Comm {
 
     fn card(&self) -> Result<Vec<u8>> {
         let mpi = self.mpi();
-        mpi.engine().card(|| mpi.dpm()?.open_btl(mpi))
+        mpi.engine().remote_modex_blob(|| mpi.dpm()?.open_btl(mpi))
     }
 
     fn swap_rosters(
@@ -106,7 +106,7 @@ impl Comm {
         card: Result<Vec<u8>>,
         swap: impl FnOnce(&[u8]) -> Result<Vec<u8>>,
     ) -> Result<Vec<u8>> {
-        let Name { job, rank } = self.mpi().routes().name(self.mpi().me());
+        let ProcName { job, rank } = self.mpi().routes().name(self.mpi().me());
         let line = card.map(|card| {
             let [rank, context, card_bytes] = [rank, own.1.0, card.len() as u32].map(U32::new);
             [Entry { job: job.into(), rank, context, card_bytes }.as_bytes(), &card].concat()
@@ -117,7 +117,10 @@ impl Comm {
     fn of_roster(own: OwnContext, local: Members, remote: &[Stranger<'_>]) -> Result<Self> {
         let mpi = own.0;
         let admit = |&Stranger { name, context, card }: &Stranger<'_>| {
-            Ok(Endpoint { peer: mpi.with_engine(|engine| engine.admit(name, card))?, context })
+            Ok(Endpoint {
+                peer: mpi.with_engine(|engine| engine.add_remote_proc(name, card))?,
+                context,
+            })
         };
         let remote = remote.iter().map(admit).collect::<Result<Members>>()?;
         let shared = local.group.intersection(&remote.group).size();

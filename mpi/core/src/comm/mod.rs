@@ -5,7 +5,6 @@ mod channel;
 mod collective;
 mod commons;
 mod commons_sizes;
-mod context;
 mod create;
 mod inter;
 mod line;
@@ -28,12 +27,12 @@ use core::sync::atomic::{AtomicU32, Ordering};
 use k2mpi_btl::Peer;
 
 use crate::coll::Recent;
-use crate::routes::Ties;
+use crate::pml::{RemoteProcRefs, context};
 use crate::topology::Topology;
 use crate::{Error, Group, Likeness, Lock, Mpi, Result, error};
 pub use buffered::{BUFFERED_OVERHEAD, SendPool};
 pub use channel::CollChannel;
-pub(crate) use context::{Context, Contexts};
+use context::Context;
 use neighbours::Neighbours;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub use probe::Message;
@@ -54,7 +53,7 @@ struct Inner {
     sequence: AtomicU32,
     recent: Lock<Recent>,
     neighbours: Neighbours,
-    _ties: Ties,
+    _ties: RemoteProcRefs,
 }
 
 /// What only an intercommunicator has.
@@ -142,7 +141,8 @@ impl Comm {
         let rank = local.group.rank_of(mpi.me()).expect("a rank only makes its own communicators");
         let (sequence, recent) = (AtomicU32::new(0), mpi.new_lock(Recent::default()));
         mpi.contexts().set_senders(own.1, targets.group.clone());
-        let _ties = Ties::new(mpi, targets.group.members().iter().chain(local.group.members()));
+        let _ties =
+            RemoteProcRefs::new(mpi, targets.group.members().iter().chain(local.group.members()));
         let neighbours = Neighbours::new(mpi, inter.is_none().then_some(&targets.group));
         Self(Arc::new(Inner {
             mpi,

@@ -137,7 +137,7 @@ impl Comm {
         }
         let mpi = self.mpi();
         let peers: Box<[_]> = ranks.iter().map(|&rank| self.group().members()[rank]).collect();
-        let permit = mpi.engine().wake(&peers).then(|| Permit::take(mpi)).flatten();
+        let permit = mpi.engine().wake_peers(&peers).then(|| Permit::take(mpi)).flatten();
         let memory = self.agree_on_memory(channel, &ranks, permit.is_some())?;
         if let Some((mut memory, permit)) = memory.zip(permit) {
             memory.release_name();

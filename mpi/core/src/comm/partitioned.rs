@@ -158,7 +158,7 @@ impl PartitionedSend {
             round.sender.filter(|_| round.missing == 0)
         };
         if let Some(sender) = sender {
-            self.name.0.with_engine(|engine| engine.poke(sender));
+            self.name.0.with_engine(|engine| engine.wake_task(sender));
             self.name.0.poll()?;
         }
         Ok(())
@@ -169,7 +169,7 @@ impl PartitionedReceive {
     /// Starts a round. The round before must have ended.
     pub fn start(&self) -> Request {
         let Some(Inbound { from, pattern }) = self.way else {
-            return Request::done(Status::FROM_NOBODY);
+            return Request::done(Status::FROM_PROC_NULL);
         };
         let (pairing, buffer, mut receive) = (self.pairing.clone(), self.buffer.clone(), None);
         self.mpi.spawn(move |engine: &mut Engine| {

@@ -40,25 +40,25 @@ impl Comm {
 
     /// Sends `bytes` in standard mode if that is quick and cannot fail. Otherwise it does nothing.
     #[inline(always)]
-    pub fn send_at_once(&self, bytes: &[u8], to: i32, tag: i32) -> bool {
+    pub fn sendi(&self, bytes: &[u8], to: i32, tag: i32) -> bool {
         let send = |engine: &mut Engine| {
             let to = self.0.targets.find(to).filter(|_| tag >= 0)?;
             let envelope = self.envelope(to, Lane::PointToPoint, tag);
-            engine.send_at_once(to.peer, envelope, bytes).then_some(())
+            engine.sendi(to.peer, envelope, bytes).then_some(())
         };
-        self.mpi().shortcut(send).is_some()
+        self.mpi().fast_path(send).is_some()
     }
 
     /// Receives a short message from a named rank, with a named tag, if it is about to arrive and
     /// that cannot fail. Otherwise it does nothing.
     #[inline(always)]
-    pub fn receive_at_once(&self, room: &mut [u8], source: i32, tag: i32) -> Option<Status> {
+    pub fn try_receive(&self, room: &mut [u8], source: i32, tag: i32) -> Option<Status> {
         let from = self.0.targets.find(source)?.peer;
         let envelope = Envelope { context: self.context().lane(Lane::PointToPoint), source, tag };
         let polls = self.polls();
-        let size = self.mpi().shortcut(
+        let size = self.mpi().fast_path(
             #[inline(always)]
-            |it| it.receive_at_once(from, envelope, room, polls),
+            |it| it.try_receive(from, envelope, room, polls),
         )?;
         Some(envelope.status(size as u64))
     }
@@ -83,7 +83,7 @@ impl Comm {
     #[inline]
     pub fn start_receive(&self, buffer: &Buffer, from: i32, tag: i32) -> Result<Request> {
         let Some(Inbound { from, pattern }) = self.inbound(from, tag)? else {
-            return Ok(Request::done(Status::FROM_NOBODY));
+            return Ok(Request::done(Status::FROM_PROC_NULL));
         };
         let id = self.mpi().with_engine(|engine| engine.receive(from, pattern, buffer))?;
         Ok(Request::running(self.mpi(), id))
@@ -93,7 +93,7 @@ impl Comm {
     /// The buffer and the request are each made only where they are to stay, since moving a value
     /// that has just been written stalls the processor.
     #[inline(always)]
-    pub fn post_at_once<F: FnOnce() -> Buffer>(
+    pub fn try_post<F: FnOnce() -> Buffer>(
         &self,
         buffer: F,
         source: i32,
@@ -102,9 +102,9 @@ impl Comm {
         let from = self.0.targets.find(source).filter(|_| tag >= 0)?.peer;
         let pattern = Envelope { context: self.context().lane(Lane::PointToPoint), source, tag };
         let mpi = self.mpi();
-        let id = mpi.shortcut(
+        let id = mpi.fast_path(
             #[inline(always)]
-            |it| it.post_at_once(from, pattern, buffer),
+            |it| it.try_post(from, pattern, buffer),
         )?;
         Some(move || Request::running(mpi, id))
     }
@@ -182,11 +182,11 @@ impl Comm {
 
     #[inline]
     pub(super) fn receive_checked(&self, buffer: &Buffer, inbound: Option<Inbound>) -> Completion {
-        let Some(Inbound { from, pattern }) = inbound else { return Status::FROM_NOBODY.into() };
+        let Some(Inbound { from, pattern }) = inbound else { return Status::FROM_PROC_NULL.into() };
         let mpi = self.mpi();
         // SAFETY: the buffer is lent to this receive.
         let at_once = from.zip(unsafe { buffer.as_mut_slice() }).and_then(|(from, room)| {
-            mpi.shortcut(|engine| engine.receive_at_once(from, pattern, room, self.polls()))
+            mpi.fast_path(|engine| engine.try_receive(from, pattern, room, self.polls()))
         });
         if let Some(size) = at_once {
             return pattern.status(size as u64).into();
@@ -271,7 +271,7 @@ impl Task for Exchange {
         }
         let mut completion = self
             .receive
-            .map_or(Some(Status::FROM_NOBODY.into()), |receive| engine.take(receive))?;
+            .map_or(Some(Status::FROM_PROC_NULL.into()), |receive| engine.take(receive))?;
         completion.error = completion.error.or(self.failure.take());
         Some(completion)
     }

@@ -18,7 +18,7 @@ impl Message {
 
     /// Starts to receive it.
     pub fn start_receive(self, buffer: &Buffer) -> Result<Request> {
-        let Some((mpi, message)) = self.0 else { return Ok(Request::done(Status::FROM_NOBODY)) };
+        let Some((mpi, message)) = self.0 else { return Ok(Request::done(Status::FROM_PROC_NULL)) };
         let id = mpi.with_engine(|engine| engine.receive_claimed(message, buffer))?;
         Ok(Request::running(mpi, id))
     }
@@ -27,14 +27,14 @@ impl Message {
 impl Comm {
     /// Waits for a message that a receive with these arguments would take, and describes it.
     pub fn probe(&self, from: i32, tag: i32) -> Result<Status> {
-        let Some(wanted) = self.inbound(from, tag)? else { return Ok(Status::FROM_NOBODY) };
+        let Some(wanted) = self.inbound(from, tag)? else { return Ok(Status::FROM_PROC_NULL) };
         self.keep_looking(wanted, Engine::probe)
     }
 
     /// Like [`Comm::probe`], without waiting.
     pub fn try_probe(&self, from: i32, tag: i32) -> Result<Option<Status>> {
         let Some(wanted) = self.inbound(from, tag)? else {
-            return Ok(Some(Status::FROM_NOBODY));
+            return Ok(Some(Status::FROM_PROC_NULL));
         };
         self.look_twice(wanted, Engine::probe)
     }
@@ -42,7 +42,7 @@ impl Comm {
     /// Like [`Comm::probe`], and sets the message aside.
     pub fn claim(&self, from: i32, tag: i32) -> Result<(Message, Status)> {
         let Some(wanted) = self.inbound(from, tag)? else {
-            return Ok((Message::NO_PROC, Status::FROM_NOBODY));
+            return Ok((Message::NO_PROC, Status::FROM_PROC_NULL));
         };
         self.keep_looking(wanted, |engine, pattern| self.claim_in(engine, pattern))
     }
@@ -50,7 +50,7 @@ impl Comm {
     /// Like [`Comm::claim`], without waiting.
     pub fn try_claim(&self, from: i32, tag: i32) -> Result<Option<(Message, Status)>> {
         let Some(wanted) = self.inbound(from, tag)? else {
-            return Ok(Some((Message::NO_PROC, Status::FROM_NOBODY)));
+            return Ok(Some((Message::NO_PROC, Status::FROM_PROC_NULL)));
         };
         self.look_twice(wanted, |engine, pattern| self.claim_in(engine, pattern))
     }

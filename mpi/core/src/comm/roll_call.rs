@@ -112,7 +112,7 @@ impl RollCall {
         // The sender goes by its name, since overlapping rows would number it differently.
         let envelope = |to: Endpoint, from: Peer| Envelope {
             context: to.context.lane(self.lane),
-            source: self.mpi.routes().name(from).alias(),
+            source: self.mpi.routes().name(from).source_id(),
             tag: self.tag,
         };
         let out = if self.error.is_some() { Buffer::EMPTY } else { out };

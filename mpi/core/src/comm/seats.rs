@@ -32,7 +32,7 @@ impl Comm {
 
     /// An intercommunicator from this one's ranks to `count` that no message can reach.
     pub(crate) fn intercomm_to_virtual_ranks(&self, count: usize) -> Result<Self> {
-        let nobody = self.mpi().engine().nobody()?;
+        let nobody = self.mpi().engine().placeholder_peer()?;
         let remote = Members::new(iter::repeat_n(nobody, count).collect(), Context::OPEN);
         let (own, local) = self.muster()?;
         Ok(Self::new(own, remote, Some(Inter { local, local_first: true })))

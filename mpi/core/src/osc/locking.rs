@@ -233,7 +233,7 @@ impl Window {
         let result =
             shm_locks.with_queue(target, |holder| self.pause_for(holder), on_grant, change);
         if !granted.is_empty() {
-            self.comm.mpi().with_engine(|engine| engine.wake(&granted));
+            self.comm.mpi().with_engine(|engine| engine.wake_peers(&granted));
         }
         result
     }

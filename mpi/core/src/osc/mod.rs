@@ -33,8 +33,8 @@ use k2mpi_btl::Peer;
 use once_cell::race::OnceBox;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::async_progress::PassiveTarget;
 use crate::coll::{Blocks, Collective};
+use crate::pml::PassiveTarget;
 use crate::{Buffer, Class, Comm, Group, Lock, PROC_NULL, Request, Result, ensure, error};
 pub use access::{Access, Place};
 use active_target::Active;
@@ -221,7 +221,7 @@ impl Window {
         }
         self.expect_locks(false);
         self.exposure.close();
-        let target_task = self.target_task.lock().take().inspect(Request::poke);
+        let target_task = self.target_task.lock().take().inspect(Request::wake_task);
         target_task.map_or(Ok(()), |target_task| target_task.wait().into_result().map(drop))
     }
 

@@ -149,8 +149,8 @@ impl Window {
                 windows.push(window);
             }
         }
-        let first = mpi.routes().guest(all.group().members()[1]);
-        let has_left = || first.is_some_and(|it| it.has_left());
+        let first = mpi.routes().remote_proc(all.group().members()[1]);
+        let has_left = || first.is_some_and(|it| it.has_finalized());
         mpi.wait_until(|| (shutdown.completion().is_some() || has_left()).then_some(()))?;
         windows.iter().try_for_each(Self::free)?;
         drop(opened);

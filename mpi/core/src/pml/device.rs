@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use core::any::Any;
 use core::time::Duration;
 
-use super::requests::Operation;
+use super::request_table::Operation;
 use super::{Engine, RequestId};
 use crate::{Completion, Mpi, Request, Result, error};
 

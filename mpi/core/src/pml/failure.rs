@@ -11,10 +11,10 @@ use core::time::Duration;
 
 use k2mpi_btl::{LinkError, Peer};
 
+use super::context::Contexts;
 use super::peers::{Outgoing, PeerState};
-use super::requests::Operation;
+use super::request_table::Operation;
 use super::{Engine, RequestId};
-use crate::comm::Contexts;
 use crate::{Error, Group, Result, error};
 
 /// A wait that names no peer, such as a wildcard receive, cannot tell whether it is waiting for a
@@ -162,7 +162,7 @@ impl Engine {
             }
         }
         self.losses.peers.push(Loss { peer, error, has_undelivered });
-        self.poke_all();
+        self.wake_all_tasks();
     }
 
     fn requests_where<T>(&self, pick: impl Fn(&Operation) -> Option<T>) -> Vec<(RequestId, T)> {

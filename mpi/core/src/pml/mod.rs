@@ -7,22 +7,29 @@
 //! without credit only announces its messages, all but the tiniest, so the receiver holds little,
 //! yet any message whose receive is posted gets through.
 
-mod census;
-mod demand;
+mod async_progress;
+pub(crate) mod context;
 mod device;
-mod direct;
-mod door;
 mod failure;
+mod fast_path;
+mod introspect;
 mod link;
 mod matching;
-mod meter;
+pub mod modex;
 mod peers;
+mod progress;
 mod queues;
+mod rank;
+mod rdma;
 mod receive;
-mod requests;
+mod remote_procs;
+mod request;
+mod request_table;
+mod routes;
 mod send;
-mod shortcut;
+mod stats;
 mod task;
+mod wait;
 mod windows;
 mod wire;
 
@@ -32,24 +39,27 @@ use core::time::Duration;
 
 use k2mpi_btl::{Btl, Peer};
 
-use crate::routes::Routes;
 use crate::{Completion, Error, Result, Runtime, error};
-pub use census::Stage;
-pub(crate) use census::UnderWay;
-pub(crate) use demand::Demand;
+pub(crate) use async_progress::PassiveTarget;
 pub use device::Device;
 use device::Socket;
-use door::Door;
 use failure::Losses;
 pub use matching::Envelope;
 pub(crate) use matching::MessageId;
 use matching::{Posted, Unexpected};
-pub use meter::Traffic;
 use peers::{PeerState, Peers};
+use progress::Demand;
+pub use rank::Mpi;
 use receive::Early;
-pub use requests::RequestId;
-use requests::Requests;
+use remote_procs::RemoteJobs;
+pub(crate) use remote_procs::{ProcName, RemoteProcRefs};
+pub use request::{Persistent, Request};
+pub use request_table::RequestId;
+use request_table::Requests;
+pub use routes::Route;
+use routes::Routes;
 pub use send::Mode;
+pub use stats::PeerStats;
 pub use task::Task;
 use task::Tasks;
 
@@ -71,12 +81,12 @@ pub struct Engine {
     /// How many windows are open to DMA.
     pub(crate) dma_windows: usize,
     /// How many more receives may go round [`Engine::progress`], which the other peers need.
-    shortcuts_left: u8,
+    fast_receives_left: u8,
     /// Present once somebody has asked for the traffic.
-    tally: Option<meter::Tally>,
+    tally: Option<stats::Tally>,
     /// What a probe is waiting for, and from whom.
     pub(crate) probing: Option<(Option<Peer>, Envelope)>,
-    door: Door,
+    remote: RemoteJobs,
 }
 
 /// All that a fragment can change while its BTL still lends it.
@@ -93,14 +103,12 @@ struct Protocol {
 
 impl Engine {
     /// `btls` are connected as `routes` says.
-    pub(crate) fn new(
+    fn new(
         btls: Vec<Box<dyn Btl>>,
         routes: &'static Routes,
         runtime: &'static dyn Runtime,
     ) -> Self {
-        let peers = routes.iter().map(|route| {
-            route.map_or_else(PeerState::unreachable, |it| PeerState::new(it, routes.budget()))
-        });
+        let peers = routes.ranks.iter().map(|it| PeerState::new(it.route.as_ref(), routes.budget));
         let protocol = Protocol {
             peers: Peers::new(peers.collect()),
             requests: Requests::new(),
@@ -120,10 +128,10 @@ impl Engine {
             losses: Losses::default(),
             passive_targets: 0,
             dma_windows: 0,
-            shortcuts_left: u8::MAX,
+            fast_receives_left: u8::MAX,
             tally: None,
             probing: None,
-            door: Door::default(),
+            remote: RemoteJobs::default(),
         }
     }
 
@@ -156,7 +164,7 @@ impl Engine {
     /// Does what can be done without waiting, and says whether there was anything.
     pub(crate) fn progress(&mut self) -> Result<bool> {
         self.check()?;
-        self.shortcuts_left = u8::MAX;
+        self.fast_receives_left = u8::MAX;
         self.guarded(|engine| {
             let mut busy = engine.move_messages()?;
             if engine.socket.sleep_limit.is_some() {
@@ -184,7 +192,7 @@ impl Engine {
     }
 
     /// Wakes those of `peers` that sleep. Says whether all but this rank are on a transport that can.
-    pub(crate) fn wake(&mut self, peers: &[Peer]) -> bool {
+    pub(crate) fn wake_peers(&mut self, peers: &[Peer]) -> bool {
         let wake = |&&peer: &&Peer| {
             self.btls.get_mut(self.protocol.peers[peer].btl).is_some_and(|btl| btl.wake(peer))
         };

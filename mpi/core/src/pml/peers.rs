@@ -99,8 +99,9 @@ pub struct PeerState {
 }
 
 impl PeerState {
-    /// A peer for which this rank holds `own_budget`.
-    pub fn new(&Route { index, reach, budget, .. }: &Route, own_budget: u32) -> Self {
+    /// A peer for which this rank holds `own_budget` bytes of unexpected messages.
+    pub fn new(route: Option<&Route>, own_budget: u32) -> Self {
+        let Some(&Route { index, reach, budget, .. }) = route else { return Self::unreachable() };
         let eager_limit = reach.eager_limit.min(budget as usize / 2);
         Self {
             btl: index,

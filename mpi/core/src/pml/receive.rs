@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::matching::{Indexed, MessageId};
 use super::peers::{INLINE_BYTES, Inflow, Outgoing, charge};
-use super::requests::Operation;
+use super::request_table::Operation;
 use super::wire::{Control, Head, Packet};
 use super::{Engine, Envelope, Protocol, RequestId, garbled};
 use crate::{Buffer, Completion, Error, Result, Status, error};

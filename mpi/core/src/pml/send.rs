@@ -5,7 +5,7 @@ use zerocopy::IntoBytes;
 
 use super::link::Link;
 use super::peers::{INLINE_BYTES, Outgoing, Stream, charge};
-use super::requests::Operation;
+use super::request_table::Operation;
 use super::wire::{Control, Head, WHOLE_HEADER, WholeHeader, data_header};
 use super::{Engine, Envelope, Protocol, RequestId, garbled};
 use crate::{Buffer, Completion, Result};
@@ -56,7 +56,7 @@ impl Engine {
     ) -> Result<Option<RequestId>> {
         // SAFETY: the buffer is lent to this send.
         let bytes = unsafe { buffer.as_slice() };
-        if mode == Mode::Standard && bytes.is_some_and(|it| self.send_at_once(to, envelope, it)) {
+        if mode == Mode::Standard && bytes.is_some_and(|it| self.sendi(to, envelope, it)) {
             return Ok(None);
         }
         self.send_whole_or_in_steps(to, envelope, buffer, mode)

@@ -8,7 +8,7 @@ use alloc::collections::{BTreeSet, VecDeque};
 use alloc::vec::Vec;
 use core::{fmt, mem};
 
-use super::requests::{Operation, Requests};
+use super::request_table::{Operation, Requests};
 use super::{Engine, RequestId};
 use crate::{Completion, Result};
 
@@ -22,7 +22,7 @@ pub trait Task: Send {
     ///
     /// - a request completes that it found incomplete, by [`Engine::take`] or [`Engine::has_ended`];
     /// - an unexpected message arrives in a context that it has ever probed in vain;
-    /// - [`Engine::poke`] names it, or [`Engine::poke_all`] is called.
+    /// - [`Engine::wake_task`] names it, or [`Engine::wake_all_tasks`] is called.
     ///
     /// It may also be called for no reason. A task that owns memory must not end while a request
     /// that uses it is in flight. An `Err` from the engine's `send` or `receive` is no exception.
@@ -162,14 +162,14 @@ impl Engine {
 
     /// Has `task` advanced at the next progress, because something that it awaits has changed. The
     /// name of one that has ended does no harm.
-    pub fn poke(&mut self, task: RequestId) {
+    pub fn wake_task(&mut self, task: RequestId) {
         self.protocol.requests.wake(task);
     }
 
     /// Pokes every task. It takes a look at every request, so it is for rare events.
     #[cold]
-    pub fn poke_all(&mut self) {
-        self.protocol.requests.ids().for_each(|id| self.poke(id));
+    pub fn wake_all_tasks(&mut self) {
+        self.protocol.requests.ids().for_each(|id| self.wake_task(id));
     }
 
     /// Advances tasks until none of that kind is ready, and says whether any was.

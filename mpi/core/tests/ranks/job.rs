@@ -93,7 +93,7 @@ impl Job {
         let wires = Arc::new(Wires {
             inboxes: (0..ranks).map(|_| Mutex::default()).collect(),
             ranks_per_node: self.ranks_per_node,
-            cards: Mutex::new(vec![Vec::new(); ranks]),
+            blobs: Mutex::new(vec![Vec::new(); ranks]),
             published: Barrier::new(ranks),
             finalizing: AtomicUsize::new(0),
             bytes_put: AtomicUsize::new(0),
@@ -142,7 +142,7 @@ type Inbox = VecDeque<(Peer, Vec<u8>)>;
 pub struct Wires {
     inboxes: Vec<Mutex<Inbox>>,
     ranks_per_node: u32,
-    cards: Mutex<Vec<Vec<u8>>>,
+    blobs: Mutex<Vec<Vec<u8>>>,
     published: Barrier,
     finalizing: AtomicUsize,
     pub bytes_put: AtomicUsize,
@@ -365,10 +365,10 @@ impl Runtime for Thread {
         Identity { rank, size, program: 0, node: format!("node{node}"), module: node / 2 }
     }
 
-    fn exchange(&self, card: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.wires.cards.lock().unwrap()[self.rank as usize] = card.to_vec();
+    fn modex(&self, blob: &[u8]) -> Result<Vec<Vec<u8>>> {
+        self.wires.blobs.lock().unwrap()[self.rank as usize] = blob.to_vec();
         self.wires.published.wait();
-        Ok(self.wires.cards.lock().unwrap().clone())
+        Ok(self.wires.blobs.lock().unwrap().clone())
     }
 
     fn begin_finalize(&self) -> Result<()> {

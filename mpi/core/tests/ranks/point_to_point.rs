@@ -111,7 +111,7 @@ fn bad_ranks_and_tags_are_named() {
         assert_eq!(send(0, ANY_TAG).unwrap_err().class(), Class::Tag);
         assert_eq!(world.receive(&Buffer::EMPTY, 0, -1).error.unwrap().class(), Class::Tag);
         assert_eq!(send(PROC_NULL, 0), Ok(()));
-        assert_eq!(world.receive(&Buffer::EMPTY, PROC_NULL, 0).status, Status::FROM_NOBODY);
+        assert_eq!(world.receive(&Buffer::EMPTY, PROC_NULL, 0).status, Status::FROM_PROC_NULL);
     });
 }
 

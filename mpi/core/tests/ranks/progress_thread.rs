@@ -122,7 +122,7 @@ fn only_a_thread_with_no_delay_advances_the_programs_own_tasks() {
                 STRANGERS.fetch_add(usize::from(thread::current().id() != program), SeqCst);
                 (!std::mem::take(&mut is_first)).then(Default::default)
             });
-            world.mpi().with_engine(|engine| engine.poke_all());
+            world.mpi().with_engine(|engine| engine.wake_all_tasks());
             let send = world.start_send(&out(bytes), 1, 0, Standard).unwrap();
             arrived.wait();
             assert_eq!(STRANGERS.swap(0, SeqCst), usize::from(is_concurrent));

@@ -65,7 +65,7 @@ fn a_peer_that_always_has_a_message_waiting_cannot_keep_a_rank_from_progress() {
         let mut got = [0u8];
         for _ in 0..1000 {
             // As `MPI_Recv` does it.
-            if world.receive_at_once(&mut got, 1, 0).is_none() {
+            if world.try_receive(&mut got, 1, 0).is_none() {
                 world.receive(&into(&mut got), 1, 0).into_result().unwrap();
                 break;
             }

@@ -61,10 +61,10 @@ fn a_poke_advances_the_task_that_it_names() {
             mpi.poll().unwrap();
             counts.each_ref().map(|count| count.load(Relaxed))
         };
-        tasks[1].poke();
-        tasks[1].poke();
+        tasks[1].wake_task();
+        tasks[1].wake_task();
         assert_eq!(advances(), [1, 2]);
-        mpi.with_engine(Engine::poke_all);
+        mpi.with_engine(Engine::wake_all_tasks);
         assert_eq!(advances(), [2, 3]);
     });
 }

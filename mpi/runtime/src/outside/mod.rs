@@ -29,7 +29,7 @@ pub use shelf::Shelf;
 
 /// The core's [`DpmRuntime`] on Linux.
 pub(crate) struct Embassy {
-    job: u64,
+    pub job: u64,
     universe: u32,
     tcp: tcp::Config,
     patience: Duration,
@@ -122,10 +122,6 @@ fn not_open() -> Error {
 }
 
 impl DpmRuntime for Embassy {
-    fn job_id(&self) -> u64 {
-        self.job
-    }
-
     fn universe_size(&self) -> u32 {
         self.universe
     }
@@ -214,10 +210,10 @@ struct Communicators(Mpi);
 
 impl DpmObserver for Communicators {
     fn is_connected_to(&self, guest: Peer) -> bool {
-        self.0.is_tied_to(guest)
+        self.0.is_connected_to(guest)
     }
 
     fn note_departure(&self, guest: Peer) {
-        self.0.note_departure(guest);
+        self.0.note_finalized(guest);
     }
 }

@@ -7,37 +7,14 @@
 use std::time::Duration;
 
 use k2mpi_btl::gateway::{Gateway, Trunk, Tunnel};
-use k2mpi_btl::{Btl, BtlAttr, Peer};
-use k2mpi_core::{Result, Runtime};
+use k2mpi_btl::{Btl, Peer};
+use k2mpi_core::pml::modex;
+use k2mpi_core::{Idle, Result, Route, Runtime, YieldBackoff};
 
 use crate::site::gather;
 
-/// A sleep starts this short, since a wake-up can be lost in the instant of arming, and then doubles.
-const FIRST_SLEEP: Duration = Duration::from_micros(250);
-const LONGEST_SLEEP: Duration = Duration::from_millis(250);
-
-/// A process's node, and the address of each of its BTLs.
-type Card = (String, Vec<(String, Vec<u8>)>);
-
 /// For each rank, the latency and bandwidth between it and a gateway that reaches it.
 type Coverage = Vec<Option<(Duration, u32)>>;
-
-fn swap_cards(runtime: &dyn Runtime, btls: &[Box<dyn Btl>]) -> Result<Vec<Card>> {
-    let addresses = btls.iter().map(|btl| (btl.name().to_owned(), btl.address()));
-    gather(runtime, &(runtime.identity().node, addresses.collect()))
-}
-
-/// Connects the BTL that the core would choose for a rank, and gives its place.
-fn connect(btls: &mut [Box<dyn Btl>], peer: Peer, card: &Card) -> Result<Option<(usize, BtlAttr)>> {
-    let offers = btls.iter().enumerate().filter_map(|(index, btl)| {
-        let (name, address) = card.1.iter().find(|(name, _)| name == btl.name())?;
-        Some((index, btl.reach(address)?, name, address))
-    });
-    let best = offers.min_by_key(|&(_, reach, name, _)| (reach.latency, name));
-    let Some((index, reach, _, address)) = best else { return Ok(None) };
-    btls[index].connect(peer, address)?;
-    Ok(Some((index, reach)))
-}
 
 /// Gives a rank's `btls` their trunks. Of the job's processes, the first `ranks` are ranks.
 pub fn tunnel(
@@ -45,7 +22,7 @@ pub fn tunnel(
     mut btls: Vec<Box<dyn Btl>>,
     ranks: usize,
 ) -> Result<Vec<Box<dyn Btl>>> {
-    let (me, cards) = (runtime.identity().rank as usize, swap_cards(runtime, &btls)?);
+    let (me, blobs) = (runtime.identity().rank as usize, modex::exchange(runtime, &btls, 0)?);
     let coverages = gather(runtime, &Coverage::new())?;
     let way = |gateway: usize, rank: usize| {
         let (near, far) = coverages[gateway][me].zip(coverages[gateway][rank])?;
@@ -53,17 +30,17 @@ pub fn tunnel(
     };
     // Pairs take the gateways that serve them in turn.
     let route = |rank| {
-        let ways: Vec<_> = (ranks..cards.len()).filter_map(|gateway| way(gateway, rank)).collect();
+        let ways: Vec<_> = (ranks..blobs.len()).filter_map(|gateway| way(gateway, rank)).collect();
         Some(ways[(me + rank).checked_rem(ways.len())?])
     };
     let routes: Vec<_> = (0..ranks).filter_map(route).collect();
 
     let mut trunks: Vec<Vec<_>> = btls.iter().map(|_| Vec::new()).collect();
-    for (gateway, card) in cards.iter().enumerate().skip(ranks) {
+    for (gateway, blob) in blobs.iter().enumerate().skip(ranks) {
         let peer = Peer(gateway as u32);
-        if let Some((btl, reach)) = connect(&mut btls, peer, card)? {
-            let name = format!("{} and the gateway on {}", btls[btl].name_towards(peer), card.0);
-            trunks[btl].push((gateway, Trunk::new(peer, reach.max_fragment), &*name.leak()));
+        if let Some(Route { btl, reach, index, .. }) = Route::select(&mut btls, peer, blob)? {
+            let name = format!("{btl} and the gateway on {}", blob.node);
+            trunks[index].push((gateway, Trunk::new(peer, reach.max_fragment), &*name.leak()));
         }
     }
     let wrap = |(btl, trunks): (Box<dyn Btl>, Vec<_>)| {
@@ -82,28 +59,25 @@ pub fn tunnel(
 /// The life of a gateway, which ends when all the ranks are finalising.
 pub fn serve(runtime: &dyn Runtime, mut btls: Vec<Box<dyn Btl>>, ranks: usize) -> Result<()> {
     let (mut trunks, mut coverage) = (Vec::new(), Coverage::new());
-    for (peer, card) in (0..).map(Peer).zip(&swap_cards(runtime, &btls)?[..ranks]) {
-        let link = connect(&mut btls, peer, card)?;
+    for (peer, blob) in (0..).map(Peer).zip(&modex::exchange(runtime, &btls, 0)?[..ranks]) {
+        let link = Route::select(&mut btls, peer, blob)?.map(|it| (it.index, it.reach));
         trunks.extend(link.map(|(btl, reach)| (btl, Trunk::new(peer, reach.max_fragment))));
         coverage.push(link.map(|(_, reach)| (reach.latency, reach.bandwidth)));
     }
     gather(runtime, &coverage)?;
     // The core's own exchange, and the job's last barrier, wait for every process.
-    runtime.exchange(&[])?;
+    runtime.modex(&[])?;
     runtime.begin_finalize()?;
 
     let mut gateway = Gateway::new(btls, trunks);
-    let (mut last_busy, mut sleep) = (runtime.now(), FIRST_SLEEP);
+    let (mut idle, backoff) = (Idle::default(), YieldBackoff::default());
     loop {
-        let ticket = (runtime.now() - last_busy > runtime.spin_time()).then(|| runtime.arm());
-        match ticket {
-            _ if gateway.progress()? => (last_busy, sleep) = (runtime.now(), FIRST_SLEEP),
-            None => runtime.yield_now(),
-            Some(_) if runtime.all_finalizing()? => return Ok(()),
-            Some(ticket) => {
-                runtime.sleep(ticket, gateway.sleep_limit().map_or(sleep, |it| it.min(sleep)));
-                sleep = LONGEST_SLEEP.min(sleep * 2);
-            }
+        if gateway.progress()? {
+            idle = Idle::default();
+        } else if idle.is_armed() && runtime.all_finalizing()? {
+            return Ok(());
+        } else {
+            idle.pause(runtime, true, &backoff, || gateway.sleep_limit());
         }
     }
 }

@@ -49,7 +49,7 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
         runtime.shrink_to(ranks);
     }
     let threads = if params.progress_thread { ThreadLevel::Multiple } else { threads };
-    let report = runtime.reporter();
+    let (report, dpm) = (runtime.reporter(), runtime.embassy.clone());
     // SAFETY: the caller's promise is the one that this call asks for.
     let mpi = unsafe { Mpi::start(Box::new(runtime), btls, config(&params), threads) }?;
     let Seat { local_rank, local_size, .. } = seat;
@@ -61,7 +61,7 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
     if params.btl_base_verbose > 0 {
         transports::explain(mpi);
     }
-    seat.surroundings.parent.map_or(Ok(()), |port| mpi.connect_to_parent(&port))?;
+    mpi.enable_dpm(dpm, seat.surroundings.parent.as_deref())?;
     Ok(mpi)
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{env, mem, process};
 
 use k2mpi_core::Mpi;
-use k2mpi_core::pml::Traffic;
+use k2mpi_core::pml::PeerStats;
 use nix::libc;
 
 use crate::control::{Flow, Instalment, Request, Routine, Span};
@@ -93,7 +93,7 @@ pub(super) fn attach(mpi: Mpi, report: impl Fn(&Request) + Send + 'static) {
     extern "C" fn at_exit() {
         recorder().send(Vec::new());
     }
-    mpi.traffic();
+    mpi.peer_stats();
     let mut recorder = recorder();
     recorder.first_call.get_or_insert_with(now);
     recorder.outlet = Some(Outlet { mpi, report: Box::new(report), process: process::id() });
@@ -104,11 +104,14 @@ pub(super) fn attach(mpi: Mpi, report: impl Fn(&Request) + Send + 'static) {
 /// Sends an instalment with the traffic, if the rank is profiled. The engine must not be locked.
 pub(super) fn send() {
     let Some(mpi) = recorder().outlet.as_ref().map(|outlet| outlet.mpi) else { return };
-    let flows = mpi.traffic().into_iter().filter(|(_, it)| it.bytes_sent > 0).map(|(peer, it)| {
-        let Traffic { bytes_sent: bytes, bytes_direct: direct_bytes, retries, resends, .. } = it;
-        let transport = mpi.route(peer).map_or("", |route| route.btl).into();
-        Flow { from: mpi.me().0, to: peer.0, transport, bytes, direct_bytes, retries, resends }
-    });
+    let flows =
+        mpi.peer_stats().into_iter().filter(|(_, it)| it.bytes_sent > 0).map(|(peer, it)| {
+            let PeerStats {
+                bytes_sent: bytes, bytes_direct: direct_bytes, retries, resends, ..
+            } = it;
+            let transport = mpi.route(peer).map_or("", |route| route.btl).into();
+            Flow { from: mpi.me().0, to: peer.0, transport, bytes, direct_bytes, retries, resends }
+        });
     recorder().send(flows.collect());
 }
 

@@ -6,9 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use k2mpi_core::{
-    DpmRuntime, Error, Identity, Mpi, NodeMemory, ProgressThread, Result, Runtime, error,
-};
+use k2mpi_core::pending::Pending;
+use k2mpi_core::{Error, Identity, NodeMemory, ProgressThread, Result, Runtime, error};
 use k2mpi_linux::{Doorbell, SharedMapping, SharedMemory};
 use nix::libc;
 
@@ -21,7 +20,7 @@ use k2mpi_params::mca::Params;
 
 pub struct Linux {
     launcher: SharedLauncher,
-    embassy: Embassy,
+    pub embassy: Arc<Embassy>,
     identity: Identity,
     doorbell: Doorbell,
     yields: bool,
@@ -45,7 +44,7 @@ impl Linux {
         let progress_thread = delay.map(|delay| Thread::new(delay, warner(launcher.clone())));
         Self {
             launcher,
-            embassy: Embassy::new(seat, params, doorbell.clone(), errands),
+            embassy: Arc::new(Embassy::new(seat, params, doorbell.clone(), errands)),
             identity: seat.identity.clone(),
             doorbell: doorbell.clone(),
             yields,
@@ -90,10 +89,10 @@ impl Runtime for Linux {
         self.identity.clone()
     }
 
-    fn exchange(&self, card: &[u8]) -> Result<Vec<Vec<u8>>> {
-        let mut cards = self.launcher().exchange(card).map_err(lost)?;
-        cards.truncate(self.identity.size as usize);
-        Ok(cards)
+    fn modex(&self, blob: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let mut blobs = self.launcher().exchange(blob).map_err(lost)?;
+        blobs.truncate(self.identity.size as usize);
+        Ok(blobs)
     }
 
     fn begin_finalize(&self) -> Result<()> {
@@ -153,17 +152,17 @@ impl Runtime for Linux {
         self.progress_thread.as_ref().map(|thread| thread as _)
     }
 
-    fn answer_questions(&self, mpi: Mpi) {
+    fn report_pending(&self, pending: &dyn Fn() -> Vec<Pending>) {
         if self.doorbell.take_report_request() {
             // The job may be about to be ended.
             profile::send();
-            let answer = whereabouts::answer(mpi);
+            let answer = whereabouts::answer(&pending(), self.identity.size);
             self.launcher().report(&answer);
         }
     }
 
-    fn dpm(&self) -> Option<&dyn DpmRuntime> {
-        Some(&self.embassy)
+    fn job_id(&self) -> u64 {
+        self.embassy.job
     }
 
     fn warn(&self, message: &str) {

@@ -1,18 +1,17 @@
 //! What a waiting rank answers when `mpirun` asks where it is.
 
+use k2mpi_core::Peer;
 use k2mpi_core::pending::{Pending, Stage, Tag, latest_call};
-use k2mpi_core::{Mpi, Peer};
 
 use crate::control::Request;
 
 /// The most operations of one stage that are listed.
 const LISTED: usize = 4;
 
-pub fn answer(mpi: Mpi) -> Request {
-    let pending = mpi.pending();
+pub fn answer(pending: &[Pending], ranks: u32) -> Request {
     let mut account = latest_call().map_or("waits".into(), |it| format!("is in {it}"));
     for alike in pending.chunk_by(|a, b| a.stage == b.stage) {
-        account.extend(alike.iter().take(LISTED).map(|it| format!("\n{}", describe(mpi, it))));
+        account.extend(alike.iter().take(LISTED).map(|it| format!("\n{}", describe(ranks, it))));
         if alike.len() > LISTED {
             account += &format!("\nand {} more of that kind", alike.len() - LISTED);
         }
@@ -22,10 +21,10 @@ pub fn answer(mpi: Mpi) -> Request {
     Request::Whereabouts { account, awaited: only.map(|peer| peer.0) }
 }
 
-fn describe(mpi: Mpi, &Pending { stage, peer, tag, size }: &Pending) -> String {
+fn describe(ranks: u32, &Pending { stage, peer, tag, size }: &Pending) -> String {
     let peer = match peer {
         None => "any rank".into(),
-        Some(Peer(rank)) if rank < mpi.identity().size => format!("rank {rank}"),
+        Some(Peer(rank)) if rank < ranks => format!("rank {rank}"),
         Some(_) => "a rank of another job".into(),
     };
     let tag = match tag {

@@ -143,7 +143,7 @@ pub fn be_rank(mut own: Nodes) -> Result<()> {
     let rank = mpi.identity().rank as usize;
     loop {
         let line = if rank == 0 { stdin().lines().next().transpose()? } else { None };
-        let all = mpi.runtime().exchange(line.unwrap_or_default().as_bytes()).map_err(failure)?;
+        let all = mpi.runtime().modex(line.unwrap_or_default().as_bytes()).map_err(failure)?;
         if all[0].is_empty() {
             drop(own);
             return mpi.finalize().map_err(failure);

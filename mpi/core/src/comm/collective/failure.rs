@@ -11,7 +11,7 @@ use core::time::Duration;
 
 use super::Cursor;
 use crate::coll::{Member, Step, failed_at, mismatch};
-use crate::pml::{Engine, Stage, UnderWay};
+use crate::pml::{Engine, Envelope};
 use crate::{Buffer, Class, Completion, Error, Mpi, Result, error};
 
 /// Tells a blocking call when to search the unexpected messages, which takes time in proportion to
@@ -139,12 +139,11 @@ impl Cursor<'_> {
             _ => None,
         };
         let receives = || steps.iter().filter(|it| matches!(it, Step::Recv(..))).flat_map(inbound);
-        let early = engine.under_way().filter(|it| it.0 == Stage::Unexpected);
-        let early: Vec<_> = early.filter(|it| it.2.tag == channel.tag()).collect();
+        let early: Vec<_> = engine.unexpected().filter(|it| it.1.tag == channel.tag()).collect();
         for (id, index) in self.state.in_flight.clone() {
             let Some((rank, peer, own)) = inbound(&steps[index]) else { continue };
-            let is_stray = |&(_, from, envelope, _): &UnderWay| {
-                (from, envelope.context) == (Some(peer), own.context)
+            let is_stray = |&(from, envelope): &(_, Envelope)| {
+                (from, envelope.context) == (peer, own.context)
                     && receives().all(|(.., expected)| expected != envelope)
             };
             if early.iter().any(is_stray) {

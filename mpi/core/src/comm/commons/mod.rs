@@ -332,7 +332,7 @@ impl Commons {
     #[inline]
     fn rouse(&self) {
         if self.board.header().dozing.load(Relaxed) != 0 {
-            self.mpi.engine().wake(&self.peers);
+            self.mpi.engine().wake_peers(&self.peers);
         }
     }
 }

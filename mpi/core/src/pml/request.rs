@@ -44,11 +44,11 @@ impl Request {
     /// Its status, if it has ended well and that is quick to learn. From then on the request holds
     /// nothing, and is like one of no operation.
     #[inline(always)]
-    pub fn take_at_once(&mut self) -> Option<Status> {
+    pub fn try_take(&mut self) -> Option<Status> {
         let status = match self.0 {
-            State::Running(mpi, id) => mpi.shortcut(
+            State::Running(mpi, id) => mpi.fast_path(
                 #[inline(always)]
-                |it| it.take_at_once(id),
+                |it| it.try_take(id),
             )?,
             State::Done(Completion { status, error: None }) => status,
             State::Done(_) => return None,
@@ -74,10 +74,10 @@ impl Request {
         }
     }
 
-    /// If this is a task, has it advanced at the next progress: see [`Engine::poke`](crate::pml::Engine::poke).
-    pub fn poke(&self) {
+    /// If this is a task, has it advanced at the next progress: see [`Engine::wake_task`](crate::pml::Engine::wake_task).
+    pub fn wake_task(&self) {
         if let State::Running(mpi, id) = self.0 {
-            mpi.with_engine(|engine| engine.poke(id));
+            mpi.with_engine(|engine| engine.wake_task(id));
         }
     }
 

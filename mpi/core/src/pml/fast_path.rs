@@ -11,7 +11,7 @@ use crate::{Buffer, Status};
 impl Engine {
     /// Sends `bytes` if that can be done at once.
     #[inline(always)]
-    pub(crate) fn send_at_once(&mut self, to: Peer, envelope: Envelope, bytes: &[u8]) -> bool {
+    pub(crate) fn sendi(&mut self, to: Peer, envelope: Envelope, bytes: &[u8]) -> bool {
         if let Some(peer) = self.protocol.peers.get_mut(to)
             && bytes.len() <= peer.max_whole
             && peer.queue.is_empty()
@@ -28,14 +28,14 @@ impl Engine {
     /// Receives the message `envelope` if no other receive can want it, and it is the next to come
     /// from its sender within `polls` looks. Gives its size.
     #[inline(always)]
-    pub(crate) fn receive_at_once(
+    pub(crate) fn try_receive(
         &mut self,
         from: Peer,
         envelope: Envelope,
         room: &mut [u8],
         polls: u32,
     ) -> Option<usize> {
-        self.shortcuts_left = self.shortcuts_left.checked_sub(1)?;
+        self.fast_receives_left = self.fast_receives_left.checked_sub(1)?;
         let protocol = &mut self.protocol;
         if !protocol.posted.is_empty() || !protocol.unexpected.is_empty() {
             return None;
@@ -51,7 +51,7 @@ impl Engine {
 
     /// Posts a receive, if no message has come that it might take.
     #[inline(always)]
-    pub(crate) fn post_at_once(
+    pub(crate) fn try_post(
         &mut self,
         from: Peer,
         pattern: Envelope,
@@ -66,7 +66,7 @@ impl Engine {
 
     /// Like [`Engine::take`], for a request that has ended well.
     #[inline(always)]
-    pub(crate) fn take_at_once(&mut self, id: RequestId) -> Option<Status> {
+    pub(crate) fn try_take(&mut self, id: RequestId) -> Option<Status> {
         self.protocol.requests.take_success(id)
     }
 

@@ -221,13 +221,13 @@ impl Tuning {
 
     /// Whether `component` may take calls of `family`. A forced algorithm keeps them.
     #[inline]
-    pub(super) fn prefers(&self, component: Component, family: Family) -> bool {
+    pub(crate) fn prefers(&self, component: Component, family: Family) -> bool {
         self.allows(component) && self.forced[family as usize].is_none()
     }
 
     /// The algorithm for a call, other than one that is `unfit` for its arguments.
     #[inline]
-    pub(super) fn choose(
+    pub(crate) fn choose(
         &self,
         family: Family,
         ranks: usize,

@@ -14,9 +14,9 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU8};
 use core::time::Duration;
 
-use crate::pml::{Demand, Engine};
-use crate::wait::Sleep;
-use crate::{Mpi, Result};
+use super::{Demand, Engine, Mpi};
+use crate::idle::Sleep;
+use crate::{ProgressThread, Result};
 
 /// How often the links are checked for what they may have lost, if there is nothing else to do.
 const LOSS_CHECK_PERIOD: Duration = Duration::from_millis(100);
@@ -28,28 +28,6 @@ const PERIODS_WITHOUT_POLL: u32 = 4;
 /// Waking the thread costs the program a system call, so the checks for losses go on until the
 /// program has stayed away for this many periods.
 const PERIODS_BEFORE_RESTING: u32 = 10;
-
-/// A platform's thread for background progress.
-///
-/// # Safety
-/// [`ProgressThread::wake`] must start at most one thread, and [`ProgressThread::fence_program`]
-/// must do as it says.
-pub unsafe trait ProgressThread: Send + Sync {
-    /// How long the program may stay outside MPI before the thread takes over.
-    fn delay(&self) -> Duration;
-
-    /// Ends the thread's present or next park. The first call starts the thread, which calls `run`.
-    fn wake(&self, run: &dyn Fn() -> Box<dyn FnOnce() + Send>);
-
-    /// Has the thread sleep until it is woken, or for at most `limit`.
-    fn park(&self, limit: Option<Duration>);
-
-    /// Acts as a full memory fence in every thread of the process.
-    fn fence_program(&self);
-
-    /// Waits for the thread to end, if it has started.
-    fn join(&self);
-}
 
 /// What the program and the thread tell each other.
 pub(crate) struct AsyncProgress {

@@ -1,4 +1,4 @@
-//! What the commonest calls try before their bodies. A shortcut takes the arguments as they came,
+//! What the commonest calls try before their bodies. A fast_path takes the arguments as they came,
 //! and either does the whole call or nothing. It reports no error: the body will find that again.
 
 use core::ffi::{c_int, c_void};
@@ -47,7 +47,7 @@ pub unsafe fn send(
 ) -> Option<()> {
     // SAFETY: the program gives that many items there.
     let bytes = unsafe { slice::from_raw_parts(base.cast(), plain_size(base, count, datatype)?) };
-    comm.find()?.send_at_once(bytes, to, tag).then_some(())
+    comm.find()?.sendi(bytes, to, tag).then_some(())
 }
 
 #[inline(always)]
@@ -80,7 +80,7 @@ pub unsafe fn receive(
     // SAFETY: the program gives room for that many items there, and a status unless it gives null.
     unsafe {
         let room = slice::from_raw_parts_mut(base.cast(), plain_size(base, count, datatype)?);
-        let found = comm.find()?.receive_at_once(room, from, tag)?;
+        let found = comm.find()?.try_receive(room, from, tag)?;
         StatusOut(status.as_mut()).set(&found);
     }
     Some(())
@@ -101,9 +101,9 @@ pub unsafe fn start_receive(
     let (buffer, request) =
         unsafe { (move || Buffer::bytes(base.cast(), size), request.as_mut()?) };
     let communicator = comm.find()?;
-    *request = Handle::new_at_once(
+    *request = Handle::try_new(
         #[inline(always)]
-        || communicator.post_at_once(buffer, from, tag),
+        || communicator.try_post(buffer, from, tag),
         #[inline(always)]
         |posted| Operation::plain(posted(), comm),
     )?;

@@ -1,21 +1,18 @@
-//! A rank's life, from start to finalisation.
+//! [`Mpi`], the handle of a running rank: its engine behind a lock, and what it learnt at start-up.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::any::Any;
 use core::fmt;
 use core::time::Duration;
 
 use k2mpi_btl::{Btl, Peer};
 
-use crate::async_progress::AsyncProgress;
-use crate::comm::Contexts;
-use crate::lock::{Guard, Lock};
-use crate::pml::{Engine, Task};
-use crate::routes::{Route, Routes};
-use crate::wait::Shyness;
+use super::async_progress::AsyncProgress;
+use super::context::Contexts;
+use super::{Engine, Request, Route, Routes, Task};
 use crate::{
-    Comm, Config, ConnectMode, DpmRuntime, Group, Identity, Request, Result, Runtime, ThreadLevel,
-    error,
+    Config, Error, Identity, Lock, LockGuard, Result, Runtime, ThreadLevel, YieldBackoff, error,
 };
 
 /// A running rank. The handle is free to copy: the little that it points to is never freed.
@@ -27,7 +24,7 @@ struct Rank {
     runtime: &'static dyn Runtime,
     threads: ThreadLevel,
     should_yield: bool,
-    shyness: Shyness,
+    yield_backoff: YieldBackoff,
     identity: Identity,
     config: Config,
     routes: &'static Routes,
@@ -35,17 +32,15 @@ struct Rank {
     /// How many more communicators may share memory for their collectives.
     shm_quota: Lock<u32>,
     async_progress: AsyncProgress,
-    /// The world and self communicators and perhaps the parent, which point back here.
-    predefined: Lock<Vec<Comm>>,
+    extensions: Lock<Vec<&'static (dyn Any + Sync)>>,
 }
 
 impl Mpi {
-    /// Meets the job's other ranks, and joins each by the best of `btls` that reaches it.
+    /// The PML's part of [`Mpi::start`]: runs the modex, and builds the engine.
     ///
     /// # Safety
-    /// Below [`ThreadLevel::Multiple`], two threads must never at once use the handle or anything
-    /// made from it. Memory that the runtime makes must have the length asked for, and be zero.
-    pub unsafe fn start(
+    /// That of [`Mpi::start`].
+    pub(crate) unsafe fn start_pml(
         runtime: Box<dyn Runtime>,
         mut btls: Vec<Box<dyn Btl>>,
         config: Config,
@@ -56,33 +51,23 @@ impl Mpi {
         let threaded = threads == ThreadLevel::Multiple;
         let scheduler = threaded.then_some(runtime);
         // SAFETY: without a scheduler, the caller keeps threads apart.
-        let (engine, contexts, shm_quota, predefined) = unsafe {
-            (
-                Lock::new(Engine::new(btls, routes, runtime), scheduler),
-                Lock::new(Contexts::default(), scheduler),
-                Lock::new(config.shm_communicators, scheduler),
-                Lock::new(Vec::new(), scheduler),
-            )
+        let rank = unsafe {
+            Rank {
+                engine: Lock::new(Engine::new(btls, routes, runtime), scheduler),
+                runtime,
+                threads,
+                should_yield: threaded || runtime.is_oversubscribed(),
+                yield_backoff: YieldBackoff::default(),
+                identity: runtime.identity(),
+                routes,
+                contexts: Lock::new(Contexts::default(), scheduler),
+                shm_quota: Lock::new(config.shm_communicators, scheduler),
+                config,
+                async_progress: AsyncProgress::new(runtime.progress_thread(), threaded),
+                extensions: Lock::new(Vec::new(), Some(runtime)),
+            }
         };
-        let mpi = Self(Box::leak(Box::new(Rank {
-            engine,
-            runtime,
-            threads,
-            should_yield: threaded || runtime.is_oversubscribed(),
-            shyness: Shyness::default(),
-            identity: runtime.identity(),
-            config,
-            routes,
-            contexts,
-            shm_quota,
-            async_progress: AsyncProgress::new(runtime.progress_thread(), threaded),
-            predefined,
-        })));
-        let world = (0..mpi.0.identity.size).map(Peer).collect();
-        let groups = [world, Group::from_iter([mpi.me()])];
-        *mpi.0.predefined.lock() = groups.map(|group| Comm::predefined(mpi, group)).into();
-        mpi.start_progress_thread();
-        Ok(mpi)
+        Ok(Self(Box::leak(Box::new(rank))))
     }
 
     /// Waits until every rank has called this, then closes the transports. It fails if something
@@ -92,10 +77,12 @@ impl Mpi {
     }
 
     /// The same, and lends `before_closing` the engine and the error that later calls will give.
-    pub(crate) fn finalize_with(self, before_closing: fn(&mut Engine, crate::Error)) -> Result<()> {
+    pub(crate) fn finalize_with(self, before_closing: fn(&mut Engine, Error)) -> Result<()> {
         self.stop_progress_thread();
         self.poll()?;
-        self.wait_on_engine(|engine| (engine.is_drained() && !engine.owes_guests()).then_some(()))?;
+        self.wait_on_engine(|engine| {
+            (engine.is_drained() && !engine.has_remote_sends()).then_some(())
+        })?;
         self.runtime().begin_finalize()?;
         // Until all are here, some rank may still need this one's buffered sends and answers.
         let all_here = || {
@@ -122,35 +109,15 @@ impl Mpi {
         *self.engine() = Engine::new(btls, self.0.routes, self.0.runtime);
     }
 
-    /// The communicator of all the job's ranks.
-    pub fn world(self) -> Comm {
-        self.0.predefined.lock()[0].clone()
+    /// Keeps `state` for the life of the rank. The layers above the PML hold their per-rank state
+    /// this way, such as `MPI_COMM_WORLD`, so that the PML need not know their types.
+    pub(crate) fn add_extension(self, state: impl Any + Sync) {
+        self.0.extensions.lock().push(Box::leak(Box::new(state)));
     }
 
-    /// Connects all the job's ranks to the port of those that spawned it.
-    pub fn connect_to_parent(self, port: &str) -> Result<()> {
-        let parent = self
-            .world()
-            .connect_accept(0, || Ok(ConnectMode::Connect(port, Some(Duration::MAX))))?;
-        self.0.predefined.lock().push(parent);
-        Ok(())
-    }
-
-    /// The intercommunicator to those that spawned the job. Only the first call gives it, so that
-    /// dropping it sets the two jobs free of each other.
-    pub fn take_parent(self) -> Option<Comm> {
-        self.0.predefined.lock().drain(2..).next()
-    }
-
-    /// The ways to other jobs.
-    pub fn dpm(self) -> Result<&'static dyn DpmRuntime> {
-        let alone = || error!(UnsupportedOperation, "on this platform a job cannot meet others");
-        self.runtime().dpm().ok_or_else(alone)
-    }
-
-    /// The communicator of this rank alone.
-    pub fn self_comm(self) -> Comm {
-        self.0.predefined.lock()[1].clone()
+    /// The state of type `T` that was given to [`Mpi::add_extension`].
+    pub(crate) fn extension<T: Any>(self) -> Option<&'static T> {
+        self.0.extensions.lock().iter().find_map(|&it| (it as &dyn Any).downcast_ref())
     }
 
     /// This rank, as a member of groups.
@@ -183,17 +150,17 @@ impl Mpi {
 
     /// How this rank reaches `peer`, if it does.
     pub fn route(self, peer: Peer) -> Option<&'static Route> {
-        self.0.routes.route(peer)
+        self.0.routes.find(peer)?.route.as_ref()
     }
 
     /// The name of the node that `peer` runs on.
     pub fn node_of(self, peer: Peer) -> &'static str {
-        self.0.routes.node(peer)
+        &self.0.routes.get(peer).node
     }
 
     /// The number of the module that `peer` runs in.
     pub fn module_of(self, peer: Peer) -> u32 {
-        self.0.routes.module(peer)
+        self.0.routes.get(peer).module
     }
 
     /// A lock that costs what this rank's thread level needs.
@@ -219,12 +186,12 @@ impl Mpi {
     }
 
     #[inline]
-    pub(crate) fn engine(self) -> Guard<'static, Engine> {
+    pub(crate) fn engine(self) -> LockGuard<'static, Engine> {
         self.0.engine.try_biased().unwrap_or_else(|| self.contend_for_engine())
     }
 
     #[inline(never)]
-    fn contend_for_engine(self) -> Guard<'static, Engine> {
+    fn contend_for_engine(self) -> LockGuard<'static, Engine> {
         let engine = self.0.engine.contend(Some(self.runtime()));
         if !self.is_threaded() {
             // The progress thread had it, and may have withdrawn the demand that covers the fast path.
@@ -244,7 +211,7 @@ impl Mpi {
 
     /// Tries a shortcut. Threads take none, since each would have to lock and to wake the others.
     #[inline(always)]
-    pub(crate) fn shortcut<R>(self, work: impl FnOnce(&mut Engine) -> Option<R>) -> Option<R> {
+    pub(crate) fn fast_path<R>(self, work: impl FnOnce(&mut Engine) -> Option<R>) -> Option<R> {
         self.0.engine.if_uncontended(work)
     }
 
@@ -252,11 +219,11 @@ impl Mpi {
         self.0.routes
     }
 
-    pub(crate) fn shyness(self) -> &'static Shyness {
-        &self.0.shyness
+    pub(crate) fn yield_backoff(self) -> &'static YieldBackoff {
+        &self.0.yield_backoff
     }
 
-    pub(crate) fn contexts(self) -> Guard<'static, Contexts> {
+    pub(crate) fn contexts(self) -> LockGuard<'static, Contexts> {
         self.0.contexts.lock()
     }
 
@@ -266,7 +233,7 @@ impl Mpi {
         unsafe { Lock::new(value, Some(self.0.runtime)) }
     }
 
-    pub(crate) fn shm_quota(self) -> Guard<'static, u32> {
+    pub(crate) fn shm_quota(self) -> LockGuard<'static, u32> {
         self.0.shm_quota.lock()
     }
 

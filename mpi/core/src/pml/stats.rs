@@ -17,7 +17,7 @@ use crate::{Lock, Mpi};
 
 /// What a rank has exchanged with one peer. Bytes in fragments include the engine's headers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Traffic {
+pub struct PeerStats {
     /// The bytes of the fragments sent.
     pub bytes_sent: u64,
     /// The bytes of those received.
@@ -37,13 +37,13 @@ pub(super) type Tally = Arc<Lock<Vec<Account>>>;
 
 #[derive(Clone, Default)]
 pub(super) struct Account {
-    traffic: Traffic,
+    traffic: PeerStats,
     is_stalled: bool,
 }
 
 impl Mpi {
     /// The traffic since this was first called, with each peer that has had any.
-    pub fn traffic(self) -> Vec<(Peer, Traffic)> {
+    pub fn peer_stats(self) -> Vec<(Peer, PeerStats)> {
         let engine = &mut *self.engine();
         let tally = engine.tally.get_or_insert_with(|| {
             let tally = Arc::new(self.new_lock(Vec::new()));
@@ -54,7 +54,7 @@ impl Mpi {
         engine.btls.iter().for_each(|btl| collect_resends(tally, &**btl));
         let all = tally.lock().clone();
         let all = (0..).map(Peer).zip(all.into_iter().map(|account| account.traffic));
-        all.filter(|(_, traffic)| *traffic != Traffic::default()).collect()
+        all.filter(|(_, traffic)| *traffic != PeerStats::default()).collect()
     }
 }
 

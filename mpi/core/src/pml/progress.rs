@@ -1,4 +1,4 @@
-//! What the engine needs of the [progress thread](crate::async_progress).
+//! What the engine needs of the [progress thread](super::async_progress).
 
 use super::{Engine, Tasks};
 use crate::Result;

@@ -1,0 +1,58 @@
+//! Dumps the PML's queues, for MPI_T variables and for the report on a hung job.
+
+use alloc::vec::Vec;
+
+use k2mpi_btl::Peer;
+
+use super::context::Context;
+use super::request_table::Operation;
+use super::{Engine, Envelope, Mpi};
+use crate::ANY_TAG;
+use crate::pending::{Pending, Stage, Tag};
+
+impl Mpi {
+    /// Every unfinished send, receive and probe, and every unexpected message, sorted by stage.
+    pub fn pending(self) -> Vec<Pending> {
+        let engine = self.engine();
+        let requests = engine.protocol.requests.iter().filter_map(|operation| match operation {
+            Operation::Send(it) => {
+                Some((Stage::Sending, Some(it.to), it.envelope, it.buffer.size() as u64))
+            }
+            Operation::Receive(it) => {
+                let stage = if it.from.is_some() { Stage::Receiving } else { Stage::Posted };
+                Some((stage, it.from.or(it.awaited), it.envelope, it.buffer.size() as u64))
+            }
+            _ => None,
+        });
+        let unexpected = engine.protocol.unexpected.iter();
+        let unexpected =
+            unexpected.map(|it| (Stage::Unexpected, Some(it.from), it.head.envelope, it.head.size));
+        let probe = engine.probing.map(|(peer, pattern)| (Stage::Probing, peer, pattern, 0));
+        let describe =
+            |(stage, peer, envelope, size)| Pending { stage, peer, tag: tag(envelope), size };
+        let mut all: Vec<_> = requests.chain(unexpected).chain(probe).map(describe).collect();
+        all.sort_by_key(|it| it.stage);
+        all
+    }
+}
+
+fn tag(envelope: Envelope) -> Tag {
+    match envelope.tag {
+        _ if !Context::is_point_to_point(envelope.context) => Tag::Internal,
+        ANY_TAG => Tag::Any,
+        tag => Tag::Given(tag),
+    }
+}
+
+impl Engine {
+    /// The sender and envelope of each unexpected message, oldest first.
+    pub(crate) fn unexpected(&self) -> impl Iterator<Item = (Peer, Envelope)> {
+        self.protocol.unexpected.iter().map(|it| (it.from, it.head.envelope))
+    }
+
+    /// Whether any unexpected message is queued.
+    #[inline]
+    pub(crate) fn has_unexpected(&self) -> bool {
+        !self.protocol.unexpected.is_empty()
+    }
+}

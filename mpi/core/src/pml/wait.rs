@@ -1,0 +1,104 @@
+//! Blocking: a wait makes progress until its condition holds, and [idles](crate::idle) in between.
+
+use core::time::Duration;
+
+use super::{Demand, Engine, Mpi, RequestId};
+use crate::idle::{Idle, LONGEST_SLEEP};
+use crate::{Completion, Result};
+
+impl Mpi {
+    /// Makes progress once. A program may call this in a loop, so an idle rank that shares its
+    /// core gives way.
+    pub fn poll(self) -> Result<()> {
+        if !self.progress()? {
+            self.report_pending();
+            if self.should_yield() {
+                self.runtime().yield_now();
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes progress until `ready` gives a value. Whoever else makes it true must call
+    /// [`Mpi::wake`]. It runs with no lock held.
+    #[inline]
+    pub fn wait_until<T>(self, ready: impl FnMut() -> Option<T>) -> Result<T> {
+        self.wait_checking_every(LONGEST_SLEEP, ready)
+    }
+
+    /// Like [`Mpi::wait_until`], for a condition that looks at the engine, such as a task's.
+    #[inline]
+    pub fn wait_on_engine<T>(self, mut ready: impl FnMut(&mut Engine) -> Option<T>) -> Result<T> {
+        self.wait_until(|| {
+            let engine = &mut self.engine();
+            ready(engine).inspect(|_| self.publish_demand(engine))
+        })
+    }
+
+    /// Wakes the threads that sleep in a wait, so that they look at their conditions.
+    #[inline]
+    pub fn wake(self) {
+        if self.is_threaded() {
+            self.runtime().wake();
+        }
+    }
+
+    pub(crate) fn wait_for(self, id: RequestId) -> Completion {
+        self.wait_on_engine(|engine| engine.take(id)).unwrap_or_else(Completion::from)
+    }
+
+    #[inline]
+    pub(crate) fn wait_checking_every<T>(
+        self,
+        longest_sleep: Duration,
+        mut ready: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
+        let (mut idle, mut has_slept) = (Idle::default(), false);
+        loop {
+            if let Some(value) = ready() {
+                if has_slept {
+                    self.publish_demand(&self.engine());
+                }
+                return Ok(value);
+            }
+            if self.progress()? {
+                idle = Idle::default();
+            } else {
+                if idle.is_time_for_checks() {
+                    self.report_pending();
+                }
+                has_slept |= self.pause(&mut idle, longest_sleep);
+            }
+        }
+    }
+
+    /// Says whether it slept.
+    fn pause(self, idle: &mut Idle, longest_sleep: Duration) -> bool {
+        idle.pause(self.runtime(), self.should_yield(), self.yield_backoff(), || {
+            let engine = self.engine();
+            // A waiting rank makes its own progress, so the progress thread can sleep.
+            self.set_demand(Demand::None);
+            Some(engine.sleep_limit().map_or(longest_sleep, |it| it.min(longest_sleep)))
+        })
+    }
+
+    fn report_pending(self) {
+        self.runtime().report_pending(&|| self.pending());
+    }
+
+    /// Makes progress once, without ever giving way, and says whether there was any to make.
+    pub fn progress(self) -> Result<bool> {
+        let mut engine = self.engine();
+        let mut progress = engine.progress();
+        if engine.has_waited_out_loss() {
+            progress = progress.map(|busy| busy | engine.expire_wildcards(&self.contexts()));
+        }
+        self.async_progress().note_poll();
+        if !matches!(progress, Ok(false)) {
+            self.publish_demand(&engine);
+            drop(engine);
+            self.wake();
+        }
+        progress
+    }
+}
