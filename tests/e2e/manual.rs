@@ -9,7 +9,7 @@ use k2mpi_tests::{Sandbox, repository};
 fn pages() -> Vec<PathBuf> {
     let docs = fs::read_dir(repository().join("docs")).unwrap().map(|it| it.unwrap().path());
     let docs = docs.filter(|path| path.extension().is_some_and(|it| it == "md"));
-    docs.chain([repository().join("README.md")]).collect()
+    docs.chain(["README.md", "CONTRIBUTING.md"].map(|name| repository().join(name))).collect()
 }
 
 fn anchors(text: &str) -> Vec<String> {
