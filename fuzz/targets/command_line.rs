@@ -13,5 +13,5 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let words = parts.next().unwrap_or_default().split(|&byte| byte == b' ');
     let words: Vec<_> = words.map(|word| OsString::from_vec(word.to_vec())).collect();
     scratch::file(parts.next().unwrap_or_default());
-    k2mpi_launch::run::fuzzing::command_line(&words);
+    k2mpi_launch::mpirun::fuzzing::command_line(&words);
 });

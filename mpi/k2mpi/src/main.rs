@@ -8,12 +8,14 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
-use k2mpi_admin::{
-    Verbatim, bench, cc, doctor, info, node_task, provision, serdes, setup, topo, windows,
-};
 #[cfg(feature = "sim")]
-use k2mpi_launch::sim;
-use k2mpi_launch::{agent, image, run};
+use k2mpi_admin::sim::{self, JobOptions as Sim};
+use k2mpi_admin::{
+    Verbatim, bench, cc, doctor, image, info, node_task, provision, serdes, setup, topo, windows,
+};
+#[cfg(not(feature = "sim"))]
+use k2mpi_launch::NoSim as Sim;
+use k2mpi_launch::{MPIRUN_NAMES, agent_main, mpirun};
 
 /// MPI for clusters of TI K2H SoCs.
 #[derive(Parser)]
@@ -70,7 +72,7 @@ impl Tool {
     /// The tool that a link to this binary stands for. `scripts/install` makes the links.
     fn linked_as(name: &str) -> Option<fn(Verbatim) -> Self> {
         match name {
-            "mpirun" | "mpiexec" | "orterun" => Some(Self::Run),
+            _ if MPIRUN_NAMES.contains(&name) => Some(Self::Run),
             "ompi_info" => Some(Self::Info),
             "mpicc" => Some(Self::Cc),
             "mpicxx" | "mpic++" | "mpiCC" => Some(Self::Cxx),
@@ -81,10 +83,10 @@ impl Tool {
 
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Run(args) => run::main(&args.words),
-            Self::Agent => agent::main(),
+            Self::Run(args) => mpirun::main::<Sim>(&args.words),
+            Self::Agent => agent_main::<Sim>(),
             Self::NodeTask(args) => node_task::main(&args),
-            Self::Spawn => run::spawned::main(),
+            Self::Spawn => mpirun::spawn_main::<Sim>(),
             Self::Gateway => Ok(k2mpi_runtime::rank::be_gateway().map(|()| ExitCode::SUCCESS)?),
             #[cfg(feature = "sim")]
             Self::DspCore(args) => args.run(),
@@ -93,7 +95,7 @@ impl Tool {
             Self::Setup(args) => setup::main(&args.words),
             Self::Topo(args) => topo::main(&args),
             Self::Doctor(args) => doctor::main(&args),
-            Self::Bench(args) => bench::main(&args),
+            Self::Bench(args) => bench::main(&args, mpirun::main::<Sim>),
             Self::Windows(args) => windows::main(&args),
             Self::Serdes(args) => serdes::main(&args),
             Self::Image(options) => options.run(),

@@ -36,7 +36,11 @@ pub struct Arguments {
     options: Vec<OsString>,
 }
 
-pub fn main(arguments: &Arguments) -> Result<ExitCode> {
+/// Starts the job by calling `mpirun`, or in that job, measures.
+pub fn main(
+    arguments: &Arguments,
+    mpirun: fn(&[OsString]) -> Result<ExitCode>,
+) -> Result<ExitCode> {
     let Arguments { from, to, time, .. } = *arguments;
     ensure!(from <= to && to <= 256 << 20, "--from must not exceed --to, nor --to 256m");
     if arguments.in_job {
@@ -51,7 +55,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     words.push(k2mpi_launch::own_binary()?.into());
     let own = format!("bench --in-job --from {from} --to {to} --time {}ms", time.as_millis());
     words.extend(own.split(' ').map(OsString::from));
-    k2mpi_launch::run::main(&words)
+    mpirun(&words)
 }
 
 /// The first and last ranks take part, and any others wait.

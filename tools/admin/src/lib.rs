@@ -7,6 +7,7 @@ pub mod cc;
 mod dashes;
 pub mod doctor;
 mod fortran;
+pub mod image;
 pub mod info;
 pub mod node_task;
 pub mod provision;
@@ -18,6 +19,9 @@ pub mod windows;
 use std::ffi::OsString;
 
 use clap::Args;
+// Cargo cannot give the `k2mpi` crate a dependency that needs both of its features.
+#[cfg(feature = "sim")]
+pub use k2mpi_sim as sim;
 
 /// The arguments of a tool whose syntax is not clap's.
 #[derive(Args)]

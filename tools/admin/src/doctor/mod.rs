@@ -24,7 +24,7 @@ use crate::node_task::{Nodes, Task};
 pub use exam::{Echo, Exam};
 use facts::Facts;
 use finding::{Finding, Grade};
-use k2mpi_launch::report::ReportFile;
+use k2mpi_launch::ReportFile;
 use k2mpi_launch::site;
 pub use machine::inspect;
 use path::Paths;
@@ -53,7 +53,7 @@ pub struct Arguments {
     report: Option<PathBuf>,
     #[cfg(feature = "sim")]
     #[command(flatten)]
-    sim: k2mpi_launch::sim::Options,
+    sim: k2mpi_sim::Options,
 }
 
 /// All that has been found.
@@ -154,8 +154,8 @@ impl Arguments {
 
     /// A cluster that lasts only as long as the command is provisioned first.
     #[cfg(feature = "sim")]
-    fn on_cluster(&self, simulation: &k2mpi_launch::sim::Simulation) -> Result<Outcome> {
-        use k2mpi_launch::boards::Boards;
+    fn on_cluster(&self, simulation: &k2mpi_sim::Simulation) -> Result<Outcome> {
+        use k2mpi_sim::Boards;
         anyhow::ensure!(
             self.topology.is_none(),
             "--topology is for real boards; virtual ones are wired by --sim"

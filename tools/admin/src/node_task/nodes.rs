@@ -46,8 +46,8 @@ impl Nodes {
 
     /// Every node of a virtual cluster.
     #[cfg(feature = "sim")]
-    pub fn of_cluster(simulation: &k2mpi_launch::sim::Simulation) -> Self {
-        use k2mpi_launch::boards::Boards;
+    pub fn of_cluster(simulation: &k2mpi_sim::Simulation) -> Self {
+        use k2mpi_sim::Boards;
         Self::threads(simulation.topology.node_ids().map(|node| {
             let (bus, board, page) =
                 (simulation.bus(node), simulation.settings(), simulation.page(node));

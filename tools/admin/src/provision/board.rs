@@ -18,7 +18,7 @@ use nix::sys::signal::Signal;
 use super::Arguments;
 use crate::node_task::service;
 use k2mpi_launch::site::{self, node_of_host, on_each, this_host};
-use k2mpi_launch::tree::{Signals, Watch};
+use k2mpi_launch::{PollSet, Signals};
 
 impl Arguments {
     pub(super) fn on_boards(&self, params: &Params) -> Result<ExitCode> {
@@ -100,7 +100,7 @@ fn serve(residence: &Mutex<Residence>, mut signals: Signals) -> Result<()> {
         for event in events {
             eprintln!("k2mpi: {event}");
         }
-        let mut watch = Watch::default();
+        let mut watch = PollSet::default();
         watch.readable(&signals, ());
         let pause = residence().pause();
         watch.wait(Instant::now() + pause)?;

@@ -5,14 +5,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use k2mpi_k2h::{Port, PortState, read_back};
-use k2mpi_launch::routes::ports_of;
+use k2mpi_launch::ports_of;
 use k2mpi_node::owner::{self, Crew, Tenancy};
 use k2mpi_params::mca::Params;
 use k2mpi_topology::{Link, NodeId, Plan, Topology};
 
 use super::{Arguments, dry_run, print_row, show};
-use k2mpi_launch::boards::Boards;
-use k2mpi_launch::lookout::describe;
+use k2mpi_launch::describe_link;
+use k2mpi_sim::Boards;
 
 impl Arguments {
     pub(super) fn on_cluster(
@@ -96,7 +96,7 @@ where
     for (link, cause) in
         topology.links().iter().filter_map(|link| Some((link, cause_of_failure(link)?)))
     {
-        eprintln!("k2mpi: {} is down{cause}", describe(topology, link));
+        eprintln!("k2mpi: {} is down{cause}", describe_link(topology, link));
         if ports_of(link).all(|(node, _)| crew.0.contains_key(&node)) {
             dead.push(format!(
                 "--without {},{}:{}",

@@ -16,8 +16,8 @@ use k2mpi_node::owner::Page;
 use k2mpi_params::mca::Params;
 use k2mpi_topology::{NodeId, Plan, Topology};
 
-use k2mpi_launch::boards::Boards;
-use k2mpi_launch::sim::Simulation;
+use k2mpi_sim::Boards;
+use k2mpi_sim::Simulation;
 
 type Writes = Arc<Mutex<Vec<(NodeId, BusAddress, u32)>>>;
 

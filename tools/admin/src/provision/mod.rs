@@ -49,7 +49,7 @@ pub struct Arguments {
     in_job: bool,
     #[cfg(feature = "sim")]
     #[command(flatten)]
-    sim: k2mpi_launch::sim::Options,
+    sim: k2mpi_sim::Options,
 }
 
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {

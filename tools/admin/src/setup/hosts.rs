@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::node::{self, Report};
 use super::request::Request;
-use k2mpi_launch::run::hosts::Mention;
+use k2mpi_launch::hosts::HostEntry;
 use k2mpi_launch::site;
 
 /// Holds the request. `mpirun` gives every variable of such a name to all ranks.
@@ -23,7 +23,7 @@ const MOST_BYTES: usize = (128 << 10) - 64;
 const MARK: &str = "k2mpi-setup 1 ";
 
 /// Each host's report, in the order of their first mentions.
-pub fn ask_each(request: &Request, mentions: Vec<Mention>) -> Result<Vec<(String, Report)>> {
+pub fn ask_each(request: &Request, mentions: Vec<HostEntry>) -> Result<Vec<(String, Report)>> {
     let mut hosts = Vec::new();
     for host in mentions {
         if !hosts.contains(&host.name) {

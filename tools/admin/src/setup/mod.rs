@@ -23,7 +23,6 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::dashes;
-use k2mpi_launch::run;
 use k2mpi_launch::site;
 use node::Report;
 use request::Request;
@@ -71,9 +70,9 @@ pub fn main(words: &[OsString]) -> Result<ExitCode> {
     }
     let request = Request::new(arguments)?;
     let reports = match (&arguments.hostfile, &arguments.host[..]) {
-        (Some(file), _) => hosts::ask_each(&request, run::hosts::from_file(file)?)?,
+        (Some(file), _) => hosts::ask_each(&request, k2mpi_launch::hosts::from_file(file)?)?,
         (None, []) => vec![(name.clone(), hosts::ask_this(&request, &name))],
-        (None, lists) => hosts::ask_each(&request, run::hosts::from_options(lists)?)?,
+        (None, lists) => hosts::ask_each(&request, k2mpi_launch::hosts::from_options(lists)?)?,
     };
     print(&reports)
 }

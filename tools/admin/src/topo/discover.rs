@@ -22,7 +22,7 @@ use serde::de::DeserializeOwned;
 use super::survey::{Far, SrioMode, Step, Untried};
 use crate::dashes;
 use crate::node_task::{Nodes, Task};
-use k2mpi_launch::run::hosts;
+use k2mpi_launch::hosts;
 
 /// Print a topology file of what the live links lead to. Options take one dash or two.
 #[derive(Parser)]
@@ -48,7 +48,7 @@ struct Options {
     srio_gbaud: Option<u16>,
     #[cfg(feature = "sim")]
     #[command(flatten)]
-    sim: k2mpi_launch::sim::Options,
+    sim: k2mpi_sim::Options,
 }
 
 fn lanes(text: &str) -> Result<u8, &'static str> {
@@ -68,7 +68,7 @@ pub fn discover(words: &[OsString]) -> Result<Topology> {
         Settings::gather(pairs.iter().map(|[name, value]| (&**name, &**value)))?.params()?;
     #[cfg(feature = "sim")]
     if let Some(simulation) = options.sim.simulation(&params)? {
-        use k2mpi_launch::boards::Boards;
+        use k2mpi_sim::Boards;
         ensure!(
             options.host.is_empty() && options.hostfile.is_none(),
             "a virtual cluster is surveyed whole; -host and -hostfile are for boards"

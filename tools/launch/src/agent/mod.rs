@@ -1,11 +1,11 @@
 //! The agent: starts a machine's ranks and the agents below it, carries their traffic, and leaves
 //! nothing behind.
 
-mod nursery;
+mod node_monitor;
 mod orphans;
 mod program;
 mod rank;
-mod steward;
+mod spawn;
 
 use std::io;
 use std::os::fd::AsFd;
@@ -16,13 +16,15 @@ use anyhow::{Context, Result, bail};
 use k2mpi_runtime::control::{self, Reply};
 use nix::sys::signal::Signal;
 
+use crate::SimPlugin;
 use crate::tree::{
-    Branches, Duty, HEARTBEAT, Job, Link, Machine, Order, Report, Signals, Watch, greeting, reap,
+    ChildAgents, Connection, HEARTBEAT, Job, Machine, NodeSetup, Order, Report, greeting,
 };
-use nursery::Nursery;
+use crate::unix::{PollSet, Signals, reap};
+use node_monitor::NodeMonitor;
 use program::Unrunnable;
 use rank::{Port, Rank};
-use steward::Steward;
+use spawn::Spawner;
 
 /// With this much waiting to go up the tree, the agent stops reading, and so writers stop writing.
 const BACKLOG_LIMIT: usize = 256 << 10;
@@ -43,12 +45,12 @@ enum Ending {
 struct Agent<'a> {
     job: &'a Job,
     machine: &'a Machine,
-    nursery: Nursery,
-    parent: Link,
+    spawner: Spawner,
+    parent: Connection,
     signals: Signals,
-    branches: Branches,
+    children: ChildAgents,
     ranks: Vec<Rank>,
-    steward: Option<Steward>,
+    node_monitor: Option<NodeMonitor>,
     /// Whether the ranks are held back until the links are up.
     awaits_links: bool,
     /// Set once the job is ending: when whatever still runs is killed.
@@ -63,15 +65,16 @@ enum Source {
     Parent,
     Signals,
     Interrupt(usize),
-    Branch(usize),
+    ChildAgent(usize),
     Rank(usize, Port),
 }
 
-pub fn main() -> Result<ExitCode> {
+/// `k2mpi agent`: serves the job that its parent sends on standard input, until the job ends.
+pub fn main<S: SimPlugin>() -> Result<ExitCode> {
     let signals = Signals::catch(&[])?;
     let [input, output] =
         [io::stdin().as_fd(), io::stdout().as_fd()].map(|it| it.try_clone_to_owned());
-    let mut parent = Link::new(input?, Some(output?))?;
+    let mut parent = Connection::new(input?, Some(output?))?;
     parent.send_bytes(greeting().as_bytes());
     let Some((job, machines)) = await_start(&mut parent)? else { return Ok(ExitCode::FAILURE) };
     let Some((machine, below)) = machines.split_first() else { bail!("no machine was named") };
@@ -83,17 +86,17 @@ pub fn main() -> Result<ExitCode> {
         parent,
         signals,
         // Logins are slow, so they go first.
-        branches: Branches::start(&job, below),
-        nursery: Nursery::new()?,
+        children: ChildAgents::start(&job, below),
+        spawner: Spawner::new()?,
         ranks: Vec::new(),
-        steward: None,
+        node_monitor: None,
         awaits_links: false,
         kill_time: None,
         ending: if machine.ranks.is_empty() { Ending::Over } else { Ending::Unreported },
         has_lost_board: false,
     };
-    match machine.duty.as_ref().map_or(Ok(()), |duty| agent.take_up(duty)) {
-        Ok(()) if agent.steward.is_some() => agent.awaits_links = true,
+    match machine.setup.as_ref().map_or(Ok(()), |setup| agent.take_up::<S>(setup)) {
+        Ok(()) if agent.node_monitor.is_some() => agent.awaits_links = true,
         Ok(()) => agent.start_ranks(),
         Err(error) => agent.fail(format!("{error:#}"), 1),
     }
@@ -102,9 +105,9 @@ pub fn main() -> Result<ExitCode> {
     served.and_then(|()| agent.sign_off()).map(|()| ExitCode::SUCCESS)
 }
 
-fn await_start(parent: &mut Link) -> Result<Option<(Box<Job>, Vec<Machine>)>> {
+fn await_start(parent: &mut Connection) -> Result<Option<(Box<Job>, Vec<Machine>)>> {
     while !parent.is_closed() {
-        let mut watch = Watch::default();
+        let mut watch = PollSet::default();
         parent.watch(&mut watch, true, ());
         watch.wait(Instant::now() + HEARTBEAT)?;
         parent.fill();
@@ -120,34 +123,34 @@ fn await_start(parent: &mut Link) -> Result<Option<(Box<Job>, Vec<Machine>)>> {
 
 impl Agent<'_> {
     fn start_ranks(&mut self) {
-        let Self { nursery, job, machine, ranks, parent, .. } = self;
-        if let Err(error) = nursery.start(job, machine, ranks, parent) {
+        let Self { spawner, job, machine, ranks, parent, .. } = self;
+        if let Err(error) = spawner.start(job, machine, ranks, parent) {
             self.fail(format!("{error:#}"), error.downcast_ref().map_or(1, Unrunnable::status));
         }
     }
 
-    fn take_up(&mut self, duty: &Duty) -> Result<()> {
-        let begun = Steward::begin(duty, &self.machine.host, self.job);
+    fn take_up<S: SimPlugin>(&mut self, setup: &NodeSetup) -> Result<()> {
+        let begun = NodeMonitor::begin::<S>(setup, &self.machine.host, self.job);
         self.has_lost_board = begun.is_err();
         match begun.context("cannot use Hyperlink or SRIO") {
-            Ok(steward) => self.steward = steward,
-            Err(error) if duty.is_vital => return Err(error),
+            Ok(node_monitor) => self.node_monitor = node_monitor,
+            Err(error) if setup.is_vital => return Err(error),
             Err(error) => self
                 .parent
                 .send(&Report::Notice(format!("mpirun: on {}: {error:#}", self.machine.host))),
         }
-        if self.steward.is_none() {
+        if self.node_monitor.is_none() {
             self.parent.send(&Report::Ports(self.machine.host.clone(), None));
         }
         Ok(())
     }
 
     fn tend_board(&mut self) {
-        match self.steward.as_mut().map_or(Ok(None), Steward::poll) {
+        match self.node_monitor.as_mut().map_or(Ok(None), NodeMonitor::poll) {
             Ok(None) => {}
             Ok(ports) => self.parent.send(&Report::Ports(self.machine.host.clone(), ports)),
             Err(error) => {
-                (self.steward, self.has_lost_board) = (None, true);
+                (self.node_monitor, self.has_lost_board) = (None, true);
                 self.fail(format!("{error:#}"), 1);
             }
         }
@@ -166,17 +169,17 @@ impl Agent<'_> {
                     Source::Signals => self.handle_signals(),
                     Source::Interrupt(index) => {
                         self.ranks.iter().for_each(Rank::wake);
-                        self.steward.iter_mut().try_for_each(|it| it.acknowledge(index))?;
+                        self.node_monitor.iter_mut().try_for_each(|it| it.acknowledge(index))?;
                     }
-                    Source::Branch(index) => self.branches.attend(index),
+                    Source::ChildAgent(index) => self.children.attend(index),
                     Source::Rank(index, port) => self.ranks[index].attend(port, &mut self.parent),
                 }
             }
             self.tend_board();
-            if self.branches.tick() {
+            if self.children.tick() {
                 self.parent.send(&Report::Heartbeat);
             }
-            for report in self.branches.take_reports() {
+            for report in self.children.take_reports() {
                 self.parent.send(&report);
             }
             if self.is_past_grace() {
@@ -188,16 +191,17 @@ impl Agent<'_> {
     }
 
     fn wait(&mut self) -> io::Result<Vec<Source>> {
-        let mut watch = Watch::default();
+        let mut watch = PollSet::default();
         self.parent.watch(&mut watch, true, Source::Parent);
         let listen = self.parent.backlog() < BACKLOG_LIMIT;
-        let tick = self.branches.watch(&mut watch, listen, Source::Branch);
+        let tick = self.children.watch(&mut watch, listen, Source::ChildAgent);
         for (index, rank) in self.ranks.iter_mut().enumerate() {
             rank.watch(&mut watch, listen, |port| Source::Rank(index, port));
         }
         watch.readable(&self.signals, Source::Signals);
         let kill_time = self.kill_time.filter(|_| !self.is_past_grace());
-        let next_poll = self.steward.as_ref().map(|it| it.watch(&mut watch, Source::Interrupt));
+        let next_poll =
+            self.node_monitor.as_ref().map(|it| it.watch(&mut watch, Source::Interrupt));
         watch.wait(kill_time.into_iter().chain(next_poll).fold(tick, Instant::min))
     }
 
@@ -205,10 +209,10 @@ impl Agent<'_> {
         while let Some(order) = self.parent.receive()? {
             match &order {
                 Order::Start(..) => bail!("ordered to start twice"),
-                Order::PollPorts => self.steward.iter_mut().for_each(Steward::report_soon),
+                Order::PollPorts => self.node_monitor.iter_mut().for_each(NodeMonitor::report_soon),
                 Order::StartRanks => {
                     // The agents below need not wait for our ranks to start.
-                    self.branches.send(&order);
+                    self.children.send(&order);
                     if std::mem::take(&mut self.awaits_links) && self.kill_time.is_none() {
                         self.start_ranks();
                     }
@@ -228,12 +232,15 @@ impl Agent<'_> {
                         continue;
                     }
                 }
-                Order::Routes(outlook) => {
-                    self.steward.iter().for_each(|it| it.publish(outlook));
+                Order::Routes(route_status) => {
+                    self.node_monitor.iter().for_each(|it| it.publish(route_status));
                     self.ranks.iter().for_each(Rank::wake);
                 }
                 Order::AllEnded(is_sure) => {
-                    self.steward.iter().filter(|_| *is_sure).for_each(Steward::release_leases);
+                    self.node_monitor
+                        .iter()
+                        .filter(|_| *is_sure)
+                        .for_each(NodeMonitor::release_leases);
                     self.ending = Ending::Over;
                 }
                 Order::Ask => self.ranks.iter().for_each(Rank::ask),
@@ -243,7 +250,7 @@ impl Agent<'_> {
                     continue;
                 }
             }
-            self.branches.send(&order);
+            self.children.send(&order);
         }
         if self.parent.is_closed() && self.kill_time.is_none() {
             self.end(Signal::SIGTERM as i32);
@@ -261,7 +268,7 @@ impl Agent<'_> {
         while let Ok(Some((process, exit, usage))) = reap(None) {
             match self.ranks.iter_mut().find(|rank| rank.process() == Some(process)) {
                 Some(rank) => rank.note_exit(exit, usage, &mut self.parent),
-                None => self.branches.note_exit(process, exit),
+                None => self.children.note_exit(process, exit),
             }
         }
     }
@@ -280,9 +287,9 @@ impl Agent<'_> {
     }
 
     fn end(&mut self, signal: i32) {
-        self.branches.send(&Order::End(signal));
+        self.children.send(&Order::End(signal));
         // A link that failed in the job's last moments may be why it ends.
-        self.steward.iter_mut().for_each(Steward::report_soon);
+        self.node_monitor.iter_mut().for_each(NodeMonitor::report_soon);
         self.signal_ranks(signal);
         self.signal_ranks(Signal::SIGCONT as i32);
         self.kill_time.get_or_insert(Instant::now() + self.job.grace);
@@ -303,12 +310,12 @@ impl Agent<'_> {
     fn report_end(&mut self) {
         let is_late = self.kill_time.is_some_and(|time| time + END_TIMEOUT <= Instant::now());
         if self.ending == Ending::Unreported && self.ranks_are_over() {
-            let has_ended = self.steward.as_ref().is_none_or(Steward::job_has_ended);
+            let has_ended = self.node_monitor.as_ref().is_none_or(NodeMonitor::job_has_ended);
             if has_ended || is_late {
                 let (ranks, is_sure) =
                     (self.machine.ranks.len() as u32, has_ended && !self.has_lost_board);
                 self.parent.send(&Report::Ended { ranks, is_sure });
-                let waits = self.steward.as_ref().is_some_and(Steward::holds_leases);
+                let waits = self.node_monitor.as_ref().is_some_and(NodeMonitor::holds_leases);
                 self.ending = if waits { Ending::AwaitingOthers } else { Ending::Over };
             }
         }
@@ -318,16 +325,16 @@ impl Agent<'_> {
     }
 
     fn is_finished(&self) -> bool {
-        self.ending == Ending::Over && self.branches.are_over() && self.ranks_are_over()
+        self.ending == Ending::Over && self.children.are_over() && self.ranks_are_over()
     }
 
     fn sign_off(&mut self) -> Result<()> {
         self.ranks.iter_mut().for_each(|rank| rank.drain(&mut self.parent));
         // Whoever waits for the job's end may count on the node being free.
-        self.steward = None;
+        self.node_monitor = None;
         self.parent.send(&Report::Done);
         loop {
-            let mut watch = Watch::default();
+            let mut watch = PollSet::default();
             self.parent.watch(&mut watch, false, ());
             if self.parent.backlog() == 0 {
                 return Ok(());

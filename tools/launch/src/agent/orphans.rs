@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, getpid};
 
-use crate::tree::reap;
+use crate::unix::reap;
 
 /// Makes every orphan below this process its child, so that not even a daemon escapes.
 pub fn adopt() -> io::Result<()> {

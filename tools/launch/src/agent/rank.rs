@@ -12,7 +12,8 @@ use nix::libc;
 use nix::unistd::Pid;
 use serde_bytes::ByteBuf;
 
-use crate::tree::{Event, Exit, Link, Report, Stream, Usage, Watch, set_nonblocking};
+use crate::tree::{Connection, Event, Exit, Report, Stream, Usage};
+use crate::unix::{PollSet, set_nonblocking};
 
 /// The usual size of a pipe.
 const CHUNK: u64 = 64 << 10;
@@ -27,7 +28,7 @@ pub struct Rank {
     /// `None` once it has been claimed.
     welcome: Option<Welcome>,
     doorbell: Doorbell,
-    control: Link,
+    control: Connection,
     /// Standard output and standard error, until they close.
     outputs: [Option<File>; 2],
     input: Option<File>,
@@ -60,7 +61,7 @@ impl Rank {
             process: Some(Pid::from_raw(child.id().cast_signed())),
             welcome: Some(welcome),
             doorbell,
-            control: Link::new(control, None)?,
+            control: Connection::new(control, None)?,
             outputs: [pipe(child.stdout)?, pipe(child.stderr)?],
             input: pipe(child.stdin)?,
             unread: VecDeque::new(),
@@ -114,7 +115,12 @@ impl Rank {
         self.input.take_if(|_| bytes.is_empty());
     }
 
-    pub fn watch<T: Copy>(&mut self, watch: &mut Watch<T>, listen: bool, tag: impl Fn(Port) -> T) {
+    pub fn watch<T: Copy>(
+        &mut self,
+        watch: &mut PollSet<T>,
+        listen: bool,
+        tag: impl Fn(Port) -> T,
+    ) {
         for stream in STREAMS.into_iter().filter(|_| listen) {
             if let Some(output) = &self.outputs[stream as usize] {
                 watch.readable(output, tag(Port::Output(stream)));
@@ -126,7 +132,7 @@ impl Rank {
         }
     }
 
-    pub fn attend(&mut self, port: Port, parent: &mut Link) {
+    pub fn attend(&mut self, port: Port, parent: &mut Connection) {
         match port {
             Port::Control => self.serve(parent),
             Port::Input => self.pass_input(parent),
@@ -134,7 +140,7 @@ impl Rank {
         }
     }
 
-    pub fn note_exit(&mut self, exit: Exit, usage: Usage, parent: &mut Link) {
+    pub fn note_exit(&mut self, exit: Exit, usage: Usage, parent: &mut Connection) {
         self.process = None;
         self.input = None;
         self.drain(parent);
@@ -143,13 +149,13 @@ impl Rank {
     }
 
     /// Passes on all that it has written so far.
-    pub fn drain(&mut self, parent: &mut Link) {
+    pub fn drain(&mut self, parent: &mut Connection) {
         for stream in STREAMS {
             (0..CHUNKS_IN_A_PIPE).all(|_| self.pass_output(stream, parent));
         }
     }
 
-    fn serve(&mut self, parent: &mut Link) {
+    fn serve(&mut self, parent: &mut Connection) {
         self.control.fill();
         loop {
             match self.control.receive() {
@@ -171,7 +177,7 @@ impl Rank {
         }
     }
 
-    fn pass_input(&mut self, parent: &mut Link) {
+    fn pass_input(&mut self, parent: &mut Connection) {
         let Some(input) = &mut self.input else { return };
         match input.write(self.unread.as_slices().0) {
             Ok(written) => drop(self.unread.drain(..written)),
@@ -185,7 +191,7 @@ impl Rank {
     }
 
     /// Passes on one chunk, and says whether more may be waiting.
-    fn pass_output(&mut self, stream: Stream, parent: &mut Link) -> bool {
+    fn pass_output(&mut self, stream: Stream, parent: &mut Connection) -> bool {
         let output = &mut self.outputs[stream as usize];
         let Some(pipe) = output else { return false };
         let mut bytes = Vec::new();
@@ -200,7 +206,7 @@ impl Rank {
         is_full
     }
 
-    fn report(&self, event: Event, parent: &mut Link) {
+    fn report(&self, event: Event, parent: &mut Connection) {
         parent.send(&Report::Rank(self.number, event));
     }
 }

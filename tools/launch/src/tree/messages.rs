@@ -39,7 +39,7 @@ pub enum Order {
     Cards(Vec<ByteBuf>),
     AllFinalizing,
     /// News of the links, for each board's ranks.
-    Routes(crate::lookout::Outlook),
+    Routes(crate::link_monitor::RouteStatus),
     /// Standard input for a rank; empty at its end. [`Event::InputTaken`] asks for more.
     Input {
         rank: u32,
@@ -65,7 +65,7 @@ pub enum Order {
 #[derive(Serialize, Deserialize)]
 pub enum Report {
     Rank(u32, Event),
-    /// From a host with a [`Duty`]: at first, and whenever they change. `None` if it has none.
+    /// From a host with a [`NodeSetup`]: at first, and whenever they change. `None` if it has none.
     Ports(String, Option<Ports>),
     /// A line for the user.
     Notice(String),
@@ -187,7 +187,7 @@ pub struct Machine {
     /// Whether it is `mpirun`'s own or a virtual node there, and so needs no login.
     pub is_local: bool,
     pub ranks: Vec<Rank>,
-    pub duty: Option<Duty>,
+    pub setup: Option<NodeSetup>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -203,7 +203,7 @@ pub struct Rank {
 
 /// What a machine that may be a board is to do for the job's fabric.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Duty {
+pub struct NodeSetup {
     /// Absent if `mpirun` has no topology file, or the machine is not in it.
     pub assignment: Option<k2mpi_node::board::Assignment>,
     /// `mpirun`'s MCA parameters, which take precedence over the machine's own.

@@ -5,16 +5,12 @@
 //! only that login can speak. Orders flow down and reports flow up. An agent whose input closes
 //! ends everything below it, so a job cannot outlive its `mpirun`.
 
-mod branch;
-mod link;
+mod children;
+mod connection;
 mod login;
 mod messages;
-mod process;
-mod watch;
 
-pub use branch::{Branches, parent_of};
-pub use link::Link;
+pub use children::{ChildAgents, parent_of};
+pub use connection::Connection;
 pub use login::Login;
 pub use messages::*;
-pub use process::{Signals, allow_many_files, bequeath, reap, set_nonblocking};
-pub use watch::Watch;

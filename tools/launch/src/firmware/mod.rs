@@ -1,0 +1,104 @@
+//! What each node of a bare-metal job is to boot.
+
+mod program;
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use k2mpi_boot::{Manifest, image};
+use k2mpi_fabric::Config;
+use k2mpi_k2h::{Board, dsp};
+use k2mpi_params::mca::Params;
+use k2mpi_topology::{NodeId, Plan, PlanOptions, Topology};
+
+pub use program::Program;
+
+/// A second longer than a BTL waits for a link, whose message names the link.
+pub const PATIENCE: Duration = Duration::from_secs(5);
+
+/// A job, as the user asked for it.
+pub struct Job<'a> {
+    pub topology: &'a Topology,
+    pub ranks: Option<NonZeroU32>,
+    /// Lists of nodes, each with commas between its names.
+    pub hosts: &'a [String],
+    pub params: &'a Params,
+    pub board: Board,
+    pub patience: Option<Duration>,
+    pub dsp_image: Option<dsp::Image>,
+}
+
+impl Job<'_> {
+    /// The manifest of each node that the job needs, and the file that it boots. Ranks come first.
+    pub fn images(&self, program: &Program) -> Result<Vec<(Manifest, Vec<u8>)>> {
+        let transports = k2mpi_runtime::fabric::config(self.params);
+        let (ranks, plan) = (self.place()?, Plan::cached(self.topology, &PlanOptions::default())?);
+        self.check_reach(&plan, &ranks, &transports)?;
+        ensure!(
+            !transports.srio || self.board.lsus.len() > 1,
+            "k2h_lsus names one LSU; on bare metal srio needs two, since heartbeats take one"
+        );
+        let image = |node: NodeId| {
+            let manifest = Manifest {
+                names: self.topology.nodes().iter().map(|node| node.name.clone()).collect(),
+                plan: plan.node(node).clone(),
+                module: self.topology.module_number(node),
+                board: self.board.clone(),
+                ranks: ranks.clone(),
+                transports: transports.clone(),
+                patience: self.patience,
+                arguments: program.arguments.clone(),
+                dsp: k2mpi_runtime::dsp::settings(self.params),
+                dsp_image: self.dsp_image.clone(),
+            };
+            let payload = image::payload(&program.bytes, &manifest);
+            let payload = payload.with_context(|| program.unfit())?;
+            Ok((manifest, image::for_u_boot(&payload, self.topology.name(node))))
+        };
+        ranks.iter().copied().chain(plan.helpers(&ranks)).map(image).collect()
+    }
+
+    /// The node of each rank.
+    fn place(&self) -> Result<Vec<NodeId>> {
+        let topology = self.topology;
+        let mut nodes = Vec::new();
+        for name in self.hosts.iter().flat_map(|list| list.split(',')) {
+            let node = topology.find_node(name)?;
+            ensure!(!topology.is_left_out(node), "{name} is both wanted and left out");
+            ensure!(
+                !nodes.contains(&node),
+                "{name} is named twice; bare metal runs one rank a node"
+            );
+            nodes.push(node);
+        }
+        if nodes.is_empty() {
+            nodes.extend(topology.node_ids().filter(|&node| !topology.is_left_out(node)));
+        }
+        let (ranks, room) = (self.ranks.map_or(nodes.len(), |it| it.get() as usize), nodes.len());
+        ensure!(
+            ranks <= room,
+            "{ranks} ranks do not fit {room} nodes; bare metal runs one rank a node"
+        );
+        nodes.truncate(ranks);
+        Ok(nodes)
+    }
+
+    /// Every rank sends heartbeats to every other, so all pairs must be joined.
+    fn check_reach(&self, plan: &Plan, ranks: &[NodeId], transports: &Config) -> Result<()> {
+        for &from in ranks {
+            let own = plan.node(from);
+            let srio = own.srio.iter().flat_map(|it| &it.routes).map(|route| route.to);
+            let hlink = own.hyperlink.iter().flat_map(|it| &it.routes).map(|route| route.to);
+            let reached: Vec<_> = srio
+                .filter(|_| transports.srio)
+                .chain(hlink.filter(|_| transports.hlink))
+                .collect();
+            if let Some(&to) = ranks.iter().find(|&to| *to != from && !reached.contains(to)) {
+                let [from, to] = [from, to].map(|node| self.topology.name(node));
+                bail!("{from} cannot reach {to} by whichever of hlink and srio are allowed");
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! `k2mpi spawn`: the launcher of a job that a rank has spawned.
+//!
+//! It is an `mpirun` with the first one's options and the rank's programs. It is told of both on its
+//! standard input, and answers there instead of printing why the job failed.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Read, Write};
+use std::num::NonZeroU32;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::process::{self, ExitCode};
+
+use anyhow::{Context, Result};
+use k2mpi_params::mca::Settings;
+use k2mpi_runtime::control;
+use k2mpi_runtime::control::{Fate, Program, Spawn, Stage};
+
+use super::command_line::{self, CommandLine};
+use super::options::{ProgramOptions, Reader};
+use super::spawned_jobs::ParentJob;
+use crate::SimPlugin;
+
+/// What makes a job a spawned one.
+pub struct SpawnRequest {
+    pub spawn: Spawn,
+    socket: UnixStream,
+}
+
+impl SpawnRequest {
+    pub fn tell(&self, fate: &Fate) -> io::Result<()> {
+        (&self.socket).write_all(&control::encode(fate))
+    }
+}
+
+/// `k2mpi spawn`: runs the job that is requested on standard input.
+pub fn main<S: SimPlugin>() -> Result<ExitCode> {
+    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut bytes = Vec::new();
+    socket.read_to_end(&mut bytes)?;
+    let (spawn, length) = control::decode(&bytes)?.context("only a rank can ask for this")?;
+    let parent_job = control::decode(&bytes[length..])?.map(|(it, _)| it).unwrap_or_default();
+    let request = SpawnRequest { spawn, socket };
+
+    let ending = command_line::<S>(&request.spawn, &parent_job).and_then(|(line, sim)| {
+        let settings = Settings::gather(line.job.parameters())?;
+        super::run(line, &sim, settings, parent_job, Some(&request))
+    });
+    let (stage, status, cause) = match ending {
+        Ok((Stage::Started, outcome)) if outcome.cause.is_empty() => {
+            (Stage::Started, 1, "the program ended without calling MPI_Init".to_owned())
+        }
+        Ok((stage, outcome)) => (stage, outcome.status, outcome.cause),
+        Err(error) => (Stage::Started, 1, format!("{error:#}")),
+    };
+    // A parent that no launcher started may have gone its own way.
+    if request.tell(&Fate::Ended(stage, status, cause.clone())).is_err() && status != 0 {
+        eprintln!("k2mpi: in a spawned job, {cause}");
+    }
+    Ok(status.into())
+}
+
+fn command_line<S: SimPlugin>(spawn: &Spawn, parent_job: &ParentJob) -> Result<(CommandLine, S)> {
+    let bare = [OsString::from("program")];
+    let (mut line, mut sim) = command_line::parse::<S>(if parent_job.words.is_empty() {
+        &bare
+    } else {
+        &parent_job.words
+    })?;
+    let model = line.programs.get(parent_job.program.unwrap_or(0)).cloned().unwrap_or_default();
+    let wanted = spawn.programs.iter().filter(|program| program.count > 0);
+    line.programs = wanted.map(|program| options(program, spawn, &model)).collect();
+
+    line.job.placement.keep_for_spawning();
+    let io = &mut line.job.io;
+    (io.stdin, io.job_number) = (Reader(None), process::id());
+    if let Some(stem) = &mut io.output_filename {
+        stem.as_mut_os_string().push(format!(".{}", io.job_number));
+    }
+    sim.keep_for_spawning();
+    Ok((line, sim))
+}
+
+/// A program's options: its hints, and the variables and search path of the `model`.
+fn options(program: &Program, spawn: &Spawn, model: &ProgramOptions) -> ProgramOptions {
+    let hint = |key: &str| program.hints.get(OsStr::new(key));
+    let variables =
+        hint("env").into_iter().flat_map(|list| list.as_bytes().split(|&it| it == b'\n'));
+    let variables =
+        variables.filter(|it| !it.is_empty()).map(|it| OsStr::from_bytes(it).to_owned());
+    ProgramOptions {
+        np: NonZeroU32::new(program.count),
+        host: hint("host").map(|it| it.to_string_lossy().into_owned()).into_iter().collect(),
+        hostfile: hint("hostfile").map(|file| spawn.folder.join(file)),
+        export: model.export.iter().cloned().chain(variables).collect(),
+        wdir: hint("wdir").map(|folder| spawn.folder.join(folder)),
+        path: hint("path").or(model.path.as_ref()).cloned(),
+        preload_binary: false,
+        words: program.words.clone(),
+    }
+}

@@ -1,0 +1,123 @@
+//! `mpirun`'s own standard output and standard error.
+//!
+//! One queue serves both, so that lines stay whole and in order where the two are one file. Writes
+//! never block, so a reader that has stalled cannot keep a signal from ending the job.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::time::Instant;
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::sys::stat::fstat;
+
+use crate::tree::Stream;
+use crate::unix::PollSet;
+
+/// With this much unwritten, `mpirun` stops listening to the ranks.
+const BACKLOG_LIMIT: usize = 256 << 10;
+
+pub struct Console {
+    queue: VecDeque<(Stream, Vec<u8>)>,
+    /// How much of the first in the queue has been written.
+    written: usize,
+    backlog: usize,
+    /// For each stream: whether it is a plain file, which is always ready for any amount.
+    is_file: [bool; 2],
+    is_broken: [bool; 2],
+    /// For each stream: who left its last line unfinished; `None` if that line is whole.
+    unfinished: [Option<Writer>; 2],
+}
+
+/// A rank's stream; `None` for `mpirun` itself.
+pub type Writer = Option<(u32, Stream)>;
+
+fn descriptor(stream: Stream) -> BorrowedFd<'static> {
+    // SAFETY: the standard descriptors are open for as long as the program runs.
+    unsafe { BorrowedFd::borrow_raw(libc::STDOUT_FILENO + stream as i32) }
+}
+
+impl Default for Console {
+    fn default() -> Self {
+        let is_file = |stream| {
+            fstat(descriptor(stream)).is_ok_and(|it| it.st_mode & libc::S_IFMT == libc::S_IFREG)
+        };
+        Self {
+            queue: VecDeque::new(),
+            written: 0,
+            backlog: 0,
+            is_file: [Stream::Stdout, Stream::Stderr].map(is_file),
+            is_broken: [false; 2],
+            unfinished: [None; 2],
+        }
+    }
+}
+
+impl Console {
+    /// Queues `bytes`, on a new line unless they continue what the same writer left unfinished.
+    pub fn print(&mut self, stream: Stream, writer: Writer, mut bytes: Vec<u8>) {
+        let Some(&last) = bytes.last().filter(|_| !self.is_broken[stream as usize]) else { return };
+        let unfinished = &mut self.unfinished[stream as usize];
+        if unfinished.is_some_and(|other| other != writer) {
+            bytes.insert(0, b'\n');
+        }
+        *unfinished = (last != b'\n').then_some(writer);
+        self.backlog += bytes.len();
+        self.queue.push_back((stream, bytes));
+    }
+
+    /// Queues a line of `mpirun`'s own.
+    pub fn say(&mut self, line: impl std::fmt::Display) {
+        self.print(Stream::Stderr, None, format!("{line}\n").into_bytes());
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.backlog < BACKLOG_LIMIT
+    }
+
+    pub fn watch<T>(&self, watch: &mut PollSet<T>, tag: T) {
+        if let Some(&(stream, _)) = self.queue.front() {
+            watch.writable(descriptor(stream), tag);
+        }
+    }
+
+    /// Writes as much as goes without waiting. A stream that fails takes nothing more.
+    pub fn flush(&mut self) -> io::Result<()> {
+        while let Some((stream, bytes)) = self.queue.front() {
+            let (stream, mut rest) = (*stream, &bytes[self.written..]);
+            if !self.is_file[stream as usize] {
+                // The descriptor is shared with other programs, so it cannot be made non-blocking.
+                // A pipe that is ready takes this much at once.
+                rest = &rest[..rest.len().min(libc::PIPE_BUF)];
+                let mut watch = PollSet::default();
+                self.watch(&mut watch, ());
+                if watch.wait(Instant::now())?.is_empty() {
+                    break;
+                }
+            }
+            match nix::unistd::write(descriptor(stream), rest) {
+                Ok(written) => self.written += written,
+                Err(Errno::EAGAIN | Errno::EINTR) => break,
+                Err(errno) => return Err(self.abandon(stream, errno)),
+            }
+            if self.written == bytes.len() {
+                self.backlog -= std::mem::take(&mut self.written);
+                self.queue.pop_front();
+            }
+        }
+        Ok(())
+    }
+
+    fn abandon(&mut self, stream: Stream, errno: Errno) -> io::Error {
+        self.is_broken[stream as usize] = true;
+        self.queue.retain(|(other, _)| *other != stream);
+        self.written = 0;
+        self.backlog = self.queue.iter().map(|(_, bytes)| bytes.len()).sum();
+        errno.into()
+    }
+}

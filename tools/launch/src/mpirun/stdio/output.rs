@@ -1,0 +1,133 @@
+//! The ranks' output, gathered into whole lines.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::console::Console;
+use crate::mpirun::options::IoOptions;
+use crate::tree::Stream;
+
+/// A line longer than this is passed on in pieces.
+const LONGEST_LINE: usize = 16 << 20;
+
+pub struct Output {
+    /// For each rank, its two streams.
+    lines: Vec<[Line; 2]>,
+    /// For each rank, if `--output-filename` is given.
+    files: Vec<(PathBuf, File)>,
+    /// The job's number, if lines are to be tagged.
+    tagged_as: Option<u32>,
+    is_merged: bool,
+    /// The rank whose unfinished lines show at once: a lone one, or one that may be prompting.
+    impatient: Option<u32>,
+}
+
+#[derive(Clone, Default)]
+struct Line {
+    held: Vec<u8>,
+    /// Whether its start has been passed on, and so has had its tag.
+    has_begun: bool,
+}
+
+impl Output {
+    pub fn new(options: &IoOptions, size: u32) -> Result<Self> {
+        let files = options.output_filename.as_deref().map(|stem| create_files(stem, size));
+        let prompter =
+            options.stdin.0.filter(|_| io::stdin().is_terminal() && io::stdout().is_terminal());
+        Ok(Self {
+            lines: vec![Default::default(); size as usize],
+            files: files.transpose()?.unwrap_or_default(),
+            tagged_as: options.tag_output.then_some(options.job_number),
+            is_merged: options.merge_stderr_to_stdout,
+            impatient: if size == 1 { Some(0) } else { prompter },
+        })
+    }
+
+    /// Takes what a rank wrote, and passes on the lines that it completes.
+    pub fn add(
+        &mut self,
+        rank: u32,
+        stream: Stream,
+        bytes: &[u8],
+        console: &mut Console,
+    ) -> Result<()> {
+        let held = &mut self.lines[rank as usize][stream as usize].held;
+        let is_urgent = stream == Stream::Stdout && self.impatient == Some(rank);
+        let ready = match bytes.iter().rposition(|&byte| byte == b'\n') {
+            _ if is_urgent || held.len() > LONGEST_LINE => bytes.len(),
+            Some(last) => last + 1,
+            None => {
+                held.extend(bytes);
+                return Ok(());
+            }
+        };
+        let mut text = std::mem::replace(held, bytes[ready..].to_vec());
+        text.extend(&bytes[..ready]);
+        self.pass_on(rank, stream, text, console)
+    }
+
+    /// Passes on a rank's unfinished lines, which nothing is now likely to finish.
+    pub fn finish(&mut self, rank: u32, console: &mut Console) -> Result<()> {
+        [Stream::Stdout, Stream::Stderr].into_iter().try_for_each(|stream| {
+            let held = std::mem::take(&mut self.lines[rank as usize][stream as usize].held);
+            self.pass_on(rank, stream, held, console)
+        })
+    }
+
+    fn pass_on(
+        &mut self,
+        rank: u32,
+        stream: Stream,
+        mut text: Vec<u8>,
+        console: &mut Console,
+    ) -> Result<()> {
+        if let Some(job) = self.tagged_as {
+            text = self.lines[rank as usize][stream as usize].tag(&text, (job, rank), stream);
+        }
+        if let Some((path, file)) = self.files.get_mut(rank as usize) {
+            return file
+                .write_all(&text)
+                .with_context(|| format!("cannot write {}", path.display()));
+        }
+        console.print(
+            if self.is_merged { Stream::Stdout } else { stream },
+            Some((rank, stream)),
+            text,
+        );
+        Ok(())
+    }
+}
+
+impl Line {
+    /// Tags each line as Open MPI does.
+    fn tag(&mut self, text: &[u8], (job, rank): (u32, u32), stream: Stream) -> Vec<u8> {
+        let name = if stream == Stream::Stdout { "stdout" } else { "stderr" };
+        let tag = format!("[{job},{rank}]<{name}>:");
+        let mut tagged = Vec::new();
+        for line in text.split_inclusive(|&byte| byte == b'\n') {
+            if !std::mem::replace(&mut self.has_begun, !line.ends_with(b"\n")) {
+                tagged.extend(tag.as_bytes());
+            }
+            tagged.extend(line);
+        }
+        tagged
+    }
+}
+
+/// `STEM.RANK`, with zeros so that the files list in order.
+fn create_files(stem: &Path, size: u32) -> Result<Vec<(PathBuf, File)>> {
+    let width = (size - 1).to_string().len();
+    let create = |rank| {
+        let mut name = stem.as_os_str().to_owned();
+        name.push(format!(".{rank:0width$}"));
+        let path = PathBuf::from(name);
+        let file =
+            path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&path));
+        let file = file.with_context(|| format!("cannot create {}", path.display()))?;
+        Ok((path, file))
+    };
+    (0..size).map(create).collect()
+}

@@ -1,0 +1,112 @@
+//! The seam between `mpirun` and a cluster of virtual SoCs.
+
+use std::io;
+use std::process::ExitCode;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use clap::Args;
+use k2mpi_linux_k2h::System;
+use k2mpi_params::mca::{Params, Settings};
+use k2mpi_runtime::control::Simulator;
+use k2mpi_topology::Topology;
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+use crate::mpirun::CommandLine;
+
+/// The command-line options that a simulator adds to `mpirun`, and what they do.
+///
+/// The default methods are those of a build with no simulator, [`NoSim`].
+pub trait SimPlugin: Args {
+    /// The virtual cluster that the options ask for, if any, less the parts in `without`.
+    fn open(
+        &self,
+        _without: &[String],
+        _params: &Params,
+    ) -> Result<Option<Box<dyn VirtualCluster>>> {
+        Ok(None)
+    }
+
+    /// Whether the program is bare-metal firmware. Such a job has no agents.
+    fn runs_firmware(&self) -> bool {
+        false
+    }
+
+    /// Runs the whole job in `mpirun`'s place, if [`Self::runs_firmware`].
+    fn run_firmware(&self, _line: &CommandLine, _params: &Params) -> Result<ExitCode> {
+        anyhow::bail!("this build cannot run firmware")
+    }
+
+    /// Drops the options that apply to the first job only, before a spawned job inherits the rest.
+    fn keep_for_spawning(&mut self) {}
+
+    /// Called in each agent once it has opened its node's `system`. On a virtual node, the agent's
+    /// register accesses may complete writes that a sleeping rank must be woken for.
+    fn attach_agent(_simulator: Option<Simulator>, _system: &System) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The [`SimPlugin`] of a build for boards, which has no options.
+#[derive(Args)]
+pub struct NoSim {}
+
+impl SimPlugin for NoSim {}
+
+/// Nodes that all live on `mpirun`'s own machine. They take the place of hosts, and each has an
+/// agent as a board does.
+pub trait VirtualCluster {
+    /// The wiring of those that the job may use.
+    fn topology(&self) -> &Topology;
+
+    /// The names of the nodes, in the order in which ranks fill them.
+    fn nodes(&self) -> Vec<String>;
+
+    /// The name of the node that the user calls `host`.
+    fn find_node(&self, host: &str) -> Result<String>;
+
+    /// Sets the parameters that make the job's agents and ranks take these nodes for their boards.
+    fn configure(&self, settings: &mut Settings) -> Result<()>;
+
+    /// Sets the hardware going for a job of `size` processes, whose agents are on `hosts`.
+    fn start(&mut self, size: usize, hosts: &[&str], abort: AbortHandle) -> Result<Simulator>;
+
+    /// Called when the agents have brought the nodes up, before any rank starts.
+    fn note_nodes_up(&mut self);
+
+    /// Called once the ranks are gone, however the job ended.
+    fn finish(self: Box<Self>) -> Result<()>;
+}
+
+/// Lets any thread end the job.
+#[derive(Clone)]
+pub struct AbortHandle(Arc<AbortState>);
+
+struct AbortState {
+    cause: OnceLock<String>,
+    event: EventFd,
+}
+
+impl AbortHandle {
+    pub(crate) fn new() -> io::Result<Self> {
+        let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?;
+        Ok(Self(Arc::new(AbortState { cause: OnceLock::new(), event })))
+    }
+
+    /// Ends the job, giving `cause` as the reason. Only the first call counts.
+    pub fn raise(&self, cause: impl std::fmt::Display) {
+        if self.0.cause.set(cause.to_string()).is_ok() {
+            let _ = self.0.event.write(1);
+        }
+    }
+
+    /// Readable once the alarm has been raised, until its cause is taken.
+    pub(crate) fn descriptor(&self) -> &EventFd {
+        &self.0.event
+    }
+
+    pub(crate) fn take_cause(&self) -> String {
+        let _ = self.0.event.read();
+        self.0.cause.get().cloned().unwrap_or_default()
+    }
+}

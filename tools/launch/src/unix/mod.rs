@@ -1,0 +1,7 @@
+//! The Unix calls that `mpirun` and its agents share.
+
+mod poll;
+mod process;
+
+pub use poll::PollSet;
+pub use process::*;

@@ -1,0 +1,196 @@
+//! The hardware of a job on virtual SoCs. The job itself starts on them as it would on boards.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use k2mpi_k2h::SerdesTable;
+use k2mpi_launch::mpirun::CommandLine;
+use k2mpi_launch::{AbortHandle, ReportFile, SimPlugin, VirtualCluster};
+use k2mpi_linux::Doorbells;
+use k2mpi_linux_k2h::System;
+use k2mpi_model::Report;
+use k2mpi_params::mca::{Origin, Params, Settings};
+use k2mpi_runtime::control::Simulator;
+use k2mpi_runtime::sim::RankWaker;
+use k2mpi_topology::Topology;
+
+use super::dsp::DspRunner;
+use super::scratch::ScratchFolder;
+use super::sim_driver::SimDriver;
+use super::{Options, Simulation, qemu};
+
+/// In the cluster's folder, a SerDes table with no writes, which is all that the model's need.
+const SERDES_TABLE: &str = "empty.serdes";
+
+/// What `mpirun` takes.
+#[derive(Args)]
+#[group(skip)]
+pub struct JobOptions {
+    #[command(flatten)]
+    cluster: Options,
+    /// Write each link's and each node's counters to FILE when the job ends, as JSON
+    #[arg(long, value_name = "FILE", requires = "virtual")]
+    sim_report: Option<PathBuf>,
+    #[command(flatten)]
+    qemu: qemu::Options,
+}
+
+impl SimPlugin for JobOptions {
+    fn open(&self, without: &[String], params: &Params) -> Result<Option<Box<dyn VirtualCluster>>> {
+        let Some(simulation) = self.cluster.simulation(params)? else { return Ok(None) };
+        for warning in simulation.topology.warnings() {
+            eprintln!("mpirun: {warning}");
+        }
+        let topology = simulation.topology.without(without)?;
+        let (folder, scratch) = match &self.cluster.sim_state {
+            Some(kept) => (std::path::absolute(kept)?, None),
+            None => {
+                let scratch = ScratchFolder::new(&simulation)
+                    .context("cannot make a temporary folder for the virtual cluster")?;
+                (scratch.path().to_owned(), Some(scratch))
+            }
+        };
+        Ok(Some(Box::new(Job {
+            topology,
+            folder,
+            _scratch: scratch,
+            simulation,
+            params: params.clone(),
+            report: self.sim_report.clone(),
+            running: None,
+        })))
+    }
+
+    fn runs_firmware(&self) -> bool {
+        self.qemu.qemu.is_some()
+    }
+
+    fn run_firmware(&self, line: &CommandLine, params: &Params) -> Result<ExitCode> {
+        let options =
+            Options { sim: self.qemu.qemu.clone(), is_bare_metal: true, ..self.cluster.clone() };
+        qemu::main(line, params, &self.qemu, &options, self.sim_report.as_deref())
+    }
+
+    fn attach_agent(simulator: Option<Simulator>, system: &System) -> io::Result<()> {
+        RankWaker::join(simulator, system).map(drop)
+    }
+
+    fn keep_for_spawning(&mut self) {
+        self.sim_report = None;
+        self.cluster.sim_cut.clear();
+        self.cluster.sim_mend.clear();
+    }
+}
+
+struct Job {
+    simulation: Simulation,
+    /// The parts that the job may use.
+    topology: Topology,
+    folder: PathBuf,
+    params: Params,
+    report: Option<PathBuf>,
+    running: Option<Running>,
+    _scratch: Option<ScratchFolder>,
+}
+
+struct Running {
+    sim_driver: SimDriver,
+    dsps: DspRunner,
+    report: Option<ReportFile>,
+    /// The counters once the nodes were up.
+    baseline: Option<Report>,
+    /// The job's processes open these through this one.
+    _shared: (Doorbells, Option<RankWaker>),
+}
+
+impl VirtualCluster for Job {
+    fn topology(&self) -> &Topology {
+        &self.topology
+    }
+
+    fn nodes(&self) -> Vec<String> {
+        let usable = self.topology.node_ids().filter(|&node| !self.topology.is_left_out(node));
+        usable.map(|node| self.topology.name(node).to_owned()).collect()
+    }
+
+    fn find_node(&self, host: &str) -> Result<String> {
+        let node = self.topology.find_node(host)?;
+        ensure!(!self.topology.is_left_out(node), "{host} is both wanted and left out");
+        Ok(self.topology.name(node).to_owned())
+    }
+
+    fn configure(&self, settings: &mut Settings) -> Result<()> {
+        let folder = self.folder.to_str();
+        let folder = folder.with_context(|| format!("{:?} is not UTF-8", self.folder))?;
+        settings.set("k2h_sim_state", folder);
+
+        let (table, text) = (format!("{folder}/{SERDES_TABLE}"), SerdesTable::HEADER);
+        // Another job may be reading it, so it is never cut short.
+        let file = File::options().write(true).create(true).truncate(false).open(&table);
+        file.and_then(|mut file| file.write_all(text.as_bytes()))
+            .with_context(|| format!("cannot write {table}"))?;
+        // What a parameter file says of these describes the site's real boards.
+        for (name, text) in
+            [("k2h_hyperlink_serdes", &*table), ("k2h_srio_serdes", &table), ("k2h_memory", "")]
+        {
+            if settings
+                .get(name)
+                .is_none_or(|it| matches!(it.origin, Origin::File(_) | Origin::NodeFile(_)))
+            {
+                settings.set(name, text);
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, size: usize, hosts: &[&str], abort: AbortHandle) -> Result<Simulator> {
+        let report = self.report.as_deref().map(ReportFile::open).transpose()?;
+        let (topology, cluster) = (&self.topology, &self.simulation.cluster);
+        let nodes = hosts.iter().map(|host| topology.find_node(host)).collect::<Result<_, _>>()?;
+        let doorbells = Doorbells::create(size)?;
+        let create = || RankWaker::create(doorbells.clone(), topology.nodes().len());
+        let waker = self.params.sim_wake_ranks.then(create).transpose()?;
+        waker.iter().for_each(|waker| waker.watch(cluster));
+        let simulator = Simulator {
+            process: std::process::id(),
+            doorbells: doorbells.as_fd().as_raw_fd().cast_unsigned(),
+            listeners: waker.as_ref().map(RankWaker::descriptor),
+        };
+
+        let (image, dsp_abort) = (self.params.dsp_image.as_deref(), abort.clone());
+        let fail = move |cause| dsp_abort.raise(format_args!("{cause:#}"));
+        self.simulation.exclude_tools()?;
+        self.running = Some(Running {
+            dsps: DspRunner::start(cluster, image, fail)?,
+            sim_driver: SimDriver::start(self.simulation.clone(), nodes, abort)?,
+            report,
+            baseline: None,
+            _shared: (doorbells, waker),
+        });
+        Ok(simulator)
+    }
+
+    fn note_nodes_up(&mut self) {
+        self.simulation.admit_tools();
+        if let Some(running) = &mut self.running {
+            running.baseline = Some(self.simulation.cluster.report());
+        }
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        let Some(Running { sim_driver, dsps, report, baseline, .. }) = self.running.take() else {
+            return Ok(());
+        };
+        drop(dsps);
+        let outcome = sim_driver.stop();
+        let counters = self.simulation.cluster.report();
+        let baseline = baseline.unwrap_or_else(|| counters.clone());
+        report.map_or(Ok(()), |file| file.save(&counters.since(&baseline)))?;
+        outcome
+    }
+}

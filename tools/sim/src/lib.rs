@@ -1,0 +1,290 @@
+//! `--sim`: a virtual cluster wired from a topology, for one command or kept in a folder.
+
+#![allow(missing_docs)]
+
+mod boards;
+mod cut;
+pub mod dsp;
+mod job;
+mod qemu;
+pub mod reboot;
+mod scratch;
+mod sim_driver;
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{ArgGroup, Args};
+use k2mpi_k2h::{Board, SerdesTable};
+use k2mpi_kernel::State;
+use k2mpi_linux_k2h::System;
+use k2mpi_model::{Behaviour, Cluster, Config, Generation, Kernel, Soc};
+use k2mpi_node::board::{VirtualCluster, open_ledger};
+use k2mpi_node::owner::{Ledger, Page};
+use k2mpi_params::mca::Params;
+use k2mpi_runtime::sim::{MODEL, TOPOLOGY};
+use k2mpi_topology::{Device, LinkKind, NodeId, Topology};
+
+use self::cut::{Cable, Cut};
+pub use self::job::JobOptions;
+pub use boards::Boards;
+
+/// The options of every command that can work on virtual SoCs.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Virtual SoCs")]
+#[group(skip)]
+#[command(group(ArgGroup::new("virtual").args(["sim", "sim_state"]).multiple(true)))]
+pub struct Options {
+    /// Use virtual SoCs, wired as in a topology file or a built-in topology
+    #[arg(long, value_name = "FILE")]
+    sim: Option<PathBuf>,
+    /// Keep the virtual cluster in DIR, for several commands to share; the first needs --sim too
+    #[arg(long, value_name = "DIR")]
+    sim_state: Option<PathBuf>,
+    /// Whose U-Boot, kernel and drivers the virtual nodes have: m800, sdk (the default) or mainline
+    #[arg(long, value_name = "BOARD", requires = "virtual")]
+    sim_board: Option<Generation>,
+    /// Make the kept cluster's nodes as boards are shipped, with nothing set up for k2mpi
+    #[arg(long, requires_all = ["sim", "sim_state"])]
+    sim_stock: bool,
+    /// Seed the model's delays and reordering
+    #[arg(long, value_name = "N", requires = "virtual")]
+    sim_seed: Option<u64>,
+    /// Cut the srio or hyperlink link between A and B, now or once it has carried BYTES, for good
+    /// or for TIME
+    #[arg(long, value_name = "KIND,A[:PORT],B[:PORT][,BYTES[,TIME]]", requires = "virtual")]
+    sim_cut: Vec<Cut>,
+    /// Take the other side of a hardware behaviour that no source confirms
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "virtual")]
+    sim_behaviour: Vec<Behaviour>,
+    /// Mend a link that an earlier command cut
+    #[arg(long, value_name = "KIND,A[:PORT],B[:PORT]", requires = "sim_state")]
+    sim_mend: Vec<Cable>,
+    /// Whether the nodes run firmware, which has its own place for DMA memory.
+    #[arg(skip)]
+    is_bare_metal: bool,
+}
+
+/// A virtual cluster, as a command finds it.
+#[derive(Clone)]
+pub struct Simulation {
+    pub topology: Topology,
+    pub cluster: Cluster,
+    board: Board,
+    pages: Vec<Page>,
+    /// A kept cluster's topology file, whose lock keeps jobs from starting while a tool holds nodes.
+    /// Such a tool leaves no record of their set-up, which a job's agents would look for.
+    start_up_lock: Option<Arc<File>>,
+}
+
+impl Options {
+    /// Whether the cluster outlasts the command.
+    pub fn is_kept(&self) -> bool {
+        self.sim_state.is_some()
+    }
+
+    /// What the nodes of a new cluster boot.
+    fn kernel(&self, topology: &Topology) -> Kernel {
+        let rates = topology.rates();
+        if self.is_bare_metal || self.sim_stock {
+            Kernel::None
+        } else {
+            Kernel::Configured { lanes: rates.srio_lanes, megabaud: rates.srio_megabaud }
+        }
+    }
+
+    /// The cluster that the options describe, with its links cut; `None` if they ask for none.
+    pub fn simulation(&self, params: &Params) -> Result<Option<Simulation>> {
+        let topology = self.sim.as_ref().map(Topology::load).transpose()?;
+        let mut config = Config {
+            generation: self.sim_board.unwrap_or_default(),
+            behaviours: self.sim_behaviour.iter().copied().collect(),
+            ..Config::shared(0)
+        };
+        if !self.is_bare_metal {
+            config.arena_base = k2mpi_kernel::arena_base(config.generation);
+        }
+        let simulation = match (topology, &self.sim_state) {
+            (None, None) => return Ok(None),
+            (Some(topology), None) => {
+                let kernel = self.kernel(&topology);
+                Simulation::new(topology, config, kernel, params)?
+            }
+            (topology, Some(folder)) => {
+                Simulation::kept(folder, topology, config, self, board(params)?)
+                    .with_context(|| format!("--sim-state {}", folder.display()))?
+            }
+        };
+        let Simulation { topology, cluster, .. } = &simulation;
+        if let Some(board) = self.sim_board.filter(|&board| board != cluster.generation()) {
+            bail!("--sim-board {board}: the kept cluster is of {} boards", cluster.generation());
+        }
+        if let Some(other) = self.sim_behaviour.iter().find(|&&it| !cluster.behaviours().has(it)) {
+            bail!("--sim-behaviour {other}: the kept cluster was made without it");
+        }
+        if let Some(seed) = self.sim_seed {
+            cluster.reseed(seed);
+        }
+        for cable in &self.sim_mend {
+            cable.mend(cluster, topology).context("--sim-mend")?;
+        }
+        for cut in &self.sim_cut {
+            cut.apply(cluster, topology).context("--sim-cut")?;
+        }
+        Ok(Some(simulation))
+    }
+}
+
+impl Simulation {
+    /// A cluster that lasts as long as the command.
+    pub fn new(
+        topology: Topology,
+        config: Config,
+        kernel: Kernel,
+        params: &Params,
+    ) -> Result<Self> {
+        let cluster = Cluster::new(&wiring(&topology, kernel), config)?;
+        Self::alone(topology, cluster, board(params)?)
+    }
+
+    /// A cluster that no other command is using.
+    fn alone(topology: Topology, cluster: Cluster, board: Board) -> Result<Self> {
+        let ledger = Ledger::private()?;
+        let pages = topology.node_ids().map(|node| ledger.page(node.0)).collect();
+        Ok(Self { topology, cluster, board, pages, start_up_lock: None })
+    }
+
+    fn kept(
+        folder: &Path,
+        given: Option<Topology>,
+        config: Config,
+        options: &Options,
+        board: Board,
+    ) -> Result<Self> {
+        let is_stock = options.sim_stock;
+        let (topology_file, model) = (folder.join(TOPOLOGY), folder.join(MODEL));
+        ensure!(
+            given.is_some() || model.exists(),
+            "it holds no virtual cluster; give --sim to make one"
+        );
+        fs::create_dir_all(folder)?;
+        // Of several commands that start together, one makes the cluster.
+        let turn = File::open(folder)?;
+        turn.lock()?;
+        ensure!(
+            !is_stock || !model.exists(),
+            "it has a virtual cluster; --sim-stock makes a new one"
+        );
+        let topology = match given {
+            Some(topology) if !model.exists() => {
+                let is_ours = fs::read_to_string(&topology_file)
+                    .map_or(true, |text| text == topology.to_json());
+                ensure!(is_ours, "it has no virtual cluster, and its {TOPOLOGY} is another file");
+                fs::write(&topology_file, topology.to_json())?;
+                Cluster::create(&model, &wiring(&topology, options.kernel(&topology)), config)?;
+                topology
+            }
+            given => {
+                let kept = Topology::load(&topology_file)?;
+                match given {
+                    Some(given) if given.wiring() != kept.wiring() => {
+                        bail!("its virtual cluster is not wired as {}", given.origin())
+                    }
+                    given => given.unwrap_or(kept),
+                }
+            }
+        };
+        let kept = VirtualCluster::open(folder)?;
+        let cluster = kept.cluster.clone();
+        ensure!(
+            cluster.report().nodes.len() == topology.nodes().len(),
+            "its {TOPOLOGY} has been changed"
+        );
+        if is_stock {
+            // Here it is the device files that keep users from the hardware, as on a board.
+            fs::set_permissions(&model, Permissions::from_mode(0o666))?;
+            topology.node_ids().try_for_each(|node| kept.kernel(node, State::Stock).map(drop))?;
+            return Self::alone(topology, cluster, board);
+        }
+        let page = |node| {
+            let system = System::of_virtual_node(kept.kernel(node, State::SetUp)?);
+            Ok(open_ledger(&system)?.page(0))
+        };
+        let pages = topology.node_ids().map(page).collect::<Result<_>>()?;
+        let start_up_lock = Some(File::open(topology_file)?.into());
+        Ok(Self { topology, cluster, board, pages, start_up_lock })
+    }
+
+    /// Makes a job's start wait for the tools that hold nodes, and later ones wait for it.
+    fn exclude_tools(&self) -> Result<()> {
+        Ok(self.start_up_lock.iter().try_for_each(|file| file.lock_shared())?)
+    }
+
+    /// Undoes [`Self::exclude_tools`].
+    fn admit_tools(&self) {
+        // If this fails, they merely wait until the job ends.
+        let _ = self.start_up_lock.iter().try_for_each(|file| file.unlock());
+    }
+}
+
+impl Boards for Simulation {
+    type Bus = Soc;
+
+    fn bus(&self, node: NodeId) -> Soc {
+        self.cluster.soc(node.0.into())
+    }
+
+    fn settings(&self) -> Board {
+        self.board.clone()
+    }
+
+    fn page(&self, node: NodeId) -> Page {
+        self.pages[usize::from(node.0)].clone()
+    }
+
+    fn exclude_starting_jobs(&self) -> Result<()> {
+        Ok(self.start_up_lock.iter().try_for_each(|file| file.lock())?)
+    }
+
+    fn check(&self, nodes: &[NodeId]) -> Result<()> {
+        let fault = self.cluster.take_fault_among(nodes.iter().map(|node| node.0.into()));
+        fault.map_or(Ok(()), |fault| Err(fault.into()))
+    }
+}
+
+/// The board that `params` describe, less what is only for silicon.
+fn board(params: &Params) -> Result<Board> {
+    let params = Params { k2h_hyperlink_serdes: None, k2h_srio_serdes: None, ..params.clone() };
+    // The model's links need no settings, train within microseconds, and never flap.
+    Ok(Board {
+        hyperlink_serdes: Some(SerdesTable::default()),
+        srio_serdes: Some(SerdesTable::default()),
+        link_timeout: Duration::from_millis(500),
+        link_settling: Duration::ZERO,
+        ..k2mpi_node::board::board(&params)?
+    })
+}
+
+fn wiring(topology: &Topology, kernel: Kernel) -> k2mpi_model::Wiring {
+    let mut wiring = k2mpi_model::Wiring::default();
+    wiring.kernel = kernel;
+    let nodes: Vec<_> = topology.nodes().iter().map(|node| wiring.node(&node.name)).collect();
+    let switches: Vec<_> =
+        topology.switches().iter().map(|it| wiring.switch(&it.name, it.ports)).collect();
+    for link in topology.links() {
+        let [a, b] = link.ends.map(|end| match end.device {
+            Device::Node(node) => (nodes[usize::from(node.0)], end.port),
+            Device::Switch(switch) => (switches[usize::from(switch.0)], end.port),
+        });
+        let kind = match link.kind {
+            LinkKind::Srio => k2mpi_model::LinkKind::Srio,
+            LinkKind::Hyperlink => k2mpi_model::LinkKind::Hyperlink,
+        };
+        wiring.link(kind, a, b);
+    }
+    wiring
+}

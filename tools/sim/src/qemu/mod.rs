@@ -1,0 +1,246 @@
+//! `mpirun --qemu`: bare-metal firmware, in one QEMU for each virtual SoC.
+
+mod terminal;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::str::FromStr;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Args;
+use k2mpi_boot::{HALTED, image};
+use k2mpi_model::Cluster;
+use k2mpi_params::mca::Params;
+use k2mpi_qemu::{Machine, UBoot};
+
+use self::terminal::{Line, Source};
+use crate::dsp::DspRunner;
+use k2mpi_launch::firmware::{Job, PATIENCE, Program};
+use k2mpi_launch::mpirun::{CommandLine, Console, Output};
+use k2mpi_launch::{ReportFile, Stream};
+
+/// Firmware waits for its peers for ever, so every run has a time limit.
+const DEFAULT_SECONDS: u32 = 600;
+const TIMED_OUT: u8 = 110;
+
+/// What each node's TFTP server calls its image.
+const IMAGE: &str = "NODE.img";
+
+/// How often the model is moved on.
+const TICK: Duration = Duration::from_micros(250);
+
+/// Once a node has failed, the others have this long to say what they saw.
+const GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Args)]
+#[command(next_help_heading = "Virtual SoCs")]
+#[group(skip)]
+pub struct Options {
+    /// Boot the program, which is bare-metal firmware, in one QEMU for each node of FILE
+    #[arg(long, value_name = "FILE", group = "virtual")]
+    #[arg(conflicts_with_all = ["sim", "sim_state", "topology", "hostfile", "app"])]
+    pub qemu: Option<PathBuf>,
+    /// Switch NODE on this long after the others
+    #[arg(long, value_name = "NODE,SECONDS", requires = "qemu")]
+    qemu_late: Vec<Late>,
+    /// Type LINE at each U-Boot prompt, not what `k2mpi image` prints; NODE.img is the node's image
+    #[arg(long, value_name = "LINE", requires = "qemu")]
+    qemu_boot: Option<String>,
+}
+
+#[derive(Clone)]
+struct Late(String, Duration);
+
+impl FromStr for Late {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (node, seconds) = text.split_once(',').context("expected NODE,SECONDS")?;
+        Ok(Self(node.to_owned(), Duration::try_from_secs_f64(seconds.parse()?)?))
+    }
+}
+
+struct Node {
+    name: String,
+    /// Its position in the cluster.
+    position: usize,
+    rank: Option<u32>,
+    u_boot: UBoot,
+    late_by: Duration,
+    machine: Option<Machine>,
+    status: Option<u8>,
+}
+
+pub fn main(
+    line: &CommandLine,
+    params: &Params,
+    options: &Options,
+    cluster: &crate::Options,
+    report: Option<&Path>,
+) -> Result<ExitCode> {
+    let [request] = &line.programs[..] else { bail!("--qemu runs one program on all nodes") };
+    let (elf, arguments) = request.words.split_first().context("no program was named")?;
+    let arguments = arguments.iter().map(|word| {
+        word.clone().into_string().map_err(|word| anyhow!("the argument {word:?} is not UTF-8"))
+    });
+    let program = Program::read(elf.as_ref(), arguments.collect::<Result<_>>()?)?;
+
+    let simulation = cluster.simulation(params)?.expect("--qemu names a topology");
+    let topology = &simulation.topology.without(&line.job.without)?;
+    let mut board = k2mpi_node::board::board(params)?;
+    // The model's SerDes need no vendor's table.
+    board.hyperlink_serdes.get_or_insert_default();
+    board.srio_serdes.get_or_insert_default();
+    let job = Job {
+        topology,
+        ranks: request.np,
+        hosts: &request.host,
+        params,
+        board,
+        patience: Some(PATIENCE),
+        dsp_image: params
+            .dsp_image
+            .as_ref()
+            .map(|_| k2mpi_runtime::dsp::stand_in(std::process::id())),
+    };
+    let mut nodes = Vec::new();
+    for (manifest, image) in job.images(&program)? {
+        let typed = options.qemu_boot.clone();
+        let typed = typed.unwrap_or_else(|| image::boot_line(IMAGE, image.len()));
+        let files = [(IMAGE.into(), image)].into();
+        nodes.push(Node {
+            name: manifest.name(manifest.plan.node).to_owned(),
+            position: manifest.plan.node.0.into(),
+            rank: manifest.rank(),
+            u_boot: UBoot::new(simulation.cluster.generation(), typed, files),
+            late_by: Duration::ZERO,
+            machine: None,
+            status: None,
+        });
+    }
+    for Late(name, time) in &options.qemu_late {
+        let name = topology.name(topology.find_node(name).context("--qemu-late")?);
+        let node = nodes.iter_mut().find(|node| node.name == name);
+        node.with_context(|| format!("--qemu-late: the job does not use {name}"))?.late_by = *time;
+    }
+
+    let report = report.map(ReportFile::open).transpose()?;
+    let size = nodes.iter().filter_map(|node| node.rank).count() as u32;
+    let (dsp_failure, dsp_failures) = mpsc::channel();
+    let fail = move |cause| _ = dsp_failure.send(cause);
+    let _dsps = DspRunner::start(&simulation.cluster, params.dsp_image.as_deref(), fail)?;
+    let (sender, lines) = mpsc::channel();
+    let mut job = QemuJob {
+        cluster: &simulation.cluster,
+        program,
+        nodes,
+        lines,
+        dsp_failures,
+        output: Output::new(&line.job.io, size)?,
+        console: Console::default(),
+        first_failure: None,
+    };
+    let status = job.run(sender, line.job.time_limit()?.unwrap_or(DEFAULT_SECONDS));
+    let last_words = job.switch_off();
+    report.map_or(Ok(()), |file| file.save(&simulation.cluster.report()))?;
+    last_words.and(status).map(ExitCode::from)
+}
+
+/// The nodes of a job, and the terminals on their UARTs.
+struct QemuJob<'a> {
+    cluster: &'a Cluster,
+    program: Program,
+    nodes: Vec<Node>,
+    lines: Receiver<Line>,
+    dsp_failures: Receiver<anyhow::Error>,
+    output: Output,
+    console: Console,
+    /// Which node it was, and when.
+    first_failure: Option<(usize, Instant)>,
+}
+
+impl QemuJob<'_> {
+    fn run(&mut self, sender: Sender<Line>, seconds: u32) -> Result<u8> {
+        let start = Instant::now();
+        if !terminal::can_decode() {
+            self.console
+                .say("mpirun: defmt's log is not shown; `cargo install defmt-print` mends that");
+        }
+        loop {
+            self.tend(start.elapsed(), &sender)?;
+            if let Ok(line) = self.lines.recv_timeout(TICK) {
+                self.hear(line)?;
+            }
+            self.console.flush()?;
+
+            let all_halted = self.nodes.iter().all(|it| it.rank.is_none() || it.status.is_some());
+            match self.first_failure {
+                Some((index, when)) if all_halted || when.elapsed() > GRACE => {
+                    let Node { name, status, .. } = &self.nodes[index];
+                    let status = status.unwrap_or(1);
+                    self.console.say(format_args!("mpirun: {name} halted with status {status}"));
+                    return Ok(status);
+                }
+                None if all_halted => return Ok(0),
+                None if start.elapsed().as_secs() >= seconds.into() => {
+                    self.console.say(format_args!("mpirun: the job has had its {seconds} s"));
+                    return Ok(TIMED_OUT);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Switches on the nodes whose time has come, moves the model on, and looks for faults.
+    fn tend(&mut self, elapsed: Duration, sender: &Sender<Line>) -> Result<()> {
+        for (index, node) in self.nodes.iter_mut().enumerate() {
+            if let Some(machine) = &mut node.machine {
+                machine.check().with_context(|| node.name.clone())?;
+            } else if elapsed >= node.late_by {
+                let cables = terminal::cables(index, &self.program.path, sender);
+                let u_boot = node.u_boot.clone();
+                node.machine =
+                    Some(Machine::power_on(self.cluster, node.position, u_boot, cables)?);
+            }
+        }
+        self.cluster.run_due();
+        self.dsp_failures.try_recv().map_or(Ok(()), Err)
+    }
+
+    /// Ranks' lines go to standard output, and the platform's and the log's to standard error.
+    fn hear(&mut self, Line { node: index, source, bytes }: Line) -> Result<()> {
+        let (node, text) = (&mut self.nodes[index], String::from_utf8_lossy(&bytes));
+        let text = text.trim_end();
+        let status = text.strip_prefix(HALTED).and_then(|status| status.parse().ok());
+        match (source, node.rank, status, text.strip_prefix("k2mpi: ")) {
+            (Source::Console, _, Some(status), _) => {
+                node.status = Some(status);
+                if status != 0 {
+                    self.first_failure.get_or_insert((index, Instant::now()));
+                }
+            }
+            (Source::Console, Some(rank), _, None) => {
+                self.output.add(rank, Stream::Stdout, &bytes, &mut self.console)?;
+            }
+            (.., remark) => {
+                self.console.say(format_args!("{}: {}", node.name, remark.unwrap_or(text)))
+            }
+        }
+        Ok(())
+    }
+
+    /// Passes on what the nodes had still to say.
+    fn switch_off(&mut self) -> Result<()> {
+        self.nodes.iter_mut().for_each(|node| node.machine = None);
+        while let Ok(line) = self.lines.recv_timeout(GRACE) {
+            self.hear(line)?;
+        }
+        while !self.console.is_empty() {
+            self.console.flush()?;
+            std::thread::sleep(TICK);
+        }
+        Ok(())
+    }
+}
