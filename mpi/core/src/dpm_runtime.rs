@@ -8,6 +8,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use k2mpi_btl::Btl;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Comm, Lock, Mpi, NodeMemory, Result, error};
 
@@ -36,7 +37,8 @@ pub enum ConnectMode<'a> {
 }
 
 /// The part of a persistent window that one rank allocated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub struct WindowRegion {
     /// Its offset in the [`BackingFile`].
     pub offset: u64,

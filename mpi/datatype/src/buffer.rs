@@ -160,16 +160,8 @@ impl Buffer {
         let Some(datatype) = &self.scattered else {
             return Some(StridedBuffer { start: self.base, len: self.len, count: 1, stride: 0 });
         };
-        let mut blocks = None;
-        datatype.walk(0, self.len, |Runs { offset, len, count, stride }| {
-            blocks.get_or_insert(StridedBuffer {
-                start: self.base.wrapping_offset(offset),
-                len,
-                count,
-                stride,
-            });
-        });
-        blocks.filter(|first| first.len * first.count == self.len)
+        let Runs { offset, len, count, stride } = datatype.as_runs(self.len)?;
+        Some(StridedBuffer { start: self.base.wrapping_offset(offset), len, count, stride })
     }
 
     /// The address that was given for this array of `datatype`.
@@ -205,11 +197,11 @@ impl Buffer {
         }
     }
 
-    /// Adds the packed form to the end of `bytes`.
-    pub fn append_to(&self, bytes: &mut Vec<u8>) -> Result<()> {
+    /// Appends `range` of the packed form to `bytes`.
+    pub fn append_to(&self, range: Range<usize>, bytes: &mut Vec<u8>) -> Result<()> {
         let start = bytes.len();
-        grow(bytes, self.len)?;
-        self.read(0, &mut bytes[start..]);
+        grow(bytes, range.len())?;
+        self.read(range.start, &mut bytes[start..]);
         Ok(())
     }
 
@@ -252,8 +244,7 @@ pub struct Packed {
 impl Packed {
     /// Allocates `size` zero bytes, or fails with `MPI_ERR_NO_MEM`.
     pub fn zeroed(size: usize) -> Result<Self> {
-        let mut bytes = Vec::new();
-        grow(&mut bytes, size)?;
+        let mut bytes = zeroed(size)?;
         Ok(Self { buffer: Buffer { base: bytes.as_mut_ptr(), len: size, scattered: None }, bytes })
     }
 
@@ -273,7 +264,13 @@ impl Packed {
     }
 }
 
-/// Adds zeros, or fails where `Vec` would end the process.
+/// Allocates `len` zero bytes. Fails with `MPI_ERR_NO_MEM` where `vec!` would end the process.
+pub fn zeroed(len: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    grow(&mut bytes, len).map(|()| bytes)
+}
+
+/// Appends `more` zero bytes, or fails with `MPI_ERR_NO_MEM`.
 pub fn grow(bytes: &mut Vec<u8>, more: usize) -> Result<()> {
     let lacking = |_| error!(NoMem, "there is no memory for a copy of {more} bytes");
     bytes.try_reserve_exact(more).map_err(lacking)?;

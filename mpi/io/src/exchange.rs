@@ -1,6 +1,6 @@
 //! The messages of a collective call on a file.
 //!
-//! Such a call is written once, as an `async` function whose only waits are [`Exchange::send_and_receive`]s.
+//! Such a call is written once, as an `async` function whose only waits are [`Exchange::sendrecv`]s.
 //! [`block`] runs it on the caller's stack, and [`start`] as a task of the engine.
 
 use alloc::boxed::Box;
@@ -14,11 +14,11 @@ use core::{iter, mem};
 
 use k2mpi_core::coll::{CollChannel, Member};
 use k2mpi_core::pml::{Engine, RequestId};
-use k2mpi_core::{Buffer, Class, Comm, Completion, Error, Lock, Request, Result};
+use k2mpi_core::{Buffer, Class, Comm, Completion, Error, Lock, Request, Result, error};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The classes of error that one rank passes on to the others. The first stands for any other.
-const PROPAGATED_CLASSES: [Class; 15] = {
+const PROPAGATED: [Class; 15] = {
     use Class::*;
     [
         Io,
@@ -49,9 +49,11 @@ struct Inner {
     pending: Lock<Vec<Operation>>,
 }
 
-enum Operation {
-    Send(usize, Buffer),
-    Receive(usize, Buffer),
+/// A send to a rank, or a receive from one.
+struct Operation {
+    is_receive: bool,
+    rank: usize,
+    buffer: Buffer,
 }
 
 impl Exchange {
@@ -69,11 +71,7 @@ impl Exchange {
     }
 
     /// Sends and receives, each with a rank. Both ends know every length, so empty ones are left out.
-    pub async fn send_and_receive(
-        &self,
-        sends: Vec<(usize, &[u8])>,
-        receives: Vec<(usize, &mut [u8])>,
-    ) {
+    pub async fn sendrecv(&self, sends: Vec<(usize, &[u8])>, receives: Vec<(usize, &mut [u8])>) {
         let me = self.rank();
         let mut own = sends.iter().filter(|(to, _)| *to == me);
         let mut pending = Vec::new();
@@ -83,13 +81,13 @@ impl Exchange {
             } else if !room.is_empty() {
                 // SAFETY: the call is neither resumed nor dropped while a letter is in flight.
                 let buffer = unsafe { Buffer::bytes(room.as_mut_ptr(), room.len()) };
-                pending.push(Operation::Receive(from, buffer));
+                pending.push(Operation { is_receive: true, rank: from, buffer });
             }
         }
         for &(to, bytes) in sends.iter().filter(|(to, bytes)| *to != me && !bytes.is_empty()) {
             // SAFETY: likewise, and a send only reads.
             let buffer = unsafe { Buffer::bytes(bytes.as_ptr().cast_mut(), bytes.len()) };
-            pending.push(Operation::Send(to, buffer));
+            pending.push(Operation { is_receive: false, rank: to, buffer });
         }
         *self.0.pending.lock() = pending;
         let mut polls = iter::once(Poll::Pending);
@@ -105,7 +103,7 @@ impl Exchange {
             let (known, unknown) = all.split_at_mut(have);
             let send = ((me + size - have) % size, known[..more].as_bytes());
             let receive = ((me + have) % size, unknown[..more].as_mut_bytes());
-            self.send_and_receive([send].into(), [receive].into()).await;
+            self.sendrecv([send].into(), [receive].into()).await;
             have += more;
         }
         all.rotate_right(me);
@@ -114,12 +112,10 @@ impl Exchange {
 
     /// Fails on every rank if it has failed on any. None goes on until all have come here.
     pub async fn agree<T>(&self, result: Result<T>) -> Result<T> {
-        let code =
-            |error: &Error| PROPAGATED_CLASSES.iter().position(|&class| class == error.class());
+        let code = |error: &Error| PROPAGATED.iter().position(|&class| class == error.class());
         let mine = result.as_ref().err().map_or(u8::MAX, |error| code(error).unwrap_or(0) as u8);
         let classes = self.allgather(mine).await;
-        let failed =
-            |(rank, code): (_, &u8)| Some((rank, *PROPAGATED_CLASSES.get(usize::from(*code))?));
+        let failed = |(rank, code): (_, &u8)| Some((rank, *PROPAGATED.get(usize::from(*code))?));
         let Some((rank, class)) = classes.iter().enumerate().find_map(failed) else {
             return result;
         };
@@ -136,7 +132,7 @@ impl Exchange {
         let all = self.allgather(value).await;
         let Some(rank) = all.iter().position(|&other| other != all[0]) else { return Ok(()) };
         let (first, other) = (all[0], all[rank]);
-        Err(k2mpi_core::error!(NotSame, "{name} is {first} at rank 0, but {other} at rank {rank}"))
+        Err(error!(NotSame, "{name} is {first} at rank 0, but {other} at rank {rank}"))
     }
 }
 
@@ -156,19 +152,14 @@ impl Driver {
     /// Starts the call's letters, and once all have ended, says how.
     fn advance(&mut self, engine: &mut Engine) -> Option<Result<()>> {
         let Inner { comm, channel, pending } = &*self.exchange.0.clone();
-        for operation in mem::take(&mut *pending.lock()) {
-            let started = match operation {
-                Operation::Send(rank, data) => {
-                    (channel.send(engine, comm, Member::Local(rank), &data))
-                        .map(|send| send.map(|id| (id, None)))
-                }
-                Operation::Receive(rank, room) => {
-                    (channel.receive(engine, comm, Member::Local(rank), &room))
-                        .map(|id| Some((id, Some(room.size()))))
-                }
+        for Operation { is_receive, rank, buffer } in mem::take(&mut *pending.lock()) {
+            let started = match is_receive {
+                true => channel.receive(engine, comm, Member::Local(rank), &buffer).map(Some),
+                false => channel.send(engine, comm, Member::Local(rank), &buffer),
             };
+            let due = is_receive.then_some(buffer.size());
             match started {
-                Ok(request) => self.requests.extend(request),
+                Ok(request) => self.requests.extend(request.map(|id| (id, due))),
                 Err(error) => {
                     self.fail(engine, error);
                     break;
@@ -179,10 +170,7 @@ impl Driver {
             let Completion { status, error } = engine.take(request)?;
             self.requests.pop();
             let short = due.filter(|&due| status.size < due as u64).map(|_| {
-                k2mpi_core::error!(
-                    Other,
-                    "the call has failed at another rank, or is not the same there"
-                )
+                error!(Other, "the call has failed at another rank, or is not the same there")
             });
             error.or(short).into_iter().for_each(|error| self.fail(engine, error));
         }

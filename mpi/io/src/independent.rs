@@ -3,8 +3,9 @@
 use core::ops::Range;
 
 use k2mpi_core::Result;
+use k2mpi_core::buffer::zeroed;
 
-use crate::transfer::{Transfer, zeroed};
+use crate::transfer::Transfer;
 use crate::{Direction, Storage, View};
 
 /// The most that is staged at a time.

@@ -23,9 +23,7 @@ impl Mode {
     pub const SEQUENTIAL: i32 = 64;
     pub const UNIQUE_OPEN: i32 = 128;
     pub const WRONLY: i32 = 256;
-}
 
-impl Mode {
     /// Whether any of `bits` is set.
     pub(crate) fn has(self, bits: i32) -> bool {
         self.0 & bits != 0

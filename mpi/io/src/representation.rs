@@ -4,10 +4,9 @@ use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::ptr;
 
+use k2mpi_core::buffer::Packed;
 use k2mpi_core::datatype::Constructor;
 use k2mpi_core::{Buffer, Datatype, Predefined, Result};
-
-use crate::transfer::zeroed;
 
 /// The program's side of an access.
 #[derive(Clone)]
@@ -52,14 +51,9 @@ impl Representation for External32 {
     }
 
     fn decode(&self, stored: &[u8], items: &Items, len: usize) -> Result<()> {
-        let mut native = zeroed(len)?;
-        // SAFETY: the vector outlives this one use.
-        unsafe { Buffer::bytes(native.as_mut_ptr(), len) }.unpack_external(
-            &items.unit(),
-            stored,
-            0,
-        )?;
-        items.buffer.write(0, &native);
+        let native = Packed::zeroed(len)?;
+        native.buffer().unpack_external(&items.unit(), stored, 0)?;
+        native.buffer().copy_to(&items.buffer);
         Ok(())
     }
 }

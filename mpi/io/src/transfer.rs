@@ -7,7 +7,8 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use core::slice;
 
-use k2mpi_core::{Result, error};
+use k2mpi_core::Result;
+use k2mpi_core::buffer::zeroed;
 
 use crate::representation::as_stored;
 use crate::{Direction, Items, View};
@@ -115,13 +116,4 @@ impl Transfer {
         assert!(self.range.start <= positions.start && positions.end <= self.range.end);
         ((positions.start - self.range.start) as usize, (positions.end - positions.start) as usize)
     }
-}
-
-/// Room of a size that the program chose, and so may not be there.
-pub fn zeroed(len: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let lacking = |_| error!(NoMem, "there is no memory for a copy of {len} bytes");
-    bytes.try_reserve_exact(len).map_err(lacking)?;
-    bytes.resize(len, 0);
-    Ok(bytes)
 }

@@ -140,13 +140,13 @@ impl CollectiveAccess {
         let mut expected = vec![0u32; if is_aggregator { exchange.size() } else { 0 }];
         let sends = to().zip(lengths.iter().map(IntoBytes::as_bytes));
         let receives = expected.iter_mut().map(IntoBytes::as_mut_bytes).enumerate();
-        exchange.send_and_receive(sends.collect(), receives.collect()).await;
+        exchange.sendrecv(sends.collect(), receives.collect()).await;
 
         let room = |&len: &u32| vec![Stripe::new_zeroed(); len as usize];
         let mut theirs: Vec<_> = expected.iter().map(room).collect();
         let sends = to().zip(shares.iter().map(|it| it.stripes.as_bytes()));
         let receives = theirs.iter_mut().map(|it| it.as_mut_bytes()).enumerate();
-        exchange.send_and_receive(sends.collect(), receives.collect()).await;
+        exchange.sendrecv(sends.collect(), receives.collect()).await;
         theirs
     }
 }
@@ -287,7 +287,7 @@ impl Round<'_> {
         let mut incoming = room_for(&self.theirs);
         let sends = self.of.plan.aggregators.iter().copied().zip(outgoing.iter().map(|it| &**it));
         let receives = incoming.iter_mut().map(Vec::as_mut_slice).enumerate();
-        self.exchange.send_and_receive(sends.collect(), receives.collect()).await;
+        self.exchange.sendrecv(sends.collect(), receives.collect()).await;
 
         for (stripes, bytes) in self.theirs.iter().zip(&incoming) {
             for_each_run(stripes, |run, packed| {
@@ -311,7 +311,7 @@ impl Round<'_> {
         let from = self.of.plan.aggregators.iter().copied();
         let sends = outgoing.iter().map(Vec::as_slice).enumerate();
         let receives = from.zip(incoming.iter_mut().map(Vec::as_mut_slice));
-        self.exchange.send_and_receive(sends.collect(), receives.collect()).await;
+        self.exchange.sendrecv(sends.collect(), receives.collect()).await;
         if let Some(mine) = mine {
             for (share, bytes) in self.shares.iter().zip(&incoming) {
                 mine.store(share.positions.start, bytes);

@@ -61,6 +61,15 @@ impl<'a> Access<'a> {
         }
     }
 
+    /// The buffers that the origin supplies, in the order in which an active message carries them.
+    pub(super) fn operands(self) -> [Option<&'a Buffer>; 2] {
+        match self {
+            Self::Get(_) | Self::Accumulate { op: Builtin::NoOp, .. } => [None; 2],
+            Self::Put(data) | Self::Accumulate { operand: data, .. } => [Some(data), None],
+            Self::CompareAndSwap { expected, new, .. } => [Some(expected), Some(new)],
+        }
+    }
+
     /// How many of a place's `size` bytes it touches, after checking that its buffers suit them.
     #[inline]
     pub(super) fn check(self, size: usize, datatype: &Datatype) -> Result<usize> {
@@ -156,9 +165,7 @@ impl Window {
                 let apply = || access.apply(&target, datatype);
                 match &self.shm_locks {
                     _ if !is_atomic => apply(),
-                    Some(shm_locks) => {
-                        shm_locks.atomically(rank, |it| self.pause_for(it), apply)?
-                    }
+                    Some(locks) => locks.atomically(rank, |it| self.pause_for(it), apply)?,
                     // Letters are opened with the engine locked.
                     None => self.comm.mpi().with_engine(|_| apply()),
                 }

@@ -1,125 +1,72 @@
-//! What an origin asks of a target. A letter is a header, the runs of bytes that it concerns, and
-//! any data. Every field is little-endian.
+//! The wire format of active messages: the requests that an origin sends for a target to execute.
+//!
+//! ```text
+//! | Header | WireRuns, `Header::runs` times | inline data |
+//! ```
+//!
+//! The runs are the target datatype, flattened, so the target needs no copy of that datatype.
+//! Every field is little-endian, as is every CPU that k2mpi supports.
 
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use zerocopy::little_endian::{I32, I64, U32, U64};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use zerocopy::little_endian::{I64, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
-use super::{Access, LockKind};
-use crate::buffer::grow;
+use super::Access;
 use crate::datatype::Runs;
 use crate::op::Builtin;
-use crate::{Buffer, Datatype, Predefined, Result, error};
+use crate::{Datatype, Predefined, Result, error};
 
-/// Longer puts send their data apart, so that it lands in the window without another copy.
+/// A longer put sends its data as a separate message, which the target receives straight into the
+/// window.
 pub const LONGEST_INLINE_PUT: usize = 2048;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    Put,
-    /// The data follows as a message of its own.
+/// What an active message asks the target to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, IntoBytes, Immutable)]
+#[repr(u32)]
+pub enum Opcode {
+    /// Stores the inline data.
+    Put = 1,
+    /// Stores the data of the next message with the tag `PAYLOAD`.
     PutPayload,
-    /// The reply is the data.
+    /// Replies with the data.
     Get,
-    /// With `fetch`, the reply is the old data.
-    Accumulate {
-        op: Builtin,
-        element: Predefined,
-        fetch: bool,
-    },
-    /// Encloses the expected value and then the new one. The reply is the old.
+    /// Combines the inline data into the window. The arguments are the ABI's handles of the
+    /// operation and of the element type.
+    Accumulate,
+    /// As `Accumulate`, and replies with the old data.
+    GetAccumulate,
+    /// The inline data is the expected value and then the new one. Replies with the old value.
     CompareAndSwap,
-    /// Does nothing. The reply is empty, or one byte if the runs are out of range.
-    Check,
-    /// An empty message answers once the origin has the lock.
-    Lock(LockKind),
-    /// Asks for a shared lock. The answer comes at once, and is one byte if the lock is busy.
-    TryLock,
-    /// The origin has waited for the lock for so many more microseconds.
-    Tick(u32),
-    /// Opens or closes a request for a [drain](super::drain).
-    Drain(bool),
-    /// Answered like a flush.
+    /// Queues for the lock. The argument is 0 for shared and 1 for exclusive. The target sends an
+    /// empty `GRANT` once the origin has the lock.
+    Lock,
+    /// Releases the lock, and replies as to a `Flush`.
     Unlock,
-    /// The reply is empty, or one byte if an access without a reply of its own was out of range.
+    /// The reply is empty, or one byte if an earlier access that has no reply was out of range.
     Flush,
+    /// Only checks the runs. The reply is empty, or one byte if they are out of range.
+    Check,
+    /// Asks for a shared lock without queueing. The `GRANT` is empty, or one byte if the lock is busy.
+    TryLock,
+    /// Reports that the origin has waited for the lock for the argument's microseconds more.
+    Tick,
+    /// Opens a request for a [drain](super::drain) if the argument is 1, and closes it if 0.
+    Drain,
 }
 
-impl Action {
-    /// The action for an access, and the data that goes with it.
-    pub fn of<'a>(
-        access: Access<'a>,
-        datatype: &Datatype,
-    ) -> Result<(Self, [Option<&'a Buffer>; 2])> {
-        Ok(match access {
-            Access::Put(data) if data.size() <= LONGEST_INLINE_PUT => {
-                (Self::Put, [Some(data), None])
-            }
-            Access::Put(data) => (Self::PutPayload, [Some(data), None]),
-            Access::Get(_) => (Self::Get, [None; 2]),
-            Access::Accumulate { op, operand, old } => {
-                let mixed =
-                    || error!(Type, "an accumulation needs data of one type, not a mixture");
-                let element = datatype.uniform().ok_or_else(mixed)?;
-                let action = Self::Accumulate { op, element, fetch: old.is_some() };
-                (action, [Some(operand).filter(|_| op != Builtin::NoOp), None])
-            }
-            Access::CompareAndSwap { expected, new, .. } => {
-                (Self::CompareAndSwap, [Some(expected), Some(new)])
-            }
-        })
-    }
-
-    fn encode(self) -> [u32; 3] {
-        match self {
-            Self::Put => [1, 0, 0],
-            Self::PutPayload => [2, 0, 0],
-            Self::Get => [3, 0, 0],
-            Self::Accumulate { op, element, fetch } => {
-                [4 + u32::from(fetch), op.handle() as u32, element.handle() as u32]
-            }
-            Self::CompareAndSwap => [6, 0, 0],
-            Self::Lock(kind) => [7, u32::from(kind == LockKind::Exclusive), 0],
-            Self::Unlock => [8, 0, 0],
-            Self::Flush => [9, 0, 0],
-            Self::Check => [10, 0, 0],
-            Self::TryLock => [11, 0, 0],
-            Self::Tick(micros) => [12, micros, 0],
-            Self::Drain(is_open) => [13, is_open.into(), 0],
-        }
-    }
-
-    fn decode([code, first, second]: [u32; 3]) -> Option<Self> {
-        Some(match code {
-            1 => Self::Put,
-            2 => Self::PutPayload,
-            3 => Self::Get,
-            4 | 5 => Self::Accumulate {
-                op: Builtin::from_handle(first as usize)?,
-                element: Predefined::from_handle(second as usize)?,
-                fetch: code == 5,
-            },
-            6 => Self::CompareAndSwap,
-            7 => Self::Lock(if first == 0 { LockKind::Shared } else { LockKind::Exclusive }),
-            8 => Self::Unlock,
-            9 => Self::Flush,
-            10 => Self::Check,
-            11 => Self::TryLock,
-            12 => Self::Tick(first),
-            13 => Self::Drain(first != 0),
-            _ => return None,
-        })
-    }
-}
-
-#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+/// The start of every active message.
+#[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Header {
-    origin: I32,
-    action: [U32; 3],
-    runs: U32,
+pub struct Header {
+    /// The sender's rank in the window.
+    pub origin: i32,
+    pub opcode: Opcode,
+    /// Their meaning depends on the opcode. Unused ones are 0.
+    pub arguments: [u32; 2],
+    /// How many [`WireRuns`] follow.
+    runs: u32,
 }
 
 /// `count` runs of `len` bytes, `stride` apart, the first at `offset` in the window.
@@ -132,66 +79,88 @@ pub struct WireRuns {
     pub stride: I64,
 }
 
-/// A letter being written.
+/// An active message that the origin is building.
 pub struct ActiveMessage {
-    pub action: Action,
+    pub opcode: Opcode,
     pub bytes: Vec<u8>,
 }
 
-impl ActiveMessage {
-    pub fn new(origin: i32, action: Action) -> Self {
-        let header = Header {
-            origin: origin.into(),
-            action: action.encode().map(U32::new),
-            runs: U32::ZERO,
-        };
-        let mut bytes = Vec::with_capacity(128);
-        bytes.extend_from_slice(header.as_bytes());
-        Self { action, bytes }
-    }
-
-    /// Names `range` of the packed form of an array of `datatype` at `origin`.
-    pub fn at(mut self, origin: i64, range: Range<usize>, datatype: &Datatype) -> Self {
-        let mut total = 0;
-        datatype.walk(range.start, range.len(), |Runs { offset, len, count, stride }| {
-            // A target has to make a datatype of several runs, but not of one.
-            let (len, count) = if stride == len as isize { (len * count, 1) } else { (len, count) };
-            let runs = WireRuns {
-                offset: origin.wrapping_add(offset as i64).into(),
-                len: (len as u64).into(),
-                count: (count as u64).into(),
-                stride: (stride as i64).into(),
-            };
-            self.bytes.extend_from_slice(runs.as_bytes());
-            total += 1;
-        });
-        Header::mut_from_prefix(&mut self.bytes).expect("`new` wrote it").0.runs.set(total);
-        self
-    }
-
-    pub fn append_data(&mut self, data: &Buffer, range: Range<usize>) -> Result<()> {
-        let start = self.bytes.len();
-        grow(&mut self.bytes, range.len())?;
-        data.read(range.start, &mut self.bytes[start..]);
-        Ok(())
-    }
-}
-
-/// A letter being read.
+/// An active message that the target has received.
 pub struct ParsedMessage<'a> {
-    pub origin: i32,
-    pub action: Action,
+    pub header: Header,
     pub runs: &'a [WireRuns],
     pub data: &'a [u8],
 }
 
+impl Header {
+    pub fn new(origin: i32, opcode: Opcode, argument: u32) -> Self {
+        Self { origin, opcode, arguments: [argument, 0], runs: 0 }
+    }
+
+    /// The header that asks for `access` on items of `datatype`.
+    pub fn for_access(origin: i32, access: Access<'_>, datatype: &Datatype) -> Result<Self> {
+        let (opcode, arguments) = match access {
+            Access::Put(data) if data.size() <= LONGEST_INLINE_PUT => (Opcode::Put, [0; 2]),
+            Access::Put(_) => (Opcode::PutPayload, [0; 2]),
+            Access::Get(_) => (Opcode::Get, [0; 2]),
+            Access::CompareAndSwap { .. } => (Opcode::CompareAndSwap, [0; 2]),
+            Access::Accumulate { op, old, .. } => {
+                let mixed =
+                    || error!(Type, "an accumulation needs data of one type, not a mixture");
+                let element = datatype.uniform().ok_or_else(mixed)?;
+                let opcode = old.map_or(Opcode::Accumulate, |_| Opcode::GetAccumulate);
+                (opcode, [op.handle() as u32, element.handle() as u32])
+            }
+        };
+        Ok(Self { origin, opcode, arguments, runs: 0 })
+    }
+
+    /// The operation and the element type of an accumulation. `None` for any other message.
+    pub fn accumulation(self) -> Option<(Builtin, Predefined)> {
+        let [op, element] = self.arguments.map(|handle| handle as usize);
+        Builtin::from_handle(op).zip(Predefined::from_handle(element))
+    }
+}
+
+impl ActiveMessage {
+    /// A message of only a header.
+    pub fn new(header: Header) -> Self {
+        let mut bytes = Vec::with_capacity(128);
+        bytes.extend_from_slice(header.as_bytes());
+        Self { opcode: header.opcode, bytes }
+    }
+
+    /// A message about `range` of the packed form of an array of `datatype`, which starts at offset
+    /// `base` in the window.
+    pub fn with_runs(
+        mut header: Header,
+        base: i64,
+        datatype: &Datatype,
+        range: Range<usize>,
+    ) -> Self {
+        let mut am = Self::new(header);
+        datatype.walk(range.start, range.len(), |Runs { offset, len, count, stride }| {
+            // Merge runs that touch: the target must build a datatype for several, but not for one.
+            let (len, count) = if stride == len as isize { (len * count, 1) } else { (len, count) };
+            let runs = WireRuns {
+                offset: base.wrapping_add(offset as i64).into(),
+                len: (len as u64).into(),
+                count: (count as u64).into(),
+                stride: (stride as i64).into(),
+            };
+            am.bytes.extend_from_slice(runs.as_bytes());
+            header.runs += 1;
+        });
+        header.write_to_prefix(&mut am.bytes).expect("the message starts with a header");
+        am
+    }
+}
+
 impl<'a> ParsedMessage<'a> {
-    /// `None` if the letter is garbled.
+    /// `None` if the message is malformed.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let (header, rest) = Header::ref_from_prefix(bytes).ok()?;
-        let (runs, data) =
-            <[WireRuns]>::ref_from_prefix_with_elems(rest, header.runs.get() as usize).ok()?;
-        let action = Action::decode(header.action.map(U32::get))?;
-        Some(Self { origin: header.origin.get(), action, runs, data })
+        let (header, rest) = Header::try_read_from_prefix(bytes).ok()?;
+        let (runs, data) = <[_]>::ref_from_prefix_with_elems(rest, header.runs as usize).ok()?;
+        Some(Self { header, runs, data })
     }
 }

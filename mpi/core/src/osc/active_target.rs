@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::sync::atomic::{Ordering, fence};
 
-use super::{Window, tag};
+use super::{Epochs, Window, tag};
 use crate::{Buffer, Completion, Error, Group, Mode, Request, Result, ensure, error};
 
 #[derive(Default)]
@@ -60,12 +60,8 @@ impl Active {
         self.fence = Fence::Closed;
     }
 
-    /// Fails if any epoch is open.
-    pub fn ensure_idle(&self) -> Result<()> {
-        self.ensure_no_exposure().and_then(|()| self.ensure_no_access())
-    }
-
-    fn ensure_no_exposure(&self) -> Result<()> {
+    /// Fails if an exposure epoch is open.
+    pub fn ensure_no_exposure(&self) -> Result<()> {
         ensure!(self.posted.is_none(), RmaSync, "the epoch of MPI_Win_post is still open");
         Ok(())
     }
@@ -74,17 +70,13 @@ impl Active {
 impl Window {
     /// Completes every rank's accesses. More may follow unless it is the `last` fence.
     pub fn fence(&self, last: bool) -> Result<()> {
-        {
-            let mut epochs = self.epochs.lock();
-            epochs.passive.ensure_idle()?;
-            ensure!(
-                epochs.active.started.is_none(),
-                RmaSync,
-                "the epoch of MPI_Win_start is still open"
-            );
-            epochs.active.ensure_no_exposure()?;
-            epochs.active.fence = if last { Fence::Closed } else { Fence::Open };
-        }
+        let mut epochs = self.epochs.lock();
+        let Epochs { active, passive } = &mut *epochs;
+        passive.ensure_idle()?;
+        ensure!(active.started.is_none(), RmaSync, "the epoch of MPI_Win_start is still open");
+        active.ensure_no_exposure()?;
+        active.fence = if last { Fence::Closed } else { Fence::Open };
+        drop(epochs);
         self.flush_and_barrier()
     }
 
@@ -104,9 +96,8 @@ impl Window {
             self.comm.start_receive(&Buffer::EMPTY, origin, tag::COMPLETE)
         };
         // The epoch opens although an origin is lost, or the others would wait for ever.
-        let completions =
-            origins.iter().map(|it| admit(it).unwrap_or_else(Request::done)).collect();
-        self.epochs.lock().active.posted = Some(completions);
+        let receives = origins.iter().map(|it| admit(it).unwrap_or_else(Request::done)).collect();
+        self.epochs.lock().active.posted = Some(receives);
         Ok(())
     }
 
@@ -115,10 +106,7 @@ impl Window {
         let mut targets: Vec<_> =
             self.comm.ranks_of(targets)?.into_iter().map(|it| it as usize).collect();
         targets.sort_unstable();
-        {
-            let epochs = self.epochs.lock();
-            epochs.active.ensure_no_access().and_then(|()| epochs.passive.ensure_idle())?;
-        }
+        self.epochs.lock().ensure_no_access()?;
         for &target in targets.iter().filter(|_| !no_check) {
             // As in `post_to`, a lost target is reported when the epoch ends.
             if let Some(error) = self.comm.receive(&Buffer::EMPTY, target as i32, tag::POST).error
@@ -157,12 +145,12 @@ impl Window {
 
     fn try_end_exposure(&self) -> Result<bool> {
         let Active { posted, exposure_failure, .. } = &mut self.epochs.lock().active;
-        let completions =
+        let receives =
             posted.as_mut().ok_or_else(|| error!(RmaSync, "MPI_Win_post has opened no epoch"))?;
-        while let Some(completion) = completions.last_mut() {
-            let Some(Completion { error, .. }) = completion.completion() else { return Ok(false) };
+        while let Some(receive) = receives.last_mut() {
+            let Some(Completion { error, .. }) = receive.completion() else { return Ok(false) };
             *exposure_failure = exposure_failure.take().or_else(|| error.clone());
-            completions.pop();
+            receives.pop();
         }
         *posted = None;
         exposure_failure.take().map_or(Ok(true), Err)

@@ -148,7 +148,9 @@ impl Window {
         let Some((region, proof)) = self.dma.as_ref().and_then(|dma| dma.target(rank)) else {
             return Ok(false);
         };
-        let Some(patch) = patch(offset, data.size(), datatype) else { return Ok(false) };
+        let Some(runs) = datatype.as_runs(data.size()) else { return Ok(false) };
+        let Runs { len, count, stride, .. } = runs;
+        let patch = StridedRange { offset: offset + runs.offset as i64, len, count, stride };
         // A short letter can go with the unlock, whereas that must wait for the echo of a put by DMA.
         if proof == CompletionMode::TargetAcks
             && data.size() <= LONGEST_INLINE_PUT
@@ -188,13 +190,4 @@ impl Window {
         };
         self.comm.mpi().wait_on_engine(has_landed)?
     }
-}
-
-/// The first `size` bytes of an array of `datatype` at `origin`, if they are evenly spaced runs.
-fn patch(origin: i64, size: usize, datatype: &Datatype) -> Option<StridedRange> {
-    let mut first = None;
-    datatype.walk(0, size, |Runs { offset, len, count, stride }| {
-        first.get_or_insert(StridedRange { offset: origin + offset as i64, len, count, stride });
-    });
-    first.filter(|first| first.len * first.count == size)
 }

@@ -7,8 +7,8 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-use super::Window;
-use super::active_message::Action;
+use super::active_message::Opcode;
+use super::{ShmLocks, Window};
 use crate::Result;
 
 const LONGEST_DELAY: Duration = Duration::from_millis(100);
@@ -35,7 +35,7 @@ impl Window {
         }
         for &rank in ranks.iter().filter(|&&rank| self.check_reachable(rank).is_ok()) {
             // An error is kept for the next flush.
-            drop(self.send_control(rank, Action::Drain(is_open)));
+            drop(self.send_control(rank, Opcode::Drain, is_open.into()));
         }
     }
 
@@ -55,8 +55,6 @@ impl Window {
     }
 
     fn drain_word(&self) -> &AtomicU32 {
-        self.shm_locks
-            .as_ref()
-            .map_or(&self.exposure.drain_word, |shm_locks| shm_locks.drain_word())
+        self.shm_locks.as_ref().map_or(&self.exposure.drain_word, ShmLocks::drain_word)
     }
 }

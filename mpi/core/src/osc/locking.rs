@@ -9,12 +9,12 @@ use core::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::Window;
-use super::active_message::Action;
+use super::active_message::Opcode;
 use super::lock_queue::{LockKind, LockQueue, State};
 use super::origin::is_accepted;
 use super::shm_lock::ShmLocks;
-use crate::{Request, Result, error};
+use super::{Window, tag};
+use crate::{Buffer, Request, Result, ensure};
 
 /// A waiter tells the lock how long it has waited: first after this time, then ever less often.
 const FIRST_TICK: Duration = Duration::from_millis(1);
@@ -49,7 +49,7 @@ enum LockRequest {
 impl Window {
     /// Returns once this rank holds the lock of `target`.
     pub(super) fn acquire(&self, target: usize, kind: LockKind) -> Result<()> {
-        let mut request = self.request(target, Action::Lock(kind))?;
+        let mut request = self.request(target, Opcode::Lock, kind)?;
         self.await_grant(target, &mut request, Duration::MAX).map(drop)
     }
 
@@ -93,9 +93,10 @@ impl Window {
     /// Tries the shared locks of all `targets` at once, keeps those before the first that it does not
     /// get, and says how many that is.
     fn try_leading(&self, targets: &[usize]) -> usize {
-        let request: Vec<_> = targets.iter().map(|&it| self.request(it, Action::TryLock)).collect();
+        let try_lock = |&target: &usize| self.request(target, Opcode::TryLock, LockKind::Shared);
+        let requests: Vec<_> = targets.iter().map(try_lock).collect();
         let mut leading = 0;
-        for (place, (&target, request)) in targets.iter().zip(request).enumerate() {
+        for (place, (&target, request)) in targets.iter().zip(requests).enumerate() {
             // An error comes again when that lock is waited for.
             let is_granted = match request {
                 Ok(LockRequest::Answered(is_granted)) => is_granted,
@@ -114,7 +115,7 @@ impl Window {
     /// Takes the next lock. If that takes too long, it releases the others and makes this one the first.
     fn acquire_next(&self, all: &mut LockAll) -> Result<()> {
         let (target, runtime) = (all.order[all.held], self.comm.mpi().runtime());
-        let mut request = self.request(target, Action::Lock(LockKind::Shared))?;
+        let mut request = self.request(target, Opcode::Lock, LockKind::Shared)?;
         let limit = if all.held == 0 { Duration::MAX } else { all.hold_limit };
         if !self.await_grant(target, &mut request, limit)? {
             if !mem::replace(&mut all.is_draining, true) {
@@ -135,8 +136,8 @@ impl Window {
     /// Gives up the lock of `target`. By letter, that is complete after [`Window::flush_ranks`].
     pub(super) fn release(&self, target: usize) -> Result<()> {
         match &self.shm_locks {
-            Some(shm_locks) => self.with_queue(shm_locks, target, |queue| queue.unlock(self.me())),
-            None => self.send_control(target, Action::Unlock),
+            Some(locks) => self.with_queue(locks, target, |queue| queue.unlock(self.me())),
+            None => self.send_control(target, Opcode::Unlock, 0),
         }
     }
 
@@ -145,15 +146,19 @@ impl Window {
         targets.iter().for_each(|&target| drop(self.release(target)));
     }
 
-    /// `action` is [`Action::Lock`] or [`Action::TryLock`].
-    fn request(&self, target: usize, action: Action) -> Result<LockRequest> {
-        let Some(shm_locks) = &self.shm_locks else {
-            return self.request_lock(target, action).map(LockRequest::Sent);
+    /// Asks for the lock of `target`. `opcode` is [`Opcode::Lock`] or [`Opcode::TryLock`].
+    fn request(&self, target: usize, opcode: Opcode, kind: LockKind) -> Result<LockRequest> {
+        let Some(locks) = &self.shm_locks else {
+            // A target that is already lost never joins the epoch, so no flush need report it.
+            self.check_reachable(target)?;
+            self.send_control(target, opcode, (kind == LockKind::Exclusive).into())?;
+            let grant = self.comm.start_receive(&Buffer::EMPTY, target as i32, tag::GRANT);
+            return grant.map(LockRequest::Sent);
         };
-        self.with_queue(shm_locks, target, |queue| match action {
-            Action::Lock(kind) if queue.lock(self.me(), kind) => LockRequest::Answered(true),
-            Action::Lock(_) => LockRequest::Queued(shm_locks.grants(target)),
-            _ => LockRequest::Answered(queue.try_lock(self.me(), LockKind::Shared)),
+        self.with_queue(locks, target, |queue| match opcode {
+            Opcode::TryLock => LockRequest::Answered(queue.try_lock(self.me(), kind)),
+            _ if queue.lock(self.me(), kind) => LockRequest::Answered(true),
+            _ => LockRequest::Queued(locks.grants(target)),
         })
     }
 
@@ -198,24 +203,24 @@ impl Window {
                 Some(completion) => is_accepted(completion.clone(), 0),
                 None => micros.map_or(Ok(()), |it| self.send_tick(target, it)).map(|()| false),
             },
-            (LockRequest::Queued(seen), Some(shm_locks))
-                if tick.is_some() || *seen != shm_locks.grants(target) =>
+            (LockRequest::Queued(seen), Some(locks))
+                if tick.is_some() || *seen != locks.grants(target) =>
             {
                 let lost = self.lost_ranks();
-                let state = self.with_queue(shm_locks, target, |queue| {
+                let state = self.with_queue(locks, target, |queue| {
                     if let Some(micros) = micros {
                         queue.evict(|origin| lost.contains(&origin));
                         queue.tick(self.me(), micros);
                     }
-                    *seen = shm_locks.grants(target);
+                    *seen = locks.grants(target);
                     queue.state(self.me())
                 })?;
-                match state {
-                    State::Free => {
-                        Err(error!(Other, "another rank of the window has lost this one"))
-                    }
-                    _ => Ok(!state.waits()),
-                }
+                ensure!(
+                    state != State::Free,
+                    Other,
+                    "another rank of the window has lost this one"
+                );
+                Ok(!state.waits())
             }
             _ => Ok(false),
         }
@@ -224,14 +229,13 @@ impl Window {
     /// Lets `change` use a lock in shared memory, and wakes those that get it.
     fn with_queue<T>(
         &self,
-        shm_locks: &ShmLocks,
+        locks: &ShmLocks,
         target: usize,
         change: impl FnOnce(&mut LockQueue<'_>) -> T,
     ) -> Result<T> {
         let mut granted = SmallVec::<[_; 8]>::new();
         let on_grant = |origin| granted.push(self.peer(origin));
-        let result =
-            shm_locks.with_queue(target, |holder| self.pause_for(holder), on_grant, change);
+        let result = locks.with_queue(target, |holder| self.pause_for(holder), on_grant, change);
         if !granted.is_empty() {
             self.comm.mpi().with_engine(|engine| engine.wake_peers(&granted));
         }

@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::ptr::NonNull;
-use core::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering};
 
 use super::shm_lock::{ShmLock, ShmLocks};
 use super::{Flavor, Part, all_gather};
@@ -59,11 +59,6 @@ impl NodeSegment {
         }
         Ok(Self(memory))
     }
-
-    pub fn shm_locks(&self, ranks: usize, me: usize) -> ShmLocks {
-        // SAFETY: the memory starts with a zeroed guard for each rank, and the window keeps it.
-        unsafe { ShmLocks::new(self.0.start(), ranks, me) }
-    }
 }
 
 fn no_memory(bytes: u128) -> crate::Error {
@@ -71,44 +66,28 @@ fn no_memory(bytes: u128) -> crate::Error {
 }
 
 /// The memory of a rank that has its node to itself.
-struct HeapMemory {
-    start: NonNull<u8>,
-    layout: alloc::alloc::Layout,
-}
-
-// SAFETY: it only owns an allocation.
-unsafe impl Send for HeapMemory {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for HeapMemory {}
+/// Its length covers only the lock, which must start as zero. The rest is the vector's capacity.
+struct HeapMemory(Vec<AtomicU8>);
 
 impl HeapMemory {
     fn allocate(len: usize) -> Result<Box<dyn NodeMemory>> {
-        let lacking = || no_memory(len as u128);
-        let layout = alloc::alloc::Layout::from_size_align(len, align_of::<ShmLock>())
-            .map_err(|_| lacking())?;
-        // SAFETY: the size counts a guard, so it is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc::alloc(layout) }).ok_or_else(lacking)?;
-        // SAFETY: likewise, there is room for the guard.
-        unsafe { start.write_bytes(0, ShmLocks::bytes(1)) };
-        Ok(Box::new(Self { start, layout }))
+        let (mut bytes, slack) = (Vec::new(), align_of::<ShmLock>());
+        bytes.try_reserve_exact(slack + len).map_err(|_| no_memory(len as u128))?;
+        bytes.resize_with(slack + ShmLocks::bytes(1), AtomicU8::default);
+        Ok(Box::new(Self(bytes)))
     }
 }
 
-// SAFETY: it owns an allocation of that size and alignment.
+// SAFETY: the vector owns `len` bytes from the aligned start on, and atomics may be written through
+// a shared pointer.
 unsafe impl NodeMemory for HeapMemory {
     fn start(&self) -> NonNull<u8> {
-        self.start
+        let aligned = self.0.as_ptr().map_addr(|it| it.next_multiple_of(align_of::<ShmLock>()));
+        NonNull::new(aligned.cast_mut().cast()).expect("an allocation is not at address 0")
     }
 
     fn name(&self) -> [u32; 2] {
         [0; 2]
-    }
-}
-
-impl Drop for HeapMemory {
-    fn drop(&mut self) {
-        // SAFETY: this is the allocation that `allocate` made.
-        unsafe { alloc::alloc::dealloc(self.start.as_ptr(), self.layout) }
     }
 }
 
@@ -118,10 +97,12 @@ pub struct Exposure {
     base: usize,
     /// The end of each stretch of memory, by its start.
     attached: Lock<BTreeMap<usize, usize>>,
-    closed: AtomicBool,
-    revoked: AtomicBool,
+    /// Set once every rank has freed the window. The target task then ends.
+    pub closed: AtomicBool,
+    /// Set by [`Exposure::revoke`].
+    pub revoked: AtomicBool,
     /// Whether messages are going into the memory or out of it. It is used with the engine locked.
-    in_use: AtomicBool,
+    pub in_use: AtomicBool,
     /// The requests for a [drain](super::drain) that have come by letter.
     pub drain_word: AtomicU32,
     _segment: Option<NodeSegment>,
@@ -133,16 +114,8 @@ impl Exposure {
         let attached = base.map(|base| (base, base + own.size as usize)).into_iter().collect();
         let attached = mpi.new_shared_lock(attached);
         let [closed, revoked, in_use] = [false; 3].map(AtomicBool::new);
-        let drain_word = AtomicU32::new(0);
-        Self {
-            base: base.unwrap_or(0),
-            attached,
-            closed,
-            revoked,
-            in_use,
-            drain_word,
-            _segment: segment,
-        }
+        let (base, drain_word) = (base.unwrap_or(0), AtomicU32::new(0));
+        Self { base, attached, closed, revoked, in_use, drain_word, _segment: segment }
     }
 
     pub fn attach(&self, base: *mut u8, size: usize) -> Result<()> {
@@ -182,25 +155,5 @@ impl Exposure {
     pub fn revoke(&self) {
         self.attached.lock().clear();
         self.revoked.store(true, Ordering::Relaxed);
-    }
-
-    pub fn is_revoked(&self) -> bool {
-        self.revoked.load(Ordering::Relaxed)
-    }
-
-    pub fn set_in_use(&self, in_use: bool) {
-        self.in_use.store(in_use, Ordering::Relaxed);
-    }
-
-    pub fn is_in_use(&self) -> bool {
-        self.in_use.load(Ordering::Relaxed)
-    }
-
-    pub fn close(&self) {
-        self.closed.store(true, Ordering::Relaxed);
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.closed.load(Ordering::Relaxed)
     }
 }

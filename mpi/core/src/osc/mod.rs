@@ -28,6 +28,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
 
 use k2mpi_btl::Peer;
 use once_cell::race::OnceBox;
@@ -110,15 +111,25 @@ pub struct Window {
 impl Drop for Window {
     fn drop(&mut self) {
         // Unless the window was freed, peers may still be writing to it.
-        if !self.exposure.is_closed() {
+        if !self.exposure.closed.load(Relaxed) {
             core::mem::forget(self.dma.take());
         }
     }
 }
 
+/// The shared-memory segment that holds a window, or its registration for DMA. It may have neither.
+type Backing = (Option<NodeSegment>, Option<Dma>);
+
 struct Epochs {
     active: Active,
     passive: Passive,
+}
+
+impl Epochs {
+    /// Fails if an access epoch of any kind is open.
+    fn ensure_no_access(&self) -> Result<()> {
+        self.active.ensure_no_access().and_then(|()| self.passive.ensure_idle())
+    }
 }
 
 impl Window {
@@ -130,7 +141,7 @@ impl Window {
         let (comm, mut parts) = duplicate_and_gather_sizes(comm, size, unit)?;
         parts[comm.rank() as usize].base = Some(base);
         let dma = Dma::register(&comm, &mut parts)?;
-        Ok(Self::new(comm, Flavor::Created, parts, None).with_dma(dma))
+        Ok(Self::new(comm, Flavor::Created, parts, (None, dma)))
     }
 
     /// Allocates `size` bytes and opens them.
@@ -146,7 +157,7 @@ impl Window {
     /// A window without memory, until some is [attached](Window::attach).
     pub fn dynamic(comm: &Comm) -> Result<Self> {
         let (comm, parts) = duplicate_and_gather_sizes(comm, 0, 1)?;
-        Ok(Self::new(comm, Flavor::Dynamic, parts, None))
+        Ok(Self::new(comm, Flavor::Dynamic, parts, (None, None)))
     }
 
     fn with_own_memory(comm: &Comm, size: usize, unit: u64, flavor: Flavor) -> Result<Self> {
@@ -154,19 +165,19 @@ impl Window {
         if flavor == Flavor::Allocated
             && let Some(dma) = Dma::allocate(&comm, &mut parts)?
         {
-            return Ok(Self::new(comm, flavor, parts, None).with_dma(Some(dma)));
+            return Ok(Self::new(comm, flavor, parts, (None, Some(dma))));
         }
         let segment = NodeSegment::allocate(&comm, &mut parts, flavor)?;
-        Ok(Self::new(comm, flavor, parts, Some(segment)))
+        Ok(Self::new(comm, flavor, parts, (Some(segment), None)))
     }
 
-    fn new(comm: Comm, flavor: Flavor, parts: Box<[Part]>, segment: Option<NodeSegment>) -> Self {
+    fn new(comm: Comm, flavor: Flavor, parts: Box<[Part]>, (segment, dma): Backing) -> Self {
         let mpi = comm.mpi();
-        let all_mapped = parts.iter().all(|part| part.base.is_some());
-        let shm_locks = segment.as_ref().filter(|_| all_mapped);
-        let shm_locks =
-            shm_locks.map(|segment| segment.shm_locks(parts.len(), comm.rank() as usize));
-        let exposure = Arc::new(Exposure::new(mpi, parts[comm.rank() as usize], segment));
+        let (me, all_mapped) = (comm.rank() as usize, parts.iter().all(|part| part.base.is_some()));
+        let start = segment.as_ref().filter(|_| all_mapped).map(|segment| segment.0.start());
+        // SAFETY: a segment starts with a zeroed lock for each rank, and the window keeps it.
+        let shm_locks = start.map(|start| unsafe { ShmLocks::new(start, parts.len(), me) });
+        let exposure = Arc::new(Exposure::new(mpi, parts[me], segment));
         let target_task = shm_locks.is_none().then(|| mpi.spawn(TargetTask::new(&comm, &exposure)));
         let epochs = Epochs { active: Active::default(), passive: Passive::new(parts.len()) };
         let window = Self {
@@ -182,15 +193,10 @@ impl Window {
             shm_locks,
             persistence: None,
             passive_target: mpi.new_lock(None),
-            dma: None,
+            dma,
         };
         window.expect_locks(true);
         window
-    }
-
-    fn with_dma(mut self, dma: Option<Dma>) -> Self {
-        self.dma = dma;
-        self
     }
 
     /// Says whether other ranks may lock this one, as they may at first. If so, and that takes
@@ -206,23 +212,22 @@ impl Window {
     /// If a rank is lost this fails, but the window is closed to letters all the same. A second call
     /// then succeeds at once.
     pub fn free(&self) -> Result<()> {
-        if self.exposure.is_revoked() {
+        if self.exposure.revoked.load(Relaxed) {
             return Ok(());
         }
-        {
-            let epochs = self.epochs.lock();
-            epochs.active.ensure_idle().and_then(|()| epochs.passive.ensure_idle())?;
-        }
+        self.epochs.lock().active.ensure_no_exposure()?;
+        self.epochs.lock().ensure_no_access()?;
         if let Err(error) = self.flush_and_barrier() {
             // Ranks that have not got this far may still post letters, and wait for replies.
             self.exposure.revoke();
-            self.comm.mpi().wait_on_engine(|_| (!self.exposure.is_in_use()).then_some(()))?;
+            let in_use = &self.exposure.in_use;
+            self.comm.mpi().wait_on_engine(|_| (!in_use.load(Relaxed)).then_some(()))?;
             return Err(error);
         }
         self.expect_locks(false);
-        self.exposure.close();
+        self.exposure.closed.store(true, Relaxed);
         let target_task = self.target_task.lock().take().inspect(Request::wake_task);
-        target_task.map_or(Ok(()), |target_task| target_task.wait().into_result().map(drop))
+        target_task.map_or(Ok(()), |task| task.wait().into_result().map(drop))
     }
 
     /// Opens more memory in a dynamic window.
@@ -250,7 +255,7 @@ impl Window {
 
     /// This rank's part.
     pub fn own_part(&self) -> Part {
-        self.persistence.as_ref().map_or(self.parts[self.comm.rank() as usize], |it| it.own)
+        self.persistence.as_ref().map_or(self.parts[self.me()], |it| it.own)
     }
 
     /// A rank's part. [`PROC_NULL`] means the first that is not empty, if there is one.
@@ -307,10 +312,15 @@ impl Window {
     }
 }
 
-/// Makes the window's private communicator, and learns the size of each rank's part.
-fn duplicate_and_gather_sizes(comm: &Comm, size: usize, unit: u64) -> Result<(Comm, Box<[Part]>)> {
+fn check_creation(comm: &Comm, unit: u64) -> Result<()> {
     ensure!(!comm.is_inter(), Comm, "a window cannot be made on an intercommunicator");
     ensure!(unit > 0, Disp, "the displacement unit must be at least 1");
+    Ok(())
+}
+
+/// Makes the window's private communicator, and learns the size of each rank's part.
+fn duplicate_and_gather_sizes(comm: &Comm, size: usize, unit: u64) -> Result<(Comm, Box<[Part]>)> {
+    check_creation(comm, unit)?;
     let comm = comm.duplicate()?;
     let parts = all_gather(&comm, [size as u64, unit])?.into_iter();
     Ok((comm, parts.map(|[size, unit]| Part { base: None, size, unit }).collect()))

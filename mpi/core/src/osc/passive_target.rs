@@ -115,7 +115,7 @@ impl Window {
     pub fn lock_all(&self, no_check: bool) -> Result<()> {
         {
             let mut epochs = self.epochs.lock();
-            epochs.active.ensure_no_access().and_then(|()| epochs.passive.ensure_idle())?;
+            epochs.ensure_no_access()?;
             epochs.active.supersede_fence();
             epochs.passive.all = true;
             epochs.passive.locks.fill(LockStatus::Unchecked);

@@ -14,7 +14,6 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::{iter, ptr};
 
-use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::memory::NodeSegment;
@@ -56,8 +55,7 @@ impl Window {
         (size, unit): (usize, u64),
         (name, node): (&str, Option<&str>),
     ) -> Result<Self> {
-        ensure!(!comm.is_inter(), Comm, "a window cannot be made on an intercommunicator");
-        ensure!(unit > 0, Disp, "the displacement unit must be at least 1");
+        super::check_creation(comm, unit)?;
         let own = format!("{name}@{}", node.unwrap_or_default());
         let place = comm.leader_exchange(0, Ok(own.into()), |mut places| {
             places.dedup();
@@ -106,8 +104,7 @@ impl Window {
             server = Some(ServerConnection(user_comm.connect_accept(0, spawn)?.merge(true)?));
         }
         let all = server.as_ref().map_or(&user_comm, |server| &server.0);
-        let request =
-            [new_part.unwrap_or_default().map(U64::new).as_bytes(), name.as_bytes()].concat();
+        let request = [new_part.unwrap_or_default().as_bytes(), name.as_bytes()].concat();
         let Opened { regions, memory, shm_locks } =
             open_together(all, request, is_there(&mpi.me()), server.is_none())?;
 
@@ -121,7 +118,7 @@ impl Window {
             private = all.with_virtual_ranks(regions.len())?.pop().expect("its own is the last");
             parts.extend(iter::repeat_n(empty, all.size() as usize));
         }
-        let mut window = Self::new(private, Flavor::Allocated, parts.into(), shm_locks);
+        let mut window = Self::new(private, Flavor::Allocated, parts.into(), (shm_locks, None));
         let port = format!("{SCHEME}{name}@{node}");
         window.persistence =
             Some(Persistence { user_comm, own, port, _server: server, _memory: memory });
@@ -136,13 +133,12 @@ impl Window {
         let mut windows = Vec::new();
         let opened = open_together(&all, Vec::new(), true, false);
         if let Ok(Opened { regions, memory, .. }) = &opened {
-            let region_comms = all.with_virtual_ranks(regions.len())?;
-            for (region_comm, region) in region_comms.into_iter().zip(regions) {
+            let comms = all.with_virtual_ranks(regions.len())?;
+            for (comm, region) in comms.into_iter().zip(regions) {
                 let own = part(region, memory.as_deref());
-                let mut parts =
-                    alloc::vec![Part { base: None, ..own }; region_comm.size() as usize];
-                parts[region_comm.rank() as usize] = own;
-                let mut window = Self::new(region_comm, Flavor::Created, parts.into(), None);
+                let mut parts = alloc::vec![Part { base: None, ..own }; comm.size() as usize];
+                parts[comm.rank() as usize] = own;
+                let mut window = Self::new(comm, Flavor::Created, parts.into(), (None, None));
                 let (user_comm, port) = (mpi.self_comm(), String::new());
                 window.persistence =
                     Some(Persistence { user_comm, own, port, _server: None, _memory: None });
@@ -174,11 +170,9 @@ fn split(place: &[u8]) -> Result<(&str, &str)> {
     parts.ok_or_else(|| error!(InfoValue, "\"{}\" is not NAME@NODE", place.escape_ascii()))
 }
 
-fn part(
-    &WindowRegion { offset, size, unit }: &WindowRegion,
-    memory: Option<&dyn NodeMemory>,
-) -> Part {
-    Part { base: memory.map(|it| it.start().as_ptr().wrapping_add(offset as usize)), size, unit }
+fn part(region: &WindowRegion, memory: Option<&dyn NodeMemory>) -> Part {
+    let base = memory.map(|it| it.start().as_ptr().wrapping_add(region.offset as usize));
+    Part { base, size: region.size, unit: region.unit }
 }
 
 /// Rank 0 of `all` opens the store, and those ranks that are there map it. A new one gets its name
@@ -192,45 +186,37 @@ fn open_together(
     let runtime = all.mpi().runtime();
     let (mut file, mut shm_locks) = (None, None);
     let description = all.leader_exchange(0, Ok(request), |requests| {
-        let file = file.insert(open_store(all, &requests)?);
+        let file = file.insert(open_file(all, &requests)?);
         if has_shm_locks {
             let ranks = file.regions().len() + all.size() as usize;
             shm_locks = Some(runtime.create_memory(ShmLocks::bytes(ranks))?);
         }
         let names = [file.name(), shm_locks.as_ref().map_or([0; 2], |it| it.name())];
-        let regions = file.regions().iter().flat_map(|it| [it.offset, it.size, it.unit]);
-        let words = names.into_iter().flatten().map(u64::from).chain(regions);
-        Ok(words.flat_map(u64::to_le_bytes).collect())
+        Ok([names.as_bytes(), file.regions().as_bytes()].concat())
     })?;
-    let words: Vec<_> =
-        description.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it)).collect();
-    let (names, regions) = words.split_at(4);
-    let open = |at: usize| runtime.open_memory([names[at] as u32, names[at + 1] as u32]);
+    let ([file_name, locks_name], regions) = <[[u32; 2]; 2]>::read_from_prefix(&description)
+        .expect("rank 0 starts its description with two names");
+    let regions = regions.chunks(size_of::<WindowRegion>()).flat_map(WindowRegion::read_from_bytes);
 
     let mut memory = None;
     let mut map = || {
-        memory = Some(open(0)?);
-        shm_locks = has_shm_locks.then(|| open(2)).transpose()?;
+        memory = Some(runtime.open_memory(file_name)?);
+        shm_locks = has_shm_locks.then(|| runtime.open_memory(locks_name)).transpose()?;
         Result::Ok(())
     };
     let mapped = if is_there && file.is_none() { map() } else { Ok(()) };
     all.leader_exchange(0, mapped.map(|()| Vec::new()), |_| {
         file.iter().try_for_each(|file| file.publish()).map(|()| Vec::new())
     })?;
-    let regions = regions.as_chunks().0.iter().map(|&[offset, size, unit]| WindowRegion {
-        offset,
-        size,
-        unit,
-    });
     let mut memory = file.map(|file| file as Box<dyn NodeMemory>).or(memory);
     memory.iter_mut().chain(&mut shm_locks).for_each(|it| it.release_name());
     Ok(Opened { regions: regions.collect(), memory, shm_locks: shm_locks.map(NodeSegment) })
 }
 
-fn open_store(all: &Comm, requests: &[Vec<u8>]) -> Result<Box<dyn BackingFile>> {
-    let requests = requests.iter().filter_map(|it| <[U64; 2]>::read_from_prefix(it).ok());
+fn open_file(all: &Comm, requests: &[Vec<u8>]) -> Result<Box<dyn BackingFile>> {
+    let requests = requests.iter().flat_map(|it| <[u64; 2]>::read_from_prefix(it));
     let (new_parts, names): (Vec<_>, Vec<_>) =
-        requests.map(|([size, unit], name)| ((size.get(), unit.get()), name)).unzip();
+        requests.map(|(it, name)| ((it[0], it[1]), name)).unzip();
     let (dpm, name) = (all.mpi().dpm()?, str::from_utf8(names[0]).unwrap_or_default());
     match new_parts[0] {
         (_, 0) => dpm.open_window(name),

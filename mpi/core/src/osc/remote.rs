@@ -2,10 +2,10 @@
 
 use core::ops::Range;
 
-use super::active_message::{Action, ActiveMessage};
+use super::active_message::{ActiveMessage, Header, Opcode};
 use super::origin::{Batch, Extras, Reply};
 use super::{Access, Flavor, Window};
-use crate::{Buffer, Class, Datatype, Result};
+use crate::{Class, Datatype, Result};
 
 /// An access whose letter would be long goes in segments of this much data, so that neither end
 /// holds a copy of all of it.
@@ -39,71 +39,60 @@ impl Window {
         {
             return Ok(());
         }
-        let (action, carried) = Action::of(access, datatype)?;
-        let segment = match action {
+        let mut header = Header::for_access(self.comm.rank(), access, datatype)?;
+        let segment = match header.accumulation() {
             _ if size <= SEGMENT => size,
-            // Only each element of an accumulation is atomic.
-            Action::Accumulate { element, .. } => {
-                SEGMENT - SEGMENT % element.datatype().size() as usize
-            }
-            _ if has_many_runs(span) => SEGMENT,
-            _ => size,
+            // An accumulation is atomic only for each element, so it may be cut between elements.
+            Some((_, element)) => SEGMENT - SEGMENT % element.datatype().size() as usize,
+            None if has_many_runs(span) => SEGMENT,
+            None => size,
         };
-        if segment < size {
-            let action = if action == Action::PutPayload { Action::Put } else { action };
-            let segments = (0..size).step_by(segment).map(|at| at..size.min(at + segment));
-            let issued =
-                self.issue_segments(action, (carried[0], access.result()), span, segments, batch);
-            // The segments before an error are still using the buffers.
-            return issued.inspect_err(|_| drop(self.flush_ranks_locally(rank..rank + 1)));
+        let mut segments = (0..size).step_by(segment).map(|at| at..size.min(at + segment));
+        let is_segmented = segment < size;
+        if is_segmented && header.opcode == Opcode::PutPayload {
+            header.opcode = Opcode::Put;
         }
-        let (mut am, mut payload) = (self.active_message(action, span, 0..size), None);
-        for data in carried.into_iter().flatten() {
-            match action {
-                Action::PutPayload => payload = Some(data),
-                _ => am.append_data(data, 0..data.size())?,
-            }
-        }
-        let reply = access.result().map(|buffer| Reply::whole(buffer, size));
-        self.issue(rank, am, Extras { payload, reply, batch })
-    }
-
-    fn issue_segments(
-        &self,
-        action: Action,
-        (data, result): (Option<&Buffer>, Option<&Buffer>),
-        span: Span<'_>,
-        mut segments: impl Iterator<Item = Range<usize>> + Clone,
-        batch: Option<Batch>,
-    ) -> Result<()> {
         // A refused access must change nothing, and only the target knows what it has attached.
-        if self.flavor == Flavor::Dynamic {
-            let checks = self.origin.lock().new_batch();
-            let issued = segments.clone().try_for_each(|range| {
-                let reply = Some(Reply::whole(&Buffer::EMPTY, 0));
-                let extras = Extras { payload: None, reply, batch: Some(checks) };
-                self.issue(span.rank, self.active_message(Action::Check, span, range), extras)
-            });
-            match issued.and(self.completion_of(checks, span.rank).wait().into_result()) {
-                Ok(_) => {}
-                // As for any access, the flush or the request reports it.
-                Err(error) if error.class() == Class::RmaRange => {
-                    batch.inspect(|&batch| self.origin.lock().fail_batch(batch, error));
-                    return Ok(());
-                }
-                Err(error) => return Err(error),
-            }
+        let checked = match is_segmented && self.flavor == Flavor::Dynamic {
+            true => self.check_segments(span, segments.clone()),
+            false => Ok(()),
+        };
+        if let Some(error) = checked.as_ref().err().filter(|it| it.class() == Class::RmaRange) {
+            // As for any access, it is the flush or the request that reports this.
+            batch.inspect(|&batch| self.origin.lock().fail_batch(batch, error.clone()));
+            return Ok(());
         }
-        segments.try_for_each(|range| {
-            let mut am = self.active_message(action, span, range.clone());
-            data.map(|data| am.append_data(data, range.clone())).transpose()?;
-            let reply = result.map(|buffer| Reply::part(buffer, range)).transpose()?;
-            self.issue(span.rank, am, Extras { payload: None, reply, batch })
-        })
+        let issue_segment = |range: Range<usize>| {
+            let mut am = ActiveMessage::with_runs(header, offset, datatype, range.clone());
+            let payload = access.operands()[0].filter(|_| header.opcode == Opcode::PutPayload);
+            for data in access.operands().into_iter().flatten().filter(|_| payload.is_none()) {
+                data.append_to(range.clone(), &mut am.bytes)?;
+            }
+            let reply =
+                access.result().map(|buffer| Reply::new(buffer, range, size)).transpose()?;
+            self.issue(rank, am, Extras { payload, reply, batch })
+        };
+        let issued = checked.and_then(|()| segments.try_for_each(issue_segment));
+        if issued.is_err() && is_segmented {
+            // The segments before the error are still using the buffers.
+            drop(self.flush_ranks_locally(rank..rank + 1));
+        }
+        issued
     }
 
-    fn active_message(&self, action: Action, span: Span<'_>, range: Range<usize>) -> ActiveMessage {
-        ActiveMessage::new(self.comm.rank(), action).at(span.offset, range, span.datatype)
+    /// Asks the target whether every segment is in range, and waits for the answers.
+    fn check_segments(
+        &self,
+        Span { rank, offset, datatype, .. }: Span<'_>,
+        mut segments: impl Iterator<Item = Range<usize>>,
+    ) -> Result<()> {
+        let header = Header::new(self.comm.rank(), Opcode::Check, 0);
+        let batch = self.origin.lock().new_batch();
+        let issued = segments.try_for_each(|range| {
+            let extras = Extras { payload: None, reply: Some(Reply::EMPTY), batch: Some(batch) };
+            self.issue(rank, ActiveMessage::with_runs(header, offset, datatype, range), extras)
+        });
+        issued.and(self.completion_of(batch, rank).wait().into_result().map(drop))
     }
 }
 

@@ -97,19 +97,16 @@ impl ShmLocks {
         mut on_grant: impl FnMut(usize),
         change: impl FnOnce(&mut LockQueue<'_>) -> T,
     ) -> Result<T, E> {
-        let shm_lock = self.shm_lock(target);
+        let lock = self.shm_lock(target);
         let on_grant = &mut |origin| {
-            shm_lock.grants.fetch_add(1, Ordering::Relaxed);
+            lock.grants.fetch_add(1, Ordering::Relaxed);
             on_grant(origin);
         };
-        shm_lock.queueing.with(self.me, pause, || {
+        lock.queueing.with(self.me, pause, || {
             // SAFETY: the slots follow the guard, and the mutex keeps others from them and the counters.
             let (counters, slots) = unsafe {
                 let slots = self.address(target).add(1).cast::<Slot>();
-                (
-                    &mut *shm_lock.counters.get(),
-                    slice::from_raw_parts_mut(slots.as_ptr(), self.ranks),
-                )
+                (&mut *lock.counters.get(), slice::from_raw_parts_mut(slots.as_ptr(), self.ranks))
             };
             change(&mut LockQueue { counters, slots, on_grant })
         })

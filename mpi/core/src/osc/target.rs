@@ -5,11 +5,12 @@ use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ptr;
+use core::sync::atomic::Ordering::Relaxed;
 
 use k2mpi_btl::Peer;
 use smallvec::SmallVec;
 
-use super::active_message::{Action, ParsedMessage, WireRuns};
+use super::active_message::{Header, Opcode, ParsedMessage, WireRuns};
 use super::lock_queue::{Counters, LockQueue, Slot, State};
 use super::memory::Exposure;
 use super::origin::with_common_source;
@@ -20,7 +21,7 @@ use crate::pml::{Engine, Mode, RequestId, Task};
 use crate::{Buffer, Comm, Completion, Datatype, Result, error};
 
 pub struct TargetTask {
-    /// Only those with something under way.
+    /// Only those with something under out.
     queues: BTreeMap<Peer, OriginQueue>,
     state: TargetState,
 }
@@ -29,9 +30,15 @@ pub struct TargetTask {
 struct OriginQueue {
     /// Each with its receive, until that has ended.
     received: VecDeque<(Option<RequestId>, Packed)>,
-    /// The payload of the last letter opened, while it is landing.
+    transfers: Transfers,
+}
+
+/// The messages that are moving data into or out of the window for one origin.
+#[derive(Default)]
+struct Transfers {
+    /// The receive of a long put's payload. The origin's next active message waits for it.
     payload: Option<RequestId>,
-    /// Replies in flight, oldest first: each from the window itself, or from a copy.
+    /// The sends of replies, oldest first. A reply that is not sent from the window owns a copy.
     replies: VecDeque<(RequestId, Option<Packed>)>,
 }
 
@@ -43,13 +50,6 @@ struct TargetState {
     lock: (Counters, Box<[Slot]>),
     /// The origins that have not yet heard of an access out of range.
     out_of_range: BTreeSet<i32>,
-}
-
-/// What a letter leaves under way.
-enum Outcome {
-    Done,
-    Landing(RequestId),
-    Replying(RequestId, Option<Packed>),
 }
 
 impl TargetTask {
@@ -78,7 +78,8 @@ impl TargetTask {
             queue.advance(engine, peer, &mut self.state)?;
         }
         self.queues.retain(|_, queue| queue.is_moving_data() || !queue.received.is_empty());
-        self.state.exposure.set_in_use(self.queues.values().any(OriginQueue::is_moving_data));
+        let in_use = self.queues.values().any(OriginQueue::is_moving_data);
+        self.state.exposure.in_use.store(in_use, Relaxed);
         Ok(())
     }
 }
@@ -89,7 +90,8 @@ impl Task for TargetTask {
         if let Err(error) = self.serve(engine) {
             return Some(engine.fail(error).into());
         }
-        (self.state.exposure.is_closed() && self.queues.is_empty()).then(Completion::default)
+        (self.state.exposure.closed.load(Relaxed) && self.queues.is_empty())
+            .then(Completion::default)
     }
 
     fn serves_peers(&self) -> bool {
@@ -104,15 +106,16 @@ fn unless_lost<T>(engine: &Engine, peer: Peer, result: Result<T>) -> Result<Opti
 
 impl OriginQueue {
     fn is_moving_data(&self) -> bool {
-        self.payload.is_some() || !self.replies.is_empty()
+        self.transfers.payload.is_some() || !self.transfers.replies.is_empty()
     }
 
     fn advance(&mut self, engine: &mut Engine, peer: Peer, state: &mut TargetState) -> Result<()> {
         loop {
-            while self.replies.front().is_some_and(|&(send, _)| engine.take(send).is_some()) {
-                self.replies.pop_front();
+            let Transfers { payload, replies } = &mut self.transfers;
+            while replies.front().is_some_and(|&(send, _)| engine.take(send).is_some()) {
+                replies.pop_front();
             }
-            let has_landed = engine.has_ended(&mut self.payload);
+            let has_landed = engine.has_ended(payload);
             let Some((receive, am)) = self.received.front_mut() else { return Ok(()) };
             if !has_landed || !engine.has_ended(receive) {
                 return Ok(());
@@ -121,15 +124,11 @@ impl OriginQueue {
             if engine.loss_of(peer).is_none() {
                 let am = ParsedMessage::parse(am.bytes()).ok_or_else(malformed)?;
                 // The next holder could otherwise write what a long get has yet to read.
-                if am.action == Action::Unlock && !self.replies.is_empty() {
+                if am.header.opcode == Opcode::Unlock && !replies.is_empty() {
                     return Ok(());
                 }
-                let outcome = state.handle(engine, am);
-                match unless_lost(engine, peer, outcome)? {
-                    None | Some(Outcome::Done) => {}
-                    Some(Outcome::Landing(payload)) => self.payload = Some(payload),
-                    Some(Outcome::Replying(send, copy)) => self.replies.push_back((send, copy)),
-                }
+                let handled = state.handle(engine, am, &mut self.transfers);
+                unless_lost(engine, peer, handled)?;
             }
             self.received.pop_front();
         }
@@ -137,58 +136,76 @@ impl OriginQueue {
 }
 
 impl TargetState {
-    fn handle(&mut self, engine: &mut Engine, am: ParsedMessage<'_>) -> Result<Outcome> {
-        let origin = am.origin;
-        match am.action {
-            Action::Lock(_) | Action::TryLock | Action::Tick(_) => {
-                self.change_lock(engine, origin, am.action)?
-            }
-            Action::Unlock | Action::Flush => {
-                if am.action == Action::Unlock {
-                    self.change_lock(engine, origin, am.action)?;
+    /// Executes one active message. What it leaves in flight is added to `transfers`.
+    fn handle(
+        &mut self,
+        engine: &mut Engine,
+        am: ParsedMessage<'_>,
+        transfers: &mut Transfers,
+    ) -> Result<()> {
+        let Header { origin, opcode, arguments: [argument, _], .. } = am.header;
+        match opcode {
+            Opcode::Lock | Opcode::TryLock | Opcode::Tick => self.change_lock(engine, am.header)?,
+            Opcode::Unlock | Opcode::Flush => {
+                if opcode == Opcode::Unlock {
+                    self.change_lock(engine, am.header)?;
                 }
                 let was_out_of_range = self.out_of_range.remove(&origin);
                 self.answer(engine, origin, tag::REPLY, !was_out_of_range)?;
             }
-            Action::Drain(is_open) => drain::note_request(&self.exposure.drain_word, is_open),
-            Action::Check => {
+            Opcode::Drain => drain::note_request(&self.exposure.drain_word, argument != 0),
+            Opcode::Check => {
                 self.answer(engine, origin, tag::REPLY, self.locate(am.runs).is_some())?
             }
-            Action::PutPayload => {
-                // The payload of a put out of range is received into nothing.
-                let target = self.target(&am).unwrap_or(Buffer::EMPTY);
-                let way = self.comm.inbound_from(origin, tag::PAYLOAD)?;
-                return engine.receive(way.from, way.pattern, &target).map(Outcome::Landing);
+            Opcode::Put | Opcode::Accumulate => {
+                if let Some(target) = self.locate_or_flag(&am) {
+                    update(&am, &target, None)?;
+                }
             }
-            Action::Get => {
+            Opcode::PutPayload => {
+                // The payload of a put that is out of range is received into an empty buffer.
+                let target = self.locate_or_flag(&am).unwrap_or(Buffer::EMPTY);
+                let inbound = self.comm.inbound_from(origin, tag::PAYLOAD)?;
+                transfers.payload = Some(engine.receive(inbound.from, inbound.pattern, &target)?);
+            }
+            // In the remaining cases, an empty reply tells the origin that it was out of range.
+            Opcode::Get => {
                 let target = self.locate(am.runs).unwrap_or(Buffer::EMPTY);
                 let send = self.send(engine, origin, tag::REPLY, &target)?;
-                return Ok(send.map_or(Outcome::Done, |send| Outcome::Replying(send, None)));
+                transfers.replies.extend(send.map(|send| (send, None)));
             }
-            _ => return self.update(engine, &am),
+            Opcode::GetAccumulate | Opcode::CompareAndSwap => {
+                let target = self.locate(am.runs);
+                let old = Packed::zeroed(target.as_ref().map_or(0, Buffer::size))?;
+                target.map_or(Ok(()), |target| update(&am, &target, Some(old.buffer())))?;
+                let send = self.send(engine, origin, tag::REPLY, old.buffer())?;
+                transfers.replies.extend(send.map(|send| (send, Some(old))));
+            }
         }
-        Ok(Outcome::Done)
+        Ok(())
     }
 
-    /// Does what a letter asks of the lock, and tells the origins that get it.
-    fn change_lock(&mut self, engine: &mut Engine, origin: i32, action: Action) -> Result<()> {
+    /// Executes a request about the lock, and sends a grant to each origin that gets the lock by it.
+    fn change_lock(&mut self, engine: &mut Engine, header: Header) -> Result<()> {
+        let Header { origin, opcode, arguments: [argument, _], .. } = header;
         let (members, rank) = (self.comm.group().members(), origin as usize);
         members.get(rank).ok_or_else(malformed)?;
         let mut granted = SmallVec::<[_; 8]>::new();
         let (counters, slots) = &mut self.lock;
         let mut queue = LockQueue { counters, slots, on_grant: &mut |it| granted.push((it, true)) };
-        let answer = match (action, queue.state(rank)) {
-            (Action::Lock(kind), State::Free) => queue.lock(rank, kind).then_some(true),
-            (Action::TryLock, State::Free) => Some(queue.try_lock(rank, LockKind::Shared)),
-            (Action::Unlock, State::Holds | State::HoldsOverdue) => {
+        let kind = if argument == 0 { LockKind::Shared } else { LockKind::Exclusive };
+        let answer = match (opcode, queue.state(rank)) {
+            (Opcode::Lock, State::Free) => queue.lock(rank, kind).then_some(true),
+            (Opcode::TryLock, State::Free) => Some(queue.try_lock(rank, kind)),
+            (Opcode::Unlock, State::Holds | State::HoldsOverdue) => {
                 queue.unlock(rank);
                 None
             }
-            (Action::Tick(micros), _) => {
+            (Opcode::Tick, _) => {
                 if engine.has_losses() {
                     queue.evict(|origin| engine.loss_of(members[origin]).is_some());
                 }
-                queue.tick(rank, micros);
+                queue.tick(rank, argument);
                 None
             }
             _ => return Err(malformed()),
@@ -200,53 +217,11 @@ impl TargetState {
         Ok(())
     }
 
-    /// Does an access whose data is enclosed.
-    fn update(&mut self, engine: &mut Engine, am: &ParsedMessage<'_>) -> Result<Outcome> {
-        let fetches =
-            matches!(am.action, Action::Accumulate { fetch: true, .. } | Action::CompareAndSwap);
-        // A reply that is empty tells the origin at once that the access was out of range.
-        let target = if fetches { self.locate(am.runs) } else { self.target(am) };
-        let old = Packed::zeroed(target.as_ref().filter(|_| fetches).map_or(0, Buffer::size))?;
-        if let Some(target) = target {
-            // SAFETY: these are only read, and only before this function returns.
-            let view = |data: &[u8]| unsafe { Buffer::bytes(data.as_ptr().cast_mut(), data.len()) };
-            let (first, second) = am.data.split_at(am.data.len() / 2);
-            let [operand, expected, new] = [am.data, first, second].map(view);
-            let (access, datatype) = match am.action {
-                Action::Accumulate { op, element, fetch } => {
-                    let old = fetch.then_some(old.buffer());
-                    (Access::Accumulate { op, operand: &operand, old }, element.datatype())
-                }
-                Action::CompareAndSwap => {
-                    let access = Access::CompareAndSwap {
-                        expected: &expected,
-                        new: &new,
-                        old: old.buffer(),
-                    };
-                    (access, Datatype::BYTE)
-                }
-                _ => (Access::Put(&operand), Datatype::BYTE),
-            };
-            let is_whole = (target.size() as u64).is_multiple_of(datatype.size());
-            access
-                .check(target.size(), &datatype)
-                .ok()
-                .filter(|_| is_whole)
-                .ok_or_else(malformed)?;
-            access.apply(&target, &datatype);
-        }
-        if !fetches {
-            return Ok(Outcome::Done);
-        }
-        let send = self.send(engine, am.origin, tag::REPLY, old.buffer())?;
-        Ok(send.map_or(Outcome::Done, |send| Outcome::Replying(send, Some(old))))
-    }
-
     /// The memory that a letter names. If any of it is not open, the next flush will say so.
-    fn target(&mut self, am: &ParsedMessage<'_>) -> Option<Buffer> {
+    fn locate_or_flag(&mut self, am: &ParsedMessage<'_>) -> Option<Buffer> {
         let target = self.locate(am.runs);
         if target.is_none() {
-            self.out_of_range.insert(am.origin);
+            self.out_of_range.insert(am.header.origin);
         }
         target
     }
@@ -261,22 +236,15 @@ impl TargetState {
             // SAFETY: the bytes are open, and the window's epochs keep other uses apart.
             return Some(unsafe { Buffer::bytes(start, only.len.get() as usize) });
         }
-        let datatype = |runs: &WireRuns| {
-            let (count, length) = (runs.count.get() as i64, runs.len.get() as i64);
-            Datatype::new(Constructor::Hvector {
-                count,
-                length,
-                stride: runs.stride.get(),
-                of: Datatype::BYTE,
-            })
+        let hvector = |WireRuns { len, count, stride, .. }: &WireRuns| {
+            let (count, length, stride) = (count.get() as i64, len.get() as i64, stride.get());
+            Datatype::new(Constructor::Hvector { count, length, stride, of: Datatype::BYTE })
         };
+        let from_first = |address: &usize| address.wrapping_sub(addresses[0]) as isize as i64;
         let whole = Datatype::new(Constructor::Struct {
             lengths: alloc::vec![1; all.len()],
-            displacements: addresses
-                .iter()
-                .map(|it| it.wrapping_sub(addresses[0]) as isize as i64)
-                .collect(),
-            types: all.iter().map(datatype).collect::<Result<_>>().ok()?,
+            displacements: addresses.iter().map(from_first).collect(),
+            types: all.iter().map(hvector).collect::<Result<_>>().ok()?,
         });
         // SAFETY: as above, for every run.
         unsafe { Buffer::typed(start, 1, &whole.ok()?) }.ok()
@@ -312,11 +280,32 @@ impl TargetState {
         tag: i32,
         data: &Buffer,
     ) -> Result<Option<RequestId>> {
-        let way = self.comm.outbound_to(origin, tag)?;
-        engine.send(way.to, way.envelope, data, Mode::Standard)
+        let out = self.comm.outbound_to(origin, tag)?;
+        engine.send(out.to, out.envelope, data, Mode::Standard)
     }
 }
 
+/// Applies the inline data of `am` to `target`. An access that fetches puts the former contents in `old`.
+fn update(am: &ParsedMessage<'_>, target: &Buffer, old: Option<&Buffer>) -> Result<()> {
+    // SAFETY: these buffers are only read, and only before this function returns.
+    let view = |data: &[u8]| unsafe { Buffer::bytes(data.as_ptr().cast_mut(), data.len()) };
+    let (first, second) = am.data.split_at(am.data.len() / 2);
+    let [operand, expected, new] = &[am.data, first, second].map(view);
+    let (access, datatype) = match (am.header.opcode, old) {
+        (Opcode::Put, _) => (Access::Put(operand), Datatype::BYTE),
+        (Opcode::CompareAndSwap, Some(old)) => {
+            (Access::CompareAndSwap { expected, new, old }, Datatype::BYTE)
+        }
+        _ => {
+            let (op, element) = am.header.accumulation().ok_or_else(malformed)?;
+            (Access::Accumulate { op, operand, old }, element.datatype())
+        }
+    };
+    let is_whole = (target.size() as u64).is_multiple_of(datatype.size());
+    let is_valid = is_whole && access.check(target.size(), &datatype).is_ok();
+    is_valid.then(|| access.apply(target, &datatype)).ok_or_else(malformed)
+}
+
 fn malformed() -> crate::Error {
-    error!(Intern, "a one-sided request is garbled")
+    error!(Intern, "a one-sided request is malformed")
 }

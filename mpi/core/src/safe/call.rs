@@ -177,10 +177,8 @@ impl<'a> Call<'a> {
         mut recv: impl DataMut<'a> + Of<S>,
     ) -> Self {
         Self::collective(|| {
-            Ok(Collective::Allgather {
-                send: send.lend()?.or_in_place()?,
-                recv: recv.lend()?.blocks()?,
-            })
+            let (send, recv) = (send.lend()?.or_in_place()?, recv.lend()?.blocks()?);
+            Ok(Collective::Allgather { send, recv })
         })
     }
 
@@ -201,10 +199,8 @@ impl<'a> Call<'a> {
         mut recv: impl DataMut<'a> + Of<S>,
     ) -> Self {
         Self::collective(|| {
-            Ok(Collective::NeighborAllgather {
-                send: send.lend()?.one()?,
-                recv: recv.lend()?.blocks()?,
-            })
+            let (send, recv) = (send.lend()?.one()?, recv.lend()?.blocks()?);
+            Ok(Collective::NeighborAllgather { send, recv })
         })
     }
 
@@ -214,19 +210,9 @@ impl<'a> Call<'a> {
         mut recv: impl DataMut<'a> + Of<S>,
     ) -> Self {
         Self::collective(|| {
-            Ok(Collective::NeighborAlltoall {
-                send: send.lend()?.blocks()?,
-                recv: recv.lend()?.blocks()?,
-            })
+            let (send, recv) = (send.lend()?.blocks()?, recv.lend()?.blocks()?);
+            Ok(Collective::NeighborAlltoall { send, recv })
         })
-    }
-
-    #[inline]
-    fn reducing<T: Element>(
-        (send, recv, op): (impl Operands<'a, T>, &'a mut [T], impl Combine<T>),
-        call: impl FnOnce(Bound) -> Collective,
-    ) -> Self {
-        Self::collective(|| Bound::new(send.values(), recv, op).map(call))
     }
 
     /// Combines all ranks' `send`, element by element, into the root's `recv`.
@@ -236,11 +222,9 @@ impl<'a> Call<'a> {
         op: impl Combine<T>,
         root: impl Into<Root>,
     ) -> Self {
-        Self::reducing((send, recv, op), |Bound { send, recv, reduction, .. }| Collective::Reduce {
-            send,
-            recv,
-            reduction,
-            root: root.into(),
+        Self::collective(|| {
+            let Bound { send, recv, reduction, .. } = Bound::new(send.values(), recv, op)?;
+            Ok(Collective::Reduce { send, recv, reduction, root: root.into() })
         })
     }
 
@@ -251,8 +235,9 @@ impl<'a> Call<'a> {
         recv: &'a mut [T],
         op: impl Combine<T>,
     ) -> Self {
-        Self::reducing((send, recv, op), |Bound { send, recv, reduction, .. }| {
-            Collective::Allreduce { send, recv, reduction }
+        Self::collective(|| {
+            let Bound { send, recv, reduction, .. } = Bound::new(send.values(), recv, op)?;
+            Ok(Collective::Allreduce { send, recv, reduction })
         })
     }
 
@@ -263,10 +248,11 @@ impl<'a> Call<'a> {
         counts: Option<&[usize]>,
         op: impl Combine<T>,
     ) -> Self {
-        Self::reducing((send, recv, op), |Bound { send, recv, reduction, items_per_element }| {
-            let items = |count: &usize| count.saturating_mul(items_per_element);
+        Self::collective(|| {
+            let Bound { send, recv, reduction, per_element } = Bound::new(send.values(), recv, op)?;
+            let items = |count: &usize| count.saturating_mul(per_element);
             let counts = counts.map(|counts| counts.iter().map(items).collect());
-            Collective::ReduceScatter { send, recv, counts, reduction }
+            Ok(Collective::ReduceScatter { send, recv, counts, reduction })
         })
     }
 
@@ -276,10 +262,9 @@ impl<'a> Call<'a> {
         recv: &'a mut [T],
         op: impl Combine<T>,
     ) -> Self {
-        Self::reducing((send, recv, op), |Bound { send, recv, reduction, .. }| Collective::Scan {
-            send,
-            recv,
-            reduction,
+        Self::collective(|| {
+            let Bound { send, recv, reduction, .. } = Bound::new(send.values(), recv, op)?;
+            Ok(Collective::Scan { send, recv, reduction })
         })
     }
 
@@ -289,10 +274,9 @@ impl<'a> Call<'a> {
         recv: &'a mut [T],
         op: impl Combine<T>,
     ) -> Self {
-        Self::reducing((send, recv, op), |Bound { send, recv, reduction, .. }| Collective::Exscan {
-            send,
-            recv,
-            reduction,
+        Self::collective(|| {
+            let Bound { send, recv, reduction, .. } = Bound::new(send.values(), recv, op)?;
+            Ok(Collective::Exscan { send, recv, reduction })
         })
     }
 

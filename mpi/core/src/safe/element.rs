@@ -98,28 +98,35 @@ pub(super) fn whole<T: Element>() -> Datatype {
     Datatype::new(array).expect("a Rust type's size fits")
 }
 
-/// The datatype of one struct, made when first needed. For [`element!`](crate::element).
-#[doc(hidden)]
+/// The datatype of a struct, built on first use as `MPI_Type_create_struct` would build it.
+///
+/// [`element!`](crate::element) expands to a use of this type. A program need not name it.
 #[derive(Default)]
 pub struct Record(OnceBox<Datatype>);
 
-/// A field's offset, and what makes its datatype.
+/// A field's address, and the function that builds its datatype.
 type Field = (usize, fn() -> Datatype);
 
 impl Record {
+    /// A record whose datatype is not built yet.
     pub const fn new() -> Self {
         Self(OnceBox::new())
     }
 
-    /// The field at `offset` of an `S`. Its type is taken from the function that reads it.
-    pub const fn field<S, T: Element>(offset: usize, _: fn(S) -> T) -> Field {
-        (offset, whole::<T>)
+    /// Describes the field that `field` points to. Only the address and the type are used.
+    pub fn field<T: Element>(field: *const T) -> Field {
+        (field.addr(), whole::<T>)
     }
 
-    pub fn get<S>(&self, fields: &[Field]) -> &Datatype {
+    /// The datatype of `S`. On first use, `fields` is given an allocated but uninitialised `S`, and
+    /// describes each of its fields.
+    pub fn get<S, const N: usize>(&self, fields: impl FnOnce(*const S) -> [Field; N]) -> &Datatype {
         self.0.get_or_init(|| {
-            let (lengths, displacements, types): (Vec<_>, _, _) =
-                fields.iter().map(|&(offset, datatype)| (1, offset as i64, datatype())).collect();
+            let sample = Box::<S>::new_uninit();
+            let start = sample.as_ptr();
+            let blocks =
+                fields(start).map(|(at, datatype)| (1, (at - start.addr()) as i64, datatype()));
+            let (lengths, displacements, types): (Vec<_>, _, _) = blocks.into_iter().collect();
             let sized =
                 Datatype::new(Constructor::Struct { lengths, displacements, types }).map(|of| {
                     Constructor::Resized { lower_bound: 0, extent: size_of::<S>() as i64, of }
@@ -181,20 +188,18 @@ macro_rules! element {
         $(#[$meta])*
         $visibility struct $name { $($(#[$field_meta])* $field_visibility $field: $type),+ }
 
-        // SAFETY: the patterns below compile only if these are all the struct's fields, and each is
-        // an element. The datatype has the compiler's offsets and size.
+        // SAFETY: the first pattern below compiles only if these are all the type's fields, and the
+        // second only if the type is no union. Each field must be an element. The offsets and the
+        // size come from the compiler, through no macro that a caller could replace.
         unsafe impl $crate::safe::Element for $name {
             type Scalar = Self;
 
             fn datatype() -> &'static $crate::Datatype {
                 use $crate::safe::Record;
                 static RECORD: Record = Record::new();
-                let _ = |Self { $($field: _),+ }: Self| ();
-                let fields = [$(Record::field(
-                    $crate::safe::offset_of!($name, $field),
-                    |Self { $field: value, .. }: Self| value,
-                )),+];
-                RECORD.get::<Self>(&fields)
+                let _ = |Self { $($field: _),+ }: Self, Self { .. }: Self| ();
+                // SAFETY: `get` passes an allocated struct, and nothing is read from it.
+                RECORD.get(|it: *const Self| [$(Record::field(unsafe { &raw const (*it).$field })),+])
             }
         }
     };

@@ -30,8 +30,6 @@ mod request;
 mod window;
 
 use core::marker::PhantomData;
-#[doc(hidden)]
-pub use core::mem::offset_of;
 use core::time::Duration;
 
 pub use address::{Any, Destination, Source, Status, Tag};

@@ -1,14 +1,13 @@
 //! Typed reductions.
 
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::marker::PhantomData;
 
 use super::data::buffer;
 use super::element::whole;
 use super::{Element, InPlace, Op};
 use crate::op::UserOp;
-use crate::{Buffer, Datatype, Reduction, Result};
+use crate::{Buffer, Datatype, Reduction, Result, ensure};
 
 /// A reduction of the user's own, on values of `T`.
 ///
@@ -38,10 +37,8 @@ impl<T: Element> Operator<T> {
 
     fn new(function: impl Fn(T, T) -> T + Send + Sync + 'static, commutative: bool) -> Self {
         let op = crate::Op::User(Arc::new(Closure { function, commutative, element: PhantomData }));
-        Self(
-            Reduction::new(&op, &whole::<T>()).expect("a user's operation takes any type"),
-            PhantomData,
-        )
+        let reduction = Reduction::new(&op, &whole::<T>());
+        Self(reduction.expect("a user's operation takes any type"), PhantomData)
     }
 }
 
@@ -104,21 +101,9 @@ pub trait Operands<'a, T> {
     fn values(self) -> Option<&'a [T]>;
 }
 
-impl<'a, T> Operands<'a, T> for &'a [T] {
+impl<'a, T, S: AsRef<[T]> + ?Sized> Operands<'a, T> for &'a S {
     fn values(self) -> Option<&'a [T]> {
-        Some(self)
-    }
-}
-
-impl<'a, T, const N: usize> Operands<'a, T> for &'a [T; N] {
-    fn values(self) -> Option<&'a [T]> {
-        Some(self)
-    }
-}
-
-impl<'a, T> Operands<'a, T> for &'a Vec<T> {
-    fn values(self) -> Option<&'a [T]> {
-        Some(self)
+        Some(self.as_ref())
     }
 }
 
@@ -133,7 +118,8 @@ pub(super) struct Bound {
     pub send: Option<Buffer>,
     pub recv: Buffer,
     pub reduction: Reduction,
-    pub items_per_element: usize,
+    /// How many items of the reduction's datatype make one element.
+    pub per_element: usize,
 }
 
 impl Bound {
@@ -144,24 +130,20 @@ impl Bound {
         recv: &mut [T],
         op: impl Combine<T>,
     ) -> Result<Self> {
-        let (reduction, items_per_element) = op.bind()?;
+        let (reduction, per_element) = op.bind()?;
         // SAFETY: that many of the reduction's items are one `T`.
         let lend = |values: *const [T]| unsafe {
-            buffer(values, values.len().saturating_mul(items_per_element), reduction.datatype())
+            buffer(values, values.len().saturating_mul(per_element), reduction.datatype())
         };
         let (send, recv) = (send.map(|send| lend(send)).transpose()?, lend(&raw mut *recv)?);
-        Ok(Self { send, recv, reduction, items_per_element })
+        Ok(Self { send, recv, reduction, per_element })
     }
 }
 
 /// Sets each `right[i]` to `left[i] ∘ right[i]`, with no communication.
 pub fn reduce_local<T: Element>(left: &[T], right: &mut [T], op: impl Combine<T>) -> Result<()> {
     let (given, room) = (left.len(), right.len());
-    crate::ensure!(
-        given == room,
-        Count,
-        "{given} left operands need as many right ones, not {room}"
-    );
+    ensure!(given == room, Count, "{given} left operands need as many right ones, not {room}");
     let Bound { send, recv, reduction, .. } = Bound::new(Some(left), right, op)?;
     // SAFETY: both are arrays of the reduction's type, and one is borrowed uniquely.
     send.inspect(|left| unsafe { reduction.combine(left, &recv, &recv) });

@@ -80,10 +80,8 @@ impl<T: Element, M> Partitioned<'_, T, M> {
         let request = scope.adopt(self.mpi, self.send.start(), MaybeUninit::new(()));
         let len = self.data.len().checked_div(self.partitions).unwrap_or(0);
         let partition = |index| {
-            let data = core::ptr::slice_from_raw_parts_mut(
-                self.data.cast::<T>().wrapping_add(index * len),
-                len,
-            );
+            let first = self.data.cast::<T>().wrapping_add(index * len);
+            let data = core::ptr::slice_from_raw_parts_mut(first, len);
             Partition { send: &self.send, index, data, borrow: PhantomData }
         };
         (request, (0..self.partitions).map(partition).collect())
@@ -134,13 +132,8 @@ impl<M> Communicator<M> {
             "{len} elements are not {partitions} equal parts"
         );
         let send = self.comm.partitioned_send(data.lend()?.one()?, partitions, narrow(to), tag)?;
-        Ok(Partitioned {
-            mpi: self.comm.mpi(),
-            send,
-            data: exposed(data),
-            partitions,
-            borrow: PhantomData,
-        })
+        let (mpi, data) = (self.comm.mpi(), exposed(data));
+        Ok(Partitioned { mpi, send, data, partitions, borrow: PhantomData })
     }
 
     /// Prepares to receive a [`partitioned_send`](Self::partitioned_send), whose parts arrive together.
@@ -152,13 +145,8 @@ impl<M> Communicator<M> {
     ) -> Result<Persistent<'a, T, T>> {
         let receive = self.comm.partitioned_receive(data.lend()?.one()?, narrow(from), tag)?;
         let operation = crate::Persistent::new(move || Ok(receive.start()));
-        Ok(Persistent {
-            mpi: self.comm.mpi(),
-            operation,
-            send: &mut [],
-            recv: exposed(data),
-            borrows: PhantomData,
-        })
+        let (mpi, recv) = (self.comm.mpi(), exposed(data));
+        Ok(Persistent { mpi, operation, send: &mut [], recv, borrows: PhantomData })
     }
 }
 

@@ -56,18 +56,9 @@ fn puts_and_gets_between_fences_follow_the_targets_datatype() {
         let previous = (me + world.size() - 1) % world.size();
         for count in [3, 900] {
             let data: Vec<i32> = (0..count).map(|at| at * 10 + me).collect();
-            let vector = Constructor::Vector {
-                count: count.into(),
-                length: 1,
-                stride: 2,
-                of: Datatype::INT,
-            };
-            let odd = Place {
-                rank: next,
-                displacement: 1,
-                count: 1,
-                datatype: &Datatype::new(vector).unwrap(),
-            };
+            let of = Datatype::INT;
+            let vector = Constructor::Vector { count: count.into(), length: 1, stride: 2, of };
+            let odd = Place { datatype: &Datatype::new(vector).unwrap(), ..ints(next, 1, 1) };
             let mut back = vec![0; data.len()];
             window.fence(false).unwrap();
             window.access(Access::Put(&out(&data[..])), odd).unwrap();
@@ -109,17 +100,12 @@ fn accumulations_from_all_ranks_lose_nothing() {
 #[test]
 fn bytes_can_be_summed() {
     on_each_kind(|world, window| {
-        let (bytes, sum) = (Datatype::BYTE, Builtin::Sum);
-        let place = Place { rank: 0, displacement: 0, count: 1, datatype: &bytes };
+        let sum = Access::Accumulate { op: Builtin::Sum, operand: &out(&100u8), old: None };
         window.fence(false).unwrap();
-        window
-            .access(Access::Accumulate { op: sum, operand: &out(&100u8), old: None }, place)
-            .unwrap();
+        window.access(sum, Place { datatype: &Datatype::BYTE, ..ints(0, 0, 1) }).unwrap();
         window.fence(true).unwrap();
-        assert_eq!(
-            contents(window)[0],
-            if world.rank() == 0 { 100 * world.size() % 256 } else { 0 }
-        );
+        let expected = if world.rank() == 0 { 100 * world.size() % 256 } else { 0 };
+        assert_eq!(contents(window)[0], expected);
     });
 }
 

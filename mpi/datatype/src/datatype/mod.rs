@@ -248,6 +248,14 @@ impl Datatype {
     pub fn walk(&self, skip: usize, len: usize, mut visit: impl FnMut(Runs)) {
         self.map().layout.walk_array(self.extent() as isize, skip, len, &mut visit);
     }
+
+    /// The first `len` packed bytes of an array as evenly spaced runs, if they have that shape.
+    /// A DMA engine can follow no other shape.
+    pub fn as_runs(&self, len: usize) -> Option<Runs> {
+        let mut first = None;
+        self.walk(0, len, |runs| first = first.or(Some(runs)));
+        first.filter(|first| first.len * first.count == len)
+    }
 }
 
 impl PartialEq for Datatype {

@@ -10,7 +10,7 @@ use rustc_apfloat::ieee::{Double, Quad, X87DoubleExtended};
 use rustc_apfloat::{Float, FloatConvert};
 
 use super::{Datatype, Kind, Number, Predefined};
-use crate::buffer::grow;
+use crate::buffer::{Packed, zeroed};
 use crate::{Buffer, Result, ensure, error};
 
 impl Datatype {
@@ -91,12 +91,11 @@ impl Buffer {
         position: usize,
     ) -> Result<usize> {
         let range = claim(packed, position, self.external_size(datatype)?)?;
-        let mut native = Vec::new();
-        self.append_to(&mut native)?;
+        let native = Packed::copy_of(self)?;
         let (mut from, mut to) = (0, position);
         datatype.for_each_number(self.size() as u64, &mut |number, size| {
             let mut bits = [0; 16];
-            bits[..number.size()].copy_from_slice(&native[from..][..number.size()]);
+            bits[..number.size()].copy_from_slice(&native.bytes()[from..][..number.size()]);
             let bits = export(number, size, u128::from_le_bytes(bits));
             packed[to..][..size].copy_from_slice(&bits.to_be_bytes()[16 - size..]);
             (from, to) = (from + number.size(), to + size);
@@ -112,8 +111,7 @@ impl Buffer {
         position: usize,
     ) -> Result<usize> {
         let range = claim(packed, position, self.external_size(datatype)?)?;
-        let mut native = Vec::new();
-        grow(&mut native, self.size())?;
+        let mut native = zeroed(self.size())?;
         let (mut from, mut to) = (position, 0);
         datatype.for_each_number(self.size() as u64, &mut |number, size| {
             let mut bits = [0; 16];

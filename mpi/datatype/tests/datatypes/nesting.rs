@@ -1,20 +1,16 @@
 //! Types that nest far more deeply than a stack could follow.
 
-use k2mpi_datatype::datatype::{Constructor, Sequence, Tiling};
+use k2mpi_datatype::datatype::{Sequence, Tiling};
 use k2mpi_datatype::{Buffer, Datatype};
+
+use crate::bounds::record;
 
 const FIELDS: usize = 20_000;
 
 /// Field `i` is at 8 i, and is a short if `i` is odd and else an int. Each was added to those before.
 fn appended() -> Datatype {
     (1..FIELDS as i64).fold(Datatype::INT, |before, i| {
-        let types = vec![before, if i % 2 == 1 { Datatype::SHORT } else { Datatype::INT }];
-        Datatype::new(Constructor::Struct {
-            lengths: vec![1, 1],
-            displacements: vec![0, 8 * i],
-            types,
-        })
-        .unwrap()
+        record(&[(0, before), (8 * i, if i % 2 == 1 { Datatype::SHORT } else { Datatype::INT })])
     })
 }
 

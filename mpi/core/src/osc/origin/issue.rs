@@ -11,7 +11,7 @@ use core::sync::atomic::{Ordering, fence};
 use smallvec::SmallVec;
 
 use crate::buffer::Packed;
-use crate::osc::active_message::{Action, ActiveMessage};
+use crate::osc::active_message::{ActiveMessage, Header, Opcode};
 use crate::osc::{Window, tag};
 use crate::pml::{Engine, Envelope, Mode};
 use crate::{Buffer, Class, Completion, Request, Result};
@@ -47,28 +47,21 @@ impl Window {
     }
 
     /// Posts a letter about synchronisation, which needs no credit.
-    pub(in crate::osc) fn send_control(&self, rank: usize, action: Action) -> Result<()> {
-        self.comm.mpi().with_engine(|engine| self.send_control_locked(engine, rank, action))
+    pub(in crate::osc) fn send_control(
+        &self,
+        rank: usize,
+        opcode: Opcode,
+        argument: u32,
+    ) -> Result<()> {
+        self.comm.mpi().with_engine(|engine| self.send_header(engine, rank, opcode, argument))
     }
 
-    /// Asks for a lock, and starts to receive the answer.
-    pub(in crate::osc) fn request_lock(&self, rank: usize, action: Action) -> Result<Request> {
-        // A rank that is already lost has no part in the epoch, and no flush need report it.
-        self.check_reachable(rank)?;
-        self.send_control(rank, action)?;
-        self.comm.start_receive(&Buffer::EMPTY, rank as i32, tag::GRANT)
-    }
-
-    /// Tells a lock that this rank has waited for another `micros`, if there is credit for that.
+    /// Tells the lock of `rank` that this rank has waited for another `micros`, if there is credit.
     pub(in crate::osc) fn send_tick(&self, rank: usize, micros: u32) -> Result<()> {
         self.comm.mpi().with_engine(|engine| {
             let spent = self.origin.lock().retire(engine, rank).map_or(0, |it| it.spent);
             let has_credit = spent < self.credit(rank);
-            if has_credit {
-                self.send_control_locked(engine, rank, Action::Tick(micros))
-            } else {
-                Ok(())
-            }
+            if has_credit { self.send_header(engine, rank, Opcode::Tick, micros) } else { Ok(()) }
         })
     }
 
@@ -78,9 +71,10 @@ impl Window {
         route.map_or(MOST_CREDIT, |route| MOST_CREDIT.min(route.budget as usize))
     }
 
-    fn send_control_locked(&self, engine: &mut Engine, rank: usize, action: Action) -> Result<()> {
-        let reply = matches!(action, Action::Flush | Action::Unlock).then_some(Reply::EMPTY);
-        let am = ActiveMessage::new(self.comm.rank(), action);
+    /// As [`Window::send_control`], with the engine already locked.
+    fn send_header(&self, engine: &mut Engine, rank: usize, op: Opcode, arg: u32) -> Result<()> {
+        let reply = matches!(op, Opcode::Flush | Opcode::Unlock).then_some(Reply::EMPTY);
+        let am = ActiveMessage::new(Header::new(self.comm.rank(), op, arg));
         self.send(engine, rank, am, Extras { reply, ..Extras::default() }).map(drop)
     }
 
@@ -92,11 +86,11 @@ impl Window {
         mut am: ActiveMessage,
         Extras { payload, reply, batch }: Extras<'_>,
     ) -> Result<u64> {
-        let way = self.comm.outbound_to(rank as i32, tag::ACTIVE_MESSAGE)?;
+        let out = self.comm.outbound_to(rank as i32, tag::ACTIVE_MESSAGE)?;
         let back = self.comm.inbound_from(rank as i32, tag::REPLY)?;
-        let (action, has_reply) = (am.action, reply.is_some());
+        let (opcode, has_reply) = (am.opcode, reply.is_some());
         // A reply costs memory too, unless it goes straight from the window to its buffer.
-        let copied = reply.as_ref().filter(|it| action != Action::Get || it.copy.is_some());
+        let copied = reply.as_ref().filter(|it| opcode != Opcode::Get || it.copy.is_some());
         let cost = MESSAGE_OVERHEAD + am.bytes.len() + copied.map_or(0, |it| it.range.len());
         // SAFETY: the bytes are kept, untouched, until their send has ended.
         let bytes = unsafe { Buffer::bytes(am.bytes.as_mut_ptr(), am.bytes.len()) };
@@ -105,10 +99,10 @@ impl Window {
         // These fail only if the peer is lost, which has then ended those that were started.
         let start = || {
             sends[0] =
-                engine.send(way.to, with_common_source(way.envelope), &bytes, Mode::Standard)?;
+                engine.send(out.to, with_common_source(out.envelope), &bytes, Mode::Standard)?;
             if let Some(data) = payload {
-                let envelope = Envelope { tag: tag::PAYLOAD, ..way.envelope };
-                sends[1] = engine.send(way.to, envelope, data, Mode::Standard)?;
+                let envelope = Envelope { tag: tag::PAYLOAD, ..out.envelope };
+                sends[1] = engine.send(out.to, envelope, data, Mode::Standard)?;
             }
             if let Some(reply) = reply {
                 let buffer = reply.copy.as_ref().map_or(&reply.buffer, Packed::buffer);
@@ -128,9 +122,9 @@ impl Window {
         let refund = if ends_run { mem::take(&mut target.unacknowledged) } else { 0 };
         let _am = am.bytes;
         target.in_flight.push_back(InFlight { number, batch, sends, reply: awaited, refund, _am });
-        match action {
-            Action::Flush | Action::Unlock => target.needs_flush = false,
-            Action::Lock(_) | Action::TryLock | Action::Tick(_) => {}
+        match opcode {
+            Opcode::Flush | Opcode::Unlock => target.needs_flush = false,
+            Opcode::Lock | Opcode::TryLock | Opcode::Tick => {}
             _ => target.needs_flush |= !has_reply,
         }
         if let Err(error) = &started {
@@ -140,7 +134,7 @@ impl Window {
         origin.retire(engine, rank);
         drop(origin);
         if is_running_low {
-            self.send_control_locked(engine, rank, Action::Flush)?;
+            self.send_header(engine, rank, Opcode::Flush, 0)?;
         }
         started.map(|()| number)
     }
@@ -154,7 +148,7 @@ impl Window {
         }
         for rank in self.targets_where(ranks.clone(), |target| target.needs_flush) {
             // An error is kept, and reported once the other targets are done with their buffers.
-            drop(self.send_control(rank, Action::Flush));
+            drop(self.send_control(rank, Opcode::Flush, 0));
         }
         self.await_all(ranks, |target| target.stored)
     }

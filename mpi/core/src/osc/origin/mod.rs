@@ -66,21 +66,16 @@ pub struct Reply {
 }
 
 impl Reply {
-    const EMPTY: Self = Self { buffer: Buffer::EMPTY, range: 0..0, copy: None };
+    pub const EMPTY: Self = Self { buffer: Buffer::EMPTY, range: 0..0, copy: None };
 
-    /// A reply of `size` bytes, for the start of `buffer`.
-    pub fn whole(buffer: &Buffer, size: usize) -> Self {
-        Self { buffer: buffer.clone(), range: 0..size, copy: None }
-    }
-
-    /// A reply for `range` of `buffer`.
-    pub fn part(buffer: &Buffer, range: Range<usize>) -> Result<Self> {
-        Ok(match buffer.contiguous() {
-            Some(_) => Self::whole(&buffer.slice(range.clone()), range.len()),
-            None => {
-                Self { buffer: buffer.clone(), copy: Some(Packed::zeroed(range.len())?), range }
-            }
-        })
+    /// The reply that fills `range` of `buffer`, in an access of `size` bytes in all.
+    pub fn new(buffer: &Buffer, range: Range<usize>, size: usize) -> Result<Self> {
+        let (buffer, copy) = match buffer.contiguous() {
+            _ if range.len() == size => (buffer.clone(), None),
+            Some(_) => (buffer.slice(range.clone()), None),
+            None => (buffer.clone(), Some(Packed::zeroed(range.len())?)),
+        };
+        Ok(Self { buffer, range, copy })
     }
 }
 
