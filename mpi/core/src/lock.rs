@@ -65,7 +65,7 @@ impl<T> Lock<T> {
 
     /// Runs `work` on the value if the lock is biased, at less cost than a guard has.
     #[inline(always)]
-    pub(crate) fn if_uncontended<R>(&self, work: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+    pub(crate) fn if_biased<R>(&self, work: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
         if !self.enter() {
             return None;
         }

@@ -93,7 +93,7 @@ fn a_borrower_and_the_program_take_turns_by_every_way_in() {
                 unsafe { theirs.give_back(sync::light_fence) };
                 first.iter().chain(&second).count()
             });
-            let fast = lock.if_uncontended(|counter| Some(add(counter))).iter().count();
+            let fast = lock.if_biased(|counter| Some(add(counter))).iter().count();
             add(&mut lock.lock());
             let borrowed = borrower.join().unwrap();
             assert_eq!(add(&mut lock.lock()) as usize, fast + borrowed + 2);

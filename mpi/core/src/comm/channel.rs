@@ -61,14 +61,14 @@ impl CollChannel {
         engine.receive(Some(peer), pattern, buffer)
     }
 
-    /// Receives from a rank of `comm` if the engine's shortcut can, and gives the size. A task must
+    /// Receives from a rank of `comm` if the fast path can, and gives the size. A task must
     /// not call this.
     #[inline]
     pub(super) fn try_receive(self, comm: &Comm, from: Member, buffer: &Buffer) -> Option<usize> {
         let (peer, pattern) = self.inbound(comm, from).ok()?;
         // SAFETY: the buffer is lent to this receive.
         let room = unsafe { buffer.as_mut_slice() }?;
-        comm.mpi().fast_path(|engine| engine.try_receive(peer, pattern, room, comm.polls()))
+        comm.mpi().try_receive(peer, pattern, room)
     }
 
     /// Who a rank of `comm` is, and the envelope of its messages to this rank.

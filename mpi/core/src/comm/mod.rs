@@ -6,6 +6,7 @@ mod collective;
 mod commons;
 mod commons_sizes;
 mod create;
+mod fast_path;
 mod inter;
 mod line;
 mod meeting;

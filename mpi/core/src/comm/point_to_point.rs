@@ -11,9 +11,6 @@ use crate::{
     ensure,
 };
 
-/// How long a blocking receive watches its sender's transport alone: a microsecond or two.
-const DIRECT_POLLS: u32 = 64;
-
 /// The way of a message, checked.
 #[derive(Clone, Copy)]
 pub(crate) struct Outbound {
@@ -28,6 +25,12 @@ pub(crate) struct Inbound {
     pub pattern: Envelope,
 }
 
+/// Whether a message can have this tag. `MPI_ANY_TAG` is not one.
+#[inline(always)]
+pub(super) fn is_tag(tag: i32) -> bool {
+    tag >= 0
+}
+
 impl Comm {
     /// Sends, and returns once the buffer may be reused.
     #[inline]
@@ -36,31 +39,6 @@ impl Comm {
             None => Ok(()),
             Some(id) => self.mpi().wait_for(id).into_result().map(drop),
         }
-    }
-
-    /// Sends `bytes` in standard mode if that is quick and cannot fail. Otherwise it does nothing.
-    #[inline(always)]
-    pub fn sendi(&self, bytes: &[u8], to: i32, tag: i32) -> bool {
-        let send = |engine: &mut Engine| {
-            let to = self.0.targets.find(to).filter(|_| tag >= 0)?;
-            let envelope = self.envelope(to, Lane::PointToPoint, tag);
-            engine.sendi(to.peer, envelope, bytes).then_some(())
-        };
-        self.mpi().fast_path(send).is_some()
-    }
-
-    /// Receives a short message from a named rank, with a named tag, if it is about to arrive and
-    /// that cannot fail. Otherwise it does nothing.
-    #[inline(always)]
-    pub fn try_receive(&self, room: &mut [u8], source: i32, tag: i32) -> Option<Status> {
-        let from = self.0.targets.find(source)?.peer;
-        let envelope = Envelope { context: self.context().lane(Lane::PointToPoint), source, tag };
-        let polls = self.polls();
-        let size = self.mpi().fast_path(
-            #[inline(always)]
-            |it| it.try_receive(from, envelope, room, polls),
-        )?;
-        Some(envelope.status(size as u64))
     }
 
     /// Starts a send.
@@ -87,26 +65,6 @@ impl Comm {
         };
         let id = self.mpi().with_engine(|engine| engine.receive(from, pattern, buffer))?;
         Ok(Request::running(self.mpi(), id))
-    }
-
-    /// Like [`Comm::start_receive`], if that is quick and cannot fail. Otherwise it does nothing.
-    /// The buffer and the request are each made only where they are to stay, since moving a value
-    /// that has just been written stalls the processor.
-    #[inline(always)]
-    pub fn try_post<F: FnOnce() -> Buffer>(
-        &self,
-        buffer: F,
-        source: i32,
-        tag: i32,
-    ) -> Option<impl FnOnce() -> Request + use<F>> {
-        let from = self.0.targets.find(source).filter(|_| tag >= 0)?.peer;
-        let pattern = Envelope { context: self.context().lane(Lane::PointToPoint), source, tag };
-        let mpi = self.mpi();
-        let id = mpi.fast_path(
-            #[inline(always)]
-            |it| it.try_post(from, pattern, buffer),
-        )?;
-        Some(move || Request::running(mpi, id))
     }
 
     /// Sends and receives at once. Each of `to` and `from` is a rank and a tag.
@@ -185,21 +143,15 @@ impl Comm {
         let Some(Inbound { from, pattern }) = inbound else { return Status::FROM_PROC_NULL.into() };
         let mpi = self.mpi();
         // SAFETY: the buffer is lent to this receive.
-        let at_once = from.zip(unsafe { buffer.as_mut_slice() }).and_then(|(from, room)| {
-            mpi.fast_path(|engine| engine.try_receive(from, pattern, room, self.polls()))
-        });
-        if let Some(size) = at_once {
+        if let Some((from, room)) = from.zip(unsafe { buffer.as_mut_slice() })
+            && let Some(size) = mpi.try_receive(from, pattern, room)
+        {
             return pattern.status(size as u64).into();
         }
         match mpi.with_engine(|engine| engine.receive(from, pattern, buffer)) {
             Ok(id) => mpi.wait_for(id),
             Err(error) => error.into(),
         }
-    }
-
-    #[inline(always)]
-    pub(super) fn polls(&self) -> u32 {
-        if self.mpi().should_yield() { 0 } else { DIRECT_POLLS }
     }
 
     /// Checks both halves of an exchange, so that neither starts unless both can.
@@ -218,7 +170,7 @@ impl Comm {
     /// `None` for [`PROC_NULL`].
     #[inline]
     pub(super) fn outbound(&self, to: i32, tag: i32) -> Result<Option<Outbound>> {
-        ensure!(tag >= 0, Tag, "the tag is {tag}, but a send's must be from 0 to {}", i32::MAX);
+        ensure!(is_tag(tag), Tag, "the tag is {tag}, but a send's must be from 0 to {}", i32::MAX);
         (to != PROC_NULL).then(|| self.outbound_to(to, tag)).transpose()
     }
 
@@ -226,7 +178,7 @@ impl Comm {
     #[inline]
     pub(super) fn inbound(&self, source: i32, tag: i32) -> Result<Option<Inbound>> {
         ensure!(
-            tag >= 0 || tag == ANY_TAG,
+            is_tag(tag) || tag == ANY_TAG,
             Tag,
             "the tag is {tag}, but a receive's must be MPI_ANY_TAG or from 0 to {}",
             i32::MAX
@@ -243,8 +195,13 @@ impl Comm {
     #[inline]
     pub(crate) fn inbound_from(&self, source: i32, tag: i32) -> Result<Inbound> {
         let from = (source != ANY_SOURCE).then(|| self.0.targets.get(source)).transpose()?;
-        let pattern = Envelope { context: self.context().lane(Lane::PointToPoint), source, tag };
-        Ok(Inbound { from: from.map(|it| it.peer), pattern })
+        Ok(Inbound { from: from.map(|it| it.peer), pattern: self.pattern(source, tag) })
+    }
+
+    /// What the program's own receive from `source` matches.
+    #[inline(always)]
+    pub(super) fn pattern(&self, source: i32, tag: i32) -> Envelope {
+        Envelope { context: self.context().lane(Lane::PointToPoint), source, tag }
     }
 
     #[inline]

@@ -181,7 +181,7 @@ impl Window {
         let Part { base, size, unit } = *self.parts.get(rank as usize)?;
         let (base, offset) = (base?, (displacement as u64).checked_mul(unit)?);
         size.checked_sub(offset)?.checked_sub(bytes.len() as u64)?;
-        self.epochs.if_uncontended(|it| it.passive.is_locked(rank as usize).then_some(()))?;
+        self.epochs.if_biased(|it| it.passive.is_locked(rank as usize).then_some(()))?;
         // SAFETY: the bytes lie inside the part, and the epoch lends it to this rank.
         unsafe { ptr::copy(bytes.as_ptr(), base.add(offset as usize), bytes.len()) };
         Some(())

@@ -155,7 +155,7 @@ impl Window {
     #[inline(always)]
     pub fn try_flush(&self, rank: i32) -> Option<()> {
         self.shm_locks.as_ref()?;
-        self.epochs.if_uncontended(|Epochs { passive, .. }| {
+        self.epochs.if_biased(|Epochs { passive, .. }| {
             let is_plain =
                 passive.is_locked(rank as usize) && passive.flushes + 1 < FLUSHES_BETWEEN_POLLS;
             is_plain.then(|| passive.flushes += 1)

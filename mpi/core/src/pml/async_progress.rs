@@ -14,7 +14,8 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU8};
 use core::time::Duration;
 
-use super::{Demand, Engine, Mpi};
+use super::progress::Demand;
+use super::{Engine, Mpi};
 use crate::idle::Sleep;
 use crate::{ProgressThread, Result};
 
@@ -95,7 +96,7 @@ impl Mpi {
 
     /// The caller must have the engine locked.
     #[inline]
-    pub(crate) fn set_demand(self, demand: Demand) {
+    pub(super) fn set_demand(self, demand: Demand) {
         if self.async_progress().demand.load(Relaxed) != demand as u8 {
             self.change_demand(demand);
         }
@@ -179,7 +180,7 @@ impl Mpi {
                 return Step::after(progress, engine);
             }
             // The engine keeps a failure for the program's next call.
-            if engine.mend().unwrap_or(true) && may_rest {
+            if engine.retransmit().unwrap_or(true) && may_rest {
                 shared.lower_demand(Demand::None);
             }
             Step::Done

@@ -22,12 +22,12 @@ pub trait Device: Any + Send {
 
 /// The place for an engine's one device.
 #[derive(Default)]
-pub(super) struct Socket {
+pub(super) struct DeviceSlot {
     device: Option<Box<dyn Device>>,
     pub sleep_limit: Option<Duration>,
 }
 
-impl Socket {
+impl DeviceSlot {
     pub fn stop(&mut self) {
         self.device.iter_mut().for_each(|device| device.stop());
     }
@@ -39,12 +39,12 @@ impl Engine {
         &mut self,
         work: impl FnOnce(&mut Option<Box<dyn Device>>, &mut Self) -> Result<T>,
     ) -> Result<T> {
-        self.check()?;
-        let mut device = self.socket.device.take();
+        self.check_running()?;
+        let mut device = self.device.device.take();
         let result = work(&mut device, self);
-        self.socket =
-            Socket { sleep_limit: device.as_ref().and_then(|it| it.sleep_limit()), device };
-        self.check().inspect_err(|_| self.socket.stop()).and(result)
+        self.device =
+            DeviceSlot { sleep_limit: device.as_ref().and_then(|it| it.sleep_limit()), device };
+        self.check_running().inspect_err(|_| self.device.stop()).and(result)
     }
 
     /// Opens a request for a device's work, which lasts until [`Engine::end_work`].

@@ -1,8 +1,8 @@
-//! What the engine does when a transport loses a peer, or fails altogether.
+//! Failures: the loss of one peer, and errors that stop the whole engine.
 //!
-//! A lost peer fails the requests with that peer and no others. Messages of its that had arrived
-//! whole can still be received. Any other failure, such as a garbled fragment, stops the engine for
-//! good: from then on it touches no buffer, and every call gives that error.
+//! When a BTL reports a peer as lost, the requests with that peer fail, and no others. Its messages
+//! that had arrived whole can still be received. Any other failure, such as a garbled fragment, stops
+//! the engine for good: from then on it touches no buffer, and every call returns that error.
 
 use alloc::format;
 use alloc::vec::Vec;
@@ -19,7 +19,7 @@ use crate::{Error, Group, Result, error};
 
 /// A wait that names no peer, such as a wildcard receive, cannot tell whether it is waiting for a
 /// lost one. It gives up once nothing at all has arrived for this long.
-const WAIT_AFTER_LOSS: Duration = Duration::from_secs(10);
+const LOSS_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Between polls further apart than this, the program was computing rather than waiting.
 const LONGEST_GAP: Duration = Duration::from_millis(500);
@@ -28,7 +28,7 @@ const LONGEST_GAP: Duration = Duration::from_millis(500);
 #[derive(Default)]
 pub(super) struct Losses {
     peers: Vec<Loss>,
-    /// How long the program has polled in vain, since a loss or its latest wildcard receive.
+    /// How long progress has found nothing, since the first loss or the latest wildcard receive.
     pub idle: Duration,
     last_poll: Duration,
 }
@@ -36,18 +36,24 @@ pub(super) struct Losses {
 struct Loss {
     peer: Peer,
     error: Error,
-    /// Whether the peer may lack something that this rank sent.
+    /// Whether the peer may not have received all that this rank sent.
     has_undelivered: bool,
 }
 
 impl Engine {
-    /// Fails if no transport reaches `peer`, or it is lost.
+    /// Fails if no BTL reaches `peer`, or it is lost.
     #[inline]
     pub fn check_reachable(&self, peer: Peer) -> Result<()> {
-        match self.protocol.peers[peer].btl < self.btls.len() {
+        match self.reaches(&self.protocol.peers[peer]) {
             true => Ok(()),
             false => Err(self.why_unreachable(peer)),
         }
+    }
+
+    /// False for a peer that has no route or is lost, and for all once the engine has stopped.
+    #[inline(always)]
+    pub(super) fn reaches(&self, peer: &PeerState) -> bool {
+        peer.btl < self.btls.len()
     }
 
     #[cold]
@@ -61,7 +67,7 @@ impl Engine {
         self.losses.peers.iter().find(|loss| loss.peer == peer).map(|loss| &loss.error)
     }
 
-    /// The loss of a peer that may lack something that this rank sent.
+    /// The error for some lost peer that may not have received all that this rank sent.
     pub(crate) fn undelivered(&self) -> Option<&Error> {
         self.losses.peers.iter().find(|loss| loss.has_undelivered).map(|loss| &loss.error)
     }
@@ -72,11 +78,12 @@ impl Engine {
         !self.losses.peers.is_empty()
     }
 
-    /// Whether progress has found nothing to do for [`WAIT_AFTER_LOSS`].
-    pub(crate) fn has_waited_out_loss(&self) -> bool {
-        self.losses.idle >= WAIT_AFTER_LOSS
+    /// Whether progress has found nothing to do for [`LOSS_TIMEOUT`].
+    pub(crate) fn is_loss_timeout_over(&self) -> bool {
+        self.losses.idle >= LOSS_TIMEOUT
     }
 
+    /// Updates [`Losses::idle`] after a pass of progress.
     #[cold]
     pub(super) fn time_idleness(&mut self, is_busy: bool) {
         let Losses { idle, last_poll, .. } = &mut self.losses;
@@ -88,7 +95,7 @@ impl Engine {
     /// Fails if a wait for a message from any of `senders` should give up.
     pub(crate) fn check_wildcard(&self, senders: &Group) -> Result<()> {
         match self.losses.peers.iter().find(|loss| senders.rank_of(loss.peer).is_some()) {
-            Some(Loss { error, .. }) if self.has_waited_out_loss() => {
+            Some(Loss { error, .. }) if self.is_loss_timeout_over() => {
                 Err(error!(Other, "MPI_ANY_SOURCE may be waiting for a rank that is lost: {error}"))
             }
             _ => Ok(()),
@@ -99,17 +106,17 @@ impl Engine {
     #[cold]
     pub(crate) fn expire_wildcards(&mut self, contexts: &Contexts) -> bool {
         let expired = self.requests_where(|operation| match operation {
-            Operation::Receive(it) if it.from.or(it.awaited).is_none() => {
+            Operation::Receive(it) if it.peer().is_none() => {
                 self.check_wildcard(contexts.senders(it.envelope.context)?).err()
             }
             _ => None,
         });
         let has_expired = !expired.is_empty();
-        expired.into_iter().for_each(|(id, error)| self.protocol.withdraw(id, error.into()));
+        expired.into_iter().for_each(|(id, error)| self.protocol.cancel_receive(id, error.into()));
         has_expired
     }
 
-    /// Acts on an error from polling the BTL at `index`.
+    /// Handles an error from polling the BTL at `index`.
     #[cold]
     pub(super) fn on_link_error(&mut self, index: usize, error: LinkError) -> Result<()> {
         match error.lost_peer() {
@@ -120,23 +127,24 @@ impl Engine {
         Ok(())
     }
 
+    /// Fails the requests with `peer`, and makes it unreachable.
     fn lose(&mut self, peer: Peer, error: LinkError) {
         let (was_all_delivered, error) = (error.was_all_delivered(), Error::from(error));
         let state = mem::replace(&mut self.protocol.peers[peer], PeerState::unreachable());
         self.protocol.peers.backlog.retain(|&it| it != peer);
-        self.protocol.departing.retain(|&it| it != peer);
+        self.protocol.draining.retain(|&it| it != peer);
         let btl = &mut *self.btls[state.btl];
         for item in &state.queue {
-            // All of it has landed. Only the sender cannot be told.
-            if let &Outgoing::Confirmation { receive, .. } = item {
-                self.protocol.finish_put(btl, peer, receive);
+            // The FIN has come, so the receive succeeds although its FIN_ACK cannot be sent.
+            if let &Outgoing::FinAck { receive, .. } = item {
+                self.protocol.complete_put(btl, peer, receive);
             }
         }
 
-        let mut failed = state.departing;
+        let mut failed = state.draining;
         let with_peer = self.requests_where(|operation| match operation {
-            Operation::Send(it) => (it.to == peer && !it.is_departing).then_some(()),
-            Operation::Receive(it) => (it.from.or(it.awaited) == Some(peer)).then_some(()),
+            Operation::Send(it) => (it.to == peer && !it.is_draining).then_some(()),
+            Operation::Receive(it) => (it.peer() == Some(peer)).then_some(()),
             _ => None,
         });
         failed.extend(with_peer.into_iter().map(|(id, ())| id));
@@ -149,16 +157,15 @@ impl Engine {
         for id in failed {
             let Some(receive) = self.protocol.requests.receive(id) else {
                 has_undelivered = true;
-                self.protocol.end_send(id, error.clone().into());
+                self.protocol.complete_send(id, error.clone().into());
                 continue;
             };
-            let exposed = receive.buffer.blocks().filter(|_| receive.exposed);
-            if let Some((direct, target)) = self.btls[state.btl].direct().zip(exposed) {
-                direct.retire(peer, target);
+            if receive.is_exposed {
+                receive.retire_key(&mut *self.btls[state.btl], peer);
             }
             match receive.from {
                 Some(_) => self.protocol.requests.complete(id, error.clone().into()),
-                None => self.protocol.withdraw(id, error.clone().into()),
+                None => self.protocol.cancel_receive(id, error.clone().into()),
             }
         }
         self.losses.peers.push(Loss { peer, error, has_undelivered });
@@ -172,23 +179,26 @@ impl Engine {
 
     /// Fails if the engine has stopped.
     #[inline]
-    pub(super) fn check(&self) -> Result<()> {
+    pub(super) fn check_running(&self) -> Result<()> {
         self.failure.as_ref().map_or(Ok(()), |failure| Err(failure.clone()))
     }
 
-    /// Runs `work`, any error from which stops the engine.
+    /// Runs `work`, and stops the engine if that fails.
     #[inline]
-    pub(super) fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn stop_on_error<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         work(self).map_err(|error| self.fail(error))
     }
 
     /// Stops for good, and returns the error that later calls give.
     ///
-    /// A peer that has been told where a receive buffer or a window lies could still write there after
-    /// the call had returned. Nothing can withdraw that now, so in that case the job ends instead.
+    /// A peer that holds a remote key to a receive buffer or a window could still write there after
+    /// the call had returned. A stopped engine cannot revoke keys, so in that case the job is aborted.
     #[cold]
     pub(crate) fn fail(&mut self, error: Error) -> Error {
-        let is_exposed = |it: &Operation| matches!(it, Operation::Receive(it) if it.exposed);
+        let is_exposed = |it: &Operation| matches!(it, Operation::Receive(it) if it.is_exposed);
         let is_open = self.dma_windows > 0 || self.protocol.requests.iter().any(is_exposed);
         if is_open && self.failure.is_none() {
             self.runtime.abort(
@@ -199,10 +209,19 @@ impl Engine {
         self.stop(error)
     }
 
-    pub(super) fn stop(&mut self, error: Error) -> Error {
-        self.protocol.peers.cut_off();
-        self.protocol.departing.clear();
-        self.socket.stop();
+    /// Stops for good, and closes the BTLs. Later calls return `reason`.
+    pub(super) fn close(&mut self, reason: Error) {
+        self.stop(reason);
+        self.device = Default::default();
+        self.btls.clear();
+        self.drop_tasks();
+    }
+
+    fn stop(&mut self, error: Error) -> Error {
+        self.protocol.peers.states.fill_with(PeerState::unreachable);
+        self.protocol.peers.backlog.clear();
+        self.protocol.draining.clear();
+        self.device.stop();
         self.failure.get_or_insert(error).clone()
     }
 }

@@ -20,13 +20,13 @@ impl Mpi {
             }
             Operation::Receive(it) => {
                 let stage = if it.from.is_some() { Stage::Receiving } else { Stage::Posted };
-                Some((stage, it.from.or(it.awaited), it.envelope, it.buffer.size() as u64))
+                Some((stage, it.peer(), it.envelope, it.buffer.size() as u64))
             }
             _ => None,
         });
         let unexpected = engine.protocol.unexpected.iter();
         let unexpected =
-            unexpected.map(|it| (Stage::Unexpected, Some(it.from), it.head.envelope, it.head.size));
+            unexpected.map(|it| (Stage::Unexpected, Some(it.from), it.rts.envelope, it.rts.size));
         let probe = engine.probing.map(|(peer, pattern)| (Stage::Probing, peer, pattern, 0));
         let describe =
             |(stage, peer, envelope, size)| Pending { stage, peer, tag: tag(envelope), size };
@@ -47,7 +47,7 @@ fn tag(envelope: Envelope) -> Tag {
 impl Engine {
     /// The sender and envelope of each unexpected message, oldest first.
     pub(crate) fn unexpected(&self) -> impl Iterator<Item = (Peer, Envelope)> {
-        self.protocol.unexpected.iter().map(|it| (it.from, it.head.envelope))
+        self.protocol.unexpected.iter().map(|it| (it.from, it.rts.envelope))
     }
 
     /// Whether any unexpected message is queued.

@@ -1,32 +1,46 @@
-//! Tag matching. Both sides are hashed by envelope, so the cost does not grow with what is waiting.
+//! Tag matching: the queues of posted receives and of unexpected messages.
+//!
+//! Both are hashed by envelope, so a match takes the same time however much is waiting. A wildcard is
+//! just another value in the key. An incoming message therefore looks under the four patterns that
+//! could match it and takes the oldest receive, and an unexpected message is indexed under each
+//! kind of pattern that the program has used.
 
 use alloc::vec::Vec;
 
 use k2mpi_btl::Peer;
 use slab::Slab;
+use smallvec::SmallVec;
 
 use super::RequestId;
+use super::peers::INLINE_BYTES;
 use super::queues::{Key, Queues};
-use crate::{ANY_SOURCE, ANY_TAG};
+use super::wire::Rts;
+use crate::{ANY_SOURCE, ANY_TAG, Status};
 
-/// What a message is matched by. In a receive's pattern, the source and tag may be wildcards.
+/// What a message is matched by. In a receive's *pattern*, the source and tag may be wildcards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Envelope {
-    /// The receiver's number for the communicator, and for the kind of traffic in it.
+    /// The receiver's context ID for the communicator, and for the kind of traffic in it.
     pub context: u32,
-    /// The sender's rank there.
+    /// The sender's rank in that communicator.
     pub source: i32,
     /// The message's tag.
     pub tag: i32,
 }
 
 impl Envelope {
+    /// The status of a message of `size` bytes with this envelope.
+    #[inline]
+    pub(crate) fn status(self, size: u64) -> Status {
+        Status { source: self.source, tag: self.tag, size, cancelled: false }
+    }
+
     #[inline]
     fn key(self) -> Key {
         [self.context, self.source as u32, self.tag as u32]
     }
 
-    /// The key of the one pattern with just those wildcards that takes this message.
+    /// The key of the one pattern with exactly those wildcards that matches this message.
     #[inline]
     fn key_with(self, Wildcards { source, tag }: Wildcards) -> Key {
         let source = if source { ANY_SOURCE } else { self.source };
@@ -50,20 +64,17 @@ impl Wildcards {
     }
 }
 
-/// Receives that wait for a message, each queued under its pattern.
-#[derive(Debug)]
-pub struct Posted {
-    /// Each with its number in the order of posting.
+/// The posted receives, each queued under its pattern.
+#[derive(Debug, Default)]
+pub struct PostedReceives {
+    /// Each entry's value is its number in the order of posting.
     queues: Queues<u64>,
+    /// How many have a wildcard. While none has, a match needs one look-up.
     with_wildcards: usize,
     ever_posted: u64,
 }
 
-impl Posted {
-    pub fn new() -> Self {
-        Self { queues: Queues::new(), with_wildcards: 0, ever_posted: 0 }
-    }
-
+impl PostedReceives {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.queues.is_empty()
@@ -76,7 +87,7 @@ impl Posted {
         self.queues.push(pattern.key(), receive.0, self.ever_posted);
     }
 
-    /// Removes the oldest receive that takes `message`.
+    /// Removes the oldest receive that matches `message`.
     #[inline(always)]
     pub fn take(&mut self, message: Envelope) -> Option<RequestId> {
         match self.with_wildcards {
@@ -92,77 +103,77 @@ impl Posted {
                 self.queues.first(message.key_with(Wildcards { source, tag }))
             })
             .min_by_key(|&(_, order)| order)?;
-        self.withdraw(RequestId(oldest));
+        self.remove(RequestId(oldest));
         Some(RequestId(oldest))
     }
 
-    /// Removes `receive`, which must be waiting here.
-    pub fn withdraw(&mut self, receive: RequestId) {
+    /// Removes `receive`, which must be posted.
+    pub fn remove(&mut self, receive: RequestId) {
         let pattern = self.queues.remove(receive.0);
         self.with_wildcards -= usize::from(Wildcards::of(pattern) != Wildcards::NONE);
     }
 }
 
-/// A message that arrived before its receive.
+/// The handle of an unexpected message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MessageId(u32);
 
-/// What an unexpected message can be looked up by.
-pub trait Indexed {
-    fn envelope(&self) -> Envelope;
-
-    /// Its sender and the send's ID there, if that waits for an answer.
-    fn send(&self) -> Option<(Peer, RequestId)>;
+/// A message that arrived before its receive was posted.
+#[derive(Debug)]
+pub struct UnexpectedMessage {
+    pub from: Peer,
+    /// Its header. That of an eager message is kept in the same form.
+    pub rts: Rts,
+    /// Its eager bytes, as far as they have arrived.
+    pub bytes: SmallVec<[u8; INLINE_BYTES]>,
 }
 
 /// A way to sort the unexpected messages into queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Index {
-    /// All in one.
+    /// One queue of them all.
     Arrival,
-    /// One for each pattern that has just these wildcards.
+    /// A queue for each pattern that has exactly these wildcards.
     Pattern(Wildcards),
-    /// One for each send that could be cancelled.
+    /// A queue for each send that could be cancelled.
     Send,
 }
 
 const ARRIVALS: Key = [0; 3];
 
-fn send_key((from, send): (Peer, RequestId)) -> Key {
+fn send_key(from: Peer, send: RequestId) -> Key {
     [0, from.0, send.0]
 }
 
 impl Index {
-    fn key(self, message: &impl Indexed) -> Option<Key> {
+    fn key(self, message: &UnexpectedMessage) -> Option<Key> {
         match self {
             Self::Arrival => Some(ARRIVALS),
-            Self::Pattern(wildcards) => Some(message.envelope().key_with(wildcards)),
-            Self::Send => message.send().map(send_key),
+            Self::Pattern(wildcards) => Some(message.rts.envelope.key_with(wildcards)),
+            Self::Send => Some(send_key(message.from, message.rts.send?)),
         }
     }
 }
 
-/// Messages that wait for a receive.
+/// The unexpected messages. One that a receive or a matched probe has *claimed* is still stored, but
+/// is in no index.
 #[derive(Debug)]
-pub struct Unexpected<T> {
-    messages: Slab<T>,
-    /// Of those that are unclaimed; the first is by arrival. Each of the others is built when it is
-    /// first needed, so a program pays only for the kinds of wildcard that it uses.
+pub struct UnexpectedMessages {
+    messages: Slab<UnexpectedMessage>,
+    /// The first is by arrival. An index for wildcards or cancellation is built when it is first
+    /// needed, so a program pays only for what it uses.
     indexes: Vec<(Index, Queues<()>)>,
     unclaimed: usize,
 }
 
-impl<T: Indexed> Unexpected<T> {
+impl UnexpectedMessages {
     pub fn new() -> Self {
         let usual = [Index::Arrival, Index::Pattern(Wildcards::NONE)];
-        Self {
-            messages: Slab::new(),
-            indexes: usual.map(|it| (it, Queues::new())).into(),
-            unclaimed: 0,
-        }
+        let indexes = usual.map(|it| (it, Queues::default())).into();
+        Self { messages: Slab::new(), indexes, unclaimed: 0 }
     }
 
-    pub fn file(&mut self, message: T) -> MessageId {
+    pub fn insert(&mut self, message: UnexpectedMessage) -> MessageId {
         let id = self.messages.vacant_key() as u32;
         for (index, queues) in &mut self.indexes {
             index.key(&message).into_iter().for_each(|key| queues.push(key, id, ()));
@@ -172,13 +183,13 @@ impl<T: Indexed> Unexpected<T> {
         MessageId(id)
     }
 
-    /// Whether no message is waiting unclaimed.
+    /// Whether there is no unclaimed message.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.unclaimed == 0
     }
 
-    /// The oldest unclaimed message that `pattern` takes.
+    /// The oldest unclaimed message that `pattern` matches.
     #[inline]
     pub fn find(&mut self, pattern: Envelope) -> Option<MessageId> {
         if self.is_empty() {
@@ -187,9 +198,9 @@ impl<T: Indexed> Unexpected<T> {
         self.first(Index::Pattern(Wildcards::of(pattern.key())), pattern.key())
     }
 
-    /// The unclaimed message of a send that waits for an answer.
+    /// The unclaimed message of a send that waits for its CTS.
     pub fn find_send(&mut self, from: Peer, send: RequestId) -> Option<MessageId> {
-        self.first(Index::Send, send_key((from, send)))
+        self.first(Index::Send, send_key(from, send))
     }
 
     fn first(&mut self, index: Index, key: Key) -> Option<MessageId> {
@@ -198,10 +209,10 @@ impl<T: Indexed> Unexpected<T> {
         self.indexes[place].1.first(key).map(|(id, ())| MessageId(id))
     }
 
-    /// Adds an index, and gives its place.
+    /// Adds an index, and returns its position.
     #[cold]
     fn build(&mut self, index: Index) -> usize {
-        let mut queues = Queues::new();
+        let mut queues = Queues::default();
         for id in self.arrivals() {
             let key = index.key(&self.messages[id as usize]);
             key.into_iter().for_each(|key| queues.push(key, id, ()));
@@ -215,7 +226,7 @@ impl<T: Indexed> Unexpected<T> {
     }
 
     /// The unclaimed messages, oldest first.
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
+    pub fn iter(&self) -> impl Iterator<Item = &UnexpectedMessage> {
         self.arrivals().map(|id| &self.messages[id as usize])
     }
 
@@ -229,13 +240,13 @@ impl<T: Indexed> Unexpected<T> {
         self.unclaimed -= 1;
     }
 
-    /// What it is [looked up by](Indexed) must not be changed.
-    pub fn get(&mut self, id: MessageId) -> &mut T {
+    /// The caller must not change the sender or the RTS, which the indexes depend on.
+    pub fn get(&mut self, id: MessageId) -> &mut UnexpectedMessage {
         &mut self.messages[id.0 as usize]
     }
 
     /// Removes a message that has been claimed.
-    pub fn remove(&mut self, id: MessageId) -> T {
+    pub fn remove(&mut self, id: MessageId) -> UnexpectedMessage {
         self.messages.remove(id.0 as usize)
     }
 }
@@ -246,15 +257,22 @@ mod tests {
 
     use super::*;
 
-    /// A message and its number. Those with even numbers can be cancelled.
-    impl Indexed for (Envelope, u32) {
-        fn envelope(&self) -> Envelope {
-            self.0
-        }
+    /// An envelope, and the number of the event that brought it.
+    type Item = (Envelope, u32);
 
-        fn send(&self) -> Option<(Peer, RequestId)> {
-            self.1.is_multiple_of(2).then_some((Peer(1), RequestId(self.1)))
-        }
+    /// The send of a message with an even number can be cancelled.
+    fn send_of(number: u32) -> Option<RequestId> {
+        number.is_multiple_of(2).then_some(RequestId(number))
+    }
+
+    fn message((envelope, number): Item) -> UnexpectedMessage {
+        let (size, send) = (number.into(), send_of(number));
+        let rts = Rts { envelope, size, eager_bytes: 0, send, can_put: false };
+        UnexpectedMessage { from: Peer(1), rts, bytes: SmallVec::new() }
+    }
+
+    fn item(message: &UnexpectedMessage) -> Item {
+        (message.rts.envelope, message.rts.size as u32)
     }
 
     #[derive(Clone, Copy, Debug)]
@@ -265,7 +283,7 @@ mod tests {
         Cancel(u32),
     }
 
-    fn takes(pattern: Envelope, message: Envelope) -> bool {
+    fn matches(pattern: Envelope, message: Envelope) -> bool {
         pattern.context == message.context
             && [message.source, ANY_SOURCE].contains(&pattern.source)
             && [message.tag, ANY_TAG].contains(&pattern.tag)
@@ -294,46 +312,45 @@ mod tests {
 
         #[test]
         fn matches_as_two_plain_lists_would(events in histories()) {
-            let (mut posted, mut unexpected) = (Posted::new(), Unexpected::new());
+            let (mut posted, mut unexpected) = (PostedReceives::default(), UnexpectedMessages::new());
             let (mut receives, mut messages) = (Vec::new(), Vec::new());
-            type Item = (Envelope, u32);
             let take = |list: &mut Vec<Item>, wanted: &dyn Fn(&Item) -> bool| {
                 list.iter().position(wanted).map(|index| list.remove(index))
             };
-            let take_out = |unexpected: &mut Unexpected<Item>, id| {
+            let take_out = |unexpected: &mut UnexpectedMessages, id| {
                 unexpected.claim(id);
-                unexpected.remove(id)
+                item(&unexpected.remove(id))
             };
             for (number, event) in (100..).zip(events) {
                 match event {
                     Event::Receive(pattern) => {
                         let found = unexpected.find(pattern).map(|id| take_out(&mut unexpected, id));
-                        prop_assert_eq!(found, take(&mut messages, &|it| takes(pattern, it.0)));
+                        prop_assert_eq!(found, take(&mut messages, &|it| matches(pattern, it.0)));
                         if found.is_none() {
                             posted.post(pattern, RequestId(number));
                             receives.push((pattern, number));
                         }
                     }
                     Event::Message(envelope) => {
-                        let expected = take(&mut receives, &|it| takes(it.0, envelope));
+                        let expected = take(&mut receives, &|it| matches(it.0, envelope));
                         prop_assert_eq!(posted.take(envelope), expected.map(|it| RequestId(it.1)));
                         if expected.is_none() {
-                            unexpected.file((envelope, number));
+                            unexpected.insert(message((envelope, number)));
                             messages.push((envelope, number));
                         }
                     }
                     Event::Cancel(ago) => {
                         let id = RequestId(number - ago);
                         if take(&mut receives, &|it| it.1 == id.0).is_some() {
-                            posted.withdraw(id);
+                            posted.remove(id);
                         }
                         let found = unexpected.find_send(Peer(1), id).map(|id| take_out(&mut unexpected, id));
-                        prop_assert_eq!(found, take(&mut messages, &|it| it.send() == Some((Peer(1), id))));
+                        prop_assert_eq!(found, take(&mut messages, &|it| send_of(it.1) == Some(id)));
                     }
                 }
                 prop_assert_eq!(posted.is_empty(), receives.is_empty());
                 prop_assert_eq!(unexpected.is_empty(), messages.is_empty());
-                prop_assert!(unexpected.iter().eq(&messages));
+                prop_assert!(unexpected.iter().map(item).eq(messages.clone()));
             }
         }
     }

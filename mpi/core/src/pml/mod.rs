@@ -1,19 +1,72 @@
-//! The engine: moves tagged messages between peers over the BTLs, and knows nothing of ranks.
+//! The point-to-point messaging layer (PML): tag matching and message protocols over the BTLs, as in
+//! Open MPI's ob1.
 //!
-//! **Protocols.** A short message is copied into the transport whole. A longer one pushes its first
-//! bytes at once, and the rest when the receiver has matched it; `wire` has the packets.
+//! It sends [`Envelope`]s between [`Peer`]s, and knows nothing of communicators. All its state is one
+//! [`Engine`], behind one lock in [`Mpi`]. Each peer is reached by one BTL, which the [`modex`]
+//! selects. A BTL delivers fragments in order, so matching needs no sequence numbers.
 //!
-//! **Bounded memory.** Pushed bytes cost credit, which comes back when they are matched. A sender
-//! without credit only announces its messages, all but the tiniest, so the receiver holds little,
-//! yet any message whose receive is posted gets through.
+//! # Eager
+//! A message within its BTL's eager limit is sent at once, if the sender has credit (`peers.rs`). If
+//! it is too long for one fragment, it goes as an RTS that asks for no CTS, and data packets.
+//!
+//! ```text
+//! sender                                      receiver
+//!   complete  |--- match header + bytes ------->|  a posted receive matches: copy, complete
+//!             |                                 |  none does: keep as an unexpected message
+//!             |<------------ credit ------------|  for many messages at once, when matched
+//! ```
+//!
+//! # Rendezvous
+//! A longer or synchronous send, or one without credit, waits until a receive has matched it. Credit
+//! permitting, the bytes up to the eager limit follow the request to send (RTS) at once, which hides
+//! the round trip to the clear to send (CTS).
+//!
+//! ```text
+//! sender                                      receiver
+//!             |------------- RTS -------------->|  match, now or when the receive is posted
+//!             |--- data, to the eager limit --->|
+//!             |<------------ CTS ---------------|
+//!   complete  |-------- data, the rest -------->|  complete
+//! ```
+//!
+//! # RDMA
+//! If the BTL can move both buffers by itself, the CTS carries a remote key and the sender puts. A
+//! FIN and a FIN_ACK end the transfer. `rdma.rs` has the diagram.
+//!
+//! # A long message over hlink, file by file
+//! 1. `comm/point_to_point.rs` turns the rank and tag into a peer and an envelope, and calls
+//!    [`Engine::send`]. The fast path (`fast_path.rs`) declines the size.
+//! 2. `send.rs` makes a request (`request_table.rs`), queues it for the peer (`peers.rs`) and flushes.
+//!    `send_rts` asks the BTL whether it can put: hlink can, if the buffer is DMA memory, as that
+//!    of `MPI_Alloc_mem` is. The RTS (`wire.rs`) leaves through `fragment.rs`.
+//! 3. The BTL is `mpi/fabric`. Its `btl/` picks a rail, and `rail/ring.rs` writes the fragment
+//!    through a Hyperlink window into a ring in the receiver's memory.
+//! 4. Both ranks now loop in `wait.rs`, which calls `progress.rs` to poll the BTLs. If the sender has
+//!    left MPI with its send in flight, `async_progress.rs` polls for it.
+//! 5. `receive.rs` parses the RTS, and `matching.rs` finds the posted receive or keeps the RTS as an
+//!    unexpected message. `on_match` queues the CTS, and `rdma.rs` adds the buffer's remote key.
+//! 6. With a key, the sender's `rdma.rs` puts: `mpi/fabric`'s `rdma/` has EDMA3 copy the buffer
+//!    through the window, into the receive buffer. The FIN and FIN_ACK follow.
+//! 7. With none, `send.rs` cuts the message into data packets, which go through the ring as in
+//!    step 3, and `receive.rs` copies each into the receive buffer.
+//!
+//! # The other files
+//! | File | Holds |
+//! |---|---|
+//! | `rank.rs`, `request.rs` | The handles [`Mpi`] and [`Request`]; finalisation |
+//! | `modex.rs`, `routes.rs`, `remote_procs.rs` | Address exchange; BTL selection; other jobs' processes |
+//! | `context.rs`, `queues.rs` | Context IDs; the hash table that matching uses |
+//! | `task.rs`, `device.rs` | Work that progress advances for higher layers, and for the DSPs |
+//! | `failure.rs` | Lost peers, and fatal errors |
+//! | `introspect.rs`, `stats.rs` | Queue dumps; traffic counters |
 
 mod async_progress;
 pub(crate) mod context;
 mod device;
 mod failure;
 mod fast_path;
+mod fragment;
 mod introspect;
-mod link;
 mod matching;
 pub mod modex;
 mod peers;
@@ -30,73 +83,63 @@ mod send;
 mod stats;
 mod task;
 mod wait;
-mod windows;
 mod wire;
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::time::Duration;
 
 use k2mpi_btl::{Btl, Peer};
 
 use crate::{Completion, Error, Result, Runtime, error};
 pub(crate) use async_progress::PassiveTarget;
 pub use device::Device;
-use device::Socket;
-use failure::Losses;
 pub use matching::Envelope;
 pub(crate) use matching::MessageId;
-use matching::{Posted, Unexpected};
 use peers::{PeerState, Peers};
-use progress::Demand;
 pub use rank::Mpi;
-use receive::Early;
-use remote_procs::RemoteJobs;
 pub(crate) use remote_procs::{ProcName, RemoteProcRefs};
 pub use request::{Persistent, Request};
 pub use request_table::RequestId;
-use request_table::Requests;
 pub use routes::Route;
 use routes::Routes;
 pub use send::Mode;
 pub use stats::PeerStats;
 pub use task::Task;
-use task::Tasks;
 
-/// The most fragments taken from one BTL before the others, and the backlog, get a turn.
-const BATCH: usize = 32;
-
-/// A rank's messaging state.
+/// A rank's messaging state: its BTLs, matching queues and requests. [`Mpi::with_engine`] lends it.
 pub struct Engine {
     btls: Vec<Box<dyn Btl>>,
     protocol: Protocol,
-    socket: Socket,
+    device: device::DeviceSlot,
     routes: &'static Routes,
     runtime: &'static dyn Runtime,
+    /// Why the engine has stopped, if it has.
     failure: Option<Error>,
-    losses: Losses,
+    losses: failure::Losses,
     has_lossy_link: bool,
-    /// How many windows other ranks may lock by message.
-    pub(crate) passive_targets: usize,
-    /// How many windows are open to DMA.
+    /// How many of this rank's windows other ranks may lock by active message.
+    passive_targets: usize,
+    /// How many of this rank's windows are open to RDMA.
     pub(crate) dma_windows: usize,
-    /// How many more receives may go round [`Engine::progress`], which the other peers need.
+    /// How many more receives may take the fast path before the next progress. This keeps one busy
+    /// peer from starving the others.
     fast_receives_left: u8,
-    /// Present once somebody has asked for the traffic.
+    /// Present once somebody has asked for [`Mpi::peer_stats`].
     tally: Option<stats::Tally>,
-    /// What a probe is waiting for, and from whom.
+    /// The source and pattern of a blocking probe that is waiting, for [`Mpi::pending`].
     pub(crate) probing: Option<(Option<Peer>, Envelope)>,
-    remote: RemoteJobs,
+    remote: remote_procs::RemoteJobs,
 }
 
-/// All that a fragment can change while its BTL still lends it.
+/// The state that an incoming fragment can change. It is apart from the BTLs, because a fragment
+/// borrows its BTL.
 struct Protocol {
     peers: Peers,
-    requests: Requests,
-    posted: Posted,
-    unexpected: Unexpected<Early>,
-    /// The peers that have [departing](PeerState::departing) sends.
-    departing: Vec<Peer>,
+    requests: request_table::Requests,
+    posted: matching::PostedReceives,
+    unexpected: matching::UnexpectedMessages,
+    /// The peers that have [draining](PeerState::draining) sends.
+    draining: Vec<Peer>,
     /// How many sends have not completed.
     sends: usize,
 }
@@ -108,149 +151,62 @@ impl Engine {
         routes: &'static Routes,
         runtime: &'static dyn Runtime,
     ) -> Self {
-        let peers = routes.ranks.iter().map(|it| PeerState::new(it.route.as_ref(), routes.budget));
+        let states = routes.ranks.iter().map(|it| PeerState::new(it.route.as_ref(), routes.budget));
         let protocol = Protocol {
-            peers: Peers::new(peers.collect()),
-            requests: Requests::new(),
-            posted: Posted::new(),
-            unexpected: Unexpected::new(),
-            departing: Vec::with_capacity(8),
+            peers: Peers { backlog: Vec::with_capacity(states.len()), states: states.collect() },
+            requests: request_table::Requests::new(),
+            posted: Default::default(),
+            unexpected: matching::UnexpectedMessages::new(),
+            draining: Vec::with_capacity(8),
             sends: 0,
         };
         Self {
             has_lossy_link: btls.iter().any(|btl| btl.is_lossy()),
             btls,
             protocol,
-            socket: Socket::default(),
+            device: Default::default(),
             routes,
             runtime,
             failure: None,
-            losses: Losses::default(),
+            losses: Default::default(),
             passive_targets: 0,
             dma_windows: 0,
             fast_receives_left: u8::MAX,
             tally: None,
             probing: None,
-            remote: RemoteJobs::default(),
+            remote: Default::default(),
         }
     }
 
-    /// How a request ended, if it has. After that its ID means nothing.
+    /// The completion of a request, if it has completed. This frees the request's ID.
     #[inline]
     pub fn take(&mut self, id: RequestId) -> Option<Completion> {
         self.protocol.requests.take(id)
     }
 
-    /// Whether a request, whose outcome is of no interest, has ended. If so it becomes `None`.
+    /// Whether a request, whose completion is of no interest, has completed. If so it becomes `None`.
     #[inline]
     pub fn has_ended(&mut self, request: &mut Option<RequestId>) -> bool {
         request.take_if(|id| self.take(*id).is_some());
         request.is_none()
     }
 
-    /// Lets a request run to its end unobserved.
+    /// Lets a request complete unobserved (`MPI_Request_free`).
     pub fn detach(&mut self, id: RequestId) {
         self.protocol.requests.detach(id);
     }
 
-    /// Tries to cancel a send or receive. Either way it completes, and its status tells.
+    /// Tries to cancel a send or receive (`MPI_Cancel`). Either way the request completes, and its
+    /// status says whether it was cancelled.
     pub fn cancel(&mut self, id: RequestId) -> Result<()> {
-        self.check()?;
-        self.protocol.withdraw(id, Completion::CANCELLED);
+        self.check_running()?;
+        self.protocol.cancel_receive(id, Completion::CANCELLED);
         self.protocol.cancel_send(id);
         self.flush_now()
     }
-
-    /// Does what can be done without waiting, and says whether there was anything.
-    pub(crate) fn progress(&mut self) -> Result<bool> {
-        self.check()?;
-        self.fast_receives_left = u8::MAX;
-        self.guarded(|engine| {
-            let mut busy = engine.move_messages()?;
-            if engine.socket.sleep_limit.is_some() {
-                busy |= engine.poll_device()?;
-            }
-            busy |= engine.advance_tasks(Tasks::All)?;
-            if engine.has_losses() {
-                engine.time_idleness(busy);
-            }
-            Ok(busy)
-        })
-    }
-
-    /// Whether no transport still holds back anything that it was given.
-    pub(crate) fn is_drained(&self) -> bool {
-        let is_drained = |peer| {
-            self.btls.get(self.protocol.peers[peer].btl).is_none_or(|btl| btl.is_drained(peer))
-        };
-        (0..self.protocol.peers.next().0).map(Peer).all(is_drained)
-    }
-
-    /// How long the rank may sleep before some transport needs it.
-    pub(crate) fn sleep_limit(&self) -> Option<Duration> {
-        self.btls.iter().filter_map(|btl| btl.sleep_limit()).chain(self.socket.sleep_limit).min()
-    }
-
-    /// Wakes those of `peers` that sleep. Says whether all but this rank are on a transport that can.
-    pub(crate) fn wake_peers(&mut self, peers: &[Peer]) -> bool {
-        let wake = |&&peer: &&Peer| {
-            self.btls.get_mut(self.protocol.peers[peer].btl).is_some_and(|btl| btl.wake(peer))
-        };
-        peers.iter().filter(wake).count() + 1 >= peers.len()
-    }
-
-    /// Stops for good and closes the transports. Later calls give `reason`.
-    pub(crate) fn close(&mut self, reason: Error) {
-        self.stop(reason);
-        self.socket = Socket::default();
-        self.btls.clear();
-        self.drop_tasks();
-    }
-
-    #[inline]
-    fn flush_now(&mut self) -> Result<()> {
-        if !self.protocol.peers.backlog.is_empty() {
-            self.guarded(Self::flush)?;
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn move_messages(&mut self) -> Result<bool> {
-        let mut busy = self.poll_links()?;
-        if !self.protocol.peers.backlog.is_empty() {
-            busy |= self.flush()?;
-        }
-        if !self.protocol.departing.is_empty() {
-            busy |= self.complete_departed();
-        }
-        Ok(busy)
-    }
-
-    #[inline(always)]
-    fn poll_links(&mut self) -> Result<bool> {
-        let mut busy = false;
-        for (index, btl) in self.btls.iter_mut().enumerate() {
-            for _ in 0..BATCH {
-                let fragment = match btl.peek_with(&mut self.protocol) {
-                    Ok(Some(fragment)) => fragment,
-                    Ok(None) => break,
-                    Err(error) => return self.on_link_error(index, error).map(|()| true),
-                };
-                let was_awaited = !self.protocol.posted.is_empty();
-                self.protocol.deliver(fragment)?;
-                btl.release()?;
-                busy = true;
-                // What follows the last awaited message is best left for its own receive to fetch.
-                if was_awaited && self.protocol.posted.is_empty() {
-                    break;
-                }
-            }
-        }
-        Ok(busy)
-    }
 }
 
+/// The error for a fragment that does not parse, or that breaks the protocol.
 #[cold]
 fn garbled(from: Peer) -> Error {
     error!(Intern, "a fragment from rank {} is garbled", from.0)

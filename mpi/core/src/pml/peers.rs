@@ -1,15 +1,19 @@
-//! What the engine keeps for each peer: what waits to go, and how much may be sent unasked.
+//! Per-peer state: the queue of packets that wait for the BTL, and credit-based flow control.
+//!
+//! A receiver gives each sender an equal share of `pml_unexpected_limit` as credit. Eager bytes cost
+//! credit, which the receiver returns in batches once receives have matched them. A sender that has
+//! run out falls back to rendezvous. So a receiver's memory is bounded, apart from the RTSs, yet a
+//! message whose receive is posted always gets through.
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
+use core::mem;
 use core::ops::{Index, IndexMut};
 
-use k2mpi_btl::{Peer, RemoteKey};
+use k2mpi_btl::{MatchHeader, Peer, RemoteKey};
 
-use super::RequestId;
-use super::matching::MessageId;
-use super::wire::{Control, Head, WHOLE_HEADER};
-use crate::Route;
+use super::wire::{Control, Rts};
+use super::{MessageId, RequestId, Route};
 
 const UNREACHABLE: usize = usize::MAX;
 
@@ -19,83 +23,86 @@ const MESSAGE_OVERHEAD: u32 = 192;
 /// The bytes that an unexpected message holds with no allocation, and so at no further cost.
 pub const INLINE_BYTES: usize = 40;
 
-/// The credit that pushing `bytes` takes, until a receive matches them.
+/// The credit that sending `bytes` eagerly takes, until a receive matches them.
 #[inline]
-pub const fn charge(bytes: usize) -> u32 {
+pub const fn credit_cost(bytes: usize) -> u32 {
     bytes as u32 + MESSAGE_OVERHEAD
 }
 
-impl Head {
-    /// A request to send is free, with up to [`INLINE_BYTES`], so that a sender out of credit can
-    /// always be matched. What bounds those is that each send waits for its answer.
-    pub fn charge(&self) -> u32 {
-        let pushed = self.pushed as usize;
-        if pushed <= INLINE_BYTES && self.token.is_some() { 0 } else { charge(pushed) }
+impl Rts {
+    /// An RTS with up to [`INLINE_BYTES`] is free, so that a sender without credit can always be
+    /// matched. What bounds their number is that each such send stays incomplete until its CTS.
+    pub fn credit_cost(&self) -> u32 {
+        let eager = self.eager_bytes as usize;
+        if eager <= INLINE_BYTES && self.send.is_some() { 0 } else { credit_cost(eager) }
     }
 }
 
+/// An entry in a peer's queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outgoing {
-    /// A send's head, and the bytes pushed behind it.
-    Announcement(RequestId),
-    /// The gap that a cancelled announcement has left.
-    Withdrawn,
+    /// A send's RTS, and the eager bytes that follow it.
+    Rts(RequestId),
+    /// The gap that a cancelled RTS has left.
+    Cancelled,
     Control(Control),
-    /// The answer to a send that could be put. What it says is settled when the BTL is at hand.
-    Offer {
+    /// The CTS for a sender that can put. The flush adds the remote key, since it takes the BTL to
+    /// make one, and the BTL is borrowed while a fragment is being handled.
+    RdmaCts {
         send: RequestId,
         receive: RequestId,
     },
-    /// The last word on a message that was put.
-    Confirmation {
+    /// A FIN_ACK. The receive completes when this has been sent.
+    FinAck {
         send: RequestId,
         receive: RequestId,
     },
 }
 
-/// An accepted send.
+/// A send that has had its CTS, and has bytes left to move.
 #[derive(Clone, Copy, Debug)]
-pub struct Stream {
+pub struct ClearedSend {
     pub send: RequestId,
     pub receive: RequestId,
-    /// The receive's buffer, if the bytes are to be put there.
-    pub region: Option<RemoteKey>,
+    /// The receive buffer, if the bytes are to be put by RDMA.
+    pub rkey: Option<RemoteKey>,
 }
 
-/// Where the bytes pushed behind a peer's latest head belong.
+/// Where the eager bytes that follow an RTS belong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Inflow {
+pub enum EagerTarget {
     Receive(RequestId),
     Unexpected(MessageId),
 }
 
 #[derive(Debug, Default)]
 pub struct PeerState {
-    /// The index of the BTL that reaches it; past them all if none does.
+    /// The index of the BTL that reaches the peer; out of range if none does.
     pub btl: usize,
     pub max_fragment: usize,
-    /// The longest message that goes as one whole packet.
-    pub max_whole: usize,
+    /// The longest message that is one eager fragment.
+    max_single: usize,
+    /// The most bytes of a message that are sent before its CTS.
     pub eager_limit: usize,
-    /// What this rank could push at first.
+    /// The credit that this rank started with.
     pub budget: u32,
-    /// What this rank may still push.
+    /// The credit that this rank has left for sending to the peer.
     pub credit: u32,
-    /// What the peer has earned back, but not been told of.
+    /// The credit that this rank has yet to return to the peer.
     owed: u32,
-    /// Credit goes back in sums of at least this.
-    refund_at: u32,
-    /// In order, since messages must be matched in the order of their sends.
+    /// Credit is returned once more than this is owed.
+    return_threshold: u32,
+    /// Sent in order, since MPI forbids messages to overtake.
     pub queue: VecDeque<Outgoing>,
-    /// The place of the queue's first item. Places count all that have ever been in it.
-    first_place: usize,
-    /// These yield to the queue, so that nothing waits behind a long message.
-    pub streams: VecDeque<Stream>,
-    /// Sends whose last bytes the BTL has taken, but not yet let go.
-    pub departing: Vec<RequestId>,
+    /// How many entries have ever left the queue, which gives each entry a fixed position.
+    dequeued: usize,
+    /// These move only while the queue is empty, so that nothing waits behind a long message.
+    pub cleared: VecDeque<ClearedSend>,
+    /// Sends whose last bytes the BTL has taken, but has not yet got onto the wire.
+    pub draining: Vec<RequestId>,
     pub in_backlog: bool,
-    /// With the number of bytes still to come.
-    pub inflow: Option<(Inflow, usize)>,
+    /// The target and number of the eager bytes still due from the peer's latest RTS.
+    pub eager_due: Option<(EagerTarget, usize)>,
 }
 
 impl PeerState {
@@ -106,71 +113,68 @@ impl PeerState {
         Self {
             btl: index,
             max_fragment: reach.max_fragment,
-            max_whole: eager_limit.min(reach.max_fragment - WHOLE_HEADER),
+            max_single: eager_limit.min(reach.max_fragment - size_of::<MatchHeader>()),
             eager_limit,
             budget,
             credit: budget,
-            refund_at: own_budget / 4,
+            return_threshold: own_budget / 4,
             ..Self::default()
         }
     }
 
     pub fn unreachable() -> Self {
-        Self { btl: UNREACHABLE, refund_at: u32::MAX, ..Self::default() }
+        Self { btl: UNREACHABLE, return_threshold: u32::MAX, ..Self::default() }
     }
 
-    /// The place that the next item in the queue will have.
-    pub fn next_place(&self) -> usize {
-        self.first_place.wrapping_add(self.queue.len())
+    /// The credit that would be left after sending `len` bytes now, as one eager fragment. `None` if
+    /// they are too many, would overtake the queue, or lack credit.
+    #[inline(always)]
+    pub fn credit_after_eager(&self, len: usize) -> Option<u32> {
+        if len > self.max_single || !self.queue.is_empty() {
+            return None;
+        }
+        self.credit.checked_sub(credit_cost(len))
     }
 
-    /// Removes the queue's first item.
+    /// The position that the next entry in the queue will have.
+    pub fn next_position(&self) -> usize {
+        self.dequeued.wrapping_add(self.queue.len())
+    }
+
     pub fn dequeue(&mut self) {
         self.queue.pop_front();
-        self.first_place = self.first_place.wrapping_add(1);
+        self.dequeued = self.dequeued.wrapping_add(1);
     }
 
-    /// Removes the item at `place`, and moves no other.
-    pub fn withdraw(&mut self, place: usize) {
-        self.queue[place.wrapping_sub(self.first_place)] = Outgoing::Withdrawn;
-        while self.queue.back() == Some(&Outgoing::Withdrawn) {
+    /// Removes the entry at `position` in constant time, and moves no other.
+    pub fn cancel(&mut self, position: usize) {
+        self.queue[position.wrapping_sub(self.dequeued)] = Outgoing::Cancelled;
+        while self.queue.back() == Some(&Outgoing::Cancelled) {
             self.queue.pop_back();
         }
     }
 
-    /// Notes that a message which cost this much credit has been matched, and says whether a
-    /// refund is due.
+    /// Records that a message which cost the peer `credit` has been matched. Says whether it is time
+    /// to return credit.
     #[inline(always)]
-    pub fn earn(&mut self, credit: u32) -> bool {
+    pub fn owe_credit(&mut self, credit: u32) -> bool {
         self.owed = self.owed.wrapping_add(credit);
-        self.owed > self.refund_at
+        self.owed > self.return_threshold
     }
 }
 
 #[derive(Debug)]
 pub struct Peers {
-    states: Vec<PeerState>,
-    /// The peers for which something waits to go.
+    /// By [`Peer::index`].
+    pub states: Vec<PeerState>,
+    /// The peers that have something queued or cleared.
     pub backlog: Vec<Peer>,
 }
 
 impl Peers {
-    pub fn new(states: Vec<PeerState>) -> Self {
-        Self { backlog: Vec::with_capacity(states.len()), states }
-    }
-
-    /// The peer that [`Peers::push`] would add.
+    /// The number that a new peer would get.
     pub fn next(&self) -> Peer {
         Peer(self.states.len() as u32)
-    }
-
-    pub fn push(&mut self, state: PeerState) {
-        self.states.push(state);
-    }
-
-    #[inline(always)]
-    pub fn get_mut(&mut self, peer: Peer) -> Option<&mut PeerState> {
-        self.states.get_mut(peer.index())
     }
 
     /// Queues `item`, unless it is an answer to a peer that has since been lost.
@@ -180,28 +184,22 @@ impl Peers {
         }
     }
 
-    pub fn stream(&mut self, to: Peer, stream: Stream) {
-        self.backlogged(to).streams.push_back(stream);
+    pub fn enqueue_cleared(&mut self, to: Peer, send: ClearedSend) {
+        self.backlogged(to).cleared.push_back(send);
     }
 
-    /// Like [`PeerState::earn`], and queues the refund if it is due.
+    /// Like [`PeerState::owe_credit`], and queues the credit packet when it is time to.
     #[inline(always)]
-    pub fn refund(&mut self, peer: Peer, credit: u32) {
-        if self[peer].earn(credit) {
-            let owed = core::mem::take(&mut self[peer].owed);
+    pub fn return_credit(&mut self, peer: Peer, credit: u32) {
+        if self[peer].owe_credit(credit) {
+            let owed = mem::take(&mut self[peer].owed);
             self.enqueue(peer, Outgoing::Control(Control::Credit(owed)));
         }
     }
 
-    /// Makes every peer unreachable.
-    pub fn cut_off(&mut self) {
-        self.states.fill_with(PeerState::unreachable);
-        self.backlog.clear();
-    }
-
     fn backlogged(&mut self, peer: Peer) -> &mut PeerState {
         let state = &mut self.states[peer.index()];
-        if !core::mem::replace(&mut state.in_backlog, true) {
+        if !mem::replace(&mut state.in_backlog, true) {
             self.backlog.push(peer);
         }
         state

@@ -1,4 +1,4 @@
-//! Many first-in, first-out queues, each found by its key in a hash table that grows.
+//! The hash table under tag matching: a first-in, first-out queue for each key.
 //!
 //! The caller numbers the entries, so it can remove any of them in constant time. A bucket chains
 //! only the first entry of each queue, so a long queue does not slow the search for another.
@@ -11,14 +11,14 @@ use core::{iter, mem};
 const END: u32 = u32::MAX;
 const FIRST_BUCKETS: usize = 64;
 
-/// What names a queue.
+/// The key of a queue: usually a context ID, a source and a tag.
 pub type Key = [u32; 3];
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Node<T> {
     key: Key,
     value: T,
-    /// A queue is a ring, so its last entry is the one before its first.
+    /// A queue is a circular list, so its last entry is the one before its first.
     previous: u32,
     next: u32,
     /// In a queue's first entry: the first of the next queue in the same bucket.
@@ -27,9 +27,10 @@ struct Node<T> {
 
 #[derive(Debug)]
 pub struct Queues<T> {
-    /// By the entries' numbers.
+    /// Indexed by the entries' numbers.
     nodes: Vec<Node<T>>,
-    /// A power of two of them, and at least twice as many as there are queues.
+    /// The head of each bucket's chain. Their number is a power of two, and at least twice that of
+    /// the queues.
     buckets: Vec<u32>,
     /// How many queues have entries.
     queues: usize,
@@ -44,11 +45,13 @@ struct Position {
     first: u32,
 }
 
-impl<T: Copy + Default> Queues<T> {
-    pub fn new() -> Self {
+impl<T> Default for Queues<T> {
+    fn default() -> Self {
         Self { nodes: Vec::with_capacity(8), buckets: vec![END; FIRST_BUCKETS], queues: 0 }
     }
+}
 
+impl<T: Copy + Default> Queues<T> {
     /// Whether every queue is empty.
     #[inline]
     pub fn is_empty(&self) -> bool {
@@ -105,7 +108,7 @@ impl<T: Copy + Default> Queues<T> {
         iter::successors(first, move |entry| next(entry).filter(|&it| Some(it) != first))
     }
 
-    /// Each run of 64 consecutive tags has consecutive buckets, which spares the cache.
+    /// The hash function. Each run of 64 consecutive tags has consecutive buckets, which spares the cache.
     #[inline(always)]
     fn bucket(&self, [first, second, tag]: Key) -> usize {
         const ODD: [u32; 3] = [0x85EB_CA6B, 0xC2B2_AE35, 0x9E37_79B1];
@@ -176,7 +179,7 @@ mod tests {
 
     /// The mean number of queues that a search looks at, in a table of `keys`.
     fn mean_search(keys: impl Iterator<Item = Key>) -> f64 {
-        let mut table = Queues::new();
+        let mut table = Queues::default();
         (0..).zip(keys).for_each(|(entry, key)| table.push(key, entry, ()));
         let node = |entry: u32| table.nodes.get(entry as usize);
         let chained = |&first: &u32| iter::successors(node(first), |it| node(it.chain)).count();

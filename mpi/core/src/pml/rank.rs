@@ -90,7 +90,7 @@ impl Mpi {
             // A lost peer may wait for ever for what it lacks.
             let engine = self.engine();
             all.or_else(|| {
-                engine.undelivered().filter(|_| engine.has_waited_out_loss()).cloned().map(Err)
+                engine.undelivered().filter(|_| engine.is_loss_timeout_over()).cloned().map(Err)
             })
         };
         self.wait_checking_every(Duration::from_millis(1), all_here)??;
@@ -200,19 +200,14 @@ impl Mpi {
         engine
     }
 
-    pub(crate) fn engine_lock(self) -> &'static Lock<Engine> {
+    #[inline(always)]
+    pub(super) fn engine_lock(self) -> &'static Lock<Engine> {
         &self.0.engine
     }
 
     #[inline]
     pub(crate) fn async_progress(self) -> &'static AsyncProgress {
         &self.0.async_progress
-    }
-
-    /// Tries a shortcut. Threads take none, since each would have to lock and to wake the others.
-    #[inline(always)]
-    pub(crate) fn fast_path<R>(self, work: impl FnOnce(&mut Engine) -> Option<R>) -> Option<R> {
-        self.0.engine.if_uncontended(work)
     }
 
     pub(crate) fn routes(self) -> &'static Routes {

@@ -1,151 +1,183 @@
-//! Long messages that a transport moves from buffer to buffer. [`k2mpi_btl::Direct`] has the steps.
+//! The RDMA protocol: a rendezvous in which the BTL puts the message from buffer to buffer.
+//!
+//! ```text
+//! sender                                         receiver
+//!   can_put?     |-------- RTS (can put) -------->|  match
+//!                |<------- CTS (remote key) ------|  expose the buffer
+//!   put, put ... |========== the bytes ==========>|  (its CPU does nothing)
+//!                |-------------- FIN ------------>|  retire the key
+//!   complete     |<----------- FIN_ACK -----------|  complete
+//! ```
+//!
+//! The BTL delivers the FIN only after the bytes have landed. Only the FIN_ACK tells the sender that
+//! they have, and until then the BTL may need to read the buffer again.
+//!
+//! If the receiver cannot expose its buffer, or the message would be truncated, its CTS has no key
+//! and the message goes in data packets. If the sender's BTL declines the first put, the sender
+//! says so, and gets a second CTS with no key.
 
 use core::ptr::NonNull;
 
-use k2mpi_btl::{Btl, Direct, Peer, RemoteKey};
+use k2mpi_btl::{Btl, Direct, Peer, RemoteKey, Windows};
 
-use super::link::Link;
+use super::fragment::FragmentWriter;
 use super::peers::Outgoing;
-use super::receive::Receiving;
-use super::send::{Answer, Sending};
+use super::receive::RecvRequest;
+use super::send::{Handshake, SendRequest};
 use super::wire::Control;
 use super::{Engine, Protocol, RequestId, garbled};
 use crate::{Buffer, Completion, Result};
 
 impl Engine {
-    /// Memory that a transport can move with no copy, if any has such to spare.
+    /// Memory that a BTL can move by RDMA (`MPI_Alloc_mem`), if any has such to spare.
     pub fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
         self.btls.iter_mut().find_map(|btl| btl.direct()?.allocate(len))
     }
 
-    /// The transports that move bytes by DMA.
-    pub fn dma_transports(&mut self) -> impl Iterator<Item = &mut dyn Direct> {
-        self.btls
-            .iter_mut()
-            .filter_map(|btl| btl.direct())
-            .filter_map(|it| it.is_dma().then_some(it))
-    }
-
-    /// Takes back `memory` if it came from [`Engine::allocate`], and says whether it did.
+    /// Frees `memory` if it came from [`Engine::allocate`], and says whether it did.
     pub fn free(&mut self, memory: NonNull<u8>) -> bool {
         self.dma_transports().any(|direct| direct.free(memory))
     }
+
+    /// The BTLs that move bytes with a DMA engine, and so need registered memory.
+    pub fn dma_transports(&mut self) -> impl Iterator<Item = &mut dyn Direct> {
+        let all = self.btls.iter_mut().filter_map(|btl| btl.direct());
+        all.filter_map(|it| it.is_dma().then_some(it))
+    }
+
+    /// The BTL that can open this rank's windows to RDMA, if one can.
+    pub(crate) fn windows(&mut self) -> Option<&mut dyn Windows> {
+        self.btls.iter_mut().find_map(|btl| btl.windows())
+    }
+
+    /// The BTL to `peer`, if it can put into windows and the engine has not stopped.
+    pub(crate) fn windows_of(&mut self, peer: Peer) -> Option<&mut dyn Windows> {
+        self.btls.get_mut(self.protocol.peers[peer].btl)?.windows()
+    }
 }
 
-impl Link<'_> {
+impl FragmentWriter<'_> {
+    /// Whether the BTL can put `buffer`, and finds it long enough to be worth it.
     pub fn can_put(&mut self, buffer: &Buffer) -> bool {
         let to = self.to;
         self.btl.direct().is_some_and(|btl| buffer.blocks().is_some_and(|it| btl.can_put(to, it)))
     }
 }
 
-impl Sending {
-    /// Puts what it can, and says whether it has put all, or declined to, and said so.
+impl SendRequest {
+    /// Puts as much as the BTL takes, and then sends the FIN. Says whether that, or the packet that
+    /// declines the put, has been sent; if not, the next call resumes.
     pub(super) fn put(
         &mut self,
-        link: &mut Link<'_>,
+        writer: &mut FragmentWriter<'_>,
         send: RequestId,
         receive: RequestId,
-        region: &RemoteKey,
+        rkey: &RemoteKey,
     ) -> Result<bool> {
-        let (source, direct) = (self.buffer.blocks(), link.btl.direct());
-        let (source, direct) = source.zip(direct).ok_or_else(|| garbled(link.to))?;
-        while self.sent < self.buffer.size() {
-            // SAFETY: the buffer is this send's until it ends, which is when the peer confirms.
-            match unsafe { direct.put(link.to, source, region, self.sent) }? {
-                0 if direct.declines(link.to) => {
-                    return self.end_put(
-                        link,
-                        Control::Declined { send, receive },
-                        Answer::Awaited,
-                    );
+        let (source, direct) = (self.buffer.blocks(), writer.btl.direct());
+        let (source, direct) = source.zip(direct).ok_or_else(|| garbled(writer.to))?;
+        let (last, next) = loop {
+            if self.sent >= self.buffer.size() {
+                break (Control::Fin { send, receive }, Handshake::AwaitingFinAck);
+            }
+            // SAFETY: the buffer is this send's until it completes, which is at the FIN_ACK.
+            match unsafe { direct.put(writer.to, source, rkey, self.sent) }? {
+                0 if direct.declines(writer.to) => {
+                    break (Control::PutDeclined { send, receive }, Handshake::AwaitingCts);
                 }
                 0 => return Ok(false),
-                taken => (self.sent, link.used) = (self.sent + taken, true),
+                taken => (self.sent, writer.has_sent) = (self.sent + taken, true),
             }
+        };
+        let is_sent = writer.send_control(last)?;
+        if is_sent {
+            self.handshake = next;
         }
-        self.end_put(link, Control::Landed { send, receive }, Answer::AwaitingConfirmation)
-    }
-
-    fn end_put(&mut self, link: &mut Link<'_>, outcome: Control, next: Answer) -> Result<bool> {
-        let gone = link.say(&outcome.packet())?;
-        if gone {
-            self.answer = next;
-        }
-        Ok(gone)
+        Ok(is_sent)
     }
 }
 
 impl Protocol {
-    /// Answers a send that could be put: with the receive's buffer, if that can be opened. If it
-    /// is open already, the sender has declined it, and it is closed.
-    pub(super) fn offer(
+    /// The CTS for a sender that can put: with a remote key, if the receive buffer can be exposed.
+    /// If it is exposed already, the sender has declined to put, and the key is retired instead.
+    pub(super) fn rdma_cts(
         &mut self,
-        link: &mut Link<'_>,
+        writer: &mut FragmentWriter<'_>,
         send: RequestId,
         id: RequestId,
     ) -> Result<Control> {
-        let receive = self.requests.receive(id).ok_or_else(|| garbled(link.to))?;
+        let receive = self.requests.receive(id).ok_or_else(|| garbled(writer.to))?;
         let fits = receive.size <= receive.buffer.size() as u64;
-        let region = receive.buffer.blocks().filter(|_| fits).and_then(|target| {
-            if receive.exposed {
-                link.btl.direct()?.retire(link.to, target);
+        let rkey = receive.buffer.blocks().filter(|_| fits).and_then(|target| {
+            if receive.is_exposed {
+                receive.retire_key(writer.btl, writer.to);
                 return None;
             }
-            // SAFETY: the buffer is this receive's until it ends, which is after `confirm`, or the
-            // loss of the peer. Any other failure meanwhile ends the job.
-            unsafe { link.btl.direct()?.expose(link.to, target) }
+            // SAFETY: the buffer is this receive's until it completes, which is after the FIN or
+            // the loss of the peer. Any other failure meanwhile aborts the job.
+            unsafe { writer.btl.direct()?.expose(writer.to, target) }
         });
-        receive.exposed = region.is_some();
-        Ok(Control::Accept { send, receive: id, region })
+        receive.is_exposed = rkey.is_some();
+        Ok(Control::Cts { send, receive: id, rkey })
     }
 
-    pub(super) fn on_landed(&mut self, from: Peer, send: RequestId, id: RequestId) -> Result<()> {
-        self.exposed_to(from, id)?.exposed = false;
-        self.peers.enqueue(from, Outgoing::Confirmation { send, receive: id });
+    pub(super) fn on_fin(&mut self, from: Peer, send: RequestId, id: RequestId) -> Result<()> {
+        self.expect_exposed(from, id)?.is_exposed = false;
+        self.peers.enqueue(from, Outgoing::FinAck { send, receive: id });
         Ok(())
     }
 
-    pub(super) fn on_declined(&mut self, from: Peer, send: RequestId, id: RequestId) -> Result<()> {
-        self.exposed_to(from, id)?;
-        self.peers.enqueue(from, Outgoing::Offer { send, receive: id });
+    pub(super) fn on_put_declined(
+        &mut self,
+        from: Peer,
+        send: RequestId,
+        id: RequestId,
+    ) -> Result<()> {
+        self.expect_exposed(from, id)?;
+        self.peers.enqueue(from, Outgoing::RdmaCts { send, receive: id });
         Ok(())
     }
 
-    fn exposed_to(&mut self, from: Peer, id: RequestId) -> Result<&mut Receiving> {
-        let expected = |it: &&mut Receiving| it.exposed && it.from == Some(from);
+    /// The receive that a packet names. It must be exposed to the packet's sender.
+    fn expect_exposed(&mut self, from: Peer, id: RequestId) -> Result<&mut RecvRequest> {
+        let expected = |it: &&mut RecvRequest| it.is_exposed && it.from == Some(from);
         self.requests.receive(id).filter(expected).ok_or_else(|| garbled(from))
     }
 
-    /// Tells the sender that all has landed, and if there was room to, ends the receive.
-    pub(super) fn confirm(
+    /// Sends the FIN_ACK and completes the receive, if the BTL has room. Says whether it had.
+    pub(super) fn send_fin_ack(
         &mut self,
-        link: &mut Link<'_>,
+        writer: &mut FragmentWriter<'_>,
         send: RequestId,
         id: RequestId,
     ) -> Result<bool> {
-        if !link.say(&Control::Confirmed(send).packet())? {
-            return Ok(false);
+        let is_sent = writer.send_control(Control::FinAck(send))?;
+        if is_sent {
+            self.complete_put(writer.btl, writer.to, id);
         }
-        self.finish_put(link.btl, link.to, id);
-        Ok(true)
+        Ok(is_sent)
     }
 
-    /// Ends a receive whose bytes have all landed.
-    pub(super) fn finish_put(&mut self, btl: &mut dyn Btl, from: Peer, id: RequestId) {
-        let receive = self.requests.receive(id).expect("a receive lasts until it is confirmed");
-        if let Some((direct, target)) = btl.direct().zip(receive.buffer.blocks()) {
-            direct.retire(from, target);
-        }
+    /// Completes a receive whose FIN has come.
+    pub(super) fn complete_put(&mut self, btl: &mut dyn Btl, from: Peer, id: RequestId) {
+        let receive = self.requests.receive(id).expect("a receive lasts until its FIN_ACK");
+        receive.retire_key(btl, from);
         let status = receive.envelope.status(receive.size);
         self.requests.complete(id, status.into());
     }
 
-    pub(super) fn on_confirmed(&mut self, from: Peer, id: RequestId) -> Result<()> {
-        let send = self.requests.send(id);
-        send.filter(|it| it.to == from && it.answer == Answer::AwaitingConfirmation)
-            .ok_or_else(|| garbled(from))?;
-        self.end_send(id, Completion::default());
+    pub(super) fn on_fin_ack(&mut self, from: Peer, id: RequestId) -> Result<()> {
+        self.expect_send(from, id, Handshake::AwaitingFinAck)?;
+        self.complete_send(id, Completion::default());
         Ok(())
+    }
+}
+
+impl RecvRequest {
+    /// Closes the buffer to puts by `from`, and lets the CPU see what has landed.
+    pub(super) fn retire_key(&self, btl: &mut dyn Btl, from: Peer) {
+        if let Some((direct, target)) = btl.direct().zip(self.buffer.blocks()) {
+            direct.retire(from, target);
+        }
     }
 }

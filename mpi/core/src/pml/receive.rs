@@ -1,49 +1,36 @@
-//! The receiving half of the protocols.
+//! The receiver's side of the eager and rendezvous protocols, and the dispatch of incoming packets.
+//!
+//! A new receive takes the oldest unexpected message that it matches, or else is posted. An incoming
+//! eager message or RTS takes the oldest posted receive that it matches, or else becomes an
+//! unexpected message. Either way the pair meets in [`Protocol::on_match`], which queues the CTS.
 
 use core::time::Duration;
 
 use k2mpi_btl::{DataHeader, Fragment, Peer, Sink};
 use smallvec::SmallVec;
 
-use super::matching::{Indexed, MessageId};
-use super::peers::{INLINE_BYTES, Inflow, Outgoing, charge};
+use super::matching::UnexpectedMessage;
+use super::peers::{EagerTarget, Outgoing, credit_cost};
 use super::request_table::Operation;
-use super::wire::{Control, Head, Packet};
-use super::{Engine, Envelope, Protocol, RequestId, garbled};
+use super::wire::{Control, Packet, Rts};
+use super::{Engine, Envelope, MessageId, Protocol, RequestId, garbled};
 use crate::{Buffer, Completion, Error, Result, Status, error};
 
+/// A receive in flight.
 #[derive(Debug)]
-pub(super) struct Receiving {
+pub(super) struct RecvRequest {
     pub buffer: Buffer,
-    /// The pattern at first; once matched, the message's own.
+    /// The pattern at first; once matched, the message's own envelope.
     pub envelope: Envelope,
-    /// The peer that the pattern names.
-    pub awaited: Option<Peer>,
-    /// Known once matched.
+    /// The peer that the pattern names. `None` for `MPI_ANY_SOURCE`.
+    source: Option<Peer>,
+    /// The sender, once matched.
     pub from: Option<Peer>,
+    /// The size of the message, once matched.
     pub size: u64,
-    /// Whether the sender may be putting into the buffer.
-    pub exposed: bool,
+    /// Whether the sender holds a remote key to the buffer, and so may be putting into it.
+    pub is_exposed: bool,
     received: u64,
-}
-
-/// A message that came before its receive.
-#[derive(Debug)]
-pub(super) struct Early {
-    pub from: Peer,
-    pub head: Head,
-    /// What has arrived of the pushed bytes. Those of a one-line message need no allocation.
-    bytes: SmallVec<[u8; INLINE_BYTES]>,
-}
-
-impl Indexed for Early {
-    fn envelope(&self) -> Envelope {
-        self.head.envelope
-    }
-
-    fn send(&self) -> Option<(Peer, RequestId)> {
-        Some((self.from, self.head.token?))
-    }
 }
 
 impl Engine {
@@ -60,16 +47,22 @@ impl Engine {
             return self.receive_claimed(message, buffer);
         }
         match from.map(|peer| (peer, self.check_reachable(peer))) {
-            Some((peer, Err(error))) => return self.refuse(peer, pattern, error),
+            Some((peer, Err(error))) => return self.receive_unreachable(peer, pattern, error),
             Some(_) => {}
             None => self.losses.idle = Duration::ZERO,
         }
         Ok(self.protocol.post(from, pattern, || buffer.clone()))
     }
 
-    /// A receive from a lost peer starts, and fails, just as if it had been posted before the loss.
+    /// A receive from a lost peer starts and then fails, as if it had been posted before the loss.
+    /// For a peer that is unreachable for any other reason, the call itself fails.
     #[cold]
-    fn refuse(&mut self, from: Peer, envelope: Envelope, error: Error) -> Result<RequestId> {
+    fn receive_unreachable(
+        &mut self,
+        from: Peer,
+        envelope: Envelope,
+        error: Error,
+    ) -> Result<RequestId> {
         if self.loss_of(from).is_none() {
             return Err(error);
         }
@@ -77,94 +70,80 @@ impl Engine {
         Ok(self.protocol.requests.insert(|| Operation::Done(completion)))
     }
 
-    /// Describes the message that a receive with `pattern` would get now.
+    /// Describes the unexpected message that a receive with `pattern` would get (`MPI_Iprobe`).
     pub(crate) fn probe(&mut self, pattern: Envelope) -> Option<Status> {
-        let message = self.protocol.probe(pattern)?;
-        let Head { envelope, size, .. } = self.protocol.unexpected.get(message).head;
-        Some(envelope.status(size))
+        self.protocol.probe(pattern).map(|(_, status)| status)
     }
 
-    /// Like [`Engine::probe`], but keeps the message for [`Engine::receive_claimed`].
+    /// Like [`Engine::probe`], and reserves the message for [`Engine::receive_claimed`]
+    /// (`MPI_Improbe`).
     #[inline]
     pub(crate) fn claim(&mut self, pattern: Envelope) -> Option<(MessageId, Status)> {
-        let message = self.protocol.probe(pattern)?;
-        let unexpected = &mut self.protocol.unexpected;
-        unexpected.claim(message);
-        let Head { envelope, size, .. } = unexpected.get(message).head;
-        Some((message, envelope.status(size)))
+        self.protocol.probe(pattern).inspect(|it| self.protocol.unexpected.claim(it.0))
     }
 
-    /// Who sent a message that was claimed.
+    /// The sender of a message that was claimed.
     pub(crate) fn sender_of(&mut self, message: MessageId) -> Peer {
         self.protocol.unexpected.get(message).from
     }
 
-    /// Starts to receive a message that was claimed.
+    /// Starts to receive a message that was claimed (`MPI_Imrecv`).
     pub(crate) fn receive_claimed(
         &mut self,
         message: MessageId,
         buffer: &Buffer,
     ) -> Result<RequestId> {
-        let Early { from, head, bytes } = self.protocol.unexpected.remove(message);
+        let UnexpectedMessage { from, rts, bytes } = self.protocol.unexpected.remove(message);
+        // A message that arrived whole can be received even if its sender is lost.
         if let Err(error) = self.check_reachable(from)
-            && (self.failure.is_some() || (bytes.len() as u64) < head.size || head.puttable)
+            && (self.failure.is_some() || (bytes.len() as u64) < rts.size || rts.can_put)
         {
-            return self.refuse(from, head.envelope, error);
+            return self.receive_unreachable(from, rts.envelope, error);
         }
-        let id = self.protocol.open_receive(None, head.envelope, || buffer.clone());
-        self.protocol.start_receiving(id, from, head, &bytes);
-        self.flush_now()?;
-        Ok(id)
-    }
-}
-
-impl Envelope {
-    #[inline]
-    pub(crate) fn status(self, size: u64) -> Status {
-        Status { source: self.source, tag: self.tag, size, cancelled: false }
+        let id = self.protocol.new_receive(None, rts.envelope, || buffer.clone());
+        self.protocol.on_match(id, from, rts, &bytes);
+        self.flush_now().map(|()| id)
     }
 }
 
 impl Protocol {
     /// Finds an unexpected message. A task that finds none is woken when one may have come.
     #[inline]
-    fn probe(&mut self, pattern: Envelope) -> Option<MessageId> {
-        let found = self.unexpected.find(pattern);
-        if found.is_none() {
+    fn probe(&mut self, pattern: Envelope) -> Option<(MessageId, Status)> {
+        let Some(message) = self.unexpected.find(pattern) else {
             self.requests.note_probe(pattern.context);
-        }
-        found
+            return None;
+        };
+        let Rts { envelope, size, .. } = self.unexpected.get(message).rts;
+        Some((message, envelope.status(size)))
     }
 
-    /// Acts on a fragment. Whatever must be said in answer joins the backlog.
+    /// Handles an incoming fragment. Its BTL is borrowed meanwhile, so any answer is only queued.
     #[inline(always)]
-    pub(super) fn deliver(&mut self, Fragment { from, bytes }: Fragment<'_>) -> Result<()> {
-        match Packet::parse_whole(bytes) {
-            Some((envelope, bytes)) => self.on_whole(from, envelope, bytes),
-            None => self.deliver_any(from, bytes),
+    pub(super) fn on_fragment(&mut self, Fragment { from, bytes }: Fragment<'_>) -> Result<()> {
+        match Packet::parse_eager(bytes) {
+            Some((envelope, bytes)) => self.on_eager(from, envelope, bytes),
+            None => self.on_packet(from, bytes),
         }
     }
 
     #[inline(never)]
-    fn deliver_any(&mut self, from: Peer, bytes: &[u8]) -> Result<()> {
-        match Packet::parse(bytes).ok_or_else(|| garbled(from))? {
-            Packet::Whole(envelope, bytes) => self.on_whole(from, envelope, bytes),
-            Packet::Head(head, bytes) => self.on_head(from, head, bytes),
-            Packet::Data(None, bytes) => self.on_pushed(from, bytes),
-            Packet::Data(Some(id), bytes) => self.on_data(from, id, bytes),
-            Packet::Control(Control::Accept { send, receive, region }) => {
-                self.on_accept(from, send, receive, region)
-            }
-            Packet::Control(Control::Declined { send, receive }) => {
-                self.on_declined(from, send, receive)
-            }
-            Packet::Control(Control::Landed { send, receive }) => {
-                self.on_landed(from, send, receive)
-            }
-            Packet::Control(Control::Confirmed(send)) => self.on_confirmed(from, send),
-            Packet::Control(Control::Cancel(send)) => self.on_cancel(from, send),
-            Packet::Control(Control::Cancelled(send)) => self.on_cancelled(from, send),
-            Packet::Control(Control::Credit(more)) => {
+    fn on_packet(&mut self, from: Peer, bytes: &[u8]) -> Result<()> {
+        let control = match Packet::parse(bytes).ok_or_else(|| garbled(from))? {
+            Packet::Eager(envelope, bytes) => return self.on_eager(from, envelope, bytes),
+            Packet::Rts(rts, bytes) => return self.on_rts(from, rts, bytes),
+            Packet::Data(None, bytes) => return self.on_eager_data(from, bytes),
+            Packet::Data(Some(id), bytes) => return self.on_data(from, id, bytes),
+            Packet::Control(control) => control,
+        };
+        match control {
+            Control::Cts { send, receive, rkey } => self.on_cts(from, send, receive, rkey),
+            Control::Fin { send, receive } => self.on_fin(from, send, receive),
+            Control::FinAck(send) => self.on_fin_ack(from, send),
+            Control::PutDeclined { send, receive } => self.on_put_declined(from, send, receive),
+            Control::Cancel(send) => self.on_cancel(from, send),
+            Control::CancelAck(send) => self.on_cancel_ack(from, send),
+            Control::Credit(more) => {
                 let credit = &mut self.peers[from].credit;
                 *credit = credit.checked_add(more).ok_or_else(|| garbled(from))?;
                 Ok(())
@@ -172,29 +151,31 @@ impl Protocol {
         }
     }
 
+    /// `buffer` is a closure so that the buffer is built in the table, rather than copied there.
     #[inline(always)]
-    fn open_receive(
+    fn new_receive(
         &mut self,
-        awaited: Option<Peer>,
+        source: Option<Peer>,
         envelope: Envelope,
         buffer: impl FnOnce() -> Buffer,
     ) -> RequestId {
         self.requests.insert(
             #[inline(always)]
             || {
-                Operation::Receive(Receiving {
+                Operation::Receive(RecvRequest {
                     buffer: buffer(),
                     envelope,
-                    awaited,
+                    source,
                     from: None,
                     size: 0,
-                    exposed: false,
+                    is_exposed: false,
                     received: 0,
                 })
             },
         )
     }
 
+    /// Posts a receive that no unexpected message matches.
     #[inline(always)]
     pub(super) fn post(
         &mut self,
@@ -202,148 +183,152 @@ impl Protocol {
         pattern: Envelope,
         buffer: impl FnOnce() -> Buffer,
     ) -> RequestId {
-        let id = self.open_receive(from, pattern, buffer);
+        let id = self.new_receive(from, pattern, buffer);
         self.posted.post(pattern, id);
         id
     }
 
     #[inline(always)]
-    fn on_whole(&mut self, from: Peer, envelope: Envelope, bytes: &[u8]) -> Result<()> {
-        let (size, pushed) = (bytes.len() as u64, bytes.len() as u32);
-        let head = || Head { envelope, size, pushed, token: None, puttable: false };
+    fn on_eager(&mut self, from: Peer, envelope: Envelope, bytes: &[u8]) -> Result<()> {
+        // In the rarer cases, it is handled as an RTS that holds all the bytes and needs no CTS.
+        let (size, eager_bytes) = (bytes.len() as u64, bytes.len() as u32);
+        let rts = || Rts { envelope, size, eager_bytes, send: None, can_put: false };
         match self.posted.take(envelope) {
             Some(id) => match self.requests.receive(id) {
-                Some(Receiving { buffer, .. }) if bytes.len() <= buffer.size() => {
+                Some(RecvRequest { buffer, .. }) if bytes.len() <= buffer.size() => {
                     buffer.write(0, bytes);
                     self.requests.complete(id, envelope.status(size).into());
-                    self.peers.refund(from, charge(bytes.len()));
+                    self.peers.return_credit(from, credit_cost(bytes.len()));
                 }
-                _ => self.start_receiving(id, from, head(), bytes),
+                _ => self.on_match(id, from, rts(), bytes),
             },
-            None => self.keep(from, head(), bytes),
+            None => self.on_unexpected(from, rts(), bytes),
         }
         Ok(())
     }
 
-    fn on_head(&mut self, from: Peer, head: Head, bytes: &[u8]) -> Result<()> {
-        if self.peers[from].inflow.is_some() {
+    fn on_rts(&mut self, from: Peer, rts: Rts, bytes: &[u8]) -> Result<()> {
+        if self.peers[from].eager_due.is_some() {
             return Err(garbled(from));
         }
-        match self.posted.take(head.envelope) {
-            Some(id) => self.start_receiving(id, from, head, bytes),
-            None => self.keep(from, head, bytes),
+        match self.posted.take(rts.envelope) {
+            Some(id) => self.on_match(id, from, rts, bytes),
+            None => self.on_unexpected(from, rts, bytes),
         }
         Ok(())
     }
 
-    /// Files a message that no receive takes yet, of which `bytes` have come so far.
+    /// Queues a message that no posted receive matches, of which `bytes` have come so far.
     #[inline(never)]
-    fn keep(&mut self, from: Peer, head: Head, bytes: &[u8]) {
-        let early = Early { from, head, bytes: SmallVec::from_slice(bytes) };
-        let message = self.unexpected.file(early);
-        self.requests.wake_probers(head.envelope.context);
-        self.expect_pushed(from, Inflow::Unexpected(message), head.pushed as usize - bytes.len());
+    fn on_unexpected(&mut self, from: Peer, rts: Rts, bytes: &[u8]) {
+        let message = UnexpectedMessage { from, rts, bytes: SmallVec::from_slice(bytes) };
+        let target = EagerTarget::Unexpected(self.unexpected.insert(message));
+        self.requests.wake_probers(rts.envelope.context);
+        self.expect_eager(from, target, rts.eager_bytes as usize - bytes.len());
     }
 
-    /// Joins a receive to the message that it matched, of which `bytes` have come so far.
+    /// Joins the receive `id` to the message that it matched, of which `bytes` have come so far.
     #[inline(never)]
-    fn start_receiving(&mut self, id: RequestId, from: Peer, head: Head, bytes: &[u8]) {
-        self.peers.refund(from, head.charge());
-        if let Some(send) = head.token {
-            let answer = match head.puttable {
-                true => Outgoing::Offer { send, receive: id },
-                false => Outgoing::Control(Control::Accept { send, receive: id, region: None }),
+    fn on_match(&mut self, id: RequestId, from: Peer, rts: Rts, bytes: &[u8]) {
+        self.peers.return_credit(from, rts.credit_cost());
+        if let Some(send) = rts.send {
+            let cts = match rts.can_put {
+                true => Outgoing::RdmaCts { send, receive: id },
+                false => Outgoing::Control(Control::Cts { send, receive: id, rkey: None }),
             };
-            self.peers.enqueue(from, answer);
+            self.peers.enqueue(from, cts);
         }
-        self.expect_pushed(from, Inflow::Receive(id), head.pushed as usize - bytes.len());
+        self.expect_eager(from, EagerTarget::Receive(id), rts.eager_bytes as usize - bytes.len());
         let receive = self.requests.receive(id).expect("only receives are posted");
-        (receive.envelope, receive.from, receive.size) = (head.envelope, Some(from), head.size);
+        (receive.envelope, receive.from, receive.size) = (rts.envelope, Some(from), rts.size);
         if let Some(completion) = receive.store(bytes) {
             self.requests.complete(id, completion);
         }
     }
 
     #[inline]
-    fn expect_pushed(&mut self, from: Peer, inflow: Inflow, bytes: usize) {
+    fn expect_eager(&mut self, from: Peer, target: EagerTarget, bytes: usize) {
         if bytes > 0 {
-            self.peers[from].inflow = Some((inflow, bytes));
+            self.peers[from].eager_due = Some((target, bytes));
         }
     }
 
-    fn on_pushed(&mut self, from: Peer, bytes: &[u8]) -> Result<()> {
-        let inflow = self.peers[from].inflow.take().filter(|&(_, due)| bytes.len() <= due);
-        let (inflow, due) = inflow.ok_or_else(|| garbled(from))?;
-        self.expect_pushed(from, inflow, due - bytes.len());
-        match inflow {
-            Inflow::Receive(id) => return self.on_data(from, id, bytes),
-            Inflow::Unexpected(message) => {
-                self.unexpected.get(message).bytes.extend_from_slice(bytes)
-            }
+    fn on_eager_data(&mut self, from: Peer, bytes: &[u8]) -> Result<()> {
+        let expected = self.peers[from].eager_due.take().filter(|&(_, due)| bytes.len() <= due);
+        let (target, due) = expected.ok_or_else(|| garbled(from))?;
+        self.expect_eager(from, target, due - bytes.len());
+        match target {
+            EagerTarget::Receive(id) => return self.on_data(from, id, bytes),
+            EagerTarget::Unexpected(id) => self.unexpected.get(id).bytes.extend_from_slice(bytes),
         }
         Ok(())
     }
 
     fn on_data(&mut self, from: Peer, id: RequestId, bytes: &[u8]) -> Result<()> {
-        let fits = |it: &&mut Receiving| bytes.len() as u64 <= it.size - it.received;
-        let receive = self.fed_by(from, id).filter(fits).ok_or_else(|| garbled(from))?;
+        let fits = |it: &&mut RecvRequest| bytes.len() as u64 <= it.size - it.received;
+        let receive = self.data_receive(from, id).filter(fits).ok_or_else(|| garbled(from))?;
         if let Some(completion) = receive.store(bytes) {
             self.requests.complete(id, completion);
         }
         Ok(())
     }
 
-    /// The receive `id`, if it takes its bytes from the fragments of `from`.
+    /// The receive `id`, if it expects data packets from `from`.
     #[inline]
-    fn fed_by(&mut self, from: Peer, id: RequestId) -> Option<&mut Receiving> {
-        self.requests.receive(id).filter(|it| it.from == Some(from) && !it.exposed)
+    fn data_receive(&mut self, from: Peer, id: RequestId) -> Option<&mut RecvRequest> {
+        self.requests.receive(id).filter(|it| it.from == Some(from) && !it.is_exposed)
     }
 
-    fn named_by(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut Receiving> {
-        let Packet::Data(id, _) = Packet::parse(docket)? else { return None };
-        self.fed_by(from, id?)
+    fn named_receive(&mut self, from: Peer, header: &DataHeader) -> Option<&mut RecvRequest> {
+        let Packet::Data(id, _) = Packet::parse(header)? else { return None };
+        self.data_receive(from, id?)
     }
 
-    /// Drops a message whose sender has thought better of it, unless it is already matched.
+    /// Drops the unexpected message of a cancelled send. If it has been matched, the send goes on.
     fn on_cancel(&mut self, from: Peer, send: RequestId) -> Result<()> {
-        if self.peers[from].inflow.is_some() {
+        if self.peers[from].eager_due.is_some() {
             return Err(garbled(from));
         }
         if let Some(message) = self.unexpected.find_send(from, send) {
             self.unexpected.claim(message);
-            let early = self.unexpected.remove(message);
-            self.peers.refund(from, early.head.charge());
-            self.peers.enqueue(from, Outgoing::Control(Control::Cancelled(send)));
+            self.peers.return_credit(from, self.unexpected.remove(message).rts.credit_cost());
+            self.peers.enqueue(from, Outgoing::Control(Control::CancelAck(send)));
         }
         Ok(())
     }
 
-    /// Withdraws a receive that is not matched yet.
-    pub(super) fn withdraw(&mut self, id: RequestId, completion: Completion) {
-        if let Some(Receiving { from: None, .. }) = self.requests.receive(id) {
-            self.posted.withdraw(id);
+    /// Ends `id` with `completion`, if it is a posted receive that nothing has matched.
+    pub(super) fn cancel_receive(&mut self, id: RequestId, completion: Completion) {
+        if let Some(RecvRequest { from: None, .. }) = self.requests.receive(id) {
+            self.posted.remove(id);
             self.requests.complete(id, completion);
         }
     }
 }
 
-/// A receive still ends in `on_data`, with what is left of its last fragment.
+/// Lets a stream BTL, such as tcp, read a data packet straight into the receive buffer. The receive
+/// still completes in `on_data`, with what is left of its last fragment.
 impl Sink for Protocol {
-    fn room(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
-        let Receiving { buffer, received, size, .. } = self.named_by(from, docket)?;
+    fn room(&mut self, from: Peer, header: &DataHeader) -> Option<&mut [u8]> {
+        let RecvRequest { buffer, received, size, .. } = self.named_receive(from, header)?;
         let due = usize::try_from(*received).ok()?..usize::try_from(*size).ok()?;
         // SAFETY: the buffer is lent to this receive.
         unsafe { buffer.as_mut_slice() }?.get_mut(due)
     }
 
-    fn advance(&mut self, from: Peer, docket: &DataHeader, len: usize) {
-        self.named_by(from, docket).expect("it had room").received += len as u64;
+    fn advance(&mut self, from: Peer, header: &DataHeader, len: usize) {
+        self.named_receive(from, header).expect("it had room").received += len as u64;
     }
 }
 
-impl Receiving {
-    /// Takes the message's next bytes, and if they are its last, says how the receive ended.
-    /// Those beyond the buffer are dropped.
+impl RecvRequest {
+    /// The sender, unless this is an unmatched wildcard receive.
+    pub fn peer(&self) -> Option<Peer> {
+        self.from.or(self.source)
+    }
+
+    /// Unpacks the message's next bytes, and returns the completion if they are its last. Bytes
+    /// beyond the buffer are dropped, which is a truncation error.
     #[inline]
     fn store(&mut self, bytes: &[u8]) -> Option<Completion> {
         let room = self.buffer.size() as u64;

@@ -97,7 +97,7 @@ impl Engine {
         &mut self,
         open: impl FnOnce() -> Result<Box<dyn Btl>>,
     ) -> Result<Vec<u8>> {
-        self.check()?;
+        self.check_running()?;
         if self.remote.btl.is_none() {
             self.btls.push(metered(open()?, self.tally.as_ref()));
         }
@@ -108,7 +108,7 @@ impl Engine {
 
     /// The peer called `name`. A process that is new becomes a peer, by the addresses in `blob`.
     pub(crate) fn add_remote_proc(&mut self, name: ProcName, blob: &[u8]) -> Result<Peer> {
-        self.check()?;
+        self.check_running()?;
         if let Some(known) = self.routes.own_rank(name).or(self.remote.peers.get(&name).copied()) {
             return Ok(known);
         }
@@ -126,7 +126,7 @@ impl Engine {
 
     /// An unreachable peer, which stands for the regions of a persistent window in a group.
     pub(crate) fn placeholder_peer(&mut self) -> Result<Peer> {
-        self.check()?;
+        self.check_running()?;
         let name = ProcName { job: 0, rank: 0 };
         let proc = || Proc { node: "a persistent window".into(), module: 0, route: None };
         Ok(self.remote.peers.get(&name).copied().unwrap_or_else(|| self.append_peer(name, proc())))
@@ -134,7 +134,7 @@ impl Engine {
 
     fn append_peer(&mut self, name: ProcName, proc: Proc) -> Peer {
         let peer = self.protocol.peers.next();
-        self.protocol.peers.push(PeerState::new(proc.route.as_ref(), self.routes.budget));
+        self.protocol.peers.states.push(PeerState::new(proc.route.as_ref(), self.routes.budget));
         self.remote.peers.insert(name, peer);
         let (communicators, has_finalized, children) = Default::default();
         let remote = RemoteProc { name, proc, communicators, has_finalized, children };

@@ -48,7 +48,7 @@ impl Request {
         let status = match self.0 {
             State::Running(mpi, id) => mpi.fast_path(
                 #[inline(always)]
-                |it| it.try_take(id),
+                |it| it.protocol.requests.take_success(id),
             )?,
             State::Done(Completion { status, error: None }) => status,
             State::Done(_) => return None,

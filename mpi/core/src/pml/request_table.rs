@@ -7,8 +7,8 @@ use core::mem;
 
 use k2mpi_btl::Peer;
 
-use super::receive::Receiving;
-use super::send::Sending;
+use super::receive::RecvRequest;
+use super::send::SendRequest;
 use super::task::{Scheduler, Spawned, WaitList};
 use crate::{Completion, Status};
 
@@ -18,8 +18,8 @@ pub struct RequestId(pub(super) u32);
 
 #[derive(Debug)]
 pub(super) enum Operation {
-    Send(Sending),
-    Receive(Receiving),
+    Send(SendRequest),
+    Receive(RecvRequest),
     Task(Spawned),
     /// Work that is done elsewhere, by a device or a BTL.
     External,
@@ -90,7 +90,7 @@ impl Requests {
 
     /// `None` unless `id` is a send in flight, as an ID from a peer may not be.
     #[inline]
-    pub fn send(&mut self, id: RequestId) -> Option<&mut Sending> {
+    pub fn send(&mut self, id: RequestId) -> Option<&mut SendRequest> {
         match &mut self.entries.get_mut(id.0 as usize)?.operation {
             Operation::Send(send) => Some(send),
             _ => None,
@@ -107,7 +107,7 @@ impl Requests {
 
     /// `None` unless `id` is a receive in flight.
     #[inline]
-    pub fn receive(&mut self, id: RequestId) -> Option<&mut Receiving> {
+    pub fn receive(&mut self, id: RequestId) -> Option<&mut RecvRequest> {
         match &mut self.entries.get_mut(id.0 as usize)?.operation {
             Operation::Receive(receive) => Some(receive),
             _ => None,

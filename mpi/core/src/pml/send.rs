@@ -1,47 +1,56 @@
-//! The sending half of the protocols.
+//! The sender's side of the eager and rendezvous protocols.
+//!
+//! A send that is one eager fragment goes straight to the BTL. Any other becomes a [`SendRequest`],
+//! whose RTS joins the peer's queue. [`Engine::flush`] feeds the BTLs from those queues, both at once
+//! and from progress, and is the only place that sends control packets.
 
-use k2mpi_btl::{Btl, MIN_FRAGMENT, Peer, RemoteKey};
+use k2mpi_btl::{MIN_FRAGMENT, Peer, RemoteKey};
 use zerocopy::IntoBytes;
 
-use super::link::Link;
-use super::peers::{INLINE_BYTES, Outgoing, Stream, charge};
+use super::fragment::{FragmentWriter, pack};
+use super::peers::{ClearedSend, INLINE_BYTES, Outgoing, credit_cost};
 use super::request_table::Operation;
-use super::wire::{Control, Head, WHOLE_HEADER, WholeHeader, data_header};
+use super::wire::{Control, Rts, data_header, match_header};
 use super::{Engine, Envelope, Protocol, RequestId, garbled};
 use crate::{Buffer, Completion, Result};
 
 /// When a send may complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
-    /// As soon as its buffer may be reused.
+    /// As soon as its buffer may be reused (`MPI_Send`).
     Standard,
-    /// Not before a receive has matched it.
+    /// Not before a receive has matched it (`MPI_Ssend`).
     Synchronous,
 }
 
+/// A send in flight.
 #[derive(Debug)]
-pub(super) struct Sending {
+pub(super) struct SendRequest {
     pub to: Peer,
     pub envelope: Envelope,
     pub buffer: Buffer,
     mode: Mode,
-    /// Its announcement's place in the peer's queue.
-    place: usize,
-    /// How many bytes go without waiting; known once the head has gone.
-    pushed: Option<usize>,
+    /// The position of its RTS in the peer's queue.
+    position: usize,
+    /// How many bytes go before the CTS. `None` until the RTS has been sent.
+    eager_bytes: Option<usize>,
+    /// How many bytes the BTL has taken.
     pub sent: usize,
-    pub answer: Answer,
-    pub is_departing: bool,
+    pub handshake: Handshake,
+    /// Whether it is among the peer's [draining](super::PeerState::draining) sends.
+    pub is_draining: bool,
 }
 
+/// How far a send's exchange with its receiver has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Answer {
-    NotAsked,
-    Awaited,
-    /// The receive that matched.
-    Given(RequestId),
-    /// All has been put, but may not have landed.
-    AwaitingConfirmation,
+pub(super) enum Handshake {
+    /// The RTS has not been sent, or asked for no CTS.
+    None,
+    AwaitingCts,
+    /// The CTS has come, from this receive.
+    Cleared(RequestId),
+    /// The FIN has been sent, but the bytes may not have landed.
+    AwaitingFinAck,
 }
 
 impl Engine {
@@ -59,10 +68,11 @@ impl Engine {
         if mode == Mode::Standard && bytes.is_some_and(|it| self.sendi(to, envelope, it)) {
             return Ok(None);
         }
-        self.send_whole_or_in_steps(to, envelope, buffer, mode)
+        self.send_eager_or_queue(to, envelope, buffer, mode)
     }
 
-    fn send_whole_or_in_steps(
+    /// Tries one eager fragment, for a buffer with gaps or a BTL whose `sendi` has declined.
+    fn send_eager_or_queue(
         &mut self,
         to: Peer,
         envelope: Envelope,
@@ -70,86 +80,93 @@ impl Engine {
         mode: Mode,
     ) -> Result<Option<RequestId>> {
         let peer = &mut self.protocol.peers[to];
-        let size = buffer.size();
+        let (header, size) = (match_header(envelope), buffer.size());
         if let Some(btl) = self.btls.get_mut(peer.btl)
             && mode == Mode::Standard
-            && size <= peer.max_whole
-            && charge(size) <= peer.credit
-            && peer.queue.is_empty()
+            && let Some(credit) = peer.credit_after_eager(size)
+            && (header.len() + size <= MIN_FRAGMENT
+                || header.len() + size <= btl.fragment_limit(to))
         {
-            match send_whole(&mut **btl, to, envelope, buffer) {
+            match pack(&mut **btl, to, &header, buffer, 0..size) {
                 Ok(true) => {
-                    peer.credit -= charge(size);
-                    return Ok((!btl.is_drained(to)).then(|| self.protocol.await_departure(to)));
+                    peer.credit = credit;
+                    return Ok((!btl.is_drained(to)).then(|| self.protocol.await_drain(to)));
                 }
                 Ok(false) => {}
                 Err(error) => return Err(self.fail(error)),
             }
         }
-        self.send_in_steps(to, envelope, buffer, mode)
+        self.queue_send(to, envelope, buffer, mode).map(Some)
     }
 
     #[inline(never)]
-    fn send_in_steps(
+    fn queue_send(
         &mut self,
         to: Peer,
         envelope: Envelope,
         buffer: &Buffer,
         mode: Mode,
-    ) -> Result<Option<RequestId>> {
+    ) -> Result<RequestId> {
         self.check_reachable(to)?;
         let peer = &self.protocol.peers[to];
-        if peer.credit < charge(buffer.size().min(peer.eager_limit)) {
-            // A rank that only sends has not looked at the credit that came back.
-            self.guarded(Self::poll_links)?;
+        if peer.credit < credit_cost(buffer.size().min(peer.eager_limit)) {
+            // A rank that only sends has not yet read the credit that came back.
+            self.stop_on_error(Self::poll_btls)?;
             self.check_reachable(to)?;
         }
-        let (buffer, answer) = (buffer.clone(), Answer::NotAsked);
-        let send = Sending {
+        let send = SendRequest {
             to,
             envelope,
-            buffer,
+            buffer: buffer.clone(),
             mode,
-            place: self.protocol.peers[to].next_place(),
-            pushed: None,
+            position: self.protocol.peers[to].next_position(),
+            eager_bytes: None,
             sent: 0,
-            answer,
-            is_departing: false,
+            handshake: Handshake::None,
+            is_draining: false,
         };
         self.protocol.sends += 1;
         let id = self.protocol.requests.insert(|| Operation::Send(send));
-        self.protocol.peers.enqueue(to, Outgoing::Announcement(id));
-        self.flush_now()?;
-        Ok(Some(id))
+        self.protocol.peers.enqueue(to, Outgoing::Rts(id));
+        self.flush_now().map(|()| id)
     }
 
-    /// Sends what it can of the backlog, and says whether anything went.
+    /// Flushes the backlog outside progress, so that what was just queued need not wait for it.
+    #[inline]
+    pub(super) fn flush_now(&mut self) -> Result<()> {
+        if !self.protocol.peers.backlog.is_empty() {
+            self.stop_on_error(Self::flush)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the BTLs as much of the backlog as they have room for, and says whether they took any.
     pub(super) fn flush(&mut self) -> Result<bool> {
-        let (mut moved, mut next) = (false, 0);
+        let (mut has_sent, mut next) = (false, 0);
         while let Some(&to) = self.protocol.peers.backlog.get(next) {
             let peer = &self.protocol.peers[to];
-            let btl = &mut *self.btls[peer.btl];
-            let mut link = Link { btl, to, max_fragment: peer.max_fragment, used: false };
-            if self.protocol.flush(&mut link)? {
+            let (btl, max_fragment) = (&mut *self.btls[peer.btl], peer.max_fragment);
+            let mut writer = FragmentWriter { btl, to, max_fragment, has_sent: false };
+            if self.protocol.flush_peer(&mut writer)? {
                 self.protocol.peers[to].in_backlog = false;
                 self.protocol.peers.backlog.swap_remove(next);
             } else {
                 next += 1;
             }
-            moved |= link.used;
+            has_sent |= writer.has_sent;
         }
-        Ok(moved)
+        Ok(has_sent)
     }
 
-    /// Completes the sends that their BTLs have let go of, and says whether there were any.
-    pub(super) fn complete_departed(&mut self) -> bool {
+    /// Completes the sends whose BTLs have drained, and says whether there were any.
+    pub(super) fn complete_drained(&mut self) -> bool {
         let (before, mut next) = (self.protocol.sends, 0);
-        while let Some(&to) = self.protocol.departing.get(next) {
+        while let Some(&to) = self.protocol.draining.get(next) {
             if self.btls[self.protocol.peers[to].btl].is_drained(to) {
-                while let Some(send) = self.protocol.peers[to].departing.pop() {
-                    self.protocol.end_send(send, Completion::default());
+                while let Some(send) = self.protocol.peers[to].draining.pop() {
+                    self.protocol.complete_send(send, Completion::default());
                 }
-                self.protocol.departing.swap_remove(next);
+                self.protocol.draining.swap_remove(next);
             } else {
                 next += 1;
             }
@@ -158,31 +175,17 @@ impl Engine {
     }
 }
 
-#[inline]
-fn send_whole(btl: &mut dyn Btl, to: Peer, envelope: Envelope, buffer: &Buffer) -> Result<bool> {
-    let len = WHOLE_HEADER + buffer.size();
-    if len > MIN_FRAGMENT && len > btl.fragment_limit(to) {
-        return Ok(false);
-    }
-    let Some(room) = btl.reserve(to, len)? else { return Ok(false) };
-    let (header, payload) = room.split_at_mut(WHOLE_HEADER);
-    header.copy_from_slice(WholeHeader::new(envelope).as_bytes());
-    buffer.read(0, payload);
-    btl.commit(to)?;
-    Ok(true)
-}
-
-impl Sending {
-    /// Sends the bytes up to `end` in fragments, and says whether all of them went.
-    fn pour(
+impl SendRequest {
+    /// Sends the bytes up to `end` as data packets, and says whether the BTL took them all.
+    fn send_data(
         &mut self,
-        link: &mut Link<'_>,
+        writer: &mut FragmentWriter<'_>,
         end: usize,
         receive: Option<RequestId>,
     ) -> Result<bool> {
         let header = data_header(receive);
         while self.sent < end {
-            match link.emit(header.as_bytes(), &self.buffer, self.sent..end)? {
+            match writer.send(&header, &self.buffer, self.sent..end)? {
                 Some(len) => self.sent += len,
                 None => return Ok(false),
             }
@@ -192,151 +195,164 @@ impl Sending {
 }
 
 impl Protocol {
-    /// Sends what waits for one peer, and says whether all of it went.
-    fn flush(&mut self, link: &mut Link<'_>) -> Result<bool> {
-        while let Some(&item) = self.peers[link.to].queue.front() {
-            let gone = match item {
-                Outgoing::Announcement(id) => self.announce(link, id)?,
-                Outgoing::Withdrawn => true,
-                Outgoing::Control(control) => link.say(&control.packet())?,
-                Outgoing::Offer { send, receive } => {
-                    self.peers[link.to].queue[0] =
-                        Outgoing::Control(self.offer(link, send, receive)?);
+    /// Sends one peer's queue and then its cleared sends, and says whether the BTL took it all.
+    fn flush_peer(&mut self, writer: &mut FragmentWriter<'_>) -> Result<bool> {
+        let to = writer.to;
+        while let Some(&item) = self.peers[to].queue.front() {
+            let is_sent = match item {
+                Outgoing::Rts(id) => self.send_rts(writer, id)?,
+                Outgoing::Cancelled => true,
+                Outgoing::Control(control) => writer.send_control(control)?,
+                Outgoing::RdmaCts { send, receive } => {
+                    // It replaces the entry, so that a full BTL cannot make it expose twice.
+                    self.peers[to].queue[0] =
+                        Outgoing::Control(self.rdma_cts(writer, send, receive)?);
                     continue;
                 }
-                Outgoing::Confirmation { send, receive } => self.confirm(link, send, receive)?,
+                Outgoing::FinAck { send, receive } => self.send_fin_ack(writer, send, receive)?,
             };
-            if !gone {
+            if !is_sent {
                 return Ok(false);
             }
-            self.peers[link.to].dequeue();
+            self.peers[to].dequeue();
         }
-        while let Some(&Stream { send: id, receive, region }) = self.peers[link.to].streams.front()
-        {
+        while let Some(&ClearedSend { send: id, receive, rkey }) = self.peers[to].cleared.front() {
             let send = self.requests.send(id).expect("a send leaves its queue before it ends");
-            match region {
-                Some(region) if send.put(link, id, receive, &region)? => {}
-                None if send.pour(link, send.buffer.size(), Some(receive))? => {
-                    self.finish_send(link, id)
+            match rkey {
+                Some(rkey) if send.put(writer, id, receive, &rkey)? => {}
+                None if send.send_data(writer, send.buffer.size(), Some(receive))? => {
+                    self.complete_when_drained(writer, id)
                 }
                 _ => return Ok(false),
             }
-            self.peers[link.to].streams.pop_front();
+            self.peers[to].cleared.pop_front();
         }
         Ok(true)
     }
 
-    /// Sends a message's head and the bytes pushed behind it, and says whether all of that went.
-    fn announce(&mut self, link: &mut Link<'_>, id: RequestId) -> Result<bool> {
+    /// Chooses a send's protocol, and sends its RTS and eager bytes. Says whether the BTL took them
+    /// all; if not, the next call resumes.
+    fn send_rts(&mut self, writer: &mut FragmentWriter<'_>, id: RequestId) -> Result<bool> {
         let send = self.requests.send(id).expect("a send leaves its queue before it ends");
-        let peer = &mut self.peers[link.to];
-        let pushed = match send.pushed {
-            Some(pushed) => pushed,
+        let peer = &mut self.peers[writer.to];
+        let eager = match send.eager_bytes {
+            Some(eager) => eager,
             None => {
-                let size = send.buffer.size();
-                let puttable = link.can_put(&send.buffer);
-                let wished = size.min(peer.eager_limit);
-                let pushes = !puttable && charge(wished) <= peer.credit;
-                // Even without credit, a tiny message goes whole: its receive then needs no round trip.
-                let pushed = if pushes || !puttable && size <= INLINE_BYTES { wished } else { 0 };
-                let asks = send.mode == Mode::Synchronous || pushed < size || !pushes;
-                let (envelope, token) = (send.envelope, asks.then_some(id));
-                let head =
-                    Head { envelope, size: size as u64, pushed: pushed as u32, token, puttable };
-                // A long message's head goes alone, so that it is answered while the push goes on.
-                let enclosed = if pushed < size { 0..0 } else { 0..pushed };
-                let Some(len) = link.emit(head.header().as_bytes(), &send.buffer, enclosed)? else {
+                let (envelope, size) = (send.envelope, send.buffer.size());
+                let can_put = writer.can_put(&send.buffer);
+                let most = size.min(peer.eager_limit);
+                let is_eager = !can_put && credit_cost(most) <= peer.credit;
+                // Even without credit a tiny message goes whole, so its receive needs no round trip.
+                let eager = if is_eager || !can_put && size <= INLINE_BYTES { most } else { 0 };
+                let needs_cts = send.mode == Mode::Synchronous || eager < size || !is_eager;
+                let (eager_bytes, waiting) = (eager as u32, needs_cts.then_some(id));
+                let rts = Rts { envelope, size: size as u64, eager_bytes, send: waiting, can_put };
+                // A long message's RTS goes alone, so that its round trip overlaps the eager bytes.
+                let enclosed = if eager < size { 0..0 } else { 0..eager };
+                let Some(len) = writer.send(rts.header().as_bytes(), &send.buffer, enclosed)?
+                else {
                     return Ok(false);
                 };
-                peer.credit -= head.charge();
-                send.answer = if asks { Answer::Awaited } else { Answer::NotAsked };
+                peer.credit -= rts.credit_cost();
+                send.handshake = if needs_cts { Handshake::AwaitingCts } else { Handshake::None };
                 send.sent = len;
-                *send.pushed.insert(pushed)
+                *send.eager_bytes.insert(eager)
             }
         };
-        if !send.pour(link, pushed, None)? {
+        if !send.send_data(writer, eager, None)? {
             return Ok(false);
         }
-        match send.answer {
-            Answer::NotAsked => self.finish_send(link, id),
-            Answer::Awaited | Answer::AwaitingConfirmation => {}
-            Answer::Given(receive) => {
-                self.peers.stream(link.to, Stream { send: id, receive, region: None })
+        match send.handshake {
+            Handshake::None => self.complete_when_drained(writer, id),
+            Handshake::AwaitingCts | Handshake::AwaitingFinAck => {}
+            // The CTS came before the last eager byte had gone.
+            Handshake::Cleared(receive) => {
+                self.peers.enqueue_cleared(writer.to, ClearedSend { send: id, receive, rkey: None })
             }
         }
         Ok(true)
     }
 
-    fn finish_send(&mut self, link: &Link<'_>, id: RequestId) {
-        if link.btl.is_drained(link.to) {
-            self.end_send(id, Completion::default());
+    /// Completes a send whose last byte the BTL has taken. If the BTL still needs polling to get that
+    /// out, the send waits, since the program might make no further call.
+    fn complete_when_drained(&mut self, writer: &FragmentWriter<'_>, id: RequestId) {
+        if writer.btl.is_drained(writer.to) {
+            self.complete_send(id, Completion::default());
         } else if let Some(send) = self.requests.send(id) {
-            send.is_departing = true;
-            self.note_departing(link.to, id);
+            send.is_draining = true;
+            self.note_draining(writer.to, id);
         }
     }
 
-    fn note_departing(&mut self, to: Peer, send: RequestId) {
-        let departing = &mut self.peers[to].departing;
-        if departing.is_empty() {
-            self.departing.push(to);
-        }
-        departing.push(send);
+    /// The same for an eager fragment, which has no request yet.
+    #[cold]
+    fn await_drain(&mut self, to: Peer) -> RequestId {
+        let send = self.requests.insert(|| Operation::External);
+        self.sends += 1;
+        self.note_draining(to, send);
+        send
     }
 
-    pub(super) fn end_send(&mut self, id: RequestId, completion: Completion) {
+    fn note_draining(&mut self, to: Peer, send: RequestId) {
+        let draining = &mut self.peers[to].draining;
+        if draining.is_empty() {
+            self.draining.push(to);
+        }
+        draining.push(send);
+    }
+
+    pub(super) fn complete_send(&mut self, id: RequestId, completion: Completion) {
         self.sends -= 1;
         self.requests.complete(id, completion);
     }
 
-    /// A request that completes when a BTL has let go of what it was given.
-    #[cold]
-    fn await_departure(&mut self, to: Peer) -> RequestId {
-        let send = self.requests.insert(|| Operation::External);
-        self.sends += 1;
-        self.note_departing(to, send);
-        send
-    }
-
-    pub(super) fn on_accept(
+    pub(super) fn on_cts(
         &mut self,
         from: Peer,
         id: RequestId,
         receive: RequestId,
-        region: Option<RemoteKey>,
+        rkey: Option<RemoteKey>,
     ) -> Result<()> {
-        let send = self.awaiting_answer(from, id)?;
-        send.answer = Answer::Given(receive);
-        if send.pushed == Some(send.sent) {
-            self.peers.stream(from, Stream { send: id, receive, region });
+        let send = self.expect_send(from, id, Handshake::AwaitingCts)?;
+        send.handshake = Handshake::Cleared(receive);
+        // Otherwise `send_rts` does this, once the eager bytes have gone.
+        if send.eager_bytes == Some(send.sent) {
+            self.peers.enqueue_cleared(from, ClearedSend { send: id, receive, rkey });
         }
         Ok(())
     }
 
-    pub(super) fn on_cancelled(&mut self, from: Peer, id: RequestId) -> Result<()> {
-        let send = self.awaiting_answer(from, id)?;
-        if send.pushed != Some(send.sent) {
+    pub(super) fn on_cancel_ack(&mut self, from: Peer, id: RequestId) -> Result<()> {
+        let send = self.expect_send(from, id, Handshake::AwaitingCts)?;
+        if send.eager_bytes != Some(send.sent) {
             return Err(garbled(from));
         }
-        self.end_send(id, Completion::CANCELLED);
+        self.complete_send(id, Completion::CANCELLED);
         Ok(())
     }
 
-    fn awaiting_answer(&mut self, from: Peer, id: RequestId) -> Result<&mut Sending> {
+    /// The send that a packet names. It must be to the packet's sender, and at that `stage`.
+    pub(super) fn expect_send(
+        &mut self,
+        from: Peer,
+        id: RequestId,
+        stage: Handshake,
+    ) -> Result<&mut SendRequest> {
         let send = self.requests.send(id);
-        send.filter(|it| it.to == from && it.answer == Answer::Awaited).ok_or_else(|| garbled(from))
+        send.filter(|it| it.to == from && it.handshake == stage).ok_or_else(|| garbled(from))
     }
 
-    /// Withdraws a send that has not left, or asks the receiver to drop one that is not matched.
+    /// Cancels a send whose RTS is still queued, or asks the receiver to drop an unanswered RTS.
     pub(super) fn cancel_send(&mut self, id: RequestId) {
-        let Some(&mut Sending { to, place, pushed, answer, .. }) = self.requests.send(id) else {
-            return;
-        };
-        if pushed.is_none() {
-            self.peers[to].withdraw(place);
-            self.end_send(id, Completion::CANCELLED);
-        } else if answer == Answer::Awaited {
-            self.peers.enqueue(to, Outgoing::Control(Control::Cancel(id)));
+        match self.requests.send(id) {
+            Some(&mut SendRequest { to, position, eager_bytes: None, .. }) => {
+                self.peers[to].cancel(position);
+                self.complete_send(id, Completion::CANCELLED);
+            }
+            Some(&mut SendRequest { to, handshake: Handshake::AwaitingCts, .. }) => {
+                self.peers.enqueue(to, Outgoing::Control(Control::Cancel(id)));
+            }
+            _ => {}
         }
     }
 }

@@ -192,7 +192,7 @@ impl Engine {
                 self.advance(id);
             }
         }
-        self.check()
+        self.check_running()
     }
 
     fn advance(&mut self, id: RequestId) {

@@ -2,7 +2,8 @@
 
 use core::time::Duration;
 
-use super::{Demand, Engine, Mpi, RequestId};
+use super::progress::Demand;
+use super::{Engine, Mpi, RequestId};
 use crate::idle::{Idle, LONGEST_SLEEP};
 use crate::{Completion, Result};
 
@@ -90,7 +91,7 @@ impl Mpi {
     pub fn progress(self) -> Result<bool> {
         let mut engine = self.engine();
         let mut progress = engine.progress();
-        if engine.has_waited_out_loss() {
+        if engine.is_loss_timeout_over() {
             progress = progress.map(|busy| busy | engine.expire_wildcards(&self.contexts()));
         }
         self.async_progress().note_poll();

@@ -1,83 +1,77 @@
-//! What a fragment says. Every field is little-endian, and the same on 32 and 64 bits.
+//! The wire format: the packet in each BTL fragment. [The PML](super) shows the protocols.
 //!
-//! A short message is one [`Packet::Whole`]. Any other starts with a [`Packet::Head`], and its first
-//! `pushed` bytes follow at once. If the head has a token, the receiver answers with
-//! [`Control::Accept`] when it has matched the message, and only then is the rest sent: as
-//! [`Packet::Data`], or by a put that [`Control::Landed`] follows and [`Control::Confirmed`] answers.
-//! A sender that finds that it cannot put after all says [`Control::Declined`], and is accepted anew.
+//! Every packet starts with a word that gives its kind. Fields are little-endian, and the same on
+//! 32 and 64 bits. Packets name requests by their IDs, so only eager messages and RTSs are matched.
 
-use k2mpi_btl::{MatchHeader, RemoteKey};
+use k2mpi_btl::{DataHeader, MatchHeader, RemoteKey};
 use smallvec::SmallVec;
 use zerocopy::little_endian::{I32, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{Envelope, RequestId};
 
-/// The length of the header of a [`Packet::Whole`].
-pub const WHOLE_HEADER: usize = size_of::<WholeHeader>();
-
-/// A fragment, parsed.
+/// A parsed fragment, and the message bytes in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Packet<'a> {
-    Whole(Envelope, &'a [u8]),
-    Head(Head, &'a [u8]),
-    /// The next bytes for a receive; without one, of those pushed behind the latest head.
+    /// A whole message behind its match header.
+    Eager(Envelope, &'a [u8]),
+    Rts(Rts, &'a [u8]),
+    /// The next bytes for the receive that a CTS named. With no receive, they continue the eager
+    /// bytes of the sender's latest RTS.
     Data(Option<RequestId>, &'a [u8]),
     Control(Control),
 }
 
-/// The announcement of a message.
+/// Request to send: the header of any message that is not one [`Packet::Eager`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Head {
+pub struct Rts {
     pub envelope: Envelope,
     pub size: u64,
-    pub pushed: u32,
-    /// The send, if it waits for an answer.
-    pub token: Option<RequestId>,
-    /// Whether the sender could put it, given the receive's buffer.
-    pub puttable: bool,
+    /// How many of the message's first bytes follow without waiting for a CTS.
+    pub eager_bytes: u32,
+    /// The send that waits for the CTS. `None` for an eager message in several fragments.
+    pub send: Option<RequestId>,
+    /// Whether the sender can put the message by RDMA, given a remote key.
+    pub can_put: bool,
 }
 
-/// A packet without payload.
+/// A packet without message bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {
-    Accept {
-        send: RequestId,
-        receive: RequestId,
-        region: Option<RemoteKey>,
-    },
-    Landed {
-        send: RequestId,
-        receive: RequestId,
-    },
-    Declined {
-        send: RequestId,
-        receive: RequestId,
-    },
-    Confirmed(RequestId),
-    /// The peer may push this many more bytes.
+    /// Clear to send: `receive` has matched. With a remote key, the sender is to put by RDMA.
+    Cts { send: RequestId, receive: RequestId, rkey: Option<RemoteKey> },
+    /// FIN: the sender has put the whole message. It arrives after those bytes have landed.
+    Fin { send: RequestId, receive: RequestId },
+    /// FIN_ACK: the receiver has the whole message, so the send is complete.
+    FinAck(RequestId),
+    /// The sender cannot put after all, and wants another CTS with no remote key.
+    PutDeclined { send: RequestId, receive: RequestId },
+    /// Returns this much credit to the sender.
     Credit(u32),
+    /// Asks the receiver to drop a send's RTS. If that is already matched, the CTS is the answer.
     Cancel(RequestId),
-    Cancelled(RequestId),
+    /// The receiver has dropped it.
+    CancelAck(RequestId),
 }
 
 mod kind {
-    pub const WHOLE: u32 = 1;
-    pub const HEAD: u32 = 2;
+    pub const EAGER: u32 = 1;
+    pub const RTS: u32 = 2;
     pub const DATA: u32 = 3;
-    pub const ACCEPT: u32 = 4;
+    pub const CTS: u32 = 4;
     pub const CREDIT: u32 = 5;
     pub const CANCEL: u32 = 6;
-    pub const CANCELLED: u32 = 7;
-    pub const PUTTABLE_HEAD: u32 = 8;
-    pub const LANDED: u32 = 9;
-    pub const CONFIRMED: u32 = 10;
-    pub const DECLINED: u32 = 11;
+    pub const CANCEL_ACK: u32 = 7;
+    pub const RDMA_RTS: u32 = 8;
+    pub const FIN: u32 = 9;
+    pub const FIN_ACK: u32 = 10;
+    pub const PUT_DECLINED: u32 = 11;
 }
 
+/// The fields of a [`MatchHeader`].
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct WholeHeader {
+struct MatchFields {
     kind: U32,
     context: U32,
     source: I32,
@@ -86,38 +80,27 @@ pub struct WholeHeader {
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct HeadHeader {
-    start: WholeHeader,
+pub struct RtsHeader {
+    start: MatchFields,
     size: U64,
-    pushed: U32,
-    token: U32,
+    eager_bytes: U32,
+    send: U32,
 }
 
-const NO_TOKEN: u32 = u32::MAX;
+const NO_REQUEST: u32 = u32::MAX;
 
-fn token(word: U32) -> Option<RequestId> {
-    (word != NO_TOKEN).then(|| RequestId(word.get()))
+fn decode_id(word: U32) -> Option<RequestId> {
+    (word != NO_REQUEST).then(|| RequestId(word.get()))
 }
 
-fn token_word(token: Option<RequestId>) -> U32 {
-    token.map_or(NO_TOKEN, |id| id.0).into()
+fn encode_id(id: Option<RequestId>) -> U32 {
+    id.map_or(NO_REQUEST, |id| id.0).into()
 }
 
-impl WholeHeader {
+impl MatchFields {
     #[inline]
-    pub fn new(envelope: Envelope) -> Self {
-        let Envelope { context, source, tag } = envelope;
-        Self {
-            kind: kind::WHOLE.into(),
-            context: context.into(),
-            source: source.into(),
-            tag: tag.into(),
-        }
-    }
-
-    #[inline(always)]
-    pub fn label(envelope: Envelope) -> MatchHeader {
-        zerocopy::transmute!(Self::new(envelope))
+    fn new(kind: u32, Envelope { context, source, tag }: Envelope) -> Self {
+        Self { kind: kind.into(), context: context.into(), source: source.into(), tag: tag.into() }
     }
 
     #[inline]
@@ -126,94 +109,99 @@ impl WholeHeader {
     }
 }
 
-impl Head {
-    pub fn header(&self) -> HeadHeader {
-        let kind = if self.puttable { kind::PUTTABLE_HEAD } else { kind::HEAD };
-        HeadHeader {
-            start: WholeHeader { kind: kind.into(), ..WholeHeader::new(self.envelope) },
+/// The header of a [`Packet::Eager`].
+#[inline(always)]
+pub fn match_header(envelope: Envelope) -> MatchHeader {
+    zerocopy::transmute!(MatchFields::new(kind::EAGER, envelope))
+}
+
+/// The header of a [`Packet::Data`].
+pub fn data_header(receive: Option<RequestId>) -> DataHeader {
+    zerocopy::transmute!([kind::DATA.into(), encode_id(receive)])
+}
+
+impl Rts {
+    pub fn header(&self) -> RtsHeader {
+        let kind = if self.can_put { kind::RDMA_RTS } else { kind::RTS };
+        RtsHeader {
+            start: MatchFields::new(kind, self.envelope),
             size: self.size.into(),
-            pushed: self.pushed.into(),
-            token: token_word(self.token),
+            eager_bytes: self.eager_bytes.into(),
+            send: encode_id(self.send),
         }
+    }
+
+    fn parse(fragment: &[u8]) -> Option<(Self, &[u8])> {
+        let (header, payload) = RtsHeader::read_from_prefix(fragment).ok()?;
+        let rts = Self {
+            envelope: header.start.envelope(),
+            size: header.size.get(),
+            eager_bytes: header.eager_bytes.get(),
+            send: decode_id(header.send),
+            can_put: header.start.kind == kind::RDMA_RTS,
+        };
+        let eager = u64::from(rts.eager_bytes);
+        let can_finish = eager == rts.size || eager < rts.size && rts.send.is_some();
+        (can_finish && payload.len() as u64 <= eager).then_some((rts, payload))
     }
 }
 
-pub fn data_header(receive: Option<RequestId>) -> [U32; 2] {
-    [kind::DATA.into(), token_word(receive)]
-}
-
 impl Control {
-    pub fn packet(self) -> SmallVec<[u8; 44]> {
+    /// Three words, and in a CTS perhaps the remote key.
+    pub fn encode(self) -> SmallVec<[u8; 44]> {
         let words = match self {
-            Self::Accept { send, receive, .. } => [kind::ACCEPT, send.0, receive.0],
-            Self::Landed { send, receive } => [kind::LANDED, send.0, receive.0],
-            Self::Declined { send, receive } => [kind::DECLINED, send.0, receive.0],
-            Self::Confirmed(send) => [kind::CONFIRMED, send.0, 0],
+            Self::Cts { send, receive, .. } => [kind::CTS, send.0, receive.0],
+            Self::Fin { send, receive } => [kind::FIN, send.0, receive.0],
+            Self::FinAck(send) => [kind::FIN_ACK, send.0, 0],
+            Self::PutDeclined { send, receive } => [kind::PUT_DECLINED, send.0, receive.0],
             Self::Credit(bytes) => [kind::CREDIT, bytes, 0],
             Self::Cancel(send) => [kind::CANCEL, send.0, 0],
-            Self::Cancelled(send) => [kind::CANCELLED, send.0, 0],
+            Self::CancelAck(send) => [kind::CANCEL_ACK, send.0, 0],
         };
         let mut packet = SmallVec::from_slice(words.map(U32::new).as_bytes());
-        if let Self::Accept { region: Some(region), .. } = self {
-            packet.extend_from_slice(&region);
+        if let Self::Cts { rkey: Some(rkey), .. } = self {
+            packet.extend_from_slice(&rkey);
         }
         packet
+    }
+
+    fn parse(fragment: &[u8]) -> Option<Self> {
+        let ([kind, first, second], rest) = <[U32; 3]>::read_from_prefix(fragment).ok()?;
+        let (send, receive) = (RequestId(first.get()), RequestId(second.get()));
+        Some(match (kind.get(), rest) {
+            (kind::CTS, []) => Self::Cts { send, receive, rkey: None },
+            (kind::CTS, rkey) => Self::Cts { send, receive, rkey: Some(rkey.try_into().ok()?) },
+            (kind::FIN, []) => Self::Fin { send, receive },
+            (kind::FIN_ACK, []) => Self::FinAck(send),
+            (kind::PUT_DECLINED, []) => Self::PutDeclined { send, receive },
+            (kind::CREDIT, []) => Self::Credit(first.get()),
+            (kind::CANCEL, []) => Self::Cancel(send),
+            (kind::CANCEL_ACK, []) => Self::CancelAck(send),
+            _ => return None,
+        })
     }
 }
 
 impl<'a> Packet<'a> {
-    /// The parts of a [`Packet::Whole`], without the cost of considering other kinds.
+    /// The parts of a [`Packet::Eager`], without the cost of considering other kinds.
     #[inline]
-    pub fn parse_whole(fragment: &'a [u8]) -> Option<(Envelope, &'a [u8])> {
-        let (header, payload) = WholeHeader::read_from_prefix(fragment).ok()?;
-        (header.kind == kind::WHOLE).then(|| (header.envelope(), payload))
+    pub fn parse_eager(fragment: &'a [u8]) -> Option<(Envelope, &'a [u8])> {
+        let (header, payload) = MatchFields::read_from_prefix(fragment).ok()?;
+        (header.kind == kind::EAGER).then(|| (header.envelope(), payload))
     }
 
     /// `None` if the fragment is garbled.
     #[inline]
     pub fn parse(fragment: &'a [u8]) -> Option<Self> {
-        let ([kind, first], rest) = <[U32; 2]>::read_from_prefix(fragment).ok()?;
-        let id = RequestId(first.get());
-        Some(match kind.get() {
-            kind::WHOLE => Self::parse_whole(fragment).map(|(to, bytes)| Self::Whole(to, bytes))?,
-            kind::HEAD | kind::PUTTABLE_HEAD => {
-                let (header, payload) = HeadHeader::read_from_prefix(fragment).ok()?;
-                let head = Head {
-                    envelope: header.start.envelope(),
-                    size: header.size.get(),
-                    pushed: header.pushed.get(),
-                    token: token(header.token),
-                    puttable: kind == kind::PUTTABLE_HEAD,
-                };
-                let pushed = u64::from(head.pushed);
-                let can_finish = pushed == head.size || pushed < head.size && head.token.is_some();
-                (can_finish && payload.len() as u64 <= pushed)
-                    .then_some(Self::Head(head, payload))?
+        let ([kind, receive], rest) = <[U32; 2]>::read_from_prefix(fragment).ok()?;
+        match kind.get() {
+            kind::EAGER => Self::parse_eager(fragment).map(|(to, bytes)| Self::Eager(to, bytes)),
+            kind::RTS | kind::RDMA_RTS => {
+                Rts::parse(fragment).map(|(it, bytes)| Self::Rts(it, bytes))
             }
-            kind::DATA => Self::Data(token(first), rest),
-            kind::ACCEPT => {
-                let (receive, region) = U32::read_from_prefix(rest).ok()?;
-                let region = if region.is_empty() { None } else { Some(region.try_into().ok()?) };
-                Self::Control(Control::Accept {
-                    send: id,
-                    receive: RequestId(receive.get()),
-                    region,
-                })
-            }
-            kind::LANDED => {
-                let receive = RequestId(U32::read_from_bytes(rest).ok()?.get());
-                Self::Control(Control::Landed { send: id, receive })
-            }
-            kind::DECLINED => {
-                let receive = RequestId(U32::read_from_bytes(rest).ok()?.get());
-                Self::Control(Control::Declined { send: id, receive })
-            }
-            kind::CONFIRMED => Self::Control(Control::Confirmed(id)),
-            kind::CREDIT => Self::Control(Control::Credit(first.get())),
-            kind::CANCEL => Self::Control(Control::Cancel(id)),
-            kind::CANCELLED => Self::Control(Control::Cancelled(id)),
-            _ => return None,
-        })
+            kind::DATA => Some(Self::Data(decode_id(receive), rest)),
+            _ => Control::parse(fragment).map(Self::Control),
+        }
     }
 }
 
@@ -222,53 +210,49 @@ mod tests {
     use super::*;
 
     const ENVELOPE: Envelope = Envelope { context: 8, source: 3, tag: 0x0102 };
-    const HEAD: Head = Head {
-        envelope: ENVELOPE,
-        size: 1 << 32,
-        pushed: 2,
-        token: Some(RequestId(9)),
-        puttable: false,
-    };
+    const SEND: Option<RequestId> = Some(RequestId(9));
+    const RTS: Rts =
+        Rts { envelope: ENVELOPE, size: 1 << 32, eager_bytes: 2, send: SEND, can_put: false };
 
     #[test]
     fn headers_are_these_bytes() {
-        let whole = b"\x01\0\0\0\x08\0\0\0\x03\0\0\0\x02\x01\0\0hi";
-        assert_eq!(WholeHeader::new(ENVELOPE).as_bytes(), &whole[..16]);
-        assert_eq!(Packet::parse(whole), Some(Packet::Whole(ENVELOPE, b"hi")));
+        let eager = b"\x01\0\0\0\x08\0\0\0\x03\0\0\0\x02\x01\0\0hi";
+        assert_eq!(match_header(ENVELOPE), eager[..16]);
+        assert_eq!(Packet::parse(eager), Some(Packet::Eager(ENVELOPE, b"hi")));
 
-        let head =
+        let rts =
             b"\x02\0\0\0\x08\0\0\0\x03\0\0\0\x02\x01\0\0\0\0\0\0\x01\0\0\0\x02\0\0\0\x09\0\0\0h";
-        assert_eq!(HEAD.header().as_bytes(), &head[..32]);
-        assert_eq!(Packet::parse(head), Some(Packet::Head(HEAD, b"h")));
+        assert_eq!(RTS.header().as_bytes(), &rts[..32]);
+        assert_eq!(Packet::parse(rts), Some(Packet::Rts(RTS, b"h")));
 
         let data = b"\x03\0\0\0\xFF\xFF\xFF\xFFi";
-        assert_eq!(data_header(None).as_bytes(), &data[..8]);
+        assert_eq!(data_header(None), data[..8]);
         assert_eq!(Packet::parse(data), Some(Packet::Data(None, b"i")));
     }
 
     #[test]
-    fn controls_survive_the_trip() {
+    fn control_packets_are_read_back() {
         let (send, receive) = (RequestId(1), RequestId(2));
         for control in [
-            Control::Accept { send, receive, region: None },
-            Control::Accept { send, receive, region: Some([5; 32]) },
-            Control::Landed { send, receive },
-            Control::Declined { send, receive },
-            Control::Confirmed(send),
+            Control::Cts { send, receive, rkey: None },
+            Control::Cts { send, receive, rkey: Some([5; 32]) },
+            Control::Fin { send, receive },
+            Control::FinAck(send),
+            Control::PutDeclined { send, receive },
             Control::Credit(7),
             Control::Cancel(send),
-            Control::Cancelled(send),
+            Control::CancelAck(send),
         ] {
-            assert_eq!(Packet::parse(&control.packet()), Some(Packet::Control(control)));
+            assert_eq!(Packet::parse(&control.encode()), Some(Packet::Control(control)));
         }
     }
 
     #[test]
     fn cut_off_unknown_and_inconsistent_fragments_are_garbled() {
-        assert_eq!(Packet::parse(&HEAD.header().as_bytes()[..31]), None);
+        assert_eq!(Packet::parse(&RTS.header().as_bytes()[..31]), None);
         assert_eq!(Packet::parse(&[99; 16]), None);
-        assert_eq!(Packet::parse(Head { token: None, ..HEAD }.header().as_bytes()), None);
-        assert_eq!(Packet::parse(Head { size: 1, ..HEAD }.header().as_bytes()), None);
-        assert_eq!(Packet::parse(&[HEAD.header().as_bytes(), b"three"].concat()), None);
+        assert_eq!(Packet::parse(Rts { send: None, ..RTS }.header().as_bytes()), None);
+        assert_eq!(Packet::parse(Rts { size: 1, ..RTS }.header().as_bytes()), None);
+        assert_eq!(Packet::parse(&[RTS.header().as_bytes(), b"three"].concat()), None);
     }
 }

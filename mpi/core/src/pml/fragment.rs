@@ -1,0 +1,61 @@
+//! Cuts a message into one BTL's fragments. All packets but the fast path's leave through here.
+
+use core::ops::Range;
+
+use k2mpi_btl::{Btl, Peer};
+
+use super::wire::Control;
+use crate::{Buffer, Result};
+
+/// The BTL to one peer, borrowed while that peer's backlog is flushed.
+pub(super) struct FragmentWriter<'a> {
+    pub btl: &'a mut dyn Btl,
+    pub to: Peer,
+    pub max_fragment: usize,
+    /// Whether the BTL has taken anything.
+    pub has_sent: bool,
+}
+
+impl FragmentWriter<'_> {
+    /// Sends one fragment: `header`, and as much of `range` as fits. Returns how much that was, or
+    /// `None` if the BTL is full.
+    pub fn send(
+        &mut self,
+        header: &[u8],
+        buffer: &Buffer,
+        range: Range<usize>,
+    ) -> Result<Option<usize>> {
+        let longest = self.max_fragment.min(self.btl.fragment_limit(self.to));
+        let len = range.len().min(longest - header.len());
+        // SAFETY: the buffer is lent to the send that this is for.
+        let is_sent = match unsafe { buffer.as_slice() } {
+            Some(bytes) => self.btl.send(self.to, header, &bytes[range.start..][..len])?,
+            None => pack(self.btl, self.to, header, buffer, range.start..range.start + len)?,
+        };
+        self.has_sent |= is_sent;
+        Ok(is_sent.then_some(len))
+    }
+
+    /// Says whether the BTL had room.
+    pub fn send_control(&mut self, control: Control) -> Result<bool> {
+        Ok(self.send(&control.encode(), &Buffer::EMPTY, 0..0)?.is_some())
+    }
+}
+
+/// Sends a fragment by packing `range` of `buffer` straight into the BTL's memory, behind `header`.
+/// Says whether the BTL had room.
+#[inline(always)]
+pub(super) fn pack(
+    btl: &mut dyn Btl,
+    to: Peer,
+    header: &[u8],
+    buffer: &Buffer,
+    range: Range<usize>,
+) -> Result<bool> {
+    let Some(room) = btl.reserve(to, header.len() + range.len())? else { return Ok(false) };
+    let (start, payload) = room.split_at_mut(header.len());
+    start.copy_from_slice(header);
+    buffer.read(range.start, payload);
+    btl.commit(to)?;
+    Ok(true)
+}
