@@ -3,7 +3,7 @@
 
 mod scratch;
 
-use k2mpi_params::mca::Settings;
+use k2mpi_params::Settings;
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     let path = scratch::file(text).to_str().unwrap();

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
-use k2mpi_params::mca::PmiVersion;
+use k2mpi_params::PmiVersion;
 
 libfuzzer_sys::fuzz_target!(|answers: &[u8]| {
     for version in [PmiVersion::One, PmiVersion::Two] {
@@ -14,6 +14,6 @@ libfuzzer_sys::fuzz_target!(|answers: &[u8]| {
         rank.set_nonblocking(true).unwrap();
         launcher.write_all(answers).unwrap();
         launcher.shutdown(Shutdown::Write).unwrap();
-        let _ = k2mpi_runtime::rank::converse_by_pmi(rank.into(), version);
+        let _ = k2mpi_runtime::converse_by_pmi(rank.into(), version);
     }
 });

@@ -6,7 +6,7 @@ use k2mpi_k2h::{dsp, map, mpax};
 
 /// A range of the SoC's addresses that is mapped as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Block {
+pub struct MmioBlock {
     name: &'static str,
     /// Its first address, which starts a page.
     pub start: BusAddress,
@@ -14,7 +14,7 @@ pub struct Block {
     pub size: u32,
 }
 
-impl Block {
+impl MmioBlock {
     /// What a rank needs for `srio`.
     pub const SRIO: [Self; 1] = [Self::new("the SRIO registers", map::SRIO.registers, 0x2_0000)];
 
@@ -62,7 +62,7 @@ impl Block {
     }
 }
 
-impl fmt::Display for Block {
+impl fmt::Display for MmioBlock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at {}", self.name, self.start)
     }

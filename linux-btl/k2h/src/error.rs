@@ -5,14 +5,14 @@ use k2mpi_bus::PhysicalAddress;
 use k2mpi_k2h::mpax::Misrouted;
 use k2mpi_k2h::plan::{ARENA_BYTES, SEGMENT_BYTES};
 
-use super::Block;
+use super::MmioBlock;
 
 /// Why the hardware cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say it")]
 pub enum Error {
     #[error("no UIO device offers {0}")]
-    NoDevice(Block),
+    NoDevice(MmioBlock),
     #[error("cannot {action} {}: {cause}", path.display())]
     File { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("there is no DMA memory: found no {0}")]

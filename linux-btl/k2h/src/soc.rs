@@ -9,10 +9,10 @@ use k2mpi_bus::{Bus, BusAddress, BusError, DmaMemory, mmio};
 use k2mpi_k2h::plan::ARENA_BYTES;
 
 use super::arena::MappedArena;
+use super::bounce_buffer::BounceBuffer;
 use super::cache::Operation;
 use super::kernel::Mapping;
-use super::mirror::Mirror;
-use super::{ArenaSite, Block, Error, System, bus_error};
+use super::{ArenaLocation, Error, MmioBlock, System, bus_error};
 
 /// The K2H that this process runs on. Clones share its mappings.
 ///
@@ -21,7 +21,8 @@ use super::{ArenaSite, Block, Error, System, bus_error};
 pub struct Soc(Arc<Mappings>);
 
 /// The blocks that short messages go through. The compiler can often tell which an address is in.
-const BUSIEST: [Block; 3] = [Block::SRIO[0], Block::HYPERLINK[0], Block::HYPERLINK[1]];
+const BUSIEST: [MmioBlock; 3] =
+    [MmioBlock::SRIO[0], MmioBlock::HYPERLINK[0], MmioBlock::HYPERLINK[1]];
 
 /// From here on they are Hyperlink's windows.
 const FIRST_WINDOW: usize = 1;
@@ -32,9 +33,9 @@ struct Mappings {
     busiest: [Option<NonNull<u8>>; BUSIEST.len()],
     blocks: Vec<Mapped>,
     later: OnceLock<Vec<Mapped>>,
-    /// The arena as the CPU uses it: the mirror's copy if there is one, or else `real`.
+    /// The arena as the CPU uses it: the bounce's copy if there is one, or else `real`.
     arena: DmaMemory<'static>,
-    mirror: Option<Mirror>,
+    bounce: Option<BounceBuffer>,
     real: MappedArena,
     system: System,
 }
@@ -46,7 +47,7 @@ unsafe impl Sync for Mappings {}
 
 #[derive(Debug)]
 struct Mapped {
-    block: Block,
+    block: MmioBlock,
     mapping: Mapping,
     /// From the start of the mapping to the block.
     skip: usize,
@@ -56,21 +57,22 @@ impl Soc {
     /// Maps `blocks` and the arena.
     pub fn open(
         system: &System,
-        blocks: impl IntoIterator<Item = Block>,
-        site: &ArenaSite,
+        blocks: impl IntoIterator<Item = MmioBlock>,
+        location: &ArenaLocation,
     ) -> Result<Self, Error> {
         let blocks = map_all(system, blocks)?;
-        let real = site.map(system)?;
-        let mirror = (!site.is_cached()).then(|| Mirror::new(real.memory)).transpose();
-        let mirror = mirror.map_err(Error::file("mirror", Path::new("the DMA memory")))?;
+        let real = location.map(system)?;
+        let bounce = (!location.is_cached()).then(|| BounceBuffer::new(real.memory)).transpose();
+        let bounce =
+            bounce.map_err(Error::file("make a bounce buffer for", Path::new("the DMA memory")))?;
         bus_error::install();
         Ok(Self(Arc::new(Mappings {
             busiest: BUSIEST.map(|wanted| blocks.iter().find(|it| it.block == wanted)?.start()),
             blocks,
             later: OnceLock::new(),
             // SAFETY: its owner is kept here too, and `Bus::arena` lends it out for no longer.
-            arena: unsafe { mirror.as_ref().map_or(real.memory, Mirror::memory).detach() },
-            mirror,
+            arena: unsafe { bounce.as_ref().map_or(real.memory, BounceBuffer::memory).detach() },
+            bounce,
             real,
             system: system.clone(),
         })))
@@ -92,7 +94,7 @@ impl Soc {
     }
 
     /// Maps more blocks, for every clone. Only the first call that succeeds counts.
-    pub fn map_later(&self, blocks: impl IntoIterator<Item = Block>) -> Result<(), Error> {
+    pub fn map_later(&self, blocks: impl IntoIterator<Item = MmioBlock>) -> Result<(), Error> {
         if self.0.later.get().is_none() {
             let _ = self.0.later.set(map_all(self.system(), blocks)?);
         }
@@ -146,7 +148,10 @@ fn is_in_window(address: BusAddress) -> bool {
     BUSIEST[FIRST_WINDOW..].iter().any(|window| window.offset_of(address, 1).is_some())
 }
 
-fn map_all(system: &System, blocks: impl IntoIterator<Item = Block>) -> Result<Vec<Mapped>, Error> {
+fn map_all(
+    system: &System,
+    blocks: impl IntoIterator<Item = MmioBlock>,
+) -> Result<Vec<Mapped>, Error> {
     let map = |block| system.map(block).map(|(mapping, skip)| Mapped { block, mapping, skip });
     blocks.into_iter().map(map).collect()
 }
@@ -223,8 +228,8 @@ unsafe impl Bus for Soc {
 
     #[inline(always)]
     fn clean(&self, memory: DmaMemory) {
-        if !self.0.mirror.as_ref().is_some_and(|mirror| mirror.clean(memory)) {
-            // Passing a copy lets `memory` stay in registers where the mirror serves.
+        if !self.0.bounce.as_ref().is_some_and(|bounce| bounce.clean(memory)) {
+            // Passing a copy lets `memory` stay in registers where the bounce serves.
             let copy = memory.slice(0, memory.size()).expect("the whole is in range");
             self.0.real.caches.maintain(Operation::Clean, copy);
         }
@@ -234,13 +239,13 @@ unsafe impl Bus for Soc {
     #[inline(always)]
     fn invalidate(&self, memory: DmaMemory) {
         self.0.system.kernel().order_loads();
-        if !self.0.mirror.as_ref().is_some_and(|mirror| mirror.invalidate(memory)) {
+        if !self.0.bounce.as_ref().is_some_and(|bounce| bounce.invalidate(memory)) {
             self.0.real.caches.maintain(Operation::Invalidate, memory);
         }
     }
 
     fn has_bounce_buffer(&self) -> bool {
-        self.0.mirror.is_some()
+        self.0.bounce.is_some()
     }
 
     fn now(&self) -> Duration {

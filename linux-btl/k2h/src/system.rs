@@ -8,14 +8,14 @@ use k2mpi_bus::PhysicalAddress;
 
 use super::device_tree::DeviceTree;
 use super::kernel::{Kernel, Mapping, PAGE};
-use super::{Block, Error, uio};
+use super::{Error, MmioBlock, uio};
 
 /// The devices of a machine.
 #[derive(Clone, Debug)]
 pub struct System {
     root: PathBuf,
     kernel: Kernel,
-    regions: Arc<[Region]>,
+    regions: Arc<[DeviceMap]>,
     is_declared_k2h: bool,
 }
 
@@ -34,7 +34,7 @@ pub enum Driver {
 
 /// Whole pages that a device file maps, uncached. A mapping must begin with the first of them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Region {
+pub struct DeviceMap {
     /// Who offers them.
     pub driver: Driver,
     /// The device's name.
@@ -80,7 +80,7 @@ impl System {
                 let by_crate =
                     system.own_uio_number(&name, &file).and_then(|it| uio::maps(it).ok());
                 let region =
-                    |(index, range)| Region::new(driver, &name, &file, index * PAGE, range);
+                    |(index, range)| DeviceMap::new(driver, &name, &file, index * PAGE, range);
                 let maps = by_crate.unwrap_or_else(|| maps_in_sysfs(&folder));
                 regions.extend(maps.into_iter().filter_map(region));
             }
@@ -89,7 +89,13 @@ impl System {
             for (name, maps) in system.tree().ti_maps() {
                 let file = system.device(&name);
                 let region = |range: [u64; 2]| {
-                    Region::new(Driver::TiModule1, &name, &file, range[0] - range[0] % PAGE, range)
+                    DeviceMap::new(
+                        Driver::TiModule1,
+                        &name,
+                        &file,
+                        range[0] - range[0] % PAGE,
+                        range,
+                    )
                 };
                 regions.extend(maps.into_iter().filter(|_| file.exists()).filter_map(region));
             }
@@ -105,7 +111,7 @@ impl System {
 
     /// Whether there is any sign of a K2H.
     pub fn is_k2h(&self) -> bool {
-        let mut links = Block::HYPERLINK.into_iter().chain(Block::SRIO);
+        let mut links = MmioBlock::HYPERLINK.into_iter().chain(MmioBlock::SRIO);
         self.is_surely_k2h() || links.all(|block| self.find(block).is_ok())
     }
 
@@ -114,36 +120,36 @@ impl System {
     }
 
     /// How to map `block`. `/dev/mem` is the last resort, and only where the device tree or the
-    /// site vouches for the SoC.
-    pub fn find(&self, block: Block) -> Result<Region, Error> {
+    /// location vouches for the SoC.
+    pub fn find(&self, block: MmioBlock) -> Result<DeviceMap, Error> {
         let (start, size) = (PhysicalAddress(block.start.0.into()), u64::from(block.size));
-        let holds = |it: &&Region| it.start <= start && start + size <= it.start + it.size;
+        let holds = |it: &&DeviceMap| it.start <= start && start + size <= it.start + it.size;
         let last_resort = || {
             let (driver, name, file) = (Driver::DevMem, "mem".into(), self.device("mem"));
             let trusted = self.is_surely_k2h() && file.exists();
-            trusted.then_some(Region { driver, name, file, offset: start.0, start, size })
+            trusted.then_some(DeviceMap { driver, name, file, offset: start.0, start, size })
         };
         self.regions.iter().find(holds).cloned().or_else(last_resort).ok_or(Error::NoDevice(block))
     }
 
     /// A way to read the MSMC's registers, if they can be mapped.
     pub fn msmc_reader(&self) -> Option<impl Fn(k2mpi_bus::BusAddress) -> u32 + use<>> {
-        let (mapping, skip) = self.map(Block::MSMC).ok()?;
+        let (mapping, skip) = self.map(MmioBlock::MSMC).ok()?;
         let offset = move |register: k2mpi_bus::BusAddress| {
-            skip + (register.0 - Block::MSMC.start.0) as usize
+            skip + (register.0 - MmioBlock::MSMC.start.0) as usize
         };
         Some(move |register| mapping.load(offset(register)))
     }
 
     /// Maps a block, and says how far into the mapping it starts.
-    pub(super) fn map(&self, block: Block) -> Result<(Mapping, usize), Error> {
+    pub(super) fn map(&self, block: MmioBlock) -> Result<(Mapping, usize), Error> {
         let region = self.find(block)?;
         let skip = u64::from(block.start.0) - region.start.0;
         Ok((self.map_region(&region, skip + u64::from(block.size))?, skip as usize))
     }
 
     /// Maps at least the first `len` bytes of a region.
-    pub(super) fn map_region(&self, region: &Region, len: u64) -> Result<Mapping, Error> {
+    pub(super) fn map_region(&self, region: &DeviceMap, len: u64) -> Result<Mapping, Error> {
         let Some(number) = self.own_uio_number(&region.name, &region.file) else {
             return self.kernel.open(&region.file, false)?.map(region.offset, len);
         };
@@ -174,7 +180,7 @@ impl System {
         })
     }
 
-    pub(super) fn region_named(&self, name: &str) -> Option<&Region> {
+    pub(super) fn region_named(&self, name: &str) -> Option<&DeviceMap> {
         self.regions.iter().find(|region| region.name == name)
     }
 
@@ -197,7 +203,7 @@ impl System {
     }
 }
 
-impl Region {
+impl DeviceMap {
     /// The pages that hold `size` bytes at `address`.
     fn new(
         driver: Driver,
@@ -212,7 +218,7 @@ impl Region {
     }
 }
 
-impl fmt::Display for Region {
+impl fmt::Display for DeviceMap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (file, map) = (self.file.display(), self.offset / PAGE);
         match self.driver {

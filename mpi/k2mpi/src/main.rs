@@ -87,7 +87,7 @@ impl Tool {
             Self::Agent => agent_main::<Sim>(),
             Self::NodeTask(args) => node_task::main(&args),
             Self::Spawn => mpirun::spawn_main::<Sim>(),
-            Self::Gateway => Ok(k2mpi_runtime::rank::be_gateway().map(|()| ExitCode::SUCCESS)?),
+            Self::Gateway => Ok(k2mpi_runtime::run_gateway().map(|()| ExitCode::SUCCESS)?),
             #[cfg(feature = "sim")]
             Self::DspCore(args) => args.run(),
             #[cfg(feature = "sim")]

@@ -8,8 +8,8 @@ use std::{env, io, panic, process, thread};
 use k2mpi::{Class, Error};
 use k2mpi_abi::constants::ERR_INTERN;
 use k2mpi_abi::{Observer, Parameter, Platform, Value};
-use k2mpi_params::mca::{self, Declaration, Settings, Value as _};
-use k2mpi_runtime::rank::profile;
+use k2mpi_params::{Declaration, Settings, Value as _};
+use k2mpi_runtime::profile;
 use nix::libc;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -34,7 +34,7 @@ static K2MPI_PLATFORM: Platform = Platform {
     parameters,
     set_parameter: |name, text| {
         let refusal = |cause| Error::new(Class::Arg, format_args!("{cause}"));
-        mca::choose(name, text).map_err(refusal)
+        k2mpi_params::set_override(name, text).map_err(refusal)
     },
     at_exit: |function| {
         static AT_EXIT: OnceLock<(u32, extern "C" fn())> = OnceLock::new();
@@ -89,7 +89,7 @@ fn parameters() -> Vec<Parameter> {
             _ => None,
         };
         let value = typed.unwrap_or_else(|| Value::Text(text.into()));
-        Parameter { name, help, value, is_for_ranks: mca::is_for_ranks(name) }
+        Parameter { name, help, value, is_for_ranks: k2mpi_params::is_for_ranks(name) }
     };
-    mca::TABLE.iter().map(parameter).collect()
+    k2mpi_params::TABLE.iter().map(parameter).collect()
 }

@@ -1,7 +1,18 @@
 //! MCA parameters, and the files that users type.
 
+mod collectives;
 pub mod enclosing_job;
 pub mod limits;
-pub mod mca;
+mod overrides;
 pub mod prefix;
+mod settings;
+mod table;
 pub mod text;
+mod value;
+
+pub use overrides::{is_for_ranks, set_override};
+pub use settings::{
+    Declaration, Error, NODE_FILE, Origin, SITE_FILE, Setting, Settings, VARIABLE_PREFIX,
+};
+pub use table::{IGNORED, Params, SYNONYMS, TABLE};
+pub use value::{LaunchMethod, PmiVersion, Transports, Value};

@@ -11,7 +11,7 @@ use k2mpi_k2h::plan::{NodeId, NodePlan};
 use k2mpi_linux_k2h::mport::Mports;
 
 use crate::site::Site;
-use k2mpi_params::mca::Params;
+use k2mpi_params::Params;
 
 /// A rank's place in the fabric.
 pub struct Berth {
@@ -78,7 +78,7 @@ pub fn config(params: &Params) -> Config {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use k2mpi_params::mca::Settings;
+    use k2mpi_params::Settings;
 
     #[test]
     fn the_parameters_default_to_the_fabrics_own_settings() {

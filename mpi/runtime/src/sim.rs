@@ -15,7 +15,6 @@ use k2mpi_linux_k2h::System;
 use k2mpi_model::{Cluster, Touch};
 
 use crate::control::Simulator;
-pub use k2mpi_node::board::{MODEL, TOPOLOGY};
 
 /// Ends a rank's sleep when bytes land in memory that it polls. Silicon has no such thing; it lets
 /// hundreds of ranks share a few cores, by sleeping long and waking on time.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::control;
-use k2mpi_params::mca::Params;
+use k2mpi_params::Params;
 
 /// A way to give warnings that a transport can keep.
 pub type Warn = Arc<dyn Fn(&str) + Send + Sync>;
@@ -18,7 +18,7 @@ pub struct Site<'a> {
     /// The rank's place in its job.
     pub identity: &'a Identity,
     /// That job.
-    pub job: k2mpi_node::owner::JobId,
+    pub job: k2mpi_node::JobId,
     /// Its place among the ranks of its node.
     pub local_rank: usize,
     /// How many those are, with any gateway there.

@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use k2mpi_core::safe::{Call, Communicator, Process, scope};
 use k2mpi_core::{Mpi, ThreadLevel};
-use k2mpi_params::mca::{Settings, Value};
+use k2mpi_params::{Settings, Value};
 
 /// A stream has this many messages in flight, or as many as fit in [`WINDOW_BYTES`].
 const WINDOW: usize = 32;

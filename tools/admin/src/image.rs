@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use k2mpi_boot::image;
 use k2mpi_launch::firmware::{Job, PATIENCE, Program};
-use k2mpi_params::mca::Settings;
+use k2mpi_params::Settings;
 use k2mpi_runtime::dsp::ImageFile;
 use k2mpi_topology::Topology;
 
@@ -58,7 +58,7 @@ impl Options {
             ranks: self.np,
             hosts: &self.host,
             params,
-            board: k2mpi_node::board::board(params)?,
+            board: k2mpi_node::board_settings(params)?,
             patience: Some(Duration::from_secs(self.patience)).filter(|time| !time.is_zero()),
         };
         let program = Program::read(&self.program, self.arguments)?;

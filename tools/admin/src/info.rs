@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use k2mpi_params::mca::{Declaration, IGNORED, SYNONYMS, Settings, TABLE, Transports};
+use k2mpi_params::{Declaration, IGNORED, SYNONYMS, Settings, TABLE, Transports};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

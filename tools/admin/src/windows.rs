@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use k2mpi_core::ThreadLevel;
 use k2mpi_core::osc::Window;
-use k2mpi_params::mca::{Params, Settings};
-use k2mpi_runtime::outside::Shelf;
+use k2mpi_params::{Params, Settings};
+use k2mpi_runtime::dpm::WindowDir;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -40,8 +40,8 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
             for window in windows {
                 let place = window.strip_prefix("window:").unwrap_or(window);
                 let (name, node) = place.split_once('@').unwrap_or((place, &host));
-                let shelf = Shelf::new(&params, Some(node).filter(|&node| node != host));
-                shelf.remove(name).with_context(|| format!("cannot remove {window} on {host}"))?;
+                let dir = WindowDir::new(&params, Some(node).filter(|&node| node != host));
+                dir.remove(name).with_context(|| format!("cannot remove {window} on {host}"))?;
             }
         }
         Some(Action::Keep) => keep()?,
@@ -50,11 +50,11 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn list(params: &Params, host: &str) -> Result<()> {
-    let (_, virtual_nodes) = Shelf::new(params, None).contents()?;
+    let (_, virtual_nodes) = WindowDir::new(params, None).contents()?;
     for node in [None].into_iter().chain(virtual_nodes.iter().map(|it| Some(&**it))) {
-        let shelf = Shelf::new(params, node);
-        for name in shelf.contents()?.0 {
-            let summary = shelf.describe(&name).map(|regions| {
+        let dir = WindowDir::new(params, node);
+        for name in dir.contents()?.0 {
+            let summary = dir.describe(&name).map(|regions| {
                 let bytes: u64 = regions.iter().map(|region| region.size).sum();
                 format!("regions: {}  bytes: {bytes}", regions.len())
             });

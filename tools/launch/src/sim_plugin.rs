@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use clap::Args;
 use k2mpi_linux_k2h::System;
-use k2mpi_params::mca::{Params, Settings};
+use k2mpi_params::{Params, Settings};
 use k2mpi_runtime::control::Simulator;
 use k2mpi_topology::Topology;
 use nix::sys::eventfd::{EfdFlags, EventFd};

@@ -6,8 +6,8 @@ use std::process::Command;
 use std::sync::Once;
 
 use anyhow::{Result, ensure};
-use k2mpi_node::board::Assignment;
-use k2mpi_params::mca::{Params, Settings};
+use k2mpi_node::Assignment;
+use k2mpi_params::{Params, Settings};
 use k2mpi_topology::{NodeId, Plan, Topology};
 
 /// The site's settings, with `topology` as the topology file if it is given.

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use k2mpi_bus::Bus;
 use k2mpi_k2h::Board;
-use k2mpi_node::owner::{Crew, Page, Tenancy};
+use k2mpi_node::{Attachment, LockFile, NodeSet};
 use k2mpi_topology::{NodeId, NodePlan, Topology};
 
 pub trait Boards {
@@ -16,7 +16,7 @@ pub trait Boards {
     fn settings(&self) -> Board;
 
     /// Where a node's users are recorded.
-    fn page(&self, node: NodeId) -> Page;
+    fn lock_file(&self, node: NodeId) -> LockFile;
 
     /// Fails if the hardware of one of `nodes` has a complaint about its software. Silicon has none.
     fn check(&self, _nodes: &[NodeId]) -> Result<()> {
@@ -29,18 +29,20 @@ pub trait Boards {
     }
 
     /// Begins to apply each plan to its node. None is touched unless all can be had.
-    fn occupy(&self, topology: &Topology, plans: Vec<NodePlan>) -> Result<Crew<Self::Bus>> {
+    fn occupy(&self, topology: &Topology, plans: Vec<NodePlan>) -> Result<NodeSet<Self::Bus>> {
         self.exclude_starting_jobs()?;
         let refusal = |node| move || format!("cannot provision {}", topology.name(node));
         for plan in &plans {
-            let (bus, page) = (self.bus(plan.node), self.page(plan.node));
-            k2mpi_node::owner::admits(&bus, plan, &page).with_context(refusal(plan.node))?;
+            let (bus, lock_file) = (self.bus(plan.node), self.lock_file(plan.node));
+            k2mpi_node::check_plan_applies(&bus, plan, &lock_file)
+                .with_context(refusal(plan.node))?;
         }
         let begin = |plan: NodePlan| {
             let node = plan.node;
-            let tenancy = Tenancy::begin(self.bus(node), plan, self.settings(), self.page(node));
-            Ok((node, tenancy.with_context(refusal(node))?))
+            let attachment =
+                Attachment::begin(self.bus(node), plan, self.settings(), self.lock_file(node));
+            Ok((node, attachment.with_context(refusal(node))?))
         };
-        plans.into_iter().map(begin).collect::<Result<_>>().map(Crew)
+        plans.into_iter().map(begin).collect::<Result<_>>().map(NodeSet)
     }
 }

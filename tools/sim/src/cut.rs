@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use k2mpi_model::{Cables, Cluster, LinkKind};
-use k2mpi_params::mca::Value;
+use k2mpi_params::Value;
 use k2mpi_topology::Topology;
 
 /// The links of one kind between two devices: `KIND,A[:PORT],B[:PORT]`.

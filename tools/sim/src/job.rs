@@ -14,7 +14,7 @@ use k2mpi_launch::{AbortHandle, ReportFile, SimPlugin, VirtualCluster};
 use k2mpi_linux::Doorbells;
 use k2mpi_linux_k2h::System;
 use k2mpi_model::Report;
-use k2mpi_params::mca::{Origin, Params, Settings};
+use k2mpi_params::{Origin, Params, Settings};
 use k2mpi_runtime::control::Simulator;
 use k2mpi_runtime::sim::RankWaker;
 use k2mpi_topology::Topology;

@@ -23,10 +23,10 @@ use k2mpi_k2h::{Board, SerdesTable};
 use k2mpi_kernel::State;
 use k2mpi_linux_k2h::System;
 use k2mpi_model::{Behaviour, Cluster, Config, Generation, Kernel, Soc};
-use k2mpi_node::board::{VirtualCluster, open_ledger};
-use k2mpi_node::owner::{Ledger, Page};
-use k2mpi_params::mca::Params;
-use k2mpi_runtime::sim::{MODEL, TOPOLOGY};
+use k2mpi_node::ClusterDir;
+use k2mpi_node::LockFile;
+use k2mpi_node::{MODEL, TOPOLOGY};
+use k2mpi_params::Params;
 use k2mpi_topology::{Device, LinkKind, NodeId, Topology};
 
 use self::cut::{Cable, Cut};
@@ -75,7 +75,7 @@ pub struct Simulation {
     pub topology: Topology,
     pub cluster: Cluster,
     board: Board,
-    pages: Vec<Page>,
+    lock_files: Vec<LockFile>,
     /// A kept cluster's topology file, whose lock keeps jobs from starting while a tool holds nodes.
     /// Such a tool leaves no record of their set-up, which a job's agents would look for.
     start_up_lock: Option<Arc<File>>,
@@ -153,9 +153,8 @@ impl Simulation {
 
     /// A cluster that no other command is using.
     fn alone(topology: Topology, cluster: Cluster, board: Board) -> Result<Self> {
-        let ledger = Ledger::private()?;
-        let pages = topology.node_ids().map(|node| ledger.page(node.0)).collect();
-        Ok(Self { topology, cluster, board, pages, start_up_lock: None })
+        let lock_files = LockFile::private(topology.nodes().len())?;
+        Ok(Self { topology, cluster, board, lock_files, start_up_lock: None })
     }
 
     fn kept(
@@ -198,7 +197,7 @@ impl Simulation {
                 }
             }
         };
-        let kept = VirtualCluster::open(folder)?;
+        let kept = ClusterDir::open(folder)?;
         let cluster = kept.cluster.clone();
         ensure!(
             cluster.report().nodes.len() == topology.nodes().len(),
@@ -210,13 +209,13 @@ impl Simulation {
             topology.node_ids().try_for_each(|node| kept.kernel(node, State::Stock).map(drop))?;
             return Self::alone(topology, cluster, board);
         }
-        let page = |node| {
+        let lock_file = |node| {
             let system = System::of_virtual_node(kept.kernel(node, State::SetUp)?);
-            Ok(open_ledger(&system)?.page(0))
+            LockFile::open(&system)
         };
-        let pages = topology.node_ids().map(page).collect::<Result<_>>()?;
+        let lock_files = topology.node_ids().map(lock_file).collect::<Result<_>>()?;
         let start_up_lock = Some(File::open(topology_file)?.into());
-        Ok(Self { topology, cluster, board, pages, start_up_lock })
+        Ok(Self { topology, cluster, board, lock_files, start_up_lock })
     }
 
     /// Makes a job's start wait for the tools that hold nodes, and later ones wait for it.
@@ -242,8 +241,8 @@ impl Boards for Simulation {
         self.board.clone()
     }
 
-    fn page(&self, node: NodeId) -> Page {
-        self.pages[usize::from(node.0)].clone()
+    fn lock_file(&self, node: NodeId) -> LockFile {
+        self.lock_files[usize::from(node.0)].clone()
     }
 
     fn exclude_starting_jobs(&self) -> Result<()> {
@@ -265,7 +264,7 @@ fn board(params: &Params) -> Result<Board> {
         srio_serdes: Some(SerdesTable::default()),
         link_timeout: Duration::from_millis(500),
         link_settling: Duration::ZERO,
-        ..k2mpi_node::board::board(&params)?
+        ..k2mpi_node::board_settings(&params)?
     })
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use k2mpi_kernel::{Kernel, Service};
 use k2mpi_linux_k2h::System;
-use k2mpi_node::board::{VirtualCluster, open_ledger};
+use k2mpi_node::{ClusterDir, LockFile};
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;
@@ -36,7 +36,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(&self) -> Result<ExitCode> {
         let folder = std::path::absolute(&self.sim_state)?;
-        let cluster = VirtualCluster::open(&folder)
+        let cluster = ClusterDir::open(&folder)
             .with_context(|| format!("--sim-state {}", self.sim_state.display()))?;
         let mut names = self.node.clone();
         if names.is_empty() {
@@ -62,7 +62,7 @@ impl Arguments {
 
     /// A boot would not end the node's processes, which are this machine's.
     fn idle(&self, kernel: Kernel, name: &str) -> Result<Kernel> {
-        match open_ledger(&System::of_virtual_node(kernel.clone()))?.page(0).user()? {
+        match LockFile::open(&System::of_virtual_node(kernel.clone()))?.user()? {
             Some(process) => bail!("process {process} is using {name}; end it first"),
             None => Ok(kernel),
         }

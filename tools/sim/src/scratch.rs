@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, Command, Stdio};
 
-use k2mpi_runtime::sim::{MODEL, TOPOLOGY};
+use k2mpi_node::{MODEL, TOPOLOGY};
 use nix::sys::statvfs::{Statvfs, statvfs};
 use nix::unistd::{AccessFlags, access};
 use tempfile::TempDir;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::super::cmem::{CMA, Cmem};
 use super::super::{Error, System};
-use super::{Arena, ArenaSite, Kind};
+use super::{Arena, ArenaLocation, Kind};
 
 /// A part of CMEM, with its block's number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,8 +28,8 @@ pub fn take(system: &System, only: Option<i8>) -> Result<Arena, Error> {
     for part in parts(system)?.into_iter().filter(|it| only.is_none_or(|only| it.block() == only)) {
         // Each try has a file of its own, so that memory which does not suit goes back at once.
         let cmem = Cmem::open(system)?;
-        match part.take(&cmem).map(|buffer| ArenaSite::new(Kind::Cmem(part), buffer)) {
-            Ok(Ok(site)) => return Ok(Arena { site, _allocation: Some(cmem) }),
+        match part.take(&cmem).map(|buffer| ArenaLocation::new(Kind::Cmem(part), buffer)) {
+            Ok(Ok(location)) => return Ok(Arena { location, _allocation: Some(cmem) }),
             Ok(Err(unsuitable)) => refusals.push(format!("in {part}, {unsuitable}")),
             Err(cause) => refusals.push(part.explain(&cause)),
         }

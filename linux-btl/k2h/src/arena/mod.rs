@@ -19,19 +19,19 @@ use super::u_dma_buf::UDmaBuf;
 use super::{Coherence, Error, System};
 use from_cmem::Part;
 pub use msmc::Msmc;
-pub use source::Source;
+pub use source::ArenaSource;
 
 /// The arena, in the hands of the node's owner.
 #[derive(Debug)]
 pub struct Arena {
-    site: ArenaSite,
+    location: ArenaLocation,
     /// CMEM frees the memory when this file, and every mapping's, has been closed.
     _allocation: Option<Cmem>,
 }
 
 /// All that another process needs in order to map the arena.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ArenaSite {
+pub struct ArenaLocation {
     kind: Kind,
     /// Where the source's buffer starts. The arena starts at the next aligned address.
     start: u64,
@@ -64,31 +64,35 @@ impl Drop for MappedArena {
 }
 
 impl Arena {
-    /// Takes the memory from `source`, or else from the first of the [usual](Source::usual) ones
+    /// Takes the memory from `source`, or else from the first of the [usual](ArenaSource::usual) ones
     /// that the machine has.
-    pub fn take(system: &System, source: Option<&Source>) -> Result<Self, Error> {
-        let sources = source.map_or_else(|| Source::usual().into(), |source| vec![source.clone()]);
-        let fixed = |site: Result<_, _>| site.map(|site| Self { site, _allocation: None });
-        let take = |source: &Source| match source {
-            Source::UDmaBuf(name) => ArenaSite::in_u_dma_buf(system, name).map(fixed),
-            Source::Reserved(name) => ArenaSite::in_reserved(system, name).map(fixed),
-            Source::Cmem(block) => Cmem::exists(system).then(|| from_cmem::take(system, *block)),
+    pub fn take(system: &System, source: Option<&ArenaSource>) -> Result<Self, Error> {
+        let sources =
+            source.map_or_else(|| ArenaSource::usual().into(), |source| vec![source.clone()]);
+        let fixed =
+            |location: Result<_, _>| location.map(|location| Self { location, _allocation: None });
+        let take = |source: &ArenaSource| match source {
+            ArenaSource::UDmaBuf(name) => ArenaLocation::in_u_dma_buf(system, name).map(fixed),
+            ArenaSource::Reserved(name) => ArenaLocation::in_reserved(system, name).map(fixed),
+            ArenaSource::Cmem(block) => {
+                Cmem::exists(system).then(|| from_cmem::take(system, *block))
+            }
         };
         let arena = sources.iter().find_map(take).unwrap_or_else(|| {
-            let tried: Vec<_> = sources.iter().map(Source::to_string).collect();
+            let tried: Vec<_> = sources.iter().map(ArenaSource::to_string).collect();
             Err(Error::NoMemory(tried.join(", no ")))
         })?;
         // This fails if DMA would land elsewhere.
-        arena.site.coherence(system).map(|_| arena)
+        arena.location.coherence(system).map(|_| arena)
     }
 
     /// Where it is.
-    pub fn site(&self) -> &ArenaSite {
-        &self.site
+    pub fn location(&self) -> &ArenaLocation {
+        &self.location
     }
 }
 
-impl ArenaSite {
+impl ArenaLocation {
     /// Its address for the A15.
     pub fn physical(&self) -> PhysicalAddress {
         PhysicalAddress(self.start) + self.skip()
@@ -132,11 +136,14 @@ impl ArenaSite {
 
     /// The first place that suits in `buffer`.
     fn new(kind: Kind, buffer: Range<PhysicalAddress>) -> Result<Self, Error> {
-        let site = Self { kind, start: buffer.start.0 };
-        if buffer.end < site.physical() + ARENA_BYTES.into() {
-            return Err(Error::TooSmall { start: buffer.start, size: buffer.end.0 - site.start });
+        let location = Self { kind, start: buffer.start.0 };
+        if buffer.end < location.physical() + ARENA_BYTES.into() {
+            return Err(Error::TooSmall {
+                start: buffer.start,
+                size: buffer.end.0 - location.start,
+            });
         }
-        site.bus().map(|_| site)
+        location.bus().map(|_| location)
     }
 
     fn in_u_dma_buf(system: &System, name: &str) -> Option<Result<Self, Error>> {
@@ -175,7 +182,7 @@ impl ArenaSite {
         let ((memory, mapping), driver, alias) = match &self.kind {
             // UIO maps only from the start.
             Kind::Reserved { name } => {
-                let gone = || Error::NoMemory(Source::Reserved(name.clone()).to_string());
+                let gone = || Error::NoMemory(ArenaSource::Reserved(name.clone()).to_string());
                 let region = system.region_named(name).ok_or_else(gone)?;
                 let mapping = system.map_region(region, self.skip() + size)?;
                 (with_memory(mapping, self.skip()), None, None)
@@ -185,7 +192,7 @@ impl ArenaSite {
                     |cached| kernel.open(&system.device(name), cached)?.map(self.skip(), size);
                 let uncached = with_memory(map(false)?, 0);
                 if *can_maintain {
-                    let gone = || Error::NoMemory(Source::UDmaBuf(name.clone()).to_string());
+                    let gone = || Error::NoMemory(ArenaSource::UDmaBuf(name.clone()).to_string());
                     let files =
                         UDmaBuf::named(system, name).ok_or_else(gone)?.open_sync_files(system)?;
                     let (cached, (uncached, _mapping)) = (with_memory(map(true)?, 0), uncached);
@@ -207,7 +214,7 @@ impl ArenaSite {
     }
 }
 
-impl fmt::Display for ArenaSite {
+impl fmt::Display for ArenaLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} MiB at {}, from ", ARENA_BYTES >> 20, self.physical())?;
         match &self.kind {

@@ -8,7 +8,7 @@ const USUAL_NAME: &str = "k2mpi-arena";
 
 /// Where DMA memory comes from.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum ArenaSource {
     /// The u-dma-buf device of this name.
     UDmaBuf(String),
     /// Reserved memory, which the UIO device of this name maps.
@@ -17,14 +17,14 @@ pub enum Source {
     Cmem(Option<i8>),
 }
 
-impl Source {
+impl ArenaSource {
     /// What is tried, in order, when the site names none.
     pub fn usual() -> [Self; 3] {
         [Self::UDmaBuf(USUAL_NAME.into()), Self::Reserved(USUAL_NAME.into()), Self::Cmem(None)]
     }
 }
 
-impl FromStr for Source {
+impl FromStr for ArenaSource {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -48,7 +48,7 @@ impl FromStr for Source {
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for ArenaSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::UDmaBuf(name) => write!(f, "u-dma-buf named {name}"),

@@ -3,7 +3,7 @@ use std::os::unix::fs::FileExt;
 
 use k2mpi_bus::{Bus, BusAddress, PhysicalAddress};
 use k2mpi_k2h::mpax::Master;
-use k2mpi_linux_k2h::{Arena, Coherence, Soc, Source};
+use k2mpi_linux_k2h::{Arena, ArenaSource, Coherence, Soc};
 
 use crate::board::{Board, MIB};
 
@@ -15,8 +15,8 @@ fn take(board: &Board) -> Result<Arena, String> {
 
 fn coherence(board: &Board) -> Coherence {
     let arena = take(board).unwrap();
-    let coherence = arena.site().coherence(&board.system()).unwrap();
-    assert_eq!(arena.site().is_cached(), coherence != Coherence::NeverCached);
+    let coherence = arena.location().coherence(&board.system()).unwrap();
+    assert_eq!(arena.location().is_cached(), coherence != Coherence::NeverCached);
     coherence
 }
 
@@ -31,9 +31,9 @@ fn u_dma_buf_may_give_either_kind_of_address() {
     for given in [HIGH, 0x9800_0000] {
         let board = with_u_dma_buf(Board::k2h(), given, 64 * MIB);
         let arena = take(&board).unwrap();
-        assert_eq!(arena.site().physical(), PhysicalAddress(HIGH));
+        assert_eq!(arena.location().physical(), PhysicalAddress(HIGH));
         assert_eq!(coherence(&board), Coherence::Allowed);
-        let soc = Soc::open(&board.system(), [], arena.site()).unwrap();
+        let soc = Soc::open(&board.system(), [], arena.location()).unwrap();
         assert_eq!(crate::arena_of(&soc).bus(), BusAddress(0x9800_0000));
     }
 }
@@ -41,7 +41,7 @@ fn u_dma_buf_may_give_either_kind_of_address() {
 #[test]
 fn a_misaligned_buffer_is_used_from_its_first_aligned_byte() {
     let board = with_u_dma_buf(Board::k2h(), HIGH - MIB, 65 * MIB);
-    let soc = Soc::open(&board.system(), [], take(&board).unwrap().site()).unwrap();
+    let soc = Soc::open(&board.system(), [], take(&board).unwrap().location()).unwrap();
     crate::arena_of(&soc).store(&soc, 8, 77);
     assert_eq!(crate::arena_of(&soc).bus(), BusAddress(0x9800_0000));
     assert_eq!(board.word("k2mpi-arena", MIB + 8), 77);
@@ -67,12 +67,12 @@ fn memory_that_does_not_suit_is_refused_with_the_reason() {
 
 #[test]
 fn sources_are_spelled_with_an_optional_detail() {
-    assert_eq!("cmem".parse(), Ok(Source::Cmem(None)));
-    assert_eq!("cmem:2".parse(), Ok(Source::Cmem(Some(2))));
-    assert_eq!("cmem:cma".parse(), Ok(Source::Cmem(Some(-1))));
-    assert_eq!("reserved".parse(), Ok(Source::Reserved("k2mpi-arena".into())));
+    assert_eq!("cmem".parse(), Ok(ArenaSource::Cmem(None)));
+    assert_eq!("cmem:2".parse(), Ok(ArenaSource::Cmem(Some(2))));
+    assert_eq!("cmem:cma".parse(), Ok(ArenaSource::Cmem(Some(-1))));
+    assert_eq!("reserved".parse(), Ok(ArenaSource::Reserved("k2mpi-arena".into())));
     for bad in ["", "cmem:x", "cmem:-2", "reserved:", "u-dma-buf:../mem", "heap"] {
-        assert!(bad.parse::<Source>().is_err(), "{bad}");
+        assert!(bad.parse::<ArenaSource>().is_err(), "{bad}");
     }
 }
 
@@ -124,7 +124,7 @@ fn in_reserved_memory_only_cache_maintenance_moves_bytes() {
     let board = Board::k2h();
     board.uio(0, "k2mpi-arena", &[(HIGH, 64 * MIB)]);
     board.range("reserved-memory", "k2mpi@0", HIGH, 64 * MIB);
-    let soc = Soc::open(&board.system(), [], take(&board).unwrap().site()).unwrap();
+    let soc = Soc::open(&board.system(), [], take(&board).unwrap().location()).unwrap();
     let part = |at, len| crate::arena_of(&soc).slice(at, len).unwrap();
 
     // SAFETY: the bytes lie in the arena.

@@ -1,15 +1,15 @@
 use std::process::Command;
 
 use k2mpi_bus::{Bus, BusAddress};
-use k2mpi_linux_k2h::{Arena, Block, Driver, Soc};
+use k2mpi_linux_k2h::{Arena, Driver, MmioBlock, Soc};
 
 use crate::board::{Board, MIB, MSMC};
 
-fn open(board: &Board, blocks: impl IntoIterator<Item = Block>) -> Result<Soc, String> {
+fn open(board: &Board, blocks: impl IntoIterator<Item = MmioBlock>) -> Result<Soc, String> {
     board.u_dma_buf(0x8_1800_0000, 64 * MIB);
     let system = board.system();
     let arena = Arena::take(&system, None).unwrap();
-    Soc::open(&system, blocks, arena.site()).map_err(|error| error.to_string())
+    Soc::open(&system, blocks, arena.location()).map_err(|error| error.to_string())
 }
 
 /// The devices of TI's MCSDK, where port 1's registers start in the middle of a page.
@@ -55,7 +55,9 @@ fn mainline_board() -> Board {
 #[test]
 fn our_device_tree_include_offers_every_block() {
     let system = mainline_board().system();
-    for block in Block::of_owner().chain([Block::MSMC, Block::DEVICE_STATE, Block::QUEUES]) {
+    for block in
+        MmioBlock::of_owner().chain([MmioBlock::MSMC, MmioBlock::DEVICE_STATE, MmioBlock::QUEUES])
+    {
         assert_eq!(system.find(block).unwrap().driver, Driver::Uio, "{block}");
     }
 }
@@ -63,7 +65,7 @@ fn our_device_tree_include_offers_every_block() {
 #[test]
 fn tis_devices_serve_ranks_and_the_owner_falls_back_on_dev_mem() {
     let board = ti_board();
-    let soc = open(&board, Block::HYPERLINK.into_iter().chain(Block::SRIO)).unwrap();
+    let soc = open(&board, MmioBlock::HYPERLINK.into_iter().chain(MmioBlock::SRIO)).unwrap();
     crate::write(&soc, BusAddress(0x2140_0104), 11);
     crate::write(&soc, BusAddress(0x0290_0D00), 12);
     soc.write_window(BusAddress(0x2800_0010), &13_u32.to_ne_bytes()).unwrap();
@@ -71,10 +73,10 @@ fn tis_devices_serve_ranks_and_the_owner_falls_back_on_dev_mem() {
     assert_eq!(board.word("srio", 0x1000 + 0xD00), 12);
     assert_eq!(board.word("hyperlink1", 0x1000 + 0x10), 13);
 
-    let refusal = open(&board, Block::of_owner()).unwrap_err();
+    let refusal = open(&board, MmioBlock::of_owner()).unwrap_err();
     assert_eq!(refusal, "no UIO device offers the power controller at 0x0235_0000");
     board.make("mem", 64 * MIB);
-    let soc = open(&board, Block::of_owner()).unwrap();
+    let soc = open(&board, MmioBlock::of_owner()).unwrap();
     crate::write(&soc, BusAddress(0x0235_0120), 14);
     assert_eq!((board.word("mem", 0x0235_0120), soc.read(BusAddress(0x0235_0120))), (14, 14));
 }
@@ -85,11 +87,11 @@ fn a_map_covers_the_whole_pages_that_it_touches() {
     board.device("misc", "hyperlink1", &[(0x2140_0100, 0x100)]);
     board.uio(0, "everything", &[(0x0200_0000, 16 * MIB)]);
     board.uio(1, "too-small", &[(0x4000_0000, 64 * MIB)]);
-    let soc = open(&board, [Block::HYPERLINK[3], Block::SRIO[0]]).unwrap();
+    let soc = open(&board, [MmioBlock::HYPERLINK[3], MmioBlock::SRIO[0]]).unwrap();
     crate::write(&soc, BusAddress(0x2140_0004), 21);
     crate::write(&soc, BusAddress(0x0290_0004), 22);
     assert_eq!((board.word("hyperlink1", 4), board.word("uio0", 0x90_0004)), (21, 22));
-    assert!(board.system().find(Block::HYPERLINK[0]).is_err());
+    assert!(board.system().find(MmioBlock::HYPERLINK[0]).is_err());
 }
 
 #[test]
@@ -100,7 +102,9 @@ fn dev_mem_is_left_alone_on_any_other_machine() {
     board.put("sys/class/uio/uio0/maps/map0/addr", "nonsense");
     assert!(!board.system().is_k2h());
     assert!(
-        Block::of_owner().filter(|&block| board.system().find(block).is_ok()).eq([Block::MSMC])
+        MmioBlock::of_owner()
+            .filter(|&block| board.system().find(block).is_ok())
+            .eq([MmioBlock::MSMC])
     );
     assert!(Board::k2h().system().is_k2h());
 }
@@ -108,15 +112,15 @@ fn dev_mem_is_left_alone_on_any_other_machine() {
 #[test]
 #[should_panic = "0x0235_0000 are in no block that is mapped"]
 fn a_rank_cannot_stray_outside_its_blocks() {
-    open(&ti_board(), Block::SRIO).unwrap().read(BusAddress(0x0235_0000));
+    open(&ti_board(), MmioBlock::SRIO).unwrap().read(BusAddress(0x0235_0000));
 }
 
 #[test]
 fn the_dsps_registers_are_mapped_later_for_every_clone() {
     let board = ti_board();
     board.make("mem", 64 * MIB);
-    let soc = open(&board, Block::SRIO).unwrap();
-    soc.clone().map_later([Block::DEVICE_STATE]).unwrap();
+    let soc = open(&board, MmioBlock::SRIO).unwrap();
+    soc.clone().map_later([MmioBlock::DEVICE_STATE]).unwrap();
     crate::write(&soc, BusAddress(0x0262_0240), 7);
     assert_eq!(board.word("mem", 0x0262_0240), 7);
 }

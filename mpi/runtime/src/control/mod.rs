@@ -3,8 +3,8 @@
 //! They talk over a socket pair that the rank inherits, so there is nothing for a stranger to
 //! connect to. A frame is a 32-bit little-endian length and then a message in postcard's format.
 
-mod errand;
 mod profile;
+mod rpc;
 
 use std::io;
 use std::os::fd::RawFd;
@@ -14,10 +14,11 @@ use nix::libc;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-pub use errand::{Answer, Errand, Fate, Program, Query, Simulator, Spawn, Stage, Surroundings};
+pub use crate::btls::SmConfig;
 pub use k2mpi_node::frame::{decode, encode};
 pub use k2mpi_params::enclosing_job::CONTROL_VARIABLE as VARIABLE;
-pub use profile::{Flow, Instalment, Routine, Span};
+pub use profile::{Flow, ProfileBatch, Routine, Span};
+pub use rpc::{Program, Query, Rpc, RpcResult, Simulator, Spawn, SpawnStatus, Stage, Universe};
 
 /// Changes whenever a message does, here or between agents.
 pub const VERSION: u32 = 5;
@@ -28,23 +29,23 @@ pub type Secret = [u8; 16];
 /// From a rank.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Asks for [`Reply::Welcome`].
+    /// Asks for [`Reply::RankInfo`].
     Hello,
-    /// The rank's share of [`Reply::Cards`].
-    Card(ByteBuf),
+    /// The rank's share of [`Reply::Modex`].
+    Modex(ByteBuf),
     /// The rank's share of [`Reply::AllFinalizing`].
     Finalizing,
-    /// Something to do, with a ticket for the [`Reply::Answer`].
-    Errand(u32, Errand),
+    /// Something to do, with a ticket for the [`Reply::RpcResult`].
+    Rpc(u32, Rpc),
     /// Something for the user to read.
     Warning(String),
     /// Ends the job.
     #[expect(missing_docs)]
     Abort { code: i32, cause: String },
     /// What it has counted for `--profile`.
-    Profile(Instalment),
+    Profile(ProfileBatch),
     /// Its answer to a question on its doorbell.
-    Whereabouts {
+    HangReport {
         /// The call that it is in, and then a line for each thing under way.
         account: String,
         /// The rank that it waits for, if there is just one.
@@ -56,20 +57,20 @@ pub enum Request {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reply {
     /// The rank's place in the job.
-    Welcome(Welcome),
+    RankInfo(RankInfo),
     /// Another process has already been this rank.
     Taken,
     /// Every rank's card, in order.
-    Cards(Vec<ByteBuf>),
+    Modex(Vec<ByteBuf>),
     /// Every rank has entered finalisation.
     AllFinalizing,
-    /// What came of the errand with this ticket.
-    Answer(u32, Answer),
+    /// What came of the rpc with this ticket.
+    RpcResult(u32, RpcResult),
 }
 
 /// All that a rank needs in order to start. The descriptors are among those that it inherited.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Welcome {
+pub struct RankInfo {
     /// Its rank.
     pub rank: u32,
     /// The number of ranks, and of the gateways that are numbered after them.
@@ -89,7 +90,7 @@ pub struct Welcome {
     /// Whether the job's ranks are to look for Hyperlink and SRIO, which takes all of them.
     pub seeks_fabric: bool,
     /// The world beyond the job.
-    pub surroundings: Surroundings,
+    pub universe: Universe,
     /// Whether this machine has more ranks than cores.
     pub oversubscribed: bool,
     /// The machine's doorbells.

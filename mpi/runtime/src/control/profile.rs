@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// What a rank has counted.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Instalment {
+pub struct ProfileBatch {
     /// The time since its first call.
     pub elapsed: Duration,
     /// Its totals so far.
@@ -46,7 +46,7 @@ pub struct Flow {
 /// One call.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Span {
-    /// Its place in [`Instalment::routines`].
+    /// Its place in [`ProfileBatch::routines`].
     pub routine: usize,
     /// Threads are numbered in the order of their first calls.
     pub thread: u32,

@@ -8,12 +8,12 @@ use k2mpi_core::{Error, Result, error};
 use k2mpi_dsp::{Chip, Seat};
 use k2mpi_k2h::Resources;
 use k2mpi_k2h::dsp::{self, Signal};
-use k2mpi_linux_k2h::{self as hardware, Block, DspCore, Msmc, System};
+use k2mpi_linux_k2h::{self as hardware, DspCore, MmioBlock, Msmc, System};
 
 use super::{ImageFile, Opener, failure, image_of, offer};
 use crate::control::Simulator;
-use k2mpi_node::board::{self, Soc};
-use k2mpi_params::mca::Params;
+use k2mpi_node::Soc;
+use k2mpi_params::Params;
 
 struct BoardChip {
     bus: Soc,
@@ -47,8 +47,8 @@ impl BoardChip {
 
     fn claim_core(&self, number: u8) -> Result<DspCore> {
         let image = image_of(&self.params)?;
-        let queues = (self.params.dsp_signal == Signal::Queue).then_some(Block::QUEUES);
-        let blocks = [Block::DEVICE_STATE].into_iter().chain(queues);
+        let queues = (self.params.dsp_signal == Signal::Queue).then_some(MmioBlock::QUEUES);
+        let blocks = [MmioBlock::DEVICE_STATE].into_iter().chain(queues);
         self.bus.map_later(blocks).map_err(refusal)?;
         #[cfg(feature = "sim")]
         if self.simulator.is_some() {
@@ -75,10 +75,10 @@ pub(super) fn opener(
     seat: Seat,
     simulator: Option<Simulator>,
 ) -> Option<Opener> {
-    board::system(params, host).is_ok_and(|system| system.is_k2h()).then(|| {
+    k2mpi_node::open_system(params, host).is_ok_and(|system| system.is_k2h()).then(|| {
         let (params, host) = (params.clone(), host.to_owned());
         Box::new(move || {
-            let leased = crate::lodger::lodge(&params, &host, seat.local_size).map_err(failure)?;
+            let leased = crate::lease::lodge(&params, &host, seat.local_size).map_err(failure)?;
             Ok(BoardChip::boxed(leased, &params, simulator))
         }) as Opener
     })

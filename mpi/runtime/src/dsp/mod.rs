@@ -17,7 +17,7 @@ use k2mpi_k2h::dsp::Settings;
 pub use sim::stand_in;
 
 use crate::control::Simulator;
-use k2mpi_params::mca::Params;
+use k2mpi_params::Params;
 
 type Opener = Box<dyn FnMut() -> Result<Box<dyn Chip>> + Send>;
 
@@ -66,7 +66,7 @@ mod tests {
 
     #[test]
     fn the_parameters_default_to_the_boards_own_settings() {
-        let params = k2mpi_params::mca::Settings::default().params().unwrap();
+        let params = k2mpi_params::Settings::default().params().unwrap();
         assert_eq!(settings(&params), Settings::default());
     }
 }

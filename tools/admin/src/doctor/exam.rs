@@ -70,7 +70,7 @@ impl Exam {
         node: &Node<'_, B>,
         echo: Option<Echo>,
     ) -> Result<Self> {
-        let Node { bus, board, page, .. } = node;
+        let Node { bus, board, lock_file, .. } = node;
         let mut findings = Vec::new();
         let obstacle = match &node.linux {
             Some((system, arena)) => {
@@ -79,7 +79,7 @@ impl Exam {
             }
             None => obstacle_in_mpax(bus)?,
         };
-        let (tables, live, lsu) = node.alone(|_| {
+        let (tables, live, lsu) = node.exclusively(|_| {
             let tables = read_back(bus);
             let live = Live::of(bus, board, &tables, echo);
             let answers =
@@ -104,7 +104,7 @@ impl Exam {
                 _ => None,
             }));
         if !linked.is_empty() {
-            let tried = page.with_spare_shares(|shares| {
+            let tried = lock_file.with_spare_shares(|shares| {
                 Resources::of(shares, board).map(|resources| {
                     // SAFETY: the shares are locked until the trial has ended.
                     trials::hyperlink(unsafe { Lease::new(bus.clone(), resources) }, &linked)
@@ -174,7 +174,7 @@ impl Live {
 
 fn owner<B>(node: &Node<'_, B>) -> Result<Finding> {
     // A process does not see its own locks.
-    Ok(match node.page.owner()?.or(node.service.map(|_| std::process::id().cast_signed())) {
+    Ok(match node.lock_file.owner()?.or(node.service.map(|_| std::process::id().cast_signed())) {
         Some(process) => Finding::good(format_args!("process {process} owns the node")),
         None => Finding::doubtful(
             "nothing owns the node, so only mpirun's agents will mend its links",

@@ -6,8 +6,8 @@ use std::fs;
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_k2h::coherence::Master;
 use k2mpi_k2h::{Port, Status, Tables, map, mpax};
-use k2mpi_linux_k2h::{Block, System};
-use k2mpi_params::mca::Settings;
+use k2mpi_linux_k2h::{MmioBlock, System};
+use k2mpi_params::Settings;
 
 /// Values by name, under headings.
 pub type Facts = BTreeMap<String, BTreeMap<String, String>>;
@@ -64,7 +64,7 @@ pub fn of_machine(system: &System) -> Facts {
     let read = |(name, file): (&str, &str)| {
         Some((name.to_owned(), fs::read_to_string(system.path(file)).ok()?.trim_end().to_owned()))
     };
-    let device = |block: Block| {
+    let device = |block: MmioBlock| {
         let found = system.find(block).map_or_else(|it| it.to_string(), |it| it.to_string());
         (block.to_string(), found)
     };
@@ -75,7 +75,7 @@ pub fn of_machine(system: &System) -> Facts {
     Facts::from([
         ("kernel".into(), KERNEL_FILES.into_iter().filter_map(read).collect()),
         ("device_tree".into(), tree),
-        ("devices".into(), Block::of_owner().chain([Block::MSMC]).map(device).collect()),
+        ("devices".into(), MmioBlock::of_owner().chain([MmioBlock::MSMC]).map(device).collect()),
         (
             "parameters".into(),
             parameters.map(|(name, it)| (name.into(), it.text.clone())).collect(),

@@ -1,7 +1,7 @@
 //! The checks of a real board's devices, permissions and memory.
 
-use k2mpi_linux_k2h::{self as hardware, ArenaSite, Block, Driver, System};
-use k2mpi_params::mca::Params;
+use k2mpi_linux_k2h::{self as hardware, ArenaLocation, Driver, MmioBlock, System};
+use k2mpi_params::Params;
 use nix::unistd::{AccessFlags, access};
 
 use super::exam::Exam;
@@ -26,7 +26,8 @@ fn devices(system: &System, has_service: bool) -> Vec<Finding> {
     }
     let check = |block| {
         let region = system.find(block)?;
-        let is_for_ranks = Block::HYPERLINK.into_iter().chain(Block::SRIO).any(|it| it == block);
+        let is_for_ranks =
+            MmioBlock::HYPERLINK.into_iter().chain(MmioBlock::SRIO).any(|it| it == block);
         let is_for_root = region.driver == Driver::DevMem;
         // The service maps for the user what only the owner needs.
         if !has_service || is_for_ranks && !is_for_root {
@@ -47,11 +48,11 @@ fn devices(system: &System, has_service: bool) -> Vec<Finding> {
         })
     };
     let explain = |error: hardware::Error| Finding::bad(&error, error.remedy());
-    Block::of_owner().map(|block| check(block).unwrap_or_else(explain)).collect()
+    MmioBlock::of_owner().map(|block| check(block).unwrap_or_else(explain)).collect()
 }
 
 /// Where the DMA memory comes from.
-pub fn memory(arena: &ArenaSite) -> Finding {
+pub fn memory(arena: &ArenaLocation) -> Finding {
     match arena.displaces_opencl() {
         true => Finding::doubtful(
             format_args!("DMA memory: {arena}, so OpenCL and OpenMP cannot start beside k2mpi"),

@@ -17,7 +17,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 use k2mpi_k2h::Port;
-use k2mpi_params::mca::Params;
+use k2mpi_params::Params;
 use k2mpi_topology::{LinkKind, NodeId, Plan, PlanOptions, Topology};
 
 use crate::node_task::{Nodes, Task};

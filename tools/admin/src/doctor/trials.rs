@@ -111,7 +111,7 @@ pub fn try_srio<B: Bus + Clone>(
     inboxes: usize,
     channel: &mut Channel,
 ) -> Result<()> {
-    let tried = node.page.with_spare_shares(|shares| {
+    let tried = node.lock_file.with_spare_shares(|shares| {
         // SAFETY: the shares are locked until the trial has ended.
         let lease = unsafe { Lease::new(node.bus.clone(), Resources::of(shares, &node.board)?) };
         let mut probe = LinkTester::new(lease, false);

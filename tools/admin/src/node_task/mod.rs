@@ -15,10 +15,10 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use k2mpi_bus::Bus;
 use k2mpi_k2h::Board;
-use k2mpi_linux_k2h::{self as hardware, ArenaSite, System};
-use k2mpi_node::board::{self, Premises, Residence, Role};
-use k2mpi_node::owner::Page;
-use k2mpi_params::mca::Params;
+use k2mpi_linux_k2h::{self as hardware, ArenaLocation, System};
+use k2mpi_node::LockFile;
+use k2mpi_node::{NodeHandle, NodeSession, Role};
+use k2mpi_params::Params;
 use serde::{Deserialize, Serialize};
 
 use crate::doctor;
@@ -42,18 +42,21 @@ pub enum Task {
 pub struct Node<'a, B> {
     pub bus: B,
     pub board: Board,
-    pub page: Page,
+    pub lock_file: LockFile,
     /// The kernel and the memory that it gave, unless the tool holds the model itself.
-    pub linux: Option<(System, ArenaSite)>,
+    pub linux: Option<(System, ArenaLocation)>,
     /// The hold on the node, if this process is its service.
-    pub service: Option<&'a Mutex<Residence>>,
+    pub service: Option<&'a Mutex<NodeSession>>,
 }
 
 impl<B: Bus + Clone + Send + Sync + 'static> Node<'_, B> {
     /// Runs `work` while no job starts here, and the service keeps off the registers.
-    pub fn alone<T>(&self, work: impl FnOnce(Option<&mut Residence>) -> Result<T>) -> Result<T> {
+    pub fn exclusively<T>(
+        &self,
+        work: impl FnOnce(Option<&mut NodeSession>) -> Result<T>,
+    ) -> Result<T> {
         let mut service = self.service.map(|it| it.lock().unwrap_or_else(PoisonError::into_inner));
-        self.page.alone(|| work(service.as_deref_mut()))
+        self.lock_file.exclusively(|| work(service.as_deref_mut()))
     }
 
     /// Does `task`, and those that follow it until the channel closes.
@@ -83,7 +86,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 
 /// Answers for this machine, which the job calls `host`.
 fn serve_host(params: &Params, host: &str, channel: &mut Channel) -> Result<()> {
-    let system = board::system(params, host)?;
+    let system = k2mpi_node::open_system(params, host)?;
     let mut task = channel.request()?;
     if let Task::Inspect = task {
         let has_service = service::connect(&system)?.is_some();
@@ -91,7 +94,7 @@ fn serve_host(params: &Params, host: &str, channel: &mut Channel) -> Result<()> 
         task = channel.request()?;
     }
     ensure!(system.is_k2h(), NO_K2H);
-    let _lock = board::exclude_other_tools(&system)?.with_context(|| {
+    let _lock = k2mpi_node::exclude_other_tools(&system)?.with_context(|| {
         format!("another doctor or topo discover is using the node{REMEDY}try again when it ends")
     })?;
     if let Some(mut service) = service::connect(&system)? {
@@ -102,18 +105,18 @@ fn serve_host(params: &Params, host: &str, channel: &mut Channel) -> Result<()> 
             request = channel.receive_line()?;
         }
     }
-    let premises = Premises::open(params, host, Role::Owner).map_err(with_remedy)?;
-    let premises = premises.context(NO_K2H)?;
-    let board = premises.record.as_ref().map(|record| Ok(record.board.clone()));
+    let handle = NodeHandle::open(params, host, Role::Owner).map_err(with_remedy)?;
+    let handle = handle.context(NO_K2H)?;
+    let board = handle.config.as_ref().map(|config| Ok(config.board.clone()));
     let node = Node {
-        bus: premises.bus.clone(),
-        board: board.unwrap_or_else(|| board::board(params))?,
-        page: premises.page.clone(),
-        linux: Some((system, premises.arena.clone())),
+        bus: handle.bus.clone(),
+        board: board.unwrap_or_else(|| k2mpi_node::board_settings(params))?,
+        lock_file: handle.lock_file.clone(),
+        linux: Some((system, handle.arena.clone())),
         service: None,
     };
     let outcome = node.serve(task, channel);
-    drop(premises);
+    drop(handle);
     outcome
 }
 

@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Result, anyhow};
 use k2mpi_core::ThreadLevel;
-use k2mpi_params::mca::Params;
+use k2mpi_params::Params;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -49,10 +49,10 @@ impl Nodes {
     pub fn of_cluster(simulation: &k2mpi_sim::Simulation) -> Self {
         use k2mpi_sim::Boards;
         Self::threads(simulation.topology.node_ids().map(|node| {
-            let (bus, board, page) =
-                (simulation.bus(node), simulation.settings(), simulation.page(node));
+            let (bus, board, lock_file) =
+                (simulation.bus(node), simulation.settings(), simulation.lock_file(node));
             move |channel: &mut Channel| {
-                let node = super::Node { bus, board, page, linux: None, service: None };
+                let node = super::Node { bus, board, lock_file, linux: None, service: None };
                 node.serve(channel.request()?, channel)
             }
         }))

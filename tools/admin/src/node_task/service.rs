@@ -11,7 +11,7 @@ use std::{io, thread};
 
 use anyhow::{Context, Result};
 use k2mpi_linux_k2h::System;
-use k2mpi_node::board::Residence;
+use k2mpi_node::NodeSession;
 
 use super::{Channel, Node};
 
@@ -42,7 +42,7 @@ pub fn connect(system: &System) -> Result<Option<Channel>> {
 }
 
 /// Starts the thread that takes tasks for the node which this process holds.
-pub fn listen(system: System, residence: Residence) -> Result<Arc<Mutex<Residence>>> {
+pub fn listen(system: System, session: NodeSession) -> Result<Arc<Mutex<NodeSession>>> {
     let bind = |path: &str| {
         // An earlier service may have left its socket.
         let _ = fs::remove_file(path);
@@ -50,17 +50,17 @@ pub fn listen(system: System, residence: Residence) -> Result<Arc<Mutex<Residenc
         fs::set_permissions(path, Permissions::from_mode(0o660)).map(|()| listener)
     };
     let listener = at_socket(&system, bind).context("cannot make the service's socket")?;
-    let shared = Arc::new(Mutex::new(residence));
+    let shared = Arc::new(Mutex::new(session));
     // Not a strong one, which would keep the node from being given up when the service ends.
     let weak = Arc::downgrade(&shared);
     thread::Builder::new().name("node-tasks".into()).spawn(move || {
         for mut channel in listener.incoming().filter_map(|it| it.and_then(channel).ok()) {
             let Some(service) = weak.upgrade() else { return };
             let Ok(node) = service.lock().map(|held| Node {
-                bus: held.tenancy.bus().clone(),
-                board: held.record.board.clone(),
-                page: held.tenancy.page().clone(),
-                linux: Some((system.clone(), held.record.arena.clone())),
+                bus: held.attachment.bus().clone(),
+                board: held.config.board.clone(),
+                lock_file: held.attachment.lock_file().clone(),
+                linux: Some((system.clone(), held.config.arena.clone())),
                 service: Some(&*service),
             }) else {
                 return;

@@ -9,9 +9,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use k2mpi_k2h::{Port, read_back};
-use k2mpi_node::board::{Assignment, Premises, Residence, Role};
-use k2mpi_node::owner;
-use k2mpi_params::mca::Params;
+use k2mpi_node::{Assignment, NodeHandle, NodeSession, Role};
+use k2mpi_params::Params;
 use k2mpi_topology::Topology;
 use nix::sys::signal::Signal;
 
@@ -35,32 +34,33 @@ impl Arguments {
         let applies = !(self.show || self.reset || self.in_job);
         let topology = if applies { site::topology(params)? } else { None };
         let wish = topology.map(|topology| self.assignment(&topology, &host)).transpose()?;
-        let role = if self.in_job { Role::Lodger } else { Role::Owner };
-        let premises = Premises::open(params, &host, role)?.context(
+        let role = if self.in_job { Role::Client } else { Role::Owner };
+        let handle = NodeHandle::open(params, &host, role)?.context(
             "no K2H hardware is within reach; give --sim or --sim-state for a virtual cluster",
         )?;
 
         if self.show {
-            let tables = premises.page.alone(|| std::io::Result::Ok(read_back(&premises.bus)))?;
+            let tables =
+                handle.lock_file.exclusively(|| std::io::Result::Ok(read_back(&handle.bus)))?;
             super::show(&host, &tables)?;
         } else if self.reset {
-            owner::vacate(&premises.bus, &premises.page)
+            k2mpi_node::reset_if_unused(&handle.bus, &handle.lock_file)
                 .with_context(|| format!("cannot reset {host}"))?;
             writeln!(stdout(), "{host}: tables cleared")?;
         } else if self.serve {
             let signals = Signals::catch(&[])?;
-            let system = premises.bus.system().clone();
-            let residence = service::listen(system, premises.move_in(wish, params, &host)?)?;
-            serve(&residence, signals)?;
+            let system = handle.bus.system().clone();
+            let session = service::listen(system, handle.attach(wish, params, &host)?)?;
+            serve(&session, signals)?;
         } else {
-            let is_fleeting = premises.record.is_none() && premises.arena.is_borrowed();
+            let is_fleeting = handle.config.is_none() && handle.arena.is_borrowed();
             ensure!(!is_fleeting, "CMEM takes its memory back when this command ends; add --serve");
-            let mut residence = premises.move_in(wish, params, &host)?;
-            while residence.tenancy.owned().is_some_and(|node| !node.is_settled()) {
-                std::thread::sleep(residence.pause());
-                residence.poll()?;
+            let mut session = handle.attach(wish, params, &host)?;
+            while session.attachment.owned().is_some_and(|node| !node.is_settled()) {
+                std::thread::sleep(session.pause());
+                session.poll()?;
             }
-            let is_whole = report(&residence)?;
+            let is_whole = report(&session)?;
             ensure!(is_whole || !self.in_job, "the plan relies on links of {host} that are down");
         }
         Ok(ExitCode::SUCCESS)
@@ -92,31 +92,31 @@ impl Arguments {
 }
 
 /// Owns the node until told to end, and logs what becomes of its ports.
-fn serve(residence: &Mutex<Residence>, mut signals: Signals) -> Result<()> {
-    let residence = || residence.lock().unwrap_or_else(PoisonError::into_inner);
-    eprintln!("k2mpi: serving {}", residence().record.assignment);
+fn serve(session: &Mutex<NodeSession>, mut signals: Signals) -> Result<()> {
+    let session = || session.lock().unwrap_or_else(PoisonError::into_inner);
+    eprintln!("k2mpi: serving {}", session().config.assignment);
     while signals.take().iter().all(|&signal| signal == Signal::SIGCHLD) {
-        let events = residence().poll()?;
+        let events = session().poll()?;
         for event in events {
             eprintln!("k2mpi: {event}");
         }
         let mut watch = PollSet::default();
         watch.readable(&signals, ());
-        let pause = residence().pause();
+        let pause = session().pause();
         watch.wait(Instant::now() + pause)?;
     }
     Ok(())
 }
 
 /// Prints the node's row, and says whether every port is up that is known to be cabled.
-fn report(residence: &Residence) -> Result<bool> {
-    let Residence { tenancy, record, .. } = residence;
-    let Assignment { plan, name, probes, .. } = &record.assignment;
-    let is_up = |port: &Port| tenancy.status().port(*port).is_up();
+fn report(session: &NodeSession) -> Result<bool> {
+    let NodeSession { attachment, config, .. } = session;
+    let Assignment { plan, name, probes, .. } = &config.assignment;
+    let is_up = |port: &Port| attachment.status().port(*port).is_up();
     let is_expected = |port: &Port| !(*probes && matches!(port, Port::Hyperlink(_)));
     let ports: Vec<_> = plan.ports().filter(|port| is_expected(port) || is_up(port)).collect();
     super::print_row(name, plan, &Vec::from_iter(ports.iter().map(is_up)))?;
-    for event in tenancy.owned().into_iter().flat_map(|node| node.ports()) {
+    for event in attachment.owned().into_iter().flat_map(|node| node.ports()) {
         if !is_up(&event.port) {
             eprintln!("k2mpi: {event}");
         }

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use k2mpi_k2h::{Port, PortState, read_back};
 use k2mpi_launch::ports_of;
-use k2mpi_node::owner::{self, Crew, Tenancy};
-use k2mpi_params::mca::Params;
+use k2mpi_node::{Attachment, NodeSet};
+use k2mpi_params::Params;
 use k2mpi_topology::{Link, NodeId, Plan, Topology};
 
 use super::{Arguments, dry_run, print_row, show};
@@ -37,7 +37,7 @@ impl Arguments {
         } else if self.reset {
             for &node in &nodes {
                 let name = topology.name(node);
-                owner::vacate(&boards.bus(node), &boards.page(node))
+                k2mpi_node::reset_if_unused(&boards.bus(node), &boards.lock_file(node))
                     .with_context(|| format!("cannot reset {name}"))?;
                 writeln!(stdout(), "{name}: tables cleared")?;
             }
@@ -45,9 +45,9 @@ impl Arguments {
             return dry_run::print(topology, &self.plan(topology)?, &nodes, params);
         } else {
             let plan = self.plan(topology)?;
-            let crew = apply(boards, &plan, &nodes)?;
+            let node_set = apply(boards, &plan, &nodes)?;
             boards.check(&nodes)?;
-            report(&crew, &plan)?;
+            report(&node_set, &plan)?;
         }
         boards.check(&nodes)?;
         Ok(ExitCode::SUCCESS)
@@ -55,38 +55,41 @@ impl Arguments {
 }
 
 /// Gives `nodes` their plans, waits for their ports, and reads their tables back.
-pub fn apply<B: Boards>(boards: &B, plan: &Plan, nodes: &[NodeId]) -> Result<Crew<B::Bus>> {
+pub fn apply<B: Boards>(boards: &B, plan: &Plan, nodes: &[NodeId]) -> Result<NodeSet<B::Bus>> {
     let topology = plan.topology();
-    let mut crew =
+    let mut node_set =
         boards.occupy(topology, nodes.iter().map(|&node| plan.node(node).clone()).collect())?;
-    let ports =
-        topology.links().iter().flat_map(ports_of).filter(|(node, _)| crew.0.contains_key(node));
-    crew.await_ports(&ports.collect::<Vec<_>>())?;
-    for (&node, tenancy) in &crew.0 {
-        let verdict = tenancy.owned().map_or(Ok(()), k2mpi_k2h::Node::verify);
+    let ports = topology
+        .links()
+        .iter()
+        .flat_map(ports_of)
+        .filter(|(node, _)| node_set.0.contains_key(node));
+    node_set.await_ports(&ports.collect::<Vec<_>>())?;
+    for (&node, attachment) in &node_set.0 {
+        let verdict = attachment.owned().map_or(Ok(()), k2mpi_k2h::Node::verify);
         verdict.with_context(|| format!("reading {} back", topology.name(node)))?;
     }
-    Ok(crew)
+    Ok(node_set)
 }
 
 /// Prints a row for each node. A link that is down is an error, unless its far end is a node that
 /// has perhaps yet to be provisioned.
-fn report<B>(crew: &Crew<B>, plan: &Plan) -> Result<()>
+fn report<B>(node_set: &NodeSet<B>, plan: &Plan) -> Result<()>
 where
     B: k2mpi_bus::Bus + Clone + Send + Sync + 'static,
 {
     let topology = plan.topology();
-    let is_up = |tenancy: &Tenancy<B>, port: Port| tenancy.status().port(port).is_up();
-    for (&node, tenancy) in &crew.0 {
+    let is_up = |attachment: &Attachment<B>, port: Port| attachment.status().port(port).is_up();
+    for (&node, attachment) in &node_set.0 {
         let ports = topology.links().iter().flat_map(ports_of).filter(|&(at, _)| at == node);
-        let states: Vec<_> = ports.map(|(_, port)| is_up(tenancy, port)).collect();
+        let states: Vec<_> = ports.map(|(_, port)| is_up(attachment, port)).collect();
         print_row(topology.name(node), plan.node(node), &states)?;
     }
 
     let cause_of_failure = |link: &Link| {
         ports_of(link).find_map(|(node, port)| {
-            let tenancy = crew.0.get(&node).filter(|tenancy| !is_up(tenancy, port))?;
-            Some(match tenancy.port(port) {
+            let attachment = node_set.0.get(&node).filter(|attachment| !is_up(attachment, port))?;
+            Some(match attachment.port(port) {
                 Some(PortState::Down(cause)) => format!(" ({}: {cause})", topology.name(node)),
                 _ => String::new(),
             })
@@ -97,7 +100,7 @@ where
         topology.links().iter().filter_map(|link| Some((link, cause_of_failure(link)?)))
     {
         eprintln!("k2mpi: {} is down{cause}", describe_link(topology, link));
-        if ports_of(link).all(|(node, _)| crew.0.contains_key(&node)) {
+        if ports_of(link).all(|(node, _)| node_set.0.contains_key(&node)) {
             dead.push(format!(
                 "--without {},{}:{}",
                 link.kind,

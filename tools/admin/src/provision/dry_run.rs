@@ -12,8 +12,8 @@ use anyhow::Result;
 use k2mpi_bus::{Bus, BusAddress, BusError, DmaMemory};
 use k2mpi_k2h::{Board, map};
 use k2mpi_model::{Config, Kernel, OnFault, Soc};
-use k2mpi_node::owner::Page;
-use k2mpi_params::mca::Params;
+use k2mpi_node::LockFile;
+use k2mpi_params::Params;
 use k2mpi_topology::{NodeId, Plan, Topology};
 
 use k2mpi_sim::Boards;
@@ -78,8 +78,8 @@ impl Boards for Rehearsal {
         self.simulation.settings()
     }
 
-    fn page(&self, node: NodeId) -> Page {
-        self.simulation.page(node)
+    fn lock_file(&self, node: NodeId) -> LockFile {
+        self.simulation.lock_file(node)
     }
 }
 

@@ -60,11 +60,9 @@ pub fn serve_in_job(host: &str) -> Result<ExitCode> {
 /// The report of this machine, whose name is `host`.
 pub fn ask_this(request: &Request, host: &str) -> Report {
     let ask = || {
-        let root = k2mpi_node::board::system(
-            &site::params(None)?,
-            host.rsplit('@').next().unwrap_or(host),
-        )?
-        .path("");
+        let root =
+            k2mpi_node::open_system(&site::params(None)?, host.rsplit('@').next().unwrap_or(host))?
+                .path("");
         if request.sudo { through_sudo(request, &root) } else { Ok(node::serve(request, &root)) }
     };
     ask().unwrap_or_else(|error| Report::failure(format_args!("{error:#}")))

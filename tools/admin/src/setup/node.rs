@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use k2mpi_params::mca::Settings;
+use k2mpi_params::Settings;
 use serde::{Deserialize, Serialize};
 
 use super::board::Board;

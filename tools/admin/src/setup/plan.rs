@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use k2mpi_params::mca::{NODE_FILE, SITE_FILE, Setting, Settings};
+use k2mpi_params::{NODE_FILE, SITE_FILE, Setting, Settings};
 use k2mpi_topology::{NodeId, Topology};
 
 use super::board::{Board, Init, UIO_ID};

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use k2mpi_k2h::SerdesTable;
 use k2mpi_params::limits;
-use k2mpi_params::mca::{Settings, TABLE};
+use k2mpi_params::{Settings, TABLE};
 use serde::{Deserialize, Serialize};
 
 use super::Arguments;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 
-use k2mpi_linux_k2h::{Block, Driver};
-use k2mpi_params::mca::{NODE_FILE, Setting};
+use k2mpi_linux_k2h::{Driver, MmioBlock};
+use k2mpi_params::{NODE_FILE, Setting};
 use k2mpi_topology::LinkKind;
 
 use super::accounts;
@@ -184,7 +184,7 @@ pub fn after_reboot(board: &Board, plan: &Plan) -> Vec<String> {
 
 /// The devices that the site's rules keep for a group which is not that of those being admitted.
 fn closed_devices(board: &Board, plan: &Plan) -> BTreeSet<String> {
-    let regions = Block::of_owner().filter_map(|block| board.system.find(block).ok());
+    let regions = MmioBlock::of_owner().filter_map(|block| board.system.find(block).ok());
     let files = regions.filter(|region| region.driver != Driver::DevMem).map(|region| region.file);
     let groups = accounts::groups(board.root);
     let mut steps = BTreeSet::new();

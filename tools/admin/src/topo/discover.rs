@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use k2mpi_k2h::Port;
-use k2mpi_params::mca::Settings;
+use k2mpi_params::Settings;
 use k2mpi_topology::{
     Device, End, Link, LinkKind, Node, NodeId, Rates, Switch, SwitchId, Topology, Wiring, limits,
 };

@@ -76,8 +76,8 @@ pub fn survey<B: Bus + Clone + Send + Sync + 'static>(
     node: &Node<'_, B>,
     channel: &mut Channel,
 ) -> Result<()> {
-    node.alone(|service| {
-        if let Some(process) = node.page.user()? {
+    node.exclusively(|service| {
+        if let Some(process) = node.lock_file.user()? {
             bail!("process {process} is using it; try again when its job has ended");
         }
         let before = Snapshot::take(&node.bus)?;
@@ -86,7 +86,7 @@ pub fn survey<B: Bus + Clone + Send + Sync + 'static>(
         let first = channel.request()?;
         let outcome = follow(node, &before, first, channel);
         before.restore(&node.bus);
-        service.into_iter().for_each(|service| service.tenancy.restart());
+        service.into_iter().for_each(|service| service.attachment.restart());
         outcome
     })?;
     channel.reply(())

@@ -218,7 +218,7 @@ impl Agent<'_> {
                     }
                     continue;
                 }
-                Order::Cards(cards) => self.tell_ranks(&Reply::Cards(cards.clone())),
+                Order::Modex(cards) => self.tell_ranks(&Reply::Modex(cards.clone())),
                 Order::AllFinalizing => self.tell_ranks(&Reply::AllFinalizing),
                 Order::Input { rank, bytes } => {
                     if let Some(reader) = self.ranks.iter_mut().find(|it| it.number() == *rank) {
@@ -228,7 +228,7 @@ impl Agent<'_> {
                 }
                 Order::Answer { rank, ticket, answer } => {
                     if let Some(asker) = self.ranks.iter_mut().find(|it| it.number() == *rank) {
-                        asker.tell(&control::encode(&Reply::Answer(*ticket, answer.clone())));
+                        asker.tell(&control::encode(&Reply::RpcResult(*ticket, answer.clone())));
                         continue;
                     }
                 }

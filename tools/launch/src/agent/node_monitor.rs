@@ -7,9 +7,9 @@ use std::time::Instant;
 use anyhow::Result;
 use k2mpi_k2h::{Node, Port, PortState, map};
 use k2mpi_linux_k2h::{Interrupt, System};
-use k2mpi_node::board::{Premises, Residence, Role};
-use k2mpi_node::owner::JobId;
-use k2mpi_params::mca::Settings;
+use k2mpi_node::JobId;
+use k2mpi_node::{NodeHandle, NodeSession, Role};
+use k2mpi_params::Settings;
 
 use crate::SimPlugin;
 use crate::link_monitor::RouteStatus;
@@ -21,7 +21,7 @@ use crate::unix::PollSet;
 const NODES_AT_FULL_RATE: usize = 45;
 
 pub struct NodeMonitor {
-    residence: Residence,
+    session: NodeSession,
     job: JobId,
     uses_hyperlink: bool,
     /// Those of the Hyperlink ports, by port, if neighbours are to wake this node's ranks.
@@ -39,15 +39,15 @@ impl NodeMonitor {
     pub fn begin<S: SimPlugin>(setup: &NodeSetup, host: &str, job: &Job) -> Result<Option<Self>> {
         let given = setup.parameters.iter().map(|(name, value)| (&**name, &**value));
         let params = Settings::gather(given)?.params()?;
-        let Some(premises) = Premises::open(&params, host, Role::Deputy)? else { return Ok(None) };
-        let system = premises.bus.system().clone();
-        S::attach_agent(job.surroundings.simulator, &system)?;
-        let virtual_nodes = (job.surroundings.simulator.and(setup.assignment.as_ref()))
+        let Some(handle) = NodeHandle::open(&params, host, Role::Standby)? else { return Ok(None) };
+        let system = handle.bus.system().clone();
+        S::attach_agent(job.universe.simulator, &system)?;
+        let virtual_nodes = (job.universe.simulator.and(setup.assignment.as_ref()))
             .map_or(0, |assignment| assignment.names.len());
         Ok(Some(Self {
             slowdown: (virtual_nodes / NODES_AT_FULL_RATE).clamp(1, 4) as u32,
-            is_counted: job.surroundings.simulator.is_some(),
-            residence: premises.move_in(setup.assignment.clone(), &params, host)?,
+            is_counted: job.universe.simulator.is_some(),
+            session: handle.attach(setup.assignment.clone(), &params, host)?,
             job: JobId::of(&job.secret),
             uses_hyperlink: params.btl.allows("hlink"),
             interrupts: if params.btl_hlink_interrupts && params.btl.allows("hlink") {
@@ -73,7 +73,7 @@ impl NodeMonitor {
         let (port, interrupt) = &mut self.interrupts[index];
         // Unmasked first, so that the edge of a packet that comes meanwhile is not lost.
         interrupt.rearm()?;
-        map::hyperlink(self.residence.tenancy.bus(), *port).take_interrupt();
+        map::hyperlink(self.session.attachment.bus(), *port).take_interrupt();
         Ok(())
     }
 
@@ -87,48 +87,52 @@ impl NodeMonitor {
         if Instant::now() < self.next_poll {
             return Ok(None);
         }
-        self.residence.poll()?;
-        self.next_poll = Instant::now() + self.residence.pause() * self.slowdown;
-        let tenancy = &self.residence.tenancy;
-        let status = tenancy.status();
+        self.session.poll()?;
+        self.next_poll = Instant::now() + self.session.pause() * self.slowdown;
+        let attachment = &self.session.attachment;
+        let status = attachment.status();
         let states: Vec<_> = Port::all().map(|port| status.port(port).0).collect();
         let is_adopting = Port::all().any(|port| {
-            status.port(port).is_up() && tenancy.port(port) == Some(PortState::Starting)
-        }) || self.is_counted && tenancy.owned().is_some_and(Node::is_busy);
+            status.port(port).is_up() && attachment.port(port) == Some(PortState::Starting)
+        }) || self.is_counted && attachment.owned().is_some_and(Node::is_busy);
         if self.told.as_ref().is_some_and(|it| it.states == states && it.is_adopting == is_adopting)
         {
             return Ok(None);
         }
         self.told = Some(Ports {
-            node: self.residence.record.assignment.plan.node,
+            node: self.session.config.assignment.plan.node,
             states,
             is_adopting,
-            was_replanned: tenancy.replaced().is_some(),
-            probed: self.residence.probe(self.uses_hyperlink),
-            time_to_settle: self.residence.record.time_to_settle(),
+            was_replanned: attachment.replaced().is_some(),
+            probed: self.session.probe(self.uses_hyperlink),
+            time_to_settle: self.session.config.time_to_settle(),
         });
         Ok(self.told.clone())
     }
 
     /// Stops what the job's ranks have left running, and says whether all of it has stopped.
     pub fn job_has_ended(&self) -> bool {
-        self.residence.ended_here([self.job]).is_ok_and(|ended| !ended.is_empty())
+        self.session.ended_here([self.job]).is_ok_and(|ended| !ended.is_empty())
     }
 
     /// Whether the job's shares are still held, in case other nodes write to them.
     pub fn holds_leases(&self) -> bool {
-        self.residence.tenancy.page().jobs().is_ok_and(|mut it| it.entry_mut(self.job).is_some())
+        self.session
+            .attachment
+            .lock_file()
+            .jobs()
+            .is_ok_and(|mut it| it.entry_mut(self.job).is_some())
     }
 
     /// Frees them, since the job has ended on every node.
     pub fn release_leases(&self) {
         // If this fails, they are merely held until a later job has asked.
-        _ = self.residence.note_ended_elsewhere(|job, _| job == self.job);
+        _ = self.session.note_ended_elsewhere(|job, _| job == self.job);
     }
 
     pub fn publish(&self, route_status: &RouteStatus) {
         route_status
-            .publish(self.residence.record.assignment.plan.node, &self.residence.tenancy.status());
+            .publish(self.session.config.assignment.plan.node, &self.session.attachment.status());
     }
 }
 

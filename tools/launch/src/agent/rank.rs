@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::process::Child;
 
 use k2mpi_linux::Doorbell;
-use k2mpi_runtime::control::{Reply, Request, Welcome};
+use k2mpi_runtime::control::{RankInfo, Reply, Request};
 use nix::libc;
 use nix::unistd::Pid;
 use serde_bytes::ByteBuf;
@@ -26,7 +26,7 @@ pub struct Rank {
     /// `None` once it has ended. It leads a process group.
     process: Option<Pid>,
     /// `None` once it has been claimed.
-    welcome: Option<Welcome>,
+    info: Option<RankInfo>,
     doorbell: Doorbell,
     control: Connection,
     /// Standard output and standard error, until they close.
@@ -49,7 +49,7 @@ impl Rank {
     pub fn new(
         child: Child,
         control: OwnedFd,
-        welcome: Welcome,
+        info: RankInfo,
         doorbell: Doorbell,
     ) -> io::Result<Self> {
         fn pipe(end: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
@@ -57,9 +57,9 @@ impl Rank {
             file.as_ref().map_or(Ok(()), set_nonblocking).map(|()| file)
         }
         Ok(Self {
-            number: welcome.rank,
+            number: info.rank,
             process: Some(Pid::from_raw(child.id().cast_signed())),
-            welcome: Some(welcome),
+            info: Some(info),
             doorbell,
             control: Connection::new(control, None)?,
             outputs: [pipe(child.stdout)?, pipe(child.stderr)?],
@@ -161,7 +161,7 @@ impl Rank {
             match self.control.receive() {
                 Ok(None) => return,
                 Ok(Some(Request::Hello)) => {
-                    self.control.send(&self.welcome.take().map_or(Reply::Taken, Reply::Welcome));
+                    self.control.send(&self.info.take().map_or(Reply::Taken, Reply::RankInfo));
                 }
                 Ok(Some(request)) => {
                     if matches!(request, Request::Abort { .. }) {

@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use k2mpi_linux::Doorbells;
-use k2mpi_runtime::control::{self, Welcome};
+use k2mpi_runtime::control::{self, RankInfo};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, rlim_t, setrlimit};
@@ -54,7 +54,7 @@ impl Spawner {
             }
         }
         // Virtual nodes share one host's cores and doorbells, so there every rank of the job counts.
-        let (sharers, places, doorbells): (_, Vec<u32>, _) = match job.surroundings.simulator {
+        let (sharers, places, doorbells): (_, Vec<u32>, _) = match job.universe.simulator {
             Some(simulator) => {
                 let places = machine.ranks.iter().map(|rank| rank.rank).collect();
                 (job.size as usize, places, simulator.open_doorbells()?)
@@ -66,12 +66,12 @@ impl Spawner {
         };
         let bindings = bind(job, machine, (sharers, &places), parent)?;
         let oversubscribed = sharers > std::thread::available_parallelism()?.get();
-        let segment = job.sharing.segment(machine.ranks.len())?;
+        let segment = job.sm.segment(machine.ranks.len())?;
         let is_rank = |it: &&tree::Rank| it.rank < job.size - job.gateways;
         let local_size = machine.ranks.iter().filter(is_rank).count() as u32;
 
         for (index, rank) in machine.ranks.iter().enumerate() {
-            let welcome = Welcome {
+            let info = RankInfo {
                 rank: rank.rank,
                 size: job.size,
                 gateways: job.gateways,
@@ -81,7 +81,7 @@ impl Spawner {
                 secret: job.secret,
                 spans_machines: job.spans_machines,
                 seeks_fabric: job.seeks_fabric,
-                surroundings: job.surroundings.clone(),
+                universe: job.universe.clone(),
                 oversubscribed,
                 doorbells: doorbells.as_fd().as_raw_fd(),
                 node_doorbells: places.clone(),
@@ -90,8 +90,8 @@ impl Spawner {
                 segment: segment.as_ref().map(|segment| segment.as_fd().as_raw_fd()),
             };
             let doorbell = doorbells.get(places[index] as usize).expect("each rank has one");
-            let (child, control) = self.spawn(rank, &welcome, bindings[index].as_ref())?;
-            started.push(Rank::new(child, control, welcome, doorbell)?);
+            let (child, control) = self.spawn(rank, &info, bindings[index].as_ref())?;
+            started.push(Rank::new(child, control, info, doorbell)?);
         }
         Ok(())
     }
@@ -99,17 +99,17 @@ impl Spawner {
     fn spawn(
         &self,
         rank: &tree::Rank,
-        welcome: &Welcome,
+        info: &RankInfo,
         cpus: Option<&Cpus>,
     ) -> Result<(std::process::Child, OwnedFd)> {
         let program = &self.programs[&rank.program];
         let (ours, theirs) = UnixStream::pair().context("cannot connect to another rank")?;
         let mut variables = program.variables.clone();
-        let extra = rank_variables(welcome, &theirs)?.into_iter();
+        let extra = rank_variables(info, &theirs)?.into_iter();
         variables.extend(extra.map(|(name, value)| (name.into(), value.into())));
 
-        let mut descriptors = vec![theirs.as_raw_fd(), welcome.doorbells];
-        descriptors.extend(welcome.segment);
+        let mut descriptors = vec![theirs.as_raw_fd(), info.doorbells];
+        descriptors.extend(info.segment);
         let pre_exec = PreExec {
             agent: getpid(),
             descriptors,
@@ -155,13 +155,13 @@ fn bind(
 }
 
 /// Our own variable, and those by which scripts written for Open MPI know their rank.
-fn rank_variables(welcome: &Welcome, control: &UnixStream) -> io::Result<Vec<(String, String)>> {
+fn rank_variables(info: &RankInfo, control: &UnixStream) -> io::Result<Vec<(String, String)>> {
     let numbers = [
-        ("OMPI_COMM_WORLD_RANK", welcome.rank),
-        ("OMPI_COMM_WORLD_SIZE", welcome.size - welcome.gateways),
-        ("OMPI_COMM_WORLD_LOCAL_RANK", welcome.local_rank),
-        ("OMPI_COMM_WORLD_NODE_RANK", welcome.local_rank),
-        ("OMPI_COMM_WORLD_LOCAL_SIZE", welcome.local_size),
+        ("OMPI_COMM_WORLD_RANK", info.rank),
+        ("OMPI_COMM_WORLD_SIZE", info.size - info.gateways),
+        ("OMPI_COMM_WORLD_LOCAL_RANK", info.local_rank),
+        ("OMPI_COMM_WORLD_NODE_RANK", info.local_rank),
+        ("OMPI_COMM_WORLD_LOCAL_SIZE", info.local_size),
     ];
     let descriptor = control.as_raw_fd();
     let socket = format!("{}:{descriptor}:{}", control::VERSION, control::inode(descriptor)?);

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use k2mpi_boot::{Manifest, image};
 use k2mpi_fabric::Config;
 use k2mpi_k2h::{Board, dsp};
-use k2mpi_params::mca::Params;
+use k2mpi_params::Params;
 use k2mpi_topology::{NodeId, Plan, PlanOptions, Topology};
 
 pub use program::Program;

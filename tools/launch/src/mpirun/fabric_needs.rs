@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use crate::routes::{Routes, ports_of};
 use anyhow::Result;
 use k2mpi_k2h::Port;
-use k2mpi_node::board::Assignment;
-use k2mpi_params::mca::{LaunchMethod, Params, Settings};
+use k2mpi_node::Assignment;
+use k2mpi_params::{LaunchMethod, Params, Settings};
 use k2mpi_topology::{Link, LinkKind, NodeId, Plan, PlanOptions};
 
 use super::mapping::slurm;

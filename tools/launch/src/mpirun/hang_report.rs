@@ -39,8 +39,8 @@ impl HangReport {
     pub fn note(&mut self, rank: u32, event: &Event) {
         let Some(entry) = self.ranks.get_mut(rank as usize) else { return };
         match event {
-            Event::Said(Request::Card(_)) => entry.has_joined = true,
-            Event::Said(Request::Whereabouts { account, awaited }) => {
+            Event::Said(Request::Modex(_)) => entry.has_joined = true,
+            Event::Said(Request::HangReport { account, awaited }) => {
                 entry.answer = Some((account.clone(), *awaited));
             }
             Event::Ended(..) => entry.has_ended = true,

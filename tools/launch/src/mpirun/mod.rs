@@ -23,10 +23,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use k2mpi_params::mca::{Params, Settings};
+use k2mpi_params::{Params, Settings};
 use k2mpi_runtime::control;
-use k2mpi_runtime::control::{Fate, Stage, Surroundings};
-use k2mpi_runtime::rank::Sharing;
+use k2mpi_runtime::control::SmConfig;
+use k2mpi_runtime::control::{SpawnStatus, Stage, Universe};
 
 use crate::hosts::ThisHost;
 use crate::site;
@@ -89,9 +89,9 @@ fn run(
     let line = &line;
     let mut machines = machines(&map, line, &here, cluster.is_some());
     assign_modules(&mut machines, cluster.as_deref(), &params);
-    let surroundings = surroundings(&map, &machines, (&here, cluster.is_some()), parent)?;
+    let universe = universe(&map, &machines, (&here, cluster.is_some()), parent)?;
     let mut job =
-        job(line, (&settings, &params), &policy, (&machines, gateways), (surroundings, parent))?;
+        job(line, (&settings, &params), &policy, (&machines, gateways), (universe, parent))?;
     let site = (&here, cluster.as_deref());
     let needs = fabric_needs::assign(&mut machines, (&settings, &params), &line.job.without, site)?;
     let fabric_setup = FabricSetup::new(needs, &machines);
@@ -104,24 +104,24 @@ fn run(
 }
 
 /// What the ranks are told of the world beyond. The parent of a spawned job learns where it will run.
-fn surroundings(
+fn universe(
     map: &Map,
     machines: &[Machine],
     (here, is_virtual): (&ThisHost, bool),
     parent: Option<&SpawnRequest>,
-) -> Result<Surroundings> {
-    let universe = map.hosts.iter().map(|host| host.slots).fold(0, u32::saturating_add);
+) -> Result<Universe> {
+    let slots = map.hosts.iter().map(|host| host.slots).fold(0, u32::saturating_add);
     let Some(parent @ SpawnRequest { spawn, .. }) = parent else {
         let is_networked = !is_virtual && map.hosts.iter().any(|host| host.name != here.name);
-        return Ok(Surroundings { universe, is_networked, simulator: None, parent: None });
+        return Ok(Universe { slots, is_networked, simulator: None, parent: None });
     };
     if let Some(far) = machines.iter().find(|it| !it.is_local && !spawn.is_networked) {
         bail!("{} is another machine, so the job needs the MCA parameter dpm_network", far.host);
     }
     let hosts = map.places.iter().map(|place| map.hosts[place.host].name.clone());
-    parent.tell(&Fate::Placed(hosts.collect()))?;
-    Ok(Surroundings {
-        universe,
+    parent.tell(&SpawnStatus::Placed(hosts.collect()))?;
+    Ok(Universe {
+        slots,
         is_networked: spawn.is_networked,
         simulator: None,
         parent: Some(spawn.port.clone()),
@@ -177,7 +177,7 @@ fn job(
     (settings, params): (&Settings, &Params),
     policy: &Policy,
     (machines, gateways): (&[Machine], u32),
-    (surroundings, parent): (Surroundings, Option<&SpawnRequest>),
+    (universe, parent): (Universe, Option<&SpawnRequest>),
 ) -> Result<Job> {
     let mut shared = programs::shared_variables(settings);
     shared.extend(line.job.profile.variable());
@@ -195,9 +195,9 @@ fn job(
             .collect::<Result<_>>()?,
         spans_machines: machines.len() > 1 && machines.iter().any(|machine| !machine.is_local),
         seeks_fabric: fabric_needs::seeks_fabric(machines, params),
-        surroundings,
+        universe,
         binding: policy.binding,
-        sharing: Sharing::new(params),
+        sm: SmConfig::new(params),
         grace: params.odls_base_sigkill_timeout,
         login: Login::new(params, line.job.prefix.as_deref(), slurm::is_allocated())?,
     })
@@ -243,7 +243,7 @@ fn launch(
     let abort = AbortHandle::new()?;
     if let Some(cluster) = &mut cluster {
         let nodes: Vec<&str> = machines.iter().map(|machine| &*machine.host).collect();
-        job.surroundings.simulator = Some(cluster.start(hosts.len(), &nodes, abort.clone())?);
+        job.universe.simulator = Some(cluster.start(hosts.len(), &nodes, abort.clone())?);
     }
     let supervisor = Supervisor {
         children: ChildAgents::start(job, machines),
@@ -252,7 +252,7 @@ fn launch(
         fabric_setup,
         cluster: cluster.as_mut(),
         spawned_jobs,
-        is_spawned: job.surroundings.parent.is_some(),
+        is_spawned: job.universe.parent.is_some(),
         rank_states: RankStates::new(&hosts, job.gateways),
         hang_report: HangReport::new(&hosts),
         profile,

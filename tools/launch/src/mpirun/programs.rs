@@ -8,7 +8,7 @@ use std::{env, path};
 use anyhow::{Context, Result, ensure};
 use k2mpi_params::enclosing_job;
 use k2mpi_params::limits;
-use k2mpi_params::mca::{Settings, VARIABLE_PREFIX};
+use k2mpi_params::{Settings, VARIABLE_PREFIX};
 
 use super::options::ProgramOptions;
 use crate::tree::Program;

@@ -80,7 +80,7 @@ impl RankStates {
         self.cards += usize::from(member.card.replace(card).is_none());
         (self.cards == self.ranks.len()).then(|| {
             self.cards = 0;
-            Order::Cards(self.ranks.iter_mut().filter_map(|member| member.card.take()).collect())
+            Order::Modex(self.ranks.iter_mut().filter_map(|member| member.card.take()).collect())
         })
     }
 

@@ -12,9 +12,9 @@ use std::os::unix::net::UnixStream;
 use std::process::{self, ExitCode};
 
 use anyhow::{Context, Result};
-use k2mpi_params::mca::Settings;
+use k2mpi_params::Settings;
 use k2mpi_runtime::control;
-use k2mpi_runtime::control::{Fate, Program, Spawn, Stage};
+use k2mpi_runtime::control::{Program, Spawn, SpawnStatus, Stage};
 
 use super::command_line::{self, CommandLine};
 use super::options::{ProgramOptions, Reader};
@@ -28,8 +28,8 @@ pub struct SpawnRequest {
 }
 
 impl SpawnRequest {
-    pub fn tell(&self, fate: &Fate) -> io::Result<()> {
-        (&self.socket).write_all(&control::encode(fate))
+    pub fn tell(&self, status: &SpawnStatus) -> io::Result<()> {
+        (&self.socket).write_all(&control::encode(status))
     }
 }
 
@@ -54,7 +54,7 @@ pub fn main<S: SimPlugin>() -> Result<ExitCode> {
         Err(error) => (Stage::Started, 1, format!("{error:#}")),
     };
     // A parent that no launcher started may have gone its own way.
-    if request.tell(&Fate::Ended(stage, status, cause.clone())).is_err() && status != 0 {
+    if request.tell(&SpawnStatus::Ended(stage, status, cause.clone())).is_err() && status != 0 {
         eprintln!("k2mpi: in a spawned job, {cause}");
     }
     Ok(status.into())

@@ -10,10 +10,10 @@ use std::net::Shutdown;
 use std::os::unix::process::CommandExt;
 use std::process::Child;
 
-use k2mpi_params::mca::Params;
+use k2mpi_params::Params;
 use k2mpi_runtime::control;
-use k2mpi_runtime::control::{Answer, Errand, Fate, Spawn, Stage};
-use k2mpi_runtime::outside::{Names, launcher_command};
+use k2mpi_runtime::control::{Rpc, RpcResult, Spawn, SpawnStatus, Stage};
+use k2mpi_runtime::dpm::{NameService, launcher_command};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;
@@ -38,7 +38,7 @@ pub struct SpawnedJobs {
     parent_job: ParentJob,
     /// The program of each rank.
     programs: Vec<usize>,
-    names: Names,
+    names: NameService,
     jobs: Vec<Job>,
 }
 
@@ -59,7 +59,7 @@ pub enum News {
     Blemish(Outcome),
 }
 
-fn answer((rank, ticket): (u32, u32), answer: Answer) -> Order {
+fn answer((rank, ticket): (u32, u32), answer: RpcResult) -> Order {
     Order::Answer { rank, ticket, answer }
 }
 
@@ -70,7 +70,7 @@ impl SpawnedJobs {
         Self {
             parent_job: ParentJob { hosts, ..parent_job },
             programs: map.places.iter().map(|place| place.program).collect(),
-            names: Names::new(params),
+            names: NameService::new(params),
             jobs: Vec::new(),
         }
     }
@@ -79,11 +79,11 @@ impl SpawnedJobs {
         self.jobs.is_empty()
     }
 
-    /// Runs an errand, and gives its answer if there is one already.
-    pub fn take_on(&mut self, asker: (u32, u32), errand: Errand) -> Option<Order> {
-        Some(match errand {
-            Errand::Name(service, query) => answer(asker, self.names.answer(&service, query)),
-            Errand::Spawn(spawn) => {
+    /// Runs an rpc, and gives its answer if there is one already.
+    pub fn take_on(&mut self, asker: (u32, u32), rpc: Rpc) -> Option<Order> {
+        Some(match rpc {
+            Rpc::Name(service, query) => answer(asker, self.names.answer(&service, query)),
+            Rpc::Spawn(spawn) => {
                 let error = self.launch(asker, &spawn).err()?;
                 answer(asker, Err(format!("cannot start a launcher: {error}")))
             }
@@ -150,10 +150,10 @@ impl Job {
     /// How it ended, if it has.
     fn listen(&mut self) -> Option<(Stage, u8, String)> {
         self.connection.fill();
-        while let Ok(Some(fate)) = self.connection.receive() {
-            match fate {
-                Fate::Placed(hosts) => self.hosts = hosts,
-                Fate::Ended(stage, status, cause) => return Some((stage, status, cause)),
+        while let Ok(Some(status)) = self.connection.receive() {
+            match status {
+                SpawnStatus::Placed(hosts) => self.hosts = hosts,
+                SpawnStatus::Ended(stage, status, cause) => return Some((stage, status, cause)),
             }
         }
         self.connection

@@ -222,12 +222,12 @@ impl Supervisor<'_> {
                 self.output.add(rank, stream, &bytes, &mut self.console)?
             }
             Event::InputTaken => self.input.note_taken(),
-            Event::Said(Request::Hello | Request::Profile(_) | Request::Whereabouts { .. }) => {}
-            Event::Said(Request::Card(card)) => order = self.rank_states.note_card(rank, card),
+            Event::Said(Request::Hello | Request::Profile(_) | Request::HangReport { .. }) => {}
+            Event::Said(Request::Modex(card)) => order = self.rank_states.note_card(rank, card),
             Event::Said(Request::Finalizing) => order = self.rank_states.note_finalizing(rank),
-            Event::Said(Request::Errand(ticket, errand)) => {
+            Event::Said(Request::Rpc(ticket, rpc)) => {
                 if self.state.status.is_none() {
-                    order = self.spawned_jobs.take_on((rank, ticket), errand);
+                    order = self.spawned_jobs.take_on((rank, ticket), rpc);
                 }
             }
             Event::Said(Request::Warning(warning)) => {

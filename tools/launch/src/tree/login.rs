@@ -11,7 +11,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use k2mpi_params::mca::{LaunchMethod, Params};
+use k2mpi_params::{LaunchMethod, Params};
 use serde::{Deserialize, Serialize};
 
 use crate::shell;

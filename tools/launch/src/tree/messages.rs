@@ -36,7 +36,7 @@ pub enum Order {
     /// The links have come up or had their time. Only boards wait for this to start their ranks.
     StartRanks,
     /// Every rank's card, for every rank.
-    Cards(Vec<ByteBuf>),
+    Modex(Vec<ByteBuf>),
     AllFinalizing,
     /// News of the links, for each board's ranks.
     Routes(crate::link_monitor::RouteStatus),
@@ -47,11 +47,11 @@ pub enum Order {
     },
     /// Every rank is to say where it is.
     Ask,
-    /// What came of a rank's errand.
+    /// What came of a rank's rpc.
     Answer {
         rank: u32,
         ticket: u32,
-        answer: k2mpi_runtime::control::Answer,
+        answer: k2mpi_runtime::control::RpcResult,
     },
     /// A signal for every rank.
     Signal(i32),
@@ -148,10 +148,10 @@ pub struct Job {
     pub programs: Vec<Program>,
     pub spans_machines: bool,
     pub seeks_fabric: bool,
-    pub surroundings: k2mpi_runtime::control::Surroundings,
+    pub universe: k2mpi_runtime::control::Universe,
     pub binding: Binding,
     /// Whether a node's ranks share memory, and if so perhaps in which folder.
-    pub sharing: k2mpi_runtime::rank::Sharing,
+    pub sm: k2mpi_runtime::control::SmConfig,
     /// The time between the signal that ends the job and SIGKILL.
     pub grace: Duration,
     pub login: Login,
@@ -205,7 +205,7 @@ pub struct Rank {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct NodeSetup {
     /// Absent if `mpirun` has no topology file, or the machine is not in it.
-    pub assignment: Option<k2mpi_node::board::Assignment>,
+    pub assignment: Option<k2mpi_node::Assignment>,
     /// `mpirun`'s MCA parameters, which take precedence over the machine's own.
     pub parameters: Vec<(String, String)>,
     /// Whether the job should rather end than go without this board's links.

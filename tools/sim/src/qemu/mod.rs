@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use k2mpi_boot::{HALTED, image};
 use k2mpi_model::Cluster;
-use k2mpi_params::mca::Params;
+use k2mpi_params::Params;
 use k2mpi_qemu::{Machine, UBoot};
 
 use self::terminal::{Line, Source};
@@ -89,7 +89,7 @@ pub fn main(
 
     let simulation = cluster.simulation(params)?.expect("--qemu names a topology");
     let topology = &simulation.topology.without(&line.job.without)?;
-    let mut board = k2mpi_node::board::board(params)?;
+    let mut board = k2mpi_node::board_settings(params)?;
     // The model's SerDes need no vendor's table.
     board.hyperlink_serdes.get_or_insert_default();
     board.srio_serdes.get_or_insert_default();

@@ -110,6 +110,6 @@ fn a_u_dma_buf_that_claims_coherence_is_mirrored() {
     let soc = node.open_as_owner();
     assert!(soc.has_bounce_buffer());
     node.assert_maintains(&soc, crate::arena_of(&soc));
-    let coherence = node.take(None).unwrap().site().coherence(&node.system());
+    let coherence = node.take(None).unwrap().location().coherence(&node.system());
     assert_eq!(coherence.unwrap(), Coherence::ClaimedByDeviceTree);
 }

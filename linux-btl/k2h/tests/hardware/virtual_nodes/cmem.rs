@@ -18,7 +18,7 @@ fn start_opencl(node: &Node) -> Option<File> {
 }
 
 fn source(node: &Node, wish: Option<&str>) -> String {
-    node.take(wish).map_or_else(|refusal| refusal, |arena| arena.site().to_string())
+    node.take(wish).map_or_else(|refusal| refusal, |arena| arena.location().to_string())
 }
 
 #[test]
@@ -32,9 +32,9 @@ fn opencl_keeps_its_pool_wherever_there_is_a_choice() {
         (with_cma, "0x8_1240_0000, from CMEM (the CMA area)", true),
     ] {
         let arena = node.take(None).unwrap();
-        assert_eq!(arena.site().to_string(), format!("64 MiB at {expected}"));
-        assert_eq!(arena.site().is_borrowed(), is_borrowed);
-        assert!(start_opencl(&node).is_some() && !arena.site().displaces_opencl());
+        assert_eq!(arena.location().to_string(), format!("64 MiB at {expected}"));
+        assert_eq!(arena.location().is_borrowed(), is_borrowed);
+        assert!(start_opencl(&node).is_some() && !arena.location().displaces_opencl());
     }
 }
 
@@ -42,8 +42,11 @@ fn opencl_keeps_its_pool_wherever_there_is_a_choice() {
 fn the_pools_one_buffer_is_the_last_resort() {
     let node = Node::new(Sdk, State::Stock);
     let arena = node.take(None).unwrap();
-    assert_eq!(arena.site().to_string(), "64 MiB at 0x8_3000_0000, from CMEM (a pool of block 0)");
-    assert!(arena.site().displaces_opencl() && start_opencl(&node).is_none());
+    assert_eq!(
+        arena.location().to_string(),
+        "64 MiB at 0x8_3000_0000, from CMEM (a pool of block 0)"
+    );
+    assert!(arena.location().displaces_opencl() && start_opencl(&node).is_none());
 
     drop(arena);
     let _opencl = start_opencl(&node).unwrap();
@@ -69,7 +72,7 @@ fn a_block_that_is_named_is_the_only_one_tried() {
 fn the_memory_goes_back_with_its_last_user() {
     let node = Node::new(M800, State::Stock);
     let arena = node.take(None).unwrap();
-    let soc = Soc::open(&node.system(), [], arena.site()).unwrap();
+    let soc = Soc::open(&node.system(), [], arena.location()).unwrap();
     drop(arena);
     assert!(source(&node, Some("cmem:2")).contains("the heap of block 2 has no room"));
     drop(soc);
@@ -80,16 +83,16 @@ fn the_memory_goes_back_with_its_last_user() {
 fn a_user_that_is_still_leaving_does_not_drive_the_next_into_opencls_pool() {
     let node = Node::new(M800, State::Stock);
     let leaving = node.take(None).unwrap();
-    let former = leaving.site().clone();
+    let former = leaving.location().clone();
     former.await_release(&node.system(), Duration::ZERO);
-    assert!(node.take(None).unwrap().site().displaces_opencl());
+    assert!(node.take(None).unwrap().location().displaces_opencl());
 
     thread::spawn(move || {
         thread::sleep(Duration::from_millis(100));
         drop(leaving);
     });
     former.await_release(&node.system(), Duration::from_secs(100));
-    assert_eq!(node.take(None).unwrap().site(), &former);
+    assert_eq!(node.take(None).unwrap().location(), &former);
 }
 
 #[test]
@@ -98,12 +101,12 @@ fn an_old_kernel_gives_cma_at_the_alias() {
     node.put("boot/cmdline", "cma=96M");
     node.kernel.boot().unwrap();
     let arena = node.take(Some("cmem:cma")).unwrap();
-    assert_eq!(arena.site().coherence(&node.system()).unwrap(), Coherence::Alias);
+    assert_eq!(arena.location().coherence(&node.system()).unwrap(), Coherence::Alias);
 }
 
 #[test]
 fn a_cluster_that_was_made_with_another_arena_keeps_it() {
     let node = Node::with_arena_at(0xB000_0000, Sdk, State::SetUp);
     assert_eq!(crate::arena_of(&node.open_as_owner()).bus(), BusAddress(0xB000_0000));
-    assert!(!node.take(None).unwrap().site().is_borrowed());
+    assert!(!node.take(None).unwrap().location().is_borrowed());
 }

@@ -5,14 +5,14 @@ use std::os::unix::fs::PermissionsExt;
 
 use k2mpi_bus::{Bus, BusAddress, BusError};
 use k2mpi_kernel::{State, arena_base};
-use k2mpi_linux_k2h::{Block, Driver, Soc};
+use k2mpi_linux_k2h::{Driver, MmioBlock, Soc};
 use k2mpi_model::Generation::{self, M800, Mainline, Sdk};
 use nix::unistd::{Uid, setfsuid};
 
 use super::Node;
 
-fn of_ranks() -> impl Iterator<Item = Block> {
-    Block::HYPERLINK.into_iter().chain(Block::SRIO)
+fn of_ranks() -> impl Iterator<Item = MmioBlock> {
+    MmioBlock::HYPERLINK.into_iter().chain(MmioBlock::SRIO)
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn a_stock_node_is_known_for_a_k2h_but_offers_its_links_only_to_root() {
     for generation in Generation::ALL {
         let system = Node::new(generation, State::Stock);
         assert!(system.system().is_k2h(), "{generation}");
-        for block in [Block::HYPERLINK[0], Block::SRIO[0]] {
+        for block in [MmioBlock::HYPERLINK[0], MmioBlock::SRIO[0]] {
             assert_eq!(system.system().find(block).unwrap().driver, Driver::DevMem);
         }
     }
@@ -51,9 +51,9 @@ fn another_keystone_is_taken_for_a_k2h_only_on_the_sites_word() {
     for name in ["hyperlink1", "clocks/clkhyperlink1"] {
         fs::remove_dir_all(node.kernel.root().join("proc/device-tree/soc").join(name)).unwrap();
     }
-    assert!(!node.system().is_k2h() && node.system().find(Block::SRIO[0]).is_err());
+    assert!(!node.system().is_k2h() && node.system().find(MmioBlock::SRIO[0]).is_err());
     let declared = node.system().declared_k2h(true);
-    assert!(declared.is_k2h() && declared.find(Block::SRIO[0]).is_ok());
+    assert!(declared.is_k2h() && declared.find(MmioBlock::SRIO[0]).is_ok());
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn mainline_needs_the_include_the_module_and_its_parameter() {
     let node = Node::new(Mainline, State::Stock);
     let driver_after_boot = || {
         node.kernel.boot().unwrap();
-        node.system().find(Block::SRIO[0]).unwrap().driver
+        node.system().find(MmioBlock::SRIO[0]).unwrap().driver
     };
     node.kernel.include("k2mpi.dtsi").unwrap();
     node.put("etc/modules", "# UIO\nuio_pdrv_genirq\n");
@@ -88,7 +88,8 @@ fn other_users_may_open_only_cmem_on_a_stock_node() {
     }
     let former = setfsuid(Uid::from_raw(65534));
     let arena = node.take(None);
-    let opened = arena.map(|it| Soc::open(&node.system(), [Block::HYPERLINK[2]], it.site()));
+    let opened =
+        arena.map(|it| Soc::open(&node.system(), [MmioBlock::HYPERLINK[2]], it.location()));
     setfsuid(former);
     let refusal = opened.unwrap().unwrap_err().to_string();
     assert!(refusal.contains("dev/edma3: Permission denied"), "{refusal}");

@@ -10,7 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use k2mpi_bus::{Bus, DmaMemory};
 use k2mpi_kernel::{Kernel, State, arena_base};
-use k2mpi_linux_k2h::{Arena, Block, Soc, System};
+use k2mpi_linux_k2h::{Arena, MmioBlock, Soc, System};
 use k2mpi_model::{Cluster, Config, Generation, OnFault, Wiring};
 use tempfile::TempDir;
 
@@ -51,7 +51,8 @@ impl Node {
     }
 
     pub fn open_as_owner(&self) -> Soc {
-        Soc::open(&self.system(), Block::of_owner(), self.take(None).unwrap().site()).unwrap()
+        Soc::open(&self.system(), MmioBlock::of_owner(), self.take(None).unwrap().location())
+            .unwrap()
     }
 
     /// The same bytes as `memory`, as masters that do not snoop see them.

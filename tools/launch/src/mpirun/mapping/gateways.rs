@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use k2mpi_params::mca::Params;
+use k2mpi_params::Params;
 use k2mpi_topology::{NodeId, Plan, PlanOptions};
 
 use super::pool::{self, Host};

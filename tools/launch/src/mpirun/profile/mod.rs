@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use k2mpi_runtime::control::Instalment;
+use k2mpi_runtime::control::ProfileBatch;
 use k2mpi_runtime::control::Request;
-use k2mpi_runtime::rank::profile;
+use k2mpi_runtime::profile;
 
 use crate::tree::{Event, Usage};
 use summary::Summary;
@@ -64,7 +64,7 @@ impl Outfile {
 #[derive(Default)]
 struct Record {
     host: String,
-    counts: Instalment,
+    counts: ProfileBatch,
     usage: Usage,
 }
 

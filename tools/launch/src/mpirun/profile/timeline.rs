@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use k2mpi_runtime::control::{Instalment, Span};
+use k2mpi_runtime::control::{ProfileBatch, Span};
 use serde_json::json;
 
 use super::Outfile;
@@ -26,7 +26,7 @@ impl Timeline {
         Ok(Self { file, start: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() })
     }
 
-    pub fn add(&mut self, rank: u32, news: &Instalment) -> Result<()> {
+    pub fn add(&mut self, rank: u32, news: &ProfileBatch) -> Result<()> {
         let micros = |time: Duration| time.as_secs_f64() * 1e6;
         self.file.write(|file| {
             for &Span { routine, thread, times: [called, returned], bytes } in &news.spans {

@@ -1,0 +1,225 @@
+//! MCA parameters: k2mpi's settings, named and found as Open MPI's are.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use crate::text::{self, TextFile};
+use crate::{IGNORED, Params, SYNONYMS, TABLE, Value};
+use crate::{enclosing_job, limits};
+
+/// Comes before a parameter's name to make that of its variable.
+pub const VARIABLE_PREFIX: &str = "OMPI_MCA_";
+
+/// The installation's parameter file, under its prefix.
+pub const SITE_FILE: &str = "etc/openmpi-mca-params.conf";
+
+/// The parameter file that `k2mpi setup` writes, under a node's root.
+pub const NODE_FILE: &str = "etc/k2mpi/mca-params.conf";
+
+/// What is known of a parameter apart from its value.
+#[derive(Clone, Copy, Debug)]
+pub struct Declaration {
+    /// Its name.
+    pub name: &'static str,
+    /// The name of its type.
+    pub kind: &'static str,
+    /// Its value when nothing sets it.
+    pub default: &'static str,
+    /// What it does.
+    pub help: &'static str,
+}
+
+/// Where a value came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The program, through `MPI_T`.
+    Program,
+    /// `--mca`.
+    CommandLine,
+    /// An `OMPI_MCA_` variable.
+    Environment,
+    /// A line of a parameter file, as `FILE:NUMBER`.
+    File(String),
+    /// Likewise of [`NODE_FILE`], which holds only for the board that it is on.
+    NodeFile(String),
+}
+
+impl Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Program => "the program",
+            Self::CommandLine => "command line",
+            Self::Environment => "environment",
+            Self::File(place) | Self::NodeFile(place) => place,
+        })
+    }
+}
+
+/// A value as the user wrote it.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    /// The value.
+    pub text: String,
+    /// Where it was written.
+    pub origin: Origin,
+}
+
+/// Why the settings cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A value that its parameter's type does not allow.
+    #[error("MCA parameter {name} = {:?} ({}): {expected}", .setting.text, .setting.origin)]
+    #[expect(missing_docs)]
+    Value { name: &'static str, setting: Setting, expected: String },
+    /// A line of a parameter file that sets nothing.
+    #[error("{place}: expected `name = value`, but found {text:?}")]
+    #[expect(missing_docs)]
+    Line { place: String, text: String },
+    /// A parameter file that exists but cannot be read.
+    #[error("cannot read the parameter file {}: {}", .0.display(), .1)]
+    File(PathBuf, io::Error),
+}
+
+/// What the user has set, known or not: for each name, the value that takes precedence.
+#[derive(Clone, Debug, Default)]
+pub struct Settings(pub(crate) BTreeMap<String, Setting>);
+
+impl Settings {
+    /// Gathers `command_line`, then the environment, then the parameter files.
+    pub fn gather<'a>(
+        command_line: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Self, Error> {
+        let mut settings = Self::default();
+        for (name, text) in command_line {
+            match settings.0.get_mut(canonical(name)) {
+                Some(earlier) if earlier.text == text => {}
+                Some(earlier) => earlier.text = format!("{},{text}", earlier.text),
+                None => settings.offer(name, text, Origin::CommandLine),
+            }
+        }
+        let foreign = enclosing_job::foreign_variables();
+        for (variable, text) in env::vars_os().filter(|(name, _)| !foreign.contains(name)) {
+            if let Some(name) = variable.to_string_lossy().strip_prefix(VARIABLE_PREFIX) {
+                settings.offer(name, &text.to_string_lossy(), Origin::Environment);
+            }
+        }
+        for path in settings.files() {
+            settings.read_file(&path, Origin::File)?;
+        }
+        // It describes the board and is no choice of the user's, so no list of files replaces it.
+        let root: PathBuf = settings.value("k2h_root", "/")?;
+        settings.read_file(&root.join(NODE_FILE), Origin::NodeFile)?;
+        Ok(settings)
+    }
+
+    /// What one file sets, which need not exist.
+    pub fn of_file(path: &Path) -> Result<Self, Error> {
+        let mut settings = Self::default();
+        settings.read_file(path, Origin::File).map(|()| settings)
+    }
+
+    fn read_file(&mut self, path: &Path, origin: fn(String) -> Origin) -> Result<(), Error> {
+        match TextFile::read(path, limits::PARAMETER_FILE) {
+            Ok(file) => self.read(&file, origin),
+            Err(error) if is_absent(&error) => Ok(()),
+            Err(error) => Err(Error::File(path.to_owned(), error)),
+        }
+    }
+
+    /// Checks every value, and gives each its type.
+    pub fn params(&self) -> Result<Params, Error> {
+        Params::new(self)
+    }
+
+    /// The setting of `name`, unless it has its default.
+    pub fn get(&self, name: &str) -> Option<&Setting> {
+        self.0.get(name)
+    }
+
+    /// Sets `name`, whatever any source says.
+    pub fn set(&mut self, name: &str, text: &str) {
+        self.0.insert(name.into(), Setting { text: text.into(), origin: Origin::CommandLine });
+    }
+
+    /// Every setting, by name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Setting)> {
+        self.0.iter().map(|(name, setting)| (name.as_str(), setting))
+    }
+
+    /// The settings that a job takes to its other hosts: all but those of this board's own file.
+    pub fn forwarded(&self) -> impl Iterator<Item = (&str, &Setting)> {
+        self.iter().filter(|(_, setting)| !matches!(setting.origin, Origin::NodeFile(_)))
+    }
+
+    /// A warning for each name that no parameter has, and each named file that is missing.
+    pub fn warnings(&self) -> Vec<String> {
+        let known = || TABLE.iter().map(|parameter| parameter.name).chain(IGNORED.iter().copied());
+        let unknown = self.iter().filter(|(name, _)| !known().any(|known| known == *name));
+        let unknown = unknown.map(|(name, Setting { origin, .. })| {
+            let nearest = text::nearest(name, known()).unwrap_or_default();
+            format!(
+                "ignoring the unknown MCA parameter {name} ({origin}); the nearest is {nearest}"
+            )
+        });
+        let missing = self.named_files().into_iter().filter(|path| !path.exists());
+        let missing = missing.map(|path| format!("there is no parameter file {}", path.display()));
+        unknown.chain(missing).collect()
+    }
+
+    /// Sets `name`, unless a source of higher precedence has.
+    fn offer(&mut self, name: &str, text: &str, origin: Origin) {
+        let setting = Setting { text: text.trim().to_owned(), origin };
+        self.0.entry(canonical(name).to_owned()).or_insert(setting);
+    }
+
+    fn named_files(&self) -> Vec<PathBuf> {
+        let list = self.get("mca_base_param_files").map_or("", |setting| &setting.text);
+        Vec::parse(&list.replace(':', ",")).unwrap_or_default()
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        let named = self.named_files();
+        if !named.is_empty() {
+            return named;
+        }
+        let under = |folder: Option<PathBuf>, file| Some(folder?.join(Path::new(file)));
+        let user = under(env::home_dir(), ".openmpi/mca-params.conf");
+        let site = under(crate::prefix::find().ok(), SITE_FILE);
+        user.into_iter().chain(site).collect()
+    }
+
+    fn read(&mut self, file: &TextFile, origin: fn(String) -> Origin) -> Result<(), Error> {
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        // Within one file the last line for a name wins.
+        for line in file.lines().collect::<Vec<_>>().iter().rev() {
+            let (name, text) = (line.text.split_once('='))
+                .map(|(name, text)| (name.trim(), text.trim()))
+                .filter(|(name, _)| is_name(name))
+                .ok_or_else(|| Error::Line { place: line.to_string(), text: line.text.into() })?;
+            let unquoted = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+            let text = unquoted('"').or_else(|| unquoted('\'')).unwrap_or(text);
+            self.offer(name, text, origin(line.to_string()));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn value<T: Value>(&self, name: &'static str, default: &str) -> Result<T, Error> {
+        let Some(setting) = self.get(name) else {
+            return Ok(T::parse(default).expect("the table's defaults are valid"));
+        };
+        let refusal = |expected| Error::Value { name, setting: setting.clone(), expected };
+        T::parse(&setting.text).map_err(refusal)
+    }
+}
+
+fn canonical(name: &str) -> &str {
+    SYNONYMS.iter().find(|(synonym, _)| *synonym == name).map_or(name, |(_, name)| name)
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}

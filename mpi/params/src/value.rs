@@ -1,0 +1,307 @@
+//! The types that parameters have, and how each is spelled.
+
+use std::num::NonZeroU32;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use k2mpi_k2h::dsp::{Memory, Signal};
+use k2mpi_linux::tcp::InterfacePattern;
+use k2mpi_linux_k2h::ArenaSource;
+
+/// The type of a parameter.
+pub trait Value: Sized {
+    /// Its name in listings.
+    const KIND: &'static str;
+
+    /// Reads `text`, or says what was expected instead.
+    fn parse(text: &str) -> Result<Self, String>;
+}
+
+impl Value for String {
+    const KIND: &'static str = "text";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(text.to_owned())
+    }
+}
+
+impl Value for PathBuf {
+    const KIND: &'static str = "path";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let at_home = text.strip_prefix("~/").zip(std::env::home_dir());
+        Ok(at_home.map_or_else(|| text.into(), |(rest, home)| home.join(rest)))
+    }
+}
+
+impl Value for bool {
+    const KIND: &'static str = "boolean";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "1" | "true" | "yes" | "enabled" => Ok(true),
+            "0" | "false" | "no" | "disabled" => Ok(false),
+            _ => Err("expected 0, 1, false or true".into()),
+        }
+    }
+}
+
+impl Value for u8 {
+    const KIND: &'static str = "integer";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|_| format!("expected a whole number from 0 to {}", Self::MAX))
+    }
+}
+
+impl Value for u16 {
+    const KIND: &'static str = "integer";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|_| format!("expected a whole number from 0 to {}", Self::MAX))
+    }
+}
+
+impl Value for u32 {
+    const KIND: &'static str = "integer";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|_| format!("expected a whole number from 0 to {}", Self::MAX))
+    }
+}
+
+impl Value for NonZeroU32 {
+    const KIND: &'static str = "integer";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|_| format!("expected a whole number from 1 to {}", Self::MAX))
+    }
+}
+
+/// A number of bytes, perhaps with `k`, `m` or `g` after it.
+impl Value for usize {
+    const KIND: &'static str = "size";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let text = text.to_ascii_lowercase();
+        let units = [("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30), ("", 1)];
+        let scaled =
+            |(suffix, unit)| text.strip_suffix(suffix)?.parse::<Self>().ok()?.checked_mul(unit);
+        let expected = || "expected a number of bytes, such as 4096, 64k or 2m".into();
+        units.into_iter().find_map(scaled).ok_or_else(expected)
+    }
+}
+
+/// Seconds, unless `ms` or `us` follows the number.
+impl Value for Duration {
+    const KIND: &'static str = "time";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let units = [("us", 1), ("ms", 1_000), ("s", 1_000_000), ("", 1_000_000)];
+        let scaled = |(suffix, micros): (&str, u64)| {
+            let count: u32 = text.strip_suffix(suffix)?.parse().ok()?;
+            Some(Self::from_micros(u64::from(count) * micros))
+        };
+        let expected = || "expected a time, such as 20 (seconds), 250ms or 50us".into();
+        units.into_iter().find_map(scaled).ok_or_else(expected)
+    }
+}
+
+impl Value for InterfacePattern {
+    const KIND: &'static str = "interface";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Value for ArenaSource {
+    const KIND: &'static str = "text";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Value for Memory {
+    const KIND: &'static str = "text";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        match text {
+            "ddr" => Ok(Self::Ddr),
+            "msmc" => Ok(Self::Msmc),
+            _ => Err("expected ddr or msmc".into()),
+        }
+    }
+}
+
+impl Value for Signal {
+    const KIND: &'static str = "text";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        match text {
+            "poll" => Ok(Self::Poll),
+            "ipc" => Ok(Self::Ipc),
+            "queue" => Ok(Self::Queue),
+            _ => Err("expected poll, ipc or queue".into()),
+        }
+    }
+}
+
+/// The first and the last, with a dash between, or one number.
+impl<T: TryFrom<u32>> Value for Range<T> {
+    const KIND: &'static str = "range";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        let range = || {
+            let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
+            let end = last.checked_add(1).filter(|&end| end > first)?;
+            Some(first.try_into().ok()?..end.try_into().ok()?)
+        };
+        range().ok_or_else(|| "expected a number, or a range such as 8-15".into())
+    }
+}
+
+/// Empty for `None`.
+impl<T: Value> Value for Option<T> {
+    const KIND: &'static str = T::KIND;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        (!text.is_empty()).then(|| T::parse(text)).transpose()
+    }
+}
+
+/// Items with commas between.
+impl<T: Value> Value for Vec<T> {
+    const KIND: &'static str = "list";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(T::parse).collect()
+    }
+}
+
+/// Which transports a job may use: those listed, all but those after a `^`, or all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transports {
+    listed: Vec<&'static str>,
+    excludes: bool,
+}
+
+impl Transports {
+    /// Whether `hlink` or `srio` may be used.
+    pub fn allows_fabric(&self) -> bool {
+        self.allows("hlink") || self.allows("srio")
+    }
+
+    /// Whether the user asked for either, so that going without it would be a surprise.
+    pub fn names_fabric(&self) -> bool {
+        self.names("hlink") || self.names("srio")
+    }
+
+    /// Every transport, the fastest first.
+    pub const ALL: [&'static str; 5] = ["self", "sm", "hlink", "srio", "tcp"];
+
+    /// Whether the job may use the transport `name`.
+    pub fn allows(&self, name: &str) -> bool {
+        self.listed.contains(&name) != self.excludes
+    }
+
+    /// Whether the user asked for `name` by name.
+    pub fn names(&self, name: &str) -> bool {
+        !self.excludes && self.allows(name)
+    }
+}
+
+impl Value for Transports {
+    const KIND: &'static str = "list";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let known = |name: &String| match name.as_str() {
+            // Open MPI's later name for its shared-memory transport.
+            "vader" => Ok("sm"),
+            _ if name.starts_with('^') => Err("a ^ can only start the whole list".to_owned()),
+            _ => (Self::ALL.into_iter().find(|known| known == name))
+                .ok_or_else(|| format!("{name:?} is none of {}", Self::ALL.join(", "))),
+        };
+        let mut names = Vec::<String>::parse(text.strip_prefix('^').unwrap_or(text))?;
+        let excludes = text.starts_with('^') || names.is_empty();
+        if excludes {
+            // Scripts written for Open MPI often rule out transports that only it has.
+            names.retain(|name| !["openib", "ofi", "smcuda", "uct", "usnic"].contains(&&**name));
+        }
+        Ok(Self { listed: names.iter().map(known).collect::<Result<_, _>>()?, excludes })
+    }
+}
+
+/// Declares an enum whose variants a parameter names by a word each.
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name {
+            $($(#[$about])* $variant,)+
+        }
+
+        impl Value for $name {
+            const KIND: &'static str = "choice";
+
+            fn parse(text: &str) -> Result<Self, String> {
+                match text {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(format!("expected one of {}", [$($word),+].join(", "))),
+                }
+            }
+        }
+    };
+}
+
+choice! {
+    /// How `mpirun` reaches other hosts.
+    LaunchMethod {
+        /// By a remote shell.
+        Rsh = "rsh",
+        /// By `srun`.
+        Slurm = "slurm",
+    }
+}
+
+choice! {
+    /// A version of the process-management interface of other launchers.
+    PmiVersion {
+        /// PMI-1.
+        One = "1",
+        /// PMI-2.
+        Two = "2",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allowed(text: &str) -> Vec<&str> {
+        let transports = Transports::parse(text).unwrap();
+        Transports::ALL.into_iter().filter(|name| transports.allows(name)).collect()
+    }
+
+    #[test]
+    fn transports_are_listed_or_ruled_out() {
+        assert_eq!(allowed(""), Transports::ALL);
+        assert_eq!(allowed("tcp, vader,self"), ["self", "sm", "tcp"]);
+        assert_eq!(allowed("^sm,openib,tcp"), ["self", "hlink", "srio"]);
+        assert!(Transports::parse("self,^sm").unwrap_err().contains("whole list"));
+        assert!(Transports::parse("hlnk").unwrap_err().contains("\"hlnk\" is none of"));
+    }
+
+    #[test]
+    fn sizes_and_times_take_units() {
+        assert_eq!(usize::parse("64K"), Ok(65536));
+        assert_eq!(usize::parse("17"), Ok(17));
+        assert!(usize::parse("99999999999999g").is_err() && usize::parse("-1").is_err());
+        assert_eq!(Duration::parse("3"), Ok(Duration::from_secs(3)));
+        assert_eq!(Duration::parse("250ms"), Ok(Duration::from_millis(250)));
+        assert!(Duration::parse("1h").is_err());
+    }
+}
