@@ -3,6 +3,6 @@
 
 mod scratch;
 
-libfuzzer_sys::fuzz_target!(|text: &[u8]| k2mpi_launch::mpirun::fuzzing::host_lists(
-    scratch::file(text)
-));
+use k2mpi_launch::mpirun::fuzzing::host_lists;
+
+libfuzzer_sys::fuzz_target!(|text: &[u8]| host_lists(scratch::file(text)));

@@ -6,7 +6,10 @@ use k2mpi_model::{Cluster, LinkKind, Trouble};
 use k2mpi_tests::{Running, Sandbox, eventually};
 use nix::sys::signal::Signal;
 
-const CARTRIDGE: &str = "-host c1n1,c1n2,c1n3,c1n4";
+use crate::sim::kept_cluster;
+
+/// The option that names the four nodes of a cartridge.
+pub const CARTRIDGE: &str = "-host c1n1,c1n2,c1n3,c1n4";
 
 pub struct Site {
     pub sandbox: Sandbox,
@@ -29,14 +32,12 @@ impl Site {
              k2h_hyperlink_serdes = ~/table\nk2h_srio_serdes = ~/table\n"
         );
         sandbox.write(".openmpi/mca-params.conf", settings);
-        Self { cluster: Cluster::open(&sandbox.path("state/cluster")).unwrap(), sandbox }
+        Self { cluster: kept_cluster(&sandbox), sandbox }
     }
 
     pub fn serve(&self, node: &str, options: &str) -> Running {
         let line = format!("exec k2mpi provision --serve --node {node} {options} 2>&1");
-        let mut service = self.sandbox.command(line).spawn();
-        service.await_output("serving", 1);
-        service
+        self.sandbox.spawn_until(line, "serving", 1)
     }
 
     /// A service on each node of a cartridge, with its four ports up.
@@ -50,10 +51,7 @@ impl Site {
     /// A job that sends a stream from its first rank to its last, once `go` exists.
     pub fn gated_stream(&self, options: &str) -> Running {
         self.sandbox.compile("tests/c/stream.c");
-        let mut job =
-            self.sandbox.command(format!("mpirun {options} ./stream 20 50000 go")).spawn();
-        job.await_output("waiting", 1);
-        job
+        self.sandbox.spawn_until(format!("mpirun {options} ./stream 20 50000 go"), "waiting", 1)
     }
 
     fn bytes_written(&self, kind: LinkKind) -> u64 {
@@ -101,7 +99,7 @@ fn a_file_in_tis_format_gives_srio_and_hyperlink_is_probed_diagonals_included() 
 }
 
 #[test]
-fn mpirun_sets_up_the_nodes_that_forward_and_hears_of_their_links() {
+fn mpirun_sets_up_the_nodes_that_forward_and_monitors_their_links() {
     let site = Site::new("moonshot-12");
     let options =
         "--topology moonshot-12 --mca btl self,srio --mca btl_fabric_patience 1 -host c1n3,c7n3";
@@ -156,7 +154,7 @@ fn jobs_share_a_node_outlive_its_service_and_leave_no_lease_when_killed() {
     service.finish().exits_with(128 + 9);
     site.sandbox.run(format!("mpirun {options} ./stream 5 50000")).succeeds().prints("received 5");
 
-    // The job's agent has become the owner, so it is the one to mend this.
+    // The job's agent has become the owner, so it must restart the port.
     site.cluster.inject(0, Trouble::StoppedPort(0)).unwrap();
     site.sandbox.write("go", "");
     kept.finish().succeeds().prints("received 20");
@@ -166,13 +164,15 @@ fn jobs_share_a_node_outlive_its_service_and_leave_no_lease_when_killed() {
 fn a_message_interrupts_a_neighbour_that_sleeps_and_only_on_request() {
     let site = Site::new("evm-pair");
     let pending = || site.cluster.soc(1).read(BusAddress(0x2140_0010));
-    let naps = || site.bytes_written(LinkKind::Hyperlink);
+    let link_bytes = || site.bytes_written(LinkKind::Hyperlink);
     for interrupts in [0, 1] {
         site.sandbox.run("rm -f go").succeeds();
         let options = "--topology evm-pair --mca btl self,hlink -host k2hnode1,k2hnode2";
         let job = site.gated_stream(&format!("{options} --mca btl_hlink_interrupts {interrupts}"));
-        let before = naps();
-        eventually("the receiver says that it sleeps", || interrupts == 0 || naps() > before + 64);
+        let before = link_bytes();
+        eventually("the receiver says that it sleeps", || {
+            interrupts == 0 || link_bytes() > before + 64
+        });
         assert_eq!(pending(), 0);
         site.sandbox.write("go", "");
         job.finish().succeeds().prints("received 20");

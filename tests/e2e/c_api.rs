@@ -1,4 +1,4 @@
-//! The C library: its header, its symbols, its errors, and its likeness to MPICH's standard ABI.
+//! The C library: its header, its symbols, its errors, and its compatibility with MPICH's standard ABI.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -18,8 +18,7 @@ fn mpich_header() -> String {
 }
 
 fn runs(program: &str, ranks: u32) {
-    let sandbox = Sandbox::new();
-    sandbox.compile(&format!("tests/c/{program}.c"));
+    let sandbox = Sandbox::with(&format!("tests/c/{program}.c"));
     sandbox.run(format!("mpirun -np {ranks} ./{program}")).succeeds().quietly();
 }
 
@@ -90,7 +89,7 @@ fn one_binary_runs_on_both_libraries() {
 }
 
 #[test]
-fn every_function_and_its_twin_is_exported_and_no_other() {
+fn every_function_is_exported_as_mpi_and_pmpi_and_no_other() {
     let sandbox = Sandbox::new();
     sandbox
         .run("objdump -p $TREE/lib/libmpi_abi.so | grep SONAME")
@@ -99,7 +98,7 @@ fn every_function_and_its_twin_is_exported_and_no_other() {
     let listing = sandbox.run("nm -D --defined-only $TREE/lib/libmpi_abi.so.1").succeeds();
     let exported: BTreeSet<String> =
         listing.stdout.lines().filter_map(|line| Some(line.split_once(" T ")?.1.into())).collect();
-    let twins =
+    let with_pmpi =
         k2mpi_spec::functions().into_iter().flat_map(|it| [format!("P{}", it.name), it.name]);
     let (fortran, c): (BTreeSet<String>, _) =
         exported.into_iter().partition(|it| it.ends_with('_'));
@@ -108,7 +107,7 @@ fn every_function_and_its_twin_is_exported_and_no_other() {
         .split([' ', '\n'])
         .filter_map(|word| Some(word.split_once('(')?.0.to_owned()))
         .filter(|name| name.starts_with("MPIX_"));
-    assert_eq!(c, twins.chain(extensions).collect());
+    assert_eq!(c, with_pmpi.chain(extensions).collect());
     for symbol in k2mpi_spec::fortran::routines().iter().map(|routine| routine.symbol()) {
         assert!(fortran.contains(&symbol) && fortran.contains(&format!("p{symbol}")), "{symbol}");
     }
@@ -121,8 +120,7 @@ fn no_function_is_missing() {
 
 #[test]
 fn a_tool_replaces_functions_when_linked_or_preloaded() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("examples/hello.c");
+    let sandbox = Sandbox::with("examples/hello.c");
     let tool = "$REPOSITORY/tests/c/interposer.c";
     for line in [
         format!("mpicc $REPOSITORY/examples/hello.c {tool} -o linked && ./linked"),
@@ -165,8 +163,7 @@ fn the_fast_path_changes_no_result() {
 
 #[test]
 fn by_default_an_error_ends_the_job_with_its_cause() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/misuse.c");
+    let sandbox = Sandbox::with("tests/c/misuse.c");
     let no_rank = "MPI_Send: there is no rank 7: ranks run from 0 to 1 (MPI_ERR_RANK)";
     sandbox.run("mpirun -np 2 ./misuse during").exits_with(6).says(no_rank);
     sandbox.run("./misuse before").fails_with("MPI_Send: MPI_Init has not been called");
@@ -175,8 +172,7 @@ fn by_default_an_error_ends_the_job_with_its_cause() {
 
 #[test]
 fn nbody_gives_one_result_at_any_number_of_ranks() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("examples/nbody.c");
+    let sandbox = Sandbox::with("examples/nbody.c");
     let alone = sandbox.run("./nbody 101 20").succeeds().prints("101 bodies, 20 steps");
     let drift = alone.stdout.split("drift ").nth(1).and_then(|rest| rest.split(',').next());
     assert!(drift.unwrap().parse::<f64>().unwrap() < 1e-4, "{}", alone.stdout);
@@ -191,8 +187,7 @@ fn nbody_gives_one_result_at_any_number_of_ranks() {
 
 #[test]
 fn pingpong_reaches_its_largest_size() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("examples/pingpong.c");
+    let sandbox = Sandbox::with("examples/pingpong.c");
     sandbox.run("mpirun -np 3 ./pingpong 65536").succeeds().prints("\n     65536 ");
     sandbox.run("./pingpong").fails_with("it takes two ranks");
 }

@@ -2,15 +2,11 @@
 
 use k2mpi_tests::Sandbox;
 
-fn compiled() -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/collectives.c");
-    sandbox
-}
+const SOURCE: &str = "tests/c/collectives.c";
 
 #[test]
 fn the_default_algorithms_work_at_any_size() {
-    let sandbox = compiled();
+    let sandbox = Sandbox::with(SOURCE);
     for ranks in [1, 2, 4, 11] {
         sandbox.run(format!("mpirun -np {ranks} ./collectives")).succeeds().prints("all checked");
     }
@@ -18,7 +14,7 @@ fn the_default_algorithms_work_at_any_size() {
 
 #[test]
 fn every_algorithm_can_be_forced() {
-    let sandbox = compiled();
+    let sandbox = Sandbox::with(SOURCE);
     let families = [
         ("allgather", "ring recursive_doubling bruck"),
         ("allreduce", "recursive_doubling tree recursive_halving ring"),
@@ -47,8 +43,7 @@ fn every_algorithm_can_be_forced() {
 
 #[test]
 fn reordering_lays_a_ring_along_the_links_only_when_it_is_turned_on() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/reorder.c");
+    let sandbox = Sandbox::with("tests/c/reorder.c");
     // In the order given, two of the ring's four steps cross the cartridge's diagonals.
     let line = "--sim cartridge -host c1n1,c1n3,c1n2,c1n4 -np 4 ./reorder >nodes";
     sandbox.run(format!("mpirun {line}")).succeeds();

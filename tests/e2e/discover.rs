@@ -1,10 +1,9 @@
 //! `k2mpi topo discover` on boards.
 
+use k2mpi_model::Generation;
 use k2mpi_topology::Topology;
 
-use crate::boards::Site;
-
-const CARTRIDGE: &str = "-host c1n1,c1n2,c1n3,c1n4";
+use crate::boards::{CARTRIDGE, Site};
 
 #[track_caller]
 fn discover(site: &Site, options: &str) -> Topology {
@@ -19,7 +18,7 @@ fn tables(site: &Site, node: &str) -> Vec<String> {
     shown.stdout.lines().filter(is_table).map(str::to_owned).collect()
 }
 
-fn boards_with_no_file_give_one_that_runs_a_job(board: &str) {
+fn boards_with_no_file_give_one_that_runs_a_job(board: Generation) {
     let site = Site::new(&format!("cartridge --sim-board {board}"));
     site.sandbox.compile("tests/c/all_pairs.c");
     let found = discover(&site, CARTRIDGE);
@@ -32,20 +31,7 @@ fn boards_with_no_file_give_one_that_runs_a_job(board: &str) {
     site.sandbox.run(job).succeeds().quietly().prints("checked");
 }
 
-#[test]
-fn on_m800s() {
-    boards_with_no_file_give_one_that_runs_a_job("m800");
-}
-
-#[test]
-fn on_the_processor_sdk() {
-    boards_with_no_file_give_one_that_runs_a_job("sdk");
-}
-
-#[test]
-fn on_mainline() {
-    boards_with_no_file_give_one_that_runs_a_job("mainline");
-}
+on_each_board!(boards_with_no_file_give_one_that_runs_a_job);
 
 #[test]
 fn services_lend_their_nodes_and_get_them_back_but_jobs_keep_theirs() {

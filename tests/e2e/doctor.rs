@@ -38,15 +38,14 @@ fn a_path_is_followed_as_far_as_its_first_bad_port() {
     assert!(last.starts_with("  FAIL  c1n1: SRIO port") && last.contains("is down"), "{last}");
 
     // Empties c1n1's forwarding table.
-    (0..8)
-        .for_each(|entry| site.cluster.soc(0).write(BusAddress(0x0290_00E0 + 8 * entry), u32::MAX));
-    (0..8)
-        .for_each(|entry| site.cluster.soc(0).write(BusAddress(0x0290_00E4 + 8 * entry), 0x3_FFFF));
+    for (register, value) in [(0x0290_00E0, u32::MAX), (0x0290_00E4, 0x3_FFFF)] {
+        (0..8).for_each(|entry| site.cluster.soc(0).write(BusAddress(register + 8 * entry), value));
+    }
     doctor("--path c1n3 c7n3").exits_with(1).prints("FAIL  c1n1: its table does not send ID");
 }
 
 #[test]
-fn boards_are_examined_where_they_stand_and_held_against_the_file() {
+fn running_boards_are_checked_against_the_topology_file() {
     let site = Site::new("cartridge");
     let _services = site.serve_cartridge();
     let doctor = |options| site.sandbox.run(format!("k2mpi doctor {options}"));
@@ -68,7 +67,7 @@ fn boards_are_examined_where_they_stand_and_held_against_the_file() {
 }
 
 #[test]
-fn it_says_whether_writes_keep_their_order_and_edma_reaches_each_window() {
+fn doctor_says_whether_writes_keep_their_order_and_edma_reaches_each_window() {
     let sandbox = Sandbox::new();
     let doctor =
         |options| sandbox.run(format!("k2mpi doctor --sim cartridge --node c1n1 {options}"));
@@ -88,7 +87,7 @@ fn it_says_whether_writes_keep_their_order_and_edma_reaches_each_window() {
 }
 
 #[test]
-fn it_says_which_masters_snoop_and_why_the_others_do_not() {
+fn doctor_says_which_masters_snoop_and_why_the_others_do_not() {
     let sandbox = Sandbox::new();
     let doctor =
         |board| sandbox.run(format!("k2mpi doctor --sim evm-pair --node c1n1 --sim-board {board}"));
@@ -107,7 +106,7 @@ fn one_report_has_all_that_was_found_on_every_board() {
 
     site.sandbox.write("report", "x".repeat(1 << 20));
     doctor("report").succeeds().prints("SRIO's writes to c1n3 are reordered");
-    let report: serde_json::Value = serde_json::from_str(&site.sandbox.read("report")).unwrap();
+    let report: serde_json::Value = site.sandbox.read_json("report");
     assert_eq!((&report["format"], report["hosts"].as_array().unwrap().len()), (&1.into(), 4));
     let host = &report["hosts"][3];
     assert_eq!(host["name"], "c1n4");
@@ -121,7 +120,7 @@ fn one_report_has_all_that_was_found_on_every_board() {
 fn a_port_that_ignores_the_all_ones_id_or_has_lost_its_segments_is_named() {
     let site = Site::new("evm-pair");
     site.sandbox.run("k2mpi provision --sim-state state").succeeds();
-    // The second's routing register for that ID, and then all of the first's Hyperlink segments.
+    // Clear c1n2's routing register for that ID, and then all of c1n1's Hyperlink segments.
     site.cluster.soc(1).write(BusAddress(0x0291_B3C0), 0);
     for segment in 0..32 {
         site.cluster.soc(0).write(BusAddress(0x2140_0038), segment);
@@ -172,7 +171,7 @@ fn a_topology_that_is_bad_or_lacks_this_board_is_one_finding_among_the_rest() {
     for (topology, cause) in [("broken.json", "broken.json"), ("evm-pair", "c1n3")] {
         let line = format!("k2mpi doctor --node c1n3 --topology {topology} --report report");
         site.sandbox.run(line).exits_with(1).prints("to do: mend the topology file");
-        let report: serde_json::Value = serde_json::from_str(&site.sandbox.read("report")).unwrap();
+        let report: serde_json::Value = site.sandbox.read_json("report");
         let findings = report["hosts"][0]["findings"].as_array().unwrap();
         let has = |grade: &str, text: &str| {
             let says = |it: &serde_json::Value| it["what"].as_str().unwrap().contains(text);
@@ -200,7 +199,7 @@ fn a_report_says_why_nothing_could_be_checked() {
     let sandbox = Sandbox::new();
     let line = "k2mpi doctor --all --topology missing.json --report report";
     sandbox.run(line).exits_with(1).prints("missing.json");
-    let report: serde_json::Value = serde_json::from_str(&sandbox.read("report")).unwrap();
+    let report: serde_json::Value = sandbox.read_json("report");
     let finding = &report["hosts"][0]["findings"][0];
     assert!(finding["grade"] == "fail" && finding["what"].to_string().contains("missing.json"));
 }

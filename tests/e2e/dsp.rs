@@ -7,8 +7,7 @@ use k2mpi_model::Report;
 use k2mpi_tests::{Outcome, Sandbox};
 
 fn sandbox_with(program: &str) -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.compile(&format!("tests/c/dsp/{program}.c"));
+    let sandbox = Sandbox::with(&format!("tests/c/dsp/{program}.c"));
     sandbox.compile_kernels("tests/c/dsp/kernels.c");
     sandbox
 }
@@ -18,7 +17,7 @@ fn mpirun(sandbox: &Sandbox, job: &str) -> Outcome {
 }
 
 fn dsp_bytes(sandbox: &Sandbox) -> Vec<u64> {
-    let report: Report = serde_json::from_str(&sandbox.read("report")).unwrap();
+    let report: Report = sandbox.read_json("report");
     report.nodes.iter().flat_map(|node| node.dsp_bytes).collect()
 }
 
@@ -52,8 +51,7 @@ fn the_c_library_has_the_ranks_layout() {
 
 #[test]
 fn nbody_on_32_dsps_matches_the_a15s() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("examples/nbody.c");
+    let sandbox = Sandbox::with("examples/nbody.c");
     sandbox.compile_kernels("examples/dsp/kernels.c");
     let expected = sandbox.run("./nbody 512 2").succeeds();
     sandbox.run(r#"mpicc -O1 -DON_DSPS "$REPOSITORY/examples/nbody.c" -o on_dsps -lm"#).succeeds();
@@ -188,8 +186,7 @@ fn a_core_that_hangs_is_named_and_restarted() {
 
 #[test]
 fn a_job_that_cannot_have_dsps_is_told_why() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("examples/dsp/scale.c");
+    let sandbox = Sandbox::with("examples/dsp/scale.c");
     sandbox.compile_kernels("examples/dsp/kernels.c");
     for (options, cause) in [
         ("-np 1", "this rank has no DSPs"),
@@ -219,8 +216,7 @@ fn jobs_on_a_kept_cluster_keep_off_each_others_cores() {
         format!("mpirun --sim evm-pair --sim-state lab --dsp-image kernels.dsp {rest}")
     };
     // With no progress thread, this one keeps its core until it is ended.
-    let mut first = sandbox.command(job("--mca dsp_cores 0 -np 2 ./unattended")).spawn();
-    first.await_output("started", 2);
+    let first = sandbox.spawn_until(job("--mca dsp_cores 0 -np 2 ./unattended"), "started", 2);
     sandbox.run(job("-np 2 ./coherence")).fails_with("another program is using DSP 0");
     sandbox.run(job("--mca dsp_cores 1 -np 2 ./coherence")).succeeds();
     drop(first);

@@ -5,8 +5,7 @@ use std::time::Duration;
 use k2mpi_tests::Sandbox;
 
 fn survives(case: &str, ranks: u32) {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/field_faults.c");
+    let sandbox = Sandbox::with("tests/c/field_faults.c");
     let job = sandbox.command(format!("mpirun -np {ranks} ./field_faults {case}"));
     job.deadline(Duration::from_secs(600)).run().succeeds().quietly();
 }

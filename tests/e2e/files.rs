@@ -2,19 +2,15 @@
 
 use k2mpi_tests::Sandbox;
 
-fn sandbox() -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/files.c");
-    sandbox
-}
+const SOURCE: &str = "tests/c/files.c";
 
 fn passes(cases: &str) {
-    sandbox().run(format!("mpirun -np 4 ./files {cases}")).succeeds().quietly();
+    Sandbox::with(SOURCE).run(format!("mpirun -np 4 ./files {cases}")).succeeds().quietly();
 }
 
 #[test]
 fn a_matrix_written_through_subarray_views_equals_the_one_written_serially() {
-    let sandbox = sandbox();
+    let sandbox = Sandbox::with(SOURCE);
     for placement in ["", "--sim cartridge"] {
         sandbox.run(format!("mpirun {placement} -np 4 ./files subarray")).succeeds().quietly();
         for name in ["collective", "non-blocking", "independent"] {
@@ -36,7 +32,10 @@ fn a_file_can_pass_4_gib() {
 #[test]
 fn the_shared_pointer_and_atomic_mode_order_ranks_on_one_node_or_several() {
     passes("shared atomic");
-    sandbox().run("mpirun --sim cartridge -np 4 ./files shared atomic").succeeds().quietly();
+    Sandbox::with(SOURCE)
+        .run("mpirun --sim cartridge -np 4 ./files shared atomic")
+        .succeeds()
+        .quietly();
 }
 
 #[test]
@@ -46,12 +45,12 @@ fn data_is_converted_to_external32_and_to_the_programs_own_form() {
 
 #[test]
 fn a_failure_has_its_class_on_every_rank() {
-    let sandbox = sandbox();
+    let sandbox = Sandbox::with(SOURCE);
     sandbox.run("touch denied && chmod 0 denied").succeeds();
     // Root may read any file, unless it gives that up.
-    let humbly = match nix::unistd::geteuid().is_root() {
+    let drop_privileges = match nix::unistd::geteuid().is_root() {
         true => "setpriv --bounding-set -dac_override,-dac_read_search",
         false => "",
     };
-    sandbox.run(format!("mpirun -np 4 {humbly} ./files errors")).succeeds().quietly();
+    sandbox.run(format!("mpirun -np 4 {drop_privileges} ./files errors")).succeeds().quietly();
 }

@@ -4,8 +4,7 @@ use k2mpi_tests::Sandbox;
 
 /// With no progress thread, the healthy sender's part is still to do when the other peer is lost.
 fn spares_the_other_peer(options: &str, arguments: &str) {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/lost_peer.c");
+    let sandbox = Sandbox::with("tests/c/lost_peer.c");
     let job = format!("mpirun -np 3 --mca osc_deputy_period 0 {options} ./lost_peer {arguments}");
     assert_eq!(
         sandbox.run(job).succeeds().sorted_lines(),
@@ -32,9 +31,8 @@ fn a_dead_hyperlink_spares_the_kernels_copy_from_the_same_node() {
 }
 
 #[test]
-fn a_link_that_dies_when_its_pair_has_no_more_to_say_fails_nothing() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/unneeded_peer.c");
+fn a_link_that_dies_after_its_last_message_fails_nothing() {
+    let sandbox = Sandbox::with("tests/c/unneeded_peer.c");
     sandbox.run("k2mpi provision --sim evm-pair --sim-state lab").succeeds();
     let cut = "k2mpi provision --sim-state lab --show --sim-cut hyperlink,c1n1,c1n2 >/dev/null";
     let options = "--sim-state lab --mca btl self,hlink --mca btl_fabric_patience 100ms";
@@ -44,8 +42,7 @@ fn a_link_that_dies_when_its_pair_has_no_more_to_say_fails_nothing() {
 
 #[test]
 fn the_job_ends_if_a_lost_peer_could_still_write_to_a_window() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/open_window.c");
+    let sandbox = Sandbox::with("tests/c/open_window.c");
     // No K2H's port sees the link between the switches.
     let topology = r#"{
         "cartridges": [{"name": "c1", "nodes": [

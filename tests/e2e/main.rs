@@ -1,5 +1,29 @@
 //! End-to-end tests: a module for each area, all in one binary to save link time.
 
+/// Makes a test for each generation of board out of each function, which takes the generation.
+macro_rules! on_each_board {
+    ($($test:ident),+) => {$(
+        mod $test {
+            use k2mpi_model::Generation;
+
+            #[test]
+            fn m800() {
+                super::$test(Generation::M800);
+            }
+
+            #[test]
+            fn sdk() {
+                super::$test(Generation::Sdk);
+            }
+
+            #[test]
+            fn mainline() {
+                super::$test(Generation::Mainline);
+            }
+        }
+    )+};
+}
+
 mod boards;
 mod c_api;
 mod collectives;

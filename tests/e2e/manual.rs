@@ -46,7 +46,7 @@ fn the_readme_lists_every_page() {
     }
 }
 
-/// What the pages take for granted: the checkout, and the reader's own files.
+/// Creates the files that the pages assume: the checkout, and the reader's own programs.
 const READERS_FOLDER: &str = r#"
     ln -s "$REPOSITORY"/{examples,tests} .
     mpicc examples/hello.c -o app

@@ -1,4 +1,4 @@
-//! The packaging that the tests cannot build must at least agree with what it packs.
+//! The tests cannot build the Docker image or the Yocto layer, so they check them against the tree.
 
 use std::fs;
 

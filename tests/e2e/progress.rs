@@ -1,10 +1,9 @@
-//! What goes on while a rank computes. A send that does not arrive runs into the job's deadline.
+//! Asynchronous progress while a rank computes. A send that does not arrive runs into the job's deadline.
 
 use k2mpi_tests::Sandbox;
 
 fn arrives(options: &str, sends: &[&str]) {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/absent_sender.c");
+    let sandbox = Sandbox::with("tests/c/absent_sender.c");
     for send in sends {
         let job = sandbox.run(format!("mpirun -np 2 {options} ./absent_sender {send}"));
         job.succeeds().prints("arrived, and asleep");
@@ -21,15 +20,13 @@ fn a_long_send_that_has_returned_arrives_by_sm_and_tcp() {
 
 #[test]
 fn a_forked_child_exits_without_its_parents_rank_or_thread() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/forked_child.c");
+    let sandbox = Sandbox::with("tests/c/forked_child.c");
     sandbox.run("mpirun -np 2 ./forked_child").succeeds().quietly();
 }
 
 #[test]
 fn a_full_connection_to_one_peer_holds_up_no_send_to_another() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/absent_receiver.c");
+    let sandbox = Sandbox::with("tests/c/absent_receiver.c");
     sandbox.run("mpirun -np 3 --mca btl self,tcp ./absent_receiver").succeeds().prints("arrived");
 }
 

@@ -38,8 +38,7 @@ fn instructions(sandbox: &Sandbox, job: Job, size: u64, patterns: &str) -> Vec<f
 
 #[track_caller]
 fn grow_by_at_most(most: f64, job: Job, patterns: &str) {
-    let sandbox = Sandbox::new();
-    sandbox.compile("benchmarks/scaling.c");
+    let sandbox = Sandbox::with("benchmarks/scaling.c");
     let [small, large] = [SMALL, 10 * SMALL].map(|it| instructions(&sandbox, job, it, patterns));
     let ratios =
         patterns.split(' ').zip(large.iter().zip(small).map(|(large, small)| large / small));
@@ -88,8 +87,7 @@ fn a_block_of_dma_memory_costs_the_same_however_many_there_are() {
 
 #[test]
 fn every_pattern_gives_the_right_results_among_several_ranks() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("benchmarks/scaling.c");
+    let sandbox = Sandbox::with("benchmarks/scaling.c");
     let patterns = sandbox.run("./scaling").succeeds().sorted_lines().len();
     let job = sandbox.run(format!("mpirun -np 3 ./scaling {SMALL} $(./scaling | cut -d' ' -f1)"));
     assert_eq!(job.succeeds().sorted_lines().len(), patterns);

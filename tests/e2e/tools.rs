@@ -1,4 +1,4 @@
-//! What shows the inside of a job: `MPI_T`, the profile, and the report on a hang.
+//! Introspection of a job: `MPI_T`, the profile, and the report on a hang.
 
 use k2mpi_tests::Sandbox;
 use nix::sys::signal::Signal;
@@ -6,14 +6,9 @@ use serde_json::Value;
 
 #[test]
 fn a_tool_sets_parameters_and_reads_queues_and_traffic() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/tool_interface.c");
+    let sandbox = Sandbox::with("tests/c/tool_interface.c");
     let job = "mpirun -np 2 --mca btl_fabric_eager_limit 4k ./tool_interface";
     sandbox.run(job).succeeds().quietly();
-}
-
-fn json(sandbox: &Sandbox, name: &str) -> Value {
-    serde_json::from_str(&sandbox.read(name)).unwrap()
 }
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
@@ -22,14 +17,14 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 
 #[test]
 fn the_profile_of_nbody_has_the_calls_that_its_source_implies() {
-    let (sandbox, ranks, bodies, steps) = (Sandbox::new(), 4, 100, 10);
-    sandbox.compile("examples/nbody.c");
+    let (sandbox, ranks, bodies, steps) = (Sandbox::with("examples/nbody.c"), 4, 100, 10);
     let options = "--profile --profile-json profile.json --profile-timeline timeline.json";
     let job = format!("mpirun --sim cartridge -np {ranks} {options} ./nbody {bodies} {steps}");
     sandbox.run(job).succeeds().prints("checksum").says("MPI_Allgatherv ").says("\n0 -> ");
 
     // Positions are shared at each step, and energies before the first and after the last.
-    let (profile, timeline) = (json(&sandbox, "profile.json"), json(&sandbox, "timeline.json"));
+    let [profile, timeline] =
+        ["profile.json", "timeline.json"].map(|it| sandbox.read_json::<Value>(it));
     let once = ["Init", "Comm_rank", "Comm_size", "Type_contiguous", "Type_commit", "Type_free"];
     let expected =
         once.map(|name| (name, 1)).into_iter().chain([("Finalize", 1), ("Allgatherv", steps + 2)]);
@@ -65,10 +60,8 @@ fn a_profile_that_cannot_be_written_stops_the_job_from_starting() {
 
 #[test]
 fn on_a_signal_each_rank_says_what_it_waits_for() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/deadlock.c");
-    let mut job = sandbox.command("ulimit -c 0; exec mpirun -np 6 ./deadlock").spawn();
-    job.await_output("ready", 6);
+    let sandbox = Sandbox::with("tests/c/deadlock.c");
+    let job = sandbox.spawn_until("ulimit -c 0; exec mpirun -np 6 ./deadlock", "ready", 6);
     job.signal(Signal::SIGQUIT);
     job.finish()
         .exits_with(131)
@@ -82,12 +75,10 @@ fn on_a_signal_each_rank_says_what_it_waits_for() {
 }
 
 #[test]
-fn a_deadlock_is_explained_at_the_time_limit_and_a_look_at_it_ends_nothing() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/deadlock.c");
-    let mut job =
-        sandbox.command("exec mpirun -np 2 --timeout 8 --profile ./deadlock 2>&1").spawn();
-    job.await_output("ready", 2);
+fn a_deadlock_is_explained_at_the_time_limit_and_a_hang_report_ends_nothing() {
+    let sandbox = Sandbox::with("tests/c/deadlock.c");
+    let job =
+        sandbox.spawn_until("exec mpirun -np 2 --timeout 8 --profile ./deadlock 2>&1", "ready", 2);
     job.signal(Signal::SIGURG);
     let report = job.finish().exits_with(110).prints("MPI_Comm_rank ");
     report

@@ -47,7 +47,7 @@ impl Command {
         Self { line: line.to_owned(), shell, allowed: DEADLINE }
     }
 
-    /// Sets a variable.
+    /// Sets an environment variable.
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.shell.env(name, value);
         self
@@ -59,7 +59,7 @@ impl Command {
         self
     }
 
-    /// Starts it in the background, in a process group of its own. It dies with this thread.
+    /// Starts the command in the background, in a new process group. It dies with this thread.
     pub fn spawn(mut self) -> Running {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         // A test that is killed drops nothing, and must not leave its servers running.
@@ -76,7 +76,7 @@ impl Command {
         Running { line: self.line, child, stdout, stderr, deadline: Instant::now() + self.allowed }
     }
 
-    /// Runs it to its end.
+    /// Runs the command to its end.
     #[track_caller]
     pub fn run(self) -> Outcome {
         self.spawn().finish()
@@ -93,12 +93,12 @@ pub struct Running {
 }
 
 impl Running {
-    /// Its process ID.
+    /// The command's process ID.
     pub fn pid(&self) -> Pid {
         Pid::from_raw(self.child.id().cast_signed())
     }
 
-    /// Sends it a signal.
+    /// Sends the command a signal.
     pub fn signal(&self, signal: Signal) {
         kill(self.pid(), signal).unwrap();
     }
@@ -114,7 +114,7 @@ impl Running {
         contents(&self.stdout)
     }
 
-    /// Waits for its end.
+    /// Waits for the command to end. The test fails if the deadline comes first.
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
         let ended = poll_until(self.deadline, || self.child.try_wait().unwrap().is_some());
@@ -136,7 +136,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // Once the child is reaped, its ID may be another's.
+        // Once the child is reaped, its process ID may be reused.
         if let Ok(None) = self.child.try_wait() {
             let _ = killpg(self.pid(), Signal::SIGKILL);
             let _ = self.child.wait();

@@ -1,8 +1,7 @@
 //! The harness of the end-to-end tests, which use an installed tree as its users do.
 //!
 //! ```no_run
-//! let sandbox = k2mpi_tests::Sandbox::new();
-//! sandbox.compile("examples/hello.c");
+//! let sandbox = k2mpi_tests::Sandbox::with("examples/hello.c");
 //! let job = sandbox.run("mpirun -np 2 ./hello").succeeds();
 //! assert_eq!(job.sorted_lines().len(), 2);
 //! ```

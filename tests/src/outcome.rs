@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// The end of a command.
+/// A finished command's status and output.
 #[must_use]
 #[derive(Debug)]
 pub struct Outcome {

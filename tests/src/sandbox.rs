@@ -1,11 +1,12 @@
-//! A test's own folder.
+//! The temporary folder in which a test runs its commands.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, process};
 
+use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
-use crate::{Command, Outcome, cache, cross, repository, tree};
+use crate::{Command, Outcome, Running, cache, cross, repository, tree};
 
 /// A temporary folder that is the working folder and `HOME` of the commands run in it.
 pub struct Sandbox {
@@ -20,7 +21,15 @@ impl Sandbox {
         Self { folder: TempDir::with_prefix_in("k2mpi-test-", parent).unwrap() }
     }
 
-    /// The folder itself.
+    /// A sandbox in which the C file `source` has been [compiled](Self::compile).
+    #[track_caller]
+    pub fn with(source: &str) -> Self {
+        let sandbox = Self::new();
+        sandbox.compile(source);
+        sandbox
+    }
+
+    /// The path of the folder.
     pub fn root(&self) -> &Path {
         self.folder.path()
     }
@@ -41,6 +50,12 @@ impl Sandbox {
     #[track_caller]
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// The contents of the JSON file `name`.
+    #[track_caller]
+    pub fn read_json<T: DeserializeOwned>(&self, name: &str) -> T {
+        serde_json::from_str(&self.read(name)).unwrap()
     }
 
     /// Builds a C file of the repository, such as `tests/c/ring.c`, into `./ring`.
@@ -94,6 +109,15 @@ impl Sandbox {
             .env("CROSS", cross())
             .env("REPOSITORY", repository());
         Command::new(line.as_ref(), shell)
+    }
+
+    /// Starts a [`Sandbox::command`] in the background, and waits until it has printed `text` at
+    /// least `times` times.
+    #[track_caller]
+    pub fn spawn_until(&self, line: impl AsRef<str>, text: &str, times: usize) -> Running {
+        let mut running = self.command(line).spawn();
+        running.await_output(text, times);
+        running
     }
 
     /// Runs a [`Sandbox::command`] to its end.

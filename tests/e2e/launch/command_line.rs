@@ -2,7 +2,7 @@
 
 use k2mpi_tests::Sandbox;
 
-use super::{stage, this_host};
+use super::{this_host, with_actor};
 
 #[test]
 fn options_take_one_dash_or_two_and_end_at_the_program() {
@@ -17,16 +17,17 @@ fn options_take_one_dash_or_two_and_end_at_the_program() {
 
 #[test]
 fn programs_share_one_job_and_keep_their_own_options() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     sandbox.write("app", "\u{feff}# two programs\r\n-np 1 ./actor init say finalize\r\n\r\n-np 2\t'./actor' init say finalize\r\n");
-    let said = |rank, program| format!("rank {rank} of 3, program {program}, on {}", this_host());
+    let line_of =
+        |rank, program| format!("rank {rank} of 3, program {program}, on {}", this_host());
     for line in [
         "mpirun -np 1 actor init say finalize : -np 2 ./actor init say finalize",
         "mpirun --app app",
     ] {
         assert_eq!(
             sandbox.run(line).succeeds().sorted_lines(),
-            [said(0, 0), said(1, 1), said(2, 1)]
+            [line_of(0, 0), line_of(1, 1), line_of(2, 1)]
         );
     }
     let show = r#"sh -c 'echo "$A $PWD"'"#;

@@ -6,13 +6,14 @@ use k2mpi_tests::{Sandbox, eventually};
 use nix::sys::signal::{Signal, kill};
 
 use super::{
-    await_no_process, parent_of, pretend_hosts, process_of, processes_in, stage, stat_of, this_host,
+    await_no_process, parent_of, pretend_hosts, process_of, processes_in, stat_of, this_host,
+    with_actor,
 };
 
 #[test]
 fn a_failing_rank_ends_the_job_with_its_status_and_is_named() {
-    let sandbox = stage();
-    for (deeds, status, cause) in [
+    let sandbox = with_actor();
+    for (actions, status, cause) in [
         ("init 1:abort=7 hang", 7, "aborted the job"),
         ("init 1:abort=256 hang", 1, "aborted the job"),
         ("init 1:raise=11 hang", 139, "was killed by signal 11 (SIGSEGV)"),
@@ -23,7 +24,7 @@ fn a_failing_rank_ends_the_job_with_its_status_and_is_named() {
         ("init finalize 2:exit=6 1:exit=5", 5, "exited with status 5"),
     ] {
         let job =
-            sandbox.run(format!("ulimit -c 0; mpirun -np 3 ./actor {deeds}")).exits_with(status);
+            sandbox.run(format!("ulimit -c 0; mpirun -np 3 ./actor {actions}")).exits_with(status);
         let job = job.says(&format!("mpirun: rank 1 on {} {cause}", this_host()));
         assert_eq!(job.stderr.lines().count(), 1, "{}", *job);
         assert_eq!(processes_in(&sandbox), []);
@@ -32,7 +33,7 @@ fn a_failing_rank_ends_the_job_with_its_status_and_is_named() {
 
 #[test]
 fn a_status_after_finalize_lets_the_other_ranks_finish() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     let late = "./actor init finalize 0:exit=2 && sleep 2 && echo finished";
     sandbox.run(format!("mpirun -np 2 sh -c '{late}'")).exits_with(2).prints("finished");
 }
@@ -40,15 +41,15 @@ fn a_status_after_finalize_lets_the_other_ranks_finish() {
 #[test]
 fn a_crash_is_blamed_on_its_rank_and_not_on_a_peer_that_lost_its_connection() {
     let line = "mpirun --mca btl self,tcp -np 3 ./actor init swap=1 2:raise=9 swap=1000000";
-    stage().run(line).exits_with(137).says("rank 2 on");
+    with_actor().run(line).exits_with(137).says("rank 2 on");
 }
 
 #[test]
 fn the_time_limit_ends_even_ranks_that_ignore_the_signal() {
     let sandbox = Sandbox::new();
-    let deaf = r#"sh -c 'trap "" TERM; sleep 600'"#;
+    let ignores_sigterm = r#"sh -c 'trap "" TERM; sleep 600'"#;
     sandbox
-        .run(format!("mpirun -np 2 --timeout 1 {deaf}"))
+        .run(format!("mpirun -np 2 --timeout 1 {ignores_sigterm}"))
         .exits_with(110)
         .says("time limit of 1 s");
     sandbox.run("MPIEXEC_TIMEOUT=1 mpirun -np 1 sleep 600").exits_with(110);
@@ -83,9 +84,8 @@ fn signals_are_passed_on() {
 
 #[test]
 fn a_hang_up_is_ignored_under_nohup() {
-    let sandbox = stage();
-    let mut job = sandbox.command("nohup mpirun -np 2 ./actor ready await-go").spawn();
-    job.await_output("ready", 2);
+    let sandbox = with_actor();
+    let job = sandbox.spawn_until("nohup mpirun -np 2 ./actor ready await-go", "ready", 2);
     job.signal(Signal::SIGHUP);
     sandbox.write("go", "");
     job.finish().succeeds();
@@ -93,7 +93,7 @@ fn a_hang_up_is_ignored_under_nohup() {
 
 #[test]
 fn no_process_file_or_shared_memory_outlasts_any_ending() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     pretend_hosts(&sandbox, "");
     // Each rank starts a daemon, and runs its program from a script. `TMPDIR` gets the copy of that.
     sandbox.write("rank", "#!/bin/sh\nsetsid sleep 600 >/dev/null 2>&1 &\n./actor init swap=9 ready await-go finalize\n");
@@ -123,7 +123,7 @@ fn no_process_file_or_shared_memory_outlasts_any_ending() {
 
 #[test]
 fn ranks_die_with_their_agent() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     let mut job = sandbox.command("mpirun -np 2 ./actor init ready hang").spawn();
     kill(parent_of(process_of(0, &job.await_output("ready", 2))), Signal::SIGKILL).unwrap();
     job.finish().fails_with("lost the agent");
@@ -132,9 +132,10 @@ fn ranks_die_with_their_agent() {
 
 #[test]
 fn usage_has_a_row_for_each_rank() {
-    let hungry = "dd if=/dev/zero of=/dev/null bs=50M count=20 status=none";
-    let job =
-        Sandbox::new().run(format!("mpirun --report-usage -np 1 true : -np 1 {hungry}")).succeeds();
+    let uses_50_mb = "dd if=/dev/zero of=/dev/null bs=50M count=20 status=none";
+    let job = Sandbox::new()
+        .run(format!("mpirun --report-usage -np 1 true : -np 1 {uses_50_mb}"))
+        .succeeds();
     let rows: Vec<Vec<&str>> =
         job.stderr.lines().skip(1).map(|row| row.split_whitespace().collect()).collect();
     let figure = |rank: usize, column: usize| rows[rank][column].parse::<f64>().unwrap();

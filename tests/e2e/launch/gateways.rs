@@ -6,7 +6,7 @@ use k2mpi_model::Report;
 use k2mpi_tests::Sandbox;
 use nix::sys::signal::{Signal, kill};
 
-use super::{await_no_process, processes_in, stage};
+use super::{await_no_process, processes_in, with_actor};
 
 const MPIRUN: &str =
     r#"mpirun --sim "$REPOSITORY/tests/topologies/two-islands.json" --mca btl ^tcp"#;
@@ -21,7 +21,7 @@ fn forwarded(sandbox: &Sandbox, options: &str) -> [u64; 2] {
     );
     let job = sandbox.run(job).succeeds().quietly();
     assert_eq!(job.sorted_lines(), [&format!("checked {EACH_PAIR}"); 4]);
-    let report: Report = serde_json::from_str(&sandbox.read("report")).unwrap();
+    let report: Report = sandbox.read_json("report");
     ["g1", "g2"].map(|node| {
         let links =
             report.links.iter().filter(|link| link.from == node && link.to.starts_with('s'));
@@ -31,8 +31,7 @@ fn forwarded(sandbox: &Sandbox, options: &str) -> [u64; 2] {
 
 #[test]
 fn parameters_choose_the_gateways_that_carry_the_job() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/all_pairs.c");
+    let sandbox = Sandbox::with("tests/c/all_pairs.c");
     let pairs = |options| forwarded(&sandbox, options).map(|bytes| bytes / EACH_PAIR);
     assert_eq!(pairs(""), [4, 0]);
     assert_eq!(pairs("--mca gateway_nodes g2"), [0, 4]);
@@ -46,8 +45,8 @@ fn parameters_choose_the_gateways_that_carry_the_job() {
 }
 
 #[test]
-fn the_program_does_not_see_them_even_on_its_own_nodes() {
-    let sandbox = stage();
+fn the_program_does_not_see_gateways_even_on_its_own_nodes() {
+    let sandbox = with_actor();
     let job = format!("{MPIRUN} -host h1,g1,g2,s1 -np 8");
     sandbox.run(format!("{job} ./actor init swap=100000 finalize")).succeeds().quietly();
     let sizes = "sh -c 'echo $OMPI_COMM_WORLD_SIZE $OMPI_COMM_WORLD_LOCAL_SIZE'";
@@ -60,10 +59,9 @@ fn the_program_does_not_see_them_even_on_its_own_nodes() {
 
 #[test]
 fn a_gateways_death_ends_the_job_with_the_cause() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     let line = format!("{MPIRUN} -host h1,s1 -np 2 ./actor init swap=1 ready hang");
-    let mut job = sandbox.command(line).spawn();
-    job.await_output("ready", 2);
+    let job = sandbox.spawn_until(line, "ready", 2);
     let is_gateway = |process: &_| {
         fs::read(format!("/proc/{process}/cmdline")).is_ok_and(|it| it == b"k2mpi\0gateway\0")
     };

@@ -1,10 +1,10 @@
-//! Input past a limit, very many of a thing, and disks that are full.
+//! Oversized input, very large counts, and full disks.
 
 use k2mpi_tests::{Outcome, Sandbox};
 
-use super::unshare;
+use super::in_namespaces;
 
-/// A job that runs out of memory fails some other way than with its limit.
+/// Caps memory, so that a command that ignored its size limit would fail with another message.
 const LITTLE_MEMORY: &str = "ulimit -v 1500000;";
 
 #[test]
@@ -32,7 +32,7 @@ fn too_many_lines_and_too_long_a_line_are_refused() {
     sandbox.run("mpirun --app app").fails_with("line 2 is longer than the limit of 65536 bytes");
 }
 
-/// Work in proportion to the square of the hosts would outlast the test's deadline.
+/// A mapper that is quadratic in the hosts would outlast the test's deadline.
 #[test]
 fn a_hundred_thousand_hosts_are_mapped() {
     let sandbox = Sandbox::new();
@@ -44,34 +44,31 @@ fn a_hundred_thousand_hosts_are_mapped() {
 
 #[test]
 fn windows_and_files_hold_no_spare_descriptor() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/many_objects.c");
+    let sandbox = Sandbox::with("tests/c/many_objects.c");
     let job = r#"mpirun -np 2 --mca osc_persistent_directory "$PWD" ./many_objects descriptors"#;
     sandbox.run(job).succeeds().quietly();
 }
 
 #[test]
 fn a_datatype_nests_a_hundred_thousand_deep_on_a_small_stack() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/many_objects.c");
+    let sandbox = Sandbox::with("tests/c/many_objects.c");
     sandbox.run("ulimit -s 512; ./many_objects nesting").succeeds().quietly();
 }
 
 /// Runs `script` where the folder `disk` holds only `size`.
 fn on_small_disk(sandbox: &Sandbox, size: &str, script: &str) -> Outcome {
-    sandbox.write(
-        "script",
-        format!("mkdir -p disk; mount -t tmpfs -o size={size} small disk\n{script}"),
-    );
-    sandbox.run(format!("{} bash -e script", unshare("--mount")))
+    in_namespaces(
+        sandbox,
+        "--mount",
+        &format!("mkdir -p disk; mount -t tmpfs -o size={size} small disk\n{script}"),
+    )
 }
 
 const FULL: &str = "No space left on device";
 
 #[test]
 fn a_kept_cluster_names_a_disk_that_is_full_or_fills() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/stream.c");
+    let sandbox = Sandbox::with("tests/c/stream.c");
     let job = "mpirun --sim evm-pair --sim-state disk/lab -host c1n1,c1n2 -np 2 ./stream 4 1000000";
     for size in ["4k", "16k", "200k", "1m"] {
         on_small_disk(&sandbox, size, job).fails_with(FULL);
@@ -85,8 +82,7 @@ fn a_kept_cluster_names_a_disk_that_is_full_or_fills() {
 
 #[test]
 fn shared_memory_and_persistent_windows_name_a_full_disk() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/persistent_window.c");
+    let sandbox = Sandbox::with("tests/c/persistent_window.c");
     for parameter in ["btl_sm_backing_directory", "osc_persistent_directory"] {
         let job =
             format!(r#"mpirun -np 3 --mca {parameter} "$PWD/disk" ./persistent_window write w"#);

@@ -2,7 +2,7 @@
 
 use k2mpi_tests::Sandbox;
 
-use super::{hosts_of, pretend_hosts, stage, this_host};
+use super::{hosts_of, pretend_hosts, this_host, with_actor};
 
 /// The host of each rank in order, from `--display-map`.
 #[track_caller]
@@ -72,7 +72,7 @@ fn a_refusal_gives_its_reason_and_starts_no_rank() {
 
 #[test]
 fn host_names_are_not_cut_at_a_dot() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     pretend_hosts(&sandbox, "");
     sandbox.write("hosts", "n.a.test slots=2\nn.b.test slots=2\n");
     let job =

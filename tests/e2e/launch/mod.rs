@@ -23,14 +23,12 @@ use k2mpi_tests::{Outcome, Sandbox, eventually};
 use nix::unistd::Pid;
 
 /// A sandbox with `./actor`, which does what its arguments say.
-fn stage() -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/actor.c");
-    sandbox
+fn with_actor() -> Sandbox {
+    Sandbox::with("tests/c/actor.c")
 }
 
-/// Makes every host name lead to this machine, through a remote shell that behaves as a login does:
-/// a new environment, in which `HOST` is the name. `prelude` runs first, with `$1` the host.
+/// Replaces ssh by a script that runs every host's agent on this machine. Like a login, it starts a
+/// new environment, with `HOST` set to the host's name. `prelude` runs first, with `$1` the host.
 fn pretend_hosts(sandbox: &Sandbox, prelude: &str) {
     let login =
         r#"exec env -i PATH=/usr/bin:/bin HOME="$HOME" TMPDIR="$TMPDIR" HOST="$1" sh -c "$2""#;
@@ -45,7 +43,7 @@ fn this_host() -> String {
 
 /// The host of each rank in order, from what `actor say` printed.
 fn hosts_of(job: &Outcome) -> String {
-    let mut said: Vec<(u32, &str)> = (job.stdout.lines())
+    let mut lines: Vec<(u32, &str)> = (job.stdout.lines())
         .filter_map(|line| {
             Some((
                 line.strip_prefix("rank ")?.split(' ').next()?.parse().ok()?,
@@ -53,8 +51,8 @@ fn hosts_of(job: &Outcome) -> String {
             ))
         })
         .collect();
-    said.sort_unstable();
-    said.iter().map(|(_, host)| *host).collect::<Vec<_>>().join(" ")
+    lines.sort_unstable();
+    lines.iter().map(|(_, host)| *host).collect::<Vec<_>>().join(" ")
 }
 
 /// The process of `rank`, from what `actor ready` printed.
@@ -89,7 +87,13 @@ fn await_no_process(sandbox: &Sandbox) {
     eventually("the job's processes are gone", || processes_in(sandbox).is_empty());
 }
 
-/// `unshare` with `kinds` of namespace, for any user.
+/// Runs `script` with `bash -e`, in new namespaces of the given `kinds`.
+fn in_namespaces(sandbox: &Sandbox, kinds: &str, script: &str) -> Outcome {
+    sandbox.write("script", script);
+    sandbox.run(format!("{} bash -e script", unshare(kinds)))
+}
+
+/// The command that enters new namespaces of the given `kinds`, whether or not the user is root.
 fn unshare(kinds: &str) -> String {
     let user = if nix::unistd::geteuid().is_root() { "" } else { "--map-root-user" };
     format!("unshare {user} {kinds}")

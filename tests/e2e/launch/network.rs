@@ -2,10 +2,9 @@
 
 use k2mpi_tests::{Outcome, Sandbox};
 
-use super::{stage, unshare};
+use super::{in_namespaces, with_actor};
 
 const PRELUDE: &str = r#"
-    set -e
     PATH=$PATH:/usr/sbin:/sbin
     mount -t tmpfs none /run
     for host in a b c; do ip netns add $host; ip -n $host link set lo up; done
@@ -24,8 +23,7 @@ const PRELUDE: &str = r#"
 /// Runs `script` where hosts `a`, `b` and `c` exist, with no cable between them yet.
 pub fn on_three_hosts(sandbox: &Sandbox, script: &str) -> Outcome {
     sandbox.write("enter", r#"exec ip netns exec "$1" sh -c "$2""#);
-    sandbox.write("script", format!("{PRELUDE}{script}"));
-    sandbox.run(format!("{} bash script", unshare("--net --mount")))
+    in_namespaces(sandbox, "--net --mount", &format!("{PRELUDE}{script}"))
 }
 
 /// The bytes that host `a` puts on each of two cables while it sends 64 MB to `b`.
@@ -36,7 +34,7 @@ fn bytes_on_two_cables(options: &str) -> Vec<u64> {
          mpirun -host a,b {options} ./actor init swap=1 swap=16000000 finalize
          sent a eth0; sent a eth1"
     );
-    let job = on_three_hosts(&stage(), &script).succeeds().quietly();
+    let job = on_three_hosts(&with_actor(), &script).succeeds().quietly();
     job.stdout.lines().map(|bytes| bytes.parse().unwrap()).collect()
 }
 
@@ -63,7 +61,7 @@ fn an_address_that_answers_as_another_rank_is_passed_over() {
         cable eth0 a 10.0.0.1/24 b 10.0.0.2/24
         cable eth1 b 10.0.1.1/24 c 10.0.1.2/24
         mpirun -host a,b,c --mca btl_tcp_port_min_v4 4000 ./actor init swap=1 swap=1000000 finalize";
-    on_three_hosts(&stage(), script).succeeds().quietly();
+    on_three_hosts(&with_actor(), script).succeeds().quietly();
 }
 
 #[test]
@@ -77,7 +75,7 @@ fn hosts_on_different_subnets_need_a_router() {
         ip -n b route add default via 10.0.1.3
         ip netns exec c sh -c 'echo 1 >/proc/sys/net/ipv4/ip_forward'
         $job";
-    let job = on_three_hosts(&stage(), script).succeeds().prints("failed");
+    let job = on_three_hosts(&with_actor(), script).succeeds().prints("failed");
     job.says("tcp: cannot connect to rank").says("Network is unreachable");
 }
 
@@ -92,6 +90,6 @@ fn a_job_on_one_machine_listens_on_no_outside_address_and_connects_on_demand() {
             echo $btl: $(ip netns exec a ss -Hatun | awk '{ sub(/:[0-9]+$/, "", $5); print $2, $5 }')
             touch go; wait $!
         done"#;
-    let job = on_three_hosts(&stage(), script).succeeds();
+    let job = on_three_hosts(&with_actor(), script).succeeds();
     assert_eq!(job.stdout, format!("sm,tcp:\ntcp:{}\n", " LISTEN 127.0.0.1".repeat(3)));
 }

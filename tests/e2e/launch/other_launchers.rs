@@ -3,7 +3,7 @@
 
 use k2mpi_tests::{Outcome, Sandbox, cache};
 
-use super::{await_no_process, stage, unshare};
+use super::{await_no_process, in_namespaces, with_actor};
 
 /// Slurm fails to look names up unless loopback has a second address.
 const NETWORK: &str = r#"
@@ -43,8 +43,11 @@ END
 
 /// Runs `script` with a network of its own. Whatever it starts dies with it.
 fn isolated(sandbox: &Sandbox, script: &str) -> Outcome {
-    sandbox.write("script", format!("set -e{NETWORK}{script}"));
-    sandbox.run(format!("{} bash script", unshare("--net --uts --pid --kill-child --mount-proc")))
+    in_namespaces(
+        sandbox,
+        "--net --uts --pid --kill-child --mount-proc",
+        &format!("{NETWORK}{script}"),
+    )
 }
 
 fn mpiexec() -> String {
@@ -53,30 +56,22 @@ fn mpiexec() -> String {
 
 #[test]
 fn mpichs_mpiexec_starts_our_programs_with_either_protocol() {
-    let (sandbox, play) = (stage(), "./actor init say swap=100000 finalize");
+    let (sandbox, actor) = (with_actor(), "./actor init say swap=100000 finalize");
     for version in [1, 2] {
-        let job = isolated(
-            &sandbox,
-            &format!("OMPI_MCA_pmi_version={version} {} -n 1 {play} : -n 2 {play}", mpiexec()),
-        );
+        let start = format!("OMPI_MCA_pmi_version={version} {}", mpiexec());
+        let job = isolated(&sandbox, &format!("{start} -n 1 {actor} : -n 2 {actor}"));
         let job = job.succeeds().says("rank 0 on localhost reaches rank 2 on localhost by sm");
-        let said = |rank, program| format!("rank {rank} of 3, program {program}, on localhost");
-        assert_eq!(job.sorted_lines(), [said(0, 0), said(1, 1), said(2, 1)]);
+        let line_of = |rank, program| format!("rank {rank} of 3, program {program}, on localhost");
+        assert_eq!(job.sorted_lines(), [line_of(0, 0), line_of(1, 1), line_of(2, 1)]);
 
-        let job = isolated(
-            &sandbox,
-            &format!(
-                "OMPI_MCA_pmi_version={version} {} -n 3 ./actor init 1:abort=7 hang",
-                mpiexec()
-            ),
-        );
+        let job = isolated(&sandbox, &format!("{start} -n 3 ./actor init 1:abort=7 hang"));
         job.fails_with("rank 1 on localhost aborted the job");
     }
 }
 
 #[test]
 fn under_pmi_ranks_on_other_hosts_are_reached_by_tcp() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     let renamed = r#"unshare --uts sh -c 'hostname host$((PMI_RANK % 2)); exec "$@"' -"#;
     let job = isolated(
         &sandbox,
@@ -98,21 +93,21 @@ fn under_pmi_a_job_that_finalises_frees_its_leases() {
         let line = format!("{} -n {ranks} {on} c1n1 : -n 1 {on} {other}", mpiexec());
         isolated(&site.sandbox, &format!("OMPI_MCA_btl=self,sm,hlink {line}"))
     };
-    // The first leases the whole of c1n1, and the second cannot ask c1n2 about it.
+    // The first job leases all of c1n1. The second is not on c1n2, so cannot learn there that it ended.
     job(8, "c1n2").succeeds().prints("received 1").says("on c1n2 by hlink");
     job(1, "c1n4").succeeds().prints("received 1").says("on c1n4 by hlink");
 }
 
 #[test]
 fn slurm_starts_our_programs_and_mpirun_uses_its_allocation() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     let jobs = r#"
-        play='./actor init say swap=100000 finalize'
-        srun --mpi=pmi2 -N 1 -n 2 $play >two 2>&1
-        OMPI_MCA_pmi_version=1 srun --mpi=pmi2 -N 2 -n 4 $play >one 2>&1
+        actor='./actor init say swap=100000 finalize'
+        srun --mpi=pmi2 -N 1 -n 2 $actor >two 2>&1
+        OMPI_MCA_pmi_version=1 srun --mpi=pmi2 -N 2 -n 4 $actor >one 2>&1
         srun --mpi=pmi2 -n 2 ./actor init 1:abort=7 hang 2>aborted || echo failed >>aborted
-        srun --mpi=none -n 2 $play >apart 2>&1
-        salloc -N 2 -n 4 mpirun $play >allocated 2>&1
+        srun --mpi=none -n 2 $actor >apart 2>&1
+        salloc -N 2 -n 4 mpirun $actor >allocated 2>&1
         head -c 1000000 /dev/urandom >data
         salloc -N 1 mpirun -np 1 cat <data | cmp data"#;
     isolated(&sandbox, &format!("{SLURM}{jobs}")).succeeds();
@@ -126,11 +121,8 @@ fn slurm_starts_our_programs_and_mpirun_uses_its_allocation() {
         ("allocated", "rank 1 of 4, program 0, on n1"),
         ("allocated", "rank 2 on n2 reaches rank 0 on n1 by tcp"),
     ] {
-        assert!(
-            sandbox.read(file).contains(text),
-            "{file} lacks {text:?}:\n{}",
-            sandbox.read(file)
-        );
+        let output = sandbox.read(file);
+        assert!(output.contains(text), "{file} lacks {text:?}:\n{output}");
     }
     await_no_process(&sandbox);
 }

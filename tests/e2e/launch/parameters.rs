@@ -4,7 +4,7 @@ use std::fs;
 
 use k2mpi_tests::{Sandbox, repository};
 
-use super::{pretend_hosts, stage};
+use super::{pretend_hosts, with_actor};
 
 #[test]
 fn each_source_overrides_the_next() {
@@ -47,50 +47,35 @@ fn settings_and_ompi_variables_reach_ranks_on_every_host() {
 
 #[test]
 fn a_bad_value_or_line_is_an_error_that_says_where() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     let bad = |line: &str, cause| {
-        sandbox.run(format!("{line} ./actor init say")).fails_with(cause).stdout.is_empty()
+        assert_eq!(sandbox.run(format!("{line} ./actor init say")).fails_with(cause).stdout, "");
     };
-    assert!(bad(
-        "mpirun --mca btl self,hlnk",
-        "btl = \"self,hlnk\" (command line): \"hlnk\" is none of"
-    ));
-    assert!(bad(
-        "mpirun --mca btl_tcp_if_include 10.0.0.0/33",
-        "is neither a name like eth0 nor a subnet"
-    ));
-    assert!(bad(
-        "mpirun -np 2 --mca btl tcp --mca btl_tcp_if_include absent0",
-        "matches no interface"
-    ));
-    assert!(bad("OMPI_MCA_btl_base_verbose=loud", "(environment): expected a whole number"));
+    bad("mpirun --mca btl self,hlnk", "btl = \"self,hlnk\" (command line): \"hlnk\" is none of");
+    bad("mpirun --mca btl_tcp_if_include 10.0.0.0/33", "is neither a name like eth0 nor a subnet");
+    bad("mpirun -np 2 --mca btl tcp --mca btl_tcp_if_include absent0", "matches no interface");
+    bad("OMPI_MCA_btl_base_verbose=loud", "(environment): expected a whole number");
     sandbox.write(".openmpi/mca-params.conf", "\nprogress_thread = perhaps\n");
-    assert!(bad("mpirun", "mca-params.conf:2): expected 0, 1, false or true"));
+    bad("mpirun", "mca-params.conf:2): expected 0, 1, false or true");
     sandbox.write(".openmpi/mca-params.conf", "btl = sm\n\nbtl sm\n");
-    assert!(bad("mpirun", "mca-params.conf:3: expected `name = value`"));
+    bad("mpirun", "mca-params.conf:3: expected `name = value`");
 }
 
 #[test]
 fn an_unknown_name_gets_one_warning_and_tis_names_get_none() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     for start in ["mpirun -np 4 --mca btl_tcp_if_inclde lo", "OMPI_MCA_btl_tcp_if_inclde=lo"] {
         let job = sandbox.run(format!("{start} ./actor init finalize")).succeeds();
         assert_eq!(job.says("the nearest is btl_tcp_if_include").stderr.lines().count(), 1);
     }
     let tis = "--mca btl_hlink_rx_thread 0 --mca btl_srio_pdsp_credit_period 3 --mca osc pt2pt --mca orte_base_help_aggregate 0";
-    assert_eq!(
-        sandbox
-            .run(format!("mpirun -np 2 {tis} ./actor init finalize"))
-            .succeeds()
-            .quietly()
-            .stdout,
-        ""
-    );
+    let job = sandbox.run(format!("mpirun -np 2 {tis} ./actor init finalize"));
+    assert_eq!(job.succeeds().quietly().stdout, "");
 }
 
 #[test]
 fn each_pairs_transport_is_explained() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     pretend_hosts(&sandbox, "");
     let run = |btl| {
         sandbox.run(format!("mpirun -np 3 -host a,b --mca btl_base_verbose 100 --mca btl {btl} ./actor init swap=9 finalize"))
@@ -138,11 +123,12 @@ fn the_manuals_list_is_current() {
 
 #[test]
 fn one_job_mixes_every_transport() {
-    let play = "./actor init swap=100000 finalize";
+    let actor = "./actor init swap=100000 finalize";
     let start = "mpirun --sim moonshot-12 --mca btl_base_verbose 1";
-    let off_the_fabric = format!("-host c4n1 -np 1 -x OMPI_MCA_btl=tcp {play}");
-    let job =
-        stage().run(format!("{start} -host c1n1:2,c1n2,c7n1 {play} : {off_the_fabric}")).succeeds();
+    let off_the_fabric = format!("-host c4n1 -np 1 -x OMPI_MCA_btl=tcp {actor}");
+    let job = with_actor()
+        .run(format!("{start} -host c1n1:2,c1n2,c7n1 {actor} : {off_the_fabric}"))
+        .succeeds();
     for peer in
         ["1 on c1n1 by sm", "2 on c1n2 by hlink+srio", "3 on c7n1 by srio", "4 on c4n1 by tcp"]
     {

@@ -4,12 +4,11 @@ use k2mpi_tests::{Outcome, Sandbox};
 use nix::sys::signal::Signal;
 
 use super::network::on_three_hosts;
-use super::{await_no_process, this_host, unshare};
+use super::{await_no_process, in_namespaces, this_host};
 
 /// Its windows are in its own folder.
 fn sandbox() -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/persistent_window.c");
+    let sandbox = Sandbox::with("tests/c/persistent_window.c");
     let setting = format!("osc_persistent_directory = {}", sandbox.root().display());
     sandbox.write(".openmpi/mca-params.conf", setting);
     sandbox
@@ -68,8 +67,7 @@ fn the_node_is_reached_by_a_login() {
 #[test]
 fn a_window_is_one_jobs_at_a_time_and_survives_its_death() {
     let sandbox = sandbox();
-    let mut job = sandbox.command("mpirun -np 2 ./persistent_window hold kept").spawn();
-    job.await_output("wrote", 2);
+    let job = sandbox.spawn_until("mpirun -np 2 ./persistent_window hold kept", "wrote", 2);
     sandbox.run("./persistent_window read window:kept").fails_with("a job is using it");
     sandbox.run("k2mpi windows remove kept").fails_with("a job is using it");
     job.signal(Signal::SIGKILL);
@@ -99,15 +97,13 @@ fn linux_3_10_keeps_windows_and_clears_away_a_creation_that_was_killed() {
 
 /// Runs `script` with the default parameters, on a machine whose `/tmp` and `/dev/shm` are new.
 fn on_fresh_machine(script: &str) -> Outcome {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/persistent_window.c");
+    let sandbox = Sandbox::with("tests/c/persistent_window.c");
     // The test's own folders may be in /tmp, and so are put back.
     let prelude = r#"exec 3<"$PWD" 4<"$TREE" 5<"$REPOSITORY"
         mount -t tmpfs new /tmp; mount -t tmpfs new /dev/shm
         keep() { mkdir -p "$2"; mount --no-canonicalize --bind "/proc/self/fd/$1" "$2"; }
         keep 3 "$PWD"; keep 5 "$REPOSITORY"; keep 4 "$TREE"; cd "$PWD""#;
-    sandbox.write("script", format!("{prelude}\n{script}"));
-    sandbox.run(format!("{} bash -e script", unshare("--mount")))
+    in_namespaces(&sandbox, "--mount", &format!("{prelude}\n{script}"))
 }
 
 #[test]

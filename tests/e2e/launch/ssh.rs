@@ -6,7 +6,7 @@ use k2mpi_tests::{Running, Sandbox, cache, eventually};
 use nix::sys::signal::Signal;
 use nix::unistd::{User, geteuid};
 
-use super::{await_no_process, hosts_of, stage};
+use super::{await_no_process, hosts_of, with_actor};
 
 struct Site {
     sandbox: Sandbox,
@@ -19,7 +19,7 @@ struct Site {
 impl Site {
     /// `server` gives the command that serves a sandbox on two addresses and a port.
     fn new(server: impl Fn(&Sandbox, &str, &str, u16) -> String) -> Self {
-        let sandbox = stage();
+        let sandbox = with_actor();
         let [_, _, high, low] = std::process::id().to_be_bytes();
         let hosts = [2, 3, 4].map(|last| format!("127.{high}.{low}.{last}"));
         let port = TcpListener::bind((&*hosts[0], 0)).unwrap().local_addr().unwrap().port();
@@ -54,7 +54,7 @@ impl Site {
         let site = Self::new(|sandbox, a, b, port| {
             sandbox
                 .run(
-                    "for key in host key stranger; do ssh-keygen -q -t ed25519 -N '' -f $key; done",
+                    "for key in host key unauthorised; do ssh-keygen -q -t ed25519 -N '' -f $key; done",
                 )
                 .succeeds();
             let home = sandbox.root().display();
@@ -114,9 +114,11 @@ impl Site {
         let echo = format!("mpirun -host {a} cat <data | cmp data");
         sandbox.run(format!("head -c 3000000 /dev/urandom >data && {echo}")).succeeds();
 
-        let mut job =
-            sandbox.command(format!("mpirun -host {a},{b} ./actor init ready hang")).spawn();
-        job.await_output("ready", 2);
+        let job = sandbox.spawn_until(
+            format!("mpirun -host {a},{b} ./actor init ready hang"),
+            "ready",
+            2,
+        );
         job.signal(Signal::SIGKILL);
         await_no_process(sandbox);
     }
@@ -139,7 +141,7 @@ fn a_dead_host_or_a_refused_login_ends_the_job_with_the_cause() {
     run(format!("-host localhost,{a},{dead}"))
         .says(&format!("on {dead}: "))
         .says("Connection refused");
-    run(format!("-host localhost,{a} --mca plm_rsh_args '-F ssh_config -i stranger'"))
+    run(format!("-host localhost,{a} --mca plm_rsh_args '-F ssh_config -i unauthorised'"))
         .says("Permission denied");
     await_no_process(sandbox);
 }

@@ -1,28 +1,28 @@
-//! A rank's start.
+//! `MPI_Init`, with and without `mpirun`.
 
 use std::time::Duration;
 
 use k2mpi_tests::Sandbox;
 
-use super::{stage, this_host, unshare};
+use super::{this_host, unshare, with_actor};
 
 #[test]
 fn a_thousand_jobs_start_and_finish() {
     let line = "for _ in $(seq 1000); do mpirun -np 4 ./actor init finalize || exit; done";
-    stage().command(line).deadline(Duration::from_secs(280)).run().succeeds().quietly();
+    with_actor().command(line).deadline(Duration::from_secs(280)).run().succeeds().quietly();
 }
 
 #[test]
 fn a_program_without_mpirun_is_a_job_of_one() {
-    let said = format!("rank 0 of 1, program 0, on {}\n", this_host());
-    let sandbox = stage();
-    assert_eq!(sandbox.run("./actor init say finalize").succeeds().quietly().stdout, said);
+    let expected = format!("rank 0 of 1, program 0, on {}\n", this_host());
+    let sandbox = with_actor();
+    assert_eq!(sandbox.run("./actor init say finalize").succeeds().quietly().stdout, expected);
     sandbox.run("./actor init abort=5").exits_with(5).says("aborted");
 }
 
 #[test]
 fn a_rank_on_one_node_has_one_thread_and_under_1_mib_of_data() {
-    let job = stage()
+    let job = with_actor()
         .run("mpirun -np 2 ./actor init swap=2 0:status finalize")
         .succeeds()
         .prints("Threads:\t1\n");
@@ -37,19 +37,19 @@ fn a_rank_on_one_node_has_one_thread_and_under_1_mib_of_data() {
 #[test]
 fn a_progress_thread_comes_on_request() {
     let line = "mpirun --mca progress_thread 1 -np 2 ./actor init swap=100000 0:status finalize";
-    stage().run(line).succeeds().prints("Threads:\t2\n").quietly();
+    with_actor().run(line).succeeds().prints("Threads:\t2\n").quietly();
 }
 
 #[test]
 fn a_progress_thread_lets_any_thread_call_as_the_level_then_says() {
     let line = r#"mpicc -pthread "$REPOSITORY/tests/c/promoted.c" -o promoted &&
         mpirun --mca progress_thread 1 --bind-to none -np 1 ./promoted"#;
-    stage().run(line).succeeds().prints("ok\n").quietly();
+    Sandbox::new().run(line).succeeds().prints("ok\n").quietly();
 }
 
 #[test]
 fn too_little_shared_memory_is_a_message_with_the_size_needed() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     let job =
         "mpirun -np 4 --mca btl_sm_backing_directory $PWD/small ./actor init swap=100000 finalize";
     let line = format!("mkdir small && mount -t tmpfs -o size=1m none small && {job}");
@@ -57,20 +57,14 @@ fn too_little_shared_memory_is_a_message_with_the_size_needed() {
         .run(format!("{} sh -c '{line}'", unshare("--mount")))
         .exits_with(1)
         .says("No space left");
-    let needed = job
-        .stderr
-        .split_once("cannot get ")
-        .unwrap()
-        .1
-        .split_once(" KiB of shared memory")
-        .unwrap()
-        .0;
+    let (_, rest) = job.stderr.split_once("cannot get ").unwrap();
+    let (needed, _) = rest.split_once(" KiB of shared memory").unwrap();
     assert!(needed.parse::<u32>().unwrap() > 1024, "{}", *job);
 }
 
 #[test]
-fn a_rank_that_has_lost_its_way_to_mpirun_says_so() {
-    let sandbox = stage();
+fn a_rank_that_has_lost_its_control_socket_says_so() {
+    let sandbox = with_actor();
     let close = r#"IFS=: read -r _ fd _ <<<$K2MPI_CONTROL; exec ./actor init {fd}>&-"#;
     sandbox
         .run(format!("mpirun -np 2 bash -c '{close}'"))

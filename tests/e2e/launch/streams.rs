@@ -2,7 +2,7 @@
 
 use k2mpi_tests::Sandbox;
 
-use super::{pretend_hosts, stage};
+use super::{pretend_hosts, with_actor};
 
 #[test]
 fn lines_arrive_whole_however_they_were_written() {
@@ -28,16 +28,13 @@ fn a_last_line_without_a_newline_is_kept_and_not_run_into_another() {
 #[test]
 fn a_lone_rank_can_prompt() {
     let sandbox = Sandbox::new();
-    sandbox
-        .command("mpirun -np 1 sh -c 'printf name:; sleep 600'")
-        .spawn()
-        .await_output("name:", 1);
+    sandbox.spawn_until("mpirun -np 1 sh -c 'printf name:; sleep 600'", "name:", 1);
 }
 
 #[test]
 fn a_c_program_shows_its_lines_without_flushing() {
-    let sandbox = stage();
-    sandbox.command("mpirun -np 2 ./actor init say hang").spawn().await_output("of 2", 2);
+    let sandbox = with_actor();
+    sandbox.spawn_until("mpirun -np 2 ./actor init say hang", "of 2", 2);
 }
 
 #[test]
@@ -123,9 +120,6 @@ fn at_a_terminal_a_prompt_shows_and_ctrl_c_ends_the_job() {
     let user = r"see() { until grep -qs $1 screen; do sleep 0.05; done; }; see name:; echo K2; see hi; printf '\3'; see SIGINT";
     let terminal = "SHELL=/bin/bash script -qec 'mpirun -np 2 sh ask' /dev/null >screen";
     sandbox.run(format!("({user}) | {terminal}")).exits_with(130);
-    assert!(
-        sandbox.read("screen").starts_with("name:K2\r\nhi K2\r\n"),
-        "{}",
-        sandbox.read("screen")
-    );
+    let screen = sandbox.read("screen");
+    assert!(screen.starts_with("name:K2\r\nhi K2\r\n"), "{screen}");
 }

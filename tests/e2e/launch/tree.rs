@@ -5,11 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use k2mpi_tests::Sandbox;
 use nix::sys::signal::{Signal, kill};
 
-use super::{await_no_process, hosts_of, parent_of, pretend_hosts, process_of, stage};
+use super::{await_no_process, hosts_of, parent_of, pretend_hosts, process_of, with_actor};
 
 #[test]
 fn agents_fan_out_as_the_map_says() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     pretend_hosts(
         &sandbox,
         r#"echo "$1: 1 rank, slots=1, started by ${HOST:-mpirun}" >>"$HOME/logins""#,
@@ -33,7 +33,7 @@ fn agents_fan_out_as_the_map_says() {
 
 #[test]
 fn a_full_chassis_of_hosts_runs() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     pretend_hosts(&sandbox, "");
     let hosts = sandbox.run("printf '%s\\n' c{1..45}n{1..4} | tee hosts").succeeds();
     let job = sandbox.run("mpirun -hostfile hosts ./actor init say finalize").succeeds().quietly();
@@ -41,7 +41,7 @@ fn a_full_chassis_of_hosts_runs() {
 }
 
 #[test]
-fn words_reach_the_far_side_as_text() {
+fn arguments_reach_a_remote_rank_unchanged() {
     let sandbox = Sandbox::new();
     pretend_hosts(&sandbox, "");
     let odd = b"-a 'b' \"c\" $(touch ran) `touch ran` $HOME * \\ ; \xff";
@@ -54,7 +54,7 @@ fn words_reach_the_far_side_as_text() {
 }
 
 #[test]
-fn the_far_command_line_holds_nothing_of_the_job() {
+fn the_remote_command_line_holds_nothing_of_the_job() {
     let sandbox = Sandbox::new();
     pretend_hosts(&sandbox, r#"echo "$@" >>logins"#);
     sandbox.run("mpirun -host a true && mpirun -host a -np 2 -x KEY=private echo words").succeeds();
@@ -81,7 +81,7 @@ fn the_tree_works_wherever_it_is_moved() {
 }
 
 #[test]
-fn a_chatty_login_is_no_harm() {
+fn a_login_banner_is_ignored() {
     let sandbox = Sandbox::new();
     pretend_hosts(&sandbox, "echo Welcome; printf 'no newline'; echo Warning >&2");
     assert_eq!(sandbox.run("mpirun -host a echo hi").succeeds().quietly().stdout, "hi\n");
@@ -89,7 +89,7 @@ fn a_chatty_login_is_no_harm() {
 
 #[test]
 fn a_host_that_cannot_take_part_ends_the_job_with_the_cause() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     for (on_c, options, cause) in [
         (
             "echo 'No route to host' >&2; exit 255",
@@ -115,7 +115,7 @@ fn a_host_that_cannot_take_part_ends_the_job_with_the_cause() {
 
 #[test]
 fn a_host_that_falls_silent_ends_the_job_but_a_quiet_rank_does_not() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     pretend_hosts(&sandbox, "");
     let start = "mpirun --mca plm_base_silence_timeout 5 -host a,b";
     let quiet = sandbox.command(format!("{start} sleep 7")).spawn();
@@ -128,7 +128,7 @@ fn a_host_that_falls_silent_ends_the_job_but_a_quiet_rank_does_not() {
 
 #[test]
 fn a_program_missing_on_one_node_is_named_and_can_be_preloaded() {
-    let sandbox = stage();
+    let sandbox = with_actor();
     sandbox.run("mkdir bin && mv actor bin").succeeds();
     let hide = r#"sh -c 'mount -t tmpfs none bin && exec sh -c "$0"' "$2""#;
     pretend_hosts(&sandbox, &format!("[ $1 = b ] && exec {} {hide}", super::unshare("--mount")));

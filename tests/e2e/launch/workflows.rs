@@ -6,16 +6,10 @@ use nix::sys::signal::Signal;
 use super::await_no_process;
 use super::network::on_three_hosts;
 
-fn sandbox() -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.compile("tests/c/workflow.c");
-    sandbox
-}
+const SOURCE: &str = "tests/c/workflow.c";
 
-fn server(sandbox: &Sandbox, visitors: u32) -> Running {
-    let mut server = sandbox.command(format!("mpirun -np 2 ./workflow serve {visitors}")).spawn();
-    server.await_output("open", 1);
-    server
+fn server(sandbox: &Sandbox, clients: u32) -> Running {
+    sandbox.spawn_until(format!("mpirun -np 2 ./workflow serve {clients}"), "open", 1)
 }
 
 /// Where the spawned ranks ran.
@@ -24,8 +18,8 @@ fn children(job: &Outcome) -> Vec<&str> {
 }
 
 #[test]
-fn separately_started_jobs_meet_by_a_published_name() {
-    let sandbox = sandbox();
+fn separately_started_jobs_connect_by_a_published_name() {
+    let sandbox = Sandbox::with(SOURCE);
     let server = server(&sandbox, 3);
     sandbox.run("mpirun -np 3 ./workflow visit").succeeds().prints("3 met 2").quietly();
     sandbox.run("./workflow visit").succeeds().prints("1 met 2").quietly();
@@ -36,7 +30,7 @@ fn separately_started_jobs_meet_by_a_published_name() {
 
 #[test]
 fn the_profile_counts_what_is_sent_to_another_job() {
-    let sandbox = sandbox();
+    let sandbox = Sandbox::with(SOURCE);
     let server = server(&sandbox, 1);
     sandbox.run("mpirun --profile -np 1 ./workflow visit").succeeds().says("\n0 -> 1 ").says("tcp");
     server.finish().succeeds();
@@ -44,7 +38,7 @@ fn the_profile_counts_what_is_sent_to_another_job() {
 
 #[test]
 fn a_death_ends_the_other_job_only_while_the_two_are_connected() {
-    let sandbox = sandbox();
+    let sandbox = Sandbox::with(SOURCE);
     let server = server(&sandbox, 2);
     sandbox.run("./workflow visit late").exits_with(137).prints("1 met 2");
     // A loss is acted on after three seconds, and the server must still be there.
@@ -54,7 +48,7 @@ fn a_death_ends_the_other_job_only_while_the_two_are_connected() {
 
 #[test]
 fn a_name_goes_with_its_publisher_however_that_ends() {
-    let sandbox = sandbox();
+    let sandbox = Sandbox::with(SOURCE);
     let first = server(&sandbox, 1);
     sandbox.run("./workflow serve 1").fails_with("it is published already");
     first.signal(Signal::SIGKILL);
@@ -64,8 +58,8 @@ fn a_name_goes_with_its_publisher_however_that_ends() {
 }
 
 #[test]
-fn spawned_jobs_meet_each_other_and_may_outlive_their_parent() {
-    let sandbox = sandbox();
+fn spawned_jobs_connect_to_each_other_and_may_outlive_their_parent() {
+    let sandbox = Sandbox::with(SOURCE);
     let job = sandbox.run("mpirun -np 2 ./workflow spawn linger").succeeds().quietly();
     assert_eq!(job.stdout.matches("2 met 2").count(), 4);
     assert_eq!(job.stdout.matches("still here").count(), 4);
@@ -75,7 +69,7 @@ fn spawned_jobs_meet_each_other_and_may_outlive_their_parent() {
 
 #[test]
 fn spawned_ranks_take_the_free_slots_unless_a_host_is_named() {
-    let sandbox = sandbox();
+    let sandbox = Sandbox::with(SOURCE);
     let job =
         sandbox.run("mpirun --sim cartridge -host c1n1:2,c1n2:1,c1n3:2 -np 1 ./workflow spawn");
     assert_eq!(children(&job.succeeds()), ["c1n1", "c1n2", "c1n3", "c1n3"]);
@@ -92,13 +86,16 @@ fn jobs_spawn_and_connect_across_a_network() {
         if mpirun -host b --mca dpm_network 0 ./workflow visit; then exit 1; fi
         mpirun -host b:3 ./workflow visit
         wait $!";
-    let job = on_three_hosts(&sandbox(), script).succeeds().prints("3 met 1").says("dpm_network");
+    let job = on_three_hosts(&Sandbox::with(SOURCE), script)
+        .succeeds()
+        .prints("3 met 1")
+        .says("dpm_network");
     assert_eq!(children(&job), ["b"; 4]);
 }
 
 #[test]
 fn the_death_of_a_spawned_rank_ends_all_with_the_cause() {
-    let sandbox = sandbox();
+    let sandbox = Sandbox::with(SOURCE);
     let job = sandbox.run("mpirun -np 2 ./workflow spawn early").exits_with(137);
     job.says("mpirun: in a job that rank 0 spawned, rank ").says("was killed by signal 9");
     await_no_process(&sandbox);
@@ -106,7 +103,7 @@ fn the_death_of_a_spawned_rank_ends_all_with_the_cause() {
 
 #[test]
 fn what_cannot_be_done_is_refused_at_every_rank() {
-    let sandbox = sandbox();
+    let sandbox = Sandbox::with(SOURCE);
     for launcher in ["mpirun -np 3", ""] {
         let job = sandbox.command(format!("{launcher} ./workflow refusals"));
         job.env("OMPI_MCA_plm_rsh_agent", "false").run().succeeds().quietly();

@@ -7,14 +7,12 @@ mod first_job;
 use k2mpi_tests::{Command, Outcome, Running, Sandbox};
 use nix::unistd::geteuid;
 
-const HOSTS: &str = "-host c1n1,c1n2,c1n3,c1n4";
-
 /// A cartridge of stock boards. Commands run as if on `c1n1`, whose root folder is `$ROOT`.
-struct Rack {
+struct StockBoards {
     sandbox: Sandbox,
 }
 
-impl Rack {
+impl StockBoards {
     fn new(board: &str) -> Self {
         let sandbox = Sandbox::new();
         sandbox.write("login", "exec sh -c \"$2\"\n");

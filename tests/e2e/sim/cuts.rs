@@ -104,12 +104,12 @@ fn a_plan_without_the_dead_link_goes_round_it() {
 fn cuts_survived(sandbox: &Sandbox, job: &str) -> u64 {
     let job = sandbox.command(format!("mpirun --sim-report report.json {job}"));
     job.deadline(PATIENCE).run().succeeds().prints("checked");
-    let report: Report = serde_json::from_str(&sandbox.read("report.json")).unwrap();
+    let report: Report = sandbox.read_json("report.json");
     report.links.iter().map(|row| row.cuts).sum::<u64>() / 2
 }
 
 #[test]
-fn transfers_are_whole_after_outages_between_two_looks_of_an_owner() {
+fn transfers_are_whole_after_outages_between_two_polls_of_the_node_monitor() {
     let sandbox = sandbox_with(&["outage"]);
     for (place, link) in [
         ("evm-pair --mca btl self,hlink", "hyperlink,c1n1:0,c1n2"),

@@ -19,7 +19,7 @@ fn each_virtual_fabric_gives_back_its_wiring() {
 }
 
 #[test]
-fn it_tells_what_the_links_say_and_not_what_the_file_says() {
+fn discovery_reports_the_live_links_and_not_the_file() {
     let sandbox = Sandbox::new();
     sandbox.run("k2mpi provision --sim moonshot-12 --sim-state state").succeeds();
     let tables = || sandbox.run("k2mpi provision --sim-state state --show --node c7n2").succeeds();

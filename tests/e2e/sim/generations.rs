@@ -6,29 +6,6 @@ use k2mpi_tests::{Outcome, Sandbox};
 
 use super::sandbox_with;
 
-macro_rules! on_each_board {
-    ($($test:ident),+) => {$(
-        mod $test {
-            use k2mpi_model::Generation;
-
-            #[test]
-            fn m800() {
-                super::$test(Generation::M800);
-            }
-
-            #[test]
-            fn sdk() {
-                super::$test(Generation::Sdk);
-            }
-
-            #[test]
-            fn mainline() {
-                super::$test(Generation::Mainline);
-            }
-        }
-    )+};
-}
-
 on_each_board!(all_pairs, one_sided, dsps);
 
 fn mpirun(sandbox: &Sandbox, board: Generation, job: &str) -> Outcome {

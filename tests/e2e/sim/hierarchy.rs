@@ -1,6 +1,7 @@
 //! Modules, and collectives that spare the links between them.
 
 use k2mpi_model::Report;
+use k2mpi_tests::Sandbox;
 
 use super::{report_of, sandbox_with};
 
@@ -35,13 +36,12 @@ fn a_broadcast_crosses_each_link_between_cartridges_once() {
 
 #[test]
 fn the_hybrid_allgather_keeps_one_result_a_node_and_moves_less() {
-    let sandbox = sandbox_with(&[]);
-    sandbox.compile("examples/hybrid_allgather.c");
+    let sandbox = Sandbox::with("examples/hybrid_allgather.c");
     // Reads are left out: they are mostly diagonals polling, for as long as the job happens to take.
     let written = |options: &str, ints: u32, mode: &str, results: u32| -> u64 {
         let job = format!("--sim moonshot-12 -np 48 {options} ./hybrid_allgather {ints} {mode}");
-        let proof = format!("keep {results} results of {} bytes, with 0 errors", 48 * 4 * ints);
-        report_of(&sandbox, &job, &proof).links.iter().map(|row| row.write_bytes).sum()
+        let expected = format!("keep {results} results of {} bytes, with 0 errors", 48 * 4 * ints);
+        report_of(&sandbox, &job, &expected).links.iter().map(|row| row.write_bytes).sum()
     };
     // Long blocks go round a ring, which is hard to beat.
     for (ints, gain) in [(256, 5), (4096, 1)] {

@@ -7,8 +7,7 @@ use super::sandbox_with;
 
 /// A sandbox with nbody, and what that prints on one rank.
 fn nbody(arguments: &str) -> (Sandbox, String) {
-    let sandbox = Sandbox::new();
-    sandbox.compile("examples/nbody.c");
+    let sandbox = Sandbox::with("examples/nbody.c");
     let alone =
         sandbox.run(format!("./nbody {arguments}")).succeeds().prints("checksum").stdout.clone();
     (sandbox, alone)
@@ -60,8 +59,7 @@ fn four_ranks_share_each_soc() {
 
 #[test]
 fn ranks_fill_the_nodes_evenly_in_file_order() {
-    let sandbox = Sandbox::new();
-    sandbox.compile("examples/hello.c");
+    let sandbox = Sandbox::with("examples/hello.c");
     let outcome = sandbox.run("mpirun --sim cartridge -np 8 ./hello").succeeds().quietly();
     let expected = (0..8).map(|rank| format!("Hello from rank {rank} of 8 on c1n{}", 1 + rank / 2));
     assert_eq!(outcome.sorted_lines(), Vec::from_iter(expected));

@@ -1,12 +1,12 @@
-//! A rank's memory is its own for as long as it lives, and nobody else's until it is quiet.
+//! A rank keeps its lease of DMA memory until it exits. The memory is reused only when no peer,
+//! DMA engine or DSP can still write to it.
 
 use k2mpi_k2h::dsp;
-use k2mpi_model::Cluster;
 use k2mpi_tests::{Running, Sandbox, eventually};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::sandbox_with;
+use super::{kept_cluster, sandbox_with};
 
 const MPIRUN: &str = "mpirun --sim cartridge --sim-state state";
 
@@ -18,10 +18,8 @@ fn start(sandbox: &Sandbox, job: &str) -> (Running, Pid) {
     (job, Pid::from_raw(process))
 }
 
-fn start_keeping(sandbox: &Sandbox, job: &str) -> Running {
-    let mut job = sandbox.command(format!("{MPIRUN} {job}")).spawn();
-    job.await_output("filled", 1);
-    job
+fn start_and_fill(sandbox: &Sandbox, job: &str) -> Running {
+    sandbox.spawn_until(format!("{MPIRUN} {job}"), "filled", 1)
 }
 
 /// Kills a rank while its `mpirun` is stopped, so that the rest of the job lives on.
@@ -50,7 +48,7 @@ fn a_process_that_has_finalised_keeps_its_memory_to_itself() {
     let sandbox = sandbox_with(&["lease"]);
     for memory in ["plain", "ddr", "msmc"] {
         let job = |role, gate| format!("-host c1n1:1,c1n2:1 ./lease {role} {gate} {memory}");
-        let first = start_keeping(&sandbox, &job("outlive", memory));
+        let first = start_and_fill(&sandbox, &job("outlive", memory));
         sandbox
             .run(format!("{MPIRUN} {}", job("keep", ".")))
             .succeeds()
@@ -66,8 +64,8 @@ fn a_dead_ranks_lease_is_not_reused_while_its_peer_lives() {
     let (first, rank) =
         start(&sandbox, "--mca btl self,hlink -host c1n1:1,c1n2:1 ./lease late put");
     kill_unnoticed(&first, rank);
-    // This job asks the peer's node, too.
-    let second = start_keeping(
+    // The second job also runs on c1n2, so it can see that the first job still lives there.
+    let second = start_and_fill(
         &sandbox,
         "--mca btl self,hlink -host c1n1:1,c1n2:1 ./lease keep check plain",
     );
@@ -85,8 +83,7 @@ fn leases_are_free_once_the_job_is_known_to_have_ended_on_every_node() {
     // It leases the whole of c1n1.
     let end_with = |signal| {
         let line = format!("{MPIRUN} -host c1n1:8,c1n2:1 ./stream 1 8 never");
-        let mut job = sandbox.command(line).spawn();
-        job.await_output("waiting", 1);
+        let job = sandbox.spawn_until(line, "waiting", 1);
         job.signal(signal);
         job.finish().exits_with(128 + signal as i32);
     };
@@ -109,7 +106,7 @@ fn the_owner_of_a_node_stops_the_cores_of_a_dead_rank() {
     let sandbox = sandbox_with(&["dsp/orphan"]);
     sandbox.compile_kernels("tests/c/dsp/kernels.c");
     let (job, rank) = start(&sandbox, "--dsp-image kernels.dsp -np 1 ./orphan");
-    let soc = Cluster::open(&sandbox.path("state/cluster")).unwrap().soc(0);
+    let soc = kept_cluster(&sandbox).soc(0);
     assert!(dsp::is_running(&soc, 0));
     kill_unnoticed(&job, rank);
     eventually("the core has stopped", || !dsp::is_running(&soc, 0));

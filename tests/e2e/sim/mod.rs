@@ -15,7 +15,7 @@ mod unconfirmed;
 
 use std::path::PathBuf;
 
-use k2mpi_model::Report;
+use k2mpi_model::{Cluster, Report};
 use k2mpi_tests::Sandbox;
 
 /// What `all_pairs` sends each peer when its largest message has 4 MiB.
@@ -33,13 +33,18 @@ fn sandbox_with(programs: &[&str]) -> Sandbox {
     sandbox
 }
 
-/// Runs a job that must succeed quietly and print `proof`, and returns its report.
+/// The model of the cluster that `--sim-state state` keeps in the sandbox.
+pub fn kept_cluster(sandbox: &Sandbox) -> Cluster {
+    Cluster::open(&sandbox.path("state/cluster")).unwrap()
+}
+
+/// Runs a job that must succeed quietly and print `expected`, and returns its report.
 #[track_caller]
-fn report_of(sandbox: &Sandbox, job: &str, proof: &str) -> Report {
+fn report_of(sandbox: &Sandbox, job: &str, expected: &str) -> Report {
     sandbox
         .run(format!("mpirun --sim-report report.json {job}"))
         .succeeds()
-        .prints(proof)
+        .prints(expected)
         .quietly();
-    serde_json::from_str(&sandbox.read("report.json")).unwrap()
+    sandbox.read_json("report.json")
 }

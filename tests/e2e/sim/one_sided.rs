@@ -1,13 +1,14 @@
 //! Windows on one host and across the fabric.
 
 use k2mpi_model::LinkKind;
+use k2mpi_tests::Sandbox;
 
 use super::{report_of, sandbox_with};
 
 /// What `one_sided` puts.
 const PAYLOAD: u64 = 1_600_000;
 
-const NO_DEPUTY: &str = "--mca osc_deputy_period 0";
+const NO_ASYNC_PROGRESS: &str = "--mca osc_deputy_period 0";
 const HLINK: &str = "--sim evm-pair --mca btl self,hlink -np 2";
 const FORWARDED_SRIO: &str = "--sim moonshot-12 --mca btl self,srio -host c1n3,c7n2 -np 2";
 
@@ -19,7 +20,7 @@ fn a_put_over_hyperlink_completes_while_its_target_is_frozen() {
     {
         let report = report_of(
             &sandbox,
-            &format!("{place} {NO_DEPUTY} ./one_sided stopped {flavour}"),
+            &format!("{place} {NO_ASYNC_PROGRESS} ./one_sided stopped {flavour}"),
             "checked",
         );
         let written = report.link(LinkKind::Hyperlink, "c1n1", "c1n2").unwrap().write_bytes;
@@ -31,7 +32,7 @@ fn a_put_over_hyperlink_completes_while_its_target_is_frozen() {
 fn a_put_over_srio_lands_with_no_help_from_its_target() {
     let sandbox = sandbox_with(&["one_sided"]);
     for flavour in ["allocated", "alloc_mem"] {
-        let job = format!("{FORWARDED_SRIO} {NO_DEPUTY} ./one_sided unattended {flavour}");
+        let job = format!("{FORWARDED_SRIO} {NO_ASYNC_PROGRESS} ./one_sided unattended {flavour}");
         assert!(report_of(&sandbox, &job, "checked").links.iter().all(|row| row.read_bytes == 0));
     }
 }
@@ -80,8 +81,7 @@ fn an_access_outside_a_window_or_an_epoch_is_refused_and_changes_nothing() {
 
 #[test]
 fn the_stencil_matches_its_serial_result() {
-    let sandbox = sandbox_with(&[]);
-    sandbox.compile("examples/stencil.c");
+    let sandbox = Sandbox::with("examples/stencil.c");
     for place in
         ["-np 1", "-np 6", "--sim cartridge -np 8", "--sim cartridge --mca btl self,srio -np 4"]
     {

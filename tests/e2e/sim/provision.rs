@@ -1,12 +1,12 @@
 //! `k2mpi provision`, and what `mpirun` does about provisioning, on a cluster kept in a folder.
 
 use k2mpi_bus::{Bus, BusAddress};
-use k2mpi_model::{Cluster, Trouble};
+use k2mpi_model::Trouble;
 use k2mpi_tests::{Running, Sandbox, eventually};
 use k2mpi_topology::{Plan, PlanOptions, Topology};
 use nix::sys::signal::Signal;
 
-use super::sandbox_with;
+use super::{kept_cluster, sandbox_with};
 
 const PROVISION: &str = "k2mpi provision --sim-state state";
 
@@ -23,15 +23,11 @@ fn tables(sandbox: &Sandbox, node: &str) -> String {
 
 /// Starts a job that holds its nodes until the file `gate` appears.
 fn hold(sandbox: &Sandbox, options: &str, gate: &str) -> Running {
-    let mut job = sandbox
-        .command(format!("mpirun --sim-state state {options} ./stream 40 100000 {gate}"))
-        .spawn();
-    job.await_output("waiting", 1);
-    job
-}
-
-fn cluster(sandbox: &Sandbox) -> Cluster {
-    Cluster::open(&sandbox.path("state/cluster")).unwrap()
+    sandbox.spawn_until(
+        format!("mpirun --sim-state state {options} ./stream 40 100000 {gate}"),
+        "waiting",
+        1,
+    )
 }
 
 fn descends_from(process: &str, ancestor: &str) -> bool {
@@ -81,8 +77,9 @@ fn tables_are_applied_shown_applied_again_and_cleared() {
 fn a_dry_run_lists_the_writes_and_makes_none() {
     let sandbox = sandbox_with(&[]);
     sandbox.run(format!("{PROVISION} --sim cartridge --show")).succeeds();
-    let accesses =
-        || Vec::from_iter(cluster(&sandbox).report().nodes.iter().map(|it| it.register_accesses));
+    let accesses = || {
+        Vec::from_iter(kept_cluster(&sandbox).report().nodes.iter().map(|it| it.register_accesses))
+    };
     let before = accesses();
     let dry_run = format!("{PROVISION} --sim cartridge --dry-run --node c1n2");
     let listing =
@@ -94,7 +91,7 @@ fn a_dry_run_lists_the_writes_and_makes_none() {
     assert_eq!(accesses(), before);
 
     sandbox.run(PROVISION).succeeds();
-    let base_id = cluster(&sandbox).soc(1).read(BusAddress(0x0290_B060));
+    let base_id = kept_cluster(&sandbox).soc(1).read(BusAddress(0x0290_B060));
     listing.prints(&format!("0x0290_B060 <- {base_id:#010X}"));
 }
 
@@ -172,7 +169,7 @@ fn two_jobs_share_the_nodes_and_the_second_outlives_the_owner() {
     sandbox.write("first", "");
     first.finish().succeeds().prints("received 40").quietly();
 
-    // Only an owner notices this.
+    // Only a node's Owner notices a cut, so the second job must have taken over.
     sandbox.run("mpirun --sim-state state --sim-cut hyperlink,c1n1,c1n4 -np 1 true").succeeds();
     sandbox.write("second", "");
     second.finish().succeeds().prints("received 40").says("the hyperlink link between c1n1");
@@ -207,9 +204,11 @@ fn a_job_may_start_while_its_nodes_are_being_provisioned() {
 #[test]
 fn a_job_that_is_killed_leaves_nothing_held() {
     let sandbox = provisioned();
-    let mut job =
-        sandbox.command("mpirun --sim-state state -np 16 ./stream 1000000 100000 .").spawn();
-    job.await_output("waiting", 1);
+    let job = sandbox.spawn_until(
+        "mpirun --sim-state state -np 16 ./stream 1000000 100000 .",
+        "waiting",
+        1,
+    );
     job.signal(Signal::SIGKILL);
     job.finish().exits_with(137);
     eventually("the nodes are free", || sandbox.run(format!("{PROVISION} --reset")).status == 0);
@@ -235,15 +234,15 @@ fn a_kept_cluster_refuses_another_wiring() {
 fn a_fault_ends_the_job_and_names_the_node_and_the_register() {
     let sandbox = provisioned();
     let job = hold(&sandbox, "-np 2", "never");
-    cluster(&sandbox).soc(1).read(BusAddress(0x2140_0020));
+    kept_cluster(&sandbox).soc(1).read(BusAddress(0x2140_0020));
     job.finish().fails_with("hardware fault on c1n2: read of Hyperlink 0 register 0x2140_0020");
 }
 
 #[test]
-fn a_segment_that_is_unmapped_behind_a_jobs_back_is_a_fault() {
+fn a_segment_that_is_unmapped_during_a_job_is_a_fault() {
     let sandbox = provisioned();
     let job = hold(&sandbox, "--mca btl self,hlink -np 2", "gate");
-    let receiver = cluster(&sandbox).soc(1);
+    let receiver = kept_cluster(&sandbox).soc(1);
     for segment in 0..16 {
         receiver.write(BusAddress(0x2140_0138), segment);
         receiver.write(BusAddress(0x2140_013C), 0);
@@ -253,7 +252,7 @@ fn a_segment_that_is_unmapped_behind_a_jobs_back_is_a_fault() {
 }
 
 #[test]
-fn a_job_rides_out_each_kind_of_trouble() {
+fn a_job_survives_each_kind_of_injected_fault() {
     for (transport, node, trouble) in [
         ("srio", 0, Trouble::StoppedPort(0)),
         ("srio", 0, Trouble::LsuTimeout),
@@ -262,7 +261,7 @@ fn a_job_rides_out_each_kind_of_trouble() {
     ] {
         let sandbox = provisioned();
         let job = hold(&sandbox, &format!("--mca btl self,{transport} -np 2"), "gate");
-        cluster(&sandbox).inject(node, trouble).unwrap();
+        kept_cluster(&sandbox).inject(node, trouble).unwrap();
         sandbox.write("gate", "");
         job.finish().succeeds().prints("received 40");
     }

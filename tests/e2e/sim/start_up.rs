@@ -3,11 +3,10 @@
 use std::path::Path;
 
 use k2mpi_bus::{Bus, BusAddress};
-use k2mpi_model::Cluster;
 use k2mpi_tests::{Sandbox, eventually};
 use nix::sys::signal::Signal;
 
-use super::sandbox_with;
+use super::{kept_cluster, sandbox_with};
 
 #[test]
 fn ranks_keep_to_the_lsus_and_the_edma_that_the_parameters_give_them() {
@@ -20,7 +19,7 @@ fn ranks_keep_to_the_lsus_and_the_edma_that_the_parameters_give_them() {
         sandbox.run(format!("{start} -np 2 ./stream 4 200000")).succeeds().prints("received 4");
     };
     job("hlink");
-    let sender = Cluster::open(&sandbox.path("state/cluster")).unwrap().soc(0);
+    let sender = kept_cluster(&sandbox).soc(0);
     // A PaRAM set's second word is the source of its last transfer.
     let sets = |controller: u32| {
         let was_used = |set: &u32| sender.read(BusAddress(controller + 0x4004 + 32 * set)) != 0;
@@ -72,8 +71,7 @@ fn the_clusters_folder_is_private_and_goes_however_the_job_ends() {
         assert!(!folder_exists());
     }
     for signal in [Signal::SIGINT, Signal::SIGKILL] {
-        let mut job = sandbox.command(job("exec ./stream 1 1 never")).spawn();
-        job.await_output("waiting", 1);
+        let job = sandbox.spawn_until(job("exec ./stream 1 1 never"), "waiting", 1);
         assert!(folder_exists());
         job.signal(signal);
         job.finish().exits_with(128 + signal as i32);

@@ -146,7 +146,7 @@ fn neighbours_stripe_over_both_transports_and_read_nothing() {
 fn the_report_has_the_documented_shape_even_when_the_job_fails() {
     let sandbox = sandbox_with(&[]);
     sandbox.run("mpirun --sim evm-pair --sim-report report.json -np 2 false").exits_with(1);
-    let report: serde_json::Value = serde_json::from_str(&sandbox.read("report.json")).unwrap();
+    let report: serde_json::Value = sandbox.read_json("report.json");
     let first = serde_json::json!({
         "kind": "srio", "from": "c1n1", "to": "c1n2", "write_bytes": 0, "read_bytes": 0, "packets": 0
     });

@@ -1,4 +1,4 @@
-//! Jobs on hardware that does not bear out what k2mpi would like to assume of it.
+//! Jobs under `--sim-behaviour`: hardware that takes the worse side of an unconfirmed behaviour.
 
 use super::sandbox_with;
 
@@ -15,7 +15,7 @@ fn messages_between_dma_buffers_are_right_where_writes_are_reordered() {
 }
 
 #[test]
-fn a_put_that_a_forwarded_flow_turns_out_not_to_suit_goes_in_fragments() {
+fn a_put_falls_back_to_fragments_on_a_forwarded_route_that_reorders() {
     let sandbox = sandbox_with(&["dma_buffers", "one_sided"]);
     let options = "--sim-behaviour reordered-writes --mca btl self,srio -host c1n1,c1n3 -np 2";
     for program in ["dma_buffers", "one_sided fenced allocated"] {
