@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, BtlAttr, Fragment, LinkError, Loopback, MIN_FRAGMENT, Peer, Sink};
+use k2mpi_btl::{
+    Btl, BtlAttr, Capabilities, FastPath, Fragment, LinkError, Loopback, MIN_FRAGMENT, Peer, Sink,
+};
 use k2mpi_core::{Config, Identity, Mpi, Runtime, ThreadLevel};
 
 static HEARD: Mutex<VecDeque<Vec<u8>>> = Mutex::new(VecDeque::new());
@@ -36,6 +38,9 @@ struct Wire {
     is_own: bool,
 }
 
+impl FastPath for Wire {}
+impl Capabilities for Wire {}
+
 impl Btl for Wire {
     fn name(&self) -> &'static str {
         "wire"
@@ -45,9 +50,8 @@ impl Btl for Wire {
         Vec::new()
     }
 
-    fn reach(&self, _: &[u8]) -> Option<BtlAttr> {
-        let latency = Duration::ZERO;
-        Some(BtlAttr { latency, bandwidth: 1, max_fragment: MIN_FRAGMENT, eager_limit: 600 })
+    fn query(&self, _: &[u8]) -> Option<BtlAttr> {
+        Some(BtlAttr { max_fragment: MIN_FRAGMENT, eager_limit: 600, ..BtlAttr::default() })
     }
 
     fn connect(&mut self, _: Peer, _: &[u8]) -> Result<(), LinkError> {
@@ -66,26 +70,22 @@ impl Btl for Wire {
         if to == Peer(0) { self.own.commit(to) } else { Ok(()) }
     }
 
-    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
-        let heard = HEARD.lock().unwrap().pop_front();
-        self.is_own = heard.is_none();
-        let Some(fragment) = heard else { return self.own.peek() };
-        self.fragment = fragment;
-        Ok(Some(Fragment { from: Peer(1), bytes: &self.fragment }))
-    }
-
     /// Half of the payload goes to the sink, if that has room for all of it.
-    fn peek_with(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
+    fn peek(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
         if let Some(fragment) = HEARD.lock().unwrap().front_mut()
             && let Some((&docket, payload)) = fragment.split_first_chunk()
-            && let Some(room) = sink.room(Peer(1), &docket).filter(|it| it.len() >= payload.len())
+            && let Some(room) = sink.buffer(Peer(1), &docket).filter(|it| it.len() >= payload.len())
         {
             let half = payload.len() / 2;
             room[..half].copy_from_slice(&payload[..half]);
             sink.advance(Peer(1), &docket, half);
             fragment.drain(docket.len()..docket.len() + half);
         }
-        self.peek()
+        let heard = HEARD.lock().unwrap().pop_front();
+        self.is_own = heard.is_none();
+        let Some(fragment) = heard else { return self.own.peek(sink) };
+        self.fragment = fragment;
+        Ok(Some(Fragment { from: Peer(1), bytes: &self.fragment }))
     }
 
     fn release(&mut self) -> Result<(), LinkError> {

@@ -21,7 +21,7 @@ fn node(ranks: usize) -> Vec<(Sm, Doorbell)> {
     let addresses: Vec<_> = node.iter().map(Sm::address).collect();
     for sm in &mut node {
         for (peer, address) in (0..).map(Peer).zip(&addresses) {
-            if sm.reach(address).is_some() {
+            if sm.query(address).is_some() {
                 sm.connect(peer, address).unwrap();
             }
         }
@@ -63,7 +63,7 @@ fn fragments_of_several_senders_arrive_whole_and_in_order() {
         let mut counts = [0; 2];
         while counts != [EACH; 2] {
             wait(&bell, || {
-                let Some(fragment) = receiver.peek().unwrap() else { return false };
+                let Some(fragment) = receiver.peek(&mut ()).unwrap() else { return false };
                 assert_eq!(fragment.bytes, payload(fragment.from, counts[fragment.from.index()]));
                 counts[fragment.from.index()] += 1;
                 true
@@ -76,7 +76,7 @@ fn fragments_of_several_senders_arrive_whole_and_in_order() {
 #[test]
 fn reaches_only_other_ranks_of_the_same_segment() {
     let (here, there) = (node(2), node(2));
-    let reaches = |other: &Sm| here[0].0.reach(&other.address()).is_some();
+    let reaches = |other: &Sm| here[0].0.query(&other.address()).is_some();
     assert_eq!([&here[1].0, &here[0].0, &there[1].0].map(reaches), [true, false, false]);
 }
 

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
 use std::thread;
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, DataHeader, LinkError, Peer, Sink};
+use k2mpi_btl::{Btl, Capabilities, DataHeader, LinkError, Peer, Sink};
 use k2mpi_linux::tcp::{Config, Tcp};
 use k2mpi_linux::{Doorbell, Doorbells};
 use nix::sys::signal::{SigSet, Signal};
@@ -48,7 +48,7 @@ impl Rank {
         let (mut outgoing, mut incoming) = (outgoing.iter().peekable(), Vec::new());
         loop {
             let ticket = self.bell.arm();
-            if let Some(fragment) = self.tcp.peek()? {
+            if let Some(fragment) = self.tcp.peek(&mut ())? {
                 assert_eq!(fragment.from, peer);
                 incoming.push(fragment.bytes.to_vec());
                 self.tcp.release()?;
@@ -83,7 +83,7 @@ fn fragments(count: usize, longest: usize) -> Vec<Vec<u8>> {
 }
 
 fn swap_both_ways([a, b]: &mut [Rank; 2], count: usize) {
-    let sent = fragments(count, a.tcp.reach(&b.tcp.address()).unwrap().max_fragment);
+    let sent = fragments(count, a.tcp.query(&b.tcp.address()).unwrap().max_fragment);
     thread::scope(|scope| {
         for (rank, peer) in [(a, Peer(1)), (b, Peer(0))] {
             let sent = &sent;
@@ -112,7 +112,7 @@ struct Buffer {
 }
 
 impl Sink for Buffer {
-    fn room(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
+    fn buffer(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
         assert_eq!((from, docket), (Peer(0), b"a docket"));
         Some(&mut self.bytes[self.filled..])
     }
@@ -131,10 +131,10 @@ fn long_payloads_go_straight_to_the_sink() {
     thread::scope(|scope| {
         scope.spawn(|| a.swap(Peer(1), &sent, 0).unwrap());
         for _ in &sent {
-            while b.tcp.peek_with(&mut buffer).unwrap().is_none() {
+            while b.tcp.peek(&mut buffer).unwrap().is_none() {
                 thread::yield_now();
             }
-            assert_eq!(b.tcp.peek().unwrap().unwrap().bytes, b"a docket");
+            assert_eq!(b.tcp.peek(&mut ()).unwrap().unwrap().bytes, b"a docket");
             b.tcp.release().unwrap();
         }
     });
@@ -168,7 +168,7 @@ fn another_rank_or_job_at_the_address_is_noticed() {
                 let error = caller.swap(Peer(1), &[vec![1]], 0).unwrap_err().to_string();
                 let cause = format!("{}: what listens there is not that rank", callee.socket());
                 assert!(error.contains("rank 1") && error.contains(&cause), "{error}");
-                assert!(callee.tcp.peek().unwrap().is_none());
+                assert!(callee.tcp.peek(&mut ()).unwrap().is_none());
             });
         }
     });
@@ -181,7 +181,7 @@ fn a_peer_that_closes_in_good_order_is_no_failure() {
     drop(a);
     assert_eq!(b.swap(Peer(0), &[], 1).unwrap(), [b"last"]);
     for _ in 0..10 {
-        assert!(b.tcp.peek().unwrap().is_none());
+        assert!(b.tcp.peek(&mut ()).unwrap().is_none());
     }
     assert_eq!(b.tcp.sleep_limit(), None, "a failure is being held back");
 }

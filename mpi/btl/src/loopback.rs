@@ -2,18 +2,19 @@
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
-use core::time::Duration;
 
-use crate::{Btl, BtlAttr, Fragment, LinkError, Peer};
+use crate::{Btl, BtlAttr, Capabilities, FastPath, Fragment, LinkError, Peer, Sink};
 
-/// Fragments in flight. The core unpacks one before it packs many more, so they stay in cache.
+/// The most fragments in flight. The PML unpacks each one soon after packing it, while it is
+/// cached.
 const DEPTH: usize = 8;
 
 /// The transport from a rank to itself.
 #[derive(Debug)]
 pub struct Loopback {
     me: Peer,
-    /// The first `queued` hold fragments. The rest wait for reuse, so that sending allocates nothing.
+    /// The first `queued` hold fragments. The rest are kept for reuse, so that sending allocates
+    /// nothing.
     buffers: VecDeque<Vec<u8>>,
     queued: usize,
 }
@@ -25,6 +26,9 @@ impl Loopback {
     }
 }
 
+impl FastPath for Loopback {}
+impl Capabilities for Loopback {}
+
 impl Btl for Loopback {
     fn name(&self) -> &'static str {
         "self"
@@ -34,13 +38,14 @@ impl Btl for Loopback {
         self.me.0.to_le_bytes().into()
     }
 
-    fn reach(&self, address: &[u8]) -> Option<BtlAttr> {
+    fn query(&self, address: &[u8]) -> Option<BtlAttr> {
         (address == self.me.0.to_le_bytes()).then_some(BtlAttr {
-            latency: Duration::ZERO,
+            name: self.name(),
             bandwidth: u32::MAX,
             max_fragment: 16 << 10,
             // Programs often send to themselves before they receive.
             eager_limit: 256 << 10,
+            ..BtlAttr::default()
         })
     }
 
@@ -60,7 +65,7 @@ impl Btl for Loopback {
         Ok(())
     }
 
-    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
+    fn peek(&mut self, _: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
         Ok((self.queued > 0).then(|| Fragment { from: self.me, bytes: &self.buffers[0] }))
     }
 

@@ -1,6 +1,6 @@
-//! Hints to the cache.
+//! Cache prefetch hints.
 
-/// Starts to fetch the line at `address`, for reading or `TO_WRITE`.
+/// Starts to fetch the cache line at `address`: for writing if `TO_WRITE`, else for reading.
 #[inline(always)]
 pub fn prefetch<const TO_WRITE: bool>(address: *const u8) {
     macro_rules! hint {

@@ -1,25 +1,26 @@
-//! Receiving a long fragment straight into the buffer that it is meant for.
+//! Receiving a long fragment straight into the posted receive's buffer.
 
 use crate::Peer;
 
-/// The first bytes of a fragment, by which a [`Sink`] knows where the rest belongs.
+/// The first bytes of a rendezvous data fragment, which identify its receive.
 pub type DataHeader = [u8; 8];
 
-/// The core's buffers, as a BTL that reads from a stream may write them.
+/// The PML's receive buffers, for a BTL that reads from a stream and would otherwise copy twice.
 ///
-/// The BTL may move any first part of what follows the docket of a peer's next fragment. It later
-/// shows the fragment as usual, less the part that it has moved.
+/// Once the BTL has the [`DataHeader`] of a peer's next fragment, it may move any leading part of
+/// the payload to the sink. [`Btl::peek`](crate::Btl::peek) later returns the fragment without that
+/// part.
 pub trait Sink {
-    /// Where the next bytes behind `docket` belong, if they can go straight there.
-    fn room(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]>;
+    /// Where the next payload bytes after `header` belong, if they can go straight there.
+    fn buffer(&mut self, from: Peer, header: &DataHeader) -> Option<&mut [u8]>;
 
-    /// Says that the first `len` bytes of that room have been written.
-    fn advance(&mut self, from: Peer, docket: &DataHeader, len: usize);
+    /// Reports that the first `len` bytes of that buffer have been written.
+    fn advance(&mut self, from: Peer, header: &DataHeader, len: usize);
 }
 
-/// A sink with room for nothing.
+/// A sink that takes nothing.
 impl Sink for () {
-    fn room(&mut self, _: Peer, _: &DataHeader) -> Option<&mut [u8]> {
+    fn buffer(&mut self, _: Peer, _: &DataHeader) -> Option<&mut [u8]> {
         None
     }
 

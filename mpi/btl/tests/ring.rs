@@ -1,4 +1,4 @@
-//! The ring, with its two ends on separate images as they are across a link.
+//! The ring, with its two ends on separate buffers as they are across a link.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -17,9 +17,9 @@ const SMALL: Geometry = Geometry::new(8, 2048).unwrap();
 struct Memory([u8; SMALL.buffer_bytes() as usize]);
 
 #[derive(Clone, Copy)]
-struct Image(NonNull<u8>);
+struct Buffer(NonNull<u8>);
 
-impl Image {
+impl Buffer {
     fn new() -> Self {
         Self(NonNull::from(&mut Box::leak(Box::new(Memory([0; _]))).0).cast())
     }
@@ -38,8 +38,8 @@ impl Image {
 }
 
 struct Link {
-    near: Image,
-    far: Image,
+    near: Buffer,
+    far: Buffer,
     producer: Producer<Checksummed>,
     consumer: Consumer<Checksummed>,
     credit: Credit,
@@ -47,8 +47,8 @@ struct Link {
 
 impl Link {
     fn new() -> Self {
-        let (near, far) = (Image::new(), Image::new());
-        // SAFETY: both images are zeroed, aligned and never freed.
+        let (near, far) = (Buffer::new(), Buffer::new());
+        // SAFETY: both buffers are zeroed, aligned and never freed.
         let ends = unsafe { (Producer::new(near.0, SMALL), Consumer::new(far.0, SMALL)) };
         Self { near, far, producer: ends.0, consumer: ends.1, credit: Credit::from_word(0) }
     }
@@ -57,7 +57,7 @@ impl Link {
         bytes.into_iter().for_each(|offset| self.far.set(offset, self.near.get(offset)));
     }
 
-    /// Carries all but the cell, which it returns.
+    /// Publishes a fragment and copies its body across, but not its cell, which it returns.
     fn start(&mut self, fragment: &[u8]) -> Option<Range<u32>> {
         self.producer.reserve(fragment.len(), || self.credit)?.copy_from_slice(fragment);
         let extent = self.producer.publish();
@@ -160,7 +160,7 @@ fn two_wrong_bytes_of_a_body_or_a_credit_do_not_cancel() {
 }
 
 #[test]
-fn laps_and_credits_wrap() {
+fn phases_and_credits_wrap() {
     let mut link = Link::new();
     for count in 0..70_000u32 {
         let fragment = count.to_le_bytes().repeat(if count % 2 == 0 { 1 } else { 20 });
@@ -219,7 +219,7 @@ fn a_body_with_any_byte_missing_is_not_whole_until_it_is_sent_again() {
 fn a_keyed_ring_ignores_what_an_earlier_one_left() {
     let mut link = Link::new();
     assert!(link.send(b"stale"));
-    // SAFETY: the image is aligned and never freed.
+    // SAFETY: the buffer is aligned and never freed.
     let keyed = |key| unsafe { Consumer::<Checksummed>::new(link.far.0, SMALL) }.with_key(key);
     assert!(keyed(0).poll().unwrap());
     assert!((1..2000).all(|key| !keyed(key).poll().unwrap()));
@@ -230,16 +230,16 @@ fn a_short_fragment_is_its_header_and_its_bytes() {
     let mut link = Link::new();
     assert_eq!(link.start(b"hello"), Some(0..16));
     let cell: Vec<u8> = (0..13).map(|offset| link.near.get(offset)).collect();
-    // The first lap is 1, and a key of 0 is 0x6245_7F24 when mixed.
+    // The first phase is 1, and a key of 0 is 0x6245_7F24 when hashed.
     assert_eq!((&cell[..4], &cell[8..]), (&[1 ^ 0x24, 5, 0, 0][..], &b"hello"[..]));
 }
 
 #[test]
 fn an_impossible_length_is_an_error() {
-    let image = Image::new();
-    (0..4).for_each(|offset| image.set(offset, [1, 0, 0, 1][offset as usize]));
-    // SAFETY: the image is aligned and never freed.
-    let mut consumer = unsafe { Consumer::<Coherent>::new(image.0, SMALL) };
+    let buffer = Buffer::new();
+    (0..4).for_each(|offset| buffer.set(offset, [1, 0, 0, 1][offset as usize]));
+    // SAFETY: the buffer is aligned and never freed.
+    let mut consumer = unsafe { Consumer::<Coherent>::new(buffer.0, SMALL) };
     assert_eq!(consumer.poll(), Err(Garbled(1 << 16)));
 }
 
@@ -252,44 +252,50 @@ fn only_powers_of_two_within_the_limits_make_a_geometry() {
 }
 
 #[test]
-fn the_shortcut_takes_only_the_fragment_that_it_was_asked_for() {
-    let image = Image::new();
-    // SAFETY: the image is zeroed, aligned and never freed.
+fn the_fast_path_takes_only_the_fragment_that_it_was_asked_for() {
+    let buffer = Buffer::new();
+    // SAFETY: the buffer is zeroed, aligned and never freed.
     let (mut producer, mut consumer) = unsafe {
-        (Producer::<Coherent>::new(image.0, SMALL), Consumer::<Coherent>::new(image.0, SMALL))
+        (Producer::<Coherent>::new(buffer.0, SMALL), Consumer::<Coherent>::new(buffer.0, SMALL))
     };
-    let (label, bytes): (MatchHeader, Vec<u8>) = ([7; 16], (1..=41).collect());
-    assert!(!producer.push_inline(&label, &bytes));
+    let (header, bytes): (MatchHeader, Vec<u8>) = ([7; 16], (1..=41).collect());
+    assert!(!producer.push_inline(&header, &bytes));
     for len in 0..=INLINE_PAYLOAD {
-        let mut room = [0; INLINE_PAYLOAD];
-        assert_eq!(consumer.take_inline(&label, &mut room, 2), None);
-        assert!(producer.push_inline(&label, &bytes[..len]));
-        assert_eq!(consumer.take_inline(&[8; 16], &mut room, 0), None);
-        assert!(len == 0 || consumer.take_inline(&label, &mut room[..len - 1], 0).is_none());
-        let (taken, credit) = consumer.take_inline(&label, &mut room, 0).unwrap();
-        assert_eq!((&room[..taken], &room[taken..]), (&bytes[..len], &[0; INLINE_PAYLOAD][len..]));
+        let mut space = [0; INLINE_PAYLOAD];
+        assert_eq!(consumer.take_inline(&header, &mut space, 2), None);
+        assert!(producer.push_inline(&header, &bytes[..len]));
+        assert_eq!(consumer.take_inline(&[8; 16], &mut space, 0), None);
+        assert!(len == 0 || consumer.take_inline(&header, &mut space[..len - 1], 0).is_none());
+        let (taken, credit) = consumer.take_inline(&header, &mut space, 0).unwrap();
+        assert_eq!(
+            (&space[..taken], &space[taken..]),
+            (&bytes[..len], &[0; INLINE_PAYLOAD][len..])
+        );
         credit.into_iter().for_each(|credit| producer.accept(credit));
     }
     producer.accept(consumer.credit());
-    assert_eq!((0..20).filter(|_| producer.push_inline(&label, &[])).count(), 8);
+    assert_eq!((0..20).filter(|_| producer.push_inline(&header, &[])).count(), 8);
 }
 
 #[test]
-fn across_a_link_the_shortcut_takes_only_a_whole_cell_with_the_trailer_asked_for() {
+fn across_a_link_the_fast_path_takes_only_a_whole_cell_with_the_trailer_asked_for() {
     let mut link = Link::new();
-    let (label, bytes): (MatchHeader, Vec<u8>) = ([7; 16], (1..=36).collect());
+    let (header, bytes): (MatchHeader, Vec<u8>) = ([7; 16], (1..=36).collect());
     for len in 0..=bytes.len() {
-        let (mut room, number) = ([0; INLINE_PAYLOAD], len as u32 + 1000);
-        let cell = link.producer.prepare_inline(&label, &bytes[..len], Some(number)).unwrap();
+        let (mut space, number) = ([0; INLINE_PAYLOAD], len as u32 + 1000);
+        let cell = link.producer.prepare_inline(&header, &bytes[..len], Some(number)).unwrap();
         link.producer.commit_inline();
         link.carry((cell.start..cell.start + 4).chain(cell.start + 8..cell.end));
-        assert_eq!(link.consumer.take_checksummed(&label, &mut room, Some(number)), None);
+        assert_eq!(link.consumer.take_checksummed(&header, &mut space, Some(number)), None);
         link.carry(cell);
-        assert_eq!(link.consumer.take_checksummed(&[8; 16], &mut room, Some(number)), None);
-        assert_eq!(link.consumer.take_checksummed(&label, &mut room, Some(number + 1)), None);
+        assert_eq!(link.consumer.take_checksummed(&[8; 16], &mut space, Some(number)), None);
+        assert_eq!(link.consumer.take_checksummed(&header, &mut space, Some(number + 1)), None);
         let (taken, credit) =
-            link.consumer.take_checksummed(&label, &mut room, Some(number)).unwrap();
-        assert_eq!((&room[..taken], &room[taken..]), (&bytes[..len], &[0; INLINE_PAYLOAD][len..]));
+            link.consumer.take_checksummed(&header, &mut space, Some(number)).unwrap();
+        assert_eq!(
+            (&space[..taken], &space[taken..]),
+            (&bytes[..len], &[0; INLINE_PAYLOAD][len..])
+        );
         credit.into_iter().for_each(|credit| link.producer.accept(credit));
     }
 }

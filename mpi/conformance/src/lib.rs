@@ -8,7 +8,7 @@ mod traffic;
 use std::time::Duration;
 
 pub use dice::Dice;
-use k2mpi_btl::{Btl, MIN_FRAGMENT, Peer};
+use k2mpi_btl::{Btl, BtlAttr, MIN_FRAGMENT, Peer};
 pub use traffic::{Failure, Harness, contents};
 
 /// What lies between the ranks.
@@ -41,8 +41,9 @@ fn both_ends_agree(job: &Harness<impl Btl>) {
     let between_two = job.pairs().into_iter().filter(|(a, b)| a != b);
     assert_eq!(between_two.count(), ranks * (ranks - 1));
     for (a, b) in job.pairs() {
-        assert_eq!(job.reach[a][b], job.reach[b][a]);
-        assert!(job.reach[a][b].unwrap().max_fragment >= MIN_FRAGMENT);
+        let (ours, theirs) = (job.reach[a][b].unwrap(), job.reach[b][a].unwrap());
+        assert_eq!(ours, BtlAttr { distance: ours.distance, ..theirs });
+        assert!(ours.max_fragment >= MIN_FRAGMENT);
     }
 }
 

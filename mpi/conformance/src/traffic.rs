@@ -37,7 +37,7 @@ struct Basin<'a> {
 }
 
 impl Sink for Basin<'_> {
-    fn room(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
+    fn buffer(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
         let stream = &self.streams[from.index()][self.to];
         let serial = stream.sent - stream.in_flight.len();
         let wanted = contents(from.index(), self.to, serial, docket.len());
@@ -85,7 +85,7 @@ impl<B: Btl> Harness<B> {
         let addresses: Vec<_> = ranks.iter().map(Btl::address).collect();
         let connect = |rank: &mut B| {
             let reach = |(peer, address): (u32, &Vec<u8>)| {
-                rank.reach(address).inspect(|_| rank.connect(Peer(peer), address).unwrap())
+                rank.query(address).inspect(|_| rank.connect(Peer(peer), address).unwrap())
             };
             (0..).zip(&addresses).map(reach).collect()
         };
@@ -145,7 +145,7 @@ impl<B: Btl> Harness<B> {
             }
             if idle > Duration::from_millis(1) {
                 // As the core does before it sleeps.
-                self.ranks.iter().for_each(|rank| _ = rank.sleep_limit());
+                self.ranks.iter_mut().for_each(|rank| _ = rank.sleep_limit());
             }
             world.pass((idle / 8).min(Duration::from_millis(5)));
         }
@@ -156,7 +156,7 @@ impl<B: Btl> Harness<B> {
     pub fn idle(&mut self, world: &mut impl World, time: Duration) -> Result<(), Failure> {
         let end = world.now() + time;
         while world.now() < end {
-            self.ranks.iter().for_each(|rank| _ = rank.sleep_limit());
+            self.ranks.iter_mut().for_each(|rank| _ = rank.sleep_limit());
             self.round()?;
             world.pass(Duration::from_millis(2));
         }
@@ -232,7 +232,7 @@ impl<B: Btl> Harness<B> {
     /// Takes a fragment, checks that it is the next of its stream, and gives its sender.
     pub fn receive(&mut self, to: usize) -> Result<Option<usize>, Failure> {
         let mut sink = Basin { streams: &mut self.streams, to, dice: &mut self.dice, room: vec![] };
-        let Some(fragment) = self.ranks[to].peek_with(&mut sink)? else { return Ok(None) };
+        let Some(fragment) = self.ranks[to].peek(&mut sink)? else { return Ok(None) };
         let from = fragment.from.index();
         let stream = &mut self.streams[from][to];
         let serial = stream.sent - stream.in_flight.len();

@@ -80,7 +80,7 @@ impl Station {
 
     /// What the rank's hlink and srio have carried.
     pub fn traffic(mpi: Mpi) -> RdmaCounters {
-        let counters = |engine: &mut Engine| Some(engine.dma_transports().next()?.traffic());
+        let counters = |engine: &mut Engine| Some(engine.dma_transports().next()?.counters());
         mpi.with_engine(counters).unwrap_or_default()
     }
 

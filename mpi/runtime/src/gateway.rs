@@ -2,14 +2,14 @@
 //! transports take them for ranks, and the core never hears of them.
 //!
 //! All first swap addresses, and each rank connects to each gateway that it reaches. The gateways
-//! then say whom they reach, from which both ranks of a pair work out the same route.
+//! then say whom they attr, from which both ranks of a pair work out the same route.
 
 use std::time::Duration;
 
-use k2mpi_btl::gateway::{Gateway, Trunk, Tunnel};
 use k2mpi_btl::{Btl, Peer};
 use k2mpi_core::pml::modex;
 use k2mpi_core::{Idle, Result, Route, Runtime, YieldBackoff};
+use k2mpi_gateway::{Gateway, Trunk, Tunnel};
 
 use crate::site::gather;
 
@@ -38,9 +38,9 @@ pub fn tunnel(
     let mut trunks: Vec<Vec<_>> = btls.iter().map(|_| Vec::new()).collect();
     for (gateway, blob) in blobs.iter().enumerate().skip(ranks) {
         let peer = Peer(gateway as u32);
-        if let Some(Route { btl, reach, index, .. }) = Route::select(&mut btls, peer, blob)? {
+        if let Some(Route { btl, attr, index, .. }) = Route::select(&mut btls, peer, blob)? {
             let name = format!("{btl} and the gateway on {}", blob.node);
-            trunks[index].push((gateway, Trunk::new(peer, reach.max_fragment), &*name.leak()));
+            trunks[index].push((gateway, Trunk::new(peer, attr), &*name.leak()));
         }
     }
     let wrap = |(btl, trunks): (Box<dyn Btl>, Vec<_>)| {
@@ -49,7 +49,7 @@ pub fn tunnel(
         }
         let mut tunnel = Tunnel::new(btl);
         for (gateway, trunk, name) in trunks {
-            tunnel.add((trunk, name), routes.iter().filter(|it| it.0 == gateway).map(|it| it.1));
+            tunnel.add(trunk, name, routes.iter().filter(|it| it.0 == gateway).map(|it| it.1));
         }
         Box::new(tunnel)
     };
@@ -60,9 +60,9 @@ pub fn tunnel(
 pub fn serve(runtime: &dyn Runtime, mut btls: Vec<Box<dyn Btl>>, ranks: usize) -> Result<()> {
     let (mut trunks, mut coverage) = (Vec::new(), Coverage::new());
     for (peer, blob) in (0..).map(Peer).zip(&modex::exchange(runtime, &btls, 0)?[..ranks]) {
-        let link = Route::select(&mut btls, peer, blob)?.map(|it| (it.index, it.reach));
-        trunks.extend(link.map(|(btl, reach)| (btl, Trunk::new(peer, reach.max_fragment))));
-        coverage.push(link.map(|(_, reach)| (reach.latency, reach.bandwidth)));
+        let link = Route::select(&mut btls, peer, blob)?.map(|it| (it.index, it.attr));
+        trunks.extend(link.map(|(btl, attr)| (btl, Trunk::new(peer, attr))));
+        coverage.push(link.map(|(_, attr)| (attr.latency, attr.bandwidth)));
     }
     gather(runtime, &coverage)?;
     // The core's own exchange, and the job's last barrier, wait for every process.

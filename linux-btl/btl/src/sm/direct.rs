@@ -3,12 +3,11 @@
 //! The sender offers the receiver the back half of each stretch, and writes the front half. If the
 //! receiver has not taken up the offer by then, or fails at it, the sender writes that half too.
 
-use std::ptr::NonNull;
 use std::slice;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicUsize};
 
-use k2mpi_btl::{Direct, LinkError, Peer, RemoteKey, StridedBuffer};
+use k2mpi_btl::{LinkError, Peer, Rdma, RemoteKey, StridedBuffer};
 use nix::unistd::Pid;
 use zerocopy::transmute;
 
@@ -112,19 +111,7 @@ fn region(address: usize, len: usize) -> RemoteKey {
     transmute!([address, len, !address, !len])
 }
 
-impl Direct for Sm {
-    fn is_dma(&mut self) -> bool {
-        false
-    }
-
-    fn allocate(&mut self, _: usize) -> Option<NonNull<u8>> {
-        None
-    }
-
-    fn free(&mut self, _: NonNull<u8>) -> bool {
-        false
-    }
-
+impl Rdma for Sm {
     fn can_put(&mut self, to: Peer, source: StridedBuffer) -> bool {
         self.direct_threshold.is_some_and(|shortest| source.len >= shortest.max(1))
             && self.suits(to, source)
@@ -183,7 +170,7 @@ impl Direct for Sm {
         Ok(stretch.len())
     }
 
-    fn retire(&mut self, from: Peer, target: StridedBuffer) {
+    fn unexpose(&mut self, from: Peer, target: StridedBuffer) {
         if let Some(at) = self.exposed.iter().position(|&it| it == (from, target)) {
             self.exposed.swap_remove(at);
         }
@@ -248,7 +235,7 @@ mod tests {
             unsafe { receiver.expose(SENDER, run(&mut got[1..4])) }.unwrap();
             let desk = sender.neighbour(RECEIVER).our_desk.get();
             desk.open(&[7, 7], target);
-            assert!(receiver.peek().unwrap().is_none());
+            assert!(receiver.peek(&mut ()).unwrap().is_none());
             assert_eq!((desk.state.load(Acquire), got), (state, expected), "at {at}");
         }
     }

@@ -15,7 +15,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use k2mpi_btl::ring::{Coherent, Consumer, Credit, INLINE_PAYLOAD, Producer};
-use k2mpi_btl::{Btl, BtlAttr, Direct, Fragment, LinkError, MatchHeader, Peer, StridedBuffer};
+use k2mpi_btl::{
+    Btl, BtlAttr, Capabilities, FastPath, Fragment, LinkError, MatchHeader, Peer, Rdma, Sink,
+    StridedBuffer,
+};
 
 use crate::Doorbell;
 use direct::Desk;
@@ -111,13 +114,15 @@ impl Btl for Sm {
         [&self.segment.id().to_le_bytes()[..], &(self.slot as u32).to_le_bytes()].concat()
     }
 
-    fn reach(&self, address: &[u8]) -> Option<BtlAttr> {
+    fn query(&self, address: &[u8]) -> Option<BtlAttr> {
         let longest = self.segment.geometry().max_fragment() as usize;
         self.slot_at(address).map(|_| BtlAttr {
+            name: self.name(),
             latency: Duration::from_nanos(200),
             bandwidth: 5000,
             max_fragment: longest.min(PIPELINE_BYTES),
             eager_limit: longest.max(16 << 10),
+            ..BtlAttr::default()
         })
     }
 
@@ -164,14 +169,10 @@ impl Btl for Sm {
 
     #[cfg(target_arch = "x86_64")]
     fn send(&mut self, to: Peer, header: &[u8], payload: &[u8]) -> Result<bool, LinkError> {
-        let Some(room) = self.reserve(to, header.len() + payload.len())? else { return Ok(false) };
-        let (first, second) = room.split_at_mut(header.len());
-        first.copy_from_slice(header);
-        fill::fill(second, payload);
-        self.commit(to).map(|()| true)
+        k2mpi_btl::send_with(self, to, header, payload, fill::fill)
     }
 
-    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
+    fn peek(&mut self, _: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
         if !self.exposed.is_empty() {
             self.take_offers();
         }
@@ -193,15 +194,19 @@ impl Btl for Sm {
         neighbour.incoming.release().into_iter().for_each(|credit| neighbour.give(credit));
         Ok(())
     }
+}
 
-    fn direct(&mut self) -> Option<&mut dyn Direct> {
+impl Capabilities for Sm {
+    fn rdma(&mut self) -> Option<&mut dyn Rdma> {
         self.direct_threshold.is_some().then_some(self)
     }
 
     fn wake(&mut self, peer: Peer) -> bool {
         self.find(peer).map(|neighbour| neighbour.doorbell.ring()).is_some()
     }
+}
 
+impl FastPath for Sm {
     fn sendi(&mut self, to: Peer, label: &MatchHeader, payload: &[u8]) -> bool {
         let Some(neighbour) = self.find(to) else { return false };
         let sent = neighbour.outgoing.push_inline(label, payload);

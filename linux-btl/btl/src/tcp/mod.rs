@@ -20,7 +20,7 @@ use std::net::TcpListener;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, BtlAttr, Fragment, LinkError, Peer, Sink};
+use k2mpi_btl::{Btl, BtlAttr, Capabilities, FastPath, Fragment, LinkError, Peer, Sink};
 
 use crate::Doorbell;
 use address::{Address, Endpoint};
@@ -147,14 +147,16 @@ impl Btl for Tcp {
         self.nameplate.as_ref().map_or_else(|| self.address.encode(), |it| it.encode(&self.address))
     }
 
-    fn reach(&self, address: &[u8]) -> Option<BtlAttr> {
+    fn query(&self, address: &[u8]) -> Option<BtlAttr> {
         let (_, other) = self.decode(address).filter(|(_, other)| self.address.reaches(other))?;
         Some(BtlAttr {
+            name: self.name(),
             latency: Duration::from_micros(100),
             bandwidth: 118,
             // Within a network stack, the only path is loopback.
             max_fragment: rail::max_fragment(other.stack == self.address.stack),
             eager_limit: 64 << 10,
+            ..BtlAttr::default()
         })
     }
 
@@ -184,11 +186,7 @@ impl Btl for Tcp {
         self.traffic().send(to, [header, payload]).map_err(failure)
     }
 
-    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
-        self.peek_with(&mut ())
-    }
-
-    fn peek_with(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
+    fn peek(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
         let shown = self.traffic.as_mut().map_or(Ok(None), |traffic| traffic.peek(sink));
         // The loss of one peer comes wrapped.
         shown.map_err(|error| error.downcast().unwrap_or_else(failure))
@@ -197,12 +195,16 @@ impl Btl for Tcp {
     fn release(&mut self) -> Result<(), LinkError> {
         self.traffic().release().map_err(failure)
     }
+}
 
-    fn is_drained(&self, to: Peer) -> bool {
+impl FastPath for Tcp {}
+
+impl Capabilities for Tcp {
+    fn is_drained(&mut self, to: Peer) -> bool {
         self.traffic.as_ref().is_none_or(|traffic| traffic.is_drained(to))
     }
 
-    fn sleep_limit(&self) -> Option<Duration> {
+    fn sleep_limit(&mut self) -> Option<Duration> {
         self.traffic.as_ref()?.before_sleep()
     }
 }

@@ -265,7 +265,7 @@ impl Rail {
     ) -> Option<io::Result<usize>> {
         let (mut header, lacking) = self.inbox.unfinished().filter(|it| it.0.number == number)?;
         let (&docket, buffered) = self.inbox.bytes()[HEADER..].split_first_chunk()?;
-        let (start, rest) = sink.room(peer, &docket)?.split_at_mut_checked(buffered.len())?;
+        let (start, rest) = sink.buffer(peer, &docket)?.split_at_mut_checked(buffered.len())?;
         let rest = rest.get_mut(..lacking)?;
         start.copy_from_slice(buffered);
         self.inbox.end -= start.len();

@@ -5,7 +5,7 @@ mod stand_in;
 
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Peer};
+use k2mpi_btl::{Btl, Capabilities, Peer};
 use k2mpi_bus::Bus;
 use k2mpi_fabric::{Config, Fabric, Job, SrioWriter};
 use k2mpi_k2h::plan::{NodeId, NodePlan, SrioPlan, SrioRoute};
@@ -98,8 +98,8 @@ fn fragments_survive_signals_and_timeouts_and_reach_a_rank_that_drives_its_lsu()
                 sender.commit(Peer(1)).unwrap();
                 sent += 1;
             }
-            assert!(sender.peek().unwrap().is_none());
-            if let Some(arrived) = receiver.peek().unwrap() {
+            assert!(sender.peek(&mut ()).unwrap().is_none());
+            if let Some(arrived) = receiver.peek(&mut ()).unwrap() {
                 assert_eq!(arrived.bytes, fragment(received), "seed {seed}");
                 receiver.release().unwrap();
                 received += 1;
@@ -127,7 +127,7 @@ fn a_dead_route_that_nobody_reports_is_told_from_a_peer_that_computes() {
         let mut lost = None;
         while lost.is_none() && cluster.soc(0).now() < Duration::from_secs(20) {
             sender.sleep_limit();
-            lost = sender.peek().err().map(|error| error.lost_peer().unwrap());
+            lost = sender.peek(&mut ()).err().map(|error| error.lost_peer().unwrap());
             cluster.soc(0).delay(Duration::from_millis(5));
         }
         assert_eq!(lost, is_dead.then_some(Peer(1)));

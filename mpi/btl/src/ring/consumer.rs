@@ -1,11 +1,13 @@
+//! The receiving end of a ring.
+
 use alloc::vec::Vec;
 use core::marker::PhantomData;
 use core::ops::Range;
 use core::ptr::NonNull;
 use core::slice;
 
+use super::cell::{Cell, CellHeader, Checksummed, Credit, Publish, hash_key, phase};
 use super::geometry::{Extent, Geometry, INLINE_BYTES, Position};
-use super::seal::{Cell, Checksummed, Credit, Header, Publish, lap, mixed};
 use super::sum::{checksum, checksum_in_flight};
 use crate::sync::{Ordering, fence};
 
@@ -17,7 +19,7 @@ pub struct Garbled(pub u32);
 /// The end of a ring that reads fragments.
 #[derive(Debug)]
 pub struct Consumer<S> {
-    pub(super) image: NonNull<u8>,
+    pub(super) buffer: NonNull<u8>,
     pub(super) geometry: Geometry,
     pub(super) taken: Position,
     pub(super) credited: Position,
@@ -26,31 +28,31 @@ pub struct Consumer<S> {
     /// Whether a link may still be writing that fragment's body.
     is_in_flight: bool,
     pub(super) key: u32,
-    seal: PhantomData<S>,
+    publish: PhantomData<S>,
 }
 
 // SAFETY: the consumer only reads what was published to it, on whichever thread.
 unsafe impl<S> Send for Consumer<S> {}
 
 impl<S: Publish> Consumer<S> {
-    /// Starts to read an empty ring in `image`.
+    /// Starts to read an empty ring in `buffer`.
     ///
     /// # Safety
-    /// `image` must be aligned to a line, hold [`Geometry::buffer_bytes`] initialised bytes, and
-    /// outlive the consumer. Its cells must have been zero at first, unless it is
-    /// given a [key](Self::with_key), and since then nothing but the
-    /// fragments of this ring's producer may have been written to it, each body before its cell.
-    pub unsafe fn new(image: NonNull<u8>, geometry: Geometry) -> Self {
+    /// `buffer` must be aligned to a line, hold [`Geometry::buffer_bytes`] initialised bytes, and
+    /// outlive the consumer. Its cells must start as zeros, unless the ring is given a
+    /// [key](Self::with_key). From then on only this ring's producer may write to it, each body
+    /// before its cell.
+    pub unsafe fn new(buffer: NonNull<u8>, geometry: Geometry) -> Self {
         let start = Position::default();
         Self {
-            image,
+            buffer,
             geometry,
             taken: start,
             credited: start,
             found: 0,
             is_in_flight: false,
-            key: mixed(0),
-            seal: PhantomData,
+            key: hash_key(0),
+            publish: PhantomData,
         }
     }
 
@@ -60,20 +62,20 @@ impl<S: Publish> Consumer<S> {
         self.geometry.cell(self.taken)
     }
 
-    /// Whether `word`, the first of that cell, announces it. A consumer that fetches its fragments
-    /// from remote memory need poll nothing else.
+    /// Whether `word`, the first of the next cell, announces a new fragment. A consumer that
+    /// fetches its fragments from remote memory need poll only that word.
     #[inline]
     pub fn is_announced_by(&self, word: u32) -> bool {
-        Header(word).lap() == lap::<S>(self.geometry, self.key, self.taken)
+        CellHeader(word).phase() == phase::<S>(self.geometry, self.key, self.taken)
     }
 
-    /// Looks for the next fragment. Once this is true, [`Consumer::fragment`] shows it.
+    /// Returns whether the next fragment has arrived. If so, [`Consumer::fragment`] returns it.
     #[inline]
     pub fn poll(&mut self) -> Result<bool, Garbled> {
-        // SAFETY: the geometry gave the offset, and the image outlives `self`.
-        let cell = unsafe { Cell::at(self.image, self.next_cell()) };
+        // SAFETY: the geometry gave the offset, and the buffer outlives `self`.
+        let cell = unsafe { Cell::at(self.buffer, self.next_cell()) };
         // Relaxed, so that an idle poll costs an A15 no barrier.
-        let header = Header(cell.header.load(Ordering::Relaxed));
+        let header = CellHeader(cell.header.load(Ordering::Relaxed));
         if !self.is_announced_by(header.0)
             || S::CHECKSUM
                 && cell.checksum.load(Ordering::Relaxed)
@@ -92,16 +94,16 @@ impl<S: Publish> Consumer<S> {
         Ok(true)
     }
 
-    /// The bytes of the image that hold the fragment found, for a transport that must fetch or
+    /// The bytes of the buffer that hold the fragment found, for a transport that must fetch or
     /// invalidate its body.
     pub fn extent(&self) -> Extent {
         self.geometry.extent(self.taken, self.found)
     }
 
-    /// The fragment found.
+    /// The fragment that [`Consumer::poll`] found.
     ///
     /// # Panics
-    /// If it has crossed a link, and has not been found [whole](Consumer::is_whole).
+    /// If it is checksummed, and has not yet passed [`Consumer::is_whole`].
     #[inline]
     pub fn fragment(&self) -> &[u8] {
         assert!(!(S::CHECKSUM && self.is_in_flight), "the fragment may still be arriving");
@@ -109,12 +111,12 @@ impl<S: Publish> Consumer<S> {
         // SAFETY: `poll` bounded the length, and these bytes have arrived and keep their values until
         // the credit that follows `release`.
         unsafe {
-            slice::from_raw_parts(self.image.add(offset as usize).as_ptr(), self.found as usize)
+            slice::from_raw_parts(self.buffer.add(offset as usize).as_ptr(), self.found as usize)
         }
     }
 
-    /// Moves past the fragment found. Now and then this yields a credit, which must reach the
-    /// producer after every read of the fragments that it covers.
+    /// Consumes the fragment found. At times this returns a credit, which must reach the producer
+    /// only after every read of the fragments that it covers.
     #[inline]
     #[must_use]
     pub fn release(&mut self) -> Option<Credit> {
@@ -123,7 +125,7 @@ impl<S: Publish> Consumer<S> {
         self.geometry.is_worth_credit(self.credited, self.taken).then(|| self.credit())
     }
 
-    /// The credit that [`Self::credit`] would give, unless the last one covered as much.
+    /// What [`Self::credit`] would return, if anything has been released since the last credit.
     pub fn owed(&self) -> Option<Credit> {
         (self.credited != self.taken).then(|| Credit::up_to(self.taken))
     }
@@ -136,30 +138,30 @@ impl<S: Publish> Consumer<S> {
 }
 
 impl Consumer<Checksummed> {
-    /// Makes an empty ring take only fragments sealed with `key`. If no earlier ring in the same
-    /// memory had that key, the memory need not be cleared.
+    /// Makes an empty ring accept only fragments checksummed with `key`. If no earlier ring in the
+    /// same memory had that key, the memory need not be cleared.
     #[must_use]
     pub fn with_key(self, key: u32) -> Self {
-        Self { key: mixed(key), ..self }
+        Self { key: hash_key(key), ..self }
     }
 
     /// The part of the next cell to fetch, if `word` is its first and announces it.
     pub fn cell_announced_by(&self, word: u32) -> Option<Range<u32>> {
         self.is_announced_by(word)
-            .then(|| self.geometry.extent(self.taken, Header(word).len()).cell)
+            .then(|| self.geometry.extent(self.taken, CellHeader(word).len()).cell)
     }
 
-    /// Copies the fragment found, and says whether the copy is whole. This is for a link on which
-    /// a late copy of an earlier fragment may land at any time.
+    /// Copies the fragment found, and returns whether the copy passes its checksum. This is for a
+    /// link on which a late retransmission of an earlier fragment may overwrite it at any time.
     pub fn copy_whole(&mut self, copy: &mut Vec<u8>) -> Result<bool, Garbled> {
         let (len, (offset, _)) = (self.found, self.geometry.place(self.taken, self.found));
         // SAFETY: `poll` bounded the length. The bytes may change, so no reference covers them.
-        let byte = |at| unsafe { self.image.add((offset + at) as usize).read_volatile() };
+        let byte = |at| unsafe { self.buffer.add((offset + at) as usize).read_volatile() };
         copy.clear();
         copy.extend((0..len).map(byte));
-        // SAFETY: the geometry gave the offset, and the image outlives `self`.
+        // SAFETY: the geometry gave the offset, and the buffer outlives `self`.
         let sum =
-            unsafe { Cell::at(self.image, self.next_cell()) }.body_sum().load(Ordering::Relaxed);
+            unsafe { Cell::at(self.buffer, self.next_cell()) }.body_sum().load(Ordering::Relaxed);
         fence(Ordering::Acquire);
         Ok(self.poll()? && (len <= INLINE_BYTES || checksum(self.key, copy) == sum))
     }
@@ -169,18 +171,18 @@ impl Consumer<Checksummed> {
         if self.is_in_flight {
             let (offset, _) = self.geometry.place(self.taken, self.found);
             let len = self.found as usize;
-            // SAFETY: the geometry gave both offsets, and the image outlives `self`. A body takes
+            // SAFETY: the geometry gave both offsets, and the buffer outlives `self`. A body takes
             // whole lines, and any bytes are valid atomics.
             let (cell, body) = unsafe {
-                let first = self.image.add(offset as usize).cast().as_ptr();
+                let first = self.buffer.add(offset as usize).cast().as_ptr();
                 (
-                    Cell::at(self.image, self.next_cell()),
+                    Cell::at(self.buffer, self.next_cell()),
                     slice::from_raw_parts(first, len.div_ceil(4)),
                 )
             };
             let sum = checksum_in_flight(self.key, body, len);
             self.is_in_flight = sum != cell.body_sum().load(Ordering::Relaxed);
-            // Whoever now reads the body sees no older bytes than the checksum did.
+            // Later reads of the body must see no older bytes than the checksum did.
             fence(Ordering::Acquire);
         }
         !self.is_in_flight

@@ -1,8 +1,8 @@
-//! Where things stand in a ring's image. Both ends work it out alike, so no offset is ever sent.
+//! The layout of a ring's buffer. Both ends compute every offset alike, so none is ever sent.
 
 use core::ops::Range;
 
-/// The size of a cell, and the alignment of an image and of each fragment in its body.
+/// The size of a cell, and the alignment of a buffer and of each fragment in its body.
 pub const LINE: u32 = 64;
 
 /// The longest fragment that fits in its cell.
@@ -18,11 +18,11 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// A ring for `cells` fragments and `body_bytes` of longer ones. Both must be powers of two:
-    /// from 4 to 32,768 cells, and from 1 KiB to 2 MiB.
+    /// A ring of `cells` cells and a body of `body_bytes`. Both must be powers of two: from 4 to
+    /// 32,768 cells, and from 1 KiB to 2 MiB.
     pub const fn new(cells: u32, body_bytes: u32) -> Option<Self> {
         const fn fits(count: u32, least: u32) -> bool {
-            // A credit counts each of the two in 16 bits.
+            // A credit counts cells and body lines in 16 bits each.
             count.is_power_of_two() && least <= count && count <= 1 << 15
         }
         let body_lines = body_bytes / LINE;
@@ -33,13 +33,13 @@ impl Geometry {
         }
     }
 
-    /// The size of an image.
+    /// The size of the ring's buffer.
     pub const fn buffer_bytes(self) -> u32 {
         (self.cells + self.body_lines) * LINE
     }
 
-    /// The longest fragment. At a quarter of the body it fits an empty ring, whatever credit is
-    /// still withheld and however much is skipped at the wrap.
+    /// The longest fragment: a quarter of the body. That always fits an empty ring, even with a
+    /// credit still withheld and lines skipped at the wrap.
     pub const fn max_fragment(self) -> u32 {
         self.body_lines * LINE / 4
     }
@@ -50,9 +50,10 @@ impl Geometry {
         (at.cells & (self.cells - 1)) * LINE
     }
 
-    /// The mark of the cell at `at`. It differs from that of the lap before, and at first from 0.
+    /// The phase of the cell at `at`. It differs on each pass, and starts at 1 since new memory is
+    /// 0.
     #[inline]
-    pub(super) const fn lap(self, at: Position) -> u8 {
+    pub(super) const fn phase(self, at: Position) -> u8 {
         ((at.cells >> self.cells.trailing_zeros()) as u8).wrapping_add(1)
     }
 
@@ -78,19 +79,19 @@ impl Geometry {
         cells <= self.cells && lines <= self.body_lines
     }
 
-    /// Whether it can hold one more cell besides.
+    /// Whether the ring can hold one more cell than lies between `from` and `to`.
     #[inline]
     pub(super) const fn has_cell_for(self, from: Position, to: Position) -> bool {
         to.since(from).0 < self.cells
     }
 
-    /// Whether what lies between `from` and `to` is worth a credit.
+    /// Whether enough has been consumed between `from` and `to` to return a credit.
     #[inline]
     pub(super) const fn is_worth_credit(self, from: Position, to: Position) -> bool {
         self.has_cells_for_credit(from, to) || to.since(from).1 >= self.body_lines / 4
     }
 
-    /// Whether its cells alone are.
+    /// As [`Self::is_worth_credit`], counting only cells.
     #[inline]
     pub(super) const fn has_cells_for_credit(self, from: Position, to: Position) -> bool {
         to.since(from).0 >= self.cells / 2
@@ -108,7 +109,7 @@ impl Geometry {
     }
 }
 
-/// How many cells and lines of body have gone by. Both counts wrap.
+/// A point in the stream of fragments: the cells and body lines used so far. Both counts wrap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Position {
     pub cells: u32,
@@ -122,10 +123,11 @@ impl Position {
     }
 }
 
-/// The bytes of an image that hold one fragment.
+/// The byte ranges of a ring's buffer that hold one fragment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Extent {
-    /// The used part of its cell, in whole words. This announces the fragment, so it goes last.
+    /// The used part of its cell, in whole words. The cell announces the fragment, so it is sent
+    /// last.
     pub cell: Range<u32>,
     /// Its bytes, if they did not fit in the cell.
     pub body: Option<Range<u32>>,

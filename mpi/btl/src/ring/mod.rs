@@ -1,32 +1,47 @@
-//! The one-way ring that sm, hlink and srio share.
+//! The single-producer, single-consumer ring on which the sm, hlink and srio BTLs are built.
 //!
-//! A ring's *image* is an array of 64-byte cells followed by a circular body:
+//! A ring's *buffer* is an array of 64-byte *cells* followed by a circular *body*. Every fragment
+//! takes one cell. A fragment of up to 56 bytes lies in its cell, and so costs one cache line or
+//! one packet. A longer one lies in the body, where it starts on a line and never wraps.
 //!
 //! ```text
-//! cell:  | lap:8 len:24 | checksum:32 | up to 56 bytes of fragment |
-//! body:  longer fragments, in order, each starting on a line and never wrapping
+//!             consumer: taken                producer: sent
+//!                   v                              v
+//! cells   | free | A, inline | B's header | C's header | free | free |
+//!                                 |            |
+//! body    |    free    | B's bytes .... | C's bytes ...... |   free   |
+//!
+//! a cell  | phase:8 len:24 | checksum:32 | up to 56 bytes of fragment |
+//!
+//! producer ---- body, then cell ----> consumer, which polls the next cell's phase
+//! producer <--- credit: cells and lines consumed so far ----
 //! ```
 //!
-//! Each fragment takes one cell, so a short one costs one cache line, or one packet. Headers only
-//! ever stand in cells, so old payload is never mistaken for one and nothing needs clearing.
+//! The *phase* changes on each pass through the cells, which tells a new cell from an old one.
+//! Headers appear only in cells, so old payload is never mistaken for one and nothing needs
+//! clearing.
 //!
-//! Only the [`Producer`] writes the image, and only the [`Consumer`] makes the [`Credit`] that
-//! frees room in it. In shared memory the two work on the same image. Across a link each has its
-//! own, and the transport copies the [`Extent`] of each fragment from one to the other, body first.
-//! A long fragment's cell then also holds a checksum of its body, so a link that drops a packet
-//! delays the fragment and never spoils it: the producer can [go back](Producer::oldest) and have
-//! any part copied again. The layout is little-endian, and the same on 32 and 64 bits.
+//! Only the [`Producer`] writes the buffer. The [`Consumer`] frees space by returning a [`Credit`],
+//! after half of the cells or a quarter of the body. The BTL carries that to the producer.
+//!
+//! In shared memory both ends use the same buffer, and a cell is published by a release store
+//! ([`Coherent`]). Across a link each end has its own buffer, and the BTL copies each fragment's
+//! [`Extent`] from one to the other, body first. Cells then carry a checksum of themselves and of
+//! their body ([`Checksummed`]). A dropped packet thus delays a fragment but never corrupts it: the
+//! producer can [go back](Producer::oldest) and have any part copied again.
+//!
+//! The layout is little-endian, and the same on 32 and 64 bits.
 
+mod cell;
 mod consumer;
+mod fast_path;
 mod geometry;
 mod producer;
-mod seal;
-mod short;
 mod sum;
 
+pub use cell::{Checksummed, Coherent, Credit, Publish};
 pub use consumer::{Consumer, Garbled};
+pub use fast_path::INLINE_PAYLOAD;
 pub use geometry::{Extent, Geometry, INLINE_BYTES, LINE};
 pub use producer::{Cursor, Producer};
-pub use seal::{Checksummed, Coherent, Credit, Publish};
-pub use short::INLINE_PAYLOAD;
 pub use sum::checksum;

@@ -1,20 +1,22 @@
+//! The sending end of a ring.
+
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::slice;
 
+use super::cell::{Cell, CellHeader, Checksummed, Credit, Publish, hash_key, phase};
 use super::geometry::{Extent, Geometry, INLINE_BYTES, Position};
-use super::seal::{Cell, Checksummed, Credit, Header, Publish, lap, mixed};
 use super::sum::checksum;
 use crate::sync::Ordering;
 
-/// A place in the sequence of a ring's fragments. The default is the place of the first.
+/// A position in the sequence of a ring's fragments. The default is that of the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cursor(pub(super) Position);
 
 /// The end of a ring that writes fragments.
 #[derive(Debug)]
 pub struct Producer<S> {
-    pub(super) image: NonNull<u8>,
+    pub(super) buffer: NonNull<u8>,
     pub(super) geometry: Geometry,
     pub(super) sent: Position,
     /// The consumer is known to have taken everything before this.
@@ -22,34 +24,34 @@ pub struct Producer<S> {
     /// The length last reserved.
     reserved: u32,
     pub(super) key: u32,
-    seal: PhantomData<S>,
+    publish: PhantomData<S>,
 }
 
-// SAFETY: the producer is the image's only writer, on whichever thread.
+// SAFETY: the producer is the buffer's only writer, on whichever thread.
 unsafe impl<S> Send for Producer<S> {}
 
 impl<S: Publish> Producer<S> {
-    /// Starts an empty ring in `image`.
+    /// Starts an empty ring in `buffer`.
     ///
     /// # Safety
-    /// `image` must be aligned to a line, hold [`Geometry::buffer_bytes`] initialised bytes, and
+    /// `buffer` must be aligned to a line, hold [`Geometry::buffer_bytes`] initialised bytes, and
     /// outlive the producer. Nothing else may write it, and each credit given to the producer must
     /// come from this ring's consumer.
-    pub unsafe fn new(image: NonNull<u8>, geometry: Geometry) -> Self {
+    pub unsafe fn new(buffer: NonNull<u8>, geometry: Geometry) -> Self {
         let start = Position::default();
         Self {
-            image,
+            buffer,
             geometry,
             sent: start,
             freed: start,
             reserved: 0,
-            key: mixed(0),
-            seal: PhantomData,
+            key: hash_key(0),
+            publish: PhantomData,
         }
     }
 
-    /// Lends room for `len` bytes, or `None` if the ring is full. `credit` fetches the consumer's
-    /// latest, and is only called when the room already known is not enough.
+    /// Returns space for `len` bytes, or `None` if the ring is full. `credit` fetches the
+    /// consumer's latest credit, and is called only if the space known to be free is too small.
     ///
     /// # Panics
     /// If `len` exceeds [`Geometry::max_fragment`].
@@ -64,17 +66,17 @@ impl<S: Publish> Producer<S> {
             }
         }
         self.reserved = len as u32;
-        // SAFETY: `place` stays inside the image, and the consumer has given these bytes back.
-        Some(unsafe { slice::from_raw_parts_mut(self.image.add(offset as usize).as_ptr(), len) })
+        // SAFETY: `place` stays inside the buffer, and the consumer has given these bytes back.
+        Some(unsafe { slice::from_raw_parts_mut(self.buffer.add(offset as usize).as_ptr(), len) })
     }
 
-    /// Publishes the fragment last reserved, and says which bytes of the image it took.
+    /// Publishes the fragment last reserved, and returns the bytes of the buffer that it occupies.
     #[inline]
     pub fn publish(&mut self) -> Extent {
         let (at, len) = (self.sent, self.reserved);
-        let header = Header::new(lap::<S>(self.geometry, self.key, at), len);
-        // SAFETY: the geometry gave the offset, and the image outlives `self`.
-        let cell = unsafe { Cell::at(self.image, self.geometry.cell(at)) };
+        let header = CellHeader::new(phase::<S>(self.geometry, self.key, at), len);
+        // SAFETY: the geometry gave the offset, and the buffer outlives `self`.
+        let cell = unsafe { Cell::at(self.buffer, self.geometry.cell(at)) };
         if S::CHECKSUM {
             if len > INLINE_BYTES {
                 cell.body_sum().store(checksum(self.key, self.bytes(at, len)), Ordering::Relaxed);
@@ -86,7 +88,7 @@ impl<S: Publish> Producer<S> {
         self.geometry.extent(at, len)
     }
 
-    /// Frees the room that `credit` gives back. A torn or outdated one changes nothing.
+    /// Frees the space that `credit` returns. A torn or outdated credit changes nothing.
     pub fn accept(&mut self, credit: Credit) {
         let Some(taken) = credit.position(self.sent) else { return };
         let (now, before) = (self.sent.since(taken), self.sent.since(self.freed));
@@ -102,33 +104,34 @@ impl<S: Publish> Producer<S> {
 
     fn bytes(&self, at: Position, len: u32) -> &[u8] {
         let (offset, _) = self.geometry.place(at, len);
-        // SAFETY: `place` stays inside the image, which only this producer writes.
-        unsafe { slice::from_raw_parts(self.image.add(offset as usize).as_ptr(), len as usize) }
+        // SAFETY: `place` stays inside the buffer, which only this producer writes.
+        unsafe { slice::from_raw_parts(self.buffer.add(offset as usize).as_ptr(), len as usize) }
     }
 }
 
 impl Producer<Checksummed> {
-    /// Seals an empty ring's fragments with `key`: see [`Consumer::with_key`](super::Consumer::with_key).
+    /// Checksums an empty ring's fragments with `key`: see [`with_key`](super::Consumer::with_key).
     #[must_use]
     pub fn with_key(self, key: u32) -> Self {
-        Self { key: mixed(key), ..self }
+        Self { key: hash_key(key), ..self }
     }
 
-    /// The place of the oldest fragment that no credit has covered.
+    /// The position of the oldest fragment that no credit has covered.
     pub fn oldest(&self) -> Cursor {
         Cursor(self.freed)
     }
 
-    /// The fragment at `cursor`, or the oldest if a credit has covered that one: the bytes of the
-    /// image that it takes, its contents, and the place of the next. `None` at the end.
+    /// For retransmission: the extent and contents of the fragment at the cursor, and the position
+    /// of the next. Skips ahead over fragments that a credit has covered. `None` at the end.
     #[inline]
     pub fn revisit(&self, Cursor(at): Cursor) -> Option<(Extent, &[u8], Cursor)> {
         let at = if self.sent.since(at).0 <= self.outstanding() { at } else { self.freed };
         (at.cells != self.sent.cells).then(|| {
-            // SAFETY: the geometry gave the offset, and the image outlives `self`.
-            let cell = unsafe { Cell::at(self.image, self.geometry.cell(at)) };
-            let len =
-                Header(cell.header.load(Ordering::Relaxed)).len().min(self.geometry.max_fragment());
+            // SAFETY: the geometry gave the offset, and the buffer outlives `self`.
+            let cell = unsafe { Cell::at(self.buffer, self.geometry.cell(at)) };
+            let len = CellHeader(cell.header.load(Ordering::Relaxed))
+                .len()
+                .min(self.geometry.max_fragment());
             (
                 self.geometry.extent(at, len),
                 self.bytes(at, len),

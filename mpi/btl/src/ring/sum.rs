@@ -7,7 +7,7 @@ const MULTIPLIER: u32 = 0x9E37_91F5;
 
 const SEED: u32 = 0x6B32_6D70;
 
-/// A checksum in the making: the words so far, as a polynomial modulo that prime.
+/// A running checksum: the words so far, as a polynomial modulo that prime.
 ///
 /// It multiplies with carry, which is one `umaal` for each word on an A15. Without the carry, a
 /// wrong top byte would change only eight bits, and a wrong byte in the next word could undo that.
@@ -42,7 +42,7 @@ pub fn checksum(key: u32, bytes: &[u8]) -> u32 {
     sum_of(key, words, |&word| u32::from_le_bytes(word), odd)
 }
 
-/// The same of the first `len` bytes of `words`, which another master may be writing.
+/// The checksum of the first `len` bytes of `words`, which a DMA engine may still be writing.
 pub(super) fn checksum_in_flight(key: u32, words: &[AtomicU32], len: usize) -> u32 {
     let load = |word: &AtomicU32| u32::from_le(word.load(Ordering::Relaxed));
     let (whole, last) = words.split_at(len / 4);
@@ -50,7 +50,7 @@ pub(super) fn checksum_in_flight(key: u32, words: &[AtomicU32], len: usize) -> u
     sum_of(key, whole, load, &last[..len % 4])
 }
 
-/// It runs in eight lanes, so that the multiplications overlap.
+/// Sums in eight lanes, so that the multiplications overlap.
 #[inline(always)]
 fn sum_of<W>(key: u32, words: &[W], load: impl Fn(&W) -> u32, odd: &[u8]) -> u32 {
     let (rows, rest) = words.as_chunks::<8>();

@@ -68,7 +68,7 @@ impl Dma {
         }
         let (mpi, me) = (comm.mpi(), comm.rank() as usize);
         let own = mpi.with_engine(|engine| {
-            let region = engine.windows()?.open(base?, parts[me].size as usize)?;
+            let region = engine.windows()?.open_window(base?, parts[me].size as usize)?;
             engine.dma_windows += 1;
             Some(region)
         });
@@ -85,9 +85,10 @@ impl Dma {
         let others = comm.group().members().iter().zip(&infos).zip(parts);
         let targets = others.map(|((&peer, &DmaInfo { region, .. }), part)| {
             if peer != mpi.me() && mpi.node_of(peer) == mpi.node_of(mpi.me()) {
-                part.base = engine.windows()?.map(&region).map(NonNull::as_ptr);
+                part.base = engine.windows()?.map_window(&region).map(NonNull::as_ptr);
             }
-            Some((region, engine.windows_of(peer)?.proof(peer)?)).filter(|_| region != CLOSED)
+            Some((region, engine.windows_of(peer)?.completion_mode(peer)?))
+                .filter(|_| region != CLOSED)
         });
         dma.targets = targets.collect();
         drop(engine);
@@ -107,7 +108,7 @@ impl Dma {
                 && matches!(self.target(rank), Some((_, CompletionMode::TargetAcks)))
             {
                 self.mpi.wait_on_engine(|engine| {
-                    engine.windows_of(peer).is_none_or(|it| it.prepare(peer)).then_some(())
+                    engine.windows_of(peer).is_none_or(|it| it.prepare_stores(peer)).then_some(())
                 })?;
             }
         }
@@ -124,7 +125,11 @@ impl Dma {
 impl Drop for Dma {
     fn drop(&mut self) {
         let mut engine = self.mpi.engine();
-        engine.windows().filter(|_| self.is_open).into_iter().for_each(|windows| windows.close());
+        engine
+            .windows()
+            .filter(|_| self.is_open)
+            .into_iter()
+            .for_each(|windows| windows.close_window());
         engine.dma_windows -= usize::from(self.is_open);
         self.memory.map(|memory| engine.free(memory));
     }
@@ -185,7 +190,7 @@ impl Window {
     pub(super) fn await_stores(&self, rank: usize, ticket: u64) -> Result<()> {
         let peer = self.peer(rank);
         let has_landed = |engine: &mut Engine| match engine.windows_of(peer) {
-            Some(windows) => windows.has_landed(peer, ticket).then_some(Ok(())),
+            Some(windows) => windows.is_complete(peer, ticket).then_some(Ok(())),
             None => Some(engine.check_reachable(peer)),
         };
         self.comm.mpi().wait_on_engine(has_landed)?

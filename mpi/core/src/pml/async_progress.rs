@@ -227,7 +227,7 @@ enum Step {
 }
 
 impl Step {
-    fn after(progress: Result<bool>, engine: &Engine) -> Self {
+    fn after(progress: Result<bool>, engine: &mut Engine) -> Self {
         match progress {
             Ok(true) => Self::Busy,
             Ok(false) => Self::Idle { sleep_limit: engine.sleep_limit() },

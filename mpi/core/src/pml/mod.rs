@@ -161,7 +161,7 @@ impl Engine {
             sends: 0,
         };
         Self {
-            has_lossy_link: btls.iter().any(|btl| btl.is_lossy()),
+            has_lossy_link: routes.ranks.iter().flat_map(|it| &it.route).any(|it| it.attr.is_lossy),
             btls,
             protocol,
             device: Default::default(),

@@ -108,12 +108,12 @@ pub struct PeerState {
 impl PeerState {
     /// A peer for which this rank holds `own_budget` bytes of unexpected messages.
     pub fn new(route: Option<&Route>, own_budget: u32) -> Self {
-        let Some(&Route { index, reach, budget, .. }) = route else { return Self::unreachable() };
-        let eager_limit = reach.eager_limit.min(budget as usize / 2);
+        let Some(&Route { index, attr, budget, .. }) = route else { return Self::unreachable() };
+        let eager_limit = attr.eager_limit.min(budget as usize / 2);
         Self {
             btl: index,
-            max_fragment: reach.max_fragment,
-            max_single: eager_limit.min(reach.max_fragment - size_of::<MatchHeader>()),
+            max_fragment: attr.max_fragment,
+            max_single: eager_limit.min(attr.max_fragment - size_of::<MatchHeader>()),
             eager_limit,
             budget,
             credit: budget,

@@ -52,9 +52,11 @@ impl Engine {
         self.check_running()?;
         self.stop_on_error(|engine| {
             for index in 0..engine.btls.len() {
-                engine.btls[index].mend().or_else(|error| engine.on_link_error(index, error))?;
+                engine.btls[index]
+                    .retransmit()
+                    .or_else(|error| engine.on_link_error(index, error))?;
             }
-            Ok(engine.btls.iter().all(|btl| btl.is_settled()))
+            Ok(engine.btls.iter_mut().all(|btl| btl.is_acknowledged()))
         })
     }
 
@@ -75,7 +77,7 @@ impl Engine {
         let mut busy = false;
         for (index, btl) in self.btls.iter_mut().enumerate() {
             for _ in 0..BATCH {
-                let fragment = match btl.peek_with(&mut self.protocol) {
+                let fragment = match btl.peek(&mut self.protocol) {
                     Ok(Some(fragment)) => fragment,
                     Ok(None) => break,
                     Err(error) => return self.on_link_error(index, error).map(|()| true),
@@ -105,14 +107,20 @@ impl Engine {
     }
 
     /// How long the rank may sleep before some BTL or its device needs polling.
-    pub(super) fn sleep_limit(&self) -> Option<Duration> {
-        self.btls.iter().filter_map(|btl| btl.sleep_limit()).chain(self.device.sleep_limit).min()
+    pub(super) fn sleep_limit(&mut self) -> Option<Duration> {
+        self.btls
+            .iter_mut()
+            .filter_map(|btl| btl.sleep_limit())
+            .chain(self.device.sleep_limit)
+            .min()
     }
 
     /// Whether every BTL has got all that it was given onto the wire.
-    pub(super) fn is_drained(&self) -> bool {
+    pub(super) fn is_drained(&mut self) -> bool {
         let mut peers = (0..).map(Peer).zip(&self.protocol.peers.states);
-        peers.all(|(peer, state)| self.btls.get(state.btl).is_none_or(|btl| btl.is_drained(peer)))
+        peers.all(|(peer, state)| {
+            self.btls.get_mut(state.btl).is_none_or(|btl| btl.is_drained(peer))
+        })
     }
 
     /// Wakes those of `peers` that sleep, after a store to memory that they share with this rank.

@@ -5,7 +5,7 @@
 //!   can_put?     |-------- RTS (can put) -------->|  match
 //!                |<------- CTS (remote key) ------|  expose the buffer
 //!   put, put ... |========== the bytes ==========>|  (its CPU does nothing)
-//!                |-------------- FIN ------------>|  retire the key
+//!                |-------------- FIN ------------>|  unexpose the buffer
 //!   complete     |<----------- FIN_ACK -----------|  complete
 //! ```
 //!
@@ -18,7 +18,7 @@
 
 use core::ptr::NonNull;
 
-use k2mpi_btl::{Btl, Direct, Peer, RemoteKey, Windows};
+use k2mpi_btl::{Btl, Peer, Rdma, RemoteKey};
 
 use super::fragment::FragmentWriter;
 use super::peers::Outgoing;
@@ -31,7 +31,7 @@ use crate::{Buffer, Completion, Result};
 impl Engine {
     /// Memory that a BTL can move by RDMA (`MPI_Alloc_mem`), if any has such to spare.
     pub fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
-        self.btls.iter_mut().find_map(|btl| btl.direct()?.allocate(len))
+        self.btls.iter_mut().find_map(|btl| btl.rdma()?.allocate(len))
     }
 
     /// Frees `memory` if it came from [`Engine::allocate`], and says whether it did.
@@ -40,19 +40,19 @@ impl Engine {
     }
 
     /// The BTLs that move bytes with a DMA engine, and so need registered memory.
-    pub fn dma_transports(&mut self) -> impl Iterator<Item = &mut dyn Direct> {
-        let all = self.btls.iter_mut().filter_map(|btl| btl.direct());
+    pub fn dma_transports(&mut self) -> impl Iterator<Item = &mut dyn Rdma> {
+        let all = self.btls.iter_mut().filter_map(|btl| btl.rdma());
         all.filter_map(|it| it.is_dma().then_some(it))
     }
 
     /// The BTL that can open this rank's windows to RDMA, if one can.
-    pub(crate) fn windows(&mut self) -> Option<&mut dyn Windows> {
-        self.btls.iter_mut().find_map(|btl| btl.windows())
+    pub(crate) fn windows(&mut self) -> Option<&mut dyn Rdma> {
+        self.dma_transports().next()
     }
 
     /// The BTL to `peer`, if it can put into windows and the engine has not stopped.
-    pub(crate) fn windows_of(&mut self, peer: Peer) -> Option<&mut dyn Windows> {
-        self.btls.get_mut(self.protocol.peers[peer].btl)?.windows()
+    pub(crate) fn windows_of(&mut self, peer: Peer) -> Option<&mut dyn Rdma> {
+        self.btls.get_mut(self.protocol.peers[peer].btl)?.rdma()
     }
 }
 
@@ -60,7 +60,7 @@ impl FragmentWriter<'_> {
     /// Whether the BTL can put `buffer`, and finds it long enough to be worth it.
     pub fn can_put(&mut self, buffer: &Buffer) -> bool {
         let to = self.to;
-        self.btl.direct().is_some_and(|btl| buffer.blocks().is_some_and(|it| btl.can_put(to, it)))
+        self.btl.rdma().is_some_and(|btl| buffer.blocks().is_some_and(|it| btl.can_put(to, it)))
     }
 }
 
@@ -74,7 +74,7 @@ impl SendRequest {
         receive: RequestId,
         rkey: &RemoteKey,
     ) -> Result<bool> {
-        let (source, direct) = (self.buffer.blocks(), writer.btl.direct());
+        let (source, direct) = (self.buffer.blocks(), writer.btl.rdma());
         let (source, direct) = source.zip(direct).ok_or_else(|| garbled(writer.to))?;
         let (last, next) = loop {
             if self.sent >= self.buffer.size() {
@@ -82,11 +82,14 @@ impl SendRequest {
             }
             // SAFETY: the buffer is this send's until it completes, which is at the FIN_ACK.
             match unsafe { direct.put(writer.to, source, rkey, self.sent) }? {
-                0 if direct.declines(writer.to) => {
+                0 if direct.has_declined(writer.to) => {
                     break (Control::PutDeclined { send, receive }, Handshake::AwaitingCts);
                 }
                 0 => return Ok(false),
-                taken => (self.sent, writer.has_sent) = (self.sent + taken, true),
+                taken => {
+                    (self.sent, writer.has_sent) = (self.sent + taken, true);
+                    writer.tally.inspect(|tally| super::stats::count_put(tally, writer.to, taken));
+                }
             }
         };
         let is_sent = writer.send_control(last)?;
@@ -115,7 +118,7 @@ impl Protocol {
             }
             // SAFETY: the buffer is this receive's until it completes, which is after the FIN or
             // the loss of the peer. Any other failure meanwhile aborts the job.
-            unsafe { writer.btl.direct()?.expose(writer.to, target) }
+            unsafe { writer.btl.rdma()?.expose(writer.to, target) }
         });
         receive.is_exposed = rkey.is_some();
         Ok(Control::Cts { send, receive: id, rkey })
@@ -176,8 +179,8 @@ impl Protocol {
 impl RecvRequest {
     /// Closes the buffer to puts by `from`, and lets the CPU see what has landed.
     pub(super) fn retire_key(&self, btl: &mut dyn Btl, from: Peer) {
-        if let Some((direct, target)) = btl.direct().zip(self.buffer.blocks()) {
-            direct.retire(from, target);
+        if let Some((direct, target)) = btl.rdma().zip(self.buffer.blocks()) {
+            direct.unexpose(from, target);
         }
     }
 }

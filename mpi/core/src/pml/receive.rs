@@ -309,7 +309,7 @@ impl Protocol {
 /// Lets a stream BTL, such as tcp, read a data packet straight into the receive buffer. The receive
 /// still completes in `on_data`, with what is left of its last fragment.
 impl Sink for Protocol {
-    fn room(&mut self, from: Peer, header: &DataHeader) -> Option<&mut [u8]> {
+    fn buffer(&mut self, from: Peer, header: &DataHeader) -> Option<&mut [u8]> {
         let RecvRequest { buffer, received, size, .. } = self.named_receive(from, header)?;
         let due = usize::try_from(*received).ok()?..usize::try_from(*size).ok()?;
         // SAFETY: the buffer is lent to this receive.

@@ -17,7 +17,7 @@ pub struct Route {
     /// The name of the BTL in use.
     pub btl: &'static str,
     /// That BTL's limits and nominal speed towards the peer.
-    pub reach: BtlAttr,
+    pub attr: BtlAttr,
     /// The nominal latency of a short message, by which process topologies are laid out.
     pub distance: Duration,
     /// The slower BTLs that also reach the peer.
@@ -35,23 +35,21 @@ impl Route {
     pub fn select(btls: &mut [Box<dyn Btl>], peer: Peer, blob: &ModexBlob) -> Result<Option<Self>> {
         let candidates = btls.iter().enumerate().filter_map(|(index, btl)| {
             let address = blob.address(btl.name())?;
-            Some((btl.reach(address)?, btl.name(), index, address))
+            Some((btl.query(address)?, btl.name(), index, address))
         });
         let candidates: Vec<_> = candidates.collect();
-        let (index, reach, distance) =
-            match candidates.iter().min_by_key(|&&(reach, name, ..)| (reach.latency, name)) {
-                Some(&(reach, _, index, address)) => {
-                    btls[index].connect(peer, address)?;
-                    (index, reach, btls[index].distance(address))
-                }
-                None => match (0..btls.len()).find_map(|it| Some((it, btls[it].detour(peer)?))) {
-                    Some((index, reach)) => (index, reach, None),
-                    None => return Ok(None),
-                },
-            };
-        let (btl, distance) = (btls[index].name_towards(peer), distance.unwrap_or(reach.latency));
+        let best = candidates.iter().min_by_key(|&&(attr, name, ..)| (attr.latency, name));
+        let selected = match best {
+            Some(&(attr, _, index, address)) => {
+                btls[index].connect(peer, address)?;
+                Some((index, attr))
+            }
+            None => (0..btls.len()).find_map(|it| Some((it, btls[it].connect_relayed(peer)?))),
+        };
+        let Some((index, attr)) = selected else { return Ok(None) };
+        let (btl, distance) = (attr.name, attr.distance.unwrap_or(attr.latency));
         let others = candidates.iter().filter(|it| it.2 != index).map(|it| it.1).collect();
-        Ok(Some(Self { btl, reach, distance, others, index, budget: blob.budget }))
+        Ok(Some(Self { btl, attr, distance, others, index, budget: blob.budget }))
     }
 }
 

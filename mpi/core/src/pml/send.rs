@@ -146,7 +146,13 @@ impl Engine {
         while let Some(&to) = self.protocol.peers.backlog.get(next) {
             let peer = &self.protocol.peers[to];
             let (btl, max_fragment) = (&mut *self.btls[peer.btl], peer.max_fragment);
-            let mut writer = FragmentWriter { btl, to, max_fragment, has_sent: false };
+            let mut writer = FragmentWriter {
+                btl,
+                to,
+                max_fragment,
+                has_sent: false,
+                tally: self.tally.as_ref(),
+            };
             if self.protocol.flush_peer(&mut writer)? {
                 self.protocol.peers[to].in_backlog = false;
                 self.protocol.peers.backlog.swap_remove(next);
@@ -275,7 +281,7 @@ impl Protocol {
 
     /// Completes a send whose last byte the BTL has taken. If the BTL still needs polling to get that
     /// out, the send waits, since the program might make no further call.
-    fn complete_when_drained(&mut self, writer: &FragmentWriter<'_>, id: RequestId) {
+    fn complete_when_drained(&mut self, writer: &mut FragmentWriter<'_>, id: RequestId) {
         if writer.btl.is_drained(writer.to) {
             self.complete_send(id, Completion::default());
         } else if let Some(send) = self.requests.send(id) {

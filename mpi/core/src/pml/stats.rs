@@ -5,12 +5,9 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::mem;
-use core::ptr::NonNull;
-use core::time::Duration;
 
 use k2mpi_btl::{
-    Btl, BtlAttr, DataHeader, Direct, Fragment, LinkError, MatchHeader, Peer, RemoteKey, Sink,
-    StridedBuffer, Windows,
+    Btl, BtlAttr, Capabilities, DataHeader, FastPath, Fragment, LinkError, MatchHeader, Peer, Sink,
 };
 
 use crate::{Lock, Mpi};
@@ -51,7 +48,7 @@ impl Mpi {
             engine.btls = mem::take(&mut engine.btls).into_iter().map(wrap).collect();
             tally
         });
-        engine.btls.iter().for_each(|btl| collect_resends(tally, &**btl));
+        engine.btls.iter_mut().for_each(|btl| collect_resends(tally, &mut **btl));
         let all = tally.lock().clone();
         let all = (0..).map(Peer).zip(all.into_iter().map(|account| account.traffic));
         all.filter(|(_, traffic)| *traffic != PeerStats::default()).collect()
@@ -66,7 +63,13 @@ pub(super) fn metered(inner: Box<dyn Btl>, tally: Option<&Tally>) -> Box<dyn Btl
     }
 }
 
-fn collect_resends(tally: &Tally, btl: &dyn Btl) {
+/// Counts bytes put by RDMA, which do not pass through the wrapper.
+#[cold]
+pub(super) fn count_put(tally: &Tally, to: Peer, len: usize) {
+    note(tally, to, |it| it.traffic.bytes_direct += len as u64);
+}
+
+fn collect_resends(tally: &Tally, btl: &mut dyn Btl) {
     for (peer, Account { traffic, .. }) in (0..).map(Peer).zip(tally.lock().iter_mut()) {
         traffic.resends = traffic.resends.max(btl.resends(peer));
     }
@@ -104,44 +107,27 @@ struct Metered {
 
 impl Drop for Metered {
     fn drop(&mut self) {
-        collect_resends(&self.tally, &*self.inner);
+        collect_resends(&self.tally, &mut *self.inner);
     }
 }
 
-/// Defines methods that only call those of `$inner`.
-macro_rules! forward {
-    ($self:ident $inner:expr; $(
-        fn $name:ident($this:ty $(, $argument:ident: $type:ty)*) $(-> $result:ty)?;
-    )*) => {$(
-        fn $name($self: $this $(, $argument: $type)*) $(-> $result)? {
-            $inner.$name($($argument),*)
-        }
-    )*};
-}
-
-// A method left to its default would change what a metered rank does.
+// The default `send` would hide the inner BTL's own.
 #[deny(clippy::missing_trait_methods)]
 impl Btl for Metered {
-    forward! {
-        self self.inner;
-        fn name(&Self) -> &'static str;
-        fn name_towards(&Self, peer: Peer) -> &'static str;
-        fn address(&Self) -> Vec<u8>;
-        fn reach(&Self, address: &[u8]) -> Option<BtlAttr>;
-        fn distance(&Self, address: &[u8]) -> Option<Duration>;
-        fn connect(&mut Self, peer: Peer, address: &[u8]) -> Result<(), LinkError>;
-        fn detour(&mut Self, peer: Peer) -> Option<BtlAttr>;
-        fn fragment_limit(&mut Self, to: Peer) -> usize;
-        fn commit(&mut Self, to: Peer) -> Result<(), LinkError>;
-        fn release(&mut Self) -> Result<(), LinkError>;
-        fn windows(&mut Self) -> Option<&mut dyn Windows>;
-        fn wake(&mut Self, peer: Peer) -> bool;
-        fn is_drained(&Self, to: Peer) -> bool;
-        fn is_lossy(&Self) -> bool;
-        fn is_settled(&Self) -> bool;
-        fn mend(&mut Self) -> Result<(), LinkError>;
-        fn sleep_limit(&Self) -> Option<Duration>;
-        fn resends(&Self, to: Peer) -> u64;
+    fn name(&self) -> &'static str {
+        self.inner.name()
+    }
+
+    fn address(&self) -> Vec<u8> {
+        self.inner.address()
+    }
+
+    fn query(&self, address: &[u8]) -> Option<BtlAttr> {
+        self.inner.query(address)
+    }
+
+    fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError> {
+        self.inner.connect(peer, address)
     }
 
     fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError> {
@@ -150,21 +136,27 @@ impl Btl for Metered {
         Ok(room)
     }
 
+    fn commit(&mut self, to: Peer) -> Result<(), LinkError> {
+        self.inner.commit(to)
+    }
+
     fn send(&mut self, to: Peer, header: &[u8], payload: &[u8]) -> Result<bool, LinkError> {
         let (is_sent, len) = (self.inner.send(to, header, payload)?, header.len() + payload.len());
         note(&self.tally, to, |it| if is_sent { it.send(len) } else { it.stall() });
         Ok(is_sent)
     }
 
-    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
-        self.peek_with(&mut ())
-    }
-
-    fn peek_with(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
+    fn peek(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
         let count = |it: &Fragment| note(&self.tally, it.from, |from| from.receive(it.bytes.len()));
-        Ok(self.inner.peek_with(&mut MeteredSink { sink, tally: &self.tally })?.inspect(count))
+        Ok(self.inner.peek(&mut MeteredSink { sink, tally: &self.tally })?.inspect(count))
     }
 
+    fn release(&mut self) -> Result<(), LinkError> {
+        self.inner.release()
+    }
+}
+
+impl FastPath for Metered {
     fn sendi(&mut self, to: Peer, label: &MatchHeader, payload: &[u8]) -> bool {
         let is_sent = self.inner.sendi(to, label, payload);
         if is_sent {
@@ -184,10 +176,11 @@ impl Btl for Metered {
         note(&self.tally, from, |it| it.receive(label.len() + len));
         Some(len)
     }
+}
 
-    fn direct(&mut self) -> Option<&mut dyn Direct> {
-        self.inner.direct()?;
-        Some(self)
+impl Capabilities for Metered {
+    fn inner(&mut self) -> Option<&mut dyn Btl> {
+        Some(&mut *self.inner)
     }
 }
 
@@ -197,54 +190,12 @@ struct MeteredSink<'a> {
 }
 
 impl Sink for MeteredSink<'_> {
-    fn room(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
-        self.sink.room(from, docket)
+    fn buffer(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
+        self.sink.buffer(from, docket)
     }
 
     fn advance(&mut self, from: Peer, docket: &DataHeader, len: usize) {
         note(self.tally, from, |it| it.traffic.bytes_received += len as u64);
         self.sink.advance(from, docket, len);
-    }
-}
-
-fn engine_of(btl: &mut Box<dyn Btl>) -> &mut dyn Direct {
-    btl.direct().expect("only a BTL that has one is lent as one")
-}
-
-#[deny(clippy::missing_trait_methods)]
-impl Direct for Metered {
-    forward! {
-        self engine_of(&mut self.inner);
-        fn is_dma(&mut Self) -> bool;
-        fn allocate(&mut Self, len: usize) -> Option<NonNull<u8>>;
-        fn free(&mut Self, memory: NonNull<u8>) -> bool;
-        fn can_put(&mut Self, to: Peer, source: StridedBuffer) -> bool;
-        fn declines(&mut Self, to: Peer) -> bool;
-        fn retire(&mut Self, from: Peer, target: StridedBuffer);
-        fn deregister(&mut Self, start: NonNull<u8>);
-        fn traffic(&mut Self) -> k2mpi_btl::RdmaCounters;
-    }
-
-    unsafe fn register(&mut self, start: NonNull<u8>, len: u32, bus: u32) {
-        // SAFETY: passed on to the caller.
-        unsafe { engine_of(&mut self.inner).register(start, len, bus) }
-    }
-
-    unsafe fn expose(&mut self, from: Peer, target: StridedBuffer) -> Option<RemoteKey> {
-        // SAFETY: passed on to the caller.
-        unsafe { engine_of(&mut self.inner).expose(from, target) }
-    }
-
-    unsafe fn put(
-        &mut self,
-        to: Peer,
-        source: StridedBuffer,
-        target: &RemoteKey,
-        offset: usize,
-    ) -> Result<usize, LinkError> {
-        // SAFETY: passed on to the caller.
-        let taken = unsafe { engine_of(&mut self.inner).put(to, source, target, offset) }?;
-        note(&self.tally, to, |it| it.traffic.bytes_direct += taken as u64);
-        Ok(taken)
     }
 }

@@ -8,8 +8,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use k2mpi_btl::{
-    Btl, BtlAttr, Direct, Fragment, LinkError, Loopback, MIN_FRAGMENT, MatchHeader, RemoteKey,
-    StridedBuffer,
+    Btl, BtlAttr, Capabilities, FastPath, Fragment, LinkError, Loopback, MIN_FRAGMENT, MatchHeader,
+    Rdma, RemoteKey, Sink, StridedBuffer,
 };
 use k2mpi_core::{
     Buffer, Comm, Config, Identity, Mpi, NodeMemory, Peer, ProgressThread, Result, Runtime,
@@ -210,15 +210,17 @@ impl Btl for Wire {
         vec![self.me.0 as u8]
     }
 
-    fn reach(&self, address: &[u8]) -> Option<BtlAttr> {
+    fn query(&self, address: &[u8]) -> Option<BtlAttr> {
         let (me, other) = (self.me.0, u32::from(address[0]));
         (self.apart != Some([me.min(other), me.max(other)])).then_some(BtlAttr {
+            name: self.name(),
             latency: Duration::from_micros(
                 if self.wires.node_of(me) == self.wires.node_of(other) { 1 } else { 2 },
             ),
             bandwidth: 1,
             max_fragment: MIN_FRAGMENT,
             eager_limit: EAGER_LIMIT,
+            ..BtlAttr::default()
         })
     }
 
@@ -243,7 +245,7 @@ impl Btl for Wire {
         Ok(())
     }
 
-    fn peek(&mut self) -> std::result::Result<Option<Fragment<'_>>, LinkError> {
+    fn peek(&mut self, _: &mut dyn Sink) -> std::result::Result<Option<Fragment<'_>>, LinkError> {
         if self.wires.broken.load(Ordering::SeqCst) {
             return Err(LinkError::new("the wire is cut"));
         }
@@ -266,12 +268,16 @@ impl Btl for Wire {
         self.wires.inboxes[self.me.index()].lock().unwrap().pop_front();
         Ok(())
     }
+}
 
+impl FastPath for Wire {
     fn try_receive(&mut self, _: Peer, _: &MatchHeader, _: &mut [u8], _: u32) -> Option<usize> {
         self.wires.flooded.load(Ordering::SeqCst).then_some(0)
     }
+}
 
-    fn direct(&mut self) -> Option<&mut dyn Direct> {
+impl Capabilities for Wire {
+    fn rdma(&mut self) -> Option<&mut dyn Rdma> {
         self.direct.then_some(self)
     }
 
@@ -280,20 +286,12 @@ impl Btl for Wire {
         peer != self.me && self.wires.node_of(peer.0) == self.wires.node_of(self.me.0)
     }
 
-    fn sleep_limit(&self) -> Option<Duration> {
+    fn sleep_limit(&mut self) -> Option<Duration> {
         Some(Duration::from_micros(50))
     }
 }
 
-impl Direct for Wire {
-    fn allocate(&mut self, _: usize) -> Option<NonNull<u8>> {
-        None
-    }
-
-    fn free(&mut self, _: NonNull<u8>) -> bool {
-        false
-    }
-
+impl Rdma for Wire {
     fn can_put(&mut self, _: Peer, source: StridedBuffer) -> bool {
         source.len * source.count > EAGER_LIMIT
     }
@@ -327,7 +325,7 @@ impl Direct for Wire {
         Ok(taken)
     }
 
-    fn retire(&mut self, _: Peer, _: StridedBuffer) {}
+    fn unexpose(&mut self, _: Peer, _: StridedBuffer) {}
 }
 
 #[repr(align(128))]

@@ -11,7 +11,9 @@ use core::cell::Cell;
 use core::time::Duration;
 
 use k2mpi_btl::ring::checksum;
-use k2mpi_btl::{Btl, BtlAttr, Direct, Fragment, LinkError, MatchHeader, Peer, Windows};
+use k2mpi_btl::{
+    Btl, BtlAttr, Capabilities, FastPath, Fragment, LinkError, MatchHeader, Peer, Rdma, Sink,
+};
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::plan::NodePlan;
@@ -168,28 +170,26 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         self.config.name()
     }
 
-    fn name_towards(&self, peer: Peer) -> &'static str {
-        let Ok(index) = self.index_of(peer) else { return self.name() };
-        let routes = || self.endpoints[index].rails.iter().map(|rail| rail.path.route);
-        let hlink = routes().any(|it| matches!(it, Route::Window { .. } | Route::Relay { .. }));
-        let srio = routes().any(|it| matches!(it, Route::Srio { .. }));
-        if hlink == srio { self.name() } else { Config { hlink, srio, ..Config::default() }.name() }
-    }
-
     fn address(&self) -> Vec<u8> {
         self.wireup.address.encode()
     }
 
-    fn reach(&self, address: &[u8]) -> Option<BtlAttr> {
+    fn query(&self, address: &[u8]) -> Option<BtlAttr> {
         let theirs = Address::decode(address)?;
         if theirs.header.fabric != self.wireup.address.header.fabric {
             return Some(Wireup::reach_of_other_plan());
         }
-        self.wireup.reach(&theirs, &self.wireup.rails(&theirs))
-    }
-
-    fn distance(&self, address: &[u8]) -> Option<Duration> {
-        self.wireup.rails(&Address::decode(address)?).iter().map(|rail| rail.path.latency()).min()
+        let rails = self.wireup.rails(&theirs);
+        let routes = || rails.iter().map(|rail| rail.path.route);
+        let hlink = routes().any(|it| matches!(it, Route::Window { .. } | Route::Relay { .. }));
+        let srio = routes().any(|it| matches!(it, Route::Srio { .. }));
+        let name = if hlink == srio {
+            self.name()
+        } else {
+            Config { hlink, srio, ..Config::default() }.name()
+        };
+        let distance = rails.iter().map(|rail| rail.path.latency()).min();
+        Some(BtlAttr { name, distance, is_lossy: true, ..self.wireup.reach(&theirs, &rails)? })
     }
 
     fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError> {
@@ -233,18 +233,6 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         Ok(())
     }
 
-    fn resends(&self, to: Peer) -> u64 {
-        let rails = self.index_of(to).map_or(&[][..], |index| &self.endpoints[index].rails);
-        rails.iter().map(|rail| u64::from(rail.error_epoch())).sum()
-    }
-
-    fn fragment_limit(&mut self, to: Peer) -> usize {
-        let Ok(index) = self.index_of(to) else { return usize::MAX };
-        let limit = self.endpoints[index].fragment_limit(&mut self.common);
-        self.update_backlog(index);
-        limit
-    }
-
     fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError> {
         let index = self.index_of(to)?;
         let ep = &mut self.endpoints[index];
@@ -269,7 +257,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         Ok(())
     }
 
-    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
+    fn peek(&mut self, _: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
         self.progress()?;
         let first = self.current + usize::from(self.burst >= BURST);
         for index in (first..self.endpoints.len()).chain(0..first.min(self.endpoints.len())) {
@@ -294,7 +282,9 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         self.update_backlog(self.current);
         Ok(())
     }
+}
 
+impl<B: Bus + Send> FastPath for Fabric<B> {
     fn sendi(&mut self, to: Peer, label: &MatchHeader, payload: &[u8]) -> bool {
         self.fast_send(to, label, payload).is_some()
     }
@@ -308,34 +298,40 @@ impl<B: Bus + Send> Btl for Fabric<B> {
     ) -> Option<usize> {
         self.fast_receive(from, label, payload, polls)
     }
+}
 
-    fn direct(&mut self) -> Option<&mut dyn Direct> {
+impl<B: Bus + Send> Capabilities for Fabric<B> {
+    fn rdma(&mut self) -> Option<&mut dyn Rdma> {
         Some(self)
     }
 
-    fn windows(&mut self) -> Option<&mut dyn Windows> {
-        Some(self)
+    fn resends(&mut self, to: Peer) -> u64 {
+        let rails = self.index_of(to).map_or(&[][..], |index| &self.endpoints[index].rails);
+        rails.iter().map(|rail| u64::from(rail.error_epoch())).sum()
     }
 
-    fn is_drained(&self, to: Peer) -> bool {
+    fn fragment_limit(&mut self, to: Peer) -> usize {
+        let Ok(index) = self.index_of(to) else { return usize::MAX };
+        let limit = self.endpoints[index].fragment_limit(&mut self.common);
+        self.update_backlog(index);
+        limit
+    }
+
+    fn is_drained(&mut self, to: Peer) -> bool {
         let mut endpoints = self.backlog.iter().map(|&index| &self.endpoints[index]);
         endpoints.all(|ep| ep.peer != to || ep.is_drained())
     }
 
-    fn mend(&mut self) -> Result<(), LinkError> {
+    fn retransmit(&mut self) -> Result<(), LinkError> {
         self.has_slept.set(true);
         self.progress()
     }
 
-    fn is_lossy(&self) -> bool {
-        !self.endpoints.is_empty()
-    }
-
-    fn is_settled(&self) -> bool {
+    fn is_acknowledged(&mut self) -> bool {
         self.rdma.are_puts_delivered() && self.endpoints.iter().all(Endpoint::is_acked)
     }
 
-    fn sleep_limit(&self) -> Option<Duration> {
+    fn sleep_limit(&mut self) -> Option<Duration> {
         self.before_sleep()
     }
 }

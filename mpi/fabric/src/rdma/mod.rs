@@ -16,7 +16,10 @@ use alloc::vec::Vec;
 use core::cell::Cell;
 use core::ptr::NonNull;
 
-use k2mpi_btl::{Direct, LinkError, Peer, RdmaCounters, RemoteKey, StridedBuffer};
+use k2mpi_btl::{
+    CompletionMode, LinkError, Peer, PutSource, Rdma, RdmaCounters, RemoteKey, StoreStatus,
+    StridedBuffer, StridedRange,
+};
 use k2mpi_bus::{Bus, BusAddress, DmaHeap};
 use k2mpi_k2h::coherence::Coherence;
 use litemap::LiteMap;
@@ -25,6 +28,7 @@ use self::queue::Span;
 use self::writer::RdmaWriter;
 use crate::endpoint::Endpoint;
 use crate::path::{LEAST_RUN, Path, Route, Shape};
+use crate::wireup::FORMAT;
 use crate::{DmaMemory, Fabric};
 
 /// A rank's direct transfers, both ways. Peers are known by the places of their bonds.
@@ -154,7 +158,11 @@ impl<B: Bus + Send> Fabric<B> {
     }
 }
 
-impl<B: Bus + Send> Direct for Fabric<B> {
+impl<B: Bus + Send> Rdma for Fabric<B> {
+    fn is_dma(&self) -> bool {
+        true
+    }
+
     fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
         self.rdma.heap.allocate(len)
     }
@@ -172,7 +180,7 @@ impl<B: Bus + Send> Direct for Fabric<B> {
         self.rdma.registered.retain(|memory| memory.cpu() != start);
     }
 
-    fn traffic(&mut self) -> RdmaCounters {
+    fn counters(&self) -> RdmaCounters {
         self.rdma.traffic
     }
 
@@ -184,7 +192,7 @@ impl<B: Bus + Send> Direct for Fabric<B> {
         self.passes_self_test(index).unwrap_or(is_srio)
     }
 
-    fn declines(&mut self, to: Peer) -> bool {
+    fn has_declined(&mut self, to: Peer) -> bool {
         self.index_of(to).is_ok_and(|index| {
             self.endpoints[index].is_open()
                 && !self.rdma.has_message_for(index)
@@ -258,7 +266,7 @@ impl<B: Bus + Send> Direct for Fabric<B> {
         Ok(0)
     }
 
-    fn retire(&mut self, from: Peer, target: StridedBuffer) {
+    fn unexpose(&mut self, from: Peer, target: StridedBuffer) {
         let Some((index, shape, _)) = self.rdma_shape(from, target) else { return };
         let Some(buffers) = self.rdma.exposed.get_mut(&index) else { return };
         let found = buffers.iter().position(|it| it.shape == shape);
@@ -268,5 +276,62 @@ impl<B: Bus + Send> Direct for Fabric<B> {
         if buffers.is_empty() {
             self.rdma.exposed.remove(&index);
         }
+    }
+
+    fn open_window(&mut self, start: *mut u8, len: usize) -> Option<RemoteKey> {
+        let memory = self.in_heap(start, len.max(1))?;
+        // A program may read its window at any time, so there is no moment to invalidate it.
+        self.rdma.is_coherent.then(|| {
+            self.rdma.open_windows += 1;
+            Shape::run(memory.bus(), memory.size()).to_key(FORMAT)
+        })
+    }
+
+    fn close_window(&mut self) {
+        self.rdma.open_windows -= 1;
+    }
+
+    fn map_window(&self, window: &RemoteKey) -> Option<NonNull<u8>> {
+        let (engines, window) = (&self.common.engines, Shape::from_key(window, FORMAT)?);
+        let offset = window.start().0.checked_sub(engines.arena.bus().0)?;
+        engines
+            .arena
+            .slice(offset, window.bytes())
+            .filter(|_| !engines.bus.has_bounce_buffer())
+            .map(DmaMemory::cpu)
+    }
+
+    fn completion_mode(&self, to: Peer) -> Option<CompletionMode> {
+        let rails = &self.endpoints[self.index_of(to).ok()?].rails;
+        // Every rail must be able to push, so that any can stand in for another.
+        rails.iter().try_fold(CompletionMode::TargetAcks, |proof, rail| match rail.path.route {
+            Route::Window { .. } => {
+                self.common.engines.has_groups().then_some(CompletionMode::OriginPolls)
+            }
+            Route::Srio { .. } => Some(proof),
+            Route::Local | Route::Relay { .. } => None,
+        })
+    }
+
+    fn prepare_stores(&mut self, to: Peer) -> bool {
+        let index = self.index_of(to).ok().filter(|&index| self.endpoints[index].is_open());
+        index.is_none_or(|index| self.passes_self_test(index).is_some())
+    }
+
+    unsafe fn store(
+        &mut self,
+        to: Peer,
+        window: &RemoteKey,
+        range: StridedRange,
+        source: PutSource<'_>,
+        done: usize,
+    ) -> StoreStatus {
+        // SAFETY: the caller's promise.
+        unsafe { self.start_put(to, window, range, source, done) }
+    }
+
+    fn is_complete(&self, to: Peer, ticket: u64) -> bool {
+        let writer = self.index_of(to).ok().and_then(|index| self.rdma.writers.get(&index));
+        writer.and_then(|it| it.puts.front()).is_none_or(|oldest| oldest.ticket > ticket)
     }
 }

@@ -1,17 +1,16 @@
 //! Windows in DMA memory, which peers write with their own engines.
 
 use core::ops::Range;
-use core::ptr::NonNull;
 use core::slice;
 
 use k2mpi_btl::{
-    CompletionMode, Peer, PutSource, RdmaCounters, RemoteKey, StoreStatus, StridedRange, Windows,
+    CompletionMode, Peer, PutSource, Rdma, RdmaCounters, RemoteKey, StoreStatus, StridedRange,
 };
 use k2mpi_bus::{Bus, BusAddress};
 
 use super::queue::Span;
 use super::writer::{RdmaWriter, RmaPut};
-use crate::path::{Evidence, LEAST_RUN, Route, Shape};
+use crate::path::{Evidence, LEAST_RUN, Shape};
 use crate::rail::Rail;
 use crate::wireup::FORMAT;
 use crate::{DmaMemory, Fabric};
@@ -29,14 +28,14 @@ const MAX_PUTS: usize = 64;
 
 impl<B: Bus + Send> Fabric<B> {
     /// The `len` bytes at `start`, if they lie in this rank's share of DMA memory.
-    fn in_heap(&self, start: *const u8, len: usize) -> Option<DmaMemory> {
+    pub(super) fn in_heap(&self, start: *const u8, len: usize) -> Option<DmaMemory> {
         part_of(self.rdma.heap.memory(), start, len)
     }
 
     /// The shape of `patch`, if it lies in `window` and the engines can write it well.
     fn target_shape(&self, to: Peer, window: &RemoteKey, patch: StridedRange) -> Option<Shape> {
         let target = Shape::from_key(window, FORMAT)?.patch(patch)?;
-        let has_edma = self.proof(to)? == CompletionMode::OriginPolls;
+        let has_edma = self.completion_mode(to)? == CompletionMode::OriginPolls;
         let is_one_run = target.run_bytes() == target.bytes();
         (is_one_run || target.run_bytes() >= LEAST_RUN || has_edma && target.suits_edma())
             .then_some(target)
@@ -50,50 +49,9 @@ impl<B: Bus + Send> Fabric<B> {
         (source.read)(bytes.start as usize, room);
         self.in_heap(start.as_ptr(), bytes.len())
     }
-}
 
-impl<B: Bus + Send> Windows for Fabric<B> {
-    fn open(&mut self, start: *mut u8, len: usize) -> Option<RemoteKey> {
-        let memory = self.in_heap(start, len.max(1))?;
-        // A program may read its window at any time, so there is no moment to invalidate it.
-        self.rdma.is_coherent.then(|| {
-            self.rdma.open_windows += 1;
-            Shape::run(memory.bus(), memory.size()).to_key(FORMAT)
-        })
-    }
-
-    fn close(&mut self) {
-        self.rdma.open_windows -= 1;
-    }
-
-    fn map(&self, window: &RemoteKey) -> Option<NonNull<u8>> {
-        let (engines, window) = (&self.common.engines, Shape::from_key(window, FORMAT)?);
-        let offset = window.start().0.checked_sub(engines.arena.bus().0)?;
-        engines
-            .arena
-            .slice(offset, window.bytes())
-            .filter(|_| !engines.bus.has_bounce_buffer())
-            .map(DmaMemory::cpu)
-    }
-
-    fn proof(&self, to: Peer) -> Option<CompletionMode> {
-        let rails = &self.endpoints[self.index_of(to).ok()?].rails;
-        // Every rail must be able to push, so that any can stand in for another.
-        rails.iter().try_fold(CompletionMode::TargetAcks, |proof, rail| match rail.path.route {
-            Route::Window { .. } => {
-                self.common.engines.has_groups().then_some(CompletionMode::OriginPolls)
-            }
-            Route::Srio { .. } => Some(proof),
-            Route::Local | Route::Relay { .. } => None,
-        })
-    }
-
-    fn prepare(&mut self, to: Peer) -> bool {
-        let index = self.index_of(to).ok().filter(|&index| self.endpoints[index].is_open());
-        index.is_none_or(|index| self.passes_self_test(index).is_some())
-    }
-
-    unsafe fn store(
+    /// Starts a put into a window. It is unsafe as [`Rdma::store`] is.
+    pub(super) unsafe fn start_put(
         &mut self,
         to: Peer,
         window: &RemoteKey,
@@ -148,11 +106,6 @@ impl<B: Bus + Send> Windows for Fabric<B> {
         writer.add_put(put, span, ep);
         writer.send(ep, &mut self.common.engines);
         StoreStatus::Started { bytes: bytes.len(), ticket, is_lent: lent.is_some() }
-    }
-
-    fn has_landed(&self, to: Peer, ticket: u64) -> bool {
-        let writer = self.index_of(to).ok().and_then(|index| self.rdma.writers.get(&index));
-        writer.and_then(|it| it.puts.front()).is_none_or(|oldest| oldest.ticket > ticket)
     }
 }
 

@@ -115,12 +115,13 @@ impl Wireup {
             max_fragment: (room.min(own.fragment_bytes.min(theirs.fragment_bytes).get()) as usize)
                 .max(MIN_FRAGMENT),
             eager_limit: own.eager_limit.min(theirs.eager_limit).get() as usize,
+            ..BtlAttr::default()
         })
     }
 
     /// What to offer a rank that holds another plan, so that connecting to it can say so.
     pub fn reach_of_other_plan() -> BtlAttr {
-        BtlAttr { latency: LATENCY, bandwidth: 1, max_fragment: MIN_FRAGMENT, eager_limit: 0 }
+        BtlAttr { latency: LATENCY, max_fragment: MIN_FRAGMENT, ..BtlAttr::default() }
     }
 
     fn distant_rail(&self, theirs: &Address, node: NodeId) -> Option<RailPlan> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Peer, PutSource, StoreStatus, StridedRange};
+use k2mpi_btl::{Capabilities, Peer, PutSource, Rdma, StoreStatus, StridedRange};
 use k2mpi_bus::Bus;
 use k2mpi_fabric::{LinkTester, WriteOrder};
 use k2mpi_k2h::coherence::Coherence::{self, Maintained, Snooped};
@@ -194,17 +194,15 @@ fn a_node_that_does_not_snoop_opens_no_window_but_writes_to_others() {
     rig.provision(|_| ());
     let mut job = Job::new(&rig, &[0, 1], &hlink());
     let [(_, refused), (start, window)] = [0, 1].map(|rank| {
-        let start = job.ranks[rank].direct().unwrap().allocate(BYTES).unwrap().as_ptr();
-        (start, job.ranks[rank].windows().unwrap().open(start, BYTES))
+        let start = job.ranks[rank].allocate(BYTES).unwrap().as_ptr();
+        (start, job.ranks[rank].open_window(start, BYTES))
     });
     assert_eq!(refused, None);
 
     let patch = StridedRange { offset: 0, len: BYTES, count: 1, stride: 0 };
     let source = PutSource { lendable: None, read: &|_, room| room.fill(7) };
     // SAFETY: nothing is lent.
-    let stored = unsafe {
-        job.ranks[0].windows().unwrap().store(Peer(1), &window.unwrap(), patch, source, 0)
-    };
+    let stored = unsafe { job.ranks[0].store(Peer(1), &window.unwrap(), patch, source, 0) };
     assert!(matches!(stored, StoreStatus::Started { bytes: BYTES, .. }));
     job.idle(&mut rig, Duration::from_millis(20)).unwrap();
     // SAFETY: the window has that many bytes, and nothing more lands in it.

@@ -91,7 +91,7 @@ fn a_peer_that_connects_late_finds_its_fragments_waiting() {
         early.commit(Peer(1)).unwrap();
         rig.cluster.settle();
         late.connect(Peer(0), &early.address()).unwrap();
-        assert_eq!(late.peek().unwrap().unwrap().bytes, b"early");
+        assert_eq!(late.peek(&mut ()).unwrap().unwrap().bytes, b"early");
     }
 }
 
@@ -133,9 +133,9 @@ fn ranks_with_different_settings_use_the_smaller() {
     let modest = Config { ring_bytes: 16 << 10, eager_limit: 1000, ..hlink() };
     let [a, b] =
         [(0, hlink()), (1, modest)].map(|(rank, config)| open(&rig, &[0, 1], rank, &config, 0..64));
-    let reach = a.reach(&b.address()).unwrap();
+    let reach = a.query(&b.address()).unwrap();
     assert_eq!((reach.max_fragment, reach.eager_limit), (4096, 1000));
-    assert_eq!(b.reach(&a.address()), Some(reach));
+    assert_eq!(b.query(&a.address()), Some(reach));
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn nodes_with_different_plans_are_caught() {
     let mut rig = Rig::new(&plan("evm-pair"), 5);
     rig.provision(|plan| plan.fabric += u64::from(plan.node.0));
     let [mut a, b] = [0, 1].map(|rank| open(&rig, &[0, 1], rank, &both(), 0..64));
-    assert!(a.reach(&b.address()).is_some());
+    assert!(a.query(&b.address()).is_some());
     let error = a.connect(Peer(1), &b.address()).unwrap_err().to_string();
     assert!(error.contains("provision both from the same topology file"), "{error}");
 }
@@ -154,14 +154,14 @@ fn misuse_and_damaged_addresses_are_errors() {
     let [mut a, b] = [0, 1].map(|rank| open(&rig, &[0, 2], rank, &both(), 0..64));
     let address = b.address();
     assert!(a.reserve(Peer(1), 8).is_err());
-    assert_eq!(a.reach(&a.address()), None);
+    assert_eq!(a.query(&a.address()), None);
     for at in 0..address.len() {
-        a.reach(&address[..at]);
+        a.query(&address[..at]);
         for damage in [0x01, 0x80, 0xFF] {
             let mut damaged = address.clone();
             damaged[at] ^= damage;
             assert!(
-                a.reach(&damaged).is_none_or(|reach| reach.max_fragment >= MIN_FRAGMENT),
+                a.query(&damaged).is_none_or(|reach| reach.max_fragment >= MIN_FRAGMENT),
                 "byte {at}"
             );
         }

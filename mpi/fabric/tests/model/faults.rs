@@ -308,7 +308,7 @@ fn a_silent_peer_is_not_a_failure() {
     job.post(0, 1, 1 << 20);
     for _ in 0..600 {
         job.send(0, 1).unwrap();
-        k2mpi_btl::Btl::sleep_limit(&job.ranks[0]);
+        k2mpi_btl::Capabilities::sleep_limit(&mut job.ranks[0]);
         job.receive(0).unwrap();
         rig.pass(Duration::from_millis(100));
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Direct, Peer, PutSource, StoreStatus, StridedRange, Windows};
+use k2mpi_btl::{Capabilities, Peer, PutSource, Rdma, StoreStatus, StridedRange};
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_conformance::contents;
 use k2mpi_k2h::discover::{Snapshot, hyperlink_neighbour};
@@ -44,7 +44,7 @@ fn put_to_window(job: &mut Job, rig: &mut Rig, mut meddle: impl FnMut(&mut Rig, 
     let start = job.ranks[1].allocate(len).unwrap();
     // SAFETY: the memory was just allocated, and is read only once the put has landed.
     unsafe { start.write_bytes(0, len) };
-    let window = job.ranks[1].open(start.as_ptr(), len).unwrap();
+    let window = job.ranks[1].open_window(start.as_ptr(), len).unwrap();
     let bytes: Vec<_> = contents(0, 1, 0, RUN * RUNS).collect();
     let read = |at: usize, room: &mut [u8]| room.copy_from_slice(&bytes[at..][..room.len()]);
     let patch = StridedRange { offset: 0, len: RUN, count: RUNS, stride: 2 * RUN as isize };
@@ -58,11 +58,11 @@ fn put_to_window(job: &mut Job, rig: &mut Rig, mut meddle: impl FnMut(&mut Rig, 
     }
     for round in 0.. {
         assert!(round < 200_000, "the put never ends");
-        if job.ranks[0].has_landed(Peer(1), last) {
+        if job.ranks[0].is_complete(Peer(1), last) {
             break;
         }
         meddle(rig, round);
-        job.ranks.iter().for_each(|rank| _ = rank.sleep_limit());
+        job.ranks.iter_mut().for_each(|rank| _ = rank.sleep_limit());
         job.round().unwrap();
         rig.pass(Duration::from_micros(round as u64 / 16));
     }

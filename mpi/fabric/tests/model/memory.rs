@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Peer};
+use k2mpi_btl::{Btl, Capabilities, Peer};
 use k2mpi_fabric::{Config, Error, Fabric, Job as Placement};
 use k2mpi_k2h::plan::NodeId;
 
@@ -31,7 +31,7 @@ fn a_rank_of_720_reaches_all_the_others_in_under_8_mib() {
         }
         rig.cluster.settle();
         let mut heard = 0;
-        while let Some(fragment) = hub.peek().unwrap() {
+        while let Some(fragment) = hub.peek(&mut ()).unwrap() {
             assert_eq!(fragment.bytes, fragment.from.0.to_le_bytes());
             hub.release().unwrap();
             heard += 1;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Direct, Peer, PutSource, StoreStatus, StridedRange, Windows};
+use k2mpi_btl::{Btl, Capabilities, Peer, PutSource, Rdma, StoreStatus, StridedRange};
 use k2mpi_conformance::Dice;
 use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Cables, LinkKind};
@@ -63,7 +63,7 @@ fn with_outages(transfer: impl Fn(&mut Job, &mut Rig)) {
 fn store(job: &mut Job, rig: &mut Rig) {
     let [source, window] = [0, 1].map(|rank| Buffer::new(&mut job.ranks[rank], MIB, PLAIN, 0));
     source.memory.copy_from_slice(&source.image(7));
-    let region = job.ranks[1].open(window.blocks.start, MIB).unwrap();
+    let region = job.ranks[1].open_window(window.blocks.start, MIB).unwrap();
     let patch = StridedRange { offset: 0, len: MIB, count: 1, stride: 0 };
     let lent = PutSource { lendable: Some(source.blocks.start), read: &|_, _| unreachable!() };
     let mut attempts = (0..10_000).map(|round| {
@@ -77,11 +77,11 @@ fn store(job: &mut Job, rig: &mut Rig) {
     };
     for round in 0.. {
         assert!(round < 10_000, "the store never lands");
-        if job.ranks[0].has_landed(Peer(1), ticket) {
+        if job.ranks[0].is_complete(Peer(1), ticket) {
             break;
         }
-        assert!(!job.ranks[0].is_settled());
-        job.ranks.iter().for_each(|rank| _ = rank.sleep_limit());
+        assert!(!job.ranks[0].is_acknowledged());
+        job.ranks.iter_mut().for_each(|rank| _ = rank.sleep_limit());
         job.round().unwrap();
         rig.pass(Duration::from_micros(round));
     }
@@ -144,17 +144,17 @@ fn a_sender_is_unsettled_until_its_fragment_has_been_taken() {
     let mut rig = silent_rig(0);
     let mut job = Job::new(&rig, &[0, 1], &hlink());
     rig.owners.clear();
-    let are_settled = |job: &Job| job.ranks.iter().all(Btl::is_settled);
-    assert!(are_settled(&job));
+    let are_settled = |job: &mut Job| job.ranks.iter_mut().all(Capabilities::is_acknowledged);
+    assert!(are_settled(&mut job));
     let link = Cables::between(LinkKind::Hyperlink, "c1n1", "c1n2");
     rig.cluster.cut_cables(link, 0, Some(5 * MILLISECOND)).unwrap();
     job.post(0, 1, 100);
     while !job.is_finished() {
         job.idle(&mut rig, MILLISECOND).unwrap();
-        assert!(!job.ranks[0].is_settled() || job.has_more(0, 1));
+        assert!(!job.ranks[0].is_acknowledged() || job.has_more(0, 1));
     }
     job.idle(&mut rig, 60 * MILLISECOND).unwrap();
-    assert!(are_settled(&job));
+    assert!(are_settled(&mut job));
 
     let before = rig.cluster.report();
     job.idle(&mut rig, 2000 * MILLISECOND).unwrap();
@@ -166,7 +166,7 @@ fn poll_alone(job: &mut Job, rig: &mut Rig, rank: usize, time: Duration) -> Vec<
     let (end, mut lost) = (rig.now() + time, Vec::new());
     while rig.now() < end {
         job.ranks[rank].sleep_limit();
-        lost.extend(job.ranks[rank].peek().err().map(|error| error.lost_peer().unwrap()));
+        lost.extend(job.ranks[rank].peek(&mut ()).err().map(|error| error.lost_peer().unwrap()));
         rig.pass(5 * MILLISECOND);
     }
     lost
@@ -187,15 +187,15 @@ fn a_sender_that_was_given_up_while_it_computed_writes_nothing_and_is_told() {
 
         rig.cluster.cut_cables(links[0], 0, Some(1500 * MILLISECOND)).unwrap();
         assert_eq!(poll_alone(&mut job, &mut rig, 1, 2500 * MILLISECOND), [Peer(0)]);
-        job.ranks[1].retire(Peer(0), target.blocks);
+        job.ranks[1].unexpose(Peer(0), target.blocks);
         assert_eq!(rig.ports_down(), []);
 
         // SAFETY: as above.
         assert_eq!(unsafe { job.ranks[0].put(Peer(1), source.blocks, &region, 0) }, Ok(0));
         assert_eq!(poll_alone(&mut job, &mut rig, 0, 100 * MILLISECOND), [Peer(1)]);
         assert!(target.memory.iter().all(|&byte| byte == GAP));
-        for (rank, peer) in job.ranks.iter().zip([Peer(1), Peer(0)]) {
-            assert!(rank.is_settled() && rank.is_drained(peer));
+        for (rank, peer) in job.ranks.iter_mut().zip([Peer(1), Peer(0)]) {
+            assert!(rank.is_acknowledged() && rank.is_drained(peer));
         }
     }
 }

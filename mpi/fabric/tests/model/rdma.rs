@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Direct, Peer, StridedBuffer};
+use k2mpi_btl::{Capabilities, Peer, Rdma, StridedBuffer};
 use k2mpi_conformance::{Dice, contents};
 use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Generation, LinkKind, Trouble};
@@ -34,7 +34,7 @@ pub struct Buffer {
 
 impl Buffer {
     /// The runs have `margin` bytes on either side.
-    pub fn new(rank: &mut dyn Direct, bytes: usize, pattern: Pattern, margin: usize) -> Self {
+    pub fn new(rank: &mut dyn Rdma, bytes: usize, pattern: Pattern, margin: usize) -> Self {
         let Pattern { len, stride } = pattern;
         let (len, count) = if len == 0 { (bytes, 1) } else { (len, bytes / len) };
         let reach = (count - 1) * stride.unsigned_abs();
@@ -84,14 +84,14 @@ pub fn put(
         meddle(rig, round);
         // SAFETY: the buffer is freed only after the put has ended.
         match unsafe { job.ranks[0].put(Peer(1), source.blocks, &region, 0) }.unwrap() {
-            0 => job.ranks.iter().for_each(|rank| _ = rank.sleep_limit()),
+            0 => job.ranks.iter_mut().for_each(|rank| _ = rank.sleep_limit()),
             taken if taken == bytes => break,
             taken => panic!("{taken} of {bytes} bytes were taken"),
         }
         job.round().unwrap();
         rig.pass(Duration::from_micros(round as u64 / 16));
     }
-    job.ranks[1].retire(Peer(0), target.blocks);
+    job.ranks[1].unexpose(Peer(0), target.blocks);
     assert!(*target.memory == *target.image(serial), "{patterns:?}");
 
     target.memory.fill(0);
@@ -277,7 +277,7 @@ fn what_dma_cannot_move_well_is_declined() {
 fn memory_is_aligned_reused_and_finite() {
     let rig = Rig::new(&plan("evm-pair"), 4);
     let mut job = Job::new(&rig, &[0, 1], &Config::default());
-    let rank = job.ranks[0].direct().unwrap();
+    let rank = job.ranks[0].rdma().unwrap();
     let buffers: Vec<_> = std::iter::from_fn(|| rank.allocate(MIB - 1)).collect();
     assert!(buffers.len() >= 5 && buffers.iter().all(|buffer| buffer.addr().get() % 128 == 0));
     assert!(buffers.windows(2).all(|pair| pair[1].addr().get() - pair[0].addr().get() == MIB));
@@ -329,9 +329,9 @@ fn a_forwarded_flow_that_reorders_writes_nothing_to_a_buffer() {
             assert_eq!(unsafe { job.ranks[0].put(Peer(1), source.blocks, &region, 0) }, Ok(0));
             job.idle(&mut rig, Duration::from_millis(1)).unwrap();
         }
-        job.ranks[1].retire(Peer(0), target.blocks);
+        job.ranks[1].unexpose(Peer(0), target.blocks);
         assert!(target.memory.iter().all(|&byte| byte == GAP), "seed {seed}");
-        assert!(job.ranks[0].declines(Peer(1)), "seed {seed}");
+        assert!(job.ranks[0].has_declined(Peer(1)), "seed {seed}");
         assert!(!would_put(&mut job, 1), "seed {seed}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Peer};
+use k2mpi_btl::{Btl, Capabilities, Peer};
 use k2mpi_conformance::Dice;
 use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Generation, Trouble};
@@ -52,14 +52,14 @@ fn a_needless_copy_never_lands_on_a_fragment_that_is_being_read() {
                 status.count_lsu_failure(1);
             }
             sender.sleep_limit();
-            assert!(sender.peek().unwrap().is_none());
+            assert!(sender.peek(&mut ()).unwrap().is_none());
             while let Some(room) = sender.reserve(Peer(1), BYTES).unwrap() {
                 room.fill(sent);
                 sender.commit(Peer(1)).unwrap();
                 sent = sent.wrapping_add(1);
             }
             receiver.sleep_limit();
-            let Some(fragment) = receiver.peek().unwrap() else {
+            let Some(fragment) = receiver.peek(&mut ()).unwrap() else {
                 rig.pass(Duration::from_millis(1));
                 continue;
             };

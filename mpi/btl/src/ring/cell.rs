@@ -1,4 +1,4 @@
-//! How a consumer knows that a cell, or a producer that a credit, has arrived whole.
+//! The formats of a cell and a credit, and how their reader knows that they have arrived whole.
 
 use core::ptr::NonNull;
 
@@ -9,23 +9,24 @@ use super::sum::Sum;
 use crate::MatchHeader;
 use crate::sync::{AtomicU32, Ordering};
 
-pub(super) const LABEL: usize = size_of::<MatchHeader>();
+pub(super) const MATCH_HEADER: usize = size_of::<MatchHeader>();
 
-/// The way in which cells are published.
+/// How a producer publishes cells.
 pub trait Publish {
     /// Whether cells carry a checksum.
     const CHECKSUM: bool;
 }
 
-/// A key as a ring keeps it: mixed, so that keys which are alike, or zero, seal nothing alike.
-pub(super) const fn mixed(key: u32) -> u32 {
+/// Hashes a ring's key, so that similar keys, or a key of zero, give unrelated checksums and
+/// phases.
+pub(super) const fn hash_key(key: u32) -> u32 {
     (key ^ 0xDAE0_D664).wrapping_mul(0x9E37_79B1)
 }
 
-/// The mark of the cell at `at`, in a ring whose key is `key`.
+/// The phase of the cell at `at`. A checksummed ring varies it by its `key`.
 #[inline]
-pub(super) fn lap<S: Publish>(geometry: Geometry, key: u32, at: Position) -> u8 {
-    geometry.lap(at) ^ if S::CHECKSUM { key as u8 } else { 0 }
+pub(super) fn phase<S: Publish>(geometry: Geometry, key: u32, at: Position) -> u8 {
+    geometry.phase(at) ^ if S::CHECKSUM { key as u8 } else { 0 }
 }
 
 /// For coherent memory: the header is stored last, with release ordering.
@@ -36,7 +37,7 @@ impl Publish for Coherent {
     const CHECKSUM: bool = false;
 }
 
-/// For links, where the bytes of a packet land in any order: a cell counts once its checksum holds.
+/// For links, where the bytes of a packet land in any order: a cell is valid once its checksum is.
 #[derive(Debug)]
 pub enum Checksummed {}
 
@@ -54,31 +55,32 @@ pub(super) struct Cell {
 
 impl Cell {
     /// # Safety
-    /// `offset` must be that of a cell in `image`, which must outlive `'a`.
+    /// `offset` must be that of a cell in `buffer`, which must outlive `'a`.
     #[inline]
-    pub unsafe fn at<'a>(image: NonNull<u8>, offset: u32) -> &'a Self {
+    pub unsafe fn at<'a>(buffer: NonNull<u8>, offset: u32) -> &'a Self {
         // SAFETY: cells are aligned and in bounds, and any bytes are valid atomics.
-        unsafe { image.add(offset as usize).cast().as_ref() }
+        unsafe { buffer.add(offset as usize).cast().as_ref() }
     }
 
-    /// Covers the position too, so that no cell of an earlier lap or rail can pass for this one.
-    /// Inlined, it would cost an A15 more in spills than the call does.
+    /// The cell's checksum. It covers the key and the position, so that a cell of an earlier pass
+    /// or of another rail cannot pass for this one. Inlined, it would cost an A15 more in spills
+    /// than the call does.
     #[inline(never)]
-    pub fn sum(&self, key: u32, cells: u32, header: Header) -> u32 {
+    pub fn sum(&self, key: u32, cells: u32, header: CellHeader) -> u32 {
         let add = |sum: Sum, word: &AtomicU32| sum.add(word.load(Ordering::Relaxed));
         let sum = Sum::new(key).add(cells).add(header.0);
-        // Nearly every fragment starts with a label, which then needs no loop.
-        let (label, rest) = self.inline.split_at(LABEL / 4);
+        // Nearly every fragment starts with a match header, which then needs no loop.
+        let (head, rest) = self.inline.split_at(MATCH_HEADER / 4);
         let len = header.len() as usize;
-        let sum = if (LABEL..=INLINE_BYTES as usize).contains(&len) {
-            rest[..(len - LABEL + 3) >> 2].iter().fold(label.iter().fold(sum, add), add)
+        let sum = if (MATCH_HEADER..=INLINE_BYTES as usize).contains(&len) {
+            rest[..(len - MATCH_HEADER + 3) >> 2].iter().fold(head.iter().fold(sum, add), add)
         } else {
-            label[..if len < LABEL { len.div_ceil(4) } else { 1 }].iter().fold(sum, add)
+            head[..if len < MATCH_HEADER { len.div_ceil(4) } else { 1 }].iter().fold(sum, add)
         };
         sum.finish()
     }
 
-    /// Where the cell of a long fragment keeps the [`checksum`] of its body.
+    /// Where the cell of a long fragment keeps the checksum of its body.
     pub fn body_sum(&self) -> &AtomicU32 {
         &self.inline[0]
     }
@@ -86,16 +88,16 @@ impl Cell {
 
 /// The first word of a cell.
 #[derive(Clone, Copy)]
-pub(super) struct Header(pub u32);
+pub(super) struct CellHeader(pub u32);
 
-impl Header {
+impl CellHeader {
     #[inline]
-    pub const fn new(lap: u8, len: u32) -> Self {
-        Self(len << 8 | lap as u32)
+    pub const fn new(phase: u8, len: u32) -> Self {
+        Self(len << 8 | phase as u32)
     }
 
     #[inline]
-    pub const fn lap(self) -> u8 {
+    pub const fn phase(self) -> u8 {
         self.0 as u8
     }
 
@@ -105,7 +107,8 @@ impl Header {
     }
 }
 
-/// A consumer's word on how much it has taken. Each one supersedes those before it.
+/// How many cells and body lines a consumer has released. The counts are cumulative, so each credit
+/// supersedes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct Credit {
@@ -114,7 +117,7 @@ pub struct Credit {
 }
 
 impl Credit {
-    /// A credit that frees nothing, wherever its producer stands.
+    /// A credit with a wrong checksum, which every producer ignores.
     pub const NONE: Self = Self { word: 0, checksum: !Sum::new(0).finish() };
 
     /// The credit whose [`Credit::word`] is `word`.
@@ -133,7 +136,8 @@ impl Credit {
         Self::from_word(taken.cells << 16 | taken.lines & 0xFFFF)
     }
 
-    /// The position meant, which lies less than 2^16 behind `sent`; `None` if the credit is torn.
+    /// The full position that the credit stands for, which is less than 2^16 behind `sent`. `None`
+    /// if the credit is torn.
     #[inline]
     pub(super) fn position(self, sent: Position) -> Option<Position> {
         let widen = |low: u32, near: u32| near.wrapping_sub(near.wrapping_sub(low) & 0xFFFF);

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use k2mpi_btl::gateway::{Gateway, Trunk, Tunnel, WINDOW};
-use k2mpi_btl::{Btl, BtlAttr, Fragment, LinkError, Peer};
+use k2mpi_btl::{Btl, BtlAttr, Capabilities, FastPath, Fragment, LinkError, Peer, Sink};
+use k2mpi_gateway::{Gateway, Trunk, Tunnel, WINDOW};
 
 const GATEWAY: Peer = Peer(3);
 
-/// The longest fragment on each rank's trunk. They differ, so that pieces are cut twice.
+/// The longest fragment on each rank's trunk. They differ, so that segments are cut twice.
 const LONGEST: [usize; 3] = [1000, 256, 20_000];
 
 /// Each process's inbox.
@@ -27,6 +27,9 @@ impl Wire {
     }
 }
 
+impl FastPath for Wire {}
+impl Capabilities for Wire {}
+
 impl Btl for Wire {
     fn name(&self) -> &'static str {
         "wire"
@@ -36,7 +39,7 @@ impl Btl for Wire {
         Vec::new()
     }
 
-    fn reach(&self, _: &[u8]) -> Option<BtlAttr> {
+    fn query(&self, _: &[u8]) -> Option<BtlAttr> {
         None
     }
 
@@ -57,7 +60,7 @@ impl Btl for Wire {
         Ok(())
     }
 
-    fn peek(&mut self) -> Result<Option<Fragment<'_>>, LinkError> {
+    fn peek(&mut self, _: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
         let next = self.inboxes.lock().unwrap().entry(self.me).or_default().pop_front();
         Ok(next.map(|(from, bytes)| {
             self.bytes = bytes;
@@ -72,14 +75,16 @@ impl Btl for Wire {
 
 fn job(inboxes: &Inboxes) -> ([Tunnel; 3], Gateway) {
     let ranks = [0, 1, 2].map(Peer);
+    let trunk = |to, rank: Peer| {
+        Trunk::new(to, BtlAttr { max_fragment: LONGEST[rank.index()], ..BtlAttr::default() })
+    };
     let tunnels = ranks.map(|me| {
         let mut tunnel = Tunnel::new(Wire::boxed(me, inboxes));
-        let trunk = Trunk::new(GATEWAY, LONGEST[me.index()]);
-        tunnel.add((trunk, "gateway"), ranks.map(|rank| (rank, Duration::ZERO, 1)));
-        assert!(ranks.into_iter().all(|rank| tunnel.detour(rank).is_some()));
+        tunnel.add(trunk(GATEWAY, me), "gateway", ranks.map(|rank| (rank, Duration::ZERO, 1)));
+        assert!(ranks.into_iter().all(|rank| tunnel.connect_relayed(rank).is_some()));
         tunnel
     });
-    let trunks = ranks.map(|rank| (0, Trunk::new(rank, LONGEST[rank.index()])));
+    let trunks = ranks.map(|rank| (0, trunk(rank, rank)));
     (tunnels, Gateway::new(vec![Wire::boxed(GATEWAY, inboxes)], trunks))
 }
 
@@ -87,11 +92,11 @@ fn fragment(number: usize) -> Vec<u8> {
     (0..1 + number * 992 % 16_000).map(|at| (at + number) as u8).collect()
 }
 
-/// Sends the pair's next fragment, if there is room.
+/// Sends the pair's next fragment, if there is buffer.
 fn send(tunnel: &mut Tunnel, to: usize, sent: &mut usize) {
     let bytes = fragment(*sent);
-    if let Some(room) = tunnel.reserve(Peer(to as u32), bytes.len()).unwrap() {
-        room.copy_from_slice(&bytes);
+    if let Some(buffer) = tunnel.reserve(Peer(to as u32), bytes.len()).unwrap() {
+        buffer.copy_from_slice(&bytes);
         tunnel.commit(Peer(to as u32)).unwrap();
         *sent += 1;
     }
@@ -99,7 +104,7 @@ fn send(tunnel: &mut Tunnel, to: usize, sent: &mut usize) {
 
 /// Takes a fragment, if one has come, and checks that it is its sender's next.
 fn receive(tunnel: &mut Tunnel, received: &mut [usize; 3]) {
-    if let Some(Fragment { from, bytes }) = tunnel.peek().unwrap() {
+    if let Some(Fragment { from, bytes }) = tunnel.peek(&mut ()).unwrap() {
         assert_eq!(bytes, fragment(received[from.index()]));
         received[from.index()] += 1;
         tunnel.release().unwrap();
@@ -129,7 +134,7 @@ fn a_rank_that_takes_nothing_costs_one_window_and_holds_up_nobody() {
     let (mut sent, mut received) = ([0; 3], [0; 3]);
     for _ in 0..2000 {
         [1, 2].into_iter().for_each(|to| send(&mut sender, to, &mut sent[to]));
-        assert!(sender.peek().unwrap().is_none());
+        assert!(sender.peek(&mut ()).unwrap().is_none());
         gateway.progress().unwrap();
         receive(&mut receiver, &mut received);
     }
@@ -139,13 +144,13 @@ fn a_rank_that_takes_nothing_costs_one_window_and_holds_up_nobody() {
 }
 
 #[test]
-fn a_piece_for_nobody_or_of_no_kind_is_an_error() {
-    for piece in [&[9, 0, 0, 0, 0, 0, 0, 0, 1][..], &[1, 0, 0, 0, 7, 0, 0, 0, 1], &[1, 0, 0]] {
+fn a_segment_with_an_unknown_rank_or_kind_is_an_error() {
+    for segment in [&[9, 0, 0, 0, 0, 0, 0, 0, 1][..], &[1, 0, 0, 0, 7, 0, 0, 0, 1], &[1, 0, 0]] {
         let inboxes = Inboxes::default();
         let ([mut rank, ..], mut gateway) = job(&inboxes);
         for (from, to) in [(Peer(0), GATEWAY), (GATEWAY, Peer(0))] {
-            inboxes.lock().unwrap().insert(to, [(from, piece.to_vec())].into());
+            inboxes.lock().unwrap().insert(to, [(from, segment.to_vec())].into());
         }
-        assert!(gateway.progress().is_err() && rank.peek().is_err());
+        assert!(gateway.progress().is_err() && rank.peek(&mut ()).is_err());
     }
 }
