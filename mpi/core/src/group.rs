@@ -1,4 +1,4 @@
-//! Ordered sets of processes.
+//! Groups: ordered sets of processes.
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::sync::Arc;
@@ -8,20 +8,20 @@ use k2mpi_btl::Peer;
 
 use crate::{PROC_NULL, Result, ensure, error};
 
-/// An ordered set of processes, cheap to clone. A member's rank is its position.
+/// `MPI_Group`: an ordered set of processes, cheap to clone. A member's rank is its position.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Group(Arc<[Peer]>);
 
-/// How alike two groups or communicators are, from most to least.
+/// The result of `MPI_Group_compare` or `MPI_Comm_compare`, from most to least alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Likeness {
-    /// The same communicator, or groups of the same members in the same order.
+    /// `MPI_IDENT`: the same communicator, or groups of the same members in the same order.
     Identical,
-    /// Different communicators of identical groups.
+    /// `MPI_CONGRUENT`: different communicators of identical groups.
     Congruent,
-    /// The same members in another order.
+    /// `MPI_SIMILAR`: the same members in another order.
     Similar,
-    /// Different members.
+    /// `MPI_UNEQUAL`: different members.
     Unequal,
 }
 
@@ -59,7 +59,8 @@ impl Group {
         member.ok_or_else(|| error!(Rank, "rank {rank} is not in a group of {size}"))
     }
 
-    /// The rank in `other` of each of `ranks`; `None` for those that are not its members.
+    /// `MPI_Group_translate_ranks`: the rank in `other` of each of `ranks`, or `None` for a
+    /// non-member.
     pub fn translate(&self, ranks: &[i32], other: &Self) -> Result<Vec<Option<i32>>> {
         let there: BTreeMap<_, _> = other.0.iter().copied().zip(0..).collect();
         let translate = |&rank| match rank {
@@ -69,7 +70,7 @@ impl Group {
         ranks.iter().map(translate).collect()
     }
 
-    /// Whether the two have the same members, and in the same order.
+    /// `MPI_Group_compare`.
     pub fn compare(&self, other: &Self) -> Likeness {
         if self == other {
             Likeness::Identical
@@ -80,24 +81,24 @@ impl Group {
         }
     }
 
-    /// These members, then the other members of `other`.
+    /// `MPI_Group_union`: this group's members, then the remaining members of `other`.
     pub fn union(&self, other: &Self) -> Self {
         self.0.iter().chain(other.difference(self).members()).copied().collect()
     }
 
-    /// The members that are in `other` too.
+    /// `MPI_Group_intersection`: the members that are also in `other`.
     pub fn intersection(&self, other: &Self) -> Self {
         let others = other.set();
         self.0.iter().copied().filter(|peer| others.contains(peer)).collect()
     }
 
-    /// The members that are not in `other`.
+    /// `MPI_Group_difference`: the members that are not in `other`.
     pub fn difference(&self, other: &Self) -> Self {
         let others = other.set();
         self.0.iter().copied().filter(|peer| !others.contains(peer)).collect()
     }
 
-    /// The members at `ranks`, in that order.
+    /// `MPI_Group_incl`: the members at `ranks`, in that order.
     pub fn include(&self, ranks: &[i32]) -> Result<Self> {
         let mut seen = BTreeSet::new();
         let pick = |&rank| {
@@ -107,7 +108,7 @@ impl Group {
         ranks.iter().map(pick).collect()
     }
 
-    /// All members but those at `ranks`.
+    /// `MPI_Group_excl`: all members except those at `ranks`.
     pub fn exclude(&self, ranks: &[i32]) -> Result<Self> {
         Ok(self.difference(&self.include(ranks)?))
     }

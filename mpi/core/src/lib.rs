@@ -11,7 +11,8 @@ extern crate alloc;
 pub mod coll;
 mod comm;
 mod config;
-mod dpm_runtime;
+mod construct;
+mod dpm;
 mod group;
 mod idle;
 mod init;
@@ -28,7 +29,7 @@ mod tuning;
 
 pub use comm::{BUFFERED_OVERHEAD, Comm, Message, PartitionedReceive, PartitionedSend, SendPool};
 pub use config::{Config, ThreadLevel};
-pub use dpm_runtime::{BackingFile, ConnectMode, DpmRuntime, SpawnCommand, WindowRegion};
+pub use dpm::{BackingFile, ConnectMode, DpmRuntime, SpawnCommand, WindowRegion};
 pub use group::{Group, Likeness, RankRange};
 pub use idle::{Idle, YieldBackoff};
 pub use k2mpi_btl::Peer;

@@ -1,35 +1,28 @@
-//! Which algorithm serves which call.
+//! The user's settings for collectives: the components' priorities, and forced algorithms.
 //!
-//! The switch-over points follow from counting rounds and bytes; they are not measurements. Every
-//! rank of a call must choose alike, so a choice depends only on what all of them know.
+//! They are part of [`Config`](crate::Config), and so lie below [`coll`](crate::coll), whose
+//! `selection` module applies them.
 
-use core::fmt;
-
-use crate::{Result, error};
-
-const KIB: usize = 1024;
-const ANY: usize = usize::MAX;
-
-/// A way to carry out a collective. Costs are for `p` ranks and `n` bytes.
+/// A flat algorithm for a collective. Costs are for `p` ranks and `n` bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {
-    /// Every message goes straight to where it is needed, many at a time.
+    /// Every block goes directly to its destination, many at a time. A linear scan is a chain.
     Linear,
-    /// Down or up a binomial tree: log p rounds.
+    /// A binomial tree: log p rounds.
     Tree,
     /// Partners at doubling distances swap all that they have: log p rounds.
     RecursiveDoubling,
-    /// Reduce-scatter by recursive halving, then gather: 2 log p rounds, but only 2n bytes.
+    /// Rabenseifner's reduce-scatter by recursive halving, then a gather: 2 log p rounds, 2n bytes.
     RecursiveHalving,
-    /// Each rank sends ahead by doubling distances: log p rounds for any p.
+    /// Bruck's algorithm, or for a barrier, dissemination: ceil(log p) rounds for any p.
     Bruck,
-    /// Blocks pass between neighbours in rank: p - 1 rounds a lap, and no byte is sent twice.
+    /// Blocks pass from each rank to the next: p - 1 rounds a lap, and no rank sends a byte twice.
     Ring,
-    /// One partner at a time: p - 1 rounds.
+    /// Pairwise exchange, with one partner at a time: p - 1 rounds.
     Pairwise,
-    /// Scatter down a tree, then allgather round a ring.
+    /// Van de Geijn's broadcast: a binomial scatter, then a ring allgather.
     ScatterAllgather,
-    /// Segments follow each other along a chain.
+    /// A chain of ranks that forward segments as they arrive.
     Pipeline,
 }
 
@@ -58,11 +51,8 @@ pub enum Family {
     Scan,
 }
 
-/// An algorithm, for at most so many ranks and bytes.
-type Rule = (Algorithm, usize, usize);
-
 impl Family {
-    /// Every one of them.
+    /// Every family.
     pub const ALL: [Self; 10] = {
         use Family::*;
         [
@@ -78,69 +68,10 @@ impl Family {
             Scan,
         ]
     };
-
-    /// The first rule that fits a call wins. The last fits every call. Bytes are those of one
-    /// block for gather, scatter and all-to-all, and otherwise those of the whole.
-    #[inline]
-    const fn rules(self) -> &'static [Rule] {
-        use Algorithm::*;
-        match self {
-            Self::Barrier => &[(Bruck, 64, ANY), (Tree, ANY, ANY)],
-            Self::Bcast => &[
-                (Linear, 3, ANY),
-                (Linear, 4, 8 * KIB),
-                (Tree, ANY, 128 * KIB),
-                (ScatterAllgather, ANY, 8192 * KIB),
-                (Pipeline, ANY, ANY),
-            ],
-            Self::Gather | Self::Scatter => {
-                &[(Linear, 8, ANY), (Tree, ANY, KIB), (Linear, ANY, ANY)]
-            }
-            Self::Allgather => &[
-                (Ring, 3, ANY),
-                (RecursiveDoubling, ANY, 256 * KIB),
-                (Bruck, ANY, 64 * KIB),
-                (Ring, ANY, ANY),
-            ],
-            Self::Alltoall => &[
-                (Linear, 16, 32 * KIB),
-                (Bruck, ANY, 256),
-                (Linear, ANY, 32 * KIB),
-                (Pairwise, ANY, ANY),
-            ],
-            Self::Reduce => &[(Tree, 2, ANY), (Tree, ANY, 64 * KIB), (RecursiveHalving, ANY, ANY)],
-            Self::Allreduce => &[
-                (RecursiveDoubling, 64, 8 * KIB),
-                (Tree, ANY, 2 * KIB),
-                (RecursiveHalving, ANY, 1024 * KIB),
-                (Ring, ANY, ANY),
-                (RecursiveHalving, ANY, ANY),
-            ],
-            Self::ReduceScatter => {
-                &[(Ring, 4, ANY), (Tree, ANY, 16 * KIB), (Ring, ANY, ANY), (Tree, ANY, ANY)]
-            }
-            Self::Scan => &[(Linear, 3, ANY), (RecursiveDoubling, ANY, ANY)],
-        }
-    }
-
-    /// The algorithms that it has.
-    pub fn algorithms(self) -> impl Iterator<Item = Algorithm> {
-        let rules = self.rules();
-        let is_new = |&(i, rule): &(usize, &Rule)| rules[..i].iter().all(|seen| seen.0 != rule.0);
-        rules.iter().enumerate().filter(is_new).map(|(_, rule)| rule.0)
-    }
-
-    /// Its algorithm of the given name.
-    pub fn algorithm(self, name: &str) -> Result<Algorithm> {
-        self.algorithms().find(|algorithm| algorithm.name() == name).ok_or_else(|| {
-            let names = fmt::from_fn(|f| self.algorithms().try_for_each(|a| write!(f, " {a}")));
-            error!(Arg, "there is no algorithm '{name}'; the choices are:{names}")
-        })
-    }
 }
 
 impl Algorithm {
-    /// The name by which settings know it.
+    /// Its name in the `coll_*_algorithm` parameters.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Linear => "linear",
@@ -156,29 +87,23 @@ impl Algorithm {
     }
 }
 
-impl fmt::Display for Algorithm {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-/// A set of algorithms that can take calls from the flat ones above.
+/// A set of algorithms that can take calls from the flat ones, like an Open MPI coll component.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Component {
-    /// Within a node, in shared memory.
+    /// `sm`: within a node, in shared memory.
     SharedMemory,
-    /// By node and by module.
+    /// `hierarch`: in phases by node and by module.
     Hierarchical,
 }
 
 /// A [`Component`] is used only if its priority is above that of the flat algorithms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Priorities {
-    /// That of [`Component::SharedMemory`].
+    /// The priority of [`Component::SharedMemory`].
     pub shared_memory: u32,
-    /// That of [`Component::Hierarchical`].
+    /// The priority of [`Component::Hierarchical`].
     pub hierarchical: u32,
-    /// That of the flat algorithms.
+    /// The priority of the flat algorithms (`tuned`).
     pub flat: u32,
 }
 
@@ -188,22 +113,11 @@ impl Default for Priorities {
     }
 }
 
-/// What a user has asked of the algorithms. All ranks must have the same.
+/// The user's priorities and forced algorithms. They must be the same at all ranks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tuning {
-    forced: [Option<Algorithm>; Family::ALL.len()],
+    pub(crate) forced: [Option<Algorithm>; Family::ALL.len()],
     priorities: Priorities,
-}
-
-/// Each algorithm is used for every call of its family that it can serve.
-impl FromIterator<(Family, Algorithm)> for Tuning {
-    fn from_iter<I: IntoIterator<Item = (Family, Algorithm)>>(choices: I) -> Self {
-        let mut tuning = Self::default();
-        for (family, algorithm) in choices {
-            tuning.forced[family as usize] = family.algorithms().find(|&own| own == algorithm);
-        }
-        tuning
-    }
 }
 
 impl Tuning {
@@ -219,24 +133,9 @@ impl Tuning {
         flat < if component == Component::SharedMemory { shared_memory } else { hierarchical }
     }
 
-    /// Whether `component` may take calls of `family`. A forced algorithm keeps them.
+    /// Whether `component` may take calls of `family`. It may not if an algorithm is forced.
     #[inline]
     pub(crate) fn prefers(&self, component: Component, family: Family) -> bool {
         self.allows(component) && self.forced[family as usize].is_none()
-    }
-
-    /// The algorithm for a call, other than one that is `unfit` for its arguments.
-    #[inline]
-    pub(crate) fn choose(
-        &self,
-        family: Family,
-        ranks: usize,
-        bytes: usize,
-        unfit: Option<Algorithm>,
-    ) -> Algorithm {
-        let fitting = family.rules().iter().filter(|rule| ranks <= rule.1 && bytes <= rule.2);
-        let mut choices =
-            self.forced[family as usize].into_iter().chain(fitting.map(|rule| rule.0));
-        choices.find(|&choice| Some(choice) != unfit).expect("the last rule fits every call")
     }
 }

@@ -1,34 +1,34 @@
-//! The collectives in shared memory under loom, which tries the reorderings that an A15 makes.
+//! The shared-memory collectives under loom, which explores the reorderings that an A15 may make.
 //!
-//! Their sources are compiled here once more, in a crate that stands in for the rest of the core.
-//! Its atomics are loom's, and its buffers tell loom of each access to the shared memory, so loom
-//! reports any two that the collectives' own orderings leave unordered.
+//! Their sources are compiled again here, against mocks of the rest of the core. The mock atomics
+//! are loom's, and the mock buffers report each access to the segment to loom. So loom finds any
+//! two accesses that the collectives' own orderings leave unordered.
 
 #![cfg(target_arch = "x86_64")]
 
 extern crate alloc;
 
 #[expect(unused, reason = "the limit on ranks is for the caller")]
-#[path = "../src/comm/commons/mod.rs"]
-mod commons;
+#[path = "../src/coll/shm/mod.rs"]
+mod shm;
 
 use std::ptr::NonNull;
 
 use coll::{Blocks, Collective, Root};
-use commons::Commons;
 use k2mpi_core::{Class, Error, NodeMemory, Peer, Result, ensure, error};
 use loom::thread;
+use shm::ShmColl;
 
-/// So small that a few steps go round the ring of notes, and round the stage.
-mod commons_sizes {
-    pub const NOTES: u64 = 2;
-    pub const NOTE_BYTES: usize = 16;
-    pub const HALF_DESK: usize = 128;
-    pub const PIECE: usize = 256;
+/// Sizes so small that a few steps wrap round the ring of slots and the staging area.
+mod shm_sizes {
+    pub const SLOTS: u64 = 2;
+    pub const INLINE_BYTES: usize = 16;
+    pub const STAGING_BYTES: usize = 128;
+    pub const BCAST_CHUNK: usize = 256;
     pub const SPINS: u32 = 0;
 }
 
-/// Loom's twins of what lies in the shared memory.
+/// Loom's objects cannot lie in raw memory, so each word of the segment has a shadow that is one.
 mod sync {
     use std::cell::RefCell;
     use std::rc::Rc;
@@ -40,13 +40,13 @@ mod sync {
     /// Data is watched in units of this size.
     const UNIT: usize = 16;
 
-    /// Whether an atomic may lie at `offset`: early in a block, or anywhere in that of the flags.
-    /// Each twin costs time in each of loom's many runs.
+    /// Whether an atomic may lie at `offset`: at the start of any 128 bytes, or among the flags.
+    /// Each shadow costs time in each of loom's many runs.
     fn may_be_atomic(offset: &usize) -> bool {
         offset % 128 < if offset / 128 == 2 { 64 } else { 16 }
     }
 
-    struct Twins {
+    struct Shadows {
         start: usize,
         atomics: Vec<(usize, loom::sync::atomic::AtomicU64)>,
         data: Vec<UnsafeCell<()>>,
@@ -54,82 +54,69 @@ mod sync {
 
     std::thread_local! {
         // Loom runs all its threads on one real thread.
-        static TWINS: RefCell<Option<Rc<Twins>>> = RefCell::default();
+        static SHADOWS: RefCell<Option<Rc<Shadows>>> = RefCell::default();
     }
 
-    /// Makes the twins of the `len` zero bytes at `start`.
-    pub fn adopt(start: *const u8, len: usize) {
+    /// Makes the shadows of the `len` zero bytes at `start`.
+    pub fn watch(start: *const u8, len: usize) {
         let offsets = (0..len).step_by(4).filter(may_be_atomic);
         let atomics = offsets.map(|offset| (offset, Default::default())).collect();
         let data = (0..len / UNIT).map(|_| UnsafeCell::new(())).collect();
-        TWINS.set(Some(Rc::new(Twins { start: start.addr(), atomics, data })));
+        SHADOWS.set(Some(Rc::new(Shadows { start: start.addr(), atomics, data })));
     }
 
-    fn twins() -> Rc<Twins> {
-        TWINS.with_borrow(|twins| twins.clone().expect("the memory has been adopted"))
+    fn shadows() -> Rc<Shadows> {
+        SHADOWS.with_borrow(|shadows| shadows.clone().expect("the memory has been watched"))
     }
 
     /// Tells loom of an access, if it is to the shared memory.
     pub fn access(first: *const u8, len: usize, writes: bool) {
-        let twins = twins();
-        let offset = first.addr().wrapping_sub(twins.start);
-        for cell in twins.data.iter().skip(offset / UNIT).take(len.div_ceil(UNIT)) {
+        let shadows = shadows();
+        let offset = first.addr().wrapping_sub(shadows.start);
+        for cell in shadows.data.iter().skip(offset / UNIT).take(len.div_ceil(UNIT)) {
             if writes { cell.with_mut(drop) } else { cell.with(drop) }
         }
     }
 
-    macro_rules! atomic {
-        ($name:ident, $word:ty) => {
-            #[repr(C)]
-            pub struct $name(std::sync::atomic::$name);
+    /// An atomic in the segment. Only its address is used, to find its shadow.
+    #[repr(C)]
+    pub struct Atomic<T>(std::cell::UnsafeCell<T>);
 
-            #[allow(
-                dead_code,
-                clippy::unnecessary_cast,
-                clippy::useless_conversion,
-                reason = "each width needs only some of the methods and casts"
-            )]
-            impl $name {
-                fn twin<T>(&self, work: impl FnOnce(&loom::sync::atomic::AtomicU64) -> T) -> T {
-                    let twins = twins();
-                    let offset = std::ptr::from_ref(self).addr() - twins.start;
-                    let place = twins.atomics.binary_search_by_key(&offset, |it| it.0);
-                    work(&twins.atomics[place.expect("it has a twin")].1)
-                }
+    pub type AtomicU32 = Atomic<u32>;
+    pub type AtomicU64 = Atomic<u64>;
 
-                pub fn load(&self, order: Ordering) -> $word {
-                    self.twin(|it| it.load(order)) as $word
-                }
+    impl<T: Into<u64> + TryFrom<u64>> Atomic<T> {
+        fn shadow<R>(&self, work: impl FnOnce(&loom::sync::atomic::AtomicU64) -> R) -> R {
+            let shadows = shadows();
+            let offset = std::ptr::from_ref(self).addr() - shadows.start;
+            let index = shadows.atomics.binary_search_by_key(&offset, |it| it.0);
+            work(&shadows.atomics[index.expect("it has a shadow")].1)
+        }
 
-                pub fn store(&self, value: $word, order: Ordering) {
-                    self.twin(|it| it.store(value.into(), order));
-                }
+        pub fn load(&self, order: Ordering) -> T {
+            self.shadow(|it| it.load(order)).try_into().ok().expect("it was stored as this type")
+        }
 
-                pub fn fetch_or(&self, bits: $word, order: Ordering) {
-                    self.twin(|it| it.fetch_or(bits.into(), order));
-                }
+        pub fn store(&self, value: T, order: Ordering) {
+            self.shadow(|it| it.store(value.into(), order));
+        }
 
-                pub fn compare_exchange(
-                    &self,
-                    old: $word,
-                    new: $word,
-                    won: Ordering,
-                    lost: Ordering,
-                ) -> Result<u64, u64> {
-                    self.twin(|it| it.compare_exchange(old.into(), new.into(), won, lost))
-                }
+        pub fn fetch_or(&self, bits: T, order: Ordering) {
+            self.shadow(|it| it.fetch_or(bits.into(), order));
+        }
 
-                // Only the count of sleepers is added to. Nobody sleeps here, and its strong
-                // ordering would hide the weak ones of a rank that only spins.
-                pub fn fetch_add(&self, _: $word, _: Ordering) {}
+        pub fn compare_exchange(&self, old: T, new: T, won: Ordering, lost: Ordering) -> Swapped {
+            self.shadow(|it| it.compare_exchange(old.into(), new.into(), won, lost))
+        }
 
-                pub fn fetch_sub(&self, _: $word, _: Ordering) {}
-            }
-        };
+        // Only the count of sleepers is added to. No rank sleeps here, and the count's strong
+        // ordering would hide the weak orderings of a rank that only spins.
+        pub fn fetch_add(&self, _: T, _: Ordering) {}
+
+        pub fn fetch_sub(&self, _: T, _: Ordering) {}
     }
 
-    atomic!(AtomicU32, u32);
-    atomic!(AtomicU64, u64);
+    type Swapped = Result<u64, u64>;
 }
 
 mod op {
@@ -178,12 +165,12 @@ mod coll {
         }
     }
 
-    pub fn failed_at(another: std::fmt::Arguments<'_>) -> Error {
-        error!(Other, "{another}")
+    pub fn peer_failed(who: std::fmt::Arguments<'_>) -> Error {
+        error!(Other, "{who}")
     }
 
-    pub fn mismatch(another: std::fmt::Arguments<'_>) -> Error {
-        error!(NotSame, "{another}")
+    pub fn mismatch(who: std::fmt::Arguments<'_>) -> Error {
+        error!(NotSame, "{who}")
     }
 }
 
@@ -231,7 +218,7 @@ fn copy(from: *const u8, to: *mut u8, len: usize) {
     unsafe { from.copy_to(to, len) }
 }
 
-/// A rank that has no messages to look after. It is its own engine.
+/// A rank that has no messages to make progress on. It serves as its own engine.
 #[derive(Clone, Copy)]
 struct Mpi(Peer);
 
@@ -288,11 +275,11 @@ unsafe impl NodeMemory for Mapping {
 
 const RANKS: usize = 2;
 
-/// The sizes that go in a flag, in a note, and through the stage in one piece and in three.
+/// Sizes that travel in a flag, in an inline slot, and through staging in one chunk and in three.
 const WORD: usize = 8;
-const NOTE: usize = 16;
+const INLINE: usize = 16;
 const LONG: usize = 32;
-const LAPS: usize = 2 * commons_sizes::PIECE + 4;
+const THREE_CHUNKS: usize = 2 * shm_sizes::BCAST_CHUNK + 4;
 
 #[derive(Clone, Copy, Debug)]
 enum Call {
@@ -306,7 +293,7 @@ enum Call {
 }
 
 /// Makes the call numbered `turn`, and checks its result if it succeeds.
-fn make(commons: &mut Commons, rank: usize, turn: u8, call: Call) -> Result<()> {
+fn make(shm: &mut ShmColl, rank: usize, turn: u8, call: Call) -> Result<()> {
     let byte = |rank: usize| 16 * turn + (1 << rank);
     let sum = |ranks: usize| (0..ranks).map(byte).fold(0, u8::wrapping_add);
     let (kind, len, expected) = match call {
@@ -335,38 +322,38 @@ fn make(commons: &mut Commons, rank: usize, turn: u8, call: Call) -> Result<()> 
         Call::Scan(_) => Collective::Scan { send, recv, reduction },
         Call::Exscan(_) => Collective::Exscan { send, recv, reduction },
     };
-    commons.run(&collective, u32::from(turn) << 16 | (kind as u32) << 8)?;
+    shm.run(&collective, u32::from(turn) << 16 | (kind as u32) << 8)?;
     assert_eq!(result, expected, "{call:?} at rank {rank}");
     Ok(())
 }
 
 /// Runs `program` as each rank, in every order that loom finds, and gives `check` the outcomes.
 fn explore<T: 'static>(
-    program: impl Fn(&mut Commons, usize) -> T + Copy + Send + Sync + 'static,
+    program: impl Fn(&mut ShmColl, usize) -> T + Copy + Send + Sync + 'static,
     check: fn([T; RANKS]),
 ) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(2);
     builder.check(move || {
-        let mut memory = vec![Line([0; 128]); Commons::bytes(RANKS).div_ceil(128)];
+        let mut memory = vec![Line([0; 128]); ShmColl::bytes(RANKS).div_ceil(128)];
         let start = memory.as_mut_ptr().cast::<u8>();
-        sync::adopt(start, memory.len() * memory[0].0.len());
+        sync::watch(start, memory.len() * memory[0].0.len());
         let start = start.expose_provenance();
-        let be = move |rank: usize| {
+        let run_rank = move |rank: usize| {
             let peers = (0..RANKS as u32).map(Peer).collect();
             // SAFETY: the memory is zero, and is only these ranks'.
-            let mut commons =
-                unsafe { Commons::new(Mpi(Peer(rank as u32)), Box::new(Mapping(start)), peers) };
-            program(&mut commons, rank)
+            let mut shm =
+                unsafe { ShmColl::new(Mpi(Peer(rank as u32)), Box::new(Mapping(start)), peers) };
+            program(&mut shm, rank)
         };
-        let other = thread::spawn(move || be(1));
-        check([be(0), other.join().unwrap()]);
+        let other = thread::spawn(move || run_rank(1));
+        check([run_rank(0), other.join().unwrap()]);
     });
 }
 
 fn in_turn(calls: &'static [Call]) {
-    let program = move |commons: &mut Commons, rank| {
-        (1..).zip(calls).for_each(|(turn, &call)| make(commons, rank, turn, call).unwrap());
+    let program = move |shm: &mut ShmColl, rank| {
+        (1..).zip(calls).for_each(|(turn, &call)| make(shm, rank, turn, call).unwrap());
     };
     explore(program, drop);
 }
@@ -378,40 +365,40 @@ fn a_flag_keeps_its_operand_until_all_have_read_it() {
 }
 
 #[test]
-fn a_note_is_written_before_it_is_read_and_read_before_it_is_reused() {
-    in_turn(&[Call::Bcast(0, NOTE); 3]);
-    in_turn(&[Call::Reduce(0, NOTE), Call::Scan(NOTE), Call::Allgather(NOTE)]);
+fn a_slot_is_written_before_it_is_read_and_read_before_it_is_reused() {
+    in_turn(&[Call::Bcast(0, INLINE); 3]);
+    in_turn(&[Call::Reduce(0, INLINE), Call::Scan(INLINE), Call::Allgather(INLINE)]);
 }
 
 #[test]
-fn the_pieces_of_a_broadcast_go_round_the_stage() {
-    in_turn(&[Call::Bcast(0, LAPS)]);
+fn the_chunks_of_a_broadcast_wrap_round_the_staging_area() {
+    in_turn(&[Call::Bcast(0, THREE_CHUNKS)]);
     in_turn(&[Call::Bcast(0, LONG), Call::Bcast(1, LONG)]);
 }
 
 #[test]
-fn the_stage_passes_from_each_kind_of_call_to_the_next() {
+fn the_staging_area_passes_from_each_kind_of_call_to_the_next() {
     in_turn(&[Call::Allreduce(LONG), Call::Bcast(1, LONG)]);
     in_turn(&[Call::Bcast(1, LONG), Call::Allgather(LONG)]);
 }
 
 #[test]
-fn the_pieces_of_a_scan_take_turns_on_the_desks() {
-    in_turn(&[Call::Exscan(commons_sizes::HALF_DESK + 4)]);
+fn the_chunks_of_a_scan_alternate_between_staging_buffers() {
+    in_turn(&[Call::Exscan(shm_sizes::STAGING_BYTES + 4)]);
 }
 
 #[test]
-fn of_two_roots_only_one_gets_the_stage() {
+fn of_two_roots_only_one_gets_the_staging_area() {
     explore(
-        |commons, rank| make(commons, rank, 1, Call::Bcast(rank, LONG)).is_ok(),
+        |shm, rank| make(shm, rank, 1, Call::Bcast(rank, LONG)).is_ok(),
         |succeeded| assert_ne!(succeeded[0], succeeded[1]),
     );
 }
 
 #[test]
-fn a_rank_that_waits_for_a_note_finds_that_its_peer_is_in_a_barrier() {
+fn a_rank_that_waits_for_a_slot_finds_that_its_peer_is_in_a_barrier() {
     explore(
-        |commons, rank| make(commons, rank, 1, [Call::Barrier, Call::Bcast(0, NOTE)][rank]),
+        |shm, rank| make(shm, rank, 1, [Call::Barrier, Call::Bcast(0, INLINE)][rank]),
         |ends| assert_eq!(ends.map(|it| it.unwrap_err().class()), [Class::NotSame; RANKS]),
     );
 }

@@ -2,13 +2,13 @@
 
 use alloc::vec::Vec;
 
-use super::Family;
+use super::{Component, Family, Tuning};
 use crate::{Buffer, Reduction, Result, ensure};
 
 /// The root of a collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Root {
-    /// This rank; on an intercommunicator, of the other group.
+    /// This rank. On an intercommunicator it is a rank of the remote group.
     Rank(usize),
     /// On an intercommunicator, the caller (`MPI_ROOT`).
     Caller,
@@ -22,8 +22,8 @@ impl From<usize> for Root {
     }
 }
 
-/// A block for each partner in a collective. All ranks must use the same variant, even those whose
-/// blocks are not used and so may be empty.
+/// A buffer's block for each partner in a collective. All ranks must use the same variant, even
+/// those whose blocks are not significant and may be empty.
 #[derive(Clone, Debug)]
 pub enum Blocks {
     /// Equal parts of one array.
@@ -37,12 +37,8 @@ impl Blocks {
     pub(super) fn check(&self, count: usize) -> Result<()> {
         match self {
             Self::Even(whole) => {
-                let size = whole.size();
-                ensure!(
-                    whole.divides_into(count),
-                    Count,
-                    "{size} bytes are not {count} equal blocks"
-                );
+                let (size, is_even) = (whole.size(), whole.divides_into(count));
+                ensure!(is_even, Count, "{size} bytes are not {count} equal blocks");
             }
             Self::Varied(blocks) => {
                 let given = blocks.len();
@@ -52,7 +48,7 @@ impl Blocks {
         Ok(())
     }
 
-    pub(crate) fn get(&self, index: usize, count: usize) -> Buffer {
+    pub(super) fn get(&self, index: usize, count: usize) -> Buffer {
         match self {
             Self::Even(whole) => {
                 let block = whole.size() / count;
@@ -62,7 +58,7 @@ impl Blocks {
         }
     }
 
-    /// The size of each block, unless they are equal parts.
+    /// The size of each block of [`Blocks::Varied`]; nothing for [`Blocks::Even`].
     pub(super) fn varied_sizes(&self) -> impl Iterator<Item = usize> {
         let blocks = if let Self::Varied(blocks) = self { &blocks[..] } else { &[] };
         blocks.iter().map(Buffer::size)
@@ -82,44 +78,45 @@ impl Blocks {
 #[expect(missing_docs, reason = "the fields are the standard's arguments")]
 #[derive(Clone, Debug)]
 pub enum Collective {
-    /// Nobody finishes until everybody has started.
+    /// `MPI_Barrier`: no rank finishes until all have started.
     Barrier,
-    /// The root's data goes to all.
+    /// `MPI_Bcast`: the root's data goes to all ranks.
     Bcast { data: Buffer, root: Root },
-    /// Each rank's data goes to its block at the root.
+    /// `MPI_Gather(v)`: each rank's data goes to its block at the root.
     Gather { send: Option<Buffer>, recv: Blocks, root: Root },
-    /// Each of the root's blocks goes to its rank.
+    /// `MPI_Scatter(v)`: each of the root's blocks goes to its rank.
     Scatter { send: Blocks, recv: Option<Buffer>, root: Root },
-    /// Each rank's data goes to its block at every rank.
+    /// `MPI_Allgather(v)`: each rank's data goes to its block at every rank.
     Allgather { send: Option<Buffer>, recv: Blocks },
-    /// Block `j` of rank `i` goes to block `i` of rank `j`.
+    /// `MPI_Alltoall(v,w)`: block `j` of rank `i` goes to block `i` of rank `j`.
     Alltoall { send: Option<Blocks>, recv: Blocks },
-    /// The root gets all ranks' arrays combined.
+    /// `MPI_Reduce`: the root gets the reduction of all ranks' arrays.
     Reduce { send: Option<Buffer>, recv: Buffer, reduction: Reduction, root: Root },
-    /// Every rank does.
+    /// `MPI_Allreduce`: every rank gets the reduction of all ranks' arrays.
     Allreduce { send: Option<Buffer>, recv: Buffer, reduction: Reduction },
-    /// Rank `i` gets the next `counts[i]` items of the combination, or else an equal share.
-    /// In place, `recv` is the whole operand, and the result replaces its start.
+    /// `MPI_Reduce_scatter`: rank `i` gets the next `counts[i]` items of the reduction, or without
+    /// `counts` an equal share (`MPI_Reduce_scatter_block`). In place, `recv` is the whole operand,
+    /// and the result replaces its start.
     ReduceScatter {
         send: Option<Buffer>,
         recv: Buffer,
         counts: Option<Vec<usize>>,
         reduction: Reduction,
     },
-    /// Rank `i` gets the arrays of ranks 0 to `i` combined.
+    /// `MPI_Scan`: rank `i` gets the reduction of the arrays of ranks 0 to `i`.
     Scan { send: Option<Buffer>, recv: Buffer, reduction: Reduction },
-    /// Rank `i` gets those of the ranks below it combined. Rank 0 gets nothing.
+    /// `MPI_Exscan`: rank `i` gets the reduction over the ranks below `i`. Rank 0 gets nothing.
     Exscan { send: Option<Buffer>, recv: Buffer, reduction: Reduction },
-    /// An allgather among the neighbours in the communicator's topology.
+    /// `MPI_Neighbor_allgather(v)`: an allgather among the neighbours in the process topology.
     NeighborAllgather { send: Buffer, recv: Blocks },
-    /// An all-to-all among them.
+    /// `MPI_Neighbor_alltoall(v,w)`: an all-to-all among those neighbours.
     NeighborAlltoall { send: Blocks, recv: Blocks },
 }
 
 impl Collective {
-    /// Its family, if that is one whose algorithms take note of where ranks are.
+    /// The call's family, if it has hierarchical and shared-memory algorithms.
     #[inline]
-    pub(crate) fn family(&self) -> Option<Family> {
+    pub(super) fn family(&self) -> Option<Family> {
         Some(match self {
             Self::Barrier => Family::Barrier,
             Self::Bcast { .. } => Family::Bcast,
@@ -131,36 +128,40 @@ impl Collective {
         })
     }
 
-    /// Whether it is of a kind that is done in shared memory, with sound arguments for `seat` of `seats`.
+    /// Whether the call may run in the shared memory of `size` ranks, of which the caller is
+    /// `rank`. Invalid arguments rule that out, so that the flat algorithms report them.
     #[inline]
-    pub(crate) fn is_shareable(&self, seat: usize, seats: usize) -> bool {
+    pub(super) fn suits_shm(&self, tuning: &Tuning, rank: usize, size: usize) -> bool {
         let fits = |send: &Option<Buffer>, recv: &Buffer| {
             send.as_ref().is_none_or(|send| send.size() == recv.size() && !send.aliases(recv))
         };
         use Collective::*;
-        let is_sound = match self {
+        let is_valid = || match self {
             Barrier => true,
-            Bcast { root: Root::Rank(root), .. } => *root < seats,
+            Bcast { root: Root::Rank(root), .. } => *root < size,
             Allgather { send, recv } => {
-                let is_apart = |send: &Buffer| !send.aliases(&recv.get(seat, seats));
-                recv.check(seats).is_ok() && send.as_ref().is_none_or(is_apart)
+                let is_apart = |send: &Buffer| !send.aliases(&recv.get(rank, size));
+                recv.check(size).is_ok() && send.as_ref().is_none_or(is_apart)
             }
-            Reduce { send, root: Root::Rank(root), .. } if *root != seat => {
-                *root < seats && send.is_some()
+            Reduce { send, root: Root::Rank(root), .. } if *root != rank => {
+                *root < size && send.is_some()
             }
-            Exscan { send: Some(send), recv, .. } if seat == 0 => !send.aliases(recv),
+            Exscan { send: Some(send), recv, .. } if rank == 0 => !send.aliases(recv),
             Reduce { send, recv, root: Root::Rank(_), .. }
             | Allreduce { send, recv, .. }
             | Scan { send, recv, .. }
             | Exscan { send, recv, .. } => fits(send, recv),
             _ => false,
         };
-        // A user's function needs its operands laid out as the datatype says, and these are packed.
-        is_sound && self.reduction().is_none_or(|reduction| !reduction.is_user_defined())
+        // A user-defined operation needs the datatype's layout, but shared memory holds packed
+        // data.
+        self.family().is_some_and(|family| tuning.prefers(Component::SharedMemory, family))
+            && is_valid()
+            && self.reduction().is_none_or(|reduction| !reduction.is_user_defined())
     }
 
     #[inline]
-    pub(crate) fn reduction(&self) -> Option<&Reduction> {
+    pub(super) fn reduction(&self) -> Option<&Reduction> {
         match self {
             Self::Reduce { reduction, .. }
             | Self::Allreduce { reduction, .. }

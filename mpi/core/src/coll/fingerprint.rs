@@ -1,5 +1,7 @@
-//! What the ranks of a collective must agree on, in one word. It is part of what their messages
-//! are matched by, and of what they show in shared memory, so calls that differ exchange no data.
+//! Fingerprints: a hash of the arguments on which all ranks of a collective must agree.
+//!
+//! A fingerprint is part of each message's envelope, and of each step in shared memory. So ranks
+//! whose calls differ exchange no data, and get an error instead of a wrong result.
 
 use core::fmt;
 
@@ -12,15 +14,15 @@ const GOLDEN: u32 = 0x9E37_79B9;
 /// Another odd number with its bits well mixed.
 const MIXER: u32 = 0x85EB_CA6B;
 
-/// A call's operation, root and reduction, hashed. Sizes are left out, since comparing them gives a
-/// better error. The default is that of no call.
+/// A hash of a call's operation, root and reduction. Sizes are left out, since comparing them
+/// directly gives a better error message. The default value stands for no call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fingerprint(u32);
 
 impl Fingerprint {
-    /// That of `call`, as `rank` makes it.
+    /// The fingerprint of `call` at `rank`.
     #[inline]
-    pub(crate) fn of(call: &Collective, rank: usize) -> Self {
+    pub(super) fn of(call: &Collective, rank: usize) -> Self {
         use Collective::*;
         let (operation, root) = match call {
             Barrier => (1, None),
@@ -46,41 +48,41 @@ impl Fingerprint {
         Self((operation | reduction << 4 | root << 15).wrapping_mul(GOLDEN))
     }
 
-    /// The same, for ranks that also agree on `value`.
+    /// Mixes in a `value` on which the ranks must also agree.
     #[inline]
-    pub(crate) fn with(self, value: u32) -> Self {
+    pub(super) fn with(self, value: u32) -> Self {
         Self(self.0.wrapping_add(value.wrapping_add(1).wrapping_mul(MIXER)))
     }
 
-    /// Likewise for a list of values, in their order.
-    pub(crate) fn with_all(self, values: impl IntoIterator<Item = usize>) -> Self {
-        let stir = |it: Self| Self((it.0 ^ it.0 >> 15).wrapping_mul(GOLDEN));
-        values.into_iter().fold(self, |it, value| stir(it.with(value as u32)))
+    /// Mixes in a list of values, so that their order matters.
+    pub(super) fn with_all(self, values: impl IntoIterator<Item = usize>) -> Self {
+        let mix = |it: Self| Self((it.0 ^ it.0 >> 15).wrapping_mul(GOLDEN));
+        values.into_iter().fold(self, |it, value| mix(it.with(value as u32)))
     }
 
-    /// The word. Its top bits are the best mixed.
+    /// The hash. Its top bits are the best mixed.
     #[inline]
-    pub(crate) fn bits(self) -> u32 {
+    pub(super) fn bits(self) -> u32 {
         self.0
     }
 }
 
-/// The error of a rank that has found `another` to have a different fingerprint.
+/// The error for finding that `who` has a different fingerprint.
 #[cold]
-pub(crate) fn mismatch(another: fmt::Arguments<'_>) -> Error {
+pub(super) fn mismatch(who: fmt::Arguments<'_>) -> Error {
     error!(
         NotSame,
-        "{another} is in a collective that does not match this rank's: the operation, root, \
+        "{who} is in a collective that does not match this rank's: the operation, root, \
          reduction or counts differ"
     )
 }
 
-/// The error of a rank that needs data from `another`, which has failed.
+/// The error for needing data from `who`, whose call has failed.
 #[cold]
-pub(crate) fn failed_at(another: fmt::Arguments<'_>) -> Error {
+pub(super) fn peer_failed(who: fmt::Arguments<'_>) -> Error {
     error!(
         Other,
-        "the collective has failed at {another}, which this rank needs: the ranks' calls do not \
+        "the collective has failed at {who}, which this rank needs: the ranks' calls do not \
          match, or a peer is lost"
     )
 }

@@ -1,35 +1,21 @@
-//! One rank's part in a collective operation, as plain data.
+//! Schedules, as in libNBC and MPICH: one rank's part in a collective, as a list of steps.
 
-use alloc::alloc::{Layout, alloc_zeroed};
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::ptr::NonNull;
+
+use zerocopy::FromZeros;
 
 use super::{Collective, Fingerprint};
 use crate::{Buffer, Reduction, Result, error};
 
-/// Scratch memory comes in these, which are aligned for any C type.
+/// The unit of scratch memory, which is aligned for any C type.
+#[derive(FromZeros)]
 #[repr(C, align(16))]
 struct Granule([u8; GRANULE]);
 
 const GRANULE: usize = 16;
 
-type Memory = Vec<Granule>;
-
-/// Zeroed, because ranks that disagree on a count leave parts of it unwritten.
-fn zeroed(granules: usize) -> Option<Memory> {
-    let layout = Layout::array::<Granule>(granules).ok()?;
-    if granules == 0 {
-        return Some(Memory::new());
-    }
-    // SAFETY: the layout is not empty, and is that of a vector of so many granules.
-    unsafe {
-        let first = NonNull::new(alloc_zeroed(layout))?;
-        Some(Vec::from_raw_parts(first.as_ptr().cast(), granules, granules))
-    }
-}
-
-/// A process that a step talks to.
+/// The other end of a send or receive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Member {
     /// A rank of the caller's own group.
@@ -49,45 +35,45 @@ impl Member {
 /// One instruction of a [`Schedule`].
 #[derive(Debug)]
 pub enum Step {
-    /// Start a send. Between two members, messages with one fingerprint match in the order of
-    /// their steps.
+    /// Start a send. Between two members, messages with the same fingerprint match in step order.
     Send(Member, Buffer, Fingerprint),
     /// Start a receive.
     Recv(Member, Buffer, Fingerprint),
     /// End the round: wait for every send and receive started so far.
     Wait,
-    /// Work that involves no other process.
+    /// Copy or reduce locally.
     Compute(Compute),
-    /// A collective among the ranks of the caller's node, in the memory that they share. Only a team
-    /// that was said to have such memory gets this step, which blocks.
-    InNode(Box<Collective>, Fingerprint),
+    /// Run a blocking collective among the ranks of the caller's node, in their shared memory. Only
+    /// a team whose [`Locality`](super::Locality) says that it has such memory gets this step.
+    Shm(Box<Collective>, Fingerprint),
 }
 
-/// A copy or a reduction, done at once by [`Schedule::compute`].
+/// Local work, which [`Schedule::compute`] does.
+#[expect(missing_docs, reason = "each variant describes its fields")]
 #[derive(Debug)]
-pub struct Compute(Work);
-
-#[derive(Debug)]
-enum Work {
+pub enum Compute {
+    /// Copies `from` to the start of `to`.
     Copy { from: Buffer, to: Buffer },
+    /// Sets `out` to `left ∘ right`, by the schedule's reduction.
     Reduce { left: Buffer, right: Buffer, out: Buffer },
 }
 
-/// Rounds of steps, with the scratch memory that they use. Running it changes only its buffers, so
-/// it can be run again. No send or receive is left unfinished after the last step.
+/// Rounds of steps, with the scratch memory that they use. Running a schedule changes only its
+/// buffers, so it can be run again. No send or receive is in flight after the last step.
 pub struct Schedule {
     steps: Vec<Step>,
     round_is_open: bool,
     exact: bool,
-    /// That of the call. It is all that two groups share, since each picks its own algorithms.
+    /// The call's fingerprint. Messages between the groups of an intercommunicator carry only this,
+    /// since each group chooses its own algorithms.
     call: Fingerprint,
-    /// That of the steps within the group that are now being added.
-    stage: Fingerprint,
+    /// The fingerprint for the steps within the local group that are now being added.
+    phase: Fingerprint,
     reduction: Option<Reduction>,
-    /// Where operands arrive. Each is used up before the next comes.
-    landing: Buffer,
-    /// The first allocation stands apart, since most schedules make no other.
-    scratch: (Memory, Vec<Memory>),
+    /// Scratch memory for received operands. Each is combined before the next is received.
+    incoming_operand: Buffer,
+    /// The first allocation is kept apart from the rest, since most schedules make no other.
+    scratch: (Vec<Granule>, Vec<Vec<Granule>>),
 }
 
 impl Schedule {
@@ -97,38 +83,38 @@ impl Schedule {
         &self.steps
     }
 
-    /// Whether a message that is shorter than its receive is an error. The standard always says so,
-    /// but programs overstate the counts of blocks, where that does no harm.
+    /// Whether a message that is shorter than its receive is an error. By the standard it always
+    /// is, but programs overstate the counts of blocks, which is harmless where blocks go directly.
     #[inline]
     pub fn is_exact(&self) -> bool {
         self.exact
     }
 
-    /// Takes one of this schedule's [`Step::Compute`] steps.
+    /// Does the work of a [`Step::Compute`].
     ///
     /// # Safety
-    /// `compute` must be one of its own.
+    /// `compute` must be one of this schedule's steps.
     #[inline]
     pub unsafe fn compute(&self, compute: &Compute) {
-        match &compute.0 {
-            Work::Copy { from, to } => from.copy_to(to),
+        match compute {
+            Compute::Copy { from, to } => from.copy_to(to),
             // SAFETY: the operands are whole items from the caller's arrays or from `operand`.
-            Work::Reduce { left, right, out } => unsafe {
+            Compute::Reduce { left, right, out } => unsafe {
                 self.reduction().combine(left, right, out);
             },
         }
     }
 
     #[inline]
-    pub(super) const fn empty(call: Fingerprint) -> Self {
+    pub(super) fn empty(call: Fingerprint, reduction: Option<&Reduction>) -> Self {
         Self {
             steps: Vec::new(),
             round_is_open: false,
-            exact: false,
+            exact: reduction.is_some(),
             call,
-            stage: call,
-            reduction: None,
-            landing: Buffer::EMPTY,
+            phase: call,
+            reduction: reduction.cloned(),
+            incoming_operand: Buffer::EMPTY,
             scratch: (Vec::new(), Vec::new()),
         }
     }
@@ -139,20 +125,21 @@ impl Schedule {
     }
 
     /// Makes the steps that follow match only those of ranks that give the same `values`.
-    pub(super) fn refine(&mut self, values: impl IntoIterator<Item = usize>) {
-        self.stage = self.stage.with_all(values);
+    pub(super) fn refine_fingerprint(&mut self, values: impl IntoIterator<Item = usize>) {
+        self.phase = self.phase.with_all(values);
     }
 
-    /// Lets `build` add a stage for a team of `ranks`, which it numbers from 0.
-    pub(super) fn stage_among(
+    /// Lets `build` add steps for a team of `ranks`, which it numbers from 0, and translates those
+    /// numbers back.
+    pub(super) fn add_subteam_steps(
         &mut self,
         ranks: &[usize],
         build: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        let (first, outer) = (self.steps.len(), self.stage);
+        let (first, outer) = (self.steps.len(), self.phase);
         build(self)?;
         self.wait();
-        self.stage = outer;
+        self.phase = outer;
         for step in &mut self.steps[first..] {
             if let Step::Send(Member::Local(rank), ..) | Step::Recv(Member::Local(rank), ..) = step
             {
@@ -163,29 +150,18 @@ impl Schedule {
     }
 
     #[inline]
-    pub(super) fn set_reduction(&mut self, reduction: &Reduction) {
-        self.set_exact();
-        self.reduction = Some(reduction.clone());
-    }
-
-    #[inline]
     pub(super) fn reduction(&self) -> &Reduction {
         self.reduction.as_ref().expect("only reductions combine operands")
     }
 
     #[inline]
-    fn start(
-        &mut self,
-        step: fn(Member, Buffer, Fingerprint) -> Step,
-        with: Member,
-        data: &Buffer,
-    ) {
-        let fingerprint = if matches!(with, Member::Local(_)) { self.stage } else { self.call };
-        self.steps.push(step(with, data.clone(), fingerprint));
+    fn start(&mut self, step: fn(Member, Buffer, Fingerprint) -> Step, to: Member, data: &Buffer) {
+        let fingerprint = if matches!(to, Member::Local(_)) { self.phase } else { self.call };
+        self.steps.push(step(to, data.clone(), fingerprint));
         self.round_is_open = true;
     }
 
-    /// Both ends know when there is no data, and leave the message out.
+    /// Adds a send. An empty message is left out, as both ends know that it is empty.
     #[inline]
     pub(super) fn send(&mut self, to: Member, data: &Buffer) {
         if data.size() > 0 {
@@ -200,15 +176,16 @@ impl Schedule {
         }
     }
 
-    /// Sends `data` to this rank, `me`, into a `place` that is too small and may be empty.
+    /// Sends `data` to this rank, `me`, and receives it in a `place` that is too small or even
+    /// empty.
     #[cold]
-    pub(super) fn overfill(&mut self, me: Member, data: &Buffer, place: &Buffer) {
+    pub(super) fn truncating_copy(&mut self, me: Member, data: &Buffer, place: &Buffer) {
         self.send(me, data);
         self.start(Step::Recv, me, place);
         self.wait();
     }
 
-    /// Sends a message whose arrival is all its news.
+    /// Adds the send of an empty message.
     #[inline]
     pub(super) fn signal(&mut self, to: Member) {
         self.start(Step::Send, to, &Buffer::EMPTY);
@@ -219,6 +196,7 @@ impl Schedule {
         self.start(Step::Recv, from, &Buffer::EMPTY);
     }
 
+    /// Ends the round, unless it has no send or receive.
     #[inline]
     pub(super) fn wait(&mut self) {
         if core::mem::take(&mut self.round_is_open) {
@@ -231,12 +209,12 @@ impl Schedule {
     pub(super) fn copy(&mut self, from: &Buffer, to: &Buffer) {
         if from.size() > 0 && !from.is(to) {
             let (from, to) = (from.clone(), to.clone());
-            self.steps.push(Step::Compute(Compute(Work::Copy { from, to })));
+            self.steps.push(Step::Compute(Compute::Copy { from, to }));
         }
     }
 
-    /// Receives an operand, ends the round, and sets `out` to its combination with `mine`: on the
-    /// left if it `precedes` that. `out` may be `mine`.
+    /// Receives an operand, ends the round, and sets `out` to the reduction of that operand and
+    /// `mine`. The received operand is on the left if it `precedes`. `out` may be `mine`.
     #[inline]
     pub(super) fn recv_and_reduce(
         &mut self,
@@ -249,9 +227,10 @@ impl Schedule {
             self.wait();
             return Ok(());
         }
-        // A user's function, given `out` on the left, would overwrite `mine`.
+        // Receive straight into `out` if possible. A user's function writes to its right operand,
+        // so with `out` on the left it would overwrite `mine`.
         let theirs = match out.is(mine) || (precedes && self.reduction().is_user_defined()) {
-            true => self.landing(out.size())?,
+            true => self.incoming_operand(out.size())?,
             false => out.clone(),
         };
         self.recv(Member::Local(from), &theirs);
@@ -265,27 +244,28 @@ impl Schedule {
     #[inline]
     pub(super) fn reduce(&mut self, left: &Buffer, right: &Buffer, out: &Buffer) {
         let [left, right, out] = [left, right, out].map(Buffer::clone);
-        self.steps.push(Step::Compute(Compute(Work::Reduce { left, right, out })));
+        self.steps.push(Step::Compute(Compute::Reduce { left, right, out }));
     }
 
-    pub(super) fn in_node(&mut self, call: Box<Collective>) {
+    pub(super) fn shm_collective(&mut self, call: Box<Collective>) {
         self.wait();
-        let fingerprint = self.stage.with(Fingerprint::of(&call, 0).bits());
-        self.steps.push(Step::InNode(call, fingerprint));
+        let fingerprint = self.phase.with(Fingerprint::of(&call, 0).bits());
+        self.steps.push(Step::Shm(call, fingerprint));
     }
 
-    fn landing(&mut self, size: usize) -> Result<Buffer> {
-        if self.landing.size() < size {
-            self.landing = self.operand(size)?;
+    fn incoming_operand(&mut self, size: usize) -> Result<Buffer> {
+        if self.incoming_operand.size() < size {
+            self.incoming_operand = self.operand(size)?;
         }
-        Ok(self.landing.slice(0..size))
+        Ok(self.incoming_operand.slice(0..size))
     }
 
     /// Scratch memory for `size` packed bytes.
     pub(super) fn scratch(&mut self, size: usize) -> Result<Buffer> {
-        let mut memory = zeroed(size.div_ceil(GRANULE))
-            .ok_or_else(|| error!(NoMem, "there is no memory for {size} bytes of scratch space"))?;
-        // SAFETY: the schedule keeps the memory for as long as it can be run, and uses it only so.
+        // It is zeroed because ranks that disagree on a count leave parts of it unwritten.
+        let mut memory = Granule::new_vec_zeroed(size.div_ceil(GRANULE))
+            .map_err(|_| error!(NoMem, "there is no memory for {size} bytes of scratch space"))?;
+        // SAFETY: the schedule keeps the memory while it can be run, and only steps use it.
         let buffer = unsafe { Buffer::bytes(memory.as_mut_ptr().cast(), size) };
         match &mut self.scratch {
             (first, _) if first.is_empty() => *first = memory,
@@ -294,7 +274,8 @@ impl Schedule {
         Ok(buffer)
     }
 
-    /// Scratch memory for an operand of `size` packed bytes, laid out as the reduction needs.
+    /// Scratch memory for an operand of `size` packed bytes. For a user's function it has the
+    /// datatype's layout; built-in operations work on packed data.
     pub(super) fn operand(&mut self, size: usize) -> Result<Buffer> {
         if !self.reduction().is_user_defined() || size == 0 {
             return self.scratch(size);

@@ -1,4 +1,4 @@
-//! Buffered sends, which complete at once by copying their message.
+//! Buffered sends (`MPI_Bsend`), which complete immediately by copying their message.
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -11,33 +11,34 @@ use crate::buffer::Packed;
 use crate::pml::{Engine, Mode, RequestId};
 use crate::{Buffer, Completion, Lock, Mpi, Request, Result, ensure};
 
-/// What each buffered message takes from its pool, besides its bytes. The standard's ABI lets a
-/// program reckon on 512.
+/// The room that each buffered message takes from its pool, besides its data. Programs allow
+/// `MPI_BSEND_OVERHEAD`, which is 512 in the standard ABI.
 pub const BUFFERED_OVERHEAD: usize = 64;
 
-/// The room that a program has set aside for buffered sends. The copies themselves are on the heap,
-/// so the room never fragments.
+/// The buffer that a program has attached for buffered sends. Only its size is used: the copies are
+/// on the heap, so the room never fragments.
 #[derive(Clone)]
 pub struct SendPool {
     mpi: Mpi,
     capacity: usize,
-    ledger: Arc<Lock<Ledger>>,
+    state: Arc<Lock<PoolState>>,
 }
 
-/// What is in a pool. Each flush ends a generation of messages, and completes when that one and
-/// all before it have gone.
+/// The messages in a pool. Each flush closes a *generation* of messages, and completes when that
+/// generation and all earlier ones have been sent.
 #[derive(Default)]
-struct Ledger {
+struct PoolState {
     used: usize,
-    /// The flushes under way, oldest first, each with the messages left of its generation.
+    /// The pending flushes, oldest first, each with the number of unsent messages in its
+    /// generation.
     flushes: VecDeque<(RequestId, usize)>,
-    /// The number of the oldest one's generation.
+    /// The generation of the oldest pending flush.
     oldest: usize,
-    /// The messages left of the generation that no flush has ended yet.
+    /// The number of unsent messages in the generation that is still open.
     unflushed: usize,
 }
 
-impl Ledger {
+impl PoolState {
     fn complete_flushes(&mut self, engine: &mut Engine) {
         while let Some(&(flush, 0)) = self.flushes.front() {
             engine.end_work(flush, Completion::default());
@@ -50,49 +51,45 @@ impl Ledger {
 impl SendPool {
     /// A pool of `capacity` bytes, or one without a limit.
     pub fn new(mpi: Mpi, capacity: Option<usize>) -> Self {
-        let ledger = Arc::new(mpi.new_lock(Ledger::default()));
-        Self { mpi, capacity: capacity.unwrap_or(usize::MAX), ledger }
+        let state = Arc::new(mpi.new_lock(PoolState::default()));
+        Self { mpi, capacity: capacity.unwrap_or(usize::MAX), state }
     }
 
-    /// A request that completes when every message now in the pool has gone.
+    /// `MPI_Buffer_iflush`: a request that completes when every message now in the pool is sent.
     pub fn flush(&self) -> Request {
         let flush = self.mpi.with_engine(|engine| {
-            let (flush, mut ledger) = (engine.begin_work(), self.ledger.lock());
-            let messages = mem::take(&mut ledger.unflushed);
-            ledger.flushes.push_back((flush, messages));
-            ledger.complete_flushes(engine);
+            let (flush, mut state) = (engine.begin_work(), self.state.lock());
+            let messages = mem::take(&mut state.unflushed);
+            state.flushes.push_back((flush, messages));
+            state.complete_flushes(engine);
             flush
         });
         Request::running(self.mpi, flush)
     }
 
-    fn free_bytes(&self) -> usize {
-        self.capacity - self.ledger.lock().used
-    }
-
     /// Takes room for a message of `bytes` from the pool.
     fn reserve(&self, bytes: usize) -> Result<Reservation> {
-        if bytes > self.free_bytes() {
+        if bytes > self.capacity - self.state.lock().used {
             self.mpi.poll()?;
         }
-        let (mut ledger, capacity) = (self.ledger.lock(), self.capacity);
-        let free = capacity - ledger.used;
+        let (mut state, capacity) = (self.state.lock(), self.capacity);
+        let free = capacity - state.used;
         ensure!(
             bytes <= free,
             Buffer,
             "the message needs {bytes} bytes of the attached buffer, but {free} of {capacity} are free"
         );
-        ledger.used += bytes;
-        ledger.unflushed += 1;
-        let generation = ledger.oldest.wrapping_add(ledger.flushes.len());
-        Ok(Reservation { ledger: self.ledger.clone(), generation, bytes })
+        state.used += bytes;
+        state.unflushed += 1;
+        let generation = state.oldest.wrapping_add(state.flushes.len());
+        Ok(Reservation { state: self.state.clone(), generation, bytes })
     }
 }
 
 /// One message's room in a pool.
 #[must_use]
 struct Reservation {
-    ledger: Arc<Lock<Ledger>>,
+    state: Arc<Lock<PoolState>>,
     generation: usize,
     bytes: usize,
 }
@@ -100,16 +97,16 @@ struct Reservation {
 impl Reservation {
     /// Gives the room back. This must be called once.
     fn release(&self, engine: &mut Engine) {
-        let ledger = &mut *self.ledger.lock();
-        ledger.used -= self.bytes;
-        let flush = ledger.flushes.get_mut(self.generation.wrapping_sub(ledger.oldest));
-        *flush.map_or(&mut ledger.unflushed, |(_, messages)| messages) -= 1;
-        ledger.complete_flushes(engine);
+        let state = &mut *self.state.lock();
+        state.used -= self.bytes;
+        let flush = state.flushes.get_mut(self.generation.wrapping_sub(state.oldest));
+        *flush.map_or(&mut state.unflushed, |(_, messages)| messages) -= 1;
+        state.complete_flushes(engine);
     }
 }
 
 impl Comm {
-    /// Sends a copy of `buffer`, with room taken from `pool`, and returns without waiting.
+    /// `MPI_Bsend`: sends a copy of `buffer`, with room taken from `pool`, and does not wait.
     pub fn send_buffered(&self, pool: &SendPool, buffer: &Buffer, to: i32, tag: i32) -> Result<()> {
         let Some(Outbound { to, envelope }) = self.outbound(to, tag)? else { return Ok(()) };
         let room = pool.reserve(buffer.size().saturating_add(BUFFERED_OVERHEAD))?;

@@ -4,7 +4,6 @@
 use super::Comm;
 use super::point_to_point::is_tag;
 use crate::pml::Engine;
-use crate::pml::context::Lane;
 use crate::{Buffer, Request, Status};
 
 impl Comm {
@@ -13,7 +12,7 @@ impl Comm {
     pub fn sendi(&self, bytes: &[u8], to: i32, tag: i32) -> bool {
         let send = |engine: &mut Engine| {
             let to = self.0.targets.find(to).filter(|_| is_tag(tag))?;
-            let envelope = self.envelope(to, Lane::PointToPoint, tag);
+            let envelope = self.envelope(to, tag);
             engine.sendi(to.peer, envelope, bytes).then_some(())
         };
         self.mpi().fast_path(send).is_some()

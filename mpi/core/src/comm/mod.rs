@@ -1,41 +1,33 @@
-//! Communicators: ranks and tags, laid over the engine's peers and envelopes.
+//! Communicators, and point-to-point messages on them.
+//!
+//! The PML knows only peers and envelopes. A [`Comm`] maps each rank to an `Endpoint`: a peer, and
+//! the context ID on which that peer receives this communicator's messages. The ID can differ from
+//! rank to rank, since each rank picks its own.
+//!
+//! Collectives are in [`coll`](crate::coll). Making a communicator is itself collective, so the
+//! constructors are in `construct`, above that.
 
 mod buffered;
-mod channel;
-mod collective;
-mod commons;
-mod commons_sizes;
-mod create;
 mod fast_path;
-mod inter;
-mod line;
-mod meeting;
-mod neighbours;
 mod partitioned;
 mod point_to_point;
 mod probe;
-mod proxy;
-mod roll_call;
-mod seats;
-mod topology;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-
 use core::fmt;
 use core::sync::atomic::{AtomicU32, Ordering};
 
 use k2mpi_btl::Peer;
+use once_cell::race::OnceBox;
 
-use crate::coll::Recent;
-use crate::pml::{RemoteProcRefs, context};
+use crate::pml::RemoteProcRefs;
+use crate::pml::context::Context;
 use crate::topology::Topology;
-use crate::{Error, Group, Likeness, Lock, Mpi, Result, error};
+use crate::{Error, Group, Likeness, Mpi, Result, error};
 pub use buffered::{BUFFERED_OVERHEAD, SendPool};
-pub use channel::CollChannel;
-use context::Context;
-use neighbours::Neighbours;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
+pub(crate) use point_to_point::{buffer_of, wait_for_send};
 pub use probe::Message;
 
 /// A communicator, cheap to clone. It is freed when the last clone is dropped.
@@ -43,43 +35,44 @@ pub use probe::Message;
 pub struct Comm(Arc<Inner>);
 
 struct Inner {
-    mpi: Mpi,
     rank: i32,
     own: OwnContext,
-    /// Those whom ranks name in sends and receives: the remote group, if there is one.
+    /// The ranks that sends and receives address: the remote group, if there is one.
     targets: Members,
     topology: Option<Arc<Topology>>,
     inter: Option<Inter>,
-    /// Collectives started so far. Every member counts alike, so this tags their messages.
+    /// The number of collectives started. It is the same at all ranks, so it tags their messages.
     sequence: AtomicU32,
-    recent: Lock<Recent>,
-    neighbours: Neighbours,
-    _ties: RemoteProcRefs,
+    coll: CollSlot,
+    _remote_procs: RemoteProcRefs,
 }
+
+/// Holds the collectives' state for a communicator. Its type is known only to that layer.
+type CollSlot = OnceBox<Box<dyn Send + Sync>>;
 
 /// What only an intercommunicator has.
-struct Inter {
-    local: Members,
-    /// The two groups agree on which of them comes first, where all must stand in one row.
-    local_first: bool,
+pub(crate) struct Inter {
+    pub local: Members,
+    /// Whether the local group comes first when both are listed. The two groups agree on the order.
+    pub local_first: bool,
 }
 
-/// A group, and where each of its members receives.
-struct Members {
-    group: Group,
-    /// Contexts are atomic only because a non-blocking duplicate exists before they are known.
-    endpoints: Box<[(Peer, AtomicU32)]>,
+/// A group, with the endpoint of each member.
+pub(crate) struct Members {
+    pub group: Group,
+    /// The context IDs are atomic only because `MPI_Comm_idup` returns before they are known.
+    pub endpoints: Box<[(Peer, AtomicU32)]>,
 }
 
-/// Where one rank of a communicator receives.
+/// A rank's peer, and the context ID on which it receives a communicator's messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Endpoint {
-    peer: Peer,
-    context: Context,
+pub(crate) struct Endpoint {
+    pub peer: Peer,
+    pub context: Context,
 }
 
 impl Members {
-    fn new(group: Group, context: Context) -> Self {
+    pub fn new(group: Group, context: Context) -> Self {
         let endpoints = group.members().iter().map(|&peer| (peer, context.0.into())).collect();
         Self { group, endpoints }
     }
@@ -91,7 +84,7 @@ impl Members {
     }
 
     #[inline]
-    fn get(&self, rank: i32) -> Result<Endpoint> {
+    pub fn get(&self, rank: i32) -> Result<Endpoint> {
         self.find(rank).ok_or_else(|| self.no_such(rank))
     }
 
@@ -100,7 +93,7 @@ impl Members {
         error!(Rank, "there is no rank {rank}: ranks run from 0 to {}", self.group.size() - 1)
     }
 
-    fn iter(&self) -> impl Iterator<Item = Endpoint> {
+    pub fn iter(&self) -> impl Iterator<Item = Endpoint> {
         (0..self.group.size()).flat_map(|rank| self.find(rank))
     }
 }
@@ -113,56 +106,66 @@ impl FromIterator<Endpoint> for Members {
     }
 }
 
-/// A context of this rank's, which is freed on drop.
-struct OwnContext(Mpi, Context);
+/// A context ID that this rank has allocated, and frees on drop.
+pub(crate) struct OwnContext {
+    pub mpi: Mpi,
+    pub id: Context,
+}
 
 impl OwnContext {
-    fn new(mpi: Mpi) -> Self {
-        Self(mpi, mpi.contexts().allocate())
+    pub fn new(mpi: Mpi) -> Self {
+        Self { mpi, id: mpi.contexts().allocate() }
     }
 }
 
 impl Drop for OwnContext {
     fn drop(&mut self) {
-        self.0.contexts().free(self.1);
+        self.mpi.contexts().free(self.id);
     }
 }
 
 impl Comm {
-    /// Every rank makes these first and in the same order, so their contexts are known unasked.
+    /// Makes `MPI_COMM_WORLD` or `MPI_COMM_SELF`. Every rank makes these first and in the same
+    /// order, so their context IDs are the same everywhere and need no exchange.
     pub(crate) fn predefined(mpi: Mpi, group: Group) -> Self {
         let own = OwnContext::new(mpi);
-        let members = Members::new(group, own.1);
+        let members = Members::new(group, own.id);
         Self::new(own, members, None)
     }
 
-    fn new(own: OwnContext, targets: Members, inter: Option<Inter>) -> Self {
-        let mpi = own.0;
-        let local = inter.as_ref().map_or(&targets, |inter| &inter.local);
+    pub(crate) fn new(own: OwnContext, targets: Members, inter: Option<Inter>) -> Self {
+        let (mpi, local) = (own.mpi, inter.as_ref().map_or(&targets, |inter| &inter.local));
         let rank = local.group.rank_of(mpi.me()).expect("a rank only makes its own communicators");
-        let (sequence, recent) = (AtomicU32::new(0), mpi.new_lock(Recent::default()));
-        mpi.contexts().set_senders(own.1, targets.group.clone());
-        let _ties =
-            RemoteProcRefs::new(mpi, targets.group.members().iter().chain(local.group.members()));
-        let neighbours = Neighbours::new(mpi, inter.is_none().then_some(&targets.group));
-        Self(Arc::new(Inner {
-            mpi,
-            rank,
-            own,
-            targets,
-            topology: None,
-            inter,
-            sequence,
-            recent,
-            neighbours,
-            _ties,
-        }))
+        mpi.contexts().set_senders(own.id, targets.group.clone());
+        let peers = targets.group.members().iter().chain(local.group.members());
+        let _remote_procs = RemoteProcRefs::new(mpi, peers);
+        let (topology, sequence, coll) = Default::default();
+        Self(Arc::new(Inner { rank, own, targets, topology, inter, sequence, coll, _remote_procs }))
     }
 
-    /// The rank that it belongs to.
+    /// Sets the topology of a new communicator.
+    pub(crate) fn with_topology(mut self, topology: Option<Arc<Topology>>) -> Self {
+        Arc::get_mut(&mut self.0).expect("the communicator is new").topology = topology;
+        self
+    }
+
+    /// A communicator of the same ranks and topology, whose members' context IDs are not set yet.
+    pub(crate) fn blank_copy(&self, own: OwnContext) -> Self {
+        let blank = |members: &Members| Members::new(members.group.clone(), Context::OPEN);
+        let inter = self.inter().map(|it| Inter { local: blank(&it.local), ..*it });
+        Self::new(own, blank(&self.0.targets), inter).with_topology(self.0.topology.clone())
+    }
+
+    /// Sets the rank of a new communicator whose group lists this process more than once.
+    pub(crate) fn with_rank(mut self, rank: i32) -> Self {
+        Arc::get_mut(&mut self.0).expect("the communicator is new").rank = rank;
+        self
+    }
+
+    /// The library instance that this communicator belongs to.
     #[inline]
     pub fn mpi(&self) -> Mpi {
-        self.0.mpi
+        self.0.own.mpi
     }
 
     /// This process's rank in the local group.
@@ -195,7 +198,7 @@ impl Comm {
         self.0.inter.is_some()
     }
 
-    /// Whether the two are one, or have the same groups.
+    /// `MPI_Comm_compare`: whether the two are the same communicator, or have the same groups.
     pub fn compare(&self, other: &Self) -> Likeness {
         if Arc::ptr_eq(&self.0, &other.0) {
             return Likeness::Identical;
@@ -207,19 +210,41 @@ impl Comm {
         self.group().compare(other.group()).max(targets).max(Likeness::Congruent)
     }
 
+    /// The process topology, if there is one.
     #[inline]
-    fn local(&self) -> &Members {
+    pub fn topology(&self) -> Option<&Topology> {
+        self.0.topology.as_deref()
+    }
+
+    #[inline]
+    pub(crate) fn coll_slot(&self) -> &CollSlot {
+        &self.0.coll
+    }
+
+    #[inline]
+    pub(crate) fn inter(&self) -> Option<&Inter> {
+        self.0.inter.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn targets(&self) -> &Members {
+        &self.0.targets
+    }
+
+    #[inline]
+    pub(crate) fn local(&self) -> &Members {
         self.0.inter.as_ref().map_or(&self.0.targets, |inter| &inter.local)
     }
 
     #[inline]
-    fn context(&self) -> Context {
-        self.0.own.1
+    pub(crate) fn context(&self) -> Context {
+        self.0.own.id
     }
 
-    /// The tag of the next collective. The standard lets only one thread at a time start them.
+    /// Takes the tag for the next collective. This needs no atomic increment, since the standard
+    /// lets only one thread at a time start collectives on a communicator.
     #[inline]
-    fn next_tag(&self) -> i32 {
+    pub(crate) fn next_tag(&self) -> i32 {
         let count = self.0.sequence.load(Ordering::Relaxed);
         self.0.sequence.store(count.wrapping_add(1), Ordering::Relaxed);
         count as i32 & i32::MAX

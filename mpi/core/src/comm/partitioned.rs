@@ -1,34 +1,44 @@
 //! Partitioned sends and receives.
 //!
-//! The two are paired when they are made: the send tells the receive a tag of its own. Each round
-//! is then one message under that tag, which leaves when its last partition is ready.
+//! A send and a receive are paired once, when they are made: the send tells the receive a tag that
+//! no other send uses. Each round is then one ordinary message with that tag, which is sent when
+//! its last partition is ready.
+//!
+//! ```text
+//! sender                                           receiver
+//! MPI_Psend_init    --- unique tag (Pairing) --->  MPI_Precv_init
+//! MPI_Start                                        MPI_Start posts a receive with that tag
+//! last MPI_Pready   --- data (Partitioned) ----->
+//! ```
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use super::context::Lane;
 use super::point_to_point::{Inbound, Outbound};
 use super::{Comm, OwnContext};
+use crate::buffer::Packed;
+use crate::pml::context::Lane;
 use crate::pml::{Engine, Envelope, Mode, RequestId};
 use crate::{
     ANY_SOURCE, ANY_TAG, Buffer, Completion, Lock, Mpi, Request, Result, Status, ensure, error,
 };
 
+const TAG_BYTES: usize = size_of::<i32>();
+
 /// A send whose buffer is filled in parts, perhaps by several threads.
 pub struct PartitionedSend {
     buffer: Buffer,
-    way: Option<Outbound>,
+    address: Option<Outbound>,
     round: Arc<Lock<Round>>,
-    /// A context that is never received on: its number is this send's unique tag.
-    name: OwnContext,
+    /// A context ID that is never received on. It is allocated only to make this send's tag unique.
+    tag_owner: OwnContext,
 }
 
 struct Round {
     ready: Vec<bool>,
     missing: usize,
-    /// The task that waits for those.
+    /// The task that waits for the missing partitions.
     sender: Option<RequestId>,
 }
 
@@ -36,24 +46,14 @@ struct Round {
 pub struct PartitionedReceive {
     mpi: Mpi,
     buffer: Buffer,
-    way: Option<Inbound>,
+    address: Option<Inbound>,
     pairing: Arc<Lock<Pairing>>,
 }
 
-/// The receive of the sender's tag.
+/// The receive of the sender's unique tag. A task keeps this alive until the receive completes.
 struct Pairing {
     receive: Option<RequestId>,
-    tag: Tag,
-}
-
-/// A tag in memory that the engine may use, until the task that holds it has seen its request end.
-struct Tag(Box<[u8; 4]>);
-
-impl Tag {
-    fn buffer(&mut self) -> Buffer {
-        // SAFETY: a task keeps the box, and nothing reads it, until the request has ended.
-        unsafe { Buffer::bytes(self.0.as_mut_ptr(), self.0.len()) }
-    }
+    tag: Packed,
 }
 
 fn in_lane(envelope: Envelope, lane: Lane) -> Envelope {
@@ -61,7 +61,7 @@ fn in_lane(envelope: Envelope, lane: Lane) -> Envelope {
 }
 
 impl Comm {
-    /// Makes a send of `buffer`, in `partitions` parts.
+    /// `MPI_Psend_init`.
     pub fn partitioned_send(
         &self,
         buffer: Buffer,
@@ -69,14 +69,14 @@ impl Comm {
         to: i32,
         tag: i32,
     ) -> Result<PartitionedSend> {
-        let (mpi, mut way) = (self.mpi(), self.outbound(to, tag)?);
-        let name = OwnContext::new(mpi);
-        if let Some(Outbound { to, envelope }) = &mut way {
-            let own_tag = (name.1.0 >> 1) as i32;
-            let (pairing, mut word) =
-                (in_lane(*envelope, Lane::Pairing), Tag(own_tag.to_le_bytes().into()));
+        let (mpi, mut address) = (self.mpi(), self.outbound(to, tag)?);
+        let tag_owner = OwnContext::new(mpi);
+        if let Some(Outbound { to, envelope }) = &mut address {
+            let own_tag = (tag_owner.id.0 >> 1) as i32;
+            let (pairing, word) = (in_lane(*envelope, Lane::Pairing), Packed::zeroed(TAG_BYTES)?);
+            word.buffer().write(0, &own_tag.to_le_bytes());
             let send =
-                mpi.with_engine(|it| it.send(*to, pairing, &word.buffer(), Mode::Standard))?;
+                mpi.with_engine(|it| it.send(*to, pairing, word.buffer(), Mode::Standard))?;
             drop(mpi.spawn(move |engine: &mut Engine| {
                 let _until_sent = &word;
                 send.map_or(Some(Completion::default()), |send| engine.take(send))
@@ -85,10 +85,10 @@ impl Comm {
         }
         let round = Round { ready: vec![true; partitions], missing: 0, sender: None };
         let round = Arc::new(mpi.new_lock(round));
-        Ok(PartitionedSend { buffer, way, round, name })
+        Ok(PartitionedSend { buffer, address, round, tag_owner })
     }
 
-    /// Makes a receive into `buffer`. All its partitions arrive together.
+    /// `MPI_Precv_init`. All partitions arrive together.
     pub fn partitioned_receive(
         &self,
         buffer: Buffer,
@@ -97,21 +97,24 @@ impl Comm {
     ) -> Result<PartitionedReceive> {
         ensure!(from != ANY_SOURCE, Rank, "a partitioned receive must name its source");
         ensure!(tag != ANY_TAG, Tag, "a partitioned receive must name its tag");
-        let (mpi, way, mut tag) = (self.mpi(), self.inbound(from, tag)?, Tag(Box::default()));
+        let (mpi, address, tag) =
+            (self.mpi(), self.inbound(from, tag)?, Packed::zeroed(TAG_BYTES)?);
         let post = |Inbound { from, pattern }| {
-            mpi.with_engine(|it| it.receive(from, in_lane(pattern, Lane::Pairing), &tag.buffer()))
+            mpi.with_engine(|it| it.receive(from, in_lane(pattern, Lane::Pairing), tag.buffer()))
         };
-        let receive = way.map(post).transpose()?;
+        let receive = address.map(post).transpose()?;
         let pairing = Arc::new(mpi.new_lock(Pairing { receive, tag }));
         let kept = pairing.clone();
         drop(mpi.spawn(move |it: &mut Engine| kept.lock().tag(it).map(|_| Completion::default())));
-        Ok(PartitionedReceive { mpi, buffer, way, pairing })
+        Ok(PartitionedReceive { mpi, buffer, address, pairing })
     }
 }
 
 impl Pairing {
     fn tag(&mut self, engine: &mut Engine) -> Option<i32> {
-        engine.has_ended(&mut self.receive).then(|| i32::from_le_bytes(*self.tag.0))
+        engine
+            .has_ended(&mut self.receive)
+            .then(|| i32::from_le_bytes(self.tag.bytes().as_chunks().0[0]))
     }
 }
 
@@ -123,15 +126,15 @@ impl PartitionedSend {
             round.ready.fill(false);
             round.missing = round.ready.len();
         }
-        let (round, buffer, mut way) = (self.round.clone(), self.buffer.clone(), self.way);
+        let (round, buffer, mut address) = (self.round.clone(), self.buffer.clone(), self.address);
         let mut send = None;
-        self.name.0.spawn(move |engine: &mut Engine| {
+        self.tag_owner.mpi.spawn(move |engine: &mut Engine| {
             let mut round = round.lock();
             if round.missing > 0 {
                 round.sender = engine.running_task();
                 return None;
             }
-            if let Some(Outbound { to, envelope }) = way.take() {
+            if let Some(Outbound { to, envelope }) = address.take() {
                 match engine.send(to, envelope, &buffer, Mode::Standard) {
                     Ok(id) => send = id,
                     Err(error) => return Some(error.into()),
@@ -141,7 +144,7 @@ impl PartitionedSend {
         })
     }
 
-    /// Says that a partition has been filled.
+    /// `MPI_Pready`.
     pub fn mark_ready(&self, partition: i32) -> Result<()> {
         let sender = {
             let mut round = self.round.lock();
@@ -158,8 +161,8 @@ impl PartitionedSend {
             round.sender.filter(|_| round.missing == 0)
         };
         if let Some(sender) = sender {
-            self.name.0.with_engine(|engine| engine.wake_task(sender));
-            self.name.0.poll()?;
+            self.tag_owner.mpi.with_engine(|engine| engine.wake_task(sender));
+            self.tag_owner.mpi.poll()?;
         }
         Ok(())
     }
@@ -168,18 +171,15 @@ impl PartitionedSend {
 impl PartitionedReceive {
     /// Starts a round. The round before must have ended.
     pub fn start(&self) -> Request {
-        let Some(Inbound { from, pattern }) = self.way else {
+        let Some(Inbound { from, pattern }) = self.address else {
             return Request::done(Status::FROM_PROC_NULL);
         };
         let (pairing, buffer, mut receive) = (self.pairing.clone(), self.buffer.clone(), None);
         self.mpi.spawn(move |engine: &mut Engine| {
             if receive.is_none() {
                 let tag = pairing.lock().tag(engine)?;
-                match engine.receive(
-                    from,
-                    Envelope { tag, ..in_lane(pattern, Lane::Partitioned) },
-                    &buffer,
-                ) {
+                let pattern = Envelope { tag, ..in_lane(pattern, Lane::Partitioned) };
+                match engine.receive(from, pattern, &buffer) {
                     Ok(id) => receive = Some(id),
                     Err(error) => return Some(error.into()),
                 }

@@ -1,24 +1,26 @@
-//! Sends and receives.
+//! Point-to-point sends and receives: these check the rank and the tag, make the envelope, and call
+//! the PML.
 
 use k2mpi_btl::Peer;
+use zerocopy::{FromBytes, IntoBytes};
 
-use super::context::Lane;
 use super::{Comm, Endpoint};
 use crate::buffer::Packed;
-use crate::pml::{Engine, Envelope, Mode, RequestId, Task};
+use crate::pml::context::Lane;
+use crate::pml::{Engine, Envelope, Mode, RequestId};
 use crate::{
-    ANY_SOURCE, ANY_TAG, Buffer, Completion, Error, PROC_NULL, Persistent, Request, Result, Status,
+    ANY_SOURCE, ANY_TAG, Buffer, Completion, Mpi, PROC_NULL, Persistent, Request, Result, Status,
     ensure,
 };
 
-/// The way of a message, checked.
+/// A send's checked destination and envelope.
 #[derive(Clone, Copy)]
 pub(crate) struct Outbound {
     pub to: Peer,
     pub envelope: Envelope,
 }
 
-/// What a receive takes, checked.
+/// A receive's checked source (`None` for `MPI_ANY_SOURCE`) and match pattern.
 #[derive(Clone, Copy)]
 pub(crate) struct Inbound {
     pub from: Option<Peer>,
@@ -32,23 +34,20 @@ pub(super) fn is_tag(tag: i32) -> bool {
 }
 
 impl Comm {
-    /// Sends, and returns once the buffer may be reused.
+    /// `MPI_Send` in the given mode: returns once the buffer may be reused.
     #[inline]
     pub fn send(&self, buffer: &Buffer, to: i32, tag: i32, mode: Mode) -> Result<()> {
-        match self.begin_send(buffer, self.outbound(to, tag)?, mode)? {
-            None => Ok(()),
-            Some(id) => self.mpi().wait_for(id).into_result().map(drop),
-        }
+        wait_for_send(self.mpi(), self.begin_send(buffer, self.outbound(to, tag)?, mode)?)
     }
 
-    /// Starts a send.
+    /// `MPI_Isend` in the given mode.
     #[inline]
     pub fn start_send(&self, buffer: &Buffer, to: i32, tag: i32, mode: Mode) -> Result<Request> {
         let id = self.begin_send(buffer, self.outbound(to, tag)?, mode)?;
         Ok(id.map_or(Request::done(Status::EMPTY), |id| Request::running(self.mpi(), id)))
     }
 
-    /// Receives.
+    /// `MPI_Recv`.
     #[inline]
     pub fn receive(&self, buffer: &Buffer, from: i32, tag: i32) -> Completion {
         match self.inbound(from, tag) {
@@ -57,7 +56,7 @@ impl Comm {
         }
     }
 
-    /// Starts a receive.
+    /// `MPI_Irecv`.
     #[inline]
     pub fn start_receive(&self, buffer: &Buffer, from: i32, tag: i32) -> Result<Request> {
         let Some(Inbound { from, pattern }) = self.inbound(from, tag)? else {
@@ -67,7 +66,7 @@ impl Comm {
         Ok(Request::running(self.mpi(), id))
     }
 
-    /// Sends and receives at once. Each of `to` and `from` is a rank and a tag.
+    /// `MPI_Sendrecv`. Each of `to` and `from` is a rank and a tag.
     pub fn exchange(
         &self,
         out: &Buffer,
@@ -86,7 +85,8 @@ impl Comm {
         exchange().unwrap_or_else(Completion::from)
     }
 
-    /// Starts to send and receive at once. Without `into`, what is received replaces what is sent.
+    /// `MPI_Isendrecv`, or without `into`, `MPI_Isendrecv_replace`. The status is that of the
+    /// receive.
     pub fn start_exchange(
         &self,
         out: &Buffer,
@@ -96,18 +96,53 @@ impl Comm {
     ) -> Result<Request> {
         let (outbound, inbound) = self.check_exchange(to, from)?;
         let copy = into.is_none().then(|| Packed::copy_of(out)).transpose()?;
-        let send =
+        let mut send =
             self.begin_send(copy.as_ref().map_or(out, Packed::buffer), outbound, Mode::Standard)?;
         let into = into.unwrap_or(out);
         let receive = inbound
             .map(|it| self.mpi().with_engine(|engine| engine.receive(it.from, it.pattern, into)))
             .transpose();
-        // Even if the receive is refused, the send has its buffer until it ends.
-        let (receive, failure) = receive.map_or_else(|error| (None, Some(error)), |id| (id, None));
-        Ok(self.mpi().spawn(Exchange { send, receive, failure, _copy: copy }))
+        // Even if the receive is refused, the request must wait for the send, which uses its
+        // buffer.
+        let (receive, mut failure) =
+            receive.map_or_else(|error| (None, Some(error)), |id| (id, None));
+        Ok(self.mpi().spawn(move |engine: &mut Engine| {
+            let _until_sent = &copy;
+            if let Some(id) = send {
+                let error = engine.take(id)?.error;
+                (send, failure) = (None, failure.take().or(error));
+            }
+            let mut completion =
+                receive.map_or(Some(Status::FROM_PROC_NULL.into()), |id| engine.take(id))?;
+            completion.error = completion.error.or(failure.take());
+            Some(completion)
+        }))
     }
 
-    /// A send to be started many times.
+    /// Starts a program's send from a task, which already holds the `engine`. `None` means that the
+    /// send is complete.
+    pub fn send_with(
+        &self,
+        engine: &mut Engine,
+        buffer: &Buffer,
+        (to, tag): (i32, i32),
+    ) -> Result<Option<RequestId>> {
+        let Some(Outbound { to, envelope }) = self.outbound(to, tag)? else { return Ok(None) };
+        engine.send(to, envelope, buffer, Mode::Standard)
+    }
+
+    /// Starts a program's receive from a task. `None` means that it is from `MPI_PROC_NULL`.
+    pub fn receive_with(
+        &self,
+        engine: &mut Engine,
+        buffer: &Buffer,
+        (from, tag): (i32, i32),
+    ) -> Result<Option<RequestId>> {
+        let start = |Inbound { from, pattern }| engine.receive(from, pattern, buffer);
+        self.inbound(from, tag)?.map(start).transpose()
+    }
+
+    /// `MPI_Send_init` in the given mode.
     pub fn persistent_send(
         &self,
         buffer: Buffer,
@@ -120,7 +155,7 @@ impl Comm {
         Ok(Persistent::new(move || comm.start_send(&buffer, to, tag, mode)))
     }
 
-    /// A receive to be started many times.
+    /// `MPI_Recv_init`.
     pub fn persistent_receive(&self, buffer: Buffer, from: i32, tag: i32) -> Result<Persistent> {
         self.inbound(from, tag)?;
         let comm = self.clone();
@@ -131,15 +166,15 @@ impl Comm {
     fn begin_send(
         &self,
         buffer: &Buffer,
-        way: Option<Outbound>,
+        address: Option<Outbound>,
         mode: Mode,
     ) -> Result<Option<RequestId>> {
-        let Some(Outbound { to, envelope }) = way else { return Ok(None) };
+        let Some(Outbound { to, envelope }) = address else { return Ok(None) };
         self.mpi().with_engine(|engine| engine.send(to, envelope, buffer, mode))
     }
 
     #[inline]
-    pub(super) fn receive_checked(&self, buffer: &Buffer, inbound: Option<Inbound>) -> Completion {
+    fn receive_checked(&self, buffer: &Buffer, inbound: Option<Inbound>) -> Completion {
         let Some(Inbound { from, pattern }) = inbound else { return Status::FROM_PROC_NULL.into() };
         let mpi = self.mpi();
         // SAFETY: the buffer is lent to this receive.
@@ -167,14 +202,14 @@ impl Comm {
         Ok((outbound, inbound))
     }
 
-    /// `None` for [`PROC_NULL`].
+    /// Checks a send's destination and tag. Returns `None` for [`PROC_NULL`].
     #[inline]
     pub(super) fn outbound(&self, to: i32, tag: i32) -> Result<Option<Outbound>> {
         ensure!(is_tag(tag), Tag, "the tag is {tag}, but a send's must be from 0 to {}", i32::MAX);
         (to != PROC_NULL).then(|| self.outbound_to(to, tag)).transpose()
     }
 
-    /// `None` for [`PROC_NULL`].
+    /// Checks a receive's source and tag. Returns `None` for [`PROC_NULL`].
     #[inline]
     pub(super) fn inbound(&self, source: i32, tag: i32) -> Result<Option<Inbound>> {
         ensure!(
@@ -189,7 +224,7 @@ impl Comm {
     #[inline]
     pub(crate) fn outbound_to(&self, rank: i32, tag: i32) -> Result<Outbound> {
         let to = self.0.targets.get(rank)?;
-        Ok(Outbound { to: to.peer, envelope: self.envelope(to, Lane::PointToPoint, tag) })
+        Ok(Outbound { to: to.peer, envelope: self.envelope(to, tag) })
     }
 
     #[inline]
@@ -205,31 +240,22 @@ impl Comm {
     }
 
     #[inline]
-    pub(super) fn envelope(&self, to: Endpoint, lane: Lane, tag: i32) -> Envelope {
-        Envelope { context: to.context.lane(lane), source: self.rank(), tag }
+    pub(super) fn envelope(&self, to: Endpoint, tag: i32) -> Envelope {
+        Envelope { context: to.context.lane(Lane::PointToPoint), source: self.rank(), tag }
     }
 }
 
-/// Ends, as its receive does, when both halves have.
-struct Exchange {
-    send: Option<RequestId>,
-    receive: Option<RequestId>,
-    /// That of the send, or why the receive was refused.
-    failure: Option<Error>,
-    _copy: Option<Packed>,
+/// Waits for a send that the engine has started. `None` means that it is already complete.
+#[inline]
+pub(crate) fn wait_for_send(mpi: Mpi, send: Option<RequestId>) -> Result<()> {
+    send.map_or(Ok(()), |id| mpi.wait_for(id).into_result().map(drop))
 }
 
-impl Task for Exchange {
-    fn advance(&mut self, engine: &mut Engine) -> Option<Completion> {
-        if let Some(send) = self.send {
-            let error = engine.take(send)?.error;
-            self.failure = self.failure.take().or(error);
-            self.send = None;
-        }
-        let mut completion = self
-            .receive
-            .map_or(Some(Status::FROM_PROC_NULL.into()), |receive| engine.take(receive))?;
-        completion.error = completion.error.or(self.failure.take());
-        Some(completion)
-    }
+/// The bytes of `items`, as a buffer for one of the library's own messages.
+///
+/// # Safety
+/// As for [`Buffer::bytes`].
+pub(crate) unsafe fn buffer_of<T: FromBytes + IntoBytes>(items: &mut [T]) -> Buffer {
+    // SAFETY: passed on to the caller.
+    unsafe { Buffer::bytes(items.as_mut_ptr().cast(), size_of_val(items)) }
 }

@@ -1,4 +1,4 @@
-//! Looking at messages before receiving them.
+//! Probes and matched probes, which search the unexpected messages.
 
 use k2mpi_btl::Peer;
 
@@ -7,16 +7,17 @@ use super::point_to_point::Inbound;
 use crate::pml::{Engine, Envelope, MessageId};
 use crate::{Buffer, Mpi, Request, Result, Status};
 
-/// A message that a matched probe has set aside, so that no other receive can take it.
+/// `MPI_Message`: a message that a matched probe has removed from matching, so that no other
+/// receive can take it.
 #[derive(Debug)]
 #[must_use]
 pub struct Message(Option<(Mpi, MessageId)>);
 
 impl Message {
-    /// What a matched probe of [`PROC_NULL`](crate::PROC_NULL) finds.
+    /// `MPI_MESSAGE_NO_PROC`.
     pub const NO_PROC: Self = Self(None);
 
-    /// Starts to receive it.
+    /// `MPI_Imrecv`.
     pub fn start_receive(self, buffer: &Buffer) -> Result<Request> {
         let Some((mpi, message)) = self.0 else { return Ok(Request::done(Status::FROM_PROC_NULL)) };
         let id = mpi.with_engine(|engine| engine.receive_claimed(message, buffer))?;
@@ -24,35 +25,32 @@ impl Message {
     }
 }
 
+/// What a matched probe of `MPI_PROC_NULL` returns.
+const NO_PROC: (Message, Status) = (Message::NO_PROC, Status::FROM_PROC_NULL);
+
 impl Comm {
-    /// Waits for a message that a receive with these arguments would take, and describes it.
+    /// `MPI_Probe`: waits for a message that a receive with these arguments would match.
     pub fn probe(&self, from: i32, tag: i32) -> Result<Status> {
-        let Some(wanted) = self.inbound(from, tag)? else { return Ok(Status::FROM_PROC_NULL) };
-        self.keep_looking(wanted, Engine::probe)
+        let wanted = self.inbound(from, tag)?;
+        wanted.map_or(Ok(Status::FROM_PROC_NULL), |it| self.search_until_found(it, Engine::probe))
     }
 
-    /// Like [`Comm::probe`], without waiting.
+    /// `MPI_Iprobe`.
     pub fn try_probe(&self, from: i32, tag: i32) -> Result<Option<Status>> {
-        let Some(wanted) = self.inbound(from, tag)? else {
-            return Ok(Some(Status::FROM_PROC_NULL));
-        };
-        self.look_twice(wanted, Engine::probe)
+        let wanted = self.inbound(from, tag)?;
+        wanted.map_or(Ok(Some(Status::FROM_PROC_NULL)), |it| self.search_twice(it, Engine::probe))
     }
 
-    /// Like [`Comm::probe`], and sets the message aside.
+    /// `MPI_Mprobe`: like [`Comm::probe`], and removes the message from matching.
     pub fn claim(&self, from: i32, tag: i32) -> Result<(Message, Status)> {
-        let Some(wanted) = self.inbound(from, tag)? else {
-            return Ok((Message::NO_PROC, Status::FROM_PROC_NULL));
-        };
-        self.keep_looking(wanted, |engine, pattern| self.claim_in(engine, pattern))
+        let Some(wanted) = self.inbound(from, tag)? else { return Ok(NO_PROC) };
+        self.search_until_found(wanted, |engine, pattern| self.claim_in(engine, pattern))
     }
 
-    /// Like [`Comm::claim`], without waiting.
+    /// `MPI_Improbe`.
     pub fn try_claim(&self, from: i32, tag: i32) -> Result<Option<(Message, Status)>> {
-        let Some(wanted) = self.inbound(from, tag)? else {
-            return Ok(Some((Message::NO_PROC, Status::FROM_PROC_NULL)));
-        };
-        self.look_twice(wanted, |engine, pattern| self.claim_in(engine, pattern))
+        let Some(wanted) = self.inbound(from, tag)? else { return Ok(Some(NO_PROC)) };
+        self.search_twice(wanted, |engine, pattern| self.claim_in(engine, pattern))
     }
 
     fn claim_in(&self, engine: &mut Engine, pattern: Envelope) -> Option<(Message, Status)> {
@@ -60,20 +58,20 @@ impl Comm {
         Some((Message(Some((self.mpi(), message))), status))
     }
 
-    fn keep_looking<T>(
+    fn search_until_found<T>(
         &self,
         Inbound { from, pattern }: Inbound,
-        look: impl Fn(&mut Engine, Envelope) -> Option<T>,
+        search: impl Fn(&mut Engine, Envelope) -> Option<T>,
     ) -> Result<T> {
         self.mpi().wait_on_engine(|engine| {
-            let found = look(engine, pattern);
+            let found = search(engine, pattern);
             let found = found.map(Ok).or_else(|| self.check_sender(engine, from).err().map(Err));
             engine.probing = found.is_none().then_some((from, pattern));
             found
         })?
     }
 
-    /// Fails if a probe that has found nothing should not go on.
+    /// After a probe has found nothing, fails if the loss of a peer means that it should not wait.
     fn check_sender(&self, engine: &Engine, from: Option<Peer>) -> Result<()> {
         match from {
             Some(peer) => engine.check_reachable(peer),
@@ -81,18 +79,18 @@ impl Comm {
         }
     }
 
-    /// Looks, and if there is nothing, makes progress and looks again.
-    fn look_twice<T>(
+    /// Searches, and if nothing is found, makes progress once and searches again.
+    fn search_twice<T>(
         &self,
         Inbound { from, pattern }: Inbound,
-        look: impl Fn(&mut Engine, Envelope) -> Option<T>,
+        search: impl Fn(&mut Engine, Envelope) -> Option<T>,
     ) -> Result<Option<T>> {
-        if let Some(found) = look(&mut self.mpi().engine(), pattern) {
+        if let Some(found) = search(&mut self.mpi().engine(), pattern) {
             return Ok(Some(found));
         }
         self.mpi().poll()?;
         let engine = &mut self.mpi().engine();
-        match look(engine, pattern) {
+        match search(engine, pattern) {
             None => self.check_sender(engine, from).map(|()| None),
             found => Ok(found),
         }

@@ -9,9 +9,9 @@ use crate::{Result, ensure, error};
 /// One dimension of a grid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Axis {
-    /// How many processes lie along it.
+    /// The number of processes along this dimension.
     pub length: usize,
-    /// Whether its ends are joined.
+    /// Whether the dimension wraps round.
     pub periodic: bool,
 }
 
@@ -37,17 +37,17 @@ impl Cartesian {
         Ok(Self { axes })
     }
 
-    /// Its dimensions.
+    /// The grid's dimensions (`MPI_Cart_get`).
     pub fn axes(&self) -> &[Axis] {
         &self.axes
     }
 
-    /// How many processes it has.
+    /// The number of processes in the grid.
     pub fn size(&self) -> usize {
         self.stride(0)
     }
 
-    /// How many points the dimensions from `first` on make.
+    /// The product of the lengths of the dimensions from `first` on.
     fn stride(&self, first: usize) -> usize {
         self.axes[first..].iter().map(|axis| axis.length).product()
     }
@@ -56,14 +56,14 @@ impl Cartesian {
         rank / self.stride(dimension + 1) % self.axes[dimension].length
     }
 
-    /// Where `rank` lies.
+    /// The coordinates of `rank` (`MPI_Cart_coords`).
     pub fn coordinates(&self, rank: usize) -> Result<Vec<usize>> {
         let size = self.size();
         ensure!(rank < size, Rank, "rank {rank} is not among the grid's {size}");
         Ok((0..self.axes.len()).map(|dimension| self.coordinate(rank, dimension)).collect())
     }
 
-    /// Who lies at `coordinates`. In periodic dimensions they wrap round.
+    /// The rank at `coordinates` (`MPI_Cart_rank`). They wrap round in periodic dimensions.
     pub fn rank_at(&self, coordinates: &[i64]) -> Result<usize> {
         self.check_one_each(coordinates.len())?;
         self.axes.iter().zip(coordinates).enumerate().try_fold(0, |rank, (i, (axis, &at))| {
@@ -73,7 +73,8 @@ impl Cartesian {
         })
     }
 
-    /// Who lies `distance` behind `rank` along `dimension`, and who as far ahead; `None` beyond an edge.
+    /// The source and the destination of a shift by `distance` along `dimension`, as seen by `rank`
+    /// (`MPI_Cart_shift`). `None` means beyond the edge.
     pub fn shift(
         &self,
         rank: usize,
@@ -103,7 +104,8 @@ impl Cartesian {
         })
     }
 
-    /// The grid of the dimensions to `keep`, and a number for the copy of it that `rank` lies in.
+    /// The sub-grid of the dimensions to `keep`, and a number that identifies the copy of it that
+    /// contains `rank` (`MPI_Cart_sub`).
     pub fn sub(&self, rank: usize, keep: &[bool]) -> Result<(Self, usize)> {
         self.check_one_each(keep.len())?;
         let (kept, dropped): (Vec<_>, Vec<_>) = (0..keep.len()).partition(|&i| keep[i]);
@@ -149,9 +151,10 @@ pub fn balanced_dimensions(processes: usize, lengths: &mut [usize]) -> Result<()
     Ok(())
 }
 
-/// A search for `count` falling factors of least spread. Lists of factors leave out the 1s.
+/// A branch-and-bound search for `count` factors, in descending order, with the least *spread*: the
+/// largest factor minus the smallest. Lists of factors leave out the 1s.
 struct Factoring {
-    /// In rising order.
+    /// All divisors of the product, in ascending order.
     divisors: Vec<usize>,
     trial: Vec<usize>,
     best: Vec<usize>,
@@ -164,7 +167,7 @@ impl Factoring {
         factors.first().unwrap_or(&1) - least
     }
 
-    /// Of two with the same spread, the one whose small factors are larger is the more even.
+    /// Whether `trial` beats `best`. With equal spreads, the one with larger small factors wins.
     fn trial_is_best(&self) -> bool {
         let by_spread = self.spread(&self.best).cmp(&self.spread(&self.trial));
         let by_count = self.trial.len().cmp(&self.best.len());

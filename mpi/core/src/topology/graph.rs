@@ -1,4 +1,4 @@
-//! Graphs of processes.
+//! Graph and distributed-graph topologies.
 
 use alloc::vec::Vec;
 
@@ -32,12 +32,12 @@ impl Graph {
         Ok(graph)
     }
 
-    /// How many processes it has.
+    /// The number of processes in the graph.
     pub fn size(&self) -> usize {
         self.lists.len()
     }
 
-    /// Each rank's neighbours.
+    /// Each rank's neighbours (`MPI_Graph_neighbors`).
     pub fn lists(&self) -> &[Vec<usize>] {
         &self.lists
     }
@@ -52,18 +52,18 @@ impl Graph {
 /// The far end of one of a rank's edges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Neighbor {
-    /// Its rank.
+    /// The neighbour's rank.
     pub rank: usize,
     /// The edge's weight; 1 in a graph without weights.
     pub weight: u32,
 }
 
-/// One rank's part of a distributed graph.
+/// One rank's edges in a distributed graph (`MPI_Dist_graph_neighbors`).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Adjacency {
-    /// Where its incoming edges start.
+    /// The ranks at which its incoming edges start.
     pub sources: Vec<Neighbor>,
-    /// Where its outgoing edges end.
+    /// The ranks at which its outgoing edges end.
     pub destinations: Vec<Neighbor>,
     /// Whether the graph was given weights.
     pub weighted: bool,

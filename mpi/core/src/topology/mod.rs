@@ -1,4 +1,7 @@
-//! Process topologies: grids and graphs laid over a communicator's ranks.
+//! Process topologies: the Cartesian grids and graphs that a communicator's ranks can form.
+//!
+//! These are plain values, and nothing here communicates. A communicator gets its topology from a
+//! constructor such as `create_cartesian`.
 
 mod cartesian;
 mod graph;
@@ -10,24 +13,24 @@ pub use cartesian::{Axis, Cartesian, balanced_dimensions};
 pub use graph::{Adjacency, Edge, Graph, Neighbor};
 pub use placement::place;
 
-/// Who is next to whom in a communicator.
+/// A communicator's process topology (`MPI_Topo_test`).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Topology {
-    /// A grid or torus.
+    /// `MPI_CART`: a grid or torus.
     Cartesian(Cartesian),
-    /// A graph that every rank knows in full.
+    /// `MPI_GRAPH`: a graph that every rank knows in full.
     Graph(Graph),
-    /// A graph of which each rank knows its own edges.
+    /// `MPI_DIST_GRAPH`: a graph of which each rank knows only its own edges.
     Distributed(Adjacency),
 }
 
-/// A rank's partners in a neighbourhood collective, in the order of its blocks. `None` lies beyond
-/// the edge of a grid.
+/// A rank's partners in a neighbourhood collective, in the order of its blocks. `None` stands for
+/// `MPI_PROC_NULL`, beyond the edge of a grid.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Neighbors {
-    /// Those that it receives from.
+    /// The ranks that it receives from.
     pub sources: Vec<Option<usize>>,
-    /// Those that it sends to.
+    /// The ranks that it sends to.
     pub destinations: Vec<Option<usize>>,
 }
 
@@ -45,7 +48,7 @@ impl Topology {
         }
     }
 
-    /// What it is called in messages.
+    /// The kind of topology, as error messages name it.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Cartesian(_) => "a Cartesian topology",

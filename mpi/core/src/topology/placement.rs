@@ -1,7 +1,7 @@
-//! Choosing which process plays which rank of a topology, so that neighbours are near each other.
+//! Rank reordering: maps the ranks of a topology to processes, so that neighbours are close.
 //!
-//! This is the quadratic assignment problem, so the search is a heuristic: it improves both the
-//! given order and a greedy one by swaps, and keeps the better.
+//! This is the quadratic assignment problem, so the search is a heuristic. It improves both the
+//! given order and a greedy one by pairwise swaps, and keeps the better.
 
 use alloc::vec;
 use alloc::vec::Vec;
@@ -11,8 +11,8 @@ use super::Edge;
 /// Roughly how many distances the search may look up, which bounds its time.
 const EFFORT: usize = 1 << 22;
 
-/// For each of `size` ranks, the process that should play it. The sum over `edges` of weight times
-/// `distance` is as low as could be found, and the order changes only if that lowers it.
+/// Returns the process that should take each of `size` ranks. It minimises the sum over `edges` of
+/// weight times `distance` as well as it can, and changes the order only if that lowers the sum.
 pub fn place(
     size: usize,
     edges: impl IntoIterator<Item = Edge>,
@@ -38,7 +38,7 @@ struct Search<D> {
 const UNPLACED: usize = usize::MAX;
 
 impl<D: Fn(usize, usize) -> u32> Search<D> {
-    /// The cost of `rank`'s edges to those already placed, were `process` to play it.
+    /// The cost of the edges from `rank` to the ranks already placed, if `process` takes it.
     fn cost_at(&self, order: &[usize], rank: usize, process: usize) -> u128 {
         let placed = self.links[rank].iter().filter(|&&(other, _)| order[other] != UNPLACED);
         let cost = |&(other, weight): &(usize, u32)| {
@@ -51,17 +51,20 @@ impl<D: Fn(usize, usize) -> u32> Search<D> {
         self.cost_at(order, rank, order[rank])
     }
 
-    /// Places next the rank most tied to those already placed, on the free process nearest them.
+    /// Repeatedly takes the rank with the most edge weight to those already placed, and puts it on
+    /// the free process that is nearest to them.
     fn greedy(&self) -> Vec<usize> {
         let size = self.links.len();
-        let (mut order, mut ties) = (vec![UNPLACED; size], vec![0u64; size]);
+        let (mut order, mut affinity) = (vec![UNPLACED; size], vec![0u64; size]);
         let mut free: Vec<_> = (0..size).collect();
         while let Some(rank) =
-            (0..size).rev().filter(|&r| order[r] == UNPLACED).max_by_key(|&r| ties[r])
+            (0..size).rev().filter(|&r| order[r] == UNPLACED).max_by_key(|&r| affinity[r])
         {
             let nearest = (0..free.len()).min_by_key(|&i| self.cost_at(&order, rank, free[i]));
             order[rank] = free.remove(nearest.unwrap_or(0));
-            self.links[rank].iter().for_each(|&(other, weight)| ties[other] += u64::from(weight));
+            self.links[rank]
+                .iter()
+                .for_each(|&(other, weight)| affinity[other] += u64::from(weight));
         }
         order
     }
@@ -69,17 +72,17 @@ impl<D: Fn(usize, usize) -> u32> Search<D> {
     /// Swaps pairs for as long as that helps and the effort allows.
     fn improved(&self, mut order: Vec<usize>) -> Vec<usize> {
         let size = order.len();
-        let (mut effort, mut tried_in_vain) = (0, 0);
+        let (mut effort, mut without_gain) = (0, 0);
         for a in (0..size).cycle() {
-            if tried_in_vain == size || effort > EFFORT {
+            if without_gain == size || effort > EFFORT {
                 break;
             }
-            tried_in_vain += 1;
+            without_gain += 1;
             for b in a + 1..size {
                 let before = self.cost(&order, a) + self.cost(&order, b);
                 order.swap(a, b);
                 if self.cost(&order, a) + self.cost(&order, b) < before {
-                    tried_in_vain = 0;
+                    without_gain = 0;
                 } else {
                     order.swap(a, b);
                 }

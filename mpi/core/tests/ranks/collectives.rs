@@ -64,10 +64,8 @@ fn persistent_collectives_start_in_any_order() {
             calls.rotate_left(world.rank() % 2);
             scope(|scope| calls.iter_mut().try_for_each(|call| call.start(scope).map(|_| ())))?;
             calls.rotate_left(world.rank() % 2);
-            assert_eq!(
-                calls.each_mut().map(|call| call.buffers().1[0]),
-                [3 * round + 3, round + 2]
-            );
+            let results = calls.each_mut().map(|call| call.buffers().1[0]);
+            assert_eq!(results, [3 * round + 3, round + 2]);
         }
         Ok(())
     });
@@ -169,11 +167,11 @@ fn edges_reach_the_ranks_that_they_join() {
 }
 
 #[test]
-fn a_remembered_schedule_serves_only_the_same_call() {
+fn a_cached_schedule_serves_only_the_same_call() {
     run(3, |world| {
         let (rank, mut slots) = (world.rank(), [[0usize; 2]; 5]);
         for round in 0..3 {
-            // The first rounds repeat a few calls. The last makes more than are remembered.
+            // The first rounds repeat a few calls. The last makes more than the cache holds.
             for slot in &mut slots[..1 + round / 2 * 4] {
                 for (op, len, expected) in
                     [(Op::Sum, 2, [3, 3]), (Op::Max, 2, [2, 1]), (Op::Max, 1, [2, 1])]

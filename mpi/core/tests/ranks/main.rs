@@ -1,7 +1,6 @@
 //! Whole jobs on the core, with threads for ranks and a transport that is easy to fill.
 
 mod collectives;
-mod commons;
 mod communicators;
 mod job;
 mod lost_peers;
@@ -11,5 +10,6 @@ mod point_to_point;
 mod progress_thread;
 mod protocols;
 mod safe;
+mod shm_collectives;
 mod tasks;
 mod windows;

@@ -1,12 +1,12 @@
-//! Collectives in which one rank makes another call than the rest, or that lack a link. Whatever
-//! else happens, a call that succeeds must have the right result.
+//! Collectives in which one rank makes a different call from the rest, or in which a link is
+//! missing. Whatever else happens, a call that succeeds must have the right result.
 
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use k2mpi_core::coll::{Blocks, Collective, Family, Tuning};
+use k2mpi_core::coll::{Algorithm, Blocks, Collective, Family, Tuning};
 use k2mpi_core::{Buffer, Class, Comm, Config, Datatype, Mode, Op, Reduction, Result};
 
 use crate::job::{Job, into, out};
@@ -32,10 +32,10 @@ fn operand(rank: usize, count: usize) -> Vec<u32> {
     (1..=count as u32).map(|index| index << 8 | 1 << rank).collect()
 }
 
-fn run(comm: &Comm, call: &Collective, blocks: bool) -> Result<()> {
+fn run(comm: &Comm, call: &Collective, blocking: bool) -> Result<()> {
     // SAFETY: the buffers of every call here are apart, and outlive it.
     unsafe {
-        match blocks {
+        match blocking {
             true => comm.collective(call),
             false => comm.start_collective(call)?.wait().into_result().map(drop),
         }
@@ -43,7 +43,7 @@ fn run(comm: &Comm, call: &Collective, blocks: bool) -> Result<()> {
 }
 
 /// Makes the call. Panics if it succeeds with a result that is not what all ranks' operands give.
-fn make(comm: &Comm, (kind, count): Call, blocks: bool) -> Result<()> {
+fn make(comm: &Comm, (kind, count): Call, blocking: bool) -> Result<()> {
     let (rank, size) = (comm.rank() as usize, comm.size() as usize);
     let fold = |ranks: usize, op: fn(u32, u32) -> u32| {
         let pairwise = |a: Vec<u32>, b| a.into_iter().zip(b).map(|(a, b)| op(a, b)).collect();
@@ -79,13 +79,13 @@ fn make(comm: &Comm, (kind, count): Call, blocks: bool) -> Result<()> {
         Kind::Scan => Collective::Scan { send, recv, reduction },
         Kind::Allgather => Collective::Allgather { send, recv: Blocks::Even(recv) },
     };
-    run(comm, &call, blocks)?;
+    run(comm, &call, blocking)?;
     assert!(result == expected, "rank {rank} succeeded in {kind:?} of {count} with wrong data");
     Ok(())
 }
 
-/// Runs `program` once the ranks of each node share memory, and cuts the wires to end any hang.
-/// A slow machine can only make that come too early, and the test less searching.
+/// Runs `program` once the ranks of each node share memory, and then cuts all links to end any
+/// hang. On a slow machine the cut may come early, which only makes the test check less.
 fn until_hung(job: &Job, program: impl Fn(&Comm) + Sync) {
     let (ended, ready) = (AtomicUsize::new(0), Barrier::new(job.ranks as usize));
     job.run_with_wires(|world, wires| {
@@ -108,12 +108,12 @@ fn until_hung(job: &Job, program: impl Fn(&Comm) + Sync) {
     });
 }
 
-/// All in shared memory, all by messages, and nested.
+/// Placements that run all in shared memory, all by messages, and hierarchically.
 fn layouts() -> [Job; 3] {
     [4, 1, 2].map(|ranks_per_node| Job { ranks_per_node, ..Job::of(4) })
 }
 
-fn check_pairs(blocks: bool) {
+fn check_pairs(blocking: bool) {
     use Kind::*;
     let pairs = [
         (Sum, Barrier),
@@ -133,9 +133,9 @@ fn check_pairs(blocks: bool) {
             for count in [1, 600] {
                 until_hung(&job, |world| {
                     let kind = if world.rank() == 2 { odd } else { usual };
-                    let _ = make(world, (kind, count), blocks);
+                    let _ = make(world, (kind, count), blocking);
                     // What the mismatch has left behind must not spoil the next call either.
-                    let _ = make(world, (usual, count + 1), blocks);
+                    let _ = make(world, (usual, count + 1), blocking);
                 });
             }
         }
@@ -155,24 +155,22 @@ fn started_calls_that_differ_give_no_wrong_data() {
 #[test]
 fn a_rank_with_another_count_passes_no_wrong_data_on() {
     use Kind::*;
-    let forced =
-        |family: Family, name| Tuning::from_iter([(family, family.algorithm(name).unwrap())]);
+    let forced = |family, algorithm| Tuning::from_iter([(family, algorithm)]);
     let cases = [
         (Tuning::default(), Sum, [2, 1]),
         (Tuning::default(), Scan, [2, 1]),
         (Tuning::default(), Allgather, [2, 1]),
         (Tuning::default(), Reduce(0), [600, 599]),
-        (forced(Family::Bcast, "tree"), Bcast(0), [2, 3]),
-        (forced(Family::Allreduce, "ring"), Sum, [4, 3]),
+        (forced(Family::Bcast, Algorithm::Tree), Bcast(0), [2, 3]),
+        (forced(Family::Allreduce, Algorithm::Ring), Sum, [4, 3]),
     ];
     for (collectives, kind, [usual, odd]) in cases {
-        for job in layouts() {
-            for blocks in [true, false] {
-                let job =
-                    Job { config: Config { collectives, ..Config::default() }, ..job.clone() };
+        for mut job in layouts() {
+            job.config.collectives = collectives;
+            for blocking in [true, false] {
                 until_hung(&job, |world| {
-                    let _ =
-                        make(world, (kind, if world.rank() == 2 { odd } else { usual }), blocks);
+                    let count = if world.rank() == 2 { odd } else { usual };
+                    let _ = make(world, (kind, count), blocking);
                 });
             }
         }
@@ -203,7 +201,7 @@ fn blocking_allreduces_that_differ_fail_at_both_ranks_and_the_next_works() {
 
 #[test]
 fn a_call_that_has_lost_a_peer_returns_and_its_buffer_is_not_written_later() {
-    for blocks in [true, false] {
+    for blocking in [true, false] {
         let step = Barrier::new(3);
         Job { ranks_per_node: 1, direct: true, ..Job::of(3) }.run_with_wires(|world, wires| {
             let (own, mut all) = (operand(world.rank() as usize, 5_000), vec![0u32; 15_000]);
@@ -211,16 +209,14 @@ fn a_call_that_has_lost_a_peer_returns_and_its_buffer_is_not_written_later() {
             let gather = Collective::Gather { send, recv, root: 0.into() };
             if world.rank() == 0 {
                 wires.sever(0, 1);
-                assert_eq!(
-                    run(&world, &gather, blocks).unwrap_err().to_string(),
-                    "rank 1 is cut off"
-                );
+                let error = run(&world, &gather, blocking).unwrap_err();
+                assert_eq!(error.to_string(), "rank 1 is cut off");
                 all.fill(7);
             }
             // Rank 2 comes only now, and must not be left waiting either.
             step.wait();
             if world.rank() == 2 {
-                run(&world, &gather, blocks).unwrap();
+                run(&world, &gather, blocking).unwrap();
                 world.send(&Buffer::EMPTY, 0, 0, Mode::Standard).unwrap();
             } else if world.rank() == 0 {
                 world.receive(&Buffer::EMPTY, 2, 0).into_result().unwrap();
@@ -239,7 +235,7 @@ fn in_shared_memory_a_rank_that_loses_its_peer_fails_and_so_do_those_that_wait_f
         if world.rank() == 0 {
             wires.sever(0, 2);
         }
-        // Rank 2 makes no call. The broadcast is longer than the stage, so its root waits for it.
+        // Rank 2 makes no call. The broadcast is longer than the staging area, so its root waits for it.
         if world.rank() != 2 {
             assert!(make(&world, (Kind::Bcast(0), 100_000), true).is_err());
             assert!(make(&world, (Kind::Bcast(0), 1), true).is_err());
@@ -251,13 +247,12 @@ fn in_shared_memory_a_rank_that_loses_its_peer_fails_and_so_do_those_that_wait_f
 
 #[test]
 fn without_a_link_a_call_fails_at_every_rank_that_needs_it() {
-    let job = Job { apart: Some([0, 1]), ranks_per_node: 1, ..Job::of(4) };
-    let collectives =
-        Tuning::from_iter([(Family::Allreduce, Family::Allreduce.algorithm("ring").unwrap())]);
-    Job { config: Config { collectives, ..Config::default() }, ..job }.run(|world| {
-        for blocks in [true, false] {
+    let collectives = Tuning::from_iter([(Family::Allreduce, Algorithm::Ring)]);
+    let config = Config { collectives, ..Config::default() };
+    Job { config, apart: Some([0, 1]), ranks_per_node: 1, ..Job::of(4) }.run(|world| {
+        for blocking in [true, false] {
             for count in [4, 6_000] {
-                assert!(make(&world, (Kind::Sum, count), blocks).is_err());
+                assert!(make(&world, (Kind::Sum, count), blocking).is_err());
             }
         }
         assert!(world.duplicate().is_err());

@@ -1,5 +1,5 @@
-//! Runs the schedules of all ranks on one thread, as unkindly as the rules allow: nothing is
-//! buffered, and ranks advance in a seeded order.
+//! Runs the schedules of all ranks on one thread, under the worst conditions that MPI allows: no
+//! send is buffered, and ranks advance in a seeded random order.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -15,7 +15,8 @@ pub fn contents(buffer: &Buffer) -> Vec<u8> {
     bytes
 }
 
-/// The unmatched sends, each with what it held when it began, and receives, of one ordered pair.
+/// The unmatched sends and receives from one rank to another. A send keeps its data as it was when
+/// it started.
 #[derive(Default)]
 struct Link<'a> {
     sends: VecDeque<(&'a Buffer, Vec<u8>, Fingerprint)>,
@@ -47,11 +48,8 @@ pub fn run(schedules: &BTreeMap<Id, Schedule>, absent: Option<Id>, mut seed: u32
         };
         let pair = match step {
             Some(Step::Send(to, data, mark)) => {
-                links.entry((me, id(*to))).or_default().sends.push_back((
-                    data,
-                    contents(data),
-                    *mark,
-                ));
+                let link = links.entry((me, id(*to))).or_default();
+                link.sends.push_back((data, contents(data), *mark));
                 (me, id(*to))
             }
             Some(Step::Recv(from, into, mark)) => {

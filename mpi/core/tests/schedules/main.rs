@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use k2mpi_core::coll::{
-    Blocks, Collective, Family, Level, Priorities, Root, Schedule, Spread, Team, Tuning,
+    Blocks, Collective, Family, Hierarchy, Locality, Priorities, Root, Schedule, Team, Tuning,
 };
 use k2mpi_core::datatype::Constructor;
 use k2mpi_core::topology::Topology;
@@ -21,7 +21,7 @@ use zerocopy::IntoBytes;
 /// What fills the gaps of scattered buffers, and buffers that await data.
 const BLANK: u32 = 0xb1a2_b1a2;
 
-/// The circumstances of one call.
+/// The arguments and the placement of one call.
 #[derive(Clone, Debug)]
 struct Case {
     /// The size of each group: one, or two for an intercommunicator.
@@ -72,7 +72,7 @@ impl Case {
         groups.flat_map(|(group, &size)| (0..size).map(move |rank| (group, rank)))
     }
 
-    /// Those that `me` exchanges blocks with.
+    /// The ranks that `me` exchanges blocks with.
     fn partners(&self, me: Id) -> impl Iterator<Item = Id> + use<> {
         let group = (me.0 + 1) % self.groups.len();
         (0..self.groups[group]).map(move |rank| (group, rank))
@@ -92,13 +92,19 @@ impl Case {
         topology: Option<&Topology>,
         call: impl Fn(Id) -> Collective,
     ) -> BTreeMap<Id, Schedule> {
-        let level = Level::of(&self.places);
-        let nested = |level| Spread::Nested { level, is_shared: false };
-        let spread = level.as_ref().map_or(Spread::Flat, nested);
+        let level = Hierarchy::of(&self.places);
+        let nested = |level| Locality::Hierarchical { level, has_shm: false };
+        let locality = level.as_ref().map_or(Locality::Flat, nested);
         let schedule = |me: Id| {
             let remote_size = (self.groups.len() == 2).then(|| self.groups[1 - me.0]);
-            let team =
-                Team { rank: me.1, size: self.groups[me.0], remote_size, topology, spread, tuning };
+            let team = Team {
+                rank: me.1,
+                size: self.groups[me.0],
+                remote_size,
+                topology,
+                locality,
+                tuning,
+            };
             // SAFETY: each buffer has memory of its own, of the reduction's type.
             (me, unsafe { Schedule::new(&call(me), &team) }.unwrap())
         };
@@ -171,7 +177,7 @@ impl Memory {
         buffer
     }
 
-    /// A buffer that is scattered or not, as the seed has it.
+    /// A buffer that is contiguous or not, depending on the seed.
     fn changing(&self, before: Vec<u32>, after: Vec<u32>) -> Buffer {
         let scattered = self.seed >> (self.arrays.borrow().len() % 31) & 1 == 1;
         self.typed(&if scattered { gapped(1) } else { Datatype::UINT32_T }, before, after)
@@ -195,7 +201,7 @@ impl Memory {
     }
 }
 
-/// `count` words that tell who they are from and for.
+/// `count` words that encode their source and destination.
 fn words(from: Id, to: usize, count: usize) -> Vec<u32> {
     let label = (from.0 << 30 | from.1 << 24 | to << 18) as u32;
     (0..count as u32).map(|i| label | i << 1 | 1).collect()

@@ -10,10 +10,12 @@ fn block(case: &Case, from: Id, to: usize) -> Vec<u32> {
     words(from, to, if case.varied { (from.1 + to + case.count) % 3 } else { case.count })
 }
 
+/// A block's contents before and after a call that must not change it.
 fn kept(data: Vec<u32>) -> (Vec<u32>, Vec<u32>) {
     (data.clone(), data)
 }
 
+/// A block's contents before and after a call that must fill it.
 fn filled(data: Vec<u32>) -> (Vec<u32>, Vec<u32>) {
     (vec![BLANK; data.len()], data)
 }
@@ -38,7 +40,7 @@ proptest! {
     #![proptest_config(config())]
 
     #[test]
-    fn nobody_leaves_a_barrier_before_all_have_come(case in cases()) {
+    fn no_rank_leaves_a_barrier_before_all_have_entered(case in cases()) {
         for tuning in tunings(Family::Barrier) {
             let schedules = case.schedules(&tuning, None, |_| Barrier);
             prop_assert_eq!(machine::run(&schedules, None, case.seed).len(), schedules.len());
@@ -112,36 +114,25 @@ fn in_place_alltoallv_with_nothing_for_oneself_still_swaps() {
 #[test]
 fn bad_arguments_are_refused() {
     let refusal = |call, remote_size| -> Error {
-        let team = Team {
-            rank: 1,
-            size: 4,
-            remote_size,
-            topology: None,
-            spread: Default::default(),
-            tuning: &Tuning::default(),
-        };
+        let (locality, tuning) = (Locality::Flat, &Tuning::default());
+        let team = Team { rank: 1, size: 4, remote_size, topology: None, locality, tuning };
         // SAFETY: the buffers are empty.
         unsafe { Schedule::new(&call, &team) }.err().unwrap()
     };
-    let bcast = |root| Bcast { data: Buffer::EMPTY, root };
+    let (bcast, none) =
+        (|root| Bcast { data: Buffer::EMPTY, root }, || Blocks::Even(Buffer::EMPTY));
     let error = refusal(bcast(Root::Rank(4)), None);
     assert_eq!(error.to_string(), "the root is 4, but must be a rank from 0 to 3");
-    assert_eq!(refusal(bcast(Root::Caller), None).class(), Class::Root);
-    assert_eq!(refusal(bcast(Root::Rank(2)), Some(2)).class(), Class::Root);
-    let none = || Blocks::Even(Buffer::EMPTY);
-    assert_eq!(
-        refusal(Gather { send: None, recv: none(), root: 0.into() }, None).class(),
-        Class::Buffer
-    );
-    assert_eq!(refusal(Alltoall { send: None, recv: none() }, Some(2)).class(), Class::Buffer);
-    assert_eq!(
-        refusal(Allgather { send: None, recv: Blocks::Varied(vec![]) }, None).class(),
-        Class::Count
-    );
-    assert_eq!(
-        refusal(NeighborAlltoall { send: none(), recv: none() }, None).class(),
-        Class::Topology
-    );
+    for (call, remote_size, class) in [
+        (bcast(Root::Caller), None, Class::Root),
+        (bcast(Root::Rank(2)), Some(2), Class::Root),
+        (Gather { send: None, recv: none(), root: 0.into() }, None, Class::Buffer),
+        (Alltoall { send: None, recv: none() }, Some(2), Class::Buffer),
+        (Allgather { send: None, recv: Blocks::Varied(vec![]) }, None, Class::Count),
+        (NeighborAlltoall { send: none(), recv: none() }, None, Class::Topology),
+    ] {
+        assert_eq!(refusal(call, remote_size).class(), class);
+    }
     assert_eq!(
         Family::Scan.algorithm("ring").unwrap_err().to_string(),
         "there is no algorithm 'ring'; the choices are: linear recursive_doubling"

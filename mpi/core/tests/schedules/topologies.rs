@@ -31,10 +31,8 @@ fn dimensions_are_as_even_as_any_factoring() {
         let pairs = (1..=processes).flat_map(|c| (c..=processes / c).map(move |b| (b, c)));
         let triples = pairs.map(|(b, c)| [processes / b / c, b, c]);
         let valid = triples.filter(|&[a, b, c]| a >= b && a * b * c == processes);
-        assert_eq!(
-            Some(lengths),
-            valid.min_by_key(|&[a, b, c]| (a - c, std::cmp::Reverse((c, b))))
-        );
+        let best = valid.min_by_key(|&[a, b, c]| (a - c, std::cmp::Reverse((c, b))));
+        assert_eq!(Some(lengths), best);
     }
     let mut many = [0; 40];
     balanced_dimensions(2_095_133_040, &mut many).unwrap();

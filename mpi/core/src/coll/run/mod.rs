@@ -1,0 +1,262 @@
+//! The entry points of the collectives, and the running of a schedule over the PML.
+//!
+//! A blocking call runs on the caller's stack. A non-blocking or persistent call runs as a
+//! [`Task`](crate::pml::Task), which progress advances.
+
+mod failure;
+
+use alloc::sync::Arc;
+use core::borrow::Borrow;
+
+use smallvec::SmallVec;
+
+use super::cache::CacheKey;
+use super::state::CollState;
+use super::{CollChannel, Collective, Fingerprint, Locality, Schedule, Step, Team};
+use crate::pml::{Engine, RequestId};
+use crate::{Buffer, Comm, Completion, Error, Persistent, Request, Result, Status};
+use failure::MismatchTimer;
+
+impl Comm {
+    /// Runs `call` in its blocking form, and returns when this rank's part is done.
+    ///
+    /// # Safety
+    /// As for [`Schedule::new`].
+    #[inline]
+    pub unsafe fn collective(&self, call: &Collective) -> Result<()> {
+        let state = CollState::of(self);
+        // SAFETY: passed on to the caller.
+        state.try_in_shm(self, call).unwrap_or_else(|| unsafe { self.run_schedule(state, call) })
+    }
+
+    /// # Safety
+    /// As for [`Schedule::new`].
+    #[inline(never)]
+    unsafe fn run_schedule(&self, state: &CollState, call: &Collective) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        let build = || unsafe { self.build_schedule(call, state.has_shm()) };
+        if state.is_shm_due(call) {
+            // Check the arguments first. If only this rank's are bad, it must not start the set-up.
+            build().and_then(|_| state.set_up_shm(self))?;
+            if let Some(done) = state.try_in_shm(self, call) {
+                return done;
+            }
+        }
+        let run = |schedule: &Schedule| {
+            state.count_call();
+            Run { comm: self, schedule, state: &mut RunState::new(self.channel()) }.block()
+        };
+        match CacheKey::of(call) {
+            // Only a thread that breaks the rule of one collective at a time can contend.
+            Some(key) => run(state.cache.lock().get(key, build)?),
+            None => run(&build()?),
+        }
+    }
+
+    /// # Safety
+    /// As for [`Schedule::new`].
+    unsafe fn build_schedule(&self, call: &Collective, has_shm: bool) -> Result<Schedule> {
+        let team = Team { locality: CollState::of(self).locality(has_shm), ..self.team() };
+        // SAFETY: passed on to the caller.
+        unsafe { Schedule::new(call, &team) }
+    }
+
+    /// Starts `call` in its non-blocking form (`MPI_Ibcast` and so on).
+    ///
+    /// # Safety
+    /// As for [`Schedule::new`].
+    pub unsafe fn start_collective(&self, call: &Collective) -> Result<Request> {
+        // SAFETY: passed on to the caller.
+        let schedule = unsafe { self.build_schedule(call, false) }?;
+        Ok(spawn(self, self.channel(), schedule))
+    }
+
+    /// Makes a persistent request for `call` (`MPI_Bcast_init` and so on). All ranks must make
+    /// their requests in the same order, but may start them in any.
+    ///
+    /// # Safety
+    /// As for [`Schedule::new`].
+    pub unsafe fn persistent_collective(&self, call: &Collective) -> Result<Persistent> {
+        // SAFETY: passed on to the caller.
+        let schedule = Arc::new(unsafe { self.build_schedule(call, false) }?);
+        // The request may live until the tags wrap round. An extra term in its fingerprint keeps it
+        // from matching a call of another form that has the same tag.
+        let (comm, channel) = (self.clone(), self.channel().with(Fingerprint::default()));
+        Ok(Persistent::new(move || Ok(spawn(&comm, channel, schedule.clone()))))
+    }
+
+    /// This communicator as a team, without its locality.
+    #[inline]
+    pub fn team(&self) -> Team<'_> {
+        Team {
+            rank: self.rank() as usize,
+            size: self.size() as usize,
+            remote_size: self.remote_group().map(|group| group.size() as usize),
+            topology: self.topology(),
+            locality: Locality::Flat,
+            tuning: &self.mpi().config().collectives,
+        }
+    }
+}
+
+/// A schedule that is being run.
+struct Run<'a> {
+    comm: &'a Comm,
+    schedule: &'a Schedule,
+    state: &'a mut RunState,
+}
+
+/// How far a run has got. A task keeps this between its turns.
+struct RunState {
+    channel: CollChannel,
+    /// The index of the first step that has not been taken.
+    next: usize,
+    /// The sends and receives that have not completed, each with the index of its step.
+    in_flight: SmallVec<[(RequestId, usize); 4]>,
+    /// The first error. After it, no further step moves data.
+    error: Option<Error>,
+}
+
+impl RunState {
+    #[inline]
+    fn new(channel: CollChannel) -> Self {
+        Self { channel, next: 0, in_flight: SmallVec::new(), error: None }
+    }
+}
+
+/// Starts a task that runs `schedule`. The task keeps the communicator alive.
+fn spawn(
+    comm: &Comm,
+    channel: CollChannel,
+    schedule: impl Borrow<Schedule> + Send + 'static,
+) -> Request {
+    let (comm, mut state) = (comm.clone(), RunState::new(channel));
+    comm.mpi().spawn(move |engine: &mut Engine| {
+        Run { comm: &comm, schedule: schedule.borrow(), state: &mut state }.advance(engine)
+    })
+}
+
+impl Run<'_> {
+    /// Takes the next step, which is neither a wait nor in shared memory.
+    #[inline]
+    fn take_step(&mut self, engine: &mut Engine) {
+        let (index, channel) = (self.state.next, self.state.channel);
+        self.state.next += 1;
+        let started = match &self.schedule.steps()[index] {
+            Step::Send(to, data, mark) => channel.with(*mark).send(engine, self.comm, *to, data),
+            Step::Recv(from, into, mark) => {
+                channel.with(*mark).receive(engine, self.comm, *from, into).map(Some)
+            }
+            // SAFETY: the step is this schedule's.
+            Step::Compute(compute) => return unsafe { self.schedule.compute(compute) },
+            Step::Wait | Step::Shm(..) => unreachable!("the caller takes these"),
+        };
+        match started {
+            Ok(None) => {}
+            Ok(Some(id)) => self.state.in_flight.push((id, index)),
+            Err(error) => self.fail(engine, error),
+        }
+    }
+
+    /// Whether a message of `size` bytes is acceptable for a receive `into` this buffer.
+    #[inline]
+    fn is_enough(&self, size: u64, into: &Buffer) -> bool {
+        size == into.size() as u64 || size > 0 && !self.schedule.is_exact()
+    }
+
+    /// Removes the completed requests from `in_flight`, and returns whether it is now empty.
+    fn reap(&mut self, engine: &mut Engine) -> bool {
+        let mut untested = self.state.in_flight.len();
+        while let Some(&(id, index)) = self.state.in_flight[..untested].last() {
+            untested -= 1;
+            let completion = match engine.take(id) {
+                Some(completion) => completion,
+                // After a loss, test them all: an earlier request may have failed, while this one
+                // may never complete.
+                None if engine.has_losses() => continue,
+                None => return false,
+            };
+            self.state.in_flight.swap_remove(untested);
+            let Status { size, cancelled, .. } = completion.status;
+            let is_short = matches!(&self.schedule.steps()[index],
+                Step::Recv(_, into, _) if !self.is_enough(size, into));
+            if is_short || cancelled || completion.error.is_some() {
+                self.step_failed(engine, index, completion);
+                untested = self.state.in_flight.len();
+            }
+        }
+        self.state.in_flight.is_empty()
+    }
+
+    /// Runs the schedule to its end, on the caller's stack.
+    fn block(mut self) -> Result<()> {
+        let (mpi, steps) = (self.comm.mpi(), self.schedule.steps());
+        while self.state.error.is_none() {
+            let index = self.state.next;
+            match &steps[index..] {
+                [] => return Ok(()),
+                // A round's last receive can use the fast path, which makes no request.
+                [Step::Recv(from, into, mark), Step::Wait, ..] => {
+                    let channel = self.state.channel.with(*mark);
+                    let Some(size) = channel.try_receive(self.comm, *from, into) else {
+                        mpi.with_engine(|engine| self.take_step(engine));
+                        continue;
+                    };
+                    self.state.next += 1;
+                    if !self.is_enough(size as u64, into) {
+                        let status = Status { size: size as u64, ..Status::EMPTY };
+                        mpi.with_engine(|engine| self.step_failed(engine, index, status.into()));
+                    }
+                }
+                [Step::Wait, ..] => {
+                    self.state.next += 1;
+                    self.wait()?;
+                }
+                [Step::Compute(compute), ..] => {
+                    self.state.next += 1;
+                    // SAFETY: the step is this schedule's. The engine is not locked, so a
+                    // user-defined operation may call MPI.
+                    unsafe { self.schedule.compute(compute) }
+                }
+                [Step::Shm(call, mark), ..] => {
+                    self.state.next += 1;
+                    let fingerprint = self.state.channel.with(*mark).shm_fingerprint();
+                    let done = CollState::of(self.comm).with_shm(|shm| shm.run(call, fingerprint));
+                    if let Err(error) = done.expect("the node shares memory") {
+                        mpi.with_engine(|engine| self.fail(engine, error));
+                    }
+                }
+                _ => mpi.with_engine(|engine| self.take_step(engine)),
+            }
+        }
+        self.end_in_failure()
+    }
+
+    /// Waits for the current round's requests.
+    #[inline]
+    fn wait(&mut self) -> Result<()> {
+        if self.state.in_flight.is_empty() {
+            return Ok(());
+        }
+        let mut timer = MismatchTimer::default();
+        self.comm.mpi().wait_on_engine(|engine| {
+            if timer.is_due(self.comm.mpi(), engine) {
+                self.look_for_mismatch(engine);
+            }
+            self.reap(engine).then_some(())
+        })
+    }
+
+    /// Takes all the steps that need no waiting. Returns the outcome once the run has ended.
+    fn advance(mut self, engine: &mut Engine) -> Option<Completion> {
+        while self.state.error.is_none() {
+            match self.schedule.steps().get(self.state.next) {
+                None => break,
+                Some(Step::Wait) => self.state.next += self.reap(engine).then_some(1)?,
+                Some(_) => self.take_step(engine),
+            }
+        }
+        let ended = self.reap(engine);
+        ended.then(|| Completion { status: Status::EMPTY, error: self.state.error.take() })
+    }
+}
