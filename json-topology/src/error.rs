@@ -41,19 +41,14 @@ pub struct Diagnostic {
     pub column: usize,
     /// The cause.
     pub message: String,
-    /// The text around that place.
+    /// The source line with a caret under that place, or nothing if the line is blank.
     pub excerpt: String,
-    /// How many characters of the excerpt come before that place.
-    pub excerpt_column: usize,
 }
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}: {}", self.origin, self.line, self.column, self.message)?;
-        if !self.excerpt.trim().is_empty() {
-            write!(f, "\n    {}\n    {}^", self.excerpt, " ".repeat(self.excerpt_column))?;
-        }
-        Ok(())
+        let Self { origin, line, column, message, excerpt } = self;
+        f.write_str(format!("{origin}:{line}:{column}: {message}\n{excerpt}").trim_end())
     }
 }
 

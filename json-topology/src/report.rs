@@ -26,7 +26,7 @@ pub fn summary(plan: &Plan) -> impl Display {
     })
 }
 
-/// Each pair's way over SRIO, and each pair's ways over Hyperlink.
+/// Each pair's route over SRIO, and each pair's routes over Hyperlink.
 pub fn walks(plan: &Plan) -> impl Display {
     fmt::from_fn(move |f| {
         let topology = plan.topology();
@@ -44,8 +44,8 @@ pub fn walks(plan: &Plan) -> impl Display {
                 hops.iter().try_for_each(|hop| write!(f, " {}", topology.name(hop.to.device)))?;
                 writeln!(f)?;
             }
-            for way in hyperlink_ways(plan, from) {
-                writeln!(f, "{} -> {way}", topology.name(from))?;
+            for route in hyperlink_routes(plan, from) {
+                writeln!(f, "{} -> {route}", topology.name(from))?;
             }
             let beyond: Vec<_> = plan.beyond_hyperlink(from).map(|it| topology.name(it)).collect();
             if any_hyperlink && !beyond.is_empty() {
@@ -94,7 +94,7 @@ pub fn share(plan: &Plan, node: NodeId) -> impl Display {
             }
             None => writeln!(f)?,
         }
-        hyperlink_ways(plan, node).try_for_each(|way| writeln!(f, "  to {way}"))
+        hyperlink_routes(plan, node).try_for_each(|route| writeln!(f, "  to {route}"))
     })
 }
 
@@ -107,7 +107,7 @@ fn table(f: &mut Formatter, plan: &Plan, device: Device, entries: &[Forward]) ->
     })
 }
 
-fn hyperlink_ways(plan: &Plan, node: NodeId) -> impl Iterator<Item = String> {
+fn hyperlink_routes(plan: &Plan, node: NodeId) -> impl Iterator<Item = String> {
     plan.node(node).hyperlink.iter().flat_map(|it| &it.routes).map(move |route| {
         let HyperlinkRoute { to, port, relay, window } = *route;
         let (to, used) = (plan.topology().name(to), segments(route));

@@ -208,24 +208,24 @@ impl Topology {
         self.far_ends.range(ports).map(|(&(_, near), &far)| (near.port, far))
     }
 
-    /// The groups of devices that links of these kinds hold together, largest first.
-    pub(crate) fn pieces(&self, kinds: &[LinkKind]) -> Vec<Vec<Device>> {
+    /// The connected components under links of these kinds, largest first.
+    pub(crate) fn components(&self, kinds: &[LinkKind]) -> Vec<Vec<Device>> {
         let mut seen = self.left_out.clone();
-        let mut pieces = Vec::new();
+        let mut components = Vec::new();
         for first in self.devices() {
             if !seen.insert(first) {
                 continue;
             }
-            let (mut piece, mut pending) = (Vec::new(), vec![first]);
+            let (mut component, mut pending) = (Vec::new(), vec![first]);
             while let Some(device) = pending.pop() {
-                piece.push(device);
+                component.push(device);
                 let ends = kinds.iter().flat_map(|&kind| self.cabled(kind, device));
                 pending.extend(ends.map(|(_, far)| far.device).filter(|&far| seen.insert(far)));
             }
-            piece.sort_unstable();
-            pieces.push(piece);
+            component.sort_unstable();
+            components.push(component);
         }
-        pieces.sort_by_key(|piece| std::cmp::Reverse(piece.len()));
-        pieces
+        components.sort_by_key(|component| std::cmp::Reverse(component.len()));
+        components
     }
 }

@@ -22,7 +22,7 @@ impl<'a> Checker<'a> {
         }
         for &node in self.members {
             if let Some(plan) = self.hyperlink(node) {
-                self.check_ways_from(node, plan);
+                self.check_hyperlink_routes(node, plan);
             }
         }
     }
@@ -67,7 +67,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn check_ways_from(&mut self, node: NodeId, plan: &HyperlinkPlan) {
+    fn check_hyperlink_routes(&mut self, node: NodeId, plan: &HyperlinkPlan) {
         if !plan.routes.is_sorted_by_key(|route| route.to) {
             self.fault(node, format_args!("its Hyperlink routes are not sorted by node"));
         }

@@ -115,12 +115,12 @@ impl Plan {
         &self.members
     }
 
-    /// Each node's share, indexed by [`NodeId`].
+    /// Each node's part of the plan, indexed by [`NodeId`].
     pub fn nodes(&self) -> &[NodePlan] {
         &self.nodes
     }
 
-    /// One node's share.
+    /// One node's part of the plan.
     pub fn node(&self, id: NodeId) -> &NodePlan {
         &self.nodes[usize::from(id.0)]
     }
@@ -195,9 +195,9 @@ fn members(topology: &Topology, options: &PlanOptions) -> Result<Vec<NodeId>, Er
         let name = topology.name(node);
         return Err(Error::Argument(format!("{name} is both wanted and left out")));
     }
-    let pieces = topology.pieces(&[LinkKind::Srio, LinkKind::Hyperlink]);
-    let mut groups = pieces.iter().map(|piece| {
-        let nodes = piece.iter().filter_map(|device| device.node());
+    let components = topology.components(&[LinkKind::Srio, LinkKind::Hyperlink]);
+    let mut groups = components.iter().map(|component| {
+        let nodes = component.iter().filter_map(|device| device.node());
         nodes.filter(|node| members.binary_search(node).is_ok()).collect::<Vec<_>>()
     });
     let Some(main) = groups.find(|group| !group.is_empty()) else {

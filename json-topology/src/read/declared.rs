@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jsonc_parser::ast::Value;
 use jsonc_parser::common::Ranged;
 
-use super::source::Source;
+use super::source::SourceFile;
 use super::values::{Fields, Placed, clipped, plain_key, scalar};
 use crate::error::suggestion;
 use crate::format::{self, keys};
@@ -46,7 +46,7 @@ pub(super) struct Peer {
     pub port: Option<u8>,
 }
 
-pub(super) fn read(source: &Source, tree: &Value) -> Option<Declared> {
+pub(super) fn read(source: &SourceFile, tree: &Value) -> Option<Declared> {
     let file_keys = keys::<format::File>();
     let file = source.fields(tree, "a topology", &file_keys)?;
     if let Some(value) = file.get("format") {
@@ -80,7 +80,7 @@ pub(super) fn read(source: &Source, tree: &Value) -> Option<Declared> {
     Some(reader.declared)
 }
 
-fn rates(source: &Source, file: &Fields) -> (Rates, usize) {
+fn rates(source: &SourceFile, file: &Fields) -> (Rates, usize) {
     let mut rates = Rates::default();
     let megabaud = |settings: &Fields, choices: &[f64]| {
         let gbaud = source.one_of(settings.get("gbaud")?, "gbaud", choices)?;
@@ -103,7 +103,7 @@ fn rates(source: &Source, file: &Fields) -> (Rates, usize) {
 }
 
 struct Reader<'a> {
-    source: &'a Source,
+    source: &'a SourceFile,
     node_keys: Vec<String>,
     declared: Declared,
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::source::Source;
+use super::source::SourceFile;
 use super::values::{Placed, clipped};
 use crate::{Error, Node};
 
 /// Gives `nodes` the hostnames in the table. Those that it leaves out keep theirs.
 pub(crate) fn read(origin: &str, bytes: &[u8], nodes: &mut [Node]) -> Result<(), Error> {
-    let source = Source::decode(origin, bytes)?;
+    let source = SourceFile::decode(origin, bytes)?;
     let numbers = numbered(nodes);
     let mut hostnames: BTreeMap<usize, Placed<String>> = BTreeMap::new();
     let mut line_start = 0;
@@ -61,7 +61,7 @@ fn words(line: &str, line_start: usize) -> Vec<Placed<&str>> {
 }
 
 fn entry(
-    source: &Source,
+    source: &SourceFile,
     words: &[Placed<&str>],
     numbers: &BTreeMap<(u32, u32), usize>,
 ) -> Option<(usize, Placed<String>)> {

@@ -16,7 +16,7 @@ use std::io::Read;
 use std::path::Path;
 
 pub(crate) use hosts::read as hosts;
-use source::Source;
+use source::SourceFile;
 
 use crate::{Error, Topology, limits};
 
@@ -30,8 +30,8 @@ pub(crate) fn file(path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 pub(crate) fn topology(origin: &str, bytes: &[u8]) -> Result<Topology, Error> {
-    let source = Source::decode(origin, bytes)?;
-    let topology = syntax::mend(&source).and_then(|text| {
+    let source = SourceFile::decode(origin, bytes)?;
+    let topology = syntax::prepare(&source).and_then(|text| {
         let tree = syntax::parse(&source, &text)?;
         Some(resolve::resolve(&source, declared::read(&source, &tree)?))
     });

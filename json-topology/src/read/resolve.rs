@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 use std::fmt::Display;
 
 use super::declared::{self, Declared};
-use super::source::Source;
+use super::source::SourceFile;
 use super::values::clipped;
 use crate::error::{some_of, suggestion};
 use crate::{
@@ -24,7 +24,7 @@ struct Claim {
 /// Keyed by kind, the device that makes them, and its peer.
 type Claims = BTreeMap<(LinkKind, Device, Device), Vec<Claim>>;
 
-pub(super) fn resolve(source: &Source, declared: Declared) -> Topology {
+pub(super) fn resolve(source: &SourceFile, declared: Declared) -> Topology {
     let nodes =
         declared.nodes.iter().zip(0..).map(|(it, id)| (Device::Node(NodeId(id)), &it.device));
     let switches =
@@ -70,7 +70,7 @@ fn switch(declared: &declared::Device) -> Switch {
 }
 
 struct Resolver<'a> {
-    source: &'a Source,
+    source: &'a SourceFile,
     declared: &'a Declared,
     devices: BTreeMap<Device, &'a declared::Device>,
     warnings: Vec<Diagnostic>,
@@ -206,20 +206,20 @@ impl<'a> Resolver<'a> {
     /// A link that is wrong has been reported already, so here it counts as a link.
     fn check_connected(&self, topology: &Topology, claims: &Claims) {
         let unread = self.declared.incomplete || self.devices.values().any(|it| it.incomplete);
-        let pieces = topology.pieces(&[LinkKind::Srio, LinkKind::Hyperlink]);
-        let [main, others @ ..] = &pieces[..] else { return };
-        for piece in others.iter().filter(|_| !unread) {
-            let inside = |device| piece.binary_search(device).is_ok();
+        let components = topology.components(&[LinkKind::Srio, LinkKind::Hyperlink]);
+        let [main, others @ ..] = &components[..] else { return };
+        for component in others.iter().filter(|_| !unread) {
+            let inside = |device| component.binary_search(device).is_ok();
             let repeats_name = |&device: &Device| {
                 self.devices.range(..device).any(|(_, it)| it.name.value == self.name(device))
             };
             if claims.keys().any(|(_, a, b)| inside(a) != inside(b))
-                || piece.iter().any(repeats_name)
+                || component.iter().any(repeats_name)
             {
                 continue;
             }
-            self.source.problem(self.devices[&piece[0]].name.at, || {
-                let names = some_of(piece.iter().map(|&device| self.name(device)));
+            self.source.problem(self.devices[&component[0]].name.at, || {
+                let names = some_of(component.iter().map(|&device| self.name(device)));
                 let rest = self.name(main[0]);
                 format!("the fabric is disconnected: no links lead from {names} to {rest}")
             });

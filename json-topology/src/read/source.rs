@@ -2,56 +2,50 @@
 
 use std::cell::RefCell;
 
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
 use crate::{Diagnostic, Error, limits};
 
 /// Problems beyond this many are not recorded, so that a hopeless file fails quickly.
 const MOST_PROBLEMS: usize = 200;
 
-/// Characters shown on each side of a problem.
-const EXCERPT_REACH: usize = 48;
+/// The most bytes of a line that the renderer gets on each side of a problem. A whole file can be one
+/// line, and may have hundreds of problems.
+const EXCERPT_REACH: usize = 256;
 
-pub(super) struct Source {
+const HAS_NULS: &str = "this is not UTF-8 text, and has no byte-order mark; if it is a \
+    srio_topology.bin, `k2mpi topo discover` writes the JSON from the live links";
+
+pub(super) struct SourceFile {
     pub origin: String,
     /// With no byte-order mark, and with `\n` for every kind of line ending.
     pub text: String,
     line_starts: Vec<usize>,
+    /// Whether NULs were dropped from among the text. If the file is refused, that is a likely cause.
+    had_nuls: bool,
     problems: RefCell<Vec<Diagnostic>>,
 }
 
-impl Source {
+impl SourceFile {
+    /// Decodes UTF-8, or UTF-16 with a byte-order mark. NULs are dropped, so that ASCII in UTF-16
+    /// needs no mark. Bytes of another encoding do no harm in a comment, and are refused in a name.
     pub fn decode(origin: &str, bytes: &[u8]) -> Result<Self, Error> {
-        let refuse = |why: &str| {
-            let source = Self::new(origin, String::new());
-            source.problem(0, || why.to_owned());
-            Err(source.into_error())
-        };
         if bytes.len() > limits::FILE_BYTES {
-            return refuse(&format!(
-                "the file is over the limit of {} MiB",
-                limits::FILE_BYTES >> 20
-            ));
+            let (source, most) = (Self::new(origin, ""), limits::FILE_BYTES >> 20);
+            source.problem(0, || format!("the file is over the limit of {most} MiB"));
+            return Err(source.into_error());
         }
-        let text = match bytes {
-            [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes),
-            [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(bytes, u16::from_be_bytes),
-            // Another encoding does no harm in a comment; in a name it is refused later.
-            _ => String::from_utf8_lossy(bytes).into_owned(),
-        };
-        // DOS tools end a file with ^Z, and some copies pad it with zeros.
-        let text = text.trim_start_matches('\u{FEFF}').trim_end_matches(['\x1A', '\0']);
-        if text.contains('\0') {
-            return refuse(
-                "this is not UTF-8 or UTF-16 text; if it is a srio_topology.bin, \
-                 `k2mpi topo discover` writes the JSON from the live links",
-            );
-        }
-        Ok(Self::new(origin, text.replace("\r\n", "\n").replace('\r', "\n")))
+        Ok(Self::new(origin, &encoding_rs::UTF_8.decode(bytes).0))
     }
 
-    fn new(origin: &str, text: String) -> Self {
+    fn new(origin: &str, text: &str) -> Self {
+        // DOS tools end a file with ^Z, and some copies pad it with zeros.
+        let text = text.trim_start_matches('\u{FEFF}').trim_end_matches(['\x1A', '\0']);
+        let had_nuls = text.contains('\0');
+        let text = text.replace('\0', "").replace("\r\n", "\n").replace('\r', "\n");
         let later_lines = text.match_indices('\n').map(|(at, _)| at + 1);
         let line_starts = std::iter::once(0).chain(later_lines).collect();
-        Self { origin: origin.to_owned(), text, line_starts, problems: RefCell::default() }
+        Self { origin: origin.into(), text, line_starts, had_nuls, problems: RefCell::default() }
     }
 
     /// The line, counted from 1, that holds the byte at `at`.
@@ -62,22 +56,17 @@ impl Source {
     pub fn diagnostic(&self, at: usize, message: String) -> Diagnostic {
         let at = self.text.floor_char_boundary(at);
         let line = self.line(at);
-        let before = &self.text[self.line_starts[line - 1]..at];
-        let lead_start = before.char_indices().rev().take(EXCERPT_REACH).last();
-        let lead = before[lead_start.map_or(0, |(start, _)| start)..].trim_start();
-        let tail = self.text[at..].chars().take_while(|&c| c != '\n').take(EXCERPT_REACH);
-        Diagnostic {
-            origin: self.origin.clone(),
-            line,
-            column: before.chars().count() + 1,
-            message,
-            excerpt: lead
-                .chars()
-                .chain(tail)
-                .map(|c| if c.is_control() { ' ' } else { c })
-                .collect(),
-            excerpt_column: lead.chars().count(),
-        }
+        let line_start = self.line_starts[line - 1];
+        let column = self.text[line_start..at].chars().count() + 1;
+        let start = self.text.floor_char_boundary(at.saturating_sub(EXCERPT_REACH)).max(line_start);
+        let end = self.text.floor_char_boundary(at + EXCERPT_REACH);
+        let shown = self.text[start..end].split('\n').next().filter(|it| !it.trim().is_empty());
+        let excerpt = shown.map_or_else(String::new, |shown| {
+            let caret = AnnotationKind::Primary.span(at - start..at - start);
+            let snippet = Snippet::source(shown).line_start(line).annotation(caret);
+            Renderer::plain().render(&[Group::with_level(Level::ERROR).element(snippet)])
+        });
+        Diagnostic { origin: self.origin.clone(), line, column, message, excerpt }
     }
 
     /// Notes a problem at the byte `at`.
@@ -93,13 +82,9 @@ impl Source {
     }
 
     pub fn into_error(self) -> Error {
-        let mut problems = self.problems.into_inner();
+        let encoding = self.had_nuls.then(|| self.diagnostic(0, HAS_NULS.into()));
+        let mut problems = Vec::from_iter(encoding.into_iter().chain(self.problems.into_inner()));
         problems.sort_by_key(|problem| (problem.line, problem.column));
         Error::Invalid(problems)
     }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let units: Vec<_> = bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
-    String::from_utf16_lossy(&units)
 }

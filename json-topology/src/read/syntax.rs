@@ -3,7 +3,7 @@
 use jsonc_parser::ast::Value;
 use jsonc_parser::{CollectOptions, ParseOptions};
 
-use super::source::Source;
+use super::source::SourceFile;
 use crate::limits;
 
 const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
@@ -17,12 +17,12 @@ enum Within {
     BlockComment,
 }
 
-/// Finds what a JSON parser describes badly: curly quotes, a file cut short, and nesting beyond
-/// the limit. Returns the text with its quotes straightened and every byte in its old place, so
-/// that later stages can look for more; or nothing, if parsing it is pointless.
-pub(super) fn mend(source: &Source) -> Option<String> {
+/// Reports what a JSON parser describes badly: curly quotes, a truncated file, and nesting beyond
+/// the limit. Returns the text with its quotes straightened and every byte at its old offset, so
+/// that later stages can report more problems. Returns `None` if parsing is pointless.
+pub(super) fn prepare(source: &SourceFile) -> Option<String> {
     let text = &source.text;
-    let mut mended = String::with_capacity(text.len());
+    let mut prepared = String::with_capacity(text.len());
     let mut open_brackets = Vec::new();
     let mut first_curly = None;
     let mut curly_count = 0;
@@ -46,7 +46,7 @@ pub(super) fn mend(source: &Source) -> Option<String> {
                 // Not a comment that the parser knows, so it gets blanks.
                 while chars.next_if(|&(_, c)| c != '\n').is_some() {}
                 let end = chars.peek().map_or(text.len(), |&(end, _)| end);
-                mended.push_str(&" ".repeat(end - at));
+                prepared.push_str(&" ".repeat(end - at));
                 continue;
             }
             (Within::Structure, '{' | '[') if open_brackets.len() == limits::NESTING => {
@@ -76,11 +76,11 @@ pub(super) fn mend(source: &Source) -> Option<String> {
         if let Some(straight) = replacement {
             first_curly.get_or_insert(at);
             curly_count += 1;
-            mended.push_str(straight);
+            prepared.push_str(straight);
         } else {
-            mended.push(c);
+            prepared.push(c);
         }
-        mended.extend(chars.next_if(|_| takes_next).map(|(_, c)| c));
+        prepared.extend(chars.next_if(|_| takes_next).map(|(_, c)| c));
     }
     if let Some(at) = first_curly {
         source.problem(at, || {
@@ -88,10 +88,10 @@ pub(super) fn mend(source: &Source) -> Option<String> {
         });
     }
     if let Some(&(opened, bracket)) = open_brackets.last() {
-        report_unclosed(source, &mended, opened, bracket);
+        report_unclosed(source, &prepared, opened, bracket);
         return None;
     }
-    Some(mended)
+    Some(prepared)
 }
 
 /// Whether the quote that starts `rest` stands where a string could end.
@@ -102,10 +102,10 @@ fn ends_string(rest: &str) -> bool {
 
 /// A bracket is still open at the end. The file is cut off, unless the parser trips on something
 /// before the last line, which is then the better place to look.
-fn report_unclosed(source: &Source, mended: &str, opened: usize, bracket: char) {
+fn report_unclosed(source: &SourceFile, prepared: &str, opened: usize, bracket: char) {
     use jsonc_parser::errors::ParseErrorKind::{UnterminatedArray, UnterminatedObject};
     let end = source.text.trim_end().len();
-    if let Err(error) = parse_text(mended)
+    if let Err(error) = parse_text(prepared)
         && !matches!(error.kind(), UnterminatedArray | UnterminatedObject)
         && source.line(error.range().end) < source.line(end)
     {
@@ -119,8 +119,8 @@ fn report_unclosed(source: &Source, mended: &str, opened: usize, bracket: char) 
     });
 }
 
-pub(super) fn parse<'a>(source: &Source, mended: &'a str) -> Option<Value<'a>> {
-    match parse_text(mended) {
+pub(super) fn parse<'a>(source: &SourceFile, prepared: &'a str) -> Option<Value<'a>> {
+    match parse_text(prepared) {
         Ok(Some(tree)) => return Some(tree),
         Ok(None) => source.problem(0, || "the file is empty".into()),
         Err(error) => source.problem(error.range().start, || describe(&error)),

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use jsonc_parser::ast::{Object, Value};
 use jsonc_parser::common::Ranged;
 
-use super::source::Source;
+use super::source::SourceFile;
 use crate::error::suggestion;
 use crate::limits;
 
@@ -18,7 +18,7 @@ pub(super) struct Placed<T> {
 
 /// An object whose keys are all known. A null counts as a key that is left out.
 pub(super) struct Fields<'t> {
-    source: &'t Source,
+    source: &'t SourceFile,
     what: &'static str,
     at: usize,
     found: Vec<(&'t str, &'t Value<'t>)>,
@@ -62,7 +62,7 @@ pub(super) fn scalar<'t>(value: &'t Value) -> Option<&'t str> {
     }
 }
 
-impl Source {
+impl SourceFile {
     /// Reports that `what` is not the `wanted` kind of thing.
     pub fn mismatch(&self, value: &Value, what: &str, wanted: &str) {
         self.problem(value.start(), || {

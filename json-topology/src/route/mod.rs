@@ -57,7 +57,9 @@ pub(crate) fn route(
         tables: topology.devices().map(|_| Vec::new()).collect(),
         routes: topology.node_ids().map(|_| Vec::new()).collect(),
     };
-    for devices in topology.pieces(&[LinkKind::Srio]).iter().filter(|piece| piece.len() > 1) {
+    for devices in
+        topology.components(&[LinkKind::Srio]).iter().filter(|component| component.len() > 1)
+    {
         let graph = Graph::new(topology, devices, members);
         if graph.vertices.iter().any(|vertex| vertex.is_member) {
             let mut routes = search::search(&graph, &ids, effort)

@@ -1,8 +1,9 @@
-//! Driving routes to keep the two hard rules, by making it ever dearer to break them.
+//! Negotiated routing: drives the routes to obey the two hard rules (no forbidden turn, no overfull
+//! table) by making each violation ever more expensive.
 //!
-//! Each round puts a toll on the turns that are not allowed, and a price on each entry that a node
-//! lacks. Then the vertices reroute. Whatever still breaks a rule costs more in the next round,
-//! until its traffic gives way or something else does, as in the PathFinder router for FPGAs.
+//! Each round puts a penalty on the forbidden turns, and a price on each table entry beyond the
+//! hardware's. Then the vertices reroute. Whatever still violates a rule costs more in the next
+//! round, until some traffic moves away. PathFinder routes FPGAs in the same way.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -11,33 +12,33 @@ use super::random::Random;
 use super::ranges::EntryPrices;
 use super::repair::Repair;
 use super::reroute::{hull, reroute};
-use super::traffic::{HOP, Traffic};
+use super::traffic::{HOP, LoadedRoutes};
 use super::{numbering, turns};
 
-/// A toll that no saving makes up for.
-const PROHIBITIVE_TOLL: i64 = HOP << 18;
-const PROHIBITIVE_ENTRY: i64 = PROHIBITIVE_TOLL << 10;
+/// A penalty that no saving makes up for.
+const PROHIBITIVE_PENALTY: i64 = HOP << 18;
+const PROHIBITIVE_ENTRY: i64 = PROHIBITIVE_PENALTY << 10;
 
 /// What any entry costs. It keeps tables tidy, which leaves room in them.
 const ENTRY_PRICE: i64 = HOP * 3 / 4;
 
-/// Tolls rise together up to this. Beyond it, differences steer stuck requests to untried turns.
-const HIGHEST_COMMON_TOLL: i64 = 60 * HOP;
+/// Penalties rise together up to this. Beyond it, differences steer stuck requests to untried turns.
+const HIGHEST_COMMON_PENALTY: i64 = 60 * HOP;
 
-/// After this many rounds the large questions are settled, and prices rise faster.
+/// After this many rounds the overall shape of the routes is fixed, and prices rise faster.
 const OPENING_ROUNDS: i64 = 25;
 
-/// Later, all prices are halved this often, so that old disputes do not block new solutions.
-const AMNESTY_ROUNDS: i64 = 16;
+/// Later, all prices are halved this often, so that old violations do not block new solutions.
+const DECAY_ROUNDS: i64 = 16;
 
 /// How often a vertex may reroute in one round, on average.
 const MOST_VISITS: usize = 6;
 
 /// The prices that a negotiation opens with. The lower they are, the more it may change.
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
+pub(super) struct OpeningPrices {
     /// For a request to take a turn that is not allowed.
-    pub toll: i64,
+    pub penalty: i64,
     /// For an entry that a node lacks.
     pub excess_entry: i64,
     /// How much congestion counts, in percent of hops.
@@ -48,91 +49,91 @@ pub(super) struct Terms {
 
 /// What breaks the rules.
 #[derive(Default)]
-pub(super) struct Breaches {
+pub(super) struct Violations {
     /// Turns that are taken and not allowed.
     pub turns: Vec<usize>,
     /// Vertices that need too many entries.
     pub tables: Vec<usize>,
 }
 
-impl Breaches {
+impl Violations {
     pub fn count(&self) -> usize {
         self.turns.len() + self.tables.len()
     }
 }
 
 pub(super) struct Negotiation<'a> {
-    pub traffic: Traffic<'a>,
+    pub traffic: LoadedRoutes<'a>,
     /// By turn. They form no cycle.
     pub allowed: Vec<bool>,
-    pub breaches: Breaches,
+    pub violations: Violations,
     pub round: i64,
-    terms: Terms,
+    opening: OpeningPrices,
     /// By vertex: whether its ID is fixed.
     is_pinned: &'a [bool],
-    /// By turn: its own toll, which counts where it exceeds the common one.
-    tolls: Vec<i64>,
+    /// By turn: its own penalty, which counts where it exceeds the common one.
+    penalties: Vec<i64>,
     /// By turn: the requests that took it in the last round, if it was not allowed.
-    offenders: Vec<Option<u32>>,
+    violating_loads: Vec<Option<u32>>,
     /// By vertex: the price of each entry that it lacks.
     excess_prices: Vec<i64>,
 }
 
 impl<'a> Negotiation<'a> {
     pub fn new(
-        traffic: Traffic<'a>,
+        traffic: LoadedRoutes<'a>,
         allowed: Vec<bool>,
         is_pinned: &'a [bool],
-        terms: Terms,
+        opening: OpeningPrices,
     ) -> Self {
         let mut negotiation = Self {
             traffic,
-            breaches: Breaches::default(),
+            violations: Violations::default(),
             round: 0,
-            terms,
+            opening,
             is_pinned,
-            tolls: vec![0; allowed.len()],
-            offenders: vec![None; allowed.len()],
-            excess_prices: vec![terms.excess_entry; is_pinned.len()],
+            penalties: vec![0; allowed.len()],
+            violating_loads: vec![None; allowed.len()],
+            excess_prices: vec![opening.excess_entry; is_pinned.len()],
             allowed,
         };
-        negotiation.find_breaches();
+        negotiation.find_violations();
         negotiation
     }
 
-    /// From now on no gain is worth a breach.
-    pub fn forbid_breaches(&mut self) {
-        self.terms.toll = PROHIBITIVE_TOLL;
-        self.terms.protected_rounds = 0;
+    /// From now on no gain is worth a violation.
+    pub fn forbid_violations(&mut self) {
+        self.opening.penalty = PROHIBITIVE_PENALTY;
+        self.opening.protected_rounds = 0;
         self.excess_prices.fill(PROHIBITIVE_ENTRY);
     }
 
-    pub fn play_round(&mut self, random: &mut Random) {
+    pub fn run_round(&mut self, random: &mut Random) {
         let graph = self.traffic.graph;
         self.round += 1;
         self.raise_prices();
-        self.traffic.price_congestion(self.terms.congestion);
-        if !self.breaches.tables.is_empty() && self.is_pinned.contains(&false) {
+        self.traffic.price_congestion(self.opening.congestion);
+        if !self.violations.tables.is_empty() && self.is_pinned.contains(&false) {
             let routes = &mut self.traffic.routes;
             self.traffic.steps +=
                 numbering::renumber(routes, &self.excess_prices, self.is_pinned, random);
         }
-        let few = (1..=graph.vertices.len().max(40) / 6).contains(&self.breaches.count());
+        let few = (1..=graph.vertices.len().max(40) / 6).contains(&self.violations.count());
         if few && self.round > OPENING_ROUNDS / 2 {
             self.repair(random);
         }
         let windows = if few && self.round > OPENING_ROUNDS {
-            self.around_breaches()
+            self.around_violations()
         } else {
             self.everywhere(random)
         };
         self.reroute(windows, random);
         self.choose_turns(random);
-        self.find_breaches();
+        self.find_violations();
     }
 
-    fn toll(&self, turn: usize) -> i64 {
-        self.tolls[turn].max(self.terms.toll)
+    fn penalty(&self, turn: usize) -> i64 {
+        self.penalties[turn].max(self.opening.penalty)
     }
 
     fn entry_prices(&self, vertex: usize) -> EntryPrices {
@@ -144,34 +145,37 @@ impl<'a> Negotiation<'a> {
 
     fn raise_prices(&mut self) {
         let raised = |price: i64, percent: i64| price + price * percent / 100;
-        let haste = (3 * (self.round - OPENING_ROUNDS)).clamp(0, 80);
-        if self.terms.toll < HIGHEST_COMMON_TOLL {
-            self.terms.toll = raised(self.terms.toll, 12);
+        let acceleration = (3 * (self.round - OPENING_ROUNDS)).clamp(0, 80);
+        if self.opening.penalty < HIGHEST_COMMON_PENALTY {
+            self.opening.penalty = raised(self.opening.penalty, 12);
         }
-        if self.round > 2 * AMNESTY_ROUNDS && self.round % AMNESTY_ROUNDS == 0 {
-            self.tolls.iter_mut().for_each(|toll| *toll /= 2);
-            self.excess_prices.iter_mut().for_each(|it| *it = self.terms.excess_entry.max(*it / 2));
+        if self.round > 2 * DECAY_ROUNDS && self.round % DECAY_ROUNDS == 0 {
+            self.penalties.iter_mut().for_each(|penalty| *penalty /= 2);
+            self.excess_prices
+                .iter_mut()
+                .for_each(|it| *it = self.opening.excess_entry.max(*it / 2));
         }
-        for &vertex in &self.breaches.tables {
+        for &vertex in &self.violations.tables {
             let price = &mut self.excess_prices[vertex];
-            *price = raised(*price, 20 + haste).min(PROHIBITIVE_ENTRY);
+            *price = raised(*price, 20 + acceleration).min(PROHIBITIVE_ENTRY);
         }
         for (turn, &allowed) in self.allowed.iter().enumerate() {
             // A turn whose traffic is draining is given time.
             let now = (!allowed).then_some(self.traffic.turn_loads[turn]);
-            let before = std::mem::replace(&mut self.offenders[turn], now);
+            let before = std::mem::replace(&mut self.violating_loads[turn], now);
             if now.zip(before).is_some_and(|(now, before)| now > 0 && now >= before) {
-                self.tolls[turn] = raised(self.toll(turn), 30 + haste).min(PROHIBITIVE_TOLL);
+                self.penalties[turn] =
+                    raised(self.penalty(turn), 30 + acceleration).min(PROHIBITIVE_PENALTY);
             }
-            self.traffic.tolls[turn] = if allowed { 0 } else { self.toll(turn) };
+            self.traffic.penalties[turn] = if allowed { 0 } else { self.penalty(turn) };
         }
     }
 
     fn repair(&mut self, random: &mut Random) {
         let prices = (0..self.is_pinned.len()).map(|vertex| self.entry_prices(vertex)).collect();
         let mut repair = Repair::new(&mut self.traffic, prices);
-        self.breaches.turns.iter().for_each(|&turn| repair.clear_turn(turn, random));
-        self.breaches.tables.iter().for_each(|&vertex| repair.drop_range(vertex, random));
+        self.violations.turns.iter().for_each(|&turn| repair.clear_turn(turn, random));
+        self.violations.tables.iter().for_each(|&vertex| repair.drop_range(vertex, random));
     }
 
     /// A window for every vertex. Moving all columns at once can overshoot where moving some gains.
@@ -186,13 +190,14 @@ impl<'a> Negotiation<'a> {
         self.is_pinned.iter().map(window).collect()
     }
 
-    /// Full windows within two hops of a breach, and none elsewhere.
-    fn around_breaches(&self) -> Vec<Range<usize>> {
+    /// Full windows within two hops of a violation, and none elsewhere.
+    fn around_violations(&self) -> Vec<Range<usize>> {
         let graph = self.traffic.graph;
         let mut windows = vec![0..0; graph.vertices.len()];
-        let turning = self.breaches.turns.iter().map(|&turn| graph.head(graph.turns[turn].0));
-        let near =
-            turning.chain(self.breaches.tables.iter().copied()).flat_map(|it| graph.neighbours(it));
+        let turning = self.violations.turns.iter().map(|&turn| graph.head(graph.turns[turn].0));
+        let near = turning
+            .chain(self.violations.tables.iter().copied())
+            .flat_map(|it| graph.neighbours(it));
         for vertex in near.flat_map(|it| graph.neighbours(it).chain([it])) {
             windows[vertex] = self.traffic.routes.columns();
         }
@@ -218,17 +223,17 @@ impl<'a> Negotiation<'a> {
     }
 
     fn choose_turns(&mut self, random: &mut Random) {
-        let weight = |turn| i64::from(self.traffic.turn_loads[turn]) * self.toll(turn);
+        let weight = |turn| i64::from(self.traffic.turn_loads[turn]) * self.penalty(turn);
         let weights: Vec<_> = (0..self.allowed.len()).map(weight).collect();
         let choose =
-            if self.round < self.terms.protected_rounds { turns::extend } else { turns::revise };
+            if self.round < self.opening.protected_rounds { turns::extend } else { turns::revise };
         self.allowed =
             choose(self.traffic.graph, &self.allowed, &weights, random, &mut self.traffic.steps);
     }
 
-    fn find_breaches(&mut self) {
-        let Traffic { graph, routes, turn_loads, steps, .. } = &mut self.traffic;
-        self.breaches = Breaches {
+    fn find_violations(&mut self) {
+        let LoadedRoutes { graph, routes, turn_loads, steps, .. } = &mut self.traffic;
+        self.violations = Violations {
             turns: (0..turn_loads.len())
                 .filter(|&it| turn_loads[it] > 0 && !self.allowed[it])
                 .collect(),

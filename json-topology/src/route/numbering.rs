@@ -7,18 +7,18 @@ use super::routes::Routes;
 /// The most stops that are moved elsewhere in one piece.
 const LONGEST_MOVE: usize = 4;
 
-/// How unlike each two stops are. One more stop, like every other, stands before the first and
-/// after the last.
-pub(super) struct Unlikeness {
+/// The distance between each two stops of the tour. One more stop, at distance 0 from all others,
+/// stands before the first and after the last.
+pub(super) struct TourCosts {
     table: Vec<Vec<i32>>,
 }
 
-impl Unlikeness {
+impl TourCosts {
     pub fn new(stops: usize, measure: impl Fn(usize, usize) -> i32) -> Self {
         let mut table = vec![vec![0; stops + 1]; stops + 1];
         for (a, b) in (0..stops).flat_map(|a| (0..a).map(move |b| (a, b))) {
-            let unlikeness = measure(a, b);
-            (table[a][b], table[b][a]) = (unlikeness, unlikeness);
+            let costs = measure(a, b);
+            (table[a][b], table[b][a]) = (costs, costs);
         }
         Self { table }
     }
@@ -109,11 +109,11 @@ pub(super) fn renumber(
         exits
     };
     let columns: Vec<_> = routes.columns().map(exits_of).collect();
-    let unlikeness = Unlikeness::new(columns.len(), |a, b| {
+    let costs = TourCosts::new(columns.len(), |a, b| {
         let cells = columns[a].iter().zip(&columns[b]).zip(&weights);
         cells.map(|((x, y), &weight)| i32::from(if x == y { 0 } else { weight })).sum()
     });
     let order: Vec<_> = routes.columns().collect();
-    routes.reorder(&unlikeness.improve(&order, |column| is_pinned[routes.targets[column]]));
+    routes.reorder(&costs.improve(&order, |column| is_pinned[routes.targets[column]]));
     (columns.len() as u64).pow(2) * (8 + weights.len() as u64 / 24)
 }

@@ -1,22 +1,21 @@
-//! SplitMix64. The planner has its own generator because plans must never change with a crate.
+//! The planner's seeded choices.
+//!
+//! Every node must compute the same plan, whatever its build. SplitMix64 is a fixed sequence, but
+//! `rand` may change how it picks from a range or shuffles, so those two steps are written here.
 
-pub(super) struct Random(u64);
+use rand_xoshiro::SplitMix64;
+use rand_xoshiro::rand_core::{RngCore, SeedableRng};
+
+pub(super) struct Random(SplitMix64);
 
 impl Random {
     pub fn new(seed: u64) -> Self {
-        Self(seed)
+        Self(SplitMix64::seed_from_u64(seed))
     }
 
-    fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
-        mixed ^ (mixed >> 31)
-    }
-
-    /// The same on 32 and 64 bits, for any `bound` that both can hold.
+    /// A number in `0..bound`. It is the same on 32 and 64 bits, for any `bound` that both can hold.
     pub fn below(&mut self, bound: usize) -> usize {
-        (((self.next() >> 32) * bound as u64) >> 32) as usize
+        (((self.0.next_u64() >> 32) * bound as u64) >> 32) as usize
     }
 
     pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {

@@ -1,4 +1,4 @@
-//! Ways out of a breach that no single vertex can find, because several must change at once.
+//! Ways out of a violation that no single vertex can find, because several must change at once.
 //!
 //! Each lays a new path to a target through the fabric, rewriting tables where it has to, and
 //! keeps it only if the whole change gains.
@@ -8,13 +8,13 @@ use std::collections::BinaryHeap;
 
 use super::random::Random;
 use super::ranges::EntryPrices;
-use super::traffic::{HOP, Traffic};
+use super::traffic::{HOP, LoadedRoutes};
 
 const SENDERS_TRIED: usize = 8;
 const MERGES_TRIED: usize = 3;
 
 pub(super) struct Repair<'t, 'a> {
-    traffic: &'t mut Traffic<'a>,
+    traffic: &'t mut LoadedRoutes<'a>,
     /// By vertex.
     prices: Vec<EntryPrices>,
     /// By vertex.
@@ -24,7 +24,7 @@ pub(super) struct Repair<'t, 'a> {
 }
 
 impl<'t, 'a> Repair<'t, 'a> {
-    pub fn new(traffic: &'t mut Traffic<'a>, prices: Vec<EntryPrices>) -> Self {
+    pub fn new(traffic: &'t mut LoadedRoutes<'a>, prices: Vec<EntryPrices>) -> Self {
         let entries = (0..prices.len()).map(|vertex| traffic.routes.entries(vertex)).collect();
         traffic.steps += (prices.len() * traffic.routes.targets.len()) as u64;
         Self { traffic, prices, entries, undo: Vec::new() }
@@ -52,7 +52,7 @@ impl<'t, 'a> Repair<'t, 'a> {
 
     /// The sender of one of the column's requests on `channel`, which carries some.
     fn some_sender(&self, column: usize, mut channel: usize, random: &mut Random) -> usize {
-        let Traffic { graph, routes, .. } = &*self.traffic;
+        let LoadedRoutes { graph, routes, .. } = &*self.traffic;
         loop {
             let vertex = graph.tail(channel);
             if routes.sends(graph, vertex, column)
@@ -69,11 +69,12 @@ impl<'t, 'a> Repair<'t, 'a> {
     fn resend(&mut self, column: usize, sender: usize) -> bool {
         let Some(path) = self.cheapest_path(column, sender, None) else { return false };
         let old = self.traffic.routes.cell(column, sender).send.into();
-        let change = self.lay(column, &path[1..]) + self.traffic.set_send(column, sender, path[0]);
+        let change =
+            self.install_path(column, &path[1..]) + self.traffic.set_send(column, sender, path[0]);
         if change >= 0 {
             self.traffic.set_send(column, sender, old);
         }
-        self.settle(change)
+        self.commit_if_better(change)
     }
 
     /// Tries to do without one of a vertex's narrow ranges, by widening the one beside it.
@@ -90,16 +91,16 @@ impl<'t, 'a> Repair<'t, 'a> {
             }
             let change = columns.into_iter().try_fold(0, |change, column| {
                 let path = self.cheapest_path(column, vertex, Some(wide[0].1))?;
-                Some(change + self.lay(column, &path))
+                Some(change + self.install_path(column, &path))
             });
-            if self.settle(change.unwrap_or(0)) {
+            if self.commit_if_better(change.unwrap_or(0)) {
                 return;
             }
         }
     }
 
     /// Ends a trial: keeps it if it gained, and says so.
-    fn settle(&mut self, change: i64) -> bool {
+    fn commit_if_better(&mut self, change: i64) -> bool {
         let undo = std::mem::take(&mut self.undo);
         if change >= 0 {
             for (column, vertex, exit) in undo.into_iter().rev() {
@@ -110,7 +111,7 @@ impl<'t, 'a> Repair<'t, 'a> {
     }
 
     /// Makes the tables follow `path`. Working back from the target, no loop can arise on the way.
-    fn lay(&mut self, column: usize, path: &[usize]) -> i64 {
+    fn install_path(&mut self, column: usize, path: &[usize]) -> i64 {
         let mut change = 0;
         for &exit in path.iter().rev() {
             let vertex = self.traffic.graph.tail(exit);
@@ -151,11 +152,11 @@ impl<'t, 'a> Repair<'t, 'a> {
             return 0;
         }
         let arrivals = traffic.graph.exits(vertex).map(|side| traffic.arrivals(column, side));
-        let toll = |(entrance, count)| {
-            i64::from(count) * traffic.tolls[traffic.graph.turn(entrance, exit)]
+        let penalty = |(entrance, count)| {
+            i64::from(count) * traffic.penalties[traffic.graph.turn(entrance, exit)]
         };
-        let tolls: i64 = if cell.transit > 0 { arrivals.map(toll).sum() } else { 0 };
-        tolls + HOP * i64::from(cell.transit) + self.entries_with(column, vertex, exit).1.max(0)
+        let penalties: i64 = if cell.transit > 0 { arrivals.map(penalty).sum() } else { 0 };
+        penalties + HOP * i64::from(cell.transit) + self.entries_with(column, vertex, exit).1.max(0)
     }
 
     /// Dijkstra's search over channels, from `origin` by `first` or by any exit.
@@ -182,7 +183,7 @@ impl<'t, 'a> Repair<'t, 'a> {
             for (turn, exit) in graph.turns_after(channel) {
                 if came_from[exit].is_none() && exit != graph.reverse(channel) {
                     let step =
-                        HOP + self.traffic.tolls[turn] + self.disturbance(column, vertex, exit);
+                        HOP + self.traffic.penalties[turn] + self.disturbance(column, vertex, exit);
                     pending.push(Reverse((cost + step, exit, channel)));
                     self.traffic.steps += 25;
                 }

@@ -3,27 +3,27 @@
 use std::ops::Range;
 
 use super::ranges::{self, Costs, EntryPrices, IMPOSSIBLE};
-use super::traffic::{HOP, Traffic};
+use super::traffic::{HOP, LoadedRoutes};
 
-/// The most that a cell counts for by itself, so that no idle cells outweigh a real request's toll.
-const MOST_APPEAL: i64 = 30 * HOP;
+/// The most that a cell counts for by itself, so that no idle cells outweigh a real request's penalty.
+const MOST_IDLE_BIAS: i64 = 30 * HOP;
 
 /// Rechooses the table of `vertex`, and the first hop of its own requests, for a window of the
 /// columns. Returns the window in which it gained enough for its neighbours to look again.
 pub(super) fn reroute(
-    traffic: &mut Traffic,
+    traffic: &mut LoadedRoutes,
     vertex: usize,
     window: Range<usize>,
     prices: EntryPrices,
 ) -> Range<usize> {
-    let mut offers = Offers::new(traffic, vertex, window);
+    let mut costs_by_exit = ExitCosts::new(traffic, vertex, window);
     if traffic.graph.vertices[vertex].is_switch() {
-        offers.choose_switch_routes(traffic);
+        costs_by_exit.choose_switch_routes(traffic);
     } else {
-        offers.choose_ranges(traffic, prices);
-        offers.choose_first_hops(traffic);
+        costs_by_exit.choose_ranges(traffic, prices);
+        costs_by_exit.choose_first_hops(traffic);
     }
-    offers.gained
+    costs_by_exit.gained
 }
 
 /// The least window that holds both. `other` is not empty.
@@ -32,73 +32,82 @@ pub(super) fn hull(window: &Range<usize>, other: Range<usize>) -> Range<usize> {
 }
 
 /// What each exit of a vertex costs, for each column of a window.
-struct Offers {
+struct ExitCosts {
     vertex: usize,
     exits: Range<usize>,
     window: Range<usize>,
-    offers: Vec<Offer>,
+    costs_by_exit: Vec<ExitCost>,
     gained: Range<usize>,
 }
 
 #[derive(Clone, Copy)]
-struct Offer {
+struct ExitCost {
     /// For one request, from the exit onwards.
     onward: i64,
     /// For all the requests in transit.
     transit: i64,
-    /// A cell that no request uses should still point somewhere good, or none ever will use it.
-    appeal: i64,
+    /// A small cost for a worse exit, whatever the load. A cell that no request uses must still
+    /// point somewhere good, or no request ever will use it.
+    idle_bias: i64,
 }
 
-impl Offer {
-    const LOOP: Self = Self { onward: IMPOSSIBLE, transit: IMPOSSIBLE, appeal: 0 };
+impl ExitCost {
+    const LOOP: Self = Self { onward: IMPOSSIBLE, transit: IMPOSSIBLE, idle_bias: 0 };
 
     fn total(&self) -> i64 {
-        self.transit + self.appeal
+        self.transit + self.idle_bias
     }
 }
 
-impl Offers {
-    fn new(traffic: &mut Traffic, vertex: usize, window: Range<usize>) -> Self {
+impl ExitCosts {
+    fn new(traffic: &mut LoadedRoutes, vertex: usize, window: Range<usize>) -> Self {
         let graph = traffic.graph;
         let exits = graph.exits(vertex);
-        let mut offers = vec![Offer::LOOP; window.len() * exits.len()];
-        for (column, offers) in window.clone().zip(offers.chunks_mut(exits.len())) {
+        let mut costs_by_exit = vec![ExitCost::LOOP; window.len() * exits.len()];
+        for (column, costs_by_exit) in window.clone().zip(costs_by_exit.chunks_mut(exits.len())) {
             if traffic.routes.targets[column] == vertex {
                 continue;
             }
             let transit = i64::from(traffic.routes.cell(column, vertex).transit);
             let mut least = IMPOSSIBLE;
-            for (exit, offer) in exits.clone().zip(offers.iter_mut()) {
+            for (exit, exit_cost) in exits.clone().zip(costs_by_exit.iter_mut()) {
                 if let Some(onward) = traffic.cost(column, vertex, exit) {
-                    *offer = Offer { onward, transit: transit * onward, appeal: 0 };
+                    *exit_cost = ExitCost { onward, transit: transit * onward, idle_bias: 0 };
                     least = least.min(onward);
                 }
             }
-            offers.iter_mut().for_each(|it| it.appeal = (it.onward - least).min(MOST_APPEAL));
+            costs_by_exit
+                .iter_mut()
+                .for_each(|it| it.idle_bias = (it.onward - least).min(MOST_IDLE_BIAS));
             let sides = exits.clone().filter(|_| transit > 0);
             for (entrance, count) in
                 sides.map(|it| traffic.arrivals(column, it)).filter(|it| it.1 > 0)
             {
-                for (exit, offer) in exits.clone().zip(offers.iter_mut()) {
-                    offer.transit += i64::from(count) * traffic.tolls[graph.turn(entrance, exit)];
+                for (exit, exit_cost) in exits.clone().zip(costs_by_exit.iter_mut()) {
+                    exit_cost.transit +=
+                        i64::from(count) * traffic.penalties[graph.turn(entrance, exit)];
                 }
             }
         }
-        traffic.steps += 50 + 4 * offers.len() as u64;
-        Self { vertex, exits, window, offers, gained: 0..0 }
+        traffic.steps += 50 + 4 * costs_by_exit.len() as u64;
+        Self { vertex, exits, window, costs_by_exit, gained: 0..0 }
     }
 
-    fn of(&self, column: usize) -> &[Offer] {
-        &self.offers[(column - self.window.start) * self.exits.len()..][..self.exits.len()]
+    fn of(&self, column: usize) -> &[ExitCost] {
+        &self.costs_by_exit[(column - self.window.start) * self.exits.len()..][..self.exits.len()]
     }
 
-    fn by(&self, column: usize, exit: usize) -> Offer {
+    fn by(&self, column: usize, exit: usize) -> ExitCost {
         self.of(column)[exit - self.exits.start]
     }
 
     /// An exit that beats `present` by `measure`, and all others too.
-    fn better(&self, column: usize, present: usize, measure: fn(&Offer) -> i64) -> Option<usize> {
+    fn better(
+        &self,
+        column: usize,
+        present: usize,
+        measure: fn(&ExitCost) -> i64,
+    ) -> Option<usize> {
         let best = self.exits.clone().min_by_key(|&exit| measure(&self.by(column, exit)))?;
         (measure(&self.by(column, best)) < measure(&self.by(column, present))).then_some(best)
     }
@@ -109,13 +118,18 @@ impl Offers {
         }
     }
 
-    /// Offers are at the prices before any change. A change that moves many requests raises the
-    /// prices where they go, so it is undone unless it gains after all.
-    fn try_changes(&mut self, traffic: &mut Traffic, changes: &[(usize, usize)], mut cost: i64) {
+    /// The exits were costed at the prices before any change. A change that moves many requests
+    /// raises the prices where they go, so it is undone unless it still gains.
+    fn try_changes(
+        &mut self,
+        traffic: &mut LoadedRoutes,
+        changes: &[(usize, usize)],
+        mut cost: i64,
+    ) {
         let mut former = Vec::with_capacity(changes.len());
         for &(column, exit) in changes {
             let old = traffic.routes.cell(column, self.vertex).forward.into();
-            cost += self.by(column, exit).appeal - self.by(column, old).appeal;
+            cost += self.by(column, exit).idle_bias - self.by(column, old).idle_bias;
             cost += traffic.set_forward(column, self.vertex, exit);
             former.push(old);
         }
@@ -131,16 +145,16 @@ impl Offers {
         }
     }
 
-    fn choose_switch_routes(&mut self, traffic: &mut Traffic) {
+    fn choose_switch_routes(&mut self, traffic: &mut LoadedRoutes) {
         for column in self.window.clone() {
             let present = traffic.routes.cell(column, self.vertex).forward.into();
-            if let Some(exit) = self.better(column, present, Offer::total) {
+            if let Some(exit) = self.better(column, present, ExitCost::total) {
                 self.try_changes(traffic, &[(column, exit)], 0);
             }
         }
     }
 
-    fn choose_ranges(&mut self, traffic: &mut Traffic, prices: EntryPrices) {
+    fn choose_ranges(&mut self, traffic: &mut LoadedRoutes, prices: EntryPrices) {
         // A column in the window is a stretch of its own. Outside it, each range stays as it is.
         let mut stretches: Vec<(usize, usize)> = Vec::with_capacity(self.window.len() + 16);
         let mut costs: Vec<Costs> = Vec::with_capacity(stretches.capacity());
@@ -172,11 +186,11 @@ impl Offers {
         self.try_changes(traffic, &changes, after - before);
     }
 
-    fn choose_first_hops(&mut self, traffic: &mut Traffic) {
+    fn choose_first_hops(&mut self, traffic: &mut LoadedRoutes) {
         for column in self.window.clone() {
             let present = traffic.routes.cell(column, self.vertex).send.into();
             if traffic.routes.sends(traffic.graph, self.vertex, column)
-                && let Some(exit) = self.better(column, present, |offer| offer.onward)
+                && let Some(exit) = self.better(column, present, |exit_cost| exit_cost.onward)
             {
                 let cost = traffic.set_send(column, self.vertex, exit);
                 if cost > 0 {

@@ -26,7 +26,7 @@ pub(super) struct Cell {
     pub forward: u16,
     /// The channel that its own requests leave by.
     pub send: u16,
-    /// How many members' requests pass through. [`Traffic`](super::traffic::Traffic) counts them.
+    /// How many members' requests pass through. [`LoadedRoutes`](super::traffic::LoadedRoutes) counts them.
     pub transit: u16,
 }
 

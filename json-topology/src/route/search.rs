@@ -3,11 +3,11 @@
 use super::anneal::anneal;
 use super::graph::Graph;
 use super::ids::Ids;
-use super::negotiation::{Negotiation, Terms};
+use super::negotiation::{Negotiation, OpeningPrices};
 use super::random::Random;
 use super::ranking::Ranking;
 use super::routes::Routes;
-use super::traffic::{HOP, Traffic};
+use super::traffic::{HOP, LoadedRoutes};
 use super::tree::Tree;
 use super::{shortest, turns};
 use crate::Effort;
@@ -21,9 +21,9 @@ const IDLE_ROUNDS: u32 = 3;
 /// A negotiation takes about this many steps for each cell of the routes.
 const NEGOTIATION_STEPS: u64 = 6000;
 
-/// The terms for routes that start far from the rules.
-const OPENING: Terms =
-    Terms { toll: 4 * HOP, excess_entry: 2 * HOP, congestion: 12, protected_rounds: 15 };
+/// The opening prices for routes that start with many violations.
+const OPENING: OpeningPrices =
+    OpeningPrices { penalty: 4 * HOP, excess_entry: 2 * HOP, congestion: 12, protected_rounds: 15 };
 
 /// A table that could not be made to fit.
 pub(super) struct Overfull {
@@ -114,7 +114,7 @@ impl<'a> Search<'a> {
             self.keep_if_best(&first);
             return self.close(&first);
         }
-        if first.breaches.count() == 0 {
+        if first.violations.count() == 0 {
             self.polish(&mut first);
             self.close(&first);
         } else {
@@ -128,14 +128,14 @@ impl<'a> Search<'a> {
         let can_negotiate = cells * NEGOTIATION_STEPS <= self.budget.total;
         while can_negotiate && self.steps < self.budget.total {
             if self.best.is_none() || self.steps < self.budget.total / 5 * 3 {
-                self.start_afresh(tree, &up_down);
+                self.restart(tree, &up_down);
             } else {
-                self.shake_the_best();
+                self.perturb_best();
             }
         }
     }
 
-    fn start_afresh(&mut self, tree: &Tree, up_down: &[usize]) {
+    fn restart(&mut self, tree: &Tree, up_down: &[usize]) {
         let graph = self.graph;
         let plain = Ranking::new(graph, up_down.to_vec());
         let mut annealed = Ranking::new(graph, up_down.to_vec());
@@ -153,19 +153,19 @@ impl<'a> Search<'a> {
         self.negotiate(self.open(routes, turns::climbing(graph, &ranks), OPENING));
     }
 
-    fn shake_the_best(&mut self) {
+    fn perturb_best(&mut self) {
         let Some(best) = &self.best else { return };
-        let terms = Terms {
-            toll: self.random.pick(&[HOP / 2, 3 * HOP, 8 * HOP, 16 * HOP]),
+        let opening = OpeningPrices {
+            penalty: self.random.pick(&[HOP / 2, 3 * HOP, 8 * HOP, 16 * HOP]),
             excess_entry: self.random.pick(&[30 * HOP, 100 * HOP, 300 * HOP]),
             congestion: self.random.pick(&[4, 8, 12]),
             protected_rounds: 0,
         };
-        self.negotiate(self.open(best.routes.clone(), best.allowed.clone(), terms));
+        self.negotiate(self.open(best.routes.clone(), best.allowed.clone(), opening));
     }
 
-    fn open(&self, routes: Routes, allowed: Vec<bool>, terms: Terms) -> Negotiation<'a> {
-        Negotiation::new(Traffic::new(self.graph, routes), allowed, self.is_pinned, terms)
+    fn open(&self, routes: Routes, allowed: Vec<bool>, opening: OpeningPrices) -> Negotiation<'a> {
+        Negotiation::new(LoadedRoutes::new(self.graph, routes), allowed, self.is_pinned, opening)
     }
 
     /// An attempt may overrun the budget by half, since one that is cut short gains nothing.
@@ -175,8 +175,8 @@ impl<'a> Search<'a> {
 
     fn negotiate(&mut self, mut negotiation: Negotiation) {
         while negotiation.round < MOST_ROUNDS && self.may_go_on(&negotiation) {
-            negotiation.play_round(&mut self.random);
-            if negotiation.breaches.count() == 0 {
+            negotiation.run_round(&mut self.random);
+            if negotiation.violations.count() == 0 {
                 self.polish(&mut negotiation);
                 break;
             }
@@ -189,8 +189,8 @@ impl<'a> Search<'a> {
         let mut lowest = self.keep_if_best(negotiation).cost;
         let mut idle = 0;
         while idle < IDLE_ROUNDS && self.may_go_on(negotiation) {
-            negotiation.forbid_breaches();
-            negotiation.play_round(&mut self.random);
+            negotiation.forbid_violations();
+            negotiation.run_round(&mut self.random);
             let cost = self.keep_if_best(negotiation).cost;
             idle = if cost < lowest - lowest / 500 { 0 } else { idle + 1 };
             lowest = lowest.min(cost);
@@ -198,16 +198,16 @@ impl<'a> Search<'a> {
     }
 
     fn close(&mut self, negotiation: &Negotiation) {
-        let Negotiation { traffic, breaches, .. } = negotiation;
+        let Negotiation { traffic, violations, .. } = negotiation;
         self.steps += traffic.steps;
-        let needs = breaches.tables.iter().rev().map(|&it| (it, traffic.routes.entries(it)));
+        let needs = violations.tables.iter().rev().map(|&it| (it, traffic.routes.entries(it)));
         if let Some((vertex, entries)) = needs.max_by_key(|&(_, entries)| entries) {
             self.overfull = Overfull { vertex, entries };
         }
     }
 
     fn keep_if_best(&mut self, negotiation: &Negotiation) -> Score {
-        let Negotiation { traffic, allowed, breaches, .. } = negotiation;
+        let Negotiation { traffic, allowed, violations, .. } = negotiation;
         let stretched = |cost: u128, _| {
             cost.saturating_mul(traffic.hops().into()) / u128::from(self.shortest_hops.max(1))
         };
@@ -215,7 +215,7 @@ impl<'a> Search<'a> {
             has_detours: traffic.hops() > self.shortest_hops,
             cost: (0..16).fold(u128::from(traffic.busiest()) << 16, stretched),
         };
-        if breaches.count() == 0
+        if violations.count() == 0
             && self.best.as_ref().is_none_or(|best| score < best.score)
             && traffic.routes.switches_are_programmable(self.graph)
         {

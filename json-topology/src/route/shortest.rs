@@ -1,9 +1,10 @@
-//! The start that aims high: the shortest paths that a ranking of the channels allows, numbered to
-//! suit. It needs too many entries at first, and the negotiation must mend that.
+//! The ambitious initial routes: the shortest paths that a ranking of the channels allows, with IDs
+//! numbered to suit them. They need too many table entries at first, which the negotiation then
+//! corrects.
 
 use super::graph::Graph;
 use super::ids::Ids;
-use super::numbering::Unlikeness;
+use super::numbering::TourCosts;
 use super::random::Random;
 use super::ranking::Ranking;
 use super::routes::Routes;
@@ -38,7 +39,7 @@ impl BestExits {
 pub(super) fn routes(graph: &Graph, ranking: &Ranking, ids: &Ids, random: &mut Random) -> Routes {
     let best: Vec<_> =
         (0..graph.targets.len()).map(|it| BestExits::new(graph, ranking, it)).collect();
-    let order = Unlikeness::new(best.len(), |a, b| best[a].differences(&best[b])).order(random);
+    let order = TourCosts::new(best.len(), |a, b| best[a].differences(&best[b])).order(random);
     let numbering =
         ids.propose(graph, &order.iter().map(|&it| graph.targets[it]).collect::<Vec<_>>());
     let best_of =

@@ -1,6 +1,6 @@
 //! Routes under load, when every member sends one request to every other, and what they cost.
 //!
-//! A request pays for each channel, more if that is among the busiest, and a toll on each turn that
+//! A request pays for each channel, more if that is among the busiest, and a penalty on each turn that
 //! is not allowed. Every change goes through here, so that the counts stay exact.
 
 use super::graph::Graph;
@@ -15,7 +15,7 @@ const CURVE_STEPS: u64 = 512;
 /// The price of congestion goes with this power of the load.
 const CURVE_POWER: u32 = 8;
 
-pub(super) struct Traffic<'a> {
+pub(super) struct LoadedRoutes<'a> {
     pub graph: &'a Graph,
     pub routes: Routes,
     /// Requests, by channel.
@@ -23,7 +23,7 @@ pub(super) struct Traffic<'a> {
     /// Requests, by turn.
     pub turn_loads: Vec<u32>,
     /// By turn.
-    pub tolls: Vec<i64>,
+    pub penalties: Vec<i64>,
     /// The work done so far, in units of about one hop followed.
     pub steps: u64,
     /// By channel, at its present load.
@@ -33,14 +33,14 @@ pub(super) struct Traffic<'a> {
     curve_scale: u64,
 }
 
-impl<'a> Traffic<'a> {
+impl<'a> LoadedRoutes<'a> {
     pub fn new(graph: &'a Graph, routes: Routes) -> Self {
         let mut traffic = Self {
             graph,
             routes,
             loads: vec![0; graph.channels.len()],
             turn_loads: vec![0; graph.turns.len()],
-            tolls: vec![0; graph.turns.len()],
+            penalties: vec![0; graph.turns.len()],
             steps: 0,
             prices: vec![HOP; graph.channels.len()],
             curve: vec![HOP],
@@ -97,7 +97,7 @@ impl<'a> Traffic<'a> {
         let mut here = self.graph.head(exit);
         while here != target && here != vertex {
             let next = usize::from(cells[here].forward);
-            cost += self.prices[next] + self.tolls[self.graph.turn(channel, next)];
+            cost += self.prices[next] + self.penalties[self.graph.turn(channel, next)];
             (channel, here) = (next, self.graph.head(next));
             steps += 1;
         }
@@ -162,6 +162,6 @@ impl<'a> Traffic<'a> {
 
     fn take_turn(&mut self, turn: usize, count: i32) -> i64 {
         self.turn_loads[turn] = self.turn_loads[turn].wrapping_add_signed(count);
-        i64::from(count) * self.tolls[turn]
+        i64::from(count) * self.penalties[turn]
     }
 }

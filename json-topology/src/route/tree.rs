@@ -1,4 +1,4 @@
-//! The start that cannot fail: route along a spanning tree, numbered in preorder.
+//! The initial routes, which are always valid: route along a spanning tree, numbered in preorder.
 //!
 //! A subtree's IDs are then one range, so a node needs an entry for each child and two for its
 //! parent: five at most (Santoro and Khatib). And a tree has no cycle to deadlock on.

@@ -41,6 +41,7 @@ fn harmless_variants_mean_the_same() {
         utf16(&with_mark, u16::to_le_bytes),
         utf16(&with_mark, u16::to_be_bytes),
         utf16(CLEAN, u16::to_le_bytes),
+        utf16(&format!("// “café”\r\n{CLEAN}"), u16::to_be_bytes),
         [b"// caf\xE9\n", CLEAN.as_bytes(), b"\x1A"].concat(),
     ];
     let texts = [
@@ -112,6 +113,15 @@ fn each_mistake_gets_its_place_and_cause_and_no_echo() {
     ] {
         assert_problems(parse(edited(&[(old, new)])), &[problem]);
     }
+}
+
+#[test]
+fn a_problem_is_shown_in_its_line() {
+    let error = parse(edited(&[("5}", "6}")])).unwrap_err().to_string();
+    let excerpt = format!("2 | \"srio\": {{\"lanes\": 1, \"gbaud\": 6}},\n  | {:30}^", "");
+    assert!(error.starts_with("t.json:2:31: gbaud") && error.ends_with(&excerpt), "{error}");
+    let binary = parse(b"\x01\0\0\0\x1B[2J").unwrap_err().to_string();
+    assert!(binary.starts_with("t.json:1:1: this is not UTF-8") && !binary.contains('\x1B'));
 }
 
 #[test]

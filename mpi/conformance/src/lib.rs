@@ -2,13 +2,13 @@
 
 #![forbid(unsafe_code)]
 
-mod dice;
+mod rng;
 mod traffic;
 
 use std::time::Duration;
 
-pub use dice::Dice;
 use k2mpi_btl::{Btl, BtlAttr, MIN_FRAGMENT, Peer};
+pub use rng::Rng;
 pub use traffic::{Failure, Harness, contents};
 
 /// What lies between the ranks.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use k2mpi_btl::{Btl, BtlAttr, DataHeader, LinkError, MIN_FRAGMENT, MatchHeader, Peer, Sink};
 
-use crate::{Dice, World};
+use crate::{Rng, World};
 
 /// A job that moves nothing for this long has lost something.
 const STALL: Duration = Duration::from_secs(6);
@@ -32,7 +32,7 @@ struct Stream {
 struct Basin<'a> {
     streams: &'a mut [Vec<Stream>],
     to: usize,
-    dice: &'a mut Dice,
+    rng: &'a mut Rng,
     room: Vec<u8>,
 }
 
@@ -43,8 +43,8 @@ impl Sink for Basin<'_> {
         let wanted = contents(from.index(), self.to, serial, docket.len());
         assert!(docket.iter().copied().eq(wanted), "the sink was not shown the next fragment");
         let due = stream.in_flight[0] - docket.len() - stream.sunk.len();
-        self.room = vec![0; (due + self.dice.below(4)).checked_sub(1)?];
-        (self.dice.below(4) > 0).then_some(&mut self.room)
+        self.room = vec![0; (due + self.rng.below(4)).checked_sub(1)?];
+        (self.rng.below(4) > 0).then_some(&mut self.room)
     }
 
     fn advance(&mut self, from: Peer, _: &DataHeader, len: usize) {
@@ -76,7 +76,7 @@ pub struct Harness<B> {
     /// Whether ranks now and then miss their turns, as if they were computing.
     pub skips_turns: bool,
     streams: Vec<Vec<Stream>>,
-    dice: Dice,
+    rng: Rng,
 }
 
 impl<B: Btl> Harness<B> {
@@ -92,7 +92,7 @@ impl<B: Btl> Harness<B> {
         let reach = ranks.iter_mut().map(connect).collect();
         let streams =
             ranks.iter().map(|_| ranks.iter().map(|_| Stream::default()).collect()).collect();
-        Self { ranks, reach, skips_turns: true, streams, dice: Dice(seed) }
+        Self { ranks, reach, skips_turns: true, streams, rng: Rng::new(seed) }
     }
 
     /// Has a message sent, in as many fragments as it takes.
@@ -104,7 +104,7 @@ impl<B: Btl> Harness<B> {
     pub fn post_all_pairs(&mut self, count: usize, longest: usize) {
         for (from, to) in self.pairs() {
             for _ in 0..count {
-                let bytes = self.dice.length(longest);
+                let bytes = self.rng.length(longest);
                 self.post(from, to, bytes);
             }
         }
@@ -180,15 +180,15 @@ impl<B: Btl> Harness<B> {
     pub fn round(&mut self) -> Result<bool, Failure> {
         let mut has_moved = false;
         for rank in 0..self.ranks.len() {
-            if self.skips_turns && self.dice.below(4) == 0 {
+            if self.skips_turns && self.rng.below(4) == 0 {
                 continue;
             }
             for to in 0..self.ranks.len() {
-                for _ in 0..=self.dice.below(6) {
+                for _ in 0..=self.rng.below(6) {
                     has_moved |= self.send(rank, to)?;
                 }
             }
-            for _ in 0..=self.dice.below(4 * self.ranks.len()) {
+            for _ in 0..=self.rng.below(4 * self.ranks.len()) {
                 if !self.try_receive(rank) && self.receive(rank)?.is_none() {
                     break;
                 }
@@ -207,11 +207,11 @@ impl<B: Btl> Harness<B> {
         assert!(limit >= MIN_FRAGMENT);
         let len = limit.min(*left);
         let bytes: Vec<_> = contents(from, to, stream.sent, len).collect();
-        let shortcut = bytes.split_first_chunk().filter(|_| self.dice.below(2) == 0);
+        let shortcut = bytes.split_first_chunk().filter(|_| self.rng.below(2) == 0);
         let is_sent = match shortcut {
             Some((label, payload)) if btl.sendi(peer, label, payload) => true,
-            _ if self.dice.below(2) == 0 => {
-                let (header, payload) = bytes.split_at(self.dice.below(len + 1));
+            _ if self.rng.below(2) == 0 => {
+                let (header, payload) = bytes.split_at(self.rng.below(len + 1));
                 btl.send(peer, header, payload)?
             }
             _ => {
@@ -231,7 +231,7 @@ impl<B: Btl> Harness<B> {
 
     /// Takes a fragment, checks that it is the next of its stream, and gives its sender.
     pub fn receive(&mut self, to: usize) -> Result<Option<usize>, Failure> {
-        let mut sink = Basin { streams: &mut self.streams, to, dice: &mut self.dice, room: vec![] };
+        let mut sink = Basin { streams: &mut self.streams, to, rng: &mut self.rng, room: vec![] };
         let Some(fragment) = self.ranks[to].peek(&mut sink)? else { return Ok(None) };
         let from = fragment.from.index();
         let stream = &mut self.streams[from][to];
@@ -248,15 +248,15 @@ impl<B: Btl> Harness<B> {
     /// Tries the shortcut for some peer's next fragment, at times with a wrong label or too little
     /// room. Says whether it was taken.
     fn try_receive(&mut self, to: usize) -> bool {
-        let from = self.dice.below(self.ranks.len());
+        let from = self.rng.below(self.ranks.len());
         let stream = &mut self.streams[from][to];
         let serial = stream.sent - stream.in_flight.len();
         let Some(&len @ ..=MIN_FRAGMENT) = stream.in_flight.front() else { return false };
         let bytes: Vec<_> = contents(from, to, serial, len).collect();
         let Some((right_label, payload)) = bytes.split_first_chunk() else { return false };
         let (mut label, mut room): (MatchHeader, _) = (*right_label, vec![0; payload.len()]);
-        match self.dice.below(4) {
-            0 => label[self.dice.below(right_label.len())] ^= 1,
+        match self.rng.below(4) {
+            0 => label[self.rng.below(right_label.len())] ^= 1,
             1 => _ = room.pop(),
             _ => {}
         }

@@ -21,15 +21,22 @@ pub struct Line<'a> {
 }
 
 impl<'a> TextFile<'a> {
-    /// Reads UTF-8 or UTF-16, with or without a byte-order mark, and with any kind of line end.
+    /// Reads UTF-8, or UTF-16 with a byte-order mark, with any kind of line end. NULs are dropped,
+    /// so that ASCII in UTF-16 needs no mark.
     pub fn read(path: &'a Path, limit: TextLimit) -> io::Result<Self> {
-        let text =
-            decode(&limits::read(path, limit.bytes)?).replace("\r\n", "\n").replace('\r', "\n");
+        let bytes = limits::read(path, limit.bytes)?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let has_nuls = text.trim_end_matches('\0').contains('\0');
+        let text = text.replace(['\0', '\u{feff}'], "").replace("\r\n", "\n").replace('\r', "\n");
         // Text pasted from a web page brings no-break spaces.
-        let file = Self { path, text: text.replace('\u{feff}', "").replace('\u{a0}', " ") };
+        let file = Self { path, text: text.replace('\u{a0}', " ") };
         for (line, count) in file.lines().zip(1..) {
             if count > limit.lines {
                 return Err(limits::exceeded("it", limit.lines, "lines"));
+            }
+            if has_nuls && line.text.contains(|c| !matches!(c, '\t' | ' '..='~')) {
+                let cause = "is not UTF-8, and the file has no byte-order mark";
+                return Err(io::Error::other(format!("line {} {cause}", line.number)));
             }
             if line.text.len() > limits::LINE_BYTES {
                 let subject = format!("line {}", line.number);
@@ -57,16 +64,6 @@ impl Display for Line<'_> {
     }
 }
 
-fn decode(bytes: &[u8]) -> String {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let units: Vec<u16> = bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
-    String::from_utf16_lossy(&units)
-}
-
 /// `line` up to its first `#` outside quotes.
 fn uncommented(line: &str) -> &str {
     let mut quote = None;
@@ -92,11 +89,11 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 mod tests {
     use super::*;
 
-    fn lines_of(bytes: &[u8]) -> Vec<(usize, String)> {
+    fn lines_of(bytes: &[u8]) -> io::Result<Vec<(usize, String)>> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        let text = TextFile::read(file.path(), limits::HOSTFILE).unwrap();
-        text.lines().map(|line| (line.number, line.text.to_owned())).collect()
+        let text = TextFile::read(file.path(), limits::HOSTFILE)?;
+        Ok(text.lines().map(|line| (line.number, line.text.to_owned())).collect())
     }
 
     #[test]
@@ -108,9 +105,11 @@ mod tests {
             text.replace('\n', "\r").replace(' ', "\u{a0}").into_bytes(),
             windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             windows.into_bytes(),
         ] {
-            assert_eq!(lines_of(&bytes), [(3, "a = '#1'".into()), (4, "b".into())]);
+            assert_eq!(lines_of(&bytes).unwrap(), [(3, "a = '#1'".into()), (4, "b".into())]);
         }
+        assert!(lines_of(b"a\0\xe9\0").unwrap_err().to_string().contains("no byte-order mark"));
     }
 }

@@ -24,15 +24,15 @@ struct Link<'a> {
 }
 
 /// Runs every rank but `absent` until none can move, and returns those that finished.
-pub fn run(schedules: &BTreeMap<Id, Schedule>, absent: Option<Id>, mut seed: u32) -> Vec<Id> {
+pub fn run(schedules: &BTreeMap<Id, Schedule>, absent: Option<Id>, seed: u32) -> Vec<Id> {
+    let mut rng = k2mpi_conformance::Rng::new(seed.into());
     let mut links = BTreeMap::<(Id, Id), Link>::new();
     let mut open = BTreeMap::<Id, usize>::new();
     let mut steps: BTreeMap<_, _> = schedules.iter().map(|(&id, own)| (id, own.steps())).collect();
     let mut ready: Vec<Id> = schedules.keys().copied().filter(|&id| Some(id) != absent).collect();
     let (mut waiting, mut finished) = (Vec::new(), Vec::new());
     while !ready.is_empty() {
-        seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        let turn = (seed >> 16) as usize % ready.len();
+        let turn = rng.below(ready.len());
         let me = ready[turn];
         let unfinished = open.get(&me).is_some_and(|&count| count > 0);
         let step = steps[&me].first();

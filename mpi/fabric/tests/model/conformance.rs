@@ -1,7 +1,7 @@
 //! The contract of a BTL, on every kind of rail and bond.
 
 use k2mpi_btl::{Btl, MIN_FRAGMENT, Peer};
-use k2mpi_conformance::Dice;
+use k2mpi_conformance::Rng;
 use k2mpi_fabric::Config;
 use k2mpi_k2h::arena;
 
@@ -98,12 +98,12 @@ fn a_peer_that_connects_late_finds_its_fragments_waiting() {
 #[test]
 fn leased_memory_may_hold_anything() {
     let mut rig = Rig::new(&plan("cartridge"), 2);
-    let mut dice = Dice(2);
+    let mut rng = Rng::new(2);
     for node in 0..4 {
         let bus = rig.cluster.soc(node);
         for offset in (0..arena::STATUS.start).chain(arena::LEASES.start..16 << 20).step_by(64) {
             (0..2).for_each(|word| {
-                bus.arena().store(&bus, offset + 4 * word, dice.below(1 << 31) as u32)
+                bus.arena().store(&bus, offset + 4 * word, rng.below(1 << 31) as u32)
             });
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k2mpi_conformance::{Dice, Failure};
+use k2mpi_conformance::{Failure, Rng};
 use k2mpi_fabric::Config;
 use k2mpi_k2h::{Board, Node, PortState, map};
 use k2mpi_model::{LinkKind, Trouble};
@@ -105,7 +105,7 @@ fn cutting_any_one_link_of_a_cartridge_loses_nothing() {
             println!("seed {seed}, {kind} between {a} and {b}");
             let mut rig = Rig::new(&plan, seed);
             let mut job = Job::new(&rig, &spread(4, 1 + seed as usize / 20), &Config::default());
-            rig.cluster.cut(kind, a, b, Dice(seed).length(40_000) as u64).unwrap();
+            rig.cluster.cut(kind, a, b, Rng::new(seed).length(40_000) as u64).unwrap();
             job.post_all_pairs(20, 200_000);
             job.pairs().into_iter().for_each(|(from, to)| job.post(from, to, 500_000));
             assert_eq!(job.run(&mut rig), Ok(()));
@@ -177,16 +177,14 @@ fn weather(source: &str, nodes: &[u16], config: &Config, troubles: &[Trouble]) {
     let plan = plan(source);
     for seed in 0..64 / nodes.len() as u64 {
         println!("seed {seed}");
-        let (mut rig, mut dice) = (Rig::new(&plan, seed), Dice(seed));
+        let (mut rig, mut rng) = (Rig::new(&plan, seed), Rng::new(seed));
         let mut job = Job::new(&rig, nodes, config);
         job.post_all_pairs(240 / nodes.len(), 400_000 / nodes.len());
         let (mut left, count) = (5, rig.owners.len());
         let meddle = |rig: &mut Rig, _| {
-            if left > 0 && dice.below(10) == 0 {
+            if left > 0 && rng.below(10) == 0 {
                 left -= 1;
-                rig.cluster
-                    .inject(dice.below(count), troubles[dice.below(troubles.len())])
-                    .unwrap();
+                rig.cluster.inject(rng.below(count), troubles[rng.below(troubles.len())]).unwrap();
             }
         };
         assert_eq!(job.run_with(&mut rig, meddle), Ok(()));

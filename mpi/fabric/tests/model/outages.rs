@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use k2mpi_btl::{Btl, Capabilities, Peer, PutSource, Rdma, StoreStatus, StridedRange};
-use k2mpi_conformance::Dice;
+use k2mpi_conformance::Rng;
 use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Cables, LinkKind};
 
@@ -43,7 +43,7 @@ fn cuts(rig: &Rig) -> u64 {
 /// Runs `transfer` on each way, with an outage at some hop and offset.
 fn with_outages(transfer: impl Fn(&mut Job, &mut Rig)) {
     for seed in 0..45 {
-        let (mut rig, mut dice) = (silent_rig(seed), Dice(seed));
+        let (mut rig, mut rng) = (silent_rig(seed), Rng::new(seed));
         let (config, to, links) = ways(&rig)[seed as usize % 3].clone();
         let mut job = Job::new(&rig, &[0, to], &config);
         let lasts = Duration::from_micros([1, 100, 1_100, 30_000, 400_000][seed as usize / 3 % 5]);
@@ -52,7 +52,7 @@ fn with_outages(transfer: impl Fn(&mut Job, &mut Rig)) {
             rig.owners.clear();
         }
         println!("seed {seed}: {lasts:?}");
-        let (link, after) = (links[dice.below(links.len())], 1000 + dice.below(MIB - 1000));
+        let (link, after) = (links[rng.below(links.len())], 1000 + rng.below(MIB - 1000));
         rig.cluster.cut_cables(link, after as u64, Some(lasts)).unwrap();
         transfer(&mut job, &mut rig);
         assert_eq!(cuts(&rig), 1);
@@ -280,14 +280,14 @@ fn a_put_leaves_a_dead_route_that_nobody_reports_for_hyperlink() {
 fn a_drop_that_is_shorter_than_the_wait_in_edmas_queue_leaves_no_hole() {
     let column = Pattern { len: 4, stride: 8 };
     for seed in 0..16 {
-        let (mut rig, mut dice) = (silent_rig(seed), Dice(seed));
+        let (mut rig, mut rng) = (silent_rig(seed), Rng::new(seed));
         let mut job = Job::new(&rig, &[0, 1, 0], &hlink());
         rig.owners.clear();
         put(&mut job, &mut rig, 64 << 10, [PLAIN; 2], |_, _| ());
         let (bytes, pattern) = [(4 * MIB, PLAIN), (MIB / 2, column)][seed as usize % 2];
         let link = Cables::between(LinkKind::Hyperlink, "c1n1", "c1n2");
-        let lasts = Duration::from_micros(500 + dice.below(1500) as u64);
-        rig.cluster.cut_cables(link, dice.below(bytes / 2) as u64, Some(lasts)).unwrap();
+        let lasts = Duration::from_micros(500 + rng.below(1500) as u64);
+        rig.cluster.cut_cables(link, rng.below(bytes / 2) as u64, Some(lasts)).unwrap();
         // Another rank of the node uses the same queue.
         if seed >= 8 {
             job.post(2, 1, 4 * MIB);

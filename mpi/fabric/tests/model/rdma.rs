@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use k2mpi_btl::{Capabilities, Peer, Rdma, StridedBuffer};
-use k2mpi_conformance::{Dice, contents};
+use k2mpi_conformance::{Rng, contents};
 use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Generation, LinkKind, Trouble};
 
@@ -135,7 +135,7 @@ fn strided_buffers_of_any_two_shapes_meet() {
     let pattern = |len, stride| Pattern { len, stride };
     let long = [PLAIN, pattern(1200, 1300), pattern(3000, -3001), pattern(20_000, 40_000)];
     let short = [pattern(8, 24), pattern(12, -16), pattern(600, 1000)];
-    let mut dice = Dice(0);
+    let mut rng = Rng::new(0);
     for (config, patterns) in
         [(Config::default(), [&long[..], &short].concat()), (srio(), long.to_vec())]
     {
@@ -144,7 +144,7 @@ fn strided_buffers_of_any_two_shapes_meet() {
         // The buffers straddle the end of a segment, 3.5 MiB into the lease.
         for rank in &mut job.ranks {
             let before_the_end =
-                7 * MIB / 2 - rank.memory_bytes() as usize - 50_000 - dice.below(1000);
+                7 * MIB / 2 - rank.memory_bytes() as usize - 50_000 - rng.below(1000);
             rank.allocate(before_the_end).unwrap();
         }
         for &source in &patterns {
@@ -218,14 +218,14 @@ fn a_put_survives_faults() {
     let plan = plan("evm-pair");
     for (seed, config) in (0..48).zip([hlink(), srio(), Config::default()].into_iter().cycle()) {
         println!("seed {seed}");
-        let (mut rig, mut dice) = (Rig::new(&plan, seed), Dice(seed));
+        let (mut rig, mut rng) = (Rig::new(&plan, seed), Rng::new(seed));
         let mut job = Job::new(&rig, &[0, 1], &config);
         job.post_all_pairs(20, 50_000);
-        let when = dice.below(3);
+        let when = rng.below(3);
         put(&mut job, &mut rig, MIB, [PLAIN; 2], |rig, round| {
-            if round == when || round < 300 && dice.below(200) == 0 {
+            if round == when || round < 300 && rng.below(200) == 0 {
                 rig.cluster
-                    .inject(dice.below(3) / 2, troubles[(seed as usize + round) % 4])
+                    .inject(rng.below(3) / 2, troubles[(seed as usize + round) % 4])
                     .unwrap();
             }
         });

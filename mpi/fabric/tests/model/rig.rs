@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use k2mpi_bus::Bus;
-use k2mpi_conformance::{Dice, World};
+use k2mpi_conformance::{Rng, World};
 use k2mpi_k2h::plan::{NodeId, NodePlan};
 use k2mpi_k2h::{Board, Event, Node, Port, PortState};
 use k2mpi_model::{Behaviour, Cluster, Config, Device, Generation, Kernel, LinkKind, Soc, Wiring};
@@ -90,8 +90,8 @@ impl Rig {
     pub fn new(plan: &Plan, seed: u64) -> Self {
         let seed =
             seed + std::env::var("K2MPI_FIRST_SEED").map_or(0, |first| first.parse().unwrap());
-        let mut dice = Dice(seed);
-        let mut is_switched = || seed == 1 || seed > 1 && dice.below(2) == 0;
+        let mut rng = Rng::new(seed);
+        let mut is_switched = || seed == 1 || seed > 1 && rng.below(2) == 0;
         // With these two, messages go through the rings. They have tests of their own.
         let apart = [Behaviour::ReorderedWrites, Behaviour::NoEdmaToPort0];
         let usual = Behaviour::ALL.into_iter().filter(|it| !apart.contains(it));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use k2mpi_btl::{Btl, Capabilities, Peer};
-use k2mpi_conformance::Dice;
+use k2mpi_conformance::Rng;
 use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Generation, Trouble};
 
@@ -24,12 +24,12 @@ fn rings_and_loans_hold_where_writes_are_reordered_and_lost() {
     let troubles = [Trouble::EdmaBusError, Trouble::LsuTimeout];
     for (seed, config) in (0..9).zip([hlink(), pooled, Config::default()].into_iter().cycle()) {
         println!("seed {seed}");
-        let (mut rig, mut dice) =
-            (rig_with("cartridge", Behaviour::ReorderedWrites, seed), Dice(seed));
+        let (mut rig, mut rng) =
+            (rig_with("cartridge", Behaviour::ReorderedWrites, seed), Rng::new(seed));
         let mut job = Job::new(&rig, &spread(3, 1), &config);
         for pause in 0..6 {
             job.post_all_pairs(8, 40_000);
-            rig.cluster.inject(dice.below(3), troubles[dice.below(2)]).unwrap();
+            rig.cluster.inject(rng.below(3), troubles[rng.below(2)]).unwrap();
             job.run_with(&mut rig, |rig, _| rig.pass(Duration::from_micros(500))).unwrap();
             job.idle(&mut rig, Duration::from_millis(10 * pause)).unwrap();
         }
