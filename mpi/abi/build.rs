@@ -32,7 +32,8 @@ fn main() -> std::io::Result<()> {
     Ok(())
 }
 
-/// Integers keep their type; handles and pointers become the number that C casts.
+/// Integers keep their type; handles and pointers become the number that C casts. `ERROR_CLASSES`
+/// has each class's value, name and text.
 fn constants() -> String {
     let constant = |Constant { name, c_type, value }: &Constant| {
         let rust = match *c_type {
@@ -44,7 +45,10 @@ fn constants() -> String {
             name["MPI_".len()..].replace("2", if name.starts_with("MPI_2") { "TWO_" } else { "2" });
         format!("/// `{name}`\npub const {short}: {rust} = {value};\n")
     };
-    k2mpi_spec::constants().iter().map(constant).collect()
+    let constants: String = k2mpi_spec::constants().iter().map(constant).collect();
+    let classes: Vec<_> =
+        k2mpi_spec::error_classes().map(|it| (it.value, it.name, it.text)).collect();
+    format!("{constants}pub(crate) const ERROR_CLASSES: &[(i32, &str, &str)] = &{classes:?};\n")
 }
 
 fn callback(function: &Function) -> String {

@@ -32,6 +32,12 @@ pub fn constants() -> Vec<Constant> {
             }
         }
     }
+    let ints = all.partition_point(|it| it.c_type == "int");
+    let classes = crate::error_classes();
+    all.splice(
+        ints..ints,
+        classes.map(|it| Constant { name: it.name, c_type: "int", value: it.value }),
+    );
     all
 }
 

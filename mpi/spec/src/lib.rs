@@ -33,12 +33,14 @@
 #![forbid(unsafe_code)]
 
 mod constant;
+mod error_class;
 pub mod fortran;
 mod function;
 mod header;
 mod parameter;
 
 pub use constant::{Constant, constants};
+pub use error_class::{ErrorClass, error_classes};
 pub use function::{Body, Function, callbacks, functions};
 pub use header::header;
 pub use parameter::{Array, Parameter, Passing, Variable};

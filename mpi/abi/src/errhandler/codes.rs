@@ -14,99 +14,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use k2mpi_core::{Error, Result, ensure, error};
 
 use crate::arg::NewText;
-use crate::constants::{self, ERR_LASTCODE, ERR_OTHER, MAX_ERROR_STRING, SUCCESS};
+use crate::constants::{ERR_LASTCODE, ERR_OTHER, ERROR_CLASSES, MAX_ERROR_STRING, SUCCESS};
 use crate::sync::Lock;
-
-macro_rules! classes {
-    ($($name:ident $text:literal)*) => {
-        &[$((constants::$name, concat!("MPI_", stringify!($name)), $text)),*]
-    };
-}
-
-const CLASSES: &[(c_int, &str, &str)] = classes! {
-    SUCCESS "no error"
-    ERR_BUFFER "invalid buffer"
-    ERR_COUNT "invalid count"
-    ERR_TYPE "invalid datatype"
-    ERR_TAG "invalid tag"
-    ERR_COMM "invalid communicator"
-    ERR_RANK "invalid rank"
-    ERR_REQUEST "invalid request"
-    ERR_ROOT "invalid root"
-    ERR_GROUP "invalid group"
-    ERR_OP "invalid operation"
-    ERR_TOPOLOGY "invalid topology"
-    ERR_DIMS "invalid dimensions"
-    ERR_ARG "invalid argument"
-    ERR_UNKNOWN "unknown error"
-    ERR_TRUNCATE "message truncated"
-    ERR_OTHER "other error"
-    ERR_INTERN "internal error"
-    ERR_PENDING "request still pending"
-    ERR_IN_STATUS "the error code is in a status"
-    ERR_ACCESS "permission denied"
-    ERR_AMODE "invalid access mode"
-    ERR_ASSERT "invalid assertion"
-    ERR_BAD_FILE "invalid file name"
-    ERR_BASE "invalid base address"
-    ERR_CONVERSION "data conversion failed"
-    ERR_DISP "invalid displacement"
-    ERR_DUP_DATAREP "data representation already registered"
-    ERR_FILE_EXISTS "file exists"
-    ERR_FILE_IN_USE "file in use"
-    ERR_FILE "invalid file handle"
-    ERR_INFO_KEY "invalid info key"
-    ERR_INFO_NOKEY "no such info key"
-    ERR_INFO_VALUE "invalid info value"
-    ERR_INFO "invalid info object"
-    ERR_IO "input or output failed"
-    ERR_KEYVAL "invalid keyval"
-    ERR_LOCKTYPE "invalid lock type"
-    ERR_NAME "no such service name"
-    ERR_NO_MEM "out of memory"
-    ERR_NOT_SAME "ranks disagree on a collective's arguments"
-    ERR_NO_SPACE "no space left"
-    ERR_NO_SUCH_FILE "no such file"
-    ERR_PORT "invalid port name"
-    ERR_QUOTA "quota exceeded"
-    ERR_READ_ONLY "read-only file"
-    ERR_RMA_ATTACH "memory cannot be attached"
-    ERR_RMA_CONFLICT "conflicting accesses to a window"
-    ERR_RMA_RANGE "access outside the window"
-    ERR_RMA_SHARED "memory cannot be shared"
-    ERR_RMA_SYNC "wrong synchronisation of a window"
-    ERR_SERVICE "service not published"
-    ERR_SIZE "invalid size"
-    ERR_SPAWN "processes could not be started"
-    ERR_UNSUPPORTED_DATAREP "unsupported data representation"
-    ERR_UNSUPPORTED_OPERATION "unsupported operation"
-    ERR_WIN "invalid window"
-    ERR_RMA_FLAVOR "wrong flavour of window"
-    ERR_PROC_ABORTED "a peer has aborted"
-    ERR_VALUE_TOO_LARGE "value too large"
-    ERR_SESSION "invalid session"
-    ERR_ERRHANDLER "invalid error handler"
-    ERR_ABI "invalid use of the ABI"
-    T_ERR_CANNOT_INIT "tools cannot start"
-    T_ERR_NOT_ACCESSIBLE "not accessible"
-    T_ERR_NOT_INITIALIZED "tools not initialised"
-    T_ERR_NOT_SUPPORTED "unsupported operation"
-    T_ERR_MEMORY "out of memory"
-    T_ERR_INVALID "invalid argument"
-    T_ERR_INVALID_INDEX "invalid index"
-    T_ERR_INVALID_ITEM "invalid item"
-    T_ERR_INVALID_SESSION "invalid session"
-    T_ERR_INVALID_HANDLE "invalid handle"
-    T_ERR_INVALID_NAME "invalid name"
-    T_ERR_OUT_OF_HANDLES "out of handles"
-    T_ERR_OUT_OF_SESSIONS "out of sessions"
-    T_ERR_CVAR_SET_NOT_NOW "cannot be set now"
-    T_ERR_CVAR_SET_NEVER "cannot be set"
-    T_ERR_PVAR_NO_WRITE "cannot be written"
-    T_ERR_PVAR_NO_STARTSTOP "cannot be started or stopped"
-    T_ERR_PVAR_NO_ATOMIC "cannot be read and reset at once"
-    ERR_LASTCODE "the last predefined error code"
-};
 
 /// A class or code that the program added.
 struct Added {
@@ -121,7 +30,7 @@ static LATEST: Lock<BTreeMap<c_int, String>> = Lock::new(BTreeMap::new());
 pub static LAST_CLASS: AtomicI32 = AtomicI32::new(ERR_LASTCODE);
 
 fn predefined(code: c_int) -> Option<(&'static str, &'static str)> {
-    CLASSES.iter().find(|class| class.0 == code).map(|&(_, name, text)| (name, text))
+    ERROR_CLASSES.iter().find(|class| class.0 == code).map(|&(_, name, text)| (name, text))
 }
 
 fn unknown(code: c_int) -> Error {
