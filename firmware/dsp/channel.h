@@ -1,6 +1,8 @@
-/* The memory that a core shares with its rank: a ring each way, and one writer for each line.
+/* The memory that a core shares with its rank: a command ring, an event ring, and a control line
+ * for each side.
  *
- * mpi/dsp/src/layout.rs has the same structures and explains them. A test holds the two together. */
+ * mpi/dsp/src/layout.rs has the same structures and explains them. A test checks that the two
+ * agree. */
 #ifndef K2DSP_CHANNEL_H
 #define K2DSP_CHANNEL_H
 
@@ -10,10 +12,10 @@
 #define K2DSP_SLOTS 8
 #define K2DSP_NAME_BYTES 48
 #define K2DSP_ARGUMENT_BYTES 192
-#define K2DSP_BELL 0x2000000u /* the IPC flag for news; those below it hold the channel's line */
+#define K2DSP_DOORBELL 0x2000000u /* an IPC flag; those below it hold the channel's address */
 
 enum { K2DSP_POLL = 1, K2DSP_IPC, K2DSP_QUEUE };
-enum { K2DSP_LAUNCH = 1, K2DSP_ANSWER };
+enum { K2DSP_LAUNCH = 1, K2DSP_RESULT };
 enum { K2DSP_DONE = 1, K2DSP_UNKNOWN, K2DSP_CRASH, K2DSP_SEND, K2DSP_RECEIVE };
 
 typedef struct {
@@ -28,36 +30,36 @@ typedef struct {
 } k2dsp_launch;
 
 typedef struct {
-    uint32_t ticket, error;
+    uint32_t request_id, error;
     int32_t source, tag;
     uint32_t bytes;
-} k2dsp_answer;
+} k2dsp_result;
 
 typedef struct {
     uint32_t kind;
-    k2dsp_answer answer;
+    k2dsp_result result;
     k2dsp_launch launch;
-} k2dsp_order;
+} k2dsp_command;
 
 typedef struct {
     uint32_t kind, code, address, bytes;
     int32_t rank, tag;
     uint32_t padding[26];
-} k2dsp_report;
+} k2dsp_event;
 
 typedef struct {
     uint32_t format, signal, queue, posted, padding[28];
 } k2dsp_rank_line;
 
 typedef struct {
-    uint32_t format, pulse, is_waiting, posted, padding[28];
+    uint32_t format, heartbeat, is_waiting, posted, padding[28];
 } k2dsp_core_line;
 
 typedef struct {
     k2dsp_rank_line rank;
     k2dsp_core_line core;
-    k2dsp_order orders[K2DSP_SLOTS];
-    k2dsp_report reports[K2DSP_SLOTS];
+    k2dsp_command commands[K2DSP_SLOTS];
+    k2dsp_event events[K2DSP_SLOTS];
 } k2dsp_channel;
 
 /* So that every compiler checks that it has added no padding. */

@@ -19,7 +19,7 @@ typedef struct {
     uint32_t bytes;
 } k2dsp_buffer;
 
-/* What the rank asked for. Each of the chosen cores gets the same, but for `core`. */
+/* A kernel's arguments. Every core gets the same, apart from `core`. */
 typedef struct {
     int core, cores; /* this core's place among those that run the kernel, and their number */
     int rank, ranks; /* in the communicator that the kernel was started on */
@@ -51,9 +51,9 @@ k2dsp_range k2dsp_share(const k2dsp_call *call, uint32_t first, uint32_t end, ui
 /* Gives the kernel another dsp_timeout before it counts as hung. */
 void k2dsp_alive(void);
 
-/* Messages are bytes, and are those of the kernel's rank on its communicator. They must lie in the
- * rank's DSP memory, and the room for a receive must be whole lines or end with its block. Results
- * are 0 or an MPI error class. */
+/* Messages are untyped bytes. The kernel's rank sends and receives them, on the communicator that
+ * the kernel was started on. They must lie in the rank's DSP memory, and a receive buffer must be
+ * whole cache lines or end with its block. Each result is 0 or an MPI error class. */
 typedef int k2dsp_request;
 typedef struct {
     int source, tag;
@@ -62,7 +62,8 @@ typedef struct {
 
 k2dsp_request k2dsp_isend(const void *data, uint32_t bytes, int rank, int tag);
 k2dsp_request k2dsp_irecv(void *data, uint32_t room, int rank, int tag);
-/* `status` may be null. Gives MPI_ERR_REQUEST if too many were under way for this one to start. */
+/* `status` may be null. Returns MPI_ERR_REQUEST if the message never started, because
+ * K2DSP_MAX_MESSAGES others were pending. */
 int k2dsp_wait(k2dsp_request request, k2dsp_status *status);
 int k2dsp_send(const void *data, uint32_t bytes, int rank, int tag);
 int k2dsp_recv(void *data, uint32_t room, int rank, int tag, k2dsp_status *status);

@@ -6,7 +6,8 @@
 
 #ifdef K2DSP_MODEL
 
-/* The process that loads the image fills this in. Its name holds its version. */
+/* The model's DSP process fills this in when it loads the image. The 1 in its name is its
+ * version. */
 extern struct k2dsp_machine {
     uint32_t (*read)(uint32_t address);
     void (*write)(uint32_t address, uint32_t value);
@@ -21,7 +22,7 @@ extern struct k2dsp_machine {
 #define WRITE(address, value) k2dsp_machine_1.write(address, value)
 #define MFENCE() k2dsp_machine_1.fence()
 #define IDLE_16_CYCLES() ((void)0)
-#define REST() k2dsp_machine_1.rest()
+#define RELAX() k2dsp_machine_1.rest()
 #define POINTER(address) k2dsp_machine_1.pointer(address)
 #define ADDRESS(pointer) k2dsp_machine_1.address(pointer)
 #define CORE() k2dsp_machine_1.core
@@ -37,7 +38,7 @@ uint32_t k2dsp_dnum(void);
 #define WRITE(address, value) (READ(address) = (value))
 #define MFENCE() k2dsp_mfence()
 #define IDLE_16_CYCLES() k2dsp_idle()
-#define REST() ((void)0)
+#define RELAX() ((void)0)
 #define POINTER(address) ((void *)(uintptr_t)(address))
 #define ADDRESS(pointer) ((uint32_t)(uintptr_t)(pointer))
 #define CORE() k2dsp_dnum()

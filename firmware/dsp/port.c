@@ -28,7 +28,7 @@
 struct k2dsp_machine k2dsp_machine_1;
 #endif
 
-/* Twice and then a pause, for two errata. */
+/* Two errata require a second MFENCE and 16 idle cycles. */
 static void fence(void)
 {
     MFENCE();
@@ -36,7 +36,7 @@ static void fence(void)
     IDLE_16_CYCLES();
 }
 
-static void operate(uint32_t operation, const void *data, uint32_t bytes)
+static void cache_operation(uint32_t operation, const void *data, uint32_t bytes)
 {
     uint32_t address = ADDRESS(data), skipped = address % K2DSP_LINE;
     if (bytes == 0)
@@ -57,19 +57,19 @@ static void operate(uint32_t operation, const void *data, uint32_t bytes)
 
 void k2dsp_write_back(const void *data, uint32_t bytes)
 {
-    operate(L2_WRITE_BACK, data, bytes);
+    cache_operation(L2_WRITE_BACK, data, bytes);
 }
 
 void k2dsp_invalidate(const void *data, uint32_t bytes)
 {
-    operate(L2_INVALIDATE, data, bytes);
+    cache_operation(L2_INVALIDATE, data, bytes);
     /* The prefetch buffer would hand the old bytes straight back. */
     WRITE(XPFCMD, 1);
     fence();
 }
 
-/* The rank leaves the number of the channel's first line in the core's IPC flags, which works
- * whoever loads the image. */
+/* The rank puts the channel's address, in cache lines, in the core's IPC flags. That works with any
+ * loader. */
 k2dsp_channel *k2dsp_port_start(void)
 {
     uint32_t address, line;
@@ -81,26 +81,26 @@ k2dsp_channel *k2dsp_port_start(void)
     for (address = DDR; address != 0; address += 1u << 24)
         WRITE(MAR(address), CACHED_AND_PREFETCHED);
     fence();
-    while ((line = (READ(IPCAR) >> FIRST_FLAG) % K2DSP_BELL) == 0)
-        REST();
+    while ((line = (READ(IPCAR) >> FIRST_FLAG) % K2DSP_DOORBELL) == 0)
+        RELAX();
     return POINTER(line * K2DSP_LINE);
 }
 
-/* Signals merge, so each is taken before the caller looks at the ring. */
+/* Doorbells coalesce, so each is cleared before the caller reads the ring. */
 void k2dsp_await_signal(uint32_t signal, uint32_t queue)
 {
     switch (signal) {
     case K2DSP_IPC:
-        while ((READ(IPCAR) >> FIRST_FLAG & K2DSP_BELL) == 0)
-            REST();
-        WRITE(IPCAR, K2DSP_BELL << FIRST_FLAG);
+        while ((READ(IPCAR) >> FIRST_FLAG & K2DSP_DOORBELL) == 0)
+            RELAX();
+        WRITE(IPCAR, K2DSP_DOORBELL << FIRST_FLAG);
         break;
     case K2DSP_QUEUE:
         while (READ(queue) == 0)
-            REST();
+            RELAX();
         break;
     default:
-        REST();
+        RELAX();
     }
     fence();
 }

@@ -4,20 +4,20 @@
 
 #include "channel.h"
 
-/* Sets the caches up, and waits to be told where the channel is. */
+/* Configures the caches, and waits for the channel's address. */
 k2dsp_channel *k2dsp_port_start(void);
 
 /* Both act on every line that holds any of the bytes, and have finished when they return. */
 void k2dsp_write_back(const void *data, uint32_t bytes);
 void k2dsp_invalidate(const void *data, uint32_t bytes);
 
-/* Returns once the rank may have posted something since the last return. */
+/* Waits for the doorbell. It may also return without a new command. */
 void k2dsp_await_signal(uint32_t signal, uint32_t queue);
 
 void *k2dsp_pointer(uint32_t address);
 uint32_t k2dsp_address(const void *pointer);
 
-/* Neither returns. */
+/* The main loop, and the exception handler. Neither returns. */
 void k2dsp_main(void);
 void k2dsp_exception(uint32_t cause, uint32_t address);
 

@@ -1,16 +1,17 @@
-/* A core's life: it takes orders from its rank, runs kernels, and has messages passed for them. */
+/* A DSP core's main loop: it takes commands from its rank, runs kernels, and asks the rank to pass
+ * their messages. mpi/dsp/src/lib.rs has a sequence diagram. */
 #include "port.h"
 
 #define MPI_ERR_REQUEST 7
 
 typedef struct {
-    enum { FREE, UNDER_WAY, ANSWERED } state;
+    enum { FREE, PENDING, COMPLETE } state;
     void *room; /* of a receive */
-    k2dsp_answer answer;
+    k2dsp_result result;
 } message;
 
 static k2dsp_channel *channel;
-static uint32_t orders_taken;
+static uint32_t commands_taken;
 static message messages[K2DSP_MAX_MESSAGES];
 
 static void publish_line(void)
@@ -18,44 +19,46 @@ static void publish_line(void)
     k2dsp_write_back(&channel->core, sizeof channel->core);
 }
 
-static void report(k2dsp_report news)
+static void post_event(k2dsp_event event)
 {
-    k2dsp_report *slot = &channel->reports[channel->core.posted % K2DSP_SLOTS];
-    *slot = news;
+    k2dsp_event *slot = &channel->events[channel->core.posted % K2DSP_SLOTS];
+    *slot = event;
     k2dsp_write_back(slot, sizeof *slot);
     channel->core.posted++;
     publish_line();
 }
 
-static const k2dsp_order *next_order(void)
+/* Waits for the rank's next command. */
+static const k2dsp_command *next_command(void)
 {
     const k2dsp_rank_line *rank = &channel->rank;
-    const k2dsp_order *slot = &channel->orders[orders_taken % K2DSP_SLOTS];
+    const k2dsp_command *slot = &channel->commands[commands_taken % K2DSP_SLOTS];
     for (;;) {
         k2dsp_invalidate(rank, sizeof *rank);
-        if (rank->format == K2DSP_FORMAT && rank->posted != orders_taken)
+        if (rank->format == K2DSP_FORMAT && rank->posted != commands_taken)
             break;
         k2dsp_await_signal(rank->signal, rank->queue);
     }
-    orders_taken++;
+    commands_taken++;
     k2dsp_invalidate(slot, sizeof *slot);
     return slot;
 }
 
 static k2dsp_request start(uint32_t kind, const void *data, uint32_t bytes, int rank, int tag)
 {
-    k2dsp_request ticket = 0;
-    while (ticket < K2DSP_MAX_MESSAGES && messages[ticket].state != FREE)
-        ticket++;
-    if (ticket == K2DSP_MAX_MESSAGES)
-        return ticket;
-    messages[ticket].state = UNDER_WAY;
-    messages[ticket].room = kind == K2DSP_RECEIVE ? (void *)data : NULL;
-    /* For a receive too, or a dirty line could be evicted over what arrives. */
+    k2dsp_request request_id = 0;
+    while (request_id < K2DSP_MAX_MESSAGES && messages[request_id].state != FREE)
+        request_id++;
+    if (request_id == K2DSP_MAX_MESSAGES)
+        return request_id;
+    messages[request_id].state = PENDING;
+    messages[request_id].room = kind == K2DSP_RECEIVE ? (void *)data : NULL;
+    /* Write back for a receive too, or a dirty line could later be evicted over the arriving
+     * data. */
     k2dsp_write_back(data, bytes);
-    report((k2dsp_report){.kind = kind, .code = (uint32_t)ticket, .address = k2dsp_address(data),
-                          .bytes = bytes, .rank = rank, .tag = tag});
-    return ticket;
+    post_event((k2dsp_event){.kind = kind, .code = (uint32_t)request_id, .bytes = bytes,
+                             .address = k2dsp_address(data), .rank = rank, .tag = tag});
+    return request_id;
 }
 
 k2dsp_request k2dsp_isend(const void *data, uint32_t bytes, int rank, int tag)
@@ -68,17 +71,18 @@ k2dsp_request k2dsp_irecv(void *data, uint32_t room, int rank, int tag)
     return start(K2DSP_RECEIVE, data, room, rank, tag);
 }
 
-/* The rank is told, since a kernel that waits for a message has not hung. */
-static void take_answer(void)
+/* Waits for one message's result. `is_waiting` tells the rank's watchdog that the kernel has not
+ * hung. */
+static void take_result(void)
 {
-    k2dsp_answer answer;
+    k2dsp_result result;
     channel->core.is_waiting = 1;
     publish_line();
-    answer = next_order()->answer;
+    result = next_command()->result;
     channel->core.is_waiting = 0;
     publish_line();
-    messages[answer.ticket].answer = answer;
-    messages[answer.ticket].state = ANSWERED;
+    messages[result.request_id].result = result;
+    messages[result.request_id].state = COMPLETE;
 }
 
 int k2dsp_wait(k2dsp_request request, k2dsp_status *status)
@@ -87,14 +91,14 @@ int k2dsp_wait(k2dsp_request request, k2dsp_status *status)
     if (request < 0 || request >= K2DSP_MAX_MESSAGES || messages[request].state == FREE)
         return MPI_ERR_REQUEST;
     awaited = &messages[request];
-    while (awaited->state != ANSWERED)
-        take_answer();
+    while (awaited->state != COMPLETE)
+        take_result();
     awaited->state = FREE;
     if (awaited->room)
-        k2dsp_invalidate(awaited->room, awaited->answer.bytes);
+        k2dsp_invalidate(awaited->room, awaited->result.bytes);
     if (status)
-        *status = (k2dsp_status){awaited->answer.source, awaited->answer.tag, awaited->answer.bytes};
-    return (int)awaited->answer.error;
+        *status = (k2dsp_status){awaited->result.source, awaited->result.tag, awaited->result.bytes};
+    return (int)awaited->result.error;
 }
 
 int k2dsp_send(const void *data, uint32_t bytes, int rank, int tag)
@@ -109,7 +113,7 @@ int k2dsp_recv(void *data, uint32_t room, int rank, int tag, k2dsp_status *statu
 
 void k2dsp_alive(void)
 {
-    channel->core.pulse++;
+    channel->core.heartbeat++;
     publish_line();
 }
 
@@ -146,7 +150,8 @@ static int run(const k2dsp_kernel *kernel, const k2dsp_launch *launch)
                        .buffer_count = (int)launch->buffer_count,
                        .arguments = launch->arguments, .argument_bytes = launch->argument_bytes};
     int result;
-    /* Those to be written too: a line goes back whole, with the bytes that the kernel left. */
+    /* Invalidate output buffers too: a line is written back whole, so the bytes that the kernel
+     * does not change must be current. */
     for (int i = 0; i < call.buffer_count; i++) {
         call.buffers[i].data = k2dsp_pointer(launch->buffers[i].address);
         call.buffers[i].bytes = launch->buffers[i].bytes;
@@ -167,19 +172,19 @@ void k2dsp_main(void)
     channel->core.format = K2DSP_FORMAT;
     publish_line();
     for (;;) {
-        /* A copy, since answers may come to need its slot. */
-        k2dsp_launch launch = next_order()->launch;
+        /* Copied, because message results may wrap round the ring and reuse its slot. */
+        k2dsp_launch launch = next_command()->launch;
         const k2dsp_kernel *kernel = find(launch.name);
         if (kernel)
-            report((k2dsp_report){.kind = K2DSP_DONE, .code = (uint32_t)run(kernel, &launch)});
+            post_event((k2dsp_event){.kind = K2DSP_DONE, .code = (uint32_t)run(kernel, &launch)});
         else
-            report((k2dsp_report){.kind = K2DSP_UNKNOWN});
+            post_event((k2dsp_event){.kind = K2DSP_UNKNOWN});
     }
 }
 
 void k2dsp_exception(uint32_t cause, uint32_t address)
 {
-    report((k2dsp_report){.kind = K2DSP_CRASH, .code = cause, .address = address});
+    post_event((k2dsp_event){.kind = K2DSP_CRASH, .code = cause, .address = address});
     for (;;)
         k2dsp_await_signal(K2DSP_POLL, 0);
 }

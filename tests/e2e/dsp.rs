@@ -35,8 +35,8 @@ fn the_c_library_has_the_ranks_layout() {
         check(format!("offsetof({structure}, {field})"), *offset);
     }
     for (name, value) in constants!(
-        FORMAT SLOTS NAME_BYTES ARGUMENT_BYTES MAX_BUFFERS MAX_MESSAGES BELL POLL IPC QUEUE LAUNCH
-        ANSWER DONE UNKNOWN CRASH SEND RECEIVE
+        FORMAT SLOTS NAME_BYTES ARGUMENT_BYTES MAX_BUFFERS MAX_MESSAGES DOORBELL POLL IPC QUEUE LAUNCH
+        RESULT DONE UNKNOWN CRASH SEND RECEIVE
     ) {
         check(format!("K2DSP_{name}"), value);
     }

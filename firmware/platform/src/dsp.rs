@@ -6,7 +6,7 @@ use core::ptr::{self, NonNull};
 
 use k2mpi_bus::{Bus, BusAddress, DmaMemory};
 use k2mpi_core::{Mpi, Result, ThreadLevel, error};
-use k2mpi_dsp::{Chip, Seat};
+use k2mpi_dsp::{Chip, RankOnNode};
 use k2mpi_k2h::Resources;
 use k2mpi_k2h::dsp::{self, Image, MSMC};
 
@@ -26,8 +26,8 @@ pub unsafe fn start_rank_with_dsps(threads: ThreadLevel) -> Result<Mpi> {
     // SAFETY: the caller's promise.
     let mpi = unsafe { start_rank(threads) }?;
     let manifest = owner::with(|owner| owner.manifest);
-    let seat = Seat { local_rank: 0, local_size: 1 };
-    k2mpi_dsp::install(mpi, manifest.dsp.clone(), seat, || {
+    let on_node = RankOnNode { local_rank: 0, local_size: 1 };
+    k2mpi_dsp::install(mpi, manifest.dsp.clone(), on_node, || {
         let lease =
             Resources::of(SHARES, &manifest.board).map_err(|cause| error!(Other, "{cause}"))?;
         Ok(Box::new(BareChip { lease: lease.memory, image: manifest.dsp_image.as_ref() }))

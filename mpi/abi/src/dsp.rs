@@ -2,9 +2,10 @@
 
 use alloc::string::String;
 use core::ffi::{c_char, c_int, c_void};
+use core::ptr::NonNull;
 
 use k2mpi_core::{Result, ensure, error};
-use k2mpi_dsp::{Memory, Offload, Operand, Station};
+use k2mpi_dsp::{DspContext, Memory, Offload, Operand};
 
 use crate::arg::{self, Array};
 use crate::comm::Communicator;
@@ -12,6 +13,7 @@ use crate::entry::run;
 use crate::errhandler::Origin;
 use crate::handle::Handle;
 use crate::info::Hints;
+use crate::memory::ALIGNMENT;
 use crate::output::Output;
 use crate::request::Operation;
 use crate::world;
@@ -29,18 +31,19 @@ struct DspBuffer {
     access: c_int,
 }
 
-/// The DSP memory that the hints of `MPI_Alloc_mem` ask for, if any.
-pub fn memory(hints: &Hints) -> Result<Option<Memory>> {
-    match hints.get(MEMORY_KEY) {
-        None => Ok(None),
-        Some(b"ddr") => Ok(Some(Memory::Ddr)),
-        Some(b"msmc") => Ok(Some(Memory::Msmc)),
-        Some(text) => Err(error!(
-            InfoValue,
-            "{MEMORY_KEY} is \"{}\", but must be ddr or msmc",
-            text.escape_ascii()
-        )),
-    }
+/// Allocates DSP memory, if the `hints` of `MPI_Alloc_mem` ask for it.
+pub fn allocate(size: usize, alignment: usize, hints: &Hints) -> Result<Option<NonNull<u8>>> {
+    let memory = match hints.get(MEMORY_KEY) {
+        None => return Ok(None),
+        Some(b"ddr") => Memory::Ddr,
+        Some(b"msmc") => Memory::Msmc,
+        Some(text) => {
+            let text = text.escape_ascii();
+            return Err(error!(InfoValue, "{MEMORY_KEY} is \"{text}\", but must be ddr or msmc"));
+        }
+    };
+    ensure!(alignment <= ALIGNMENT, InfoValue, "DSP memory is aligned only to {ALIGNMENT}");
+    DspContext::allocate(world::mpi()?, size, memory).map(Some)
 }
 
 fn operand(&DspBuffer { base, size, access }: &DspBuffer) -> Result<Operand> {
@@ -65,14 +68,14 @@ unsafe extern "C" fn MPIX_Dsp_register(base: *mut c_void, size: isize, physical:
         let bytes = usize::try_from(size).ok().filter(|&bytes| bytes > 0);
         let bytes = bytes.ok_or_else(|| error!(Arg, "size is {size}, but must be positive"))?;
         // SAFETY: the program vouches for the address.
-        Ok(unsafe { Station::register(world::mpi()?, (start, bytes), physical as u64) }?)
+        Ok(unsafe { DspContext::register(world::mpi()?, (start, bytes), physical as u64) }?)
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn MPIX_Dsp_deregister(base: *mut c_void) -> c_int {
     run("MPIX_Dsp_deregister", Origin::None, || {
-        Ok(Station::deregister(world::mpi()?, base.cast())?)
+        Ok(DspContext::deregister(world::mpi()?, base.cast())?)
     })
 }
 
@@ -81,7 +84,7 @@ unsafe extern "C" fn MPIX_Dsp_get_cores(count: *mut c_int) -> c_int {
     run("MPIX_Dsp_get_cores", Origin::None, || {
         let count = arg::non_null(count, &"count")?;
         // SAFETY: the program gave this place for the result.
-        unsafe { count.write(Station::cores(world::mpi()?)? as c_int) };
+        unsafe { count.write(DspContext::cores(world::mpi()?)? as c_int) };
         Ok(())
     })
 }
@@ -91,7 +94,7 @@ unsafe extern "C" fn MPIX_Dsp_get_traffic(direct: *mut i64, copied: *mut i64) ->
     run("MPIX_Dsp_get_traffic", Origin::None, || {
         let (direct, copied) =
             (arg::non_null(direct, &"direct")?, arg::non_null(copied, &"copied")?);
-        let traffic = Station::traffic(world::mpi()?);
+        let traffic = DspContext::traffic(world::mpi()?);
         // SAFETY: the program gave these places for the results.
         unsafe {
             direct.write(traffic.direct as i64);
@@ -120,7 +123,7 @@ unsafe extern "C" fn MPIX_Dsp_offload(
         let (comm, request) = (arg::comm(comm, &"comm")?, arg::non_null(request, &"request")?);
         let first = arg::natural(first_core, &"first_core")?;
         let end = match cores {
-            ALL_CORES => Station::cores(comm.mpi())?.max(first),
+            ALL_CORES => DspContext::cores(comm.mpi())?.max(first),
             _ => first + arg::natural(cores, &"cores")?,
         };
         let buffers =
@@ -132,7 +135,7 @@ unsafe extern "C" fn MPIX_Dsp_offload(
             operands: buffers.iter().map(operand).collect::<Result<_>>()?,
             arguments: Array::new(arguments, &"arguments").take(argument_size)?.into(),
         };
-        request.write(Station::offload(comm, &offload)?.into_c(origin)?);
+        request.write(DspContext::offload(comm, &offload)?.into_c(origin)?);
         Ok(())
     })
 }

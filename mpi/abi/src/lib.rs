@@ -16,6 +16,7 @@ mod buffered;
 mod collective;
 mod comm;
 mod datatype;
+#[cfg(feature = "dsp")]
 mod dsp;
 mod dynamic;
 mod entry;

@@ -1,5 +1,7 @@
-//! `MPI_Alloc_mem` and `MPI_Free_mem`: memory that a DMA engine can reach, while there is some,
-//! or on request memory that the DSPs share.
+//! `MPI_Alloc_mem` and `MPI_Free_mem`.
+//!
+//! A block comes from a BTL's DMA memory while there is some, so that messages need no copy, and
+//! otherwise from the heap. An info key asks for memory that the DSPs share.
 
 use alloc::alloc::{Layout, alloc, dealloc};
 use alloc::collections::BTreeMap;
@@ -7,49 +9,51 @@ use core::ffi::c_void;
 use core::ptr::NonNull;
 
 use k2mpi_core::{Result, ensure, error};
-use k2mpi_dsp::Station;
 
 use crate::info::Hints;
 use crate::sync::Lock;
-use crate::{dsp, world};
+use crate::world;
 
-/// That of the transports' memory, and enough that no two blocks share a cache line.
-const ALIGNMENT: usize = 128;
+/// The alignment of the BTLs' DMA memory. It also keeps two blocks from sharing a cache line.
+pub const ALIGNMENT: usize = 128;
 
+/// Where a block came from, and so how to free it.
 #[derive(Clone, Copy)]
-enum Source {
+enum Allocator {
+    #[cfg(feature = "dsp")]
     Dsp,
-    Transport,
+    Btl,
     Heap(Layout),
 }
 
-static BLOCKS: Lock<BTreeMap<usize, Source>> = Lock::new(BTreeMap::new());
+/// The live blocks, by address.
+static BLOCKS: Lock<BTreeMap<usize, Allocator>> = Lock::new(BTreeMap::new());
 
 pub fn allocate(size: isize, hints: Hints) -> Result<*mut c_void> {
     ensure!(size >= 0, Arg, "size is {size}, but must not be negative");
     let alignment = hints.get("mpi_minimum_memory_alignment").map_or(Ok(1), alignment)?;
     let layout = Layout::from_size_align(size.max(1) as usize, alignment.max(ALIGNMENT)).ok();
-    let found = match dsp::memory(&hints)? {
-        Some(memory) => {
-            ensure!(alignment <= ALIGNMENT, InfoValue, "DSP memory is aligned only to {ALIGNMENT}");
-            Some((Station::allocate(world::mpi()?, size as usize, memory)?, Source::Dsp))
-        }
-        None => layout.and_then(|layout| from_transport(layout).or_else(|| from_heap(layout))),
-    };
-    let (block, source) =
-        found.ok_or_else(|| error!(NoMem, "there is no room for {size} bytes"))?;
-    BLOCKS.lock().insert(block.addr().get(), source);
+    let ordinary = || layout.and_then(|layout| from_btl(layout).or_else(|| from_heap(layout)));
+    #[cfg(feature = "dsp")]
+    let found =
+        crate::dsp::allocate(size as usize, alignment, &hints)?.map(|it| (it, Allocator::Dsp));
+    #[cfg(not(feature = "dsp"))]
+    let found = None;
+    let (block, allocator) = found
+        .or_else(ordinary)
+        .ok_or_else(|| error!(NoMem, "there is no room for {size} bytes"))?;
+    BLOCKS.lock().insert(block.addr().get(), allocator);
     Ok(block.as_ptr().cast())
 }
 
-fn from_transport(layout: Layout) -> Option<(NonNull<u8>, Source)> {
+fn from_btl(layout: Layout) -> Option<(NonNull<u8>, Allocator)> {
     let mpi = world::mpi().ok().filter(|_| layout.align() == ALIGNMENT)?;
-    Some((mpi.with_engine(|engine| engine.allocate(layout.size()))?, Source::Transport))
+    Some((mpi.with_engine(|engine| engine.allocate(layout.size()))?, Allocator::Btl))
 }
 
-fn from_heap(layout: Layout) -> Option<(NonNull<u8>, Source)> {
+fn from_heap(layout: Layout) -> Option<(NonNull<u8>, Allocator)> {
     // SAFETY: the size is not zero.
-    Some((NonNull::new(unsafe { alloc(layout) })?, Source::Heap(layout)))
+    Some((NonNull::new(unsafe { alloc(layout) })?, Allocator::Heap(layout)))
 }
 
 fn alignment(text: &[u8]) -> Result<usize> {
@@ -64,15 +68,16 @@ pub fn free(base: *mut c_void) -> Result<()> {
     let Some(block) = NonNull::new(base.cast()) else { return Ok(()) };
     let foreign =
         || error!(Base, "base is {base:p}, which has been freed or is not from MPI_Alloc_mem");
-    let source = BLOCKS.lock().remove(&base.addr()).ok_or_else(foreign)?;
-    match (source, world::mpi()) {
+    let allocator = BLOCKS.lock().remove(&base.addr()).ok_or_else(foreign)?;
+    match (allocator, world::mpi()) {
         // SAFETY: the block was allocated with this layout, and has not been freed.
-        (Source::Heap(layout), _) => unsafe { dealloc(block.as_ptr(), layout) },
-        (Source::Transport, Ok(mpi)) => _ = mpi.with_engine(|engine| engine.free(block)),
-        (Source::Dsp, Ok(mpi)) => Station::free(mpi, block.as_ptr())
-            .inspect_err(|_| _ = BLOCKS.lock().insert(base.addr(), source))?,
-        // It went with the rank.
-        (Source::Transport | Source::Dsp, Err(_)) => {}
+        (Allocator::Heap(layout), _) => unsafe { dealloc(block.as_ptr(), layout) },
+        (Allocator::Btl, Ok(mpi)) => _ = mpi.with_engine(|engine| engine.free(block)),
+        #[cfg(feature = "dsp")]
+        (Allocator::Dsp, Ok(mpi)) => k2mpi_dsp::DspContext::free(mpi, block.as_ptr())
+            .inspect_err(|_| _ = BLOCKS.lock().insert(base.addr(), allocator))?,
+        // The rank has finalised, and its DMA memory stays mapped until the process exits.
+        (_, Err(_)) => {}
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The rank's end of the rings to one core, and the signal that goes with them.
+//! The rank's end of the two rings to one core, and the doorbell that follows each command.
 
 use core::mem::offset_of;
 
@@ -8,7 +8,7 @@ use k2mpi_k2h::dsp::{self, LINE_BYTES, Signal};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::DmaMemory;
-use crate::layout::{self, BELL, CoreLine, FORMAT, Order, RankLine, Report, Rings, SLOTS};
+use crate::layout::{self, Command, CoreLine, DOORBELL, Event, FORMAT, RankLine, Rings, SLOTS};
 
 /// Core 0's queue, descriptor region and places in linking RAM; the others' follow. Mainline Linux
 /// and TI's SRIO driver use none of them.
@@ -16,19 +16,22 @@ const FIRST_QUEUE: u16 = 7000;
 const FIRST_REGION: u8 = 40;
 const FIRST_LINK: u32 = 0x3F00;
 
-/// The rings, and then a region of descriptors.
+/// The size of a channel: the rings, and then the descriptors of the queue doorbell.
 pub const BYTES: u32 = size_of::<Rings>() as u32 + DESCRIPTORS * DESCRIPTOR_BYTES;
 
-pub struct Channel {
+pub struct CoreChannel {
     memory: DmaMemory,
     core: u8,
     signal: Signal,
+    /// The commands posted so far.
     posted: u32,
+    /// The events taken so far.
     taken: u32,
 }
 
-impl Channel {
-    /// Lays empty rings out in `memory`, and leaves their address for a core that is about to start.
+impl CoreChannel {
+    /// Initialises empty rings in `memory`, and puts their address in the IPC flags of a core that
+    /// is about to start.
     pub fn open(bus: &dyn Bus, memory: DmaMemory, core: u8, signal: Signal) -> Self {
         let this = Self { memory, core, signal, posted: 0, taken: 0 };
         let (ipc, queues) = (ipc(&bus), queues(&bus));
@@ -58,7 +61,7 @@ impl Channel {
         this
     }
 
-    /// Gives back what it took besides its memory, once the core has stopped.
+    /// Releases the core's IPC flags, queue and descriptor region. The core must have stopped.
     pub fn close(self, bus: &dyn Bus) {
         ipc(&bus).clear(self.core);
         if self.signal == Signal::Queue {
@@ -67,14 +70,16 @@ impl Channel {
         }
     }
 
-    pub fn post(&mut self, bus: &dyn Bus, order: &Order) {
-        self.write(bus, slot::<Order>(offset_of!(Rings, orders), self.posted), order);
+    /// Posts a command, and rings the doorbell.
+    pub fn post(&mut self, bus: &dyn Bus, command: &Command) {
+        self.write(bus, slot::<Command>(offset_of!(Rings, commands), self.posted), command);
         self.posted = self.posted.wrapping_add(1);
         self.memory.store(&bus, offset_of!(Rings, rank.posted) as u32, self.posted);
         bus.barrier();
         match self.signal {
-            Signal::Ipc => ipc(&bus).raise(self.core, BELL),
-            // If the descriptor is still there, the core has yet to look.
+            Signal::Ipc => ipc(&bus).raise(self.core, DOORBELL),
+            // If the descriptor is still queued, the core has yet to pop it, and will then see this
+            // command too.
             Signal::Queue if queues(&bus).is_empty(self.queue()) => {
                 queues(&bus).push(self.queue(), self.descriptor());
             }
@@ -82,22 +87,22 @@ impl Channel {
         }
     }
 
-    /// The next report, if the core has posted one.
-    pub fn take(&mut self, bus: &dyn Bus) -> Option<Report> {
+    /// The next event, if the core has posted one.
+    pub fn take(&mut self, bus: &dyn Bus) -> Option<Event> {
         if self.memory.load(&bus, offset_of!(Rings, core.posted) as u32) == self.taken {
             return None;
         }
-        let report = self.read(bus, slot::<Report>(offset_of!(Rings, reports), self.taken));
+        let event = self.read(bus, slot::<Event>(offset_of!(Rings, events), self.taken));
         self.taken = self.taken.wrapping_add(1);
-        Some(report)
+        Some(event)
     }
 
-    /// What the core says of itself. Each word is whole, but they may be of different moments.
+    /// Reads the core's control line. Each word is atomic, but the words are not one snapshot.
     pub fn core_line(&self, bus: &dyn Bus) -> CoreLine {
         let word = |offset: usize| self.memory.load(&bus, offset as u32);
         CoreLine {
             format: word(offset_of!(Rings, core.format)),
-            pulse: word(offset_of!(Rings, core.pulse)),
+            heartbeat: word(offset_of!(Rings, core.heartbeat)),
             is_waiting: word(offset_of!(Rings, core.is_waiting)),
             ..CoreLine::new_zeroed()
         }
@@ -111,22 +116,22 @@ impl Channel {
         self.memory.bus() + size_of::<Rings>() as u32
     }
 
-    fn place<T>(&self, offset: usize) -> DmaMemory {
+    fn field<T>(&self, offset: usize) -> DmaMemory {
         self.memory.slice(offset as u32, size_of::<T>() as u32).expect("it is part of the rings")
     }
 
     fn write<T: IntoBytes + Immutable>(&self, bus: &dyn Bus, offset: usize, value: &T) {
-        let place = self.place::<T>(offset);
-        // SAFETY: the place has room for a `T`, and the core does not look until it is told to.
-        unsafe { place.cpu().as_ptr().copy_from(value.as_bytes().as_ptr(), size_of::<T>()) };
-        bus.clean(place);
+        let field = self.field::<T>(offset);
+        // SAFETY: the field has room for a `T`, and the core does not look until it is told to.
+        unsafe { field.cpu().as_ptr().copy_from(value.as_bytes().as_ptr(), size_of::<T>()) };
+        bus.clean(field);
     }
 
     fn read<T: FromBytes>(&self, bus: &dyn Bus, offset: usize) -> T {
-        let place = self.place::<T>(offset);
-        bus.invalidate(place);
-        // SAFETY: the place is aligned and has room for a `T`, of which any bytes are valid.
-        unsafe { place.cpu().cast().read_volatile() }
+        let field = self.field::<T>(offset);
+        bus.invalidate(field);
+        // SAFETY: the field is aligned and has room for a `T`, of which any bytes are valid.
+        unsafe { field.cpu().cast().read_volatile() }
     }
 }
 

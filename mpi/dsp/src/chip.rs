@@ -1,4 +1,4 @@
-//! What a platform supplies.
+//! What a platform supplies so that a rank can use the DSPs, and how it installs that.
 
 use alloc::boxed::Box;
 use core::any::Any;
@@ -10,28 +10,28 @@ use k2mpi_core::pml::{Device, Engine};
 use k2mpi_core::{Mpi, Result};
 use k2mpi_k2h::dsp::Settings;
 
-use crate::Station;
+use crate::DspContext;
 
-/// A rank's SoC, and its way of starting and stopping cores.
+/// A rank's SoC, and its way to start and stop DSP cores.
 ///
 /// # Safety
-/// The lease and the SRAM must be the rank's alone and stay in place: the lease for good, and the
-/// SRAM until the chip is dropped. A core must be its alone once claimed.
-/// The image must write only what it is given.
+/// The lease and the MSMC SRAM must be the rank's alone and stay mapped: the lease for the life of
+/// the process, and the SRAM until the chip is dropped. A claimed core must be the rank's alone.
+/// The DSP image must write only the memory that it is given.
 pub unsafe trait Chip: Send {
-    /// Its bus. The DSPs' registers need only work once a core has been claimed.
+    /// The SoC's bus. The DSPs' registers need to work only once a core has been claimed.
     fn bus(&self) -> &dyn Bus;
 
-    /// The rank's part of the arena, which it shares with its transports.
+    /// The rank's part of the DMA arena, which it shares with its BTLs.
     fn lease(&self) -> Range<u32>;
 
     /// Takes the rank's part of the MSMC SRAM.
     fn take_msmc(&mut self) -> Result<DmaMemory<'_>>;
 
-    /// Leaves the SRAM in place for good, since the program has not freed all that it was given.
+    /// Keeps the SRAM mapped until the process exits, because the program still holds blocks of it.
     fn keep_msmc(&mut self) {}
 
-    /// Checks that the bus can maintain the caches for memory that the program has mapped.
+    /// Checks that the bus can clean and invalidate memory that the program has mapped itself.
     fn check_maintains(&self, _memory: DmaMemory<'_>) -> Result<()> {
         Ok(())
     }
@@ -39,27 +39,27 @@ pub unsafe trait Chip: Send {
     /// Makes a core this rank's, and leaves it stopped. Fails if another program is using it.
     fn claim(&mut self, core: u8) -> Result<()>;
 
-    /// Runs the job's image, from its start, on a core that has just been claimed.
+    /// Runs the job's DSP image from its entry point, on a core that has just been claimed.
     ///
     /// # Safety
-    /// The core must have been left the address of a channel that is its alone.
+    /// The core's IPC flags must hold the address of a channel that no other core uses.
     unsafe fn start(&mut self, core: u8) -> Result<()>;
 
     /// Stops a core that was started. Unless this fails, the core writes nothing afterwards.
     fn stop(&mut self, core: u8) -> Result<()>;
 }
 
-/// A rank's place among those of its node.
+/// A rank's position among the ranks of its node, which decides its share of the cores.
 #[derive(Clone, Copy, Debug)]
-pub struct Seat {
-    /// Its place.
+pub struct RankOnNode {
+    /// The rank's index on its node.
     pub local_rank: usize,
-    /// How many they are.
+    /// The number of ranks on the node.
     pub local_size: usize,
 }
 
-impl Seat {
-    /// Its equal part of the node's cores; none if the ranks are too many.
+impl RankOnNode {
+    /// The rank's equal share of `cores`. It may be empty if there are more ranks than cores.
     pub(crate) fn share_of(self, cores: &Range<u8>) -> Range<u8> {
         let bound =
             |rank: usize| cores.start + (cores.len() * rank).div_ceil(self.local_size) as u8;
@@ -67,14 +67,14 @@ impl Seat {
     }
 }
 
-/// Stands in for the [`Station`] until the program first needs one.
-pub(crate) struct Dormant {
+/// The PML's device until the program first needs a [`DspContext`].
+pub(crate) struct LazyContext {
     pub settings: Settings,
-    pub seat: Seat,
+    pub on_node: RankOnNode,
     pub open: Box<dyn FnMut() -> Result<Box<dyn Chip>> + Send>,
 }
 
-impl Device for Dormant {
+impl Device for LazyContext {
     fn poll(&mut self, _: &mut Engine) -> bool {
         false
     }
@@ -86,25 +86,26 @@ impl Device for Dormant {
     fn stop(&mut self) {}
 }
 
-/// Gives a rank DSPs. `open` is not called until they are needed, and then until it succeeds.
+/// Makes the DSPs available to a rank. `open` is called when they are first needed, and again at
+/// each later use until it succeeds.
 pub fn install(
     mpi: Mpi,
     settings: Settings,
-    seat: Seat,
+    on_node: RankOnNode,
     open: impl FnMut() -> Result<Box<dyn Chip>> + Send + 'static,
 ) -> Result<()> {
-    let dormant = Box::new(Dormant { settings, seat, open: Box::new(open) });
+    let lazy = Box::new(LazyContext { settings, on_node, open: Box::new(open) });
     mpi.with_engine(|engine| {
         engine.with_device(|device, _| {
-            *device = Some(dormant);
+            *device = Some(lazy);
             Ok(())
         })
     })
 }
 
-/// Whether a rank has been given DSPs.
+/// Whether [`install`] has been called for this rank.
 pub fn is_installed(mpi: Mpi) -> bool {
-    let is_ours = |device: &dyn Any| device.is::<Dormant>() || device.is::<Station>();
+    let is_ours = |device: &dyn Any| device.is::<LazyContext>() || device.is::<DspContext>();
     let look = |engine: &mut Engine| {
         engine.with_device(|device, _| Ok(device.as_deref().is_some_and(|it| is_ours(it))))
     };
@@ -123,7 +124,7 @@ mod tests {
             .into_iter()
             .flat_map(|cores| (1..=12).map(move |local_size| (cores.clone(), local_size)))
         {
-            let share = |local_rank| Seat { local_rank, local_size }.share_of(&cores);
+            let share = |local_rank| RankOnNode { local_rank, local_size }.share_of(&cores);
             let shares: Vec<_> = (0..local_size).map(share).collect();
             assert!(shares.iter().cloned().flatten().eq(cores.clone()), "{shares:?}");
             assert!(shares.iter().all(|it| it.len().abs_diff(cores.len() / local_size) <= 1));

@@ -1,4 +1,5 @@
-//! A kernel that a rank has asked for: checked, and then waiting or running.
+//! One kernel on all its cores: checks the arguments, maintains the caches for the buffers, and
+//! completes the request.
 
 use alloc::format;
 use alloc::string::String;
@@ -11,47 +12,49 @@ use k2mpi_core::{Comm, Completion, Error, Result, ensure};
 use zerocopy::FromZeros;
 
 use crate::DmaMemory;
-use crate::layout::{self, ARGUMENT_BYTES, LAUNCH, MAX_BUFFERS, NAME_BYTES, Order, Span};
-use crate::store::{self, Store, extent};
+use crate::heap::{self, DspHeap, starts_in};
+use crate::layout::{self, ARGUMENT_BYTES, Command, LAUNCH, MAX_BUFFERS, NAME_BYTES, Span};
 
 /// One of a kernel's buffers.
 #[derive(Clone, Copy, Debug)]
 pub struct Operand {
-    /// Its first byte.
+    /// The first byte.
     pub start: *const u8,
-    /// Its size.
+    /// The size in bytes.
     pub bytes: usize,
     /// Whether the kernel may change it.
     pub is_written: bool,
 }
 
-// SAFETY: these are only numbers; whoever starts the kernel answers for the memory.
+// SAFETY: the pointer is never dereferenced; whoever starts the kernel vouches for the memory.
 unsafe impl Send for Operand {}
 
-/// What to run.
+/// A kernel to run, and its arguments.
 #[derive(Clone, Debug)]
 pub struct Offload {
     /// The kernel's name in the image.
     pub kernel: String,
     /// Which of the rank's cores, counted from its first. `None` is all.
     pub cores: Option<Range<usize>>,
-    /// Its buffers.
+    /// The kernel's buffers, each within one block of DSP memory.
     pub operands: Vec<Operand>,
-    /// Bytes for it to read as it likes.
+    /// Scalar arguments, of which the kernel gets a copy.
     pub arguments: Vec<u8>,
 }
 
+/// A checked [`Offload`], which is queued or running.
 pub struct Launch {
     pub kernel: String,
-    /// Places among the rank's cores.
+    /// Indices into the rank's cores.
     pub cores: Range<usize>,
     pub comm: Comm,
     pub has_begun: bool,
-    /// The first thing that went wrong.
+    /// The first error, with which the request will complete.
     failure: Option<Error>,
-    order: layout::Launch,
+    command: layout::Launch,
+    /// Each buffer, and whether the kernel writes it.
     buffers: Vec<(DmaMemory, bool)>,
-    request: RequestId,
+    pub request: RequestId,
 }
 
 impl Launch {
@@ -60,7 +63,7 @@ impl Launch {
         offload: &Offload,
         owned: usize,
         comm: &Comm,
-        (store, engine): (&Store, &mut Engine),
+        (heap, engine): (&DspHeap, &mut Engine),
     ) -> Result<Self> {
         let Offload { kernel, operands, arguments, .. } = offload;
         let cores = offload.cores.clone().unwrap_or(0..owned);
@@ -84,7 +87,7 @@ impl Launch {
             cores.start
         );
 
-        let mut order = layout::Launch {
+        let mut command = layout::Launch {
             cores: cores.len() as u32,
             rank: comm.rank() as u32,
             ranks: comm.size() as u32,
@@ -92,22 +95,22 @@ impl Launch {
             argument_bytes: arguments.len() as u32,
             ..layout::Launch::new_zeroed()
         };
-        order.name[..kernel.len()].copy_from_slice(kernel.as_bytes());
-        order.arguments[..arguments.len()].copy_from_slice(arguments);
+        command.name[..kernel.len()].copy_from_slice(kernel.as_bytes());
+        command.arguments[..arguments.len()].copy_from_slice(arguments);
         let mut buffers = Vec::new();
         for (index, &Operand { start, bytes, is_written }) in operands.iter().enumerate() {
             if bytes == 0 {
                 continue;
             }
             let name = || format!("buffer {index} of the kernel {kernel}");
-            let part = store.find(start, bytes).ok_or_else(|| store::unseen(name(), bytes))?;
+            let slice = heap.find(start, bytes).ok_or_else(|| heap::not_visible(name(), bytes))?;
             if is_written {
-                part.ensure_own_lines(name())?;
+                slice.ensure_own_lines(name())?;
             }
-            let BusAddress(address) = part.memory.bus();
-            order.buffers[index] =
+            let BusAddress(address) = slice.memory.bus();
+            command.buffers[index] =
                 Span { address, bytes: bytes as u32, is_written: is_written.into() };
-            buffers.push((part.memory, is_written));
+            buffers.push((slice.memory, is_written));
         }
         Ok(Self {
             kernel: kernel.clone(),
@@ -115,37 +118,44 @@ impl Launch {
             comm: comm.clone(),
             has_begun: false,
             failure: None,
-            order,
+            command,
             buffers,
             request: engine.begin_work(),
         })
     }
 
-    pub fn request(&self) -> RequestId {
-        self.request
+    /// Whether one of the kernel's buffers lies in `block`.
+    pub fn uses(&self, block: DmaMemory) -> bool {
+        self.buffers.iter().any(|&(buffer, _)| starts_in(buffer, block))
     }
 
-    pub fn uses(&self, block: DmaMemory) -> bool {
-        self.buffers.iter().any(|(buffer, _)| extent(block).contains(&extent(*buffer).start))
+    /// What errors call the kernel's run on one core.
+    pub fn name_on(&self, core: u8) -> String {
+        format!("the kernel {} on DSP {core}", self.kernel)
+    }
+
+    /// Ends the job because a core could not be stopped, and so may go on writing anywhere.
+    pub fn abort(&self, cause: &Error) -> ! {
+        self.comm.mpi().runtime().abort(1, &format!("{cause}"))
     }
 
     pub fn fail(&mut self, error: Error) {
         self.failure.get_or_insert(error);
     }
 
-    /// Hands the buffers to the cores.
+    /// Cleans the buffers, so that the cores see what the rank wrote.
     pub fn begin(&mut self, bus: &dyn Bus) {
         self.buffers.iter().for_each(|&(buffer, _)| bus.clean(buffer));
         self.has_begun = true;
     }
 
-    /// What the core at `place` is told.
-    pub fn order(&self, place: usize) -> Order {
-        let launch = layout::Launch { core: (place - self.cores.start) as u32, ..self.order };
-        Order { kind: LAUNCH, launch, ..Order::new_zeroed() }
+    /// The command for the rank's core number `index`.
+    pub fn command(&self, index: usize) -> Command {
+        let launch = layout::Launch { core: (index - self.cores.start) as u32, ..self.command };
+        Command { kind: LAUNCH, launch, ..Command::new_zeroed() }
     }
 
-    /// Takes the buffers back, and completes the request.
+    /// Invalidates the buffers that the kernel wrote, and completes the request.
     pub fn end(&mut self, bus: &dyn Bus, engine: &mut Engine) {
         let written = self.buffers.iter().filter(|(_, is_written)| *is_written);
         written.for_each(|&(buffer, _)| bus.invalidate(buffer));

@@ -1,8 +1,9 @@
 //! The memory that a rank shares with one core. `firmware/dsp/channel.h` is the same in C.
 //!
-//! Each line has one writer. That side fills the next slot of its ring, makes it visible, and then
-//! does the same with its count of slots posted. No credits are needed: a core runs one kernel at
-//! a time, with at most [`MAX_MESSAGES`] messages under way, and so never fills a ring.
+//! It holds a ring of commands to the core, a ring of events from it, and a control line for each
+//! side. Each cache line has one writer. To post, a side fills the next slot of its ring, makes the
+//! slot visible, and then publishes its count of posted slots. No credits are needed: a core runs
+//! one kernel at a time, with at most [`MAX_MESSAGES`] messages pending, and so never fills a ring.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -12,36 +13,37 @@ pub const FORMAT: u32 = 0x4B32_4401;
 pub const SLOTS: usize = 8;
 /// The room for a kernel's name, with its NUL.
 pub const NAME_BYTES: usize = 48;
-/// The room for its arguments.
+/// The room for a kernel's arguments.
 pub const ARGUMENT_BYTES: usize = 192;
-/// The most buffers that it can have.
+/// The most buffers that a kernel can have.
 pub const MAX_BUFFERS: usize = 8;
 /// The most messages that a core has under way.
 pub const MAX_MESSAGES: usize = 4;
-/// The IPC flag that means news. Those below it hold the number of the channel's first line.
-pub const BELL: u32 = 1 << 25;
+/// The IPC flag that serves as the doorbell. The flags below it pass the channel's address to a
+/// starting core, in cache lines.
+pub const DOORBELL: u32 = 1 << 25;
 
-/// A signal: none.
+/// Doorbell kind: none, so the core polls.
 pub const POLL: u32 = 1;
-/// A signal: [`BELL`].
+/// Doorbell kind: the IPC flag [`DOORBELL`].
 pub const IPC: u32 = 2;
-/// A signal: a descriptor.
+/// Doorbell kind: a descriptor pushed to the core's hardware queue.
 pub const QUEUE: u32 = 3;
 
-/// An order: run a kernel.
+/// Command: run a kernel.
 pub const LAUNCH: u32 = 1;
-/// An order: a message has ended.
-pub const ANSWER: u32 = 2;
+/// Command: one of the kernel's messages has completed.
+pub const RESULT: u32 = 2;
 
-/// A report: the kernel has returned `code`.
+/// Event: the kernel has returned `code`.
 pub const DONE: u32 = 1;
-/// A report: there is no such kernel.
+/// Event: the image has no kernel of that name.
 pub const UNKNOWN: u32 = 2;
-/// A report: an exception with the cause `code`, at `address`.
+/// Event: the core took an exception with the cause `code`, at `address`.
 pub const CRASH: u32 = 3;
-/// A report: send this, and answer with the ticket `code`.
+/// Event: the kernel wants a message sent. The result must carry `code` as its `request_id`.
 pub const SEND: u32 = 4;
-/// A report: likewise, receive.
+/// Event: the same for a receive.
 pub const RECEIVE: u32 = 5;
 
 /// A field's C structure, its name there, and its offset.
@@ -72,36 +74,38 @@ shared! {
         name: [u8; NAME_BYTES], buffers: [Span; MAX_BUFFERS], arguments: [u8; ARGUMENT_BYTES]
     }
 
-    /// `error` is an MPI class, or 0.
-    Answer = k2dsp_answer { ticket: u32, error: u32, source: i32, tag: i32, bytes: u32 }
+    /// How a kernel's message completed. `error` is an MPI error class, or 0.
+    MessageResult = k2dsp_result { request_id: u32, error: u32, source: i32, tag: i32, bytes: u32 }
 
     /// From the rank to the core.
-    Order = k2dsp_order { kind: u32, answer: Answer, launch: Launch }
+    Command = k2dsp_command { kind: u32, result: MessageResult, launch: Launch }
 
     /// From the core to the rank.
-    Report = k2dsp_report {
+    Event = k2dsp_event {
         kind: u32, code: u32, address: u32, bytes: u32, rank: i32, tag: i32, padding: [u32; 26]
     }
 
-    /// `queue` is the register that pops the core's queue.
+    /// The line that the rank writes. `signal` is the doorbell kind, and `queue` is the register
+    /// that pops the core's queue.
     RankLine = k2dsp_rank_line {
         format: u32, signal: u32, queue: u32, posted: u32, padding: [u32; 28]
     }
 
-    /// A kernel changes `pulse` to show that it lives. It `is_waiting` for an answer, or not.
+    /// The line that the core writes. `k2dsp_alive` increments `heartbeat`. `is_waiting` is set
+    /// while the kernel waits for a message, which does not count as a hang.
     CoreLine = k2dsp_core_line {
-        format: u32, pulse: u32, is_waiting: u32, posted: u32, padding: [u32; 28]
+        format: u32, heartbeat: u32, is_waiting: u32, posted: u32, padding: [u32; 28]
     }
 
     Rings = k2dsp_channel {
-        rank: RankLine, core: CoreLine, orders: [Order; SLOTS], reports: [Report; SLOTS]
+        rank: RankLine, core: CoreLine, commands: [Command; SLOTS], events: [Event; SLOTS]
     }
 }
 
 const _: () = {
     let line = k2mpi_k2h::dsp::LINE_BYTES as usize;
     assert!(size_of::<RankLine>() == line && size_of::<CoreLine>() == line);
-    assert!(size_of::<Order>() == 3 * line && size_of::<Report>() == line);
-    // The messages, and then an end or a crash.
+    assert!(size_of::<Command>() == 3 * line && size_of::<Event>() == line);
+    // The pending messages, and then DONE or CRASH.
     assert!(MAX_MESSAGES + 2 <= SLOTS);
 };

@@ -1,17 +1,45 @@
-//! A rank's use of the K2H's DSPs.
+//! Offload to the K2H's eight C66x DSP cores.
 //!
-//! A platform [`install`]s a way to its [`Chip`], and nothing more happens until the program asks
-//! for DSP memory or starts a kernel. The rank then has a [`Station`], which its engine polls
-//! beside the transports. From the bottom up:
+//! A rank allocates memory that the DSPs can see, and starts kernels on it. A kernel is an MPI
+//! request, and can itself send and receive: the rank passes its messages for it. [`safe`] is the
+//! Rust API; the C functions of `mpi-ext-dsp.h` call [`DspContext`]. The cores run the C library in
+//! `firmware/dsp`.
 //!
-//! - A **channel** is a ring in each direction between the rank and one core, in the [`layout`]
-//!   that the C library in `firmware/dsp` shares.
-//! - The **store** knows every block of memory that both sides can see.
-//! - A **shift** is one core's run of one kernel, with the messages that the rank passes for it.
-//! - A **launch** is a kernel's shifts on all its cores, and ends in a request.
+//! A platform calls [`install`] with a way to open its [`Chip`]. Nothing more happens until the
+//! program asks for DSP memory or starts a kernel. The rank then has a [`DspContext`], which the PML
+//! polls beside the BTLs.
 //!
-//! The A15 sees the DSPs' writes as it sees a DMA engine's. The DSPs see nothing unless told to,
-//! so each launch names the buffers that it reads and writes.
+//! | Module | Job |
+//! |---|---|
+//! | [`layout`] | The memory that a rank shares with one core: a command ring and an event ring |
+//! | `channel` | The rank's end of those rings, and the doorbell |
+//! | `heap` | The blocks of memory that both sides can see |
+//! | `launch` | One kernel on all its cores: its arguments, its buffers and its request |
+//! | `core_run` | One kernel on one core: its events, its messages and its watchdog |
+//! | `context` | The rank's cores, and the queue of launches |
+//!
+//! # An offload
+//!
+//! The A15 sees the DSPs' writes as it sees a DMA engine's. The DSPs' caches are not coherent at
+//! all, so each launch names the buffers that it reads and writes.
+//!
+//! ```text
+//! program           rank (DspContext)                    each DSP core
+//!    |-- offload --->| start the core, on first use          |
+//!    |<-- request ---| clean the buffers                     |
+//!    |               |-- LAUNCH, doorbell ------------------>| invalidate the buffers
+//!    |               |                                       | run the kernel
+//!    |               |<----------------- SEND or RECEIVE ----|   k2dsp_isend, k2dsp_irecv
+//!    |               | MPI send or receive, in place         |
+//!    |               |-- RESULT, doorbell ------------------>|   k2dsp_wait returns
+//!    |               |                                       | write the buffers back
+//!    |               |<---------------------------- DONE ----|
+//!    |<- complete ---| invalidate the written buffers, once every core is done
+//! ```
+//!
+//! A core cannot interrupt the rank, so the rank polls for events. If a core crashes or misses its
+//! heartbeat, the rank stops all the kernel's cores and fails the request. The next launch restarts
+//! them.
 
 #![no_std]
 
@@ -19,18 +47,18 @@ extern crate alloc;
 
 mod channel;
 mod chip;
+mod context;
+mod core_run;
+mod heap;
 mod launch;
 pub mod layout;
 pub mod safe;
-mod shift;
-mod station;
-mod store;
 
-pub use chip::{Chip, Seat, install, is_installed};
+pub use chip::{Chip, RankOnNode, install, is_installed};
+pub use context::DspContext;
 pub use k2mpi_k2h::dsp::Memory;
 pub use launch::{Offload, Operand};
-pub use station::Station;
 
-/// A view that lasts as long as the [`Chip`] of the station that keeps it, or until it is
-/// deregistered. None may leave this crate.
+/// DMA memory that is valid as long as the context's [`Chip`], or until it is deregistered. The
+/// `'static` is not true beyond that, so no such view may leave this crate.
 type DmaMemory = k2mpi_bus::DmaMemory<'static>;

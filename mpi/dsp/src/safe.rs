@@ -1,17 +1,5 @@
-//! The DSPs for Rust programs.
-//!
-//! ```
-//! # use k2mpi_core::{Result, safe::*};
-//! # use k2mpi_dsp::safe::*;
-//! fn doubled(process: &Process, values: &[f32]) -> Result<Vec<f32>> {
-//!     let mut shared = Dsps::of(process).allocate(values.len(), Memory::Ddr)?;
-//!     shared.copy_from_slice(values);
-//!     process.world().run(Kernel::named("scale").writes(&mut shared).with(&2.0_f32).into())?;
-//!     Ok(shared.to_vec())
-//! }
-//! ```
-//!
-//! Kernels are C, and can do anything at all. Like the other ranks' programs, they are trusted.
+//! Kernels are written in C, and nothing checks their accesses. Like the other ranks' programs,
+//! they are trusted.
 
 use alloc::vec::Vec;
 use core::marker::PhantomData;
@@ -25,49 +13,66 @@ use k2mpi_k2h::dsp::LINE_BYTES;
 pub use k2mpi_k2h::dsp::Memory;
 use zerocopy::{Immutable, IntoBytes};
 
-use crate::{Offload, Operand, Station};
+use crate::{DspContext, Offload, Operand};
 
-/// A rank's DSPs. It claims nothing until it is used.
+/// A rank's share of its node's DSP cores, and of the memory that they can see. Nothing is claimed
+/// from the node until it is first used.
+///
+/// ```
+/// # use k2mpi_core::{Result, safe::*};
+/// # use k2mpi_dsp::safe::*;
+/// fn usable_cores(process: &Process) -> Result<usize> {
+///     let dsps = Dsps::of(process);
+///     if dsps.exist() { dsps.cores() } else { Ok(0) }
+/// }
+/// ```
 pub struct Dsps<'p, M> {
     mpi: Mpi,
     process: PhantomData<&'p Process<M>>,
 }
 
 impl<'p, M> Dsps<'p, M> {
-    /// Those of this process.
+    /// The DSPs of this process.
     pub fn of(process: &'p Process<M>) -> Self {
-        // SAFETY: this and its buffers can reach no thread that the borrow cannot.
+        // SAFETY: `Dsps` and its buffers can reach no thread that the borrow of `process` cannot.
         Self { mpi: unsafe { process.rank() }, process: PhantomData }
     }
 
-    /// Whether it has any: it is on a K2H, real or virtual.
+    /// Whether this rank runs on a K2H, real or virtual, and so has DSPs
+    /// (`MPIX_Query_dsp_support`).
+    #[doc(alias = "MPIX_Query_dsp_support")]
     pub fn exist(&self) -> bool {
         crate::is_installed(self.mpi)
     }
 
-    /// How many of its node's cores are this rank's.
+    /// The number of DSP cores that this rank may use (`MPIX_Dsp_get_cores`). The ranks of a node
+    /// get equal shares.
+    #[doc(alias = "MPIX_Dsp_get_cores")]
     pub fn cores(&self) -> Result<usize> {
-        Station::cores(self.mpi)
+        DspContext::cores(self.mpi)
     }
 
-    /// `len` zeros, in memory that kernels and messages can both use.
+    /// Allocates `len` zeroed elements in DDR or MSMC SRAM, where kernels can use them and the
+    /// links can send them without a copy (`MPI_Alloc_mem` with the info key `k2mpi_dsp_memory`).
     pub fn allocate<T: Element>(&self, len: usize, memory: Memory) -> Result<Shared<'p, T, M>> {
         let bytes = len.checked_mul(size_of::<T>());
         let bytes = bytes.ok_or_else(|| error!(NoMem, "there is no room for {len} elements"))?;
         ensure!(align_of::<T>() <= LINE_BYTES as usize, Type, "DSP memory is aligned to 128");
-        let start = Station::allocate(self.mpi, bytes, memory)?.cast::<T>();
+        let start = DspContext::allocate(self.mpi, bytes, memory)?.cast::<T>();
         // SAFETY: the block has room for them, and every bit pattern is a valid element.
         unsafe { start.write_bytes(0, len) };
         Ok(Shared { items: NonNull::slice_from_raw_parts(start, len), dsps: Self { ..*self } })
     }
 
-    /// What the rank's hlink and srio have carried.
+    /// The bytes that this rank has moved over hlink and srio, with and without a copy
+    /// (`MPIX_Dsp_get_traffic`).
     pub fn traffic(&self) -> Traffic {
-        Station::traffic(self.mpi)
+        DspContext::traffic(self.mpi)
     }
 }
 
-/// A slice in DSP memory.
+/// A slice in DSP memory, from [`Dsps::allocate`]. It dereferences to `[T]`, so it is also an
+/// ordinary message buffer, and it is freed when dropped.
 pub struct Shared<'p, T, M> {
     items: NonNull<[T]>,
     dsps: Dsps<'p, M>,
@@ -92,38 +97,56 @@ impl<T, M> DerefMut for Shared<'_, T, M> {
 impl<T, M> Drop for Shared<'_, T, M> {
     fn drop(&mut self) {
         // If this fails, the block merely lasts as long as the rank.
-        let _ = Station::free(self.dsps.mpi, self.items.as_ptr().cast());
+        let _ = DspContext::free(self.dsps.mpi, self.items.as_ptr().cast());
     }
 }
 
-/// A kernel and what it works on. It becomes a [`Call`], for a communicator to run or start.
+/// A DSP kernel with its buffers and arguments (`MPIX_Dsp_offload`). Convert it into a [`Call`],
+/// which a communicator can run or start. The kernel's own messages use that communicator.
+///
+/// ```
+/// # use k2mpi_core::{Result, safe::*};
+/// # use k2mpi_dsp::safe::*;
+/// /// Overlaps a kernel on two cores with a barrier.
+/// fn step(world: &Communicator, input: &[f32], output: &mut [f32]) -> Result<()> {
+///     let kernel = Kernel::named("filter").on(0..2).reads(input).writes(output);
+///     scope(|scope| {
+///         let request = world.start(scope, kernel.into())?;
+///         world.barrier()?;
+///         request.wait().map(drop)
+///     })
+/// }
+/// ```
+#[doc(alias = "MPIX_Dsp_offload")]
 #[must_use]
 pub struct Kernel<'a>(Offload, PhantomData<&'a ()>);
 
 impl<'a> Kernel<'a> {
-    /// The image's kernel of that name, on all the rank's cores.
+    /// The kernel that the job's DSP image lists under `name`. By default it runs on all the rank's
+    /// cores.
     pub fn named(name: &str) -> Self {
         let (operands, arguments) = (Vec::new(), Vec::new());
         Self(Offload { kernel: name.into(), cores: None, operands, arguments }, PhantomData)
     }
 
-    /// Runs it on only these, counted from the rank's first.
+    /// Runs the kernel on only these cores, numbered from the rank's first.
     pub fn on(mut self, cores: Range<usize>) -> Self {
         self.0.cores = Some(cores);
         self
     }
 
-    /// Adds a buffer that it reads: all or part of a [`Shared`].
+    /// Appends a buffer that the kernel only reads: all or part of a [`Shared`].
     pub fn reads<T: Element>(self, items: &'a [T]) -> Self {
         self.using(items, false)
     }
 
-    /// Adds one that it may also write, and which shares no cache line with other data.
+    /// Appends a buffer that the kernel may read and write. It must start on a 128-byte cache line,
+    /// and end on one or at the end of its [`Shared`].
     pub fn writes<T: Element>(self, items: &'a mut [T]) -> Self {
         self.using(&raw mut *items, true)
     }
 
-    /// Gives it a copy of `arguments`.
+    /// Passes the kernel a copy of `arguments`, which may have up to 192 bytes.
     pub fn with(mut self, arguments: &(impl IntoBytes + Immutable + ?Sized)) -> Self {
         self.0.arguments = arguments.as_bytes().into();
         self
@@ -139,6 +162,6 @@ impl<'a> Kernel<'a> {
 impl<'a> From<Kernel<'a>> for Call<'a> {
     fn from(Kernel(offload, _): Kernel<'a>) -> Self {
         // SAFETY: the operands are borrowed for `'a`, and exclusively if they are written.
-        unsafe { Self::other(move |comm| Station::offload(comm, &offload)) }
+        unsafe { Self::other(move |comm| DspContext::offload(comm, &offload)) }
     }
 }

@@ -43,7 +43,7 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
     let mpi = unsafe { Mpi::start(Box::new(runtime), btls, config(&params), threads) }?;
     let Seat { local_rank, local_size, .. } = seat;
     let simulator = seat.universe.simulator;
-    crate::dsp::install(mpi, &params, k2mpi_dsp::Seat { local_rank, local_size }, simulator)?;
+    crate::dsp::install(mpi, &params, k2mpi_dsp::RankOnNode { local_rank, local_size }, simulator)?;
     if profile::is_wanted() {
         profile::attach(mpi, report);
     }

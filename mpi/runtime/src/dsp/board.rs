@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use k2mpi_bus::{Bus, DmaMemory};
 use k2mpi_core::{Error, Result, error};
-use k2mpi_dsp::{Chip, Seat};
+use k2mpi_dsp::{Chip, RankOnNode};
 use k2mpi_k2h::Resources;
 use k2mpi_k2h::dsp::{self, Signal};
 use k2mpi_linux_k2h::{self as hardware, DspCore, MmioBlock, Msmc, System};
@@ -72,13 +72,14 @@ pub fn offer_board(leased: Leased, params: &Params, simulator: Option<Simulator>
 pub(super) fn opener(
     params: &Params,
     host: &str,
-    seat: Seat,
+    on_node: RankOnNode,
     simulator: Option<Simulator>,
 ) -> Option<Opener> {
     k2mpi_node::open_system(params, host).is_ok_and(|system| system.is_k2h()).then(|| {
         let (params, host) = (params.clone(), host.to_owned());
         Box::new(move || {
-            let leased = crate::lease::lodge(&params, &host, seat.local_size).map_err(failure)?;
+            let leased =
+                crate::lease::lodge(&params, &host, on_node.local_size).map_err(failure)?;
             Ok(BoardChip::boxed(leased, &params, simulator))
         }) as Opener
     })

@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 pub(crate) use board::offer_board;
 pub use image::{ImageFile, MODEL_SYMBOL};
 use k2mpi_core::{Error, Mpi, Result, error};
-use k2mpi_dsp::{Chip, Seat};
+use k2mpi_dsp::{Chip, RankOnNode};
 use k2mpi_k2h::dsp::Settings;
 #[cfg(feature = "sim")]
 pub use sim::stand_in;
@@ -42,11 +42,11 @@ pub fn settings(params: &Params) -> Settings {
 pub(crate) fn install(
     mpi: Mpi,
     params: &Params,
-    seat: Seat,
+    on_node: RankOnNode,
     simulator: Option<Simulator>,
 ) -> Result<()> {
-    match offer(None).or_else(|| board::opener(params, &mpi.identity().node, seat, simulator)) {
-        Some(opener) => k2mpi_dsp::install(mpi, settings(params), seat, opener),
+    match offer(None).or_else(|| board::opener(params, &mpi.identity().node, on_node, simulator)) {
+        Some(opener) => k2mpi_dsp::install(mpi, settings(params), on_node, opener),
         None => Ok(()),
     }
 }

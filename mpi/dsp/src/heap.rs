@@ -1,4 +1,8 @@
-//! The blocks of memory that both a rank and its cores can see.
+//! The blocks of memory that a rank and its DSP cores can both see.
+//!
+//! A block is allocated from DDR or MSMC SRAM, or is memory that the program mapped and then
+//! registered. The list of blocks translates between the rank's pointers and the cores' bus
+//! addresses, and checks that a buffer does not share a cache line with other data.
 
 use alloc::vec::Vec;
 use core::fmt::Display;
@@ -10,44 +14,45 @@ use k2mpi_core::pml::Engine;
 use k2mpi_core::{Error, Result, ensure, error};
 use k2mpi_k2h::dsp::{LINE_BYTES, MSMC, Memory};
 
-use crate::Chip;
-use crate::DmaMemory;
+use crate::{Chip, DmaMemory};
 
-/// The start of a lease holds a word that its transports keep from one user to the next.
+/// The BTLs keep a word at the start of the lease from one job to the next, so the heap skips this
+/// much.
 const KEPT_BYTES: u32 = 4096;
 
 #[derive(Default)]
-pub struct Store {
+pub struct DspHeap {
     blocks: Vec<Block>,
-    /// The lease, if no transport has a heap there.
+    /// The allocator for the lease. It is used only if no BTL has its own allocator there.
     ddr: Option<DmaHeap<'static>>,
     msmc: Option<DmaHeap<'static>>,
 }
 
 struct Block {
-    /// As much as the user asked for.
+    /// Exactly the bytes that the program asked for.
     memory: DmaMemory,
-    /// Otherwise it was allocated, and the rest of its last line is padding.
+    /// If false, the block was allocated, and the rest of its last cache line is padding.
     is_registered: bool,
 }
 
-/// Some bytes of a block.
+/// A range of bytes within one block.
 #[derive(Clone, Copy)]
-pub struct Part {
+pub struct BlockSlice {
     pub memory: DmaMemory,
-    /// Whether any of their cache lines holds other bytes too.
+    /// Whether the first or last cache line of the range also holds other data.
     shares_a_line: bool,
 }
 
-impl Store {
-    /// Memory for the station's own use, which is no block.
+impl DspHeap {
+    /// Allocates memory without listing it as a block. Kernels cannot name it until it is
+    /// [added](Self::add).
     pub fn take(
         &mut self,
         (chip, engine): (&mut dyn Chip, &mut Engine),
         bytes: usize,
         kind: Memory,
     ) -> Result<DmaMemory> {
-        // SAFETY: only blocks of the lease are cut from it, and the station keeps the chip.
+        // SAFETY: only blocks of the lease are cut from it, and the context keeps the chip.
         let (arena, lease) = (unsafe { chip.bus().arena().detach() }, chip.lease());
         let (whole, start, name) = match kind {
             Memory::Ddr if engine.dma_transports().next().is_some() => {
@@ -63,52 +68,52 @@ impl Store {
                 (heap.memory(), heap.allocate(bytes), "MSMC SRAM")
             }
         };
-        let found =
-            start.and_then(|start| whole.slice(whole.offset_of(start.as_ptr())?, bytes as u32));
-        found.ok_or_else(|| {
-            let share = if kind == Memory::Ddr { lease.len() as u32 } else { whole.size() };
-            error!(
-                NoMem,
-                "this rank's {} KiB of {name} have no room for {bytes} bytes",
-                share >> 10
-            )
-        })
+        let share = (if kind == Memory::Ddr { lease.len() as u32 } else { whole.size() }) >> 10;
+        start
+            .and_then(|start| whole.slice(whole.offset_of(start.as_ptr())?, bytes as u32))
+            .ok_or_else(|| {
+                error!(NoMem, "this rank's {share} KiB of {name} have no room for {bytes} bytes")
+            })
     }
 
+    /// The allocator for MSMC SRAM, which is claimed on first use.
     fn msmc(&mut self, chip: &mut dyn Chip, engine: &mut Engine) -> Result<&mut DmaHeap<'static>> {
         let heap = match self.msmc.take() {
             Some(heap) => heap,
             None => {
-                // SAFETY: the station keeps the chip.
+                // SAFETY: the context keeps the chip.
                 let memory = unsafe { chip.take_msmc()?.detach() };
-                announce(engine, memory);
+                register_with_btls(engine, memory);
                 DmaHeap::new(memory)
             }
         };
         Ok(self.msmc.insert(heap))
     }
 
+    /// Lists memory from [`Self::take`] as a block.
     pub fn add(&mut self, memory: DmaMemory) {
         self.blocks.push(Block { memory, is_registered: false });
     }
 
+    /// Lists memory that the program has mapped as a block.
+    ///
     /// # Safety
-    /// The bytes must be at that physical address until they are removed.
+    /// The bytes must be at that physical address until the block is removed.
     pub unsafe fn register(
         &mut self,
         (chip, engine): (&dyn Chip, &mut Engine),
         (start, bytes): (NonNull<u8>, usize),
         physical: PhysicalAddress,
     ) -> Result<()> {
-        let unseen = || {
+        let not_visible = || {
             error!(
                 Buffer,
                 "the DSPs cannot see {bytes} bytes at the physical address {physical}: they reach \
                  only MSMC SRAM and the first 2 GiB of DDR"
             )
         };
-        let len = u32::try_from(bytes).map_err(|_| unseen())?;
-        let bus = on_the_bus(physical, len).ok_or_else(unseen)?;
+        let len = u32::try_from(bytes).map_err(|_| not_visible())?;
+        let bus = on_the_bus(physical, len).ok_or_else(not_visible)?;
         ensure!(
             start.addr().get() % LINE_BYTES as usize == (bus.0 % LINE_BYTES) as usize,
             Arg,
@@ -116,21 +121,21 @@ impl Store {
         );
         // SAFETY: the caller's promise.
         let memory = unsafe { DmaMemory::new(start, bus, len) };
-        let starts_in = |a: DmaMemory, b: DmaMemory| b.offset_of(a.cpu().as_ptr()).is_some();
-        let overlaps = |it: &Block| starts_in(it.memory, memory) || starts_in(memory, it.memory);
+        let is_inside = |a: DmaMemory, b: DmaMemory| b.offset_of(a.cpu().as_ptr()).is_some();
+        let overlaps = |it: &Block| is_inside(it.memory, memory) || is_inside(memory, it.memory);
         ensure!(
             !self.blocks.iter().any(overlaps),
             Buffer,
             "some of the {bytes} bytes at {start:p} are DSP memory already"
         );
         chip.check_maintains(memory)?;
-        announce(engine, memory);
+        register_with_btls(engine, memory);
         self.blocks.push(Block { memory, is_registered: true });
         Ok(())
     }
 
     /// Whether the program still has a block of the SRAM that was allocated for it.
-    pub fn lends_msmc(&self) -> bool {
+    pub fn has_msmc_blocks(&self) -> bool {
         self.blocks.iter().any(|it| !it.is_registered && MSMC.contains(&it.memory.bus().0))
     }
 
@@ -152,28 +157,31 @@ impl Store {
         }
     }
 
-    /// The `bytes` at one of the rank's pointers, if one block holds them all.
-    pub fn find(&self, start: *const u8, bytes: usize) -> Option<Part> {
+    /// The `bytes` at a pointer of the rank's, if one block holds them all.
+    pub fn find(&self, start: *const u8, bytes: usize) -> Option<BlockSlice> {
         let len = u32::try_from(bytes).ok()?;
         self.part(|block| block.slice(block.offset_of(start)?, len))
     }
 
-    /// The same at one of a core's.
-    pub fn find_on_bus(&self, address: BusAddress, bytes: u32) -> Option<Part> {
+    /// The same at a bus address, which is a core's pointer.
+    pub fn find_on_bus(&self, address: BusAddress, bytes: u32) -> Option<BlockSlice> {
         self.part(|block| block.at(address, bytes))
     }
 
-    fn part(&self, cut: impl Fn(DmaMemory) -> Option<DmaMemory>) -> Option<Part> {
+    fn part(&self, cut: impl Fn(DmaMemory) -> Option<DmaMemory>) -> Option<BlockSlice> {
         let (block, memory) = self.blocks.iter().find_map(|it| Some((it, cut(it.memory)?)))?;
         let Range { start, end } = extent(memory);
         let is_padded = !block.is_registered && end == extent(block.memory).end;
         let is_bound = |address: u64| address.is_multiple_of(LINE_BYTES.into());
-        Some(Part { memory, shares_a_line: !(is_bound(start) && (is_bound(end) || is_padded)) })
+        Some(BlockSlice {
+            memory,
+            shares_a_line: !(is_bound(start) && (is_bound(end) || is_padded)),
+        })
     }
 }
 
-impl Part {
-    /// Checks that a cache can write these bytes, or drop them, and harm no others.
+impl BlockSlice {
+    /// Checks that a cache can write back or invalidate these bytes without harming other data.
     pub fn ensure_own_lines(self, name: impl Display) -> Result<()> {
         ensure!(
             !self.shares_a_line,
@@ -188,7 +196,7 @@ impl Part {
 }
 
 /// The error for bytes that no block holds.
-pub fn unseen(name: impl Display, bytes: usize) -> Error {
+pub fn not_visible(name: impl Display, bytes: usize) -> Error {
     error!(
         Buffer,
         "{name} is not in DSP memory: its {bytes} bytes must lie in one block that was allocated \
@@ -196,14 +204,19 @@ pub fn unseen(name: impl Display, bytes: usize) -> Error {
     )
 }
 
-/// The bus addresses of some memory, which may end with the last.
-pub fn extent(memory: DmaMemory) -> Range<u64> {
+/// Whether `memory` starts within `block`, by bus address.
+pub fn starts_in(memory: DmaMemory, block: DmaMemory) -> bool {
+    extent(block).contains(&extent(memory).start)
+}
+
+/// The bus addresses of `memory`. They are 64 bits wide, since the end may be 2^32.
+fn extent(memory: DmaMemory) -> Range<u64> {
     let start = u64::from(memory.bus().0);
     start..start + u64::from(memory.size())
 }
 
-/// Lets the transports send from memory outside their own heap.
-fn announce(engine: &mut Engine, memory: DmaMemory) {
+/// Lets the BTLs do DMA from and to memory outside their own heap.
+fn register_with_btls(engine: &mut Engine, memory: DmaMemory) {
     for transport in engine.dma_transports() {
         // SAFETY: the memory is there until it is deregistered, or the engine closes.
         unsafe { transport.register(memory.cpu(), memory.size(), memory.bus().0) };

@@ -1,0 +1,285 @@
+//! A rank's DSP cores, its DSP memory, and its queue of kernels.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::any::Any;
+use core::ptr::NonNull;
+use core::time::Duration;
+
+use k2mpi_btl::RdmaCounters;
+use k2mpi_bus::PhysicalAddress;
+use k2mpi_core::pml::{Device, Engine};
+use k2mpi_core::{Comm, Mpi, Request, Result, ensure, error};
+use k2mpi_k2h::dsp::{CORES, Memory, Settings};
+
+use crate::DmaMemory;
+use crate::channel::{self, CoreChannel};
+use crate::chip::{Chip, LazyContext};
+use crate::core_run::{CoreRun, RunEnv};
+use crate::heap::DspHeap;
+use crate::launch::{Launch, Offload};
+
+/// A core cannot wake a rank, so a rank with kernels pending polls at least this often.
+const LONGEST_SLEEP: Duration = Duration::from_micros(500);
+
+/// The state of a rank's DSPs. The PML owns it as its device, so each function here takes the rank
+/// and looks the context up.
+pub struct DspContext {
+    chip: Box<dyn Chip>,
+    settings: Settings,
+    heap: DspHeap,
+    cores: Vec<Core>,
+    /// Queued and running kernels, oldest first. Each begins once no earlier one shares a core with
+    /// it.
+    launches: Vec<Launch>,
+}
+
+struct Core {
+    number: u8,
+    /// The channel's memory, which is allocated when the core first starts.
+    rings: Option<DmaMemory>,
+    /// Present while the core runs the image.
+    channel: Option<CoreChannel>,
+    run: Option<CoreRun>,
+}
+
+impl DspContext {
+    /// How many cores the rank has.
+    pub fn cores(mpi: Mpi) -> Result<usize> {
+        Self::with_context(mpi, |this, _| Ok(this.cores.len()))
+    }
+
+    /// Allocates a block that the cores can see. It shares no cache line with another.
+    pub fn allocate(mpi: Mpi, bytes: usize, kind: Memory) -> Result<NonNull<u8>> {
+        Self::with_context(mpi, |this, engine| {
+            let memory = this.heap.take((&mut *this.chip, engine), bytes, kind)?;
+            this.heap.add(memory);
+            Ok(memory.cpu())
+        })
+    }
+
+    /// Frees a block from [`DspContext::allocate`], unless a kernel is using it.
+    pub fn free(mpi: Mpi, start: *const u8) -> Result<()> {
+        Self::with_context(mpi, |this, engine| this.remove(engine, start, false))
+    }
+
+    /// Registers contiguous memory that the program has mapped itself, such as CMEM's, as a block.
+    ///
+    /// # Safety
+    /// The bytes must be at `physical`, and coherent there, until [`DspContext::deregister`].
+    pub unsafe fn register(mpi: Mpi, bytes: (NonNull<u8>, usize), physical: u64) -> Result<()> {
+        let physical = PhysicalAddress(physical);
+        // SAFETY: the caller's promise.
+        Self::with_context(mpi, |this, engine| unsafe {
+            this.heap.register((&*this.chip, engine), bytes, physical)
+        })
+    }
+
+    /// Deregisters such a block, unless a kernel is using it.
+    pub fn deregister(mpi: Mpi, start: *const u8) -> Result<()> {
+        Self::with_context(mpi, |this, engine| this.remove(engine, start, true))
+    }
+
+    /// The bytes that the rank's hlink and srio BTLs have moved, with and without a copy.
+    pub fn traffic(mpi: Mpi) -> RdmaCounters {
+        let counters = |engine: &mut Engine| Some(engine.dma_transports().next()?.counters());
+        mpi.with_engine(counters).unwrap_or_default()
+    }
+
+    /// Starts a kernel, whose messages are on `comm`.
+    ///
+    /// # Safety
+    /// Until the request ends, nothing else may write the operands, or read those that are written.
+    pub unsafe fn offload(comm: &Comm, offload: &Offload) -> Result<Request> {
+        comm.mpi().request(|engine| {
+            Self::with_context_in(engine, |this, engine| {
+                let launch = Launch::new(offload, this.cores.len(), comm, (&this.heap, engine))?;
+                let request = launch.request;
+                this.launches.push(launch);
+                this.poll(engine);
+                Ok(request)
+            })
+        })
+    }
+
+    fn with_context<T>(
+        mpi: Mpi,
+        work: impl FnOnce(&mut Self, &mut Engine) -> Result<T>,
+    ) -> Result<T> {
+        mpi.with_engine(|engine| Self::with_context_in(engine, work))
+    }
+
+    /// Runs `work` on the rank's context, which is created on first use.
+    fn with_context_in<T>(
+        engine: &mut Engine,
+        work: impl FnOnce(&mut Self, &mut Engine) -> Result<T>,
+    ) -> Result<T> {
+        fn find<D: Device>(device: &mut Option<Box<dyn Device>>) -> Option<&mut D> {
+            (device.as_deref_mut()? as &mut dyn Any).downcast_mut()
+        }
+        engine.with_device(|device, engine| {
+            if let Some(lazy) = find(device) {
+                *device = Some(Box::new(Self::new(lazy)?));
+            }
+            let absent = || error!(UnsupportedOperation, "this rank has no DSPs: it is on no K2H");
+            work(find(device).ok_or_else(absent)?, engine)
+        })
+    }
+
+    fn new(LazyContext { settings, on_node, open }: &mut LazyContext) -> Result<Self> {
+        let last = settings.cores.end.saturating_sub(1);
+        ensure!(last < CORES, Other, "dsp_cores names DSP {last}, but they run from 0 to 7");
+        let core = |number| Core { number, rings: None, channel: None, run: None };
+        Ok(Self {
+            chip: open()?,
+            cores: on_node.share_of(&settings.cores).map(core).collect(),
+            settings: settings.clone(),
+            heap: DspHeap::default(),
+            launches: Vec::new(),
+        })
+    }
+
+    fn remove(&mut self, engine: &mut Engine, start: *const u8, is_registered: bool) -> Result<()> {
+        let verb = if is_registered { "registered" } else { "allocated" };
+        let block = (self.heap.block(start, is_registered))
+            .ok_or_else(|| error!(Base, "no block was {verb} for the DSPs at {start:p}"))?;
+        let is_user = |launch: &&Launch| {
+            let mut runs = self.cores[launch.cores.clone()].iter().flat_map(|core| &core.run);
+            launch.uses(block) || runs.any(|run| run.uses(block))
+        };
+        if let Some(Launch { kernel, .. }) = self.launches.iter().find(is_user) {
+            Err(error!(Buffer, "the kernel {kernel} is still using the block at {start:p}"))?;
+        }
+        self.heap.remove(engine, block);
+        Ok(())
+    }
+
+    /// Starts the image on the rank's core number `index`, unless it is running already.
+    fn start(&mut self, index: usize, engine: &mut Engine) -> Result<()> {
+        let Self { chip, settings, heap, cores, .. } = self;
+        let core = &mut cores[index];
+        if core.channel.is_some() {
+            return Ok(());
+        }
+        chip.claim(core.number)?;
+        let rings = match core.rings {
+            Some(rings) => rings,
+            None => heap.take((&mut **chip, engine), channel::BYTES as usize, settings.channel)?,
+        };
+        let channel =
+            CoreChannel::open(chip.bus(), *core.rings.insert(rings), core.number, settings.signal);
+        // SAFETY: opening the channel has given the core its address.
+        match unsafe { chip.start(core.number) } {
+            Ok(()) => core.channel = Some(channel),
+            Err(error) => {
+                channel.close(chip.bus());
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a launch on all its cores, or on none.
+    fn begin(&mut self, launch: &mut Launch, engine: &mut Engine) {
+        let started = launch.cores.clone().try_for_each(|index| self.start(index, engine));
+        let bus = self.chip.bus();
+        launch.begin(bus);
+        if let Err(error) = started {
+            return launch.fail(error);
+        }
+        for index in launch.cores.clone() {
+            let core = &mut self.cores[index];
+            core.channel.iter_mut().for_each(|channel| channel.post(bus, &launch.command(index)));
+            core.run = Some(CoreRun::new(core.number, bus.now()));
+        }
+    }
+
+    /// Makes progress on a launch that has begun, and says whether anything happened.
+    fn progress(&mut self, launch: &mut Launch, engine: &mut Engine) -> bool {
+        let (mut busy, indices) = (false, launch.cores.clone());
+        let times = (self.chip.bus().now(), self.settings.patience);
+        let mut has_failed = false;
+        let mut env = RunEnv { bus: self.chip.bus(), engine, heap: &self.heap, launch };
+        for Core { channel, run, .. } in &mut self.cores[indices.clone()] {
+            let Some(run) = run else { continue };
+            if let Some(channel) = channel {
+                let polled = run.poll_events(channel, &mut env).and_then(|has_events| {
+                    busy |= has_events;
+                    if run.is_running { run.check(channel, times, &env) } else { Ok(()) }
+                });
+                if let Err(error) = polled {
+                    env.launch.fail(error);
+                    has_failed = true;
+                }
+            }
+            busy |= run.collect(channel.as_mut(), &mut env);
+        }
+        // Stop the kernel's other cores too, since they could wait for the failed one for ever.
+        if has_failed {
+            for core in &mut self.cores[indices] {
+                if let Some(run) = core.run.as_mut().filter(|run| run.is_running) {
+                    run.abandon(engine);
+                    if let Err(cause) = core.stop(&mut *self.chip) {
+                        launch.abort(&cause);
+                    }
+                }
+            }
+        }
+        busy
+    }
+}
+
+impl Core {
+    fn stop(&mut self, chip: &mut dyn Chip) -> Result<()> {
+        let Some(channel) = self.channel.take() else { return Ok(()) };
+        chip.stop(self.number).inspect(|()| channel.close(chip.bus()))
+    }
+}
+
+impl Device for DspContext {
+    fn poll(&mut self, engine: &mut Engine) -> bool {
+        let (mut busy, mut taken) = (false, [false; CORES as usize]);
+        let mut launches = core::mem::take(&mut self.launches);
+        launches.retain_mut(|launch| {
+            if !launch.has_begun && !taken[launch.cores.clone()].contains(&true) {
+                self.begin(launch, engine);
+            }
+            busy |= launch.has_begun && self.progress(launch, engine);
+            let cores = &mut self.cores[launch.cores.clone()];
+            if !launch.has_begun || !cores.iter().flat_map(|it| &it.run).all(CoreRun::is_over) {
+                taken[launch.cores.clone()].fill(true);
+                return true;
+            }
+            cores.iter_mut().for_each(|core| core.run = None);
+            launch.end(self.chip.bus(), engine);
+            busy = true;
+            false
+        });
+        self.launches = launches;
+        busy
+    }
+
+    fn sleep_limit(&self) -> Option<Duration> {
+        (!self.launches.is_empty()).then_some(LONGEST_SLEEP)
+    }
+
+    fn stop(&mut self) {
+        for core in &mut self.cores {
+            // An idle core writes nothing, but a busy one that cannot be stopped could outlive its
+            // kernel's buffers.
+            if let (Err(cause), Some(launch)) = (core.stop(&mut *self.chip), self.launches.first())
+            {
+                launch.abort(&cause);
+            }
+        }
+    }
+}
+
+impl Drop for DspContext {
+    fn drop(&mut self) {
+        self.stop();
+        if self.heap.has_msmc_blocks() {
+            self.chip.keep_msmc();
+        }
+    }
+}
