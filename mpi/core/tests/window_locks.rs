@@ -28,7 +28,7 @@ use shm_lock::{ShmLock, ShmLocks};
 const RANKS: usize = 4;
 const MILLISECOND: u32 = 1000;
 
-/// The first guard of a window, with its slots.
+/// The lock of one rank, with its slots.
 #[derive(Default)]
 #[repr(C)]
 struct Memory(ShmLock, [Slot; RANKS]);
@@ -46,7 +46,7 @@ fn explore(program: fn(usize, &ShmLocks, &UnsafeCell<u32>), last_value: u32) {
         const { assert!(size_of::<Memory>() * RANKS == ShmLocks::bytes(RANKS)) };
         let mut memory = Box::<[Memory; RANKS]>::default();
         let start = NonNull::from(&mut *memory).cast();
-        // SAFETY: the memory is a guard and its slots for each rank, and outlives both threads.
+        // SAFETY: the memory is a lock and its slots for each rank, and outlives both threads.
         let [own, theirs] = [0, 1].map(|me| unsafe { ShmLocks::new(start, RANKS, me) });
         let word = Arc::new(UnsafeCell::new(0));
         let their_word = word.clone();

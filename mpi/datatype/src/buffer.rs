@@ -1,4 +1,7 @@
-//! A user's buffer, seen as the stream of bytes that a message carries.
+//! A user's buffer, seen as the stream of bytes that a message carries: its *packed form*.
+//!
+//! Any range of the packed form can be read or written, with no state kept between calls. So a
+//! transport can pack each fragment straight into its own memory.
 
 use alloc::vec::Vec;
 use core::mem::MaybeUninit;
@@ -10,22 +13,23 @@ use k2mpi_btl::{StridedBuffer, prefetch};
 use crate::datatype::{Datatype, Runs};
 use crate::{Result, ensure, error};
 
-/// How much of a scattered buffer passes through the stack at a time.
-const STAGE: usize = 4096;
+/// The size of the bounce buffer, on the stack, for a copy between two non-contiguous buffers.
+const BOUNCE_BYTES: usize = 4096;
 
-/// How far ahead packed bytes are fetched. They are often in another core's cache, and the small
-/// copies of a scattered buffer would wait for each line in turn.
-const AHEAD: usize = 2048;
+/// How far ahead packed bytes are prefetched. They are often in another core's cache, and the small
+/// copies of a non-contiguous buffer would otherwise wait for each line in turn.
+const PREFETCH_DISTANCE: usize = 2048;
 
+/// The size of a cache line.
 const LINE: usize = 64;
 
 /// Memory to send from or receive into, addressed by position in its packed form.
 #[derive(Clone, Debug)]
 pub struct Buffer {
-    /// The first byte or, if scattered, the address that displacements count from.
+    /// The first byte or, if `scattered`, the address that the datatype's displacements count from.
     base: *mut u8,
     len: usize,
-    /// The type of the items, unless the memory already has the packed form.
+    /// The datatype, unless the memory is contiguous and so is its own packed form.
     scattered: Option<Datatype>,
 }
 
@@ -112,20 +116,21 @@ impl Buffer {
         Self { base: self.base.wrapping_offset(offset), len: range.len(), ..self.clone() }
     }
 
-    /// Whether [`slice`](Self::slice) can cut it into `parts` equal parts.
+    /// Whether [`slice`](Self::slice) can cut the buffer into `parts` equal parts.
     #[inline]
     pub fn divides_into(&self, parts: usize) -> bool {
         let item = self.scattered.as_ref().map_or(1, |datatype| datatype.size() as usize);
         (self.len / item).is_multiple_of(parts)
     }
 
-    /// Whether the two plainly share memory: both hold data, and start alike.
+    /// Whether the two buffers certainly share memory: both hold data, and they have the same
+    /// address and layout.
     #[inline]
     pub fn aliases(&self, other: &Self) -> bool {
         self.is(other) && self.len > 0 && other.len > 0
     }
 
-    /// Whether `other` starts at the same place and is laid out alike.
+    /// Whether `other` has the same address and layout.
     #[inline]
     pub fn is(&self, other: &Self) -> bool {
         self.base == other.base && self.scattered == other.scattered
@@ -155,7 +160,7 @@ impl Buffer {
             .map(|it| unsafe { slice::from_raw_parts_mut(it, self.len) })
     }
 
-    /// The memory as evenly spaced runs, which is what a DMA engine can follow, if it is that.
+    /// The memory as evenly spaced runs, if it has that shape. A DMA engine can follow no other.
     pub fn blocks(&self) -> Option<StridedBuffer> {
         let Some(datatype) = &self.scattered else {
             return Some(StridedBuffer { start: self.base, len: self.len, count: 1, stride: 0 });
@@ -164,7 +169,8 @@ impl Buffer {
         Some(StridedBuffer { start: self.base.wrapping_offset(offset), len, count, stride })
     }
 
-    /// The address that was given for this array of `datatype`.
+    /// The address that the program gave for this array of `datatype`, as a user's reduction
+    /// expects it.
     pub fn origin(&self, datatype: &Datatype) -> *mut u8 {
         let first = if self.scattered.is_some() { 0 } else { datatype.true_lower_bound() };
         self.base.wrapping_offset((first as isize).wrapping_neg())
@@ -193,7 +199,7 @@ impl Buffer {
             (_, Some(packed)) => unsafe { self.transfer::<true>(0, packed, self.len) },
             // SAFETY: likewise.
             (Some(packed), _) => unsafe { target.transfer::<false>(0, packed, self.len) },
-            _ => self.copy_staged(target),
+            _ => self.copy_via_bounce(target),
         }
     }
 
@@ -206,14 +212,14 @@ impl Buffer {
     }
 
     #[inline(never)]
-    fn copy_staged(&self, target: &Self) {
-        let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
-        for offset in (0..self.len).step_by(STAGE) {
-            let len = STAGE.min(self.len - offset);
-            // SAFETY: the stage holds `len` bytes, which the first call fills.
+    fn copy_via_bounce(&self, target: &Self) {
+        let mut bounce = MaybeUninit::<[u8; BOUNCE_BYTES]>::uninit();
+        for offset in (0..self.len).step_by(BOUNCE_BYTES) {
+            let len = BOUNCE_BYTES.min(self.len - offset);
+            // SAFETY: the bounce buffer holds `len` bytes, which the first call fills.
             unsafe {
-                self.transfer::<true>(offset, stage.as_mut_ptr().cast(), len);
-                target.transfer::<false>(offset, stage.as_mut_ptr().cast(), len);
+                self.transfer::<true>(offset, bounce.as_mut_ptr().cast(), len);
+                target.transfer::<false>(offset, bounce.as_mut_ptr().cast(), len);
             }
         }
     }
@@ -221,7 +227,7 @@ impl Buffer {
     /// Copies `len` bytes of the packed form, from `offset` on, to `packed` if `PACK`, else from it.
     ///
     /// # Safety
-    /// `packed` must be valid for that.
+    /// `packed` must be valid for `len` bytes in that direction.
     #[inline]
     unsafe fn transfer<const PACK: bool>(&self, offset: usize, packed: *mut u8, len: usize) {
         assert!(offset <= self.len && len <= self.len - offset);
@@ -235,7 +241,7 @@ impl Buffer {
     }
 }
 
-/// A buffer that owns its bytes. It must outlive the operations that use it.
+/// A contiguous buffer that owns its bytes. It must outlive the operations that use it.
 pub struct Packed {
     buffer: Buffer,
     bytes: Vec<u8>,
@@ -328,8 +334,8 @@ unsafe fn copy_runs<const PACK: bool>(
 ) {
     let in_a_line = if len <= LINE / 4 { LINE / len.max(1) } else { 1 };
     while count > 0 {
-        // More than one for each line would slow the loop down.
-        prefetch::<PACK>(packed.wrapping_add(AHEAD));
+        // Prefetch once for each line: more often would slow the loop down.
+        prefetch::<PACK>(packed.wrapping_add(PREFETCH_DISTANCE));
         let mut copy_some = |runs: usize| {
             for _ in 0..runs {
                 // SAFETY: the caller's promise.
@@ -338,7 +344,7 @@ unsafe fn copy_runs<const PACK: bool>(
             }
             runs
         };
-        // Apart, so that the first is unrolled.
+        // Two separate calls, so that the compiler unrolls the first.
         count -= if count >= in_a_line { copy_some(in_a_line) } else { copy_some(count) };
     }
 }

@@ -1,4 +1,4 @@
-//! Reading and writing, and the pointers that say where.
+//! Reads and writes, and the individual and shared file pointers.
 
 use k2mpi_core::{Completion, Request, Result, Status, ensure};
 
@@ -12,18 +12,19 @@ use crate::{File, Items, independent};
 pub enum Direction {
     /// From the file.
     Read,
-    /// To it.
+    /// To the file.
     Write,
 }
 
 /// Where an access starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
-    /// At this etype of the view.
+    /// At an explicit offset, in etypes: the `_at` functions.
     Offset(i64),
-    /// At this rank's pointer, which it moves.
+    /// At the individual file pointer, which the access advances.
     Own,
-    /// At the pointer that all ranks share, which it moves. Collectively, they do so in rank order.
+    /// At the shared file pointer, which the access advances. In a collective access (`_ordered`),
+    /// the ranks advance it in rank order.
     Shared,
 }
 
@@ -39,7 +40,8 @@ pub enum Whence {
 }
 
 impl File {
-    /// Reads or writes on this rank alone. A read that meets the end of the file falls short.
+    /// An independent read or write, such as `MPI_File_read`. A read that meets the end of the file
+    /// is short.
     pub fn access(&self, direction: Direction, from: Start, items: Items) -> Result<Status> {
         let mut transfer = self.claim(from, self.prepare(direction, from, items)?)?;
         let asked = transfer.range.clone();
@@ -49,14 +51,15 @@ impl File {
         moved.and_then(|()| transfer.finish(direction)).map(status)
     }
 
-    /// Reads or writes together with the other ranks.
+    /// A collective read or write, such as `MPI_File_read_all`.
     pub fn access_all(&self, direction: Direction, from: Start, items: Items) -> Result<Status> {
         let (collective, transfer) = self.prepare_collective(direction, from, items);
         run_blocking(&self.comm, async |exchange| collective.run(exchange, transfer).await)
             .map(status)
     }
 
-    /// Starts to. The items' memory is in use until the request ends.
+    /// Starts a collective read or write, such as `MPI_File_iread_all`. The items' memory is in use
+    /// until the request completes.
     pub fn start_access_all(&self, direction: Direction, from: Start, items: Items) -> Request {
         let (collective, transfer) = self.prepare_collective(direction, from, items);
         exchange::start(&self.comm, async |exchange| {
@@ -73,7 +76,7 @@ impl File {
         Transfer::new(self.view(), direction, items)
     }
 
-    /// Places a transfer, and moves the pointer past it.
+    /// Gives a transfer its position, and advances the file pointer past it.
     fn claim(&self, from: Start, transfer: Transfer) -> Result<Transfer> {
         match from {
             Start::Offset(etypes) => {
@@ -91,7 +94,7 @@ impl File {
         }
     }
 
-    /// Moves this rank's pointer back over bytes that it claimed in vain.
+    /// Moves the individual pointer back over bytes that were claimed but not transferred.
     fn rewind(&self, from: Start, bytes: u64) {
         if from == Start::Own {
             let mut state = self.state.lock();
@@ -119,6 +122,7 @@ impl File {
         (CollectiveAccess { storage, plan, direction, atomic }, transfer)
     }
 
+    /// Shortens a read to the bytes before the end of the file.
     fn cut_at_end(&self, from: Start, mut transfer: Transfer) -> Result<Transfer> {
         if transfer.view.ascends(&transfer.range) {
             let there = transfer.view.below(self.size()?, transfer.range.clone());
@@ -128,6 +132,8 @@ impl File {
         Ok(transfer)
     }
 
+    /// Positions every rank's transfer at the shared pointer, in rank order. Rank 0 advances the
+    /// pointer for all.
     fn claim_in_order(&self, transfer: Result<Transfer>) -> Result<Transfer> {
         let gather =
             |value: u64| run_blocking(&self.comm, async |it| Ok(it.allgather(value).await));
@@ -137,19 +143,19 @@ impl File {
         transfer?.place(start[0].saturating_add(before(me)))
     }
 
-    /// This rank's pointer, in etypes.
+    /// `MPI_File_get_position`: the individual pointer, in etypes.
     pub fn position(&self) -> Result<i64> {
         self.check_seekable()?;
         let state = self.state.lock();
         Ok(state.view.etypes(state.pointer))
     }
 
-    /// The shared pointer, in etypes.
+    /// `MPI_File_get_position_shared`: the shared pointer, in etypes.
     pub fn shared_position(&self) -> Result<i64> {
         Ok(self.view().etypes(self.shared.get()?))
     }
 
-    /// Moves this rank's pointer.
+    /// `MPI_File_seek`: moves the individual pointer.
     pub fn seek(&self, etypes: i64, whence: Whence) -> Result<()> {
         self.check_seekable()?;
         let position = self.seek_target(etypes, whence, Self::position)?;
@@ -157,7 +163,7 @@ impl File {
         Ok(())
     }
 
-    /// Moves the shared pointer. Collective.
+    /// `MPI_File_seek_shared`: moves the shared pointer. Collective.
     pub fn seek_shared(&self, etypes: i64, whence: Whence) -> Result<()> {
         self.check_seekable()?;
         run_blocking(&self.comm, async |exchange| exchange.check_same("offset", etypes).await)?;

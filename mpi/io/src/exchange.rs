@@ -1,7 +1,9 @@
-//! The messages of a collective call on a file.
+//! The messages of a collective call on a file, such as the exchange phase of two-phase I/O.
 //!
-//! Such a call is written once, as an `async` function whose only waits are [`Exchange::sendrecv`]s.
-//! [`block`] runs it on the caller's stack, and [`start`] as a task of the engine.
+//! Such a call is written once, as an `async` function that waits only in [`Exchange::sendrecv`].
+//! That method lists its sends and receives and suspends the call. A [`Driver`] then starts them,
+//! and resumes the call when all have completed. [`run_blocking`] drives a call on the caller's
+//! stack, and [`start`] drives it as a task of the engine.
 
 use alloc::boxed::Box;
 use alloc::string::{String, ToString};
@@ -17,7 +19,8 @@ use k2mpi_core::pml::{Engine, RequestId};
 use k2mpi_core::{Buffer, Class, Comm, Completion, Error, Lock, Request, Result, error};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// The classes of error that one rank passes on to the others. The first stands for any other.
+/// The error classes that one rank can report to the others. Any other class is reported as the
+/// first.
 const PROPAGATED: [Class; 15] = {
     use Class::*;
     [
@@ -39,13 +42,14 @@ const PROPAGATED: [Class; 15] = {
     ]
 };
 
+/// A collective call's handle for communicating with the file's other ranks.
 #[derive(Clone)]
 pub struct Exchange(Arc<Inner>);
 
 struct Inner {
     comm: Comm,
     channel: CollChannel,
-    /// What the call has asked for, and is yet to be started.
+    /// The operations that the call has asked for and the driver has not yet started.
     pending: Lock<Vec<Operation>>,
 }
 
@@ -70,7 +74,8 @@ impl Exchange {
         self.0.comm.size() as usize
     }
 
-    /// Sends and receives, each with a rank. Both ends know every length, so empty ones are left out.
+    /// Runs sends and receives, each given with its partner's rank. Both ends know every length, so
+    /// empty messages are left out.
     pub async fn sendrecv(&self, sends: Vec<(usize, &[u8])>, receives: Vec<(usize, &mut [u8])>) {
         let me = self.rank();
         let mut own = sends.iter().filter(|(to, _)| *to == me);
@@ -79,7 +84,7 @@ impl Exchange {
             if from == me {
                 room.copy_from_slice(own.next().expect("a rank sends itself what it expects").1);
             } else if !room.is_empty() {
-                // SAFETY: the call is neither resumed nor dropped while a letter is in flight.
+                // SAFETY: the call is neither resumed nor dropped while an operation is in flight.
                 let buffer = unsafe { Buffer::bytes(room.as_mut_ptr(), room.len()) };
                 pending.push(Operation { is_receive: true, rank: from, buffer });
             }
@@ -110,7 +115,7 @@ impl Exchange {
         all
     }
 
-    /// Fails on every rank if it has failed on any. None goes on until all have come here.
+    /// If `result` is an error on any rank, returns an error on every rank. It is also a barrier.
     pub async fn agree<T>(&self, result: Result<T>) -> Result<T> {
         let code = |error: &Error| PROPAGATED.iter().position(|&class| class == error.class());
         let mine = result.as_ref().err().map_or(u8::MAX, |error| code(error).unwrap_or(0) as u8);
@@ -136,10 +141,10 @@ impl Exchange {
     }
 }
 
-/// The messages that a call is waiting for.
+/// Runs the sends and receives of a suspended call.
 struct Driver {
     exchange: Exchange,
-    /// Each receive with the bytes that it should bring.
+    /// The requests in flight. A receive comes with the number of bytes that it should get.
     requests: Vec<(RequestId, Option<usize>)>,
     error: Option<Error>,
 }
@@ -149,7 +154,7 @@ impl Driver {
         Self { exchange: Exchange::new(comm), requests: Vec::new(), error: None }
     }
 
-    /// Starts the call's letters, and once all have ended, says how.
+    /// Starts the pending operations. Returns their outcome once all have completed.
     fn advance(&mut self, engine: &mut Engine) -> Option<Result<()>> {
         let Inner { comm, channel, pending } = &*self.exchange.0.clone();
         for Operation { is_receive, rank, buffer } in mem::take(&mut *pending.lock()) {
@@ -177,8 +182,9 @@ impl Driver {
         Some(self.error.take().map_or(Ok(()), Err))
     }
 
-    /// Gives the call up, unless it has been. Any rank may be about to wait for this one, so each is
-    /// sent an empty message, which fails it in turn, and has its own next message discarded.
+    /// Abandons the call, at its first error. Any rank may be about to wait for this one. So every
+    /// rank is sent an empty message, which fails its call too, and the next message from every
+    /// rank is discarded.
     #[cold]
     fn fail(&mut self, engine: &mut Engine, error: Error) {
         if self.error.is_some() {

@@ -11,8 +11,8 @@ use crate::shared_pointer::SharedPointer;
 use crate::two_phase::Plan;
 use crate::{Direction, FileSystem, Mode, Representation, Storage, Tuning, View, open};
 
-/// A file that the ranks of a communicator have opened together. When a collective call fails on one
-/// of them, it fails on all.
+/// An `MPI_File`: a file that the ranks of a communicator have opened together. When a collective
+/// call fails on one rank, it fails on all.
 pub struct File {
     pub(crate) comm: Comm,
     pub(crate) storage: Arc<dyn Storage>,
@@ -25,12 +25,12 @@ pub struct File {
 pub(crate) struct State {
     pub view: Arc<View>,
     pub plan: Arc<Plan>,
-    /// This rank's own position in the view.
+    /// The individual file pointer, as a position in the view.
     pub pointer: u64,
 }
 
 impl File {
-    /// Opens `path`. A file that is created gets `permissions`, less the umask. Collective.
+    /// `MPI_File_open`. A file that is created gets `permissions`, less the umask. Collective.
     pub fn open(
         system: &dyn FileSystem,
         comm: &Comm,
@@ -66,7 +66,7 @@ impl File {
         Ok(file)
     }
 
-    /// Closes it, even if what was written turns out not to have reached the device. Collective.
+    /// `MPI_File_close`. The file is closed even if syncing it fails. Collective.
     pub fn close(self) -> Result<()> {
         let is_kept = !self.mode.has(Mode::DELETE_ON_CLOSE);
         let synced = if is_kept { self.sync() } else { self.together(Ok(())) };
@@ -75,32 +75,32 @@ impl File {
         synced.and(freed).and(deleted)
     }
 
-    /// Waits until what all ranks have written is on the device. Collective.
+    /// `MPI_File_sync`: waits until what all ranks have written is on the device. Collective.
     pub fn sync(&self) -> Result<()> {
         self.together(if self.mode.has(Mode::RDONLY) { Ok(()) } else { self.storage.sync() })
     }
 
-    /// The ranks that opened it.
+    /// `MPI_File_get_group`: the ranks that opened the file.
     pub fn group(&self) -> &Group {
         self.comm.group()
     }
 
-    /// How they did.
+    /// `MPI_File_get_amode`.
     pub fn mode(&self) -> Mode {
         self.mode
     }
 
-    /// Its length in bytes.
+    /// `MPI_File_get_size`: the file's length in bytes.
     pub fn size(&self) -> Result<u64> {
         self.storage.size()
     }
 
-    /// Cuts or extends it. Collective.
+    /// `MPI_File_set_size`: truncates or extends the file. Collective.
     pub fn resize(&self, size: i64) -> Result<()> {
         self.change_size(size, Storage::resize)
     }
 
-    /// Makes sure of space for its first `size` bytes. Collective.
+    /// `MPI_File_preallocate`: allocates space for the first `size` bytes. Collective.
     pub fn reserve(&self, size: i64) -> Result<()> {
         self.change_size(size, Storage::reserve)
     }
@@ -116,13 +116,13 @@ impl File {
         self.at_first_rank(|| change(&*self.storage, size as u64))
     }
 
-    /// How its collective accesses are made.
+    /// The hints in use for collective accesses.
     pub fn tuning(&self) -> Tuning {
         let Plan { aggregators, block, forced } = &*self.state.lock().plan;
         Tuning { buffering: *forced, block: *block, aggregators: aggregators.len() as u32 }
     }
 
-    /// Changes that. Collective.
+    /// Changes the hints for collective accesses. Collective.
     pub fn tune(&self, tuning: Tuning) -> Result<()> {
         let all = run_blocking(&self.comm, async |exchange| {
             Ok(exchange.allgather(tuning.encode()).await)
@@ -131,20 +131,22 @@ impl File {
         Ok(())
     }
 
-    /// What this rank sees of it.
+    /// `MPI_File_get_view`.
     pub fn view(&self) -> Arc<View> {
         self.state.lock().view.clone()
     }
 
-    /// Changes that, and takes both pointers back to 0. `types` are the etype and the filetype. With
-    /// no `displacement`, the view starts at the shared pointer. Collective.
+    /// `MPI_File_set_view`, which also resets both file pointers. `types` are the etype and the
+    /// filetype. With no `displacement` (`MPI_DISPLACEMENT_CURRENT`), the view starts at the shared
+    /// pointer. Collective.
     pub fn set_view(
         &self,
         displacement: Option<i64>,
         types: [&Datatype; 2],
         representation: Option<Arc<dyn Representation>>,
     ) -> Result<()> {
-        // The shared pointer is read once every rank has stopped moving it.
+        // A barrier, so that the shared pointer is read only after every rank has stopped moving
+        // it.
         self.together(Ok(()))?;
         let start = displacement.map_or_else(|| self.shared_offset(), Ok);
         let writable = !self.mode.has(Mode::RDONLY);
@@ -165,12 +167,12 @@ impl File {
         Ok(self.view().byte_offset(self.shared_position()?)? as i64)
     }
 
-    /// Whether accesses that conflict are made one after the other.
+    /// `MPI_File_get_atomicity`: whether conflicting accesses are serialised.
     pub fn is_atomic(&self) -> bool {
         self.atomic.load(Relaxed)
     }
 
-    /// Changes that. Collective.
+    /// `MPI_File_set_atomicity`. Collective.
     pub fn set_atomic(&self, atomic: bool) -> Result<()> {
         run_blocking(&self.comm, async |exchange| {
             exchange.check_same("flag", atomic.into()).await

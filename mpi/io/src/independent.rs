@@ -1,4 +1,4 @@
-//! Access by one rank alone.
+//! Independent access: one rank reads or writes its own range, with data sieving for reads.
 
 use core::ops::Range;
 
@@ -8,13 +8,14 @@ use k2mpi_core::buffer::zeroed;
 use crate::transfer::Transfer;
 use crate::{Direction, Storage, View};
 
-/// The most that is staged at a time.
+/// The most data that passes through a bounce buffer at a time.
 const CHUNK: u64 = 1 << 20;
 
-/// Copying this many bytes that nobody wants costs about as much as one more call to read.
+/// Reading this many unwanted bytes costs about as much as one more call to read.
 const WORTH_SKIPPING: u64 = 4 << 10;
 
-/// Moves the transfer's range. If the file ends first, the range is cut there.
+/// Reads or writes the transfer's range. If the file ends first, the range is shortened to what was
+/// read.
 pub fn perform(
     storage: &dyn Storage,
     direction: Direction,
@@ -67,13 +68,14 @@ fn read(storage: &dyn Storage, transfer: &mut Transfer) -> Result<()> {
     Ok(())
 }
 
+/// Whether the gaps in `chunk` are small enough for data sieving to pay.
 fn is_dense(view: &View, chunk: &Range<u64>) -> bool {
     let (span, runs) = (view.span(chunk), view.stripes(chunk.clone()).map(|it| it.count));
     let unwanted = (span.end - span.start) - (chunk.end - chunk.start);
     unwanted < (runs.sum::<u64>() - 1) * WORTH_SKIPPING
 }
 
-/// Reads the gaps too, in one call, and picks the runs out.
+/// Data sieving: reads the runs and their gaps in one call, and picks the runs out.
 fn sieve(storage: &dyn Storage, view: &View, chunk: &Range<u64>, room: &mut [u8]) -> Result<usize> {
     let span = view.span(chunk);
     let mut all = zeroed((span.end - span.start) as usize)?;
@@ -86,7 +88,7 @@ fn sieve(storage: &dyn Storage, view: &View, chunk: &Range<u64>, room: &mut [u8]
     })
 }
 
-/// Has `read` fill each run, until one falls short. Says how many bytes came.
+/// Calls `read` for each run, until one is short. Returns the number of bytes read.
 fn gather(
     view: &View,
     chunk: &Range<u64>,

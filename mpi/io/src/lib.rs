@@ -1,11 +1,13 @@
 //! MPI-IO, over whatever [`FileSystem`] the platform has.
 //!
-//! A [`View`] turns a file into a stream of bytes, and an access is a range of that stream. One rank
-//! alone moves it run by run (`independent`). Ranks whose ranges interleave first swap data, so that
-//! each touches long runs of the file (`two_phase`).
+//! A [`View`] turns a file into a stream of bytes, and an access is a range of that stream
+//! (`access`, `transfer`). An independent access moves the range run by run, with data sieving for
+//! reads (`independent`). A collective access whose ranges interleave uses two-phase I/O, as ROMIO
+//! does: the ranks exchange data with a few aggregators, which each touch long runs of the file
+//! (`two_phase`, `exchange`).
 //!
-//! No byte is ever written that the program did not write. Gaps are not read and written back, so
-//! neighbouring writers need no locks to keep each other's data.
+//! Unlike ROMIO, this never writes a byte that the program did not write: gaps are not read and
+//! written back. So neighbouring writers need no locks to preserve each other's data.
 
 #![no_std]
 

@@ -62,12 +62,12 @@ impl Mode {
     }
 }
 
-/// How collective accesses are made. Rank 0's holds for all.
+/// The hints for two-phase I/O. Rank 0's values apply to all ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tuning {
-    /// Whether they aggregate always or never, rather than when it pays.
+    /// Forces collective buffering on or off. `None` uses it when it pays.
     pub buffering: Option<bool>,
-    /// The bytes of the file that an aggregator handles at a time.
+    /// The size of an aggregator's buffer: the bytes of the file that it handles in a round.
     pub block: u32,
     /// How many ranks aggregate, or 0 for the default.
     pub aggregators: u32,

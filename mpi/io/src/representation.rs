@@ -1,4 +1,4 @@
-//! Files that hold data in another form than memory does.
+//! Data representations: files that store data in a different form from memory.
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
@@ -8,7 +8,7 @@ use k2mpi_core::buffer::Packed;
 use k2mpi_core::datatype::Constructor;
 use k2mpi_core::{Buffer, Datatype, Predefined, Result};
 
-/// The program's side of an access.
+/// The program's buffer in an access.
 #[derive(Clone)]
 pub struct Items {
     /// The address that the program gave.
@@ -21,16 +21,17 @@ pub struct Items {
 
 /// A form in which files hold data.
 pub trait Representation: Send + Sync {
-    /// What `MPI_File_set_view` knows it by.
+    /// The `datarep` name that selects it in `MPI_File_set_view`.
     fn name(&self) -> &[u8];
 
     /// The bytes that a predefined type takes in the file.
     fn size_of(&self, named: Predefined) -> Result<u64>;
 
-    /// Converts all the items.
+    /// Converts all the items to their form in the file.
     fn encode(&self, items: &Items, stored: &mut [u8]) -> Result<()>;
 
-    /// Fills the first `len` packed bytes of the items, which are whole [`Items::unit`]s.
+    /// Converts `stored` into the first `len` packed bytes of the items, which are whole
+    /// [`Items::unit`]s.
     fn decode(&self, stored: &[u8], items: &Items, len: usize) -> Result<()>;
 }
 
@@ -59,7 +60,8 @@ impl Representation for External32 {
 }
 
 impl Items {
-    /// The least that is converted when a file ends early.
+    /// The smallest type that is converted as a whole. A short read ends on a boundary of this
+    /// type.
     pub fn unit(&self) -> Datatype {
         self.datatype.uniform().map_or_else(|| self.datatype.clone(), Predefined::datatype)
     }

@@ -1,6 +1,7 @@
-//! The file pointer that all ranks share: a word in a window at rank 0.
+//! The shared file pointer: a word in an RMA window at rank 0, updated by fetch-and-add.
 //!
-//! A hidden file would need a folder that can be written, and locks that reach every node.
+//! Keeping it in a hidden file, as ROMIO does, would need a writable directory and locks that work
+//! across nodes.
 
 use k2mpi_core::op::Builtin;
 use k2mpi_core::osc::{Access, Place, Window};
@@ -26,7 +27,7 @@ impl SharedPointer {
         self.update(Builtin::Replace, position).map(drop)
     }
 
-    /// Returns where it was.
+    /// Adds `by`, and returns the former position.
     pub fn advance(&self, by: u64) -> Result<u64> {
         self.update(Builtin::Sum, by)
     }

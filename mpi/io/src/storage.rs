@@ -7,12 +7,12 @@ use k2mpi_core::Result;
 
 use crate::Direction;
 
-/// Where files are. Its errors have the standard's classes, and name the file.
+/// The platform's file system. Its errors have the standard's classes, and name the file.
 pub trait FileSystem: Sync {
     /// Opens the file at `path`.
     fn open(&self, path: &[u8], how: Opening) -> Result<Box<dyn Storage>>;
 
-    /// Deletes it.
+    /// Deletes the file at `path`.
     fn delete(&self, path: &[u8]) -> Result<()>;
 }
 
@@ -37,9 +37,9 @@ pub trait Storage: Send + Sync {
     /// Writes all of `bytes` at `offset`, or fails.
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<()>;
 
-    /// Runs `work`, which reads or writes within `range`. It sees what any node has written before,
-    /// and what it writes is there for any node afterwards. If `atomic`, no other atomic access that
-    /// conflicts with it runs meanwhile.
+    /// Runs `work`, which reads or writes within `range`. `work` sees what any node has written
+    /// before, and its writes are visible to every node afterwards. If `atomic`, no conflicting
+    /// atomic access runs meanwhile.
     fn access(
         &self,
         direction: Direction,
@@ -51,18 +51,18 @@ pub trait Storage: Send + Sync {
     /// Fails if atomic accesses from different nodes would not exclude each other.
     fn check_atomicity_across_nodes(&self) -> Result<()>;
 
-    /// Its length in bytes.
+    /// The file's length in bytes.
     fn size(&self) -> Result<u64>;
 
-    /// Cuts it, or extends it with a hole.
+    /// Truncates the file, or extends it with a hole.
     fn resize(&self, size: u64) -> Result<()>;
 
-    /// Makes sure of space for its first `size` bytes.
+    /// Allocates space for the first `size` bytes.
     fn reserve(&self, size: u64) -> Result<()>;
 
     /// Waits until what was written is on the device.
     fn sync(&self) -> Result<()>;
 
-    /// Deletes it, whatever the working folder has become since it was opened.
+    /// Deletes the file, even if the working directory has changed since it was opened.
     fn delete(&self) -> Result<()>;
 }

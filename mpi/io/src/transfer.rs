@@ -13,6 +13,7 @@ use k2mpi_core::buffer::zeroed;
 use crate::representation::as_stored;
 use crate::{Direction, Items, View};
 
+/// A range of the view, paired with the program's buffer.
 pub struct Transfer {
     pub view: Arc<View>,
     /// Positions in the view.
@@ -21,15 +22,16 @@ pub struct Transfer {
     converted: Option<Converted>,
 }
 
-/// The data as the file holds it, where memory holds it otherwise.
+/// The data in the file's representation, if that is not the native one.
 struct Converted {
     bytes: Vec<u8>,
-    /// The size there of one [`Items::unit`].
+    /// The size in the file of one [`Items::unit`].
     unit: usize,
 }
 
 impl Transfer {
-    /// One that is yet to be [placed](Self::place).
+    /// A transfer at position 0, until [`place`](Self::place) moves it. For a write, this also
+    /// converts the data.
     pub fn new(view: Arc<View>, direction: Direction, items: Items) -> Result<Self> {
         let (mut len, mut converted) = (items.buffer.size(), None);
         if let Some(form) = view.representation.as_deref().filter(|_| len > 0) {
@@ -63,14 +65,14 @@ impl Transfer {
             // SAFETY: the range lies in the buffer, which is lent to this access.
             (_, Some(first)) => unsafe { slice::from_raw_parts(first.add(skip), len) }.into(),
             _ => {
-                let mut stage = vec![0; len];
-                self.items.buffer.read(skip, &mut stage);
-                stage.into()
+                let mut bounce = vec![0; len];
+                self.items.buffer.read(skip, &mut bounce);
+                bounce.into()
             }
         }
     }
 
-    /// Has `read` supply the bytes of these positions. It says how many it could, and so does this.
+    /// Calls `read` to supply the bytes of these positions. Returns the count that `read` returns.
     pub fn fill(
         &mut self,
         positions: &Range<u64>,
@@ -82,13 +84,13 @@ impl Transfer {
             // SAFETY: as in `bytes`, and a read has the buffer to itself.
             (_, Some(first)) => read(unsafe { slice::from_raw_parts_mut(first.add(skip), len) }),
             _ => {
-                let mut stage = vec![0; len];
-                read(&mut stage).inspect(|&got| self.items.buffer.write(skip, &stage[..got]))
+                let mut bounce = vec![0; len];
+                read(&mut bounce).inspect(|&got| self.items.buffer.write(skip, &bounce[..got]))
             }
         }
     }
 
-    /// Takes the bytes that were read from `position` on.
+    /// Stores `bytes`, which were read from `position` on, in the program's buffer.
     pub fn store(&mut self, position: u64, bytes: &[u8]) {
         let skip = (position - self.range.start) as usize;
         match &mut self.converted {
@@ -97,7 +99,8 @@ impl Transfer {
         }
     }
 
-    /// Ends an access that has moved its whole range, and says how many bytes of memory that was.
+    /// Ends an access that has moved its whole range, converting what was read. Returns the size of
+    /// that data in memory.
     pub fn finish(self, direction: Direction) -> Result<u64> {
         let (Some(Converted { bytes, unit }), Some(form)) =
             (&self.converted, &self.view.representation)

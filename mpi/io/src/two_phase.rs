@@ -1,6 +1,18 @@
-//! Collective access. Where the ranks' ranges interleave, the file is dealt out in blocks to some
-//! of them, the aggregators. In each round an aggregator swaps one block's data with all ranks, and
-//! reads or writes it in as few calls as the block has gaps.
+//! Collective access by two-phase I/O, also called collective buffering.
+//!
+//! The ranks first exchange the bounds of their ranges. If the ranges do not interleave, or their
+//! runs are long, each rank accesses the file independently. Otherwise some ranks act as
+//! *aggregators*, and the access proceeds in rounds. In a round, each aggregator has one block of
+//! the file, which it writes with as few calls as the block's gaps allow, or reads with one call.
+//!
+//! ```text
+//! each rank                                   each aggregator
+//!     |--- number of stripes in the block -------->|
+//!     |--- the stripes --------------------------->|
+//!     |--- data (for a write) -------------------->| writes the block
+//!     |<-------------------- data (for a read) ----| after reading the block
+//!     |<----- allgather: lowest offset left ------>| the next round starts there
+//! ```
 
 use alloc::sync::Arc;
 use alloc::vec;
@@ -14,7 +26,7 @@ use crate::exchange::Exchange;
 use crate::transfer::Transfer;
 use crate::{Direction, Storage, independent};
 
-/// Runs this long gain nothing from being joined.
+/// Runs of this length gain nothing from aggregation.
 const LONG_RUN: u64 = 256 << 10;
 
 /// Blocks start at multiples of this, so that no two aggregators share a page.
@@ -23,21 +35,24 @@ const PAGE: u64 = 4 << 10;
 /// A small access is not spread over aggregators in blocks smaller than this.
 const LEAST_BLOCK: u64 = 64 << 10;
 
-/// How a file's collective accesses are made. All its ranks have the same.
+/// How a file's collective accesses are made. Every rank has the same plan.
 pub struct Plan {
+    /// The aggregators' ranks.
     pub aggregators: Vec<usize>,
+    /// The most bytes of the file that an aggregator handles in a round.
     pub block: u32,
     /// Whether to aggregate always or never, rather than when it pays.
     pub forced: Option<bool>,
 }
 
-/// What each rank tells the others of its transfer.
+/// What each rank tells the others about its transfer: the offsets that enclose it, and two flags.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct RangeSummary {
     start: u64,
     end: u64,
     has_short_runs: u32,
+    /// 1 if the transfer's offsets do not ascend, which rules aggregation out.
     steps_back: u32,
 }
 
@@ -67,8 +82,8 @@ pub struct CollectiveAccess {
 }
 
 impl CollectiveAccess {
-    /// Moves the transfer's range, and says how many bytes of memory that was. A rank whose call was
-    /// wrong still takes part, so that all fail together.
+    /// Reads or writes the transfer's range, and returns the size of that data in memory. A rank
+    /// whose arguments were wrong still takes part, so that all ranks fail together.
     pub async fn run(self, exchange: Exchange, mut transfer: Result<Transfer>) -> Result<u64> {
         let mut mine = transfer.as_mut().ok().filter(|it| !it.range.is_empty());
         let summaries = exchange.allgather(RangeSummary::of(mine.as_deref())).await;
@@ -82,6 +97,8 @@ impl CollectiveAccess {
         exchange.agree(moved.and(transfer).and_then(|it| it.finish(self.direction))).await
     }
 
+    /// The offsets that enclose all ranks' transfers, or `None` if the ranks are to access the file
+    /// independently.
     fn region_to_aggregate(&self, mut summaries: Vec<RangeSummary>) -> Option<Range<u64>> {
         summaries.retain(|it| it.start < it.end);
         summaries.sort_unstable_by_key(|it| it.start);
@@ -128,7 +145,8 @@ impl CollectiveAccess {
         result
     }
 
-    /// Tells each aggregator of this rank's share. An aggregator learns those of all ranks.
+    /// Sends each aggregator the stripes of this rank's share of its block. An aggregator gets back
+    /// the stripes of every rank.
     async fn exchange_stripes(
         &self,
         exchange: &Exchange,
@@ -155,7 +173,7 @@ impl RangeSummary {
     fn of(transfer: Option<&Transfer>) -> Self {
         let Some(Transfer { view, range, .. }) = transfer else { return Self::new_zeroed() };
         let Range { start, end } = view.span(range);
-        // The first run may have been cut, so the second speaks for the rest.
+        // The first run may be partial, so sample the second too.
         let sample = view.runs(range.clone()).take(2).map(|run| run.end - run.start).max();
         let (has_short_runs, steps_back) = (sample < Some(LONG_RUN), !view.ascends(range));
         Self { start, end, has_short_runs: has_short_runs.into(), steps_back: steps_back.into() }
@@ -194,13 +212,13 @@ fn for_each_run(stripes: &[Stripe], mut visit: impl FnMut(Range<usize>, Range<us
     }
 }
 
-/// Room for the bytes of each rank's share.
+/// A buffer for the bytes of each rank's share.
 fn room_for(shares: &[Vec<Stripe>]) -> Vec<Vec<u8>> {
     let len = |stripes: &[Stripe]| stripes.iter().map(|it| (it.len * it.count) as usize).sum();
     shares.iter().map(|stripes| vec![0; len(stripes)]).collect()
 }
 
-/// An aggregator's copy of a part of the file.
+/// An aggregator's copy of its block of the file.
 struct CollectiveBuffer {
     start: u64,
     bytes: Vec<u8>,
@@ -226,7 +244,7 @@ impl CollectiveBuffer {
         }
     }
 
-    /// The first byte from `start` on that is marked, or if not `marked`, that is not.
+    /// The first byte from `start` on whose mark equals `marked`.
     fn find(&self, start: usize, marked: bool) -> Option<usize> {
         let words = self.marks.iter().enumerate().skip(start / 64);
         let mut words = words.map(|(index, &word)| (index, if marked { word } else { !word }));
@@ -252,7 +270,7 @@ impl CollectiveBuffer {
         written
     }
 
-    /// Reads as much as the shares cover.
+    /// Reads the part of the block that the shares span, gaps included.
     fn load(&mut self, storage: &dyn Storage, shares: &[Vec<Stripe>]) -> Result<()> {
         let end_of = |it: &Stripe| it.offset + (it.count - 1) * it.stride + it.len;
         let start = shares.iter().filter_map(|it| Some(it.first()?.offset)).min();
@@ -268,13 +286,14 @@ impl CollectiveBuffer {
     }
 }
 
-/// One block for each aggregator. One whose file fails still does its part in the swap.
+/// One round: a block for each aggregator. An aggregator whose file access fails still takes part
+/// in the exchange.
 struct Round<'a> {
     of: &'a CollectiveAccess,
     exchange: &'a Exchange,
-    /// This rank's, for each aggregator.
+    /// This rank's share of each aggregator's block.
     shares: Vec<Share>,
-    /// Each rank's, if this one is an aggregator.
+    /// If this rank is an aggregator, each rank's share of its block.
     theirs: Vec<Vec<Stripe>>,
     buffer: &'a mut CollectiveBuffer,
 }

@@ -8,13 +8,14 @@ use k2mpi_core::{Datatype, Result, ensure, error};
 
 use crate::representation::{Representation, as_stored};
 
-/// A file seen as a stream of bytes. A *position* counts those, and an *offset* the file's own.
+/// A file view: the file as a stream of bytes. A *position* counts the bytes of that stream, and an
+/// *offset* counts the bytes of the file.
 pub struct View {
-    /// The offset of the first tile.
+    /// The offset of the first copy of the filetype.
     pub displacement: u64,
-    /// What the program counts positions in.
+    /// The unit in which the program gives positions.
     pub etype: Datatype,
-    /// The tile.
+    /// The pattern of visible bytes, which repeats across the file.
     pub filetype: Datatype,
     /// `None` if the file holds data as memory does.
     pub representation: Option<Arc<dyn Representation>>,
@@ -27,7 +28,7 @@ pub struct View {
 }
 
 impl View {
-    /// Checks a view. One that is `writable` may show no byte twice.
+    /// Checks and builds a view. A view that is `writable` may show no byte twice.
     pub(crate) fn new(
         displacement: i64,
         [etype, filetype]: [&Datatype; 2],
@@ -68,12 +69,12 @@ impl View {
         })
     }
 
-    /// The extent that `datatype` has in the file.
+    /// `MPI_File_get_type_extent`: the extent that `datatype` has in the file.
     pub fn extent_of(&self, datatype: &Datatype) -> Result<i64> {
         Ok(as_stored(datatype, self.representation.as_deref())?.extent())
     }
 
-    /// The offset of the etype with this index.
+    /// `MPI_File_get_byte_offset`: the offset of the etype with this index.
     pub fn byte_offset(&self, etypes: i64) -> Result<u64> {
         let position = self.position_of(etypes)?;
         match self.tile.size() {
@@ -122,7 +123,8 @@ impl View {
         self.tiling.offset(position)
     }
 
-    /// Whether each byte of `range` lies beyond the one before, as nearly always it does.
+    /// Whether each byte of `range` has a higher offset than the one before, which is nearly always
+    /// so.
     pub(crate) fn ascends(&self, range: &Range<u64>) -> bool {
         let size = self.tile.size();
         range.is_empty()
@@ -140,7 +142,7 @@ impl View {
         }
     }
 
-    /// The start of an ascending `range`, as far as it lies below `offset`.
+    /// The prefix of an ascending `range` whose offsets are below `offset`.
     pub(crate) fn below(&self, offset: u64, range: Range<u64>) -> Range<u64> {
         let Range { start: mut low, end: mut high } = range;
         if range.is_empty() || self.offset(high - 1) < offset {

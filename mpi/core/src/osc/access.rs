@@ -1,4 +1,5 @@
-//! Puts, gets and accumulations: checking them, and doing them once their memory is at hand.
+//! The entry point of puts, gets and accumulations. It checks an access and its epoch, then
+//! executes the access if this process maps the target's memory, or passes it to `remote` if not.
 
 use core::ptr;
 
@@ -8,15 +9,16 @@ use super::{Flavor, Part, Window};
 use crate::op::Builtin;
 use crate::{Buffer, Datatype, Op, PROC_NULL, Reduction, Request, Result, ensure, error};
 
-/// The most that a compare-and-swap works on.
+/// The largest element that a compare-and-swap accepts, in bytes.
 const WIDEST_ELEMENT: usize = 32;
 
-/// Some items in a rank's part of a window.
+/// The target of an access: an array in one rank's part of a window.
 #[derive(Clone, Copy, Debug)]
 pub struct Place<'a> {
-    /// The target, or [`PROC_NULL`].
+    /// The target's rank, or [`PROC_NULL`].
     pub rank: i32,
-    /// From the start of its part, in its unit; in a dynamic window, an address.
+    /// The distance from the start of the target's part, in its displacement unit. In a dynamic
+    /// window, an address.
     pub displacement: i64,
     /// How many items.
     pub count: usize,
@@ -24,27 +26,28 @@ pub struct Place<'a> {
     pub datatype: &'a Datatype,
 }
 
-/// What to do at a [`Place`]. The last two are atomic with respect to each other.
+/// What to do at a [`Place`]. Accumulations and compare-and-swaps are atomic with respect to each
+/// other.
 #[derive(Clone, Copy, Debug)]
 pub enum Access<'a> {
-    /// Store this there.
+    /// `MPI_Put`: stores the buffer's data at the target.
     Put(&'a Buffer),
-    /// Load from there into this.
+    /// `MPI_Get`: loads the target's data into the buffer.
     Get(&'a Buffer),
-    /// Combine with what is there.
+    /// `MPI_Accumulate`, or with `old`, `MPI_Get_accumulate` and `MPI_Fetch_and_op`.
     Accumulate {
-        /// How.
+        /// The reduction.
         op: Builtin,
-        /// With what. [`Builtin::NoOp`] ignores it.
+        /// The origin's data. [`Builtin::NoOp`] ignores it.
         operand: &'a Buffer,
         /// Where the former contents go.
         old: Option<&'a Buffer>,
     },
-    /// Replace one element, if it has the value expected.
+    /// `MPI_Compare_and_swap`: replaces one element if it has the expected value.
     CompareAndSwap {
         /// The value to look for.
         expected: &'a Buffer,
-        /// What replaces it.
+        /// The replacement.
         new: &'a Buffer,
         /// Where the former value goes.
         old: &'a Buffer,
@@ -52,7 +55,7 @@ pub enum Access<'a> {
 }
 
 impl<'a> Access<'a> {
-    /// The buffer that takes the target's contents.
+    /// The origin's buffer that receives the target's contents, if the access fetches them.
     pub(super) fn result(self) -> Option<&'a Buffer> {
         match self {
             Self::Put(_) => None,
@@ -70,7 +73,8 @@ impl<'a> Access<'a> {
         }
     }
 
-    /// How many of a place's `size` bytes it touches, after checking that its buffers suit them.
+    /// Checks the origin's buffers against a target of `size` bytes. Returns how many of those
+    /// bytes the access touches, which is fewer only for a short put.
     #[inline]
     pub(super) fn check(self, size: usize, datatype: &Datatype) -> Result<usize> {
         let room = self.result().map_or(size, Buffer::size);
@@ -99,7 +103,8 @@ impl<'a> Access<'a> {
         Ok(size)
     }
 
-    /// Does it to `target`, whose elements are those of `datatype`. It must have passed `check`.
+    /// Executes the access on `target`, whose elements are those of `datatype`. The access must
+    /// have passed [`Access::check`].
     #[inline]
     pub(super) fn apply(self, target: &Buffer, datatype: &Datatype) {
         if let Some(old) = self.result() {
@@ -137,7 +142,7 @@ fn reduction(op: Builtin, datatype: &Datatype) -> Result<Reduction> {
 }
 
 impl Window {
-    /// Starts an access. It is complete when its epoch ends, or after a flush.
+    /// Starts an access. The access is complete when its epoch ends, or after a flush.
     #[inline]
     pub fn access(&self, access: Access<'_>, place: Place<'_>) -> Result<()> {
         self.begin(access, place, None)
@@ -166,7 +171,8 @@ impl Window {
                 match &self.shm_locks {
                     _ if !is_atomic => apply(),
                     Some(locks) => locks.atomically(rank, |it| self.pause_for(it), apply)?,
-                    // Letters are opened with the engine locked.
+                    // The target task runs with the engine locked, so that lock excludes its
+                    // accumulations.
                     None => self.comm.mpi().with_engine(|_| apply()),
                 }
                 Ok(())
@@ -175,7 +181,8 @@ impl Window {
         }
     }
 
-    /// Puts `bytes` if that is a plain copy under a lock already held. Otherwise it does nothing.
+    /// The fast path of `MPI_Put`: copies `bytes` if the target is mapped and already locked.
+    /// Otherwise it returns `None` and does nothing.
     #[inline(always)]
     pub fn try_put(&self, bytes: &[u8], rank: i32, displacement: usize) -> Option<()> {
         let Part { base, size, unit } = *self.parts.get(rank as usize)?;
@@ -187,17 +194,19 @@ impl Window {
         Some(())
     }
 
-    /// Like [`Window::access`], with a request that completes when its buffers are free.
+    /// `MPI_Rput` and its relatives: as [`Window::access`], with a request that completes when the
+    /// buffers may be reused.
     pub fn start_access(&self, access: Access<'_>, place: Place<'_>) -> Result<Request> {
         self.epochs.lock().passive.ensure_open()?;
         let batch = self.origin.lock().new_batch();
         let begun = self.begin(access, place, Some(batch));
-        // Even after an error, something must collect what the batch's letters have to report.
+        // Even after an error, a request must collect the outcome of the batch's active messages.
         let request = self.completion_of(batch, place.rank as usize);
         begun.map(|()| request)
     }
 
-    /// Where a place starts in its part, if all of it lies inside.
+    /// The byte offset of `place` in the part of `rank`. Fails unless all of the place lies inside
+    /// the part. For a dynamic window, only the target can check that.
     #[inline]
     fn offset(&self, rank: usize, place: Place<'_>) -> Result<i64> {
         let Place { displacement, count, datatype, .. } = place;
@@ -229,6 +238,7 @@ impl Window {
         })
     }
 
+    /// Fails unless an open epoch allows an access to `rank`. `None` is `MPI_PROC_NULL`.
     #[inline]
     fn enter_epoch(&self, rank: Option<usize>) -> Result<()> {
         let mut epochs = self.epochs.lock();

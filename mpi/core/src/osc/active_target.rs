@@ -1,4 +1,32 @@
-//! Epochs in which the target takes part: fences, and post, start, complete and wait.
+//! Active-target synchronisation: fence, and post/start/complete/wait (PSCW).
+//!
+//! Accesses are issued at once, never deferred to the end of the epoch. An origin ends an epoch by
+//! flushing its own accesses, and only then tells the targets. So a target need not count messages.
+//!
+//! A fence is a flush followed by a barrier:
+//!
+//! ```text
+//!    rank A                           rank B
+//! fence |<---------- barrier ---------->| fence
+//! put   |--- Put ---------------------->|
+//! fence |--- Flush -------------------->| fence
+//!       |<------------------- REPLY ----|
+//!       |<---------- barrier ---------->|
+//! ```
+//!
+//! PSCW uses two empty messages. `MPI_MODE_NOCHECK` leaves out the first:
+//!
+//! ```text
+//!       origin                           target
+//! start    |<-------------------- POST ----| post
+//! put      |--- Put ---------------------->|
+//! complete |--- Flush -------------------->|
+//!          |<------------------- REPLY ----|
+//!          |--- COMPLETE ----------------->| wait returns
+//! ```
+//!
+//! `Flush` goes only to a target that has an active message with no reply of its own. Stores to
+//! mapped memory need just a memory barrier, and RDMA puts are awaited through the BTL.
 
 use alloc::vec::Vec;
 use core::sync::atomic::{Ordering, fence};
@@ -6,28 +34,31 @@ use core::sync::atomic::{Ordering, fence};
 use super::{Epochs, Window, tag};
 use crate::{Buffer, Completion, Error, Group, Mode, Request, Result, ensure, error};
 
+/// The active-target epochs that this rank has open.
 #[derive(Default)]
 pub struct Active {
     fence: Fence,
     /// The targets of the access epoch that `start` opened, sorted.
     started: Option<Vec<usize>>,
-    /// The receives of the word from each origin that `post` admitted.
+    /// While an exposure epoch is open: the receive of `COMPLETE` from each origin that has yet to
+    /// send it.
     posted: Option<Vec<Request>>,
-    /// Why one of those receives has failed.
+    /// The first error of those receives.
     exposure_failure: Option<Error>,
 }
 
+/// Whether the last fence allows accesses.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Fence {
     #[default]
     Closed,
-    /// A fence only starts an epoch if an access follows.
+    /// Accesses are allowed, but none was made. A fence starts an epoch only if an access follows.
     Open,
     Used,
 }
 
 impl Active {
-    /// Admits an access to `rank`, or to nobody.
+    /// Fails unless the open epoch allows an access to `rank`. `None` is `MPI_PROC_NULL`.
     #[inline]
     pub fn admit_access(&mut self, rank: Option<usize>) -> Result<()> {
         match (&self.started, rank) {
@@ -68,7 +99,8 @@ impl Active {
 }
 
 impl Window {
-    /// Completes every rank's accesses. More may follow unless it is the `last` fence.
+    /// `MPI_Win_fence`: completes every rank's accesses. `last` is `MPI_MODE_NOSUCCEED`: no access
+    /// may follow.
     pub fn fence(&self, last: bool) -> Result<()> {
         let mut epochs = self.epochs.lock();
         let Epochs { active, passive } = &mut *epochs;
@@ -80,11 +112,13 @@ impl Window {
         self.flush_and_barrier()
     }
 
+    /// Fails unless every member of `group` is a rank of the window.
     pub(crate) fn check_members(&self, group: &Group) -> Result<()> {
         self.comm.ranks_of(group).map(drop)
     }
 
-    /// Admits `origins`. If they are `no_check` to start only after this, they are not told.
+    /// `MPI_Win_post`: opens an exposure epoch to `origins`. With `no_check` (`MPI_MODE_NOCHECK`),
+    /// they are sent no `POST`.
     pub fn post_to(&self, origins: &Group, no_check: bool) -> Result<()> {
         let origins = self.comm.ranks_of(origins)?;
         self.epochs.lock().active.ensure_no_exposure()?;
@@ -95,13 +129,14 @@ impl Window {
             }
             self.comm.start_receive(&Buffer::EMPTY, origin, tag::COMPLETE)
         };
-        // The epoch opens although an origin is lost, or the others would wait for ever.
+        // The epoch opens even if an origin is lost, or the other origins would wait for ever.
         let receives = origins.iter().map(|it| admit(it).unwrap_or_else(Request::done)).collect();
         self.epochs.lock().active.posted = Some(receives);
         Ok(())
     }
 
-    /// Opens an access epoch to `targets`, once they have posted, unless that is `no_check`.
+    /// `MPI_Win_start`: opens an access epoch to `targets`. Unless `no_check`, it waits until they
+    /// have posted.
     pub fn start(&self, targets: &Group, no_check: bool) -> Result<()> {
         let mut targets: Vec<_> =
             self.comm.ranks_of(targets)?.into_iter().map(|it| it as usize).collect();
@@ -121,7 +156,7 @@ impl Window {
         Ok(())
     }
 
-    /// Ends the epoch that [`Window::start`] opened.
+    /// `MPI_Win_complete`: ends the epoch that [`Window::start`] opened.
     pub fn complete(&self) -> Result<()> {
         let targets = self.epochs.lock().active.started.take();
         let targets =
@@ -131,14 +166,15 @@ impl Window {
         signals.fold(flushed, Result::and)
     }
 
-    /// Ends the epoch that [`Window::post_to`] opened, once every origin has completed.
+    /// `MPI_Win_wait`: ends the epoch that [`Window::post_to`] opened, once every origin has
+    /// completed.
     pub fn wait(&self) -> Result<()> {
         self.comm
             .mpi()
             .wait_until(|| self.try_end_exposure().map(|ended| ended.then_some(())).transpose())?
     }
 
-    /// Like [`Window::wait`], but says at once whether they have.
+    /// `MPI_Win_test`: as [`Window::wait`], but returns `false` rather than block.
     pub fn test(&self) -> Result<bool> {
         self.comm.mpi().poll().and_then(|()| self.try_end_exposure())
     }

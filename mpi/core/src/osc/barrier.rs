@@ -1,19 +1,22 @@
 //! The barrier that ends a fence or frees a window.
 //!
-//! Unlike `MPI_Barrier`, it runs to its end when a peer is lost, and carries the news of a failure.
-//! So no rank is left waiting, and none takes for complete an epoch whose data is missing.
+//! Unlike `MPI_Barrier`, it runs to its end when a peer is lost, and spreads that failure to every
+//! rank. So no rank is left waiting, and no rank takes an epoch for complete when its data is
+//! missing.
 
 use alloc::vec::Vec;
 
 use super::tag;
 use crate::{Buffer, Comm, Error, Mode, Request, Result, error};
 
-/// One rank's part in the barrier. The first rank of each node gathers the others there, takes part
-/// in a dissemination barrier among its like, and releases them. On one node, all disseminate.
+/// One rank's schedule. The first rank of each node is its leader. A leader gathers the node's
+/// other ranks, runs a dissemination barrier with the other leaders, and then releases its ranks.
+/// If there is only one node, all ranks run the dissemination barrier.
 pub struct Barrier {
     steps: Vec<Step>,
 }
 
+/// A send and a receive that run together. Either may be absent.
 struct Step {
     to: Option<i32>,
     from: Option<i32>,
@@ -50,7 +53,7 @@ impl Barrier {
 
     /// Succeeds only if every rank has called this, and none with a `failure`.
     pub fn run(&self, comm: &Comm, mut failure: Option<Error>) -> Result<()> {
-        // A message is empty, or names a rank that has failed.
+        // A message is empty if all is well so far. Otherwise it holds the rank that saw a failure.
         let mut failed_rank = comm.rank().to_le_bytes();
         for &Step { to, from } in &self.steps {
             let (mut outgoing, mut incoming) = (failed_rank, [0; 4]);

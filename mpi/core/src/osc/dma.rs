@@ -1,4 +1,9 @@
-//! Windows in DMA memory: a put is the origin's engine writing into the target, with no letter.
+//! RDMA puts into windows that lie in DMA memory: the origin's DMA engine writes into the target,
+//! with no active message.
+//!
+//! When a window is created, each rank registers its part with the BTL, and all exchange the remote
+//! keys. A put then gets a ticket from the BTL, and a flush waits until the BTL reports that ticket
+//! complete.
 
 use alloc::boxed::Box;
 use core::ptr::NonNull;
@@ -12,26 +17,27 @@ use crate::datatype::Runs;
 use crate::pml::Engine;
 use crate::{Buffer, Comm, Datatype, Mpi, Result};
 
-/// Stands for the region of a part that DMA cannot write.
+/// The remote key of a part that is not registered.
 const CLOSED: RemoteKey = [0; _];
 
-/// What a rank tells the others of its part.
+/// What a rank tells the others about its part.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct DmaInfo {
     region: RemoteKey,
-    /// 1 if it has a progress thread.
+    /// 1 if the rank has a progress thread.
     has_thread: u8,
 }
 
-/// What DMA can do for a window.
+/// A window's registration for RDMA.
 pub struct Dma {
     mpi: Mpi,
-    /// Whether this rank's part is open to it.
+    /// Whether this rank's part is registered.
     is_open: bool,
-    /// That part, if it was allocated for the window.
+    /// This rank's part, if the window allocated it from DMA memory and must free it.
     memory: Option<NonNull<u8>>,
-    /// The parts that this rank can write so.
+    /// By rank: the remote key of each part that this rank can write by RDMA, and how such a put
+    /// completes.
     targets: Box<[Option<(RemoteKey, CompletionMode)>]>,
 }
 
@@ -41,13 +47,15 @@ unsafe impl Send for Dma {}
 unsafe impl Sync for Dma {}
 
 impl Dma {
-    /// Opens those parts of a window on several nodes that happen to be in DMA memory.
+    /// For a window that spans nodes, registers the parts that happen to be in DMA memory.
+    /// Collective.
     pub fn register(comm: &Comm, parts: &mut [Part]) -> Result<Option<Self>> {
         let own = parts[comm.rank() as usize].base;
         Self::exchange_keys(comm, parts, own, false)
     }
 
-    /// Allocates the parts of a window on several nodes in DMA memory, if every rank has enough.
+    /// For a window that spans nodes, allocates the parts in DMA memory. Returns `None` unless
+    /// every rank has enough. Collective.
     pub fn allocate(comm: &Comm, parts: &mut [Part]) -> Result<Option<Self>> {
         let size = parts[comm.rank() as usize].size as usize;
         let allocate = || comm.mpi().with_engine(|engine| engine.allocate(size));
@@ -55,8 +63,9 @@ impl Dma {
         Self::exchange_keys(comm, parts, memory.map(NonNull::as_ptr), true)
     }
 
-    /// Swaps regions, and maps those of this node. Memory that `is_allocated` for the window is kept only if
-    /// every rank could open its own.
+    /// Registers the part at `base`, exchanges remote keys, and maps the other parts on this node.
+    /// Memory that `is_allocated` for the window is freed again unless every rank could register
+    /// its own.
     fn exchange_keys(
         comm: &Comm,
         parts: &mut [Part],
@@ -96,8 +105,8 @@ impl Dma {
         Ok(Some(dma))
     }
 
-    /// The first store to a target may need an answer from it. One that has no progress thread gives
-    /// that now, so that a put lands while it computes.
+    /// The first put to a target may need a handshake with it. A target with no progress thread
+    /// could not answer while it computes, so this does those handshakes now.
     fn prepare(&self, comm: &Comm, infos: &[DmaInfo]) -> Result<()> {
         let needs_handshake = |info: &DmaInfo| info.has_thread == 0 && info.region != CLOSED;
         if !infos.iter().any(needs_handshake) {
@@ -112,11 +121,12 @@ impl Dma {
                 })?;
             }
         }
-        // No rank leaves while another needs its answer.
+        // A barrier: no rank may leave while another needs its answer.
         all_gather(comm, 0_u8).map(drop)
     }
 
-    /// The keeper of a persistent window joins later, and has none.
+    /// `None` also for a rank that joined after the exchange, as the server of a persistent window
+    /// does.
     fn target(&self, rank: usize) -> Option<(RemoteKey, CompletionMode)> {
         *self.targets.get(rank)?
     }
@@ -141,8 +151,9 @@ fn spans_nodes(comm: &Comm) -> bool {
 }
 
 impl Window {
-    /// Puts `data` by DMA, into an array of `datatype` at `offset`, and says whether it could. The
-    /// engine reads the data where it is only if it `may_lend` that until the next flush.
+    /// Puts `data` by RDMA into an array of `datatype` at `offset`. Returns `false` if the put must
+    /// go as an active message instead. With `may_lend`, the DMA engine may read `data` in place
+    /// until the next flush; without, the BTL copies it.
     pub(super) fn put_by_dma(
         &self,
         rank: usize,
@@ -156,7 +167,9 @@ impl Window {
         let Some(runs) = datatype.as_runs(data.size()) else { return Ok(false) };
         let Runs { len, count, stride, .. } = runs;
         let patch = StridedRange { offset: offset + runs.offset as i64, len, count, stride };
-        // A short letter can go with the unlock, whereas that must wait for the echo of a put by DMA.
+        // An unlock must wait for the target's acknowledgement of an RDMA put, but can follow an
+        // active message at once. So in a short lock epoch, a short put is quicker as an active
+        // message.
         if proof == CompletionMode::TargetAcks
             && data.size() <= LONGEST_INLINE_PUT
             && self.origin.lock().is_newly_locked(rank)
@@ -186,7 +199,7 @@ impl Window {
         Ok(true)
     }
 
-    /// Waits until the stores to `rank` have landed, as far as the one with `ticket`.
+    /// Waits until the RDMA puts to `rank` are complete, up to the one with `ticket`.
     pub(super) fn await_stores(&self, rank: usize, ticket: u64) -> Result<()> {
         let peer = self.peer(rank);
         let has_landed = |engine: &mut Engine| match engine.windows_of(peer) {

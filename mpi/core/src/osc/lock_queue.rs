@@ -1,5 +1,5 @@
-//! Who gets the lock on one rank's part of a window, and when. The same rules serve a lock in
-//! shared memory and one that its target grants by message.
+//! The reader-writer lock on one rank's part of a window: who gets it, and when. This is only the
+//! policy. `shm_lock` runs it in shared memory, and `target` runs it for active messages.
 //!
 //! Requests are granted in order of arrival, so nobody starves, and locks that all ranks nest in one
 //! order cannot deadlock. But strict order stops a program whose readers wait for each other while
@@ -15,16 +15,16 @@ const FIRST_TIMEOUT: u32 = 1_000_000;
 /// The least that an overtaking adds to the time-out.
 const TIMEOUT_STEP: u32 = 500;
 
-/// Whom a lock keeps out.
+/// The lock type of `MPI_Win_lock`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockKind {
-    /// Only exclusive locks.
+    /// `MPI_LOCK_SHARED`: excludes only exclusive locks.
     Shared,
-    /// Every other.
+    /// `MPI_LOCK_EXCLUSIVE`: excludes every other lock.
     Exclusive,
 }
 
-/// One origin's standing with the lock.
+/// Whether one origin holds the lock or waits for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(u32)]
 pub enum State {
@@ -33,7 +33,7 @@ pub enum State {
     WaitsShared,
     WaitsExclusive,
     Holds,
-    /// It has held the lock since before readers overtook.
+    /// The origin has held the lock since before readers overtook.
     HoldsOverdue,
 }
 
@@ -42,32 +42,34 @@ pub enum State {
 #[repr(C)]
 pub struct Slot {
     state: State,
-    /// Its place in the order of arrival, while it waits.
+    /// The origin's place in the order of arrival, while it waits.
     ticket: u32,
 }
 
-/// The rest of a lock. All zero at first. Times are in microseconds.
+/// The state of a lock, apart from its [`Slot`]s. All zero at first. Times are in microseconds.
 #[derive(Default)]
 #[repr(C)]
 pub struct Counters {
     holders: u32,
     /// Whether the one holder keeps readers out too.
     is_exclusive: bool,
+    /// How many holders are [`State::HoldsOverdue`].
     overdue: u32,
     waiters: u32,
     next_ticket: u32,
     /// How long readers have waited since the last grant.
     stalled: u32,
-    /// How long they wait before they overtake; 0 for [`FIRST_TIMEOUT`].
+    /// How long readers wait before they overtake; 0 means [`FIRST_TIMEOUT`].
     timeout: u32,
     /// What the time-out will be once no holder is overdue. A writer's turn resets it.
     next_timeout: u32,
 }
 
-/// A lock, for the length of one change. `on_grant` hears of each waiter that gets it.
+/// A lock's state, borrowed for one change. `on_grant` is called with each waiter that gets the
+/// lock.
 pub struct LockQueue<'a> {
     pub counters: &'a mut Counters,
-    /// By the origins' ranks.
+    /// Indexed by the origin's rank.
     pub slots: &'a mut [Slot],
     pub on_grant: &'a mut dyn FnMut(usize),
 }
@@ -83,7 +85,8 @@ impl LockQueue<'_> {
         self.slots[origin].state
     }
 
-    /// Gives the lock to `origin`, which must be free, if nobody is in its way or waiting.
+    /// Gives the lock to `origin` if no holder conflicts and nobody waits. `origin` must be
+    /// [`State::Free`].
     pub fn try_lock(&mut self, origin: usize, kind: LockKind) -> bool {
         let is_free = self.counters.waiters == 0 && self.admits(kind);
         if is_free {
@@ -107,7 +110,7 @@ impl LockQueue<'_> {
         false
     }
 
-    /// Takes from `origin` the lock, or its place in the queue.
+    /// Releases the lock of `origin`, or cancels its queued request.
     pub fn unlock(&mut self, origin: usize) {
         self.remove(origin);
         self.grant_in_order();
@@ -125,7 +128,7 @@ impl LockQueue<'_> {
 
     /// Notes that `origin` has waited for another `micros`, and lets readers overtake if it is time.
     pub fn tick(&mut self, origin: usize, micros: u32) {
-        // Only the first waiter of each kind is heard, so that no time is counted twice.
+        // Only the first waiter of each kind counts, so that no time is counted twice.
         let state = self.state(origin);
         if !state.waits() || self.counters.is_exclusive || self.first(state) != Some(origin) {
             return;
@@ -137,7 +140,8 @@ impl LockQueue<'_> {
                 self.overtake();
             }
         } else if *overdue > 0 {
-            // A holder that stays after the overtaking was not waiting for it, but is just slow.
+            // A holder that stays on after the overtaking was not waiting for those readers. It is
+            // just slow, so be more patient next time.
             *next_timeout = next_timeout.saturating_add(micros.saturating_mul(2));
         }
     }

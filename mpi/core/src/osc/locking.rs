@@ -1,7 +1,9 @@
-//! Taking and releasing locks, in shared memory or by letter. `lock_queue` says who gets them.
+//! How an origin acquires and releases locks, in shared memory or by active message. `lock_queue`
+//! decides who gets a lock, and `passive_target` has a diagram of the protocol.
 //!
-//! A call that locks returns only once the lock is held, wherever the target is. Otherwise locks
-//! would not be taken in the program's order, and a program that orders them could deadlock.
+//! Locking is never lazy: a call returns only once the lock is held, wherever the target is.
+//! Otherwise locks would not be taken in the program's order, and a program that orders its locks
+//! could deadlock.
 
 use alloc::vec::Vec;
 use core::mem;
@@ -16,33 +18,34 @@ use super::shm_lock::ShmLocks;
 use super::{Window, tag};
 use crate::{Buffer, Request, Result, ensure};
 
-/// A waiter tells the lock how long it has waited: first after this time, then ever less often.
+/// A waiter reports how long it has waited, in a *tick*. The interval starts at this and doubles up
+/// to [`LONGEST_TICK`].
 const FIRST_TICK: Duration = Duration::from_millis(1);
 const LONGEST_TICK: Duration = Duration::from_millis(64);
 
-/// How long a lock on all first waits for one rank while it holds the locks of others.
+/// How long `MPI_Win_lock_all` at first waits for one lock while it holds others.
 const FIRST_HOLD_LIMIT: Duration = Duration::from_millis(1);
 
-/// A lock on all that is being taken.
+/// The state of an `MPI_Win_lock_all` in progress.
 struct LockAll {
     /// The targets, in the order in which their locks are waited for.
     order: Vec<usize>,
-    /// How many of them, from the first, are locked.
+    /// How many targets at the front of `order` are locked.
     held: usize,
-    /// How long it waits for the next while it holds any.
+    /// How long to wait for the next lock while others are held.
     hold_limit: Duration,
-    /// Whether it has requested a drain.
+    /// Whether this call has requested a [drain](super::drain).
     is_draining: bool,
     unreachable: Vec<usize>,
 }
 
 /// A request for a lock.
 enum LockRequest {
-    /// With whether it was granted.
+    /// Already answered: `true` if granted.
     Answered(bool),
-    /// It waits in shared memory, and had not been granted when [`ShmLocks::grants`] was this.
+    /// Queued in shared memory. It was still waiting when [`ShmLocks::grants`] had this value.
     Queued(u32),
-    /// The receive of the target's answer.
+    /// Sent as an active message. This is the receive of the target's `GRANT`.
     Sent(Request),
 }
 
@@ -53,13 +56,13 @@ impl Window {
         self.await_grant(target, &mut request, Duration::MAX).map(drop)
     }
 
-    /// Returns once this rank holds a shared lock on each of `targets`, less those that it could not
-    /// reach, which it returns. After an error it holds none.
+    /// Takes a shared lock on each of `targets`. Returns the targets that are unreachable, and so
+    /// not locked. After an error no lock is held.
     ///
-    /// It asks many at once, but waits for a lock only while it holds just those before it in the
-    /// list. So it cannot deadlock with others that lock in that order. For those that do not, it
-    /// releases all its locks after a time, moves the one that it waits for to the front, and
-    /// requests a drain.
+    /// It tries many locks at once, but blocks on a lock only while it holds exactly those earlier
+    /// in the list. So it cannot deadlock with ranks that lock in that order. Other ranks may use
+    /// another order, so a wait has a time limit. At the limit it releases all its locks, moves the
+    /// awaited target to the front, and requests a drain.
     pub(super) fn acquire_all(&self, targets: &[usize]) -> Result<Vec<usize>> {
         self.await_drain()?;
         let mut all = LockAll {
@@ -73,7 +76,7 @@ impl Window {
         while all.held < all.order.len() && result.is_ok() {
             let tried = &all.order[all.held..all.order.len().min(all.held + span)];
             let granted = self.try_leading(tried);
-            // Trying far ahead is wasted where locks are busy.
+            // Try fewer at once where locks are busy, since grants beyond a refusal are wasted.
             (all.held, span) = (all.held + granted, 2 * granted + 1);
             if granted < tried.len() {
                 match self.acquire_next(&mut all) {
@@ -90,14 +93,14 @@ impl Window {
         result.inspect_err(|_| self.release_each(&all.order[..all.held])).map(|()| all.unreachable)
     }
 
-    /// Tries the shared locks of all `targets` at once, keeps those before the first that it does not
-    /// get, and says how many that is.
+    /// Tries the shared locks of all `targets` at once. Keeps the locks before the first refusal,
+    /// releases the rest, and returns how many it kept.
     fn try_leading(&self, targets: &[usize]) -> usize {
         let try_lock = |&target: &usize| self.request(target, Opcode::TryLock, LockKind::Shared);
         let requests: Vec<_> = targets.iter().map(try_lock).collect();
         let mut leading = 0;
         for (place, (&target, request)) in targets.iter().zip(requests).enumerate() {
-            // An error comes again when that lock is waited for.
+            // An error recurs when `acquire_next` blocks on that lock.
             let is_granted = match request {
                 Ok(LockRequest::Answered(is_granted)) => is_granted,
                 Ok(LockRequest::Sent(answer)) => is_accepted(answer.wait(), 0) == Ok(true),
@@ -112,7 +115,8 @@ impl Window {
         leading
     }
 
-    /// Takes the next lock. If that takes too long, it releases the others and makes this one the first.
+    /// Blocks on the next lock. If that takes too long, it releases the others and moves this
+    /// target to the front.
     fn acquire_next(&self, all: &mut LockAll) -> Result<()> {
         let (target, runtime) = (all.order[all.held], self.comm.mpi().runtime());
         let mut request = self.request(target, Opcode::Lock, LockKind::Shared)?;
@@ -126,14 +130,16 @@ impl Window {
             all.held = 0;
             let released_at = runtime.now();
             self.await_grant(target, &mut request, Duration::MAX)?;
-            // The limit must outgrow the waits that are merely long, or this rank would starve.
+            // The limit must grow beyond waits that are long but no deadlock, or this rank would
+            // starve.
             all.hold_limit += FIRST_HOLD_LIMIT + (runtime.now() - released_at);
         }
         all.held += 1;
         Ok(())
     }
 
-    /// Gives up the lock of `target`. By letter, that is complete after [`Window::flush_ranks`].
+    /// Releases the lock of `target`. If that takes an active message, it is complete after
+    /// [`Window::flush_ranks`].
     pub(super) fn release(&self, target: usize) -> Result<()> {
         match &self.shm_locks {
             Some(locks) => self.with_queue(locks, target, |queue| queue.unlock(self.me())),
@@ -141,7 +147,7 @@ impl Window {
         }
     }
 
-    /// Releases locks that were never used, so that no data is at stake if a target is lost.
+    /// Releases locks under which no access was made. No data is at stake, so errors are ignored.
     fn release_each(&self, targets: &[usize]) {
         targets.iter().for_each(|&target| drop(self.release(target)));
     }
@@ -162,7 +168,8 @@ impl Window {
         })
     }
 
-    /// Waits for at most `limit`, and says whether the lock is held. After an error it is not.
+    /// Waits for at most `limit`, and returns whether the lock is held. After an error it is not
+    /// held.
     fn await_grant(
         &self,
         target: usize,
@@ -190,7 +197,8 @@ impl Window {
         outcome
     }
 
-    /// Whether the lock is held by now. If not, tells it of the `tick` that this rank has waited.
+    /// Whether the lock has been granted by now. If not, reports `tick` to the lock as time spent
+    /// waiting.
     fn is_granted(
         &self,
         target: usize,
@@ -226,7 +234,7 @@ impl Window {
         }
     }
 
-    /// Lets `change` use a lock in shared memory, and wakes those that get it.
+    /// Runs `change` on the shared-memory lock of `target`, and wakes the ranks that get the lock.
     fn with_queue<T>(
         &self,
         locks: &ShmLocks,
@@ -242,7 +250,7 @@ impl Window {
         result
     }
 
-    /// Gives way to the rank that holds a mutex in shared memory. Fails if it never will let go.
+    /// Yields to the rank that holds a mutex in shared memory. Fails if that rank is lost.
     #[cold]
     pub(super) fn pause_for(&self, holder: usize) -> Result<()> {
         let mpi = self.comm.mpi();
@@ -257,7 +265,7 @@ impl Window {
         ranks.filter(|&rank| engine.loss_of(self.peer(rank)).is_some()).collect()
     }
 
-    /// Whether letters cannot reach `rank`, although the engine is running.
+    /// Whether active messages cannot reach `rank`, although this rank's engine still runs.
     fn is_cut_off_from(&self, rank: usize) -> bool {
         self.shm_locks.is_none()
             && self.check_reachable(rank).is_err()

@@ -1,4 +1,4 @@
-//! The memory behind a window: allocating it, and knowing what of it other ranks may touch.
+//! The memory behind a window: its allocation, and the ranges that active messages may touch.
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
@@ -10,11 +10,13 @@ use super::shm_lock::{ShmLock, ShmLocks};
 use super::{Flavor, Part, all_gather};
 use crate::{Comm, Lock, Mpi, NodeMemory, Result, ensure, error};
 
-/// The memory that holds the parts of a node's ranks, behind a guard for each.
+/// The memory that a node's ranks share for one window: a [`ShmLock`] for each rank, and then their
+/// parts.
 pub struct NodeSegment(pub Box<dyn NodeMemory>);
 
 impl NodeSegment {
-    /// Allocates the parts of this node's ranks, and fills in their bases.
+    /// Allocates the parts of this node's ranks, and fills in their bases. Collective over all
+    /// nodes.
     pub fn allocate(comm: &Comm, parts: &mut [Part], flavor: Flavor) -> Result<Self> {
         let (mpi, me) = (comm.mpi(), comm.rank() as usize);
         let is_here =
@@ -45,7 +47,8 @@ impl NodeSegment {
         let name = created.as_ref().and_then(|it| it.as_ref().ok()).map(|memory| memory.name());
         let name = all_gather(comm, name.unwrap_or_default())?[here[0]];
         let memory = created.unwrap_or_else(|| mpi.runtime().open_memory(name));
-        // All fail together, and the creator keeps the memory open until the others have it too.
+        // This allgather makes all ranks fail together. It also keeps the creator from releasing
+        // the segment's name before the others have opened it.
         let failed = all_gather(comm, u8::from(memory.is_err()))?.iter().position(|&it| it != 0);
         let mut memory = match failed {
             Some(rank) if rank != me => {
@@ -65,8 +68,8 @@ fn no_memory(bytes: u128) -> crate::Error {
     error!(NoMem, "there is no memory for a window of {bytes} bytes")
 }
 
-/// The memory of a rank that has its node to itself.
-/// Its length covers only the lock, which must start as zero. The rest is the vector's capacity.
+/// The segment of a rank that is alone on its node, and so needs no shared memory. The vector's
+/// length covers only the lock, which must start as zero. The part lies in its spare capacity.
 struct HeapMemory(Vec<AtomicU8>);
 
 impl HeapMemory {
@@ -91,19 +94,20 @@ unsafe impl NodeMemory for HeapMemory {
     }
 }
 
-/// What this rank has opened to letters.
+/// The memory that this rank exposes to active messages. The window and its target task share this.
 pub struct Exposure {
-    /// What a letter's offsets count from: 0 in a dynamic window.
+    /// The address that the offsets in an active message count from: 0 in a dynamic window.
     base: usize,
-    /// The end of each stretch of memory, by its start.
+    /// The exposed ranges, as a map from start address to end address.
     attached: Lock<BTreeMap<usize, usize>>,
     /// Set once every rank has freed the window. The target task then ends.
     pub closed: AtomicBool,
     /// Set by [`Exposure::revoke`].
     pub revoked: AtomicBool,
-    /// Whether messages are going into the memory or out of it. It is used with the engine locked.
+    /// Whether a message is moving data into or out of the memory. Used only with the engine
+    /// locked.
     pub in_use: AtomicBool,
-    /// The requests for a [drain](super::drain) that have come by letter.
+    /// The [drain](super::drain) requests that have come as active messages.
     pub drain_word: AtomicU32,
     _segment: Option<NodeSegment>,
 }
@@ -137,21 +141,21 @@ impl Exposure {
         removed.map(drop).ok_or_else(|| error!(Base, "no memory is attached at {base:p}"))
     }
 
-    /// The address of the `len` bytes at `offset`, if they are all open.
+    /// The address of the `len` bytes at `offset`, if they are all exposed.
     pub fn locate(&self, offset: i64, len: u64) -> Option<usize> {
         // An address is signed in C, so on 32 bits a high one arrives below zero.
         let start = self.base.wrapping_add_signed(offset.try_into().ok()?);
         let end = start.checked_add(len.try_into().ok()?)?;
         let attached = self.attached.lock();
         let mut open = *attached.range(..=start).next_back()?.1;
-        // Stretches that touch count as one.
+        // Adjacent ranges count as one.
         while open < end {
             open = *attached.get(&open).filter(|&&next| next > open)?;
         }
         Some(start)
     }
 
-    /// Puts all the memory out of range, so that letters are still answered but touch nothing.
+    /// Stops exposing all memory. Active messages are still answered, but as out of range.
     pub fn revoke(&self) {
         self.attached.lock().clear();
         self.revoked.store(true, Ordering::Relaxed);

@@ -1,11 +1,21 @@
-//! One-sided communication.
+//! One-sided communication (RMA): windows, their accesses and their epochs.
 //!
-//! An access takes the shortest way that the window's memory allows. Memory that the library
-//! allocated is mapped by all the ranks of its node, who use loads and stores. Anything else is
-//! reached by *letters*, which a task at the target opens in order whenever that rank, or its
-//! progress thread, makes progress; but puts into DMA memory go there directly. If every rank maps
-//! all the memory, locks and atomics are words in it too, and the window needs no letters and no work
-//! from any target.
+//! A [`Window`] consists of one [`Part`] at each rank. An access takes the first of three paths
+//! that the target's part allows:
+//!
+//! 1. **Loads and stores.** The ranks of a node map each other's parts if the library allocated
+//!    them (`memory`, `access`).
+//! 2. **RDMA.** A put into DMA memory goes straight there over hlink or srio (`dma`).
+//! 3. **Active messages.** The origin sends the request as a point-to-point message (`remote`,
+//!    `origin`, `active_message`). A task at the target executes it (`target`), whenever that rank
+//!    or its progress thread makes progress.
+//!
+//! If every rank maps every part, the locks and atomic operations use shared memory too
+//! (`shm_lock`). Such a window sends no active messages, and its targets do no work. In any other
+//! window, the target executes every lock request and accumulation from another rank.
+//!
+//! `active_target` has fence and post/start/complete/wait, and `passive_target` has lock, flush and
+//! unlock; each has a diagram of its protocol. `persistent` has the windows that outlive a job.
 
 mod access;
 mod active_message;
@@ -49,38 +59,45 @@ use persistent::Persistence;
 use shm_lock::ShmLocks;
 use target::TargetTask;
 
-/// The tags in a window's private communicator.
+/// The tags of the messages on a window's private communicator.
 mod tag {
+    /// Origin to target: a request.
     pub const ACTIVE_MESSAGE: i32 = 0;
+    /// Origin to target: the data of a long put.
     pub const PAYLOAD: i32 = 1;
+    /// Target to origin: fetched data, or the acknowledgement of a flush or an unlock.
     pub const REPLY: i32 = 2;
+    /// Target to origin: `MPI_Win_post` has been called.
     pub const POST: i32 = 3;
+    /// Origin to target: `MPI_Win_complete` has been called.
     pub const COMPLETE: i32 = 4;
+    /// Target to origin: the answer to a lock request.
     pub const GRANT: i32 = 5;
+    /// A step of the barrier in a fence or a free.
     pub const BARRIER: i32 = 6;
 }
 
-/// Where a window's memory comes from.
+/// Where a window's memory comes from: `MPI_WIN_CREATE_FLAVOR`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavor {
-    /// The program's own.
+    /// The program supplied it (`MPI_Win_create`).
     Created,
-    /// Allocated with the window.
+    /// The library allocated it (`MPI_Win_allocate`).
     Allocated,
-    /// Likewise, on one node, with the ranks' parts end to end.
+    /// The library allocated it on one node, with the parts end to end (`MPI_Win_allocate_shared`).
     Shared,
-    /// Attached piece by piece, and addressed absolutely.
+    /// The program attaches it later, and displacements are addresses (`MPI_Win_create_dynamic`).
     Dynamic,
 }
 
 /// One rank's part of a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Part {
-    /// Its first byte, if this rank can load and store there.
+    /// The part's address, if this process maps the part.
     pub base: Option<*mut u8>,
-    /// Its size in bytes.
+    /// The size in bytes.
     pub size: u64,
-    /// The bytes in one step of a displacement.
+    /// The displacement unit, in bytes.
     pub unit: u64,
 }
 
@@ -89,28 +106,31 @@ unsafe impl Send for Part {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Part {}
 
-/// Memory that the ranks of a communicator have opened to each other.
+/// Memory that the ranks of a communicator expose to each other: an `MPI_Win`.
 pub struct Window {
+    /// A private duplicate of the user's communicator, for the window's own messages.
     comm: Comm,
     flavor: Flavor,
     parts: Box<[Part]>,
     exposure: Arc<Exposure>,
-    /// Present if every rank maps every part.
+    /// The locks, if they are in shared memory. That is so if every rank maps every part.
     shm_locks: Option<ShmLocks>,
     barrier: OnceBox<Barrier>,
-    /// How many drains had been requested when this rank last waited for one.
+    /// The count of [`drain`] requests when this rank last waited for a drain.
     drains_awaited: AtomicU32,
     epochs: Lock<Epochs>,
     origin: Arc<Lock<Origin>>,
+    /// The task that executes active messages, unless the window has `shm_locks`.
     target_task: Lock<Option<Request>>,
     persistence: Option<Persistence>,
+    /// Keeps the progress thread attentive while other ranks may lock this one.
     passive_target: Lock<Option<PassiveTarget>>,
     dma: Option<Dma>,
 }
 
 impl Drop for Window {
     fn drop(&mut self) {
-        // Unless the window was freed, peers may still be writing to it.
+        // Unless the window was freed, peers may still be writing to its DMA memory, so leak that.
         if !self.exposure.closed.load(Relaxed) {
             core::mem::forget(self.dma.take());
         }
@@ -120,6 +140,7 @@ impl Drop for Window {
 /// The shared-memory segment that holds a window, or its registration for DMA. It may have neither.
 type Backing = (Option<NodeSegment>, Option<Dma>);
 
+/// The epochs that this rank has open.
 struct Epochs {
     active: Active,
     passive: Passive,
@@ -133,10 +154,10 @@ impl Epochs {
 }
 
 impl Window {
-    /// Opens the `size` bytes at `base`.
+    /// `MPI_Win_create`: exposes the `size` bytes at `base`, with the displacement `unit`.
     ///
     /// # Safety
-    /// They must stay valid until the window is freed, and be used only as its epochs allow.
+    /// The bytes must stay valid until the window is freed, and be used only as its epochs allow.
     pub unsafe fn create(comm: &Comm, base: *mut u8, size: usize, unit: u64) -> Result<Self> {
         let (comm, mut parts) = duplicate_and_gather_sizes(comm, size, unit)?;
         parts[comm.rank() as usize].base = Some(base);
@@ -144,17 +165,18 @@ impl Window {
         Ok(Self::new(comm, Flavor::Created, parts, (None, dma)))
     }
 
-    /// Allocates `size` bytes and opens them.
+    /// `MPI_Win_allocate`: allocates `size` bytes and exposes them.
     pub fn allocate(comm: &Comm, size: usize, unit: u64) -> Result<Self> {
         Self::with_own_memory(comm, size, unit, Flavor::Allocated)
     }
 
-    /// Like [`Window::allocate`], for ranks of one node. Each part follows the one before.
+    /// `MPI_Win_allocate_shared`, for the ranks of one node. Each part directly follows the one
+    /// before.
     pub fn allocate_shared(comm: &Comm, size: usize, unit: u64) -> Result<Self> {
         Self::with_own_memory(comm, size, unit, Flavor::Shared)
     }
 
-    /// A window without memory, until some is [attached](Window::attach).
+    /// `MPI_Win_create_dynamic`: a window with no memory until some is [attached](Window::attach).
     pub fn dynamic(comm: &Comm) -> Result<Self> {
         let (comm, parts) = duplicate_and_gather_sizes(comm, 0, 1)?;
         Ok(Self::new(comm, Flavor::Dynamic, parts, (None, None)))
@@ -199,18 +221,20 @@ impl Window {
         window
     }
 
-    /// Says whether other ranks may lock this one, as they may at first. If so, and that takes
-    /// letters, a thread stands by to open them while the program computes.
+    /// Says whether other ranks may lock this one: the opposite of the `no_locks` hint, and true at
+    /// first. If they may, and locking takes active messages, the progress thread serves those
+    /// while the program computes.
     pub fn expect_locks(&self, expected: bool) {
         let is_needed = expected && self.shm_locks.is_none() && self.parts.len() > 1;
         let target = is_needed.then(|| PassiveTarget::new(self.comm.mpi()));
         *self.passive_target.lock() = target;
     }
 
-    /// Closes the window once every rank has called this. Its memory goes when it is dropped.
+    /// `MPI_Win_free`: closes the window once every rank has called this. Dropping the window then
+    /// releases its memory.
     ///
-    /// If a rank is lost this fails, but the window is closed to letters all the same. A second call
-    /// then succeeds at once.
+    /// If a rank is lost this fails, but active messages can no longer touch the memory. A second
+    /// call then succeeds at once.
     pub fn free(&self) -> Result<()> {
         if self.exposure.revoked.load(Relaxed) {
             return Ok(());
@@ -218,7 +242,8 @@ impl Window {
         self.epochs.lock().active.ensure_no_exposure()?;
         self.epochs.lock().ensure_no_access()?;
         if let Err(error) = self.flush_and_barrier() {
-            // Ranks that have not got this far may still post letters, and wait for replies.
+            // Slower ranks may still send active messages and wait for replies, so the target task
+            // keeps running.
             self.exposure.revoke();
             let in_use = &self.exposure.in_use;
             self.comm.mpi().wait_on_engine(|_| (!in_use.load(Relaxed)).then_some(()))?;
@@ -230,25 +255,26 @@ impl Window {
         target_task.map_or(Ok(()), |task| task.wait().into_result().map(drop))
     }
 
-    /// Opens more memory in a dynamic window.
+    /// `MPI_Win_attach`: exposes more memory in a dynamic window.
     ///
     /// # Safety
-    /// It must stay valid until it is detached, and be used only as the window's epochs allow.
+    /// The memory must stay valid until it is detached, and be used only as the window's epochs
+    /// allow.
     pub unsafe fn attach(&self, base: *mut u8, size: usize) -> Result<()> {
         self.ensure_dynamic().and_then(|()| self.exposure.attach(base, size))
     }
 
-    /// Closes the memory that was attached at `base`.
+    /// `MPI_Win_detach`: stops exposing the memory that was attached at `base`.
     pub fn detach(&self, base: *const u8) -> Result<()> {
         self.ensure_dynamic().and_then(|()| self.exposure.detach(base))
     }
 
-    /// The ranks that share it.
+    /// `MPI_Win_get_group`: the ranks that share the window.
     pub fn group(&self) -> &Group {
         self.user_comm().group()
     }
 
-    /// Where its memory comes from.
+    /// Where the window's memory comes from.
     pub fn flavor(&self) -> Flavor {
         self.flavor
     }
@@ -258,7 +284,8 @@ impl Window {
         self.persistence.as_ref().map_or(self.parts[self.me()], |it| it.own)
     }
 
-    /// A rank's part. [`PROC_NULL`] means the first that is not empty, if there is one.
+    /// `MPI_Win_shared_query`: the part of `rank`. [`PROC_NULL`] selects the first part that is not
+    /// empty, or else this rank's.
     pub fn part(&self, rank: i32) -> Result<Part> {
         let filled = || self.parts.iter().find(|part| part.size > 0).copied();
         match rank {
@@ -287,7 +314,8 @@ impl Window {
         self.comm.mpi().engine().check_reachable(self.peer(rank))
     }
 
-    /// The ranks that make its collective calls.
+    /// The communicator of the window's collective calls. For a persistent window, `self.comm` also
+    /// has virtual ranks, which make no calls.
     fn user_comm(&self) -> &Comm {
         self.persistence.as_ref().map_or(&self.comm, |it| &it.user_comm)
     }
@@ -300,13 +328,14 @@ impl Window {
     /// Returns once every rank's accesses are complete at their targets.
     fn flush_and_barrier(&self) -> Result<()> {
         let (flushed, user_comm) = (self.end_accesses(0..self.parts.len()), self.user_comm());
-        // An access that was refused concerns only its origin.
+        // An access that was out of range is an error only at its origin.
         let failure = flushed.clone().err().filter(|error| error.class() != Class::RmaRange);
         let barrier = self.barrier.get_or_init(|| Box::new(Barrier::new(user_comm)));
         barrier.run(user_comm, failure).and(flushed)
     }
 
-    /// Completes the accesses to `ranks`, as the end of their epoch.
+    /// Flushes `ranks` at the end of an epoch. A failure is reported one last time, and then
+    /// forgotten.
     fn end_accesses(&self, ranks: Range<usize>) -> Result<()> {
         self.flush_ranks(ranks.clone()).inspect_err(|_| self.origin.lock().end_epoch(ranks))
     }
@@ -326,6 +355,7 @@ fn duplicate_and_gather_sizes(comm: &Comm, size: usize, unit: u64) -> Result<(Co
     Ok((comm, parts.map(|[size, unit]| Part { base: None, size, unit }).collect()))
 }
 
+/// Every rank's value, in rank order.
 fn all_gather<T: Copy + FromBytes + IntoBytes + Immutable>(comm: &Comm, own: T) -> Result<Vec<T>> {
     let mut all = alloc::vec![own; comm.size() as usize];
     let bytes = all.as_mut_bytes();

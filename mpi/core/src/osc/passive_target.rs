@@ -1,4 +1,24 @@
-//! Epochs in which the target takes no part: locks and flushes.
+//! Passive-target synchronisation: lock, flush and unlock.
+//!
+//! With active messages, the target's task keeps the lock and executes each origin's messages in
+//! order. So the reply to a `Flush` or an `Unlock` shows that all earlier accesses are complete.
+//!
+//! ```text
+//!     origin                           target task
+//! lock   |--- Lock --------------------->| queues the origin
+//!        |--- Tick (while it waits) ---->|
+//!        |<------------------- GRANT ----| when the lock is free
+//! put    |--- Put ---------------------->| stores
+//! get    |--- Get ---------------------->|
+//!        |<------------ REPLY (data) ----|
+//! flush  |--- Flush -------------------->|
+//!        |<------------------- REPLY ----|
+//! unlock |--- Unlock ------------------->| grants the lock to the next origin
+//!        |<------------------- REPLY ----|
+//! ```
+//!
+//! If every rank maps the whole window, no message is sent. The origin changes the lock in shared
+//! memory itself, and a flush is a memory barrier. `locking` acquires and releases both kinds.
 
 use alloc::vec;
 use alloc::vec::Vec;
@@ -8,25 +28,30 @@ use core::sync::atomic::{Ordering, fence};
 use super::{Epochs, LockKind, Window};
 use crate::{PROC_NULL, Result, ensure};
 
-/// A program may wait for another rank by flushing in a loop, so this often a flush makes progress.
+/// A program may wait for another rank by flushing in a loop, so one flush in this many makes
+/// progress.
 const FLUSHES_BETWEEN_POLLS: u32 = 32;
 
-/// This rank's standing with one target.
+/// Whether this rank has locked one target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum LockStatus {
     Free,
-    /// No lock was taken, since the program has promised that none conflicts or there is no memory.
+    /// In the epoch, but with no lock taken: the program gave `MPI_MODE_NOCHECK`, or the target has
+    /// no memory.
     Unchecked,
-    /// A lock on all has left it out, since it cannot be reached.
+    /// Left out by `MPI_Win_lock_all`, because it cannot be reached.
     Unreachable,
     Taken,
 }
 
+/// The passive-target epochs that this rank has open.
 pub struct Passive {
     locks: Vec<LockStatus>,
-    /// Locks on single ranks, nobody included.
+    /// How many `MPI_Win_lock` epochs are open, counting those to `MPI_PROC_NULL`.
     single_locks: usize,
+    /// Whether an `MPI_Win_lock_all` epoch is open.
     all: bool,
+    /// The flushes since the last one that made progress.
     flushes: u32,
 }
 
@@ -65,7 +90,8 @@ impl Passive {
 }
 
 impl Window {
-    /// Opens an epoch to one rank. If it is `no_check` that no lock conflicts, none is taken.
+    /// `MPI_Win_lock`: opens an epoch to one rank. With `no_check` (`MPI_MODE_NOCHECK`), no lock is
+    /// taken.
     pub fn lock(&self, rank: i32, kind: LockKind, no_check: bool) -> Result<()> {
         let rank = (rank != PROC_NULL).then(|| self.index(rank)).transpose()?;
         if !no_check && !self.epochs.lock().passive.is_open() {
@@ -101,7 +127,7 @@ impl Window {
         acquired
     }
 
-    /// Ends that epoch, with its accesses complete at the target.
+    /// `MPI_Win_unlock`: ends the epoch to `rank`, with its accesses complete at the target.
     pub fn unlock(&self, rank: i32) -> Result<()> {
         let ranks = self.locked(Some(rank))?;
         ensure!(!self.epochs.lock().passive.all, RmaSync, "the ranks were locked all together");
@@ -110,8 +136,8 @@ impl Window {
         released
     }
 
-    /// Opens an epoch to every rank, with shared locks. Ranks that are lost are left out, and an
-    /// access to one of them fails.
+    /// `MPI_Win_lock_all`: opens an epoch to every rank, with shared locks. Ranks that are lost are
+    /// left out, and an access to one of them fails.
     pub fn lock_all(&self, no_check: bool) -> Result<()> {
         {
             let mut epochs = self.epochs.lock();
@@ -123,7 +149,8 @@ impl Window {
         if no_check {
             return Ok(());
         }
-        // The keeper of a persistent window serves its regions, and no other rank.
+        // In a persistent window, only the ranks that stand for regions have memory and a target
+        // task to answer.
         let is_target = |&rank: &usize| self.persistence.is_none() || self.parts[rank].size > 0;
         let targets: Vec<_> = (0..self.parts.len()).filter(is_target).collect();
         let acquired = self.acquire_all(&targets);
@@ -137,7 +164,8 @@ impl Window {
         Ok(())
     }
 
-    /// Ends that epoch, with its accesses complete at their targets.
+    /// `MPI_Win_unlock_all`: ends the epoch to every rank, with its accesses complete at their
+    /// targets.
     pub fn unlock_all(&self) -> Result<()> {
         ensure!(self.epochs.lock().passive.all, RmaSync, "MPI_Win_lock_all has opened no epoch");
         let released = self.end_locks(0..self.parts.len());
@@ -145,13 +173,15 @@ impl Window {
         released
     }
 
-    /// Completes the accesses so far to one rank, or to all, at their targets.
+    /// `MPI_Win_flush`, or with no rank `MPI_Win_flush_all`: completes the accesses so far at their
+    /// targets.
     #[inline]
     pub fn flush(&self, rank: Option<i32>) -> Result<()> {
         self.flush_ranks(self.locked(rank)?)
     }
 
-    /// Flushes to one rank if that takes only a barrier. Otherwise it does nothing.
+    /// The fast path of `MPI_Win_flush`, for when a memory barrier is all that it takes. Otherwise
+    /// it returns `None` and does nothing.
     #[inline(always)]
     pub fn try_flush(&self, rank: i32) -> Option<()> {
         self.shm_locks.as_ref()?;
@@ -164,19 +194,22 @@ impl Window {
         Some(())
     }
 
-    /// Like [`Window::flush`], but only until their buffers are free.
+    /// `MPI_Win_flush_local` and `MPI_Win_flush_local_all`: waits only until the origin's buffers
+    /// may be reused.
     pub fn flush_locally(&self, rank: Option<i32>) -> Result<()> {
         let ranks = self.locked(rank)?;
         if self.shm_locks.is_some() { Ok(()) } else { self.flush_ranks_locally(ranks) }
     }
 
-    /// Orders this rank's loads and stores in the window against others' accesses.
+    /// `MPI_Win_sync`: orders this rank's loads and stores in the window against other ranks'
+    /// accesses.
     pub fn sync(&self) -> Result<()> {
         fence(Ordering::SeqCst);
         self.locked(None).map(drop)
     }
 
-    /// The ranks meant by a flush or an unlock, which must be locked.
+    /// The targets of a flush or an unlock. Fails unless they are locked. Now and then it also
+    /// makes progress.
     #[inline]
     fn locked(&self, rank: Option<i32>) -> Result<Range<usize>> {
         let mut epochs = self.epochs.lock();
@@ -197,10 +230,11 @@ impl Window {
         Ok(ranks)
     }
 
-    /// Completes the accesses to `ranks` and releases their locks, all of them even if one fails.
+    /// Completes the accesses to `ranks` and releases their locks. An error at one target does not
+    /// stop the others.
     fn end_locks(&self, ranks: Range<usize>) -> Result<()> {
         fence(Ordering::SeqCst);
-        // A letter could overtake a put by DMA.
+        // The `Unlock` message could overtake an RDMA put, so wait for those puts first.
         self.await_landing(ranks.clone());
         let mut released = Ok(());
         for rank in ranks.clone() {

@@ -1,12 +1,13 @@
 //! Windows whose memory outlives the job.
 //!
-//! The memory is a [`BackingFile`] on one node, with a region for each rank that made it. One process, the
-//! *holder*, opens it. If all the window's ranks are on that node the first of them does, the others
-//! map it too, and the window is like any other in shared memory. Otherwise a *keeper* is spawned
-//! there, which answers the letters to every region.
+//! The memory is a [`BackingFile`] on one node, with a *region* for each rank that created the
+//! window. One process opens the file. If all the window's ranks are on that node, rank 0 opens it
+//! and the others map it, and the window works like any other in shared memory. Otherwise a *window
+//! server* is spawned on that node, and executes the active messages to every region.
 //!
-//! Where regions are not simply the ranks' own parts, they are the first ranks of the window's
-//! private communicator. The real ranks follow with empty parts, and hold fences among themselves.
+//! When a later job connects, or there is a server, the regions are not the ranks' own parts. Each
+//! region is then a *virtual rank* at the front of the window's private communicator. The real
+//! ranks follow with empty parts, and run fences among themselves.
 
 use alloc::boxed::Box;
 use alloc::format;
@@ -23,12 +24,12 @@ use crate::{
     BackingFile, Buffer, Comm, ConnectMode, Mode, NodeMemory, Result, WindowRegion, ensure, error,
 };
 
-/// What a window's port starts with. `NAME@NODE` follows.
+/// The prefix of a persistent window's port name. `NAME@NODE` follows.
 const SCHEME: &str = "window:";
 
-/// What a persistent window has that others lack.
+/// The extra state of a persistent window.
 pub(super) struct Persistence {
-    /// The ranks that use it.
+    /// The real ranks, with no virtual ranks and no server.
     pub user_comm: Comm,
     /// The region that this rank made, if it made one.
     pub own: Part,
@@ -37,19 +38,21 @@ pub(super) struct Persistence {
     _memory: Option<Box<dyn NodeMemory>>,
 }
 
-/// A rank's way to the keeper, which is rank 0 there.
+/// A communicator of the window server, as rank 0, and then the window's ranks.
 struct ServerConnection(Comm);
 
-/// What the holder has opened, as one process sees it.
+/// An open backing file, as one process sees it.
 struct Opened {
     regions: Vec<WindowRegion>,
+    /// The file's mapping, if this process is on its node.
     memory: Option<Box<dyn NodeMemory>>,
     shm_locks: Option<NodeSegment>,
 }
 
 impl Window {
-    /// Like [`Window::allocate`], but the memory stays on `node`, or else on rank 0's, under `name`.
-    /// All ranks give the same two. A rank that is not on that node has no address for its part.
+    /// As [`Window::allocate`], but the memory persists under `name` on `node`, which defaults to
+    /// rank 0's. All ranks must give the same name and node. A rank on another node has no address
+    /// for its part.
     pub fn allocate_persistent(
         comm: &Comm,
         (size, unit): (usize, u64),
@@ -65,8 +68,9 @@ impl Window {
         Ok(Self::open(comm, &place, Some([size as u64, unit]))?.0)
     }
 
-    /// If the `port` that `root` gives is a persistent window's: that window, and an
-    /// intercommunicator whose remote group has a member for each of its regions.
+    /// `MPI_Comm_connect` to a persistent window. Returns the window, and an intercommunicator
+    /// whose remote group has a member for each region. Returns `None` if the `port` that `root`
+    /// gives is not a window's.
     pub fn connect<'a>(
         comm: &Comm,
         root: i32,
@@ -87,13 +91,13 @@ impl Window {
         Ok(Some((window, comm.intercomm_to_virtual_ranks(regions)?)))
     }
 
-    /// What a later job connects to, if the window is persistent.
+    /// The port name that a later job connects to, if the window is persistent.
     pub fn port(&self) -> Option<&str> {
         self.persistence.as_ref().map(|it| &*it.port)
     }
 
-    /// Opens `NAME@NODE`, having made it if this rank has a `new_part` for a size and a unit. Also says
-    /// how many regions it has.
+    /// Opens the window at `place`, which is `NAME@NODE`. With `new_part`, this rank's size and
+    /// displacement unit, it creates the window. Also returns the number of regions.
     fn open(comm: &Comm, place: &[u8], new_part: Option<[u64; 2]>) -> Result<(Self, usize)> {
         let (mpi, user_comm) = (comm.mpi(), comm.duplicate()?);
         let (name, node) = split(place)?;
@@ -125,8 +129,9 @@ impl Window {
         Ok((window, regions.len()))
     }
 
-    /// The life of a keeper, whose `parent` is the window's ranks. It ends when they free the window
-    /// or finalise. If the window cannot be had, it is they who report that.
+    /// The main function of a window server, whose `parent` is the window's ranks. Returns when
+    /// they free the window or finalise. If the file cannot be opened, those ranks report the
+    /// error.
     pub fn serve_persistent(parent: &Comm) -> Result<()> {
         let (mpi, all) = (parent.mpi(), parent.merge(false)?);
         let mut shutdown = all.start_receive(&Buffer::EMPTY, 1, 0)?;
@@ -154,11 +159,11 @@ impl Window {
     }
 }
 
-/// The first rank dismisses the keeper, and waits until the window is free for others.
+/// The window's first rank shuts the server down, and waits until another job could open the file.
 impl Drop for ServerConnection {
     fn drop(&mut self) {
         if self.0.rank() == 1 {
-            // If the engine has stopped, the keeper goes when this process does.
+            // If the engine has stopped, the server exits when this process does.
             drop(self.0.exchange(&Buffer::EMPTY, (0, 0), &Buffer::EMPTY, (0, 0)));
         }
     }
@@ -175,8 +180,9 @@ fn part(region: &WindowRegion, memory: Option<&dyn NodeMemory>) -> Part {
     Part { base, size: region.size, unit: region.unit }
 }
 
-/// Rank 0 of `all` opens the store, and those ranks that are there map it. A new one gets its name
-/// last, when nothing else can fail. A `request` is a size, a unit and the name; a keeper has none.
+/// Rank 0 of `all` opens the backing file, and the other ranks on its node map it. A new file is
+/// published last, when nothing else can fail. A `request` holds a size, a displacement unit and
+/// the window's name; the server's is empty.
 fn open_together(
     all: &Comm,
     request: Vec<u8>,
@@ -213,6 +219,8 @@ fn open_together(
     Ok(Opened { regions: regions.collect(), memory, shm_locks: shm_locks.map(NodeSegment) })
 }
 
+/// Creates the file that `requests` describe, or opens an existing one if their displacement unit
+/// is 0.
 fn open_file(all: &Comm, requests: &[Vec<u8>]) -> Result<Box<dyn BackingFile>> {
     let requests = requests.iter().flat_map(|it| <[u64; 2]>::read_from_prefix(it));
     let (new_parts, names): (Vec<_>, Vec<_>) =

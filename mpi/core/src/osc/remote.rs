@@ -1,4 +1,5 @@
-//! Accesses to memory that this rank does not map: turning each into a put by DMA, or into letters.
+//! Accesses to memory that this process does not map. Each becomes an RDMA put, or one or more
+//! active messages.
 
 use core::ops::Range;
 
@@ -7,11 +8,12 @@ use super::origin::{Batch, Extras, Reply};
 use super::{Access, Flavor, Window};
 use crate::{Class, Datatype, Result};
 
-/// An access whose letter would be long goes in segments of this much data, so that neither end
-/// holds a copy of all of it.
+/// An access whose active message would be long is cut into segments of this much data, so that
+/// neither end holds a copy of all the data.
 const SEGMENT: usize = 64 << 10;
 
-/// A put or get whose target takes more entries than this to describe counts as long.
+/// A long put or get is segmented only if its target takes more than this many `WireRuns` to
+/// describe.
 const MOST_RUNS: usize = 2048;
 
 /// The first `size` bytes of an array of `datatype`, at `offset` in the part of `rank`.
@@ -24,8 +26,8 @@ pub struct Span<'a> {
 }
 
 impl Window {
-    /// Starts an access. One in a `batch` is to be complete with its letters, so it lends no data to
-    /// a DMA engine.
+    /// Starts an access. An access in a `batch` must be locally complete when its active messages
+    /// are, so a DMA engine may not read its buffer in place.
     #[inline(never)]
     pub(super) fn issue_access(
         &self,

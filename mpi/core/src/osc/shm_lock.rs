@@ -1,4 +1,5 @@
-//! The locks of a window that every rank maps, which are kept in shared memory too.
+//! The locks of a window that every rank maps. They live in shared memory, so an origin locks a
+//! target without the target's help.
 
 use core::cell::UnsafeCell;
 use core::ptr::NonNull;
@@ -7,22 +8,23 @@ use core::slice;
 use super::lock_queue::{Counters, LockQueue, Slot};
 use crate::sync::{AtomicU32, Ordering};
 
-/// The locks on one rank's part. A [`Slot`] for each origin follows. All zero at first.
+/// The locks on one rank's part. In memory, a [`Slot`] for each origin follows. All zero at first.
 #[derive(Default)]
 #[repr(C, align(128))]
 pub struct ShmLock {
-    /// Held for the length of one accumulation.
+    /// Held during one accumulation or compare-and-swap.
     updating: Mutex,
     /// Held while the counters and the slots are in use.
     queueing: Mutex,
     /// Counts grants to waiters, who can watch it without taking the mutex.
     grants: AtomicU32,
-    /// The first guard has that of the whole window.
+    /// The [drain](super::drain) word of the whole window. Only rank 0's is used.
     drain_word: AtomicU32,
     counters: UnsafeCell<Counters>,
 }
 
-/// A spin lock between processes: 0, or the holder's rank plus 1.
+/// A spin lock between processes: 0, or the holder's rank plus 1. A waiter needs that rank to tell
+/// whether the holder is lost.
 #[derive(Default)]
 #[repr(transparent)]
 struct Mutex(AtomicU32);
@@ -46,10 +48,10 @@ impl Mutex {
     }
 }
 
-/// A guard for each rank, as one origin sees them.
+/// One origin's handle to the [`ShmLock`]s of all ranks.
 ///
-/// Where a method takes `pause`, it calls that with the rank that is in its way for a moment, and
-/// then tries again or returns the error.
+/// When a mutex is busy, a method calls its `pause` argument with the holder's rank. It then tries
+/// again, or returns the error of `pause`.
 pub struct ShmLocks {
     start: NonNull<u8>,
     ranks: usize,
@@ -62,7 +64,8 @@ unsafe impl Send for ShmLocks {}
 unsafe impl Sync for ShmLocks {}
 
 impl ShmLocks {
-    /// The memory that a window of so many ranks needs. It is a multiple of a guard's alignment.
+    /// The bytes that the locks of so many `ranks` need: a multiple of the alignment of
+    /// [`ShmLock`].
     pub const fn bytes(ranks: usize) -> usize {
         ranks * Self::stride(ranks)
     }
@@ -72,8 +75,8 @@ impl ShmLocks {
     }
 
     /// # Safety
-    /// `start` must be aligned for a guard, and lead to [`ShmLocks::bytes`] that began as zero, outlive
-    /// this value, and are used only through values like it.
+    /// `start` must be aligned for a [`ShmLock`], and point to [`ShmLocks::bytes`] bytes that began
+    /// as zero, outlive this value, and are used only through `ShmLocks`.
     pub unsafe fn new(start: NonNull<u8>, ranks: usize, me: usize) -> Self {
         Self { start, ranks, me }
     }
@@ -89,7 +92,7 @@ impl ShmLocks {
         self.shm_lock(target).updating.with(self.me, pause, update)
     }
 
-    /// Lets `change` use the lock of `target`.
+    /// Runs `change` on the lock queue of `target`, under its mutex.
     pub fn with_queue<T, E>(
         &self,
         target: usize,
@@ -103,7 +106,7 @@ impl ShmLocks {
             on_grant(origin);
         };
         lock.queueing.with(self.me, pause, || {
-            // SAFETY: the slots follow the guard, and the mutex keeps others from them and the counters.
+            // SAFETY: the slots follow the `ShmLock`, and the mutex protects them and the counters.
             let (counters, slots) = unsafe {
                 let slots = self.address(target).add(1).cast::<Slot>();
                 (&mut *lock.counters.get(), slice::from_raw_parts_mut(slots.as_ptr(), self.ranks))
@@ -112,7 +115,8 @@ impl ShmLocks {
         })
     }
 
-    /// Changes when some waiter gets the lock of `target`. It orders nothing: only the queue does.
+    /// A counter that changes when any waiter gets the lock of `target`. It is only a hint: the
+    /// waiter must then look at the queue, whose mutex orders memory.
     pub fn grants(&self, target: usize) -> u32 {
         self.shm_lock(target).grants.load(Ordering::Relaxed)
     }

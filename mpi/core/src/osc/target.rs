@@ -1,4 +1,7 @@
-//! The task that opens letters at a target: each origin's in order, and none waiting on another's.
+//! The target's side of active messages: the task that receives and executes them.
+//!
+//! Each origin has its own queue. So one origin's messages are executed in order, and never wait
+//! for another origin's.
 
 use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -20,15 +23,17 @@ use crate::datatype::Constructor;
 use crate::pml::{Engine, Mode, RequestId, Task};
 use crate::{Buffer, Comm, Completion, Datatype, Result, error};
 
+/// The task. It ends once the window is closed and every queue is empty.
 pub struct TargetTask {
-    /// Only those with something under out.
+    /// Only the origins with unfinished work have a queue.
     queues: BTreeMap<Peer, OriginQueue>,
     state: TargetState,
 }
 
+/// The unfinished work of one origin.
 #[derive(Default)]
 struct OriginQueue {
-    /// Each with its receive, until that has ended.
+    /// Active messages in order of arrival, each with its receive until that has completed.
     received: VecDeque<(Option<RequestId>, Packed)>,
     transfers: Transfers,
 }
@@ -42,13 +47,13 @@ struct Transfers {
     replies: VecDeque<(RequestId, Option<Packed>)>,
 }
 
-/// What opening a letter can change.
+/// The state that executing an active message can change.
 struct TargetState {
     comm: Comm,
     exposure: Arc<Exposure>,
     /// The lock on this rank's part.
     lock: (Counters, Box<[Slot]>),
-    /// The origins that have not yet heard of an access out of range.
+    /// The origins whose next flush must report an access that was out of range.
     out_of_range: BTreeSet<i32>,
 }
 
@@ -63,6 +68,7 @@ impl TargetTask {
         Self { queues: BTreeMap::new(), state }
     }
 
+    /// Starts to receive each active message that has arrived, and executes all that are ready.
     fn serve(&mut self, engine: &mut Engine) -> Result<()> {
         let pattern =
             with_common_source(self.state.comm.inbound_from(0, tag::ACTIVE_MESSAGE)?.pattern);
@@ -86,7 +92,8 @@ impl TargetTask {
 
 impl Task for TargetTask {
     fn advance(&mut self, engine: &mut Engine) -> Option<Completion> {
-        // No caller is at hand to take an error, and an origin would wait for ever.
+        // No caller is there to take an error, and an origin would wait for ever, so stop the
+        // engine.
         if let Err(error) = self.serve(engine) {
             return Some(engine.fail(error).into());
         }
@@ -99,7 +106,7 @@ impl Task for TargetTask {
     }
 }
 
-/// Drops the error of something that was done for a peer that is lost: nobody waits for it.
+/// Ignores the error of work that was done for a lost peer, since nobody waits for that work.
 fn unless_lost<T>(engine: &Engine, peer: Peer, result: Result<T>) -> Result<Option<T>> {
     result.map(Some).or_else(|error| engine.loss_of(peer).map(|_| None).ok_or(error))
 }
@@ -109,6 +116,7 @@ impl OriginQueue {
         self.transfers.payload.is_some() || !self.transfers.replies.is_empty()
     }
 
+    /// Executes this origin's messages in order, until one has to wait.
     fn advance(&mut self, engine: &mut Engine, peer: Peer, state: &mut TargetState) -> Result<()> {
         loop {
             let Transfers { payload, replies } = &mut self.transfers;
@@ -120,10 +128,12 @@ impl OriginQueue {
             if !has_landed || !engine.has_ended(receive) {
                 return Ok(());
             }
-            // A lost peer's letter may be cut short, and its lock may have gone to another.
+            // Skip a lost peer's message: it may be truncated, and its lock may have gone to
+            // another origin.
             if engine.loss_of(peer).is_none() {
                 let am = ParsedMessage::parse(am.bytes()).ok_or_else(malformed)?;
-                // The next holder could otherwise write what a long get has yet to read.
+                // Hold an unlock back while replies are in flight, or the next holder could
+                // overwrite what a long get has yet to read.
                 if am.header.opcode == Opcode::Unlock && !replies.is_empty() {
                     return Ok(());
                 }
@@ -217,7 +227,8 @@ impl TargetState {
         Ok(())
     }
 
-    /// The memory that a letter names. If any of it is not open, the next flush will say so.
+    /// The memory that `am` names. If any of it is not exposed, the origin's next flush reports
+    /// that.
     fn locate_or_flag(&mut self, am: &ParsedMessage<'_>) -> Option<Buffer> {
         let target = self.locate(am.runs);
         if target.is_none() {
@@ -226,6 +237,7 @@ impl TargetState {
         target
     }
 
+    /// The memory that the runs describe, if all of it is exposed.
     fn locate(&self, all: &[WireRuns]) -> Option<Buffer> {
         let addresses =
             all.iter().map(|runs| self.locate_runs(runs)).collect::<Option<Vec<_>>>()?;
@@ -233,7 +245,7 @@ impl TargetState {
         if let [only] = all
             && only.count == 1
         {
-            // SAFETY: the bytes are open, and the window's epochs keep other uses apart.
+            // SAFETY: the bytes are exposed, and the window's epochs keep other uses apart.
             return Some(unsafe { Buffer::bytes(start, only.len.get() as usize) });
         }
         let hvector = |WireRuns { len, count, stride, .. }: &WireRuns| {
@@ -250,7 +262,7 @@ impl TargetState {
         unsafe { Buffer::typed(start, 1, &whole.ok()?) }.ok()
     }
 
-    /// The address of the first of some runs, if all are open.
+    /// The address of the first of `runs`, if all of them are exposed.
     fn locate_runs(&self, runs: &WireRuns) -> Option<usize> {
         let (offset, len, stride) = (runs.offset.get(), runs.len.get(), runs.stride.get());
         let last = i64::try_from(runs.count.get().checked_sub(1)?).ok()?;
@@ -258,13 +270,13 @@ impl TargetState {
         let lowest = offset.checked_add(travel.min(0))?;
         offset.checked_add(travel)?;
         let open = |offset, len| self.exposure.locate(offset, len).is_some();
-        // In a dynamic window, evenly spaced runs can lie in memory that was attached apart.
+        // In a dynamic window, evenly spaced runs can lie in separately attached ranges.
         let all_open = open(lowest, travel.unsigned_abs().checked_add(len)?)
             || (0..=last).all(|index| open(offset + index * stride, len));
         self.exposure.locate(offset, len).filter(|_| all_open)
     }
 
-    /// Says yes by an empty message, or no by one byte.
+    /// Answers yes with an empty message, or no with one byte.
     fn answer(&self, engine: &mut Engine, origin: i32, tag: i32, is_yes: bool) -> Result<()> {
         static NO: u8 = 0;
         // SAFETY: a send only reads the byte, which lasts for ever.

@@ -10,7 +10,7 @@ use k2mpi_core::{Comm, Peer, Result};
 use crate::job::{Job, Wires, into, out};
 use crate::windows::{WORDS, contents, ints};
 
-/// What a rank of a test has at hand.
+/// One rank's state in a test.
 struct Rank<'a> {
     world: Comm,
     window: Window,
@@ -119,7 +119,7 @@ fn requests_and_waits_for_credit_end_when_the_target_is_lost() {
 
 #[test]
 fn the_locks_of_a_lost_origin_go_to_the_next() {
-    // By letter the target takes the lock away, and in shared memory the waiter does.
+    // With active messages the target evicts the lost origin, and in shared memory the waiter does.
     for (ranks_per_node, observer) in [(1, 0), (3, 2)] {
         run(3, ranks_per_node, |it| {
             if it.world.rank() == 1 {

@@ -1,4 +1,4 @@
-//! One-sided communication, by loads and stores, by letters, and by both in one window.
+//! One-sided communication by loads and stores, by active messages, and by both in one window.
 
 use k2mpi_core::coll::Collective;
 use k2mpi_core::datatype::Constructor;

@@ -1,4 +1,4 @@
-//! Parts of arrays of several dimensions.
+//! The type maps of `MPI_Type_create_subarray` and `MPI_Type_create_darray`.
 
 use alloc::vec::Vec;
 
@@ -14,10 +14,10 @@ pub enum Order {
     ColumnMajor,
 }
 
-/// A box within an array.
+/// The arguments of `MPI_Type_create_subarray`: a rectangular block of an array.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subarray {
-    /// The box in each dimension.
+    /// The block's place in each dimension.
     pub axes: Vec<Slice>,
     /// How the array is stored.
     pub order: Order,
@@ -28,20 +28,21 @@ pub struct Subarray {
 pub struct Slice {
     /// The length of the whole array.
     pub size: i64,
-    /// The box's first index.
+    /// The block's first index.
     pub start: i64,
-    /// The box's length.
+    /// The block's length.
     pub length: i64,
 }
 
-/// One process's share of an array that is dealt out over a row-major grid of processes.
+/// The arguments of `MPI_Type_create_darray`: one process's share of an array that is distributed
+/// over a row-major grid of processes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Darray {
     /// The number of processes in the grid.
     pub processes: i64,
     /// The process whose share this is.
     pub rank: i64,
-    /// How each dimension is dealt.
+    /// How each dimension is distributed.
     pub axes: Vec<Deal>,
     /// How the array is stored.
     pub order: Order,
@@ -52,22 +53,23 @@ pub struct Darray {
 pub struct Deal {
     /// The length of the whole array.
     pub size: i64,
-    /// The pattern.
+    /// The distribution.
     pub distribution: Distribution,
-    /// The length of a block, or `None` for the pattern's default.
+    /// The length of a block, or `None` for `MPI_DISTRIBUTE_DFLT_DARG`.
     pub block: Option<i64>,
-    /// The length of the grid.
+    /// The length of the process grid in this dimension.
     pub processes: i64,
 }
 
-/// A way to deal out one dimension of an array.
+/// How one dimension of an array is distributed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Distribution {
-    /// It stays whole.
+    /// `MPI_DISTRIBUTE_NONE`: the dimension is not distributed.
     None,
-    /// Each process has at most one block; by default, an even share.
+    /// `MPI_DISTRIBUTE_BLOCK`: each process has at most one block, by default an even share.
     Block,
-    /// Blocks go round the processes; by default, of one element.
+    /// `MPI_DISTRIBUTE_CYCLIC`: blocks go to the processes in turn. By default a block is one
+    /// element.
     Cyclic,
 }
 
@@ -121,9 +123,9 @@ impl Darray {
             "the grid's lengths must be positive and multiply to {processes}, not {places}"
         );
         nest(element, axes.len(), order, |axis, element| {
-            let deal = &axes[axis];
-            let place = rank / grid(&axes[axis + 1..]) % deal.processes;
-            Ok((deal.share(deal.block_length(axis)?, place, element)?, deal.size))
+            let dimension = &axes[axis];
+            let place = rank / grid(&axes[axis + 1..]) % dimension.processes;
+            Ok((dimension.share(dimension.block_length(axis)?, place, element)?, dimension.size))
         })
     }
 }
@@ -154,7 +156,8 @@ impl Deal {
         Ok(block)
     }
 
-    /// Every pattern is cyclic with a suitable block: some whole blocks, then perhaps a short one.
+    /// The share of the process at index `place`. Every distribution is cyclic with a suitable
+    /// block, so a share is some whole blocks and then perhaps a short one.
     fn share(&self, block: i64, place: i64, element: &Typemap) -> Result<Typemap> {
         let cycle = checked(block.checked_mul(self.processes))?;
         let first = (block * place).min(self.size);

@@ -1,4 +1,5 @@
-//! The ways to make a datatype, as values: checked, compiled, and kept for decoding.
+//! Datatype constructors as values. They are checked and compiled, and kept for
+//! `MPI_Type_get_contents`.
 
 use alloc::vec::Vec;
 
@@ -16,29 +17,29 @@ use crate::{Result, ensure, error};
 pub enum Constructor {
     /// A predefined type.
     Named(Predefined),
-    /// The same type map as another.
+    /// `MPI_Type_dup`.
     Dup(Datatype),
-    /// An array.
+    /// `MPI_Type_contiguous`.
     Contiguous { count: i64, of: Datatype },
-    /// Evenly spaced blocks of one length.
+    /// `MPI_Type_vector`: evenly spaced blocks of one length.
     Vector { count: i64, length: i64, stride: i64, of: Datatype },
-    /// Evenly spaced blocks of one length.
+    /// `MPI_Type_create_hvector`: evenly spaced blocks of one length.
     Hvector { count: i64, length: i64, stride: i64, of: Datatype },
-    /// Blocks of any lengths, anywhere.
+    /// `MPI_Type_indexed`: blocks of any lengths, anywhere.
     Indexed { lengths: Vec<i64>, displacements: Vec<i64>, of: Datatype },
-    /// Blocks of any lengths, anywhere.
+    /// `MPI_Type_create_hindexed`: blocks of any lengths, anywhere.
     Hindexed { lengths: Vec<i64>, displacements: Vec<i64>, of: Datatype },
-    /// Blocks of one length, anywhere.
+    /// `MPI_Type_create_indexed_block`: blocks of one length, anywhere.
     IndexedBlock { length: i64, displacements: Vec<i64>, of: Datatype },
-    /// Blocks of one length, anywhere.
+    /// `MPI_Type_create_hindexed_block`: blocks of one length, anywhere.
     HindexedBlock { length: i64, displacements: Vec<i64>, of: Datatype },
-    /// Blocks of any types, padded as a C struct.
+    /// `MPI_Type_create_struct`. The extent is padded as for a C struct.
     Struct { lengths: Vec<i64>, displacements: Vec<i64>, types: Vec<Datatype> },
-    /// A box within an array of several dimensions.
+    /// `MPI_Type_create_subarray`.
     Subarray { shape: Subarray, of: Datatype },
-    /// One process's share of a distributed array.
+    /// `MPI_Type_create_darray`.
     Darray { shape: Darray, of: Datatype },
-    /// The same data with other bounds, in bytes.
+    /// `MPI_Type_create_resized`. The bounds are in bytes.
     Resized { lower_bound: i64, extent: i64, of: Datatype },
     /// Fortran's `REAL` with at least so many decimal digits and such an exponent range.
     FortranReal { precision: Option<i32>, range: Option<i32> },
@@ -49,7 +50,7 @@ pub enum Constructor {
 }
 
 impl Constructor {
-    /// The types that it was given.
+    /// The datatypes among the arguments.
     pub fn old_types(&self) -> &[Datatype] {
         match self {
             Self::Named(_)
@@ -123,7 +124,8 @@ impl Constructor {
         Ok((map, uniform))
     }
 
-    /// The signature of the type that it made, of `size` bytes, as runs of old types. None is empty.
+    /// The type signature, as pairs of an old type and a count, given that the new type has `size`
+    /// bytes. Pairs with no data are left out.
     pub(super) fn members(&self, size: i64) -> impl Iterator<Item = (&Datatype, u64)> {
         let with_data = self.old_types().iter().enumerate().filter(|(_, of)| of.size() > 0);
         with_data

@@ -27,7 +27,7 @@ pub(super) struct Layout {
     pub parts: Option<Shared<[Part]>>,
 }
 
-/// One of a list of layouts. None is empty.
+/// One entry in a list of layouts. An entry is never empty.
 #[derive(Clone, Debug)]
 pub(super) struct Part {
     /// The packed size of the parts before it.
@@ -92,7 +92,8 @@ impl Layout {
         }
     }
 
-    /// Takes in `next`, which follows in the packed form, if the two make one loop over a run.
+    /// Merges `next`, which follows in the packed form, into this layout if the two make one loop
+    /// over a run. Returns whether it did.
     fn absorb(&mut self, next: &Self) -> bool {
         if self.parts.is_some() || !next.is_run() {
             return false;
@@ -122,7 +123,8 @@ impl Layout {
         }
     }
 
-    /// Lists can nest as deeply as the program likes, so this keeps its own stack of them.
+    /// Visits part of this loop. Lists can nest without limit, so this keeps its own stack rather
+    /// than recurse.
     fn walk(
         &self,
         origin: isize,
@@ -168,7 +170,7 @@ impl Layout {
 #[derive(Clone, Copy)]
 struct ListWalk<'a> {
     parts: &'a [Part],
-    /// Those that are left of this repetition, which begins at `origin`.
+    /// The parts that are left of this repetition, which begins at `origin`.
     rest: &'a [Part],
     origin: isize,
     stride: isize,
@@ -177,7 +179,8 @@ struct ListWalk<'a> {
 }
 
 impl<'a> ListWalk<'a> {
-    /// Starts at the part that holds packed position `skip`. Also gives the position within that.
+    /// Starts at the part that holds packed position `skip`. Also returns the position within that
+    /// part.
     #[inline]
     fn new(
         parts: &'a [Part],
@@ -230,7 +233,8 @@ fn seek(origin: isize, stride: isize, unit: usize, skip: usize) -> (isize, usize
     (origin.wrapping_add(stride.wrapping_mul((skip / unit) as isize)), skip % unit)
 }
 
-/// Visits a loop over a run as a broken first run, the whole ones together, and a broken last one.
+/// Visits part of a loop over a run in up to three steps: a partial first run, all the whole runs,
+/// and a partial last run.
 #[inline]
 fn walk_runs(
     origin: isize,

@@ -1,7 +1,8 @@
 //! Datatypes: which bytes of memory a message carries, and what they mean.
 //!
-//! A [`Datatype`] is immutable and ready for use as soon as it is made. It keeps the
-//! [`Constructor`] that described it, and a compiled layout that the copies run on.
+//! A [`Datatype`] is immutable, and needs no commit. It keeps the [`Constructor`] that described
+//! it, for `MPI_Type_get_contents`. The constructor is compiled at once into a type map's bounds
+//! (`typemap`) and a compact layout of nested loops (`layout`), which packing walks.
 //!
 //! A program that builds a type by adding one field at a time nests it without limit, so nothing
 //! here recurses over a type's members.
@@ -31,7 +32,7 @@ use typemap::Typemap;
 
 use crate::Result;
 
-/// A sequence of basic types, each at a displacement from a buffer's address.
+/// An `MPI_Datatype`: a sequence of basic types, each at a displacement from a buffer's address.
 ///
 /// Clones share one definition and compare equal. A predefined type is only a pointer to a constant.
 ///
@@ -51,6 +52,7 @@ struct Definition {
     /// The size, if arrays of the type are plain runs of bytes that start at the buffer's address.
     dense_size: Option<usize>,
     map: Typemap,
+    /// See [`Datatype::uniform`].
     uniform: Option<Predefined>,
     /// The size in external32, if the data is not uniform. It saturates.
     mixed_external_size: u64,
@@ -74,12 +76,14 @@ impl Definition {
         Self { dense_size, map, uniform, mixed_external_size: 0, constructor, large_counts }
     }
 
-    /// Lets go of the derived types that it was made from, and adds them to `orphans`.
-    fn release(&mut self, orphans: &mut Vec<Arc<Self>>) {
-        // While they live, their layouts keep the drop of this one shallow.
+    /// Moves the derived types that this one was built from into `pending`, so that dropping it
+    /// does not recurse.
+    fn release(&mut self, pending: &mut Vec<Arc<Self>>) {
+        // Drop the layout first. The old types still share its inner lists, so this drop is
+        // shallow.
         self.map.layout = Layout::EMPTY;
         let constructor = mem::replace(&mut self.constructor, Constructor::Named(Predefined::Byte));
-        orphans.extend(constructor.old_types().iter().filter_map(|old| match &old.0 {
+        pending.extend(constructor.old_types().iter().filter_map(|old| match &old.0 {
             Shared::Counted(definition) => Some(definition.clone()),
             Shared::Static(_) => None,
         }));
@@ -88,10 +92,10 @@ impl Definition {
 
 impl Drop for Definition {
     fn drop(&mut self) {
-        let mut orphans = Vec::new();
-        self.release(&mut orphans);
-        while let Some(orphan) = orphans.pop() {
-            Arc::into_inner(orphan).into_iter().for_each(|mut last| last.release(&mut orphans));
+        let mut pending = Vec::new();
+        self.release(&mut pending);
+        while let Some(old) = pending.pop() {
+            Arc::into_inner(old).into_iter().for_each(|mut last| last.release(&mut pending));
         }
     }
 }
@@ -118,17 +122,18 @@ impl Datatype {
         Ok(Self(Shared::Counted(Arc::new(definition))))
     }
 
-    /// How it was made.
+    /// The constructor and its arguments: `MPI_Type_get_envelope` and `MPI_Type_get_contents`.
     pub fn constructor(&self) -> &Constructor {
         &self.0.constructor
     }
 
-    /// What [`with_large_counts`](Self::with_large_counts) noted.
+    /// Whether a large-count function built the type: see
+    /// [`with_large_counts`](Self::with_large_counts).
     pub fn has_large_counts(&self) -> bool {
         self.0.large_counts
     }
 
-    /// Which predefined type it is, if any.
+    /// The predefined type that this is, unless it is derived.
     #[inline]
     pub fn predefined(&self) -> Option<Predefined> {
         match self.0.constructor {
@@ -137,24 +142,25 @@ impl Datatype {
         }
     }
 
-    /// The predefined type that all its data has, if it has data of only one.
+    /// The predefined type of all the data, if there is data and it is all of one type.
     #[inline]
     pub fn uniform(&self) -> Option<Predefined> {
         self.0.uniform
     }
 
-    /// The bytes of data in one item. On a 32-bit machine this may be more than memory can hold.
+    /// `MPI_Type_size`: the bytes of data in one item. On a 32-bit machine this may be more than
+    /// memory can hold.
     #[inline]
     pub fn size(&self) -> u64 {
         self.map().bounds.size as u64
     }
 
-    /// Where an item begins, for the purpose of placing the next one.
+    /// The lower bound of `MPI_Type_get_extent`.
     pub fn lower_bound(&self) -> i64 {
         self.map().bounds.lower.get()
     }
 
-    /// The distance from each item of an array to the next.
+    /// The extent of `MPI_Type_get_extent`: the distance from each item of an array to the next.
     #[inline]
     pub fn extent(&self) -> i64 {
         self.map().bounds.extent()
@@ -170,13 +176,15 @@ impl Datatype {
         self.map().bounds.past_last_byte - self.true_lower_bound()
     }
 
-    /// How many items `bytes` packed bytes hold, or `None` if they end within one.
+    /// `MPI_Get_count`: how many items `bytes` packed bytes hold, or `None` if they end within an
+    /// item.
     #[inline]
     pub fn count_in(&self, bytes: u64) -> Option<u64> {
         bytes.is_multiple_of(self.size()).then(|| bytes / self.size().max(1))
     }
 
-    /// How many basic elements `bytes` packed bytes hold, or `None` if they end within one.
+    /// `MPI_Get_elements`: how many basic elements `bytes` packed bytes hold, or `None` if they end
+    /// within an element.
     pub fn elements_in(&self, bytes: u64) -> Option<u64> {
         self.convert(bytes, Self::size, Self::elements)
     }
@@ -190,7 +198,8 @@ impl Datatype {
         self.map().bounds.elements as u64
     }
 
-    /// Measures by `to` the start of the endlessly repeated signature that is `amount` by `from`.
+    /// Converts between bytes and basic elements. It takes the prefix of an endless array that
+    /// measures `amount` by `from`, and measures that prefix by `to`.
     fn convert(&self, amount: u64, from: fn(&Self) -> u64, to: fn(&Self) -> u64) -> Option<u64> {
         let (mut within, mut rest, mut total) = (self, amount, 0u64);
         while rest > 0 {
@@ -243,7 +252,8 @@ impl Datatype {
         Some((self.true_lower_bound().checked_add(last.min(0))?, len.try_into().ok()?))
     }
 
-    /// Visits the memory behind `len` bytes, from `skip` on, of an array's packed form.
+    /// Visits, in packed order, the runs of memory that hold `len` bytes of an array's packed form,
+    /// starting at byte `skip`.
     #[inline]
     pub fn walk(&self, skip: usize, len: usize, mut visit: impl FnMut(Runs)) {
         self.map().layout.walk_array(self.extent() as isize, skip, len, &mut visit);

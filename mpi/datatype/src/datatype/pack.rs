@@ -1,4 +1,5 @@
-//! Explicit packing: in this machine's representation, or in the portable "external32".
+//! `MPI_Pack` and `MPI_Pack_external`: packing in this machine's representation, or in the portable
+//! "external32".
 //!
 //! External32 is big-endian, and fixes each type's size. Where ours is wider (`long` on 64 bits,
 //! `wchar_t`), the standard keeps the low bytes.
@@ -134,6 +135,7 @@ impl Buffer {
 
 const _: () = assert!(cfg!(target_endian = "little"), "conversions assume a little-endian CPU");
 
+/// The `len` bytes at `position`, if `packed` has them.
 fn claim(packed: &[u8], position: usize, len: usize) -> Result<Range<usize>> {
     let size = packed.len();
     ensure!(
@@ -149,7 +151,7 @@ fn claim(packed: &[u8], position: usize, len: usize) -> Result<Range<usize>> {
     Ok(position..position + len)
 }
 
-/// The external bits, `size` bytes of which count, for the native `bits`.
+/// Converts a number's native `bits` to external32. The result is in the low `size` bytes.
 fn export(number: Number, size: usize, bits: u128) -> u128 {
     match (number, size) {
         (Number::Signed(bytes), _) => sign_extended(bits, bytes.into()),
@@ -159,6 +161,7 @@ fn export(number: Number, size: usize, bits: u128) -> u128 {
     }
 }
 
+/// The inverse of [`export`].
 fn import(number: Number, size: usize, bits: u128) -> u128 {
     match (number, size) {
         (Number::Signed(_), _) => sign_extended(bits, size),

@@ -216,7 +216,7 @@ impl Predefined {
         Datatype(Shared::Static(&DEFINITIONS[self as usize]))
     }
 
-    /// Its size, unless it has gaps.
+    /// The type's size, unless it has padding.
     pub const fn dense_size(self) -> Option<usize> {
         DEFINITIONS[self as usize].dense_size
     }
@@ -238,7 +238,7 @@ impl Predefined {
         }
     }
 
-    /// The bit of a [`format`](Self::format) that an integer without a sign has.
+    /// The bit of a [`format`](Self::format) that is set for unsigned integers.
     pub(crate) const UNSIGNED: u8 = 1;
 
     /// Seven bits that are equal for types whose numbers are stored alike, whatever their names.

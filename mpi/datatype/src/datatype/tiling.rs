@@ -1,5 +1,8 @@
-//! A datatype laid end to end across a file. Files outgrow memory, so this counts in 64 bits, and
-//! finds each byte in the compiled layout rather than in a list of them all.
+//! An MPI-IO filetype, repeated across a file. Files outgrow memory, so this counts in 64 bits. It
+//! also searches the compiled layout, and never flattens the type into a list of runs.
+//!
+//! A *position* counts the bytes of data in the tiling, and an *offset* counts the bytes of the
+//! file.
 
 use alloc::vec::Vec;
 use core::iter;
@@ -12,7 +15,8 @@ use super::layout::Layout;
 #[derive(Clone, Debug)]
 pub struct Tiling {
     layout: Layout,
-    /// Outlives the layout, whose drop would otherwise recurse as deeply as the type nests.
+    /// Keeps the type alive until after `layout`, whose drop would otherwise recurse as deeply as
+    /// the type nests.
     _tile: Datatype,
 }
 
@@ -29,11 +33,11 @@ pub struct Stripe {
 /// How the runs of a type follow each other. The variants go from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sequence {
-    /// Each begins past the end of those before.
+    /// Each run begins past the end of the earlier runs.
     Disjoint,
-    /// None begins before the one before.
+    /// No run begins before the previous one, but some overlap.
     Overlapping,
-    /// Some step back.
+    /// Some run begins before the previous one.
     Backward,
 }
 
@@ -66,7 +70,8 @@ impl Tiling {
     /// Where the data in `range` lies, in as few stripes as the layout allows. The range must end
     /// within the size.
     pub fn stripes(&self, mut range: Range<u64>) -> impl Iterator<Item = Stripe> {
-        // The way down to the latest stripe. To descend from the top each time would cost the depth.
+        // The lists that enclose the latest stripe. Descending from the top for every stripe would
+        // cost the depth of the type each time.
         let mut path = Vec::<Place>::new();
         iter::from_fn(move || {
             let left = range.end.checked_sub(range.start).filter(|&left| left > 0)?;
@@ -79,11 +84,11 @@ impl Tiling {
     }
 }
 
-/// One use of a layout in a tiling.
+/// One occurrence of a layout in a tiling.
 #[derive(Clone, Copy)]
 struct Place<'a> {
     layout: &'a Layout,
-    /// The offset that its own offsets count from.
+    /// The offset that the layout's own offsets count from.
     origin: i64,
     /// The position of its first byte.
     start: u64,
@@ -95,8 +100,8 @@ impl<'a> Place<'a> {
     }
 }
 
-/// Where the data from `position` on lies: as much, up to `most` bytes, as one stripe can say.
-/// `enter` hears of each list on the way down from `place`.
+/// The longest single stripe, of at most `most` bytes, that starts at `position`. `enter` is called
+/// with each list on the way down from `place`.
 fn stripe_in<'a>(
     mut place: Place<'a>,
     position: u64,
@@ -146,7 +151,7 @@ impl Outline {
         }
     }
 
-    /// That of `layout`, given that of its `body` if that is a list.
+    /// The outline of `layout`, given the outline of its `body` if the body is a list.
     fn of_loop(layout: &Layout, body: Option<Self>) -> Self {
         let run = Self { first: 0, last: 0, end: layout.unit as i64, sequence: Sequence::Disjoint };
         let body = body.unwrap_or(run);

@@ -135,13 +135,14 @@ fn logical(op: Builtin, number: Number) -> Option<Kernel> {
 struct Located<V, I>(V, I);
 
 impl<V: Copy + PartialOrd, I: Copy + PartialOrd> Located<V, I> {
-    /// The one whose value is `better`; of equals, the one with the lower index.
+    /// The pair whose value is `better`. If the values are equal, the pair with the lower index.
     fn best(self, other: Self, better: fn(&V, &V) -> bool) -> Self {
         let (Self(a, i), Self(b, j)) = (self, other);
         if better(&a, &b) || (a == b && i < j) { self } else { other }
     }
 }
 
+/// The kernel of `MPI_MINLOC` or `MPI_MAXLOC`.
 fn located(op: Builtin, value: Number, index: Number) -> Option<Kernel> {
     use Number::*;
     with_type!(

@@ -1,4 +1,7 @@
-//! Reduction operations: predefined, and the user's own.
+//! Reduction operations: the predefined ones, and the user's own.
+//!
+//! An [`Op`] is an `MPI_Op`. [`Reduction::new`] checks it against a datatype and picks its loop
+//! once, so that a collective can combine buffers with no further checks.
 
 mod kernels;
 
@@ -9,8 +12,8 @@ pub use kernels::Kernel;
 
 use crate::{Buffer, Datatype, Predefined, Result, ensure, error};
 
-/// How much of a scattered operand is packed at a time for a kernel.
-const STAGE: usize = 1024;
+/// The size of the bounce buffers into which non-contiguous operands are packed for a kernel.
+const BOUNCE_BYTES: usize = 1024;
 
 macro_rules! builtins {
     ($($(#[$doc:meta])* $variant:ident $constant:ident $name:literal $handle:literal;)*) => {
@@ -57,7 +60,7 @@ builtins! {
     /** The old value; for one-sided calls only. */  NoOp    NO_OP   "MPI_NO_OP"   0x3d;
 }
 
-/// An associative operation on two values of one type.
+/// An associative operation on two values of one type: an `MPI_Op`.
 #[derive(Clone)]
 pub enum Op {
     /// One of the standard's.
@@ -130,7 +133,7 @@ impl fmt::Debug for Reduction {
 
 #[derive(Clone)]
 enum Method {
-    /// With the packed size of one element.
+    /// A predefined loop, and the packed size of one element.
     Kernel(Kernel, usize),
     User(Arc<dyn UserOp>),
 }
@@ -201,7 +204,9 @@ impl Reduction {
             (Method::Kernel(kernel, _), Some(a), Some(b), Some(out)) => unsafe {
                 kernel(a, b, out, bytes);
             },
-            (Method::Kernel(kernel, element), ..) => staged(*kernel, *element, [left, right, out]),
+            (Method::Kernel(kernel, element), ..) => {
+                via_bounce(*kernel, *element, [left, right, out])
+            }
             (Method::User(_), ..) if bytes == 0 => {}
             (Method::User(user), ..) => {
                 // The user's function can only replace its right operand.
@@ -221,15 +226,17 @@ impl Reduction {
         }
     }
 
-    /// Equal for two predefined reductions only if they do the same to packed operands.
+    /// A cache key: two predefined reductions have the same only if they do the same to packed
+    /// operands. `None` for a user's operation.
     #[inline]
     pub fn kernel_identity(&self) -> Option<[usize; 3]> {
         let Method::Kernel(kernel, _) = self.method else { return None };
         Some([kernel as usize, self.datatype.size() as usize, self.code.into()])
     }
 
-    /// Eleven bits that differ for predefined reductions that give different results, on whichever
-    /// machines. Of a user's function they tell only whether it commutes.
+    /// Eleven bits by which ranks check that they gave the same reduction. They differ for
+    /// predefined reductions that give different results, even between different CPUs. For a user's
+    /// function they tell only whether it commutes.
     #[inline]
     pub fn code(&self) -> u16 {
         self.code
@@ -242,7 +249,7 @@ impl Reduction {
         Some((kernel, element))
     }
 
-    /// Whether it is the user's function, which needs operands laid out as the datatype says.
+    /// Whether this is a user's function, which needs its operands laid out as the datatype says.
     #[inline]
     pub fn is_user_defined(&self) -> bool {
         matches!(self.method, Method::User(_))
@@ -251,9 +258,9 @@ impl Reduction {
 
 /// Runs `kernel` on scattered operands, a whole number of elements at a time.
 #[inline(never)]
-fn staged(kernel: Kernel, element: usize, [left, right, out]: [&Buffer; 3]) {
-    let (mut a, mut b) = ([0; STAGE], [0; STAGE]);
-    let step = STAGE - STAGE % element;
+fn via_bounce(kernel: Kernel, element: usize, [left, right, out]: [&Buffer; 3]) {
+    let (mut a, mut b) = ([0; BOUNCE_BYTES], [0; BOUNCE_BYTES]);
+    let step = BOUNCE_BYTES - BOUNCE_BYTES % element;
     for offset in (0..out.size()).step_by(step) {
         let len = step.min(out.size() - offset);
         left.read(offset, &mut a[..len]);

@@ -1,8 +1,10 @@
-//! Posting letters, and knowing when they have done their work.
+//! Sending active messages under flow control, and flushing them.
 //!
-//! Letters cost credit. A target handles them in order, so a reply returns the credit of all that
-//! were posted before it. An origin that runs low asks for a reply, and one that has none waits. That
-//! cannot deadlock, since a target never holds a letter back: its lock or its post has come first.
+//! Each active message costs credit, which bounds the memory that it can take at either end. A
+//! target executes an origin's messages in order, so a reply returns the credit of every earlier
+//! message. An origin that has used half its credit sends a `Flush` to get a reply, and an origin
+//! with no credit waits. That cannot deadlock, since a target never defers an access: the origin
+//! sends one only after the grant or the post.
 
 use core::mem;
 use core::ops::Range;
@@ -18,17 +20,17 @@ use crate::{Buffer, Class, Completion, Request, Result};
 
 use super::{Batch, Extras, InFlight, Reply, Target, with_common_source};
 
-/// After posting this many letters, a rank makes progress, so that a long run of them stays short.
+/// A rank makes progress once in this many active messages, so that its queues stay short.
 const MESSAGES_BETWEEN_POLLS: u64 = 32;
 
-/// Roughly what a letter costs each end, besides its bytes.
+/// Roughly the memory that an active message takes at each end, besides its own bytes.
 const MESSAGE_OVERHEAD: usize = 256;
 
 /// The most credit for one target: enough to keep a link busy, and little enough to stay in a cache.
 const MOST_CREDIT: usize = 512 << 10;
 
 impl Window {
-    /// Posts the letter of an access, once there is credit for it.
+    /// Sends the active message of an access, once there is credit for it.
     pub(in crate::osc) fn issue(
         &self,
         rank: usize,
@@ -46,7 +48,7 @@ impl Window {
         if number % MESSAGES_BETWEEN_POLLS == 0 { mpi.poll() } else { Ok(()) }
     }
 
-    /// Posts a letter about synchronisation, which needs no credit.
+    /// Sends an active message about synchronisation, which does not wait for credit.
     pub(in crate::osc) fn send_control(
         &self,
         rank: usize,
@@ -65,7 +67,8 @@ impl Window {
         })
     }
 
-    /// As much as `rank` allows for this rank's unexpected messages, within reason.
+    /// The credit for `rank`: the room that it has for this rank's unexpected messages, up to
+    /// [`MOST_CREDIT`].
     fn credit(&self, rank: usize) -> usize {
         let route = self.comm.mpi().route(self.peer(rank));
         route.map_or(MOST_CREDIT, |route| MOST_CREDIT.min(route.budget as usize))
@@ -78,7 +81,7 @@ impl Window {
         self.send(engine, rank, am, Extras { reply, ..Extras::default() }).map(drop)
     }
 
-    /// Sends a letter whatever the credit, and returns its number.
+    /// Sends an active message whatever the credit, records it, and returns its sequence number.
     fn send(
         &self,
         engine: &mut Engine,
@@ -96,7 +99,8 @@ impl Window {
         let bytes = unsafe { Buffer::bytes(am.bytes.as_mut_ptr(), am.bytes.len()) };
 
         let (mut sends, mut awaited) = ([None; 2], None);
-        // These fail only if the peer is lost, which has then ended those that were started.
+        // These fail only if the peer is lost, and the loss has then ended the requests already
+        // started.
         let start = || {
             sends[0] =
                 engine.send(out.to, with_common_source(out.envelope), &bytes, Mode::Standard)?;
@@ -147,26 +151,28 @@ impl Window {
             return Ok(());
         }
         for rank in self.targets_where(ranks.clone(), |target| target.needs_flush) {
-            // An error is kept, and reported once the other targets are done with their buffers.
+            // The origin records an error. It is reported once the accesses to the other targets
+            // have finished with their buffers.
             drop(self.send_control(rank, Opcode::Flush, 0));
         }
         self.await_all(ranks, |target| target.stored)
     }
 
-    /// Returns once the buffers of all accesses so far to `ranks` are free.
+    /// Returns once the buffers of all accesses so far to `ranks` may be reused.
     pub(in crate::osc) fn flush_ranks_locally(&self, ranks: Range<usize>) -> Result<()> {
         self.await_all(ranks, |target| target.lent)
     }
 
-    /// Returns once all puts by DMA so far are in the memory of `ranks`, or have failed. It is the
-    /// next flush that reports that.
+    /// Returns once all RDMA puts so far to `ranks` are complete or have failed. The next flush
+    /// reports a failure.
     pub(in crate::osc) fn await_landing(&self, ranks: Range<usize>) {
         for rank in self.targets_where(ranks, |target| target.stored != 0) {
             self.await_ticket(rank, |target| target.stored);
         }
     }
 
-    /// Waits for the letters so far, and for the puts by DMA up to each target's `ticket`.
+    /// Waits for the active messages sent so far to `ranks`, and for the RDMA puts up to the
+    /// `ticket` of each target.
     fn await_all(&self, ranks: Range<usize>, ticket: fn(&Target) -> u64) -> Result<()> {
         let (last, mut result) = (self.origin.lock().latest, Result::Ok(()));
         for rank in self.targets_where(ranks, |_| true) {
@@ -186,7 +192,7 @@ impl Window {
         result
     }
 
-    /// Waits for the puts by DMA up to a target's `ticket`, which it returns.
+    /// Waits for the RDMA puts to `rank` up to its `ticket`, and returns that ticket.
     fn await_ticket(&self, rank: usize, ticket: fn(&Target) -> u64) -> u64 {
         let ticket = self.origin.lock().targets.get(&rank).map_or(0, ticket);
         if ticket != 0
@@ -202,7 +208,7 @@ impl Window {
         origin.targets.range(ranks).filter(|(_, it)| is(it)).map(|(&rank, _)| rank).collect()
     }
 
-    /// A request that completes when the letters of `batch`, all posted by now, have ended.
+    /// A request that completes with the active messages of `batch`, which must all have been sent.
     pub(in crate::osc) fn completion_of(&self, batch: Batch, rank: usize) -> Request {
         let (origin, last) = (self.origin.clone(), self.origin.lock().latest);
         if last == batch.0 {

@@ -1,4 +1,5 @@
-//! What an origin knows of its accesses that are not yet complete. [`issue`] starts and awaits them.
+//! An origin's record of its incomplete accesses, for each target. [`issue`] sends the active
+//! messages and waits for them.
 
 mod issue;
 
@@ -14,58 +15,68 @@ use crate::{Buffer, Class, Completion, Error, Result, error};
 /// This rank's accesses that are not known to be complete.
 #[derive(Default)]
 pub struct Origin {
-    /// Only those with something to wait for or to report.
+    /// By rank. Only a target with something to wait for or to report has an entry.
     targets: BTreeMap<usize, Target>,
-    /// The last number given to a letter or a [`Batch`].
+    /// The last sequence number given to an active message or a [`Batch`].
     latest: u64,
-    /// What went wrong in batches, until it is asked for.
+    /// The errors of batches, until their requests collect them.
     failed_batches: Vec<(Batch, Error)>,
 }
 
-/// Marks the letters of one access, whose outcome is wanted apart from that of its epoch.
+/// Identifies the active messages of one request-based access, such as `MPI_Rput`, whose outcome is
+/// reported separately from that of its epoch.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Batch(u64);
 
+/// The incomplete accesses to one target.
 #[derive(Default)]
 struct Target {
-    /// Letters, oldest first. They are retired in that order.
+    /// Active messages, oldest first. They are retired in that order.
     in_flight: VecDeque<InFlight>,
-    /// Whether it has been sent a letter since the last flush that nothing else confirms.
+    /// Whether an active message with no reply of its own has been sent since the last flush.
     needs_flush: bool,
-    /// The credit in use, and the part of that which no awaited reply will return.
+    /// The credit in use.
     spent: usize,
+    /// The part of `spent` that no awaited reply will return.
     unacknowledged: usize,
-    /// Whether it has been locked, and not flushed since.
+    /// Whether the target has been locked, and not flushed since.
     is_newly_locked: bool,
-    /// The tickets of the last put by DMA, and of the last that reads the program's own buffer.
+    /// The ticket of the last RDMA put. A flush waits for it.
     stored: u64,
+    /// The ticket of the last RDMA put that reads the program's buffer in place. A local flush
+    /// waits for it.
     lent: u64,
-    /// Whether it has refused an access as out of range, which has yet to be reported.
+    /// Whether the target has refused an access as out of range, and no flush has reported that
+    /// yet.
     has_refused: bool,
     /// Why accesses may not have arrived. Every flush reports it, until the epoch ends.
     failure: Option<Error>,
 }
 
+/// An active message that has been sent and is not yet retired.
 struct InFlight {
     number: u64,
     batch: Option<Batch>,
+    /// The sends of the message and of its payload, until they complete.
     sends: [Option<RequestId>; 2],
     reply: Option<(RequestId, Reply)>,
     /// The credit that comes back with the reply.
     refund: usize,
+    /// The message's bytes, which the send is reading.
     _am: Vec<u8>,
 }
 
-/// Where the reply to a letter goes.
+/// Where the reply to an active message goes.
 pub struct Reply {
     buffer: Buffer,
-    /// The bytes of the buffer's packed form that it is to fill.
+    /// The packed bytes that the reply is to fill.
     range: Range<usize>,
-    /// It is received here first if those bytes cannot be made a buffer of their own.
+    /// A bounce buffer, if the reply fills only part of a non-contiguous buffer.
     copy: Option<Packed>,
 }
 
 impl Reply {
+    /// An acknowledgement with no data.
     pub const EMPTY: Self = Self { buffer: Buffer::EMPTY, range: 0..0, copy: None };
 
     /// The reply that fills `range` of `buffer`, in an access of `size` bytes in all.
@@ -79,7 +90,7 @@ impl Reply {
     }
 }
 
-/// What goes with a letter.
+/// What may accompany an active message.
 #[derive(Default)]
 pub struct Extras<'a> {
     /// Data that follows as a message of its own.
@@ -97,6 +108,7 @@ impl Origin {
         self.targets.get(&rank).is_some_and(|target| target.is_newly_locked)
     }
 
+    /// Records an RDMA put. It `is_lent` if the DMA engine reads the program's buffer in place.
     pub fn note_store(&mut self, rank: usize, ticket: u64, is_lent: bool) {
         let target = self.target(rank);
         target.stored = ticket;
@@ -123,7 +135,8 @@ impl Origin {
         self.targets.entry(rank).or_default()
     }
 
-    /// Retires the letters to `rank` that have ended, and gives what is left.
+    /// Retires the completed messages at the front of the queue for `rank`, which returns their
+    /// credit. Returns that target's record, if it has one.
     fn retire(&mut self, engine: &mut Engine, rank: usize) -> Option<&Target> {
         while self.has_ended(engine, rank, 0)? {
             let target = self.targets.get_mut(&rank)?;
@@ -133,7 +146,8 @@ impl Origin {
         self.targets.get(&rank)
     }
 
-    /// Whether the letter at `place` among those to `rank` has ended, or there is none.
+    /// Whether the message at index `place` of the queue for `rank` has completed, or does not
+    /// exist. `None` if `rank` has no record. An error of the message is recorded.
     fn has_ended(&mut self, engine: &mut Engine, rank: usize, place: usize) -> Option<bool> {
         let target = self.targets.get_mut(&rank)?;
         let Some(am) = target.in_flight.get_mut(place) else { return Some(true) };
@@ -147,7 +161,8 @@ impl Origin {
         Some(am.sends == [None; 2] && am.reply.is_none())
     }
 
-    /// How `batch` ended, if its letters to `rank` all have. None is later than `last`.
+    /// The outcome of `batch`, once all its messages to `rank` have completed. Their sequence
+    /// numbers are at most `last`.
     fn outcome(
         &mut self,
         engine: &mut Engine,
@@ -156,7 +171,8 @@ impl Origin {
     ) -> Option<Result<()>> {
         if let Some(Target { in_flight, .. }) = self.targets.get(&rank) {
             let after = |number| in_flight.partition_point(|am| am.number <= number);
-            // A task is woken by the request that it found incomplete, so it looks only at its own.
+            // A task is woken by the request that it last found incomplete, so it must test only
+            // its own batch's requests.
             for place in (after(batch.0)..after(last)).rev() {
                 if self.targets[&rank].in_flight[place].batch == Some(batch) {
                     self.has_ended(engine, rank, place)?.then_some(())?;
@@ -167,7 +183,8 @@ impl Origin {
         Some(failure.map_or(Ok(()), |(_, error)| Err(error)))
     }
 
-    /// What a flush of `rank` has to report, now that it has waited.
+    /// The result of a flush of `rank`, which has waited for the RDMA puts up to the ticket
+    /// `landed`. Drops the target's record if nothing is left in it.
     fn report(&mut self, rank: usize, landed: u64) -> Result<()> {
         let Some(target) = self.targets.get_mut(&rank) else { return Ok(()) };
         let has_refused = mem::take(&mut target.has_refused);
@@ -180,7 +197,7 @@ impl Origin {
 }
 
 impl InFlight {
-    /// Takes those of its requests that have ended, and fails if one of them did.
+    /// Collects the sends and the reply that have completed. Fails if one of them failed.
     fn collect(&mut self, engine: &mut Engine, rank: usize) -> Result<()> {
         let mut result = Ok(());
         for send in &mut self.sends {
@@ -201,7 +218,8 @@ impl InFlight {
     }
 }
 
-/// Whether a target has accepted a letter. It refuses by a reply that has not the expected `size`.
+/// Whether a target accepted an active message. A target refuses with a reply that does not have
+/// the expected `size`.
 pub fn is_accepted(reply: Completion, size: usize) -> Result<bool> {
     match reply.error {
         None => Ok(reply.status.size == size as u64),
@@ -214,7 +232,8 @@ fn out_of_range(rank: usize) -> Error {
     error!(RmaRange, "an access lay outside the memory that rank {rank} has attached")
 }
 
-/// Letters all claim one source, so that a target finds the next with one look.
+/// Every active message gives rank 0 as the source in its envelope, so that the target finds the
+/// next one with a single probe and no wildcard. The header has the real origin.
 pub fn with_common_source(envelope: Envelope) -> Envelope {
     Envelope { source: 0, ..envelope }
 }
