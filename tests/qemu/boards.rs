@@ -20,10 +20,10 @@ const ARENA: u32 = 0x9800_0000;
 
 /// All that a guest has written on its console. It is also shown if the test fails.
 #[derive(Clone, Default)]
-struct Console(Arc<Mutex<Vec<u8>>>);
+pub struct Console(Arc<Mutex<Vec<u8>>>);
 
 impl Console {
-    fn text(&self) -> String {
+    pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.0.lock().unwrap()).replace('\r', "")
     }
 }
@@ -51,6 +51,7 @@ pub fn evm_pair() -> Cluster {
 /// Board 1 or 2. Their Ethernet is a pair of sockets in the sandbox.
 fn guest(sandbox: &Sandbox, number: usize, options: &[&str]) -> Guest {
     let files = [cache().join("guest/vmlinuz"), sandbox.path("dtb"), sandbox.path("initrd")];
+    let files = files.map(|file| fs::read(file).unwrap());
     let [near, far] = [number, 3 - number].map(|end| sandbox.path(&format!("ethernet{end}")));
     let (near, far) = (near.display(), far.display());
     let cable = format!(
@@ -59,10 +60,7 @@ fn guest(sandbox: &Sandbox, number: usize, options: &[&str]) -> Guest {
     let card = format!("virtio-net-device,netdev=net,mac=52:54:00:00:00:0{number}");
     let ethernet = ["-netdev", &cable, "-device", &card];
     Guest {
-        loads: [KERNEL, DTB, INITRD]
-            .into_iter()
-            .zip(files.map(|it| fs::read(it).unwrap()))
-            .collect(),
+        loads: [KERNEL, DTB, INITRD].into_iter().zip(files).collect(),
         entry: KERNEL,
         arguments: [0, u32::MAX, DTB],
         qemu_options: ethernet.iter().chain(options).map(|&word| word.into()).collect(),

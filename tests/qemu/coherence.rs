@@ -58,7 +58,7 @@ fn only_the_masters_that_do_not_snoop_have_the_caches_maintained() {
 }
 
 #[test]
-fn inner_shareable_memory_fails_the_proofs_and_is_maintained() {
+fn inner_shareable_memory_fails_the_snoop_tests_and_is_maintained() {
     let sandbox = sandbox_with(&[Change::InnerShareable]);
     for (btl, masters) in [("hlink", &["EDMA", "Hyperlink"][..]), ("srio", &["SRIO"])] {
         let job = mpirun(&sandbox, &format!("evm-pair --mca btl {btl} exchange 20000 2"));

@@ -76,10 +76,8 @@ fn c_nbody_matches_the_host_over_both() {
 fn a_diagonal_runs_through_nodes_that_have_no_rank() {
     let sandbox = Sandbox::new();
     // One way round may be ready only after the first messages, which must not decide the shares.
-    let job = mpirun(
-        &sandbox,
-        &format!("cartridge --mca btl hlink -host c1n1,c1n3 {EXCHANGE} 200000 60"),
-    );
+    let line = format!("cartridge --mca btl hlink -host c1n1,c1n3 {EXCHANGE} 200000 60");
+    let job = mpirun(&sandbox, &line);
     job.succeeds().says("no rank runs here");
     for relay in ["c1n2", "c1n4"] {
         let report = report(&sandbox);
@@ -156,10 +154,10 @@ fn a_load_and_a_store_that_a_dead_window_refuses_are_survived() {
 }
 
 #[test]
-fn a_mishap_is_reported_and_ends_the_job() {
+fn a_crash_is_reported_and_ends_the_job() {
     let sandbox = Sandbox::new();
     sandbox.cross_compile("firmware", "tests/c/mishap.c");
-    for (mishap, status, report) in [
+    for (action, status, report) in [
         ("read 0", 139, "c1n2: bad access to 0x00000000 at pc 0x800"),
         ("recurse", 139, "c1n2: bad access to 0x813FF"),
         ("trap", 139, "c1n2: undefined instruction at pc 0x800"),
@@ -169,7 +167,7 @@ fn a_mishap_is_reported_and_ends_the_job() {
         ("read 0x02910000", 1, "read of SRIO register 0x0291_0000: no such register"),
         ("read 0x21400108", 1, "read of Hyperlink 1 register 0x2140_0108"),
     ] {
-        let job = mpirun(&sandbox, &format!("evm-pair mishap.firmware {mishap}"));
+        let job = mpirun(&sandbox, &format!("evm-pair mishap.firmware {action}"));
         job.exits_with(status).prints("about to").says(report);
     }
 }

@@ -1,13 +1,12 @@
 //! From U-Boot's prompt to the firmware's first line.
 
-use std::fs;
-use std::io::{self, Write};
-use std::sync::mpsc::{self, Sender};
+use std::{fs, io};
 
 use k2mpi_model::{Cluster, Config, Generation, Wiring};
 use k2mpi_qemu::{Error, Handover, Machine, Mode, UBoot};
 use k2mpi_tests::{Outcome, Sandbox, eventually, repository};
 
+use crate::boards::Console;
 use crate::firmware::{TEMPLATE, mpirun};
 
 /// It leaves the boot monitor out, and has `bootm` start the program.
@@ -65,37 +64,23 @@ fn an_image_that_is_too_large_for_bootm_gets_a_line_that_boots_it() {
     boot(&sandbox, board, &boot_line(&sandbox, program), program).succeeds().prints("1 and 2");
 }
 
-struct Terminal(Sender<u8>);
-
-impl Write for Terminal {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        bytes.iter().try_for_each(|&byte| self.0.send(byte)).map_err(io::Error::other)?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 /// What a node has said when it halts or is back at the prompt, and whether it is back.
 fn console(u_boot: UBoot) -> (String, bool) {
     let mut wiring = Wiring::default();
     wiring.node("c1n1");
     let cluster = Cluster::new(&wiring, Config::shared(1)).unwrap();
-    let (sender, bytes) = mpsc::channel();
-    let cables = [Box::new(Terminal(sender)) as _, Box::new(io::sink()) as _];
+    let console = Console::default();
+    let cables = [Box::new(console.clone()) as _, Box::new(io::sink()) as _];
     let mut machine = Machine::power_on(&cluster, 0, u_boot, cables).unwrap();
-    let (mut text, mut is_back) = (String::new(), false);
+    let mut is_back = false;
     eventually("the node stops", || {
         match machine.check() {
             Err(Error::Prompt(_)) => is_back = true,
             other => other.unwrap(),
         }
-        text.extend(bytes.try_iter().map(char::from));
-        is_back || text.ends_with("halted with status 1\r\n")
+        is_back || console.text().ends_with("halted with status 1\n")
     });
-    (text, is_back)
+    (console.text(), is_back)
 }
 
 #[test]

@@ -8,6 +8,7 @@ use k2mpi_k2h::plan::NodeId;
 use k2mpi_k2h::{Board, Lease, Node, Resources, Status};
 use k2mpi_model::{Cluster, Config, Generation, LinkKind, Soc, Wiring};
 use k2mpi_topology::{Plan, PlanOptions, Topology};
+use zerocopy::IntoBytes;
 
 const NAMES: [&str; 4] = ["c1n1", "c1n2", "c1n3", "c1n4"];
 
@@ -47,12 +48,8 @@ impl Rig {
         let generation = Generation::ALL[seed as usize % 3];
         let cluster =
             Cluster::new(&wiring, Config { generation, ..Config::stepped(seed) }).unwrap();
-        Self {
-            cluster,
-            manifests: manifests.collect(),
-            nodes: Default::default(),
-            losses: [None; 4],
-        }
+        let (nodes, losses) = Default::default();
+        Self { cluster, manifests: manifests.collect(), nodes, losses }
     }
 
     /// Boots a node, whose card is 300 times `mark`.
@@ -102,7 +99,7 @@ impl Rig {
 }
 
 #[test]
-fn ranks_meet_whatever_the_order_of_booting() {
+fn the_modex_completes_whatever_the_order_of_booting() {
     for (seed, order) in (0..).zip([[0, 1, 2, 3], [2, 0, 3, 1], [3, 1, 0, 2]]) {
         for transports in TRANSPORTS {
             let mut rig = Rig::new(transports, seed);
@@ -178,7 +175,7 @@ fn a_distant_cut_takes_the_srio_route_down_until_it_is_mended() {
 }
 
 #[test]
-fn images_of_different_jobs_do_not_meet() {
+fn images_of_different_jobs_do_not_connect() {
     let mut rig = Rig::new((true, true), 1);
     rig.manifests[3].ranks.swap(0, 1);
     (0..4).for_each(|rank| rig.boot(rank, 1));
@@ -190,19 +187,13 @@ fn images_of_different_jobs_do_not_meet() {
 fn a_manifest_is_found_where_the_program_expects_it() {
     let manifest = Rig::new((true, true), 1).manifests.remove(0);
     let program = |format: u32| {
-        [[0; 8].as_slice(), &[format, image::LOAD_ADDRESS + 48]]
-            .concat()
-            .iter()
-            .flat_map(|word| word.to_le_bytes())
-            .collect::<Vec<_>>()
+        [[0; 8].as_slice(), &[format, image::LOAD_ADDRESS + 48]].concat().as_bytes().to_vec()
     };
     let payload = image::payload(&program(image::FORMAT), &manifest).unwrap();
     assert_eq!(image::manifest(&payload[48..]).as_ref(), Some(&manifest));
     assert_eq!(image::manifest(&[0xA5; 4096]), None);
-    assert_eq!(
-        image::payload(&program(image::FORMAT + 1), &manifest),
-        Err(image::Error::Version(3))
-    );
+    let newer = image::payload(&program(image::FORMAT + 1), &manifest);
+    assert_eq!(newer, Err(image::Error::Version(3)));
     assert_eq!(image::payload(&program(0), &manifest), Err(image::Error::NotFirmware));
 }
 

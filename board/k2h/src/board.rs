@@ -61,10 +61,8 @@ impl Board {
         let require = |holds: bool, fault| holds.then_some(()).ok_or(Error::Board(fault));
         require(self.edma_channels.end <= CHANNELS, "an EDMA channel above 63")?;
         require(self.edma_sets.end <= SETS, "a PaRAM set above 511")?;
-        require(
-            self.edma_sets.len() >= 3 * self.edma_channels.len(),
-            "fewer than three PaRAM sets a channel",
-        )?;
+        let has_sets = self.edma_sets.len() >= 3 * self.edma_channels.len();
+        require(has_sets, "fewer than three PaRAM sets a channel")?;
         require(self.lsus.end <= LSUS && self.owner_lsu < LSUS, "an LSU above 7")?;
         require(self.rank_lsus().next().is_some(), "no LSU for the ranks but the owner's")?;
         map::edma_queue(self.edma_controller, self.edma_queue)

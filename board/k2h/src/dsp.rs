@@ -80,7 +80,7 @@ pub struct Image {
 ///
 /// # Safety
 /// The caller may signal only its own cores, and give them only addresses that they may write to.
-pub unsafe fn ipc<B: Bus>(bus: &B) -> Ipc<'_, B> {
+pub unsafe fn ipc<B: Bus + ?Sized>(bus: &B) -> Ipc<'_, B> {
     // SAFETY: those are the device-state registers.
     Ipc::new(unsafe { Block::new(bus, DEVICE_STATE) })
 }
@@ -89,7 +89,7 @@ pub unsafe fn ipc<B: Bus>(bus: &B) -> Ipc<'_, B> {
 ///
 /// # Safety
 /// The caller may name only its own queues and regions: pushing to some others starts packet DMA.
-pub unsafe fn queues<B: Bus>(bus: &B) -> QueueManager<'_, B> {
+pub unsafe fn queues<B: Bus + ?Sized>(bus: &B) -> QueueManager<'_, B> {
     // SAFETY: that is the queue manager.
     QueueManager::new(unsafe { Block::new(bus, NAVIGATOR) })
 }

@@ -89,10 +89,8 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
         let mut hyperlink = Vec::new();
         if let Some(plan) = &plan.hyperlink {
             for (port, cabled) in (0..).zip(&plan.ports) {
-                let setup = cabled
-                    .as_ref()
-                    .map(|cabled| hyperlink::Setup::new(port, cabled, plan.megabaud, arena));
-                hyperlink.extend(setup.transpose()?);
+                let Some(cabled) = cabled else { continue };
+                hyperlink.push(hyperlink::Setup::new(port, cabled, plan.megabaud, arena)?);
             }
         }
         let hyperlink_ports = hyperlink.iter().map(|setup| Port::Hyperlink(setup.port));
@@ -119,11 +117,8 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
             edma.disarm_quick_channels(&shared.board.edma_sets);
             shared.board.edma_channels.clone().for_each(|channel| edma.assign(channel));
         }
-        Ok(Self {
-            srio_start: shared.srio.is_some().then(|| shared.start_srio(Duration::ZERO)),
-            shared,
-            ports,
-        })
+        let srio_start = shared.srio.is_some().then(|| shared.start_srio(Duration::ZERO));
+        Ok(Self { shared, ports, srio_start })
     }
 
     /// Does whatever can be done now, and says which ports have changed. Call it every

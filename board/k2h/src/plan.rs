@@ -2,15 +2,13 @@
 
 use alloc::vec::Vec;
 
+use k2mpi_srio::{Destination, IdSize};
 use serde::{Deserialize, Serialize};
 
 use crate::Port;
 
-/// Entries in the SRIO packet-forwarding table.
-pub const FORWARDING_ENTRIES: usize = 8;
-
-/// The size and alignment of a Hyperlink segment.
-pub const SEGMENT_BYTES: u32 = 4 << 20;
+pub use k2mpi_hyperlink::SEGMENT_BYTES;
+pub use k2mpi_srio::FORWARDING_ENTRIES;
 
 /// The size of a node's arena of DMA memory, all of which its Hyperlink neighbours can map.
 pub const ARENA_BYTES: u32 = 64 << 20;
@@ -22,7 +20,9 @@ pub const RELAY_BYTES: u32 = 8 << 20;
 pub const HYPERLINK_WINDOWS: [u32; 2] = [0x4000_0000, 0x2800_0000];
 
 /// A node's position in the topology file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct NodeId(pub u16);
 
 /// All that one node needs to know to join the fabric.
@@ -69,6 +69,18 @@ pub struct SrioPlan {
     pub routes: Vec<SrioRoute>,
     /// The external switches that this node programs, nearest first.
     pub switches: Vec<SwitchPlan>,
+}
+
+impl SrioPlan {
+    /// The size of the fabric's device IDs.
+    pub fn id_size(&self) -> IdSize {
+        if self.wide_ids { IdSize::Wide } else { IdSize::Narrow }
+    }
+
+    /// How an LSU addresses the node at the end of `route`.
+    pub fn destination(&self, route: &SrioRoute) -> Destination {
+        Destination { id: route.id, size: self.id_size(), port: route.port }
+    }
 }
 
 /// Packets in transit for the IDs `lo..=hi` leave by `port`.
@@ -131,12 +143,8 @@ impl HyperlinkPlan {
             let Some((peer, _)) = far else { continue };
             routes.push(HyperlinkRoute { to: peer, port, relay: None, window });
             let beyond = neighbours(peer).into_iter().flatten().filter(|&(to, _)| !is_near(to));
-            routes.extend(beyond.map(|(to, _)| HyperlinkRoute {
-                to,
-                port,
-                relay: Some(peer),
-                window,
-            }));
+            let relay = Some(peer);
+            routes.extend(beyond.map(|(to, _)| HyperlinkRoute { to, port, relay, window }));
         }
         routes.sort_unstable_by_key(|route| (route.to, route.port));
 

@@ -57,10 +57,8 @@ impl SerdesTable {
             (None, full) => full >= 5000 && (full <= 6250 || self.writes.is_empty()),
         };
         let dividers = [(1, Divider::Full), (2, Divider::Half), (4, Divider::Quarter)];
-        let (_, divider) = dividers
-            .into_iter()
-            .find(|&(times, _)| suits(times))
-            .ok_or(PortError::OtherRate(megabaud))?;
+        let found = dividers.into_iter().find(|&(times, _)| suits(times));
+        let (_, divider) = found.ok_or(PortError::OtherRate(megabaud))?;
         Ok(Settings { table: &self.writes, divider, tuning: self.tuning })
     }
 

@@ -5,7 +5,7 @@ use core::fmt;
 
 use k2mpi_bus::Bus;
 use k2mpi_hyperlink::{BitErrors, SEGMENTS, Segments};
-use k2mpi_srio::{FORWARDING_ENTRIES, Forwarding, IdSize, Lanes, PORTS};
+use k2mpi_srio::{Forwarding, Lanes, PORTS};
 
 use crate::bring_up::srio::is_running;
 use crate::{Event, Port, PortError, PortState, Stamp, Status, arena, map};
@@ -73,13 +73,7 @@ pub fn reset(bus: &impl Bus) {
         Status::new(bus).erase();
     }
     if is_running(bus) {
-        let size = IdSize::Wide;
-        map::srio(bus).join(&Forwarding {
-            size,
-            id: size.anyone(),
-            tag: 0,
-            table: [None; FORWARDING_ENTRIES],
-        });
+        map::srio(bus).join(&Forwarding::NONE);
         (0..PORTS).for_each(|port| map::srio(bus).port(port).unmask_interrupt());
     }
     for port in (0..2).filter(|&port| map::HYPERLINK[usize::from(port)].is_powered(bus)) {
@@ -121,22 +115,15 @@ impl fmt::Display for SrioTables {
 impl fmt::Display for HyperlinkTables {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let BitErrors { corrected, uncorrectable } = self.bit_errors;
-        writeln!(
-            f,
-            "{} ({corrected} corrected and {uncorrectable} uncorrectable errors)",
-            self.link
-        )?;
+        let link = self.link;
+        writeln!(f, "{link} ({corrected} corrected and {uncorrectable} uncorrectable errors)")?;
         let Some(segments) = &self.segments else {
             return writeln!(f, "  its address translation is not set up for k2mpi");
         };
         for (index, segment) in segments.iter().enumerate() {
             if let Some(segment) = segment {
-                writeln!(
-                    f,
-                    "  segment {index} is {} KiB at {}",
-                    segment.size() >> 10,
-                    segment.base()
-                )?;
+                let (kib, base) = (segment.size() >> 10, segment.base());
+                writeln!(f, "  segment {index} is {kib} KiB at {base}")?;
             }
         }
         Ok(())

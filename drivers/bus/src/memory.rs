@@ -98,7 +98,7 @@ impl DmaMemory<'_> {
     }
 
     /// Writes the word at `offset`, for every master to see.
-    pub fn store(self, bus: &impl Bus, offset: u32, value: u32) {
+    pub fn store(self, bus: &(impl Bus + ?Sized), offset: u32, value: u32) {
         self.store_unmaintained(offset, value);
         bus.clean(self.word(offset));
     }

@@ -71,20 +71,20 @@ impl<T> Register<T> {
 }
 
 /// The right to write the registers of one peripheral.
-pub struct Block<'a, B> {
+pub struct Block<'a, B: ?Sized> {
     bus: &'a B,
     base: BusAddress,
 }
 
-impl<B> Clone for Block<'_, B> {
+impl<B: ?Sized> Clone for Block<'_, B> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<B> Copy for Block<'_, B> {}
+impl<B: ?Sized> Copy for Block<'_, B> {}
 
-impl<'a, B: Bus> Block<'a, B> {
+impl<'a, B: Bus + ?Sized> Block<'a, B> {
     /// The block that starts at `base`.
     ///
     /// # Safety

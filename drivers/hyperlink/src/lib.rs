@@ -101,11 +101,6 @@ impl<'a, B: Bus> Hyperlink<'a, B> {
         self.0.modify(CTL, |control| control.with_serial_stop(true));
     }
 
-    /// Lets accesses to the window through.
-    pub fn resume(&self) {
-        self.0.modify(CTL, |control| control.with_serial_stop(false));
-    }
-
     /// Stops the port, drops the link and forgets its errors.
     pub async fn hold(&self) {
         self.stop();
@@ -140,7 +135,7 @@ impl<'a, B: Bus> Hyperlink<'a, B> {
             Err(cause) => cause,
         })?;
         health?;
-        self.resume();
+        self.0.modify(CTL, |control| control.with_serial_stop(false));
         Ok(())
     }
 }

@@ -35,9 +35,9 @@ const FIRST_FLAG: u32 = 4;
 const RAISE: u32 = 1;
 
 /// The device-state registers.
-pub struct Ipc<'a, B>(Block<'a, B>);
+pub struct Ipc<'a, B: ?Sized>(Block<'a, B>);
 
-impl<'a, B: Bus> Ipc<'a, B> {
+impl<'a, B: Bus + ?Sized> Ipc<'a, B> {
     /// The driver of those `registers`.
     pub fn new(registers: Block<'a, B>) -> Self {
         Self(registers)

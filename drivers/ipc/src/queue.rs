@@ -42,9 +42,9 @@ pub struct Region {
 }
 
 /// The manager.
-pub struct QueueManager<'a, B>(Block<'a, B>);
+pub struct QueueManager<'a, B: ?Sized>(Block<'a, B>);
 
-impl<'a, B: Bus> QueueManager<'a, B> {
+impl<'a, B: Bus + ?Sized> QueueManager<'a, B> {
     /// The driver of those `registers`.
     pub fn new(registers: Block<'a, B>) -> Self {
         Self(registers)

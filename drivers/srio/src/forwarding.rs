@@ -41,6 +41,12 @@ pub struct Forwarding {
     pub table: [Option<Route>; FORWARDING_ENTRIES],
 }
 
+impl Forwarding {
+    /// A device that has no ID and forwards nothing.
+    pub const NONE: Self =
+        Self { size: IdSize::Wide, id: IdSize::Wide.anyone(), tag: 0, table: [None; _] };
+}
+
 impl<B: Bus> Srio<'_, B> {
     /// Takes an ID and a forwarding table, with the settings that forwarding needs. Registers that
     /// are already right are left alone; an entry that does change is briefly half written, so the

@@ -34,7 +34,7 @@ impl CoreChannel {
     /// is about to start.
     pub fn open(bus: &dyn Bus, memory: DmaMemory, core: u8, signal: Signal) -> Self {
         let this = Self { memory, core, signal, posted: 0, taken: 0 };
-        let (ipc, queues) = (ipc(&bus), queues(&bus));
+        let (ipc, queues) = (ipc(bus), queues(bus));
         let line = RankLine {
             format: FORMAT,
             signal: match signal {
@@ -63,10 +63,10 @@ impl CoreChannel {
 
     /// Releases the core's IPC flags, queue and descriptor region. The core must have stopped.
     pub fn close(self, bus: &dyn Bus) {
-        ipc(&bus).clear(self.core);
+        ipc(bus).clear(self.core);
         if self.signal == Signal::Queue {
-            queues(&bus).empty(self.queue());
-            queues(&bus).forget(FIRST_REGION + self.core);
+            queues(bus).empty(self.queue());
+            queues(bus).forget(FIRST_REGION + self.core);
         }
     }
 
@@ -74,14 +74,14 @@ impl CoreChannel {
     pub fn post(&mut self, bus: &dyn Bus, command: &Command) {
         self.write(bus, slot::<Command>(offset_of!(Rings, commands), self.posted), command);
         self.posted = self.posted.wrapping_add(1);
-        self.memory.store(&bus, offset_of!(Rings, rank.posted) as u32, self.posted);
+        self.memory.store(bus, offset_of!(Rings, rank.posted) as u32, self.posted);
         bus.barrier();
         match self.signal {
-            Signal::Ipc => ipc(&bus).raise(self.core, DOORBELL),
+            Signal::Ipc => ipc(bus).raise(self.core, DOORBELL),
             // If the descriptor is still queued, the core has yet to pop it, and will then see this
             // command too.
-            Signal::Queue if queues(&bus).is_empty(self.queue()) => {
-                queues(&bus).push(self.queue(), self.descriptor());
+            Signal::Queue if queues(bus).is_empty(self.queue()) => {
+                queues(bus).push(self.queue(), self.descriptor());
             }
             Signal::Queue | Signal::Poll => {}
         }
@@ -89,7 +89,7 @@ impl CoreChannel {
 
     /// The next event, if the core has posted one.
     pub fn take(&mut self, bus: &dyn Bus) -> Option<Event> {
-        if self.memory.load(&bus, offset_of!(Rings, core.posted) as u32) == self.taken {
+        if self.memory.load(bus, offset_of!(Rings, core.posted) as u32) == self.taken {
             return None;
         }
         let event = self.read(bus, slot::<Event>(offset_of!(Rings, events), self.taken));
@@ -99,7 +99,7 @@ impl CoreChannel {
 
     /// Reads the core's control line. Each word is atomic, but the words are not one snapshot.
     pub fn core_line(&self, bus: &dyn Bus) -> CoreLine {
-        let word = |offset: usize| self.memory.load(&bus, offset as u32);
+        let word = |offset: usize| self.memory.load(bus, offset as u32);
         CoreLine {
             format: word(offset_of!(Rings, core.format)),
             heartbeat: word(offset_of!(Rings, core.heartbeat)),
@@ -135,12 +135,12 @@ impl CoreChannel {
     }
 }
 
-fn ipc<B: Bus>(bus: &B) -> Ipc<'_, B> {
+fn ipc<B: Bus + ?Sized>(bus: &B) -> Ipc<'_, B> {
     // SAFETY: a channel signals only its own core, and gives it only its own memory.
     unsafe { dsp::ipc(bus) }
 }
 
-fn queues<B: Bus>(bus: &B) -> QueueManager<'_, B> {
+fn queues<B: Bus + ?Sized>(bus: &B) -> QueueManager<'_, B> {
     // SAFETY: a channel names only its core's queue and region.
     unsafe { dsp::queues(bus) }
 }

@@ -78,27 +78,11 @@ impl Default for Config {
 impl Config {
     /// Checks the settings, and gives the size of a full ring.
     pub(crate) fn check(&self) -> Result<RingSize, Error> {
+        let refuse = |name, value, allowed| Error::Setting { name, value, allowed };
         if !(MIN_FRAGMENT as u32..=LONGEST_FRAGMENT).contains(&self.fragment_bytes) {
-            let allowed = "from 256 to 61440";
-            return Err(Error::Setting {
-                name: "fragment size",
-                value: self.fragment_bytes,
-                allowed,
-            });
+            return Err(refuse("fragment size", self.fragment_bytes, "from 256 to 61440"));
         }
         let allowed = "a power of two from 2048 to 2097152";
-        RingSize::new(self.ring_bytes).ok_or(Error::Setting {
-            name: "ring size",
-            value: self.ring_bytes,
-            allowed,
-        })
-    }
-
-    pub(crate) fn name(&self) -> &'static str {
-        match (self.hlink, self.srio) {
-            (true, true) => "hlink+srio",
-            (true, false) => "hlink",
-            (false, _) => "srio",
-        }
+        RingSize::new(self.ring_bytes).ok_or(refuse("ring size", self.ring_bytes, allowed))
     }
 }

@@ -69,32 +69,27 @@ impl Diagnostics {
 
     fn describe(&self, path: &Path, error: PathError) -> String {
         let (here, there) = (self.name(self.node), self.name(path.to));
-        // What the local port leads to, where that is known.
-        let neighbour = match path.route {
-            Route::Relay { via, .. } => Some(self.name(via)),
-            Route::Srio { hops: 2.., .. } => None,
-            _ => Some(there.clone()),
-        };
-        match (error, neighbour) {
-            (PathError::Port(port), Some(next)) => {
-                format!("the link from {here} ({port}) to {next} is down")
+        match error {
+            PathError::Port(port) => {
+                // The far end of the port is unknown if the route is forwarded.
+                let (to, next) = match path.route {
+                    Route::Relay { via, .. } => ("to", self.name(via)),
+                    Route::Srio { hops: 2.., .. } => ("towards", there),
+                    _ => ("to", there),
+                };
+                format!("the link from {here} ({port}) {to} {next} is down")
             }
-            (PathError::Port(port), None) => {
-                format!("the link from {here} ({port}) towards {there} is down")
-            }
-            (PathError::RelayPort(via, port), _) => {
+            PathError::RelayPort(via, port) => {
                 format!("the link from {} ({port}) to {there} is down", self.name(via))
             }
-            (PathError::RelayPlan(via), _) => {
+            PathError::RelayPlan(via) => {
                 format!("the relay {} does not hold the job's plan", self.name(via))
             }
-            (PathError::Route, _) => {
+            PathError::Route => {
                 format!("an SRIO link on the way between {here} and {there} is down")
             }
-            (PathError::Bus(error), _) => {
-                format!("Hyperlink from {here} towards {there} met a {error}")
-            }
-            (PathError::Command(failure), _) => format!("from {here} to {there}, {failure}"),
+            PathError::Bus(error) => format!("Hyperlink from {here} towards {there} met a {error}"),
+            PathError::Command(failure) => format!("from {here} to {there}, {failure}"),
         }
     }
 

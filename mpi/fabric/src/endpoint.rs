@@ -74,7 +74,9 @@ pub struct Endpoint {
     /// Fragments that came before their turn, and stood in the way of such orphans.
     out_of_order: LiteMap<u32, Vec<u8>>,
     cut_off: Option<CutOff>,
-    state: State,
+    is_open: bool,
+    /// Why the endpoint was closed, until the PML has been told.
+    pub close_cause: Option<LinkError>,
 }
 
 /// A time in which no rail has worked.
@@ -82,13 +84,6 @@ struct CutOff {
     /// How much of it the rank has watched.
     observed: Duration,
     last_seen: Duration,
-}
-
-enum State {
-    Open,
-    /// The peer has been given up, and the core has yet to hear why.
-    Closing(LinkError),
-    Closed,
 }
 
 impl Endpoint {
@@ -107,18 +102,17 @@ impl Endpoint {
             failover: VecDeque::new(),
             out_of_order: LiteMap::new(),
             cut_off: None,
-            state: State::Open,
+            is_open: true,
+            close_cause: None,
         }
     }
 
     /// The longest fragment that suits just now.
     pub fn fragment_limit(&mut self, common: &mut Common<impl Bus>) -> usize {
-        match &mut self.rails[..] {
-            [only] => only.max_fragment(common) as usize,
-            _ => {
-                self.usable_from(self.turn).map_or(self.attr.max_fragment, |rail| self.share(rail))
-            }
+        if let [only] = &mut self.rails[..] {
+            return only.max_fragment(common) as usize;
         }
+        self.usable_from(self.turn).map_or(self.attr.max_fragment, |rail| self.share(rail))
     }
 
     /// Whether a fragment of `len` bytes keeps to the limits.
@@ -158,58 +152,58 @@ impl Endpoint {
     #[inline(always)]
     pub fn sendi(
         &mut self,
-        label: &MatchHeader,
+        header: &MatchHeader,
         payload: &[u8],
         engines: &mut Engines<impl Bus>,
     ) -> Option<&Rail> {
         if self.rails.len() != 1 {
-            return self.sendi_multi_rail(label, payload, engines);
+            return self.sendi_multi_rail(header, payload, engines);
         }
         let only = &mut self.rails[0];
-        only.sendi((label, payload, None), engines).then_some(only)
+        only.sendi((header, payload, None), engines).then_some(only)
     }
 
     #[inline(never)]
     fn sendi_multi_rail(
         &mut self,
-        label: &MatchHeader,
+        header: &MatchHeader,
         payload: &[u8],
         engines: &mut Engines<impl Bus>,
     ) -> Option<&Rail> {
         let rail = self.rails.get_mut(self.fastest).filter(|_| self.failover.is_empty())?;
-        rail.sendi((label, payload, Some(self.sent)), engines).then(|| {
+        rail.sendi((header, payload, Some(self.sent)), engines).then(|| {
             self.sent = self.sent.wrapping_add(1);
             &*rail
         })
     }
 
-    /// Takes the next fragment if it is short, starts with `label`, and has come the way that the
+    /// Takes the next fragment if it is short, starts with `header`, and has come the way that the
     /// last one did. The caller must [give](Self::give) any credit.
     #[inline(always)]
     pub fn try_receive(
         &mut self,
-        label: &MatchHeader,
+        header: &MatchHeader,
         payload: &mut [u8],
         bus: &impl Bus,
     ) -> Option<Received> {
         match &mut self.rails[..] {
-            [only] => only.try_receive((label, payload, None), bus),
-            _ => self.try_receive_multi_rail(label, payload, bus),
+            [only] => only.try_receive((header, payload, None), bus),
+            _ => self.try_receive_multi_rail(header, payload, bus),
         }
     }
 
     #[inline(never)]
     fn try_receive_multi_rail(
         &mut self,
-        label: &MatchHeader,
+        header: &MatchHeader,
         payload: &mut [u8],
         bus: &impl Bus,
     ) -> Option<Received> {
         let sequence = Some(self.out_of_order.is_empty().then_some(self.expected)?);
-        let taken =
-            self.rails.get_mut(self.last_rail)?.try_receive((label, payload, sequence), bus)?;
+        let received =
+            self.rails.get_mut(self.last_rail)?.try_receive((header, payload, sequence), bus)?;
         self.expected = self.expected.wrapping_add(1);
-        Some(taken)
+        Some(received)
     }
 
     pub fn return_credit(&mut self, credit: u32, common: &mut Common<impl Bus>) {
@@ -241,9 +235,8 @@ impl Endpoint {
                     break;
                 }
                 if ahead < IN_FLIGHT {
-                    if !(ahead + 1..IN_FLIGHT)
-                        .contains(&rail.reordered_below().wrapping_sub(self.expected))
-                    {
+                    let reordered = rail.reordered_below().wrapping_sub(self.expected);
+                    if !(ahead + 1..IN_FLIGHT).contains(&reordered) {
                         is_missing = true;
                         break;
                     }
@@ -294,33 +287,22 @@ impl Endpoint {
 
     /// Whether each end knows what the other has taken.
     pub fn is_acked(&self) -> bool {
-        match self.state {
-            State::Open => self.failover.is_empty() && self.rails_in_service().all(Rail::is_acked),
-            State::Closing(_) => false,
-            State::Closed => true,
+        match self.is_open {
+            true => self.failover.is_empty() && self.rails_in_service().all(Rail::is_acked),
+            false => self.close_cause.is_none(),
         }
     }
 
     #[inline]
     pub fn is_open(&self) -> bool {
-        matches!(self.state, State::Open)
+        self.is_open
     }
 
     /// Gives the peer up for good.
     pub fn close(&mut self, cause: LinkError) {
-        self.state = State::Closing(cause.with_all_delivered(self.is_acked()));
+        self.close_cause = Some(cause.with_all_delivered(self.is_acked()));
+        self.is_open = false;
         self.rails.iter_mut().for_each(Rail::close);
-    }
-
-    /// The reason why it was closed. Only the first call gives it.
-    pub fn take_cause(&mut self) -> Option<LinkError> {
-        match mem::replace(&mut self.state, State::Closed) {
-            State::Closing(cause) => Some(cause),
-            state => {
-                self.state = state;
-                None
-            }
-        }
     }
 
     /// Takes note that the peer has been let go on writing, so that patience starts afresh.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Config;
 use crate::path::{Engines, MappedRange, Path, Route, edma_reaches};
-use crate::rail::{FenceCheck, Fences, PASSED, SLOT_HEADER_BYTES};
+use crate::rail::{FenceCheck, Fences, PASSED, SLOT_HEADER_BYTES, SlotPair};
 use crate::wireup::KEY_BYTES;
 
 /// How often the order of a flow is tried.
@@ -168,9 +168,8 @@ impl<B: Bus> LinkTester<B> {
         bus.invalidate(local);
         let round = |index| {
             let part = index * SLOT_HEADER_BYTES..(index + 1) * SLOT_HEADER_BYTES;
-            let (header, keys) =
-                (MappedRange { local, remote: BusAddress(address) }.part(part), (key, key));
-            Fences::new(header, header.local, 0, keys)
+            let outbox = MappedRange { local, remote: BusAddress(address) }.part(part);
+            Fences::new(SlotPair { outbox, inbox: outbox.local, tx_key: key, rx_key: key }, 0)
         };
         (0..ROUNDS).map(round).collect()
     }

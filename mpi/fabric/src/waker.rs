@@ -38,19 +38,12 @@ impl Waker {
             direct.filter_map(|route| {
                 let far_port = plan.ports.get(usize::from(route.port))?.as_ref()?.peer_port;
                 let word = BusAddress(route.window) + sleep_token_offset(far_port);
-                Some(Neighbour {
-                    node: route.to,
-                    port: route.port,
-                    word,
-                    seen: Status::new(bus).sleep_token(route.port, coherence),
-                })
+                let seen = Status::new(bus).sleep_token(route.port, coherence);
+                Some(Neighbour { node: route.to, port: route.port, word, seen })
             })
         });
-        Self {
-            neighbours: neighbours.take(2).collect(),
-            token: Cell::new(rank & 0xFFFF),
-            coherence,
-        }
+        let token = Cell::new(rank & 0xFFFF);
+        Self { neighbours: neighbours.take(2).collect(), token, coherence }
     }
 
     pub fn announce_sleep(&self, bus: &impl Bus) {

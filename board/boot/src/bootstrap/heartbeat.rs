@@ -14,9 +14,10 @@ pub const MAX_BLOB: usize = SLOT_BYTES as usize - size_of::<Heartbeat>();
 const VERSION: u8 = 1;
 
 /// How far a rank has got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
     /// It has not begun to finalise.
+    #[default]
     Running,
     /// It has.
     Finalizing,

@@ -10,7 +10,7 @@ use k2mpi_bus::{Bus, BusAddress, DmaMemory, Trusted};
 use k2mpi_k2h::arena::{self, relay_half};
 use k2mpi_k2h::plan::NodeId;
 use k2mpi_k2h::{Lease, Port, Status, map};
-use k2mpi_srio::{Command, Destination, IdSize, Operation, SLOT_NUMBERS, Ticket};
+use k2mpi_srio::{Command, Destination, Operation, SLOT_NUMBERS, Ticket};
 use zerocopy::IntoBytes;
 
 use super::heartbeat::SLOT_BYTES;
@@ -67,10 +67,9 @@ impl<B: Bus> Mailbox<B> {
         let slot = |rank, kind| self.slot(rank, kind);
         let mut routes = Vec::new();
         for plan in manifest.plan.srio.iter().filter(|_| manifest.transports.srio) {
-            let size = if plan.wide_ids { IdSize::Wide } else { IdSize::Narrow };
             routes.extend(plan.routes.iter().find(|route| route.to == node).map(|route| {
                 Route::Srio {
-                    to: Destination { id: route.id, size, port: route.port },
+                    to: plan.destination(route),
                     outbox: slot(peer, OUTBOX),
                     remote: slot(me, FROM_SRIO),
                     inbox: slot(peer, FROM_SRIO),

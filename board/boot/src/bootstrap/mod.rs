@@ -82,6 +82,7 @@ struct Local {
     patience: u32,
 }
 
+#[derive(Default)]
 struct Peer {
     rank: u32,
     node: NodeId,
@@ -215,16 +216,7 @@ impl Peer {
     fn new(rank: u32, node: NodeId, routes: Vec<Route>) -> Self {
         let sent = (Heartbeat::default(), 0);
         let rail = |route| Rail { route, seen: None, silence: u32::MAX, is_received: false, sent };
-        Self {
-            rank,
-            node,
-            rails: routes.into_iter().map(rail).collect(),
-            boot: 0,
-            blob: None,
-            has_own_blob: false,
-            phase: Phase::Running,
-            port_changes: 0,
-        }
+        Self { rank, node, rails: routes.into_iter().map(rail).collect(), ..Self::default() }
     }
 
     fn receive(&mut self, me: &Local, mailbox: &Mailbox<impl Bus>) -> Option<Loss> {

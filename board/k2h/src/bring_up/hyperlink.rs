@@ -90,17 +90,14 @@ pub async fn run(
 
 /// Takes over a link that other software has started, and otherwise keeps out of its way.
 async fn attach(bus: &impl Bus, board: &Board, setup: &Setup) -> Result<(), PortError> {
+    let link = map::hyperlink(bus, setup.port);
     match check(bus, setup.port) {
         Ok(()) | Err(PortError::Hyperlink(LinkError::RemoteEcc)) => {}
-        Err(PortError::Hyperlink(LinkError::LocalEcc)) => {
-            map::hyperlink(bus, setup.port).hold().await
-        }
+        Err(PortError::Hyperlink(LinkError::LocalEcc)) => link.hold().await,
         Err(PortError::Off | PortError::Hyperlink(LinkError::Unlocked)) => {
             return Err(PortError::NoTable);
         }
-        Err(_) if map::hyperlink(bus, setup.port).is_pending() => {
-            map::hyperlink(bus, setup.port).hold().await
-        }
+        Err(_) if link.is_pending() => link.hold().await,
         Err(error) => return Err(error),
     }
     open(bus, board, setup).await

@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicBool, Ordering};
 use core::task::Poll;
 
 use k2mpi_bus::{Bus, Delay};
-use k2mpi_srio::{FORWARDING_ENTRIES, Forwarding, IdSize, Lanes, Rate, Route};
+use k2mpi_srio::{FORWARDING_ENTRIES, Forwarding, Lanes, PORTS, Rate, Route};
 
 use super::{require, switches};
 use crate::plan::{Forward, NodeId, SrioPlan, SwitchPlan};
@@ -44,29 +44,22 @@ impl Setup {
             .ok_or(Error::Plan("SRIO links of other than 1, 2 or 4 lanes"))?;
         let rate = Rate::new(plan.megabaud).ok_or(Error::Plan("an SRIO rate that a K2H lacks"))?;
         let ports: Vec<u8> = (0..8).filter(|port| plan.ports & (1 << port) != 0).collect();
-        require(
-            ports.iter().all(|&port| lanes.has(port)),
-            "an SRIO port that its lane mode lacks",
-        )?;
+        let has_lanes = ports.iter().all(|&port| lanes.has(port));
+        require(has_lanes, "an SRIO port that its lane mode lacks")?;
 
         let cabled = |port: &u8| ports.contains(port);
         let forwards = plan.forward.iter().map(|entry| &entry.port);
         let mut used = forwards.chain(plan.routes.iter().map(|route| &route.port));
-        let switches_in_reach =
-            plan.switches.iter().all(|switch| switch.path.first().is_some_and(cabled));
-        require(
-            used.all(cabled) && switches_in_reach,
-            "a route through an SRIO port that is not cabled",
-        )?;
+        let is_in_reach = |switch: &SwitchPlan| switch.path.first().is_some_and(cabled);
+        let is_cabled = used.all(cabled) && plan.switches.iter().all(is_in_reach);
+        require(is_cabled, "a route through an SRIO port that is not cabled")?;
 
-        let size = id_size(plan);
+        let size = plan.id_size();
         let mut ranges =
             plan.forward.iter().chain(plan.switches.iter().flat_map(|switch| &switch.forward));
         require(plan.id < size.anyone(), "an SRIO ID that is reserved or too large")?;
-        require(
-            ranges.all(|range| range.lo <= range.hi && range.hi < size.anyone()),
-            "a bad range of SRIO IDs",
-        )?;
+        let is_valid = |range: &Forward| range.lo <= range.hi && range.hi < size.anyone();
+        require(ranges.all(is_valid), "a bad range of SRIO IDs")?;
         require(plan.forward.len() <= FORWARDING_ENTRIES, "more than 8 forwarding entries")?;
 
         let table = core::array::from_fn(|entry| plan.forward.get(entry).copied().map(route));
@@ -91,10 +84,6 @@ impl Setup {
     }
 }
 
-fn id_size(plan: &SrioPlan) -> IdSize {
-    if plan.wide_ids { IdSize::Wide } else { IdSize::Narrow }
-}
-
 pub fn route(Forward { lo, hi, port }: Forward) -> Route {
     Route { lo, hi, port }
 }
@@ -106,7 +95,7 @@ pub fn is_running(bus: &impl Bus) -> bool {
 
 /// Checks that a port carries traffic.
 pub fn check(bus: &impl Bus, port: u8) -> Result<(), PortError> {
-    if !is_running(bus) {
+    if port >= PORTS || !is_running(bus) {
         return Err(PortError::Off);
     }
     let port = map::srio(bus).port(port);

@@ -7,7 +7,7 @@ mod snapshot;
 use core::time::Duration;
 
 use k2mpi_bus::{Bus, BusAddress, wait_until};
-use k2mpi_srio::{Description, Lanes, PORTS, Rate};
+use k2mpi_srio::{Description, Lanes, Rate};
 
 use crate::bring_up::hyperlink::{self, port_page_window};
 use crate::bring_up::{srio, switches};
@@ -94,9 +94,6 @@ pub async fn srio_neighbour(
     onward: &[u8],
     tag: u32,
 ) -> Result<Neighbour, PortError> {
-    if port >= PORTS {
-        return Err(PortError::Off);
-    }
     srio::check(bus, port)?;
     let own = map::srio(bus).forwarding();
     let path = [&[port], onward].concat();
@@ -125,9 +122,6 @@ pub async fn srio_echo(
     port: u8,
     id: u16,
 ) -> Result<Option<NodeId>, PortError> {
-    if port >= PORTS {
-        return Err(PortError::Off);
-    }
     srio::check(bus, port)?;
     let mut device = switches::remote(bus, board, &map::srio(bus).forwarding(), &[port]);
     // No switch on the way is to take the packet for its own.

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use k2mpi_bus::{Bus, Trusted};
 use k2mpi_hyperlink::SEGMENTS;
-use k2mpi_srio::{FORWARDING_ENTRIES, Forwarding, IdSize, Lanes, PORTS, Route};
+use k2mpi_srio::{Forwarding, IdSize, Lanes, PORTS, Route};
 
 use crate::bring_up::srio::is_running;
 use crate::plan::{Forward, HyperlinkPlan, NodeId, NodePlan, SrioPlan};
@@ -25,11 +25,8 @@ impl Snapshot {
         let word = |at| Status::new(bus).part(at, 4).load(bus, 0);
         let words = status::identity_offsets().map(|at| (at, word(at))).collect();
         let is_unmasked = |&port: &u8| is_running(bus) && map::srio(bus).port(port).interrupts();
-        Ok(Self {
-            tables: read_back(bus),
-            words,
-            unmasked: (0..PORTS).filter(is_unmasked).collect(),
-        })
+        let (tables, unmasked) = (read_back(bus), (0..PORTS).filter(is_unmasked).collect());
+        Ok(Self { tables, words, unmasked })
     }
 
     /// A plan for when the wiring is not known. It tries every port, and goes on forwarding as the
@@ -79,16 +76,12 @@ impl Snapshot {
             }
         }
         // The stamp's first word goes last, since it vouches for the rest.
-        self.words
-            .iter()
-            .rev()
-            .for_each(|&(at, word)| Status::new(bus).part(at, 4).store(bus, 0, word));
+        for &(at, word) in self.words.iter().rev() {
+            Status::new(bus).part(at, 4).store(bus, 0, word);
+        }
     }
 
     fn forwarding(&self) -> Forwarding {
-        let size = IdSize::Wide;
-        let none =
-            Forwarding { size, id: size.anyone(), tag: 0, table: [None; FORWARDING_ENTRIES] };
-        self.tables.srio.as_ref().map_or(none, |srio| srio.forwarding)
+        self.tables.srio.as_ref().map_or(Forwarding::NONE, |srio| srio.forwarding)
     }
 }

@@ -1,22 +1,45 @@
 //! Short messages, in as few instructions as possible. What is rare stays out of line.
 
-use k2mpi_btl::{MatchHeader, Peer};
+use k2mpi_btl::{FastPath, MatchHeader, Peer};
 use k2mpi_bus::Bus;
 
 use super::Fabric;
 
+impl<B: Bus + Send> FastPath for Fabric<B> {
+    fn sendi(&mut self, to: Peer, header: &MatchHeader, payload: &[u8]) -> bool {
+        self.fast_send(to, header, payload).is_some()
+    }
+
+    fn try_receive(
+        &mut self,
+        from: Peer,
+        header: &MatchHeader,
+        payload: &mut [u8],
+        polls: u32,
+    ) -> Option<usize> {
+        self.polls = self.polls.wrapping_add(1);
+        let index = *self.indices.get(from.index()).filter(|_| self.backlog.is_empty())? as usize;
+        let ep = self.endpoints.get_mut(index)?;
+        let len = match ep.try_receive(header, payload, &self.common.engines.bus) {
+            Some((len, None)) => len,
+            Some((len, Some(credit))) => {
+                self.return_credit(index, credit);
+                len
+            }
+            None => self.await_fragment(index, header, payload, polls)?,
+        };
+        self.rdma.counters.copied += (header.len() + len) as u64;
+        Some(len)
+    }
+}
+
 impl<B: Bus + Send> Fabric<B> {
     #[inline(always)]
-    pub(super) fn fast_send(
-        &mut self,
-        to: Peer,
-        label: &MatchHeader,
-        payload: &[u8],
-    ) -> Option<()> {
+    fn fast_send(&mut self, to: Peer, header: &MatchHeader, payload: &[u8]) -> Option<()> {
         let index = *self.indices.get(to.index())? as usize;
         let engines = &mut self.common.engines;
-        let rail = self.endpoints.get_mut(index)?.sendi(label, payload, engines)?;
-        self.rdma.traffic.copied += (label.len() + payload.len()) as u64;
+        let rail = self.endpoints.get_mut(index)?.sendi(header, payload, engines)?;
+        self.rdma.counters.copied += (header.len() + payload.len()) as u64;
         if let Some(waker) = &mut self.waker {
             waker.wake(&engines.bus, rail.path.to);
         }
@@ -24,29 +47,6 @@ impl<B: Bus + Send> Fabric<B> {
             self.after_sendi(index);
         }
         Some(())
-    }
-
-    #[inline(always)]
-    pub(super) fn fast_receive(
-        &mut self,
-        from: Peer,
-        label: &MatchHeader,
-        payload: &mut [u8],
-        polls: u32,
-    ) -> Option<usize> {
-        self.polls = self.polls.wrapping_add(1);
-        let index = *self.indices.get(from.index()).filter(|_| self.backlog.is_empty())? as usize;
-        let ep = self.endpoints.get_mut(index)?;
-        let len = match ep.try_receive(label, payload, &self.common.engines.bus) {
-            Some((len, None)) => len,
-            Some((len, Some(credit))) => {
-                self.return_credit(index, credit);
-                len
-            }
-            None => self.await_fragment(index, label, payload, polls)?,
-        };
-        self.rdma.traffic.copied += (label.len() + len) as u64;
-        Some(len)
     }
 
     #[inline(never)]
@@ -68,7 +68,7 @@ impl<B: Bus + Send> Fabric<B> {
     fn await_fragment(
         &mut self,
         index: usize,
-        label: &MatchHeader,
+        header: &MatchHeader,
         payload: &mut [u8],
         mut polls: u32,
     ) -> Option<usize> {
@@ -76,7 +76,7 @@ impl<B: Bus + Send> Fabric<B> {
         while !ep.poll(&mut self.common).ok()? {
             polls = polls.checked_sub(1)?;
         }
-        let rest = ep.fragment().strip_prefix(label)?;
+        let rest = ep.fragment().strip_prefix(header)?;
         let len = rest.len();
         payload.get_mut(..len)?.copy_from_slice(rest);
         ep.release(&mut self.common);

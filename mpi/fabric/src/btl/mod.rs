@@ -2,6 +2,9 @@
 
 mod fast_path;
 mod progress;
+mod rdma;
+mod rdma_progress;
+mod rma;
 
 use alloc::boxed::Box;
 use alloc::format;
@@ -11,9 +14,7 @@ use core::cell::Cell;
 use core::time::Duration;
 
 use k2mpi_btl::ring::checksum;
-use k2mpi_btl::{
-    Btl, BtlAttr, Capabilities, FastPath, Fragment, LinkError, MatchHeader, Peer, Rdma, Sink,
-};
+use k2mpi_btl::{Btl, BtlAttr, Capabilities, Fragment, LinkError, Peer, Rdma, Sink};
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::plan::NodePlan;
@@ -33,13 +34,13 @@ const BURST: u8 = 16;
 
 /// One rank's transport over Hyperlink, SRIO or both.
 pub struct Fabric<B> {
-    pub(crate) common: Common<B>,
-    pub(crate) rdma: RdmaState,
+    common: Common<B>,
+    rdma: RdmaState,
     wireup: Wireup,
-    pub(crate) config: Config,
-    pub(crate) diagnostics: Diagnostics,
+    config: Config,
+    diagnostics: Diagnostics,
     waker: Option<Waker>,
-    pub(crate) endpoints: Vec<Endpoint>,
+    endpoints: Vec<Endpoint>,
     /// Each peer's place in `endpoints`; past the end if it has none.
     indices: Vec<u32>,
     /// The bonds that have something to send.
@@ -145,12 +146,12 @@ impl<B: Bus + Send> Fabric<B> {
     }
 
     #[inline]
-    pub(crate) fn index_of(&self, peer: Peer) -> Result<usize, LinkError> {
+    fn index_of(&self, peer: Peer) -> Result<usize, LinkError> {
         match self.indices.get(peer.index()) {
             Some(&index) if (index as usize) < self.endpoints.len() => Ok(index as usize),
             _ => Err(LinkError::new(format_args!(
                 "{} is not connected to rank {}",
-                self.config.name(),
+                self.name(),
                 peer.0
             ))),
         }
@@ -158,7 +159,7 @@ impl<B: Bus + Send> Fabric<B> {
 
     /// Remembers a bond that could not send all that it has.
     #[inline(never)]
-    pub(crate) fn update_backlog(&mut self, index: usize) {
+    fn update_backlog(&mut self, index: usize) {
         if self.endpoints[index].has_backlog() && !self.backlog.contains(&index) {
             self.backlog.push(index);
         }
@@ -167,7 +168,7 @@ impl<B: Bus + Send> Fabric<B> {
 
 impl<B: Bus + Send> Btl for Fabric<B> {
     fn name(&self) -> &'static str {
-        self.config.name()
+        btl_name(self.config.hlink, self.config.srio)
     }
 
     fn address(&self) -> Vec<u8> {
@@ -177,19 +178,15 @@ impl<B: Bus + Send> Btl for Fabric<B> {
     fn query(&self, address: &[u8]) -> Option<BtlAttr> {
         let theirs = Address::decode(address)?;
         if theirs.header.fabric != self.wireup.address.header.fabric {
-            return Some(Wireup::reach_of_other_plan());
+            return Some(Wireup::attr_for_other_plan());
         }
         let rails = self.wireup.rails(&theirs);
         let routes = || rails.iter().map(|rail| rail.path.route);
         let hlink = routes().any(|it| matches!(it, Route::Window { .. } | Route::Relay { .. }));
         let srio = routes().any(|it| matches!(it, Route::Srio { .. }));
-        let name = if hlink == srio {
-            self.name()
-        } else {
-            Config { hlink, srio, ..Config::default() }.name()
-        };
+        let name = if hlink == srio { self.name() } else { btl_name(hlink, srio) };
         let distance = rails.iter().map(|rail| rail.path.latency()).min();
-        Some(BtlAttr { name, distance, is_lossy: true, ..self.wireup.reach(&theirs, &rails)? })
+        Some(BtlAttr { name, distance, is_lossy: true, ..self.wireup.attr(&theirs, &rails)? })
     }
 
     fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError> {
@@ -210,10 +207,8 @@ impl<B: Bus + Send> Btl for Fabric<B> {
             return Err(refusal("it is already connected"));
         }
         let plans = self.wireup.rails(&theirs);
-        let reach = self
-            .wireup
-            .reach(&theirs, &plans)
-            .ok_or_else(|| refusal("the plan has no way there"))?;
+        let attr = self.wireup.attr(&theirs, &plans);
+        let attr = attr.ok_or_else(|| refusal("the plan has no way there"))?;
         let rails: Vec<_> =
             plans.iter().map(|plan| Rail::new(plan, &self.common.engines)).collect();
 
@@ -224,7 +219,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         self.indices.resize(self.indices.len().max(peer.index() + 1), u32::MAX);
         self.indices[peer.index()] = self.endpoints.len() as u32;
         let attr = EndpointAttr {
-            max_fragment: reach.max_fragment,
+            max_fragment: attr.max_fragment,
             stripe: self.config.stripe,
             arena: BusAddress(theirs.header.arena.get()),
             keys: (self.wireup.address.header.key.get(), theirs.header.key.get()),
@@ -243,7 +238,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
             )));
         }
         let room = ep.reserve(len, &mut self.common);
-        self.rdma.traffic.copied += room.as_ref().map_or(0, |room| room.len() as u64);
+        self.rdma.counters.copied += room.as_ref().map_or(0, |room| room.len() as u64);
         Ok(room)
     }
 
@@ -270,7 +265,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
                 self.burst = if index == self.current { self.burst % BURST + 1 } else { 1 };
                 self.current = index;
                 let bytes = self.endpoints[index].fragment();
-                self.rdma.traffic.copied += bytes.len() as u64;
+                self.rdma.counters.copied += bytes.len() as u64;
                 return Ok(Some(Fragment { from, bytes }));
             }
         }
@@ -281,22 +276,6 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         self.endpoints[self.current].release(&mut self.common);
         self.update_backlog(self.current);
         Ok(())
-    }
-}
-
-impl<B: Bus + Send> FastPath for Fabric<B> {
-    fn sendi(&mut self, to: Peer, label: &MatchHeader, payload: &[u8]) -> bool {
-        self.fast_send(to, label, payload).is_some()
-    }
-
-    fn try_receive(
-        &mut self,
-        from: Peer,
-        label: &MatchHeader,
-        payload: &mut [u8],
-        polls: u32,
-    ) -> Option<usize> {
-        self.fast_receive(from, label, payload, polls)
     }
 }
 
@@ -333,5 +312,13 @@ impl<B: Bus + Send> Capabilities for Fabric<B> {
 
     fn sleep_limit(&mut self) -> Option<Duration> {
         self.before_sleep()
+    }
+}
+
+fn btl_name(hlink: bool, srio: bool) -> &'static str {
+    match (hlink, srio) {
+        (true, true) => "hlink+srio",
+        (true, false) => "hlink",
+        (false, _) => "srio",
     }
 }

@@ -28,10 +28,8 @@ impl<B: Bus + Send> Fabric<B> {
         if has_slept {
             self.diagonals.iter().for_each(|&index| self.endpoints[index].expect_traffic());
         }
-        let has_error = self
-            .backlog
-            .iter()
-            .any(|&index| self.endpoints[index].rails.iter().any(Rail::has_error));
+        let mut rails = self.backlog.iter().flat_map(|&index| &self.endpoints[index].rails);
+        let has_error = rails.any(Rail::has_error);
         self.polls = self.polls.wrapping_add(1);
         if has_slept || has_error || self.polls >= POLLS_PER_CLOCK_READ {
             self.polls = 0;
@@ -58,7 +56,7 @@ impl<B: Bus + Send> Fabric<B> {
         for index in 0..self.endpoints.len() {
             if !self.endpoints[index].is_open()
                 && self.cancel_writes(index)
-                && let Some(loss) = self.endpoints[index].take_cause()
+                && let Some(loss) = self.endpoints[index].close_cause.take()
             {
                 // Other peers may be lost too.
                 self.next_check = now;
@@ -69,7 +67,7 @@ impl<B: Bus + Send> Fabric<B> {
     }
 
     /// Reports each failed LSU command to the rails that it may have belonged to.
-    pub(crate) fn collect_failures(&mut self) {
+    pub(super) fn collect_failures(&mut self) {
         for (node, failure) in self.common.engines.take_failures() {
             let rails = self.endpoints.iter_mut().flat_map(|ep| &mut ep.rails);
             let hit = rails.filter(|rail| {
@@ -102,13 +100,10 @@ impl<B: Bus + Send> Fabric<B> {
         self.has_slept.set(true);
         self.waker.iter().for_each(|waker| waker.announce_sleep(&self.common.engines.bus));
         let rails = |&index: &usize| &self.endpoints[index].rails;
+        let has_backlog = |rail: &Rail| rail.is_usable() && rail.has_backlog();
         let is_sending = self.rdma.are_busy(&self.endpoints)
-            || self
-                .backlog
-                .iter()
-                .flat_map(rails)
-                .any(|rail| rail.is_usable() && rail.has_backlog());
-        let limit = if self.rdma.take_completions() {
+            || self.backlog.iter().flat_map(rails).any(has_backlog);
+        let limit = if self.rdma.has_completions.take() {
             Duration::ZERO
         } else if is_sending || self.diagonals.iter().flat_map(rails).any(Rail::is_fetching) {
             ENGINE_SLEEP

@@ -181,11 +181,10 @@ impl<B: Bus> Engines<B> {
     /// Whether the transfers have ended. If they ended badly, a checksum will show it.
     pub fn has_ended(&mut self, ticket: DmaTicket) -> bool {
         let slot = &self.channels[ticket.channel];
-        let is_running = ticket.serial == slot.started && slot.ended != slot.started;
-        if is_running && !self.edma().take_completion(&slot.channel) {
-            return false;
-        }
-        if is_running {
+        if ticket.serial == slot.started && slot.ended != slot.started {
+            if !self.edma().take_completion(&slot.channel) {
+                return false;
+            }
             self.channels[ticket.channel].ended = ticket.serial;
         }
         true

@@ -14,6 +14,7 @@ use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::plan::{NodeId, SEGMENT_BYTES};
 use k2mpi_k2h::{LinkState, Port, Stamp, Status, map};
 use k2mpi_srio::{Command, Destination, Failure, Operation};
+use zerocopy::IntoBytes;
 
 pub use self::edma_test::{edma_reaches, poll_for};
 pub use self::engines::{DmaTicket, Engines};
@@ -85,20 +86,18 @@ pub struct MappedRange {
 impl MappedRange {
     #[inline]
     pub fn part(self, range: core::ops::Range<u32>) -> Self {
-        let local = self
-            .local
-            .slice(range.start, range.end - range.start)
-            .expect("a ring stays inside its box");
-        Self { local, remote: self.remote + range.start }
+        let local = self.local.slice(range.start, range.end - range.start);
+        Self {
+            local: local.expect("a ring stays inside its slot"),
+            remote: self.remote + range.start,
+        }
     }
 
     /// The one or two parts that each stay within a segment of a window.
     fn by_segment(self) -> impl Iterator<Item = Self> {
         let (all, first) = (self.local.size(), self.local.size().min(room_in_segment(self.remote)));
-        [0..first, first..all]
-            .into_iter()
-            .filter(|part| !part.is_empty())
-            .map(move |part| self.part(part))
+        let parts = [0..first, first..all].into_iter().filter(|part| !part.is_empty());
+        parts.map(move |part| self.part(part))
     }
 
     /// Copies it through a window, within one segment.
@@ -109,26 +108,13 @@ impl MappedRange {
         let bytes = unsafe { slice::from_raw_parts(start, len) };
         bus.write_window(self.remote, bytes).map_err(PathError::Bus)
     }
-
-    fn outbound(self) -> Transfer {
-        Transfer::contiguous(self.local.bus(), self.remote, self.local.size() as u16)
-    }
-
-    fn inbound(self) -> Transfer {
-        Transfer::contiguous(self.remote, self.local.bus(), self.local.size() as u16)
-    }
 }
 
 impl Path {
     /// A path that maintains the caches, until [`Self::load_coherence`] finds that it need not.
     pub fn new(to: NodeId, route: Route, bandwidth: u32) -> Self {
-        Self {
-            to,
-            route,
-            bandwidth,
-            outbound: Coherence::Maintained,
-            inbound: Coherence::Maintained,
-        }
+        let [outbound, inbound] = [Coherence::Maintained; 2];
+        Self { to, route, bandwidth, outbound, inbound }
     }
 
     /// Leaves the caches alone for the masters that the node's owner has proved to snoop.
@@ -223,10 +209,9 @@ impl Path {
     ) -> Result<Option<DmaTicket>, PathError> {
         ranges.iter().for_each(|range| self.outbound.clean(&engines.bus, range.local));
         let parts = ranges.iter().flat_map(|range| range.by_segment());
-        self.start_dma(
-            engines,
-            &parts.map(MappedRange::outbound).collect::<heapless::Vec<_, LONGEST_LIST>>(),
-        )
+        let list =
+            parts.map(|it| Transfer::contiguous(it.local.bus(), it.remote, it.local.size() as u16));
+        self.start_dma(engines, &list.collect::<heapless::Vec<_, LONGEST_LIST>>())
     }
 
     /// Starts transfers through the window, if a channel is free.
@@ -276,17 +261,10 @@ impl Path {
     /// Asks the far node's hardware for its identity, if the route there is forwarded. If no answer
     /// comes, the command fails. Says whether the LSU had room.
     pub fn ping(&self, engines: &mut Engines<impl Bus>) -> bool {
-        match self.route {
-            Route::Srio { destination, hops: 2.. } => {
-                let operation = Operation::MaintenanceRead { hops: PING_HOPS };
-                let command = Command {
-                    operation,
-                    ..write(destination, engines.scratch.bus(), BusAddress(0), 4)
-                };
-                engines.submit(&command, self.to)
-            }
-            _ => true,
-        }
+        let Route::Srio { destination, hops: 2.. } = self.route else { return true };
+        let operation = Operation::MaintenanceRead { hops: PING_HOPS };
+        let word = write(destination, engines.scratch.bus(), BusAddress(0), 4);
+        engines.submit(&Command { operation, ..word }, self.to)
     }
 
     pub fn evidence(&self, engines: &Engines<impl Bus>) -> Evidence {
@@ -353,15 +331,6 @@ impl Path {
         Ok(())
     }
 
-    /// Has EDMA copy a piece from the relay, if a channel is free.
-    pub fn fetch_by_dma(
-        &self,
-        engines: &mut Engines<impl Bus>,
-        range: MappedRange,
-    ) -> Result<Option<DmaTicket>, PathError> {
-        self.start_dma(engines, &[range.inbound()])
-    }
-
     /// Checks the whole path, and gives a number that changes whenever it may have lost a write.
     pub fn state(&self, engines: &Engines<impl Bus>) -> Result<u32, PathError> {
         let local = self.check(engines)?;
@@ -381,15 +350,13 @@ impl Path {
     /// A link that has failed stays so, and thus the right stamp shows that the read before was served.
     fn check_relay(&self, engines: &Engines<impl Bus>) -> Result<(), PathError> {
         let Route::Relay { port, window, via, .. } = self.route else { return Ok(()) };
-        let mut words = [[0; 4]; 4];
-        self.read(engines, window + Stamp::OFFSET, words.as_flattened_mut())?;
+        let mut words = [0_u32; 4];
+        self.read(engines, window + Stamp::OFFSET, words.as_mut_bytes())?;
         map::hyperlink(&engines.bus, port)
             .check()
             .or(Err(PathError::Port(Port::Hyperlink(port))))?;
         let wanted = engines.status().stamp().map(|own| Stamp { node: via, ..own });
-        (Stamp::decode(words.map(u32::from_le_bytes)) == wanted)
-            .then_some(())
-            .ok_or(PathError::RelayPlan(via))
+        (Stamp::decode(words) == wanted).then_some(()).ok_or(PathError::RelayPlan(via))
     }
 
     /// Checks what the node's owner says of the path. A window must never be touched otherwise.

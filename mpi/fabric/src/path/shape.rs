@@ -43,10 +43,10 @@ struct WireKey {
 
 impl Shape {
     /// The shape of a buffer, if it has any bytes and they all lie in `memory`.
-    pub fn of(blocks: StridedBuffer, memory: DmaMemory) -> Option<Self> {
-        let (len, count) = (u32::try_from(blocks.len).ok()?, u32::try_from(blocks.count).ok()?);
-        let stride = if count > 1 { i32::try_from(blocks.stride).ok()? } else { 0 };
-        let first = memory.offset_of(blocks.start)?;
+    pub fn of(strided: StridedBuffer, memory: DmaMemory) -> Option<Self> {
+        let (len, count) = (u32::try_from(strided.len).ok()?, u32::try_from(strided.count).ok()?);
+        let stride = if count > 1 { i32::try_from(strided.stride).ok()? } else { 0 };
+        let first = memory.offset_of(strided.start)?;
         let last = i64::from(first) + i64::from(count.checked_sub(1)?) * i64::from(stride);
         memory.slice(first, len)?;
         memory.slice(u32::try_from(last).ok()?, len)?;
@@ -65,10 +65,10 @@ impl Shape {
     }
 
     /// A patch of this one run, if it has any bytes and they all lie inside.
-    pub fn patch(self, patch: StridedRange) -> Option<Self> {
-        let (len, count) = (u32::try_from(patch.len).ok()?, u32::try_from(patch.count).ok()?);
-        let stride = if count > 1 { i32::try_from(patch.stride).ok()? } else { 0 };
-        let first = u32::try_from(patch.offset).ok()?;
+    pub fn range(self, range: StridedRange) -> Option<Self> {
+        let (len, count) = (u32::try_from(range.len).ok()?, u32::try_from(range.count).ok()?);
+        let stride = if count > 1 { i32::try_from(range.stride).ok()? } else { 0 };
+        let first = u32::try_from(range.offset).ok()?;
         let last = i64::from(first) + i64::from(count.checked_sub(1)?) * i64::from(stride);
         let end = first.max(last.try_into().ok()?).checked_add(len)?;
         let shape = Self { start: self.start.wrapping_add(first), len, count, stride };
@@ -91,11 +91,8 @@ impl Shape {
     }
 
     pub fn to_key(self, key: u32) -> RemoteKey {
-        zerocopy::transmute!(WireKey {
-            shape: self,
-            checksum: checksum(key, self.as_bytes()),
-            unused: [0; 3]
-        })
+        let checksum = checksum(key, self.as_bytes());
+        zerocopy::transmute!(WireKey { shape: self, checksum, unused: [0; 3] })
     }
 
     /// The shape in a region that was sealed with `key`.
@@ -193,12 +190,6 @@ pub fn next_transfer(source: Shape, target: Shape, range: Range<u32>) -> Transfe
         if to_stride < 0 { SEGMENT_BYTES - room_in_segment(to) } else { room_in_segment(to) - row };
     let in_segment = 1 + room / u32::from(to_stride.unsigned_abs().max(1));
     let rows = from_rows.min(to_rows).min(in_segment).min((range.end - range.start) / row);
-    Transfer {
-        from,
-        to,
-        row_bytes: row as u16,
-        rows: rows.min(u16::MAX.into()) as u16,
-        from_stride,
-        to_stride,
-    }
+    let (row_bytes, rows) = (row as u16, rows.min(u16::MAX.into()) as u16);
+    Transfer { from, to, row_bytes, rows, from_stride, to_stride }
 }

@@ -7,8 +7,7 @@ use k2mpi_bus::{Bus, BusAddress};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::slot::{CONTROL, WithChecksum};
-use crate::DmaMemory;
+use super::slot::{CONTROL, SlotPair, WithChecksum};
 use crate::path::{Engines, MappedRange, Path, PathError};
 
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
@@ -49,23 +48,15 @@ pub struct ControlChannel {
     pub theirs: ControlBlock,
     /// Whether ours has changed since it was sent.
     pub is_due: bool,
-    outbox: MappedRange,
-    inbox: DmaMemory,
+    slots: SlotPair,
     relay: Option<BusAddress>,
-    /// For what we write, and for what they do.
-    keys: (u32, u32),
 }
 
 impl ControlChannel {
     /// The notes at the head of an outbox, and of an inbox that may be kept in a `relay`.
-    pub fn new(
-        outbox: MappedRange,
-        inbox: DmaMemory,
-        relay: Option<BusAddress>,
-        keys: (u32, u32),
-    ) -> Self {
+    pub fn new(slots: SlotPair, relay: Option<BusAddress>) -> Self {
         let (own, theirs) = Default::default();
-        Self { own, theirs, is_due: false, outbox, inbox, relay, keys }
+        Self { own, theirs, is_due: false, slots, relay }
     }
 
     /// Our note, to be changed and sent.
@@ -81,7 +72,7 @@ impl ControlChannel {
             // Our reads of the fragments come before the credit that lets them be overwritten.
             engines.bus.order();
             self.own.serial.set(self.own.serial.get().wrapping_add(1));
-            WithChecksum::store(self.outbox, CONTROL, self.keys.0, self.own);
+            WithChecksum::store(self.slots.outbox, CONTROL, self.slots.tx_key, self.own);
             self.is_due = !path.push(engines, self.range())?;
         }
         Ok(())
@@ -91,17 +82,17 @@ impl ControlChannel {
     pub fn refresh(&mut self, path: &Path, engines: &Engines<impl Bus>) -> Result<(), PathError> {
         let unverified = match self.relay {
             Some(relay) => WithChecksum::fetch(path, engines, relay + CONTROL)?,
-            None => WithChecksum::load(path, &engines.bus, self.inbox, CONTROL),
+            None => WithChecksum::load(path, &engines.bus, self.slots.inbox, CONTROL),
         };
         let last = self.theirs.serial.get();
         let is_newer =
             |block: &ControlBlock| block.serial.get().wrapping_sub(last).cast_signed() > 0;
-        self.theirs = unverified.verify(self.keys.1).filter(is_newer).unwrap_or(self.theirs);
+        self.theirs = unverified.verify(self.slots.rx_key).filter(is_newer).unwrap_or(self.theirs);
         Ok(())
     }
 
     /// Ours as it was last sent. It does no harm to send it again.
     pub fn range(&self) -> MappedRange {
-        WithChecksum::<ControlBlock>::range(self.outbox, CONTROL)
+        WithChecksum::<ControlBlock>::range(self.slots.outbox, CONTROL)
     }
 }

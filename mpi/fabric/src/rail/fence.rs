@@ -17,8 +17,7 @@ use super::backoff::Backoff;
 use super::control::ControlBlock;
 use super::order_test::OrderTest;
 use super::sentinel::{Batch, Sentinels};
-use super::slot::{FENCE, FENCE_SOURCES, WithChecksum};
-use crate::DmaMemory;
+use super::slot::{FENCE, FENCE_SOURCES, SlotPair, WithChecksum};
 use crate::path::{DmaTicket, Engines, MappedRange, Path, PathError, Route, Shape, edma_reaches};
 
 /// A flow is taken to reorder once so many trials have failed. One may just have lost a write.
@@ -91,10 +90,7 @@ pub struct FenceAck {
 pub struct Fences {
     pub sentinels: Sentinels,
     order_test: OrderTest,
-    outbox: MappedRange,
-    inbox: DmaMemory,
-    /// For what we write, and for what they do.
-    keys: (u32, u32),
+    slots: SlotPair,
     /// How many we have begun.
     serial: u64,
     pending: Option<PendingFence>,
@@ -120,18 +116,11 @@ struct PendingFence {
 
 impl Fences {
     /// The fences in a rail's boxes, each of which ends in so many bytes for sentinels.
-    pub fn new(
-        outbox: MappedRange,
-        inbox: DmaMemory,
-        sentinel_bytes: u32,
-        keys: (u32, u32),
-    ) -> Self {
+    pub fn new(slots: SlotPair, sentinel_bytes: u32) -> Self {
         Self {
-            sentinels: Sentinels::new(outbox, inbox, sentinel_bytes, keys),
-            order_test: OrderTest::new(outbox, inbox, keys),
-            outbox,
-            inbox,
-            keys,
+            sentinels: Sentinels::new(slots, sentinel_bytes),
+            order_test: OrderTest { slots, sent: 0 },
+            slots,
             serial: 0,
             pending: None,
             acked: 0,
@@ -238,7 +227,7 @@ impl Fences {
                 // The CPU's writes are not tried, and so not trusted.
                 Some(false) => self.keeps_order = Some(false),
             }
-            self.order_test.restart();
+            self.order_test.sent = 0;
             let check =
                 if self.keeps_order.is_none() { FenceCheck::Order } else { FenceCheck::Nothing };
             self.write(check, false, engines);
@@ -254,8 +243,8 @@ impl Fences {
         bus: &impl Bus,
         sum_of: impl FnOnce(Shape, Range<u32>) -> u32,
     ) -> Option<FenceAck> {
-        let record =
-            WithChecksum::<WireFence>::load(path, bus, self.inbox, FENCE).verify(self.keys.1);
+        let record = WithChecksum::<WireFence>::load(path, bus, self.slots.inbox, FENCE)
+            .verify(self.slots.rx_key);
         let record = record.filter(|it| it.serial.wrapping_sub(acked).cast_signed() > 0)?;
         let outcome = match record.check() {
             FenceCheck::Nothing => PASSED,
@@ -279,8 +268,9 @@ impl Fences {
         if is_drain || !matches!(path.route, Route::Window { .. }) {
             return Ok(None);
         }
-        let arrived = WithChecksum::<WireFence>::fetch(path, engines, self.outbox.remote + FENCE)?;
-        if arrived.verify(self.keys.0).is_none_or(|it| it.serial != self.serial as u32) {
+        let arrived =
+            WithChecksum::<WireFence>::fetch(path, engines, self.slots.outbox.remote + FENCE)?;
+        if arrived.verify(self.slots.tx_key).is_none_or(|it| it.serial != self.serial as u32) {
             return Ok(None);
         }
         // A refused read may give junk, which can only make a check fail.
@@ -295,7 +285,7 @@ impl Fences {
 
     /// Sends the fence that is due, if there is one and the engines have room.
     pub fn send(&mut self, path: &Path, engines: &mut Engines<impl Bus>) -> Result<(), PathError> {
-        let source = WithChecksum::<WireFence>::range(self.outbox, self.source()).local;
+        let source = WithChecksum::<WireFence>::range(self.slots.outbox, self.source()).local;
         let Some(fence) = self.pending.as_mut().filter(|fence| fence.is_due) else { return Ok(()) };
         let by_dma = path.is_hyperlink() && engines.reaches(path) != Some(false);
         if by_dma && !engines.have_ended_up_to(fence.after)
@@ -304,7 +294,7 @@ impl Fences {
         {
             return Ok(());
         }
-        let range = MappedRange { local: source, remote: self.outbox.remote + FENCE };
+        let range = MappedRange { local: source, remote: self.slots.outbox.remote + FENCE };
         fence.is_due = match by_dma {
             true => path.push_by_dma(engines, &[range])?.is_none(),
             false => !path.push(engines, range)?,
@@ -320,7 +310,7 @@ impl Fences {
         debug_assert!(self.is_free());
         self.serial += 1;
         let record = WireFence::new(self.serial as u32, self.keeps_order == Some(false), &check);
-        WithChecksum::store(self.outbox, self.source(), self.keys.0, record);
+        WithChecksum::store(self.slots.outbox, self.source(), self.slots.tx_key, record);
         let (after, timeout) = (engines.last_dma(), Backoff::default());
         self.pending = Some(PendingFence { check, is_for_caller, is_due: true, after, timeout });
     }

@@ -23,9 +23,8 @@ pub use self::pool::{Pool, PoolAttr};
 use self::retransmit::{Recovery, Retransmit};
 pub use self::ring::Received;
 use self::ring::{InlineReceive, InlineSend, PollError, ReceiveRing, SendRing};
-pub use self::slot::{RingSize, RingSlots, SLOT_HEADER_BYTES, Slots};
-use crate::DmaMemory;
-use crate::path::{Engines, MappedRange, Path, PathError, Route};
+pub use self::slot::{RingSize, RingSlots, SLOT_HEADER_BYTES, SlotPair, Slots};
+use crate::path::{Engines, Path, PathError, Route};
 
 /// What all of a rank's rails share.
 pub struct Common<B> {
@@ -40,12 +39,9 @@ pub struct Common<B> {
 pub struct RailPlan {
     pub path: Path,
     pub size: RingSize,
-    pub outbox: MappedRange,
-    pub inbox: DmaMemory,
+    pub slots: SlotPair,
     /// For a diagonal, where the peer leaves what belongs in the inbox.
     pub relay: Option<BusAddress>,
-    /// For what we write, and for what they do.
-    pub keys: (u32, u32),
     pub pooled: Option<PoolAttr>,
 }
 
@@ -65,18 +61,18 @@ pub struct Rail {
 
 impl Rail {
     pub fn new(plan: &RailPlan, engines: &Engines<impl Bus>) -> Self {
-        let RailPlan { mut path, size, outbox, inbox, relay, keys, pooled } = *plan;
+        let RailPlan { mut path, size, slots, relay, pooled } = *plan;
         path.load_coherence(&engines.bus);
         Self {
             path,
-            tx: SendRing::new(outbox, size, keys.0),
-            rx: ReceiveRing::new(inbox, relay, size, keys.1),
-            control: ControlChannel::new(outbox, inbox, relay, keys),
-            pooled: pooled.map(|attr| Box::new(PooledRings::new(attr, keys))),
+            tx: SendRing::new(slots.outbox, size, slots.tx_key),
+            rx: ReceiveRing::new(slots.inbox, relay, size, slots.rx_key),
+            control: ControlChannel::new(slots, relay),
+            pooled: pooled.map(|attr| Box::new(PooledRings::new(attr))),
             health: path.state(engines),
             pending_error: None,
             recovery: Box::default(),
-            fences: Box::new(Fences::new(outbox, inbox, size.sentinel_bytes(), keys)),
+            fences: Box::new(Fences::new(slots, size.sentinel_bytes())),
         }
     }
 
@@ -140,8 +136,7 @@ impl Rail {
     /// Takes a short fragment, if nothing is waiting to leave before it.
     #[inline(always)]
     pub fn sendi(&mut self, fragment: InlineSend<'_>, engines: &mut Engines<impl Bus>) -> bool {
-        let has_borrowed = self.pooled.as_ref().is_some_and(|pooled| pooled.tx_ring().is_some());
-        if !self.is_usable() || has_borrowed {
+        if self.pooled_tx().is_some() || !self.is_usable() {
             return false;
         }
         self.tx.sendi(fragment, &self.path, engines).unwrap_or_else(|error| {
@@ -156,18 +151,17 @@ impl Rail {
         if !self.is_usable() {
             return;
         }
-        let borrowed = self.pooled.as_mut().and_then(|pooled| pooled.tx_ring_mut());
+        let pooled_tx = self.pooled.as_mut().and_then(|pooled| pooled.tx_ring_mut());
         let flushed = (self.control.flush(&self.path, engines))
             .and_then(|()| self.tx.flush(&self.path, engines))
-            .and_then(|()| borrowed.map_or(Ok(()), |ring| ring.flush(&self.path, engines)));
+            .and_then(|()| pooled_tx.map_or(Ok(()), |ring| ring.flush(&self.path, engines)));
         self.pending_error = flushed.err();
     }
 
     /// Whether every fragment has left.
     #[inline]
     pub fn is_flushed(&self) -> bool {
-        let borrowed = self.pooled.as_ref().and_then(|pooled| pooled.tx_ring());
-        self.tx.is_flushed() && borrowed.is_none_or(SendRing::is_flushed)
+        self.tx.is_flushed() && self.pooled_tx().is_none_or(SendRing::is_flushed)
     }
 
     /// Whether [`Self::flush`] has anything to do.
@@ -183,11 +177,12 @@ impl Rail {
             return Ok(false);
         }
         loop {
-            let mut lent = self.pooled.as_mut().and_then(|pooled| pooled.active_rx_mut());
-            lent.iter_mut()
+            let mut pooled_rx = self.pooled.as_mut().and_then(|pooled| pooled.active_rx_mut());
+            pooled_rx
+                .iter_mut()
                 .filter(|_| common.has_reordering)
                 .for_each(|ring| ring.use_bounce_buffer());
-            let ring = lent.unwrap_or(&mut self.rx);
+            let ring = pooled_rx.unwrap_or(&mut self.rx);
             match ring.poll(&self.path, &mut common.engines) {
                 Ok(true) if ring.fragment().is_empty() => self.switch_rings(common)?,
                 Ok(found) => return Ok(found),
@@ -207,8 +202,8 @@ impl Rail {
 
     #[inline]
     pub fn release(&mut self, common: &mut Common<impl Bus>) {
-        if let Some(lent) = self.pooled.as_mut().and_then(|pooled| pooled.active_rx_mut()) {
-            let Some(credit) = lent.release() else { return };
+        if let Some(pooled_rx) = self.pooled.as_mut().and_then(|pooled| pooled.active_rx_mut()) {
+            let Some(credit) = pooled_rx.release() else { return };
             self.control.update().pool_credit = credit.into();
             self.flush(&mut common.engines);
         } else if let Some(credit) = self.rx.release() {
@@ -219,11 +214,11 @@ impl Rail {
     /// Takes the next fragment if it is the short one awaited. The caller must [give](Self::give)
     /// any credit.
     #[inline(always)]
-    pub fn try_receive(&mut self, awaited: InlineReceive<'_>, bus: &impl Bus) -> Option<Received> {
+    pub fn try_receive(&mut self, expected: InlineReceive<'_>, bus: &impl Bus) -> Option<Received> {
         if self.pooled.as_ref().is_some_and(|pooled| pooled.active_rx().is_some()) {
             return None;
         }
-        self.rx.try_receive(awaited, &self.path, bus)
+        self.rx.try_receive(expected, &self.path, bus)
     }
 
     /// Sends a credit for the rail's own ring.
@@ -259,6 +254,12 @@ impl Rail {
         self.control.update().reordered_below = below.into();
     }
 
+    /// The send ring from the pool, even if it only waits for its last credit.
+    #[inline(always)]
+    fn pooled_tx(&self) -> Option<&SendRing> {
+        self.pooled.as_ref()?.tx_ring()
+    }
+
     /// The ring that new fragments go in.
     #[inline]
     fn active_tx(&mut self) -> &mut SendRing {
@@ -285,9 +286,9 @@ impl Rail {
     #[cold]
     fn switch_rings(&mut self, common: &mut Common<impl Bus>) -> Result<(), Garbled> {
         self.release(common);
-        let followed =
+        let switched =
             self.pooled.as_mut().is_some_and(|pooled| pooled.switch_rings(&mut self.control));
         self.flush(&mut common.engines);
-        followed.then_some(()).ok_or(Garbled(0))
+        switched.then_some(()).ok_or(Garbled(0))
     }
 }

@@ -8,40 +8,32 @@
 use k2mpi_bus::Bus;
 use k2mpi_srio::Operation;
 
-use super::slot::{TEST_MARKS, TEST_SOURCE};
-use crate::DmaMemory;
-use crate::path::{Engines, MappedRange, Path, PathError, Shape, next_run, next_transfer};
+use super::slot::{SlotPair, TEST_MARKS, TEST_SOURCE};
+use crate::path::{Engines, Path, PathError, Shape, next_run, next_transfer};
 
 const MARKS: u32 = TEST_MARKS.end - TEST_MARKS.start;
 
 /// Both ends of the trial of one rail.
 pub struct OrderTest {
-    outbox: MappedRange,
-    inbox: DmaMemory,
-    /// The right byte of our marks, and of the peer's.
-    right: (u8, u8),
+    pub slots: SlotPair,
     /// The bytes of marks that have left.
-    sent: u32,
+    pub sent: u32,
 }
 
 impl OrderTest {
-    pub fn new(outbox: MappedRange, inbox: DmaMemory, keys: (u32, u32)) -> Self {
-        Self { outbox, inbox, right: (keys.0 as u8, keys.1 as u8), sent: 0 }
-    }
-
     /// Sends as many marks as the engines have room for, and says whether all have left.
     pub fn send_marks(
         &mut self,
         path: &Path,
         engines: &mut Engines<impl Bus>,
     ) -> Result<bool, PathError> {
-        let (source, right) = (self.outbox.part(TEST_SOURCE).local, self.right.0);
+        let (source, right) = (self.slots.outbox.part(TEST_SOURCE).local, self.slots.tx_key as u8);
         if self.sent == 0 {
             source.store_unmaintained(0, u32::from_ne_bytes([right, !right, 0, 0]));
             path.outbound.clean(&engines.bus, source);
         }
         let from = Shape::strided(source.bus(), 2, MARKS, 0);
-        let to = Shape::strided(self.outbox.remote + TEST_MARKS.start, 2, MARKS, 1);
+        let to = Shape::strided(self.slots.outbox.remote + TEST_MARKS.start, 2, MARKS, 1);
         while self.sent < 2 * MARKS {
             let rest = self.sent..2 * MARKS;
             let sent = if path.is_hyperlink() {
@@ -58,23 +50,19 @@ impl OrderTest {
         Ok(true)
     }
 
-    /// Has the marks sent again.
-    pub fn restart(&mut self) {
-        self.sent = 0;
-    }
-
     /// Whether the peer's marks, whose fence has been seen, landed in order.
     pub fn check_received(&self, path: &Path, bus: &impl Bus) -> bool {
-        let row = self.inbox.slice(TEST_MARKS.start, MARKS).expect("a box has room for the marks");
+        let row =
+            self.slots.inbox.slice(TEST_MARKS.start, MARKS).expect("a box has room for the marks");
         path.inbound.invalidate(bus, row);
-        let right = u32::from_ne_bytes([self.right.1; 4]);
+        let right = u32::from_ne_bytes([self.slots.rx_key as u8; 4]);
         (0..MARKS).step_by(4).all(|at| row.load_unmaintained(at) == right)
     }
 
     /// The same of our own, which are read back through a window.
     pub fn check_sent(&self, path: &Path, engines: &Engines<impl Bus>) -> Result<bool, PathError> {
         let mut row = [0; MARKS as usize];
-        path.read(engines, self.outbox.remote + TEST_MARKS.start, &mut row)?;
-        Ok(row.iter().all(|&byte| byte == self.right.0))
+        path.read(engines, self.slots.outbox.remote + TEST_MARKS.start, &mut row)?;
+        Ok(row.iter().all(|&byte| byte == self.slots.tx_key as u8))
     }
 }

@@ -34,10 +34,8 @@ impl Pool {
     }
 
     fn memory(&self, slots: Slots, index: u8, size: RingSize) -> DmaMemory {
-        let memory = slots
-            .offset(index.into())
-            .and_then(|offset| self.arena.slice(offset, size.slot_bytes()));
-        memory.expect("the pool lies in the lease")
+        let offset = slots.offset(index.into());
+        offset.and_then(|at| self.arena.slice(at, size.slot_bytes())).expect("the pool is leased")
     }
 }
 
@@ -48,12 +46,13 @@ pub struct PoolAttr {
     /// The peer's pool, and the bus address of the arena that holds it.
     pub far_pool: Slots,
     pub far_arena: BusAddress,
+    pub tx_key: u32,
+    pub rx_key: u32,
 }
 
 /// The loans of one rail, in both directions.
 pub struct PooledRings {
     attr: PoolAttr,
-    keys: (u32, u32),
     tx: Option<PooledTx>,
     rx: Option<PooledRx>,
 }
@@ -73,8 +72,8 @@ struct PooledRx {
 }
 
 impl PooledRings {
-    pub fn new(attr: PoolAttr, keys: (u32, u32)) -> Self {
-        Self { attr, keys, tx: None, rx: None }
+    pub fn new(attr: PoolAttr) -> Self {
+        Self { attr, tx: None, rx: None }
     }
 
     /// The borrowed ring, even if it is only waiting for its last credit.
@@ -119,21 +118,13 @@ impl PooledRings {
     /// Moves into the ring asked for, if the peer has lent it and `small` has room to say so.
     pub fn accept_grant(&mut self, small: &mut SendRing, control: &ControlChannel, pool: &Pool) {
         let Some(pooled) = self.tx.as_mut().filter(|pooled| pooled.ring.is_none()) else { return };
-        let PoolAttr { size, far_pool, far_arena } = self.attr;
-        let offset = far_pool.offset(control.theirs.pool_slot.into());
-        if let Some(offset) =
-            offset.filter(|_| control.theirs.pool_grant == control.own.pool_request)
-            && publish_marker(small)
-        {
-            let outbox = MappedRange {
-                local: pool.memory(pool.slots.outboxes, pooled.outbox, size),
-                remote: far_arena + offset,
-            };
-            pooled.ring = Some(SendRing::new(
-                outbox,
-                size,
-                pooled_key(self.keys.0, control.own.pool_request.get()),
-            ));
+        let PoolAttr { size, far_pool, far_arena, tx_key, .. } = self.attr;
+        let (request, theirs) = (control.own.pool_request, &control.theirs);
+        let Some(offset) = far_pool.offset(theirs.pool_slot.into()) else { return };
+        if theirs.pool_grant == request && publish_marker(small) {
+            let local = pool.memory(pool.slots.outboxes, pooled.outbox, size);
+            let outbox = MappedRange { local, remote: far_arena + offset };
+            pooled.ring = Some(SendRing::new(outbox, size, pooled_key(tx_key, request.get())));
             pooled.is_in_use = true;
         }
     }
@@ -143,21 +134,20 @@ impl PooledRings {
         if let Some(ring) = self.tx_ring_mut() {
             ring.accept(control.theirs.pool_credit.get());
         }
-        let pool_request = control.theirs.pool_request;
-        if pool_request == control.own.pool_grant {
+        let request = control.theirs.pool_request;
+        if request == control.own.pool_grant {
             return;
         }
         pool.free_inboxes.extend(self.rx.take().map(|pooled| pooled.inbox));
-        if pool_request.get() % 2 == 1
+        if request.get() % 2 == 1
             && let Some(inbox) = pool.free_inboxes.pop()
         {
-            let (size, key) = (self.attr.size, pooled_key(self.keys.1, pool_request.get()));
+            let (size, key) = (self.attr.size, pooled_key(self.attr.rx_key, request.get()));
             let ring =
                 ReceiveRing::new(pool.memory(pool.slots.inboxes, inbox, size), None, size, key);
             self.rx = Some(PooledRx { inbox, ring, is_in_use: false });
             let block = control.update();
-            (block.pool_grant, block.pool_slot, block.pool_credit) =
-                (pool_request, inbox, 0.into());
+            (block.pool_grant, block.pool_slot, block.pool_credit) = (request, inbox, 0.into());
         }
     }
 
@@ -193,8 +183,8 @@ impl PooledRings {
 }
 
 fn next_serial(control: &mut ControlChannel) {
-    let pool_request = &mut control.update().pool_request;
-    pool_request.set(pool_request.get().wrapping_add(1));
+    let request = &mut control.update().pool_request;
+    request.set(request.get().wrapping_add(1));
 }
 
 /// Each loan has a key of its own, so that a box need not be cleared between two.

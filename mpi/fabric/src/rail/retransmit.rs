@@ -94,9 +94,9 @@ impl Rail {
 
     /// Whether the peer has credited every fragment, and has been sent every credit.
     pub fn is_acked(&self) -> bool {
-        let has_borrowed = self.pooled.as_ref().is_some_and(|pooled| pooled.tx_ring().is_some());
+        let has_pooled = self.pooled_tx().is_some();
         let owes = self.is_usable() && (self.control.is_due || self.rx.owed().is_some());
-        matches!(self.path.route, Route::Local) || self.tx.is_credited() && !has_borrowed && !owes
+        matches!(self.path.route, Route::Local) || self.tx.is_credited() && !has_pooled && !owes
     }
 
     /// Looks at how the path is, and repeats whatever it may have lost. Says whether it works, and
@@ -213,7 +213,7 @@ impl Rail {
     /// Finds a loss that nobody reported. Silence proves nothing, so when a fragment goes
     /// uncredited the peer is asked, and it is lost only if the answer does not cover it.
     fn detect_loss(&mut self, now: Duration, common: &mut Common<impl Bus>) -> bool {
-        let rings = [Some(&self.tx), self.pooled.as_ref().and_then(|pooled| pooled.tx_ring())];
+        let rings = [Some(&self.tx), self.pooled_tx()];
         let (oldest, ends) =
             (rings.map(|it| it?.oldest_uncredited()), rings.map(|it| Some(it?.end())));
         // The question is a store by the CPU, which could overtake EDMA.
@@ -277,8 +277,9 @@ impl Rail {
         if self.poll(common) == Ok(false) && !self.is_fetching() {
             let (ack_request, block) = (self.control.theirs.ack_request, self.control.update());
             (block.ack_reply, block.credit) = (ack_request, self.rx.credit().into());
-            if let Some(lent) = self.pooled.as_mut().and_then(|pooled| pooled.active_rx_mut()) {
-                block.pool_credit = lent.credit().into();
+            if let Some(pooled_rx) = self.pooled.as_mut().and_then(|pooled| pooled.active_rx_mut())
+            {
+                block.pool_credit = pooled_rx.credit().into();
             }
         }
     }

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use k2mpi_btl::MatchHeader;
 use k2mpi_btl::ring::{Checksummed, Consumer, Credit, Cursor, Garbled, LINE, Producer};
 use k2mpi_bus::{Bus, BusAddress};
+use k2mpi_edma::Transfer;
 
 use super::slot::RingSize;
 use crate::DmaMemory;
@@ -23,12 +24,6 @@ pub enum PollError {
 impl From<PathError> for PollError {
     fn from(error: PathError) -> Self {
         Self::Path(error)
-    }
-}
-
-impl From<Garbled> for PollError {
-    fn from(garbled: Garbled) -> Self {
-        Self::Garbled(garbled)
     }
 }
 
@@ -61,15 +56,8 @@ impl SendRing {
         // SAFETY: boxes are aligned to lines and stay mapped, `buffer` checked the size, and the key
         // on the peer's notes vouches for their credits.
         let producer = unsafe { Producer::new(buffer.local.cpu(), size.geometry()) }.with_key(key);
-        Self {
-            producer,
-            buffer,
-            size,
-            next: Cursor::default(),
-            half_sent: None,
-            last_dma: None,
-            is_resending: false,
-        }
+        let (next, half_sent, last_dma) = Default::default();
+        Self { producer, buffer, size, next, half_sent, last_dma, is_resending: false }
     }
 
     pub fn max_fragment(&self) -> u32 {
@@ -98,14 +86,14 @@ impl SendRing {
     #[inline(always)]
     pub fn sendi(
         &mut self,
-        (label, payload, sequence): InlineSend<'_>,
+        (header, payload, sequence): InlineSend<'_>,
         path: &Path,
         engines: &mut Engines<impl Bus>,
     ) -> Result<bool, PathError> {
         if self.is_resending || !self.producer.ends_at(self.next) {
             return Ok(false);
         }
-        let Some(cell) = self.producer.prepare_inline(label, payload, sequence) else {
+        let Some(cell) = self.producer.prepare_inline(header, payload, sequence) else {
             return Ok(false);
         };
         let pushed = path.push_line(engines, self.buffer.part(cell));
@@ -234,13 +222,7 @@ impl ReceiveRing {
         // SAFETY: boxes are aligned to lines and stay mapped, `buffer` checked the size, and the key
         // is new to this memory.
         let consumer = unsafe { Consumer::new(buffer.local.cpu(), size.geometry()) }.with_key(key);
-        let reader = relay.map(|_| RelayReader {
-            buffer,
-            body: None,
-            lacks_channel: false,
-            skip: 0,
-            back_off: 0,
-        });
+        let reader = relay.map(|_| RelayReader::new(buffer));
         let is_staged = reader.is_some();
         Self { consumer, buffer: buffer.local, is_ready: false, is_staged, reader, bounce: None }
     }
@@ -266,7 +248,7 @@ impl ReceiveRing {
             Some(reader) => reader.poll(&mut self.consumer, path, engines)?,
             None => {
                 self.refresh(path, &engines.bus, self.consumer.next_cell(), LINE);
-                self.consumer.poll()?
+                self.consumer.poll().map_err(PollError::Garbled)?
             }
         };
         if is_announced {
@@ -274,7 +256,7 @@ impl ReceiveRing {
                 self.refresh(path, &engines.bus, body.start, body.end - body.start);
             }
             self.is_ready = match &mut self.bounce {
-                Some(bounce) => self.consumer.copy_whole(bounce)?,
+                Some(bounce) => self.consumer.copy_whole(bounce).map_err(PollError::Garbled)?,
                 None => self.consumer.is_whole(),
             };
         }
@@ -285,7 +267,7 @@ impl ReceiveRing {
     #[inline(always)]
     pub fn try_receive(
         &mut self,
-        (label, payload, sequence): InlineReceive<'_>,
+        (header, payload, sequence): InlineReceive<'_>,
         path: &Path,
         bus: &impl Bus,
     ) -> Option<Received> {
@@ -295,7 +277,7 @@ impl ReceiveRing {
         let cell =
             self.consumer.cell_for(payload.len() + sequence.map_or(0, |it| size_of_val(&it)));
         self.refresh(path, bus, cell.start, cell.end - cell.start);
-        let (len, credit) = self.consumer.take_checksummed(label, payload, sequence)?;
+        let (len, credit) = self.consumer.take_checksummed(header, payload, sequence)?;
         self.is_ready = false;
         Some((len, credit.map(Credit::word)))
     }
@@ -342,6 +324,10 @@ impl ReceiveRing {
 }
 
 impl RelayReader {
+    fn new(buffer: MappedRange) -> Self {
+        Self { buffer, body: None, lacks_channel: false, skip: 0, back_off: 0 }
+    }
+
     /// Whether the next fragment has been copied into the local image.
     fn poll(
         &mut self,
@@ -362,7 +348,7 @@ impl RelayReader {
         let word = path.read_word(engines, self.buffer.remote + consumer.next_cell())?;
         let Some(cell) = consumer.cell_announced_by(word) else { return Ok(false) };
         path.fetch(engines, self.buffer.part(cell))?;
-        if !consumer.poll()? {
+        if !consumer.poll().map_err(PollError::Garbled)? {
             return Ok(false);
         }
         (self.skip, self.back_off) = (0, 0);
@@ -370,7 +356,9 @@ impl RelayReader {
             return Ok(true);
         };
         if engines.suits_dma(path, body.local.size()) {
-            self.body = path.fetch_by_dma(engines, body)?;
+            let transfer =
+                Transfer::contiguous(body.remote, body.local.bus(), body.local.size() as u16);
+            self.body = path.start_dma(engines, &[transfer])?;
             self.lacks_channel = self.body.is_none();
             return Ok(false);
         }

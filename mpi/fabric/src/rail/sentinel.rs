@@ -8,9 +8,10 @@
 use k2mpi_btl::ring::checksum;
 use k2mpi_bus::Bus;
 use k2mpi_edma::Transfer;
+use zerocopy::IntoBytes;
 
-use crate::DmaMemory;
-use crate::path::{Engines, MappedRange, Path, PathError};
+use super::slot::SlotPair;
+use crate::path::{Engines, Path, PathError};
 
 /// The two sentinels of one piece.
 const PAIR_BYTES: u32 = 8;
@@ -30,22 +31,16 @@ pub struct Batch {
 
 /// The ends of a rail's boxes. One batch is written to one half while the last is checked in the other.
 pub struct Sentinels {
-    /// Each half starts with the word that its sentinels are copies of.
-    outbox: MappedRange,
-    inbox: DmaMemory,
-    keys: (u32, u32),
+    slots: SlotPair,
     open: Batch,
 }
 
 impl Sentinels {
-    pub fn new(outbox: MappedRange, inbox: DmaMemory, bytes: u32, keys: (u32, u32)) -> Self {
-        let end = outbox.local.size();
-        Self {
-            outbox: outbox.part(end - bytes..end),
-            inbox: inbox.slice(end - bytes, bytes).expect("both boxes have one size"),
-            keys,
-            open: Batch::default(),
-        }
+    pub fn new(mut slots: SlotPair, bytes: u32) -> Self {
+        let end = slots.outbox.local.size();
+        slots.outbox = slots.outbox.part(end - bytes..end);
+        slots.inbox = slots.inbox.slice(end - bytes, bytes).expect("both slots have one size");
+        Self { slots, open: Batch::default() }
     }
 
     /// Has EDMA make a transfer, or its first rows, between two sentinels. Gives the number of bytes,
@@ -57,15 +52,16 @@ impl Sentinels {
         engines: &mut Engines<impl Bus>,
     ) -> Result<Option<u32>, PathError> {
         let (half, used) = (self.half(self.open), PAIR_BYTES * self.open.chunks);
-        if used == self.inbox.size() / 2 {
+        if used == self.slots.inbox.size() / 2 {
             return Ok(None);
         }
-        let source = self.outbox.part(half..half + 4).local;
+        let source = self.slots.outbox.part(half..half + 4).local;
         if used == 0 {
-            source.store_unmaintained(0, word(self.keys.0, self.open));
+            source.store_unmaintained(0, word(self.slots.tx_key, self.open));
             path.outbound.clean(&engines.bus, source);
         }
-        let sentinel = |at| Transfer::contiguous(source.bus(), self.outbox.remote + half + at, 4);
+        let sentinel =
+            |at| Transfer::contiguous(source.bus(), self.slots.outbox.remote + half + at, 4);
         let chunk = Transfer { rows: transfer.rows.min(CHUNK_ROWS), ..transfer };
         let has_started =
             path.start_group(engines, &[sentinel(used), chunk, sentinel(used + 4)])?;
@@ -82,9 +78,9 @@ impl Sentinels {
     /// Whether all those of a batch of the peer's are here.
     pub fn have_arrived(&self, batch: Batch, path: &Path, bus: &impl Bus) -> bool {
         let bytes = PAIR_BYTES.saturating_mul(batch.chunks);
-        self.inbox.slice(self.half(batch), bytes).is_some_and(|memory| {
+        self.slots.inbox.slice(self.half(batch), bytes).is_some_and(|memory| {
             path.inbound.invalidate(bus, memory);
-            let right = word(self.keys.1, batch);
+            let right = word(self.slots.rx_key, batch);
             (0..bytes).step_by(4).all(|at| memory.load_unmaintained(at) == right)
         })
     }
@@ -96,14 +92,14 @@ impl Sentinels {
         path: &Path,
         engines: &Engines<impl Bus>,
     ) -> Result<bool, PathError> {
-        let (bytes, right) = (PAIR_BYTES * batch.chunks, word(self.keys.0, batch).to_ne_bytes());
+        let (bytes, right) = (PAIR_BYTES * batch.chunks, word(self.slots.tx_key, batch));
         for at in (0..bytes).step_by(READ_BYTES as usize) {
-            let mut words = [[0; 4]; READ_BYTES as usize / 4];
+            let mut words = [0_u32; READ_BYTES as usize / 4];
             let words = &mut words[..(bytes - at).min(READ_BYTES) as usize / 4];
             path.read(
                 engines,
-                self.outbox.remote + self.half(batch) + at,
-                words.as_flattened_mut(),
+                self.slots.outbox.remote + self.half(batch) + at,
+                words.as_mut_bytes(),
             )?;
             if words.iter().any(|&word| word != right) {
                 return Ok(false);
@@ -113,7 +109,7 @@ impl Sentinels {
     }
 
     fn half(&self, batch: Batch) -> u32 {
-        batch.number % 2 * (self.inbox.size() / 2)
+        batch.number % 2 * (self.slots.inbox.size() / 2)
     }
 }
 

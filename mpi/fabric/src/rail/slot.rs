@@ -113,6 +113,15 @@ pub struct RingSlots {
     pub outboxes: Slots,
 }
 
+/// The two slots of one rail, and the keys that seed the checksums of what is written to them.
+#[derive(Clone, Copy, Debug)]
+pub struct SlotPair {
+    pub outbox: MappedRange,
+    pub inbox: DmaMemory,
+    pub tx_key: u32,
+    pub rx_key: u32,
+}
+
 /// A value that a reader can tell from one that is torn, stale or not yet written.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C, packed)]

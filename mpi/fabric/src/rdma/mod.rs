@@ -6,53 +6,47 @@
 //! Memory that has been registered serves as a source too, and as a target over SRIO. Hyperlink's
 //! segments lead only into the arena.
 
-mod progress;
 mod queue;
-mod rma;
 mod writer;
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::cell::Cell;
-use core::ptr::NonNull;
+use core::ops::Range;
 
-use k2mpi_btl::{
-    CompletionMode, LinkError, Peer, PutSource, Rdma, RdmaCounters, RemoteKey, StoreStatus,
-    StridedBuffer, StridedRange,
-};
-use k2mpi_bus::{Bus, BusAddress, DmaHeap};
+use k2mpi_btl::RdmaCounters;
+use k2mpi_bus::{Bus, DmaHeap};
 use k2mpi_k2h::coherence::Coherence;
 use litemap::LiteMap;
 
-use self::queue::Span;
-use self::writer::RdmaWriter;
+pub use self::queue::Span;
+pub use self::writer::{RdmaWriter, RmaPut};
+use crate::DmaMemory;
 use crate::endpoint::Endpoint;
-use crate::path::{LEAST_RUN, Path, Route, Shape};
-use crate::wireup::FORMAT;
-use crate::{DmaMemory, Fabric};
+use crate::path::Shape;
 
 /// A rank's direct transfers, both ways. Peers are known by the places of their bonds.
 pub struct RdmaState {
-    heap: DmaHeap<'static>,
-    registered: Vec<DmaMemory>,
-    pub traffic: RdmaCounters,
+    pub heap: DmaHeap<'static>,
+    pub registered: Vec<DmaMemory>,
+    pub counters: RdmaCounters,
     /// None is empty.
-    writers: LiteMap<usize, RdmaWriter>,
+    pub writers: LiteMap<usize, RdmaWriter>,
     /// The buffers that each peer may be writing to, oldest first.
-    exposed: LiteMap<usize, VecDeque<Exposed>>,
+    pub exposed: LiteMap<usize, VecDeque<Exposed>>,
     /// Whether every master that serves this rank snoops the caches.
-    is_coherent: bool,
-    open_windows: u32,
+    pub is_coherent: bool,
+    pub open_windows: u32,
     /// The bond whose fences were looked at last, on their behalf.
-    turn: usize,
-    tickets: u64,
-    has_completions: Cell<bool>,
+    pub turn: usize,
+    pub tickets: u64,
+    pub has_completions: Cell<bool>,
 }
 
-struct Exposed {
-    shape: Shape,
-    memory: DmaMemory,
-    coherence: Coherence,
+pub struct Exposed {
+    pub shape: Shape,
+    pub memory: DmaMemory,
+    pub coherence: Coherence,
 }
 
 impl RdmaState {
@@ -60,7 +54,7 @@ impl RdmaState {
         Self {
             heap: DmaHeap::new(heap),
             registered: Vec::new(),
-            traffic: RdmaCounters::default(),
+            counters: RdmaCounters::default(),
             writers: LiteMap::new(),
             exposed: LiteMap::new(),
             is_coherent,
@@ -81,7 +75,7 @@ impl RdmaState {
         self.open_windows > 0 || self.exposed.contains_key(&index)
     }
 
-    fn has_message_for(&self, index: usize) -> bool {
+    pub fn has_message_for(&self, index: usize) -> bool {
         self.writers.get(&index).is_some_and(|writer| writer.message.is_some())
     }
 
@@ -95,243 +89,15 @@ impl RdmaState {
         self.writers.iter().any(|(&index, writer)| writer.is_busy(&endpoints[index]))
     }
 
-    /// Whether stores have landed since the last call. No fragment tells the core of that.
-    pub fn take_completions(&self) -> bool {
-        self.has_completions.take()
-    }
-}
-
-impl<B: Bus + Send> Fabric<B> {
-    /// All the memory that the engines can read.
-    fn memories(&self) -> impl Iterator<Item = DmaMemory> {
-        let RdmaState { heap, registered, .. } = &self.rdma;
-        // A courier knows only the arena.
-        let others =
-            registered.iter().copied().filter(|_| self.common.engines.srio_writer.is_none());
-        [heap.memory()].into_iter().chain(others)
-    }
-
-    fn is_in_arena(&self, memory: DmaMemory) -> bool {
-        self.common.engines.arena.at(memory.bus(), memory.size()).is_some()
-    }
-
-    /// What suits `memory` whichever rail of the bond at `index` carries it, in one `direction`.
-    /// Snooping has been proved only for the arena.
-    fn coherence(
-        &self,
-        index: usize,
-        memory: DmaMemory,
-        direction: fn(&Path) -> Coherence,
-    ) -> Coherence {
-        let rails = self.endpoints[index].rails.iter().map(|rail| direction(&rail.path));
-        let all = rails.reduce(Coherence::and).filter(|_| self.is_in_arena(memory));
-        all.unwrap_or(Coherence::Maintained)
-    }
-
-    /// Whether the bond at `index` may be given a new transfer, if that is known yet. No rail may
-    /// have failed its trials, since any may have to carry it, and one must have passed.
-    fn passes_self_test(&mut self, index: usize) -> Option<bool> {
-        let (ep, mut result) = (&mut self.endpoints[index], None);
-        for rail in &mut ep.rails {
-            match rail.passes_self_test(&mut self.common) {
-                Some(false) => return Some(false),
-                passes => result = result.or(passes),
-            }
-        }
-        result
-    }
-
-    /// The bond to `peer`, and the shape and memory of `blocks`, if the one can move the other well.
-    fn rdma_shape(&self, peer: Peer, blocks: StridedBuffer) -> Option<(usize, Shape, DmaMemory)> {
-        let (shape, memory) = self.memories().find_map(|it| Some((Shape::of(blocks, it)?, it)))?;
-        let index = self.index_of(peer).ok()?;
-        let mut routes = self.endpoints[index].rails.iter().map(|rail| rail.path.route);
-        let pushes = |route| match route {
-            Route::Window { .. } => self.common.engines.has_groups(),
-            Route::Srio { .. } => true,
-            Route::Local | Route::Relay { .. } => false,
+    /// The checksum of some `bytes` of `target`, if the peer at `index` may write there.
+    pub fn checksum(&self, index: usize, target: Shape, bytes: Range<u32>, bus: &impl Bus) -> u32 {
+        let mut exposed = self.exposed.get(&index).into_iter().flatten();
+        let (memory, coherence) = match exposed.find(|it| it.shape == target) {
+            Some(buffer) => (buffer.memory, buffer.coherence),
+            None if self.open_windows > 0 => (self.heap.memory(), Coherence::Snooped),
+            // The fence is a late one, whose bytes have since come by another rail.
+            None => return 0,
         };
-        let is_movable = routes.clone().all(pushes)
-            && (shape.run_bytes() >= LEAST_RUN
-                || shape.suits_edma() && routes.any(|route| matches!(route, Route::Window { .. })));
-        is_movable.then_some((index, shape, memory))
-    }
-}
-
-impl<B: Bus + Send> Rdma for Fabric<B> {
-    fn is_dma(&self) -> bool {
-        true
-    }
-
-    fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
-        self.rdma.heap.allocate(len)
-    }
-
-    fn free(&mut self, memory: NonNull<u8>) -> bool {
-        self.rdma.heap.free(memory)
-    }
-
-    unsafe fn register(&mut self, start: NonNull<u8>, len: u32, bus: u32) {
-        // SAFETY: the caller's promise.
-        self.rdma.registered.push(unsafe { DmaMemory::new(start, BusAddress(bus), len) });
-    }
-
-    fn deregister(&mut self, start: NonNull<u8>) {
-        self.rdma.registered.retain(|memory| memory.cpu() != start);
-    }
-
-    fn counters(&self) -> RdmaCounters {
-        self.rdma.traffic
-    }
-
-    fn can_put(&mut self, to: Peer, source: StridedBuffer) -> bool {
-        let is_long = |(_, shape, _): &(_, Shape, _)| shape.bytes() >= self.config.direct_threshold;
-        let Some((index, ..)) = self.rdma_shape(to, source).filter(is_long) else { return false };
-        // The trial of an SRIO flow needs the peer, which the message's head will bring to poll.
-        let is_srio = !self.endpoints[index].rails.iter().any(|rail| rail.path.is_hyperlink());
-        self.passes_self_test(index).unwrap_or(is_srio)
-    }
-
-    fn has_declined(&mut self, to: Peer) -> bool {
-        self.index_of(to).is_ok_and(|index| {
-            self.endpoints[index].is_open()
-                && !self.rdma.has_message_for(index)
-                && self.passes_self_test(index) == Some(false)
-        })
-    }
-
-    unsafe fn expose(&mut self, from: Peer, target: StridedBuffer) -> Option<RemoteKey> {
-        let (index, shape, memory) = self.rdma_shape(from, target)?;
-        let mut rails = self.endpoints[index].rails.iter();
-        if !self.is_in_arena(memory) && rails.any(|rail| rail.path.is_hyperlink()) {
-            return None;
-        }
-        // The program may write to the rest of a line meanwhile, and it would be written back whole.
-        let coherence = self.coherence(index, memory, |path| path.inbound);
-        if coherence == Coherence::Maintained && !shape.has_own_lines(&self.rdma.heap) {
-            return None;
-        }
-        // No dirty line may be written back over what arrives.
-        shape.runs(memory).for_each(|run| coherence.clean(&self.common.engines.bus, run));
-        let buffer = Exposed { shape, memory, coherence };
-        self.rdma.exposed.entry(index).or_default().push_back(buffer);
-        Some(shape.to_key(self.endpoints[index].attr.keys.0))
-    }
-
-    unsafe fn put(
-        &mut self,
-        to: Peer,
-        source: StridedBuffer,
-        target: &RemoteKey,
-        offset: usize,
-    ) -> Result<usize, LinkError> {
-        let refusal = |why| LinkError::new(format_args!("cannot put to rank {}: {why}", to.0));
-        let (index, source, memory) =
-            self.rdma_shape(to, source).ok_or_else(|| refusal("DMA cannot read the source"))?;
-        let ep = &self.endpoints[index];
-        let target = Shape::from_key(target, ep.attr.keys.1)
-            .ok_or_else(|| refusal("the target is garbled"))?;
-        let left = (source.bytes() as usize).saturating_sub(offset);
-        if target.bytes() < source.bytes() || left == 0 {
-            return Err(refusal("the bytes do not lie inside both buffers"));
-        }
-
-        if !ep.is_open()
-            || !self.rdma.has_message_for(index) && self.passes_self_test(index) != Some(true)
-        {
-            return Ok(0);
-        }
-
-        let ep = &self.endpoints[index];
-        let coherence = self.coherence(index, memory, |path| path.outbound);
-        let writer = self.rdma.writers.entry(index).or_insert_with(|| RdmaWriter::new(ep));
-        match writer.message {
-            None => {
-                source.runs(memory).for_each(|run| coherence.clean(&self.common.engines.bus, run));
-                let bytes = offset as u32..source.bytes();
-                let whole = Span { ticket: None, source, memory, target, bytes };
-                writer.add_message(whole, ep);
-                self.advance_writer(index);
-            }
-            Some(message) if message == (source, target) && writer.is_delivered(None) => {
-                writer.message = None;
-                if writer.is_empty() {
-                    self.rdma.writers.remove(&index);
-                }
-                self.rdma.traffic.direct += left as u64;
-                return Ok(left);
-            }
-            Some(_) => {}
-        }
-        Ok(0)
-    }
-
-    fn unexpose(&mut self, from: Peer, target: StridedBuffer) {
-        let Some((index, shape, _)) = self.rdma_shape(from, target) else { return };
-        let Some(buffers) = self.rdma.exposed.get_mut(&index) else { return };
-        let found = buffers.iter().position(|it| it.shape == shape);
-        if let Some(Exposed { memory, coherence, .. }) = found.and_then(|it| buffers.remove(it)) {
-            shape.runs(memory).for_each(|run| coherence.invalidate(&self.common.engines.bus, run));
-        }
-        if buffers.is_empty() {
-            self.rdma.exposed.remove(&index);
-        }
-    }
-
-    fn open_window(&mut self, start: *mut u8, len: usize) -> Option<RemoteKey> {
-        let memory = self.in_heap(start, len.max(1))?;
-        // A program may read its window at any time, so there is no moment to invalidate it.
-        self.rdma.is_coherent.then(|| {
-            self.rdma.open_windows += 1;
-            Shape::run(memory.bus(), memory.size()).to_key(FORMAT)
-        })
-    }
-
-    fn close_window(&mut self) {
-        self.rdma.open_windows -= 1;
-    }
-
-    fn map_window(&self, window: &RemoteKey) -> Option<NonNull<u8>> {
-        let (engines, window) = (&self.common.engines, Shape::from_key(window, FORMAT)?);
-        let offset = window.start().0.checked_sub(engines.arena.bus().0)?;
-        engines
-            .arena
-            .slice(offset, window.bytes())
-            .filter(|_| !engines.bus.has_bounce_buffer())
-            .map(DmaMemory::cpu)
-    }
-
-    fn completion_mode(&self, to: Peer) -> Option<CompletionMode> {
-        let rails = &self.endpoints[self.index_of(to).ok()?].rails;
-        // Every rail must be able to push, so that any can stand in for another.
-        rails.iter().try_fold(CompletionMode::TargetAcks, |proof, rail| match rail.path.route {
-            Route::Window { .. } => {
-                self.common.engines.has_groups().then_some(CompletionMode::OriginPolls)
-            }
-            Route::Srio { .. } => Some(proof),
-            Route::Local | Route::Relay { .. } => None,
-        })
-    }
-
-    fn prepare_stores(&mut self, to: Peer) -> bool {
-        let index = self.index_of(to).ok().filter(|&index| self.endpoints[index].is_open());
-        index.is_none_or(|index| self.passes_self_test(index).is_some())
-    }
-
-    unsafe fn store(
-        &mut self,
-        to: Peer,
-        window: &RemoteKey,
-        range: StridedRange,
-        source: PutSource<'_>,
-        done: usize,
-    ) -> StoreStatus {
-        // SAFETY: the caller's promise.
-        unsafe { self.start_put(to, window, range, source, done) }
-    }
-
-    fn is_complete(&self, to: Peer, ticket: u64) -> bool {
-        let writer = self.index_of(to).ok().and_then(|index| self.rdma.writers.get(&index));
-        writer.and_then(|it| it.puts.front()).is_none_or(|oldest| oldest.ticket > ticket)
+        target.checksum(memory, bytes, |run| coherence.invalidate(bus, run))
     }
 }

@@ -22,6 +22,7 @@ pub struct RmaPut {
     pub bounce: Option<DmaMemory>,
 }
 
+#[derive(Default)]
 pub struct RdmaWriter {
     /// The source and the target of the message in hand. There is one at a time.
     pub message: Option<(Shape, Shape)>,
@@ -35,7 +36,7 @@ pub struct RdmaWriter {
 impl RdmaWriter {
     pub fn new(ep: &Endpoint) -> Self {
         let queues = ep.rails.iter().map(|_| RailQueue::default()).collect();
-        Self { message: None, puts: VecDeque::new(), queues, failed_checks: 0, no_rail_since: None }
+        Self { queues, ..Self::default() }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -11,7 +11,6 @@ use k2mpi_btl::ring::LINE;
 use k2mpi_bus::BusAddress;
 use k2mpi_k2h::plan::{NodeId, NodePlan};
 use k2mpi_k2h::{Resources, arena};
-use k2mpi_srio::{Destination, IdSize};
 use litemap::LiteMap;
 
 use super::address::PathId;
@@ -112,11 +111,8 @@ impl Layout {
                 };
                 near.push(NearPath { path, id, slots, relayed });
             }
-            let pool = if is_pooled && full > small {
-                config.pool_rings.min(u8::MAX.into()).into()
-            } else {
-                0
-            };
+            let has_pool = is_pooled && full > small;
+            let pool = if has_pool { config.pool_rings.min(u8::MAX.into()).into() } else { 0 };
             let distant = memory.take_pair(distant, if is_pooled { small.min(full) } else { full });
             let pool = memory.take_pair(pool, full);
             needed = memory.next - u64::from(lease.memory.start);
@@ -154,11 +150,10 @@ fn relay_slots(
     count: u32,
     full: RingSize,
 ) -> Result<Slots, Error> {
-    let (leased, needs) =
-        (lease.len() as u32, |size: RingSize| u64::from(count) * u64::from(size.slot_bytes()));
-    let size = halvings(full).find(|&size| needs(size) <= leased.into());
-    let size =
-        size.ok_or(Error::NoRoom { what: "relay space", needed: needs(RingSize::LEAST), leased })?;
+    let leased = lease.len() as u32;
+    let needs = |size: RingSize| u64::from(count) * u64::from(size.slot_bytes());
+    let no_room = Error::NoRoom { what: "relay space", needed: needs(RingSize::LEAST), leased };
+    let size = halvings(full).find(|&size| needs(size) <= leased.into()).ok_or(no_room)?;
     Ok(Slots::new(arena::relay_half(relay_port) + lease.start, count, size))
 }
 
@@ -168,11 +163,8 @@ fn near_paths(plan: &NodePlan, placement: &Placement, config: &Config) -> Vec<(P
     let Some(hyperlink) = plan.hyperlink.as_ref().filter(|_| config.hlink) else { return paths };
     // Four lanes, with eight bits of payload in nine.
     let bandwidth = u32::from(hyperlink.megabaud) * 4 / 9;
-    for routes in hyperlink
-        .routes
-        .chunk_by(|a, b| a.to == b.to)
-        .filter(|routes| placement.count(routes[0].to) > 0)
-    {
+    let by_node = hyperlink.routes.chunk_by(|a, b| a.to == b.to);
+    for routes in by_node.filter(|routes| placement.count(routes[0].to) > 0) {
         for planned in routes {
             let Some(Some(cabled)) = hyperlink.ports.get(usize::from(planned.port)) else {
                 continue;
@@ -190,9 +182,8 @@ fn near_paths(plan: &NodePlan, placement: &Placement, config: &Config) -> Vec<(P
                 }
             });
         }
-        paths.extend(
-            srio_path(plan, routes[0].to).filter(|_| config.srio).map(|path| (path, PathId::Srio)),
-        );
+        let srio = srio_path(plan, routes[0].to).filter(|_| config.srio);
+        paths.extend(srio.map(|path| (path, PathId::Srio)));
     }
     paths
 }
@@ -201,11 +192,7 @@ fn near_paths(plan: &NodePlan, placement: &Placement, config: &Config) -> Vec<(P
 pub fn srio_path(plan: &NodePlan, to: NodeId) -> Option<Path> {
     let srio = plan.srio.as_ref()?;
     let planned = srio.routes[srio.routes.binary_search_by_key(&to, |route| route.to).ok()?];
-    let size = if srio.wide_ids { IdSize::Wide } else { IdSize::Narrow };
-    let route = Route::Srio {
-        destination: Destination { id: planned.id, size, port: planned.port },
-        hops: planned.hops,
-    };
+    let route = Route::Srio { destination: srio.destination(&planned), hops: planned.hops };
     // Ten baud carry a byte.
     Some(Path::new(to, route, u32::from(srio.megabaud) * u32::from(srio.lanes) / 10))
 }

@@ -18,7 +18,7 @@ use self::layout::srio_path;
 pub use self::layout::{KEY_BYTES, Layout, Placement};
 use crate::endpoint::SEQUENCE_BYTES;
 use crate::path::{MappedRange, Path};
-use crate::rail::{PoolAttr, RailPlan, RingSlots, Slots};
+use crate::rail::{PoolAttr, RailPlan, RingSlots, SlotPair, Slots};
 use crate::{Config, DmaMemory};
 
 /// Behind shared memory and ahead of any network. The paths' own latencies cannot serve, since the
@@ -60,13 +60,8 @@ impl Wireup {
             id: near.id.encode(),
             slots: near.relayed.unwrap_or(near.slots.inboxes),
         });
-        Self {
-            address: Address { header, entries: entries.collect() },
-            placement,
-            layout,
-            plan: plan.clone(),
-            arena,
-        }
+        let address = Address { header, entries: entries.collect() };
+        Self { address, placement, layout, plan: plan.clone(), arena }
     }
 
     /// The node of the rank that published `theirs`, if that is another rank of this job.
@@ -83,10 +78,8 @@ impl Wireup {
             return self.distant_rail(theirs, node).into_iter().collect();
         }
         let (own_rank, their_rank) = (self.address.header.rank.get(), theirs.header.rank.get());
-        let indices = (
-            self.placement.below(self.plan.node, own_rank),
-            self.placement.below(node, their_rank),
-        );
+        let below = |node, rank| self.placement.below(node, rank);
+        let indices = (below(self.plan.node, own_rank), below(node, their_rank));
         let paths = self.layout.near.iter().filter(|near| near.path.to == node);
         let mut rails = Vec::<RailPlan>::new();
         for rail in paths.filter_map(|near| {
@@ -101,13 +94,11 @@ impl Wireup {
     }
 
     /// What `rails` offer, if there are any.
-    pub fn reach(&self, theirs: &Address, rails: &[RailPlan]) -> Option<BtlAttr> {
+    pub fn attr(&self, theirs: &Address, rails: &[RailPlan]) -> Option<BtlAttr> {
         let (own, theirs) = (&self.address.header, &theirs.header);
         // Any rail may have to carry the fragments of any other.
-        let room = rails
-            .iter()
-            .map(|rail| rail.pooled.map_or(rail.size, |attr| attr.size).max_fragment())
-            .min()?;
+        let largest_ring = |rail: &RailPlan| rail.pooled.map_or(rail.size, |attr| attr.size);
+        let room = rails.iter().map(largest_ring).min()?.max_fragment();
         let room = room - if rails.len() > 1 { SEQUENCE_BYTES as u32 } else { 0 };
         Some(BtlAttr {
             latency: LATENCY,
@@ -120,7 +111,7 @@ impl Wireup {
     }
 
     /// What to offer a rank that holds another plan, so that connecting to it can say so.
-    pub fn reach_of_other_plan() -> BtlAttr {
+    pub fn attr_for_other_plan() -> BtlAttr {
         BtlAttr { latency: LATENCY, max_fragment: MIN_FRAGMENT, ..BtlAttr::default() }
     }
 
@@ -138,10 +129,9 @@ impl Wireup {
         let (far_pool, far_arena) = (theirs.header.pool, BusAddress(theirs.header.arena.get()));
         let size = far_pool.size()?.min(own.header.pool.size()?);
         let is_worth_it = size > rail.size && far_pool.count() > 0 && own.header.pool.count() > 0;
-        Some(RailPlan {
-            pooled: is_worth_it.then_some(PoolAttr { size, far_pool, far_arena }),
-            ..rail
-        })
+        let SlotPair { tx_key, rx_key, .. } = rail.slots;
+        let attr = PoolAttr { size, far_pool, far_arena, tx_key, rx_key };
+        Some(RailPlan { pooled: is_worth_it.then_some(attr), ..rail })
     }
 
     /// `indices` are this rank's in the peer's slots, `far`, and the peer's in this rank's.
@@ -169,17 +159,13 @@ impl Wireup {
         let key = |from: &Header, to: &Header| {
             checksum(from.key.get(), [to.key.as_bytes(), &id.encode()].concat().as_slice())
         };
-        Some(RailPlan {
-            path,
-            size,
+        let (own, theirs) = (&self.address.header, &theirs.header);
+        let slots = SlotPair {
             outbox: MappedRange { local: memory(outbox)?, remote: locate(target) },
             inbox: memory(slots.inboxes.offset(their_index)?)?,
-            relay,
-            keys: (
-                key(&self.address.header, &theirs.header),
-                key(&theirs.header, &self.address.header),
-            ),
-            pooled: None,
-        })
+            tx_key: key(own, theirs),
+            rx_key: key(theirs, own),
+        };
+        Some(RailPlan { path, size, slots, relay, pooled: None })
     }
 }

@@ -9,11 +9,11 @@ use k2mpi_k2h::{Board, Error, Node, Port, PortState, Status, map, read_back, res
 use k2mpi_model::{Config, LinkKind, Trouble};
 use k2mpi_topology::Topology;
 
-use crate::job::{Job, spread, srio};
-use crate::rig::{Rig, SWITCH_CHAIN, TICK, TWIN, plan};
+use crate::job::{spread, srio};
+use crate::rig::{Rig, SWITCH_CHAIN, TICK, TWIN};
 
 fn comes_up_on_one_thread_and_reads_back_as_planned(source: &str) {
-    let rig = Rig::new(&plan(source), 1);
+    let rig = Rig::new(source, 1);
     rig.owners.iter().for_each(|owner| assert_eq!(owner.verify(), Ok(()), "{source}"));
 }
 
@@ -44,7 +44,7 @@ fn a_whole_chassis_comes_up() {
 
 #[test]
 fn a_dead_link_holds_up_no_other_and_comes_up_when_mended() {
-    let mut rig = Rig::unowned(&plan("cartridge"), Config::stepped(2));
+    let mut rig = Rig::unowned("cartridge", Config::stepped(2));
     let kinds = [LinkKind::Hyperlink, LinkKind::Srio];
     kinds.into_iter().for_each(|kind| rig.cluster.cut(kind, "c1n1", "c1n2", 0).unwrap());
     rig.provision(|_| ());
@@ -66,7 +66,7 @@ fn a_dead_link_holds_up_no_other_and_comes_up_when_mended() {
 
 #[test]
 fn a_receiver_that_never_shows_valid_does_not_keep_its_link_down() {
-    let mut rig = Rig::unowned(&plan("cartridge"), Config::stepped(2));
+    let mut rig = Rig::unowned("cartridge", Config::stepped(2));
     rig.cluster.inject(0, Trouble::UnadaptedReceivers(0)).unwrap();
     rig.provision(|_| ());
     assert_eq!(rig.ports_down(), []);
@@ -74,7 +74,7 @@ fn a_receiver_that_never_shows_valid_does_not_keep_its_link_down() {
 
 #[test]
 fn srio_is_started_with_tis_settings_for_training() {
-    let mut rig = Rig::unowned(&plan("cartridge"), Config::stepped(2));
+    let mut rig = Rig::unowned("cartridge", Config::stepped(2));
     rig.provision(|_| ());
     let read = |register| rig.cluster.soc(0).read(BusAddress(register));
     let timers_and_code_groups = [0x0291_B0B4, 0x0291_B1B8, 0x0291_B13C].map(read);
@@ -87,12 +87,11 @@ fn srio_is_started_with_tis_settings_for_training() {
 
 #[test]
 fn a_serdes_table_that_needs_steps_which_the_driver_lacks_is_refused() {
-    let plan = plan("evm-pair");
     for (settings, megabaud, cause) in
         [("megabaud 12500", 6250, "6.25 Gbaud or less"), ("write 0 0 0 1", 10_000, "not for 10000")]
     {
-        let mut rig = Rig::unowned(&plan, Config::stepped(2));
-        let mut plan = plan.nodes()[0].clone();
+        let mut rig = Rig::unowned("evm-pair", Config::stepped(2));
+        let mut plan = rig.plan.nodes()[0].clone();
         plan.hyperlink.as_mut().unwrap().megabaud = megabaud;
         let table = format!("k2mpi-serdes 1\n{settings}").parse().unwrap();
         let board = Board { hyperlink_serdes: Some(table), ..Board::default() };
@@ -105,11 +104,9 @@ fn a_serdes_table_that_needs_steps_which_the_driver_lacks_is_refused() {
 
 #[test]
 fn a_peer_may_boot_minutes_later() {
-    let plan = plan("evm-pair");
-    let mut rig = Rig::unowned(&plan, Config::stepped(3));
+    let mut rig = Rig::unowned("evm-pair", Config::stepped(3));
     for node in 0..2 {
-        let owner = Node::new(rig.cluster.soc(node), plan.nodes()[node].clone(), Board::default());
-        rig.owners.push(owner.unwrap());
+        rig.owners.push(rig.owner(node, |_| ()));
         (0..1800).for_each(|_| rig.pass(Duration::from_millis(100)));
         assert_eq!(rig.ports_down().len(), [2, 0][node]);
     }
@@ -118,15 +115,13 @@ fn a_peer_may_boot_minutes_later() {
 #[test]
 fn provisioning_again_in_mid_job_disturbs_nothing() {
     for source in ["cartridge", SWITCH_CHAIN] {
-        let mut rig = Rig::new(&plan(source), 4);
+        let mut rig = Rig::new(source, 4);
         let states = |rig: &Rig| {
             let ports = [Port::Hyperlink(0), Port::Hyperlink(1), Port::Srio(0), Port::Srio(1)];
-            Vec::from_iter(
-                rig.owners.iter().map(|owner| ports.map(|port| owner.status().port(port))),
-            )
+            Vec::from_iter(rig.owners.iter().map(|it| ports.map(|port| it.status().port(port))))
         };
         let before = states(&rig);
-        let mut job = Job::new(&rig, &spread(4, 1), &Default::default());
+        let mut job = rig.job(&spread(4, 1), &Default::default());
         job.post_all_pairs(30, 100_000);
         job.run_with(&mut rig, |rig, round| {
             if round == 3 {
@@ -140,13 +135,11 @@ fn provisioning_again_in_mid_job_disturbs_nothing() {
 
 #[test]
 fn reset_clears_the_tables_and_provisioning_restores_them() {
-    let mut rig = Rig::new(&plan("cartridge"), 5);
+    let mut rig = Rig::new("cartridge", 5);
     let bus = rig.cluster.soc(1);
     let provisioned = read_back(&bus);
-    assert!(
-        provisioned.to_string().contains("segment 15 is 4096 KiB at 0xB3C0_0000"),
-        "{provisioned}"
-    );
+    let text = provisioned.to_string();
+    assert!(text.contains("segment 15 is 4096 KiB at 0xB3C0_0000"), "{text}");
 
     reset(&bus);
     let cleared = read_back(&bus).to_string();
@@ -160,7 +153,7 @@ fn reset_clears_the_tables_and_provisioning_restores_them() {
 
 #[test]
 fn reading_back_or_resetting_a_node_that_is_off_touches_nothing() {
-    let bus = Rig::unowned(&plan("evm-pair"), Config::stepped(6)).cluster.soc(0);
+    let bus = Rig::unowned("evm-pair", Config::stepped(6)).cluster.soc(0);
     reset(&bus);
     let off = "no plan\nSRIO is off\nHyperlink port 0 is off\nHyperlink port 1 is off\n";
     assert_eq!(read_back(&bus).to_string(), off);
@@ -168,7 +161,7 @@ fn reading_back_or_resetting_a_node_that_is_off_touches_nothing() {
 
 #[test]
 fn verifying_notices_tables_that_someone_else_changed() {
-    let rig = Rig::new(&plan("cartridge"), 7);
+    let rig = Rig::new("cartridge", 7);
     // SAFETY: it shows no memory.
     map::hyperlink(&rig.cluster.soc(0), 1).map(unsafe { k2mpi_bus::Trusted::new(&[None; _]) });
     assert_eq!(rig.owners[0].verify(), Err(Error::PortDiffers(Port::Hyperlink(1))));
@@ -182,7 +175,7 @@ fn verifying_notices_tables_that_someone_else_changed() {
 
 #[test]
 fn a_block_that_is_turned_off_is_started_again() {
-    let mut rig = Rig::new(&plan("evm-pair"), 8);
+    let mut rig = Rig::new("evm-pair", 8);
     let bus = rig.cluster.soc(0);
     for block in [map::SRIO, map::HYPERLINK[0]] {
         block.power_off(&bus).unwrap();
@@ -195,15 +188,12 @@ fn a_block_that_is_turned_off_is_started_again() {
 
 #[test]
 fn a_plan_that_the_hardware_cannot_hold_is_refused_before_any_register_is_touched() {
-    let plan = plan("cartridge");
-    let rig = Rig::unowned(&plan, Config::stepped(9));
-    let refusal = |tamper: fn(&mut NodePlan)| {
-        let mut plan = plan.nodes()[0].clone();
-        tamper(&mut plan);
-        Node::new(rig.cluster.soc(0), plan, Board::default())
-            .err()
-            .expect("it is refused")
-            .to_string()
+    let rig = Rig::unowned("cartridge", Config::stepped(9));
+    let refusal = |edit: fn(&mut NodePlan)| {
+        let mut plan = rig.plan.nodes()[0].clone();
+        edit(&mut plan);
+        let node = Node::new(rig.cluster.soc(0), plan, Board::default());
+        node.err().expect("it is refused").to_string()
     };
     fn srio(plan: &mut NodePlan) -> &mut k2mpi_k2h::plan::SrioPlan {
         plan.srio.as_mut().unwrap()
@@ -216,10 +206,8 @@ fn a_plan_that_the_hardware_cannot_hold_is_refused_before_any_register_is_touche
     assert!(refusal(|plan| srio(plan).megabaud = 6250).contains("rate"));
     assert!(refusal(|plan| srio(plan).id = 0xFF).contains("reserved"));
     assert!(refusal(|plan| srio(plan).routes[0].port = 3).contains("not cabled"));
-    assert!(
-        refusal(|plan| srio(plan).forward = vec![Forward { lo: 9, hi: 9, port: 0 }; 9])
-            .contains("more than 8")
-    );
+    const ENTRY: Forward = Forward { lo: 9, hi: 9, port: 0 };
+    assert!(refusal(|plan| srio(plan).forward = vec![ENTRY; 9]).contains("more than 8"));
     assert!(refusal(|plan| segment(plan).index = 0).contains("repeated"));
     assert!(refusal(|plan| segment(plan).offset = 64 << 20).contains("outside the arena"));
     assert_eq!(rig.cluster.report().nodes[0].register_accesses, 0);
@@ -227,23 +215,20 @@ fn a_plan_that_the_hardware_cannot_hold_is_refused_before_any_register_is_touche
 
 #[test]
 fn a_misaligned_arena_is_refused() {
-    let plan = plan("evm-pair");
-    let rig = Rig::unowned(&plan, Config { arena_base: 0xB010_0000, ..Config::stepped(10) });
-    let refusal = Node::new(rig.cluster.soc(0), plan.nodes()[0].clone(), Board::default()).err();
-    assert_eq!(
-        refusal,
-        Some(Error::Arena { at: rig.cluster.soc(0).arena().bus(), bytes: 64 << 20 })
-    );
+    let rig = Rig::unowned("evm-pair", Config { arena_base: 0xB010_0000, ..Config::stepped(10) });
+    let refusal =
+        Node::new(rig.cluster.soc(0), rig.plan.nodes()[0].clone(), Board::default()).err();
+    let at = rig.cluster.soc(0).arena().bus();
+    assert_eq!(refusal, Some(Error::Arena { at, bytes: 64 << 20 }));
 }
 
 #[test]
 fn nodes_that_program_the_same_switches_at_once_take_turns() {
-    let plan = plan(SWITCH_CHAIN);
-    let tables: Vec<_> =
-        plan.nodes().iter().flat_map(|node| node.srio.clone().unwrap().switches).collect();
-    assert_eq!(tables.len(), 3);
     for seed in 0..8 {
-        let mut rig = Rig::unowned(&plan, Config::stepped(seed));
+        let mut rig = Rig::unowned(SWITCH_CHAIN, Config::stepped(seed));
+        let tables: Vec<_> =
+            rig.plan.nodes().iter().flat_map(|node| node.srio.clone().unwrap().switches).collect();
+        assert_eq!(tables.len(), 3);
         // Every node is told to program all three, from its own end of the chain.
         rig.provision(|node| {
             let srio = node.srio.as_mut().unwrap();
@@ -256,44 +241,36 @@ fn nodes_that_program_the_same_switches_at_once_take_turns() {
             }
         });
         assert_eq!(rig.ports_down(), [], "seed {seed}");
-        let mut job = Job::new(&rig, &spread(4, 1), &srio());
+        let mut job = rig.job(&spread(4, 1), &srio());
         job.post_all_pairs(3, 1000);
         assert_eq!(job.run(&mut rig), Ok(()), "seed {seed}");
     }
 }
 
 #[test]
-fn a_survey_finds_the_node_and_port_at_each_far_end() {
-    let survey = |source| {
-        let mut rig = Rig::unowned(&plan(source), Config::stepped(11));
-        rig.owners = (0..4)
-            .map(|node| {
-                let bus = rig.cluster.soc(node.into());
-                let plan =
-                    Snapshot::take(&bus)?.discovery_plan(NodeId(node), (node, 1, 3125), 6250);
-                Node::new(bus, plan, Board::default())
-            })
-            .collect::<Result<_, _>>()
-            .unwrap();
+fn discovery_finds_the_node_and_port_at_each_far_end() {
+    let discover = |source| {
+        let mut rig = Rig::unowned(source, Config::stepped(11));
+        for node in 0..4 {
+            let snapshot = Snapshot::take(&rig.cluster.soc(node.into())).unwrap();
+            let plan = snapshot.discovery_plan(NodeId(node), (node, 1, 3125), 6250);
+            rig.owners.push(rig.owner(node.into(), |it| *it = plan));
+        }
         rig.run_until(|rig| rig.owners.iter().all(Node::is_settled));
         rig.cluster.soc(0)
     };
     let ask = |bus: &k2mpi_model::Soc, port, onward: &[u8]| {
-        block_on(
-            Delay(bus),
-            srio_neighbour(bus, &Board::default(), port, onward, 100 + onward.len() as u32),
-        )
+        let tag = 100 + onward.len() as u32;
+        block_on(Delay(bus), srio_neighbour(bus, &Board::default(), port, onward, tag))
     };
 
-    let bus = survey("cartridge");
-    assert_eq!(
-        [0, 1].map(|port| hyperlink_neighbour(&bus, port)),
-        [Some((NodeId(1), 1)), Some((NodeId(3), 0))]
-    );
+    let bus = discover("cartridge");
+    let neighbours = [0, 1].map(|port| hyperlink_neighbour(&bus, port));
+    assert_eq!(neighbours, [Some((NodeId(1), 1)), Some((NodeId(3), 0))]);
     assert_eq!(ask(&bus, 1, &[]), Ok(Neighbour::Node { node: NodeId(3), port: 0 }));
     assert!(ask(&bus, 2, &[]).is_err());
 
-    let bus = survey(SWITCH_CHAIN);
+    let bus = discover(SWITCH_CHAIN);
     assert_eq!(hyperlink_neighbour(&bus, 0), None);
     assert!(
         matches!(ask(&bus, 0, &[5]), Ok(Neighbour::Switch(it)) if (it.port, it.tag) == (2, 101))
@@ -307,9 +284,8 @@ fn a_survey_finds_the_node_and_port_at_each_far_end() {
 fn a_link_that_fails_while_a_new_owner_adopts_it_is_reported_at_once() {
     for (kind, port) in [(LinkKind::Hyperlink, Port::Hyperlink(0)), (LinkKind::Srio, Port::Srio(0))]
     {
-        let mut rig = Rig::new(&plan("evm-pair"), 0);
-        let plan = rig.owners[0].plan().clone();
-        rig.owners[0] = Node::new(rig.cluster.soc(0), plan, Board::default()).unwrap();
+        let mut rig = Rig::new("evm-pair", 0);
+        rig.owners[0] = rig.owner(0, |_| ());
         (0..3).for_each(|_| rig.pass(TICK));
         assert!(rig.owners[0].status().port(port).is_up() && !rig.owners[0].is_settled());
         rig.cluster.cut(kind, "c1n1", "c1n2", 0).unwrap();

@@ -7,19 +7,18 @@ use k2mpi_bus::Bus;
 use k2mpi_fabric::{LinkTester, WriteOrder};
 use k2mpi_k2h::coherence::Coherence::{self, Maintained, Snooped};
 use k2mpi_k2h::coherence::Master;
-use k2mpi_k2h::{Board, Node, arena, dsp, map};
+use k2mpi_k2h::{Node, arena, dsp, map};
 use k2mpi_model::{Config, Dsp, Generation, LinkKind, Mapping, Trouble};
-use k2mpi_srio::{Destination, IdSize};
 
-use crate::job::{Job, hlink, srio};
-use crate::rig::{Rig, plan};
+use crate::job::{hlink, srio};
+use crate::rig::Rig;
 
 fn board(generation: Generation, seed: u64) -> Config {
     Config { generation, ..Config::stepped(seed) }
 }
 
 /// What a node's owner has found of EDMA, SRIO and Hyperlink.
-fn proofs(rig: &Rig, node: usize) -> [Option<Coherence>; 3] {
+fn snooping(rig: &Rig, node: usize) -> [Option<Coherence>; 3] {
     Master::ALL.map(|master| rig.owners[node].status().coherence(master))
 }
 
@@ -36,23 +35,22 @@ fn dirty_the_first_lease(rig: &Rig) {
 }
 
 fn exchange(rig: &mut Rig, config: &k2mpi_fabric::Config) -> bool {
-    let mut job = Job::new(rig, &[0, 1], config);
+    let mut job = rig.job(&[0, 1], config);
     job.post_all_pairs(30, 100_000);
     job.run(rig).is_ok()
 }
 
 #[test]
 fn each_master_is_found_as_its_board_has_it_whatever_is_evicted() {
-    let plan = plan("cartridge");
     for (generation, expected) in [
         (Generation::Sdk, [Snooped; 3]),
         (Generation::M800, [Snooped, Snooped, Maintained]),
         (Generation::Mainline, [Maintained; 3]),
     ] {
         for seed in 0..if cfg!(target_arch = "arm") { 2 } else { 100 } {
-            let rig = Rig::with(&plan, board(generation, seed));
+            let rig = Rig::with("cartridge", board(generation, seed));
             for node in 0..4 {
-                assert_eq!(proofs(&rig, node), expected.map(Some), "{generation}, seed {seed}");
+                assert_eq!(snooping(&rig, node), expected.map(Some), "{generation}, seed {seed}");
             }
         }
     }
@@ -61,10 +59,8 @@ fn each_master_is_found_as_its_board_has_it_whatever_is_evicted() {
 #[test]
 fn a_node_so_busy_that_every_line_is_evicted_does_not_seem_to_snoop_hyperlink() {
     for generation in [Generation::M800, Generation::Mainline] {
-        let mut rig = Rig::unowned(&plan("evm-pair"), board(generation, 0));
-        let owner =
-            |(node, plan)| Node::new(rig.cluster.soc(node), plan, Board::default()).unwrap();
-        rig.owners = rig.plan.nodes().iter().cloned().enumerate().map(owner).collect();
+        let mut rig = Rig::unowned("evm-pair", board(generation, 0));
+        rig.owners = (0..2).map(|node| rig.owner(node, |_| ())).collect();
         let soc = rig.cluster.soc(0);
         let evict_all = || {
             for line in arena::STATUS.step_by(64).take(2048) {
@@ -78,23 +74,23 @@ fn a_node_so_busy_that_every_line_is_evicted_does_not_seem_to_snoop_hyperlink() 
                 evict_all();
             }
         }
-        assert_eq!(proofs(&rig, 0)[2], Some(Maintained), "{generation}");
+        assert_eq!(snooping(&rig, 0)[2], Some(Maintained), "{generation}");
     }
 }
 
 #[test]
-fn a_switch_serves_for_the_proof_of_srio() {
-    let rig = Rig::with(&plan("star-8"), board(Generation::Sdk, 0));
-    assert_eq!(proofs(&rig, 0), [None, Some(Snooped), None]);
+fn a_switch_serves_for_the_snoop_test_of_srio() {
+    let rig = Rig::with("star-8", board(Generation::Sdk, 0));
+    assert_eq!(snooping(&rig, 0), [None, Some(Snooped), None]);
 }
 
 #[test]
 fn a_mapping_that_is_not_snooped_is_found_out_whatever_mpax_says() {
     for mapping in [Mapping::InnerShareable, Mapping::Alias] {
-        let mut rig = Rig::unowned(&plan("evm-pair"), board(Generation::Sdk, 1));
+        let mut rig = Rig::unowned("evm-pair", board(Generation::Sdk, 1));
         remap(&rig, mapping);
         rig.provision(|_| ());
-        assert_eq!(proofs(&rig, 0), [Some(Maintained); 3]);
+        assert_eq!(snooping(&rig, 0), [Some(Maintained); 3]);
         assert!(exchange(&mut rig, &hlink()) && exchange(&mut rig, &srio()));
     }
 }
@@ -102,46 +98,42 @@ fn a_mapping_that_is_not_snooped_is_found_out_whatever_mpax_says() {
 #[test]
 fn an_inner_shareable_mapping_with_no_maintenance_does_not_work() {
     for config in [hlink(), srio()] {
-        let mut rig = Rig::with(&plan("evm-pair"), board(Generation::Sdk, 2));
+        let mut rig = Rig::with("evm-pair", board(Generation::Sdk, 2));
         remap(&rig, Mapping::InnerShareable);
         assert!(!exchange(&mut rig, &config));
     }
 }
 
 #[test]
-fn proofs_do_not_outlast_a_reboot_although_memory_does() {
-    let mut rig = Rig::with(&plan("evm-pair"), board(Generation::Sdk, 3));
+fn snoop_test_results_do_not_outlast_a_reboot_although_memory_does() {
+    let mut rig = Rig::with("evm-pair", board(Generation::Sdk, 3));
     (0..2).for_each(|node| rig.cluster.inject(node, Trouble::Reboot).unwrap());
     remap(&rig, Mapping::InnerShareable);
     rig.provision(|_| ());
-    assert_eq!(proofs(&rig, 1), [Some(Maintained); 3]);
+    assert_eq!(snooping(&rig, 1), [Some(Maintained); 3]);
 }
 
 #[test]
-fn hyperlink_is_proved_once_its_neighbour_has_an_owner() {
-    let mut rig = Rig::with(&plan("evm-pair"), board(Generation::Sdk, 4));
-    let owner = |rig: &Rig, node: usize| {
-        let mut plan = rig.plan.nodes()[node].clone();
-        plan.fabric += 1;
-        Node::new(rig.cluster.soc(node), plan, Board::default()).unwrap()
-    };
+fn hyperlink_is_tested_once_its_neighbour_has_an_owner() {
+    let mut rig = Rig::with("evm-pair", board(Generation::Sdk, 4));
+    let owner = |rig: &Rig, node| rig.owner(node, |plan| plan.fabric += 1);
     rig.owners = vec![owner(&rig, 0)];
     let settle = |rig: &mut Rig| (0..2000).for_each(|_| rig.pass(Duration::from_millis(1)));
     settle(&mut rig);
     assert_eq!(rig.ports_down(), []);
-    assert_eq!(proofs(&rig, 0), [Some(Snooped), Some(Snooped), None]);
+    assert_eq!(snooping(&rig, 0), [Some(Snooped), Some(Snooped), None]);
 
     rig.owners.push(owner(&rig, 1));
     settle(&mut rig);
-    assert_eq!([0, 1].map(|node| proofs(&rig, node)), [[Some(Snooped); 3]; 2]);
+    assert_eq!([0, 1].map(|node| snooping(&rig, node)), [[Some(Snooped); 3]; 2]);
 }
 
 #[test]
 fn lines_that_a_leases_last_user_left_dirty_spoil_no_fragment() {
     for config in [hlink(), srio()] {
-        let mut rig = Rig::with(&plan("evm-pair"), board(Generation::Mainline, 5));
+        let mut rig = Rig::with("evm-pair", board(Generation::Mainline, 5));
         dirty_the_first_lease(&rig);
-        let mut job = Job::new(&rig, &[0, 1], &config);
+        let mut job = rig.job(&[0, 1], &config);
         let before = rig.now();
         job.post_all_pairs(200, 20_000);
         job.run(&mut rig).unwrap();
@@ -150,21 +142,21 @@ fn lines_that_a_leases_last_user_left_dirty_spoil_no_fragment() {
 }
 
 #[test]
-fn nor_do_they_spoil_doctors_trial() {
-    let rig = Rig::with(&plan("evm-pair"), board(Generation::Mainline, 5));
+fn lines_that_a_leases_last_user_left_dirty_spoil_no_link_test() {
+    let rig = Rig::with("evm-pair", board(Generation::Mainline, 5));
     dirty_the_first_lease(&rig);
     let [mut sender, mut receiver] =
-        [0, 1].map(|node| LinkTester::new(crate::job::lease(&rig, node, 0..8), false));
-    let route = rig.plan.nodes()[0].srio.as_ref().unwrap().routes[0];
-    let destination = Destination { id: route.id, size: IdSize::Narrow, port: route.port };
+        [0, 1].map(|node| LinkTester::new(rig.lease(node, 0..8), false));
+    let srio = rig.plan.nodes()[0].srio.as_ref().unwrap();
+    let (route, destination) = (srio.routes[0], srio.destination(&srio.routes[0]));
     sender.try_srio(&[(route.to, destination, receiver.open_inbox())]);
     assert_eq!(receiver.try_srio(&[]), [WriteOrder::InOrder]);
 }
 
 #[test]
 fn a_diagonal_fetches_each_fragment_once_where_edma_does_not_snoop() {
-    let mut rig = Rig::with(&plan("cartridge"), board(Generation::Mainline, 6));
-    let (mut job, before) = (Job::new(&rig, &[0, 2], &hlink()), rig.cluster.report());
+    let mut rig = Rig::with("cartridge", board(Generation::Mainline, 6));
+    let (mut job, before) = (rig.job(&[0, 2], &hlink()), rig.cluster.report());
     (0..100).for_each(|_| job.post(0, 1, 3000));
     job.run(&mut rig).unwrap();
     let links = rig.cluster.report().since(&before).links;
@@ -175,8 +167,8 @@ fn a_diagonal_fetches_each_fragment_once_where_edma_does_not_snoop() {
 
 #[test]
 fn a_sleeping_neighbour_is_interrupted_where_hyperlink_does_not_snoop() {
-    let mut rig = Rig::with(&plan("evm-pair"), board(Generation::M800, 7));
-    let mut job = Job::new(&rig, &[0, 1], &k2mpi_fabric::Config { interrupts: true, ..hlink() });
+    let mut rig = Rig::with("evm-pair", board(Generation::M800, 7));
+    let mut job = rig.job(&[0, 1], &k2mpi_fabric::Config { interrupts: true, ..hlink() });
     for _ in 0..10 {
         job.ranks[1].sleep_limit();
         rig.cluster.settle();
@@ -189,10 +181,10 @@ fn a_sleeping_neighbour_is_interrupted_where_hyperlink_does_not_snoop() {
 #[test]
 fn a_node_that_does_not_snoop_opens_no_window_but_writes_to_others() {
     const BYTES: usize = 10_000;
-    let mut rig = Rig::unowned(&plan("evm-pair"), board(Generation::Sdk, 8));
+    let mut rig = Rig::unowned("evm-pair", board(Generation::Sdk, 8));
     rig.cluster.soc(0).set_mapping(Mapping::InnerShareable);
     rig.provision(|_| ());
-    let mut job = Job::new(&rig, &[0, 1], &hlink());
+    let mut job = rig.job(&[0, 1], &hlink());
     let [(_, refused), (start, window)] = [0, 1].map(|rank| {
         let start = job.ranks[rank].allocate(BYTES).unwrap().as_ptr();
         (start, job.ranks[rank].open_window(start, BYTES))
@@ -211,11 +203,11 @@ fn a_node_that_does_not_snoop_opens_no_window_but_writes_to_others() {
 
 #[test]
 fn a_dsp_leaves_reset_behind_a_barrier() {
-    let rig = Rig::unowned(&plan("evm-pair"), board(Generation::Sdk, 9));
+    let rig = Rig::unowned("evm-pair", board(Generation::Sdk, 9));
     let (soc, (entry, words)) = (rig.cluster.soc(0), Dsp::stand_in(1));
-    let image = dsp::Image { entry, segments: vec![(entry, words.into())] };
+    let filled = dsp::Image { entry, segments: vec![(entry, words.into())] };
     // SAFETY: the stand-in runs nothing by itself.
-    unsafe { dsp::boot(&soc, 3, &image) }.unwrap();
+    unsafe { dsp::boot(&soc, 3, &filled) }.unwrap();
     rig.cluster.settle();
     assert_eq!(rig.cluster.take_booted_dsps(1).len(), 1);
 }

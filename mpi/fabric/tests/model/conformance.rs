@@ -5,8 +5,8 @@ use k2mpi_conformance::Rng;
 use k2mpi_fabric::Config;
 use k2mpi_k2h::arena;
 
-use crate::job::{Job, hlink, open, spread, srio};
-use crate::rig::{Rig, SWITCH_CHAIN, TWIN, plan};
+use crate::job::{hlink, pooled, spread, srio, start};
+use crate::rig::{Rig, SWITCH_CHAIN, TWIN};
 
 /// The first two take each behaviour both ways, and three take each board. An emulated ARM has no
 /// time for more than two.
@@ -15,14 +15,12 @@ const SEEDS: u64 = if cfg!(target_arch = "arm") { 2 } else { 12 };
 
 /// Runs the whole suite on a job of ranks that all reach each other.
 fn conform(source: &str, nodes: &[u16], config: &Config) {
-    let plan = plan(source);
     let seeds = (SEEDS * 4 / nodes.len() as u64).clamp(LEAST_SEEDS, SEEDS);
     for seed in 0..seeds {
         println!("seed {seed}");
-        let mut rig = Rig::new(&plan, seed);
-        let mut job = Job::new(&rig, nodes, config);
+        let (mut rig, mut job) = start(source, seed, nodes, config);
         k2mpi_conformance::conform(&mut job, &mut rig, seed);
-        assert_eq!(*job.warnings.lock().unwrap(), [""; 0]);
+        assert_eq!(*rig.warnings.lock().unwrap(), [""; 0]);
     }
 }
 
@@ -43,10 +41,6 @@ fn tiny() -> Config {
     Config { ring_bytes: 2048, dma_threshold: 100, pipeline_depth: 1, ..both() }
 }
 
-fn pooled(pool_rings: u16) -> Config {
-    Config { full_rings: 0, pool_rings, ..srio() }
-}
-
 suites! {
     one_node: "evm-pair", [0, 0, 0], both();
     hlink_neighbours: "evm-pair", [0, 1], hlink();
@@ -64,19 +58,18 @@ suites! {
     srio_with_a_pool: "mesh-4", spread(4, 1), pooled(2);
     srio_with_no_pool: "mesh-4", spread(4, 1), pooled(0);
     srio_sharing_lsus: "evm-pair", spread(2, 10), srio();
-    bonded_neighbours: "evm-pair", [0, 1], both();
-    bonded_without_striping: "cartridge", spread(4, 1), Config { stripe: false, ..both() };
-    bonded_cartridge: "cartridge", [3, 1, 0, 2], both();
-    bonded_smallest_rings: "cartridge", spread(4, 1), tiny();
-    bonded_four_ranks_a_node: "moonshot-12", spread(12, 4), both();
-    bonded_unevenly_placed: "moonshot-12", [5, 0, 2, 0, 9, 5, 0, 4], both();
-    bonded_oversubscribed: "cartridge", spread(4, 10), both();
+    multi_rail_neighbours: "evm-pair", [0, 1], both();
+    multi_rail_without_striping: "cartridge", spread(4, 1), Config { stripe: false, ..both() };
+    multi_rail_cartridge: "cartridge", [3, 1, 0, 2], both();
+    multi_rail_smallest_rings: "cartridge", spread(4, 1), tiny();
+    multi_rail_four_ranks_a_node: "moonshot-12", spread(12, 4), both();
+    multi_rail_unevenly_placed: "moonshot-12", [5, 0, 2, 0, 9, 5, 0, 4], both();
+    multi_rail_oversubscribed: "cartridge", spread(4, 10), both();
 }
 
 #[test]
 fn hlink_reaches_only_its_own_cartridge() {
-    let rig = Rig::new(&plan("moonshot-12"), 0);
-    let job = Job::new(&rig, &spread(12, 1), &hlink());
+    let (_rig, job) = start("moonshot-12", 0, &spread(12, 1), &hlink());
     assert_eq!(job.pairs().len(), 12 * 3);
     assert!(job.pairs().iter().all(|(a, b)| a / 4 == b / 4));
 }
@@ -84,8 +77,8 @@ fn hlink_reaches_only_its_own_cartridge() {
 #[test]
 fn a_peer_that_connects_late_finds_its_fragments_waiting() {
     for (to, config) in [(0, both()), (1, hlink()), (2, hlink()), (2, srio()), (2, both())] {
-        let rig = Rig::new(&plan("cartridge"), 1);
-        let [mut early, mut late] = [0, 1].map(|rank| open(&rig, &[0, to], rank, &config, 0..64));
+        let rig = Rig::new("cartridge", 1);
+        let [mut early, mut late] = [0, 1].map(|rank| rig.open(&[0, to], rank, &config, 0..64));
         early.connect(Peer(1), &late.address()).unwrap();
         early.reserve(Peer(1), 5).unwrap().unwrap().copy_from_slice(b"early");
         early.commit(Peer(1)).unwrap();
@@ -97,7 +90,7 @@ fn a_peer_that_connects_late_finds_its_fragments_waiting() {
 
 #[test]
 fn leased_memory_may_hold_anything() {
-    let mut rig = Rig::new(&plan("cartridge"), 2);
+    let mut rig = Rig::new("cartridge", 2);
     let mut rng = Rng::new(2);
     for node in 0..4 {
         let bus = rig.cluster.soc(node);
@@ -109,7 +102,7 @@ fn leased_memory_may_hold_anything() {
     }
     // Each job after the first finds the well-formed fragments and credits of the one before.
     for count in [40, 3, 40, 1] {
-        let mut job = Job::new(&rig, &spread(4, 1), &both());
+        let mut job = rig.job(&spread(4, 1), &both());
         job.post_all_pairs(count, 100_000);
         job.run(&mut rig).unwrap();
         job.idle(&mut rig, std::time::Duration::from_millis(30)).unwrap();
@@ -118,9 +111,9 @@ fn leased_memory_may_hold_anything() {
 
 #[test]
 fn two_jobs_run_side_by_side() {
-    let mut rig = Rig::new(&plan("cartridge"), 3);
+    let mut rig = Rig::new("cartridge", 3);
     let [mut first, mut second] =
-        [0..32, 32..64].map(|shares| Job::in_shares(&rig, &spread(4, 4), &both(), shares));
+        [0..32, 32..64].map(|shares| rig.job_in(&spread(4, 4), &both(), shares));
     first.post_all_pairs(4, 100_000);
     second.post_all_pairs(4, 100_000);
     first.run_with(&mut rig, |_, _| _ = second.round().unwrap()).unwrap();
@@ -129,10 +122,10 @@ fn two_jobs_run_side_by_side() {
 
 #[test]
 fn ranks_with_different_settings_use_the_smaller() {
-    let rig = Rig::new(&plan("evm-pair"), 4);
+    let rig = Rig::new("evm-pair", 4);
     let modest = Config { ring_bytes: 16 << 10, eager_limit: 1000, ..hlink() };
     let [a, b] =
-        [(0, hlink()), (1, modest)].map(|(rank, config)| open(&rig, &[0, 1], rank, &config, 0..64));
+        [(0, hlink()), (1, modest)].map(|(rank, config)| rig.open(&[0, 1], rank, &config, 0..64));
     let reach = a.query(&b.address()).unwrap();
     assert_eq!((reach.max_fragment, reach.eager_limit), (4096, 1000));
     assert_eq!(b.query(&a.address()), Some(reach));
@@ -140,9 +133,9 @@ fn ranks_with_different_settings_use_the_smaller() {
 
 #[test]
 fn nodes_with_different_plans_are_caught() {
-    let mut rig = Rig::new(&plan("evm-pair"), 5);
+    let mut rig = Rig::new("evm-pair", 5);
     rig.provision(|plan| plan.fabric += u64::from(plan.node.0));
-    let [mut a, b] = [0, 1].map(|rank| open(&rig, &[0, 1], rank, &both(), 0..64));
+    let [mut a, b] = [0, 1].map(|rank| rig.open(&[0, 1], rank, &both(), 0..64));
     assert!(a.query(&b.address()).is_some());
     let error = a.connect(Peer(1), &b.address()).unwrap_err().to_string();
     assert!(error.contains("provision both from the same topology file"), "{error}");
@@ -150,8 +143,8 @@ fn nodes_with_different_plans_are_caught() {
 
 #[test]
 fn misuse_and_damaged_addresses_are_errors() {
-    let rig = Rig::new(&plan("cartridge"), 6);
-    let [mut a, b] = [0, 1].map(|rank| open(&rig, &[0, 2], rank, &both(), 0..64));
+    let rig = Rig::new("cartridge", 6);
+    let [mut a, b] = [0, 1].map(|rank| rig.open(&[0, 2], rank, &both(), 0..64));
     let address = b.address();
     assert!(a.reserve(Peer(1), 8).is_err());
     assert_eq!(a.query(&a.address()), None);
@@ -160,10 +153,8 @@ fn misuse_and_damaged_addresses_are_errors() {
         for damage in [0x01, 0x80, 0xFF] {
             let mut damaged = address.clone();
             damaged[at] ^= damage;
-            assert!(
-                a.query(&damaged).is_none_or(|reach| reach.max_fragment >= MIN_FRAGMENT),
-                "byte {at}"
-            );
+            let attr = a.query(&damaged);
+            assert!(attr.is_none_or(|attr| attr.max_fragment >= MIN_FRAGMENT), "byte {at}");
         }
     }
     assert!(a.connect(Peer(1), b"nonsense").is_err());

@@ -3,8 +3,8 @@
 use k2mpi_fabric::Config;
 use k2mpi_model::{LinkKind, Report};
 
-use crate::job::{Job, hlink, srio};
-use crate::rig::{Rig, TWIN, plan};
+use crate::job::{hlink, srio, start};
+use crate::rig::TWIN;
 
 const MESSAGES: usize = 100_000;
 
@@ -15,8 +15,7 @@ const LONG: usize = 4 << 20;
 
 /// The counters for `count` messages from the first of two ranks. The owners stand still meanwhile.
 fn measure(source: &str, nodes: [u16; 2], config: &Config, count: usize, bytes: usize) -> Report {
-    let rig = Rig::new(&plan(source), 0);
-    let mut job = Job::new(&rig, &nodes, config);
+    let (rig, mut job) = start(source, 0, &nodes, config);
     let before = rig.cluster.report();
     job.skips_turns = false;
     (0..count).for_each(|_| job.post(0, 1, bytes));
@@ -88,11 +87,8 @@ fn a_diagonal_goes_half_each_way_round() {
 #[test]
 fn both_ports_to_one_neighbour_carry_half() {
     let report = measure(TWIN, [0, 1], &hlink(), 1, LONG);
-    let parts = report
-        .links
-        .iter()
-        .filter(|link| link.from == "c1n1")
-        .map(|link| link.write_bytes as f64 / LONG as f64);
+    let links = report.links.iter().filter(|link| link.from == "c1n1");
+    let parts = links.map(|link| link.write_bytes as f64 / LONG as f64);
     assert_eq!(parts.filter(|part| (0.49..0.51).contains(part)).count(), 2);
 }
 

@@ -1,7 +1,7 @@
-//! Jobs of ranks on a rig.
+//! Jobs on a rig: a `Fabric` for each rank, driven by the conformance suite's harness.
 
-use std::ops::{Deref, DerefMut, Range};
-use std::sync::{Arc, Mutex};
+use std::ops::Range;
+use std::sync::Arc;
 
 use k2mpi_conformance::Harness;
 use k2mpi_fabric::{Config, Fabric, Job as Placement};
@@ -11,6 +11,8 @@ use k2mpi_model::Soc;
 
 use crate::rig::Rig;
 
+pub type Job = Harness<Fabric<Soc>>;
+
 pub fn hlink() -> Config {
     Config { srio: false, ..Config::default() }
 }
@@ -19,71 +21,53 @@ pub fn srio() -> Config {
     Config { hlink: false, ..Config::default() }
 }
 
-pub struct Job {
-    traffic: Harness<Fabric<Soc>>,
-    pub warnings: Arc<Mutex<Vec<String>>>,
+/// SRIO alone, with a small ring for each peer and a pool of full rings.
+pub fn pooled(pool_rings: u16) -> Config {
+    Config { full_rings: 0, pool_rings, ..srio() }
 }
 
-impl Job {
-    /// A job with a rank on each of `nodes`, which may repeat.
-    pub fn new(rig: &Rig, nodes: &[u16], config: &Config) -> Self {
-        Self::in_shares(rig, nodes, config, 0..SHARES)
+/// A [new rig](Rig::new), and a job on it.
+pub fn start(source: &str, seed: u64, nodes: &[u16], config: &Config) -> (Rig, Job) {
+    let rig = Rig::new(source, seed);
+    let job = rig.job(nodes, config);
+    (rig, job)
+}
+
+impl Rig {
+    /// A job with one rank for each entry of `nodes`, which may repeat.
+    pub fn job(&self, nodes: &[u16], config: &Config) -> Job {
+        self.job_in(nodes, config, 0..SHARES)
     }
 
-    /// The same, in some of each node's shares.
-    pub fn in_shares(rig: &Rig, nodes: &[u16], config: &Config, shares: Range<u8>) -> Self {
-        let warnings = Arc::new(Mutex::new(Vec::new()));
-        let names: Vec<_> =
-            rig.plan.topology().nodes().iter().map(|node| node.name.clone()).collect();
-        let ranks = (0..nodes.len())
-            .map(|rank| {
-                let warnings = Arc::clone(&warnings);
-                open(rig, nodes, rank, config, shares.clone())
-                    .with_node_names(names.clone())
-                    .on_warning(move |warning| warnings.lock().unwrap().push(warning.to_owned()))
-            })
-            .collect();
-        Self { traffic: Harness::new(ranks, rig.now().as_nanos() as u64), warnings }
+    /// A job that leases only some of each node's shares.
+    pub fn job_in(&self, nodes: &[u16], config: &Config, shares: Range<u8>) -> Job {
+        let names = self.plan.topology().nodes().iter().map(|node| node.name.clone());
+        let ranks = (0..nodes.len()).map(|rank| {
+            let warnings = Arc::clone(&self.warnings);
+            self.open(nodes, rank, config, shares.clone())
+                .with_node_names(names.clone().collect())
+                .on_warning(move |warning| warnings.lock().unwrap().push(warning.to_owned()))
+        });
+        Harness::new(ranks.collect(), self.now().as_nanos() as u64)
     }
-}
 
-impl Deref for Job {
-    type Target = Harness<Fabric<Soc>>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.traffic
+    /// Opens one rank of a job, with its part of `all` the job's shares of its node.
+    pub fn open(&self, nodes: &[u16], rank: usize, config: &Config, all: Range<u8>) -> Fabric<Soc> {
+        let node = nodes[rank];
+        let count = |ranks: &[u16]| ranks.iter().filter(|&&other| other == node).count() as u8;
+        let each = (all.len() as u8 / count(nodes)).min(RANK_SHARES);
+        let first = all.start + each * count(&nodes[..rank]);
+        let lease = self.lease(node.into(), first..first + each);
+        let nodes: Vec<_> = nodes.iter().copied().map(NodeId).collect();
+        let job = Placement { rank: rank as u32, nodes: &nodes };
+        Fabric::open(lease, self.owners[usize::from(node)].plan(), job, config.clone()).unwrap()
     }
-}
 
-impl DerefMut for Job {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.traffic
+    pub fn lease(&self, node: usize, shares: Range<u8>) -> Lease<Soc> {
+        let resources = Resources::of(shares, &Board::default()).unwrap();
+        // SAFETY: a test uses each share for one rank at a time.
+        unsafe { Lease::new(self.cluster.soc(node), resources) }
     }
-}
-
-/// Opens one rank of a job, with its part of its node's `shares`.
-pub fn open(
-    rig: &Rig,
-    nodes: &[u16],
-    rank: usize,
-    config: &Config,
-    shares: Range<u8>,
-) -> Fabric<Soc> {
-    let node = nodes[rank];
-    let count = |ranks: &[u16]| ranks.iter().filter(|&&other| other == node).count() as u8;
-    let each = (shares.len() as u8 / count(nodes)).min(RANK_SHARES);
-    let first = shares.start + each * count(&nodes[..rank]);
-    let lease = lease(rig, node.into(), first..first + each);
-    let nodes: Vec<_> = nodes.iter().copied().map(NodeId).collect();
-    let (plan, job) =
-        (rig.owners[usize::from(node)].plan(), Placement { rank: rank as u32, nodes: &nodes });
-    Fabric::open(lease, plan, job, config.clone()).unwrap()
-}
-
-/// Leases some `shares` of a node.
-pub fn lease(rig: &Rig, node: usize, shares: Range<u8>) -> Lease<Soc> {
-    // SAFETY: a test uses each share for one rank at a time.
-    unsafe { Lease::new(rig.cluster.soc(node), Resources::of(shares, &Board::default()).unwrap()) }
 }
 
 /// `each` ranks on each of the first `nodes` nodes.

@@ -9,11 +9,10 @@ use k2mpi_k2h::discover::{Snapshot, hyperlink_neighbour};
 use k2mpi_k2h::plan::NodeId;
 use k2mpi_k2h::{Board, Node, Port, PortError, PortState, map, reset};
 use k2mpi_model::{Behaviour, Config, Generation, Kernel, LinkKind, Trouble};
-use k2mpi_topology::Plan;
 
 use crate::job::{Job, hlink, spread, srio};
 use crate::rdma::{PLAIN, Pattern, put};
-use crate::rig::{Rig, linux, plan};
+use crate::rig::Rig;
 
 const SRIO: BusAddress = BusAddress(0x0290_0000);
 
@@ -24,10 +23,10 @@ const RUNS: usize = 60;
 /// Each kernel with `keystone_rio`. In a 3.x kernel, LSUs 1 to 4 have 3, 2, 2 and 9 slots.
 const TI_KERNELS: [Generation; 2] = [Generation::M800, Generation::Sdk];
 
-fn provisioned(plan: &Plan, generation: Generation, seed: u64) -> Rig {
+fn provisioned(source: &str, generation: Generation, seed: u64) -> Rig {
     let behaviours = [Behaviour::HaltingLsus].into_iter().filter(|_| seed % 5 == 4).collect();
     let config = Config { generation, behaviours, ..Config::stepped(seed) };
-    let mut rig = Rig::booted(plan, config, linux(plan));
+    let mut rig = Rig::booted(source, config, None);
     rig.provision(|_| ());
     assert_eq!(rig.ports_down(), []);
     rig
@@ -35,11 +34,11 @@ fn provisioned(plan: &Plan, generation: Generation, seed: u64) -> Rig {
 
 /// A job of two ranks that both have `lsu`.
 fn job_on(rig: &Rig, nodes: [u16; 2], lsu: u8) -> Job {
-    Job::in_shares(rig, &nodes, &srio(), 8 * (lsu - 1)..8 * lsu)
+    rig.job_in(&nodes, &srio(), 8 * (lsu - 1)..8 * lsu)
 }
 
 /// Puts runs into a window of rank 1, and checks that they have landed as soon as rank 0 says so.
-fn put_to_window(job: &mut Job, rig: &mut Rig, mut meddle: impl FnMut(&mut Rig, usize)) {
+fn put_to_window(job: &mut Job, rig: &mut Rig, mut each_round: impl FnMut(&mut Rig, usize)) {
     let len = 2 * RUN * RUNS;
     let start = job.ranks[1].allocate(len).unwrap();
     // SAFETY: the memory was just allocated, and is read only once the put has landed.
@@ -61,7 +60,7 @@ fn put_to_window(job: &mut Job, rig: &mut Rig, mut meddle: impl FnMut(&mut Rig, 
         if job.ranks[0].is_complete(Peer(1), last) {
             break;
         }
-        meddle(rig, round);
+        each_round(rig, round);
         job.ranks.iter_mut().for_each(|rank| _ = rank.sleep_limit());
         job.round().unwrap();
         rig.pass(Duration::from_micros(round as u64 / 16));
@@ -71,38 +70,45 @@ fn put_to_window(job: &mut Job, rig: &mut Rig, mut meddle: impl FnMut(&mut Rig, 
     assert!(memory.chunks(2 * RUN).flat_map(|run| &run[..RUN]).eq(&bytes), "bytes are missing");
 }
 
-/// Has `mishap` strike at many moments of a transfer from buffer to buffer, and of a put to a window.
-fn strike_transfers(source: &str, to: u16, mishap: impl Fn(&mut Rig, usize)) {
-    let plan = plan(source);
+/// Has `fault` strike at many moments of a transfer from buffer to buffer, and of a put to a window.
+fn inject_during_puts(source: &str, to: u16, fault: impl Fn(&mut Rig, usize)) {
     for (generation, lsu) in [(Generation::M800, 4), (Generation::M800, 2), (Generation::Sdk, 1)] {
         for when in 0..20 {
             println!("{generation}, LSU {lsu}, round {when}");
-            let mut rig = provisioned(&plan, generation, when as u64);
+            let mut rig = provisioned(source, generation, when as u64);
             let mut job = job_on(&rig, [0, to], lsu);
-            let meddle = |rig: &mut Rig, round: usize| {
-                round.checked_sub(when / 2).into_iter().for_each(|since| mishap(rig, since));
+            let each_round = |rig: &mut Rig, round: usize| {
+                round.checked_sub(when / 2).into_iter().for_each(|since| fault(rig, since));
             };
             let runs = Pattern { len: RUN, stride: 2 * RUN as isize };
-            put(&mut job, &mut rig, RUN * RUNS, [runs, PLAIN], meddle);
-            put_to_window(&mut job, &mut rig, meddle);
+            put(&mut job, &mut rig, RUN * RUNS, [runs, PLAIN], each_round);
+            put_to_window(&mut job, &mut rig, each_round);
+        }
+    }
+}
+
+/// A fault that is injected in one round only.
+fn once(fault: impl Fn(&mut Rig)) -> impl Fn(&mut Rig, usize) {
+    move |rig, since| {
+        if since == 0 {
+            fault(rig)
         }
     }
 }
 
 #[test]
 fn a_dropped_command_is_noticed_in_any_slot() {
-    strike_transfers("evm-pair", 1, |rig, since| {
-        if since == 0 {
-            rig.cluster.inject(0, Trouble::LsuTimeout).unwrap();
-        }
-    });
+    inject_during_puts(
+        "evm-pair",
+        1,
+        once(|rig| rig.cluster.inject(0, Trouble::LsuTimeout).unwrap()),
+    );
 }
 
 #[test]
 fn a_failure_in_the_last_slots_to_be_used_is_noticed_at_once() {
-    let plan = plan("evm-pair");
     for before in 0..20 {
-        let mut rig = provisioned(&plan, Generation::M800, before);
+        let mut rig = provisioned("evm-pair", Generation::M800, before);
         let mut job = job_on(&rig, [0, 1], 4);
         (0..before).for_each(|_| job.post(0, 1, 8));
         job.run(&mut rig).unwrap();
@@ -116,12 +122,11 @@ fn a_failure_in_the_last_slots_to_be_used_is_noticed_at_once() {
 
 #[test]
 fn a_failure_that_another_rank_overwrites_is_noticed() {
-    let plan = plan("evm-pair");
     for seed in 0..16 {
-        let mut rig = provisioned(&plan, TI_KERNELS[seed % 2], 5 * seed as u64);
+        let mut rig = provisioned("evm-pair", TI_KERNELS[seed % 2], 5 * seed as u64);
         let mut job = job_on(&rig, [0, 1], 1);
         // The eighth lease has the same LSU as the first.
-        let mut other = Job::in_shares(&rig, &[0, 1], &srio(), 56..64);
+        let mut other = rig.job_in(&[0, 1], &srio(), 56..64);
         let runs = Pattern { len: RUN, stride: 2 * RUN as isize };
         put(&mut job, &mut rig, RUN * RUNS, [runs, PLAIN], |rig, round| {
             if round == seed / 2 {
@@ -143,22 +148,24 @@ fn second_hop(rig: &Rig) -> (usize, u8) {
 
 #[test]
 fn the_kernel_hides_no_loss_at_a_port_of_the_sender_or_of_a_node_between() {
-    strike_transfers("evm-pair", 1, |rig, since| {
-        if since == 0 {
-            rig.cluster.inject(0, Trouble::StoppedPort(0)).unwrap();
-        }
-    });
-    strike_transfers("cartridge", 2, |rig, since| {
-        if since == 0 {
+    inject_during_puts(
+        "evm-pair",
+        1,
+        once(|rig| rig.cluster.inject(0, Trouble::StoppedPort(0)).unwrap()),
+    );
+    inject_during_puts(
+        "cartridge",
+        2,
+        once(|rig| {
             let (node, port) = second_hop(rig);
             rig.cluster.inject(node, Trouble::StoppedPort(port)).unwrap();
-        }
-    });
+        }),
+    );
 }
 
 #[test]
-fn nor_does_a_link_that_is_back_before_an_owner_looks() {
-    strike_transfers("evm-pair", 1, |rig, since| match since {
+fn a_link_that_is_back_before_an_owner_polls_hides_no_loss() {
+    inject_during_puts("evm-pair", 1, |rig, since| match since {
         0 => rig.cluster.cut(LinkKind::Srio, "c1n1", "c1n2", 0).unwrap(),
         1 => {
             rig.cluster.mend(LinkKind::Srio, "c1n1", "c1n2").unwrap();
@@ -169,30 +176,29 @@ fn nor_does_a_link_that_is_back_before_an_owner_looks() {
 }
 
 #[test]
-fn nor_does_a_driver_that_starts_afresh_under_the_owner() {
-    strike_transfers("cartridge", 2, |rig, since| {
-        if since == 0 {
-            rig.cluster.inject(second_hop(rig).0, Trouble::Reboot).unwrap();
-        }
-    });
+fn a_kernel_driver_that_restarts_under_the_owner_hides_no_loss() {
+    inject_during_puts(
+        "cartridge",
+        2,
+        once(|rig| rig.cluster.inject(second_hop(rig).0, Trouble::Reboot).unwrap()),
+    );
 }
 
 #[test]
 fn rings_are_repaired_promptly_even_if_the_kernel_does_recover_a_port() {
-    let plan = plan("evm-pair");
     for when in 0..16 {
-        let mut rig = provisioned(&plan, TI_KERNELS[when % 2], when as u64);
+        let mut rig = provisioned("evm-pair", TI_KERNELS[when % 2], when as u64);
         let mut job = job_on(&rig, [0, 1], 4);
         job.post_all_pairs(200, 20_000);
         let start = rig.now();
-        let meddle = |rig: &mut Rig, round| {
+        let each_round = |rig: &mut Rig, round| {
             if round == when {
                 // As the 3.x driver does when it finds that a link has come up late.
                 (0..2).for_each(|node| rig.cluster.soc(node).write(SRIO + 0x1_B0A0, 1));
                 rig.cluster.inject(0, Trouble::StoppedPort(0)).unwrap();
             }
         };
-        assert_eq!(job.run_with(&mut rig, meddle), Ok(()));
+        assert_eq!(job.run_with(&mut rig, each_round), Ok(()));
         assert!(rig.now() - start < Duration::from_millis(500), "round {when}");
     }
 }
@@ -200,8 +206,8 @@ fn rings_are_repaired_promptly_even_if_the_kernel_does_recover_a_port() {
 #[test]
 fn joining_replaces_the_drivers_settings_and_reset_gives_it_its_interrupt_back() {
     for generation in TI_KERNELS {
-        let mut rig = provisioned(&plan("cartridge"), generation, 0);
-        let mut job = Job::new(&rig, &spread(4, 1), &srio());
+        let mut rig = provisioned("cartridge", generation, 0);
+        let mut job = rig.job(&spread(4, 1), &srio());
         job.post_all_pairs(3, 1000);
         job.run(&mut rig).unwrap();
         let bus = rig.cluster.soc(0);
@@ -219,7 +225,7 @@ fn a_device_tree_that_does_not_suit_is_named() {
         rig.provision(|_| ());
         rig.owners[0].ports().find(|event| event.port == Port::Srio(port)).unwrap().state
     };
-    let booted = |source, kernel| Rig::booted(&plan(source), Config::stepped(0), kernel);
+    let booted = |source, kernel| Rig::booted(source, Config::stepped(0), Some(kernel));
     assert_eq!(state(&mut booted("evm-pair", Kernel::Stock), 0), PortState::Up);
     let other_lanes = PortState::Down(PortError::OtherLanes);
     assert_eq!(state(&mut booted("cartridge", Kernel::Stock), 0), other_lanes);
@@ -227,21 +233,18 @@ fn a_device_tree_that_does_not_suit_is_named() {
     // The driver has started the two cabled ports, and the plan has a third.
     let mut rig = booted("cartridge", Kernel::Configured { lanes: 1, megabaud: 3125 });
     rig.provision(|plan| plan.srio.as_mut().unwrap().ports |= 1 << 2);
-    let causes = |rig: &Rig| {
+    let assert_only_cause = |rig: &Rig, cause: &str| {
         let down = rig.owners[0].ports().filter(|event| event.state != PortState::Up);
-        down.map(|event| event.to_string()).collect::<Vec<_>>()
+        let causes: Vec<_> = down.map(|event| event.to_string()).collect();
+        assert!(matches!(&causes[..], [only] if only.contains(cause)), "{causes:?}");
     };
-    assert!(
-        matches!(&causes(&rig)[..], [only] if only.contains("see ports")),
-        "{:?}",
-        causes(&rig)
-    );
+    assert_only_cause(&rig, "see ports");
 
     // Another rate than the plan's matters only where the link stays down.
     let mut rig = booted("cartridge", Kernel::Configured { lanes: 1, megabaud: 5000 });
     rig.cluster.cut(LinkKind::Srio, "c1n1", "c1n2", 0).unwrap();
     assert_eq!(state(&mut rig, 1), PortState::Up);
-    assert!(matches!(&causes(&rig)[..], [only] if only.contains("baudrate")), "{:?}", causes(&rig));
+    assert_only_cause(&rig, "baudrate");
 }
 
 #[test]
@@ -250,42 +253,36 @@ fn four_ports_program_their_switches_through_an_lsu_of_two_slots() {
     let cables = (0..4).map(|n| format!("{{port{n}: 's{n}'}},"));
     let switches = (0..4)
         .map(|n| format!("{{name: 's{n}', connections: [{{port0: 'hub'}}, {{port1: 'n{n}'}}]}},"));
-    let plan = plan(&format!(
+    let source = format!(
         "{{cartridges: [{{name: 'c', nodes: [{{name: 'hub', connections: [{}]}}, {}]}}], switches: [{}]}}",
         String::from_iter(cables),
         String::from_iter(nodes),
         String::from_iter(switches)
-    ));
-    assert_eq!(plan.nodes()[0].srio.as_ref().unwrap().switches.len(), 4);
+    );
     for seed in 0..32 {
         let config = Config { generation: Generation::M800, ..Config::stepped(seed) };
-        let mut rig = Rig::booted(&plan, config, linux(&plan));
+        let mut rig = Rig::booted(&source, config, None);
+        assert_eq!(rig.plan.nodes()[0].srio.as_ref().unwrap().switches.len(), 4);
         let board = Board { owner_lsu: 2, ..Board::default() };
-        let owner = |(node, plan): (usize, &_)| {
-            Node::new(rig.cluster.soc(node), Clone::clone(plan), board.clone()).unwrap()
-        };
-        rig.owners = plan.nodes().iter().enumerate().map(owner).collect();
+        let owner = |(node, plan)| Node::new(rig.cluster.soc(node), plan, board.clone()).unwrap();
+        rig.owners = rig.plan.nodes().iter().cloned().enumerate().map(owner).collect();
         rig.run_until(|rig| rig.owners.iter().all(Node::is_settled));
-        assert!(
-            rig.events.iter().all(|(_, event)| event.state == PortState::Up),
-            "{:?}",
-            rig.events
-        );
+        let events = rig.events;
+        assert!(events.iter().all(|(_, event)| event.state == PortState::Up), "{events:?}");
     }
 }
 
 #[test]
 fn junk_is_not_taken_for_the_state_of_a_relay() {
-    let plan = plan("cartridge");
     for seed in 0..24 {
-        let mut rig = provisioned(&plan, Generation::ALL[seed as usize % 3], seed);
-        let mut job = Job::new(&rig, &[0, 2], &hlink());
+        let mut rig = provisioned("cartridge", Generation::ALL[seed as usize % 3], seed);
+        let mut job = rig.job(&[0, 2], &hlink());
         // No owner has looked yet, so the ranks still read through the dead link.
         rig.owners.clear();
         rig.cluster.cut(LinkKind::Hyperlink, "c1n1", "c1n2", 0).unwrap();
         job.post_all_pairs(10, 100_000);
         job.idle(&mut rig, Duration::from_millis(40)).unwrap();
-        let warnings = job.warnings.lock().unwrap();
+        let warnings = rig.warnings.lock().unwrap();
         let names_the_link = |it: &String| {
             it.contains("c1n1 (Hyperlink port 0) to c1n2") || it.contains("bus error")
         };
@@ -294,8 +291,8 @@ fn junk_is_not_taken_for_the_state_of_a_relay() {
 }
 
 #[test]
-fn junk_is_not_taken_for_a_neighbours_card() {
-    let rig = provisioned(&plan("evm-pair"), Generation::Sdk, 0);
+fn junk_is_not_taken_for_a_neighbours_port_id() {
+    let rig = provisioned("evm-pair", Generation::Sdk, 0);
     let bus = rig.cluster.soc(0);
     assert!(hyperlink_neighbour(&bus, 0).is_some());
     rig.cluster.cut(LinkKind::Hyperlink, "c1n1", "c1n2", 6).unwrap();
@@ -303,9 +300,8 @@ fn junk_is_not_taken_for_a_neighbours_card() {
 }
 
 #[test]
-fn a_survey_gives_the_ports_back_to_the_kernel_driver() {
-    let plan = plan("evm-pair");
-    let mut rig = Rig::booted(&plan, Config::stepped(0), linux(&plan));
+fn discovery_gives_the_ports_back_to_the_kernel_driver() {
+    let mut rig = Rig::booted("evm-pair", Config::stepped(0), None);
     let soc = rig.cluster.soc(0);
     let (snapshot, port) = (Snapshot::take(&soc).unwrap(), map::srio(&soc).port(0));
     assert!(port.interrupts());

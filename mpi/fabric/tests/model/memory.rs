@@ -6,18 +6,18 @@ use k2mpi_btl::{Btl, Capabilities, Peer};
 use k2mpi_fabric::{Config, Error, Fabric, Job as Placement};
 use k2mpi_k2h::plan::NodeId;
 
-use crate::job::{Job, spread, srio};
-use crate::rig::{Rig, plan};
+use crate::job::{Job, pooled, spread, srio, start};
+use crate::rig::Rig;
 
 /// A chassis's memories need more than 32 bits of address.
 #[cfg(target_pointer_width = "64")]
 #[test]
 fn a_rank_of_720_reaches_all_the_others_in_under_8_mib() {
-    let rig = Rig::new(&plan("moonshot-180"), 0);
+    let rig = Rig::new("moonshot-180", 0);
     let nodes = spread(180, 4);
     for config in [srio(), Config::default()] {
         let mut ranks: Vec<_> =
-            (0..720).map(|rank| crate::job::open(&rig, &nodes, rank, &config, 0..64)).collect();
+            (0..720).map(|rank| rig.open(&nodes, rank, &config, 0..64)).collect();
         let most = ranks.iter().map(Fabric::memory_bytes).max().unwrap();
         println!("{}: {:.2} MiB", ranks[0].name(), f64::from(most) / f64::from(1 << 20));
         assert!(most < 8 << 20);
@@ -30,39 +30,35 @@ fn a_rank_of_720_reaches_all_the_others_in_under_8_mib() {
             rank.commit(Peer(0)).unwrap();
         }
         rig.cluster.settle();
-        let mut heard = 0;
+        let mut received = 0;
         while let Some(fragment) = hub.peek(&mut ()).unwrap() {
             assert_eq!(fragment.bytes, fragment.from.0.to_le_bytes());
             hub.release().unwrap();
-            heard += 1;
+            received += 1;
             hub.sleep_limit();
         }
-        assert_eq!(heard, 719);
+        assert_eq!(received, 719);
     }
 }
 
 #[test]
-fn a_full_ring_is_lent_to_whoever_has_much_to_send_and_comes_back() {
-    let mut rig = Rig::new(&plan("mesh-4"), 1);
-    let mut job = Job::new(&rig, &spread(4, 1), &Config { full_rings: 0, pool_rings: 1, ..srio() });
+fn a_pooled_ring_goes_to_a_busy_sender_and_returns_to_the_pool() {
+    let (mut rig, mut job) = start("mesh-4", 1, &spread(4, 1), &pooled(1));
     let limits = |job: &mut Job| [1, 2, 3].map(|rank| job.ranks[rank].fragment_limit(Peer(0)));
     assert_eq!(limits(&mut job), [2048; 3]);
     for sender in [1, 2, 3, 1, 2] {
         job.post(sender, 0, 200_000);
         job.run(&mut rig).unwrap();
-        assert_eq!(
-            limits(&mut job),
-            [1, 2, 3].map(|rank| if rank == sender { 32 << 10 } else { 2048 })
-        );
+        let expected = [1, 2, 3].map(|rank| if rank == sender { 32 << 10 } else { 2048 });
+        assert_eq!(limits(&mut job), expected);
         job.idle(&mut rig, Duration::from_millis(100)).unwrap();
         assert_eq!(limits(&mut job), [2048; 3]);
     }
 }
 
 #[test]
-fn a_borrower_that_goes_away_to_compute_stops_nobody() {
-    let mut rig = Rig::new(&plan("mesh-4"), 2);
-    let mut job = Job::new(&rig, &spread(3, 1), &Config { full_rings: 0, pool_rings: 1, ..srio() });
+fn a_sender_that_computes_with_a_pooled_ring_blocks_nobody() {
+    let (mut rig, mut job) = start("mesh-4", 2, &spread(3, 1), &pooled(1));
     job.post(1, 0, 200_000);
     job.run(&mut rig).unwrap();
     job.post(2, 0, 200_000);
@@ -75,12 +71,9 @@ fn a_borrower_that_goes_away_to_compute_stops_nobody() {
 }
 
 #[test]
-fn loans_come_and_go_under_traffic() {
-    let plan = plan("mesh-4");
+fn pooled_rings_change_hands_under_traffic() {
     for seed in 0..6 {
-        let mut rig = Rig::new(&plan, seed);
-        let mut job =
-            Job::new(&rig, &spread(4, 1), &Config { full_rings: 0, pool_rings: 1, ..srio() });
+        let (mut rig, mut job) = start("mesh-4", seed, &spread(4, 1), &pooled(1));
         for pause in 0..25 {
             job.post_all_pairs(3, 50_000);
             // Time leaps, so that reviews fall in the midst of messages.
@@ -93,37 +86,24 @@ fn loans_come_and_go_under_traffic() {
 
 #[test]
 fn what_cannot_work_is_refused_with_the_reason() {
-    let rig = Rig::new(&plan("cartridge"), 3);
+    let rig = Rig::new("cartridge", 3);
     let refusal = |nodes: &[u16], shares, config: Config, fabric: u64| {
-        let (nodes, mut plan) =
-            (Vec::from_iter(nodes.iter().copied().map(NodeId)), rig.plan.nodes()[0].clone());
+        let nodes = Vec::from_iter(nodes.iter().copied().map(NodeId));
+        let (job, mut plan) = (Placement { rank: 0, nodes: &nodes }, rig.plan.nodes()[0].clone());
         plan.fabric += fabric;
-        Fabric::open(
-            crate::job::lease(&rig, 0, shares),
-            &plan,
-            Placement { rank: 0, nodes: &nodes },
-            config,
-        )
-        .err()
-        .unwrap()
+        Fabric::open(rig.lease(0, shares), &plan, job, config).err().unwrap()
     };
     let usual = Config::default;
     assert_eq!(refusal(&[0, 1], 0..8, usual(), 1), Error::NotProvisioned);
     assert_eq!(refusal(&[1, 0], 0..8, usual(), 0), Error::Misplaced(0));
-    assert!(matches!(
-        refusal(&spread(4, 64), 0..1, usual(), 0),
-        Error::NoRoom { what: "relay space", .. }
-    ));
-    assert!(matches!(
-        refusal(&spread(4, 64), 0..1, srio(), 0),
-        Error::NoRoom { what: "DMA memory", .. }
-    ));
+    let error = refusal(&spread(4, 64), 0..1, usual(), 0);
+    assert!(matches!(error, Error::NoRoom { what: "relay space", .. }));
+    let error = refusal(&spread(4, 64), 0..1, srio(), 0);
+    assert!(matches!(error, Error::NoRoom { what: "DMA memory", .. }));
     assert_eq!(
         refusal(&[0, 1], 0..8, Config { ring_bytes: 5000, ..usual() }, 0).to_string(),
         "the fabric's ring size is 5000; it must be a power of two from 2048 to 2097152"
     );
-    assert!(matches!(
-        refusal(&[0, 1], 0..8, Config { fragment_bytes: 1 << 16, ..usual() }, 0),
-        Error::Setting { .. }
-    ));
+    let error = refusal(&[0, 1], 0..8, Config { fragment_bytes: 1 << 16, ..usual() }, 0);
+    assert!(matches!(error, Error::Setting { .. }));
 }

@@ -7,9 +7,9 @@ use k2mpi_conformance::Rng;
 use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Cables, LinkKind};
 
-use crate::job::{Job, hlink, srio};
+use crate::job::{Job, hlink, srio, start};
 use crate::rdma::{Buffer, GAP, PLAIN, Pattern, put};
-use crate::rig::{Rig, SWITCH_CHAIN, plan};
+use crate::rig::{Rig, SWITCH_CHAIN};
 
 const MIB: usize = 1 << 20;
 const MILLISECOND: Duration = Duration::from_millis(1);
@@ -17,14 +17,11 @@ const MILLISECOND: Duration = Duration::from_millis(1);
 /// A cartridge whose links lose packets and show nothing. Every node snoops.
 fn silent_rig(seed: u64) -> Rig {
     let behaviours = [Behaviour::SelfRecoveringPorts].into_iter().collect();
-    Rig::with(
-        &plan("cartridge"),
-        k2mpi_model::Config { behaviours, ..k2mpi_model::Config::stepped(seed) },
-    )
+    Rig::with("cartridge", k2mpi_model::Config { behaviours, ..k2mpi_model::Config::stepped(seed) })
 }
 
 /// The three ways from the first node, and the links of each.
-fn ways(rig: &Rig) -> [(Config, u16, Vec<Cables<'static>>); 3] {
+fn paths(rig: &Rig) -> [(Config, u16, Vec<Cables<'static>>); 3] {
     let nodes = rig.plan.nodes();
     let hops = rig.plan.walker().request(nodes[0].node, nodes[2].node).unwrap();
     let via = ["c1n1", "c1n2", "c1n3", "c1n4"][usize::from(hops[0].to.device.node().unwrap().0)];
@@ -44,8 +41,8 @@ fn cuts(rig: &Rig) -> u64 {
 fn with_outages(transfer: impl Fn(&mut Job, &mut Rig)) {
     for seed in 0..45 {
         let (mut rig, mut rng) = (silent_rig(seed), Rng::new(seed));
-        let (config, to, links) = ways(&rig)[seed as usize % 3].clone();
-        let mut job = Job::new(&rig, &[0, to], &config);
+        let (config, to, links) = paths(&rig)[seed as usize % 3].clone();
+        let mut job = rig.job(&[0, to], &config);
         let lasts = Duration::from_micros([1, 100, 1_100, 30_000, 400_000][seed as usize / 3 % 5]);
         // No owner looks, unless a brief cut needs one to reset a Hyperlink.
         if seed >= 15 && !(config.hlink && lasts < MILLISECOND) {
@@ -62,7 +59,7 @@ fn with_outages(transfer: impl Fn(&mut Job, &mut Rig)) {
 /// Stores a buffer in a new window of rank 1's, and checks it as soon as it is said to have landed.
 fn store(job: &mut Job, rig: &mut Rig) {
     let [source, window] = [0, 1].map(|rank| Buffer::new(&mut job.ranks[rank], MIB, PLAIN, 0));
-    source.memory.copy_from_slice(&source.image(7));
+    source.memory.copy_from_slice(&source.filled(7));
     let region = job.ranks[1].open_window(window.blocks.start, MIB).unwrap();
     let patch = StridedRange { offset: 0, len: MIB, count: 1, stride: 0 };
     let lent = PutSource { lendable: Some(source.blocks.start), read: &|_, _| unreachable!() };
@@ -85,7 +82,7 @@ fn store(job: &mut Job, rig: &mut Rig) {
         job.round().unwrap();
         rig.pass(Duration::from_micros(round));
     }
-    assert!(*window.memory == *window.image(7));
+    assert!(*window.memory == *window.filled(7));
     window.memory.fill(0);
     job.idle(rig, 20 * MILLISECOND).unwrap();
     assert!(window.memory.iter().all(|&byte| byte == 0), "nothing lands after its store has");
@@ -97,14 +94,13 @@ fn a_message_is_whole_after_an_outage_of_any_length_at_any_hop() {
 }
 
 #[test]
-fn so_is_a_store() {
+fn an_rma_put_is_whole_after_an_outage_of_any_length_at_any_hop() {
     with_outages(store);
 }
 
 #[test]
-fn a_store_moves_to_a_rail_that_was_down_when_it_began() {
-    let mut rig = Rig::new(&plan("cartridge"), 0);
-    let mut job = Job::new(&rig, &[0, 1], &Config::default());
+fn an_rma_put_moves_to_a_rail_that_was_down_when_it_began() {
+    let (mut rig, mut job) = start("cartridge", 0, &[0, 1], &Config::default());
     let link = |kind| Cables::between(kind, "c1n1", "c1n2");
     rig.cluster.cut_cables(link(LinkKind::Hyperlink), 0, Some(1000 * MILLISECOND)).unwrap();
     job.idle(&mut rig, 500 * MILLISECOND).unwrap();
@@ -114,7 +110,7 @@ fn a_store_moves_to_a_rail_that_was_down_when_it_began() {
 }
 
 #[test]
-fn so_are_fragments() {
+fn fragments_are_whole_after_an_outage_of_any_length_at_any_hop() {
     with_outages(|job, rig| {
         job.post(0, 1, MIB);
         job.post_all_pairs(30, 1000);
@@ -123,11 +119,11 @@ fn so_are_fragments() {
 }
 
 #[test]
-fn a_lost_fence_or_echo_is_sent_again() {
-    for way in 0..3 {
-        let mut rig = silent_rig(way as u64);
-        let (config, to, links) = ways(&rig)[way].clone();
-        let mut job = Job::new(&rig, &[0, to], &config);
+fn a_lost_fence_or_ack_is_sent_again() {
+    for path in 0..3 {
+        let mut rig = silent_rig(path as u64);
+        let (config, to, links) = paths(&rig)[path].clone();
+        let mut job = rig.job(&[0, to], &config);
         rig.owners.clear();
         put(&mut job, &mut rig, 64 << 10, [PLAIN; 2], |_, _| ());
         // The link breaks behind the last of the data, and then behind each later write in turn.
@@ -142,7 +138,7 @@ fn a_lost_fence_or_echo_is_sent_again() {
 #[test]
 fn a_sender_is_unsettled_until_its_fragment_has_been_taken() {
     let mut rig = silent_rig(0);
-    let mut job = Job::new(&rig, &[0, 1], &hlink());
+    let mut job = rig.job(&[0, 1], &hlink());
     rig.owners.clear();
     let are_settled = |job: &mut Job| job.ranks.iter_mut().all(Capabilities::is_acknowledged);
     assert!(are_settled(&mut job));
@@ -174,11 +170,11 @@ fn poll_alone(job: &mut Job, rig: &mut Rig, rank: usize, time: Duration) -> Vec<
 
 #[test]
 fn a_sender_that_was_given_up_while_it_computed_writes_nothing_and_is_told() {
-    for way in 0..3 {
-        let mut rig = Rig::new(&plan("cartridge"), 3 * way as u64);
-        let (config, to, links) = ways(&rig)[way].clone();
+    for path in 0..3 {
+        let mut rig = Rig::new("cartridge", 3 * path as u64);
+        let (config, to, links) = paths(&rig)[path].clone();
         let config = Config { patience: 200 * MILLISECOND, ..config };
-        let mut job = Job::new(&rig, &[0, to], &config);
+        let mut job = rig.job(&[0, to], &config);
         put(&mut job, &mut rig, MIB, [PLAIN; 2], |_, _| ());
         let [source, target] = [0, 1].map(|rank| Buffer::new(&mut job.ranks[rank], MIB, PLAIN, 0));
         source.memory.fill(1);
@@ -202,8 +198,8 @@ fn a_sender_that_was_given_up_while_it_computed_writes_nothing_and_is_told() {
 
 #[test]
 fn the_loss_of_one_peer_leaves_the_others() {
-    let mut rig = Rig::new(&plan("cartridge"), 0);
-    let mut job = Job::new(&rig, &[0, 1, 3], &Config { patience: MILLISECOND, ..srio() });
+    let (mut rig, mut job) =
+        start("cartridge", 0, &[0, 1, 3], &Config { patience: MILLISECOND, ..srio() });
     rig.cluster.cut(LinkKind::Srio, "c1n1", "c1n4", 0).unwrap();
     assert_eq!(poll_alone(&mut job, &mut rig, 0, 2000 * MILLISECOND), [Peer(2)]);
     // That rank, and any whose route to it crosses the link, have yet to notice.
@@ -216,8 +212,7 @@ fn the_loss_of_one_peer_leaves_the_others() {
 #[test]
 fn a_dead_link_that_nobody_reports_is_told_from_a_peer_that_computes() {
     for (seed, is_cut) in (0..6).zip([true, false].into_iter().cycle()) {
-        let mut rig = Rig::new(&plan(SWITCH_CHAIN), seed);
-        let mut job = Job::new(&rig, &[0, 2], &srio());
+        let (mut rig, mut job) = start(SWITCH_CHAIN, seed, &[0, 2], &srio());
         if is_cut {
             rig.cluster.cut(LinkKind::Srio, "s1", "s2", 0).unwrap();
         }
@@ -233,10 +228,10 @@ fn a_dead_link_that_nobody_reports_is_told_from_a_peer_that_computes() {
 fn outages_shorter_than_patience_never_add_up() {
     // With seed 1, a Hyperlink comes back with an ECC error.
     for (seed, config) in [(0, hlink()), (1, hlink()), (0, srio())] {
-        let mut rig = Rig::new(&plan("evm-pair"), seed);
+        let mut rig = Rig::new("evm-pair", seed);
         let kind = if config.hlink { LinkKind::Hyperlink } else { LinkKind::Srio };
         let (link, lasts) = (Cables::between(kind, "c1n1", "c1n2"), config.patience - MILLISECOND);
-        let mut job = Job::new(&rig, &[0, 1], &config);
+        let mut job = rig.job(&[0, 1], &config);
         // One rank looks only once in each outage.
         for _ in 0..3 {
             rig.cluster.cut_cables(link, 0, Some(lasts)).unwrap();
@@ -261,8 +256,7 @@ fn a_put_leaves_a_dead_route_that_nobody_reports_for_hyperlink() {
         .replace(r#""name": "c1n1","#, &cabled("c1n1", r#"{"port0": "c1n4"}"#))
         .replace(r#""name": "c1n4","#, &cabled("c1n4", r#"{"port1": "c1n1"}"#));
     for seed in 0..3 {
-        let mut rig = Rig::new(&plan(&both), seed);
-        let mut job = Job::new(&rig, &[0, 3], &Config::default());
+        let (mut rig, mut job) = start(&both, seed, &[0, 3], &Config::default());
         // The first also makes the trials.
         put(&mut job, &mut rig, MIB, [PLAIN; 2], |_, _| ());
         rig.cluster.cut(LinkKind::Srio, "s1", "s2", 20_000).unwrap();
@@ -281,7 +275,7 @@ fn a_drop_that_is_shorter_than_the_wait_in_edmas_queue_leaves_no_hole() {
     let column = Pattern { len: 4, stride: 8 };
     for seed in 0..16 {
         let (mut rig, mut rng) = (silent_rig(seed), Rng::new(seed));
-        let mut job = Job::new(&rig, &[0, 1, 0], &hlink());
+        let mut job = rig.job(&[0, 1, 0], &hlink());
         rig.owners.clear();
         put(&mut job, &mut rig, 64 << 10, [PLAIN; 2], |_, _| ());
         let (bytes, pattern) = [(4 * MIB, PLAIN), (MIB / 2, column)][seed as usize % 2];

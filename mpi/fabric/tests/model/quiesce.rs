@@ -9,8 +9,7 @@ use k2mpi_k2h::{map, quiesce};
 use k2mpi_model::{Behaviour, Trouble};
 use k2mpi_srio::{Command, Destination, IdSize, Operation};
 
-use crate::job::lease;
-use crate::rig::{Rig, plan};
+use crate::rig::Rig;
 use crate::unconfirmed::rig_with;
 
 /// Longer than any write is on its way.
@@ -19,8 +18,8 @@ const FLIGHT: Duration = Duration::from_millis(50);
 #[test]
 fn edma_has_ended_its_lists_once_it_is_quiet() {
     for seed in 0..8 {
-        let rig = Rig::new(&plan("evm-pair"), seed);
-        let lease = lease(&rig, 0, 0..8);
+        let rig = Rig::new("evm-pair", seed);
+        let lease = rig.lease(0, 0..8);
         let start = lease.bus().arena().bus() + lease.memory.start;
         let list = [Transfer::contiguous(start, start + (1 << 20), u16::MAX); 3];
         // SAFETY: the channels and the memory are the lease's.

@@ -7,8 +7,8 @@ use k2mpi_conformance::{Rng, contents};
 use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Generation, LinkKind, Trouble};
 
-use crate::job::{Job, hlink, srio};
-use crate::rig::{Rig, TWIN, plan};
+use crate::job::{Job, hlink, srio, start};
+use crate::rig::{Rig, TWIN};
 use crate::unconfirmed::rig_with;
 
 const MIB: usize = 1 << 20;
@@ -51,14 +51,14 @@ impl Buffer {
     }
 
     /// What the memory holds once the runs have the bytes of message `serial`.
-    pub fn image(&self, serial: usize) -> Vec<u8> {
+    pub fn filled(&self, serial: usize) -> Vec<u8> {
         let StridedBuffer { start, len, count, stride } = self.blocks;
         let first = start.addr() - self.memory.as_ptr().addr();
         let places =
             (0..count as isize).flat_map(|run| (first.strict_add_signed(run * stride)..).take(len));
-        let mut image = vec![GAP; self.memory.len()];
-        places.zip(contents(0, 1, serial, len * count)).for_each(|(at, byte)| image[at] = byte);
-        image
+        let mut filled = vec![GAP; self.memory.len()];
+        places.zip(contents(0, 1, serial, len * count)).for_each(|(at, byte)| filled[at] = byte);
+        filled
     }
 }
 
@@ -68,20 +68,20 @@ pub fn put(
     rig: &mut Rig,
     bytes: usize,
     patterns: [Pattern; 2],
-    mut meddle: impl FnMut(&mut Rig, usize),
+    mut each_round: impl FnMut(&mut Rig, usize),
 ) {
     // Where a master does not snoop, only a target of whole lines can be exposed.
     let margins = [1, if rig.cluster.generation() == Generation::Sdk { 1 } else { LINE }];
     let [source, target] =
         [0, 1].map(|rank| Buffer::new(&mut job.ranks[rank], bytes, patterns[rank], margins[rank]));
     let serial = rig.now().as_nanos() as usize;
-    source.memory.copy_from_slice(&source.image(serial));
+    source.memory.copy_from_slice(&source.filled(serial));
     assert!(job.ranks[0].can_put(Peer(1), source.blocks), "{patterns:?}");
     // SAFETY: the buffer is freed only after it is retired.
     let region = unsafe { job.ranks[1].expose(Peer(0), target.blocks) }.unwrap();
     for round in 0.. {
         assert!(round < 200_000, "the put never ends");
-        meddle(rig, round);
+        each_round(rig, round);
         // SAFETY: the buffer is freed only after the put has ended.
         match unsafe { job.ranks[0].put(Peer(1), source.blocks, &region, 0) }.unwrap() {
             0 => job.ranks.iter_mut().for_each(|rank| _ = rank.sleep_limit()),
@@ -92,7 +92,7 @@ pub fn put(
         rig.pass(Duration::from_micros(round as u64 / 16));
     }
     job.ranks[1].unexpose(Peer(0), target.blocks);
-    assert!(*target.memory == *target.image(serial), "{patterns:?}");
+    assert!(*target.memory == *target.filled(serial), "{patterns:?}");
 
     target.memory.fill(0);
     job.idle(rig, Duration::from_millis(20)).unwrap();
@@ -113,8 +113,7 @@ fn a_put_is_all_payload_and_is_striped() {
         (TWIN, 1, hlink(), 0.0),
     ];
     for (seed, (source, to, config, by_srio)) in (0..).zip(cases) {
-        let mut rig = Rig::new(&plan(source), seed);
-        let mut job = Job::new(&rig, &[0, to], &config);
+        let (mut rig, mut job) = start(source, seed, &[0, to], &config);
         // The first also has EDMA tried, with a read.
         put(&mut job, &mut rig, MIB, [PLAIN; 2], |_, _| ());
         let before = rig.cluster.report();
@@ -139,8 +138,7 @@ fn strided_buffers_of_any_two_shapes_meet() {
     for (config, patterns) in
         [(Config::default(), [&long[..], &short].concat()), (srio(), long.to_vec())]
     {
-        let mut rig = Rig::new(&plan("evm-pair"), 3);
-        let mut job = Job::new(&rig, &[0, 1], &config);
+        let (mut rig, mut job) = start("evm-pair", 3, &[0, 1], &config);
         // The buffers straddle the end of a segment, 3.5 MiB into the lease.
         for rank in &mut job.ranks {
             let before_the_end =
@@ -148,9 +146,9 @@ fn strided_buffers_of_any_two_shapes_meet() {
             rank.allocate(before_the_end).unwrap();
         }
         for &source in &patterns {
-            patterns
-                .iter()
-                .for_each(|&target| put(&mut job, &mut rig, 120_000, [source, target], |_, _| ()));
+            for &target in &patterns {
+                put(&mut job, &mut rig, 120_000, [source, target], |_, _| ());
+            }
         }
     }
 }
@@ -159,8 +157,7 @@ fn strided_buffers_of_any_two_shapes_meet() {
 fn strided_targets_of_whole_lines_need_no_snooping() {
     let pattern = |len, stride| Pattern { len, stride };
     for (seed, config) in [(1, hlink()), (1, srio()), (2, Config::default())] {
-        let mut rig = Rig::new(&plan("evm-pair"), seed);
-        let mut job = Job::new(&rig, &[0, 1], &config);
+        let (mut rig, mut job) = start("evm-pair", seed, &[0, 1], &config);
         for target in [pattern(1280, 1344), pattern(3200, -3264)] {
             put(&mut job, &mut rig, 128_000, [pattern(2000, 2001), target], |_, _| ());
         }
@@ -176,8 +173,8 @@ fn a_target_that_shares_a_line_is_exposed_only_to_masters_that_snoop() {
         (m800, hlink(), false),
         (m800, srio(), true),
     ] {
-        let rig = Rig::new(&plan("evm-pair"), seed);
-        let rank = &mut Job::new(&rig, &[0, 1], &config).ranks[1];
+        let rig = Rig::new("evm-pair", seed);
+        let rank = &mut rig.job(&[0, 1], &config).ranks[1];
         let whole = Buffer::new(rank, 100_001, PLAIN, 0).blocks;
         // SAFETY: nothing is put, and the buffer is never freed.
         let mut is_exposed = |blocks| unsafe { rank.expose(Peer(0), blocks) }.is_some();
@@ -194,8 +191,7 @@ fn a_target_that_shares_a_line_is_exposed_only_to_masters_that_snoop() {
 
 #[test]
 fn edma_steps_through_a_column_by_itself() {
-    let mut rig = Rig::new(&plan("evm-pair"), 2);
-    let mut job = Job::new(&rig, &[0, 1], &hlink());
+    let (mut rig, mut job) = start("evm-pair", 2, &[0, 1], &hlink());
     rig.owners.clear();
     // The first also makes the trials.
     put(&mut job, &mut rig, 160_000, [PLAIN; 2], |_, _| ());
@@ -209,24 +205,21 @@ fn edma_steps_through_a_column_by_itself() {
 
 #[test]
 fn a_put_survives_faults() {
-    let troubles = [
+    let faults = [
         Trouble::UncorrectableEcc(0),
         Trouble::EdmaBusError,
         Trouble::StoppedPort(0),
         Trouble::LsuTimeout,
     ];
-    let plan = plan("evm-pair");
     for (seed, config) in (0..48).zip([hlink(), srio(), Config::default()].into_iter().cycle()) {
         println!("seed {seed}");
-        let (mut rig, mut rng) = (Rig::new(&plan, seed), Rng::new(seed));
-        let mut job = Job::new(&rig, &[0, 1], &config);
+        let (mut rig, mut rng) = (Rig::new("evm-pair", seed), Rng::new(seed));
+        let mut job = rig.job(&[0, 1], &config);
         job.post_all_pairs(20, 50_000);
         let when = rng.below(3);
         put(&mut job, &mut rig, MIB, [PLAIN; 2], |rig, round| {
             if round == when || round < 300 && rng.below(200) == 0 {
-                rig.cluster
-                    .inject(rng.below(3) / 2, troubles[(seed as usize + round) % 4])
-                    .unwrap();
+                rig.cluster.inject(rng.below(3) / 2, faults[(seed as usize + round) % 4]).unwrap();
             }
         });
         job.run(&mut rig).unwrap();
@@ -235,10 +228,8 @@ fn a_put_survives_faults() {
 
 #[test]
 fn a_put_moves_to_another_rail() {
-    let plan = plan("evm-pair");
     for (seed, kind) in (0..8).zip([LinkKind::Hyperlink, LinkKind::Srio].into_iter().cycle()) {
-        let mut rig = Rig::new(&plan, seed);
-        let mut job = Job::new(&rig, &[0, 1], &Config::default());
+        let (mut rig, mut job) = start("evm-pair", seed, &[0, 1], &Config::default());
         rig.cluster.cut(kind, "c1n1", "c1n2", seed * 50_000).unwrap();
         (0..2).for_each(|_| put(&mut job, &mut rig, MIB, [PLAIN; 2], |_, _| ()));
         assert_eq!(rig.ports_down().len(), 2);
@@ -247,8 +238,7 @@ fn a_put_moves_to_another_rail() {
 
 #[test]
 fn what_dma_cannot_move_well_is_declined() {
-    let rig = Rig::new(&plan("cartridge"), 3);
-    let mut job = Job::new(&rig, &[0, 1, 2, 0], &Config::default());
+    let (_rig, mut job) = start("cartridge", 3, &[0, 1, 2, 0], &Config::default());
     let rank = &mut job.ranks[0];
     let blocks = Buffer::new(rank, 100_000, PLAIN, 1).blocks;
     assert_eq!([1, 2, 3].map(|peer| rank.can_put(Peer(peer), blocks)), [true, false, false]);
@@ -275,8 +265,7 @@ fn what_dma_cannot_move_well_is_declined() {
 
 #[test]
 fn memory_is_aligned_reused_and_finite() {
-    let rig = Rig::new(&plan("evm-pair"), 4);
-    let mut job = Job::new(&rig, &[0, 1], &Config::default());
+    let (_rig, mut job) = start("evm-pair", 4, &[0, 1], &Config::default());
     let rank = job.ranks[0].rdma().unwrap();
     let buffers: Vec<_> = std::iter::from_fn(|| rank.allocate(MIB - 1)).collect();
     assert!(buffers.len() >= 5 && buffers.iter().all(|buffer| buffer.addr().get() % 128 == 0));
@@ -297,7 +286,7 @@ fn would_put(job: &mut Job, peer: u32) -> bool {
 fn a_hyperlink_that_reorders_gets_no_put() {
     for seed in 0..9 {
         let mut rig = rig_with("evm-pair", Behaviour::ReorderedWrites, seed);
-        let mut job = Job::new(&rig, &[0, 1], &hlink());
+        let mut job = rig.job(&[0, 1], &hlink());
         assert!(!would_put(&mut job, 1), "seed {seed}");
         job.idle(&mut rig, Duration::from_millis(200)).unwrap();
         assert!(!would_put(&mut job, 1), "seed {seed}");
@@ -308,7 +297,7 @@ fn a_hyperlink_that_reorders_gets_no_put() {
 fn an_srio_flow_that_reorders_takes_puts_if_it_is_answered() {
     for seed in 0..9 {
         let mut rig = rig_with("cartridge", Behaviour::ReorderedWrites, seed);
-        let mut job = Job::new(&rig, &[0, 1], &srio());
+        let mut job = rig.job(&[0, 1], &srio());
         put(&mut job, &mut rig, 200_000, [PLAIN; 2], |_, _| ());
         assert!(would_put(&mut job, 1), "seed {seed}");
     }
@@ -318,10 +307,10 @@ fn an_srio_flow_that_reorders_takes_puts_if_it_is_answered() {
 fn a_forwarded_flow_that_reorders_writes_nothing_to_a_buffer() {
     for seed in 0..9 {
         let mut rig = rig_with("cartridge", Behaviour::ReorderedWrites, seed);
-        let mut job = Job::new(&rig, &[0, 2], &srio());
+        let mut job = rig.job(&[0, 2], &srio());
         let [source, target] = [0, 1].map(|rank| Buffer::new(&mut job.ranks[rank], MIB, PLAIN, 0));
         source.memory.fill(1);
-        assert!(job.ranks[0].can_put(Peer(1), source.blocks), "the trial has no verdict yet");
+        assert!(job.ranks[0].can_put(Peer(1), source.blocks), "the self-test has no result yet");
         // SAFETY: the buffers are never freed.
         let region = unsafe { job.ranks[1].expose(Peer(0), target.blocks) }.unwrap();
         for _ in 0..300 {
@@ -337,14 +326,13 @@ fn a_forwarded_flow_that_reorders_writes_nothing_to_a_buffer() {
 }
 
 #[test]
-fn a_flow_that_keeps_order_is_trusted_even_if_its_trial_meets_a_fault() {
-    let troubles = [(hlink(), 1, Trouble::EdmaBusError), (srio(), 2, Trouble::LsuTimeout)];
-    for (seed, (config, to, trouble)) in (0..12).zip(troubles.into_iter().cycle()) {
-        let mut rig = Rig::new(&plan("cartridge"), seed);
-        let mut job = Job::new(&rig, &[0, to], &config);
+fn a_flow_that_keeps_order_is_trusted_even_if_its_self_test_meets_a_fault() {
+    let faults = [(hlink(), 1, Trouble::EdmaBusError), (srio(), 2, Trouble::LsuTimeout)];
+    for (seed, (config, to, fault)) in (0..12).zip(faults.into_iter().cycle()) {
+        let (mut rig, mut job) = start("cartridge", seed, &[0, to], &config);
         put(&mut job, &mut rig, 64 << 10, [PLAIN; 2], |rig, round| {
             if round == seed as usize / 2 {
-                rig.cluster.inject(0, trouble).unwrap();
+                rig.cluster.inject(0, fault).unwrap();
             }
         });
         assert!(would_put(&mut job, 1), "seed {seed}");
@@ -354,6 +342,6 @@ fn a_flow_that_keeps_order_is_trusted_even_if_its_trial_meets_a_fault() {
 #[test]
 fn only_a_window_that_edma_reaches_takes_puts() {
     let rig = rig_with("cartridge", Behaviour::NoEdmaToPort0, 0);
-    let mut job = Job::new(&rig, &[0, 1, 3], &hlink());
+    let mut job = rig.job(&[0, 1, 3], &hlink());
     assert_eq!([1, 2].map(|peer| would_put(&mut job, peer)), [false, true]);
 }

@@ -1,5 +1,6 @@
 //! A virtual cluster, and an owner for each of its nodes.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use k2mpi_bus::Bus;
@@ -27,7 +28,7 @@ pub const SWITCH_CHAIN: &str = r#"{"cartridges": [{"name": "c1", "nodes": [
     {"name": "s3", "connections": [{"port0": "s2"}, {"port3": "c1n3"}, {"port4": "c1n4"}]}]}"#;
 
 /// The plan of a built-in topology, or of JSON text.
-pub fn plan(source: &str) -> Plan {
+fn plan(source: &str) -> Plan {
     let topology = match source.starts_with('{') {
         true => Topology::parse("test", source.as_bytes()),
         false => Topology::load(source),
@@ -36,37 +37,33 @@ pub fn plan(source: &str) -> Plan {
     Plan::new(&topology, &PlanOptions { effort: Effort::Low, ..PlanOptions::default() }).unwrap()
 }
 
-/// Linux, with a device tree that suits the plan.
-pub fn linux(plan: &Plan) -> Kernel {
-    let rates = plan.topology().rates();
-    Kernel::Configured { lanes: rates.srio_lanes, megabaud: rates.srio_megabaud }
-}
-
 pub struct Rig {
     pub plan: Plan,
     pub cluster: Cluster,
     pub owners: Vec<Node<Soc>>,
     /// All that the owners have reported, with their nodes.
     pub events: Vec<(usize, Event)>,
+    /// What the ranks of its jobs have warned of.
+    pub warnings: Arc<Mutex<Vec<String>>>,
     next_tick: Duration,
 }
 
 impl Rig {
     /// The cluster, powered down and with no owners.
-    pub fn unowned(plan: &Plan, config: Config) -> Self {
-        Self::booted(plan, config, Kernel::None)
+    pub fn unowned(source: &str, config: Config) -> Self {
+        Self::booted(source, config, Some(Kernel::None))
     }
 
-    /// The cluster as `kernel` leaves it, with no owners.
-    pub fn booted(plan: &Plan, config: Config, kernel: Kernel) -> Self {
-        let topology = plan.topology();
+    /// The cluster as `kernel` leaves it, with no owners. `None` is Linux, with a device tree that
+    /// suits the topology.
+    pub fn booted(source: &str, config: Config, kernel: Option<Kernel>) -> Self {
+        let plan = plan(source);
+        let (topology, rates) = (plan.topology(), plan.topology().rates());
+        let linux = Kernel::Configured { lanes: rates.srio_lanes, megabaud: rates.srio_megabaud };
         let mut wiring = Wiring::default();
-        wiring.kernel = kernel;
+        wiring.kernel = kernel.unwrap_or(linux);
         topology.nodes().iter().for_each(|node| _ = wiring.node(&node.name));
-        topology
-            .switches()
-            .iter()
-            .for_each(|switch| _ = wiring.switch(&switch.name, switch.ports as _));
+        topology.switches().iter().for_each(|it| _ = wiring.switch(&it.name, it.ports as _));
         for link in topology.links() {
             let [a, b] = link.ends.map(|end| match end.device {
                 topology::Device::Node(node) => (Device::Node(node.0.into()), end.port),
@@ -76,18 +73,13 @@ impl Rig {
             wiring.link(if is_srio { LinkKind::Srio } else { LinkKind::Hyperlink }, a, b);
         }
         let cluster = Cluster::new(&wiring, config).unwrap();
-        Self {
-            plan: plan.clone(),
-            cluster,
-            owners: Vec::new(),
-            events: Vec::new(),
-            next_tick: Duration::ZERO,
-        }
+        let (owners, events, warnings, next_tick) = Default::default();
+        Self { plan, cluster, owners, events, warnings, next_tick }
     }
 
     /// The cluster, with every port up. Seed 0 leaves the hardware's unconfirmed behaviours as the
     /// model has them, seed 1 switches them all, and later seeds switch some. The boards take turns.
-    pub fn new(plan: &Plan, seed: u64) -> Self {
+    pub fn new(source: &str, seed: u64) -> Self {
         let seed =
             seed + std::env::var("K2MPI_FIRST_SEED").map_or(0, |first| first.parse().unwrap());
         let mut rng = Rng::new(seed);
@@ -98,25 +90,28 @@ impl Rig {
         let behaviours = usual.filter(|_| is_switched()).collect();
         let generation =
             [Generation::Sdk, Generation::Mainline, Generation::M800][seed as usize % 3];
-        Self::with(plan, Config { behaviours, generation, ..Config::stepped(seed) })
+        Self::with(source, Config { behaviours, generation, ..Config::stepped(seed) })
     }
 
     /// Likewise, with the model as `config` has it. Three seeds in four boot Linux.
-    pub fn with(plan: &Plan, config: Config) -> Self {
-        let kernel = if config.seed % 4 == 3 { Kernel::None } else { linux(plan) };
-        let mut rig = Self::booted(plan, config, kernel);
+    pub fn with(source: &str, config: Config) -> Self {
+        let kernel = (config.seed % 4 == 3).then_some(Kernel::None);
+        let mut rig = Self::booted(source, config, kernel);
         rig.provision(|_| ());
         assert_eq!(rig.ports_down(), []);
         rig
     }
 
-    /// Gives each node a new owner, with its plan as `tamper` leaves it, and lets them settle.
-    pub fn provision(&mut self, mut tamper: impl FnMut(&mut NodePlan)) {
-        let owner = |mut plan: NodePlan| {
-            tamper(&mut plan);
-            Node::new(self.cluster.soc(plan.node.0.into()), plan, Board::default()).unwrap()
-        };
-        self.owners = self.plan.nodes().iter().cloned().map(owner).collect();
+    /// A new owner for `node`, with its plan as `edit` leaves it.
+    pub fn owner(&self, node: usize, edit: impl FnOnce(&mut NodePlan)) -> Node<Soc> {
+        let mut plan = self.plan.nodes()[node].clone();
+        edit(&mut plan);
+        Node::new(self.cluster.soc(node), plan, Board::default()).unwrap()
+    }
+
+    /// Gives each node such an owner, and waits until every port is up or reported down.
+    pub fn provision(&mut self, mut edit: impl FnMut(&mut NodePlan)) {
+        self.owners = (0..self.plan.nodes().len()).map(|it| self.owner(it, &mut edit)).collect();
         self.run_until(|rig| rig.owners.iter().all(Node::is_settled));
         self.report_routes();
     }
@@ -151,39 +146,27 @@ impl Rig {
     }
 
     pub fn ports_down(&self) -> Vec<(usize, Port)> {
-        let ports = self
-            .owners
-            .iter()
-            .enumerate()
-            .flat_map(|(node, owner)| owner.ports().map(move |it| (node, it)));
-        ports
-            .filter(|(_, event)| event.state != PortState::Up)
-            .map(|(node, event)| (node, event.port))
-            .collect()
+        let owners = self.owners.iter().enumerate();
+        let ports = owners.flat_map(|(node, owner)| owner.ports().map(move |it| (node, it)));
+        let down = ports.filter(|(_, event)| event.state != PortState::Up);
+        down.map(|(node, event)| (node, event.port)).collect()
     }
 
     /// Tells each node which of its SRIO routes cross a port that is down.
     fn report_routes(&self) {
         let (down, walker) = (self.ports_down(), self.plan.walker());
         let is_down = |end: topology::End| {
-            end.device
-                .node()
-                .is_some_and(|node| down.contains(&(node.0.into(), Port::Srio(end.port))))
+            let port = end.device.node().map(|node| (node.0.into(), Port::Srio(end.port)));
+            port.is_some_and(|port| down.contains(&port))
         };
         let is_broken = |from: NodeId, to: NodeId| {
-            !down.is_empty()
-                && walker
-                    .request(from, to)
-                    .unwrap()
-                    .iter()
-                    .any(|hop| is_down(hop.from) || is_down(hop.to))
+            let hops = || walker.request(from, to).unwrap();
+            !down.is_empty() && hops().iter().any(|hop| is_down(hop.from) || is_down(hop.to))
         };
         for owner in &self.owners {
-            let from = owner.plan().node;
-            for route in owner.plan().srio.iter().flat_map(|srio| &srio.routes) {
-                owner
-                    .status()
-                    .set_route(route.to, !is_broken(from, route.to) && !is_broken(route.to, from));
+            let (from, srio) = (owner.plan().node, &owner.plan().srio);
+            for to in srio.iter().flat_map(|srio| &srio.routes).map(|route| route.to) {
+                owner.status().set_route(to, !is_broken(from, to) && !is_broken(to, from));
             }
         }
     }

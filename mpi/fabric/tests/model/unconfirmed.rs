@@ -7,29 +7,28 @@ use k2mpi_conformance::Rng;
 use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Generation, Trouble};
 
-use crate::job::{Job, hlink, spread, srio};
-use crate::rig::{Rig, plan};
+use crate::job::{hlink, pooled, spread, srio};
+use crate::rig::Rig;
 
 pub fn rig_with(topology: &str, behaviour: Behaviour, seed: u64) -> Rig {
     let generation =
         [Generation::Sdk, Generation::M800, Generation::Mainline][seed as usize / 3 % 3];
     let (behaviours, usual) =
         ([behaviour].into_iter().collect(), k2mpi_model::Config::stepped(seed));
-    Rig::with(&plan(topology), k2mpi_model::Config { behaviours, generation, ..usual })
+    Rig::with(topology, k2mpi_model::Config { behaviours, generation, ..usual })
 }
 
 #[test]
-fn rings_and_loans_hold_where_writes_are_reordered_and_lost() {
-    let pooled = Config { full_rings: 0, pool_rings: 1, ..srio() };
-    let troubles = [Trouble::EdmaBusError, Trouble::LsuTimeout];
-    for (seed, config) in (0..9).zip([hlink(), pooled, Config::default()].into_iter().cycle()) {
+fn own_and_pooled_rings_work_where_writes_are_reordered_and_lost() {
+    let faults = [Trouble::EdmaBusError, Trouble::LsuTimeout];
+    for (seed, config) in (0..9).zip([hlink(), pooled(1), Config::default()].into_iter().cycle()) {
         println!("seed {seed}");
         let (mut rig, mut rng) =
             (rig_with("cartridge", Behaviour::ReorderedWrites, seed), Rng::new(seed));
-        let mut job = Job::new(&rig, &spread(3, 1), &config);
+        let mut job = rig.job(&spread(3, 1), &config);
         for pause in 0..6 {
             job.post_all_pairs(8, 40_000);
-            rig.cluster.inject(rng.below(3), troubles[rng.below(2)]).unwrap();
+            rig.cluster.inject(rng.below(3), faults[rng.below(2)]).unwrap();
             job.run_with(&mut rig, |rig, _| rig.pass(Duration::from_micros(500))).unwrap();
             job.idle(&mut rig, Duration::from_millis(10 * pause)).unwrap();
         }
@@ -37,11 +36,11 @@ fn rings_and_loans_hold_where_writes_are_reordered_and_lost() {
 }
 
 #[test]
-fn a_needless_copy_never_lands_on_a_fragment_that_is_being_read() {
+fn a_duplicate_never_overwrites_a_fragment_that_is_being_read() {
     const BYTES: usize = 500;
     for seed in 0..3 {
         let mut rig = rig_with("evm-pair", Behaviour::ReorderedWrites, seed);
-        let mut job = Job::new(&rig, &[0, 1], &Config { ring_bytes: 2048, ..srio() });
+        let mut job = rig.job(&[0, 1], &Config { ring_bytes: 2048, ..srio() });
         let [sender, receiver] = &mut job.ranks[..] else { unreachable!() };
         let (mut sent, mut received) = (0_u8, 0_u8);
         for round in 0.. {
@@ -79,7 +78,7 @@ fn a_needless_copy_never_lands_on_a_fragment_that_is_being_read() {
 #[test]
 fn the_cpu_takes_over_a_window_that_edma_does_not_reach() {
     let mut rig = rig_with("cartridge", Behaviour::NoEdmaToPort0, 0);
-    let mut job = Job::new(&rig, &spread(4, 1), &hlink());
+    let mut job = rig.job(&spread(4, 1), &hlink());
     let mut errors = [0; 2];
     for count in &mut errors {
         job.post_all_pairs(4, 100_000);

@@ -3,17 +3,15 @@
 use core::ops::Range;
 use core::slice;
 
-use k2mpi_btl::{
-    CompletionMode, Peer, PutSource, Rdma, RdmaCounters, RemoteKey, StoreStatus, StridedRange,
-};
+use k2mpi_btl::{Peer, PutSource, RdmaCounters, RemoteKey, StoreStatus, StridedRange};
 use k2mpi_bus::{Bus, BusAddress};
 
-use super::queue::Span;
-use super::writer::{RdmaWriter, RmaPut};
-use crate::path::{Evidence, LEAST_RUN, Shape};
+use super::Fabric;
+use crate::DmaMemory;
+use crate::path::{Evidence, Shape};
 use crate::rail::Rail;
+use crate::rdma::{RdmaWriter, RmaPut, Span};
 use crate::wireup::FORMAT;
-use crate::{DmaMemory, Fabric};
 
 /// Bytes that are not in DMA memory are copied there this many at a time.
 const BOUNCE_BYTES: u32 = 64 << 10;
@@ -32,13 +30,11 @@ impl<B: Bus + Send> Fabric<B> {
         part_of(self.rdma.heap.memory(), start, len)
     }
 
-    /// The shape of `patch`, if it lies in `window` and the engines can write it well.
-    fn target_shape(&self, to: Peer, window: &RemoteKey, patch: StridedRange) -> Option<Shape> {
-        let target = Shape::from_key(window, FORMAT)?.patch(patch)?;
-        let has_edma = self.completion_mode(to)? == CompletionMode::OriginPolls;
+    /// The shape of `range`, if it lies in `window` and the engines can write it well.
+    fn target_shape(&self, to: Peer, window: &RemoteKey, range: StridedRange) -> Option<Shape> {
+        let target = Shape::from_key(window, FORMAT)?.range(range)?;
         let is_one_run = target.run_bytes() == target.bytes();
-        (is_one_run || target.run_bytes() >= LEAST_RUN || has_edma && target.suits_edma())
-            .then_some(target)
+        (self.suits_engines(to, target)? || is_one_run).then_some(target)
     }
 
     /// Copies some `bytes` of `source` into DMA memory, if there is room.
@@ -55,18 +51,18 @@ impl<B: Bus + Send> Fabric<B> {
         &mut self,
         to: Peer,
         window: &RemoteKey,
-        patch: StridedRange,
+        range: StridedRange,
         source: PutSource<'_>,
         done: usize,
     ) -> StoreStatus {
-        let (Ok(index), Some(target)) = (self.index_of(to), self.target_shape(to, window, patch))
+        let (Ok(index), Some(target)) = (self.index_of(to), self.target_shape(to, window, range))
         else {
             return StoreStatus::Declined;
         };
         let (done, total) = (done as u32, target.bytes());
-        let is_worth_lending = total >= self.config.dma_threshold && done == 0;
-        let lendable = source.lendable.filter(|_| is_worth_lending);
-        let lent = lendable
+        let may_read_in_place = total >= self.config.dma_threshold && done == 0;
+        let lendable = source.lendable.filter(|_| may_read_in_place);
+        let in_place = lendable
             .and_then(|start| self.memories().find_map(|it| part_of(it, start, total as usize)));
         let needs_checksum =
             |rail: &Rail| rail.path.evidence(&self.common.engines) == Evidence::Checksum;
@@ -83,33 +79,29 @@ impl<B: Bus + Send> Fabric<B> {
         if waiting.count() >= MAX_PUTS || copied >= MAX_BOUNCED {
             return StoreStatus::Busy;
         }
-        let bytes = done..if lent.is_some() { total } else { total.min(done + BOUNCE_BYTES) };
-        let Some(memory) = lent.or_else(|| self.copy_to_bounce(source, bytes.clone())) else {
-            return if self.rdma.are_puts_delivered() {
-                StoreStatus::Declined
-            } else {
-                StoreStatus::Busy
-            };
+        let bytes = done..if in_place.is_some() { total } else { total.min(done + BOUNCE_BYTES) };
+        let Some(memory) = in_place.or_else(|| self.copy_to_bounce(source, bytes.clone())) else {
+            let can_wait = !self.rdma.are_puts_delivered();
+            return if can_wait { StoreStatus::Busy } else { StoreStatus::Declined };
         };
         self.coherence(index, memory, |path| path.outbound).clean(&self.common.engines.bus, memory);
 
-        let RdmaCounters { direct, copied } = &mut self.rdma.traffic;
-        *if lent.is_some() { direct } else { copied } += bytes.len() as u64;
+        let RdmaCounters { direct, copied } = &mut self.rdma.counters;
+        *if in_place.is_some() { direct } else { copied } += bytes.len() as u64;
 
         self.rdma.tickets += 1;
         let (ticket, ep) = (self.rdma.tickets, &mut self.endpoints[index]);
         let writer = self.rdma.writers.entry(index).or_insert_with(|| RdmaWriter::new(ep));
         // As if the bytes before `done` lay in front of the copy.
         let source = Shape::run(BusAddress(memory.bus().0 - done), total);
-        let put = RmaPut { ticket, bounce: lent.is_none().then_some(memory) };
+        let put = RmaPut { ticket, bounce: in_place.is_none().then_some(memory) };
         let span = Span { ticket: Some(ticket), source, memory, target, bytes: bytes.clone() };
         writer.add_put(put, span, ep);
         writer.send(ep, &mut self.common.engines);
-        StoreStatus::Started { bytes: bytes.len(), ticket, is_lent: lent.is_some() }
+        StoreStatus::Started { bytes: bytes.len(), ticket, is_lent: in_place.is_some() }
     }
 }
 
 fn part_of(memory: DmaMemory, start: *const u8, len: usize) -> Option<DmaMemory> {
-    let offset = start.addr().checked_sub(memory.cpu().addr().get())?;
-    memory.slice(offset.try_into().ok()?, len.try_into().ok()?)
+    memory.slice(memory.offset_of(start)?, len.try_into().ok()?)
 }

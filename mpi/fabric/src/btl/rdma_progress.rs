@@ -1,17 +1,14 @@
 //! What a rank does for direct writes as it polls: moving its own on, and answering its peers' fences.
 
-use core::ops::Range;
-
 use k2mpi_bus::Bus;
-use k2mpi_k2h::coherence::Coherence;
 
-use super::RdmaState;
-use crate::Fabric;
-use crate::path::{Route, Shape};
+use super::Fabric;
+use crate::path::Route;
+use crate::rdma::RdmaState;
 
 impl<B: Bus + Send> Fabric<B> {
     #[inline(never)]
-    pub(crate) fn progress_rdma(&mut self, has_slept: bool) {
+    pub(super) fn progress_rdma(&mut self, has_slept: bool) {
         if self.rdma.open_windows > 0 && !self.endpoints.is_empty() {
             // A rank that polls in a loop can take one peer at a time.
             let turn = (self.rdma.turn + 1) % self.endpoints.len();
@@ -32,7 +29,7 @@ impl<B: Bus + Send> Fabric<B> {
     }
 
     /// Echoes any new fence of the peer at `index`. A peer that has been given up gets no answer.
-    pub(crate) fn ack_fences(&mut self, index: usize) {
+    pub(super) fn ack_fences(&mut self, index: usize) {
         let Self { endpoints, common, rdma, .. } = self;
         let ep = &mut endpoints[index];
         if !ep.is_open() {
@@ -85,32 +82,15 @@ impl<B: Bus + Send> Fabric<B> {
     }
 
     /// Drops the writes to a peer that has been given up, and says whether their sources are free.
-    pub(crate) fn cancel_writes(&mut self, index: usize) -> bool {
+    pub(super) fn cancel_writes(&mut self, index: usize) -> bool {
         let RdmaState { writers, heap, .. } = &mut self.rdma;
         let Some(writer) = writers.get_mut(&index) else { return true };
         if !writer.is_locally_complete(&self.endpoints[index], &mut self.common.engines) {
             return false;
         }
-        writer
-            .puts
-            .iter()
-            .filter_map(|it| it.bounce)
-            .for_each(|bounce| _ = heap.free(bounce.cpu()));
+        let bounce_buffers = writer.puts.iter().filter_map(|put| put.bounce);
+        bounce_buffers.for_each(|bounce| _ = heap.free(bounce.cpu()));
         writers.remove(&index);
         true
-    }
-}
-
-impl RdmaState {
-    /// The checksum of some `bytes` of `target`, if the peer at `index` may write there.
-    fn checksum(&self, index: usize, target: Shape, bytes: Range<u32>, bus: &impl Bus) -> u32 {
-        let mut exposed = self.exposed.get(&index).into_iter().flatten();
-        let (memory, coherence) = match exposed.find(|it| it.shape == target) {
-            Some(buffer) => (buffer.memory, buffer.coherence),
-            None if self.open_windows > 0 => (self.heap.memory(), Coherence::Snooped),
-            // The fence is a late one, whose bytes have since come by another rail.
-            None => return 0,
-        };
-        target.checksum(memory, bytes, |run| coherence.invalidate(bus, run))
     }
 }
