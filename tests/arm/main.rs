@@ -17,7 +17,7 @@ fn portability(case: &str, ranks: u32, transports: &[&str]) {
 
 #[test]
 fn a_million_short_messages_arrive_whole() {
-    portability("short-messages", 2, &["sm"]);
+    portability("short_messages", 2, &["sm"]);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_byte_count_beyond_32_bits_is_an_error() {
 
 #[test]
 fn a_type_of_addresses_may_straddle_2_gib() {
-    portability("sign-change", 2, &["sm"]);
+    portability("sign_change", 2, &["sm"]);
 }
 
 #[test]

@@ -3,10 +3,9 @@
  * Rank 0 sends, and then stays outside MPI until rank 1 has made a file to say that the message is
  * there. At the end it waits for its progress thread to stop waking. */
 #include <glob.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "checked_message.h"
+#include "waiting.h"
 
 #define ROUNDS 3
 
@@ -44,9 +43,8 @@ static void start_send(const char *mode, unsigned char *buffer, int bytes)
 
 int main(int argc, char **argv)
 {
-    int rank;
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    init();
+    EXPECT(argc > 1);
     MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
     int bytes = atoi(argv[2]);
     unsigned char *buffer = new_buffer(bytes);
@@ -61,7 +59,7 @@ int main(int argc, char **argv)
                 usleep(1000);
         } else {
             receive_checked(buffer, bytes, 0, round);
-            fclose(fopen("arrived", "w"));
+            touch("arrived");
         }
     }
     if (rank == 0) {

@@ -1,4 +1,5 @@
-/* actor DEED...: does each deed in turn. `2:DEED` is for rank 2 alone, and `DEED=N` has a number. */
+/* actor ACTION...: performs each action in turn. `2:ACTION` is for rank 2 alone, and `ACTION=N`
+ * passes a number. */
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -44,36 +45,36 @@ static void print_status(void)
     fclose(status);
 }
 
-static void perform(const char *deed, int number)
+static void perform(const char *action, int number)
 {
-    if (!strcmp(deed, "init")) {
+    if (!strcmp(action, "init")) {
         MPI_Init(NULL, NULL);
         MPI_Comm_rank(MPI_COMM_WORLD, &rank);
         MPI_Comm_size(MPI_COMM_WORLD, &size);
-    } else if (!strcmp(deed, "finalize")) {
+    } else if (!strcmp(action, "finalize")) {
         MPI_Finalize();
-    } else if (!strcmp(deed, "say")) {
+    } else if (!strcmp(action, "say")) {
         say();
-    } else if (!strcmp(deed, "swap")) {
+    } else if (!strcmp(action, "swap")) {
         swap(number);
-    } else if (!strcmp(deed, "status")) {
+    } else if (!strcmp(action, "status")) {
         print_status();
-    } else if (!strcmp(deed, "ready")) {
+    } else if (!strcmp(action, "ready")) {
         printf("ready %d %ld\n", rank, (long)getpid());
         fflush(stdout);
-    } else if (!strcmp(deed, "hang")) {
+    } else if (!strcmp(action, "hang")) {
         MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 77, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    } else if (!strcmp(deed, "await-go")) {
+    } else if (!strcmp(action, "await-go")) {
         while (access("go", F_OK))
             usleep(10000);
-    } else if (!strcmp(deed, "abort")) {
+    } else if (!strcmp(action, "abort")) {
         MPI_Abort(MPI_COMM_WORLD, number);
-    } else if (!strcmp(deed, "raise")) {
+    } else if (!strcmp(action, "raise")) {
         raise(number);
-    } else if (!strcmp(deed, "exit")) {
+    } else if (!strcmp(action, "exit")) {
         exit(number);
     } else {
-        fprintf(stderr, "actor: no deed is called %s\n", deed);
+        fprintf(stderr, "actor: no action is called %s\n", action);
         exit(98);
     }
 }
@@ -83,11 +84,11 @@ int main(int argc, char **argv)
     const char *given = getenv("OMPI_COMM_WORLD_RANK");
     rank = given ? atoi(given) : 0;
     for (int i = 1; i < argc; i++) {
-        char *deed = argv[i], *colon = strchr(deed, ':'), *equals = strchr(deed, '=');
+        char *action = argv[i], *colon = strchr(action, ':'), *equals = strchr(action, '=');
         if (equals)
             *equals = '\0';
-        if (!colon || atoi(deed) == rank)
-            perform(colon ? colon + 1 : deed, equals ? atoi(equals + 1) : 0);
+        if (!colon || atoi(action) == rank)
+            perform(colon ? colon + 1 : action, equals ? atoi(equals + 1) : 0);
     }
     return 0;
 }

@@ -8,11 +8,10 @@ static const int sizes[] = {0,    1,     8,     57,    255,    256,    257,     
 
 int main(int argc, char **argv)
 {
-    int rank, size, largest = atoi(argv[1]);
+    int largest = atoi(argv[1]);
     long total = 0;
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    init();
+    EXPECT(argc > 1);
     unsigned char *out = new_buffer(largest), *in = new_buffer(largest);
 
     for (int step = 0; step < (int)(sizeof sizes / sizeof *sizes) && sizes[step] <= largest; step++) {
@@ -27,6 +26,5 @@ int main(int argc, char **argv)
         total += sizes[step];
     }
     printf("checked %ld\n", total);
-    MPI_Finalize();
-    return 0;
+    return MPI_Finalize();
 }

@@ -1,8 +1,6 @@
 /* Every kind of bad argument gets its class, and a message with the call and the value. Two ranks. */
 #include "c_api.h"
 
-#define WORLD MPI_COMM_WORLD
-
 static int data[4];
 
 static void numbers(void)
@@ -103,10 +101,7 @@ static void truncation(int rank)
 
 int main(void)
 {
-    int rank;
-
-    MPI_Init(NULL, NULL);
-    MPI_Comm_rank(WORLD, &rank);
+    init();
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     numbers();
     pointers();

@@ -1,8 +1,7 @@
-/* Messages whose every byte depends on its place and on a key, so that none can stand for another. */
-#include <mpi.h>
+/* Messages in which each byte depends on its offset and on a key, so that a misplaced byte shows. */
 #include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
+
+#include "c_api.h"
 
 #define GUARD 0xA5
 

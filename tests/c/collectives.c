@@ -1,22 +1,9 @@
 /* Datatypes, collectives and topologies through the C interface, on any number of ranks. */
-#include <mpi.h>
-#include <stddef.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "c_api.h"
 
-#define WORLD MPI_COMM_WORLD
-#define CHECK(condition) ((condition) ? (void)0 : fail(#condition, __LINE__))
+#include <stddef.h>
 
 enum { MOST_RANKS = 16, LONG_COUNT = 40000 };
-
-static int rank, size;
-
-static void fail(const char *condition, int line)
-{
-    fprintf(stderr, "rank %d, line %d: %s\n", rank, line, condition);
-    MPI_Abort(WORLD, 1);
-}
 
 static int class_of(int code)
 {
@@ -38,7 +25,7 @@ static void join_records(void *in, void *inout, int *count, MPI_Datatype *dataty
     struct record *left = in, *right = inout;
     int bytes;
     MPI_Type_size(*datatype, &bytes);
-    CHECK(bytes == 2 + sizeof(long double) && (*datatype == record_type || record_type == MPI_DATATYPE_NULL));
+    EXPECT(bytes == 2 + sizeof(long double) && (*datatype == record_type || record_type == MPI_DATATYPE_NULL));
     for (int i = 0; i < *count; i++)
         right[i] = (struct record){left[i].first, left[i].number + right[i].number, right[i].last};
 }
@@ -50,7 +37,7 @@ static void reduce_structs(void)
     MPI_Type_create_struct(3, (int[]){1, 1, 1}, places, types, &record_type);
     MPI_Type_commit(&record_type);
     MPI_Type_extent(record_type, &extent);
-    CHECK(extent == sizeof(struct record));
+    EXPECT(extent == sizeof(struct record));
 
     MPI_Op join;
     MPI_Op_create(join_records, 0, &join);
@@ -59,7 +46,7 @@ static void reduce_structs(void)
         records[i] = (struct record){'a' + rank, 0.5L * i, 'A' + rank};
     MPI_Allreduce(MPI_IN_PLACE, records, 5, record_type, join, WORLD);
     for (int i = 0; i < 5; i++)
-        CHECK(records[i].first == 'a' && records[i].number == 0.5L * i * size && records[i].last == 'A' + size - 1);
+        EXPECT(records[i].first == 'a' && records[i].number == 0.5L * i * size && records[i].last == 'A' + size - 1);
 
     MPI_Request late;
     MPI_Allreduce_init(MPI_IN_PLACE, records, 5, record_type, join, WORLD, MPI_INFO_NULL, &late);
@@ -68,7 +55,7 @@ static void reduce_structs(void)
     MPI_Start(&late);
     MPI_Wait(&late, MPI_STATUS_IGNORE);
     MPI_Request_free(&late);
-    CHECK(records[2].number == size * size);
+    EXPECT(records[2].number == size * size);
 }
 
 static void reduce_misaligned(void)
@@ -79,7 +66,7 @@ static void reduce_misaligned(void)
         memcpy(in, mine, sizeof mine);
         MPI_Scan(in, out, 3, MPI_LONG_LONG, MPI_SUM, WORLD);
         memcpy(sums, out, sizeof sums);
-        CHECK(sums[0] == rank * (rank + 1) / 2 && sums[1] == (rank + 1LL) << 40 && sums[2] == -rank - 1);
+        EXPECT(sums[0] == rank * (rank + 1) / 2 && sums[1] == (rank + 1LL) << 40 && sums[2] == -rank - 1);
     }
 }
 
@@ -97,11 +84,11 @@ static void long_messages_in_every_form(void)
         MPI_Barrier(WORLD);
         MPI_Wait(&again, MPI_STATUS_IGNORE);
         for (int i = 0; i < LONG_COUNT; i++)
-            CHECK(sums[i] == (i + round) * size);
+            EXPECT(sums[i] == (i + round) * size);
     }
     MPI_Request_free(&again);
     MPI_Reduce(data, rank == 0 ? sums : NULL, LONG_COUNT, MPI_INT, MPI_MAX, 0, WORLD);
-    CHECK(rank > 0 || !memcmp(data, sums, sizeof data));
+    EXPECT(rank > 0 || !memcmp(data, sums, sizeof data));
 }
 
 static void blocks(void)
@@ -111,18 +98,18 @@ static void blocks(void)
         out[i] = 100 * rank + i;
     MPI_Alltoall(out, 1, MPI_INT, in, 1, MPI_INT, WORLD);
     for (int i = 0; i < size; i++)
-        CHECK(in[i] == 100 * i + rank);
+        EXPECT(in[i] == 100 * i + rank);
     MPI_Reduce_scatter_block(out, &mine, 1, MPI_INT, MPI_MIN, WORLD);
     MPI_Allgather(&mine, 1, MPI_INT, in, 1, MPI_INT, WORLD);
     for (int i = 0; i < size; i++)
-        CHECK(in[i] == i);
+        EXPECT(in[i] == i);
 
     /* What only the root uses may be anything elsewhere. */
     int is_root = rank == size / 2, count = is_root ? 1 : -7;
     MPI_Datatype type = is_root ? MPI_INT : MPI_DATATYPE_NULL;
     MPI_Scatter(is_root ? out : NULL, count, type, &mine, 1, MPI_INT, size / 2, WORLD);
     MPI_Gather(&mine, 1, MPI_INT, is_root ? in : NULL, count, type, size / 2, WORLD);
-    CHECK(!is_root || !memcmp(in, out, size * sizeof *in));
+    EXPECT(!is_root || !memcmp(in, out, size * sizeof *in));
 }
 
 static void nothing_for_oneself_in_place(void)
@@ -136,7 +123,7 @@ static void nothing_for_oneself_in_place(void)
     }
     MPI_Alltoallv(MPI_IN_PLACE, NULL, NULL, MPI_DATATYPE_NULL, data, counts, places, MPI_INT, WORLD);
     for (int i = 0; i < size; i++)
-        CHECK(data[i][0] == i && data[i][1] == rank);
+        EXPECT(data[i][0] == i && data[i][1] == rank);
 }
 
 static void decode_large_counts(void)
@@ -147,11 +134,11 @@ static void decode_large_counts(void)
     MPI_Type_vector_c(1LL << 33, 2, 5, MPI_SHORT, &huge);
     MPI_Type_size(huge, &small);
     MPI_Type_size_c(huge, &bytes);
-    CHECK(small == MPI_UNDEFINED && bytes == 1LL << 35);
+    EXPECT(small == MPI_UNDEFINED && bytes == 1LL << 35);
     MPI_Type_get_envelope_c(huge, &ints, &addresses, &counts, &types, &combiner);
-    CHECK(ints == 0 && addresses == 0 && counts == 3 && types == 1 && combiner == MPI_COMBINER_VECTOR);
+    EXPECT(ints == 0 && addresses == 0 && counts == 3 && types == 1 && combiner == MPI_COMBINER_VECTOR);
     MPI_Type_get_contents_c(huge, 0, 0, 3, 1, NULL, NULL, given, &old);
-    CHECK(given[0] == 1LL << 33 && given[1] == 2 && given[2] == 5 && old == MPI_SHORT);
+    EXPECT(given[0] == 1LL << 33 && given[1] == 2 && given[2] == 5 && old == MPI_SHORT);
     MPI_Type_free(&huge);
 }
 
@@ -165,7 +152,7 @@ static void torus(void)
     MPI_Cart_shift(grid, 0, 1, &expected[0], &expected[1]);
     MPI_Cart_shift(grid, 1, 1, &expected[2], &expected[3]);
     MPI_Neighbor_allgather(&me, 1, MPI_INT, found, 1, MPI_INT, grid);
-    CHECK(!memcmp(found, expected, sizeof found));
+    EXPECT(!memcmp(found, expected, sizeof found));
     MPI_Comm_free(&grid);
 }
 
@@ -175,23 +162,21 @@ static void mistakes(void)
     MPI_Datatype raw;
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Type_contiguous(1, MPI_INT, &raw);
-    CHECK(class_of(MPI_Bcast(a, 1, raw, 0, WORLD)) == MPI_ERR_TYPE);
-    CHECK(class_of(MPI_Bcast(a, -1, MPI_INT, 0, WORLD)) == MPI_ERR_COUNT);
-    CHECK(class_of(MPI_Bcast(a, 1, MPI_INT, size, WORLD)) == MPI_ERR_ROOT);
-    CHECK(class_of(MPI_Allreduce(a, a, 1, MPI_INT, MPI_SUM, WORLD)) == MPI_ERR_BUFFER);
-    CHECK(class_of(MPI_Allreduce(a, b, 1, MPI_FLOAT, MPI_BXOR, WORLD)) == MPI_ERR_OP);
-    CHECK(class_of(MPI_Allgather(a, 2, MPI_SHORT, b, 1, MPI_SHORT, WORLD)) == MPI_ERR_TRUNCATE);
-    CHECK(class_of(MPI_Cartdim_get(WORLD, a)) == MPI_ERR_TOPOLOGY);
-    CHECK(MPI_Barrier(WORLD) == MPI_SUCCESS);
+    EXPECT(class_of(MPI_Bcast(a, 1, raw, 0, WORLD)) == MPI_ERR_TYPE);
+    EXPECT(class_of(MPI_Bcast(a, -1, MPI_INT, 0, WORLD)) == MPI_ERR_COUNT);
+    EXPECT(class_of(MPI_Bcast(a, 1, MPI_INT, size, WORLD)) == MPI_ERR_ROOT);
+    EXPECT(class_of(MPI_Allreduce(a, a, 1, MPI_INT, MPI_SUM, WORLD)) == MPI_ERR_BUFFER);
+    EXPECT(class_of(MPI_Allreduce(a, b, 1, MPI_FLOAT, MPI_BXOR, WORLD)) == MPI_ERR_OP);
+    EXPECT(class_of(MPI_Allgather(a, 2, MPI_SHORT, b, 1, MPI_SHORT, WORLD)) == MPI_ERR_TRUNCATE);
+    EXPECT(class_of(MPI_Cartdim_get(WORLD, a)) == MPI_ERR_TOPOLOGY);
+    EXPECT(MPI_Barrier(WORLD) == MPI_SUCCESS);
     MPI_Type_free(&raw);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(WORLD, &rank);
-    MPI_Comm_size(WORLD, &size);
-    CHECK(size <= MOST_RANKS);
+    init();
+    EXPECT(size <= MOST_RANKS);
     reduce_structs();
     reduce_misaligned();
     long_messages_in_every_form();

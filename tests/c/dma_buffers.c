@@ -9,10 +9,8 @@ int main(int argc, char **argv)
     unsigned char *out, *in, *ordinary = new_buffer(BYTES);
     MPI_Datatype alternate_runs;
     MPI_Request request;
-    int rank;
 
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    init();
     int peer = 1 - rank;
     MPI_Alloc_mem(BYTES, MPI_INFO_NULL, &out);
     MPI_Alloc_mem(2 * BYTES, MPI_INFO_NULL, &in);
@@ -35,7 +33,7 @@ int main(int argc, char **argv)
             require(byte[0] == byte_at(place, key) && byte[RUN] == GUARD, "a run is wrong", key);
         }
     }
-    if (argc > 1) {
+    if (argc > 1 && !strcmp(argv[1], "heap")) {
         /* The bytes on either side share cache lines with the message, and change while it lands. */
         unsigned char *halo = in + 8, steps = 0;
         MPI_Request arrival;

@@ -1,9 +1,7 @@
-/* Short messages take a path of their own. It must be indistinguishable from the general one. */
+/* The fast path for short messages must behave exactly as the general path does. Two ranks. */
 #include "c_api.h"
 
-#define W MPI_COMM_WORLD
-
-static int rank, other;
+static int other;
 
 /* Every length round the limits of a cell, into a longer buffer whose rest must stay untouched. */
 static void lengths(void)
@@ -16,32 +14,33 @@ static void lengths(void)
         memset(expected, 0xEE, sizeof expected);
         for (int i = 0; i < len; i++)
             out[i + 1] = expected[i + 3] = (unsigned char)(len + i);
-        MPI_Send(out + 1, len, MPI_BYTE, other, len, W);
-        MPI_Recv(in + 3, len + len % 2 * 20, MPI_BYTE, other, len, W, &status);
+        MPI_Send(out + 1, len, MPI_BYTE, other, len, WORLD);
+        MPI_Recv(in + 3, len + len % 2 * 20, MPI_BYTE, other, len, WORLD, &status);
         MPI_Get_count(&status, MPI_BYTE, &count);
         EXPECT(count == len && status.MPI_SOURCE == other && status.MPI_TAG == len);
         EXPECT(!memcmp(in, expected, sizeof in));
     }
 }
 
-/* A blocking receive may not take what an earlier receive is owed, nor pass an earlier message. */
+/* A blocking receive must not take the message of an earlier posted receive, nor overtake an
+ * unexpected message. */
 static void order(void)
 {
     int got[3];
     MPI_Request earlier;
-    MPI_Irecv(&got[0], 1, MPI_INT, MPI_ANY_SOURCE, 1, W, &earlier);
+    MPI_Irecv(&got[0], 1, MPI_INT, MPI_ANY_SOURCE, 1, WORLD, &earlier);
     for (int value = 0; value < 2; value++)
-        MPI_Send(&value, 1, MPI_INT, other, 1, W);
-    MPI_Recv(&got[1], 1, MPI_INT, other, 1, W, MPI_STATUS_IGNORE);
+        MPI_Send(&value, 1, MPI_INT, other, 1, WORLD);
+    MPI_Recv(&got[1], 1, MPI_INT, other, 1, WORLD, MPI_STATUS_IGNORE);
     MPI_Wait(&earlier, MPI_STATUS_IGNORE);
     EXPECT(got[0] == 0 && got[1] == 1);
 
-    MPI_Send(&(int){0}, 1, MPI_INT, other, 2, W);
-    MPI_Probe(other, 2, W, MPI_STATUS_IGNORE);
-    MPI_Barrier(W);
-    MPI_Send(&(int){1}, 1, MPI_INT, other, 2, W);
+    MPI_Send(&(int){0}, 1, MPI_INT, other, 2, WORLD);
+    MPI_Probe(other, 2, WORLD, MPI_STATUS_IGNORE);
+    MPI_Barrier(WORLD);
+    MPI_Send(&(int){1}, 1, MPI_INT, other, 2, WORLD);
     for (int value = 0; value < 2; value++) {
-        MPI_Recv(&got[2], 1, MPI_INT, other, 2, W, MPI_STATUS_IGNORE);
+        MPI_Recv(&got[2], 1, MPI_INT, other, 2, WORLD, MPI_STATUS_IGNORE);
         EXPECT(got[2] == value);
     }
 }
@@ -53,7 +52,7 @@ static void complete_sends(void)
     MPI_Status status;
     int flag, index;
     for (int i = 0; i < 5; i++) {
-        MPI_Isend(&rank, 1, MPI_INT, other, 3, W, &sends[i]);
+        MPI_Isend(&rank, 1, MPI_INT, other, 3, WORLD, &sends[i]);
         EXPECT(sends[i] != MPI_REQUEST_NULL);
     }
     MPI_Request_get_status(sends[0], &flag, &status);
@@ -69,7 +68,7 @@ static void complete_sends(void)
     MPI_Waitall(1, &sends[4], &status);
     for (int i = 0; i < 5; i++) {
         EXPECT(sends[i] == MPI_REQUEST_NULL);
-        MPI_Recv(&index, 1, MPI_INT, other, 3, W, &status);
+        MPI_Recv(&index, 1, MPI_INT, other, 3, WORLD, &status);
     }
 }
 
@@ -80,37 +79,36 @@ static void errors_in_status(void)
     MPI_Request receives[2];
     MPI_Status statuses[2] = {{.MPI_ERROR = -1}, {.MPI_ERROR = -1}};
     for (int i = 0; i < 2; i++)
-        MPI_Irecv(&in[i], 1, MPI_INT, other, 4, W, &receives[i]);
+        MPI_Irecv(&in[i], 1, MPI_INT, other, 4, WORLD, &receives[i]);
     for (int i = 0; i < 2; i++)
-        MPI_Send(out, i + 1, MPI_INT, other, 4, W);
-    MPI_Barrier(W);
-    MPI_Comm_set_errhandler(W, MPI_ERRORS_RETURN);
+        MPI_Send(out, i + 1, MPI_INT, other, 4, WORLD);
+    MPI_Barrier(WORLD);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     EXPECT(MPI_Waitall(2, receives, statuses) == MPI_ERR_IN_STATUS);
-    MPI_Comm_set_errhandler(W, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
     EXPECT(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_ERR_TRUNCATE);
 }
 
-/* A kept schedule serves only the very same call. */
+/* A cached schedule is reused only for an identical call. */
 static void repeated_reductions(void)
 {
     int in[2] = {rank + 2, 1}, out[2][2] = {{0}};
     for (int round = 0; round < 2; round++, in[0]++) {
-        MPI_Allreduce(in, out[0], 1, MPI_INT, MPI_SUM, W);
+        MPI_Allreduce(in, out[0], 1, MPI_INT, MPI_SUM, WORLD);
         EXPECT(out[0][0] == 5 + 2 * round && out[0][1] == 0);
     }
-    MPI_Allreduce(in, out[0], 1, MPI_INT, MPI_PROD, W);
-    MPI_Allreduce(in, out[1], 1, MPI_INT, MPI_PROD, W);
+    MPI_Allreduce(in, out[0], 1, MPI_INT, MPI_PROD, WORLD);
+    MPI_Allreduce(in, out[1], 1, MPI_INT, MPI_PROD, WORLD);
     EXPECT(out[0][0] == 20 && out[1][0] == 20);
-    MPI_Allreduce(MPI_IN_PLACE, out[1], 1, MPI_INT, MPI_PROD, W);
+    MPI_Allreduce(MPI_IN_PLACE, out[1], 1, MPI_INT, MPI_PROD, WORLD);
     EXPECT(out[1][0] == 400);
-    MPI_Allreduce(in, out[1], 2, MPI_INT, MPI_PROD, W);
+    MPI_Allreduce(in, out[1], 2, MPI_INT, MPI_PROD, WORLD);
     EXPECT(out[1][0] == 20 && out[1][1] == 1);
 }
 
 int main(void)
 {
-    MPI_Init(NULL, NULL);
-    MPI_Comm_rank(W, &rank);
+    init();
     other = 1 - rank;
     for (int round = 0; round < 20; round++) {
         lengths();

@@ -3,10 +3,7 @@
 #include <stddef.h>
 #include <sys/resource.h>
 
-#define WORLD MPI_COMM_WORLD
 #define MILLION 1000000
-
-static int rank;
 
 /* A message must never be seen before its last byte is. Two ranks. */
 static void short_messages(void)
@@ -145,23 +142,15 @@ static void barriers(void)
     EXPECT(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec < 10);
 }
 
-#define NAMED(function) {#function, function}
-
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } cases[] = {NAMED(short_messages), NAMED(misaligned), NAMED(padded_structs),
-                 NAMED(huge_count),     NAMED(flood),      NAMED(barriers)};
+    static const struct test_case cases[] = {
+        CASE(short_messages), CASE(misaligned), CASE(padded_structs), CASE(huge_count),
+        CASE(flood),          CASE(barriers),   {0},
+    };
 
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(WORLD, &rank);
-    for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; i++) {
-        if (!strcmp(argv[1], cases[i].name)) {
-            cases[i].run();
-            return MPI_Finalize();
-        }
-    }
-    fail(__FILE__, __LINE__, "no such case");
+    init();
+    EXPECT(argc == 2);
+    find_case(cases, argv[1])->run();
+    return MPI_Finalize();
 }

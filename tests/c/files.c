@@ -5,12 +5,10 @@
 #include <stdint.h>
 #include <sys/resource.h>
 
-#define OK(call) EXPECT((call) == MPI_SUCCESS)
 #define IGNORE MPI_STATUS_IGNORE
 
 enum { ROWS = 600, COLUMNS = 502, SHARE = ROWS * COLUMNS / 4 };
 
-static int rank, ranks;
 static int mine[SHARE], back[SHARE];
 
 static MPI_File open_file(const char *name, int mode)
@@ -293,24 +291,14 @@ static void errors(void)
 
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } cases[] = {
-        {"subarray", subarray}, {"gaps", gaps},     {"large", large},
-        {"shared", shared},     {"atomic", atomic}, {"representations", representations},
-        {"errors", errors},
+    static const struct test_case cases[] = {
+        CASE(subarray), CASE(gaps),            CASE(large),  CASE(shared),
+        CASE(atomic),   CASE(representations), CASE(errors), {0},
     };
 
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    EXPECT(ranks == 4 && argc > 1);
-    while (*++argv) {
-        size_t i = 0;
-        while (strcmp(cases[i].name, *argv))
-            EXPECT(++i < sizeof cases / sizeof *cases);
-        cases[i].run();
-    }
+    init();
+    EXPECT(size == 4 && argc > 1);
+    while (*++argv)
+        find_case(cases, *argv)->run();
     return MPI_Finalize();
 }

@@ -1,4 +1,5 @@
-/* A rank of sessions ends when its process exits. A child of its must leave it running. */
+/* A rank that uses sessions finalises when its process exits. The exit of a forked child must not
+ * do that. */
 #include <sys/wait.h>
 #include <unistd.h>
 

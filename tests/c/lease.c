@@ -3,17 +3,10 @@
  *   keep GATE MEMORY     rank 0 fills some plain, ddr or msmc memory, and checks it afterwards
  *   outlive GATE MEMORY  the same, having finalised
  */
-#include <unistd.h>
-
 #include "dsp/offload.h"
+#include "waiting.h"
 
 enum { BYTES = 4 << 20 };
-
-static void await(const char *gate)
-{
-    while (access(gate, F_OK) != 0)
-        usleep(2000);
-}
 
 static void put_late(int rank, int size, const char *gate)
 {
@@ -30,21 +23,19 @@ static void put_late(int rank, int size, const char *gate)
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 0)
         printf("process %d waits\n", (int)getpid());
-    await(gate);
+    await_file(gate);
     if (rank == size - 1) {
         MPI_Put(junk, sizeof junk, MPI_BYTE, 0, BYTES / 2, sizeof junk, MPI_BYTE, window);
         MPI_Win_flush(0, window);
-        fclose(fopen("landed", "w"));
+        touch("landed");
     }
     pause();
 }
 
 int main(int argc, char **argv)
 {
-    int rank, size;
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    init();
+    EXPECT(argc > 1);
     if (strcmp(argv[1], "late") == 0)
         put_late(rank, size, argv[2]);
 
@@ -60,7 +51,7 @@ int main(int argc, char **argv)
         MPI_Finalize();
     if (rank == 0) {
         puts("filled");
-        await(argv[2]);
+        await_file(argv[2]);
         int changed = 0;
         for (int at = 0; at < bytes; at++)
             changed += memory[at] != mark;

@@ -1,22 +1,16 @@
 /* Programs that lock windows, all of which must end. They need four ranks or more.
  * Usage: locks FLAVOUR CASE..., with the cases in main(). A number is the seed of a random program,
  * and FIRST-LAST a range of seeds. */
-#define _POSIX_C_SOURCE 200809L
 #include "c_api.h"
 
 #include <stdint.h>
-#include <time.h>
+#include <unistd.h>
 
 /* Enough words that a put of all but the first goes by DMA where it can. */
 enum { WINDOWS = 2, WORDS = 1026, MOST_RANKS = 64, ROUNDS = 40 };
 
-static int rank, ranks, *memory[WINDOWS];
+static int *memory[WINDOWS];
 static MPI_Win windows[WINDOWS];
-
-static void nap(long microseconds)
-{
-    nanosleep(&(struct timespec){.tv_nsec = 1000 * microseconds}, NULL);
-}
 
 static int load(int window, int target, int word)
 {
@@ -42,12 +36,12 @@ static void unlock(int target)
     MPI_Win_unlock(target, windows[0]);
 }
 
-static void tell(int other)
+static void notify(int other)
 {
     MPI_Send(NULL, 0, MPI_INT, other, 0, MPI_COMM_WORLD);
 }
 
-static void hear(int other)
+static void await_notice(int other)
 {
     MPI_Recv(NULL, 0, MPI_INT, other, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
@@ -58,12 +52,12 @@ static void ordered(void)
     if (rank > 1)
         return;
     if (rank == 1)
-        hear(0);
+        await_notice(0);
     lock(MPI_LOCK_EXCLUSIVE, 2);
     if (rank == 0) {
         store(0, 2, 0, 1);
-        tell(1);
-        nap(100000);
+        notify(1);
+        usleep(100000);
     }
     lock(MPI_LOCK_EXCLUSIVE, 0);
     unlock(2);
@@ -75,12 +69,12 @@ static void held(void)
 {
     if (rank == 0) {
         MPI_Win_lock_all(0, windows[0]);
-        tell(1);
-        nap(100000);
+        notify(1);
+        usleep(100000);
         EXPECT(load(0, 2, 0) == 0);
         MPI_Win_unlock_all(windows[0]);
     } else if (rank == 1) {
-        hear(0);
+        await_notice(0);
         lock(MPI_LOCK_EXCLUSIVE, 2);
         store(0, 2, 0, 1);
         unlock(2);
@@ -91,18 +85,18 @@ static void held(void)
 static void all_and_one(void)
 {
     for (int round = 0; round < 100; round++) {
-        if (rank < ranks / 2) {
+        if (rank < size / 2) {
             MPI_Win_lock_all(0, windows[0]);
-            nap(100);
-            for (int target = 0; target < ranks; target++)
-                EXPECT(load(0, target, 0) < ranks);
+            usleep(100);
+            for (int target = 0; target < size; target++)
+                EXPECT(load(0, target, 0) < size);
             MPI_Win_unlock_all(windows[0]);
         } else {
-            int target = (round + rank) % ranks;
+            int target = (round + rank) % size;
             lock(MPI_LOCK_EXCLUSIVE, target);
             MPI_Put(&rank, 1, MPI_INT, target, 0, 1, MPI_INT, windows[0]);
             unlock(target);
-            nap(100);
+            usleep(100);
         }
     }
 }
@@ -110,12 +104,12 @@ static void all_and_one(void)
 /* Readers poll a flag, and some reader always holds the lock. Rank 0 must get in to set the flag. */
 static void poll_flag(int locks_all)
 {
-    int target = ranks - 1;
+    int target = size - 1;
 
     MPI_Win_lock_all(0, windows[1]);
     if (rank == 0) {
-        for (int other = 1; other < ranks; other++)
-            hear(other);
+        for (int other = 1; other < size; other++)
+            await_notice(other);
         lock(MPI_LOCK_EXCLUSIVE, target);
         store(0, target, 0, 1);
         unlock(target);
@@ -124,8 +118,8 @@ static void poll_flag(int locks_all)
         locks_all ? (void)MPI_Win_lock_all(0, windows[0]) : lock(MPI_LOCK_SHARED, target);
         flag = load(0, target, 0);
         if (round == 0)
-            tell(0);
-        nap(20000 + 3100 * rank);
+            notify(0);
+        usleep(20000 + 3100 * rank);
         locks_all ? (void)MPI_Win_unlock_all(windows[0]) : unlock(target);
     }
     MPI_Win_unlock_all(windows[1]);
@@ -145,29 +139,29 @@ static void readers_of_all(void)
 static void writers(void)
 {
     if (rank == 0) {
-        for (int other = 1; other < ranks; other++)
-            hear(other);
+        for (int other = 1; other < size; other++)
+            await_notice(other);
         MPI_Win_lock_all(0, windows[0]);
-        for (int target = 0; target < ranks; target++)
+        for (int target = 0; target < size; target++)
             store(0, target, 0, 1);
         MPI_Win_unlock_all(windows[0]);
     }
     for (int round = 0, flag = rank == 0; !flag; round++) {
         lock(MPI_LOCK_EXCLUSIVE, rank);
-        nap(3000);
+        usleep(3000);
         lock(MPI_LOCK_EXCLUSIVE, rank - 1);
         flag = load(0, rank, 0);
         if (round == 0)
-            tell(0);
-        nap(3000);
+            notify(0);
+        usleep(3000);
         unlock(rank - 1);
         unlock(rank);
     }
 }
 
-/* Readers meet while they hold the lock, until a writer has got in often enough. One comes late,
- * so that it finds the writer queued. */
-static void meeting(void)
+/* Readers run a collective while they hold the lock, until a writer has got in often enough. One
+ * reader comes late, so that it finds the writer queued. */
+static void collective_under_lock(void)
 {
     enum { WRITES = 30 };
     MPI_Comm others;
@@ -175,7 +169,7 @@ static void meeting(void)
     MPI_Comm_split(MPI_COMM_WORLD, rank == 0, 0, &others);
     for (int count = 0; count < WRITES;) {
         if (rank < 2)
-            nap(1000 + 2000 * rank);
+            usleep(1000 + 2000 * rank);
         lock(rank == 0 ? MPI_LOCK_EXCLUSIVE : MPI_LOCK_SHARED, 2);
         if (rank == 0) {
             store(0, 2, 0, ++count);
@@ -196,14 +190,14 @@ static void crossed(void)
         lock(MPI_LOCK_SHARED, rank);
         MPI_Sendrecv(NULL, 0, MPI_INT, 1 - rank, 0, NULL, 0, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD,
                      MPI_STATUS_IGNORE);
-        tell(rank + 2);
-        nap(100000);
+        notify(rank + 2);
+        usleep(100000);
         lock(MPI_LOCK_SHARED, 1 - rank);
         EXPECT(load(0, 1 - rank, 0) == 0);
         unlock(0);
         unlock(1);
     } else if (rank < 4) {
-        hear(rank - 2);
+        await_notice(rank - 2);
         lock(MPI_LOCK_EXCLUSIVE, rank - 2);
         unlock(rank - 2);
     }
@@ -212,7 +206,7 @@ static void crossed(void)
 static uint64_t state;
 
 /* A random number below `limit`. */
-static int draw(int limit)
+static int random_below(int limit)
 {
     state = state * 6364136223846793005u + 1442695040888963407u;
     return (int)((state >> 33) % (uint64_t)limit);
@@ -221,7 +215,7 @@ static int draw(int limit)
 static void shuffle(int *items, int count)
 {
     for (int i = 0; i < count; i++) {
-        int other = draw(i + 1);
+        int other = random_below(i + 1);
         items[i] = items[other];
         items[other] = i;
     }
@@ -234,16 +228,17 @@ struct hold {
 
 static int writes[WINDOWS][MOST_RANKS];
 
-/* All words of a part are equal unless a writer is inside. One begins by raising the first word. */
+/* All words of a rank's window are equal unless a writer holds its lock. A writer begins by
+ * incrementing the first word. */
 static void enter(struct hold *hold)
 {
     hold->value = load(hold->window, hold->target, 0);
-    EXPECT(load(hold->window, hold->target, 1 + draw(WORDS - 1)) == hold->value);
+    EXPECT(load(hold->window, hold->target, 1 + random_below(WORDS - 1)) == hold->value);
     if (hold->is_exclusive)
         store(hold->window, hold->target, 0, ++hold->value);
 }
 
-/* A writer ends by raising the other words, and leaves it to the unlock to complete that. */
+/* A writer ends by incrementing the other words, and relies on the unlock to complete that put. */
 static void leave(const struct hold *hold, int *words)
 {
     EXPECT(load(hold->window, hold->target, 0) == hold->value);
@@ -262,9 +257,9 @@ static void random_program(int seed)
     int order[WINDOWS][MOST_RANKS] = {{0}}, totals[WINDOWS][MOST_RANKS];
 
     state = (uint64_t)seed;
-    int first_window = draw(WINDOWS), rarity = 2 + draw(ranks), rarity_of_all = 2 + draw(6);
+    int first_window = random_below(WINDOWS), rarity = 2 + random_below(size), rarity_of_all = 2 + random_below(6);
     for (int window = 0; window < WINDOWS; window++)
-        shuffle(order[window], ranks);
+        shuffle(order[window], size);
     state += (uint64_t)rank << 32;
     memset(writes, 0, sizeof writes);
 
@@ -273,19 +268,19 @@ static void random_program(int seed)
         int count = 0, has_all[WINDOWS], releases[WINDOWS * MOST_RANKS] = {0};
         for (int turn = 0; turn < WINDOWS; turn++) {
             int window = (first_window + turn) % WINDOWS;
-            if ((has_all[window] = !draw(rarity_of_all)))
+            if ((has_all[window] = !random_below(rarity_of_all)))
                 MPI_Win_lock_all(0, windows[window]);
-            for (int i = 0; i < ranks; i++) {
-                if (draw(rarity))
+            for (int i = 0; i < size; i++) {
+                if (random_below(rarity))
                     continue;
                 struct hold *hold = &holds[count++];
-                *hold = (struct hold){window, order[window][i], !has_all[window] && draw(2), 0};
+                *hold = (struct hold){window, order[window][i], !has_all[window] && random_below(2), 0};
                 int type = hold->is_exclusive ? MPI_LOCK_EXCLUSIVE : MPI_LOCK_SHARED;
                 if (!has_all[window])
                     MPI_Win_lock(type, hold->target, 0, windows[window]);
                 enter(hold);
-                if (!draw(8))
-                    nap(draw(500));
+                if (!random_below(8))
+                    usleep(random_below(500));
             }
         }
         shuffle(releases, count);
@@ -329,30 +324,21 @@ static void run(const char *flavour, void (*named)(void), int seed)
 
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        void (*body)(void);
-    } cases[] = {
-        {"ordered", ordered}, {"held", held},       {"all_and_one", all_and_one},
-        {"readers", readers}, {"writers", writers}, {"readers_of_all", readers_of_all},
-        {"meeting", meeting}, {"crossed", crossed},
+    static const struct test_case cases[] = {
+        CASE(ordered), CASE(held),           CASE(all_and_one), CASE(readers),
+        CASE(writers), CASE(readers_of_all), CASE(crossed),     CASE(collective_under_lock), {0},
     };
 
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    EXPECT(argc > 2 && ranks >= 4 && ranks <= MOST_RANKS);
+    init();
+    EXPECT(argc > 2 && size >= 4 && size <= MOST_RANKS);
     for (int i = 2; i < argc; i++) {
         int first, last, found = sscanf(argv[i], "%d-%d", &first, &last);
         for (int seed = first; found > 0 && seed <= (found == 2 ? last : first); seed++)
             run(argv[1], NULL, seed);
-        for (size_t known = 0; known < sizeof cases / sizeof *cases; known++)
-            if (!strcmp(argv[i], cases[known].name))
-                found++, run(argv[1], cases[known].body, 0);
-        EXPECT(found > 0);
+        if (found < 1)
+            run(argv[1], find_case(cases, argv[i])->run, 0);
     }
     if (rank == 0)
         puts("checked");
-    MPI_Finalize();
-    return 0;
+    return MPI_Finalize();
 }

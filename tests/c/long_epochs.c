@@ -1,14 +1,13 @@
 /* However many accesses an epoch has, and however long they are, no rank's memory grows by much.
  * All other ranks access rank 0, in each kind of epoch. Usage: long_epochs [SHORT_ACCESSES] */
-#define _POSIX_C_SOURCE 200809L
 #include "c_api.h"
 
 #include <sys/resource.h>
-#include <time.h>
+#include <unistd.h>
 
 enum { WORDS = 4 << 20, LONG_ACCESSES = 3, MOST_GROWTH_KIB = 12 << 10 };
 
-static int rank, ranks, short_accesses;
+static int short_accesses;
 static int words[WORDS], ones[WORDS], result[WORDS];
 static MPI_Win window;
 /* Two words of every five, which are not evenly spaced. */
@@ -24,7 +23,7 @@ static long peak_kib(void)
 static void puts_of_a_word(void)
 {
     for (int i = 0; i < short_accesses; i++)
-        MPI_Put(ones, 1, MPI_INT, 0, (i * ranks + rank) % WORDS, 1, MPI_INT, window);
+        MPI_Put(ones, 1, MPI_INT, 0, (i * size + rank) % WORDS, 1, MPI_INT, window);
 }
 
 static void gets_of_a_word(void)
@@ -70,7 +69,7 @@ static void epoch(const char *kind, void (*accesses)(void))
         accesses();
         MPI_Win_complete(window);
     } else if (!strcmp(kind, "start")) {
-        nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+        usleep(20000);
         MPI_Win_post(origins, 0, window);
         MPI_Win_wait(window);
     }
@@ -91,11 +90,9 @@ int main(int argc, char **argv)
     static const char *const kinds[] = {"fence", "lock", "start"};
     MPI_Datatype pair;
 
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    init();
     short_accesses = argc > 1 ? atoi(argv[1]) : 100000;
-    EXPECT(short_accesses <= WORDS / ranks);
+    EXPECT(short_accesses <= WORDS / size);
     MPI_Type_create_indexed_block(2, 1, (int[]){0, 2}, MPI_INT, &pair);
     MPI_Type_create_resized(pair, 0, 5 * sizeof(int), &uneven);
     MPI_Type_commit(&uneven);
@@ -106,7 +103,7 @@ int main(int argc, char **argv)
     long before = peak_kib();
 
     for (int kind = 0; kind < 3; kind++) {
-        int sum = LONG_ACCESSES * (ranks - 1);
+        int sum = LONG_ACCESSES * (size - 1);
         fill(words, 0);
         MPI_Barrier(MPI_COMM_WORLD);
         epoch(kinds[kind], long_accumulations);
@@ -124,7 +121,7 @@ int main(int argc, char **argv)
         epoch(kinds[kind], puts_of_a_word);
         epoch(kinds[kind], gets_of_a_word);
         for (int i = 0; rank != 0 && i < short_accesses; i++)
-            EXPECT(result[i] == (i % ranks ? 1 : sum));
+            EXPECT(result[i] == (i % size ? 1 : sum));
 
         if (peak_kib() - before > MOST_GROWTH_KIB)
             fprintf(stderr, "%s: rank %d grew by %ld KiB\n", kinds[kind], rank, peak_kib() - before);
@@ -133,6 +130,5 @@ int main(int argc, char **argv)
     MPI_Win_free(&window);
     if (rank == 0)
         puts("checked");
-    MPI_Finalize();
-    return 0;
+    return MPI_Finalize();
 }

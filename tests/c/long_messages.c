@@ -31,14 +31,13 @@ int main(int argc, char **argv)
     static const int lengths[] = {MIB - 1, MIB, 2 * MIB + 1, LONGEST};
     unsigned char *out = new_buffer(LONGEST), *in = new_buffer(LONGEST);
     unsigned long long direct;
-    int rank, provided, index, count;
+    int provided, index, count;
     MPI_T_pvar_session session;
     MPI_T_pvar_handle counter;
     MPI_Request request;
 
     MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    init();
     MPI_T_pvar_session_create(&session);
     MPI_T_pvar_get_index("btl_sm_bytes_direct", MPI_T_PVAR_CLASS_COUNTER, &index);
     MPI_T_pvar_handle_alloc(session, index, NULL, &counter, &count);

@@ -3,11 +3,10 @@
  * Rank 0 loses rank 2 in the middle of a long receive from rank 1, which must still succeed. The
  * command line cuts the link, or with `sockets` rank 2 shuts its own connections. */
 #include <netinet/in.h>
-#include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "checked_message.h"
+#include "waiting.h"
 
 enum { BYTES = 2 << 20 };
 
@@ -21,12 +20,6 @@ static void shut_connections(void)
     }
 }
 
-static void await_file(const char *name)
-{
-    while (access(name, F_OK) != 0)
-        usleep(1000);
-}
-
 static void lose_one_and_keep_the_other(unsigned char *buffer)
 {
     MPI_Request healthy;
@@ -37,7 +30,7 @@ static void lose_one_and_keep_the_other(unsigned char *buffer)
     require(MPI_Ssend(doomed, BYTES, MPI_BYTE, 2, 0, MPI_COMM_WORLD) != MPI_SUCCESS, "it left", 2);
     require(MPI_Recv(doomed, 1, MPI_BYTE, 2, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) != MPI_SUCCESS,
             "it came", 2);
-    fclose(fopen("lost", "w"));
+    touch("lost");
     require(MPI_Wait(&healthy, MPI_STATUS_IGNORE) == MPI_SUCCESS, "it failed too", 1);
     for (int place = 0; place < BYTES; place++)
         require(buffer[place] == byte_at(place, 1), "it has the wrong bytes", 1);
@@ -47,10 +40,8 @@ static void lose_one_and_keep_the_other(unsigned char *buffer)
 
 int main(int argc, char **argv)
 {
-    int rank;
     MPI_Request request;
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    init();
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     unsigned char *buffer = new_buffer(BYTES);
     if (!strcmp(argv[1], "dma"))
@@ -60,7 +51,7 @@ int main(int argc, char **argv)
         lose_one_and_keep_the_other(buffer);
     } else if (rank == 1) {
         fill(buffer, BYTES, 1);
-        /* This makes the connection, so that the long message is announced at once. */
+        /* This makes the connection, so that the long message's RTS leaves at once. */
         MPI_Ssend(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD);
         MPI_Isend(buffer, BYTES, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &request);
         await_file("lost");

@@ -7,11 +7,11 @@ enum { WORDS = 20000 };
 int main(int argc, char **argv)
 {
     static int own[WORDS], data[WORDS];
-    int rank, *words = own, code;
+    int *words = own, code;
     MPI_Win window;
 
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    init();
+    EXPECT(argc > 1);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     if (!strcmp(argv[1], "allocated"))

@@ -41,6 +41,5 @@ int main(int argc, char **argv)
     for (MPI_Comm part = MPI_COMM_WORLD; part != MPI_COMM_NULL;)
         part = show(part, MPI_COMM_TYPE_HW_UNGUIDED, NULL, line);
     puts(line);
-    MPI_Finalize();
-    return 0;
+    return MPI_Finalize();
 }

@@ -6,11 +6,10 @@ enum { WORDS = (1 << 20) / sizeof(int) };
 int main(int argc, char **argv)
 {
     static int words[WORDS];
-    int rank, root = atoi(argv[1]);
+    int root = atoi(argv[1]);
     MPI_Request request;
 
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    init();
     for (int i = 0; rank == root && i < WORDS; i++)
         words[i] = i;
     if (argc > 2) {
@@ -23,6 +22,5 @@ int main(int argc, char **argv)
         EXPECT(words[i] == i);
     if (rank == 0)
         puts("checked");
-    MPI_Finalize();
-    return 0;
+    return MPI_Finalize();
 }

@@ -1,14 +1,12 @@
 /* One-sided calls between two ranks. Usage: one_sided CASE FLAVOUR, with the cases in main(). */
-#define _POSIX_C_SOURCE 200809L
 #include "c_api.h"
 
 #include <signal.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { WORDS = 400000, FLAG = WORDS - 1, GUARD = 16, UNTOUCHED = -1 };
 
-static int rank, *words, data[WORDS];
+static int *words, data[WORDS];
 static MPI_Win window;
 /* Where rank 1's part starts, in bytes. Only in a dynamic window is that not 0. */
 static MPI_Aint base;
@@ -77,11 +75,6 @@ static void put_everything(void)
     MPI_Win_flush(1, window);
 }
 
-static void nap(void)
-{
-    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
-}
-
 static int is_stopped(int process)
 {
     char path[64], state = 0;
@@ -108,7 +101,7 @@ static void stopped(void)
         MPI_Send(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
         while (!is_stopped(process)) {
             MPI_Iprobe(1, 0, MPI_COMM_WORLD, &(int){0}, MPI_STATUS_IGNORE);
-            nap();
+            usleep(1000);
         }
         put_everything();
         EXPECT(is_stopped(process));
@@ -120,7 +113,7 @@ static void stopped(void)
 static void await_flag(void)
 {
     while (__atomic_load_n(&words[FLAG], __ATOMIC_ACQUIRE) != FLAG)
-        nap();
+        usleep(1000);
 }
 
 /* Rank 1 makes no MPI call until it sees the end of a put. */
@@ -210,7 +203,8 @@ static void refuse_every_kind(const char *text)
         REFUSED(try_access(kind, at(0), 2, 0), MPI_ERR_RMA_SYNC, text);
 }
 
-static void astray(int has_guards)
+/* Accesses outside an epoch or outside the window are refused, and write nothing. */
+static void erroneous(int has_guards)
 {
     MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
     if (rank == 0) {
@@ -252,12 +246,11 @@ static void astray(int has_guards)
 
 int main(int argc, char **argv)
 {
-    MPI_Init(&argc, &argv);
+    init();
     EXPECT(argc == 3);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     open_window(argv[2]);
-    if (!strcmp(argv[1], "astray"))
-        astray(strcmp(argv[2], "allocated") != 0);
+    if (!strcmp(argv[1], "erroneous"))
+        erroneous(strcmp(argv[2], "allocated") != 0);
     else if (!strcmp(argv[1], "stopped"))
         stopped();
     else if (!strcmp(argv[1], "unattended"))
@@ -269,6 +262,5 @@ int main(int argc, char **argv)
     MPI_Win_free(&window);
     if (rank == 1)
         puts("checked");
-    MPI_Finalize();
-    return 0;
+    return MPI_Finalize();
 }

@@ -7,11 +7,9 @@ enum { BYTES = 1 << 16 };
 
 int main(void)
 {
-    int rank;
     void *base;
     MPI_Win window;
-    MPI_Init(NULL, NULL);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    init();
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Win_allocate(BYTES, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &window);
     MPI_Win_fence(0, window);

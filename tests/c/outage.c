@@ -1,30 +1,8 @@
 /* Programs for links that drop. Usage: outage CASE, with the cases in main(). */
-#define _POSIX_C_SOURCE 200809L
 #include "c_api.h"
-
-#include <time.h>
-#include <unistd.h>
+#include "waiting.h"
 
 enum { WORDS = 1 << 18, ROUNDS = 3 };
-
-static int rank;
-
-static void nap(void)
-{
-    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
-}
-
-static void announce(const char *file)
-{
-    fclose(fopen(file, "w"));
-}
-
-/* Makes no MPI call until another rank has announced the file. */
-static void await(const char *file)
-{
-    while (access(file, F_OK))
-        nap();
-}
 
 static int *dma_buffer(int value)
 {
@@ -61,7 +39,7 @@ static void transfers(int is_put)
             for (int naps = 0; naps < 50; naps++) {
                 if (naps == 10)
                     MPI_Test(&request, &done, MPI_STATUS_IGNORE);
-                nap();
+                usleep(1000);
             }
         } else if (!is_put) {
             MPI_Irecv(words, WORDS, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
@@ -86,8 +64,9 @@ static void last_send(void)
     EXPECT(!memchr(bytes, 0, sizeof bytes));
 }
 
-/* Rank 0 gives rank 1 up while it has a buffer open to it, and rank 1 is computing. The link then
- * comes back. Rank 2 has another link, which goes on working. */
+/* Rank 0 declares rank 1 lost while a receive buffer is exposed to it for RDMA, and rank 1 is
+ * computing. The link then comes back, and nothing may land. Rank 2 has another link, which goes on
+ * working. */
 static void given_up(void)
 {
     static char filler[12000];
@@ -96,7 +75,7 @@ static void given_up(void)
 
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     if (rank == 0) {
-        await("sent");
+        await_file("sent");
         MPI_Irecv(words, WORDS, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
         MPI_Recv(NULL, 0, MPI_INT, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         /* These bytes cut the link. */
@@ -104,10 +83,10 @@ static void given_up(void)
         EXPECT(MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS);
         for (int i = 0; i < WORDS; i++)
             words[i] = -1;
-        announce("failed");
+        touch("failed");
         while (access("told", F_OK)) {
             MPI_Iprobe(2, 9, MPI_COMM_WORLD, &done, MPI_STATUS_IGNORE);
-            nap();
+            usleep(1000);
         }
         expect_all(words, -1);
         EXPECT(MPI_Recv(words, WORDS, MPI_INT, 2, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) == MPI_SUCCESS);
@@ -115,11 +94,11 @@ static void given_up(void)
     } else if (rank == 1) {
         MPI_Isend(words, WORDS, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
         MPI_Send(NULL, 0, MPI_INT, 0, 1, MPI_COMM_WORLD);
-        announce("sent");
-        await("failed");
+        touch("sent");
+        await_file("failed");
         sleep(3);
         EXPECT(MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS);
-        announce("told");
+        touch("told");
     } else {
         EXPECT(MPI_Send(words, WORDS, MPI_INT, 0, 0, MPI_COMM_WORLD) == MPI_SUCCESS);
     }
@@ -127,8 +106,8 @@ static void given_up(void)
 
 int main(int argc, char **argv)
 {
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    init();
+    EXPECT(argc > 1);
     if (!strcmp(argv[1], "last_send"))
         last_send();
     else if (!strcmp(argv[1], "given_up"))

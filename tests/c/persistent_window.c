@@ -4,8 +4,6 @@
 #include <stdint.h>
 #include <unistd.h>
 
-static int rank, size;
-
 /* A region ends in a counter of its readers. */
 static MPI_Aint data_bytes(int region)
 {
@@ -130,9 +128,8 @@ static void be_refused(const char *node)
 
 int main(int argc, char **argv)
 {
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    init();
+    EXPECT(argc > 1);
     if (!strcmp(argv[1], "read")) {
         read_all(argv[2]);
     } else if (!strcmp(argv[1], "refuse")) {

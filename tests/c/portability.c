@@ -1,18 +1,12 @@
 /* portability CASE: what MPI libraries have got wrong on 32-bit ARM. It needs two ranks or more,
  * and prints "ok". */
-#include <mpi.h>
+#include "c_api.h"
+
 #include <stddef.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
-#define WORLD MPI_COMM_WORLD
-#define CHECK(condition)                                                                           \
-    ((condition) ? 0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), MPI_Abort(WORLD, 1)))
-
-static int rank, size, next, previous;
+static int next, previous;
 
 static void pass_round(const void *out, void *in, int count, MPI_Datatype type)
 {
@@ -33,7 +27,7 @@ static void short_messages(void)
             MPI_Send(pattern + i % 251, 1 + i % 256, MPI_BYTE, next, 0, WORLD);
         for (int i = first; i < first + BURST; i++) {
             MPI_Recv(in, 1 + i % 256, MPI_BYTE, previous, 0, WORLD, MPI_STATUS_IGNORE);
-            CHECK(memcmp(in, pattern + i % 251, (size_t)(1 + i % 256)) == 0);
+            EXPECT(memcmp(in, pattern + i % 251, (size_t)(1 + i % 256)) == 0);
         }
     }
 }
@@ -59,11 +53,11 @@ static void misaligned_type(MPI_Datatype type, int offset)
     fill(send, type, rank + 1);
     pass_round(send, receive, COUNT, type);
     fill(expected, type, previous + 1);
-    CHECK(memcmp(receive, expected, sizeof expected) == 0);
+    EXPECT(memcmp(receive, expected, sizeof expected) == 0);
 
     MPI_Allreduce(send, receive, COUNT, type, MPI_SUM, WORLD);
     fill(expected, type, size * (size + 1) / 2);
-    CHECK(memcmp(receive, expected, sizeof expected) == 0);
+    EXPECT(memcmp(receive, expected, sizeof expected) == 0);
 
     fill(receive, type, 0);
     MPI_Win_create(in, sizeof in, 1, MPI_INFO_NULL, WORLD, &window);
@@ -72,7 +66,7 @@ static void misaligned_type(MPI_Datatype type, int offset)
         MPI_Accumulate(send, COUNT, type, target, 8 - offset, COUNT, type, MPI_SUM, window);
     MPI_Win_fence(0, window);
     MPI_Win_free(&window);
-    CHECK(memcmp(receive, expected, sizeof expected) == 0);
+    EXPECT(memcmp(receive, expected, sizeof expected) == 0);
 }
 
 static void misaligned(void)
@@ -93,12 +87,12 @@ static void misaligned(void)
         MPI_Type_create_struct(3, (int[]){1, 1, 1}, offsets, types, &type);                        \
         MPI_Type_commit(&type);                                                                    \
         MPI_Type_get_extent(type, &lower, &extent);                                                \
-        CHECK(lower == 0 && extent == sizeof(record));                                             \
+        EXPECT(lower == 0 && extent == sizeof(record));                                            \
         for (int i = 0; i < 3; i++)                                                                \
             out[i] = (record){(char)('a' + i), rank + i + 0.5, (char)('x' + i)};                   \
         pass_round(out, in, 3, type);                                                              \
         for (int i = 0; i < 3; i++)                                                                \
-            CHECK(in[i].first == 'a' + i && in[i].value == previous + i + 0.5 &&                   \
+            EXPECT(in[i].first == 'a' + i && in[i].value == previous + i + 0.5 &&                  \
                   in[i].last == 'x' + i);                                                          \
         MPI_Type_free(&type);                                                                      \
     } while (0)
@@ -117,7 +111,7 @@ static void structs(void)
         MPI_Aint written = 0, read = 0;                                                            \
         MPI_Pack_external("external32", &value, 1, type, packed, sizeof packed, &written);         \
         MPI_Unpack_external("external32", packed, written, &read, &back, 1, type);                 \
-        CHECK(written == (bytes) && read == written && packed[0] == (first) && back == value);     \
+        EXPECT(written == (bytes) && read == written && packed[0] == (first) && back == value);    \
     } while (0)
 
 static void external32(void)
@@ -160,13 +154,13 @@ static void overflow(void)
 {
     double value = 0;
 
-    CHECK(sizeof(void *) == 4);
+    EXPECT(sizeof(void *) == 4);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    CHECK(MPI_Send(&value, 1 << 29, MPI_DOUBLE, next, 0, WORLD) != MPI_SUCCESS);
-    CHECK(MPI_Recv(&value, 1 << 29, MPI_DOUBLE, previous, 0, WORLD, MPI_STATUS_IGNORE) != MPI_SUCCESS);
-    CHECK(MPI_Send_c(&value, (MPI_Count)1 << 32, MPI_BYTE, next, 0, WORLD) != MPI_SUCCESS);
-    CHECK(MPI_Bcast(&value, 1 << 29, MPI_DOUBLE, 0, WORLD) != MPI_SUCCESS);
-    CHECK(MPI_Allreduce(MPI_IN_PLACE, &value, 1 << 29, MPI_DOUBLE, MPI_SUM, WORLD) != MPI_SUCCESS);
+    EXPECT(MPI_Send(&value, 1 << 29, MPI_DOUBLE, next, 0, WORLD) != MPI_SUCCESS);
+    EXPECT(MPI_Recv(&value, 1 << 29, MPI_DOUBLE, previous, 0, WORLD, MPI_STATUS_IGNORE) != MPI_SUCCESS);
+    EXPECT(MPI_Send_c(&value, (MPI_Count)1 << 32, MPI_BYTE, next, 0, WORLD) != MPI_SUCCESS);
+    EXPECT(MPI_Bcast(&value, 1 << 29, MPI_DOUBLE, 0, WORLD) != MPI_SUCCESS);
+    EXPECT(MPI_Allreduce(MPI_IN_PLACE, &value, 1 << 29, MPI_DOUBLE, MPI_SUM, WORLD) != MPI_SUCCESS);
 }
 
 /* As an MPI_Aint of 32 bits, an address from 0x80000000 on is negative. */
@@ -176,7 +170,7 @@ static void sign_change(void)
     char *pages = mmap(wanted, 0x20000, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     int *above = (int *)(pages + 0x10000), got[4];
 
-    CHECK(pages == wanted);
+    EXPECT(pages == wanted);
     for (int i = -4; i < 8; i++)
         above[i] = 100 + i;
     for (int gap = 0; gap < 2; gap++) {
@@ -188,34 +182,25 @@ static void sign_change(void)
         MPI_Type_create_struct(2, (int[]){1, 1}, addresses, (MPI_Datatype[]){MPI_INT, MPI_INT}, &pair);
         MPI_Type_commit(&pair);
         MPI_Type_get_extent(pair, &lower, &extent);
-        CHECK(lower == addresses[1] && extent == 8 + 4 * gap);
+        EXPECT(lower == addresses[1] && extent == 8 + 4 * gap);
         MPI_Sendrecv(MPI_BOTTOM, 2, pair, next, 0, got, 4, MPI_INT, previous, 0, WORLD, MPI_STATUS_IGNORE);
-        CHECK(got[0] == 100 + gap && got[1] == 99 && got[2] == 102 + 2 * gap && got[3] == 101 + gap);
+        EXPECT(got[0] == 100 + gap && got[1] == 99 && got[2] == 102 + 2 * gap && got[3] == 101 + gap);
         MPI_Type_free(&pair);
     }
 }
 
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } cases[] = {{"short-messages", short_messages}, {"misaligned", misaligned}, {"structs", structs},
-                 {"external32", external32},         {"overflow", overflow},     {"sign-change", sign_change}};
-    int found = 0;
+    static const struct test_case cases[] = {
+        CASE(short_messages), CASE(misaligned),  CASE(structs), CASE(external32),
+        CASE(overflow),       CASE(sign_change), {0},
+    };
 
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(WORLD, &rank);
-    MPI_Comm_size(WORLD, &size);
+    init();
+    EXPECT(argc == 2);
     next = (rank + 1) % size;
     previous = (rank + size - 1) % size;
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        if (argc == 2 && strcmp(argv[1], cases[i].name) == 0) {
-            cases[i].run();
-            found = 1;
-        }
-    }
-    CHECK(found);
+    find_case(cases, argv[1])->run();
     MPI_Finalize();
     if (rank == 0)
         puts("ok");

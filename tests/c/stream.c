@@ -1,22 +1,18 @@
 /* stream COUNT BYTES [GATE]: the first rank sends the last COUNT checked messages of BYTES. With
  * GATE, it first says "waiting" and waits for that file to appear. */
-#include <unistd.h>
-
 #include "checked_message.h"
+#include "waiting.h"
 
 int main(int argc, char **argv)
 {
-    int rank, size, count = atoi(argv[1]), bytes = atoi(argv[2]);
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    int count = atoi(argv[1]), bytes = atoi(argv[2]);
+    init();
     unsigned char *buffer = new_buffer(bytes);
 
     if (rank == 0) {
         if (argc > 3) {
             puts("waiting");
-            while (access(argv[3], F_OK) != 0)
-                usleep(2000);
+            await_file(argv[3]);
         }
         for (int message = 0; message < count; message++) {
             fill(buffer, bytes, (unsigned)message);

@@ -1,11 +1,9 @@
 /* MPI_T, on 2 ranks of one node, with OMPI_MCA_btl_fabric_eager_limit=4k. */
 #include "c_api.h"
 
-#define OK(call) EXPECT((call) == MPI_SUCCESS)
-
 static MPI_T_pvar_session session;
 
-static MPI_T_cvar_handle control(const char *name)
+static MPI_T_cvar_handle cvar(const char *name)
 {
     MPI_T_cvar_handle handle;
     int index, count;
@@ -14,7 +12,7 @@ static MPI_T_cvar_handle control(const char *name)
     return handle;
 }
 
-static MPI_T_pvar_handle measure(const char *name, int class)
+static MPI_T_pvar_handle pvar(const char *name, int class)
 {
     MPI_T_pvar_handle handle;
     int index, count;
@@ -35,19 +33,19 @@ static void set_parameters(void)
     unsigned long long size;
     char text[256];
 
-    OK(MPI_T_cvar_read(control("btl_fabric_eager_limit"), &size));
+    OK(MPI_T_cvar_read(cvar("btl_fabric_eager_limit"), &size));
     EXPECT(size == 4096);
-    REFUSED(MPI_T_cvar_write(control("btl"), "pigeon"), MPI_T_ERR_INVALID, "\"pigeon\" is none of");
-    EXPECT(MPI_T_cvar_write(control("routed_radix"), &(unsigned){2}) == MPI_T_ERR_CVAR_SET_NEVER);
-    OK(MPI_T_cvar_write(control("btl"), "self,tcp"));
-    OK(MPI_T_cvar_read(control("btl"), text));
+    REFUSED(MPI_T_cvar_write(cvar("btl"), "pigeon"), MPI_T_ERR_INVALID, "\"pigeon\" is none of");
+    EXPECT(MPI_T_cvar_write(cvar("routed_radix"), &(unsigned){2}) == MPI_T_ERR_CVAR_SET_NEVER);
+    OK(MPI_T_cvar_write(cvar("btl"), "self,tcp"));
+    OK(MPI_T_cvar_read(cvar("btl"), text));
     EXPECT(!strcmp(text, "self,tcp"));
 }
 
 static void watch_queues(int other)
 {
-    MPI_T_pvar_handle posted = measure("pml_posted_receives", MPI_T_PVAR_CLASS_LEVEL);
-    MPI_T_pvar_handle unexpected = measure("pml_unexpected_messages", MPI_T_PVAR_CLASS_LEVEL);
+    MPI_T_pvar_handle posted = pvar("pml_posted_receives", MPI_T_PVAR_CLASS_LEVEL);
+    MPI_T_pvar_handle unexpected = pvar("pml_unexpected_messages", MPI_T_PVAR_CLASS_LEVEL);
     MPI_Request never;
 
     MPI_Irecv(NULL, 0, MPI_INT, other, 99, MPI_COMM_WORLD, &never);
@@ -75,19 +73,18 @@ int main(void)
     enum { HEADER = 16 };
     MPI_T_pvar_handle tcp, sm;
     unsigned long long before;
-    int provided, rank, count;
+    int provided, count;
 
     EXPECT(MPI_T_cvar_get_num(&count) == MPI_T_ERR_NOT_INITIALIZED);
     OK(MPI_T_init_thread(MPI_THREAD_SINGLE, &provided));
     set_parameters();
     OK(MPI_T_pvar_session_create(&session));
-    tcp = measure("btl_tcp_bytes_sent", MPI_T_PVAR_CLASS_COUNTER);
-    sm = measure("btl_sm_bytes_sent", MPI_T_PVAR_CLASS_COUNTER);
+    tcp = pvar("btl_tcp_bytes_sent", MPI_T_PVAR_CLASS_COUNTER);
+    sm = pvar("btl_sm_bytes_sent", MPI_T_PVAR_CLASS_COUNTER);
     OK(MPI_T_pvar_start(session, MPI_T_PVAR_ALL_HANDLES));
 
-    MPI_Init(NULL, NULL);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    EXPECT(MPI_T_cvar_write(control("btl"), "self") == MPI_T_ERR_CVAR_SET_NEVER);
+    init();
+    EXPECT(MPI_T_cvar_write(cvar("btl"), "self") == MPI_T_ERR_CVAR_SET_NEVER);
     swap(1 - rank, 1000);
     OK(MPI_T_pvar_readreset(session, tcp, &before));
     /* The first message may have to wait for its connection, and then has a longer header. */

@@ -12,9 +12,8 @@ static int look_for(int other)
 
 int main(int argc, char **argv)
 {
-    int rank;
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    init();
+    EXPECT(argc > 1);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     unsigned char *buffer = new_buffer(8);
     fill(buffer, 8, rank);

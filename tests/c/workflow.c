@@ -1,12 +1,10 @@
-/* Jobs that meet. The first argument is the part to play; see main. */
+/* Dynamic processes: connect, accept and spawn. The first argument is this job's role; see main. */
 #define _GNU_SOURCE
 #include "c_api.h"
 #include <signal.h>
 #include <unistd.h>
 
 enum { LONG = 300000 };
-
-static int rank;
 
 static void expect_own_world_in(MPI_Comm merged)
 {
@@ -24,7 +22,7 @@ static void expect_own_world_in(MPI_Comm merged)
 }
 
 /* Every rank sends a long message to every rank of the other group, and the two groups then merge. */
-static void talk(MPI_Comm other)
+static void exchange_and_merge(MPI_Comm other)
 {
     static int out[LONG], in[LONG];
     int size, remote_size, one = 1, all;
@@ -48,45 +46,46 @@ static void talk(MPI_Comm other)
         printf("%d met %d\n", size, remote_size);
 }
 
-static void serve(int visitors)
+static void serve(int clients)
 {
     char port[MPI_MAX_PORT_NAME];
-    MPI_Comm visitor;
+    MPI_Comm client;
 
     if (rank == 0) {
         MPI_Open_port(MPI_INFO_NULL, port);
         MPI_Publish_name("service", MPI_INFO_NULL, port);
         puts("open");
     }
-    while (visitors--) {
-        MPI_Comm_accept(rank == 0 ? port : NULL, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &visitor);
-        talk(visitor);
-        MPI_Comm_disconnect(&visitor);
+    while (clients--) {
+        MPI_Comm_accept(rank == 0 ? port : NULL, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &client);
+        exchange_and_merge(client);
+        MPI_Comm_disconnect(&client);
     }
 }
 
-/* `how` says when to die: "early", "late" or never. */
-static void leave(MPI_Comm *other, const char *how)
+/* `how` says when this job is killed: "early" (before it communicates), "late" (after it
+ * disconnects) or never. */
+static void exchange_and_disconnect(MPI_Comm *other, const char *how)
 {
     if (!strcmp(how, "early"))
         raise(SIGKILL);
-    talk(*other);
+    exchange_and_merge(*other);
     MPI_Comm_disconnect(other);
     if (!strcmp(how, "late"))
         raise(SIGKILL);
 }
 
-static void visit(const char *how)
+static void be_client(const char *how)
 {
     char port[MPI_MAX_PORT_NAME];
     MPI_Comm server;
 
     MPI_Lookup_name("service", MPI_INFO_NULL, port);
     MPI_Comm_connect(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &server);
-    leave(&server, how);
+    exchange_and_disconnect(&server, how);
 }
 
-/* Spawns two jobs of two ranks, and then introduces them to each other. */
+/* Spawns two jobs of two ranks, and then joins the two with MPI_Intercomm_create. */
 static void spawn(char *program, char *how, char *host)
 {
     MPI_Comm children[2];
@@ -109,7 +108,7 @@ static void spawn(char *program, char *how, char *host)
     MPI_Comm_disconnect(&all);
     MPI_Comm_free(&family);
     for (int job = 0; job < 2; job++)
-        leave(&children[job], "");
+        exchange_and_disconnect(&children[job], "");
 }
 
 static void be_spawned(int is_first, const char *how)
@@ -126,7 +125,7 @@ static void be_spawned(int is_first, const char *how)
     MPI_Intercomm_create(family, 0, parent, 0, 7, &all);
     MPI_Barrier(all);
     MPI_Comm_disconnect(&all);
-    leave(&parent, how);
+    exchange_and_disconnect(&parent, how);
     MPI_Comm_get_parent(&parent);
     EXPECT(parent == MPI_COMM_NULL);
     if (!strcmp(how, "linger")) {
@@ -192,20 +191,19 @@ static void be_refused(void)
 
 int main(int argc, char **argv)
 {
-    char *part = argv[1], *how = argc > 2 ? argv[2] : "";
+    char *role = argv[1], *how = argc > 2 ? argv[2] : "";
 
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    init();
     setvbuf(stdout, NULL, _IOLBF, 0);
-    if (!strcmp(part, "serve"))
+    if (!strcmp(role, "serve"))
         serve(atoi(how));
-    else if (!strcmp(part, "visit"))
-        visit(how);
-    else if (!strcmp(part, "spawn"))
+    else if (!strcmp(role, "connect"))
+        be_client(how);
+    else if (!strcmp(role, "spawn"))
         spawn(argv[0], how, argc > 3 ? argv[3] : NULL);
-    else if (!strcmp(part, "refusals"))
+    else if (!strcmp(role, "refusals"))
         be_refused();
     else
-        be_spawned(!strcmp(part, "first"), how);
+        be_spawned(!strcmp(role, "first"), how);
     return MPI_Finalize();
 }

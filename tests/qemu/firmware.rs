@@ -141,22 +141,22 @@ fn traffic_goes_round_a_cut_link() {
 #[test]
 fn a_rank_that_computes_is_not_taken_for_lost() {
     let sandbox = Sandbox::new();
-    sandbox.cross_compile("firmware", "tests/c/mishap.c");
-    mpirun(&sandbox, "evm-pair mishap.firmware compute 8").succeeds();
+    sandbox.cross_compile("firmware", "tests/c/crash.c");
+    mpirun(&sandbox, "evm-pair crash.firmware compute 8").succeeds();
 }
 
 #[test]
 fn a_load_and_a_store_that_a_dead_window_refuses_are_survived() {
     let sandbox = Sandbox::new();
-    sandbox.cross_compile("firmware", "tests/c/mishap.c");
-    let line = "evm-pair --sim-cut hyperlink,c1n1,c1n2 mishap.firmware touch 0x40000000";
+    sandbox.cross_compile("firmware", "tests/c/crash.c");
+    let line = "evm-pair --sim-cut hyperlink,c1n1,c1n2 crash.firmware touch 0x40000000";
     mpirun(&sandbox, line).succeeds().prints("about to touch");
 }
 
 #[test]
 fn a_crash_is_reported_and_ends_the_job() {
     let sandbox = Sandbox::new();
-    sandbox.cross_compile("firmware", "tests/c/mishap.c");
+    sandbox.cross_compile("firmware", "tests/c/crash.c");
     for (action, status, report) in [
         ("read 0", 139, "c1n2: bad access to 0x00000000 at pc 0x800"),
         ("recurse", 139, "c1n2: bad access to 0x813FF"),
@@ -167,7 +167,7 @@ fn a_crash_is_reported_and_ends_the_job() {
         ("read 0x02910000", 1, "read of SRIO register 0x0291_0000: no such register"),
         ("read 0x21400108", 1, "read of Hyperlink 1 register 0x2140_0108"),
     ] {
-        let job = mpirun(&sandbox, &format!("evm-pair mishap.firmware {action}"));
+        let job = mpirun(&sandbox, &format!("evm-pair crash.firmware {action}"));
         job.exits_with(status).prints("about to").says(report);
     }
 }

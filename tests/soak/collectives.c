@@ -5,7 +5,7 @@
     do {                                                                             \
         MPI_Request request;                                                         \
         run->doing = #Blocking;                                                      \
-        switch (roll(&run->dice, 4)) {                                               \
+        switch (random_below(&run->rng, 4)) {                                        \
         case 0:                                                                      \
             Starting(__VA_ARGS__, run->comm, &request);                              \
             MPI_Wait(&request, MPI_STATUS_IGNORE);                                   \
@@ -23,12 +23,12 @@
 
 void movement(struct run *run)
 {
-    int root = (int)roll(&run->dice, (uint32_t)run->size), count = roll_count(run, run->size);
+    int root = (int)random_below(&run->rng, (uint32_t)run->size), count = random_count(run, run->size);
     int all = count * run->size, mine = count * run->rank, blocks = run->size, first = 0;
-    uint32_t key = roll(&run->dice, 1u << 31);
+    uint32_t key = random_below(&run->rng, 1u << 31);
     struct buffer out = buffer_new(run, all, ANY_LAYOUT), in = buffer_new(run, all, ANY_LAYOUT);
     buffer_fill(&out, 0, all, key, run->rank, 0);
-    switch (roll(&run->dice, 5)) {
+    switch (random_below(&run->rng, 5)) {
     case 0: {
         struct buffer *used = run->rank == root ? &out : &in;
         CALL(MPI_Bcast, MPI_Ibcast, used->words, all, used->item, root);
@@ -84,18 +84,18 @@ static uint32_t reduced(MPI_Op op, uint32_t key, int ranks, int index)
 
 void reduction(struct run *run)
 {
-    int root = (int)roll(&run->dice, (uint32_t)run->size), count = roll_count(run, run->size);
+    int root = (int)random_below(&run->rng, (uint32_t)run->size), count = random_count(run, run->size);
     int all = count * run->size, results = all, first = 0, ranks = run->size;
-    uint32_t key = roll(&run->dice, 1u << 31), kind = roll(&run->dice, 3);
+    uint32_t key = random_below(&run->rng, 1u << 31), kind = random_below(&run->rng, 3);
     struct buffer out = buffer_new(run, all, DENSE), in = buffer_new(run, all, DENSE);
     MPI_Op op = kind ? MPI_SUM : MPI_MAX;
     if (kind == 2)
         MPI_Op_create(compose, false, &op);
-    bool is_in_place = roll(&run->dice, 3) == 0;
+    bool is_in_place = random_below(&run->rng, 3) == 0;
     const void *from = is_in_place ? MPI_IN_PLACE : out.words;
     buffer_fill(&out, 0, all, key, run->rank, 0);
     buffer_fill(&in, 0, is_in_place ? all : 0, key, run->rank, 0);
-    switch (roll(&run->dice, 6)) {
+    switch (random_below(&run->rng, 6)) {
     case 0:
         from = run->rank == root ? from : out.words;
         CALL(MPI_Reduce, MPI_Ireduce, from, in.words, all, in.item, op, root);

@@ -1,4 +1,4 @@
-/* Dice, and buffers that are checked. */
+/* Random numbers, and buffers whose contents are checked. */
 #include "soak.h"
 
 #include <stdio.h>
@@ -6,17 +6,17 @@
 
 static const uint32_t UNTOUCHED = 0xDEADBEEF;
 
-uint32_t roll(uint64_t *dice, uint32_t bound)
+uint32_t random_below(uint64_t *rng, uint32_t bound)
 {
-    *dice = *dice * 6364136223846793005u + 1442695040888963407u;
-    return (uint32_t)(*dice >> 33) % bound;
+    *rng = *rng * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)(*rng >> 33) % bound;
 }
 
 /* Up to 1 MiB among the sharers. Each order of magnitude is as likely as any other. */
-int roll_count(struct run *run, int sharers)
+int random_count(struct run *run, int sharers)
 {
-    uint32_t bound = (1u << roll(&run->dice, 19)) / (uint32_t)sharers;
-    return (int)roll(&run->dice, bound + 2);
+    uint32_t bound = (1u << random_below(&run->rng, 19)) / (uint32_t)sharers;
+    return (int)random_below(&run->rng, bound + 2);
 }
 
 uint32_t word_of(uint32_t key, int rank, int index)
@@ -35,13 +35,13 @@ void require(const struct run *run, bool condition)
 struct buffer buffer_new(struct run *run, int count, enum layout layout)
 {
     struct buffer buffer = {.count = count, .stride = 1, .item = MPI_UINT32_T};
-    if (layout == ANY_LAYOUT && roll(&run->own_dice, 4) == 0) {
-        buffer.stride = 2 + (int)roll(&run->own_dice, 2);
+    if (layout == ANY_LAYOUT && random_below(&run->own_rng, 4) == 0) {
+        buffer.stride = 2 + (int)random_below(&run->own_rng, 2);
         MPI_Type_create_resized(MPI_UINT32_T, 0, 4 * buffer.stride, &buffer.item);
         MPI_Type_commit(&buffer.item);
     }
     int words = count * buffer.stride + 1;
-    buffer.is_from_mpi = roll(&run->own_dice, 2);
+    buffer.is_from_mpi = random_below(&run->own_rng, 2);
     if (buffer.is_from_mpi)
         MPI_Alloc_mem(4 * words, MPI_INFO_NULL, &buffer.words);
     else

@@ -9,21 +9,21 @@ struct message {
     struct buffer out, in;
 };
 
-static struct message roll_message(struct run *run)
+static struct message random_message(struct run *run)
 {
     struct message it;
-    it.from = (int)roll(&run->dice, (uint32_t)run->size);
-    it.to = (int)roll(&run->dice, (uint32_t)run->size);
-    it.tag = (int)roll(&run->dice, TAGS);
-    it.key = roll(&run->dice, 1u << 31);
-    it.count = roll_count(run, 1);
+    it.from = (int)random_below(&run->rng, (uint32_t)run->size);
+    it.to = (int)random_below(&run->rng, (uint32_t)run->size);
+    it.tag = (int)random_below(&run->rng, TAGS);
+    it.key = random_below(&run->rng, 1u << 31);
+    it.count = random_count(run, 1);
     it.out = buffer_new(run, run->rank == it.from ? it.count : 0, ANY_LAYOUT);
     it.in = buffer_new(run, run->rank == it.to ? it.count : 0, ANY_LAYOUT);
     buffer_fill(&it.out, 0, it.out.count, it.key, it.from, 0);
     return it;
 }
 
-static void conclude(struct run *run, struct message *it, const MPI_Status *status)
+static void check_and_free(struct run *run, struct message *it, const MPI_Status *status)
 {
     if (run->rank == it->to) {
         int count;
@@ -39,22 +39,22 @@ static void conclude(struct run *run, struct message *it, const MPI_Status *stat
 /* Receives are made in the order of the sends, so a wildcard can only take the right one. */
 static int tag_or_any(struct run *run, const struct message *it)
 {
-    return roll(&run->own_dice, 3) ? it->tag : MPI_ANY_TAG;
+    return random_below(&run->own_rng, 3) ? it->tag : MPI_ANY_TAG;
 }
 
 void ordered_messages(struct run *run)
 {
     run->doing = "blocking messages";
-    for (int left = (int)roll(&run->dice, MOST); left >= 0; left--) {
-        struct message it = roll_message(run);
+    for (int left = (int)random_below(&run->rng, MOST); left >= 0; left--) {
+        struct message it = random_message(run);
         MPI_Status status;
         if (run->rank == it.from && run->rank == it.to) {
             MPI_Sendrecv(it.out.words, it.count, it.out.item, it.to, it.tag, it.in.words, it.count,
                          it.in.item, it.from, it.tag, run->comm, &status);
         } else if (run->rank == it.from) {
-            (roll(&run->own_dice, 4) ? MPI_Send : MPI_Ssend)(it.out.words, it.count, it.out.item,
+            (random_below(&run->own_rng, 4) ? MPI_Send : MPI_Ssend)(it.out.words, it.count, it.out.item,
                                                              it.to, it.tag, run->comm);
-        } else if (run->rank == it.to && roll(&run->own_dice, 4)) {
+        } else if (run->rank == it.to && random_below(&run->own_rng, 4)) {
             MPI_Recv(it.in.words, it.count, it.in.item, it.from, tag_or_any(run, &it), run->comm,
                      &status);
         } else if (run->rank == it.to) {
@@ -62,13 +62,13 @@ void ordered_messages(struct run *run)
             MPI_Mprobe(it.from, tag_or_any(run, &it), run->comm, &found, MPI_STATUS_IGNORE);
             MPI_Mrecv(it.in.words, it.count, it.in.item, &found, &status);
         }
-        conclude(run, &it, &status);
+        check_and_free(run, &it, &status);
     }
 }
 
 static void start_send(struct run *run, struct message *it, MPI_Request *request)
 {
-    uint32_t way = roll(&run->own_dice, 5);
+    uint32_t way = random_below(&run->own_rng, 5);
     (way == 0 ? MPI_Send_init : way == 1 ? MPI_Issend : MPI_Isend)(
         it->out.words, it->count, it->out.item, it->to, it->tag, run->comm, request);
     if (way == 0)
@@ -77,7 +77,7 @@ static void start_send(struct run *run, struct message *it, MPI_Request *request
 
 static void start_receive(struct run *run, struct message *it, MPI_Request *request)
 {
-    bool is_persistent = roll(&run->own_dice, 5) == 0;
+    bool is_persistent = random_below(&run->own_rng, 5) == 0;
     (is_persistent ? MPI_Recv_init : MPI_Irecv)(it->in.words, it->count, it->in.item, it->from,
                                                 tag_or_any(run, it), run->comm, request);
     if (is_persistent)
@@ -86,7 +86,7 @@ static void start_receive(struct run *run, struct message *it, MPI_Request *requ
 
 static void complete(struct run *run, int count, MPI_Request *requests, MPI_Status *statuses)
 {
-    uint32_t way = roll(&run->own_dice, 3);
+    uint32_t way = random_below(&run->own_rng, 3);
     if (way == 0)
         MPI_Waitall(count, requests, statuses);
     for (int done = way != 1; !done;)
@@ -107,10 +107,10 @@ void overlapping_messages(struct run *run)
     struct message all[MOST];
     MPI_Request requests[2 * MOST];
     MPI_Status statuses[2 * MOST];
-    int count = 1 + (int)roll(&run->dice, MOST), sending_pass = (int)roll(&run->own_dice, 2);
+    int count = 1 + (int)random_below(&run->rng, MOST), sending_pass = (int)random_below(&run->own_rng, 2);
     run->doing = "non-blocking messages";
     for (int i = 0; i < count; i++) {
-        all[i] = roll_message(run);
+        all[i] = random_message(run);
         requests[i] = requests[count + i] = MPI_REQUEST_NULL;
     }
     for (int pass = 0; pass < 2; pass++) {
@@ -123,14 +123,14 @@ void overlapping_messages(struct run *run)
     }
     complete(run, 2 * count, requests, statuses);
     for (int i = 0; i < count; i++)
-        conclude(run, &all[i], &statuses[i]);
+        check_and_free(run, &all[i], &statuses[i]);
 }
 
 void messages_from_anyone(struct run *run)
 {
-    int root = (int)roll(&run->dice, (uint32_t)run->size), count = roll_count(run, run->size);
-    uint32_t key = roll(&run->dice, 1u << 31);
-    uint64_t heard = (uint64_t)1 << root;
+    int root = (int)random_below(&run->rng, (uint32_t)run->size), count = random_count(run, run->size);
+    uint32_t key = random_below(&run->rng, 1u << 31);
+    uint64_t seen = (uint64_t)1 << root;
     struct buffer buffer = buffer_new(run, count, ANY_LAYOUT);
     run->doing = "receives from any source";
     if (run->rank != root) {
@@ -140,8 +140,8 @@ void messages_from_anyone(struct run *run)
     for (int i = 1; run->rank == root && i < run->size; i++) {
         MPI_Status status;
         MPI_Recv(buffer.words, count, buffer.item, MPI_ANY_SOURCE, TAGS, run->comm, &status);
-        require(run, !(heard >> status.MPI_SOURCE & 1));
-        heard |= (uint64_t)1 << status.MPI_SOURCE;
+        require(run, !(seen >> status.MPI_SOURCE & 1));
+        seen |= (uint64_t)1 << status.MPI_SOURCE;
         buffer_check(run, &buffer, 0, count, key, status.MPI_SOURCE, 0);
     }
     /* No rank may send its next such message before the root has had all of these. */

@@ -1,5 +1,6 @@
-/* A random MPI program. Every rank of a communicator rolls the same dice, so all know what each
- * will do, and every word that moves is a function of where it came from. That is the reference. */
+/* A random MPI program. Every rank of a communicator has the same random sequence, so each knows
+ * what the others will do. Every word that moves is a function of where it came from, so each rank
+ * can check what it receives. */
 #ifndef SOAK_H
 #define SOAK_H
 
@@ -10,8 +11,8 @@
 struct run {
     MPI_Comm comm;
     int rank, size;
-    uint64_t dice;     /* the same on every rank */
-    uint64_t own_dice; /* for choices that the others need not know */
+    uint64_t rng;     /* the same on every rank */
+    uint64_t own_rng; /* for choices that the others need not know */
     const char *doing;
 };
 
@@ -25,8 +26,8 @@ struct buffer {
 
 enum layout { DENSE, ANY_LAYOUT };
 
-uint32_t roll(uint64_t *dice, uint32_t bound);
-int roll_count(struct run *run, int sharers);
+uint32_t random_below(uint64_t *rng, uint32_t bound);
+int random_count(struct run *run, int sharers);
 uint32_t word_of(uint32_t key, int rank, int index);
 void require(const struct run *run, bool condition);
 

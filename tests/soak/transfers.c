@@ -8,18 +8,18 @@
 /* Now and then stays outside MPI for up to 20 ms. */
 static void compute(struct run *run)
 {
-    if (roll(&run->own_dice, 4) == 0)
-        nanosleep(&(struct timespec){.tv_nsec = 1000L * roll(&run->own_dice, 20000)}, NULL);
+    if (random_below(&run->own_rng, 4) == 0)
+        nanosleep(&(struct timespec){.tv_nsec = 1000L * random_below(&run->own_rng, 20000)}, NULL);
 }
 
 /* Each rank sends or puts to the one `shift` ahead. The buffer is then reused at once, and must not
  * change again. */
 void long_transfer(struct run *run)
 {
-    int count = (16 << 10) + (int)roll(&run->dice, 80 << 10), is_put = (int)roll(&run->dice, 2);
-    int shift = 1 + (int)roll(&run->dice, (uint32_t)(run->size > 1 ? run->size - 1 : 1));
+    int count = (16 << 10) + (int)random_below(&run->rng, 80 << 10), is_put = (int)random_below(&run->rng, 2);
+    int shift = 1 + (int)random_below(&run->rng, (uint32_t)(run->size > 1 ? run->size - 1 : 1));
     int ahead = (run->rank + shift) % run->size, behind = (run->rank + run->size - shift) % run->size;
-    uint32_t key = roll(&run->dice, 1u << 31);
+    uint32_t key = random_below(&run->rng, 1u << 31);
     struct buffer out = {.count = count, .stride = 1}, in = out;
     MPI_Alloc_mem(4 * count, MPI_INFO_NULL, &out.words);
     MPI_Alloc_mem(4 * count, MPI_INFO_NULL, &in.words);

@@ -27,10 +27,10 @@ static void close_epoch(struct run *run, enum epoch epoch, int target, MPI_Win w
 /* Each rank writes to the one `shift` ahead, and then reads what the one behind it was sent. */
 static void put_and_get(struct run *run, int count, MPI_Win win)
 {
-    int shift = (int)roll(&run->dice, (uint32_t)run->size);
+    int shift = (int)random_below(&run->rng, (uint32_t)run->size);
     int ahead = (run->rank + shift) % run->size, behind = (run->rank + run->size - 1) % run->size;
-    uint32_t key = roll(&run->dice, 1u << 31);
-    enum epoch first = roll(&run->dice, EPOCHS), second = roll(&run->dice, EPOCHS);
+    uint32_t key = random_below(&run->rng, 1u << 31);
+    enum epoch first = random_below(&run->rng, EPOCHS), second = random_below(&run->rng, EPOCHS);
     struct buffer out = buffer_new(run, count, ANY_LAYOUT), in = buffer_new(run, count, ANY_LAYOUT);
     run->doing = "puts and gets";
     buffer_fill(&out, 0, count, key, run->rank, 0);
@@ -47,8 +47,8 @@ static void put_and_get(struct run *run, int count, MPI_Win win)
 
 static void take_tickets(struct run *run, int counter, MPI_Win win)
 {
-    int root = (int)roll(&run->dice, (uint32_t)run->size);
-    enum epoch epoch = roll(&run->dice, EPOCHS);
+    int root = (int)random_below(&run->rng, (uint32_t)run->size);
+    enum epoch epoch = random_below(&run->rng, EPOCHS);
     uint32_t one = 1, ticket;
     run->doing = "MPI_Fetch_and_op";
     open_epoch(epoch, root, win);
@@ -62,11 +62,11 @@ static void take_tickets(struct run *run, int counter, MPI_Win win)
 
 void window(struct run *run)
 {
-    int count = roll_count(run, 1), bytes = 4 * (count + 1);
+    int count = random_count(run, 1), bytes = 4 * (count + 1);
     struct buffer memory = buffer_new(run, count + 1, DENSE);
     uint32_t *words = memory.words;
     MPI_Win win;
-    if (roll(&run->dice, 2))
+    if (random_below(&run->rng, 2))
         MPI_Win_allocate(bytes, 4, MPI_INFO_NULL, run->comm, &words, &win);
     else
         MPI_Win_create(words, bytes, 4, MPI_INFO_NULL, run->comm, &win);

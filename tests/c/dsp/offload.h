@@ -4,7 +4,6 @@
 
 #include "../c_api.h"
 
-#define WORLD MPI_COMM_WORLD
 #define ALL MPIX_DSP_ALL_CORES
 
 static inline int try_allocate(const char *memory, MPI_Aint bytes, void *base)

@@ -11,8 +11,6 @@
 
 enum { BYTES = 256 << 10, HEADERS = 4096, MSMC = 0x0C100000 };
 
-static int rank;
-
 static uint32_t *memory(const char *kind)
 {
 #ifdef __linux__
@@ -44,8 +42,8 @@ int main(int argc, char **argv)
 {
     MPI_Request requests[2];
     MPI_Win window;
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(WORLD, &rank);
+    init();
+    EXPECT(argc > 1);
     uint32_t *words = memory(argv[1 + rank]);
 
     if (rank == 0) {

@@ -21,9 +21,9 @@ fn children(job: &Outcome) -> Vec<&str> {
 fn separately_started_jobs_connect_by_a_published_name() {
     let sandbox = Sandbox::with(SOURCE);
     let server = server(&sandbox, 3);
-    sandbox.run("mpirun -np 3 ./workflow visit").succeeds().prints("3 met 2").quietly();
-    sandbox.run("./workflow visit").succeeds().prints("1 met 2").quietly();
-    sandbox.run("mpirun --sim cartridge -np 4 ./workflow visit").succeeds().prints("4 met 2");
+    sandbox.run("mpirun -np 3 ./workflow connect").succeeds().prints("3 met 2").quietly();
+    sandbox.run("./workflow connect").succeeds().prints("1 met 2").quietly();
+    sandbox.run("mpirun --sim cartridge -np 4 ./workflow connect").succeeds().prints("4 met 2");
     let lines = server.finish().succeeds().quietly();
     assert_eq!(lines.sorted_lines(), ["2 met 1", "2 met 3", "2 met 4", "open"]);
 }
@@ -32,7 +32,11 @@ fn separately_started_jobs_connect_by_a_published_name() {
 fn the_profile_counts_what_is_sent_to_another_job() {
     let sandbox = Sandbox::with(SOURCE);
     let server = server(&sandbox, 1);
-    sandbox.run("mpirun --profile -np 1 ./workflow visit").succeeds().says("\n0 -> 1 ").says("tcp");
+    sandbox
+        .run("mpirun --profile -np 1 ./workflow connect")
+        .succeeds()
+        .says("\n0 -> 1 ")
+        .says("tcp");
     server.finish().succeeds();
 }
 
@@ -40,9 +44,9 @@ fn the_profile_counts_what_is_sent_to_another_job() {
 fn a_death_ends_the_other_job_only_while_the_two_are_connected() {
     let sandbox = Sandbox::with(SOURCE);
     let server = server(&sandbox, 2);
-    sandbox.run("./workflow visit late").exits_with(137).prints("1 met 2");
+    sandbox.run("./workflow connect late").exits_with(137).prints("1 met 2");
     // A loss is acted on after three seconds, and the server must still be there.
-    sandbox.run("sleep 4; ./workflow visit early").exits_with(137);
+    sandbox.run("sleep 4; ./workflow connect early").exits_with(137);
     server.finish().fails_with("rank 0 of another job");
 }
 
@@ -53,7 +57,7 @@ fn a_name_goes_with_its_publisher_however_that_ends() {
     sandbox.run("./workflow serve 1").fails_with("it is published already");
     first.signal(Signal::SIGKILL);
     first.finish().exits_with(137);
-    sandbox.run("./workflow visit").fails_with("it is not published");
+    sandbox.run("./workflow connect").fails_with("it is not published");
     drop(server(&sandbox, 1));
 }
 
@@ -83,8 +87,8 @@ fn jobs_spawn_and_connect_across_a_network() {
         mpirun -host a:1,b:4 -np 1 ./workflow spawn
         mpirun -host a ./workflow serve 1 >log &
         until grep -q open log; do sleep 0.1; done
-        if mpirun -host b --mca dpm_network 0 ./workflow visit; then exit 1; fi
-        mpirun -host b:3 ./workflow visit
+        if mpirun -host b --mca dpm_network 0 ./workflow connect; then exit 1; fi
+        mpirun -host b:3 ./workflow connect
         wait $!";
     let job = on_three_hosts(&Sandbox::with(SOURCE), script)
         .succeeds()

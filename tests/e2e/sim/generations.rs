@@ -26,7 +26,7 @@ fn one_sided(board: Generation) {
     let sandbox = sandbox_with(&["one_sided"]);
     for (btl, hosts, arguments) in [
         ("hlink", "c1n1,c1n2", "busy allocated"),
-        ("hlink", "c1n1,c1n2", "astray alloc_mem"),
+        ("hlink", "c1n1,c1n2", "erroneous alloc_mem"),
         ("hlink", "c1n1,c1n3", "busy dynamic"),
         ("srio", "c1n1,c1n3", "busy allocated"),
         ("srio", "c1n1,c1n2", "busy alloc_mem"),

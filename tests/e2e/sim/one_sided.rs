@@ -73,7 +73,7 @@ fn an_access_outside_a_window_or_an_epoch_is_refused_and_changes_nothing() {
     let sandbox = sandbox_with(&["one_sided"]);
     for place in ["-np 2", HLINK, FORWARDED_SRIO] {
         for flavour in ["allocated", "alloc_mem", "dynamic"] {
-            let job = format!("mpirun {place} ./one_sided astray {flavour}");
+            let job = format!("mpirun {place} ./one_sided erroneous {flavour}");
             sandbox.run(job).succeeds().prints("checked").quietly();
         }
     }
@@ -125,7 +125,7 @@ fn readers_do_not_starve_a_writer() {
 
 #[test]
 fn readers_that_wait_for_each_other_overtake_a_writer() {
-    lock_everywhere("meeting crossed");
+    lock_everywhere("collective_under_lock crossed");
 }
 
 #[test]

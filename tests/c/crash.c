@@ -1,4 +1,5 @@
-/* mishap KIND [ADDRESS or SECONDS]: on bare metal, rank 1 comes to grief while the others wait for it. */
+/* crash KIND [ADDRESS or SECONDS]: on bare metal, rank 1 fails in the given way while the others
+ * wait for it in a barrier. */
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
