@@ -1,5 +1,8 @@
-//! What the commonest calls try before their bodies. A fast_path takes the arguments as they came,
-//! and either does the whole call or nothing. It reports no error: the body will find that again.
+//! The C ABI's part of the fast path, which `pml/fast_path.rs` in the core explains.
+//!
+//! The generated entry point of each of the commonest calls tries one of these functions first, on
+//! its raw arguments. The function does the whole call, or returns `None` having done nothing. It
+//! reports no error, since the normal path then checks every argument.
 
 use core::ffi::{c_int, c_void};
 use core::slice;
@@ -15,7 +18,8 @@ use crate::request::Operation;
 use crate::status::{Status, StatusOut};
 use crate::window::Window;
 
-/// The size of each predefined type that has no gaps, by its handle's distance from the null one.
+/// The size of each predefined type that has no gaps, by its handle's offset from
+/// `MPI_DATATYPE_NULL`. Other entries are 0.
 static DENSE_SIZES: [u8; 256] = {
     let mut sizes = [0; _];
     let mut rest = Predefined::ALL;
@@ -28,14 +32,19 @@ static DENSE_SIZES: [u8; 256] = {
     sizes
 };
 
-/// The size of a buffer that is plainly a short run of bytes.
+/// The bytes in a buffer, if it is at most 65,535 items of such a type at an ordinary address.
 #[inline(always)]
-fn plain_size(base: *const c_void, count: impl Integer, datatype: Handle<Type>) -> Option<usize> {
+fn contiguous_size(
+    base: *const c_void,
+    count: impl Integer,
+    datatype: Handle<Type>,
+) -> Option<usize> {
     let item = *DENSE_SIZES.get(datatype.value().wrapping_sub(DATATYPE_NULL))?;
     let count = u16::try_from(count.widen()).ok()?;
     (item != 0 && base.addr() > IN_PLACE).then_some(usize::from(count) * usize::from(item))
 }
 
+/// `MPI_Send`.
 #[inline(always)]
 pub unsafe fn send(
     base: *const c_void,
@@ -46,10 +55,12 @@ pub unsafe fn send(
     comm: Handle<Communicator>,
 ) -> Option<()> {
     // SAFETY: the program gives that many items there.
-    let bytes = unsafe { slice::from_raw_parts(base.cast(), plain_size(base, count, datatype)?) };
+    let bytes =
+        unsafe { slice::from_raw_parts(base.cast(), contiguous_size(base, count, datatype)?) };
     comm.find()?.sendi(bytes, to, tag).then_some(())
 }
 
+/// `MPI_Isend`. The send is complete on return, so its handle is a constant.
 #[inline(always)]
 pub unsafe fn start_send(
     base: *const c_void,
@@ -67,6 +78,7 @@ pub unsafe fn start_send(
     }
 }
 
+/// `MPI_Recv`.
 #[inline(always)]
 pub unsafe fn receive(
     base: *mut c_void,
@@ -79,13 +91,14 @@ pub unsafe fn receive(
 ) -> Option<()> {
     // SAFETY: the program gives room for that many items there, and a status unless it gives null.
     unsafe {
-        let room = slice::from_raw_parts_mut(base.cast(), plain_size(base, count, datatype)?);
+        let room = slice::from_raw_parts_mut(base.cast(), contiguous_size(base, count, datatype)?);
         let found = comm.find()?.try_receive(room, from, tag)?;
         StatusOut(status.as_mut()).set(&found);
     }
     Some(())
 }
 
+/// `MPI_Irecv`.
 #[inline(always)]
 pub unsafe fn start_receive(
     base: *mut c_void,
@@ -96,7 +109,7 @@ pub unsafe fn start_receive(
     comm: Handle<Communicator>,
     request: *mut Handle<Operation>,
 ) -> Option<()> {
-    let size = plain_size(base, count, datatype)?;
+    let size = contiguous_size(base, count, datatype)?;
     // SAFETY: as in `receive`, until the request ends; and a pointer that is not null leads to a handle.
     let (buffer, request) =
         unsafe { (move || Buffer::bytes(base.cast(), size), request.as_mut()?) };
@@ -110,6 +123,7 @@ pub unsafe fn start_receive(
     Some(())
 }
 
+/// `MPI_Put`, with the same count and datatype on both sides.
 #[inline(always)]
 #[expect(clippy::too_many_arguments, reason = "the standard's")]
 pub unsafe fn put<C: Integer>(
@@ -122,13 +136,14 @@ pub unsafe fn put<C: Integer>(
     target_datatype: Handle<Type>,
     window: Handle<Window>,
 ) -> Option<()> {
-    let size = plain_size(base, count, datatype)
+    let size = contiguous_size(base, count, datatype)
         .filter(|_| (count.widen(), datatype) == (target_count.widen(), target_datatype))?;
     // SAFETY: as in `send`.
     let bytes = unsafe { slice::from_raw_parts(base.cast(), size) };
     window.find()?.try_put(bytes, rank, displacement.try_into().ok()?)
 }
 
+/// `MPI_Win_flush`.
 #[inline(always)]
 pub fn flush(rank: c_int, window: Handle<Window>) -> Option<()> {
     window.find()?.try_flush(rank)

@@ -1,8 +1,8 @@
-//! What a rank is told at start-up.
+//! The settings that a rank starts with. On Linux they come from MCA parameters.
 
 use crate::tuning::Tuning;
 
-/// How far a program's threads use MPI.
+/// The level of thread support: `MPI_THREAD_SINGLE` and the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ThreadLevel {
     /// There is one thread.
@@ -19,7 +19,7 @@ pub enum ThreadLevel {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     /// The bytes of unexpected messages that a rank holds for all its peers together. A sender that
-    /// has used its share waits for receives to be posted.
+    /// has used up its share of credit falls back to rendezvous.
     pub unexpected_limit: usize,
     /// What the user has asked of the collective algorithms.
     pub collectives: Tuning,
@@ -41,6 +41,7 @@ impl Default for Config {
 }
 
 impl Config {
+    /// The credit that each of so many peers starts with: its share of the limit.
     pub(crate) fn credit_budget(&self, peers: u32) -> u32 {
         (self.unexpected_limit / peers as usize).clamp(4 << 10, 1 << 30) as u32
     }

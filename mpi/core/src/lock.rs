@@ -1,8 +1,20 @@
-//! Mutual exclusion that is as cheap as the thread level allows.
+//! The core's lock: a spin lock that is only as costly as the thread level needs.
 //!
-//! Below `MPI_THREAD_MULTIPLE` a lock is *biased* towards the program, which takes it with plain
-//! loads and stores. The progress thread can still borrow it. It then pays for the fence that the
-//! program leaves out. A program that returns meanwhile pays one atomic exchange to get its bias back.
+//! At `MPI_THREAD_MULTIPLE` it is an ordinary spin lock, which yields after a while. Below that it is
+//! *biased* towards the program, which takes it with plain loads and stores. The progress thread can
+//! still *borrow* it, by Dekker's protocol with an asymmetric fence: the thread runs a heavy fence
+//! (`membarrier` on Linux) on behalf of the program, which has only a compiler fence.
+//!
+//! ```text
+//! program (`enter`)                 progress thread (`borrow`)
+//!   program = INSIDE                  state = HELD
+//!   light fence                       heavy fence
+//!   state is BIASED? it has the lock  program is STILL_OUTSIDE? it has the lock
+//!   if not: back out, and `contend`   if not: back out, and restore the bias
+//! ```
+//!
+//! At least one of them sees the other's store. After a borrow the lock is `FREE`, until the thread
+//! restores the bias or the program does so with one atomic exchange.
 
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
@@ -13,25 +25,25 @@ use crate::sync::{AtomicU32, light_fence, spin_loop};
 
 const SPINS_BEFORE_YIELDING: u32 = 64;
 
-// Where the program is.
+// The values of `Lock::program`.
 const OUTSIDE: u32 = 0;
 const INSIDE: u32 = 1;
-/// Outside, as it has been ever since a borrower wrote this.
+/// The program has not taken the lock since the progress thread wrote this.
 const STILL_OUTSIDE: u32 = 2;
 
-// Who may take the lock.
+// The values of `Lock::state`.
 const BIASED: u32 = 0;
 const FREE: u32 = 1;
 const HELD: u32 = 2;
 
-/// A lock for short stretches, made by [`Mpi::new_lock`](crate::Mpi::new_lock).
+/// A lock for short critical sections, made by [`Mpi::new_lock`](crate::Mpi::new_lock).
 ///
 /// Below [`ThreadLevel::Multiple`](crate::ThreadLevel::Multiple) it is a plain flag, with no atomic
 /// exchange and no barrier.
 pub struct Lock<T> {
     program: AtomicU32,
     state: AtomicU32,
-    /// Present if the program's threads may contend. The lock is then never biased.
+    /// Present, to yield through, if several threads may contend. The lock is then never biased.
     scheduler: Option<&'static dyn Runtime>,
     value: UnsafeCell<T>,
 }
@@ -51,7 +63,7 @@ impl<T> Lock<T> {
         }
     }
 
-    /// Takes the lock. A thread that already holds it panics, or at the highest level waits for ever.
+    /// Takes the lock. A thread that already holds it panics, or deadlocks at `MPI_THREAD_MULTIPLE`.
     #[inline]
     pub fn lock(&self) -> LockGuard<'_, T> {
         self.try_biased().unwrap_or_else(|| self.contend(self.scheduler))
@@ -96,7 +108,7 @@ impl<T> Lock<T> {
         self.program.store(OUTSIDE, Relaxed);
     }
 
-    /// Takes a lock that is not biased, or not just now. `scheduler` lets its holder run meanwhile.
+    /// Takes a lock that is shared, or has been borrowed. It yields to the holder through `scheduler`.
     #[cold]
     pub(crate) fn contend(&self, scheduler: Option<&dyn Runtime>) -> LockGuard<'_, T> {
         let is_shared = self.scheduler.is_some();
@@ -139,7 +151,7 @@ impl<T> Lock<T> {
         self.borrow_again(work)
     }
 
-    /// Like [`Lock::borrow`], if the program has not asked for the lock since then.
+    /// Like [`Lock::borrow`], with no fence. It succeeds only if the lock has stayed unbiased since.
     pub(crate) fn borrow_again<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         let take = || self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok();
         (self.is_program_away() && take()).then(|| self.while_held(work))
@@ -175,7 +187,7 @@ impl<T> Lock<T> {
     }
 }
 
-/// The use of a [`Lock`]'s value, until it is dropped.
+/// Holds a [`Lock`] and gives access to its value, until it is dropped.
 pub struct LockGuard<'a, T>(&'a Lock<T>);
 
 // SAFETY: a shared guard only gives shared references to the value.

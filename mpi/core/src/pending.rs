@@ -1,4 +1,4 @@
-//! What a rank has under way, for tools and for whoever wonders why it hangs.
+//! What a rank is waiting for, as MPI_T and the report on a hung job show it.
 
 use core::ptr;
 use core::sync::atomic::AtomicPtr;
@@ -14,29 +14,29 @@ pub fn note_call(name: &'static &'static str) {
     LATEST_CALL.store(ptr::from_ref(name).cast_mut(), Relaxed);
 }
 
-/// The last that any thread noted.
+/// The function that any thread noted last.
 pub fn latest_call() -> Option<&'static str> {
     // SAFETY: only references to constants are stored.
     unsafe { LATEST_CALL.load(Relaxed).as_ref() }.copied()
 }
 
-/// A message or a receive that has not reached its end.
+/// An incomplete send, receive or probe, or an unexpected message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pending {
     /// How far it has got.
     pub stage: Stage,
     /// The other end; `None` if it may be any rank.
     pub peer: Option<Peer>,
-    /// What it is matched by.
+    /// Its tag.
     pub tag: Tag,
-    /// The bytes of the message, or the room for them.
+    /// The bytes of the message, or of the receive buffer.
     pub size: u64,
 }
 
 /// The tag of a [`Pending`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tag {
-    /// One that the program gave.
+    /// A tag that the program gave.
     Given(i32),
     /// `MPI_ANY_TAG`.
     Any,
@@ -44,17 +44,17 @@ pub enum Tag {
     Internal,
 }
 
-/// How far one has got.
+/// The kind of a [`Pending`], and how far it has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     /// A probe that has found nothing.
     Probing,
-    /// A receive that no message has matched.
+    /// A posted receive that no message has matched.
     Posted,
     /// A receive whose message is still arriving.
     Receiving,
-    /// A send that waits for its receive, or for room.
+    /// A send that waits for its CTS, or for room in its BTL.
     Sending,
-    /// A message that no receive has matched.
+    /// An unexpected message: one that no receive has matched.
     Unexpected,
 }

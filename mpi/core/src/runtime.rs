@@ -1,4 +1,4 @@
-//! The seam between the core and whatever started the rank.
+//! What the core needs from its platform, which Open MPI calls the run-time environment (RTE).
 
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -16,7 +16,7 @@ pub struct Identity {
     pub rank: u32,
     /// The number of ranks in the job.
     pub size: u32,
-    /// Which of the job's programs it runs, counted from 0.
+    /// Which of the job's programs it runs, counted from 0 (`MPI_APPNUM`).
     pub program: u32,
     /// The name of its node. Ranks that give the same name can share memory.
     pub node: String,
@@ -24,18 +24,18 @@ pub struct Identity {
     pub module: u32,
 }
 
-/// Memory that the ranks of a node can all map. Each one's mapping lasts until it is dropped.
+/// One rank's mapping of memory that a node's ranks share. It is unmapped on drop.
 ///
 /// # Safety
-/// [`NodeMemory::start`] must lead to as many bytes as were asked for, until then.
+/// [`NodeMemory::start`] must point to as many bytes as were asked for, until the drop.
 pub unsafe trait NodeMemory: Send + Sync {
     /// The first byte, aligned to 128.
     fn start(&self) -> NonNull<u8>;
 
-    /// What other ranks open it by, for as long as its creator keeps it and its name.
+    /// The name by which other ranks open it. It is valid until its creator releases it or unmaps.
     fn name(&self) -> [u32; 2];
 
-    /// Says that every rank that wants it has opened it. A name may cost a descriptor.
+    /// Releases the name, which may hold a file descriptor, once every rank has opened the memory.
     fn release_name(&mut self) {}
 }
 
@@ -43,7 +43,7 @@ pub unsafe trait NodeMemory: Send + Sync {
 ///
 /// # Safety
 /// [`ProgressThread::wake`] must start at most one thread, and [`ProgressThread::fence_program`]
-/// must do as it says.
+/// must really fence every thread.
 pub unsafe trait ProgressThread: Send + Sync {
     /// How long the program may stay outside MPI before the thread takes over.
     fn delay(&self) -> Duration;
@@ -51,7 +51,7 @@ pub unsafe trait ProgressThread: Send + Sync {
     /// Ends the thread's present or next park. The first call starts the thread, which calls `run`.
     fn wake(&self, run: &dyn Fn() -> Box<dyn FnOnce() + Send>);
 
-    /// Has the thread sleep until it is woken, or for at most `limit`.
+    /// Puts the calling progress thread to sleep until it is woken, or for at most `limit`.
     fn park(&self, limit: Option<Duration>);
 
     /// Acts as a full memory fence in every thread of the process.
@@ -61,7 +61,7 @@ pub unsafe trait ProgressThread: Send + Sync {
     fn join(&self);
 }
 
-/// What the core needs from the platform: a launcher on Linux, a static plan on bare metal.
+/// The platform under a rank: a launcher and the kernel on Linux, the firmware on bare metal.
 ///
 /// A waiting rank polls for [`Runtime::spin_time`], then calls [`Runtime::arm`], polls once more,
 /// and calls [`Runtime::sleep`]. Any of its threads may do so.
@@ -69,17 +69,18 @@ pub trait Runtime: Send + Sync {
     /// Who this rank is.
     fn identity(&self) -> Identity;
 
-    /// Publishes `card`, waits until every rank has, and returns all the cards in rank order.
+    /// The out-of-band allgather under the [modex](crate::pml::modex): publishes `blob`, waits until
+    /// every rank has published one, and returns them all in rank order.
     fn modex(&self, blob: &[u8]) -> Result<Vec<Vec<u8>>>;
 
-    /// Says that this rank has entered finalisation, without waiting for the others.
+    /// Enters the barrier of `MPI_Finalize`, without waiting for the other ranks.
     fn begin_finalize(&self) -> Result<()>;
 
-    /// Whether every rank has. The core keeps its links moving until then, and may sleep: a
-    /// platform that cannot wake it for this news is asked again within a millisecond.
+    /// Whether every rank has entered that barrier. Until then the core makes progress, and asks again
+    /// at least once a millisecond, so the platform need not wake it.
     fn all_finalizing(&self) -> Result<bool>;
 
-    /// Says that this rank has then closed its transports. It may wait for the others to.
+    /// Reports that this rank has closed its BTLs. It may wait for the other ranks to do so.
     fn end_finalize(&self) -> Result<()> {
         Ok(())
     }
@@ -96,7 +97,8 @@ pub trait Runtime: Send + Sync {
     /// Lets another thread or process have the core.
     fn yield_now(&self);
 
-    /// Asks to be woken by the next arrival, and returns the ticket to sleep with.
+    /// Arms the doorbell, so that the next incoming fragment wakes the rank. Returns a ticket for
+    /// [`Runtime::sleep`], which changes whenever the doorbell rings.
     fn arm(&self) -> u32;
 
     /// Sleeps for at most `limit`, and not at all if the rank was woken since it took `ticket`.
@@ -105,7 +107,7 @@ pub trait Runtime: Send + Sync {
     /// Wakes this rank's own sleeping threads.
     fn wake(&self);
 
-    /// Makes `len` zero bytes to share. A platform with one rank a node is never asked to.
+    /// Creates `len` zeroed bytes of shared memory. It is never called with one rank to a node.
     fn create_memory(&self, len: usize) -> Result<Box<dyn NodeMemory>> {
         Err(error!(NoMem, "this platform cannot share {len} bytes between ranks"))
     }
@@ -120,8 +122,8 @@ pub trait Runtime: Send + Sync {
         None
     }
 
-    /// Is called now and then while the program waits or polls in vain, with no lock held. The
-    /// platform may then tell whoever has asked what the rank is waiting for.
+    /// Lets the platform answer a request for a hang report, with the list that `pending` makes. The
+    /// core calls this now and then while the rank is idle in a wait or a test, with no lock held.
     fn report_pending(&self, _pending: &dyn Fn() -> Vec<Pending>) {}
 
     /// A number that the ranks of this job share, and that no other job has. Only a platform with
@@ -133,6 +135,6 @@ pub trait Runtime: Send + Sync {
     /// Reports something that the user should know, but that does not stop the job.
     fn warn(&self, message: &str);
 
-    /// Ends the whole job with the exit status `code`, giving `cause` as the reason.
+    /// Ends the whole job with the exit status `code`, giving `cause` as the reason (`MPI_Abort`).
     fn abort(&self, code: i32, cause: &str) -> !;
 }

@@ -1,4 +1,4 @@
-//! How an operation ended.
+//! Statuses and completions, and the special ranks and tags, numbered as in the standard ABI.
 
 use crate::{Error, Result};
 
@@ -6,12 +6,12 @@ use crate::{Error, Result};
 pub const ANY_SOURCE: i32 = -1;
 /// As the tag of a receive: any tag.
 pub const ANY_TAG: i32 = -2;
-/// The rank of nobody. Sending to it or receiving from it does nothing, at once.
+/// `MPI_PROC_NULL`: a send to it or a receive from it does nothing, and completes at once.
 pub const PROC_NULL: i32 = -3;
 /// As the root of a collective on an intercommunicator: this rank.
 pub const ROOT: i32 = -4;
 
-/// What is known of a message.
+/// The source, tag and size of a message (`MPI_Status`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
     /// The sender's rank.
@@ -32,7 +32,7 @@ impl Status {
     pub const FROM_PROC_NULL: Self = Self { source: PROC_NULL, ..Self::EMPTY };
 }
 
-/// The end of an operation. A truncated receive has both a status and an error.
+/// The outcome of a request. A truncated receive has both a status and an error.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Completion {
     /// What was received.

@@ -1,10 +1,10 @@
-//! What the locks and the collectives in shared memory are built from. They take them from here so
-//! that a model checker can stand in.
+//! The atomics and fences of the locks and of the shared-memory collectives. They are imported from
+//! here so that the loom tests can substitute their own.
 
 pub use core::hint::spin_loop;
 pub use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-/// The cheap half of an asymmetric fence. It is a full fence whenever another thread runs the costly
+/// The light half of an asymmetric fence. It is a full fence whenever another thread runs the heavy
 /// half, [`ProgressThread::fence_program`](crate::ProgressThread::fence_program).
 #[inline(always)]
 pub fn light_fence() {

@@ -81,7 +81,7 @@ fn a_shared_lock_orders_its_holders() {
 }
 
 #[test]
-fn a_borrower_and_the_program_take_turns_by_every_way_in() {
+fn a_borrower_and_the_program_exclude_each_other_on_every_path() {
     for scheduler in [None, Some(&() as &dyn Runtime)] {
         explore(scheduler, |lock| {
             let theirs = lock.clone();

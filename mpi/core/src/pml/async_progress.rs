@@ -1,12 +1,21 @@
 //! The progress thread, which moves messages and serves windows while the program computes.
 //!
 //! Whenever the program leaves the engine, it publishes a [`Demand`]: how soon the engine needs
-//! polling. The thread starts at the first demand, and sleeps while there is none. If the program
-//! then makes no progress for a while, the thread [borrows](crate::lock) the engine until the work is
-//! done or the program is back. It advances only the tasks that serve peers, so no function of the
-//! user's runs on it, and no other lock has to be a real one.
+//! polling. The thread starts at the first demand, and is parked while there is none.
 //!
-//! With no delay, at `MPI_THREAD_MULTIPLE`, it runs alongside the program instead and advances everything.
+//! ```text
+//! program                                     thread
+//!   leaves a send in flight |--- demand ------->|  parks for `ProgressThread::delay`
+//!   computes                |                   |  no MPI call meanwhile? borrows the engine's lock
+//!                           |                   |  polls until the demand is met ...
+//!   calls MPI               |--- takes lock --->|  ... or the program is back; parks again
+//! ```
+//!
+//! It advances only the tasks that serve peers. So no user's function runs on it, and below
+//! `MPI_THREAD_MULTIPLE` no lock but [the engine's](crate::lock) is ever contended.
+//!
+//! With a delay of zero at `MPI_THREAD_MULTIPLE`, the thread is *concurrent* instead: it polls all the
+//! time, beside the program, and advances every task.
 
 use alloc::boxed::Box;
 use core::mem;
@@ -19,41 +28,36 @@ use super::{Engine, Mpi};
 use crate::idle::Sleep;
 use crate::{ProgressThread, Result};
 
-/// How often the links are checked for what they may have lost, if there is nothing else to do.
-const LOSS_CHECK_PERIOD: Duration = Duration::from_millis(100);
+/// How often lossy BTLs get to retransmit, if there is nothing else to do.
+const RETRANSMIT_PERIOD: Duration = Duration::from_millis(100);
 
 /// Calls that take the fast path make no progress. After this many periods of only such calls, the
-/// thread takes over although the program has not stayed away.
+/// thread takes over although the program is still calling MPI.
 const PERIODS_WITHOUT_POLL: u32 = 4;
 
-/// Waking the thread costs the program a system call, so the checks for losses go on until the
-/// program has stayed away for this many periods.
-const PERIODS_BEFORE_RESTING: u32 = 10;
+/// Waking the thread costs the program a system call, so the thread keeps checking for losses until
+/// the program has made no call for this many periods.
+const PERIODS_BEFORE_PARKING: u32 = 10;
 
 /// What the program and the thread tell each other.
+#[derive(Default)]
 pub(crate) struct AsyncProgress {
     thread: Option<&'static dyn ProgressThread>,
-    /// Written only with the engine locked.
+    /// A [`Demand`], at first none. It is written only with the engine locked.
     demand: AtomicU8,
-    /// The demand for which the thread's present sleep is short enough.
-    alertness: AtomicU8,
-    /// Whether the program has made progress during that sleep.
+    /// The demand by which the thread timed its present park. A higher one must wake it.
+    seen_demand: AtomicU8,
+    /// Whether the program has made progress during that park.
     has_polled: AtomicBool,
     is_stopping: AtomicBool,
-    /// Whether the thread runs alongside the program.
+    /// Whether the thread polls all the time, beside the program.
     is_concurrent: bool,
 }
 
 impl AsyncProgress {
     pub fn new(thread: Option<&'static dyn ProgressThread>, is_threaded: bool) -> Self {
-        Self {
-            thread,
-            demand: AtomicU8::new(Demand::None as u8),
-            alertness: AtomicU8::new(Demand::None as u8),
-            has_polled: AtomicBool::new(false),
-            is_stopping: AtomicBool::new(false),
-            is_concurrent: is_threaded && thread.is_some_and(|it| it.delay().is_zero()),
-        }
+        let is_concurrent = is_threaded && thread.is_some_and(|it| it.delay().is_zero());
+        Self { thread, is_concurrent, ..Self::default() }
     }
 
     pub fn has_thread(&self) -> bool {
@@ -69,16 +73,16 @@ impl AsyncProgress {
         [Demand::None, Demand::Occasional, Demand::Prompt][usize::from(self.demand.load(SeqCst))]
     }
 
-    /// Only the program raises the demand, since it may have withdrawn it in order to wait.
+    /// The thread may only lower the demand, since the program may have lowered it meanwhile to wait.
     fn lower_demand(&self, demand: Demand) {
         self.demand.fetch_min(demand as u8, SeqCst);
     }
 
-    /// Sets the alertness to the demand, and returns it.
+    /// Reads the demand, and records it as seen.
     fn adopt_demand(&self) -> Demand {
         loop {
             let demand = self.demand();
-            self.alertness.store(demand as u8, SeqCst);
+            self.seen_demand.store(demand as u8, SeqCst);
             // Either this sees a new demand, or the program sees that it must wake the thread.
             if self.demand() == demand {
                 return demand;
@@ -106,13 +110,13 @@ impl Mpi {
     fn change_demand(self, demand: Demand) {
         let shared = self.async_progress();
         shared.demand.store(demand as u8, SeqCst);
-        if demand as u8 > shared.alertness.load(SeqCst) {
-            shared.alertness.store(demand as u8, SeqCst);
+        if demand as u8 > shared.seen_demand.load(SeqCst) {
+            shared.seen_demand.store(demand as u8, SeqCst);
             self.wake_progress_thread();
         }
     }
 
-    /// Starts the thread now if it is to run alongside the program, and otherwise if it is needed.
+    /// Starts the thread now if it is concurrent, or if there is a demand already.
     pub(crate) fn start_progress_thread(self) {
         self.publish_demand(&self.engine());
         if self.async_progress().is_concurrent {
@@ -138,7 +142,7 @@ impl Mpi {
     fn run_progress_thread(self, thread: &dyn ProgressThread) {
         let (shared, lock) = (self.async_progress(), self.engine_lock());
         if shared.is_concurrent {
-            shared.alertness.store(Demand::Prompt as u8, SeqCst);
+            shared.seen_demand.store(Demand::Prompt as u8, SeqCst);
             return self.serve(|| {
                 let engine = &mut self.engine();
                 let progress = engine.progress();
@@ -153,7 +157,7 @@ impl Mpi {
             lock.watch();
             thread.park(match demand {
                 Demand::None => None,
-                Demand::Occasional => Some(LOSS_CHECK_PERIOD),
+                Demand::Occasional => Some(RETRANSMIT_PERIOD),
                 Demand::Prompt => Some(thread.delay()),
             });
             let is_needed = demand != Demand::None && shared.demand() == demand;
@@ -161,13 +165,13 @@ impl Mpi {
             without_call = count(without_call, is_needed && lock.is_program_away());
             without_poll = count(without_poll, is_needed && !shared.has_polled.load(Relaxed));
             if without_call > 0 || without_poll >= PERIODS_WITHOUT_POLL {
-                self.take_over(thread, without_call >= PERIODS_BEFORE_RESTING);
+                self.take_over(thread, without_call >= PERIODS_BEFORE_PARKING);
             }
         }
     }
 
-    /// Does the program's work until there is none that is urgent, or the program is back.
-    fn take_over(self, thread: &dyn ProgressThread, may_rest: bool) {
+    /// Borrows the engine, and polls it until the demand is met or the program is back.
+    fn take_over(self, thread: &dyn ProgressThread, may_park: bool) {
         let (shared, lock) = (self.async_progress(), self.engine_lock());
         let step = |engine: &mut Engine| {
             if shared.demand() == Demand::Prompt {
@@ -180,7 +184,7 @@ impl Mpi {
                 return Step::after(progress, engine);
             }
             // The engine keeps a failure for the program's next call.
-            if engine.retransmit().unwrap_or(true) && may_rest {
+            if engine.retransmit().unwrap_or(true) && may_park {
                 shared.lower_demand(Demand::None);
             }
             Step::Done
@@ -191,14 +195,15 @@ impl Mpi {
             true => unsafe { lock.borrow(fence, step) },
             false => lock.borrow_again(step),
         });
-        // With no demand, the fast path stays closed until the program has published one.
+        // With no demand the lock stays unbiased. So the program's next call leaves the fast path, and
+        // publishes a demand again.
         if shared.demand() != Demand::None {
             // SAFETY: as above.
             unsafe { lock.give_back(fence) };
         }
     }
 
-    /// Repeats `step` until it is done or cannot have the engine, and sleeps when it is idle.
+    /// Repeats `step` until it is done, or returns `None` because the engine is taken. Sleeps when idle.
     fn serve(self, mut step: impl FnMut() -> Option<Step>) {
         let mut sleep = None::<Sleep>;
         while !self.async_progress().is_stopping.load(SeqCst) {
@@ -219,7 +224,7 @@ impl Mpi {
     }
 }
 
-/// What came of one poll by the thread.
+/// The outcome of one poll by the thread.
 enum Step {
     Busy,
     Idle { sleep_limit: Option<Duration> },
@@ -236,7 +241,7 @@ impl Step {
     }
 }
 
-/// Keeps the thread ready to serve a window, until it is dropped.
+/// While this lives, the demand stays prompt, since other ranks may lock a window at any time.
 pub(crate) struct PassiveTarget(Mpi);
 
 impl PassiveTarget {

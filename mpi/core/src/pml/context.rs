@@ -1,13 +1,13 @@
-//! The numbers that keep communicators' messages apart.
+//! Context IDs: the part of an envelope that keeps communicators' messages apart.
 //!
-//! Each rank picks its own number for a new communicator and tells the other members, who use it
-//! when they send to that rank. So nothing has to be agreed, and threads never race for a number.
+//! Each rank picks its own ID for a new communicator and tells the other members, who use it
+//! when they send to that rank. So nothing has to be agreed, and threads never race for an ID.
 
 use alloc::collections::BTreeMap;
 
 use crate::Group;
 
-/// A kind of traffic in a communicator. Each has a context of its own.
+/// A kind of traffic in a communicator. Each has a context ID of its own, so that no two can match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Lane {
     PointToPoint,
@@ -27,12 +27,12 @@ pub(crate) enum Lane {
 
 const LANES: u32 = 8;
 
-/// The first of a communicator's contexts at one rank.
+/// A communicator's context ID at one rank. Those of its other lanes follow it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Context(pub u32);
 
 impl Context {
-    /// Where ranks that share no communicator meet to make one.
+    /// The context in which ranks that share no communicator make one.
     pub const OPEN: Self = Self(0);
 
     #[inline]
@@ -40,17 +40,17 @@ impl Context {
         self.0 + lane as u32
     }
 
-    /// Whether what [`lane`](Self::lane) gave carries the program's own sends.
+    /// Whether an envelope with this context carries one of the program's own sends.
     pub const fn is_point_to_point(number: u32) -> bool {
         number % LANES == Lane::PointToPoint as u32
     }
 }
 
-/// The contexts in use. They are handed out in turn, so one that is freed rests for as long as
-/// possible, while receives posted on its communicator finish.
-#[derive(Debug, Default)]
+/// The context IDs in use. They are allocated round robin, so that a freed ID is reused as late as
+/// possible: receives that were posted on its communicator may still be waiting.
+#[derive(Default)]
 pub(crate) struct Contexts {
-    /// Each with those who send to it, once its communicator is made.
+    /// With the group that sends to each, once its communicator is made.
     live: BTreeMap<Context, Option<Group>>,
     latest: u32,
 }
@@ -75,7 +75,7 @@ impl Contexts {
         self.live.insert(context, Some(senders));
     }
 
-    /// Who sends to what [`Context::lane`] gave, if that carries the program's own sends.
+    /// The group that a wildcard receive in this context can match. `None` for an internal lane.
     pub fn senders(&self, number: u32) -> Option<&Group> {
         self.live.get(&Context(number))?.as_ref()
     }

@@ -1,4 +1,4 @@
-//! Hardware that is no transport, but whose work ends in requests: a rank's DSPs.
+//! The slot for an accelerator, whose work completes requests although it is no BTL: a rank's DSPs.
 
 use alloc::boxed::Box;
 use core::any::Any;
@@ -6,9 +6,9 @@ use core::time::Duration;
 
 use super::request_table::Operation;
 use super::{Engine, RequestId};
-use crate::{Completion, Mpi, Request, Result, error};
+use crate::{Completion, Result, error};
 
-/// Something that progress looks at while it is at work. It is lent the engine as a task is.
+/// An accelerator, which progress polls while it has work. It may use the engine as a task does.
 pub trait Device: Any + Send {
     /// Does what can be done without waiting, and says whether there was anything.
     fn poll(&mut self, engine: &mut Engine) -> bool;
@@ -20,10 +20,11 @@ pub trait Device: Any + Send {
     fn stop(&mut self);
 }
 
-/// The place for an engine's one device.
+/// An engine's one device, if it has any.
 #[derive(Default)]
 pub(super) struct DeviceSlot {
     device: Option<Box<dyn Device>>,
+    /// The device's latest answer, cached so that progress needs no call while it is idle.
     pub sleep_limit: Option<Duration>,
 }
 
@@ -47,12 +48,12 @@ impl Engine {
         self.check_running().inspect_err(|_| self.device.stop()).and(result)
     }
 
-    /// Opens a request for a device's work, which lasts until [`Engine::end_work`].
+    /// Starts a request for work that is done outside the engine, until [`Engine::end_work`].
     pub fn begin_work(&mut self) -> RequestId {
         self.protocol.requests.insert(|| Operation::External)
     }
 
-    /// Completes such a request.
+    /// Completes a request from [`Engine::begin_work`].
     pub fn end_work(&mut self, id: RequestId, completion: Completion) {
         self.protocol.requests.complete(id, completion);
     }
@@ -62,12 +63,5 @@ impl Engine {
         self.with_device(|device, engine| {
             Ok(device.as_mut().ok_or_else(|| error!(Intern, "a device is gone"))?.poll(engine))
         })
-    }
-}
-
-impl Mpi {
-    /// The handle of the request that `start` opens.
-    pub fn request(self, start: impl FnOnce(&mut Engine) -> Result<RequestId>) -> Result<Request> {
-        Ok(Request::running(self, self.with_engine(start)?))
     }
 }

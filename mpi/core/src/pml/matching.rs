@@ -65,7 +65,7 @@ impl Wildcards {
 }
 
 /// The posted receives, each queued under its pattern.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct PostedReceives {
     /// Each entry's value is its number in the order of posting.
     queues: Queues<u64>,
@@ -119,7 +119,6 @@ impl PostedReceives {
 pub struct MessageId(u32);
 
 /// A message that arrived before its receive was posted.
-#[derive(Debug)]
 pub struct UnexpectedMessage {
     pub from: Peer,
     /// Its header. That of an eager message is kept in the same form.
@@ -157,7 +156,6 @@ impl Index {
 
 /// The unexpected messages. One that a receive or a matched probe has *claimed* is still stored, but
 /// is in no index.
-#[derive(Debug)]
 pub struct UnexpectedMessages {
     messages: Slab<UnexpectedMessage>,
     /// The first is by arrival. An index for wildcards or cancellation is built when it is first

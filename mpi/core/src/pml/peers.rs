@@ -75,7 +75,7 @@ pub enum EagerTarget {
     Unexpected(MessageId),
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct PeerState {
     /// The index of the BTL that reaches the peer; out of range if none does.
     pub btl: usize,
@@ -163,7 +163,6 @@ impl PeerState {
     }
 }
 
-#[derive(Debug)]
 pub struct Peers {
     /// By [`Peer::index`].
     pub states: Vec<PeerState>,

@@ -25,7 +25,6 @@ struct Node<T> {
     chain: u32,
 }
 
-#[derive(Debug)]
 pub struct Queues<T> {
     /// Indexed by the entries' numbers.
     nodes: Vec<Node<T>>,

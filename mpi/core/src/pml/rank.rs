@@ -10,12 +10,12 @@ use k2mpi_btl::{Btl, Peer};
 
 use super::async_progress::AsyncProgress;
 use super::context::Contexts;
-use super::{Engine, Request, Route, Routes, Task};
+use super::{Engine, Route, Routes};
 use crate::{
     Config, Error, Identity, Lock, LockGuard, Result, Runtime, ThreadLevel, YieldBackoff, error,
 };
 
-/// A running rank. The handle is free to copy: the little that it points to is never freed.
+/// A running rank, made by [`Mpi::start`]. The handle is `Copy`, so what it points to is never freed.
 #[derive(Clone, Copy)]
 pub struct Mpi(&'static Rank);
 
@@ -70,13 +70,13 @@ impl Mpi {
         Ok(Self(Box::leak(Box::new(rank))))
     }
 
-    /// Waits until every rank has called this, then closes the transports. It fails if something
-    /// that this rank sent may not have reached a peer that is lost.
+    /// `MPI_Finalize`: waits until every rank has called this, then closes the BTLs. It fails if a
+    /// lost peer may not have received all that this rank sent.
     pub fn finalize(self) -> Result<()> {
         self.finalize_with(|_, _| ())
     }
 
-    /// The same, and lends `before_closing` the engine and the error that later calls will give.
+    /// The same, but first passes `before_closing` the engine and the error that later calls return.
     pub(crate) fn finalize_with(self, before_closing: fn(&mut Engine, Error)) -> Result<()> {
         self.stop_progress_thread();
         self.poll()?;
@@ -84,16 +84,16 @@ impl Mpi {
             (engine.is_drained() && !engine.has_remote_sends()).then_some(())
         })?;
         self.runtime().begin_finalize()?;
-        // Until all are here, some rank may still need this one's buffered sends and answers.
-        let all_here = || {
+        // Progress goes on: another rank may still need this one's buffered sends, or a CTS.
+        let all_arrived = || {
             let all = self.runtime().all_finalizing().map(|all| all.then_some(())).transpose();
-            // A lost peer may wait for ever for what it lacks.
+            // A lost peer may never arrive, if it is waiting for a message that was lost.
             let engine = self.engine();
             all.or_else(|| {
                 engine.undelivered().filter(|_| engine.is_loss_timeout_over()).cloned().map(Err)
             })
         };
-        self.wait_checking_every(Duration::from_millis(1), all_here)??;
+        self.wait_checking_every(Duration::from_millis(1), all_arrived)??;
         let mut engine = self.engine();
         let reason = error!(Other, "MPI has been finalised");
         before_closing(&mut engine, reason.clone());
@@ -103,7 +103,7 @@ impl Mpi {
         self.runtime().end_finalize().and(undelivered.map_or(Ok(()), Err))
     }
 
-    /// Forgets all that is under way. A fuzzer needs this, since each start leaks a little.
+    /// Forgets all requests and messages. A fuzzer needs this, since each start leaks a little.
     #[cfg(fuzzing)]
     pub fn renew_engine(self, btls: Vec<Box<dyn Btl>>) {
         *self.engine() = Engine::new(btls, self.0.routes, self.0.runtime);
@@ -120,7 +120,7 @@ impl Mpi {
         self.0.extensions.lock().iter().find_map(|&it| (it as &dyn Any).downcast_ref())
     }
 
-    /// This rank, as a member of groups.
+    /// This rank's own peer number, which is its rank in `MPI_COMM_WORLD`.
     #[inline]
     pub fn me(self) -> Peer {
         Peer(self.0.identity.rank)
@@ -163,18 +163,14 @@ impl Mpi {
         self.0.routes.get(peer).module
     }
 
-    /// A lock that costs what this rank's thread level needs.
+    /// A new lock, which is only a flag unless the thread level is `MPI_THREAD_MULTIPLE`.
     pub fn new_lock<T>(self, value: T) -> Lock<T> {
         // SAFETY: the lock is made from this handle, so the promise given to `start` covers it.
         unsafe { Lock::new(value, self.is_threaded().then_some(self.0.runtime)) }
     }
 
-    /// Starts a task in the background.
-    pub fn spawn(self, task: impl Task + 'static) -> Request {
-        Request::running(self, self.with_engine(|engine| engine.spawn(Box::new(task))))
-    }
-
-    /// Gives the engine something to do. Other threads may be asleep, waiting for just that.
+    /// Locks the engine for `work`. Afterwards it tells the progress thread what is left to do, and
+    /// wakes sleeping threads, which may be waiting for just that work.
     #[inline]
     pub fn with_engine<T>(self, work: impl FnOnce(&mut Engine) -> T) -> T {
         let mut engine = self.engine();
@@ -185,6 +181,7 @@ impl Mpi {
         result
     }
 
+    /// Locks the engine, and wakes nobody. A caller that starts work uses [`Mpi::with_engine`].
     #[inline]
     pub(crate) fn engine(self) -> LockGuard<'static, Engine> {
         self.0.engine.try_biased().unwrap_or_else(|| self.contend_for_engine())
@@ -194,7 +191,7 @@ impl Mpi {
     fn contend_for_engine(self) -> LockGuard<'static, Engine> {
         let engine = self.0.engine.contend(Some(self.runtime()));
         if !self.is_threaded() {
-            // The progress thread had it, and may have withdrawn the demand that covers the fast path.
+            // The progress thread had the lock, and may have lowered the demand that the fast path needs.
             self.publish_demand(&engine);
         }
         engine
@@ -214,7 +211,7 @@ impl Mpi {
         self.0.routes
     }
 
-    pub(crate) fn yield_backoff(self) -> &'static YieldBackoff {
+    pub(super) fn yield_backoff(self) -> &'static YieldBackoff {
         &self.0.yield_backoff
     }
 
@@ -222,7 +219,7 @@ impl Mpi {
         self.0.contexts.lock()
     }
 
-    /// A lock that the progress thread may take too.
+    /// A new lock that is real at every thread level, so that the progress thread may take it too.
     pub(crate) fn new_shared_lock<T>(self, value: T) -> Lock<T> {
         // SAFETY: it has a scheduler.
         unsafe { Lock::new(value, Some(self.0.runtime)) }

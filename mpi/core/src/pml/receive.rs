@@ -17,7 +17,6 @@ use super::{Engine, Envelope, MessageId, Protocol, RequestId, garbled};
 use crate::{Buffer, Completion, Error, Result, Status, error};
 
 /// A receive in flight.
-#[derive(Debug)]
 pub(super) struct RecvRequest {
     pub buffer: Buffer,
     /// The pattern at first; once matched, the message's own envelope.

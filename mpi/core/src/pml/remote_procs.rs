@@ -17,6 +17,7 @@ use once_cell::race::OnceBox;
 
 use super::modex::ModexBlob;
 use super::peers::PeerState;
+use super::request_table::Operation;
 use super::routes::{Proc, Route, Routes};
 use super::stats::metered;
 use super::{Engine, Mpi};
@@ -36,7 +37,6 @@ impl ProcName {
     }
 }
 
-#[derive(Debug)]
 pub(crate) struct RemoteProc {
     name: ProcName,
     pub(super) proc: Proc,
@@ -54,7 +54,7 @@ impl RemoteProc {
 
 /// An append-only table that other threads can read with no lock. It is a binary tree, in which the
 /// bits of a process's number spell the path to it.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct RemoteProcs(OnceBox<RemoteProc>);
 
 impl Routes {
@@ -146,8 +146,10 @@ impl Engine {
     /// Whether a send to a remote process that is still running is in flight. `MPI_Finalize` must
     /// wait for these, since its barrier covers only this job's ranks.
     pub(crate) fn has_remote_sends(&self) -> bool {
-        let waits = |peer| self.routes.remote_proc(peer).is_some_and(|it| !it.has_finalized());
-        self.remote.btl.is_some() && self.protocol.requests.recipients().any(waits)
+        let is_running = |peer| self.routes.remote_proc(peer).is_some_and(|it| !it.has_finalized());
+        let is_awaited =
+            |it: &Operation| matches!(it, Operation::Send(send) if is_running(send.to));
+        self.remote.btl.is_some() && self.protocol.requests.iter().any(is_awaited)
     }
 }
 

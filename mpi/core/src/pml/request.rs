@@ -1,12 +1,12 @@
-//! Handles to operations that complete later.
+//! The handles of non-blocking and persistent operations.
 
 use alloc::boxed::Box;
 use core::mem;
 
-use crate::pml::RequestId;
-use crate::{Completion, Mpi, Result, Status};
+use super::{Engine, Mpi, RequestId, Task};
+use crate::{Completion, Result, Status};
 
-/// An operation that has been started. If the handle is dropped, the operation still runs to its end.
+/// A started operation (`MPI_Request`). If the handle is dropped, the operation still completes.
 #[derive(Debug)]
 #[must_use]
 pub struct Request(State);
@@ -29,7 +29,7 @@ impl Request {
         Self(State::Running(mpi, id))
     }
 
-    /// How it ended, if it has. This makes no progress: see [`Mpi::poll`] and [`Mpi::wait_until`].
+    /// Its completion, if it has completed. This makes no progress: see [`Mpi::poll`] and [`Mpi::wait_until`].
     #[inline]
     pub fn completion(&mut self) -> Option<&Completion> {
         if let State::Running(mpi, id) = self.0 {
@@ -41,8 +41,8 @@ impl Request {
         }
     }
 
-    /// Its status, if it has ended well and that is quick to learn. From then on the request holds
-    /// nothing, and is like one of no operation.
+    /// The fast path of `MPI_Wait`: its status, if it has already succeeded. The request then has the
+    /// empty status, as `MPI_REQUEST_NULL` does.
     #[inline(always)]
     pub fn try_take(&mut self) -> Option<Status> {
         let status = match self.0 {
@@ -57,7 +57,7 @@ impl Request {
         Some(status)
     }
 
-    /// Makes progress once, and says whether it has ended.
+    /// Makes progress once, and says whether it has completed (`MPI_Test`).
     pub fn test(&mut self) -> Result<bool> {
         if let (None, &State::Running(mpi, _)) = (self.completion().map(drop), &self.0) {
             mpi.poll()?;
@@ -65,7 +65,7 @@ impl Request {
         Ok(self.completion().is_some())
     }
 
-    /// Waits for its end. If a link fails meanwhile, that is the completion's error.
+    /// Waits for its completion (`MPI_Wait`). If a BTL fails meanwhile, that is the completion's error.
     #[inline]
     pub fn wait(mut self) -> Completion {
         match mem::replace(&mut self.0, State::Done(Completion::default())) {
@@ -74,19 +74,31 @@ impl Request {
         }
     }
 
-    /// If this is a task, has it advanced at the next progress: see [`Engine::wake_task`](crate::pml::Engine::wake_task).
+    /// If this is a task, makes the next progress advance it: see [`Engine::wake_task`].
     pub fn wake_task(&self) {
         if let State::Running(mpi, id) = self.0 {
             mpi.with_engine(|engine| engine.wake_task(id));
         }
     }
 
-    /// Tries to cancel a send or a receive. It completes in any case, and its status tells.
+    /// Tries to cancel a send or a receive: see [`Engine::cancel`].
     pub fn cancel(&self) -> Result<()> {
         match self.0 {
             State::Running(mpi, id) => mpi.with_engine(|engine| engine.cancel(id)),
             State::Done(_) => Ok(()),
         }
+    }
+}
+
+impl Mpi {
+    /// The handle of the request that `start` starts.
+    pub fn request(self, start: impl FnOnce(&mut Engine) -> Result<RequestId>) -> Result<Request> {
+        Ok(Request::running(self, self.with_engine(start)?))
+    }
+
+    /// Starts a task, which progress then advances.
+    pub fn spawn(self, task: impl Task + 'static) -> Request {
+        Request::running(self, self.with_engine(|engine| engine.spawn(Box::new(task))))
     }
 }
 
@@ -99,7 +111,7 @@ impl Drop for Request {
     }
 }
 
-/// An operation whose arguments are fixed, and which can be started many times.
+/// A persistent request, as from `MPI_Send_init`: its arguments are fixed, and it starts many times.
 pub struct Persistent(Box<dyn FnMut() -> Result<Request> + Send>);
 
 impl Persistent {
@@ -108,7 +120,7 @@ impl Persistent {
         Self(Box::new(start))
     }
 
-    /// Starts it. Whatever was started before must have ended.
+    /// Starts it (`MPI_Start`). The previous start must have completed.
     pub fn start(&mut self) -> Result<Request> {
         (self.0)()
     }

@@ -1,63 +1,59 @@
-//! The table of operations in flight.
+//! The table of requests in flight, and who waits for each.
 //!
-//! It is no `Slab`, which takes each entry by value: the copy would be a third of a receive's cost.
+//! It is not a `Slab`, which takes each entry by value: that copy would be a third of a receive's cost.
 
 use alloc::vec::Vec;
 use core::mem;
 
-use k2mpi_btl::Peer;
-
 use super::receive::RecvRequest;
 use super::send::SendRequest;
-use super::task::{Scheduler, Spawned, WaitList};
+use super::task::{Scheduler, TaskEntry, WaitList};
 use crate::{Completion, Status};
 
-/// An operation in the engine. It must be given back through `take` or `detach`.
+/// A request's index in the engine, which is also its name on the wire. It stays taken until
+/// [`Engine::take`](super::Engine::take) or [`Engine::detach`](super::Engine::detach) frees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RequestId(pub(super) u32);
 
-#[derive(Debug)]
 pub(super) enum Operation {
     Send(SendRequest),
     Receive(RecvRequest),
-    Task(Spawned),
+    Task(TaskEntry),
     /// Work that is done elsewhere, by a device or a BTL.
     External,
     Done(Completion),
-    /// None at all. The next place that is vacant follows.
+    /// A free entry, with the index of the next free one.
     Vacant(usize),
 }
 
-#[derive(Debug)]
 struct Entry {
     operation: Operation,
     waiter: Waiter,
 }
 
-/// Who is to hear that an operation has ended.
+/// Who is to be told when a request completes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Waiter {
-    /// Whoever asks.
+    /// The program, which tests for it.
     Caller,
-    /// Nobody will ask.
+    /// Nobody: the entry is freed.
     Detached,
     Task(RequestId),
-    /// Those in [`Requests::shared_waits`].
+    /// Several tasks, listed in [`Requests::shared_waits`].
     Tasks,
 }
 
-#[derive(Debug)]
 pub(super) struct Requests {
     entries: Vec<Entry>,
-    /// The place for the next operation; past the end if none is vacant.
+    /// The head of the free list; past the end if that is empty.
     vacant: usize,
-    /// The tasks that wait for a request which has more than one waiting, by its ID.
+    /// The tasks that wait for each request that has several.
     shared_waits: WaitList,
     pub scheduler: Scheduler,
 }
 
 impl Requests {
-    /// There is room from the start for those of a blocking call.
+    /// It starts with room for a blocking call's requests, so that those never allocate.
     pub fn new() -> Self {
         let (shared_waits, scheduler) = Default::default();
         Self { entries: Vec::with_capacity(8), vacant: 0, shared_waits, scheduler }
@@ -88,21 +84,13 @@ impl Requests {
         mem::replace(&mut self.entries[id.0 as usize].operation, Operation::Vacant(next))
     }
 
-    /// `None` unless `id` is a send in flight, as an ID from a peer may not be.
+    /// `None` unless `id` is a send in flight, since an ID from a peer cannot be trusted.
     #[inline]
     pub fn send(&mut self, id: RequestId) -> Option<&mut SendRequest> {
         match &mut self.entries.get_mut(id.0 as usize)?.operation {
             Operation::Send(send) => Some(send),
             _ => None,
         }
-    }
-
-    /// Where the sends in flight are going.
-    pub fn recipients(&self) -> impl Iterator<Item = Peer> {
-        self.iter().filter_map(|operation| match operation {
-            Operation::Send(send) => Some(send.to),
-            _ => None,
-        })
     }
 
     /// `None` unless `id` is a receive in flight.
@@ -114,10 +102,10 @@ impl Requests {
         }
     }
 
-    /// `None` unless `id` is a task that has not ended.
-    pub fn spawned(&mut self, id: RequestId) -> Option<&mut Spawned> {
+    /// `None` unless `id` is a task that has not completed.
+    pub fn task(&mut self, id: RequestId) -> Option<&mut TaskEntry> {
         match &mut self.entries.get_mut(id.0 as usize)?.operation {
-            Operation::Task(spawned) => Some(spawned),
+            Operation::Task(entry) => Some(entry),
             _ => None,
         }
     }
@@ -147,7 +135,7 @@ impl Requests {
         }
     }
 
-    /// Has `task` woken when `id` completes.
+    /// Makes the completion of `id` wake `task`.
     #[inline(never)]
     fn add_waiter(&mut self, id: RequestId, task: RequestId) {
         let waiter = &mut self.entries[id.0 as usize].waiter;
@@ -163,7 +151,7 @@ impl Requests {
         }
     }
 
-    /// If it has not ended and a task is asking, that task is woken when it does.
+    /// Frees a completed request. If it is incomplete and a task is asking, the task becomes a waiter.
     #[inline]
     pub fn take(&mut self, id: RequestId) -> Option<Completion> {
         let Operation::Done(completion) = &mut self.entries[id.0 as usize].operation else {
@@ -177,6 +165,7 @@ impl Requests {
         Some(completion)
     }
 
+    /// The fast path of [`Requests::take`], for a request that has succeeded.
     #[inline(always)]
     pub fn take_success(&mut self, id: RequestId) -> Option<Status> {
         let Operation::Done(Completion { status, error: None }) =
@@ -202,7 +191,7 @@ impl Requests {
         if matches!(self.entries[id.0 as usize].operation, Operation::Done(_)) {
             return drop(self.vacate(id));
         }
-        // No task can ask about it any more, so none must be left waiting for it.
+        // No task can take it any more, so none may be left waiting for it.
         self.notify(id);
         self.entries[id.0 as usize].waiter = Waiter::Detached;
     }

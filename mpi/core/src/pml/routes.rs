@@ -54,7 +54,6 @@ impl Route {
 }
 
 /// Where a peer runs, and how it is reached.
-#[derive(Debug)]
 pub(crate) struct Proc {
     pub node: String,
     pub module: u32,
@@ -63,7 +62,6 @@ pub(crate) struct Proc {
 }
 
 /// The table of all known processes. Reading it takes no lock.
-#[derive(Debug)]
 pub(crate) struct Routes {
     me: Peer,
     pub(super) job: u64,

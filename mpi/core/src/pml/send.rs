@@ -24,7 +24,6 @@ pub enum Mode {
 }
 
 /// A send in flight.
-#[derive(Debug)]
 pub(super) struct SendRequest {
     pub to: Peer,
     pub envelope: Envelope,

@@ -1,36 +1,37 @@
-//! Operations made of other operations, such as collectives.
+//! Tasks: requests that are made of other requests, such as a non-blocking collective.
 //!
-//! A task is advanced only when something that it waits for has happened, so those that wait cost
-//! nothing. As with a future, looking for a thing in vain is what asks to be woken by it.
+//! Progress advances a task only when something that it waits for has happened, so a waiting task
+//! costs nothing. As with a Rust future, a task asks to be woken by testing for a thing that is not
+//! ready yet.
 
 use alloc::boxed::Box;
 use alloc::collections::{BTreeSet, VecDeque};
 use alloc::vec::Vec;
-use core::{fmt, mem};
+use core::mem;
 
 use super::request_table::{Operation, Requests};
 use super::{Engine, RequestId};
 use crate::{Completion, Result};
 
-/// An operation that proceeds by starting others and collecting them. Its name is its request's ID.
+/// A state machine that starts requests and collects their completions. It is a request itself.
 ///
 /// It runs with the engine locked, so it must use only the engine that it is given: no `Request`,
 /// and no method of `Mpi` or `Comm` that communicates.
 pub trait Task: Send {
-    /// Does all that can be done now, and gives the outcome once there is one. It is called at the
-    /// start, and again when:
+    /// Does all that can be done now, and returns the completion once the task is done. The engine
+    /// calls it at the start, and again when:
     ///
-    /// - a request completes that it found incomplete, by [`Engine::take`] or [`Engine::has_ended`];
-    /// - an unexpected message arrives in a context that it has ever probed in vain;
-    /// - [`Engine::wake_task`] names it, or [`Engine::wake_all_tasks`] is called.
+    /// - a request completes that [`Engine::take`] or [`Engine::has_ended`] had found incomplete;
+    /// - an unexpected message arrives in a context that the task has ever probed without success;
+    /// - [`Engine::wake_task`] names the task, or [`Engine::wake_all_tasks`] is called.
     ///
-    /// It may also be called for no reason. A task that owns memory must not end while a request
-    /// that uses it is in flight. An `Err` from the engine's `send` or `receive` is no exception.
+    /// Spurious calls are possible too. A task that owns memory must not complete while a request
+    /// that uses the memory is in flight, even after the engine's `send` or `receive` has failed.
     fn advance(&mut self, engine: &mut Engine) -> Option<Completion>;
 
-    /// Whether peers wait for it, and another thread may advance it while the program computes,
-    /// whatever the thread level. It must then take no lock from [`Mpi::new_lock`](crate::Mpi::new_lock).
-    /// This is asked once, at the start.
+    /// Whether peers wait for this task, so that the progress thread should advance it at any thread
+    /// level. It must then take no lock from [`Mpi::new_lock`](crate::Mpi::new_lock). The engine
+    /// asks once, at the start.
     fn serves_peers(&self) -> bool {
         false
     }
@@ -42,8 +43,8 @@ impl<F: FnMut(&mut Engine) -> Option<Completion> + Send> Task for F {
     }
 }
 
-/// A task, as the table of requests holds it.
-pub(super) struct Spawned {
+/// A task, as the request table holds it.
+pub(super) struct TaskEntry {
     /// Taken out while it runs.
     task: Option<Box<dyn Task>>,
     serves_peers: bool,
@@ -51,12 +52,6 @@ pub(super) struct Spawned {
     is_ready: bool,
     /// The contexts that it has probed.
     probed: Vec<u32>,
-}
-
-impl fmt::Debug for Spawned {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Spawned")
-    }
 }
 
 /// Which tasks to advance.
@@ -67,8 +62,8 @@ pub(super) enum Tasks {
     ServingPeers,
 }
 
-/// Pairs of an event, by some number, and a task that it is to wake.
-#[derive(Debug, Default)]
+/// Which tasks wait for which event. An event is a request ID or a context ID.
+#[derive(Default)]
 pub(super) struct WaitList(BTreeSet<(u32, u32)>);
 
 impl WaitList {
@@ -87,13 +82,13 @@ impl WaitList {
 }
 
 /// Which tasks are to run, and which is running.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct Scheduler {
-    /// Those that have been woken, in that order: the ones that serve peers, and the others.
+    /// The woken tasks, in the order of waking: those that serve peers, and the others.
     ready_servers: VecDeque<RequestId>,
     ready_others: VecDeque<RequestId>,
     pub running: Option<RequestId>,
-    /// By the context that they have probed.
+    /// The tasks that have probed each context.
     probers: WaitList,
 }
 
@@ -112,21 +107,21 @@ impl Scheduler {
 impl Requests {
     /// Makes `id` ready, if it is a task.
     pub fn wake(&mut self, id: RequestId) {
-        if let Some(spawned) = self.spawned(id)
-            && !mem::replace(&mut spawned.is_ready, true)
+        if let Some(entry) = self.task(id)
+            && !mem::replace(&mut entry.is_ready, true)
         {
-            match spawned.serves_peers {
+            match entry.serves_peers {
                 true => self.scheduler.ready_servers.push_back(id),
                 false => self.scheduler.ready_others.push_back(id),
             }
         }
     }
 
-    /// Has the running task, if there is one, woken by unexpected messages in `context` from now on.
+    /// From now on, unexpected messages in `context` wake the running task, if there is one.
     #[inline]
     pub fn note_probe(&mut self, context: u32) {
         if let Some(id) = self.scheduler.running
-            && let Some(Spawned { probed, .. }) = self.spawned(id)
+            && let Some(TaskEntry { probed, .. }) = self.task(id)
             && !probed.contains(&context)
         {
             probed.push(context);
@@ -148,25 +143,25 @@ impl Engine {
     /// Starts a task, which progress then advances.
     pub fn spawn(&mut self, task: Box<dyn Task>) -> RequestId {
         let serves_peers = task.serves_peers();
-        let spawned =
-            Spawned { task: Some(task), serves_peers, is_ready: false, probed: Vec::new() };
-        let id = self.protocol.requests.insert(|| Operation::Task(spawned));
+        let entry =
+            TaskEntry { task: Some(task), serves_peers, is_ready: false, probed: Vec::new() };
+        let id = self.protocol.requests.insert(|| Operation::Task(entry));
         self.advance(id);
         id
     }
 
-    /// The name of the task that is being advanced, which it may leave for whoever is to poke it.
+    /// The ID of the task that is being advanced, for a later [`Engine::wake_task`].
     pub fn running_task(&self) -> Option<RequestId> {
         self.protocol.requests.scheduler.running
     }
 
-    /// Has `task` advanced at the next progress, because something that it awaits has changed. The
-    /// name of one that has ended does no harm.
+    /// Makes the next progress advance `task`, because something that it waits for has changed. The
+    /// ID of a task that has completed does no harm.
     pub fn wake_task(&mut self, task: RequestId) {
         self.protocol.requests.wake(task);
     }
 
-    /// Pokes every task. It takes a look at every request, so it is for rare events.
+    /// Wakes every task. This visits every request, so it is for rare events.
     #[cold]
     pub fn wake_all_tasks(&mut self) {
         self.protocol.requests.ids().for_each(|id| self.wake_task(id));
@@ -184,10 +179,10 @@ impl Engine {
     #[inline(never)]
     fn advance_ready(&mut self, which: Tasks) -> Result<()> {
         while let Some(id) = self.protocol.requests.scheduler.next_ready(which) {
-            // One that ended while it was ready may have left its ID to a task of the other kind.
-            if let Some(spawned) = self.protocol.requests.spawned(id)
-                && (which == Tasks::All || spawned.serves_peers)
-                && mem::take(&mut spawned.is_ready)
+            // A task may have completed while it was queued, and its ID gone to another kind.
+            if let Some(entry) = self.protocol.requests.task(id)
+                && (which == Tasks::All || entry.serves_peers)
+                && mem::take(&mut entry.is_ready)
             {
                 self.advance(id);
             }
@@ -197,14 +192,14 @@ impl Engine {
 
     fn advance(&mut self, id: RequestId) {
         let requests = &mut self.protocol.requests;
-        let Some(mut task) = requests.spawned(id).and_then(|it| it.task.take()) else { return };
+        let Some(mut task) = requests.task(id).and_then(|it| it.task.take()) else { return };
         let outer = requests.scheduler.running.replace(id);
         let outcome = task.advance(self);
         let requests = &mut self.protocol.requests;
         requests.scheduler.running = outer;
-        let spawned = requests.spawned(id).expect("only its own outcome ends a task");
-        let Some(completion) = outcome else { return spawned.task = Some(task) };
-        for context in mem::take(&mut spawned.probed) {
+        let entry = requests.task(id).expect("only a task completes itself");
+        let Some(completion) = outcome else { return entry.task = Some(task) };
+        for context in mem::take(&mut entry.probed) {
             requests.scheduler.probers.remove(context, id);
         }
         requests.complete(id, completion);
@@ -213,6 +208,6 @@ impl Engine {
     /// Drops every task. Their requests never complete.
     pub(super) fn drop_tasks(&mut self) {
         let requests = &mut self.protocol.requests;
-        requests.ids().for_each(|id| drop(requests.spawned(id).and_then(|it| it.task.take())));
+        requests.ids().for_each(|id| drop(requests.task(id).and_then(|it| it.task.take())));
     }
 }

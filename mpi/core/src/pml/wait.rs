@@ -8,8 +8,8 @@ use crate::idle::{Idle, LONGEST_SLEEP};
 use crate::{Completion, Result};
 
 impl Mpi {
-    /// Makes progress once. A program may call this in a loop, so an idle rank that shares its
-    /// core gives way.
+    /// Makes progress once, as `MPI_Test` does. A program may call this in a loop, so an idle rank
+    /// that shares its core yields.
     pub fn poll(self) -> Result<()> {
         if !self.progress()? {
             self.report_pending();
@@ -20,14 +20,14 @@ impl Mpi {
         Ok(())
     }
 
-    /// Makes progress until `ready` gives a value. Whoever else makes it true must call
-    /// [`Mpi::wake`]. It runs with no lock held.
+    /// Makes progress until `ready` returns a value. `ready` runs with no lock held. Another thread
+    /// that makes it true must call [`Mpi::wake`].
     #[inline]
     pub fn wait_until<T>(self, ready: impl FnMut() -> Option<T>) -> Result<T> {
         self.wait_checking_every(LONGEST_SLEEP, ready)
     }
 
-    /// Like [`Mpi::wait_until`], for a condition that looks at the engine, such as a task's.
+    /// Like [`Mpi::wait_until`], for a condition that needs the engine.
     #[inline]
     pub fn wait_on_engine<T>(self, mut ready: impl FnMut(&mut Engine) -> Option<T>) -> Result<T> {
         self.wait_until(|| {
@@ -36,7 +36,7 @@ impl Mpi {
         })
     }
 
-    /// Wakes the threads that sleep in a wait, so that they look at their conditions.
+    /// Wakes the threads that sleep in a wait, so that they test their conditions again.
     #[inline]
     pub fn wake(self) {
         if self.is_threaded() {
@@ -48,6 +48,7 @@ impl Mpi {
         self.wait_on_engine(|engine| engine.take(id)).unwrap_or_else(Completion::from)
     }
 
+    /// The wait loop. A short `longest_sleep` is for a condition whose change wakes nobody.
     #[inline]
     pub(crate) fn wait_checking_every<T>(
         self,
@@ -87,7 +88,7 @@ impl Mpi {
         self.runtime().report_pending(&|| self.pending());
     }
 
-    /// Makes progress once, without ever giving way, and says whether there was any to make.
+    /// Makes progress once, without yielding, and says whether there was anything to do.
     pub fn progress(self) -> Result<bool> {
         let mut engine = self.engine();
         let mut progress = engine.progress();

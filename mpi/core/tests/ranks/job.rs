@@ -19,7 +19,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::progress_thread::Progress;
 
-/// The longest message that the test transport sends unasked.
+/// The eager limit of the test BTL.
 pub const EAGER_LIMIT: usize = 1000;
 
 /// Fragments that a rank's inbox holds.
@@ -32,9 +32,9 @@ pub struct Job {
     pub ranks_per_node: u32,
     pub config: Config,
     pub threads: ThreadLevel,
-    /// Ranks that the transport does not join.
+    /// Two ranks that the BTL does not connect.
     pub apart: Option<[u32; 2]>,
-    /// Whether the transport puts long messages straight into their buffers.
+    /// Whether the BTL puts long messages by RDMA.
     pub direct: bool,
     /// How much faster than real time the ranks' clocks run.
     pub clock_speed: u32,
@@ -120,14 +120,8 @@ impl Job {
 
     fn start(&self, rank: u32, wires: &Arc<Wires>) -> Mpi {
         let (me, apart, direct) = (Peer(rank), self.apart, self.direct);
-        let wire = Wire {
-            me,
-            apart,
-            direct,
-            wires: wires.clone(),
-            outgoing: Vec::new(),
-            shown: Vec::new(),
-        };
+        let (outgoing, shown) = Default::default();
+        let wire = Wire { me, apart, direct, wires: wires.clone(), outgoing, shown };
         let progress = self.progress_delay.map(Progress::new);
         let runtime = Box::new(Thread { rank, wires: wires.clone(), progress });
         let btls: Vec<Box<dyn Btl>> = vec![Box::new(wire), Box::new(Loopback::new(me))];
@@ -136,6 +130,7 @@ impl Job {
     }
 }
 
+type LinkResult<T> = std::result::Result<T, LinkError>;
 type Inbox = VecDeque<(Peer, Vec<u8>)>;
 
 /// What the ranks of a job share.
@@ -148,7 +143,7 @@ pub struct Wires {
     pub bytes_put: AtomicUsize,
     /// The fragments that each rank has sent.
     pub sent: Vec<AtomicUsize>,
-    /// While set, the shortcut for receives always finds an empty message.
+    /// While set, the fast path for receives always finds an empty message.
     pub flooded: AtomicBool,
     broken: AtomicBool,
     /// Each rank that has lost a peer, with that peer and whether it has been told.
@@ -224,15 +219,11 @@ impl Btl for Wire {
         })
     }
 
-    fn connect(&mut self, _: Peer, _: &[u8]) -> std::result::Result<(), LinkError> {
+    fn connect(&mut self, _: Peer, _: &[u8]) -> LinkResult<()> {
         Ok(())
     }
 
-    fn reserve(
-        &mut self,
-        to: Peer,
-        len: usize,
-    ) -> std::result::Result<Option<&mut [u8]>, LinkError> {
+    fn reserve(&mut self, to: Peer, len: usize) -> LinkResult<Option<&mut [u8]>> {
         assert!((1..=MIN_FRAGMENT).contains(&len));
         self.outgoing = vec![0xEE; len];
         let inbox = self.wires.inboxes[to.index()].lock().unwrap();
@@ -240,12 +231,12 @@ impl Btl for Wire {
         Ok((mine < DEPTH).then_some(&mut self.outgoing))
     }
 
-    fn commit(&mut self, to: Peer) -> std::result::Result<(), LinkError> {
+    fn commit(&mut self, to: Peer) -> LinkResult<()> {
         self.wires.inject(self.me, to, std::mem::take(&mut self.outgoing));
         Ok(())
     }
 
-    fn peek(&mut self, _: &mut dyn Sink) -> std::result::Result<Option<Fragment<'_>>, LinkError> {
+    fn peek(&mut self, _: &mut dyn Sink) -> LinkResult<Option<Fragment<'_>>> {
         if self.wires.broken.load(Ordering::SeqCst) {
             return Err(LinkError::new("the wire is cut"));
         }
@@ -264,7 +255,7 @@ impl Btl for Wire {
         }))
     }
 
-    fn release(&mut self) -> std::result::Result<(), LinkError> {
+    fn release(&mut self) -> LinkResult<()> {
         self.wires.inboxes[self.me.index()].lock().unwrap().pop_front();
         Ok(())
     }
@@ -308,7 +299,7 @@ impl Rdma for Wire {
         source: StridedBuffer,
         target: &RemoteKey,
         offset: usize,
-    ) -> std::result::Result<usize, LinkError> {
+    ) -> LinkResult<usize> {
         let words: [u64; 4] = zerocopy::transmute!(*target);
         let [start, len, count, stride] = words.map(|word| word as usize);
         let start = std::ptr::with_exposed_provenance_mut(start);
@@ -318,7 +309,7 @@ impl Rdma for Wire {
         };
         let taken = (source.len * source.count - offset).min(700);
         for at in offset..offset + taken {
-            // SAFETY: both ranks have lent their buffers until the message is confirmed.
+            // SAFETY: both ranks have lent their buffers until the FIN_ACK.
             unsafe { byte(target, at).write(byte(source, at).read()) };
         }
         self.wires.bytes_put.fetch_add(taken, Ordering::SeqCst);

@@ -12,13 +12,13 @@ use crate::job::{EAGER_LIMIT, Job, into, out, pattern, run};
 const LONG: usize = 5 * EAGER_LIMIT;
 
 /// Returns once the other of two ranks has got this far too.
-pub fn meet(world: &Comm) {
+pub fn synchronize(world: &Comm) {
     let other = (1 - world.rank(), 999);
     world.exchange(&Buffer::EMPTY, other, &Buffer::EMPTY, other).into_result().unwrap();
 }
 
 #[test]
-fn messages_of_every_length_arrive_whether_or_not_they_are_expected() {
+fn messages_of_every_length_arrive_whether_posted_or_unexpected() {
     let lengths =
         [0, 1, 40, 41, 239, 240, 241, EAGER_LIMIT - 1, EAGER_LIMIT, EAGER_LIMIT + 1, LONG];
     run(2, |world| {
@@ -30,9 +30,9 @@ fn messages_of_every_length_arrive_whether_or_not_they_are_expected() {
                 let (sent, mut got) = (pattern(len, world.rank() as usize), vec![0; len]);
                 let mut post = || world.start_receive(&into(&mut got[..]), to, 7).unwrap();
                 let receive = posted_first.then(&mut post);
-                meet(&world);
+                synchronize(&world);
                 let send = world.start_send(&out(&sent[..]), to, 7, mode).unwrap();
-                meet(&world);
+                synchronize(&world);
                 let status = receive.unwrap_or_else(post).wait().into_result().unwrap();
                 send.wait().into_result().unwrap();
                 assert_eq!(
@@ -72,9 +72,9 @@ fn a_synchronous_send_waits_for_its_receive() {
     run(2, |world| {
         let mut send =
             (world.rank() == 0).then(|| world.start_send(&out(&1u8), 1, 0, Synchronous).unwrap());
-        meet(&world);
+        synchronize(&world);
         assert!(send.as_mut().is_none_or(|send| !send.test().unwrap()));
-        meet(&world);
+        synchronize(&world);
         let end = send.map_or_else(|| world.receive(&into(&mut 0u8), 0, 0), |send| send.wait());
         assert_eq!(end.error, None);
     });
@@ -142,13 +142,13 @@ fn only_what_is_unmatched_can_be_cancelled() {
         ];
         unmatched.iter().for_each(|request| request.cancel().unwrap());
         assert_eq!(unmatched.map(|request| request.wait().status.cancelled), [true; 3]);
-        meet(&world);
+        synchronize(&world);
         assert_eq!(world.try_probe(other, 2), Ok(None));
 
         let receive = world.start_receive(&into(&mut got[..]), other, 3).unwrap();
-        meet(&world);
+        synchronize(&world);
         let send = world.start_send(&out(&long[..]), other, 3, Standard).unwrap();
-        meet(&world);
+        synchronize(&world);
         let matched = [receive, send];
         matched.iter().for_each(|request| request.cancel().unwrap());
         assert_eq!(matched.map(|request| request.wait().status.cancelled), [false; 2]);
@@ -175,7 +175,7 @@ fn buffered_sends_hold_their_room_until_they_have_gone() {
         assert_eq!(send().unwrap_err().class(), Class::Buffer);
         let mut flush = pool.flush();
         assert!(!flush.test().unwrap());
-        meet(&world);
+        synchronize(&world);
         let mut got = vec![0u8; LONG];
         world.receive(&into(&mut got[..]), other, 0).into_result().unwrap();
         flush.wait().into_result().unwrap();
@@ -212,7 +212,7 @@ fn partitioned_operations_pair_in_the_order_that_they_were_made() {
 }
 
 #[test]
-fn threads_exchange_and_make_communicators_at_once() {
+fn threads_exchange_and_make_communicators_concurrently() {
     Job { threads: ThreadLevel::Multiple, ..Job::of(2) }.run(|world| {
         let parents = [(); 4].map(|()| world.duplicate().unwrap());
         thread::scope(|scope| {

@@ -83,7 +83,7 @@ fn sends_that_have_returned_arrive_while_their_rank_makes_no_call() {
 }
 
 #[test]
-fn an_answer_that_found_the_link_full_leaves_while_its_rank_makes_no_call() {
+fn a_cts_that_found_the_link_full_leaves_while_its_rank_makes_no_call() {
     for job in jobs() {
         let step = Barrier::new(2);
         job.run(|world| {
@@ -116,16 +116,16 @@ fn only_a_thread_with_no_delay_advances_the_programs_own_tasks() {
                 arrived.wait();
                 return;
             }
-            static STRANGERS: AtomicUsize = AtomicUsize::new(0);
+            static OFF_THREAD: AtomicUsize = AtomicUsize::new(0);
             let (program, mut is_first) = (thread::current().id(), true);
             let task = world.mpi().spawn(move |_: &mut k2mpi_core::pml::Engine| {
-                STRANGERS.fetch_add(usize::from(thread::current().id() != program), SeqCst);
+                OFF_THREAD.fetch_add(usize::from(thread::current().id() != program), SeqCst);
                 (!std::mem::take(&mut is_first)).then(Default::default)
             });
             world.mpi().with_engine(|engine| engine.wake_all_tasks());
             let send = world.start_send(&out(bytes), 1, 0, Standard).unwrap();
             arrived.wait();
-            assert_eq!(STRANGERS.swap(0, SeqCst), usize::from(is_concurrent));
+            assert_eq!(OFF_THREAD.swap(0, SeqCst), usize::from(is_concurrent));
             assert!(task.wait().error.is_none() && send.wait().error.is_none());
         });
     }

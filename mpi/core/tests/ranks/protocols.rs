@@ -1,4 +1,4 @@
-//! Credit, and what happens when a transport fails.
+//! The PML's protocols: credit, RDMA, garbled fragments, and a BTL that fails.
 
 use std::sync::Barrier;
 use std::sync::atomic::Ordering;
@@ -8,20 +8,20 @@ use k2mpi_core::datatype::Constructor;
 use k2mpi_core::{Buffer, Class, Datatype, Peer};
 
 use crate::job::{Job, into, out, pattern};
-use crate::point_to_point::meet;
+use crate::point_to_point::synchronize;
 
-fn frugal() -> Job {
+fn little_credit() -> Job {
     let mut job = Job::of(2);
     job.config.unexpected_limit = 16 << 10;
     job
 }
 
 #[test]
-fn a_sender_out_of_credit_keeps_its_data_but_is_still_heard() {
-    frugal().run(|world| {
+fn a_sender_out_of_credit_falls_back_to_rendezvous() {
+    little_credit().run(|world| {
         if world.rank() == 1 {
-            meet(&world);
-            meet(&world);
+            synchronize(&world);
+            synchronize(&world);
             return (0..200u32).for_each(|count| {
                 let mut got = [0u32; 50];
                 world.receive(&into(&mut got), 0, 1).into_result().unwrap();
@@ -31,17 +31,17 @@ fn a_sender_out_of_credit_keeps_its_data_but_is_still_heard() {
         let messages: Vec<_> = (0..200u32).map(|count| [count; 50]).collect();
         let start = |message| world.start_send(&out(message), 1, 1, Standard).unwrap();
         let mut sends: Vec<_> = messages.iter().map(start).collect();
-        meet(&world);
+        synchronize(&world);
         let gone = sends.iter_mut().filter_map(|send| send.completion()).count();
-        assert!(gone > 0 && gone * 200 <= 8 << 10, "{gone} messages were pushed");
-        meet(&world);
+        assert!(gone > 0 && gone * 200 <= 8 << 10, "{gone} messages were eager");
+        synchronize(&world);
         sends.into_iter().for_each(|send| assert_eq!(send.wait().error, None));
     });
 }
 
 #[test]
 fn credit_comes_back_as_messages_are_matched() {
-    frugal().run(|world| {
+    little_credit().run(|world| {
         let other = 1 - world.rank();
         // Both send before they receive, which only works for as long as the sends are eager.
         for count in 0..500u32 {
@@ -84,7 +84,7 @@ fn a_peer_out_of_reach_is_named_and_others_still_work() {
             assert_eq!(world.receive(&Buffer::EMPTY, 2, 0).error, Some(error));
         }
         if world.rank() < 2 {
-            meet(&world);
+            synchronize(&world);
         }
     });
 }
@@ -106,9 +106,9 @@ fn after_a_link_fails_every_call_gives_its_error() {
 fn a_fragment_that_fits_no_operation_is_an_error() {
     let words =
         |words: &[u32]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
-    let (data, accept, cancelled) = (3, 4, 7);
+    let (data, cts, cancel_ack) = (3, 4, 7);
     for fragment in
-        [&[0][..], &[data, 0, 1], &[data, u32::MAX, 1], &[accept, 0, 0], &[cancelled, 9, 0]]
+        [&[0][..], &[data, 0, 1], &[data, u32::MAX, 1], &[cts, 0, 0], &[cancel_ack, 9, 0]]
     {
         Job::of(2).run_with_wires(|world, wires| {
             if world.rank() == 0 {
@@ -121,7 +121,7 @@ fn a_fragment_that_fits_no_operation_is_an_error() {
 }
 
 #[test]
-fn a_long_message_is_put_unless_its_receive_is_too_short() {
+fn a_long_message_goes_by_rdma_unless_its_receive_is_too_short() {
     const LEN: usize = 4000;
     Job { direct: true, ..Job::of(2) }.run_with_wires(|world, wires| {
         let vector =
@@ -152,9 +152,9 @@ fn a_long_message_is_put_unless_its_receive_is_too_short() {
 #[test]
 fn a_tiny_message_is_received_without_a_round_trip_though_its_sender_is_out_of_credit() {
     let sender_is_away = Barrier::new(2);
-    frugal().run(|world| {
+    little_credit().run(|world| {
         if world.rank() == 1 {
-            meet(&world);
+            synchronize(&world);
             sender_is_away.wait();
             let mut got = [0u32; 200];
             let start = |word| world.start_receive(&into(word), 0, 1).unwrap();
@@ -168,7 +168,7 @@ fn a_tiny_message_is_received_without_a_round_trip_though_its_sender_is_out_of_c
         let words: Vec<u32> = (0..200).collect();
         let start = |word| world.start_send(&out(word), 1, 1, Standard).unwrap();
         let mut sends: Vec<_> = words.iter().map(start).collect();
-        meet(&world);
+        synchronize(&world);
         // Those without credit still wait, so a sender cannot run ahead for ever.
         assert!(sends[199].completion().is_none());
         sender_is_away.wait();

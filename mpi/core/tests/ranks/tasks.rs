@@ -53,7 +53,7 @@ fn every_task_that_awaits_one_request_is_advanced() {
 }
 
 #[test]
-fn a_poke_advances_the_task_that_it_names() {
+fn a_wake_up_advances_the_task_that_it_names() {
     run(1, |world| {
         let (mpi, counts) = (world.mpi(), [(); 2].map(|()| Arc::<AtomicUsize>::default()));
         let tasks = counts.each_ref().map(|advances| receiver(&world, 0, advances));
