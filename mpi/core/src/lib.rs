@@ -1,8 +1,23 @@
-//! MPI without an operating system.
+//! MPI without an operating system: the same core runs under Linux and on bare metal.
 //!
-//! A platform supplies a [`Runtime`] and some BTLs, and [`Mpi::start`] makes a rank of them. The
-//! [`pml`] moves tagged messages between peers. [`Comm`] lays ranks over it, and takes its data
-//! as untyped [`Buffer`]s; the C functions and the safe Rust API both stand on that.
+//! A platform supplies a [`Runtime`] and some BTLs, and [`Mpi::start`] makes a rank of them. [`Comm`]
+//! takes its data as untyped [`Buffer`]s; the C ABI and the [`safe`] Rust API both stand on it.
+//!
+//! # Layers
+//! A module imports only from its own layer and the earlier ones in this table. `tests/layers.rs`
+//! holds the sources to that. A later layer may add methods to an earlier one's types: the
+//! collectives of [`Comm`] are in `coll`, for example.
+//!
+//! | Layer | Modules | Job |
+//! |---|---|---|
+//! | Basics | `runtime`, `config`, `tuning`, `status`, `pending`, `group`, `topology`, `lock`, `sync`, `idle` | The platform's interface, plain data, locking and sleeping. Errors, datatypes and reductions come from `k2mpi-datatype` |
+//! | PML | [`pml`] | Matching; the eager, rendezvous and RDMA protocols; progress; the fast path; the modex |
+//! | Communicators | `comm`, `init` | Ranks and tags; sends, receives and probes; `MPI_Init` |
+//! | Collectives | [`coll`] | Algorithms, schedules, shared memory |
+//! | Constructors | `construct` | Duplicating, splitting and merging communicators |
+//! | Dynamic processes | `dpm` | Intercommunicators; spawn, connect and accept |
+//! | One-sided | [`osc`] | Windows |
+//! | Safe API | [`safe`] | MPI for Rust programs |
 
 #![no_std]
 

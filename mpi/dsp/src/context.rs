@@ -82,7 +82,7 @@ impl DspContext {
 
     /// The bytes that the rank's hlink and srio BTLs have moved, with and without a copy.
     pub fn traffic(mpi: Mpi) -> RdmaCounters {
-        let counters = |engine: &mut Engine| Some(engine.dma_transports().next()?.counters());
+        let counters = |engine: &mut Engine| Some(engine.dma_btls().next()?.counters());
         mpi.with_engine(counters).unwrap_or_default()
     }
 

@@ -55,7 +55,7 @@ impl DspHeap {
         // SAFETY: only blocks of the lease are cut from it, and the context keeps the chip.
         let (arena, lease) = (unsafe { chip.bus().arena().detach() }, chip.lease());
         let (whole, start, name) = match kind {
-            Memory::Ddr if engine.dma_transports().next().is_some() => {
+            Memory::Ddr if engine.dma_btls().next().is_some() => {
                 (arena, engine.allocate(bytes), "DDR that the DSPs can see")
             }
             Memory::Ddr => {
@@ -150,7 +150,7 @@ impl DspHeap {
         let start = block.cpu();
         for block in self.blocks.extract_if(.., |it| it.memory.cpu() == start) {
             if block.is_registered {
-                engine.dma_transports().for_each(|transport| transport.deregister(start));
+                engine.dma_btls().for_each(|transport| transport.deregister(start));
             } else if !self.ddr.iter_mut().chain(&mut self.msmc).any(|heap| heap.free(start)) {
                 engine.free(start);
             }
@@ -217,7 +217,7 @@ fn extent(memory: DmaMemory) -> Range<u64> {
 
 /// Lets the BTLs do DMA from and to memory outside their own heap.
 fn register_with_btls(engine: &mut Engine, memory: DmaMemory) {
-    for transport in engine.dma_transports() {
+    for transport in engine.dma_btls() {
         // SAFETY: the memory is there until it is deregistered, or the engine closes.
         unsafe { transport.register(memory.cpu(), memory.size(), memory.bus().0) };
     }

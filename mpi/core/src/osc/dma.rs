@@ -77,7 +77,7 @@ impl Dma {
         }
         let (mpi, me) = (comm.mpi(), comm.rank() as usize);
         let own = mpi.with_engine(|engine| {
-            let region = engine.windows()?.open_window(base?, parts[me].size as usize)?;
+            let region = engine.window_btl()?.open_window(base?, parts[me].size as usize)?;
             engine.dma_windows += 1;
             Some(region)
         });
@@ -94,9 +94,9 @@ impl Dma {
         let others = comm.group().members().iter().zip(&infos).zip(parts);
         let targets = others.map(|((&peer, &DmaInfo { region, .. }), part)| {
             if peer != mpi.me() && mpi.node_of(peer) == mpi.node_of(mpi.me()) {
-                part.base = engine.windows()?.map_window(&region).map(NonNull::as_ptr);
+                part.base = engine.window_btl()?.map_window(&region).map(NonNull::as_ptr);
             }
-            Some((region, engine.windows_of(peer)?.completion_mode(peer)?))
+            Some((region, engine.rdma_to(peer)?.completion_mode(peer)?))
                 .filter(|_| region != CLOSED)
         });
         dma.targets = targets.collect();
@@ -117,7 +117,7 @@ impl Dma {
                 && matches!(self.target(rank), Some((_, CompletionMode::TargetAcks)))
             {
                 self.mpi.wait_on_engine(|engine| {
-                    engine.windows_of(peer).is_none_or(|it| it.prepare_stores(peer)).then_some(())
+                    engine.rdma_to(peer).is_none_or(|it| it.prepare_stores(peer)).then_some(())
                 })?;
             }
         }
@@ -136,7 +136,7 @@ impl Drop for Dma {
     fn drop(&mut self) {
         let mut engine = self.mpi.engine();
         engine
-            .windows()
+            .window_btl()
             .filter(|_| self.is_open)
             .into_iter()
             .for_each(|windows| windows.close_window());
@@ -181,7 +181,7 @@ impl Window {
         let (peer, mut done) = (self.peer(rank), 0);
         while done < data.size() {
             let store = |engine: &mut Engine| {
-                let Some(windows) = engine.windows_of(peer) else {
+                let Some(windows) = engine.rdma_to(peer) else {
                     return Some(StoreStatus::Declined);
                 };
                 // SAFETY: the buffer is this put's until a flush, which waits for the ticket.
@@ -202,7 +202,7 @@ impl Window {
     /// Waits until the RDMA puts to `rank` are complete, up to the one with `ticket`.
     pub(super) fn await_stores(&self, rank: usize, ticket: u64) -> Result<()> {
         let peer = self.peer(rank);
-        let has_landed = |engine: &mut Engine| match engine.windows_of(peer) {
+        let has_landed = |engine: &mut Engine| match engine.rdma_to(peer) {
             Some(windows) => windows.is_complete(peer, ticket).then_some(Ok(())),
             None => Some(engine.check_reachable(peer)),
         };

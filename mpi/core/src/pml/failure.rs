@@ -136,8 +136,8 @@ impl Engine {
         let btl = &mut *self.btls[state.btl];
         for item in &state.queue {
             // The FIN has come, so the receive succeeds although its FIN_ACK cannot be sent.
-            if let &Outgoing::FinAck { receive, .. } = item {
-                self.protocol.complete_put(btl, peer, receive);
+            if let &Outgoing::FinAck(transfer) = item {
+                self.protocol.complete_put(btl, peer, transfer.receive);
             }
         }
 
@@ -161,7 +161,7 @@ impl Engine {
                 continue;
             };
             if receive.is_exposed {
-                receive.retire_key(&mut *self.btls[state.btl], peer);
+                receive.unexpose(&mut *self.btls[state.btl], peer);
             }
             match receive.from {
                 Some(_) => self.protocol.requests.complete(id, error.clone().into()),

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use k2mpi_btl::{Btl, Peer};
 
-use super::stats::Tally;
+use super::stats::Counters;
 use super::wire::Control;
 use crate::{Buffer, Result};
 
@@ -15,7 +15,7 @@ pub(super) struct FragmentWriter<'a> {
     pub max_fragment: usize,
     /// Whether the BTL has taken anything.
     pub has_sent: bool,
-    pub tally: Option<&'a Tally>,
+    pub counters: Option<&'a Counters>,
 }
 
 impl FragmentWriter<'_> {

@@ -125,7 +125,7 @@ pub struct Engine {
     /// peer from starving the others.
     fast_receives_left: u8,
     /// Present once somebody has asked for [`Mpi::peer_stats`].
-    tally: Option<stats::Tally>,
+    counters: Option<stats::Counters>,
     /// The source and pattern of a blocking probe that is waiting, for [`Mpi::pending`].
     pub(crate) probing: Option<(Option<Peer>, Envelope)>,
     remote: remote_procs::RemoteJobs,
@@ -172,7 +172,7 @@ impl Engine {
             passive_targets: 0,
             dma_windows: 0,
             fast_receives_left: u8::MAX,
-            tally: None,
+            counters: None,
             probing: None,
             remote: Default::default(),
         }

@@ -11,7 +11,7 @@
 //!  |                   |------ blob of A ----->|<----- blob of B ------|
 //!  |                   |            waits for every rank               |
 //!  |                   |<----- all blobs ------|------ all blobs ----->|
-//!  |<-- attributes? ---| of each BTL, for B    |                       | likewise, for A
+//!  |<---- query(B) ----| of each BTL           |                       | likewise, for A
 //!  |<-- connect(B) ----| on the fastest        |                       |
 //! ```
 //!

@@ -12,7 +12,7 @@ use core::ops::{Index, IndexMut};
 
 use k2mpi_btl::{MatchHeader, Peer, RemoteKey};
 
-use super::wire::{Control, Rts};
+use super::wire::{Control, Rts, Transfer};
 use super::{MessageId, RequestId, Route};
 
 const UNREACHABLE: usize = usize::MAX;
@@ -48,24 +48,9 @@ pub enum Outgoing {
     Control(Control),
     /// The CTS for a sender that can put. The flush adds the remote key, since it takes the BTL to
     /// make one, and the BTL is borrowed while a fragment is being handled.
-    RdmaCts {
-        send: RequestId,
-        receive: RequestId,
-    },
+    RdmaCts(Transfer),
     /// A FIN_ACK. The receive completes when this has been sent.
-    FinAck {
-        send: RequestId,
-        receive: RequestId,
-    },
-}
-
-/// A send that has had its CTS, and has bytes left to move.
-#[derive(Clone, Copy, Debug)]
-pub struct ClearedSend {
-    pub send: RequestId,
-    pub receive: RequestId,
-    /// The receive buffer, if the bytes are to be put by RDMA.
-    pub rkey: Option<RemoteKey>,
+    FinAck(Transfer),
 }
 
 /// Where the eager bytes that follow an RTS belong.
@@ -96,8 +81,9 @@ pub struct PeerState {
     pub queue: VecDeque<Outgoing>,
     /// How many entries have ever left the queue, which gives each entry a fixed position.
     dequeued: usize,
-    /// These move only while the queue is empty, so that nothing waits behind a long message.
-    pub cleared: VecDeque<ClearedSend>,
+    /// The sends that have had their CTS and have bytes left, each with its remote key if it is to
+    /// be put. They move only while the queue is empty, so that nothing waits behind a long message.
+    pub cleared: VecDeque<(Transfer, Option<RemoteKey>)>,
     /// Sends whose last bytes the BTL has taken, but has not yet got onto the wire.
     pub draining: Vec<RequestId>,
     pub in_backlog: bool,
@@ -183,8 +169,8 @@ impl Peers {
         }
     }
 
-    pub fn enqueue_cleared(&mut self, to: Peer, send: ClearedSend) {
-        self.backlogged(to).cleared.push_back(send);
+    pub fn enqueue_cleared(&mut self, to: Peer, transfer: Transfer, rkey: Option<RemoteKey>) {
+        self.backlogged(to).cleared.push_back((transfer, rkey));
     }
 
     /// Like [`PeerState::owe_credit`], and queues the credit packet when it is time to.

@@ -52,9 +52,8 @@ impl Engine {
         self.check_running()?;
         self.stop_on_error(|engine| {
             for index in 0..engine.btls.len() {
-                engine.btls[index]
-                    .retransmit()
-                    .or_else(|error| engine.on_link_error(index, error))?;
+                let outcome = engine.btls[index].retransmit();
+                outcome.or_else(|error| engine.on_link_error(index, error))?;
             }
             Ok(engine.btls.iter_mut().all(|btl| btl.is_acknowledged()))
         })
@@ -108,11 +107,8 @@ impl Engine {
 
     /// How long the rank may sleep before some BTL or its device needs polling.
     pub(super) fn sleep_limit(&mut self) -> Option<Duration> {
-        self.btls
-            .iter_mut()
-            .filter_map(|btl| btl.sleep_limit())
-            .chain(self.device.sleep_limit)
-            .min()
+        let limits = self.btls.iter_mut().filter_map(|btl| btl.sleep_limit());
+        limits.chain(self.device.sleep_limit).min()
     }
 
     /// Whether every BTL has got all that it was given onto the wire.

@@ -24,7 +24,7 @@ use super::fragment::FragmentWriter;
 use super::peers::Outgoing;
 use super::receive::RecvRequest;
 use super::send::{Handshake, SendRequest};
-use super::wire::Control;
+use super::wire::{Control, Transfer};
 use super::{Engine, Protocol, RequestId, garbled};
 use crate::{Buffer, Completion, Result};
 
@@ -36,22 +36,22 @@ impl Engine {
 
     /// Frees `memory` if it came from [`Engine::allocate`], and says whether it did.
     pub fn free(&mut self, memory: NonNull<u8>) -> bool {
-        self.dma_transports().any(|direct| direct.free(memory))
+        self.dma_btls().any(|rdma| rdma.free(memory))
     }
 
     /// The BTLs that move bytes with a DMA engine, and so need registered memory.
-    pub fn dma_transports(&mut self) -> impl Iterator<Item = &mut dyn Rdma> {
+    pub fn dma_btls(&mut self) -> impl Iterator<Item = &mut dyn Rdma> {
         let all = self.btls.iter_mut().filter_map(|btl| btl.rdma());
         all.filter_map(|it| it.is_dma().then_some(it))
     }
 
     /// The BTL that can open this rank's windows to RDMA, if one can.
-    pub(crate) fn windows(&mut self) -> Option<&mut dyn Rdma> {
-        self.dma_transports().next()
+    pub(crate) fn window_btl(&mut self) -> Option<&mut dyn Rdma> {
+        self.dma_btls().next()
     }
 
-    /// The BTL to `peer`, if it can put into windows and the engine has not stopped.
-    pub(crate) fn windows_of(&mut self, peer: Peer) -> Option<&mut dyn Rdma> {
+    /// The BTL to `peer`, if it has RDMA and the engine has not stopped.
+    pub(crate) fn rdma_to(&mut self, peer: Peer) -> Option<&mut dyn Rdma> {
         self.btls.get_mut(self.protocol.peers[peer].btl)?.rdma()
     }
 }
@@ -69,26 +69,25 @@ impl SendRequest {
     /// declines the put, has been sent; if not, the next call resumes.
     pub(super) fn put(
         &mut self,
-        writer: &mut FragmentWriter<'_>,
-        send: RequestId,
-        receive: RequestId,
+        writer: &mut FragmentWriter,
+        transfer: Transfer,
         rkey: &RemoteKey,
     ) -> Result<bool> {
-        let (source, direct) = (self.buffer.blocks(), writer.btl.rdma());
-        let (source, direct) = source.zip(direct).ok_or_else(|| garbled(writer.to))?;
+        let (source, rdma) = (self.buffer.blocks(), writer.btl.rdma());
+        let (source, rdma) = source.zip(rdma).ok_or_else(|| garbled(writer.to))?;
         let (last, next) = loop {
             if self.sent >= self.buffer.size() {
-                break (Control::Fin { send, receive }, Handshake::AwaitingFinAck);
+                break (Control::Fin(transfer), Handshake::AwaitingFinAck);
             }
             // SAFETY: the buffer is this send's until it completes, which is at the FIN_ACK.
-            match unsafe { direct.put(writer.to, source, rkey, self.sent) }? {
-                0 if direct.has_declined(writer.to) => {
-                    break (Control::PutDeclined { send, receive }, Handshake::AwaitingCts);
+            match unsafe { rdma.put(writer.to, source, rkey, self.sent) }? {
+                0 if rdma.has_declined(writer.to) => {
+                    break (Control::PutDeclined(transfer), Handshake::AwaitingCts);
                 }
                 0 => return Ok(false),
                 taken => {
                     (self.sent, writer.has_sent) = (self.sent + taken, true);
-                    writer.tally.inspect(|tally| super::stats::count_put(tally, writer.to, taken));
+                    writer.counters.inspect(|it| it.count_put(writer.to, taken));
                 }
             }
         };
@@ -102,18 +101,17 @@ impl SendRequest {
 
 impl Protocol {
     /// The CTS for a sender that can put: with a remote key, if the receive buffer can be exposed.
-    /// If it is exposed already, the sender has declined to put, and the key is retired instead.
+    /// If it is exposed already, the sender has declined to put, and it is unexposed instead.
     pub(super) fn rdma_cts(
         &mut self,
-        writer: &mut FragmentWriter<'_>,
-        send: RequestId,
-        id: RequestId,
+        writer: &mut FragmentWriter,
+        transfer: Transfer,
     ) -> Result<Control> {
-        let receive = self.requests.receive(id).ok_or_else(|| garbled(writer.to))?;
+        let receive = self.requests.receive(transfer.receive).ok_or_else(|| garbled(writer.to))?;
         let fits = receive.size <= receive.buffer.size() as u64;
         let rkey = receive.buffer.blocks().filter(|_| fits).and_then(|target| {
             if receive.is_exposed {
-                receive.retire_key(writer.btl, writer.to);
+                receive.unexpose(writer.btl, writer.to);
                 return None;
             }
             // SAFETY: the buffer is this receive's until it completes, which is after the FIN or
@@ -121,23 +119,18 @@ impl Protocol {
             unsafe { writer.btl.rdma()?.expose(writer.to, target) }
         });
         receive.is_exposed = rkey.is_some();
-        Ok(Control::Cts { send, receive: id, rkey })
+        Ok(Control::Cts(transfer, rkey))
     }
 
-    pub(super) fn on_fin(&mut self, from: Peer, send: RequestId, id: RequestId) -> Result<()> {
-        self.expect_exposed(from, id)?.is_exposed = false;
-        self.peers.enqueue(from, Outgoing::FinAck { send, receive: id });
+    pub(super) fn on_fin(&mut self, from: Peer, transfer: Transfer) -> Result<()> {
+        self.expect_exposed(from, transfer.receive)?.is_exposed = false;
+        self.peers.enqueue(from, Outgoing::FinAck(transfer));
         Ok(())
     }
 
-    pub(super) fn on_put_declined(
-        &mut self,
-        from: Peer,
-        send: RequestId,
-        id: RequestId,
-    ) -> Result<()> {
-        self.expect_exposed(from, id)?;
-        self.peers.enqueue(from, Outgoing::RdmaCts { send, receive: id });
+    pub(super) fn on_put_declined(&mut self, from: Peer, transfer: Transfer) -> Result<()> {
+        self.expect_exposed(from, transfer.receive)?;
+        self.peers.enqueue(from, Outgoing::RdmaCts(transfer));
         Ok(())
     }
 
@@ -150,13 +143,12 @@ impl Protocol {
     /// Sends the FIN_ACK and completes the receive, if the BTL has room. Says whether it had.
     pub(super) fn send_fin_ack(
         &mut self,
-        writer: &mut FragmentWriter<'_>,
-        send: RequestId,
-        id: RequestId,
+        writer: &mut FragmentWriter,
+        transfer: Transfer,
     ) -> Result<bool> {
-        let is_sent = writer.send_control(Control::FinAck(send))?;
+        let is_sent = writer.send_control(Control::FinAck(transfer.send))?;
         if is_sent {
-            self.complete_put(writer.btl, writer.to, id);
+            self.complete_put(writer.btl, writer.to, transfer.receive);
         }
         Ok(is_sent)
     }
@@ -164,7 +156,7 @@ impl Protocol {
     /// Completes a receive whose FIN has come.
     pub(super) fn complete_put(&mut self, btl: &mut dyn Btl, from: Peer, id: RequestId) {
         let receive = self.requests.receive(id).expect("a receive lasts until its FIN_ACK");
-        receive.retire_key(btl, from);
+        receive.unexpose(btl, from);
         let status = receive.envelope.status(receive.size);
         self.requests.complete(id, status.into());
     }
@@ -178,9 +170,9 @@ impl Protocol {
 
 impl RecvRequest {
     /// Closes the buffer to puts by `from`, and lets the CPU see what has landed.
-    pub(super) fn retire_key(&self, btl: &mut dyn Btl, from: Peer) {
-        if let Some((direct, target)) = btl.rdma().zip(self.buffer.blocks()) {
-            direct.unexpose(from, target);
+    pub(super) fn unexpose(&self, btl: &mut dyn Btl, from: Peer) {
+        if let Some((rdma, target)) = btl.rdma().zip(self.buffer.blocks()) {
+            rdma.unexpose(from, target);
         }
     }
 }

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::matching::UnexpectedMessage;
 use super::peers::{EagerTarget, Outgoing, credit_cost};
 use super::request_table::Operation;
-use super::wire::{Control, Packet, Rts};
+use super::wire::{Control, Packet, Rts, Transfer};
 use super::{Engine, Envelope, MessageId, Protocol, RequestId, garbled};
 use crate::{Buffer, Completion, Error, Result, Status, error};
 
@@ -136,10 +136,10 @@ impl Protocol {
             Packet::Control(control) => control,
         };
         match control {
-            Control::Cts { send, receive, rkey } => self.on_cts(from, send, receive, rkey),
-            Control::Fin { send, receive } => self.on_fin(from, send, receive),
+            Control::Cts(transfer, rkey) => self.on_cts(from, transfer, rkey),
+            Control::Fin(transfer) => self.on_fin(from, transfer),
             Control::FinAck(send) => self.on_fin_ack(from, send),
-            Control::PutDeclined { send, receive } => self.on_put_declined(from, send, receive),
+            Control::PutDeclined(transfer) => self.on_put_declined(from, transfer),
             Control::Cancel(send) => self.on_cancel(from, send),
             Control::CancelAck(send) => self.on_cancel_ack(from, send),
             Control::Credit(more) => {
@@ -230,10 +230,10 @@ impl Protocol {
     #[inline(never)]
     fn on_match(&mut self, id: RequestId, from: Peer, rts: Rts, bytes: &[u8]) {
         self.peers.return_credit(from, rts.credit_cost());
-        if let Some(send) = rts.send {
+        if let Some(transfer) = rts.send.map(|send| Transfer { send, receive: id }) {
             let cts = match rts.can_put {
-                true => Outgoing::RdmaCts { send, receive: id },
-                false => Outgoing::Control(Control::Cts { send, receive: id, rkey: None }),
+                true => Outgoing::RdmaCts(transfer),
+                false => Outgoing::Control(Control::Cts(transfer, None)),
             };
             self.peers.enqueue(from, cts);
         }

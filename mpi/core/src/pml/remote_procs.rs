@@ -19,7 +19,7 @@ use super::modex::ModexBlob;
 use super::peers::PeerState;
 use super::request_table::Operation;
 use super::routes::{Proc, Route, Routes};
-use super::stats::metered;
+use super::stats::counting;
 use super::{Engine, Mpi};
 use crate::{Result, error};
 
@@ -99,7 +99,7 @@ impl Engine {
     ) -> Result<Vec<u8>> {
         self.check_running()?;
         if self.remote.btl.is_none() {
-            self.btls.push(metered(open()?, self.tally.as_ref()));
+            self.btls.push(counting(open()?, self.counters.as_ref()));
         }
         let index = *self.remote.btl.get_or_insert(self.btls.len() - 1);
         let btl = slice::from_ref(&self.btls[index]);

@@ -8,9 +8,9 @@ use k2mpi_btl::{MIN_FRAGMENT, Peer, RemoteKey};
 use zerocopy::IntoBytes;
 
 use super::fragment::{FragmentWriter, pack};
-use super::peers::{ClearedSend, INLINE_BYTES, Outgoing, credit_cost};
+use super::peers::{INLINE_BYTES, Outgoing, PeerState, credit_cost};
 use super::request_table::Operation;
-use super::wire::{Control, Rts, data_header, match_header};
+use super::wire::{Control, Rts, Transfer, data_header, match_header};
 use super::{Engine, Envelope, Protocol, RequestId, garbled};
 use crate::{Buffer, Completion, Result};
 
@@ -36,7 +36,7 @@ pub(super) struct SendRequest {
     /// How many bytes the BTL has taken.
     pub sent: usize,
     pub handshake: Handshake,
-    /// Whether it is among the peer's [draining](super::PeerState::draining) sends.
+    /// Whether it is among the peer's [draining](PeerState::draining) sends.
     pub is_draining: bool,
 }
 
@@ -143,15 +143,9 @@ impl Engine {
     pub(super) fn flush(&mut self) -> Result<bool> {
         let (mut has_sent, mut next) = (false, 0);
         while let Some(&to) = self.protocol.peers.backlog.get(next) {
-            let peer = &self.protocol.peers[to];
-            let (btl, max_fragment) = (&mut *self.btls[peer.btl], peer.max_fragment);
-            let mut writer = FragmentWriter {
-                btl,
-                to,
-                max_fragment,
-                has_sent: false,
-                tally: self.tally.as_ref(),
-            };
+            let PeerState { btl, max_fragment, .. } = self.protocol.peers[to];
+            let (btl, counters) = (&mut *self.btls[btl], self.counters.as_ref());
+            let mut writer = FragmentWriter { btl, to, max_fragment, counters, has_sent: false };
             if self.protocol.flush_peer(&mut writer)? {
                 self.protocol.peers[to].in_backlog = false;
                 self.protocol.peers.backlog.swap_remove(next);
@@ -184,7 +178,7 @@ impl SendRequest {
     /// Sends the bytes up to `end` as data packets, and says whether the BTL took them all.
     fn send_data(
         &mut self,
-        writer: &mut FragmentWriter<'_>,
+        writer: &mut FragmentWriter,
         end: usize,
         receive: Option<RequestId>,
     ) -> Result<bool> {
@@ -201,30 +195,30 @@ impl SendRequest {
 
 impl Protocol {
     /// Sends one peer's queue and then its cleared sends, and says whether the BTL took it all.
-    fn flush_peer(&mut self, writer: &mut FragmentWriter<'_>) -> Result<bool> {
+    fn flush_peer(&mut self, writer: &mut FragmentWriter) -> Result<bool> {
         let to = writer.to;
         while let Some(&item) = self.peers[to].queue.front() {
             let is_sent = match item {
                 Outgoing::Rts(id) => self.send_rts(writer, id)?,
                 Outgoing::Cancelled => true,
                 Outgoing::Control(control) => writer.send_control(control)?,
-                Outgoing::RdmaCts { send, receive } => {
+                Outgoing::RdmaCts(transfer) => {
                     // It replaces the entry, so that a full BTL cannot make it expose twice.
-                    self.peers[to].queue[0] =
-                        Outgoing::Control(self.rdma_cts(writer, send, receive)?);
+                    self.peers[to].queue[0] = Outgoing::Control(self.rdma_cts(writer, transfer)?);
                     continue;
                 }
-                Outgoing::FinAck { send, receive } => self.send_fin_ack(writer, send, receive)?,
+                Outgoing::FinAck(transfer) => self.send_fin_ack(writer, transfer)?,
             };
             if !is_sent {
                 return Ok(false);
             }
             self.peers[to].dequeue();
         }
-        while let Some(&ClearedSend { send: id, receive, rkey }) = self.peers[to].cleared.front() {
+        while let Some(&(transfer, rkey)) = self.peers[to].cleared.front() {
+            let Transfer { send: id, receive } = transfer;
             let send = self.requests.send(id).expect("a send leaves its queue before it ends");
             match rkey {
-                Some(rkey) if send.put(writer, id, receive, &rkey)? => {}
+                Some(rkey) if send.put(writer, transfer, &rkey)? => {}
                 None if send.send_data(writer, send.buffer.size(), Some(receive))? => {
                     self.complete_when_drained(writer, id)
                 }
@@ -237,7 +231,7 @@ impl Protocol {
 
     /// Chooses a send's protocol, and sends its RTS and eager bytes. Says whether the BTL took them
     /// all; if not, the next call resumes.
-    fn send_rts(&mut self, writer: &mut FragmentWriter<'_>, id: RequestId) -> Result<bool> {
+    fn send_rts(&mut self, writer: &mut FragmentWriter, id: RequestId) -> Result<bool> {
         let send = self.requests.send(id).expect("a send leaves its queue before it ends");
         let peer = &mut self.peers[writer.to];
         let eager = match send.eager_bytes {
@@ -272,7 +266,7 @@ impl Protocol {
             Handshake::AwaitingCts | Handshake::AwaitingFinAck => {}
             // The CTS came before the last eager byte had gone.
             Handshake::Cleared(receive) => {
-                self.peers.enqueue_cleared(writer.to, ClearedSend { send: id, receive, rkey: None })
+                self.peers.enqueue_cleared(writer.to, Transfer { send: id, receive }, None)
             }
         }
         Ok(true)
@@ -280,7 +274,7 @@ impl Protocol {
 
     /// Completes a send whose last byte the BTL has taken. If the BTL still needs polling to get that
     /// out, the send waits, since the program might make no further call.
-    fn complete_when_drained(&mut self, writer: &mut FragmentWriter<'_>, id: RequestId) {
+    fn complete_when_drained(&mut self, writer: &mut FragmentWriter, id: RequestId) {
         if writer.btl.is_drained(writer.to) {
             self.complete_send(id, Completion::default());
         } else if let Some(send) = self.requests.send(id) {
@@ -314,15 +308,14 @@ impl Protocol {
     pub(super) fn on_cts(
         &mut self,
         from: Peer,
-        id: RequestId,
-        receive: RequestId,
+        transfer: Transfer,
         rkey: Option<RemoteKey>,
     ) -> Result<()> {
-        let send = self.expect_send(from, id, Handshake::AwaitingCts)?;
-        send.handshake = Handshake::Cleared(receive);
+        let send = self.expect_send(from, transfer.send, Handshake::AwaitingCts)?;
+        send.handshake = Handshake::Cleared(transfer.receive);
         // Otherwise `send_rts` does this, once the eager bytes have gone.
         if send.eager_bytes == Some(send.sent) {
-            self.peers.enqueue_cleared(from, ClearedSend { send: id, receive, rkey });
+            self.peers.enqueue_cleared(from, transfer, rkey);
         }
         Ok(())
     }

@@ -1,5 +1,5 @@
-//! Counting what the transports carry. A rank pays nothing for it until somebody asks: only then is
-//! each BTL wrapped in one that counts.
+//! Traffic counters for each peer, for MPI_T and the profile. They cost nothing until somebody asks
+//! for them: only then is each BTL wrapped in one that counts.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -12,108 +12,106 @@ use k2mpi_btl::{
 
 use crate::{Lock, Mpi};
 
-/// What a rank has exchanged with one peer. Bytes in fragments include the engine's headers.
+/// What a rank has exchanged with one peer. Bytes in fragments include the PML's headers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PeerStats {
     /// The bytes of the fragments sent.
     pub bytes_sent: u64,
-    /// The bytes of those received.
+    /// The bytes of the fragments received.
     pub bytes_received: u64,
-    /// The bytes that went straight from buffer to buffer.
+    /// The bytes of messages put by RDMA.
     pub bytes_direct: u64,
-    /// The fragments copied into the transport or out of it.
+    /// The fragments copied into the BTL or out of it.
     pub copies: u64,
-    /// The fragments that found the link full, and had to be tried again.
+    /// The fragments that found the BTL full, and had to be tried again.
     pub retries: u64,
-    /// How often the transport repeated what a link may have lost.
+    /// How often the BTL retransmitted what a link may have lost.
     pub resends: u64,
-}
-
-/// The counts for each peer. They outlast the transports.
-pub(super) type Tally = Arc<Lock<Vec<Account>>>;
-
-#[derive(Clone, Default)]
-pub(super) struct Account {
-    traffic: PeerStats,
+    /// Whether the latest fragment found the BTL full, so that it counts as only one retry.
     is_stalled: bool,
 }
+
+/// The stats of each peer. They outlast the BTLs, so that they can be read after `MPI_Finalize`.
+#[derive(Clone)]
+pub(super) struct Counters(Arc<Lock<Vec<PeerStats>>>);
 
 impl Mpi {
     /// The traffic since this was first called, with each peer that has had any.
     pub fn peer_stats(self) -> Vec<(Peer, PeerStats)> {
         let engine = &mut *self.engine();
-        let tally = engine.tally.get_or_insert_with(|| {
-            let tally = Arc::new(self.new_lock(Vec::new()));
-            let wrap = |btl| metered(btl, Some(&tally));
+        let counters = engine.counters.get_or_insert_with(|| {
+            let counters = Counters(Arc::new(self.new_lock(Vec::new())));
+            let wrap = |btl| counting(btl, Some(&counters));
             engine.btls = mem::take(&mut engine.btls).into_iter().map(wrap).collect();
-            tally
+            counters
         });
-        engine.btls.iter_mut().for_each(|btl| collect_resends(tally, &mut **btl));
-        let all = tally.lock().clone();
-        let all = (0..).map(Peer).zip(all.into_iter().map(|account| account.traffic));
-        all.filter(|(_, traffic)| *traffic != PeerStats::default()).collect()
+        engine.btls.iter_mut().for_each(|btl| counters.collect_resends(&mut **btl));
+        let all = (0..).map(Peer).zip(counters.0.lock().clone());
+        all.filter(|(_, stats)| *stats != PeerStats::default()).collect()
     }
 }
 
-/// Has `inner` count in the tally, if there is one.
-pub(super) fn metered(inner: Box<dyn Btl>, tally: Option<&Tally>) -> Box<dyn Btl> {
-    match tally {
-        Some(tally) => Box::new(Metered { inner, tally: tally.clone() }),
+/// Wraps `inner` so that it counts its traffic, if there are counters.
+pub(super) fn counting(inner: Box<dyn Btl>, counters: Option<&Counters>) -> Box<dyn Btl> {
+    match counters {
+        Some(counters) => Box::new(CountingBtl { inner, counters: counters.clone() }),
         None => inner,
     }
 }
 
-/// Counts bytes put by RDMA, which do not pass through the wrapper.
-#[cold]
-pub(super) fn count_put(tally: &Tally, to: Peer, len: usize) {
-    note(tally, to, |it| it.traffic.bytes_direct += len as u64);
-}
+impl Counters {
+    fn update(&self, peer: Peer, change: impl FnOnce(&mut PeerStats)) {
+        let mut all = self.0.lock();
+        if all.len() <= peer.index() {
+            all.resize(peer.index() + 1, PeerStats::default());
+        }
+        change(&mut all[peer.index()]);
+    }
 
-fn collect_resends(tally: &Tally, btl: &mut dyn Btl) {
-    for (peer, Account { traffic, .. }) in (0..).map(Peer).zip(tally.lock().iter_mut()) {
-        traffic.resends = traffic.resends.max(btl.resends(peer));
+    /// Counts an attempt to send a fragment of `len` bytes.
+    fn count_send(&self, to: Peer, len: usize, is_sent: bool) {
+        self.update(to, |it| {
+            it.bytes_sent += if is_sent { len as u64 } else { 0 };
+            it.copies += u64::from(is_sent);
+            it.retries += u64::from(!is_sent && !it.is_stalled);
+            it.is_stalled = !is_sent;
+        });
+    }
+
+    fn count_receive(&self, from: Peer, len: usize) {
+        self.update(from, |it| {
+            it.bytes_received += len as u64;
+            it.copies += 1;
+        });
+    }
+
+    /// Counts bytes put by RDMA, which do not pass through the wrapper.
+    #[cold]
+    pub fn count_put(&self, to: Peer, len: usize) {
+        self.update(to, |it| it.bytes_direct += len as u64);
+    }
+
+    fn collect_resends(&self, btl: &mut dyn Btl) {
+        for (peer, stats) in (0..).map(Peer).zip(self.0.lock().iter_mut()) {
+            stats.resends = stats.resends.max(btl.resends(peer));
+        }
     }
 }
 
-fn note(tally: &Tally, peer: Peer, change: impl FnOnce(&mut Account)) {
-    let mut all = tally.lock();
-    if all.len() <= peer.index() {
-        all.resize(peer.index() + 1, Account::default());
-    }
-    change(&mut all[peer.index()]);
-}
-
-impl Account {
-    fn send(&mut self, len: usize) {
-        self.traffic.bytes_sent += len as u64;
-        self.traffic.copies += 1;
-        self.is_stalled = false;
-    }
-
-    fn stall(&mut self) {
-        self.traffic.retries += u64::from(!mem::replace(&mut self.is_stalled, true));
-    }
-
-    fn receive(&mut self, len: usize) {
-        self.traffic.bytes_received += len as u64;
-        self.traffic.copies += 1;
-    }
-}
-
-struct Metered {
+struct CountingBtl {
     inner: Box<dyn Btl>,
-    tally: Tally,
+    counters: Counters,
 }
 
-impl Drop for Metered {
+impl Drop for CountingBtl {
     fn drop(&mut self) {
-        collect_resends(&self.tally, &mut *self.inner);
+        self.counters.collect_resends(&mut *self.inner);
     }
 }
 
 // The default `send` would hide the inner BTL's own.
 #[deny(clippy::missing_trait_methods)]
-impl Btl for Metered {
+impl Btl for CountingBtl {
     fn name(&self) -> &'static str {
         self.inner.name()
     }
@@ -132,7 +130,7 @@ impl Btl for Metered {
 
     fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError> {
         let room = self.inner.reserve(to, len)?;
-        note(&self.tally, to, |it| if room.is_some() { it.send(len) } else { it.stall() });
+        self.counters.count_send(to, len, room.is_some());
         Ok(room)
     }
 
@@ -141,14 +139,14 @@ impl Btl for Metered {
     }
 
     fn send(&mut self, to: Peer, header: &[u8], payload: &[u8]) -> Result<bool, LinkError> {
-        let (is_sent, len) = (self.inner.send(to, header, payload)?, header.len() + payload.len());
-        note(&self.tally, to, |it| if is_sent { it.send(len) } else { it.stall() });
+        let is_sent = self.inner.send(to, header, payload)?;
+        self.counters.count_send(to, header.len() + payload.len(), is_sent);
         Ok(is_sent)
     }
 
     fn peek(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
-        let count = |it: &Fragment| note(&self.tally, it.from, |from| from.receive(it.bytes.len()));
-        Ok(self.inner.peek(&mut MeteredSink { sink, tally: &self.tally })?.inspect(count))
+        let count = |it: &Fragment| self.counters.count_receive(it.from, it.bytes.len());
+        Ok(self.inner.peek(&mut CountingSink { sink, counters: &self.counters })?.inspect(count))
     }
 
     fn release(&mut self) -> Result<(), LinkError> {
@@ -156,11 +154,11 @@ impl Btl for Metered {
     }
 }
 
-impl FastPath for Metered {
-    fn sendi(&mut self, to: Peer, label: &MatchHeader, payload: &[u8]) -> bool {
-        let is_sent = self.inner.sendi(to, label, payload);
+impl FastPath for CountingBtl {
+    fn sendi(&mut self, to: Peer, header: &MatchHeader, payload: &[u8]) -> bool {
+        let is_sent = self.inner.sendi(to, header, payload);
         if is_sent {
-            note(&self.tally, to, |it| it.send(label.len() + payload.len()));
+            self.counters.count_send(to, header.len() + payload.len(), true);
         }
         is_sent
     }
@@ -168,34 +166,35 @@ impl FastPath for Metered {
     fn try_receive(
         &mut self,
         from: Peer,
-        label: &MatchHeader,
+        header: &MatchHeader,
         payload: &mut [u8],
         polls: u32,
     ) -> Option<usize> {
-        let len = self.inner.try_receive(from, label, payload, polls)?;
-        note(&self.tally, from, |it| it.receive(label.len() + len));
+        let len = self.inner.try_receive(from, header, payload, polls)?;
+        self.counters.count_receive(from, header.len() + len);
         Some(len)
     }
 }
 
-impl Capabilities for Metered {
+impl Capabilities for CountingBtl {
     fn inner(&mut self) -> Option<&mut dyn Btl> {
         Some(&mut *self.inner)
     }
 }
 
-struct MeteredSink<'a> {
+/// Counts the bytes that a BTL reads straight into a receive buffer.
+struct CountingSink<'a> {
     sink: &'a mut dyn Sink,
-    tally: &'a Tally,
+    counters: &'a Counters,
 }
 
-impl Sink for MeteredSink<'_> {
-    fn buffer(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
-        self.sink.buffer(from, docket)
+impl Sink for CountingSink<'_> {
+    fn buffer(&mut self, from: Peer, header: &DataHeader) -> Option<&mut [u8]> {
+        self.sink.buffer(from, header)
     }
 
-    fn advance(&mut self, from: Peer, docket: &DataHeader, len: usize) {
-        note(self.tally, from, |it| it.traffic.bytes_received += len as u64);
-        self.sink.advance(from, docket, len);
+    fn advance(&mut self, from: Peer, header: &DataHeader, len: usize) {
+        self.counters.update(from, |it| it.bytes_received += len as u64);
+        self.sink.advance(from, header, len);
     }
 }

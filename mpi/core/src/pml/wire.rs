@@ -35,17 +35,24 @@ pub struct Rts {
     pub can_put: bool,
 }
 
+/// A matched rendezvous: the ID of its request at each end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    pub send: RequestId,
+    pub receive: RequestId,
+}
+
 /// A packet without message bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {
-    /// Clear to send: `receive` has matched. With a remote key, the sender is to put by RDMA.
-    Cts { send: RequestId, receive: RequestId, rkey: Option<RemoteKey> },
+    /// Clear to send: the receive has matched. With a remote key, the sender is to put by RDMA.
+    Cts(Transfer, Option<RemoteKey>),
     /// FIN: the sender has put the whole message. It arrives after those bytes have landed.
-    Fin { send: RequestId, receive: RequestId },
+    Fin(Transfer),
     /// FIN_ACK: the receiver has the whole message, so the send is complete.
     FinAck(RequestId),
     /// The sender cannot put after all, and wants another CTS with no remote key.
-    PutDeclined { send: RequestId, receive: RequestId },
+    PutDeclined(Transfer),
     /// Returns this much credit to the sender.
     Credit(u32),
     /// Asks the receiver to drop a send's RTS. If that is already matched, the CTS is the answer.
@@ -150,16 +157,16 @@ impl Control {
     /// Three words, and in a CTS perhaps the remote key.
     pub fn encode(self) -> SmallVec<[u8; 44]> {
         let words = match self {
-            Self::Cts { send, receive, .. } => [kind::CTS, send.0, receive.0],
-            Self::Fin { send, receive } => [kind::FIN, send.0, receive.0],
+            Self::Cts(it, _) => [kind::CTS, it.send.0, it.receive.0],
+            Self::Fin(it) => [kind::FIN, it.send.0, it.receive.0],
             Self::FinAck(send) => [kind::FIN_ACK, send.0, 0],
-            Self::PutDeclined { send, receive } => [kind::PUT_DECLINED, send.0, receive.0],
+            Self::PutDeclined(it) => [kind::PUT_DECLINED, it.send.0, it.receive.0],
             Self::Credit(bytes) => [kind::CREDIT, bytes, 0],
             Self::Cancel(send) => [kind::CANCEL, send.0, 0],
             Self::CancelAck(send) => [kind::CANCEL_ACK, send.0, 0],
         };
         let mut packet = SmallVec::from_slice(words.map(U32::new).as_bytes());
-        if let Self::Cts { rkey: Some(rkey), .. } = self {
+        if let Self::Cts(_, Some(rkey)) = self {
             packet.extend_from_slice(&rkey);
         }
         packet
@@ -167,13 +174,14 @@ impl Control {
 
     fn parse(fragment: &[u8]) -> Option<Self> {
         let ([kind, first, second], rest) = <[U32; 3]>::read_from_prefix(fragment).ok()?;
-        let (send, receive) = (RequestId(first.get()), RequestId(second.get()));
+        let send = RequestId(first.get());
+        let transfer = Transfer { send, receive: RequestId(second.get()) };
         Some(match (kind.get(), rest) {
-            (kind::CTS, []) => Self::Cts { send, receive, rkey: None },
-            (kind::CTS, rkey) => Self::Cts { send, receive, rkey: Some(rkey.try_into().ok()?) },
-            (kind::FIN, []) => Self::Fin { send, receive },
+            (kind::CTS, []) => Self::Cts(transfer, None),
+            (kind::CTS, rkey) => Self::Cts(transfer, Some(rkey.try_into().ok()?)),
+            (kind::FIN, []) => Self::Fin(transfer),
             (kind::FIN_ACK, []) => Self::FinAck(send),
-            (kind::PUT_DECLINED, []) => Self::PutDeclined { send, receive },
+            (kind::PUT_DECLINED, []) => Self::PutDeclined(transfer),
             (kind::CREDIT, []) => Self::Credit(first.get()),
             (kind::CANCEL, []) => Self::Cancel(send),
             (kind::CANCEL_ACK, []) => Self::CancelAck(send),
@@ -232,13 +240,14 @@ mod tests {
 
     #[test]
     fn control_packets_are_read_back() {
-        let (send, receive) = (RequestId(1), RequestId(2));
+        let send = RequestId(1);
+        let transfer = Transfer { send, receive: RequestId(2) };
         for control in [
-            Control::Cts { send, receive, rkey: None },
-            Control::Cts { send, receive, rkey: Some([5; 32]) },
-            Control::Fin { send, receive },
+            Control::Cts(transfer, None),
+            Control::Cts(transfer, Some([5; 32])),
+            Control::Fin(transfer),
             Control::FinAck(send),
-            Control::PutDeclined { send, receive },
+            Control::PutDeclined(transfer),
             Control::Credit(7),
             Control::Cancel(send),
             Control::CancelAck(send),
