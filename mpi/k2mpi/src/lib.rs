@@ -11,8 +11,21 @@
 //! # Ok::<(), k2mpi::Error>(())
 //! ```
 //!
-//! Run such a program with `mpirun`, or alone as a job of one rank. [`Communicator`] and [`Call`]
-//! have the operations, and [`scope`] the way to overlap them with other work.
+//! Run such a program with `mpirun`, or directly as a job of one rank. Every item names the C function
+//! that it stands for, so a search of these pages for `MPI_Sendrecv` finds [`Call::exchange`].
+//!
+//! | To do this | Start at |
+//! |---|---|
+//! | Start and end a rank | [`init`], [`init_threaded`], [`Process`] |
+//! | Send, receive and run collectives | [`Communicator`], [`Call`] |
+//! | Overlap communication with other work | [`scope`], [`Request`], [`Persistent`] |
+//! | Describe data | [`Element`], [`element!`], [`Layout`] |
+//! | Reduce | [`Op`], [`Operator`] |
+//! | Make communicators and grids | [`Communicator::split`], [`Group`], [`topology`] |
+//! | Use one-sided communication | [`Window`] |
+//! | Run kernels on the DSPs | [`Dsps`], [`Kernel`] |
+//!
+//! A failure is an [`Error`] value with the standard's [`Class`]; there are no error handlers.
 
 pub use k2mpi_core::safe::*;
 pub use k2mpi_core::{Class, Error, Likeness, Result, datatype, element, topology};
@@ -21,25 +34,29 @@ pub use k2mpi_runtime::start;
 
 use k2mpi_core::ThreadLevel;
 
-/// Makes this process a rank, once. Its handles stay on this thread, and cost no locks.
+/// Makes this process a rank of its job (`MPI_Init`). A process can do that only once. The handles
+/// cannot leave this thread, and so take no locks.
+#[doc(alias = "MPI_Init")]
 pub fn init() -> Result<Process> {
     // SAFETY: a `Process<OneThread>` and all that is made from it can never reach another thread.
     unsafe { Ok(Process::new(start(ThreadLevel::Funneled)?)) }
 }
 
-/// As [`init`], but any thread may use the handles at any time.
+/// As [`init`], but any thread may use the handles at any time: `MPI_Init_thread` with
+/// `MPI_THREAD_MULTIPLE`.
 ///
 /// ```
 /// let process = k2mpi::init_threaded()?;
 /// let world = process.world();
-/// let mut heard = 0;
+/// let mut received = 0;
 /// std::thread::scope(|threads| {
 ///     threads.spawn(|| world.send(&7, 0, 0).unwrap());
-///     world.receive(&mut heard, 0, 0)
+///     world.receive(&mut received, 0, 0)
 /// })?;
-/// assert_eq!(heard, 7);
+/// assert_eq!(received, 7);
 /// # k2mpi::Result::Ok(())
 /// ```
+#[doc(alias = "MPI_Init_thread")]
 pub fn init_threaded() -> Result<Process<AnyThread>> {
     // SAFETY: this level asks nothing of the caller.
     unsafe { Ok(Process::new(start(ThreadLevel::Multiple)?)) }

@@ -8,22 +8,30 @@ use super::{Combine, Data, DataMut, Destination, Element, Layout, Of, Operands, 
 use crate::coll::{Collective, Root};
 use crate::{Buffer, Comm, Mode, Persistent, Request, Result, SendPool, Status};
 
-/// An operation and its arguments. [`run`](super::Communicator::run) it,
-/// [`start`](super::Communicator::start) it, or make it [`persistent`](super::Communicator::persistent):
-/// whichever you choose reports any bad argument.
+/// An operation and its arguments, not yet begun.
+///
+/// A communicator can [`run`](super::Communicator::run) it (as `MPI_Bcast` does),
+/// [`start`](super::Communicator::start) it (as `MPI_Ibcast` does), or make it
+/// [`persistent`](super::Communicator::persistent) (as `MPI_Bcast_init` does). It is that step
+/// which reports a bad argument.
 ///
 /// A buffer that matters only at the root may be empty elsewhere. Where a collective has a block
-/// for each partner, the argument is cut into equal parts, or is [`Varied`](super::Varied).
+/// for each partner, the argument is cut into equal blocks, unless it is [`Varied`](super::Varied).
 ///
 /// ```
-/// # use k2mpi_core::{Result, safe::*};
-/// # fn example(world: &Communicator, mut forces: Vec<f64>) -> Result<()> {
+/// # use k2mpi::*;
+/// # let process = init()?;
+/// # let world = process.world();
+/// let mut forces = vec![1.0; 3];
 /// world.run(Call::allreduce(InPlace, &mut forces, Op::Sum))?;
+/// assert_eq!(forces, [world.size() as f64; 3]);
 ///
-/// // Rank r gives r values.
-/// let mut lists: Vec<_> = (0..world.size()).map(|rank| vec![0u32; rank]).collect();
-/// world.run(Call::allgather(&vec![7u32; world.rank()], Varied(lists.iter_mut())))?;
-/// # Ok(()) }
+/// // `MPI_Allgatherv`: rank r gives r + 1 values.
+/// let mut lists: Vec<_> = (0..world.size()).map(|rank| vec![0u32; rank + 1]).collect();
+/// world.run(Call::allgather(&vec![7u32; world.rank() + 1], Varied(lists.iter_mut())))?;
+/// assert_eq!(lists[0], [7]);
+/// # process.finalize()?;
+/// # Result::Ok(())
 /// ```
 #[must_use]
 pub struct Call<'a>(Result<Kind>, PhantomData<&'a ()>);
@@ -52,13 +60,16 @@ impl<'a> Call<'a> {
         Self::new(|| Ok(Kind::Other(Box::new(start))))
     }
 
-    /// Sends `data`. The call may end before the receive has begun.
+    /// Sends `data` in standard mode (`MPI_Send`). The call may complete before the receive has
+    /// begun.
+    #[doc(alias = "MPI_Send", alias = "MPI_Isend", alias = "MPI_Send_init")]
     #[inline]
     pub fn send(data: impl Data<'a>, to: impl Into<Destination>, tag: i32) -> Self {
         Self::send_as(Mode::Standard, data, to.into(), tag)
     }
 
-    /// Sends `data`, and ends only once the receive has begun.
+    /// Sends `data`, and completes only once the matching receive has begun (`MPI_Ssend`).
+    #[doc(alias = "MPI_Ssend", alias = "MPI_Issend", alias = "MPI_Ssend_init")]
     pub fn send_synchronous(data: impl Data<'a>, to: impl Into<Destination>, tag: i32) -> Self {
         Self::send_as(Mode::Synchronous, data, to.into(), tag)
     }
@@ -73,7 +84,8 @@ impl<'a> Call<'a> {
         Self::new(|| Ok(Kind::Send { data: data.lend()?.one()?, to, tag, mode }))
     }
 
-    /// Receives a message no longer than `data`.
+    /// Receives a message into `data` (`MPI_Recv`). A longer message is an error.
+    #[doc(alias = "MPI_Recv", alias = "MPI_Irecv", alias = "MPI_Recv_init")]
     #[inline]
     pub fn receive(
         mut data: impl DataMut<'a>,
@@ -89,8 +101,10 @@ impl<'a> Call<'a> {
         Self::new(|| Ok(Kind::Receive { data: data.lend()?.one()?, from: from.0, tag: tag.0 }))
     }
 
-    /// Sends and receives at once, both with `tag`. If `send` is [`InPlace`](super::InPlace), what
-    /// comes replaces what goes.
+    /// Sends and receives at once, both with `tag` (`MPI_Sendrecv`). If `send` is
+    /// [`InPlace`](super::InPlace), the incoming data replaces the outgoing data
+    /// (`MPI_Sendrecv_replace`).
+    #[doc(alias = "MPI_Sendrecv", alias = "MPI_Sendrecv_replace")]
     pub fn exchange<S>(
         mut send: impl Data<'a> + Of<S>,
         to: impl Into<Destination>,
@@ -105,8 +119,10 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// An exchange between two parts of one slice, such as an edge and a halo. Each is `layout`,
-    /// from a given element on. Where they overlap, what is sent may be old or new.
+    /// `MPI_Sendrecv` between two parts of one slice, such as an edge and a halo. Both parts have
+    /// `layout`, and they start at the elements `outgoing` and `incoming`. Where they overlap,
+    /// either the old or the new value may be sent.
+    #[doc(alias = "MPI_Sendrecv")]
     pub fn exchange_within<T: Element>(
         slice: &'a mut [T],
         layout: &Layout<T>,
@@ -137,17 +153,21 @@ impl<'a> Call<'a> {
         Self::new(|| call().map(Kind::Collective))
     }
 
-    /// Ends nowhere until it has begun everywhere.
+    /// Completes on no rank until every rank has begun it (`MPI_Barrier`).
+    #[doc(alias = "MPI_Barrier", alias = "MPI_Ibarrier")]
     pub fn barrier() -> Self {
         Self::collective(|| Ok(Collective::Barrier))
     }
 
-    /// Copies the root's `data` to every rank's.
+    /// Copies the root's `data` to every other rank's (`MPI_Bcast`).
+    #[doc(alias = "MPI_Bcast", alias = "MPI_Ibcast")]
     pub fn broadcast(mut data: impl DataMut<'a>, root: impl Into<Root>) -> Self {
         Self::collective(|| Ok(Collective::Bcast { data: data.lend()?.one()?, root: root.into() }))
     }
 
-    /// Copies each rank's `send` to its block of the root's `recv`. The root's `send` may be in place.
+    /// Copies each rank's `send` to that rank's block of the root's `recv` (`MPI_Gather`,
+    /// `MPI_Gatherv`). The root's `send` may be in place.
+    #[doc(alias = "MPI_Gather", alias = "MPI_Gatherv")]
     pub fn gather<S>(
         mut send: impl Data<'a> + Of<S>,
         mut recv: impl DataMut<'a> + Of<S>,
@@ -159,7 +179,9 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Copies each block of the root's `send` to its rank's `recv`. The root's `recv` may be in place.
+    /// Copies each block of the root's `send` to that rank's `recv` (`MPI_Scatter`,
+    /// `MPI_Scatterv`). The root's `recv` may be in place.
+    #[doc(alias = "MPI_Scatter", alias = "MPI_Scatterv")]
     pub fn scatter<S>(
         mut send: impl Data<'a> + Of<S>,
         mut recv: impl DataMut<'a> + Of<S>,
@@ -171,7 +193,9 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Copies each rank's `send`, which may be in place, to its block of every rank's `recv`.
+    /// Copies each rank's `send` to that rank's block of every `recv` (`MPI_Allgather`,
+    /// `MPI_Allgatherv`). `send` may be in place.
+    #[doc(alias = "MPI_Allgather", alias = "MPI_Allgatherv")]
     pub fn allgather<S>(
         mut send: impl Data<'a> + Of<S>,
         mut recv: impl DataMut<'a> + Of<S>,
@@ -182,7 +206,9 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Copies block `j` of rank `i`'s `send`, which may be in place, to block `i` of rank `j`'s `recv`.
+    /// Copies block `j` of rank `i`'s `send` to block `i` of rank `j`'s `recv` (`MPI_Alltoall`,
+    /// `MPI_Alltoallv`, `MPI_Alltoallw`). `send` may be in place.
+    #[doc(alias = "MPI_Alltoall", alias = "MPI_Alltoallv", alias = "MPI_Alltoallw")]
     pub fn alltoall<S>(
         mut send: impl Data<'a> + Of<S>,
         mut recv: impl DataMut<'a> + Of<S>,
@@ -193,7 +219,9 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// An allgather among the neighbours in the communicator's topology.
+    /// An allgather among the neighbours in the communicator's topology (`MPI_Neighbor_allgather`,
+    /// `MPI_Neighbor_allgatherv`).
+    #[doc(alias = "MPI_Neighbor_allgather", alias = "MPI_Neighbor_allgatherv")]
     pub fn neighbor_allgather<S>(
         mut send: impl Data<'a> + Of<S>,
         mut recv: impl DataMut<'a> + Of<S>,
@@ -204,7 +232,9 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// An all-to-all among the neighbours in the communicator's topology.
+    /// An all-to-all among the neighbours in the communicator's topology (`MPI_Neighbor_alltoall`,
+    /// `MPI_Neighbor_alltoallv`).
+    #[doc(alias = "MPI_Neighbor_alltoall", alias = "MPI_Neighbor_alltoallv")]
     pub fn neighbor_alltoall<S>(
         mut send: impl Data<'a> + Of<S>,
         mut recv: impl DataMut<'a> + Of<S>,
@@ -215,7 +245,8 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Combines all ranks' `send`, element by element, into the root's `recv`.
+    /// Combines all ranks' `send`, element by element, into the root's `recv` (`MPI_Reduce`).
+    #[doc(alias = "MPI_Reduce", alias = "MPI_Ireduce")]
     pub fn reduce<T: Element>(
         send: impl Operands<'a, T>,
         recv: &'a mut [T],
@@ -228,7 +259,9 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Combines all ranks' `send` into every rank's `recv`. All get the same bits.
+    /// Combines all ranks' `send` into every rank's `recv` (`MPI_Allreduce`). Every rank gets the
+    /// same bits.
+    #[doc(alias = "MPI_Allreduce", alias = "MPI_Iallreduce")]
     #[inline]
     pub fn allreduce<T: Element>(
         send: impl Operands<'a, T>,
@@ -241,7 +274,9 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Combines all ranks' `send`, and gives each rank in turn its count of the result, or an equal share.
+    /// Combines all ranks' `send`, and gives rank `i` the next `counts[i]` elements of the result
+    /// (`MPI_Reduce_scatter`). With no `counts`, the shares are equal (`MPI_Reduce_scatter_block`).
+    #[doc(alias = "MPI_Reduce_scatter", alias = "MPI_Reduce_scatter_block")]
     pub fn reduce_scatter<T: Element>(
         send: impl Operands<'a, T>,
         recv: &'a mut [T],
@@ -256,7 +291,8 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Combines the `send` of ranks 0 to `i` into rank `i`'s `recv`.
+    /// Combines the `send` of ranks 0 to `i` into rank `i`'s `recv` (`MPI_Scan`).
+    #[doc(alias = "MPI_Scan", alias = "MPI_Iscan")]
     pub fn scan<T: Element>(
         send: impl Operands<'a, T>,
         recv: &'a mut [T],
@@ -268,7 +304,9 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Combines the `send` of the ranks below `i` into rank `i`'s `recv`. Rank 0's is left alone.
+    /// Combines the `send` of the ranks below `i` into rank `i`'s `recv` (`MPI_Exscan`). Rank 0's
+    /// `recv` is left alone.
+    #[doc(alias = "MPI_Exscan", alias = "MPI_Iexscan")]
     pub fn exclusive_scan<T: Element>(
         send: impl Operands<'a, T>,
         recv: &'a mut [T],

@@ -9,13 +9,13 @@ use crate::{Buffer, Datatype, Result, error};
 
 /// Elements that lie end to end: one value, an array, a slice or a vector.
 pub trait Items {
-    /// Their type.
+    /// The elements' type.
     type Item: Element;
 
-    /// All of them.
+    /// The elements as a slice.
     fn items(&self) -> &[Self::Item];
 
-    /// All of them.
+    /// The elements as a slice.
     fn items_mut(&mut self) -> &mut [Self::Item];
 }
 
@@ -70,21 +70,24 @@ pub unsafe trait DataMut<'a>: Lend {}
 pub trait Of<S> {}
 
 /// Says that a rank's own data is already where the result goes (`MPI_IN_PLACE`).
+#[doc(alias = "MPI_IN_PLACE")]
 #[derive(Clone, Copy, Debug)]
 pub struct InPlace;
 
-/// A block for each partner of a collective, of any sizes and types: the `v` and `w` forms.
+/// A block for each partner of a collective, of any sizes and types. This gives the `v` and `w`
+/// forms, such as `MPI_Gatherv` and `MPI_Alltoallw`.
 ///
 /// It holds an iterator over [`Data`], or [`DataMut`]. If one rank uses it, all must.
 #[derive(Clone, Debug)]
 pub struct Varied<I>(pub I);
 
-/// What [`Data`] and [`DataMut`] do. Other crates cannot name it.
+/// Turns a [`Data`] or a [`DataMut`] into untyped buffers. Other crates cannot name this trait.
 pub trait Lend {
-    /// The memory. Its user must hold the borrow for as long as it uses that.
+    /// The memory. The caller must hold the borrow for as long as it uses the result.
     fn lend(&mut self) -> Result<Lent>;
 }
 
+/// A buffer argument in untyped form.
 pub enum Lent {
     One(Buffer),
     InPlace,
@@ -135,7 +138,8 @@ pub(super) unsafe fn buffer<T>(
     count: usize,
     datatype: &Datatype,
 ) -> Result<Buffer> {
-    // Going by address lets a persistent call's buffer outlast reborrows of its memory.
+    // Use the exposed address, so that a persistent call's buffer stays valid across reborrows of
+    // its memory.
     let base = ptr::with_exposed_provenance_mut(items.expose_provenance());
     // SAFETY: passed on to the caller.
     unsafe { Buffer::typed(base, count, datatype) }

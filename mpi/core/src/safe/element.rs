@@ -1,4 +1,4 @@
-//! Rust types that can travel.
+//! The Rust types that messages can carry.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -8,14 +8,15 @@ use once_cell::race::OnceBox;
 use crate::Datatype;
 use crate::datatype::Constructor;
 
-/// A type that messages can carry: a number, an array of elements, or a struct of them made by
-/// [`element!`](crate::element).
+/// A type that messages can carry: a number, an array of elements, or a struct of elements made by
+/// [`element!`](crate::element). It takes the place of an `MPI_Datatype` argument.
 ///
 /// A peer can send any bytes at all, so `bool`, `char` and enums are not elements.
 ///
 /// # Safety
 /// Every bit pattern must be a valid value. [`ITEMS`](Self::ITEMS) items of
 /// [`datatype`](Self::datatype) must have the type's size as their extent, and name only its fields.
+#[doc(alias = "MPI_Datatype")]
 pub unsafe trait Element: Copy + Send + Sync + 'static {
     /// The type itself or, for an array, the scalar of its elements.
     type Scalar;
@@ -23,11 +24,12 @@ pub unsafe trait Element: Copy + Send + Sync + 'static {
     /// How many items of the datatype make one value.
     const ITEMS: usize = 1;
 
-    /// How it lies in memory.
+    /// The datatype that describes the type's layout.
     fn datatype() -> &'static Datatype;
 }
 
-/// A complex number, laid out as in C and Fortran.
+/// A complex number, laid out as in C and Fortran (`MPI_C_FLOAT_COMPLEX`, `MPI_C_DOUBLE_COMPLEX`).
+#[doc(alias = "MPI_C_FLOAT_COMPLEX", alias = "MPI_C_DOUBLE_COMPLEX")]
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(C)]
 pub struct Complex<T> {
@@ -37,12 +39,13 @@ pub struct Complex<T> {
     pub im: T,
 }
 
-/// A value and where it came from, for [`Op::MinLoc`](super::Op::MinLoc) and
-/// [`Op::MaxLoc`](super::Op::MaxLoc).
+/// A value and its index, such as a rank, for [`Op::MinLoc`](super::Op::MinLoc) and
+/// [`Op::MaxLoc`](super::Op::MaxLoc). `Located<f64>` is `MPI_DOUBLE_INT`.
+#[doc(alias = "MPI_DOUBLE_INT")]
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(C)]
 pub struct Located<T> {
-    /// What is compared.
+    /// The value to compare.
     pub value: T,
     /// Of equal values, the one with the lowest index wins.
     pub index: i32,
@@ -136,17 +139,19 @@ impl Record {
     }
 }
 
-/// Defines a struct of [`Element`]s, and makes it one. Its padding does not travel.
+/// Defines a struct whose fields are [`Element`]s, and makes it an element too, as
+/// `MPI_Type_create_struct` would. Its padding is not sent.
 ///
 /// ```
-/// k2mpi_core::element! {
+/// # #![forbid(unsafe_code)]
+/// k2mpi::element! {
 ///     #[derive(Clone, Copy)]
 ///     pub struct Particle {
 ///         pub position: [f64; 3],
 ///         pub species: u8,
 ///     }
 /// }
-/// # use k2mpi_core::safe::Element;
+/// # use k2mpi::Element;
 /// assert_eq!((Particle::datatype().size(), size_of::<Particle>()), (25, 32));
 /// ```
 ///
@@ -159,7 +164,7 @@ impl Record {
 /// }
 /// ```
 ///
-/// That is checked of the struct as it is compiled, whatever its attributes have made of it:
+/// The check applies to the struct that is really compiled, whatever its attributes have done:
 ///
 /// ```compile_fail,E0277
 /// #[derive(Clone, Copy)]
@@ -170,7 +175,7 @@ impl Record {
 /// }
 /// ```
 ///
-/// Nor may it have fields that the macro has not seen:
+/// Nor may that struct have fields that the macro has not seen:
 ///
 /// ```compile_fail
 /// #[derive(Clone, Copy)]
@@ -180,6 +185,7 @@ impl Record {
 ///     struct Name { length: usize }
 /// }
 /// ```
+#[doc(alias = "MPI_Type_create_struct")]
 #[macro_export]
 macro_rules! element {
     ($(#[$meta:meta])* $visibility:vis struct $name:ident {

@@ -9,18 +9,25 @@ use super::{Data, DataMut, Element, Of};
 use crate::datatype::{Constructor, Darray, Subarray};
 use crate::{Buffer, Datatype, Result, ensure};
 
-/// A choice of elements from a slice of `T`, and the order in which they travel.
+/// A derived datatype: which elements of a slice of `T` a message carries, and in what order. It
+/// needs no `MPI_Type_commit`.
 ///
 /// Each method repeats the layout that it is called on, and measures in that layout's extents.
 ///
 /// ```
-/// # use k2mpi_core::{Result, safe::*};
-/// # fn example(world: &Communicator, matrix: &[f64; 200]) -> Result<()> {
-/// // Column 3 of a 10 by 20 matrix.
-/// let column = Layout::<f64>::element().strided(10, 1, 20)?;
-/// world.send(column.of(&matrix[3..]), 1, 0)
-/// # }
+/// # use k2mpi::*;
+/// # let process = init()?;
+/// # let world = process.world();
+/// // Column 1 of a matrix with 3 rows of 4.
+/// let matrix: Vec<i32> = (0..12).collect();
+/// let column = Layout::<i32>::element().strided(3, 1, 4)?;
+/// let (me, mut copy) = (world.rank(), [0; 3]);
+/// world.run(Call::exchange(column.of(&matrix[1..]), me, &mut copy, me, 0))?;
+/// assert_eq!(copy, [1, 5, 9]);
+/// # process.finalize()?;
+/// # Result::Ok(())
 /// ```
+#[doc(alias = "MPI_Type_commit")]
 #[derive(Clone, Debug)]
 pub struct Layout<T>(Datatype, PhantomData<T>);
 
@@ -42,7 +49,7 @@ impl<T: Element> Layout<T> {
         Self(whole::<T>(), PhantomData)
     }
 
-    /// Any datatype at all. That could name padding, so `T` must have none.
+    /// A layout from any [`Datatype`]. Such a type could name padding, so `T` must have none.
     pub fn from_datatype(datatype: Datatype) -> Result<Self> {
         let padding = size_of::<T>() as u64 - T::datatype().size() * T::ITEMS as u64;
         ensure!(
@@ -53,7 +60,7 @@ impl<T: Element> Layout<T> {
         Ok(Self(datatype, PhantomData))
     }
 
-    /// What it is to the untyped layer.
+    /// The layout as an untyped [`Datatype`].
     pub fn datatype(&self) -> &Datatype {
         &self.0
     }
@@ -62,18 +69,21 @@ impl<T: Element> Layout<T> {
         Ok(Self(Datatype::new(constructor(self.0.clone()))?, PhantomData))
     }
 
-    /// `count` copies, end to end.
+    /// `count` copies, end to end (`MPI_Type_contiguous`).
+    #[doc(alias = "MPI_Type_contiguous")]
     pub fn repeated(&self, count: usize) -> Result<Self> {
         self.derive(|of| Constructor::Contiguous { count: signed(count), of })
     }
 
-    /// `count` blocks of `length` copies, that start `stride` apart.
+    /// `count` blocks of `length` copies, whose starts are `stride` apart (`MPI_Type_vector`).
+    #[doc(alias = "MPI_Type_vector")]
     pub fn strided(&self, count: usize, length: usize, stride: usize) -> Result<Self> {
         let [count, length, stride] = [count, length, stride].map(signed);
         self.derive(|of| Constructor::Vector { count, length, stride, of })
     }
 
-    /// A block of copies for each range.
+    /// A block of copies for each range of indices (`MPI_Type_indexed`).
+    #[doc(alias = "MPI_Type_indexed")]
     pub fn indexed(
         &self,
         blocks: impl IntoIterator<Item = core::ops::Range<usize>>,
@@ -83,28 +93,32 @@ impl<T: Element> Layout<T> {
         self.derive(|of| Constructor::Indexed { lengths, displacements, of })
     }
 
-    /// A box within an array of copies.
+    /// A rectangular block of an array of copies (`MPI_Type_create_subarray`).
+    #[doc(alias = "MPI_Type_create_subarray")]
     pub fn subarray(&self, shape: Subarray) -> Result<Self> {
         self.derive(|of| Constructor::Subarray { shape, of })
     }
 
-    /// One process's share of a distributed array of copies.
+    /// One process's share of a distributed array of copies (`MPI_Type_create_darray`).
+    #[doc(alias = "MPI_Type_create_darray")]
     pub fn distributed(&self, shape: Darray) -> Result<Self> {
         self.derive(|of| Constructor::Darray { shape, of })
     }
 
-    /// The same choice, but with each copy starting `elements` after the last, so that they may interleave.
+    /// The same elements, with an extent of `elements`, so that copies may interleave
+    /// (`MPI_Type_create_resized`).
+    #[doc(alias = "MPI_Type_create_resized")]
     pub fn with_extent(&self, elements: usize) -> Result<Self> {
         let extent = signed(elements).saturating_mul(size_of::<T>() as i64);
         self.derive(|of| Constructor::Resized { lower_bound: 0, extent, of })
     }
 
-    /// One copy, to send.
+    /// One copy laid over `slice`, to send from.
     pub fn of<'a>(&self, slice: &'a [T]) -> View<&'a [T]> {
         View { slice, count: 1, datatype: self.0.clone() }
     }
 
-    /// One copy, to receive into.
+    /// One copy laid over `slice`, to receive into.
     pub fn of_mut<'a>(&self, slice: &'a mut [T]) -> View<&'a mut [T]> {
         View { slice, count: 1, datatype: self.0.clone() }
     }
@@ -122,13 +136,13 @@ impl<T: Element> Layout<T> {
 }
 
 impl<S> View<S> {
-    /// `count` copies instead of one, each an extent after the last. A gather or a scatter deals
-    /// out whole copies.
+    /// `count` copies instead of one, each an extent after the last: the `count` argument in C. A
+    /// gather or a scatter gives each rank whole copies.
     pub fn times(self, count: usize) -> Self {
         Self { count, ..self }
     }
 
-    /// The slice that it was laid over.
+    /// The slice that the view was laid over.
     pub fn into_inner(self) -> S {
         self.slice
     }

@@ -5,14 +5,21 @@
 //! - Every operation is a [`Call`], which a [`Communicator`] can run, start or make persistent.
 //! - A mistake that types cannot catch, such as a wrong rank, is an [`Error`](crate::Error).
 //!
+//! On Linux, the `k2mpi` crate re-exports all of this and starts the rank. Each item names the C
+//! function that it stands for, and a search of these pages for that name finds the item.
+//!
 //! ```
-//! # use k2mpi_core::{Result, safe::*};
-//! fn pass_round_the_ring(world: &Communicator) -> Result<u64> {
-//!     let (rank, size) = (world.rank(), world.size());
-//!     let (mine, mut theirs) = (rank as u64, 0u64);
-//!     world.run(Call::exchange(&mine, (rank + 1) % size, &mut theirs, Any, 0))?;
-//!     world.allreduce(mine * theirs, Op::Sum)
-//! }
+//! use k2mpi::{Any, Call, Op};
+//!
+//! let process = k2mpi::init()?;
+//! let world = process.world();
+//!
+//! // Pass each rank's number round a ring.
+//! let (rank, size, mut previous) = (world.rank(), world.size(), 0usize);
+//! world.run(Call::exchange(&rank, (rank + 1) % size, &mut previous, Any, 0))?;
+//! assert_eq!(world.allreduce(previous, Op::Max)?, size - 1);
+//! process.finalize()?;
+//! # k2mpi::Result::Ok(())
 //! ```
 
 mod address;
@@ -65,7 +72,8 @@ pub struct OneThread(PhantomData<*const ()>);
 #[derive(Debug)]
 pub struct AnyThread;
 
-/// This process's part in a job. If it ends without [`finalize`](Self::finalize), the job has failed.
+/// This process as a rank of a job, from `MPI_Init` to `MPI_Finalize`. If the process ends without
+/// [`finalize`](Self::finalize), the job has failed.
 #[derive(Debug)]
 #[must_use = "a rank must call `finalize`"]
 pub struct Process<M = OneThread> {
@@ -91,22 +99,28 @@ impl<M> Process<M> {
         self.mpi
     }
 
-    /// The communicator of all the job's ranks.
+    /// The communicator of all the job's ranks (`MPI_COMM_WORLD`).
+    #[doc(alias = "MPI_COMM_WORLD")]
     pub fn world(&self) -> Communicator<M> {
         Communicator::new(self.mpi.world())
     }
 
-    /// The communicator of this rank alone.
+    /// The communicator of this rank alone (`MPI_COMM_SELF`).
+    #[doc(alias = "MPI_COMM_SELF")]
     pub fn alone(&self) -> Communicator<M> {
         Communicator::new(self.mpi.self_comm())
     }
 
-    /// A communicator of `group` with no parent, for its members, who all give the same `name`.
+    /// A communicator of `group` with no parent (`MPI_Comm_create_from_group`). The members all
+    /// give the same `name`, and any other process gets `None`.
+    #[doc(alias = "MPI_Comm_create_from_group")]
     pub fn communicator(&self, group: &Group, name: &str) -> Result<Option<Communicator<M>>> {
         Ok(crate::Comm::from_group(self.mpi, &group.0, name.as_bytes())?.map(Communicator::new))
     }
 
-    /// An intercommunicator with no parent, from each side's group. Their first members lead.
+    /// An intercommunicator between two groups, with no parent
+    /// (`MPI_Intercomm_create_from_groups`). The first member of each group is its leader.
+    #[doc(alias = "MPI_Intercomm_create_from_groups")]
     pub fn intercommunicator(
         &self,
         local: &Group,
@@ -118,25 +132,30 @@ impl<M> Process<M> {
         Ok(comm.map(Communicator::new))
     }
 
-    /// The name of the node that it runs on.
+    /// The name of the node that this process runs on (`MPI_Get_processor_name`).
+    #[doc(alias = "MPI_Get_processor_name")]
     pub fn node(&self) -> &str {
         &self.mpi.identity().node
     }
 
-    /// A monotonic clock.
+    /// The time on a monotonic clock (`MPI_Wtime`).
+    #[doc(alias = "MPI_Wtime")]
     pub fn now(&self) -> Duration {
         self.mpi.runtime().now()
     }
 
-    /// Ends the whole job with the exit status `code`.
+    /// Ends the whole job with the exit status `code`, and reports `cause` (`MPI_Abort`).
+    #[doc(alias = "MPI_Abort")]
     pub fn abort(&self, code: i32, cause: &str) -> ! {
         self.mpi.runtime().abort(code, cause)
     }
 
-    /// Waits until every rank has called this. After it, all communication fails.
+    /// Waits until every rank has called this (`MPI_Finalize`). Afterwards, all communication
+    /// fails.
     ///
     /// If a peer is still writing straight into the buffer of a receive, such as one of a [`scope`]
     /// that has not ended, the job is aborted.
+    #[doc(alias = "MPI_Finalize")]
     pub fn finalize(self) -> Result<()> {
         self.mpi.finalize_with(|engine, reason| drop(engine.fail(reason)))
     }

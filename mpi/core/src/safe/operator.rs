@@ -9,28 +9,32 @@ use super::{Element, InPlace, Op};
 use crate::op::UserOp;
 use crate::{Buffer, Datatype, Reduction, Result, ensure};
 
-/// A reduction of the user's own, on values of `T`.
+/// A reduction of the user's own, on values of `T` (`MPI_Op_create`).
 ///
 /// Its function must be associative, and must not call MPI. If it panics, the process aborts,
 /// since other ranks' messages may be on their way into memory that unwinding would free.
 ///
 /// ```
-/// # use k2mpi_core::{Result, safe::*};
-/// # fn example(world: &Communicator, low: f64, high: f64) -> Result<()> {
+/// # use k2mpi::*;
+/// # let process = init()?;
+/// # let world = process.world();
 /// let hull = Operator::commutative(|a: [f64; 2], b| [a[0].min(b[0]), a[1].max(b[1])]);
-/// let [lowest, highest] = world.allreduce([low, high], &hull)?;
-/// # Ok(()) }
+/// let mine = world.rank() as f64;
+/// assert_eq!(world.allreduce([mine, mine + 1.0], &hull)?, [0.0, world.size() as f64]);
+/// # process.finalize()?;
+/// # Result::Ok(())
 /// ```
+#[doc(alias = "MPI_Op_create")]
 #[derive(Clone)]
 pub struct Operator<T>(Reduction, PhantomData<T>);
 
 impl<T: Element> Operator<T> {
-    /// One whose operands may be swapped.
+    /// An operator whose operands may be swapped.
     pub fn commutative(function: impl Fn(T, T) -> T + Send + Sync + 'static) -> Self {
         Self::new(function, true)
     }
 
-    /// One whose left operand always comes from the lower ranks.
+    /// An operator that does not commute: its left operand always comes from the lower ranks.
     pub fn ordered(function: impl Fn(T, T) -> T + Send + Sync + 'static) -> Self {
         Self::new(function, false)
     }
@@ -140,7 +144,8 @@ impl Bound {
     }
 }
 
-/// Sets each `right[i]` to `left[i] ∘ right[i]`, with no communication.
+/// Sets each `right[i]` to `left[i] ∘ right[i]`, with no communication (`MPI_Reduce_local`).
+#[doc(alias = "MPI_Reduce_local")]
 pub fn reduce_local<T: Element>(left: &[T], right: &mut [T], op: impl Combine<T>) -> Result<()> {
     let (given, room) = (left.len(), right.len());
     ensure!(given == room, Count, "{given} left operands need as many right ones, not {room}");

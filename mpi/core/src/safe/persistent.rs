@@ -8,7 +8,8 @@ use super::data::Lend;
 use super::{Call, Communicator, Element, Request, Scope, Status};
 use crate::{Mpi, PartitionedSend, Result};
 
-/// A [`Call`] that keeps its buffers, and lends them back between runs.
+/// A persistent request: a [`Call`] that can run many times. It keeps its buffers, and lends them
+/// back between runs. See [`Communicator::persistent`].
 pub struct Persistent<'a, S, R> {
     mpi: Mpi,
     operation: crate::Persistent,
@@ -18,25 +19,28 @@ pub struct Persistent<'a, S, R> {
 }
 
 impl<S, R> Persistent<'_, S, R> {
-    /// What it sends from and receives into.
+    /// The send buffer and the receive buffer.
     pub fn buffers(&mut self) -> (&mut [S], &mut [R]) {
         // SAFETY: it holds both borrows, and a run holds `self`.
         unsafe { (&mut *self.send, &mut *self.recv) }
     }
 
-    /// Runs it once.
+    /// Runs the call once: `MPI_Start`, and then `MPI_Wait`.
     pub fn run(&mut self) -> Result<Status> {
         self.operation.start()?.wait().into_result().map(Status)
     }
 
-    /// Starts it. The request gives it back, to be started again.
+    /// Starts the call (`MPI_Start`). The request gives `self` back when it completes, to be
+    /// started again.
+    #[doc(alias = "MPI_Start")]
     pub fn start<'s>(&'s mut self, scope: &Scope<'s, '_>) -> Result<Request<'s, &'s mut Self>> {
         let request = self.operation.start()?;
         Ok(scope.adopt(self.mpi, request, MaybeUninit::new(self)))
     }
 }
 
-/// A send whose buffer is filled in equal parts, perhaps by several threads.
+/// A partitioned send, whose buffer is filled in equal parts, perhaps by several threads. See
+/// [`Communicator::partitioned_send`].
 pub struct Partitioned<'a, T, M> {
     mpi: Mpi,
     send: PartitionedSend,
@@ -45,7 +49,8 @@ pub struct Partitioned<'a, T, M> {
     borrow: PhantomData<(&'a mut [T], M)>,
 }
 
-/// One part of a [`Partitioned`] send. It is sent as it stands when this is dropped.
+/// One part of a [`Partitioned`] send. Dropping it marks its data ready to be sent (`MPI_Pready`).
+#[doc(alias = "MPI_Pready")]
 pub struct Partition<'s, T, M> {
     send: &'s PartitionedSend,
     index: usize,
@@ -57,7 +62,7 @@ pub struct Partition<'s, T, M> {
 unsafe impl<T: Element, M: Send> Send for Partition<'_, T, M> {}
 
 impl<T, M> Partition<'_, T, M> {
-    /// Its elements.
+    /// The partition's elements.
     pub fn data(&mut self) -> &mut [T] {
         // SAFETY: no other partition has these, and the send waits for this one.
         unsafe { &mut *self.data }
@@ -72,7 +77,8 @@ impl<T, M> Drop for Partition<'_, T, M> {
 }
 
 impl<T: Element, M> Partitioned<'_, T, M> {
-    /// Starts a round, which ends after all the partitions have been dropped.
+    /// Starts a round (`MPI_Start`), which completes after all the partitions have been dropped.
+    #[doc(alias = "MPI_Start")]
     pub fn start<'s>(
         &'s mut self,
         scope: &Scope<'s, '_>,
@@ -89,21 +95,27 @@ impl<T: Element, M> Partitioned<'_, T, M> {
 }
 
 impl<M> Communicator<M> {
-    /// Prepares the call that `describe` makes of the two slices, either of which may be empty.
+    /// Makes a persistent request, as `MPI_Send_init`, `MPI_Allreduce_init` and the like do.
+    /// `describe` builds the call from the two slices, either of which may be empty.
     ///
     /// ```
-    /// # use k2mpi_core::{Result, safe::*};
-    /// # fn example(world: &Communicator) -> Result<()> {
+    /// # use k2mpi::*;
+    /// # let process = init()?;
+    /// # let world = process.world();
     /// let (mut mine, mut worst) = ([0.0], [0.0]);
-    /// let mut agree = world.persistent(&mut mine, &mut worst, |mine, worst| {
+    /// let mut residual = world.persistent(&mut mine, &mut worst, |mine, worst| {
     ///     Call::allreduce(mine, worst, Op::Max)
     /// })?;
-    /// for step in 1..100 {
-    ///     agree.buffers().0[0] = 1.0 / f64::from(step);
-    ///     agree.run()?;
+    /// for step in 1..=4 {
+    ///     residual.buffers().0[0] = 1.0 / f64::from(step);
+    ///     residual.run()?;
     /// }
-    /// # Ok(()) }
+    /// assert_eq!(residual.buffers().1, [0.25]);
+    /// # drop(residual);
+    /// # process.finalize()?;
+    /// # Result::Ok(())
     /// ```
+    #[doc(alias = "MPI_Send_init", alias = "MPI_Allreduce_init")]
     pub fn persistent<'a, S: Element, R: Element>(
         &self,
         send: &'a mut [S],
@@ -117,7 +129,30 @@ impl<M> Communicator<M> {
         Ok(Persistent { mpi: self.comm.mpi(), operation, send, recv, borrows: PhantomData })
     }
 
-    /// Prepares to send `data` in so many `partitions`, to a [`partitioned_receive`](Self::partitioned_receive).
+    /// Prepares to send `data` in so many equal `partitions` (`MPI_Psend_init`). Only a
+    /// [`partitioned_receive`](Self::partitioned_receive) matches it.
+    ///
+    /// ```
+    /// # use k2mpi::*;
+    /// # let process = init()?;
+    /// # let world = process.world();
+    /// let (me, mut outgoing, mut incoming) = (world.rank(), [0u8; 4], [0u8; 4]);
+    /// let mut send = world.partitioned_send(&mut outgoing, 2, me, 0)?;
+    /// let mut receive = world.partitioned_receive(&mut incoming, me, 0)?;
+    /// scope(|scope| {
+    ///     receive.start(scope)?;
+    ///     let (_request, partitions) = send.start(scope);
+    ///     for (mut partition, value) in partitions.into_iter().zip(1..) {
+    ///         partition.data().fill(value);
+    ///     }
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(receive.buffers().1, [1, 1, 2, 2]);
+    /// # drop((send, receive));
+    /// # process.finalize()?;
+    /// # Result::Ok(())
+    /// ```
+    #[doc(alias = "MPI_Psend_init")]
     pub fn partitioned_send<'a, T: Element>(
         &self,
         mut data: &'a mut [T],
@@ -136,7 +171,9 @@ impl<M> Communicator<M> {
         Ok(Partitioned { mpi, send, data, partitions, borrow: PhantomData })
     }
 
-    /// Prepares to receive a [`partitioned_send`](Self::partitioned_send), whose parts arrive together.
+    /// Prepares to receive a [`partitioned_send`](Self::partitioned_send) (`MPI_Precv_init`). The
+    /// parts arrive together.
+    #[doc(alias = "MPI_Precv_init")]
     pub fn partitioned_receive<'a, T: Element>(
         &self,
         mut data: &'a mut [T],
@@ -150,7 +187,8 @@ impl<M> Communicator<M> {
     }
 }
 
-/// Lets buffers, which go by address, use this borrow once any that they were made from has ended.
+/// Exposes this borrow's address. A buffer made from an earlier, ended borrow of the slice can then
+/// use this one.
 fn exposed<T>(slice: &mut [T]) -> *mut [T] {
     let pointer = &raw mut *slice;
     pointer.expose_provenance();

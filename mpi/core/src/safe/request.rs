@@ -10,24 +10,27 @@ use slab::Slab;
 use super::Status;
 use crate::{Mpi, Result};
 
-/// Runs `body`, and does not return until every operation started in it has ended.
+/// Runs `body`, and then waits for every operation that was started in it, as `MPI_Waitall` does.
 ///
-/// The scope, not the [`Request`], answers for each operation. So no buffer can be freed or touched
-/// while in use, even if its request is dropped or leaked. If `body` fails, unfinished sends and
-/// receives are cancelled. If it panics with operations unfinished, the job is aborted.
+/// The scope, not the [`Request`], owns each operation. So no buffer can be freed or touched while
+/// in use, even if its request is dropped or leaked. If `body` fails, unfinished sends and receives
+/// are cancelled. If `body` panics with operations unfinished, the job is aborted.
 ///
 /// ```
-/// # use k2mpi_core::{Result, safe::*};
-/// # fn example(world: &Communicator, (left, right): (usize, usize), edge: &[f64]) -> Result<()> {
-/// let mut halo = vec![0.0; edge.len()];
+/// # use k2mpi::*;
+/// # let process = init()?;
+/// # let world = process.world();
+/// let (rank, size) = (world.rank(), world.size());
+/// let (edge, mut halo) = ([1.0; 4], [0.0; 4]);
 /// scope(|scope| {
-///     world.start(scope, Call::receive(&mut halo, left, 0))?;
-///     world.start(scope, Call::send(edge, right, 0))?;
+///     world.start(scope, Call::receive(&mut halo, (rank + size - 1) % size, 0))?;
+///     world.start(scope, Call::send(&edge, (rank + 1) % size, 0))?;
 ///     // ... work that needs no halo ...
 ///     Ok(())
 /// })?;
-/// println!("{halo:?}");
-/// # Ok(()) }
+/// assert_eq!(halo, edge);
+/// # process.finalize()?;
+/// # Result::Ok(())
 /// ```
 ///
 /// A buffer must outlive the scope:
@@ -42,6 +45,7 @@ use crate::{Mpi, Result};
 /// })
 /// # }
 /// ```
+#[doc(alias = "MPI_Waitall")]
 pub fn scope<'env, T>(body: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> Result<T>) -> Result<T> {
     let running = Running::default();
     let result = body(&Scope { running: &running, lifetimes: PhantomData });
@@ -79,7 +83,7 @@ impl Drop for Running {
 }
 
 impl<'s> Scope<'s, '_> {
-    /// Answers for `request`, which has the use of `data` until it ends.
+    /// Takes ownership of `request`, which may use `data` until it completes.
     pub(super) fn adopt<D>(
         &self,
         mpi: Mpi,
@@ -91,7 +95,31 @@ impl<'s> Scope<'s, '_> {
     }
 }
 
-/// An operation that has been started. If it is dropped, its [`scope`] waits for it instead.
+/// An operation that has been started: an `MPI_Request`. If it is dropped, its [`scope`] waits for
+/// it instead.
+///
+/// ```
+/// # use k2mpi::*;
+/// # let process = init()?;
+/// # let world = process.world();
+/// // Handle a message from each rank, in the order in which they arrive.
+/// let (mut slots, mut sum) = (vec![0usize; world.size()], 0);
+/// scope(|scope| {
+///     let mut requests = Vec::new();
+///     for (rank, slot) in slots.iter_mut().enumerate() {
+///         requests.push(world.start_receive(scope, slot, rank, 0)?);
+///         world.send_buffered(&10usize, rank, 0)?;
+///     }
+///     while let Some((_, finished)) = Request::wait_any(&mut requests)? {
+///         sum += *finished.data;
+///     }
+///     Ok(())
+/// })?;
+/// assert_eq!(sum, 10 * world.size());
+/// # process.finalize()?;
+/// # Result::Ok(())
+/// ```
+#[doc(alias = "MPI_Request")]
 pub struct Request<'s, D = ()> {
     running: &'s Running,
     key: usize,
@@ -99,12 +127,12 @@ pub struct Request<'s, D = ()> {
     data: MaybeUninit<D>,
 }
 
-/// An operation that has ended.
+/// An operation that has completed.
 #[derive(Debug)]
 pub struct Finished<D = ()> {
-    /// What it received.
+    /// The status of a receive.
     pub status: Status,
-    /// What it had the use of, such as the buffer of a
+    /// What the operation borrowed, such as the buffer of a
     /// [`start_receive`](super::Communicator::start_receive).
     pub data: D,
 }
@@ -115,7 +143,8 @@ impl<D> Request<'_, D> {
         work(*mpi, request)
     }
 
-    /// Waits for its end.
+    /// Waits until the operation has completed (`MPI_Wait`).
+    #[doc(alias = "MPI_Wait")]
     pub fn wait(self) -> Result<Finished<D>> {
         let (_, request) = self.running.0.borrow_mut().remove(self.key);
         let status = Status(request.wait().into_result()?);
@@ -123,18 +152,23 @@ impl<D> Request<'_, D> {
         Ok(Finished { status, data: unsafe { self.data.assume_init() } })
     }
 
-    /// Makes progress once, and says whether [`wait`](Self::wait) would now return at once.
+    /// Makes progress once, and says whether [`wait`](Self::wait) would now return at once
+    /// (`MPI_Test`).
+    #[doc(alias = "MPI_Test")]
     pub fn test(&self) -> Result<bool> {
         self.with(|_, request| request.test())
     }
 
-    /// Tries to cancel a send or a receive. It ends in any case, and its status tells.
+    /// Tries to cancel a send or a receive (`MPI_Cancel`). The request must still complete, and its
+    /// status tells whether it was cancelled.
+    #[doc(alias = "MPI_Cancel")]
     pub fn cancel(&self) -> Result<()> {
         self.with(|_, request| request.cancel())
     }
 
-    /// Waits for any of `requests` to end, and removes that one, as `Vec::remove` does. Returns
-    /// where it was, or `None` if there were none.
+    /// Waits for any of `requests` to complete, and removes that one as `Vec::remove` does
+    /// (`MPI_Waitany`). Returns its former index, or `None` if there were no requests.
+    #[doc(alias = "MPI_Waitany")]
     pub fn wait_any(requests: &mut Vec<Self>) -> Result<Option<(usize, Finished<D>)>> {
         let Some(mpi) = requests.first().map(|first| first.with(|mpi, _| mpi)) else {
             return Ok(None);

@@ -10,19 +10,25 @@ use super::{Communicator, Data, DataMut, Element, Group, Layout, Of, OneThread, 
 use crate::osc::{Access, LockKind, Part, Place};
 use crate::{Buffer, Datatype, Mpi, Result};
 
-/// An array of `T` at each rank, which every rank can read and write without its owner's help.
+/// An array of `T` at each rank, which every rank can read and write without its owner's help: an
+/// `MPI_Win`.
 ///
-/// Others may change it at any moment, so there is no reference to it: even a rank's own part is
-/// reached through an [`Epoch`]. Accesses that conflict give unspecified values.
+/// Other ranks may change the array at any moment, so there is never a reference to it: even a
+/// rank's own part is reached through an [`Epoch`]. Accesses that conflict give unspecified values.
 ///
 /// ```
-/// # use k2mpi_core::{Result, safe::*};
-/// # fn example(world: &Communicator) -> Result<()> {
-/// let mut counter = world.window::<u64>(1)?;
+/// # use k2mpi::*;
+/// # let process = init()?;
+/// # let world = process.world();
+/// // Each rank draws a different number from a counter at rank 0.
+/// let mut counter = world.window::<usize>(1)?;
 /// let ticket = counter.lock_all(|epoch| epoch.fetch(1, Op::Sum, (0, 0)))?;
-/// counter.free()
-/// # }
+/// assert!(ticket < world.size());
+/// counter.free()?;
+/// # process.finalize()?;
+/// # Result::Ok(())
 /// ```
+#[doc(alias = "MPI_Win")]
 #[must_use = "a window must be freed"]
 pub struct Window<T, M = OneThread> {
     window: crate::osc::Window,
@@ -51,7 +57,9 @@ impl<'a, T> From<(usize, usize, &'a Layout<T>)> for Target<'a, T> {
 }
 
 impl<M> Communicator<M> {
-    /// A window in which this rank has `len` elements, all zero. Every rank must call this.
+    /// Allocates a window in which this rank has `len` elements, all zero (`MPI_Win_allocate`).
+    /// Every rank must call this.
+    #[doc(alias = "MPI_Win_allocate")]
     pub fn window<T: Element>(&self, len: usize) -> Result<Window<T, M>> {
         let unit = size_of::<T>();
         let window =
@@ -71,28 +79,50 @@ impl<T: Element, M> Window<T, M> {
         self.window.part(narrow(rank)).map(|part| (part.size / part.unit) as usize)
     }
 
-    /// An epoch of all ranks together. When it returns, everybody's accesses are complete.
+    /// Runs `body` between two calls of `MPI_Win_fence`. Every rank must call this. When it
+    /// returns, every rank's accesses are complete.
+    ///
+    /// ```
+    /// # use k2mpi::*;
+    /// # let process = init()?;
+    /// # let world = process.world();
+    /// let mut window = world.window::<f64>(2)?;
+    /// let (next, edge, mut halo) = ((world.rank() + 1) % world.size(), [1.5, 2.5], [0.0; 2]);
+    /// window.fence(|epoch| epoch.put(&edge, (next, 0)))?;
+    /// window.fence(|epoch| epoch.get(&mut halo, (world.rank(), 0)))?;
+    /// assert_eq!(halo, edge);
+    /// window.free()?;
+    /// # process.finalize()?;
+    /// # Result::Ok(())
+    /// ```
+    #[doc(alias = "MPI_Win_fence")]
     pub fn fence<'b, R>(&mut self, body: impl FnOnce(&Epoch<'_, 'b, T>) -> Result<R>) -> Result<R> {
         self.window.fence(false)?;
         self.epoch(|locked| body(locked), |window| window.fence(true))
     }
 
-    /// An epoch in which `origins` may access this rank, and it may access `targets`. Each of those
-    /// must name this rank in turn. When it returns, the accesses of both are complete.
+    /// Runs `body` in an epoch in which `origins` may access this rank, and this rank may access
+    /// `targets`: `MPI_Win_post` and `MPI_Win_start` before, `MPI_Win_complete` and `MPI_Win_wait`
+    /// after. Each of those ranks must name this rank in turn. When this returns, the accesses in
+    /// both directions are complete.
+    #[doc(alias = "MPI_Win_post", alias = "MPI_Win_start", alias = "MPI_Win_complete")]
     pub fn among<'b, R>(
         &mut self,
         origins: &Group,
         targets: &Group,
         body: impl FnOnce(&Epoch<'_, 'b, T>) -> Result<R>,
     ) -> Result<R> {
-        // Nothing could close the exposure if the start were refused.
+        // Check first: if the start were refused after the post, nothing could end the exposure
+        // epoch.
         self.window.check_members(&targets.0)?;
         self.window.post_to(&origins.0, false)?;
         self.window.start(&targets.0, false)?;
         self.epoch(|locked| body(locked), |window| window.complete().and_then(|()| window.wait()))
     }
 
-    /// An epoch with a lock on `rank`, which need do nothing.
+    /// Runs `body` between `MPI_Win_lock` and `MPI_Win_unlock` of `rank`. That rank need make no
+    /// call.
+    #[doc(alias = "MPI_Win_lock", alias = "MPI_Win_unlock")]
     pub fn lock<'b, R>(
         &mut self,
         rank: usize,
@@ -103,7 +133,9 @@ impl<T: Element, M> Window<T, M> {
         self.epoch(body, |window| window.unlock(narrow(rank)))
     }
 
-    /// An epoch with a shared lock on every rank.
+    /// Runs `body` between `MPI_Win_lock_all` and `MPI_Win_unlock_all`, with a shared lock on every
+    /// rank.
+    #[doc(alias = "MPI_Win_lock_all", alias = "MPI_Win_unlock_all")]
     pub fn lock_all<'b, R>(
         &mut self,
         body: impl FnOnce(&Locked<'_, 'b, T>) -> Result<R>,
@@ -112,7 +144,8 @@ impl<T: Element, M> Window<T, M> {
         self.epoch(body, crate::osc::Window::unlock_all)
     }
 
-    /// Closes it, once every rank has called this.
+    /// Frees the window, once every rank has called this (`MPI_Win_free`).
+    #[doc(alias = "MPI_Win_free")]
     pub fn free(self) -> Result<()> {
         self.window.free()
     }
@@ -139,8 +172,8 @@ impl Drop for AbortOnUnwind {
     }
 }
 
-/// A time in which a [`Window`] may be accessed. Accesses are complete when it ends, and borrow
-/// their buffers for `'b`, which outlasts it.
+/// An access epoch of a [`Window`]. Accesses are complete when the epoch ends, and borrow their
+/// buffers for `'b`, which outlasts the epoch. So this does not compile:
 ///
 /// ```compile_fail,E0597
 /// # use k2mpi_core::{Result, safe::*};
@@ -157,7 +190,8 @@ pub struct Epoch<'w, 'b, T> {
 }
 
 impl<'b, T: Element> Epoch<'_, 'b, T> {
-    /// Stores `data` at `target`.
+    /// Stores `data` at `target` (`MPI_Put`).
+    #[doc(alias = "MPI_Put")]
     pub fn put<'t>(
         &self,
         mut data: impl Data<'b> + Of<T::Scalar>,
@@ -167,7 +201,8 @@ impl<'b, T: Element> Epoch<'_, 'b, T> {
         self.access(Access::Put(&data), &data, target.into())
     }
 
-    /// Loads `data` from `target`.
+    /// Loads `data` from `target` (`MPI_Get`).
+    #[doc(alias = "MPI_Get")]
     pub fn get<'t>(
         &self,
         mut data: impl DataMut<'b> + Of<T::Scalar>,
@@ -177,7 +212,8 @@ impl<'b, T: Element> Epoch<'_, 'b, T> {
         self.access(Access::Get(&data), &data, target.into())
     }
 
-    /// Combines `data` into `target`, atomically for each element.
+    /// Combines `data` into `target`, atomically for each element (`MPI_Accumulate`).
+    #[doc(alias = "MPI_Accumulate")]
     pub fn accumulate<'t>(
         &self,
         mut data: impl Data<'b> + Of<T::Scalar>,
@@ -188,7 +224,9 @@ impl<'b, T: Element> Epoch<'_, 'b, T> {
         self.access(Access::Accumulate { op, operand, old: None }, operand, target.into())
     }
 
-    /// As [`accumulate`](Self::accumulate), and loads what was there into `old`.
+    /// As [`accumulate`](Self::accumulate), and loads the former contents into `old`
+    /// (`MPI_Get_accumulate`).
+    #[doc(alias = "MPI_Get_accumulate")]
     pub fn get_accumulate<'t>(
         &self,
         mut data: impl Data<'b> + Of<T::Scalar>,
@@ -213,7 +251,7 @@ impl<'b, T: Element> Epoch<'_, 'b, T> {
     }
 }
 
-/// An [`Epoch`] that holds locks, and so can also complete accesses before it ends.
+/// A passive-target [`Epoch`], which can also complete accesses before it ends.
 pub struct Locked<'w, 'b, T>(Epoch<'w, 'b, T>);
 
 impl<'w, 'b, T> Deref for Locked<'w, 'b, T> {
@@ -225,13 +263,16 @@ impl<'w, 'b, T> Deref for Locked<'w, 'b, T> {
 }
 
 impl<T: Element> Locked<'_, '_, T> {
-    /// Completes the accesses so far at their targets.
+    /// Completes the accesses so far at their targets (`MPI_Win_flush_all`).
+    #[doc(alias = "MPI_Win_flush", alias = "MPI_Win_flush_all")]
     pub fn flush(&self) -> Result<()> {
         self.0.window.flush(None)
     }
 
-    /// Atomically combines `value` into the element at `(rank, index)`, and returns what was there.
-    /// With [`Op::NoOp`] that is a load, and with [`Op::Replace`] a swap.
+    /// Atomically combines `value` into the element at `(rank, index)`, and returns the former
+    /// value: `MPI_Fetch_and_op` and a flush. With [`Op::NoOp`] that is a load, and with
+    /// [`Op::Replace`] a swap.
+    #[doc(alias = "MPI_Fetch_and_op")]
     pub fn fetch(&self, value: T, op: Op, place: (usize, usize)) -> Result<T> {
         let mut former = value;
         let (operand, old) = (&(&value).lend()?.one()?, &(&mut former).lend()?.one()?);
@@ -240,7 +281,8 @@ impl<T: Element> Locked<'_, '_, T> {
     }
 
     /// Atomically replaces the element at `(rank, index)` if it has the bits of `expected`, and
-    /// returns what was there.
+    /// returns the former value: `MPI_Compare_and_swap` and a flush.
+    #[doc(alias = "MPI_Compare_and_swap")]
     pub fn compare_and_swap(&self, expected: T, new: T, place: (usize, usize)) -> Result<T> {
         let mut former = new;
         let (expected, new) = (&(&expected).lend()?.one()?, &(&new).lend()?.one()?);
