@@ -1,3 +1,6 @@
+//! What the caller of [`Fabric::open`](crate::Fabric::open) supplies: the job's placement, and the
+//! MCA parameters.
+
 use core::time::Duration;
 
 use k2mpi_btl::MIN_FRAGMENT;
@@ -7,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 use crate::rail::RingSize;
 
-/// One EDMA set moves less than 64 KiB.
+/// A fragment must fit one contiguous EDMA transfer, which is under 64 KiB.
 const LONGEST_FRAGMENT: u32 = 60 << 10;
 
 /// A rank, and where all the ranks of its job run.
@@ -15,42 +18,44 @@ const LONGEST_FRAGMENT: u32 = 60 << 10;
 pub struct Job<'a> {
     /// This rank.
     pub rank: u32,
-    /// The node of each.
+    /// The node of each rank of the job.
     pub nodes: &'a [NodeId],
 }
 
-/// The tunables. Where two ranks differ in a size, the smaller holds between them.
+/// The `btl_fabric_*` and `btl_hlink_*` parameters. If two ranks set a size differently, they use
+/// the smaller between them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Config {
     /// Whether to use Hyperlink.
     pub hlink: bool,
     /// Whether to use SRIO.
     pub srio: bool,
-    /// Whether long messages use every rail to a peer, or only the widest.
+    /// Whether long messages use every rail to a peer, or only the one of most bandwidth.
     pub stripe: bool,
-    /// The longest message sent before its receive is known to be posted.
+    /// The longest message that is sent eagerly.
     pub eager_limit: u32,
     /// The longest fragment, from 256 bytes to 60 KiB. It is at most a quarter of a ring.
     pub fragment_bytes: u32,
     /// The size of a full ring: a power of two from 2 KiB to 2 MiB. It is halved until the rank's
     /// rings fit in its lease.
     pub ring_bytes: u32,
-    /// The most peers beyond Hyperlink's reach that each get a full ring. If there are more, each
-    /// gets a small one.
+    /// The most SRIO-only peers that each get a full ring. If there are more, each gets a small
+    /// one.
     pub full_rings: u32,
-    /// The full rings, in each direction, that those peers then borrow. At most 255 count.
+    /// The full rings, in each direction, that such peers then share on demand. At most 255 are
+    /// used.
     pub pool_rings: u16,
     /// The shortest fragment that EDMA carries over Hyperlink. The CPU copies shorter ones.
     pub dma_threshold: u32,
-    /// The shortest message that goes from buffer to buffer, when both are in DMA memory.
+    /// The shortest message that goes by RDMA, if both buffers are in DMA memory.
     pub direct_threshold: u32,
     /// The most EDMA transfers in flight. With 0, the CPU copies everything.
     pub pipeline_depth: u8,
-    /// The longest that a waiting rank sleeps, since it cannot count on being woken.
+    /// The longest that a waiting rank sleeps, since an arriving write does not wake it.
     pub sleep_limit: Duration,
-    /// Whether ranks have a Hyperlink neighbour interrupted when they send to one that sleeps.
+    /// Whether a sender interrupts a Hyperlink neighbour whose ranks are asleep.
     pub interrupts: bool,
-    /// How long a peer may be cut off before the rank gives up.
+    /// How long all rails to a peer may be down before the peer is reported lost.
     pub patience: Duration,
 }
 

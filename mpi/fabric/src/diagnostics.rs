@@ -1,4 +1,4 @@
-//! Putting outages into words that name the link.
+//! The warnings and errors that users see when links fail. Each names the link and the nodes.
 
 use alloc::boxed::Box;
 use alloc::format;
@@ -15,10 +15,11 @@ use crate::path::{Path, PathError, Route};
 type Warn = Box<dyn FnMut(&str) + Send>;
 
 pub struct Diagnostics {
+    /// Node names, indexed by [`NodeId`].
     pub names: Vec<String>,
     pub warn: Option<Warn>,
     node: NodeId,
-    /// The local ports whose rails have been warned of.
+    /// The local ports that have had their one warning.
     warned: Vec<Port>,
 }
 
@@ -27,7 +28,7 @@ impl Diagnostics {
         Self { names: Vec::new(), warn: None, node: plan.node, warned: Vec::new() }
     }
 
-    /// Warns of the failed rails of a bond that still has another.
+    /// Warns of each failed rail of an endpoint that still has a working one.
     pub fn warn_of_failover(&mut self, ep: &Endpoint) {
         for rail in &ep.rails {
             if let (Some(error), Some(port)) = (rail.error(), rail.path.port())
@@ -41,20 +42,21 @@ impl Diagnostics {
         }
     }
 
-    /// The error for a peer that has given this rank up.
+    /// The error for a peer that has already reported this rank lost.
     pub fn closed_by_peer(&self, ep: &Endpoint) -> LinkError {
         let cause = "is cut off: it gave this rank up while their links were down";
         LinkError::lost(ep.peer, format_args!("{} {cause}", self.peer(ep)))
     }
 
-    /// The error for a peer whose memory never shows what is written to it.
+    /// The error for a peer whose checks of RDMA writes keep failing.
     pub fn never_delivered(&self, ep: &Endpoint) -> LinkError {
         let cause = "never finds the bytes that DMA writes to it; does something overwrite them?";
         LinkError::new(format_args!("{} {cause}", self.peer(ep)))
     }
 
-    /// The error for a bond that has no rail left. If the peer `may_still_write` to a buffer of this
-    /// rank's, no call could safely return, and so the whole transport fails.
+    /// The error for an endpoint with no working rail. Normally only that peer is lost. But if the
+    /// peer `may_still_write` to a buffer of this rank, no MPI call could safely hand the buffer
+    /// back, so the whole BTL fails.
     pub fn cut_off(&self, ep: &Endpoint, may_still_write: bool) -> LinkError {
         let causes =
             ep.rails.iter().filter_map(|rail| Some(self.describe(&rail.path, rail.error()?)));

@@ -1,20 +1,34 @@
-//! All the rails to one peer, as one ordered stream.
+//! An endpoint: all the rails to one peer, combined into one ordered stream of fragments.
 //!
-//! With one rail a bond adds nothing. With more, each fragment ends in its number, and the
-//! receiver takes whichever rail has the next.
+//! With one rail, the endpoint only forwards calls. With several, it appends a sequence number to
+//! each fragment, and the receiver takes the next number from whichever rail has it.
 //!
-//! **Striping.** The rails take turns, each with a fragment in proportion to its bandwidth, so
-//! that all finish together and none waits for another's to be read. A fragment shorter than its
-//! turn's ends a message, and the next message starts on the widest rail.
+//! **Striping.** The rails take turns. Each gets a fragment whose length is in proportion to its
+//! bandwidth, so that all finish together. A fragment that is shorter than its rail's share ends a
+//! message, and the next message starts on the rail of most bandwidth. Short fragments take the
+//! rail of least latency.
 //!
-//! **Failover.** What a failed rail has not had credited is sent again on the others, behind
-//! fragments with later numbers. The sender says so in its notes, and the receiver sets those
-//! aside to get at what follows. If the rail comes back it repeats the same fragments, to bring
-//! its ring into step, and the receiver drops what it has already had.
+//! **Failover.** When a rail fails, its uncredited fragments are sent again on another rail. There
+//! they queue behind fragments with higher numbers. The sender announces this in its control
+//! blocks, and the receiver then buffers the early fragments in order to reach the missing ones:
 //!
-//! **Giving up.** A bond whose peer has been cut off for too long is closed. It answers no fence
-//! from then on, and a sender needs such an answer after any outage, so no direct write can follow.
-//! If a link comes back, the peer is told, and closes its own.
+//! ```text
+//! sender                                      receiver, expecting 5
+//!   |-- rail A: 5 ----X  (link down)             |
+//!   |-- rail B: 6 ------------------------------>|  6 stays in the ring
+//!   |   link check: A has failed                 |
+//!   |-- rail B: control, reordered_below = 7 --->|  6 moves to out_of_order
+//!   |-- rail B: 5 ------------------------------>|  delivers 5, then 6
+//!   |   A is up again                            |
+//!   |-- rail A: 5 ------------------------------>|  drops the duplicate
+//! ```
+//!
+//! A rail that recovers retransmits those fragments too, since that brings its ring back into step.
+//!
+//! **Closing.** If no rail works for too long, the endpoint is closed and the peer is reported
+//! lost. A closed endpoint acknowledges no fence. After any outage a sender needs such an
+//! acknowledgement before it may resume RDMA, so the peer can no longer write to this rank's
+//! buffers. If a link comes back, the peer is told, and closes its own endpoint.
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
@@ -30,48 +44,52 @@ use litemap::LiteMap;
 use crate::path::Engines;
 use crate::rail::{Common, Rail, Received};
 
-/// The size of a fragment's number.
+/// The size of the sequence number that ends each fragment of a multi-rail endpoint.
 pub const SEQUENCE_BYTES: usize = 4;
 
-/// A peer that has been reachable for this long has recovered, and is not merely flapping.
+/// After this long with a working rail, an outage is over. A shorter gap counts as flapping.
 const RECOVERED: Duration = Duration::from_millis(500);
 
-/// The time that owners may take to find a link again and say so, which is no part of its outage.
+/// Added to the patience: the time that link monitors may need to notice that a link is back.
 const RECOVERY: Duration = Duration::from_millis(750);
 
-/// More fragments than all the rails of a bond can hold.
+/// More fragments than all of an endpoint's rings can hold. A sequence number that seems further
+/// ahead than this is an old one.
 const IN_FLIGHT: u32 = 1 << 16;
 
-/// What holds for all the rails of a bond.
+/// The settings that apply to all of an endpoint's rails.
 pub struct EndpointAttr {
     pub max_fragment: usize,
     pub stripe: bool,
     /// The bus address of the peer's arena.
     pub arena: BusAddress,
-    /// This rank's, and the peer's.
+    /// This rank's key and the peer's. Each rank seeds the checksums of its remote keys with its
+    /// own.
     pub keys: (u32, u32),
 }
 
 pub struct Endpoint {
     pub peer: Peer,
-    /// The widest first.
+    /// In order of falling bandwidth.
     pub rails: Vec<Rail>,
     pub attr: EndpointAttr,
     /// The rail of least latency.
     fastest: usize,
-    /// The rail whose turn it is to take a long fragment.
+    /// The rail whose turn it is to carry a long fragment.
     turn: usize,
-    /// The rail that has lent room, and the turn that follows if the room is used.
+    /// The rail of the current reservation, and the value of `turn` once that is committed.
     reserved: (usize, usize),
-    /// The rail that the latest fragment came by.
+    /// The rail on which the latest fragment arrived.
     last_rail: usize,
-    /// Whether the fragment on show is that rail's, and not one that was set aside.
+    /// Whether the current fragment is in that rail's ring, rather than in `out_of_order`.
     is_in_rail: bool,
+    /// The next sequence number to send.
     sent: u32,
+    /// The next sequence number to deliver.
     expected: u32,
-    /// The fragments of failed rails that have yet to be sent again, in order.
+    /// Copies of the fragments of failed rails that have yet to be sent again, oldest first.
     failover: VecDeque<Vec<u8>>,
-    /// Fragments that came before their turn, and stood in the way of such orphans.
+    /// Fragments that arrived ahead of retransmitted ones, by sequence number.
     out_of_order: LiteMap<u32, Vec<u8>>,
     cut_off: Option<CutOff>,
     is_open: bool,
@@ -79,10 +97,11 @@ pub struct Endpoint {
     pub close_cause: Option<LinkError>,
 }
 
-/// A time in which no rail has worked.
+/// A period in which no rail has worked.
 struct CutOff {
-    /// How much of it the rank has watched.
+    /// How much of the period this rank has spent polling.
     observed: Duration,
+    /// The time of the last link check that found no rail.
     last_seen: Duration,
 }
 
@@ -107,7 +126,7 @@ impl Endpoint {
         }
     }
 
-    /// The longest fragment that suits just now.
+    /// The best length for the next fragment: the share of the rail whose turn it is.
     pub fn fragment_limit(&mut self, common: &mut Common<impl Bus>) -> usize {
         if let [only] = &mut self.rails[..] {
             return only.max_fragment(common) as usize;
@@ -115,12 +134,14 @@ impl Endpoint {
         self.usable_from(self.turn).map_or(self.attr.max_fragment, |rail| self.share(rail))
     }
 
-    /// Whether a fragment of `len` bytes keeps to the limits.
+    /// Whether a fragment of `len` bytes is within the size limits.
     #[inline]
     pub fn fits(&mut self, len: usize) -> bool {
         (1..=self.attr.max_fragment).contains(&len) && self.rails[0].fits(len)
     }
 
+    /// Picks a rail, and reserves `len` bytes in its outbox. Fragments that await failover go
+    /// first.
     #[inline]
     pub fn reserve(&mut self, len: usize, common: &mut Common<impl Bus>) -> Option<&mut [u8]> {
         if !self.is_open() {
@@ -148,7 +169,8 @@ impl Endpoint {
         self.expect_traffic();
     }
 
-    /// Has the rail of least latency take a short fragment at once, and gives that rail.
+    /// The fast path: sends a short fragment immediately on the rail of least latency, and returns
+    /// that rail.
     #[inline(always)]
     pub fn sendi(
         &mut self,
@@ -177,8 +199,8 @@ impl Endpoint {
         })
     }
 
-    /// Takes the next fragment if it is short, starts with `header`, and has come the way that the
-    /// last one did. The caller must [give](Self::give) any credit.
+    /// The fast path: takes the next fragment if it is short, starts with `header`, and is on the
+    /// same rail as the last. The caller must [return](Self::return_credit) any credit.
     #[inline(always)]
     pub fn try_receive(
         &mut self,
@@ -210,7 +232,7 @@ impl Endpoint {
         self.rails[self.last_rail].return_credit(credit, common);
     }
 
-    /// Whether [`Self::fragment`] has one to show.
+    /// Whether the next fragment in sequence is ready for [`Self::fragment`].
     #[inline]
     pub fn poll(&mut self, common: &mut Common<impl Bus>) -> Result<bool, Garbled> {
         if let [only] = &mut self.rails[..] {
@@ -228,13 +250,15 @@ impl Endpoint {
                     sequence_of(rail.fragment()).ok_or(Garbled(rail.fragment().len() as u32))?;
                 let ahead = sequence.wrapping_sub(self.expected);
                 if ahead == 0 {
-                    // The other rails are polled all the same, so that their fetches overlap.
+                    // Go on to poll the other rails, so that their reads from relays overlap.
                     if !mem::replace(&mut self.is_in_rail, true) {
                         self.last_rail = index;
                     }
                     break;
                 }
                 if ahead < IN_FLIGHT {
+                    // An early fragment is buffered only if the peer has announced a failover that
+                    // covers it.
                     let reordered = rail.reordered_below().wrapping_sub(self.expected);
                     if !(ahead + 1..IN_FLIGHT).contains(&reordered) {
                         is_missing = true;
@@ -242,6 +266,7 @@ impl Endpoint {
                     }
                     self.out_of_order.insert(sequence, rail.fragment().to_vec());
                 }
+                // The fragment is now buffered, or else is a duplicate.
                 rail.release(common);
             }
         }
@@ -269,23 +294,24 @@ impl Endpoint {
         self.expected = self.expected.wrapping_add(1);
     }
 
+    /// Makes diagonal rails poll their relays eagerly again.
     pub fn expect_traffic(&mut self) {
         self.rails.iter_mut().for_each(Rail::expect_traffic);
     }
 
-    /// Whether [`Self::flush`] or a review has anything to do.
+    /// Whether [`Self::flush`] or a link check has work to do.
     #[inline]
     pub fn has_backlog(&self) -> bool {
         let has_work = |rail: &Rail| rail.has_backlog() || rail.has_error();
         self.is_open() && (!self.failover.is_empty() || self.rails_in_service().any(has_work))
     }
 
-    /// Whether every fragment has left.
+    /// Whether every fragment has been handed to the hardware.
     pub fn is_drained(&self) -> bool {
         !self.is_open() || self.failover.is_empty() && self.rails_in_service().all(Rail::is_flushed)
     }
 
-    /// Whether each end knows what the other has taken.
+    /// Whether every fragment has been credited, in both directions.
     pub fn is_acked(&self) -> bool {
         match self.is_open {
             true => self.failover.is_empty() && self.rails_in_service().all(Rail::is_acked),
@@ -298,19 +324,20 @@ impl Endpoint {
         self.is_open
     }
 
-    /// Gives the peer up for good.
+    /// Closes the endpoint for good. The next link check reports `cause` to the PML.
     pub fn close(&mut self, cause: LinkError) {
         self.close_cause = Some(cause.with_all_delivered(self.is_acked()));
         self.is_open = false;
         self.rails.iter_mut().for_each(Rail::close);
     }
 
-    /// Takes note that the peer has been let go on writing, so that patience starts afresh.
+    /// Restarts the patience timer. A fence acknowledgement lets the peer resume RDMA, so the peer
+    /// must not be reported lost just after one.
     pub fn reset_patience(&mut self) {
         self.cut_off = None;
     }
 
-    /// Sends what is waiting, as far as there is room.
+    /// Sends whatever is queued, as far as the rings and the engines have room.
     pub fn flush(&mut self, common: &mut Common<impl Bus>) {
         self.rails.iter_mut().for_each(|rail| rail.flush(&mut common.engines));
         while let (Some(fragment), Some(rail)) = (self.failover.front(), self.usable_from(0)) {
@@ -321,8 +348,8 @@ impl Endpoint {
         }
     }
 
-    /// Reviews each rail, and moves the fragments of any that has failed. False if the peer has
-    /// been cut off for longer than `patience`.
+    /// Checks each rail, and fails over from any that has just gone down. Returns false if no rail
+    /// has worked for longer than `patience`.
     pub fn check_links(
         &mut self,
         now: Duration,
@@ -343,12 +370,12 @@ impl Endpoint {
         }
         let limit = patience.saturating_add(RECOVERY);
         let it = self.cut_off.get_or_insert(CutOff { observed: Duration::ZERO, last_seen: now });
-        // While the rank was computing, the link may have been back.
+        // A long gap between checks counts for little: the link may have been up during it.
         it.observed += (now - mem::replace(&mut it.last_seen, now)).min(limit / 8);
         it.observed < limit
     }
 
-    /// Whether the last review found no rail to use.
+    /// Whether the last link check found every rail down.
     pub fn is_cut_off(&self) -> bool {
         self.rails.iter().all(|rail| rail.error().is_some())
     }
@@ -357,17 +384,17 @@ impl Endpoint {
         self.rails.len() > 1
     }
 
-    /// The rails whose fragments are still theirs to send.
+    /// The rails whose fragments have not been failed over to others.
     fn rails_in_service(&self) -> impl Iterator<Item = &Rail> {
         self.rails.iter().filter(|rail| !self.is_multi_rail() || rail.error().is_none())
     }
 
-    /// The first usable rail from `start` on, going round.
+    /// The first usable rail from `start` on, wrapping round.
     fn usable_from(&self, start: usize) -> Option<usize> {
         (start..self.rails.len()).chain(0..start).find(|&rail| self.rails[rail].is_usable())
     }
 
-    /// The length of a rail's fragments when it has its turn.
+    /// The fragment length for a rail's turn, in proportion to its bandwidth.
     fn share(&self, rail: usize) -> usize {
         let bandwidth = |rail: usize| u64::from(self.rails[rail].path.bandwidth.max(1));
         let widest = self.usable_from(0).unwrap_or(rail);
@@ -375,7 +402,7 @@ impl Endpoint {
             .max(MIN_FRAGMENT)
     }
 
-    /// The rail for a fragment, and the turn after it.
+    /// The rail for a fragment of `len` bytes, and the next value of `turn`.
     fn choose(&self, len: usize) -> Option<(usize, usize)> {
         let current = self.usable_from(self.turn)?;
         let share = self.share(current);
@@ -389,13 +416,15 @@ impl Endpoint {
         }
     }
 
+    /// Queues copies of a failed rail's uncredited fragments for the other rails.
     #[cold]
     fn fail_over(&mut self, rail: usize) {
         let mut oldest_first = LiteMap::<_, _>::new();
         for fragment in self.failover.drain(..).chain(self.rails[rail].uncredited().map(Vec::from))
         {
             let age = sequence_of(&fragment).map_or(0, |sequence| self.sent.wrapping_sub(sequence));
-            // A ring can keep an uncredited fragment while far more pass it on another rail.
+            // Credits come in batches, so a ring can still hold a fragment that was delivered long
+            // ago.
             if age < IN_FLIGHT {
                 oldest_first.insert(Reverse(age), fragment);
             }

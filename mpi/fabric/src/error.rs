@@ -4,20 +4,20 @@ pub enum Error {
     /// A tunable is out of range.
     #[error("the fabric's {name} is {value}; it must be {allowed}")]
     Setting {
-        /// Which.
+        /// The tunable.
         name: &'static str,
-        /// What it is.
+        /// Its value.
         value: u32,
-        /// What it may be.
+        /// The values allowed.
         allowed: &'static str,
     },
-    /// The node has not been provisioned, or with another plan.
+    /// The node has not been provisioned, or holds another plan.
     #[error("this node does not hold the job's plan of the fabric; run `k2mpi provision` on it")]
     NotProvisioned,
-    /// The job places the rank elsewhere, or nowhere.
+    /// The job's placement does not put this rank on this node.
     #[error("the job does not place rank {0} on this node")]
     Misplaced(u32),
-    /// The lease is not one that an owner gives.
+    /// The lease names memory or hardware that ranks may not use.
     #[error("the lease does not lie in the node's arena")]
     BadLease,
     /// Even the smallest rings do not fit.
@@ -26,14 +26,14 @@ pub enum Error {
          run fewer ranks on each node"
     )]
     NoRoom {
-        /// Which memory.
+        /// The kind of memory that is short.
         what: &'static str,
-        /// The least that would do.
+        /// The fewest bytes that would do.
         needed: u64,
-        /// What there is.
+        /// The bytes that the rank has.
         leased: u32,
     },
-    /// The node itself does not suit.
+    /// The node's DMA memory is unsuitable.
     #[error(transparent)]
     Node(#[from] k2mpi_k2h::Error),
 }

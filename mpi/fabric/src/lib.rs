@@ -1,23 +1,76 @@
-//! The hlink and srio BTLs.
+//! The hlink and srio BTLs: reliable, ordered transport over the K2H's Hyperlink and Serial
+//! RapidIO.
 //!
-//! Both are one [`Fabric`], because striping and failover span the two. From the bottom up:
+//! Both BTLs are one type, [`Fabric`], because striping and failover span the two kinds of link.
+//! The same code runs on Linux, on bare metal and on the model.
 //!
-//! - A **path** is a way for bytes to reach another rank's memory: stores on one node, a Hyperlink
-//!   window, the memory of the node between for a diagonal, or an LSU.
-//! - A **rail** is a ring in each direction over one path. The sender writes fragments into a local
-//!   *outbox* and pushes them to the same offsets of the receiver's *inbox*, which the receiver
-//!   polls. Credits return in a *note* at the head of the opposite inbox. A fragment stays in the
-//!   outbox until it is credited, so whatever a link may have lost is simply pushed again.
-//! - A **bond** is all the rails to one peer. If there are several, it numbers the fragments,
-//!   stripes long messages over them, and moves the fragments of a rail that fails to the others.
-//! - In a large job, distant peers have small rings, and borrow full ones from a **pool** while
-//!   they have much to send.
-//! - Long messages between buffers in DMA memory go round the rings, **directly**, where short
-//!   **trials** have shown that the hardware allows it. So do puts into windows. **Fences** follow
-//!   such bytes, and fetch the evidence that they have landed.
+//! # The hardware
+//! - **Hyperlink** joins two nodes. The neighbour's *arena* (its 64 MiB of DMA memory) appears in a
+//!   local address range, the *window*. The CPU or the **EDMA** engine writes there. Hyperlink does
+//!   not forward, so two nodes on a *diagonal* of a four-node ring exchange data through the memory
+//!   of the node between them, the *relay*.
+//! - **SRIO** reaches any node, through other nodes and switches. A load/store unit (**LSU**)
+//!   writes local memory to a remote bus address.
 //!
-//! Nothing here decides from silence that a link has failed: the node's owner says so in the
-//! [status area](k2mpi_k2h::Status), or an LSU command fails.
+//! On both links a write is posted, and is lost without notice if the link drops. So data counts as
+//! delivered only on evidence from the receiver's side.
+//!
+//! # Layers
+//! Each layer imports only from those below it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `btl/` | The BTL traits: what the PML calls, and the progress loop |
+//! | `wireup/` | Divides the rank's DMA memory into rings, and makes and reads modex addresses |
+//! | `rdma/` | Stripes RDMA writes over rails, and repeats them until they are delivered |
+//! | `endpoint.rs` | All the rails to one peer, as one ordered stream: striping and failover |
+//! | `rail/` | A ring each way over one path: credits, retransmission and fences |
+//! | `path/` | One route to a node, and the EDMA channels and the LSU that move the bytes |
+//!
+//! # A long message over Hyperlink
+//! The PML starts a rendezvous with an RTS fragment, and the receiver answers with a CTS. The data
+//! then goes one of two ways.
+//!
+//! **In fragments, through bounce buffers.** This is how eager data and all protocol headers
+//! travel, and long messages whose buffers DMA cannot reach, such as those from `malloc`.
+//!
+//! 1. `btl/mod.rs`: the PML calls `reserve`. `endpoint.rs` picks a rail, and `rail/ring.rs` returns
+//!    space in that rail's *outbox*, a ring in local DMA memory. The outbox is the sender's bounce
+//!    buffer: the PML packs the user's data into it, and calls `commit`.
+//! 2. `rail/ring.rs` and `path/mod.rs` copy the fragment through the window, to the same offset in
+//!    the peer's *inbox*. EDMA copies a long fragment, and the CPU a short one.
+//! 3. The receiver's `peek` polls its inbox, which is its bounce buffer, until the fragment's
+//!    checksum is right. The PML unpacks the data into the user's buffer, and calls `release`.
+//! 4. `rail/control.rs` writes a credit back. The credit is the evidence of delivery, and frees the
+//!    space in the outbox. Until it comes, `rail/retransmit.rs` can send the fragment again.
+//!
+//! **By RDMA, with no copy.** This needs both buffers in DMA memory, from `MPI_Alloc_mem`.
+//!
+//! 1. `btl/rdma.rs`: the receiver's `expose` makes the remote key that goes in the CTS, and the
+//!    sender calls `put`. `rdma/writer.rs` stripes the message over the rails.
+//! 2. `rdma/queue.rs` cuts each rail's part into chunks. EDMA writes each chunk through the window
+//!    straight into the user's buffer, between two marker words (`rail/sentinel.rs`).
+//! 3. A fence (`rail/fence.rs`) follows each batch of chunks. The receiver checks the marker words,
+//!    and acknowledges the fence with the outcome. That is the evidence of delivery.
+//! 4. `rdma/queue.rs` repeats a batch that lacks the evidence. Once all batches have it, `put`
+//!    returns the byte count, and the PML sends its FIN.
+//!
+//! `MPI_Put` uses the same machinery from `btl/rma.rs`, with a bounce buffer of its own if the
+//! source is not in DMA memory.
+//!
+//! # When a link fails
+//! Every 10 ms, `btl/progress.rs` runs a *link check* of each rail. A rail is down if the node's
+//! link monitor says so in the [status area](k2mpi_k2h::Status), or if an access or an LSU command
+//! has failed. Silence alone is never a failure, since the peer may be computing.
+//!
+//! A rail that may have lost writes retransmits. If it is down, `endpoint.rs` moves its fragments
+//! to the peer's other rails, and `rdma/writer.rs` its RDMA writes. If no rail works for longer
+//! than [`Config::patience`], the peer is reported lost.
+//!
+//! # Self-tests
+//! RDMA relies on two properties that no TI document confirms: that writes on one path arrive in
+//! order (`rail/order_test.rs`), and that EDMA reaches each window (`path/edma_test.rs`). A rank
+//! tests each property when it first needs it. If a test fails, messages go in fragments instead.
 
 #![no_std]
 
@@ -41,6 +94,6 @@ pub use error::Error;
 pub use link_tester::{LinkTester, TestInbox, WriteOrder};
 pub use path::{PING_HOPS, SrioWriter};
 
-/// A view that lasts as long as the [`engines::Engines`] beside which it is kept. None may leave
-/// this crate, or be used when a value is dropped.
+/// A view of DMA memory with its lifetime erased. It is valid while the `Engines` of the same
+/// `Fabric` keep the bus. So no view may leave this crate, or be used in a `Drop`.
 type DmaMemory = k2mpi_bus::DmaMemory<'static>;

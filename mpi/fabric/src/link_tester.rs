@@ -1,4 +1,4 @@
-//! The same trials outside any job, and several times over, for `k2mpi doctor`.
+//! Runs the self-tests outside any job, and several times over, for `k2mpi doctor`.
 
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -15,62 +15,64 @@ use crate::path::{Engines, MappedRange, Path, Route, edma_reaches};
 use crate::rail::{FenceCheck, Fences, PASSED, SLOT_HEADER_BYTES, SlotPair};
 use crate::wireup::KEY_BYTES;
 
-/// How often the order of a flow is tried.
+/// How many times the order test is repeated.
 const ROUNDS: u32 = 16;
 
-/// The longest wait for a write, and how much of it is spent looking without a pause.
+/// The longest wait for a write, and how much of that wait is spent spinning.
 const LIMIT: Duration = Duration::from_secs(5);
 const SPIN: Duration = Duration::from_millis(5);
 
-/// The time that the writes of a trial get to land, where nothing can show that they have.
+/// The time allowed for test writes to arrive, where nothing can confirm that they have.
 const LINGER: Duration = Duration::from_millis(50);
 
-/// What became of the writes of one flow.
+/// The result of testing one path's write order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WriteOrder {
-    /// They landed in order.
+    /// The writes arrived in order.
     InOrder,
-    /// Some overtook others.
+    /// Some writes overtook others.
     Reordered,
-    /// They could not be sent, or did not land.
+    /// The writes could not be sent, or did not arrive.
     Lost,
 }
 
-/// Where a node awaits the writes of another's [`LinkTester`].
+/// The memory in which a node awaits the test writes of another node's [`LinkTester`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct TestInbox {
     address: u32,
     key: u32,
 }
 
-/// Tries a node's links with a lease that no rank is using.
+/// Tests a node's links, with a lease that no rank is using.
 pub struct LinkTester<B> {
     engines: Engines<B>,
-    /// How much of the lease is in use.
+    /// The bytes of the lease that are in use.
     used: u32,
-    /// For each inbox, the rounds that have yet to land, and whether the others did in order.
+    /// For each inbox: the rounds that have yet to arrive, and whether all so far were in order.
     watched: Vec<(Vec<Fences>, bool)>,
 }
 
 impl<B: Bus> LinkTester<B> {
-    /// EDMA is left alone unless the node `has_hyperlink`.
+    /// A tester. It touches EDMA only if the node `has_hyperlink`.
     pub fn new(lease: Lease<B>, has_hyperlink: bool) -> Self {
         let engines = Engines::new(lease, &Config::default(), has_hyperlink);
         Self { engines, used: KEY_BYTES, watched: Vec::new() }
     }
 
-    /// Whether the lease has an EDMA channel. Without one, Hyperlink cannot be tried.
+    /// Whether the lease has an EDMA channel. Without one, Hyperlink cannot be tested.
     pub fn has_edma(&self) -> bool {
         self.engines.has_dma()
     }
 
-    /// Whether EDMA reaches the window of a Hyperlink port; `None` if the link does not let it tell.
+    /// Whether EDMA reaches the window of a Hyperlink port. `None` if the link is down or EDMA
+    /// busy.
     pub fn edma_reaches(&mut self, port: u8) -> Option<bool> {
         edma_reaches(&self.window(port), &mut self.engines).ok()?
     }
 
-    /// Tries EDMA's writes through a Hyperlink port, into the lease's relay space in the neighbour,
-    /// which has this node on its `far_port`. The neighbour has no part in it.
+    /// Tests the order of EDMA's writes through a Hyperlink port. They go to the lease's relay
+    /// space in the neighbour, which has this node on its `far_port`. The neighbour's software
+    /// takes no part.
     pub fn try_hyperlink(&mut self, port: u8, far_port: u8) -> WriteOrder {
         let relay = arena::relay_half(far_port) + self.engines.resources.relay.start;
         let address = HYPERLINK_WINDOWS[usize::from(port)] + relay;
@@ -79,11 +81,11 @@ impl<B: Bus> LinkTester<B> {
             let is_in_order = self.send(&mut round, &path).and_then(|()| {
                 let look = |this: &Self| round.read_back(&path, &this.engines).ok().flatten();
                 let outcome = self.wait(|this| look(this))?;
-                // A refused read may give junk. If the fence can still be seen, that one was served.
+                // A failed read may return junk. If the fence is still readable, the link was up.
                 look(self).map(|_| outcome == PASSED)
             });
             if is_in_order != Some(true) {
-                // Nothing may land once the lease has another user.
+                // No write may still be in flight when the lease passes to its next user.
                 let last = self.engines.last_dma();
                 self.wait(|Self { engines, .. }| {
                     (engines.have_ended_up_to(last) && !path.is_pending(engines)).then_some(())
@@ -94,7 +96,7 @@ impl<B: Bus> LinkTester<B> {
         WriteOrder::InOrder
     }
 
-    /// Makes room for the writes of one other node over SRIO, whose replies need not find a way back.
+    /// Sets memory aside for the SRIO test writes of one other node. No route back is needed.
     pub fn open_inbox(&mut self) -> TestInbox {
         let address =
             (self.engines.arena.bus() + self.engines.resources.memory.start + self.used).0;
@@ -104,12 +106,12 @@ impl<B: Bus> LinkTester<B> {
         inbox
     }
 
-    /// Writes to the inboxes of other nodes, and meanwhile judges what lands in this one's. Gives a
-    /// verdict for each of these, in the order in which they were opened.
+    /// Sends test writes to other nodes' inboxes, and meanwhile checks those that arrive here.
+    /// Returns a result for each local inbox, in the order in which they were opened.
     pub fn try_srio(&mut self, targets: &[(NodeId, Destination, TestInbox)]) -> Vec<WriteOrder> {
         for &(node, destination, inbox) in targets {
             let path = self.path(node, Route::Srio { destination, hops: 1 });
-            // A failure shows at the other end.
+            // The receiver reports any failure, as lost writes.
             _ = self.rounds(inbox).iter_mut().try_for_each(|round| self.send(round, &path));
         }
         self.wait(|this| this.watched.iter().all(|(rounds, _)| rounds.is_empty()).then_some(()));
@@ -132,7 +134,8 @@ impl<B: Bus> LinkTester<B> {
         sent?.ok()
     }
 
-    /// Judges the rounds whose fences have landed, and then asks `poll`, until that gives an answer.
+    /// Polls until `poll` returns a value or time runs out. Meanwhile checks the rounds that
+    /// arrive.
     fn wait<T>(&mut self, mut poll: impl FnMut(&mut Self) -> Option<T>) -> Option<T> {
         let nowhere = Destination { id: 0, size: k2mpi_srio::IdSize::Wide, port: 0 };
         let inbound = self.path(NodeId(0), Route::Srio { destination: nowhere, hops: 1 });
@@ -155,7 +158,8 @@ impl<B: Bus> LinkTester<B> {
         }
     }
 
-    /// A box for each round, which serves as an inbox or as the outbox for `inbox`.
+    /// Allocates a slot header for each round. It serves as a local inbox, or as the outbox for a
+    /// remote one.
     fn rounds(&mut self, TestInbox { address, key }: TestInbox) -> Vec<Fences> {
         let (bus, start) = (&self.engines.bus, self.engines.resources.memory.start + self.used);
         self.used += ROUNDS * SLOT_HEADER_BYTES;
@@ -174,7 +178,7 @@ impl<B: Bus> LinkTester<B> {
         (0..ROUNDS).map(round).collect()
     }
 
-    /// One that no fence left from an earlier trial has.
+    /// A key that differs from those of earlier tests, whose fences may still be in memory.
     fn new_key(&self) -> u32 {
         checksum(self.used, &self.engines.bus.now().as_nanos().to_le_bytes())
     }

@@ -1,8 +1,10 @@
-//! Waking a Hyperlink neighbour's sleeping ranks.
+//! Wakes the sleeping ranks of a Hyperlink neighbour with an interrupt, if `btl_hlink_interrupts`
+//! is set.
 //!
-//! A rank that is about to sleep writes a new token to each neighbour. A rank there that sends, and
-//! finds a token that it has not seen, interrupts the sleeper's node. This is only a hint: the two
-//! can cross, and the interrupt can overtake the message, so sleeps stay bounded.
+//! A rank that is about to sleep writes a new *sleep token* to each neighbour's status area. A rank
+//! there that sends, and finds a token that it has not seen, interrupts the sleeper's node. This is
+//! only an optimisation: the token and the message can cross, and the interrupt can overtake the
+//! message. So every sleep still has a time limit.
 
 use core::cell::Cell;
 
@@ -13,7 +15,8 @@ use k2mpi_k2h::{Port, Status, map, sleep_token_offset};
 
 pub struct Waker {
     neighbours: heapless::Vec<Neighbour, 2>,
-    /// The low half is the rank, so that the tokens of a node's ranks differ.
+    /// The last token written. Its low half is the rank, so that the tokens of a node's ranks
+    /// differ.
     token: Cell<u32>,
     coherence: Coherence,
 }
@@ -21,14 +24,14 @@ pub struct Waker {
 struct Neighbour {
     node: NodeId,
     port: u8,
-    /// Where our tokens go.
+    /// Where this rank writes its tokens, through the window.
     word: BusAddress,
-    /// The last of its own that we answered.
+    /// The last of the neighbour's tokens for which this rank sent an interrupt.
     seen: u32,
 }
 
 impl Waker {
-    /// One for the neighbours that are among `nodes`.
+    /// A waker for those Hyperlink neighbours that are among the job's `nodes`.
     pub fn new(bus: &impl Bus, plan: &NodePlan, rank: u32, nodes: &[NodeId]) -> Self {
         let coherence =
             Status::new(bus).coherence(Master::Hyperlink).unwrap_or(Coherence::Maintained);
@@ -49,12 +52,13 @@ impl Waker {
     pub fn announce_sleep(&self, bus: &impl Bus) {
         self.token.set(self.token.get().wrapping_add(1 << 16));
         for neighbour in self.neighbours.iter().filter(|it| it.is_up(bus)) {
-            // A link that refuses this is dealt with by the rails that use it.
+            // A bus error here can be ignored: the rails on this link will find the fault
+            // themselves.
             bus.write_window(neighbour.word, &self.token.get().to_le_bytes()).ok();
         }
     }
 
-    /// Called after something was sent to `node`.
+    /// Interrupts `node` if a rank there has gone to sleep. Call it after each send to `node`.
     #[inline]
     pub fn wake(&mut self, bus: &impl Bus, node: NodeId) {
         for neighbour in self.neighbours.iter_mut().filter(|it| it.node == node) {

@@ -1,4 +1,4 @@
-//! Short messages, in as few instructions as possible. What is rare stays out of line.
+//! The fast path for short messages. Every instruction counts here, so rare cases stay out of line.
 
 use k2mpi_btl::{FastPath, MatchHeader, Peer};
 use k2mpi_bus::Bus;
@@ -49,6 +49,7 @@ impl<B: Bus + Send> Fabric<B> {
         Some(())
     }
 
+    /// Prepares diagonals for a reply, and has any error of the send checked at the next poll.
     #[inline(never)]
     fn after_sendi(&mut self, index: usize) {
         self.endpoints[index].expect_traffic();
@@ -63,7 +64,7 @@ impl<B: Bus + Send> Fabric<B> {
         self.update_backlog(index);
     }
 
-    /// Waits for a fragment of any length, by any rail.
+    /// Polls every rail up to `polls` more times, and takes a fragment of any length that matches.
     #[inline(never)]
     fn await_fragment(
         &mut self,

@@ -1,4 +1,15 @@
-//! The BTL: a bond for each peer, polled in turn and reviewed now and then.
+//! [`Fabric`], and its implementation of the BTL contract.
+//!
+//! This file has start-up, connection, and the sending and receiving of fragments. Each call finds
+//! the peer's endpoint and forwards to it.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `fast_path.rs` | `sendi` and `try_receive`, for messages that fit in one cell |
+//! | `progress.rs` | Link checks, the send backlog, and how long the rank may sleep |
+//! | `rdma.rs` | The `Rdma` trait: long messages from buffer to buffer |
+//! | `rma.rs` | One-sided puts into windows |
+//! | `rdma_progress.rs` | Advances both kinds of RDMA write, and acknowledges the peers' fences |
 
 mod fast_path;
 mod progress;
@@ -32,7 +43,7 @@ use crate::{Config, Error, Job};
 /// The most fragments taken from one peer while others may be waiting.
 const BURST: u8 = 16;
 
-/// One rank's transport over Hyperlink, SRIO or both.
+/// One rank's BTL over Hyperlink, SRIO or both. The [crate's documentation](crate) explains it.
 pub struct Fabric<B> {
     common: Common<B>,
     rdma: RdmaState,
@@ -41,23 +52,25 @@ pub struct Fabric<B> {
     diagnostics: Diagnostics,
     waker: Option<Waker>,
     endpoints: Vec<Endpoint>,
-    /// Each peer's place in `endpoints`; past the end if it has none.
+    /// Each peer's index in `endpoints`, or `u32::MAX` if it is not connected.
     indices: Vec<u32>,
-    /// The bonds that have something to send.
+    /// The endpoints that have something queued, or an error for the next link check.
     backlog: Vec<usize>,
-    /// The bonds that have a rail through a relay.
+    /// The endpoints that have a rail through a relay.
     diagonals: Vec<usize>,
-    /// The bond to poll first, and how many fragments it has had in a row.
+    /// The endpoint to poll first, and how many fragments in a row it has delivered.
     current: usize,
     burst: u8,
-    /// Those since the clock was last read.
+    /// The polls since the clock was last read.
     polls: u32,
+    /// Whether the rank may have slept since it last made progress.
     has_slept: Cell<bool>,
     next_check: Duration,
 }
 
 impl<B: Bus + Send> Fabric<B> {
-    /// Lays out rings for the job in the lease, on a node whose owner has applied `plan`.
+    /// Opens the BTL, and lays out the job's rings in `lease`. The node must be provisioned with
+    /// `plan`.
     pub fn open(
         lease: Lease<B>,
         plan: &NodePlan,
@@ -80,8 +93,8 @@ impl<B: Bus + Send> Fabric<B> {
         let engines = Engines::new(lease, &config, hlink);
         let (bus, arena, lease) = (&engines.bus, engines.arena, &engines.resources);
 
-        // The key of the lease's last user and the time both go into this one's, so it is new
-        // unless both the memory and the clock repeat themselves.
+        // The key seeds every checksum, so that what an earlier job left in the memory is never
+        // valid. It mixes the previous key with the time, and so is new unless both repeat.
         let seeds = [bus.now().as_nanos() as u64, u64::from(job.rank)].map(u64::to_le_bytes);
         let key = checksum(arena.load(bus, lease.memory.start), seeds.as_flattened());
         arena.store(bus, lease.memory.start, key);
@@ -119,28 +132,28 @@ impl<B: Bus + Send> Fabric<B> {
         })
     }
 
-    /// Has `warn` told, once for each link, when traffic has had to go another way.
+    /// Calls `warn`, once for each link, when traffic fails over to another rail.
     #[must_use]
     pub fn on_warning(mut self, warn: impl FnMut(&str) + Send + 'static) -> Self {
         self.diagnostics.warn = Some(Box::new(warn));
         self
     }
 
-    /// Has `srio_writer` send what an LSU would, so that the SRIO registers are never touched.
+    /// Sends SRIO writes through `srio_writer`, so that the rank never touches the SRIO registers.
     #[must_use]
     pub fn with_srio_writer(mut self, srio_writer: impl SrioWriter + 'static) -> Self {
         self.common.engines.srio_writer = Some(Box::new(srio_writer));
         self
     }
 
-    /// Has messages call the nodes by these names, in the order of their numbers.
+    /// Uses these node names, indexed by node number, in warnings and errors.
     #[must_use]
     pub fn with_node_names(mut self, names: Vec<String>) -> Self {
         self.diagnostics.names = names;
         self
     }
 
-    /// The DMA memory that the rank's rings take.
+    /// The bytes of DMA memory that the rank's rings occupy.
     pub fn memory_bytes(&self) -> u32 {
         self.wireup.layout.bytes
     }
@@ -157,7 +170,7 @@ impl<B: Bus + Send> Fabric<B> {
         }
     }
 
-    /// Remembers a bond that could not send all that it has.
+    /// Adds an endpoint to the backlog if it has work left.
     #[inline(never)]
     fn update_backlog(&mut self, index: usize) {
         if self.endpoints[index].has_backlog() && !self.backlog.contains(&index) {

@@ -1,4 +1,5 @@
-//! What a rank does for its links whether or not anything has arrived, and how long it may sleep.
+//! The BTL's background work, which every `peek` does first: link checks, RDMA, and the send
+//! backlog.
 
 use core::time::Duration;
 
@@ -9,16 +10,17 @@ use super::Fabric;
 use crate::path::{PathError, Route};
 use crate::rail::Rail;
 
-/// How often the state of every rail is looked at.
+/// The time between link checks.
 const CHECK_PERIOD: Duration = Duration::from_millis(10);
 
 /// The clock can cost a system call, so a busy rank reads it once in this many polls.
 const POLLS_PER_CLOCK_READ: u32 = 64;
 
-/// The longest sleep while an engine is at work for us.
+/// The longest sleep while EDMA or an LSU is working for this rank.
 const ENGINE_SLEEP: Duration = Duration::from_micros(50);
 
-/// The longest sleep of a rank with a diagonal: nothing can wake it for a write to another node.
+/// The longest sleep of a rank with a diagonal. Its fragments arrive in the relay, so nothing can
+/// wake it.
 const RELAY_SLEEP: Duration = Duration::from_micros(500);
 
 impl<B: Bus + Send> Fabric<B> {
@@ -48,6 +50,8 @@ impl<B: Bus + Send> Fabric<B> {
         Ok(())
     }
 
+    /// Checks every rail. Reports a lost peer, once no engine reads that peer's RDMA sources any
+    /// more.
     #[cold]
     fn check_links(&mut self, now: Duration) -> Result<(), LinkError> {
         self.next_check = now + CHECK_PERIOD;
@@ -58,7 +62,7 @@ impl<B: Bus + Send> Fabric<B> {
                 && self.cancel_writes(index)
                 && let Some(loss) = self.endpoints[index].close_cause.take()
             {
-                // Other peers may be lost too.
+                // Check again at the next poll, since other peers may be lost too.
                 self.next_check = now;
                 return Err(loss);
             }
@@ -66,7 +70,8 @@ impl<B: Bus + Send> Fabric<B> {
         Ok(())
     }
 
-    /// Reports each failed LSU command to the rails that it may have belonged to.
+    /// Reports each failed LSU command to every SRIO rail to its destination node. The LSU's result
+    /// does not say which of them sent it.
     pub(super) fn collect_failures(&mut self) {
         for (node, failure) in self.common.engines.take_failures() {
             let rails = self.endpoints.iter_mut().flat_map(|ep| &mut ep.rails);
@@ -77,6 +82,7 @@ impl<B: Bus + Send> Fabric<B> {
         }
     }
 
+    /// Checks one endpoint's rails, and closes it if the peer is cut off or has closed its own end.
     fn check_endpoint(&mut self, index: usize, now: Duration) {
         let ep = &mut self.endpoints[index];
         if !ep.is_open() {
@@ -95,7 +101,7 @@ impl<B: Bus + Send> Fabric<B> {
         self.update_backlog(index);
     }
 
-    /// Tells the neighbours, and says how long the sleep may be.
+    /// Announces a sleep to the Hyperlink neighbours, and returns how long it may last.
     pub(super) fn before_sleep(&self) -> Option<Duration> {
         self.has_slept.set(true);
         self.waker.iter().for_each(|waker| waker.announce_sleep(&self.common.engines.bus));

@@ -1,4 +1,24 @@
-//! x
+//! The `Rdma` trait: long messages from one user buffer to another, with no copy by a CPU.
+//!
+//! ```text
+//! sender                                                 receiver
+//! can_put: self-tests  |-------- RTS ------------------->|
+//!                      |<------- CTS, remote key --------| expose: clean the buffer
+//! put: clean the       |                                 |
+//! source, returns 0    |== sentinel, chunk, sentinel ===>| EDMA, through the window,
+//!                      |== sentinel, chunk, sentinel ===>| into the user's buffer
+//! put: returns 0       |-------- fence ----------------->| poll: check the sentinels
+//! verify the batch     |<------- control block: ack -----|
+//! put: returns bytes   |-------- FIN ------------------->| unexpose: invalidate
+//!                      |<------- FIN_ACK ----------------|
+//! ```
+//!
+//! The PML sends the RTS, CTS, FIN and FIN_ACK as ordinary fragments. Over SRIO the LSU writes the
+//! chunks, and the evidence of delivery differs: see `Evidence` in `path/mod.rs`.
+//!
+//! Both buffers must lie in the ranks' leases. Every rail to the peer must be capable of RDMA, so
+//! that any rail can take over from another; that excludes diagonals. Other registered memory can
+//! be a source too, and a target over SRIO. A Hyperlink window shows only the arena.
 
 use core::ptr::NonNull;
 
@@ -16,10 +36,10 @@ use crate::rdma::{Exposed, RdmaState, RdmaWriter, Span};
 use crate::wireup::FORMAT;
 
 impl<B: Bus + Send> Fabric<B> {
-    /// All the memory that the engines can read.
+    /// All the memory that RDMA can use: the heap, and what has been registered.
     pub(super) fn memories(&self) -> impl Iterator<Item = DmaMemory> {
         let RdmaState { heap, registered, .. } = &self.rdma;
-        // A courier knows only the arena.
+        // An `SrioWriter` can read only the arena.
         let others =
             registered.iter().copied().filter(|_| self.common.engines.srio_writer.is_none());
         [heap.memory()].into_iter().chain(others)
@@ -29,8 +49,8 @@ impl<B: Bus + Send> Fabric<B> {
         self.common.engines.arena.at(memory.bus(), memory.size()).is_some()
     }
 
-    /// What suits `memory` whichever rail of the bond at `index` carries it, in one `direction`.
-    /// Snooping has been proved only for the arena.
+    /// The cache maintenance that `memory` needs in one `direction`, whichever rail of endpoint
+    /// `index` carries it. Snooping has been tested only for the arena.
     pub(super) fn coherence(
         &self,
         index: usize,
@@ -42,8 +62,8 @@ impl<B: Bus + Send> Fabric<B> {
         all.unwrap_or(Coherence::Maintained)
     }
 
-    /// Whether the bond at `index` may be given a new transfer, if that is known yet. No rail may
-    /// have failed its trials, since any may have to carry it, and one must have passed.
+    /// Whether endpoint `index` may start RDMA, or `None` while its self-tests run. One rail must
+    /// have passed, and none may have failed, since failover can move a write to any rail.
     pub(super) fn passes_self_test(&mut self, index: usize) -> Option<bool> {
         let (ep, mut result) = (&mut self.endpoints[index], None);
         for rail in &mut ep.rails {
@@ -55,7 +75,8 @@ impl<B: Bus + Send> Fabric<B> {
         result
     }
 
-    /// The bond to `peer`, and the shape and memory of `strided`, if the one can move the other well.
+    /// The peer's endpoint index, the buffer's shape, and the memory that holds the buffer. `None`
+    /// if RDMA cannot move it efficiently.
     fn rdma_shape(&self, peer: Peer, strided: StridedBuffer) -> Option<(usize, Shape, DmaMemory)> {
         let (shape, memory) = self.memories().find_map(|it| Some((Shape::of(strided, it)?, it)))?;
         self.suits_engines(peer, shape)?.then_some((self.index_of(peer).ok()?, shape, memory))
@@ -97,7 +118,8 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
     fn can_put(&mut self, to: Peer, source: StridedBuffer) -> bool {
         let is_long = |(_, shape, _): &(_, Shape, _)| shape.bytes() >= self.config.direct_threshold;
         let Some((index, ..)) = self.rdma_shape(to, source).filter(is_long) else { return false };
-        // The trial of an SRIO flow needs the peer, which the message's head will bring to poll.
+        // SRIO's order test needs the peer to poll, which the RTS will make it do. So offer RDMA
+        // now, and decline later if the test fails.
         let is_srio = !self.endpoints[index].rails.iter().any(|rail| rail.path.is_hyperlink());
         self.passes_self_test(index).unwrap_or(is_srio)
     }
@@ -116,7 +138,8 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
         if !self.is_in_arena(memory) && rails.any(|rail| rail.path.is_hyperlink()) {
             return None;
         }
-        // The program may write to the rest of a line meanwhile, and it would be written back whole.
+        // If the buffer shares a cache line, the program could dirty that line meanwhile, and its
+        // write-back would overwrite the received data.
         let coherence = self.coherence(index, memory, |path| path.inbound);
         if coherence == Coherence::Maintained && !shape.has_own_lines(&self.rdma.heap) {
             return None;
@@ -155,6 +178,8 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
         let ep = &self.endpoints[index];
         let coherence = self.coherence(index, memory, |path| path.outbound);
         let writer = self.rdma.writers.entry(index).or_insert_with(|| RdmaWriter::new(ep));
+        // The first call starts the transfer. The PML repeats the call until the transfer is
+        // complete.
         match writer.message {
             None => {
                 source.runs(memory).for_each(|run| coherence.clean(&self.common.engines.bus, run));
@@ -190,7 +215,8 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
 
     fn open_window(&mut self, start: *mut u8, len: usize) -> Option<RemoteKey> {
         let memory = self.in_heap(start, len.max(1))?;
-        // A program may read its window at any time, so there is no moment to invalidate it.
+        // A program may read its window at any time, so there is no point at which to invalidate
+        // the caches. Only a node whose masters all snoop can open one.
         self.rdma.is_coherent.then(|| {
             self.rdma.open_windows += 1;
             Shape::run(memory.bus(), memory.size()).to_key(FORMAT)
@@ -209,7 +235,7 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
 
     fn completion_mode(&self, to: Peer) -> Option<CompletionMode> {
         let rails = &self.endpoints[self.index_of(to).ok()?].rails;
-        // Every rail must be able to push, so that any can stand in for another.
+        // Every rail must be capable of RDMA, so that any can take over from another.
         rails.iter().try_fold(CompletionMode::TargetAcks, |mode, rail| match rail.path.route {
             Route::Window { .. } => {
                 self.common.engines.has_groups().then_some(CompletionMode::OriginPolls)

@@ -1,4 +1,4 @@
-//! What a rank does for direct writes as it polls: moving its own on, and answering its peers' fences.
+//! RDMA progress, on both sides: advancing this rank's writes, and acknowledging its peers' fences.
 
 use k2mpi_bus::Bus;
 
@@ -10,7 +10,8 @@ impl<B: Bus + Send> Fabric<B> {
     #[inline(never)]
     pub(super) fn progress_rdma(&mut self, has_slept: bool) {
         if self.rdma.open_windows > 0 && !self.endpoints.is_empty() {
-            // A rank that polls in a loop can take one peer at a time.
+            // With a window open, any peer may send a fence. A spinning rank checks one peer at
+            // each poll, and a rank that has slept checks them all.
             let turn = (self.rdma.turn + 1) % self.endpoints.len();
             self.rdma.turn = turn;
             for index in if has_slept { 0..self.endpoints.len() } else { turn..turn + 1 } {
@@ -21,14 +22,15 @@ impl<B: Bus + Send> Fabric<B> {
             let (&index, _) = self.rdma.exposed.get_indexed(nth).expect("none is removed");
             self.ack_fences(index);
         }
-        // Backwards, since one that has done is removed.
+        // Go backwards, since a writer that finishes is removed.
         for nth in (0..self.rdma.writers.len()).rev() {
             let (&index, _) = self.rdma.writers.get_indexed(nth).expect("none is added");
             self.advance_writer(index);
         }
     }
 
-    /// Echoes any new fence of the peer at `index`. A peer that has been given up gets no answer.
+    /// Acknowledges any new fence from endpoint `index`. A closed endpoint acknowledges none, which
+    /// keeps its peer from resuming RDMA.
     pub(super) fn ack_fences(&mut self, index: usize) {
         let Self { endpoints, common, rdma, .. } = self;
         let ep = &mut endpoints[index];
@@ -48,7 +50,8 @@ impl<B: Bus + Send> Fabric<B> {
         }
     }
 
-    /// Takes the writes to the peer at `index` as far as they go.
+    /// Advances the writes to endpoint `index`: verifies acknowledged batches, sends more chunks,
+    /// and completes the puts that have been delivered.
     pub(super) fn advance_writer(&mut self, index: usize) {
         let (ep, common) = (&mut self.endpoints[index], &mut self.common);
         let Some(writer) = self.rdma.writers.get_mut(&index).filter(|_| ep.is_open()) else {
@@ -57,6 +60,7 @@ impl<B: Bus + Send> Fabric<B> {
         ep.rails.iter_mut().for_each(|rail| rail.read_control(common));
         let has_ack = writer.poll(ep, &mut common.engines);
         if has_ack {
+            // A failed LSU command must spoil its batch before that is verified.
             self.collect_failures();
         }
         let Self { endpoints, common, rdma, diagnostics, config, .. } = self;
@@ -67,7 +71,7 @@ impl<B: Bus + Send> Fabric<B> {
             return ep.close(diagnostics.never_delivered(ep));
         }
         if writer.test_rails(ep, common) > config.patience {
-            // The peer can still be reached by the rings, and so may still write.
+            // The links are up, although unfit for RDMA, so the peer may still write to this rank.
             return ep.close(diagnostics.cut_off(ep, true));
         }
         writer.send(ep, &mut common.engines);
@@ -81,7 +85,7 @@ impl<B: Bus + Send> Fabric<B> {
         self.update_backlog(index);
     }
 
-    /// Drops the writes to a peer that has been given up, and says whether their sources are free.
+    /// Drops the writes to a lost peer. Returns false while an engine may still read their sources.
     pub(super) fn cancel_writes(&mut self, index: usize) -> bool {
         let RdmaState { writers, heap, .. } = &mut self.rdma;
         let Some(writer) = writers.get_mut(&index) else { return true };

@@ -1,4 +1,9 @@
-//! Windows in DMA memory, which peers write with their own engines.
+//! One-sided puts (`MPI_Put`) by RDMA, into a window that lies in the target's DMA memory.
+//!
+//! A put takes the same path as the RDMA of a long message (see `rdma.rs`), with no handshake: the
+//! window's remote key is known in advance. The engines read the source in place if it is long,
+//! contiguous and in DMA memory. Otherwise the CPU first copies it to a bounce buffer from the DMA
+//! heap, which is freed once the put is delivered.
 
 use core::ops::Range;
 use core::slice;
@@ -13,31 +18,32 @@ use crate::rail::Rail;
 use crate::rdma::{RdmaWriter, RmaPut, Span};
 use crate::wireup::FORMAT;
 
-/// Bytes that are not in DMA memory are copied there this many at a time.
+/// The largest bounce buffer. A longer put takes several.
 const BOUNCE_BYTES: u32 = 64 << 10;
 
-/// A checksum takes a round trip for each store, so a shorter one is quicker in a message. It may
-/// also be a flag, which its target could change again before it is checked.
+/// The shortest put on a path whose evidence is a checksum. Each checksum costs a round trip, so a
+/// shorter put is quicker as an active message. It may also be a flag, which the target could
+/// change before the checksum is taken.
 const LEAST_SUMMED: u32 = 4 << 10;
 
-/// The most such bytes, and the most stores, that wait for one peer.
+/// The most bytes of bounce buffers, and the most puts, that may be outstanding to one peer.
 const MAX_BOUNCED: u32 = 8 * BOUNCE_BYTES;
 const MAX_PUTS: usize = 64;
 
 impl<B: Bus + Send> Fabric<B> {
-    /// The `len` bytes at `start`, if they lie in this rank's share of DMA memory.
+    /// The `len` bytes at `start`, if they lie in this rank's DMA heap.
     pub(super) fn in_heap(&self, start: *const u8, len: usize) -> Option<DmaMemory> {
         part_of(self.rdma.heap.memory(), start, len)
     }
 
-    /// The shape of `range`, if it lies in `window` and the engines can write it well.
+    /// The shape of `range`, if it lies in `window` and the engines can write it efficiently.
     fn target_shape(&self, to: Peer, window: &RemoteKey, range: StridedRange) -> Option<Shape> {
         let target = Shape::from_key(window, FORMAT)?.range(range)?;
         let is_one_run = target.run_bytes() == target.bytes();
         (self.suits_engines(to, target)? || is_one_run).then_some(target)
     }
 
-    /// Copies some `bytes` of `source` into DMA memory, if there is room.
+    /// Packs some `bytes` of `source` into a new bounce buffer, if the heap has room.
     fn copy_to_bounce(&mut self, source: PutSource<'_>, bytes: Range<u32>) -> Option<DmaMemory> {
         let start = self.rdma.heap.allocate(bytes.len())?;
         // SAFETY: the allocation has that length, and nothing else knows of it yet.
@@ -46,7 +52,10 @@ impl<B: Bus + Send> Fabric<B> {
         self.in_heap(start.as_ptr(), bytes.len())
     }
 
-    /// Starts a put into a window. It is unsafe as [`Rdma::store`] is.
+    /// Starts a put into a window, from byte `done` on.
+    ///
+    /// # Safety
+    /// As for [`k2mpi_btl::Rdma::store`].
     pub(super) unsafe fn start_put(
         &mut self,
         to: Peer,
@@ -92,7 +101,7 @@ impl<B: Bus + Send> Fabric<B> {
         self.rdma.tickets += 1;
         let (ticket, ep) = (self.rdma.tickets, &mut self.endpoints[index]);
         let writer = self.rdma.writers.entry(index).or_insert_with(|| RdmaWriter::new(ep));
-        // As if the bytes before `done` lay in front of the copy.
+        // A span indexes source and target alike, so the source's shape starts `done` bytes early.
         let source = Shape::run(BusAddress(memory.bus().0 - done), total);
         let put = RmaPut { ticket, bounce: in_place.is_none().then_some(memory) };
         let span = Span { ticket: Some(ticket), source, memory, target, bytes: bytes.clone() };

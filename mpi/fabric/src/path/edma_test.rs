@@ -1,4 +1,8 @@
-//! Whether a rank's EDMA transfer controller reaches the window of a Hyperlink port.
+//! The self-test of whether a rank's EDMA transfer controller reaches the window of a Hyperlink
+//! port.
+//!
+//! No TI document says that every controller does. If the test fails, the CPU copies everything
+//! that crosses the port.
 
 use core::time::Duration;
 
@@ -9,20 +13,21 @@ use k2mpi_k2h::Stamp;
 use super::engines::Engines;
 use super::{Path, PathError, Route};
 
-/// One failure could be a passing error.
+/// One failure could be a transient error.
 const ATTEMPTS: u32 = 3;
 
-/// How long the trial waits for EDMA before it is put off.
+/// How long the test waits for EDMA before it is postponed.
 const ENGINE_BUSY: Duration = Duration::from_millis(50);
 
-/// A longer pause between two polls is time that the rank spent off its core.
+/// A longer gap between two polls means that the rank was descheduled.
 const LONGEST_POLL: Duration = Duration::from_micros(50);
 
-/// The time that the word gets to land, since EDMA may report completion first.
+/// The time allowed for the word to arrive, since EDMA may report completion first.
 const ARRIVAL: Duration = Duration::from_millis(5);
 
-/// Has EDMA read the first word of the neighbour's stamp, which is the same on every node, unless
-/// the answer is known. `None` if EDMA is too busy to tell.
+/// Whether EDMA reaches the window of `path`, or `None` if it is too busy to tell. The result is
+/// cached. EDMA reads the first word of the neighbour's plan stamp, which is the same on every
+/// node.
 pub fn edma_reaches(
     path: &Path,
     engines: &mut Engines<impl Bus>,
@@ -61,7 +66,7 @@ pub fn edma_reaches(
     Ok(Some(reaches))
 }
 
-/// Polls for `limit` of the rank's own time.
+/// Polls for up to `limit`, not counting time for which the rank was descheduled.
 pub fn poll_for<B: Bus, T>(
     limit: Duration,
     engines: &mut Engines<B>,

@@ -1,4 +1,4 @@
-//! The hardware that a rank has leased, and what it has in flight there.
+//! The DMA engines that a rank has leased, its EDMA channels and its LSU, and their work in flight.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -14,45 +14,47 @@ use super::Path;
 use super::srio_writer::SrioWriter;
 use crate::{Config, DmaMemory};
 
-/// A body that straddles two segments, and its cell.
+/// The most transfers in one EDMA list: a body that straddles two window segments, and its cell.
 pub const LONGEST_LIST: usize = 3;
 
-/// The transfers of a *group*, which nothing comes between: a piece and its two sentinels.
+/// The transfers in a *group*, which run back to back: an RDMA chunk and its two sentinels.
 pub const GROUP: usize = 3;
 
 pub struct Engines<B> {
     pub bus: B,
-    /// What is leased.
+    /// What the rank has leased.
     pub resources: Resources,
-    /// All of the node's. Beyond the lease, a rank touches only what the node's other ranks offer it.
+    /// The node's whole arena. Outside its lease, a rank touches only what other local ranks
+    /// publish.
     pub arena: DmaMemory,
-    /// Whether EDMA reaches the window of each Hyperlink port, once that has been tried.
+    /// Whether EDMA reaches the window of each Hyperlink port, once that has been tested.
     pub reach: [Option<bool>; 2],
-    /// A word for that trial and for pings, beside the lease's key.
+    /// A word for that test and for pings, next to the lease's key.
     pub scratch: DmaMemory,
     dma_threshold: u32,
     channels: Vec<DmaChannel>,
-    /// The first channel of each group that they make up.
+    /// The first channel of each run of channels that can start a group.
     groups: Vec<usize>,
-    /// How many lists have been started.
+    /// How many EDMA lists have been started.
     lists: u64,
     lsu: u8,
-    /// For each of the LSU's slots, this rank's command whose result has not been read, and where
-    /// it was bound. A failure is found there, or else counted by whoever reuses the slot.
+    /// For each LSU slot, this rank's command whose result is still unread, and its destination. A
+    /// failure is either read from the slot, or counted in the status area by the slot's next user.
     commands: [Option<(Ticket, NodeId)>; SLOT_NUMBERS],
     failures: Vec<(NodeId, Failure)>,
-    /// Takes the LSU's place.
+    /// If present, it replaces the LSU.
     pub srio_writer: Option<Box<dyn SrioWriter>>,
 }
 
 struct DmaChannel {
     channel: Channel,
-    /// The numbers of its last list, and of the last that it is known to have ended.
+    /// The serial numbers of the last list started on it, and of the last that is known to have
+    /// ended.
     started: u64,
     ended: u64,
 }
 
-/// A list of transfers that has been started.
+/// Identifies an EDMA list that has been started.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DmaTicket {
     channel: usize,
@@ -60,7 +62,7 @@ pub struct DmaTicket {
 }
 
 impl<B: Bus> Engines<B> {
-    /// Takes over the lease's hardware. EDMA is left alone unless it is `wanted`.
+    /// Takes over the lease's hardware. It touches EDMA only if that is `wanted`.
     pub fn new(lease: Lease<B>, config: &Config, wanted: bool) -> Self {
         let (bus, lease) = lease.into_parts();
         // SAFETY: the lease is ours, and every view is kept in the value that keeps this bus.
@@ -108,12 +110,12 @@ impl<B: Bus> Engines<B> {
         !self.groups.is_empty()
     }
 
-    /// Whether EDMA has met an error that the owner has yet to report.
+    /// Whether EDMA has latched an error that the link monitor has yet to report.
     pub fn has_unreported_error(&self) -> bool {
         self.has_dma() && self.edma().has_error()
     }
 
-    /// Whether so many bytes are worth EDMA's while, and it is not known to fail on `path`.
+    /// Whether a copy of `bytes` is long enough for EDMA, and EDMA is not known to fail on `path`.
     pub fn suits_dma(&self, path: &Path, bytes: u32) -> bool {
         bytes >= self.dma_threshold && self.reaches(path) != Some(false)
     }
@@ -140,11 +142,13 @@ impl<B: Bus> Engines<B> {
         Some(DmaTicket { channel, serial: self.lists })
     }
 
-    /// Starts transfers that run back to back, whoever else uses the queue. Says whether there was room.
+    /// Starts transfers that run back to back, even if other ranks use the same EDMA queue. Returns
+    /// false if there is no room.
     pub fn start_group(&mut self, transfers: &[Transfer; GROUP]) -> bool {
         let oldest = self.groups.iter().copied().min_by_key(|&it| self.channels[it].started);
         let Some(first) = oldest else { return false };
-        // Events that find the queue full lose their order. Half is left for those that race with ours.
+        // Events that find the queue full lose their order. Leave half of it for other ranks, which
+        // may trigger at the same moment.
         if !(first..first + GROUP).all(|channel| self.is_idle(channel))
             || self.edma().queued_events() + GROUP > QUEUE_EVENTS / 2
         {
@@ -178,7 +182,7 @@ impl<B: Bus> Engines<B> {
         })
     }
 
-    /// Whether the transfers have ended. If they ended badly, a checksum will show it.
+    /// Whether a list has ended. It may have failed, which the checksum or the sentinels will show.
     pub fn has_ended(&mut self, ticket: DmaTicket) -> bool {
         let slot = &self.channels[ticket.channel];
         if ticket.serial == slot.started && slot.ended != slot.started {
@@ -190,7 +194,8 @@ impl<B: Bus> Engines<B> {
         true
     }
 
-    /// Has the LSU, or else the courier, send to the node `to`. Says whether there was room.
+    /// Gives a command for the node `to` to the LSU, or to the `SrioWriter`. Returns false if there
+    /// is no room.
     pub fn submit(&mut self, command: &Command, to: NodeId) -> bool {
         let Some(srio_writer) = &mut self.srio_writer else {
             return self.submit_to_lsu(command, to);
@@ -207,12 +212,13 @@ impl<B: Bus> Engines<B> {
         true
     }
 
-    /// Likewise, for a rank that has no courier.
+    /// As [`Self::submit`], for a rank that has no `SrioWriter`.
     #[inline(always)]
     pub fn submit_to_lsu(&mut self, command: &Command, to: NodeId) -> bool {
         let lsu = map::srio(&self.bus).lsu(self.lsu);
         let Some(slot) = lsu.next_slot() else {
-            // It may be full because it has halted.
+            // The LSU may be full because a failure has halted it. Collecting the result restarts
+            // it.
             self.collect_results();
             return false;
         };
@@ -227,22 +233,23 @@ impl<B: Bus> Engines<B> {
         true
     }
 
-    /// Whether any command that is bound for the node `to` has not been seen to end.
+    /// Whether any command for the node `to` has not been seen to end.
     pub fn has_commands_for(&mut self, to: NodeId) -> bool {
         self.collect_results();
         self.commands.iter().flatten().any(|&(_, node)| node == to)
     }
 
-    /// The commands that have failed since the last call, by the node that they were bound for.
-    /// Any other failure so far is in [`Self::errors`] from now on.
+    /// The commands that have failed since the last call, with their destinations. After this call,
+    /// any other failure so far shows in [`Self::errors`].
     pub fn take_failures(&mut self) -> Vec<(NodeId, Failure)> {
         self.collect_results();
-        // A rank that has overwritten a result counted it first.
+        // A rank that overwrites a result counts the failure first, so read the count after the
+        // results.
         self.bus.order();
         core::mem::take(&mut self.failures)
     }
 
-    /// A number that changes when the engine that `path` uses may have lost anyone's bytes.
+    /// A counter that changes when the engine of `path` may have lost the bytes of any rank.
     pub fn errors(&self, path: &Path) -> u32 {
         match path.port() {
             Some(Port::Hyperlink(_)) => self.status().dma_errors(),
@@ -259,7 +266,8 @@ impl<B: Bus> Engines<B> {
     }
 }
 
-/// The first channel of each group, of as many as `channels` make up.
+/// Finds disjoint runs of channels that one trigger can start, and returns the first channel of
+/// each.
 fn groups_of(channels: &[DmaChannel]) -> Vec<usize> {
     let mut groups = Vec::new();
     for (first, group) in channels.windows(GROUP).enumerate() {

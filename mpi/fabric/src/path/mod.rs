@@ -1,4 +1,17 @@
-//! The four ways in which bytes reach another rank's memory.
+//! A path: one route by which bytes reach another rank's memory, and the operations on it.
+//!
+//! This is the only layer that touches the hardware. It has no protocol and keeps no copies, so any
+//! write may be lost.
+//!
+//! | [`Route`] | To | Written by |
+//! |---|---|---|
+//! | `Local` | A rank of the same node | Plain stores |
+//! | `Window` | A Hyperlink neighbour | The CPU or EDMA, through the window |
+//! | `Relay` | A Hyperlink diagonal | The same, to the node between. The peer reads from there |
+//! | `Srio` | Any node | An LSU, or an [`SrioWriter`] |
+//!
+//! Every operation first checks the link's state in the status area, because an access through the
+//! window of a dead Hyperlink can hang the SoC.
 
 mod edma_test;
 mod engines;
@@ -23,16 +36,16 @@ pub use self::shape::{LEAST_RUN, Shape, next_run, next_transfer};
 pub use self::srio_writer::{PING_HOPS, SrioWriter};
 use crate::DmaMemory;
 
-/// A way to a node.
+/// A route to a node, with its speed and the cache maintenance that it needs.
 #[derive(Clone, Copy, Debug)]
 pub struct Path {
     pub to: NodeId,
     pub route: Route,
     /// Nominal, in bytes a microsecond.
     pub bandwidth: u32,
-    /// That of the master which reads what this node sends.
+    /// Whether the bus master that reads what this node sends snoops the caches.
     pub outbound: Coherence,
-    /// That of the master which writes what it receives.
+    /// The same, for the master that writes what this node receives.
     pub inbound: Coherence,
 }
 
@@ -42,41 +55,45 @@ pub enum Route {
     Local,
     /// Writes to a neighbour's arena, which appears at `window`.
     Window { port: u8, window: BusAddress },
-    /// Writes to the arena of the node `via`, which appears at `window` and has us on its
-    /// `relay_port`. The peer reads them from there through the other port.
+    /// Writes to the arena of the node `via`, which appears at `window` and has this node on its
+    /// `relay_port`. The peer reads from there, through the relay's other port.
     Relay { port: u8, window: BusAddress, via: NodeId, relay_port: u8 },
-    /// Posted writes from an LSU, which are one flow.
+    /// Posted writes from an LSU, across `hops` links.
     Srio { destination: Destination, hops: u16 },
 }
 
-/// Why a path cannot be used just now.
+/// Why a path cannot be used at present.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PathError {
     /// This node's own port is down.
     Port(Port),
-    /// The relay's port towards the peer is.
+    /// The relay's port towards the peer is down.
     RelayPort(NodeId, Port),
-    /// The relay does not hold our plan.
+    /// The relay is not provisioned with this job's plan.
     RelayPlan(NodeId),
     /// An SRIO link further on is down.
     Route,
+    /// An access through the window met a bus error.
     Bus(BusError),
+    /// An LSU command failed.
     Command(Failure),
 }
 
-/// What shows that direct writes have landed. No checksum comes with them, as one does with a fragment.
+/// The evidence that RDMA writes were delivered. Unlike a fragment, they carry no checksum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Evidence {
-    /// Hyperlink has latched no error, and every [sentinel](crate::sentinel) has landed.
+    /// For Hyperlink: every sentinel has arrived, and neither the port nor EDMA has latched an
+    /// error.
     Sentinels,
-    /// The SRIO neighbour has answered every packet.
+    /// For an SRIO neighbour: it has responded to every packet (`NWRITE_R`).
     Responses,
-    /// Both CPUs have read the bytes. Forwarded responses could deadlock the fabric, and what a hop
-    /// records of a loss can be erased by whoever recovers it, so there is no other evidence.
+    /// For forwarded SRIO, or an [`SrioWriter`]: both CPUs' checksums of the data agree. Nothing
+    /// cheaper will do. Forwarded responses could deadlock the fabric, and a hop's record of a loss
+    /// can be erased by whoever recovers its port.
     Checksum,
 }
 
-/// A range of local memory, and where it belongs at the far end of a path.
+/// A range of local DMA memory, and the address at the far end of a path that it corresponds to.
 #[derive(Clone, Copy, Debug)]
 pub struct MappedRange {
     pub local: DmaMemory,
@@ -93,31 +110,31 @@ impl MappedRange {
         }
     }
 
-    /// The one or two parts that each stay within a segment of a window.
+    /// Splits the range, if it crosses a boundary between the window's 4 MiB segments.
     fn by_segment(self) -> impl Iterator<Item = Self> {
         let (all, first) = (self.local.size(), self.local.size().min(room_in_segment(self.remote)));
         let parts = [0..first, first..all].into_iter().filter(|part| !part.is_empty());
         parts.map(move |part| self.part(part))
     }
 
-    /// Copies it through a window, within one segment.
+    /// Copies the range through a window with the CPU. It must lie within one segment.
     #[inline(always)]
     fn store(self, bus: &impl Bus) -> Result<(), PathError> {
         let (start, len) = (self.local.cpu().as_ptr(), self.local.size() as usize);
-        // SAFETY: the piece lies in an outbox, which only this thread writes.
+        // SAFETY: the range lies in an outbox, which only this thread writes.
         let bytes = unsafe { slice::from_raw_parts(start, len) };
         bus.write_window(self.remote, bytes).map_err(PathError::Bus)
     }
 }
 
 impl Path {
-    /// A path that maintains the caches, until [`Self::load_coherence`] finds that it need not.
+    /// A path that assumes no snooping, until [`Self::load_coherence`] is called.
     pub fn new(to: NodeId, route: Route, bandwidth: u32) -> Self {
         let [outbound, inbound] = [Coherence::Maintained; 2];
         Self { to, route, bandwidth, outbound, inbound }
     }
 
-    /// Leaves the caches alone for the masters that the node's owner has proved to snoop.
+    /// Turns cache maintenance off for the masters that passed the node's snoop tests.
     pub fn load_coherence(&mut self, bus: &impl Bus) {
         let tested = |master| Status::new(bus).coherence(master).unwrap_or(Coherence::Maintained);
         [self.outbound, self.inbound] = match self.route {
@@ -138,7 +155,7 @@ impl Path {
         })
     }
 
-    /// The local port that it leaves by.
+    /// The local port that the path uses.
     pub fn port(&self) -> Option<Port> {
         match self.route {
             Route::Local => None,
@@ -151,7 +168,8 @@ impl Path {
         matches!(self.route, Route::Window { .. } | Route::Relay { .. })
     }
 
-    /// The address by which this path knows `offset` in the far arena, whose own is `arena`.
+    /// The address to use on this path for `offset` in the far arena, whose bus address on its own
+    /// node is `arena`.
     pub fn locate(&self, arena: BusAddress, offset: u32) -> BusAddress {
         match self.route {
             Route::Window { window, .. } | Route::Relay { window, .. } => window + offset,
@@ -159,7 +177,7 @@ impl Path {
         }
     }
 
-    /// Starts a piece on its way without EDMA, and says whether it did: an LSU may have no room.
+    /// Writes a range to the far end by CPU or LSU. Returns false if the LSU has no room.
     #[inline(never)]
     pub fn push(
         &self,
@@ -175,8 +193,8 @@ impl Path {
         range.by_segment().try_for_each(|part| part.store(&engines.bus)).map(|()| true)
     }
 
-    /// Likewise for a part of one line, in fewer instructions. It declines on one node, and where a
-    /// courier would have to be asked.
+    /// The fast path of [`Self::push`], for at most one cache line. It also returns false on a
+    /// local path, and if the rank uses an [`SrioWriter`].
     #[inline(always)]
     pub fn push_line(
         &self,
@@ -201,7 +219,7 @@ impl Path {
         }
     }
 
-    /// Has EDMA push one or two pieces through the window, in order, if a channel is free.
+    /// Has EDMA write one or two ranges through the window, in order. `None` if no channel is free.
     pub fn push_by_dma(
         &self,
         engines: &mut Engines<impl Bus>,
@@ -214,7 +232,7 @@ impl Path {
         self.start_dma(engines, &list.collect::<heapless::Vec<_, LONGEST_LIST>>())
     }
 
-    /// Starts transfers through the window, if a channel is free.
+    /// Starts a list of EDMA transfers through the window. `None` if no channel is free.
     pub fn start_dma(
         &self,
         engines: &mut Engines<impl Bus>,
@@ -224,7 +242,7 @@ impl Path {
         Ok(engines.start_dma(list))
     }
 
-    /// Likewise for transfers that nothing may come between, and says whether there was room.
+    /// Starts EDMA transfers that must run back to back. Returns false if there is no room.
     pub fn start_group(
         &self,
         engines: &mut Engines<impl Bus>,
@@ -234,8 +252,8 @@ impl Path {
         Ok(engines.start_group(transfers))
     }
 
-    /// Has the LSU write to the far node, and says whether it had room. On one node the bytes are
-    /// already in place.
+    /// Has the LSU write to the far node, and returns false if it has no room. On a local path
+    /// there is nothing to do, since the outbox is the peer's inbox.
     pub fn start_lsu(
         &self,
         engines: &mut Engines<impl Bus>,
@@ -248,7 +266,7 @@ impl Path {
         Ok(engines.submit(&command, self.to))
     }
 
-    /// Has the LSU take a harmless write even if the path is down, and says whether it had room.
+    /// Gives the LSU a write even if the path is down. Returns false if it has no room.
     pub fn force(
         &self,
         engines: &mut Engines<impl Bus>,
@@ -258,8 +276,8 @@ impl Path {
         engines.submit(&write(destination, local.bus(), remote, local.size()), self.to)
     }
 
-    /// Asks the far node's hardware for its identity, if the route there is forwarded. If no answer
-    /// comes, the command fails. Says whether the LSU had room.
+    /// On a forwarded SRIO route, reads the far node's identity register, which needs no software
+    /// there. If the route is dead, the LSU command fails. Returns false if the LSU has no room.
     pub fn ping(&self, engines: &mut Engines<impl Bus>) -> bool {
         let Route::Srio { destination, hops: 2.. } = self.route else { return true };
         let operation = Operation::MaintenanceRead { hops: PING_HOPS };
@@ -275,14 +293,15 @@ impl Path {
         }
     }
 
-    /// Whether Hyperlink or EDMA shows an error, which the owner may have yet to report.
+    /// Whether Hyperlink's or EDMA's registers show an error. The link monitor may not have seen it
+    /// yet.
     pub fn has_latched_error(&self, engines: &Engines<impl Bus>) -> bool {
         let Route::Window { port, .. } = self.route else { return false };
         map::hyperlink(&engines.bus, port).check().is_err() || engines.has_unreported_error()
     }
 
-    /// Whether the far node must know too that no direct write can come this way, and so will ask
-    /// before it makes another.
+    /// Whether the peer is sure not to start RDMA on this path without a drain: because the path
+    /// has no RDMA, or because the peer's node knows of the outage too.
     pub fn is_down_at_both_ends(&self, engines: &Engines<impl Bus>) -> bool {
         match self.route {
             Route::Local | Route::Relay { .. } => true,
@@ -291,13 +310,14 @@ impl Path {
         }
     }
 
-    /// Whether its Hyperlink port still holds an access.
+    /// Whether the path's Hyperlink port still has an access in flight.
     pub fn is_pending(&self, engines: &Engines<impl Bus>) -> bool {
         let Route::Window { port, .. } = self.route else { return false };
         map::hyperlink(&engines.bus, port).is_pending()
     }
 
-    /// Reads through the window. A refused read may give junk and no error, so the bytes must be checked.
+    /// Reads through the window. A failed read may return junk and no error, so the caller must
+    /// validate the bytes.
     pub fn read(
         &self,
         engines: &Engines<impl Bus>,
@@ -318,20 +338,21 @@ impl Path {
         self.read(engines, from, &mut word).map(|()| u32::from_le_bytes(word))
     }
 
-    /// Copies a piece from the relay.
+    /// Copies a range from the relay into the inbox, with the CPU.
     pub fn fetch(&self, engines: &Engines<impl Bus>, range: MappedRange) -> Result<(), PathError> {
-        // SAFETY: the piece lies in a diagonal's inbox, which only this rank fills, and no fragment
-        // there is on show.
+        // SAFETY: the range lies in a diagonal's inbox, which only this rank fills, and the PML
+        // holds no fragment there.
         let bytes = unsafe {
             slice::from_raw_parts_mut(range.local.cpu().as_ptr(), range.local.size() as usize)
         };
         self.read(engines, range.remote, bytes)?;
-        // No dirty line may linger where EDMA will write.
+        // EDMA may write here later, and a dirty line could be written back over its data.
         self.inbound.clean(&engines.bus, range.local);
         Ok(())
     }
 
-    /// Checks the whole path, and gives a number that changes whenever it may have lost a write.
+    /// Checks the whole path. Returns a number that changes whenever the path may have lost a
+    /// write.
     pub fn state(&self, engines: &Engines<impl Bus>) -> Result<u32, PathError> {
         let local = self.check(engines)?;
         let remote = match self.route {
@@ -346,8 +367,8 @@ impl Path {
         Ok(local.wrapping_add(remote).wrapping_add(engines.errors(self)))
     }
 
-    /// Checks that a relay holds the same plan as this node, and so keeps its relay space for us.
-    /// A link that has failed stays so, and thus the right stamp shows that the read before was served.
+    /// Checks that a relay holds the same plan as this node, and so keeps its relay space free. A
+    /// failed link stays down, so a correct stamp also shows that the read before it was not junk.
     fn check_relay(&self, engines: &Engines<impl Bus>) -> Result<(), PathError> {
         let Route::Relay { port, window, via, .. } = self.route else { return Ok(()) };
         let mut words = [0_u32; 4];
@@ -359,7 +380,8 @@ impl Path {
         (Stamp::decode(words) == wanted).then_some(()).ok_or(PathError::RelayPlan(via))
     }
 
-    /// Checks what the node's owner says of the path. A window must never be touched otherwise.
+    /// Checks the link monitor's report of the path. Every access through a window must follow
+    /// this.
     #[inline(always)]
     fn check(&self, engines: &Engines<impl Bus>) -> Result<u32, PathError> {
         let status = engines.status();
@@ -372,8 +394,8 @@ impl Path {
     }
 }
 
-/// The bytes from `at` to the end of its segment, beyond which no access through a window may go.
-/// Relay space for one neighbour is a single segment, so only writes need care.
+/// The bytes from `at` to the end of its window segment. No access may cross that boundary. The
+/// relay space for one neighbour is a single segment, so reads from a relay never do.
 pub fn room_in_segment(at: BusAddress) -> u32 {
     SEGMENT_BYTES - at.0 % SEGMENT_BYTES
 }

@@ -1,4 +1,5 @@
-//! Strided buffers by their bus addresses, and how to cut a copy between two into transfers.
+//! Strided buffers in bus addresses, and how a copy between two is cut into EDMA transfers or LSU
+//! commands.
 
 use core::ops::Range;
 
@@ -16,13 +17,14 @@ use crate::DmaMemory;
 /// A long run is cut into rows of this length, which fits EDMA's signed 16-bit strides.
 const ROW_BYTES: u32 = 16 << 10;
 
-/// Shorter runs cost an LSU more in commands than they save.
+/// The shortest run worth an LSU command of its own. Shorter runs are quicker in fragments.
 pub const LEAST_RUN: u32 = 1 << 10;
 
-/// A checksum takes the bytes so many at a time, however they are spread, so that any two shapes agree.
+/// A checksum takes packed blocks of this size, so that it does not depend on the buffer's shape.
 const SUMMED_BYTES: usize = 2 << 10;
 
-/// `count` runs of `len` bytes, each `stride` after the one before. Neither count is zero.
+/// A strided buffer: `count` runs of `len` bytes, `stride` apart. Neither `count` nor `len` is
+/// zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Shape {
@@ -32,7 +34,7 @@ pub struct Shape {
     stride: i32,
 }
 
-/// A [`RemoteKey`]: only ranks of one job read it, and they are all little-endian.
+/// The contents of a [`RemoteKey`]. Only ranks of one job read it, and they are all little-endian.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct WireKey {
@@ -64,7 +66,7 @@ impl Shape {
         Self { start: start.0, len, count, stride }
     }
 
-    /// A patch of this one run, if it has any bytes and they all lie inside.
+    /// A part of this contiguous shape, if `range` is not empty and lies inside.
     pub fn range(self, range: StridedRange) -> Option<Self> {
         let (len, count) = (u32::try_from(range.len).ok()?, u32::try_from(range.count).ok()?);
         let stride = if count > 1 { i32::try_from(range.stride).ok()? } else { 0 };
@@ -75,7 +77,7 @@ impl Shape {
         shape.joined().filter(|_| end <= self.len)
     }
 
-    /// The same bytes, if there are any, with runs that touch made one.
+    /// Merges runs that touch into one. `None` if the shape is empty or too large.
     fn joined(self) -> Option<Self> {
         match self.len.checked_mul(self.count)? {
             0 => None,
@@ -90,12 +92,13 @@ impl Shape {
         BusAddress(self.start)
     }
 
+    /// The remote key for this shape, with a checksum seeded by `key`.
     pub fn to_key(self, key: u32) -> RemoteKey {
         let checksum = checksum(key, self.as_bytes());
         zerocopy::transmute!(WireKey { shape: self, checksum, unused: [0; 3] })
     }
 
-    /// The shape in a region that was sealed with `key`.
+    /// The shape in a remote key, if its checksum is right for `key`.
     pub fn from_key(region: &RemoteKey, key: u32) -> Option<Self> {
         let WireKey { shape, checksum: sum, .. } = zerocopy::transmute!(*region);
         (sum == checksum(key, shape.as_bytes())).then_some(shape)
@@ -109,7 +112,7 @@ impl Shape {
         self.len
     }
 
-    /// Whether no cache line holds both its bytes and other data.
+    /// Whether the buffer shares no cache line with other data.
     pub fn has_own_lines(self, heap: &DmaHeap) -> bool {
         let is_padded = || self.count == 1 && heap.is_padded_at(self.start() + self.len);
         (self.start | self.stride.unsigned_abs()).is_multiple_of(LINE_BYTES)
@@ -121,18 +124,18 @@ impl Shape {
         i16::try_from(self.stride).is_ok()
     }
 
-    /// The same bytes, as they appear at `to` where the arena's own address is `from`.
+    /// The same bytes through another mapping: the arena at `from` appears at `to`.
     pub fn moved(self, from: BusAddress, to: BusAddress) -> Self {
         Self { start: self.start.wrapping_sub(from.0).wrapping_add(to.0), ..self }
     }
 
-    /// Each run of a shape that was taken from `memory`.
+    /// Each run of a shape that lies in `memory`.
     pub fn runs(self, memory: DmaMemory) -> impl Iterator<Item = DmaMemory> {
         (0..self.count).filter_map(move |run| memory.at(self.at(run * self.len).0, self.len))
     }
 
     /// The checksum of some `bytes` in packed order, or 0 if they do not all lie in `memory`.
-    /// `refresh` is given each part before it is read.
+    /// `refresh` is called on each part before it is read, to invalidate the caches.
     pub fn checksum(
         self,
         memory: DmaMemory,
@@ -158,7 +161,8 @@ impl Shape {
         sum
     }
 
-    /// The address of the byte at `offset` in packed order, and how many more follow it in its run.
+    /// The address of the byte at `offset` in packed order, and the bytes from there to the end of
+    /// its run.
     fn at(self, offset: u32) -> (BusAddress, u32) {
         let (run, within) = (offset / self.len, offset % self.len);
         let start = self.start.wrapping_add_signed((run as i32).wrapping_mul(self.stride));
@@ -174,13 +178,13 @@ impl Shape {
     }
 }
 
-/// The first bytes of `range` that are contiguous in both shapes: from where, to where, how many.
+/// The first bytes of `range` that are contiguous in both shapes: their source, target and length.
 pub fn next_run(source: Shape, target: Shape, range: Range<u32>) -> (BusAddress, BusAddress, u32) {
     let ((from, from_run), (to, to_run)) = (source.at(range.start), target.at(range.start));
     (from, to, from_run.min(to_run).min(range.end - range.start))
 }
 
-/// The first bytes of `range` that one EDMA set can move to one segment of a window.
+/// The first bytes of `range` that one EDMA transfer can move into one segment of a window.
 pub fn next_transfer(source: Shape, target: Shape, range: Range<u32>) -> Transfer {
     let (from, to, run) = next_run(source, target, range.clone());
     let row = run.min(ROW_BYTES).min(room_in_segment(to));

@@ -1,12 +1,13 @@
-//! When to ask again. A peer that is computing answers late, so the questions grow rarer.
+//! Exponential back-off for requests to a peer, which answers late if it is computing.
 
 use core::time::Duration;
 
-/// Several reviews, at each of which a peer that is polling would have answered.
+/// Several link checks. A peer that is polling would have answered at any of them.
 const FIRST_WAIT: Duration = Duration::from_millis(40);
 const LONGEST_WAIT: Duration = Duration::from_millis(640);
 
-/// A time-out that starts when it is first looked at, and doubles each time that it expires.
+/// A time-out that starts at the first call of [`Self::expires`], and doubles each time that it
+/// expires.
 #[derive(Clone, Copy, Default)]
 pub struct Backoff {
     since: Option<Duration>,

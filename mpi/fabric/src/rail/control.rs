@@ -1,7 +1,9 @@
-//! What the two ends of a rail tell each other beside the rings.
+//! The control block: the credits, acknowledgements and requests that one end of a rail sends the
+//! other.
 //!
-//! A note is state, not a message: each supersedes the last. So it always has room, and may be
-//! lost, torn, overtaken or sent twice.
+//! A control block is state, not a message: each write replaces the last. So it needs no flow
+//! control, and it may be lost, torn, overtaken or duplicated without harm. A request is a counter,
+//! which the peer answers by copying its value.
 
 use k2mpi_bus::{Bus, BusAddress};
 use zerocopy::little_endian::U32;
@@ -10,62 +12,64 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::slot::{CONTROL, SlotPair, WithChecksum};
 use crate::path::{Engines, MappedRange, Path, PathError};
 
+/// In these comments the *writer* is the rank that sends this block.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct ControlBlock {
-    /// How much the writer has taken from its ring.
+    /// How much the writer has consumed from its receive ring.
     pub credit: U32,
-    /// Fragments numbered below this may be out of order on the rail, because another has failed.
+    /// After a failover: the writer's fragments below this sequence number may be out of order.
     pub reordered_below: U32,
-    /// Counts the writer's requests that everything uncredited be sent again.
+    /// Counts the writer's requests to retransmit everything that is uncredited.
     pub nacks: u8,
-    /// Counts its requests for a credit for all that has arrived.
+    /// Counts the writer's requests for a credit that covers all that has arrived.
     pub ack_request: u8,
-    /// The last such request that `credit` answers.
+    /// The last `ack_request` of the peer that `credit` answers.
     pub ack_reply: u8,
-    /// The ring of its pool that the writer has lent,
+    /// The pooled inbox that the writer has granted.
     pub pool_slot: u8,
-    /// the request that this answers,
+    /// The `pool_request` of the peer that the grant answers.
     pub pool_grant: U32,
-    /// and how much it has taken from that ring.
+    /// How much the writer has consumed from that pooled ring.
     pub pool_credit: U32,
-    /// The serial number of the writer's own request for a ring: odd while it stands.
+    /// The serial number of the writer's request for a pooled ring. It is odd while the ring is
+    /// wanted.
     pub pool_request: U32,
-    /// The last fence that the writer has seen.
+    /// The serial number of the last fence that the writer has received.
     pub fence_ack: U32,
-    /// What that fence's check found.
+    /// The outcome of that fence's check.
     pub fence_outcome: U32,
-    /// 1 once the writer has given the reader up for good.
+    /// 1 once the writer has closed its endpoint.
     pub is_closed: U32,
-    /// Counts its notes, so that one which has been overtaken is ignored.
+    /// Counts the writer's blocks, so that one which has been overtaken is ignored.
     pub serial: U32,
 }
 
-/// The notes of one rail.
+/// Both control blocks of one rail.
 pub struct ControlChannel {
     pub own: ControlBlock,
-    /// The peer's, as last read.
+    /// The peer's block, as last read.
     pub theirs: ControlBlock,
-    /// Whether ours has changed since it was sent.
+    /// Whether `own` needs to be sent.
     pub is_due: bool,
     slots: SlotPair,
     relay: Option<BusAddress>,
 }
 
 impl ControlChannel {
-    /// The notes at the head of an outbox, and of an inbox that may be kept in a `relay`.
+    /// On a diagonal, the peer's block is read from the slot at `relay`.
     pub fn new(slots: SlotPair, relay: Option<BusAddress>) -> Self {
         let (own, theirs) = Default::default();
         Self { own, theirs, is_due: false, slots, relay }
     }
 
-    /// Our note, to be changed and sent.
+    /// This end's block, for changing. The next [`Self::flush`] sends it.
     pub fn update(&mut self) -> &mut ControlBlock {
         self.is_due = true;
         &mut self.own
     }
 
-    /// Sends ours, if it is due and the engines have room.
+    /// Sends this end's block, if it is due and the engines have room.
     #[inline]
     pub fn flush(&mut self, path: &Path, engines: &mut Engines<impl Bus>) -> Result<(), PathError> {
         if self.is_due {
@@ -78,7 +82,7 @@ impl ControlChannel {
         Ok(())
     }
 
-    /// Reads the peer's, unless it has written none or is writing one now.
+    /// Reads the peer's block. A torn or older one is ignored.
     pub fn refresh(&mut self, path: &Path, engines: &Engines<impl Bus>) -> Result<(), PathError> {
         let unverified = match self.relay {
             Some(relay) => WithChecksum::fetch(path, engines, relay + CONTROL)?,
@@ -91,7 +95,7 @@ impl ControlChannel {
         Ok(())
     }
 
-    /// Ours as it was last sent. It does no harm to send it again.
+    /// This end's block as it was last sent. Sending it again is harmless.
     pub fn range(&self) -> MappedRange {
         WithChecksum::<ControlBlock>::range(self.slots.outbox, CONTROL)
     }

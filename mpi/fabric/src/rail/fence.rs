@@ -1,11 +1,23 @@
-//! Fences: questions that follow other writes in the same flow, and that the peer echoes in its note.
+//! Fences, which fetch the evidence that RDMA writes were delivered. They are unrelated to
+//! `MPI_Win_fence`.
 //!
-//! Where a flow keeps its order, a fence that has landed shows that nothing before it is still on
-//! its way. It does not show that all of that arrived, so it also names a [`FenceCheck`] for the peer to
-//! make. A rail has one fence out at a time, and sends it again until it is answered.
+//! A fence is a small record that follows other writes on the same path. If the path keeps writes
+//! in order, a fence's arrival shows that nothing before it is still in flight. It does not show
+//! that nothing was lost, so the fence also names a [`FenceCheck`] for the receiver to make.
 //!
-//! A *barrier* is a fence that is wanted for its echo alone. It shows that the remains of a failed
-//! attempt can no longer land, and that the peer has not given this rank up.
+//! ```text
+//! sender                                       receiver
+//!   |== RDMA writes ===============================>|
+//!   |-- fence: serial, check ---------------------->|  makes the check
+//!   |<- control block: fence_ack, fence_outcome ----|
+//! ```
+//!
+//! A rail has one fence outstanding at a time, and resends it until it is acknowledged. Over
+//! Hyperlink the sender can instead read the fence back through the window and make the check
+//! itself, so a one-sided put completes without the target's CPU.
+//!
+//! A *drain* is a fence that is sent only for its acknowledgement, after a loss. That shows that no
+//! write of the failed attempt can still arrive, and that the peer has not closed its endpoint.
 
 use core::ops::Range;
 use core::time::Duration;
@@ -20,31 +32,31 @@ use super::sentinel::{Batch, Sentinels};
 use super::slot::{FENCE, FENCE_SOURCES, SlotPair, WithChecksum};
 use crate::path::{DmaTicket, Engines, MappedRange, Path, PathError, Route, Shape, edma_reaches};
 
-/// A flow is taken to reorder once so many trials have failed. One may just have lost a write.
+/// A path counts as reordering after this many failed tests. One failure could be a lost write.
 const ORDER_TESTS: u8 = 3;
 
-/// What the peer looks at before it echoes a fence. The echo has the outcome.
+/// What the receiver checks before it acknowledges a fence.
 #[derive(Clone)]
 pub enum FenceCheck {
     /// Nothing. The outcome is [`PASSED`].
     Nothing,
-    /// The marks of the trial of order.
+    /// That the order test's marks arrived in order.
     Order,
-    /// The sentinels round some pieces.
+    /// That all the sentinels of a batch arrived.
     Sentinels(Batch),
     /// Some bytes of a buffer, in packed order. The outcome is their checksum.
     Bytes(Shape, Range<u32>),
 }
 
-/// The outcome of a check that finds all as it should be.
+/// The outcome of a check that succeeds.
 pub const PASSED: u32 = 1;
 
-/// A fence as it is written. Only ranks of one job read it, and they are all little-endian.
+/// A fence as it lies in memory. Only ranks of one job read it, and they are all little-endian.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct WireFence {
     serial: u32,
-    /// 1 if the sender has found that its flow reorders.
+    /// 1 if the sender has found that this path reorders its writes.
     reorders: u16,
     check: u16,
     shape: Shape,
@@ -74,15 +86,15 @@ impl WireFence {
     }
 }
 
-/// The number of the first fence whose echo will do.
+/// A drain, as the serial number of the first fence whose acknowledgement completes it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Drain(u64);
 
-/// A fence of the peer's, and what its check found.
+/// A fence from the peer, and the outcome of its check.
 pub struct FenceAck {
     pub serial: u32,
     pub outcome: u32,
-    /// Whether the peer's writes may land out of order.
+    /// Whether the peer's writes may arrive out of order.
     pub reorders: bool,
 }
 
@@ -91,13 +103,14 @@ pub struct Fences {
     pub sentinels: Sentinels,
     order_test: OrderTest,
     slots: SlotPair,
-    /// How many we have begun.
+    /// The serial number of this end's latest fence.
     serial: u64,
     pending: Option<PendingFence>,
-    /// The last fence that has served as a barrier, and the last that is wanted as one.
+    /// The last fence whose acknowledgement counts as a drain.
     acked: u64,
+    /// The highest serial number for which a drain is waiting.
     wanted: u64,
-    /// The last fence of [`Self::begin`] that was answered, and its outcome.
+    /// The last completed fence from [`Self::begin`], and its outcome.
     outcome: Option<(u64, u32)>,
     keeps_order: Option<bool>,
     wants_test: bool,
@@ -106,16 +119,17 @@ pub struct Fences {
 
 struct PendingFence {
     check: FenceCheck,
-    /// Whether its outcome is for the caller of [`Fences::begin`].
+    /// Whether [`Fences::begin`] made it. If not, it is a drain or an order test.
     is_for_caller: bool,
+    /// Whether it needs to be sent, or sent again.
     is_due: bool,
-    /// The last list that EDMA had been given. A fence could overtake the later sets of a list.
+    /// The last EDMA list before it. That must end first, or the fence could overtake part of it.
     after: DmaTicket,
     timeout: Backoff,
 }
 
 impl Fences {
-    /// The fences in a rail's boxes, each of which ends in so many bytes for sentinels.
+    /// The last `sentinel_bytes` of each slot hold the sentinels.
     pub fn new(slots: SlotPair, sentinel_bytes: u32) -> Self {
         Self {
             sentinels: Sentinels::new(slots, sentinel_bytes),
@@ -132,64 +146,64 @@ impl Fences {
         }
     }
 
-    /// Whether our writes land in order, once that is known.
+    /// Whether this end's writes arrive in order, once the order test has a result.
     pub fn keeps_order(&self) -> Option<bool> {
         self.keeps_order
     }
 
-    /// Has that found out, and says whether this is the first request.
+    /// Requests the order test, and returns whether this is the first request.
     pub fn request_test(&mut self) -> bool {
         !core::mem::replace(&mut self.wants_test, true)
     }
 
-    /// Whether that has been requested.
+    /// Whether the order test has been requested.
     pub fn wants_test(&self) -> bool {
         self.wants_test
     }
 
-    /// Whether it has, and there is no verdict yet.
+    /// Whether the order test has been requested, and has no result yet.
     pub fn is_testing(&self) -> bool {
         self.wants_test && self.keeps_order.is_none()
     }
 
-    /// A barrier behind all that has been sent so far.
+    /// A drain of everything that has been sent so far.
     pub fn new_drain(&self) -> Drain {
         Drain(self.serial + 1)
     }
 
-    /// Whether the peer has echoed a barrier. If not, it is sent.
+    /// Whether a drain is complete. If not, [`Self::advance`] will send a fence for it.
     pub fn await_drain(&mut self, Drain(serial): Drain) -> bool {
         self.wanted = self.wanted.max(serial);
         self.acked >= serial
     }
 
-    /// Whether no fence is out, so that one may begin.
+    /// Whether no fence is outstanding, so that one may begin.
     pub fn is_free(&self) -> bool {
         self.pending.is_none()
     }
 
-    /// Whether the fence that is out has left.
+    /// Whether the outstanding fence has been sent.
     pub fn is_sent(&self) -> bool {
         self.pending.as_ref().is_some_and(|fence| !fence.is_due)
     }
 
-    /// Whether its answer is so late that the peer must be computing, or the path broken.
+    /// Whether its acknowledgement is so late that the peer must be computing, or the path broken.
     pub fn is_overdue(&self) -> bool {
         self.pending.as_ref().is_some_and(|fence| fence.timeout.has_expired())
     }
 
-    /// Begins a fence, and gives its number. It leaves with [`Self::advance`].
+    /// Begins a fence, and returns its serial number. [`Self::advance`] sends it.
     pub fn begin(&mut self, check: FenceCheck, engines: &Engines<impl Bus>) -> u64 {
         self.write(check, true, engines);
         self.serial
     }
 
-    /// What the peer has found for that fence, once it has answered.
+    /// The outcome of the fence with this serial number, once it is known.
     pub fn outcome(&self, fence: u64) -> Option<u32> {
         self.outcome.filter(|&(serial, _)| serial == fence).map(|(_, outcome)| outcome)
     }
 
-    /// Has the fence that is out sent again if its time is up, and says whether it is.
+    /// Returns whether the outstanding fence has timed out, and if so marks it to be sent again.
     pub fn time_out(&mut self, now: Duration) -> bool {
         let Some(fence) = &mut self.pending else { return false };
         let expires = fence.timeout.expires(now);
@@ -197,7 +211,7 @@ impl Fences {
         expires
     }
 
-    /// Takes note that writes may have been lost.
+    /// Writes may have been lost: resends the outstanding fence, and forgets failed order tests.
     pub fn on_loss(&mut self) {
         self.failed_tests = 0;
         if let Some(fence) = &mut self.pending {
@@ -205,8 +219,8 @@ impl Fences {
         }
     }
 
-    /// Takes an answer from the peer's `block`, and sends what is due. If it `may_read_back`, it does
-    /// not wait for a Hyperlink neighbour, but makes the check itself.
+    /// Completes the outstanding fence if the peer's control `block` acknowledges it, or if it
+    /// `may_read_back` and can. Then sends whichever fence is due.
     pub fn advance(
         &mut self,
         block: &ControlBlock,
@@ -224,7 +238,7 @@ impl Fences {
             match edma_reaches(path, engines)? {
                 None => return Ok(()),
                 Some(true) => {}
-                // The CPU's writes are not tried, and so not trusted.
+                // Without EDMA the order test cannot run, so assume the worst.
                 Some(false) => self.keeps_order = Some(false),
             }
             self.order_test.sent = 0;
@@ -235,7 +249,8 @@ impl Fences {
         self.send(path, engines)
     }
 
-    /// Makes the check of the peer's fence, if that is later than the one last `acked`.
+    /// Makes the check of the peer's fence, if that is newer than the last one `acked`. `sum_of`
+    /// computes the checksum of part of a buffer.
     pub fn answer(
         &self,
         acked: u32,
@@ -255,7 +270,8 @@ impl Fences {
         Some(FenceAck { serial: record.serial, outcome, reorders: record.reorders != 0 })
     }
 
-    /// Makes the check of the fence that is out, if that has landed in a Hyperlink neighbour.
+    /// Makes the outstanding fence's check through the window, once the fence is in the Hyperlink
+    /// neighbour's memory. A drain cannot complete this way: it needs the peer's consent.
     pub fn read_back(
         &self,
         path: &Path,
@@ -273,7 +289,7 @@ impl Fences {
         if arrived.verify(self.slots.tx_key).is_none_or(|it| it.serial != self.serial as u32) {
             return Ok(None);
         }
-        // A refused read may give junk, which can only make a check fail.
+        // A failed read may return junk, which can only make a check fail.
         Ok(match fence.check {
             FenceCheck::Order => Some(self.order_test.check_sent(path, engines)?.into()),
             FenceCheck::Sentinels(batch) => {
@@ -283,7 +299,7 @@ impl Fences {
         })
     }
 
-    /// Sends the fence that is due, if there is one and the engines have room.
+    /// Sends the outstanding fence, if it is due and the engines have room.
     pub fn send(&mut self, path: &Path, engines: &mut Engines<impl Bus>) -> Result<(), PathError> {
         let source = WithChecksum::<WireFence>::range(self.slots.outbox, self.source()).local;
         let Some(fence) = self.pending.as_mut().filter(|fence| fence.is_due) else { return Ok(()) };
@@ -317,7 +333,8 @@ impl Fences {
 
     fn complete(&mut self, outcome: u32, is_ack: bool) {
         let Some(fence) = self.pending.take() else { return };
-        // A barrier needs a flow that keeps its order, or else a peer that knows that it does not.
+        // A fence drains a path only if the path keeps order, or if the peer has been told that it
+        // does not.
         let mut is_drain = self.keeps_order.is_some();
         if fence.is_for_caller {
             self.outcome = Some((self.serial, outcome));

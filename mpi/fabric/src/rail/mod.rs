@@ -1,4 +1,25 @@
-//! A ring in each direction between two ranks, over one path.
+//! A rail: a reliable ring in each direction between two ranks, over one path.
+//!
+//! Each end has two *slots* of DMA memory. The sender writes fragments into its *outbox*, and
+//! copies them to the same offsets in the peer's *inbox*. Each end only writes remotely and polls
+//! locally, except on a diagonal, whose receiver reads from the relay.
+//!
+//! ```text
+//! rank A                                  rank B
+//! outbox: control block, fence, ring ---> inbox
+//! inbox                              <--- outbox: control block, fence, ring
+//! ```
+//!
+//! | File | Job |
+//! |---|---|
+//! | `slot.rs` | The layout of a slot |
+//! | `ring.rs` | Copies fragments from outbox to inbox |
+//! | `control.rs` | The control block, which carries credits and acknowledgements |
+//! | `retransmit.rs`, `backoff.rs` | The link check: detects losses, and sends fragments again |
+//! | `pool.rs` | Larger rings on demand, in jobs with many ranks |
+//! | `rdma.rs` | Whether the rail may carry RDMA |
+//! | `fence.rs`, `sentinel.rs` | The evidence that RDMA writes were delivered |
+//! | `order_test.rs` | The self-test of write order |
 
 mod backoff;
 mod control;
@@ -30,17 +51,18 @@ use crate::path::{Engines, Path, PathError, Route};
 pub struct Common<B> {
     pub engines: Engines<B>,
     pub pool: Pool,
-    /// Whether some peer's writes land out of order, and so may land in a ring that it has given back.
+    /// Whether some peer's writes arrive out of order. A late one could then hit a pooled ring that
+    /// has passed to another peer.
     pub has_reordering: bool,
 }
 
-/// All that makes one rail.
+/// What wire-up has worked out for one rail.
 #[derive(Clone, Copy, Debug)]
 pub struct RailPlan {
     pub path: Path,
     pub size: RingSize,
     pub slots: SlotPair,
-    /// For a diagonal, where the peer leaves what belongs in the inbox.
+    /// For a diagonal, the address in the relay from which the inbox is filled.
     pub relay: Option<BusAddress>,
     pub pooled: Option<PoolAttr>,
 }
@@ -51,9 +73,9 @@ pub struct Rail {
     rx: ReceiveRing,
     control: ControlChannel,
     pooled: Option<Box<PooledRings>>,
-    /// What the path's last survey said, or why it cannot be used.
+    /// The path's [state](Path::state) at the last link check, or why it was unusable.
     health: Result<u32, PathError>,
-    /// An outage met on the way, which the next review takes up.
+    /// An error met since then. The rail is out of use until the next link check handles it.
     pending_error: Option<PathError>,
     recovery: Box<Recovery>,
     pub fences: Box<Fences>,
@@ -76,7 +98,7 @@ impl Rail {
         }
     }
 
-    /// Why the last review found the rail unusable, if it did.
+    /// Why the last link check found the rail unusable, if it did.
     pub fn error(&self) -> Option<PathError> {
         self.health.err()
     }
@@ -85,18 +107,20 @@ impl Rail {
         self.health.is_ok() && self.pending_error.is_none()
     }
 
+    /// Whether an error is waiting for a link check.
     pub fn has_error(&self) -> bool {
         self.pending_error.is_some()
     }
 
-    /// Takes the rail out of use until it has been reviewed.
+    /// Takes the rail out of use until the next link check.
     pub fn report_error(&mut self, error: PathError) {
         if self.health.is_ok() {
             self.pending_error.get_or_insert(error);
         }
     }
 
-    /// The longest fragment that the ring in use takes.
+    /// The longest fragment that the active send ring takes. It first switches to a pooled ring if
+    /// the peer has granted one.
     pub fn max_fragment(&mut self, common: &mut Common<impl Bus>) -> u32 {
         if self.pooled.as_ref().is_some_and(|pooled| pooled.is_waiting()) {
             self.read_control(common);
@@ -107,7 +131,8 @@ impl Rail {
         self.active_tx().max_fragment()
     }
 
-    /// Lends room for `len` bytes, which must not exceed [`Self::max_fragment`].
+    /// Reserves `len` bytes in the outbox, at most [`Self::max_fragment`]. `None` if credits are
+    /// short.
     #[inline]
     pub fn reserve(&mut self, len: usize, common: &mut Common<impl Bus>) -> Option<&mut [u8]> {
         if let Some(pooled) =
@@ -121,7 +146,7 @@ impl Rail {
         self.active_tx().reserve(len)
     }
 
-    /// Whether a fragment of `len` bytes can ever be reserved, as things stand.
+    /// Whether the active send ring is large enough for a fragment of `len` bytes.
     #[inline]
     pub fn fits(&mut self, len: usize) -> bool {
         len <= self.active_tx().max_fragment() as usize
@@ -133,7 +158,8 @@ impl Rail {
         self.flush(engines);
     }
 
-    /// Takes a short fragment, if nothing is waiting to leave before it.
+    /// The fast path: sends a short fragment, unless others are queued. A fragment that meets an
+    /// error counts as accepted, since it will be retransmitted.
     #[inline(always)]
     pub fn sendi(&mut self, fragment: InlineSend<'_>, engines: &mut Engines<impl Bus>) -> bool {
         if self.pooled_tx().is_some() || !self.is_usable() {
@@ -145,7 +171,7 @@ impl Rail {
         })
     }
 
-    /// Sends what is waiting, as far as the engines have room.
+    /// Sends the control block and the queued fragments, as far as the engines have room.
     #[inline]
     pub fn flush(&mut self, engines: &mut Engines<impl Bus>) {
         if !self.is_usable() {
@@ -158,7 +184,7 @@ impl Rail {
         self.pending_error = flushed.err();
     }
 
-    /// Whether every fragment has left.
+    /// Whether every fragment has been handed to the hardware.
     #[inline]
     pub fn is_flushed(&self) -> bool {
         self.tx.is_flushed() && self.pooled_tx().is_none_or(SendRing::is_flushed)
@@ -170,7 +196,7 @@ impl Rail {
         self.control.is_due || !self.is_flushed()
     }
 
-    /// Whether [`Self::fragment`] has one to show.
+    /// Whether the next fragment is ready for [`Self::fragment`].
     #[inline]
     pub fn poll(&mut self, common: &mut Common<impl Bus>) -> Result<bool, Garbled> {
         if matches!(self.path.route, Route::Relay { .. }) && !self.is_usable() {
@@ -211,8 +237,8 @@ impl Rail {
         }
     }
 
-    /// Takes the next fragment if it is the short one awaited. The caller must [give](Self::give)
-    /// any credit.
+    /// The fast path: takes the next fragment if it is the short one expected. The caller must
+    /// [return](Self::return_credit) any credit.
     #[inline(always)]
     pub fn try_receive(&mut self, expected: InlineReceive<'_>, bus: &impl Bus) -> Option<Received> {
         if self.pooled.as_ref().is_some_and(|pooled| pooled.active_rx().is_some()) {
@@ -221,12 +247,13 @@ impl Rail {
         self.rx.try_receive(expected, &self.path, bus)
     }
 
-    /// Sends a credit for the rail's own ring.
+    /// Sends a credit for the rail's own receive ring.
     #[cold]
     pub fn return_credit(&mut self, credit: u32, common: &mut Common<impl Bus>) {
         self.control.update().credit = credit.into();
         if self.pooled.is_some() {
-            // A peer that sends this much may have asked for a loan, which can go in the same note.
+            // A peer that sends this much may have requested a pooled ring. The grant can share
+            // this write.
             self.read_control(common);
         }
         self.flush(&mut common.engines);
@@ -240,12 +267,13 @@ impl Rail {
         self.is_usable() && self.rx.is_fetching()
     }
 
-    /// The fragments that the peer may not have. A rail that shares its peer has no loans.
+    /// The fragments that the peer may not have, for failover. A multi-rail endpoint has no pooled
+    /// rings.
     pub fn uncredited(&self) -> impl Iterator<Item = &[u8]> {
         self.tx.uncredited()
     }
 
-    /// The number below which the peer says that its fragments may be out of order.
+    /// The sequence number below which the peer's fragments may be out of order, after a failover.
     pub fn reordered_below(&self) -> u32 {
         self.control.theirs.reordered_below.get()
     }
@@ -260,13 +288,13 @@ impl Rail {
         self.pooled.as_ref()?.tx_ring()
     }
 
-    /// The ring that new fragments go in.
+    /// The ring for new fragments: the pooled one if it is in use, or else the rail's own.
     #[inline]
     fn active_tx(&mut self) -> &mut SendRing {
         self.pooled.as_mut().and_then(|pooled| pooled.active_tx()).unwrap_or(&mut self.tx)
     }
 
-    /// Reads the peer's note, and acts on its credits and loans.
+    /// Reads the peer's control block, and applies its credits and pool requests.
     pub fn read_control(&mut self, common: &mut Common<impl Bus>) {
         if matches!(self.path.route, Route::Relay { .. }) && !self.is_usable() {
             return;
@@ -274,6 +302,7 @@ impl Rail {
         if let Err(error) = self.control.refresh(&self.path, &common.engines) {
             return self.report_error(error);
         }
+        // No credit may free ring space while a retransmission is in flight.
         if self.recovery.retransmit != Retransmit::Idle {
             return;
         }
@@ -283,6 +312,7 @@ impl Rail {
         }
     }
 
+    /// Consumes a switch marker, and moves between the rail's own ring and the pooled one.
     #[cold]
     fn switch_rings(&mut self, common: &mut Common<impl Bus>) -> Result<(), Garbled> {
         self.release(common);

@@ -1,9 +1,17 @@
-//! Whether the writes of one flow land in order, as a fence behind them needs.
+//! The self-test of whether writes on one path arrive in order, which fences rely on.
 //!
-//! A rail's first fence follows a row of *marks*. Each is a write of two bytes: a right one, and then
-//! a wrong one that the next mark overwrites. If any mark is still missing when the fence is seen,
-//! or has landed after its successor, a wrong byte shows. So the outcome does not depend on how soon
-//! the receiver looks.
+//! A rail's first fence follows a row of *marks*. Each mark writes two bytes: a right one, and a
+//! wrong one that the next mark overwrites.
+//!
+//! ```text
+//! mark 0   R w
+//! mark 1     R w
+//! mark 2       R w
+//! result   R R R ...
+//! ```
+//!
+//! If a mark is missing when the fence arrives, or arrived after its successor, a wrong byte
+//! remains. So the result does not depend on how soon the receiver checks.
 
 use k2mpi_bus::Bus;
 use k2mpi_srio::Operation;
@@ -13,15 +21,15 @@ use crate::path::{Engines, Path, PathError, Shape, next_run, next_transfer};
 
 const MARKS: u32 = TEST_MARKS.end - TEST_MARKS.start;
 
-/// Both ends of the trial of one rail.
+/// Both sides of one rail's test. The right byte is the low byte of the sender's key.
 pub struct OrderTest {
     pub slots: SlotPair,
-    /// The bytes of marks that have left.
+    /// The bytes of marks that have been sent. Setting it to 0 restarts the test.
     pub sent: u32,
 }
 
 impl OrderTest {
-    /// Sends as many marks as the engines have room for, and says whether all have left.
+    /// Sends as many marks as the engines have room for, and returns whether all are sent.
     pub fn send_marks(
         &mut self,
         path: &Path,
@@ -50,7 +58,7 @@ impl OrderTest {
         Ok(true)
     }
 
-    /// Whether the peer's marks, whose fence has been seen, landed in order.
+    /// Whether the peer's marks arrived in order. Their fence must have arrived.
     pub fn check_received(&self, path: &Path, bus: &impl Bus) -> bool {
         let row =
             self.slots.inbox.slice(TEST_MARKS.start, MARKS).expect("a box has room for the marks");
@@ -59,7 +67,7 @@ impl OrderTest {
         (0..MARKS).step_by(4).all(|at| row.load_unmaintained(at) == right)
     }
 
-    /// The same of our own, which are read back through a window.
+    /// Whether this end's marks arrived in order, by reading them back through the window.
     pub fn check_sent(&self, path: &Path, engines: &Engines<impl Bus>) -> Result<bool, PathError> {
         let mut row = [0; MARKS as usize];
         path.read(engines, self.slots.outbox.remote + TEST_MARKS.start, &mut row)?;

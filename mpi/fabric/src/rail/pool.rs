@@ -1,10 +1,21 @@
-//! Full rings, lent to the distant peers that have much to send.
+//! Pooled rings: full-size rings that distant peers get on demand.
 //!
-//! A sender that fills a fragment of its small ring takes an outbox from its own pool and asks, in
-//! its note, for an inbox from the receiver's. Until it gets one it goes on with the small ring,
-//! so an empty pool slows a message and never stops it. An empty fragment in either ring tells the
-//! receiver to go on in the other. A sender that falls quiet returns to the small ring, and
-//! withdraws its request once all is credited; only then is the inbox lent again.
+//! In a large job each distant peer has only a small ring. A sender that fills a whole fragment of
+//! that ring takes an outbox from its own pool, and requests an inbox from the receiver's. It keeps
+//! using the small ring meanwhile, so an empty pool slows a message but never blocks it.
+//!
+//! ```text
+//! sender                                          receiver
+//!   |-- control: pool_request (odd) ---------------->|  takes an inbox from its pool
+//!   |<- control: pool_grant, pool_slot --------------|
+//!   |-- small ring: switch marker ------------------>|  polls the pooled ring
+//!   |== pooled ring: fragments =====================>|
+//!   |-- pooled ring: switch marker, once idle ------>|  polls the small ring
+//!   |<- control: pool_credit, for everything --------|
+//!   |-- control: pool_request (even) --------------->|  returns the inbox to its pool
+//! ```
+//!
+//! A *switch marker* is an empty fragment.
 
 use alloc::vec::Vec;
 
@@ -16,10 +27,10 @@ use super::slot::{RingSize, RingSlots, Slots};
 use crate::DmaMemory;
 use crate::path::MappedRange;
 
-/// A loan ends after this many reviews without a long fragment.
+/// A sender releases its pooled ring after this many link checks with no long fragment.
 const IDLE_CHECKS: u8 = 3;
 
-/// A rank's spare boxes.
+/// A rank's pooled slots, which all of its rails share.
 pub struct Pool {
     arena: DmaMemory,
     slots: RingSlots,
@@ -39,7 +50,7 @@ impl Pool {
     }
 }
 
-/// What two ranks have agreed about loans.
+/// What wire-up has worked out for the pooled rings of one rail.
 #[derive(Clone, Copy, Debug)]
 pub struct PoolAttr {
     pub size: RingSize,
@@ -50,7 +61,7 @@ pub struct PoolAttr {
     pub rx_key: u32,
 }
 
-/// The loans of one rail, in both directions.
+/// The pooled rings that one rail holds: at most one in each direction.
 pub struct PooledRings {
     attr: PoolAttr,
     tx: Option<PooledTx>,
@@ -59,7 +70,7 @@ pub struct PooledRings {
 
 struct PooledTx {
     outbox: u8,
-    /// Absent until the peer has answered.
+    /// Absent until the peer has granted an inbox.
     ring: Option<SendRing>,
     is_in_use: bool,
     idle_checks: u8,
@@ -76,7 +87,7 @@ impl PooledRings {
         Self { attr, tx: None, rx: None }
     }
 
-    /// The borrowed ring, even if it is only waiting for its last credit.
+    /// The pooled send ring, even if it only waits for its last credit.
     pub fn tx_ring(&self) -> Option<&SendRing> {
         self.tx.as_ref()?.ring.as_ref()
     }
@@ -85,12 +96,12 @@ impl PooledRings {
         self.tx.as_mut()?.ring.as_mut()
     }
 
-    /// The borrowed ring, if new fragments go there.
+    /// The pooled send ring, if new fragments go there.
     pub fn active_tx(&mut self) -> Option<&mut SendRing> {
         self.tx.as_mut().filter(|pooled| pooled.is_in_use)?.ring.as_mut()
     }
 
-    /// The lent ring, if the next fragment will appear there.
+    /// The pooled receive ring, if the next fragment will arrive there.
     pub fn active_rx(&self) -> Option<&ReceiveRing> {
         self.rx.as_ref().filter(|pooled| pooled.is_in_use).map(|pooled| &pooled.ring)
     }
@@ -99,11 +110,12 @@ impl PooledRings {
         self.rx.as_mut().filter(|pooled| pooled.is_in_use).map(|pooled| &mut pooled.ring)
     }
 
+    /// Whether a request is waiting for its grant.
     pub fn is_waiting(&self) -> bool {
         self.tx.as_ref().is_some_and(|pooled| pooled.ring.is_none())
     }
 
-    /// Takes note that a fragment would have liked a full ring.
+    /// Requests a pooled ring for a long fragment, or keeps the present one from going idle.
     pub fn request(&mut self, control: &mut ControlChannel, pool: &mut Pool) {
         match &mut self.tx {
             Some(pooled) => pooled.idle_checks = 0,
@@ -115,7 +127,7 @@ impl PooledRings {
         }
     }
 
-    /// Moves into the ring asked for, if the peer has lent it and `small` has room to say so.
+    /// Switches to the pooled ring, if the peer has granted it and `small` has room for the marker.
     pub fn accept_grant(&mut self, small: &mut SendRing, control: &ControlChannel, pool: &Pool) {
         let Some(pooled) = self.tx.as_mut().filter(|pooled| pooled.ring.is_none()) else { return };
         let PoolAttr { size, far_pool, far_arena, tx_key, .. } = self.attr;
@@ -129,7 +141,7 @@ impl PooledRings {
         }
     }
 
-    /// Acts on the peer's latest note.
+    /// Applies the peer's control block: takes its credit, and grants or reclaims an inbox.
     pub fn apply_control(&mut self, control: &mut ControlChannel, pool: &mut Pool) {
         if let Some(ring) = self.tx_ring_mut() {
             ring.accept(control.theirs.pool_credit.get());
@@ -151,7 +163,7 @@ impl PooledRings {
         }
     }
 
-    /// Follows the empty fragment just released to the other ring, and says whether there is one.
+    /// Switches receive rings after a marker. Returns false if there is no pooled ring.
     pub fn switch_rings(&mut self, control: &mut ControlChannel) -> bool {
         let Some(pooled) = &mut self.rx else { return false };
         if pooled.is_in_use {
@@ -161,7 +173,7 @@ impl PooledRings {
         true
     }
 
-    /// Takes the next step towards giving back a ring that is no longer wanted.
+    /// Takes the next step in releasing an idle send ring. Each link check calls this.
     pub fn release_if_idle(&mut self, control: &mut ControlChannel, pool: &mut Pool) {
         let Some(pooled) = &mut self.tx else { return };
         pooled.idle_checks = pooled.idle_checks.saturating_add(1);
@@ -187,12 +199,12 @@ fn next_serial(control: &mut ControlChannel) {
     request.set(request.get().wrapping_add(1));
 }
 
-/// Each loan has a key of its own, so that a box need not be cleared between two.
+/// Each grant has its own checksum key, so a slot need not be cleared between two users.
 fn pooled_key(rail_key: u32, serial: u32) -> u32 {
     k2mpi_btl::ring::checksum(rail_key, &serial.to_le_bytes())
 }
 
-/// Publishes an empty fragment, if there is room.
+/// Publishes a switch marker, and returns whether there was room.
 fn publish_marker(ring: &mut SendRing) -> bool {
     let has_room = ring.has_room(0);
     if has_room {

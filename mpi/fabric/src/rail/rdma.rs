@@ -1,4 +1,4 @@
-//! A rail's part in direct writes: whether it may carry them, and the fences behind them.
+//! A rail's part in RDMA: whether it may carry writes, and the handling of their fences.
 
 use core::ops::Range;
 use core::time::Duration;
@@ -8,16 +8,18 @@ use k2mpi_bus::Bus;
 use super::{Common, Rail};
 use crate::path::{Engines, Evidence, Shape, edma_reaches, poll_for};
 
-/// How long the first transfer waits for the trial of order, which takes microseconds if all is well.
+/// How long the first transfer blocks for the order test, which normally takes microseconds.
 const TEST_WAIT: Duration = Duration::from_millis(5);
 
 impl Rail {
-    /// Whether it can be trusted with direct writes, if that is known yet. The first call makes the trials.
+    /// Whether the rail is fit for RDMA, or `None` while its self-tests run. The first call starts
+    /// them.
     pub fn passes_self_test(&mut self, common: &mut Common<impl Bus>) -> Option<bool> {
         match self.path.evidence(&common.engines) {
             Evidence::Responses => Some(true),
             _ if self.fences.keeps_order().is_some() => self.fences.keeps_order(),
-            // A buffer that held the same bytes before has the right checksum while writes are late.
+            // Checksums need order too: a buffer that already held the same bytes would pass while
+            // writes were still in flight.
             Evidence::Checksum => {
                 self.fences.request_test();
                 self.read_control(common);
@@ -39,7 +41,7 @@ impl Rail {
         }
     }
 
-    /// Whether it can take direct writes. Only responses show anything until order is proved.
+    /// Whether the rail is up, and has passed the order test if its evidence needs one.
     pub fn can_rdma(&self) -> bool {
         let needs_order = self.path.is_hyperlink() || self.fences.wants_test();
         self.is_usable()
@@ -47,24 +49,25 @@ impl Rail {
             && (!needs_order || self.fences.keeps_order() == Some(true))
     }
 
-    /// Whether nothing has happened to the path since the last review, which found it good.
+    /// Whether the last link check found the path good, and its state has not changed since.
     pub fn is_unchanged(&self, engines: &Engines<impl Bus>) -> bool {
         self.is_usable() && self.path.state(engines) == self.health
     }
 
-    /// Whether the peer has echoed a barrier since the last incident. If not, one is sent.
+    /// Whether a drain has completed since the last loss. If not, one is requested.
     pub fn is_drain_acked(&mut self) -> bool {
         self.recovery.drain.take_if(|&mut drain| self.fences.await_drain(drain));
         self.recovery.drain.is_none()
     }
 
-    /// Whether a direct write may leave now. The rank may have been computing during an outage, in
-    /// which the peer gave it up and took its buffers back.
+    /// Whether an RDMA write may start now. This reads the path's state afresh: while this rank was
+    /// computing, there may have been an outage in which the peer closed its endpoint and reused
+    /// its buffers.
     pub fn may_start_rdma(&mut self, engines: &Engines<impl Bus>) -> bool {
         self.is_drain_acked() && self.can_rdma() && self.is_unchanged(engines)
     }
 
-    /// See [`Fences::advance`](crate::fence::Fences::advance).
+    /// Calls [`Fences::advance`](super::Fences::advance) if the rail is usable.
     pub fn advance_fences(&mut self, may_read_back: bool, engines: &mut Engines<impl Bus>) {
         if self.is_usable() {
             let block = &self.control.theirs;
@@ -73,8 +76,8 @@ impl Rail {
         }
     }
 
-    /// Echoes the peer's fence if it is a new one, and says whether it is. `sum_of` gives the
-    /// checksum of some bytes of a buffer.
+    /// Acknowledges a new fence from the peer, and returns whether there was one. `sum_of` computes
+    /// the checksum of part of a buffer.
     pub fn ack_fence<B: Bus>(
         &mut self,
         common: &mut Common<B>,
@@ -86,7 +89,8 @@ impl Rail {
             return false;
         };
         if answer.reorders {
-            // No barrier can show that the peer's repeated fragments have all landed.
+            // On such a path, no drain can show that all duplicate fragments have arrived. One
+            // could overwrite a fragment while the PML reads it.
             common.has_reordering = true;
             self.rx.use_bounce_buffer();
         }
@@ -96,7 +100,7 @@ impl Rail {
         true
     }
 
-    /// Gives the LSU one more command, which changes nothing. Says whether it had room.
+    /// Gives the LSU a dummy command, and returns whether it had room.
     pub fn pad_lsu(&self, engines: &mut Engines<impl Bus>) -> bool {
         self.path.force(engines, self.control.range())
     }

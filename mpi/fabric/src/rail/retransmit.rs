@@ -1,4 +1,32 @@
-//! How a rail finds out that writes were lost, and sends its fragments again.
+//! The link check: how a rail detects lost writes, and retransmits its fragments.
+//!
+//! A fragment stays in the outbox until the receiver credits it. The sender retransmits all
+//! uncredited fragments (go-back-N) when:
+//! - the path's state has changed since the last check, for instance because a link went down and
+//!   up;
+//! - the peer has seen such a change, and sent a NACK;
+//! - a fragment stays uncredited, and the peer's reply to an *ack request* shows that it is
+//!   missing.
+//!
+//! A time-out alone causes no retransmission, since the receiver may be computing. This is the
+//! third case:
+//!
+//! ```text
+//! sender                                           receiver
+//!   |-- fragment 1 ---------------------------------->|
+//!   |-- fragment 2 ---X  (lost, and nobody notices)   |
+//!   |   no credit for 40 ms                           |
+//!   |-- control: ack_request ------------------------>|  consumes all that it has
+//!   |<- control: ack_reply, credit for 1 -------------|
+//!   |   2 is still uncredited after a reply           |
+//!   |-- fragment 2 ---------------------------------->|
+//!   |-- drain fence --------------------------------->|
+//!   |<- control: fence_ack, credit for 2 -------------|
+//!   |   takes credits again                           |
+//! ```
+//!
+//! The receiver may already have a retransmitted fragment. Such a duplicate must not arrive late
+//! and overwrite a newer fragment, so the sender reuses no ring space until the drain completes.
 
 use core::mem;
 use core::time::Duration;
@@ -13,46 +41,49 @@ use super::ring::SendRing;
 use super::{Common, Rail};
 use crate::path::{PathError, Route, edma_reaches};
 
-/// How long a fragment goes uncredited before the peer is asked about it, while others follow it.
+/// How long a fragment may stay uncredited before an ack request, while later ones are still being
+/// sent.
 const ACK_REQUEST_AFTER: Duration = Duration::from_secs(1);
 
-/// How long a peer leaves a question unanswered before its node is pinged, and how soon a ping that
-/// has failed is repeated.
+/// How long a peer may stay silent before its node is pinged, and how soon a failed ping is
+/// repeated.
 const PING_AFTER: Duration = Duration::from_millis(2500);
 const PING_AGAIN: Duration = Duration::from_millis(100);
 
+/// The state that link checks keep for one rail.
 #[derive(Default)]
 pub struct Recovery {
     pub retransmit: Retransmit,
-    /// The barrier that direct writes wait for, after an incident.
+    /// The drain that RDMA writes wait for, after a loss.
     pub drain: Option<Drain>,
     error_epoch: u32,
-    /// The peer's requests to send everything again that have been met.
+    /// The peer's count of NACKs at the last retransmission.
     nacks_served: u8,
     wait: Option<CreditWait>,
     silence: Option<Silence>,
-    /// At the last review: the credit that was owed, and the number of the peer's note.
+    /// The credit that was owed to the peer at the last link check.
     owed: Option<u32>,
+    /// The serial number of the peer's control block at the last link check.
     last_serial: u32,
-    /// When to say again that the peer has been given up.
+    /// When to tell the peer again that the endpoint is closed.
     closing: Backoff,
 }
 
-/// How far the fragments that were last sent again have got. The peer may have had them already, and
-/// a needless copy must not land on a later fragment. So meanwhile no credit frees their room.
+/// How far a retransmission has got. Credits are applied only when it is `Idle`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Retransmit {
     #[default]
     Idle,
     Sending,
-    /// A further repeat waits too, or the credits might never be taken.
+    /// All is sent, and the drain is awaited. A further retransmission waits too, or else credits
+    /// might never be applied.
     Draining {
         drain: Drain,
         is_due_again: bool,
     },
 }
 
-/// A wait for credit. Each pair is for the rail's own ring, and for a borrowed one.
+/// A wait for credit. Each array has an entry for the rail's own ring, and one for the pooled ring.
 struct CreditWait {
     oldest: [Option<Cursor>; 2],
     ends: [Option<Cursor>; 2],
@@ -60,33 +91,34 @@ struct CreditWait {
     ack_request: Backoff,
 }
 
-/// A time in which the peer shows no sign of anything that is sent to it. It may be computing, but
-/// a link beyond this node's port may also be down with nobody to say so.
+/// A period in which the peer acknowledges nothing. It may be computing, or a link beyond this
+/// node's port may be down with no link monitor to report it.
 #[derive(Default)]
 struct Silence {
-    /// All that its note acknowledges.
+    /// The acknowledgement fields of the peer's control block. Any change ends the silence.
     acknowledged: [u32; 4],
     next_ping: Duration,
     has_pinged: bool,
-    /// Whether an LSU command has failed meanwhile, and whether one has since the first ping.
+    /// Whether an LSU command has failed during the silence, and whether one has since the first
+    /// ping.
     has_failed: bool,
     has_failed_ping: bool,
 }
 
 impl Rail {
-    /// A number that changes whenever writes may have been lost.
+    /// A counter that rises whenever writes may have been lost.
     pub fn error_epoch(&self) -> u32 {
         self.recovery.error_epoch
     }
 
-    /// Counts such an incident.
+    /// Starts a new error epoch. RDMA then rewinds, and waits for a drain.
     pub fn record_loss(&mut self) {
         self.recovery.error_epoch = self.recovery.error_epoch.wrapping_add(1);
         self.recovery.drain = Some(self.fences.new_drain());
         self.fences.on_loss();
     }
 
-    /// Whether a link on the way is down, as an owner says or as a ping has found.
+    /// Whether a link on the path is down, according to a link monitor or a failed ping.
     pub fn has_dead_link(&self) -> bool {
         matches!(self.health, Err(PathError::Port(_) | PathError::Route))
             || self.recovery.silence.as_ref().is_some_and(|it| it.has_failed_ping)
@@ -99,13 +131,13 @@ impl Rail {
         matches!(self.path.route, Route::Local) || self.tx.is_credited() && !has_pooled && !owes
     }
 
-    /// Looks at how the path is, and repeats whatever it may have lost. Says whether it works, and
-    /// has brought a note since the last review.
+    /// Checks the path, retransmits whatever it may have lost, and answers the peer's requests.
+    /// Returns whether the rail works and has brought a new control block since the last check.
     pub fn check_link(&mut self, now: Duration, common: &mut Common<impl Bus>) -> bool {
         self.read_control(common);
         let has_changed = self.update_health(common);
         if has_changed {
-            // The peer's owner may have seen nothing, and yet its writes may have been lost too.
+            // The peer's writes may have been lost too, even if its link monitor saw nothing.
             self.control.update().nacks = self.control.own.nacks.wrapping_add(1);
         }
         let is_asked = self.control.theirs.nacks != self.recovery.nacks_served;
@@ -126,7 +158,7 @@ impl Rail {
             return false;
         }
         if self.fences.time_out(now) {
-            // It may be the echo that was lost, and the answer to a probe repeats that.
+            // The acknowledgement may be what was lost. The reply to an ack request repeats it.
             self.request_ack();
         }
         self.advance_retransmit(common);
@@ -139,7 +171,7 @@ impl Rail {
             && self.recovery.silence.as_ref().is_none_or(|it| !it.has_failed)
     }
 
-    /// Has the peer told that it has been given up.
+    /// Marks the control block to tell the peer that this endpoint is closed.
     pub fn close(&mut self) {
         self.control.update().is_closed = 1.into();
     }
@@ -148,18 +180,18 @@ impl Rail {
         self.control.theirs.is_closed != 0
     }
 
-    /// Takes the place of a review once the rail is closed: tells the peer, until it has closed too.
+    /// The link check of a closed rail: keeps telling the peer, until the peer has closed too.
     pub fn check_closed(&mut self, now: Duration, common: &mut Common<impl Bus>) {
         self.control.is_due |= !self.is_closed_by_peer() && self.recovery.closing.expires(now);
         self.update_health(common);
         if self.control.is_due && self.health.is_ok() {
-            // After a failure the note is still due.
+            // Errors can be ignored: the control block stays due.
             _ = self.control.refresh(&self.path, &common.engines);
             _ = self.control.flush(&self.path, &mut common.engines);
         }
     }
 
-    /// Finds out how the path is, and says whether that is news.
+    /// Reads the path's state, and returns whether it has changed.
     fn update_health(&mut self, common: &Common<impl Bus>) -> bool {
         let health = match (self.path.state(&common.engines), self.pending_error.take()) {
             (Err(error), _) | (_, Some(error)) => Err(error),
@@ -168,7 +200,7 @@ impl Rail {
         mem::replace(&mut self.health, health) != health
     }
 
-    /// Has everything uncredited sent again, as soon as the rail is usable.
+    /// Rewinds the send rings, so that everything uncredited is sent again once the rail is usable.
     fn retransmit(&mut self) {
         if let Retransmit::Draining { is_due_again, .. } = &mut self.recovery.retransmit {
             *is_due_again = true;
@@ -181,7 +213,7 @@ impl Rail {
         }
     }
 
-    /// Moves [`Retransmit`] and the fences on.
+    /// Advances the [`Retransmit`] state, and the fences.
     fn advance_retransmit(&mut self, common: &mut Common<impl Bus>) {
         if self.recovery.retransmit == Retransmit::Sending {
             self.flush(&mut common.engines);
@@ -190,7 +222,8 @@ impl Rail {
                 self.recovery.retransmit = Retransmit::Draining { drain, is_due_again: false };
             }
         }
-        // A diagonal's receiver checks its own copy of each fragment, which no late write can reach.
+        // A diagonal needs no drain: its receiver checks a private copy, which no late write can
+        // reach.
         let needs_drain = matches!(self.path.route, Route::Window { .. } | Route::Srio { .. });
         let is_delivered = |this: &mut Self| match this.recovery.retransmit {
             Retransmit::Draining { drain, .. } => !needs_drain || this.fences.await_drain(drain),
@@ -210,13 +243,13 @@ impl Rail {
         }
     }
 
-    /// Finds a loss that nobody reported. Silence proves nothing, so when a fragment goes
-    /// uncredited the peer is asked, and it is lost only if the answer does not cover it.
+    /// Detects a loss that nobody reported. Sends an ack request when a fragment stays uncredited,
+    /// and returns true if the reply still does not credit it.
     fn detect_loss(&mut self, now: Duration, common: &mut Common<impl Bus>) -> bool {
         let rings = [Some(&self.tx), self.pooled_tx()];
         let (oldest, ends) =
             (rings.map(|it| it?.oldest_uncredited()), rings.map(|it| Some(it?.end())));
-        // The question is a store by the CPU, which could overtake EDMA.
+        // The ack request is a CPU store, which could overtake a fragment that EDMA is sending.
         let is_sent = self.is_flushed() && !self.tx.is_with_edma(&mut common.engines);
         if oldest == [None; 2] || !is_sent || self.recovery.retransmit != Retransmit::Idle {
             self.recovery.wait = None;
@@ -231,7 +264,7 @@ impl Rail {
             }
         } else if mem::replace(&mut wait.ends, ends) != ends && now - wait.since < ACK_REQUEST_AFTER
         {
-            // Traffic that flows earns its credits unasked.
+            // While fragments flow, credits come without a request.
             wait.ack_request = Backoff::default();
         }
         if wait.ack_request.expires(now) {
@@ -240,7 +273,8 @@ impl Rail {
         false
     }
 
-    /// Tells a peer that is computing from one that is cut off: its node's hardware answers either way.
+    /// Pings a silent peer's node, to tell a dead route from a rank that is computing. The node's
+    /// hardware answers in the second case.
     fn ping_if_silent(&mut self, now: Duration, common: &mut Common<impl Bus>) {
         let ControlBlock { credit, pool_credit, fence_ack, ack_reply, .. } = self.control.theirs;
         let acknowledged = [credit.get(), pool_credit.get(), fence_ack.get(), ack_reply.into()];
@@ -268,7 +302,7 @@ impl Rail {
         self.control.update().ack_request = self.control.own.ack_request.wrapping_add(1);
     }
 
-    /// Answers such a question, once all that has arrived has been taken.
+    /// Replies to an ack request, once every fragment that has arrived has been consumed.
     fn reply_to_ack_request(&mut self, common: &mut Common<impl Bus>) {
         if self.control.theirs.ack_request == self.control.own.ack_reply {
             return;
@@ -284,7 +318,7 @@ impl Rail {
         }
     }
 
-    /// Credits the last few fragments, once no more have come for a whole review.
+    /// Credits the last few fragments, once no more have been consumed between two link checks.
     fn credit_if_quiet(&mut self) {
         let owed = self.rx.owed();
         if mem::replace(&mut self.recovery.owed, owed) == owed && owed.is_some() {

@@ -1,4 +1,10 @@
-//! The two ends of the shared ring, joined by a path.
+//! The two ends of a ring ([`k2mpi_btl::ring`]) that spans a path.
+//!
+//! The ring exists twice, in the sender's outbox and in the receiver's inbox. Both are bounce
+//! buffers between user memory and the link, since DMA cannot reach ordinary user memory. A
+//! fragment is a 64-byte *cell* and, if it does not fit there, a *body*. [`SendRing::flush`] copies
+//! the body and then the cell. The cell's checksum covers both, so the receiver never takes a
+//! fragment of which a part is late or lost.
 
 use alloc::vec::Vec;
 
@@ -11,10 +17,10 @@ use super::slot::RingSize;
 use crate::DmaMemory;
 use crate::path::{DmaTicket, Engines, MappedRange, Path, PathError};
 
-/// The most polls that a diagonal skips between two looks at a quiet relay.
+/// The most polls that a diagonal skips between two reads of an idle relay.
 const LONGEST_BACK_OFF: u8 = 32;
 
-/// What stops a ring from being read.
+/// Why a receive ring cannot be polled.
 #[derive(Clone, Copy, Debug)]
 pub enum PollError {
     Path(PathError),
@@ -27,34 +33,35 @@ impl From<PathError> for PollError {
     }
 }
 
-/// A short fragment: its label, its payload, and its number if its bond has several rails.
+/// A fragment that fits in its cell: its match header, its payload, and its sequence number if the
+/// endpoint has several rails.
 pub type InlineSend<'a> = (&'a MatchHeader, &'a [u8], Option<u32>);
 
-/// One that is awaited, with room for its payload.
+/// The same for an expected fragment, with a buffer for its payload.
 pub type InlineReceive<'a> = (&'a MatchHeader, &'a mut [u8], Option<u32>);
 
-/// The length of a payload taken, and any credit that is then due.
+/// The length of a received payload, and any credit that is now due.
 pub type Received = (usize, Option<u32>);
 
-/// The end that writes.
+/// The sender's end, in the outbox.
 pub struct SendRing {
     producer: Producer<Checksummed>,
     buffer: MappedRange,
     size: RingSize,
-    /// The first fragment that has not left.
+    /// The first fragment that has not been sent.
     next: Cursor,
-    /// A fragment whose body has left and whose cell has not, by the place after it.
+    /// The position after a fragment whose body has been sent, but not yet its cell.
     half_sent: Option<Cursor>,
     last_dma: Option<DmaTicket>,
     is_resending: bool,
 }
 
 impl SendRing {
-    /// An empty ring in a box that is this rank's alone to write, and will be while the ring lasts.
+    /// An empty ring. Only this rank may write `outbox` while the ring exists.
     pub fn new(outbox: MappedRange, size: RingSize, key: u32) -> Self {
         let buffer = size.buffer(outbox);
-        // SAFETY: boxes are aligned to lines and stay mapped, `buffer` checked the size, and the key
-        // on the peer's notes vouches for their credits.
+        // SAFETY: slots are aligned to lines and stay mapped, `size.buffer` checked the size, and
+        // credits come only from control blocks with a valid checksum.
         let producer = unsafe { Producer::new(buffer.local.cpu(), size.geometry()) }.with_key(key);
         let (next, half_sent, last_dma) = Default::default();
         Self { producer, buffer, size, next, half_sent, last_dma, is_resending: false }
@@ -75,14 +82,14 @@ impl SendRing {
         self.producer.reserve(len, || Credit::NONE)
     }
 
-    /// Seals the fragment just reserved. It leaves with the next [`Self::flush`].
+    /// Checksums the fragment just reserved. The next [`Self::flush`] sends it.
     #[inline]
     pub fn publish(&mut self) {
         self.producer.publish();
     }
 
-    /// Sends a fragment that fits in its cell, if it can leave at once. One that meets an outage
-    /// stays in the ring, to be sent again.
+    /// The fast path: sends a fragment that fits in its cell, unless others are queued. On an error
+    /// the fragment stays in the ring, for retransmission.
     #[inline(always)]
     pub fn sendi(
         &mut self,
@@ -112,7 +119,7 @@ impl SendRing {
         self.producer.accept(Credit::from_word(credit));
     }
 
-    /// Whether the peer has taken everything.
+    /// Whether the peer has credited every fragment.
     pub fn is_credited(&self) -> bool {
         self.producer.outstanding() == 0
     }
@@ -122,17 +129,17 @@ impl SendRing {
         (!self.is_credited()).then(|| self.producer.oldest())
     }
 
-    /// The place after the last fragment.
+    /// The position after the last fragment.
     pub fn end(&self) -> Cursor {
         self.producer.end()
     }
 
-    /// Whether everything has left.
+    /// Whether every fragment has been handed to the hardware.
     pub fn is_flushed(&self) -> bool {
         !self.is_resending && self.producer.revisit(self.next).is_none()
     }
 
-    /// Whether EDMA has yet to finish with a fragment that it was given.
+    /// Whether EDMA is still sending a fragment.
     pub fn is_with_edma(&self, engines: &mut Engines<impl Bus>) -> bool {
         self.last_dma.is_some_and(|ticket| !engines.has_ended(ticket))
     }
@@ -147,17 +154,19 @@ impl SendRing {
         })
     }
 
-    /// Has those fragments sent again.
+    /// Makes [`Self::flush`] start again from the oldest uncredited fragment.
     pub fn rewind(&mut self) {
         (self.next, self.half_sent) = (self.producer.oldest(), None);
         self.is_resending = !self.is_credited();
     }
 
-    /// Sends what the engines have room for.
+    /// Copies queued fragments to the peer's inbox, as far as the engines have room. EDMA copies
+    /// long bodies over Hyperlink. The CPU or the LSU copies the rest.
     #[inline]
     pub fn flush(&mut self, path: &Path, engines: &mut Engines<impl Bus>) -> Result<(), PathError> {
-        // A copy that is not needed must land before the next lap's, whichever master writes that.
-        // So repeats are stores, made when EDMA has finished, and read back.
+        // A duplicate must arrive before the fragment that reuses its space, whether the CPU or
+        // EDMA writes that. So the CPU retransmits, after EDMA has finished, and ends with a
+        // read-back.
         if self.is_resending && self.is_with_edma(engines) {
             return Ok(());
         }
@@ -191,50 +200,54 @@ impl SendRing {
     }
 }
 
-/// The end that reads.
+/// The receiver's end, in the inbox.
 pub struct ReceiveRing {
     consumer: Consumer<Checksummed>,
     buffer: DmaMemory,
-    /// Whether the next fragment has been found whole.
+    /// Whether the next fragment has passed its checksum.
     is_ready: bool,
-    /// Whether it has either of the next two, and so cannot be read in place.
+    /// Whether `reader` or `bounce` is present, which rules out the fast path.
     is_staged: bool,
     reader: Option<RelayReader>,
-    /// The fragment on show, where a late write could land on it in the inbox.
+    /// A private bounce buffer for the current fragment, if a late write could overwrite the inbox.
     bounce: Option<Vec<u8>>,
 }
 
-/// A diagonal's fragments wait in the relay until their receiver fetches them.
+/// Copies a diagonal's fragments from the relay's memory into the local inbox.
 struct RelayReader {
     buffer: MappedRange,
+    /// The EDMA transfer that is fetching a body.
     body: Option<DmaTicket>,
-    /// Whether the last look found a body to fetch, and no channel free.
+    /// Whether the last poll found a body to fetch, but no free EDMA channel.
     lacks_channel: bool,
+    /// The polls left to skip, out of `back_off`. A read through the window is slow.
     skip: u8,
     back_off: u8,
 }
 
 impl ReceiveRing {
-    /// An empty ring in a box that only the holder of `key` writes: here, or else in a `relay`.
+    /// An empty ring that only the holder of `key` writes: directly, or on a diagonal through
+    /// `relay`.
     pub fn new(inbox: DmaMemory, relay: Option<BusAddress>, size: RingSize, key: u32) -> Self {
         let buffer =
             size.buffer(MappedRange { local: inbox, remote: relay.unwrap_or(inbox.bus()) });
-        // SAFETY: boxes are aligned to lines and stay mapped, `buffer` checked the size, and the key
-        // is new to this memory.
+        // SAFETY: slots are aligned to lines and stay mapped, `size.buffer` checked the size, and
+        // the key is new to this memory.
         let consumer = unsafe { Consumer::new(buffer.local.cpu(), size.geometry()) }.with_key(key);
         let reader = relay.map(|_| RelayReader::new(buffer));
         let is_staged = reader.is_some();
         Self { consumer, buffer: buffer.local, is_ready: false, is_staged, reader, bounce: None }
     }
 
-    /// From now on shows a copy of each fragment. A relay's are copies anyway.
+    /// From now on, copies each fragment out of the inbox before checking it. A diagonal's
+    /// fragments are private copies already.
     pub fn use_bounce_buffer(&mut self) {
         if !self.is_staged {
             (self.is_staged, self.is_ready, self.bounce) = (true, false, Some(Vec::new()));
         }
     }
 
-    /// Whether [`Self::fragment`] has one to show.
+    /// Whether the next fragment has arrived whole, and is ready for [`Self::fragment`].
     #[inline]
     pub fn poll(
         &mut self,
@@ -263,7 +276,7 @@ impl ReceiveRing {
         Ok(self.is_ready)
     }
 
-    /// Takes the next fragment if it is the short one awaited, and needs no fetching.
+    /// The fast path: takes the next fragment if it is the short one expected.
     #[inline(always)]
     pub fn try_receive(
         &mut self,
@@ -293,7 +306,7 @@ impl ReceiveRing {
         self.bounce.as_deref().unwrap_or_else(|| self.consumer.fragment())
     }
 
-    /// Moves on, and now and then yields a credit.
+    /// Frees the current fragment, and returns a credit if enough has been freed.
     #[inline]
     pub fn release(&mut self) -> Option<u32> {
         self.is_ready = false;
@@ -310,14 +323,14 @@ impl ReceiveRing {
         self.consumer.credit().word()
     }
 
-    /// Has a diagonal look at the relay at the next poll, and often for a while.
+    /// Resets a diagonal's back-off, so that the next poll reads the relay.
     pub fn expect_traffic(&mut self) {
         if let Some(reader) = &mut self.reader {
             (reader.skip, reader.back_off) = (0, 0);
         }
     }
 
-    /// Whether EDMA is bringing a fragment, or is about to.
+    /// Whether EDMA is fetching a fragment from the relay, or is about to.
     pub fn is_fetching(&self) -> bool {
         self.reader.as_ref().is_some_and(|reader| reader.body.is_some() || reader.lacks_channel)
     }
@@ -328,7 +341,7 @@ impl RelayReader {
         Self { buffer, body: None, lacks_channel: false, skip: 0, back_off: 0 }
     }
 
-    /// Whether the next fragment has been copied into the local image.
+    /// Whether the next fragment has been copied into the inbox.
     fn poll(
         &mut self,
         consumer: &mut Consumer<Checksummed>,

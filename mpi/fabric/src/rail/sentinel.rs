@@ -1,9 +1,12 @@
-//! Evidence that a Hyperlink stayed up while a piece crossed it.
+//! Sentinels: the evidence that a Hyperlink stayed up while an RDMA chunk crossed it.
 //!
-//! A link that drops and retrains may swallow writes and show no error. So EDMA writes one word, a
-//! *sentinel*, before each piece and another after it. One trigger queues all three, so only the
-//! piece lies between them, however busy EDMA is. A link that drops is taken to stay down for longer
-//! than a piece takes, and so cannot swallow a part of it and spare both of them.
+//! A link that drops and retrains may lose writes and latch no error. So EDMA writes one word, a
+//! *sentinel*, before each chunk and another after it. They go to the end of the peer's inbox, not
+//! to the user's buffer. One trigger queues all three transfers, so only the chunk lies between the
+//! two sentinels, however busy EDMA is.
+//!
+//! This assumes that a link which drops stays down for longer than a chunk takes. It then cannot
+//! lose part of a chunk and spare both sentinels.
 
 use k2mpi_btl::ring::checksum;
 use k2mpi_bus::Bus;
@@ -13,24 +16,27 @@ use zerocopy::IntoBytes;
 use super::slot::SlotPair;
 use crate::path::{Engines, Path, PathError};
 
-/// The two sentinels of one piece.
+/// The two sentinels of one chunk.
 const PAIR_BYTES: u32 = 8;
 
-/// The most rows in a piece. Each is a packet, so short ones take far longer than their bytes would.
+/// The most rows in a chunk. Each row is a packet, so short rows take far longer than their bytes
+/// suggest.
 const CHUNK_ROWS: u16 = 4 << 10;
 
-/// They are read back so many bytes at a time, which never straddle two segments.
+/// Sentinels are read back in blocks of this size, which never straddle two window segments.
 const READ_BYTES: u32 = 32;
 
-/// The pieces that one fence vouches for.
+/// The chunks that one fence covers.
 #[derive(Clone, Copy, Default)]
 pub struct Batch {
     pub number: u32,
     pub chunks: u32,
 }
 
-/// The ends of a rail's boxes. One batch is written to one half while the last is checked in the other.
+/// The sentinel areas of a rail's slots. Batches alternate between the two halves of an area, so
+/// that one can be written while the last is checked.
 pub struct Sentinels {
+    /// Only the sentinel areas. Each half of the outbox's starts with the word that EDMA copies.
     slots: SlotPair,
     open: Batch,
 }
@@ -43,8 +49,8 @@ impl Sentinels {
         Self { slots, open: Batch::default() }
     }
 
-    /// Has EDMA make a transfer, or its first rows, between two sentinels. Gives the number of bytes,
-    /// if it and the open batch had room.
+    /// Has EDMA make a transfer, or its first rows, between two sentinels. Returns the bytes
+    /// started, or `None` if EDMA or the open batch is full.
     pub fn write(
         &mut self,
         transfer: Transfer,
@@ -69,13 +75,13 @@ impl Sentinels {
         Ok(has_started.then(|| u32::from(chunk.row_bytes) * u32::from(chunk.rows)))
     }
 
-    /// Ends the open batch, and gives it.
+    /// Ends the open batch, and returns it.
     pub fn close(&mut self) -> Batch {
         let next = Batch { number: self.open.number.wrapping_add(1), chunks: 0 };
         core::mem::replace(&mut self.open, next)
     }
 
-    /// Whether all those of a batch of the peer's are here.
+    /// On the receiver: whether all the sentinels of a batch are in the inbox.
     pub fn have_arrived(&self, batch: Batch, path: &Path, bus: &impl Bus) -> bool {
         let bytes = PAIR_BYTES.saturating_mul(batch.chunks);
         self.slots.inbox.slice(self.half(batch), bytes).is_some_and(|memory| {
@@ -85,7 +91,7 @@ impl Sentinels {
         })
     }
 
-    /// The same of one of ours, which is read back.
+    /// On the sender: the same check, by reading through the window.
     pub fn read_back(
         &self,
         batch: Batch,
@@ -113,7 +119,7 @@ impl Sentinels {
     }
 }
 
-/// One that no earlier batch, and no earlier user of the memory, has left there.
+/// A batch's sentinel value, which differs from what earlier batches and earlier jobs left there.
 fn word(key: u32, batch: Batch) -> u32 {
     checksum(key, &batch.number.to_le_bytes())
 }

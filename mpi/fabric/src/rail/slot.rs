@@ -1,4 +1,13 @@
-//! The head of a box: the lines in front of its ring.
+//! A slot: the DMA memory for one direction of a rail. An outbox and its inbox have the same
+//! layout.
+//!
+//! ```text
+//!   0   control block
+//!  64   fence (in an outbox, an even-numbered one)
+//! 128   the order test's marks (in an outbox, an odd-numbered fence and the marks' source)
+//! 192   the ring: its cells, then its body
+//! end   sentinels
+//! ```
 
 use core::ops::Range;
 use core::ptr;
@@ -12,23 +21,23 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligne
 use crate::DmaMemory;
 use crate::path::{Engines, MappedRange, Path, PathError};
 
-/// Its size.
+/// The bytes in front of the ring.
 pub const SLOT_HEADER_BYTES: u32 = 192;
 
-/// Where the [note](crate::note) is.
+/// The offset of the control block.
 pub const CONTROL: u32 = 0;
 
-/// Where a [fence](crate::fence) lands in an inbox.
+/// The offset at which a fence arrives in an inbox.
 pub const FENCE: u32 = 64;
 
-/// Where an outbox keeps fences with even numbers, and with odd. An engine may still be reading
-/// the one before.
+/// Where an outbox holds even and odd fences. They alternate, since an engine may still be reading
+/// the previous one.
 pub const FENCE_SOURCES: [u32; 2] = [64, 128];
 
-/// Where the marks of the [trial of order](crate::trial) land in an inbox: in another line than the fence.
+/// Where the order test's marks arrive in an inbox. The fence is in a different cache line.
 pub const TEST_MARKS: Range<u32> = 128..160;
 
-/// The word of an outbox that each of them is a copy of.
+/// The word of an outbox from which each mark is copied.
 pub const TEST_SOURCE: Range<u32> = 188..192;
 
 /// The size of a ring's body, from which its number of cells follows.
@@ -36,7 +45,7 @@ pub const TEST_SOURCE: Range<u32> = 188..192;
 pub struct RingSize(u32);
 
 impl RingSize {
-    /// It holds the least fragment that a BTL must carry, and a sequence number.
+    /// The smallest ring that holds the BTL contract's minimum fragment and a sequence number.
     pub const LEAST: Self = Self(2 << 10);
 
     pub const fn new(bytes: u32) -> Option<Self> {
@@ -51,7 +60,7 @@ impl RingSize {
         self.0
     }
 
-    /// The size of a box: its head, the ring, and then the sentinels.
+    /// The size of a slot: its header, the ring and the sentinels.
     pub fn slot_bytes(self) -> u32 {
         SLOT_HEADER_BYTES + self.geometry().buffer_bytes() + self.sentinel_bytes()
     }
@@ -68,13 +77,13 @@ impl RingSize {
         Geometry::new((self.0 / 512).clamp(16, 256), self.0).expect("every size has a geometry")
     }
 
-    /// The ring in a box.
+    /// The part of a slot that holds the ring.
     pub fn buffer(self, slot: MappedRange) -> MappedRange {
         slot.part(SLOT_HEADER_BYTES..self.slot_bytes() - self.sentinel_bytes())
     }
 }
 
-/// An array of inboxes or outboxes in an arena.
+/// An array of slots in an arena, as a modex address describes it.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub struct Slots {
@@ -97,7 +106,7 @@ impl Slots {
         RingSize::new(self.ring_bytes.get())
     }
 
-    /// The offset of a slot, if there is one and the arena holds it.
+    /// The arena offset of a slot, if it exists, is aligned and lies inside the arena.
     pub fn offset(self, index: u32) -> Option<u32> {
         let stride = self.size()?.slot_bytes();
         let offset = index.checked_mul(stride)?.checked_add(self.offset.get())?;
@@ -106,7 +115,7 @@ impl Slots {
     }
 }
 
-/// A rank's boxes for one way to some ranks.
+/// A rank's inboxes and outboxes for one group of peers.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RingSlots {
     pub inboxes: Slots,
@@ -122,7 +131,7 @@ pub struct SlotPair {
     pub rx_key: u32,
 }
 
-/// A value that a reader can tell from one that is torn, stale or not yet written.
+/// A value with a keyed checksum, so that a reader can reject one that is torn, stale or unwritten.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C, packed)]
 pub struct WithChecksum<T> {
@@ -133,7 +142,7 @@ pub struct WithChecksum<T> {
 impl<T: Copy + FromBytes + IntoBytes + Immutable> WithChecksum<T> {
     const BYTES: u32 = size_of::<Self>() as u32;
 
-    /// The bytes that one takes at `offset` in an outbox.
+    /// The bytes that such a value occupies at `offset` in an outbox.
     pub fn range(outbox: MappedRange, offset: u32) -> MappedRange {
         outbox.part(offset..offset + Self::BYTES)
     }
@@ -154,7 +163,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> WithChecksum<T> {
         unsafe { ptr::read_volatile(memory.cpu().cast().as_ptr()) }
     }
 
-    /// Reads one through a window.
+    /// Reads a value through a window.
     pub fn fetch(
         path: &Path,
         engines: &Engines<impl Bus>,
@@ -164,10 +173,10 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> WithChecksum<T> {
         path.read(engines, from, unverified.as_mut_bytes()).map(|()| unverified)
     }
 
-    /// The value, if it is whole and was sealed with `key`.
+    /// The value, if its checksum is right for `key`.
     pub fn verify(self, key: u32) -> Option<T> {
         let Self { value, checksum: sum } = self;
-        // What the value says comes before whatever we do about it.
+        // Order later accesses after this read: they may depend on what the value announces.
         (sum == checksum(key, value.as_bytes()))
             .then_some(value)
             .inspect(|_| fence(Ordering::Acquire))

@@ -1,10 +1,8 @@
-//! Long messages from one user's buffer to the other's, with no copy by a CPU.
+//! The state of a rank's RDMA, for long messages and for one-sided puts alike.
 //!
-//! Both buffers must lie in the ranks' leases, and every rail between the two must be able to
-//! push, so that any can stand in for another. That leaves out diagonals.
-//!
-//! Memory that has been registered serves as a source too, and as a target over SRIO. Hyperlink's
-//! segments lead only into the arena.
+//! [`RdmaState`] has an [`RdmaWriter`] for each peer that has writes outstanding. The writer
+//! stripes them over a `RailQueue` for each rail, and that queue sends them until they are
+//! delivered. `btl/rdma.rs` shows the whole protocol.
 
 mod queue;
 mod writer;
@@ -25,24 +23,29 @@ use crate::DmaMemory;
 use crate::endpoint::Endpoint;
 use crate::path::Shape;
 
-/// A rank's direct transfers, both ways. Peers are known by the places of their bonds.
+/// RDMA in both directions. Peers are identified by the indices of their endpoints.
 pub struct RdmaState {
+    /// What the rings leave of the lease: for `MPI_Alloc_mem`, windows and bounce buffers.
     pub heap: DmaHeap<'static>,
     pub registered: Vec<DmaMemory>,
     pub counters: RdmaCounters,
-    /// None is empty.
+    /// Only for peers with writes outstanding.
     pub writers: LiteMap<usize, RdmaWriter>,
     /// The buffers that each peer may be writing to, oldest first.
     pub exposed: LiteMap<usize, VecDeque<Exposed>>,
-    /// Whether every master that serves this rank snoops the caches.
+    /// Whether every bus master that serves this rank snoops the caches.
     pub is_coherent: bool,
     pub open_windows: u32,
-    /// The bond whose fences were looked at last, on their behalf.
+    /// The endpoint that was last polled for fences because a window is open.
     pub turn: usize,
+    /// The ticket of the latest put.
     pub tickets: u64,
+    /// Whether a put has completed since the rank last prepared to sleep. No fragment tells the PML
+    /// of that, so the rank must not sleep.
     pub has_completions: Cell<bool>,
 }
 
+/// A receive buffer whose remote key the peer has been given.
 pub struct Exposed {
     pub shape: Shape,
     pub memory: DmaMemory,
@@ -70,7 +73,7 @@ impl RdmaState {
         self.open_windows > 0 || !self.writers.is_empty() || !self.exposed.is_empty()
     }
 
-    /// Whether the peer at `index` has leave to write to any buffer.
+    /// Whether the peer at `index` is allowed to write to any buffer of this rank.
     pub fn are_open_to(&self, index: usize) -> bool {
         self.open_windows > 0 || self.exposed.contains_key(&index)
     }
@@ -79,7 +82,7 @@ impl RdmaState {
         self.writers.get(&index).is_some_and(|writer| writer.message.is_some())
     }
 
-    /// Whether every store has landed. A message needs more calls anyway.
+    /// Whether every one-sided put is delivered. Messages do not count: the PML polls for those.
     pub fn are_puts_delivered(&self) -> bool {
         self.writers.values().all(|writer| writer.puts.is_empty())
     }
@@ -89,13 +92,13 @@ impl RdmaState {
         self.writers.iter().any(|(&index, writer)| writer.is_busy(&endpoints[index]))
     }
 
-    /// The checksum of some `bytes` of `target`, if the peer at `index` may write there.
+    /// The checksum of some `bytes` of `target`, for a fence from the peer at `index`.
     pub fn checksum(&self, index: usize, target: Shape, bytes: Range<u32>, bus: &impl Bus) -> u32 {
         let mut exposed = self.exposed.get(&index).into_iter().flatten();
         let (memory, coherence) = match exposed.find(|it| it.shape == target) {
             Some(buffer) => (buffer.memory, buffer.coherence),
             None if self.open_windows > 0 => (self.heap.memory(), Coherence::Snooped),
-            // The fence is a late one, whose bytes have since come by another rail.
+            // A late fence: its bytes have since come by another rail, and the receive is over.
             None => return 0,
         };
         target.checksum(memory, bytes, |run| coherence.invalidate(bus, run))

@@ -1,8 +1,31 @@
-//! The direct writes that one rail carries: the machine that sends them until they have landed.
+//! The RDMA writes on one rail, from queued to delivered.
 //!
-//! They leave in *batches*, each with a [fence](crate::fence) behind it. One batch grows while the one
-//! before waits for its answer. A batch has landed only on the [`Evidence`] that suits its path.
-//! Otherwise both go again, once a barrier has shown that nothing of theirs is still on its way.
+//! Writes are cut into *chunks*, and leave in *batches* with a fence behind each. One batch grows
+//! while the batch before it waits for its fence to be acknowledged:
+//!
+//! ```text
+//! waiting --- send_chunk ---> open --- close_batch ---> fenced --- verify ---> delivered
+//!    ^                         |                          |
+//!    +-------- rewind ---------+--------------------------+
+//! ```
+//!
+//! A batch is delivered only on the [`Evidence`] that suits its path. After a failed check, or any
+//! other sign of a loss on the rail, both batches are rewound and sent again:
+//!
+//! ```text
+//! sender                                           receiver
+//!   |== chunk 1 =====================================>|
+//!   |== chunk 2 ======X  (the link drops briefly)     |
+//!   |-- fence --------------------------------------->|  a sentinel is missing
+//!   |<- ack: failed ----------------------------------|
+//!   |-- drain fence --------------------------------->|
+//!   |<- ack ------------------------------------------|  no old write is in flight
+//!   |== chunks 1 and 2, fence =======================>|
+//!   |<- ack: passed ----------------------------------|
+//! ```
+//!
+//! Without the drain, a late write from the first attempt could arrive after the receiver has
+//! reused the buffer.
 
 use alloc::collections::VecDeque;
 use core::mem;
@@ -15,51 +38,53 @@ use crate::DmaMemory;
 use crate::path::{DmaTicket, Engines, Evidence, PathError, Shape, next_run, next_transfer};
 use crate::rail::{FenceCheck, PASSED, Rail};
 
-/// The most that one transfer or command moves, so that other peers' fragments get a turn. It also
-/// bounds the time between two [sentinels](crate::sentinel).
+/// The most that one EDMA transfer or LSU command moves, so that other peers' fragments get a turn.
+/// It also bounds the time between two sentinels.
 const CHUNK_BYTES: u32 = 256 << 10;
 
-/// After so many failures in a row, another rail is tried.
+/// After this many failed attempts in a row, the writes move to another rail.
 const FAILURES_ON_ONE_RAIL: u8 = 3;
 
-/// Some bytes of a message or of a store.
+/// A byte range of a message or of a one-sided put.
 #[derive(Clone)]
 pub struct Span {
-    /// The store's; `None` for a message.
+    /// The put's ticket, or `None` for a message.
     pub ticket: Option<u64>,
     pub source: Shape,
-    /// What `source` lies in.
+    /// The memory that holds `source`.
     pub memory: DmaMemory,
     /// In the peer's own bus addresses.
     pub target: Shape,
-    /// The part of both that it moves, in packed order.
+    /// The part of both shapes to move, in packed order.
     pub bytes: Range<u32>,
 }
 
-/// A batch that waits for the answer to its fence.
+/// A batch that waits for its fence to be acknowledged.
 struct FencedBatch {
     spans: VecDeque<Span>,
     fence: u64,
-    /// The outcome that shows that it has landed.
+    /// The fence outcome that means delivered.
     expected: u32,
 }
 
 #[derive(Default)]
 pub struct RailQueue {
     fenced: Option<FencedBatch>,
-    /// What has left since that fence.
+    /// Sent since that batch's fence.
     open: VecDeque<Span>,
+    /// Not yet sent.
     waiting: VecDeque<Span>,
-    /// The rail's count of incidents when these left.
+    /// The rail's error epoch when the batches were sent. If it has changed, they must be sent
+    /// again.
     error_epoch: u32,
-    /// Whether something from a failed attempt may still be on its way.
+    /// Whether writes from a failed attempt may still be in flight.
     has_stale_writes: bool,
-    /// The attempts that have failed since a batch last landed.
+    /// The attempts that have failed since a batch was last delivered.
     failures: u8,
-    /// Whether any has failed at all.
+    /// Whether any attempt has ever failed.
     has_failed: bool,
     last_dma: DmaTicket,
-    /// The commands that have been given to the LSU only to see it finish the last piece.
+    /// The dummy LSU commands issued since the last chunk. See [`Self::is_locally_complete`].
     padding: u8,
 }
 
@@ -68,7 +93,7 @@ impl RailQueue {
         self.waiting.push_back(span);
     }
 
-    /// All that has not landed, in order.
+    /// Everything that is not yet delivered, in order.
     pub fn spans(&self) -> impl Iterator<Item = &Span> {
         self.fenced.iter().flat_map(|batch| &batch.spans).chain(&self.open).chain(&self.waiting)
     }
@@ -81,33 +106,36 @@ impl RailQueue {
         self.fenced.is_some() || !self.open.is_empty()
     }
 
-    /// Looks for the answer to the rail's fence, and says whether a batch has one.
+    /// Advances the rail's fence, and returns whether the fenced batch has an outcome.
     pub fn poll(&mut self, rail: &mut Rail, engines: &mut Engines<impl Bus>) -> bool {
-        // A rail on trial has no part in this transfer, but should be ready for the next.
+        // An idle rail still advances its self-test, to be ready for the next transfer.
         if self.is_empty() && !rail.fences.is_testing() {
             return false;
         }
-        // The target of a store may be computing, whereas that of a message has to poll anyway.
+        // A put's target may be computing, so the sender may check for itself. A message's receiver
+        // has to poll anyway.
         rail.advance_fences(self.spans().any(|span| span.ticket.is_some()), engines);
         self.fenced.as_ref().is_some_and(|batch| rail.fences.outcome(batch.fence).is_some())
     }
 
-    /// Judges the batch that has an answer: whether it has landed, if that can be told yet. Every
-    /// failure of an LSU command before the answer must have been reported to the rail.
+    /// Whether the fenced batch is delivered, or `None` if that is not yet known. Every LSU failure
+    /// from before the acknowledgement must already have been reported to the rail.
     pub fn verify(&mut self, rail: &mut Rail, engines: &Engines<impl Bus>) -> Option<bool> {
         let batch = self.fenced.as_ref().filter(|_| self.error_epoch == rail.error_epoch())?;
         if rail.fences.outcome(batch.fence)? != batch.expected {
             rail.record_loss();
             return Some(false);
         }
-        // The owner counts an error before it clears it, so the registers are read first.
+        // The link monitor counts an error before it clears the register, so read the registers
+        // first.
         (!rail.path.has_latched_error(engines) && rail.is_unchanged(engines)).then(|| {
             (self.fenced, self.failures) = (None, 0);
             true
         })
     }
 
-    /// Sends what the engines have room for. The peer's arena is at its bus address `arena`.
+    /// Rewinds after a loss, and sends what the engines have room for. `arena` is the bus address
+    /// of the peer's arena.
     pub fn send(&mut self, arena: BusAddress, rail: &mut Rail, engines: &mut Engines<impl Bus>) {
         if mem::replace(&mut self.error_epoch, rail.error_epoch()) != rail.error_epoch() {
             self.rewind(rail);
@@ -121,25 +149,26 @@ impl RailQueue {
         }
     }
 
-    /// Whether another rail should take over. One may, once nothing can land by this one any more.
+    /// Whether another rail should take over. It may do so only once no write can still arrive by
+    /// this one.
     pub fn should_move(&mut self, rail: &mut Rail, engines: &mut Engines<impl Bus>) -> bool {
         let is_unfit = !rail.can_rdma() || self.failures >= FAILURES_ON_ONE_RAIL;
         if !is_unfit || self.waiting.is_empty() || self.is_in_flight() {
             return false;
         }
-        // No barrier can pass a dead link, but what the link holds is dropped as it is recovered.
+        // No drain can cross a dead link, but the link's recovery drops whatever it holds.
         !self.has_stale_writes
             || rail.is_drain_acked()
             || rail.has_dead_link() && self.is_locally_complete(rail, engines)
     }
 
-    /// Hands all that waits to another rail's queue.
+    /// Moves all unsent writes to another rail's queue.
     pub fn move_to(&mut self, other: &mut Self) {
         other.waiting.append(&mut self.waiting);
         (self.has_stale_writes, self.failures) = (false, 0);
     }
 
-    /// Whether the engine and the port have done with every piece that they were given.
+    /// Whether the engine and the port have finished with every chunk that they were given.
     pub fn is_locally_complete(&mut self, rail: &Rail, engines: &mut Engines<impl Bus>) -> bool {
         if !self.has_stale_writes && !self.is_in_flight() {
             return true;
@@ -148,7 +177,7 @@ impl RailQueue {
             return engines.have_ended_up_to(self.last_dma) && !rail.path.is_pending(engines);
         }
         // A rank that shares the LSU can overwrite a result before it is read. But the LSU runs
-        // its commands in order, so once it has taken more than it holds, the earlier have ended.
+        // commands in order, so once it has accepted as many more as it has slots, ours have ended.
         if engines.has_commands_for(rail.path.to) && usize::from(self.padding) < SLOT_NUMBERS {
             self.padding += u8::from(rail.pad_lsu(engines));
             return false;
@@ -156,7 +185,7 @@ impl RailQueue {
         true
     }
 
-    /// Has all that has left sent again.
+    /// Puts both batches back at the front of `waiting`.
     fn rewind(&mut self, rail: &mut Rail) {
         if !self.is_in_flight() {
             return;
@@ -176,7 +205,7 @@ impl RailQueue {
     ) -> Result<(), PathError> {
         let evidence = rail.path.evidence(engines);
         loop {
-            // The sooner that the peer can start on a checksum, the more of it overlaps the transfer.
+            // Fence early, so that the peer's checksum overlaps the rest of the transfer.
             if evidence == Evidence::Checksum {
                 self.close_batch(rail, engines)?;
             }
@@ -186,7 +215,7 @@ impl RailQueue {
         }
     }
 
-    /// Adds the next piece to the open batch, and says whether there was one, and room for it.
+    /// Sends the next chunk as part of the open batch. Returns false if there is none, or no room.
     fn send_chunk(
         &mut self,
         evidence: Evidence,
@@ -199,7 +228,8 @@ impl RailQueue {
             |last: &&mut Span| (last.ticket, last.bytes.end) == (span.ticket, span.bytes.start);
         let is_in_flight = self.fenced.is_some() || !self.open.is_empty();
         let last = self.open.back_mut().filter(follows);
-        // A checksum may have failed because a later store overwrote the bytes.
+        // A checksum may have failed because a later put overwrote the bytes. So from then on, puts
+        // go one at a time.
         let goes_alone = evidence == Evidence::Checksum && self.has_failed && span.ticket.is_some();
         if goes_alone && is_in_flight && last.is_none() {
             return Ok(false);
@@ -229,7 +259,7 @@ impl RailQueue {
         Ok(true)
     }
 
-    /// Puts a fence behind the open batch, unless one is out.
+    /// Sends a fence behind the open batch, unless the rail already has a fence outstanding.
     fn close_batch(
         &mut self,
         rail: &mut Rail,

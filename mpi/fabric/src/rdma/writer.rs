@@ -1,4 +1,5 @@
-//! All the direct writes to one peer, of messages and of stores alike: a [`RailQueue`] for each rail.
+//! All the RDMA writes to one peer. The writer assigns them to rails, and moves them when a rail
+//! fails.
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
@@ -12,24 +13,27 @@ use crate::endpoint::Endpoint;
 use crate::path::{Engines, LEAST_RUN, Shape};
 use crate::rail::{Common, Rail};
 
-/// So many checks in a row do not fail by the chance of outages, each of which spoils one.
+/// An outage spoils one batch. If this many fail in a row, something else overwrites the data.
 const MOST_FAILED_CHECKS: u32 = 100;
 
-/// A store that has not landed.
+/// A one-sided put that is not yet delivered.
 pub struct RmaPut {
     pub ticket: u64,
-    /// The copy that its source lies in, unless that was lent.
+    /// Its bounce buffer, unless the source is read in place.
     pub bounce: Option<DmaMemory>,
 }
 
 #[derive(Default)]
 pub struct RdmaWriter {
-    /// The source and the target of the message in hand. There is one at a time.
+    /// The source and the target of the long message in progress. There is one at a time.
     pub message: Option<(Shape, Shape)>,
     /// In the order of their tickets.
     pub puts: VecDeque<RmaPut>,
+    /// One for each of the endpoint's rails.
     queues: Vec<RailQueue>,
+    /// The batches in a row that have failed verification.
     failed_checks: u32,
+    /// Since when every rail that is up has been one that failed its self-test.
     no_rail_since: Option<Duration>,
 }
 
@@ -43,7 +47,7 @@ impl RdmaWriter {
         self.message.is_none() && self.puts.is_empty()
     }
 
-    /// Shares a message among the rails, in proportion to their bandwidth.
+    /// Stripes a message over the rails, in proportion to their bandwidth.
     pub fn add_message(&mut self, whole: Span, ep: &Endpoint) {
         self.message = Some((whole.source, whole.target));
         let has_long_runs = whole.source.run_bytes().min(whole.target.run_bytes()) >= LEAST_RUN;
@@ -63,7 +67,7 @@ impl RdmaWriter {
         }
     }
 
-    /// Queues a store behind the others, so that they land in order.
+    /// Queues a put on the rail that has the earlier ones, so that all arrive in order.
     pub fn add_put(&mut self, put: RmaPut, span: Span, ep: &Endpoint) {
         let has_puts = |queue: &RailQueue| queue.spans().any(|span| span.ticket.is_some());
         let rail = self.queues.iter().position(has_puts);
@@ -71,24 +75,24 @@ impl RdmaWriter {
         self.puts.push_back(put);
     }
 
-    /// Whether all of the message has landed, or of the store with a `ticket`.
+    /// Whether the put with this `ticket` is wholly delivered, or the message if it is `None`.
     pub fn is_delivered(&self, ticket: Option<u64>) -> bool {
         self.queues.iter().flat_map(RailQueue::spans).all(|span| span.ticket != ticket)
     }
 
-    /// Takes out the oldest store, if it has landed.
+    /// Removes the oldest put, if it is delivered.
     pub fn take_delivered(&mut self) -> Option<RmaPut> {
         let oldest = self.puts.front()?.ticket;
         self.is_delivered(Some(oldest)).then(|| self.puts.pop_front())?
     }
 
-    /// Looks for answers, and says whether there is one to [judge](Self::judge).
+    /// Advances each rail's fence, and returns whether a batch is ready to [verify](Self::verify).
     pub fn poll(&mut self, ep: &mut Endpoint, engines: &mut Engines<impl Bus>) -> bool {
         let queues = self.queues.iter_mut().zip(&mut ep.rails);
         queues.fold(false, |found, (queue, rail)| queue.poll(rail, engines) | found)
     }
 
-    /// See [`RailQueue::verify`]. False if it is plain that the bytes will never land.
+    /// Verifies the acknowledged batches. Returns false once it is clear that they will never pass.
     pub fn verify(&mut self, ep: &mut Endpoint, engines: &Engines<impl Bus>) -> bool {
         for (queue, rail) in self.queues.iter_mut().zip(&mut ep.rails) {
             match queue.verify(rail, engines) {
@@ -100,8 +104,8 @@ impl RdmaWriter {
         self.failed_checks < MOST_FAILED_CHECKS
     }
 
-    /// If no rail can carry the writes, tries those that work: one may have been down until now.
-    /// Gives how long there have only been working rails that failed their trials.
+    /// If no rail can do RDMA, self-tests those that are up: one may have been down until now.
+    /// Returns for how long all the rails that are up have been ones that failed.
     pub fn test_rails(&mut self, ep: &mut Endpoint, common: &mut Common<impl Bus>) -> Duration {
         let has_no_rail = !ep.rails.iter().any(Rail::can_rdma) && {
             let working = ep.rails.iter_mut().filter(|it| it.is_usable() && !it.has_dead_link());
@@ -115,7 +119,7 @@ impl RdmaWriter {
         now - *self.no_rail_since.get_or_insert(now)
     }
 
-    /// Sends what the engines have room for, and relieves any rail that has failed.
+    /// Moves the writes of any failed rail to another, and sends what the engines have room for.
     pub fn send(&mut self, ep: &mut Endpoint, engines: &mut Engines<impl Bus>) {
         for from in 0..self.queues.len() {
             if let Some(to) = best_rail(ep, Some(from))
@@ -128,20 +132,21 @@ impl RdmaWriter {
         }
     }
 
-    /// Whether no engine reads any of the sources any more.
+    /// Whether the engines have finished reading all the sources.
     pub fn is_locally_complete(&mut self, ep: &Endpoint, engines: &mut Engines<impl Bus>) -> bool {
         let mut queues = self.queues.iter_mut().zip(&ep.rails);
         queues.all(|(queue, rail)| queue.is_locally_complete(rail, engines))
     }
 
-    /// Whether it expects to have more to do within microseconds.
+    /// Whether some write is expected to need the CPU within microseconds.
     pub fn is_busy(&self, ep: &Endpoint) -> bool {
         let is_working = |rail: &Rail| rail.is_usable() && !rail.fences.is_overdue();
         self.queues.iter().zip(&ep.rails).any(|(it, rail)| !it.is_empty() && is_working(rail))
     }
 }
 
-/// Hyperlink comes first even where it is the narrower, since its stores need nothing of the peer.
+/// The rail for puts and for failover. Hyperlink comes first even if SRIO is faster, because a put
+/// over Hyperlink completes without the target's help.
 fn best_rail(ep: &Endpoint, except: Option<usize>) -> Option<usize> {
     let usable = |&rail: &usize| Some(rail) != except && ep.rails[rail].can_rdma();
     (0..ep.rails.len()).filter(usable).min_by_key(|&rail| !ep.rails[rail].path.is_hyperlink())

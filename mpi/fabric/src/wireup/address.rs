@@ -1,4 +1,4 @@
-//! What a rank publishes: where in its memory each of the others is to write.
+//! The modex address that a rank publishes. It tells each peer where in the rank's memory to write.
 
 use alloc::vec::Vec;
 
@@ -8,14 +8,14 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::rail::Slots;
 
-/// "K2F", and the version of the address, the rings and the notes.
+/// "K2F", and the version of the address, the rings and the control blocks.
 pub const FORMAT: u32 = 0x4B32_4604;
 
 /// A rank's address.
 #[derive(Clone, Debug)]
 pub struct Address {
     pub header: Header,
-    /// For the rank's own node and those that Hyperlink reaches.
+    /// One for each path to the rank's own node, and to the nodes that Hyperlink reaches.
     pub entries: Vec<Entry>,
 }
 
@@ -27,34 +27,34 @@ pub struct Header {
     pub fabric: U64,
     pub rank: U32,
     pub ranks: U32,
-    /// Differs from that of the lease's earlier users.
+    /// Seeds the rank's checksums. It differs from the keys of the lease's earlier users.
     pub key: U32,
     /// The bus address of the node's arena.
     pub arena: U32,
     pub eager_limit: U32,
     pub fragment_bytes: U32,
-    /// SRIO inboxes for the ranks of all nodes that have no entry, in rank order.
+    /// The SRIO inboxes for the ranks of all nodes that have no entry, in rank order.
     pub distant: Slots,
-    /// Inboxes that those ranks may borrow.
+    /// The pooled inboxes that those ranks may request.
     pub pool: Slots,
 }
 
-/// One way between this rank and the ranks of a node.
+/// One path between this rank and the ranks of a node.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub struct Entry {
     pub node: U16,
     pub id: [u8; 4],
-    /// One for each of that node's ranks: this rank's inboxes, or for a diagonal, the places in
-    /// the relay's arena that this rank writes.
+    /// A slot for each of that node's ranks. These are this rank's inboxes, except on a diagonal,
+    /// where they are the slots in the relay's arena that this rank writes.
     pub slots: Slots,
 }
 
-/// How an [`Entry`]'s rails go, in terms on which both ends agree.
+/// Names a path in a way that is the same at both of its ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PathId {
     Local,
-    /// Over the Hyperlink at this port of whichever of the two nodes has the lower number.
+    /// The Hyperlink on this port of the lower-numbered node.
     Direct(u8),
     Relay(NodeId),
     Srio,
@@ -83,14 +83,14 @@ impl Address {
         (header.format == FORMAT).then_some(Self { header, entries })
     }
 
-    /// The slots for the ranks of `node` that go `id`.
+    /// The slots for the ranks of `node` on the path `id`.
     pub fn slots(&self, node: NodeId, id: PathId) -> Option<Slots> {
         let entry =
             self.entries.iter().find(|entry| entry.node == node.0 && entry.id == id.encode());
         entry.map(|entry| entry.slots)
     }
 
-    /// The nodes that have entries. Those of one node stand together.
+    /// The nodes that have entries. A node's entries are adjacent.
     pub fn near_nodes(&self) -> impl Iterator<Item = NodeId> {
         self.entries.chunk_by(|a, b| a.node == b.node).map(|entries| NodeId(entries[0].node.get()))
     }

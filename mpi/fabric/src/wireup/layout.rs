@@ -1,7 +1,12 @@
-//! How a rank divides its lease.
+//! How a rank divides its lease of DMA memory.
 //!
-//! The ranks of its own node and of the nodes that Hyperlink reaches are *near*: they are few, and
-//! have a full ring on every rail. The rest are *distant*, and only SRIO reaches them.
+//! ```text
+//! | key | near inboxes and outboxes | distant ones | pooled ones | the DMA heap |
+//! ```
+//!
+//! *Near* ranks are those of the rank's own node, and of the nodes that Hyperlink reaches. They are
+//! few, and get a full ring on every rail. Only SRIO reaches the other, *distant*, ranks. If there
+//! are many, each gets a small ring and shares a pool of full ones.
 
 use alloc::vec::Vec;
 use core::iter::successors;
@@ -18,19 +23,19 @@ use crate::path::{Path, Route};
 use crate::rail::{RingSize, RingSlots, Slots};
 use crate::{Config, Error, Job};
 
-/// The most that a distant peer gets for good, when there are too many for full rings.
+/// The largest ring of a distant peer, when there are too many such peers for full rings.
 const SMALL_RING: RingSize = RingSize::new(8 << 10).unwrap();
 
-/// The lease's first line keeps the key of its last user.
+/// The lease's first cache line holds the key of its latest user.
 pub const KEY_BYTES: u32 = LINE;
 
-/// One way to a near node.
+/// One path to a near node, and the slots for that node's ranks.
 #[derive(Clone, Copy, Debug)]
 pub struct NearPath {
     pub path: Path,
     pub id: PathId,
     pub slots: RingSlots,
-    /// For a diagonal, where the outboxes are pushed to in the relay.
+    /// For a diagonal, the slots in the relay to which the outboxes are copied.
     pub relayed: Option<Slots>,
 }
 
@@ -40,7 +45,7 @@ pub struct Layout {
     pub near: Vec<NearPath>,
     pub distant: RingSlots,
     pub pool: RingSlots,
-    /// How much of the lease is used.
+    /// The bytes of the lease that the key and the slots take.
     pub bytes: u32,
 }
 
@@ -124,6 +129,7 @@ impl Layout {
     }
 }
 
+/// A bump allocator of arena offsets.
 struct SlotAllocator {
     next: u64,
 }
@@ -144,6 +150,7 @@ fn halvings(size: RingSize) -> impl Iterator<Item = RingSize> {
     successors(Some(size), |size| RingSize::new(size.bytes() / 2))
 }
 
+/// The largest `count` slots that fit in the lease's relay space.
 fn relay_slots(
     lease: &Range<u32>,
     relay_port: u8,
@@ -157,7 +164,7 @@ fn relay_slots(
     Ok(Slots::new(arena::relay_half(relay_port) + lease.start, count, size))
 }
 
-/// Every way to a near node that runs some of the job, sorted by node.
+/// Every path to a near node that has ranks of the job, sorted by node.
 fn near_paths(plan: &NodePlan, placement: &Placement, config: &Config) -> Vec<(Path, PathId)> {
     let mut paths = Vec::from([(Path::new(plan.node, Route::Local, 2000), PathId::Local)]);
     let Some(hyperlink) = plan.hyperlink.as_ref().filter(|_| config.hlink) else { return paths };
@@ -175,7 +182,7 @@ fn near_paths(plan: &NodePlan, placement: &Placement, config: &Config) -> Vec<(P
                     let id = PathId::Direct(if plan.node < to { port } else { cabled.peer_port });
                     (Path::new(to, Route::Window { port, window }, bandwidth), id)
                 }
-                // The receiver must read what it is sent, and reads are slower than writes.
+                // The receiver must read from the relay, and reads are slower than writes.
                 Some(via) => {
                     let route = Route::Relay { port, window, via, relay_port: cabled.peer_port };
                     (Path::new(to, route, bandwidth / 2), PathId::Relay(via))
@@ -188,7 +195,7 @@ fn near_paths(plan: &NodePlan, placement: &Placement, config: &Config) -> Vec<(P
     paths
 }
 
-/// The way to a node over SRIO.
+/// The path to a node over SRIO.
 pub fn srio_path(plan: &NodePlan, to: NodeId) -> Option<Path> {
     let srio = plan.srio.as_ref()?;
     let planned = srio.routes[srio.routes.binary_search_by_key(&to, |route| route.to).ok()?];

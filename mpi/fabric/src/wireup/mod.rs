@@ -1,4 +1,8 @@
-//! From two ranks' addresses to the rails between them. Both work it out alike.
+//! Wire-up: from the modex addresses of two ranks to the rails between them.
+//!
+//! At start-up each rank divides its lease into ring slots (`layout.rs`), and publishes where they
+//! are (`address.rs`). From two addresses, both ranks compute the same rails, so connecting needs
+//! no handshake.
 
 mod address;
 mod layout;
@@ -21,11 +25,11 @@ use crate::path::{MappedRange, Path};
 use crate::rail::{PoolAttr, RailPlan, RingSlots, SlotPair, Slots};
 use crate::{Config, DmaMemory};
 
-/// Behind shared memory and ahead of any network. The paths' own latencies cannot serve, since the
-/// route back may be longer than the route there.
+/// The latency that the BTL reports: worse than shared memory, and better than TCP. Both ends must
+/// report the same value, so it cannot be the path's own: the route back may be longer.
 const LATENCY: Duration = Duration::from_micros(1);
 
-/// What a rank knows of itself and its job.
+/// What a rank knows of its own rings and of the job's placement.
 pub struct Wireup {
     pub address: Address,
     pub placement: Placement,
@@ -71,7 +75,7 @@ impl Wireup {
         self.placement.nodes.get(theirs.rank.get() as usize).copied().filter(|_| is_peer)
     }
 
-    /// The rails to the rank that published `theirs`, the widest first.
+    /// The rails to the rank that published `theirs`, in order of falling bandwidth.
     pub fn rails(&self, theirs: &Address) -> Vec<RailPlan> {
         let Some(node) = self.node_of(theirs) else { return Vec::new() };
         if self.address.near_nodes().all(|near| near != node) {
@@ -86,17 +90,17 @@ impl Wireup {
             let far = theirs.slots(self.plan.node, near.id)?;
             self.rail(theirs, (near.path, near.id), (near.slots, near.relayed), far, indices)
         }) {
-            // There are three at most, and a sort would be 5 KiB of a firmware's code.
+            // Insert in order: there are at most three, and a sort would add 5 KiB to firmware.
             let index = rails.partition_point(|it| it.path.bandwidth >= rail.path.bandwidth);
             rails.insert(index, rail);
         }
         rails
     }
 
-    /// What `rails` offer, if there are any.
+    /// The BTL's attributes for a peer with these `rails`, if there are any.
     pub fn attr(&self, theirs: &Address, rails: &[RailPlan]) -> Option<BtlAttr> {
         let (own, theirs) = (&self.address.header, &theirs.header);
-        // Any rail may have to carry the fragments of any other.
+        // After a failover, any rail may carry the fragments of any other.
         let largest_ring = |rail: &RailPlan| rail.pooled.map_or(rail.size, |attr| attr.size);
         let room = rails.iter().map(largest_ring).min()?.max_fragment();
         let room = room - if rails.len() > 1 { SEQUENCE_BYTES as u32 } else { 0 };
@@ -110,12 +114,15 @@ impl Wireup {
         })
     }
 
-    /// What to offer a rank that holds another plan, so that connecting to it can say so.
+    /// The attributes for a peer whose node holds another plan. The peer must seem reachable, so
+    /// that `connect` is called and can name the mismatch.
     pub fn attr_for_other_plan() -> BtlAttr {
         BtlAttr { latency: LATENCY, max_fragment: MIN_FRAGMENT, ..BtlAttr::default() }
     }
 
+    /// The one SRIO rail to a peer that Hyperlink does not reach.
     fn distant_rail(&self, theirs: &Address, node: NodeId) -> Option<RailPlan> {
+        // A rank's slot is its number, less the near ranks below it.
         let index = |rank: u32, among: &Address| {
             rank.checked_sub(among.near_nodes().map(|near| self.placement.below(near, rank)).sum())
         };
@@ -134,7 +141,8 @@ impl Wireup {
         Some(RailPlan { pooled: is_worth_it.then_some(attr), ..rail })
     }
 
-    /// `indices` are this rank's in the peer's slots, `far`, and the peer's in this rank's.
+    /// One rail. `far` is the peer's array of slots for this path. `own_index` is this rank's slot
+    /// in `far`, and `their_index` is the peer's slot in this rank's arrays.
     fn rail(
         &self,
         theirs: &Address,
