@@ -1,4 +1,4 @@
-//! Lists of hosts: `-host` and hostfiles.
+//! Parsers for `-host` lists and hostfiles.
 
 use std::net::IpAddr;
 use std::path::Path;
@@ -8,12 +8,14 @@ use anyhow::{Context, Result, bail, ensure};
 use k2mpi_params::limits;
 use k2mpi_params::text::TextFile;
 
-/// One mention of a host.
+/// One item of a `-host` list, or one line of a hostfile. A host may appear in several.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostEntry {
-    /// What the remote shell is given, so perhaps `user@host`.
+    /// The name as the remote shell gets it, so perhaps `user@host`.
     pub name: String,
+    /// How many ranks the host takes before it is oversubscribed, if the entry says.
     pub slots: Option<u32>,
+    /// The most ranks that the host takes, if the entry says.
     pub max_slots: Option<u32>,
 }
 
@@ -29,7 +31,8 @@ impl HostEntry {
     }
 }
 
-pub fn check_name(name: &str) -> Result<()> {
+/// Refuses a name that is empty or garbled, or that `ssh` would take for an option.
+pub(crate) fn check_name(name: &str) -> Result<()> {
     ensure!(!name.is_empty(), "a host's name is missing");
     ensure!(!name.starts_with('-'), "a host's name cannot start with a dash, as {name:?} does");
     let is_odd = |c: char| c.is_control() || c == char::REPLACEMENT_CHARACTER;
@@ -50,6 +53,7 @@ pub fn from_options(lists: &[String]) -> Result<Vec<HostEntry>> {
     Ok(lists.iter().map(read).collect::<Result<Vec<_>>>()?.concat())
 }
 
+/// Reads a hostfile. Each line is `HOST [slots=N] [max_slots=N]`.
 pub fn from_file(path: &Path) -> Result<Vec<HostEntry>> {
     let file = TextFile::read(path, limits::HOSTFILE)
         .with_context(|| format!("cannot read the hostfile {}", path.display()))?;
@@ -90,23 +94,20 @@ fn from_line(line: &str) -> Result<HostEntry> {
     Ok(host)
 }
 
-/// This machine, under any of its names.
-pub struct ThisHost {
+/// Recognises the names and addresses of this machine.
+pub(crate) struct ThisHost {
     pub name: String,
-    /// Asked of the kernel once, and only if a host is given by address.
+    /// This machine's IPv4 addresses. They are fetched only if a host is given by address.
     addresses: OnceLock<Vec<IpAddr>>,
 }
 
 impl ThisHost {
     pub fn new() -> Result<Self> {
-        Ok(Self {
-            name: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
-            addresses: OnceLock::new(),
-        })
+        Ok(Self { name: crate::site::this_host()?, addresses: OnceLock::new() })
     }
 
-    /// Decided without a name server, which may be slow or absent. Another name for this machine
-    /// still works, through a login.
+    /// Whether `name` is this machine. This avoids DNS, which may be slow or absent. An alias that
+    /// is not recognised still works, through `ssh`.
     pub fn is(&self, name: &str) -> bool {
         if let Ok(address) = name.parse::<IpAddr>() {
             let own = self.addresses.get_or_init(|| {

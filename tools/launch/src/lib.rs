@@ -1,6 +1,57 @@
-//! `mpirun`: starting a job, and watching it until it ends.
-
-#![allow(missing_docs)]
+//! `mpirun` and its agents: starting a job, and supervising it until it ends.
+//!
+//! `mpirun` makes every decision. An *agent* (`k2mpi agent`; Open MPI's `orted`, MPICH's
+//! `hydra_pmi_proxy`) runs on each host, starts that host's ranks and relays their traffic. The
+//! agents form a tree with `mpirun` at its root, and each starts the agents below it with `ssh` or
+//! `srun`. `Order`s flow down the tree and `Report`s flow up. A rank talks only to its own agent, in
+//! the protocol of [`k2mpi_runtime::control`].
+//!
+//! ```text
+//!  mpirun                     agent, one for each host          rank
+//!    | parse, map ranks         |                                 |
+//!    |-- ssh HOST k2mpi agent ->|                                 |
+//!    |-- Start(job, subtree) -->| starts its child agents         |
+//!    |                          | attaches to the K2H             |     set-up of the
+//!    |<-- Ports ----------------| brings its links up             |     fabric; only
+//!    |-- PollPorts ------------>| (repeated until they are up)    |     on K2H nodes
+//!    |-- Routes, StartRanks --->|                                 |
+//!    |                          |-- fork, bind, exec ------------>|
+//!    |                          |<-- Hello -----------------------|     MPI_Init
+//!    |                          |-- RankInfo -------------------->|
+//!    |<-- Modex(blob) ----------|<-- Modex(blob) -----------------|
+//!    |-- Modex(all blobs) ----->|-- Modex(all blobs) ------------>|
+//!    |<-- Output ---------------|<-- stdout, stderr --------------|     the program runs
+//!    |<-- Finalizing -----------|<-- Finalizing ------------------|     MPI_Finalize
+//!    |-- AllFinalizing -------->|-- AllFinalizing --------------->|
+//!    |<-- Ended(exit status) ---|<-- SIGCHLD ---------------------x     exit
+//!    |-- End(SIGTERM) --------->| kills whatever is left
+//!    |<-- Ended{ranks} ---------| the node's DMA and DSPs have stopped
+//!    |-- AllEnded ------------->| frees the job's DMA memory
+//!    |<-- Done -----------------x
+//! ```
+//!
+//! # A job, file by file
+//!
+//! | Step | Where | What happens |
+//! |---|---|---|
+//! | 1 | `mpirun/command_line.rs`, `options.rs` | The command line is parsed. `mpirun/mod.rs` drives steps 1 to 4 |
+//! | 2 | `hosts.rs`, `mpirun/mapping/` | Hosts and slots are collected, and each rank gets a host |
+//! | 3 | `mpirun/job_message.rs` | The job is described for the agents, in the types of `tree/messages.rs` |
+//! | 4 | `mpirun/fabric_needs.rs`, `routes.rs` | Each K2H gets its plan. Nodes that only forward traffic are added |
+//! | 5 | `tree/children.rs`, `login.rs` | The agents are started. `mpirun/supervisor.rs` is `mpirun`'s event loop, and `agent/mod.rs` an agent's |
+//! | 6 | `agent/node_monitor.rs`, `mpirun/fabric_setup.rs` | The agents bring the links up, and `mpirun` waits for them |
+//! | 7 | `agent/program.rs`, `spawn.rs`, `binding/` | Each agent finds the program, then forks, binds and executes its ranks |
+//! | 8 | `agent/rank.rs`, `mpirun/rank_states.rs` | The modex: `mpirun` gathers every rank's addresses and sends all to all |
+//! | 9 | `mpirun/stdio/`, `link_monitor.rs` | While the job runs, `mpirun` forwards standard I/O and reports links that fail |
+//! | 10 | `mpirun/rank_states.rs` | The barrier of `MPI_Finalize`. The ranks' exits decide the job's status |
+//! | 11 | `agent/mod.rs`, `orphans.rs` | The agents kill what is left, release their nodes and exit |
+//!
+//! Off that path, `mpirun/spawned_jobs.rs` serves `MPI_Comm_spawn` and published names,
+//! `mpirun/hang_report.rs` explains a hang, and `mpirun/profile/` is `--profile`. A bare-metal job has
+//! no agents: [`firmware`] makes the image that each of its nodes boots.
+//!
+//! This crate does not depend on the simulator. `k2mpi-sim` adds `--sim` and `--qemu` through
+//! [`SimPlugin`], and a job on virtual nodes then takes the same steps as a job on boards.
 
 mod agent;
 mod binding;
@@ -24,13 +75,15 @@ pub use report::ReportFile;
 pub use routes::ports_of;
 pub use sim_plugin::{AbortHandle, NoSim, SimPlugin, VirtualCluster};
 pub use tree::Stream;
-pub use unix::{PollSet, Signals, keep_across_exec};
+pub use unix::{PollSet, Signals, die_with_parent, keep_across_exec, pid_of};
 
 /// The names under which the `k2mpi` binary acts as `mpirun`.
 pub const MPIRUN_NAMES: [&str; 3] = ["mpirun", "mpiexec", "orterun"];
 
-/// The `k2mpi` command. Where the links to it were copied as files, the running program has another
-/// name, under which it would start itself for ever.
+/// The path of the `k2mpi` binary, for starting agents and other subcommands.
+///
+/// In a tree whose links were copied as files, the running program is called `mpirun`. Under that
+/// name every child would be another `mpirun`, so this returns the `k2mpi` beside it.
 pub fn own_binary() -> std::io::Result<PathBuf> {
     let running = std::env::current_exe()?;
     let name = running.file_name().unwrap_or_default().to_string_lossy();

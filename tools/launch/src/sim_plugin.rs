@@ -1,4 +1,4 @@
-//! The seam between `mpirun` and a cluster of virtual SoCs.
+//! The interface through which a simulator plugs into `mpirun`. `k2mpi-sim` implements it.
 
 use std::io;
 use std::process::ExitCode;
@@ -53,22 +53,18 @@ pub struct NoSim {}
 
 impl SimPlugin for NoSim {}
 
-/// Nodes that all live on `mpirun`'s own machine. They take the place of hosts, and each has an
-/// agent as a board does.
+/// Simulated nodes, which replace the job's hosts. All run on `mpirun`'s own machine, and each has
+/// an agent as a board does.
 pub trait VirtualCluster {
-    /// The wiring of those that the job may use.
+    /// The cluster's topology, less the parts in `--without`.
     fn topology(&self) -> &Topology;
 
-    /// The names of the nodes, in the order in which ranks fill them.
-    fn nodes(&self) -> Vec<String>;
-
-    /// The name of the node that the user calls `host`.
-    fn find_node(&self, host: &str) -> Result<String>;
-
-    /// Sets the parameters that make the job's agents and ranks take these nodes for their boards.
+    /// Sets the MCA parameters that make agents and ranks use these nodes in place of real
+    /// hardware.
     fn configure(&self, settings: &mut Settings) -> Result<()>;
 
-    /// Sets the hardware going for a job of `size` processes, whose agents are on `hosts`.
+    /// Starts the simulated hardware for a job of `size` processes, whose agents are on `hosts`.
+    /// The result goes to every agent and rank.
     fn start(&mut self, size: usize, hosts: &[&str], abort: AbortHandle) -> Result<Simulator>;
 
     /// Called when the agents have brought the nodes up, before any rank starts.
@@ -78,7 +74,7 @@ pub trait VirtualCluster {
     fn finish(self: Box<Self>) -> Result<()>;
 }
 
-/// Lets any thread end the job.
+/// Lets a thread of the simulator end the job, by waking `mpirun`'s event loop.
 #[derive(Clone)]
 pub struct AbortHandle(Arc<AbortState>);
 
@@ -100,7 +96,7 @@ impl AbortHandle {
         }
     }
 
-    /// Readable once the alarm has been raised, until its cause is taken.
+    /// Readable from the call of [`Self::raise`] until that of [`Self::take_cause`].
     pub(crate) fn descriptor(&self) -> &EventFd {
         &self.0.event
     }

@@ -1,4 +1,4 @@
-//! The site's real boards: their settings, their wiring, and running a tool on each.
+//! The installation's real boards: their parameters and topology, and running a tool on each.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -10,7 +10,7 @@ use k2mpi_node::Assignment;
 use k2mpi_params::{Params, Settings};
 use k2mpi_topology::{NodeId, Plan, Topology};
 
-/// The site's settings, with `topology` as the topology file if it is given.
+/// The MCA parameters from the environment and files. `topology` overrides `topology_file`.
 pub fn params(topology: Option<&Path>) -> Result<Params> {
     let settings = Settings::gather([])?;
     settings.warnings().iter().for_each(|warning| eprintln!("k2mpi: {warning}"));
@@ -18,7 +18,7 @@ pub fn params(topology: Option<&Path>) -> Result<Params> {
     Ok(Params { topology_file: topology.map(Path::to_owned).or(params.topology_file), ..params })
 }
 
-/// What to do about a topology that only TI's tools can read.
+/// The advice for a site whose topology is only in TI's binary format.
 pub const DISCOVER: &str = "write one with `k2mpi topo discover -host A,B,... >wiring.json`, and \
     install it with `k2mpi setup -host A,B,... --apply --topology wiring.json`";
 
@@ -30,7 +30,7 @@ pub fn load_topology(file: &Path) -> Result<Topology> {
     Ok(loaded?)
 }
 
-/// The complaint, if the site gives its wiring only in the form that TI's tools compile it to.
+/// A message, if the site has its topology only in the binary format that TI's tools compile it to.
 pub fn compiled_topology(params: &Params) -> Option<String> {
     let file = params.k2h_root.join("etc/cluster/srio_topology.bin");
     let is_alone =
@@ -40,16 +40,17 @@ pub fn compiled_topology(params: &Params) -> Option<String> {
     })
 }
 
-/// The wiring of the real boards, for a command that would use it. TI's form draws advice.
+/// Like [`topology_if_any`], but also warns, once, if SRIO is allowed and only TI's binary file
+/// exists.
 pub fn topology(params: &Params) -> Result<Option<Topology>> {
     static ADVICE: Once = Once::new();
-    if let Some(complaint) = compiled_topology(params).filter(|_| params.btl.allows("srio")) {
-        ADVICE.call_once(|| eprintln!("k2mpi: {complaint}; {DISCOVER}"));
+    if let Some(problem) = compiled_topology(params).filter(|_| params.btl.allows("srio")) {
+        ADVICE.call_once(|| eprintln!("k2mpi: {problem}; {DISCOVER}"));
     }
     topology_if_any(params)
 }
 
-/// The wiring of the real boards, if the site gives it. TI's tools keep it in `/etc/cluster`.
+/// The boards' topology: `topology_file`, or else the file that TI's tools keep in `/etc/cluster`.
 pub fn topology_if_any(params: &Params) -> Result<Option<Topology>> {
     if let Some(file) = &params.topology_file {
         return load_topology(file).map(Some);
@@ -64,7 +65,7 @@ pub fn topology_if_any(params: &Params) -> Result<Option<Topology>> {
     }))
 }
 
-/// A node's share of `plan`.
+/// The part of `plan` that `node` must apply.
 pub fn assignment(plan: &Plan, node: NodeId) -> Assignment {
     let topology = plan.topology();
     let names = topology.nodes().iter().map(|node| node.name.clone()).collect();
@@ -72,11 +73,24 @@ pub fn assignment(plan: &Plan, node: NodeId) -> Assignment {
     Assignment::planned(plan.node(node).clone(), names, probe)
 }
 
+/// This machine's host name.
 pub fn this_host() -> Result<String> {
     Ok(nix::unistd::gethostname()?.to_string_lossy().into_owned())
 }
 
-/// The node that is `host`, which may have a user before it or a domain after it.
+/// The nodes that `--without` has not left out, in the order of the file.
+pub(crate) fn usable_nodes(topology: &Topology) -> impl Iterator<Item = NodeId> {
+    topology.node_ids().filter(|&node| !topology.is_left_out(node))
+}
+
+/// The node called `name`. Fails if `--without` has left it out.
+pub(crate) fn usable_node(topology: &Topology, name: &str) -> Result<NodeId> {
+    let node = topology.find_node(name)?;
+    ensure!(!topology.is_left_out(node), "{name} is both wanted and left out");
+    Ok(node)
+}
+
+/// The node of `topology` for `host`, which may have the form `user@name.domain`.
 pub fn node_of_host(topology: &Topology, host: &str) -> Result<NodeId> {
     let host = host.rsplit('@').next().unwrap_or(host);
     let short = host.split('.').next().unwrap_or(host);
@@ -86,7 +100,8 @@ pub fn node_of_host(topology: &Topology, host: &str) -> Result<NodeId> {
     Ok(node)
 }
 
-/// The `mpirun` that runs `k2mpi WORDS --node HOST` on each of `hosts`.
+/// An `mpirun` command, with `options`, that runs `k2mpi WORDS --node HOST` once on each of
+/// `hosts`.
 pub fn on_each(hosts: &[&str], options: &[&OsStr], words: &[&str]) -> Result<Command> {
     let binary = crate::own_binary()?;
     let mut command = Command::new(&binary);

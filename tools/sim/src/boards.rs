@@ -1,4 +1,5 @@
-//! The nodes whose hardware this process can reach: one board, or a whole virtual cluster.
+//! Direct access to the hardware of many nodes from one process, which only a virtual cluster
+//! allows.
 
 use anyhow::{Context, Result};
 use k2mpi_bus::Bus;
@@ -6,19 +7,22 @@ use k2mpi_k2h::Board;
 use k2mpi_node::{Attachment, LockFile, NodeSet};
 use k2mpi_topology::{NodeId, NodePlan, Topology};
 
+/// A set of nodes that a tool can program without agents: a [`Simulation`](crate::Simulation), or a
+/// dry run's wrapper around one.
 pub trait Boards {
+    /// The bus of each node.
     type Bus: Bus + Clone + Send + Sync + 'static;
 
-    /// The way to a node's hardware.
+    /// The bus of `node`.
     fn bus(&self, node: NodeId) -> Self::Bus;
 
-    /// What all the nodes are like.
+    /// The hardware settings, which are the same for every node.
     fn settings(&self) -> Board;
 
-    /// Where a node's users are recorded.
+    /// The lock file in which the users of `node` are recorded.
     fn lock_file(&self, node: NodeId) -> LockFile;
 
-    /// Fails if the hardware of one of `nodes` has a complaint about its software. Silicon has none.
+    /// Fails if the model has detected a misuse of the hardware on one of `nodes`.
     fn check(&self, _nodes: &[NodeId]) -> Result<()> {
         Ok(())
     }
@@ -28,7 +32,8 @@ pub trait Boards {
         Ok(())
     }
 
-    /// Begins to apply each plan to its node. None is touched unless all can be had.
+    /// Attaches to each plan's node and begins to apply the plan. No node is touched unless all are
+    /// available.
     fn occupy(&self, topology: &Topology, plans: Vec<NodePlan>) -> Result<NodeSet<Self::Bus>> {
         self.exclude_starting_jobs()?;
         let refusal = |node| move || format!("cannot provision {}", topology.name(node));

@@ -20,7 +20,8 @@ impl Cable {
         Ok(cluster.mend_cables(self.find(topology)?)?)
     }
 
-    /// The same, with the names that `topology` gives its ends.
+    /// The model's description of these links. Host names are translated to the topology's node
+    /// names.
     fn find<'a>(&'a self, topology: &'a Topology) -> Result<Cables<'a>> {
         let [a, b] = self.ends.each_ref().map(|(name, port)| match is_switch(topology, name) {
             true => Ok((name.as_str(), *port)),
@@ -50,7 +51,7 @@ impl FromStr for Cable {
     }
 }
 
-/// `KIND,A[:PORT],B[:PORT][,BYTES[,TIME]]`.
+/// A cut of a [`Cable`]: `KIND,A[:PORT],B[:PORT][,BYTES[,TIME]]`.
 #[derive(Clone, Debug)]
 pub struct Cut {
     cable: Cable,

@@ -1,4 +1,5 @@
-//! The hardware of a job on virtual SoCs. The job itself starts on them as it would on boards.
+//! `mpirun --sim`: supplies the hardware of a job on virtual SoCs. The job itself starts as it
+//! would on boards.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -6,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
 use k2mpi_k2h::SerdesTable;
 use k2mpi_launch::mpirun::CommandLine;
@@ -24,10 +25,11 @@ use super::scratch::ScratchFolder;
 use super::sim_driver::SimDriver;
 use super::{Options, Simulation, qemu};
 
-/// In the cluster's folder, a SerDes table with no writes, which is all that the model's need.
+/// A file in the cluster's folder: a SerDes table with no writes, since the model's SerDes need
+/// none.
 const SERDES_TABLE: &str = "empty.serdes";
 
-/// What `mpirun` takes.
+/// The options that the simulator adds to `mpirun`.
 #[derive(Args)]
 #[group(skip)]
 pub struct JobOptions {
@@ -87,9 +89,10 @@ impl SimPlugin for JobOptions {
     }
 }
 
+/// The virtual cluster of one job.
 struct Job {
     simulation: Simulation,
-    /// The parts that the job may use.
+    /// The cluster's topology, less the parts in `--without`.
     topology: Topology,
     folder: PathBuf,
     params: Params,
@@ -98,13 +101,15 @@ struct Job {
     _scratch: Option<ScratchFolder>,
 }
 
+/// What exists only while the job runs.
 struct Running {
     sim_driver: SimDriver,
     dsps: DspRunner,
     report: Option<ReportFile>,
-    /// The counters once the nodes were up.
+    /// The model's counters when the nodes were up. `--sim-report` gives the counts since then.
     baseline: Option<Report>,
-    /// The job's processes open these through this one.
+    /// Shared memory that must stay open here, since agents and ranks open it through
+    /// `/proc/PID/fd`.
     _shared: (Doorbells, Option<RankWaker>),
 }
 
@@ -113,28 +118,18 @@ impl VirtualCluster for Job {
         &self.topology
     }
 
-    fn nodes(&self) -> Vec<String> {
-        let usable = self.topology.node_ids().filter(|&node| !self.topology.is_left_out(node));
-        usable.map(|node| self.topology.name(node).to_owned()).collect()
-    }
-
-    fn find_node(&self, host: &str) -> Result<String> {
-        let node = self.topology.find_node(host)?;
-        ensure!(!self.topology.is_left_out(node), "{host} is both wanted and left out");
-        Ok(self.topology.name(node).to_owned())
-    }
-
     fn configure(&self, settings: &mut Settings) -> Result<()> {
         let folder = self.folder.to_str();
         let folder = folder.with_context(|| format!("{:?} is not UTF-8", self.folder))?;
         settings.set("k2h_sim_state", folder);
 
         let (table, text) = (format!("{folder}/{SERDES_TABLE}"), SerdesTable::HEADER);
-        // Another job may be reading it, so it is never cut short.
+        // Another job may be reading the file, so it is never truncated.
         let file = File::options().write(true).create(true).truncate(false).open(&table);
         file.and_then(|mut file| file.write_all(text.as_bytes()))
             .with_context(|| format!("cannot write {table}"))?;
-        // What a parameter file says of these describes the site's real boards.
+        // A parameter file's values for these describe the site's real boards, so they are
+        // replaced. Values from the command line or the environment stand.
         for (name, text) in
             [("k2h_hyperlink_serdes", &*table), ("k2h_srio_serdes", &table), ("k2h_memory", "")]
         {

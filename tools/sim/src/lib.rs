@@ -1,6 +1,18 @@
-//! `--sim`: a virtual cluster wired from a topology, for one command or kept in a folder.
-
-#![allow(missing_docs)]
+//! Virtual clusters for `mpirun` and the `k2mpi` tools: `--sim`, `--sim-state` and `--qemu`.
+//!
+//! A virtual cluster is the register-level model (`k2mpi-model`), wired as a topology says. The
+//! model lives in shared memory, which every process of a job maps. A cluster lasts for one
+//! command, or is *kept* in the folder that `--sim-state` names so that several commands share it.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `lib.rs`, `cut.rs` | [`Options`], which make or open a [`Simulation`] and cut its links |
+//! | `job.rs`, `scratch.rs` | [`JobOptions`], which plug a cluster into `mpirun`. Agents and ranks then run as on boards |
+//! | `sim_driver.rs` | The thread that advances the model during a job |
+//! | `dsp/` | A host process for each virtual DSP core |
+//! | `qemu/` | `mpirun --qemu`: bare-metal firmware, in one QEMU for each node |
+//! | `boards.rs` | [`Boards`], by which a tool reaches all the nodes from one process |
+//! | `reboot.rs` | `k2mpi reboot` |
 
 mod boards;
 mod cut;
@@ -23,9 +35,7 @@ use k2mpi_k2h::{Board, SerdesTable};
 use k2mpi_kernel::State;
 use k2mpi_linux_k2h::System;
 use k2mpi_model::{Behaviour, Cluster, Config, Generation, Kernel, Soc};
-use k2mpi_node::ClusterDir;
-use k2mpi_node::LockFile;
-use k2mpi_node::{MODEL, TOPOLOGY};
+use k2mpi_node::{ClusterDir, LockFile, MODEL, TOPOLOGY};
 use k2mpi_params::Params;
 use k2mpi_topology::{Device, LinkKind, NodeId, Topology};
 
@@ -69,15 +79,18 @@ pub struct Options {
     is_bare_metal: bool,
 }
 
-/// A virtual cluster, as a command finds it.
+/// An open virtual cluster.
 #[derive(Clone)]
 pub struct Simulation {
+    /// Its wiring.
     pub topology: Topology,
+    /// The model of its hardware.
     pub cluster: Cluster,
     board: Board,
     lock_files: Vec<LockFile>,
-    /// A kept cluster's topology file, whose lock keeps jobs from starting while a tool holds nodes.
-    /// Such a tool leaves no record of their set-up, which a job's agents would look for.
+    /// A kept cluster's topology file, used as a lock. A tool that provisions nodes holds it
+    /// exclusively, and a starting job shares it. Such a tool does not record the nodes'
+    /// configuration in their lock files, so a job's agents must not attach meanwhile.
     start_up_lock: Option<Arc<File>>,
 }
 
@@ -87,7 +100,7 @@ impl Options {
         self.sim_state.is_some()
     }
 
-    /// What the nodes of a new cluster boot.
+    /// The state in which a new cluster's kernels leave the SRIO peripheral.
     fn kernel(&self, topology: &Topology) -> Kernel {
         let rates = topology.rates();
         if self.is_bare_metal || self.sim_stock {
@@ -148,15 +161,16 @@ impl Simulation {
         params: &Params,
     ) -> Result<Self> {
         let cluster = Cluster::new(&wiring(&topology, kernel), config)?;
-        Self::alone(topology, cluster, board(params)?)
+        Self::unshared(topology, cluster, board(params)?)
     }
 
-    /// A cluster that no other command is using.
-    fn alone(topology: Topology, cluster: Cluster, board: Board) -> Result<Self> {
+    /// A cluster that no other command can be using, so that its nodes' lock files are private.
+    fn unshared(topology: Topology, cluster: Cluster, board: Board) -> Result<Self> {
         let lock_files = LockFile::private(topology.nodes().len())?;
         Ok(Self { topology, cluster, board, lock_files, start_up_lock: None })
     }
 
+    /// Opens the kept cluster in `folder`, and first creates it from `given` if there is none.
     fn kept(
         folder: &Path,
         given: Option<Topology>,
@@ -172,8 +186,8 @@ impl Simulation {
         );
         fs::create_dir_all(folder)?;
         // Of several commands that start together, one makes the cluster.
-        let turn = File::open(folder)?;
-        turn.lock()?;
+        let creation_lock = File::open(folder)?;
+        creation_lock.lock()?;
         ensure!(
             !is_stock || !model.exists(),
             "it has a virtual cluster; --sim-stock makes a new one"
@@ -204,10 +218,11 @@ impl Simulation {
             "its {TOPOLOGY} has been changed"
         );
         if is_stock {
-            // Here it is the device files that keep users from the hardware, as on a board.
+            // As on a board, only the modes of the nodes' device files are to keep users from the
+            // hardware.
             fs::set_permissions(&model, Permissions::from_mode(0o666))?;
             topology.node_ids().try_for_each(|node| kept.kernel(node, State::Stock).map(drop))?;
-            return Self::alone(topology, cluster, board);
+            return Self::unshared(topology, cluster, board);
         }
         let lock_file = |node| {
             let system = System::of_virtual_node(kept.kernel(node, State::SetUp)?);
@@ -218,14 +233,14 @@ impl Simulation {
         Ok(Self { topology, cluster, board, lock_files, start_up_lock })
     }
 
-    /// Makes a job's start wait for the tools that hold nodes, and later ones wait for it.
+    /// Waits for the tools that are provisioning nodes, and holds others off while a job starts.
     fn exclude_tools(&self) -> Result<()> {
         Ok(self.start_up_lock.iter().try_for_each(|file| file.lock_shared())?)
     }
 
     /// Undoes [`Self::exclude_tools`].
     fn admit_tools(&self) {
-        // If this fails, they merely wait until the job ends.
+        // If this fails, the tools merely wait until the job ends.
         let _ = self.start_up_lock.iter().try_for_each(|file| file.unlock());
     }
 }
@@ -255,7 +270,8 @@ impl Boards for Simulation {
     }
 }
 
-/// The board that `params` describe, less what is only for silicon.
+/// The hardware settings in `params`, with the SerDes tables and link timing replaced by the
+/// model's.
 fn board(params: &Params) -> Result<Board> {
     let params = Params { k2h_hyperlink_serdes: None, k2h_srio_serdes: None, ..params.clone() };
     // The model's links need no settings, train within microseconds, and never flap.
@@ -268,6 +284,7 @@ fn board(params: &Params) -> Result<Board> {
     })
 }
 
+/// Translates a topology into the model's own description of its cables.
 fn wiring(topology: &Topology, kernel: Kernel) -> k2mpi_model::Wiring {
     let mut wiring = k2mpi_model::Wiring::default();
     wiring.kernel = kernel;

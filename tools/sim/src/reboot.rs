@@ -1,19 +1,18 @@
 //! `k2mpi reboot`: boots nodes of a kept virtual cluster again, from what their root folders hold.
 
 use std::io::{Write, stdout};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, ExitCode};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use k2mpi_kernel::{Kernel, Service};
+use k2mpi_launch::{die_with_parent, pid_of};
 use k2mpi_linux_k2h::System;
 use k2mpi_node::{ClusterDir, LockFile};
-use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{SigSet, Signal, kill};
-use nix::unistd::Pid;
 
+/// The arguments of `k2mpi reboot`.
 #[derive(Args)]
 pub struct Arguments {
     /// The folder of the kept virtual cluster
@@ -34,6 +33,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// Runs the command.
     pub fn run(&self) -> Result<ExitCode> {
         let folder = std::path::absolute(&self.sim_state)?;
         let cluster = ClusterDir::open(&folder)
@@ -42,7 +42,7 @@ impl Arguments {
         if names.is_empty() {
             names.extend(cluster.topology.nodes().iter().map(|node| node.name.clone()));
         }
-        let open = |name| Ok((name, self.idle(cluster.kernel_of_host(name)?, name)?));
+        let open = |name| Ok((name, self.check_idle(cluster.kernel_of_host(name)?, name)?));
         let nodes = names.iter().map(String::as_str).map(open).collect::<Result<Vec<_>>>()?;
 
         for (name, kernel) in &nodes {
@@ -60,8 +60,9 @@ impl Arguments {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// A boot would not end the node's processes, which are this machine's.
-    fn idle(&self, kernel: Kernel, name: &str) -> Result<Kernel> {
+    /// Fails if a process is using the node. A virtual boot would not end it, since it runs on this
+    /// machine.
+    fn check_idle(&self, kernel: Kernel, name: &str) -> Result<Kernel> {
         match LockFile::open(&System::of_virtual_node(kernel.clone()))?.user()? {
             Some(process) => bail!("process {process} is using {name}; end it first"),
             None => Ok(kernel),
@@ -79,10 +80,8 @@ fn serve(nodes: &[(&str, Kernel)], folder: &std::path::Path) -> Result<()> {
             // A virtual node has no host name or root of its own, so k2mpi must be told them.
             command.args(["--node", node]).env("OMPI_MCA_k2h_sim_state", folder);
             command.env("OMPI_MCA_k2h_root", kernel.root()).env("HOME", kernel.root().join("root"));
-            let prepare =
-                move || Ok(signals.thread_unblock().and(set_pdeathsig(Signal::SIGTERM))?);
-            // SAFETY: the closure only makes system calls.
-            let child = unsafe { command.pre_exec(prepare) }.spawn();
+            die_with_parent(&mut command, Signal::SIGTERM, SigSet::empty());
+            let child = command.spawn();
             let name = format!("{name} on {node}");
             running.push((name.clone(), child.with_context(|| format!("cannot start {name}"))?));
         }
@@ -96,7 +95,7 @@ fn serve(nodes: &[(&str, Kernel)], folder: &std::path::Path) -> Result<()> {
         }
     }
     for (_, child) in &mut running {
-        kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGTERM)?;
+        kill(pid_of(child), Signal::SIGTERM)?;
         child.wait()?;
     }
     Ok(())

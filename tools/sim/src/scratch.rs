@@ -1,4 +1,5 @@
-//! The folder of a cluster that lasts for one job.
+//! The temporary folder of a cluster that lasts for one job. Agents and ranks open it as they would
+//! a kept cluster's.
 
 use std::fs::{self, Permissions};
 use std::io::{self, PipeWriter};
@@ -16,12 +17,12 @@ use tempfile::TempDir;
 use super::Simulation;
 use k2mpi_launch::keep_across_exec;
 
-/// A private folder with the files of a kept cluster, which goes however the job ends.
+/// A private folder with the files of a kept cluster. It is removed however the job ends.
 pub struct ScratchFolder {
     folder: TempDir,
-    /// Removes the folder if `mpirun` is killed, once the pipe has closed.
+    /// A shell that removes the folder when `_pipe` closes, in case `mpirun` is killed.
     remover: Child,
-    /// Every process of the job inherits this, so none is left to make files when it closes.
+    /// Every process of the job inherits this, so it closes only when none is left to create files.
     _pipe: PipeWriter,
 }
 
@@ -46,7 +47,7 @@ impl ScratchFolder {
         let this = Self { folder, remover, _pipe: writer };
 
         fs::write(this.path().join(TOPOLOGY), simulation.topology.to_json())?;
-        // The model's file has no name and lies in memory, wherever the folder is.
+        // The model is a memfd, so it stays in memory wherever the folder is.
         let model = simulation.cluster.as_fd().as_raw_fd();
         symlink(format!("/proc/{}/fd/{model}", process::id()), this.path().join(MODEL))?;
         Ok(this)
@@ -57,8 +58,9 @@ impl ScratchFolder {
     }
 }
 
-/// Each node's root folder is a hundred small files, which a disk is slow to make and remove. So
-/// they go in memory, unless that file system is small, as it is in many containers.
+/// Where to make the folder. Each node's root is a hundred small files, which a disk is slow to
+/// create and remove. So they go in `/dev/shm`, unless that is too small, as it is in many
+/// containers.
 fn parent_for(nodes: usize) -> PathBuf {
     const IN_MEMORY: &str = "/dev/shm";
     let fits = |it: Statvfs| {

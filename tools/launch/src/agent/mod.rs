@@ -1,5 +1,9 @@
-//! The agent: starts a machine's ranks and the agents below it, carries their traffic, and leaves
-//! nothing behind.
+//! `k2mpi agent`: the daemon that runs a job's share on one machine (Open MPI's `orted`).
+//!
+//! The agent has one thread and one event loop. It starts the agents below it, sets up the K2H if
+//! the machine is one (`node_monitor.rs`), and starts the machine's ranks (`spawn.rs`). It then
+//! relays orders down and reports up. When the job ends or its parent goes, it kills every process
+//! that the ranks have left (`orphans.rs`).
 
 mod node_monitor;
 mod orphans;
@@ -22,22 +26,25 @@ use crate::tree::{
 };
 use crate::unix::{PollSet, Signals, reap};
 use node_monitor::NodeMonitor;
-use program::Unrunnable;
-use rank::{Port, Rank};
+use program::ExecError;
+use rank::{Pipe, Rank};
 use spawn::Spawner;
 
-/// With this much waiting to go up the tree, the agent stops reading, and so writers stop writing.
+/// With this many bytes queued for the parent, the agent stops reading from its ranks and children.
+/// Their writes then block.
 const BACKLOG_LIMIT: usize = 256 << 10;
 
-/// How long after the ranks' grace an agent waits to learn that the job has ended, here and
-/// everywhere. If it does not, its node holds the job's shares back.
+/// How long after the grace period the agent waits to learn that the job has ended on every node.
+/// After that it exits, and the job's DMA memory stays reserved.
 const END_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// How far the news of the job's end has got.
+/// The agent's state in the handshake that ends a job. A peer may write to this node's DMA memory
+/// until the job has ended everywhere, so the leases are freed only at [`Order::AllEnded`].
 #[derive(Clone, Copy, PartialEq)]
 enum Ending {
+    /// [`Report::Ended`] has not been sent.
     Unreported,
-    /// The board holds leases until every machine has reported.
+    /// The report has been sent, and the node holds the job's leases until [`Order::AllEnded`].
     AwaitingOthers,
     Over,
 }
@@ -50,23 +57,25 @@ struct Agent<'a> {
     signals: Signals,
     children: ChildAgents,
     ranks: Vec<Rank>,
+    /// `None` unless the machine is a K2H that the job uses.
     node_monitor: Option<NodeMonitor>,
     /// Whether the ranks are held back until the links are up.
     awaits_links: bool,
-    /// Set once the job is ending: when whatever still runs is killed.
+    /// Set once the job is ending: the time at which the remaining ranks get SIGKILL.
     kill_time: Option<Instant>,
     ending: Ending,
-    /// Whether it may be a board that the agent could not take charge of.
-    has_lost_board: bool,
+    /// Whether the node monitor failed, so that the agent cannot be sure that DMA has stopped.
+    has_node_failed: bool,
 }
 
+/// What a poll found ready.
 #[derive(Clone, Copy)]
-enum Source {
+enum Ready {
     Parent,
     Signals,
     Interrupt(usize),
     ChildAgent(usize),
-    Rank(usize, Port),
+    Rank(usize, Pipe),
 }
 
 /// `k2mpi agent`: serves the job that its parent sends on standard input, until the job ends.
@@ -93,28 +102,29 @@ pub fn main<S: SimPlugin>() -> Result<ExitCode> {
         awaits_links: false,
         kill_time: None,
         ending: if machine.ranks.is_empty() { Ending::Over } else { Ending::Unreported },
-        has_lost_board: false,
+        has_node_failed: false,
     };
-    match machine.setup.as_ref().map_or(Ok(()), |setup| agent.take_up::<S>(setup)) {
+    match machine.setup.as_ref().map_or(Ok(()), |setup| agent.attach_node::<S>(setup)) {
         Ok(()) if agent.node_monitor.is_some() => agent.awaits_links = true,
         Ok(()) => agent.start_ranks(),
         Err(error) => agent.fail(format!("{error:#}"), 1),
     }
     let served = agent.serve();
     orphans::kill_all();
-    served.and_then(|()| agent.sign_off()).map(|()| ExitCode::SUCCESS)
+    served.and_then(|()| agent.finish()).map(|()| ExitCode::SUCCESS)
 }
 
+/// Waits for [`Order::Start`]. Returns `None` if the parent goes first.
 fn await_start(parent: &mut Connection) -> Result<Option<(Box<Job>, Vec<Machine>)>> {
     while !parent.is_closed() {
-        let mut watch = PollSet::default();
-        parent.watch(&mut watch, true, ());
-        watch.wait(Instant::now() + HEARTBEAT)?;
+        let mut polls = PollSet::default();
+        parent.register(&mut polls, true, ());
+        polls.wait(Instant::now() + HEARTBEAT)?;
         parent.fill();
         match parent.receive()? {
             Some(Order::Start(job, machines)) => return Ok(Some((job, machines))),
             Some(_) => bail!("the first order was not to start"),
-            // A preloaded program may take a while to arrive.
+            // A preloaded program may take long enough to arrive that the parent needs heartbeats.
             None => parent.send(&Report::Heartbeat),
         }
     }
@@ -125,57 +135,66 @@ impl Agent<'_> {
     fn start_ranks(&mut self) {
         let Self { spawner, job, machine, ranks, parent, .. } = self;
         if let Err(error) = spawner.start(job, machine, ranks, parent) {
-            self.fail(format!("{error:#}"), error.downcast_ref().map_or(1, Unrunnable::status));
+            self.fail(
+                format!("{error:#}"),
+                error.downcast_ref().map_or(1, |it: &ExecError| it.status),
+            );
         }
     }
 
-    fn take_up<S: SimPlugin>(&mut self, setup: &NodeSetup) -> Result<()> {
-        let begun = NodeMonitor::begin::<S>(setup, &self.machine.host, self.job);
-        self.has_lost_board = begun.is_err();
+    /// Starts the node monitor, if the machine is a K2H.
+    fn attach_node<S: SimPlugin>(&mut self, setup: &NodeSetup) -> Result<()> {
+        let host = &self.machine.host;
+        let begun = NodeMonitor::begin::<S>(setup, host, self.job);
+        self.has_node_failed = begun.is_err();
         match begun.context("cannot use Hyperlink or SRIO") {
             Ok(node_monitor) => self.node_monitor = node_monitor,
-            Err(error) if setup.is_vital => return Err(error),
-            Err(error) => self
-                .parent
-                .send(&Report::Notice(format!("mpirun: on {}: {error:#}", self.machine.host))),
+            Err(error) if setup.is_required => return Err(error),
+            Err(error) => {
+                self.parent.send(&Report::Notice(format!("mpirun: on {host}: {error:#}")))
+            }
         }
         if self.node_monitor.is_none() {
-            self.parent.send(&Report::Ports(self.machine.host.clone(), None));
+            self.parent.send(&Report::Ports(host.clone(), None));
         }
         Ok(())
     }
 
-    fn tend_board(&mut self) {
+    /// Lets the node monitor work, and reports any change of the ports.
+    fn poll_node(&mut self) {
         match self.node_monitor.as_mut().map_or(Ok(None), NodeMonitor::poll) {
             Ok(None) => {}
             Ok(ports) => self.parent.send(&Report::Ports(self.machine.host.clone(), ports)),
             Err(error) => {
-                (self.node_monitor, self.has_lost_board) = (None, true);
+                (self.node_monitor, self.has_node_failed) = (None, true);
                 self.fail(format!("{error:#}"), 1);
             }
         }
     }
 
+    /// The event loop.
     fn serve(&mut self) -> Result<()> {
-        self.obey_orders()?;
+        self.handle_orders()?;
         self.report_end();
         while !self.is_finished() {
             for source in self.wait()? {
                 match source {
-                    Source::Parent => {
+                    Ready::Parent => {
                         self.parent.fill();
-                        self.obey_orders()?;
+                        self.handle_orders()?;
                     }
-                    Source::Signals => self.handle_signals(),
-                    Source::Interrupt(index) => {
+                    Ready::Signals => self.handle_signals(),
+                    Ready::Interrupt(index) => {
                         self.ranks.iter().for_each(Rank::wake);
                         self.node_monitor.iter_mut().try_for_each(|it| it.acknowledge(index))?;
                     }
-                    Source::ChildAgent(index) => self.children.attend(index),
-                    Source::Rank(index, port) => self.ranks[index].attend(port, &mut self.parent),
+                    Ready::ChildAgent(index) => self.children.handle_ready(index),
+                    Ready::Rank(index, pipe) => {
+                        self.ranks[index].handle_ready(pipe, &mut self.parent)
+                    }
                 }
             }
-            self.tend_board();
+            self.poll_node();
             if self.children.tick() {
                 self.parent.send(&Report::Heartbeat);
             }
@@ -190,22 +209,23 @@ impl Agent<'_> {
         Ok(())
     }
 
-    fn wait(&mut self) -> io::Result<Vec<Source>> {
-        let mut watch = PollSet::default();
-        self.parent.watch(&mut watch, true, Source::Parent);
-        let listen = self.parent.backlog() < BACKLOG_LIMIT;
-        let tick = self.children.watch(&mut watch, listen, Source::ChildAgent);
-        for (index, rank) in self.ranks.iter_mut().enumerate() {
-            rank.watch(&mut watch, listen, |port| Source::Rank(index, port));
-        }
-        watch.readable(&self.signals, Source::Signals);
+    fn wait(&mut self) -> io::Result<Vec<Ready>> {
         let kill_time = self.kill_time.filter(|_| !self.is_past_grace());
+        self.parent.flush();
+        let listen = self.parent.backlog() < BACKLOG_LIMIT;
+        let mut polls = PollSet::default();
+        self.parent.register(&mut polls, true, Ready::Parent);
+        let tick = self.children.register(&mut polls, listen, Ready::ChildAgent);
+        for (index, rank) in self.ranks.iter_mut().enumerate() {
+            rank.register(&mut polls, listen, |pipe| Ready::Rank(index, pipe));
+        }
+        polls.readable(&self.signals, Ready::Signals);
         let next_poll =
-            self.node_monitor.as_ref().map(|it| it.watch(&mut watch, Source::Interrupt));
-        watch.wait(kill_time.into_iter().chain(next_poll).fold(tick, Instant::min))
+            self.node_monitor.as_ref().map(|it| it.register(&mut polls, Ready::Interrupt));
+        polls.wait(kill_time.into_iter().chain(next_poll).fold(tick, Instant::min))
     }
 
-    fn obey_orders(&mut self) -> Result<()> {
+    fn handle_orders(&mut self) -> Result<()> {
         while let Some(order) = self.parent.receive()? {
             match &order {
                 Order::Start(..) => bail!("ordered to start twice"),
@@ -218,17 +238,17 @@ impl Agent<'_> {
                     }
                     continue;
                 }
-                Order::Modex(cards) => self.tell_ranks(&Reply::Modex(cards.clone())),
-                Order::AllFinalizing => self.tell_ranks(&Reply::AllFinalizing),
+                Order::Modex(blobs) => self.send_to_ranks(&Reply::Modex(blobs.clone())),
+                Order::AllFinalizing => self.send_to_ranks(&Reply::AllFinalizing),
                 Order::Input { rank, bytes } => {
                     if let Some(reader) = self.ranks.iter_mut().find(|it| it.number() == *rank) {
-                        reader.feed(bytes);
+                        reader.queue_input(bytes);
                         continue;
                     }
                 }
-                Order::Answer { rank, ticket, answer } => {
-                    if let Some(asker) = self.ranks.iter_mut().find(|it| it.number() == *rank) {
-                        asker.tell(&control::encode(&Reply::RpcResult(*ticket, answer.clone())));
+                Order::RpcResult { rank, ticket, answer } => {
+                    if let Some(caller) = self.ranks.iter_mut().find(|it| it.number() == *rank) {
+                        caller.send(&control::encode(&Reply::RpcResult(*ticket, answer.clone())));
                         continue;
                     }
                 }
@@ -243,7 +263,7 @@ impl Agent<'_> {
                         .for_each(NodeMonitor::release_leases);
                     self.ending = Ending::Over;
                 }
-                Order::Ask => self.ranks.iter().for_each(Rank::ask),
+                Order::HangReport => self.ranks.iter().for_each(Rank::request_hang_report),
                 Order::Signal(signal) => self.signal_ranks(*signal),
                 Order::End(signal) => {
                     self.end(*signal);
@@ -273,9 +293,9 @@ impl Agent<'_> {
         }
     }
 
-    fn tell_ranks(&mut self, reply: &Reply) {
+    fn send_to_ranks(&mut self, reply: &Reply) {
         let frame = control::encode(reply);
-        self.ranks.iter_mut().for_each(|rank| rank.tell(&frame));
+        self.ranks.iter_mut().for_each(|rank| rank.send(&frame));
     }
 
     fn signal_ranks(&self, signal: i32) {
@@ -288,7 +308,7 @@ impl Agent<'_> {
 
     fn end(&mut self, signal: i32) {
         self.children.send(&Order::End(signal));
-        // A link that failed in the job's last moments may be why it ends.
+        // A link failure may be why the job is ending, so `mpirun` should hear of it.
         self.node_monitor.iter_mut().for_each(NodeMonitor::report_soon);
         self.signal_ranks(signal);
         self.signal_ranks(Signal::SIGCONT as i32);
@@ -299,21 +319,24 @@ impl Agent<'_> {
         self.kill_time.is_some_and(|time| time <= Instant::now())
     }
 
-    /// A rank's children, such as a `tee`, have until the end of the grace to finish writing.
+    /// Whether the job is ending and every rank has exited. A rank's children, such as a `tee`,
+    /// have until the end of the grace period to close its output.
     fn ranks_are_over(&self) -> bool {
-        let is_over =
-            |rank: &Rank| rank.process().is_none() && (rank.is_silent() || self.is_past_grace());
+        let is_over = |rank: &Rank| {
+            rank.process().is_none() && (rank.has_closed_output() || self.is_past_grace())
+        };
         self.kill_time.is_some() && self.ranks.iter().all(is_over)
     }
 
-    /// Says when the ranks have gone and the board's engines and DSPs have stopped.
+    /// Sends [`Report::Ended`] once the ranks have exited and the node's DMA engines and DSPs have
+    /// stopped.
     fn report_end(&mut self) {
         let is_late = self.kill_time.is_some_and(|time| time + END_TIMEOUT <= Instant::now());
         if self.ending == Ending::Unreported && self.ranks_are_over() {
             let has_ended = self.node_monitor.as_ref().is_none_or(NodeMonitor::job_has_ended);
             if has_ended || is_late {
                 let (ranks, is_sure) =
-                    (self.machine.ranks.len() as u32, has_ended && !self.has_lost_board);
+                    (self.machine.ranks.len() as u32, has_ended && !self.has_node_failed);
                 self.parent.send(&Report::Ended { ranks, is_sure });
                 let waits = self.node_monitor.as_ref().is_some_and(NodeMonitor::holds_leases);
                 self.ending = if waits { Ending::AwaitingOthers } else { Ending::Over };
@@ -328,18 +351,19 @@ impl Agent<'_> {
         self.ending == Ending::Over && self.children.are_over() && self.ranks_are_over()
     }
 
-    fn sign_off(&mut self) -> Result<()> {
+    /// Sends the last output and [`Report::Done`].
+    fn finish(&mut self) -> Result<()> {
         self.ranks.iter_mut().for_each(|rank| rank.drain(&mut self.parent));
-        // Whoever waits for the job's end may count on the node being free.
+        // The node is released first, because the user's next command may need it.
         self.node_monitor = None;
         self.parent.send(&Report::Done);
-        loop {
-            let mut watch = PollSet::default();
-            self.parent.watch(&mut watch, false, ());
-            if self.parent.backlog() == 0 {
-                return Ok(());
-            }
-            watch.wait(Instant::now() + HEARTBEAT)?;
+        self.parent.flush();
+        while self.parent.backlog() > 0 {
+            let mut polls = PollSet::default();
+            self.parent.register_output(&mut polls, ());
+            polls.wait(Instant::now() + HEARTBEAT)?;
+            self.parent.flush();
         }
+        Ok(())
     }
 }

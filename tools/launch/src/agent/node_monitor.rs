@@ -61,7 +61,11 @@ impl NodeMonitor {
     }
 
     /// Adds the interrupts to `watch`, and returns when the next poll is due.
-    pub fn watch<T: Copy>(&self, watch: &mut PollSet<T>, tag: impl Fn(usize) -> T) -> Instant {
+    pub fn register<'a, T: Copy>(
+        &'a self,
+        watch: &mut PollSet<'a, T>,
+        tag: impl Fn(usize) -> T,
+    ) -> Instant {
         for (index, (_, interrupt)) in self.interrupts.iter().enumerate() {
             watch.readable(interrupt, tag(index));
         }

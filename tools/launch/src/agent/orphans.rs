@@ -1,4 +1,4 @@
-//! Processes that ranks start and abandon.
+//! Cleans up the processes that ranks leave behind.
 
 use std::{fs, io};
 
@@ -9,7 +9,7 @@ use nix::unistd::{Pid, getpid};
 
 use crate::unix::reap;
 
-/// Makes every orphan below this process its child, so that not even a daemon escapes.
+/// Makes the agent a subreaper. Every orphaned descendant then becomes its child, even a daemon.
 pub fn adopt() -> io::Result<()> {
     match prctl::set_child_subreaper(true) {
         // Emulators such as qemu-arm refuse. Ranks still die with their process groups.
@@ -18,7 +18,7 @@ pub fn adopt() -> io::Result<()> {
     }
 }
 
-/// Kills every child, and the children that their deaths hand over.
+/// Kills every child, and then the grandchildren that this makes into children, until none is left.
 pub fn kill_all() {
     while let Ok(ended) = reap(None) {
         if ended.is_some() {

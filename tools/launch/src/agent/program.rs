@@ -1,11 +1,12 @@
-//! A program of the job, as this machine will run it: its file, folder and environment.
+//! Resolves a program of the job on this machine: its executable, working folder and environment.
 
 use std::collections::BTreeMap;
+use std::env::consts::ARCH;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::{env, fmt, fs};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use nix::libc;
@@ -13,12 +14,13 @@ use tempfile::TempDir;
 
 use crate::{shell, tree};
 
+/// A program that is ready to execute.
 pub struct Program {
     pub file: PathBuf,
     pub words: Vec<OsString>,
     pub folder: PathBuf,
     pub variables: BTreeMap<OsString, OsString>,
-    /// Holds a preloaded program until the job ends.
+    /// The folder of a preloaded executable, which is removed when the job ends.
     _copy: Option<TempDir>,
 }
 
@@ -33,16 +35,12 @@ impl Program {
                     store(name, image).context("cannot store the preloaded program")?;
                 (file, Some(copy))
             }
-            // A job's gateways and keepers must be of its own version.
+            // Gateways and window servers must be of the same version as the agent.
             _ if name == Path::new("k2mpi") => (crate::own_binary()?, None),
             _ => {
                 let path = variables.get(OsStr::new("PATH")).cloned().unwrap_or_default();
-                (
-                    wanted
-                        .find(&path, &folder)
-                        .ok_or_else(|| Unrunnable::missing(name, &folder))?,
-                    None,
-                )
+                let file = wanted.find(&path, &folder);
+                (file.ok_or_else(|| ExecError::missing(name, &folder))?, None)
             }
         };
         Ok(Self { file, words: wanted.words.clone(), folder, variables, _copy: copy })
@@ -65,7 +63,7 @@ fn environment(
     let mut variables: BTreeMap<_, _> = env::vars_os().chain(wanted.variables.clone()).collect();
     variables.insert("PWD".into(), folder.into());
 
-    // A program built elsewhere has a run path that means nothing here.
+    // A program that was linked on another machine has a run path that may not exist here.
     let prefix = k2mpi_params::prefix::find()?;
     let mut extend = |name: &str, folder: PathBuf| {
         let list = variables.entry(name.into()).or_default();
@@ -81,6 +79,7 @@ fn environment(
     Ok(variables)
 }
 
+/// Writes a preloaded executable into a private temporary folder.
 fn store(name: &Path, image: &[u8]) -> io::Result<(PathBuf, TempDir)> {
     let private = fs::Permissions::from_mode(0o700);
     let folder = tempfile::Builder::new().prefix("k2mpi-").permissions(private).tempdir()?;
@@ -89,49 +88,35 @@ fn store(name: &Path, image: &[u8]) -> io::Result<(PathBuf, TempDir)> {
     Ok((file, folder))
 }
 
-/// A program that cannot be run.
-#[derive(Debug)]
-pub struct Unrunnable {
+/// Why a program cannot be executed.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot run {}: {cause}", shell::quote(.name).display())]
+pub struct ExecError {
     name: PathBuf,
     cause: String,
-    exists: bool,
+    /// The exit status that a shell would give: 127 if the file is missing, and otherwise 126.
+    pub status: u8,
 }
 
-impl Unrunnable {
+impl ExecError {
     fn missing(name: &Path, folder: &Path) -> Self {
         let cause = match name.components().count() {
             _ if name.is_absolute() => "no such file".to_owned(),
             1 => format!("no such program in PATH or in {}", folder.display()),
             _ => format!("no such file (the working folder is {})", folder.display()),
         };
-        Self { name: name.to_owned(), cause, exists: false }
+        Self { name: name.to_owned(), cause, status: 127 }
     }
 
-    /// The kernel gave `error` for a file that exists.
+    /// The file exists, but `execve` failed with `error`.
     pub fn refused(program: &Program, error: &io::Error) -> Self {
         let cause = match error.raw_os_error() {
             Some(libc::ENOEXEC) => {
-                format!(
-                    "it is neither built for this machine ({}) nor a #! script",
-                    env::consts::ARCH
-                )
+                format!("it is neither built for this machine ({ARCH}) nor a #! script")
             }
             Some(libc::ENOENT) => "its interpreter or dynamic loader is missing".to_owned(),
             _ => error.to_string(),
         };
-        Self { name: program.words[0].clone().into(), cause, exists: true }
-    }
-
-    /// The status that a shell would give.
-    pub fn status(&self) -> u8 {
-        if self.exists { 126 } else { 127 }
+        Self { name: program.words[0].clone().into(), cause, status: 126 }
     }
 }
-
-impl fmt::Display for Unrunnable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot run {}: {}", shell::quote(&self.name).display(), self.cause)
-    }
-}
-
-impl std::error::Error for Unrunnable {}

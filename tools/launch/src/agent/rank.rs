@@ -1,4 +1,4 @@
-//! A running rank, as its agent sees it.
+//! A running rank, as its agent sees it: a process, a control socket and three pipes.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -13,31 +13,33 @@ use nix::unistd::Pid;
 use serde_bytes::ByteBuf;
 
 use crate::tree::{Connection, Event, Exit, Report, Stream, Usage};
-use crate::unix::{PollSet, set_nonblocking};
+use crate::unix::{PollSet, pid_of, set_nonblocking};
 
-/// The usual size of a pipe.
+/// The most output in one message. It is the default size of a pipe.
 const CHUNK: u64 = 64 << 10;
 
-/// The most chunks that a pipe can hold. More than that comes from a child that is still writing.
+/// The most chunks that a pipe can hold. Any more must come from a child that is still writing.
 const CHUNKS_IN_A_PIPE: usize = 16;
 
 pub struct Rank {
     number: u32,
-    /// `None` once it has ended. It leads a process group.
+    /// `None` once the rank has been reaped. The process leads its own process group.
     process: Option<Pid>,
-    /// `None` once it has been claimed.
+    /// The reply to [`Request::Hello`]. It is given once, so that only one process can be this
+    /// rank.
     info: Option<RankInfo>,
     doorbell: Doorbell,
     control: Connection,
     /// Standard output and standard error, until they close.
     outputs: [Option<File>; 2],
     input: Option<File>,
+    /// Standard input that the pipe has not taken yet.
     unread: VecDeque<u8>,
 }
 
-/// One of the ways to a rank.
+/// One of a rank's descriptors.
 #[derive(Clone, Copy)]
-pub enum Port {
+pub enum Pipe {
     Control,
     Input,
     Output(Stream),
@@ -58,7 +60,7 @@ impl Rank {
         }
         Ok(Self {
             number: info.rank,
-            process: Some(Pid::from_raw(child.id().cast_signed())),
+            process: Some(pid_of(&child)),
             info: Some(info),
             doorbell,
             control: Connection::new(control, None)?,
@@ -76,8 +78,8 @@ impl Rank {
         self.process
     }
 
-    /// Whether nothing holds its outputs open.
-    pub fn is_silent(&self) -> bool {
+    /// Whether the rank and all its children have closed both output pipes.
+    pub fn has_closed_output(&self) -> bool {
         self.outputs.iter().all(Option::is_none)
     }
 
@@ -85,13 +87,14 @@ impl Rank {
         self.doorbell.ring();
     }
 
-    pub fn ask(&self) {
+    pub fn request_hang_report(&self) {
         self.doorbell.request_report();
     }
 
+    /// Signals the rank's process group, or the rank alone if it has left that group.
     pub fn signal(&self, signal: i32) {
         if let Some(process) = self.process {
-            // SAFETY: the calls take only numbers. The second is for a rank that left its group.
+            // SAFETY: the calls take only numbers.
             unsafe {
                 if libc::getpgid(process.as_raw()) == process.as_raw() {
                     libc::killpg(process.as_raw(), signal);
@@ -102,41 +105,42 @@ impl Rank {
         }
     }
 
-    /// Sends it an encoded [`Reply`], for which it may be asleep.
-    pub fn tell(&mut self, frame: &[u8]) {
+    /// Sends an encoded [`Reply`], and wakes the rank in case it is asleep.
+    pub fn send(&mut self, frame: &[u8]) {
         self.control.send_bytes(frame);
         self.control.flush();
         self.doorbell.ring();
     }
 
-    /// Queues standard input. No bytes mean its end, which comes only after the rest was taken.
-    pub fn feed(&mut self, bytes: &[u8]) {
+    /// Queues standard input. Empty `bytes` mean end of file, which `mpirun` sends only after all
+    /// earlier input was taken.
+    pub fn queue_input(&mut self, bytes: &[u8]) {
         self.unread.extend(bytes);
         self.input.take_if(|_| bytes.is_empty());
     }
 
-    pub fn watch<T: Copy>(
-        &mut self,
-        watch: &mut PollSet<T>,
+    pub fn register<'a, T: Copy>(
+        &'a mut self,
+        polls: &mut PollSet<'a, T>,
         listen: bool,
-        tag: impl Fn(Port) -> T,
+        tag: impl Fn(Pipe) -> T,
     ) {
         for stream in STREAMS.into_iter().filter(|_| listen) {
             if let Some(output) = &self.outputs[stream as usize] {
-                watch.readable(output, tag(Port::Output(stream)));
+                polls.readable(output, tag(Pipe::Output(stream)));
             }
         }
-        self.control.watch(watch, true, tag(Port::Control));
+        self.control.register(polls, true, tag(Pipe::Control));
         if let Some(input) = self.input.as_ref().filter(|_| !self.unread.is_empty()) {
-            watch.writable(input, tag(Port::Input));
+            polls.writable(input, tag(Pipe::Input));
         }
     }
 
-    pub fn attend(&mut self, port: Port, parent: &mut Connection) {
-        match port {
-            Port::Control => self.serve(parent),
-            Port::Input => self.pass_input(parent),
-            Port::Output(stream) => drop(self.pass_output(stream, parent)),
+    pub fn handle_ready(&mut self, pipe: Pipe, parent: &mut Connection) {
+        match pipe {
+            Pipe::Control => self.serve(parent),
+            Pipe::Input => self.pass_input(parent),
+            Pipe::Output(stream) => drop(self.pass_output(stream, parent)),
         }
     }
 
@@ -148,13 +152,14 @@ impl Rank {
         self.report(Event::Ended(exit, usage), parent);
     }
 
-    /// Passes on all that it has written so far.
+    /// Forwards all that the rank has written so far.
     pub fn drain(&mut self, parent: &mut Connection) {
         for stream in STREAMS {
             (0..CHUNKS_IN_A_PIPE).all(|_| self.pass_output(stream, parent));
         }
     }
 
+    /// Answers [`Request::Hello`], and forwards every other request to `mpirun`.
     fn serve(&mut self, parent: &mut Connection) {
         self.control.fill();
         loop {
@@ -167,11 +172,11 @@ impl Rank {
                     if matches!(request, Request::Abort { .. }) {
                         self.drain(parent);
                     }
-                    self.report(Event::Said(request), parent);
+                    self.report(Event::Request(request), parent);
                 }
                 Err(_) => {
                     let cause = "it wrote to the descriptor that belongs to k2mpi".to_owned();
-                    return self.report(Event::Said(Request::Abort { code: 1, cause }), parent);
+                    return self.report(Event::Request(Request::Abort { code: 1, cause }), parent);
                 }
             }
         }
@@ -182,7 +187,8 @@ impl Rank {
         match input.write(self.unread.as_slices().0) {
             Ok(written) => drop(self.unread.drain(..written)),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            // The rank wants no more, and so no more is asked for.
+            // The rank has closed its input. Unread bytes remain, so `mpirun` is not asked for
+            // more.
             Err(_) => self.input = None,
         }
         if self.unread.is_empty() {
@@ -190,7 +196,7 @@ impl Rank {
         }
     }
 
-    /// Passes on one chunk, and says whether more may be waiting.
+    /// Forwards one chunk. Returns whether more may be waiting.
     fn pass_output(&mut self, stream: Stream, parent: &mut Connection) -> bool {
         let output = &mut self.outputs[stream as usize];
         let Some(pipe) = output else { return false };
@@ -201,7 +207,7 @@ impl Rank {
             *output = None;
         }
         if !bytes.is_empty() {
-            self.report(Event::Wrote(stream, ByteBuf::from(bytes)), parent);
+            self.report(Event::Output(stream, ByteBuf::from(bytes)), parent);
         }
         is_full
     }

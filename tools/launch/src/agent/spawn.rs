@@ -1,34 +1,32 @@
-//! Starting a machine's ranks.
+//! The fork and exec of a machine's ranks (Open MPI's odls).
 
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::convert::Infallible;
 use std::ffi::{CString, OsString};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
 use k2mpi_linux::Doorbells;
 use k2mpi_runtime::control::{self, RankInfo};
 use nix::sched::{CpuSet, sched_setaffinity};
-use nix::sys::prctl;
 use nix::sys::resource::{Resource, rlim_t, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
-use nix::unistd::{Pid, execve, getpid, getppid};
+use nix::unistd::{Pid, execve};
 
-use super::program::{Program, Unrunnable};
+use super::program::{ExecError, Program};
 use super::rank::Rank;
 use crate::binding::{self, Cpus};
 use crate::tree::{self, Connection, Job, Machine, Report};
-use crate::unix::{allow_many_files, keep_across_exec};
+use crate::unix::{allow_many_files, die_with_parent, keep_across_exec};
 
-/// Starts ranks, and holds what must last as long as they do.
+/// Starts ranks. It must outlive them, since it holds the preloaded programs.
 pub struct Spawner {
     programs: BTreeMap<u32, Program>,
-    /// The limits on open files that ranks get: ours, before we raised them.
+    /// The soft and hard limits on open files before the agent raised its own. Ranks get these.
     file_limits: (rlim_t, rlim_t),
 }
 
@@ -37,7 +35,7 @@ impl Spawner {
         Ok(Self { programs: BTreeMap::new(), file_limits: allow_many_files()? })
     }
 
-    /// Adds to `started` until all of the machine's ranks run, or one cannot.
+    /// Starts the machine's ranks and adds each to `started`. Stops at the first that cannot start.
     pub fn start(
         &mut self,
         job: &Job,
@@ -47,13 +45,12 @@ impl Spawner {
     ) -> Result<()> {
         for rank in &machine.ranks {
             if let Entry::Vacant(entry) = self.programs.entry(rank.program) {
-                entry.insert(Program::prepare(
-                    &job.programs[rank.program as usize],
-                    machine.is_local,
-                )?);
+                let wanted = &job.programs[rank.program as usize];
+                entry.insert(Program::prepare(wanted, machine.is_local)?);
             }
         }
-        // Virtual nodes share one host's cores and doorbells, so there every rank of the job counts.
+        // Cores and doorbells are divided among `sharers` ranks, and `places` has the index of each
+        // of ours. Virtual nodes all share one machine, so there every rank of the job counts.
         let (sharers, places, doorbells): (_, Vec<u32>, _) = match job.universe.simulator {
             Some(simulator) => {
                 let places = machine.ranks.iter().map(|rank| rank.rank).collect();
@@ -96,12 +93,14 @@ impl Spawner {
         Ok(())
     }
 
+    /// Starts one rank, in a process group of its own. Returns it and our end of its control
+    /// socket.
     fn spawn(
         &self,
         rank: &tree::Rank,
         info: &RankInfo,
         cpus: Option<&Cpus>,
-    ) -> Result<(std::process::Child, OwnedFd)> {
+    ) -> Result<(Child, OwnedFd)> {
         let program = &self.programs[&rank.program];
         let (ours, theirs) = UnixStream::pair().context("cannot connect to another rank")?;
         let mut variables = program.variables.clone();
@@ -110,30 +109,38 @@ impl Spawner {
 
         let mut descriptors = vec![theirs.as_raw_fd(), info.doorbells];
         descriptors.extend(info.segment);
-        let pre_exec = PreExec {
-            agent: getpid(),
-            descriptors,
-            cpus: cpus.map(cpu_set).transpose()?,
-            file_limits: self.file_limits,
-            file: CString::new(program.file.as_os_str().as_bytes())?,
-            words: c_strings(program.words.iter().cloned())?,
-            variables: c_strings(
-                variables.into_iter().map(|(name, value)| [name, value].join("=".as_ref())),
-            )?,
+        let (cpus, file_limits) = (cpus.map(cpu_set).transpose()?, self.file_limits);
+        let file = CString::new(program.file.as_os_str().as_bytes())?;
+        let words = c_strings(program.words.iter().cloned())?;
+        let variables = variables.into_iter().map(|(name, value)| [name, value].join("=".as_ref()));
+        let variables = c_strings(variables)?;
+        // Runs in the new process, between `fork` and the program.
+        let pre_exec = move || {
+            // A shell ignores these in its background jobs, but `mpirun` forwards them.
+            for keyboard in [Signal::SIGINT, Signal::SIGQUIT] {
+                // SAFETY: no handler is installed.
+                unsafe { signal(keyboard, SigHandler::SigDfl) }?;
+            }
+            keep_across_exec(&descriptors)?;
+            setrlimit(Resource::RLIMIT_NOFILE, file_limits.0, file_limits.1)?;
+            cpus.iter().try_for_each(|cpus| sched_setaffinity(Pid::from_raw(0), cpus))?;
+            // `Command` would use `execvp`, which runs another architecture's binary as a script.
+            Ok(execve(&file, &words, &variables).map(drop)?)
         };
 
         let mut command = Command::new(&program.file);
         command.current_dir(&program.folder).process_group(0);
         command.stdin(if rank.reads_input { Stdio::piped() } else { Stdio::null() });
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        die_with_parent(&mut command, Signal::SIGKILL, SigSet::empty());
         // SAFETY: the agent has one thread, so its child may do anything.
-        unsafe { command.pre_exec(move || pre_exec.exec().map(drop)) };
-        let child = command.spawn().map_err(|error| Unrunnable::refused(program, &error))?;
+        unsafe { command.pre_exec(pre_exec) };
+        let child = command.spawn().map_err(|error| ExecError::refused(program, &error))?;
         Ok((child, ours.into()))
     }
 }
 
-/// The processors of each of the machine's ranks, which have `places` among the host's `sharers`.
+/// The CPUs of each of the machine's ranks, whose indices among the `sharers` are `places`.
 fn bind(
     job: &Job,
     machine: &Machine,
@@ -154,7 +161,7 @@ fn bind(
     Ok(bindings)
 }
 
-/// Our own variable, and those by which scripts written for Open MPI know their rank.
+/// The variable that names the rank's control socket, and those that Open MPI gives its ranks.
 fn rank_variables(info: &RankInfo, control: &UnixStream) -> io::Result<Vec<(String, String)>> {
     let numbers = [
         ("OMPI_COMM_WORLD_RANK", info.rank),
@@ -176,37 +183,4 @@ fn cpu_set(cpus: &Cpus) -> nix::Result<CpuSet> {
 
 fn c_strings(words: impl Iterator<Item = OsString>) -> Result<Vec<CString>> {
     words.map(|word| Ok(CString::new(word.as_bytes())?)).collect()
-}
-
-/// What a new rank does between `fork` and its program.
-struct PreExec {
-    agent: Pid,
-    descriptors: Vec<i32>,
-    cpus: Option<CpuSet>,
-    file_limits: (rlim_t, rlim_t),
-    file: CString,
-    words: Vec<CString>,
-    variables: Vec<CString>,
-}
-
-impl PreExec {
-    fn exec(&self) -> io::Result<Infallible> {
-        prctl::set_pdeathsig(Signal::SIGKILL)?;
-        if getppid() != self.agent {
-            return Err(io::ErrorKind::BrokenPipe.into());
-        }
-        // A shell ignores these in its background jobs, but `mpirun` passes them on.
-        for keyboard in [Signal::SIGINT, Signal::SIGQUIT] {
-            // SAFETY: no handler is installed.
-            unsafe { signal(keyboard, SigHandler::SigDfl) }?;
-        }
-        SigSet::empty().thread_set_mask()?;
-        keep_across_exec(&self.descriptors)?;
-        setrlimit(Resource::RLIMIT_NOFILE, self.file_limits.0, self.file_limits.1)?;
-        if let Some(cpus) = &self.cpus {
-            sched_setaffinity(Pid::from_raw(0), cpus)?;
-        }
-        // Not left to `Command`, which would hand another machine's binary to the shell as a script.
-        Ok(execve(&self.file, &self.words, &self.variables)?)
-    }
 }

@@ -1,5 +1,4 @@
-//! Which processors each rank of a machine runs on. `mpirun` states the policy, and each agent
-//! applies it to its own hardware.
+//! Processor binding. `mpirun` sends the policy, and each agent applies it to its own hardware.
 
 mod processors;
 
@@ -44,24 +43,25 @@ impl FromStr for Unit {
     }
 }
 
-/// How much a rank is bound to.
+/// How many CPUs a rank is bound to (`--bind-to`).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Width {
     /// An equal share of the cores, so that threads can use them all; unbound if there are too few.
     #[default]
     Share,
     Unbound,
-    /// The whole of the units that hold its cores.
+    /// All the CPUs of each such unit that holds one of the rank's cores.
     Unit(Unit),
 }
 
+/// A job's binding policy.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Binding {
     pub width: Width,
     /// Ranks take their cores from these units in turn, rather than filling one first.
     pub cycle: Option<Unit>,
     pub cores_per_rank: Option<u32>,
-    /// Whether to tell the user the result.
+    /// `--report-bindings`.
     pub report: bool,
 }
 
@@ -113,7 +113,8 @@ fn pick(units: &[Cpus], numbers: &Cpus, kind: &str) -> Result<Vec<Cpus>> {
 }
 
 impl Binding {
-    /// The processors of each of a machine's ranks, given their pins; `None` leaves a rank unbound.
+    /// The CPUs of each of a machine's ranks. `pins` has each rank's rankfile slot, if any. `None`
+    /// in the result leaves a rank unbound.
     pub fn assign(
         &self,
         machine: &impl Processors,
@@ -168,7 +169,8 @@ impl Binding {
     }
 }
 
-/// A binding in words, then as a picture: a bracket for each socket, a field for each core.
+/// A line of `--report-bindings`: the CPUs, then a picture with a bracket for each socket and a
+/// field for each core.
 pub fn describe(machine: &impl Processors, cpus: Option<&Cpus>) -> String {
     let Some(cpus) = cpus else { return "is not bound".into() };
     let cores = machine.units(Unit::Core);
@@ -195,7 +197,7 @@ mod tests {
             &self.0
         }
 
-        fn companions(&self, cpu: usize, unit: Unit) -> Option<Cpus> {
+        fn siblings(&self, cpu: usize, unit: Unit) -> Option<Cpus> {
             let cores = match unit {
                 Unit::Core => 1,
                 Unit::Socket => 4,

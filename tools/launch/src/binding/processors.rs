@@ -11,19 +11,21 @@ use super::Unit;
 /// Hardware threads, by the kernel's numbers.
 pub type Cpus = BTreeSet<usize>;
 
+/// A machine's CPU topology. The tests supply a large server's.
 pub trait Processors {
+    /// The CPUs that this process may run on.
     fn allowed(&self) -> &Cpus;
 
-    /// All that share a `unit` with `cpu`, if the hardware has such units.
-    fn companions(&self, cpu: usize, unit: Unit) -> Option<Cpus>;
+    /// The CPUs that share a `unit` with `cpu`. `None` if the hardware has no such unit.
+    fn siblings(&self, cpu: usize, unit: Unit) -> Option<Cpus>;
 
-    /// The allowed part of each `unit`, in the order of their first processors.
+    /// The allowed CPUs, grouped by `unit`, in the order of each group's first CPU.
     fn units(&self, unit: Unit) -> Vec<Cpus> {
         let mut left = self.allowed().clone();
         let mut units = Vec::new();
         while let Some(&cpu) = left.first() {
-            let mut members = match (self.companions(cpu, unit), unit) {
-                (Some(companions), _) => &companions & &left,
+            let mut members = match (self.siblings(cpu, unit), unit) {
+                (Some(siblings), _) => &siblings & &left,
                 (None, Unit::HwThread | Unit::Core | Unit::L1Cache) => Cpus::new(),
                 (None, _) => left.clone(),
             };
@@ -50,7 +52,7 @@ impl Processors for Linux {
         &self.0
     }
 
-    fn companions(&self, cpu: usize, unit: Unit) -> Option<Cpus> {
+    fn siblings(&self, cpu: usize, unit: Unit) -> Option<Cpus> {
         let folder = format!("/sys/devices/system/cpu/cpu{cpu}");
         let read = |file: &str| fs::read_to_string(format!("{folder}/{file}")).ok();
         let cache = |level: &str| {

@@ -1,4 +1,7 @@
-//! What each node of a bare-metal job is to boot.
+//! The boot images of a bare-metal job, for `k2mpi image` and `mpirun --qemu`.
+//!
+//! Such a job has no agents. All that an agent would tell a rank goes into a [`Manifest`], which is
+//! joined to the program to make one image for each node.
 
 mod program;
 
@@ -12,25 +15,34 @@ use k2mpi_k2h::{Board, dsp};
 use k2mpi_params::Params;
 use k2mpi_topology::{NodeId, Plan, PlanOptions, Topology};
 
+use crate::site;
 pub use program::Program;
 
-/// A second longer than a BTL waits for a link, whose message names the link.
+/// The default time after which a rank without heartbeats counts as dead. It is a second longer
+/// than a BTL waits for a link, so that the BTL's message, which names the link, comes first.
 pub const PATIENCE: Duration = Duration::from_secs(5);
 
-/// A job, as the user asked for it.
+/// A bare-metal job, as the user asked for it.
 pub struct Job<'a> {
+    /// The boards' wiring.
     pub topology: &'a Topology,
+    /// The number of ranks. The default is one on each node.
     pub ranks: Option<NonZeroU32>,
-    /// Lists of nodes, each with commas between its names.
+    /// The values of `--host`: lists of nodes with commas between them. The default is all nodes.
     pub hosts: &'a [String],
+    /// The MCA parameters.
     pub params: &'a Params,
+    /// The hardware settings of every node.
     pub board: Board,
+    /// How long a rank may send no heartbeat. `None` is for ever.
     pub patience: Option<Duration>,
+    /// The DSPs' program.
     pub dsp_image: Option<dsp::Image>,
 }
 
 impl Job<'_> {
-    /// The manifest of each node that the job needs, and the file that it boots. Ranks come first.
+    /// The manifest and boot image of each node: first the ranks' nodes, then those that only
+    /// forward.
     pub fn images(&self, program: &Program) -> Result<Vec<(Manifest, Vec<u8>)>> {
         let transports = k2mpi_runtime::fabric::config(self.params);
         let (ranks, plan) = (self.place()?, Plan::cached(self.topology, &PlanOptions::default())?);
@@ -53,7 +65,7 @@ impl Job<'_> {
                 dsp_image: self.dsp_image.clone(),
             };
             let payload = image::payload(&program.bytes, &manifest);
-            let payload = payload.with_context(|| program.unfit())?;
+            let payload = payload.with_context(|| program.error_context())?;
             Ok((manifest, image::for_u_boot(&payload, self.topology.name(node))))
         };
         ranks.iter().copied().chain(plan.helpers(&ranks)).map(image).collect()
@@ -64,8 +76,7 @@ impl Job<'_> {
         let topology = self.topology;
         let mut nodes = Vec::new();
         for name in self.hosts.iter().flat_map(|list| list.split(',')) {
-            let node = topology.find_node(name)?;
-            ensure!(!topology.is_left_out(node), "{name} is both wanted and left out");
+            let node = site::usable_node(topology, name)?;
             ensure!(
                 !nodes.contains(&node),
                 "{name} is named twice; bare metal runs one rank a node"
@@ -73,7 +84,7 @@ impl Job<'_> {
             nodes.push(node);
         }
         if nodes.is_empty() {
-            nodes.extend(topology.node_ids().filter(|&node| !topology.is_left_out(node)));
+            nodes.extend(site::usable_nodes(topology));
         }
         let (ranks, room) = (self.ranks.map_or(nodes.len(), |it| it.get() as usize), nodes.len());
         ensure!(
@@ -84,7 +95,7 @@ impl Job<'_> {
         Ok(nodes)
     }
 
-    /// Every rank sends heartbeats to every other, so all pairs must be joined.
+    /// Every rank sends heartbeats to every other, so an allowed BTL must join each pair.
     fn check_reach(&self, plan: &Plan, ranks: &[NodeId], transports: &Config) -> Result<()> {
         for &from in ranks {
             let own = plan.node(from);

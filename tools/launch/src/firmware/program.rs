@@ -9,29 +9,33 @@ use object::LittleEndian;
 use object::elf::{EM_ARM, FileHeader32, PT_LOAD};
 use object::read::elf::{FileHeader, ProgramHeader};
 
+/// A program that is linked with k2mpi's firmware platform.
 pub struct Program {
+    /// Its ELF file.
     pub path: PathBuf,
-    /// What goes at the load address.
+    /// Its loadable segments, laid out from the load address.
     pub bytes: Vec<u8>,
-    /// Its name comes first.
+    /// Its `argv`, with the program's name first.
     pub arguments: Vec<String>,
 }
 
 impl Program {
+    /// Reads the ELF file at `path`. `arguments` does not include the program's name.
     pub fn read(path: &Path, mut arguments: Vec<String>) -> Result<Self> {
         let elf = limits::read(path, limits::PROGRAM_BYTES)
             .with_context(|| format!("cannot read {}", path.display()))?;
         arguments.insert(0, path.file_name().unwrap_or_default().to_string_lossy().into_owned());
         let mut program = Self { path: path.to_owned(), bytes: Vec::new(), arguments };
-        program.bytes = flatten(&elf).with_context(|| program.unfit())?;
+        program.bytes = flatten(&elf).with_context(|| program.error_context())?;
         Ok(program)
     }
 
-    pub(super) fn unfit(&self) -> String {
+    pub(super) fn error_context(&self) -> String {
         format!("{} cannot be booted", self.path.display())
     }
 }
 
+/// Lays out the loadable segments, as `objcopy -O binary` does.
 fn flatten(elf: &[u8]) -> Result<Vec<u8>> {
     let header = FileHeader32::<LittleEndian>::parse(elf).ok();
     let header = header

@@ -1,7 +1,8 @@
-//! Open MPI's command-line syntax: one dash or two, and programs with `:` between them.
+//! Open MPI's command-line syntax: options with one dash or two, and programs with `:` between
+//! them.
 //!
-//! This pass finds where each program starts and rewrites the options in clap's form. Clap does the
-//! rest.
+//! Clap accepts neither. So a first pass finds where each program starts and rewrites each option
+//! as `--name=value`, and clap then parses the result.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -16,12 +17,16 @@ use k2mpi_params::text::{TextFile, nearest};
 use super::options::{JobOptions, ProgramOptions};
 use crate::{SimPlugin, shell};
 
+/// A parsed `mpirun` command line.
 pub struct CommandLine {
+    /// The options of the whole job.
     pub job: JobOptions,
+    /// Each program with its own options. An MPMD job has several.
     pub programs: Vec<ProgramOptions>,
 }
 
-/// Reads `words`. The answer to `--help` or `--version` comes as clap's own error.
+/// Parses `words`, with the simulator's options `S`. `--help` and `--version` return clap's error,
+/// which holds their text.
 pub fn parse<S: SimPlugin>(words: &[OsString]) -> Result<(CommandLine, S)> {
     let mut parser = Parser::new::<S>();
     let mut programs = Vec::new();
@@ -46,7 +51,7 @@ struct Parser {
     /// Every option, for looking names up and for `--help`.
     syntax: Command,
     program_syntax: Command,
-    /// The job's options, from wherever they stood.
+    /// The job's options, rewritten for clap. They may stand before any of the programs.
     job_words: Vec<OsString>,
 }
 
@@ -67,7 +72,7 @@ impl Parser {
         read(&mut self.syntax, &self.job_words)
     }
 
-    /// Reads options up to a program's name. Those of the job are set aside.
+    /// Parses one program and the options before it. Options of the whole job go to `job_words`.
     fn program(&mut self, mut words: &[OsString]) -> Result<ProgramOptions> {
         let mut own_words = Vec::new();
         while let Some((word, rest)) = words.split_first() {
@@ -112,7 +117,8 @@ impl Parser {
         })
     }
 
-    /// The programs of an app file. `shared` has what the command line gave them all.
+    /// The programs of an `--app` file. `shared` has the defaults that the command line gave for
+    /// all.
     fn app_file(&mut self, path: &Path, shared: &ProgramOptions) -> Result<Vec<ProgramOptions>> {
         let file = TextFile::read(path, limits::APP_FILE)
             .with_context(|| format!("cannot read {}", path.display()))?;
@@ -138,7 +144,8 @@ impl Parser {
     }
 }
 
-/// The words for `option` that leave clap no doubt, even if a value starts with a dash.
+/// Rewrites an option so that clap cannot mistake a value that starts with a dash for another
+/// option.
 fn rewrite(option: &Arg, values: &[&OsStr]) -> Vec<OsString> {
     let name = OsString::from(format!("--{}", option.get_long().unwrap_or_default()));
     match values {

@@ -1,32 +1,31 @@
-//! What each agent is to do for the job's fabric, and which links the job relies on.
+//! Works out what a job needs of Hyperlink and SRIO: which links, and which nodes besides its own.
 
 use std::collections::BTreeSet;
 
-use crate::routes::{Routes, ports_of};
 use anyhow::Result;
 use k2mpi_k2h::Port;
 use k2mpi_node::Assignment;
-use k2mpi_params::{LaunchMethod, Params, Settings};
-use k2mpi_topology::{Link, LinkKind, NodeId, Plan, PlanOptions};
+use k2mpi_params::{LaunchMethod, Params};
+use k2mpi_topology::{Link, LinkKind, NodeId, Plan};
 
+use super::JobConfig;
 use super::mapping::slurm;
-use crate::VirtualCluster;
-use crate::hosts::ThisHost;
 use crate::link_monitor::LinkMonitor;
+use crate::routes::{Routes, ports_of};
 use crate::site::{self, node_of_host};
 use crate::tree::{Machine, NodeSetup};
 
 /// What a job needs of the fabric.
 #[derive(Default)]
 pub struct FabricNeeds {
-    /// Watches the links that its traffic may cross, if a topology says which they are.
+    /// Monitors the links that the job's traffic may cross. `None` without a topology.
     pub link_monitor: Option<LinkMonitor>,
-    /// The ports that it waits for.
+    /// The ports that must be up before the ranks start.
     pub ports: BTreeSet<(NodeId, Port)>,
-    /// Those of them through which a switch is programmed.
+    /// Those of the ports through which a node programs an SRIO switch.
     pub switch_ports: BTreeSet<(NodeId, Port)>,
-    /// Whether it should rather end than go without the fabric.
-    pub is_vital: bool,
+    /// Whether the job ends if the fabric cannot be set up, rather than falling back to tcp.
+    pub is_required: bool,
 }
 
 /// Whether the job's ranks may need Hyperlink or SRIO to reach each other.
@@ -37,26 +36,19 @@ pub fn seeks_fabric(machines: &[Machine], params: &Params) -> bool {
     }
 }
 
-/// Gives each machine its duty, and adds those that only forward or relay for the job.
-pub fn assign(
-    machines: &mut Vec<Machine>,
-    (settings, params): (&Settings, &Params),
-    without: &[String],
-    (here, cluster): (&ThisHost, Option<&dyn VirtualCluster>),
-) -> Result<FabricNeeds> {
-    let is_virtual = cluster.is_some();
+/// Gives each machine its [`NodeSetup`]. Also adds a machine without ranks for each *helper*: a
+/// node outside the job that forwards or relays its traffic, or programs a switch for it.
+pub fn assign(config: &JobConfig, machines: &mut Vec<Machine>) -> Result<FabricNeeds> {
+    let (params, is_virtual) = (&config.params, config.is_virtual());
     let uses_links = seeks_fabric(machines, params) && params.btl.allows_fabric();
-    // A rank leases its DSPs' memory from the node's owner, so it needs one even if it has no links.
+    // A rank leases its DSPs' memory from the node's Owner, so DSPs need the set-up even without
+    // links.
     if !uses_links && !is_virtual && params.dsp_image.is_none() {
         return Ok(FabricNeeds::default());
     }
-    let topology = match cluster {
-        Some(cluster) => Some(cluster.topology().clone()),
-        None => site::topology(params)?.map(|it| it.without(without)).transpose()?,
-    };
-    let plan = topology.map(|it| Plan::cached(&it, &PlanOptions::default())).transpose()?;
-    let mut needs =
-        FabricNeeds { is_vital: is_virtual || params.btl.names_fabric(), ..FabricNeeds::default() };
+    let plan = config.plan()?;
+    let is_required = is_virtual || params.btl.names_fabric();
+    let mut needs = FabricNeeds { is_required, ..FabricNeeds::default() };
     let mut nodes = vec![None; machines.len()];
     if let Some(plan) = &plan {
         let topology = plan.topology();
@@ -66,41 +58,38 @@ pub fn assign(
         }
         let helpers = needs.find(plan, nodes.iter().flatten().copied().collect(), params);
         for helper in helpers.into_iter().filter(|_| is_virtual || launches_helpers(params)) {
-            let node = topology.node(helper);
-            let host = if is_virtual { &node.name } else { &node.hostname }.clone();
-            let is_local = is_virtual || here.is(&host);
+            let host = config.host_of(topology, helper);
+            let is_local = is_virtual || config.here.is(&host);
             machines.push(Machine { host, is_local, ranks: Vec::new(), setup: None });
             nodes.push(Some(helper));
         }
         if is_virtual {
-            // A link that came up later would show its set-up as the job's traffic.
+            // Wait for every link that will come up. Otherwise its training would count in
+            // `--sim-report` as the job's traffic.
             let owned: BTreeSet<_> = nodes.iter().flatten().collect();
             let will_start = |link: &&Link| ports_of(link).all(|(node, _)| owned.contains(&node));
             needs.ports.extend(topology.links().iter().filter(will_start).flat_map(ports_of));
         }
     }
     let parameters: Vec<_> =
-        settings.forwarded().map(|(name, it)| (name.into(), it.text.clone())).collect();
+        config.settings.forwarded().map(|(name, it)| (name.into(), it.text.clone())).collect();
     for (machine, node) in machines.iter_mut().zip(nodes) {
         let assignment = plan.as_ref().zip(node).map(|(plan, node)| {
-            let assignment = crate::site::assignment(plan, node);
+            let assignment = site::assignment(plan, node);
             match is_virtual {
-                // A virtual node has no cable that its topology leaves out.
+                // A virtual node has only the cables of its topology, so it need not probe for
+                // others.
                 true => Assignment { plan: plan.node(node).clone(), probes: false, ..assignment },
                 false => assignment,
             }
         });
-        machine.setup = Some(NodeSetup {
-            assignment,
-            parameters: parameters.clone(),
-            is_vital: needs.is_vital,
-        });
+        machine.setup = Some(NodeSetup { assignment, parameters: parameters.clone(), is_required });
     }
     Ok(needs)
 }
 
 impl FabricNeeds {
-    /// Notes the links of a job on the nodes `job`, and returns the other nodes that those touch.
+    /// Records the links and ports of a job on the nodes `job`, and returns its helpers.
     fn find(&mut self, plan: &Plan, job: BTreeSet<NodeId>, params: &Params) -> BTreeSet<NodeId> {
         let allows =
             |kind| params.btl.allows(if kind == LinkKind::Srio { "srio" } else { "hlink" });
@@ -116,7 +105,8 @@ impl FabricNeeds {
     }
 }
 
-/// Slurm starts nothing outside the allocation.
+/// Whether to start agents on the helpers. By default not under Slurm, which starts nothing outside
+/// the allocation.
 fn launches_helpers(params: &Params) -> bool {
     let by_slurm = params.plm.map_or(slurm::is_allocated(), |plm| plm == LaunchMethod::Slurm);
     params.k2h_launch_helpers.unwrap_or(!by_slurm)

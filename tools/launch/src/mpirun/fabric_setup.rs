@@ -1,5 +1,15 @@
-//! `mpirun`'s side of a job on boards: it holds the ranks back until their links have come up, and
-//! passes on the news of those that fail.
+//! `mpirun`'s side of the fabric's set-up: it holds the ranks back until their links are up.
+//!
+//! ```text
+//!  mpirun                  the agent of each K2H
+//!    |<-- Ports -------------|   once it has attached to its node
+//!    |-- PollPorts --------->|   a round: each agent advances its links' bring-up
+//!    |<-- Ports -------------|   by one step; repeated until the job's ports are up
+//!    |-- Routes ------------>|   which pairs of nodes can reach each other
+//!    |-- StartRanks -------->|
+//!    |<-- Ports -------------|   later, whenever a port changes state
+//!    |-- Routes ------------>|
+//! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -11,22 +21,25 @@ use k2mpi_topology::NodeId;
 use super::fabric_needs::FabricNeeds;
 use crate::tree::{Machine, Order, Ports};
 
-/// A link comes up in steps that the owners of its ends take in turn, and on a busy host its time
-/// can run out while they wait for a processor. So it is given up on only after this many rounds,
-/// in each of which every owner has taken a step.
+/// The two ends of a link bring it up in alternate steps. On a busy machine a time-out alone could
+/// expire while they wait for a CPU. So `mpirun` gives up only after this many rounds, in each of
+/// which every agent has taken a step.
 const ROUNDS: u32 = 100;
 const SHORTEST_ROUND: Duration = Duration::from_millis(2);
 
+/// The state of the set-up, and afterwards the latest state of every port.
 pub struct FabricSetup {
     needs: FabricNeeds,
-    /// The agents that have yet to report their ports: at first, or in this round.
-    silent: BTreeSet<String>,
+    /// The hosts whose agents have yet to report their ports, at the start or in this round.
+    awaited: BTreeSet<String>,
     /// Each board's host, and its last report.
     boards: BTreeMap<NodeId, (String, Ports)>,
-    /// The hosts that have reported any. Two may take themselves for the same node.
+    /// The hosts that have proved to be K2Hs. `boards` cannot tell, since two hosts may report the
+    /// same node ID.
     board_hosts: BTreeSet<String>,
-    has_news: bool,
-    /// When the ports of the node that was started last have had their time.
+    /// Whether a report has arrived that the link monitor has not seen.
+    has_changed: bool,
+    /// When the link time-out of the last node to start expires.
     settled_by: Instant,
     rounds_left: u32,
     next_round: Instant,
@@ -38,10 +51,10 @@ impl FabricSetup {
         let on_duty = machines.iter().filter(|it| it.setup.is_some());
         Self {
             needs,
-            silent: on_duty.map(|it| it.host.clone()).collect(),
+            awaited: on_duty.map(|it| it.host.clone()).collect(),
             boards: BTreeMap::new(),
             board_hosts: BTreeSet::new(),
-            has_news: false,
+            has_changed: false,
             settled_by: Instant::now(),
             rounds_left: ROUNDS,
             next_round: Instant::now(),
@@ -54,43 +67,44 @@ impl FabricSetup {
         self.is_ready
     }
 
+    /// Takes an agent's report. `ports` is `None` if its machine is not a K2H.
     pub fn note_ports(&mut self, host: String, ports: Option<Ports>) {
-        self.silent.remove(&host);
+        self.awaited.remove(&host);
         let Some(ports) = ports else { return };
         if self.board_hosts.insert(host.clone()) {
             self.settled_by = self.settled_by.max(Instant::now() + ports.time_to_settle);
         }
         self.boards.insert(ports.node, (host, ports));
-        self.has_news = true;
+        self.has_changed = true;
     }
 
-    /// When [`Self::orders`] may have something even if no agent speaks.
+    /// When to call [`Self::orders`] even if no report arrives.
     pub fn deadline(&self) -> Option<Instant> {
-        (!self.is_ready && self.silent.is_empty()).then_some(self.next_round)
+        (!self.is_ready && self.awaited.is_empty()).then_some(self.next_round)
     }
 
-    /// What the agents must be told now. `say` tells the user.
+    /// Advances the set-up, and returns the orders to send now. `say` prints a line for the user.
     pub fn orders(&mut self, mut say: impl FnMut(String)) -> Result<Vec<Order>> {
         let was_ready = self.is_ready;
         if !was_ready {
-            if !self.silent.is_empty() {
+            if !self.awaited.is_empty() {
                 return Ok(Vec::new());
             }
             if !self.links_are_up() && (self.rounds_left > 0 || Instant::now() < self.next_round) {
                 return Ok(Vec::from_iter(self.begin_round()));
             }
-            self.review_nodes(&mut say)?;
+            self.check_nodes(&mut say)?;
             self.is_ready = true;
         }
-        let has_news = std::mem::take(&mut self.has_news);
+        let has_changed = std::mem::take(&mut self.has_changed);
         let state = |node, port| state(&self.boards, node, port);
-        let link_monitor = self.needs.link_monitor.as_mut().filter(|_| has_news);
+        let link_monitor = self.needs.link_monitor.as_mut().filter(|_| has_changed);
         let routes =
             link_monitor.and_then(|link_monitor| link_monitor.look(state, say)).map(Order::Routes);
         Ok(routes.into_iter().chain((!was_ready).then_some(Order::StartRanks)).collect())
     }
 
-    /// The order for the next round, if that is due. The rounds are spread over the links' time.
+    /// Starts the next round, if it is due. The rounds are spread evenly over the link time-out.
     fn begin_round(&mut self) -> Option<Order> {
         let now = Instant::now();
         if now < self.next_round || self.rounds_left == 0 {
@@ -99,7 +113,7 @@ impl FabricSetup {
         let share = self.settled_by.saturating_duration_since(now) / self.rounds_left;
         self.next_round = now + share.max(SHORTEST_ROUND);
         self.rounds_left -= 1;
-        self.silent.clone_from(&self.board_hosts);
+        self.awaited.clone_from(&self.board_hosts);
         Some(Order::PollPorts)
     }
 
@@ -107,10 +121,10 @@ impl FabricSetup {
         state(&self.boards, node, port).is_none_or(LinkState::is_up)
     }
 
-    /// Whether waiting longer would gain nothing. Of a board that probes, that is so when both its
-    /// ports are up, or when it has found every other board of the job.
+    /// Whether the set-up is complete. A board that probes for its Hyperlink neighbours is complete
+    /// when it has found one on both ports, or has found every other board of the job.
     fn links_are_up(&self) -> bool {
-        let is_content = |ports: &Ports| {
+        let is_probe_done = |ports: &Ports| {
             ports.probed.is_none_or(|found| {
                 let is_found = |other| found.iter().flatten().any(|&(node, _)| node == other);
                 found.iter().all(Option::is_some)
@@ -118,11 +132,11 @@ impl FabricSetup {
             })
         };
         self.needs.ports.iter().all(|&port| self.is_up(port))
-            && self.boards.values().all(|(_, ports)| !ports.is_adopting && is_content(ports))
+            && self.boards.values().all(|(_, ports)| !ports.is_adopting && is_probe_done(ports))
     }
 
-    /// Says which nodes have had their plan replaced, and checks that the switches have theirs.
-    fn review_nodes(&self, mut say: impl FnMut(String)) -> Result<()> {
+    /// Reports the nodes whose plan was replaced, and checks that the switches can be programmed.
+    fn check_nodes(&self, mut say: impl FnMut(String)) -> Result<()> {
         let Some(plan) = self.needs.link_monitor.as_ref().map(|it| it.plan()) else {
             return Ok(());
         };
@@ -136,13 +150,13 @@ impl FabricSetup {
         }
         if let Some(&(node, port)) = self.needs.switch_ports.iter().find(|&&it| !self.is_up(it)) {
             let name = plan.topology().name(node);
-            let trouble = format!(
+            let problem = format!(
                 "{name} cannot program a switch, since its {port} is down; --without plans around that"
             );
-            if self.needs.is_vital {
-                bail!(trouble);
+            if self.needs.is_required {
+                bail!(problem);
             }
-            say(format!("mpirun: {trouble}"));
+            say(format!("mpirun: {problem}"));
         }
         Ok(())
     }
@@ -164,7 +178,8 @@ mod tests {
 
     const PORT: (NodeId, Port) = (NodeId(0), Port::Hyperlink(0));
 
-    /// Reports the one port that the job awaits, of a board whose links have had all their time.
+    /// Reports the state of the job's only port, on a board whose link time-out has already
+    /// expired.
     fn report(fabric_setup: &mut FabricSetup, is_up: bool) {
         let ports = Ports {
             node: PORT.0,
@@ -197,7 +212,7 @@ mod tests {
     }
 
     #[test]
-    fn a_link_is_not_given_up_on_until_its_owners_have_had_their_turns() {
+    fn a_link_times_out_only_after_every_round_has_run() {
         assert_eq!([0, 30, u32::MAX].map(rounds_until_start), [0, 30, ROUNDS]);
     }
 }

@@ -1,4 +1,4 @@
-//! The ways in for `fuzz/`. Each reads its input as `mpirun` would, and must not panic.
+//! Entry points for `fuzz/`. Each parses its input as `mpirun` would, and must not panic.
 
 use std::ffi::OsString;
 use std::path::Path;

@@ -1,103 +1,76 @@
-//! Finding a hang: asking every rank where it is, and putting the answers together.
+//! The hang report: `mpirun` asks every rank what it is waiting for, and prints the answers and any
+//! deadlock among them. SIGURG, SIGQUIT and `--timeout` trigger it.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use k2mpi_runtime::control::Request;
+use k2mpi_runtime::control::Stage;
 
-use crate::tree::Event;
+use super::rank_states::RankState;
 
-/// A rank that waits in MPI answers at once. One that has not by now is somewhere else.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// A rank that waits inside MPI answers at once. A rank that takes longer than this is outside MPI.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The collection of the ranks' answers.
+#[derive(Default)]
 pub struct HangReport {
-    ranks: Vec<RankEntry>,
+    /// By rank: its description of what it is doing, and the peer that it waits for, if only one.
+    pub answers: BTreeMap<u32, (String, Option<u32>)>,
     /// Set while answers are awaited.
-    deadline: Option<Instant>,
-}
-
-struct RankEntry {
-    host: String,
-    has_joined: bool,
-    has_ended: bool,
-    /// What it says, and the one rank that it waits for.
-    answer: Option<(String, Option<u32>)>,
+    pub deadline: Option<Instant>,
 }
 
 impl HangReport {
-    /// `hosts` has the host of each rank.
-    pub fn new(hosts: &[&str]) -> Self {
-        let entry = |&host: &&str| RankEntry {
-            host: host.into(),
-            has_joined: false,
-            has_ended: false,
-            answer: None,
-        };
-        Self { ranks: hosts.iter().map(entry).collect(), deadline: None }
+    /// Starts a new collection. The caller sends the question.
+    pub fn begin(&mut self) {
+        self.answers.clear();
+        self.deadline.get_or_insert(Instant::now() + ANSWER_TIMEOUT);
     }
 
-    pub fn note(&mut self, rank: u32, event: &Event) {
-        let Some(entry) = self.ranks.get_mut(rank as usize) else { return };
-        match event {
-            Event::Said(Request::Modex(_)) => entry.has_joined = true,
-            Event::Said(Request::HangReport { account, awaited }) => {
-                entry.answer = Some((account.clone(), *awaited));
-            }
-            Event::Ended(..) => entry.has_ended = true,
-            _ => {}
-        }
-    }
-
-    pub fn open(&mut self) {
-        self.ranks.iter_mut().for_each(|entry| entry.answer = None);
-        self.deadline.get_or_insert(Instant::now() + PATIENCE);
-    }
-
-    pub fn deadline(&self) -> Option<Instant> {
-        self.deadline
-    }
-
-    /// The findings, once there is no more to learn. They are empty if no rank is left in MPI.
-    pub fn conclude(&mut self) -> Option<String> {
+    /// The report, once every rank has answered or the deadline has passed. It is empty if no rank
+    /// is left between `MPI_Init` and its exit.
+    pub fn finish(&mut self, ranks: &[RankState]) -> Option<String> {
         let deadline = self.deadline?;
-        let have_met = self.ranks.iter().all(|it| it.has_joined);
-        let is_awaited = |it: &RankEntry| have_met && !it.has_ended && it.answer.is_none();
-        if Instant::now() < deadline && self.ranks.iter().any(is_awaited) {
+        let called_init = |state: &RankState| state.stage != Stage::Started;
+        let all_called_init = ranks.iter().all(called_init);
+        let mut running = ranks.iter().zip(0..).filter(|(state, _)| state.end.is_none());
+        let is_awaited = running.clone().any(|(_, rank)| !self.answers.contains_key(&rank));
+        if Instant::now() < deadline && all_called_init && is_awaited {
             return None;
         }
         self.deadline = None;
-        if !self.ranks.iter().any(|it| it.has_joined && !it.has_ended) {
+        if !running.any(|(state, _)| called_init(state)) {
             return Some(String::new());
         }
-        let lines = self.ranks.iter().enumerate().map(|(rank, it)| {
-            let account = match &it.answer {
-                _ if it.has_ended => "has ended",
-                Some((account, _)) => account,
-                None if !it.has_joined => "has not called MPI_Init",
-                None if !have_met => "is in MPI_Init",
+        let lines = ranks.iter().zip(0..).map(|(state, rank)| {
+            let text = match self.answers.get(&rank) {
+                _ if state.end.is_some() => "has ended",
+                Some((text, _)) => text,
+                None if !called_init(state) => "has not called MPI_Init",
+                None if !all_called_init => "is in MPI_Init",
                 None => "does not answer: it is computing, or blocked outside MPI",
             };
-            format!("\n  rank {rank} on {} {}", it.host, account.replace('\n', "\n    "))
+            format!("\n  rank {rank} on {} {}", state.host, text.replace('\n', "\n    "))
         });
-        let circle = self.circle().map(|ranks| {
+        let cycle = self.deadlock_cycle().map(|ranks| {
             let ranks: Vec<_> = ranks.iter().chain(&ranks[..1]).map(u32::to_string).collect();
             format!("\n  each of these waits only for the next: {}", ranks.join(" -> "))
         });
-        Some(format!("mpirun: where the ranks are:{}", lines.chain(circle).collect::<String>()))
+        Some(format!("mpirun: where the ranks are:{}", lines.chain(cycle).collect::<String>()))
     }
 
-    /// Ranks each of which waits for the next alone.
-    fn circle(&self) -> Option<Vec<u32>> {
-        let awaited = |&rank: &u32| self.ranks.get(rank as usize)?.answer.as_ref()?.1;
+    /// A cycle in the wait-for graph: ranks each of which waits only for the next.
+    fn deadlock_cycle(&self) -> Option<Vec<u32>> {
+        let awaited = |rank: &u32| self.answers.get(rank)?.1;
         let mut reached_from = BTreeMap::new();
-        let on_circle = (0..self.ranks.len() as u32).find_map(|start| {
+        let on_cycle = self.answers.keys().find_map(|&start| {
             let mut path = std::iter::successors(Some(start), awaited);
             let seen = path.find(|&rank| {
                 reached_from.contains_key(&rank) || reached_from.insert(rank, start).is_some()
             })?;
             (reached_from[&seen] == start).then_some(seen)
         })?;
-        let next = |rank: &u32| awaited(rank).filter(|&next| next != on_circle);
-        Some(std::iter::successors(Some(on_circle), next).collect())
+        let next = |rank: &u32| awaited(rank).filter(|&next| next != on_cycle);
+        Some(std::iter::successors(Some(on_cycle), next).collect())
     }
 }

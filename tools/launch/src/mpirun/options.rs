@@ -1,4 +1,4 @@
-//! `mpirun`'s options.
+//! `mpirun`'s options. The doc comments of the fields are the text of `--help`.
 
 use std::ffi::OsString;
 use std::num::NonZeroU32;
@@ -75,11 +75,11 @@ pub struct JobOptions {
     quiet: bool,
 
     #[command(flatten, next_help_heading = "Input and output")]
-    pub io: IoOptions,
+    pub(crate) io: IoOptions,
     #[command(flatten, next_help_heading = "Profiling")]
-    pub profile: super::profile::Options,
+    pub(crate) profile: super::profile::Options,
     #[command(flatten, next_help_heading = "Placement")]
-    pub placement: PlacementOptions,
+    pub(crate) placement: PlacementOptions,
 }
 
 #[derive(Args)]
@@ -114,15 +114,16 @@ impl FromStr for Reader {
     }
 }
 
-/// Ranks may start in another folder, or move to one.
+/// Makes a path absolute, since ranks may start in another folder or change to one.
 fn absolute(file: &str) -> Result<String> {
     let path = std::path::absolute(file)?;
     Ok(path.to_str().context("its full name is not UTF-8")?.to_owned())
 }
 
 impl JobOptions {
-    /// The MCA parameters that the command line sets.
-    pub fn parameters(&self) -> impl Iterator<Item = (&str, &str)> {
+    /// The MCA parameters that the command line sets. `--topology` and `--dsp-image` override
+    /// `--mca`.
+    pub(crate) fn parameters(&self) -> impl Iterator<Item = (&str, &str)> {
         let options = [("topology_file", &self.topology), ("dsp_image", &self.dsp_image)];
         let given = options.into_iter().filter_map(|(name, file)| Some((name, file.as_deref()?)));
         let pairs = self.mca.as_chunks().0.iter().map(|[name, value]| (&**name, &**value));

@@ -1,7 +1,8 @@
-//! `k2mpi spawn`: the launcher of a job that a rank has spawned.
+//! `k2mpi spawn`: the launcher of a job that a rank has started with `MPI_Comm_spawn`.
 //!
-//! It is an `mpirun` with the first one's options and the rank's programs. It is told of both on its
-//! standard input, and answers there instead of printing why the job failed.
+//! It is an `mpirun` with the first job's options and the spawn's programs. Its standard input is a
+//! socket to its parent. It reads the request there, and writes back how the job ended instead of
+//! printing it. `spawned_jobs.rs` is the parent's side.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
@@ -13,22 +14,21 @@ use std::process::{self, ExitCode};
 
 use anyhow::{Context, Result};
 use k2mpi_params::Settings;
-use k2mpi_runtime::control;
-use k2mpi_runtime::control::{Program, Spawn, SpawnStatus, Stage};
+use k2mpi_runtime::control::{self, Program, Spawn, SpawnStatus, Stage};
 
 use super::command_line::{self, CommandLine};
 use super::options::{ProgramOptions, Reader};
 use super::spawned_jobs::ParentJob;
 use crate::SimPlugin;
 
-/// What makes a job a spawned one.
+/// The request that a spawned job was started for, and the socket to the process that sent it.
 pub struct SpawnRequest {
     pub spawn: Spawn,
     socket: UnixStream,
 }
 
 impl SpawnRequest {
-    pub fn tell(&self, status: &SpawnStatus) -> io::Result<()> {
+    pub fn report(&self, status: &SpawnStatus) -> io::Result<()> {
         (&self.socket).write_all(&control::encode(status))
     }
 }
@@ -42,34 +42,33 @@ pub fn main<S: SimPlugin>() -> Result<ExitCode> {
     let parent_job = control::decode(&bytes[length..])?.map(|(it, _)| it).unwrap_or_default();
     let request = SpawnRequest { spawn, socket };
 
-    let ending = command_line::<S>(&request.spawn, &parent_job).and_then(|(line, sim)| {
+    let result = command_line::<S>(&request.spawn, &parent_job).and_then(|(line, sim)| {
         let settings = Settings::gather(line.job.parameters())?;
         super::run(line, &sim, settings, parent_job, Some(&request))
     });
-    let (stage, status, cause) = match ending {
+    let (stage, status, cause) = match result {
         Ok((Stage::Started, outcome)) if outcome.cause.is_empty() => {
             (Stage::Started, 1, "the program ended without calling MPI_Init".to_owned())
         }
         Ok((stage, outcome)) => (stage, outcome.status, outcome.cause),
         Err(error) => (Stage::Started, 1, format!("{error:#}")),
     };
-    // A parent that no launcher started may have gone its own way.
-    if request.tell(&SpawnStatus::Ended(stage, status, cause.clone())).is_err() && status != 0 {
+    // A singleton (a parent without `mpirun`) may have exited by now.
+    if request.report(&SpawnStatus::Ended(stage, status, cause.clone())).is_err() && status != 0 {
         eprintln!("k2mpi: in a spawned job, {cause}");
     }
     Ok(status.into())
 }
 
+/// The first job's command line, with the spawn's programs and without the options that apply only
+/// once.
 fn command_line<S: SimPlugin>(spawn: &Spawn, parent_job: &ParentJob) -> Result<(CommandLine, S)> {
     let bare = [OsString::from("program")];
-    let (mut line, mut sim) = command_line::parse::<S>(if parent_job.words.is_empty() {
-        &bare
-    } else {
-        &parent_job.words
-    })?;
-    let model = line.programs.get(parent_job.program.unwrap_or(0)).cloned().unwrap_or_default();
+    let words = if parent_job.words.is_empty() { &bare[..] } else { &parent_job.words };
+    let (mut line, mut sim) = command_line::parse::<S>(words)?;
+    let template = line.programs.get(parent_job.program.unwrap_or(0)).cloned().unwrap_or_default();
     let wanted = spawn.programs.iter().filter(|program| program.count > 0);
-    line.programs = wanted.map(|program| options(program, spawn, &model)).collect();
+    line.programs = wanted.map(|program| options(program, spawn, &template)).collect();
 
     line.job.placement.keep_for_spawning();
     let io = &mut line.job.io;
@@ -81,8 +80,9 @@ fn command_line<S: SimPlugin>(spawn: &Spawn, parent_job: &ParentJob) -> Result<(
     Ok((line, sim))
 }
 
-/// A program's options: its hints, and the variables and search path of the `model`.
-fn options(program: &Program, spawn: &Spawn, model: &ProgramOptions) -> ProgramOptions {
+/// The options of a spawned program: its info keys, and the `-x` and `--path` of `template`, the
+/// program that spawned it.
+fn options(program: &Program, spawn: &Spawn, template: &ProgramOptions) -> ProgramOptions {
     let hint = |key: &str| program.hints.get(OsStr::new(key));
     let variables =
         hint("env").into_iter().flat_map(|list| list.as_bytes().split(|&it| it == b'\n'));
@@ -92,9 +92,9 @@ fn options(program: &Program, spawn: &Spawn, model: &ProgramOptions) -> ProgramO
         np: NonZeroU32::new(program.count),
         host: hint("host").map(|it| it.to_string_lossy().into_owned()).into_iter().collect(),
         hostfile: hint("hostfile").map(|file| spawn.folder.join(file)),
-        export: model.export.iter().cloned().chain(variables).collect(),
+        export: template.export.iter().cloned().chain(variables).collect(),
         wdir: hint("wdir").map(|folder| spawn.folder.join(folder)),
-        path: hint("path").or(model.path.as_ref()).cloned(),
+        path: hint("path").or(template.path.as_ref()).cloned(),
         preload_binary: false,
         words: program.words.clone(),
     }

@@ -1,84 +1,91 @@
-//! `mpirun` while the job runs: the root of the tree, and the only place where decisions are made.
+//! `mpirun`'s event loop. It takes the agents' reports, signals and standard input, sends the
+//! orders that they call for, and decides when and how the job ends.
 
 use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use k2mpi_runtime::control::Request;
-use k2mpi_runtime::control::Stage;
+use k2mpi_runtime::control::{Request, Stage};
 use nix::sys::signal::{Signal, raise};
 
+use super::JobOptions;
+use super::fabric_needs::FabricNeeds;
 use super::fabric_setup::FabricSetup;
 use super::hang_report::HangReport;
 use super::profile::Profile;
-use super::rank_states::{Consequence, Outcome, RankStates};
-use super::spawned_jobs::{News, SpawnedJobs};
+use super::rank_states::{ExitAction, Outcome, RankStates};
+use super::spawned_jobs::{SpawnEvent, SpawnedJobs};
 use super::stdio::{Console, Input, Output};
-use crate::tree::{ChildAgents, Event, Order, Report};
+use crate::tree::{ChildAgents, Event, Job, Machine, Order, Report};
 use crate::unix::{PollSet, Signals};
 use crate::{AbortHandle, VirtualCluster};
 
-/// The signals that are passed on without ending the job.
-pub const FORWARDED: [Signal; 5] =
+/// The signals that are forwarded to the ranks without ending the job.
+const FORWARDED: [Signal; 5] =
     [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM, Signal::SIGTSTP, Signal::SIGCONT];
 
-/// The signal that has every rank say where it is, and ends nothing.
-pub const ASKING: Signal = Signal::SIGURG;
+/// The signal that prints a hang report and lets the job run on.
+const HANG_REPORT_SIGNAL: Signal = Signal::SIGURG;
 
-/// How long the other ranks have in which to end by themselves, after one has left early.
-const MOMENT: Duration = Duration::from_secs(1);
+/// How long the other ranks have to exit by themselves, after one has exited early.
+const EARLY_EXIT_GRACE: Duration = Duration::from_secs(1);
 
-/// How long after the ranks' grace an interrupted `mpirun` still waits for agents and output.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long after the ranks' grace period an interrupted `mpirun` still waits for agents and
+/// output.
+const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// `ETIMEDOUT`, as Open MPI gives.
 const TIMED_OUT: u8 = 110;
 
 pub struct Supervisor<'a> {
-    pub children: ChildAgents,
-    pub signals: Signals,
-    pub abort: AbortHandle,
-    pub fabric_setup: FabricSetup,
-    pub cluster: Option<&'a mut Box<dyn VirtualCluster>>,
-    pub spawned_jobs: SpawnedJobs,
-    /// Whether its own launcher will say why the job failed.
-    pub is_spawned: bool,
-    pub rank_states: RankStates,
-    pub hang_report: HangReport,
-    pub profile: Profile,
-    pub input: Input,
-    pub output: Output,
-    pub console: Console,
-    pub grace: Duration,
-    pub reports_usage: bool,
-    pub state: State,
+    children: ChildAgents,
+    signals: Signals,
+    abort: AbortHandle,
+    fabric_setup: FabricSetup,
+    cluster: Option<&'a mut Box<dyn VirtualCluster>>,
+    spawned_jobs: SpawnedJobs,
+    /// Whether this is a spawned job, whose parent prints the cause of a failure.
+    is_spawned: bool,
+    rank_states: RankStates,
+    hang_report: HangReport,
+    profile: Profile,
+    input: Input,
+    output: Output,
+    console: Console,
+    grace: Duration,
+    reports_usage: bool,
+    state: State,
 }
 
+/// What the event loop has decided so far.
 #[derive(Default)]
-pub struct State {
-    /// What has been said already: many ranks or hosts often have the same news.
-    said: HashSet<String>,
+struct State {
+    /// Each warning is printed once, although many ranks may send it.
+    warnings_seen: HashSet<String>,
+    /// The deadline of `--timeout`, and its seconds.
     time_limit: Option<(Instant, u32)>,
-    /// When the moment that follows a rank's early exit is over.
-    moment_ends: Option<Instant>,
+    /// When [`EARLY_EXIT_GRACE`] is over.
+    early_exit_deadline: Option<Instant>,
     /// When to stop waiting for a job that has been interrupted.
-    patience_ends: Option<Instant>,
-    /// How the job is to end, once the ranks have said where they are.
-    sentence: Option<(Outcome, Signal)>,
+    give_up_at: Option<Instant>,
+    /// The outcome and signal with which to end the job, once the hang report is printed.
+    pending_end: Option<(Outcome, Signal)>,
     /// `mpirun`'s exit status, once the job has been told to end.
     status: Option<u8>,
-    /// Why it failed. Said last, where the user will look.
+    /// Why the job failed. It is printed last, where the user will look.
     cause: String,
     /// The first failure of a spawned job that did not end this one.
-    blemish: Option<Outcome>,
-    /// The ranks of the machines that have said [`Report::Ended`], and whether any was not sure.
+    spawned_failure: Option<Outcome>,
+    /// The number of ranks on the machines that have sent [`Report::Ended`].
     ended: u32,
+    /// Whether any of those machines could not confirm that its DMA had stopped.
     is_end_in_doubt: bool,
 }
 
+/// What a poll found ready.
 #[derive(Clone, Copy)]
-enum Source {
+enum Ready {
     Signals,
     AbortHandle,
     ChildAgent(usize),
@@ -87,57 +94,96 @@ enum Source {
     Console,
 }
 
-impl State {
-    pub fn new(time_limit: Option<u32>) -> Self {
-        let deadline =
-            |seconds: u32| (Instant::now() + Duration::from_secs(seconds.into()), seconds);
-        Self { time_limit: time_limit.map(deadline), ..Self::default() }
+impl<'a> Supervisor<'a> {
+    /// Starts the first agents. `hosts` has the host of each rank.
+    pub fn start(
+        options: &JobOptions,
+        mut job: Job,
+        machines: &[Machine],
+        hosts: &[&str],
+        needs: FabricNeeds,
+        spawned_jobs: SpawnedJobs,
+        mut cluster: Option<&'a mut Box<dyn VirtualCluster>>,
+    ) -> Result<Self> {
+        // Whatever can be refused comes before the first process starts.
+        let output = Output::new(options, job.size)?;
+        let time_limit = options.time_limit()?;
+        let profile = Profile::new(&options.profile, hosts)?;
+        let signals = Signals::catch(&[&FORWARDED[..], &[HANG_REPORT_SIGNAL]].concat())?;
+        let abort = AbortHandle::new()?;
+        if let Some(cluster) = &mut cluster {
+            let nodes: Vec<&str> = machines.iter().map(|machine| &*machine.host).collect();
+            job.universe.simulator = Some(cluster.start(hosts.len(), &nodes, abort.clone())?);
+        }
+        let deadline = |seconds: u32| Instant::now() + Duration::from_secs(seconds.into());
+        Ok(Self {
+            children: ChildAgents::start(&job, machines),
+            signals,
+            abort,
+            fabric_setup: FabricSetup::new(needs, machines),
+            cluster,
+            spawned_jobs,
+            is_spawned: job.universe.parent.is_some(),
+            rank_states: RankStates::new(hosts, job.gateways),
+            hang_report: HangReport::default(),
+            profile,
+            input: Input::new(options.io.stdin.0),
+            output,
+            console: Console::default(),
+            grace: job.grace,
+            reports_usage: options.report_usage,
+            state: State {
+                time_limit: time_limit.map(|it| (deadline(it), it)),
+                ..State::default()
+            },
+        })
     }
-}
 
-impl Supervisor<'_> {
-    /// Sees the job to its end, and says how far it got and how it ended.
+    /// Runs the job to its end. Returns the stage that all ranks reached, and the job's outcome.
     pub fn run(mut self) -> Result<(Stage, Outcome)> {
-        self.attend_while(|it| !it.children.are_over() || !it.spawned_jobs.are_over())?;
-        if let Some(Outcome { status, cause }) = self.state.blemish.take() {
+        self.run_while(|it| !it.children.are_over() || !it.spawned_jobs.are_over())?;
+        if let Some(Outcome { status, cause }) = self.state.spawned_failure.take() {
             self.fail(status, cause);
         }
         for rank in 0..self.rank_states.size() {
             let passed = self.output.finish(rank, &mut self.console);
             self.check(passed);
         }
-        let written = self.profile.finish(|tables| self.console.say(tables));
+        let written =
+            self.profile.finish(&self.rank_states.ranks, |tables| self.console.say(tables));
         self.check(written);
         if self.reports_usage {
             self.console.say(self.rank_states.usage());
         }
-        self.attend_while(|it| !it.console.is_empty())?;
+        self.run_while(|it| !it.console.is_empty())?;
         if !self.console.is_empty() {
-            // Patience has run out with a stalled reader, and the cause must not queue behind it.
+            // The reader has stalled. Drop the queued output, so that the cause is not stuck behind
+            // it.
             self.console = Console::default();
         }
         if !self.state.cause.is_empty() && !self.is_spawned {
             self.console.say(format_args!("mpirun: {}", self.state.cause));
             self.flush();
         }
-        self.attend_while(|it| !it.console.is_empty())?;
+        self.run_while(|it| !it.console.is_empty())?;
         let State { status, cause, .. } = self.state;
         Ok((self.rank_states.stage(), Outcome { status: status.unwrap_or(1), cause }))
     }
 
-    fn attend_while(&mut self, is_busy: fn(&Self) -> bool) -> Result<()> {
-        while is_busy(self) && !is_past(self.state.patience_ends) {
+    /// The event loop.
+    fn run_while(&mut self, is_busy: fn(&Self) -> bool) -> Result<()> {
+        while is_busy(self) && !is_past(self.state.give_up_at) {
             for source in self.wait()? {
                 match source {
-                    Source::Signals => self.handle_signals(),
-                    Source::AbortHandle => self.fail(1, self.abort.take_cause()),
-                    Source::ChildAgent(index) => self.children.attend(index),
-                    Source::SpawnedJobs => self.hear_offspring(),
-                    Source::Input => match self.input.read() {
+                    Ready::Signals => self.handle_signals(),
+                    Ready::AbortHandle => self.fail(1, self.abort.take_cause()),
+                    Ready::ChildAgent(index) => self.children.handle_ready(index),
+                    Ready::SpawnedJobs => self.handle_spawned_jobs(),
+                    Ready::Input => match self.input.read() {
                         Ok(order) => self.send(order),
                         Err(error) => self.fail(1, format!("cannot read standard input: {error}")),
                     },
-                    Source::Console => {}
+                    Ready::Console => {}
                 }
             }
             self.children.tick();
@@ -146,17 +192,17 @@ impl Supervisor<'_> {
                 self.check(handled);
             }
             if self.state.status.is_none() || self.fabric_setup.is_ready() {
-                let overseen = self.oversee();
-                self.check(overseen);
+                let advanced = self.advance_fabric_setup();
+                self.check(advanced);
             }
-            self.judge();
+            self.check_for_end();
             self.flush();
         }
         Ok(())
     }
 
-    fn oversee(&mut self) -> Result<()> {
-        for order in self.fabric_setup.orders(|news| self.console.say(news))? {
+    fn advance_fabric_setup(&mut self) -> Result<()> {
+        for order in self.fabric_setup.orders(|event| self.console.say(event))? {
             if let (Order::StartRanks, Some(cluster)) = (&order, &mut self.cluster) {
                 cluster.note_nodes_up();
             }
@@ -165,35 +211,29 @@ impl Supervisor<'_> {
         Ok(())
     }
 
-    fn wait(&mut self) -> io::Result<Vec<Source>> {
-        let mut watch = PollSet::default();
-        watch.readable(&self.signals, Source::Signals);
-        watch.readable(self.abort.descriptor(), Source::AbortHandle);
-        let tick = self.children.watch(&mut watch, self.console.has_room(), Source::ChildAgent);
+    fn wait(&mut self) -> io::Result<Vec<Ready>> {
+        let mut polls = PollSet::default();
+        polls.readable(&self.signals, Ready::Signals);
+        polls.readable(self.abort.descriptor(), Ready::AbortHandle);
+        let tick = self.children.register(&mut polls, self.console.has_room(), Ready::ChildAgent);
         if self.state.status.is_none() && self.fabric_setup.is_ready() {
-            self.input.watch(&mut watch, Source::Input);
+            self.input.register(&mut polls, Ready::Input);
         }
-        self.spawned_jobs.watch(&mut watch, Source::SpawnedJobs);
-        self.console.watch(&mut watch, Source::Console);
-        let State { time_limit, moment_ends, patience_ends, .. } = self.state;
+        self.spawned_jobs.register(&mut polls, Ready::SpawnedJobs);
+        self.console.register(&mut polls, Ready::Console);
+        let State { time_limit, early_exit_deadline, give_up_at, .. } = self.state;
         let links_are_due = self.fabric_setup.deadline().filter(|_| self.state.status.is_none());
-        let deadlines = [
-            time_limit.map(|(time, _)| time),
-            moment_ends,
-            patience_ends,
-            links_are_due,
-            self.hang_report.deadline(),
-        ];
-        watch.wait(deadlines.into_iter().flatten().fold(tick, Instant::min))
+        let time_limit = time_limit.map(|(time, _)| time);
+        let deadlines =
+            [time_limit, early_exit_deadline, give_up_at, links_are_due, self.hang_report.deadline];
+        polls.wait(deadlines.into_iter().flatten().fold(tick, Instant::min))
     }
 
     fn handle(&mut self, report: Report) -> Result<()> {
         match report {
             Report::Rank(rank, event) => {
-                ensure!(
-                    rank < self.rank_states.size(),
-                    "an agent speaks of rank {rank}, which is not in the job"
-                );
+                let size = self.rank_states.size();
+                ensure!(rank < size, "an agent speaks of rank {rank}, which is not in the job");
                 self.handle_event(rank, event)?;
             }
             Report::Ports(host, ports) => self.fabric_setup.note_ports(host, ports),
@@ -214,35 +254,37 @@ impl Supervisor<'_> {
     }
 
     fn handle_event(&mut self, rank: u32, event: Event) -> Result<()> {
-        self.hang_report.note(rank, &event);
-        self.profile.note(rank, &event)?;
         let mut order = None;
         match event {
-            Event::Wrote(stream, bytes) => {
+            Event::Output(stream, bytes) => {
                 self.output.add(rank, stream, &bytes, &mut self.console)?
             }
             Event::InputTaken => self.input.note_taken(),
-            Event::Said(Request::Hello | Request::Profile(_) | Request::HangReport { .. }) => {}
-            Event::Said(Request::Modex(card)) => order = self.rank_states.note_card(rank, card),
-            Event::Said(Request::Finalizing) => order = self.rank_states.note_finalizing(rank),
-            Event::Said(Request::Rpc(ticket, rpc)) => {
+            Event::Request(Request::Hello) => {}
+            Event::Request(Request::Profile(batch)) => self.profile.add(rank, batch)?,
+            Event::Request(Request::HangReport { account, awaited }) => {
+                self.hang_report.answers.insert(rank, (account, awaited));
+            }
+            Event::Request(Request::Modex(blob)) => order = self.rank_states.note_modex(rank, blob),
+            Event::Request(Request::Finalizing) => order = self.rank_states.note_finalizing(rank),
+            Event::Request(Request::Rpc(ticket, rpc)) => {
                 if self.state.status.is_none() {
-                    order = self.spawned_jobs.take_on((rank, ticket), rpc);
+                    order = self.spawned_jobs.handle_rpc((rank, ticket), rpc);
                 }
             }
-            Event::Said(Request::Warning(warning)) => {
-                if self.state.said.insert(warning.clone()) {
+            Event::Request(Request::Warning(warning)) => {
+                if self.state.warnings_seen.insert(warning.clone()) {
                     self.console.say(format_args!("k2mpi: {warning}"));
                 }
             }
-            Event::Said(Request::Abort { code, cause }) => {
+            Event::Request(Request::Abort { code, cause }) => {
                 self.end(Some(self.rank_states.abort(rank, code, &cause)), Signal::SIGTERM);
             }
             Event::Ended(exit, usage) => {
                 match self.rank_states.note_end(rank, exit, usage) {
-                    Consequence::None => {}
-                    Consequence::EndSoon => self.end_soon(),
-                    Consequence::EndNow(outcome) => self.end(Some(outcome), Signal::SIGTERM),
+                    ExitAction::None => {}
+                    ExitAction::EndSoon => self.end_soon(),
+                    ExitAction::EndNow(outcome) => self.end(Some(outcome), Signal::SIGTERM),
                 }
                 self.output.finish(rank, &mut self.console)?;
             }
@@ -251,47 +293,48 @@ impl Supervisor<'_> {
         Ok(())
     }
 
-    fn hear_offspring(&mut self) {
-        for news in self.spawned_jobs.attend() {
-            match news {
-                News::Answer(order) => self.children.send(&order),
-                News::Failure(Outcome { status, cause }) => self.fail(status, cause),
-                News::Blemish(outcome) => {
-                    self.state.blemish = self.state.blemish.take().or(Some(outcome))
+    fn handle_spawned_jobs(&mut self) {
+        for event in self.spawned_jobs.handle_ready() {
+            match event {
+                SpawnEvent::StartFailed(order) => self.children.send(&order),
+                SpawnEvent::Failed(Outcome { status, cause }) => self.fail(status, cause),
+                SpawnEvent::FailedAfterFinalize(outcome) => {
+                    _ = self.state.spawned_failure.get_or_insert(outcome)
                 }
             }
         }
     }
 
-    /// Ends the job if its ranks or its time are done.
-    fn judge(&mut self) {
+    /// Ends the job if its ranks have all exited, one has failed, or its time limit has passed.
+    fn check_for_end(&mut self) {
         if self.rank_states.all_have_ended()
             || self.rank_states.is_stuck()
-            || is_past(self.state.moment_ends)
+            || is_past(self.state.early_exit_deadline)
         {
-            self.state.moment_ends = None;
+            self.state.early_exit_deadline = None;
             self.end(self.rank_states.outcome(), Signal::SIGTERM);
         }
         if let Some((_, seconds)) = self.state.time_limit.take_if(|(time, _)| is_past(Some(*time)))
         {
             let cause = format!("the job reached its time limit of {seconds} s");
-            self.inquire(Some((Outcome { status: TIMED_OUT, cause }, Signal::SIGTERM)));
+            self.request_hang_report(Some((Outcome { status: TIMED_OUT, cause }, Signal::SIGTERM)));
         }
-        if let Some(findings) = self.hang_report.conclude() {
-            if !findings.is_empty() {
-                self.console.say(findings);
+        if let Some(report) = self.hang_report.finish(&self.rank_states.ranks) {
+            if !report.is_empty() {
+                self.console.say(report);
             }
-            if let Some((outcome, signal)) = self.state.sentence.take() {
+            if let Some((outcome, signal)) = self.state.pending_end.take() {
                 self.interrupt(outcome, signal);
             }
         }
     }
 
-    /// Asks the ranks where they are, and with a `sentence`, ends the job when they have answered.
-    fn inquire(&mut self, sentence: Option<(Outcome, Signal)>) {
-        self.state.sentence = self.state.sentence.take().or(sentence);
-        self.hang_report.open();
-        self.children.send(&Order::Ask);
+    /// Asks the ranks what they are waiting for. With `pending_end`, the job ends once they have
+    /// answered.
+    fn request_hang_report(&mut self, pending_end: Option<(Outcome, Signal)>) {
+        self.state.pending_end = self.state.pending_end.take().or(pending_end);
+        self.hang_report.begin();
+        self.children.send(&Order::HangReport);
     }
 
     fn handle_signals(&mut self) {
@@ -299,11 +342,12 @@ impl Supervisor<'_> {
             match signal {
                 Signal::SIGCHLD => self.children.reap(),
                 Signal::SIGTSTP => {
-                    // A rank's group has no terminal's shell above it to honour SIGTSTP.
+                    // The kernel ignores SIGTSTP in a process group with no shell above it, so send
+                    // SIGSTOP.
                     self.children.send(&Order::Signal(Signal::SIGSTOP as i32));
                     let _ = raise(Signal::SIGSTOP);
                 }
-                ASKING => self.inquire(None),
+                HANG_REPORT_SIGNAL => self.request_hang_report(None),
                 _ if FORWARDED.contains(&signal) => {
                     self.spawned_jobs.signal(signal);
                     self.children.send(&Order::Signal(signal as i32))
@@ -312,7 +356,7 @@ impl Supervisor<'_> {
                     let cause = format!("the job was ended by {signal}");
                     let outcome = Outcome { status: 128 + signal as u8, cause };
                     match signal {
-                        Signal::SIGQUIT => self.inquire(Some((outcome, signal))),
+                        Signal::SIGQUIT => self.request_hang_report(Some((outcome, signal))),
                         _ => self.interrupt(outcome, signal),
                     }
                 }
@@ -323,7 +367,7 @@ impl Supervisor<'_> {
     fn flush(&mut self) {
         match self.console.flush() {
             Ok(()) => {}
-            // The reader has had enough, as `head` does.
+            // The reader has closed the pipe, as `head` does.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                 let status = 128 + Signal::SIGPIPE as u8;
                 self.end(Some(Outcome { status, cause: String::new() }), Signal::SIGTERM);
@@ -344,8 +388,8 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Ends the job for a fault that is no rank's. That spoils even a success, since output or a
-    /// host's last news may be lost.
+    /// Ends the job for a failure that is not a rank's. This overrides an earlier success, since
+    /// output or a host's last reports may have been lost.
     fn fail(&mut self, status: u8, cause: String) {
         if self.state.status == Some(0) && self.state.cause.is_empty() {
             self.state.status = None;
@@ -354,17 +398,19 @@ impl Supervisor<'_> {
     }
 
     fn end_soon(&mut self) {
-        self.state.moment_ends.get_or_insert(Instant::now() + MOMENT);
+        self.state.early_exit_deadline.get_or_insert(Instant::now() + EARLY_EXIT_GRACE);
     }
 
-    /// Ends the job on the user's behalf, and so without waiting for ever on anything.
+    /// Ends the job for a signal or the time limit. From now on, `mpirun` waits only a bounded
+    /// time.
     fn interrupt(&mut self, outcome: Outcome, signal: Signal) {
-        self.state.patience_ends.get_or_insert(Instant::now() + self.grace + PATIENCE);
+        self.state.give_up_at.get_or_insert(Instant::now() + self.grace + INTERRUPT_TIMEOUT);
         self.state.status.take_if(|status| *status == 0);
         self.end(Some(outcome), signal);
     }
 
-    /// Tells the agents to end the job. The first verdict stands, since the rest follow from it.
+    /// Orders the agents to end the job. The first outcome stands, since later failures follow from
+    /// it.
     fn end(&mut self, outcome: Option<Outcome>, signal: Signal) {
         if self.state.status.is_none() {
             let Outcome { status, cause } = outcome.unwrap_or_default();

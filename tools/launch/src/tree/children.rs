@@ -1,4 +1,5 @@
-//! The agents directly below a process: starting them, hearing them, and noticing their loss.
+//! The agents directly below a process in the tree: starting them, reading their reports, and
+//! noticing when one is lost. `mpirun` and the agents both use this.
 
 use std::io::{self, PipeReader, Read};
 use std::ops::Range;
@@ -10,21 +11,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use k2mpi_runtime::control;
-use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill};
-use nix::unistd::{Pid, getpid, getppid};
+use nix::unistd::Pid;
 
 use super::{Connection, Exit, GREETING, HEARTBEAT, Job, Machine, Order, Report, greeting};
-use crate::unix::{PollSet, reap, set_nonblocking};
+use crate::unix::{PollSet, die_with_parent, pid_of, reap, set_nonblocking};
 
-/// How much of a login's own output is kept to explain a failure.
-const COMPLAINT_BYTES: usize = 2000;
+/// How much of `ssh`'s own output is kept, to explain a failure.
+const LOGIN_OUTPUT_BYTES: usize = 2000;
 
 /// The status of a job that lost a machine, as `ssh` gives for its own failures.
 const LOST: u8 = 255;
 
+/// A process's children in the launch tree.
 pub struct ChildAgents {
-    /// A branch leaves once its process has been collected.
+    /// An entry becomes `None` once its process has been reaped, so that indices stay valid.
     children: Vec<Option<ChildAgent>>,
     reports: Vec<Report>,
     login_timeout: Duration,
@@ -34,15 +35,18 @@ pub struct ChildAgents {
 
 struct ChildAgent {
     host: String,
-    /// The agent itself, or the login that leads to it.
+    /// The agent itself if it is local, and otherwise the `ssh` or `srun` that leads to it.
     process: Pid,
+    /// The name of that process's program, for messages.
     program: String,
     is_local: bool,
     connection: Connection,
     stderr: Option<PipeReader>,
-    complaint: Vec<u8>,
+    /// The end of what it wrote to standard error, and to standard output before the greeting.
+    login_output: Vec<u8>,
     phase: Phase,
-    /// Counted in ticks while we listen, so that time spent stopped or held up is not held against it.
+    /// The time since its last message. It is counted in ticks, and only while we read from the
+    /// child, so that our own stop or back-pressure cannot time the child out.
     silence: Duration,
 }
 
@@ -50,11 +54,12 @@ struct ChildAgent {
 enum Phase {
     LoggingIn,
     Running,
-    /// It has said all that it will, or its failure has been reported.
+    /// It has sent [`Report::Done`], or its failure has been reported.
     Over,
 }
 
-/// Divides `count` machines into at most `radix` runs. The first of each run starts the rest of it.
+/// Divides `count` machines into at most `radix` subtrees of consecutive machines. The first
+/// machine of each is its root.
 fn runs(count: usize, radix: usize) -> impl Iterator<Item = Range<usize>> {
     let runs = count.min(radix);
     (0..runs).map(move |run| count * run / runs..count * (run + 1) / runs)
@@ -69,7 +74,8 @@ pub fn parent_of(index: usize, count: usize, radix: usize) -> Option<usize> {
 }
 
 impl ChildAgents {
-    /// Starts agents for `machines`. What goes wrong becomes a report.
+    /// Starts the root agent of each subtree of `machines`. A failure becomes a
+    /// [`Report::Failure`].
     pub fn start(job: &Job, machines: &[Machine]) -> Self {
         let mut all = Self {
             children: Vec::new(),
@@ -82,10 +88,8 @@ impl ChildAgents {
             machines.iter().cloned().partition(|it| it.is_local);
         let radix = job.login.radix.get() as usize;
         // A virtual cluster's agents are all local, and form the tree that boards' agents would.
-        for machines in [&remote, &local]
-            .into_iter()
-            .flat_map(|all| runs(all.len(), radix).map(|run| &all[run]))
-        {
+        let subtrees = [&remote, &local].map(|all| runs(all.len(), radix).map(|run| &all[run]));
+        for machines in subtrees.into_iter().flatten() {
             match ChildAgent::start(job, machines) {
                 Ok(child) => all.children.push(Some(child)),
                 Err(error) => all.reports.push(lost(&machines[0].host, format!("{error:#}"))),
@@ -103,7 +107,7 @@ impl ChildAgents {
         std::mem::take(&mut self.reports)
     }
 
-    /// Passes `order` to every branch.
+    /// Sends `order` to every child. [`Order::End`] also cancels logins that are still under way.
     pub fn send(&mut self, order: &Order) {
         let frame = control::encode(order);
         for child in self.children.iter_mut().flatten() {
@@ -117,18 +121,19 @@ impl ChildAgents {
         }
     }
 
-    /// Adds the branches to `watch`, and returns when [`ChildAgents::tick`] is next due.
-    pub fn watch<T: Copy>(
-        &mut self,
-        watch: &mut PollSet<T>,
+    /// Adds the children to `polls`, and returns when [`ChildAgents::tick`] is next due. Without
+    /// `listen` their reports are not read, which is how back-pressure travels down the tree.
+    pub fn register<'a, T: Copy>(
+        &'a mut self,
+        polls: &mut PollSet<'a, T>,
         listen: bool,
         tag: impl Fn(usize) -> T,
     ) -> Instant {
         for (index, child) in self.children.iter_mut().enumerate() {
             let Some(child) = child else { continue };
-            child.connection.watch(watch, listen, tag(index));
+            child.connection.register(polls, listen, tag(index));
             if let Some(stderr) = child.stderr.as_ref().filter(|_| listen) {
-                watch.readable(stderr, tag(index));
+                polls.readable(stderr, tag(index));
             }
             if !listen {
                 child.silence = Duration::ZERO;
@@ -137,14 +142,15 @@ impl ChildAgents {
         if self.reports.is_empty() { self.next_tick } else { Instant::now() }
     }
 
-    /// Reads from the branch that `watch` found ready.
-    pub fn attend(&mut self, index: usize) {
+    /// Reads from the child that the poll found ready.
+    pub fn handle_ready(&mut self, index: usize) {
         if let Some(child) = &mut self.children[index] {
-            child.listen(&mut self.reports);
+            child.read(&mut self.reports);
         }
     }
 
-    /// Gives up on agents that have been silent for too long. Says whether a heartbeat is due.
+    /// Fails the remote agents that have been silent for too long. Returns whether the caller's own
+    /// heartbeat is due.
     pub fn tick(&mut self) -> bool {
         let now = Instant::now();
         if now < self.next_tick {
@@ -160,14 +166,14 @@ impl ChildAgents {
                 _ => (self.silence_timeout, "no sign of life (plm_base_silence_timeout)"),
             };
             if !limit.is_zero() && child.silence >= limit {
-                let cause = format!("{what} for {limit:?}{}", child.last_words());
+                let cause = format!("{what} for {limit:?}{}", child.login_output_text());
                 child.fail(cause, &mut self.reports);
             }
         }
         true
     }
 
-    /// Collects the branches' processes that have ended, and no other child.
+    /// Reaps the agents and logins that have exited. Other child processes are left alone.
     pub fn reap(&mut self) {
         let processes: Vec<Pid> = self.children.iter().flatten().map(|it| it.process).collect();
         for (process, exit, _) in processes.into_iter().filter_map(|it| reap(Some(it)).ok()?) {
@@ -175,25 +181,25 @@ impl ChildAgents {
         }
     }
 
-    /// Takes note of a child that the caller has collected, if it is a branch's.
+    /// Handles the exit of a process that the caller has reaped, if it is one of these children.
     pub fn note_exit(&mut self, process: Pid, exit: Exit) {
         let is_it = |child: &mut ChildAgent| child.process == process;
         let Some(mut child) = self.children.iter_mut().find_map(|slot| slot.take_if(is_it)) else {
             return;
         };
         child.process = GONE;
-        while child.listen(&mut self.reports) {}
+        while child.read(&mut self.reports) {}
         let what = match child.phase {
             Phase::LoggingIn => "cannot start an agent",
             Phase::Running => "lost the agent",
             Phase::Over => return,
         };
-        let cause = format!("{what}: {} {exit}{}", child.program, child.last_words());
+        let cause = format!("{what}: {} {exit}{}", child.program, child.login_output_text());
         self.reports.push(lost(&child.host, cause));
     }
 }
 
-/// Stands for a process that has been collected, and whose ID may now be another's.
+/// Replaces the ID of a reaped process, which the kernel may reuse and so must not be signalled.
 const GONE: Pid = Pid::from_raw(i32::MAX);
 
 fn lost(host: &str, cause: String) -> Report {
@@ -203,8 +209,7 @@ fn lost(host: &str, cause: String) -> Report {
 impl ChildAgent {
     fn start(job: &Job, machines: &[Machine]) -> Result<Self> {
         let machine = &machines[0];
-        let mut command =
-            if machine.is_local { local_command()? } else { remote_command(job, machine)? };
+        let mut command = agent_command(job, machine)?;
         let program = std::path::Path::new(command.get_program()).file_name().unwrap_or_default();
         let program = program.to_string_lossy().into_owned();
 
@@ -220,39 +225,39 @@ impl ChildAgent {
         connection.flush();
         Ok(Self {
             host: machine.host.clone(),
-            process: Pid::from_raw(child.id().cast_signed()),
+            process: pid_of(&child),
             program,
             is_local: machine.is_local,
             connection,
             stderr: Some(stderr),
-            complaint: Vec::new(),
+            login_output: Vec::new(),
             phase: Phase::LoggingIn,
             silence: Duration::ZERO,
         })
     }
 
-    /// Reads what has arrived, and says whether the link had anything.
-    fn listen(&mut self, reports: &mut Vec<Report>) -> bool {
-        self.stderr.take_if(|stderr| stderr.read_to_end(&mut self.complaint).is_ok());
-        let heard = self.connection.fill();
-        if let Err(cause) = self.understand(reports) {
+    /// Reads what has arrived. Returns whether the connection had any bytes.
+    fn read(&mut self, reports: &mut Vec<Report>) -> bool {
+        self.stderr.take_if(|stderr| stderr.read_to_end(&mut self.login_output).is_ok());
+        let has_read = self.connection.fill();
+        if let Err(cause) = self.parse_input(reports) {
             self.fail(cause, reports);
         }
-        self.complaint.drain(..self.complaint.len().saturating_sub(COMPLAINT_BYTES));
-        heard
+        self.login_output.drain(..self.login_output.len().saturating_sub(LOGIN_OUTPUT_BYTES));
+        has_read
     }
 
-    fn understand(&mut self, reports: &mut Vec<Report>) -> Result<(), String> {
+    fn parse_input(&mut self, reports: &mut Vec<Report>) -> Result<(), String> {
         while self.phase == Phase::LoggingIn {
             let Some(line) = self.connection.receive_line() else { return Ok(()) };
             if line.ends_with(&greeting()) {
-                // Banners and the like explain no later failure.
-                self.complaint.clear();
+                // A login's banner would not explain a later failure.
+                self.login_output.clear();
                 self.phase = Phase::Running;
             } else if line.contains(GREETING) {
                 return Err("its k2mpi is of another version; --prefix chooses one".into());
             } else {
-                self.complaint.extend(line.bytes());
+                self.login_output.extend(line.bytes());
             }
         }
         while self.phase == Phase::Running {
@@ -279,35 +284,28 @@ impl ChildAgent {
         let _ = kill(self.process, signal);
     }
 
-    fn last_words(&self) -> String {
-        let text = String::from_utf8_lossy(&self.complaint);
+    fn login_output_text(&self) -> String {
+        let text = String::from_utf8_lossy(&self.login_output);
         let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
         lines.flat_map(|line| ["\n    ", line]).collect()
     }
 }
 
-/// The local agent is a process apart, in its own group, so that it can clean up after any death of
-/// `mpirun`.
-fn local_command() -> Result<Command> {
-    let mut command = Command::new(crate::own_binary()?);
-    command.arg("agent").process_group(0);
-    Ok(command)
-}
-
-/// A login stays in our process group, where it can ask for a password, and dies with us.
-fn remote_command(job: &Job, machine: &Machine) -> Result<Command> {
-    let mut command = job.login.command(&machine.host)?;
-    let parent = getpid();
-    // It must survive the keyboard's signals in order to carry them to the ranks.
+/// The command that starts the agent of `machine`.
+fn agent_command(job: &Job, machine: &Machine) -> Result<Command> {
+    if machine.is_local {
+        // Even the local agent is a separate process, in its own process group, so that it can
+        // clean up however `mpirun` dies.
+        let mut command = Command::new(crate::own_binary()?);
+        command.arg("agent").process_group(0);
+        return Ok(command);
+    }
+    // `ssh` stays in our process group, so that it can prompt for a password. It must survive the
+    // keyboard's signals, because it carries them to the ranks.
     let keyboard = SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP]);
-    let prepare = move || {
-        keyboard.thread_set_mask()?;
-        // Not SIGKILL: a remote shell that only enters a container has become the agent itself.
-        prctl::set_pdeathsig(Signal::SIGTERM)?;
-        if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
-    };
-    // SAFETY: the closure only makes system calls.
-    unsafe { command.pre_exec(prepare) };
+    let mut command = job.login.command(&machine.host)?;
+    // Not SIGKILL: a remote shell that only enters a container has become the agent itself.
+    die_with_parent(&mut command, Signal::SIGTERM, keyboard);
     Ok(command)
 }
 

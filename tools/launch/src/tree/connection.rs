@@ -1,4 +1,4 @@
-//! A two-way stream of messages that never blocks.
+//! A non-blocking, buffered stream of framed messages.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -11,15 +11,17 @@ use serde::de::DeserializeOwned;
 
 use crate::unix::{PollSet, set_nonblocking};
 
-/// The most that one call of [`Connection::fill`] reads, so that a busy link cannot starve the others.
-const GULP: u64 = 256 << 10;
+/// The most that one [`Connection::fill`] reads, so that a busy connection cannot starve the
+/// others.
+const READ_LIMIT: u64 = 256 << 10;
 
+/// One end of a connection between `mpirun` and an agent, two agents, or an agent and a rank.
 pub struct Connection {
     reader: File,
-    /// `None` if `reader` serves both ways.
+    /// `None` if `reader` is a socket, which serves both directions.
     writer: Option<File>,
     inbox: Vec<u8>,
-    /// How much of `inbox` has been taken.
+    /// How many bytes of `inbox` have been decoded.
     taken: usize,
     outbox: VecDeque<u8>,
     is_closed: bool,
@@ -40,17 +42,18 @@ impl Connection {
         })
     }
 
-    /// Whether the far end has nothing more to say. Messages may still wait in the inbox.
+    /// Whether the peer has closed its end. Messages may still wait in the inbox.
     pub fn is_closed(&self) -> bool {
         self.is_closed
     }
 
-    /// How many bytes wait to leave.
+    /// How many bytes are queued for sending.
     pub fn backlog(&self) -> usize {
         self.outbox.len()
     }
 
-    /// Queues a message. It leaves at the next [`Connection::watch`] or [`Connection::flush`].
+    /// Queues a message. It is written at the next [`Connection::register`] or
+    /// [`Connection::flush`].
     pub fn send(&mut self, message: &impl Serialize) {
         self.send_bytes(&control::encode(message));
     }
@@ -59,7 +62,8 @@ impl Connection {
         self.outbox.extend(bytes);
     }
 
-    /// Writes what it can. What a dead peer cannot take is dropped: reading reveals its death.
+    /// Writes what it can without blocking. Bytes for a dead peer are dropped, since the next read
+    /// reports the closure.
     pub fn flush(&mut self) {
         while !self.outbox.is_empty() {
             match self.writer.as_ref().unwrap_or(&self.reader).write(self.outbox.as_slices().0) {
@@ -70,23 +74,29 @@ impl Connection {
         }
     }
 
-    /// Flushes, then asks `watch` for room for the rest, and if `listen` is set for arrivals.
-    pub fn watch<T: Copy>(&mut self, watch: &mut PollSet<T>, listen: bool, tag: T) {
+    /// Flushes, then adds the connection to `polls`: for writing if bytes remain, and for reading
+    /// if `listen` is set.
+    pub fn register<'a, T: Copy>(&'a mut self, polls: &mut PollSet<'a, T>, listen: bool, tag: T) {
         self.flush();
-        if !self.outbox.is_empty() {
-            watch.writable(self.writer.as_ref().unwrap_or(&self.reader), tag);
-        }
+        self.register_output(polls, tag);
         if listen && !self.is_closed {
-            watch.readable(&self.reader, tag);
+            polls.readable(&self.reader, tag);
         }
     }
 
-    /// Reads what has arrived, and says whether anything had.
+    /// Adds the connection to `polls` for writing only, if it has bytes queued.
+    pub fn register_output<'a, T>(&'a self, polls: &mut PollSet<'a, T>, tag: T) {
+        if !self.outbox.is_empty() {
+            polls.writable(self.writer.as_ref().unwrap_or(&self.reader), tag);
+        }
+    }
+
+    /// Reads into the inbox without blocking. Returns whether any bytes arrived.
     pub fn fill(&mut self) -> bool {
-        self.consume_taken();
+        self.inbox.drain(..std::mem::take(&mut self.taken));
         let before = self.inbox.len();
-        match (&self.reader).take(GULP).read_to_end(&mut self.inbox) {
-            Ok(length) => self.is_closed |= (length as u64) < GULP,
+        match (&self.reader).take(READ_LIMIT).read_to_end(&mut self.inbox) {
+            Ok(length) => self.is_closed |= (length as u64) < READ_LIMIT,
             Err(error) => self.is_closed |= error.kind() != ErrorKind::WouldBlock,
         }
         self.inbox.len() > before
@@ -101,15 +111,11 @@ impl Connection {
         Ok(Some(message))
     }
 
-    /// The next whole line, for the time before messages begin.
+    /// The next whole line of text. A login may print banners before the agent's first message.
     pub fn receive_line(&mut self) -> Option<String> {
         let rest = &self.inbox[self.taken..];
         let line = &rest[..=rest.iter().position(|&byte| byte == b'\n')?];
         self.taken += line.len();
         Some(String::from_utf8_lossy(line).into_owned())
-    }
-
-    fn consume_taken(&mut self) {
-        self.inbox.drain(..std::mem::take(&mut self.taken));
     }
 }

@@ -1,6 +1,6 @@
-//! How an agent is started on another machine.
+//! The `ssh` or `srun` command that starts an agent on another machine (Open MPI's plm).
 //!
-//! The far command line holds nothing of the job. Programs, arguments, variables and the secret
+//! The remote command line holds nothing of the job. Programs, arguments, variables and the secret
 //! follow as messages, so no shell ever reads them.
 
 use std::ffi::OsString;
@@ -18,25 +18,28 @@ use crate::shell;
 
 const USUAL_SHELLS: &str = "ssh : dbclient : rsh";
 
-/// Where TI's Open MPI lived, and so where a replacement is likely to.
+/// Where TI installed its Open MPI, and so a likely place for k2mpi.
 const TI_PREFIX: &str = "/opt/ti-openmpi";
 
+/// How to start remote agents. It travels with the job, since agents start agents too.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Login {
     method: Method,
-    /// Where k2mpi is installed on the far side. Unless the user chose it, it is only a guess.
+    /// Where k2mpi is installed on other machines. Without `--prefix` it is a guess: the same as
+    /// here.
     prefix: PathBuf,
     prefix_was_chosen: bool,
-    /// How many machines one process logs in to.
+    /// The tree's fan-out: the most agents that one process starts.
     pub radix: NonZeroU32,
-    /// How long a new agent may take to speak, and a known one; zero for no limit.
+    /// How long a new agent may take to send its greeting. Zero is no limit.
     pub login_timeout: Duration,
+    /// How long a running agent may send nothing. Zero is no limit.
     pub silence_timeout: Duration,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 enum Method {
-    /// Each machine uses the first of the choices that it has.
+    /// `plm_rsh_agent` and `plm_rsh_args`. Each machine uses the first of the choices that it has.
     RemoteShell {
         choices: String,
         arguments: String,
@@ -66,13 +69,14 @@ impl Login {
 
     /// The command whose standard input and output lead to a new agent on `host`.
     pub fn command(&self, host: &str) -> Result<Command> {
-        // Not every remote shell knows `--`, and an option could make one run a command.
+        // The name must not pass for an option such as `-oProxyCommand`, and not every remote shell
+        // knows `--`.
         ensure!(!host.starts_with('-'), "a host's name cannot start with a dash");
         match &self.method {
             Method::RemoteShell { choices, arguments } => {
                 let mut command = remote_shell(choices)?;
                 command.args(shell::split(arguments).context("in plm_rsh_args")?);
-                command.arg(host).arg(self.far_command());
+                command.arg(host).arg(self.remote_command());
                 Ok(command)
             }
             Method::Srun => {
@@ -81,20 +85,22 @@ impl Login {
                     .args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--mpi=none"])
                     .args(["--unbuffered", "--job-name=k2mpi"])
                     .arg(format!("--nodelist={host}"))
-                    .args(["/bin/sh".into(), "-c".into(), self.far_command()])
-                    // As variables, because a Slurm too old to need them would refuse the options.
+                    .args(["/bin/sh".into(), "-c".into(), self.remote_command()])
+                    // These are variables because an older Slurm would refuse the equivalent
+                    // options.
                     .envs([("SLURM_OVERLAP", "1"), ("SLURM_WHOLE", "1")])
-                    // Its option was spelt --cpu_bind until 17.11. Every version reads this.
+                    // The option was spelt `--cpu_bind` until Slurm 17.11. Every version reads the
+                    // variable.
                     .env("SLURM_CPU_BIND", "none")
-                    // `srun` has its own ideas about Ctrl-C.
+                    // Keeps Ctrl-C from `srun`, which would intercept it.
                     .process_group(0);
                 Ok(command)
             }
         }
     }
 
-    /// A line that both `sh` and `csh` understand.
-    fn far_command(&self) -> OsString {
+    /// The command that the remote shell runs. Both `sh` and `csh` understand it.
+    fn remote_command(&self) -> OsString {
         let mut line = OsString::from("exec ");
         if self.prefix_was_chosen {
             line.push(shell::quote(self.prefix.join("bin/k2mpi")));
@@ -111,7 +117,8 @@ impl Login {
 fn remote_shell(choices: &str) -> Result<Command> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders: Vec<_> = std::env::split_paths(&path).collect();
-    // A lone colon separates, as does any colon in a list without arguments.
+    // Choices are separated by a colon that stands alone, or by any colon if the list has no
+    // spaces.
     let words = shell::split(choices).context("in plm_rsh_agent")?;
     let words = match &words[..] {
         [only] => only.split(':').flat_map(|name| [name.to_owned(), ":".into()]).collect(),
@@ -124,7 +131,7 @@ fn remote_shell(choices: &str) -> Result<Command> {
         };
         let mut command = Command::new(&program);
         if program.ends_with("ssh") || program.ends_with("dbclient") {
-            // A terminal, which the user's settings may ask for, would garble the messages.
+            // The user's ssh settings may ask for a terminal, which would garble binary messages.
             command.arg("-T");
         }
         command.args(arguments);

@@ -1,4 +1,4 @@
-//! What flows along the tree. `control::VERSION` covers these too.
+//! The messages of the launch tree. A change to any of them needs a new `control::VERSION`.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use k2mpi_k2h::plan::{Neighbours, NodeId};
-use k2mpi_runtime::control::{Request, Secret, VERSION};
+use k2mpi_runtime::control::{Request, RpcResult, Secret, SmConfig, Universe, VERSION};
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -16,88 +16,90 @@ use super::Login;
 use crate::binding::{Binding, Pin};
 use crate::shell;
 
-/// An agent's first words, which end whatever the login printed. The version and a newline follow.
+/// The start of an agent's first line, which marks the end of the login's own output. The
+/// protocol's version follows.
 pub const GREETING: &str = "k2mpi agent, protocol ";
 
-/// How often an agent shows that it is alive.
+/// How often an agent sends [`Report::Heartbeat`].
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
 
 pub fn greeting() -> String {
     format!("{GREETING}{VERSION}\n")
 }
 
-/// From a parent.
+/// A message down the tree. An agent acts on it, and passes it on to its children.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    /// Always the first. The receiver is the first machine, and starts the agents of the others.
+    /// Always the first order. The receiver is the first machine of the list, and starts the agents
+    /// of the others.
     Start(Box<Job>, Vec<Machine>),
-    /// Each board is to take a look at its ports now, and report them even if they are unchanged.
+    /// Each K2H's agent is to poll its ports now, and report them even if they are unchanged.
     PollPorts,
-    /// The links have come up or had their time. Only boards wait for this to start their ranks.
+    /// The links are up, or have timed out. Only the agents of K2Hs wait for this to start their
+    /// ranks.
     StartRanks,
-    /// Every rank's card, for every rank.
+    /// Completes the modex: every rank's blob of addresses, in rank order.
     Modex(Vec<ByteBuf>),
+    /// Completes the barrier of `MPI_Finalize`.
     AllFinalizing,
-    /// News of the links, for each board's ranks.
+    /// Which routes are down, for each K2H's agent to publish to its ranks.
     Routes(crate::link_monitor::RouteStatus),
-    /// Standard input for a rank; empty at its end. [`Event::InputTaken`] asks for more.
-    Input {
-        rank: u32,
-        bytes: ByteBuf,
-    },
-    /// Every rank is to say where it is.
-    Ask,
-    /// What came of a rank's rpc.
-    Answer {
-        rank: u32,
-        ticket: u32,
-        answer: k2mpi_runtime::control::RpcResult,
-    },
-    /// A signal for every rank.
+    /// A chunk of standard input for a rank; empty at end of file. [`Event::InputTaken`] asks for
+    /// more.
+    Input { rank: u32, bytes: ByteBuf },
+    /// Every rank is to report what it is waiting for.
+    HangReport,
+    /// The result of the RPC that `rank` made with `ticket`.
+    RpcResult { rank: u32, ticket: u32, answer: RpcResult },
+    /// Send this signal to every rank.
     Signal(i32),
-    /// Send the ranks this signal, kill what survives it, and exit.
+    /// End the job: send the ranks this signal, kill them after the grace period, and exit.
     End(i32),
-    /// Every machine has said [`Report::Ended`]; and whether all were sure.
+    /// Every machine has sent [`Report::Ended`]. If all were sure, the job's DMA memory can be
+    /// reused.
     AllEnded(bool),
 }
 
-/// From an agent, about its own machine or one below it.
+/// A message up the tree. Agents pass their children's reports on unchanged.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
+    /// Something that the rank with this number did.
     Rank(u32, Event),
-    /// From a host with a [`NodeSetup`]: at first, and whenever they change. `None` if it has none.
+    /// The ports of a host that has a [`NodeSetup`]: sent at first, and whenever they change.
+    /// `None` if the host turns out not to be a usable K2H.
     Ports(String, Option<Ports>),
-    /// A line for the user.
+    /// A line for `mpirun` to print.
     Notice(String),
     /// A machine cannot do its part, and the job should end with `status`.
-    Failure {
-        host: String,
-        cause: String,
-        status: u8,
-    },
-    /// A machine's `ranks` have all gone. If it `is_sure`, nothing that they started still runs.
-    Ended {
-        ranks: u32,
-        is_sure: bool,
-    },
-    /// For the parent alone.
+    Failure { host: String, cause: String, status: u8 },
+    /// All of a machine's ranks, `ranks` in number, have exited. If `is_sure`, their DMA transfers
+    /// and DSP kernels have stopped too.
+    Ended { ranks: u32, is_sure: bool },
+    /// Shows that the agent is alive. It is not passed on.
     Heartbeat,
-    /// For the parent alone: the agent's last report.
+    /// The agent's last report. It is not passed on.
     Done,
 }
 
+/// What an agent reports about one rank.
 #[derive(Serialize, Deserialize)]
 pub enum Event {
-    Said(Request),
-    Wrote(Stream, ByteBuf),
+    /// A message from the rank's control socket.
+    Request(Request),
+    /// Bytes that the rank wrote.
+    Output(Stream, ByteBuf),
+    /// The last [`Order::Input`] has gone into the rank's pipe.
     InputTaken,
-    /// Comes after all that the rank itself wrote.
+    /// The rank has exited. This follows all the output of the rank itself.
     Ended(Exit, Usage),
 }
 
+/// One of a process's two output streams.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stream {
+    /// Standard output.
     Stdout,
+    /// Standard error.
     Stderr,
 }
 
@@ -130,7 +132,7 @@ impl Display for Exit {
     }
 }
 
-/// What a process consumed, with the children that it waited for.
+/// The `rusage` of a process and of the children that it waited for.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Usage {
     pub user: Duration,
@@ -138,41 +140,45 @@ pub struct Usage {
     pub peak_kib: u64,
 }
 
-/// What every agent is told.
+/// The description of a job that every agent gets.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
-    /// The ranks, and the gateways that are numbered after them.
+    /// The number of processes: the ranks, and the gateways that are numbered after them.
     pub size: u32,
     pub gateways: u32,
     pub secret: Secret,
+    /// The programs of an MPMD command line, followed by the gateways' program if there are any.
     pub programs: Vec<Program>,
+    /// Whether the job runs on more than one real machine, so that tcp needs more than loopback.
     pub spans_machines: bool,
+    /// Whether the ranks are to look for Hyperlink and SRIO.
     pub seeks_fabric: bool,
-    pub universe: k2mpi_runtime::control::Universe,
+    pub universe: Universe,
     pub binding: Binding,
-    /// Whether a node's ranks share memory, and if so perhaps in which folder.
-    pub sm: k2mpi_runtime::control::SmConfig,
+    /// Whether the agent is to create a segment for the `sm` BTL, and where.
+    pub sm: SmConfig,
     /// The time between the signal that ends the job and SIGKILL.
     pub grace: Duration,
     pub login: Login,
 }
 
+/// One program of a job, as `mpirun` describes it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Program {
-    /// Its name, then its arguments.
+    /// Its `argv`.
     pub words: Vec<OsString>,
     pub variables: Vec<(OsString, OsString)>,
-    /// The working folder. Unless the user chose it, a machine that lacks it uses the home folder.
+    /// The working folder. Without `-wdir`, a machine that lacks it uses the home folder.
     pub folder: PathBuf,
     pub folder_was_chosen: bool,
     /// Where to look for the program before `PATH`.
     pub search_path: Vec<PathBuf>,
-    /// The program itself, for machines other than `mpirun`'s.
+    /// The executable's bytes, with `--preload-binary`.
     pub image: Option<ByteBuf>,
 }
 
 impl Program {
-    /// Its file on this machine: on its own search path, on `path`, or in the working `folder`.
+    /// Looks for the executable in `search_path`, then in `path`, then in the working `folder`.
     pub fn find(&self, path: &OsStr, folder: &Path) -> Option<PathBuf> {
         let folders = self.search_path.iter().cloned().chain(env::split_paths(path));
         let folders: Vec<_> = folders.chain([".".into()]).collect();
@@ -180,19 +186,23 @@ impl Program {
     }
 }
 
-/// An agent's share of a job.
+/// One host's share of a job.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Machine {
     pub host: String,
-    /// Whether it is `mpirun`'s own or a virtual node there, and so needs no login.
+    /// Whether this is `mpirun`'s own machine or a virtual node on it, and so needs no login.
     pub is_local: bool,
+    /// Empty on a node that only forwards or relays the job's traffic.
     pub ranks: Vec<Rank>,
+    /// `None` if the job needs neither links nor DSPs.
     pub setup: Option<NodeSetup>,
 }
 
+/// A rank that an agent is to start.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Rank {
     pub rank: u32,
+    /// An index into [`Job::programs`].
     pub program: u32,
     /// The number of its node's module; 0 if no topology has the node.
     pub module: u32,
@@ -201,29 +211,31 @@ pub struct Rank {
     pub reads_input: bool,
 }
 
-/// What a machine that may be a board is to do for the job's fabric.
+/// What an agent needs in order to set up its node, if the machine is a K2H.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct NodeSetup {
-    /// Absent if `mpirun` has no topology file, or the machine is not in it.
+    /// The node's part of the plan. `None` if there is no topology, or the machine is not in it.
     pub assignment: Option<k2mpi_node::Assignment>,
     /// `mpirun`'s MCA parameters, which take precedence over the machine's own.
     pub parameters: Vec<(String, String)>,
-    /// Whether the job should rather end than go without this board's links.
-    pub is_vital: bool,
+    /// Whether a failure to set up the node ends the job. Otherwise it is a warning, and tcp
+    /// serves.
+    pub is_required: bool,
 }
 
-/// How a board's ports are.
+/// The state of a K2H's Hyperlink and SRIO ports.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Ports {
     pub node: NodeId,
     /// The `LinkState` of each of `Port::all`.
     pub states: Vec<u32>,
-    /// Whether its new owner is still going over a link that is up already.
+    /// Whether the node's Owner is still checking a link that is up, so that ranks should not start
+    /// yet.
     pub is_adopting: bool,
     /// Whether the node held another plan until now.
     pub was_replanned: bool,
-    /// Where its Hyperlink ports lead, if no file says.
+    /// The neighbours that its Hyperlink ports have found, if the topology does not give them.
     pub probed: Option<Neighbours>,
-    /// How much longer they may take to come up for the first time.
+    /// How much longer the ports may take to come up for the first time.
     pub time_to_settle: Duration,
 }

@@ -1,9 +1,11 @@
-//! The tree of processes that carries a job: `mpirun` at the root, and an agent on each machine.
+//! The launch tree: `mpirun` at the root, and an agent on each machine.
 //!
-//! An agent talks to its parent over its standard input and output: a socket pair on `mpirun`'s
-//! own machine, and otherwise the channel of the login that started it. So nothing listens, and
-//! only that login can speak. Orders flow down and reports flow up. An agent whose input closes
-//! ends everything below it, so a job cannot outlive its `mpirun`.
+//! An agent talks to its parent over its standard input and output. On `mpirun`'s own machine these
+//! are a socket pair; elsewhere they are the channel of the `ssh` or `srun` that started the agent.
+//! So no process listens on a port, and the login is the only authentication needed.
+//!
+//! [`Order`]s flow down the tree and [`Report`]s flow up. An agent whose input closes ends
+//! everything below it, so a job cannot outlive its `mpirun`.
 
 mod children;
 mod connection;

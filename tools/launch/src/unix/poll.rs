@@ -1,51 +1,44 @@
-//! One wait for many descriptors.
+//! `poll(2)`, with a tag for each descriptor.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::time::Instant;
 
-use nix::libc;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-/// Descriptors to wait for, each with a tag that says what to do about it.
-pub struct PollSet<T> {
-    entries: Vec<libc::pollfd>,
-    tags: Vec<T>,
-}
+/// The descriptors of one wait. An event loop builds a new set for each turn, and each descriptor's
+/// tag tells the loop which handler to call.
+pub struct PollSet<'a, T>(Vec<(PollFd<'a>, T)>);
 
-impl<T> Default for PollSet<T> {
+impl<T> Default for PollSet<'_, T> {
     fn default() -> Self {
-        Self { entries: Vec::new(), tags: Vec::new() }
+        Self(Vec::new())
     }
 }
 
-impl<T> PollSet<T> {
-    pub fn readable(&mut self, descriptor: impl AsFd, tag: T) {
-        self.add(descriptor, libc::POLLIN, tag);
+impl<'a, T> PollSet<'a, T> {
+    /// Adds a descriptor to read from.
+    pub fn readable(&mut self, descriptor: &'a impl AsFd, tag: T) {
+        self.0.push((PollFd::new(descriptor.as_fd(), PollFlags::POLLIN), tag));
     }
 
-    pub fn writable(&mut self, descriptor: impl AsFd, tag: T) {
-        self.add(descriptor, libc::POLLOUT, tag);
+    /// Adds a descriptor to write to.
+    pub fn writable(&mut self, descriptor: &'a impl AsFd, tag: T) {
+        self.0.push((PollFd::new(descriptor.as_fd(), PollFlags::POLLOUT), tag));
     }
 
-    /// The tags of those that are ready, closed or broken, in order; none if `deadline` comes first.
-    pub fn wait(mut self, deadline: Instant) -> io::Result<Vec<T>> {
-        let left = deadline.saturating_duration_since(Instant::now());
-        let millis = left.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX);
-        // SAFETY: the pointer and the length are one vector's.
-        if unsafe { libc::poll(self.entries.as_mut_ptr(), self.entries.len() as _, millis) } < 0 {
-            let error = io::Error::last_os_error();
-            return if error.kind() == io::ErrorKind::Interrupted {
-                Ok(vec![])
-            } else {
-                Err(error)
-            };
+    /// Waits until `deadline`. Returns the tags of the descriptors that are ready, closed or broken,
+    /// in the order in which they were added.
+    pub fn wait(self, deadline: Instant) -> io::Result<Vec<T>> {
+        let (mut descriptors, tags): (Vec<_>, Vec<_>) = self.0.into_iter().unzip();
+        // Rounded up, so that the caller does not spin through the last millisecond.
+        let millis = deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
+        match poll(&mut descriptors, PollTimeout::try_from(millis).unwrap_or(PollTimeout::MAX)) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(errno) => return Err(errno.into()),
         }
-        let ready = self.entries.iter().zip(self.tags).filter(|(entry, _)| entry.revents != 0);
+        let ready = descriptors.iter().zip(tags).filter(|(it, _)| it.any() != Some(false));
         Ok(ready.map(|(_, tag)| tag).collect())
-    }
-
-    fn add(&mut self, descriptor: impl AsFd, events: i16, tag: T) {
-        self.entries.push(libc::pollfd { fd: descriptor.as_fd().as_raw_fd(), events, revents: 0 });
-        self.tags.push(tag);
     }
 }

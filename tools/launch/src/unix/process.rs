@@ -1,21 +1,24 @@
-//! Signals, descriptors and children: the Unix chores that `mpirun` and agents share.
+//! Signals, descriptors and child processes.
 
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
 use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::libc;
+use nix::sys::prctl::set_pdeathsig;
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpid, getppid};
 
 use crate::tree::{Exit, Usage};
 
-/// Signals, turned into a descriptor to wait for.
+/// A `signalfd`, so that an event loop can poll for signals.
 pub struct Signals(SignalFd);
 
 impl Signals {
@@ -23,15 +26,16 @@ impl Signals {
     pub const ENDING: [Signal; 4] =
         [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM];
 
-    /// Takes over SIGCHLD, the ending signals and `others`. Call it before starting any thread.
+    /// Catches SIGCHLD, [`Self::ENDING`] and `others`. Call this before starting any thread, since
+    /// it works by blocking them.
     pub fn catch(others: &[Signal]) -> io::Result<Self> {
         let mut caught: SigSet = Self::ENDING.iter().chain(others).copied().collect();
         caught.add(Signal::SIGCHLD);
         // SAFETY: no handler is installed.
         unsafe {
-            // Left ignored by our parent, it would make the kernel discard children's statuses.
+            // If our parent left SIGCHLD ignored, the kernel would discard our children's statuses.
             signal(Signal::SIGCHLD, SigHandler::SigDfl)?;
-            // `nohup` means it.
+            // If SIGHUP was ignored, as under `nohup`, it stays ignored.
             if signal(Signal::SIGHUP, SigHandler::SigIgn)? == SigHandler::SigIgn {
                 caught.remove(Signal::SIGHUP);
             } else {
@@ -54,7 +58,26 @@ impl AsFd for Signals {
     }
 }
 
-/// Collects `child`, or any child, if it has ended. `ECHILD` says that there is none.
+/// Arranges for the child of `command` to get `signal` when the calling thread ends, however it
+/// ends. The child starts with exactly the signals in `blocked` blocked.
+pub fn die_with_parent(command: &mut Command, signal: Signal, blocked: SigSet) {
+    let parent = getpid();
+    let prepare = move || {
+        blocked.thread_set_mask()?;
+        set_pdeathsig(signal)?;
+        // The parent may have died before that call.
+        if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+    };
+    // SAFETY: the closure only makes system calls.
+    unsafe { command.pre_exec(prepare) };
+}
+
+/// The process ID of `child`.
+pub fn pid_of(child: &Child) -> Pid {
+    Pid::from_raw(child.id().cast_signed())
+}
+
+/// Reaps `child`, or any child, if it has exited. Fails with `ECHILD` if there is no such child.
 pub fn reap(child: Option<Pid>) -> nix::Result<Option<(Pid, Exit, Usage)>> {
     let (mut status, mut usage) = (0, MaybeUninit::<libc::rusage>::zeroed());
     let child = child.map_or(-1, Pid::as_raw);
@@ -80,7 +103,7 @@ pub fn set_nonblocking(descriptor: impl AsFd) -> io::Result<()> {
     Ok(())
 }
 
-/// Has the programs that this process runs inherit `descriptors`.
+/// Clears close-on-exec, so that the programs that this process runs inherit `descriptors`.
 pub fn keep_across_exec(descriptors: &[RawFd]) -> io::Result<()> {
     for &descriptor in descriptors {
         // SAFETY: the call takes only numbers.
@@ -89,7 +112,8 @@ pub fn keep_across_exec(descriptors: &[RawFd]) -> io::Result<()> {
     Ok(())
 }
 
-/// Raises the limit on open files as far as it goes, and returns the soft and hard limits before.
+/// Raises the soft limit on open files to the hard limit. Returns the previous soft and hard
+/// limits.
 pub fn allow_many_files() -> io::Result<(rlim_t, rlim_t)> {
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;

@@ -1,4 +1,6 @@
-//! A process for each virtual DSP that a job's ranks boot.
+//! Virtual DSPs. The model has no C66x, so each core that a rank boots is a host process that runs
+//! the DSP image, compiled for the host. A thread of `mpirun` starts and kills these processes as
+//! the cores leave and enter reset.
 
 mod program;
 
@@ -10,20 +12,19 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
+use k2mpi_launch::{die_with_parent, keep_across_exec};
 use k2mpi_model::{Cluster, DspLife};
 use k2mpi_runtime::dsp::ImageFile;
 use nix::errno::Errno;
-use nix::libc;
-use nix::sys::prctl::set_pdeathsig;
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;
 pub use program::Arguments;
 
-/// The time between looks at the cores' resets.
-const ROUND: Duration = Duration::from_millis(5);
+/// How often the thread checks the cores' reset state.
+const POLL_PERIOD: Duration = Duration::from_millis(5);
 
-/// The thread that starts and ends the processes. Dropping it stops the job's cores.
+/// The thread that starts and kills the processes. Dropping it stops the job's cores.
 pub struct DspRunner(Option<(Sender<()>, JoinHandle<()>)>);
 
 struct Processes {
@@ -33,7 +34,8 @@ struct Processes {
 }
 
 impl DspRunner {
-    /// Runs `image`, if the job has one. `fail` hears why, if that ever proves impossible.
+    /// Starts the thread, if the job has an `image`. `fail` is called if a core cannot start, or
+    /// its process dies.
     pub fn start(
         cluster: &Cluster,
         image: Option<&Path>,
@@ -41,43 +43,39 @@ impl DspRunner {
     ) -> Result<Self> {
         let Some(image) = image else { return Ok(Self(None)) };
         ImageFile::check_for_model(image)?;
-        // In a kept cluster, an `mpirun` that was killed has left its cores out of reset.
+        // In a kept cluster, an `mpirun` that was killed may have left its cores running.
         cluster
             .halt_dsps(|launcher| kill(Pid::from_raw(launcher as i32), None) == Err(Errno::ESRCH));
         let (cluster, image) = (cluster.clone(), std::path::absolute(image)?);
-        let (leash, ended) = mpsc::channel();
+        let (running, ended) = mpsc::channel();
         let thread = thread::Builder::new().name("dsps".to_owned()).spawn(move || {
             let mut processes = Processes { cluster, image, running: Vec::new() };
-            while ended.recv_timeout(ROUND) == Err(RecvTimeoutError::Timeout) {
-                if let Err(cause) = processes.tend() {
+            while ended.recv_timeout(POLL_PERIOD) == Err(RecvTimeoutError::Timeout) {
+                if let Err(cause) = processes.poll() {
                     return fail(cause);
                 }
             }
         })?;
-        Ok(Self(Some((leash, thread))))
+        Ok(Self(Some((running, thread))))
     }
 }
 
 impl Drop for DspRunner {
     fn drop(&mut self) {
-        if let Some((leash, thread)) = self.0.take() {
-            drop(leash);
+        if let Some((running, thread)) = self.0.take() {
+            drop(running);
             let _ = thread.join();
         }
     }
 }
 
 impl Processes {
-    fn tend(&mut self) -> Result<()> {
+    fn poll(&mut self) -> Result<()> {
         self.end_those_in_reset();
         for (life, child) in &mut self.running {
-            let status = child.try_wait()?.map(|status| status.to_string());
-            ensure!(
-                status.is_none(),
-                "the program of DSP {} ended: {}",
-                life.core,
-                status.unwrap_or_default()
-            );
+            if let Some(status) = child.try_wait()? {
+                bail!("the program of DSP {} ended: {status}", life.core);
+            }
         }
         for life in self.cluster.take_booted_dsps(process::id()) {
             let child = self.spawn(life).context("cannot start a virtual DSP")?;
@@ -99,20 +97,13 @@ impl Processes {
         let cluster = self.cluster.as_fd().as_raw_fd();
         let numbers = [cluster as usize, life.node, life.core, life.serial as usize];
         let mut command = Command::new(k2mpi_launch::own_binary()?);
-        command
-            .arg0("k2mpi")
-            .arg("dsp-core")
-            .args(numbers.map(|it| it.to_string()))
-            .arg(&self.image);
-        // In a group of its own, it is spared the terminal's signals, which are for `mpirun`.
+        command.arg0("k2mpi").arg("dsp-core");
+        command.args(numbers.map(|it| it.to_string())).arg(&self.image);
+        // Its own process group keeps the terminal's signals from it. Those are for `mpirun`.
         command.stdin(Stdio::null()).process_group(0);
-        // SAFETY: both are bare system calls, and so are safe between fork and exec.
-        unsafe {
-            command.pre_exec(move || {
-                Errno::result(libc::fcntl(cluster, libc::F_SETFD, 0))?;
-                Ok(set_pdeathsig(Signal::SIGKILL)?)
-            })
-        };
+        die_with_parent(&mut command, Signal::SIGKILL, SigSet::thread_get_mask()?);
+        // SAFETY: the closure only makes a system call.
+        unsafe { command.pre_exec(move || keep_across_exec(&[cluster])) };
         command.spawn()
     }
 }

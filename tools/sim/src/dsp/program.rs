@@ -1,4 +1,5 @@
-//! The process of one virtual DSP: it loads the image, and is the machine of `machine.h`.
+//! `k2mpi dsp-core`: the process of one virtual DSP core. It loads the image as a shared library,
+//! and gives it access to the model through the function table of `machine.h`.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString, c_int, c_void};
@@ -17,10 +18,10 @@ use k2mpi_runtime::dsp::MODEL_SYMBOL;
 use nix::libc;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
-/// An idle core sleeps ever longer between these bounds, so that hundreds can share a host.
-const FIRST_REST: Duration = Duration::from_micros(100);
-const LONGEST_REST: Duration = Duration::from_millis(10);
-/// What stands for the core's exceptions.
+/// An idle core backs off from the first sleep to the longest, so that hundreds can share a host.
+const FIRST_SLEEP: Duration = Duration::from_micros(100);
+const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+/// The signals that stand in for the core's exceptions.
 const CRASHES: [Signal; 6] = [
     Signal::SIGSEGV,
     Signal::SIGBUS,
@@ -29,9 +30,10 @@ const CRASHES: [Signal; 6] = [
     Signal::SIGABRT,
     Signal::SIGTRAP,
 ];
-/// The stack on which an exception is reported, since the kernel may have used its own up.
+/// The size of the signal stack. The DSP kernel may have overflowed its own.
 const SPARE_STACK_BYTES: usize = 256 << 10;
 
+/// The arguments of `k2mpi dsp-core`: the model's descriptor, the core's identity, and the image.
 #[derive(Args)]
 pub struct Arguments {
     cluster: RawFd,
@@ -55,14 +57,16 @@ struct Machine {
 
 thread_local! {
     static DSP: RefCell<Option<Dsp>> = const { RefCell::new(None) };
-    static REST: Cell<Duration> = const { Cell::new(FIRST_REST) };
+    static NEXT_SLEEP: Cell<Duration> = const { Cell::new(FIRST_SLEEP) };
 }
 static EXCEPTION: OnceLock<extern "C" fn(u32, u32)> = OnceLock::new();
 
 impl Arguments {
+    /// Runs the image until the process is killed.
     pub fn run(self) -> Result<ExitCode> {
         let Self { cluster, node, core, serial, image } = self;
-        // First, so that the model's own handler comes before this one, and names a full disk.
+        // This comes first so that the model's SIGBUS handler, installed later, runs before ours
+        // and can report a full disk.
         catch_crashes()?;
         // SAFETY: `mpirun` left it open for this purpose.
         let cluster = Cluster::inherit(unsafe { OwnedFd::from_raw_fd(cluster) })?;
@@ -130,14 +134,14 @@ extern "C" fn write(register: u32, value: u32) {
 
 extern "C" fn fence() {
     if with_dsp(Dsp::fence) {
-        REST.set(FIRST_REST);
+        NEXT_SLEEP.set(FIRST_SLEEP);
         // SAFETY: this flushes every stream, so that what a kernel prints is not lost with it.
         unsafe { libc::fflush(ptr::null_mut()) };
     }
 }
 
 extern "C" fn rest() {
-    thread::sleep(REST.replace(LONGEST_REST.min(REST.get() * 3 / 2)));
+    thread::sleep(NEXT_SLEEP.replace(LONGEST_SLEEP.min(NEXT_SLEEP.get() * 3 / 2)));
 }
 
 extern "C" fn pointer(address: u32) -> *mut u8 {

@@ -1,4 +1,8 @@
-//! `mpirun --qemu`: bare-metal firmware, in one QEMU for each virtual SoC.
+//! `mpirun --qemu`: runs bare-metal firmware, in one QEMU for each virtual SoC.
+//!
+//! There are no agents. Each QEMU boots its node's image, and its register accesses go to the
+//! model. One loop advances the model and reads the nodes' UARTs. A rank prints its exit status as
+//! its last line, and the job ends when all have.
 
 mod terminal;
 
@@ -14,8 +18,9 @@ use k2mpi_boot::{HALTED, image};
 use k2mpi_model::Cluster;
 use k2mpi_params::Params;
 use k2mpi_qemu::{Machine, UBoot};
+use k2mpi_runtime::dsp;
 
-use self::terminal::{Line, Source};
+use self::terminal::{Line, Uart};
 use crate::dsp::DspRunner;
 use k2mpi_launch::firmware::{Job, PATIENCE, Program};
 use k2mpi_launch::mpirun::{CommandLine, Console, Output};
@@ -28,10 +33,10 @@ const TIMED_OUT: u8 = 110;
 /// What each node's TFTP server calls its image.
 const IMAGE: &str = "NODE.img";
 
-/// How often the model is moved on.
+/// How often the model is advanced.
 const TICK: Duration = Duration::from_micros(250);
 
-/// Once a node has failed, the others have this long to say what they saw.
+/// After one node has failed, the others have this long to print their own errors.
 const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
@@ -64,15 +69,18 @@ impl FromStr for Late {
 
 struct Node {
     name: String,
-    /// Its position in the cluster.
+    /// Its index in the model.
     position: usize,
     rank: Option<u32>,
     u_boot: UBoot,
     late_by: Duration,
+    /// `None` until the node is switched on.
     machine: Option<Machine>,
+    /// Its exit status, once it has halted.
     status: Option<u8>,
 }
 
+/// Runs the job. `cluster` describes the virtual cluster, and `report` is `--sim-report`.
 pub fn main(
     line: &CommandLine,
     params: &Params,
@@ -100,10 +108,7 @@ pub fn main(
         params,
         board,
         patience: Some(PATIENCE),
-        dsp_image: params
-            .dsp_image
-            .as_ref()
-            .map(|_| k2mpi_runtime::dsp::stand_in(std::process::id())),
+        dsp_image: params.dsp_image.as_ref().map(|_| dsp::stand_in(std::process::id())),
     };
     let mut nodes = Vec::new();
     for (manifest, image) in job.images(&program)? {
@@ -138,14 +143,14 @@ pub fn main(
         nodes,
         lines,
         dsp_failures,
-        output: Output::new(&line.job.io, size)?,
+        output: Output::new(&line.job, size)?,
         console: Console::default(),
         first_failure: None,
     };
     let status = job.run(sender, line.job.time_limit()?.unwrap_or(DEFAULT_SECONDS));
-    let last_words = job.switch_off();
+    let final_output = job.switch_off();
     report.map_or(Ok(()), |file| file.save(&simulation.cluster.report()))?;
-    last_words.and(status).map(ExitCode::from)
+    final_output.and(status).map(ExitCode::from)
 }
 
 /// The nodes of a job, and the terminals on their UARTs.
@@ -157,7 +162,7 @@ struct QemuJob<'a> {
     dsp_failures: Receiver<anyhow::Error>,
     output: Output,
     console: Console,
-    /// Which node it was, and when.
+    /// The first node that halted with a non-zero status, and when.
     first_failure: Option<(usize, Instant)>,
 }
 
@@ -169,9 +174,9 @@ impl QemuJob<'_> {
                 .say("mpirun: defmt's log is not shown; `cargo install defmt-print` mends that");
         }
         loop {
-            self.tend(start.elapsed(), &sender)?;
+            self.step(start.elapsed(), &sender)?;
             if let Ok(line) = self.lines.recv_timeout(TICK) {
-                self.hear(line)?;
+                self.handle_line(line)?;
             }
             self.console.flush()?;
 
@@ -193,8 +198,8 @@ impl QemuJob<'_> {
         }
     }
 
-    /// Switches on the nodes whose time has come, moves the model on, and looks for faults.
-    fn tend(&mut self, elapsed: Duration, sender: &Sender<Line>) -> Result<()> {
+    /// Switches on the nodes whose time has come, advances the model, and checks for faults.
+    fn step(&mut self, elapsed: Duration, sender: &Sender<Line>) -> Result<()> {
         for (index, node) in self.nodes.iter_mut().enumerate() {
             if let Some(machine) = &mut node.machine {
                 machine.check().with_context(|| node.name.clone())?;
@@ -209,19 +214,20 @@ impl QemuJob<'_> {
         self.dsp_failures.try_recv().map_or(Ok(()), Err)
     }
 
-    /// Ranks' lines go to standard output, and the platform's and the log's to standard error.
-    fn hear(&mut self, Line { node: index, source, bytes }: Line) -> Result<()> {
+    /// A rank's lines go to standard output. The platform's messages and the log go to standard
+    /// error.
+    fn handle_line(&mut self, Line { node: index, uart, bytes }: Line) -> Result<()> {
         let (node, text) = (&mut self.nodes[index], String::from_utf8_lossy(&bytes));
         let text = text.trim_end();
         let status = text.strip_prefix(HALTED).and_then(|status| status.parse().ok());
-        match (source, node.rank, status, text.strip_prefix("k2mpi: ")) {
-            (Source::Console, _, Some(status), _) => {
+        match (uart, node.rank, status, text.strip_prefix("k2mpi: ")) {
+            (Uart::Console, _, Some(status), _) => {
                 node.status = Some(status);
                 if status != 0 {
                     self.first_failure.get_or_insert((index, Instant::now()));
                 }
             }
-            (Source::Console, Some(rank), _, None) => {
+            (Uart::Console, Some(rank), _, None) => {
                 self.output.add(rank, Stream::Stdout, &bytes, &mut self.console)?;
             }
             (.., remark) => {
@@ -231,11 +237,11 @@ impl QemuJob<'_> {
         Ok(())
     }
 
-    /// Passes on what the nodes had still to say.
+    /// Stops the QEMUs, and prints their remaining output.
     fn switch_off(&mut self) -> Result<()> {
         self.nodes.iter_mut().for_each(|node| node.machine = None);
         while let Ok(line) = self.lines.recv_timeout(GRACE) {
-            self.hear(line)?;
+            self.handle_line(line)?;
         }
         while !self.console.is_empty() {
             self.console.flush()?;

@@ -1,4 +1,5 @@
-//! What is plugged into a node's UARTs: a terminal for text, and `defmt-print` for the log.
+//! The readers of a node's two UARTs: a line splitter for the console, and `defmt-print` for the
+//! log.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::mem;
@@ -15,12 +16,12 @@ const DECODER: &str = "defmt-print";
 /// A line from a node.
 pub struct Line {
     pub node: usize,
-    pub source: Source,
+    pub uart: Uart,
     pub bytes: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Source {
+pub enum Uart {
     Console,
     Log,
 }
@@ -29,13 +30,13 @@ pub fn can_decode() -> bool {
     Command::new(DECODER).arg("--version").output().is_ok()
 }
 
-/// The cables of a node that runs `elf`.
+/// The writers for the two UARTs of a node that runs `elf`. Both send their lines to `lines`.
 pub fn cables(node: usize, elf: &Path, lines: &Sender<Line>) -> [Cable; 2] {
     let console = Terminal { node, bytes: Vec::new(), lines: lines.clone() };
     [Box::new(console), decoder(node, elf, lines.clone()).unwrap_or_else(|| Box::new(io::sink()))]
 }
 
-/// It ends when the cable is dropped.
+/// Starts the log's decoder, which exits when the returned writer is dropped.
 fn decoder(node: usize, elf: &Path, lines: Sender<Line>) -> Option<Cable> {
     let mut command = Command::new(DECODER);
     command.args(["--log-format", "{t} {L} {s}", "-e"]).arg(elf);
@@ -43,7 +44,7 @@ fn decoder(node: usize, elf: &Path, lines: Sender<Line>) -> Option<Cable> {
     let (frames, text) = (decoder.stdin.take()?, decoder.stdout.take()?);
     thread::spawn(move || {
         for bytes in BufReader::new(text).split(b'\n').map_while(Result::ok) {
-            let _ = lines.send(Line { node, source: Source::Log, bytes });
+            let _ = lines.send(Line { node, uart: Uart::Log, bytes });
         }
         decoder.wait()
     });
@@ -59,20 +60,17 @@ struct Terminal {
 impl Write for Terminal {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         for &byte in bytes {
+            self.bytes.pop_if(|last| [*last, byte] == *b"\r\n");
+            self.bytes.push(byte);
             if byte == b'\n' {
-                self.bytes.pop_if(|last| *last == b'\r');
-                self.bytes.push(byte);
                 self.flush()?;
-            } else {
-                self.bytes.push(byte);
             }
         }
         Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        let line =
-            Line { node: self.node, source: Source::Console, bytes: mem::take(&mut self.bytes) };
+        let line = Line { node: self.node, uart: Uart::Console, bytes: mem::take(&mut self.bytes) };
         self.lines.send(line).map_err(io::Error::other)
     }
 }

@@ -1,80 +1,64 @@
-//! Where a job's gateways run. Each is one more process of the job, after its last rank.
+//! Chooses the nodes that run a job's gateways.
+//!
+//! A gateway forwards messages between ranks that have no BTL in common, such as one with only
+//! Hyperlink and one with only SRIO. Each gateway is one more process of the job, numbered after
+//! the last rank.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use k2mpi_params::Params;
-use k2mpi_topology::{NodeId, Plan, PlanOptions};
+use k2mpi_topology::NodeId;
 
-use super::pool::{self, Host};
-use super::{Map, Place};
-use crate::VirtualCluster;
-use crate::hosts::ThisHost;
-use crate::mpirun::command_line::CommandLine;
-use crate::mpirun::options::ProgramOptions;
+use super::{Host, Map, Place};
+use crate::mpirun::{JobConfig, ProgramOptions};
 use crate::site::{self, node_of_host};
 
-/// Adds the gateways that the job needs to its programs and its map, and says how many they are.
-pub fn add(
-    line: &mut CommandLine,
-    map: &mut Map,
-    params: &Params,
-    (here, cluster): (&ThisHost, Option<&dyn VirtualCluster>),
-) -> Result<u32> {
+/// Adds the gateways that the job needs to its programs and its map, and returns their number.
+pub fn add(config: &mut JobConfig, map: &mut Map) -> Result<u32> {
+    let params = &config.params;
     let names = match &params.gateway_nodes {
         _ if params.gateway_count == 0 || map.by_host().len() < 2 => Vec::new(),
         named if !named.is_empty() => named.clone(),
         _ if params.btl.allows("tcp") => Vec::new(),
-        _ => find(map, params, &line.job.without, cluster)?,
+        _ => find(config, map)?,
     };
     for name in &names {
-        let name = pool::canonical(name, here, cluster).context("gateway_nodes")?;
+        let name = config.canonical_host(name).context("gateway_nodes")?;
         let host = map.hosts.iter().position(|host| host.name == name).unwrap_or_else(|| {
-            map.hosts.push(Host { name, slots: 0, max_slots: None, taken: 0 });
+            map.hosts.push(Host::new(name, 0));
             map.hosts.len() - 1
         });
-        map.places.push(Place { host, program: line.programs.len(), pin: None });
+        map.places.push(Place { host, program: config.line.programs.len(), pin: None });
     }
     if !names.is_empty() {
         let words = ["k2mpi", "gateway"].map(Into::into).into();
-        line.programs.push(ProgramOptions { words, ..ProgramOptions::default() });
+        config.line.programs.push(ProgramOptions { words, ..ProgramOptions::default() });
     }
     Ok(names.len() as u32)
 }
 
-/// The hosts that the topology suggests.
-fn find(
-    map: &Map,
-    params: &Params,
-    without: &[String],
-    cluster: Option<&dyn VirtualCluster>,
-) -> Result<Vec<String>> {
-    let (hlink, srio) = (params.btl.allows("hlink"), params.btl.allows("srio"));
-    let topology = match cluster {
-        _ if !hlink && !srio => None,
-        Some(cluster) => Some(cluster.topology().clone()),
-        None => site::topology(params)?.map(|it| it.without(without)).transpose()?,
-    };
-    let Some(topology) = topology else { return Ok(Vec::new()) };
-    let plan = Plan::cached(&topology, &PlanOptions::default())?;
-    let walker = plan.walker();
+/// The hosts on which gateways would join the pairs that no allowed BTL joins.
+fn find(config: &JobConfig, map: &Map) -> Result<Vec<String>> {
+    let (hlink, srio) = (config.params.btl.allows("hlink"), config.params.btl.allows("srio"));
+    let plan = if hlink || srio { config.plan()? } else { None };
+    let Some(plan) = plan else { return Ok(Vec::new()) };
+    let (topology, walker) = (plan.topology(), plan.walker());
     let joins = |from: NodeId, to: NodeId| {
         let mut routes = plan.node(from).hyperlink.iter().flat_map(|plan| &plan.routes);
         hlink && routes.any(|route| route.to == to) || srio && walker.request(from, to).is_ok()
     };
     let ranks = (map.by_host().into_iter())
-        .filter_map(|(host, ranks)| Some((node_of_host(&topology, &host.name).ok()?, ranks.len())))
+        .filter_map(|(host, ranks)| Some((node_of_host(topology, &host.name).ok()?, ranks.len())))
         .collect();
-    let candidates = topology.node_ids().filter(|&node| !topology.is_left_out(node)).collect();
-    let chosen = choose(&ranks, candidates, params.gateway_count, joins).into_iter();
-    let name =
-        |node| if cluster.is_some() { topology.name(node) } else { &topology.node(node).hostname };
-    Ok(chosen.map(|node| name(node).to_owned()).collect())
+    let candidates = site::usable_nodes(topology).collect();
+    let chosen = choose(&ranks, candidates, config.params.gateway_count, joins);
+    Ok(chosen.into_iter().map(|node| config.host_of(topology, node)).collect())
 }
 
-/// Picks `candidates` until each pair of the job's nodes that is not joined has `count` that join
-/// both, or none that would is left. Those that serve more come first, then those with fewer `ranks`.
+/// A greedy set cover. Picks from `candidates` until each pair of the job's nodes that `joins` does
+/// not join has `count` gateways that reach both, or no candidate helps. It prefers the candidate
+/// that serves the most pairs, and then the one with the fewest `ranks`.
 fn choose(
     ranks: &BTreeMap<NodeId, usize>,
     mut candidates: Vec<NodeId>,
@@ -95,12 +79,12 @@ fn choose(
                 [a, b].iter().all(|it| reached.binary_search(&it).is_ok())
             }
         };
-        let merit = |&gateway: &NodeId| {
+        let score = |&gateway: &NodeId| {
             let serves = served(gateway);
             let pairs = wants.iter().filter(|(pair, _)| serves(pair)).count();
             (pairs > 0).then(|| (Reverse(pairs), ranks.get(&gateway), gateway))
         };
-        let Some((.., best)) = candidates.iter().filter_map(merit).min() else { break };
+        let Some((.., best)) = candidates.iter().filter_map(score).min() else { break };
         let serves = served(best);
         wants.retain_mut(|(pair, wanted)| {
             *wanted -= u32::from(serves(pair));

@@ -1,4 +1,5 @@
-//! The options that place ranks on hosts and cores, in all their spellings.
+//! The options for mapping and binding, in all their spellings, and the [`Policy`] that they amount
+//! to.
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -67,29 +68,30 @@ pub struct PlacementOptions {
     pub do_not_launch: bool,
 }
 
-/// How ranks are dealt to hosts.
+/// How ranks are assigned to hosts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Deal {
+pub enum MapBy {
     /// Fill each host's slots in turn.
     BySlot,
     /// One to each host in turn.
     ByNode,
-    /// Equal numbers of consecutive ranks.
+    /// Give each host an equal number of consecutive ranks.
     Evenly,
+    /// Put this many on each host.
     PerNode(u32),
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
     /// `None` unless the user chose.
-    pub deal: Option<Deal>,
+    pub map_by: Option<MapBy>,
     pub may_oversubscribe: bool,
     pub binding: Binding,
 }
 
 impl PlacementOptions {
-    /// Drops what was meant for the first job's own ranks. Those that it spawns share cores with
-    /// them, and so are not bound.
+    /// Drops the options that apply only to the first job. Spawned ranks share cores with that
+    /// job's ranks, and so are not bound.
     pub fn keep_for_spawning(&mut self) {
         (self.rankfile, self.cpus_per_proc) = (None, None);
         self.bind_to = Some("none".to_owned());
@@ -99,7 +101,7 @@ impl PlacementOptions {
 
     pub fn policy(&self) -> Result<Policy> {
         let mut policy = Policy {
-            deal: None,
+            map_by: None,
             may_oversubscribe: !self.nooversubscribe,
             binding: Binding {
                 cores_per_rank: self.cpus_per_proc.map(NonZeroU32::get),
@@ -121,11 +123,11 @@ impl PlacementOptions {
         }
         if let Some(text) = self.map_by.as_deref().or(old_map) {
             policy
-                .map_by(&text.to_ascii_lowercase())
+                .parse_map_by(&text.to_ascii_lowercase())
                 .with_context(|| format!("--map-by {text}"))?;
         }
         if let Some(count) = self.npernode.map(NonZeroU32::get).or(self.pernode.then_some(1)) {
-            policy.deal = Some(Deal::PerNode(count));
+            policy.map_by = Some(MapBy::PerNode(count));
         }
         if let Some(text) = self.bind_to.as_deref().or(old_bind) {
             // Overloading is always allowed, and binding always supported.
@@ -140,28 +142,28 @@ impl PlacementOptions {
 }
 
 impl Policy {
-    fn map_by(&mut self, text: &str) -> Result<()> {
+    fn parse_map_by(&mut self, text: &str) -> Result<()> {
         let count =
             |text: &str| text.parse().map(NonZeroU32::get).context("expected a count above 0");
         let fields: Vec<&str> = text.split([':', ',']).collect();
-        let (deal, modifiers) = match &fields[..] {
-            ["slot" | "", rest @ ..] => (Deal::BySlot, rest),
-            ["node", rest @ ..] => (Deal::ByNode, rest),
-            ["ppr", number, "node", rest @ ..] => (Deal::PerNode(count(number)?), rest),
+        let (map_by, modifiers) = match &fields[..] {
+            ["slot" | "", rest @ ..] => (MapBy::BySlot, rest),
+            ["node", rest @ ..] => (MapBy::ByNode, rest),
+            ["ppr", number, "node", rest @ ..] => (MapBy::PerNode(count(number)?), rest),
             ["ppr", ..] | [] => bail!("ppr takes only the form ppr:N:node"),
             [unit, rest @ ..] => {
                 self.binding.cycle =
                     Some(unit.parse().context("expected slot, node, ppr or a unit")?);
-                (Deal::BySlot, rest)
+                (MapBy::BySlot, rest)
             }
         };
-        self.deal = Some(deal);
+        self.map_by = Some(map_by);
         for &modifier in modifiers {
             match (modifier, modifier.strip_prefix("pe=")) {
                 (_, Some(cores)) => self.binding.cores_per_rank = Some(count(cores)?),
                 ("oversubscribe", _) => self.may_oversubscribe = true,
                 ("nooversubscribe", _) => self.may_oversubscribe = false,
-                ("span", _) if deal == Deal::BySlot => self.deal = Some(Deal::Evenly),
+                ("span", _) if map_by == MapBy::BySlot => self.map_by = Some(MapBy::Evenly),
                 _ => bail!("{modifier:?} is none of PE=N, span, oversubscribe, nooversubscribe"),
             }
         }
@@ -180,7 +182,7 @@ fn affinity(binding: &mut Binding, word: &str) -> Result<()> {
         ("width", unit) => {
             let unit = unit.parse()?;
             binding.width = Width::Unit(unit);
-            // Or consecutive ranks would all be given the first unit.
+            // Otherwise consecutive ranks would all be bound to the first unit.
             binding.cycle.get_or_insert(unit);
         }
         ("on" | "auto" | "default", "") => {}

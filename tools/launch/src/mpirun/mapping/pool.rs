@@ -1,4 +1,4 @@
-//! The hosts that a job may use, and which of them each program may.
+//! The hosts that a job may use, with their slots, and the subset that each program may use.
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::rc::Rc;
@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::slurm;
-use crate::VirtualCluster;
 use crate::binding::{self, Processors, Unit};
-use crate::hosts::{self, HostEntry, ThisHost};
-use crate::mpirun::options::ProgramOptions;
+use crate::hosts::{self, HostEntry};
+use crate::mpirun::{JobConfig, ProgramOptions};
+use crate::site;
 
 /// A K2H has four ARM cores.
 const SLOTS_OF_A_VIRTUAL_NODE: u32 = 4;
@@ -20,46 +20,40 @@ pub struct Host {
     pub name: String,
     pub slots: u32,
     pub max_slots: Option<u32>,
-    /// How many ranks of related jobs it has already.
+    /// How many of its slots the parent and sibling jobs of a spawned job have taken.
     pub taken: u32,
 }
 
 pub struct Pool<'a> {
     pub hosts: Vec<Host>,
-    /// The place in `hosts` of each name.
+    /// The index in `hosts` of each name.
     places: HashMap<String, usize>,
-    /// For each program, its places in `hosts`. Programs that name the same hosts share a list.
+    /// For each program, the indices of its hosts. Programs that name the same hosts share a list.
     pub choices: Vec<Rc<[usize]>>,
-    /// Whether nobody has counted slots, so that ranks should rather be spread than packed.
+    /// Whether these are virtual nodes for which the user gave no slots. Ranks are then spread
+    /// evenly by default.
     pub is_uncounted: bool,
     /// Whether `hosts` is only the default, and may grow to suit a rankfile.
     is_open: bool,
-    here: &'a ThisHost,
-    cluster: Option<&'a dyn VirtualCluster>,
+    config: &'a JobConfig,
 }
 
 impl<'a> Pool<'a> {
     /// A spawned job starts from the hosts that it has `inherited`.
-    pub fn new(
-        programs: &[ProgramOptions],
-        inherited: Vec<Host>,
-        here: &'a ThisHost,
-        cluster: Option<&'a dyn VirtualCluster>,
-    ) -> Result<Self> {
+    pub fn new(config: &'a JobConfig, inherited: Vec<Host>) -> Result<Self> {
         let mut pool = Self {
             hosts: Vec::new(),
             places: HashMap::new(),
             choices: Vec::new(),
-            is_uncounted: cluster.is_some(),
+            is_uncounted: config.is_virtual(),
             is_open: false,
-            here,
-            cluster,
+            config,
         };
         pool.add_all(inherited);
-        let allocation = if cluster.is_none() { slurm::allocation()? } else { None };
+        let allocation = if config.is_virtual() { None } else { slurm::allocation()? };
         let allocation = allocation.map(|hosts| pool.merge(hosts)).transpose()?;
         let mut lists = HashMap::<_, Rc<[usize]>>::new();
-        for program in programs {
+        for program in &config.line.programs {
             let choices = match lists.entry((&program.hostfile, &program.host)) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => {
@@ -82,9 +76,10 @@ impl<'a> Pool<'a> {
 
     /// Keeps every program off `mpirun`'s own host.
     pub fn leave_out_this_host(&mut self) -> Result<()> {
-        let Some(own) = self.places.get(&self.here.name) else { return Ok(()) };
+        let Some(own) = self.places.get(&self.config.here.name) else { return Ok(()) };
         let mut shortened = HashMap::<_, Rc<[usize]>>::new();
-        // The old lists stay, so that no new one gets the address of one of them.
+        // The clone keeps the old lists alive, so that no new list reuses an address that is a key
+        // of `shortened`.
         for (old, choices) in self.choices.clone().iter().zip(&mut self.choices) {
             let others = || old.iter().copied().filter(|index| index != own).collect();
             *choices = shortened.entry(Rc::as_ptr(old)).or_insert_with(others).clone();
@@ -93,22 +88,17 @@ impl<'a> Pool<'a> {
         Ok(())
     }
 
-    /// The place of a host that a rankfile names.
+    /// The index of a host that a rankfile names. `+nI` is the job's host number I.
     pub fn find(&mut self, name: &str) -> Result<usize> {
         if let Some(index) = name.strip_prefix("+n").and_then(|index| index.parse().ok()) {
-            ensure!(
-                index < self.hosts.len(),
-                "there is no host {name}: the job has {}",
-                self.hosts.len()
-            );
+            let count = self.hosts.len();
+            ensure!(index < count, "there is no host {name}: the job has {count}");
             return Ok(index);
         }
-        let name = self.canonical(name)?;
+        let name = self.config.canonical_host(name)?;
         match self.places.get(&name) {
             Some(&index) => Ok(index),
-            None if self.is_open => {
-                Ok(self.add(Host { name, slots: 1, max_slots: None, taken: 0 }))
-            }
+            None if self.is_open => Ok(self.add(Host::new(name, 1))),
             None => bail!("{name} is not among the job's hosts"),
         }
     }
@@ -131,6 +121,8 @@ impl<'a> Pool<'a> {
         Ok(named)
     }
 
+    /// Merges `entries`. With a `limit` (some hosts, and their source for messages), each entry
+    /// must be among those hosts and gets at most their slots.
     fn select(
         &mut self,
         mut entries: Vec<HostEntry>,
@@ -138,7 +130,7 @@ impl<'a> Pool<'a> {
     ) -> Result<Vec<Host>> {
         let Some((allowed, source)) = limit else { return self.merge(entries) };
         for entry in &mut entries {
-            entry.name = self.canonical(&entry.name)?;
+            entry.name = self.config.canonical_host(&entry.name)?;
         }
         let mut hosts = self.merge(entries.clone())?;
         let allowed: HashMap<_, _> = allowed.iter().map(|it| (&it.name, it)).collect();
@@ -157,12 +149,12 @@ impl<'a> Pool<'a> {
         Ok(hosts)
     }
 
-    /// One host for each name, with the slots of all its mentions.
+    /// One host for each name, with the slots of all its entries added up.
     fn merge(&mut self, entries: Vec<HostEntry>) -> Result<Vec<Host>> {
         let mut hosts: Vec<Host> = Vec::new();
         let (mut places, mut is_counted) = (HashMap::new(), false);
         for HostEntry { name, slots, max_slots } in entries {
-            let name = self.canonical(&name)?;
+            let name = self.config.canonical_host(&name)?;
             is_counted |= slots.or(max_slots).is_some();
             let slots = slots.or(max_slots).unwrap_or(1);
             let place = *places.entry(name.clone()).or_insert(hosts.len());
@@ -177,13 +169,14 @@ impl<'a> Pool<'a> {
         }
         if is_counted {
             self.is_uncounted = false;
-        } else if self.cluster.is_some() {
+        } else if self.config.is_virtual() {
             hosts.iter_mut().for_each(|host| host.slots = SLOTS_OF_A_VIRTUAL_NODE);
         }
         Ok(hosts)
     }
 
-    /// A host that several programs name has the most slots that any gives it.
+    /// Adds a host and returns its index. If several programs name it, it gets the most slots that
+    /// any gives.
     fn add(&mut self, host: Host) -> usize {
         let index = *self.places.entry(host.name.clone()).or_insert(self.hosts.len());
         let Some(known) = self.hosts.get_mut(index) else {
@@ -199,38 +192,22 @@ impl<'a> Pool<'a> {
         hosts.into_iter().map(|host| self.add(host)).collect()
     }
 
+    /// All virtual nodes, or else this machine with a slot for each core.
     fn default_hosts(&self) -> Result<Vec<Host>> {
-        let host = |name, slots| Host { name, slots, max_slots: None, taken: 0 };
-        Ok(match self.cluster {
-            Some(cluster) => {
-                cluster.nodes().into_iter().map(|it| host(it, SLOTS_OF_A_VIRTUAL_NODE)).collect()
-            }
-            None => {
-                let cores = binding::Linux::new()?.units(Unit::Core).len();
-                vec![host(self.here.name.clone(), cores as u32)]
-            }
-        })
-    }
-
-    fn canonical(&self, name: &str) -> Result<String> {
-        canonical(name, self.here, self.cluster)
-    }
-}
-
-/// The one name by which a job knows the host that the user calls `name`.
-pub fn canonical(
-    name: &str,
-    here: &ThisHost,
-    cluster: Option<&dyn VirtualCluster>,
-) -> Result<String> {
-    match cluster {
-        Some(cluster) => cluster.find_node(name),
-        None if here.is(name) => Ok(here.name.clone()),
-        None => Ok(name.to_owned()),
+        let Some(topology) = &self.config.virtual_topology else {
+            let cores = binding::Linux::new()?.units(Unit::Core).len();
+            return Ok(vec![Host::new(self.config.here.name.clone(), cores as u32)]);
+        };
+        let host = |node| Host::new(topology.name(node).to_owned(), SLOTS_OF_A_VIRTUAL_NODE);
+        Ok(site::usable_nodes(topology).map(host).collect())
     }
 }
 
 impl Host {
+    pub fn new(name: String, slots: u32) -> Self {
+        Self { name, slots, max_slots: None, taken: 0 }
+    }
+
     /// Its slots, as a hostfile would give them.
     pub fn limits(&self) -> String {
         let max = self.max_slots.map(|max| format!(" max_slots={max}")).unwrap_or_default();

@@ -14,7 +14,7 @@ pub struct Entry {
     /// A name, or `+nI` for the job's host number I.
     pub host: String,
     pub pin: Option<Pin>,
-    /// Its file and line.
+    /// Its file and line, for messages.
     pub place: String,
 }
 

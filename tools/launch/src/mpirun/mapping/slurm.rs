@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::hosts::HostEntry;
 
-/// More than any allocation has. It keeps a slip in a range from filling memory.
+/// More than any allocation has. It keeps a mistyped range from filling memory.
 const MOST_NODES: usize = 1 << 20;
 
 pub fn is_allocated() -> bool {

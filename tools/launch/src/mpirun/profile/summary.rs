@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use k2mpi_runtime::control::{Flow, Routine};
+use k2mpi_runtime::control::{Flow, ProfileBatch, Routine};
 use serde::Serialize;
 
-use super::Record;
+use crate::mpirun::rank_states::RankState;
 
-/// Changes whenever a key of the JSON does, other than by being added.
+/// The version of the JSON. It changes when a key is renamed or removed, but not when one is added.
 const FORMAT: u32 = 1;
 
 /// The most pairs of ranks that are printed.
@@ -60,22 +60,25 @@ fn totals<'a>(routines: impl IntoIterator<Item = &'a Routine>) -> Vec<Calls<'a>>
 }
 
 impl<'a> Summary<'a> {
-    pub fn of(records: &'a [Record]) -> Self {
-        let rank = |(rank, Record { host, counts, usage }): (usize, &'a Record)| Rank {
-            rank,
-            host,
-            seconds: counts.elapsed.as_secs_f64(),
-            mpi_seconds: counts.routines.iter().fold(0.0, |sum, it| sum + it.time.as_secs_f64()),
-            user_seconds: usage.user.as_secs_f64(),
-            system_seconds: usage.system.as_secs_f64(),
-            peak_kib: usage.peak_kib,
-            routines: totals(&counts.routines),
+    pub fn of(states: &'a [RankState], batches: &'a [ProfileBatch]) -> Self {
+        let rank = |(rank, batch): (usize, &'a ProfileBatch)| {
+            let usage = states[rank].end.map(|(_, usage)| usage).unwrap_or_default();
+            Rank {
+                rank,
+                host: &states[rank].host,
+                seconds: batch.elapsed.as_secs_f64(),
+                mpi_seconds: batch.routines.iter().fold(0.0, |sum, it| sum + it.time.as_secs_f64()),
+                user_seconds: usage.user.as_secs_f64(),
+                system_seconds: usage.system.as_secs_f64(),
+                peak_kib: usage.peak_kib,
+                routines: totals(&batch.routines),
+            }
         };
         Self {
             format: FORMAT,
-            routines: totals(records.iter().flat_map(|it| &it.counts.routines)),
-            ranks: records.iter().enumerate().map(rank).collect(),
-            traffic: records.iter().flat_map(|it| &it.counts.flows).collect(),
+            routines: totals(batches.iter().flat_map(|it| &it.routines)),
+            ranks: batches.iter().enumerate().map(rank).collect(),
+            traffic: batches.iter().flat_map(|it| &it.flows).collect(),
         }
     }
 
@@ -135,7 +138,7 @@ impl<'a> Summary<'a> {
     }
 }
 
-/// The first column is flush left, and the others flush right.
+/// Lays out a table, with the first column aligned left and the others right.
 fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = [heads.map(String::from)].into_iter().chain(rows).collect();
     let widths: [_; N] =

@@ -10,44 +10,44 @@ use std::time::Instant;
 
 use nix::errno::Errno;
 use nix::libc;
-use nix::sys::stat::fstat;
+use nix::sys::stat::{FileStat, fstat};
 
 use crate::tree::Stream;
 use crate::unix::PollSet;
 
-/// With this much unwritten, `mpirun` stops listening to the ranks.
+/// With this many bytes queued, `mpirun` stops reading from the agents.
 const BACKLOG_LIMIT: usize = 256 << 10;
 
+/// A queue of text for `mpirun`'s standard output and standard error.
 pub struct Console {
     queue: VecDeque<(Stream, Vec<u8>)>,
-    /// How much of the first in the queue has been written.
+    /// How many bytes of the queue's first entry have been written.
     written: usize,
     backlog: usize,
     /// For each stream: whether it is a plain file, which is always ready for any amount.
     is_file: [bool; 2],
     is_broken: [bool; 2],
-    /// For each stream: who left its last line unfinished; `None` if that line is whole.
+    /// For each stream: the writer of an unfinished last line. `None` if the line is complete.
     unfinished: [Option<Writer>; 2],
 }
 
-/// A rank's stream; `None` for `mpirun` itself.
+/// The origin of some output: a rank and its stream, or `None` for `mpirun` itself.
 pub type Writer = Option<(u32, Stream)>;
 
-fn descriptor(stream: Stream) -> BorrowedFd<'static> {
-    // SAFETY: the standard descriptors are open for as long as the program runs.
-    unsafe { BorrowedFd::borrow_raw(libc::STDOUT_FILENO + stream as i32) }
-}
+/// Standard output and standard error, indexed by [`Stream`].
+// SAFETY: the standard descriptors are open for as long as the program runs.
+static DESCRIPTORS: [BorrowedFd; 2] = unsafe {
+    [BorrowedFd::borrow_raw(libc::STDOUT_FILENO), BorrowedFd::borrow_raw(libc::STDERR_FILENO)]
+};
 
 impl Default for Console {
     fn default() -> Self {
-        let is_file = |stream| {
-            fstat(descriptor(stream)).is_ok_and(|it| it.st_mode & libc::S_IFMT == libc::S_IFREG)
-        };
+        let is_file = |it: FileStat| it.st_mode & libc::S_IFMT == libc::S_IFREG;
         Self {
             queue: VecDeque::new(),
             written: 0,
             backlog: 0,
-            is_file: [Stream::Stdout, Stream::Stderr].map(is_file),
+            is_file: DESCRIPTORS.map(|descriptor| fstat(descriptor).is_ok_and(is_file)),
             is_broken: [false; 2],
             unfinished: [None; 2],
         }
@@ -56,7 +56,7 @@ impl Default for Console {
 
 impl Console {
     /// Queues `bytes`, on a new line unless they continue what the same writer left unfinished.
-    pub fn print(&mut self, stream: Stream, writer: Writer, mut bytes: Vec<u8>) {
+    pub(crate) fn print(&mut self, stream: Stream, writer: Writer, mut bytes: Vec<u8>) {
         let Some(&last) = bytes.last().filter(|_| !self.is_broken[stream as usize]) else { return };
         let unfinished = &mut self.unfinished[stream as usize];
         if unfinished.is_some_and(|other| other != writer) {
@@ -67,40 +67,41 @@ impl Console {
         self.queue.push_back((stream, bytes));
     }
 
-    /// Queues a line of `mpirun`'s own.
+    /// Queues a line of `mpirun`'s own for standard error.
     pub fn say(&mut self, line: impl std::fmt::Display) {
         self.print(Stream::Stderr, None, format!("{line}\n").into_bytes());
     }
 
+    /// Whether everything has been written.
     pub fn is_empty(&self) -> bool {
         self.queue.is_empty()
     }
 
-    pub fn has_room(&self) -> bool {
+    pub(crate) fn has_room(&self) -> bool {
         self.backlog < BACKLOG_LIMIT
     }
 
-    pub fn watch<T>(&self, watch: &mut PollSet<T>, tag: T) {
+    pub(crate) fn register<'a, T>(&'a self, polls: &mut PollSet<'a, T>, tag: T) {
         if let Some(&(stream, _)) = self.queue.front() {
-            watch.writable(descriptor(stream), tag);
+            polls.writable(&DESCRIPTORS[stream as usize], tag);
         }
     }
 
-    /// Writes as much as goes without waiting. A stream that fails takes nothing more.
+    /// Writes what it can without blocking. After an error, all output for that stream is dropped.
     pub fn flush(&mut self) -> io::Result<()> {
         while let Some((stream, bytes)) = self.queue.front() {
             let (stream, mut rest) = (*stream, &bytes[self.written..]);
             if !self.is_file[stream as usize] {
-                // The descriptor is shared with other programs, so it cannot be made non-blocking.
-                // A pipe that is ready takes this much at once.
+                // Other programs share the descriptor, so it cannot be made non-blocking. But a
+                // pipe that polls as writable takes `PIPE_BUF` bytes without blocking.
                 rest = &rest[..rest.len().min(libc::PIPE_BUF)];
-                let mut watch = PollSet::default();
-                self.watch(&mut watch, ());
-                if watch.wait(Instant::now())?.is_empty() {
+                let mut polls = PollSet::default();
+                self.register(&mut polls, ());
+                if polls.wait(Instant::now())?.is_empty() {
                     break;
                 }
             }
-            match nix::unistd::write(descriptor(stream), rest) {
+            match nix::unistd::write(DESCRIPTORS[stream as usize], rest) {
                 Ok(written) => self.written += written,
                 Err(Errno::EAGAIN | Errno::EINTR) => break,
                 Err(errno) => return Err(self.abandon(stream, errno)),

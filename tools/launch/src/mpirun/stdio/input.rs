@@ -1,4 +1,4 @@
-//! Standard input, on its way to one rank. One chunk travels at a time, so that a rank that reads
+//! Forwards standard input to one rank. Only one chunk is in flight at a time, so a rank that reads
 //! slowly, or not at all, costs no memory.
 
 use std::io;
@@ -13,32 +13,33 @@ use crate::unix::PollSet;
 const CHUNK: usize = 256 << 10;
 
 pub struct Input {
-    /// `None` after the end.
+    stdin: io::Stdin,
+    /// The rank that gets the input. `None` after end of file.
     reader: Option<u32>,
     is_in_flight: bool,
 }
 
 impl Input {
     pub fn new(reader: Option<u32>) -> Self {
-        Self { reader, is_in_flight: false }
+        Self { stdin: io::stdin(), reader, is_in_flight: false }
     }
 
-    pub fn watch<T>(&self, watch: &mut PollSet<T>, tag: T) {
-        // Reading its terminal would stop a job in the background.
-        let in_background = || tcgetpgrp(io::stdin()).is_ok_and(|group| group != getpgrp());
+    pub fn register<'a, T>(&'a self, polls: &mut PollSet<'a, T>, tag: T) {
+        // A background job that read its terminal would be stopped by SIGTTIN.
+        let in_background = || tcgetpgrp(&self.stdin).is_ok_and(|group| group != getpgrp());
         if self.reader.is_some() && !self.is_in_flight && !in_background() {
-            watch.readable(io::stdin(), tag);
+            polls.readable(&self.stdin, tag);
         }
     }
 
-    /// Reads what is ready, as an order.
+    /// Reads a chunk, and returns the order that carries it.
     pub fn read(&mut self) -> io::Result<Option<Order>> {
         let Some(rank) = self.reader else { return Ok(None) };
         let mut bytes = vec![0; CHUNK];
-        match read(io::stdin(), &mut bytes) {
+        match read(&self.stdin, &mut bytes) {
             Ok(length) => bytes.truncate(length),
             Err(Errno::EAGAIN | Errno::EINTR) => return Ok(None),
-            // As `nohup` and a hung-up terminal leave it.
+            // `nohup` and a hung-up terminal give these. Both count as end of file.
             Err(Errno::EBADF | Errno::EIO) => bytes.clear(),
             Err(errno) => {
                 self.reader = None;

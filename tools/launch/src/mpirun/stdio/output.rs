@@ -1,4 +1,4 @@
-//! The ranks' output, gathered into whole lines.
+//! Gathers the ranks' output into whole lines, so that the lines of different ranks do not mix.
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::console::Console;
-use crate::mpirun::options::IoOptions;
+use crate::mpirun::JobOptions;
 use crate::tree::Stream;
 
 /// A line longer than this is passed on in pieces.
 const LONGEST_LINE: usize = 16 << 20;
 
+/// The ranks' unfinished lines, and the options that say where finished lines go.
 pub struct Output {
     /// For each rank, its two streams.
     lines: Vec<[Line; 2]>,
@@ -21,28 +22,32 @@ pub struct Output {
     /// The job's number, if lines are to be tagged.
     tagged_as: Option<u32>,
     is_merged: bool,
-    /// The rank whose unfinished lines show at once: a lone one, or one that may be prompting.
-    impatient: Option<u32>,
+    /// The rank whose standard output is not line-buffered: a job's only rank, or the rank that may
+    /// be prompting at a terminal.
+    unbuffered: Option<u32>,
 }
 
 #[derive(Clone, Default)]
 struct Line {
+    /// The bytes since the last newline.
     held: Vec<u8>,
-    /// Whether its start has been passed on, and so has had its tag.
+    /// Whether the line's start, and so its tag, has already been passed on.
     has_begun: bool,
 }
 
 impl Output {
-    pub fn new(options: &IoOptions, size: u32) -> Result<Self> {
+    /// Prepares for a job of `size` ranks, and creates the files of `--output-filename`.
+    pub fn new(job: &JobOptions, size: u32) -> Result<Self> {
+        let options = &job.io;
         let files = options.output_filename.as_deref().map(|stem| create_files(stem, size));
-        let prompter =
+        let interactive =
             options.stdin.0.filter(|_| io::stdin().is_terminal() && io::stdout().is_terminal());
         Ok(Self {
             lines: vec![Default::default(); size as usize],
             files: files.transpose()?.unwrap_or_default(),
             tagged_as: options.tag_output.then_some(options.job_number),
             is_merged: options.merge_stderr_to_stdout,
-            impatient: if size == 1 { Some(0) } else { prompter },
+            unbuffered: if size == 1 { Some(0) } else { interactive },
         })
     }
 
@@ -55,7 +60,7 @@ impl Output {
         console: &mut Console,
     ) -> Result<()> {
         let held = &mut self.lines[rank as usize][stream as usize].held;
-        let is_urgent = stream == Stream::Stdout && self.impatient == Some(rank);
+        let is_urgent = stream == Stream::Stdout && self.unbuffered == Some(rank);
         let ready = match bytes.iter().rposition(|&byte| byte == b'\n') {
             _ if is_urgent || held.len() > LONGEST_LINE => bytes.len(),
             Some(last) => last + 1,
@@ -69,7 +74,7 @@ impl Output {
         self.pass_on(rank, stream, text, console)
     }
 
-    /// Passes on a rank's unfinished lines, which nothing is now likely to finish.
+    /// Passes on the unfinished lines of a rank that has exited.
     pub fn finish(&mut self, rank: u32, console: &mut Console) -> Result<()> {
         [Stream::Stdout, Stream::Stderr].into_iter().try_for_each(|stream| {
             let held = std::mem::take(&mut self.lines[rank as usize][stream as usize].held);
@@ -88,15 +93,11 @@ impl Output {
             text = self.lines[rank as usize][stream as usize].tag(&text, (job, rank), stream);
         }
         if let Some((path, file)) = self.files.get_mut(rank as usize) {
-            return file
-                .write_all(&text)
-                .with_context(|| format!("cannot write {}", path.display()));
+            let context = || format!("cannot write {}", path.display());
+            return file.write_all(&text).with_context(context);
         }
-        console.print(
-            if self.is_merged { Stream::Stdout } else { stream },
-            Some((rank, stream)),
-            text,
-        );
+        let destination = if self.is_merged { Stream::Stdout } else { stream };
+        console.print(destination, Some((rank, stream)), text);
         Ok(())
     }
 }
@@ -117,7 +118,8 @@ impl Line {
     }
 }
 
-/// `STEM.RANK`, with zeros so that the files list in order.
+/// Creates `STEM.RANK` for each rank. The numbers are padded with zeros, so that the files list in
+/// order.
 fn create_files(stem: &Path, size: u32) -> Result<Vec<(PathBuf, File)>> {
     let width = (size - 1).to_string().len();
     let create = |rank| {
