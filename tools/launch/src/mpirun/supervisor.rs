@@ -342,8 +342,7 @@ impl<'a> Supervisor<'a> {
             match signal {
                 Signal::SIGCHLD => self.children.reap(),
                 Signal::SIGTSTP => {
-                    // The kernel ignores SIGTSTP in a process group with no shell above it, so send
-                    // SIGSTOP.
+                    // No shell's job control covers the ranks' process groups, so they get SIGSTOP.
                     self.children.send(&Order::Signal(Signal::SIGSTOP as i32));
                     let _ = raise(Signal::SIGSTOP);
                 }
