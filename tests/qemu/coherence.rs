@@ -6,7 +6,7 @@ use k2mpi_tests::{Sandbox, cross};
 
 use crate::firmware::mpirun;
 
-/// The masters that have failed their proofs, according to a job's log.
+/// The masters that have failed their snoop tests, according to a job's log.
 fn maintained(log: &str) -> Vec<&'static str> {
     let is_named = |master: &&str| log.contains(&format!("{master} does not snoop"));
     ["EDMA", "SRIO", "Hyperlink"].into_iter().filter(is_named).collect()

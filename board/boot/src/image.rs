@@ -30,24 +30,24 @@ const BOOTM_BYTES: usize = 8 << 20;
 /// "K2F", and the version of the manifest that a program reads.
 pub const FORMAT: u32 = 0x4B32_4602;
 
-/// Where in the program [`FORMAT`] is. The next word is the address of the manifest.
+/// The offset of [`FORMAT`] in the program. The next word is the address of the manifest.
 const FORMAT_OFFSET: usize = 0x20;
 
 /// A program cannot be made into an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// It lacks our start-up code.
+    /// The program lacks k2mpi's start-up code.
     #[error("it was not linked with k2mpi's firmware platform and linker script")]
     NotFirmware,
-    /// It has that of another version.
+    /// The program was built with another version of k2mpi.
     #[error("it reads manifests of version {0}, and this k2mpi writes {ours}", ours = FORMAT as u8)]
     Version(u8),
-    /// It does not fit.
+    /// The program and the manifest exceed [`MAX_BYTES`].
     #[error("its image would have {0} bytes, and there is room for {MAX_BYTES}")]
     TooLarge(usize),
 }
 
-/// What a node must find at [`LOAD_ADDRESS`], given the bytes of the program from there on.
+/// The bytes to load at [`LOAD_ADDRESS`]: `program`, followed by `manifest`.
 pub fn payload(program: &[u8], manifest: &Manifest) -> Result<Vec<u8>, Error> {
     let word = |at: usize| Some(u32::from_le_bytes(*program.get(at..)?.first_chunk()?));
     let format = word(FORMAT_OFFSET).filter(|format| format >> 8 == FORMAT >> 8);
@@ -63,7 +63,7 @@ pub fn payload(program: &[u8], manifest: &Manifest) -> Result<Vec<u8>, Error> {
     if payload.len() > MAX_BYTES { Err(Error::TooLarge(payload.len())) } else { Ok(payload) }
 }
 
-/// Reads the manifest at the start of `bytes`, unless something else is there.
+/// Decodes the manifest at the start of `bytes`, if there is one.
 pub fn manifest(bytes: &[u8]) -> Option<Manifest> {
     postcard::from_bytes(bytes).ok()
 }

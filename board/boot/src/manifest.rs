@@ -1,3 +1,5 @@
+//! What a bare-metal node knows of itself and its job.
+
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -16,23 +18,24 @@ use crate::CRC;
 pub struct Manifest {
     /// The name of every node in the topology.
     pub names: Vec<String>,
-    /// This node's share of the fabric's plan.
+    /// This node's part of the fabric's plan.
     pub plan: NodePlan,
-    /// The number of its module.
+    /// The number of the module that holds the node.
     pub module: u32,
-    /// The settings of its board.
+    /// The settings of the node's board.
     pub board: Board,
-    /// The node of each rank. One that is not here only forwards and relays for those that are.
+    /// The node of each rank. A node with no rank only forwards and relays for the others.
     pub ranks: Vec<NodeId>,
-    /// Which transports the job uses, and how.
+    /// The parameters of the hlink and srio BTLs.
     pub transports: k2mpi_fabric::Config,
-    /// How long a rank, once met, may be silent before it counts as lost; `None` is for ever.
+    /// How long a rank may send no heartbeat, after the modex, before it counts as lost. `None` is
+    /// for ever.
     pub patience: Option<Duration>,
     /// The program's name and arguments.
     pub arguments: Vec<String>,
-    /// How it uses the DSPs.
+    /// How the job uses the DSPs.
     pub dsp: dsp::Settings,
-    /// What they run.
+    /// The program for the DSPs.
     pub dsp_image: Option<dsp::Image>,
 }
 

@@ -1,4 +1,4 @@
-//! The muster, on the model, with every node stepped by one thread.
+//! The bootstrap protocol, on the model, with every node stepped by one thread.
 
 use std::time::Duration;
 
@@ -52,12 +52,12 @@ impl Rig {
         Self { cluster, manifests: manifests.collect(), nodes, losses }
     }
 
-    /// Boots a node, whose card is 300 times `mark`.
+    /// Boots a node, whose modex blob is 300 bytes of `mark`.
     fn boot(&mut self, rank: usize, mark: u8) {
         let (soc, manifest) = (self.cluster.soc(rank), &self.manifests[rank]);
         let node = Node::new(soc.clone(), manifest.plan.clone(), Board::default()).unwrap();
         let resources = Resources::of(62..63, &manifest.board).unwrap();
-        // SAFETY: a node has one muster at a time, and no rank.
+        // SAFETY: a node has one bootstrap at a time, and no rank.
         let lease = unsafe { Lease::new(soc, resources) };
         let mut bootstrap = Bootstrap::new(lease, manifest).unwrap();
         bootstrap.publish(&[mark; 300]).unwrap();

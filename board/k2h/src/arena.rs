@@ -36,7 +36,7 @@ pub fn check(bus: &impl Bus) -> Result<BusAddress, Error> {
     suits.then_some(at).ok_or(Error::Arena { at, bytes })
 }
 
-/// The bus address of the arena, whether or not it suits.
+/// The bus address of the arena, unchecked.
 pub fn address(bus: &impl Bus) -> BusAddress {
     // SAFETY: no byte of it is touched.
     unsafe { bus.arena() }.bus()

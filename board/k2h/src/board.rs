@@ -1,3 +1,5 @@
+//! The settings that differ between boards.
+
 use core::ops::Range;
 use core::time::Duration;
 
@@ -10,21 +12,22 @@ use crate::{Error, SerdesTable, map};
 /// What differs from one board or site to the next. The defaults suit the virtual K2H.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Board {
-    /// For both Hyperlink ports, unless the link is already up. Without it, others must start them.
+    /// The SerDes table for a Hyperlink port that is not yet up. Without one, other software must
+    /// start the ports.
     pub hyperlink_serdes: Option<SerdesTable>,
-    /// Likewise, unless SRIO is already running.
+    /// The same for SRIO, if it is not yet running.
     pub srio_serdes: Option<SerdesTable>,
     /// The EDMA channel controller, 0 to 4. By convention the DSPs use all but 0.
     pub edma_controller: u8,
-    /// Its queue.
+    /// The queue of that controller to use.
     pub edma_queue: u8,
     /// The channels that ranks may lease.
     pub edma_channels: Range<u8>,
-    /// The PaRAM sets that go with them, at least three for each.
+    /// The PaRAM sets for those channels, at least three for each.
     pub edma_sets: Range<u16>,
     /// The LSUs that ranks may lease.
     pub lsus: Range<u8>,
-    /// The LSU for maintenance packets.
+    /// The LSU that the owner uses for maintenance packets.
     pub owner_lsu: u8,
     /// How long a link may take to come up before it is reported down. It may still come up later.
     pub link_timeout: Duration,
@@ -50,8 +53,8 @@ impl Default for Board {
 }
 
 impl Board {
-    /// The LSUs that are leased. The owner's never is: its commands would overwrite the results of
-    /// a rank's failed ones unseen.
+    /// The LSUs that ranks may lease. The owner's is never one: the owner's commands would
+    /// overwrite the results of a rank's failed commands unseen.
     pub(crate) fn rank_lsus(&self) -> impl Iterator<Item = u8> + Clone {
         self.lsus.clone().filter(|&lsu| lsu != self.owner_lsu)
     }

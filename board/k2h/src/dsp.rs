@@ -30,11 +30,11 @@ const MSMC_SHARE_BYTES: u32 = 92 << 10;
 /// How a core learns that it has work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Signal {
-    /// It keeps reading shared memory.
+    /// The core polls shared memory.
     Poll,
-    /// By its IPC interrupt.
+    /// The core gets its IPC interrupt.
     Ipc,
-    /// By a descriptor in a hardware queue.
+    /// The core pops a descriptor from a hardware queue.
     Queue,
 }
 
@@ -50,11 +50,11 @@ pub enum Memory {
 /// How a job uses the cores.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
-    /// Those that its ranks share out.
+    /// The cores that a node's ranks divide among themselves.
     pub cores: Range<u8>,
-    /// How each is told of work.
+    /// How a core is told of work.
     pub signal: Signal,
-    /// Where the channel to each is.
+    /// The memory that holds the channel between a rank and a core.
     pub channel: Memory,
     /// How long a kernel may give no sign of life; `None` is for ever.
     pub patience: Option<Duration>,
@@ -70,7 +70,7 @@ impl Default for Settings {
 /// A program for the cores.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Image {
-    /// Its first instruction.
+    /// The address of the first instruction.
     pub entry: u32,
     /// Runs of words, each with its place in [`LOCAL_MEMORY`].
     pub segments: Vec<(u32, Vec<u32>)>,
@@ -121,8 +121,8 @@ pub fn halt(bus: &impl Bus, core: u8) {
 /// Powers a core up, loads `image` and runs it.
 ///
 /// # Safety
-/// The core must be the caller's, and `image` must lie in its local memory. It can write anywhere,
-/// so the caller answers for what it does.
+/// The core must be the caller's, and `image` must lie in its local memory. A core can write
+/// anywhere, so the caller is responsible for what the image does.
 pub unsafe fn boot(bus: &impl Bus, core: u8, image: &Image) -> Result<(), Timeout> {
     halt(bus, core);
     map::psc(bus).enable(power(core), &mut Delay(bus))?;

@@ -12,6 +12,7 @@ pub enum Error {
         ARENA_BYTES >> 20,
         SEGMENT_BYTES >> 20
     )]
+    /// The DMA memory is too small or misaligned.
     Arena {
         /// Where it is.
         at: BusAddress,
@@ -30,7 +31,7 @@ pub enum Error {
     /// The hardware does not hold what the plan says.
     #[error("{0} is not as the plan says")]
     Differs(&'static str),
-    /// One port does not.
+    /// One port's registers differ from the plan.
     #[error("{0} is not set up as the plan says")]
     PortDiffers(Port),
 }
@@ -41,16 +42,17 @@ pub enum PortError {
     /// Its peripheral is off.
     #[error("it is not running")]
     Off,
-    /// The site gives no table, so the port is left to whoever else may start it.
+    /// There is no SerDes table, so only other software can start the port.
     #[error("nothing has started it, and k2mpi has no SerDes table with which to")]
     NoTable,
-    /// The site's table does not suit.
+    /// The SerDes table is for another rate.
     #[error("its SerDes table is not for {0} Mbaud, or twice or four times that")]
     OtherRate(u16),
     /// Nor does this one.
     #[error(
         "its SerDes table is for 9.83 Gbaud or more, which needs equaliser steps that k2mpi lacks; use one for 6.25 Gbaud or less"
     )]
+    /// The SerDes table is for a rate that the driver cannot start.
     TableTooFast,
     /// Something else wrote to the node's tables.
     #[error("its tables were overwritten")]
@@ -59,16 +61,18 @@ pub enum PortError {
     #[error(
         "SRIO is already running with its lanes grouped otherwise than the topology says; see path-mode in the device tree"
     )]
+    /// Other software started SRIO, with another lane mode.
     OtherLanes,
-    /// They did not start this port.
+    /// Other software started SRIO, but not this port.
     #[error("SRIO is already running without this port's lanes; see ports in the device tree")]
     LanesOff,
     /// They chose another rate, at which the link does not come up.
     #[error(
         "SRIO is already running at another rate than the topology says; see baudrate in the device tree"
     )]
+    /// Other software started SRIO at another rate, at which the link does not come up.
     OtherBaudRate,
-    /// Another node did not let go of a switch.
+    /// Another node did not release a switch's lock.
     #[error("another node keeps a switch behind it locked")]
     SwitchLocked,
     /// Its SerDes did not start.

@@ -1,3 +1,5 @@
+//! Leases: how a node's DMA memory, EDMA channels and LSUs are divided among ranks.
+
 use core::ops::{Deref, Range};
 
 use k2mpi_bus::{Bus, DmaMemory};
@@ -10,7 +12,7 @@ use crate::{Board, Error};
 /// A node's memory, relay space and EDMA channels are divided into this many equal shares.
 pub const SHARES: u8 = 64;
 
-/// The shares that suit one rank: just under 7 MiB, and room for two jobs of four ranks.
+/// The shares of one rank by default. That is just under 7 MiB, and allows two jobs of four ranks.
 pub const RANK_SHARES: u8 = 8;
 
 /// The sole right to use some of a node's [`Resources`], and the bus that keeps them mapped. Its
@@ -51,7 +53,7 @@ impl<B: Bus> Lease<B> {
         unsafe { self.bus.arena() }.slice(offset, len).filter(|_| is_leased)
     }
 
-    /// Takes it apart. The right stays with the caller, for as long as it keeps the bus.
+    /// Takes the lease apart. The caller keeps the right to the resources while it keeps the bus.
     pub fn into_parts(self) -> (B, Resources) {
         (self.bus, self.resources)
     }
@@ -76,7 +78,7 @@ pub struct Resources {
     pub relay: Range<u32>,
     /// The EDMA queue.
     pub queue: Queue,
-    /// Its channels; perhaps none.
+    /// The EDMA channels, if any.
     pub channels: Range<u8>,
     /// Their PaRAM sets, equally many for each.
     pub sets: Range<u16>,
@@ -85,7 +87,7 @@ pub struct Resources {
 }
 
 impl Resources {
-    /// Those of `shares`.
+    /// The resources that make up `shares`.
     pub fn of(shares: Range<u8>, board: &Board) -> Result<Self, Error> {
         if shares.is_empty() || shares.end > SHARES {
             return Err(Error::Shares(shares.start, shares.end));
@@ -110,7 +112,7 @@ impl Resources {
         })
     }
 
-    /// Whether all that it names exists and may be leased.
+    /// Whether every resource named exists and may be leased.
     pub fn is_sound(&self) -> bool {
         let within = |part: &Range<u32>, whole: Range<u32>| {
             whole.start <= part.start

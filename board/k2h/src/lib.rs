@@ -1,8 +1,10 @@
-//! The K2H as a board: where its blocks are, what a node is told to do, and how it comes up.
+//! The K2H as a board: its memory map, a node's routing plan, and link bring-up through the
+//! drivers.
 //!
-//! Each node has one *owner*, which outlives jobs. It keeps a [`Node`], which applies the node's
-//! [plan] and then watches and recovers the ports, and it gives each rank a [`Lease`]. Ranks
-//! learn the state of the links from the [`Status`] area of the node's [arena].
+//! On each node one process, the *owner*, controls the ports. It keeps a [`Node`], which applies
+//! the node's [plan], and then acts as the link monitor: it watches the ports and recovers them.
+//! Each rank has a [`Lease`] on some of the node's DMA memory, its [arena], and on some DMA
+//! channels. Ranks learn the state of the links from the arena's [`Status`] area.
 
 #![no_std]
 

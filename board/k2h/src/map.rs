@@ -12,7 +12,7 @@ use k2mpi_srio::Srio;
 pub struct Peripheral {
     /// Its registers.
     pub registers: BusAddress,
-    /// Those of its SerDes.
+    /// The registers of its SerDes.
     pub serdes: BusAddress,
     /// Its place in the PSC.
     pub power: Module,
@@ -94,7 +94,7 @@ impl Peripheral {
         Serdes::new(unsafe { Block::new(bus, self.serdes) })
     }
 
-    /// Turns it off.
+    /// Powers the peripheral off.
     pub fn power_off(self, bus: &impl Bus) -> Result<(), Timeout> {
         psc(bus).disable(self.power, &mut Delay(bus))
     }

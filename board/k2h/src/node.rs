@@ -1,4 +1,8 @@
-//! A node, as its owner runs it.
+//! The link monitor: brings a node's ports up, and keeps them up.
+//!
+//! Each port is `Starting`, `Up` or `Down`. A port that is not up runs its bring-up sequence, which
+//! ends with the snoop tests, and is retried after a failure. A port that is up is checked at every
+//! poll. Each change is published in the status area, where ranks see it.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -22,23 +26,23 @@ const RETRY: Duration = Duration::from_millis(50);
 
 type Sequence = Pin<Box<dyn Future<Output = Result<(), PortError>> + Send>>;
 
-/// How a port is.
+/// The state of a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PortState {
-    /// It has not come up yet, and is not yet late.
+    /// The port has not come up yet, and its time-out has not expired.
     Starting,
-    /// It carries traffic.
+    /// The port carries traffic.
     Up,
-    /// It does not. The node keeps trying to bring it up.
+    /// The port carries no traffic. The node keeps trying to bring it up.
     Down(PortError),
 }
 
 /// A port has come up or gone down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event {
-    /// Which.
+    /// The port.
     pub port: Port,
-    /// How it is now.
+    /// Its new state.
     pub state: PortState,
 }
 
@@ -52,15 +56,15 @@ impl fmt::Display for Event {
     }
 }
 
-/// Brings a node's ports up, watches them, and recovers those that fail.
+/// Brings a node's ports up, monitors them, and recovers those that fail.
 ///
-/// No call waits: each port has a sequence of its own, which [`Node::poll`] takes as far as it
-/// goes. So one thread can run any number of nodes that wait for each other, and a dead link holds
-/// up nothing else. Dropping a node leaves its hardware running.
+/// No call blocks: each port has an `async` sequence of its own, which [`Node::poll`] advances. So
+/// one thread can run any number of nodes that wait for each other, and a dead link delays nothing
+/// else. Dropping a node leaves its hardware running.
 pub struct Node<B> {
     shared: Arc<Shared<B>>,
     ports: Vec<PortMonitor>,
-    /// Starts SRIO, which its ports wait for.
+    /// The sequence that starts the SRIO peripheral. The SRIO ports wait for it.
     srio_start: Option<Sequence>,
 }
 
@@ -77,7 +81,7 @@ struct PortMonitor {
     port: Port,
     state: PortState,
     sequence: Option<Sequence>,
-    /// The last request for help with a proof that the Hyperlink neighbour has had answered.
+    /// The last snoop-test request from the Hyperlink neighbour that has been answered.
     answered: u32,
 }
 
@@ -101,7 +105,8 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
 
         let shared = Arc::new(Shared { bus, board, plan, queue, hyperlink, srio });
         shared.status().adopt(&shared.plan);
-        // Memory can outlast a reset that the links do not, and after it another kernel may run.
+        // The status area can survive a reboot that takes the links down, and a different kernel
+        // may then map memory differently. So stale port states and snoop results are cleared.
         let live = read_back(&shared.bus);
         for port in ports.iter().map(|monitor| monitor.port) {
             if shared.check(port).is_err() || shared.verify(port, &live).is_err() {
@@ -121,8 +126,8 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
         Ok(Self { shared, ports, srio_start })
     }
 
-    /// Does whatever can be done now, and says which ports have changed. Call it every
-    /// millisecond or so until the node [is settled](Self::is_settled), and every 10 to 20 after.
+    /// Advances every port, and returns those whose state has changed. Call it about every
+    /// millisecond until the node [is settled](Self::is_settled), and every 10 to 20 ms after that.
     pub fn poll(&mut self) -> Vec<Event> {
         let srio_fault = self.poll_srio();
         let mut events = Vec::new();
@@ -140,7 +145,7 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
         events
     }
 
-    /// Spares the links the proof for a master that no rank will use. Call it before the first poll.
+    /// Skips the snoop test of a master that no rank will use. Call it before the first poll.
     pub fn skip_snoop_test(&self, master: Master) {
         self.status().set_coherence(master, Some(Coherence::Maintained));
     }
@@ -150,8 +155,8 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
         self.ports.iter().all(|monitor| monitor.state != PortState::Starting)
     }
 
-    /// Whether a port's link is good, but its proof or its switches are still in hand. That takes a
-    /// poll for each exchange, so polls should then come every millisecond.
+    /// Whether some port's link is up, but its snoop test or its switches are unfinished. Those
+    /// take one poll for each exchange, so polls should then come every millisecond.
     pub fn is_busy(&self) -> bool {
         let is_joining =
             self.srio_start.is_some() && !self.is_settled() && srio::is_running(&self.shared.bus);
@@ -161,12 +166,12 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
         is_joining || self.ports.iter().any(is_opening)
     }
 
-    /// How each cabled port is.
+    /// The state of each cabled port.
     pub fn ports(&self) -> impl Iterator<Item = Event> {
         self.ports.iter().map(|monitor| Event { port: monitor.port, state: monitor.state })
     }
 
-    /// The plan.
+    /// The plan that the node applies.
     pub fn plan(&self) -> &NodePlan {
         &self.shared.plan
     }
@@ -200,7 +205,8 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
         events
     }
 
-    /// Keeps SRIO running, and gives the reason if it has just turned out not to be.
+    /// Keeps the SRIO peripheral running. Returns the error if it has just stopped or failed to
+    /// start.
     fn poll_srio(&mut self) -> Option<PortError> {
         let fault = match &mut self.srio_start {
             Some(sequence) => step(sequence.as_mut())?.err(),
@@ -213,7 +219,7 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
 }
 
 impl PortMonitor {
-    /// How the port turns out to be, if that is known yet.
+    /// Checks the port, or advances its bring-up. `None` while that has no result.
     fn poll<B: Bus + Send + Sync + 'static>(
         &mut self,
         shared: &Arc<Shared<B>>,
@@ -221,12 +227,13 @@ impl PortMonitor {
         let is_asked = matches!(self.port, Port::Hyperlink(port)
             if coherence::hyperlink::answer(&shared.bus, port, &mut self.answered));
         if self.state == PortState::Up {
-            // A neighbour that asks for help has an owner now, even if it had none before.
+            // A neighbour that requests a snoop test has an owner now, and so can serve this node's
+            // test too.
             if is_asked && self.sequence.is_none() {
                 self.sequence = Some(shared.test_snooping_late(self.port));
             }
             let outcome = shared.check(self.port);
-            self.sequence.take_if(|proof| outcome.is_err() || step(proof.as_mut()).is_some());
+            self.sequence.take_if(|test| outcome.is_err() || step(test.as_mut()).is_some());
             return Some(outcome);
         }
         // Ranks go on using a port that an earlier owner left up, so it must be watched meanwhile.
@@ -259,7 +266,8 @@ impl PortMonitor {
             && was_in_use
             && cause != PortError::Off
         {
-            // A rank that read the old state gets a bus error, where it might have hung the SoC.
+            // Stop the port, so that a rank which saw the old state gets a bus error and does not
+            // hang the SoC.
             map::hyperlink(&shared.bus, port).stop();
         }
         Some(Event { port: self.port, state: self.state })
@@ -297,7 +305,7 @@ impl<B: Bus> Shared<B> {
         as_planned.then_some(()).ok_or(Error::PortDiffers(port))
     }
 
-    /// Finds out whether the masters that serve a port snoop, unless that is known.
+    /// Runs the snoop tests of the masters that serve a port, unless their results are known.
     async fn test_snooping(&self, port: Port) {
         let (Self { bus, board, .. }, status) = (self, self.status());
         if bus.has_bounce_buffer() {
@@ -331,12 +339,13 @@ impl<B: Bus> Shared<B> {
         }
     }
 
-    /// The ranks share one error flag, so the owner takes it and tells them all.
+    /// All ranks share EDMA's one error flag, so the owner clears it and counts it for them.
     fn check_edma(&self) {
         // SAFETY: the board was checked, and no channel is named.
         let edma = unsafe { map::edma(&self.bus, self.queue) };
         if !self.hyperlink.is_empty() && edma.has_error() {
-            // Counted on both sides of the clearing, so that no rank finds neither flag nor count.
+            // Count both before and after clearing, so that a rank always sees either the flag or a
+            // new count.
             self.status().count_dma_error();
             edma.clear_errors();
             self.status().count_dma_error();

@@ -1,4 +1,5 @@
-//! A node's share of the fabric's plan, as plain data. The planner makes it; bring-up applies it.
+//! A node's part of the fabric's routing plan, as plain data. The planner makes it, and bring-up
+//! applies it.
 
 use alloc::vec::Vec;
 
@@ -13,7 +14,8 @@ pub use k2mpi_srio::FORWARDING_ENTRIES;
 /// The size of a node's arena of DMA memory, all of which its Hyperlink neighbours can map.
 pub const ARENA_BYTES: u32 = 64 << 20;
 
-/// The start of each arena is relay space, where the node's two Hyperlink neighbours meet.
+/// Each arena starts with relay space, through which the node's two Hyperlink neighbours exchange
+/// data.
 pub const RELAY_BYTES: u32 = 8 << 20;
 
 /// Where each Hyperlink port's window starts.
@@ -131,10 +133,10 @@ pub struct HyperlinkPlan {
 pub type Neighbours = [Option<(NodeId, u8)>; 2];
 
 impl HyperlinkPlan {
-    /// The plan of `node`. There is nothing to search for: each port shows the whole arena.
+    /// The plan of `node`. It needs no search, since each port maps the whole arena.
     ///
-    /// Hyperlink does not forward. Two nodes with a neighbour in common meet in that neighbour's
-    /// memory; any further apart cannot use it.
+    /// Hyperlink does not forward. Two nodes with a common neighbour exchange data through that
+    /// neighbour's memory. Nodes that are further apart cannot use Hyperlink.
     pub fn new(node: NodeId, megabaud: u16, neighbours: impl Fn(NodeId) -> Neighbours) -> Self {
         let own = neighbours(node);
         let is_near = |to| to == node || own.iter().flatten().any(|&(peer, _)| peer == to);
@@ -185,7 +187,7 @@ pub struct HyperlinkRoute {
     pub to: NodeId,
     /// The local port.
     pub port: u8,
-    /// For a diagonal, the node between, in whose relay space the two meet.
+    /// For a diagonal, the node between, whose relay space carries the data.
     pub relay: Option<NodeId>,
     /// The address at which the destination's arena, or the relay's, appears.
     pub window: u32,

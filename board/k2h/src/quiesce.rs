@@ -1,6 +1,7 @@
-//! Making sure that the engines have finished with whatever a lease's holder gave them.
+//! Waiting until the DMA engines have finished the work that a lease's holder gave them.
 //!
-//! They run on when a process dies. Other ranks may be using them, so nothing here disturbs those.
+//! The engines run on when a process dies, so this must precede any reuse of its lease. Other ranks
+//! may be using the same engines, and are not disturbed.
 
 use core::cell::Cell;
 use core::time::Duration;
@@ -9,7 +10,7 @@ use k2mpi_bus::{Bus, Delay, poll_until};
 
 use crate::map;
 
-/// Longer than the engines take over all that a lease can queue.
+/// Longer than the engines take for all that one lease can queue.
 const LIMIT: Duration = Duration::from_millis(20);
 
 /// Whether an EDMA queue has run every list that it had been given. `false` means only that it was
@@ -22,7 +23,8 @@ pub fn edma(bus: &impl Bus, controller: u8, queue: u8) -> bool {
     })
 }
 
-/// The same of an LSU. Unless it `is_shared` with a rank that lives, its commands are dropped.
+/// Whether an LSU has ended every command. Unless it `is_shared` with a live rank, its commands are
+/// dropped.
 pub fn lsu(bus: &impl Bus, index: u8, is_shared: bool) -> bool {
     let lsu = map::srio(bus).lsu(index);
     if !is_shared {

@@ -1,4 +1,7 @@
-//! The status area: what a node's owner tells the ranks and the neighbours.
+//! The status area: the part of the arena in which a node's owner publishes the state of its links.
+//!
+//! Ranks read it before they use a link. Hyperlink neighbours read it through their windows, to
+//! check a relay and to identify the node.
 
 use core::fmt;
 
@@ -21,20 +24,21 @@ const COHERENCE: u32 = 0xC0;
 const SCRATCH: u32 = 0x100;
 /// A line for each LSU: the only part that ranks write.
 const LSU_FAILURES: u32 = 0x200;
-/// A line for each Hyperlink port, which the neighbour's ranks write.
+/// A line for each Hyperlink port, in which the neighbour's ranks announce that they will sleep.
 const SLEEP_TOKENS: u32 = 0x800;
-/// The source and the target of the proof that EDMA snoops.
+/// The source and the target of EDMA's snoop test.
 const EDMA_TEST: [u32; 2] = [0x1000, 0x2000];
-/// For each Hyperlink port, a page that only the neighbour on that port is shown.
+/// A *port page* for each Hyperlink port, mapped only for the neighbour on that port. It starts
+/// with the port's ID.
 const PORT_PAGES: u32 = 0x1_0000;
 /// A word for each of 65,536 nodes.
 const ROUTES: u32 = 0x4_0000;
 
-/// How [`Coherence`] is recorded. Any other word means that there is no proof either way.
+/// How [`Coherence`] is recorded. Any other word means that the master has not been tested.
 const SNOOPED: u32 = u32::from_le_bytes(*b"SNOO");
 const MAINTAINED: u32 = u32::from_le_bytes(*b"MAIN");
 
-/// The smallest segment.
+/// The size of the smallest Hyperlink segment.
 pub(crate) const PORT_PAGE_BYTES: u32 = 0x1_0000;
 
 /// One of a node's ports.
@@ -47,7 +51,7 @@ pub enum Port {
 }
 
 impl Port {
-    /// Where in the arena its [`LinkState`] is.
+    /// The arena offset of the port's [`LinkState`].
     pub const fn state_offset(self) -> u32 {
         let index = match self {
             Self::Hyperlink(port) => port as u32,
@@ -71,8 +75,8 @@ impl fmt::Display for Port {
     }
 }
 
-/// The number of times that a link has come up or gone down, so odd while it is up. Whoever finds
-/// the number changed knows that writes may have been lost, however briefly the link was down.
+/// A count of the times that a link has come up or gone down, so it is odd while the link is up. A
+/// reader who finds it changed knows that writes may have been lost, however brief the outage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LinkState(pub u32);
 
@@ -83,17 +87,17 @@ impl LinkState {
     }
 }
 
-/// Which plan a node holds.
+/// Identifies the plan that a node holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
-    /// The node that it takes itself for.
+    /// The node's number in that plan.
     pub node: NodeId,
     /// The digest of the fabric's plan.
     pub fabric: u64,
 }
 
 impl Stamp {
-    /// Where in the arena it is.
+    /// The stamp's offset in the arena.
     pub const OFFSET: u32 = STATUS.start + STAMP;
 
     /// The stamp of a node that holds `plan`.
@@ -118,7 +122,7 @@ pub struct Status<'a, B> {
 }
 
 impl<'a, B: Bus> Status<'a, B> {
-    /// That of the node on `bus`.
+    /// The status area of the node on `bus`.
     pub fn new(bus: &'a B) -> Self {
         Self { bus }
     }
@@ -140,7 +144,8 @@ impl<'a, B: Bus> Status<'a, B> {
         LinkState(self.load(route_offset(to)))
     }
 
-    /// Reports on those links. A node cannot see them, so its owner must hear from their owners.
+    /// Sets the state of that route. A node cannot see distant links, so the report comes from the
+    /// launcher, or on bare metal from the heartbeats.
     pub fn set_route(&self, to: NodeId, up: bool) {
         self.set_state(route_offset(to), up);
     }
@@ -159,7 +164,7 @@ impl<'a, B: Bus> Status<'a, B> {
         word.load_unmaintained(0)
     }
 
-    /// What the owner's [proof](crate::coherence) has shown of a master, if it has been made.
+    /// The result of a master's [snoop test](crate::coherence), if that has run.
     pub fn coherence(&self, master: Master) -> Option<Coherence> {
         match self.load(coherence_offset(master)) {
             SNOOPED => Some(Coherence::Snooped),
@@ -182,7 +187,8 @@ impl<'a, B: Bus> Status<'a, B> {
         self.load(lsu_offset(lsu))
     }
 
-    /// Says so, under the LSU's lock. Ranks that share it cannot tell whose command it was.
+    /// Counts such a failure. The caller must hold the LSU's lock. Ranks that share the LSU cannot
+    /// tell whose command failed.
     pub fn count_lsu_failure(&self, lsu: u8) {
         self.store(lsu_offset(lsu), self.lsu_failures(lsu).wrapping_add(1));
     }
@@ -195,7 +201,7 @@ impl<'a, B: Bus> Status<'a, B> {
         self.set_state(port.state_offset(), up);
     }
 
-    /// Starts the area afresh, unless it already belongs to `plan`.
+    /// Initialises the area for `plan`, unless it already holds that plan.
     pub(crate) fn adopt(&self, plan: &NodePlan) {
         if self.stamp() == Some(Stamp::of(plan)) {
             return;
@@ -211,13 +217,13 @@ impl<'a, B: Bus> Status<'a, B> {
                 (u32::from(port) << 16) | u32::from(plan.node.0),
             );
         }
-        // The format's word goes last, since it vouches for the rest.
+        // The format word goes last, since it marks the rest as valid.
         for (index, word) in Stamp::of(plan).encode().into_iter().enumerate().rev() {
             self.store(Stamp::OFFSET + 4 * index as u32, word);
         }
     }
 
-    /// Says that the node holds no plan, and that no link may be used.
+    /// Records that the node holds no plan, and that no link may be used.
     pub(crate) fn erase(&self) {
         self.store(Stamp::OFFSET, 0);
         Port::all().for_each(|port| self.set_port(port, false));
@@ -228,7 +234,7 @@ impl<'a, B: Bus> Status<'a, B> {
         self.scratch_line(port).slice(0, 4).expect("a line holds a word")
     }
 
-    /// The line that holds it.
+    /// The cache line that holds that word.
     pub(crate) fn scratch_line(&self, port: u8) -> DmaMemory<'a> {
         self.part(STATUS.start + SCRATCH + LINE_BYTES * u32::from(port), LINE_BYTES)
     }
@@ -237,7 +243,7 @@ impl<'a, B: Bus> Status<'a, B> {
         EDMA_TEST.map(|offset| self.part(STATUS.start + offset, 16 * LINE_BYTES))
     }
 
-    /// The page that starts with a Hyperlink port's calling card.
+    /// A Hyperlink port's page.
     pub(crate) fn port_page(&self, port: u8) -> DmaMemory<'a> {
         self.part(port_page_offset(port), PORT_PAGE_BYTES)
     }
@@ -278,23 +284,23 @@ fn route_offset(to: NodeId) -> u32 {
     STATUS.start + ROUTES + 4 * u32::from(to.0)
 }
 
-/// Where in the arena the words are that adopting another plan changes, but for the routes'.
+/// The arena offsets of the words that adopting another plan changes, except for the routes.
 pub(crate) fn identity_offsets() -> impl Iterator<Item = u32> {
     let port_ids = (0..2).flat_map(|port| [port_page_offset(port), port_page_offset(port) + 4]);
     (STATUS.start..STATUS.start + SCRATCH).step_by(4).chain(port_ids)
 }
 
-/// Where in the arena a Hyperlink port's calling card is.
+/// The arena offset of a Hyperlink port's page.
 pub(crate) fn port_page_offset(port: u8) -> u32 {
     STATUS.start + PORT_PAGES + PORT_PAGE_BYTES * u32::from(port)
 }
 
-/// The node and the port that a calling card names.
+/// The node and the port that the start of a port page names.
 pub(crate) fn decode_port_id([format, name]: [u32; 2]) -> Option<(NodeId, u8)> {
     (format == FORMAT).then_some((NodeId(name as u16), (name >> 16) as u8))
 }
 
-/// Where in the arena the neighbour on a Hyperlink port says that one of its ranks will sleep.
+/// The arena offset at which ranks beyond a Hyperlink port announce that they will sleep.
 pub const fn sleep_token_offset(port: u8) -> u32 {
     STATUS.start + SLEEP_TOKENS + 128 * port as u32
 }

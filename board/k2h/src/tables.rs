@@ -1,4 +1,4 @@
-//! What the hardware holds now, whoever put it there.
+//! Reading back the routing tables that the hardware holds, whoever wrote them, and clearing them.
 
 use alloc::vec::Vec;
 use core::fmt;
@@ -13,7 +13,7 @@ use crate::{Event, Port, PortError, PortState, Stamp, Status, arena, map};
 /// A node's live tables.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tables {
-    /// The plan that its owner applied.
+    /// The plan that the node's owner applied.
     pub stamp: Option<Stamp>,
     /// Absent unless SRIO is running.
     pub srio: Option<SrioTables>,
@@ -21,7 +21,7 @@ pub struct Tables {
     pub hyperlink: [Option<HyperlinkTables>; 2],
 }
 
-/// Those of SRIO.
+/// The SRIO peripheral's tables.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SrioTables {
     /// The lanes of each port, unless they differ.
@@ -32,10 +32,10 @@ pub struct SrioTables {
     pub ports: Vec<Event>,
 }
 
-/// Those of a Hyperlink port.
+/// One Hyperlink port's tables.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HyperlinkTables {
-    /// How its link is.
+    /// The state of its link.
     pub link: Event,
     /// Its ECC counters.
     pub bit_errors: BitErrors,

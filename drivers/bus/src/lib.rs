@@ -1,11 +1,12 @@
-//! The seam between the drivers and the machine.
+//! The hardware abstraction under all the drivers.
 //!
-//! A driver touches hardware only through a [`Bus`], so the same driver runs over UIO mappings,
-//! on bare metal and against the model.
+//! A driver touches hardware only through a [`Bus`], so the same driver runs over UIO mappings, on
+//! bare metal and against the model.
 //!
-//! A register write can start DMA, so a bus alone lets safe code write no register and touch no DMA
-//! memory. It takes a [`Block`] to do the one and a [`DmaMemory`] to do the other, and a driver aims
-//! DMA only where a [`Trusted`] order says. Making any of the three is `unsafe`.
+//! A register write can start DMA, so a bus alone does not let safe code write registers or touch
+//! DMA memory. Writing a register takes a [`Block`], touching DMA memory takes a [`DmaMemory`], and
+//! giving DMA an address takes a [`Trusted`] descriptor. Making any of the three is `unsafe`, so
+//! the drivers themselves need no `unsafe`.
 
 #![no_std]
 
@@ -50,7 +51,8 @@ pub unsafe trait Bus {
     /// Writes a 32-bit register.
     ///
     /// # Safety
-    /// The caller answers for any DMA that this starts or redirects, as for [`Trusted::new`].
+    /// The caller is responsible for any DMA that this starts or redirects, as for
+    /// [`Trusted::new`].
     unsafe fn write(&self, register: BusAddress, value: u32);
 
     /// Writes consecutive registers, from `first` upwards.
@@ -65,7 +67,7 @@ pub unsafe trait Bus {
         }
     }
 
-    /// Copies into a Hyperlink window. The write is posted: success does not mean that it landed.
+    /// Copies into a Hyperlink window. The write is posted: success does not mean that it arrived.
     fn write_window(&self, to: BusAddress, bytes: &[u8]) -> Result<(), BusError>;
 
     /// Copies out of a Hyperlink window.
@@ -105,8 +107,9 @@ pub unsafe trait Bus {
     /// line may be written back first, and is if it holds other bytes too.
     fn invalidate(&self, memory: DmaMemory<'_>);
 
-    /// Whether the CPU works on a private copy of the arena, which only those two keep in step with
-    /// it. Then not even the node's other processes see its stores without them.
+    /// Whether the CPU works on a bounce buffer: a private copy of the arena, which only
+    /// [`Bus::clean`] and [`Bus::invalidate`] synchronise. Even the node's other processes then
+    /// need those calls to see each other's stores.
     fn has_bounce_buffer(&self) -> bool {
         false
     }

@@ -26,7 +26,8 @@ pub struct DmaMemory<'a> {
     owner: PhantomData<&'a [AtomicU32]>,
 }
 
-// SAFETY: its own accesses are atomic, and whoever dereferences its pointer answers for that.
+// SAFETY: its own accesses are atomic, and whoever dereferences its pointer is responsible for
+// that.
 unsafe impl Send for DmaMemory<'_> {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for DmaMemory<'_> {}
@@ -76,7 +77,7 @@ impl DmaMemory<'_> {
         })
     }
 
-    /// How far inside the CPU's `byte` is, if it is inside.
+    /// The offset of the CPU address `byte`, if that lies inside.
     pub fn offset_of(self, byte: *const u8) -> Option<u32> {
         let offset = byte.addr().checked_sub(self.cpu.addr().get())?;
         u32::try_from(offset).ok().filter(|&offset| offset < self.len)

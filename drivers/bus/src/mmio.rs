@@ -15,10 +15,10 @@ pub unsafe fn read<T: Copy>(from: *const T) -> T {
     unsafe { (*from.cast::<RO<T>>()).read() }
 }
 
-/// Writes one, likewise.
+/// Writes a register or a part of a window, in one access of `T`'s width.
 ///
 /// # Safety
-/// It must be mapped and aligned, and the caller answers for what the write sets off.
+/// It must be mapped and aligned, and the caller is responsible for the write's side effects.
 #[inline]
 pub unsafe fn write<T: Copy>(to: *mut T, value: T) {
     // SAFETY: the caller's promise.

@@ -89,7 +89,7 @@ impl<'a, B: Bus + ?Sized> Block<'a, B> {
     ///
     /// # Safety
     /// It must go only to the driver of the peripheral at `base`, which must aim DMA only where a
-    /// [`Trusted`](crate::Trusted) order says.
+    /// [`Trusted`](crate::Trusted) descriptor says.
     pub unsafe fn new(bus: &'a B, base: BusAddress) -> Self {
         Self { bus, base }
     }

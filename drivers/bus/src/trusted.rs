@@ -1,6 +1,6 @@
 use core::ops::Deref;
 
-/// An order for DMA whose addresses somebody has answered for.
+/// A DMA descriptor whose addresses the caller has declared safe.
 ///
 /// A driver asks for one wherever it tells a bus master where to read or write. So the drivers need
 /// no `unsafe`, and safe code still cannot aim DMA.
@@ -12,14 +12,14 @@ use core::ops::Deref;
 pub struct Trusted<T>(T);
 
 impl<T> Trusted<T> {
-    /// Answers for `order`.
+    /// Declares `descriptor` safe.
     ///
     /// # Safety
     /// Until the master has finished, which may be after the call that starts it has failed, the
-    /// memory that `order` lets it write must be set aside for it, and under no reference.
+    /// memory that `descriptor` lets it write must be set aside for it, and under no reference.
     #[inline(always)]
-    pub const unsafe fn new(order: T) -> Self {
-        Self(order)
+    pub const unsafe fn new(descriptor: T) -> Self {
+        Self(descriptor)
     }
 }
 

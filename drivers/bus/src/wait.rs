@@ -16,11 +16,11 @@ use embedded_hal::delay::DelayNs;
 
 use crate::Bus;
 
-/// A wait looks this often before it gives up, however late it is. What it waits for may be a
+/// A wait polls at least this often before it gives up, however late it is. It may be waiting for a
 /// sequence that the same thread drives, and a stalled thread is not a hardware fault.
 const MIN_POLLS: u32 = 64;
 
-/// How long [`block_on`] and [`poll_until`] rest between looks.
+/// How long [`block_on`] and [`poll_until`] pause between polls.
 const REST_MICROSECONDS: u32 = 10;
 
 /// Hardware did not do something in time.
@@ -34,7 +34,7 @@ pub struct Timeout {
     pub limit: Duration,
 }
 
-/// The count of one wait's looks and time, which runs from the first look.
+/// The time limit of one wait, which runs from its first poll.
 struct Deadline {
     limit: Duration,
     deadline: Option<Duration>,
@@ -47,7 +47,7 @@ impl Deadline {
     }
 
     /// Counts a look that is about to be taken, and tells whether it is the last.
-    // Out of line, so that firmware has one copy for all its waits.
+    // Counts a poll that is about to be made, and returns whether it is the last.
     #[inline(never)]
     fn is_last_poll(&mut self, now: Duration) -> bool {
         let deadline = *self.deadline.get_or_insert(now.saturating_add(self.limit));
@@ -56,7 +56,7 @@ impl Deadline {
     }
 }
 
-/// Waits until `poll` finds something.
+/// Waits until `poll` returns a value.
 pub fn wait_for<T>(
     bus: &impl Bus,
     awaited: &'static str,
@@ -65,7 +65,7 @@ pub fn wait_for<T>(
 ) -> impl Future<Output = Result<T, Timeout>> {
     let mut wait = Deadline::new(limit);
     poll_fn(move |_| {
-        // The clock is read first, so that the last look is always one taken after the deadline.
+        // The clock is read first, so that the last poll always comes after the deadline.
         let last = wait.is_last_poll(bus.now());
         match poll() {
             Some(found) => Poll::Ready(Ok(found)),
@@ -102,7 +102,7 @@ pub fn poll_until(
     Ok(())
 }
 
-/// Waits until `holds` has been true at every look for `steady`.
+/// Waits until `holds` has been true at every poll for `steady`.
 pub async fn wait_until_steady(
     bus: &impl Bus,
     awaited: &'static str,
@@ -170,7 +170,7 @@ mod tests {
 
     use super::*;
 
-    /// How many looks a wait of `limit` takes, at one a second.
+    /// How many polls a wait of `limit` takes, at one a second.
     fn polls(limit: Duration) -> Option<u32> {
         let mut wait = Deadline::new(limit);
         (1..1000).find(|&poll| wait.is_last_poll(Duration::from_secs(500 + u64::from(poll))))

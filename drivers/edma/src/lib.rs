@@ -155,7 +155,7 @@ impl<'a, B: Bus> Edma<'a, B> {
         let ended = self.controller.read(word) & bit != 0;
         if ended {
             self.strobe(ICR, channel);
-            // The CPU's loads from the destination come after the news.
+            // The CPU's loads from the destination come after the completion bit.
             self.controller.bus().order();
         }
         ended

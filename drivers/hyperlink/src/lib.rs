@@ -53,7 +53,7 @@ pub enum Error {
 /// Bit errors since the port was last held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BitErrors {
-    /// Single errors, which ECC mended.
+    /// Single errors, which ECC corrected.
     pub corrected: u16,
     /// Double errors.
     pub uncorrectable: u8,

@@ -45,7 +45,7 @@ impl<'a, B: Bus> Psc<'a, B> {
 
     /// Turns `module` on, unless it is.
     pub fn enable(&self, module: Module, delay: &mut impl DelayNs) -> Result<(), Timeout> {
-        self.settle(module, delay)?;
+        self.await_transition(module, delay)?;
         if self.is_enabled(module) {
             return Ok(());
         }
@@ -56,7 +56,7 @@ impl<'a, B: Bus> Psc<'a, B> {
 
     /// Turns `module` and its domain off. Its registers lose their contents.
     pub fn disable(&self, module: Module, delay: &mut impl DelayNs) -> Result<(), Timeout> {
-        self.settle(module, delay)?;
+        self.await_transition(module, delay)?;
         self.request(module, RESET_AND_UNCLOCKED, delay)?;
         self.0.modify(pdctl(module.domain), |domain| domain.with_on(false));
         self.transition(module, delay)
@@ -79,10 +79,10 @@ impl<'a, B: Bus> Psc<'a, B> {
 
     fn transition(&self, module: Module, delay: &mut impl DelayNs) -> Result<(), Timeout> {
         self.0.write(PTCMD, 1 << module.domain);
-        self.settle(module, delay)
+        self.await_transition(module, delay)
     }
 
-    fn settle(&self, module: Module, delay: &mut impl DelayNs) -> Result<(), Timeout> {
+    fn await_transition(&self, module: Module, delay: &mut impl DelayNs) -> Result<(), Timeout> {
         let idle = || self.0.read(PTSTAT) & (1 << module.domain) == 0;
         poll_until(delay, "the end of a power transition", TRANSITION, &idle)
     }

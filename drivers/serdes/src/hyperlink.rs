@@ -48,8 +48,8 @@ impl<B: Bus> Serdes<'_, B> {
         let bus = self.0.bus();
         for lane in LANES {
             self.set(SIGNAL_DETECT.of_lane(lane), 0);
-            let heard = || self.0.read(PLL).signal(lane.into());
-            wait_until(bus, "a signal from the far end", limit, heard).await?;
+            let has_signal = || self.0.read(PLL).signal(lane.into());
+            wait_until(bus, "a signal from the far end", limit, has_signal).await?;
         }
         for lane in LANES.filter(|_| divider == Divider::Full) {
             let valid = || self.probe(lane, PROBE_RECEIVER) & RECEIVER_VALID != 0;

@@ -3,13 +3,12 @@
 //! Four lanes make one, two or four [ports](Port). A [load/store unit](Lsu) sends local memory to
 //! a device ID through a port of the sender's choice; the RapidIO address is the receiver's bus
 //! address, with no window between. A packet for another ID is [forwarded](Forwarding) by a table
-//! of eight ranges, or else dropped without a word. External [switches](Remote) are programmed by
+//! of eight ranges, or else dropped silently. External [switches](Remote) are programmed by
 //! maintenance packets.
 //!
 //! Bring-up is [`Srio::open`], the SerDes, [`Srio::configure`], [`Srio::join`], [`Srio::start`].
 //! A peripheral that someone else started, such as `keystone_rio` in the kernel, needs only `join`.
-//! Messages (types 9 and 11), doorbells
-//! and interrupts are not used.
+//! Messages (types 9 and 11), doorbells and interrupts are not used.
 
 #![no_std]
 #![forbid(unsafe_code)]

@@ -129,7 +129,7 @@ impl<B: Bus> Remote<'_, B> {
         pause(bus, Duration::ZERO).await;
         let result =
             wait_for(bus, "a maintenance command", COMMAND, || self.lsu.result(ticket)).await?;
-        // The CPU's load from the buffer comes after the news.
+        // The CPU's load from the buffer comes after the result.
         bus.order();
         Ok(result.inspect_err(|_| self.lsu.restart())?)
     }

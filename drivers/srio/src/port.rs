@@ -94,7 +94,7 @@ impl<B: Bus> Port<'_, B> {
 
     /// Asks the far end which packet it expects, and goes on from that one; says whether that was
     /// a change. Packets that it has not acknowledged are then lost. The other direction is the
-    /// far end's to mend, and it is prompted to.
+    /// far end's to recover, and it is prompted to.
     async fn resynchronise(&self) -> Result<bool, Error> {
         let Self { block, index } = *self;
         if block.read(err_stat(index)).input_stopped() {
@@ -109,13 +109,13 @@ impl<B: Bus> Port<'_, B> {
 
         // If forwarded packets have left meanwhile, the answer is out of date and all is well.
         let (ids, expected) = (block.read(ackid_stat(index)), answer.expected_ack_id());
-        let is_astray = ids.outbound() == next && next != expected;
-        if is_astray {
+        let is_out_of_step = ids.outbound() == next && next != expected;
+        if is_out_of_step {
             block.write(
                 ackid_stat(index),
                 ids.with_drop_outstanding(true).with_outstanding(expected).with_outbound(expected),
             );
         }
-        Ok(is_astray)
+        Ok(is_out_of_step)
     }
 }

@@ -12,7 +12,7 @@ use alloc::vec;
 use k2mpi_firmware::{Call, Result, allocations, fail, println};
 
 /// More messages than can ever arrive here before their receives.
-const EARLY: i32 = 64;
+const UNEXPECTED: i32 = 64;
 
 k2mpi_firmware::entry!(run);
 
@@ -28,9 +28,9 @@ fn run() -> Result<()> {
     let world = process.world();
     let (rank, size) = (world.rank(), world.size());
     let (mut sent, mut received) = (vec![0; bytes], vec![0; bytes]);
-    // The queue of early messages grows as it needs to, and never shrinks.
-    (0..EARLY).try_for_each(|tag| world.send(&0_u8, rank, tag))?;
-    (0..EARLY).rev().try_for_each(|tag| world.receive(&mut 0_u8, rank, tag).map(drop))?;
+    // The queue of unexpected messages grows as it needs to, and never shrinks.
+    (0..UNEXPECTED).try_for_each(|tag| world.send(&0_u8, rank, tag))?;
+    (0..UNEXPECTED).rev().try_for_each(|tag| world.receive(&mut 0_u8, rank, tag).map(drop))?;
 
     let before = allocations();
     for round in 0..rounds {

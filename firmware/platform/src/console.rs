@@ -28,7 +28,7 @@ impl Write for Console {
     }
 }
 
-/// Writes a line of the platform's own, whatever the program was in the middle of.
+/// Writes a line for the platform. If the program is in mid-line, that line is ended first.
 pub fn announce(line: impl Display) {
     critical_section::with(|_| {
         let fresh = if IS_MID_LINE.load(Ordering::Relaxed) { "\n" } else { "" };

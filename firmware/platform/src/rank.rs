@@ -1,4 +1,4 @@
-//! Assembles the node's one rank.
+//! Starts the node's one rank: opens its BTLs, and gives the core a bare-metal `Runtime`.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -15,13 +15,13 @@ use k2mpi_k2h::{Lease, Resources};
 use crate::owner::{self, Stage};
 use crate::{Soc, clock};
 
-/// The rank's part of the node: all but the muster's.
+/// The rank's shares of the node. The bootstrap has the next one.
 pub const SHARES: Range<u8> = 0..62;
 
 /// No link wakes a sleeping core, so a wait spins for a while first.
 const SPIN: Duration = Duration::from_micros(500);
 
-/// How often a rank that waits for others to boot says so.
+/// How soon a rank that waits for others to boot says so. The interval then doubles.
 const REMINDER: Duration = Duration::from_secs(5);
 
 /// Waits for the other ranks to boot, however long they take, and starts this one.
@@ -48,7 +48,7 @@ fn fabric(manifest: &Manifest, rank: u32) -> Result<Fabric<Soc>> {
         Resources::of(SHARES, &manifest.board).map_err(|cause| error!(Other, "{cause}"))?;
     // SAFETY: these are the rank's, which starts once. The DSPs take their memory from the fabric.
     let lease = unsafe { Lease::new(Soc, resources) };
-    // The fabric maintains the caches for any master that has no proof yet.
+    // Wait for the snoop tests, or the BTL would maintain the caches for masters that do snoop.
     owner::await_ports();
     let fabric = Fabric::open(
         lease,
@@ -85,8 +85,8 @@ impl Runtime for BareMetal {
         Identity { rank: self.rank, size, program: 0, node, module }
     }
 
-    fn modex(&self, card: &[u8]) -> Result<Vec<Vec<u8>>> {
-        owner::with(|owner| owner.bootstrap().publish(card))
+    fn modex(&self, blob: &[u8]) -> Result<Vec<Vec<u8>>> {
+        owner::with(|owner| owner.bootstrap().publish(blob))
             .map_err(|cause| error!(Other, "{cause}"))?;
         let (mut since, mut reminder) = (clock::now(), REMINDER);
         loop {

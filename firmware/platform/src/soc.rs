@@ -27,7 +27,7 @@ pub const WINDOWS: [Range<u32>; 2] = [
 const CLEAN: u32 = 10;
 const CLEAN_AND_INVALIDATE: u32 = 14;
 
-/// Set by the abort that follows an access which the bus has refused.
+/// Set by the asynchronous abort that follows a bus error.
 static WAS_REFUSED: AtomicBool = AtomicBool::new(false);
 
 /// The K2H that the program runs on.
@@ -106,20 +106,20 @@ pub fn check_mpax() -> Result<(), Misrouted> {
     mpax::unsnooped(|register| Soc.read(register), BusAddress(ARENA), physical).map(drop)
 }
 
-/// Answers an asynchronous abort. Its access has gone by, and if it was a load, has given junk.
+/// Handles an asynchronous abort. The access is already over, and a load has returned junk.
 pub fn note_refusal() {
     WAS_REFUSED.store(true, Ordering::Relaxed);
 }
 
-/// Makes `accesses`, and says whether the bus refused any. Calls may nest.
+/// Runs `accesses`, and returns whether any met a bus error. Calls may nest.
 pub fn is_refused(accesses: impl FnOnce()) -> bool {
     let outer = exchange_refusal(false);
     accesses();
     exchange_refusal(outer)
 }
 
-/// Takes the aborts of all earlier accesses, even in a handler that has them masked, and then
-/// replaces the flag that they set.
+/// Takes the pending aborts of all earlier accesses, even in a handler that has them masked. Then
+/// swaps the flag that they set for `new`.
 fn exchange_refusal(new: bool) -> bool {
     // SAFETY: the abort's handler restores every register, but for `lr` if this is Abort mode.
     unsafe {

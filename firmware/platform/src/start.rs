@@ -68,7 +68,7 @@ extern "C" fn boot() -> ! {
 
 extern "C" fn interrupt() {
     gic::acknowledge();
-    // What the owner's accesses bring about is not to be charged to a read that it interrupts.
+    // A bus error from the link monitor must not be blamed on a read that it has interrupted.
     soc::is_refused(owner::serve);
 }
 

@@ -17,7 +17,8 @@ const IS_IDLE: u32 = 0x40;
 /// Takes the transmitter and the receiver out of reset.
 const POWER_ON: u32 = 0x6001;
 
-/// A character takes 87 µs, and a look at least a few nanoseconds. A dead UART stops nothing.
+/// A character takes 87 µs, and a poll at least a few nanoseconds. The limit keeps a dead UART from
+/// hanging the node.
 const MAX_POLLS: u32 = 100_000;
 
 #[derive(Clone, Copy)]

@@ -1,46 +1,46 @@
-//! What one rank tells another, again and again.
+//! The wire format of a heartbeat.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::CRC;
 
-/// The room for a notice and its card.
+/// The size of a mailbox slot, which holds a heartbeat and a modex blob.
 pub const SLOT_BYTES: u32 = 512;
 
-/// The longest card.
+/// The longest modex blob.
 pub const MAX_BLOB: usize = SLOT_BYTES as usize - size_of::<Heartbeat>();
 
-/// Goes into every checksum, so that other versions' notices are not believed.
+/// Part of every checksum, so that heartbeats of other versions are ignored.
 const VERSION: u8 = 1;
 
-/// How far a rank has got.
+/// A rank's phase in the life of the job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
-    /// It has not begun to finalise.
+    /// The rank has not called `MPI_Finalize`.
     #[default]
     Running,
-    /// It has.
+    /// The rank has called `MPI_Finalize`.
     Finalizing,
-    /// It has ended the job, with this status.
+    /// The rank has ended the job, with this exit status.
     Failed(u8),
 }
 
-/// The head of a slot. A card of `blob_bytes` follows, until the reader says that it has it.
+/// The start of a slot. The writer's blob follows, until the reader says that it has the blob.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Heartbeat {
-    /// Over the job's digest, the other fields and the card.
+    /// Covers the job's digest, the other fields and the blob.
     pub checksum: u32,
-    /// Tells this boot of the writer from its others.
+    /// The writer's boot ID.
     pub boot: u32,
-    /// The reader's `boot`, as the writer last heard it.
+    /// The reader's boot ID, as the writer last saw it.
     pub echo: u32,
-    /// Counts up, so that no two notices in a row are the same.
+    /// Counts up, so that consecutive heartbeats differ.
     pub sequence: u16,
     pub blob_bytes: u16,
-    /// Whether the writer has the reader's card.
+    /// Whether the writer has the reader's blob.
     pub has_blob: u8,
-    /// Whether the reader's notices are reaching the writer by this rail.
+    /// Whether the writer receives the reader's heartbeats on this rail.
     pub is_receiving: u8,
     pub phase: [u8; 2],
     /// How many times the writer's SRIO ports have come up or gone down.
@@ -48,7 +48,7 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
-    /// What `checksum` should be.
+    /// The right value for `checksum`.
     pub fn checksum_with(&self, job: u32, blob: &[u8]) -> u32 {
         let mut digest = CRC.digest();
         for part in [&[VERSION], job.as_bytes(), &self.as_bytes()[size_of::<u32>()..], blob] {

@@ -1,8 +1,8 @@
-//! Where notices are left, and how they get there.
+//! The mailbox: the slots that hold heartbeats, and the writes that fill them.
 //!
-//! The muster's lease has four slots for each rank: one that it writes over SRIO, one for each
-//! Hyperlink port, and one in which this node composes what the LSU sends to it. Two nodes on a
-//! diagonal each write one slot in the relay space of the node between, and read the other's.
+//! The bootstrap's lease has four slots for each rank of the job. That rank writes one over SRIO,
+//! and one through each Hyperlink port. The fourth is the outbox from which this node's LSU sends
+//! to it. Two nodes on a diagonal each write one slot in the relay's memory, and read the other's.
 
 use alloc::vec::Vec;
 
@@ -21,7 +21,7 @@ const FROM_SRIO: u32 = 0;
 const FROM_HYPERLINK: u32 = 1;
 const OUTBOX: u32 = 3;
 
-/// One way to a peer and back. Plain numbers are offsets in an arena.
+/// How heartbeats reach a peer, and where the peer's arrive. Plain numbers are arena offsets.
 #[derive(Clone, Copy)]
 pub enum Route {
     Srio { to: Destination, outbox: u32, remote: u32, inbox: u32 },
@@ -29,7 +29,7 @@ pub enum Route {
     Diagonal { port: u8, remote: BusAddress, inbox: BusAddress },
 }
 
-/// The LSU has no room for another notice just now.
+/// The LSU has no room for another command at present.
 pub struct Full;
 
 pub struct Mailbox<B> {
@@ -52,8 +52,8 @@ impl<B: Bus> Mailbox<B> {
         self.lease.memory.len() / (SLOTS_PER_RANK * SLOT_BYTES) as usize
     }
 
-    /// A number for this boot, which is never 0. The last one is kept in the rank's own slot, so
-    /// the two differ unless both the memory and the clock repeat themselves.
+    /// A new boot ID, which is never 0. It mixes the previous ID, kept in the rank's own slot, with
+    /// the time, so it is new unless both repeat.
     pub fn new_boot_id(&self, me: u32) -> u32 {
         let place = self.memory(self.slot(me, OUTBOX), 4);
         let seeds = [place.load(self.lease.bus(), 0), self.lease.bus().now().subsec_nanos()];
@@ -62,7 +62,7 @@ impl<B: Bus> Mailbox<B> {
         number
     }
 
-    /// Every way that the manifest allows between the ranks `me` and `peer`, which is on `node`.
+    /// Every route that the manifest allows between the ranks `me` and `peer`, which is on `node`.
     pub fn routes(&self, manifest: &Manifest, me: u32, peer: u32, node: NodeId) -> Vec<Route> {
         let slot = |rank, kind| self.slot(rank, kind);
         let mut routes = Vec::new();
@@ -98,7 +98,7 @@ impl<B: Bus> Mailbox<B> {
         routes
     }
 
-    /// Sends `bytes`, or loses them if the way is broken.
+    /// Writes `bytes` to the peer's slot. They are dropped if the link is down.
     pub fn send(&mut self, route: Route, bytes: &[u8]) -> Result<(), Full> {
         match route {
             Route::Srio { to, outbox, remote, .. } if self.is_up(Port::Srio(to.port)) => {
@@ -113,7 +113,7 @@ impl<B: Bus> Mailbox<B> {
         }
     }
 
-    /// Reads from the slot that the peer writes, if it can be reached.
+    /// Reads from the slot that the peer writes. `None` if that is in a relay that is unreachable.
     pub fn fetch(&self, route: Route, offset: usize, bytes: &mut [u8]) -> Option<()> {
         match route {
             Route::Diagonal { port, inbox, .. } => {
@@ -147,12 +147,12 @@ impl<B: Bus> Mailbox<B> {
             return Err(Full);
         };
         if slot.holds_failure() {
-            // The rank may have the same LSU.
+            // The rank may share this LSU, and the failed command may be the rank's.
             self.status().count_lsu_failure(self.lease.lsu);
         }
         let local = self.memory(outbox, bytes.len());
-        // SAFETY: only this node writes the outbox. If the LSU is still reading the last notice
-        // from it, that one is spoilt, and this one follows.
+        // SAFETY: only this node writes the outbox. If the LSU is still reading the last heartbeat,
+        // that one fails its checksum, and this one follows.
         unsafe { local.cpu().as_ptr().copy_from(bytes.as_ptr(), bytes.len()) };
         self.lease.bus().clean(local);
         let command = Command {

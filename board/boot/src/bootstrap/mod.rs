@@ -1,10 +1,34 @@
-//! How ranks with no launcher meet, watch over each other and part.
+//! The bootstrap protocol: the modex, failure detection and finalisation, with no launcher.
 //!
-//! Each rank keeps writing a [notice] of its whole state to every other, by every rail that joins
-//! them. Nothing is acknowledged or resent, so it does not matter who boots first or what is lost.
+//! Each rank keeps writing a *heartbeat* into every other rank's mailbox, over every rail between
+//! them. A heartbeat holds the sender's whole state, and replaces the last. Nothing needs
+//! retransmission, so it does not matter which node boots first or what is lost.
 //!
-//! Memory may still hold the notices of an earlier boot. So a notice is read only once it has been
-//! seen to change, and believed only if it echoes the number that the reader drew at this boot.
+//! Memory may still hold heartbeats from an earlier boot. So each rank picks a new *boot ID*. It
+//! reads a heartbeat only after it has seen the slot change, and trusts it only if it echoes that
+//! ID.
+//!
+//! ```text
+//! rank A (boot ID a)                                rank B (boot ID b)
+//!   |-- boot a, echo 0, A's blob ---X                  |  not yet booted
+//!   |<- boot b, echo 0, B's blob ----------------------|
+//!   |   learns b; does not trust the rest              |
+//!   |-- boot a, echo b, A's blob --------------------->|  trusts it: stores A's blob
+//!   |<- boot b, echo a, has_blob, B's blob ------------|
+//!   |   stores B's blob                                |
+//!   |-- boot a, echo b, has_blob --------------------->|  stops sending its blob
+//!   |   MPI_Init returns once a rank has every blob    |
+//!   |<============ a heartbeat every 100 ms ==========>|  silence means failure
+//!   |-- phase: Finalizing ---------------------------->|
+//!   |<- phase: Finalizing -----------------------------|  MPI_Finalize returns
+//! ```
+//!
+//! A *blob* is a rank's modex data: the addresses of its BTLs. Unlike the BTLs, this protocol does
+//! treat silence as failure, because the timer interrupt sends heartbeats even while the program
+//! computes.
+//!
+//! Heartbeats also stand in for the launcher's reports on forwarded SRIO routes. A route counts as
+//! up while heartbeats cross it in both directions.
 
 mod heartbeat;
 mod mailbox;
@@ -22,57 +46,59 @@ pub use heartbeat::Phase;
 use heartbeat::{Heartbeat, MAX_BLOB, SLOT_BYTES};
 use mailbox::{Mailbox, Route};
 
-/// Without news, a notice goes out once in this many polls.
+/// A heartbeat is sent whenever the state changes, and otherwise once in this many polls.
 const POLLS_PER_HEARTBEAT: u32 = 10;
 
-/// Once all have met, this many polls are allowed for the rails that have not yet been heard on.
+/// Once every blob has arrived, the modex waits this many polls for rails that are not yet up.
 const POLLS_FOR_LATE_RAILS: u32 = 200;
 
-/// A muster cannot be held.
+/// Why a node cannot take part in the bootstrap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BootstrapError {
-    /// The node is only a helper.
+    /// The node only forwards and relays.
     #[error("this node has no rank")]
     NoRank,
     /// The job is too large.
     #[error("a job on bare metal has at most {0} ranks")]
     TooMany(usize),
-    /// Some rank is out of reach.
+    /// No enabled transport reaches a rank.
     #[error("none of the transports in use leads to rank {0}")]
     Unreachable(u32),
-    /// A card is too large.
+    /// The modex blob does not fit in a mailbox slot.
     #[error("this rank's addresses take {0} bytes, and there is room for {MAX_BLOB}")]
     LongBlob(usize),
 }
 
-/// What has become of a rank, so that the job cannot go on.
+/// How a rank was lost. Any of these ends the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Loss {
-    /// Nothing has come from it, by any rail.
+    /// No heartbeat has come from it, on any rail, for longer than the patience.
     #[error("has fallen silent: it has stopped, or the links to it have")]
     Silent,
-    /// It has booted again.
+    /// Its boot ID has changed.
     #[error("has restarted")]
     Restarted,
-    /// It said so, giving this status.
+    /// It has aborted or crashed, with this exit status.
     #[error("has ended the job")]
     Failed(u8),
 }
 
-/// One rank's part in the muster.
+/// One rank's side of the bootstrap protocol.
 ///
-/// It counts time in calls of [`Bootstrap::poll`], so a node that was itself held up blames no other.
+/// It measures time in calls of [`Bootstrap::poll`], so a node that was itself stalled does not
+/// declare others lost.
 pub struct Bootstrap<B> {
     mailbox: Mailbox<B>,
     me: Local,
     peers: Vec<Peer>,
     polls_since_modex: u32,
-    /// The peer whose turn comes first, since the LSU cannot serve all at once.
+    /// The peer to send to first: the first for which the LSU had no room at the last poll.
     first_served: usize,
 }
 
 struct Local {
     rank: u32,
+    /// The digest of the manifest, which keeps different jobs apart.
     job: u32,
     boot: u32,
     blob: Vec<u8>,
@@ -88,8 +114,9 @@ struct Peer {
     node: NodeId,
     rails: Vec<Rail>,
     boot: u32,
-    /// Present once it has been met.
+    /// The peer's modex blob, once it has arrived.
     blob: Option<Vec<u8>>,
+    /// Whether the peer has this rank's blob.
     has_own_blob: bool,
     phase: Phase,
     port_changes: u32,
@@ -99,11 +126,11 @@ struct Rail {
     route: Route,
     /// The checksum last seen in the slot that the peer writes.
     seen: Option<u32>,
-    /// The polls since a notice was believed.
+    /// The polls since the last trusted heartbeat.
     silence: u32,
-    /// Whether the peer hears this rank by it.
+    /// Whether the peer says that it receives this rank's heartbeats on this rail.
     is_received: bool,
-    /// The last notice sent, unsealed, and the polls since.
+    /// The last heartbeat sent, and the polls since.
     sent: (Heartbeat, u32),
 }
 
@@ -111,8 +138,8 @@ impl<B: Bus> Bootstrap<B> {
     /// How often to [poll](Self::poll).
     pub const PERIOD: Duration = Duration::from_millis(10);
 
-    /// Joins the muster of the job in `manifest`, on a node that holds its plan. Every rank must
-    /// lease the same shares.
+    /// Joins the job in `manifest`, on a node that holds its plan. Every rank must lease the same
+    /// shares, so that the mailboxes are at known offsets.
     pub fn new(lease: Lease<B>, manifest: &Manifest) -> Result<Self, BootstrapError> {
         let me = manifest.rank().ok_or(BootstrapError::NoRank)?;
         let mailbox = Mailbox::new(lease);
@@ -141,7 +168,8 @@ impl<B: Bus> Bootstrap<B> {
         Ok(Self { mailbox, me, peers, polls_since_modex: 0, first_served: 0 })
     }
 
-    /// Offers this rank's card, which must not be empty. A rank that has it may send at once.
+    /// Publishes this rank's modex blob, which must not be empty. A peer that has the blob may send
+    /// MPI traffic at once.
     pub fn publish(&mut self, blob: &[u8]) -> Result<(), BootstrapError> {
         if blob.len() > MAX_BLOB {
             return Err(BootstrapError::LongBlob(blob.len()));
@@ -150,13 +178,13 @@ impl<B: Bus> Bootstrap<B> {
         Ok(())
     }
 
-    /// Tells the others how far this rank has got.
+    /// Sets the phase that this rank's heartbeats report.
     pub fn enter(&mut self, phase: Phase) {
         self.me.phase = phase;
     }
 
-    /// Reads and writes notices, keeps the status area's routes true, and names a rank that is
-    /// lost, if one is. The others rely on these calls going on, even after the job has ended.
+    /// Reads and writes heartbeats, updates the SRIO routes in the status area, and returns a rank
+    /// that is lost, if any. Other ranks rely on these calls, even after the job has ended.
     pub fn poll(&mut self) -> Option<(u32, Loss)> {
         let status = self.mailbox.status();
         let ports = (0..k2mpi_srio::PORTS).map(|port| status.port(Port::Srio(port)).0);
@@ -170,7 +198,8 @@ impl<B: Bus> Bootstrap<B> {
         }
         let has_flapped = changes(&self.peers) != before;
         for peer in &self.peers {
-            // A link that was down too briefly to leave a silence may still have lost packets.
+            // A link that was down too briefly to cause a silence may still have lost packets.
+            // Toggling the route makes the BTL retransmit.
             if has_flapped {
                 status.set_route(peer.node, false);
             }
@@ -191,12 +220,13 @@ impl<B: Bus> Bootstrap<B> {
         loss
     }
 
-    /// The ranks that have not been met yet.
+    /// The ranks whose blobs have not arrived.
     pub fn missing(&self) -> impl Iterator<Item = u32> {
         self.peers.iter().filter(|peer| peer.blob.is_none()).map(|peer| peer.rank)
     }
 
-    /// Every rank's card in order, once all have met and their rails have had time to come up.
+    /// Every rank's blob in rank order, once all have arrived and the rails have had time to come
+    /// up.
     pub fn modex(&self) -> Option<Vec<Vec<u8>>> {
         let all_up = self.peers.iter().flat_map(|peer| &peer.rails).all(|it| it.is_up(&self.me));
         (all_up || self.polls_since_modex >= POLLS_FOR_LATE_RAILS).then_some(())?;
@@ -219,6 +249,7 @@ impl Peer {
         Self { rank, node, rails: routes.into_iter().map(rail).collect(), ..Self::default() }
     }
 
+    /// Reads the peer's heartbeat on each rail, and returns whether the peer is lost.
     fn receive(&mut self, me: &Local, mailbox: &Mailbox<impl Bus>) -> Option<Loss> {
         for rail in &mut self.rails {
             rail.silence = rail.silence.saturating_add(1);
@@ -237,7 +268,7 @@ impl Peer {
             if !blob.is_empty() {
                 self.blob.get_or_insert_with(|| blob.to_vec());
             }
-            // A slower rail may still bring older news.
+            // Never go back to `Running`: a slower rail may bring an older heartbeat.
             if let phase @ (Phase::Finalizing | Phase::Failed(_)) = Phase::decode(heartbeat.phase) {
                 self.phase = phase;
             }
@@ -251,7 +282,7 @@ impl Peer {
         }
     }
 
-    /// Sends the notices that are due, and says whether all of them went.
+    /// Sends the heartbeats that are due, and returns false if the LSU had no room for one.
     fn send(&mut self, me: &Local, mailbox: &mut Mailbox<impl Bus>) -> bool {
         let blob = if self.has_own_blob { &[][..] } else { &me.blob };
         let mut all_sent = true;
@@ -287,7 +318,7 @@ impl Peer {
 }
 
 impl Rail {
-    /// The peer's notice and the card with it, if a whole new one is there.
+    /// The peer's heartbeat and its blob, if the slot has changed and its checksum is right.
     fn read<'a>(
         &mut self,
         me: &Local,

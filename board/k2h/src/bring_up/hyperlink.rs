@@ -1,3 +1,5 @@
+//! Bring-up of one Hyperlink port.
+
 use k2mpi_bus::{Bus, BusAddress, Delay, Trusted};
 use k2mpi_hyperlink::{Error as LinkError, SEGMENTS, Segment, Segments};
 
@@ -6,15 +8,15 @@ use crate::plan::{ARENA_BYTES, HYPERLINK_WINDOWS, HyperlinkPort, SEGMENT_BYTES};
 use crate::status::{PORT_PAGE_BYTES, port_page_offset};
 use crate::{Board, Error, PortError, map};
 
-/// The last segment shows the port's calling card.
+/// The last segment maps the port's page of the status area, which identifies the node and port.
 const PORT_PAGE_SEGMENT: usize = SEGMENTS - 1;
 
-/// Where the page with the neighbour's calling card appears.
+/// The address at which the neighbour's port page appears.
 pub fn port_page_window(port: u8) -> BusAddress {
     BusAddress(HYPERLINK_WINDOWS[usize::from(port)]) + PORT_PAGE_SEGMENT as u32 * SEGMENT_BYTES
 }
 
-/// One port's share of the plan, in the driver's terms.
+/// One port's part of the plan, in the driver's terms.
 pub struct Setup {
     pub port: u8,
     pub segments: Segments,
@@ -59,7 +61,8 @@ pub fn check(bus: &impl Bus, port: u8) -> Result<(), PortError> {
     Ok(map::hyperlink(bus, port).check()?)
 }
 
-/// Brings a port up. The `first` time, a SerDes whose link is down is not trusted to be set up.
+/// Brings a port up. On the `first` attempt, the SerDes of a link that is down is always restarted,
+/// since its set-up is unknown.
 pub async fn run(
     bus: &impl Bus,
     board: &Board,
@@ -76,7 +79,7 @@ pub async fn run(
         let settings = table.at(setup.megabaud)?;
         link.stop();
         let restart = first || error == LinkError::Unlocked;
-        // What a dead link still holds must not land when it is back.
+        // Writes that a dead link still holds must not be delivered when it comes back.
         if restart || error == LinkError::LocalEcc || link.is_pending() {
             link.hold().await;
         }
@@ -88,7 +91,7 @@ pub async fn run(
     open(bus, board, setup).await
 }
 
-/// Takes over a link that other software has started, and otherwise keeps out of its way.
+/// Takes over a link that other software has started, without touching its SerDes.
 async fn attach(bus: &impl Bus, board: &Board, setup: &Setup) -> Result<(), PortError> {
     let link = map::hyperlink(bus, setup.port);
     match check(bus, setup.port) {

@@ -1,7 +1,7 @@
-//! The sequences that take a port from any state to up, and what they take from the plan.
+//! The sequences that take a port from any state to up.
 //!
-//! Each may be run again at any time. It leaves alone whatever is already right, so a link that is
-//! up stays up, whoever started it.
+//! Each is idempotent: it leaves alone whatever is already right, so a link that is up stays up,
+//! whoever started it.
 
 pub mod hyperlink;
 pub mod srio;

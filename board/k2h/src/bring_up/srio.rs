@@ -1,3 +1,5 @@
+//! Bring-up of the SRIO peripheral and its ports.
+
 use alloc::vec::Vec;
 use core::future::poll_fn;
 use core::sync::atomic::{AtomicBool, Ordering};
@@ -29,7 +31,8 @@ pub struct Setup {
     is_lsu_taken: AtomicBool,
 }
 
-/// The use of the owner's LSU. Without it, the ports' sequences would overwrite each other's results.
+/// A lock on the owner's LSU. Without it, the ports' sequences would overwrite each other's
+/// results.
 pub struct LsuGuard<'a>(&'a AtomicBool);
 
 impl Drop for LsuGuard<'_> {
@@ -100,7 +103,8 @@ pub fn check(bus: &impl Bus, port: u8) -> Result<(), PortError> {
     }
     let port = map::srio(bus).port(port);
     port.check()?;
-    // The kernel's driver has set the port up afresh, and may since have hidden a loss.
+    // An unmasked interrupt means that the kernel's driver has reset the port, and may have hidden
+    // a loss.
     if port.interrupts() { Err(PortError::Overwritten) } else { Ok(()) }
 }
 

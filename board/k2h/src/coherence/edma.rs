@@ -1,5 +1,5 @@
-//! The proof for EDMA: it copies lines that are dirty onto lines that are dirty or cached, and the
-//! CPU must see every one with no maintenance.
+//! The snoop test for EDMA. It copies dirty lines onto lines that are dirty or cached, and the CPU
+//! must see every one with no cache maintenance.
 
 use core::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::{Resources, Status, map};
 /// Far longer than the transfer takes.
 const LIMIT: Duration = Duration::from_millis(1);
 
-/// Uses the first channel of `lease`, which must be idle. `None` if there is none, or it hangs.
+/// Runs the test on the first channel of `lease`. `None` if there is no channel, or it hangs.
 ///
 /// This blocks, so that lines have no time to be evicted, which would look like snooping.
 ///
@@ -33,7 +33,7 @@ pub unsafe fn test_snooping(bus: &impl Bus, lease: &Resources) -> Option<Coheren
         }
     }
     let list = [Transfer::contiguous(source.bus(), target.bus(), source.size() as u16)];
-    // SAFETY: the status area keeps these lines for the proof.
+    // SAFETY: the status area reserves these lines for this test.
     edma.start(&channel, unsafe { Trusted::new(&list) }).ok()?;
     block_on(Delay(bus), async {
         wait_until(bus, "EDMA", LIMIT, || edma.take_completion(&channel)).await.ok()?;

@@ -1,4 +1,5 @@
-//! The proof for Hyperlink. Only a neighbour can make an access arrive, so its owner helps.
+//! The snoop test for Hyperlink. Only a neighbour can make an access arrive, so its owner takes
+//! part.
 //!
 //! ```text
 //! this node                                  the neighbour
@@ -9,7 +10,7 @@
 //! must see the token in every line, with no maintenance
 //! ```
 //!
-//! All of it lies in the pages that the two ports show only to each other.
+//! All these words lie in the two port pages, which each port maps only for the other.
 
 use core::time::Duration;
 
@@ -31,13 +32,14 @@ const MARK: u32 = 4;
 
 const ROUNDS: u32 = 2;
 
-/// The time that the lines get to land, should the answer have overtaken them.
+/// The time allowed for the lines to arrive, in case the answer has overtaken them.
 const ARRIVAL: Duration = Duration::from_millis(10);
 
-/// `None` if the neighbour on `port` does not answer, or the other port has given the proof first.
+/// Runs the test. `None` if the neighbour on `port` does not answer, or the other port finishes
+/// first.
 pub async fn test_snooping(bus: &impl Bus, board: &Board, port: u8) -> Option<Coherence> {
     let (status, page) = (Status::new(bus), Status::new(bus).port_page(port));
-    // A port whose neighbour has no owner is not to be late on that account.
+    // A neighbour with no owner never answers. That must not make this port late.
     let limit = board.link_timeout / 2;
     let mut outcome = Some(Coherence::Snooped);
     for _ in 0..ROUNDS {
@@ -64,8 +66,9 @@ pub async fn test_snooping(bus: &impl Bus, board: &Board, port: u8) -> Option<Co
     outcome.map(|found| Coherence::snooped_if(found == Coherence::Snooped && can_snoop(bus)))
 }
 
-/// A busy node can evict every line between two looks, and so pass a round by chance. A pass
-/// therefore counts only if MPAX allows snooping, and EDMA's proof has shown that the mapping does.
+/// A busy node can evict every line between two polls, and so pass a round by chance. A pass
+/// therefore counts only if MPAX allows snooping, and EDMA's test has shown that the CPU's mapping
+/// does.
 fn can_snoop(bus: &impl Bus) -> bool {
     let arena = crate::arena::address(bus);
     let read = |register| bus.read(register);
@@ -74,7 +77,7 @@ fn can_snoop(bus: &impl Bus) -> bool {
             == Ok(true)
 }
 
-/// Answers a request of the neighbour on `port`, and says whether there was one. `last` is the
+/// Answers a request from the neighbour on `port`, and returns whether there was one. `last` is the
 /// request that was answered before.
 pub fn answer(bus: &impl Bus, port: u8, last: &mut u32) -> bool {
     let token = Status::new(bus).port_page(port).load(bus, REQUEST);
@@ -88,14 +91,14 @@ pub fn answer(bus: &impl Bus, port: u8, last: &mut u32) -> bool {
 
 async fn sees(bus: &impl Bus, page: DmaMemory<'_>, token: u32) -> bool {
     let has_arrived = || lines().all(|line| page.load_unmaintained(line) == token);
-    // Not `wait_until`, whose many looks would hold the port up where nothing snoops.
+    // Not `wait_until`: where nothing snoops, its minimum number of polls would delay the port.
     has_arrived() || {
         k2mpi_bus::pause(bus, ARRIVAL).await;
         has_arrived()
     }
 }
 
-/// Writes words of the neighbour's page, if the link is up and the neighbour shows one.
+/// Writes words of the neighbour's port page, if the link is up and the neighbour maps one.
 fn send(bus: &impl Bus, port: u8, offsets: impl IntoIterator<Item = u32>, word: u32) -> bool {
     let write =
         |offset| bus.write_window(port_page_window(port) + offset, &word.to_le_bytes()).is_ok();

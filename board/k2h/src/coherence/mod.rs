@@ -1,10 +1,13 @@
-//! Which masters snoop the A15s' caches, and what to do for those that do not.
+//! Cache coherence: which bus masters snoop the A15s' caches, and the maintenance for those that do
+//! not.
 //!
-//! A master snoops only if U-Boot has marked its MPAX segments as shared, and the CPU maps the memory
-//! outer shareable at its 36-bit address. Software cannot read all of that, so it infers nothing. The
-//! node's owner has each master make a short transfer over dirty and cached lines before it reports
-//! the master's port as up, and records the outcome in the [`Status`](crate::Status) area. Until a
-//! master has passed, the caches are maintained for it. DSPs never snoop.
+//! A master snoops only if U-Boot has marked its MPAX segments as shared, and the CPU maps the
+//! memory outer shareable at its 36-bit address. Software cannot read all of those settings, so the
+//! node's owner runs a *snoop test* before it reports a port as up. The master makes a short
+//! transfer over dirty and cached lines, and the owner records the result in the
+//! [`Status`](crate::Status) area.
+//!
+//! Until a master has passed, software cleans and invalidates the caches for it. DSPs never snoop.
 
 pub(crate) mod edma;
 pub(crate) mod hyperlink;
@@ -20,7 +23,7 @@ pub const LINE_BYTES: u32 = 64;
 /// A master that reaches DMA memory through the MSMC, by its privilege ID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Master {
-    /// EDMA has the ID of whoever programmed it.
+    /// EDMA, which has the ID of whoever programmed it.
     Edma = 8,
     /// LSUs, and writes that arrive over SRIO.
     Srio = 9,
@@ -29,7 +32,7 @@ pub enum Master {
 }
 
 impl Master {
-    /// Every one.
+    /// All the masters that the fabric uses.
     pub const ALL: [Self; 3] = [Self::Edma, Self::Srio, Self::Hyperlink];
 }
 
@@ -46,19 +49,19 @@ impl fmt::Display for Master {
 /// How the caches are kept in step with a master.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Coherence {
-    /// It snoops them.
+    /// The master snoops the caches.
     Snooped,
-    /// Software cleans and invalidates them, in whole lines.
+    /// Software cleans and invalidates the caches, in whole lines.
     Maintained,
 }
 
 impl Coherence {
-    /// That of another process on the same node.
+    /// The coherence between two processes of one node.
     pub fn of_cores(bus: &impl Bus) -> Self {
         Self::snooped_if(!bus.has_bounce_buffer())
     }
 
-    /// What suits both of two masters.
+    /// The handling that is safe for both of two masters.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
         Self::snooped_if(self == Self::Snooped && other == Self::Snooped)

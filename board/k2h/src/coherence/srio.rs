@@ -1,7 +1,7 @@
-//! The proof for SRIO: an LSU reads the neighbour's identity into a line that is dirty.
+//! The snoop test for SRIO: an LSU reads the neighbour's identity register into a dirty line.
 //!
-//! If it does not snoop, the line is then either written back over the answer, or discarded with
-//! the CPU's own word in it. Only snooping keeps both. The neighbour's software has no part in this.
+//! If SRIO does not snoop, the line is either written back over the answer, or discarded with the
+//! CPU's own word in it. Only snooping keeps both. The neighbour's software takes no part.
 
 use k2mpi_bus::Bus;
 
@@ -9,7 +9,7 @@ use super::{Coherence, Master};
 use crate::bring_up::switches;
 use crate::{Board, Status, map};
 
-/// A round passes by chance if the line is evicted in the instant before the answer lands.
+/// A round passes by chance if the line is evicted just before the answer arrives.
 const ROUNDS: u32 = 6;
 
 /// The register that names a device's vendor and part. It is never zero.
@@ -18,7 +18,8 @@ const DEVICE_IDENTITY: u32 = 0;
 /// The word of the line that the CPU writes.
 const MARK: u32 = 4;
 
-/// `None` if the neighbour on `port` does not answer, or another port has given the proof first.
+/// Runs the test. `None` if the neighbour on `port` does not answer, or another port finishes
+/// first.
 pub async fn test_snooping(bus: &impl Bus, board: &Board, port: u8) -> Option<Coherence> {
     let (status, own) = (Status::new(bus), map::srio(bus).forwarding());
     let (neighbour, line) =

@@ -1,6 +1,6 @@
-//! Asking the live links what is at their far ends.
+//! Topology discovery: asking the live links what is at their far ends.
 //!
-//! Every node that is to be recognised must be running a plan: its own, or a [`Snapshot::discovery_plan`].
+//! A node is recognised only if it runs a plan: its own, or a [`Snapshot::discovery_plan`].
 
 mod snapshot;
 
@@ -20,9 +20,9 @@ pub use snapshot::Snapshot;
 pub enum Neighbour {
     /// A node that runs a plan.
     Node {
-        /// Which.
+        /// The node's number.
         node: NodeId,
-        /// Its port.
+        /// The node's port on this link.
         port: u8,
     },
     /// A switch.
@@ -31,7 +31,8 @@ pub enum Neighbour {
     Other(Description),
 }
 
-/// The lanes of each SRIO port, and their rate in Mbaud, as far as SRIO is running and shows them.
+/// The lanes of each SRIO port, and their rate in Mbaud. Each is `None` if the registers do not
+/// show it.
 pub fn srio_mode(bus: &impl Bus) -> (Option<u8>, Option<u16>) {
     if !srio::is_running(bus) {
         return (None, None);
@@ -43,15 +44,16 @@ pub fn srio_mode(bus: &impl Bus) -> (Option<u8>, Option<u16>) {
     (lanes, rates.next().filter(|_| rates.next().is_none()))
 }
 
-/// The node and port at the far end of a Hyperlink port, if the link is up and they say.
+/// The node and port at the far end of a Hyperlink port, if the link is up and they identify
+/// themselves.
 pub fn hyperlink_neighbour(bus: &impl Bus, port: u8) -> Option<(NodeId, u8)> {
     HYPERLINK_WINDOWS.get(usize::from(port))?;
     hyperlink::check(bus, port).ok()?;
     read_port_id(bus, port)
 }
 
-/// The same, of a neighbour that may hold no plan and so show no memory to read. That cannot be told
-/// while the neighbour is reading its own table, so this waits for it.
+/// As [`hyperlink_neighbour`], for a neighbour that may hold no plan and so map no memory. Its
+/// segment table cannot be read while the neighbour itself reads it, so this waits.
 pub async fn await_hyperlink_neighbour(bus: &impl Bus, port: u8) -> Option<(NodeId, u8)> {
     HYPERLINK_WINDOWS.get(usize::from(port))?;
     let is_settled = || {
@@ -62,8 +64,8 @@ pub async fn await_hyperlink_neighbour(bus: &impl Bus, port: u8) -> Option<(Node
     hyperlink_neighbour(bus, port)
 }
 
-/// The same for a rank, which goes by what the node's owner says of the link. A neighbour that
-/// holds a plan of another fabric does not count.
+/// As [`hyperlink_neighbour`], for a rank, which takes the link's state from the status area. A
+/// neighbour that holds a plan of another fabric does not count.
 pub fn hyperlink_partner(bus: &impl Bus, port: u8) -> Option<(NodeId, u8)> {
     let (status, window) = (Status::new(bus), *HYPERLINK_WINDOWS.get(usize::from(port))?);
     let (node, far_port) =
@@ -77,16 +79,16 @@ pub fn hyperlink_partner(bus: &impl Bus, port: u8) -> Option<(NodeId, u8)> {
 fn read_port_id(bus: &impl Bus, port: u8) -> Option<(NodeId, u8)> {
     let mut port_id = [[0; 4]; 2];
     bus.read_window(port_page_window(port), port_id.as_flattened_mut()).ok()?;
-    // A read that the link failed under may have given junk, and no error.
+    // If the link failed during the read, that may have returned junk and no error.
     map::hyperlink(bus, port).check().ok()?;
     status::decode_port_id(port_id.map(u32::from_le_bytes))
 }
 
-/// What lies out of SRIO port `port`, and then out of each of the switch ports in `onward`.
+/// The device reached by leaving SRIO port `port`, and then each of the switch ports in `onward`.
 ///
-/// The switches on the way are left with routes for the question and its answer, so one node at a
-/// time may ask, and not during a job. A switch with no tag is given `tag`, so that it is known
-/// when it is met again.
+/// This changes the routes of the switches on the way, so only one node at a time may call it, and
+/// not during a job. A switch with no component tag is given `tag`, so that it can be recognised
+/// when it is reached again.
 pub async fn srio_neighbour(
     bus: &impl Bus,
     board: &Board,

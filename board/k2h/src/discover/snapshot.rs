@@ -1,4 +1,4 @@
-//! What a survey changes on a node, so that it can be put back.
+//! Saving and restoring the state that discovery changes on a node.
 
 use alloc::vec::Vec;
 
@@ -10,16 +10,16 @@ use crate::bring_up::srio::is_running;
 use crate::plan::{Forward, HyperlinkPlan, NodeId, NodePlan, SrioPlan};
 use crate::{Error, Status, Tables, arena, map, read_back, status};
 
-/// A node's tables, and the words of its status area that say what it is and how its ports are.
+/// A node's tables, and the words of its status area that hold its identity and its ports' states.
 pub struct Snapshot {
     tables: Tables,
     words: Vec<(u32, u32)>,
-    /// The SRIO ports that a kernel driver was recovering.
+    /// The SRIO ports whose interrupts were unmasked, for a kernel driver to recover them.
     unmasked: Vec<u8>,
 }
 
 impl Snapshot {
-    /// The node as it is now.
+    /// Records the node as it is now.
     pub fn take(bus: &impl Bus) -> Result<Self, Error> {
         arena::check(bus)?;
         let word = |at| Status::new(bus).part(at, 4).load(bus, 0);
@@ -29,8 +29,8 @@ impl Snapshot {
         Ok(Self { tables, words, unmasked })
     }
 
-    /// A plan for when the wiring is not known. It tries every port, and goes on forwarding as the
-    /// node did. The SRIO `id` is for a node that has none.
+    /// A plan for a node whose wiring is unknown. It brings up every port, and keeps the node's
+    /// forwarding table. The SRIO `id` is used only if the node has none.
     pub fn discovery_plan(
         &self,
         node: NodeId,
@@ -39,7 +39,7 @@ impl Snapshot {
     ) -> NodePlan {
         let held = self.forwarding();
         let has_port = |port: u8| Lanes::new(lanes).is_some_and(|lanes| lanes.has(port));
-        // Other software's entries may be any bits.
+        // Entries that other software wrote may be invalid.
         let is_sound =
             |it: &Route| has_port(it.port) && it.lo <= it.hi && it.hi < held.size.anyone();
         let entries = held.table.into_iter().flatten().filter(is_sound);
@@ -58,7 +58,7 @@ impl Snapshot {
         NodePlan { node, fabric: 0, srio: Some(srio), hyperlink: Some(hyperlink) }
     }
 
-    /// Puts it all back. Links that have been started meanwhile stay up.
+    /// Restores the recorded state. Links that have been started meanwhile stay up.
     pub fn restore(&self, bus: &impl Bus) {
         if is_running(bus) {
             let (srio, held) = (map::srio(bus), self.forwarding());
@@ -75,7 +75,7 @@ impl Snapshot {
                 map::hyperlink(bus, port).map(unsafe { Trusted::new(&segments) });
             }
         }
-        // The stamp's first word goes last, since it vouches for the rest.
+        // The stamp's first word goes last, since it marks the rest as valid.
         for &(at, word) in self.words.iter().rev() {
             Status::new(bus).part(at, 4).store(bus, 0, word);
         }

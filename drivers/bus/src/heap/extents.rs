@@ -1,4 +1,4 @@
-//! The books of a best-fit allocator, in which each step takes logarithmic time.
+//! The metadata of a best-fit allocator. Each operation takes logarithmic time.
 
 use alloc::collections::BTreeSet;
 use core::ops::Range;

@@ -1,4 +1,4 @@
-//! What a rank's rings leave of its lease, for the user's buffers.
+//! An allocator of DMA memory, for user buffers and bounce buffers.
 
 mod extents;
 
@@ -10,7 +10,7 @@ use crate::{BusAddress, DmaMemory};
 /// A DSP's cache line, so that no two buffers share a line anywhere.
 const ALIGNMENT: u32 = 128;
 
-/// A best-fit allocator. Its books are kept outside the memory, which peers can write.
+/// A best-fit allocator. Its metadata is outside the memory, which peers can write.
 pub struct DmaHeap<'a> {
     memory: DmaMemory<'a>,
     extents: Extents,
@@ -23,12 +23,12 @@ impl<'a> DmaHeap<'a> {
         Self { memory, extents: Extents::new(start..memory.size(), ALIGNMENT) }
     }
 
-    /// All of it, taken or not.
+    /// All of the heap's memory, allocated or not.
     pub fn memory(&self) -> DmaMemory<'a> {
         self.memory
     }
 
-    /// Whole lines of a DSP's cache, if so many are free in a row.
+    /// Allocates `len` bytes, padded to whole lines of a DSP's cache.
     pub fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
         let len = u32::try_from(len.max(1)).ok()?;
         Some(self.memory.slice(self.extents.take(len)?, len)?.cpu())
@@ -39,7 +39,7 @@ impl<'a> DmaHeap<'a> {
         self.extents.has_end_at(end.0.wrapping_sub(self.memory.bus().0))
     }
 
-    /// Frees a buffer, if it is one of ours.
+    /// Frees a buffer, and returns whether it came from this heap.
     pub fn free(&mut self, buffer: NonNull<u8>) -> bool {
         self.memory.offset_of(buffer.as_ptr()).is_some_and(|offset| self.extents.release(offset))
     }

@@ -58,7 +58,7 @@ pub enum Route {
     /// Writes to the arena of the node `via`, which appears at `window` and has this node on its
     /// `relay_port`. The peer reads from there, through the relay's other port.
     Relay { port: u8, window: BusAddress, via: NodeId, relay_port: u8 },
-    /// Posted writes from an LSU, across `hops` links.
+    /// Posted writes from an LSU, across `hops` links. They form one SRIO flow.
     Srio { destination: Destination, hops: u16 },
 }
 

@@ -61,7 +61,7 @@ impl OrderTest {
     /// Whether the peer's marks arrived in order. Their fence must have arrived.
     pub fn check_received(&self, path: &Path, bus: &impl Bus) -> bool {
         let row =
-            self.slots.inbox.slice(TEST_MARKS.start, MARKS).expect("a box has room for the marks");
+            self.slots.inbox.slice(TEST_MARKS.start, MARKS).expect("a slot has room for the marks");
         path.inbound.invalidate(bus, row);
         let right = u32::from_ne_bytes([self.slots.rx_key as u8; 4]);
         (0..MARKS).step_by(4).all(|at| row.load_unmaintained(at) == right)

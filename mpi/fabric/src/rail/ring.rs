@@ -297,7 +297,7 @@ impl ReceiveRing {
 
     #[inline(always)]
     fn refresh(&self, path: &Path, bus: &impl Bus, offset: u32, len: u32) {
-        let memory = self.buffer.slice(offset, len).expect("a ring stays inside its box");
+        let memory = self.buffer.slice(offset, len).expect("a ring stays inside its slot");
         path.inbound.invalidate(bus, memory);
     }
 

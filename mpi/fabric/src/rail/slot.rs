@@ -157,7 +157,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> WithChecksum<T> {
 
     /// Reads what `path` has brought to `offset` in an inbox.
     pub fn load(path: &Path, bus: &impl Bus, inbox: DmaMemory, offset: u32) -> Self {
-        let memory = inbox.slice(offset, Self::BYTES).expect("a box has a head");
+        let memory = inbox.slice(offset, Self::BYTES).expect("a slot has a header");
         path.inbound.invalidate(bus, memory);
         // SAFETY: the memory is mapped and has the size, and any bytes make a `WithChecksum`.
         unsafe { ptr::read_volatile(memory.cpu().cast().as_ptr()) }

@@ -1,4 +1,4 @@
-//! The proofs that masters snoop, and what rests on them.
+//! The snoop tests, and the cache maintenance that follows from them.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ fn board(generation: Generation, seed: u64) -> Config {
     Config { generation, ..Config::stepped(seed) }
 }
 
-/// What a node's owner has found of EDMA, SRIO and Hyperlink.
+/// The results of a node's snoop tests of EDMA, SRIO and Hyperlink.
 fn snooping(rig: &Rig, node: usize) -> [Option<Coherence>; 3] {
     Master::ALL.map(|master| rig.owners[node].status().coherence(master))
 }
@@ -193,7 +193,7 @@ fn a_node_that_does_not_snoop_opens_no_window_but_writes_to_others() {
 
     let patch = StridedRange { offset: 0, len: BYTES, count: 1, stride: 0 };
     let source = PutSource { lendable: None, read: &|_, room| room.fill(7) };
-    // SAFETY: nothing is lent.
+    // SAFETY: no source is read in place.
     let stored = unsafe { job.ranks[0].store(Peer(1), &window.unwrap(), patch, source, 0) };
     assert!(matches!(stored, StoreStatus::Started { bytes: BYTES, .. }));
     job.idle(&mut rig, Duration::from_millis(20)).unwrap();

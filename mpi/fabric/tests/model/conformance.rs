@@ -1,4 +1,4 @@
-//! The contract of a BTL, on every kind of rail and bond.
+//! The BTL contract, on every kind of rail and endpoint.
 
 use k2mpi_btl::{Btl, MIN_FRAGMENT, Peer};
 use k2mpi_conformance::Rng;
@@ -8,8 +8,8 @@ use k2mpi_k2h::arena;
 use crate::job::{hlink, pooled, spread, srio, start};
 use crate::rig::{Rig, SWITCH_CHAIN, TWIN};
 
-/// The first two take each behaviour both ways, and three take each board. An emulated ARM has no
-/// time for more than two.
+/// Two seeds try each of the model's behaviours both ways, and three try each board. An emulated
+/// ARM has time for only two.
 const LEAST_SEEDS: u64 = if cfg!(target_arch = "arm") { 2 } else { 3 };
 const SEEDS: u64 = if cfg!(target_arch = "arm") { 2 } else { 12 };
 

@@ -8,12 +8,12 @@ use crate::rig::TWIN;
 
 const MESSAGES: usize = 100_000;
 
-/// An 8-byte message, behind the core's header.
+/// An 8-byte message, behind its match header.
 const SHORT: usize = 8 + 16;
 
 const LONG: usize = 4 << 20;
 
-/// The counters for `count` messages from the first of two ranks. The owners stand still meanwhile.
+/// The counters for `count` messages from the first of two ranks. No link monitor runs meanwhile.
 fn measure(source: &str, nodes: [u16; 2], config: &Config, count: usize, bytes: usize) -> Report {
     let (rig, mut job) = start(source, 0, &nodes, config);
     let before = rig.cluster.report();

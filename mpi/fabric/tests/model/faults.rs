@@ -58,8 +58,8 @@ fn cutting_the_only_link_is_an_error_that_names_it() {
         job.post(0, 1, 1 << 20);
         let start = rig.now();
         let Err(Failure::Link(error)) = job.run(&mut rig) else { panic!("the job went on") };
-        let mirrored = "rank 0 on c1n1 is cut off: the link from c1n2";
-        assert!(error == message || error.starts_with(mirrored), "{error}");
+        let reverse = "rank 0 on c1n1 is cut off: the link from c1n2";
+        assert!(error == message || error.starts_with(reverse), "{error}");
         assert!(rig.now() - start < Duration::from_secs(5));
     }
 }
@@ -147,7 +147,7 @@ fn a_rail_that_comes_back_is_used_again() {
     assert_eq!(rig.warnings.lock().unwrap().len(), 4, "each rank warns once of each link");
 }
 
-/// Runs all-pairs traffic while `faults` befall the nodes at random, and checks that the ports recover.
+/// Runs all-pairs traffic while `faults` hit random nodes, and checks that the ports recover.
 fn survive_faults(source: &str, nodes: &[u16], config: &Config, faults: &[Trouble]) {
     for seed in 0..64 / nodes.len() as u64 {
         println!("seed {seed}");

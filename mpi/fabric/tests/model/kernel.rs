@@ -37,11 +37,11 @@ fn job_on(rig: &Rig, nodes: [u16; 2], lsu: u8) -> Job {
     rig.job_in(&nodes, &srio(), 8 * (lsu - 1)..8 * lsu)
 }
 
-/// Puts runs into a window of rank 1, and checks that they have landed as soon as rank 0 says so.
+/// Puts runs into a window of rank 1, and checks that they have arrived as soon as rank 0 says so.
 fn put_to_window(job: &mut Job, rig: &mut Rig, mut each_round: impl FnMut(&mut Rig, usize)) {
     let len = 2 * RUN * RUNS;
     let start = job.ranks[1].allocate(len).unwrap();
-    // SAFETY: the memory was just allocated, and is read only once the put has landed.
+    // SAFETY: the memory was just allocated, and is read only once the put has completed.
     unsafe { start.write_bytes(0, len) };
     let window = job.ranks[1].open_window(start.as_ptr(), len).unwrap();
     let bytes: Vec<_> = contents(0, 1, 0, RUN * RUNS).collect();
@@ -50,7 +50,7 @@ fn put_to_window(job: &mut Job, rig: &mut Rig, mut each_round: impl FnMut(&mut R
     let (mut done, mut last) = (0, 0);
     while done < bytes.len() {
         let source = PutSource { lendable: None, read: &read };
-        // SAFETY: nothing is lent.
+        // SAFETY: no source is read in place.
         let stored = unsafe { job.ranks[0].store(Peer(1), &window, patch, source, done) };
         let StoreStatus::Started { bytes, ticket, .. } = stored else { panic!("{stored:?}") };
         (done, last) = (done + bytes, ticket);
@@ -70,7 +70,8 @@ fn put_to_window(job: &mut Job, rig: &mut Rig, mut each_round: impl FnMut(&mut R
     assert!(memory.chunks(2 * RUN).flat_map(|run| &run[..RUN]).eq(&bytes), "bytes are missing");
 }
 
-/// Has `fault` strike at many moments of a transfer from buffer to buffer, and of a put to a window.
+/// Injects a fault at many moments of a long message's RDMA, and of a put to a window. `fault` is
+/// given the rounds since that moment.
 fn inject_during_puts(source: &str, to: u16, fault: impl Fn(&mut Rig, usize)) {
     for (generation, lsu) in [(Generation::M800, 4), (Generation::M800, 2), (Generation::Sdk, 1)] {
         for when in 0..20 {

@@ -76,7 +76,7 @@ fn pooled_rings_change_hands_under_traffic() {
         let (mut rig, mut job) = start("mesh-4", seed, &spread(4, 1), &pooled(1));
         for pause in 0..25 {
             job.post_all_pairs(3, 50_000);
-            // Time leaps, so that reviews fall in the midst of messages.
+            // Time jumps, so that link checks fall in the middle of messages.
             job.run_with(&mut rig, |rig, _| rig.pass(Duration::from_millis(pause % 3 * 4)))
                 .unwrap();
             job.idle(&mut rig, Duration::from_millis(3 * pause)).unwrap();

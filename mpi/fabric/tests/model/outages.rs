@@ -20,7 +20,7 @@ fn silent_rig(seed: u64) -> Rig {
     Rig::with("cartridge", k2mpi_model::Config { behaviours, ..k2mpi_model::Config::stepped(seed) })
 }
 
-/// The three ways from the first node, and the links of each.
+/// Three paths from the first node: the settings, the destination and the links of each.
 fn paths(rig: &Rig) -> [(Config, u16, Vec<Cables<'static>>); 3] {
     let nodes = rig.plan.nodes();
     let hops = rig.plan.walker().request(nodes[0].node, nodes[2].node).unwrap();
@@ -44,7 +44,7 @@ fn with_outages(transfer: impl Fn(&mut Job, &mut Rig)) {
         let (config, to, links) = paths(&rig)[seed as usize % 3].clone();
         let mut job = rig.job(&[0, to], &config);
         let lasts = Duration::from_micros([1, 100, 1_100, 30_000, 400_000][seed as usize / 3 % 5]);
-        // No owner looks, unless a brief cut needs one to reset a Hyperlink.
+        // No link monitor runs, unless a brief cut needs one to reset a Hyperlink.
         if seed >= 15 && !(config.hlink && lasts < MILLISECOND) {
             rig.owners.clear();
         }
@@ -56,17 +56,17 @@ fn with_outages(transfer: impl Fn(&mut Job, &mut Rig)) {
     }
 }
 
-/// Stores a buffer in a new window of rank 1's, and checks it as soon as it is said to have landed.
+/// Stores a buffer in a new window of rank 1's, and checks it as soon as it is reported complete.
 fn store(job: &mut Job, rig: &mut Rig) {
     let [source, window] = [0, 1].map(|rank| Buffer::new(&mut job.ranks[rank], MIB, PLAIN, 0));
     source.memory.copy_from_slice(&source.filled(7));
     let region = job.ranks[1].open_window(window.blocks.start, MIB).unwrap();
     let patch = StridedRange { offset: 0, len: MIB, count: 1, stride: 0 };
-    let lent = PutSource { lendable: Some(source.blocks.start), read: &|_, _| unreachable!() };
+    let in_place = PutSource { lendable: Some(source.blocks.start), read: &|_, _| unreachable!() };
     let mut attempts = (0..10_000).map(|round| {
         job.idle(rig, Duration::from_micros(round)).unwrap();
         // SAFETY: the buffer is never freed.
-        unsafe { job.ranks[0].store(Peer(1), &region, patch, lent, 0) }
+        unsafe { job.ranks[0].store(Peer(1), &region, patch, in_place, 0) }
     });
     let stored = attempts.find(|&stored| stored != StoreStatus::Busy);
     let Some(StoreStatus::Started { bytes: MIB, ticket, .. }) = stored else {
@@ -157,7 +157,7 @@ fn a_sender_is_unsettled_until_its_fragment_has_been_taken() {
     assert!(rig.cluster.report().since(&before).links.iter().all(|row| row.packets == 0));
 }
 
-/// Lets one rank poll for `time` while the others compute, and gives the peers that it loses.
+/// Lets one rank poll for `time` while the others compute, and returns the peers that it loses.
 fn poll_alone(job: &mut Job, rig: &mut Rig, rank: usize, time: Duration) -> Vec<Peer> {
     let (end, mut lost) = (rig.now() + time, Vec::new());
     while rig.now() < end {
@@ -232,13 +232,13 @@ fn outages_shorter_than_patience_never_add_up() {
         let kind = if config.hlink { LinkKind::Hyperlink } else { LinkKind::Srio };
         let (link, lasts) = (Cables::between(kind, "c1n1", "c1n2"), config.patience - MILLISECOND);
         let mut job = rig.job(&[0, 1], &config);
-        // One rank looks only once in each outage.
+        // One rank polls only once in each outage.
         for _ in 0..3 {
             rig.cluster.cut_cables(link, 0, Some(lasts)).unwrap();
             assert_eq!(poll_alone(&mut job, &mut rig, 0, 50 * MILLISECOND), []);
             assert_eq!(poll_alone(&mut job, &mut rig, 1, lasts + 1000 * MILLISECOND), []);
         }
-        // Both look all the time, and the link is back only briefly.
+        // Both poll all the time, and the link is back only briefly.
         for _ in 0..3 {
             rig.cluster.cut_cables(link, 1000, Some(lasts)).unwrap();
             job.post(0, 1, 100_000);
@@ -257,7 +257,7 @@ fn a_put_leaves_a_dead_route_that_nobody_reports_for_hyperlink() {
         .replace(r#""name": "c1n4","#, &cabled("c1n4", r#"{"port1": "c1n1"}"#));
     for seed in 0..3 {
         let (mut rig, mut job) = start(&both, seed, &[0, 3], &Config::default());
-        // The first also makes the trials.
+        // The first put also runs the self-tests.
         put(&mut job, &mut rig, MIB, [PLAIN; 2], |_, _| ());
         rig.cluster.cut(LinkKind::Srio, "s1", "s2", 20_000).unwrap();
         for limit in [6000 * MILLISECOND, 100 * MILLISECOND] {

@@ -1,4 +1,4 @@
-//! Messages from buffer to buffer.
+//! Long messages by RDMA.
 
 use std::time::Duration;
 
@@ -62,7 +62,7 @@ impl Buffer {
     }
 }
 
-/// Puts `bytes` from rank 0 to rank 1, and checks that they have landed as soon as it says so.
+/// Puts `bytes` from rank 0 to rank 1, and checks that they have arrived as soon as it says so.
 pub fn put(
     job: &mut Job,
     rig: &mut Rig,
@@ -114,7 +114,7 @@ fn a_put_is_all_payload_and_is_striped() {
     ];
     for (seed, (source, to, config, by_srio)) in (0..).zip(cases) {
         let (mut rig, mut job) = start(source, seed, &[0, to], &config);
-        // The first also has EDMA tried, with a read.
+        // The first put also runs EDMA's self-test, which reads.
         put(&mut job, &mut rig, MIB, [PLAIN; 2], |_, _| ());
         let before = rig.cluster.report();
         put(&mut job, &mut rig, 4 * MIB, [PLAIN; 2], |_, _| ());
@@ -193,13 +193,13 @@ fn a_target_that_shares_a_line_is_exposed_only_to_masters_that_snoop() {
 fn edma_steps_through_a_column_by_itself() {
     let (mut rig, mut job) = start("evm-pair", 2, &[0, 1], &hlink());
     rig.owners.clear();
-    // The first also makes the trials.
+    // The first put also runs the self-tests.
     put(&mut job, &mut rig, 160_000, [PLAIN; 2], |_, _| ());
     let before = rig.cluster.report();
     // Polls of an engine that is at work do not count.
     let finish = |rig: &mut Rig, _| rig.cluster.settle();
     put(&mut job, &mut rig, 160_000, [Pattern { len: 8, stride: 64 }, PLAIN], finish);
-    // Each piece of 4096 rows takes three sets.
+    // Each chunk of 4096 rows takes three sets.
     assert!(rig.cluster.report().since(&before).nodes[0].register_accesses < 20_000 / 50);
 }
 

@@ -1,4 +1,4 @@
-//! The rings, on hardware that fails the trials.
+//! The rings, on hardware that fails the self-tests.
 
 use std::time::Duration;
 
@@ -46,7 +46,7 @@ fn a_duplicate_never_overwrites_a_fragment_that_is_being_read() {
         for round in 0.. {
             assert!(round < 1_000_000, "only {received} have arrived");
             if round % 50 == 0 {
-                // The sender takes this for a loss, and repeats what the receiver has already.
+                // The sender takes this for a loss, and retransmits what the receiver already has.
                 let status = rig.owners[0].status();
                 status.count_lsu_failure(1);
             }
@@ -64,7 +64,7 @@ fn a_duplicate_never_overwrites_a_fragment_that_is_being_read() {
             };
             let bytes = std::ptr::from_ref(fragment.bytes);
             rig.pass(Duration::from_millis(2));
-            // SAFETY: the fragment is on show until it is released.
+            // SAFETY: the fragment is valid until it is released.
             assert_eq!(unsafe { bytes.cast::<[u8; BYTES]>().read_volatile() }, [received; BYTES]);
             receiver.release().unwrap();
             received += 1;
