@@ -1,5 +1,5 @@
-//! k2mpi's Linux platform: memory shared between ranks, the doorbell on which a rank sleeps, and
-//! the `sm` and `tcp` BTLs.
+//! The parts of k2mpi that run on any Linux machine: the [`sm`] and [`tcp`] BTLs, [`SharedMemory`]
+//! between ranks, and the [`Doorbell`] on which a waiting rank sleeps.
 
 mod doorbell;
 mod process_fence;
@@ -8,7 +8,8 @@ pub mod sm;
 pub mod tcp;
 mod thread;
 
-// The doorbell takes these from here, so that a model checker can stand in for them.
+// The doorbell imports its atomics through this alias, so that the loom tests can substitute
+// theirs.
 use std::sync::atomic as sync;
 
 pub use doorbell::{Doorbell, Doorbells};

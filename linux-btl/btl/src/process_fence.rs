@@ -1,4 +1,5 @@
-//! A memory fence in every thread of the process, paid for by the one thread that asks.
+//! A memory fence in every thread of the process, at the cost of only the calling thread. The PML's
+//! biased lock uses it, so that the program's thread needs no fence of its own.
 
 use std::sync::atomic::{Ordering, fence};
 
@@ -12,15 +13,17 @@ const REGISTER_PRIVATE_EXPEDITED: libc::c_int = 1 << 4;
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
-/// The way that this kernel has of doing it.
+/// A process-wide fence: `membarrier`, or on a kernel without it, a context switch on every core.
 #[derive(Clone, Copy, Debug)]
 pub struct ProcessFence {
-    /// Linux has had the call since 4.14. TI's kernels for the K2H are older.
+    /// Linux has had the private expedited `membarrier` since 4.14. TI's kernels for the K2H are
+    /// older.
     has_membarrier: bool,
 }
 
 impl ProcessFence {
-    /// This is quick while the process has one thread, and otherwise takes some milliseconds.
+    /// Registers the process. That is quick while it has one thread, and otherwise takes
+    /// milliseconds.
     pub fn new() -> Self {
         Self { has_membarrier: membarrier(REGISTER_PRIVATE_EXPEDITED) }
     }
@@ -46,7 +49,7 @@ fn membarrier(command: libc::c_int) -> bool {
     unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
 }
 
-/// Whichever thread was running on a core is switched out for this one, and a switch is a fence.
+/// Migrates to each core in turn. That switches out the thread running there, which is a fence.
 fn visit_every_core() {
     let home = sched_getaffinity(THIS_THREAD);
     let cores = sysconf(SysconfVar::_NPROCESSORS_CONF).ok().flatten();

@@ -1,4 +1,4 @@
-//! Memory that processes share by descriptor. It has no name, so nothing is left behind.
+//! Memory that processes share by file descriptor. It has no path, so nothing is left behind.
 
 use std::fs::File;
 use std::io;
@@ -17,9 +17,9 @@ pub struct SharedMemory {
 }
 
 impl SharedMemory {
-    /// Makes `len` zero bytes, backed by a file in `folder`, or else by plain memory.
+    /// Creates `len` zero bytes, backed by a file in `folder`, or else by plain memory.
     ///
-    /// The room is claimed now, so that a lack of it is this error and not a signal later.
+    /// The space is allocated now, so that a shortage is an error here and not a SIGBUS later.
     pub fn create(len: usize, folder: Option<&Path>) -> io::Result<Self> {
         let claim = || {
             let file = folder.map_or_else(memory_file, tempfile::tempfile_in)?;
@@ -40,14 +40,14 @@ impl SharedMemory {
         Ok(Self { map: MmapRaw::map_raw(&file)?, file })
     }
 
-    /// A descriptor for memory that a process of the same user holds open, by its [`Self::name`].
+    /// Opens memory that another process of the same user holds, by its [`Self::name`].
     pub fn find([process, descriptor]: [u32; 2]) -> io::Result<OwnedFd> {
         let path = format!("/proc/{process}/fd/{descriptor}");
         let file = File::options().read(true).write(true).open(&path).map(OwnedFd::from);
         file.map_err(|cause| io::Error::other(format!("cannot share {path}: {cause}")))
     }
 
-    /// What other processes can open it by, while this one keeps it.
+    /// This process's ID and descriptor, by which others can [find](Self::find) the memory.
     pub fn name(&self) -> [u32; 2] {
         [std::process::id(), self.file.as_raw_fd() as u32]
     }
@@ -63,8 +63,8 @@ impl SharedMemory {
     }
 }
 
-/// A [`SharedMemory`] that can give up its descriptor, for memory of which a process may have more
-/// pieces than it may have descriptors.
+/// A [`SharedMemory`] whose descriptor can be closed, for a process that may need more mappings
+/// than it may have descriptors.
 #[derive(Debug)]
 pub struct SharedMapping {
     map: MmapRaw,
@@ -101,7 +101,7 @@ impl AsFd for SharedMemory {
     }
 }
 
-/// Makes sure that the first `len` bytes of a file can be written, whatever signals come meanwhile.
+/// Allocates the first `len` bytes of a file. A signal does not interrupt this.
 pub fn preallocate(file: &File, len: u64) -> io::Result<()> {
     loop {
         // SAFETY: the call takes only numbers.
@@ -114,7 +114,8 @@ pub fn preallocate(file: &File, len: u64) -> io::Result<()> {
 }
 
 fn memory_file() -> io::Result<File> {
-    // By number, because the glibc of field boards has no wrapper and their kernel may lack the call.
+    // A raw system call, because the glibc of field boards has no wrapper. Their kernel may lack
+    // the call too.
     // SAFETY: the name is a C string.
     match unsafe { libc::syscall(libc::SYS_memfd_create, c"k2mpi".as_ptr(), libc::MFD_CLOEXEC) } {
         -1 => tempfile::tempfile_in("/dev/shm"),

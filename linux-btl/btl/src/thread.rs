@@ -1,11 +1,11 @@
-//! Threads of our own inside a user's program.
+//! The library's own threads inside a user's program.
 
 use std::io;
 use std::thread::{Builder, JoinHandle};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 
-/// Starts a thread that takes no signals, so that the program's handlers run where it expects.
+/// Starts a thread with all signals blocked, so that the program's handlers run on its own threads.
 pub fn spawn_masked(
     name: &str,
     work: impl FnOnce() + Send + 'static,

@@ -72,7 +72,7 @@ fn a_fenced_ring_is_never_missed_and_each_arming_costs_at_most_one_wake() {
 
 /// So a rank's threads wake each other: each looks at the engine, and changes it, under its lock.
 #[test]
-fn a_plain_ring_is_never_missed_if_the_news_is_under_a_lock() {
+fn a_plain_ring_is_never_missed_if_the_change_is_under_a_lock() {
     explore(|| {
         let shared = Arc::new((Rank::default(), Mutex::new(false)));
         let theirs = shared.clone();

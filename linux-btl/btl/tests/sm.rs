@@ -4,11 +4,12 @@ use std::os::fd::AsFd;
 use std::thread;
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Peer};
+use k2mpi_btl::{Btl, Loopback, Peer};
+use k2mpi_conformance::{Harness, conform_in_real_time};
 use k2mpi_linux::sm::{Segment, Sm};
 use k2mpi_linux::{Doorbell, Doorbells, SharedMemory};
 
-fn node(ranks: usize) -> Vec<(Sm, Doorbell)> {
+fn open(ranks: usize) -> (Vec<Sm>, Vec<Doorbell>) {
     let (segment, bells) =
         (Segment::create(ranks, None).unwrap(), Doorbells::create(ranks).unwrap());
     let bells: Vec<_> = (0..ranks).map(|slot| bells.get(slot).unwrap()).collect();
@@ -17,16 +18,23 @@ fn node(ranks: usize) -> Vec<(Sm, Doorbell)> {
         // SAFETY: each slot is taken once.
         unsafe { Sm::new(segment, slot, bells.clone()) }
     };
-    let mut node: Vec<_> = (0..ranks).map(join).collect();
-    let addresses: Vec<_> = node.iter().map(Sm::address).collect();
-    for sm in &mut node {
-        for (peer, address) in (0..).map(Peer).zip(&addresses) {
-            if sm.query(address).is_some() {
-                sm.connect(peer, address).unwrap();
-            }
-        }
-    }
-    node.into_iter().zip(bells).collect()
+    ((0..ranks).map(join).collect(), bells)
+}
+
+/// The ranks of a node, all connected.
+fn node(ranks: usize) -> Vec<(Sm, Doorbell)> {
+    let (btls, bells) = open(ranks);
+    Harness::new(btls, 0).ranks.into_iter().zip(bells).collect()
+}
+
+#[test]
+fn loopback_conforms() {
+    conform_in_real_time(|_| vec![Loopback::new(Peer(0))]);
+}
+
+#[test]
+fn sm_conforms() {
+    conform_in_real_time(|ranks| open(ranks).0);
 }
 
 fn wait(bell: &Doorbell, mut done: impl FnMut() -> bool) {

@@ -32,13 +32,13 @@ impl Rank {
         Self { tcp: Tcp::open(Peer(rank), secret.as_bytes(), &config, bell.clone()).unwrap(), bell }
     }
 
-    /// The port is the last thing in an address.
+    /// The port is the last field of an address.
     fn socket(&self) -> SocketAddrV4 {
         let port = u16::from_be_bytes(*self.tcp.address().last_chunk().unwrap());
         SocketAddrV4::new(Ipv4Addr::LOCALHOST, port)
     }
 
-    /// Sends `outgoing` to `peer` while it receives `count` fragments, sleeping as the core does.
+    /// Sends `outgoing` to `peer` while it receives `count` fragments, sleeping as the PML does.
     fn swap(
         &mut self,
         peer: Peer,
@@ -93,7 +93,7 @@ fn swap_both_ways([a, b]: &mut [Rank; 2], count: usize) {
 }
 
 #[test]
-fn fragments_cross_whole_and_in_order_when_both_ends_call_at_once() {
+fn fragments_cross_whole_and_in_order_when_both_ends_connect_together() {
     for _ in 0..5 {
         swap_both_ways(&mut pair(), 300);
     }
@@ -106,14 +106,20 @@ fn a_first_send_does_not_wait_for_the_peer_to_poll() {
     assert_eq!(b.swap(Peer(0), &[], 1).unwrap(), [b"early"]);
 }
 
+#[test]
+fn tcp_conforms() {
+    let open = |ranks| (0..ranks as u32).map(|rank| Rank::new(rank, "ours").tcp).collect();
+    k2mpi_conformance::conform_in_real_time(open);
+}
+
 struct Buffer {
     bytes: Vec<u8>,
     filled: usize,
 }
 
 impl Sink for Buffer {
-    fn buffer(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
-        assert_eq!((from, docket), (Peer(0), b"a docket"));
+    fn buffer(&mut self, from: Peer, header: &DataHeader) -> Option<&mut [u8]> {
+        assert_eq!((from, header), (Peer(0), b"a header"));
         Some(&mut self.bytes[self.filled..])
     }
 
@@ -126,7 +132,7 @@ impl Sink for Buffer {
 fn long_payloads_go_straight_to_the_sink() {
     let [mut a, mut b] = pair();
     let payload: Vec<_> = (0..1_000_000_u32).map(|at| (at % 251) as u8).collect();
-    let sent: Vec<_> = payload.chunks(250_000).map(|part| [b"a docket", part].concat()).collect();
+    let sent: Vec<_> = payload.chunks(250_000).map(|part| [b"a header", part].concat()).collect();
     let mut buffer = Buffer { bytes: vec![0; payload.len()], filled: 0 };
     thread::scope(|scope| {
         scope.spawn(|| a.swap(Peer(1), &sent, 0).unwrap());
@@ -134,7 +140,7 @@ fn long_payloads_go_straight_to_the_sink() {
             while b.tcp.peek(&mut buffer).unwrap().is_none() {
                 thread::yield_now();
             }
-            assert_eq!(b.tcp.peek(&mut ()).unwrap().unwrap().bytes, b"a docket");
+            assert_eq!(b.tcp.peek(&mut ()).unwrap().unwrap().bytes, b"a header");
             b.tcp.release().unwrap();
         }
     });
@@ -142,17 +148,17 @@ fn long_payloads_go_straight_to_the_sink() {
 }
 
 #[test]
-fn silent_and_garbled_callers_are_dropped_without_harm() {
+fn silent_and_garbled_clients_are_dropped_without_harm() {
     let mut ranks = pair();
-    let call = || TcpStream::connect(ranks[1].socket()).unwrap();
-    let mut strays: Vec<_> = (0..100).map(|_| call()).collect();
+    let connect = || TcpStream::connect(ranks[1].socket()).unwrap();
+    let mut strays: Vec<_> = (0..100).map(|_| connect()).collect();
     for noise in [&[0xa5; 500][..], b"k2tcp"] {
-        strays.push(call());
+        strays.push(connect());
         strays.last().unwrap().write_all(noise).unwrap();
     }
     swap_both_ways(&mut ranks, 10);
     for mut stray in strays {
-        assert_eq!(stray.read(&mut [0]).unwrap_or(0), 0, "a stray caller was answered");
+        assert_eq!(stray.read(&mut [0]).unwrap_or(0), 0, "a stray client was answered");
     }
 }
 
@@ -160,15 +166,15 @@ fn silent_and_garbled_callers_are_dropped_without_harm() {
 fn another_rank_or_job_at_the_address_is_noticed() {
     let [mut wrong_rank, mut wrong_job] = [Rank::new(2, "ours"), Rank::new(1, "theirs")];
     thread::scope(|scope| {
-        for callee in [&mut wrong_rank, &mut wrong_job] {
+        for server in [&mut wrong_rank, &mut wrong_job] {
             scope.spawn(|| {
-                let mut caller = Rank::new(0, "ours");
-                caller.tcp.connect(Peer(1), &callee.tcp.address()).unwrap();
-                callee.tcp.connect(Peer(0), &caller.tcp.address()).unwrap();
-                let error = caller.swap(Peer(1), &[vec![1]], 0).unwrap_err().to_string();
-                let cause = format!("{}: what listens there is not that rank", callee.socket());
+                let mut client = Rank::new(0, "ours");
+                client.tcp.connect(Peer(1), &server.tcp.address()).unwrap();
+                server.tcp.connect(Peer(0), &client.tcp.address()).unwrap();
+                let error = client.swap(Peer(1), &[vec![1]], 0).unwrap_err().to_string();
+                let cause = format!("{}: what listens there is not that rank", server.socket());
                 assert!(error.contains("rank 1") && error.contains(&cause), "{error}");
-                assert!(callee.tcp.peek(&mut ()).unwrap().is_none());
+                assert!(server.tcp.peek(&mut ()).unwrap().is_none());
             });
         }
     });

@@ -1,26 +1,51 @@
-//! The contract of a BTL, as checks that panic. Each BTL's own tests run [`conform`] on it.
+//! The conformance suite for BTLs: it checks the rules that `k2mpi_btl` documents, and panics at
+//! the first breach. Each BTL's own tests call [`conform`], on the model or in real time.
 
 #![forbid(unsafe_code)]
 
+mod harness;
 mod rng;
-mod traffic;
 
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
+pub use harness::{Failure, Harness, contents};
 use k2mpi_btl::{Btl, BtlAttr, MIN_FRAGMENT, Peer};
 pub use rng::Rng;
-pub use traffic::{Failure, Harness, contents};
 
-/// What lies between the ranks.
+/// The network between the ranks, and its clock, which may be simulated.
 pub trait World {
-    /// The time by its clock.
+    /// The current time.
     fn now(&self) -> Duration;
 
     /// Lets time pass.
     fn pass(&mut self, time: Duration);
 
-    /// Lets what is on its way arrive.
+    /// Lets the data in flight arrive.
     fn settle(&mut self);
+}
+
+/// Real time, since this instant.
+impl World for Instant {
+    fn now(&self) -> Duration {
+        self.elapsed()
+    }
+
+    fn pass(&mut self, time: Duration) {
+        thread::sleep(time);
+    }
+
+    fn settle(&mut self) {
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Runs the suite on this machine, on jobs of two to five ranks whose BTLs `open` makes.
+pub fn conform_in_real_time<B: Btl>(open: impl Fn(usize) -> Vec<B>) {
+    for seed in 0..12 {
+        println!("seed {seed}");
+        conform(&mut Harness::new(open(2 + seed as usize / 3), seed), &mut Instant::now(), seed);
+    }
 }
 
 /// Runs the whole suite on ranks that all reach each other, or on one that reaches itself.
@@ -41,7 +66,7 @@ fn both_ends_agree(job: &Harness<impl Btl>) {
     let between_two = job.pairs().into_iter().filter(|(a, b)| a != b);
     assert_eq!(between_two.count(), ranks * (ranks - 1));
     for (a, b) in job.pairs() {
-        let (ours, theirs) = (job.reach[a][b].unwrap(), job.reach[b][a].unwrap());
+        let (ours, theirs) = (job.attrs[a][b].unwrap(), job.attrs[b][a].unwrap());
         assert_eq!(ours, BtlAttr { distance: ours.distance, ..theirs });
         assert!(ours.max_fragment >= MIN_FRAGMENT);
     }
@@ -59,7 +84,7 @@ fn a_full_link_pushes_back(
     (from, to): (usize, usize),
     bytes: usize,
 ) {
-    // A kernel's buffers hold far more short fragments than any ring, so long ones follow.
+    // A kernel's socket buffers hold far more short fragments than any ring, so long ones follow.
     (0..(2_000_000 / bytes).min(2000)).for_each(|_| job.post(from, to, bytes));
     let (mut refusals, mut posted) = (0, 0);
     while refusals < 100 {
@@ -86,7 +111,7 @@ fn what_is_drained_needs_no_more_calls(
 ) {
     for bytes in [1, 24, 56, MIN_FRAGMENT, 20_000] {
         let bytes = job.ranks[from].fragment_limit(Peer(to as u32)).min(bytes);
-        job.post(from, to, bytes.min(job.reach[from][to].unwrap().max_fragment));
+        job.post(from, to, bytes.min(job.attrs[from][to].unwrap().max_fragment));
         while job.has_more(from, to) && !job.send(from, to).unwrap() {
             job.round().unwrap();
         }
@@ -115,12 +140,12 @@ fn no_peer_is_starved(job: &mut Harness<impl Btl>, world: &mut impl World, quiet
     // Rank 1 has a fragment waiting at every poll.
     (0..500).for_each(|_| job.post(1, 0, 8));
     job.ranks[0].sleep_limit();
-    let is_heard = (0..200).any(|_| {
+    let is_received = (0..200).any(|_| {
         while job.send(1, 0).unwrap() {}
         job.receive(1).unwrap();
         world.settle();
         job.receive(0).unwrap() == Some(quiet)
     });
-    assert!(is_heard);
+    assert!(is_received);
     job.run(world).unwrap();
 }

@@ -1,8 +1,15 @@
-//! The one thing that a waiting rank sleeps on: a futex in shared memory.
+//! The futex in shared memory on which a waiting rank sleeps, whichever BTLs it uses.
 //!
-//! Ringing a rank that is awake costs a load from a line that nobody writes. There is no fence
-//! between a sender's store of its message and that load, so a ring can be missed in the instant
-//! of arming. The first sleep after arming must therefore be short.
+//! ```text
+//! waiting rank                     sender
+//!   ticket = arm()                   publishes a message
+//!   polls once more                  ring(): if armed, changes the word and wakes the futex
+//!   sleep(ticket), unless the word has changed
+//! ```
+//!
+//! Ringing a rank that is awake costs one load, from a line that nobody writes. There is no fence
+//! between the sender's store of its message and that load, so a ring can be missed just as the
+//! rank arms. The first sleep after arming must therefore be short.
 
 mod word;
 
@@ -18,7 +25,7 @@ use nix::sys::time::TimeSpec;
 
 use crate::SharedMemory;
 
-/// Two lines each, because some processors fetch lines in pairs.
+/// Two cache lines each, because some processors fetch lines in pairs.
 const SPACING: usize = 128;
 
 /// A doorbell for each rank on a machine.
@@ -65,7 +72,7 @@ unsafe impl Send for Doorbell {}
 unsafe impl Sync for Doorbell {}
 
 impl Doorbell {
-    /// Wakes the rank's threads, if any said that it would sleep.
+    /// Wakes the rank's threads, if the doorbell is armed.
     #[inline]
     pub fn ring(&self) {
         word::ring(self.word(), || self.wake());
@@ -76,8 +83,8 @@ impl Doorbell {
         word::ring_fenced(self.word(), || self.wake());
     }
 
-    /// Says that the rank means to sleep, and returns the ticket to do so with. The rank must look
-    /// for work once more in between.
+    /// Announces that the rank is about to sleep, and returns the ticket for [`Doorbell::sleep`].
+    /// The rank must poll once more in between.
     pub fn arm(&self) -> u32 {
         word::arm(self.word())
     }
@@ -87,21 +94,21 @@ impl Doorbell {
         self.futex(libc::FUTEX_WAIT, ticket, Some(TimeSpec::from_duration(limit).as_ref()));
     }
 
-    /// Asks the rank where it is, and wakes it to answer.
+    /// Asks the rank to report what it is waiting for, as the launcher does when a job hangs.
     pub fn request_report(&self) {
-        self.question().store(1, Ordering::SeqCst);
+        self.report_request().store(1, Ordering::SeqCst);
         self.ring_fenced();
     }
 
-    /// Whether the rank has been asked that since it last looked.
+    /// Returns and clears the flag that [`Doorbell::request_report`] sets.
     #[inline]
     pub fn take_report_request(&self) -> bool {
-        self.question().load(Ordering::Relaxed) != 0
-            && self.question().swap(0, Ordering::SeqCst) != 0
+        self.report_request().load(Ordering::Relaxed) != 0
+            && self.report_request().swap(0, Ordering::SeqCst) != 0
     }
 
     #[inline]
-    fn question(&self) -> &AtomicU32 {
+    fn report_request(&self) -> &AtomicU32 {
         // SAFETY: the next word is within the doorbell's spacing.
         unsafe { self.word.add(1).as_ref() }
     }
@@ -110,7 +117,7 @@ impl Doorbell {
         self.futex(libc::FUTEX_WAKE, i32::MAX as u32, None);
     }
 
-    /// Every way in which these calls fail means "poll again", so the result is of no use.
+    /// Every failure of these calls means "poll again", so the result is ignored.
     fn futex(&self, operation: i32, value: u32, limit: Option<&libc::timespec>) {
         let limit = limit.map_or(std::ptr::null(), std::ptr::from_ref);
         // SAFETY: both pointers are valid for the length of the call.

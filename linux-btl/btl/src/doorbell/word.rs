@@ -1,4 +1,4 @@
-//! The doorbell's futex word, apart from the system calls, so that a model checker can run it.
+//! The doorbell's futex word. It is apart from the system calls so that loom can check it.
 
 use std::sync::atomic::compiler_fence;
 
@@ -25,7 +25,8 @@ pub fn ring(word: &AtomicU32, wake: impl FnOnce()) {
     }
 }
 
-/// Like [`ring`], but either the sleeper's last look sees the caller's news, or it is woken.
+/// Like [`ring`], but never missed: either the sleeper's last poll sees the caller's earlier
+/// stores, or the sleeper is woken.
 pub fn ring_fenced(word: &AtomicU32, wake: impl FnOnce()) {
     fence(SeqCst);
     ring(word, wake);
@@ -33,7 +34,7 @@ pub fn ring_fenced(word: &AtomicU32, wake: impl FnOnce()) {
 
 #[cold]
 fn disarm(word: &AtomicU32, armed: u32, wake: impl FnOnce()) {
-    // Of several who ring at once, one makes the system call.
+    // If several senders ring together, only one makes the system call.
     if word.compare_exchange(armed, armed.wrapping_add(1), SeqCst, Relaxed).is_ok() {
         wake();
     }

@@ -1,13 +1,15 @@
-//! The `sm` BTL: a ring in shared memory for each ordered pair of a node's ranks.
+//! The `sm` BTL: a [ring](k2mpi_btl::ring) in shared memory for each ordered pair of a node's
+//! ranks.
 //!
 //! A short message is one cache line, written by the sender and polled by the receiver. Neither
-//! allocates, takes a lock or calls the kernel, unless the receiver has gone to sleep.
+//! allocates, takes a lock or calls the kernel, unless the receiver has gone to sleep. Very long
+//! messages may bypass the ring, and be copied once by the kernel (CMA).
 
-mod attach;
-mod direct;
+mod cma;
 #[cfg(target_arch = "x86_64")]
-mod fill;
-mod maker;
+mod copy;
+mod cpu_vendor;
+mod process;
 mod segment;
 
 use std::ptr::NonNull;
@@ -21,67 +23,67 @@ use k2mpi_btl::{
 };
 
 use crate::Doorbell;
-use direct::Desk;
-pub use direct::default_direct_threshold;
+use cma::CmaDescriptor;
+pub use cma::default_direct_threshold;
 pub use segment::Segment;
 
-/// Pieces of this size let the receiver copy one out while the sender copies the next in.
+/// Fragments of this size let the receiver copy one out while the sender copies the next in.
 const PIPELINE_BYTES: usize = 16 << 10;
 
 /// The transport between the ranks of a node.
 #[derive(Debug)]
 pub struct Sm {
-    neighbours: Vec<Neighbour>,
-    /// For each peer, its place in `neighbours`.
-    places: Vec<u32>,
-    /// The neighbour polled last: after `peek`, the one whose fragment is on show.
-    turn: usize,
+    endpoints: Vec<Endpoint>,
+    /// For each peer, its index in `endpoints`.
+    indices: Vec<u32>,
+    /// The endpoint polled last. After `peek`, it holds the fragment returned.
+    current: usize,
     slot: usize,
     doorbells: Vec<Doorbell>,
     direct_threshold: Option<usize>,
-    /// The receives that the kernel is filling, each with its sender.
+    /// The receive buffers exposed to CMA, each with its sender.
     exposed: Vec<(Peer, StridedBuffer)>,
-    /// What a neighbour finds in this process if it has attached to the right one.
-    badge: Box<u64>,
+    /// Peers read this by CMA, to check that they have attached to the right process.
+    cookie: Box<u64>,
     segment: Segment,
 }
 
 #[derive(Debug)]
-struct Neighbour {
+struct Endpoint {
     peer: Peer,
     outgoing: Producer<Coherent>,
     incoming: Consumer<Coherent>,
     their_credit: Shared<AtomicU32>,
     our_credit: Shared<AtomicU32>,
-    their_desk: Shared<Desk>,
-    our_desk: Shared<Desk>,
-    badge: u64,
-    /// Whether it was still copying its half when this rank had written the other.
-    is_helping: bool,
+    their_cma: Shared<CmaDescriptor>,
+    our_cma: Shared<CmaDescriptor>,
+    cookie: u64,
+    /// Whether the peer was still reading its half of a chunk when this rank had written the other.
+    is_reading: bool,
     doorbell: Doorbell,
 }
 
 impl Sm {
-    /// The transport for the rank that holds `slot` in `segment`. `doorbells` has one for each slot.
+    /// The BTL for the local rank `slot` of `segment`. `doorbells` has one for each slot.
     ///
     /// # Safety
     /// No other `Sm` may ever be given the same slot of the same segment.
     pub unsafe fn new(segment: Segment, slot: usize, doorbells: Vec<Doorbell>) -> Self {
         assert!(slot < segment.ranks() && doorbells.len() == segment.ranks());
         Self {
-            neighbours: Vec::new(),
-            places: Vec::new(),
-            turn: 0,
+            endpoints: Vec::new(),
+            indices: Vec::new(),
+            current: 0,
             slot,
             doorbells,
             direct_threshold: None,
             exposed: Vec::new(),
-            badge: Box::new(segment.badge(slot)),
+            cookie: Box::new(segment.cookie(slot)),
             segment,
         }
     }
 
-    /// Has the kernel copy messages of at least `shortest` bytes from buffer to buffer, where it may.
+    /// Uses CMA, where the kernel allows it, for messages of at least `shortest` bytes.
     #[must_use]
     pub fn with_direct_threshold(self, shortest: Option<usize>) -> Self {
         Self { direct_threshold: shortest, ..self }
@@ -95,13 +97,13 @@ impl Sm {
     }
 
     #[inline]
-    fn neighbour(&mut self, peer: Peer) -> &mut Neighbour {
-        self.find(peer).expect("the core only uses peers that it has connected")
+    fn endpoint(&mut self, peer: Peer) -> &mut Endpoint {
+        self.find(peer).expect("the PML only uses peers that it has connected")
     }
 
     #[inline(always)]
-    fn find(&mut self, peer: Peer) -> Option<&mut Neighbour> {
-        self.neighbours.get_mut(*self.places.get(peer.index())? as usize)
+    fn find(&mut self, peer: Peer) -> Option<&mut Endpoint> {
+        self.endpoints.get_mut(*self.indices.get(peer.index())? as usize)
     }
 }
 
@@ -127,62 +129,63 @@ impl Btl for Sm {
     }
 
     fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError> {
-        let apart = || LinkError::new(format_args!("sm: rank {} is not on this node", peer.0));
-        let slot = self.slot_at(address).ok_or_else(apart)?;
+        let not_local = || LinkError::new(format_args!("sm: rank {} is not on this node", peer.0));
+        let slot = self.slot_at(address).ok_or_else(not_local)?;
         let geometry = self.segment.geometry();
-        let to = self.segment.channel(self.slot, slot);
-        let from = self.segment.channel(slot, self.slot);
+        let to = self.segment.pair(self.slot, slot);
+        let from = self.segment.pair(slot, self.slot);
         // SAFETY: the segment began as zeros and lives as long as the rings. Only this rank holds
         // these ends of them.
         let (outgoing, incoming) =
-            unsafe { (Producer::new(to.image, geometry), Consumer::new(from.image, geometry)) };
-        let our_desk = Shared(to.desk);
-        our_desk.get().introduce(&self.badge);
-        self.places.resize(self.places.len().max(peer.index() + 1), u32::MAX);
-        self.places[peer.index()] = self.neighbours.len() as u32;
-        self.neighbours.push(Neighbour {
+            unsafe { (Producer::new(to.ring, geometry), Consumer::new(from.ring, geometry)) };
+        let our_cma = Shared(to.cma);
+        our_cma.get().identify(&self.cookie);
+        self.indices.resize(self.indices.len().max(peer.index() + 1), u32::MAX);
+        self.indices[peer.index()] = self.endpoints.len() as u32;
+        self.endpoints.push(Endpoint {
             peer,
             outgoing,
             incoming,
             their_credit: Shared(to.credit),
             our_credit: Shared(from.credit),
-            their_desk: Shared(from.desk),
-            our_desk,
-            badge: self.segment.badge(slot),
-            is_helping: false,
+            their_cma: Shared(from.cma),
+            our_cma,
+            cookie: self.segment.cookie(slot),
+            is_reading: false,
             doorbell: self.doorbells[slot].clone(),
         });
         Ok(())
     }
 
     fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError> {
-        let Neighbour { outgoing, their_credit, .. } = self.neighbour(to);
+        let Endpoint { outgoing, their_credit, .. } = self.endpoint(to);
         Ok(outgoing.reserve(len, || Credit::from_word(their_credit.get().load(Ordering::Acquire))))
     }
 
     fn commit(&mut self, to: Peer) -> Result<(), LinkError> {
-        let neighbour = self.neighbour(to);
-        neighbour.outgoing.publish();
-        neighbour.doorbell.ring();
+        let endpoint = self.endpoint(to);
+        endpoint.outgoing.publish();
+        endpoint.doorbell.ring();
         Ok(())
     }
 
     #[cfg(target_arch = "x86_64")]
     fn send(&mut self, to: Peer, header: &[u8], payload: &[u8]) -> Result<bool, LinkError> {
-        k2mpi_btl::send_with(self, to, header, payload, fill::fill)
+        k2mpi_btl::send_with(self, to, header, payload, copy::copy_to_ring)
     }
 
     fn peek(&mut self, _: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
         if !self.exposed.is_empty() {
             self.take_offers();
         }
-        for _ in 0..self.neighbours.len() {
-            self.turn = if self.turn + 1 < self.neighbours.len() { self.turn + 1 } else { 0 };
-            let Neighbour { peer, incoming, .. } = &mut self.neighbours[self.turn];
+        for _ in 0..self.endpoints.len() {
+            self.current =
+                if self.current + 1 < self.endpoints.len() { self.current + 1 } else { 0 };
+            let Endpoint { peer, incoming, .. } = &mut self.endpoints[self.current];
             let from = *peer;
             let garbled = |cause| LinkError::new(format_args!("sm: from rank {}, {cause}", from.0));
             if incoming.poll().map_err(garbled)? {
-                let bytes = self.neighbours[self.turn].incoming.fragment();
+                let bytes = self.endpoints[self.current].incoming.fragment();
                 return Ok(Some(Fragment { from, bytes }));
             }
         }
@@ -190,8 +193,8 @@ impl Btl for Sm {
     }
 
     fn release(&mut self) -> Result<(), LinkError> {
-        let neighbour = &mut self.neighbours[self.turn];
-        neighbour.incoming.release().into_iter().for_each(|credit| neighbour.give(credit));
+        let endpoint = &mut self.endpoints[self.current];
+        endpoint.incoming.release().into_iter().for_each(|credit| endpoint.return_credit(credit));
         Ok(())
     }
 }
@@ -202,16 +205,16 @@ impl Capabilities for Sm {
     }
 
     fn wake(&mut self, peer: Peer) -> bool {
-        self.find(peer).map(|neighbour| neighbour.doorbell.ring()).is_some()
+        self.find(peer).map(|endpoint| endpoint.doorbell.ring()).is_some()
     }
 }
 
 impl FastPath for Sm {
-    fn sendi(&mut self, to: Peer, label: &MatchHeader, payload: &[u8]) -> bool {
-        let Some(neighbour) = self.find(to) else { return false };
-        let sent = neighbour.outgoing.push_inline(label, payload);
+    fn sendi(&mut self, to: Peer, header: &MatchHeader, payload: &[u8]) -> bool {
+        let Some(endpoint) = self.find(to) else { return false };
+        let sent = endpoint.outgoing.push_inline(header, payload);
         if sent {
-            neighbour.doorbell.ring();
+            endpoint.doorbell.ring();
         }
         sent
     }
@@ -219,41 +222,41 @@ impl FastPath for Sm {
     fn try_receive(
         &mut self,
         from: Peer,
-        label: &MatchHeader,
+        header: &MatchHeader,
         payload: &mut [u8],
         polls: u32,
     ) -> Option<usize> {
-        let neighbour = self.find(from)?;
-        match neighbour.incoming.take_inline(label, payload, polls) {
+        let endpoint = self.find(from)?;
+        match endpoint.incoming.take_inline(header, payload, polls) {
             Some((len, credit)) => {
-                credit.into_iter().for_each(|credit| neighbour.give(credit));
+                credit.into_iter().for_each(|credit| endpoint.return_credit(credit));
                 Some(len)
             }
-            None if payload.len() > INLINE_PAYLOAD => neighbour.take_from_body(label, payload),
+            None if payload.len() > INLINE_PAYLOAD => endpoint.take_from_body(header, payload),
             None => None,
         }
     }
 }
 
-impl Neighbour {
+impl Endpoint {
     #[inline(never)]
-    fn take_from_body(&mut self, label: &MatchHeader, payload: &mut [u8]) -> Option<usize> {
+    fn take_from_body(&mut self, header: &MatchHeader, payload: &mut [u8]) -> Option<usize> {
         self.incoming.poll().ok().filter(|&found| found)?;
-        let rest = self.incoming.fragment().strip_prefix(label)?;
+        let rest = self.incoming.fragment().strip_prefix(header)?;
         let len = rest.len();
         payload.get_mut(..len)?.copy_from_slice(rest);
-        self.incoming.release().into_iter().for_each(|credit| self.give(credit));
+        self.incoming.release().into_iter().for_each(|credit| self.return_credit(credit));
         Some(len)
     }
 
     #[inline]
-    fn give(&self, credit: Credit) {
+    fn return_credit(&self, credit: Credit) {
         self.our_credit.get().store(credit.word(), Ordering::Release);
         self.doorbell.ring();
     }
 }
 
-/// Atomics in the segment.
+/// A reference to atomics in the segment.
 #[derive(Debug)]
 struct Shared<T>(NonNull<T>);
 

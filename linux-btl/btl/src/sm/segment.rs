@@ -1,4 +1,4 @@
-//! The memory that the ranks of a node share: a header, then a channel for each ordered pair.
+//! The memory that the ranks of a node share: a header, then an area for each ordered pair.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -9,14 +9,15 @@ use std::sync::atomic::AtomicU32;
 
 use k2mpi_btl::ring::Geometry;
 
-use super::Desk;
+use super::CmaDescriptor;
 use crate::SharedMemory;
 
 const VERSION: u32 = 2;
 
-/// The room for the header, a credit or a desk: a pair of lines, which some processors fetch as one.
+/// The space for the header, a credit or a CMA descriptor: two cache lines, which some processors
+/// fetch as one.
 const BLOCK: usize = 128;
-const _: () = assert!(size_of::<Desk>() <= BLOCK);
+const _: () = assert!(size_of::<CmaDescriptor>() <= BLOCK);
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -34,11 +35,11 @@ pub struct Segment {
     header: Header,
 }
 
-/// One direction between two ranks.
-pub(super) struct Channel {
+/// The shared state for one direction between two ranks.
+pub(super) struct PairArea {
     pub credit: NonNull<AtomicU32>,
-    pub desk: NonNull<Desk>,
-    pub image: NonNull<u8>,
+    pub cma: NonNull<CmaDescriptor>,
+    pub ring: NonNull<u8>,
 }
 
 impl Segment {
@@ -73,8 +74,8 @@ impl Segment {
         self.header.id
     }
 
-    /// A number that only the rank in `slot` has reason to hold.
-    pub(super) fn badge(&self, slot: usize) -> u64 {
+    /// A number that only the process of the rank in `slot` has reason to hold.
+    pub(super) fn cookie(&self, slot: usize) -> u64 {
         !self.id() ^ slot as u64
     }
 
@@ -82,17 +83,17 @@ impl Segment {
         geometry(self.ranks())
     }
 
-    pub(super) fn channel(&self, from: usize, to: usize) -> Channel {
+    pub(super) fn pair(&self, from: usize, to: usize) -> PairArea {
         let ranks = self.ranks();
         assert!(from < ranks && to < ranks && from != to);
         let index = to * (ranks - 1) + from - usize::from(from > to);
         // SAFETY: `size` counted this channel.
         unsafe {
-            let start = self.memory.start().add(BLOCK + index * channel_bytes(ranks));
-            Channel {
+            let start = self.memory.start().add(BLOCK + index * pair_bytes(ranks));
+            PairArea {
                 credit: start.cast(),
-                desk: start.add(BLOCK).cast(),
-                image: start.add(2 * BLOCK),
+                cma: start.add(BLOCK).cast(),
+                ring: start.add(2 * BLOCK),
             }
         }
     }
@@ -110,11 +111,11 @@ fn geometry(ranks: usize) -> Geometry {
     Geometry::new((body / 1024).max(32), body).expect("both are powers of two in range")
 }
 
-fn channel_bytes(ranks: usize) -> usize {
+fn pair_bytes(ranks: usize) -> usize {
     2 * BLOCK + geometry(ranks).buffer_bytes() as usize
 }
 
 fn size(ranks: usize) -> Option<usize> {
-    let channels = ranks.checked_mul(ranks.saturating_sub(1))?;
-    channels.checked_mul(channel_bytes(ranks))?.checked_add(BLOCK)
+    let pairs = ranks.checked_mul(ranks.saturating_sub(1))?;
+    pairs.checked_mul(pair_bytes(ranks))?.checked_add(BLOCK)
 }

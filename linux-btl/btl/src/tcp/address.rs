@@ -1,22 +1,22 @@
-//! Where a rank listens, and the paths from one rank to another.
+//! A rank's address in the modex, and the choice of network paths from one rank to another.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::unix::fs::MetadataExt;
 use std::{fs, io};
 
+use serde::{Deserialize, Serialize};
+
 use super::Subnet;
 
 /// One listening socket.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Endpoint {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ListenAddr {
     pub subnet: Subnet,
+    #[serde(with = "postcard::fixint::be")]
     pub port: u16,
 }
 
-impl Endpoint {
-    /// Its address, the bits of its subnet, and its port.
-    const BYTES: usize = 7;
-
+impl ListenAddr {
     fn socket(self) -> SocketAddrV4 {
         SocketAddrV4::new(self.subnet.address, self.port)
     }
@@ -26,29 +26,34 @@ impl Endpoint {
     }
 }
 
-/// What a rank publishes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Where a rank listens.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
     /// Equal for ranks that share a loopback interface.
-    pub stack: Stack,
-    pub endpoints: Vec<Endpoint>,
+    pub stack: NetworkStack,
+    pub listeners: Vec<ListenAddr>,
 }
 
-/// A running kernel, and a network namespace in it.
-pub type Stack = [u8; 24];
+/// A kernel's boot ID, and the inode of a network namespace.
+pub type NetworkStack = (u128, u64);
 
-pub fn this_stack() -> io::Result<Stack> {
+pub fn this_stack() -> io::Result<NetworkStack> {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
     let boot = u128::from_str_radix(&boot.trim().replace('-', ""), 16).map_err(io::Error::other)?;
     // A kernel built without namespaces has just the one.
     let namespace = fs::metadata("/proc/self/ns/net").map_or(0, |it| it.ino());
-    let mut stack = Stack::default();
-    stack[..16].copy_from_slice(&boot.to_le_bytes());
-    stack[16..].copy_from_slice(&namespace.to_le_bytes());
-    Ok(stack)
+    Ok((boot, namespace))
 }
 
-/// A way to try.
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_allocvec(value).expect("addresses are plain data")
+}
+
+pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
+    postcard::take_from_bytes(bytes).ok().filter(|(_, rest)| rest.is_empty()).map(|it| it.0)
+}
+
+/// A pair of addresses to connect between.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Path {
     /// `None` leaves the choice to the routing table.
@@ -56,7 +61,7 @@ pub struct Path {
     pub to: SocketAddrV4,
 }
 
-/// The ways from one rank to another.
+/// The paths from one rank to another.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Paths {
     /// Within a subnet. No two share an interface, so each adds bandwidth.
@@ -66,45 +71,25 @@ pub struct Paths {
 }
 
 impl Address {
-    pub fn encode(&self) -> Vec<u8> {
-        let mut bytes = self.stack.to_vec();
-        for Endpoint { subnet, port } in &self.endpoints {
-            bytes.extend(subnet.address.octets());
-            bytes.push(subnet.bits);
-            bytes.extend(port.to_be_bytes());
-        }
-        bytes
-    }
-
-    pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let (&stack, rest) = bytes.split_first_chunk()?;
-        let (endpoints, []) = rest.as_chunks::<{ Endpoint::BYTES }>() else { return None };
-        let endpoint = |&[a, b, c, d, bits, high, low]: &[u8; Endpoint::BYTES]| Endpoint {
-            subnet: Subnet { address: Ipv4Addr::new(a, b, c, d), bits },
-            port: u16::from_be_bytes([high, low]),
-        };
-        Some(Self { stack, endpoints: endpoints.iter().map(endpoint).collect() })
-    }
-
-    /// Whether each can call the other. The answer is the same at both ends.
+    /// Whether each rank can connect to the other. The answer is the same at both ends.
     pub fn reaches(&self, other: &Self) -> bool {
         self.paths_to(other) != Paths::default() && other.paths_to(self) != Paths::default()
     }
 
     pub fn paths_to(&self, other: &Self) -> Paths {
-        let routed = |endpoint: &Endpoint| Path { from: None, to: endpoint.socket() };
+        let routed = |listener: &ListenAddr| Path { from: None, to: listener.socket() };
         if self.stack == other.stack {
-            let direct = other.endpoints.iter().find(|it| it.is_loopback()).map(routed);
+            let direct = other.listeners.iter().find(|it| it.is_loopback()).map(routed);
             return Paths { direct: direct.into_iter().collect(), routed: Vec::new() };
         }
         // An address that both have, as with a container bridge, leads back here.
-        let leads_away = |theirs: &&Endpoint| {
+        let leads_away = |theirs: &&ListenAddr| {
             !theirs.is_loopback()
-                && self.endpoints.iter().all(|it| it.subnet.address != theirs.subnet.address)
+                && self.listeners.iter().all(|it| it.subnet.address != theirs.subnet.address)
         };
-        let mut unused: Vec<Subnet> = self.endpoints.iter().map(|it| it.subnet).collect();
+        let mut unused: Vec<Subnet> = self.listeners.iter().map(|it| it.subnet).collect();
         let mut paths = Paths::default();
-        for theirs in other.endpoints.iter().filter(leads_away) {
+        for theirs in other.listeners.iter().filter(leads_away) {
             match unused.iter().position(|ours| ours.contains(theirs.subnet.address)) {
                 Some(ours) => paths
                     .direct
@@ -122,11 +107,11 @@ mod tests {
 
     fn host(stack: u8, subnets: &[[u8; 4]]) -> Address {
         let subnets = subnets.iter().map(|&octets| Subnet { address: octets.into(), bits: 24 });
-        let endpoints = [Subnet::LOOPBACK]
+        let listeners = [Subnet::LOOPBACK]
             .into_iter()
             .chain(subnets)
-            .map(|subnet| Endpoint { subnet, port: 7 });
-        Address { stack: [stack; 24], endpoints: endpoints.collect() }
+            .map(|subnet| ListenAddr { subnet, port: 7 });
+        Address { stack: (stack.into(), 0), listeners: listeners.collect() }
     }
 
     fn targets(paths: &[Path]) -> Vec<[u8; 4]> {
@@ -157,9 +142,9 @@ mod tests {
     #[test]
     fn an_address_is_read_back_unless_cut_off() {
         let address = host(1, &[[10, 0, 1, 1]]);
-        let bytes = address.encode();
-        assert_eq!(bytes[24..], [127, 0, 0, 1, 8, 0, 7, 10, 0, 1, 1, 24, 0, 7]);
-        assert_eq!(Address::decode(&bytes), Some(address));
-        assert_eq!(Address::decode(&bytes[..bytes.len() - 1]), None);
+        let bytes = encode(&address);
+        assert_eq!(bytes[2..], [2, 127, 0, 0, 1, 8, 0, 7, 10, 0, 1, 1, 24, 0, 7]);
+        assert_eq!(decode(&bytes), Some(address));
+        assert_eq!(decode::<Address>(&bytes[..bytes.len() - 1]), None);
     }
 }

@@ -1,8 +1,15 @@
-//! How two ranks prove to each other who they are, without sending the job's secret.
+//! Mutual authentication of a new connection, without sending the job's secret.
 //!
-//! The caller sends a hello, the callee an answer, and the caller a proof. All three have the same
-//! layout, and each is sealed with HMAC-SHA-256 over itself and the seal before it. Each end thus
-//! sees its own fresh nonce come back under the secret, so a recorded handshake is of no use.
+//! ```text
+//! client                server
+//!   |------ Hello ------->|
+//!   |<----- Answer -------|
+//!   |------ Confirm ----->|
+//! ```
+//!
+//! All three messages have the same layout, and each carries an HMAC-SHA-256 tag over itself and
+//! the previous tag. Each end thus sees its own fresh nonce come back under the secret, so a
+//! recorded handshake cannot be replayed.
 
 use std::collections::HashMap;
 
@@ -14,23 +21,23 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 /// Its last byte is the version of the handshake and of the frames that follow.
 const MAGIC: [u8; 7] = *b"k2tcp\0\x02";
 
-/// Who calls or is called: within a job, a rank.
-pub type Badge = u64;
+/// Identifies a process. Within a job it is the rank.
+pub type ProcId = u64;
 
-pub type Seal = [u8; 32];
+pub type Tag = [u8; 32];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     Hello,
     Answer,
-    Proof,
+    Confirm,
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Message {
     body: Body,
-    pub seal: Seal,
+    pub tag: Tag,
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -44,12 +51,12 @@ struct Body {
     nonce: U64,
 }
 
-/// A rank's means to seal and check messages. A call goes by the secret of the one who is called.
+/// A rank's keys for signing and checking messages. A handshake uses the server's secret.
 pub struct Credentials {
-    me: Badge,
+    me: ProcId,
     key: Hmac<Sha256>,
-    /// Of those whose secret is not this rank's.
-    other_keys: HashMap<Badge, Hmac<Sha256>>,
+    /// The keys of processes of other jobs.
+    other_keys: HashMap<ProcId, Hmac<Sha256>>,
     nonce: u64,
 }
 
@@ -58,33 +65,33 @@ fn key(secret: &[u8]) -> Hmac<Sha256> {
 }
 
 impl Credentials {
-    pub fn new(me: Badge, secret: &[u8]) -> Self {
+    pub fn new(me: ProcId, secret: &[u8]) -> Self {
         Self { me, key: key(secret), other_keys: HashMap::new(), nonce: 0 }
     }
 
-    pub fn learn(&mut self, other: Badge, secret: &[u8]) {
+    pub fn add_key(&mut self, other: ProcId, secret: &[u8]) {
         self.other_keys.insert(other, key(secret));
     }
 
-    /// The message for `step`, which follows the one that had the seal `previous`.
-    pub fn write(&mut self, step: Step, to: Badge, previous: &Seal) -> Message {
+    /// The message for `step`, which follows the message whose tag was `previous`.
+    pub fn write(&mut self, step: Step, to: ProcId, previous: &Tag) -> Message {
         self.nonce += 1;
         let (from, to, nonce) = (self.me.into(), to.into(), self.nonce.into());
         let body = Body { magic: MAGIC, step: step as u8, from, to, nonce };
-        Message { body, seal: self.mac(&body, previous).finalize().into_bytes().into() }
+        Message { body, tag: self.mac(&body, previous).finalize().into_bytes().into() }
     }
 
     /// The sender of `message`, if it knows the secret and means `step` for this rank.
-    pub fn check(&self, message: &Message, step: Step, previous: &Seal) -> Option<Badge> {
-        let Message { body, seal } = message;
-        self.mac(body, previous).verify_slice(seal).ok()?;
+    pub fn check(&self, message: &Message, step: Step, previous: &Tag) -> Option<ProcId> {
+        let Message { body, tag } = message;
+        self.mac(body, previous).verify_slice(tag).ok()?;
         let is_expected = body.magic == MAGIC && body.step == step as u8 && body.to == self.me;
         is_expected.then_some(body.from.get())
     }
 
-    fn mac(&self, body: &Body, previous: &Seal) -> Hmac<Sha256> {
-        let callee = if body.step == Step::Answer as u8 { body.from } else { body.to };
-        let key = self.other_keys.get(&callee.get()).unwrap_or(&self.key);
+    fn mac(&self, body: &Body, previous: &Tag) -> Hmac<Sha256> {
+        let server = if body.step == Step::Answer as u8 { body.from } else { body.to };
+        let key = self.other_keys.get(&server.get()).unwrap_or(&self.key);
         key.clone().chain_update(body.as_bytes()).chain_update(previous)
     }
 }
@@ -94,32 +101,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_message_counts_only_in_its_own_job_place_and_turn() {
+    fn a_message_is_valid_only_for_its_job_rank_and_step() {
         let rank = |rank, secret: &str| Credentials::new(rank, secret.as_bytes());
-        let (mut caller, mut callee, start) = (rank(0, "ours"), rank(1, "ours"), Seal::default());
-        let hello = caller.write(Step::Hello, 1, &start);
-        assert_eq!(callee.check(&hello, Step::Hello, &start), Some(0));
+        let (mut client, mut server, start) = (rank(0, "ours"), rank(1, "ours"), Tag::default());
+        let hello = client.write(Step::Hello, 1, &start);
+        assert_eq!(server.check(&hello, Step::Hello, &start), Some(0));
         assert_eq!(rank(1, "theirs").check(&hello, Step::Hello, &start), None);
         assert_eq!(rank(2, "ours").check(&hello, Step::Hello, &start), None);
-        assert_eq!(callee.check(&hello, Step::Proof, &start), None);
+        assert_eq!(server.check(&hello, Step::Confirm, &start), None);
 
-        let answer = callee.write(Step::Answer, 0, &hello.seal);
-        let proof = caller.write(Step::Proof, 1, &answer.seal);
-        assert_eq!(callee.check(&proof, Step::Proof, &answer.seal), Some(0));
-        let answer_to_a_replay = callee.write(Step::Answer, 0, &hello.seal);
-        assert_eq!(callee.check(&proof, Step::Proof, &answer_to_a_replay.seal), None);
+        let answer = server.write(Step::Answer, 0, &hello.tag);
+        let confirm = client.write(Step::Confirm, 1, &answer.tag);
+        assert_eq!(server.check(&confirm, Step::Confirm, &answer.tag), Some(0));
+        let answer_to_a_replay = server.write(Step::Answer, 0, &hello.tag);
+        assert_eq!(server.check(&confirm, Step::Confirm, &answer_to_a_replay.tag), None);
     }
 
     #[test]
-    fn a_process_of_another_job_is_called_by_its_own_secret() {
-        let (mut caller, mut callee) =
+    fn a_server_of_another_job_is_authenticated_by_its_own_secret() {
+        let (mut client, mut server) =
             (Credentials::new(7, b"mine"), Credentials::new(9, b"yours"));
-        let start = Seal::default();
-        assert_eq!(callee.check(&caller.write(Step::Hello, 9, &start), Step::Hello, &start), None);
-        caller.learn(9, b"yours");
-        let hello = caller.write(Step::Hello, 9, &start);
-        assert_eq!(callee.check(&hello, Step::Hello, &start), Some(7));
-        let answer = callee.write(Step::Answer, 7, &hello.seal);
-        assert_eq!(caller.check(&answer, Step::Answer, &hello.seal), Some(9));
+        let start = Tag::default();
+        assert_eq!(server.check(&client.write(Step::Hello, 9, &start), Step::Hello, &start), None);
+        client.add_key(9, b"yours");
+        let hello = client.write(Step::Hello, 9, &start);
+        assert_eq!(server.check(&hello, Step::Hello, &start), Some(7));
+        let answer = server.write(Step::Answer, 7, &hello.tag);
+        assert_eq!(client.check(&answer, Step::Answer, &hello.tag), Some(9));
     }
 }

@@ -1,4 +1,4 @@
-//! Network interfaces: which of them to use, and which pairs of them join two ranks.
+//! The choice of network interfaces (`btl_tcp_if_include` and `btl_tcp_if_exclude`).
 
 use std::io;
 use std::net::Ipv4Addr;
@@ -8,7 +8,7 @@ use nix::ifaddrs::getifaddrs;
 use nix::net::if_::InterfaceFlags;
 
 /// An IPv4 address, and how many of its bits name its subnet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Subnet {
     pub(super) address: Ipv4Addr,
     pub(super) bits: u8,
@@ -22,7 +22,7 @@ impl Subnet {
     }
 }
 
-/// Picks out interfaces.
+/// Selects interfaces by name or by address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum InterfacePattern {
     /// `eth0`, which covers aliases such as `eth0:1`.

@@ -1,35 +1,53 @@
 //! The `tcp` BTL.
 //!
-//! Two ranks connect when one first sends to the other, once for each subnet that they share. Long
-//! fragments are striped over these rails. The rank itself reads and writes the sockets; a thread,
-//! which exists only if some peer needs this transport, makes the connections and wakes the rank.
+//! Two ranks connect lazily, when one first sends to the other. They open one connection, a *rail*,
+//! for each subnet that they share, and stripe long fragments over the rails. The rank itself reads
+//! and writes the sockets. A helper thread, the connection manager, does everything that must go on
+//! while the rank computes or sleeps:
+//!
+//! ```text
+//! rank A       A's manager        B's manager       rank B
+//!   |- request --->|                   |               |
+//!   |              |<-- handshake ---->|               |
+//!   |<- connected -|                   |- connected -->|
+//!   |------------------- frames ---------------------->|
+//!   |              |                   |- doorbell --->|   only if B sleeps
+//! ```
+//!
+//! A second instance of this BTL serves processes of other jobs, which first meet through a [`Port`].
 
 mod address;
-mod door;
+mod connection_manager;
+mod dpm;
 mod handshake;
 mod interface;
-mod lookout;
+mod poll_notifier;
 mod port;
-mod porter;
+mod progress;
 mod rail;
 mod socket;
-mod traffic;
 
+use std::collections::{HashMap, VecDeque};
 use std::io;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::ops::RangeInclusive;
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use k2mpi_btl::{Btl, BtlAttr, Capabilities, FastPath, Fragment, LinkError, Peer, Sink};
+use nix::sys::epoll::EpollFlags;
 
-use crate::Doorbell;
-use address::{Address, Endpoint};
-pub use door::{DpmIdentity, DpmObserver, Key};
-use handshake::Credentials;
+use crate::{Doorbell, spawn_masked};
+use address::{Address, ListenAddr};
+use connection_manager::{ConnectRequest, ConnectionEvent, ConnectionManager};
+pub use dpm::{DpmIdentity, DpmObserver, Key};
+use handshake::{Credentials, ProcId};
 pub use interface::{InterfacePattern, Subnet};
+use poll_notifier::PollNotifier;
 pub use port::Port;
-use porter::Errand;
-use traffic::Traffic;
+use rail::{BufferPool, Rail};
 
 /// How a rank uses the network.
 #[derive(Clone, Debug)]
@@ -46,22 +64,53 @@ pub struct Config {
     pub connect_timeout: Duration,
 }
 
-/// The transport over Ethernet.
+/// The transport over TCP/IP.
 pub struct Tcp {
     address: Address,
-    /// Present if its peers are of other jobs.
-    nameplate: Option<DpmIdentity>,
-    /// What the traffic starts from, until a peer needs it.
-    seed: Option<Seed>,
-    traffic: Option<Traffic>,
+    /// Present if the peers are of other jobs.
+    identity: Option<DpmIdentity>,
+    /// Indexed by peer.
+    endpoints: Vec<Endpoint>,
+    peers: HashMap<ProcId, Peer>,
+    /// Connections from processes that this rank has not yet been told of.
+    early_connections: Vec<(ProcId, TcpStream)>,
+    /// Present if the peers are of other jobs.
+    observer: Option<Box<dyn DpmObserver>>,
+    /// A buffer for fragments to a peer that has gone, which are discarded.
+    discard: Vec<u8>,
+    /// The peers whose next fragment may have arrived.
+    ready: VecDeque<Peer>,
+    /// The rail last reserved on or peeked from, and the length of the fragment peeked.
+    current: (usize, usize),
+    pool: BufferPool,
+    empty_polls: u32,
+    /// Failures not yet reported, oldest first, each with the peer that it concerns.
+    failures: VecDeque<(Instant, Option<Peer>, String)>,
+    notifier: Arc<PollNotifier>,
+    requests: Sender<ConnectRequest>,
+    events: Receiver<ConnectionEvent>,
+    /// Moves to its thread at the first `connect`, so a rank that never needs tcp has no thread.
+    manager: Option<ConnectionManager>,
+    thread: Option<JoinHandle<()>>,
 }
 
-struct Seed {
-    credentials: Credentials,
-    listeners: Vec<TcpListener>,
-    connect_timeout: Duration,
-    doorbell: Doorbell,
-    ties: Option<Box<dyn DpmObserver>>,
+/// The connections to one peer.
+#[derive(Default)]
+struct Endpoint {
+    /// The peer's name in error messages.
+    label: String,
+    /// `None` once either end has begun to connect.
+    request: Option<ConnectRequest>,
+    /// If both ends connect together there are twice as many, which does no harm.
+    rails: Vec<Rail>,
+    sent: u32,
+    received: u32,
+    /// Whether the peer has sent its goodbye.
+    has_left: bool,
+    /// Whether its rails have all ended, and been closed.
+    is_closed: bool,
+    /// Whether the peer's loss has been reported. The endpoint then stays closed.
+    is_lost: bool,
 }
 
 impl Tcp {
@@ -72,44 +121,60 @@ impl Tcp {
         config: &Config,
         doorbell: Doorbell,
     ) -> Result<Self, LinkError> {
-        Self::new(Credentials::new(me.0.into(), secret), None, config, doorbell)
+        Self::new(Credentials::new(me.0.into(), secret), config, doorbell).map_err(failure)
     }
 
-    /// Listens for the processes of other jobs that have been given this transport's address.
+    /// Listens for the processes of other jobs that have been given this BTL's address.
     pub fn open_dpm(
-        nameplate: DpmIdentity,
-        ties: Box<dyn DpmObserver>,
+        identity: DpmIdentity,
+        observer: Box<dyn DpmObserver>,
         config: &Config,
         doorbell: Doorbell,
     ) -> Result<Self, LinkError> {
-        let credentials = Credentials::new(nameplate.id, &nameplate.key);
-        let tcp = Self::new(credentials, Some(ties), config, doorbell)?;
-        Ok(Self { nameplate: Some(nameplate), ..tcp })
+        let credentials = Credentials::new(identity.id, &identity.key);
+        let mut tcp = Self::new(credentials, config, doorbell).map_err(failure)?;
+        (tcp.identity, tcp.observer) = (Some(identity), Some(observer));
+        Ok(tcp)
     }
 
-    fn new(
-        credentials: Credentials,
-        ties: Option<Box<dyn DpmObserver>>,
-        config: &Config,
-        doorbell: Doorbell,
-    ) -> Result<Self, LinkError> {
-        let (address, listeners) = listen(config).map_err(failure)?;
-        let connect_timeout = config.connect_timeout;
-        let seed = Seed { credentials, listeners, connect_timeout, doorbell, ties };
-        Ok(Self { address, nameplate: None, seed: Some(seed), traffic: None })
-    }
-
-    fn decode(&self, address: &[u8]) -> Option<(Option<DpmIdentity>, Address)> {
-        match self.nameplate {
-            Some(_) => DpmIdentity::decode(address).map(|(plate, address)| (Some(plate), address)),
-            None => Some((None, Address::decode(address)?)),
-        }
-    }
-
-    fn traffic(&mut self) -> &mut Traffic {
-        self.traffic.as_mut().expect("a peer has been connected")
+    fn new(credentials: Credentials, config: &Config, doorbell: Doorbell) -> io::Result<Self> {
+        let (address, listeners) = listen(config)?;
+        let notifier = Arc::new(PollNotifier::new(doorbell)?);
+        let ((requests, request_receiver), (event_sender, events)) = (channel(), channel());
+        let manager = ConnectionManager {
+            credentials,
+            listeners,
+            connect_timeout: config.connect_timeout,
+            notifier: notifier.clone(),
+            requests: request_receiver,
+            events: event_sender,
+            handshakes: Vec::new(),
+            pending: HashMap::new(),
+        };
+        Ok(Self {
+            address,
+            identity: None,
+            endpoints: Vec::new(),
+            peers: HashMap::new(),
+            early_connections: Vec::new(),
+            observer: None,
+            discard: Vec::new(),
+            ready: VecDeque::new(),
+            current: (0, 0),
+            pool: BufferPool::default(),
+            empty_polls: progress::POLLS_BEFORE_IDLE,
+            failures: VecDeque::new(),
+            notifier,
+            requests,
+            events,
+            manager: Some(manager),
+            thread: None,
+        })
     }
 }
+
+/// The contents of [`Btl::address`].
+type ModexEntry = (Option<DpmIdentity>, Address);
 
 fn subnets(config: &Config) -> io::Result<Vec<Subnet>> {
     let mut subnets = Vec::new();
@@ -125,13 +190,13 @@ fn subnets(config: &Config) -> io::Result<Vec<Subnet>> {
 }
 
 fn listen(config: &Config) -> io::Result<(Address, Vec<TcpListener>)> {
-    let (mut endpoints, mut listeners) = (Vec::new(), Vec::new());
+    let (mut addresses, mut listeners) = (Vec::new(), Vec::new());
     for subnet in subnets(config)? {
         let listener = socket::listen(subnet.address, config.ports.clone())?;
-        endpoints.push(Endpoint { subnet, port: listener.local_addr()?.port() });
+        addresses.push(ListenAddr { subnet, port: listener.local_addr()?.port() });
         listeners.push(listener);
     }
-    Ok((Address { stack: address::this_stack()?, endpoints }, listeners))
+    Ok((Address { stack: address::this_stack()?, listeners: addresses }, listeners))
 }
 
 fn failure(cause: impl std::fmt::Display) -> LinkError {
@@ -144,12 +209,12 @@ impl Btl for Tcp {
     }
 
     fn address(&self) -> Vec<u8> {
-        self.nameplate.as_ref().map_or_else(|| self.address.encode(), |it| it.encode(&self.address))
+        address::encode(&(&self.identity, &self.address))
     }
 
     fn query(&self, address: &[u8]) -> Option<BtlAttr> {
-        let (_, other) = self.decode(address).filter(|(_, other)| self.address.reaches(other))?;
-        Some(BtlAttr {
+        let (_, other): ModexEntry = address::decode(address)?;
+        self.address.reaches(&other).then(|| BtlAttr {
             name: self.name(),
             latency: Duration::from_micros(100),
             bandwidth: 118,
@@ -161,39 +226,75 @@ impl Btl for Tcp {
     }
 
     fn connect(&mut self, peer: Peer, address: &[u8]) -> Result<(), LinkError> {
-        let (plate, other) =
-            self.decode(address).ok_or_else(|| failure("an address is garbled"))?;
-        if let Some(seed) = self.seed.take() {
-            self.traffic = Some(Traffic::start(seed).map_err(failure)?);
+        let (identity, other): ModexEntry =
+            address::decode(address).ok_or_else(|| failure("an address is garbled"))?;
+        if let Some(manager) = self.manager.take() {
+            self.thread = Some(spawn_masked("k2mpi-tcp", || manager.run()).map_err(failure)?);
         }
         let paths = self.address.paths_to(&other);
-        let (badge, key, label) = match plate {
-            Some(DpmIdentity { id: badge, key, label }) => (badge, Some(key), label),
+        socket::raise_file_limit(2 * paths.direct.len().max(1)).map_err(failure)?;
+        let (id, key, label) = match identity {
+            Some(DpmIdentity { id, key, label }) => (id, Some(key), label),
             None => (peer.0.into(), None, format!("rank {}", peer.0)),
         };
-        self.traffic().introduce(peer, label, Errand { peer: badge, paths, key }).map_err(failure)
+        let request = Some(ConnectRequest { peer: id, paths, key });
+        self.peers.insert(id, peer);
+        self.endpoints.resize_with(self.endpoints.len().max(peer.index() + 1), Endpoint::default);
+        self.endpoints[peer.index()] = Endpoint { label, request, ..Endpoint::default() };
+        let early = std::mem::take(&mut self.early_connections);
+        early.into_iter().try_for_each(|(id, socket)| self.add_rail(id, socket)).map_err(failure)
     }
 
     fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError> {
-        Ok(self.traffic().reserve(to, len))
+        if self.endpoints[to.index()].is_closed {
+            self.discard.resize(len, 0);
+            return Ok(Some(&mut self.discard));
+        }
+        let Some(rail) = self.choose_rail(to, len) else { return Ok(None) };
+        self.current.0 = rail;
+        let endpoint = &mut self.endpoints[to.index()];
+        Ok(Some(endpoint.rails[rail].reserve(endpoint.sent, len, &mut self.pool)))
     }
 
     fn commit(&mut self, to: Peer) -> Result<(), LinkError> {
-        self.traffic().commit(to).map_err(failure)
+        let endpoint = &mut self.endpoints[to.index()];
+        if endpoint.is_closed {
+            return Ok(());
+        }
+        endpoint.sent = endpoint.sent.wrapping_add(1);
+        self.handle_events(to, self.current.0, EpollFlags::EPOLLOUT, &mut ()).map_err(failure)
     }
 
     fn send(&mut self, to: Peer, header: &[u8], payload: &[u8]) -> Result<bool, LinkError> {
-        self.traffic().send(to, [header, payload]).map_err(failure)
+        if self.endpoints[to.index()].is_closed {
+            return Ok(true);
+        }
+        let Some(rail) = self.choose_rail(to, header.len() + payload.len()) else {
+            return Ok(false);
+        };
+        let endpoint = &mut self.endpoints[to.index()];
+        let rail = &mut endpoint.rails[rail];
+        rail.send(endpoint.sent, [header, payload], &mut self.pool);
+        endpoint.sent = endpoint.sent.wrapping_add(1);
+        rail.register(&self.notifier.sockets).map(|()| true).map_err(failure)
     }
 
     fn peek(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
-        let shown = self.traffic.as_mut().map_or(Ok(None), |traffic| traffic.peek(sink));
-        // The loss of one peer comes wrapped.
-        shown.map_err(|error| error.downcast().unwrap_or_else(failure))
+        let mut from = self.next_arrival()?;
+        if from.is_none() {
+            self.poll(sink)?;
+            from = self.next_arrival()?;
+        }
+        let (Some(from), (rail, len)) = (from, self.current) else { return Ok(None) };
+        Ok(Some(Fragment { from, bytes: self.endpoints[from.index()].rails[rail].fragment(len) }))
     }
 
     fn release(&mut self) -> Result<(), LinkError> {
-        self.traffic().release().map_err(failure)
+        let endpoint = &mut self.endpoints[self.ready[0].index()];
+        endpoint.received = endpoint.received.wrapping_add(1);
+        let (rail, len) = self.current;
+        endpoint.rails[rail].release(len, &mut self.pool);
+        endpoint.rails[rail].register(&self.notifier.sockets).map_err(failure)
     }
 }
 
@@ -201,10 +302,12 @@ impl FastPath for Tcp {}
 
 impl Capabilities for Tcp {
     fn is_drained(&mut self, to: Peer) -> bool {
-        self.traffic.as_ref().is_none_or(|traffic| traffic.is_drained(to))
+        self.endpoints[to.index()].rails.iter().all(Rail::is_drained)
     }
 
+    /// The notifier wakes the rank for socket events, but not when a delayed failure falls due.
     fn sleep_limit(&mut self) -> Option<Duration> {
-        self.traffic.as_ref()?.before_sleep()
+        let will_wake = self.notifier.arm().is_ok() && self.failures.is_empty();
+        (!will_wake).then_some(Duration::from_millis(100))
     }
 }

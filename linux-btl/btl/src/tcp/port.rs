@@ -1,31 +1,37 @@
-//! Ports: where the leaders of two groups swap what their ranks need in order to reach each other.
+//! MPI ports (`MPI_Open_port`), through which the leaders of two groups exchange their groups'
+//! addresses. Every call here blocks.
 //!
-//! A port's name holds its addresses and two passwords. A caller says the first, and is kept waiting
-//! until the port is accepted on. It then hears the second and the acceptor's roster, and gives its
-//! own. So a caller that has given up, or that has come to the wrong place, has told nothing.
+//! A port's name holds its addresses and two passwords:
 //!
-//! Every call here blocks.
+//! ```text
+//! client (MPI_Comm_connect)               server (MPI_Comm_accept)
+//!   |------ first password ---------------->|   waits in the listen queue until an accept
+//!   |<----- second password, server's group-|
+//!   |------ client's group ---------------->|
+//! ```
+//!
+//! So a client that has given up, or has reached the wrong server, has revealed nothing of its
+//! group.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{Shutdown, shutdown};
 
-use super::address::{Address, Endpoint, this_stack};
-use super::{Config, Key, listen, subnets};
+use super::address::{Address, ListenAddr, decode, encode, this_stack};
+use super::{Config, Key, listen, socket, subnets};
 
-/// How a port's name starts. The digit is the version of the name and of the conversation.
-const PREFIX: &str = "k2mpi-port-1:";
+/// How a port's name starts. The digit is the version of the name and of the protocol.
+const PREFIX: &str = "k2mpi-port-2:";
 
-/// What stands for both passwords on a socket that the program has connected.
-const GREETING: Key = *b"k2mpi-join-1\0\0\0\0";
+/// Takes the place of both passwords in `MPI_Comm_join`.
+const JOIN_MAGIC: Key = *b"k2mpi-join-1\0\0\0\0";
 
-/// How long a caller may take to say the password.
-const KNOCK_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a client may take to send its password.
+const PASSWORD_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// An open port.
 pub struct Port {
@@ -35,19 +41,19 @@ pub struct Port {
 }
 
 impl Port {
-    /// Opens one, with random `passwords`.
+    /// Opens a port. `passwords` must be random.
     pub fn open(config: &Config, passwords: [Key; 2]) -> io::Result<Self> {
         let (address, listeners) = listen(config)?;
-        let name = hex::encode([passwords.as_flattened(), &address.encode()].concat());
+        let name = hex::encode(encode(&(passwords, address)));
         Ok(Self { name: format!("{PREFIX}{name}"), passwords, listeners })
     }
 
-    /// All that a caller needs.
+    /// The port's name, which is all that a client needs.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Turns away those who wait, and ends any [`Port::accept`].
+    /// Refuses the clients that are waiting, and ends any [`Port::accept`].
     pub fn close(&self) {
         for listener in &self.listeners {
             // It can only have been shut already.
@@ -55,12 +61,12 @@ impl Port {
         }
     }
 
-    /// Swaps rosters with the first caller that knows the port's name and is still there.
+    /// Exchanges groups with the first client that knows the port's name and is still waiting.
     pub fn accept(&self, ours: &[u8]) -> io::Result<Vec<u8>> {
         loop {
-            await_input(&self.listeners);
+            socket::wait(self.listeners.iter().map(socket::readable), None)?;
             for listener in &self.listeners {
-                match listener.accept().map(|(caller, _)| self.answer(&caller, ours)) {
+                match listener.accept().map(|(client, _)| self.serve(&client, ours)) {
                     Ok(Ok(theirs)) => return Ok(theirs),
                     Err(error) => match error.raw_os_error().map(Errno::from_raw) {
                         Some(Errno::EINVAL) => return Err(io::Error::other("it was closed")),
@@ -73,54 +79,52 @@ impl Port {
         }
     }
 
-    fn answer(&self, mut caller: &TcpStream, ours: &[u8]) -> io::Result<Vec<u8>> {
-        caller.set_read_timeout(Some(KNOCK_TIMEOUT))?;
-        expect(caller, &self.passwords[0])?;
-        caller.set_read_timeout(None)?;
-        caller.write_all(&[&self.passwords[1][..], &counted(ours)].concat())?;
-        read_counted(caller)
+    fn serve(&self, mut client: &TcpStream, ours: &[u8]) -> io::Result<Vec<u8>> {
+        client.set_read_timeout(Some(PASSWORD_TIMEOUT))?;
+        expect(client, &self.passwords[0])?;
+        client.set_read_timeout(None)?;
+        client.write_all(&[&self.passwords[1][..], &length_prefixed(ours)].concat())?;
+        read_length_prefixed(client)
     }
 
-    /// Swaps rosters with whoever accepts on the port `name` within `patience`.
+    /// Exchanges groups with the server that accepts on the port `name` within `timeout`.
     pub fn call(
         config: &Config,
         name: &str,
-        patience: Duration,
+        timeout: Duration,
         ours: &[u8],
     ) -> io::Result<Vec<u8>> {
         let (passwords, address) =
             parse(name).ok_or_else(|| io::Error::other("that is not the name of a port"))?;
-        let mut socket = &reach(config, &address)?;
+        let mut socket = &connect(config, &address)?;
         socket.write_all(&passwords[0])?;
-        socket.set_read_timeout(Some(patience.max(Duration::from_millis(1))))?;
+        socket.set_read_timeout(Some(timeout.max(Duration::from_millis(1))))?;
         expect(socket, &passwords[1]).map_err(|error| match error.kind() {
-            ErrorKind::WouldBlock => io::Error::other(format!("nobody accepted in {patience:?}")),
+            ErrorKind::WouldBlock => io::Error::other(format!("nobody accepted in {timeout:?}")),
             _ => closed(),
         })?;
         socket.set_read_timeout(None)?;
-        let theirs = read_counted(socket)?;
-        socket.write_all(&counted(ours)).map(|()| theirs)
+        let theirs = read_length_prefixed(socket)?;
+        socket.write_all(&length_prefixed(ours)).map(|()| theirs)
     }
 
-    /// Swaps rosters over a stream socket whose far end does the same, and reads no byte beyond.
+    /// Exchanges groups over a connected socket, for `MPI_Comm_join`. It reads no byte beyond them.
     pub fn join(socket: OwnedFd, ours: &[u8]) -> io::Result<Vec<u8>> {
-        let mut socket = Patient(socket.into());
-        socket.0.write_all(&[&GREETING[..], &counted(ours)].concat())?;
-        expect(&mut socket, &GREETING)?;
-        read_counted(socket)
+        let mut socket = Blocking(socket.into());
+        socket.0.write_all(&[&JOIN_MAGIC[..], &length_prefixed(ours)].concat())?;
+        expect(&mut socket, &JOIN_MAGIC)?;
+        read_length_prefixed(socket)
     }
 }
 
 fn parse(name: &str) -> Option<([Key; 2], Address)> {
     let bytes = hex::decode(name.strip_prefix(PREFIX)?).ok()?;
-    let (&first, rest) = bytes.split_first_chunk()?;
-    let (&second, address) = rest.split_first_chunk()?;
-    Some(([first, second], Address::decode(address)?))
+    decode(&bytes)
 }
 
-fn reach(config: &Config, port: &Address) -> io::Result<TcpStream> {
-    let endpoints = subnets(config)?.into_iter().map(|subnet| Endpoint { subnet, port: 0 });
-    let own = Address { stack: this_stack()?, endpoints: endpoints.collect() };
+fn connect(config: &Config, port: &Address) -> io::Result<TcpStream> {
+    let listeners = subnets(config)?.into_iter().map(|subnet| ListenAddr { subnet, port: 0 });
+    let own = Address { stack: this_stack()?, listeners: listeners.collect() };
     if !own.reaches(port) {
         let cause = "it is on another machine, so both jobs need the MCA parameter dpm_network";
         return Err(io::Error::other(cause));
@@ -141,18 +145,18 @@ fn closed() -> io::Error {
 }
 
 fn expect(mut socket: impl Read, password: &Key) -> io::Result<()> {
-    let mut heard = Key::default();
-    socket.read_exact(&mut heard)?;
-    // One comparison of the whole, whose time tells nothing.
-    let is_right = u128::from_ne_bytes(heard) == u128::from_ne_bytes(*password);
+    let mut received = Key::default();
+    socket.read_exact(&mut received)?;
+    // Compared as one integer, so that the time taken reveals nothing.
+    let is_right = u128::from_ne_bytes(received) == u128::from_ne_bytes(*password);
     is_right.then_some(()).ok_or_else(|| io::Error::other("the far end is not this k2mpi"))
 }
 
-fn counted(bytes: &[u8]) -> Vec<u8> {
+fn length_prefixed(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u32).to_le_bytes(), bytes].concat()
 }
 
-fn read_counted(mut socket: impl Read) -> io::Result<Vec<u8>> {
+fn read_length_prefixed(mut socket: impl Read) -> io::Result<Vec<u8>> {
     let (mut length, mut bytes) = ([0; 4], Vec::new());
     socket.read_exact(&mut length)?;
     let length = u64::from(u32::from_le_bytes(length));
@@ -160,18 +164,12 @@ fn read_counted(mut socket: impl Read) -> io::Result<Vec<u8>> {
     is_whole.then_some(bytes).ok_or_else(|| ErrorKind::UnexpectedEof.into())
 }
 
-fn await_input(sockets: &[impl AsFd]) {
-    let mut all: Vec<_> =
-        sockets.iter().map(|it| PollFd::new(it.as_fd(), PollFlags::POLLIN)).collect();
-    while poll(&mut all, PollTimeout::NONE) == Err(Errno::EINTR) {}
-}
+/// A socket whose reads block even if the program has made it non-blocking.
+struct Blocking(TcpStream);
 
-/// A socket that is waited for even if the program has made it non-blocking.
-struct Patient(TcpStream);
-
-impl Read for Patient {
-    fn read(&mut self, room: &mut [u8]) -> io::Result<usize> {
-        await_input(&[&self.0]);
-        self.0.read(room)
+impl Read for Blocking {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        socket::wait([socket::readable(&self.0)], None)?;
+        self.0.read(buffer)
     }
 }

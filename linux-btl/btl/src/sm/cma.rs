@@ -1,7 +1,16 @@
-//! Long messages that the kernel copies once, with both ranks at work.
+//! Single-copy transfers of long messages by cross-memory attach (CMA), with both ranks' CPUs at
+//! work.
 //!
-//! The sender offers the receiver the back half of each stretch, and writes the front half. If the
-//! receiver has not taken up the offer by then, or fails at it, the sender writes that half too.
+//! The sender splits each chunk in two. It offers the back half to the receiver in a shared
+//! [`CmaDescriptor`], and writes the front half itself. If the receiver has not taken the offer by
+//! then, or its read fails, the sender writes the back half too.
+//!
+//! ```text
+//! sender                      descriptor        receiver
+//! offers the back half   -->  OPEN
+//! writes the front half       TAKEN        <--  reads the back half
+//! goes to the next chunk <--  DONE         <--
+//! ```
 
 use std::slice;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -11,41 +20,41 @@ use k2mpi_btl::{LinkError, Peer, Rdma, RemoteKey, StridedBuffer};
 use nix::unistd::Pid;
 use zerocopy::transmute;
 
-use super::attach::Process;
-use super::maker::{MAKER, Maker};
-use super::{Neighbour, Sm};
+use super::cpu_vendor::{CPU_VENDOR, CpuVendor};
+use super::process::Process;
+use super::{Endpoint, Sm};
 
-/// The most that one offer shares out, so that a receiver that comes late can still help.
-const STRETCH: usize = 4 << 20;
+/// The longest chunk. A receiver that starts to poll late can still help with the later chunks.
+const CHUNK: usize = 4 << 20;
 
-// The states of an offer. Only from `OPEN` can both ranks move it.
+// The states of an offer. Only in `OPEN` may both ranks change it.
 const CLOSED: u32 = 0;
 const OPEN: u32 = 1;
 const TAKEN: u32 = 2;
 const DONE: u32 = 3;
 
-/// The shortest message for which this way is quicker than the ring, if any is known to be.
+/// The message size from which CMA beats the ring on this CPU, if it is known to at all.
 pub fn default_direct_threshold() -> Option<usize> {
-    (*MAKER == Maker::Intel).then_some(1 << 20)
+    (*CPU_VENDOR == CpuVendor::Intel).then_some(1 << 20)
 }
 
-/// Where a sender says who it is, and makes its offers to one receiver.
+/// Shared memory in which a sender identifies its process and makes its offers to one receiver.
 #[derive(Debug)]
 #[repr(C)]
-pub(super) struct Desk {
+pub(super) struct CmaDescriptor {
     /// Zero until the sender has connected.
     pid: AtomicI32,
-    /// Where the sender's own memory holds its badge.
-    badge: AtomicUsize,
+    /// The address of the cookie in the sender's own memory.
+    cookie: AtomicUsize,
     state: AtomicU32,
     source: AtomicUsize,
     target: AtomicUsize,
     len: AtomicUsize,
 }
 
-impl Desk {
-    pub fn introduce(&self, badge: &u64) {
-        self.badge.store((&raw const *badge).addr(), Relaxed);
+impl CmaDescriptor {
+    pub fn identify(&self, cookie: &u64) {
+        self.cookie.store((&raw const *cookie).addr(), Relaxed);
         self.pid.store(Pid::this().as_raw(), Release);
     }
 
@@ -61,52 +70,54 @@ impl Desk {
     }
 }
 
-impl Neighbour {
+impl Endpoint {
     fn process(&self) -> Process {
-        Process(Pid::from_raw(self.their_desk.get().pid.load(Acquire)))
+        Process(Pid::from_raw(self.their_cma.get().pid.load(Acquire)))
     }
 
-    /// Whether the kernel allows it, and the number is that rank's in this namespace too.
+    /// Whether the kernel allows CMA, and the PID means that rank in this PID namespace too.
     fn is_attachable(&self) -> bool {
-        let (process, mut badge) = (self.process(), [0; 8]);
-        process.read(self.their_desk.get().badge.load(Relaxed), &mut badge).is_ok()
-            && u64::from_ne_bytes(badge) == self.badge
+        let (process, mut cookie) = (self.process(), [0; 8]);
+        process.read(self.their_cma.get().cookie.load(Relaxed), &mut cookie).is_ok()
+            && u64::from_ne_bytes(cookie) == self.cookie
     }
 
-    /// Reads the half that was offered, if it lies in a buffer that is open to this neighbour.
+    /// Reads the half that was offered, if its target lies in a buffer exposed to this peer.
     fn fetch(&self, exposed: &[(Peer, StridedBuffer)]) -> Option<()> {
-        let desk = self.their_desk.get();
-        let (target, len) = (desk.target.load(Relaxed), desk.len.load(Relaxed));
+        let cma = self.their_cma.get();
+        let (target, len) = (cma.target.load(Relaxed), cma.len.load(Relaxed));
         let start = exposed.iter().filter(|it| it.0 == self.peer).find_map(|(_, buffer)| {
             let offset = target.checked_sub(buffer.start.addr())?;
             (len <= buffer.len.checked_sub(offset)?).then(|| buffer.start.wrapping_add(offset))
         })?;
         // SAFETY: the bytes lie in an exposed buffer, and the sender leaves a taken half alone.
         let bytes = unsafe { slice::from_raw_parts_mut(start, len) };
-        self.is_attachable().then(|| self.process().read(desk.source.load(Relaxed), bytes).ok())?
+        self.is_attachable().then(|| self.process().read(cma.source.load(Relaxed), bytes).ok())?
     }
 }
 
 impl Sm {
-    /// Does this rank's share of the messages that it is waiting for.
+    /// Takes any offers for the receives that this rank has exposed.
     #[inline(never)]
     pub(super) fn take_offers(&self) {
         for (from, _) in &self.exposed {
-            let neighbour = &self.neighbours[self.places[from.index()] as usize];
-            let desk = neighbour.their_desk.get();
-            if desk.state.load(Relaxed) == OPEN && desk.claim(TAKEN).is_ok() {
-                desk.state.store(neighbour.fetch(&self.exposed).map_or(CLOSED, |()| DONE), Release);
-                neighbour.doorbell.ring();
+            let endpoint = &self.endpoints[self.indices[from.index()] as usize];
+            let cma = endpoint.their_cma.get();
+            if cma.state.load(Relaxed) == OPEN && cma.claim(TAKEN).is_ok() {
+                cma.state.store(endpoint.fetch(&self.exposed).map_or(CLOSED, |()| DONE), Release);
+                endpoint.doorbell.ring();
             }
         }
     }
 
-    fn suits(&mut self, peer: Peer, buffer: StridedBuffer) -> bool {
-        buffer.count == 1 && self.find(peer).is_some() && Process(Pid::this()).lends(buffer.start)
+    fn can_use_cma(&mut self, peer: Peer, buffer: StridedBuffer) -> bool {
+        buffer.count == 1
+            && self.find(peer).is_some()
+            && Process(Pid::this()).can_access(buffer.start)
     }
 }
 
-fn region(address: usize, len: usize) -> RemoteKey {
+fn remote_key(address: usize, len: usize) -> RemoteKey {
     let (address, len) = (address as u64, len as u64);
     transmute!([address, len, !address, !len])
 }
@@ -114,14 +125,14 @@ fn region(address: usize, len: usize) -> RemoteKey {
 impl Rdma for Sm {
     fn can_put(&mut self, to: Peer, source: StridedBuffer) -> bool {
         self.direct_threshold.is_some_and(|shortest| source.len >= shortest.max(1))
-            && self.suits(to, source)
-            && self.neighbour(to).is_attachable()
+            && self.can_use_cma(to, source)
+            && self.endpoint(to).is_attachable()
     }
 
     unsafe fn expose(&mut self, from: Peer, target: StridedBuffer) -> Option<RemoteKey> {
-        self.suits(from, target).then(|| {
+        self.can_use_cma(from, target).then(|| {
             self.exposed.push((from, target));
-            region(target.start.addr(), target.len)
+            remote_key(target.start.addr(), target.len)
         })
     }
 
@@ -132,21 +143,21 @@ impl Rdma for Sm {
         target: &RemoteKey,
         offset: usize,
     ) -> Result<usize, LinkError> {
-        let [address, room, ..]: [u64; 4] = transmute!(*target);
-        let (address, room) = (address as usize, room as usize);
-        if *target != region(address, room) || room < source.len {
+        let [address, capacity, ..]: [u64; 4] = transmute!(*target);
+        let (address, capacity) = (address as usize, capacity as usize);
+        if *target != remote_key(address, capacity) || capacity < source.len {
             return Err(LinkError::new(format_args!("sm: rank {} named a garbled buffer", to.0)));
         }
         // SAFETY: the caller lends the source, which `can_put` found to be one run.
         let rest = &unsafe { slice::from_raw_parts(source.start, source.len) }[offset..];
-        let stretch = &rest[..rest.len().min(STRETCH)];
-        let (front, back) = stretch.split_at(stretch.len() / 2);
+        let chunk = &rest[..rest.len().min(CHUNK)];
+        let (front, back) = chunk.split_at(chunk.len() / 2);
         let (front_at, back_at) = (address + offset, address + offset + front.len());
 
-        let neighbour = self.neighbour(to);
-        let (process, desk) = (neighbour.process(), neighbour.our_desk.get());
+        let endpoint = self.endpoint(to);
+        let (process, cma) = (endpoint.process(), endpoint.our_cma.get());
         let write = |at, bytes| {
-            // SAFETY: the peer exposed `room` bytes at `address`, and the source is no longer.
+            // SAFETY: the peer exposed `capacity` bytes at `address`, and the source is no longer.
             unsafe { process.write(at, bytes) }.map_err(|cause| {
                 LinkError::new(format_args!(
                     "sm: the kernel cannot copy a message to rank {}: {cause}. \
@@ -155,19 +166,19 @@ impl Rdma for Sm {
                 ))
             })
         };
-        if !neighbour.is_helping {
-            desk.open(back, back_at);
-            neighbour.doorbell.ring();
+        if !endpoint.is_reading {
+            cma.open(back, back_at);
+            endpoint.doorbell.ring();
             write(front_at, front)?;
         }
-        let outcome = desk.claim(CLOSED);
-        neighbour.is_helping = outcome == Err(TAKEN);
+        let outcome = cma.claim(CLOSED);
+        endpoint.is_reading = outcome == Err(TAKEN);
         match outcome {
             Err(TAKEN) => return Ok(0),
             Err(DONE) => {}
             _ => write(back_at, back)?,
         }
-        Ok(stretch.len())
+        Ok(chunk.len())
     }
 
     fn unexpose(&mut self, from: Peer, target: StridedBuffer) {
@@ -204,22 +215,22 @@ mod tests {
         [sender, receiver]
     }
 
-    fn run(bytes: &mut [u8]) -> StridedBuffer {
+    fn contiguous(bytes: &mut [u8]) -> StridedBuffer {
         StridedBuffer { start: bytes.as_mut_ptr(), len: bytes.len(), count: 1, stride: 0 }
     }
 
     #[test]
-    fn a_sender_copies_both_halves_for_a_receiver_that_is_away() {
+    fn a_sender_copies_both_halves_if_the_receiver_does_not_poll() {
         let [mut sender, mut receiver] = pair();
-        let mut sent: Vec<u8> = (1..=255).cycle().take(STRETCH + 5).collect();
+        let mut sent: Vec<u8> = (1..=255).cycle().take(CHUNK + 5).collect();
         let mut got = vec![0; sent.len()];
-        let source = run(&mut sent);
+        let source = contiguous(&mut sent);
         assert!(sender.can_put(RECEIVER, source));
         // SAFETY: both buffers outlive the transfer.
         unsafe {
-            let region = receiver.expose(SENDER, run(&mut got)).unwrap();
-            assert_eq!(sender.put(RECEIVER, source, &region, 0), Ok(STRETCH));
-            assert_eq!(sender.put(RECEIVER, source, &region, STRETCH), Ok(5));
+            let key = receiver.expose(SENDER, contiguous(&mut got)).unwrap();
+            assert_eq!(sender.put(RECEIVER, source, &key, 0), Ok(CHUNK));
+            assert_eq!(sender.put(RECEIVER, source, &key, CHUNK), Ok(5));
         }
         assert!(got == sent);
     }
@@ -232,31 +243,32 @@ mod tests {
             let ([mut sender, mut receiver], mut got) = (pair(), [0; 5]);
             let target = got.as_ptr().addr() + at;
             // SAFETY: the buffer outlives the transfer.
-            unsafe { receiver.expose(SENDER, run(&mut got[1..4])) }.unwrap();
-            let desk = sender.neighbour(RECEIVER).our_desk.get();
-            desk.open(&[7, 7], target);
+            unsafe { receiver.expose(SENDER, contiguous(&mut got[1..4])) }.unwrap();
+            let cma = sender.endpoint(RECEIVER).our_cma.get();
+            cma.open(&[7, 7], target);
             assert!(receiver.peek(&mut ()).unwrap().is_none());
-            assert_eq!((desk.state.load(Acquire), got), (state, expected), "at {at}");
+            assert_eq!((cma.state.load(Acquire), got), (state, expected), "at {at}");
         }
     }
 
     #[test]
-    fn a_short_or_garbled_region_is_an_error() {
+    fn a_short_or_garbled_remote_key_is_an_error() {
         let ([mut sender, _receiver], mut sent, mut got) = (pair(), [7; 4], [0; 4]);
-        let mut garbled = region(got.as_mut_ptr().addr(), 4);
+        let mut garbled = remote_key(got.as_mut_ptr().addr(), 4);
         garbled[0] ^= 1;
-        for region in [region(got.as_mut_ptr().addr(), 3), garbled] {
+        for key in [remote_key(got.as_mut_ptr().addr(), 3), garbled] {
             // SAFETY: the source outlives the call.
-            let error = unsafe { sender.put(RECEIVER, run(&mut sent), &region, 0) }.unwrap_err();
+            let error =
+                unsafe { sender.put(RECEIVER, contiguous(&mut sent), &key, 0) }.unwrap_err();
             assert_eq!(error.to_string(), "sm: rank 1 named a garbled buffer");
         }
         assert_eq!(got, [0; 4]);
     }
 
     #[test]
-    fn a_process_without_the_badge_is_not_attached_to() {
+    fn a_process_without_the_cookie_is_not_attached_to() {
         let [mut sender, mut receiver] = pair();
-        *receiver.badge += 1;
-        assert!(!sender.can_put(RECEIVER, run(&mut [7; 4])));
+        *receiver.cookie += 1;
+        assert!(!sender.can_put(RECEIVER, contiguous(&mut [7; 4])));
     }
 }

@@ -1,15 +1,15 @@
-//! Copying a payload into a ring, whose lines the receiver's cache holds.
+//! Copying a long payload into a ring whose lines are in the receiver's cache, on x86-64.
 
 use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 
 use k2mpi_btl::prefetch;
 
-use super::maker::{MAKER, Maker};
+use super::cpu_vendor::{CPU_VENDOR, CpuVendor};
 
 /// Below this, a plain copy is as quick.
 const SHORTEST: usize = 8000;
 
-/// How many lines ahead of the copy they are asked for.
+/// How many lines ahead of the copy to prefetch.
 const AHEAD: usize = 16;
 
 type Bytes = [u8; 64];
@@ -17,13 +17,13 @@ type Bytes = [u8; 64];
 #[repr(C, align(64))]
 struct Line([__m128i; 4]);
 
-/// Like `copy_from_slice`, where another core will read `to`.
+/// Like `copy_from_slice`, but faster when another core will read `to`.
 #[inline]
-pub fn fill(to: &mut [u8], from: &[u8]) {
-    match (from.len() >= SHORTEST).then(|| *MAKER) {
-        Some(Maker::Amd) => by_lines(to, from, stream),
-        Some(Maker::Intel) => by_lines(to, from, claim_ahead),
-        Some(Maker::Other) | None => to.copy_from_slice(from),
+pub fn copy_to_ring(to: &mut [u8], from: &[u8]) {
+    match (from.len() >= SHORTEST).then(|| *CPU_VENDOR) {
+        Some(CpuVendor::Amd) => by_lines(to, from, stream),
+        Some(CpuVendor::Intel) => by_lines(to, from, prefetch_ahead),
+        Some(CpuVendor::Other) | None => to.copy_from_slice(from),
     }
 }
 
@@ -42,8 +42,8 @@ fn load(bytes: &Bytes) -> [__m128i; 4] {
     [0, 16, 32, 48].map(|at| unsafe { _mm_loadu_si128(bytes[at..].as_ptr().cast()) })
 }
 
-/// Writes straight to memory. AMD's cores come in groups, and a line that passes from one group's
-/// cache to another's costs several times what one from memory does.
+/// Uses non-temporal stores. AMD's cores come in groups, and a line that passes from one group's
+/// cache to another's costs several times what a line from memory does.
 fn stream(lines: &mut [Line], from: &[Bytes]) {
     // SAFETY: each store is to a quarter of a line, and the fence orders them before any other use.
     unsafe {
@@ -56,8 +56,8 @@ fn stream(lines: &mut [Line], from: &[Bytes]) {
     }
 }
 
-/// Takes lines back from the receiver's cache before the stores would have to wait for them.
-fn claim_ahead(lines: &mut [Line], from: &[Bytes]) {
+/// Prefetches each line for writing, so that the stores need not wait for the receiver's cache.
+fn prefetch_ahead(lines: &mut [Line], from: &[Bytes]) {
     for (at, bytes) in from.iter().enumerate() {
         // Never past the end: the receiver may still be reading there.
         if let Some((line, bytes)) = lines.get(at + AHEAD).zip(from.get(at + AHEAD)) {
@@ -75,7 +75,8 @@ mod tests {
     #[test]
     fn a_copy_of_any_length_and_alignment_changes_only_its_own_bytes() {
         let source: Vec<u8> = (1..=255).cycle().take(1400).collect();
-        for (copy, start) in (0..64).flat_map(|at| [stream, claim_ahead].map(|copy| (copy, at))) {
+        for (copy, start) in (0..64).flat_map(|at| [stream, prefetch_ahead].map(|copy| (copy, at)))
+        {
             for len in (0..300).chain(1000..1300) {
                 let from = &source[len % 17..][..len];
                 let (mut got, mut expected) = ([0; 1400], [0; 1400]);

@@ -1,18 +1,18 @@
-//! Who made the processor, on which the quickest way to pass a long payload depends.
+//! The CPU's vendor, on which the fastest way to copy a long payload depends.
 
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Maker {
+pub enum CpuVendor {
     Amd,
     Intel,
     Other,
 }
 
-pub static MAKER: LazyLock<Maker> = LazyLock::new(|| match vendor().as_flattened() {
-    b"AuthenticAMD" => Maker::Amd,
-    b"GenuineIntel" => Maker::Intel,
-    _ => Maker::Other,
+pub static CPU_VENDOR: LazyLock<CpuVendor> = LazyLock::new(|| match vendor().as_flattened() {
+    b"AuthenticAMD" => CpuVendor::Amd,
+    b"GenuineIntel" => CpuVendor::Intel,
+    _ => CpuVendor::Other,
 });
 
 fn vendor() -> [[u8; 4]; 3] {

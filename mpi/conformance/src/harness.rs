@@ -16,7 +16,7 @@ pub fn contents(from: usize, to: usize, serial: usize, len: usize) -> impl Itera
     (0..len as u32).map(move |at| (start.wrapping_add(at).wrapping_mul(0x9E37_79B1) >> 24) as u8)
 }
 
-/// What one rank has for another.
+/// The traffic from one rank to another.
 #[derive(Default)]
 struct Stream {
     /// The bytes left of each message.
@@ -24,31 +24,31 @@ struct Stream {
     /// The lengths of the fragments that have not arrived.
     in_flight: VecDeque<usize>,
     sent: usize,
-    /// What has been moved to the sink, of the next fragment to arrive.
-    sunk: Vec<u8>,
+    /// The part of the next fragment that the BTL has moved to the sink.
+    in_sink: Vec<u8>,
 }
 
-/// A rank's sink. It has room only now and then, and at times too little.
-struct Basin<'a> {
+/// A sink that sometimes has no buffer, and sometimes one that is too short.
+struct RandomSink<'a> {
     streams: &'a mut [Vec<Stream>],
     to: usize,
     rng: &'a mut Rng,
-    room: Vec<u8>,
+    buffer: Vec<u8>,
 }
 
-impl Sink for Basin<'_> {
-    fn buffer(&mut self, from: Peer, docket: &DataHeader) -> Option<&mut [u8]> {
+impl Sink for RandomSink<'_> {
+    fn buffer(&mut self, from: Peer, header: &DataHeader) -> Option<&mut [u8]> {
         let stream = &self.streams[from.index()][self.to];
         let serial = stream.sent - stream.in_flight.len();
-        let wanted = contents(from.index(), self.to, serial, docket.len());
-        assert!(docket.iter().copied().eq(wanted), "the sink was not shown the next fragment");
-        let due = stream.in_flight[0] - docket.len() - stream.sunk.len();
-        self.room = vec![0; (due + self.rng.below(4)).checked_sub(1)?];
-        (self.rng.below(4) > 0).then_some(&mut self.room)
+        let wanted = contents(from.index(), self.to, serial, header.len());
+        assert!(header.iter().copied().eq(wanted), "the sink was not shown the next fragment");
+        let due = stream.in_flight[0] - header.len() - stream.in_sink.len();
+        self.buffer = vec![0; (due + self.rng.below(4)).checked_sub(1)?];
+        (self.rng.below(4) > 0).then_some(&mut self.buffer)
     }
 
     fn advance(&mut self, from: Peer, _: &DataHeader, len: usize) {
-        self.streams[from.index()][self.to].sunk.extend(&self.room[..len]);
+        self.streams[from.index()][self.to].in_sink.extend(&self.buffer[..len]);
     }
 }
 
@@ -57,7 +57,7 @@ impl Sink for Basin<'_> {
 pub enum Failure {
     /// A BTL gave this error.
     Link(String),
-    /// With this many fragments missing.
+    /// The job stopped moving, with this many fragments missing.
     Stalled(usize),
 }
 
@@ -67,12 +67,12 @@ impl From<LinkError> for Failure {
     }
 }
 
-/// The BTLs of a job's ranks, which all take their turns on one thread.
+/// Drives the BTLs of all a job's ranks in turn, on one thread.
 pub struct Harness<B> {
     /// In the order of their ranks.
     pub ranks: Vec<B>,
-    /// What each offers towards each.
-    pub reach: Vec<Vec<Option<BtlAttr>>>,
+    /// Each rank's attributes towards each peer.
+    pub attrs: Vec<Vec<Option<BtlAttr>>>,
     /// Whether ranks now and then miss their turns, as if they were computing.
     pub skips_turns: bool,
     streams: Vec<Vec<Stream>>,
@@ -84,18 +84,18 @@ impl<B: Btl> Harness<B> {
     pub fn new(mut ranks: Vec<B>, seed: u64) -> Self {
         let addresses: Vec<_> = ranks.iter().map(Btl::address).collect();
         let connect = |rank: &mut B| {
-            let reach = |(peer, address): (u32, &Vec<u8>)| {
+            let query = |(peer, address): (u32, &Vec<u8>)| {
                 rank.query(address).inspect(|_| rank.connect(Peer(peer), address).unwrap())
             };
-            (0..).zip(&addresses).map(reach).collect()
+            (0..).zip(&addresses).map(query).collect()
         };
-        let reach = ranks.iter_mut().map(connect).collect();
+        let attrs = ranks.iter_mut().map(connect).collect();
         let streams =
             ranks.iter().map(|_| ranks.iter().map(|_| Stream::default()).collect()).collect();
-        Self { ranks, reach, skips_turns: true, streams, rng: Rng::new(seed) }
+        Self { ranks, attrs, skips_turns: true, streams, rng: Rng::new(seed) }
     }
 
-    /// Has a message sent, in as many fragments as it takes.
+    /// Queues a message, to be sent in as many fragments as it takes.
     pub fn post(&mut self, from: usize, to: usize, bytes: usize) {
         self.streams[from][to].messages.push_back(bytes);
     }
@@ -114,7 +114,7 @@ impl<B: Btl> Harness<B> {
     pub fn pairs(&self) -> Vec<(usize, usize)> {
         let ranks = 0..self.ranks.len();
         let all = ranks.clone().flat_map(|from| ranks.clone().map(move |to| (from, to)));
-        all.filter(|&(from, to)| self.reach[from][to].is_some()).collect()
+        all.filter(|&(from, to)| self.attrs[from][to].is_some()).collect()
     }
 
     /// Runs until all that was posted has arrived.
@@ -122,18 +122,18 @@ impl<B: Btl> Harness<B> {
         self.run_with(world, |_, _| ())
     }
 
-    /// The same, calling `meddle` with the number of each round.
+    /// As [`Self::run`], calling `hook` with the number of each round, to inject faults.
     pub fn run_with<W: World>(
         &mut self,
         world: &mut W,
-        mut meddle: impl FnMut(&mut W, usize),
+        mut hook: impl FnMut(&mut W, usize),
     ) -> Result<(), Failure> {
         let mut last_move = world.now();
         for round in 0.. {
             if self.is_finished() {
                 break;
             }
-            meddle(world, round);
+            hook(world, round);
             if self.round()? {
                 last_move = world.now();
             }
@@ -144,7 +144,7 @@ impl<B: Btl> Harness<B> {
                 ));
             }
             if idle > Duration::from_millis(1) {
-                // As the core does before it sleeps.
+                // As the PML does before it sleeps.
                 self.ranks.iter_mut().for_each(|rank| _ = rank.sleep_limit());
             }
             world.pass((idle / 8).min(Duration::from_millis(5)));
@@ -203,19 +203,19 @@ impl<B: Btl> Harness<B> {
         let (stream, btl, peer) =
             (&mut self.streams[from][to], &mut self.ranks[from], Peer(to as u32));
         let Some(left) = stream.messages.front_mut() else { return Ok(false) };
-        let limit = btl.fragment_limit(peer).min(self.reach[from][to].unwrap().max_fragment);
+        let limit = btl.fragment_limit(peer).min(self.attrs[from][to].unwrap().max_fragment);
         assert!(limit >= MIN_FRAGMENT);
         let len = limit.min(*left);
         let bytes: Vec<_> = contents(from, to, stream.sent, len).collect();
-        let shortcut = bytes.split_first_chunk().filter(|_| self.rng.below(2) == 0);
-        let is_sent = match shortcut {
-            Some((label, payload)) if btl.sendi(peer, label, payload) => true,
+        let fast_path = bytes.split_first_chunk().filter(|_| self.rng.below(2) == 0);
+        let is_sent = match fast_path {
+            Some((header, payload)) if btl.sendi(peer, header, payload) => true,
             _ if self.rng.below(2) == 0 => {
                 let (header, payload) = bytes.split_at(self.rng.below(len + 1));
                 btl.send(peer, header, payload)?
             }
             _ => {
-                let filled = btl.reserve(peer, len)?.map(|room| room.copy_from_slice(&bytes));
+                let filled = btl.reserve(peer, len)?.map(|buffer| buffer.copy_from_slice(&bytes));
                 filled.map(|()| btl.commit(peer)).transpose()?.is_some()
             }
         };
@@ -229,40 +229,41 @@ impl<B: Btl> Harness<B> {
         Ok(true)
     }
 
-    /// Takes a fragment, checks that it is the next of its stream, and gives its sender.
+    /// Receives a fragment, checks that it is the next of its stream, and returns its sender.
     pub fn receive(&mut self, to: usize) -> Result<Option<usize>, Failure> {
-        let mut sink = Basin { streams: &mut self.streams, to, rng: &mut self.rng, room: vec![] };
+        let mut sink =
+            RandomSink { streams: &mut self.streams, to, rng: &mut self.rng, buffer: vec![] };
         let Some(fragment) = self.ranks[to].peek(&mut sink)? else { return Ok(None) };
         let from = fragment.from.index();
         let stream = &mut self.streams[from][to];
         let serial = stream.sent - stream.in_flight.len();
         let len = stream.in_flight.pop_front().expect("nothing arrives that was not sent");
-        let (docket, rest) = fragment.bytes.split_at(len.min(size_of::<DataHeader>()));
-        let whole = [docket, &std::mem::take(&mut stream.sunk), rest].concat();
+        let (header, rest) = fragment.bytes.split_at(len.min(size_of::<DataHeader>()));
+        let whole = [header, &std::mem::take(&mut stream.in_sink), rest].concat();
         let is_right = whole.into_iter().eq(contents(from, to, serial, len));
         assert!(is_right, "fragment {serial} from rank {from} to rank {to} is wrong");
         self.ranks[to].release()?;
         Ok(Some(from))
     }
 
-    /// Tries the shortcut for some peer's next fragment, at times with a wrong label or too little
-    /// room. Says whether it was taken.
+    /// Tries the fast path for some peer's next fragment, at times with a wrong header or too small
+    /// a buffer. Returns whether it was received.
     fn try_receive(&mut self, to: usize) -> bool {
         let from = self.rng.below(self.ranks.len());
         let stream = &mut self.streams[from][to];
         let serial = stream.sent - stream.in_flight.len();
         let Some(&len @ ..=MIN_FRAGMENT) = stream.in_flight.front() else { return false };
         let bytes: Vec<_> = contents(from, to, serial, len).collect();
-        let Some((right_label, payload)) = bytes.split_first_chunk() else { return false };
-        let (mut label, mut room): (MatchHeader, _) = (*right_label, vec![0; payload.len()]);
+        let Some((right_header, payload)) = bytes.split_first_chunk() else { return false };
+        let (mut header, mut buffer): (MatchHeader, _) = (*right_header, vec![0; payload.len()]);
         match self.rng.below(4) {
-            0 => label[self.rng.below(right_label.len())] ^= 1,
-            1 => _ = room.pop(),
+            0 => header[self.rng.below(right_header.len())] ^= 1,
+            1 => _ = buffer.pop(),
             _ => {}
         }
-        let taken = self.ranks[to].try_receive(Peer(from as u32), &label, &mut room, 2);
+        let taken = self.ranks[to].try_receive(Peer(from as u32), &header, &mut buffer, 2);
         let Some(taken) = taken else { return false };
-        assert_eq!((&label, taken, &room[..]), (right_label, payload.len(), payload));
+        assert_eq!((&header, taken, &buffer[..]), (right_header, payload.len(), payload));
         stream.in_flight.pop_front();
         true
     }

@@ -1,4 +1,4 @@
-//! Cross-memory attach: the kernel's copy between this process and another.
+//! The system calls of cross-memory attach (CMA), by which the kernel copies between processes.
 
 use std::io::{IoSlice, IoSliceMut};
 
@@ -6,13 +6,13 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 
-/// A process, whose addresses are only numbers here.
+/// A process whose memory is accessed through the kernel.
 #[derive(Clone, Copy, Debug)]
 pub struct Process(pub Pid);
 
 impl Process {
-    /// Whether the kernel will copy to and from `address`. It refuses a device's memory.
-    pub fn lends(self, address: *const u8) -> bool {
+    /// Whether the kernel will copy to and from `address`. It refuses device memory.
+    pub fn can_access(self, address: *const u8) -> bool {
         self.read(address.addr(), &mut [0]).is_ok()
     }
 
@@ -23,7 +23,7 @@ impl Process {
     }
 
     /// # Safety
-    /// The process must have lent those bytes.
+    /// The process must have exposed those bytes.
     pub unsafe fn write(self, base: usize, bytes: &[u8]) -> nix::Result<()> {
         let remote = RemoteIoVec { base, len: bytes.len() };
         whole(bytes.len(), process_vm_writev(self.0, &[IoSlice::new(bytes)], &[remote])?)
