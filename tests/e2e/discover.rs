@@ -40,7 +40,7 @@ fn services_lend_their_nodes_and_get_them_back_but_jobs_keep_theirs() {
     let before = tables(&site, "c1n1");
     let job = site.gated_stream("--mca btl self,srio -host c1n2,c1n3");
     let refusal = site.sandbox.run(format!("k2mpi topo discover {CARTRIDGE}"));
-    refusal.fails_with("cannot survey c1n2").says("is using it");
+    refusal.fails_with("cannot discover the links of c1n2").says("is using it");
     site.sandbox.write("go", "");
     job.finish().succeeds().prints("received 20").quietly();
 
@@ -66,7 +66,7 @@ fn the_lanes_are_as_given_and_then_as_they_run() {
     let run = |options| site.sandbox.run(format!("k2mpi topo discover {options}"));
     run("").fails_with("name the boards");
     run("-host a --srio-lanes 3").fails_with("give 1, 2 or 4");
-    run("-host k2hnode1,nobody").fails_with("cannot survey nobody");
+    run("-host k2hnode1,nobody").fails_with("cannot discover the links of nobody");
 }
 
 #[test]

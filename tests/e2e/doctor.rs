@@ -170,7 +170,7 @@ fn a_topology_that_is_bad_or_lacks_this_board_is_one_finding_among_the_rest() {
     site.sandbox.write("broken.json", "{");
     for (topology, cause) in [("broken.json", "broken.json"), ("evm-pair", "c1n3")] {
         let line = format!("k2mpi doctor --node c1n3 --topology {topology} --report report");
-        site.sandbox.run(line).exits_with(1).prints("to do: mend the topology file");
+        site.sandbox.run(line).exits_with(1).prints("to do: fix the topology file");
         let report: serde_json::Value = site.sandbox.read_json("report");
         let findings = report["hosts"][0]["findings"].as_array().unwrap();
         let has = |grade: &str, text: &str| {
@@ -188,7 +188,9 @@ fn a_node_that_another_tool_holds_is_refused_and_not_waited_for() {
         site.sandbox.run(format!("flock state/root-c1n2/run/k2mpi/tool k2mpi {tool}")).exits_with(1)
     };
     let refusal = "another doctor or topo discover is using the node";
-    beside_another("topo discover -host c1n1,c1n2").says("cannot survey c1n2").says(refusal);
+    beside_another("topo discover -host c1n1,c1n2")
+        .says("cannot discover the links of c1n2")
+        .says(refusal);
     let _service = site.serve("c1n2", "");
     beside_another("doctor --node c1n2").prints(refusal);
     site.sandbox.run("k2mpi topo discover -host c1n1,c1n2").succeeds();

@@ -21,6 +21,17 @@ pub const PWR: Register<PowerManagement> = Register::at(0x44);
 pub const ECC_CNTR: Register<EccCounters> = Register::at(0x4C);
 pub const SERDES_CTL_STS1: Register = Register::at(0x70);
 
+/// The names and offsets of the registers for a diagnostic dump. Reading them has no side effect.
+pub const DUMPED_REGISTERS: [(&str, u32); 7] = [
+    ("REV", REV.offset()),
+    ("CTL", CTL.offset()),
+    ("STS", STS.offset()),
+    ("TX_SEL_CTL", TX_SEL_CTL.offset()),
+    ("RX_SEL_CTL", RX_SEL_CTL.offset()),
+    ("PWR", PWR.offset()),
+    ("SERDES_CTL_STS1", SERDES_CTL_STS1.offset()),
+];
+
 pub const MODULE: u12 = u12::new(0xE90);
 pub const FOUR_LANES_ONLY: u3 = u3::new(0b100);
 /// Ignores a lane that has just woken for as long as can be.

@@ -29,6 +29,13 @@ pub struct Module {
     pub lpsc: u8,
 }
 
+impl Module {
+    /// The offset of its `MDSTAT` register, for a diagnostic dump.
+    pub const fn status_offset(self) -> u32 {
+        mdstat(self.lpsc).offset()
+    }
+}
+
 /// The controller.
 pub struct Psc<'a, B>(Block<'a, B>);
 

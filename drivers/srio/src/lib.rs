@@ -28,6 +28,7 @@ pub use lsu::{
 };
 pub use maintenance::{Description, Remote};
 pub use port::Port;
+pub use registers::{DUMPED_REGISTERS, dumped_port_registers};
 pub use setup::{Lanes, Rate};
 
 /// The most ports that the lanes can make.

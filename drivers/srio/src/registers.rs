@@ -8,6 +8,8 @@ pub const PCR: Register<PeripheralControl> = Register::at(0x0004);
 pub const PER_SET_CNTL: Register<Settings> = Register::at(0x0014);
 pub const GBL_EN: Register = Register::at(0x0024);
 pub const LSU_SETUP0: Register = Register::at(0x0DE0);
+pub const LSU_SETUP1: Register = Register::at(0x0DE4);
+pub const DEV_ID: Register = Register::at(0xB000);
 pub const BASE_ID: Register<BaseId> = Register::at(0xB060);
 pub const COMPONENT_TAG: Register = Register::at(0xB06C);
 pub const SP_LT_CTL: Register = Register::at(0xB120);
@@ -18,6 +20,30 @@ pub const PLM_SP_PATH_CTL: Register<PathControl> = Register::at(0x1_B0B0);
 pub const EM_DEV_PW_EN: Register = Register::at(0x1_B934);
 pub const PRESCALAR_SRV_CLK: Register = Register::at(0x1_BD30);
 pub const LOCAL_ERR_EN: Register = Register::at(0x1_BD4C);
+
+/// The names and offsets of the registers for a diagnostic dump. Reading them has no side effect.
+pub const DUMPED_REGISTERS: [(&str, u32); 10] = [
+    ("PCR", PCR.offset()),
+    ("PER_SET_CNTL", PER_SET_CNTL.offset()),
+    ("LSU_SETUP0", LSU_SETUP0.offset()),
+    ("LSU_SETUP1", LSU_SETUP1.offset()),
+    ("DEV_ID", DEV_ID.offset()),
+    ("BASE_ID", BASE_ID.offset()),
+    ("SP_LT_CTL", SP_LT_CTL.offset()),
+    ("SP_RT_CTL", SP_RT_CTL.offset()),
+    ("PLM_SP_PATH_CTL", PLM_SP_PATH_CTL.offset()),
+    ("PRESCALAR_SRV_CLK", PRESCALAR_SRV_CLK.offset()),
+];
+
+/// Like [`DUMPED_REGISTERS`], for one port.
+pub const fn dumped_port_registers(port: u8) -> [(&'static str, u32); 4] {
+    [
+        ("ACKID_STAT", ackid_stat(port).offset()),
+        ("CTL2", sp_ctl2(port).offset()),
+        ("ERR_STAT", err_stat(port).offset()),
+        ("CTL", sp_ctl(port).offset()),
+    ]
+}
 
 /// Registers, LSUs, inbound DirectIO, the two message units and the four ports.
 pub const BLOCKS: core::ops::Range<u8> = 0..9;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use k2mpi_core::safe::{Call, Communicator, Process, scope};
-use k2mpi_core::{Mpi, ThreadLevel};
+use k2mpi_core::{Mpi, Result as MpiResult, ThreadLevel};
 use k2mpi_params::{Settings, Value};
 
 /// A stream has this many messages in flight, or as many as fit in [`WINDOW_BYTES`].
@@ -28,7 +28,7 @@ pub struct Arguments {
     /// The least time for which each figure is measured
     #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = Duration::parse)]
     time: Duration,
-    /// Be a rank of the job.
+    /// Run as one rank of the job.
     #[arg(long, hide = true)]
     in_job: bool,
     /// mpirun's options, such as -host a,b or --sim cartridge, after those above
@@ -36,7 +36,7 @@ pub struct Arguments {
     options: Vec<OsString>,
 }
 
-/// Starts the job by calling `mpirun`, or in that job, measures.
+/// Starts the job through `mpirun`; inside that job, runs the measurement.
 pub fn main(
     arguments: &Arguments,
     mpirun: fn(&[OsString]) -> Result<ExitCode>,
@@ -59,7 +59,7 @@ pub fn main(
 }
 
 /// The first and last ranks take part, and any others wait.
-fn measure(arguments: &Arguments) -> k2mpi_core::Result<()> {
+fn measure(arguments: &Arguments) -> MpiResult<()> {
     // SAFETY: the handles stay on this thread.
     let (mpi, process): (Mpi, Process) = unsafe {
         let mpi = k2mpi_runtime::start(ThreadLevel::Funneled)?;
@@ -77,13 +77,8 @@ fn measure(arguments: &Arguments) -> k2mpi_core::Result<()> {
         for size in sizes.take_while(|&size| size < arguments.to).chain([arguments.to]) {
             let (latency, stream) = (pair.ping_pong(size)?, pair.stream(size)?);
             if rank == 0 {
-                let rate = |seconds: f64| size as f64 / seconds / 1e6;
-                println!(
-                    "{size:>10} {:>12.2} {:>14.1} {:>12.1}",
-                    latency * 1e6,
-                    rate(latency),
-                    rate(stream)
-                );
+                let [ping_pong, stream] = [latency, stream].map(|time| size as f64 / time / 1e6);
+                println!("{size:>10} {:>12.2} {ping_pong:>14.1} {stream:>12.1}", latency * 1e6);
             }
         }
     }
@@ -93,19 +88,13 @@ fn measure(arguments: &Arguments) -> k2mpi_core::Result<()> {
 fn print_heading(mpi: Mpi, last: usize) {
     let peer = k2mpi_btl::Peer(last as u32);
     let btl = mpi.route(peer).map_or("nothing", |route| route.btl);
-    println!(
-        "# rank 0 on {} and rank {last} on {}, over {btl}",
-        mpi.identity().node,
-        mpi.node_of(peer)
-    );
+    let (here, there) = (&mpi.identity().node, mpi.node_of(peer));
+    println!("# rank 0 on {here} and rank {last} on {there}, over {btl}");
     let params = Settings::of_rank().and_then(|settings| settings.params());
     if params.is_ok_and(|params| params.k2h_sim_state.is_some()) {
         println!("# These are the model's times on this machine. They say nothing of a K2H's.");
     }
-    println!(
-        "# {:>8} {:>12} {:>14} {:>12}",
-        "bytes", "latency us", "ping-pong MB/s", "stream MB/s"
-    );
+    println!("#    bytes   latency us ping-pong MB/s  stream MB/s");
 }
 
 struct Pair<'a> {
@@ -117,34 +106,34 @@ struct Pair<'a> {
 
 impl Pair<'_> {
     /// Half a round trip, in seconds.
-    fn ping_pong(&self, size: usize) -> k2mpi_core::Result<f64> {
+    fn ping_pong(&self, size: usize) -> MpiResult<f64> {
         let Self { world, peer, .. } = self;
         let mut buffer = vec![1_u8; size];
         let round_trip = self.time(|| {
-            if self.leads() {
+            if self.is_rank_0() {
                 world.send(&buffer[..], *peer, 0)?;
             }
             world.receive(&mut buffer[..], *peer, 0)?;
-            if self.leads() { Ok(()) } else { world.send(&buffer[..], *peer, 0) }
+            if self.is_rank_0() { Ok(()) } else { world.send(&buffer[..], *peer, 0) }
         })?;
         Ok(round_trip / 2.0)
     }
 
-    /// The seconds from one message to the next, when many are in flight.
-    fn stream(&self, size: usize) -> k2mpi_core::Result<f64> {
+    /// The time per message, in seconds, with a window of messages in flight.
+    fn stream(&self, size: usize) -> MpiResult<f64> {
         let Self { world, peer, .. } = self;
         let mut buffers = vec![vec![1_u8; size]; (WINDOW_BYTES / size.max(1)).clamp(1, WINDOW)];
         let window = self.time(|| {
             scope(|scope| {
                 let start = |call| world.start(scope, call);
-                let calls = buffers.iter_mut().map(|buffer| match self.leads() {
+                let calls = buffers.iter_mut().map(|buffer| match self.is_rank_0() {
                     true => Call::send(&buffer[..], *peer, 0),
                     false => Call::receive(&mut buffer[..], *peer, 0),
                 });
-                let requests = calls.map(start).collect::<k2mpi_core::Result<Vec<_>>>()?;
+                let requests = calls.map(start).collect::<MpiResult<Vec<_>>>()?;
                 requests.into_iter().try_for_each(|request| request.wait().map(drop))
             })?;
-            if self.leads() {
+            if self.is_rank_0() {
                 world.receive(&mut 0_u8, *peer, 1).map(drop)
             } else {
                 world.send(&0_u8, *peer, 1)
@@ -155,7 +144,7 @@ impl Pair<'_> {
 
     /// The mean seconds of a `step`, over the first batch that lasts long enough. Batches double,
     /// and the earlier ones are the warm-up.
-    fn time(&self, mut step: impl FnMut() -> k2mpi_core::Result<()>) -> k2mpi_core::Result<f64> {
+    fn time(&self, mut step: impl FnMut() -> MpiResult<()>) -> MpiResult<f64> {
         let mut steps = 1_u32;
         loop {
             let start = self.process.now();
@@ -163,7 +152,7 @@ impl Pair<'_> {
             let elapsed = self.process.now() - start;
             let mut is_enough =
                 u8::from(steps > 1 && elapsed >= self.least_time || steps == 1 << 31);
-            if self.leads() {
+            if self.is_rank_0() {
                 self.world.send(&is_enough, self.peer, 2)?;
             } else {
                 self.world.receive(&mut is_enough, self.peer, 2)?;
@@ -175,7 +164,7 @@ impl Pair<'_> {
         }
     }
 
-    fn leads(&self) -> bool {
+    fn is_rank_0(&self) -> bool {
         self.peer != 0
     }
 }

@@ -14,13 +14,13 @@ use anyhow::{Context, Result, bail, ensure};
 
 use k2mpi_launch::shell;
 
-/// What tells one wrapper from another.
+/// The differences between the wrappers.
 pub struct Language {
     name: &'static str,
     default_compiler: &'static str,
     compiler_variable: &'static str,
     flags_variable: &'static str,
-    /// What else a compiler needs, given the user's words and the folder of our headers.
+    /// Extra compile flags, given the compiler, the user's arguments and our include directory.
     more_flags: fn(&[OsString], &[OsString], &Path) -> Vec<OsString>,
 }
 
@@ -89,7 +89,8 @@ pub fn main(language: &Language, mut words: Vec<OsString>) -> Result<ExitCode> {
     )
 }
 
-/// What `word` asks to be shown, if it is a question to the wrapper: `""` for the whole command.
+/// If `word` is `-show` or a `--showme` option, returns what it asks for: `""` means the whole
+/// command.
 fn as_query(word: &OsString) -> Option<&str> {
     let option = word.to_str()?.strip_prefix('-')?;
     match option.strip_prefix('-').unwrap_or(option) {
@@ -102,7 +103,7 @@ struct Wrapper<'a> {
     language: &'a Language,
     include: PathBuf,
     lib: PathBuf,
-    /// For a DSP image: its cores, and the folder of the DSP library.
+    /// When building a DSP image: the target, and the directory of the DSP library.
     dsp: Option<(dsp::Cores, PathBuf)>,
 }
 
@@ -135,7 +136,7 @@ impl Wrapper<'_> {
     }
 
     fn compiler(&self) -> Vec<OsString> {
-        let chosen = words_of(self.language.compiler_variable);
+        let chosen = env_words(self.language.compiler_variable);
         if chosen.is_empty() { vec![self.language.default_compiler.into()] } else { chosen }
     }
 
@@ -144,7 +145,7 @@ impl Wrapper<'_> {
             Some((cores, library)) => cores.compile_flags(library),
             None => vec![flag("-I", &self.include)],
         };
-        let added = [words_of("OMPI_CPPFLAGS"), words_of(self.language.flags_variable)].concat();
+        let added = [env_words("OMPI_CPPFLAGS"), env_words(self.language.flags_variable)].concat();
         let words = [words, &added].concat();
         ours.extend((self.language.more_flags)(&self.compiler(), &words, &self.include));
         [ours, added].concat()
@@ -160,10 +161,11 @@ impl Wrapper<'_> {
         } else {
             vec![flag("-Wl,-rpath,", &self.lib)]
         };
-        // New tags let LD_LIBRARY_PATH override the run path, and so choose another MPI.
+        // With DT_RUNPATH, LD_LIBRARY_PATH can override the run path and select another MPI
+        // library.
         let library = vec!["-Wl,--enable-new-dtags".into(), format!("-l{LIBRARY}").into()];
         let folder = vec![flag("-L", &self.lib)];
-        [folder, words_of("OMPI_LDFLAGS"), run_path, library, words_of("OMPI_LIBS")].concat()
+        [folder, env_words("OMPI_LDFLAGS"), run_path, library, env_words("OMPI_LIBS")].concat()
     }
 }
 
@@ -173,7 +175,7 @@ fn flag(option: &str, path: &Path) -> OsString {
     flag
 }
 
-fn words_of(variable: &str) -> Vec<OsString> {
+fn env_words(variable: &str) -> Vec<OsString> {
     let value = env::var_os(variable).unwrap_or_default();
     let words = value.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
     words.map(|word| std::ffi::OsStr::from_bytes(word).to_owned()).collect()

@@ -10,7 +10,7 @@ pub fn parse<T: Parser>(words: &[OsString]) -> Result<T, clap::Error> {
     syntax.build();
     let (mut words, mut rewritten) = (words.iter(), Vec::new());
     while let Some(word) = words.next() {
-        // A misspelt name too, or clap would take `-hots` for `-h`.
+        // Rewrite unknown names too, or clap would read a misspelt `-hots` as `-h`.
         let word = match word.as_encoded_bytes() {
             [b'-', b'a'..=b'z', b'a'..=b'z', ..] => [OsStr::new("-"), word].join(OsStr::new("")),
             _ => word.clone(),

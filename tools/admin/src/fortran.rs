@@ -1,5 +1,5 @@
-//! What `mpifort` adds to a C wrapper's work. A compiled module serves only the compiler that made
-//! it, so `mpi.mod` is made on first use and kept in the user's cache.
+//! The extra work of `mpifort`. A compiled Fortran module works only with the compiler that built
+//! it, so `mpi.mod` is built on first use and kept in the user's cache.
 
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -9,12 +9,13 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-/// How the options start that change the sizes of numbers. The module must be compiled with them too.
+/// Prefixes of the options that change the sizes of numeric types. `mpi.mod` must be compiled with
+/// the same ones.
 const SIZE_OPTIONS: [&str; 7] =
     ["-fdefault-", "-finteger-", "-freal-", "-i2", "-i8", "-r8", "-r16"];
 
-/// The flags that `compiler` needs for the sources in `include`, beside the user's `words`. There are
-/// none if it cannot be run.
+/// The flags that `compiler` needs to use `mpi.mod` and `mpif.h`, given the user's arguments
+/// `words`. Empty if the compiler cannot be run.
 pub fn flags(compiler: &[OsString], words: &[OsString], include: &Path) -> Vec<OsString> {
     let Ok(version) = run(compiler, &["--version".as_ref()], Path::new(".")) else {
         return Vec::new();
@@ -29,14 +30,15 @@ pub fn flags(compiler: &[OsString], words: &[OsString], include: &Path) -> Vec<O
         Err(error) if error.is::<WrongSizes>() => eprintln!("mpifort: {error}"),
         Err(error) => eprintln!("mpifort: `use mpi` will not work, but mpif.h will: {error:#}"),
     }
-    // With mpif.h, a routine is given buffers of many types.
+    // With mpif.h, one routine is called with buffers of different types, which gfortran 10
+    // rejects.
     if gnu_version(&version).is_some_and(|major| major >= 10) {
         flags.push("-fallow-argument-mismatch".into());
     }
     flags
 }
 
-/// The module has failed its check of the compiler's sizes, as `mpif.h` would.
+/// The compiler's type sizes failed the check in `mpi.f90`. `mpif.h` has the same check.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "k2mpi needs a 4-byte INTEGER and an 8-byte REAL(8), so with these options neither `use mpi` nor mpif.h compiles"
@@ -48,7 +50,7 @@ fn gnu_version(banner: &str) -> Option<u32> {
     rest.split('.').next()?.parse().ok()
 }
 
-/// The folder that holds `mpi.mod`.
+/// Builds `mpi.mod` unless it is cached, and returns its directory.
 fn module(compiler: &[OsString], version: &str, source: &Path) -> Result<PathBuf> {
     let text = fs::read(source).with_context(|| format!("cannot read {}", source.display()))?;
     let mut hasher = DefaultHasher::new();
@@ -62,7 +64,7 @@ fn module(compiler: &[OsString], version: &str, source: &Path) -> Result<PathBuf
         let scratch = fs::create_dir_all(&folder).and_then(|()| tempfile::tempdir_in(&folder));
         let scratch = scratch.with_context(unwritable)?;
         run(compiler, &["-c".as_ref(), source], scratch.path())?;
-        // Several may be doing this at once, under `make -j`.
+        // Rename into place, since `make -j` may run several of these at once.
         fs::rename(scratch.path().join("mpi.mod"), folder.join("mpi.mod"))
             .with_context(unwritable)?;
     }
@@ -79,12 +81,9 @@ fn run(compiler: &[OsString], words: &[&Path], folder: &Path) -> Result<String> 
     let mut command = Command::new(program);
     command.args(&compiler[1..]).args(words).current_dir(folder).stdin(Stdio::null());
     let output = command.output()?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success() || !complaint.to_lowercase().contains("mpi_needs_"),
-        WrongSizes
-    );
-    let error = complaint.lines().find(|line| line.contains("rror")).unwrap_or_default();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success() || !errors.to_lowercase().contains("mpi_needs_"), WrongSizes);
+    let error = errors.lines().find(|line| line.contains("rror")).unwrap_or_default();
     ensure!(output.status.success(), "{} failed: {error}", compiler[0].display());
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

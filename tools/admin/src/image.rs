@@ -49,8 +49,7 @@ pub struct Options {
 
 impl Options {
     pub fn run(self) -> Result<ExitCode> {
-        let settings = self.mca.as_chunks().0.iter().map(|[name, value]| (&**name, &**value));
-        let params = &Settings::gather(settings)?.params()?;
+        let params = &Settings::gather(crate::mca_pairs(&self.mca))?.params()?;
         let dsp_image = self.dsp_image.as_deref().or(params.dsp_image.as_deref());
         let job = Job {
             dsp_image: dsp_image.map(ImageFile::for_boards).transpose()?,
@@ -62,7 +61,7 @@ impl Options {
             patience: Some(Duration::from_secs(self.patience)).filter(|time| !time.is_zero()),
         };
         let program = Program::read(&self.program, self.arguments)?;
-        // All are made before any is written, so that a refusal leaves no mixed set.
+        // Build all the images before writing any, so that an error leaves no mix of old and new.
         let images = job.images(&program)?;
         for (manifest, image) in &images {
             let name = manifest.name(manifest.plan.node);

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::fmt::Write as _;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -48,16 +47,11 @@ pub fn main(words: &[OsString]) -> Result<ExitCode> {
     } else {
         report(&options)?
     };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    crate::print(text).map(|()| ExitCode::SUCCESS)
 }
 
 fn report(options: &Options) -> Result<String> {
-    let settings = Settings::gather(
-        options.mca.as_chunks().0.iter().map(|[name, value]| (&**name, &**value)),
-    )?;
+    let settings = Settings::gather(crate::mca_pairs(&options.mca))?;
     settings.params()?;
     for warning in settings.warnings() {
         eprintln!("ompi_info: {warning}");
@@ -164,12 +158,8 @@ fn markdown() -> String {
          | Name | Type | Default | Meaning |\n|---|---|---|---|\n",
     );
     for Declaration { name, kind, default, help } in TABLE {
-        let _ = writeln!(
-            page,
-            "| `{name}` | {kind} | {} | {} |",
-            code(default),
-            help.replace('~', "\\~")
-        );
+        let (default, help) = (code(default), help.replace('~', "\\~"));
+        page += &format!("| `{name}` | {kind} | {default} | {help} |\n");
     }
     let ignored: Vec<_> = IGNORED.iter().map(|name| code(name)).collect();
     let synonyms: Vec<_> =

@@ -56,8 +56,8 @@ pub fn convert(source: &str) -> Result<String> {
     Ok(table)
 }
 
-/// The table's line for a statement. Anything unfamiliar is refused, since a table with a write
-/// missing would fail only as a link that does not train.
+/// Converts one statement to a line of the table. Anything unfamiliar is an error, because a
+/// missing write would show only as a link that does not train.
 fn write(statement: &str) -> Result<String> {
     let packed: String = statement.split_whitespace().collect();
     let packed = packed.replace("(uint32_t)", "").replace("(uint32)", "");
@@ -82,7 +82,7 @@ fn words(code: &str) -> impl DoubleEndedIterator<Item = &str> {
     code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
 }
 
-/// Keeps the comments' line breaks, so that lines keep their numbers.
+/// Strips C comments, keeping their line breaks so that line numbers stay right.
 fn without_comments(mut source: &str) -> String {
     let mut code = String::new();
     while let Some(start) = ["/*", "//"].iter().filter_map(|opener| source.find(opener)).min() {
@@ -123,15 +123,15 @@ mod tests {
 
     #[test]
     fn what_cannot_be_carried_over_is_refused() {
-        let refusal = |name, body| format!("{:#}", convert(&file(name, body)).unwrap_err());
+        let error_of = |name, body| format!("{:#}", convert(&file(name, body)).unwrap_err());
         let wide = "CSL_FINSR(*(volatile uint32_t *)(base_addr + 0x10), 3, 0, 0x10);";
-        assert_eq!(refusal(NAME, wide), "line 6: expected a value that fits its bits");
-        assert!(refusal(NAME, "\ndelay(5);").starts_with("line 7: expected CSL_FINSR"));
-        assert!(refusal(NAME, "").ends_with("writes nothing"));
-        assert!(refusal("csl_wiz8_sb_refclk100MHz_pci_5Gbps", wide).contains("20 bits"));
+        assert_eq!(error_of(NAME, wide), "line 6: expected a value that fits its bits");
+        assert!(error_of(NAME, "\ndelay(5);").starts_with("line 7: expected CSL_FINSR"));
+        assert!(error_of(NAME, "").ends_with("writes nothing"));
+        assert!(error_of("csl_wiz8_sb_refclk100MHz_pci_5Gbps", wide).contains("20 bits"));
         let fast = "csl_wiz8_sb_refclk312p5MHz_20bit_12p5Gbps";
         let write = "CSL_FINSR(*(volatile uint32_t *)(base_addr + 0x10), 3, 0, 1);";
-        assert!(refusal(fast, write).contains("use one for 6.25 Gbaud or less"));
-        assert!(refusal("main", wide).contains("not called"));
+        assert!(error_of(fast, write).contains("use one for 6.25 Gbaud or less"));
+        assert!(error_of("main", wide).contains("not called"));
     }
 }

@@ -26,14 +26,14 @@ enum Action {
         #[arg(required = true)]
         windows: Vec<String>,
     },
-    /// What a job spawns on a window's node.
+    /// Run as the window server that a job spawns on a persistent window's node.
     #[command(hide = true)]
     Keep,
 }
 
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let params = Settings::gather([])?.params()?;
-    let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
+    let host = k2mpi_launch::site::this_host()?;
     match &arguments.action {
         None | Some(Action::List) => list(&params, &host)?,
         Some(Action::Remove { windows }) => {
@@ -44,7 +44,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
                 dir.remove(name).with_context(|| format!("cannot remove {window} on {host}"))?;
             }
         }
-        Some(Action::Keep) => keep()?,
+        Some(Action::Keep) => serve_window()?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -65,7 +65,7 @@ fn list(params: &Params, host: &str) -> Result<()> {
     Ok(())
 }
 
-fn keep() -> Result<()> {
+fn serve_window() -> Result<()> {
     // SAFETY: no other thread calls MPI.
     let mpi = unsafe { k2mpi_runtime::start(ThreadLevel::Single) }?;
     Window::serve_persistent(&mpi.take_parent().context("only a job can ask for this")?)?;

@@ -21,7 +21,8 @@ pub enum Cores {
 }
 
 impl Cores {
-    /// Takes our options out of `words`, if they ask for an image.
+    /// Removes `--dsp` and `--sim` from `words`. Returns `None`, and removes nothing, without
+    /// `--dsp`.
     pub fn chosen_by(words: &mut Vec<OsString>) -> Option<Self> {
         let mut take = |option: &str| words.extract_if(.., |word| word == option).count() > 0;
         take("--dsp").then(|| if take("--sim") { Self::Virtual } else { Self::Real })
@@ -31,12 +32,12 @@ impl Cores {
         if self == Self::Real { &FOR_BOARDS } else { &super::C }
     }
 
-    /// `library` is the folder of its sources.
+    /// `library` is the directory of the DSP library's sources.
     pub fn compile_flags(self, library: &Path) -> Vec<OsString> {
         let flags: &[&str] = match self {
-            // GCC knows nothing later, and a C66x runs it.
+            // The C674x is the newest core that GCC supports, and a C66x runs its code.
             Self::Real => &["-march=c674x", "-ffreestanding"],
-            // As on a C66x, char has a sign, and each operation is rounded.
+            // Match the C66x: `char` is signed, and there is no fused multiply-add.
             Self::Virtual => &["-DK2DSP_MODEL", "-fPIC", "-fsigned-char", "-ffp-contract=off"],
         };
         flags.iter().map(OsString::from).chain([flag("-I", library)]).collect()
@@ -53,7 +54,7 @@ impl Cores {
                 file("k2dsp.ld"),
                 "-lgcc".into(),
             ],
-            // A kernel's name must not find the C library's function of that name.
+            // `-Bsymbolic` keeps a kernel's name from binding to a libc function of that name.
             Self::Virtual => ["-shared", "-Wl,-z,defs,-Bsymbolic"].map(OsString::from).into(),
         };
         [vec![file("runtime.c"), file("port.c")], rest].concat()

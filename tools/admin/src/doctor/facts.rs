@@ -1,4 +1,5 @@
-//! What only the report has: the kernel, the device tree, the parameters and some registers.
+//! Raw data that `--report` saves and no check uses: the kernel, the device tree, the parameters
+//! and a register dump.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,6 +9,8 @@ use k2mpi_k2h::coherence::Master;
 use k2mpi_k2h::{Port, Status, Tables, map, mpax};
 use k2mpi_linux_k2h::{MmioBlock, System};
 use k2mpi_params::Settings;
+use k2mpi_srio::dumped_port_registers;
+use walkdir::{DirEntry, WalkDir};
 
 /// Values by name, under headings.
 pub type Facts = BTreeMap<String, BTreeMap<String, String>>;
@@ -21,7 +24,7 @@ const KERNEL_FILES: [(&str, &str); 6] = [
     ("distribution", "etc/os-release"),
 ];
 
-/// A node of the device tree is recorded if its path has one of these.
+/// A device-tree node is recorded if its path contains one of these.
 const TREE_NODES: [&str; 10] = [
     "memory",
     "cmem",
@@ -35,31 +38,6 @@ const TREE_NODES: [&str; 10] = [
     "edma",
 ];
 
-/// None has a side effect when it is read.
-const HYPERLINK_REGISTERS: [(&str, u32); 7] = [
-    ("REV", 0x00),
-    ("CTL", 0x04),
-    ("STS", 0x08),
-    ("TX_SEL_CTL", 0x1C),
-    ("RX_SEL_CTL", 0x2C),
-    ("PWR", 0x44),
-    ("SERDES_CTL_STS1", 0x70),
-];
-const SRIO_REGISTERS: [(&str, u32); 10] = [
-    ("PCR", 0x0004),
-    ("PER_SET_CNTL", 0x0014),
-    ("LSU_SETUP0", 0x0DE0),
-    ("LSU_SETUP1", 0x0DE4),
-    ("DEV_ID", 0xB000),
-    ("BASE_ID", 0xB060),
-    ("SP_LT_CTL", 0xB120),
-    ("SP_RT_CTL", 0xB124),
-    ("PLM_SP_PATH_CTL", 0x1_B0B0),
-    ("PRESCALAR_SRV_CLK", 0x1_BD30),
-];
-const SRIO_PORT_REGISTERS: [(&str, u32); 4] =
-    [("ACKID_STAT", 0xB148), ("CTL2", 0xB154), ("ERR_STAT", 0xB158), ("CTL", 0xB15C)];
-
 pub fn of_machine(system: &System) -> Facts {
     let read = |(name, file): (&str, &str)| {
         Some((name.to_owned(), fs::read_to_string(system.path(file)).ok()?.trim_end().to_owned()))
@@ -70,11 +48,9 @@ pub fn of_machine(system: &System) -> Facts {
     };
     let settings = Settings::gather([]);
     let parameters = settings.iter().flat_map(Settings::iter);
-    let mut tree = BTreeMap::new();
-    read_tree(system, "", &mut tree);
     Facts::from([
         ("kernel".into(), KERNEL_FILES.into_iter().filter_map(read).collect()),
-        ("device_tree".into(), tree),
+        ("device_tree".into(), device_tree(system)),
         ("devices".into(), MmioBlock::of_owner().chain([MmioBlock::MSMC]).map(device).collect()),
         (
             "parameters".into(),
@@ -83,21 +59,20 @@ pub fn of_machine(system: &System) -> Facts {
     ])
 }
 
-/// Records the properties of the root, and of the nodes that matter from `node` down.
-fn read_tree(system: &System, node: &str, properties: &mut BTreeMap<String, String>) {
-    let matters = node.is_empty() || TREE_NODES.iter().any(|part| node.contains(part));
-    let entries = fs::read_dir(system.path(&format!("proc/device-tree{node}")));
-    for entry in entries.into_iter().flatten().flatten() {
-        let path = format!("{node}/{}", entry.file_name().display());
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            read_tree(system, &path, properties);
-        } else if matters && let Ok(bytes) = fs::read(entry.path()) {
-            properties.insert(path, property(&bytes));
-        }
-    }
+/// The properties of the device tree's root and of the [`TREE_NODES`], by path.
+fn device_tree(system: &System) -> BTreeMap<String, String> {
+    let root = system.path("proc/device-tree");
+    let read = |file: DirEntry| {
+        let path = file.path().strip_prefix(&root).ok()?;
+        let node = path.parent()?.to_string_lossy();
+        let is_recorded = node.is_empty() || TREE_NODES.iter().any(|part| node.contains(part));
+        let bytes = is_recorded.then(|| fs::read(file.path()))?.ok()?;
+        Some((format!("/{}", path.display()), property(&bytes)))
+    };
+    WalkDir::new(&root).into_iter().flatten().filter_map(read).collect()
 }
 
-/// Strings with commas between them, or else cells in hexadecimal.
+/// Formats a property as comma-separated strings if it is text, and as hexadecimal cells if not.
 fn property(bytes: &[u8]) -> String {
     let strings = bytes.strip_suffix(b"\0").map(|it| Vec::from_iter(it.split(|&byte| byte == 0)));
     let is_text = |it: &&[u8]| !it.is_empty() && it.iter().all(|byte| (b' '..=b'~').contains(byte));
@@ -107,7 +82,8 @@ fn property(bytes: &[u8]) -> String {
     }
 }
 
-/// `tables` say which blocks are powered. `msmc` reads the MSMC's registers, if they can be.
+/// Dumps the registers of the blocks that `tables` show to be powered. `msmc` reads an MSMC
+/// register, if the kernel gives access to those.
 pub fn of_hardware(
     bus: &impl Bus,
     tables: &Tables,
@@ -121,21 +97,17 @@ pub fn of_hardware(
     };
     for (port, peripheral) in (0..).zip(map::HYPERLINK) {
         let name = format!("Hyperlink {port}");
-        read(&name, map::PSC, &[("MDSTAT", 0x800 + 4 * u32::from(peripheral.power.lpsc))]);
+        read(&name, map::PSC, &[("MDSTAT", peripheral.power.status_offset())]);
         if tables.hyperlink[port].is_some() {
-            read(&name, peripheral.registers, &HYPERLINK_REGISTERS);
+            read(&name, peripheral.registers, &k2mpi_hyperlink::DUMPED_REGISTERS);
         }
     }
-    read("SRIO", map::PSC, &[("MDSTAT", 0x800 + 4 * u32::from(map::SRIO.power.lpsc))]);
+    read("SRIO", map::PSC, &[("MDSTAT", map::SRIO.power.status_offset())]);
     if let Some(srio) = &tables.srio {
-        read("SRIO", map::SRIO.registers, &SRIO_REGISTERS);
+        read("SRIO", map::SRIO.registers, &k2mpi_srio::DUMPED_REGISTERS);
         for port in srio.ports.iter().map(|event| event.port) {
             let Port::Srio(number) = port else { continue };
-            read(
-                &port.to_string(),
-                map::SRIO.registers + 0x20 * u32::from(number),
-                &SRIO_PORT_REGISTERS,
-            );
+            read(&port.to_string(), map::SRIO.registers, &dumped_port_registers(number));
         }
     }
     if let Some(read) = msmc {

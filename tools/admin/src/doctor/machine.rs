@@ -4,22 +4,22 @@ use k2mpi_linux_k2h::{self as hardware, ArenaLocation, Driver, MmioBlock, System
 use k2mpi_params::Params;
 use nix::unistd::{AccessFlags, access};
 
-use super::exam::Exam;
 use super::facts;
 use super::finding::Finding;
+use super::probe::Probe;
 use k2mpi_launch::site;
 
-/// What this machine offers the user, short of touching the hardware.
-pub fn inspect(system: &System, params: &Params, has_service: bool) -> Exam {
+/// Checks that the user can open the devices. No register is accessed.
+pub fn check_devices(system: &System, params: &Params, has_service: bool) -> Probe {
     let mut findings = devices(system, has_service);
     let compiled = site::compiled_topology(params);
-    findings.extend(compiled.map(|complaint| Finding::doubtful(complaint, site::DISCOVER)));
-    Exam { findings, facts: facts::of_machine(system), live: None }
+    findings.extend(compiled.map(|problem| Finding::warn(problem, site::DISCOVER)));
+    Probe { findings, facts: facts::of_machine(system), fabric: None }
 }
 
 fn devices(system: &System, has_service: bool) -> Vec<Finding> {
     if !system.is_k2h() {
-        return vec![Finding::bad(
+        return vec![Finding::fail(
             "this machine is not a K2H",
             "run this on a board, or give --sim",
         )];
@@ -29,7 +29,8 @@ fn devices(system: &System, has_service: bool) -> Vec<Finding> {
         let is_for_ranks =
             MmioBlock::HYPERLINK.into_iter().chain(MmioBlock::SRIO).any(|it| it == block);
         let is_for_root = region.driver == Driver::DevMem;
-        // The service maps for the user what only the owner needs.
+        // If the service runs, it maps the Owner's blocks, so the user needs only the ranks'
+        // blocks.
         if !has_service || is_for_ranks && !is_for_root {
             access(&region.file, AccessFlags::R_OK | AccessFlags::W_OK).map_err(|errno| {
                 hardware::Error::File {
@@ -40,24 +41,24 @@ fn devices(system: &System, has_service: bool) -> Vec<Finding> {
             })?;
         }
         Ok(match is_for_root && is_for_ranks {
-            true => Finding::doubtful(
+            true => Finding::warn(
                 format_args!("{block}: {region}, so only root's ranks can use it"),
                 hardware::Error::NoDevice(block).remedy(),
             ),
-            false => Finding::good(format_args!("{block}: {region}")),
+            false => Finding::ok(format_args!("{block}: {region}")),
         })
     };
-    let explain = |error: hardware::Error| Finding::bad(&error, error.remedy());
+    let explain = |error: hardware::Error| Finding::fail(&error, error.remedy());
     MmioBlock::of_owner().map(|block| check(block).unwrap_or_else(explain)).collect()
 }
 
-/// Where the DMA memory comes from.
+/// Reports where the DMA memory comes from.
 pub fn memory(arena: &ArenaLocation) -> Finding {
     match arena.displaces_opencl() {
-        true => Finding::doubtful(
+        true => Finding::warn(
             format_args!("DMA memory: {arena}, so OpenCL and OpenMP cannot start beside k2mpi"),
             "include k2mpi-ti.dtsi in the device tree, or boot with cma=96M",
         ),
-        false => Finding::good(format_args!("DMA memory: {arena}")),
+        false => Finding::ok(format_args!("DMA memory: {arena}")),
     }
 }

@@ -1,13 +1,21 @@
-//! `k2mpi doctor`: checks a node, every node or a path, and says what to do about each fault.
+//! `k2mpi doctor`: checks one node, every node or one path, and says what to do about each fault.
+//!
+//! The work on each node runs through [`node_task`](crate::node_task), in stages. A node that fails
+//! a stage skips the later ones.
+//!
+//! 1. `machine`: can the user open the devices?
+//! 2. `probe`: read the tables, ports and error counters, and run the local `self_test`s.
+//! 3. `compare`, `path`: do the links and tables match the topology? This stage runs in the tool.
+//! 4. `self_test::srio`: do SRIO writes between pairs of nodes land in order?
 
-mod exam;
+mod compare;
 mod facts;
 mod finding;
-mod judge;
 mod machine;
 mod path;
+mod probe;
 mod report;
-mod trials;
+mod self_test;
 
 use std::collections::BTreeMap;
 use std::io::{Write, stdout};
@@ -21,15 +29,15 @@ use k2mpi_params::Params;
 use k2mpi_topology::{LinkKind, NodeId, Plan, PlanOptions, Topology};
 
 use crate::node_task::{Nodes, Task};
-pub use exam::{Echo, Exam};
 use facts::Facts;
 use finding::{Finding, Grade};
 use k2mpi_launch::ReportFile;
 use k2mpi_launch::site;
-pub use machine::inspect;
+pub use machine::check_devices;
 use path::Paths;
-use report::Subject;
-pub use trials::try_srio;
+pub use probe::{Echo, Probe};
+use report::Section;
+pub use self_test::test_srio_on_node;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -39,10 +47,10 @@ pub struct Arguments {
     /// The node that this board is [default: its host name], or the virtual node to check
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
-    /// Check every node, and print only what is amiss
+    /// Check every node, and print only the problems
     #[arg(long, conflicts_with = "node")]
     all: bool,
-    /// Check each way from node A to node B, as far as its first bad port
+    /// Check each route from node A to node B, as far as its first bad port
     #[arg(long, num_args = 2, value_names = ["A", "B"], conflicts_with_all = ["node", "all"])]
     path: Vec<String>,
     /// A dead node or link (KIND,A,B) that was planned around
@@ -56,15 +64,15 @@ pub struct Arguments {
     sim: k2mpi_sim::Options,
 }
 
-/// All that has been found.
+/// The findings of a whole run.
 struct Outcome {
-    hosts: Vec<Subject>,
-    paths: Vec<Subject>,
+    hosts: Vec<Section>,
+    paths: Vec<Section>,
     is_virtual: bool,
 }
 
-/// The nodes that can be asked, and which of the plan's each is.
-struct Reach {
+/// The nodes to send tasks to. `members` gives the plan's ID of each.
+struct Targets {
     nodes: Nodes,
     members: Vec<NodeId>,
     are_boards: bool,
@@ -73,7 +81,7 @@ struct Reach {
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let report = arguments.report.as_deref().map(ReportFile::open).transpose()?;
     let Outcome { hosts, paths, is_virtual } = match (arguments.check(), &report) {
-        // Why nothing could be checked is worth sending too.
+        // Even the reason why no check could run belongs in the report.
         (Err(cause), Some(_)) => Outcome::of_failure(&cause)?,
         (outcome, _) => outcome?,
     };
@@ -88,8 +96,8 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 
 impl Outcome {
     fn of_failure(cause: &anyhow::Error) -> Result<Self> {
-        let findings = vec![Finding::bad(format_args!("{cause:#}"), "mend that, and check again")];
-        let host = Subject { name: site::this_host()?, findings, facts: Facts::new() };
+        let findings = vec![Finding::fail(format_args!("{cause:#}"), "fix that, and check again")];
+        let host = Section { name: site::this_host()?, findings, facts: Facts::new() };
         Ok(Self { hosts: vec![host], paths: Vec::new(), is_virtual: false })
     }
 }
@@ -99,7 +107,7 @@ impl Arguments {
         Ok(Plan::cached(&topology.without(&self.without)?, &PlanOptions::default())?)
     }
 
-    /// The site's plan and the node of it that is `host`, if there is a topology.
+    /// The site's plan and `host`'s node in it, if the site has a topology.
     fn plan_of_host(&self, params: &Params, host: &str) -> Result<Option<(Plan, NodeId)>> {
         let Some(topology) = site::topology_if_any(params)? else { return Ok(None) };
         let plan = self.plan(&topology)?;
@@ -117,42 +125,36 @@ impl Arguments {
         if self.all || !self.path.is_empty() {
             let topology =
                 site::topology(&params)?.context("--all and --path need a topology file")?;
-            let reach = |wanted: &[NodeId]| {
+            let connect = |wanted: &[NodeId]| {
                 let hosts = Vec::from_iter(wanted.iter().map(|&it| &*topology.node(it).hostname));
-                Ok(Reach {
-                    nodes: Nodes::on_hosts(&hosts, &[])?,
-                    members: wanted.to_vec(),
-                    are_boards: true,
-                })
+                let nodes = Nodes::on_hosts(&hosts, &[])?;
+                Ok(Targets { nodes, members: wanted.to_vec(), are_boards: true })
             };
-            return Ok(Outcome { is_virtual, ..self.of_many(&self.plan(&topology)?, reach)? });
+            return Ok(Outcome { is_virtual, ..self.check_many(&self.plan(&topology)?, connect)? });
         }
         let host = self.node.clone().map_or_else(site::this_host, Ok)?;
-        let exam = examine(&mut Nodes::here(&params, &host), &[0], true, None).remove(0);
-        let Exam { mut findings, facts, live } = exam;
+        let probe = probe_nodes(&mut Nodes::here(&params, &host), &[0], true, None).remove(0);
+        let Probe { mut findings, facts, fabric } = probe;
         let plan = self.plan_of_host(&params, &host).unwrap_or_else(|error| {
-            let remedy = "mend the topology file, which must have a node of this board's host name";
-            findings.push(Finding::bad(format_args!("{error:#}"), remedy));
+            let remedy = "fix the topology file, which must have a node of this board's host name";
+            findings.push(Finding::fail(format_args!("{error:#}"), remedy));
             None
         });
-        if let Some(live) = live {
+        if let Some(fabric) = fabric {
             findings.extend(match &plan {
-                Some((plan, node)) => judge::planned(&live, plan, *node),
-                None => judge::unplanned(&live),
+                Some((plan, node)) => compare::planned(&fabric, plan, *node),
+                None => compare::unplanned(&fabric),
             });
-            if plan.is_some() && (0..4).any(|port| live.port(Port::Srio(port)).is_ok()) {
+            if plan.is_some() && (0..4).any(|port| fabric.port(Port::Srio(port)).is_ok()) {
                 let what = "the order of SRIO's writes was not tried, since that takes two boards";
-                findings.push(Finding::doubtful(what, "run `k2mpi doctor --all`"));
+                findings.push(Finding::warn(what, "run `k2mpi doctor --all`"));
             }
         }
-        Ok(Outcome {
-            hosts: vec![Subject { name: host, findings, facts }],
-            paths: Vec::new(),
-            is_virtual,
-        })
+        let hosts = vec![Section { name: host, findings, facts }];
+        Ok(Outcome { hosts, paths: Vec::new(), is_virtual })
     }
 
-    /// A cluster that lasts only as long as the command is provisioned first.
+    /// Checks a virtual cluster. One that is not kept between commands is provisioned first.
     #[cfg(feature = "sim")]
     fn on_cluster(&self, simulation: &k2mpi_sim::Simulation) -> Result<Outcome> {
         use k2mpi_sim::Boards;
@@ -161,25 +163,22 @@ impl Arguments {
             "--topology is for real boards; virtual ones are wired by --sim"
         );
         let plan = self.plan(&simulation.topology)?;
-        let _crew = (!self.sim.is_kept())
+        let _nodes = (!self.sim.is_kept())
             .then(|| crate::provision::apply(simulation, &plan, plan.members()))
             .transpose()?;
         let members = Vec::from_iter(simulation.topology.node_ids());
-        let outcome = self.of_many(&plan, |_| {
-            Ok(Reach {
-                nodes: Nodes::of_cluster(simulation),
-                members: members.clone(),
-                are_boards: false,
-            })
+        let outcome = self.check_many(&plan, |_| {
+            let nodes = Nodes::of_cluster(simulation);
+            Ok(Targets { nodes, members: members.clone(), are_boards: false })
         });
         simulation.check(&members).and(outcome)
     }
 
-    /// `reach` gives a way to the nodes that are wanted, and perhaps to more.
-    fn of_many(
+    /// Checks several nodes. `connect` opens at least the nodes that it is given.
+    fn check_many(
         &self,
         plan: &Plan,
-        reach: impl FnOnce(&[NodeId]) -> Result<Reach>,
+        connect: impl FnOnce(&[NodeId]) -> Result<Targets>,
     ) -> Result<Outcome> {
         let (topology, find) = (plan.topology(), |name| site::node_of_host(plan.topology(), name));
         let ends = match &self.path[..] {
@@ -187,86 +186,91 @@ impl Arguments {
             _ => None,
         };
         let paths = ends.map(|(from, to)| Paths::new(plan, from, to)).transpose()?;
-        let subjects = match (&paths, &self.node) {
+        let checked = match (&paths, &self.node) {
             (Some(paths), _) => Vec::from_iter(paths.nodes()),
             (None, Some(name)) => vec![find(name)?],
             (None, None) => plan.members().to_vec(),
         };
-        // Each writes to the node that is furthest away, which must be sound too.
-        let writes = |&from| {
-            trials::srio_targets(plan, from, plan.members()).into_iter().map(move |to| (from, to))
-        };
-        let mut pairs = Vec::from_iter(subjects.iter().filter(|_| ends.is_none()).flat_map(writes));
-        let has_srio = |paths: &Paths| paths.ways.iter().any(|(kind, _)| *kind == LinkKind::Srio);
+        // Each node writes to its furthest peers, so those must be probed too.
+        let targets = |from| self_test::srio_targets(plan, from, plan.members());
+        let writes = |&from| targets(from).into_iter().map(move |to| (from, to));
+        let mut pairs = Vec::from_iter(checked.iter().filter(|_| ends.is_none()).flat_map(writes));
+        let has_srio = |paths: &Paths| paths.routes.iter().any(|(kind, _)| *kind == LinkKind::Srio);
         pairs.extend(ends.filter(|_| paths.as_ref().is_some_and(has_srio)));
         let wanted =
-            if self.node.is_some() && !pairs.is_empty() { plan.members() } else { &subjects };
+            if self.node.is_some() && !pairs.is_empty() { plan.members() } else { &checked };
 
-        let Reach { mut nodes, members, are_boards } = reach(wanted)?;
-        let place = |node| members.iter().position(|&it| it == node).expect("it was wanted");
-        let places = Vec::from_iter(wanted.iter().map(|&node| place(node)));
+        let Targets { mut nodes, members, are_boards } = connect(wanted)?;
+        let index = |node| members.iter().position(|&it| it == node).expect("it was wanted");
+        let indices = Vec::from_iter(wanted.iter().map(|&node| index(node)));
         let echo = paths.as_ref().and_then(|paths| paths.echo);
-        let exams = examine(&mut nodes, &places, are_boards, echo);
-        let mut exams = BTreeMap::from_iter(wanted.iter().copied().zip(exams));
-        for (&node, Exam { findings, live, .. }) in &mut exams {
-            findings.extend(live.iter().flat_map(|live| judge::planned(live, plan, node)));
+        let probes = probe_nodes(&mut nodes, &indices, are_boards, echo);
+        let mut probes = BTreeMap::from_iter(wanted.iter().copied().zip(probes));
+        for (&node, Probe { findings, fabric, .. }) in &mut probes {
+            findings.extend(fabric.iter().flat_map(|fabric| compare::planned(fabric, plan, node)));
         }
-        let mut ways = Vec::new();
-        for (paths, (kind, hops)) in
-            paths.iter().flat_map(|it| it.ways.iter().map(move |way| (it, way)))
-        {
-            let name = format!("{kind} from {} to {}", self.path[0], self.path[1]);
-            ways.push(Subject {
-                name,
-                findings: paths.walk(*kind, hops, &exams),
-                facts: Facts::new(),
-            });
-        }
-
-        // Across a fault that has been found, writes would only be lost.
-        let is_ready = |exam: &Exam| exam.live.as_ref().is_some_and(|live| live.is_ready);
-        let is_sound = match paths {
-            Some(_) => ways.iter().flat_map(|way| &way.findings).all(|it| it.grade != Grade::Bad),
-            None => !exams.values().any(Exam::has_failed),
-        };
-        if is_sound && exams.values().all(is_ready) {
-            for (node, finding) in trials::srio(&mut nodes, place, plan, &pairs) {
-                // The SRIO way is the last.
-                ways.last_mut().into_iter().for_each(|way| way.findings.push(finding.clone()));
-                exams.entry(node).or_default().findings.push(finding);
+        let mut routes = Vec::new();
+        if let Some(paths) = &paths {
+            for (kind, hops) in &paths.routes {
+                let name = format!("{kind} from {} to {}", self.path[0], self.path[1]);
+                let findings = paths.walk(*kind, hops, &probes);
+                routes.push(Section { name, findings, facts: Facts::new() });
             }
         }
-        exams.retain(|node, _| subjects.contains(node));
-        let host = |(node, Exam { findings, facts, .. }): (NodeId, Exam)| Subject {
+
+        // Skip the SRIO test after a failure: its writes would only be lost.
+        let is_ready = |probe: &Probe| probe.fabric.as_ref().is_some_and(|fabric| fabric.is_ready);
+        let is_healthy = match paths {
+            Some(_) => routes.iter().flat_map(|route| &route.findings).all(|it| !it.is_failure()),
+            None => !probes.values().any(Probe::has_failed),
+        };
+        if is_healthy && probes.values().all(is_ready) {
+            for (node, finding) in self_test::srio(&mut nodes, index, plan, &pairs) {
+                // The SRIO route is always the last.
+                if let Some(route) = routes.last_mut() {
+                    route.findings.push(finding.clone());
+                }
+                probes.entry(node).or_default().findings.push(finding);
+            }
+        }
+        probes.retain(|node, _| checked.contains(node));
+        let host = |(node, Probe { findings, facts, .. }): (NodeId, Probe)| Section {
             name: topology.name(node).to_owned(),
             findings,
             facts,
         };
-        Ok(Outcome { hosts: exams.into_iter().map(host).collect(), paths: ways, is_virtual: true })
+        let hosts = probes.into_iter().map(host).collect();
+        Ok(Outcome { hosts, paths: routes, is_virtual: true })
     }
 }
 
-/// An exam of each of `places`. A board's hardware is tried only if its devices are in order.
-fn examine(nodes: &mut Nodes, places: &[usize], are_boards: bool, echo: Option<Echo>) -> Vec<Exam> {
-    let mut exams = BTreeMap::from_iter(places.iter().map(|&place| (place, Exam::default())));
-    for task in are_boards.then_some(Task::Inspect).into_iter().chain([Task::Examine(echo)]) {
-        let sound = exams.iter().filter(|(_, exam)| !exam.has_failed());
-        for (place, part) in nodes.ask(sound.map(|(&place, _)| (place, &task))) {
-            exams.entry(place).or_default().add(part);
+/// Probes the nodes at `indices`. A board's registers are read only if its devices pass their
+/// check.
+fn probe_nodes(
+    nodes: &mut Nodes,
+    indices: &[usize],
+    are_boards: bool,
+    echo: Option<Echo>,
+) -> Vec<Probe> {
+    let mut probes = BTreeMap::from_iter(indices.iter().map(|&index| (index, Probe::default())));
+    for task in are_boards.then_some(Task::CheckDevices).into_iter().chain([Task::Probe(echo)]) {
+        let healthy = probes.iter().filter(|(_, probe)| !probe.has_failed());
+        for (index, part) in nodes.ask(healthy.map(|(&index, _)| (index, &task))) {
+            probes.entry(index).or_default().add(part);
         }
     }
-    places.iter().filter_map(|place| exams.remove(place)).collect()
+    indices.iter().filter_map(|index| probes.remove(index)).collect()
 }
 
-/// Prints each subject's findings, and fails if any is bad.
-fn print(subjects: &[Subject], in_full: bool) -> Result<ExitCode> {
+/// Prints each section's findings, and returns failure if any check failed.
+fn print(sections: &[Section], in_full: bool) -> Result<ExitCode> {
     let (mut out, mut status) = (stdout().lock(), ExitCode::SUCCESS);
-    for Subject { name, findings, .. } in subjects {
-        let good = findings.iter().filter(|finding| finding.grade == Grade::Good).count();
-        writeln!(out, "{name}: {good} of {} checks pass", findings.len())?;
-        for finding in findings.iter().filter(|finding| in_full || finding.grade != Grade::Good) {
+    for Section { name, findings, .. } in sections {
+        let passed = findings.iter().filter(|finding| finding.grade == Grade::Ok).count();
+        writeln!(out, "{name}: {passed} of {} checks pass", findings.len())?;
+        for finding in findings.iter().filter(|finding| in_full || finding.grade != Grade::Ok) {
             writeln!(out, "{finding}")?;
-            if finding.grade == Grade::Bad {
+            if finding.is_failure() {
                 status = ExitCode::FAILURE;
             }
         }

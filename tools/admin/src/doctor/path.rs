@@ -1,4 +1,4 @@
-//! `--path`: the planned ways from one node to another, hop by hop.
+//! `--path A B`: checks each planned route from one node to another, hop by hop.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,15 +7,16 @@ use k2mpi_k2h::Port;
 use k2mpi_topology::check::Hop;
 use k2mpi_topology::{Device, LinkKind, NodeId, Plan};
 
-use super::exam::{Echo, Exam, Live};
-use super::finding::{Finding, Grade};
-use super::judge;
+use super::compare;
+use super::finding::Finding;
+use super::probe::{Echo, FabricState, Probe};
 
 pub struct Paths<'a> {
     plan: &'a Plan,
     to: NodeId,
-    pub ways: Vec<(LinkKind, Vec<Hop>)>,
-    /// What tries the SRIO way from end to end, if the plan has a way back for the answer.
+    pub routes: Vec<(LinkKind, Vec<Hop>)>,
+    /// The ping that tests the SRIO route end to end, if the plan has a route back for the
+    /// response.
     pub echo: Option<Echo>,
 }
 
@@ -26,14 +27,14 @@ impl<'a> Paths<'a> {
             let from = Device::Node(node).port(port);
             Some(Hop { from, to: topology.far_end(LinkKind::Hyperlink, from)? })
         };
-        let mut ways = Vec::new();
+        let mut routes = Vec::new();
         for route in
             plan.node(from).hyperlink.iter().flat_map(|it| &it.routes).filter(|it| it.to == to)
         {
             let first = hop(from, route.port);
             let second =
                 route.relay.zip(first).and_then(|(relay, first)| hop(relay, first.to.port ^ 1));
-            ways.push((LinkKind::Hyperlink, first.into_iter().chain(second).collect()));
+            routes.push((LinkKind::Hyperlink, first.into_iter().chain(second).collect()));
         }
         let mut echo = None;
         if let (Ok(hops), Some(target)) = (walker.request(from, to), &plan.node(to).srio) {
@@ -42,28 +43,28 @@ impl<'a> Paths<'a> {
                 id: target.id,
                 port: hops[0].from.port,
             });
-            ways.push((LinkKind::Srio, hops));
+            routes.push((LinkKind::Srio, hops));
         }
         ensure!(
-            !ways.is_empty(),
-            "the plan has no way from {} to {}",
+            !routes.is_empty(),
+            "the plan has no route from {} to {}",
             topology.name(from),
             topology.name(to)
         );
-        Ok(Self { plan, to, ways, echo })
+        Ok(Self { plan, to, routes, echo })
     }
 
     pub fn nodes(&self) -> BTreeSet<NodeId> {
-        let ends = self.ways.iter().flat_map(|(_, hops)| hops).flat_map(|hop| [hop.from, hop.to]);
+        let ends = self.routes.iter().flat_map(|(_, hops)| hops).flat_map(|hop| [hop.from, hop.to]);
         ends.filter_map(|end| end.device.node()).collect()
     }
 
-    /// A finding for each port on a way, as far as the first that is bad.
+    /// Checks each port on a route, and stops at the first failure.
     pub fn walk(
         &self,
         kind: LinkKind,
         hops: &[Hop],
-        exams: &BTreeMap<NodeId, Exam>,
+        probes: &BTreeMap<NodeId, Probe>,
     ) -> Vec<Finding> {
         let topology = self.plan.topology();
         let port = if kind == LinkKind::Srio { Port::Srio } else { Port::Hyperlink };
@@ -71,56 +72,61 @@ impl<'a> Paths<'a> {
         for (index, hop) in hops.iter().enumerate() {
             for (near, far) in [(hop.from, hop.to), (hop.to, hop.from)] {
                 let Some(node) = near.device.node() else { continue };
-                let finding = match &exams[&node] {
-                    Exam { live: Some(live), .. } => {
+                let finding = match &probes[&node] {
+                    Probe { fabric: Some(fabric), .. } => {
                         let forwards = kind == LinkKind::Srio && index > 0 && near == hop.from;
-                        [judge::identity(live, self.plan, node)]
+                        [compare::identity(fabric, self.plan, node)]
                             .into_iter()
-                            .chain(forwards.then(|| self.entry(live, near.port)))
-                            .find(|finding| finding.grade == Grade::Bad)
-                            .unwrap_or_else(|| judge::cable(live, topology, port(near.port), far))
+                            .chain(forwards.then(|| self.forwarding(fabric, near.port)))
+                            .find(Finding::is_failure)
+                            .unwrap_or_else(|| {
+                                compare::cable(fabric, topology, port(near.port), far)
+                            })
                     }
-                    _ => Finding::bad("its hardware cannot be reached", "run `k2mpi doctor` there"),
+                    _ => {
+                        Finding::fail("its hardware cannot be reached", "run `k2mpi doctor` there")
+                    }
                 };
-                let is_bad = finding.grade == Grade::Bad;
+                let has_failed = finding.is_failure();
                 findings.push(Finding {
                     what: format!("{}: {}", topology.name(node), finding.what),
                     ..finding
                 });
-                if is_bad {
+                if has_failed {
                     return findings;
                 }
             }
         }
-        let answer = self.echo.and_then(|echo| exams[&echo.from].live.as_ref()?.echo.as_ref());
-        findings
-            .extend(answer.filter(|_| kind == LinkKind::Srio).map(|answer| self.verdict(answer)));
+        let answer = self.echo.and_then(|echo| probes[&echo.from].fabric.as_ref()?.echo.as_ref());
+        findings.extend(
+            answer.filter(|_| kind == LinkKind::Srio).map(|answer| self.echo_finding(answer)),
+        );
         findings
     }
 
-    /// Whether a node forwards the destination's packets by `port`.
-    fn entry(&self, live: &Live, port: u8) -> Finding {
+    /// Checks that a node forwards the destination's packets out of `port`.
+    fn forwarding(&self, fabric: &FabricState, port: u8) -> Finding {
         let id = self.plan.node(self.to).srio.as_ref().map_or(0, |srio| srio.id);
-        match live.forward.iter().find(|entry| (entry.lo..=entry.hi).contains(&id)) {
-            Some(entry) if entry.port == port => Finding::good("it forwards as planned"),
-            _ => Finding::bad(
+        match fabric.forward.iter().find(|entry| (entry.lo..=entry.hi).contains(&id)) {
+            Some(entry) if entry.port == port => Finding::ok("it forwards as planned"),
+            _ => Finding::fail(
                 format_args!("its table does not send ID {id} out of SRIO port {port}"),
                 "provision it again",
             ),
         }
     }
 
-    fn verdict(&self, answer: &Result<NodeId, String>) -> Finding {
+    fn echo_finding(&self, answer: &Result<NodeId, String>) -> Finding {
         let name = self.plan.topology().name(self.to);
         let remedy = "check the switches on the way, and the tables of the way back";
         match answer {
             Ok(node) if *node == self.to => {
-                Finding::good(format_args!("{name} answers a packet sent all the way"))
+                Finding::ok(format_args!("{name} answers a packet sent all the way"))
             }
             Ok(NodeId(other)) => {
-                Finding::bad(format_args!("node {other} answers for {name}"), remedy)
+                Finding::fail(format_args!("node {other} answers for {name}"), remedy)
             }
-            Err(cause) => Finding::bad(format_args!("{name} does not answer: {cause}"), remedy),
+            Err(cause) => Finding::fail(format_args!("{name} does not answer: {cause}"), remedy),
         }
     }
 }

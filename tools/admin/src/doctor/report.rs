@@ -1,4 +1,4 @@
-//! `--report`: all that was found, in one file.
+//! The JSON file that `--report` writes.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -8,16 +8,16 @@ use super::finding::Finding;
 
 const FORMAT: u32 = 1;
 
-/// A host, or a way between two.
+/// The findings on one host, or on one route between two hosts.
 #[derive(Serialize)]
-pub struct Subject {
+pub struct Section {
     pub name: String,
     pub findings: Vec<Finding>,
     #[serde(flatten)]
     pub facts: Facts,
 }
 
-pub fn contents(hosts: &[Subject], paths: &[Subject], is_virtual: bool) -> Value {
+pub fn contents(hosts: &[Section], paths: &[Section], is_virtual: bool) -> Value {
     json!({
         "format": FORMAT,
         "k2mpi": env!("CARGO_PKG_VERSION"),

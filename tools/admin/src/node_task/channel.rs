@@ -10,14 +10,14 @@ use serde::de::DeserializeOwned;
 
 const CLOSED: &str = "the other end has gone away";
 
-pub enum Channel {
+pub enum TaskChannel {
     /// To a thread of this process.
     Thread(Sender<String>, Receiver<String>),
     /// To or from the node's service.
     Socket(BufReader<UnixStream>),
 }
 
-impl Channel {
+impl TaskChannel {
     pub fn pair() -> [Self; 2] {
         let [(to_a, at_a), (to_b, at_b)] = [mpsc::channel(), mpsc::channel()];
         [Self::Thread(to_b, at_a), Self::Thread(to_a, at_b)]
@@ -37,19 +37,19 @@ impl Channel {
         }
     }
 
-    /// The node's side: the next request.
+    /// Node side: waits for the next request.
     pub fn request<T: DeserializeOwned>(&mut self) -> Result<T> {
         let line = self.receive_line()?;
         serde_json::from_str(&line).context("the request is from another version of k2mpi")
     }
 
-    /// The node's side: answers it.
+    /// Node side: replies with success.
     pub fn reply(&mut self, reply: impl Serialize) -> Result<()> {
         self.send_line(serde_json::to_string(&Ok::<_, String>(reply))?)
     }
 
-    /// The node's side: says why it cannot be answered, if anyone is still listening.
-    pub fn refuse(&mut self, cause: &anyhow::Error) {
+    /// Node side: replies with an error, if the tool is still listening.
+    pub fn reply_error(&mut self, cause: &anyhow::Error) {
         let _ = self.send_line(serde_json::json!({"Err": format!("{cause:#}")}).to_string());
     }
 }

@@ -1,8 +1,22 @@
-//! Work that `doctor` and `topo discover` have done on many nodes, a step at a time.
+//! Request/reply calls from a tool (`doctor`, `topo discover`) to many nodes at once.
 //!
-//! The tool asks through [`Nodes`]. Each virtual node answers from a thread, and each board from the
-//! rank of a job that leaves the fabric alone. Where the resident service runs, that rank passes the
-//! requests on to it: the service owns the node, and may map what only root may.
+//! The tool calls [`Nodes::ask`]. A virtual node is served by a thread of the tool. A board is
+//! served by one rank of an `mpirun` job that does not use the fabric. If the board runs the
+//! resident service, the rank forwards each request to it, because the service owns the node and
+//! can map registers that only root may.
+//!
+//! ```text
+//! tool                     rank 0            rank N               service on N's board
+//!  |-- {N: request, ..} ---->|                 |                        |
+//!  |    on mpirun's stdin    |---- modex ----->|                        |
+//!  |                         |                 |-- request, by socket ->|
+//!  |                         |                 |<------- reply ---------|
+//!  |<-- "k2mpi-reply N reply" on stdout -------|                        |
+//! ```
+//!
+//! Requests and replies are lines of JSON. The first request is a [`Task`], which may lead to
+//! further requests of its own type. `setup` must work on boards where MPI cannot start yet, so it
+//! passes its one request in the environment, and shares only the reply lines.
 
 mod channel;
 mod nodes;
@@ -23,34 +37,37 @@ use serde::{Deserialize, Serialize};
 
 use crate::doctor;
 use crate::topo;
-pub use channel::Channel;
+pub use channel::TaskChannel;
 use k2mpi_launch::site;
 pub use nodes::Nodes;
+pub(crate) use nodes::{print_reply, read_replies};
 
-/// The request that starts a piece of work.
+/// The first request of an exchange.
 #[derive(Serialize, Deserialize)]
 pub enum Task {
-    /// Check the devices as the user finds them. Only boards are asked.
-    Inspect,
-    Examine(Option<doctor::Echo>),
-    /// Try the order of SRIO's writes, with this many inboxes for other nodes'.
-    TrySrio(usize),
-    Survey,
+    /// Check that the user can open the devices. Sent only to boards.
+    CheckDevices,
+    /// Read the fabric's state, and run the local self-tests.
+    Probe(Option<doctor::Echo>),
+    /// Test SRIO's write order, opening this many inboxes for other nodes to write to.
+    TestSrio(usize),
+    /// Find out where each port leads.
+    Discover,
 }
 
-/// A node's hardware, for the length of a conversation.
-pub struct Node<'a, B> {
+/// The hardware of the node that is serving tasks.
+pub struct LocalNode<'a, B> {
     pub bus: B,
     pub board: Board,
     pub lock_file: LockFile,
-    /// The kernel and the memory that it gave, unless the tool holds the model itself.
+    /// The kernel's devices and DMA memory. `None` if the tool drives the model directly.
     pub linux: Option<(System, ArenaLocation)>,
-    /// The hold on the node, if this process is its service.
+    /// The service's session, if this process is the node's service.
     pub service: Option<&'a Mutex<NodeSession>>,
 }
 
-impl<B: Bus + Clone + Send + Sync + 'static> Node<'_, B> {
-    /// Runs `work` while no job starts here, and the service keeps off the registers.
+impl<B: Bus + Clone + Send + Sync + 'static> LocalNode<'_, B> {
+    /// Runs `work` while jobs cannot start on the node and the service's monitor loop is paused.
     pub fn exclusively<T>(
         &self,
         work: impl FnOnce(Option<&mut NodeSession>) -> Result<T>,
@@ -59,14 +76,14 @@ impl<B: Bus + Clone + Send + Sync + 'static> Node<'_, B> {
         self.lock_file.exclusively(|| work(service.as_deref_mut()))
     }
 
-    /// Does `task`, and those that follow it until the channel closes.
-    pub fn serve(&self, mut task: Task, channel: &mut Channel) -> Result<()> {
+    /// Serves `task`, and then further tasks until the channel closes.
+    pub fn serve(&self, mut task: Task, channel: &mut TaskChannel) -> Result<()> {
         loop {
             match task {
-                Task::Inspect => anyhow::bail!("only a host's own rank can inspect it"),
-                Task::Examine(echo) => channel.reply(doctor::Exam::of(self, echo)?)?,
-                Task::TrySrio(inboxes) => doctor::try_srio(self, inboxes, channel)?,
-                Task::Survey => topo::survey(self, channel)?,
+                Task::CheckDevices => anyhow::bail!("only a host's own rank can inspect it"),
+                Task::Probe(echo) => channel.reply(doctor::Probe::of(self, echo)?)?,
+                Task::TestSrio(inboxes) => doctor::test_srio_on_node(self, inboxes, channel)?,
+                Task::Discover => topo::discover_node(self, channel)?,
             }
             task = channel.request()?;
         }
@@ -79,18 +96,19 @@ pub struct Arguments {
     node: String,
 }
 
-/// Is one host's rank, for [`Nodes::on_hosts`].
+/// `k2mpi node-task`: the rank that [`Nodes::on_hosts`] starts on each board.
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
-    nodes::be_rank(Nodes::here(&site::params(None)?, &arguments.node)).map(|()| ExitCode::SUCCESS)
+    nodes::serve_as_rank(Nodes::here(&site::params(None)?, &arguments.node))
+        .map(|()| ExitCode::SUCCESS)
 }
 
-/// Answers for this machine, which the job calls `host`.
-fn serve_host(params: &Params, host: &str, channel: &mut Channel) -> Result<()> {
+/// Serves tasks for this machine, which the job knows as `host`.
+fn serve_host(params: &Params, host: &str, channel: &mut TaskChannel) -> Result<()> {
     let system = k2mpi_node::open_system(params, host)?;
     let mut task = channel.request()?;
-    if let Task::Inspect = task {
+    if let Task::CheckDevices = task {
         let has_service = service::connect(&system)?.is_some();
-        channel.reply(doctor::inspect(&system, params, has_service))?;
+        channel.reply(doctor::check_devices(&system, params, has_service))?;
         task = channel.request()?;
     }
     ensure!(system.is_k2h(), NO_K2H);
@@ -108,7 +126,7 @@ fn serve_host(params: &Params, host: &str, channel: &mut Channel) -> Result<()> 
     let handle = NodeHandle::open(params, host, Role::Owner).map_err(with_remedy)?;
     let handle = handle.context(NO_K2H)?;
     let board = handle.config.as_ref().map(|config| Ok(config.board.clone()));
-    let node = Node {
+    let node = LocalNode {
         bus: handle.bus.clone(),
         board: board.unwrap_or_else(|| k2mpi_node::board_settings(params))?,
         lock_file: handle.lock_file.clone(),
@@ -122,7 +140,7 @@ fn serve_host(params: &Params, host: &str, channel: &mut Channel) -> Result<()> 
 
 const NO_K2H: &str = "this machine is not a K2H";
 
-/// Sets off what to do, in a node's refusal.
+/// In a node's error message, separates the cause from the remedy.
 pub const REMEDY: &str = "; to do: ";
 
 fn with_remedy(error: anyhow::Error) -> anyhow::Error {

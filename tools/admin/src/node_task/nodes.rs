@@ -1,7 +1,8 @@
-//! The tool's side: asking several nodes at once.
+//! Sending requests to several nodes at once, and the loop of the rank that receives them.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::io::{BufRead, BufReader, Write, stdin, stdout};
 use std::process::{Child, ChildStdout, Stdio};
 use std::thread::{self, JoinHandle};
@@ -12,30 +13,31 @@ use k2mpi_params::Params;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Channel;
+use super::TaskChannel;
 use k2mpi_launch::site;
 
-/// Starts the line on which a rank hands in a reply. Its number follows.
+/// Marks a reply among the job's output. The rank and the reply follow on the same line.
 const MARK: &str = "k2mpi-reply";
 
-/// A line for each of some nodes.
+/// Requests or replies as JSON, by node index.
 type Lines = BTreeMap<usize, String>;
 
-/// Nodes, numbered from 0 in the order given. Dropping them ends their work, and waits for that.
+/// Connections to nodes, indexed from 0 in the order given. Dropping this ends their tasks and
+/// waits for them.
 pub enum Nodes {
-    Threads(Vec<Channel>, Vec<JoinHandle<()>>),
-    /// `mpirun`, whose first rank reads the requests.
+    Threads(Vec<TaskChannel>, Vec<JoinHandle<()>>),
+    /// An `mpirun` job, whose rank 0 reads the requests.
     Job(Child, BufReader<ChildStdout>),
 }
 
 impl Nodes {
-    /// This machine alone, which goes by the name `host`.
+    /// Only this machine, under the name `host`.
     pub fn here(params: &Params, host: &str) -> Self {
         let (params, host) = (params.clone(), host.to_owned());
         Self::threads([move |channel: &mut _| super::serve_host(&params, &host, channel)])
     }
 
-    /// Boards, which `mpirun` reaches with its `options`.
+    /// The boards `hosts`, through `mpirun` with its `options`.
     pub fn on_hosts(hosts: &[&str], options: &[&OsStr]) -> Result<Self> {
         let own = ["--stdin", "0", "--mca", "btl", "self"].map(OsStr::new);
         let mut job = site::on_each(hosts, &[options, &own].concat(), &["node-task"])?;
@@ -51,8 +53,8 @@ impl Nodes {
         Self::threads(simulation.topology.node_ids().map(|node| {
             let (bus, board, lock_file) =
                 (simulation.bus(node), simulation.settings(), simulation.lock_file(node));
-            move |channel: &mut Channel| {
-                let node = super::Node { bus, board, lock_file, linux: None, service: None };
+            move |channel: &mut TaskChannel| {
+                let node = super::LocalNode { bus, board, lock_file, linux: None, service: None };
                 node.serve(channel.request()?, channel)
             }
         }))
@@ -60,19 +62,19 @@ impl Nodes {
 
     fn threads<S>(servers: impl IntoIterator<Item = S>) -> Self
     where
-        S: FnOnce(&mut Channel) -> Result<()> + Send + 'static,
+        S: FnOnce(&mut TaskChannel) -> Result<()> + Send + 'static,
     {
         let start = |serve: S| {
-            let [near, mut far] = Channel::pair();
-            let work = move || serve(&mut far).unwrap_or_else(|cause| far.refuse(&cause));
+            let [near, mut far] = TaskChannel::pair();
+            let work = move || serve(&mut far).unwrap_or_else(|cause| far.reply_error(&cause));
             (near, thread::spawn(work))
         };
         let (channels, threads) = servers.into_iter().map(start).unzip();
         Self::Threads(channels, threads)
     }
 
-    /// Gives some nodes a request each, which they work on at the same time, and awaits the replies.
-    /// A node that has refused one must not be asked again.
+    /// Sends each listed node its request, and waits for all the replies. The nodes work
+    /// concurrently. A node that has replied with an error must not be asked again.
     pub fn ask<A: DeserializeOwned>(
         &mut self,
         requests: impl IntoIterator<Item = (usize, impl Serialize)>,
@@ -84,43 +86,46 @@ impl Nodes {
             Ok(reply) => Some(reply.map_err(anyhow::Error::msg)),
             Err(_) => Some(Err(anyhow!("it has another version of k2mpi"))),
         };
-        let silence = || Err(anyhow!("it gave no report{}{SILENCE}", super::REMEDY));
-        requests.keys().map(|node| (*node, decode(node).unwrap_or_else(silence))).collect()
+        let no_reply = || Err(anyhow!("it gave no report{}{NO_REPLY}", super::REMEDY));
+        requests.keys().map(|node| (*node, decode(node).unwrap_or_else(no_reply))).collect()
     }
 
-    /// The replies of those that give one.
+    /// Sends the requests. A node that does not reply is missing from the result.
     fn exchange(&mut self, requests: &Lines) -> Lines {
         match self {
             Self::Threads(channels, _) => {
-                // One that has ended has left its reason to be read.
-                requests
-                    .iter()
-                    .for_each(|(&node, line)| _ = channels[node].send_line(line.clone()));
+                // A send fails if the thread has ended, but its error reply is then still queued.
+                for (&node, line) in requests {
+                    _ = channels[node].send_line(line.clone());
+                }
                 let reply = |&node: &usize| Some((node, channels[node].receive_line().ok()?));
                 requests.keys().filter_map(reply).collect()
             }
             Self::Job(job, output) => {
-                // If the job has ended, so has its output.
-                _ = job
-                    .stdin
-                    .as_mut()
-                    .map(|input| writeln!(input, "{}", serde_json::json!(requests)));
-                let reply = |line: String| {
-                    let (node, reply) = line.strip_prefix(MARK)?.trim_start().split_once(' ')?;
-                    Some((node.parse().ok()?, reply.to_owned()))
-                };
-                output
-                    .lines()
-                    .map_while(Result::ok)
-                    .filter_map(reply)
-                    .take(requests.len())
-                    .collect()
+                // A write fails if the job has ended. Its output has then ended too.
+                let input = job.stdin.as_mut().expect("it is piped");
+                _ = writeln!(input, "{}", serde_json::json!(requests));
+                read_replies(output, requests.len())
             }
         }
     }
 }
 
-const SILENCE: &str = "mend the host that mpirun names above, if any; it must reach them all";
+const NO_REPLY: &str = "fix the host that mpirun names above, if any; it must reach them all";
+
+/// Rank side: prints a reply for [`read_replies`].
+pub fn print_reply(rank: impl Display, reply: &str) -> Result<()> {
+    Ok(writeln!(stdout(), "{MARK} {rank} {reply}")?)
+}
+
+/// Tool side: reads a job's output until it ends or has given `count` replies.
+pub fn read_replies(output: impl BufRead, count: usize) -> Lines {
+    let reply = |line: String| {
+        let (rank, reply) = line.strip_prefix(MARK)?.trim_start().split_once(' ')?;
+        Some((rank.parse().ok()?, reply.to_owned()))
+    };
+    output.lines().map_while(Result::ok).filter_map(reply).take(count).collect()
+}
 
 impl Drop for Nodes {
     fn drop(&mut self) {
@@ -129,14 +134,14 @@ impl Drop for Nodes {
                 channels.clear();
                 threads.drain(..).for_each(|thread| _ = thread.join());
             }
-            // This closes its input first.
+            // `wait` closes the job's stdin first, which ends the ranks.
             Self::Job(job, _) => _ = job.wait(),
         }
     }
 }
 
-/// Has `own`, which is one node, answer the requests for this rank until the first rank's input ends.
-pub fn be_rank(mut own: Nodes) -> Result<()> {
+/// Passes this rank's requests to `own`, the local node, until rank 0's stdin ends.
+pub fn serve_as_rank(mut own: Nodes) -> Result<()> {
     let failure = |error| anyhow!("{error}");
     // SAFETY: the handle stays on this thread.
     let mpi = unsafe { k2mpi_runtime::start(ThreadLevel::Funneled) }.map_err(failure)?;
@@ -150,11 +155,7 @@ pub fn be_rank(mut own: Nodes) -> Result<()> {
         }
         if let Some(request) = serde_json::from_slice::<Lines>(&all[0])?.remove(&rank) {
             let reply = own.exchange(&[(0, request)].into()).remove(&0);
-            writeln!(
-                stdout(),
-                "{MARK} {rank} {}",
-                reply.as_deref().unwrap_or("{\"Err\":\"it failed\"}")
-            )?;
+            print_reply(rank, reply.as_deref().unwrap_or(r#"{"Err":"it failed"}"#))?;
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The socket on which the resident service takes tasks. Its folder admits only the group k2mpi.
+//! The Unix socket on which the resident service accepts tasks. Only members of the group k2mpi can
+//! enter its directory.
 
 use std::fs::{self, File, Permissions};
 use std::io::{BufReader, ErrorKind};
@@ -13,35 +14,36 @@ use anyhow::{Context, Result};
 use k2mpi_linux_k2h::System;
 use k2mpi_node::NodeSession;
 
-use super::{Channel, Node};
+use super::{LocalNode, TaskChannel};
 
-/// The longest that either end waits for the other. The service talks to one tool at a time.
-const PATIENCE: Duration = Duration::from_secs(300);
+/// How long either end waits for the other. The service serves one tool at a time.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// Runs `work` on the socket's path, which goes through the open folder in order to be short.
+/// Runs `work` on the socket's path. The path goes through `/proc/self/fd`, because the real one
+/// may be too long for a socket address.
 fn at_socket<T>(system: &System, work: impl FnOnce(&str) -> io::Result<T>) -> io::Result<T> {
     let folder = File::open(system.path("run/k2mpi"))?;
     work(&format!("/proc/self/fd/{}/service", folder.as_raw_fd()))
 }
 
-fn channel(stream: UnixStream) -> io::Result<Channel> {
-    stream.set_read_timeout(Some(PATIENCE))?;
-    Ok(Channel::Socket(BufReader::new(stream)))
+fn channel(stream: UnixStream) -> io::Result<TaskChannel> {
+    stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
+    Ok(TaskChannel::Socket(BufReader::new(stream)))
 }
 
-/// The way to the node's service, if one runs.
-pub fn connect(system: &System) -> Result<Option<Channel>> {
+/// Connects to the node's service, if one runs.
+pub fn connect(system: &System) -> Result<Option<TaskChannel>> {
     match at_socket(system, |path| UnixStream::connect(path)).and_then(channel) {
         Err(it) if matches!(it.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
             Ok(None)
         }
-        // Opening the node says more of this.
+        // Opening the node directly will give a better error.
         Err(it) if it.kind() == ErrorKind::PermissionDenied => Ok(None),
         other => other.map(Some).context("cannot reach the k2mpi service"),
     }
 }
 
-/// Starts the thread that takes tasks for the node which this process holds.
+/// Starts the thread that serves tasks for `session`'s node.
 pub fn listen(system: System, session: NodeSession) -> Result<Arc<Mutex<NodeSession>>> {
     let bind = |path: &str| {
         // An earlier service may have left its socket.
@@ -51,12 +53,12 @@ pub fn listen(system: System, session: NodeSession) -> Result<Arc<Mutex<NodeSess
     };
     let listener = at_socket(&system, bind).context("cannot make the service's socket")?;
     let shared = Arc::new(Mutex::new(session));
-    // Not a strong one, which would keep the node from being given up when the service ends.
+    // A strong reference would keep the node attached after the service's main loop ends.
     let weak = Arc::downgrade(&shared);
     thread::Builder::new().name("node-tasks".into()).spawn(move || {
         for mut channel in listener.incoming().filter_map(|it| it.and_then(channel).ok()) {
             let Some(service) = weak.upgrade() else { return };
-            let Ok(node) = service.lock().map(|held| Node {
+            let Ok(node) = service.lock().map(|held| LocalNode {
                 bus: held.attachment.bus().clone(),
                 board: held.config.board.clone(),
                 lock_file: held.attachment.lock_file().clone(),
@@ -66,7 +68,7 @@ pub fn listen(system: System, session: NodeSession) -> Result<Arc<Mutex<NodeSess
                 return;
             };
             if let Err(cause) = channel.request().and_then(|task| node.serve(task, &mut channel)) {
-                channel.refuse(&cause);
+                channel.reply_error(&cause);
             }
         }
     })?;

@@ -23,7 +23,7 @@ impl Arguments {
     pub(super) fn on_boards(&self, params: &Params) -> Result<ExitCode> {
         if self.all || self.node.len() > 1 {
             ensure!(!self.serve, "--serve is for one node: this one");
-            return self.everywhere(params);
+            return self.on_many_boards(params);
         }
         let host = self.node.first().cloned().map_or_else(this_host, Ok)?;
         if self.in_job {
@@ -33,7 +33,7 @@ impl Arguments {
         }
         let applies = !(self.show || self.reset || self.in_job);
         let topology = if applies { site::topology(params)? } else { None };
-        let wish = topology.map(|topology| self.assignment(&topology, &host)).transpose()?;
+        let assignment = topology.map(|topology| self.assignment(&topology, &host)).transpose()?;
         let role = if self.in_job { Role::Client } else { Role::Owner };
         let handle = NodeHandle::open(params, &host, role)?.context(
             "no K2H hardware is within reach; give --sim or --sim-state for a virtual cluster",
@@ -50,18 +50,21 @@ impl Arguments {
         } else if self.serve {
             let signals = Signals::catch(&[])?;
             let system = handle.bus.system().clone();
-            let session = service::listen(system, handle.attach(wish, params, &host)?)?;
+            let session = service::listen(system, handle.attach(assignment, params, &host)?)?;
             serve(&session, signals)?;
         } else {
-            let is_fleeting = handle.config.is_none() && handle.arena.is_borrowed();
-            ensure!(!is_fleeting, "CMEM takes its memory back when this command ends; add --serve");
-            let mut session = handle.attach(wish, params, &host)?;
+            let is_temporary = handle.config.is_none() && handle.arena.is_borrowed();
+            ensure!(
+                !is_temporary,
+                "CMEM takes its memory back when this command ends; add --serve"
+            );
+            let mut session = handle.attach(assignment, params, &host)?;
             while session.attachment.owned().is_some_and(|node| !node.is_settled()) {
                 std::thread::sleep(session.pause());
                 session.poll()?;
             }
-            let is_whole = report(&session)?;
-            ensure!(is_whole || !self.in_job, "the plan relies on links of {host} that are down");
+            let all_up = report(&session)?;
+            ensure!(all_up || !self.in_job, "the plan relies on links of {host} that are down");
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -71,8 +74,8 @@ impl Arguments {
         Ok(k2mpi_launch::site::assignment(&plan, node_of_host(plan.topology(), host)?))
     }
 
-    /// Does the same on several boards, as a job.
-    fn everywhere(&self, params: &Params) -> Result<ExitCode> {
+    /// Runs this command on several boards, as an `mpirun` job.
+    fn on_many_boards(&self, params: &Params) -> Result<ExitCode> {
         let topology =
             site::topology(params)?.context("--all needs a topology file, to name the hosts")?;
         let (action, btl) = match (self.show, self.reset) {
@@ -108,7 +111,7 @@ fn serve(session: &Mutex<NodeSession>, mut signals: Signals) -> Result<()> {
     Ok(())
 }
 
-/// Prints the node's row, and says whether every port is up that is known to be cabled.
+/// Prints the node's status line. Returns whether every port that is known to be cabled is up.
 fn report(session: &NodeSession) -> Result<bool> {
     let NodeSession { attachment, config, .. } = session;
     let Assignment { plan, name, probes, .. } = &config.assignment;

@@ -66,14 +66,14 @@ pub fn apply<B: Boards>(boards: &B, plan: &Plan, nodes: &[NodeId]) -> Result<Nod
         .filter(|(node, _)| node_set.0.contains_key(node));
     node_set.await_ports(&ports.collect::<Vec<_>>())?;
     for (&node, attachment) in &node_set.0 {
-        let verdict = attachment.owned().map_or(Ok(()), k2mpi_k2h::Node::verify);
-        verdict.with_context(|| format!("reading {} back", topology.name(node)))?;
+        let verified = attachment.owned().map_or(Ok(()), k2mpi_k2h::Node::verify);
+        verified.with_context(|| format!("reading {} back", topology.name(node)))?;
     }
     Ok(node_set)
 }
 
-/// Prints a row for each node. A link that is down is an error, unless its far end is a node that
-/// has perhaps yet to be provisioned.
+/// Prints a status line for each node. A link that is down is an error, unless its far end is
+/// outside `node_set` and so may not be provisioned yet.
 fn report<B>(node_set: &NodeSet<B>, plan: &Plan) -> Result<()>
 where
     B: k2mpi_bus::Bus + Clone + Send + Sync + 'static,

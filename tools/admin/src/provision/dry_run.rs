@@ -1,7 +1,7 @@
-//! `--dry-run`: rehearses provisioning on a virtual cluster of its own, and lists the writes.
+//! `--dry-run`: provisions a private virtual cluster, and lists the register writes.
 //!
-//! Drivers decide what to write from what they read, so only something that answers like the
-//! hardware can tell what they would do.
+//! The drivers decide what to write from what they read, so the list can only come from running
+//! them against the model.
 
 use std::io::{Write, stdout};
 use std::process::ExitCode;
@@ -29,24 +29,24 @@ pub fn print(
 ) -> Result<ExitCode> {
     // On a virtual clock, the list is the same every time.
     let config = Config { on_fault: OnFault::Record, ..Config::stepped(0) };
-    let rehearsal = Rehearsal {
+    let cluster = RecordingCluster {
         simulation: Simulation::new(topology.clone(), config, Kernel::None, params)?,
         writes: Writes::default(),
     };
-    super::cluster::apply(&rehearsal, plan, plan.members())?;
-    rehearsal.simulation.check(plan.members())?;
-    let writes = rehearsal.writes.lock().expect("one thread records");
+    super::cluster::apply(&cluster, plan, plan.members())?;
+    cluster.simulation.check(plan.members())?;
+    let writes = cluster.writes.lock().expect("one thread records");
     for &node in nodes {
         writeln!(stdout(), "{}:", topology.name(node))?;
         for (_, register, value) in writes.iter().filter(|(writer, ..)| *writer == node) {
-            writeln!(stdout(), "  {register} <- {value:#010X}  {}", place_of(*register))?;
+            writeln!(stdout(), "  {register} <- {value:#010X}  {}", describe_register(*register))?;
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// A register's block, and its offset there.
-fn place_of(register: BusAddress) -> String {
+/// Names a register by its block and offset.
+fn describe_register(register: BusAddress) -> String {
     let [first, second] = map::HYPERLINK;
     let blocks = [
         (map::PSC, "PSC"),
@@ -62,16 +62,16 @@ fn place_of(register: BusAddress) -> String {
     nearest.map_or(String::new(), |(base, name)| format!("{name} + {:#X}", register.0 - base.0))
 }
 
-struct Rehearsal {
+struct RecordingCluster {
     simulation: Simulation,
     writes: Writes,
 }
 
-impl Boards for Rehearsal {
-    type Bus = Recorder;
+impl Boards for RecordingCluster {
+    type Bus = RecordingBus;
 
-    fn bus(&self, node: NodeId) -> Recorder {
-        Recorder { soc: self.simulation.bus(node), node, writes: self.writes.clone() }
+    fn bus(&self, node: NodeId) -> RecordingBus {
+        RecordingBus { soc: self.simulation.bus(node), node, writes: self.writes.clone() }
     }
 
     fn settings(&self) -> Board {
@@ -83,16 +83,16 @@ impl Boards for Rehearsal {
     }
 }
 
-/// A bus that notes its register writes.
+/// A bus that records its register writes.
 #[derive(Clone)]
-struct Recorder {
+struct RecordingBus {
     soc: Soc,
     node: NodeId,
     writes: Writes,
 }
 
-// SAFETY: the bus that it holds does all the work.
-unsafe impl Bus for Recorder {
+// SAFETY: every method forwards to `soc`.
+unsafe impl Bus for RecordingBus {
     fn read(&self, register: BusAddress) -> u32 {
         self.soc.read(register)
     }

@@ -41,10 +41,10 @@ pub struct Arguments {
     /// Clear the tables
     #[arg(long, group = "action")]
     reset: bool,
-    /// Stay, to keep this board's links up and its tables as planned
+    /// Keep running, to keep this board's links up and its tables as planned
     #[arg(long, group = "action")]
     serve: bool,
-    /// Report on a board for --all.
+    /// Run as one rank of the job that --all starts.
     #[arg(long, group = "action", hide = true)]
     in_job: bool,
     #[cfg(feature = "sim")]
@@ -101,7 +101,7 @@ fn show(name: &str, tables: &Tables) -> Result<()> {
     Ok(write!(stdout(), "{name}:\n{lines}")?)
 }
 
-/// `ports` says of each cabled port whether it is up.
+/// Prints a node's status line. `ports` says whether each cabled port is up.
 fn print_row(name: &str, plan: &NodePlan, ports: &[bool]) -> Result<()> {
     let srio = plan.srio.as_ref().map_or("no SRIO".to_owned(), |srio| {
         format!("SRIO ID {}, {} of 8 forwarding entries", srio.id, srio.forward.len())

@@ -9,7 +9,7 @@ use super::root::Root;
 const GROUPS: &str = "/etc/group";
 const SHADOW: &str = "/etc/gshadow";
 
-/// In both files, a line has four fields, and this one lists the members.
+/// The index of the member list among the four fields of a line, in both files.
 const MEMBERS: usize = 3;
 
 pub struct Group {
@@ -18,7 +18,7 @@ pub struct Group {
     pub members: Vec<String>,
 }
 
-/// The groups that the node's own file lists.
+/// The groups in the node's `/etc/group`.
 pub fn groups(root: &Root) -> Vec<Group> {
     let read = |line: &str| {
         let [name, _, id, members] = line.split(':').collect::<Vec<_>>()[..] else { return None };
@@ -78,7 +78,8 @@ pub fn set_membership(root: &Root, group: &str, user: &str, is_member: bool) -> 
     })
 }
 
-/// The plain file comes last, because it is what says whether a change has been made.
+/// Edits `/etc/gshadow`, if it exists, and then `/etc/group`. The latter comes last, because a
+/// later run reads it to tell whether the change was made.
 fn edit_both(root: &Root, change: impl Fn(&str, &mut Vec<Vec<u8>>)) -> Result<()> {
     for file in root.has(SHADOW).then_some(SHADOW).into_iter().chain([GROUPS]) {
         root.edit(file, |lines| change(file, lines)).context(file)?;

@@ -1,10 +1,12 @@
-//! What kind of board a node is, from its files. No device is opened, so any user may look.
+//! Detects a board's kernel, init system, modules and device tree. It reads only files and opens no
+//! device, so it needs no privileges.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use k2mpi_linux_k2h::System;
+use walkdir::{DirEntry, WalkDir};
 
 use super::root::Root;
 
@@ -17,7 +19,7 @@ const LSUS: u32 = 8;
 pub enum Kernel {
     /// TI's 3.10, or the m800's 3.13.
     Mcsdk,
-    /// That of TI's Processor SDK.
+    /// The kernel of TI's Processor SDK.
     Sdk,
     Mainline,
 }
@@ -35,15 +37,15 @@ pub struct Board<'a> {
     pub kernel: Kernel,
     pub init: Option<Init>,
     release: String,
-    /// The folders of the device tree.
+    /// The device tree's nodes, as directories.
     nodes: Vec<PathBuf>,
     /// The modules that are installed or built in, with `_` for `-`.
     modules: Vec<String>,
 }
 
 impl<'a> Board<'a> {
-    /// `None` if it is no K2H, and is not `declared_k2h`.
-    pub fn survey(root: &'a Root, declared_k2h: bool) -> Option<Self> {
+    /// Returns `None` if the machine is not a K2H, unless `declared_k2h` says to treat it as one.
+    pub fn detect(root: &'a Root, declared_k2h: bool) -> Option<Self> {
         let system = Some(System::under(root.folder()).declared_k2h(declared_k2h));
         let system = system.filter(System::is_k2h)?;
         let release = root.text("/proc/sys/kernel/osrelease").trim().to_owned();
@@ -54,7 +56,7 @@ impl<'a> Board<'a> {
         ];
         let mut board = Self {
             init: inits.into_iter().find(|(sign, _)| root.has(sign)).map(|(_, init)| init),
-            nodes: below(&root.join("/proc/device-tree")).filter(|it| it.is_dir()).collect(),
+            nodes: walk(&root.join("/proc/device-tree")).filter(|it| it.is_dir()).collect(),
             modules: modules(root, &format!("/lib/modules/{release}")),
             kernel: Kernel::Mainline,
             root,
@@ -69,7 +71,7 @@ impl<'a> Board<'a> {
         Some(board)
     }
 
-    /// Differs from each boot to the next.
+    /// The kernel's random ID of the current boot.
     pub fn boot_id(&self) -> String {
         self.root.text("/proc/sys/kernel/random/boot_id").trim().to_owned()
     }
@@ -92,9 +94,9 @@ impl<'a> Board<'a> {
         list.contains(&format!("/{name}.ko"))
     }
 
-    /// What else than k2mpi's nodes `uio_pdrv_genirq` is told to serve, if anything.
+    /// The `of_id` that the site has given `uio_pdrv_genirq`, if it is not k2mpi's.
     pub fn foreign_uio_id(&self) -> Option<String> {
-        let files = below(&self.root.join("/etc/modprobe.d"));
+        let files = walk(&self.root.join("/etc/modprobe.d"));
         let files = files.filter(|file| file.extension().is_some_and(|it| it == "conf"));
         let text = String::from_iter(files.flat_map(fs::read_to_string).map(|it| it + "\n"))
             + &self.root.text("/etc/modules")
@@ -115,7 +117,7 @@ impl<'a> Board<'a> {
         self.nodes.iter().filter(|node| is_enabled(node)).find(is_it)
     }
 
-    /// Whether the device tree has a node of this name, and whether it is enabled.
+    /// Whether the device-tree node `name` is enabled. `None` if there is no such node.
     pub fn status(&self, name: &str) -> Option<bool> {
         let is_it = |node: &&PathBuf| {
             let own = node.file_name().unwrap_or_default().to_string_lossy();
@@ -124,7 +126,7 @@ impl<'a> Board<'a> {
         self.nodes.iter().find(is_it).map(|node| is_enabled(node))
     }
 
-    /// Whether CMEM has the block after OpenCL's pool and MSMC SRAM.
+    /// Whether CMEM has a block 2. Block 0 is OpenCL's pool, and block 1 is MSMC SRAM.
     pub fn has_third_cmem_block(&self) -> bool {
         let start = self.root.text("/sys/module/cmemk/parameters/phys_start_2");
         self.status("cmem_block@2") == Some(true) || start.starts_with(|c: char| c.is_ascii_digit())
@@ -141,7 +143,8 @@ impl<'a> Board<'a> {
         Some(u32::from_be_bytes(files.find_map(|file| fs::read(file).ok())?.try_into().ok()?))
     }
 
-    /// The longest run of LSUs that TI's SRIO driver leaves, if it has more than its usual one.
+    /// The longest range of LSUs that TI's SRIO driver leaves free. `None` if that driver uses only
+    /// LSU 0, as it usually does.
     pub fn free_lsus(&self) -> Option<Range<u32>> {
         let cells = fs::read(self.node("ti,keystone-rapidio")?.join("lsu")).ok()?;
         let &[first, last] = cells.as_chunks().0 else { return None };
@@ -169,23 +172,16 @@ impl fmt::Display for Board<'_> {
 
 fn modules(root: &Root, folder: &str) -> Vec<String> {
     let built_in = root.text(&format!("{folder}/modules.builtin"));
-    let files = below(&root.join(folder)).chain(built_in.lines().map(PathBuf::from));
+    let files = walk(&root.join(folder)).chain(built_in.lines().map(PathBuf::from));
     let name =
         |file: PathBuf| Some(file.file_name()?.to_str()?.split_once(".ko")?.0.replace('-', "_"));
     files.filter_map(name).collect()
 }
 
-/// All that a folder holds, at any depth. Links within it are not followed.
-fn below(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let mut found = Vec::new();
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        found.push(entry.path());
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            found.extend(below(&entry.path()));
-        }
-    }
-    found.sort();
-    found.into_iter()
+/// Every path under `folder`, sorted. Symbolic links inside it are not followed.
+fn walk(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = WalkDir::new(folder).min_depth(1).sort_by_file_name();
+    entries.into_iter().flatten().map(DirEntry::into_path)
 }
 
 fn strings(node: &Path, property: &str) -> impl Iterator<Item = String> + use<> {

@@ -1,4 +1,4 @@
-//! The kinds of change that setup makes: whether one is needed, making it, and taking it back.
+//! The kinds of change that setup makes, and how each is assessed, applied and undone.
 
 use std::fs::{self, Permissions};
 use std::os::unix::ffi::OsStringExt;
@@ -11,8 +11,8 @@ use super::accounts;
 use super::record::{self, Entry, Record};
 use super::root::Root;
 
-/// Ends the name under which a file that was in the way is kept. Nothing that reads these folders
-/// takes a file of such a name.
+/// The suffix for the backup of a replaced file. udev, modprobe and init ignore files with this
+/// suffix.
 const BACKUP: &str = ".before-k2mpi";
 
 /// The link that our udev rule makes for remoteproc, and its target.
@@ -31,35 +31,36 @@ pub enum Contents {
     Link(String),
 }
 
-/// What there is to say about a change, or about taking one back.
-pub enum Verdict {
+/// Whether a change, or its undoing, has to be made.
+pub enum Assessment {
     /// The node is already as it should be.
-    Nothing,
-    /// What is to be done.
+    Unneeded,
+    /// Holds a description of the action.
     Needed(String),
-    /// Why it is not done, although it is needed: somebody's edit would be lost.
+    /// It is needed, but would lose somebody's edit. Holds the explanation.
     Blocked(String),
 }
 
 impl Change {
-    pub fn assess(&self, root: &Root, record: &Record) -> Result<Verdict> {
-        let unless = |is_done, what| if is_done { Verdict::Nothing } else { Verdict::Needed(what) };
+    pub fn assess(&self, root: &Root, record: &Record) -> Result<Assessment> {
+        let unless =
+            |is_done, what| if is_done { Assessment::Unneeded } else { Assessment::Needed(what) };
         Ok(match self {
             Self::File { path, contents } => match (digest_at(root, path)?, record.digests(path)) {
-                (None, _) => Verdict::Needed(match contents {
+                (None, _) => Assessment::Needed(match contents {
                     Contents::Link(target) => format!("link {path} to {target}"),
                     _ => format!("write {path}"),
                 }),
-                (Some(found), _) if found == contents.digest() => Verdict::Nothing,
+                (Some(found), _) if found == contents.digest() => Assessment::Unneeded,
                 (Some(found), Some(ours)) if ours.contains(&found) => {
-                    Verdict::Needed(format!("update {path}"))
+                    Assessment::Needed(format!("update {path}"))
                 }
-                // An edit of the very text that setup would write.
-                (Some(_), Some([.., last])) if *last == contents.digest() => Verdict::Nothing,
+                // The user has edited the same text that setup would write now: keep the edit.
+                (Some(_), Some([.., last])) if *last == contents.digest() => Assessment::Unneeded,
                 (Some(_), None) if !root.has(&backup(path)) => {
-                    Verdict::Needed(format!("replace {path}, and keep it as {}", backup(path)))
+                    Assessment::Needed(format!("replace {path}, and keep it as {}", backup(path)))
                 }
-                (Some(_), _) => Verdict::Blocked(format!(
+                (Some(_), _) => Assessment::Blocked(format!(
                     "{path} has been edited, and stays as it is. To have setup's own, move it away \
                      and apply again."
                 )),
@@ -127,17 +128,18 @@ impl Contents {
     }
 }
 
-/// Takes back all that `record` lists, last first, and tells of each.
-pub fn undo(root: &Root, record: &Record, mut tell: impl FnMut(Verdict)) -> Result<()> {
+/// Undoes every change in `record`, last first, and reports each one.
+pub fn undo(root: &Root, record: &Record, mut report_change: impl FnMut(Assessment)) -> Result<()> {
     for entry in record.changes.iter().rev() {
-        tell(undo_one(root, entry)?);
+        report_change(undo_one(root, entry)?);
     }
     let (link, target) = FIRMWARE_LINK;
     if fs::read_link(root.join(link)).is_ok_and(|found| found.as_os_str() == target) {
         remove(root, link).with_context(|| format!("cannot remove {link}"))?;
-        tell(Verdict::Needed(format!("remove {link}")));
+        report_change(Assessment::Needed(format!("remove {link}")));
     }
-    // The record is in one of the folders, and outlasts all else in case this run is cut short.
+    // Remove the record only now, so that an interrupted run can be repeated. The directories go
+    // last, because one of them holds the record.
     remove(root, record::FILE)?;
     for entry in record.changes.iter().rev() {
         if let Entry::Folder(path) = entry
@@ -149,22 +151,22 @@ pub fn undo(root: &Root, record: &Record, mut tell: impl FnMut(Verdict)) -> Resu
     Ok(())
 }
 
-fn undo_one(root: &Root, entry: &Entry) -> Result<Verdict> {
+fn undo_one(root: &Root, entry: &Entry) -> Result<Assessment> {
     let done = |result: Result<()>, what: String| {
-        result.with_context(|| format!("cannot {what}")).map(|()| Verdict::Needed(what))
+        result.with_context(|| format!("cannot {what}")).map(|()| Assessment::Needed(what))
     };
     match entry {
         Entry::File { path, sha256 } => {
             let (found, backup) = (digest_at(root, path)?, backup(path));
             let restore = || Ok(fs::rename(root.entry(&backup)?, root.entry(path)?)?);
             match (found.map(|digest| sha256.contains(&digest)), root.has(&backup)) {
-                (None, false) => Ok(Verdict::Nothing),
+                (None, false) => Ok(Assessment::Unneeded),
                 (Some(true), false) => done(remove(root, path), format!("remove {path}")),
                 (None | Some(true), true) => done(restore(), format!("restore {path}")),
                 (Some(false), false) => {
-                    Ok(Verdict::Blocked(format!("{path} has been edited, and stays.")))
+                    Ok(Assessment::Blocked(format!("{path} has been edited, and stays.")))
                 }
-                (Some(false), true) => Ok(Verdict::Blocked(format!(
+                (Some(false), true) => Ok(Assessment::Blocked(format!(
                     "{path} has been edited, and stays. What it replaced is in {backup}."
                 ))),
             }
@@ -178,13 +180,13 @@ fn undo_one(root: &Root, entry: &Entry) -> Result<Verdict> {
             done(removed, format!("remove {user} from the group {group}"))
         }
         Entry::Group(name) => match accounts::group(root, name).map(|group| group.members) {
-            Some(others) if !others.is_empty() => Ok(Verdict::Blocked(format!(
+            Some(others) if !others.is_empty() => Ok(Assessment::Blocked(format!(
                 "The group {name} stays, since it has been given other members: {}.",
                 others.join(", ")
             ))),
             _ => done(accounts::remove_group(root, name), format!("remove the group {name}")),
         },
-        Entry::Folder(_) | Entry::Line { .. } | Entry::Member { .. } => Ok(Verdict::Nothing),
+        Entry::Folder(_) | Entry::Line { .. } | Entry::Member { .. } => Ok(Assessment::Unneeded),
     }
 }
 

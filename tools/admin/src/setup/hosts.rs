@@ -1,5 +1,7 @@
-//! Getting a request to where it can be carried out: to other hosts, and through sudo.
+//! Runs a request where it applies: on this machine, on other hosts through `mpirun`, and under
+//! sudo.
 
+use std::collections::HashSet;
 use std::env;
 use std::ffi::OsStr;
 use std::io::{Seek, Write, stdin, stdout};
@@ -10,26 +12,23 @@ use anyhow::{Context, Result, ensure};
 
 use super::node::{self, Report};
 use super::request::Request;
+use crate::node_task::{print_reply, read_replies};
 use k2mpi_launch::hosts::HostEntry;
 use k2mpi_launch::site;
 
-/// Holds the request. `mpirun` gives every variable of such a name to all ranks.
+/// The variable that carries the request. `mpirun` exports every `OMPI_*` variable to all ranks.
 const VARIABLE: &str = "OMPI_K2MPI_SETUP";
 
-/// What Linux lets one variable hold, less room for its name.
+/// Linux's limit on one environment variable, less room for its name.
 const MOST_BYTES: usize = (128 << 10) - 64;
 
-/// Starts the line on which a host hands in its name and report.
-const MARK: &str = "k2mpi-setup 1 ";
+const NO_REPORT: &str = "no report came; fix what mpirun says, and run this again";
 
-/// Each host's report, in the order of their first mentions.
-pub fn ask_each(request: &Request, mentions: Vec<HostEntry>) -> Result<Vec<(String, Report)>> {
-    let mut hosts = Vec::new();
-    for host in mentions {
-        if !hosts.contains(&host.name) {
-            hosts.push(host.name);
-        }
-    }
+/// Runs `request` once on each host. Returns the reports in the order of first mention.
+pub fn ask_each(request: &Request, entries: Vec<HostEntry>) -> Result<Vec<(String, Report)>> {
+    let mut seen = HashSet::new();
+    let mut hosts = Vec::from_iter(entries.into_iter().map(|entry| entry.name));
+    hosts.retain(|host| seen.insert(host.clone()));
     let request = serde_json::to_string(request)?;
     ensure!(request.len() <= MOST_BYTES, "the files pass 128 KiB together; give one at a time");
     let names = Vec::from_iter(hosts.iter().map(String::as_str));
@@ -37,32 +36,27 @@ pub fn ask_each(request: &Request, mentions: Vec<HostEntry>) -> Result<Vec<(Stri
     let mut job = site::on_each(&names, &options, &["setup", "--in-job"])?;
     let output = job.env(VARIABLE, request).stderr(Stdio::inherit()).output()?;
 
-    let output = String::from_utf8_lossy(&output.stdout);
-    let read = |line: &str| serde_json::from_str(line.strip_prefix(MARK)?).ok();
-    let mut reports: Vec<(String, Report)> = output.lines().filter_map(read).collect();
-    let take = |host: String| match reports.iter().position(|(name, _)| *name == host) {
-        Some(index) => reports.swap_remove(index),
-        None => {
-            (host, Report::failure("no report came; mend what mpirun says, and run this again"))
-        }
+    let replies = read_replies(&output.stdout[..], hosts.len());
+    let report = |rank| {
+        let report = replies.get(&rank).and_then(|reply| serde_json::from_str(reply).ok());
+        report.unwrap_or_else(|| Report::failure(NO_REPORT))
     };
-    Ok(hosts.into_iter().map(take).collect())
+    Ok(hosts.into_iter().zip((0..).map(report)).collect())
 }
 
-/// It succeeds whatever it reports, or `mpirun` would stop the other hosts in mid-change.
+/// One rank of [`ask_each`]'s job. It exits with success even if its report is a failure, because
+/// `mpirun` would otherwise kill the other hosts' ranks in the middle of a change.
 pub fn serve_in_job(host: &str) -> Result<ExitCode> {
-    let request = serde_json::from_str(&env::var(VARIABLE)?)?;
-    let report = serde_json::to_string(&(host, ask_this(&request, host)))?;
-    writeln!(stdout(), "{MARK}{report}")?;
+    let report = ask_this(&serde_json::from_str(&env::var(VARIABLE)?)?, host);
+    print_reply(env::var("OMPI_COMM_WORLD_RANK")?, &serde_json::to_string(&report)?)?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// The report of this machine, whose name is `host`.
+/// Runs `request` on this machine, whose name is `host`.
 pub fn ask_this(request: &Request, host: &str) -> Report {
     let ask = || {
-        let root =
-            k2mpi_node::open_system(&site::params(None)?, host.rsplit('@').next().unwrap_or(host))?
-                .path("");
+        let host = host.rsplit('@').next().unwrap_or(host);
+        let root = k2mpi_node::open_system(&site::params(None)?, host)?.path("");
         if request.sudo { through_sudo(request, &root) } else { Ok(node::serve(request, &root)) }
     };
     ask().unwrap_or_else(|error| Report::failure(format_args!("{error:#}")))

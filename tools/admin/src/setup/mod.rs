@@ -1,7 +1,11 @@
-//! `k2mpi setup`: takes a stock board to its first job, as far as files can.
+//! `k2mpi setup`: prepares a stock board for its first job, as far as editing files can.
 //!
-//! It only ever writes files under the node's root. It loads no module and starts no service, so a
-//! running board is not disturbed, and what it has done is proved by the boot that follows.
+//! It only writes files under the node's root. It loads no module and starts no service, so a
+//! running board is not disturbed; the changes take effect at the next boot.
+//!
+//! The command line becomes a `request`, which `hosts` takes to each board. There, `node` detects
+//! the `board`, makes a `plan` of `change`s, applies those that are needed, logs them in a `record`
+//! for `--undo`, and lists the `steps` that are left for the user.
 
 mod accounts;
 mod board;
@@ -51,10 +55,11 @@ struct Arguments {
     node: Option<String>,
     #[command(flatten)]
     choices: request::Choices,
-    /// Serve the request of the setup that started this one as a job.
+    /// Run as one rank of the job that -host starts.
     #[arg(long, hide = true)]
     in_job: bool,
-    /// Likewise under sudo, which passes no variable on. This is the node's root folder.
+    /// Run under sudo, with the request on stdin because sudo drops the environment. The value is
+    /// the node's root directory.
     #[arg(long, hide = true)]
     in_sudo: Option<PathBuf>,
 }
@@ -77,7 +82,7 @@ pub fn main(words: &[OsString]) -> Result<ExitCode> {
     print(&reports)
 }
 
-/// Prints each different report once, under the names of all the nodes that gave it.
+/// Prints each distinct report once, under the names of all the nodes that gave it.
 fn print(reports: &[(String, Report)]) -> Result<ExitCode> {
     let mut status = ExitCode::SUCCESS;
     for (index, (_, report)) in reports.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! Carrying a request out on one node, and saying what came of it.
+//! Runs a request on one node, and writes the report.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -8,17 +8,17 @@ use k2mpi_params::Settings;
 use serde::{Deserialize, Serialize};
 
 use super::board::Board;
-use super::change::{self, Verdict};
+use super::change::{self, Assessment};
 use super::plan::{PARAMETERS, Plan};
 use super::record::{self, Record};
 use super::request::{Action, Request};
 use super::root::{Root, is_denied};
 use super::steps;
 
-/// It names no host, so that nodes which are alike give equal reports.
+/// The result on one node. It names no host, so identical nodes give equal reports.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
-    /// Whole lines.
+    /// The text for stdout, in whole lines.
     pub text: String,
     pub error: Option<String>,
 }
@@ -53,14 +53,14 @@ pub fn serve(request: &Request, root: &Path) -> Report {
     report
 }
 
-fn survey<'a>(request: &Request, root: &'a Root) -> Result<Board<'a>> {
+fn detect<'a>(request: &Request, root: &'a Root) -> Result<Board<'a>> {
     let given = request.parameters.iter().map(|(name, value)| (&**name, &**value));
-    let board = Board::survey(root, Settings::gather(given)?.params()?.k2h_force);
+    let board = Board::detect(root, Settings::gather(given)?.params()?.k2h_force);
     board.context("this machine is not a K2H, so nothing is changed")
 }
 
 fn set_up(request: &Request, root: &Root, report: &mut Report) -> Result<()> {
-    let board = survey(request, root)?;
+    let board = detect(request, root)?;
     let applies = request.action == Action::Apply;
     let _lock = applies.then(|| root.lock().context("cannot change /etc")).transpose()?;
     let mut record = Record::load(root)?;
@@ -69,11 +69,12 @@ fn set_up(request: &Request, root: &Root, report: &mut Report) -> Result<()> {
     let (mut needed, mut steps) = (Vec::new(), steps::before_reboot(&board, &plan));
     for (topic, change) in &plan.changes {
         match change.assess(root, &record)? {
-            Verdict::Needed(what) => needed.push((topic, change, what)),
-            // The plan has this change only if the file lacks something.
+            Assessment::Needed(what) => needed.push((topic, change, what)),
+            // The plan changes the parameter file only if it lacks something. Here the user has
+            // edited the file, so must add the lines by hand.
             _ if *topic == PARAMETERS => steps.push(steps::add_parameters(&plan)),
-            Verdict::Nothing => {}
-            Verdict::Blocked(why) => steps.push(why),
+            Assessment::Unneeded => {}
+            Assessment::Blocked(why) => steps.push(why),
         }
     }
     report.line(&board);
@@ -89,7 +90,7 @@ fn set_up(request: &Request, root: &Root, report: &mut Report) -> Result<()> {
         }
         report.line(format_args!("  {topic:11} {what}"));
         for line in plan.new_parameters.iter().filter(|_| *topic == PARAMETERS) {
-            // With paths as the node sees them.
+            // Show paths as the node sees them.
             let line = line.replace(&root.join("").display().to_string(), "/");
             report.line(format_args!("  {:13} {line}", ""));
         }
@@ -104,17 +105,17 @@ fn set_up(request: &Request, root: &Root, report: &mut Report) -> Result<()> {
 
 fn undo(request: &Request, root: &Root, report: &mut Report) -> Result<()> {
     if !root.has(record::FILE) {
-        survey(request, root)?;
+        detect(request, root)?;
         report.line("setup has changed nothing here.");
         return Ok(());
     }
     let _lock = root.lock().context("cannot change /etc")?;
     let (record, mut steps) = (Record::load(root)?, Vec::new());
     report.line("undone:");
-    change::undo(root, &record, |verdict| match verdict {
-        Verdict::Nothing => {}
-        Verdict::Needed(what) => report.line(format_args!("  {what}")),
-        Verdict::Blocked(why) => steps.push(why),
+    change::undo(root, &record, |assessment| match assessment {
+        Assessment::Unneeded => {}
+        Assessment::Needed(what) => report.line(format_args!("  {what}")),
+        Assessment::Blocked(why) => steps.push(why),
     })?;
     steps.push("Reboot. Until then the service runs, and devices keep their group.".into());
     report.steps(&steps);

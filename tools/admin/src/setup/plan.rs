@@ -1,4 +1,5 @@
-//! What a board should have. Changes that it already has are weeded out later.
+//! The configuration that a board should have, as a list of changes. `node` skips those that are
+//! already in place.
 
 use std::collections::BTreeMap;
 
@@ -14,11 +15,11 @@ use k2mpi_launch::site::node_of_host;
 
 pub const GROUP: &str = "k2mpi";
 
-/// The group to which TI's rules give the links and the DSPs, where they do not open them to all.
+/// The group that TI's udev rules give the links and DSPs to, unless they open them to everyone.
 const TI_GROUP: &str = "keystone-hpc";
 
-/// As TI ships CMEM, block 0 is OpenCL's and block 1 is MSMC SRAM. This is the heap that TI meant
-/// for MPI, or the block of `k2mpi-ti.dtsi`.
+/// k2mpi's CMEM block: the heap that TI meant for MPI, or the block from `k2mpi-ti.dtsi`. As TI
+/// ships CMEM, block 0 is OpenCL's and block 1 is MSMC SRAM.
 pub const OWN_CMEM_BLOCK: &str = "cmem:2";
 
 pub const PARAMETERS: &str = "parameters";
@@ -33,19 +34,21 @@ macro_rules! system_file {
     };
 }
 
+#[derive(Default)]
 pub struct Plan {
-    /// Each with the word under which it is printed.
+    /// Each change, with the topic that it is printed under.
     pub changes: Vec<(&'static str, Change)>,
-    /// Who is being admitted.
+    /// The users who get access to the links.
     pub users: Vec<String>,
     /// The lines of the node's parameter file that are to change.
     pub new_parameters: Vec<String>,
-    /// The topology that is being installed, and the board's place in it.
+    /// The topology being installed, and this board's node in it.
     pub node: Option<(Topology, NodeId)>,
     /// The folder of this program.
     pub bin: String,
-    /// What the node's parameter file will set, and what the installation's does.
+    /// The settings that the node's parameter file will hold.
     parameters: BTreeMap<String, String>,
+    /// The settings of the installation's parameter file, which take precedence.
     site: Settings,
 }
 
@@ -61,22 +64,14 @@ impl Plan {
             users.extend(request.caller.clone().or_else(request::sudo_user).filter(is_known));
         }
         let site = Settings::of_file(&k2mpi_params::prefix::find()?.join(SITE_FILE))?;
-        let (changes, parameters, bin) = (Vec::new(), BTreeMap::new(), bin_folder()?);
-        let mut plan = Self {
-            changes,
-            users,
-            node,
-            new_parameters: Vec::new(),
-            bin: bin.clone(),
-            parameters,
-            site,
-        };
+        let bin = bin_folder()?;
+        let mut plan = Self { users, node, bin: bin.clone(), site, ..Self::default() };
         plan.groups(board);
         plan.text("udev", "/etc/udev/rules.d/60-k2mpi.rules", system_file!("60-k2mpi.rules"));
         plan.modules(board);
         plan.parameters(board, request)?;
         plan.service(board, &bin);
-        // Last in the path, so that those who use TI's mpirun still get it.
+        // Append to PATH, so that users of TI's mpirun still get that one.
         plan.text("path", "/etc/profile.d/k2mpi.sh", format!("{HEADER}PATH=$PATH:{bin}\n"));
         Ok(plan)
     }
@@ -93,7 +88,7 @@ impl Plan {
         self.site.iter().filter(move |(name, setting)| differs(name, &setting.text))
     }
 
-    pub fn admits_to(&self, wanted: &str) -> bool {
+    pub fn adds_to_group(&self, wanted: &str) -> bool {
         let admits = |it: &Change| matches!(it, Change::Member { group, .. } if group == wanted);
         self.changes.iter().any(|(_, change)| admits(change))
     }
@@ -123,8 +118,8 @@ impl Plan {
             }
         } else {
             modules.push("uio_module_drv");
-            // Whoever loads cmemk first decides its pools, so that is left to TI's scripts if they
-            // do it, and is never done unless the device tree gives the pools.
+            // The first load of cmemk fixes its pools. So load it only if TI's scripts do not, and
+            // only if the device tree defines the pools.
             let is_ours = board.root.text(MODULES_FILE).lines().any(|line| line == "cmemk");
             if board.has_node("ti,cmem") && (is_ours || !board.is_loaded("cmemk")) {
                 modules.push("cmemk");
@@ -145,7 +140,7 @@ impl Plan {
         let earlier = self.parameters.clone();
         let mut defaults = Vec::new();
         if !board.uses_mainline_uio() {
-            // Left to choose, the service would take OpenCL's pool if it found nothing else.
+            // Without this, the service would fall back on OpenCL's pool.
             defaults.push(("k2h_memory", OWN_CMEM_BLOCK.to_owned()));
         }
         if let Some(free) = board.free_lsus().filter(|free| free.len() >= 2) {
@@ -207,7 +202,8 @@ impl Plan {
     }
 }
 
-/// The service finds its node in the topology by the board's host name, and cannot start otherwise.
+/// This board's node in the topology being installed. The service looks itself up by host name and
+/// cannot start without a match, so a mismatch is refused here.
 fn node_in_topology(board: &Board, request: &Request) -> Result<Option<(Topology, NodeId)>> {
     let host = board.root.text("/proc/sys/kernel/hostname");
     let (host, mut files) = (host.trim(), request.files.iter());
@@ -222,7 +218,8 @@ fn node_in_topology(board: &Board, request: &Request) -> Result<Option<(Topology
     Ok(Some((topology, node)))
 }
 
-/// Where this program is. Three kinds of service file and a shell must all take it as one word.
+/// This program's directory. It must need no quoting, since it goes into three kinds of service
+/// file and a shell profile.
 fn bin_folder() -> Result<String> {
     let program = k2mpi_launch::own_binary()?;
     let folder = program.parent().context("the program is in no folder")?.display().to_string();

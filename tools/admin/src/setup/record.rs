@@ -27,7 +27,8 @@ pub struct Record {
 #[serde(rename_all = "snake_case")]
 pub enum Entry {
     Folder(String),
-    /// A file or a link. With contents of any other digest, somebody has edited it.
+    /// A file or link, and the digests of the versions that setup has written. Any other digest
+    /// means that somebody has edited it.
     File {
         path: String,
         sha256: Vec<String>,
@@ -51,7 +52,7 @@ struct Versioned<T> {
 }
 
 impl Record {
-    /// An empty record if there is none.
+    /// Reads the record, or returns an empty one if there is none.
     pub fn load(root: &Root) -> Result<Self> {
         let read = || {
             let bytes = match fs::read(root.join(FILE)) {

@@ -1,4 +1,5 @@
-//! What the user asks of each node. It is checked, and its files are read, before any is touched.
+//! The request that goes to each node. It is validated, and its files are read, before any node is
+//! touched.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -15,7 +16,7 @@ use super::Arguments;
 use crate::serdes;
 use k2mpi_launch::site;
 
-/// Each holds until it is given again, or until `--undo`.
+/// Each choice stays in force until it is given again, or until `--undo`.
 #[derive(Args)]
 pub struct Choices {
     /// Let these users use the links, and so all memory [default: the user who ran sudo]
@@ -47,7 +48,7 @@ pub struct Request {
     pub action: Action,
     pub sudo: bool,
     pub users: Vec<String>,
-    /// Whoever started the first setup through sudo. The other hosts would not know.
+    /// The user who ran `sudo k2mpi setup`. The other hosts cannot see `SUDO_USER`.
     pub caller: Option<String>,
     pub files: Vec<DataFile>,
     pub parameters: BTreeMap<String, String>,
@@ -69,14 +70,8 @@ impl Request {
             _ => Action::Print,
         };
         let (files, parameters) = (choices.files()?, choices.parameters()?);
-        Ok(Self {
-            action,
-            sudo: *sudo,
-            users: choices.users()?,
-            caller: sudo_user(),
-            files,
-            parameters,
-        })
+        let users = choices.users()?;
+        Ok(Self { action, sudo: *sudo, users, caller: sudo_user(), files, parameters })
     }
 }
 
@@ -84,8 +79,11 @@ impl Choices {
     fn users(&self) -> Result<Vec<String>> {
         let mut users = Vec::from_iter(self.user.iter().map(|name| name.trim().to_owned()));
         for name in &users {
-            let is_odd = |c: char| c == ':' || c.is_whitespace() || c.is_control();
-            ensure!(!name.is_empty() && !name.contains(is_odd), "{name:?} is not a user's name");
+            let is_forbidden = |c: char| c == ':' || c.is_whitespace() || c.is_control();
+            ensure!(
+                !name.is_empty() && !name.contains(is_forbidden),
+                "{name:?} is not a user's name"
+            );
         }
         users.sort();
         users.dedup();
@@ -110,13 +108,16 @@ impl Choices {
     }
 
     fn parameters(&self) -> Result<BTreeMap<String, String>> {
-        let pairs = || self.mca.as_chunks().0.iter().map(|[name, value]| (&**name, &**value));
+        let pairs = || crate::mca_pairs(&self.mca);
         for (name, value) in pairs() {
             let known = || TABLE.iter().map(|parameter| parameter.name);
             let nearest = k2mpi_params::text::nearest(name, known()).unwrap_or_default();
             ensure!(nearest == name, "there is no MCA parameter {name}; the nearest is {nearest}");
-            let is_odd = |c: char| "#'\"".contains(c) || c.is_control();
-            ensure!(!value.contains(is_odd), "{name}: put {value:?} in a parameter file by hand");
+            let is_forbidden = |c: char| "#'\"".contains(c) || c.is_control();
+            ensure!(
+                !value.contains(is_forbidden),
+                "{name}: put {value:?} in a parameter file by hand"
+            );
         }
         let settings = Settings::gather(pairs())?;
         settings.params()?;
@@ -137,7 +138,7 @@ fn serdes_table(file: &Path) -> Result<String> {
     read().with_context(|| format!("cannot use the SerDes table {}", file.display()))
 }
 
-/// The user whom setup admits if none is named.
+/// The user who gets access if `--user` names nobody.
 pub fn sudo_user() -> Option<String> {
     env::var("SUDO_USER").ok().filter(|name| name != "root")
 }

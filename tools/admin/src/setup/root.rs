@@ -1,4 +1,5 @@
-//! A node's files. Paths are as the node sees them, and none leads out of its root folder.
+//! Access to a node's files under its root directory, which is `/` except on a virtual node. Paths
+//! are as the node sees them. No write can escape the root through a link or `..`.
 
 use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Write};
@@ -27,22 +28,23 @@ impl Root {
         self.0 == Path::new("/")
     }
 
-    /// Where `path` is, for reading.
+    /// The real location of `path`, for reading.
     pub fn join(&self, path: &str) -> PathBuf {
         self.0.join(path.trim_start_matches('/'))
     }
 
-    /// Whether anything has that name, even a link to nothing.
+    /// Whether `path` exists, even as a dangling link.
     pub fn has(&self, path: &str) -> bool {
         self.join(path).symlink_metadata().is_ok()
     }
 
-    /// The text of a file; none if it cannot be read.
+    /// The text of a file, or `""` if it cannot be read.
     pub fn text(&self, path: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.join(path)).unwrap_or_default()).into_owned()
     }
 
-    /// Where `path` is, for making, renaming or removing it.
+    /// The real location of `path`, for creating, renaming or removing. Fails if it is outside the
+    /// root.
     pub fn entry(&self, path: &str) -> Result<PathBuf> {
         let (folder, name) = path.rsplit_once('/').context("the path is not absolute")?;
         ensure!(!["", ".", ".."].contains(&name), "{path} names no file");
@@ -55,12 +57,12 @@ impl Root {
         Ok(resolved)
     }
 
-    /// Makes or replaces a file in one step.
+    /// Creates or replaces a file atomically.
     pub fn write(&self, path: &str, bytes: &[u8], mode: u32) -> Result<()> {
         replace(&self.entry(path)?, bytes, mode, None)
     }
 
-    /// Changes the lines of a file in one step. Its other bytes, its owner and its mode stay.
+    /// Edits a file's lines atomically, keeping its other bytes, its owner and its mode.
     pub fn edit(&self, path: &str, change: impl FnOnce(&mut Vec<Vec<u8>>)) -> Result<()> {
         let file = self.resolve(path)?;
         let (before, metadata) = (fs::read(&file)?, file.metadata()?);
@@ -74,7 +76,7 @@ impl Root {
         replace(&file, &after, metadata.mode(), Some((metadata.uid(), metadata.gid())))
     }
 
-    /// Waits for the lock that `groupadd` and its kin take, which also keeps another setup out.
+    /// Takes the `lckpwdf` lock, which excludes `groupadd`, `usermod` and any other setup.
     pub fn lock(&self) -> Result<Lock> {
         let path = self.entry("/etc/.pwd.lock")?;
         loop {
@@ -85,6 +87,7 @@ impl Root {
             // SAFETY: the structure is only numbers. Zeros in it stand for the whole file.
             let whole = unsafe { std::mem::zeroed() };
             fcntl(&file, FcntlArg::F_SETLKW(&libc::flock { l_type: libc::F_WRLCK as _, ..whole }))?;
+            // The previous holder may have removed the file while this process waited.
             if file.metadata()?.nlink() > 0 {
                 return Ok(Lock { _file: file, made: is_new.then_some(path) });
             }
@@ -94,7 +97,7 @@ impl Root {
 
 pub struct Lock {
     _file: File,
-    /// The lock's file, if it was not there before.
+    /// The lock file to remove afterwards, if this process created it.
     made: Option<PathBuf>,
 }
 
@@ -116,7 +119,7 @@ fn replace(path: &Path, bytes: &[u8], mode: u32, owner: Option<(u32, u32)>) -> R
     Ok(())
 }
 
-/// Whether `error` is that the caller lacks the right.
+/// Whether `error` is a lack of permission.
 pub fn is_denied(error: &anyhow::Error) -> bool {
     let cause = error.root_cause().downcast_ref::<std::io::Error>();
     cause.is_some_and(|it| it.kind() == ErrorKind::PermissionDenied)

@@ -1,4 +1,5 @@
-//! What setup cannot do, and leaves to a person. A step is given only while it is still needed.
+//! The manual steps that setup prints, for what it cannot do itself. Each is printed only while it
+//! is still needed.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -145,7 +146,7 @@ pub fn reboot(board: &Board) -> String {
     }
 }
 
-/// The steps that are another run of setup, or that need the running board.
+/// The steps that need another run of setup, or the rebooted board.
 pub fn after_reboot(board: &Board, plan: &Plan) -> Vec<String> {
     let mut steps = Vec::new();
     let has_members = accounts::group(board.root, GROUP).is_some_and(|it| !it.members.is_empty());
@@ -182,19 +183,20 @@ pub fn after_reboot(board: &Board, plan: &Plan) -> Vec<String> {
     steps
 }
 
-/// The devices that the site's rules keep for a group which is not that of those being admitted.
+/// Steps for devices that the site's udev rules give to a group which the new users are not in.
 fn closed_devices(board: &Board, plan: &Plan) -> BTreeSet<String> {
     let regions = MmioBlock::of_owner().filter_map(|block| board.system.find(block).ok());
     let files = regions.filter(|region| region.driver != Driver::DevMem).map(|region| region.file);
     let groups = accounts::groups(board.root);
     let mut steps = BTreeSet::new();
     for file in files.chain([board.system.device("cmem")]) {
-        // One that is for root alone is what our own rules open.
+        // Look only at group-only devices. Our own rules open those that are root's alone.
         let Some(metadata) = file.metadata().ok().filter(|it| it.mode() & 0o66 == 0o60) else {
             continue;
         };
         let Some(group) = groups.iter().find(|group| group.id == metadata.gid()) else { continue };
-        let is_out = |user: &&String| !group.members.contains(user) && !plan.admits_to(&group.name);
+        let is_out =
+            |user: &&String| !group.members.contains(user) && !plan.adds_to_group(&group.name);
         for user in plan.users.iter().filter(is_out) {
             let name = &group.name;
             steps.insert(format!(

@@ -1,7 +1,19 @@
-//! `k2mpi topo discover`: writes a topology file from what the live links answer.
+//! `k2mpi topo discover`: builds a topology file from the live links.
 //!
-//! Every node asks what is at the far end of each of its ports, and the first to meet a switch
-//! explores it.
+//! Every node reports what is at the far end of each of its ports. The first node to find a switch
+//! explores the switches behind it, breadth first, with SRIO maintenance packets.
+//!
+//! ```text
+//! tool                            each node (`discover_node`)
+//!  |-- Task::Discover ------------->| locks the node, saves its tables
+//!  |<-- SrioMode -------------------|
+//!  |-- Begin ---------------------->| brings up every port
+//!  |<-- the untested ports ---------|
+//!  |-- ListNeighbours ------------->|
+//!  |<-- the far end of each port ---|
+//!  |-- Explore, per switch port --->| only nodes that are cabled to a switch
+//!  |-- End ------------------------>| restores its tables
+//! ```
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::{OsStr, OsString};
@@ -19,9 +31,9 @@ use k2mpi_topology::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::survey::{Far, SrioMode, Step, Untried};
-use crate::dashes;
+use super::discover_node::{DiscoveredEnd, SrioMode, Step, UntestedPort};
 use crate::node_task::{Nodes, Task};
+use crate::{dashes, mca_pairs};
 use k2mpi_launch::hosts;
 
 /// Print a topology file of what the live links lead to. Options take one dash or two.
@@ -60,46 +72,43 @@ fn megabaud(text: &str) -> Result<u16, &'static str> {
     [1250, 2500, 3125, 5000].into_iter().find(is_meant).ok_or("give 1.25, 2.5, 3.125 or 5")
 }
 
-/// The wiring of the boards or the virtual cluster that `words` name, as its links tell it.
+/// Discovers the wiring of the boards or the virtual cluster that the command line `words` names.
 pub fn discover(words: &[OsString]) -> Result<Topology> {
     let options: Options = dashes::parse(words)?;
-    let pairs = options.mca.as_chunks().0;
-    let params =
-        Settings::gather(pairs.iter().map(|[name, value]| (&**name, &**value)))?.params()?;
+    let params = Settings::gather(mca_pairs(&options.mca))?.params()?;
     #[cfg(feature = "sim")]
     if let Some(simulation) = options.sim.simulation(&params)? {
         use k2mpi_sim::Boards;
         ensure!(
             options.host.is_empty() && options.hostfile.is_none(),
-            "a virtual cluster is surveyed whole; -host and -hostfile are for boards"
+            "a virtual cluster is discovered whole; -host and -hostfile are for boards"
         );
         let known = &simulation.topology;
         let found =
-            options.survey(Nodes::of_cluster(&simulation), known.nodes().to_vec(), known.rates());
+            options.discover(Nodes::of_cluster(&simulation), known.nodes().to_vec(), known.rates());
         return simulation.check(&Vec::from_iter(known.node_ids())).and(found);
     }
     let (logins, nodes): (Vec<_>, Vec<_>) = options.boards()?.into_iter().unzip();
-    let settings = pairs.iter().flat_map(|[name, value]| ["--mca", name, value].map(OsStr::new));
+    let settings = mca_pairs(&options.mca).flat_map(|(name, value)| ["--mca", name, value]);
     let prefix = options.prefix.iter().flat_map(|prefix| ["--prefix".as_ref(), prefix.as_os_str()]);
     let logins = Vec::from_iter(logins.iter().map(String::as_str));
-    let hosts = Nodes::on_hosts(&logins, &Vec::from_iter(settings.chain(prefix)))?;
+    let hosts = Nodes::on_hosts(&logins, &Vec::from_iter(settings.map(OsStr::new).chain(prefix)))?;
     let rates = Rates { hyperlink_megabaud: params.k2h_hyperlink_megabaud, ..Rates::default() };
-    options.survey(hosts, nodes, rates)
+    options.discover(hosts, nodes, rates)
 }
 
 impl Options {
-    /// Each host once, as the remote shell is given it and as a node, by cartridge.
+    /// Each distinct host's login and node, grouped by cartridge.
     fn boards(&self) -> Result<Vec<(String, Node)>> {
-        let mut mentions = hosts::from_options(&self.host)?;
+        let mut entries = hosts::from_options(&self.host)?;
         match &self.hostfile {
-            Some(file) if mentions.is_empty() => mentions = hosts::from_file(file)?,
-            _ => ensure!(
-                !mentions.is_empty(),
-                "name the boards with -host A,B,... or -hostfile FILE"
-            ),
+            Some(file) if entries.is_empty() => entries = hosts::from_file(file)?,
+            _ => {
+                ensure!(!entries.is_empty(), "name the boards with -host A,B,... or -hostfile FILE")
+            }
         }
         let mut boards = Vec::<(String, Node)>::new();
-        for login in mentions.into_iter().map(|mention| mention.name) {
+        for login in entries.into_iter().map(|entry| entry.name) {
             let node = node_for(&login);
             if let Some((_, same)) = boards.iter().find(|(_, it)| it.name == node.name) {
                 let (a, b) = (&same.hostname, &node.hostname);
@@ -108,45 +117,48 @@ impl Options {
             }
             ensure!(boards.len() < limits::NODES, "a topology has at most {} nodes", limits::NODES);
             let last_peer = boards.iter().rposition(|(_, it)| it.cartridge == node.cartridge);
-            boards.insert(last_peer.map_or(boards.len(), |place| place + 1), (login, node));
+            boards.insert(last_peer.map_or(boards.len(), |index| index + 1), (login, node));
         }
         Ok(boards)
     }
 
-    /// `rates` hold where neither the options nor the hardware say otherwise.
-    fn survey(&self, hosts: Nodes, nodes: Vec<Node>, mut rates: Rates) -> Result<Topology> {
-        let mut survey = Survey { hosts, nodes, links: BTreeSet::new(), switches: Vec::new() };
+    /// Runs the discovery. `rates` are the defaults, for what neither the options nor the hardware
+    /// give.
+    fn discover(&self, hosts: Nodes, nodes: Vec<Node>, mut rates: Rates) -> Result<Topology> {
+        let mut discovery =
+            Discovery { hosts, nodes, links: BTreeSet::new(), switches: Vec::new() };
         let (lanes, megabaud): (Vec<_>, Vec<_>) =
-            survey.ask_all::<SrioMode, _>(|_| Task::Survey)?.into_iter().unzip();
+            discovery.ask_all::<SrioMode, _>(|_| Task::Discover)?.into_iter().unzip();
         let lanes = self.srio_lanes.into_iter().chain(lanes.into_iter().flatten()).next();
         let megabaud = self.srio_gbaud.into_iter().chain(megabaud.into_iter().flatten()).next();
         rates.srio_lanes = lanes.unwrap_or(rates.srio_lanes);
         rates.srio_megabaud = megabaud.unwrap_or(rates.srio_megabaud);
         let Rates { srio_lanes, srio_megabaud, hyperlink_megabaud } = rates;
-        let begin = |place| Step::Begin { place, srio_lanes, srio_megabaud, hyperlink_megabaud };
-        let untried = survey.ask_all(begin)?;
-        survey.look()?;
-        survey.ask_all::<(), _>(|_| Step::End)?;
+        let begin = |index| Step::Begin { index, srio_lanes, srio_megabaud, hyperlink_megabaud };
+        let untested = discovery.ask_all(begin)?;
+        discovery.add_links()?;
+        discovery.ask_all::<(), _>(|_| Step::End)?;
 
-        let Survey { nodes, links, switches, .. } = survey;
-        // A switch cannot say what its owner calls it.
+        let Discovery { nodes, links, switches, .. } = discovery;
+        // The hardware holds no name for a switch.
         let names = (1..).map(|n| if n == 1 { "sw".to_owned() } else { format!("sw{n}") });
         let names = names.filter(|name| nodes.iter().all(|node| node.name != *name));
         let switches =
             names.zip(switches).map(|(name, (_, ports))| Switch { name, ports }).collect();
         let wiring = Wiring { rates, nodes, switches, links: Vec::from_iter(links) };
         let topology = Topology::new(wiring.clone());
-        warn_of(untried, &wiring, topology.is_ok());
+        warn_of_untested(untested, &wiring, topology.is_ok());
         topology.context("the live links do not make a valid topology")
     }
 }
 
-/// Names each node's untried ports. Those that the kernel left out matter only if links are missing.
-fn warn_of(untried: Vec<Vec<Untried>>, wiring: &Wiring, is_valid: bool) {
+/// Warns of each node's untested ports. A port that the kernel disabled is mentioned only if links
+/// seem to be missing.
+fn warn_of_untested(untested: Vec<Vec<UntestedPort>>, wiring: &Wiring, is_valid: bool) {
     let mut nodes_by_cause = BTreeMap::<_, Vec<_>>::new();
-    for ((place, node), ports) in (0..).zip(&wiring.nodes).zip(untried) {
+    for ((index, node), ports) in (0..).zip(&wiring.nodes).zip(untested) {
         let srio = wiring.links.iter().filter(|link| link.kind == LinkKind::Srio);
-        let is_linked = srio.flat_map(|link| link.ends).any(|it| it.device == end(place, 0).device);
+        let is_linked = srio.flat_map(|link| link.ends).any(|it| it.device == end(index, 0).device);
         for port in ports.into_iter().filter(|port| !(port.is_disabled && is_linked && is_valid)) {
             nodes_by_cause.entry(port.cause).or_default().push(&*node.name);
         }
@@ -168,20 +180,20 @@ fn node_for(login: &str) -> Node {
     Node { hostname: host.to_owned(), ..Node::new(cartridge, &name) }
 }
 
-struct Survey {
+struct Discovery {
     hosts: Nodes,
     nodes: Vec<Node>,
     links: BTreeSet<Link>,
-    /// Each one's component tag, and its number of ports.
+    /// Each switch's component tag and number of ports.
     switches: Vec<(u32, u8)>,
 }
 
-impl Survey {
+impl Discovery {
     fn ask_all<A: DeserializeOwned, Q: Serialize>(
         &mut self,
         request: impl Fn(u16) -> Q,
     ) -> Result<Vec<A>> {
-        self.ask((0..self.nodes.len()).map(|place| (place, request(place as u16))))
+        self.ask((0..self.nodes.len()).map(|index| (index, request(index as u16))))
     }
 
     fn ask<A: DeserializeOwned>(
@@ -189,34 +201,36 @@ impl Survey {
         requests: impl IntoIterator<Item = (usize, impl Serialize)>,
     ) -> Result<Vec<A>> {
         let replies = self.hosts.ask(requests).into_iter();
-        let failure = |place: usize| format!("cannot survey {}", self.nodes[place].name);
-        replies.map(|(place, reply)| reply.with_context(|| failure(place))).collect()
+        let failure =
+            |index: usize| format!("cannot discover the links of {}", self.nodes[index].name);
+        replies.map(|(index, reply)| reply.with_context(|| failure(index))).collect()
     }
 
-    fn look(&mut self) -> Result<()> {
-        let seen = self.ask_all::<Vec<Option<Far>>, _>(|_| Step::Look)?;
-        let seen_from = |place: u16, port| {
-            let found = Port::all().zip(seen.get(usize::from(place))?).find(|&(it, _)| it == port);
+    fn add_links(&mut self) -> Result<()> {
+        let seen = self.ask_all::<Vec<Option<DiscoveredEnd>>, _>(|_| Step::ListNeighbours)?;
+        let seen_from = |index: u16, port| {
+            let found = Port::all().zip(seen.get(usize::from(index))?).find(|&(it, _)| it == port);
             *found?.1
         };
-        for place in 0..self.nodes.len() as u16 {
+        for index in 0..self.nodes.len() as u16 {
             for port in Port::all() {
                 let (kind, number, like): (_, _, fn(u8) -> Port) = match port {
                     Port::Srio(number) => (LinkKind::Srio, number, Port::Srio),
                     Port::Hyperlink(number) => (LinkKind::Hyperlink, number, Port::Hyperlink),
                 };
-                let (near, own) = (end(place, number), Far::Host { place, port: number });
-                match seen_from(place, port) {
+                let (near, own) = (end(index, number), DiscoveredEnd::Host { index, port: number });
+                match seen_from(index, port) {
                     None => {}
-                    // A board that is not being surveyed could have any number, so both must agree.
-                    Some(Far::Host { place, port })
-                        if seen_from(place, like(port)) == Some(own) =>
+                    // A board outside this discovery could report any index, so both ends must
+                    // agree.
+                    Some(DiscoveredEnd::Host { index, port })
+                        if seen_from(index, like(port)) == Some(own) =>
                     {
-                        self.note(kind, near, end(place, port));
+                        self.add_link(kind, near, end(index, port));
                     }
-                    Some(Far::Switch { .. }) => self.explore(place, number)?,
+                    Some(DiscoveredEnd::Switch { .. }) => self.explore(index, number)?,
                     Some(_) => {
-                        let name = &self.nodes[usize::from(place)].name;
+                        let name = &self.nodes[usize::from(index)].name;
                         eprintln!(
                             "k2mpi: leaving out {port} of {name}, which leads to none of the hosts"
                         );
@@ -227,18 +241,18 @@ impl Survey {
         Ok(())
     }
 
-    fn note(&mut self, kind: LinkKind, near: End, far: End) {
+    fn add_link(&mut self, kind: LinkKind, near: End, far: End) {
         self.links.insert(Link { kind, ends: [near.min(far), near.max(far)] });
     }
 
-    /// Follows an SRIO port of a node to its switch, and from there to every switch that is new.
-    /// Nodes note their own links to those.
-    fn explore(&mut self, place: u16, port: u8) -> Result<()> {
-        let mut pending = VecDeque::from([(end(place, port), Vec::new())]);
+    /// Follows a node's SRIO port to its switch, and from there to every switch not yet seen. Each
+    /// node's own link to a switch is added when that node's ports are listed.
+    fn explore(&mut self, index: u16, port: u8) -> Result<()> {
+        let mut pending = VecDeque::from([(end(index, port), Vec::new())]);
         while let Some((near, onward)) = pending.pop_front() {
             let step = Step::Explore { port, onward: onward.clone(), tag: self.fresh_tag() };
-            let Some(Far::Switch { tag, ports, port: entry }) =
-                self.ask([(usize::from(place), step)])?.remove(0)
+            let Some(DiscoveredEnd::Switch { tag, ports, port: entry }) =
+                self.ask([(usize::from(index), step)])?.remove(0)
             else {
                 continue;
             };
@@ -256,18 +270,19 @@ impl Survey {
                 pending
                     .extend(others.map(|out| (switch.port(out), [&onward[..], &[out]].concat())));
             }
-            self.note(LinkKind::Srio, near, switch.port(entry));
+            self.add_link(LinkKind::Srio, near, switch.port(entry));
         }
         Ok(())
     }
 
-    /// A tag for the next switch that has none. The time sets it apart from earlier surveys' tags.
+    /// A component tag for the next untagged switch. It includes the time, so that it differs from
+    /// the tags that earlier discoveries left behind.
     fn fresh_tag(&self) -> u32 {
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         1 << 31 | (seconds as u32) << 12 | self.switches.len() as u32
     }
 }
 
-fn end(place: u16, port: u8) -> End {
-    Device::Node(NodeId(place)).port(port)
+fn end(index: u16, port: u8) -> End {
+    Device::Node(NodeId(index)).port(port)
 }

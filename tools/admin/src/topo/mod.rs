@@ -1,21 +1,22 @@
 //! `k2mpi topo`: planning a fabric with no hardware at hand, and finding out how one is wired.
 
 mod discover;
+mod discover_node;
 mod new;
 mod planning;
-mod survey;
 
 use std::fmt::Display;
 use std::fs;
-use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
+pub use discover_node::discover_node;
 use k2mpi_topology::{Error, NodeId, Plan, Topology, report};
 pub use planning::Planning;
-pub use survey::survey;
+
+use crate::print;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -28,11 +29,11 @@ enum Action {
     /// Write a topology file to start from
     New(new::Arguments),
     /// Read a topology, plan it, and prove the plan
-    Check(Subject),
+    Check(PlanInput),
     /// Show what each node is told, or write that as a file for boards and firmware
     Plan {
         #[command(flatten)]
-        subject: Subject,
+        input: PlanInput,
         /// As JSON
         #[arg(long)]
         json: bool,
@@ -41,11 +42,11 @@ enum Action {
         output: Option<PathBuf>,
     },
     /// Follow every pair's packets through the tables
-    Walk(Subject),
+    Walk(PlanInput),
     /// Draw the fabric and the load on its links, as SVG
     Draw {
         #[command(flatten)]
-        subject: Subject,
+        input: PlanInput,
         /// Write to FILE
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
@@ -58,7 +59,7 @@ enum Action {
 
 /// What to plan.
 #[derive(Args)]
-struct Subject {
+struct PlanInput {
     #[arg(help = format!("A topology file, or one of {}", Topology::builtin_names().collect::<Vec<_>>().join(", ")))]
     file: PathBuf,
     /// Take hostnames from TI's srio_hosts table
@@ -73,7 +74,7 @@ struct Subject {
 
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     match arguments.action.run() {
-        // Each of these lines starts with its place, for editors to jump to.
+        // Print diagnostics without our prefix: each starts with FILE:LINE, for editors.
         Err(error) if matches!(error.downcast_ref(), Some(Error::Invalid(_))) => {
             eprintln!("{error}");
             Ok(ExitCode::FAILURE)
@@ -86,23 +87,23 @@ impl Action {
     fn run(&self) -> Result<()> {
         match self {
             Self::New(arguments) => arguments.run(),
-            Self::Check(subject) => print(report::summary(&subject.plan()?)),
-            Self::Walk(subject) => {
-                let plan = subject.plan()?;
+            Self::Check(input) => print(report::summary(&input.plan()?)),
+            Self::Walk(input) => {
+                let plan = input.plan()?;
                 print(format_args!("{}\n{}", report::walks(&plan), report::summary(&plan)))
             }
-            Self::Plan { subject, json: true, output } => {
-                subject.deliver(output.as_deref(), subject.plan()?.to_json())
+            Self::Plan { input, json: true, output } => {
+                input.output_text(output.as_deref(), input.plan()?.to_json())
             }
-            Self::Plan { subject, output: Some(path), .. } => {
-                subject.save(path, subject.plan()?.to_bytes())
+            Self::Plan { input, output: Some(path), .. } => {
+                input.save(path, input.plan()?.to_bytes())
             }
-            Self::Plan { subject, .. } => {
-                let plan = subject.plan()?;
+            Self::Plan { input, .. } => {
+                let plan = input.plan()?;
                 print(format_args!("{}\n{}", report::tables(&plan), report::summary(&plan)))
             }
-            Self::Draw { subject, output } => {
-                subject.deliver(output.as_deref(), k2mpi_topology::draw(&subject.plan()?))
+            Self::Draw { input, output } => {
+                input.output_text(output.as_deref(), k2mpi_topology::draw(&input.plan()?))
             }
             Self::Discover(options) => print(discover::discover(&options.words)?.to_json()),
             Self::Schema => print(k2mpi_topology::schema()),
@@ -110,7 +111,7 @@ impl Action {
     }
 }
 
-impl Subject {
+impl PlanInput {
     fn plan(&self) -> Result<Plan> {
         let mut topology = k2mpi_launch::site::load_topology(&self.file)?;
         if let Some(hosts) = &self.hosts {
@@ -130,7 +131,7 @@ impl Subject {
         Ok(self.planning.plan_for(&topology, (!self.nodes.is_empty()).then_some(nodes))?)
     }
 
-    fn deliver(&self, output: Option<&Path>, text: impl Display) -> Result<()> {
+    fn output_text(&self, output: Option<&Path>, text: impl Display) -> Result<()> {
         match output {
             Some(path) => self.save(path, text.to_string()),
             None => print(text),
@@ -142,19 +143,10 @@ impl Subject {
         let mut inputs =
             self.hosts.iter().chain([&self.file]).filter_map(|it| it.canonicalize().ok());
         ensure!(
-            inputs.all(|input| Some(input) != target),
+            inputs.all(|file| Some(file) != target),
             "will not overwrite the input, {}",
             path.display()
         );
         fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
-    }
-}
-
-/// A reader that has seen enough, such as `head`, is no error.
-fn print(text: impl Display) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    match write!(out, "{text}").and_then(|()| out.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome.context("cannot write the output"),
     }
 }

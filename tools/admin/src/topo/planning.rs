@@ -1,4 +1,4 @@
-//! The options that shape a plan, for every tool that makes one.
+//! The command-line options that affect a plan.
 
 use clap::{Args, ValueEnum};
 use k2mpi_topology::{Effort, Error, NodeId, Plan, PlanOptions, Topology};

@@ -1,7 +1,8 @@
-//! One node's part in `k2mpi topo discover`.
+//! One node's side of [`discover`](super::discover).
 //!
-//! The node holds a plan that tries all its ports, and that names it to its neighbours. It keeps its
-//! SRIO ID and forwarding table meanwhile, and gets everything back however the survey ends.
+//! The node runs a temporary plan that brings up all its ports and identifies it to its neighbours.
+//! It keeps its SRIO ID and forwarding table meanwhile, and its tables are restored however the
+//! discovery ends.
 
 use std::time::Duration;
 
@@ -12,31 +13,32 @@ use k2mpi_k2h::plan::NodeId;
 use k2mpi_k2h::{Event, Port, PortError, PortState};
 use serde::{Deserialize, Serialize};
 
-use crate::node_task::{Channel, Node};
+use crate::node_task::{LocalNode, TaskChannel};
 
-/// The pause between looks at the ports while they come up.
-const ROUND: Duration = Duration::from_millis(1);
+/// The pause between polls of the ports while they come up.
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
-/// The looks in which a port that was late may still come up. On a busy machine, time limits run out
-/// through no fault of the link.
-const ROUNDS_OF_GRACE: u32 = 300;
+/// How many more polls a port gets after its timeout. On a busy machine, a good link can time out.
+const GRACE_POLLS: u32 = 300;
 
 /// The lanes of each SRIO port and their rate, as far as a running SRIO shows them.
 pub type SrioMode = (Option<u8>, Option<u16>);
 
-/// What follows [`Task::Survey`](crate::node_task::Task), whose reply is an [`SrioMode`].
+/// The requests that follow [`Task::Discover`](crate::node_task::Task), whose own reply is an
+/// [`SrioMode`].
 #[derive(Serialize, Deserialize)]
 pub enum Step {
-    /// Bring the ports up. The reply has those that are [`Untried`].
+    /// Bring the ports up. The reply lists each [`UntestedPort`].
     Begin {
-        place: u16,
+        index: u16,
         srio_lanes: u8,
         srio_megabaud: u16,
         hyperlink_megabaud: u16,
     },
-    /// The reply has what answers at each of `Port::all`.
-    Look,
-    /// The reply is what answers beyond an SRIO port and some switches. A new switch gets `tag`.
+    /// The reply lists the far end of each of `Port::all`.
+    ListNeighbours,
+    /// Leave by SRIO port `port`, then by the switch ports `onward`, and reply with the device
+    /// there. An untagged switch is given `tag`.
     Explore {
         port: u8,
         onward: Vec<u8>,
@@ -45,20 +47,21 @@ pub enum Step {
     End,
 }
 
-/// A port that is down for a reason of its own node's, and so may yet have a cable.
+/// A port that is down for a local reason, such as a missing SerDes table, and so may still have a
+/// cable.
 #[derive(Serialize, Deserialize)]
-pub struct Untried {
+pub struct UntestedPort {
     pub cause: String,
-    /// Whether the kernel has left it out, as it does with ports that have no cable.
+    /// Whether the kernel has disabled the port, as it usually does where there is no cable.
     pub is_disabled: bool,
 }
 
 /// What is at the far end of a link.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Far {
-    /// A node that says that it has this place among the hosts.
+pub enum DiscoveredEnd {
+    /// A node, which claims this index among the hosts.
     Host {
-        place: u16,
+        index: u16,
         port: u8,
     },
     Switch {
@@ -69,12 +72,13 @@ pub enum Far {
     Other,
 }
 
-/// Nodes are numbered from here for a survey, which is past those of any topology.
+/// During discovery, node IDs start here, above those of any topology.
 const FIRST_NUMBER: u16 = 0xE000;
 
-pub fn survey<B: Bus + Clone + Send + Sync + 'static>(
-    node: &Node<'_, B>,
-    channel: &mut Channel,
+/// Serves one discovery. Fails if a job is using the node.
+pub fn discover_node<B: Bus + Clone + Send + Sync + 'static>(
+    node: &LocalNode<'_, B>,
+    channel: &mut TaskChannel,
 ) -> Result<()> {
     node.exclusively(|service| {
         if let Some(process) = node.lock_file.user()? {
@@ -82,9 +86,9 @@ pub fn survey<B: Bus + Clone + Send + Sync + 'static>(
         }
         let before = Snapshot::take(&node.bus)?;
         channel.reply(discover::srio_mode(&node.bus))?;
-        // Nothing is touched until every node is known to be free.
+        // The tool sends the first step only once every node has replied that it is free.
         let first = channel.request()?;
-        let outcome = follow(node, &before, first, channel);
+        let outcome = serve_steps(node, &before, first, channel);
         before.restore(&node.bus);
         service.into_iter().for_each(|service| service.attachment.restart());
         outcome
@@ -92,52 +96,56 @@ pub fn survey<B: Bus + Clone + Send + Sync + 'static>(
     channel.reply(())
 }
 
-/// Takes the steps up to [`Step::End`].
-fn follow<B: Bus + Clone + Send + Sync + 'static>(
-    Node { bus, board, .. }: &Node<'_, B>,
+/// Serves requests up to [`Step::End`].
+fn serve_steps<B: Bus + Clone + Send + Sync + 'static>(
+    LocalNode { bus, board, .. }: &LocalNode<'_, B>,
     before: &Snapshot,
     mut step: Step,
-    channel: &mut Channel,
+    channel: &mut TaskChannel,
 ) -> Result<()> {
     let host = |NodeId(number), port| {
-        number.checked_sub(FIRST_NUMBER).map_or(Far::Other, |place| Far::Host { place, port })
+        number
+            .checked_sub(FIRST_NUMBER)
+            .map_or(DiscoveredEnd::Other, |index| DiscoveredEnd::Host { index, port })
     };
-    // Silence is the only sign of an empty port.
+    // A timeout is the only sign that a port has no cable.
     let ask = |port, onward: &[u8], tag| {
         let question = discover::srio_neighbour(bus, board, port, onward, tag);
         Some(match block_on(Delay(bus), question).ok()? {
             Neighbour::Node { node, port } => host(node, port),
-            Neighbour::Switch(it) => Far::Switch { tag: it.tag, ports: it.ports, port: it.port },
-            Neighbour::Other(_) => Far::Other,
+            Neighbour::Switch(it) => {
+                DiscoveredEnd::Switch { tag: it.tag, ports: it.ports, port: it.port }
+            }
+            Neighbour::Other(_) => DiscoveredEnd::Other,
         })
     };
-    let mut tried = Vec::new();
+    let mut tested = Vec::new();
     loop {
         match step {
-            Step::Begin { place, srio_lanes, srio_megabaud, hyperlink_megabaud } => {
-                let number = NodeId(FIRST_NUMBER.wrapping_add(place));
-                let srio = (place, srio_lanes, srio_megabaud);
+            Step::Begin { index, srio_lanes, srio_megabaud, hyperlink_megabaud } => {
+                let number = NodeId(FIRST_NUMBER.wrapping_add(index));
+                let srio = (index, srio_lanes, srio_megabaud);
                 let plan = before.discovery_plan(number, srio, hyperlink_megabaud);
                 let mut owner = k2mpi_k2h::Node::new(bus.clone(), plan, board.clone())?;
                 await_ports(bus, &mut owner);
-                let (untried, rest) =
-                    owner.ports().partition::<Vec<_>, _>(|it| is_untried(it.state));
-                tried = rest.iter().map(|event| event.port).collect();
-                let describe = |event: &Event| Untried {
+                let (untested, rest) =
+                    owner.ports().partition::<Vec<_>, _>(|it| is_untested(it.state));
+                tested = rest.iter().map(|event| event.port).collect();
+                let describe = |event: &Event| UntestedPort {
                     cause: event.to_string(),
                     is_disabled: event.state == PortState::Down(PortError::LanesOff),
                 };
-                channel.reply(Vec::from_iter(untried.iter().map(describe)))?;
+                channel.reply(Vec::from_iter(untested.iter().map(describe)))?;
             }
-            Step::Look => {
-                let look = |port| match Some(port).filter(|port| tried.contains(port))? {
+            Step::ListNeighbours => {
+                let add_links = |port| match Some(port).filter(|port| tested.contains(port))? {
                     Port::Srio(port) => ask(port, &[], 0),
                     Port::Hyperlink(port) => {
                         block_on(Delay(bus), discover::await_hyperlink_neighbour(bus, port))
                             .map(|(node, port)| host(node, port))
                     }
                 };
-                channel.reply(Vec::from_iter(Port::all().map(look)))?;
+                channel.reply(Vec::from_iter(Port::all().map(add_links)))?;
             }
             Step::Explore { port, onward, tag } => channel.reply(ask(port, &onward, tag))?,
             Step::End => return Ok(()),
@@ -147,15 +155,15 @@ fn follow<B: Bus + Clone + Send + Sync + 'static>(
 }
 
 fn await_ports<B: Bus + Send + Sync + 'static>(bus: &B, owner: &mut k2mpi_k2h::Node<B>) {
-    let mut grace = ROUNDS_OF_GRACE;
+    let mut grace = GRACE_POLLS;
     while grace > 0 && owner.ports().any(|port| port.state != PortState::Up) {
         owner.poll();
         grace -= u32::from(owner.is_settled());
-        bus.delay(ROUND);
+        bus.delay(POLL_INTERVAL);
     }
 }
 
-fn is_untried(state: PortState) -> bool {
+fn is_untested(state: PortState) -> bool {
     use PortError::{LanesOff, NoTable, OtherBaudRate, OtherLanes, OtherRate, TableTooFast};
     matches!(
         state,
