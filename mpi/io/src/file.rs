@@ -97,23 +97,19 @@ impl File {
 
     /// `MPI_File_set_size`: truncates or extends the file. Collective.
     pub fn resize(&self, size: i64) -> Result<()> {
-        self.change_size(size, Storage::resize)
+        self.change_size(size, |size| self.storage.resize(size))
     }
 
     /// `MPI_File_preallocate`: allocates space for the first `size` bytes. Collective.
     pub fn reserve(&self, size: i64) -> Result<()> {
-        self.change_size(size, Storage::reserve)
+        self.change_size(size, |size| self.storage.reserve(size))
     }
 
-    fn change_size(
-        &self,
-        size: i64,
-        change: fn(&(dyn Storage + 'static), u64) -> Result<()>,
-    ) -> Result<()> {
+    fn change_size(&self, size: i64, change: impl FnOnce(u64) -> Result<()>) -> Result<()> {
         run_blocking(&self.comm, async |exchange| exchange.check_same("size", size).await)?;
         ensure!(size >= 0, Arg, "size is {size}, but must not be negative");
         self.check_allows(Direction::Write).and_then(|()| self.check_seekable())?;
-        self.at_first_rank(|| change(&*self.storage, size as u64))
+        self.at_first_rank(|| change(size as u64))
     }
 
     /// The hints in use for collective accesses.

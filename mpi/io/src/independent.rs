@@ -53,7 +53,7 @@ fn read(storage: &dyn Storage, transfer: &mut Transfer) -> Result<()> {
     let ascends = view.ascends(&left);
     while let Some(mut chunk) = chunks(left.clone()).next() {
         if ascends {
-            chunk = view.below(view.offset(chunk.start).saturating_add(CHUNK), chunk);
+            chunk = view.below(view.tiling.offset(chunk.start).saturating_add(CHUNK), chunk);
         }
         let got = transfer.fill(&chunk, |room| match ascends && is_dense(&view, &chunk) {
             true => sieve(storage, &view, &chunk, room),
@@ -70,7 +70,7 @@ fn read(storage: &dyn Storage, transfer: &mut Transfer) -> Result<()> {
 
 /// Whether the gaps in `chunk` are small enough for data sieving to pay.
 fn is_dense(view: &View, chunk: &Range<u64>) -> bool {
-    let (span, runs) = (view.span(chunk), view.stripes(chunk.clone()).map(|it| it.count));
+    let (span, runs) = (view.span(chunk), view.tiling.stripes(chunk.clone()).map(|it| it.count));
     let unwanted = (span.end - span.start) - (chunk.end - chunk.start);
     unwanted < (runs.sum::<u64>() - 1) * WORTH_SKIPPING
 }

@@ -137,8 +137,10 @@ impl CollectiveAccess {
                 Direction::Write => round.write(mine.as_deref()).await,
             });
             // The next round starts at the lowest byte that is left, so holes cost nothing.
-            let lowest =
-                mine.as_ref().filter(|_| !left.is_empty()).map(|it| it.view.offset(left.start));
+            let lowest = mine
+                .as_ref()
+                .filter(|_| !left.is_empty())
+                .map(|it| it.view.tiling.offset(left.start));
             let all = exchange.allgather(lowest.unwrap_or(u64::MAX)).await;
             next = all.into_iter().fold(u64::MAX, u64::min);
         }
@@ -185,7 +187,7 @@ impl Share {
     fn take(transfer: &Transfer, left: &mut Range<u64>, start: u64, size: u64) -> Self {
         let positions = transfer.view.below(start.saturating_add(size), left.clone());
         left.start = positions.end;
-        let stripes = transfer.view.stripes(positions.clone()).map(|it| Stripe {
+        let stripes = transfer.view.tiling.stripes(positions.clone()).map(|it| Stripe {
             offset: (it.offset - start) as u32,
             len: it.len as u32,
             count: it.count as u32,

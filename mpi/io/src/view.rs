@@ -24,7 +24,7 @@ pub struct View {
     /// The filetype, as it is in the file.
     tile: Datatype,
     sequence: Sequence,
-    tiling: Tiling,
+    pub(crate) tiling: Tiling,
 }
 
 impl View {
@@ -79,7 +79,7 @@ impl View {
         let position = self.position_of(etypes)?;
         match self.tile.size() {
             0 => Ok(self.displacement),
-            _ => self.range(position, self.unit).map(|_| self.offset(position)),
+            _ => self.range(position, self.unit).map(|_| self.tiling.offset(position)),
         }
     }
 
@@ -119,10 +119,6 @@ impl View {
         self.below(size, 0..self.tiling.size()).end
     }
 
-    pub(crate) fn offset(&self, position: u64) -> u64 {
-        self.tiling.offset(position)
-    }
-
     /// Whether each byte of `range` has a higher offset than the one before, which is nearly always
     /// so.
     pub(crate) fn ascends(&self, range: &Range<u64>) -> bool {
@@ -135,9 +131,9 @@ impl View {
 
     /// Offsets that enclose all of `range`, which is not empty.
     pub(crate) fn span(&self, range: &Range<u64>) -> Range<u64> {
-        let last = self.offset(range.end - 1);
+        let last = self.tiling.offset(range.end - 1);
         match self.ascends(range) {
-            true => self.offset(range.start)..last + 1,
+            true => self.tiling.offset(range.start)..last + 1,
             false => self.displacement..last.saturating_add(self.tile.true_extent() as u64),
         }
     }
@@ -145,12 +141,12 @@ impl View {
     /// The prefix of an ascending `range` whose offsets are below `offset`.
     pub(crate) fn below(&self, offset: u64, range: Range<u64>) -> Range<u64> {
         let Range { start: mut low, end: mut high } = range;
-        if range.is_empty() || self.offset(high - 1) < offset {
+        if range.is_empty() || self.tiling.offset(high - 1) < offset {
             return range;
         }
         while low < high {
             let middle = low.midpoint(high);
-            match self.offset(middle) < offset {
+            match self.tiling.offset(middle) < offset {
                 true => low = middle + 1,
                 false => high = middle,
             }
@@ -158,13 +154,9 @@ impl View {
         range.start..low
     }
 
-    pub(crate) fn stripes(&self, range: Range<u64>) -> impl Iterator<Item = Stripe> {
-        self.tiling.stripes(range)
-    }
-
     /// The offsets of each run of `range`.
     pub(crate) fn runs(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        self.stripes(range).flat_map(|Stripe { offset, len, count, stride }| {
+        self.tiling.stripes(range).flat_map(|Stripe { offset, len, count, stride }| {
             (0..count).map(move |run| offset + run * stride).map(move |start| start..start + len)
         })
     }

@@ -6,7 +6,7 @@
 
 use alloc::vec::Vec;
 
-use super::tag;
+use super::{local_ranks, tag};
 use crate::{Buffer, Comm, Error, Mode, Request, Result, error};
 
 /// One rank's schedule. The first rank of each node is its leader. A leader gathers the node's
@@ -26,7 +26,7 @@ impl Barrier {
     pub fn new(comm: &Comm) -> Self {
         let (mpi, me) = (comm.mpi(), comm.rank());
         let node_of = |rank: i32| mpi.node_of(comm.group().members()[rank as usize]);
-        let mut here: Vec<_> = (0..comm.size()).filter(|&it| node_of(it) == node_of(me)).collect();
+        let mut here: Vec<_> = local_ranks(comm).into_iter().map(|rank| rank as i32).collect();
         let mut leaders = Vec::new();
         if here.len() == comm.size() as usize {
             leaders = core::mem::replace(&mut here, [me].into());

@@ -7,61 +7,51 @@ use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering};
 
 use super::shm_lock::{ShmLock, ShmLocks};
-use super::{Flavor, Part, all_gather};
+use super::{Flavor, Part, all_gather, local_ranks};
 use crate::{Comm, Lock, Mpi, NodeMemory, Result, ensure, error};
 
 /// The memory that a node's ranks share for one window: a [`ShmLock`] for each rank, and then their
 /// parts.
-pub struct NodeSegment(pub Box<dyn NodeMemory>);
+pub type Segment = Box<dyn NodeMemory>;
 
-impl NodeSegment {
-    /// Allocates the parts of this node's ranks, and fills in their bases. Collective over all
-    /// nodes.
-    pub fn allocate(comm: &Comm, parts: &mut [Part], flavor: Flavor) -> Result<Self> {
-        let (mpi, me) = (comm.mpi(), comm.rank() as usize);
-        let is_here =
-            |&rank: &usize| mpi.node_of(comm.group().members()[rank]) == mpi.node_of(mpi.me());
-        let here: Vec<_> = (0..parts.len()).filter(is_here).collect();
-        ensure!(
-            flavor != Flavor::Shared || here.len() == parts.len(),
-            RmaShared,
-            "the ranks of a shared window must be on one node"
-        );
-        let alignment = if flavor == Flavor::Shared { 1 } else { align_of::<ShmLock>() as u128 };
-        let mut end = ShmLocks::bytes(here.len()) as u128;
-        let mut place = |&rank: &usize| {
-            let start = end.next_multiple_of(alignment);
-            end = start + u128::from(parts[rank].size);
-            start as usize
-        };
-        let offsets: Vec<_> = here.iter().map(&mut place).collect();
+/// Allocates the parts of this node's ranks, and fills in their bases. Collective over all nodes.
+pub fn allocate_segment(comm: &Comm, parts: &mut [Part], flavor: Flavor) -> Result<Segment> {
+    let (mpi, me, here) = (comm.mpi(), comm.rank() as usize, local_ranks(comm));
+    ensure!(
+        flavor != Flavor::Shared || here.len() == parts.len(),
+        RmaShared,
+        "the ranks of a shared window must be on one node"
+    );
+    let alignment = if flavor == Flavor::Shared { 1 } else { align_of::<ShmLock>() as u128 };
+    let mut end = ShmLocks::bytes(here.len()) as u128;
+    let mut place = |&rank: &usize| {
+        let start = end.next_multiple_of(alignment);
+        end = start + u128::from(parts[rank].size);
+        start as usize
+    };
+    let offsets: Vec<_> = here.iter().map(&mut place).collect();
 
-        let created = (here[0] == me).then(|| {
-            let len = isize::try_from(end).map_err(|_| no_memory(end))? as usize;
-            if here.len() == 1 {
-                HeapMemory::allocate(len)
-            } else {
-                mpi.runtime().create_memory(len)
-            }
-        });
-        let name = created.as_ref().and_then(|it| it.as_ref().ok()).map(|memory| memory.name());
-        let name = all_gather(comm, name.unwrap_or_default())?[here[0]];
-        let memory = created.unwrap_or_else(|| mpi.runtime().open_memory(name));
-        // This allgather makes all ranks fail together. It also keeps the creator from releasing
-        // the segment's name before the others have opened it.
-        let failed = all_gather(comm, u8::from(memory.is_err()))?.iter().position(|&it| it != 0);
-        let mut memory = match failed {
-            Some(rank) if rank != me => {
-                return Err(error!(NoMem, "rank {rank} could not get the window's memory"));
-            }
-            _ => memory?,
-        };
-        memory.release_name();
-        for (rank, offset) in here.into_iter().zip(offsets) {
-            parts[rank].base = Some(memory.start().as_ptr().wrapping_add(offset));
+    let created = (here[0] == me).then(|| {
+        let len = isize::try_from(end).map_err(|_| no_memory(end))? as usize;
+        if here.len() == 1 { HeapMemory::allocate(len) } else { mpi.runtime().create_memory(len) }
+    });
+    let name = created.as_ref().and_then(|it| it.as_ref().ok()).map(|memory| memory.name());
+    let name = all_gather(comm, name.unwrap_or_default())?[here[0]];
+    let memory = created.unwrap_or_else(|| mpi.runtime().open_memory(name));
+    // This allgather makes all ranks fail together. It also keeps the creator from releasing
+    // the segment's name before the others have opened it.
+    let failed = all_gather(comm, u8::from(memory.is_err()))?.iter().position(|&it| it != 0);
+    let mut memory = match failed {
+        Some(rank) if rank != me => {
+            return Err(error!(NoMem, "rank {rank} could not get the window's memory"));
         }
-        Ok(Self(memory))
+        _ => memory?,
+    };
+    memory.release_name();
+    for (rank, offset) in here.into_iter().zip(offsets) {
+        parts[rank].base = Some(memory.start().as_ptr().wrapping_add(offset));
     }
+    Ok(memory)
 }
 
 fn no_memory(bytes: u128) -> crate::Error {
@@ -73,7 +63,7 @@ fn no_memory(bytes: u128) -> crate::Error {
 struct HeapMemory(Vec<AtomicU8>);
 
 impl HeapMemory {
-    fn allocate(len: usize) -> Result<Box<dyn NodeMemory>> {
+    fn allocate(len: usize) -> Result<Segment> {
         let (mut bytes, slack) = (Vec::new(), align_of::<ShmLock>());
         bytes.try_reserve_exact(slack + len).map_err(|_| no_memory(len as u128))?;
         bytes.resize_with(slack + ShmLocks::bytes(1), AtomicU8::default);
@@ -109,11 +99,11 @@ pub struct Exposure {
     pub in_use: AtomicBool,
     /// The [drain](super::drain) requests that have come as active messages.
     pub drain_word: AtomicU32,
-    _segment: Option<NodeSegment>,
+    _segment: Option<Segment>,
 }
 
 impl Exposure {
-    pub fn new(mpi: Mpi, own: Part, segment: Option<NodeSegment>) -> Self {
+    pub fn new(mpi: Mpi, own: Part, segment: Option<Segment>) -> Self {
         let base = own.base.map(<*mut u8>::expose_provenance);
         let attached = base.map(|base| (base, base + own.size as usize)).into_iter().collect();
         let attached = mpi.new_shared_lock(attached);

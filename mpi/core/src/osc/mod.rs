@@ -5,7 +5,7 @@
 //!
 //! 1. **Loads and stores.** The ranks of a node map each other's parts if the library allocated
 //!    them (`memory`, `access`).
-//! 2. **RDMA.** A put into DMA memory goes straight there over hlink or srio (`dma`).
+//! 2. **RDMA.** A put into DMA memory goes straight there over hlink or srio (`rdma`).
 //! 3. **Active messages.** The origin sends the request as a point-to-point message (`remote`,
 //!    `origin`, `active_message`). A task at the target executes it (`target`), whenever that rank
 //!    or its progress thread makes progress.
@@ -21,7 +21,6 @@ mod access;
 mod active_message;
 mod active_target;
 mod barrier;
-mod dma;
 mod drain;
 mod lock_queue;
 mod locking;
@@ -29,6 +28,7 @@ mod memory;
 mod origin;
 mod passive_target;
 mod persistent;
+mod rdma;
 mod remote;
 mod shm_lock;
 mod target;
@@ -50,12 +50,12 @@ use crate::{Buffer, Class, Comm, Group, Lock, PROC_NULL, Request, Result, ensure
 pub use access::{Access, Place};
 use active_target::Active;
 use barrier::Barrier;
-use dma::Dma;
 pub use lock_queue::LockKind;
-use memory::{Exposure, NodeSegment};
+use memory::{Exposure, Segment};
 use origin::Origin;
 use passive_target::Passive;
 use persistent::Persistence;
+use rdma::Registration;
 use shm_lock::ShmLocks;
 use target::TargetTask;
 
@@ -125,20 +125,20 @@ pub struct Window {
     persistence: Option<Persistence>,
     /// Keeps the progress thread attentive while other ranks may lock this one.
     passive_target: Lock<Option<PassiveTarget>>,
-    dma: Option<Dma>,
+    rdma: Option<Registration>,
 }
 
 impl Drop for Window {
     fn drop(&mut self) {
         // Unless the window was freed, peers may still be writing to its DMA memory, so leak that.
         if !self.exposure.closed.load(Relaxed) {
-            core::mem::forget(self.dma.take());
+            core::mem::forget(self.rdma.take());
         }
     }
 }
 
 /// The shared-memory segment that holds a window, or its registration for DMA. It may have neither.
-type Backing = (Option<NodeSegment>, Option<Dma>);
+type Backing = (Option<Segment>, Option<Registration>);
 
 /// The epochs that this rank has open.
 struct Epochs {
@@ -161,8 +161,8 @@ impl Window {
     pub unsafe fn create(comm: &Comm, base: *mut u8, size: usize, unit: u64) -> Result<Self> {
         let (comm, mut parts) = duplicate_and_gather_sizes(comm, size, unit)?;
         parts[comm.rank() as usize].base = Some(base);
-        let dma = Dma::register(&comm, &mut parts)?;
-        Ok(Self::new(comm, Flavor::Created, parts, (None, dma)))
+        let rdma = Registration::new(&comm, &mut parts)?;
+        Ok(Self::new(comm, Flavor::Created, parts, (None, rdma)))
     }
 
     /// `MPI_Win_allocate`: allocates `size` bytes and exposes them.
@@ -185,18 +185,18 @@ impl Window {
     fn with_own_memory(comm: &Comm, size: usize, unit: u64, flavor: Flavor) -> Result<Self> {
         let (comm, mut parts) = duplicate_and_gather_sizes(comm, size, unit)?;
         if flavor == Flavor::Allocated
-            && let Some(dma) = Dma::allocate(&comm, &mut parts)?
+            && let Some(rdma) = Registration::new(&comm, &mut parts)?
         {
-            return Ok(Self::new(comm, flavor, parts, (None, Some(dma))));
+            return Ok(Self::new(comm, flavor, parts, (None, Some(rdma))));
         }
-        let segment = NodeSegment::allocate(&comm, &mut parts, flavor)?;
+        let segment = memory::allocate_segment(&comm, &mut parts, flavor)?;
         Ok(Self::new(comm, flavor, parts, (Some(segment), None)))
     }
 
-    fn new(comm: Comm, flavor: Flavor, parts: Box<[Part]>, (segment, dma): Backing) -> Self {
+    fn new(comm: Comm, flavor: Flavor, parts: Box<[Part]>, (segment, rdma): Backing) -> Self {
         let mpi = comm.mpi();
         let (me, all_mapped) = (comm.rank() as usize, parts.iter().all(|part| part.base.is_some()));
-        let start = segment.as_ref().filter(|_| all_mapped).map(|segment| segment.0.start());
+        let start = segment.as_ref().filter(|_| all_mapped).map(|segment| segment.start());
         // SAFETY: a segment starts with a zeroed lock for each rank, and the window keeps it.
         let shm_locks = start.map(|start| unsafe { ShmLocks::new(start, parts.len(), me) });
         let exposure = Arc::new(Exposure::new(mpi, parts[me], segment));
@@ -215,7 +215,7 @@ impl Window {
             shm_locks,
             persistence: None,
             passive_target: mpi.new_lock(None),
-            dma,
+            rdma,
         };
         window.expect_locks(true);
         window
@@ -353,6 +353,12 @@ fn duplicate_and_gather_sizes(comm: &Comm, size: usize, unit: u64) -> Result<(Co
     let comm = comm.duplicate()?;
     let parts = all_gather(&comm, [size as u64, unit])?.into_iter();
     Ok((comm, parts.map(|[size, unit]| Part { base: None, size, unit }).collect()))
+}
+
+/// The ranks of `comm` that are on this node, in order.
+fn local_ranks(comm: &Comm) -> Vec<usize> {
+    let (mpi, members) = (comm.mpi(), comm.group().members());
+    (0..members.len()).filter(|&rank| mpi.node_of(members[rank]) == mpi.node_of(mpi.me())).collect()
 }
 
 /// Every rank's value, in rank order.

@@ -121,7 +121,7 @@ impl Window {
             let passive = &mut self.epochs.lock().passive;
             passive.locks[rank] = LockStatus::Free;
             passive.single_locks -= 1;
-        } else if self.dma.is_some() {
+        } else if self.rdma.is_some() {
             self.origin.lock().note_lock(rank);
         }
         acquired
@@ -235,7 +235,7 @@ impl Window {
     fn end_locks(&self, ranks: Range<usize>) -> Result<()> {
         fence(Ordering::SeqCst);
         // The `Unlock` message could overtake an RDMA put, so wait for those puts first.
-        self.await_landing(ranks.clone());
+        self.await_rdma_puts(ranks.clone());
         let mut released = Ok(());
         for rank in ranks.clone() {
             let status =

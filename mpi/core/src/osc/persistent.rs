@@ -17,7 +17,7 @@ use core::{iter, ptr};
 
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::memory::NodeSegment;
+use super::memory::Segment;
 use super::shm_lock::ShmLocks;
 use super::{Flavor, Part, Window};
 use crate::{
@@ -46,7 +46,7 @@ struct Opened {
     regions: Vec<WindowRegion>,
     /// The file's mapping, if this process is on its node.
     memory: Option<Box<dyn NodeMemory>>,
-    shm_locks: Option<NodeSegment>,
+    shm_locks: Option<Segment>,
 }
 
 impl Window {
@@ -216,7 +216,7 @@ fn open_together(
     })?;
     let mut memory = file.map(|file| file as Box<dyn NodeMemory>).or(memory);
     memory.iter_mut().chain(&mut shm_locks).for_each(|it| it.release_name());
-    Ok(Opened { regions: regions.collect(), memory, shm_locks: shm_locks.map(NodeSegment) })
+    Ok(Opened { regions: regions.collect(), memory, shm_locks })
 }
 
 /// Creates the file that `requests` describe, or opens an existing one if their displacement unit

@@ -37,7 +37,7 @@ impl Window {
     ) -> Result<()> {
         let Span { rank, offset, size, datatype } = span;
         if let Access::Put(data) = access
-            && self.put_by_dma(rank, data, (offset, datatype), batch.is_none())?
+            && self.put_by_rdma(rank, data, (offset, datatype), batch.is_none())?
         {
             return Ok(());
         }

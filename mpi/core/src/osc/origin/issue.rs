@@ -165,7 +165,7 @@ impl Window {
 
     /// Returns once all RDMA puts so far to `ranks` are complete or have failed. The next flush
     /// reports a failure.
-    pub(in crate::osc) fn await_landing(&self, ranks: Range<usize>) {
+    pub(in crate::osc) fn await_rdma_puts(&self, ranks: Range<usize>) {
         for rank in self.targets_where(ranks, |target| target.stored != 0) {
             self.await_ticket(rank, |target| target.stored);
         }
@@ -176,11 +176,11 @@ impl Window {
     fn await_all(&self, ranks: Range<usize>, ticket: fn(&Target) -> u64) -> Result<()> {
         let (last, mut result) = (self.origin.lock().latest, Result::Ok(()));
         for rank in self.targets_where(ranks, |_| true) {
-            let landed = self.await_ticket(rank, ticket);
+            let completed = self.await_ticket(rank, ticket);
             let outcome = self.comm.mpi().wait_on_engine(|engine| {
                 let mut origin = self.origin.lock();
                 let oldest = origin.retire(engine, rank).and_then(|it| it.in_flight.front());
-                oldest.is_none_or(|it| it.number > last).then(|| origin.report(rank, landed))
+                oldest.is_none_or(|it| it.number > last).then(|| origin.report(rank, completed))
             })?;
             // Lost data matters more than an access that was refused.
             if outcome.is_err()

@@ -184,12 +184,12 @@ impl Origin {
     }
 
     /// The result of a flush of `rank`, which has waited for the RDMA puts up to the ticket
-    /// `landed`. Drops the target's record if nothing is left in it.
-    fn report(&mut self, rank: usize, landed: u64) -> Result<()> {
+    /// `completed`. Drops the target's record if nothing is left in it.
+    fn report(&mut self, rank: usize, completed: u64) -> Result<()> {
         let Some(target) = self.targets.get_mut(&rank) else { return Ok(()) };
         let has_refused = mem::take(&mut target.has_refused);
         target.failure.clone().map_or(Ok(()), Err)?;
-        if target.in_flight.is_empty() && !target.needs_flush && target.stored <= landed {
+        if target.in_flight.is_empty() && !target.needs_flush && target.stored <= completed {
             self.targets.remove(&rank);
         }
         if has_refused { Err(out_of_range(rank)) } else { Ok(()) }
