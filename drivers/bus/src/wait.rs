@@ -8,6 +8,7 @@
 //! then, or [`block_on`] if it has nothing else to do.
 
 use core::future::poll_fn;
+use core::mem;
 use core::pin::{Pin, pin};
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
@@ -35,6 +36,7 @@ pub struct Timeout {
 }
 
 /// The time limit of one wait, which runs from its first poll.
+#[derive(Default)]
 struct Deadline {
     limit: Duration,
     deadline: Option<Duration>,
@@ -42,12 +44,8 @@ struct Deadline {
 }
 
 impl Deadline {
-    fn new(limit: Duration) -> Self {
-        Self { limit, deadline: None, polls: 0 }
-    }
-
-    /// Counts a look that is about to be taken, and tells whether it is the last.
-    // Counts a poll that is about to be made, and returns whether it is the last.
+    /// Counts a poll that is about to be made, and returns whether it is the last.
+    // Out of line, so that firmware has one copy for all its waits.
     #[inline(never)]
     fn is_last_poll(&mut self, now: Duration) -> bool {
         let deadline = *self.deadline.get_or_insert(now.saturating_add(self.limit));
@@ -63,7 +61,7 @@ pub fn wait_for<T>(
     limit: Duration,
     mut poll: impl FnMut() -> Option<T>,
 ) -> impl Future<Output = Result<T, Timeout>> {
-    let mut wait = Deadline::new(limit);
+    let mut wait = Deadline { limit, ..Deadline::default() };
     poll_fn(move |_| {
         // The clock is read first, so that the last poll always comes after the deadline.
         let last = wait.is_last_poll(bus.now());
@@ -121,16 +119,9 @@ pub async fn wait_until_steady(
 
 /// Lets at least `time` pass, and at least one step.
 pub async fn pause(bus: &impl Bus, time: Duration) {
-    let mut end = None;
-    poll_fn(|_| match end {
-        Some(end) if bus.now() >= end => Poll::Ready(()),
-        Some(_) => Poll::Pending,
-        None => {
-            end = Some(bus.now() + time);
-            Poll::Pending
-        }
-    })
-    .await;
+    let (end, mut has_yielded) = (bus.now() + time, false);
+    let mut is_over = || mem::replace(&mut has_yielded, true) && bus.now() >= end;
+    poll_fn(|_| if is_over() { Poll::Ready(()) } else { Poll::Pending }).await;
 }
 
 /// Runs a sequence as far as it goes without waiting, and gives its result if it has ended.
@@ -172,7 +163,7 @@ mod tests {
 
     /// How many polls a wait of `limit` takes, at one a second.
     fn polls(limit: Duration) -> Option<u32> {
-        let mut wait = Deadline::new(limit);
+        let mut wait = Deadline { limit, ..Deadline::default() };
         (1..1000).find(|&poll| wait.is_last_poll(Duration::from_secs(500 + u64::from(poll))))
     }
 

@@ -92,7 +92,7 @@ pub struct Endpoint {
     /// Fragments that arrived ahead of retransmitted ones, by sequence number.
     out_of_order: LiteMap<u32, Vec<u8>>,
     cut_off: Option<CutOff>,
-    is_open: bool,
+    pub is_open: bool,
     /// Why the endpoint was closed, until the PML has been told.
     pub close_cause: Option<LinkError>,
 }
@@ -144,7 +144,7 @@ impl Endpoint {
     /// first.
     #[inline]
     pub fn reserve(&mut self, len: usize, common: &mut Common<impl Bus>) -> Option<&mut [u8]> {
-        if !self.is_open() {
+        if !self.is_open {
             return None;
         }
         if !self.is_multi_rail() {
@@ -296,19 +296,19 @@ impl Endpoint {
 
     /// Makes diagonal rails poll their relays eagerly again.
     pub fn expect_traffic(&mut self) {
-        self.rails.iter_mut().for_each(Rail::expect_traffic);
+        self.rails.iter_mut().for_each(|rail| rail.rx.expect_traffic());
     }
 
     /// Whether [`Self::flush`] or a link check has work to do.
     #[inline]
     pub fn has_backlog(&self) -> bool {
         let has_work = |rail: &Rail| rail.has_backlog() || rail.has_error();
-        self.is_open() && (!self.failover.is_empty() || self.rails_in_service().any(has_work))
+        self.is_open && (!self.failover.is_empty() || self.rails_in_service().any(has_work))
     }
 
     /// Whether every fragment has been handed to the hardware.
     pub fn is_drained(&self) -> bool {
-        !self.is_open() || self.failover.is_empty() && self.rails_in_service().all(Rail::is_flushed)
+        !self.is_open || self.failover.is_empty() && self.rails_in_service().all(Rail::is_flushed)
     }
 
     /// Whether every fragment has been credited, in both directions.
@@ -317,11 +317,6 @@ impl Endpoint {
             true => self.failover.is_empty() && self.rails_in_service().all(Rail::is_acked),
             false => self.close_cause.is_none(),
         }
-    }
-
-    #[inline]
-    pub fn is_open(&self) -> bool {
-        self.is_open
     }
 
     /// Closes the endpoint for good. The next link check reports `cause` to the PML.
@@ -420,8 +415,9 @@ impl Endpoint {
     #[cold]
     fn fail_over(&mut self, rail: usize) {
         let mut oldest_first = LiteMap::<_, _>::new();
-        for fragment in self.failover.drain(..).chain(self.rails[rail].uncredited().map(Vec::from))
-        {
+        // A multi-rail endpoint has no pooled rings, so these are all.
+        let uncredited = self.rails[rail].tx.uncredited().map(Vec::from);
+        for fragment in self.failover.drain(..).chain(uncredited) {
             let age = sequence_of(&fragment).map_or(0, |sequence| self.sent.wrapping_sub(sequence));
             // Credits come in batches, so a ring can still hold a fragment that was delivered long
             // ago.

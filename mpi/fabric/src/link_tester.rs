@@ -46,8 +46,8 @@ pub struct TestInbox {
 /// Tests a node's links, with a lease that no rank is using.
 pub struct LinkTester<B> {
     engines: Engines<B>,
-    /// The bytes of the lease that are in use.
-    used: u32,
+    /// The arena offset of the first unused byte of the lease.
+    next: u32,
     /// For each inbox: the rounds that have yet to arrive, and whether all so far were in order.
     watched: Vec<(Vec<Fences>, bool)>,
 }
@@ -56,7 +56,7 @@ impl<B: Bus> LinkTester<B> {
     /// A tester. It touches EDMA only if the node `has_hyperlink`.
     pub fn new(lease: Lease<B>, has_hyperlink: bool) -> Self {
         let engines = Engines::new(lease, &Config::default(), has_hyperlink);
-        Self { engines, used: KEY_BYTES, watched: Vec::new() }
+        Self { next: engines.resources.memory.start + KEY_BYTES, engines, watched: Vec::new() }
     }
 
     /// Whether the lease has an EDMA channel. Without one, Hyperlink cannot be tested.
@@ -79,10 +79,10 @@ impl<B: Bus> LinkTester<B> {
         let (path, inbox) = (self.window(port), TestInbox { address, key: self.new_key() });
         for mut round in self.rounds(inbox) {
             let is_in_order = self.send(&mut round, &path).and_then(|()| {
-                let look = |this: &Self| round.read_back(&path, &this.engines).ok().flatten();
-                let outcome = self.wait(|this| look(this))?;
+                let read_back = |this: &Self| round.read_back(&path, &this.engines).ok().flatten();
+                let outcome = self.wait(|this| read_back(this))?;
                 // A failed read may return junk. If the fence is still readable, the link was up.
-                look(self).map(|_| outcome == PASSED)
+                read_back(self).map(|_| outcome == PASSED)
             });
             if is_in_order != Some(true) {
                 // No write may still be in flight when the lease passes to its next user.
@@ -98,8 +98,7 @@ impl<B: Bus> LinkTester<B> {
 
     /// Sets memory aside for the SRIO test writes of one other node. No route back is needed.
     pub fn open_inbox(&mut self) -> TestInbox {
-        let address =
-            (self.engines.arena.bus() + self.engines.resources.memory.start + self.used).0;
+        let address = (self.engines.arena.bus() + self.next).0;
         let inbox = TestInbox { address, key: self.new_key() };
         let rounds = self.rounds(inbox);
         self.watched.push((rounds, true));
@@ -143,10 +142,10 @@ impl<B: Bus> LinkTester<B> {
         loop {
             let (bus, waited) = (&self.engines.bus, self.engines.bus.now() - start);
             for (rounds, is_in_order) in &mut self.watched {
-                while let Some(answer) =
-                    rounds.first().and_then(|round| round.answer(0, &inbound, bus, |_, _| 0))
+                while let Some(ack) =
+                    rounds.first().and_then(|round| round.acknowledge(0, &inbound, bus, |_, _| 0))
                 {
-                    *is_in_order &= answer.outcome == PASSED;
+                    *is_in_order &= ack.outcome == PASSED;
                     rounds.remove(0);
                 }
             }
@@ -161,15 +160,11 @@ impl<B: Bus> LinkTester<B> {
     /// Allocates a slot header for each round. It serves as a local inbox, or as the outbox for a
     /// remote one.
     fn rounds(&mut self, TestInbox { address, key }: TestInbox) -> Vec<Fences> {
-        let (bus, start) = (&self.engines.bus, self.engines.resources.memory.start + self.used);
-        self.used += ROUNDS * SLOT_HEADER_BYTES;
-        let local = self
-            .engines
-            .arena
-            .slice(start, ROUNDS * SLOT_HEADER_BYTES)
-            .expect("the lease has room");
+        let local = self.engines.arena.slice(self.next, ROUNDS * SLOT_HEADER_BYTES);
+        let local = local.expect("the lease has room");
+        self.next += local.size();
         // The lease's last user may have left dirty lines.
-        bus.invalidate(local);
+        self.engines.bus.invalidate(local);
         let round = |index| {
             let part = index * SLOT_HEADER_BYTES..(index + 1) * SLOT_HEADER_BYTES;
             let outbox = MappedRange { local, remote: BusAddress(address) }.part(part);
@@ -180,7 +175,7 @@ impl<B: Bus> LinkTester<B> {
 
     /// A key that differs from those of earlier tests, whose fences may still be in memory.
     fn new_key(&self) -> u32 {
-        checksum(self.used, &self.engines.bus.now().as_nanos().to_le_bytes())
+        checksum(self.next, &self.engines.bus.now().as_nanos().to_le_bytes())
     }
 
     fn window(&self, port: u8) -> Path {
@@ -189,8 +184,6 @@ impl<B: Bus> LinkTester<B> {
     }
 
     fn path(&self, to: NodeId, route: Route) -> Path {
-        let mut path = Path::new(to, route, 0);
-        path.load_coherence(&self.engines.bus);
-        path
+        Path::new(to, route, 0).with_coherence(&self.engines.bus)
     }
 }

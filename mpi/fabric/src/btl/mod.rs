@@ -271,7 +271,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         for index in (first..self.endpoints.len()).chain(0..first.min(self.endpoints.len())) {
             let ep = &mut self.endpoints[index];
             let from = ep.peer;
-            let found = if ep.is_open() { ep.poll(&mut self.common) } else { Ok(false) };
+            let found = if ep.is_open { ep.poll(&mut self.common) } else { Ok(false) };
             if found
                 .map_err(|cause| LinkError::new(format_args!("from rank {}, {cause}", from.0)))?
             {

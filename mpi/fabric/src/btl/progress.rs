@@ -58,7 +58,7 @@ impl<B: Bus + Send> Fabric<B> {
         self.collect_failures();
         (0..self.endpoints.len()).for_each(|index| self.check_endpoint(index, now));
         for index in 0..self.endpoints.len() {
-            if !self.endpoints[index].is_open()
+            if !self.endpoints[index].is_open
                 && self.cancel_writes(index)
                 && let Some(loss) = self.endpoints[index].close_cause.take()
             {
@@ -85,7 +85,7 @@ impl<B: Bus + Send> Fabric<B> {
     /// Checks one endpoint's rails, and closes it if the peer is cut off or has closed its own end.
     fn check_endpoint(&mut self, index: usize, now: Duration) {
         let ep = &mut self.endpoints[index];
-        if !ep.is_open() {
+        if !ep.is_open {
             return ep.rails.iter_mut().for_each(|it| it.check_closed(now, &mut self.common));
         }
         if !ep.check_links(now, self.config.patience, &mut self.common) {

@@ -126,7 +126,7 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
 
     fn has_declined(&mut self, to: Peer) -> bool {
         self.index_of(to).is_ok_and(|index| {
-            self.endpoints[index].is_open()
+            self.endpoints[index].is_open
                 && !self.rdma.has_message_for(index)
                 && self.passes_self_test(index) == Some(false)
         })
@@ -169,7 +169,7 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
             return Err(refusal("the bytes do not lie inside both buffers"));
         }
 
-        if !ep.is_open()
+        if !ep.is_open
             || !self.rdma.has_message_for(index) && self.passes_self_test(index) != Some(true)
         {
             return Ok(0);
@@ -246,7 +246,7 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
     }
 
     fn prepare_stores(&mut self, to: Peer) -> bool {
-        let index = self.index_of(to).ok().filter(|&index| self.endpoints[index].is_open());
+        let index = self.index_of(to).ok().filter(|&index| self.endpoints[index].is_open);
         index.is_none_or(|index| self.passes_self_test(index).is_some())
     }
 

@@ -34,7 +34,7 @@ impl<B: Bus + Send> Fabric<B> {
     pub(super) fn ack_fences(&mut self, index: usize) {
         let Self { endpoints, common, rdma, .. } = self;
         let ep = &mut endpoints[index];
-        if !ep.is_open() {
+        if !ep.is_open {
             return;
         }
         let mut has_acked = false;
@@ -54,7 +54,7 @@ impl<B: Bus + Send> Fabric<B> {
     /// and completes the puts that have been delivered.
     pub(super) fn advance_writer(&mut self, index: usize) {
         let (ep, common) = (&mut self.endpoints[index], &mut self.common);
-        let Some(writer) = self.rdma.writers.get_mut(&index).filter(|_| ep.is_open()) else {
+        let Some(writer) = self.rdma.writers.get_mut(&index).filter(|_| ep.is_open) else {
             return;
         };
         ep.rails.iter_mut().for_each(|rail| rail.read_control(common));

@@ -78,7 +78,7 @@ impl<B: Bus + Send> Fabric<B> {
         if total < LEAST_SUMMED && self.endpoints[index].rails.iter().all(needs_checksum) {
             return StoreStatus::Declined;
         }
-        match self.endpoints[index].is_open().then(|| self.passes_self_test(index)).flatten() {
+        match self.endpoints[index].is_open.then(|| self.passes_self_test(index)).flatten() {
             Some(true) => {}
             Some(false) => return StoreStatus::Declined,
             None => return StoreStatus::Busy,

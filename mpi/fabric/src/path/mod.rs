@@ -128,21 +128,22 @@ impl MappedRange {
 }
 
 impl Path {
-    /// A path that assumes no snooping, until [`Self::load_coherence`] is called.
+    /// A path that assumes no snooping, until [`Self::with_coherence`] is called.
     pub fn new(to: NodeId, route: Route, bandwidth: u32) -> Self {
         let [outbound, inbound] = [Coherence::Maintained; 2];
         Self { to, route, bandwidth, outbound, inbound }
     }
 
     /// Turns cache maintenance off for the masters that passed the node's snoop tests.
-    pub fn load_coherence(&mut self, bus: &impl Bus) {
+    pub fn with_coherence(self, bus: &impl Bus) -> Self {
         let tested = |master| Status::new(bus).coherence(master).unwrap_or(Coherence::Maintained);
-        [self.outbound, self.inbound] = match self.route {
+        let [outbound, inbound] = match self.route {
             Route::Local => [Coherence::of_cores(bus); 2],
             Route::Window { .. } => [tested(Master::Edma), tested(Master::Hyperlink)],
             Route::Relay { .. } => [tested(Master::Edma); 2],
             Route::Srio { .. } => [tested(Master::Srio); 2],
         };
+        Self { outbound, inbound, ..self }
     }
 
     /// A nominal time for a short message, which only serves to rank the paths.

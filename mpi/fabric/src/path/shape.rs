@@ -46,14 +46,9 @@ struct WireKey {
 impl Shape {
     /// The shape of a buffer, if it has any bytes and they all lie in `memory`.
     pub fn of(strided: StridedBuffer, memory: DmaMemory) -> Option<Self> {
-        let (len, count) = (u32::try_from(strided.len).ok()?, u32::try_from(strided.count).ok()?);
-        let stride = if count > 1 { i32::try_from(strided.stride).ok()? } else { 0 };
-        let first = memory.offset_of(strided.start)?;
-        let last = i64::from(first) + i64::from(count.checked_sub(1)?) * i64::from(stride);
-        memory.slice(first, len)?;
-        memory.slice(u32::try_from(last).ok()?, len)?;
-        let start = (memory.bus() + first).0;
-        Self { start, len, count, stride }.joined()
+        let StridedBuffer { start, len, count, stride } = strided;
+        let offset = memory.offset_of(start)?.into();
+        Self::run(memory.bus(), memory.size()).range(StridedRange { offset, len, count, stride })
     }
 
     /// One run of `len` bytes, which must not be 0.

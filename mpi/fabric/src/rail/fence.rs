@@ -112,8 +112,10 @@ pub struct Fences {
     wanted: u64,
     /// The last completed fence from [`Self::begin`], and its outcome.
     outcome: Option<(u64, u32)>,
-    keeps_order: Option<bool>,
-    wants_test: bool,
+    /// Whether this end's writes arrive in order, once the order test has a result.
+    pub keeps_order: Option<bool>,
+    /// Whether the order test has been requested.
+    pub wants_test: bool,
     failed_tests: u8,
 }
 
@@ -146,19 +148,9 @@ impl Fences {
         }
     }
 
-    /// Whether this end's writes arrive in order, once the order test has a result.
-    pub fn keeps_order(&self) -> Option<bool> {
-        self.keeps_order
-    }
-
     /// Requests the order test, and returns whether this is the first request.
     pub fn request_test(&mut self) -> bool {
         !core::mem::replace(&mut self.wants_test, true)
-    }
-
-    /// Whether the order test has been requested.
-    pub fn wants_test(&self) -> bool {
-        self.wants_test
     }
 
     /// Whether the order test has been requested, and has no result yet.
@@ -251,7 +243,7 @@ impl Fences {
 
     /// Makes the check of the peer's fence, if that is newer than the last one `acked`. `sum_of`
     /// computes the checksum of part of a buffer.
-    pub fn answer(
+    pub fn acknowledge(
         &self,
         acked: u32,
         path: &Path,

@@ -69,8 +69,8 @@ pub struct RailPlan {
 
 pub struct Rail {
     pub path: Path,
-    tx: SendRing,
-    rx: ReceiveRing,
+    pub tx: SendRing,
+    pub rx: ReceiveRing,
     control: ControlChannel,
     pooled: Option<Box<PooledRings>>,
     /// The path's [state](Path::state) at the last link check, or why it was unusable.
@@ -83,8 +83,8 @@ pub struct Rail {
 
 impl Rail {
     pub fn new(plan: &RailPlan, engines: &Engines<impl Bus>) -> Self {
-        let RailPlan { mut path, size, slots, relay, pooled } = *plan;
-        path.load_coherence(&engines.bus);
+        let RailPlan { path, size, slots, relay, pooled } = *plan;
+        let path = path.with_coherence(&engines.bus);
         Self {
             path,
             tx: SendRing::new(slots.outbox, size, slots.tx_key),
@@ -259,18 +259,8 @@ impl Rail {
         self.flush(&mut common.engines);
     }
 
-    pub fn expect_traffic(&mut self) {
-        self.rx.expect_traffic();
-    }
-
     pub fn is_fetching(&self) -> bool {
         self.is_usable() && self.rx.is_fetching()
-    }
-
-    /// The fragments that the peer may not have, for failover. A multi-rail endpoint has no pooled
-    /// rings.
-    pub fn uncredited(&self) -> impl Iterator<Item = &[u8]> {
-        self.tx.uncredited()
     }
 
     /// The sequence number below which the peer's fragments may be out of order, after a failover.

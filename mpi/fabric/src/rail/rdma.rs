@@ -17,14 +17,14 @@ impl Rail {
     pub fn passes_self_test(&mut self, common: &mut Common<impl Bus>) -> Option<bool> {
         match self.path.evidence(&common.engines) {
             Evidence::Responses => Some(true),
-            _ if self.fences.keeps_order().is_some() => self.fences.keeps_order(),
+            _ if self.fences.keeps_order.is_some() => self.fences.keeps_order,
             // Checksums need order too: a buffer that already held the same bytes would pass while
             // writes were still in flight.
             Evidence::Checksum => {
                 self.fences.request_test();
                 self.read_control(common);
                 self.advance_fences(false, &mut common.engines);
-                self.fences.keeps_order()
+                self.fences.keeps_order
             }
             Evidence::Sentinels => {
                 let reaches = edma_reaches(&self.path, &mut common.engines);
@@ -35,7 +35,7 @@ impl Rail {
                 let wait = if self.fences.request_test() { TEST_WAIT } else { Duration::ZERO };
                 poll_for(wait, &mut common.engines, |engines| {
                     self.advance_fences(true, engines);
-                    self.fences.keeps_order()
+                    self.fences.keeps_order
                 })
             }
         }
@@ -43,10 +43,10 @@ impl Rail {
 
     /// Whether the rail is up, and has passed the order test if its evidence needs one.
     pub fn can_rdma(&self) -> bool {
-        let needs_order = self.path.is_hyperlink() || self.fences.wants_test();
+        let needs_order = self.path.is_hyperlink() || self.fences.wants_test;
         self.is_usable()
             && !self.has_dead_link()
-            && (!needs_order || self.fences.keeps_order() == Some(true))
+            && (!needs_order || self.fences.keeps_order == Some(true))
     }
 
     /// Whether the last link check found the path good, and its state has not changed since.
@@ -85,17 +85,17 @@ impl Rail {
     ) -> bool {
         let (bus, acked) = (&common.engines.bus, self.control.own.fence_ack.get());
         let sum_of = |shape, bytes| sum_of(bus, shape, bytes);
-        let Some(answer) = self.fences.answer(acked, &self.path, bus, sum_of) else {
+        let Some(ack) = self.fences.acknowledge(acked, &self.path, bus, sum_of) else {
             return false;
         };
-        if answer.reorders {
+        if ack.reorders {
             // On such a path, no drain can show that all duplicate fragments have arrived. One
             // could overwrite a fragment while the PML reads it.
             common.has_reordering = true;
             self.rx.use_bounce_buffer();
         }
         let block = self.control.update();
-        (block.fence_ack, block.fence_outcome) = (answer.serial.into(), answer.outcome.into());
+        (block.fence_ack, block.fence_outcome) = (ack.serial.into(), ack.outcome.into());
         self.flush(&mut common.engines);
         true
     }

@@ -307,7 +307,7 @@ impl Rail {
         if self.control.theirs.ack_request == self.control.own.ack_reply {
             return;
         }
-        self.expect_traffic();
+        self.rx.expect_traffic();
         if self.poll(common) == Ok(false) && !self.is_fetching() {
             let (ack_request, block) = (self.control.theirs.ack_request, self.control.update());
             (block.ack_reply, block.credit) = (ack_request, self.rx.credit().into());

@@ -29,9 +29,9 @@ const SMALL_RING: RingSize = RingSize::new(8 << 10).unwrap();
 /// The lease's first cache line holds the key of its latest user.
 pub const KEY_BYTES: u32 = LINE;
 
-/// One path to a near node, and the slots for that node's ranks.
+/// One path, and the slots for the ranks at its far end.
 #[derive(Clone, Copy, Debug)]
-pub struct NearPath {
+pub struct PathSlots {
     pub path: Path,
     pub id: PathId,
     pub slots: RingSlots,
@@ -42,7 +42,7 @@ pub struct NearPath {
 #[derive(Debug)]
 pub struct Layout {
     /// Sorted by node.
-    pub near: Vec<NearPath>,
+    pub near: Vec<PathSlots>,
     pub distant: RingSlots,
     pub pool: RingSlots,
     /// The bytes of the lease that the key and the slots take.
@@ -110,16 +110,14 @@ impl Layout {
                 let size = relayed.and_then(Slots::size).unwrap_or(full);
                 // On one node, a rank writes straight into the other's inbox.
                 let outboxes = if id == PathId::Local { 0 } else { count };
-                let slots = RingSlots {
-                    inboxes: memory.take(count, size),
-                    outboxes: memory.take(outboxes, size),
-                };
-                near.push(NearPath { path, id, slots, relayed });
+                let slots = memory.take([count, outboxes], size);
+                near.push(PathSlots { path, id, slots, relayed });
             }
             let has_pool = is_pooled && full > small;
             let pool = if has_pool { config.pool_rings.min(u8::MAX.into()).into() } else { 0 };
-            let distant = memory.take_pair(distant, if is_pooled { small.min(full) } else { full });
-            let pool = memory.take_pair(pool, full);
+            let size = if is_pooled { small.min(full) } else { full };
+            let distant = memory.take([distant; 2], size);
+            let pool = memory.take([pool; 2], full);
             needed = memory.next - u64::from(lease.memory.start);
             if needed <= leased.into() {
                 return Ok(Self { near, distant, pool, bytes: needed as u32 });
@@ -135,14 +133,14 @@ struct SlotAllocator {
 }
 
 impl SlotAllocator {
-    fn take(&mut self, count: u32, size: RingSize) -> Slots {
-        let slots = Slots::new(self.next as u32, count, size);
-        self.next += u64::from(count) * u64::from(size.slot_bytes());
-        slots
-    }
-
-    fn take_pair(&mut self, count: u32, size: RingSize) -> RingSlots {
-        RingSlots { inboxes: self.take(count, size), outboxes: self.take(count, size) }
+    /// Takes so many inboxes, and then so many outboxes.
+    fn take(&mut self, counts: [u32; 2], size: RingSize) -> RingSlots {
+        let [inboxes, outboxes] = counts.map(|count| {
+            let slots = Slots::new(self.next as u32, count, size);
+            self.next += u64::from(count) * u64::from(size.slot_bytes());
+            slots
+        });
+        RingSlots { inboxes, outboxes }
     }
 }
 

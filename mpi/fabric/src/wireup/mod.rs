@@ -18,11 +18,11 @@ use zerocopy::IntoBytes;
 
 pub use self::address::{Address, FORMAT};
 use self::address::{Entry, Header, PathId};
-use self::layout::srio_path;
 pub use self::layout::{KEY_BYTES, Layout, Placement};
+use self::layout::{PathSlots, srio_path};
 use crate::endpoint::SEQUENCE_BYTES;
-use crate::path::{MappedRange, Path};
-use crate::rail::{PoolAttr, RailPlan, RingSlots, SlotPair, Slots};
+use crate::path::MappedRange;
+use crate::rail::{PoolAttr, RailPlan, SlotPair, Slots};
 use crate::{Config, DmaMemory};
 
 /// The latency that the BTL reports: worse than shared memory, and better than TCP. Both ends must
@@ -86,10 +86,10 @@ impl Wireup {
         let indices = (below(self.plan.node, own_rank), below(node, their_rank));
         let paths = self.layout.near.iter().filter(|near| near.path.to == node);
         let mut rails = Vec::<RailPlan>::new();
-        for rail in paths.filter_map(|near| {
-            let far = theirs.slots(self.plan.node, near.id)?;
-            self.rail(theirs, (near.path, near.id), (near.slots, near.relayed), far, indices)
-        }) {
+        let to_rail = |near: &PathSlots| {
+            self.rail(theirs, *near, theirs.slots(self.plan.node, near.id)?, indices)
+        };
+        for rail in paths.filter_map(to_rail) {
             // Insert in order: there are at most three, and a sort would add 5 KiB to firmware.
             let index = rails.partition_point(|it| it.path.bandwidth >= rail.path.bandwidth);
             rails.insert(index, rail);
@@ -129,9 +129,9 @@ impl Wireup {
         let own = &self.address;
         let indices =
             (index(own.header.rank.get(), theirs)?, index(theirs.header.rank.get(), own)?);
-        let id = (srio_path(&self.plan, node)?, PathId::Srio);
-        let rail =
-            self.rail(theirs, id, (self.layout.distant, None), theirs.header.distant, indices)?;
+        let (path, slots) = (srio_path(&self.plan, node)?, self.layout.distant);
+        let distant = PathSlots { path, id: PathId::Srio, slots, relayed: None };
+        let rail = self.rail(theirs, distant, theirs.header.distant, indices)?;
 
         let (far_pool, far_arena) = (theirs.header.pool, BusAddress(theirs.header.arena.get()));
         let size = far_pool.size()?.min(own.header.pool.size()?);
@@ -146,8 +146,7 @@ impl Wireup {
     fn rail(
         &self,
         theirs: &Address,
-        (path, id): (Path, PathId),
-        (slots, relayed): (RingSlots, Option<Slots>),
+        PathSlots { path, id, slots, relayed }: PathSlots,
         far: Slots,
         (own_index, their_index): (u32, u32),
     ) -> Option<RailPlan> {

@@ -272,9 +272,8 @@ fn discovery_finds_the_node_and_port_at_each_far_end() {
 
     let bus = discover(SWITCH_CHAIN);
     assert_eq!(hyperlink_neighbour(&bus, 0), None);
-    assert!(
-        matches!(ask(&bus, 0, &[5]), Ok(Neighbour::Switch(it)) if (it.port, it.tag) == (2, 101))
-    );
+    let second = ask(&bus, 0, &[5]);
+    assert!(matches!(second, Ok(Neighbour::Switch(it)) if (it.port, it.tag) == (2, 101)));
     assert_eq!(ask(&bus, 0, &[5, 7, 4]), Ok(Neighbour::Node { node: NodeId(3), port: 3 }));
     assert!(ask(&bus, 0, &[3]).is_err(), "nothing is cabled there");
     assert_eq!(ask(&bus, 0, &[1]), Ok(Neighbour::Node { node: NodeId(1), port: 1 }));

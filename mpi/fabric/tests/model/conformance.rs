@@ -33,16 +33,12 @@ macro_rules! suites {
     )+};
 }
 
-fn both() -> Config {
-    Config::default()
-}
-
 fn tiny() -> Config {
-    Config { ring_bytes: 2048, dma_threshold: 100, pipeline_depth: 1, ..both() }
+    Config { ring_bytes: 2048, dma_threshold: 100, pipeline_depth: 1, ..Config::default() }
 }
 
 suites! {
-    one_node: "evm-pair", [0, 0, 0], both();
+    one_node: "evm-pair", [0, 0, 0], Config::default();
     hlink_neighbours: "evm-pair", [0, 1], hlink();
     hlink_without_edma: "cartridge", spread(4, 1), Config { pipeline_depth: 0, ..hlink() };
     hlink_both_ports: TWIN, [0, 1], hlink();
@@ -58,13 +54,13 @@ suites! {
     srio_with_a_pool: "mesh-4", spread(4, 1), pooled(2);
     srio_with_no_pool: "mesh-4", spread(4, 1), pooled(0);
     srio_sharing_lsus: "evm-pair", spread(2, 10), srio();
-    multi_rail_neighbours: "evm-pair", [0, 1], both();
-    multi_rail_without_striping: "cartridge", spread(4, 1), Config { stripe: false, ..both() };
-    multi_rail_cartridge: "cartridge", [3, 1, 0, 2], both();
+    multi_rail_neighbours: "evm-pair", [0, 1], Config::default();
+    multi_rail_without_striping: "cartridge", spread(4, 1), Config { stripe: false, ..Config::default() };
+    multi_rail_cartridge: "cartridge", [3, 1, 0, 2], Config::default();
     multi_rail_smallest_rings: "cartridge", spread(4, 1), tiny();
-    multi_rail_four_ranks_a_node: "moonshot-12", spread(12, 4), both();
-    multi_rail_unevenly_placed: "moonshot-12", [5, 0, 2, 0, 9, 5, 0, 4], both();
-    multi_rail_oversubscribed: "cartridge", spread(4, 10), both();
+    multi_rail_four_ranks_a_node: "moonshot-12", spread(12, 4), Config::default();
+    multi_rail_unevenly_placed: "moonshot-12", [5, 0, 2, 0, 9, 5, 0, 4], Config::default();
+    multi_rail_oversubscribed: "cartridge", spread(4, 10), Config::default();
 }
 
 #[test]
@@ -76,7 +72,9 @@ fn hlink_reaches_only_its_own_cartridge() {
 
 #[test]
 fn a_peer_that_connects_late_finds_its_fragments_waiting() {
-    for (to, config) in [(0, both()), (1, hlink()), (2, hlink()), (2, srio()), (2, both())] {
+    for (to, config) in
+        [(0, Config::default()), (1, hlink()), (2, hlink()), (2, srio()), (2, Config::default())]
+    {
         let rig = Rig::new("cartridge", 1);
         let [mut early, mut late] = [0, 1].map(|rank| rig.open(&[0, to], rank, &config, 0..64));
         early.connect(Peer(1), &late.address()).unwrap();
@@ -102,7 +100,7 @@ fn leased_memory_may_hold_anything() {
     }
     // Each job after the first finds the well-formed fragments and credits of the one before.
     for count in [40, 3, 40, 1] {
-        let mut job = rig.job(&spread(4, 1), &both());
+        let mut job = rig.job(&spread(4, 1), &Config::default());
         job.post_all_pairs(count, 100_000);
         job.run(&mut rig).unwrap();
         job.idle(&mut rig, std::time::Duration::from_millis(30)).unwrap();
@@ -113,7 +111,7 @@ fn leased_memory_may_hold_anything() {
 fn two_jobs_run_side_by_side() {
     let mut rig = Rig::new("cartridge", 3);
     let [mut first, mut second] =
-        [0..32, 32..64].map(|shares| rig.job_in(&spread(4, 4), &both(), shares));
+        [0..32, 32..64].map(|shares| rig.job_in(&spread(4, 4), &Config::default(), shares));
     first.post_all_pairs(4, 100_000);
     second.post_all_pairs(4, 100_000);
     first.run_with(&mut rig, |_, _| _ = second.round().unwrap()).unwrap();
@@ -135,7 +133,7 @@ fn ranks_with_different_settings_use_the_smaller() {
 fn nodes_with_different_plans_are_caught() {
     let mut rig = Rig::new("evm-pair", 5);
     rig.provision(|plan| plan.fabric += u64::from(plan.node.0));
-    let [mut a, b] = [0, 1].map(|rank| rig.open(&[0, 1], rank, &both(), 0..64));
+    let [mut a, b] = [0, 1].map(|rank| rig.open(&[0, 1], rank, &Config::default(), 0..64));
     assert!(a.query(&b.address()).is_some());
     let error = a.connect(Peer(1), &b.address()).unwrap_err().to_string();
     assert!(error.contains("provision both from the same topology file"), "{error}");
@@ -144,7 +142,7 @@ fn nodes_with_different_plans_are_caught() {
 #[test]
 fn misuse_and_damaged_addresses_are_errors() {
     let rig = Rig::new("cartridge", 6);
-    let [mut a, b] = [0, 1].map(|rank| rig.open(&[0, 2], rank, &both(), 0..64));
+    let [mut a, b] = [0, 1].map(|rank| rig.open(&[0, 2], rank, &Config::default(), 0..64));
     let address = b.address();
     assert!(a.reserve(Peer(1), 8).is_err());
     assert_eq!(a.query(&a.address()), None);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k2mpi_btl::{Capabilities, Peer, PutSource, Rdma, StoreStatus, StridedRange};
+use k2mpi_btl::{Peer, PutSource, Rdma, StoreStatus, StridedRange};
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_conformance::contents;
 use k2mpi_k2h::discover::{Snapshot, hyperlink_neighbour};
@@ -11,7 +11,7 @@ use k2mpi_k2h::{Board, Node, Port, PortError, PortState, map, reset};
 use k2mpi_model::{Behaviour, Config, Generation, Kernel, LinkKind, Trouble};
 
 use crate::job::{Job, hlink, spread, srio};
-use crate::rdma::{PLAIN, Pattern, put};
+use crate::rdma::{PLAIN, Pattern, poll_all, put};
 use crate::rig::Rig;
 
 const SRIO: BusAddress = BusAddress(0x0290_0000);
@@ -61,9 +61,7 @@ fn put_to_window(job: &mut Job, rig: &mut Rig, mut each_round: impl FnMut(&mut R
             break;
         }
         each_round(rig, round);
-        job.ranks.iter_mut().for_each(|rank| _ = rank.sleep_limit());
-        job.round().unwrap();
-        rig.pass(Duration::from_micros(round as u64 / 16));
+        poll_all(job, rig, round as u64 / 16);
     }
     // SAFETY: as above.
     let memory = unsafe { std::slice::from_raw_parts(start.as_ptr(), len) };
@@ -88,22 +86,19 @@ fn inject_during_puts(source: &str, to: u16, fault: impl Fn(&mut Rig, usize)) {
     }
 }
 
-/// A fault that is injected in one round only.
-fn once(fault: impl Fn(&mut Rig)) -> impl Fn(&mut Rig, usize) {
-    move |rig, since| {
+/// The same with one injected fault. `choose` returns the node and the fault.
+fn inject_once(source: &str, to: u16, choose: impl Fn(&Rig) -> (usize, Trouble)) {
+    inject_during_puts(source, to, |rig, since| {
         if since == 0 {
-            fault(rig)
+            let (node, fault) = choose(rig);
+            rig.cluster.inject(node, fault).unwrap();
         }
-    }
+    });
 }
 
 #[test]
 fn a_dropped_command_is_noticed_in_any_slot() {
-    inject_during_puts(
-        "evm-pair",
-        1,
-        once(|rig| rig.cluster.inject(0, Trouble::LsuTimeout).unwrap()),
-    );
+    inject_once("evm-pair", 1, |_| (0, Trouble::LsuTimeout));
 }
 
 #[test]
@@ -149,19 +144,11 @@ fn second_hop(rig: &Rig) -> (usize, u8) {
 
 #[test]
 fn the_kernel_hides_no_loss_at_a_port_of_the_sender_or_of_a_node_between() {
-    inject_during_puts(
-        "evm-pair",
-        1,
-        once(|rig| rig.cluster.inject(0, Trouble::StoppedPort(0)).unwrap()),
-    );
-    inject_during_puts(
-        "cartridge",
-        2,
-        once(|rig| {
-            let (node, port) = second_hop(rig);
-            rig.cluster.inject(node, Trouble::StoppedPort(port)).unwrap();
-        }),
-    );
+    inject_once("evm-pair", 1, |_| (0, Trouble::StoppedPort(0)));
+    inject_once("cartridge", 2, |rig| {
+        let (node, port) = second_hop(rig);
+        (node, Trouble::StoppedPort(port))
+    });
 }
 
 #[test]
@@ -178,11 +165,7 @@ fn a_link_that_is_back_before_an_owner_polls_hides_no_loss() {
 
 #[test]
 fn a_kernel_driver_that_restarts_under_the_owner_hides_no_loss() {
-    inject_during_puts(
-        "cartridge",
-        2,
-        once(|rig| rig.cluster.inject(second_hop(rig).0, Trouble::Reboot).unwrap()),
-    );
+    inject_once("cartridge", 2, |rig| (second_hop(rig).0, Trouble::Reboot));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Cables, LinkKind};
 
 use crate::job::{Job, hlink, srio, start};
-use crate::rdma::{Buffer, GAP, PLAIN, Pattern, put};
+use crate::rdma::{Buffer, GAP, PLAIN, Pattern, poll_all, put};
 use crate::rig::{Rig, SWITCH_CHAIN};
 
 const MIB: usize = 1 << 20;
@@ -73,19 +73,20 @@ fn store(job: &mut Job, rig: &mut Rig) {
         panic!("{stored:?}")
     };
     for round in 0.. {
-        assert!(round < 10_000, "the store never lands");
+        assert!(round < 10_000, "the store never completes");
         if job.ranks[0].is_complete(Peer(1), ticket) {
             break;
         }
         assert!(!job.ranks[0].is_acknowledged());
-        job.ranks.iter_mut().for_each(|rank| _ = rank.sleep_limit());
-        job.round().unwrap();
-        rig.pass(Duration::from_micros(round));
+        poll_all(job, rig, round);
     }
     assert!(*window.memory == *window.filled(7));
     window.memory.fill(0);
     job.idle(rig, 20 * MILLISECOND).unwrap();
-    assert!(window.memory.iter().all(|&byte| byte == 0), "nothing lands after its store has");
+    assert!(
+        window.memory.iter().all(|&byte| byte == 0),
+        "nothing arrives after the store has completed"
+    );
 }
 
 #[test]

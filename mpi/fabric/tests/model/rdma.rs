@@ -62,6 +62,13 @@ impl Buffer {
     }
 }
 
+/// Has every rank poll as after a sleep, and then lets some `microseconds` pass.
+pub fn poll_all(job: &mut Job, rig: &mut Rig, microseconds: u64) {
+    job.ranks.iter_mut().for_each(|rank| _ = rank.sleep_limit());
+    job.round().unwrap();
+    rig.pass(Duration::from_micros(microseconds));
+}
+
 /// Puts `bytes` from rank 0 to rank 1, and checks that they have arrived as soon as it says so.
 pub fn put(
     job: &mut Job,
@@ -77,26 +84,24 @@ pub fn put(
     let serial = rig.now().as_nanos() as usize;
     source.memory.copy_from_slice(&source.filled(serial));
     assert!(job.ranks[0].can_put(Peer(1), source.blocks), "{patterns:?}");
-    // SAFETY: the buffer is freed only after it is retired.
+    // SAFETY: the buffer is freed only after `unexpose`.
     let region = unsafe { job.ranks[1].expose(Peer(0), target.blocks) }.unwrap();
     for round in 0.. {
         assert!(round < 200_000, "the put never ends");
         each_round(rig, round);
         // SAFETY: the buffer is freed only after the put has ended.
         match unsafe { job.ranks[0].put(Peer(1), source.blocks, &region, 0) }.unwrap() {
-            0 => job.ranks.iter_mut().for_each(|rank| _ = rank.sleep_limit()),
+            0 => poll_all(job, rig, round as u64 / 16),
             taken if taken == bytes => break,
             taken => panic!("{taken} of {bytes} bytes were taken"),
         }
-        job.round().unwrap();
-        rig.pass(Duration::from_micros(round as u64 / 16));
     }
     job.ranks[1].unexpose(Peer(0), target.blocks);
     assert!(*target.memory == *target.filled(serial), "{patterns:?}");
 
     target.memory.fill(0);
     job.idle(rig, Duration::from_millis(20)).unwrap();
-    assert!(target.memory.iter().all(|&byte| byte == 0), "nothing lands in a retired buffer");
+    assert!(target.memory.iter().all(|&byte| byte == 0), "nothing arrives after `unexpose`");
     for (rank, buffer) in job.ranks.iter_mut().zip([source, target]) {
         assert!(rank.free(std::ptr::NonNull::from(buffer.memory).cast()));
     }
