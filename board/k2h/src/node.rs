@@ -150,6 +150,11 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
         self.status().set_coherence(master, Some(Coherence::Maintained));
     }
 
+    /// Whether every cabled port is up.
+    pub fn all_ports_up(&self) -> bool {
+        self.ports.iter().all(|monitor| monitor.state == PortState::Up)
+    }
+
     /// Whether every port has come up or been reported down.
     pub fn is_settled(&self) -> bool {
         self.ports.iter().all(|monitor| monitor.state != PortState::Starting)

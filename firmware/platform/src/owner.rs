@@ -1,5 +1,8 @@
-//! The node's owner. It runs in the timer's interrupt, so ports are recovered and heartbeats sent
-//! while the program computes, and after it has ended.
+//! The node monitor on bare metal, where the one program is always its node's owner.
+//!
+//! It polls the ports with the same [`Node`] as the monitor under Linux, and also polls the
+//! [`Bootstrap`]. It runs in the timer's interrupt, so ports are recovered and heartbeats sent while
+//! the program computes, and after the program has ended.
 
 use core::cell::RefCell;
 use core::fmt::Display;
@@ -17,14 +20,14 @@ use k2mpi_k2h::{Lease, Node, PortState, Resources};
 use crate::console::announce;
 use crate::{Soc, clock, soc};
 
-/// The muster's part of the node's memory.
+/// The bootstrap's part of the node's memory.
 const BOOTSTRAP_SHARES: Range<u8> = 62..63;
 
-/// While all ports are up, they are looked at once in this many rounds.
-const ROUNDS_A_LOOK: u32 = 4;
+/// While all ports are up, they are polled once in this many rounds.
+const ROUNDS_PER_POLL: u32 = 4;
 
-/// How often the owner runs until every port has come up or is late.
-const BRISK: Duration = Duration::from_millis(1);
+/// How often the owner runs until every port has come up or has timed out.
+const START_UP_PERIOD: Duration = Duration::from_millis(1);
 
 static OWNER: Mutex<RefCell<Option<Owner>>> = Mutex::new(RefCell::new(None));
 
@@ -43,7 +46,7 @@ pub struct Owner {
     /// Absent on a node that has no rank.
     bootstrap: Option<Bootstrap<Soc>>,
     node: Node<Soc>,
-    /// For each master, whether the log has said that it failed its proof, or need not.
+    /// For each bus master, whether the log has said that it does not snoop, or the job does not use it.
     logged_maintenance: [bool; Master::ALL.len()],
     rounds: u32,
     next_round: Duration,
@@ -60,9 +63,8 @@ impl Owner {
         let now = clock::now();
         let mut loss = None;
         if now >= self.alarm {
-            let all_up = self.node.ports().all(|port| port.state == PortState::Up);
-            if !all_up || self.rounds.is_multiple_of(ROUNDS_A_LOOK) {
-                self.watch_ports();
+            if !self.node.all_ports_up() || self.rounds.is_multiple_of(ROUNDS_PER_POLL) {
+                self.poll_ports();
             }
             if now >= self.next_round {
                 loss = self.bootstrap.as_mut().and_then(Bootstrap::poll);
@@ -71,13 +73,13 @@ impl Owner {
             }
             // Counted from the end, so that the program runs however slow a round is.
             self.alarm =
-                if self.node.is_settled() { self.next_round } else { clock::now() + BRISK };
+                if self.node.is_settled() { self.next_round } else { clock::now() + START_UP_PERIOD };
         }
         clock::set_alarm(self.alarm);
         loss.filter(|_| self.stage == Stage::Started)
     }
 
-    fn watch_ports(&mut self) {
+    fn poll_ports(&mut self) {
         for event in self.node.poll() {
             let has_been_up = self.node.status().port(event.port).0 != 0;
             match event.state {
@@ -107,9 +109,9 @@ pub fn start(manifest: &'static Manifest) {
     unused.for_each(|(master, _)| node.skip_snoop_test(master));
     let bootstrap = manifest.rank().map(|_| {
         let resources = or_fail(Resources::of(BOOTSTRAP_SHARES, &manifest.board));
-        // The muster cannot share an LSU, and the rank has the first.
+        // The bootstrap cannot share an LSU, and the rank has the first.
         let resources = Resources { lsu: manifest.board.lsus.end - 1, ..resources };
-        // SAFETY: these shares are the muster's, which starts once.
+        // SAFETY: these shares are the bootstrap's, which starts once.
         or_fail(Bootstrap::new(unsafe { Lease::new(Soc, resources) }, manifest))
     });
     let now = clock::now();
@@ -127,19 +129,19 @@ pub fn start(manifest: &'static Manifest) {
     serve();
 }
 
-/// Lends the owner, with interrupts masked.
+/// Runs `work` on the owner, with interrupts masked.
 pub fn with<T>(work: impl FnOnce(&mut Owner) -> T) -> T {
     try_with(work).expect("the owner starts before the program")
 }
 
-/// The same, unless it has not started, or has itself crashed.
+/// Like [`with`], but returns `None` if the owner has not started, or has crashed while borrowed.
 fn try_with<T>(work: impl FnOnce(&mut Owner) -> T) -> Option<T> {
     critical_section::with(|section| {
         OWNER.borrow(section).try_borrow_mut().ok()?.as_mut().map(work)
     })
 }
 
-/// Answers the timer.
+/// Handles the timer's interrupt.
 pub fn serve() {
     if let Some((rank, loss)) = try_with(Owner::serve).flatten() {
         let manifest = with(|owner| owner.manifest);
@@ -158,10 +160,10 @@ pub fn sleep(limit: Duration) {
     });
 }
 
-/// Waits until each port has come up, with its masters proved, or is late.
+/// Waits until each port has come up, with its snoop tests done, or has timed out.
 pub fn await_ports() {
     while !with(|owner| owner.node.is_settled()) {
-        sleep(BRISK);
+        sleep(START_UP_PERIOD);
     }
 }
 

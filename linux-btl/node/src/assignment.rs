@@ -1,16 +1,16 @@
-//! What a node is told to be.
+//! A node's place in the fabric: from a topology file, or else made up from its host name.
 
 use k2mpi_k2h::Stamp;
 use k2mpi_k2h::plan::{HyperlinkPlan, NodeId, NodePlan};
 use serde::{Deserialize, Serialize};
 
-/// Stands for the digest where there is no topology file.
+/// Takes the place of the plan's digest where there is no topology file.
 const NO_TOPOLOGY: u64 = 1;
 
 /// A node's plan, and the names to go with its numbers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
-    /// The plan.
+    /// The node's number, routes and ports.
     pub plan: NodePlan,
     /// The node's name.
     pub name: String,
@@ -25,7 +25,8 @@ impl Assignment {
     /// A number that no node has.
     pub const NOBODY: NodeId = NodeId(u16::MAX);
 
-    /// That of a node of a topology. If that leaves Hyperlink out, both ports open at `probe_megabaud`.
+    /// The assignment of a node in a topology file. If the file does not describe Hyperlink, pass
+    /// `probe_megabaud`, the rate at which to open both ports.
     pub fn planned(mut plan: NodePlan, names: Vec<String>, probe_megabaud: Option<u16>) -> Self {
         if let Some(megabaud) = probe_megabaud {
             plan.hyperlink = Some(both_ports(plan.node, megabaud));
@@ -34,16 +35,16 @@ impl Assignment {
         Self { plan, name, names, probes: probe_megabaud.is_some() }
     }
 
-    /// That of a host which no topology file describes: Hyperlink, and no SRIO.
-    pub fn unplanned(host: &str, megabaud: u16) -> Self {
+    /// The assignment of a host that no topology file describes: Hyperlink, and no SRIO.
+    pub(crate) fn unplanned(host: &str, megabaud: u16) -> Self {
         let node = number_for(host);
         let hyperlink = Some(both_ports(node, megabaud));
         let plan = NodePlan { node, fabric: NO_TOPOLOGY, srio: None, hyperlink };
         Self { plan, name: host.to_owned(), names: Vec::new(), probes: true }
     }
 
-    /// What a node that holds it shows.
-    pub fn stamp(&self) -> Stamp {
+    /// The fingerprint that a node with this plan shows in its status area.
+    pub(crate) fn stamp(&self) -> Stamp {
         Stamp::of(&self.plan)
     }
 }
@@ -57,12 +58,13 @@ impl std::fmt::Display for Assignment {
     }
 }
 
+/// A plan that opens both Hyperlink ports, and has no routes yet.
 fn both_ports(node: NodeId, megabaud: u16) -> HyperlinkPlan {
     let open = HyperlinkPlan::new(node, megabaud, |_| [Some((node, 0)); 2]);
     HyperlinkPlan { routes: Vec::new(), ..open }
 }
 
-/// A number that a host can take without asking anyone. A job checks that its hosts' all differ.
+/// Hashes a host name into a node number. Each job checks that its hosts' numbers all differ.
 fn number_for(host: &str) -> NodeId {
     // Modulo a prime, names that differ in two neighbouring characters never clash.
     NodeId(host.bytes().fold(0, |hash, byte| (hash * 131 + u32::from(byte)) % 65521) as u16)

@@ -1,46 +1,36 @@
-//! One process's hold on one node.
-
-use std::collections::BTreeSet;
-use std::ops::Range;
+//! One process's hold on one node: applying the plan, and electing the Owner.
+//!
+//! Any number of processes may attach to a node, provided that they want the same plan. The one
+//! that holds [`Lock::Owner`] runs the ports, and when it exits another takes over. Nothing here
+//! knows what is behind the [`Bus`], so boards and virtual SoCs run the same code.
 
 use k2mpi_bus::Bus;
 use k2mpi_k2h::plan::NodePlan;
-use k2mpi_k2h::{Board, Event, Node, Port, PortState, RANK_SHARES, SHARES, Stamp, Status, arena};
+use k2mpi_k2h::{Board, Event, Node, Port, PortState, SHARES, Stamp, Status, arena};
 
-use crate::lock_file::{Claim, LockFile};
-use crate::{Error, JobEntry, JobId, Jobs, LeaseEntry};
+use crate::lock_file::Lock;
+use crate::{Error, LockFile};
 
-/// While it lasts, the node holds its plan and somebody owns it. Dropping it unlocks its leases,
-/// and leaves the hardware running.
+/// Keeps a node's plan from being replaced. Dropping it releases this process's locks, and leaves
+/// the hardware running.
 pub struct Attachment<B> {
-    bus: B,
+    /// The node's hardware.
+    pub bus: B,
+    /// Shows which processes are using the node.
+    pub lock_file: LockFile,
+    /// Whether the node held a different plan before.
+    pub has_replanned: bool,
     plan: NodePlan,
-    board: Board,
-    lock_file: LockFile,
-    /// Present while this process is the owner.
+    pub(crate) board: Board,
+    /// Present while this process is the Owner.
     node: Option<Node<B>>,
-    replaced: Option<Stamp>,
     may_own: bool,
 }
 
 impl<B: Bus + Clone + Send + Sync + 'static> Attachment<B> {
-    /// Begins to apply `plan`, unless the node holds it already. Another plan is replaced only if
-    /// no process is using it.
-    pub fn begin(bus: B, plan: NodePlan, board: Board, lock_file: LockFile) -> Result<Self, Error> {
-        Self::new(bus, plan, board, lock_file, true)
-    }
-
-    /// The same for a process that is never to be the owner, and so needs only the links.
-    pub fn begin_as_guest(
-        bus: B,
-        plan: NodePlan,
-        board: Board,
-        lock_file: LockFile,
-    ) -> Result<Self, Error> {
-        Self::new(bus, plan, board, lock_file, false)
-    }
-
-    fn new(
+    /// Attaches, and begins to apply `plan` unless the node holds it already. A different plan is
+    /// replaced only if no process is using it. `may_own` says that `bus` maps every register block.
+    pub fn new(
         bus: B,
         plan: NodePlan,
         board: Board,
@@ -48,190 +38,89 @@ impl<B: Bus + Clone + Send + Sync + 'static> Attachment<B> {
         may_own: bool,
     ) -> Result<Self, Error> {
         arena::check(&bus)?;
-        let mut this = Self {
-            bus,
-            plan,
-            board,
-            lock_file: lock_file.clone(),
-            node: None,
-            replaced: None,
-            may_own,
-        };
-        lock_file.exclusively(|| {
-            this.replaced = this.status().stamp().filter(|&held| held != Stamp::of(&this.plan));
-            check_plan_applies(&this.bus, &this.plan, &lock_file)?;
-            lock_file.take(&Claim::Tables)?;
-            this.take_over()
+        let mut this =
+            Self { bus, plan, board, lock_file, node: None, has_replanned: false, may_own };
+        this.lock_file.clone().exclusively(|| {
+            this.has_replanned =
+                this.status().stamp().is_some_and(|it| it != Stamp::of(&this.plan));
+            check_plan_applies(&this.bus, &this.plan, &this.lock_file)?;
+            this.lock_file.try_lock(&Lock::Tables)?;
+            this.try_to_own()
         })?;
         Ok(this)
     }
 
-    fn take_over(&mut self) -> Result<(), Error> {
-        if self.may_own && self.node.is_none() && self.lock_file.take(&Claim::Ownership)? {
+    fn try_to_own(&mut self) -> Result<(), Error> {
+        if self.may_own && self.node.is_none() && self.lock_file.try_lock(&Lock::Owner)? {
             self.node = Some(Node::new(self.bus.clone(), self.plan.clone(), self.board.clone())?);
         }
         Ok(())
     }
 
-    /// Does the owner's work, if no other process is doing it, and says which ports have changed.
-    pub fn poll(&mut self) -> Result<Vec<Event>, Error> {
+    /// Takes over if the node has no Owner. Then, as the Owner, advances each port and returns the
+    /// ports that changed.
+    pub(crate) fn poll_ports(&mut self) -> Result<Vec<Event>, Error> {
         if self.may_own && self.node.is_none() && self.lock_file.owner()?.is_none() {
-            // A new owner reads the tables back, which takes the gate.
-            self.lock_file.clone().exclusively(|| self.take_over())?;
+            // A new Owner reads the tables back, which needs the mutex.
+            self.lock_file.clone().exclusively(|| self.try_to_own())?;
         }
         Ok(self.node.as_mut().map(Node::poll).unwrap_or_default())
     }
 
-    /// Has the owner check that nothing has overwritten its tables, and restore them if so.
-    pub fn audit(&mut self) -> Result<Vec<Event>, Error> {
+    /// As the Owner, checks that nothing has overwritten the tables, and restores them if so.
+    pub(crate) fn audit(&mut self) -> Result<Vec<Event>, Error> {
         let Some(node) = &mut self.node else { return Ok(Vec::new()) };
         self.lock_file.exclusively(|| Ok(node.audit()))
     }
 
-    /// Takes the node out of the fabric, if this process owns it and no other is using it.
-    pub fn vacate_if_last(&mut self) -> Result<(), Error> {
+    /// Takes the node out of the fabric, if this process is its Owner and its only user.
+    pub(crate) fn reset_if_last(&mut self) -> Result<(), Error> {
         self.node.take().map_or(Ok(()), |_| reset_if_unused(&self.bus, &self.lock_file))
     }
 
-    /// Has the next poll set the ports up afresh, since other code has had them meanwhile.
+    /// Makes the next poll set the ports up afresh. Call it after other code has reprogrammed them.
     pub fn restart(&mut self) {
         self.node = None;
     }
 
-    /// Where the node's users are recorded.
-    pub fn lock_file(&self) -> &LockFile {
-        &self.lock_file
-    }
-
-    /// The node, if this process owns it.
+    /// The node's ports, if this process is the Owner.
     pub fn owned(&self) -> Option<&Node<B>> {
         self.node.as_ref()
     }
 
-    /// How a port is, as far as only the owner can tell.
+    /// The detailed state of a port, which only the Owner knows.
     pub fn port(&self, port: Port) -> Option<PortState> {
         self.owned()?.ports().find(|event| event.port == port).map(|event| event.state)
     }
 
-    /// The plan that the node held before, if that was another.
-    pub fn replaced(&self) -> Option<Stamp> {
-        self.replaced
-    }
-
-    /// The node's bus.
-    pub fn bus(&self) -> &B {
-        &self.bus
-    }
-
-    /// The board's settings.
-    pub fn board(&self) -> &Board {
-        &self.board
-    }
-
-    /// What the owner tells the ranks.
+    /// The part of the arena in which the Owner publishes the port states for all users.
     pub fn status(&self) -> Status<'_, B> {
         Status::new(&self.bus)
     }
-
-    /// The most shares that each of `ranks` more ranks could lease now, up to the usual number.
-    pub fn shares_for(&self, ranks: usize) -> Result<u8, Error> {
-        let jobs = self.lock_file.jobs()?;
-        for each in lease_sizes(RANK_SHARES) {
-            let mut free = 0;
-            for shares in runs(each).filter(|shares| !jobs.hold_any_of(shares)) {
-                free += usize::from(!self.lock_file.is_locked(shares)?);
-            }
-            if free >= ranks {
-                return Ok(each);
-            }
-        }
-        Err(self.shortage(&jobs, ranks))
-    }
-
-    /// Leases a run of `most` shares, or a shorter one if none is free, to a rank of `job`, which
-    /// also runs on `other_nodes`. `describe` says what it will use. A process takes only one.
-    pub fn lease(
-        &self,
-        most: u8,
-        (job, other_nodes): (JobId, Vec<String>),
-        describe: impl FnOnce(Range<u8>) -> Result<LeaseEntry, Error>,
-    ) -> Result<LeaseEntry, Error> {
-        self.lock_file.update_jobs(|jobs| {
-            let Some(shares) = self.lock_file.take_free(jobs, lease_sizes(most).flat_map(runs))?
-            else {
-                return Ok(Err(self.shortage(jobs, 1)));
-            };
-            Ok(describe(shares).inspect(|lease| match jobs.entry_mut(job) {
-                Some(entry) => entry.leases.push(lease.clone()),
-                None => jobs.entries.push(JobEntry {
-                    job,
-                    leases: vec![lease.clone()],
-                    has_ended_here: false,
-                    awaited: other_nodes,
-                }),
-            }))
-        })?
-    }
-
-    fn shortage(&self, jobs: &Jobs, ranks: usize) -> Error {
-        const MOST_NAMED: usize = 8;
-        let awaited = BTreeSet::from_iter(jobs.in_doubt().flat_map(|entry| &entry.awaited));
-        let Some(file) = self.lock_file.jobs_file().filter(|_| !awaited.is_empty()) else {
-            return Error::Full(ranks);
-        };
-        let mut nodes =
-            Vec::from_iter(awaited.iter().take(MOST_NAMED).map(|it| it.as_str())).join(", ");
-        if awaited.len() > MOST_NAMED {
-            nodes += &format!(" and {} more nodes", awaited.len() - MOST_NAMED);
-        }
-        Error::Held { nodes, file: file.into() }
-    }
-}
-
-/// `most`, and then each half of the last.
-fn lease_sizes(most: u8) -> impl Iterator<Item = u8> {
-    std::iter::successors(Some(most), |&size| (size > 1).then_some(size / 2))
-}
-
-/// The node's shares, in runs of `size`.
-fn runs(size: u8) -> impl Iterator<Item = Range<u8>> {
-    (0..SHARES).step_by(size.into()).map(move |first| first..first + size)
 }
 
 impl<B> Drop for Attachment<B> {
     fn drop(&mut self) {
-        // In this order, whoever finds the tables unused finds the node without an owner too.
-        for claim in [Claim::Shares(0..SHARES), Claim::Ownership, Claim::Tables] {
-            self.lock_file.release(&claim);
+        // In this order, a process that finds the tables unused also finds that there is no Owner.
+        for lock in [Lock::Shares(0..SHARES), Lock::Owner, Lock::Tables] {
+            self.lock_file.unlock(&lock);
         }
     }
 }
 
 /// Checks that the node holds `plan`, or could be given it now.
-pub fn check_plan_applies(
-    bus: &impl Bus,
-    plan: &NodePlan,
-    lock_file: &LockFile,
-) -> Result<(), Error> {
+pub fn check_plan_applies(bus: &impl Bus, plan: &NodePlan, locks: &LockFile) -> Result<(), Error> {
     arena::check(bus)?;
-    if Status::new(bus).stamp() == Some(Stamp::of(plan)) {
-        return Ok(());
-    }
-    require_unused(bus, lock_file)
+    let holds_it = Status::new(bus).stamp() == Some(Stamp::of(plan));
+    if holds_it { Ok(()) } else { require_unused(bus, locks) }
 }
 
-/// Takes a node out of the fabric, unless a process is using it.
-pub fn reset_if_unused(bus: &impl Bus, lock_file: &LockFile) -> Result<(), Error> {
-    lock_file.exclusively(|| {
-        require_unused(bus, lock_file)?;
-        k2mpi_k2h::reset(bus);
-        Ok(())
-    })
+/// Takes a node out of the fabric. Fails if another process is using it.
+pub fn reset_if_unused(bus: &impl Bus, locks: &LockFile) -> Result<(), Error> {
+    locks.exclusively(|| require_unused(bus, locks).map(|()| k2mpi_k2h::reset(bus)))
 }
 
-fn require_unused(bus: &impl Bus, lock_file: &LockFile) -> Result<(), Error> {
+fn require_unused(bus: &impl Bus, locks: &LockFile) -> Result<(), Error> {
     let held = || Status::new(bus).stamp().map_or(0, |stamp| stamp.fabric);
-    lock_file
-        .holder(&Claim::Tables)?
-        .map_or(Ok(()), |process| Err(Error::InUse { process, held: held() }))
+    locks.user()?.map_or(Ok(()), |process| Err(Error::InUse { process, held: held() }))
 }

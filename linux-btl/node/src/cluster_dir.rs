@@ -1,17 +1,16 @@
-//! The nodes of a virtual cluster's folder, which stand in for boards.
+//! The folder that holds a virtual cluster: the model's state, and a root folder for each node.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use k2mpi_kernel::{Kernel, State};
 use k2mpi_model::Cluster;
 use k2mpi_topology::{NodeId, Topology};
 
-/// In the folder of a cluster, the model's file.
+/// The name of the model's file in the folder.
 pub const MODEL: &str = "cluster";
 
-/// Beside it, the wiring.
+/// The name of the topology file in the folder.
 pub const TOPOLOGY: &str = "topology.json";
 
 /// A virtual cluster in a folder, as `k2h_sim_state` and `--sim-state` name one.
@@ -24,18 +23,12 @@ pub struct ClusterDir {
 }
 
 impl ClusterDir {
-    /// A process maps a folder's cluster once, however many of its nodes it opens. So they all have
-    /// the same [watcher](Cluster::watch).
-    pub fn open(folder: &Path) -> Result<Arc<Self>> {
-        static LAST: Mutex<Option<Arc<ClusterDir>>> = Mutex::new(None);
+    /// Maps the cluster in `folder`.
+    pub fn open(folder: &Path) -> Result<Self> {
         let folder = std::path::absolute(folder)?;
-        let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = last.as_ref().filter(|known| known.folder == folder) {
-            return Ok(known.clone());
-        }
         let cluster = Cluster::open(&folder.join(MODEL))?;
         let topology = Topology::load(folder.join(TOPOLOGY))?;
-        Ok(last.insert(Arc::new(Self { folder, cluster, topology })).clone())
+        Ok(Self { folder, cluster, topology })
     }
 
     /// The kernel of the node that has this name or host name.

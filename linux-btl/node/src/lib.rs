@@ -1,4 +1,53 @@
-//! A K2H node that many processes share: its lock file, its leases and its monitor.
+//! Sharing one K2H node among the Linux processes that use it.
+//!
+//! Several jobs may run on a node at once, and any process may be killed at any moment. Yet the
+//! node has one set of route tables, one DMA arena and a few DMA engines. This crate decides who
+//! programs the ports, and which rank may use which memory and engines.
+//!
+//! # Roles
+//!
+//! A process opens a [`NodeHandle`] in some [`Role`], and then attaches to get a [`NodeSession`].
+//!
+//! | Role | Who | What it does |
+//! |---|---|---|
+//! | Owner | `k2mpi provision`, usually as the resident service | Applies the plan, and runs the node monitor |
+//! | Standby | `mpirun`'s agent | Acts as the Owner whenever no other process does |
+//! | Client | a rank | Relies on an Owner, and takes a [`RankLease`] |
+//!
+//! The node monitor ([`NodeSession::poll`]) watches this node's ports and recovers those that fail.
+//! `mpirun` combines the port states of all of a job's nodes in a link monitor (`link_monitor.rs`).
+//!
+//! # Shared state
+//!
+//! No daemon is needed. The processes coordinate through files in `/run/k2mpi`:
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `ledger` | The [`LockFile`]: who owns the node, who uses it, and which shares are leased |
+//! | `record` | The [`NodeConfig`] that the first process to attach chose |
+//! | `jobs` | The lease table: leases that may outlive their ranks (`jobs.rs`) |
+//!
+//! The kernel drops a process's locks when it dies, so a Standby sees that the Owner has gone, and
+//! takes over without disturbing the links.
+//!
+//! # The life of a lease
+//!
+//! The arena and the EDMA channels are divided into equal *shares*. A lease is a run of shares.
+//! It cannot be freed when its rank exits, because DMA engines, DSPs and ranks on other nodes may
+//! still be writing to its memory.
+//!
+//! ```text
+//! rank                      lease table              agent               mpirun
+//!  | lock the job's byte        |                      |                    |
+//!  | lock shares, add lease --> | in use               |                    |
+//!  | exit: the locks go         |                      |                    |
+//!                               |                      | stop DSPs, wait    |
+//!                               |                      | for EDMA and LSUs  |
+//!                    ended here | <------------------- | ----- Ended -----> |
+//!                          free | <------------------- | <--- AllEnded ---- |
+//! ```
+//!
+//! `lease.rs` takes leases. `reclaim.rs` frees them, and covers the cases without an `mpirun`.
 
 #![forbid(unsafe_code)]
 
@@ -11,9 +60,16 @@ mod error;
 pub mod frame;
 mod handle;
 mod jobs;
+mod lease;
+#[cfg(feature = "link-monitor")]
+mod link_monitor;
 mod lock_file;
+mod monitor;
 mod node_set;
 mod reclaim;
+#[cfg(feature = "link-monitor")]
+mod routes;
+mod run_dir;
 mod session;
 mod settings;
 
@@ -23,10 +79,16 @@ pub use attachment::{Attachment, check_plan_applies, reset_if_unused};
 pub use cluster_dir::{ClusterDir, MODEL, TOPOLOGY};
 pub use config::NodeConfig;
 pub use error::Error;
-pub use handle::{NodeHandle, Role, exclude_other_tools};
-pub use jobs::{JobEntry, JobId, Jobs, LeaseEntry};
-pub use k2mpi_linux_k2h::Soc;
+pub use handle::{NodeHandle, Role};
+pub use jobs::JobId;
+pub use lease::{DmaEngines, RankLease};
 pub use lock_file::LockFile;
 pub use node_set::NodeSet;
+pub use run_dir::exclude_other_tools;
 pub use session::NodeSession;
 pub use settings::{board_settings, open_system};
+#[cfg(feature = "link-monitor")]
+pub use {
+    link_monitor::{LinkMonitor, RouteStatus, describe_link},
+    routes::{JobRoutes, ports_of},
+};

@@ -1,17 +1,15 @@
-//! Who is using which node, kept as locks on the bytes of an empty file.
+//! Who is using a node, recorded as locks on the bytes of an empty file.
 //!
-//! The kernel drops a process's locks when it ends, however it ends, so no lock is ever left to
-//! clean up. These are POSIX locks, which old kernels have: they belong to the process, which must
-//! open the file only once.
+//! The kernel drops a process's locks however the process ends, so no lock is ever left to clean
+//! up. These are POSIX record locks, which old kernels have. They belong to the process: it cannot
+//! see its own, and closing any descriptor of the file drops them all.
 
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::config::open_shared;
-use crate::handle::{FOLDER, make_folder};
 use anyhow::Context;
 use k2mpi_k2h::{RANK_SHARES, SHARES};
 use k2mpi_linux_k2h::System;
@@ -19,181 +17,166 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
-use crate::{JobId, Jobs};
+use crate::jobs::{JobId, Jobs};
+use crate::{lease, run_dir};
 
-/// Each node has this many bytes: its [`Claim`]s, and at the end its shares.
-const PAGE_BYTES: u32 = 2 * SHARES as u32;
+/// A node's bytes of the file: first its single [`Lock`]s, and in the second half its shares.
+const NODE_BYTES: u32 = 2 * SHARES as u32;
 
-/// The bytes that stand for jobs come after every lock_file, and within a 32-bit offset. Two jobs that
-/// have the same one merely seem to last longer.
+/// The bytes that stand for jobs come after those of every node, and within a 32-bit offset. If two
+/// jobs hash to the same byte, each merely seems to run until both have ended.
 const JOB_BYTES: Range<u32> = 1 << 24..1 << 30;
 
-/// What a process may hold on a node.
-#[derive(Clone, Debug)]
-pub(crate) enum Claim {
-    /// Held for the moment that it takes to look at the node's plan and perhaps replace it.
-    Gate,
-    /// Held by the one process that watches and recovers the ports.
-    Ownership,
-    /// Shared by all who rely on the node's tables.
+/// What a process can lock.
+pub(crate) enum Lock {
+    /// Exclusive, and held briefly: to read or replace the node's plan, or to update the lease table.
+    Mutex,
+    /// Exclusive. The Owner holds it.
+    Owner,
+    /// Shared by all who rely on the node's route tables.
     Tables,
-    /// Held for a rank.
+    /// Exclusive. A rank holds its leased shares.
     Shares(Range<u8>),
     /// Shared by the ranks of a job, from before any of them has a lease.
     Job(JobId),
 }
 
-/// One node's part of a [`Ledger`].
+/// A node's lock file, and the lease table that it guards.
 #[derive(Clone, Debug)]
 pub struct LockFile {
     file: Arc<File>,
-    jobs: Option<PathBuf>,
+    /// The path of the lease table. Private nodes have none.
+    pub(crate) jobs_file: Option<PathBuf>,
+    /// The offset of this node's bytes. Only private nodes share a file.
     start: u32,
 }
 
 impl LockFile {
-    /// Opens a node's lock file.
+    /// Opens the lock file of a machine. A process must not have it open twice.
     pub fn open(system: &System) -> anyhow::Result<Self> {
-        let folder = system.path(FOLDER);
-        make_folder(&folder)?;
+        let folder = run_dir::create(system)?;
         let path = folder.join("ledger");
-        let file = open_shared(&path).with_context(|| format!("cannot open {}", path.display()))?;
-        Ok(Self { file: file.into(), jobs: Some(folder.join("jobs")), start: 0 })
+        let failure = || format!("cannot open {}", path.display());
+        let file = run_dir::open_shared(&path).with_context(failure)?;
+        Ok(Self { file: file.into(), jobs_file: Some(folder.join("jobs")), start: 0 })
     }
 
-    /// One for each of `nodes` virtual nodes that no other process can reach.
+    /// Makes lock files for `nodes` virtual nodes that no other process can reach.
     pub fn private(nodes: usize) -> io::Result<Vec<Self>> {
         let file = Arc::new(tempfile::tempfile()?);
-        let of_node = |node| Self { file: file.clone(), jobs: None, start: node * PAGE_BYTES };
+        let of_node = |node| Self { file: file.clone(), jobs_file: None, start: node * NODE_BYTES };
         Ok((0..nodes as u32).map(of_node).collect())
     }
 
-    /// Some other process that relies on the node's tables.
+    /// The ID of some other process that is attached to the node.
     pub fn user(&self) -> io::Result<Option<i32>> {
-        self.holder(&Claim::Tables)
+        self.holder(&Lock::Tables)
     }
 
-    /// The other process that owns the node.
+    /// The ID of the node's Owner, if that is another process.
     pub fn owner(&self) -> io::Result<Option<i32>> {
-        self.holder(&Claim::Ownership)
+        self.holder(&Lock::Owner)
     }
 
-    /// Runs `work` while no other process may pass the node's gate. Reading a Hyperlink table
-    /// needs it too, since that goes through an index register.
+    /// Runs `work` under the node's mutex. Even reading a Hyperlink table needs the mutex, since
+    /// the read goes through an index register.
     pub fn exclusively<T, E: From<io::Error>>(
         &self,
         work: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        let gate = self.request(&Claim::Gate, libc::F_WRLCK);
-        while let Err(errno) = fcntl(&self.file, FcntlArg::F_SETLKW(&gate)) {
+        let mutex = self.request(&Lock::Mutex, libc::F_WRLCK);
+        while let Err(errno) = fcntl(&self.file, FcntlArg::F_SETLKW(&mutex)) {
             if errno != Errno::EINTR {
                 return Err(io::Error::from(errno).into());
             }
         }
         let result = work();
-        self.release(&Claim::Gate);
+        self.unlock(&Lock::Mutex);
         result
     }
 
-    /// Runs `work` with shares that nothing else can write to, if there are any.
+    /// Lends `work` a run of shares that nothing else can write to. Returns `None` if none is free.
     pub fn with_spare_shares<T>(&self, work: impl FnOnce(Range<u8>) -> T) -> io::Result<Option<T>> {
-        let runs = (0..SHARES).step_by(RANK_SHARES.into()).rev().map(|it| it..it + RANK_SHARES);
-        let shares = self.exclusively(|| self.take_free(&self.jobs()?, runs))?;
-        Ok(shares.map(|shares| {
-            let result = work(shares.clone());
-            self.release(&Claim::Shares(shares));
-            result
-        }))
+        let lock = || self.lock_free_run(&self.jobs()?, lease::runs(RANK_SHARES).rev());
+        let Some(shares) = self.exclusively(lock)? else { return Ok(None) };
+        let result = work(shares.clone());
+        self.unlock(&Lock::Shares(shares));
+        Ok(Some(result))
     }
 
-    /// Takes the first of `runs` that is neither locked nor held for one of `jobs`.
-    pub(crate) fn take_free(
+    /// Locks the first of `runs` that is neither locked nor in the lease table `jobs`.
+    pub(crate) fn lock_free_run(
         &self,
         jobs: &Jobs,
         runs: impl Iterator<Item = Range<u8>>,
     ) -> io::Result<Option<Range<u8>>> {
         for shares in runs.filter(|shares| !jobs.hold_any_of(shares)) {
-            if self.take(&Claim::Shares(shares.clone()))? {
+            if self.try_lock(&Lock::Shares(shares.clone()))? {
                 return Ok(Some(shares));
             }
         }
         Ok(None)
     }
 
-    /// Whether another process has any of `shares`.
-    pub fn is_locked(&self, shares: Range<u8>) -> io::Result<bool> {
-        Ok(self.holder(&Claim::Shares(shares))?.is_some())
+    /// Whether another process has locked any of `shares`.
+    pub(crate) fn is_locked(&self, shares: Range<u8>) -> io::Result<bool> {
+        Ok(self.holder(&Lock::Shares(shares))?.is_some())
     }
 
-    /// Shows that this process is a rank of `job`, until it ends.
-    pub fn join(&self, job: JobId) -> io::Result<()> {
-        self.take(&Claim::Job(job)).map(drop)
+    /// Reads the lease table.
+    pub(crate) fn jobs(&self) -> io::Result<Jobs> {
+        self.jobs_file.as_deref().map_or(Ok(Jobs::default()), Jobs::read)
     }
 
-    /// Whether another process is a rank of `job`.
-    pub fn is_running(&self, job: JobId) -> io::Result<bool> {
-        Ok(self.holder(&Claim::Job(job))?.is_some())
-    }
-
-    /// The jobs that have leased shares.
-    pub fn jobs(&self) -> io::Result<Jobs> {
-        self.jobs.as_deref().map_or(Ok(Jobs::default()), Jobs::read)
-    }
-
-    /// Where they are recorded.
-    pub(crate) fn jobs_file(&self) -> Option<&Path> {
-        self.jobs.as_deref()
-    }
-
-    /// Lets `work` change that config, [alone](Self::alone), and frees the shares of the jobs that
-    /// have then ended everywhere.
-    pub fn update_jobs<T>(&self, work: impl FnOnce(&mut Jobs) -> io::Result<T>) -> io::Result<T> {
+    /// Lets `work` change the lease table under the mutex, and then frees the leases of the jobs
+    /// that have ended everywhere.
+    pub(crate) fn update_jobs<T, E: From<io::Error>>(
+        &self,
+        work: impl FnOnce(&mut Jobs) -> Result<T, E>,
+    ) -> Result<T, E> {
         self.exclusively(|| {
             let before = self.jobs()?;
             let mut jobs = before.clone();
             let result = work(&mut jobs)?;
             jobs.release_ended();
-            if let Some(path) = self.jobs_file().filter(|_| jobs != before) {
+            if let Some(path) = self.jobs_file.as_ref().filter(|_| jobs != before) {
                 jobs.write(path)?;
             }
             Ok(result)
         })
     }
 
-    /// Takes `claim`, unless another process stands in the way.
-    pub(crate) fn take(&self, claim: &Claim) -> io::Result<bool> {
-        let kind = if matches!(claim, Claim::Tables | Claim::Job(_)) {
-            libc::F_RDLCK
-        } else {
-            libc::F_WRLCK
-        };
-        match fcntl(&self.file, FcntlArg::F_SETLK(&self.request(claim, kind))) {
+    /// Takes `lock` without waiting, and returns whether that succeeded.
+    pub(crate) fn try_lock(&self, lock: &Lock) -> io::Result<bool> {
+        let is_shared = matches!(lock, Lock::Tables | Lock::Job(_));
+        let request = self.request(lock, if is_shared { libc::F_RDLCK } else { libc::F_WRLCK });
+        match fcntl(&self.file, FcntlArg::F_SETLK(&request)) {
             Ok(_) => Ok(true),
             Err(Errno::EAGAIN | Errno::EACCES) => Ok(false),
             Err(errno) => Err(errno.into()),
         }
     }
 
-    pub(crate) fn release(&self, claim: &Claim) {
-        // If this fails, the claim merely lasts until the process ends.
-        let _ = fcntl(&self.file, FcntlArg::F_SETLK(&self.request(claim, libc::F_UNLCK)));
+    pub(crate) fn unlock(&self, lock: &Lock) {
+        // If this fails, the lock merely lasts until the process ends.
+        let _ = fcntl(&self.file, FcntlArg::F_SETLK(&self.request(lock, libc::F_UNLCK)));
     }
 
-    /// Some other process that holds any of `claim`.
-    pub(crate) fn holder(&self, claim: &Claim) -> io::Result<Option<i32>> {
-        let mut request = self.request(claim, libc::F_WRLCK);
+    /// The ID of some other process that holds any byte of `lock`.
+    pub(crate) fn holder(&self, lock: &Lock) -> io::Result<Option<i32>> {
+        let mut request = self.request(lock, libc::F_WRLCK);
         fcntl(&self.file, FcntlArg::F_GETLK(&mut request))?;
         Ok((i32::from(request.l_type) != libc::F_UNLCK).then_some(request.l_pid))
     }
 
-    fn request(&self, claim: &Claim, kind: libc::c_int) -> libc::flock {
-        let in_page = |bytes: Range<u8>| (self.start + u32::from(bytes.start), bytes.len());
-        let (start, len) = match claim {
-            Claim::Gate => in_page(0..1),
-            Claim::Ownership => in_page(1..2),
-            Claim::Tables => in_page(2..3),
-            Claim::Shares(shares) => in_page(SHARES + shares.start..SHARES + shares.end),
-            Claim::Job(JobId(id)) => (JOB_BYTES.start + (id % JOB_BYTES.len() as u64) as u32, 1),
+    fn request(&self, lock: &Lock, kind: libc::c_int) -> libc::flock {
+        let of_node = |bytes: Range<u8>| (self.start + u32::from(bytes.start), bytes.len());
+        let (start, len) = match lock {
+            Lock::Mutex => of_node(0..1),
+            Lock::Owner => of_node(1..2),
+            Lock::Tables => of_node(2..3),
+            Lock::Shares(shares) => of_node(SHARES + shares.start..SHARES + shares.end),
+            Lock::Job(JobId(id)) => (JOB_BYTES.start + (id % JOB_BYTES.len() as u64) as u32, 1),
         };
         libc::flock {
             l_type: kind as _,

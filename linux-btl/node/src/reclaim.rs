@@ -1,32 +1,34 @@
-//! Finding out when nothing can write to a job's leases any more, and freeing them.
+//! Freeing a job's leases once nothing can write to their memory.
 //!
-//! A job has *ended on a node* when its ranks there have gone, their DSPs have been stopped, and
-//! EDMA and the LSUs have finished with what they were given. The node sees that for itself. Of the
-//! job's other nodes it hears from `mpirun` as the job ends, from the job's ranks as they finalise
-//! under another launcher, or else from the ranks of a later job that runs there.
+//! A job has *ended on a node* when its ranks there have exited, their DSPs have been stopped, and
+//! EDMA and the LSUs have finished their transfers. Each node finds that out for itself. A job that
+//! has ended here, but is not known to have ended on its other nodes, is *in doubt*. The doubt is
+//! resolved by `mpirun` as the job ends, by the job's ranks as they finalise under PMI, or else by
+//! the ranks of a later job that runs on those nodes.
 
 use std::io;
 
 use k2mpi_k2h::{Port, SHARES, map, quiesce, srio_is_running};
 use k2mpi_linux_k2h::DspCore;
 
-use crate::NodeSession;
-use crate::{JobId, Jobs, LeaseEntry};
+use crate::jobs::{Jobs, LeaseEntry};
+use crate::lock_file::Lock;
+use crate::{JobId, NodeSession};
 
 impl NodeSession {
-    /// Stops what dead ranks have left running, and notes which jobs have ended on this node.
-    pub fn reclaim(&self) -> io::Result<()> {
-        self.attachment.lock_file().update_jobs(|jobs| self.note_ends(jobs))
+    /// Stops what dead ranks have left running, and records which jobs have ended on this node.
+    pub(crate) fn reclaim(&self) -> io::Result<()> {
+        self.ended_here([]).map(drop)
     }
 
-    /// Those of `asked` that have ended on this node, or never ran on it.
+    /// Reclaims what it can, and returns those of `asked` that have ended on this node or never ran
+    /// on it.
     pub fn ended_here(&self, asked: impl IntoIterator<Item = JobId>) -> io::Result<Vec<JobId>> {
-        self.attachment.lock_file().update_jobs(|jobs| {
-            self.note_ends(jobs)?;
+        self.attachment.lock_file.update_jobs(|jobs| {
+            self.mark_ended_jobs(jobs)?;
             let mut ended = Vec::new();
             for job in asked {
-                let has_ended = jobs.entry_mut(job).is_none_or(|entry| entry.has_ended_here);
-                if has_ended && !self.is_running(job)? {
+                if jobs.entry(job).is_none_or(|it| it.has_ended_here) && !self.is_running(job)? {
                     ended.push(job);
                 }
             }
@@ -34,30 +36,47 @@ impl NodeSession {
         })
     }
 
-    /// Takes the news that some jobs have ended on other nodes. `has_ended` is given a job and a node.
+    /// The jobs that have ended here, and whose leases are held until they have ended elsewhere.
+    pub fn jobs_in_doubt(&self) -> io::Result<Vec<JobId>> {
+        Ok(self.attachment.lock_file.jobs()?.in_doubt().map(|it| it.job).collect())
+    }
+
+    /// Whether `job` still has leases on this node.
+    pub fn holds_leases(&self, job: JobId) -> bool {
+        self.attachment.lock_file.jobs().is_ok_and(|jobs| jobs.entry(job).is_some())
+    }
+
+    /// Records that jobs have ended on other nodes. `has_ended` is asked about each job and node.
     pub fn note_ended_elsewhere(&self, has_ended: impl Fn(JobId, &str) -> bool) -> io::Result<()> {
-        self.attachment.lock_file().update_jobs(|jobs| {
+        self.attachment.lock_file.update_jobs(|jobs| {
             for entry in &mut jobs.entries {
-                entry.awaited.retain(|node| !has_ended(entry.job, node));
+                entry.other_nodes.retain(|node| !has_ended(entry.job, node));
             }
             Ok(())
         })
     }
 
-    fn is_running(&self, job: JobId) -> io::Result<bool> {
-        Ok(self.job == Some(job) || self.attachment.lock_file().is_running(job)?)
+    /// Records that `job` has ended on all its other nodes. If that fails, its leases are merely
+    /// held until a later job resolves the doubt.
+    pub fn release_leases(&self, job: JobId) {
+        _ = self.note_ended_elsewhere(|other, _| other == job);
     }
 
-    fn note_ends(&self, jobs: &mut Jobs) -> io::Result<()> {
-        let mut gone = Vec::new();
+    /// A process does not see its own POSIX locks, so its own job is a special case.
+    fn is_running(&self, job: JobId) -> io::Result<bool> {
+        Ok(self.job == Some(job) || self.attachment.lock_file.holder(&Lock::Job(job))?.is_some())
+    }
+
+    fn mark_ended_jobs(&self, jobs: &mut Jobs) -> io::Result<()> {
+        let mut exited = Vec::new();
         for (index, entry) in jobs.entries.iter().enumerate() {
             if !entry.has_ended_here && !self.is_running(entry.job)? {
-                gone.push(index);
+                exited.push(index);
             }
         }
-        // Only now is it certain that those ranks' cores have no owner.
-        let dsps_have_stopped = DspCore::stop_orphans(self.attachment.bus().system()).is_ok();
-        for index in gone {
+        // This comes second, when it is certain that those ranks no longer hold their DSP cores.
+        let dsps_have_stopped = DspCore::stop_orphans(self.attachment.bus.system()).is_ok();
+        for index in exited {
             let mut has_ended = dsps_have_stopped;
             for lease in &jobs.entries[index].leases {
                 has_ended &= self.stop_engines(lease, jobs)?;
@@ -67,10 +86,10 @@ impl NodeSession {
         Ok(())
     }
 
-    /// Whether the engines have finished with all that the holder of `lease` gave them. A process
-    /// that has not mapped them cannot tell, and leaves that to the node's owner.
-    pub fn stop_engines(&self, lease: &LeaseEntry, jobs: &Jobs) -> io::Result<bool> {
-        let bus = self.attachment.bus();
+    /// Waits for the transfers of the rank that held `lease`, and returns whether all have finished.
+    /// A process that has not mapped the engines returns false, and leaves the check to the Owner.
+    pub(crate) fn stop_engines(&self, lease: &LeaseEntry, jobs: &Jobs) -> io::Result<bool> {
+        let bus = &self.attachment.bus;
         let edma_is_idle = lease.edma.is_none_or(|(controller, queue)| {
             map::edma_queue(controller, queue).is_some_and(|it| bus.maps(it.controller))
                 && quiesce::edma(bus, controller, queue)
@@ -79,18 +98,19 @@ impl NodeSession {
         if bus.maps(map::PSC) && !srio_is_running(bus) {
             return Ok(edma_is_idle);
         }
+        // SRIO's registers may be read only while it is powered. A Client infers that from a port.
         let is_up = |port| self.attachment.status().port(Port::Srio(port)).is_up();
         let is_reachable = bus.maps(map::PSC) || bus.maps(map::SRIO.registers) && (0..4).any(is_up);
         Ok(is_reachable && quiesce::lsu(bus, lsu, self.has_other_user(lsu, jobs)?) && edma_is_idle)
     }
 
-    /// Whether another process may be using `lsu`. Shares that are locked and on no config are
-    /// those of `k2mpi doctor`.
+    /// Whether another process may be using `lsu`. Shares that are locked but not in the lease table
+    /// belong to `k2mpi doctor`, which may use any LSU.
     fn has_other_user(&self, lsu: u8, jobs: &Jobs) -> io::Result<bool> {
         for share in 0..SHARES {
             let lease = jobs.leases().find(|lease| lease.shares.contains(&share));
             if lease.is_none_or(|it| it.lsu == Some(lsu))
-                && self.attachment.lock_file().is_locked(share..share + 1)?
+                && self.attachment.lock_file.is_locked(share..share + 1)?
             {
                 return Ok(true);
             }

@@ -6,10 +6,9 @@ use anyhow::{Context, Result};
 use k2mpi_k2h::{Board, Resources, SHARES, SerdesTable};
 use k2mpi_linux_k2h::System;
 
-use k2mpi_params::Params;
-use k2mpi_params::limits;
+use k2mpi_params::{Params, limits};
 
-/// The devices of this machine, or of the virtual node that stands in for `host`.
+/// Lists the devices of this machine or, under `k2h_sim_state`, of the virtual node named `host`.
 #[cfg_attr(not(feature = "sim"), expect(unused_variables))]
 pub fn open_system(params: &Params, host: &str) -> Result<System> {
     #[cfg(feature = "sim")]
@@ -22,7 +21,7 @@ pub fn open_system(params: &Params, host: &str) -> Result<System> {
     Ok(System::under(&params.k2h_root).declared_k2h(params.k2h_force))
 }
 
-/// The board as `params` describe it.
+/// Collects and checks the board's settings, and reads its SerDes tables.
 pub fn board_settings(params: &Params) -> Result<Board> {
     let board = Board {
         hyperlink_serdes: params.k2h_hyperlink_serdes.as_deref().map(table).transpose()?,

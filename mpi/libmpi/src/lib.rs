@@ -1,14 +1,14 @@
 //! `libmpi_abi.so.1`: the C functions of `k2mpi-abi`, on a rank that `k2mpi` assembles.
 
 use std::io::Write;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 use std::{env, io, panic, process, thread};
 
 use k2mpi::{Class, Error};
 use k2mpi_abi::constants::ERR_INTERN;
 use k2mpi_abi::{Observer, Parameter, Platform, Value};
-use k2mpi_params::{Declaration, Settings, Value as _};
+use k2mpi_params::{Declaration, Overrides, Value as _};
 use k2mpi_runtime::profile;
 use nix::libc;
 
@@ -22,8 +22,9 @@ static K2MPI_PLATFORM: Platform = Platform {
         panic::set_hook(Box::new(|panic| {
             k2mpi_abi::end_job(ERR_INTERN, &format!("a fault in k2mpi itself: {panic}"))
         }));
+        let overrides = overrides().clone();
         // SAFETY: the caller makes the same promise.
-        unsafe { k2mpi_runtime::start(threads) }
+        unsafe { k2mpi_runtime::start_with(threads, &overrides) }
     },
     now: || EPOCH.elapsed(),
     // SAFETY: `pthread_self` has no preconditions.
@@ -34,7 +35,7 @@ static K2MPI_PLATFORM: Platform = Platform {
     parameters,
     set_parameter: |name, text| {
         let refusal = |cause| Error::new(Class::Arg, format_args!("{cause}"));
-        k2mpi_params::set_override(name, text).map_err(refusal)
+        overrides().set(name, text).map_err(refusal)
     },
     at_exit: |function| {
         static AT_EXIT: OnceLock<(u32, extern "C" fn())> = OnceLock::new();
@@ -65,6 +66,12 @@ static AT_LOAD: extern "C" fn() = {
     at_load
 };
 
+/// The MCA parameters that the program has set through `MPI_T`.
+fn overrides() -> MutexGuard<'static, Overrides> {
+    static OVERRIDES: Mutex<Overrides> = Mutex::new(Overrides::new());
+    OVERRIDES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 fn describe() -> Vec<(&'static str, String)> {
     let mut words = env::args_os().map(|word| word.to_string_lossy().into_owned());
     let entries = [
@@ -78,7 +85,7 @@ fn describe() -> Vec<(&'static str, String)> {
 
 /// A value that is empty, or wrong and so about to be refused, stays a text.
 fn parameters() -> Vec<Parameter> {
-    let settings = Settings::of_rank().unwrap_or_default();
+    let settings = overrides().settings().unwrap_or_default();
     let parameter = |&Declaration { name, kind, default, help }: &Declaration| {
         let text = settings.get(name).map_or(default, |setting| &setting.text);
         let typed = match kind {

@@ -10,7 +10,7 @@ mod table;
 pub mod text;
 mod value;
 
-pub use overrides::{is_for_ranks, set_override};
+pub use overrides::{Overrides, is_for_ranks};
 pub use settings::{
     Declaration, Error, NODE_FILE, Origin, SITE_FILE, Setting, Settings, VARIABLE_PREFIX,
 };

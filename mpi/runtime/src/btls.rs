@@ -1,88 +1,46 @@
-//! The transports that a rank offers. The core then picks among them, peer by peer.
-
-use std::io;
-use std::path::PathBuf;
+//! Opening the BTLs that a rank offers. After the modex, the core picks one of them for each peer.
 
 use k2mpi_btl::{Btl, Loopback, Peer};
-use k2mpi_core::{Mpi, Result, Route, Runtime};
+use k2mpi_core::{Mpi, Result, Route};
 use k2mpi_linux::sm::{Segment, Sm, default_direct_threshold};
 use k2mpi_linux::tcp::Tcp;
-use serde::{Deserialize, Serialize};
 
-use crate::launcher::{Seat, say};
-use crate::site::{Site, tcp_config};
-use k2mpi_params::Params;
+use crate::launcher::print_diagnostic;
+use crate::process::Process;
 
-/// Whether the ranks of a node share memory, and what backs it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SmConfig {
-    is_allowed: bool,
-    folder: Option<PathBuf>,
-}
-
-impl SmConfig {
-    /// As `params` have it.
-    pub fn new(params: &Params) -> Self {
-        Self {
-            is_allowed: params.btl.allows("sm"),
-            folder: params.btl_sm_backing_directory.clone(),
-        }
-    }
-
-    /// The segment for a node of `ranks`, if it needs one.
-    pub fn segment(&self, ranks: usize) -> io::Result<Option<Segment>> {
-        (self.is_allowed && ranks > 1)
-            .then(|| Segment::create(ranks, self.folder.as_deref()))
-            .transpose()
-    }
-}
-
-pub fn open(
-    seat: &mut Seat,
-    params: &Params,
-    runtime: &super::runtime::Linux,
-) -> Result<Vec<Box<dyn Btl>>> {
-    let site = Site {
-        identity: &seat.identity,
-        job: k2mpi_node::JobId::of(&seat.secret),
-        local_rank: seat.local_rank,
-        local_size: seat.doorbells.len(),
-        params,
-        doorbell: &seat.doorbells[seat.local_rank],
-        warn: runtime.warner(),
-        simulator: seat.universe.simulator,
-    };
-    let me = Peer(site.identity.rank);
-    // Whatever `btl` says: there is no other way for a rank to reach itself.
+/// Opens each BTL that `--mca btl` allows and that could reach some peer. This is collective.
+pub fn open(process: &'static Process, segment: Option<Segment>) -> Result<Vec<Box<dyn Btl>>> {
+    let Process { info, params, doorbells, .. } = process;
+    let me = Peer(info.rank);
+    // `self` is opened whatever `btl` says, since a rank has no other way to reach itself.
     let mut btls: Vec<Box<dyn Btl>> = vec![Box::new(Loopback::new(me))];
-    if let Some(segment) = seat.segment.take().filter(|_| params.btl.allows("sm")) {
-        // SAFETY: the launcher gives each place on a node to one rank.
-        let sm = unsafe { Sm::new(segment, site.local_rank, seat.doorbells.clone()) };
+    let segment = segment.filter(|_| params.btl.allows("sm"));
+    let lacks_sm = doorbells.len() > 1 && segment.is_none();
+    if let Some(segment) = segment {
+        // SAFETY: the launcher gives each local rank of a node to one process.
+        let sm = unsafe { Sm::new(segment, info.local_rank as usize, doorbells.clone()) };
         let threshold = params.btl_sm_direct_threshold.or_else(default_direct_threshold);
         btls.push(Box::new(sm.with_direct_threshold(threshold.filter(|&bytes| bytes > 0))));
     }
-    if seat.seeks_fabric {
-        btls.extend(crate::lease::btl(&site, runtime)?);
+    if info.seeks_fabric {
+        btls.extend(crate::fabric::open(process)?);
     }
-
-    let has_other_nodes = site.local_size < site.identity.size as usize;
-    let lacks_sm = site.local_size > 1 && !btls.iter().any(|btl| btl.name() == "sm");
+    let has_other_nodes = doorbells.len() < info.size as usize;
     if params.btl.allows("tcp") && (has_other_nodes || lacks_sm) {
-        let config = tcp_config(params, seat.spans_machines);
-        btls.push(Box::new(Tcp::open(me, &seat.secret, &config, site.doorbell.clone())?));
+        let config = process.tcp_config(info.spans_machines);
+        btls.push(Box::new(Tcp::open(me, &info.secret, &config, process.doorbell().clone())?));
     }
 
-    for name in
-        ["hlink", "srio"].into_iter().filter(|name| has_other_nodes && params.btl.names(name))
-    {
-        if !btls.iter().any(|btl| btl.name().contains(name)) {
-            runtime.warn(&format!("{name} was asked for, but {} has none", site.identity.node));
+    for name in ["hlink", "srio"] {
+        let is_open = btls.iter().any(|btl| btl.name().contains(name));
+        if has_other_nodes && params.btl.names(name) && !is_open {
+            process.warn(&format!("{name} was asked for, but {} has none", info.node));
         }
     }
     Ok(btls)
 }
 
-/// Prints the transport for each peer, and why it is that one.
+/// For `btl_base_verbose`: prints the BTL that reaches each peer, and why it was chosen.
 pub fn explain(mpi: Mpi) {
     let place = |peer: Peer| format!("rank {} on {}", peer.0, mpi.node_of(peer));
     for peer in (0..mpi.identity().size).map(Peer).filter(|&peer| peer != mpi.me()) {
@@ -95,6 +53,6 @@ pub fn explain(mpi: Mpi) {
                 format!("{btl}: it is faster than {}", others.join(" and "))
             }
         };
-        say(&format!("{} reaches {} by {choice}", place(mpi.me()), place(peer)));
+        print_diagnostic(&format!("{} reaches {} by {choice}", place(mpi.me()), place(peer)));
     }
 }

@@ -12,8 +12,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{self, Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use k2mpi_core::{Class, Error, Result, ensure};
 use k2mpi_io::{Direction, FileSystem, Opening, Storage};
@@ -24,26 +24,26 @@ use nix::libc;
 /// The prefixes by which programs written for ROMIO name a kind of file system.
 const PREFIXES: [&[u8]; 2] = [b"ufs:", b"nfs:"];
 
-/// Locks belong to a process, so its threads take turns. It holds one at a time, and so cannot
-/// deadlock.
+/// POSIX locks belong to the process, so its threads take turns. The process then holds one lock at
+/// a time, and cannot deadlock.
 static LOCKING: Mutex<()> = Mutex::new(());
 
-/// The machine's files.
+/// The [`FileSystem`] of a Linux machine.
 pub struct Posix;
 
-struct Open {
+struct PosixFile {
     file: File,
     path: PathBuf,
     /// Whether it has been changed since it was last flushed.
     is_dirty: AtomicBool,
     is_readable: bool,
-    sharing: Sharing,
+    caching: Caching,
 }
 
-/// How other machines reach a file system.
+/// How other machines cache a file system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Sharing {
-    /// They do not, or it keeps their caches coherent.
+enum Caching {
+    /// It is local, or it keeps their caches coherent.
     Coherent,
     Nfs,
     /// NFS whose locks stay on each machine, as is usual for a root file system.
@@ -55,7 +55,7 @@ fn path_of(name: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(plain.unwrap_or(name)))
 }
 
-fn failure(deed: &str, path: &Path, cause: io::Error) -> Error {
+fn failure(action: &str, path: &Path, cause: io::Error) -> Error {
     let class = match cause.raw_os_error().map(Errno::from_raw) {
         Some(Errno::ENOENT) => Class::NoSuchFile,
         Some(Errno::EACCES | Errno::EPERM) => Class::Access,
@@ -67,14 +67,14 @@ fn failure(deed: &str, path: &Path, cause: io::Error) -> Error {
         Some(Errno::ENAMETOOLONG | Errno::ENOTDIR | Errno::EISDIR | Errno::ELOOP) => Class::BadFile,
         _ => Class::Io,
     };
-    Error::new(class, format_args!("cannot {deed} {}: {cause}", path.display()))
+    Error::new(class, format_args!("cannot {action} {}: {cause}", path.display()))
 }
 
 impl FileSystem for Posix {
     fn open(&self, name: &[u8], how: Opening) -> Result<Box<dyn Storage>> {
         let path = path_of(name);
         ensure!(!path.as_os_str().is_empty(), BadFile, "the file's name is empty");
-        let open = || -> io::Result<Open> {
+        let open = || -> io::Result<PosixFile> {
             let mut options = OpenOptions::new();
             options.read(how.read).write(how.write).mode(how.create.unwrap_or(0));
             let file = options.create(how.create.is_some()).create_new(how.exclusive).open(path)?;
@@ -83,13 +83,13 @@ impl FileSystem for Posix {
                 return Err(Errno::EISDIR.into());
             }
             let mounts = fs::read("/proc/self/mountinfo").unwrap_or_default();
-            let sharing = Sharing::of(about.dev(), &String::from_utf8_lossy(&mounts));
-            Ok(Open {
+            let caching = Caching::of(about.dev(), &String::from_utf8_lossy(&mounts));
+            Ok(PosixFile {
                 file,
                 path: path::absolute(path)?,
                 is_dirty: false.into(),
                 is_readable: how.read,
-                sharing,
+                caching,
             })
         };
         Ok(Box::new(open().map_err(|cause| failure("open", path, cause))?))
@@ -100,7 +100,7 @@ impl FileSystem for Posix {
     }
 }
 
-impl Sharing {
+impl Caching {
     /// Finds `device` in the text of `/proc/self/mountinfo`.
     fn of(device: u64, mounts: &str) -> Self {
         let number = format!("{}:{}", libc::major(device), libc::minor(device));
@@ -117,15 +117,15 @@ impl Sharing {
     }
 }
 
-impl Open {
-    fn check<T>(&self, deed: &str, result: io::Result<T>) -> Result<T> {
-        result.map_err(|cause| failure(deed, &self.path, cause))
+impl PosixFile {
+    fn check<T>(&self, action: &str, result: io::Result<T>) -> Result<T> {
+        result.map_err(|cause| failure(action, &self.path, cause))
     }
 
-    /// The same, for a call that may have changed the file.
-    fn check_change(&self, deed: &str, result: io::Result<()>) -> Result<()> {
+    /// Like [`Self::check`], for a call that may have changed the file.
+    fn check_change(&self, action: &str, result: io::Result<()>) -> Result<()> {
         self.is_dirty.store(true, Ordering::SeqCst);
-        self.check(deed, result)
+        self.check(action, result)
     }
 
     /// The C library of the boards has no `fcntl` for offsets beyond 2 GiB.
@@ -144,12 +144,12 @@ impl Open {
         // SAFETY: the call only reads `lock`.
         let call =
             || unsafe { libc::syscall(CALL.0, self.file.as_raw_fd(), CALL.1, &raw const lock) };
-        self.check("lock", persist(|| Ok(Errno::result(call()).map(drop)?)))
+        self.check("lock", retry_interrupted(|| Ok(Errno::result(call()).map(drop)?)))
     }
 }
 
 /// Repeats a call for as long as signals interrupt it.
-fn persist<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+fn retry_interrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {
         match call() {
             Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
@@ -158,11 +158,12 @@ fn persist<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     }
 }
 
-impl Storage for Open {
+impl Storage for PosixFile {
     fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<usize> {
         let mut got = 0;
         while got < bytes.len() {
-            let more = persist(|| self.file.read_at(&mut bytes[got..], offset + got as u64));
+            let more =
+                retry_interrupted(|| self.file.read_at(&mut bytes[got..], offset + got as u64));
             match self.check("read", more)? {
                 0 => break,
                 more => got += more,
@@ -182,22 +183,22 @@ impl Storage for Open {
         atomic: bool,
         work: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
-        let is_cached = self.sharing != Sharing::Coherent;
+        let is_cached = self.caching != Caching::Coherent;
         if !atomic && !is_cached {
             return work();
         }
-        let _turn = LOCKING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _lock = crate::lock(&LOCKING);
         let writes = direction == Direction::Write;
         let kind = if writes || !self.is_readable { libc::F_WRLCK } else { libc::F_RDLCK };
         self.set_lock(kind, &range)?;
-        // Unlocking would flush too, but not tell of a full disk.
+        // Unlocking would flush too, but would not report a full disk.
         let done = work().and_then(|()| if writes && is_cached { self.sync() } else { Ok(()) });
         done.and(self.set_lock(libc::F_UNLCK, &range))
     }
 
     fn check_atomicity_across_nodes(&self) -> Result<()> {
         ensure!(
-            self.sharing != Sharing::NfsWithLocalLocks,
+            self.caching != Caching::NfsWithLocalLocks,
             UnsupportedOperation,
             "atomic mode needs locks, but {} is on NFS mounted with nolock or local_lock",
             self.path.display()
@@ -219,10 +220,9 @@ impl Storage for Open {
 
     fn reserve(&self, size: u64) -> Result<()> {
         if size == 0 {
-            Ok(())
-        } else {
-            self.check_change("find space for", preallocate(&self.file, size))
+            return Ok(());
         }
+        self.check_change("find space for", preallocate(&self.file, size))
     }
 
     fn sync(&self) -> Result<()> {
@@ -252,8 +252,8 @@ mod tests {
             20 1 0:17 / / rw - nfs 10.0.0.1:/root rw,vers=3,nolock,local_lock=all\n\
             21 20 0:18 / /home rw shared:2 - nfs4 10.0.0.1:/home rw,vers=4.1,local_lock=none\n\
             22 20 8:1 / /nfs rw - ext4 /dev/sda1 rw\n";
-        let of = |major, minor| Sharing::of(libc::makedev(major, minor), mounts);
-        assert_eq!([of(0, 17), of(0, 18)], [Sharing::NfsWithLocalLocks, Sharing::Nfs]);
-        assert_eq!([of(8, 1), of(0, 1)], [Sharing::Coherent; 2]);
+        let of = |major, minor| Caching::of(libc::makedev(major, minor), mounts);
+        assert_eq!([of(0, 17), of(0, 18)], [Caching::NfsWithLocalLocks, Caching::Nfs]);
+        assert_eq!([of(8, 1), of(0, 1)], [Caching::Coherent; 2]);
     }
 }

@@ -1,8 +1,18 @@
-//! A job's gateways: processes that `mpirun` starts after the last rank. The launcher and the
-//! transports take them for ranks, and the core never hears of them.
+//! Start-up of gateways, which forward between ranks that have no BTL in common.
 //!
-//! All first swap addresses, and each rank connects to each gateway that it reaches. The gateways
-//! then say whom they attr, from which both ranks of a pair work out the same route.
+//! `mpirun` numbers the gateway processes after the last rank. The launcher and the BTLs take them
+//! for ranks, and the core never sees them. The crate `k2mpi-gateway` does the forwarding.
+//!
+//! ```text
+//! rank (connect)                               gateway (serve)
+//!   | <====== modex: BTL addresses ===========> |  connects to each rank that it reaches
+//!   | <====== allgather: Coverage ============> |
+//!   | picks a gateway for each peer, and        |
+//!   | wraps its BTLs in Tunnels                 |
+//!   | <====== the core's own modex ===========> |  gives an empty blob, and starts forwarding
+//! ```
+//!
+//! Both ranks of a pair compute the same route from the gateways' coverage.
 
 use std::time::Duration;
 
@@ -11,24 +21,25 @@ use k2mpi_core::pml::modex;
 use k2mpi_core::{Idle, Result, Route, Runtime, YieldBackoff};
 use k2mpi_gateway::{Gateway, Trunk, Tunnel};
 
-use crate::site::gather;
+use crate::process::Process;
 
-/// For each rank, the latency and bandwidth between it and a gateway that reaches it.
+/// One gateway's latency and bandwidth to each rank. `None` for a rank that it cannot reach.
 type Coverage = Vec<Option<(Duration, u32)>>;
 
-/// Gives a rank's `btls` their trunks. Of the job's processes, the first `ranks` are ranks.
-pub fn tunnel(
+/// Connects a rank to the gateways, and wraps each BTL that reaches one in a [`Tunnel`].
+pub fn connect(
+    process: &Process,
     runtime: &dyn Runtime,
     mut btls: Vec<Box<dyn Btl>>,
-    ranks: usize,
 ) -> Result<Vec<Box<dyn Btl>>> {
-    let (me, blobs) = (runtime.identity().rank as usize, modex::exchange(runtime, &btls, 0)?);
-    let coverages = gather(runtime, &Coverage::new())?;
+    let (me, ranks) = (process.info.rank as usize, process.info.ranks() as usize);
+    let blobs = modex::exchange(runtime, &btls, 0)?;
+    let coverages = process.allgather(&Coverage::new())?;
     let way = |gateway: usize, rank: usize| {
         let (near, far) = coverages[gateway][me].zip(coverages[gateway][rank])?;
         Some((gateway, (Peer(rank as u32), near.0 + far.0, near.1.min(far.1))))
     };
-    // Pairs take the gateways that serve them in turn.
+    // Pairs are spread over the gateways that reach both of their ranks.
     let route = |rank| {
         let ways: Vec<_> = (ranks..blobs.len()).filter_map(|gateway| way(gateway, rank)).collect();
         Some(ways[(me + rank).checked_rem(ways.len())?])
@@ -56,16 +67,17 @@ pub fn tunnel(
     Ok(btls.into_iter().zip(trunks).map(wrap).collect())
 }
 
-/// The life of a gateway, which ends when all the ranks are finalising.
-pub fn serve(runtime: &dyn Runtime, mut btls: Vec<Box<dyn Btl>>, ranks: usize) -> Result<()> {
+/// Runs a gateway until all the ranks are finalising.
+pub fn serve(process: &Process, runtime: &dyn Runtime, mut btls: Vec<Box<dyn Btl>>) -> Result<()> {
+    let ranks = process.info.ranks() as usize;
     let (mut trunks, mut coverage) = (Vec::new(), Coverage::new());
     for (peer, blob) in (0..).map(Peer).zip(&modex::exchange(runtime, &btls, 0)?[..ranks]) {
         let link = Route::select(&mut btls, peer, blob)?.map(|it| (it.index, it.attr));
         trunks.extend(link.map(|(btl, attr)| (btl, Trunk::new(peer, attr))));
         coverage.push(link.map(|(_, attr)| (attr.latency, attr.bandwidth)));
     }
-    gather(runtime, &coverage)?;
-    // The core's own exchange, and the job's last barrier, wait for every process.
+    process.allgather(&coverage)?;
+    // The core's own modex, and the job's last barrier, wait for every process.
     runtime.modex(&[])?;
     runtime.begin_finalize()?;
 

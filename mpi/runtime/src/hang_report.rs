@@ -1,4 +1,4 @@
-//! What a waiting rank answers when `mpirun` asks where it is.
+//! A rank's part of `mpirun`'s hang report: the MPI call that it is in, and its pending operations.
 
 use k2mpi_core::Peer;
 use k2mpi_core::pending::{Pending, Stage, Tag, latest_call};
@@ -8,7 +8,8 @@ use crate::control::Request;
 /// The most operations of one stage that are listed.
 const LISTED: usize = 4;
 
-pub fn answer(pending: &[Pending], ranks: u32) -> Request {
+/// Describes `pending`, which is sorted by stage, for a job of `ranks` ranks.
+pub fn compose(pending: &[Pending], ranks: u32) -> Request {
     let mut account = latest_call().map_or("waits".into(), |it| format!("is in {it}"));
     for alike in pending.chunk_by(|a, b| a.stage == b.stage) {
         account.extend(alike.iter().take(LISTED).map(|it| format!("\n{}", describe(ranks, it))));

@@ -1,22 +1,26 @@
-//! A rank's side of `mpirun --profile`: it counts, and sends `mpirun` what it has counted.
+//! A rank's side of `mpirun --profile`: it counts MPI calls, and sends the counts to `mpirun`.
+//!
+//! The counters are process-wide, because the C library records calls from the moment it is loaded,
+//! before `MPI_Init`, and the last batch is sent from an exit handler.
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, mem, process};
 
-use k2mpi_core::Mpi;
 use k2mpi_core::pml::PeerStats;
+use k2mpi_core::{Mpi, Peer};
 use nix::libc;
 
 use crate::control::{Flow, ProfileBatch, Request, Routine, Span};
+use crate::process::Process;
 
-/// Is set if the job is profiled: to [`TIMELINE`] if every call is to be kept.
+/// The environment variable that turns profiling on.
 pub const VARIABLE: &str = "K2MPI_PROFILE";
 
-/// See [`VARIABLE`].
+/// The value of [`VARIABLE`] that asks for every call to be recorded, and not only the totals.
 pub const TIMELINE: &str = "timeline";
 
 /// How many calls of a timeline a rank keeps before it sends them.
@@ -24,19 +28,20 @@ const BATCH: usize = 8192;
 
 #[derive(Default)]
 struct Recorder {
-    /// The place of each name in `routines`, by its address.
+    /// The index in `routines` of each function, by the address of its name.
     places: HashMap<usize, usize>,
     routines: Vec<Routine>,
     spans: Option<Vec<Span>>,
     first_call: Option<Duration>,
-    outlet: Option<Outlet>,
+    sink: Option<Sink>,
 }
 
-struct Outlet {
+/// Where batches go, once MPI has started.
+struct Sink {
     mpi: Mpi,
-    report: Box<dyn Fn(&Request) + Send>,
-    /// A forked child has a copy of all this, and must not send it.
-    process: u32,
+    process: &'static Process,
+    /// A forked child has a copy of the counters, and must not send them.
+    pid: u32,
 }
 
 fn recorder() -> MutexGuard<'static, Recorder> {
@@ -44,7 +49,7 @@ fn recorder() -> MutexGuard<'static, Recorder> {
         let spans = env::var_os(VARIABLE).is_some_and(|it| it == TIMELINE).then(Vec::new);
         Mutex::new(Recorder { spans, ..Recorder::default() })
     });
-    RECORDER.lock().unwrap_or_else(PoisonError::into_inner)
+    crate::lock(&RECORDER)
 }
 
 /// Whether this process is to be profiled.
@@ -59,7 +64,7 @@ pub fn now() -> Duration {
     START.0 + START.1.elapsed()
 }
 
-/// Counts a call.
+/// Counts a call of the function `name`, with its start and end `times` and its buffer's size.
 pub fn record(name: &'static str, times: [Duration; 2], bytes: Option<u64>) {
     static THREADS: AtomicU32 = AtomicU32::new(0);
     thread_local!(static THREAD: u32 = THREADS.fetch_add(1, Relaxed));
@@ -80,7 +85,7 @@ pub fn record(name: &'static str, times: [Duration; 2], bytes: Option<u64>) {
 }
 
 impl Routine {
-    /// Takes in more calls.
+    /// Adds to the totals.
     pub fn add(&mut self, calls: u64, bytes: Option<u64>, time: Duration) {
         self.calls += calls;
         self.bytes = self.bytes.into_iter().chain(bytes).reduce(u64::saturating_add);
@@ -88,39 +93,38 @@ impl Routine {
     }
 }
 
-/// Starts to count a rank's traffic, and has the last instalment sent when it exits.
-pub(super) fn attach(mpi: Mpi, report: impl Fn(&Request) + Send + 'static) {
+/// Starts to count a rank's traffic, and arranges for the last batch to be sent at exit.
+pub(crate) fn attach(mpi: Mpi, process: &'static Process) {
     extern "C" fn at_exit() {
         recorder().send(Vec::new());
     }
     mpi.peer_stats();
     let mut recorder = recorder();
     recorder.first_call.get_or_insert_with(now);
-    recorder.outlet = Some(Outlet { mpi, report: Box::new(report), process: process::id() });
+    recorder.sink = Some(Sink { mpi, process, pid: process::id() });
     // SAFETY: the C library calls it no later than this library is unloaded.
     unsafe { libc::atexit(at_exit) };
 }
 
-/// Sends an instalment with the traffic, if the rank is profiled. The engine must not be locked.
-pub(super) fn send() {
-    let Some(mpi) = recorder().outlet.as_ref().map(|outlet| outlet.mpi) else { return };
-    let flows =
-        mpi.peer_stats().into_iter().filter(|(_, it)| it.bytes_sent > 0).map(|(peer, it)| {
-            let PeerStats {
-                bytes_sent: bytes, bytes_direct: direct_bytes, retries, resends, ..
-            } = it;
-            let transport = mpi.route(peer).map_or("", |route| route.btl).into();
-            Flow { from: mpi.me().0, to: peer.0, transport, bytes, direct_bytes, retries, resends }
-        });
+/// Sends a batch that includes the traffic, if the rank is profiled. The PML must not be locked.
+pub(crate) fn send() {
+    let Some(mpi) = recorder().sink.as_ref().map(|sink| sink.mpi) else { return };
+    let flow = |(peer, stats): (Peer, PeerStats)| {
+        let PeerStats { bytes_sent: bytes, bytes_direct: direct_bytes, retries, resends, .. } =
+            stats;
+        let transport = mpi.route(peer).map_or("", |route| route.btl).into();
+        Flow { from: mpi.me().0, to: peer.0, transport, bytes, direct_bytes, retries, resends }
+    };
+    let flows = mpi.peer_stats().into_iter().filter(|(_, it)| it.bytes_sent > 0).map(flow);
     recorder().send(flows.collect());
 }
 
 impl Recorder {
     fn send(&mut self, flows: Vec<Flow>) {
-        let Some(outlet) = self.outlet.as_ref().filter(|it| it.process == process::id()) else {
+        let Some(sink) = self.sink.as_ref().filter(|it| it.pid == process::id()) else {
             return;
         };
-        (outlet.report)(&Request::Profile(ProfileBatch {
+        sink.process.launcher().report(&Request::Profile(ProfileBatch {
             elapsed: self.first_call.map_or(Duration::ZERO, |first| now() - first),
             routines: self.routines.clone(),
             flows,

@@ -1,18 +1,19 @@
-//! The core's [`ProgressThread`] on Linux.
+//! The core's [`ProgressThread`] on Linux. The thread is started when it is first needed.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use k2mpi_core::ProgressThread;
 use k2mpi_linux::{ProcessFence, spawn_masked};
 
-use crate::site::Warn;
+use crate::lock;
+use crate::process::Process;
 
 pub struct Thread {
     delay: Duration,
     fence: ProcessFence,
-    warn: Warn,
+    process: &'static Process,
     state: Mutex<State>,
     woken: Condvar,
 }
@@ -25,18 +26,9 @@ struct State {
 }
 
 impl Thread {
-    pub fn new(delay: Duration, warn: Warn) -> Self {
-        Self {
-            delay,
-            fence: ProcessFence::new(),
-            warn,
-            state: Mutex::default(),
-            woken: Condvar::new(),
-        }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn new(delay: Duration, process: &'static Process) -> Self {
+        let (state, woken) = Default::default();
+        Self { delay, fence: ProcessFence::new(), process, state, woken }
     }
 }
 
@@ -47,7 +39,7 @@ unsafe impl ProgressThread for Thread {
     }
 
     fn wake(&self, run: &dyn Fn() -> Box<dyn FnOnce() + Send>) {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         if std::mem::replace(&mut state.has_started, true) {
             state.is_woken = true;
             drop(state);
@@ -55,7 +47,7 @@ unsafe impl ProgressThread for Thread {
         }
         match spawn_masked("k2mpi-progress", run()) {
             Ok(handle) => state.handle = Some(handle),
-            Err(cause) => (self.warn)(&format!(
+            Err(cause) => self.process.warn(&format!(
                 "messages move only inside MPI calls, for want of a progress thread: {cause}"
             )),
         }
@@ -63,7 +55,8 @@ unsafe impl ProgressThread for Thread {
 
     fn park(&self, limit: Option<Duration>) {
         let limit = limit.unwrap_or(Duration::MAX);
-        let waited = self.woken.wait_timeout_while(self.state(), limit, |state| !state.is_woken);
+        let waited =
+            self.woken.wait_timeout_while(lock(&self.state), limit, |state| !state.is_woken);
         waited.unwrap_or_else(PoisonError::into_inner).0.is_woken = false;
     }
 
@@ -72,12 +65,12 @@ unsafe impl ProgressThread for Thread {
     }
 
     fn join(&self) {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         (state.has_started, state.is_woken) = (true, true);
         let handle = state.handle.take();
         drop(state);
         self.woken.notify_one();
-        // A panic there has been reported already.
+        // If the thread panicked, that has been reported already.
         let _ = handle.map(JoinHandle::join);
     }
 }

@@ -3,25 +3,22 @@
 use std::io::{self, Write};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use k2mpi_core::pending::Pending;
-use k2mpi_core::{Error, Identity, NodeMemory, ProgressThread, Result, Runtime, error};
+use k2mpi_core::{Identity, NodeMemory, ProgressThread, Result, Runtime, error};
 use k2mpi_linux::{Doorbell, SharedMapping, SharedMemory};
 use nix::libc;
 
-use super::progress_thread::Thread;
-use super::{hang_report, profile};
-use crate::control::{self, Request};
-use crate::dpm::{Errands, LinuxDpm, NameService};
-use crate::launcher::{Launcher, Seat, SharedLauncher};
-use k2mpi_params::Params;
+use crate::process::{Process, launcher_lost};
+use crate::progress_thread::Thread;
+use crate::{control, hang_report, launcher, profile};
 
-pub struct Linux {
-    launcher: SharedLauncher,
-    pub dpm: Arc<LinuxDpm>,
-    identity: Identity,
+pub struct LinuxRuntime {
+    process: &'static Process,
+    /// How many processes the core sees.
+    size: u32,
+    /// The process's own doorbell, kept here so that waiting need not look it up.
     doorbell: Doorbell,
     yields: bool,
     spin_time: Duration,
@@ -30,86 +27,61 @@ pub struct Linux {
     all_finalizing: AtomicBool,
 }
 
-impl Linux {
-    pub fn new(launcher: Box<dyn Launcher>, seat: &Seat, params: &Params) -> Self {
-        let yields = params.mpi_yield_when_idle.unwrap_or(seat.oversubscribed);
+impl LinuxRuntime {
+    pub fn new(process: &'static Process) -> Self {
+        let Process { info, params, .. } = process;
+        let yields = params.mpi_yield_when_idle.unwrap_or(info.oversubscribed);
         let usual_spin = Duration::from_micros(if yields { 50 } else { 1000 });
-        let (launcher, doorbell) =
-            (Arc::new(Mutex::new(launcher)), &seat.doorbells[seat.local_rank]);
-        let errands = Errands::new(launcher.clone(), NameService::new(params), doorbell.clone());
         let delay = match params.progress_thread {
             true => Some(Duration::ZERO),
             false => Some(params.osc_deputy_period).filter(|it| !it.is_zero()),
         };
-        let progress_thread = delay.map(|delay| Thread::new(delay, warner(launcher.clone())));
         Self {
-            launcher,
-            dpm: Arc::new(LinuxDpm::new(seat, params, doorbell.clone(), errands)),
-            identity: seat.identity.clone(),
-            doorbell: doorbell.clone(),
+            process,
+            size: info.size,
+            doorbell: process.doorbell().clone(),
             yields,
             spin_time: params.mpi_spin_time.unwrap_or(usual_spin),
-            progress_thread,
+            progress_thread: delay.map(|delay| Thread::new(delay, process)),
             epoch: Instant::now(),
             all_finalizing: AtomicBool::new(false),
         }
     }
 
-    /// Hides the processes after the first `ranks`, which are gateways.
-    pub fn shrink_to(&mut self, ranks: u32) {
-        self.identity.size = ranks;
-    }
-
-    /// [`Runtime::warn`], for those who cannot borrow the runtime.
-    pub fn warner(&self) -> crate::site::Warn {
-        warner(self.launcher.clone())
-    }
-
-    /// [`Launcher::report`], likewise.
-    pub fn reporter(&self) -> impl Fn(&Request) + Send + use<> {
-        let launcher = self.launcher.clone();
-        move |news| launcher.lock().unwrap_or_else(PoisonError::into_inner).report(news)
-    }
-
-    fn launcher(&self) -> MutexGuard<'_, Box<dyn Launcher>> {
-        self.launcher.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Makes the job seem to consist of its ranks alone, from now on.
+    pub fn hide_gateways(&mut self) {
+        self.size = self.process.info.ranks();
     }
 }
 
-fn warner(launcher: SharedLauncher) -> crate::site::Warn {
-    Arc::new(move |text| launcher.lock().unwrap_or_else(PoisonError::into_inner).warn(text))
-}
-
-fn lost(cause: io::Error) -> Error {
-    error!(Other, "lost touch with the launcher: {cause}")
-}
-
-impl Runtime for Linux {
+impl Runtime for LinuxRuntime {
     fn identity(&self) -> Identity {
-        self.identity.clone()
+        let Process { info, params, .. } = self.process;
+        let (node, module) = (info.node.clone(), params.msa_module_id.unwrap_or(info.module));
+        Identity { rank: info.rank, size: self.size, program: info.program, node, module }
     }
 
     fn modex(&self, blob: &[u8]) -> Result<Vec<Vec<u8>>> {
-        let mut blobs = self.launcher().exchange(blob).map_err(lost)?;
-        blobs.truncate(self.identity.size as usize);
+        let mut blobs = self.process.launcher().modex(blob).map_err(launcher_lost)?;
+        blobs.truncate(self.size as usize);
         Ok(blobs)
     }
 
     fn begin_finalize(&self) -> Result<()> {
         profile::send();
-        self.launcher().begin_finalize().map_err(lost)
+        self.process.launcher().begin_finalize().map_err(launcher_lost)
     }
 
     fn all_finalizing(&self) -> Result<bool> {
-        let mut launcher = self.launcher();
+        let mut launcher = self.process.launcher();
         let all = self.all_finalizing.load(Ordering::Relaxed)
-            || launcher.all_finalizing().map_err(lost)?;
+            || launcher.all_finalizing().map_err(launcher_lost)?;
         self.all_finalizing.store(all, Ordering::Relaxed);
         Ok(all)
     }
 
     fn end_finalize(&self) -> Result<()> {
-        self.launcher().end_finalize().map_err(lost)
+        self.process.launcher().end_finalize(self.process.lease.get()).map_err(launcher_lost)
     }
 
     fn now(&self) -> Duration {
@@ -154,45 +126,31 @@ impl Runtime for Linux {
 
     fn report_pending(&self, pending: &dyn Fn() -> Vec<Pending>) {
         if self.doorbell.take_report_request() {
-            // The job may be about to be ended.
+            // `mpirun` has asked for a hang report, and may be about to end the job.
             profile::send();
-            let answer = hang_report::answer(&pending(), self.identity.size);
-            self.launcher().report(&answer);
+            let report = hang_report::compose(&pending(), self.size);
+            self.process.launcher().report(&report);
         }
     }
 
     fn job_id(&self) -> u64 {
-        self.dpm.job
+        crate::dpm::job_id(&self.process.info.secret)
     }
 
     fn warn(&self, message: &str) {
-        self.launcher().warn(message);
+        self.process.launcher().warn(message);
     }
 
     fn abort(&self, code: i32, cause: &str) -> ! {
         let _ = io::stdout().flush();
-        // SAFETY: `stdout` is always a stream.
-        unsafe { libc::fflush(stdout) };
-        self.launcher().abort(code, cause);
+        launcher::flush_stdout();
+        self.process.launcher().abort(code, cause);
         // SAFETY: exit handlers are skipped on purpose, since they may call MPI.
         unsafe { libc::_exit(control::abort_status(code).into()) }
     }
 }
 
-unsafe extern "C" {
-    static stdout: *mut libc::FILE;
-}
-
-/// Makes C's standard output leave line by line, as on a terminal, although a launcher has made it
-/// a pipe. Otherwise progress would show late, and be lost when the job is killed.
-pub fn flush_by_line() {
-    // SAFETY: `stdout` is always a stream, and glibc allows the change at any time.
-    unsafe {
-        libc::fflush(stdout);
-        libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0);
-    }
-}
-
+/// Memory that the ranks of a node share, for collectives and windows.
 struct Mapping(SharedMapping);
 
 impl Mapping {

@@ -1,5 +1,4 @@
-//! What the processes of a job on virtual SoCs share beyond what boards have: the files of the
-//! cluster's folder, and the table by which the model wakes ranks.
+//! Waking ranks on virtual SoCs when a message arrives for them.
 
 use std::io;
 use std::ops::Range;
@@ -8,19 +7,44 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 use std::time::Duration;
 
+use k2mpi_fabric::Config;
 use k2mpi_k2h::plan::{NodeId, NodePlan};
-use k2mpi_k2h::{Resources, SHARES, arena};
+use k2mpi_k2h::{SHARES, arena};
 use k2mpi_linux::{Doorbell, Doorbells, SharedMemory};
 use k2mpi_linux_k2h::System;
 use k2mpi_model::{Cluster, Touch};
 
-use crate::control::Simulator;
+use k2mpi_node::RankLease;
+
+use crate::control::{RankInfo, Simulator};
+
+/// How long a rank sleeps if it will be woken. It must still poll, because another job's process
+/// may be the one to land its bytes.
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+
+/// If the job has a [`RankWaker`], registers the memory that this rank polls, and lets it sleep longer.
+pub(crate) fn wake_on_arrival(
+    info: &RankInfo,
+    plan: &NodePlan,
+    lease: &RankLease,
+    config: Config,
+) -> io::Result<Config> {
+    let waker = RankWaker::join(info.universe.simulator, lease.bus.system())?;
+    let Some(waker) = waker else { return Ok(config) };
+    waker.add(plan.node, lease.resources.memory.clone(), info.rank);
+    // A diagonal peer writes into the relay memory of the neighbour between, through its other port.
+    for cable in plan.hyperlink.iter().flat_map(|plan| plan.ports.iter().flatten()) {
+        let start = arena::relay_half(1 - cable.peer_port);
+        waker.add(cable.peer, start..start + arena::RELAY_HALF_BYTES, info.rank);
+    }
+    Ok(Config { sleep_limit: LONGEST_SLEEP, ..config })
+}
 
 /// Ends a rank's sleep when bytes land in memory that it polls. Silicon has no such thing; it lets
 /// hundreds of ranks share a few cores, by sleeping long and waking on time.
 ///
-/// Any process that uses the model may be the one to land a write, so all of a job's share a table
-/// of who polls what.
+/// Any process that uses the model may be the one to land a write, so all of a job's processes
+/// share a table of which rank polls which memory.
 #[derive(Clone)]
 pub struct RankWaker {
     doorbells: Doorbells,
@@ -44,21 +68,18 @@ struct Listener {
 }
 
 impl RankWaker {
-    /// How often a rank that is woken looks round all the same. Another job may land its bytes.
-    pub(crate) const LONGEST_SLEEP: Duration = Duration::from_millis(250);
-
     /// An empty table for a cluster of `nodes`. `doorbells` has one for each rank of the job.
     pub fn create(doorbells: Doorbells, nodes: usize) -> io::Result<Self> {
         let table = SharedMemory::create(nodes * size_of::<Listeners>(), None)?.into();
         Ok(Self { doorbells, table })
     }
 
-    /// What [`Simulator::listeners`] is to hold.
+    /// The table's descriptor, for [`Simulator::listeners`].
     pub fn descriptor(&self) -> u32 {
         self.table.as_fd().as_raw_fd().cast_unsigned()
     }
 
-    /// Has this process wake the job's ranks for the writes that its use of `system` lands. `None` if
+    /// Opens the job's table, and [watches](Self::watch) the cluster of `system`. Returns `None` if
     /// the job's ranks wake only by the clock.
     pub fn join(simulator: Option<Simulator>, system: &System) -> io::Result<Option<Self>> {
         let (Some(simulator @ Simulator { listeners: Some(table), .. }), Some(kernel)) =
@@ -72,7 +93,7 @@ impl RankWaker {
         Ok(Some(this))
     }
 
-    /// The same, for the process that made the table.
+    /// Makes this process wake the ranks whose memory its use of `cluster` writes to.
     pub fn watch(&self, cluster: &Cluster) {
         let bells: Vec<Doorbell> = (0..).map_while(|rank| self.doorbells.get(rank)).collect();
         let this = self.clone();
@@ -88,16 +109,7 @@ impl RankWaker {
         });
     }
 
-    /// Enters the memory that `rank` polls.
-    pub(crate) fn listen(&self, rank: u32, plan: &NodePlan, lease: &Resources) {
-        self.add(plan.node, lease.memory.clone(), rank);
-        // What a diagonal brings is left with a neighbour, by the node on its other port.
-        for cable in plan.hyperlink.iter().flat_map(|plan| plan.ports.iter().flatten()) {
-            let start = arena::relay_half(1 - cable.peer_port);
-            self.add(cable.peer, start..start + arena::RELAY_HALF_BYTES, rank);
-        }
-    }
-
+    /// Records that `rank` polls `memory` in the arena of `node`.
     fn add(&self, node: NodeId, memory: Range<u32>, rank: u32) {
         let Listeners { count, entries } = &self.nodes()[usize::from(node.0)];
         let entry = &entries[count.fetch_add(1, Ordering::Relaxed) as usize];

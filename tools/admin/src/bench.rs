@@ -90,7 +90,7 @@ fn print_heading(mpi: Mpi, last: usize) {
     let btl = mpi.route(peer).map_or("nothing", |route| route.btl);
     let (here, there) = (&mpi.identity().node, mpi.node_of(peer));
     println!("# rank 0 on {here} and rank {last} on {there}, over {btl}");
-    let params = Settings::of_rank().and_then(|settings| settings.params());
+    let params = Settings::gather([]).and_then(|settings| settings.params());
     if params.is_ok_and(|params| params.k2h_sim_state.is_some()) {
         println!("# These are the model's times on this machine. They say nothing of a K2H's.");
     }

@@ -37,12 +37,12 @@
 //! | 1 | `mpirun/command_line.rs`, `options.rs` | The command line is parsed. `mpirun/mod.rs` drives steps 1 to 4 |
 //! | 2 | `hosts.rs`, `mpirun/mapping/` | Hosts and slots are collected, and each rank gets a host |
 //! | 3 | `mpirun/job_message.rs` | The job is described for the agents, in the types of `tree/messages.rs` |
-//! | 4 | `mpirun/fabric_needs.rs`, `routes.rs` | Each K2H gets its plan. Nodes that only forward traffic are added |
+//! | 4 | `mpirun/fabric_needs.rs` | Each K2H gets its plan. Nodes that only forward traffic are added |
 //! | 5 | `tree/children.rs`, `login.rs` | The agents are started. `mpirun/supervisor.rs` is `mpirun`'s event loop, and `agent/mod.rs` an agent's |
 //! | 6 | `agent/node_monitor.rs`, `mpirun/fabric_setup.rs` | The agents bring the links up, and `mpirun` waits for them |
 //! | 7 | `agent/program.rs`, `spawn.rs`, `binding/` | Each agent finds the program, then forks, binds and executes its ranks |
 //! | 8 | `agent/rank.rs`, `mpirun/rank_states.rs` | The modex: `mpirun` gathers every rank's addresses and sends all to all |
-//! | 9 | `mpirun/stdio/`, `link_monitor.rs` | While the job runs, `mpirun` forwards standard I/O and reports links that fail |
+//! | 9 | `mpirun/stdio/`, [`k2mpi_node::LinkMonitor`] | While the job runs, `mpirun` forwards standard I/O and reports links that fail |
 //! | 10 | `mpirun/rank_states.rs` | The barrier of `MPI_Finalize`. The ranks' exits decide the job's status |
 //! | 11 | `agent/mod.rs`, `orphans.rs` | The agents kill what is left, release their nodes and exit |
 //!
@@ -57,10 +57,8 @@ mod agent;
 mod binding;
 pub mod firmware;
 pub mod hosts;
-mod link_monitor;
 pub mod mpirun;
 mod report;
-mod routes;
 pub mod shell;
 mod sim_plugin;
 pub mod site;
@@ -70,9 +68,7 @@ mod unix;
 use std::path::PathBuf;
 
 pub use agent::main as agent_main;
-pub use link_monitor::describe as describe_link;
 pub use report::ReportFile;
-pub use routes::ports_of;
 pub use sim_plugin::{AbortHandle, NoSim, SimPlugin, VirtualCluster};
 pub use tree::Stream;
 pub use unix::{PollSet, Signals, die_with_parent, keep_across_exec, pid_of};

@@ -45,7 +45,7 @@ pub trait Boards {
         let begin = |plan: NodePlan| {
             let node = plan.node;
             let attachment =
-                Attachment::begin(self.bus(node), plan, self.settings(), self.lock_file(node));
+                Attachment::new(self.bus(node), plan, self.settings(), self.lock_file(node), true);
             Ok((node, attachment.with_context(refusal(node))?))
         };
         plans.into_iter().map(begin).collect::<Result<_>>().map(NodeSet)

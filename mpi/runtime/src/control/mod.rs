@@ -1,83 +1,102 @@
-//! What a rank and its node's agent say to each other.
+//! The control protocol, between a rank and its node's agent.
 //!
-//! They talk over a socket pair that the rank inherits, so there is nothing for a stranger to
-//! connect to. A frame is a 32-bit little-endian length and then a message in postcard's format.
+//! It runs over a socket pair that the rank inherits, so no other process can connect. Each message
+//! is a frame ([`encode`]). The agent answers `Hello` itself, and relays the rest to `mpirun`.
+//!
+//! ```text
+//! rank                    agent                 mpirun
+//!  | ------ Hello -------> |                      |
+//!  | <---- RankInfo ------ |                      |
+//!  | ---- Modex(blob) ---> | -------------------> | waits for every rank's blob
+//!  | <-- Modex(blobs) ---- | <------------------- | (one round for each allgather)
+//!  | ---- Rpc(ticket) ---> | -------------------> | spawns a job, or serves a name
+//!  | <-- RpcResult ------- | <------------------- |
+//!  | ---- Finalizing ----> | -------------------> | waits for every rank
+//!  | <-- AllFinalizing --- | <------------------- |
+//! ```
+//!
+//! The agent rings the rank's doorbell after a reply, since the rank may be asleep on that.
 
 mod profile;
 mod rpc;
 
 use std::io;
 use std::os::fd::RawFd;
+use std::path::PathBuf;
 
+use k2mpi_linux::sm::Segment;
+use k2mpi_params::Params;
 use nix::errno::Errno;
 use nix::libc;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-pub use crate::btls::SmConfig;
 pub use k2mpi_node::frame::{decode, encode};
 pub use k2mpi_params::enclosing_job::CONTROL_VARIABLE as VARIABLE;
 pub use profile::{Flow, ProfileBatch, Routine, Span};
 pub use rpc::{Program, Query, Rpc, RpcResult, Simulator, Spawn, SpawnStatus, Stage, Universe};
 
-/// Changes whenever a message does, here or between agents.
+/// The protocol's version. Change it whenever a message changes, here or between agents.
 pub const VERSION: u32 = 5;
 
-/// What proves membership of a job.
+/// A random value that only a job's processes know. tcp connections authenticate with it.
 pub type Secret = [u8; 16];
 
-/// From a rank.
+/// A message from a rank.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Asks for [`Reply::RankInfo`].
     Hello,
-    /// The rank's share of [`Reply::Modex`].
+    /// The rank's blob for an allgather, which [`Reply::Modex`] completes.
     Modex(ByteBuf),
-    /// The rank's share of [`Reply::AllFinalizing`].
+    /// The rank has entered `MPI_Finalize`, and waits for [`Reply::AllFinalizing`].
     Finalizing,
-    /// Something to do, with a ticket for the [`Reply::RpcResult`].
+    /// A call on `mpirun`, with a ticket that identifies the [`Reply::RpcResult`].
     Rpc(u32, Rpc),
     /// Something for the user to read.
     Warning(String),
     /// Ends the job.
     #[expect(missing_docs)]
     Abort { code: i32, cause: String },
-    /// What it has counted for `--profile`.
+    /// What the rank has counted for `--profile`.
     Profile(ProfileBatch),
-    /// Its answer to a question on its doorbell.
+    /// The rank's state, which the agent has requested through the rank's doorbell.
     HangReport {
-        /// The call that it is in, and then a line for each thing under way.
+        /// The call that it is in, and then a line for each pending operation.
         account: String,
         /// The rank that it waits for, if there is just one.
         awaited: Option<u32>,
     },
 }
 
-/// To a rank.
+/// A message to a rank.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reply {
     /// The rank's place in the job.
     RankInfo(RankInfo),
     /// Another process has already been this rank.
     Taken,
-    /// Every rank's card, in order.
+    /// Every process's blob, in order of rank.
     Modex(Vec<ByteBuf>),
     /// Every rank has entered finalisation.
     AllFinalizing,
-    /// What came of the rpc with this ticket.
+    /// The result of the RPC with this ticket.
     RpcResult(u32, RpcResult),
 }
 
-/// All that a rank needs in order to start. The descriptors are among those that it inherited.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Everything that a rank must know in order to start.
+///
+/// The agent sends it. Under other launchers the rank fills it in itself, and leaves out the
+/// inherited descriptors and their indices.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RankInfo {
-    /// Its rank.
+    /// Its rank in `MPI_COMM_WORLD`.
     pub rank: u32,
     /// The number of ranks, and of the gateways that are numbered after them.
     pub size: u32,
     /// The number of those gateways.
     pub gateways: u32,
-    /// Which of the job's programs it runs.
+    /// Which of the job's programs it runs: `MPI_APPNUM`.
     pub program: u32,
     /// The name of its node.
     pub node: String,
@@ -87,32 +106,60 @@ pub struct RankInfo {
     pub secret: Secret,
     /// Whether any rank is on another machine.
     pub spans_machines: bool,
-    /// Whether the job's ranks are to look for Hyperlink and SRIO, which takes all of them.
+    /// Whether the job's ranks are to look for Hyperlink and SRIO. All must agree, since that is collective.
     pub seeks_fabric: bool,
-    /// The world beyond the job.
+    /// The hosts and jobs beyond this job.
     pub universe: Universe,
     /// Whether this machine has more ranks than cores.
     pub oversubscribed: bool,
-    /// The machine's doorbells.
+    /// The inherited descriptor of the machine's doorbells.
     pub doorbells: RawFd,
-    /// The doorbell of each of the node's ranks, and then of any gateway there.
+    /// The index among those of the doorbell of each of the node's ranks, and then of any gateway there.
     pub node_doorbells: Vec<u32>,
-    /// Its own place among those ranks.
+    /// Its index among the node's ranks.
     pub local_rank: u32,
-    /// How many they are, without gateways.
+    /// The number of the node's ranks, without gateways.
     pub local_size: u32,
-    /// The node's `sm` segment, if it needs one.
+    /// The inherited descriptor of the node's `sm` segment, if the node needs one.
     pub segment: Option<RawFd>,
 }
 
-/// A new secret. Kernel 3.13 has no `getrandom`.
+impl RankInfo {
+    /// The size of `MPI_COMM_WORLD`.
+    pub fn ranks(&self) -> u32 {
+        self.size - self.gateways
+    }
+}
+
+/// What the creator of a node's `sm` segment must know of the MCA parameters.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SmConfig {
+    is_allowed: bool,
+    folder: Option<PathBuf>,
+}
+
+impl SmConfig {
+    /// Reads `btl` and `btl_sm_backing_directory`.
+    pub fn new(params: &Params) -> Self {
+        let folder = params.btl_sm_backing_directory.clone();
+        Self { is_allowed: params.btl.allows("sm"), folder }
+    }
+
+    /// Creates the segment for a node with `ranks` ranks, if it needs one.
+    pub fn segment(&self, ranks: usize) -> io::Result<Option<Segment>> {
+        let create = || Segment::create(ranks, self.folder.as_deref());
+        (self.is_allowed && ranks > 1).then(create).transpose()
+    }
+}
+
+/// Makes a random secret.
 pub fn new_secret() -> io::Result<Secret> {
     let mut secret = Secret::default();
-    io::Read::read_exact(&mut std::fs::File::open("/dev/urandom")?, &mut secret)?;
+    getrandom::fill(&mut secret)?;
     Ok(secret)
 }
 
-/// What tells the socket from anything that has since taken its number.
+/// A descriptor's inode number, which tells the control socket from a file that has taken its number.
 pub fn inode(descriptor: RawFd) -> io::Result<u64> {
     let mut status = std::mem::MaybeUninit::uninit();
     // SAFETY: the call fills `status` when it succeeds, and any number is a safe argument.
@@ -122,7 +169,7 @@ pub fn inode(descriptor: RawFd) -> io::Result<u64> {
     }
 }
 
-/// The exit status for an abort with `code`. Only 0 gives 0, although just a byte survives.
+/// The exit status for an abort with `code`. A status is one byte, yet only code 0 gives 0.
 pub fn abort_status(code: i32) -> u8 {
     if code != 0 && code as u8 == 0 { 1 } else { code as u8 }
 }

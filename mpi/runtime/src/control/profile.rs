@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// What a rank has counted.
+/// A rank's counters at one moment.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ProfileBatch {
     /// The time since its first call.
     pub elapsed: Duration,
     /// Its totals so far.
     pub routines: Vec<Routine>,
-    /// Likewise, unless this is empty.
+    /// Its traffic so far. If this is empty, the previous batch's figures stand.
     pub flows: Vec<Flow>,
-    /// The calls since the last instalment.
+    /// The calls since the previous batch, if a timeline is wanted.
     pub spans: Vec<Span>,
 }
 
@@ -46,7 +46,7 @@ pub struct Flow {
 /// One call.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Span {
-    /// Its place in [`ProfileBatch::routines`].
+    /// The function's index in [`ProfileBatch::routines`].
     pub routine: usize,
     /// Threads are numbered in the order of their first calls.
     pub thread: u32,

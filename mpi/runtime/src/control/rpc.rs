@@ -1,4 +1,4 @@
-//! What ranks and launchers say about other jobs.
+//! The messages about other jobs: the RPCs for `MPI_Comm_spawn` and the name service.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -9,16 +9,16 @@ use k2mpi_core::SpawnCommand;
 use k2mpi_linux::{Doorbells, SharedMemory};
 use serde::{Deserialize, Serialize};
 
-/// What a launcher knows of the world beyond a job.
+/// The hosts on which a job may spawn others, and the job that spawned it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Universe {
-    /// The slots of the job's hosts.
+    /// The total slots of the job's hosts: `MPI_UNIVERSE_SIZE`.
     pub slots: u32,
     /// Whether those hosts, used or not, are more than one machine.
     pub is_networked: bool,
     /// Present if they are virtual nodes.
     pub simulator: Option<Simulator>,
-    /// The port of those who spawned the job.
+    /// The port on which the parent job waits, if this job was spawned.
     pub parent: Option<String>,
 }
 
@@ -40,26 +40,26 @@ impl Simulator {
     }
 }
 
-/// Something for the launcher to do.
+/// A call from a rank to `mpirun`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Rpc {
-    /// Start a job. There is an answer only if that fails.
+    /// Start a job. There is a result only if that fails; otherwise the new job connects.
     Spawn(Spawn),
-    /// Deal with the name of a service.
+    /// Publish, unpublish or look up this service name.
     Name(Vec<u8>, Query),
 }
 
-/// What an rpc gave, or why it failed.
+/// The port that a look-up found (otherwise empty), or why an RPC failed.
 pub type RpcResult = Result<String, String>;
 
 /// What to do with the name of a service.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Query {
-    /// Make it lead to this port.
+    /// `MPI_Publish_name`, with this port.
     Publish(String),
-    /// Undo that.
+    /// `MPI_Unpublish_name`, with this port.
     Unpublish(String),
-    /// Give its port.
+    /// `MPI_Lookup_name`.
     LookUp,
 }
 
@@ -70,13 +70,13 @@ pub struct Spawn {
     pub programs: Vec<Program>,
     /// The working folder of the rank that asks.
     pub folder: PathBuf,
-    /// Where that rank waits for it.
+    /// The port on which that rank waits for the new job.
     pub port: String,
-    /// Whether other machines can call there.
+    /// Whether other machines can connect to that port.
     pub is_networked: bool,
 }
 
-/// A [`SpawnCommand`], as it travels.
+/// A serialisable [`SpawnCommand`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs)]
 pub struct Program {
@@ -93,7 +93,7 @@ impl From<SpawnCommand> for Program {
     }
 }
 
-/// What the launcher of a spawned job says, on the socket that is its standard input.
+/// What the launcher of a spawned job reports, on the socket that is its standard input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum SpawnStatus {
     /// First: the host of each rank.

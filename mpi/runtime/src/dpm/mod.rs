@@ -1,4 +1,17 @@
-//! How a rank on Linux meets other jobs: by ports, and by errands that its launcher runs.
+//! Dynamic process management on Linux: ports, spawning, published names and persistent windows.
+//!
+//! A port is a listening tcp socket. The leaders of two groups swap their groups' addresses through
+//! it, and the core then reaches the other job's processes through a second tcp BTL. Spawning is an
+//! accept whose peer `mpirun` starts:
+//!
+//! ```text
+//! parent rank             mpirun          new launcher          child rank
+//!   | open a port           |                  |                     |
+//!   | -- Rpc::Spawn(port) > | -- k2mpi spawn > | -- start the job -> | MPI_Init
+//!   | accept <------------------------------------------- connect to the parent's port
+//! ```
+//!
+//! Without `mpirun`, the rank does that part itself (`rpc.rs`).
 
 mod name_service;
 mod rpc;
@@ -7,86 +20,76 @@ mod window_file;
 
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, mpsc};
 use std::{env, io};
 
 use k2mpi_btl::{Btl, Peer};
 use k2mpi_core::{
     BackingFile, Class, ConnectMode, DpmRuntime, Error, Mpi, Result, SpawnCommand, ensure, error,
 };
+use k2mpi_linux::spawn_masked;
 use k2mpi_linux::tcp::{self, DpmIdentity, DpmObserver, Port, Tcp};
-use k2mpi_linux::{Doorbell, spawn_masked};
 use sha2::{Digest, Sha256};
 
-use crate::control::{Program, Query, Rpc, Spawn, new_secret};
-use crate::launcher::Seat;
-use k2mpi_params::Params;
+use crate::control::{Program, Query, Rpc, Secret, Spawn, new_secret};
+use crate::lock;
+use crate::process::Process;
 pub use name_service::NameService;
-pub(crate) use rpc::Errands;
+use rpc::RpcClient;
 pub use rpc::launcher_command;
 pub use window_dir::WindowDir;
 
 /// The core's [`DpmRuntime`] on Linux.
 pub(crate) struct LinuxDpm {
-    pub job: u64,
-    universe: u32,
+    process: &'static Process,
     tcp: tcp::Config,
-    patience: Duration,
-    doorbell: Doorbell,
+    /// The open ports, by name.
     ports: Mutex<HashMap<String, Arc<Port>>>,
-    errands: Errands,
-    dir: WindowDir,
+    rpcs: RpcClient,
+    windows: WindowDir,
+}
+
+/// Identifies a job to other jobs, without revealing its secret.
+pub(crate) fn job_id(secret: &Secret) -> u64 {
+    let digest = Sha256::new_with_prefix("job").chain_update(secret).finalize();
+    u64::from_le_bytes(*digest.first_chunk().expect("a digest has 32 bytes"))
 }
 
 impl LinuxDpm {
-    pub fn new(
-        Seat { secret, universe, identity, .. }: &Seat,
-        params: &Params,
-        doorbell: Doorbell,
-        errands: Errands,
-    ) -> Self {
-        let digest = Sha256::new_with_prefix("job").chain_update(secret).finalize();
-        let is_networked = params.dpm_network.unwrap_or(universe.is_networked);
+    pub fn new(process: &'static Process) -> Self {
+        let Process { info, params, .. } = process;
         Self {
-            job: u64::from_le_bytes(*digest.first_chunk().expect("a digest has 32 bytes")),
-            universe: universe.slots,
-            tcp: crate::site::tcp_config(params, is_networked),
-            patience: params.dpm_connect_timeout,
-            doorbell,
+            process,
+            tcp: process.tcp_config(params.dpm_network.unwrap_or(info.universe.is_networked)),
             ports: Mutex::default(),
-            errands,
-            dir: WindowDir::new(params, universe.simulator.and(Some(&identity.node))),
+            rpcs: RpcClient::new(process),
+            windows: WindowDir::new(params, info.universe.simulator.and(Some(&info.node))),
         }
-    }
-
-    fn ports(&self) -> MutexGuard<'_, HashMap<String, Arc<Port>>> {
-        self.ports.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn new_port(&self) -> io::Result<Arc<Port>> {
         Port::open(&self.tcp, [new_secret()?, new_secret()?]).map(Arc::new)
     }
 
-    /// Has a thread do `work`, which blocks, while the rank keeps its messages moving until that or
-    /// `instead` has an outcome.
-    fn aside(
+    /// Runs `work`, which blocks, on a thread. Meanwhile the rank makes progress, until `work` ends
+    /// or `failed` returns an error.
+    fn run_blocking(
         &self,
         mpi: Mpi,
         work: impl FnOnce() -> io::Result<Vec<u8>> + Send + 'static,
-        mut instead: impl FnMut() -> Option<io::Error>,
+        mut failed: impl FnMut() -> Option<io::Error>,
     ) -> Result<io::Result<Vec<u8>>> {
-        let ((sender, outcome), doorbell) = (mpsc::channel(), self.doorbell.clone());
+        let ((sender, outcome), doorbell) = (mpsc::channel(), self.process.doorbell());
         let work = move || {
             // The rank may have stopped waiting.
             let _ = sender.send(work());
             doorbell.ring();
         };
         spawn_masked("k2mpi-port", work).map_err(because(Class::Other, "cannot start a thread"))?;
-        mpi.wait_until(|| outcome.try_recv().ok().or_else(|| instead().map(Err)))
+        mpi.wait_until(|| outcome.try_recv().ok().or_else(|| failed().map(Err)))
     }
 
-    /// Has the programs started, and accepts them on a port of their own.
+    /// Asks for the programs to be started, and accepts the new job on a port of its own.
     fn spawn(&self, mpi: Mpi, programs: Vec<SpawnCommand>, ours: Vec<u8>) -> Result<Vec<u8>> {
         ensure!(programs.iter().any(|it| it.count > 0), Spawn, "no process is asked for");
         let failure = because(Class::Spawn, "cannot spawn");
@@ -97,19 +100,19 @@ impl LinuxDpm {
             port: port.name().to_owned(),
             is_networked: self.tcp.spans_machines,
         };
-        let ticket = self.errands.begin(Rpc::Spawn(spawn)).map_err(&failure)?;
-        let refusal = || self.errands.answer(ticket)?.err().map(io::Error::other);
+        let ticket = self.rpcs.begin(Rpc::Spawn(spawn)).map_err(&failure)?;
+        let refusal = || self.rpcs.result(ticket)?.err().map(io::Error::other);
         let accepting = port.clone();
-        let theirs = self.aside(mpi, move || accepting.accept(&ours), refusal);
+        let theirs = self.run_blocking(mpi, move || accepting.accept(&ours), refusal);
         port.close();
         theirs?.map_err(failure)
     }
 
-    fn ask(&self, mpi: Mpi, class: Class, service: &[u8], query: Query) -> Result<String> {
+    fn query_name(&self, mpi: Mpi, class: Class, service: &[u8], query: Query) -> Result<String> {
         let what = format!("the service \"{}\"", service.escape_ascii());
         let rpc = Rpc::Name(service.to_vec(), query);
-        let ticket = self.errands.begin(rpc).map_err(because(class, &what))?;
-        mpi.wait_until(|| self.errands.answer(ticket))?.map_err(because(class, &what))
+        let ticket = self.rpcs.begin(rpc).map_err(because(class, &what))?;
+        mpi.wait_until(|| self.rpcs.result(ticket))?.map_err(because(class, &what))
     }
 }
 
@@ -123,43 +126,43 @@ fn not_open() -> Error {
 
 impl DpmRuntime for LinuxDpm {
     fn universe_size(&self) -> u32 {
-        self.universe
+        self.process.info.universe.slots
     }
 
     fn open_btl(&self, mpi: Mpi) -> Result<Box<dyn Btl>> {
-        let identity = mpi.identity();
-        let nameplate = DpmIdentity {
-            id: self.job.wrapping_add(identity.rank.into()),
+        let (info, doorbell) = (&self.process.info, self.process.doorbell().clone());
+        let identity = DpmIdentity {
+            id: job_id(&info.secret).wrapping_add(info.rank.into()),
             key: new_secret().map_err(because(Class::Other, "cannot make a key"))?,
-            label: format!("rank {} of another job, on {}", identity.rank, identity.node),
+            label: format!("rank {} of another job, on {}", info.rank, info.node),
         };
-        let ties = Box::new(Communicators(mpi));
-        Ok(Box::new(Tcp::open_dpm(nameplate, ties, &self.tcp, self.doorbell.clone())?))
+        let observer = Box::new(Communicators(mpi));
+        Ok(Box::new(Tcp::open_dpm(identity, observer, &self.tcp, doorbell)?))
     }
 
     fn open_port(&self) -> Result<String> {
         let port = self.new_port().map_err(because(Class::Port, "cannot open a port"))?;
-        self.ports().insert(port.name().to_owned(), port.clone());
+        lock(&self.ports).insert(port.name().to_owned(), port.clone());
         Ok(port.name().to_owned())
     }
 
     fn close_port(&self, port: &str) -> Result<()> {
-        self.ports().remove(port).map(|port| port.close()).ok_or_else(not_open)
+        lock(&self.ports).remove(port).map(|port| port.close()).ok_or_else(not_open)
     }
 
     fn exchange(&self, mpi: Mpi, how: ConnectMode<'_>, ours: &[u8]) -> Result<Vec<u8>> {
         let ours = ours.to_vec();
         match how {
             ConnectMode::Accept(name) => {
-                let port = self.ports().get(name).cloned().ok_or_else(not_open)?;
-                let theirs = self.aside(mpi, move || port.accept(&ours), || None)?;
+                let port = lock(&self.ports).get(name).cloned().ok_or_else(not_open)?;
+                let theirs = self.run_blocking(mpi, move || port.accept(&ours), || None)?;
                 theirs.map_err(because(Class::Port, "cannot accept on the port"))
             }
             ConnectMode::Connect(name, patience) => {
                 let (config, name) = (self.tcp.clone(), name.to_owned());
-                let patience = patience.unwrap_or(self.patience);
+                let patience = patience.unwrap_or(self.process.params.dpm_connect_timeout);
                 let call = move || Port::call(&config, &name, patience, &ours);
-                let theirs = self.aside(mpi, call, || None)?;
+                let theirs = self.run_blocking(mpi, call, || None)?;
                 theirs.map_err(because(Class::Port, "cannot connect to the port"))
             }
             ConnectMode::Socket(socket) => {
@@ -168,32 +171,32 @@ impl DpmRuntime for LinuxDpm {
                 // SAFETY: the descriptor is only duplicated, which fails if it is not open.
                 let socket = unsafe { BorrowedFd::borrow_raw(socket) }.try_clone_to_owned();
                 let socket = socket.map_err(&failure)?;
-                self.aside(mpi, move || Port::join(socket, &ours), || None)?.map_err(failure)
+                self.run_blocking(mpi, move || Port::join(socket, &ours), || None)?.map_err(failure)
             }
             ConnectMode::Spawn(programs) => self.spawn(mpi, programs, ours),
         }
     }
 
     fn publish(&self, mpi: Mpi, service: &[u8], port: &str) -> Result<()> {
-        self.ask(mpi, Class::Service, service, Query::Publish(port.to_owned())).map(drop)
+        self.query_name(mpi, Class::Service, service, Query::Publish(port.to_owned())).map(drop)
     }
 
     fn unpublish(&self, mpi: Mpi, service: &[u8], port: &str) -> Result<()> {
-        self.ask(mpi, Class::Service, service, Query::Unpublish(port.to_owned())).map(drop)
+        self.query_name(mpi, Class::Service, service, Query::Unpublish(port.to_owned())).map(drop)
     }
 
     fn look_up(&self, mpi: Mpi, service: &[u8]) -> Result<String> {
-        self.ask(mpi, Class::Name, service, Query::LookUp)
+        self.query_name(mpi, Class::Name, service, Query::LookUp)
     }
 
     fn create_window(&self, name: &str, regions: &[(u64, u64)]) -> Result<Box<dyn BackingFile>> {
         let what = format!("cannot make the window {name}");
-        Ok(Box::new(self.dir.create(name, regions).map_err(because(Class::Other, &what))?))
+        Ok(Box::new(self.windows.create(name, regions).map_err(because(Class::Other, &what))?))
     }
 
     fn open_window(&self, name: &str) -> Result<Box<dyn BackingFile>> {
         let what = format!("cannot open the window {name}");
-        Ok(Box::new(self.dir.open(name).map_err(because(Class::Port, &what))?))
+        Ok(Box::new(self.windows.open(name).map_err(because(Class::Port, &what))?))
     }
 
     fn window_server(&self, node: &str) -> SpawnCommand {
@@ -205,15 +208,15 @@ impl DpmRuntime for LinuxDpm {
     }
 }
 
-/// What ties a rank to other jobs.
+/// Tells the tcp BTL which processes of other jobs still share a communicator with this rank.
 struct Communicators(Mpi);
 
 impl DpmObserver for Communicators {
-    fn is_connected_to(&self, guest: Peer) -> bool {
-        self.0.is_connected_to(guest)
+    fn is_connected_to(&self, peer: Peer) -> bool {
+        self.0.is_connected_to(peer)
     }
 
-    fn note_departure(&self, guest: Peer) {
-        self.0.note_finalized(guest);
+    fn note_departure(&self, peer: Peer) {
+        self.0.note_finalized(peer);
     }
 }

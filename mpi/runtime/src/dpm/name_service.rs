@@ -1,7 +1,8 @@
-//! Published names: a file for each, in a folder that only its owner can enter.
+//! The name service behind `MPI_Publish_name`: a file for each name, in a folder that only its owner
+//! can enter.
 //!
-//! A name counts while its publisher holds a lock on the file. The kernel drops that however the
-//! publisher ends, so a job that crashed leads nobody to its port, and its names are free again.
+//! A name counts while its publisher holds a lock on the file. The kernel drops the lock however
+//! the publisher ends, so the names of a job that crashed are not found, and can be published again.
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -24,15 +25,15 @@ pub struct NameService {
 }
 
 impl NameService {
-    /// This touches nothing yet.
+    /// Uses the folder `dpm_name_directory`, which is created on the first query.
     pub fn new(params: &Params) -> Self {
         Self { folder: params.dpm_name_directory.clone(), held: HashMap::new() }
     }
 
-    /// Does what `query` asks. Only a look-up's answer says anything.
+    /// Performs `query`. A look-up returns the port, and the others an empty string.
     pub fn answer(&mut self, service: &[u8], query: Query) -> RpcResult {
         let path = self.folder.join(hex::encode(&Sha256::digest(service)[..16]));
-        let answer = self.take_turn().and_then(|_turn| match query {
+        let answer = self.lock_folder().and_then(|_lock| match query {
             Query::Publish(port) => self.publish(path, port),
             Query::Unpublish(port) => self.unpublish(path, &port),
             Query::LookUp => look_up(path)?.ok_or_else(|| io::Error::other("it is not published")),
@@ -44,10 +45,10 @@ impl NameService {
     }
 
     /// Keeps other processes out of the folder, until the file is dropped.
-    fn take_turn(&self) -> io::Result<File> {
+    fn lock_folder(&self) -> io::Result<File> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let turn = File::create(self.folder.join("turn"))?;
-        turn.lock().map(|()| turn)
+        let file = File::create(self.folder.join("turn"))?;
+        file.lock().map(|()| file)
     }
 
     fn publish(&mut self, path: PathBuf, port: String) -> io::Result<String> {
@@ -74,14 +75,15 @@ impl NameService {
 
 impl Drop for NameService {
     fn drop(&mut self) {
-        let _turn = (!self.held.is_empty()).then(|| self.take_turn());
+        let _lock = (!self.held.is_empty()).then(|| self.lock_folder());
         for (path, _lock) in self.held.drain() {
-            // A file that stays no longer counts.
+            // If this fails, the file stays but is unlocked, and so does not count.
             let _ = fs::remove_file(path);
         }
     }
 }
 
+/// Reads a published port. Removes the file if its publisher has gone.
 fn look_up(path: PathBuf) -> io::Result<Option<String>> {
     let file = match File::open(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),

@@ -1,4 +1,4 @@
-//! What a rank asks `mpirun` to do for it, and does itself if something else started it.
+//! A rank's side of the [`Rpc`]s. `mpirun` serves them; under any other launcher the rank does.
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
@@ -7,16 +7,18 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use k2mpi_linux::{Doorbell, spawn_masked};
+use k2mpi_linux::spawn_masked;
 
 use super::NameService;
 use crate::control::{self, Rpc, RpcResult, Spawn, SpawnStatus, Stage};
-use crate::launcher::{SharedLauncher, say};
+use crate::launcher::print_diagnostic;
+use crate::lock;
+use crate::process::Process;
 
-/// The command that launches a spawned job, and our end of its socket. The first message there is
-/// the [`Spawn`], and whatever else `mpirun` sends follows before the socket is shut for writing.
+/// The command that launches a spawned job, and our end of its socket. Send the [`Spawn`] first,
+/// then anything else that the launcher needs, and then shut the socket down for writing.
 pub fn launcher_command(k2mpi: &Path) -> io::Result<(Command, UnixStream)> {
     let (ours, theirs) = UnixStream::pair()?;
     let mut command = Command::new(k2mpi);
@@ -24,46 +26,42 @@ pub fn launcher_command(k2mpi: &Path) -> io::Result<(Command, UnixStream)> {
     Ok((command, ours))
 }
 
-/// A rank's errands.
-pub(crate) struct Errands {
-    launcher: SharedLauncher,
+/// Starts RPCs, and collects their results.
+pub struct RpcClient {
+    process: &'static Process,
     tickets: AtomicU32,
-    /// For those that the rank runs itself.
+    /// The name service and the results of the RPCs that the rank serves itself.
     names: Mutex<NameService>,
-    answers: Arc<Mutex<HashMap<u32, RpcResult>>>,
-    doorbell: Doorbell,
+    results: Arc<Mutex<HashMap<u32, RpcResult>>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Errands {
-    pub fn new(launcher: SharedLauncher, names: NameService, doorbell: Doorbell) -> Self {
-        let (tickets, answers) = Default::default();
-        Self { launcher, tickets, names: names.into(), answers, doorbell }
+impl RpcClient {
+    pub(crate) fn new(process: &'static Process) -> Self {
+        let (tickets, results) = Default::default();
+        Self { process, tickets, names: NameService::new(&process.params).into(), results }
     }
 
-    /// Gives the ticket for [`Errands::answer`]. The doorbell rings when there is one.
+    /// Returns a ticket for [`Self::result`]. The rank's doorbell rings when the result arrives.
     pub fn begin(&self, rpc: Rpc) -> io::Result<u32> {
         let ticket = self.tickets.fetch_add(1, Ordering::Relaxed);
-        if !lock(&self.launcher).take_on(ticket, &rpc)? {
+        if !self.process.launcher().send_rpc(ticket, &rpc)? {
             match rpc {
                 Rpc::Spawn(spawn) => self.launch(ticket, &spawn)?,
                 Rpc::Name(service, query) => {
-                    let answer = lock(&self.names).answer(&service, query);
-                    lock(&self.answers).insert(ticket, answer);
+                    let result = lock(&self.names).answer(&service, query);
+                    lock(&self.results).insert(ticket, result);
                 }
             }
         }
         Ok(ticket)
     }
 
-    pub fn answer(&self, ticket: u32) -> Option<RpcResult> {
-        let own = lock(&self.answers).remove(&ticket);
-        own.or_else(|| lock(&self.launcher).answer(ticket))
+    pub fn result(&self, ticket: u32) -> Option<RpcResult> {
+        let own = lock(&self.results).remove(&ticket);
+        own.or_else(|| self.process.launcher().rpc_result(ticket))
     }
 
+    /// Runs `k2mpi spawn`, with a thread that waits for it to end.
     fn launch(&self, ticket: u32, spawn: &Spawn) -> io::Result<()> {
         // A Rust program is not part of an installation, and finds one by PATH.
         let installed = k2mpi_params::prefix::find().map(|prefix| prefix.join("bin/k2mpi"));
@@ -73,29 +71,33 @@ impl Errands {
             .map_err(|cause| {
                 io::Error::other(format!("cannot run {}: {cause}", k2mpi.display()))
             })?;
-        let (answers, doorbell) = (self.answers.clone(), self.doorbell.clone());
+        let (results, doorbell) = (self.results.clone(), self.process.doorbell());
         let request = control::encode(spawn);
-        let mind = move || match follow(child, &mut socket, &request) {
+        let wait = move || match await_job(child, &mut socket, &request) {
             Some((Stage::Started, cause)) => {
-                lock(&answers).insert(ticket, Err(cause));
+                lock(&results).insert(ticket, Err(cause));
                 doorbell.ring();
             }
-            Some((_, cause)) => say(&format!("in a spawned job, {cause}")),
+            Some((_, cause)) => print_diagnostic(&format!("in a spawned job, {cause}")),
             None => {}
         };
-        spawn_masked("k2mpi-spawn", mind).map(drop)
+        spawn_masked("k2mpi-spawn", wait).map(drop)
     }
 }
 
-/// Waits for a spawned job's end, and says what went wrong if anything did.
-fn follow(mut launcher: Child, socket: &mut UnixStream, request: &[u8]) -> Option<(Stage, String)> {
-    let mut heard = Vec::new();
-    // A launcher that does not take the request says nothing of its end, either.
+/// Sends the request, and waits for the spawned job to end. If it failed, returns how far it got and why.
+fn await_job(
+    mut launcher: Child,
+    socket: &mut UnixStream,
+    request: &[u8],
+) -> Option<(Stage, String)> {
+    let mut received = Vec::new();
+    // If this fails, no status arrives, and that is reported below.
     let _ = (socket.write_all(request))
         .and_then(|()| socket.shutdown(std::net::Shutdown::Write))
-        .and_then(|()| socket.read_to_end(&mut heard));
+        .and_then(|()| socket.read_to_end(&mut received));
     let _ = launcher.wait();
-    let mut rest = &heard[..];
+    let mut rest = &received[..];
     while let Ok(Some((status, length))) = control::decode(rest) {
         if let SpawnStatus::Ended(stage, _, cause) = status {
             return (!cause.is_empty()).then_some((stage, cause));

@@ -1,10 +1,10 @@
-//! A node's persistent windows: a file for each, in a folder that only their owner can enter.
+//! The directory of a node's persistent windows: a file for each, which only its user can reach.
 //!
-//! A file has no name until it is whole, so a creation that is cut short leaves nothing. The job that
-//! uses it holds a lock on it.
+//! A new file has no name (`O_TMPFILE`) until it is complete, so a creation that is cut short leaves
+//! nothing behind. The job that is using a window holds a lock on its file.
 //!
-//! Linux 3.10 has no files without names. There a new file has a hidden one, and what a killed
-//! creation leaves is removed when windows are next made or listed.
+//! Linux 3.10 lacks `O_TMPFILE`. There a new file gets a hidden name, and the files of killed
+//! creations are removed when windows are next made or listed.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{ErrorKind, Write};
@@ -28,7 +28,7 @@ use k2mpi_params::Params;
 /// at logout.
 const DEFAULT_DIRECTORY: &str = "/tmp";
 
-/// Where they used to be, and so are looked for too.
+/// Windows here are found too, but no new ones are made.
 const FORMER_DIRECTORY: &str = "/dev/shm";
 
 /// A file's permissions. The sticky bit keeps systemd-tmpfiles from removing it for its age.
@@ -42,23 +42,23 @@ const UNFINISHED: &str = ".new-";
 pub struct WindowDir {
     /// The user's folder on this machine.
     root: PathBuf,
-    /// The same, or for a virtual node a folder in it.
+    /// Where the windows are: `root`, or for a virtual node a folder in it.
     folder: PathBuf,
     /// The same in [`FORMER_DIRECTORY`], unless the user has chosen a directory.
     former: Option<Box<Self>>,
 }
 
 /// A window's file, mapped.
-pub struct Stored {
+pub struct MappedWindow {
     memory: SharedMapping,
     regions: Vec<WindowRegion>,
-    /// Where it is to be, if it is new.
+    /// The path that a new window gets when it is published.
     destination: Option<PathBuf>,
     hidden_name: Option<TempPath>,
 }
 
 impl WindowDir {
-    /// That of this machine, or of a `virtual_node` on it. This touches nothing yet.
+    /// The directory of this machine, or of a `virtual_node` on it. Nothing is created yet.
     pub fn new(params: &Params, virtual_node: Option<&str>) -> Self {
         let under = |directory: &Path, former| {
             let root = directory.join(format!("k2mpi-windows-{}", geteuid()));
@@ -74,7 +74,7 @@ impl WindowDir {
         }
     }
 
-    /// The names of its windows, and those of the virtual nodes that have shelves within it.
+    /// The names of its windows, and the names of the virtual nodes that have directories within it.
     pub fn contents(&self) -> Result<(Vec<String>, Vec<String>)> {
         let mut names = Vec::new();
         for dir in self.places() {
@@ -93,7 +93,7 @@ impl WindowDir {
     }
 
     /// Makes a zeroed window with regions of these sizes and units. It has yet to be published.
-    pub fn create(&self, name: &str, wishes: &[(u64, u64)]) -> Result<Stored> {
+    pub fn create(&self, name: &str, shapes: &[(u64, u64)]) -> Result<MappedWindow> {
         let path = self.path(name)?;
         for folder in [&self.root, &self.folder] {
             let made = DirBuilder::new().mode(0o700).recursive(true).create(folder);
@@ -101,13 +101,13 @@ impl WindowDir {
             self.exists()?;
         }
         ensure!(self.locate(name)?.is_none(), EXISTS);
-        let layout = Layout::new(wishes).context("it is too large for this machine")?;
+        let layout = Layout::new(shapes).context("it is too large for this machine")?;
         let no_room = || format!("cannot get {} bytes in {}", layout.bytes, self.folder.display());
         let (mut file, hidden_name) = self.new_file().with_context(no_room)?;
         preallocate(&file, layout.bytes).with_context(no_room)?;
         file.write_all(&layout.header()).with_context(no_room)?;
         let (memory, regions) = (SharedMemory::open(file.into())?.into(), layout.regions);
-        Ok(Stored { memory, regions, destination: Some(path), hidden_name })
+        Ok(MappedWindow { memory, regions, destination: Some(path), hidden_name })
     }
 
     /// An empty file, locked, and its hidden name if it must have one.
@@ -129,8 +129,8 @@ impl WindowDir {
         Ok((file, name))
     }
 
-    /// Removes the new files whose makers have died. It returns the lock on the folder, under
-    /// which a file can be made and locked before anyone takes it for one of those.
+    /// Removes the hidden files of creators that have died, and returns the lock on the folder.
+    /// Create and lock a new file under that lock, or another process could take it for abandoned.
     fn remove_unfinished(&self) -> Result<File> {
         let folder = File::open(&self.folder)?;
         folder.lock()?;
@@ -144,17 +144,17 @@ impl WindowDir {
     }
 
     /// Opens a window that no job is using.
-    pub fn open(&self, name: &str) -> Result<Stored> {
+    pub fn open(&self, name: &str) -> Result<MappedWindow> {
         let (file, path) = self.claim(name)?;
         let Layout { regions, bytes } = Layout::read(&file)?;
         // A copy of the file may have holes, and a store to one on a full disk would be a SIGBUS.
         preallocate(&file, bytes)
             .with_context(|| format!("cannot get {bytes} bytes for {}", path.display()))?;
         let memory = SharedMemory::open(file.into())?.into();
-        Ok(Stored { memory, regions, destination: None, hidden_name: None })
+        Ok(MappedWindow { memory, regions, destination: None, hidden_name: None })
     }
 
-    /// A window's regions.
+    /// Reads the regions of a window, which may be in use.
     pub fn describe(&self, name: &str) -> Result<Vec<WindowRegion>> {
         Ok(Layout::read(&self.find(name)?.0)?.regions)
     }
@@ -165,6 +165,7 @@ impl WindowDir {
         Ok(fs::remove_file(path)?)
     }
 
+    /// Opens and locks a window's file.
     fn claim(&self, name: &str) -> Result<(File, PathBuf)> {
         let (file, path) = self.find(name)?;
         match file.try_lock() {
@@ -208,7 +209,7 @@ impl WindowDir {
         Ok(self.folder.join(name))
     }
 
-    /// Fails if the folder is not this user's alone: anyone may have made it first.
+    /// Whether the folder exists. Fails if others can enter it, since anyone may have made it first.
     fn exists(&self) -> Result<bool> {
         let root = match self.root.symlink_metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
@@ -225,7 +226,7 @@ const EXISTS: &str = "it exists already; `k2mpi windows remove` deletes it";
 const ABSENT: &str = "this user has no such window there; `k2mpi windows` lists them";
 
 // SAFETY: it owns its mapping, which starts a page.
-unsafe impl NodeMemory for Stored {
+unsafe impl NodeMemory for MappedWindow {
     fn start(&self) -> NonNull<u8> {
         self.memory.start()
     }
@@ -239,7 +240,7 @@ unsafe impl NodeMemory for Stored {
     }
 }
 
-impl BackingFile for Stored {
+impl BackingFile for MappedWindow {
     fn regions(&self) -> &[WindowRegion] {
         &self.regions
     }

@@ -33,23 +33,23 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// That of a new file, with regions of these sizes and units. `None` if it could not be mapped.
-    pub fn new(wishes: &[(u64, u64)]) -> Option<Self> {
-        Self::after(header_bytes(wishes.len(), size_of::<u32>()), wishes)
+    /// Lays out a new file, with regions of these sizes and units. `None` if it could not be mapped.
+    pub fn new(shapes: &[(u64, u64)]) -> Option<Self> {
+        Self::after(header_bytes(shapes.len(), size_of::<u32>()), shapes)
     }
 
-    fn after(header_bytes: usize, wishes: &[(u64, u64)]) -> Option<Self> {
+    fn after(header_bytes: usize, shapes: &[(u64, u64)]) -> Option<Self> {
         let mut end = header_bytes as u64;
         let place = |&(size, unit): &(u64, u64)| {
             let offset = end.checked_next_multiple_of(ALIGNMENT as u64)?;
             end = offset.checked_add(size)?;
             Some(WindowRegion { offset, size, unit })
         };
-        let regions = wishes.iter().map(place).collect::<Option<_>>()?;
+        let regions = shapes.iter().map(place).collect::<Option<_>>()?;
         isize::try_from(end).ok().map(|_| Self { regions, bytes: end })
     }
 
-    /// What a new file starts with.
+    /// The header of a new file.
     pub fn header(&self) -> Vec<u8> {
         let count = self.regions.len();
         let mut header =
@@ -84,8 +84,8 @@ impl Layout {
         ensure!(is_whole && padding.iter().all(|&byte| byte == 0), DAMAGED);
 
         let entries = table.as_chunks().0.as_chunks::<2>().0.iter();
-        let wishes: Vec<_> = entries.map(|entry| entry.map(u64::from_le_bytes).into()).collect();
-        let layout = Self::after(header.len(), &wishes).context(DAMAGED)?;
+        let shapes: Vec<_> = entries.map(|entry| entry.map(u64::from_le_bytes).into()).collect();
+        let layout = Self::after(header.len(), &shapes).context(DAMAGED)?;
         let has_units = layout.regions.iter().all(|region| region.unit > 0);
         ensure!(layout.bytes == file.metadata()?.len() && has_units, DAMAGED);
         Ok(layout)

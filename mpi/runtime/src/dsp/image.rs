@@ -1,4 +1,4 @@
-//! The files that `k2mpi cc --dsp` makes.
+//! Reading and checking the DSP images that `k2mpi cc --dsp` makes.
 
 use std::path::Path;
 
@@ -10,15 +10,15 @@ use object::read::elf::{FileHeader, ProgramHeader};
 
 use k2mpi_params::limits;
 
-/// What the library in an image for the model expects to be filled in.
+/// The symbol that marks an image for the model. The simulator fills it in as it loads the image.
 pub const MODEL_SYMBOL: &std::ffi::CStr = c"k2dsp_machine_1";
 
 /// A DSP image, of one kind or the other.
 #[derive(Debug, PartialEq, Eq)]
 pub enum ImageFile {
-    /// For real cores.
+    /// A C6000 program, for real cores.
     C6000(Image),
-    /// For the model's.
+    /// A library for the host, which stands in for the program on virtual cores.
     Host,
 }
 

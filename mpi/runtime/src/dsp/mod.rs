@@ -1,34 +1,20 @@
-//! A rank's DSPs on Linux: a board's, or a virtual SoC's.
+//! A rank's access to its node's DSPs on Linux, real or virtual.
+//!
+//! The crate `k2mpi-dsp` does the offloading. This module gives it a [`k2mpi_dsp::Chip`], which
+//! starts and stops cores (`chip.rs`), and checks the program that they run (`image.rs`).
 
-mod board;
+mod chip;
 mod image;
-#[cfg(feature = "sim")]
-mod sim;
 
-use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
-
-pub(crate) use board::offer_board;
 pub use image::{ImageFile, MODEL_SYMBOL};
-use k2mpi_core::{Error, Mpi, Result, error};
-use k2mpi_dsp::{Chip, RankOnNode};
+use k2mpi_core::{Mpi, Result};
+use k2mpi_dsp::RankOnNode;
 use k2mpi_k2h::dsp::Settings;
-#[cfg(feature = "sim")]
-pub use sim::stand_in;
-
-use crate::control::Simulator;
 use k2mpi_params::Params;
 
-type Opener = Box<dyn FnMut() -> Result<Box<dyn Chip>> + Send>;
+use crate::process::Process;
 
-/// The way to the DSPs, from the moment that a transport finds the rank's SoC until the rank starts.
-static OFFER: Mutex<Option<Opener>> = Mutex::new(None);
-
-fn offer(opener: Option<Opener>) -> Option<Opener> {
-    std::mem::replace(&mut OFFER.lock().unwrap_or_else(PoisonError::into_inner), opener)
-}
-
-/// The settings that the parameters ask for.
+/// The DSPs' settings, from the `dsp_` parameters.
 pub fn settings(params: &Params) -> Settings {
     Settings {
         cores: params.dsp_cores.clone(),
@@ -38,26 +24,24 @@ pub fn settings(params: &Params) -> Settings {
     }
 }
 
-/// Gives a rank that has just started its DSPs, if it is on a K2H.
-pub(crate) fn install(
-    mpi: Mpi,
-    params: &Params,
-    on_node: RankOnNode,
-    simulator: Option<Simulator>,
-) -> Result<()> {
-    match offer(None).or_else(|| board::opener(params, &mpi.identity().node, on_node, simulator)) {
-        Some(opener) => k2mpi_dsp::install(mpi, settings(params), on_node, opener),
-        None => Ok(()),
+/// Makes the DSPs available to a rank on a K2H. Nothing is opened until the program first uses them.
+pub(crate) fn install(mpi: Mpi, process: &'static Process) -> Result<()> {
+    let Process { info, params, lease, .. } = process;
+    let is_k2h = || k2mpi_node::open_system(params, &info.node).is_ok_and(|it| it.is_k2h());
+    if lease.get().is_none() && !is_k2h() {
+        return Ok(());
     }
+    let on_node =
+        RankOnNode { local_rank: info.local_rank as usize, local_size: info.local_size as usize };
+    k2mpi_dsp::install(mpi, settings(params), on_node, move || chip::open(process))
 }
 
-fn image_of(params: &Params) -> Result<&PathBuf> {
-    let absent = || error!(Other, "the job has no DSP image: give mpirun --dsp-image FILE");
-    params.dsp_image.as_ref().ok_or_else(absent)
-}
-
-fn failure(cause: impl Into<anyhow::Error>) -> Error {
-    error!(Other, "cannot use the DSPs: {:#}", cause.into())
+/// The image that a virtual core boots. It tells the `mpirun` with this process ID to run the
+/// core's program on the host.
+#[cfg(feature = "sim")]
+pub fn stand_in(launcher: u32) -> k2mpi_k2h::dsp::Image {
+    let (entry, words) = k2mpi_model::Dsp::stand_in(launcher);
+    k2mpi_k2h::dsp::Image { entry, segments: vec![(entry, words.into())] }
 }
 
 #[cfg(test)]

@@ -1,56 +1,46 @@
-//! A rank started by our own `mpirun`, which it knows through its node's agent.
+//! The client for our own `mpirun`. A rank speaks the [`control`] protocol with its node's agent.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{OwnedFd, RawFd};
 
-use k2mpi_core::Identity;
 use k2mpi_linux::Doorbells;
 use k2mpi_linux::sm::Segment;
 use serde_bytes::ByteBuf;
 
+use super::channel::{Channel, inherit};
+use super::{Joined, Launcher};
 use crate::control::{self, Reply, Request, Rpc, RpcResult, VARIABLE, VERSION};
-use crate::launcher::{Channel, Launcher, Seat, inherit};
 
 struct Agent {
     channel: Channel,
-    /// What it has said unasked.
+    /// Whether [`Reply::AllFinalizing`] has arrived.
     all_finalizing: bool,
-    answers: HashMap<u32, RpcResult>,
+    /// The RPC results that have arrived, by ticket.
+    results: HashMap<u32, RpcResult>,
 }
 
-/// Joins the job. `variable` is the value of [`control::VARIABLE`].
-pub fn join(variable: &OsStr) -> io::Result<(Box<dyn Launcher>, Seat)> {
+/// Says hello, and maps the node's shared memory. `variable` is the value of [`VARIABLE`].
+pub fn join(variable: &OsStr) -> io::Result<Joined> {
     let channel = Channel::new(find_socket(&variable.to_string_lossy())?);
-    let mut agent = Agent { channel, all_finalizing: false, answers: HashMap::new() };
+    let mut agent = Agent { channel, all_finalizing: false, results: HashMap::new() };
     let info = match agent.ask(&Request::Hello)? {
         Reply::RankInfo(info) => info,
         Reply::Taken => return Err(io::Error::other("another process has already been this rank")),
-        _ => return Err(out_of_turn()),
+        _ => return Err(unexpected_reply()),
     };
 
-    // SAFETY: the agent left these open for this purpose, and welcomes a rank only once.
+    // SAFETY: the agent left these open for this purpose, and answers a rank's hello only once.
     let take = |descriptor| unsafe { inherit(descriptor) };
     let bells = Doorbells::open(take(info.doorbells)?)?;
     let doorbells = info.node_doorbells.iter().map(|&index| bells.get(index as usize));
-    let control::RankInfo { rank, size, program, node, module, .. } = info;
-    let seat = Seat {
-        identity: Identity { rank, size, program, node, module },
-        gateways: info.gateways,
-        secret: info.secret,
-        spans_machines: info.spans_machines,
-        seeks_fabric: info.seeks_fabric,
-        universe: info.universe,
-        oversubscribed: info.oversubscribed,
-        local_size: info.local_size as usize,
-        doorbells: doorbells.collect::<Option<_>>().ok_or_else(out_of_turn)?,
-        local_rank: info.local_rank as usize,
-        segment: info.segment.map(|it| Segment::open(take(it)?)).transpose()?,
-    };
-    Ok((Box::new(agent), seat))
+    let doorbells = doorbells.collect::<Option<_>>().ok_or_else(unexpected_reply)?;
+    let segment = info.segment.map(|it| Segment::open(take(it)?)).transpose()?;
+    Ok(Joined { launcher: Box::new(agent), info, doorbells, segment })
 }
 
+/// Parses `VERSION:DESCRIPTOR:INODE`. The inode shows whether a wrapper script has closed the socket.
 fn find_socket(variable: &str) -> io::Result<OwnedFd> {
     let fields: Vec<u64> = variable.split(':').map_while(|field| field.parse().ok()).collect();
     let (descriptor, inode) = match fields[..] {
@@ -78,12 +68,13 @@ impl Agent {
         self.channel.receive(control::decode)
     }
 
-    fn hear_news(&mut self) -> io::Result<()> {
-        while !self.all_finalizing && self.channel.has_news() {
+    /// Receives the replies that arrive asynchronously, without waiting for any.
+    fn receive_pending(&mut self) -> io::Result<()> {
+        while !self.all_finalizing && self.channel.is_readable() {
             match self.channel.receive(control::decode)? {
                 Reply::AllFinalizing => self.all_finalizing = true,
-                Reply::RpcResult(ticket, answer) => drop(self.answers.insert(ticket, answer)),
-                _ => return Err(out_of_turn()),
+                Reply::RpcResult(ticket, result) => drop(self.results.insert(ticket, result)),
+                _ => return Err(unexpected_reply()),
             }
         }
         Ok(())
@@ -91,10 +82,10 @@ impl Agent {
 }
 
 impl Launcher for Agent {
-    fn exchange(&mut self, card: &[u8]) -> io::Result<Vec<Vec<u8>>> {
-        match self.ask(&Request::Modex(ByteBuf::from(card)))? {
-            Reply::Modex(cards) => Ok(cards.into_iter().map(ByteBuf::into_vec).collect()),
-            _ => Err(out_of_turn()),
+    fn modex(&mut self, blob: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+        match self.ask(&Request::Modex(ByteBuf::from(blob)))? {
+            Reply::Modex(blobs) => Ok(blobs.into_iter().map(ByteBuf::into_vec).collect()),
+            _ => Err(unexpected_reply()),
         }
     }
 
@@ -103,16 +94,16 @@ impl Launcher for Agent {
     }
 
     fn all_finalizing(&mut self) -> io::Result<bool> {
-        self.hear_news().map(|()| self.all_finalizing)
+        self.receive_pending().map(|()| self.all_finalizing)
     }
 
-    fn take_on(&mut self, ticket: u32, rpc: &Rpc) -> io::Result<bool> {
+    fn send_rpc(&mut self, ticket: u32, rpc: &Rpc) -> io::Result<bool> {
         self.tell(&Request::Rpc(ticket, rpc.clone())).map(|()| true)
     }
 
-    fn answer(&mut self, ticket: u32) -> Option<RpcResult> {
-        match self.hear_news() {
-            Ok(()) => self.answers.remove(&ticket),
+    fn rpc_result(&mut self, ticket: u32) -> Option<RpcResult> {
+        match self.receive_pending() {
+            Ok(()) => self.results.remove(&ticket),
             Err(cause) => Some(Err(format!("lost touch with the launcher: {cause}"))),
         }
     }
@@ -121,8 +112,8 @@ impl Launcher for Agent {
         let _ = self.tell(&Request::Warning(message.to_owned()));
     }
 
-    fn report(&mut self, news: &Request) {
-        let _ = self.tell(news);
+    fn report(&mut self, report: &Request) {
+        let _ = self.tell(report);
     }
 
     fn abort(&mut self, code: i32, cause: &str) {
@@ -130,6 +121,6 @@ impl Launcher for Agent {
     }
 }
 
-fn out_of_turn() -> io::Error {
+fn unexpected_reply() -> io::Error {
     io::Error::other("the agent's reply makes no sense")
 }

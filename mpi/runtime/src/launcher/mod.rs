@@ -1,154 +1,102 @@
-//! What a rank needs from whichever program started it.
+//! Clients for the programs that can start a rank: `mpirun`'s agent, a PMI server, or none.
+//!
+//! A launcher tells a rank who it is, carries the modex and the last barrier, and ends the job on
+//! an abort. Each client has a `join` function, and implements [`Launcher`].
 
-pub mod agent;
+mod agent;
+mod channel;
 pub mod pmi;
-pub mod singleton;
+mod singleton;
 
-use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex};
+use std::env;
+use std::io::{self, Write};
 
-use k2mpi_core::Identity;
 use k2mpi_linux::Doorbell;
 use k2mpi_linux::sm::Segment;
-use nix::errno::Errno;
+use k2mpi_node::RankLease;
+use k2mpi_params::Params;
 use nix::libc;
-use nix::sys::socket::{MsgFlags, recv, send};
 
-use crate::control::{Request, Rpc, RpcResult, Secret, Universe};
+use crate::control::{self, RankInfo, Request, Rpc, RpcResult};
 
-/// A launcher that several parts of a rank talk to.
-pub type SharedLauncher = Arc<Mutex<Box<dyn Launcher>>>;
-
-/// The conversation with a launcher, once the rank has its [`Seat`].
+/// A rank's connection to its launcher.
 pub trait Launcher: Send {
-    /// Publishes `card`, and returns every rank's.
-    fn exchange(&mut self, card: &[u8]) -> io::Result<Vec<Vec<u8>>>;
+    /// Publishes `blob`, waits until every process has published one, and returns them all by rank.
+    fn modex(&mut self, blob: &[u8]) -> io::Result<Vec<Vec<u8>>>;
 
-    /// Enters the job's last barrier.
+    /// Enters the job's last barrier, without waiting.
     fn begin_finalize(&mut self) -> io::Result<()>;
 
-    /// Whether every rank has entered it. Not called again once it says so.
+    /// Whether every rank has entered that barrier. Not called again after it returns true.
     fn all_finalizing(&mut self) -> io::Result<bool>;
 
-    /// Takes leave, once the rank has closed its transports.
-    fn end_finalize(&mut self) -> io::Result<()> {
+    /// Disconnects, after the rank has closed its BTLs.
+    fn end_finalize(&mut self, _lease: Option<&RankLease>) -> io::Result<()> {
         Ok(())
     }
 
-    /// Passes an rpc on, if the launcher runs errands.
-    fn take_on(&mut self, _ticket: u32, _errand: &Rpc) -> io::Result<bool> {
+    /// Sends an RPC. Returns false if this launcher serves none, so that the rank must do the work.
+    fn send_rpc(&mut self, _ticket: u32, _rpc: &Rpc) -> io::Result<bool> {
         Ok(false)
     }
 
-    /// What came of one that it took on, once that is known.
-    fn answer(&mut self, _ticket: u32) -> Option<RpcResult> {
+    /// The result of an RPC that was sent, once it has arrived.
+    fn rpc_result(&mut self, _ticket: u32) -> Option<RpcResult> {
         None
     }
 
     /// Tells the user something.
     fn warn(&mut self, message: &str) {
-        say(message);
+        print_diagnostic(message);
     }
 
-    /// Passes on what only our own `mpirun` asks for.
-    fn report(&mut self, _news: &Request) {}
+    /// Sends a profile batch or a hang report. Only our own `mpirun` asks for these.
+    fn report(&mut self, _report: &Request) {}
 
     /// Asks for the job to be ended. The process exits next.
     fn abort(&mut self, code: i32, cause: &str);
 }
 
-/// A rank's place in its job and on its node.
-pub struct Seat {
-    pub identity: Identity,
-    /// How many of the processes that `identity` counts are gateways. They come last.
-    pub gateways: u32,
-    pub secret: Secret,
-    /// Whether any rank is on another machine.
-    pub spans_machines: bool,
-    /// Whether the job's ranks are to look for Hyperlink and SRIO, which takes all of them.
-    pub seeks_fabric: bool,
-    pub universe: Universe,
-    /// Whether this machine has more ranks than cores.
-    pub oversubscribed: bool,
-    /// How many ranks the node has.
-    pub local_size: usize,
-    /// One for each of those, and then for any gateway there.
+/// The result of joining a job.
+pub struct Joined {
+    pub launcher: Box<dyn Launcher>,
+    pub info: RankInfo,
+    /// One for each of the node's ranks, by local rank, and then for any gateway there.
     pub doorbells: Vec<Doorbell>,
-    /// This rank's place in `doorbells` and in `segment`.
-    pub local_rank: usize,
+    /// The node's `sm` segment, if it needs one.
     pub segment: Option<Segment>,
 }
 
-/// Prints a line on standard error in one write, so that it stays whole.
-pub fn say(message: &str) {
+/// Joins the job through whichever launcher the environment names.
+pub fn join(params: &Params) -> io::Result<Joined> {
+    let joined = match env::var_os(control::VARIABLE) {
+        Some(variable) => agent::join(&variable),
+        None if env::var_os(pmi::VARIABLE).is_some() => pmi::join(params),
+        None => return singleton::join(),
+    };
+    // A launcher makes standard output a pipe, which C buffers fully. Progress messages would then
+    // show late, and be lost when the job is killed. So buffer by line, as on a terminal.
+    flush_stdout();
+    // SAFETY: `stdout` is always a stream, and glibc allows the change at any time.
+    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
+    joined
+}
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
+/// Flushes C's standard output.
+pub fn flush_stdout() {
+    // SAFETY: `stdout` is always a stream.
+    unsafe { libc::fflush(stdout) };
+}
+
+/// Prints a line on standard error in one write, so that other ranks' output cannot split it.
+pub fn print_diagnostic(message: &str) {
     let _ = io::stderr().write_all(format!("k2mpi: {message}\n").as_bytes());
 }
 
-pub fn host_name() -> io::Result<String> {
+fn host_name() -> io::Result<String> {
     Ok(nix::unistd::gethostname()?.to_string_lossy().into_owned())
-}
-
-/// Takes over a descriptor that the launcher left open, and hides it from child processes.
-///
-/// # Safety
-/// Nothing else in the process may own `descriptor`.
-pub unsafe fn inherit(descriptor: RawFd) -> io::Result<OwnedFd> {
-    // SAFETY: the call takes only numbers, and its success shows that the descriptor is open.
-    unsafe {
-        Errno::result(libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC))?;
-        Ok(OwnedFd::from_raw_fd(descriptor))
-    }
-}
-
-/// The socket to a launcher, and what has arrived on it but is not yet understood.
-pub struct Channel {
-    socket: UnixStream,
-    inbox: Vec<u8>,
-}
-
-impl Channel {
-    pub fn new(socket: OwnedFd) -> Self {
-        Self { socket: socket.into(), inbox: Vec::new() }
-    }
-
-    pub fn send(&mut self, mut bytes: &[u8]) -> io::Result<()> {
-        while !bytes.is_empty() {
-            // A C program does not ignore SIGPIPE.
-            match send(self.socket.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL) {
-                Ok(sent) => bytes = &bytes[sent..],
-                Err(Errno::EINTR) => {}
-                Err(errno) => return Err(errno.into()),
-            }
-        }
-        Ok(())
-    }
-
-    /// Waits for a message. `parse` gives it and its length, or `None` while it is incomplete.
-    pub fn receive<T>(
-        &mut self,
-        parse: impl Fn(&[u8]) -> io::Result<Option<(T, usize)>>,
-    ) -> io::Result<T> {
-        let mut chunk = [0; 4096];
-        loop {
-            if let Some((message, length)) = parse(&self.inbox)? {
-                self.inbox.drain(..length);
-                return Ok(message);
-            }
-            match self.socket.read(&mut chunk) {
-                Ok(0) => return Err(io::Error::other("it closed the connection")),
-                Ok(length) => self.inbox.extend(&chunk[..length]),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
-        }
-    }
-
-    /// Whether a message has begun to arrive, or none ever will.
-    pub fn has_news(&self) -> bool {
-        let glance = MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT;
-        !self.inbox.is_empty()
-            || recv(self.socket.as_raw_fd(), &mut [0], glance) != Err(Errno::EAGAIN)
-    }
 }

@@ -1,38 +1,30 @@
-//! A program started by no launcher: a job of one rank.
+//! Singleton start-up: a program that no launcher started is a job of one rank.
 
 use std::{env, io};
 
-use k2mpi_core::Identity;
 use k2mpi_linux::Doorbells;
 
-use crate::launcher::{Launcher, Seat, host_name, say};
+use super::{Joined, Launcher, host_name, print_diagnostic};
+use crate::control::{RankInfo, new_secret};
 
-struct Lone;
+struct Singleton;
 
-pub fn join() -> io::Result<(Box<dyn Launcher>, Seat)> {
+pub fn join() -> io::Result<Joined> {
     let is = |variable, value: &str| env::var_os(variable).map(|it| it == value);
     if is("SLURM_STEP_NUM_TASKS", "1") == Some(false) && is("SLURM_PROCID", "0") == Some(true) {
-        say("srun offers no PMI, so each task is a job of its own; `srun --mpi=pmi2` joins them");
+        print_diagnostic(
+            "srun offers no PMI, so each task is a job of its own; `srun --mpi=pmi2` joins them",
+        );
     }
-    let seat = Seat {
-        identity: Identity { rank: 0, size: 1, program: 0, node: host_name()?, module: 0 },
-        gateways: 0,
-        secret: crate::control::new_secret()?,
-        spans_machines: false,
-        seeks_fabric: false,
-        universe: Default::default(),
-        oversubscribed: false,
-        local_size: 1,
-        doorbells: Doorbells::create(1)?.get(0).into_iter().collect(),
-        local_rank: 0,
-        segment: None,
-    };
-    Ok((Box::new(Lone), seat))
+    let (node, secret) = (host_name()?, new_secret()?);
+    let info = RankInfo { size: 1, local_size: 1, node, secret, ..RankInfo::default() };
+    let doorbells = Doorbells::create(1)?.get(0).into_iter().collect();
+    Ok(Joined { launcher: Box::new(Singleton), info, doorbells, segment: None })
 }
 
-impl Launcher for Lone {
-    fn exchange(&mut self, card: &[u8]) -> io::Result<Vec<Vec<u8>>> {
-        Ok(vec![card.to_vec()])
+impl Launcher for Singleton {
+    fn modex(&mut self, blob: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+        Ok(vec![blob.to_vec()])
     }
 
     fn begin_finalize(&mut self) -> io::Result<()> {
@@ -44,6 +36,6 @@ impl Launcher for Lone {
     }
 
     fn abort(&mut self, _code: i32, cause: &str) {
-        say(&format!("aborted: {cause}"));
+        print_diagnostic(&format!("aborted: {cause}"));
     }
 }

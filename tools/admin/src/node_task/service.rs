@@ -59,9 +59,9 @@ pub fn listen(system: System, session: NodeSession) -> Result<Arc<Mutex<NodeSess
         for mut channel in listener.incoming().filter_map(|it| it.and_then(channel).ok()) {
             let Some(service) = weak.upgrade() else { return };
             let Ok(node) = service.lock().map(|held| LocalNode {
-                bus: held.attachment.bus().clone(),
+                bus: held.attachment.bus.clone(),
                 board: held.config.board.clone(),
-                lock_file: held.attachment.lock_file().clone(),
+                lock_file: held.attachment.lock_file.clone(),
                 linux: Some((system.clone(), held.config.arena.clone())),
                 service: Some(&*service),
             }) else {

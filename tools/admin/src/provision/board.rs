@@ -5,7 +5,6 @@ use std::io::{Write, stdout};
 use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use k2mpi_k2h::{Port, read_back};
@@ -59,10 +58,7 @@ impl Arguments {
                 "CMEM takes its memory back when this command ends; add --serve"
             );
             let mut session = handle.attach(assignment, params, &host)?;
-            while session.attachment.owned().is_some_and(|node| !node.is_settled()) {
-                std::thread::sleep(session.pause());
-                session.poll()?;
-            }
+            session.await_ports()?;
             let all_up = report(&session)?;
             ensure!(all_up || !self.in_job, "the plan relies on links of {host} that are down");
         }
@@ -100,13 +96,13 @@ fn serve(session: &Mutex<NodeSession>, mut signals: Signals) -> Result<()> {
     eprintln!("k2mpi: serving {}", session().config.assignment);
     while signals.take().iter().all(|&signal| signal == Signal::SIGCHLD) {
         let events = session().poll()?;
-        for event in events {
+        for event in events.unwrap_or_default() {
             eprintln!("k2mpi: {event}");
         }
         let mut watch = PollSet::default();
         watch.readable(&signals, ());
-        let pause = session().pause();
-        watch.wait(Instant::now() + pause)?;
+        let deadline = session().next_poll();
+        watch.wait(deadline)?;
     }
     Ok(())
 }

@@ -5,13 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use k2mpi_k2h::{Port, PortState, read_back};
-use k2mpi_launch::ports_of;
+use k2mpi_node::ports_of;
 use k2mpi_node::{Attachment, NodeSet};
 use k2mpi_params::Params;
 use k2mpi_topology::{Link, NodeId, Plan, Topology};
 
 use super::{Arguments, dry_run, print_row, show};
-use k2mpi_launch::describe_link;
+use k2mpi_node::describe_link;
 use k2mpi_sim::Boards;
 
 impl Arguments {

@@ -4,14 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use k2mpi_k2h::Port;
-use k2mpi_node::Assignment;
+use k2mpi_node::{Assignment, JobRoutes, LinkMonitor, ports_of};
 use k2mpi_params::{LaunchMethod, Params};
 use k2mpi_topology::{Link, LinkKind, NodeId, Plan};
 
 use super::JobConfig;
 use super::mapping::slurm;
-use crate::link_monitor::LinkMonitor;
-use crate::routes::{Routes, ports_of};
 use crate::site::{self, node_of_host};
 use crate::tree::{Machine, NodeSetup};
 
@@ -93,7 +91,7 @@ impl FabricNeeds {
     fn find(&mut self, plan: &Plan, job: BTreeSet<NodeId>, params: &Params) -> BTreeSet<NodeId> {
         let allows =
             |kind| params.btl.allows(if kind == LinkKind::Srio { "srio" } else { "hlink" });
-        let routes = Routes::new(plan, job.iter().copied());
+        let routes = JobRoutes::new(plan, job.iter().copied());
         let mut links = routes.links();
         links.retain(|link| allows(link.kind));
         if allows(LinkKind::Srio) {

@@ -100,7 +100,7 @@ impl FabricSetup {
         let state = |node, port| state(&self.boards, node, port);
         let link_monitor = self.needs.link_monitor.as_mut().filter(|_| has_changed);
         let routes =
-            link_monitor.and_then(|link_monitor| link_monitor.look(state, say)).map(Order::Routes);
+            link_monitor.and_then(|link_monitor| link_monitor.poll(state, say)).map(Order::Routes);
         Ok(routes.into_iter().chain((!was_ready).then_some(Order::StartRanks)).collect())
     }
 

@@ -43,7 +43,7 @@ pub enum Order {
     /// Completes the barrier of `MPI_Finalize`.
     AllFinalizing,
     /// Which routes are down, for each K2H's agent to publish to its ranks.
-    Routes(crate::link_monitor::RouteStatus),
+    Routes(k2mpi_node::RouteStatus),
     /// A chunk of standard input for a rank; empty at end of file. [`Event::InputTaken`] asks for
     /// more.
     Input { rank: u32, bytes: ByteBuf },

@@ -1,49 +1,58 @@
-//! A rank started by `srun --mpi=pmi2` or MPICH's `mpiexec`.
+//! The client for `srun --mpi=pmi2` and MPICH's `mpiexec`.
 //!
-//! These launchers offer only a store of keys and values, and a fence. So the ranks do an agent's
-//! work among themselves: each node's first rank makes its shared memory, and the others open that
-//! through `/proc`, which only the same user can do.
+//! These launchers offer only a key-value store and a fence, so the ranks do an agent's work among
+//! themselves. Each node's first rank creates the shared memory. The others open it through
+//! `/proc`, which only the same user can do.
+//!
+//! ```text
+//! a node's first rank          PMI server            the node's other ranks
+//!   | put host name, secret ------> | <------ put host name, secret |
+//!   | fence, get all <------------> | <------------> fence, get all |   rank 0's secret is the job's
+//!   | create doorbells, segment     |                               |
+//!   | put PID, descriptors; fence > | <------------------> fence, get |
+//!   |                               |          open /proc/PID/fd/N  |
+//! ```
 
 mod wire;
 
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::{env, io, process};
 
-use k2mpi_core::Identity;
 use k2mpi_linux::sm::Segment;
 use k2mpi_linux::{Doorbells, SharedMemory};
+use k2mpi_node::RankLease;
+use k2mpi_params::Params;
 use nix::libc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::control::SmConfig;
-use crate::control::{self, Secret, Universe};
-use crate::launcher::{Channel, Launcher, Seat, host_name, inherit, say};
-use k2mpi_params::Params;
-use wire::Wire;
+use super::channel::{Channel, inherit};
+use super::{Joined, Launcher, host_name, print_diagnostic};
+use crate::control::{self, RankInfo, Secret, SmConfig, Universe};
+use wire::PmiClient;
 
 /// Holds the descriptor of the socket to the launcher.
 pub const VARIABLE: &str = "PMI_FD";
 
-/// Twice this many hexadecimal digits fit every launcher's limit on a value.
+/// A value is put in pieces of this size. In hexadecimal, a piece fits every launcher's limit.
 const PIECE_BYTES: usize = 250;
 
 struct Pmi {
-    wire: Wire,
+    wire: PmiClient,
     rank: u32,
     size: u32,
     /// How many fences have passed. It is part of each key, since a key can be put only once.
     round: u32,
 }
 
-/// A process, and its descriptors for the doorbells and the segment.
+/// A process ID, and that process's descriptors for the doorbells and the segment.
 type NodeMemory = (u32, RawFd, Option<RawFd>);
 
-pub fn join(params: &Params) -> io::Result<(Box<dyn Launcher>, Seat)> {
+pub fn join(params: &Params) -> io::Result<Joined> {
     let (rank, size) = (number("PMI_RANK")?, number("PMI_SIZE")?);
     // SAFETY: the launcher left it open for this purpose, and `start` runs only once.
     let socket = unsafe { inherit(number(VARIABLE)? as RawFd) }?;
-    let wire = Wire::open(Channel::new(socket), params.pmi_version, rank)?;
+    let wire = PmiClient::open(Channel::new(socket), params.pmi_version, rank)?;
     let mut pmi = Pmi { wire, rank, size, round: 0 };
 
     let node = host_name()?;
@@ -51,39 +60,44 @@ pub fn join(params: &Params) -> io::Result<(Box<dyn Launcher>, Seat)> {
     let neighbours: Vec<u32> = (0..size).filter(|&it| everyone[it as usize].0 == node).collect();
     let (doorbells, segment) = pmi.share_memory(&neighbours, params)?;
 
-    let seat = Seat {
-        identity: Identity { rank, size, program: pmi.wire.program, node, module: 0 },
-        gateways: 0,
+    let spans_machines = neighbours.len() < everyone.len();
+    let info = RankInfo {
+        rank,
+        size,
+        program: pmi.wire.program,
+        node,
         secret: everyone[0].1,
-        spans_machines: neighbours.len() < everyone.len(),
-        seeks_fabric: neighbours.len() < everyone.len(),
-        universe: Universe {
-            is_networked: neighbours.len() < everyone.len(),
-            ..Default::default()
-        },
+        spans_machines,
+        seeks_fabric: spans_machines,
+        universe: Universe { is_networked: spans_machines, ..Universe::default() },
         oversubscribed: neighbours.len() > online_cores(),
-        local_size: neighbours.len(),
-        doorbells: (0..neighbours.len()).map_while(|index| doorbells.get(index)).collect(),
-        local_rank: neighbours.partition_point(|&other| other < rank),
-        segment,
+        local_rank: neighbours.partition_point(|&other| other < rank) as u32,
+        local_size: neighbours.len() as u32,
+        ..RankInfo::default()
     };
-    Ok((Box::new(pmi), seat))
+    let doorbells = (0..neighbours.len()).map_while(|index| doorbells.get(index)).collect();
+    Ok(Joined { launcher: Box::new(pmi), info, doorbells, segment })
 }
 
-/// Goes through a job's life on `socket`, for a fuzzer.
+/// For a fuzzer: runs a modex and the last barrier against the PMI server on `socket`.
 #[cfg(fuzzing)]
 pub fn converse(
     socket: std::os::fd::OwnedFd,
     version: k2mpi_params::PmiVersion,
 ) -> io::Result<bool> {
-    let mut pmi =
-        Pmi { wire: Wire::open(Channel::new(socket), version, 0)?, rank: 0, size: 2, round: 0 };
-    pmi.exchange(&[])?;
+    let mut pmi = Pmi {
+        wire: PmiClient::open(Channel::new(socket), version, 0)?,
+        rank: 0,
+        size: 2,
+        round: 0,
+    };
+    pmi.modex(&[])?;
     pmi.begin_finalize()?;
     pmi.all_finalizing()
 }
 
 impl Pmi {
+    /// Creates or opens the shared memory of the ranks in `neighbours`, which are this node's.
     fn share_memory(
         &mut self,
         neighbours: &[u32],
@@ -105,6 +119,10 @@ impl Pmi {
 
     fn gather<T: DeserializeOwned>(&mut self, mine: &impl Serialize) -> io::Result<Vec<T>> {
         self.publish(mine)?;
+        self.fetch_all()
+    }
+
+    fn fetch_all<T: DeserializeOwned>(&mut self) -> io::Result<Vec<T>> {
         (0..self.size).map(|rank| self.fetch(rank)).collect()
     }
 
@@ -136,8 +154,8 @@ impl Pmi {
 }
 
 impl Launcher for Pmi {
-    fn exchange(&mut self, card: &[u8]) -> io::Result<Vec<Vec<u8>>> {
-        self.gather(&card)
+    fn modex(&mut self, blob: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+        self.gather(&blob)
     }
 
     fn begin_finalize(&mut self) -> io::Result<()> {
@@ -151,30 +169,29 @@ impl Launcher for Pmi {
         self.wire.leave_fence().map(|()| true)
     }
 
-    /// No agent will tell the boards when the job has ended, so its ranks tell each other.
-    fn end_finalize(&mut self) -> io::Result<()> {
-        let has_stopped = crate::lease::stop_engines();
-        self.publish(&has_stopped.unwrap_or(true))?;
-        if has_stopped.is_some() {
-            let all =
-                (0..self.size).map(|rank| self.fetch(rank)).collect::<io::Result<Vec<bool>>>()?;
-            if !all.contains(&false) {
-                crate::lease::note_job_ended();
-            }
+    /// No agent will tell the nodes that the job has ended. So the ranks tell each other whether
+    /// their DMA engines are idle, and free the leases if all are.
+    fn end_finalize(&mut self, lease: Option<&RankLease>) -> io::Result<()> {
+        self.publish(&lease.is_none_or(RankLease::stop_engines))?;
+        if let Some(lease) = lease
+            && !self.fetch_all()?.contains(&false)
+        {
+            lease.note_job_ended();
         }
         self.wire.finalize()
     }
 
     fn abort(&mut self, code: i32, cause: &str) {
         let host = host_name().unwrap_or_default();
-        say(&format!("rank {} on {host} aborted the job: {cause}", self.rank));
-        await_reader_of_errors();
+        print_diagnostic(&format!("rank {} on {host} aborted the job: {cause}", self.rank));
+        await_stderr_drained();
         let _ = self.wire.abort(control::abort_status(code));
     }
 }
 
-/// A launcher that hears of an abort drops what it has not yet read, which would be the cause.
-fn await_reader_of_errors() {
+/// Waits up to a second for the launcher to read standard error. After an abort it discards what
+/// it has not read, which would be the message that gives the cause.
+fn await_stderr_drained() {
     let is_unread = || {
         let mut bytes: libc::c_int = 0;
         // SAFETY: this request stores one `int`.
@@ -195,7 +212,7 @@ fn number(variable: &str) -> io::Result<u32> {
         .ok_or_else(|| io::Error::other(format!("the launcher has not set {variable} to a number")))
 }
 
-/// All the machine's cores: the launcher may have bound this rank to one of them.
+/// Counts all the machine's cores, since the launcher may have bound this rank to one of them.
 fn online_cores() -> usize {
     let cores = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN);
     cores.ok().flatten().unwrap_or(1) as usize

@@ -5,13 +5,13 @@
 
 use std::{io, str};
 
-use crate::launcher::Channel;
+use crate::launcher::channel::Channel;
 use k2mpi_params::PmiVersion::{self, One, Two};
 
 const LENGTH_DIGITS: usize = 6;
 
 /// A connection to a PMI server.
-pub struct Wire {
+pub struct PmiClient {
     channel: Channel,
     version: PmiVersion,
     /// The name of the job's key-value space.
@@ -22,8 +22,8 @@ pub struct Wire {
 
 struct Response(Vec<(String, String)>);
 
-impl Wire {
-    /// Greets the server, in version `wanted` if it speaks that.
+impl PmiClient {
+    /// Initialises the connection, with version `wanted` if the server speaks it and else with PMI-1.
     pub fn open(channel: Channel, wanted: PmiVersion, rank: u32) -> io::Result<Self> {
         let mut wire = Self { channel, version: One, space: String::new(), program: 0 };
         if wanted == Two {
@@ -33,20 +33,20 @@ impl Wire {
                 wire.version = Two;
             }
         }
-        let info = if wire.version == Two {
+        let reply = if wire.version == Two {
             let job = std::env::var("PMI_JOBID").unwrap_or_default();
             let fields =
                 [("pmijobid", &*job), ("pmirank", &rank.to_string()), ("threaded", "FALSE")];
-            let info = wire.call("fullinit", &fields[usize::from(job.is_empty())..])?;
+            let reply = wire.call("fullinit", &fields[usize::from(job.is_empty())..])?;
             wire.space = wire.call("job-getid", &[])?.field("jobid")?.to_owned();
-            info
+            reply
         } else {
             wire.call("init", &[("pmi_version", "1"), ("pmi_subversion", "1")])?;
             wire.space = wire.call("get_my_kvsname", &[])?.field("kvsname")?.to_owned();
             wire.call("get_appnum", &[])?
         };
-        // Slurm says -1.
-        wire.program = info.field("appnum")?.parse().unwrap_or(0);
+        // Slurm gives the program's number as -1.
+        wire.program = reply.field("appnum")?.parse().unwrap_or(0);
         Ok(wire)
     }
 
@@ -72,9 +72,9 @@ impl Wire {
         self.send(if self.version == One { "barrier_in" } else { "kvs-fence" }, &[])
     }
 
-    /// Whether [`Wire::leave_fence`] would return at once.
+    /// Whether [`PmiClient::leave_fence`] would return at once.
     pub fn fence_is_over(&self) -> bool {
-        self.channel.has_news()
+        self.channel.is_readable()
     }
 
     pub fn leave_fence(&mut self) -> io::Result<()> {

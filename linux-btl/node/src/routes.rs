@@ -1,19 +1,20 @@
-//! What a job depends on, beyond its own nodes.
+//! The nodes, links and switches that a job's traffic depends on.
 
 use std::collections::BTreeSet;
 
 use k2mpi_k2h::Port;
 use k2mpi_k2h::plan::NodeId;
+use k2mpi_topology::check::Hop;
 use k2mpi_topology::{Device, End, Link, LinkKind, Plan};
 
-/// The ways between the nodes of a job.
-pub struct Routes<'a> {
+/// The part of a plan that joins the nodes of one job.
+pub struct JobRoutes<'a> {
     plan: &'a Plan,
     job: BTreeSet<NodeId>,
 }
 
-impl<'a> Routes<'a> {
-    /// Those of a job on these nodes.
+impl<'a> JobRoutes<'a> {
+    /// The routes of a job whose ranks are on the nodes `job`.
     pub fn new(plan: &'a Plan, job: impl IntoIterator<Item = NodeId>) -> Self {
         Self { plan, job: job.into_iter().collect() }
     }
@@ -32,7 +33,8 @@ impl<'a> Routes<'a> {
             let hops = walker.request(from, to).unwrap_or_default();
             used.extend(hops.iter().map(|hop| (LinkKind::Srio, hop.from)));
         }
-        // A diagonal's other half is the first step of the way back.
+        // Each node adds its first Hyperlink hop. The second hop of a diagonal is the first hop of
+        // the route back.
         for &node in &self.job {
             let routes = self.plan.node(node).hyperlink.iter().flat_map(|plan| &plan.routes);
             let ports = routes.filter(|route| self.job.contains(&route.to)).map(|route| route.port);
@@ -52,28 +54,26 @@ impl<'a> Routes<'a> {
     }
 
     /// Every ordered pair of the job's nodes.
-    pub fn pairs(&self) -> impl Iterator<Item = (NodeId, NodeId)> {
+    fn pairs(&self) -> impl Iterator<Item = (NodeId, NodeId)> {
         let others =
             |from| self.job.iter().filter(move |&&to| to != from).map(move |&to| (from, to));
         self.job.iter().copied().flat_map(others)
     }
 
     /// The pairs, in both orders, whose SRIO route in either direction crosses one of `links`.
-    pub fn crossing(&self, links: &[Link]) -> BTreeSet<(NodeId, NodeId)> {
+    pub(crate) fn crossing(&self, links: &[Link]) -> BTreeSet<(NodeId, NodeId)> {
         let srio = links.iter().filter(|link| link.kind == LinkKind::Srio);
         let ends: BTreeSet<End> = srio.flat_map(|link| link.ends).collect();
         let walker = self.plan.walker();
         let crosses = |&(from, to): &(NodeId, NodeId)| {
-            let is_hit = |hops: Vec<_>| {
-                hops.iter().any(|hop: &k2mpi_topology::check::Hop| ends.contains(&hop.from))
-            };
+            let is_hit = |hops: Vec<Hop>| hops.iter().any(|hop| ends.contains(&hop.from));
             !ends.is_empty() && walker.request(from, to).is_ok_and(is_hit)
         };
         self.pairs().filter(crosses).flat_map(|(from, to)| [(from, to), (to, from)]).collect()
     }
 }
 
-/// The ports at which nodes see a link. A switch's end is not among them.
+/// The node ports at the ends of `link`. An end at a switch is left out.
 pub fn ports_of(link: &Link) -> impl Iterator<Item = (NodeId, Port)> + use<> {
     let port = match link.kind {
         LinkKind::Srio => Port::Srio,

@@ -1,0 +1,91 @@
+//! The node monitor: the Owner's periodic work.
+//!
+//! Each round polls the ports, which brings them up or recovers them ([`k2mpi_k2h::Node::poll`],
+//! shared with bare metal). Every few seconds a round also audits the route tables, and reclaims
+//! dead jobs' leases. The monitor has no thread: the resident service and `mpirun`'s agent call
+//! [`NodeSession::poll`] from their event loops, and wait until [`NodeSession::next_poll`].
+
+use std::time::{Duration, Instant};
+
+use k2mpi_k2h::Event;
+
+use crate::{Error, NodeSession};
+
+/// The bounds of the pause between rounds.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+
+/// While a port is down, the pause is the time since the last change, divided by this. So a link
+/// that is coming up is polled often, and a link whose far end is silent costs little.
+const BACK_OFF: u32 = 8;
+
+/// The time between audits, which read all the tables back.
+const AUDIT_PERIOD: Duration = Duration::from_secs(2);
+
+/// When the monitor's work is due.
+pub struct Schedule {
+    next_poll: Instant,
+    next_audit: Instant,
+    last_change: Instant,
+    /// Multiplies every pause.
+    slowdown: u32,
+}
+
+impl Schedule {
+    pub fn new() -> Self {
+        let now = Instant::now();
+        Self { next_poll: now, next_audit: now + AUDIT_PERIOD, last_change: now, slowdown: 1 }
+    }
+}
+
+impl NodeSession {
+    /// Runs a round of the node monitor, and returns the ports that changed. Returns `None` if no
+    /// round is due. While another process is the Owner, the round leaves the ports to it.
+    pub fn poll(&mut self) -> Result<Option<Vec<Event>>, Error> {
+        if Instant::now() < self.schedule.next_poll {
+            return Ok(None);
+        }
+        let mut events = self.attachment.poll_ports()?;
+        if Instant::now() >= self.schedule.next_audit {
+            self.schedule.next_audit = Instant::now() + AUDIT_PERIOD;
+            events.extend(self.attachment.audit()?);
+            // A failure must not stop the monitor. The next job to start reports it.
+            _ = self.reclaim();
+        }
+        if !events.is_empty() {
+            self.schedule.last_change = Instant::now();
+        }
+        let pause = match self.attachment.owned() {
+            Some(node) if node.is_busy() => SHORTEST_PAUSE,
+            Some(node) if !node.all_ports_up() => self.schedule.last_change.elapsed() / BACK_OFF,
+            _ => LONGEST_PAUSE,
+        };
+        let pause = pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE) * self.schedule.slowdown;
+        self.schedule.next_poll = Instant::now() + pause;
+        Ok(Some(events))
+    }
+
+    /// When the next round is due.
+    pub fn next_poll(&self) -> Instant {
+        self.schedule.next_poll
+    }
+
+    /// Makes the next round due now.
+    pub fn poll_soon(&mut self) {
+        self.schedule.next_poll = Instant::now();
+    }
+
+    /// Makes the pauses between rounds `factor` times longer than a board needs.
+    pub fn slow_down(&mut self, factor: u32) {
+        self.schedule.slowdown = factor;
+    }
+
+    /// If this process is the Owner, runs the monitor until every port is up or has timed out.
+    pub fn await_ports(&mut self) -> Result<(), Error> {
+        while self.attachment.owned().is_some_and(|node| !node.is_settled()) {
+            std::thread::sleep(self.next_poll().saturating_duration_since(Instant::now()));
+            self.poll()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! Opening a rank's hlink and srio BTLs, on a K2H or a virtual node.
+//!
+//! The rank attaches to its node as a Client, learns where the other ranks are (`discovery.rs`),
+//! leases its part of the node, and opens a [`Fabric`] on that lease. One `Fabric` is both BTLs.
+
+mod discovery;
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use k2mpi_btl::Btl;
+use k2mpi_core::error;
+use k2mpi_fabric::{Config, Fabric, Job};
+use k2mpi_k2h::Lease;
+use k2mpi_linux_k2h::mport::Mports;
+use k2mpi_node::{Assignment, DmaEngines, JobId, NodeSession};
+use k2mpi_params::Params;
+
+use crate::process::Process;
+use discovery::{NodeReport, RankMap};
+
+/// Opens the BTL. Returns `None` if this is no K2H, or if the node has no link that the job may use.
+///
+/// This is collective: every process of a job that seeks the fabric must call it, on a K2H or not.
+pub(crate) fn open(process: &'static Process) -> k2mpi_core::Result<Option<Box<dyn Btl>>> {
+    try_open(process).map_err(|cause| error!(Other, "{}", describe_failure(process, &cause)))
+}
+
+fn try_open(process: &'static Process) -> Result<Option<Box<dyn Btl>>> {
+    let Process { info, params, .. } = process;
+    let attached = or_warn(process, attach(process))?.flatten();
+    let session = attached.as_ref().map(|it| &it.session);
+    // An allgather follows each count, so that no rank leases until all have counted the free shares.
+    let count_shares = || session.map(|it| it.shares_for(process.doorbells.len()));
+    let mut shares_each = count_shares();
+    let mut map = RankMap::gather(process, attached.as_ref().map(|it| it.report.clone()))?;
+    if map.resolve_doubts(process, session)? {
+        shares_each = count_shares();
+        process.allgather(&())?;
+    }
+    map.probe_cables(process, session)?;
+    let Some((Attached { session, mports, .. }, shares_each)) = attached.zip(shares_each) else {
+        return Ok(None);
+    };
+
+    let mut assignment = session.config.assignment.clone();
+    let other_nodes = BTreeSet::from_iter(map.names().filter(|&name| *name != assignment.name));
+    let other_nodes = other_nodes.into_iter().cloned().collect();
+    let config = config(params);
+    let engines = DmaEngines {
+        edma: config.hlink && assignment.plan.hyperlink.is_some(),
+        lsu: config.srio && assignment.plan.srio.is_some() && mports.is_none(),
+    };
+    let lease = shares_each.and_then(|most| session.lease(most, other_nodes, engines));
+    let Some(lease) = or_warn(process, lease.map_err(Into::into))? else { return Ok(None) };
+    let lease = process.lease.get_or_init(|| lease);
+
+    map.complete(&mut assignment)?;
+    let Assignment { plan, names, .. } = assignment;
+    #[cfg(feature = "sim")]
+    let config = crate::sim::wake_on_arrival(info, &plan, lease, config)?;
+    // The flags in `config` stay as they are, since they make the name by which peers match BTLs.
+    if !(config.hlink && plan.hyperlink.is_some() || config.srio && plan.srio.is_some()) {
+        return Ok(None);
+    }
+    // SAFETY: the process keeps these shares until it exits. The DSPs get their memory from the fabric.
+    let lease = unsafe { Lease::new(lease.bus.clone(), lease.resources.clone()) };
+    let job = Job { rank: info.rank, nodes: &map.nodes() };
+    let mut fabric = Fabric::open(lease, &plan, job, config)?;
+    if let Some(mports) = mports {
+        fabric = fabric.with_srio_writer(mports);
+    }
+    // `mpirun` sees every virtual link, and reports a dead one once. The ranks need not repeat that.
+    if info.universe.simulator.is_none() || params.btl_base_verbose > 0 {
+        fabric = fabric.on_warning(|text| process.warn(text));
+    }
+    Ok(Some(Box::new(fabric.with_node_names(names))))
+}
+
+/// A rank that has attached to its node, and has no lease yet.
+struct Attached {
+    session: NodeSession,
+    report: NodeReport,
+    /// Present if the rank sends over SRIO through the kernel, and does not drive an LSU.
+    mports: Option<Mports>,
+}
+
+fn attach(Process { info, params, .. }: &Process) -> Result<Option<Attached>> {
+    let attach = || NodeSession::of_rank(params, &info.node, JobId::of(&info.secret));
+    let Some(session) = params.btl.allows_fabric().then(attach).transpose()?.flatten() else {
+        return Ok(None);
+    };
+    let srio = session.config.assignment.plan.srio.as_ref();
+    let by_mport = srio.filter(|_| params.btl.allows("srio") && params.btl_srio_mport);
+    let mports =
+        by_mport.map(|it| Mports::open(session.attachment.bus.system(), it)).transpose()?;
+    Ok(Some(Attached { report: NodeReport::new(&session)?, session, mports }))
+}
+
+/// Turns a failure into a warning, so that the job falls back on tcp. It stays an error if the user
+/// asked for hlink or srio by name, or for virtual nodes.
+fn or_warn<T>(process: &Process, outcome: Result<T>) -> Result<Option<T>> {
+    let is_optional =
+        !process.params.btl.names_fabric() && process.info.universe.simulator.is_none();
+    match outcome {
+        Err(cause) if is_optional => {
+            process.warn(&describe_failure(process, &cause));
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    }
+}
+
+fn describe_failure(process: &Process, cause: &anyhow::Error) -> String {
+    format!("cannot use Hyperlink or SRIO on {}: {cause:#}", process.info.node)
+}
+
+/// The fabric's settings, from the `btl_` parameters.
+pub fn config(params: &Params) -> Config {
+    let bytes = |size: usize| u32::try_from(size).unwrap_or(u32::MAX);
+    Config {
+        hlink: params.btl.allows("hlink"),
+        srio: params.btl.allows("srio"),
+        stripe: params.btl_fabric_stripe,
+        eager_limit: bytes(params.btl_fabric_eager_limit),
+        fragment_bytes: bytes(params.btl_fabric_fragment_size),
+        ring_bytes: bytes(params.btl_fabric_ring_size),
+        full_rings: params.btl_fabric_full_rings,
+        pool_rings: params.btl_fabric_pool_rings,
+        dma_threshold: bytes(params.btl_hlink_dma_threshold),
+        direct_threshold: bytes(params.btl_fabric_direct_threshold),
+        pipeline_depth: u8::try_from(params.btl_hlink_pipeline_depth).unwrap_or(u8::MAX),
+        interrupts: params.btl_hlink_interrupts,
+        patience: params.btl_fabric_patience,
+        ..Config::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_parameters_default_to_the_fabrics_own_settings() {
+        assert_eq!(config(&k2mpi_params::Settings::default().params().unwrap()), Config::default());
+    }
+}
