@@ -73,13 +73,13 @@ impl Btl for Wire {
     /// Half of the payload goes to the sink, if that has room for all of it.
     fn peek(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
         if let Some(fragment) = HEARD.lock().unwrap().front_mut()
-            && let Some((&docket, payload)) = fragment.split_first_chunk()
-            && let Some(room) = sink.buffer(Peer(1), &docket).filter(|it| it.len() >= payload.len())
+            && let Some((&header, payload)) = fragment.split_first_chunk()
+            && let Some(room) = sink.buffer(Peer(1), &header).filter(|it| it.len() >= payload.len())
         {
             let half = payload.len() / 2;
             room[..half].copy_from_slice(&payload[..half]);
-            sink.advance(Peer(1), &docket, half);
-            fragment.drain(docket.len()..docket.len() + half);
+            sink.advance(Peer(1), &header, half);
+            fragment.drain(header.len()..header.len() + half);
         }
         let heard = HEARD.lock().unwrap().pop_front();
         self.is_own = heard.is_none();
@@ -116,21 +116,11 @@ impl Runtime for Alone {
         Duration::ZERO
     }
 
-    fn is_oversubscribed(&self) -> bool {
-        false
-    }
-
     fn spin_time(&self) -> Duration {
         Duration::MAX
     }
 
-    fn arm(&self) -> u32 {
-        0
-    }
-
-    fn yield_now(&self) {}
     fn sleep(&self, _: u32, _: Duration) {}
-    fn wake(&self) {}
     fn warn(&self, _: &str) {}
 
     fn abort(&self, _: i32, cause: &str) -> ! {

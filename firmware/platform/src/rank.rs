@@ -120,21 +120,8 @@ impl Runtime for BareMetal {
         clock::now()
     }
 
-    fn is_oversubscribed(&self) -> bool {
-        false
-    }
-
     fn spin_time(&self) -> Duration {
         SPIN
-    }
-
-    // There is no other thread to yield to, to wake, or to be woken by.
-    fn yield_now(&self) {}
-
-    fn wake(&self) {}
-
-    fn arm(&self) -> u32 {
-        0
     }
 
     fn sleep(&self, _ticket: u32, limit: Duration) {

@@ -8,6 +8,7 @@ use alloc::vec::Vec;
 
 use k2mpi_btl::{Btl, Peer};
 
+use crate::coll::ShmBudget;
 use crate::{Comm, Config, Group, Mpi, Result, Runtime, ThreadLevel};
 
 struct PredefinedComms {
@@ -33,6 +34,7 @@ impl Mpi {
         let world = Comm::predefined(mpi, (0..mpi.identity().size).map(Peer).collect());
         let self_comm = Comm::predefined(mpi, Group::from_iter([mpi.me()]));
         mpi.add_extension(PredefinedComms { world, self_comm });
+        mpi.add_extension(ShmBudget(mpi.new_lock(mpi.config().shm_communicators)));
         mpi.start_progress_thread();
         Ok(mpi)
     }

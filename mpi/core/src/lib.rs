@@ -12,9 +12,9 @@
 //! |---|---|---|
 //! | Basics | `runtime`, `config`, `tuning`, `status`, `pending`, `group`, `topology`, `lock`, `sync`, `idle` | The platform's interface, plain data, locking and sleeping. Errors, datatypes and reductions come from `k2mpi-datatype` |
 //! | PML | [`pml`] | Matching; the eager, rendezvous and RDMA protocols; progress; the fast path; the modex |
-//! | Communicators | `comm`, `init` | Ranks and tags; sends, receives and probes; `MPI_Init` |
+//! | Communicators | `comm` | Ranks and tags; sends, receives and probes |
 //! | Collectives | [`coll`] | Algorithms, schedules, shared memory |
-//! | Constructors | `construct` | Duplicating, splitting and merging communicators |
+//! | Constructors | `init`, `construct` | `MPI_Init`; duplicating, splitting and merging communicators |
 //! | Dynamic processes | `dpm` | Intercommunicators; spawn, connect and accept |
 //! | One-sided | [`osc`] | Windows |
 //! | Safe API | [`safe`] | MPI for Rust programs |

@@ -64,7 +64,8 @@ pub unsafe trait ProgressThread: Send + Sync {
 /// The platform under a rank: a launcher and the kernel on Linux, the firmware on bare metal.
 ///
 /// A waiting rank polls for [`Runtime::spin_time`], then calls [`Runtime::arm`], polls once more,
-/// and calls [`Runtime::sleep`]. Any of its threads may do so.
+/// and calls [`Runtime::sleep`]. Any of its threads may do so. The defaults suit a platform with one
+/// thread to a core and no doorbell.
 pub trait Runtime: Send + Sync {
     /// Who this rank is.
     fn identity(&self) -> Identity;
@@ -89,23 +90,27 @@ pub trait Runtime: Send + Sync {
     fn now(&self) -> Duration;
 
     /// Whether this rank shares its core with others, and so should yield between polls.
-    fn is_oversubscribed(&self) -> bool;
+    fn is_oversubscribed(&self) -> bool {
+        false
+    }
 
     /// How long a wait polls before it sleeps.
     fn spin_time(&self) -> Duration;
 
     /// Lets another thread or process have the core.
-    fn yield_now(&self);
+    fn yield_now(&self) {}
 
     /// Arms the doorbell, so that the next incoming fragment wakes the rank. Returns a ticket for
     /// [`Runtime::sleep`], which changes whenever the doorbell rings.
-    fn arm(&self) -> u32;
+    fn arm(&self) -> u32 {
+        0
+    }
 
     /// Sleeps for at most `limit`, and not at all if the rank was woken since it took `ticket`.
     fn sleep(&self, ticket: u32, limit: Duration);
 
     /// Wakes this rank's own sleeping threads.
-    fn wake(&self);
+    fn wake(&self) {}
 
     /// Creates `len` zeroed bytes of shared memory. It is never called with one rank to a node.
     fn create_memory(&self, len: usize) -> Result<Box<dyn NodeMemory>> {

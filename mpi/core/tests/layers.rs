@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 const LAYERS: [&str; 8] = [
     "config group idle lock pending runtime status sync topology tuning",
     "pml",
-    "comm init",
+    "comm",
     "coll",
-    "construct",
+    "construct init",
     "dpm",
     "osc",
     "safe",

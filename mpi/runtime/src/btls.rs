@@ -46,11 +46,11 @@ pub fn explain(mpi: Mpi) {
     for peer in (0..mpi.identity().size).map(Peer).filter(|&peer| peer != mpi.me()) {
         let choice = match mpi.route(peer) {
             None => "nothing: no transport in use joins them".to_owned(),
-            Some(Route { btl, others, .. }) if others.is_empty() => {
-                format!("{btl}: no other transport in use joins them")
+            Some(Route { attr, others, .. }) if others.is_empty() => {
+                format!("{}: no other transport in use joins them", attr.name)
             }
-            Some(Route { btl, others, .. }) => {
-                format!("{btl}: it is faster than {}", others.join(" and "))
+            Some(Route { attr, others, .. }) => {
+                format!("{}: it is faster than {}", attr.name, others.join(" and "))
             }
         };
         print_diagnostic(&format!("{} reaches {} by {choice}", place(mpi.me()), place(peer)));

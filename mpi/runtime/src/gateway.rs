@@ -49,8 +49,8 @@ pub fn connect(
     let mut trunks: Vec<Vec<_>> = btls.iter().map(|_| Vec::new()).collect();
     for (gateway, blob) in blobs.iter().enumerate().skip(ranks) {
         let peer = Peer(gateway as u32);
-        if let Some(Route { btl, attr, index, .. }) = Route::select(&mut btls, peer, blob)? {
-            let name = format!("{btl} and the gateway on {}", blob.node);
+        if let Some(Route { attr, index, .. }) = Route::select(&mut btls, peer, blob)? {
+            let name = format!("{} and the gateway on {}", attr.name, blob.node);
             trunks[index].push((gateway, Trunk::new(peer, attr), &*name.leak()));
         }
     }

@@ -112,7 +112,7 @@ pub(crate) fn send() {
     let flow = |(peer, stats): (Peer, PeerStats)| {
         let PeerStats { bytes_sent: bytes, bytes_direct: direct_bytes, retries, resends, .. } =
             stats;
-        let transport = mpi.route(peer).map_or("", |route| route.btl).into();
+        let transport = mpi.route(peer).map_or("", |route| route.attr.name).into();
         Flow { from: mpi.me().0, to: peer.0, transport, bytes, direct_bytes, retries, resends }
     };
     let flows = mpi.peer_stats().into_iter().filter(|(_, it)| it.bytes_sent > 0).map(flow);

@@ -87,7 +87,7 @@ fn measure(arguments: &Arguments) -> MpiResult<()> {
 
 fn print_heading(mpi: Mpi, last: usize) {
     let peer = k2mpi_btl::Peer(last as u32);
-    let btl = mpi.route(peer).map_or("nothing", |route| route.btl);
+    let btl = mpi.route(peer).map_or("nothing", |route| route.attr.name);
     let (here, there) = (&mpi.identity().node, mpi.node_of(peer));
     println!("# rank 0 on {here} and rank {last} on {there}, over {btl}");
     let params = Settings::gather([]).and_then(|settings| settings.params());

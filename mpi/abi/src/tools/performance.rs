@@ -80,7 +80,7 @@ impl Variable {
                 mpi.pending().iter().filter(|it| it.stage == stage).count() as u64
             }
             Self::Counter(btl, (count, ..)) => {
-                let is_ours = |peer| mpi.route(peer).is_some_and(|route| route.btl == btl);
+                let is_ours = |peer| mpi.route(peer).is_some_and(|route| route.attr.name == btl);
                 mpi.peer_stats().iter().filter(|it| is_ours(it.0)).map(|it| count(&it.1)).sum()
             }
         }

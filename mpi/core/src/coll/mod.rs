@@ -36,4 +36,5 @@ pub use fingerprint::Fingerprint;
 use fingerprint::{mismatch, peer_failed};
 pub use locality::{Hierarchy, Locality};
 pub use schedule::{Compute, Member, Schedule, Step};
+pub(crate) use state::ShmBudget;
 pub use team::Team;

@@ -42,20 +42,24 @@ enum ShmState {
     Disabled,
 }
 
-/// One unit of the rank's limit on communicators with shared memory. Dropping it gives it back.
-struct ShmQuota(Mpi);
+/// How many more of a rank's communicators may have shared memory.
+pub(crate) struct ShmBudget(pub Lock<u32>);
+
+/// One unit of the [`ShmBudget`]. Dropping it gives it back.
+struct ShmQuota(&'static ShmBudget);
 
 impl ShmQuota {
     fn take(mpi: Mpi) -> Option<Self> {
-        let mut left = mpi.shm_quota();
+        let budget = mpi.extension::<ShmBudget>()?;
+        let mut left = budget.0.lock();
         *left = left.checked_sub(1)?;
-        Some(Self(mpi))
+        Some(Self(budget))
     }
 }
 
 impl Drop for ShmQuota {
     fn drop(&mut self) {
-        *self.0.shm_quota() += 1;
+        *self.0.0.lock() += 1;
     }
 }
 

@@ -163,7 +163,9 @@ impl Comm {
     fn best_rank(&self, edges: impl Iterator<Item = Edge>) -> Result<i32> {
         let (mpi, size) = (self.mpi(), self.size() as usize);
         let distance = |&peer| {
-            let nanoseconds = mpi.route(peer).map(|route| route.distance.as_nanos());
+            let nanoseconds = mpi
+                .route(peer)
+                .map(|route| route.attr.distance.unwrap_or(route.attr.latency).as_nanos());
             nanoseconds.and_then(|time| time.try_into().ok()).unwrap_or(u32::MAX)
         };
         let table =

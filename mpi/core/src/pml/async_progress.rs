@@ -12,7 +12,7 @@
 //! ```
 //!
 //! It advances only the tasks that serve peers. So no user's function runs on it, and below
-//! `MPI_THREAD_MULTIPLE` no lock but [the engine's](crate::lock) is ever contended.
+//! `MPI_THREAD_MULTIPLE` the program's other [locks](crate::lock) can stay plain flags.
 //!
 //! With a delay of zero at `MPI_THREAD_MULTIPLE`, the thread is *concurrent* instead: it polls all the
 //! time, beside the program, and advances every task.
@@ -140,7 +140,7 @@ impl Mpi {
     }
 
     fn run_progress_thread(self, thread: &dyn ProgressThread) {
-        let (shared, lock) = (self.async_progress(), self.engine_lock());
+        let (shared, lock) = (self.async_progress(), &self.0.engine);
         if shared.is_concurrent {
             shared.seen_demand.store(Demand::Prompt as u8, SeqCst);
             return self.serve(|| {
@@ -172,7 +172,7 @@ impl Mpi {
 
     /// Borrows the engine, and polls it until the demand is met or the program is back.
     fn take_over(self, thread: &dyn ProgressThread, may_park: bool) {
-        let (shared, lock) = (self.async_progress(), self.engine_lock());
+        let (shared, lock) = (self.async_progress(), &self.0.engine);
         let step = |engine: &mut Engine| {
             if shared.demand() == Demand::Prompt {
                 let progress = engine.serve_peers();

@@ -141,9 +141,11 @@ impl Engine {
             }
         }
 
+        // An eager send that is draining has no `SendRequest`, so the search below would miss it.
         let mut failed = state.draining;
+        failed.retain(|&id| self.protocol.requests.send(id).is_none());
         let with_peer = self.requests_where(|operation| match operation {
-            Operation::Send(it) => (it.to == peer && !it.is_draining).then_some(()),
+            Operation::Send(it) => (it.to == peer).then_some(()),
             Operation::Receive(it) => (it.peer() == Some(peer)).then_some(()),
             _ => None,
         });

@@ -27,7 +27,7 @@ impl Mpi {
     /// path, since each call would have to lock, and to wake the other threads.
     #[inline(always)]
     pub(crate) fn fast_path<R>(self, work: impl FnOnce(&mut Engine) -> Option<R>) -> Option<R> {
-        self.engine_lock().if_biased(work)
+        self.0.engine.if_biased(work)
     }
 
     /// Receives the message `envelope` into `room`, if it is the next that `from` sends and it

@@ -37,16 +37,16 @@
 //! 1. `comm/point_to_point.rs` turns the rank and tag into a peer and an envelope, and calls
 //!    [`Engine::send`]. The fast path (`fast_path.rs`) declines the size.
 //! 2. `send.rs` makes a request (`request_table.rs`), queues it for the peer (`peers.rs`) and flushes.
-//!    `send_rts` asks the BTL whether it can put: hlink can, if the buffer is DMA memory, as that
-//!    of `MPI_Alloc_mem` is. The RTS (`wire.rs`) leaves through `fragment.rs`.
-//! 3. The BTL is `mpi/fabric`. Its `btl/` picks a rail, and `rail/ring.rs` writes the fragment
-//!    through a Hyperlink window into a ring in the receiver's memory.
+//!    `send_rts` asks the BTL whether it can put: hlink can, to a neighbour, if the buffer is
+//!    DMA memory, as that of `MPI_Alloc_mem` is. The RTS (`wire.rs`) leaves through `fragment.rs`.
+//! 3. The BTL is `mpi/fabric`. Its `btl/mod.rs` hands the fragment to `endpoint.rs`, which picks a
+//!    rail. `rail/ring.rs` writes it through a Hyperlink window into a ring in the receiver's memory.
 //! 4. Both ranks now loop in `wait.rs`, which calls `progress.rs` to poll the BTLs. If the sender has
 //!    left MPI with its send in flight, `async_progress.rs` polls for it.
 //! 5. `receive.rs` parses the RTS, and `matching.rs` finds the posted receive or keeps the RTS as an
 //!    unexpected message. `on_match` queues the CTS, and `rdma.rs` adds the buffer's remote key.
-//! 6. With a key, the sender's `rdma.rs` puts: `mpi/fabric`'s `rdma/` has EDMA3 copy the buffer
-//!    through the window, into the receive buffer. The FIN and FIN_ACK follow.
+//! 6. With a key, the sender's `rdma.rs` puts. In `mpi/fabric`, `btl/rdma.rs` queues the put, and
+//!    `rdma/queue.rs` has EDMA3 copy it through the window into the receive buffer. FIN and FIN_ACK follow.
 //! 7. With none, `send.rs` cuts the message into data packets, which go through the ring as in
 //!    step 3, and `receive.rs` copies each into the receive buffer.
 //!

@@ -17,20 +17,18 @@ use crate::{
 
 /// A running rank, made by [`Mpi::start`]. The handle is `Copy`, so what it points to is never freed.
 #[derive(Clone, Copy)]
-pub struct Mpi(&'static Rank);
+pub struct Mpi(pub(super) &'static Rank);
 
-struct Rank {
-    engine: Lock<Engine>,
+pub(super) struct Rank {
+    pub engine: Lock<Engine>,
     runtime: &'static dyn Runtime,
     threads: ThreadLevel,
     should_yield: bool,
-    yield_backoff: YieldBackoff,
+    pub yield_backoff: YieldBackoff,
     identity: Identity,
     config: Config,
     routes: &'static Routes,
     contexts: Lock<Contexts>,
-    /// How many more communicators may share memory for their collectives.
-    shm_quota: Lock<u32>,
     async_progress: AsyncProgress,
     extensions: Lock<Vec<&'static (dyn Any + Sync)>>,
 }
@@ -61,7 +59,6 @@ impl Mpi {
                 identity: runtime.identity(),
                 routes,
                 contexts: Lock::new(Contexts::default(), scheduler),
-                shm_quota: Lock::new(config.shm_communicators, scheduler),
                 config,
                 async_progress: AsyncProgress::new(runtime.progress_thread(), threaded),
                 extensions: Lock::new(Vec::new(), Some(runtime)),
@@ -197,11 +194,6 @@ impl Mpi {
         engine
     }
 
-    #[inline(always)]
-    pub(super) fn engine_lock(self) -> &'static Lock<Engine> {
-        &self.0.engine
-    }
-
     #[inline]
     pub(crate) fn async_progress(self) -> &'static AsyncProgress {
         &self.0.async_progress
@@ -209,10 +201,6 @@ impl Mpi {
 
     pub(crate) fn routes(self) -> &'static Routes {
         self.0.routes
-    }
-
-    pub(super) fn yield_backoff(self) -> &'static YieldBackoff {
-        &self.0.yield_backoff
     }
 
     pub(crate) fn contexts(self) -> LockGuard<'static, Contexts> {
@@ -223,10 +211,6 @@ impl Mpi {
     pub(crate) fn new_shared_lock<T>(self, value: T) -> Lock<T> {
         // SAFETY: it has a scheduler.
         unsafe { Lock::new(value, Some(self.0.runtime)) }
-    }
-
-    pub(crate) fn shm_quota(self) -> LockGuard<'static, u32> {
-        self.0.shm_quota.lock()
     }
 
     #[inline]

@@ -3,7 +3,6 @@
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::time::Duration;
 
 use k2mpi_btl::{Btl, BtlAttr, Peer};
 
@@ -14,12 +13,8 @@ use crate::{Config, Error, Result, Runtime, error};
 /// How this rank reaches a peer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Route {
-    /// The name of the BTL in use.
-    pub btl: &'static str,
-    /// That BTL's limits and nominal speed towards the peer.
+    /// The name, limits and nominal speed of the BTL in use, towards this peer.
     pub attr: BtlAttr,
-    /// The nominal latency of a short message, by which process topologies are laid out.
-    pub distance: Duration,
     /// The slower BTLs that also reach the peer.
     pub others: Vec<&'static str>,
     /// The BTL's index among those that it was selected from.
@@ -47,9 +42,8 @@ impl Route {
             None => (0..btls.len()).find_map(|it| Some((it, btls[it].connect_relayed(peer)?))),
         };
         let Some((index, attr)) = selected else { return Ok(None) };
-        let (btl, distance) = (attr.name, attr.distance.unwrap_or(attr.latency));
         let others = candidates.iter().filter(|it| it.2 != index).map(|it| it.1).collect();
-        Ok(Some(Self { btl, attr, distance, others, index, budget: blob.budget }))
+        Ok(Some(Self { attr, others, index, budget: blob.budget }))
     }
 }
 

@@ -36,8 +36,6 @@ pub(super) struct SendRequest {
     /// How many bytes the BTL has taken.
     pub sent: usize,
     pub handshake: Handshake,
-    /// Whether it is among the peer's [draining](PeerState::draining) sends.
-    pub is_draining: bool,
 }
 
 /// How far a send's exchange with its receiver has got.
@@ -80,11 +78,11 @@ impl Engine {
     ) -> Result<Option<RequestId>> {
         let peer = &mut self.protocol.peers[to];
         let (header, size) = (match_header(envelope), buffer.size());
+        let len = header.len() + size;
         if let Some(btl) = self.btls.get_mut(peer.btl)
             && mode == Mode::Standard
             && let Some(credit) = peer.credit_after_eager(size)
-            && (header.len() + size <= MIN_FRAGMENT
-                || header.len() + size <= btl.fragment_limit(to))
+            && (len <= MIN_FRAGMENT || len <= btl.fragment_limit(to))
         {
             match pack(&mut **btl, to, &header, buffer, 0..size) {
                 Ok(true) => {
@@ -122,7 +120,6 @@ impl Engine {
             eager_bytes: None,
             sent: 0,
             handshake: Handshake::None,
-            is_draining: false,
         };
         self.protocol.sends += 1;
         let id = self.protocol.requests.insert(|| Operation::Send(send));
@@ -277,8 +274,7 @@ impl Protocol {
     fn complete_when_drained(&mut self, writer: &mut FragmentWriter, id: RequestId) {
         if writer.btl.is_drained(writer.to) {
             self.complete_send(id, Completion::default());
-        } else if let Some(send) = self.requests.send(id) {
-            send.is_draining = true;
+        } else {
             self.note_draining(writer.to, id);
         }
     }

@@ -76,7 +76,7 @@ impl Mpi {
 
     /// Says whether it slept.
     fn pause(self, idle: &mut Idle, longest_sleep: Duration) -> bool {
-        idle.pause(self.runtime(), self.should_yield(), self.yield_backoff(), || {
+        idle.pause(self.runtime(), self.should_yield(), &self.0.yield_backoff, || {
             let mut engine = self.engine();
             // A waiting rank makes its own progress, so the progress thread can sleep.
             self.set_demand(Demand::None);

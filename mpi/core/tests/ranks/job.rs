@@ -1,9 +1,9 @@
 //! Runs a closure as each rank of a job.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
-use std::sync::{Arc, Barrier, Mutex};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -92,19 +92,10 @@ impl Job {
         let ranks = self.ranks as usize;
         let wires = Arc::new(Wires {
             inboxes: (0..ranks).map(|_| Mutex::default()).collect(),
-            ranks_per_node: self.ranks_per_node,
-            blobs: Mutex::new(vec![Vec::new(); ranks]),
-            published: Barrier::new(ranks),
-            finalizing: AtomicUsize::new(0),
-            bytes_put: AtomicUsize::new(0),
             sent: (0..ranks).map(|_| AtomicUsize::new(0)).collect(),
-            memories: Mutex::default(),
-            flooded: AtomicBool::new(false),
-            broken: AtomicBool::new(false),
-            severed: Mutex::default(),
-            warnings: Mutex::default(),
+            ranks_per_node: self.ranks_per_node,
             clock_speed: self.clock_speed,
-            started: Instant::now(),
+            ..Wires::default()
         });
         thread::scope(|scope| {
             for rank in 0..self.ranks {
@@ -134,11 +125,12 @@ type LinkResult<T> = std::result::Result<T, LinkError>;
 type Inbox = VecDeque<(Peer, Vec<u8>)>;
 
 /// What the ranks of a job share.
+#[derive(Default)]
 pub struct Wires {
     inboxes: Vec<Mutex<Inbox>>,
     ranks_per_node: u32,
-    blobs: Mutex<Vec<Vec<u8>>>,
-    published: Barrier,
+    blobs: Mutex<BTreeMap<u32, Vec<u8>>>,
+    published: Condvar,
     finalizing: AtomicUsize,
     pub bytes_put: AtomicUsize,
     /// The fragments that each rank has sent.
@@ -152,7 +144,7 @@ pub struct Wires {
     pub warnings: Mutex<Vec<String>>,
     clock_speed: u32,
     memories: Mutex<Vec<Memory>>,
-    started: Instant,
+    started: OnceLock<Instant>,
 }
 
 impl Wires {
@@ -355,9 +347,11 @@ impl Runtime for Thread {
     }
 
     fn modex(&self, blob: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.wires.blobs.lock().unwrap()[self.rank as usize] = blob.to_vec();
-        self.wires.published.wait();
-        Ok(self.wires.blobs.lock().unwrap().clone())
+        let Wires { blobs, published, inboxes, .. } = &*self.wires;
+        blobs.lock().unwrap().insert(self.rank, blob.to_vec());
+        published.notify_all();
+        let all = published.wait_while(blobs.lock().unwrap(), |it| it.len() < inboxes.len());
+        Ok(all.unwrap().values().cloned().collect())
     }
 
     fn begin_finalize(&self) -> Result<()> {
@@ -370,7 +364,7 @@ impl Runtime for Thread {
     }
 
     fn now(&self) -> Duration {
-        self.wires.started.elapsed() * self.wires.clock_speed
+        self.wires.started.get_or_init(Instant::now).elapsed() * self.wires.clock_speed
     }
 
     fn is_oversubscribed(&self) -> bool {
@@ -385,15 +379,9 @@ impl Runtime for Thread {
         thread::yield_now();
     }
 
-    fn arm(&self) -> u32 {
-        0
-    }
-
     fn sleep(&self, _: u32, limit: Duration) {
         thread::sleep(limit.min(Duration::from_millis(1)));
     }
-
-    fn wake(&self) {}
 
     fn create_memory(&self, len: usize) -> Result<Box<dyn NodeMemory>> {
         let mut memories = self.wires.memories.lock().unwrap();
