@@ -1,15 +1,16 @@
-//! Writes the C entry points and the constants from the table in `k2mpi-spec`.
+//! Generates the C entry points and the constants from `k2mpi-spec`'s table.
 
 #![forbid(unsafe_code)]
 
 mod generate {
     pub mod fortran;
-    pub mod watch;
+    pub mod timing;
 }
 
 use std::path::Path;
 use std::{env, fs};
 
+use k2mpi_spec::fortran::Kind;
 use k2mpi_spec::{Array, Body, Constant, Function, Parameter, Passing, Variable};
 
 /// The body of a function whose row names none.
@@ -20,10 +21,10 @@ fn main() -> std::io::Result<()> {
     let out = env::var("OUT_DIR").expect("cargo sets OUT_DIR");
     let callbacks = k2mpi_spec::callbacks().into_iter().map(|f| callback(&f));
     let functions = k2mpi_spec::functions();
-    let entries = functions.iter().enumerate().map(|(place, function)| entry(function, place));
+    let entries = functions.iter().enumerate().map(|(index, function)| entry(function, index));
     let mut code: String = callbacks.chain(entries).collect();
     if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system != "none") {
-        code += &generate::watch::tables(&functions);
+        code += &generate::timing::tables(&functions);
         code += &generate::fortran::entries();
     }
     fs::write(Path::new(&out).join("entry.rs"), code)?;
@@ -57,11 +58,11 @@ fn callback(function: &Function) -> String {
 }
 
 /// `PMPI_Name`, and the `MPI_Name` that a tool may replace.
-fn entry(function: &Function, place: usize) -> String {
+fn entry(function: &Function, index: usize) -> String {
     let (name, signature) = (&function.name, signature(function, false));
     format!(
         "\n#[unsafe(no_mangle)]\n#[inline(never)]\nunsafe extern \"C\" fn P{name}{signature} {{\n{}}}\n\
-         replaceable!({name}{signature} = P{name}, {place});\n",
+         replaceable!({name}{signature} = P{name}, {index});\n",
         work(function)
     )
 }
@@ -74,34 +75,34 @@ fn work(function: &Function) -> String {
         (None, Some(_)) => "    Default::default()\n".into(),
         (body, None) => {
             let steps = body.as_ref().map_or(UNSUPPORTED.into(), |b| steps(function, b));
-            let origin = origin(function);
+            let call_object = call_object(function);
             format!(
-                "    enter(&\"{name}\");\n    let origin = {origin};\n    \
-                 run(\"{name}\", origin, move || unsafe {{\n{steps}    }})\n"
+                "    enter(&\"{name}\");\n    let call_object = {call_object};\n    \
+                 run(\"{name}\", call_object, move || unsafe {{\n{steps}    }})\n"
             )
         }
     };
     match function.body.as_ref().and_then(|body| body.fast_path.as_ref()) {
-        // The rest is kept out of line, so that the fast path saves no registers for it.
+        // The slow path stays out of line, so that the fast path saves no registers for it.
         Some(fast_path) => {
             let arguments = names(function.variables());
             format!(
-                "    #[inline(never)]\n    unsafe extern \"C\" fn in_full{signature} {{\n{work}    }}\n    \
-                 unsafe {{ crate::fast_path::{fast_path}({arguments}).map_or_else(|| in_full({arguments}), |()| SUCCESS) }}\n"
+                "    #[inline(never)]\n    unsafe extern \"C\" fn slow_path{signature} {{\n{work}    }}\n    \
+                 unsafe {{ crate::fast_path::{fast_path}({arguments}).map_or_else(|| slow_path({arguments}), |()| SUCCESS) }}\n"
             )
         }
         None => work,
     }
 }
 
-/// The object whose error handler hears of a failure.
-fn origin(function: &Function) -> String {
+/// The expression for the object whose error handler gets the function's errors.
+fn call_object(function: &Function) -> String {
     let input = |meaning: &str| {
         function.parameters.iter().find(|p| p.meaning == meaning && p.passing != Passing::Returned)
     };
     match function.chapter {
-        "Tools" => return "Origin::Tool".into(),
-        "Files" if input("file").is_none() => return "Origin::File(Handle::NULL)".into(),
+        "Tools" => return "CallObject::Tool".into(),
+        "Files" if input("file").is_none() => return "CallObject::File(Handle::NULL)".into(),
         _ => {}
     }
     for (meaning, variant) in [
@@ -116,54 +117,61 @@ fn origin(function: &Function) -> String {
             Some((Passing::InPlace, _)) if meaning == "errhandler" => {}
             Some((Passing::InPlace, name)) => {
                 return format!(
-                    "unsafe {{ {name}.as_ref() }}.map_or(Origin::None, |h| Origin::{variant}(*h))"
+                    "unsafe {{ {name}.as_ref() }}.map_or(CallObject::None, |h| CallObject::{variant}(*h))"
                 );
             }
-            Some((_, name)) => return format!("Origin::{variant}({name})"),
+            Some((_, name)) => return format!("CallObject::{variant}({name})"),
             None => {}
         }
     }
-    "Origin::None".into()
+    "CallObject::None".into()
 }
 
 /// Converts the arguments, calls the body, and stores what it returns.
 fn steps(function: &Function, body: &Body) -> String {
-    if let Some(refusal) = path(body).strip_suffix('!') {
-        return format!("        {refusal}()\n");
+    if let Some(failing) = path(body).strip_suffix('!') {
+        return format!("        {failing}()\n");
     }
     let parameters: Vec<_> = function.parameters.iter().filter(|p| p.meaning != "...").collect();
-    let passed = |wanted: &[Passing]| {
-        names(parameters.iter().filter(|p| wanted.contains(&p.passing)).map(|p| &p.variables[0]))
-    };
 
     // A bad communicator is reported first, and a length is checked before its array.
     let mut ordered = parameters.clone();
     ordered.sort_by_key(|p| (p.meaning != "comm", p.array != Array::No));
     let mut lines: Vec<_> = ordered.into_iter().filter_map(conversion).collect();
 
-    let module = body.path.rsplit_once("::").expect("a body is in a module").0;
-    let variant =
-        body.variant.as_ref().map(|v| format!("crate::{module}::{v}, ")).unwrap_or_default();
-    let arguments =
-        passed(&[Passing::Converted, Passing::Raw, Passing::InPlace, Passing::Optional]);
+    let mut arguments = parameters.clone();
+    arguments.retain(|p| !matches!(p.passing, Passing::Checked | Passing::Returned));
     let returned = parameters.iter().filter(|p| p.passing == Passing::Returned);
     let results: Vec<_> = returned.clone().map(|p| &p.variables[0].name).collect();
     let pattern: Vec<_> = results.iter().map(|name| format!("new_{name}")).collect();
-    // Programs look for the null handle when a constructor fails.
+    // Programs expect the null handle when a constructor fails.
     let undo: String = returned
         .filter(|p| matches!(p.meaning.as_str(), "comm" | "datatype" | "file"))
         .map(|p| format!(".inspect_err(|_| {}.write(Handle::NULL))", p.variables[0].name))
         .collect();
-    lines.push(format!(
-        "let ({}) = {}({variant}{arguments}){undo}?;",
-        pattern.join(", "),
-        path(body)
-    ));
+    lines.push(format!("let ({}) = {};", pattern.join(", "), call(body, arguments, &undo)));
     lines.extend(
-        results.iter().map(|name| format!("{name}.write(Output::into_c(new_{name}, origin)?);")),
+        results
+            .iter()
+            .map(|name| format!("{name}.write(Output::into_c(new_{name}, call_object)?);")),
     );
     lines.push("Ok(())".into());
     lines.iter().map(|line| format!("        {line}\n")).collect()
+}
+
+/// The expression that calls `body`. `undo` is appended to its `Result`.
+fn call(body: &Body, mut arguments: Vec<&Parameter>, undo: &str) -> String {
+    let list = |arguments: &[&Parameter]| names(arguments.iter().map(|p| &p.variables[0]));
+    if let Some(method) = body.path.strip_prefix('.') {
+        let is_object = |p: &&Parameter| Kind::of(&p.variables[0]) == Kind::Handle;
+        let object = arguments.remove(arguments.iter().position(is_object).expect("a receiver"));
+        let call = format!("{}.{}({})", list(&[object]), method.replace('?', ""), list(&arguments));
+        return if method.ends_with('?') { format!("{call}{undo}?") } else { call };
+    }
+    let module = body.path.rsplit_once("::").expect("a body is in a module").0;
+    let variant =
+        body.variant.as_ref().map_or(String::new(), |v| format!("crate::{module}::{v}, "));
+    format!("{}({variant}{}){undo}?", path(body), list(&arguments))
 }
 
 /// The statement that rebinds a parameter's first name to what the body takes.

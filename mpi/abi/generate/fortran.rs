@@ -4,7 +4,7 @@
 use k2mpi_spec::fortran::{Kind, Routine, SENTINELS, routines};
 use k2mpi_spec::{Array, Function, Parameter, Variable};
 
-use super::watch;
+use super::timing;
 use crate::{rust_type, signature, work};
 
 pub fn entries() -> String {
@@ -26,7 +26,7 @@ fn entry(routine: &Routine) -> String {
             "\nunsafe extern \"C\" fn special_{name}{c_signature} {{\n{}}}\n",
             work(function)
         );
-        code += &watch::timer(function, "special_");
+        code += &timing::timer(function, "special_");
         targets = ["timed_special_", "special_"].map(|prefix| format!("{prefix}{name}"));
     }
 
@@ -62,12 +62,12 @@ fn entry(routine: &Routine) -> String {
 /// The expression for a C argument. Temporaries in it write their results back as they are dropped.
 fn argument(function: &Function, parameter: &Parameter, variable: &Variable) -> String {
     let Variable { name, written, array, .. } = variable;
-    // Only the root of a spawn need give these, so nothing else may be read.
+    // Spawn's arrays are significant only at the root, so other ranks must not read them.
     let at_root = |len: &str| format!("convert::at_root(root, comm, {len})");
     let len = match (&parameter.array, name.as_str()) {
         (_, "sendtypes" | "recvtypes") => {
             let base = format!("convert::pointer({}buf)", &name[..4]);
-            watch::partners(function, &base, "convert::handle(comm)")
+            timing::partners(function, &base, "convert::handle(comm)")
         }
         (_, "infos" | "commands" | "argvs") => at_root("convert::len(count)"),
         (_, "argv") => at_root("1"),

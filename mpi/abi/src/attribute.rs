@@ -1,7 +1,7 @@
-//! What a program attaches to communicators, datatypes and windows: attributes, and names.
+//! Attribute caching and object names, for communicators, datatypes and windows.
 //!
-//! Few objects have either, so they are kept here rather than in the objects. No lock is held while
-//! a callback runs.
+//! Few objects have either, so they are kept in maps here rather than in the objects. No lock is
+//! held while a callback runs.
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
@@ -21,7 +21,7 @@ use crate::constants::{
 };
 use crate::datatype::Type;
 use crate::errhandler::{Failure, Outcome};
-use crate::handle::{self, Handle, Object, Shared, Table};
+use crate::handle::{self, Handle, Object, SharedHandle, Table};
 use crate::sync::Lock;
 use crate::window::Window;
 
@@ -51,7 +51,8 @@ pub struct Cache<T: Cached> {
 }
 
 impl<T: Cached> Cache<T> {
-    /// The keys of each kind start at a different `generation`, so that a mix-up is noticed.
+    /// Each kind's keyvals start at a different `generation`, so that a keyval of the wrong kind is
+    /// detected.
     const fn new(generation: u32) -> Self {
         Self {
             keys: Table::starting_at(generation),
@@ -110,13 +111,13 @@ impl Cached for Window {
 
 /// An attribute's value.
 #[derive(Clone)]
-pub struct Stored {
+pub struct AttrValue {
     pub number: usize,
-    /// A copy, if Fortran set it. C is then given the address of that.
+    /// If Fortran set the value: a copy of it, whose address C gets.
     pub cell: Option<Arc<usize>>,
 }
 
-impl Stored {
+impl AttrValue {
     fn new(value: Value) -> Self {
         Self { number: value as usize, cell: None }
     }
@@ -126,13 +127,18 @@ impl Stored {
     }
 }
 
-/// What the program wants done when an attribute is copied or deleted.
+/// A keyval's copy and delete callbacks, in C or in Fortran.
 pub trait Callbacks<T>: Sync + 'static {
-    /// What a duplicate of `object` gets.
-    fn copy(&self, object: Handle<T>, keyval: c_int, value: &Stored) -> Outcome<Option<Stored>>;
+    /// The value for a duplicate of `object`, if it is to have one.
+    fn copy(
+        &self,
+        object: Handle<T>,
+        keyval: c_int,
+        value: &AttrValue,
+    ) -> Outcome<Option<AttrValue>>;
 
     /// Returns an error code.
-    fn delete(&self, object: Handle<T>, keyval: c_int, value: &Stored) -> c_int;
+    fn delete(&self, object: Handle<T>, keyval: c_int, value: &AttrValue) -> c_int;
 }
 
 struct Functions<T> {
@@ -142,7 +148,12 @@ struct Functions<T> {
 }
 
 impl<T: 'static> Callbacks<T> for Functions<T> {
-    fn copy(&self, object: Handle<T>, keyval: c_int, value: &Stored) -> Outcome<Option<Stored>> {
+    fn copy(
+        &self,
+        object: Handle<T>,
+        keyval: c_int,
+        value: &AttrValue,
+    ) -> Outcome<Option<AttrValue>> {
         let Some(copy) = self.copy.filter(|&copy| copy as usize != COMM_DUP_FN) else {
             return Ok(self.copy.map(|_| value.clone()));
         };
@@ -152,12 +163,13 @@ impl<T: 'static> Callbacks<T> for Functions<T> {
             copy(object, keyval, self.state as Value, value.for_c(), &mut new, &mut wanted)
         };
         Failure::check_callback(code, "an attribute's copy function")?;
-        // A pointer to what Fortran set must keep that alive.
+        // If the callback copied the address of a Fortran value, the copy must keep that value
+        // alive.
         Ok((wanted != 0)
-            .then(|| if new == value.for_c() { value.clone() } else { Stored::new(new) }))
+            .then(|| if new == value.for_c() { value.clone() } else { AttrValue::new(new) }))
     }
 
-    fn delete(&self, object: Handle<T>, keyval: c_int, value: &Stored) -> c_int {
+    fn delete(&self, object: Handle<T>, keyval: c_int, value: &AttrValue) -> c_int {
         // SAFETY: the program gave this function for this purpose.
         self.delete.map_or(SUCCESS, |delete| unsafe {
             delete(object, keyval, value.for_c(), self.state as Value)
@@ -191,8 +203,8 @@ impl<T: Cached> Object for Key<T> {
 }
 
 struct Attribute<T: Cached> {
-    key: Shared<Key<T>>,
-    value: Stored,
+    key: SharedHandle<Key<T>>,
+    value: AttrValue,
 }
 
 impl<T: Cached> Clone for Attribute<T> {
@@ -207,20 +219,20 @@ struct Attributes<T: Cached> {
     by_age: BTreeMap<(usize, u64), Attribute<T>>,
     /// By the values of the object's handle and of the key's.
     serials: BTreeMap<(usize, usize), u64>,
-    ever_set: u64,
+    last_serial: u64,
 }
 
 impl<T: Cached> Attributes<T> {
     const fn new() -> Self {
-        Self { by_age: BTreeMap::new(), serials: BTreeMap::new(), ever_set: 0 }
+        Self { by_age: BTreeMap::new(), serials: BTreeMap::new(), last_serial: 0 }
     }
 
     fn insert(&mut self, object: Handle<T>, attribute: Attribute<T>) {
         // The delete function of the old value may have set another.
         self.remove(object, attribute.key.handle());
-        self.ever_set += 1;
-        self.serials.insert((object.value(), attribute.key.handle().value()), self.ever_set);
-        self.by_age.insert((object.value(), self.ever_set), attribute);
+        self.last_serial += 1;
+        self.serials.insert((object.value(), attribute.key.handle().value()), self.last_serial);
+        self.by_age.insert((object.value(), self.last_serial), attribute);
     }
 
     fn get(&self, object: Handle<T>, key: Handle<Key<T>>) -> Option<&Attribute<T>> {
@@ -233,21 +245,21 @@ impl<T: Cached> Attributes<T> {
         }
     }
 
-    /// Those of `object`, oldest first.
+    /// The attributes of `object`, oldest first.
     fn of(&self, object: Handle<T>) -> impl DoubleEndedIterator<Item = &Attribute<T>> {
         self.by_age.range((object.value(), 0)..=(object.value(), u64::MAX)).map(|(_, it)| it)
     }
 }
 
 impl<T: Cached> Attribute<T> {
-    /// Asks the key's callback what a duplicate of `object` gets.
+    /// Runs the copy callback, and returns the attribute for a duplicate of `object`.
     fn copy(self, object: Handle<T>) -> Outcome<Option<Self>> {
         let key = self.key.handle();
         let value = key.get(&"keyval")?.callbacks.copy(object, handle::to_int(key), &self.value)?;
         Ok(value.map(|value| Self { value, ..self }))
     }
 
-    /// Tells the key's callback, and unless that fails, takes the attribute off `object`.
+    /// Runs the delete callback and, unless that fails, removes the attribute from `object`.
     fn delete(self, object: Handle<T>) -> Outcome {
         let key = self.key.handle();
         let code = key.get(&"keyval")?.callbacks.delete(object, handle::to_int(key), &self.value);
@@ -289,34 +301,22 @@ pub fn add_key<T: Cached>(callbacks: impl Callbacks<T>) -> Result<c_int> {
         .map(handle::to_int)
 }
 
-pub fn free_comm_key(keyval: &mut c_int) -> Result<()> {
-    free_key::<Communicator>(keyval)
-}
-
-pub fn free_type_key(keyval: &mut c_int) -> Result<()> {
-    free_key::<Type>(keyval)
-}
-
-pub fn free_window_key(keyval: &mut c_int) -> Result<()> {
-    free_key::<Window>(keyval)
-}
-
-fn free_key<T: Cached>(keyval: &mut c_int) -> Result<()> {
+pub fn free_key<T: Cached>(keyval: &mut c_int) -> Result<()> {
     let mut key: Handle<Key<T>> = handle::from_int(*keyval);
     if !key.get(&"keyval")?.freed.swap(true, Relaxed) {
-        Shared::take(&mut key, &"keyval")?;
+        SharedHandle::take(&mut key, &"keyval")?;
     }
     *keyval = handle::to_int(Handle::<Key<T>>::NULL);
     Ok(())
 }
 
 pub fn set<T: Cached>(object: Handle<T>, keyval: c_int, value: Value) -> Outcome {
-    store(object, keyval, Stored::new(value))
+    store(object, keyval, AttrValue::new(value))
 }
 
-pub fn store<T: Cached>(object: Handle<T>, keyval: c_int, value: Stored) -> Outcome {
+pub fn store<T: Cached>(object: Handle<T>, keyval: c_int, value: AttrValue) -> Outcome {
     object.get(&T::NOUN)?;
-    let key = Shared::new(handle::from_int(keyval), &"keyval")?;
+    let key = SharedHandle::new(handle::from_int(keyval), &"keyval")?;
     delete(object, keyval)?;
     Attribute { key, value }.add(object);
     Ok(())
@@ -330,7 +330,7 @@ pub fn get<T: Cached>(object: Handle<T>, keyval: c_int, value: &mut Value) -> Re
     Ok(found.map(|found| *value = found).is_some())
 }
 
-pub fn stored<T: Cached>(object: Handle<T>, keyval: c_int) -> Result<Option<Stored>> {
+pub fn stored<T: Cached>(object: Handle<T>, keyval: c_int) -> Result<Option<AttrValue>> {
     Ok(Attribute::find(object, keyval)?.map(|attribute| attribute.value))
 }
 
@@ -358,7 +358,7 @@ pub fn clear<T: Cached>(object: Handle<T>) -> Outcome {
     Ok(())
 }
 
-/// Deletes the attributes, and then takes the object back from C.
+/// Deletes the attributes, and then removes the object from its table.
 pub fn free<T: Cached>(object: &mut Handle<T>, name: Name) -> Outcome<T> {
     object.check_freeable(name)?;
     clear(*object)?;

@@ -2,7 +2,7 @@
 
 use core::ffi::{c_int, c_void};
 
-use k2mpi_core::{Buffer, Comm, Persistent, Request, Result, SendPool, Status, ensure, error};
+use k2mpi_core::{Buffer, Comm, Persistent, Request, Result, SendPool, Status, ensure};
 
 use crate::comm::Communicator;
 use crate::constants::BUFFER_AUTOMATIC;
@@ -11,7 +11,7 @@ use crate::session::Session;
 use crate::sync::Lock;
 use crate::world;
 
-/// The place for a buffer, which the process, each session and each communicator has.
+/// The attached buffer, if any, of the process, a session or a communicator.
 pub struct Attachment(Lock<Option<Attached>>);
 
 struct Attached {
@@ -27,7 +27,7 @@ impl Attachment {
         Self(Lock::new(None))
     }
 
-    /// Waits for the messages in the buffer, if there is one, and forgets it.
+    /// Waits for the buffered messages, and detaches the buffer, if there is one.
     pub fn release(&self) -> Result<()> {
         flush(self).map(|()| *self.0.lock() = None)
     }
@@ -111,18 +111,14 @@ fn send_through(
     let session = owner.and_then(|comm| comm.session.find());
     let nearest =
         [owner.map(|it| &it.attachment), session.map(|it| &it.attachment), Some(&PROCESS)];
-    match nearest.into_iter().flatten().find_map(Attachment::pool) {
-        Some(pool) => comm.send_buffered(&pool, buffer, to, tag),
-        // An empty pool still checks the rank and the tag, and sends to `MPI_PROC_NULL`.
-        None => comm.send_buffered(&SendPool::new(comm.mpi(), Some(0)), buffer, to, tag).map_err(
-            |error| match error.class() {
-                k2mpi_core::Class::Buffer => {
-                    error!(Buffer, "no buffer is attached: call MPI_Buffer_attach first")
-                }
-                _ => error,
-            },
-        ),
+    if let Some(pool) = nearest.into_iter().flatten().find_map(Attachment::pool) {
+        return comm.send_buffered(&pool, buffer, to, tag);
     }
+    // An empty pool still checks the rank and the tag, and sends to `MPI_PROC_NULL`.
+    let sent = comm.send_buffered(&SendPool::new(comm.mpi(), Some(0)), buffer, to, tag);
+    let is_full = sent.as_ref().is_err_and(|error| error.class() == k2mpi_core::Class::Buffer);
+    ensure!(!is_full, Buffer, "no buffer is attached: call MPI_Buffer_attach first");
+    sent
 }
 
 pub fn send(buffer: Buffer, to: c_int, tag: c_int, comm: &Communicator) -> Result<()> {
@@ -140,7 +136,7 @@ pub fn persistent_send(
     owner: Handle<Communicator>,
 ) -> Result<Persistent> {
     let comm = Comm::clone(owner.get(&"comm")?);
-    // Made only for its checks of the rank and the tag.
+    // This request is discarded: creating it checks the rank and the tag.
     comm.persistent_send(Buffer::EMPTY, to, tag, k2mpi_core::Mode::Standard)?;
     Ok(Persistent::new(move || {
         send_through(owner.find(), &comm, &buffer, to, tag).map(|()| Request::done(Status::EMPTY))

@@ -5,10 +5,10 @@ use alloc::vec::Vec;
 use k2mpi_core::coll::{Collective, Root};
 use k2mpi_core::{Buffer, Comm, Datatype, Op, Reduction, Request, Result};
 
-use crate::arg::{self, Array, Integer, Layout, Region};
-use crate::op::Operation;
+use crate::arg::{self, Array, BufferArg, Integer, Layout};
+use crate::op::ReduceOp;
 
-/// One of the three ways to run a collective.
+/// Blocking, nonblocking or persistent.
 pub trait Form {
     type Output;
 
@@ -24,7 +24,7 @@ pub trait Form {
 }
 
 pub struct Blocking;
-pub struct Immediate;
+pub struct Nonblocking;
 pub struct Persistent;
 
 impl Form for Blocking {
@@ -32,7 +32,7 @@ impl Form for Blocking {
     const METHOD: unsafe fn(&Comm, &Collective) -> Result<()> = Comm::collective;
 }
 
-impl Form for Immediate {
+impl Form for Nonblocking {
     type Output = Request;
     const METHOD: unsafe fn(&Comm, &Collective) -> Result<Request> = Comm::start_collective;
 }
@@ -43,13 +43,14 @@ impl Form for Persistent {
         Comm::persistent_collective;
 }
 
-/// Whether the caller's arguments as the root matter, and whether those as one of the ranks do.
+/// Whether the root's arguments are significant here, and whether a non-root's are. Both are at the
+/// root of an intracommunicator.
 #[inline]
-fn parts(comm: &Comm, root: Root) -> (bool, bool) {
+fn roles(comm: &Comm, root: Root) -> (bool, bool) {
     (comm.team().is_root(root), matches!(root, Root::Rank(_)))
 }
 
-fn own_if(used: bool, own: Region) -> Result<Option<Buffer>> {
+fn own_block_if(used: bool, own: BufferArg) -> Result<Option<Buffer>> {
     if used { own.or_in_place() } else { Ok(Some(Buffer::EMPTY)) }
 }
 
@@ -57,37 +58,39 @@ pub fn barrier<F: Form>(form: F, comm: &Comm) -> Result<F::Output> {
     form.run(comm, Collective::Barrier)
 }
 
-pub fn bcast<F: Form>(form: F, data: Region, root: Root, comm: &Comm) -> Result<F::Output> {
+pub fn bcast<F: Form>(form: F, data: BufferArg, root: Root, comm: &Comm) -> Result<F::Output> {
     form.run(comm, Collective::Bcast { data: data.buffer_if(root != Root::Sibling)?, root })
 }
 
 pub fn gather<F: Form>(
     form: F,
-    send: Region,
+    send: BufferArg,
     recv: impl Layout,
     root: Root,
     comm: &Comm,
 ) -> Result<F::Output> {
-    let (is_root, is_leaf) = parts(comm, root);
-    let (send, recv) = (own_if(is_leaf, send)?, recv.blocks_if(is_root, comm.team().partners())?);
+    let (is_root, is_leaf) = roles(comm, root);
+    let (send, recv) =
+        (own_block_if(is_leaf, send)?, recv.blocks_if(is_root, comm.team().partners())?);
     form.run(comm, Collective::Gather { send, recv, root })
 }
 
 pub fn scatter<F: Form>(
     form: F,
     send: impl Layout,
-    recv: Region,
+    recv: BufferArg,
     root: Root,
     comm: &Comm,
 ) -> Result<F::Output> {
-    let (is_root, is_leaf) = parts(comm, root);
-    let (send, recv) = (send.blocks_if(is_root, comm.team().partners())?, own_if(is_leaf, recv)?);
+    let (is_root, is_leaf) = roles(comm, root);
+    let (send, recv) =
+        (send.blocks_if(is_root, comm.team().partners())?, own_block_if(is_leaf, recv)?);
     form.run(comm, Collective::Scatter { send, recv, root })
 }
 
 pub fn allgather<F: Form>(
     form: F,
-    send: Region,
+    send: BufferArg,
     recv: impl Layout,
     comm: &Comm,
 ) -> Result<F::Output> {
@@ -108,7 +111,7 @@ pub fn alltoall<F: Form>(
 
 pub fn neighbor_allgather<F: Form>(
     form: F,
-    send: Region,
+    send: BufferArg,
     recv: impl Layout,
     comm: &Comm,
 ) -> Result<F::Output> {
@@ -124,34 +127,32 @@ pub fn neighbor_alltoall<F: Form>(
 ) -> Result<F::Output> {
     let neighbors = comm.team().neighbors()?;
     let send = send.blocks(neighbors.destinations.len())?;
-    form.run(
-        comm,
-        Collective::NeighborAlltoall { send, recv: recv.blocks(neighbors.sources.len())? },
-    )
+    let recv = recv.blocks(neighbors.sources.len())?;
+    form.run(comm, Collective::NeighborAlltoall { send, recv })
 }
 
 pub fn reduce<F: Form>(
     form: F,
-    [send, recv]: [Region; 2],
-    op: &Operation,
+    [send, recv]: [BufferArg; 2],
+    op: &ReduceOp,
     root: Root,
     comm: &Comm,
 ) -> Result<F::Output> {
-    let (is_root, is_leaf) = parts(comm, root);
+    let (is_root, is_leaf) = roles(comm, root);
     let reduction = match root {
-        // It combines nothing, and its datatype need not suit the operation.
+        // This rank passed `MPI_PROC_NULL`, so its datatype need not suit the operation.
         Root::Sibling => Reduction::new(&Op::BOR, &Datatype::BYTE)?,
         _ => op.on(&recv)?,
     };
-    let (send, recv) = (own_if(is_leaf, send)?, recv.buffer_if(is_root)?);
+    let (send, recv) = (own_block_if(is_leaf, send)?, recv.buffer_if(is_root)?);
     form.run(comm, Collective::Reduce { send, recv, reduction, root })
 }
 
 #[inline]
 pub fn allreduce<F: Form>(
     form: F,
-    [send, recv]: [Region; 2],
-    op: &Operation,
+    [send, recv]: [BufferArg; 2],
+    op: &ReduceOp,
     comm: &Comm,
 ) -> Result<F::Output> {
     let (reduction, send, recv) = (op.on(&recv)?, send.or_in_place()?, recv.buffer()?);
@@ -160,8 +161,8 @@ pub fn allreduce<F: Form>(
 
 pub fn scan<F: Form>(
     form: F,
-    [send, recv]: [Region; 2],
-    op: &Operation,
+    [send, recv]: [BufferArg; 2],
+    op: &ReduceOp,
     comm: &Comm,
 ) -> Result<F::Output> {
     let (reduction, send, recv) = (op.on(&recv)?, send.or_in_place()?, recv.buffer()?);
@@ -170,8 +171,8 @@ pub fn scan<F: Form>(
 
 pub fn exscan<F: Form>(
     form: F,
-    [send, recv]: [Region; 2],
-    op: &Operation,
+    [send, recv]: [BufferArg; 2],
+    op: &ReduceOp,
     comm: &Comm,
 ) -> Result<F::Output> {
     let (reduction, send) = (op.on(&recv)?, send.or_in_place()?);
@@ -185,8 +186,8 @@ pub fn exscan<F: Form>(
 
 pub fn reduce_scatter_block<F: Form>(
     form: F,
-    [send, recv]: [Region; 2],
-    op: &Operation,
+    [send, recv]: [BufferArg; 2],
+    op: &ReduceOp,
     comm: &Comm,
 ) -> Result<F::Output> {
     let (reduction, size) = (op.on(&recv)?, comm.size() as usize);
@@ -199,8 +200,8 @@ pub fn reduce_scatter_block<F: Form>(
 
 pub fn reduce_scatter<F: Form>(
     form: F,
-    ([send, recv], counts): ([Region; 2], Array<impl Integer>),
-    op: &Operation,
+    ([send, recv], counts): ([BufferArg; 2], Array<impl Integer>),
+    op: &ReduceOp,
     comm: &Comm,
 ) -> Result<F::Output> {
     let counts = counts.take(comm.size() as usize)?.iter();

@@ -7,21 +7,21 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use k2mpi_core::{Comm, Error, Group, Likeness, Mpi, Request, Result, error};
+use k2mpi_core::{Comm, Error, Group, Mpi, Request, Result, error};
 
 use crate::buffered::Attachment;
 use crate::constants::{COMM_SELF, COMM_WORLD, MAX_STRINGTAG_LEN, UNDEFINED};
 use crate::environment::MEMORY_KINDS;
-use crate::errhandler::{Errhandler, Origin, Outcome};
+use crate::errhandler::{CallObject, Errhandler, Outcome};
 use crate::group::ProcessGroup;
-use crate::handle::{Handle, Object, Shared, object};
+use crate::handle::{Handle, Object, SharedHandle, object};
 use crate::info::Hints;
 use crate::output::Output;
 use crate::session::Session;
 use crate::sync::Lock;
-use crate::{attribute, collective, dynamic, persistent, world};
+use crate::{attribute, collective, dpm, persistent_window, world};
 
-/// The promises that a program can make about its use of a communicator.
+/// The info keys by which a program asserts how it uses a communicator.
 const ASSERTIONS: [&str; 5] = [
     "mpi_assert_no_any_tag",
     "mpi_assert_no_any_source",
@@ -34,10 +34,10 @@ const ASSERTIONS: [&str; 5] = [
 pub struct Communicator {
     comm: Comm,
     /// `None` until the program chooses one, directly or for an ancestor.
-    errhandler: Lock<Option<Shared<Errhandler>>>,
+    errhandler: Lock<Option<SharedHandle<Errhandler>>>,
     assertions: Lock<[bool; ASSERTIONS.len()]>,
     pub attachment: Attachment,
-    /// The session that it stems from, or the null handle.
+    /// The session that it derives from, or the null handle.
     pub session: Handle<Session>,
 }
 
@@ -75,7 +75,11 @@ pub fn publish_predefined(mpi: Option<Mpi>) {
 }
 
 impl Communicator {
-    fn new(comm: Comm, errhandler: Option<Shared<Errhandler>>, session: Handle<Session>) -> Self {
+    fn new(
+        comm: Comm,
+        errhandler: Option<SharedHandle<Errhandler>>,
+        session: Handle<Session>,
+    ) -> Self {
         let (errhandler, assertions) = (Lock::new(errhandler), Lock::new(Default::default()));
         Self { comm, errhandler, assertions, attachment: Attachment::new(), session }
     }
@@ -84,10 +88,10 @@ impl Communicator {
         self.errhandler.lock().is_some()
     }
 
-    /// Hands `comm` over to C, with the promises in `hints`.
+    /// Creates a handle for `comm`, with the assertions in `hints`.
     pub fn adopt(
         comm: Comm,
-        errhandler: Option<Shared<Errhandler>>,
+        errhandler: Option<SharedHandle<Errhandler>>,
         session: Handle<Session>,
         hints: Hints,
     ) -> Result<Handle<Self>> {
@@ -111,29 +115,9 @@ impl Deref for Communicator {
 }
 
 impl Output<Handle<Communicator>> for Comm {
-    fn into_c(self, origin: Origin) -> Result<Handle<Communicator>> {
-        origin.comm().get(&"comm")?.child(self, Hints::new())
+    fn into_c(self, call_object: CallObject) -> Result<Handle<Communicator>> {
+        call_object.comm().get(&"comm")?.child(self, Hints::new())
     }
-}
-
-pub fn size(comm: &Comm) -> Result<c_int> {
-    Ok(comm.size())
-}
-
-pub fn rank(comm: &Comm) -> Result<c_int> {
-    Ok(comm.rank())
-}
-
-pub fn group(comm: &Comm) -> Result<Group> {
-    Ok(comm.group().clone())
-}
-
-pub fn compare(first: &Comm, second: &Comm) -> Result<Likeness> {
-    Ok(first.compare(second))
-}
-
-pub fn is_inter(comm: &Comm) -> Result<bool> {
-    Ok(comm.is_inter())
 }
 
 pub fn remote_size(comm: &Comm) -> Result<c_int> {
@@ -166,14 +150,6 @@ pub fn start_dup_with_info(
     Ok((attribute::inherit(old, comm.child(copy, hints)?)?, request))
 }
 
-pub fn create(comm: &Comm, group: &Group) -> Result<Option<Comm>> {
-    comm.create(group)
-}
-
-pub fn create_among(comm: &Comm, group: &Group, tag: c_int) -> Result<Option<Comm>> {
-    comm.create_among(group, tag)
-}
-
 pub fn split(comm: &Comm, colour: c_int, key: c_int) -> Result<Option<Comm>> {
     comm.split((colour != UNDEFINED).then_some(colour), key)
 }
@@ -189,15 +165,11 @@ pub fn join(
     local.join(leader, bridge.map(|bridge| (&bridge.comm, remote_leader, tag)))
 }
 
-pub fn merge(comm: &Comm, high: bool) -> Result<Comm> {
-    comm.merge(high)
-}
-
 pub fn from_group(
     group: &ProcessGroup,
     name: &[u8],
     hints: Hints,
-    errhandler: Shared<Errhandler>,
+    errhandler: SharedHandle<Errhandler>,
 ) -> Result<Option<Handle<Communicator>>> {
     parentless(group, name, hints, errhandler, |mpi| Comm::from_group(mpi, group, name))
 }
@@ -209,25 +181,21 @@ pub fn from_groups(
     remote_leader: c_int,
     name: &[u8],
     hints: Hints,
-    errhandler: Shared<Errhandler>,
+    errhandler: SharedHandle<Errhandler>,
 ) -> Result<Option<Handle<Communicator>>> {
     let make = |mpi| Comm::from_groups(mpi, (local, leader), (remote, remote_leader), name);
     parentless(local, name, hints, errhandler, make)
 }
 
+/// The common part of the constructors that take groups and no parent communicator.
 fn parentless(
     group: &ProcessGroup,
     name: &[u8],
     hints: Hints,
-    errhandler: Shared<Errhandler>,
+    errhandler: SharedHandle<Errhandler>,
     make: impl FnOnce(Mpi) -> Result<Option<Comm>>,
 ) -> Result<Option<Handle<Communicator>>> {
-    let len = name.len();
-    k2mpi_core::ensure!(
-        len <= MAX_STRINGTAG_LEN as usize,
-        Arg,
-        "stringtag has {len} characters, but may have {MAX_STRINGTAG_LEN}"
-    );
+    crate::arg::check_length("stringtag", name, [0, MAX_STRINGTAG_LEN], k2mpi_core::Class::Arg)?;
     let errhandler = Some(errhandler.for_comm()?);
     make(world::mpi()?)?
         .map(|comm| Communicator::adopt(comm, errhandler, group.session, hints))
@@ -237,39 +205,40 @@ fn parentless(
 pub fn free(comm: &mut Handle<Communicator>) -> Outcome {
     let handle = *comm;
     let freed = attribute::free(comm, &"comm")?;
-    dynamic::forget(handle);
-    persistent::forget(&freed)?;
+    dpm::forget(handle);
+    persistent_window::forget(&freed)?;
     Ok(freed.attachment.release()?)
 }
 
-/// Every rank must have completed its own requests, so once all are here nothing is pending.
+/// Each rank has completed its own requests before calling this, so after a barrier nothing is
+/// pending.
 pub fn disconnect(comm: &mut Handle<Communicator>) -> Outcome {
     comm.check_freeable(&"comm")?;
-    let parting = comm.get(&"comm")?;
-    parting.attachment.release()?;
-    if !persistent::forget(parting)? {
-        collective::barrier(collective::Blocking, parting)?;
+    let disconnecting = comm.get(&"comm")?;
+    disconnecting.attachment.release()?;
+    if !persistent_window::forget(disconnecting)? {
+        collective::barrier(collective::Blocking, disconnecting)?;
     }
     free(comm)
 }
 
-pub fn errhandler(comm: &Communicator) -> Result<Shared<Errhandler>> {
-    Ok(comm.errhandler.lock().clone().unwrap_or(Shared::FATAL))
+pub fn errhandler(comm: &Communicator) -> Result<SharedHandle<Errhandler>> {
+    Ok(comm.errhandler.lock().clone().unwrap_or(SharedHandle::FATAL))
 }
 
-pub fn set_errhandler(comm: &Communicator, errhandler: Shared<Errhandler>) -> Result<()> {
+pub fn set_errhandler(comm: &Communicator, errhandler: SharedHandle<Errhandler>) -> Result<()> {
     *comm.errhandler.lock() = Some(errhandler.for_comm()?);
     Ok(())
 }
 
 pub fn info(comm: &Communicator) -> Result<Hints> {
-    let values = comm.assertions.lock().map(|made| if made { "true" } else { "false" });
+    let values = comm.assertions.lock().map(|is_set| if is_set { "true" } else { "false" });
     Ok(ASSERTIONS.into_iter().zip(values).chain([MEMORY_KINDS]).collect())
 }
 
 pub fn set_info(comm: &Communicator, hints: Hints) -> Result<()> {
-    for (key, made) in ASSERTIONS.iter().zip(&mut *comm.assertions.lock()) {
-        *made = hints.get(key).map_or(*made, |value| value.trim_ascii() == b"true");
+    for (key, is_set) in ASSERTIONS.iter().zip(&mut *comm.assertions.lock()) {
+        *is_set = hints.get(key).map_or(*is_set, |value| value.trim_ascii() == b"true");
     }
     Ok(())
 }

@@ -10,12 +10,12 @@ use k2mpi_dsp::{DspContext, Memory, Offload, Operand};
 use crate::arg::{self, Array};
 use crate::comm::Communicator;
 use crate::entry::run;
-use crate::errhandler::Origin;
+use crate::errhandler::CallObject;
 use crate::handle::Handle;
 use crate::info::Hints;
 use crate::memory::ALIGNMENT;
 use crate::output::Output;
-use crate::request::Operation;
+use crate::request::AbiRequest;
 use crate::world;
 
 const MEMORY_KEY: &str = "k2mpi_dsp_memory";
@@ -63,7 +63,7 @@ extern "C" fn MPIX_Query_dsp_support() -> c_int {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn MPIX_Dsp_register(base: *mut c_void, size: isize, physical: i64) -> c_int {
-    run("MPIX_Dsp_register", Origin::None, || {
+    run("MPIX_Dsp_register", CallObject::None, || {
         let start = arg::non_null(base.cast(), &"base")?;
         let bytes = usize::try_from(size).ok().filter(|&bytes| bytes > 0);
         let bytes = bytes.ok_or_else(|| error!(Arg, "size is {size}, but must be positive"))?;
@@ -74,14 +74,14 @@ unsafe extern "C" fn MPIX_Dsp_register(base: *mut c_void, size: isize, physical:
 
 #[unsafe(no_mangle)]
 extern "C" fn MPIX_Dsp_deregister(base: *mut c_void) -> c_int {
-    run("MPIX_Dsp_deregister", Origin::None, || {
+    run("MPIX_Dsp_deregister", CallObject::None, || {
         Ok(DspContext::deregister(world::mpi()?, base.cast())?)
     })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn MPIX_Dsp_get_cores(count: *mut c_int) -> c_int {
-    run("MPIX_Dsp_get_cores", Origin::None, || {
+    run("MPIX_Dsp_get_cores", CallObject::None, || {
         let count = arg::non_null(count, &"count")?;
         // SAFETY: the program gave this place for the result.
         unsafe { count.write(DspContext::cores(world::mpi()?)? as c_int) };
@@ -91,7 +91,7 @@ unsafe extern "C" fn MPIX_Dsp_get_cores(count: *mut c_int) -> c_int {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn MPIX_Dsp_get_traffic(direct: *mut i64, copied: *mut i64) -> c_int {
-    run("MPIX_Dsp_get_traffic", Origin::None, || {
+    run("MPIX_Dsp_get_traffic", CallObject::None, || {
         let (direct, copied) =
             (arg::non_null(direct, &"direct")?, arg::non_null(copied, &"copied")?);
         let traffic = DspContext::traffic(world::mpi()?);
@@ -114,12 +114,12 @@ unsafe extern "C" fn MPIX_Dsp_offload(
     arguments: *const u8,
     argument_size: c_int,
     comm: Handle<Communicator>,
-    request: *mut Handle<Operation>,
+    request: *mut Handle<AbiRequest>,
 ) -> c_int {
-    let origin = Origin::Comm(comm);
+    let call_object = CallObject::Comm(comm);
     // SAFETY: the program passes a string, arrays as long as it says, and a place for the result.
     // It leaves the buffers to the kernel until the request ends.
-    run("MPIX_Dsp_offload", origin, || unsafe {
+    run("MPIX_Dsp_offload", call_object, || unsafe {
         let (comm, request) = (arg::comm(comm, &"comm")?, arg::non_null(request, &"request")?);
         let first = arg::natural(first_core, &"first_core")?;
         let end = match cores {
@@ -135,7 +135,7 @@ unsafe extern "C" fn MPIX_Dsp_offload(
             operands: buffers.iter().map(operand).collect::<Result<_>>()?,
             arguments: Array::new(arguments, &"arguments").take(argument_size)?.into(),
         };
-        request.write(DspContext::offload(comm, &offload)?.into_c(origin)?);
+        request.write(DspContext::offload(comm, &offload)?.into_c(call_object)?);
         Ok(())
     })
 }

@@ -1,4 +1,4 @@
-//! The exported functions, which `build.rs` writes from the table, and what they have in common.
+//! The exported functions, which `build.rs` generates from the table, and the code that they share.
 
 // Generated code is uniform rather than minimal, and keeps the names that C uses.
 #![allow(non_camel_case_types, non_snake_case, unused_parens, unused_unsafe, unused_variables)]
@@ -9,49 +9,50 @@ use core::ffi::{c_char, c_double, c_int, c_void};
 
 use crate::arg::{self, Array, ArrayMut};
 use crate::constants::SUCCESS;
-use crate::errhandler::{Origin, Outcome};
+use crate::errhandler::{CallObject, Outcome};
 use crate::handle::Handle;
 use crate::output::Output;
+use crate::{comm::Communicator, datatype::Type, window::Window};
 #[cfg(not(target_os = "none"))]
-use crate::{fortran::convert, watch};
+use crate::{fortran::convert, timing};
 
-/// What tools could be told of. There are none.
+/// The object behind `MPI_T`'s event handles. k2mpi has no events.
 enum Event {}
 
 type MPI_Aint = isize;
 type MPI_Count = i64;
 type MPI_Offset = i64;
 type MPI_Status = crate::status::Status;
-type MPI_Comm = Handle<crate::comm::Communicator>;
-type MPI_Datatype = Handle<crate::datatype::Type>;
+type MPI_Comm = Handle<Communicator>;
+type MPI_Datatype = Handle<Type>;
 type MPI_Errhandler = Handle<crate::errhandler::Errhandler>;
 type MPI_File = Handle<crate::file::File>;
 type MPI_Group = Handle<crate::group::ProcessGroup>;
 type MPI_Info = Handle<crate::info::Info>;
-type MPI_Message = Handle<crate::point_to_point::Claim>;
-type MPI_Op = Handle<crate::op::Operation>;
-type MPI_Request = Handle<crate::request::Operation>;
+type MPI_Message = Handle<crate::point_to_point::MatchedMessage>;
+type MPI_Op = Handle<crate::op::ReduceOp>;
+type MPI_Request = Handle<crate::request::AbiRequest>;
 type MPI_Session = Handle<crate::session::Session>;
-type MPI_Win = Handle<crate::window::Window>;
-type MPI_T_cvar_handle = Handle<crate::tools::control::Control>;
-type MPI_T_enum = Handle<crate::tools::control::Enumeration>;
+type MPI_Win = Handle<Window>;
+type MPI_T_cvar_handle = Handle<crate::tools::cvar::CvarHandle>;
+type MPI_T_enum = Handle<crate::tools::cvar::Enumeration>;
 type MPI_T_event_instance = Handle<Event>;
 type MPI_T_event_registration = Handle<Event>;
-type MPI_T_pvar_handle = Handle<crate::tools::performance::Reading>;
-type MPI_T_pvar_session = Handle<crate::tools::performance::Session>;
+type MPI_T_pvar_handle = Handle<crate::tools::pvar::PvarHandle>;
+type MPI_T_pvar_session = Handle<crate::tools::pvar::PvarSession>;
 type MPI_T_cb_safety = c_int;
 type MPI_T_source_order = c_int;
 
-/// Runs the steps of the function `name`, and gives a failure to the error handler of `origin`.
+/// Runs the function `name`, and passes a failure to the error handler of `call_object`.
 #[inline(always)]
-pub fn run(name: &'static str, origin: Origin, steps: impl FnOnce() -> Outcome) -> c_int {
+pub fn run(name: &'static str, call_object: CallObject, steps: impl FnOnce() -> Outcome) -> c_int {
     match steps() {
         Ok(()) => SUCCESS,
-        Err(failure) => failure.raise(name, origin),
+        Err(failure) => failure.raise(name, call_object),
     }
 }
 
-/// Notes the call for the report on a hang, which only Linux makes.
+/// Records the call for the hang report, which exists only on Linux.
 #[inline(always)]
 fn enter(name: &'static &'static str) {
     if cfg!(not(target_os = "none")) {
@@ -62,14 +63,14 @@ fn enter(name: &'static &'static str) {
 /// Defines `MPI_Name` as a jump to `PMPI_Name` that a tool's own definition replaces. The dynamic
 /// linker allows that for any symbol, but a static link only for a weak one, which takes assembly.
 ///
-/// On Linux the jump goes through the entry `$place` of a table, which `watch` explains.
+/// On Linux the jump goes through the entry `$index` of a table: see `timing`.
 macro_rules! replaceable {
-    ($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $twin:ident, $place:literal) => {
+    ($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $twin:ident, $index:literal) => {
         #[cfg(not(target_os = "none"))]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> $result {
             type Twin = unsafe extern "C" fn($($type),*) -> $result;
-            unsafe { core::mem::transmute::<*const (), Twin>(TARGETS[$place])($($argument),*) }
+            unsafe { core::mem::transmute::<*const (), Twin>(TARGETS[$index])($($argument),*) }
         }
 
         #[cfg(target_os = "none")]

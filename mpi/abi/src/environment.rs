@@ -19,7 +19,7 @@ use crate::info::Hints;
 use crate::platform::PLATFORM;
 use crate::world;
 
-/// The entry that says which kinds of memory MPI can use.
+/// The info entry that lists the kinds of memory that MPI can use.
 pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
 
 /// The entries of `MPI_INFO_ENV`, so far as they are known yet.
@@ -40,21 +40,21 @@ pub fn attribute(key: c_int) -> Result<*mut c_void> {
         [const { AtomicI32::new(0) }; _];
     let mpi = world::mpi()?;
     let identity = mpi.identity();
-    let place = &VALUES[(key - TAG_UB) as usize];
+    let value = &VALUES[(key - TAG_UB) as usize];
     match key {
-        TAG_UB => place.store(c_int::MAX, Relaxed),
-        IO => place.store(ANY_SOURCE, Relaxed),
-        HOST => place.store(PROC_NULL, Relaxed),
-        APPNUM => place.store(identity.program as c_int, Relaxed),
+        TAG_UB => value.store(c_int::MAX, Relaxed),
+        IO => value.store(ANY_SOURCE, Relaxed),
+        HOST => value.store(PROC_NULL, Relaxed),
+        APPNUM => value.store(identity.program as c_int, Relaxed),
         UNIVERSE_SIZE => {
             let slots = mpi.dpm().map_or(0, |it| it.universe_size());
-            place.store(slots.max(identity.size).try_into().unwrap_or(c_int::MAX), Relaxed)
+            value.store(slots.max(identity.size).try_into().unwrap_or(c_int::MAX), Relaxed)
         }
         LASTUSEDCODE => return Ok(codes::LAST_CLASS.as_ptr().cast()),
         // `MPI_WTIME_IS_GLOBAL` stays 0.
         _ => {}
     }
-    Ok(place.as_ptr().cast())
+    Ok(value.as_ptr().cast())
 }
 
 pub fn version() -> Result<(c_int, c_int)> {
@@ -97,7 +97,7 @@ pub fn tick() -> f64 {
     *TICK.call_once(|| (0..16).filter_map(step).min().unwrap_or_default().as_secs_f64())
 }
 
-/// The standard leaves its meaning to whichever tool replaces it.
+/// `MPI_Pcontrol` does nothing, unless a profiling tool replaces it.
 pub fn profile_control() -> Result<()> {
     Ok(())
 }

@@ -14,7 +14,7 @@ use crate::comm::Communicator;
 use crate::constants::{DATATYPE_NULL, IN_PLACE};
 use crate::datatype::Type;
 use crate::handle::Handle;
-use crate::request::Operation;
+use crate::request::AbiRequest;
 use crate::status::{Status, StatusOut};
 use crate::window::Window;
 
@@ -69,7 +69,7 @@ pub unsafe fn start_send(
     to: c_int,
     tag: c_int,
     comm: Handle<Communicator>,
-    request: *mut Handle<Operation>,
+    request: *mut Handle<AbiRequest>,
 ) -> Option<()> {
     // SAFETY: as in `send`; and a pointer that is not null leads to a handle.
     unsafe {
@@ -107,7 +107,7 @@ pub unsafe fn start_receive(
     from: c_int,
     tag: c_int,
     comm: Handle<Communicator>,
-    request: *mut Handle<Operation>,
+    request: *mut Handle<AbiRequest>,
 ) -> Option<()> {
     let size = contiguous_size(base, count, datatype)?;
     // SAFETY: as in `receive`, until the request ends; and a pointer that is not null leads to a handle.
@@ -118,7 +118,7 @@ pub unsafe fn start_receive(
         #[inline(always)]
         || communicator.try_post(buffer, from, tag),
         #[inline(always)]
-        |posted| Operation::plain(posted(), comm),
+        |posted| AbiRequest::plain(posted(), comm),
     )?;
     Some(())
 }

@@ -7,7 +7,7 @@ use k2mpi_core::{Group, Likeness, RankRange, Result};
 use spin::once::Once;
 
 use crate::constants::{GROUP_EMPTY, IDENT, UNDEFINED};
-use crate::errhandler::Origin;
+use crate::errhandler::CallObject;
 use crate::handle::{Handle, Object, object};
 use crate::output::Output;
 use crate::session::Session;
@@ -17,7 +17,7 @@ use crate::world;
 /// What an `MPI_Group` stands for.
 pub struct ProcessGroup {
     group: Group,
-    /// The session that it stems from, or the null handle.
+    /// The session that it derives from, or the null handle.
     pub session: Handle<Session>,
 }
 
@@ -40,22 +40,24 @@ impl Deref for ProcessGroup {
 }
 
 impl Output<Handle<ProcessGroup>> for Group {
-    fn into_c(self, origin: Origin) -> Result<Handle<ProcessGroup>> {
+    fn into_c(self, call_object: CallObject) -> Result<Handle<ProcessGroup>> {
         match self.size() {
             0 => Ok(Handle::from_value(GROUP_EMPTY)),
-            _ => Handle::new(ProcessGroup { group: self, session: origin.session() }),
+            _ => Handle::new(ProcessGroup { group: self, session: call_object.session() }),
         }
     }
 }
 
-impl Output<c_int> for Likeness {
-    fn into_c(self, _: Origin) -> Result<c_int> {
-        Ok(IDENT + self as c_int)
+impl Output<Handle<ProcessGroup>> for &Group {
+    fn into_c(self, call_object: CallObject) -> Result<Handle<ProcessGroup>> {
+        self.clone().into_c(call_object)
     }
 }
 
-pub fn size(group: &Group) -> Result<c_int> {
-    Ok(group.size())
+impl Output<c_int> for Likeness {
+    fn into_c(self, _: CallObject) -> Result<c_int> {
+        Ok(IDENT + self as c_int)
+    }
 }
 
 pub fn rank(group: &Group) -> Result<Option<c_int>> {
@@ -68,34 +70,10 @@ pub fn translate(
     to: &Group,
     translated: &mut [c_int],
 ) -> Result<()> {
-    for (rank, place) in from.translate(ranks, to)?.into_iter().zip(translated) {
-        *place = rank.unwrap_or(UNDEFINED);
+    for (rank, slot) in from.translate(ranks, to)?.into_iter().zip(translated) {
+        *slot = rank.unwrap_or(UNDEFINED);
     }
     Ok(())
-}
-
-pub fn compare(first: &Group, second: &Group) -> Result<Likeness> {
-    Ok(first.compare(second))
-}
-
-pub fn union(first: &Group, second: &Group) -> Result<Group> {
-    Ok(first.union(second))
-}
-
-pub fn intersection(first: &Group, second: &Group) -> Result<Group> {
-    Ok(first.intersection(second))
-}
-
-pub fn difference(first: &Group, second: &Group) -> Result<Group> {
-    Ok(first.difference(second))
-}
-
-pub fn include(group: &Group, ranks: &[c_int]) -> Result<Group> {
-    group.include(ranks)
-}
-
-pub fn exclude(group: &Group, ranks: &[c_int]) -> Result<Group> {
-    group.exclude(ranks)
 }
 
 pub fn include_ranges(group: &Group, ranges: &[RankRange]) -> Result<Group> {

@@ -3,11 +3,11 @@
 use alloc::vec::Vec;
 use core::ffi::c_int;
 
-use k2mpi_core::{Result, ensure, error};
+use k2mpi_core::{Class, Result, ensure, error};
 
-use crate::arg::{NewText, Texts};
+use crate::arg::{NewText, Texts, check_length};
 use crate::constants::{INFO_ENV, MAX_INFO_KEY, MAX_INFO_VAL};
-use crate::errhandler::Origin;
+use crate::errhandler::CallObject;
 use crate::handle::{Handle, Object, object};
 use crate::output::Output;
 use crate::platform::PLATFORM;
@@ -52,7 +52,7 @@ impl<K: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(K, V)> for Hints {
 }
 
 impl Output<Handle<Info>> for Hints {
-    fn into_c(self, _: Origin) -> Result<Handle<Info>> {
+    fn into_c(self, _: CallObject) -> Result<Handle<Info>> {
         Handle::new(Info(Lock::new(self)))
     }
 }
@@ -82,13 +82,7 @@ impl Object for Info {
 }
 
 fn check_key(key: &[u8]) -> Result<()> {
-    let (len, most) = (key.len(), MAX_INFO_KEY as usize - 1);
-    ensure!(
-        (1..=most).contains(&len),
-        InfoKey,
-        "the key has {len} characters, but must have 1 to {most}"
-    );
-    Ok(())
+    check_length("the key", key, [1, MAX_INFO_KEY - 1], Class::InfoKey)
 }
 
 fn lookup(info: Handle<Info>, key: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -101,7 +95,7 @@ pub fn create() -> Result<Hints> {
     Ok(Hints::new())
 }
 
-/// This gives the same before and after `MPI_Init`, so it says nothing of the job.
+/// The result is the same before and after `MPI_Init`, so it has no entries about the job.
 pub fn create_env(argc: c_int, argv: Texts) -> Result<Hints> {
     let mut hints: Hints = (PLATFORM.describe)().into_iter().collect();
     if let [command, arguments @ ..] = &argv.take(argc.max(0) as usize)?[..] {
@@ -122,12 +116,7 @@ pub fn free(info: &mut Handle<Info>) -> Result<()> {
 pub fn set(info: Handle<Info>, key: &[u8], value: &[u8]) -> Result<()> {
     let info = info.get(&"info")?;
     check_key(key)?;
-    let len = value.len();
-    ensure!(
-        len <= MAX_INFO_VAL as usize,
-        InfoValue,
-        "the value has {len} characters, but may have {MAX_INFO_VAL}"
-    );
+    check_length("the value", value, [0, MAX_INFO_VAL], Class::InfoValue)?;
     info.0.lock().set(key, value);
     Ok(())
 }

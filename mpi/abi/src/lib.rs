@@ -1,8 +1,13 @@
 //! The C interface of k2mpi: the MPI 5.0 standard ABI, over `k2mpi-core`.
 //!
-//! `build.rs` writes each exported function from its row in the table of `k2mpi-spec`. The function
-//! converts its arguments (`arg`), calls the row's body (an ordinary function in a chapter's
-//! module), converts what that returns (`output`), and gives any error to a handler (`errhandler`).
+//! `build.rs` generates each exported function from its row in `k2mpi-spec`'s table. To find the
+//! code of `MPI_Foo`, look up `Foo` in `mpi/spec/table/functions.txt`: the row names its *body*, an
+//! ordinary Rust function of this crate or a method of the core. The generated function
+//!
+//! 1. tries `fast_path`, if the row names one;
+//! 2. checks and converts the arguments (`arg`);
+//! 3. calls the body;
+//! 4. converts the results (`output`), or passes the error to an error handler (`errhandler`).
 //!
 //! Whoever links this crate into a library must define its [`Platform`].
 
@@ -16,9 +21,9 @@ mod buffered;
 mod collective;
 mod comm;
 mod datatype;
+mod dpm;
 #[cfg(feature = "dsp")]
 mod dsp;
-mod dynamic;
 mod entry;
 mod environment;
 mod errhandler;
@@ -32,17 +37,17 @@ mod locality;
 mod memory;
 mod op;
 mod output;
-mod persistent;
+mod persistent_window;
 mod platform;
 mod point_to_point;
 mod request;
 mod session;
 mod status;
 mod sync;
+#[cfg(not(target_os = "none"))]
+mod timing;
 mod tools;
 mod topology;
-#[cfg(not(target_os = "none"))]
-mod watch;
 mod window;
 mod world;
 
@@ -53,5 +58,5 @@ pub mod constants {
 
 pub use platform::{Parameter, Platform, Value};
 #[cfg(not(target_os = "none"))]
-pub use watch::{Observer, watch};
+pub use timing::{Profiler, enable_timing};
 pub use world::end_job;

@@ -17,7 +17,7 @@ const COMM_TYPE_MODULE: c_int = 0x4B01;
 
 const RESOURCE_KEY: &str = "mpi_hw_resource_type";
 
-/// The resources that a rank never leaves, from the largest to the smallest.
+/// The resources that a rank cannot migrate out of, from the largest to the smallest.
 const RESOURCES: [(&str, Resource); 4] = [
     ("k2mpi://module", Resource::Module),
     ("k2mpi://node", Resource::Node),
@@ -39,7 +39,7 @@ impl Resource {
         }
     }
 
-    /// Whether the ranks of `comm` are on more than one.
+    /// Whether the ranks of `comm` span more than one instance of this resource.
     fn divides(self, comm: &Comm) -> bool {
         let (mpi, me) = (comm.mpi(), comm.mpi().me());
         let groups = [comm.group()].into_iter().chain(comm.remote_group());
@@ -74,7 +74,7 @@ pub fn split_type(
                 RESOURCES.iter().find(|it| hints.get(RESOURCE_KEY) == Some(it.0.as_bytes()));
             named.map(|&(_, resource)| resource)
         }
-        // This kind takes the largest resource that gives a strict subset, and says which that is.
+        // Split by the largest resource that gives a strict subset, and name it in `info`.
         (COMM_TYPE_HW_UNGUIDED, _) => {
             let largest = RESOURCES.iter().find(|(_, resource)| resource.divides(comm));
             if let Some((info, (name, _))) = info.zip(largest) {

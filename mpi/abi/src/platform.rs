@@ -1,4 +1,4 @@
-//! What the C functions need from outside, even before a rank has started.
+//! The services that the C functions need from Linux or the firmware, even before `MPI_Init`.
 
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -14,26 +14,25 @@ pub struct Platform {
     pub start: unsafe fn(ThreadLevel) -> Result<Mpi>,
     /// A monotonic clock.
     pub now: fn() -> Duration,
-    /// A number that tells the calling thread from the others.
+    /// The calling thread's ID.
     pub thread: fn() -> usize,
-    /// Lets another thread have the core.
+    /// Yields the CPU to another thread.
     pub yield_now: fn(),
-    /// Those of `MPI_INFO_ENV`'s entries that describe the program, such as `command` and `wdir`.
+    /// The entries of `MPI_INFO_ENV` that describe the program, such as `command` and `wdir`.
     pub describe: fn() -> Vec<(&'static str, String)>,
-    /// Its files, if it has any.
+    /// The file system for MPI-IO, if there is one.
     pub files: Option<&'static dyn FileSystem>,
-    /// The settings that tools can see.
+    /// The MCA parameters, which `MPI_T` shows as control variables.
     pub parameters: fn() -> Vec<Parameter>,
-    /// Changes one of those by name, before the rank starts.
+    /// Sets a parameter by name, before the rank starts.
     pub set_parameter: fn(&str, &str) -> Result<()>,
-    /// Has a function called when the program ends, but not when a child that it forked does.
-    /// This is called at most once.
+    /// Registers a function to run at exit, though not at a forked child's. Called at most once.
     pub at_exit: fn(extern "C" fn()),
     /// Reports a cause and exits with a status, where there is no job to abort.
     pub fail: fn(i32, &str) -> !,
 }
 
-/// A setting of the platform's.
+/// An MCA parameter.
 pub struct Parameter {
     /// Its name.
     pub name: &'static str,
@@ -41,7 +40,8 @@ pub struct Parameter {
     pub help: &'static str,
     /// What it is now.
     pub value: Value,
-    /// Whether each rank reads it, so that changing it there has an effect.
+    /// Whether the rank itself reads it, and not only the launcher, so that `MPI_T_cvar_write` has
+    /// an effect.
     pub is_for_ranks: bool,
 }
 

@@ -7,10 +7,10 @@ use k2mpi_core::{Buffer, Comm, Message, Mode, Persistent, Request, Result, Statu
 
 use crate::comm::Communicator;
 use crate::constants::MESSAGE_NO_PROC;
-use crate::errhandler::{Failure, Origin, Outcome};
+use crate::errhandler::{CallObject, Failure, Outcome};
 use crate::handle::{Handle, Object, object};
 use crate::output::Output;
-use crate::request::Operation;
+use crate::request::AbiRequest;
 use crate::status::StatusOut;
 
 #[inline(always)]
@@ -53,15 +53,6 @@ pub fn receive(
 #[inline(always)]
 pub fn start_receive(buffer: Buffer, from: c_int, tag: c_int, comm: &Comm) -> Result<Request> {
     comm.start_receive(&buffer, from, tag)
-}
-
-pub fn persistent_receive(
-    buffer: Buffer,
-    from: c_int,
-    tag: c_int,
-    comm: &Comm,
-) -> Result<Persistent> {
-    comm.persistent_receive(buffer, from, tag)
 }
 
 #[expect(clippy::too_many_arguments, reason = "the standard's")]
@@ -122,18 +113,18 @@ pub fn try_probe(from: c_int, tag: c_int, comm: &Comm, status: StatusOut) -> Res
 }
 
 /// What an `MPI_Message` stands for.
-pub struct Claim {
+pub struct MatchedMessage {
     message: Message,
     comm: Handle<Communicator>,
 }
 
-impl Object for Claim {
-    object!(Claim, "message", MESSAGE_NULL, Request);
+impl Object for MatchedMessage {
+    object!(MatchedMessage, "message", MESSAGE_NULL, Request);
     const FREQUENT: bool = true;
 }
 
-impl Claim {
-    fn hand_over(
+impl MatchedMessage {
+    fn into_handle(
         comm: Handle<Communicator>,
         (message, found): (Message, Status),
         status: StatusOut,
@@ -145,47 +136,51 @@ impl Claim {
         }
     }
 
-    fn start_receive(handle: &mut Handle<Self>, buffer: &Buffer) -> Outcome<(Request, Origin)> {
+    fn start_receive(handle: &mut Handle<Self>, buffer: &Buffer) -> Outcome<(Request, CallObject)> {
         let Self { message, comm } = match handle.value() {
             MESSAGE_NO_PROC => Self { message: Message::NO_PROC, comm: Handle::NULL },
             _ => handle.take(&"message")?,
         };
         *handle = Handle::NULL;
         let request = message.start_receive(buffer).map_err(|error| Failure::on(comm, error))?;
-        Ok((request, Origin::Comm(comm)))
+        Ok((request, CallObject::Comm(comm)))
     }
 }
 
-pub fn claim(
+pub fn matched_probe(
     from: c_int,
     tag: c_int,
     comm: Handle<Communicator>,
     status: StatusOut,
-) -> Result<Handle<Claim>> {
-    Claim::hand_over(comm, comm.get(&"comm")?.claim(from, tag)?, status)
+) -> Result<Handle<MatchedMessage>> {
+    MatchedMessage::into_handle(comm, comm.get(&"comm")?.claim(from, tag)?, status)
 }
 
-pub fn try_claim(
+pub fn try_matched_probe(
     from: c_int,
     tag: c_int,
     comm: Handle<Communicator>,
     status: StatusOut,
-) -> Result<(bool, Handle<Claim>)> {
+) -> Result<(bool, Handle<MatchedMessage>)> {
     match comm.get(&"comm")?.try_claim(from, tag)? {
-        Some(found) => Ok((true, Claim::hand_over(comm, found, status)?)),
+        Some(found) => Ok((true, MatchedMessage::into_handle(comm, found, status)?)),
         None => Ok((false, Handle::NULL)),
     }
 }
 
-pub fn receive_claimed(buffer: Buffer, message: &mut Handle<Claim>, status: StatusOut) -> Outcome {
-    let (request, origin) = Claim::start_receive(message, &buffer)?;
-    status.complete(request.wait()).map_err(|error| Failure::on(origin.comm(), error))
+pub fn receive_matched(
+    buffer: Buffer,
+    message: &mut Handle<MatchedMessage>,
+    status: StatusOut,
+) -> Outcome {
+    let (request, call_object) = MatchedMessage::start_receive(message, &buffer)?;
+    status.complete(request.wait()).map_err(|error| Failure::on(call_object.comm(), error))
 }
 
-pub fn start_receive_claimed(
+pub fn start_receive_matched(
     buffer: Buffer,
-    message: &mut Handle<Claim>,
-) -> Outcome<Handle<Operation>> {
-    let (request, origin) = Claim::start_receive(message, &buffer)?;
-    Ok(request.into_c(origin)?)
+    message: &mut Handle<MatchedMessage>,
+) -> Outcome<Handle<AbiRequest>> {
+    let (request, call_object) = MatchedMessage::start_receive(message, &buffer)?;
+    Ok(request.into_c(call_object)?)
 }

@@ -9,19 +9,19 @@ use crate::arg::NewText;
 use crate::buffered::Attachment;
 use crate::environment::MEMORY_KINDS;
 use crate::errhandler::Errhandler;
-use crate::handle::{Handle, Object, Shared, object};
+use crate::handle::{Handle, Object, SharedHandle, object};
 use crate::info::Hints;
 use crate::sync::Lock;
 use crate::world;
 
 const WORLD: &[u8] = b"mpi://WORLD";
 const SELF: &[u8] = b"mpi://SELF";
-const SETS: [&[u8]; 2] = [WORLD, SELF];
+const PSETS: [&[u8]; 2] = [WORLD, SELF];
 
 /// What an `MPI_Session` stands for.
 pub struct Session {
     mpi: Mpi,
-    errhandler: Lock<Shared<Errhandler>>,
+    errhandler: Lock<SharedHandle<Errhandler>>,
     pub attachment: Attachment,
 }
 
@@ -29,15 +29,12 @@ impl Object for Session {
     object!(Session, "session", SESSION_NULL, Session);
 }
 
-pub fn init(hints: Hints, errhandler: Shared<Errhandler>) -> Result<Handle<Session>> {
+pub fn init(hints: Hints, errhandler: SharedHandle<Errhandler>) -> Result<Handle<Session>> {
     let errhandler = Lock::new(errhandler.for_session()?);
-    // The first level asked for holds for all later sessions, so the default is the highest.
+    // The first session fixes the thread level for all later ones, so default to the highest.
     let threads = hints.get("thread_level").map_or(Ok(ThreadLevel::Multiple), thread_level)?;
-    Handle::new(Session {
-        mpi: world::open_session(threads)?,
-        errhandler,
-        attachment: Attachment::new(),
-    })
+    let mpi = world::open_session(threads)?;
+    Handle::new(Session { mpi, errhandler, attachment: Attachment::new() })
 }
 
 fn thread_level(name: &[u8]) -> Result<ThreadLevel> {
@@ -56,11 +53,11 @@ pub fn finalize(session: &mut Handle<Session>) -> Result<()> {
     session.take(&"session").map(|_| world::close_session())
 }
 
-pub fn errhandler(session: &Session) -> Result<Shared<Errhandler>> {
+pub fn errhandler(session: &Session) -> Result<SharedHandle<Errhandler>> {
     Ok(session.errhandler.lock().clone())
 }
 
-pub fn set_errhandler(session: &Session, errhandler: Shared<Errhandler>) -> Result<()> {
+pub fn set_errhandler(session: &Session, errhandler: SharedHandle<Errhandler>) -> Result<()> {
     *session.errhandler.lock() = errhandler.for_session()?;
     Ok(())
 }
@@ -70,16 +67,16 @@ pub fn info(session: &Session) -> Result<Hints> {
     Ok(Hints::from_iter([("thread_level", level), MEMORY_KINDS]))
 }
 
-pub fn set_count() -> Result<usize> {
-    Ok(SETS.len())
+pub fn pset_count() -> Result<usize> {
+    Ok(PSETS.len())
 }
 
-pub fn nth_set(n: usize, room: &mut c_int, name: NewText) -> Result<()> {
-    let beyond = || error!(Arg, "n is {n}, but there are {} process sets", SETS.len());
-    name.write_sized(SETS.get(n).ok_or_else(beyond)?, room, &"pset_len")
+pub fn nth_pset(n: usize, room: &mut c_int, name: NewText) -> Result<()> {
+    let out_of_range = || error!(Arg, "n is {n}, but there are {} process sets", PSETS.len());
+    name.write_sized(PSETS.get(n).ok_or_else(out_of_range)?, room, &"pset_len")
 }
 
-pub fn set_info(session: &Session, name: &[u8]) -> Result<Hints> {
+pub fn pset_info(session: &Session, name: &[u8]) -> Result<Hints> {
     Ok(Hints::from_iter([("mpi_size", group(session, name)?.size().to_string())]))
 }
 
@@ -89,7 +86,7 @@ pub fn group(session: &Session, name: &[u8]) -> Result<Group> {
 
 pub fn process_set(mpi: Mpi, name: &[u8]) -> Result<Group> {
     // The scheme and host of a URI have no case.
-    match SETS.into_iter().find(|set| set.eq_ignore_ascii_case(name)) {
+    match PSETS.into_iter().find(|set| set.eq_ignore_ascii_case(name)) {
         Some(WORLD) => Ok(mpi.world().group().clone()),
         Some(SELF) => Ok(mpi.self_comm().group().clone()),
         _ => Err(error!(

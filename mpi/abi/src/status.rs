@@ -38,8 +38,8 @@ impl Status {
     }
 }
 
-/// Where a call puts its status, unless that is `MPI_STATUS_IGNORE`. Only calls on many requests
-/// may report in the error field.
+/// An output status, or `MPI_STATUS_IGNORE`. As the standard requires, only calls on several
+/// requests set the error field.
 pub struct StatusOut<'a>(pub Option<&'a mut Status>);
 
 impl StatusOut<'_> {
@@ -78,21 +78,21 @@ impl StatusOut<'_> {
     }
 }
 
-/// Where a call puts a status for each request, unless that is `MPI_STATUSES_IGNORE`.
+/// An output array of statuses, or `MPI_STATUSES_IGNORE`.
 pub struct StatusesOut(*mut Status);
 
 impl StatusesOut {
     /// # Safety
-    /// Unless it is null, `first` must lead to a status for every place that will be asked for.
+    /// Unless it is null, `first` must lead to a status for every slot that will be asked for.
     #[inline]
     pub unsafe fn new(first: *mut Status) -> Self {
         Self(first)
     }
 
     #[inline]
-    pub fn at(&mut self, place: usize) -> StatusOut<'_> {
+    pub fn at(&mut self, slot: usize) -> StatusOut<'_> {
         // SAFETY: `new` was promised it.
-        StatusOut((!self.0.is_null()).then(|| unsafe { &mut *self.0.add(place) }))
+        StatusOut((!self.0.is_null()).then(|| unsafe { &mut *self.0.add(slot) }))
     }
 }
 

@@ -1,5 +1,5 @@
-//! Locks for this crate's statics. Unlike the core's they exist before a thread level is chosen, as
-//! they must: the standard lets any thread use info objects and error codes at any time.
+//! Locks for this crate's statics. Unlike the core's locks, these work before a thread level is
+//! chosen, because any thread may use info objects and error codes at any time.
 
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;

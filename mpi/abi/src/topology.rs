@@ -22,7 +22,7 @@ pub fn kind(comm: &Comm) -> Result<Option<c_int>> {
 
 /// Stores as many of `values` as there is room for.
 fn fill(array: &mut [c_int], values: impl IntoIterator<Item = usize>) {
-    zip(array, values).for_each(|(place, value)| *place = value as c_int);
+    zip(array, values).for_each(|(slot, value)| *slot = value as c_int);
 }
 
 fn lengths(dims: &[c_int]) -> Result<Vec<usize>> {
@@ -57,7 +57,7 @@ pub fn cart_create(
 }
 
 pub fn cart_map(comm: &Comm, dims: &[c_int], periods: &[c_int]) -> Result<Option<c_int>> {
-    // An empty axis leaves no place for anyone.
+    // A grid with an empty axis has no room for any rank.
     comm.rank_within(if dims.contains(&0) { 0 } else { grid(dims, periods)?.size() })
 }
 
@@ -132,9 +132,9 @@ pub fn graph_dimensions(comm: &Comm) -> Result<(usize, usize)> {
 pub fn graph_get(comm: &Comm, ends: &mut [c_int], edges: &mut [c_int]) -> Result<()> {
     let graph = comm.graph()?;
     let mut end = 0;
-    for (place, list) in zip(ends, graph.lists()) {
+    for (slot, list) in zip(ends, graph.lists()) {
         end += list.len() as c_int;
-        *place = end;
+        *slot = end;
     }
     fill(edges, graph.edges().map(|edge| edge.to));
     Ok(())
@@ -142,8 +142,8 @@ pub fn graph_get(comm: &Comm, ends: &mut [c_int], edges: &mut [c_int]) -> Result
 
 fn graph_list(comm: &Comm, node: c_int) -> Result<&Vec<usize>> {
     let graph = comm.graph()?;
-    let stray = || error!(Rank, "rank {node} is not among the graph's {}", graph.size());
-    graph.lists().get(node as usize).ok_or_else(stray)
+    let unknown = || error!(Rank, "rank {node} is not among the graph's {}", graph.size());
+    graph.lists().get(node as usize).ok_or_else(unknown)
 }
 
 pub fn graph_degree(comm: &Comm, node: c_int) -> Result<usize> {

@@ -1,7 +1,8 @@
-//! The start and the end of MPI.
+//! `MPI_Init`, `MPI_Finalize` and `MPI_Abort`.
 //!
-//! `MPI_Init` and sessions share one rank, which can start only once. A program that uses sessions
-//! may open another at any time, so its rank ends when it exits; any other's ends in `MPI_Finalize`.
+//! The world model and sessions share one instance of the core (the "rank"), which can start only
+//! once. A program that uses sessions may open another at any time, so its rank ends at exit.
+//! Otherwise the rank ends in `MPI_Finalize`.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -18,12 +19,12 @@ use crate::errhandler::Outcome;
 use crate::handle::Handle;
 use crate::platform::PLATFORM;
 use crate::sync::{Lock, THREADED, Yield};
-use crate::{attribute, buffered, dynamic, environment, info, tools};
+use crate::{attribute, buffered, dpm, environment, info, tools};
 
 static RANK: Once<Result<Mpi>, Yield> = Once::new();
 static RANK_ENDED: AtomicBool = AtomicBool::new(false);
 
-/// What a tool wants done as soon as the rank has started.
+/// A callback of `MPI_T`'s, to run as soon as the rank has started.
 static AT_START: Lock<Option<fn(Mpi)>> = Lock::new(None);
 
 static INITIALIZED: AtomicBool = AtomicBool::new(false);
@@ -55,7 +56,7 @@ pub fn started() -> Option<Mpi> {
     RANK.get()?.clone().ok()
 }
 
-/// Has `work` done now, or if the rank has not started, as soon as it has.
+/// Runs `work` now if the rank has started, and otherwise as soon as it does.
 pub fn when_started(work: fn(Mpi)) {
     *AT_START.lock() = Some(work);
     started().into_iter().for_each(work);
@@ -113,7 +114,8 @@ pub fn close_session() {
     SESSIONS.lock().iter_mut().for_each(|open| *open -= 1);
 }
 
-/// A program that exits with MPI still in use has failed, and must not wait for the others.
+/// Ends the rank at exit. A program that exits with MPI still in use has failed, and must not wait
+/// for the other ranks.
 extern "C" fn end_at_exit() {
     let in_use =
         *SESSIONS.lock() != Some(0) || INITIALIZED.load(Relaxed) != FINALIZED.load(Relaxed);
@@ -135,7 +137,7 @@ pub fn init_thread(required: c_int) -> Result<c_int> {
     ensure!(!INITIALIZED.load(Relaxed), Other, "MPI can be initialised only once");
     let mpi = start(level_for(required))?;
     comm::publish_predefined(Some(mpi));
-    dynamic::publish_parent(mpi)?;
+    dpm::publish_parent(mpi)?;
     MAIN_THREAD.store((PLATFORM.thread)(), Relaxed);
     INITIALIZED.store(true, Release);
     thread_level()

@@ -1,4 +1,4 @@
-//! `libmpi_abi.so.1`: the C functions of `k2mpi-abi`, on a rank that `k2mpi` assembles.
+//! `libmpi_abi.so.1`: `k2mpi-abi`'s C functions, with the [`Platform`] that runs them on Linux.
 
 use std::io::Write;
 use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -7,7 +7,7 @@ use std::{env, io, panic, process, thread};
 
 use k2mpi::{Class, Error};
 use k2mpi_abi::constants::ERR_INTERN;
-use k2mpi_abi::{Observer, Parameter, Platform, Value};
+use k2mpi_abi::{Parameter, Platform, Profiler, Value};
 use k2mpi_params::{Declaration, Overrides, Value as _};
 use k2mpi_runtime::profile;
 use nix::libc;
@@ -34,8 +34,8 @@ static K2MPI_PLATFORM: Platform = Platform {
     files: Some(&k2mpi_runtime::files::Posix),
     parameters,
     set_parameter: |name, text| {
-        let refusal = |cause| Error::new(Class::Arg, format_args!("{cause}"));
-        overrides().set(name, text).map_err(refusal)
+        let bad_value = |cause| Error::new(Class::Arg, format_args!("{cause}"));
+        overrides().set(name, text).map_err(bad_value)
     },
     at_exit: |function| {
         static AT_EXIT: OnceLock<(u32, extern "C" fn())> = OnceLock::new();
@@ -47,7 +47,7 @@ static K2MPI_PLATFORM: Platform = Platform {
         unsafe { libc::atexit(unless_forked) };
     },
     fail: |status, cause| {
-        // With standard error closed, the status is all that can be told.
+        // If stderr is closed, only the exit status can report the failure.
         let _ = writeln!(io::stderr(), "k2mpi: {cause}");
         process::exit(if status & 0xff == 0 { 1 } else { status })
     },
@@ -59,8 +59,9 @@ static K2MPI_PLATFORM: Platform = Platform {
 static AT_LOAD: extern "C" fn() = {
     extern "C" fn at_load() {
         if profile::is_wanted() {
+            let profiler = Profiler { now: profile::now, record: profile::record };
             // SAFETY: nobody can call a library that is still being loaded.
-            unsafe { k2mpi_abi::watch(Observer { now: profile::now, record: profile::record }) };
+            unsafe { k2mpi_abi::enable_timing(profiler) };
         }
     }
     at_load
@@ -83,7 +84,8 @@ fn describe() -> Vec<(&'static str, String)> {
     entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
-/// A value that is empty, or wrong and so about to be refused, stays a text.
+/// The MCA parameters, for `MPI_T`. An empty or invalid value is given as text; `MPI_Init` will
+/// report an invalid one.
 fn parameters() -> Vec<Parameter> {
     let settings = overrides().settings().unwrap_or_default();
     let parameter = |&Declaration { name, kind, default, help }: &Declaration| {

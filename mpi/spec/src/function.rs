@@ -23,7 +23,7 @@ pub struct Function {
 /// A Rust function in `k2mpi-abi`.
 #[derive(Clone, Debug)]
 pub struct Body {
-    /// Its path from the root of the crate.
+    /// Its path from the root of the crate, or `.method`.
     pub path: String,
     /// The name of a value in the same module, which it takes first.
     pub variant: Option<String>,
@@ -96,12 +96,9 @@ fn rows(table: &'static str) -> Vec<Row> {
 }
 
 fn body(word: &str) -> Body {
-    match word.strip_suffix(')').and_then(|word| word.split_once('(')) {
-        Some((path, variant)) => {
-            Body { path: path.into(), variant: Some(variant.into()), fast_path: None }
-        }
-        None => Body { path: word.into(), variant: None, fast_path: None },
-    }
+    let parts = word.strip_suffix(')').and_then(|word| word.split_once('('));
+    let (path, variant) = parts.map_or((word, None), |(path, it)| (path, Some(it.into())));
+    Body { path: path.into(), variant, fast_path: None }
 }
 
 impl Row {
@@ -116,7 +113,7 @@ impl Row {
         };
         vec![
             form(name.into(), "Blocking", &[]),
-            form(format!("I{}", name.to_lowercase()), "Immediate", &[">request"]),
+            form(format!("I{}", name.to_lowercase()), "Nonblocking", &[">request"]),
             form(format!("{name}_init"), "Persistent", &["_info", ">request"]),
         ]
     }

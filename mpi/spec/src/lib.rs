@@ -1,8 +1,9 @@
 //! The MPI 5.0 standard ABI as data. `mpi.h`, the C entry points, the Fortran bindings and
 //! `ompi_info --missing` all come from the files in `table/`.
 //!
-//! A row of `functions.txt` is a name, its parameters, and the Rust function in `k2mpi-abi` that does
-//! the work. An indented line continues the row. A row without a body is a function not built yet.
+//! A row of `functions.txt` is a name, its parameters, and its *body*: the Rust function in
+//! `k2mpi-abi` that does the work. An indented line continues the row. A row without a body returns
+//! `MPI_ERR_UNSUPPORTED_OPERATION`.
 //!
 //! ```text
 //! Comm_split  comm color:int key:int >newcomm:comm  = comm::split
@@ -23,12 +24,13 @@
 //! | `x[]`, `&x[]` | an array | takes an `Array` or `ArrayMut`, and knows its length |
 //! | `-> x` | the result, in place of an error code | returns it, and cannot fail |
 //! | `= path(Arg)` | | takes `Arg`, from its own module, before the rest |
+//! | `= .method` | | is that method of the first handle's object; `.method?` if it can fail |
 //! | `= path!` | | takes nothing and fails, since no arguments can be valid |
 //! | `? name` | | runs only if `fast_path::name`, given the arguments as they came, declines |
 //!
 //! Rows also stand for the functions that follow from them. A row with a meaning that has a second C
 //! type has a `_c` form, and the same body. `*Name` is a collective, with an `Iname` and a
-//! `Name_init`; its body first takes `Blocking`, `Immediate` or `Persistent`, from its own module.
+//! `Name_init`; its body first takes `Blocking`, `Nonblocking` or `Persistent`, from its own module.
 
 #![forbid(unsafe_code)]
 

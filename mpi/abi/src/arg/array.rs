@@ -1,4 +1,4 @@
-//! C arrays, whose length the table or the body knows.
+//! C arrays, whose length comes from another argument.
 
 use core::slice;
 
@@ -50,7 +50,7 @@ impl<T> ArrayMut<T> {
         Ok(unsafe { slice::from_raw_parts_mut(non_null(self.0, self.1)?.as_ptr(), len) })
     }
 
-    /// The same for an array that the program may leave out, which is then empty.
+    /// Like `take`, for an optional array: a null pointer gives an empty slice.
     pub fn unless_null<'a>(self, len: usize) -> &'a mut [T] {
         self.take(len).unwrap_or_default()
     }

@@ -1,21 +1,22 @@
-//! Checks arguments and converts them for the bodies: a function for each meaning in the table.
+//! Argument checking and conversion. There is one function for each entry of `meanings.txt` in
+//! `k2mpi-spec`, and the generated code calls it by that name.
 //!
-//! The `unsafe` ones rely on the C caller: a pointer that is not null leads to as much memory as the
-//! standard asks for, for as long as it asks.
+//! The `unsafe` ones rely on the C caller: a non-null pointer must point to as much memory as the
+//! standard requires, for as long as it requires.
 
 mod array;
-mod region;
+mod buffer;
 mod text;
 
 use core::ffi::{c_int, c_void};
 use core::ptr::NonNull;
 
 pub use array::{Array, ArrayMut};
+pub use buffer::*;
 use k2mpi_core::osc::Place;
 use k2mpi_core::{Buffer, Datatype, Result, ensure, error};
 use k2mpi_io::Items;
-pub use region::*;
-pub use text::{Label, NewText, Texts, desc, name, new_text, text, texts};
+pub use text::{NewText, Texts, ToolText, check_length, desc, name, new_text, text, texts};
 
 use crate::comm::Communicator;
 use crate::constants::IN_PLACE;
@@ -23,17 +24,18 @@ use crate::datatype::Type;
 use crate::errhandler::Errhandler;
 use crate::file::File;
 use crate::group::ProcessGroup;
-use crate::handle::{Handle, Shared};
+use crate::handle::{Handle, SharedHandle};
 use crate::info::{Hints, Info};
-use crate::op::Operation;
+use crate::op::ReduceOp;
 use crate::session::Session;
 use crate::status::{Status, StatusOut, StatusesOut};
 use crate::window::Window;
 
-/// What the standard calls a parameter. One word wide, since only errors read it.
+/// A parameter's name in the standard, for error messages. The double reference fits in one
+/// register.
 pub type Name = &'static &'static str;
 
-/// One of the C types that a count or displacement has: a body generic in it serves both the `int`
+/// A C type of counts and displacements. A body that is generic in it serves both the `int`
 /// function and its `_c` form.
 pub trait Integer: Copy + 'static {
     /// Whether it is `MPI_Count`.
@@ -68,7 +70,7 @@ macro_rules! integers {
 }
 integers!(i32: false, i64: true, isize: false);
 
-/// The meaning of any value that its C type can hold.
+/// For parameters that accept any value of their C type.
 #[inline]
 pub fn int<T>(value: T, _: Name) -> Result<T> {
     Ok(value)
@@ -176,7 +178,7 @@ pub fn file<'a>(handle: Handle<File>, name: Name) -> Result<&'a File> {
     handle.get(name)
 }
 
-/// The far end of a one-sided access.
+/// The target of a one-sided access.
 #[inline]
 pub fn target<'a>(
     rank: c_int,
@@ -196,12 +198,12 @@ pub fn datatype<'a>(handle: Handle<Type>, name: Name) -> Result<&'a Datatype> {
 }
 
 #[inline]
-pub fn op<'a>(handle: Handle<Operation>, name: Name) -> Result<&'a Operation> {
+pub fn op<'a>(handle: Handle<ReduceOp>, name: Name) -> Result<&'a ReduceOp> {
     handle.get(name)
 }
 
-pub fn errhandler(handle: Handle<Errhandler>, name: Name) -> Result<Shared<Errhandler>> {
-    Shared::new(handle, name)
+pub fn errhandler(handle: Handle<Errhandler>, name: Name) -> Result<SharedHandle<Errhandler>> {
+    SharedHandle::new(handle, name)
 }
 
 /// A copy of the entries; `MPI_INFO_NULL` has none.
@@ -209,7 +211,7 @@ pub fn info(handle: Handle<Info>, name: Name) -> Result<Hints> {
     if handle == Handle::NULL { Ok(Hints::new()) } else { Ok(handle.get(name)?.hints()) }
 }
 
-/// A buffer, count and committed datatype that matter on every rank.
+/// A buffer, count and committed datatype that are significant on every rank.
 #[inline(always)]
 pub unsafe fn outgoing(
     base: *const c_void,
@@ -219,19 +221,19 @@ pub unsafe fn outgoing(
 ) -> Result<Buffer> {
     let items = count(items, &names[1])?;
     let datatype = match datatype.committed(&names[2]) {
-        // Programs written for MPICH give no type for no data.
+        // MPICH accepts `MPI_DATATYPE_NULL` with a count of 0, and programs rely on that.
         Err(_) if items == 0 && datatype == Handle::NULL => return Ok(Buffer::EMPTY),
         found => found?,
     };
     if base.addr() == IN_PLACE {
-        return Err(misplaced(&names[0]));
+        return Err(in_place_not_allowed(&names[0]));
     }
     // SAFETY: see the module.
     unsafe { Buffer::typed(base.cast_mut().cast(), items, datatype) }
 }
 pub use outgoing as incoming;
 
-/// The same for a file, which may need to convert the items.
+/// Like [`outgoing`], for a file access, which keeps the datatype to convert the items with.
 pub unsafe fn to_file(
     base: *const c_void,
     items: impl Integer,
@@ -246,7 +248,7 @@ pub unsafe fn to_file(
 pub use to_file as from_file;
 
 #[cold]
-fn misplaced(name: Name) -> k2mpi_core::Error {
+fn in_place_not_allowed(name: Name) -> k2mpi_core::Error {
     error!(Buffer, "{name} is MPI_IN_PLACE, which it may not be here")
 }
 
@@ -260,10 +262,8 @@ pub unsafe fn partitioned_out(
 ) -> Result<(Buffer, usize)> {
     let partitions = natural(partitions, &names[1])?;
     let total = (count(items, &names[2])? as i64).saturating_mul(partitions as i64);
+    let names = &["buf", "partitions times count", "datatype"];
     // SAFETY: see the module.
-    Ok((
-        unsafe { outgoing(base, total, datatype, &["buf", "partitions times count", "datatype"]) }?,
-        partitions,
-    ))
+    Ok((unsafe { outgoing(base, total, datatype, names) }?, partitions))
 }
 pub use partitioned_out as partitioned_in;

@@ -2,11 +2,11 @@
 
 use core::ffi::{CStr, c_char, c_int};
 
-use k2mpi_core::Result;
+use k2mpi_core::{Class, Error, Result};
 
 use super::{Array, ArrayMut, Name, natural, non_null};
 
-/// Room for a string that the call returns.
+/// The caller's buffer for a string that the call returns.
 pub struct NewText(ArrayMut<u8>);
 
 impl NewText {
@@ -21,7 +21,7 @@ impl NewText {
         Ok(len)
     }
 
-    /// Stores what fits in `room`, and sets that to the room which all of `text` needs.
+    /// Stores what fits in `*room` bytes, and sets `*room` to the size that all of `text` needs.
     pub fn write_sized(self, text: &[u8], room: &mut c_int, name: Name) -> Result<()> {
         self.write(text, natural(*room, name)?)?;
         *room = text.len() as c_int + 1;
@@ -34,16 +34,30 @@ pub unsafe fn text<'a>(first: *const c_char, name: Name) -> Result<&'a [u8]> {
     Ok(unsafe { CStr::from_ptr(non_null(first.cast_mut(), name)?.as_ptr()) }.to_bytes())
 }
 
+/// Fails with `class` unless the length of `text` is from `least` to `most`.
+pub fn check_length(
+    name: &str,
+    text: &[u8],
+    [least, most]: [c_int; 2],
+    class: Class,
+) -> Result<()> {
+    let len = text.len();
+    let message = format_args!("{name} has {len} characters, but must have {least} to {most}");
+    let fits = (least as usize..=most as usize).contains(&len);
+    fits.then_some(()).ok_or_else(|| Error::new(class, message))
+}
+
 pub unsafe fn new_text(first: *mut c_char, name: Name) -> Result<NewText> {
     // SAFETY: the caller has as much room as the standard asks for.
     Ok(NewText(unsafe { ArrayMut::new(first.cast(), name) }))
 }
 
-/// Room for a string of the tool interface, and its length. The caller may leave out either.
-pub struct Label<'a>(Option<NewText>, Option<&'a mut c_int>);
+/// An `MPI_T` output string: a buffer and its length. Either may be null.
+pub struct ToolText<'a>(Option<NewText>, Option<&'a mut c_int>);
 
-impl Label<'_> {
-    /// Stores what fits, and the room that this took; or with no room, what all of `text` needs.
+impl ToolText<'_> {
+    /// Stores what fits, and sets the length to the bytes stored. With no buffer, sets it to the
+    /// bytes needed.
     pub fn write(self, text: impl AsRef<[u8]>) -> Result<()> {
         let Self(room, Some(len)) = self else { return Ok(()) };
         let written = match room.filter(|_| *len > 0) {
@@ -59,9 +73,9 @@ pub unsafe fn name<'a>(
     first: *mut c_char,
     len: *mut c_int,
     names: &'static [&'static str; 2],
-) -> Result<Label<'a>> {
+) -> Result<ToolText<'a>> {
     // SAFETY: the caller has as much room as it says, if it says.
-    unsafe { Ok(Label((!first.is_null()).then_some(new_text(first, &names[0])?), len.as_mut())) }
+    unsafe { Ok(ToolText((!first.is_null()).then_some(new_text(first, &names[0])?), len.as_mut())) }
 }
 pub use name as desc;
 

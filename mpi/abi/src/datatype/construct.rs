@@ -42,41 +42,41 @@ pub fn hvector<C: Integer>(
     build::<C>(Constructor::Hvector { count, length, stride, of: of.clone() })
 }
 
-pub fn indexed<C: Integer>(lengths: &[C], places: &[C], of: &Datatype) -> Result<Datatype> {
-    let (lengths, displacements) = (widened(lengths), widened(places));
+pub fn indexed<C: Integer>(lengths: &[C], displs: &[C], of: &Datatype) -> Result<Datatype> {
+    let (lengths, displacements) = (widened(lengths), widened(displs));
     build::<C>(Constructor::Indexed { lengths, displacements, of: of.clone() })
 }
 
 pub fn hindexed<C: Integer>(
     lengths: &[C],
-    places: &[impl Integer],
+    displs: &[impl Integer],
     of: &Datatype,
 ) -> Result<Datatype> {
-    let (lengths, displacements) = (widened(lengths), widened(places));
+    let (lengths, displacements) = (widened(lengths), widened(displs));
     build::<C>(Constructor::Hindexed { lengths, displacements, of: of.clone() })
 }
 
-pub fn indexed_block<C: Integer>(length: C, places: &[C], of: &Datatype) -> Result<Datatype> {
-    let (length, displacements) = (length.widen(), widened(places));
+pub fn indexed_block<C: Integer>(length: C, displs: &[C], of: &Datatype) -> Result<Datatype> {
+    let (length, displacements) = (length.widen(), widened(displs));
     build::<C>(Constructor::IndexedBlock { length, displacements, of: of.clone() })
 }
 
 pub fn hindexed_block<C: Integer>(
     length: C,
-    places: &[impl Integer],
+    displs: &[impl Integer],
     of: &Datatype,
 ) -> Result<Datatype> {
-    let (length, displacements) = (length.widen(), widened(places));
+    let (length, displacements) = (length.widen(), widened(displs));
     build::<C>(Constructor::HindexedBlock { length, displacements, of: of.clone() })
 }
 
 pub fn structure<C: Integer>(
     lengths: &[C],
-    places: &[impl Integer],
+    displs: &[impl Integer],
     types: &[Handle<Type>],
 ) -> Result<Datatype> {
     let types = types.iter().map(|&handle| arg::datatype(handle, &"one of the types").cloned());
-    let (lengths, displacements) = (widened(lengths), widened(places));
+    let (lengths, displacements) = (widened(lengths), widened(displs));
     build::<C>(Constructor::Struct { lengths, displacements, types: types.collect::<Result<_>>()? })
 }
 

@@ -31,7 +31,7 @@ pub fn subtract_addresses(first: isize, second: isize) -> isize {
 }
 
 pub fn envelope(datatype: &Datatype) -> Result<(usize, usize, usize, c_int)> {
-    refuse_large(datatype)?;
+    check_not_large(datatype)?;
     let (integers, addresses, _, types, combiner) = large_envelope(datatype)?;
     Ok((integers, addresses, types, combiner))
 }
@@ -48,7 +48,7 @@ pub fn contents(
     addresses: &mut [isize],
     types: &mut [Handle<Type>],
 ) -> Result<()> {
-    refuse_large(datatype)?;
+    check_not_large(datatype)?;
     large_contents(datatype, integers, addresses, &mut [], types)
 }
 
@@ -75,7 +75,7 @@ pub fn large_contents(
     Ok(())
 }
 
-fn refuse_large(datatype: &Datatype) -> Result<()> {
+fn check_not_large(datatype: &Datatype) -> Result<()> {
     let large = datatype.has_large_counts();
     ensure!(
         !large,
@@ -95,7 +95,8 @@ fn room<'a, T, U>(array: &'a mut [T], values: &[U], what: &str) -> Result<&'a mu
     Ok(&mut array[..needed])
 }
 
-/// A constructor's numeric arguments, sorted by their C types, in which they are known to fit.
+/// A constructor's numeric arguments, grouped by C type as `MPI_Type_get_contents` returns them.
+/// They came from those types, so the casts back cannot overflow.
 #[derive(Default)]
 struct Numbers {
     large: bool,

@@ -47,7 +47,7 @@ pub fn permanent(datatype: &Datatype) -> Result<Option<Handle<Type>>> {
     Ok(Some(handle))
 }
 
-pub fn refuse_fortran(datatype: &Datatype) -> Result<()> {
+pub fn check_not_f90(datatype: &Datatype) -> Result<()> {
     ensure!(
         key(datatype).is_none(),
         Type,

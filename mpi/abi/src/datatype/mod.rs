@@ -14,7 +14,7 @@ use k2mpi_core::{Datatype, Error, Predefined, Result, error};
 use crate::arg::Name;
 use crate::attribute;
 use crate::constants::DATATYPE_NULL;
-use crate::errhandler::{Origin, Outcome};
+use crate::errhandler::{CallObject, Outcome};
 use crate::handle::{Handle, Object, object};
 use crate::output::Output;
 
@@ -68,7 +68,7 @@ impl Object for Type {
 }
 
 impl Handle<Type> {
-    /// The datatype, which must be ready to carry data.
+    /// The datatype, which must have been committed.
     #[inline]
     pub fn committed<'a>(self, name: Name) -> Result<&'a Datatype> {
         match Type::predefined(self.value()) {
@@ -80,13 +80,14 @@ impl Handle<Type> {
     #[inline(never)]
     fn committed_derived<'a>(self, name: Name) -> Result<&'a Datatype> {
         let Type { datatype, committed } = self.get(name)?;
-        let early = || -> Error { error!(Type, "{name} has not been through MPI_Type_commit") };
-        committed.load(Relaxed).then_some(datatype).ok_or_else(early)
+        let uncommitted =
+            || -> Error { error!(Type, "{name} has not been through MPI_Type_commit") };
+        committed.load(Relaxed).then_some(datatype).ok_or_else(uncommitted)
     }
 }
 
 impl Output<Handle<Type>> for Datatype {
-    fn into_c(self, _: Origin) -> Result<Handle<Type>> {
+    fn into_c(self, _: CallObject) -> Result<Handle<Type>> {
         Type::handle_of(self, false)
     }
 }
@@ -103,10 +104,6 @@ pub fn dup(old: Handle<Type>) -> Outcome<Handle<Type>> {
 }
 
 pub fn free(handle: &mut Handle<Type>) -> Outcome {
-    lookup::refuse_fortran(&handle.get(&"datatype")?.datatype)?;
+    lookup::check_not_f90(&handle.get(&"datatype")?.datatype)?;
     attribute::free(handle, &"datatype").map(drop)
-}
-
-pub fn size(datatype: &Datatype) -> Result<u64> {
-    Ok(datatype.size())
 }

@@ -4,7 +4,7 @@ use core::ffi::c_void;
 
 use k2mpi_core::{Buffer, Datatype, Result, ensure, error};
 
-use crate::arg::{Array, ArrayMut, Integer, Region};
+use crate::arg::{Array, ArrayMut, BufferArg, Integer};
 
 /// Runs `step` from `position`, and moves that on to where it ended.
 fn advance<C: Integer>(position: &mut C, step: impl FnOnce(usize) -> Result<usize>) -> Result<()> {
@@ -63,7 +63,7 @@ pub unsafe fn unpack<C: Integer>(
 
 pub unsafe fn pack_external<C: Integer>(
     representation: &[u8],
-    data: Region,
+    data: BufferArg,
     packed: *mut c_void,
     size: C,
     position: &mut C,
@@ -79,7 +79,7 @@ pub unsafe fn unpack_external<C: Integer>(
     packed: *const c_void,
     size: C,
     position: &mut C,
-    data: Region,
+    data: BufferArg,
 ) -> Result<()> {
     check_representation(representation)?;
     // SAFETY: these are the C caller's.

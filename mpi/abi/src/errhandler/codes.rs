@@ -1,7 +1,7 @@
 //! Error codes, their classes and their strings.
 //!
-//! k2mpi's own codes are the classes themselves, since programs compare the two. The string of a
-//! class ends with the latest error of that class, which names the call and the value.
+//! k2mpi's own codes equal their classes, since programs often compare a code with a class. To keep
+//! the detail, `MPI_Error_string` appends the message of the latest error of that class.
 
 use alloc::collections::BTreeMap;
 use alloc::format;
@@ -11,9 +11,9 @@ use core::ffi::c_int;
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use k2mpi_core::{Error, Result, ensure, error};
+use k2mpi_core::{Class, Error, Result, ensure, error};
 
-use crate::arg::NewText;
+use crate::arg::{NewText, check_length};
 use crate::constants::{ERR_LASTCODE, ERR_OTHER, ERROR_CLASSES, MAX_ERROR_STRING, SUCCESS};
 use crate::sync::Lock;
 
@@ -61,11 +61,8 @@ pub fn class(code: c_int) -> Result<c_int> {
 
 pub fn describe(code: c_int) -> Result<Vec<u8>> {
     let Some((name, text)) = predefined(code) else {
-        return ADDED
-            .lock()
-            .get(&code)
-            .map(|added| added.string.clone())
-            .ok_or_else(|| unknown(code));
+        let string = ADDED.lock().get(&code).map(|added| added.string.clone());
+        return string.ok_or_else(|| unknown(code));
     };
     let latest = LATEST.lock().get(&code).map(|latest| format!(", last in {latest}"));
     Ok(format!("{name}: {text}{}", latest.unwrap_or_default()).into())
@@ -100,12 +97,7 @@ fn note_last_class(added: &BTreeMap<c_int, Added>) {
 }
 
 pub fn add_string(code: c_int, string: &[u8]) -> Result<()> {
-    let len = string.len();
-    ensure!(
-        len < MAX_ERROR_STRING as usize,
-        Arg,
-        "string has {len} characters, but must have under {MAX_ERROR_STRING}"
-    );
+    check_length("string", string, [0, MAX_ERROR_STRING - 1], Class::Arg)?;
     ADDED.lock().get_mut(&code).ok_or_else(|| not_added(code))?.string = string.into();
     Ok(())
 }

@@ -1,4 +1,7 @@
-//! Error handlers, and the way from a failed call to the right one.
+//! Error handlers, and choosing the one that a failed call invokes.
+//!
+//! A body returns an [`Error`] or a [`Failure`]. The generated function passes that to
+//! [`Failure::raise`], with the [`CallObject`] that it derived from its arguments.
 
 pub mod codes;
 
@@ -15,7 +18,7 @@ use crate::constants::{
 };
 use crate::file::{self, File};
 use crate::group::ProcessGroup;
-use crate::handle::{Handle, Object, Shared, object};
+use crate::handle::{Handle, Object, SharedHandle, object};
 use crate::session::{self, Session};
 use crate::window::{self, Window};
 use crate::world;
@@ -46,7 +49,7 @@ impl Object for Errhandler {
     }
 }
 
-impl Shared<Errhandler> {
+impl SharedHandle<Errhandler> {
     pub const FATAL: Self = Self::predefined(ERRORS_ARE_FATAL);
 
     pub fn for_comm(self) -> Result<Self> {
@@ -79,30 +82,30 @@ impl Shared<Errhandler> {
     }
 }
 
-/// The object that a call is made on, whose handler hears of its errors.
+/// The object that a call is made on, whose error handler gets the call's errors.
 #[derive(Clone, Copy)]
-pub enum Origin {
+pub enum CallObject {
     None,
     Comm(Handle<Communicator>),
-    /// The null handle, or a bad one, stands for the handler that files have by default.
+    /// A null or invalid handle selects the default file error handler.
     File(Handle<File>),
     Group(Handle<ProcessGroup>),
     Session(Handle<Session>),
     Win(Handle<Window>),
-    /// The call makes an object, and was given the handler for it.
+    /// The call creates an object, and was given this handler for it.
     Errhandler(Handle<Errhandler>),
     /// The tool interface, whose errors are only returned.
     Tool,
 }
 
-impl From<Handle<Communicator>> for Origin {
+impl From<Handle<Communicator>> for CallObject {
     #[inline]
     fn from(comm: Handle<Communicator>) -> Self {
         Self::Comm(comm)
     }
 }
 
-impl Origin {
+impl CallObject {
     #[inline]
     pub fn comm(self) -> Handle<Communicator> {
         if let Self::Comm(comm) = self { comm } else { Handle::NULL }
@@ -122,7 +125,7 @@ impl Origin {
         if let Self::Win(window) = self { window } else { Handle::NULL }
     }
 
-    /// The session that it stems from, or the null handle.
+    /// The session that the object derives from, or the null handle.
     pub fn session(self) -> Handle<Session> {
         match self {
             Self::Comm(comm) => comm.find().map_or(Handle::NULL, |comm| comm.session),
@@ -132,55 +135,57 @@ impl Origin {
         }
     }
 
-    /// Its handler, unless its handle is bad.
-    fn errhandler(self) -> Option<Shared<Errhandler>> {
+    /// The object's handler, or `None` if its handle is invalid.
+    fn errhandler(self) -> Option<SharedHandle<Errhandler>> {
         match self {
             Self::None => None,
             Self::Comm(comm) => comm::errhandler(comm.find()?).ok(),
             Self::File(_) => file::errhandler(self.file()).ok(),
             Self::Group(_) | Self::Session(_) => session::errhandler(self.session().find()?).ok(),
             Self::Win(window) => window::errhandler(window.find()?).ok(),
-            Self::Errhandler(handle) => Shared::new(handle, &"errhandler").ok(),
-            Self::Tool => Some(Shared::predefined(ERRORS_RETURN)),
+            Self::Errhandler(handle) => SharedHandle::new(handle, &"errhandler").ok(),
+            Self::Tool => Some(SharedHandle::predefined(ERRORS_RETURN)),
         }
     }
 
-    /// Who hears of an error that belongs to no valid object. Since MPI 4.0 that is `MPI_COMM_SELF`.
-    /// Older programs expect `MPI_COMM_WORLD`, so it stands in until the other is given a handler.
+    /// The object for errors that belong to no valid object. Since MPI 4.0 that is `MPI_COMM_SELF`.
+    /// Older programs expect `MPI_COMM_WORLD`, so that is used until `MPI_COMM_SELF` is given a
+    /// handler.
     fn fallback() -> Self {
         let chosen = Handle::SELF.find().is_some_and(Communicator::has_errhandler);
         Self::Comm(if chosen { Handle::SELF } else { Handle::WORLD })
     }
 
-    /// Returns the code, which the handler may have changed.
+    /// Invokes the handler. Returns the code, which the handler may have changed.
     fn invoke(self, mut code: c_int, message: &str) -> c_int {
-        let with_handler = |origin: Self| Some((origin, *origin.errhandler()?.handle().find()?));
+        let with_handler =
+            |call_object: Self| Some((call_object, *call_object.errhandler()?.handle().find()?));
         let found = with_handler(self).or_else(|| with_handler(Self::fallback()));
         match found.unwrap_or((self, Errhandler::Fatal)) {
             (_, Errhandler::Return) => {}
             (_, Errhandler::Fatal) => world::end_job(codes::exit_status(code), message),
             // SAFETY: the program gave this function for this purpose.
-            (origin, Errhandler::Comm(function)) => unsafe {
-                function(&mut origin.comm(), &mut code)
+            (call_object, Errhandler::Comm(function)) => unsafe {
+                function(&mut call_object.comm(), &mut code)
             },
             // SAFETY: likewise.
-            (origin, Errhandler::Session(function)) => unsafe {
-                function(&mut origin.session(), &mut code)
+            (call_object, Errhandler::Session(function)) => unsafe {
+                function(&mut call_object.session(), &mut code)
             },
             // SAFETY: likewise.
-            (origin, Errhandler::Window(function)) => unsafe {
-                function(&mut origin.window(), &mut code)
+            (call_object, Errhandler::Window(function)) => unsafe {
+                function(&mut call_object.window(), &mut code)
             },
             // SAFETY: likewise.
-            (origin, Errhandler::File(function)) => unsafe {
-                function(&mut origin.file(), &mut code)
+            (call_object, Errhandler::File(function)) => unsafe {
+                function(&mut call_object.file(), &mut code)
             },
         }
         code
     }
 }
 
-/// What a body returns if it calls the program back, or if its error belongs to another object.
+/// The result of a body that runs user callbacks, or whose error may belong to another object.
 pub type Outcome<T = ()> = core::result::Result<T, Failure>;
 
 /// An [`Error`] on its way to a handler.
@@ -189,22 +194,22 @@ pub struct Failure(Box<Details>);
 struct Details {
     error: Error,
     code: c_int,
-    origin: Option<Origin>,
+    call_object: Option<CallObject>,
 }
 
 impl From<Error> for Failure {
     #[cold]
     fn from(error: Error) -> Self {
-        Self(Box::new(Details { code: error.class() as c_int, error, origin: None }))
+        Self(Box::new(Details { code: error.class() as c_int, error, call_object: None }))
     }
 }
 
 impl Failure {
-    /// An error for the handler of `origin`, which is not among the call's arguments.
+    /// An error for the handler of `call_object`, which is not among the call's arguments.
     #[cold]
-    pub fn on(origin: impl Into<Origin>, error: Error) -> Self {
+    pub fn on(call_object: impl Into<CallObject>, error: Error) -> Self {
         let mut failure = Self::from(error);
-        failure.0.origin = Some(origin.into());
+        failure.0.call_object = Some(call_object.into());
         failure
     }
 
@@ -212,16 +217,17 @@ impl Failure {
         self.0.code
     }
 
-    /// The same, with a code that is none of the core's classes.
+    /// Overrides the code, with one that the core has no class for.
     pub fn with_code(mut self, code: c_int) -> Self {
         self.0.code = code;
         self
     }
 
-    /// What a call on many requests reports, when this is the error in its status number `place`.
-    pub fn in_status(mut self, place: usize) -> Self {
+    /// Turns this into the `MPI_ERR_IN_STATUS` of a call on several requests, for the status at
+    /// `slot`.
+    pub fn in_status(mut self, slot: usize) -> Self {
         let Details { error, code, .. } = &mut *self.0;
-        *error = error!(Other, "status {place} has {}: {error}", codes::name(*code));
+        *error = error!(Other, "status {slot} has {}: {error}", codes::name(*code));
         *code = ERR_IN_STATUS;
         self
     }
@@ -240,64 +246,46 @@ impl Failure {
 
     /// Calls the error handler, and returns the code for the function `call` to return.
     #[cold]
-    pub fn raise(self, call: &str, origin: Origin) -> c_int {
-        let Details { error, mut code, origin: named } = *self.0;
-        if matches!(origin, Origin::Tool) && code < T_ERR_CANNOT_INIT {
+    pub fn raise(self, call: &str, call_object: CallObject) -> c_int {
+        let Details { error, mut code, call_object: named } = *self.0;
+        if matches!(call_object, CallObject::Tool) && code < T_ERR_CANNOT_INIT {
             code = T_ERR_INVALID;
         }
         let message = format!("{call}: {error}");
         codes::remember(code, &message);
-        named.unwrap_or(origin).invoke(code, &format!("{message} ({})", codes::name(code)))
+        named.unwrap_or(call_object).invoke(code, &format!("{message} ({})", codes::name(code)))
     }
 }
 
-fn create<T>(
-    function: Option<Function<T>>,
+pub fn create<T>(
     kind: fn(Function<T>) -> Errhandler,
+    function: Option<Function<T>>,
 ) -> Result<Handle<Errhandler>> {
     Handle::new(kind(function.ok_or_else(|| error!(Arg, "function is a null pointer"))?))
 }
 
-pub fn create_for_comm(function: Option<Function<Communicator>>) -> Result<Handle<Errhandler>> {
-    create(function, Errhandler::Comm)
-}
-
-pub fn create_for_file(function: Option<Function<File>>) -> Result<Handle<Errhandler>> {
-    create(function, Errhandler::File)
-}
-
-pub fn create_for_session(function: Option<Function<Session>>) -> Result<Handle<Errhandler>> {
-    create(function, Errhandler::Session)
-}
-
-pub fn create_for_window(function: Option<Function<Window>>) -> Result<Handle<Errhandler>> {
-    create(function, Errhandler::Window)
-}
-
 pub fn free(handle: &mut Handle<Errhandler>) -> Result<()> {
-    Shared::take(handle, &"errhandler").map(drop)
+    SharedHandle::take(handle, &"errhandler").map(drop)
 }
 
 pub fn call_comm(comm: Handle<Communicator>, code: c_int) -> Result<()> {
-    comm.get(&"comm").map(|_| call(Origin::Comm(comm), code))
+    comm.get(&"comm").map(|_| call(CallObject::Comm(comm), code))
 }
 
 pub fn call_file(file: Handle<File>, code: c_int) -> Result<()> {
-    file::errhandler(file).map(|_| call(Origin::File(file), code))
+    file::errhandler(file).map(|_| call(CallObject::File(file), code))
 }
 
 pub fn call_session(session: Handle<Session>, code: c_int) -> Result<()> {
-    session.get(&"session").map(|_| call(Origin::Session(session), code))
+    session.get(&"session").map(|_| call(CallObject::Session(session), code))
 }
 
 pub fn call_window(window: Handle<Window>, code: c_int) -> Result<()> {
-    window.get(&"win").map(|_| call(Origin::Win(window), code))
+    window.get(&"win").map(|_| call(CallObject::Win(window), code))
 }
 
-fn call(origin: Origin, code: c_int) {
+fn call(call_object: CallObject, code: c_int) {
     let text = codes::describe(code).unwrap_or_default();
-    origin.invoke(
-        code,
-        &format!("the program raised {}: {}", codes::name(code), text.escape_ascii()),
-    );
+    let message = format!("the program raised {}: {}", codes::name(code), text.escape_ascii());
+    call_object.invoke(code, &message);
 }

@@ -1,5 +1,5 @@
-//! Reading, writing and seeking. A row names its direction and pointer, as in `READ_OWN`,
-//! or only its direction if it takes an offset.
+//! Reading, writing and seeking. A row of the table passes the direction and the file pointer, as
+//! in `READ_OWN` for the individual pointer, or only the direction if the function takes an offset.
 
 use core::ffi::c_int;
 
@@ -11,70 +11,80 @@ use super::File;
 use crate::constants::{SEEK_CUR, SEEK_END, SEEK_SET};
 use crate::status::StatusOut;
 
-type How = (Direction, Start);
+type Access = (Direction, Start);
 
-pub const READ_OWN: How = (Read, Start::Own);
-pub const READ_SHARED: How = (Read, Start::Shared);
-pub const WRITE_OWN: How = (Write, Start::Own);
-pub const WRITE_SHARED: How = (Write, Start::Shared);
+pub const READ_OWN: Access = (Read, Start::Own);
+pub const READ_SHARED: Access = (Read, Start::Shared);
+pub const WRITE_OWN: Access = (Write, Start::Own);
+pub const WRITE_SHARED: Access = (Write, Start::Shared);
 
 /// A split collective that has yet to be ended.
-pub struct Begun(Direction, Request);
+pub struct SplitCollective(Direction, Request);
 
 fn report(outcome: Result<Status>, status: StatusOut) -> Result<()> {
     status.complete(outcome.map_or_else(Completion::from, Completion::from))
 }
 
-pub fn alone((way, from): How, file: &File, items: Items, status: StatusOut) -> Result<()> {
-    report(file.access(way, from, items), status)
+pub fn independent(
+    (direction, from): Access,
+    file: &File,
+    items: Items,
+    status: StatusOut,
+) -> Result<()> {
+    report(file.access(direction, from, items), status)
 }
 
-pub fn all((way, from): How, file: &File, items: Items, status: StatusOut) -> Result<()> {
-    report(file.access_all(way, from, items), status)
+pub fn collective(
+    (direction, from): Access,
+    file: &File,
+    items: Items,
+    status: StatusOut,
+) -> Result<()> {
+    report(file.access_all(direction, from, items), status)
 }
 
-/// The kernel's cache does the overlapping, so this is complete when it returns.
-pub fn start((way, from): How, file: &File, items: Items) -> Result<Request> {
-    file.access(way, from, items).map(Request::done)
+/// Completes before it returns: the kernel's page cache provides the overlap.
+pub fn start((direction, from): Access, file: &File, items: Items) -> Result<Request> {
+    file.access(direction, from, items).map(Request::done)
 }
 
-pub fn start_all((way, from): How, file: &File, items: Items) -> Result<Request> {
-    Ok(file.start_access_all(way, from, items))
+pub fn start_collective((direction, from): Access, file: &File, items: Items) -> Result<Request> {
+    Ok(file.start_access_all(direction, from, items))
 }
 
-pub fn begin(how: How, file: &File, items: Items) -> Result<()> {
+pub fn begin(access: Access, file: &File, items: Items) -> Result<()> {
     ensure!(file.split.lock().is_none(), Io, "the last split collective has not been ended");
-    let begun = Begun(how.0, start_all(how, file, items)?);
-    *file.split.lock() = Some(begun);
+    let split = SplitCollective(access.0, start_collective(access, file, items)?);
+    *file.split.lock() = Some(split);
     Ok(())
 }
 
-pub fn end(way: Direction, file: &File, status: StatusOut) -> Result<()> {
-    let begun = file.split.lock().take_if(|begun| begun.0 == way);
+pub fn end(direction: Direction, file: &File, status: StatusOut) -> Result<()> {
+    let split = file.split.lock().take_if(|split| split.0 == direction);
     let none = || error!(Io, "no split collective of this kind has been begun");
-    status.complete(begun.ok_or_else(none)?.1.wait())
+    status.complete(split.ok_or_else(none)?.1.wait())
 }
 
 /// Defines the forms that take an offset.
 macro_rules! at_offset {
     ($($name:ident = $body:ident($($status:ident)?) -> $result:ty;)*) => {$(
         pub fn $name(
-            way: Direction,
+            direction: Direction,
             file: &File,
             offset: i64,
             items: Items,
             $($status: StatusOut)?
         ) -> Result<$result> {
-            $body((way, Start::Offset(offset)), file, items, $($status)?)
+            $body((direction, Start::Offset(offset)), file, items, $($status)?)
         }
     )*};
 }
 
 at_offset! {
-    alone_at = alone(status) -> ();
-    all_at = all(status) -> ();
+    independent_at = independent(status) -> ();
+    collective_at = collective(status) -> ();
     start_at = start() -> Request;
-    start_all_at = start_all() -> Request;
+    start_collective_at = start_collective() -> Request;
     begin_at = begin() -> ();
 }
 
@@ -93,12 +103,4 @@ pub fn seek(file: &File, offset: i64, from: c_int) -> Result<()> {
 
 pub fn seek_shared(file: &File, offset: i64, from: c_int) -> Result<()> {
     file.seek_shared(offset, whence(from)?)
-}
-
-pub fn position(file: &File) -> Result<i64> {
-    file.position()
-}
-
-pub fn shared_position(file: &File) -> Result<i64> {
-    file.shared_position()
 }

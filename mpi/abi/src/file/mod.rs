@@ -1,4 +1,4 @@
-//! Files: opening them, and what a program can ask or tell them.
+//! MPI-IO: opening and closing files, their views, hints and error handlers.
 
 pub mod access;
 pub mod representation;
@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use core::ffi::c_int;
 use core::ops::Deref;
 
-use k2mpi_core::{Comm, Datatype, Group, Result, error};
+use k2mpi_core::{Comm, Datatype, Result, error};
 use k2mpi_io::{FileSystem, Mode, Tuning};
 
 use crate::arg::NewText;
@@ -16,20 +16,22 @@ use crate::constants::{DISPLACEMENT_CURRENT, ERRORS_RETURN, MAX_DATAREP_STRING};
 use crate::datatype::Type;
 use crate::environment::MEMORY_KINDS;
 use crate::errhandler::Errhandler;
-use crate::handle::{Handle, Object, Shared, object};
+use crate::handle::{Handle, Object, SharedHandle, object};
 use crate::info::Hints;
 use crate::platform::PLATFORM;
 use crate::sync::Lock;
 
-/// The handler of `MPI_FILE_NULL`: it hears of calls that have no open file, and new files inherit it.
-static DEFAULT_ERRHANDLER: Lock<Shared<Errhandler>> = Lock::new(Shared::predefined(ERRORS_RETURN));
+/// The handler of `MPI_FILE_NULL`. It gets the errors of calls without an open file, and new files
+/// inherit it.
+static DEFAULT_ERRHANDLER: Lock<SharedHandle<Errhandler>> =
+    Lock::new(SharedHandle::predefined(ERRORS_RETURN));
 
 /// What an `MPI_File` stands for.
 pub struct File {
     file: k2mpi_io::File,
     name: Vec<u8>,
-    errhandler: Lock<Shared<Errhandler>>,
-    split: Lock<Option<access::Begun>>,
+    errhandler: Lock<SharedHandle<Errhandler>>,
+    split: Lock<Option<access::SplitCollective>>,
 }
 
 impl Object for File {
@@ -48,7 +50,7 @@ fn file_system() -> Result<&'static dyn FileSystem> {
     PLATFORM.files.ok_or_else(|| error!(UnsupportedOperation, "this platform has no files"))
 }
 
-/// The number that a hint holds. One that makes no sense is ignored, as the standard asks.
+/// A hint's numeric value. An invalid one is ignored, as the standard requires.
 fn number(hints: &Hints, key: &str, radix: u32) -> Option<u32> {
     u32::from_str_radix(str::from_utf8(hints.get(key)?).ok()?.trim(), radix).ok()
 }
@@ -77,29 +79,13 @@ pub fn open(comm: &Comm, name: &[u8], mode: c_int, hints: Hints) -> Result<Handl
     })
 }
 
-/// The handle is gone even if this fails, so the default handler hears of that.
+/// The handle is freed even on failure, so an error goes to the default handler.
 pub fn close(handle: &mut Handle<File>) -> Result<()> {
     handle.take(&"file")?.file.close()
 }
 
 pub fn delete(name: &[u8]) -> Result<()> {
     file_system()?.delete(name)
-}
-
-pub fn set_size(file: &File, size: i64) -> Result<()> {
-    file.resize(size)
-}
-
-pub fn preallocate(file: &File, size: i64) -> Result<()> {
-    file.reserve(size)
-}
-
-pub fn size(file: &File) -> Result<u64> {
-    file.size()
-}
-
-pub fn group(file: &File) -> Result<Group> {
-    Ok(file.group().clone())
 }
 
 pub fn mode(file: &File) -> Result<c_int> {
@@ -149,27 +135,15 @@ pub fn type_extent(file: &File, datatype: &Datatype) -> Result<i64> {
     file.view().extent_of(datatype)
 }
 
-pub fn set_atomicity(file: &File, atomic: bool) -> Result<()> {
-    file.set_atomic(atomic)
-}
-
-pub fn atomicity(file: &File) -> Result<bool> {
-    Ok(file.is_atomic())
-}
-
-pub fn sync(file: &File) -> Result<()> {
-    file.sync()
-}
-
-fn errhandler_of<'a>(handle: Handle<File>) -> Result<&'a Lock<Shared<Errhandler>>> {
+fn errhandler_of<'a>(handle: Handle<File>) -> Result<&'a Lock<SharedHandle<Errhandler>>> {
     Ok(if handle == Handle::NULL { &DEFAULT_ERRHANDLER } else { &handle.get(&"file")?.errhandler })
 }
 
-pub fn errhandler(handle: Handle<File>) -> Result<Shared<Errhandler>> {
+pub fn errhandler(handle: Handle<File>) -> Result<SharedHandle<Errhandler>> {
     Ok(errhandler_of(handle)?.lock().clone())
 }
 
-pub fn set_errhandler(handle: Handle<File>, errhandler: Shared<Errhandler>) -> Result<()> {
+pub fn set_errhandler(handle: Handle<File>, errhandler: SharedHandle<Errhandler>) -> Result<()> {
     *errhandler_of(handle)?.lock() = errhandler.for_file()?;
     Ok(())
 }

@@ -5,10 +5,10 @@ use alloc::vec::Vec;
 use core::ffi::{c_int, c_void};
 use core::ptr;
 
-use k2mpi_core::{Predefined, Result, ensure, error};
+use k2mpi_core::{Class, Predefined, Result, ensure, error};
 use k2mpi_io::{External32, Items, Representation};
 
-use crate::arg::Integer;
+use crate::arg::{Integer, check_length};
 use crate::constants::{MAX_DATAREP_STRING, SUCCESS};
 use crate::datatype::Type;
 use crate::handle::Handle;
@@ -22,21 +22,22 @@ pub type Extent = unsafe extern "C" fn(Handle<Type>, *mut isize, *mut c_void) ->
 
 static REGISTERED: Lock<Vec<Arc<dyn Representation>>> = Lock::new(Vec::new());
 
-/// The representation of this name; `None` for that of memory.
+/// The representation of this name. `None` means "native", which needs no conversion.
 pub fn find(name: &[u8]) -> Result<Option<Arc<dyn Representation>>> {
     match name {
         NATIVE => Ok(None),
         b"internal" => Ok(Some(Arc::new(External32(b"internal")))),
         b"external32" => Ok(Some(Arc::new(External32(b"external32")))),
-        _ => REGISTERED.lock().iter().find(|it| it.name() == name).cloned().map(Some).ok_or_else(
-            || {
-                let name = name.escape_ascii();
-                error!(
-                    UnsupportedDatarep,
-                    "datarep is \"{name}\", which is not native, internal, external32 or registered"
-                )
-            },
-        ),
+        _ => {
+            let found = REGISTERED.lock().iter().find(|it| it.name() == name).cloned();
+            let (name, known) = (name.escape_ascii(), "native, internal, external32 or registered");
+            ensure!(
+                found.is_some(),
+                UnsupportedDatarep,
+                "datarep is \"{name}\", which is not {known}"
+            );
+            Ok(found)
+        }
     }
 }
 
@@ -47,12 +48,7 @@ pub fn register<C: Integer>(
     extent: Option<Extent>,
     state: *mut c_void,
 ) -> Result<()> {
-    let (len, most) = (name.len(), MAX_DATAREP_STRING as usize - 1);
-    ensure!(
-        (1..=most).contains(&len),
-        Arg,
-        "datarep has {len} characters, but must have 1 to {most}"
-    );
+    check_length("datarep", name, [1, MAX_DATAREP_STRING - 1], Class::Arg)?;
     ensure!(find(name).is_err(), DupDatarep, "there is already a \"{}\"", name.escape_ascii());
     let extent = extent.ok_or_else(|| error!(Arg, "extent_fn is a null pointer"))?;
     let new = Registered { name: name.into(), read, write, extent, state: state as usize };
@@ -60,7 +56,7 @@ pub fn register<C: Integer>(
     Ok(())
 }
 
-/// A representation of the program's. Without a function to convert them, bytes are copied.
+/// A representation from `MPI_Register_datarep`. Without a conversion function, bytes are copied.
 struct Registered<C> {
     name: Vec<u8>,
     read: Option<Convert<C>>,
@@ -105,7 +101,7 @@ impl<C: Integer> Registered<C> {
         let (address, state) = (ptr::with_exposed_provenance_mut(items.address), self.state as _);
         // SAFETY: the program gave this function for this purpose.
         let code = unsafe { function(address, handle, count, stored.cast(), 0, state) };
-        // A type that the program may not free stays.
+        // This fails, harmlessly, for a predefined type.
         drop(crate::datatype::free(&mut handle));
         self.check(code, "conversion")
     }

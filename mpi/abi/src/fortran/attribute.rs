@@ -2,25 +2,22 @@
 
 use alloc::sync::Arc;
 use core::ffi::{c_int, c_void};
-use core::mem;
 
 use k2mpi_core::Result;
 
-use crate::attribute::{self, Cached, Callbacks, Stored};
-use crate::comm::Communicator;
+use super::convert::procedure;
+use crate::attribute::{self, AttrValue, Cached, Callbacks};
 use crate::constants::{SUCCESS, WIN_BASE, WIN_SIZE};
-use crate::datatype::Type;
 use crate::errhandler::{Failure, Outcome};
 use crate::handle::{self, Handle};
-use crate::window::Window;
 
 /// One of the two widths. Widening keeps the sign, and narrowing the low bits.
 pub trait Number: Copy + Default + Sync + 'static {
     fn from_stored(value: usize) -> Self;
     fn to_stored(self) -> usize;
 
-    fn store(self) -> Stored {
-        Stored { number: self.to_stored(), cell: Some(Arc::new(self.to_stored())) }
+    fn store(self) -> AttrValue {
+        AttrValue { number: self.to_stored(), cell: Some(Arc::new(self.to_stored())) }
     }
 }
 
@@ -39,6 +36,7 @@ macro_rules! numbers {
 }
 numbers!(c_int isize);
 
+type Procedure = *mut c_void;
 type Int = *mut c_int;
 type CopyFn<N> = unsafe extern "C" fn(Int, Int, *mut N, *mut N, *mut N, Int, Int);
 type DeleteFn<N> = unsafe extern "C" fn(Int, Int, *mut N, *mut N, Int);
@@ -50,7 +48,12 @@ struct Subroutines<N> {
 }
 
 impl<T, N: Number> Callbacks<T> for Subroutines<N> {
-    fn copy(&self, object: Handle<T>, mut key: c_int, old: &Stored) -> Outcome<Option<Stored>> {
+    fn copy(
+        &self,
+        object: Handle<T>,
+        mut key: c_int,
+        old: &AttrValue,
+    ) -> Outcome<Option<AttrValue>> {
         let (mut object, mut wanted, mut code) = (handle::to_int(object), 0, SUCCESS);
         let (mut state, mut old, mut new) = (self.state, N::from_stored(old.number), N::default());
         // SAFETY: the program gave this subroutine for this purpose.
@@ -69,7 +72,7 @@ impl<T, N: Number> Callbacks<T> for Subroutines<N> {
         Ok((wanted != 0).then(|| new.store()))
     }
 
-    fn delete(&self, object: Handle<T>, mut key: c_int, value: &Stored) -> c_int {
+    fn delete(&self, object: Handle<T>, mut key: c_int, value: &AttrValue) -> c_int {
         let (mut object, mut code) = (handle::to_int(object), SUCCESS);
         let (mut state, mut value) = (self.state, N::from_stored(value.number));
         // SAFETY: the program gave this subroutine for this purpose.
@@ -78,18 +81,15 @@ impl<T, N: Number> Callbacks<T> for Subroutines<N> {
     }
 }
 
-macro_rules! key_makers {
-    ($($name:ident $object:ty),*) => {$(
-        pub unsafe fn $name<N: Number>(copy: *mut c_void, delete: *mut c_void, state: N) -> Result<c_int> {
-            // SAFETY: the program gives subroutines of these kinds.
-            let (copy, delete) = unsafe {
-                (mem::transmute::<*mut c_void, CopyFn<N>>(copy), mem::transmute::<*mut c_void, DeleteFn<N>>(delete))
-            };
-            attribute::add_key::<$object>(Subroutines { copy, delete, state })
-        }
-    )*};
+pub unsafe fn create_key<T: Cached, N: Number>(
+    copy: Procedure,
+    delete: Procedure,
+    state: N,
+) -> Result<c_int> {
+    // SAFETY: the program gives subroutines of these kinds.
+    let (copy, delete) = unsafe { (procedure(copy), procedure(delete)) };
+    attribute::add_key::<T>(Subroutines { copy, delete, state })
 }
-key_makers!(create_comm_key Communicator, create_type_key Type, create_window_key Window);
 
 pub fn set<T: Cached>(object: Handle<T>, key: c_int, value: impl Number) -> Outcome {
     attribute::store(object, key, value.store())

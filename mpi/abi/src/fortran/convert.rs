@@ -69,22 +69,22 @@ pub unsafe fn procedure<F>(argument: Argument) -> F {
     unsafe { mem::transmute_copy(&argument) }
 }
 
-/// C's form of an array of `INTEGER`. What the call changes in it goes back on drop.
-pub struct Mirror<T: Copy> {
+/// A C array made from an array of `INTEGER`. The call's changes are copied back on drop.
+pub struct ConvertedArray<T: Copy> {
     original: *mut c_int,
     items: SmallVec<[T; 8]>,
-    /// Gives nothing for an item that the call has not set.
+    /// Returns `None` for an item that the call has not set.
     to_fortran: fn(T) -> Option<c_int>,
 }
 
-impl<T: Copy> Mirror<T> {
+impl<T: Copy> ConvertedArray<T> {
     #[inline]
     pub fn as_mut_ptr(&mut self) -> *mut T {
         self.items.as_mut_ptr()
     }
 }
 
-impl<T: Copy> Drop for Mirror<T> {
+impl<T: Copy> Drop for ConvertedArray<T> {
     #[inline]
     fn drop(&mut self) {
         for (index, &item) in self.items.iter().enumerate() {
@@ -100,26 +100,30 @@ impl<T: Copy> Drop for Mirror<T> {
 }
 
 #[inline]
-pub unsafe fn handles<T>(argument: Argument, len: usize) -> Mirror<Handle<T>> {
+pub unsafe fn handles<T>(argument: Argument, len: usize) -> ConvertedArray<Handle<T>> {
     let original = argument.cast::<c_int>();
     // SAFETY: see the module.
     let items = (0..len).map(|index| unsafe { handle(original.add(index).cast()) }).collect();
-    Mirror { original, items, to_fortran: |it| Some(handle::to_int(it)) }
+    ConvertedArray { original, items, to_fortran: |it| Some(handle::to_int(it)) }
 }
 
-/// Places in an array, which Fortran counts from 1.
-pub unsafe fn indices(argument: Argument, len: usize) -> Mirror<c_int> {
+/// Output indices, which Fortran counts from 1.
+pub unsafe fn indices(argument: Argument, len: usize) -> ConvertedArray<c_int> {
     const UNSET: c_int = c_int::MIN;
     let to_fortran = |index| (index != UNSET).then(|| index + c_int::from(index >= 0));
-    Mirror { original: argument.cast(), items: SmallVec::from_elem(UNSET, len), to_fortran }
+    ConvertedArray { original: argument.cast(), items: SmallVec::from_elem(UNSET, len), to_fortran }
 }
 
-/// The room for a string, in which C counts a terminator.
-pub unsafe fn room(argument: Argument) -> Mirror<c_int> {
+/// A string's buffer length. C counts the terminator, and Fortran does not.
+pub unsafe fn room(argument: Argument) -> ConvertedArray<c_int> {
     // SAFETY: see the module.
     let room: c_int = unsafe { value(argument) };
     let items = SmallVec::from_elem(room.saturating_add((room > 0).into()), 1);
-    Mirror { original: argument.cast(), items, to_fortran: |it| Some(it - c_int::from(it > 0)) }
+    ConvertedArray {
+        original: argument.cast(),
+        items,
+        to_fortran: |it| Some(it - c_int::from(it > 0)),
+    }
 }
 
 /// A string without its padding. It ends early at a null character.
@@ -134,7 +138,8 @@ pub unsafe fn text(argument: Argument, length: usize, keeps_leading_blanks: bool
         .unwrap_or_default()
 }
 
-/// Room for any string that a call returns. If there was one, it goes back on drop, padded.
+/// A C buffer for any string that a call returns. On drop, the string is copied back, padded with
+/// blanks.
 pub struct NewText {
     original: *mut u8,
     length: usize,

@@ -1,4 +1,4 @@
-//! The bodies that only Fortran has, apart from those for attributes.
+//! The bodies that only Fortran has, other than those for attributes.
 
 use alloc::boxed::Box;
 use core::ffi::{c_int, c_void};
@@ -12,7 +12,7 @@ use crate::file::representation::{self, Convert};
 use crate::handle::{self, Handle};
 use crate::info::Hints;
 use crate::platform::PLATFORM;
-use crate::request::{Operation, generalised};
+use crate::request::{AbiRequest, generalised};
 use crate::status::Status;
 
 /// A subroutine, or an argument of one.
@@ -40,14 +40,6 @@ pub fn short_address(location: *const c_void) -> Result<c_int> {
     Ok(location.expose_provenance() as c_int)
 }
 
-pub fn extent(datatype: &Datatype) -> Result<i64> {
-    Ok(datatype.extent())
-}
-
-pub fn lower_bound(datatype: &Datatype) -> Result<i64> {
-    Ok(datatype.lower_bound())
-}
-
 pub fn upper_bound(datatype: &Datatype) -> Result<i64> {
     Ok(datatype.lower_bound() + datatype.extent())
 }
@@ -64,7 +56,7 @@ extern "C" fn k2mpi_sizeof_(of: &Descriptor, size: &mut c_int, code: &mut c_int)
     (*size, *code) = (of.element_size as c_int, SUCCESS);
 }
 
-/// Three subroutines of the program's, and what they are to be given.
+/// Three Fortran callbacks, and their extra state.
 struct Subroutines<S>([Address; 3], S);
 
 pub fn start_request(
@@ -72,7 +64,7 @@ pub fn start_request(
     free: Address,
     cancel: Address,
     state: Address,
-) -> Result<Handle<Operation>> {
+) -> Result<Handle<AbiRequest>> {
     type Request = Subroutines<Address>;
 
     unsafe extern "C" fn on_query(request: Address, status: *mut Status) -> c_int {
@@ -150,7 +142,7 @@ pub fn register(
         }
     }
 
-    unsafe extern "C" fn measure(
+    unsafe extern "C" fn on_extent(
         datatype: Handle<Type>,
         size: *mut isize,
         representation: Address,
@@ -166,13 +158,8 @@ pub fn register(
     let given = |subroutine: Address, through: Convert<c_int>| {
         (subroutine != mpi_conversion_fn_null_ as Address).then_some(through)
     };
-    // A representation is never withdrawn.
+    // Leaked on purpose: MPI cannot unregister a representation.
     let all = Box::into_raw(Box::new(Subroutines([read, write, extent], state)));
-    representation::register(
-        name,
-        given(read, convert::<0>),
-        given(write, convert::<1>),
-        Some(measure),
-        all.cast(),
-    )
+    let (read, write) = (given(read, convert::<0>), given(write, convert::<1>));
+    representation::register(name, read, write, Some(on_extent), all.cast())
 }

@@ -1,4 +1,5 @@
-//! Handles: small numbers for the predefined objects, and places in a [`Table`] for the rest.
+//! MPI handles. A predefined object has the small constant that the ABI gives it; any other has an
+//! index into its kind's [`Table`].
 
 mod table;
 
@@ -12,15 +13,16 @@ pub use table::Table;
 
 use crate::arg::Name;
 
-/// A kind of object that C knows by handles.
+/// A kind of object that C refers to by handles.
 pub trait Object: Sized + Sync + 'static {
-    /// What messages call it.
+    /// Its name in error messages.
     const NOUN: &str;
     /// The value and the name of its null handle.
     const NULL: (usize, &str);
     /// The class of error for a bad handle.
     const CLASS: Class;
-    /// Whether every message may make one, so that its table must not lock without need.
+    /// Whether one may be created for every message. Its table then locks only under
+    /// `MPI_THREAD_MULTIPLE`.
     const FREQUENT: bool = false;
 
     fn table() -> &'static Table<Self>;
@@ -31,7 +33,8 @@ pub trait Object: Sized + Sync + 'static {
         None
     }
 
-    /// Why `value` may be no handle at this moment, though it is at others.
+    /// A specific error for a `value` that is valid only at other times, such as `MPI_COMM_WORLD`
+    /// before `MPI_Init`.
     fn unavailable(_value: usize) -> Option<Error> {
         None
     }
@@ -53,7 +56,7 @@ macro_rules! object {
 }
 pub(crate) use object;
 
-/// What C passes for a `T`. It may be any number at all.
+/// The C handle of a `T`. It comes from the program, so it may hold any value.
 #[repr(transparent)]
 pub struct Handle<T>(usize, PhantomData<fn() -> T>);
 
@@ -70,7 +73,7 @@ impl<T> Handle<T> {
 impl<T: Object> Handle<T> {
     pub const NULL: Self = Self::from_value(T::NULL.0);
 
-    /// Hands `object` over to C.
+    /// Stores `object` and returns its new handle.
     #[inline]
     pub fn new(object: T) -> Result<Self> {
         let full =
@@ -78,7 +81,8 @@ impl<T: Object> Handle<T> {
         T::table().insert(object).map(Self::from_value).ok_or_else(full)
     }
 
-    /// Like [`new`](Self::new), if a slot is at hand and `start` then gives what `make` needs.
+    /// The fast path's [`new`](Self::new). If a slot is free, calls `start`, and builds the object
+    /// from its result with `make`.
     #[inline(always)]
     pub fn try_new<S>(
         start: impl FnOnce() -> Option<S>,
@@ -93,7 +97,7 @@ impl<T: Object> Handle<T> {
         self.find().ok_or_else(|| self.invalid(name))
     }
 
-    /// As [`get`](Self::get), without a reason.
+    /// Like [`get`](Self::get), without building an error.
     #[inline]
     pub fn find<'a>(self) -> Option<&'a T> {
         // SAFETY: the slot is full, and the standard forbids freeing an object during its use.
@@ -106,7 +110,7 @@ impl<T: Object> Handle<T> {
         T::table().find(self.0).map(drop).ok_or_else(|| self.invalid(name))
     }
 
-    /// Takes the object back from C, and leaves the null handle.
+    /// Removes the object from its table, and sets the handle to null.
     #[inline]
     pub fn take(&mut self, name: Name) -> Result<T> {
         let object = T::table().remove(self.0).ok_or_else(|| self.invalid(name))?;
@@ -154,28 +158,28 @@ pub fn from_int<T>(value: c_int) -> Handle<T> {
     Handle::from_value(value as usize)
 }
 
-/// One of several owners of an object, whose handle stays valid until the last has gone.
-pub struct Shared<T: Object>(Handle<T>);
+/// A counted reference to an object. The handle stays valid until the last reference is dropped.
+pub struct SharedHandle<T: Object>(Handle<T>);
 
-impl<T: Object> Shared<T> {
-    /// Owns a predefined object, which needs no count.
+impl<T: Object> SharedHandle<T> {
+    /// A reference to a predefined object, which is not counted.
     pub const fn predefined(value: usize) -> Self {
         Self(Handle::from_value(value))
     }
 
-    /// Becomes one more owner.
+    /// Adds a reference to the object of `handle`.
     pub fn new(handle: Handle<T>, name: Name) -> Result<Self> {
         handle.get(name)?;
         Ok(Self::add_owner(handle))
     }
 
-    /// Takes over the share that C had, and leaves the null handle.
+    /// Takes over the program's reference, and sets its handle to null.
     pub fn take(handle: &mut Handle<T>, name: Name) -> Result<Self> {
         handle.get(name)?;
         Ok(Self(mem::replace(handle, Handle::NULL)))
     }
 
-    /// Hands this share over to C.
+    /// Gives this reference to the program.
     pub fn into_handle(self) -> Handle<T> {
         mem::ManuallyDrop::new(self).0
     }
@@ -192,13 +196,13 @@ impl<T: Object> Shared<T> {
     }
 }
 
-impl<T: Object> Clone for Shared<T> {
+impl<T: Object> Clone for SharedHandle<T> {
     fn clone(&self) -> Self {
         Self::add_owner(self.0)
     }
 }
 
-impl<T: Object> Drop for Shared<T> {
+impl<T: Object> Drop for SharedHandle<T> {
     fn drop(&mut self) {
         if T::table().find(self.0.0).is_some_and(|slot| slot.owners.fetch_sub(1, AcqRel) == 1) {
             T::table().remove(self.0.0);

@@ -1,9 +1,9 @@
-//! Where objects live while C holds their handles.
+//! The table that holds the objects of one kind while the program has their handles.
 //!
-//! A handle is a slot's index and a generation, in 31 bits, so it is its own Fortran integer. A
-//! slot's generation moves on each time it is filled, which exposes a handle kept too long. Slots
-//! never move, so a look-up takes no lock; nor a barrier, since a handle reaches another thread
-//! only through the program's own synchronisation.
+//! A handle is a slot's index and a generation, in 31 bits, so it is also its own Fortran integer.
+//! A slot's generation advances each time the slot is filled, which detects stale handles. Slots
+//! never move, so a look-up takes no lock. Nor does it need a barrier: a handle reaches another
+//! thread only through the program's own synchronisation.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -28,10 +28,10 @@ pub const CAPACITY: u32 = INDEX_MASK - (1 << FIRST_CHUNK);
 
 pub struct Table<T> {
     chunks: [AtomicPtr<Slot<T>>; INDEX_BITS as usize],
-    vacancies: Lock<Vacancies>,
+    free_list: Lock<FreeList>,
 }
 
-struct Vacancies {
+struct FreeList {
     /// The last handle of each slot that has been emptied.
     freed: Vec<u32>,
     /// The lowest index that has never been used, with the generation that slots start from.
@@ -41,7 +41,7 @@ struct Vacancies {
 pub struct Slot<T> {
     /// The handle of the object in it, or 0.
     handle: AtomicU32,
-    /// The object's owners, for the kinds that are [`Shared`](super::Shared).
+    /// The reference count, for the kinds that use [`SharedHandle`](super::SharedHandle).
     pub owners: AtomicU32,
     object: UnsafeCell<MaybeUninit<T>>,
 }
@@ -55,7 +55,7 @@ impl<T: Object> Table<T> {
     pub const fn starting_at(generation: u32) -> Self {
         Self {
             chunks: [const { AtomicPtr::new(ptr::null_mut()) }; _],
-            vacancies: Lock::new(Vacancies {
+            free_list: Lock::new(FreeList {
                 freed: Vec::new(),
                 fresh: generation << INDEX_BITS | 1 << FIRST_CHUNK,
             }),
@@ -71,11 +71,12 @@ impl<T: Object> Table<T> {
     /// Stores `object` and returns its handle, unless the table is full.
     #[inline]
     pub fn insert(&self, object: T) -> Option<usize> {
-        let freed = self.with_vacancies(|vacancies| vacancies.freed.pop());
+        let freed = self.with_free_list(|free_list| free_list.freed.pop());
         self.fill(freed.or_else(|| self.grow())?, || object)
     }
 
-    /// Like [`insert`](Self::insert), but calls `start` only if a slot is free and no thread can take it.
+    /// The fast path's [`insert`](Self::insert). It calls `start` only if a slot is free and no
+    /// other thread can take it.
     #[inline(always)]
     pub fn refill<S>(
         &self,
@@ -83,12 +84,12 @@ impl<T: Object> Table<T> {
         make: impl FnOnce(S) -> T,
     ) -> Option<usize> {
         if sync::THREADED.load(Relaxed)
-            || self.with_vacancies(|vacancies| vacancies.freed.is_empty())
+            || self.with_free_list(|free_list| free_list.freed.is_empty())
         {
             return None;
         }
         let started = start()?;
-        self.fill(self.with_vacancies(|vacancies| vacancies.freed.pop())?, || make(started))
+        self.fill(self.with_free_list(|free_list| free_list.freed.pop())?, || make(started))
     }
 
     /// Stores `object` in the empty slot whose `last` handle is given.
@@ -108,21 +109,21 @@ impl<T: Object> Table<T> {
     /// Takes the object of `handle` out, if that is alive.
     #[inline(always)]
     pub fn remove(&self, handle: usize) -> Option<T> {
-        self.with_vacancies(|vacancies| {
+        self.with_free_list(|free_list| {
             let slot = self.find(handle)?;
             slot.handle.store(0, Relaxed);
-            vacancies.freed.push(handle as u32);
+            free_list.freed.push(handle as u32);
             // SAFETY: the slot was full, and the lock keeps others from emptying or refilling it.
             Some(unsafe { (*slot.object.get()).assume_init_read() })
         })
     }
 
     #[inline(always)]
-    fn with_vacancies<R>(&self, work: impl FnOnce(&mut Vacancies) -> R) -> R {
+    fn with_free_list<R>(&self, work: impl FnOnce(&mut FreeList) -> R) -> R {
         match T::FREQUENT {
             // SAFETY: such objects exist only while the rank runs, and no `work` calls back.
-            true => unsafe { sync::lock_if_threaded(&self.vacancies, work) },
-            false => work(&mut self.vacancies.lock()),
+            true => unsafe { sync::lock_if_threaded(&self.free_list, work) },
+            false => work(&mut self.free_list.lock()),
         }
     }
 
@@ -135,11 +136,12 @@ impl<T: Object> Table<T> {
         (!first.is_null()).then(|| unsafe { &*first.add((index - (1 << chunk)) as usize) })
     }
 
-    /// Returns a last handle for a slot never used before.
+    /// Allocates a slot that has never been used, and returns a "last handle" for
+    /// [`fill`](Self::fill).
     #[cold]
     fn grow(&self) -> Option<u32> {
-        let mut vacancies = self.vacancies.lock();
-        let handle = vacancies.fresh;
+        let mut free_list = self.free_list.lock();
+        let handle = free_list.fresh;
         let index = handle & INDEX_MASK;
         if index == INDEX_MASK {
             return None;
@@ -155,7 +157,7 @@ impl<T: Object> Table<T> {
             });
             chunk.store(Box::leak(slots.into_boxed_slice()).as_mut_ptr(), Relaxed);
         }
-        vacancies.fresh += 1;
+        free_list.fresh += 1;
         Some(handle)
     }
 }

@@ -8,20 +8,22 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use k2mpi_core::{Mpi, Result, Status};
 
-use super::{Operation, Phase};
+use super::{AbiRequest, Phase};
 use crate::constants::{SUCCESS, UNDEFINED};
 use crate::errhandler::{Failure, Outcome};
 use crate::handle::Handle;
 use crate::status::{StatusOut, StatusesOut};
 use crate::world;
 
-type Request = Handle<Operation>;
+type Request = Handle<AbiRequest>;
 
-/// Requests to report on. Those that the call may change are finished, and others only inspected.
+/// An array of requests. `MPI_Wait` and `MPI_Test` pass a mutable one, whose complete requests are
+/// freed; `MPI_Request_get_status` passes a shared one, which is only inspected.
 pub trait Requests: Deref<Target = [Request]> {
     fn report(&mut self, index: usize, status: StatusOut) -> Outcome;
 
-    /// Finishes one that has ended well, if that is allowed and quick.
+    /// The fast path: frees a request that has succeeded and returns its status, if that is
+    /// allowed.
     fn try_finish(&mut self, _index: usize) -> Option<Status> {
         None
     }
@@ -45,52 +47,52 @@ impl Requests for &[Request] {
     }
 }
 
-/// How long a call tries.
+/// Whether a call blocks.
 #[derive(Clone, Copy)]
-pub enum Patience {
+pub enum WaitMode {
     Wait,
     Test,
 }
-pub use Patience::{Test, Wait};
+pub use WaitMode::{Test, Wait};
 
-impl Patience {
-    /// Makes progress until `look` finds something, or for a test, just once.
+impl WaitMode {
+    /// Makes progress until `check` returns a value. A test makes progress only once.
     #[inline]
     fn until<T>(
         self,
         requests: &[Request],
-        mut look: impl FnMut() -> Result<Option<T>>,
+        mut check: impl FnMut() -> Result<Option<T>>,
     ) -> Outcome<Option<T>> {
-        match look()? {
-            None => self.persevere(requests, look),
+        match check()? {
+            None => self.progress_until(requests, check),
             found => Ok(found),
         }
     }
 
-    fn persevere<T>(
+    fn progress_until<T>(
         self,
         requests: &[Request],
-        mut look: impl FnMut() -> Result<Option<T>>,
+        mut check: impl FnMut() -> Result<Option<T>>,
     ) -> Outcome<Option<T>> {
         let mpi = world::mpi()?;
         let found = match self {
-            Wait => mpi.wait_until(|| look().transpose()).flatten().map(Some),
-            Test => mpi.poll().and_then(|()| look()),
+            Wait => mpi.wait_until(|| check().transpose()).flatten().map(Some),
+            Test => mpi.poll().and_then(|()| check()),
         };
         let comm = || requests.iter().find_map(|request| Some(request.find()?.comm));
         found.map_err(|error| Failure::on(comm().unwrap_or(Handle::NULL), error))
     }
 
-    /// Whether `request` is, or becomes, other than pending.
+    /// Waits for or tests `request`. Returns whether it is complete or idle.
     #[inline]
-    fn settle(self, request: Request) -> Outcome<bool> {
+    fn is_done(self, request: Request) -> Outcome<bool> {
         Ok(self
             .until(&[request], || Ok((request.phase()? != Phase::Pending).then_some(())))?
             .is_some())
     }
 
-    /// The index of the first complete request from `start` on, round to the one before `start`; or
-    /// `Some(None)` if all are idle.
+    /// The index of the first complete request, searching from `start` and wrapping around.
+    /// `Some(None)` means that all are idle.
     fn first_complete(self, requests: &[Request], start: usize) -> Outcome<Option<Option<usize>>> {
         self.until(requests, || {
             loop {
@@ -102,7 +104,8 @@ impl Patience {
                         Phase::Idle => {}
                     }
                 }
-                // A wait must not go to sleep on a request that completed behind the scan.
+                // Scan again if this pass made progress: that may have completed a request which it
+                // had already passed, and a wait would then sleep on it.
                 if all_idle || !scan.has_progressed || matches!(self, Test) {
                     return Ok(all_idle.then_some(None));
                 }
@@ -111,43 +114,43 @@ impl Patience {
     }
 }
 
-/// One pass over an array of requests. It makes progress in proportion to its length, so that
-/// draining a long array takes a few passes, and not one for each handful of messages.
+/// One pass over an array of requests. It makes progress in proportion to the array's length, so
+/// that a long array drains in a few passes instead of one pass per few messages.
 #[derive(Default)]
 struct Scan {
     has_progressed: bool,
 }
 
 impl Scan {
-    /// Progress is made once in this many places of the array.
+    /// The number of requests between calls of the progress engine.
     const STRIDE: usize = 128;
 
     #[inline]
     fn phase(&mut self, requests: &[Request], index: usize) -> Result<Phase> {
         if index > 0 && index.is_multiple_of(Self::STRIDE) {
-            // A failure lasts, so the call's own progress reports it.
+            // An error is sticky, so the caller's own progress call will report it.
             self.has_progressed |= world::mpi().and_then(Mpi::progress) == Ok(true);
         }
         requests[index].phase()
     }
 }
 
-/// Reports on one request of many, whose error code goes into the status at `place`.
+/// Reports on one of several requests, putting its error code in the status at `slot`.
 #[inline]
 fn report_in_status(
     requests: &mut impl Requests,
     index: usize,
     statuses: &mut StatusesOut,
-    place: usize,
+    slot: usize,
 ) -> Outcome {
-    let outcome = requests.report(index, statuses.at(place));
-    statuses.at(place).set_error(outcome.as_ref().map_or_else(Failure::code, |()| SUCCESS));
-    outcome.map_err(|failure| failure.in_status(place))
+    let outcome = requests.report(index, statuses.at(slot));
+    statuses.at(slot).set_error(outcome.as_ref().map_or_else(Failure::code, |()| SUCCESS));
+    outcome.map_err(|failure| failure.in_status(slot))
 }
 
 #[inline]
 pub fn wait(request: &mut Request, status: StatusOut) -> Outcome {
-    Wait.settle(*request)?;
+    Wait.is_done(*request)?;
     request.finish(status)
 }
 
@@ -160,7 +163,7 @@ pub fn inspect(request: Request, flag: &mut c_int, status: StatusOut) -> Outcome
 }
 
 fn test_one(mut request: impl Requests, flag: &mut c_int, status: StatusOut) -> Outcome {
-    *flag = Test.settle(request[0])?.into();
+    *flag = Test.is_done(request[0])?.into();
     if *flag == 0 { Ok(()) } else { request.report(0, status) }
 }
 
@@ -169,18 +172,18 @@ pub fn wait_any(requests: impl Requests, index: &mut c_int, status: StatusOut) -
 }
 
 pub fn any(
-    patience: Patience,
+    mode: WaitMode,
     mut requests: impl Requests,
     index: &mut c_int,
     flag: &mut c_int,
     status: StatusOut,
 ) -> Outcome {
-    /// Where the last search of a long array ended. The next goes on from there, and so does not
-    /// pass all those that are finished again. In a short one, the lowest index comes first.
+    /// Where the last search of a long array ended. The next starts there, to skip the requests
+    /// that are already finished. A short array is always searched from index 0.
     static RESUME_AT: AtomicUsize = AtomicUsize::new(0);
     let is_long = requests.len() > Scan::STRIDE;
     let start = if is_long { RESUME_AT.load(Relaxed) % requests.len() } else { 0 };
-    let found = patience.first_complete(&requests, start)?;
+    let found = mode.first_complete(&requests, start)?;
     if is_long && let Some(Some(index)) = found {
         RESUME_AT.store(index, Relaxed);
     }
@@ -202,7 +205,7 @@ pub fn wait_all(mut requests: impl Requests, mut statuses: StatusesOut) -> Outco
             statuses.at(index).set_error(SUCCESS);
             continue;
         }
-        Wait.settle(requests[index])?;
+        Wait.is_done(requests[index])?;
         outcome = outcome.and(report_in_status(&mut requests, index, &mut statuses, index));
     }
     outcome
@@ -223,22 +226,22 @@ pub fn test_all(requests: impl Requests, flag: &mut c_int, statuses: StatusesOut
 }
 
 pub fn some(
-    patience: Patience,
+    mode: WaitMode,
     mut requests: impl Requests,
     count: &mut c_int,
     indices: &mut [c_int],
     mut statuses: StatusesOut,
 ) -> Outcome {
-    let found = patience.first_complete(&requests, 0)?;
+    let found = mode.first_complete(&requests, 0)?;
     *count = if found == Some(None) { UNDEFINED } else { 0 };
     let Some(Some(first)) = found else { return Ok(()) };
     let (mut scan, mut outcome) = (Scan::default(), Ok(()));
     for index in first..requests.len() {
         if scan.phase(&requests, index)? == Phase::Complete {
-            let place = *count as usize;
-            indices[place] = index as c_int;
+            let slot = *count as usize;
+            indices[slot] = index as c_int;
             *count += 1;
-            outcome = outcome.and(report_in_status(&mut requests, index, &mut statuses, place));
+            outcome = outcome.and(report_in_status(&mut requests, index, &mut statuses, slot));
         }
     }
     outcome

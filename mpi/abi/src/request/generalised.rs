@@ -1,4 +1,4 @@
-//! Generalised requests: operations that the program carries out itself.
+//! Generalized requests (`MPI_Grequest_start`): operations that the program carries out itself.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::AtomicU8;
@@ -6,9 +6,9 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use k2mpi_core::{Result, error};
 
-use super::{Kind, Operation};
+use super::{AbiRequest, Kind};
 use crate::constants::SUCCESS;
-use crate::errhandler::{Failure, Origin, Outcome};
+use crate::errhandler::{CallObject, Failure, Outcome};
 use crate::handle::Handle;
 use crate::status::{Status, StatusOut};
 use crate::world;
@@ -17,7 +17,7 @@ type Query = Option<unsafe extern "C" fn(*mut c_void, *mut Status) -> c_int>;
 type Free = Option<unsafe extern "C" fn(*mut c_void) -> c_int>;
 type Cancel = Option<unsafe extern "C" fn(*mut c_void, c_int) -> c_int>;
 
-/// The request lasts until both of these have happened, in either order.
+/// The request is destroyed once both of these events have happened, in either order.
 const COMPLETED: u8 = 1;
 const FREED: u8 = 2;
 
@@ -57,25 +57,26 @@ pub fn start(
     free: Free,
     cancel: Cancel,
     state: *mut c_void,
-) -> Result<Handle<Operation>> {
+) -> Result<Handle<AbiRequest>> {
     world::mpi()?;
     let request =
         Generalised { query, free, cancel, state: state as usize, events: AtomicU8::new(0) };
-    Kind::Generalised(request).hand_over(Origin::None)
+    Kind::Generalised(request).into_handle(CallObject::None)
 }
 
-pub fn complete(request: Handle<Operation>) -> Outcome {
+pub fn complete(request: Handle<AbiRequest>) -> Outcome {
     let mpi = world::mpi()?;
     let result = record(request, COMPLETED);
     mpi.wake();
     result
 }
 
-pub(super) fn free(request: &mut Handle<Operation>) -> Outcome {
+pub(super) fn free(request: &mut Handle<AbiRequest>) -> Outcome {
     record(core::mem::replace(request, Handle::NULL), FREED)
 }
 
-fn record(mut request: Handle<Operation>, event: u8) -> Outcome {
+/// Records `event`, and destroys the request if the other event has already happened.
+fn record(mut request: Handle<AbiRequest>, event: u8) -> Outcome {
     let other_kind = || error!(Request, "the request is not from MPI_Grequest_start");
     let Generalised { free, state, ref events, .. } =
         *request.get(&"request")?.generalised().ok_or_else(other_kind)?;

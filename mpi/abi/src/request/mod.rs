@@ -1,4 +1,4 @@
-//! Requests: what they stand for, and how one is started, cancelled, finished and freed.
+//! Requests: the object behind the handle, and starting, cancelling, finishing and freeing it.
 
 pub mod completion;
 pub mod generalised;
@@ -10,7 +10,7 @@ use k2mpi_core::{Completion, Persistent, Request, Result, Status, ensure, error}
 
 use crate::comm::Communicator;
 use crate::constants::REQUEST_NULL;
-use crate::errhandler::{Failure, Origin, Outcome};
+use crate::errhandler::{CallObject, Failure, Outcome};
 use crate::file::File;
 use crate::handle::{Handle, Object, object};
 use crate::output::Output;
@@ -21,20 +21,21 @@ use generalised::Generalised;
 use partitioned::Partitioned;
 
 /// What an `MPI_Request` stands for.
-pub struct Operation {
-    /// What is under way. Locked, since one thread may cancel or look while another waits.
-    round: Lock<Option<Request>>,
+pub struct AbiRequest {
+    /// The operation in progress, if any. It is locked, since one thread may cancel or inspect a
+    /// request while another waits for it.
+    active: Lock<Option<Request>>,
     kind: Option<Box<Kind>>,
-    /// Whose error handler hears of its failure.
+    /// The communicator whose error handler gets its errors.
     comm: Handle<Communicator>,
 }
 
-/// What sets a request apart from the usual one, which ends with its first round.
+/// The special kinds of request. An ordinary one has no `Kind`, and is freed when it completes.
 enum Kind {
     Persistent(Lock<Persistent>),
     Partitioned(Partitioned),
     Generalised(Generalised),
-    /// It ends likewise, but a failure goes to the handler of this file.
+    /// Like an ordinary request, but its errors go to this file's handler.
     FileAccess(Handle<File>),
 }
 
@@ -46,47 +47,47 @@ enum Phase {
     Complete,
 }
 
-impl Object for Operation {
-    object!(Operation, "request", REQUEST_NULL, Request);
+impl Object for AbiRequest {
+    object!(AbiRequest, "request", REQUEST_NULL, Request);
     const FREQUENT: bool = true;
 }
 
-impl Output<Handle<Operation>> for Request {
+impl Output<Handle<AbiRequest>> for Request {
     #[inline]
-    fn into_c(self, origin: Origin) -> Result<Handle<Operation>> {
-        let kind =
-            if let Origin::File(file) = origin { Some(Kind::FileAccess(file)) } else { None };
-        let (round, kind) = (Lock::new(Some(self)), kind.map(Box::new));
-        Handle::new(Operation { round, kind, comm: origin.comm() })
+    fn into_c(self, call_object: CallObject) -> Result<Handle<AbiRequest>> {
+        let kind = if let CallObject::File(file) = call_object {
+            Some(Kind::FileAccess(file))
+        } else {
+            None
+        };
+        let (active, kind) = (Lock::new(Some(self)), kind.map(Box::new));
+        Handle::new(AbiRequest { active, kind, comm: call_object.comm() })
     }
 }
 
-impl Output<Handle<Operation>> for Persistent {
-    fn into_c(self, origin: Origin) -> Result<Handle<Operation>> {
-        Kind::Persistent(Lock::new(self)).hand_over(origin)
+impl Output<Handle<AbiRequest>> for Persistent {
+    fn into_c(self, call_object: CallObject) -> Result<Handle<AbiRequest>> {
+        Kind::Persistent(Lock::new(self)).into_handle(call_object)
     }
 }
 
 impl Kind {
-    fn hand_over(self, origin: Origin) -> Result<Handle<Operation>> {
-        Handle::new(Operation {
-            round: Lock::new(None),
-            kind: Some(Box::new(self)),
-            comm: origin.comm(),
-        })
+    fn into_handle(self, call_object: CallObject) -> Result<Handle<AbiRequest>> {
+        let (active, kind) = (Lock::new(None), Some(Box::new(self)));
+        Handle::new(AbiRequest { active, kind, comm: call_object.comm() })
     }
 }
 
-impl Operation {
+impl AbiRequest {
     #[inline(always)]
     pub fn plain(request: Request, comm: Handle<Communicator>) -> Self {
-        Self { round: Lock::new(Some(request)), kind: None, comm }
+        Self { active: Lock::new(Some(request)), kind: None, comm }
     }
 
     #[inline]
-    fn with_round<R>(&self, work: impl FnOnce(&mut Option<Request>) -> R) -> R {
+    fn with_active<R>(&self, work: impl FnOnce(&mut Option<Request>) -> R) -> R {
         // SAFETY: requests exist only while the rank runs, and no `work` calls back into MPI.
-        unsafe { sync::lock_if_threaded(&self.round, work) }
+        unsafe { sync::lock_if_threaded(&self.active, work) }
     }
 
     #[inline]
@@ -95,16 +96,16 @@ impl Operation {
     }
 
     #[inline]
-    fn origin(&self) -> Origin {
+    fn call_object(&self) -> CallObject {
         match self.kind.as_deref() {
-            Some(&Kind::FileAccess(file)) => Origin::File(file),
-            _ => Origin::Comm(self.comm),
+            Some(&Kind::FileAccess(file)) => CallObject::File(file),
+            _ => CallObject::Comm(self.comm),
         }
     }
 
     #[inline]
     fn phase(&self) -> Phase {
-        let ended = self.with_round(|round| Some(round.as_mut()?.completion().is_some()));
+        let ended = self.with_active(|active| Some(active.as_mut()?.completion().is_some()));
         match ended.or_else(|| self.generalised().map(Generalised::is_complete)) {
             None => Phase::Idle,
             Some(false) => Phase::Pending,
@@ -112,25 +113,25 @@ impl Operation {
         }
     }
 
-    fn begin_round(&self) -> Result<()> {
+    fn start_persistent(&self) -> Result<()> {
         ensure!(
             self.phase() == Phase::Idle,
             Request,
             "the request is active, and must be completed first"
         );
         let request = match self.kind.as_deref() {
-            // SAFETY: as in `with_round`.
+            // SAFETY: as in `with_active`.
             Some(Kind::Persistent(it)) => unsafe { sync::lock_if_threaded(it, Persistent::start) }?,
             Some(Kind::Partitioned(it)) => it.start(),
             _ => return Err(error!(Request, "the request is not persistent")),
         };
-        self.with_round(|round| *round = Some(request));
+        self.with_active(|active| *active = Some(request));
         Ok(())
     }
 }
 
-impl Handle<Operation> {
-    /// Stands for every send that was complete when it started. It has no object.
+impl Handle<AbiRequest> {
+    /// The handle of every send that completed on the fast path. It has no object.
     pub const SENT: Self = Self::from_value(REQUEST_NULL + 1);
 
     #[inline]
@@ -142,19 +143,20 @@ impl Handle<Operation> {
         }
     }
 
-    /// Frees a plain request that has ended well, and gives its status. Otherwise it does nothing.
+    /// The fast path: frees an ordinary request that has succeeded, and returns its status. Does
+    /// nothing to any other.
     #[inline(always)]
     fn try_finish(&mut self) -> Option<Status> {
         let status = if *self == Self::SENT {
             Status::EMPTY
         } else {
-            let operation = self.find().filter(|it| it.kind.is_none())?;
-            let status = operation.with_round(
+            let object = self.find().filter(|it| it.kind.is_none())?;
+            let status = object.with_active(
                 #[inline(always)]
-                |round| round.as_mut()?.try_take(),
+                |active| active.as_mut()?.try_take(),
             )?;
-            // It holds nothing now, and forgetting spares it from being copied out.
-            core::mem::forget(Operation::table().remove(self.value()));
+            // The object owns nothing now. Forgetting it saves copying it out of the table.
+            core::mem::forget(AbiRequest::table().remove(self.value()));
             status
         };
         *self = Self::NULL;
@@ -163,69 +165,66 @@ impl Handle<Operation> {
 
     /// Reports on a request that is not pending, and leaves it as it is.
     fn inspect(self, status: StatusOut) -> Outcome {
-        let Some(operation) = self.find() else { return report(Origin::None, None, status) };
-        if let Some(generalised) = operation.generalised() {
+        let Some(object) = self.find() else { return report(CallObject::None, None, status) };
+        if let Some(generalised) = object.generalised() {
             return generalised.query(status);
         }
-        report(
-            operation.origin(),
-            operation.with_round(|round| round.as_mut()?.completion().cloned()),
-            status,
-        )
+        let completion = object.with_active(|active| active.as_mut()?.completion().cloned());
+        report(object.call_object(), completion, status)
     }
 
     /// Reports on a request that is not pending, and frees it unless it is persistent.
     #[inline]
     fn finish(&mut self, status: StatusOut) -> Outcome {
-        let Some(operation) = self.find() else {
+        let Some(object) = self.find() else {
             *self = Self::NULL;
-            return report(Origin::None, None, status);
+            return report(CallObject::None, None, status);
         };
-        let (origin, round) = (operation.origin(), operation.with_round(Option::take));
-        match operation.kind.as_deref() {
+        let (call_object, active) = (object.call_object(), object.with_active(Option::take));
+        match object.kind.as_deref() {
             None | Some(Kind::FileAccess(_)) => drop(self.take(&"request")?),
             Some(Kind::Generalised(it)) => return it.query(status).and(free(self)),
             Some(_) => {}
         }
-        report(origin, round.map(Request::wait), status)
+        report(call_object, active.map(Request::wait), status)
     }
 }
 
 /// An idle request has no `completion`, and an empty status.
 #[inline]
-fn report(origin: Origin, completion: Option<Completion>, status: StatusOut) -> Outcome {
+fn report(call_object: CallObject, completion: Option<Completion>, status: StatusOut) -> Outcome {
     let Some(completion) = completion else {
         status.set_empty();
         return Ok(());
     };
-    status.complete(completion).map_err(|error| Failure::on(origin, error))
+    status.complete(completion).map_err(|error| Failure::on(call_object, error))
 }
 
-pub fn start(request: &mut Handle<Operation>) -> Outcome {
-    let operation = request.get(&"request")?;
-    operation.begin_round().map_err(|error| Failure::on(operation.comm, error))
+pub fn start(request: &mut Handle<AbiRequest>) -> Outcome {
+    let object = request.get(&"request")?;
+    object.start_persistent().map_err(|error| Failure::on(object.comm, error))
 }
 
-pub fn start_all(requests: &mut [Handle<Operation>]) -> Outcome {
+pub fn start_all(requests: &mut [Handle<AbiRequest>]) -> Outcome {
     requests.iter_mut().try_for_each(start)
 }
 
-pub fn cancel(request: &mut Handle<Operation>) -> Outcome {
+pub fn cancel(request: &mut Handle<AbiRequest>) -> Outcome {
     if *request == Handle::SENT {
         return Ok(());
     }
-    let operation = request.get(&"request")?;
-    if let Some(generalised) = operation.generalised() {
+    let object = request.get(&"request")?;
+    if let Some(generalised) = object.generalised() {
         return generalised.cancel();
     }
     let idle = || error!(Request, "the request has not been started");
-    let comm = operation.comm;
-    let asked = operation.with_round(|round| round.as_ref().ok_or_else(idle)?.cancel());
-    // A send to this same rank is then settled by the next test, as programs expect.
+    let comm = object.comm;
+    let asked = object.with_active(|active| active.as_ref().ok_or_else(idle)?.cancel());
+    // Poll, so that the next test sees a cancelled send to self as complete. Programs expect that.
     asked.and_then(|()| world::mpi()?.poll()).map_err(|error| Failure::on(comm, error))
 }
 
-pub fn free(request: &mut Handle<Operation>) -> Outcome {
+pub fn free(request: &mut Handle<AbiRequest>) -> Outcome {
     if *request == Handle::SENT {
         *request = Handle::NULL;
         return Ok(());

@@ -6,8 +6,8 @@ use k2mpi_core::{
     Buffer, Comm, PartitionedReceive, PartitionedSend, Request, Result, ensure, error,
 };
 
-use super::{Kind, Operation, Phase};
-use crate::errhandler::{Failure, Origin, Outcome};
+use super::{AbiRequest, Kind, Phase};
+use crate::errhandler::{CallObject, Failure, Outcome};
 use crate::handle::Handle;
 use crate::output::Output;
 use crate::world;
@@ -27,9 +27,9 @@ impl Partitioned {
     }
 }
 
-impl Output<Handle<Operation>> for Partitioned {
-    fn into_c(self, origin: Origin) -> Result<Handle<Operation>> {
-        Kind::Partitioned(self).hand_over(origin)
+impl Output<Handle<AbiRequest>> for Partitioned {
+    fn into_c(self, call_object: CallObject) -> Result<Handle<AbiRequest>> {
+        Kind::Partitioned(self).into_handle(call_object)
     }
 }
 
@@ -51,20 +51,20 @@ pub fn receive(
     Ok(Partitioned::Receive(comm.partitioned_receive(buffer, from, tag)?, partitions))
 }
 
-pub fn ready(partition: c_int, request: Handle<Operation>) -> Outcome {
+pub fn ready(partition: c_int, request: Handle<AbiRequest>) -> Outcome {
     mark_ready([partition], request)
 }
 
-pub fn ready_range(low: c_int, high: c_int, request: Handle<Operation>) -> Outcome {
+pub fn ready_range(low: c_int, high: c_int, request: Handle<AbiRequest>) -> Outcome {
     mark_ready(low..=high, request)
 }
 
-pub fn ready_list(partitions: &[c_int], request: Handle<Operation>) -> Outcome {
+pub fn ready_list(partitions: &[c_int], request: Handle<AbiRequest>) -> Outcome {
     mark_ready(partitions.iter().copied(), request)
 }
 
-fn mark_ready(partitions: impl IntoIterator<Item = c_int>, request: Handle<Operation>) -> Outcome {
-    let Operation { kind, comm, .. } = request.get(&"request")?;
+fn mark_ready(partitions: impl IntoIterator<Item = c_int>, request: Handle<AbiRequest>) -> Outcome {
+    let AbiRequest { kind, comm, .. } = request.get(&"request")?;
     let comm = *comm;
     let result = match kind.as_deref() {
         Some(Kind::Partitioned(Partitioned::Send(send))) => {
@@ -75,13 +75,13 @@ fn mark_ready(partitions: impl IntoIterator<Item = c_int>, request: Handle<Opera
     result.map_err(|error| Failure::on(comm, error))
 }
 
-pub fn arrived(request: Handle<Operation>, partition: usize) -> Outcome<bool> {
+pub fn arrived(request: Handle<AbiRequest>, partition: usize) -> Outcome<bool> {
     if request == Handle::NULL {
         return Ok(true);
     }
-    let operation = request.get(&"request")?;
-    let look = || {
-        let Some(&Kind::Partitioned(Partitioned::Receive(_, count))) = operation.kind.as_deref()
+    let object = request.get(&"request")?;
+    let check = || {
+        let Some(&Kind::Partitioned(Partitioned::Receive(_, count))) = object.kind.as_deref()
         else {
             return Err(error!(Request, "the request is not from MPI_Precv_init"));
         };
@@ -90,7 +90,7 @@ pub fn arrived(request: Handle<Operation>, partition: usize) -> Outcome<bool> {
             Arg,
             "there is no partition {partition} in a receive of {count}"
         );
-        world::mpi()?.poll().map(|()| operation.phase() != Phase::Pending)
+        world::mpi()?.poll().map(|()| object.phase() != Phase::Pending)
     };
-    look().map_err(|error| Failure::on(operation.comm, error))
+    check().map_err(|error| Failure::on(object.comm, error))
 }

@@ -6,27 +6,27 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::ffi::c_int;
 
-use super::{check_open, control, index_of, nth, performance, tell};
-use crate::arg::Label;
+use super::{check_open, cvar, index_of, nth, pvar, set_optional};
+use crate::arg::ToolText;
 use crate::errhandler::Outcome;
 
 /// What a category may hold.
 #[derive(Clone, Copy)]
 pub enum Members {
-    Controls,
-    Measures,
+    Cvars,
+    Pvars,
     /// Events, or other categories.
     Nothing,
 }
-pub use Members::{Controls, Measures, Nothing};
+pub use Members::{Cvars, Nothing, Pvars};
 
 impl Members {
-    /// The category of each.
+    /// The category of each variable of this kind, by index.
     fn categories(self) -> Vec<String> {
         let first_word = |name: &str| name.split('_').next().unwrap_or_default().into();
         match self {
-            Controls => control::variables().iter().map(|it| first_word(it.name)).collect(),
-            Measures => performance::variables().map(|it| first_word(&it.name())).collect(),
+            Cvars => cvar::variables().iter().map(|it| first_word(it.name)).collect(),
+            Pvars => pvar::variables().map(|it| first_word(&it.name())).collect(),
             Nothing => Vec::new(),
         }
     }
@@ -37,7 +37,7 @@ impl Members {
 }
 
 fn categories() -> BTreeSet<String> {
-    [Controls, Measures].into_iter().flat_map(Members::categories).collect()
+    [Cvars, Pvars].into_iter().flat_map(Members::categories).collect()
 }
 
 pub fn count() -> Outcome<usize> {
@@ -50,16 +50,16 @@ pub fn index(name: &[u8]) -> Outcome<usize> {
 
 pub fn info(
     index: c_int,
-    name: Label,
-    description: Label,
-    controls: Option<&mut c_int>,
-    measures: Option<&mut c_int>,
+    name: ToolText,
+    description: ToolText,
+    cvars: Option<&mut c_int>,
+    pvars: Option<&mut c_int>,
     subcategories: Option<&mut c_int>,
 ) -> Outcome {
     let category = nth(categories(), index)?;
-    tell(controls, Controls.indices(&category).count() as c_int);
-    tell(measures, Measures.indices(&category).count() as c_int);
-    tell(subcategories, 0);
+    set_optional(cvars, Cvars.indices(&category).count() as c_int);
+    set_optional(pvars, Pvars.indices(&category).count() as c_int);
+    set_optional(subcategories, 0);
     description.write(format!("The variables whose names begin with {category}."))?;
     Ok(name.write(category)?)
 }

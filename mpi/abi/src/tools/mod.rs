@@ -4,8 +4,8 @@
 //! There are no events, and so no sources: the standard lets a library choose what it shows.
 
 pub mod category;
-pub mod control;
-pub mod performance;
+pub mod cvar;
+pub mod pvar;
 
 use core::ffi::c_int;
 
@@ -29,12 +29,12 @@ pub fn threads() -> ThreadLevel {
     *THREADS.lock()
 }
 
-fn refusal(code: c_int, reason: &str) -> Failure {
+fn tool_error(code: c_int, reason: &str) -> Failure {
     Failure::from(error!(Other, "{reason}")).with_code(code)
 }
 
 fn check_open() -> Outcome {
-    let closed = || refusal(T_ERR_NOT_INITIALIZED, "MPI_T_init_thread has not been called");
+    let closed = || tool_error(T_ERR_NOT_INITIALIZED, "MPI_T_init_thread has not been called");
     (*USERS.lock() > 0).then_some(()).ok_or_else(closed)
 }
 
@@ -42,24 +42,25 @@ fn check_open() -> Outcome {
 fn nth<T>(items: impl IntoIterator<Item = T>, index: c_int) -> Outcome<T> {
     check_open()?;
     let found = usize::try_from(index).ok().and_then(|index| items.into_iter().nth(index));
-    found.ok_or_else(|| refusal(T_ERR_INVALID_INDEX, "nothing has that index"))
+    found.ok_or_else(|| tool_error(T_ERR_INVALID_INDEX, "nothing has that index"))
 }
 
 /// The index of the first item that is `wanted`.
 fn index_of<T>(items: impl IntoIterator<Item = T>, wanted: impl Fn(T) -> bool) -> Outcome<usize> {
     check_open()?;
     let found = items.into_iter().position(wanted);
-    found.ok_or_else(|| refusal(T_ERR_INVALID_NAME, "nothing has that name"))
+    found.ok_or_else(|| tool_error(T_ERR_INVALID_NAME, "nothing has that name"))
 }
 
-/// Stores `value`, unless the caller has no use for it.
-fn tell<T>(place: Option<&mut T>, value: T) {
+/// Stores `value` in an output argument that may be null.
+fn set_optional<T>(place: Option<&mut T>, value: T) {
     if let Some(place) = place {
         *place = value;
     }
 }
 
-/// Tools look into the engine, so they get no more than a rank that is running has.
+/// Performance variables read the PML's state, so once the rank runs, a tool gets no higher thread
+/// level than the rank supports.
 pub fn init(required: c_int) -> Outcome<c_int> {
     let mut level = world::level_for(required);
     match world::mpi() {
@@ -97,5 +98,5 @@ pub fn no_such_handle() -> Outcome {
 }
 
 fn bad_handle() -> Failure {
-    refusal(T_ERR_INVALID_HANDLE, "the handle has been freed, or never was one")
+    tool_error(T_ERR_INVALID_HANDLE, "the handle has been freed, or never was one")
 }

@@ -6,20 +6,20 @@ use k2mpi_core::op::Builtin;
 use k2mpi_core::osc::{Access, Place, Window};
 use k2mpi_core::{Buffer, Datatype, Op, Reduction, Request, Result, ensure, error};
 
-use crate::arg::Region;
-use crate::op::Operation;
+use crate::arg::BufferArg;
+use crate::op::ReduceOp;
 
-/// How the program learns that an access is complete.
+/// Whether an access returns a request.
 pub trait Form {
     type Token;
 
     fn issue(self, window: &Window, access: Access<'_>, place: Place<'_>) -> Result<Self::Token>;
 }
 
-/// By ending the epoch, or by a flush.
+/// `MPI_Put` and its kin, which complete at a flush or at the end of the epoch.
 pub struct Plain;
 
-/// By a request too.
+/// `MPI_Rput` and its kin.
 pub struct Requested;
 
 impl Form for Plain {
@@ -53,7 +53,7 @@ pub fn accumulate<F: Form>(
     form: F,
     operand: Buffer,
     place: Place<'_>,
-    op: &Operation,
+    op: &ReduceOp,
     window: &Window,
 ) -> Result<F::Token> {
     let op = builtin(op)?;
@@ -63,10 +63,10 @@ pub fn accumulate<F: Form>(
 
 pub fn get_accumulate<F: Form>(
     form: F,
-    operand: Region,
+    operand: BufferArg,
     old: Buffer,
     place: Place<'_>,
-    op: &Operation,
+    op: &ReduceOp,
     window: &Window,
 ) -> Result<F::Token> {
     let op = builtin(op)?;
@@ -80,18 +80,15 @@ pub unsafe fn fetch_and_op(
     datatype: &Datatype,
     rank: c_int,
     displacement: isize,
-    op: &Operation,
+    op: &ReduceOp,
     window: &Window,
 ) -> Result<()> {
     let (op, place) = (builtin(op)?, element_at(rank, displacement, datatype)?);
     let operands = usize::from(op != Builtin::NoOp);
     // SAFETY: the program gives one element at each address that is used.
-    let (operand, old) = unsafe {
-        (
-            Buffer::typed(operand.cast_mut().cast(), operands, datatype)?,
-            Buffer::typed(old.cast(), 1, datatype)?,
-        )
-    };
+    let operand = unsafe { Buffer::typed(operand.cast_mut().cast(), operands, datatype) }?;
+    // SAFETY: likewise.
+    let old = unsafe { Buffer::typed(old.cast(), 1, datatype) }?;
     window.access(Access::Accumulate { op, operand: &operand, old: Some(&old) }, place)
 }
 
@@ -119,9 +116,9 @@ fn element_at(rank: c_int, displacement: isize, datatype: &Datatype) -> Result<P
     Ok(Place { rank, displacement: displacement as i64, count: 1, datatype })
 }
 
-fn builtin(op: &Operation) -> Result<Builtin> {
+fn builtin(op: &ReduceOp) -> Result<Builtin> {
     match op {
-        Operation::Builtin(Op::Builtin(op)) => Ok(*op),
+        ReduceOp::Builtin(Op::Builtin(op)) => Ok(*op),
         _ => Err(error!(Op, "op is the program's own, but must be a predefined one here")),
     }
 }

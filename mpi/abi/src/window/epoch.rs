@@ -1,4 +1,4 @@
-//! Opening and closing a window's epochs.
+//! One-sided synchronisation: fence, post/start/complete/wait, locks and flushes.
 
 use core::ffi::c_int;
 
@@ -33,18 +33,6 @@ pub fn start(targets: &Group, assertions: c_int, window: &Window) -> Result<()> 
     window.start(targets, asserts(assertions, MODE_NOCHECK, 0)?)
 }
 
-pub fn complete(window: &Window) -> Result<()> {
-    window.complete()
-}
-
-pub fn wait(window: &Window) -> Result<()> {
-    window.wait()
-}
-
-pub fn test(window: &Window) -> Result<bool> {
-    window.test()
-}
-
 pub fn lock(kind: c_int, rank: c_int, assertions: c_int, window: &Window) -> Result<()> {
     let kind = match kind {
         LOCK_EXCLUSIVE => LockKind::Exclusive,
@@ -63,14 +51,6 @@ pub fn lock_all(assertions: c_int, window: &Window) -> Result<()> {
     window.lock_all(asserts(assertions, MODE_NOCHECK, 0)?)
 }
 
-pub fn unlock(rank: c_int, window: &Window) -> Result<()> {
-    window.unlock(rank)
-}
-
-pub fn unlock_all(window: &Window) -> Result<()> {
-    window.unlock_all()
-}
-
 #[inline]
 pub fn flush(rank: c_int, window: &Window) -> Result<()> {
     window.flush(Some(rank))
@@ -86,8 +66,4 @@ pub fn flush_local(rank: c_int, window: &Window) -> Result<()> {
 
 pub fn flush_local_all(window: &Window) -> Result<()> {
     window.flush_locally(None)
-}
-
-pub fn sync(window: &Window) -> Result<()> {
-    window.sync()
 }

@@ -1,4 +1,4 @@
-//! Windows: making them, and what a program can ask or tell them.
+//! Creating and freeing windows, and their attributes, hints and error handlers.
 
 pub mod access;
 pub mod epoch;
@@ -8,7 +8,7 @@ use core::ops::Deref;
 use core::ptr;
 
 use k2mpi_core::osc::{self as window, Flavor, Part};
-use k2mpi_core::{Comm, Group, Result, ensure, error};
+use k2mpi_core::{Comm, Result, ensure, error};
 
 use crate::arg::Integer;
 use crate::attribute;
@@ -18,13 +18,13 @@ use crate::constants::{
 };
 use crate::environment::MEMORY_KINDS;
 use crate::errhandler::{Errhandler, Outcome};
-use crate::handle::{Handle, Object, Shared, object};
+use crate::handle::{Handle, Object, SharedHandle, object};
 use crate::info::Hints;
-use crate::persistent;
+use crate::persistent_window;
 use crate::sync::Lock;
 
-/// The promises that a program can make about its use of a window, and what holds if it makes none.
-const PROMISES: [(&str, &str); 7] = [
+/// The info keys that a window accepts, with their defaults.
+const DEFAULT_HINTS: [(&str, &str); 7] = [
     ("no_locks", "false"),
     ("accumulate_ordering", "rar,raw,war,waw"),
     ("accumulate_ops", "same_op_no_op"),
@@ -37,7 +37,7 @@ const PROMISES: [(&str, &str); 7] = [
 /// What an `MPI_Win` stands for.
 pub struct Window {
     window: window::Window,
-    errhandler: Lock<Shared<Errhandler>>,
+    errhandler: Lock<SharedHandle<Errhandler>>,
     hints: Lock<Hints>,
     // The program reads its predefined attributes through pointers to these.
     size: isize,
@@ -59,12 +59,12 @@ impl Deref for Window {
 }
 
 impl Window {
-    fn hand_over(window: window::Window, hints: Hints) -> Result<Handle<Self>> {
+    fn into_handle(window: window::Window, hints: Hints) -> Result<Handle<Self>> {
         let (part, flavor) = (window.own_part(), window.flavor());
         let new = Self {
             window,
-            errhandler: Lock::new(Shared::FATAL),
-            hints: Lock::new(PROMISES.into_iter().chain([MEMORY_KINDS]).collect()),
+            errhandler: Lock::new(SharedHandle::FATAL),
+            hints: Lock::new(DEFAULT_HINTS.into_iter().chain([MEMORY_KINDS]).collect()),
             size: part.size as isize,
             unit: part.unit.try_into().unwrap_or(c_int::MAX),
             flavor: match flavor {
@@ -74,15 +74,15 @@ impl Window {
                 Flavor::Dynamic => WIN_FLAVOR_DYNAMIC,
             },
         };
-        new.port().into_iter().for_each(|port| new.hints.lock().set(persistent::PORT, port));
+        new.port().into_iter().for_each(|port| new.hints.lock().set(persistent_window::PORT, port));
         set_info(&new, hints)?;
         Handle::new(new)
     }
 
-    /// Where the program finds a part. An empty one has a place only among parts that lie end to end.
+    /// The local address of a rank's part. An empty part has one only if the parts are contiguous.
     fn address_of(&self, part: Part) -> *mut c_void {
-        let lie_apart = || self.hints.lock().get("alloc_shared_noncontig") == Some(b"true");
-        part.base.filter(|_| part.size > 0 || !lie_apart()).unwrap_or_default().cast()
+        let is_noncontiguous = || self.hints.lock().get("alloc_shared_noncontig") == Some(b"true");
+        part.base.filter(|_| part.size > 0 || !is_noncontiguous()).unwrap_or_default().cast()
     }
 
     /// The value of the predefined attribute `key`, if it is one.
@@ -112,17 +112,18 @@ fn unit(unit: impl Integer) -> Result<u64> {
 pub unsafe fn create(
     base: *mut c_void,
     bytes: isize,
-    step: impl Integer,
+    disp_unit: impl Integer,
     hints: Hints,
     comm: &Comm,
 ) -> Result<Handle<Window>> {
     ensure!(!base.is_null() || bytes <= 0, Arg, "base is a null pointer, but size is {bytes}");
     // SAFETY: the standard makes the program keep the memory, and keep to the epochs.
-    let window = unsafe { window::Window::create(comm, base.cast(), size(bytes)?, unit(step)?) };
-    Window::hand_over(window?, hints)
+    let window =
+        unsafe { window::Window::create(comm, base.cast(), size(bytes)?, unit(disp_unit)?) };
+    Window::into_handle(window?, hints)
 }
 
-/// Who will load and store in memory that is allocated.
+/// `MPI_Win_allocate` or `MPI_Win_allocate_shared`.
 pub enum Sharing {
     Private,
     Node,
@@ -132,28 +133,27 @@ pub use Sharing::{Node, Private};
 pub fn allocate(
     sharing: Sharing,
     bytes: isize,
-    step: impl Integer,
+    disp_unit: impl Integer,
     hints: Hints,
     comm: &Comm,
 ) -> Result<(*mut c_void, Handle<Window>)> {
+    let (size, unit) = (size(bytes)?, unit(disp_unit)?);
     let window = match sharing {
-        Private
-            if let Some(window) =
-                persistent::allocate(comm, size(bytes)?, unit(step)?, &hints)? =>
-        {
-            Ok(window)
-        }
-        Private => window::Window::allocate(comm, size(bytes)?, unit(step)?),
-        Node => window::Window::allocate_shared(comm, size(bytes)?, unit(step)?),
-    }?;
-    let handle = Window::hand_over(window, hints)?;
+        Private => match persistent_window::allocate(comm, size, unit, &hints)? {
+            Some(persistent) => persistent,
+            None => window::Window::allocate(comm, size, unit)?,
+        },
+        Node => window::Window::allocate_shared(comm, size, unit)?,
+    };
+    let handle = Window::into_handle(window, hints)?;
     let window = handle.get(&"win")?;
     Ok((window.address_of(window.own_part()), handle))
 }
 
 pub fn dynamic(hints: Hints, comm: &Comm) -> Result<Handle<Window>> {
-    let window = persistent::take(comm)?.map_or_else(|| window::Window::dynamic(comm), Ok)?;
-    Window::hand_over(window, hints)
+    let window =
+        persistent_window::take(comm)?.map_or_else(|| window::Window::dynamic(comm), Ok)?;
+    Window::into_handle(window, hints)
 }
 
 /// A part that this rank does not map counts as empty, unless the window is persistent.
@@ -180,27 +180,23 @@ pub fn free(handle: &mut Handle<Window>) -> Outcome {
     Ok(handle.take(&"win").map(drop)?)
 }
 
-pub fn group(window: &Window) -> Result<Group> {
-    Ok(window.group().clone())
-}
-
 pub fn info(window: &Window) -> Result<Hints> {
     Ok(window.hints.lock().clone())
 }
 
 pub fn set_info(window: &Window, hints: Hints) -> Result<()> {
-    for (key, value) in PROMISES.iter().filter_map(|(key, _)| Some((key, hints.get(key)?))) {
+    for (key, value) in DEFAULT_HINTS.iter().filter_map(|(key, _)| Some((key, hints.get(key)?))) {
         window.hints.lock().set(key, value);
     }
-    hints.get("no_locks").inspect(|&promise| window.expect_locks(promise != b"true"));
+    hints.get("no_locks").inspect(|&hint| window.expect_locks(hint != b"true"));
     Ok(())
 }
 
-pub fn errhandler(window: &Window) -> Result<Shared<Errhandler>> {
+pub fn errhandler(window: &Window) -> Result<SharedHandle<Errhandler>> {
     Ok(window.errhandler.lock().clone())
 }
 
-pub fn set_errhandler(window: &Window, errhandler: Shared<Errhandler>) -> Result<()> {
+pub fn set_errhandler(window: &Window, errhandler: SharedHandle<Errhandler>) -> Result<()> {
     *window.errhandler.lock() = errhandler.for_window()?;
     Ok(())
 }

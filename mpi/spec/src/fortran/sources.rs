@@ -39,9 +39,10 @@ SUBROUTINE MPI_Sizeof(x, size, ierror) BIND(C, NAME='k2mpi_sizeof_')
 END SUBROUTINE
 ";
 
-/// Does not compile unless the numbers that the routines take have the library's sizes: the generic
-/// is then ambiguous, and the compiler's message has its name. The outer body hides it from the
-/// program, and sees no name of the program's that could hide an intrinsic function.
+/// Fails to compile unless INTEGER and REAL(8) have the sizes that the library expects. With a
+/// wrong size, a generic interface becomes ambiguous, and the compiler's message quotes its name.
+/// The outer interface body hides these names from the program, and keeps the program's names from
+/// shadowing the intrinsics.
 const SIZE_CHECK: &str = "\
 INTERFACE
 SUBROUTINE K2MPI_SIZE_CHECK
@@ -76,8 +77,8 @@ struct Widenable {
     datatypes: &'static [&'static str],
 }
 
-/// Programs that are built so differ on which size they take those datatypes for, so neither is safe.
-/// Their handles are negated, and the library refuses those.
+/// Programs built with such options disagree on the size of these datatypes, so no size is safe.
+/// `mpif.h` then negates their handles, and the library rejects those.
 const WIDENABLE: [Widenable; 3] = [
     Widenable {
         sign: "K2MPI_REAL",
@@ -127,7 +128,8 @@ fn definitions(address_kind: u32) -> String {
     let mut text = SIZE_CHECK.to_owned();
     text += &only_here.map(|(name, it)| parameter("INTEGER", name, &it)).concat();
     for Widenable { sign, suffix, digits, .. } in WIDENABLE {
-        // Only a wider type can add 1 to this. `KIND` would say so too, but may be a variable's name.
+        // Only a widened type can add 1 to this exactly. `KIND` would be simpler, but the program
+        // may have a variable of that name.
         let large = format!("2{suffix}**{digits}");
         text += &parameter("INTEGER", sign, &format_args!("1-2*(({large}+1)-{large})"));
     }

@@ -1,6 +1,7 @@
-//! Jobs that meet: spawning, ports, and the names by which ports are found.
+//! Dynamic processes: spawn, connect and accept, ports, and name publishing.
 //!
-//! What only the root gives arrives unchecked, since other ranks may pass anything there.
+//! Arguments that are significant only at the root arrive here unchecked, since other ranks may
+//! pass garbage.
 
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -15,7 +16,7 @@ use crate::comm::Communicator;
 use crate::constants::{COMM_NULL, ERR_SPAWN, MAX_PORT_NAME, SUCCESS};
 use crate::handle::Handle;
 use crate::info::{Hints, Info};
-use crate::{attribute, persistent, world};
+use crate::{attribute, persistent_window, world};
 
 type Argv = *mut *mut c_char;
 
@@ -50,7 +51,8 @@ pub unsafe fn spawn(
     errcodes: ArrayMut<c_int>,
 ) -> Result<Comm> {
     // SAFETY: the root's arguments are as the standard describes them.
-    start(comm, root, errcodes, || Ok([unsafe { launch(command, argv, maxprocs, info) }?].into()))
+    let program = || unsafe { spawn_command(command, argv, maxprocs, info) };
+    start(comm, root, errcodes, || Ok([program()?].into()))
 }
 
 #[expect(clippy::too_many_arguments)]
@@ -74,12 +76,12 @@ pub unsafe fn spawn_multiple(
         let argv = |index| argvs.get(index).copied().unwrap_or_default();
         // SAFETY: likewise.
         (0..count)
-            .map(|it| unsafe { launch(commands[it], argv(it), maxprocs[it], infos[it]) })
+            .map(|it| unsafe { spawn_command(commands[it], argv(it), maxprocs[it], infos[it]) })
             .collect()
     })
 }
 
-unsafe fn launch(
+unsafe fn spawn_command(
     command: *const c_char,
     argv: Argv,
     maxprocs: c_int,
@@ -96,7 +98,8 @@ unsafe fn launch(
     Ok(SpawnCommand { argv: words.collect::<Result<_>>()?, count: maxprocs as u32, hints })
 }
 
-/// After a failure only the root knows how many codes there are.
+/// Spawns `programs`, and fills in `errcodes`. After a failure, only the root knows how many codes
+/// there are.
 fn start(
     comm: &Comm,
     root: c_int,
@@ -122,12 +125,12 @@ fn port(name: &[u8]) -> Result<&str> {
     text.ok_or_else(|| error!(Port, "\"{}\" is not the name of a port", name.escape_ascii()))
 }
 
-fn give(name: String, room: NewText) -> Result<()> {
+fn write_port_name(name: String, room: NewText) -> Result<()> {
     room.write(name, MAX_PORT_NAME as usize).map(drop)
 }
 
 pub fn open_port(room: NewText) -> Result<()> {
-    give(world::mpi()?.dpm()?.open_port()?, room)
+    write_port_name(world::mpi()?.dpm()?.open_port()?, room)
 }
 
 pub fn close_port(name: &[u8]) -> Result<()> {
@@ -157,12 +160,12 @@ pub unsafe fn connect(
 ) -> Result<Comm> {
     // SAFETY: the root passes a string.
     let name = || port(unsafe { arg::text(name, PORT_NAME) }?);
-    if let Some(window) = persistent::connect(comm, root, name)? {
+    if let Some(window) = persistent_window::connect(comm, root, name)? {
         return Ok(window);
     }
     comm.connect_accept(root, || {
-        let patience = arg::info(info, &"info")?.get("timeout").map(seconds).transpose()?;
-        Ok(ConnectMode::Connect(name()?, patience))
+        let timeout = arg::info(info, &"info")?.get("timeout").map(seconds).transpose()?;
+        Ok(ConnectMode::Connect(name()?, timeout))
     })
 }
 
@@ -189,5 +192,5 @@ pub fn unpublish(service: &[u8], name: &[u8]) -> Result<()> {
 
 pub fn look_up(service: &[u8], room: NewText) -> Result<()> {
     let mpi = world::mpi()?;
-    give(mpi.dpm()?.look_up(mpi, service)?, room)
+    write_port_name(mpi.dpm()?.look_up(mpi, service)?, room)
 }

@@ -1,7 +1,7 @@
-//! Lets the platform time every call, at no cost to a program that is not watched.
+//! Timing of every call for `mpirun --profile`, at no cost to a program that is not profiled.
 //!
-//! Each `MPI_Name` is one jump, through a table, to its `PMPI_Name`. [`watch`] fills the table with
-//! functions that time that call instead.
+//! Each `MPI_Name` is one jump, through a table, to its `PMPI_Name`. [`enable_timing`] fills the
+//! table with wrappers that time the call instead.
 
 use core::ffi::c_void;
 use core::time::Duration;
@@ -16,37 +16,37 @@ use crate::entry;
 use crate::handle::Handle;
 use crate::sync::Yield;
 
-/// Who is told of each call.
-pub struct Observer {
+/// The platform's receiver of call timings.
+pub struct Profiler {
     /// Its clock.
     pub now: fn() -> Duration,
-    /// Takes a function's name, when it was called and returned, and the bytes of its buffer.
+    /// Receives a function's name, its entry and return times, and its buffer's size in bytes.
     pub record: fn(&'static str, [Duration; 2], Option<u64>),
 }
 
-static OBSERVER: Once<Observer, Yield> = Once::new();
+static PROFILER: Once<Profiler, Yield> = Once::new();
 
-/// Has `observer` told of every later call.
+/// Reports every later call to `profiler`.
 ///
 /// # Safety
 /// No other thread may be calling the library.
-pub unsafe fn watch(observer: Observer) {
-    OBSERVER.call_once(|| observer);
+pub unsafe fn enable_timing(profiler: Profiler) {
+    PROFILER.call_once(|| profiler);
     // SAFETY: nothing is reading the table.
-    unsafe { entry::TARGETS = entry::WATCHED };
+    unsafe { entry::TARGETS = entry::TIMED };
 }
 
 pub(crate) fn now() -> Duration {
-    OBSERVER.get().map_or(Duration::ZERO, |observer| (observer.now)())
+    PROFILER.get().map_or(Duration::ZERO, |profiler| (profiler.now)())
 }
 
 pub(crate) fn record(name: &'static str, times: [Duration; 2], bytes: Option<u64>) {
-    if let Some(observer) = OBSERVER.get() {
-        (observer.record)(name, times, bytes);
+    if let Some(profiler) = PROFILER.get() {
+        (profiler.record)(name, times, bytes);
     }
 }
 
-/// Whom a collective has a block for.
+/// The peers that a collective's buffer has a block for.
 #[derive(Clone, Copy)]
 pub(crate) enum Partners {
     All,
@@ -55,7 +55,7 @@ pub(crate) enum Partners {
 }
 
 impl Partners {
-    /// How many entries the arrays that go with the buffer at `base` have.
+    /// The length of the count and type arrays of the buffer at `base`.
     pub fn count(self, base: *const c_void, comm: Handle<Communicator>) -> usize {
         let Some(comm) = comm.find().filter(|_| base.addr() != IN_PLACE) else { return 0 };
         let team = comm.team();
@@ -67,7 +67,7 @@ impl Partners {
     }
 }
 
-/// The bytes of a buffer, unless it is `MPI_IN_PLACE` or means nothing on this rank.
+/// A buffer's size in bytes. `None` if it is `MPI_IN_PLACE` or not significant on this rank.
 pub(crate) fn size(
     base: *const c_void,
     count: impl Integer,

@@ -1,4 +1,4 @@
-//! Control variables: the platform's parameters.
+//! `MPI_T` control variables: the MCA parameters.
 
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -6,8 +6,8 @@ use core::ffi::{c_int, c_uint, c_void};
 
 use spin::once::Once;
 
-use super::{bad_handle, check_open, index_of, nth, refusal, tell};
-use crate::arg::{self, Label};
+use super::{bad_handle, check_open, index_of, nth, set_optional, tool_error};
+use crate::arg::{self, ToolText};
 use crate::constants::{
     CHAR, INT, T_BIND_NO_OBJECT, T_ERR_CVAR_SET_NEVER, T_ERR_INVALID, T_ERR_INVALID_ITEM,
     T_SCOPE_ALL_EQ, T_SCOPE_READONLY, T_VERBOSITY_TUNER_BASIC, UNSIGNED, UNSIGNED_LONG_LONG,
@@ -19,7 +19,7 @@ use crate::platform::{PLATFORM, Parameter, Value};
 use crate::sync::{Lock, Yield};
 use crate::world;
 
-/// The least room that a text has, with its terminator.
+/// The smallest count of a string variable, including its terminator.
 const TEXT_ROOM: usize = 256;
 
 /// The one enumeration, by value.
@@ -31,23 +31,23 @@ pub enum Enumeration {}
 const BOOLEAN: Handle<Enumeration> = Handle::from_value(1);
 
 /// What an `MPI_T_cvar_handle` stands for.
-pub struct Control(&'static Variable);
+pub struct CvarHandle(&'static Variable);
 
-impl Object for Control {
-    object!(Control, "control variable's handle", T_CVAR_HANDLE_NULL, Arg);
+impl Object for CvarHandle {
+    object!(CvarHandle, "control variable's handle", T_CVAR_HANDLE_NULL, Arg);
 }
 
 pub struct Variable {
     pub name: &'static str,
     help: &'static str,
     value: Lock<Value>,
-    /// How many items the value has room for.
+    /// The number of elements in the value.
     count: usize,
     is_writable: bool,
 }
 
 impl Variable {
-    /// A rank reads its parameters once, as it starts.
+    /// A rank reads its parameters once, as it starts, so they are writable only before then.
     fn new(Parameter { name, help, value, is_for_ranks }: Parameter) -> Self {
         let count = if let Value::Text(text) = &value { TEXT_ROOM.max(text.len() + 1) } else { 1 };
         let is_writable = is_for_ranks && world::started().is_none();
@@ -71,11 +71,11 @@ pub fn index(name: &[u8]) -> Outcome<usize> {
 #[expect(clippy::too_many_arguments, reason = "the standard's")]
 pub fn info(
     index: c_int,
-    name: Label,
+    name: ToolText,
     verbosity: Option<&mut c_int>,
     datatype: Option<&mut Handle<Type>>,
     enumeration: Option<&mut Handle<Enumeration>>,
-    description: Label,
+    description: ToolText,
     binding: Option<&mut c_int>,
     scope: Option<&mut c_int>,
 ) -> Outcome {
@@ -86,30 +86,30 @@ pub fn info(
         Value::Size(_) => UNSIGNED_LONG_LONG,
         Value::Text(_) => CHAR,
     };
-    tell(verbosity, T_VERBOSITY_TUNER_BASIC);
-    tell(datatype, Handle::from_value(kind));
-    tell(enumeration, if kind == INT { BOOLEAN } else { Handle::from_value(0) });
-    tell(binding, T_BIND_NO_OBJECT);
-    tell(scope, if variable.is_writable { T_SCOPE_ALL_EQ } else { T_SCOPE_READONLY });
+    set_optional(verbosity, T_VERBOSITY_TUNER_BASIC);
+    set_optional(datatype, Handle::from_value(kind));
+    set_optional(enumeration, if kind == INT { BOOLEAN } else { Handle::from_value(0) });
+    set_optional(binding, T_BIND_NO_OBJECT);
+    set_optional(scope, if variable.is_writable { T_SCOPE_ALL_EQ } else { T_SCOPE_READONLY });
     Ok(name.write(variable.name).and(description.write(variable.help))?)
 }
 
-pub fn allocate(index: c_int) -> Outcome<(Handle<Control>, usize)> {
+pub fn allocate(index: c_int) -> Outcome<(Handle<CvarHandle>, usize)> {
     let variable = nth(variables(), index)?;
-    Ok((Handle::new(Control(variable))?, variable.count))
+    Ok((Handle::new(CvarHandle(variable))?, variable.count))
 }
 
-pub fn free(handle: &mut Handle<Control>) -> Outcome {
+pub fn free(handle: &mut Handle<CvarHandle>) -> Outcome {
     find(*handle)?;
     Ok(handle.take(&"cvar").map(drop)?)
 }
 
-fn find(handle: Handle<Control>) -> Outcome<&'static Variable> {
+fn find(handle: Handle<CvarHandle>) -> Outcome<&'static Variable> {
     check_open()?;
     Ok(handle.find().ok_or_else(bad_handle)?.0)
 }
 
-pub unsafe fn read(handle: Handle<Control>, room: *mut c_void) -> Outcome {
+pub unsafe fn read(handle: Handle<CvarHandle>, room: *mut c_void) -> Outcome {
     let (variable, room) = (find(handle)?, arg::non_null(room, &"buf")?);
     // SAFETY: the program has room for the variable's type and count.
     unsafe {
@@ -125,10 +125,10 @@ pub unsafe fn read(handle: Handle<Control>, room: *mut c_void) -> Outcome {
     Ok(())
 }
 
-pub unsafe fn write(handle: Handle<Control>, given: *const c_void) -> Outcome {
+pub unsafe fn write(handle: Handle<CvarHandle>, given: *const c_void) -> Outcome {
     let (variable, given) = (find(handle)?, arg::non_null(given.cast_mut(), &"buf")?);
     if !variable.is_writable || world::started().is_some() {
-        return Err(refusal(T_ERR_CVAR_SET_NEVER, "the parameter has already taken effect"));
+        return Err(tool_error(T_ERR_CVAR_SET_NEVER, "the parameter has already taken effect"));
     }
     let mut value = variable.value.lock();
     // SAFETY: the program gives a value of the variable's type.
@@ -147,7 +147,7 @@ pub unsafe fn write(handle: Handle<Control>, given: *const c_void) -> Outcome {
         Value::Number(number) => number.to_string(),
         Value::Size(size) => size.to_string(),
         Value::Text(text) if text.len() < variable.count => text.clone(),
-        Value::Text(_) => return Err(refusal(T_ERR_INVALID, "the text is too long")),
+        Value::Text(_) => return Err(tool_error(T_ERR_INVALID, "the text is too long")),
     };
     (PLATFORM.set_parameter)(variable.name, &text)?;
     *value = new;
@@ -159,8 +159,12 @@ fn items(enumeration: Handle<Enumeration>) -> Outcome<&'static [&'static str]> {
     (enumeration == BOOLEAN).then_some(&BOOLEANS[..]).ok_or_else(bad_handle)
 }
 
-pub fn enum_info(handle: Handle<Enumeration>, count: Option<&mut c_int>, name: Label) -> Outcome {
-    tell(count, items(handle)?.len() as c_int);
+pub fn enum_info(
+    handle: Handle<Enumeration>,
+    count: Option<&mut c_int>,
+    name: ToolText,
+) -> Outcome {
+    set_optional(count, items(handle)?.len() as c_int);
     Ok(name.write("boolean")?)
 }
 
@@ -168,9 +172,9 @@ pub fn enum_item(
     handle: Handle<Enumeration>,
     index: c_int,
     value: Option<&mut c_int>,
-    name: Label,
+    name: ToolText,
 ) -> Outcome {
     let item = nth(items(handle)?, index).map_err(|it| it.with_code(T_ERR_INVALID_ITEM))?;
-    tell(value, index);
+    set_optional(value, index);
     Ok(name.write(item)?)
 }

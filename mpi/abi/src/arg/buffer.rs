@@ -1,5 +1,5 @@
-//! The buffers of collectives. Which of them matter depends on the rank, and those that do not may
-//! be anything at all, so nothing is checked until a body asks for it.
+//! The buffer arguments of collectives. Which are significant depends on the rank, and the others
+//! may hold garbage, so nothing is checked until a body asks for a buffer.
 
 use alloc::vec::Vec;
 use core::ffi::{c_int, c_void};
@@ -7,14 +7,14 @@ use core::ffi::{c_int, c_void};
 use k2mpi_core::coll::{Blocks, Root};
 use k2mpi_core::{Buffer, Datatype, PROC_NULL, ROOT, Result, error};
 
-use super::{Array, Integer, Name, count, misplaced};
+use super::{Array, Integer, Name, count, in_place_not_allowed};
 use crate::constants::IN_PLACE;
 use crate::datatype::Type;
 use crate::handle::Handle;
 
-/// Where a collective keeps a block for each partner.
+/// A buffer argument that holds one block for each peer.
 pub trait Layout {
-    /// The blocks of a rank that does not use them.
+    /// The blocks on a rank where the argument is not significant.
     const UNUSED: Blocks;
 
     fn is_in_place(&self) -> bool;
@@ -26,16 +26,16 @@ pub trait Layout {
     }
 }
 
-/// A buffer, a count and a datatype.
+/// A buffer, a count and a datatype, not yet checked.
 #[derive(Clone, Copy)]
-pub struct Region {
+pub struct BufferArg {
     base: *mut u8,
     count: i64,
     pub datatype: Handle<Type>,
     names: [Name; 3],
 }
 
-impl Region {
+impl BufferArg {
     #[inline]
     pub fn datatype<'a>(&self) -> Result<&'a Datatype> {
         self.datatype.committed(self.names[2])
@@ -57,7 +57,7 @@ impl Region {
         if self.is_in_place() { Ok(None) } else { self.buffer().map(Some) }
     }
 
-    /// The same place, with another count.
+    /// The same address and datatype, with another count.
     pub fn with_count(self, count: i64) -> Self {
         Self { count, ..self }
     }
@@ -67,14 +67,14 @@ impl Region {
     pub fn times(&self, blocks: usize) -> Result<Buffer> {
         let (items, datatype) = (count(self.count, self.names[1])?, self.datatype()?);
         if self.is_in_place() {
-            return Err(misplaced(self.names[0]));
+            return Err(in_place_not_allowed(self.names[0]));
         }
         // SAFETY: see the parent module. A saturated count is refused, unless the type is empty.
         unsafe { Buffer::typed(self.base, items.saturating_mul(blocks), datatype) }
     }
 }
 
-impl Layout for Region {
+impl Layout for BufferArg {
     const UNUSED: Blocks = Blocks::Even(Buffer::EMPTY);
 
     #[inline]
@@ -87,8 +87,8 @@ impl Layout for Region {
     }
 }
 
-/// A buffer with a count and a displacement for each partner, and perhaps a datatype too.
-pub struct Regions<C, D> {
+/// The buffer of a `v` or `w` collective, with a count and a displacement for each peer.
+pub struct VectorArg<C, D> {
     base: *mut u8,
     counts: Array<C>,
     displacements: Array<D>,
@@ -97,13 +97,13 @@ pub struct Regions<C, D> {
 }
 
 enum Types {
-    /// Displacements count its extents.
+    /// `v` form: displacements are in extents of this type.
     One(Handle<Type>),
-    /// Displacements count bytes.
+    /// `w` form: displacements are in bytes.
     Each(Array<Handle<Type>>),
 }
 
-impl<C: Integer, D: Integer> Layout for Regions<C, D> {
+impl<C: Integer, D: Integer> Layout for VectorArg<C, D> {
     const UNUSED: Blocks = Blocks::Varied(Vec::new());
 
     fn is_in_place(&self) -> bool {
@@ -113,7 +113,7 @@ impl<C: Integer, D: Integer> Layout for Regions<C, D> {
     fn blocks(&self, partners: usize) -> Result<Blocks> {
         let [buffer_name, counts_name, _, types_name] = self.names;
         if self.is_in_place() {
-            return Err(misplaced(buffer_name));
+            return Err(in_place_not_allowed(buffer_name));
         }
         let (counts, displacements) =
             (self.counts.take(partners)?, self.displacements.take(partners)?);
@@ -141,13 +141,9 @@ pub unsafe fn send(
     count: impl Integer,
     datatype: Handle<Type>,
     names: &'static [&'static str; 3],
-) -> Result<Region> {
-    Ok(Region {
-        base: base.cast_mut().cast(),
-        count: count.widen(),
-        datatype,
-        names: names.each_ref(),
-    })
+) -> Result<BufferArg> {
+    let base = base.cast_mut().cast();
+    Ok(BufferArg { base, count: count.widen(), datatype, names: names.each_ref() })
 }
 pub use send as recv;
 
@@ -159,8 +155,8 @@ pub unsafe fn operands(
     count: impl Integer,
     datatype: Handle<Type>,
     [send_name, recv_name, count_name, type_name]: &'static [&'static str; 4],
-) -> Result<[Region; 2]> {
-    Ok([(send.cast_mut(), send_name), (recv, recv_name)].map(|(base, name)| Region {
+) -> Result<[BufferArg; 2]> {
+    Ok([(send.cast_mut(), send_name), (recv, recv_name)].map(|(base, name)| BufferArg {
         base: base.cast(),
         count: count.widen(),
         datatype,
@@ -168,14 +164,14 @@ pub unsafe fn operands(
     }))
 }
 
-/// Those of `MPI_Reduce_scatter`, whose body works out their counts.
+/// The buffers of `MPI_Reduce_scatter`. Its body computes their counts.
 pub unsafe fn split_operands<C>(
     send: *const c_void,
     recv: *mut c_void,
     counts: *const C,
     datatype: Handle<Type>,
     names: &'static [&'static str; 4],
-) -> Result<([Region; 2], Array<C>)> {
+) -> Result<([BufferArg; 2], Array<C>)> {
     // SAFETY: see the parent module.
     unsafe { Ok((operands(send, recv, 0, datatype, names)?, Array::new(counts, &names[2]))) }
 }
@@ -186,17 +182,12 @@ pub unsafe fn sendv<C, D>(
     displacements: *const D,
     datatype: Handle<Type>,
     names: &'static [&'static str; 4],
-) -> Result<Regions<C, D>> {
+) -> Result<VectorArg<C, D>> {
     // SAFETY: see the parent module.
     let (counts, displacements) =
         unsafe { (Array::new(counts, &names[1]), Array::new(displacements, &names[2])) };
-    Ok(Regions {
-        base: base.cast_mut().cast(),
-        counts,
-        displacements,
-        types: Types::One(datatype),
-        names,
-    })
+    let base = base.cast_mut().cast();
+    Ok(VectorArg { base, counts, displacements, types: Types::One(datatype), names })
 }
 pub use sendv as recvv;
 
@@ -206,11 +197,11 @@ pub unsafe fn sendw<C, D>(
     displacements: *const D,
     types: *const Handle<Type>,
     names: &'static [&'static str; 4],
-) -> Result<Regions<C, D>> {
+) -> Result<VectorArg<C, D>> {
     // SAFETY: see the parent module.
     unsafe {
         let types = Types::Each(Array::new(types, &names[3]));
-        Ok(Regions { types, ..sendv(base, counts, displacements, Handle::NULL, names)? })
+        Ok(VectorArg { types, ..sendv(base, counts, displacements, Handle::NULL, names)? })
     }
 }
 pub use {sendw as recvw, sendw as neighbor_sendw, sendw as neighbor_recvw};

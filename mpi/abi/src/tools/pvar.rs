@@ -1,4 +1,4 @@
-//! Performance variables: the depths of the engine's queues, and each transport's traffic.
+//! `MPI_T` performance variables: the depths of the PML's queues, and each BTL's traffic.
 
 use alloc::collections::BTreeMap;
 use alloc::format;
@@ -11,9 +11,9 @@ use k2mpi_core::Mpi;
 use k2mpi_core::pending::Stage;
 use k2mpi_core::pml::PeerStats;
 
-use super::control::Enumeration;
-use super::{bad_handle, check_open, index_of, nth, refusal, tell};
-use crate::arg::{self, Label};
+use super::cvar::Enumeration;
+use super::{bad_handle, check_open, index_of, nth, set_optional, tool_error};
+use crate::arg::{self, ToolText};
 use crate::constants::{
     T_BIND_NO_OBJECT, T_ERR_INVALID_SESSION, T_ERR_PVAR_NO_STARTSTOP, T_ERR_PVAR_NO_WRITE,
     T_PVAR_ALL_HANDLES, T_PVAR_CLASS_COUNTER, T_PVAR_CLASS_LEVEL, T_VERBOSITY_USER_BASIC,
@@ -31,7 +31,7 @@ const QUEUES: [(Stage, &str, &str); 3] = [
     (Stage::Sending, "pending_sends", "The sends that wait for their receives, or for room."),
 ];
 
-/// As routes name them. Peers that both kinds of link join have the two together.
+/// The BTLs' names. Peers joined by both kinds of link are counted under "hlink+srio".
 const TRANSPORTS: [&str; 6] = ["self", "sm", "hlink", "srio", "hlink+srio", "tcp"];
 
 type Count = (fn(&PeerStats) -> u64, &'static str, &'static str);
@@ -48,19 +48,19 @@ const COUNTS: [Count; 6] = [
 #[derive(Clone, Copy)]
 pub enum Variable {
     /// Always running, and read-only.
-    Depth(&'static (Stage, &'static str, &'static str)),
+    QueueDepth(&'static (Stage, &'static str, &'static str)),
     Counter(&'static str, &'static Count),
 }
 
 pub fn variables() -> impl Iterator<Item = Variable> {
     let counters = |transport| COUNTS.iter().map(move |count| Variable::Counter(transport, count));
-    QUEUES.iter().map(Variable::Depth).chain(TRANSPORTS.into_iter().flat_map(counters))
+    QUEUES.iter().map(Variable::QueueDepth).chain(TRANSPORTS.into_iter().flat_map(counters))
 }
 
 impl Variable {
     pub fn name(self) -> String {
         match self {
-            Self::Depth((_, name, _)) => format!("pml_{name}"),
+            Self::QueueDepth((_, name, _)) => format!("pml_{name}"),
             Self::Counter(btl, (_, name, _)) => format!("btl_{}_{name}", btl.replace('+', "_")),
         }
     }
@@ -73,10 +73,10 @@ impl Variable {
         if self.is_counter() { T_PVAR_CLASS_COUNTER } else { T_PVAR_CLASS_LEVEL }
     }
 
-    fn measure(self) -> u64 {
+    fn sample(self) -> u64 {
         let Some(mpi) = world::started() else { return 0 };
         match self {
-            Self::Depth(&(stage, ..)) => {
+            Self::QueueDepth(&(stage, ..)) => {
                 mpi.pending().iter().filter(|it| it.stage == stage).count() as u64
             }
             Self::Counter(btl, (count, ..)) => {
@@ -87,30 +87,31 @@ impl Variable {
     }
 }
 
-/// What an `MPI_T_pvar_session` stands for: its readings, by the values of their handles.
-pub struct Session(Lock<BTreeMap<usize, Reading>>);
+/// What an `MPI_T_pvar_session` stands for: its variables, by the values of their handles.
+pub struct PvarSession(Lock<BTreeMap<usize, PvarHandle>>);
 
-impl Object for Session {
-    object!(Session, "session of performance variables", T_PVAR_SESSION_NULL, Arg);
+impl Object for PvarSession {
+    object!(PvarSession, "session of performance variables", T_PVAR_SESSION_NULL, Arg);
 }
 
 /// What an `MPI_T_pvar_handle` stands for.
-pub struct Reading {
+pub struct PvarHandle {
     variable: Variable,
     /// What was counted before it was last started.
-    earlier: u64,
-    /// What the variable measured then, while it runs.
-    since: Option<u64>,
+    accumulated: u64,
+    /// The raw counter when it was last started. `None` while it is stopped.
+    started_at: Option<u64>,
 }
 
-impl Reading {
+impl PvarHandle {
     fn get(&self) -> u64 {
-        let lately = self.since.map_or(0, |since| self.variable.measure() - since);
-        self.earlier.wrapping_add(lately)
+        let recent = self.started_at.map_or(0, |started_at| self.variable.sample() - started_at);
+        self.accumulated.wrapping_add(recent)
     }
 
     fn set(&mut self, value: u64) {
-        (self.earlier, self.since) = (value, self.since.map(|_| self.variable.measure()));
+        (self.accumulated, self.started_at) =
+            (value, self.started_at.map(|_| self.variable.sample()));
     }
 }
 
@@ -125,59 +126,63 @@ pub fn index(name: &[u8], class: c_int) -> Outcome<usize> {
 #[expect(clippy::too_many_arguments, reason = "the standard's")]
 pub fn info(
     index: c_int,
-    name: Label,
+    name: ToolText,
     verbosity: Option<&mut c_int>,
     class: Option<&mut c_int>,
     datatype: Option<&mut Handle<Type>>,
     enumeration: Option<&mut Handle<Enumeration>>,
-    description: Label,
+    description: ToolText,
     binding: Option<&mut c_int>,
     is_read_only: Option<&mut c_int>,
     is_continuous: Option<&mut c_int>,
     is_atomic: Option<&mut c_int>,
 ) -> Outcome {
     let variable = nth(variables(), index)?;
-    let (Variable::Depth(&(_, _, help)) | Variable::Counter(_, &(_, _, help))) = variable;
-    tell(verbosity, T_VERBOSITY_USER_BASIC);
-    tell(class, variable.class());
-    tell(datatype, Handle::from_value(UNSIGNED_LONG_LONG));
-    tell(enumeration, Handle::from_value(0));
-    tell(binding, T_BIND_NO_OBJECT);
-    tell(is_read_only, (!variable.is_counter()).into());
-    tell(is_continuous, (!variable.is_counter()).into());
-    tell(is_atomic, variable.is_counter().into());
+    let (Variable::QueueDepth(&(_, _, help)) | Variable::Counter(_, &(_, _, help))) = variable;
+    set_optional(verbosity, T_VERBOSITY_USER_BASIC);
+    set_optional(class, variable.class());
+    set_optional(datatype, Handle::from_value(UNSIGNED_LONG_LONG));
+    set_optional(enumeration, Handle::from_value(0));
+    set_optional(binding, T_BIND_NO_OBJECT);
+    set_optional(is_read_only, (!variable.is_counter()).into());
+    set_optional(is_continuous, (!variable.is_counter()).into());
+    set_optional(is_atomic, variable.is_counter().into());
     Ok(name.write(variable.name()).and(description.write(help))?)
 }
 
-pub fn create_session() -> Outcome<Handle<Session>> {
+pub fn create_session() -> Outcome<Handle<PvarSession>> {
     check_open()?;
-    Ok(Handle::new(Session(Lock::new(BTreeMap::new())))?)
+    Ok(Handle::new(PvarSession(Lock::new(BTreeMap::new())))?)
 }
 
-pub fn free_session(session: &mut Handle<Session>) -> Outcome {
-    readings(*session)?;
+pub fn free_session(session: &mut Handle<PvarSession>) -> Outcome {
+    pvars(*session)?;
     Ok(session.take(&"session").map(drop)?)
 }
 
-fn readings<'a>(session: Handle<Session>) -> Outcome<&'a Lock<BTreeMap<usize, Reading>>> {
+fn pvars<'a>(session: Handle<PvarSession>) -> Outcome<&'a Lock<BTreeMap<usize, PvarHandle>>> {
     check_open()?;
-    let gone = || refusal(T_ERR_INVALID_SESSION, "the session has been freed, or never was one");
+    let gone = || tool_error(T_ERR_INVALID_SESSION, "the session has been freed, or never was one");
     Ok(&session.find().ok_or_else(gone)?.0)
 }
 
-pub fn allocate(session: Handle<Session>, index: c_int) -> Outcome<(Handle<Reading>, usize)> {
+pub fn allocate(
+    session: Handle<PvarSession>,
+    index: c_int,
+) -> Outcome<(Handle<PvarHandle>, usize)> {
     static NEXT: AtomicUsize = AtomicUsize::new(T_PVAR_ALL_HANDLES + 1);
-    let (readings, variable) = (readings(session)?, nth(variables(), index)?);
+    let (pvars, variable) = (pvars(session)?, nth(variables(), index)?);
     if variable.is_counter() {
+        // The first read turns the PML's counting on.
         world::when_started(|mpi: Mpi| drop(mpi.peer_stats()));
     }
-    let (handle, since) = (NEXT.fetch_add(1, Relaxed), (!variable.is_counter()).then_some(0));
-    readings.lock().insert(handle, Reading { variable, earlier: 0, since });
+    let (handle, started_at) = (NEXT.fetch_add(1, Relaxed), (!variable.is_counter()).then_some(0));
+    pvars.lock().insert(handle, PvarHandle { variable, accumulated: 0, started_at });
     Ok((Handle::from_value(handle), 1))
 }
 
-pub fn free(session: Handle<Session>, handle: &mut Handle<Reading>) -> Outcome {
-    readings(session)?.lock().remove(&handle.value()).ok_or_else(bad_handle)?;
+pub fn free(session: Handle<PvarSession>, handle: &mut Handle<PvarHandle>) -> Outcome {
+    pvars(session)?.lock().remove(&handle.value()).ok_or_else(bad_handle)?;
     *handle = Handle::from_value(0);
     Ok(())
 }
@@ -193,46 +198,49 @@ pub use Change::{Start, Stop};
 pub const RESET: Change = Change::Set(0);
 
 impl Change {
-    fn apply(self, reading: &mut Reading) -> Outcome {
-        match (self, reading.variable) {
-            (Self::Set(_), Variable::Depth(_)) => {
-                return Err(refusal(T_ERR_PVAR_NO_WRITE, "a queue's depth can only be read"));
+    fn apply(self, pvar: &mut PvarHandle) -> Outcome {
+        match (self, pvar.variable) {
+            (Self::Set(_), Variable::QueueDepth(_)) => {
+                return Err(tool_error(T_ERR_PVAR_NO_WRITE, "a queue's depth can only be read"));
             }
-            (_, Variable::Depth(_)) => {
-                return Err(refusal(T_ERR_PVAR_NO_STARTSTOP, "a queue's depth is always measured"));
+            (_, Variable::QueueDepth(_)) => {
+                return Err(tool_error(
+                    T_ERR_PVAR_NO_STARTSTOP,
+                    "a queue's depth is always measured",
+                ));
             }
-            (Start, variable) => _ = reading.since.get_or_insert_with(|| variable.measure()),
-            (Stop, _) => (reading.earlier, reading.since) = (reading.get(), None),
-            (Self::Set(value), _) => reading.set(value),
+            (Start, variable) => _ = pvar.started_at.get_or_insert_with(|| variable.sample()),
+            (Stop, _) => (pvar.accumulated, pvar.started_at) = (pvar.get(), None),
+            (Self::Set(value), _) => pvar.set(value),
         }
         Ok(())
     }
 }
 
 fn with<T>(
-    session: Handle<Session>,
-    handle: Handle<Reading>,
-    work: impl FnOnce(&mut Reading) -> Outcome<T>,
+    session: Handle<PvarSession>,
+    handle: Handle<PvarHandle>,
+    work: impl FnOnce(&mut PvarHandle) -> Outcome<T>,
 ) -> Outcome<T> {
-    work(readings(session)?.lock().get_mut(&handle.value()).ok_or_else(bad_handle)?)
+    work(pvars(session)?.lock().get_mut(&handle.value()).ok_or_else(bad_handle)?)
 }
 
-pub fn change(change: Change, session: Handle<Session>, handle: Handle<Reading>) -> Outcome {
+pub fn change(change: Change, session: Handle<PvarSession>, handle: Handle<PvarHandle>) -> Outcome {
     if handle.value() != T_PVAR_ALL_HANDLES {
-        return with(session, handle, |reading| change.apply(reading));
+        return with(session, handle, |pvar| change.apply(pvar));
     }
-    let mut readings = readings(session)?.lock();
-    readings.values_mut().filter(|it| it.variable.is_counter()).try_for_each(|it| change.apply(it))
+    let mut pvars = pvars(session)?.lock();
+    pvars.values_mut().filter(|it| it.variable.is_counter()).try_for_each(|it| change.apply(it))
 }
 
 pub unsafe fn write(
-    session: Handle<Session>,
-    handle: Handle<Reading>,
+    session: Handle<PvarSession>,
+    handle: Handle<PvarHandle>,
     value: *const c_void,
 ) -> Outcome {
     // SAFETY: the program gives a value of the variable's type.
     let value = unsafe { arg::non_null(value.cast_mut(), &"buf")?.cast().read_unaligned() };
-    with(session, handle, |reading| Change::Set(value).apply(reading))
+    with(session, handle, |pvar| Change::Set(value).apply(pvar))
 }
 
 /// What a read does to the variable.
@@ -244,20 +252,20 @@ pub use Afterwards::{Keep, Reset};
 
 pub unsafe fn read(
     afterwards: Afterwards,
-    session: Handle<Session>,
-    handle: Handle<Reading>,
+    session: Handle<PvarSession>,
+    handle: Handle<PvarHandle>,
     room: *mut c_void,
 ) -> Outcome {
     let room = arg::non_null(room, &"buf")?;
-    let value = with(session, handle, |reading| {
-        let value = reading.get();
+    let value = with(session, handle, |pvar| {
+        let value = pvar.get();
         match afterwards {
             Keep => {}
             // Subtracting loses nothing that another thread has sent since.
-            Reset if reading.variable.is_counter() => {
-                reading.earlier = reading.earlier.wrapping_sub(value);
+            Reset if pvar.variable.is_counter() => {
+                pvar.accumulated = pvar.accumulated.wrapping_sub(value);
             }
-            Reset => RESET.apply(reading)?,
+            Reset => RESET.apply(pvar)?,
         }
         Ok(value)
     })?;

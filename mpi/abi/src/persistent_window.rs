@@ -1,4 +1,6 @@
-//! Persistent windows, which a program makes by info keys and finds again by `MPI_Comm_connect`.
+//! Persistent windows, which outlive their job. A program creates one with info keys on
+//! `MPI_Win_allocate`. A later one reopens it with `MPI_Comm_connect`, and then
+//! `MPI_Win_create_dynamic` on the resulting intercommunicator.
 
 use alloc::vec::Vec;
 
@@ -11,10 +13,10 @@ use crate::sync::Lock;
 const NAME: &str = "k2mpi_window_name";
 const NODE: &str = "k2mpi_window_node";
 
-/// The key under which a window gives what to connect to.
+/// The info key that gives a window's port name.
 pub const PORT: &str = "k2mpi_window_port";
 
-/// The intercommunicators that lead to windows, each with its window until the program takes that.
+/// The intercommunicators connected to windows. Each holds its window until the program opens that.
 static CONNECTIONS: Lock<Vec<(Comm, Option<Window>)>> = Lock::new(Vec::new());
 
 /// The window that `hints` ask for, if they ask for a persistent one.
@@ -28,7 +30,7 @@ pub fn allocate(comm: &Comm, size: usize, unit: u64, hints: &Hints) -> Result<Op
     name.map(|name| Window::allocate_persistent(comm, (size, unit), (name, node))).transpose()
 }
 
-/// The intercommunicator to a window, if that is what the root's `port` names.
+/// Connects to a persistent window, if the root's `port` names one.
 pub fn connect<'a>(
     comm: &Comm,
     root: i32,
@@ -43,14 +45,14 @@ fn is(comm: &Comm, (known, _): &(Comm, Option<Window>)) -> bool {
     comm.compare(known) == Likeness::Identical
 }
 
-/// The window that `comm` leads to, if it leads to one.
+/// Takes the window that `comm` is connected to, if any.
 pub fn take(comm: &Comm) -> Result<Option<Window>> {
     let window = CONNECTIONS.lock().iter_mut().find(|it| is(comm, it)).map(|it| it.1.take());
     let taken = || error!(Comm, "the window of this communicator has been opened already");
     window.map(|window| window.ok_or_else(taken)).transpose()
 }
 
-/// Forgets a communicator that is being freed, and says whether it led to a window.
+/// Removes a communicator that is being freed. Returns whether it was connected to a window.
 pub fn forget(comm: &Comm) -> Result<bool> {
     let connection = CONNECTIONS.lock().extract_if(.., |it| is(comm, it)).next();
     connection

@@ -1,20 +1,21 @@
-//! Writes the functions that time calls, and the tables that `MPI_Name` jumps through.
+//! Generates the wrappers that time calls, and the tables that `MPI_Name` jumps through.
 
 use k2mpi_spec::{Function, Parameter};
 
 use crate::{names, signature};
 
-/// `TARGETS`, and what `watch` replaces it with. Their order is that of `functions`.
+/// The jump table `TARGETS`, and `TIMED`, which replaces it when profiling. Both are in the order
+/// of `functions`.
 pub fn tables(functions: &[Function]) -> String {
     let table = |prefix: &str| {
         let entries = functions.iter().map(|it| format!("    {prefix}{} as *const (),\n", it.name));
         format!("[*const (); {}] = [\n{}];\n", functions.len(), entries.collect::<String>())
     };
     let timers: String = functions.iter().map(|it| timer(it, "P")).collect();
-    format!("{timers}pub static mut TARGETS: {}pub const WATCHED: {}", table("P"), table("timed_P"))
+    format!("{timers}pub static mut TARGETS: {}pub const TIMED: {}", table("P"), table("timed_P"))
 }
 
-/// Calls and times the function whose name is that of `function` after `prefix`.
+/// A wrapper that calls and times `{prefix}{function.name}`.
 pub fn timer(function: &Function, prefix: &str) -> String {
     let (name, arguments) = (&function.name, names(function.variables()));
     let sizes: Vec<_> = function.parameters.iter().filter_map(|it| size(function, it)).collect();
@@ -24,30 +25,34 @@ pub fn timer(function: &Function, prefix: &str) -> String {
         None => "None".into(),
     };
     format!(
-        "\nunsafe extern \"C\" fn timed_{prefix}{name}{} {{\n    let called = watch::now();\n    \
+        "\nunsafe extern \"C\" fn timed_{prefix}{name}{} {{\n    let called = timing::now();\n    \
          let result = unsafe {{ {prefix}{name}({arguments}) }};\n    \
-         watch::record(\"{name}\", [called, watch::now()], {bytes});\n    result\n}}\n",
+         timing::record(\"{name}\", [called, timing::now()], {bytes});\n    result\n}}\n",
         signature(function, false)
     )
 }
 
-/// The expression for how many partners the buffer `base` has a block for.
+/// The expression for the number of per-peer blocks in the buffer `base`.
 pub fn partners(function: &Function, base: &str, comm: &str) -> String {
     let whom = match (function.name.to_lowercase().contains("neighbor"), base.contains("send")) {
         (false, _) => "All",
         (true, true) => "Destinations",
         (true, false) => "Sources",
     };
-    format!("watch::Partners::{whom}.count({base}, {comm})")
+    format!("timing::Partners::{whom}.count({base}, {comm})")
 }
 
-/// The expression for the bytes of a buffer. A call is counted by the first that has any.
+/// The expression for a buffer's size in bytes. A call's size is that of its first significant
+/// buffer.
 fn size(function: &Function, parameter: &Parameter) -> Option<String> {
     let is = |word| function.name.to_lowercase().contains(word);
     let has_root = function.parameters.iter().any(|it| it.meaning == "root");
     let variables: Vec<_> = parameter.variables.iter().map(|it| it.name.as_str()).collect();
     let total = |base, counts, type_of: String| {
-        format!("watch::total_size({}, {counts}, |at| {type_of})", partners(function, base, "comm"))
+        format!(
+            "timing::total_size({}, {counts}, |at| {type_of})",
+            partners(function, base, "comm")
+        )
     };
     Some(match (parameter.meaning.as_str(), &variables[..]) {
         ("send", _) if is("scatter") => return None,
@@ -55,15 +60,15 @@ fn size(function: &Function, parameter: &Parameter) -> Option<String> {
             "outgoing" | "incoming" | "to_file" | "from_file" | "send" | "recv",
             [base, count, of],
         )
-        | ("operands", [_, base, count, of]) => format!("watch::size({base}, {count}, {of})"),
+        | ("operands", [_, base, count, of]) => format!("timing::size({base}, {count}, {of})"),
         ("partitioned_out" | "partitioned_in", [base, parts, count, of]) => {
-            format!("watch::size({base}, {count} * i64::from({parts}), {of})")
+            format!("timing::size({base}, {count} * i64::from({parts}), {of})")
         }
         // Only the root has these arrays.
         _ if has_root => return None,
-        ("split_operands", [.., counts, of]) => format!("watch::own_size({counts}, {of}, comm)"),
+        ("split_operands", [.., counts, of]) => format!("timing::own_size({counts}, {of}, comm)"),
         ("recvv", [_, counts, _, of]) if is("allgather") && !is("neighbor") => {
-            format!("watch::own_size({counts}, {of}, comm)")
+            format!("timing::own_size({counts}, {of}, comm)")
         }
         ("sendv" | "recvv", [base, counts, _, of]) => total(base, counts, of.to_string()),
         ("sendw" | "recvw" | "neighbor_sendw", [base, counts, _, of]) => {
