@@ -257,7 +257,7 @@ impl Mpi {
 
 #[derive(Clone, Copy)]
 #[repr(align(128))]
-struct Line([u8; 128]);
+struct LinePair([u8; 128]);
 
 /// The address of the memory.
 struct Mapping(usize);
@@ -335,7 +335,7 @@ fn explore<T: 'static>(
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(2);
     builder.check(move || {
-        let mut memory = vec![Line([0; 128]); ShmColl::bytes(RANKS).div_ceil(128)];
+        let mut memory = vec![LinePair([0; 128]); shm::segment_bytes(RANKS).div_ceil(128)];
         let start = memory.as_mut_ptr().cast::<u8>();
         sync::watch(start, memory.len() * memory[0].0.len());
         let start = start.expose_provenance();

@@ -5,10 +5,9 @@ use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 
 /// How the ranks of a team are placed.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub enum Locality<'a> {
     /// Nothing is known that an algorithm could use.
-    #[default]
     Flat,
     /// All are on one node, and the call may use their shared memory.
     Shm,

@@ -63,7 +63,9 @@ pub enum Compute {
 pub struct Schedule {
     steps: Vec<Step>,
     round_is_open: bool,
-    exact: bool,
+    /// Whether a message that is shorter than its receive is an error. By the standard it always
+    /// is, but programs overstate the counts of blocks, which is harmless where blocks go directly.
+    pub(super) is_exact: bool,
     /// The call's fingerprint. Messages between the groups of an intercommunicator carry only this,
     /// since each group chooses its own algorithms.
     call: Fingerprint,
@@ -81,13 +83,6 @@ impl Schedule {
     #[inline]
     pub fn steps(&self) -> &[Step] {
         &self.steps
-    }
-
-    /// Whether a message that is shorter than its receive is an error. By the standard it always
-    /// is, but programs overstate the counts of blocks, which is harmless where blocks go directly.
-    #[inline]
-    pub fn is_exact(&self) -> bool {
-        self.exact
     }
 
     /// Does the work of a [`Step::Compute`].
@@ -110,18 +105,13 @@ impl Schedule {
         Self {
             steps: Vec::new(),
             round_is_open: false,
-            exact: reduction.is_some(),
+            is_exact: reduction.is_some(),
             call,
             phase: call,
             reduction: reduction.cloned(),
             incoming_operand: Buffer::EMPTY,
             scratch: (Vec::new(), Vec::new()),
         }
-    }
-
-    #[inline]
-    pub(super) fn set_exact(&mut self) {
-        self.exact = true;
     }
 
     /// Makes the steps that follow match only those of ranks that give the same `values`.
@@ -247,10 +237,10 @@ impl Schedule {
         self.steps.push(Step::Compute(Compute::Reduce { left, right, out }));
     }
 
-    pub(super) fn shm_collective(&mut self, call: Box<Collective>) {
+    pub(super) fn shm_collective(&mut self, call: &Collective) {
         self.wait();
-        let fingerprint = self.phase.with(Fingerprint::of(&call, 0).bits());
-        self.steps.push(Step::Shm(call, fingerprint));
+        let fingerprint = self.phase.with(Fingerprint::of(call, 0).bits());
+        self.steps.push(Step::Shm(Box::new(call.clone()), fingerprint));
     }
 
     fn incoming_operand(&mut self, size: usize) -> Result<Buffer> {

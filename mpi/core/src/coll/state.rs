@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use core::ptr;
 
 use super::cache::ScheduleCache;
-use super::shm::ShmColl;
+use super::shm::{ShmColl, segment_bytes};
 use super::{CollChannel, Collective, Component, Fingerprint, Hierarchy, Locality, Member};
 use crate::comm::{buffer_of, wait_for_send};
 use crate::{Comm, Lock, Mpi, NodeMemory, Result};
@@ -200,7 +200,7 @@ fn agree_on_segment(
         send(first, &memory)?;
         return Ok(receive(first)?.and(memory));
     }
-    let create = || mpi.runtime().create_memory(ShmColl::bytes(ranks.len())).ok();
+    let create = || mpi.runtime().create_memory(segment_bytes(ranks.len())).ok();
     let memory = is_willing.then(create).flatten();
     others.iter().try_for_each(|&rank| send(rank, &memory))?;
     let all_have =

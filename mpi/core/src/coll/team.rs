@@ -85,9 +85,7 @@ impl Team<'_> {
             (Root::Rank(root), Some(_)) => Ok(Role::RemoteRoot(root)),
             (Root::Caller, Some(_)) => Ok(Role::InterRoot),
             (Root::Sibling, Some(_)) => Ok(Role::Idle),
-            (_, None) => {
-                Err(error!(Root, "an intracommunicator's root is a rank from 0 to {last}"))
-            }
+            _ => Err(error!(Root, "an intracommunicator's root is a rank from 0 to {last}")),
         }
     }
 

@@ -112,9 +112,8 @@ impl Comm {
 
 impl Pairing {
     fn tag(&mut self, engine: &mut Engine) -> Option<i32> {
-        engine
-            .has_ended(&mut self.receive)
-            .then(|| i32::from_le_bytes(self.tag.bytes().as_chunks().0[0]))
+        let has_arrived = engine.has_ended(&mut self.receive);
+        has_arrived.then(|| i32::from_le_bytes(self.tag.bytes().as_chunks().0[0]))
     }
 }
 

@@ -5,12 +5,14 @@
 //! threads never race for one. One allgather of the ID, colour and key is all that is needed.
 //!
 //! That is Bruck's allgather, in ceil(log2 p) rounds. It is not built as a schedule because it runs
-//! among any list of endpoints, which need not be a communicator yet. With four ranks, rank 0 sees:
+//! among any list of endpoints, which need not be a communicator yet. In each round, a rank that
+//! knows k records sends them k ranks back, and receives as many from k ranks ahead. Rank 2 of 5:
 //!
 //! ```text
-//! rank 3     rank 2           rank 0           rank 2     rank 1
-//!   |<---------- record 0 -------|<------ record 1 ---------|      round 1
-//!              |<- records 0, 1 -|<- records 2, 3 -|               round 2
+//! rank 0        rank 1        rank 2        rank 3        rank 4
+//!   |             |<--- [2] ----|<--- [3] ----|             |      round 1
+//!   |<--------- [2, 3] ---------|<--------- [4, 0] ---------|      round 2
+//!   |             |---- [1] --->|---- [2] --->|             |      round 3, modulo 5
 //! ```
 
 use alloc::vec;

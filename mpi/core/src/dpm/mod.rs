@@ -66,8 +66,8 @@ impl Mpi {
     }
 
     fn dpm_state(self) -> Result<&'static DpmState> {
-        let alone = || error!(UnsupportedOperation, "on this platform a job cannot meet others");
-        self.extension().ok_or_else(alone)
+        let absent = || error!(UnsupportedOperation, "this platform cannot connect to other jobs");
+        self.extension().ok_or_else(absent)
     }
 }
 

@@ -93,8 +93,8 @@ impl Case {
         call: impl Fn(Id) -> Collective,
     ) -> BTreeMap<Id, Schedule> {
         let level = Hierarchy::of(&self.places);
-        let nested = |level| Locality::Hierarchical { level, has_shm: false };
-        let locality = level.as_ref().map_or(Locality::Flat, nested);
+        let hierarchical = |level| Locality::Hierarchical { level, has_shm: false };
+        let locality = level.as_ref().map_or(Locality::Flat, hierarchical);
         let schedule = |me: Id| {
             let remote_size = (self.groups.len() == 2).then(|| self.groups[1 - me.0]);
             let team = Team {

@@ -8,7 +8,7 @@ use crate::{Buffer, Result};
 
 impl Builder<'_> {
     /// On an intercommunicator every block goes directly to every remote rank.
-    pub(super) fn allgather(&mut self, send: Option<&Buffer>, recv: &Blocks) -> Result<()> {
+    pub fn allgather(&mut self, send: Option<&Buffer>, recv: &Blocks) -> Result<()> {
         let count = self.partners();
         recv.check(count)?;
         let block = |rank| recv.get(rank, count);
@@ -42,7 +42,7 @@ impl Builder<'_> {
 
     /// Ring, for long messages and for up to 3 ranks. In each round a rank sends the next rank the
     /// `block` that it received last. p - 1 rounds, n bytes.
-    pub(super) fn ring_allgather(&mut self, block: &dyn Fn(usize) -> Buffer) {
+    pub fn ring_allgather(&mut self, block: &dyn Fn(usize) -> Buffer) {
         for round in 0..self.size - 1 {
             self.steps.send(Local(self.ahead(1)), &block(self.behind(round)));
             self.steps.recv(Local(self.behind(1)), &block(self.behind(round + 1)));

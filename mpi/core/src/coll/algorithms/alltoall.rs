@@ -9,7 +9,7 @@ use crate::{Buffer, Result};
 const WINDOW: usize = 32;
 
 impl Builder<'_> {
-    pub(super) fn alltoall(&mut self, send: Option<&Blocks>, recv: &Blocks) -> Result<()> {
+    pub fn alltoall(&mut self, send: Option<&Blocks>, recv: &Blocks) -> Result<()> {
         recv.check(self.partners())?;
         if send.is_none() && self.remote_size.is_none() {
             return self.alltoall_in_place(recv);

@@ -5,7 +5,7 @@ use super::tree::Tree;
 use super::{Algorithm, Builder, Family};
 
 impl Builder<'_> {
-    pub(super) fn barrier(&mut self) {
+    pub fn barrier(&mut self) {
         if self.remote_size.is_some() {
             return self.tree_barrier();
         }
@@ -37,7 +37,7 @@ impl Builder<'_> {
     }
 
     /// Tells rank 0 that all ranks have arrived.
-    pub(super) fn fan_in(&mut self) {
+    pub fn fan_in(&mut self) {
         let tree = Tree::new(self.rank, self.size, 0);
         tree.children().iter().for_each(|child| self.steps.recv_signal(Local(child.start)));
         self.steps.wait();
@@ -45,7 +45,7 @@ impl Builder<'_> {
     }
 
     /// Tells all ranks that rank 0 has arrived.
-    pub(super) fn fan_out(&mut self) {
+    pub fn fan_out(&mut self) {
         let tree = Tree::new(self.rank, self.size, 0);
         tree.parent.into_iter().for_each(|parent| self.steps.recv_signal(Local(parent)));
         self.steps.wait();

@@ -22,8 +22,8 @@ const CHAIN_BYTES_PER_MODULE: usize = 8 * 1024;
 
 impl Builder<'_> {
     /// On an intercommunicator the root sends to the remote rank 0, which broadcasts in its group.
-    pub(super) fn bcast(&mut self, data: &Buffer, role: Role) -> Result<()> {
-        self.steps.set_exact();
+    pub fn bcast(&mut self, data: &Buffer, role: Role) -> Result<()> {
+        self.steps.is_exact = true;
         match role {
             Role::Intra(root) => return self.intra_bcast(data, root),
             Role::InterRoot => self.steps.send(Remote(0), data),
@@ -39,10 +39,10 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// Broadcasts in the local group. Up to 4 ranks use the linear algorithm, in which the root
-    /// sends p - 1 messages. Short data otherwise goes down a binomial tree: log p rounds of n
-    /// bytes.
-    pub(super) fn intra_bcast(&mut self, data: &Buffer, root: usize) -> Result<()> {
+    /// Broadcasts in the local group. Very few ranks use the linear algorithm, in which the root
+    /// sends p - 1 messages. Among more ranks, short data goes down a binomial tree: log p rounds
+    /// of n bytes.
+    pub fn intra_bcast(&mut self, data: &Buffer, root: usize) -> Result<()> {
         if matches!(self.locality, Locality::Modules)
             && data.size() / self.size >= CHAIN_BYTES_PER_MODULE
             && self.tuning.prefers(Component::Hierarchical, Family::Bcast)
@@ -63,7 +63,7 @@ impl Builder<'_> {
 
     /// Binomial scatter: each rank receives the `part` for its subtree's ranks, and sends each
     /// child the part for the child's subtree. If `part` is always the whole, this is a broadcast.
-    pub(super) fn binomial_scatter(&mut self, root: usize, part: &dyn Fn(Range<usize>) -> Buffer) {
+    pub fn binomial_scatter(&mut self, root: usize, part: &dyn Fn(Range<usize>) -> Buffer) {
         let tree = Tree::new(self.rank, self.size, root);
         if let Some(parent) = tree.parent {
             self.steps.recv(Local(parent), &part(tree.span.clone()));

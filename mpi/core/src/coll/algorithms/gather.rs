@@ -20,12 +20,7 @@ trait Parts: Fn(Range<usize>) -> Buffer {}
 impl<F: Fn(Range<usize>) -> Buffer> Parts for F {}
 
 impl Builder<'_> {
-    pub(super) fn gather(
-        &mut self,
-        send: Option<&Buffer>,
-        recv: &Blocks,
-        role: Role,
-    ) -> Result<()> {
+    pub fn gather(&mut self, send: Option<&Buffer>, recv: &Blocks, role: Role) -> Result<()> {
         let mine = self.own_block(send, recv, role)?;
         if role == Role::Intra(self.rank) && send.is_some() {
             let place = recv.get(self.rank, self.size);
@@ -49,12 +44,7 @@ impl Builder<'_> {
         Ok(())
     }
 
-    pub(super) fn scatter(
-        &mut self,
-        send: &Blocks,
-        recv: Option<&Buffer>,
-        role: Role,
-    ) -> Result<()> {
+    pub fn scatter(&mut self, send: &Blocks, recv: Option<&Buffer>, role: Role) -> Result<()> {
         let mine = self.own_block(recv, send, role)?;
         match self.tree_parts(Family::Scatter, &mine, send, role)? {
             None => self.linear(&mine, send, role, Schedule::send, Schedule::recv),
@@ -112,8 +102,7 @@ impl Builder<'_> {
         }
     }
 
-    /// If the binomial tree is chosen, returns its root and the memory for the blocks of this
-    /// rank's subtree.
+    /// If the binomial tree is chosen, returns its root and the blocks of this rank's subtree.
     fn tree_parts(
         &mut self,
         family: Family,
@@ -136,8 +125,7 @@ impl Builder<'_> {
             _ => self.steps.scratch(block.checked_mul(ranks).ok_or_else(too_long)?)?,
         };
         let offset = move |rank: usize| (rank - span.start) * block;
-        Ok(Some((root, move |ranks: Range<usize>| {
-            memory.slice(offset(ranks.start)..offset(ranks.end))
-        })))
+        let part = move |ranks: Range<usize>| memory.slice(offset(ranks.start)..offset(ranks.end));
+        Ok(Some((root, part)))
     }
 }

@@ -5,11 +5,11 @@
 //! of the nodes can be grouped again by module, and a phase within a node can use shared memory.
 //! The phases add rounds, but only one rank of each node uses the links between nodes.
 
-use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::{Blocks, Builder, Family, Role};
+use crate::coll::Collective::*;
 use crate::coll::{Collective, Component, Hierarchy, Locality, Root, Team};
 use crate::{Buffer, Reduction, Result};
 
@@ -17,8 +17,10 @@ use crate::{Buffer, Reduction, Result};
 /// links, and needs no phases.
 const MAX_ALLGATHER_BYTES: usize = 256 << 10;
 
-/// One level of the hierarchy, as one rank sees it during one call.
-struct Groups<'a> {
+/// Builds the phases of one call on one level of the hierarchy.
+struct Phases<'a> {
+    /// The builder for the whole team.
+    whole: Builder<'a>,
     level: &'a Hierarchy,
     /// The index of the caller's group, and that group's ranks and locality.
     index: usize,
@@ -28,28 +30,17 @@ struct Groups<'a> {
     leaders: Vec<usize>,
 }
 
-impl Groups<'_> {
-    fn leader(&self) -> usize {
-        self.leaders[self.index]
-    }
-
-    /// The leader, as the root of a call locality its group.
-    fn root(&self) -> Root {
-        Root::Rank(self.group.partition_point(|&rank| rank < self.leader()))
-    }
-}
-
-impl<'a> Builder<'a> {
+impl Builder<'_> {
     /// Builds `call` hierarchically or as one shared-memory step, if the team's locality allows.
     /// Returns false if a flat algorithm must build it.
     #[inline]
-    pub(super) fn by_locality(&mut self, call: &Collective) -> Result<bool> {
+    pub fn by_locality(&mut self, call: &Collective) -> Result<bool> {
         match self.team.locality {
             Locality::Hierarchical { level, has_shm } if self.should_use_hierarchy(level, call) => {
                 self.hierarchical(level, has_shm, call).map(|()| true)
             }
             Locality::Shm if call.suits_shm(self.tuning, self.rank, self.size) => {
-                self.steps.shm_collective(Box::new(call.clone()));
+                self.steps.shm_collective(call);
                 Ok(true)
             }
             _ => Ok(false),
@@ -60,9 +51,9 @@ impl<'a> Builder<'a> {
         let family = call.family().filter(|&it| self.tuning.prefers(Component::Hierarchical, it));
         family.is_some_and(|family| match call {
             // Even with one rank in each module, a broadcast gains by following their order.
-            Collective::Bcast { .. } => true,
+            Bcast { .. } => true,
             _ if level.is_trivial() => false,
-            Collective::Allgather { recv, .. } => {
+            Allgather { recv, .. } => {
                 recv.total_size() <= MAX_ALLGATHER_BYTES || !level.is_in_order()
             }
             _ if level.is_in_order() => true,
@@ -71,13 +62,7 @@ impl<'a> Builder<'a> {
     }
 
     #[inline(never)]
-    fn hierarchical(
-        &mut self,
-        level: &'a Hierarchy,
-        has_shm: bool,
-        call: &Collective,
-    ) -> Result<()> {
-        use Collective::*;
+    fn hierarchical(&mut self, level: &Hierarchy, has_shm: bool, call: &Collective) -> Result<()> {
         let index = level.group_of(self.rank);
         // A scan leaves a group's total at its last rank, so that rank leads.
         let is_scan = matches!(call, Scan { .. } | Exscan { .. });
@@ -91,192 +76,17 @@ impl<'a> Builder<'a> {
             leaders[root_group] = root;
         }
         let locality = if has_shm { Locality::Shm } else { Locality::Flat };
-        let groups = &Groups { level, index, group: level.group(index), locality, leaders };
+        let (whole, group) = (Builder { team: self.team, steps: self.steps }, level.group(index));
+        let mut phases = Phases { whole, level, index, group, locality, leaders };
         match call {
-            Bcast { data, .. } => {
-                self.among_leaders(groups, &Bcast { data: data.clone(), root: root_group.into() })?;
-                self.bcast_from_leader(groups, data)
-            }
-            Reduce { send, recv, .. } => self.hier_reduce(groups, send, recv, root_group),
-            Allreduce { send, recv, reduction } => {
-                self.reduce_to_leader(groups, self.operands(send.as_ref(), recv)?, recv)?;
-                let (send, reduction) = (None, reduction.clone());
-                self.among_leaders(groups, &Allreduce { send, recv: recv.clone(), reduction })?;
-                self.bcast_from_leader(groups, recv)
-            }
-            Scan { send, recv, .. } => self.hier_scan(groups, send, recv),
-            Exscan { send, recv, .. } => self.hier_exscan(groups, send, recv),
-            Allgather { send, recv } => self.hier_allgather(groups, send, recv),
-            _ => self.hier_barrier(groups),
+            Bcast { data, .. } => phases.bcast(data, root_group),
+            Reduce { send, recv, .. } => phases.reduce(send.as_ref(), recv, root_group),
+            Allreduce { send, recv, .. } => phases.allreduce(send.as_ref(), recv),
+            Scan { send, recv, .. } => phases.scan(send.as_ref(), recv),
+            Exscan { send, recv, .. } => phases.exscan(send.as_ref(), recv),
+            Allgather { send, recv } => phases.allgather(send.as_ref(), recv),
+            _ => phases.barrier(),
         }
-    }
-
-    fn hier_barrier(&mut self, groups: &Groups<'_>) -> Result<()> {
-        let half = |builder: &mut Self, by_messages: fn(&mut Builder<'_>)| {
-            builder.in_subteam(groups.group, groups.locality, &|group| {
-                if !group.by_locality(&Collective::Barrier)? {
-                    by_messages(group);
-                }
-                Ok(())
-            })
-        };
-        half(self, |group| group.fan_in())?;
-        self.among_leaders(groups, &Collective::Barrier)?;
-        half(self, |group| group.fan_out())
-    }
-
-    fn hier_reduce(
-        &mut self,
-        groups: &Groups<'_>,
-        send: &Option<Buffer>,
-        recv: &Buffer,
-        root_group: usize,
-    ) -> Result<()> {
-        let root = groups.leaders[root_group];
-        let operand = self.rooted_operands(send.as_ref(), recv, root)?;
-        let partial = match self.rank {
-            rank if rank == root => recv.clone(),
-            rank if rank != groups.leader() => Buffer::EMPTY,
-            _ if groups.group.len() == 1 => operand.clone(),
-            _ => self.steps.operand(operand.size())?,
-        };
-        self.reduce_to_leader(groups, operand, &partial)?;
-        let (send, recv) = match self.rank == root {
-            true => (None, partial),
-            false => (Some(partial), Buffer::EMPTY),
-        };
-        let reduction = self.steps.reduction().clone();
-        self.among_leaders(
-            groups,
-            &Collective::Reduce { send, recv, reduction, root: root_group.into() },
-        )
-    }
-
-    /// Reduces the group's operands into its leader's `result`, which may be the leader's operand.
-    fn reduce_to_leader(
-        &mut self,
-        groups: &Groups<'_>,
-        operand: &Buffer,
-        result: &Buffer,
-    ) -> Result<()> {
-        let (send, recv) = match self.rank == groups.leader() {
-            true => ((!operand.aliases(result)).then(|| operand.clone()), result.clone()),
-            false => (Some(operand.clone()), Buffer::EMPTY),
-        };
-        let reduction = self.steps.reduction().clone();
-        self.in_group(groups, &Collective::Reduce { send, recv, reduction, root: groups.root() })
-    }
-
-    fn hier_scan(
-        &mut self,
-        groups: &Groups<'_>,
-        send: &Option<Buffer>,
-        recv: &Buffer,
-    ) -> Result<()> {
-        let (send, reduction) = (send.clone(), self.steps.reduction().clone());
-        self.in_group(groups, &Collective::Scan { send, recv: recv.clone(), reduction })?;
-        if let Some(before) = self.prefix_of_groups(groups, recv)? {
-            self.steps.reduce(&before, recv, recv);
-        }
-        Ok(())
-    }
-
-    fn hier_exscan(
-        &mut self,
-        groups: &Groups<'_>,
-        send: &Option<Buffer>,
-        recv: &Buffer,
-    ) -> Result<()> {
-        let given = send.as_ref();
-        let operand =
-            if self.rank == 0 { given.unwrap_or(recv) } else { self.operands(given, recv)? };
-        let (is_first, is_last) = (self.rank == groups.group[0], self.rank == groups.leader());
-        let total = if is_last { self.steps.operand(operand.size())? } else { operand.clone() };
-        self.steps.copy(operand, &total);
-        let (send, reduction) = (send.clone(), self.steps.reduction().clone());
-        self.in_group(groups, &Collective::Exscan { send, recv: recv.clone(), reduction })?;
-        if is_last && !is_first {
-            self.steps.reduce(recv, &total, &total);
-        }
-        match self.prefix_of_groups(groups, &total)? {
-            Some(before) if is_first => self.steps.copy(&before, recv),
-            Some(before) => self.steps.reduce(&before, recv, recv),
-            None => {}
-        }
-        Ok(())
-    }
-
-    /// Gives every rank the reduction of the `total`s at the leaders of all earlier groups. The
-    /// first group gets `None`.
-    fn prefix_of_groups(&mut self, groups: &Groups<'_>, total: &Buffer) -> Result<Option<Buffer>> {
-        let before = (groups.index > 0).then(|| self.steps.operand(total.size())).transpose()?;
-        let (send, recv) = (Some(total.clone()), before.clone().unwrap_or(Buffer::EMPTY));
-        let reduction = self.steps.reduction().clone();
-        self.among_leaders(groups, &Collective::Exscan { send, recv, reduction })?;
-        before.map(|before| self.bcast_from_leader(groups, &before).map(|()| before)).transpose()
-    }
-
-    /// Gathers to the leaders, allgathers among them and broadcasts. The blocks are arranged group
-    /// by group: directly in `recv` if they are equal and that is rank order, otherwise in scratch
-    /// memory.
-    fn hier_allgather(
-        &mut self,
-        groups: &Groups<'_>,
-        send: &Option<Buffer>,
-        recv: &Blocks,
-    ) -> Result<()> {
-        let (level, size) = (groups.level, self.size);
-        recv.check(size)?;
-        // The counts decided whether to use the hierarchy, and they fix each block's place in a
-        // message. So the ranks must agree on them.
-        self.steps.refine_fingerprint([level.count()].into_iter().chain(recv.varied_sizes()));
-        let own = recv.get(self.rank, size);
-        send.iter().try_for_each(|send| self.copy_own_block(send, &own))?;
-        let all = match recv {
-            Blocks::Even(whole) if level.is_in_order() => whole.clone(),
-            _ => self.steps.scratch(recv.total_size())?,
-        };
-        let mut starts = alloc::vec![0];
-        for (place, &rank) in level.order.iter().enumerate() {
-            starts.push(starts[place] + recv.get(rank, size).size());
-        }
-        let part = |places: Range<usize>| all.slice(starts[places.start]..starts[places.end]);
-        let block = |place: usize| part(place..place + 1);
-        let span = level.span(groups.index);
-        let mine = block(span.start + groups.group.partition_point(|&rank| rank < self.rank));
-        self.steps.copy(&own, &mine);
-
-        let blocks = Blocks::Varied(span.map(block).collect());
-        let send = (self.rank != groups.leader()).then_some(mine);
-        let gather = match groups.locality {
-            Locality::Shm => Collective::Allgather { send: None, recv: blocks },
-            _ => Collective::Gather { send, recv: blocks, root: groups.root() },
-        };
-        self.in_group(groups, &gather)?;
-        let is_even = matches!(recv, Blocks::Even(_))
-            && level.groups().all(|group| group.len() == groups.group.len());
-        let shares = match is_even {
-            true => Blocks::Even(all.clone()),
-            false => Blocks::Varied((0..level.count()).map(|it| part(level.span(it))).collect()),
-        };
-        self.among_leaders(groups, &Collective::Allgather { send: None, recv: shares })?;
-        self.bcast_from_leader(groups, &all)?;
-        for (place, &rank) in level.order.iter().enumerate() {
-            self.steps.copy(&block(place), &recv.get(rank, size));
-        }
-        Ok(())
-    }
-
-    fn bcast_from_leader(&mut self, groups: &Groups<'_>, data: &Buffer) -> Result<()> {
-        self.in_group(groups, &Collective::Bcast { data: data.clone(), root: groups.root() })
-    }
-
-    fn in_group(&mut self, groups: &Groups<'_>, call: &Collective) -> Result<()> {
-        self.in_subteam(groups.group, groups.locality, &|group| group.build(call))
-    }
-
-    fn among_leaders(&mut self, groups: &Groups<'_>, call: &Collective) -> Result<()> {
-        self.in_subteam(&groups.leaders, groups.level.above(), &|leaders| leaders.build(call))
     }
 
     /// Adds the steps that `build` makes for a team of `ranks`, if the caller is one of them.
@@ -289,5 +99,172 @@ impl<'a> Builder<'a> {
         let Some(rank) = ranks.iter().position(|&rank| rank == self.rank) else { return Ok(()) };
         let team = Team { rank, size: ranks.len(), locality, topology: None, ..*self.team };
         self.steps.add_subteam_steps(ranks, |steps| build(&mut Builder { team: &team, steps }))
+    }
+}
+
+impl Phases<'_> {
+    /// Fan-in within each group, a barrier among the leaders, and fan-out. In shared memory a whole
+    /// barrier replaces each half.
+    fn barrier(&mut self) -> Result<()> {
+        let half = |phases: &mut Self, by_messages: fn(&mut Builder<'_>)| {
+            phases.whole.in_subteam(phases.group, phases.locality, &|group| {
+                if !group.by_locality(&Barrier)? {
+                    by_messages(group);
+                }
+                Ok(())
+            })
+        };
+        half(self, |group| group.fan_in())?;
+        self.among_leaders(&Barrier)?;
+        half(self, |group| group.fan_out())
+    }
+
+    fn bcast(&mut self, data: &Buffer, root_group: usize) -> Result<()> {
+        self.among_leaders(&Bcast { data: data.clone(), root: root_group.into() })?;
+        self.bcast_from_leader(data)
+    }
+
+    fn reduce(&mut self, send: Option<&Buffer>, recv: &Buffer, root_group: usize) -> Result<()> {
+        let root = self.leaders[root_group];
+        let is_root = self.whole.rank == root;
+        let operand = self.whole.rooted_operands(send, recv, root)?;
+        let partial = match self.group.len() {
+            _ if is_root => recv.clone(),
+            _ if !self.is_leader() => Buffer::EMPTY,
+            1 => operand.clone(),
+            _ => self.whole.steps.operand(operand.size())?,
+        };
+        self.reduce_to_leader(operand, &partial)?;
+        let (send, recv) = if is_root { (None, partial) } else { (Some(partial), Buffer::EMPTY) };
+        let root = root_group.into();
+        self.among_leaders(&Reduce { send, recv, reduction: self.reduction(), root })
+    }
+
+    fn allreduce(&mut self, send: Option<&Buffer>, recv: &Buffer) -> Result<()> {
+        self.reduce_to_leader(self.whole.operands(send, recv)?, recv)?;
+        let reduction = self.reduction();
+        self.among_leaders(&Allreduce { send: None, recv: recv.clone(), reduction })?;
+        self.bcast_from_leader(recv)
+    }
+
+    /// Scans each group, and then combines the earlier groups' total with each result.
+    fn scan(&mut self, send: Option<&Buffer>, recv: &Buffer) -> Result<()> {
+        let reduction = self.reduction();
+        self.in_group(&Scan { send: send.cloned(), recv: recv.clone(), reduction })?;
+        if let Some(before) = self.prefix_of_groups(recv)? {
+            self.whole.steps.reduce(&before, recv, recv);
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::scan`], but the leader must add its own operand to get its group's total.
+    fn exscan(&mut self, send: Option<&Buffer>, recv: &Buffer) -> Result<()> {
+        let (is_last, reduction, whole) = (self.is_leader(), self.reduction(), &mut self.whole);
+        let is_first = whole.rank == self.group[0];
+        let own =
+            if whole.rank == 0 { send.unwrap_or(recv) } else { whole.operands(send, recv)? };
+        let total = if is_last { whole.steps.operand(own.size())? } else { own.clone() };
+        whole.steps.copy(own, &total);
+        self.in_group(&Exscan { send: send.cloned(), recv: recv.clone(), reduction })?;
+        if is_last && !is_first {
+            self.whole.steps.reduce(recv, &total, &total);
+        }
+        match self.prefix_of_groups(&total)? {
+            Some(before) if is_first => self.whole.steps.copy(&before, recv),
+            Some(before) => self.whole.steps.reduce(&before, recv, recv),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Gathers to the leaders, allgathers among them and broadcasts. The blocks are arranged group
+    /// by group: directly in `recv` if they are equal and that is rank order, otherwise in scratch
+    /// memory.
+    fn allgather(&mut self, send: Option<&Buffer>, recv: &Blocks) -> Result<()> {
+        let (level, whole) = (self.level, &mut self.whole);
+        let (me, size) = (whole.rank, whole.size);
+        recv.check(size)?;
+        // The counts decided whether to use the hierarchy, and they fix each block's place in a
+        // message. So the ranks must agree on them.
+        whole.steps.refine_fingerprint([level.count()].into_iter().chain(recv.varied_sizes()));
+        let own = recv.get(me, size);
+        send.map_or(Ok(()), |send| whole.copy_own_block(send, &own))?;
+        let all = match recv {
+            Blocks::Even(all) if level.is_in_order() => all.clone(),
+            _ => whole.steps.scratch(recv.total_size())?,
+        };
+        let mut starts = alloc::vec![0];
+        for (place, &rank) in level.order.iter().enumerate() {
+            starts.push(starts[place] + recv.get(rank, size).size());
+        }
+        let part = |places: Range<usize>| all.slice(starts[places.start]..starts[places.end]);
+        let block = |place: usize| part(place..place + 1);
+        let span = level.span(self.index);
+        let mine = block(span.start + self.group.partition_point(|&rank| rank < me));
+        whole.steps.copy(&own, &mine);
+
+        let blocks = Blocks::Varied(span.map(block).collect());
+        let send = (!self.is_leader()).then_some(mine);
+        self.in_group(&match self.locality {
+            Locality::Shm => Allgather { send: None, recv: blocks },
+            _ => Gather { send, recv: blocks, root: self.leader_as_root() },
+        })?;
+        let is_even = matches!(recv, Blocks::Even(_))
+            && level.groups().all(|group| group.len() == self.group.len());
+        let shares = match is_even {
+            true => Blocks::Even(all.clone()),
+            false => Blocks::Varied((0..level.count()).map(|it| part(level.span(it))).collect()),
+        };
+        self.among_leaders(&Allgather { send: None, recv: shares })?;
+        self.bcast_from_leader(&all)?;
+        for (place, &rank) in level.order.iter().enumerate() {
+            self.whole.steps.copy(&block(place), &recv.get(rank, size));
+        }
+        Ok(())
+    }
+
+    /// Reduces the group's operands into its leader's `result`, which may be the leader's operand.
+    fn reduce_to_leader(&mut self, operand: &Buffer, result: &Buffer) -> Result<()> {
+        let (send, recv) = match self.is_leader() {
+            true => ((!operand.aliases(result)).then(|| operand.clone()), result.clone()),
+            false => (Some(operand.clone()), Buffer::EMPTY),
+        };
+        let (reduction, root) = (self.reduction(), self.leader_as_root());
+        self.in_group(&Reduce { send, recv, reduction, root })
+    }
+
+    /// Gives every rank the reduction of the `total`s at the leaders of all earlier groups. The
+    /// first group gets `None`.
+    fn prefix_of_groups(&mut self, total: &Buffer) -> Result<Option<Buffer>> {
+        let before =
+            (self.index > 0).then(|| self.whole.steps.operand(total.size())).transpose()?;
+        let (send, recv) = (Some(total.clone()), before.clone().unwrap_or(Buffer::EMPTY));
+        self.among_leaders(&Exscan { send, recv, reduction: self.reduction() })?;
+        before.map(|before| self.bcast_from_leader(&before).map(|()| before)).transpose()
+    }
+
+    fn bcast_from_leader(&mut self, data: &Buffer) -> Result<()> {
+        self.in_group(&Bcast { data: data.clone(), root: self.leader_as_root() })
+    }
+
+    fn in_group(&mut self, call: &Collective) -> Result<()> {
+        self.whole.in_subteam(self.group, self.locality, &|group| group.build(call))
+    }
+
+    fn among_leaders(&mut self, call: &Collective) -> Result<()> {
+        self.whole.in_subteam(&self.leaders, self.level.above(), &|leaders| leaders.build(call))
+    }
+
+    fn is_leader(&self) -> bool {
+        self.whole.rank == self.leaders[self.index]
+    }
+
+    /// The group's leader, as the root of a call within the group.
+    fn leader_as_root(&self) -> Root {
+        Root::Rank(self.group.partition_point(|&rank| rank < self.leaders[self.index]))
+    }
+
+    fn reduction(&self) -> Reduction {
+        self.whole.steps.reduction().clone()
     }
 }

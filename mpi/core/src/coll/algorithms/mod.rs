@@ -53,7 +53,7 @@ impl Builder<'_> {
     /// lengths might suit a rank that gave another count. So from here on, messages match only
     /// between ranks that chose the same algorithm and split their data into the same `shape`.
     fn begin(&mut self, algorithm: Algorithm, shape: impl IntoIterator<Item = usize>) {
-        self.steps.set_exact();
+        self.steps.is_exact = true;
         self.steps.refine_fingerprint([algorithm as usize].into_iter().chain(shape));
     }
 

@@ -7,11 +7,11 @@ use crate::topology::{Neighbors, Topology};
 use crate::{Buffer, Result};
 
 impl Builder<'_> {
-    pub(super) fn neighbor_allgather(&mut self, send: &Buffer, recv: &Blocks) -> Result<()> {
+    pub fn neighbor_allgather(&mut self, send: &Buffer, recv: &Blocks) -> Result<()> {
         self.exchange(&self.neighbors()?, &|_| send.clone(), recv)
     }
 
-    pub(super) fn neighbor_alltoall(&mut self, send: &Blocks, recv: &Blocks) -> Result<()> {
+    pub fn neighbor_alltoall(&mut self, send: &Blocks, recv: &Blocks) -> Result<()> {
         let neighbors = self.neighbors()?;
         let count = neighbors.destinations.len();
         send.check(count)?;

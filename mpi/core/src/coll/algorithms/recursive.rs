@@ -71,11 +71,7 @@ impl Hypercube {
 impl Builder<'_> {
     /// Recursive doubling, for short messages: partners swap and combine their whole partial
     /// results. log p rounds of n bytes.
-    pub(super) fn recursive_doubling_allreduce(
-        &mut self,
-        send: &Buffer,
-        recv: &Buffer,
-    ) -> Result<()> {
+    pub fn recursive_doubling_allreduce(&mut self, send: &Buffer, recv: &Buffer) -> Result<()> {
         let cube = Hypercube::new(self.size, 0);
         if let Some(mut partial) = self.fold_pairs(cube, send, recv)? {
             for dimension in cube.dimensions() {
@@ -93,7 +89,7 @@ impl Builder<'_> {
     /// Rabenseifner's algorithm (`recursive_halving`), for long messages: a reduce-scatter by
     /// recursive halving, then a gather to `root`, or an allgather if there is none, by recursive
     /// doubling. The result is in `work`. 2 log p rounds, 2n bytes.
-    pub(super) fn rabenseifner_reduce(
+    pub fn rabenseifner_reduce(
         &mut self,
         send: &Buffer,
         work: &Buffer,

@@ -13,12 +13,7 @@ use crate::{Buffer, Result, ensure, error};
 
 impl Builder<'_> {
     /// On an intercommunicator the remote group reduces to its rank 0, which sends to the root.
-    pub(super) fn reduce(
-        &mut self,
-        send: Option<&Buffer>,
-        recv: &Buffer,
-        role: Role,
-    ) -> Result<()> {
+    pub fn reduce(&mut self, send: Option<&Buffer>, recv: &Buffer, role: Role) -> Result<()> {
         match role {
             Role::Intra(root) => {
                 let send = self.rooted_operands(send, recv, root)?;
@@ -42,7 +37,7 @@ impl Builder<'_> {
     ///   ring allgather. 2(p - 1) rounds, 2n bytes.
     /// - Binomial reduce, then broadcast, for short messages among many ranks. 2 log p rounds, but
     ///   only 2p messages in all.
-    pub(super) fn allreduce(&mut self, send: Option<&Buffer>, recv: &Buffer) -> Result<()> {
+    pub fn allreduce(&mut self, send: Option<&Buffer>, recv: &Buffer) -> Result<()> {
         if self.remote_size.is_some() {
             self.inter_reduce(self.not_in_place(send)?, recv)?;
             return self.intra_bcast(recv, 0);
@@ -73,7 +68,7 @@ impl Builder<'_> {
     ///
     /// A commutative operation uses the ring for long messages and for up to 4 ranks. Otherwise a
     /// binomial reduce to rank 0 is followed by a binomial scatter: 2 log p rounds.
-    pub(super) fn reduce_scatter(
+    pub fn reduce_scatter(
         &mut self,
         send: Option<&Buffer>,
         recv: &Buffer,
@@ -138,11 +133,7 @@ impl Builder<'_> {
     }
 
     /// This rank's operands: `send`, which must be as long as `recv`, or else `recv` in place.
-    pub(super) fn operands<'b>(
-        &self,
-        send: Option<&'b Buffer>,
-        recv: &'b Buffer,
-    ) -> Result<&'b Buffer> {
+    pub fn operands<'b>(&self, send: Option<&'b Buffer>, recv: &'b Buffer) -> Result<&'b Buffer> {
         let Some(send) = send else { return Ok(recv) };
         distinct(send, recv)?;
         let (given, room) = (send.size(), recv.size());
@@ -155,7 +146,7 @@ impl Builder<'_> {
     }
 
     /// Like [`Self::operands`], when only `root` has a result.
-    pub(super) fn rooted_operands<'b>(
+    pub fn rooted_operands<'b>(
         &self,
         send: Option<&'b Buffer>,
         recv: &'b Buffer,
@@ -168,7 +159,7 @@ impl Builder<'_> {
     }
 
     /// The packed size of one item of the datatype. Operands may only be split between items.
-    pub(super) fn item_size(&self) -> usize {
+    pub fn item_size(&self) -> usize {
         (self.steps.reduction().datatype().size() as usize).max(1)
     }
 

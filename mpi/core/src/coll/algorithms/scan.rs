@@ -5,14 +5,14 @@ use super::{Algorithm, Builder, Family, distinct};
 use crate::{Buffer, Result, ensure};
 
 impl Builder<'_> {
-    pub(super) fn scan(&mut self, send: Option<&Buffer>, recv: &Buffer) -> Result<()> {
+    pub fn scan(&mut self, send: Option<&Buffer>, recv: &Buffer) -> Result<()> {
         self.check_intra()?;
         self.scan_from(0, self.operands(send, recv)?, recv)
     }
 
     /// Each rank sends its operand to the next rank. The ranks from 1 on then scan what they
     /// received.
-    pub(super) fn exscan(&mut self, send: Option<&Buffer>, recv: &Buffer) -> Result<()> {
+    pub fn exscan(&mut self, send: Option<&Buffer>, recv: &Buffer) -> Result<()> {
         self.check_intra()?;
         send.map_or(Ok(()), |send| distinct(send, recv))?;
         let (rank, mut mine) = (self.rank, send.unwrap_or(recv).clone());

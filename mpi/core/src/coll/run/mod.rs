@@ -161,7 +161,7 @@ impl Run<'_> {
     /// Whether a message of `size` bytes is acceptable for a receive `into` this buffer.
     #[inline]
     fn is_enough(&self, size: u64, into: &Buffer) -> bool {
-        size == into.size() as u64 || size > 0 && !self.schedule.is_exact()
+        size == into.size() as u64 || size > 0 && !self.schedule.is_exact
     }
 
     /// Removes the completed requests from `in_flight`, and returns whether it is now empty.

@@ -41,6 +41,7 @@ use crate::coll::{Collective, Root, mismatch, peer_failed};
 use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::spin_loop;
 use crate::{Buffer, Error, Mpi, NodeMemory, Result, error};
+pub(super) use segment::segment_bytes;
 use segment::{InlineSlot, Segment, WORD_BYTES};
 
 /// The bits of a fingerprint that a flag uses for a size.
@@ -77,13 +78,8 @@ impl ShmColl {
     /// Every rank reads every other rank's flag, which stops paying at about this many.
     pub const MAX_RANKS: usize = 64;
 
-    /// The size of the segment for this many ranks.
-    pub fn bytes(ranks: usize) -> usize {
-        Segment::bytes(ranks)
-    }
-
     /// # Safety
-    /// `memory` must have started as [`ShmColl::bytes`] zeros, and be used only by `peers`, each
+    /// `memory` must have started as [`segment_bytes`] zeros, and be used only by `peers`, each
     /// through its own `ShmColl`.
     pub unsafe fn new(mpi: Mpi, memory: Box<dyn NodeMemory>, peers: Box<[Peer]>) -> Self {
         let rank = peers.iter().position(|&peer| peer == mpi.me()).expect("the caller is a member");
@@ -259,7 +255,7 @@ impl ShmColl {
         if !self.spin(is_written) {
             // A rank in another call may take the step without a slot.
             let has_passed = || self.segment.flag(rank).step.load(Acquire) >= step;
-            self.wait_with_progress(&mut || (!is_written() && !has_passed()).then_some(rank))?;
+            self.block_on(&mut || (!is_written() && !has_passed()).then_some(rank))?;
             if !is_written() {
                 return Err(self.call_mismatch(rank, 0));
             }
@@ -305,11 +301,7 @@ impl ShmColl {
     /// Waits for as long as `awaited` names a rank.
     #[inline]
     fn wait(&self, mut awaited: impl FnMut() -> Option<usize>) -> Result<()> {
-        if self.spin(|| awaited().is_none()) {
-            Ok(())
-        } else {
-            self.wait_with_progress(&mut awaited)
-        }
+        if self.spin(|| awaited().is_none()) { Ok(()) } else { self.block_on(&mut awaited) }
     }
 
     /// Spins briefly, and returns whether `is_ready` became true.
@@ -327,7 +319,7 @@ impl ShmColl {
     /// Waits in the rank's ordinary wait loop, which makes progress on messages and may sleep.
     /// Fails if the awaited rank is lost or has stopped, and then this rank stops too.
     #[inline(never)]
-    fn wait_with_progress(&self, awaited: &mut dyn FnMut() -> Option<usize>) -> Result<()> {
+    fn block_on(&self, awaited: &mut dyn FnMut() -> Option<usize>) -> Result<()> {
         let header = self.segment.header();
         header.sleepers.fetch_add(1, SeqCst);
         let waited = self.mpi.wait_until(|| {

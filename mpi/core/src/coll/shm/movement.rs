@@ -17,7 +17,7 @@ impl ShmColl {
     /// Every broadcast uses the start of the staging area, whichever rank is its root. A rank that
     /// answers a broadcast with another then writes cache lines that it has just read, which halves
     /// the transfers between cores.
-    pub(super) fn bcast(&mut self, data: &Buffer, root: usize) -> Result<()> {
+    pub fn bcast(&mut self, data: &Buffer, root: usize) -> Result<()> {
         let is_root = self.rank == root;
         let size = if is_root {
             if data.size() > INLINE_BYTES {
@@ -71,7 +71,7 @@ impl ShmColl {
         Ok(())
     }
 
-    pub(super) fn allgather(&mut self, mut send: Option<&Buffer>, recv: &Blocks) -> Result<()> {
+    pub fn allgather(&mut self, mut send: Option<&Buffer>, recv: &Blocks) -> Result<()> {
         let ranks = self.peers.len();
         let block = |rank| recv.get(rank, ranks);
         // As with messages, a rank that gives less than its block holds sends the whole block.
@@ -103,24 +103,21 @@ impl ShmColl {
                 }
                 self.barrier()?;
                 for rank in self.ranks().filter(|&rank| is_wanted(rank, self.rank)) {
-                    if let Some(part) = of(sizes[rank]) {
-                        // SAFETY: the chunk is written, and stays until after the next barrier.
-                        unsafe {
-                            self.segment.copy_out(staging_offset(rank, turn), &block(rank), part)
-                        };
-                    }
+                    let Some(part) = of(sizes[rank]) else { continue };
+                    let offset = staging_offset(rank, turn);
+                    // SAFETY: the chunk is written, and stays until after the next barrier.
+                    unsafe { self.segment.copy_out(offset, &block(rank), part) };
                 }
             }
             self.release_staging();
         }
-        let differing = self.ranks().find(|&rank| sizes[rank] != block(rank).size() as u64);
-        differing
-            .map_or(Ok(()), |rank| Err(self.size_mismatch(rank, sizes[rank], block(rank).size())))
+        let bad = self.ranks().find(|&rank| sizes[rank] != block(rank).size() as u64);
+        bad.map_or(Ok(()), |rank| Err(self.size_mismatch(rank, sizes[rank], block(rank).size())))
     }
 
     /// Takes the step that ends this rank's reading of the staging area. All ranks must be known to
     /// be in this call.
-    pub(super) fn release_staging(&mut self) {
+    pub fn release_staging(&mut self) {
         if self.rank == 0 {
             self.segment.header().staging_claim.store(self.step + 1, Relaxed);
         }

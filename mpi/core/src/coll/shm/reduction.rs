@@ -29,7 +29,7 @@ struct ReduceArgs<'a> {
 
 impl ShmColl {
     #[inline]
-    pub(super) fn reduce(&mut self, call: &Collective) -> Result<()> {
+    pub fn reduce(&mut self, call: &Collective) -> Result<()> {
         use Collective::*;
         let (rank, ranks) = (self.rank, self.peers.len());
         let (send, result, reduction, wanted, is_scan) = match call {

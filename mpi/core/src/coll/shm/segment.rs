@@ -128,12 +128,8 @@ impl Segment {
         [slots, staging, staging + ranks * 2 * STAGING_BYTES]
     }
 
-    pub fn bytes(ranks: usize) -> usize {
-        Self::offsets(ranks)[2]
-    }
-
     /// # Safety
-    /// `memory` must have [`Segment::bytes`] bytes.
+    /// `memory` must have [`segment_bytes`] bytes.
     pub unsafe fn new(memory: Box<dyn NodeMemory>, ranks: usize) -> Self {
         let (start, [slots, staging, _]) = (memory.start(), Self::offsets(ranks));
         // SAFETY: both offsets are inside the memory.
@@ -193,6 +189,11 @@ impl Segment {
             });
         }
     }
+}
+
+/// The size of the segment for this many ranks.
+pub fn segment_bytes(ranks: usize) -> usize {
+    Segment::offsets(ranks)[2]
 }
 
 /// The offset of the staging buffer that `rank` uses for the chunk numbered `turn`.
