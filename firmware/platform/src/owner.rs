@@ -72,8 +72,11 @@ impl Owner {
                 self.next_round = clock::now() + Bootstrap::<Soc>::PERIOD;
             }
             // Counted from the end, so that the program runs however slow a round is.
-            self.alarm =
-                if self.node.is_settled() { self.next_round } else { clock::now() + START_UP_PERIOD };
+            self.alarm = if self.node.is_settled() {
+                self.next_round
+            } else {
+                clock::now() + START_UP_PERIOD
+            };
         }
         clock::set_alarm(self.alarm);
         loss.filter(|_| self.stage == Stage::Started)

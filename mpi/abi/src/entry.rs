@@ -6,6 +6,8 @@
 #![allow(clippy::too_many_arguments)]
 
 use core::ffi::{c_char, c_double, c_int, c_void};
+use core::ptr;
+use core::sync::atomic::{AtomicPtr, Ordering};
 
 use crate::arg::{self, Array, ArrayMut};
 use crate::constants::SUCCESS;
@@ -52,12 +54,20 @@ pub fn run(name: &'static str, call_object: CallObject, steps: impl FnOnce() -> 
     }
 }
 
+static LATEST_CALL: AtomicPtr<&'static str> = AtomicPtr::new(ptr::null_mut());
+
 /// Records the call for the hang report, which exists only on Linux.
 #[inline(always)]
 fn enter(name: &'static &'static str) {
     if cfg!(not(target_os = "none")) {
-        k2mpi_core::pending::note_call(name);
+        LATEST_CALL.store(ptr::from_ref(name).cast_mut(), Ordering::Relaxed);
     }
+}
+
+/// The name of the MPI function that any thread entered last, apart from the fast path.
+pub fn latest_call() -> Option<&'static str> {
+    // SAFETY: only references to constants are stored.
+    unsafe { LATEST_CALL.load(Ordering::Relaxed).as_ref() }.copied()
 }
 
 /// Defines `MPI_Name` as a jump to `PMPI_Name` that a tool's own definition replaces. The dynamic

@@ -56,6 +56,7 @@ pub mod constants {
     include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 }
 
+pub use entry::latest_call;
 pub use platform::{Parameter, Platform, Value};
 #[cfg(not(target_os = "none"))]
 pub use timing::{Profiler, enable_timing};

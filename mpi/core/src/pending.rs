@@ -1,24 +1,6 @@
 //! What a rank is waiting for, as MPI_T and the report on a hung job show it.
 
-use core::ptr;
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::Relaxed;
-
 use k2mpi_btl::Peer;
-
-static LATEST_CALL: AtomicPtr<&'static str> = AtomicPtr::new(ptr::null_mut());
-
-/// Notes the name of a function that the program has called, and that may wait.
-#[inline(always)]
-pub fn note_call(name: &'static &'static str) {
-    LATEST_CALL.store(ptr::from_ref(name).cast_mut(), Relaxed);
-}
-
-/// The function that any thread noted last.
-pub fn latest_call() -> Option<&'static str> {
-    // SAFETY: only references to constants are stored.
-    unsafe { LATEST_CALL.load(Relaxed).as_ref() }.copied()
-}
 
 /// An incomplete send, receive or probe, or an unexpected message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

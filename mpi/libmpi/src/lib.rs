@@ -24,7 +24,7 @@ static K2MPI_PLATFORM: Platform = Platform {
         }));
         let overrides = overrides().clone();
         // SAFETY: the caller makes the same promise.
-        unsafe { k2mpi_runtime::start_with(threads, &overrides) }
+        unsafe { k2mpi_runtime::start_with(threads, &overrides, k2mpi_abi::latest_call) }
     },
     now: || EPOCH.elapsed(),
     // SAFETY: `pthread_self` has no preconditions.

@@ -1,16 +1,16 @@
 //! A rank's part of `mpirun`'s hang report: the MPI call that it is in, and its pending operations.
 
 use k2mpi_core::Peer;
-use k2mpi_core::pending::{Pending, Stage, Tag, latest_call};
+use k2mpi_core::pending::{Pending, Stage, Tag};
 
 use crate::control::Request;
 
 /// The most operations of one stage that are listed.
 const LISTED: usize = 4;
 
-/// Describes `pending`, which is sorted by stage, for a job of `ranks` ranks.
-pub fn compose(pending: &[Pending], ranks: u32) -> Request {
-    let mut account = latest_call().map_or("waits".into(), |it| format!("is in {it}"));
+/// Describes `call` and `pending`, which is sorted by stage, for a job of `ranks` ranks.
+pub fn compose(call: Option<&str>, pending: &[Pending], ranks: u32) -> Request {
+    let mut account = call.map_or("waits".into(), |it| format!("is in {it}"));
     for alike in pending.chunk_by(|a, b| a.stage == b.stage) {
         account.extend(alike.iter().take(LISTED).map(|it| format!("\n{}", describe(ranks, it))));
         if alike.len() > LISTED {

@@ -25,10 +25,11 @@ pub struct LinuxRuntime {
     progress_thread: Option<Thread>,
     epoch: Instant,
     all_finalizing: AtomicBool,
+    latest_call: fn() -> Option<&'static str>,
 }
 
 impl LinuxRuntime {
-    pub fn new(process: &'static Process) -> Self {
+    pub fn new(process: &'static Process, latest_call: fn() -> Option<&'static str>) -> Self {
         let Process { info, params, .. } = process;
         let yields = params.mpi_yield_when_idle.unwrap_or(info.oversubscribed);
         let usual_spin = Duration::from_micros(if yields { 50 } else { 1000 });
@@ -45,6 +46,7 @@ impl LinuxRuntime {
             progress_thread: delay.map(|delay| Thread::new(delay, process)),
             epoch: Instant::now(),
             all_finalizing: AtomicBool::new(false),
+            latest_call,
         }
     }
 
@@ -128,7 +130,7 @@ impl Runtime for LinuxRuntime {
         if self.doorbell.take_report_request() {
             // `mpirun` has asked for a hang report, and may be about to end the job.
             profile::send();
-            let report = hang_report::compose(&pending(), self.size);
+            let report = hang_report::compose((self.latest_call)(), &pending(), self.size);
             self.process.launcher().report(&report);
         }
     }

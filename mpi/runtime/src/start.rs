@@ -20,14 +20,19 @@ use crate::{btls, control, dsp, gateway, profile};
 #[doc(alias = "MPI_Init_thread")]
 pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
     // SAFETY: the caller makes the same promise.
-    unsafe { start_with(threads, &Overrides::new()) }
+    unsafe { start_with(threads, &Overrides::new(), || None) }
 }
 
-/// Like [`start`], with MCA parameters that the program has set through `MPI_T`.
+/// Like [`start`], with MCA parameters that the program has set through `MPI_T`. The hang report
+/// asks `latest_call` which MPI function the program is in.
 ///
 /// # Safety
 /// As for [`start`].
-pub unsafe fn start_with(threads: ThreadLevel, overrides: &Overrides) -> Result<Mpi> {
+pub unsafe fn start_with(
+    threads: ThreadLevel,
+    overrides: &Overrides,
+    latest_call: fn() -> Option<&'static str>,
+) -> Result<Mpi> {
     static STARTED: AtomicBool = AtomicBool::new(false);
     ensure!(!STARTED.swap(true, Ordering::Relaxed), Other, "a process can start MPI only once");
 
@@ -40,7 +45,7 @@ pub unsafe fn start_with(threads: ThreadLevel, overrides: &Overrides) -> Result<
         settings.warnings().iter().for_each(|warning| process.warn(warning));
     }
 
-    let mut runtime = LinuxRuntime::new(process);
+    let mut runtime = LinuxRuntime::new(process, latest_call);
     let mut btls = btls::open(process, segment)?;
     if info.gateways > 0 {
         btls = gateway::connect(process, &runtime, btls)?;
@@ -73,7 +78,7 @@ pub fn run_gateway() -> Result<()> {
     let params = Settings::gather([]).and_then(|it| it.params()).map_err(failure)?;
     let (process, segment) = Process::join(params).map_err(failure)?;
     ensure!(process.info.rank >= process.info.ranks(), Other, "only mpirun can start a gateway");
-    let runtime = LinuxRuntime::new(process);
+    let runtime = LinuxRuntime::new(process, || None);
     btls::open(process, segment)
         .and_then(|btls| gateway::serve(process, &runtime, btls))
         .or_else(|cause| runtime.abort(1, &cause.to_string()))

@@ -62,12 +62,12 @@ impl Registration {
             is_allocated.then(|| mpi.with_engine(|engine| engine.allocate(size))).flatten();
         let base = parts[me].base.or(memory.map(NonNull::as_ptr));
         let own = mpi.with_engine(|engine| {
-            let key = engine.window_btl()?.open_window(base?, size)?;
+            let key = engine.dma_btls().next()?.open_window(base?, size)?;
             engine.dma_windows += 1;
             Some(key)
         });
         let mut rdma = Self { mpi, is_registered: own.is_some(), memory, targets: Box::default() };
-        let has_thread = mpi.async_progress().has_thread().into();
+        let has_thread = mpi.runtime().progress_thread().is_some().into();
         let infos = all_gather(comm, PartInfo { key: own.unwrap_or(NO_KEY), has_thread })?;
         if is_allocated && infos.iter().any(|info| info.key == NO_KEY) {
             return Ok(None);
@@ -77,7 +77,7 @@ impl Registration {
         let others = comm.group().members().iter().zip(&infos).zip(parts).enumerate();
         let targets = others.map(|(rank, ((&peer, &PartInfo { key, .. }), part))| {
             if rank != me && here.contains(&rank) {
-                part.base = engine.window_btl()?.map_window(&key).map(NonNull::as_ptr);
+                part.base = engine.dma_btls().next()?.map_window(&key).map(NonNull::as_ptr);
             }
             Some((key, engine.rdma_to(peer)?.completion_mode(peer)?)).filter(|_| key != NO_KEY)
         });
@@ -118,7 +118,7 @@ impl Drop for Registration {
     fn drop(&mut self) {
         let mut engine = self.mpi.engine();
         if self.is_registered {
-            engine.window_btl().into_iter().for_each(|btl| btl.close_window());
+            engine.dma_btls().next().into_iter().for_each(|btl| btl.close_window());
             engine.dma_windows -= 1;
         }
         self.memory.map(|memory| engine.free(memory));

@@ -41,7 +41,7 @@ const PERIODS_BEFORE_PARKING: u32 = 10;
 
 /// What the program and the thread tell each other.
 #[derive(Default)]
-pub(crate) struct AsyncProgress {
+pub(super) struct AsyncProgress {
     thread: Option<&'static dyn ProgressThread>,
     /// A [`Demand`], at first none. It is written only with the engine locked.
     demand: AtomicU8,
@@ -58,10 +58,6 @@ impl AsyncProgress {
     pub fn new(thread: Option<&'static dyn ProgressThread>, is_threaded: bool) -> Self {
         let is_concurrent = is_threaded && thread.is_some_and(|it| it.delay().is_zero());
         Self { thread, is_concurrent, ..Self::default() }
-    }
-
-    pub fn has_thread(&self) -> bool {
-        self.thread.is_some()
     }
 
     #[inline]
@@ -101,14 +97,14 @@ impl Mpi {
     /// The caller must have the engine locked.
     #[inline]
     pub(super) fn set_demand(self, demand: Demand) {
-        if self.async_progress().demand.load(Relaxed) != demand as u8 {
+        if self.0.async_progress.demand.load(Relaxed) != demand as u8 {
             self.change_demand(demand);
         }
     }
 
     #[inline(never)]
     fn change_demand(self, demand: Demand) {
-        let shared = self.async_progress();
+        let shared = &self.0.async_progress;
         shared.demand.store(demand as u8, SeqCst);
         if demand as u8 > shared.seen_demand.load(SeqCst) {
             shared.seen_demand.store(demand as u8, SeqCst);
@@ -119,13 +115,13 @@ impl Mpi {
     /// Starts the thread now if it is concurrent, or if there is a demand already.
     pub(crate) fn start_progress_thread(self) {
         self.publish_demand(&self.engine());
-        if self.async_progress().is_concurrent {
+        if self.0.async_progress.is_concurrent {
             self.wake_progress_thread();
         }
     }
 
     fn wake_progress_thread(self) {
-        let shared = self.async_progress();
+        let shared = &self.0.async_progress;
         if let Some(thread) = shared.thread.filter(|_| !shared.is_stopping.load(SeqCst)) {
             thread.wake(&|| Box::new(move || self.run_progress_thread(thread)));
         }
@@ -133,14 +129,14 @@ impl Mpi {
 
     /// Ends the thread for good. The engine must not be locked.
     pub(crate) fn stop_progress_thread(self) {
-        let shared = self.async_progress();
+        let shared = &self.0.async_progress;
         shared.is_stopping.store(true, SeqCst);
         self.runtime().wake();
         shared.thread.inspect(|thread| thread.join());
     }
 
     fn run_progress_thread(self, thread: &dyn ProgressThread) {
-        let (shared, lock) = (self.async_progress(), &self.0.engine);
+        let (shared, lock) = (&self.0.async_progress, &self.0.engine);
         if shared.is_concurrent {
             shared.seen_demand.store(Demand::Prompt as u8, SeqCst);
             return self.serve(|| {
@@ -172,7 +168,7 @@ impl Mpi {
 
     /// Borrows the engine, and polls it until the demand is met or the program is back.
     fn take_over(self, thread: &dyn ProgressThread, may_park: bool) {
-        let (shared, lock) = (self.async_progress(), &self.0.engine);
+        let (shared, lock) = (&self.0.async_progress, &self.0.engine);
         let step = |engine: &mut Engine| {
             if shared.demand() == Demand::Prompt {
                 let progress = engine.serve_peers();
@@ -206,7 +202,7 @@ impl Mpi {
     /// Repeats `step` until it is done, or returns `None` because the engine is taken. Sleeps when idle.
     fn serve(self, mut step: impl FnMut() -> Option<Step>) {
         let mut sleep = None::<Sleep>;
-        while !self.async_progress().is_stopping.load(SeqCst) {
+        while !self.0.async_progress.is_stopping.load(SeqCst) {
             match step() {
                 Some(Step::Idle { sleep_limit }) => match &mut sleep {
                     Some(sleep) => sleep.take(self.runtime(), sleep_limit),

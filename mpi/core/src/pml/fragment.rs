@@ -38,6 +38,12 @@ impl FragmentWriter<'_> {
         Ok(is_sent.then_some(len))
     }
 
+    /// Whether the BTL can put `buffer`, and finds it long enough to be worth it.
+    pub fn can_put(&mut self, buffer: &Buffer) -> bool {
+        let to = self.to;
+        self.btl.rdma().is_some_and(|btl| buffer.blocks().is_some_and(|it| btl.can_put(to, it)))
+    }
+
     /// Says whether the BTL had room.
     pub fn send_control(&mut self, control: Control) -> Result<bool> {
         Ok(self.send(&control.encode(), &Buffer::EMPTY, 0..0)?.is_some())

@@ -29,7 +29,7 @@ pub(super) struct Rank {
     config: Config,
     routes: &'static Routes,
     contexts: Lock<Contexts>,
-    async_progress: AsyncProgress,
+    pub async_progress: AsyncProgress,
     extensions: Lock<Vec<&'static (dyn Any + Sync)>>,
 }
 
@@ -192,11 +192,6 @@ impl Mpi {
             self.publish_demand(&engine);
         }
         engine
-    }
-
-    #[inline]
-    pub(crate) fn async_progress(self) -> &'static AsyncProgress {
-        &self.0.async_progress
     }
 
     pub(crate) fn routes(self) -> &'static Routes {

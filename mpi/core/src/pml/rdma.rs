@@ -26,7 +26,7 @@ use super::receive::RecvRequest;
 use super::send::{Handshake, SendRequest};
 use super::wire::{Control, Transfer};
 use super::{Engine, Protocol, RequestId, garbled};
-use crate::{Buffer, Completion, Result};
+use crate::{Completion, Result};
 
 impl Engine {
     /// Memory that a BTL can move by RDMA (`MPI_Alloc_mem`), if any has such to spare.
@@ -45,22 +45,9 @@ impl Engine {
         all.filter_map(|it| it.is_dma().then_some(it))
     }
 
-    /// The BTL that can open this rank's windows to RDMA, if one can.
-    pub(crate) fn window_btl(&mut self) -> Option<&mut dyn Rdma> {
-        self.dma_btls().next()
-    }
-
     /// The BTL to `peer`, if it has RDMA and the engine has not stopped.
     pub(crate) fn rdma_to(&mut self, peer: Peer) -> Option<&mut dyn Rdma> {
         self.btls.get_mut(self.protocol.peers[peer].btl)?.rdma()
-    }
-}
-
-impl FragmentWriter<'_> {
-    /// Whether the BTL can put `buffer`, and finds it long enough to be worth it.
-    pub fn can_put(&mut self, buffer: &Buffer) -> bool {
-        let to = self.to;
-        self.btl.rdma().is_some_and(|btl| buffer.blocks().is_some_and(|it| btl.can_put(to, it)))
     }
 }
 

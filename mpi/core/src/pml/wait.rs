@@ -95,7 +95,7 @@ impl Mpi {
         if engine.is_loss_timeout_over() {
             progress = progress.map(|busy| busy | engine.expire_wildcards(&self.contexts()));
         }
-        self.async_progress().note_poll();
+        self.0.async_progress.note_poll();
         if !matches!(progress, Ok(false)) {
             self.publish_demand(&engine);
             drop(engine);
