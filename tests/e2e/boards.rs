@@ -2,7 +2,7 @@
 //! node of a kept virtual cluster standing in for its SoC.
 
 use k2mpi_bus::{Bus, BusAddress};
-use k2mpi_model::{Cluster, LinkKind, Trouble};
+use k2mpi_model::{Cluster, InjectedFault, LinkKind};
 use k2mpi_tests::{Running, Sandbox, eventually};
 use nix::sys::signal::Signal;
 
@@ -125,7 +125,7 @@ fn services_that_start_apart_meet_and_restore_what_is_reset_or_overwritten() {
     // The neighbour reboots, and takes its time.
     second.signal(Signal::SIGKILL);
     second.finish().exits_with(128 + 9);
-    site.cluster.inject(1, Trouble::Reboot).unwrap();
+    site.cluster.inject(1, InjectedFault::Reboot).unwrap();
     first.await_output("port 0 is down", 2);
     let _second = site.serve("c1n2", "--topology cartridge");
     first.await_output("is up", 4);
@@ -155,7 +155,7 @@ fn jobs_share_a_node_outlive_its_service_and_leave_no_lease_when_killed() {
     site.sandbox.run(format!("mpirun {options} ./stream 5 50000")).succeeds().prints("received 5");
 
     // The job's agent has become the owner, so it must restart the port.
-    site.cluster.inject(0, Trouble::StoppedPort(0)).unwrap();
+    site.cluster.inject(0, InjectedFault::StoppedPort(0)).unwrap();
     site.sandbox.write("go", "");
     kept.finish().succeeds().prints("received 20");
 }

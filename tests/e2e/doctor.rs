@@ -1,7 +1,7 @@
 //! `k2mpi doctor` and `k2mpi bench`.
 
 use k2mpi_bus::BusAddress;
-use k2mpi_model::Trouble;
+use k2mpi_model::InjectedFault;
 use k2mpi_tests::Sandbox;
 
 use crate::boards::Site;
@@ -55,7 +55,7 @@ fn running_boards_are_checked_against_the_topology_file() {
         .prints("Hyperlink port 1 leads to node 0");
     doctor("--topology cartridge --path c1n1 c1n3").succeeds().prints("c1n3 answers");
 
-    site.cluster.inject(2, Trouble::CorrectedEcc(1)).unwrap();
+    site.cluster.inject(2, InjectedFault::CorrectedEcc(1)).unwrap();
     let report =
         doctor("--topology cartridge --all").succeeds().prints("port 1 has had 1 corrected");
     assert_eq!(report.stdout.matches("checks pass").count(), 4);

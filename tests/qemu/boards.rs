@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use k2mpi_model::{Cluster, Config, LinkKind, Wiring};
-use k2mpi_qemu::{Cable, Guest, Machine};
+use k2mpi_qemu::{Guest, Machine, UartOutput};
 use k2mpi_tests::{Sandbox, cache};
 
 const DEADLINE: Duration = Duration::from_secs(840);
@@ -83,7 +83,7 @@ pub fn run(sandbox: &Sandbox, cluster: &Cluster, job: &str, options: &[&str]) ->
 
     let consoles = [Console::default(), Console::default()];
     let mut machines = [0, 1].map(|node| {
-        let cables: [Cable; 2] = [Box::new(consoles[node].clone()), Box::new(io::sink())];
+        let cables: [UartOutput; 2] = [Box::new(consoles[node].clone()), Box::new(io::sink())];
         Machine::boot(cluster, node, &guest(sandbox, node + 1, options), cables).unwrap()
     });
     let start = Instant::now();

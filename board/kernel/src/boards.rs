@@ -50,15 +50,15 @@ pub fn release(generation: Generation) -> &'static str {
     }
 }
 
-/// Makes a node's device tree.
-pub struct Trees {
+/// Builds a node's device tree.
+pub struct DeviceTrees {
     pub generation: Generation,
     /// Where k2mpi's includes reserve memory.
     pub reservation: u64,
 }
 
-impl Trees {
-    /// The board's own.
+impl DeviceTrees {
+    /// The board's device tree as shipped.
     pub fn stock(&self) -> Node {
         let compatible = match self.generation {
             M800 => "ti,keystone-evm",
@@ -144,7 +144,8 @@ impl Trees {
     }
 
     fn sdk_cmem(&self) -> Node {
-        // Only in a cluster that was made with its arena at the pool's start does the pool give way.
+        // A cluster migrated from format 2 has its arena at the pool's start, so the pool starts
+        // later.
         let start = SDK_POOL + if self.reservation == SDK_POOL { RESERVED_BYTES } else { 0 };
         let regions = [
             region("cmem_block_mem", start, SDK_POOL_END - start, POOL_HANDLE),

@@ -3,9 +3,9 @@
 use std::{fs, io};
 
 use k2mpi_model::Generation::{M800, Mainline, Sdk};
-use k2mpi_model::{Cluster, Trouble};
+use k2mpi_model::{Cluster, InjectedFault};
 
-use crate::boards::{self, DDR_OFFSET, M800_CMEM, RESERVATION, SDK_POOL, Trees};
+use crate::boards::{self, DDR_OFFSET, DeviceTrees, M800_CMEM, RESERVATION, SDK_POOL};
 use crate::file::Driver;
 use crate::root::lines;
 use crate::{Kernel, State};
@@ -21,7 +21,7 @@ impl Kernel {
     /// Resets the node's hardware, and starts its kernel from what the root folder now holds.
     /// No process should be using the node.
     pub fn boot(&self) -> io::Result<()> {
-        self.cluster().inject(self.0.position, Trouble::Reboot).map_err(io::Error::other)?;
+        self.cluster().inject(self.0.position, InjectedFault::Reboot).map_err(io::Error::other)?;
         for folder in ["proc", "sys", "dev", "run"].map(|it| self.path(it)) {
             if folder.exists() {
                 fs::remove_dir_all(folder)?;
@@ -30,7 +30,7 @@ impl Kernel {
         self.start()
     }
 
-    /// Does what a person does to the device tree: includes one more file, from the next boot on.
+    /// Adds an `#include` to the device tree, from the next boot on.
     ///
     /// | `name` | For | Adds |
     /// |---|---|---|
@@ -47,8 +47,8 @@ impl Kernel {
         self.append(DTS, &format!("#include \"{name}\""))
     }
 
-    /// Does what a person does who builds a module. `cmemk`, `uio_module_drv`, `uio_pdrv_genirq` and
-    /// `u-dma-buf` have stand-ins. TI's kernels come with the first two, and mainline with none.
+    /// Installs a kernel module. `cmemk`, `uio_module_drv`, `uio_pdrv_genirq` and `u-dma-buf` have
+    /// stand-ins. TI's kernels come with the first two, and mainline with none.
     pub fn install_module(&self, name: &str) -> io::Result<()> {
         self.append(&self.module_file(name), "")
     }
@@ -99,10 +99,12 @@ impl Kernel {
 
     fn start(&self) -> io::Result<()> {
         let generation = self.generation();
-        // A cluster that was made with its arena there keeps it there, with all that it holds.
+        // A migrated cluster keeps its arena, and so its contents, at the old address.
         let is_at_pool = is_migrated(self.cluster());
-        let trees =
-            Trees { generation, reservation: if is_at_pool { SDK_POOL } else { RESERVATION } };
+        let trees = DeviceTrees {
+            generation,
+            reservation: if is_at_pool { SDK_POOL } else { RESERVATION },
+        };
         let mut tree = trees.stock();
         for line in self.read(DTS).lines() {
             let Some(name) = line.trim().strip_prefix("#include") else { continue };

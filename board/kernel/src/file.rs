@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::u_dma_buf::{Buffer, SyncFor};
 use crate::{Kernel, Mapping, PAGE, cmem, uio};
 
-/// What a device file or attribute holds, in place of a device number.
+/// The driver behind a device file or attribute. It is the file's contents, in place of a device
+/// number.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Driver {
     Mem,
@@ -36,8 +37,8 @@ struct Open {
     kernel: Kernel,
     driver: Driver,
     is_sync: bool,
-    /// No other driver's file takes up a descriptor, so that a process can open hundreds of nodes.
-    cmem: Option<cmem::User>,
+    /// Only CMEM keeps a descriptor open, so that a process can open hundreds of nodes.
+    cmem: Option<cmem::CmemFile>,
 }
 
 impl Kernel {
@@ -47,7 +48,7 @@ impl Kernel {
         let file = fs::File::options().read(true).write(true).custom_flags(flags).open(path)?;
         let driver = serde_json::from_str(&io::read_to_string(&file)?).ok();
         let driver = driver.filter(|_| path.starts_with(self.root())).ok_or(Errno::ENXIO)?;
-        let cmem = matches!(driver, Driver::Cmem(_)).then(|| cmem::User::new(file, path));
+        let cmem = matches!(driver, Driver::Cmem(_)).then(|| cmem::CmemFile::new(file, path));
         let is_sync = flags & libc::O_SYNC != 0;
         Ok(File(Arc::new(Open { kernel: self.clone(), driver, is_sync, cmem })))
     }
@@ -81,7 +82,7 @@ impl File {
         Mapping::new(self, physical, len, is_cached)
     }
 
-    /// Makes a request of the driver.
+    /// Calls the driver's `ioctl`.
     ///
     /// # Safety
     /// `argument` must point to what the real driver takes for `request`.

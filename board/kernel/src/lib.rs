@@ -63,7 +63,7 @@ pub use userland::Service;
 
 const PAGE: u64 = 4096;
 
-/// How a new node is.
+/// How a new node's software is configured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     /// With the device tree and modules that k2mpi needs.
@@ -89,8 +89,8 @@ struct Node {
 }
 
 impl Kernel {
-    /// That of the node called `name`, at `position` in the `cluster` that is kept in `folder`.
-    /// If the node has no root folder yet, it gets one and boots, [set up](State::SetUp).
+    /// The kernel of the node called `name`, at `position` in the `cluster` that is kept in
+    /// `folder`. If the node has no root folder yet, it gets one and boots, [set up](State::SetUp).
     pub fn open(folder: &Path, cluster: &Cluster, position: usize, name: &str) -> io::Result<Self> {
         Self::open_or_install(folder, cluster, position, name, State::SetUp)
     }
@@ -104,22 +104,16 @@ impl Kernel {
         state: State,
     ) -> io::Result<Self> {
         let at = |root, is_already_running| {
-            let (name, soc) = (name.to_owned(), cluster.soc(position));
-            Self(Arc::new(Node {
-                root,
-                name,
-                cluster: cluster.clone(),
-                position,
-                soc,
-                is_already_running,
-            }))
+            let (name, soc, cluster) = (name.to_owned(), cluster.soc(position), cluster.clone());
+            Self(Arc::new(Node { root, name, cluster, position, soc, is_already_running }))
         };
         let root = folder.join(format!("root-{}", name.replace('%', "%25").replace('/', "%2F")));
         if !root.exists() {
-            // It appears whole. Of several processes that make one at once, the first counts.
-            let draft = tempfile::tempdir_in(folder)?;
-            // An earlier version ran the nodes of its clusters with no kernel.
-            let kernel = at(draft.path().join("root"), boot::is_migrated(cluster));
+            // The folder appears atomically. If several processes make one together, the first
+            // wins.
+            let temporary = tempfile::tempdir_in(folder)?;
+            // The nodes of a format 2 cluster had no kernel, and their hardware must stay as it is.
+            let kernel = at(temporary.path().join("root"), boot::is_migrated(cluster));
             kernel.install(state)?;
             std::fs::rename(kernel.root(), &root).or_else(|cause| match root.exists() {
                 true => Ok(()),

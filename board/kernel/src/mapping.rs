@@ -13,8 +13,8 @@ use crate::{File, Kernel};
 const ALIAS: u64 = 0x8000_0000;
 const SRAM: std::ops::Range<u64> = 0x0C00_0000..0x0C60_0000;
 
-/// Memory, which the process reaches through [`Mapping::memory`]; or registers and windows, which
-/// it can reach only through the other methods. Those panic where a process would be killed.
+/// A result of `mmap`. Memory is reached through [`Mapping::memory`]. Registers and windows are
+/// reached through the other methods, which panic where a real process would get SIGSEGV.
 #[derive(Debug)]
 pub struct Mapping {
     file: File,
@@ -57,8 +57,7 @@ impl Mapping {
             kernel.soc().set_mapping(match kernel.generation() {
                 _ if !is_cached => Attributes::Uncached,
                 _ if physical <= u32::MAX.into() => Attributes::Alias,
-                Generation::M800 | Generation::Sdk => Attributes::OuterShareable,
-                Generation::Mainline => Attributes::InnerShareable,
+                generation => Attributes::of(generation),
             });
         }
         // SAFETY: the file, which is kept beside it, holds the cluster.
@@ -76,7 +75,7 @@ impl Mapping {
         self.soc().read(self.translate(offset, 4))
     }
 
-    /// Stores to it.
+    /// Stores to the register at `offset`.
     pub fn store(&self, offset: usize, value: u32) {
         self.soc().write(self.translate(offset, 4), value);
     }
@@ -87,7 +86,7 @@ impl Mapping {
         outcome.or_else(|abort| self.take_abort(abort))
     }
 
-    /// Copies out of one, likewise.
+    /// Copies out of a Hyperlink window. An error stands for a SIGBUS.
     pub fn copy_out(&self, offset: usize, bytes: &mut [u8]) -> Result<(), BusError> {
         self.soc().read_window(self.translate(offset, bytes.len()), bytes).or_else(|abort| {
             bytes.fill(0xFF);

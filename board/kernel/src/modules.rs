@@ -43,7 +43,8 @@ impl Kernel {
         self.append("proc/modules", &format!("{module} 16384 0 - Live 0xbf000000 (O)"))
     }
 
-    /// Those of `modprobe.d`, the kernel's command line and `given`. The last word on each counts.
+    /// A module's parameters from `modprobe.d`, the kernel's command line and `given`. The last
+    /// value of each wins.
     fn parameters(&self, module: &str, given: &str) -> Parameters {
         let (files, command_line) =
             (self.configuration("etc/modprobe.d"), self.read("proc/cmdline"));

@@ -29,11 +29,8 @@ impl Kernel {
 
     /// The lines of a folder's `.conf` files, in order, less comments.
     pub(crate) fn configuration(&self, folder: &str) -> Vec<String> {
-        let entries = fs::read_dir(self.path(folder)).into_iter().flatten().flatten();
-        let mut files: Vec<_> = entries.map(|entry| entry.path()).collect();
-        files.retain(|file| file.extension().is_some_and(|it| it == "conf"));
-        files.sort();
-        files.iter().flat_map(|file| lines(&fs::read_to_string(file).unwrap_or_default())).collect()
+        let files = self.entries(folder).filter(|it| it.1.extension() == Some("conf".as_ref()));
+        files.flat_map(|(_, path)| lines(&fs::read_to_string(path).unwrap_or_default())).collect()
     }
 
     /// Adds a line to a file, which is made if need be.
@@ -66,7 +63,7 @@ impl Kernel {
     }
 }
 
-/// The lines that say something.
+/// The lines that are neither blank nor comments.
 pub fn lines(text: &str) -> Vec<String> {
     let says = |line: &&str| !line.is_empty() && !line.starts_with(['#', ';']);
     text.lines().map(str::trim).filter(says).map(str::to_owned).collect()

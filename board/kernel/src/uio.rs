@@ -59,10 +59,8 @@ impl Kernel {
     fn list_maps(&self, device: &str, maps: &[Range<u64>]) -> io::Result<()> {
         for (index, map) in maps.iter().enumerate() {
             for (name, value) in [("addr", map.start), ("size", map.end - map.start)] {
-                self.append(
-                    &format!("{device}/maps/map{index}/{name}"),
-                    &format!("{value:#018x}"),
-                )?;
+                let file = format!("{device}/maps/map{index}/{name}");
+                self.append(&file, &format!("{value:#018x}"))?;
             }
         }
         Ok(())

@@ -1,8 +1,8 @@
-//! The rule that a barrier (DSB) comes between the CPU's stores and the start of a master that
-//! reads them. Without one, the master may read what was there before.
+//! Checks that a barrier (DSB) comes between the CPU's stores and the start of a bus master that
+//! reads them. Without one, the master may read stale data.
 //!
-//! The model cannot see stores, so it takes the worse side: a thread may have written something
-//! since it last started a master, and has if it has since cleaned or ordered its writes.
+//! The model cannot see stores, so it assumes the worst: a thread has written something since it
+//! last started a master, cleaned its cache or ordered its writes.
 
 use std::cell::Cell;
 
@@ -22,7 +22,7 @@ pub fn note_stores() {
     HAS_BARRIER.set(false);
 }
 
-/// Checks a write of `value` to `register`.
+/// Fails if this write starts a master, and the thread has issued no barrier since its last stores.
 pub fn check(register: u32, value: u32) -> Checked {
     match started_by(register, value) {
         Some(master) if !HAS_BARRIER.take() => {

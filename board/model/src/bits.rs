@@ -21,7 +21,7 @@ pub fn element(offset: u32, first: u32, count: u32, stride: u32) -> Option<usize
     (distance % stride == 0 && distance / stride < count).then_some((distance / stride) as usize)
 }
 
-/// What a master does to a register.
+/// A register access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,
@@ -29,7 +29,7 @@ pub enum Access {
 }
 
 impl Access {
-    /// Applies the access to a register that merely holds its value.
+    /// Applies the access to a register that only holds a value.
     pub fn plain(self, register: &mut u32) -> u32 {
         if let Self::Write(value) = self {
             *register = value;

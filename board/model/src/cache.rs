@@ -1,18 +1,19 @@
-//! The A15s' data caches at their least helpful: they hold every line of DMA memory.
+//! A worst-case model of the A15s' data caches: they hold every line of DMA memory.
 //!
 //! The four cores are coherent with each other, so a node has one cache. It is a second copy of
 //! memory, which cached mappings address. The model cannot see the CPU's stores, so each line has a
-//! tag that is a hash of the line as it was when last clean: a line that no longer matches is dirty.
+//! *tag*: a hash of the line as it was when last clean. A line that no longer matches its tag is
+//! dirty.
 //!
-//! A master that snoops reads and writes the cache. Any other sees only memory, and around its
-//! accesses lines are evicted at random: a dirty one is written back whole, over whatever the master
-//! wrote, and a clean one is fetched again.
+//! A bus master that snoops reads and writes the cache. Any other master sees only memory, and
+//! lines are evicted at random around its accesses: a dirty line is written back whole, over
+//! whatever the master wrote, and a clean one is fetched again.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering, fence};
 
 use crate::link::PACKET_BYTES;
-use crate::memory::{Arenas, Touch};
+use crate::memory::{Arenas, DmaAddress};
 use crate::msmc::SystemMaster;
 use crate::{Generation, random};
 
@@ -40,8 +41,9 @@ pub enum Mapping {
 }
 
 impl Mapping {
-    /// That which a generation's Linux makes. TI's change to outer shareable was never merged.
-    pub(crate) fn of(generation: Generation) -> Self {
+    /// The mapping that a generation's Linux makes. TI's change to outer shareable was never merged
+    /// into mainline.
+    pub fn of(generation: Generation) -> Self {
         match generation {
             Generation::M800 | Generation::Sdk => Self::OuterShareable,
             Generation::Mainline => Self::InnerShareable,
@@ -49,12 +51,13 @@ impl Mapping {
     }
 }
 
-/// What a node's cache keeps besides its lines.
+/// The state of a node's cache, apart from its lines.
 #[repr(C)]
 pub struct State {
     random: AtomicU64,
     mapping: AtomicU8,
-    /// The bus address of the memory behind it, or 0 for the cluster's usual one.
+    /// The bus address of the node's arena, or 0 for that in the cluster's
+    /// [`Config`](crate::Config).
     pub arena_base: AtomicU32,
 }
 
@@ -80,7 +83,7 @@ struct Line {
     cached: *mut Words,
     memory: *mut Words,
     tag: *mut u64,
-    /// The bytes of it that an access covers.
+    /// The bytes of the line that an access covers.
     covered: Range<usize>,
 }
 
@@ -146,13 +149,13 @@ fn hash(words: &Words) -> u64 {
     words.iter().fold(0, mix)
 }
 
-/// All but [`Arenas::is_in_step`] need the cluster's lock.
+/// All methods but [`Arenas::is_in_sync`] need the cluster's lock.
 impl Arenas {
-    fn lines(self, start: Touch, len: usize) -> impl Iterator<Item = Line> {
+    fn lines(self, start: DmaAddress, len: usize) -> impl Iterator<Item = Line> {
         let end = start.offset + len as u32;
         let first = if len == 0 { end } else { start.offset - start.offset % LINE_BYTES };
         (first..end).step_by(LINE_BYTES as usize).map(move |offset| {
-            let at = Touch { offset, ..start };
+            let at = DmaAddress { offset, ..start };
             Line {
                 cached: self.cached(at, LINE_BYTES as usize).cast(),
                 memory: self.uncached(at, LINE_BYTES as usize).cast(),
@@ -168,20 +171,21 @@ impl Arenas {
             && self.cache(node).mapping.load(Ordering::Relaxed) == Mapping::OuterShareable as u8
     }
 
-    /// Whether the lines that hold some bytes are clean and fresh, so that maintenance has no effect.
-    pub fn is_in_step(self, start: Touch, len: usize) -> bool {
+    /// Whether the lines that hold these bytes are clean and equal to memory, so that maintenance
+    /// would have no effect.
+    pub fn is_in_sync(self, start: DmaAddress, len: usize) -> bool {
         self.lines(start, len).all(|line| line.cached() == line.memory() && !line.is_dirty())
     }
 
-    /// Writes back the dirty lines. A store of the value that a line already had goes unseen, so
-    /// software is taken to have written every byte that it cleans.
-    pub fn clean(self, start: Touch, len: usize) {
+    /// Writes back the dirty lines. A store that leaves a line's value unchanged cannot be
+    /// detected, so software is assumed to have written every byte that it cleans.
+    pub fn clean(self, start: DmaAddress, len: usize) {
         let lines = self.lines(start, len).filter(|line| line.is_dirty() || line.differs());
         lines.for_each(|line| line.write_back());
     }
 
-    /// Discards lines. As in Linux, one that also holds other bytes is written back first if dirty.
-    pub fn invalidate(self, start: Touch, len: usize) {
+    /// Discards lines. As in Linux, a dirty line that also holds other bytes is written back first.
+    pub fn invalidate(self, start: DmaAddress, len: usize) {
         for line in self.lines(start, len) {
             let before = line.cached();
             let is_kept = line.is_dirty()
@@ -190,8 +194,9 @@ impl Arenas {
         }
     }
 
-    /// Makes an `access` to memory that does not snoop.
-    pub fn without_snooping(self, start: Touch, len: usize, access: impl FnOnce()) {
+    /// Runs a master's `access` to memory that does not snoop, with random evictions before and
+    /// after.
+    pub fn without_snooping(self, start: DmaAddress, len: usize, access: impl FnOnce()) {
         let evict_some = || {
             let lines = self.lines(start, len);
             lines
@@ -204,12 +209,12 @@ impl Arenas {
     }
 
     /// A read by `master`.
-    pub fn read(self, master: SystemMaster, from: Touch, bytes: &mut [u8]) {
+    pub fn read(self, master: SystemMaster, from: DmaAddress, bytes: &mut [u8]) {
         let len = bytes.len();
         let mut copy = |source: *mut u8| {
             fence(Ordering::Acquire);
-            // SAFETY: the source is mapped. Software may be changing it, as it may under a real
-            // engine, and then gets what it deserves: any bytes are valid.
+            // SAFETY: the source is mapped. Software may be changing it, as under a real engine,
+            // but any bytes are valid.
             unsafe { source.copy_to(bytes.as_mut_ptr(), len) };
         };
         match self.snoops(master, from.node) {
@@ -219,7 +224,7 @@ impl Arenas {
     }
 
     /// A write by `master`.
-    pub fn write(self, master: SystemMaster, to: Touch, bytes: &[u8]) {
+    pub fn write(self, master: SystemMaster, to: DmaAddress, bytes: &[u8]) {
         let len = bytes.len();
         // A packet at a time, since one long copy may store its bytes in any order.
         let copy = |target: *mut u8| {

@@ -1,23 +1,24 @@
-//! The cluster as its user sees it: making and opening it, passing time, cuts, faults and counters.
+//! The model's public handle: creating and opening a cluster, advancing time, cuts, faults and
+//! counters.
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use nix::libc;
+use rustix::fs::{MemfdFlags, memfd_create};
 use tempfile::NamedTempFile;
 
-use crate::link::End;
+use crate::link::LinkEnd;
 use crate::lock::Guard;
 use crate::machine::Machine;
 use crate::memory::Arenas;
-use crate::store::{Census, Store};
+use crate::state_file::{Dimensions, StateFile};
 use crate::{
-    Cables, Clock, Config, Error, Fault, Generation, LinkKind, OnFault, Report, Soc, Touch,
-    Trouble, Wiring, migrate,
+    Cables, Clock, Config, DmaAddress, Error, Fault, Generation, InjectedFault, LinkKind, OnFault,
+    Report, Soc, Wiring, migrate,
 };
 
 /// How far ahead [`Cluster::settle`] looks, in nanoseconds. Only an endless EDMA chain lasts longer.
@@ -26,41 +27,33 @@ const HORIZON: u64 = 1_000_000_000;
 /// The host cannot sleep for less than this.
 const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
 
-type Watcher = Box<dyn Fn(Touch) + Send + Sync>;
-
-struct Shared {
-    store: Store,
-    watcher: OnceLock<Watcher>,
-}
-
-/// By the system call, since the boards' C library is older than its wrapper.
-fn anonymous_file() -> Option<File> {
-    // SAFETY: the name is a C string, and a descriptor that comes back is new.
-    unsafe {
-        let made =
-            libc::syscall(libc::SYS_memfd_create, c"k2mpi-model".as_ptr(), libc::MFD_CLOEXEC);
-        (made >= 0).then(|| File::from_raw_fd(made as _))
-    }
-}
+type Watcher = Box<dyn Fn(DmaAddress) + Send + Sync>;
 
 /// Virtual SoCs and their wiring. Clones are the same cluster.
 #[derive(Clone)]
-pub struct Cluster(Arc<Shared>);
+pub struct Cluster {
+    pub(crate) state: Arc<StateFile>,
+    watcher: Arc<OnceLock<Watcher>>,
+}
 
 impl Cluster {
-    /// Makes a cluster, as its nodes are once they have booted, in a file that vanishes with its last user.
+    /// Creates a cluster of nodes that have just booted, in a file that vanishes with its last
+    /// user.
     pub fn new(wiring: &Wiring, config: Config) -> Result<Self, Error> {
         let directory = std::env::temp_dir();
-        // Kernels before 3.17 have no anonymous files.
-        let file = anonymous_file().map_or_else(|| tempfile::tempfile_in(&directory), Ok);
+        // Kernels before 3.17 have no memfd.
+        let file = memfd_create("k2mpi-model", MemfdFlags::CLOEXEC).map(File::from);
+        let file = file.or_else(|_| tempfile::tempfile_in(&directory));
         Self::build(file.map_err(storage(&directory))?, &directory, wiring, config)
     }
 
-    /// Makes a cluster that stays at `path`, where nothing may be yet. It appears whole or not at all.
+    /// Creates a cluster that is kept at `path`, which must not exist. The file appears atomically.
     pub fn create(path: &Path, wiring: &Wiring, config: Config) -> Result<Self, Error> {
-        let draft = NamedTempFile::new_in(path.parent().unwrap_or(path)).map_err(storage(path))?;
-        let cluster = Self::build(draft.reopen().map_err(storage(path))?, path, wiring, config)?;
-        draft.persist_noclobber(path).map_err(|refusal| storage(path)(refusal.error))?;
+        let temporary =
+            NamedTempFile::new_in(path.parent().unwrap_or(path)).map_err(storage(path))?;
+        let cluster =
+            Self::build(temporary.reopen().map_err(storage(path))?, path, wiring, config)?;
+        temporary.persist_noclobber(path).map_err(|refusal| storage(path)(refusal.error))?;
         Ok(cluster)
     }
 
@@ -77,21 +70,21 @@ impl Cluster {
     }
 
     fn join(file: File, path: &Path) -> Result<Self, Error> {
-        let store = Store::open(file).map_err(storage(path))?;
-        store.map(Self::over).ok_or_else(|| Error::Format(path.to_owned()))
+        let state = StateFile::open(file).map_err(storage(path))?;
+        state.map(Self::over).ok_or_else(|| Error::Format(path.to_owned()))
     }
 
-    fn over(store: Store) -> Self {
-        Self(Arc::new(Shared { store, watcher: OnceLock::new() }))
+    fn over(state: StateFile) -> Self {
+        Self { state: Arc::new(state), watcher: Arc::default() }
     }
 
     fn build(file: File, path: &Path, wiring: &Wiring, config: Config) -> Result<Self, Error> {
-        let census = Census {
+        let dims = Dimensions {
             nodes: wiring.nodes.len() as u32,
             switches: wiring.switches.len() as u32,
             links: wiring.links.len() as u32,
         };
-        let cluster = Self::over(Store::create(file, census, config).map_err(storage(path))?);
+        let cluster = Self::over(StateFile::create(file, dims, config).map_err(storage(path))?);
         cluster.operate(|machine| {
             machine.seed(config.seed);
             for (node, name) in machine.nodes.iter_mut().zip(&wiring.nodes) {
@@ -101,11 +94,7 @@ impl Cluster {
                 switch.power_on(name, *ports);
             }
             wiring.links.iter().enumerate().try_for_each(|(link, &(kind, ends))| {
-                machine.connect(
-                    link,
-                    kind,
-                    ends.map(|(device, port)| End::new(device, port.into())),
-                )
+                machine.connect(link, kind, ends.map(|(at, port)| LinkEnd::new(at, port.into())))
             })?;
             (0..wiring.nodes.len()).for_each(|node| machine.boot(node, wiring.kernel));
             Ok(())
@@ -113,34 +102,21 @@ impl Cluster {
         Ok(cluster)
     }
 
-    pub(crate) fn store(&self) -> &Store {
-        &self.0.store
-    }
-
     /// The settings that it was made with.
     pub fn config(&self) -> Config {
-        self.0.store.config
+        self.state.config
     }
 
     /// Whose boot loader and kernel the nodes have.
     pub fn generation(&self) -> Generation {
-        self.0.store.config.generation
+        self.state.config.generation
     }
 
-    /// Where it departs from the model's usual guesses about the hardware.
-    pub fn behaviours(&self) -> crate::Behaviours {
-        self.0.store.config.behaviours
-    }
-
-    /// Where in the cluster's file the arena of the node at position `node` starts, as a cached
-    /// mapping shows it. Its MSMC SRAM follows.
-    pub fn arena_offset(&self, node: usize) -> u64 {
-        self.0.store.layout.cached + node as u64 * u64::from(self.arenas().node_bytes())
-    }
-
-    /// The same for an uncached mapping.
-    pub fn uncached_arena_offset(&self, node: usize) -> u64 {
-        self.0.store.layout.uncached + node as u64 * u64::from(self.arenas().node_bytes())
+    /// The offset in the cluster's file of a node's arena, in its cached or its uncached view. The
+    /// node's MSMC SRAM follows.
+    pub fn arena_offset(&self, node: usize, is_cached: bool) -> u64 {
+        let view = if is_cached { self.state.layout.cached } else { self.state.layout.uncached };
+        view + node as u64 * u64::from(self.arenas().node_bytes())
     }
 
     /// The node at position `node` in the wiring.
@@ -148,40 +124,40 @@ impl Cluster {
     /// # Panics
     /// If there is none.
     pub fn soc(&self, node: usize) -> Soc {
-        assert!(node < self.0.store.census.nodes as usize, "the cluster has no node {node}");
+        assert!(node < self.state.dims.nodes as usize, "the cluster has no node {node}");
         Soc::new(self.clone(), node)
     }
 
-    /// Starts the sequence of delays, reorderings, tears and evictions afresh.
+    /// Restarts the random sequence of delays, reorderings, torn packets and evictions.
     pub fn reseed(&self, seed: u64) {
         self.operate(|machine| machine.seed(seed));
     }
 
-    /// Has `watcher` told of every [`Touch`] that this process's calls bring about, on any node.
-    /// Only the first watcher counts.
-    pub fn watch(&self, watcher: impl Fn(Touch) + Send + Sync + 'static) {
-        self.0.watcher.get_or_init(|| Box::new(watcher));
+    /// Calls `watcher` with the address of each write that lands, and each DMA read that ends,
+    /// while this process runs the model. Only the first watcher counts.
+    pub fn watch(&self, watcher: impl Fn(DmaAddress) + Send + Sync + 'static) {
+        self.watcher.get_or_init(|| Box::new(watcher));
     }
 
     /// Runs the operations that have fallen due. With none pending, this is one load.
     #[inline]
     pub fn run_due(&self) {
-        if let Some(due) = self.0.store.next_due() {
+        if let Some(due) = self.state.next_due() {
             self.run_if_past(due);
         }
     }
 
     fn run_if_past(&self, due: u64) {
-        let store = &self.0.store;
-        // Whoever holds the lock runs them anyway.
-        if let Some(guard) = (due <= store.now()).then(|| store.try_lock()).flatten() {
+        let state = &self.state;
+        // If the lock is taken, its holder runs them.
+        if let Some(guard) = (due <= state.now()).then(|| state.try_lock()).flatten() {
             self.operate_under(guard, |_| ());
         }
     }
 
     /// Runs every pending operation, due or not, in the order in which they would have run.
     pub fn settle(&self) {
-        if self.0.store.next_due().is_some() {
+        if self.state.next_due().is_some() {
             self.operate(|machine| machine.run_until(machine.now + HORIZON));
         }
     }
@@ -192,7 +168,8 @@ impl Cluster {
         self.cut_cables(Cables::between(kind, a, b), after_bytes, None)
     }
 
-    /// Likewise, and with a time that it `lasts`, each cut then ends by itself.
+    /// Like [`Cluster::cut`], for chosen cables. If `lasts` is given, each cut ends after that
+    /// time.
     pub fn cut_cables(
         &self,
         cables: Cables<'_>,
@@ -220,17 +197,17 @@ impl Cluster {
         })
     }
 
-    /// Has `trouble` befall the node at position `node`.
-    pub fn inject(&self, node: usize, trouble: Trouble) -> Result<(), Error> {
-        self.operate(|machine| machine.inject(node, trouble))
+    /// Injects a hardware fault into the node at position `node`.
+    pub fn inject(&self, node: usize, fault: InjectedFault) -> Result<(), Error> {
+        self.operate(|machine| machine.inject(node, fault))
     }
 
-    /// Takes the first fault of some node that has one.
+    /// Takes the recorded [`Fault`] of any node that has one.
     pub fn take_fault(&self) -> Option<Fault> {
-        self.take_fault_among(0..self.0.store.census.nodes as usize)
+        self.take_fault_among(0..self.state.dims.nodes as usize)
     }
 
-    /// Takes the first fault of one of `nodes`.
+    /// Takes the recorded [`Fault`] of one of `nodes`.
     pub fn take_fault_among(&self, nodes: impl IntoIterator<Item = usize>) -> Option<Fault> {
         self.operate(|machine| {
             let node = nodes.into_iter().find(|&node| !machine.nodes[node].fault.is_empty())?;
@@ -241,22 +218,22 @@ impl Cluster {
         })
     }
 
-    /// The counters, from the making of the cluster until now.
+    /// The counters since the cluster was created.
     pub fn report(&self) -> Report {
         self.operate(|machine| machine.report())
     }
 
     pub(crate) fn arenas(&self) -> Arenas {
-        self.0.store.arenas()
+        self.state.arenas()
     }
 
     pub(crate) fn now(&self) -> Duration {
-        Duration::from_nanos(self.0.store.now())
+        Duration::from_nanos(self.state.now())
     }
 
     pub(crate) fn wait(&self, time: Duration) {
-        match self.0.store.config.clock {
-            Clock::Virtual => drop(self.0.store.advance(time.as_nanos() as u64)),
+        match self.state.config.clock {
+            Clock::Virtual => drop(self.state.advance(time.as_nanos() as u64)),
             Clock::Host if time >= SHORTEST_SLEEP => std::thread::sleep(time),
             Clock::Host => {
                 let end = self.now() + time;
@@ -268,22 +245,23 @@ impl Cluster {
         self.run_due();
     }
 
-    /// Brings the machine up to date, and lends it to `work`.
+    /// Locks the machine, runs the events that are due, and then calls `work`.
     pub(crate) fn operate<T>(&self, work: impl FnOnce(&mut Machine<'_>) -> T) -> T {
-        self.operate_under(self.0.store.lock(), work)
+        self.operate_under(self.state.lock(), work)
     }
 
     fn operate_under<T>(&self, guard: Guard<'_>, work: impl FnOnce(&mut Machine<'_>) -> T) -> T {
-        let (result, touches, fault) = self.0.store.with(guard, |machine| {
+        let (result, dma_accesses, fault) = self.state.with(guard, |machine| {
             machine.run_until(machine.now);
-            (work(machine), std::mem::take(&mut machine.touches), machine.fault.take())
+            (work(machine), std::mem::take(&mut machine.dma_accesses), machine.fault.take())
         });
-        // Only now, lest a process that the watcher wakes find the lock taken.
-        if let Some(watcher) = self.0.watcher.get() {
-            touches.into_iter().for_each(watcher);
+        // Only after unlocking, so that a process that the watcher wakes does not find the lock
+        // taken.
+        if let Some(watcher) = self.watcher.get() {
+            dma_accesses.into_iter().for_each(watcher);
         }
         match fault {
-            Some(fault) if self.0.store.config.on_fault == OnFault::Panic => panic!("{fault}"),
+            Some(fault) if self.state.config.on_fault == OnFault::Panic => panic!("{fault}"),
             _ => result,
         }
     }
@@ -291,7 +269,7 @@ impl Cluster {
 
 impl AsFd for Cluster {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.store.file.as_fd()
+        self.state.file.as_fd()
     }
 }
 

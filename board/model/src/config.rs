@@ -1,6 +1,5 @@
-//! How a cluster behaves.
+//! A cluster's settings.
 
-use k2mpi_bus::BusAddress;
 use zerocopy::FromZeros;
 
 use crate::{Behaviours, Generation};
@@ -15,13 +14,13 @@ pub enum Clock {
     Virtual,
 }
 
-/// What becomes of a [`crate::Fault`].
+/// What happens at a [`crate::Fault`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromZeros)]
 #[repr(u8)]
 pub enum OnFault {
     /// The access does nothing, and the node's first fault waits for [`crate::Cluster::take_fault`].
     Record,
-    /// The call that came upon it panics, so that no test can overlook it.
+    /// The call that detects the fault panics, so that no test can overlook it.
     Panic,
 }
 
@@ -29,13 +28,13 @@ pub enum OnFault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromZeros)]
 #[repr(C)]
 pub struct Config {
-    /// Decides every delay, reordering and tear.
+    /// Determines every delay, reordering and torn packet.
     pub seed: u64,
     /// The bus address of each node's DMA memory.
     pub arena_base: u32,
     /// Its size.
     pub arena_bytes: u32,
-    /// Where it departs from its usual guesses about the hardware.
+    /// The departures from the model's default assumptions about the hardware.
     pub behaviours: Behaviours,
     /// The source of time.
     pub clock: Clock,
@@ -63,9 +62,5 @@ impl Config {
     /// For a test that steps every node on one thread.
     pub const fn stepped(seed: u64) -> Self {
         Self { clock: Clock::Virtual, on_fault: OnFault::Panic, ..Self::shared(seed) }
-    }
-
-    pub(crate) const fn arena(&self) -> BusAddress {
-        BusAddress(self.arena_base)
     }
 }

@@ -1,21 +1,21 @@
-//! Cuts: when a link breaks, and when it comes back.
+//! Link cuts (`--sim-cut`): when a link breaks, and when it comes back.
 
 use std::time::Duration;
 
 use zerocopy::FromZeros;
 
-use crate::agenda::{Task, Unit};
+use crate::event_queue::{Task, Unit};
 use crate::machine::Machine;
-use crate::{Behaviour, Device, LinkKind};
+use crate::{Behaviour, LinkKind};
 
-/// The most cuts that can wait on one link.
+/// The most cuts that can be pending on one link.
 pub const PLANNED_CUTS: usize = 8;
 
-/// A Hyperlink takes a break of fewer nanoseconds for bit errors, and not for the loss of its link.
-/// No source gives this time: it is the assumption that `docs/hardware.md` lists.
+/// A Hyperlink treats a break shorter than this, in nanoseconds, as bit errors and not as the loss
+/// of its link. No source gives this time: it is an assumption that `docs/hardware.md` lists.
 const SHORTEST_DROP: u64 = 500_000;
 
-/// Stands for the end of a cut that lasts until it is mended.
+/// The end time of a cut that lasts until it is mended.
 const NEVER: u64 = 0;
 
 /// The links of one kind between two devices.
@@ -28,7 +28,7 @@ pub struct Cables<'a> {
 }
 
 impl<'a> Cables<'a> {
-    /// All between `a` and `b`.
+    /// All links of `kind` between `a` and `b`.
     pub fn between(kind: LinkKind, a: &'a str, b: &'a str) -> Self {
         Self { kind, ends: [(a, None), (b, None)] }
     }
@@ -37,7 +37,7 @@ impl<'a> Cables<'a> {
 #[derive(Clone, Copy, FromZeros)]
 #[repr(C)]
 struct Planned {
-    /// How many more bytes the link carries first; 0 if this place is free.
+    /// How many more bytes the link carries before the cut; 0 if this slot is free.
     bytes: u64,
     /// In nanoseconds, or [`NEVER`].
     lasts: u64,
@@ -48,12 +48,12 @@ struct Planned {
 #[repr(C)]
 pub struct Cuts {
     planned: [Planned; PLANNED_CUTS],
-    /// When the present one began, and when it ends.
+    /// When the current cut began, and when it ends.
     began: u64,
     pub ends: u64,
     /// How many have begun.
     pub count: u64,
-    /// By the side that sends: whether the present one has swallowed a Hyperlink request.
+    /// For each sending side: whether the current cut has dropped a Hyperlink request.
     pub has_lost: [bool; 2],
 }
 
@@ -69,8 +69,8 @@ impl Machine<'_> {
         free.map(|place| *place = Planned { bytes, lasts }).is_some()
     }
 
-    /// Brings the planned cuts of a link nearer by the `bytes` that it has just carried.
-    pub fn approach_cuts(&mut self, link: usize, bytes: u64) {
+    /// Counts `bytes` just carried against a link's planned cuts, and begins those that fall due.
+    pub fn count_towards_cuts(&mut self, link: usize, bytes: u64) {
         for index in 0..PLANNED_CUTS {
             let planned = &mut self.links[link].cuts.planned[index];
             let (is_due, lasts) = ((1..=bytes).contains(&planned.bytes), planned.lasts);
@@ -96,13 +96,13 @@ impl Machine<'_> {
 
     pub fn schedule_end_of_cut(&mut self, link: usize) {
         let (task, ends) = (Task::new(Unit::Cut, link, 0), self.links[link].cuts.ends);
-        self.agenda.remove(task);
+        self.events.remove(task);
         if ends != NEVER {
-            self.agenda.insert(task, ends);
+            self.events.insert(task, ends);
         }
     }
 
-    /// Ends a link's present cut, and drops those that were to come.
+    /// Ends a link's current cut, and cancels the planned ones.
     pub fn mend(&mut self, link: usize) {
         self.links[link].cuts.planned.zero();
         self.end_cut(link);
@@ -116,9 +116,7 @@ impl Machine<'_> {
         let is_brief = self.now.saturating_sub(this.cuts.began) < SHORTEST_DROP;
         if is_brief || self.behaviours.has(Behaviour::EccOnDrop) {
             for side in (0..2).filter(|&side| has_lost[side]) {
-                if let Device::Node(receiver) = ends[1 - side].device() {
-                    self.spoil_receiver(receiver, ends[1 - side].port(), Some(ends[side]));
-                }
+                ends[1 - side].node_port().inspect(|&at| self.stop_receiver(at, Some(ends[side])));
             }
         }
         self.schedule_end_of_cut(link);

@@ -1,11 +1,14 @@
-//! What goes wrong: in a driver's use of the hardware, or in a caller's use of the model.
+//! Errors: a driver's misuse of the hardware ([`Fault`]), and a caller's misuse of the model
+//! ([`Error`]).
 
+use std::fmt::Display;
 use std::io;
 use std::path::PathBuf;
 
 use crate::LinkKind;
+use crate::bits::Access;
 
-/// Software did what would hang or upset a real chip, or is not known to work on one.
+/// Software did something that would hang or corrupt a real chip, or is not known to work on one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("hardware fault on {node}: {cause}")]
 pub struct Fault {
@@ -21,11 +24,14 @@ pub(crate) struct Violation(pub String);
 
 pub(crate) type Checked<T = ()> = Result<T, Violation>;
 
-impl Violation {
-    /// Says what was being done.
-    #[cold]
-    pub fn during(self, action: impl std::fmt::Display) -> Self {
-        Self(format!("{action}: {}", self.0))
+pub(crate) trait Context {
+    /// Prefixes a violation with what was being done.
+    fn during(self, action: impl Display) -> Self;
+}
+
+impl<T> Context for Checked<T> {
+    fn during(self, action: impl Display) -> Self {
+        self.map_err(|Violation(cause)| Violation(format!("{action}: {cause}")))
     }
 }
 
@@ -42,10 +48,10 @@ pub(crate) fn unknown_register<T>() -> Checked<T> {
 }
 
 /// Serves a register that software may only read.
-pub(crate) fn read_only(access: crate::bits::Access, value: u32) -> Checked<u32> {
+pub(crate) fn read_only(access: Access, value: u32) -> Checked<u32> {
     match access {
-        crate::bits::Access::Read => Ok(value),
-        crate::bits::Access::Write(_) => violation!("the register is read-only"),
+        Access::Read => Ok(value),
+        Access::Write(_) => violation!("the register is read-only"),
     }
 }
 

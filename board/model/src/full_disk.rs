@@ -1,45 +1,36 @@
-//! Names a full disk, where the process would otherwise die of SIGBUS.
+//! Turns the SIGBUS of a full disk into a clear error message.
 //!
-//! A cluster's file is mostly holes, some 150 MiB for each node, so its room cannot be claimed in
-//! advance. The kernel answers a store to a hole that it cannot fill with that signal, and there is no
+//! A cluster's file is sparse, some 150 MiB for each node, so its space cannot be allocated in
+//! advance. When the kernel cannot fill a hole, it answers the store with SIGBUS, and there is no
 //! call from which to return an error.
 
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::ptr;
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{OnceLock, RwLock};
 
 use memmap2::MmapRaw;
 use nix::libc;
 use nix::sys::signal::{self, SaFlags, SigAction, SigHandler, SigSet, Signal};
 
-/// The mappings that are watched. A process of a job has one cluster, and so two of them.
-static SLOTS: [AtomicPtr<Watched>; 16] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
-
-/// How many handlers are reading those.
-static READERS: AtomicUsize = AtomicUsize::new(0);
+/// The address range of each guarded mapping, and the message for it. The message is made in
+/// advance, since a signal handler cannot allocate.
+static GUARDED: RwLock<Vec<(Range<usize>, String)>> = RwLock::new(Vec::new());
 
 static PREVIOUS: OnceLock<Option<SigAction>> = OnceLock::new();
 
-struct Watched {
-    addresses: Range<usize>,
-    /// Made beforehand, since a handler cannot allocate.
-    message: String,
-}
+/// While this lives, a SIGBUS in its mapping ends the process with a message and status 1.
+pub struct SigbusGuard(usize);
 
-/// While it lasts, a SIGBUS in one mapping ends the process with a message and status 1.
-pub struct Watch(Option<&'static AtomicPtr<Watched>>);
-
-impl Watch {
+impl SigbusGuard {
     pub fn new(map: &MmapRaw, file: &File) -> Self {
         PREVIOUS.get_or_init(|| {
             let action =
                 SigAction::new(SigHandler::SigAction(handle), SaFlags::SA_ONSTACK, SigSet::empty());
-            // SAFETY: the handler uses only atomics, and calls that are safe in one.
+            // SAFETY: the handler makes only calls that are safe in one.
             unsafe { signal::sigaction(Signal::SIGBUS, &action) }.ok()
         });
         let path =
@@ -50,50 +41,36 @@ impl Watch {
             path.parent().unwrap_or(&path).display()
         );
         let start = map.as_ptr().addr();
-        let watched =
-            Box::into_raw(Box::new(Watched { addresses: start..start + map.len(), message }));
-        let take = |slot: &&AtomicPtr<_>| {
-            slot.compare_exchange(ptr::null_mut(), watched, SeqCst, SeqCst).is_ok()
-        };
-        let slot = SLOTS.iter().find(take);
-        if slot.is_none() {
-            // SAFETY: nobody else has seen the box.
-            drop(unsafe { Box::from_raw(watched) });
-        }
-        Self(slot)
+        GUARDED.write().expect("no holder panics").push((start..start + map.len(), message));
+        Self(start)
     }
 }
 
-impl Drop for Watch {
+impl Drop for SigbusGuard {
     fn drop(&mut self) {
-        let Some(watched) = self.0.map(|slot| slot.swap(ptr::null_mut(), SeqCst)) else { return };
-        if READERS.load(SeqCst) == 0 {
-            // SAFETY: the box is this watch's, and no handler has it or can find it any more.
-            drop(unsafe { Box::from_raw(watched) });
-        }
+        GUARDED.write().expect("no holder panics").retain(|(range, _)| range.start != self.0);
     }
 }
 
 extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    static HAS_SPOKEN: AtomicBool = AtomicBool::new(false);
+    static HAS_REPORTED: AtomicBool = AtomicBool::new(false);
     // SAFETY: the kernel passes the signal's details.
     let (code, address) = unsafe { ((*info).si_code, (*info).si_addr().addr()) };
-    READERS.fetch_add(1, SeqCst);
-    // SAFETY: no watch frees its box while there is a reader.
-    let mut watched = SLOTS.iter().filter_map(|slot| unsafe { slot.load(SeqCst).as_ref() });
+    // The lock is a futex. This code means that the thread was accessing a mapped file, which it
+    // never does while it holds the lock.
     if code == libc::BUS_ADRERR
-        && let Some(Watched { message, .. }) = watched.find(|it| it.addresses.contains(&address))
+        && let Ok(guarded) = GUARDED.read()
+        && let Some((_, message)) = guarded.iter().find(|(range, _)| range.contains(&address))
     {
         // SAFETY: all three calls are safe in a handler. Other threads that come here wait for the end.
         unsafe {
-            while HAS_SPOKEN.swap(true, SeqCst) {
+            while HAS_REPORTED.swap(true, SeqCst) {
                 libc::pause();
             }
             libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
             libc::_exit(1);
         }
     }
-    READERS.fetch_sub(1, SeqCst);
     match PREVIOUS.get().copied().flatten().map(|action| action.handler()) {
         Some(SigHandler::SigAction(previous)) => previous(number, info, context),
         Some(SigHandler::Handler(previous)) => previous(number),

@@ -1,4 +1,4 @@
-//! What the nodes' kernel does to the hardware, whichever process is running.
+//! What a node's Linux kernel does to the hardware by itself.
 
 use zerocopy::FromZeros;
 
@@ -33,7 +33,7 @@ pub struct Linux {
 }
 
 impl Machine<'_> {
-    /// Boots a node whose cables have been laid.
+    /// Boots a node whose links have been connected.
     pub fn boot(&mut self, node: usize, kernel: Kernel) {
         let this = &mut self.nodes[node];
         let rapidio = match kernel {
@@ -41,19 +41,19 @@ impl Machine<'_> {
             _ if self.arenas.generation == Generation::Mainline => DeviceTreeNode::new_zeroed(),
             Kernel::Stock => DeviceTreeNode::STOCK,
             Kernel::Configured { lanes, megabaud } => {
-                DeviceTreeNode::for_cables(this.srio_sockets, lanes, megabaud)
+                DeviceTreeNode::for_cables(this.srio_links, lanes, megabaud)
             }
         };
         this.linux = Linux { is_running: true, rapidio };
         self.probe_keystone_rio(node);
     }
 
-    /// What a refused load leaves in its registers once the kernel has swallowed the abort.
+    /// The garbage that a failed load leaves in its registers when the kernel ignores the abort.
     pub fn fill_with_junk(&mut self, bytes: &mut [u8]) {
-        match self.agenda.roll(4) {
+        match self.events.random(4) {
             0 => bytes.fill(0),
             1 => bytes.fill(0xFF),
-            _ => bytes.fill_with(|| self.agenda.roll(256) as u8),
+            _ => bytes.fill_with(|| self.events.random(256) as u8),
         }
     }
 }

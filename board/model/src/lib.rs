@@ -22,20 +22,20 @@
 //! What would hang a chip, or is not known to work on one, is a [`Fault`] that names the node and
 //! the register. What a chip loses silently, such as a packet with no route, is lost silently.
 //!
-//! # Unkind
+//! # Adversarial
 //! Nothing happens at once. Engines start late, report completion before their bytes have landed,
 //! and unrelated flows overtake each other. The packets of one flow land in order, but each may be
 //! torn at any byte. The A15s' caches hold every line, and only some masters snoop them, as the
 //! [`Generation`] and the CPU's [`Mapping`] decide. All of it follows from a seed.
 //!
 //! # Time
-//! No thread belongs to the model. Every call on a [`Soc`] first runs whatever has fallen due, on
+//! The model has no thread. Every call on a [`Soc`] first runs the events that have fallen due, on
 //! any node, and [`Cluster::run_due`] does so when nobody else calls.
 //!
-//! Register offsets are stated here afresh and never taken from the drivers, so that a slip in one
-//! is not mirrored in the other.
+//! # Independent
+//! Register offsets are stated here and never taken from the drivers, so that a mistake in a driver
+//! is not repeated in the model.
 
-mod agenda;
 mod barrier;
 mod behaviour;
 mod bits;
@@ -45,11 +45,13 @@ mod config;
 mod cut;
 mod dsp;
 mod edma;
+mod event_queue;
 mod fault;
 mod flow;
 mod full_disk;
 mod generation;
 mod hyperlink;
+mod inject;
 mod kernel;
 mod link;
 mod lock;
@@ -63,22 +65,22 @@ mod report;
 mod serdes;
 mod soc;
 mod srio;
-mod store;
+mod state_file;
 mod text;
-mod trouble;
 mod wiring;
 
 pub use behaviour::{Behaviour, Behaviours};
+pub use bits::{bit, field};
 pub use cache::Mapping;
 pub use cluster::Cluster;
 pub use config::{Clock, Config, OnFault};
 pub use cut::Cables;
-pub use dsp::{Dsp, DspLife};
+pub use dsp::{Dsp, DspRun};
 pub use fault::{Error, Fault};
 pub use generation::Generation;
+pub use inject::InjectedFault;
 pub use kernel::Kernel;
-pub use memory::Touch;
+pub use memory::DmaAddress;
 pub use report::{LinkTraffic, NodeActivity, Report};
 pub use soc::Soc;
-pub use trouble::Trouble;
 pub use wiring::{Device, LinkKind, Wiring};

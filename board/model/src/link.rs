@@ -1,9 +1,9 @@
-//! Cables: their ends, whether they have trained, and what they have carried.
+//! Links: their ends, whether they have trained, and what they have carried.
 
 use zerocopy::FromZeros;
 
-use crate::agenda::{Task, Unit};
 use crate::cut::{Cables, Cuts};
+use crate::event_queue::{Task, Unit};
 use crate::machine::Machine;
 use crate::{Device, Error, LinkKind};
 
@@ -13,20 +13,17 @@ pub const PACKET_BYTES: usize = 256;
 /// A port of a node or a switch.
 #[derive(Clone, Copy, FromZeros)]
 #[repr(C)]
-pub struct End {
+pub struct LinkEnd {
     index: u32,
     is_switch: bool,
     port: u8,
 }
 
-impl End {
+impl LinkEnd {
     pub fn new(device: Device, port: usize) -> Self {
         let (Device::Node(index) | Device::Switch(index)) = device;
-        Self {
-            index: index as u32,
-            is_switch: matches!(device, Device::Switch(_)),
-            port: port as u8,
-        }
+        let is_switch = matches!(device, Device::Switch(_));
+        Self { index: index as u32, is_switch, port: port as u8 }
     }
 
     pub fn device(self) -> Device {
@@ -34,50 +31,66 @@ impl End {
         if self.is_switch { Device::Switch(index) } else { Device::Node(index) }
     }
 
+    /// `None` for a switch's port.
+    pub fn node_port(self) -> Option<NodePort> {
+        (!self.is_switch).then_some(NodePort { node: self.index as usize, port: self.port() })
+    }
+
     pub fn port(self) -> usize {
         self.port.into()
     }
 }
 
-/// What is plugged into a port.
+/// A port of a node.
+#[derive(Clone, Copy)]
+pub struct NodePort {
+    pub node: usize,
+    pub port: usize,
+}
+
+/// The link, if any, that is attached to a port.
 #[derive(Clone, Copy, FromZeros)]
 #[repr(C)]
-pub struct Socket {
+pub struct Attachment {
     link: u32,
     side: u8,
     is_cabled: bool,
 }
 
-impl Socket {
-    pub fn plug(self) -> Option<Plug> {
-        self.is_cabled.then_some(Plug { link: self.link as usize, side: self.side.into() })
+impl Attachment {
+    pub fn side(self) -> Option<LinkSide> {
+        self.is_cabled.then_some(LinkSide { link: self.link as usize, side: self.side.into() })
     }
 }
 
 /// One side of a link.
 #[derive(Clone, Copy)]
-pub struct Plug {
+pub struct LinkSide {
     pub link: usize,
     pub side: usize,
 }
 
-/// What a request asks a link to carry.
+/// The direction and length of a request's data.
 #[derive(Clone, Copy)]
-pub enum Load {
+pub enum Payload {
     Write(usize),
     Read(usize),
 }
 
-impl Load {
-    pub fn packets(self) -> u64 {
+impl Payload {
+    pub fn len(self) -> usize {
         let (Self::Write(len) | Self::Read(len)) = self;
-        len.div_ceil(PACKET_BYTES).max(1) as u64
+        len
+    }
+
+    pub fn packets(self) -> u64 {
+        self.len().div_ceil(PACKET_BYTES).max(1) as u64
     }
 }
 
 #[derive(FromZeros)]
 #[repr(C)]
-pub struct Traffic {
+pub struct LinkCounters {
     pub write_bytes: u64,
     pub read_bytes: u64,
     pub packets: u64,
@@ -86,9 +99,9 @@ pub struct Traffic {
 #[derive(FromZeros)]
 #[repr(C)]
 pub struct Link {
-    /// By the side that requests.
-    pub traffic: [Traffic; 2],
-    pub ends: [End; 2],
+    /// For each requesting side.
+    pub traffic: [LinkCounters; 2],
+    pub ends: [LinkEnd; 2],
     pub kind: LinkKind,
     pub is_cut: bool,
     pub is_up: bool,
@@ -96,41 +109,42 @@ pub struct Link {
 }
 
 impl Machine<'_> {
-    /// Counts a request that leaves by `plug`.
-    pub fn carry(&mut self, plug: Plug, load: Load) {
-        let traffic = &mut self.links[plug.link].traffic[plug.side];
-        let (counter, bytes) = match load {
-            Load::Write(len) => (&mut traffic.write_bytes, len as u64),
-            Load::Read(len) => (&mut traffic.read_bytes, len as u64),
+    /// Counts a request that leaves by `side`.
+    pub fn carry(&mut self, side: LinkSide, payload: Payload) {
+        let traffic = &mut self.links[side.link].traffic[side.side];
+        let (counter, bytes) = match payload {
+            Payload::Write(len) => (&mut traffic.write_bytes, len as u64),
+            Payload::Read(len) => (&mut traffic.read_bytes, len as u64),
         };
         *counter += bytes;
-        traffic.packets += load.packets();
-        self.approach_cuts(plug.link, bytes);
+        traffic.packets += payload.packets();
+        self.count_towards_cuts(side.link, bytes);
     }
 
-    /// Lays the cable that is to be link number `link`.
-    pub fn connect(&mut self, link: usize, kind: LinkKind, ends: [End; 2]) -> Result<(), Error> {
+    /// Attaches link number `link` to its two ports.
+    pub fn connect(
+        &mut self,
+        link: usize,
+        kind: LinkKind,
+        ends: [LinkEnd; 2],
+    ) -> Result<(), Error> {
         for (side, end) in ends.into_iter().enumerate() {
-            let sockets: &mut [Socket] = match (end.device(), kind) {
-                (Device::Node(node), LinkKind::Srio) => &mut self.nodes[node].srio_sockets,
-                (Device::Node(node), LinkKind::Hyperlink) => {
-                    &mut self.nodes[node].hyperlink_sockets
-                }
-                (Device::Switch(switch), LinkKind::Srio) => self.switches[switch].sockets_mut(),
+            let attachments: &mut [Attachment] = match (end.device(), kind) {
+                (Device::Node(node), LinkKind::Srio) => &mut self.nodes[node].srio_links,
+                (Device::Node(node), LinkKind::Hyperlink) => &mut self.nodes[node].hyperlink_links,
+                (Device::Switch(switch), LinkKind::Srio) => self.switches[switch].attachments_mut(),
                 (Device::Switch(_), LinkKind::Hyperlink) => &mut [],
             };
-            match sockets.get_mut(end.port()).filter(|socket| !socket.is_cabled) {
-                Some(free) => {
-                    *free = Socket { link: link as u32, side: side as u8, is_cabled: true }
-                }
-                None => {
-                    return Err(Error::Port {
-                        device: self.name(end.device()),
-                        kind,
-                        port: end.port,
-                    });
-                }
-            }
+            let Some(free) =
+                attachments.get_mut(end.port()).filter(|attachment| !attachment.is_cabled)
+            else {
+                return Err(Error::Port {
+                    device: self.name(end.device()).to_string(),
+                    kind,
+                    port: end.port,
+                });
+            };
+            *free = Attachment { link: link as u32, side: side as u8, is_cabled: true };
         }
         self.links[link].kind = kind;
         self.links[link].ends = ends;
@@ -138,10 +152,10 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// The numbers of some links.
+    /// The numbers of the links that a [`Cables`] selects.
     pub fn find_links(&self, Cables { kind, ends }: Cables<'_>) -> Result<Vec<usize>, Error> {
-        let is_at = |end: End, (name, port): (&str, Option<u8>)| {
-            self.name(end.device()) == name && port.is_none_or(|port| port == end.port)
+        let is_at = |end: LinkEnd, (name, port): (&str, Option<u8>)| {
+            self.name(end.device()).to_string() == name && port.is_none_or(|port| port == end.port)
         };
         let joins = |link: &Link| {
             let leads_from = |side: usize| {
@@ -160,13 +174,13 @@ impl Machine<'_> {
         Ok(found)
     }
 
-    pub fn far_end(&self, plug: Plug) -> End {
-        self.links[plug.link].ends[1 - plug.side]
+    pub fn far_end(&self, side: LinkSide) -> LinkEnd {
+        self.links[side.link].ends[1 - side.side]
     }
 
-    /// The plug in `socket`, if its link is up.
-    pub fn live(&self, socket: Socket) -> Option<Plug> {
-        socket.plug().filter(|plug| self.links[plug.link].is_up)
+    /// The port's side of its link, if the link is up.
+    pub fn live(&self, attachment: Attachment) -> Option<LinkSide> {
+        attachment.side().filter(|side| self.links[side.link].is_up)
     }
 
     /// Whether both ends are set up so that the link can work.
@@ -192,11 +206,11 @@ impl Machine<'_> {
         self.links[link].ends.into_iter().for_each(|end| self.signal_port_event(end.device()));
     }
 
-    /// Follows a change to any control of `node` that its links depend on.
+    /// Retrains the links of `node`, after a change to a control that they depend on.
     pub fn retrain_node(&mut self, node: usize) {
-        let (srio, hyperlink) = (self.nodes[node].srio_sockets, self.nodes[node].hyperlink_sockets);
-        for plug in srio.into_iter().chain(hyperlink).filter_map(Socket::plug) {
-            self.retrain(plug.link);
+        let (srio, hyperlink) = (self.nodes[node].srio_links, self.nodes[node].hyperlink_links);
+        for side in srio.into_iter().chain(hyperlink).filter_map(Attachment::side) {
+            self.retrain(side.link);
         }
     }
 }

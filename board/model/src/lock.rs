@@ -1,4 +1,4 @@
-//! A mutex in shared memory that outlives a holder who is killed.
+//! A mutex in shared memory that survives the death of its holder.
 
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
@@ -17,7 +17,7 @@ pub struct Guard<'a> {
 }
 
 impl RobustMutex {
-    /// Makes a mutex of zeroed memory.
+    /// Initialises a mutex in zeroed memory.
     ///
     /// # Safety
     /// Nobody may be using it.

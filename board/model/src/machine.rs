@@ -1,23 +1,25 @@
-//! The whole cluster, as whoever holds its lock sees it: the address map, and the passing of time.
+//! The state of the whole cluster, under its lock: the register address map, and the event loop.
+
+use std::fmt;
 
 use k2mpi_bus::BusAddress;
 use zerocopy::FromZeros;
 
-use crate::agenda::{Agenda, NODE_UNITS, Task, Unit};
 use crate::bits::Access;
 use crate::dsp::{self, Dsps};
 use crate::edma::Edma;
-use crate::fault::{Checked, Violation, unknown_register, violation};
+use crate::event_queue::{EventQueue, NODE_UNITS, Task, Unit};
+use crate::fault::{Checked, Context, Violation, unknown_register};
 use crate::flow::{FLOWS, Flow};
 use crate::hyperlink::Hyperlink;
 use crate::kernel::Linux;
-use crate::link::{Link, Socket};
+use crate::link::{Attachment, Link, NodePort};
 use crate::memory::Arenas;
 use crate::psc::Psc;
 use crate::serdes::{Phy, Serdes};
 use crate::srio::{Srio, Switch};
 use crate::text::{Name, Text};
-use crate::{Behaviours, Device, Fault, Touch, msmc};
+use crate::{Behaviours, Device, DmaAddress, Fault, msmc};
 
 #[derive(FromZeros)]
 #[repr(C)]
@@ -34,11 +36,11 @@ pub struct Counts {
 #[repr(C)]
 pub struct Node {
     pub name: Name,
-    /// The cause of its first fault, until somebody takes it.
+    /// The cause of its first fault, until [`Cluster::take_fault`](crate::Cluster::take_fault).
     pub fault: Text<512>,
     pub counts: Counts,
-    pub srio_sockets: [Socket; 4],
-    pub hyperlink_sockets: [Socket; 2],
+    pub srio_links: [Attachment; 4],
+    pub hyperlink_links: [Attachment; 2],
     pub psc: Psc,
     pub hyperlink: [Hyperlink; 2],
     pub srio: Srio,
@@ -54,19 +56,19 @@ pub struct Machine<'a> {
     pub nodes: &'a mut [Node],
     pub switches: &'a mut [Switch],
     pub links: &'a mut [Link],
-    pub agenda: Agenda<'a>,
+    pub events: EventQueue<'a>,
     pub arenas: Arenas,
     pub behaviours: Behaviours,
-    /// The time in nanoseconds; during a task's turn, the time at which it fell due.
+    /// The time in nanoseconds. While an event runs, it is the time at which that fell due.
     pub now: u64,
-    /// What to tell the process's watcher once the lock is free.
-    pub touches: Vec<Touch>,
+    /// The DMA accesses to report to the process's watcher once the lock is free.
+    pub dma_accesses: Vec<DmaAddress>,
     /// The first fault since the lock was taken.
     pub fault: Option<Fault>,
 }
 
 #[derive(Clone, Copy)]
-enum Block {
+enum Peripheral {
     Serdes(Phy),
     Psc,
     Msmc,
@@ -79,31 +81,31 @@ enum Block {
 }
 
 /// Each block's base, size and name.
-const ADDRESS_MAP: [(u32, u32, Block, &str); 12] = [
-    (0x0290_0000, 0x4_0000, Block::Srio, "SRIO"),
-    (0x0270_0000, 0xC_0000, Block::Edma, "EDMA"),
-    (0x2140_0000, 0x100, Block::Hyperlink(0), "Hyperlink 0"),
-    (0x2140_0100, 0x100, Block::Hyperlink(1), "Hyperlink 1"),
-    (0x0235_0000, 0x1000, Block::Psc, "PSC"),
-    (0x0BC0_0000, 0x1000, Block::Msmc, "MSMC"),
-    (0x0231_A000, 0x2000, Block::Serdes(Phy::Hyperlink0), "Hyperlink 0 SerDes"),
-    (0x0231_C000, 0x2000, Block::Serdes(Phy::Hyperlink1), "Hyperlink 1 SerDes"),
-    (0x0232_C000, 0x2000, Block::Serdes(Phy::Srio), "SRIO SerDes"),
-    (0x0262_0000, 0x1000, Block::DeviceState, "device state"),
-    (0x02A0_0000, 0xA_0000, Block::Queues, "queue manager"),
-    (0x1080_0000, 0x710_0000, Block::DspMemory, "DSP memory"),
+const ADDRESS_MAP: [(u32, u32, Peripheral, &str); 12] = [
+    (0x0290_0000, 0x4_0000, Peripheral::Srio, "SRIO"),
+    (0x0270_0000, 0xC_0000, Peripheral::Edma, "EDMA"),
+    (0x2140_0000, 0x100, Peripheral::Hyperlink(0), "Hyperlink 0"),
+    (0x2140_0100, 0x100, Peripheral::Hyperlink(1), "Hyperlink 1"),
+    (0x0235_0000, 0x1000, Peripheral::Psc, "PSC"),
+    (0x0BC0_0000, 0x1000, Peripheral::Msmc, "MSMC"),
+    (0x0231_A000, 0x2000, Peripheral::Serdes(Phy::Hyperlink0), "Hyperlink 0 SerDes"),
+    (0x0231_C000, 0x2000, Peripheral::Serdes(Phy::Hyperlink1), "Hyperlink 1 SerDes"),
+    (0x0232_C000, 0x2000, Peripheral::Serdes(Phy::Srio), "SRIO SerDes"),
+    (0x0262_0000, 0x1000, Peripheral::DeviceState, "device state"),
+    (0x02A0_0000, 0xA_0000, Peripheral::Queues, "queue manager"),
+    (0x1080_0000, 0x710_0000, Peripheral::DspMemory, "DSP memory"),
 ];
 
 impl Machine<'_> {
-    pub fn name(&self, device: Device) -> String {
+    pub fn name(&self, device: Device) -> &Name {
         match device {
-            Device::Node(node) => self.nodes[node].name.to_string(),
-            Device::Switch(switch) => self.switches[switch].name.to_string(),
+            Device::Node(node) => &self.nodes[node].name,
+            Device::Switch(switch) => &self.switches[switch].name,
         }
     }
 
     pub fn seed(&mut self, seed: u64) {
-        self.agenda.state.dice = seed;
+        self.events.state.rng = seed;
         (0..self.nodes.len()).for_each(|node| self.arenas.cache(node).seed(!seed ^ node as u64));
     }
 
@@ -112,42 +114,39 @@ impl Machine<'_> {
         self.nodes[node].counts.register_accesses += 1;
         let place =
             ADDRESS_MAP.iter().find(|(base, size, ..)| register.0.wrapping_sub(*base) < *size);
-        let result = match place {
-            Some(&(base, _, block, _)) => self.access_block(node, block, register.0 - base, access),
+        let offset = place.map_or(0, |(base, ..)| register.0 - base);
+        let result = match place.map(|it| it.2) {
             None => unknown_register(),
+            _ if !offset.is_multiple_of(4) => Err(Violation("the address is not aligned".into())),
+            Some(Peripheral::Serdes(phy)) => self.serdes_access(node, phy, offset, access),
+            Some(Peripheral::Psc) => self.psc_access(node, offset, access),
+            Some(Peripheral::Msmc) => msmc::access(self.arenas.generation, offset, access),
+            Some(Peripheral::Edma) => self.edma_access(node, offset, access),
+            Some(Peripheral::Srio) => self.srio_access(node, offset, access),
+            Some(Peripheral::Hyperlink(port)) => {
+                self.hyperlink_access(NodePort { node, port }, offset, access)
+            }
+            Some(Peripheral::DeviceState) => {
+                self.nodes[node].dsps.device_state_access(offset, access)
+            }
+            Some(Peripheral::Queues) => self.nodes[node].dsps.queues.access(offset, access),
+            Some(Peripheral::DspMemory) => self.dsp_memory_access(node, offset, access),
         };
-        result.unwrap_or_else(|violation| {
+        let action = fmt::from_fn(|f| {
             let block = place.map_or(String::new(), |(.., name)| format!("{name} "));
-            let verb = match access {
-                Access::Read => "read of".to_owned(),
-                Access::Write(value) => format!("write of {value:#X} to"),
-            };
-            self.raise(node, violation.during(format_args!("{verb} {block}register {register}")));
-            0
-        })
+            match access {
+                Access::Read => write!(f, "read of {block}register {register}"),
+                Access::Write(value) => {
+                    write!(f, "write of {value:#X} to {block}register {register}")
+                }
+            }
+        });
+        self.check(node, result.during(action)).unwrap_or(0)
     }
 
-    fn access_block(
-        &mut self,
-        node: usize,
-        block: Block,
-        offset: u32,
-        access: Access,
-    ) -> Checked<u32> {
-        if !offset.is_multiple_of(4) {
-            violation!("the address is not aligned");
-        }
-        match block {
-            Block::Serdes(phy) => self.serdes_access(node, phy, offset, access),
-            Block::Psc => self.psc_access(node, offset, access),
-            Block::Msmc => msmc::access(self.arenas.generation, offset, access),
-            Block::Edma => self.edma_access(node, offset, access),
-            Block::Srio => self.srio_access(node, offset, access),
-            Block::Hyperlink(port) => self.hyperlink_access(node, port, offset, access),
-            Block::DeviceState => self.nodes[node].dsps.device_state_access(offset, access),
-            Block::Queues => self.nodes[node].dsps.queues.access(offset, access),
-            Block::DspMemory => self.dsp_memory_access(node, offset, access),
-        }
+    /// Unwraps `result`, or records its violation as a fault of `node`'s software.
+    pub fn check<T>(&mut self, node: usize, result: Checked<T>) -> Option<T> {
+        result.map_err(|violation| self.raise(node, violation)).ok()
     }
 
     /// Records a fault of `node`'s software.
@@ -160,10 +159,10 @@ impl Machine<'_> {
         self.fault.get_or_insert(Fault { node: node.name.to_string(), cause });
     }
 
-    /// Gives `task` a turn if it has work.
+    /// Schedules `task` if it has work.
     pub fn schedule(&mut self, task: Task) {
         if self.has_work(task) {
-            self.agenda.add(task, self.now);
+            self.events.add(task, self.now);
         }
     }
 
@@ -180,15 +179,15 @@ impl Machine<'_> {
         }
     }
 
-    /// Gives every task its turns up to `time`.
+    /// Runs every event that is due by `time`.
     pub fn run_until(&mut self, time: u64) {
         let now = self.now;
-        while let Some(appointment) = self.agenda.take_due(time, now) {
-            let task = appointment.task;
+        while let Some(event) = self.events.take_due(time, now) {
+            let task = event.task;
             if !self.has_work(task) {
                 continue;
             }
-            self.now = appointment.due;
+            self.now = event.due;
             let (owner, index) = (task.owner as usize, usize::from(task.index));
             match task.unit {
                 Unit::Power => self.settle_power(owner),
@@ -204,10 +203,10 @@ impl Machine<'_> {
         self.now = now;
     }
 
-    /// Starts the agenda afresh, since a process was killed while it may have been changing it.
+    /// Rebuilds the event queue, which a killed process may have left half changed.
     #[cold]
-    pub fn rebuild_agenda(&mut self) {
-        self.agenda.state.len = 0;
+    pub fn rebuild_events(&mut self) {
+        self.events.state.len = 0;
         for node in 0..self.nodes.len() {
             for (unit, count) in NODE_UNITS {
                 (0..count).for_each(|index| self.schedule(Task::new(unit, node, index)));
@@ -227,7 +226,7 @@ impl Machine<'_> {
         self.retrain_node(node);
     }
 
-    /// Follows a write to a control that takes effect late, or that links depend on.
+    /// Called after a write to a control that takes effect late, or that links depend on.
     pub fn control_changed(&mut self, node: usize) {
         self.schedule(Task::new(Unit::Power, node, 0));
         self.retrain_node(node);

@@ -16,22 +16,22 @@ use zerocopy::FromBytes;
 
 use crate::link::Link;
 use crate::machine::Node;
-use crate::memory::{MSMC_BYTES, Touch};
-use crate::store::{ALIGNMENT, Census, Store};
+use crate::memory::{DmaAddress, MSMC_BYTES};
+use crate::state_file::{ALIGNMENT, Dimensions, StateFile};
 use crate::{Behaviours, Config};
 
 const MAGIC: [u8; 8] = *b"k2model2";
 
 // The size of one of each thing.
-const APPOINTMENT_BYTES: u64 = 16;
-const APPOINTMENTS_A_NODE: u64 = 55;
+const EVENT_BYTES: u64 = 16;
+const EVENTS_PER_NODE: u64 = 55;
 const LINK_BYTES: u64 = 80;
 const SWITCH_BYTES: u64 = 67_856;
 const NODE_BYTES: u64 = 791_504;
 
 // The parts of a link: its counters, the bytes that it carries before it is cut, and the rest.
 const LINK_TRAFFIC: Range<usize> = 0..48;
-const LINK_FUSE: Range<usize> = 48..56;
+const LINK_CUT_AFTER: Range<usize> = 48..56;
 const LINK_STATE: Range<usize> = 56..75;
 
 // What is copied as it stands must keep its shape. Later fields lie in what was padding, and so
@@ -46,7 +46,7 @@ const _: () = assert!(size_of::<Node>() as u64 == NODE_BYTES);
 #[repr(C)]
 struct Header {
     magic: [u8; 8],
-    census: [u32; 3],
+    dims: [u32; 3],
     node_bytes: u32,
     seed: u64,
     arena_base: u32,
@@ -65,37 +65,35 @@ impl Header {
 /// Replaces the file at `path` by one of today's format, if it is of format 2. It is left as it was
 /// unless that succeeds.
 pub fn upgrade(path: &Path) -> io::Result<()> {
-    let turn = File::open(path)?;
-    if Header::of(&turn).is_none() {
+    let lock = File::open(path)?;
+    if Header::of(&lock).is_none() {
         return Ok(());
     }
-    // Of several processes that come together, the first replaces the file.
-    turn.lock()?;
+    // If several processes open the file together, the first replaces it.
+    lock.lock()?;
     let old = File::open(path)?;
     let Some(header) = Header::of(&old) else { return Ok(()) };
-    let draft = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    if convert(&old, &header, draft.reopen()?)? {
-        draft.as_file().set_permissions(old.metadata()?.permissions())?;
-        draft.persist(path)?;
+    let temporary = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    if convert(&old, &header, temporary.reopen()?)? {
+        temporary.as_file().set_permissions(old.metadata()?.permissions())?;
+        temporary.persist(path)?;
     }
     Ok(())
 }
 
-/// Says whether `old` was whole.
+/// Returns false if `old` is damaged.
 fn convert(old: &File, header: &Header, new: File) -> io::Result<bool> {
-    let [nodes, switches, links] = header.census;
+    let [nodes, switches, links] = header.dims;
     let memory_bytes = u64::from(header.arena_bytes) + u64::from(MSMC_BYTES);
     let mut end = ALIGNMENT;
     let mut part = |count: u64, size: u64| {
         let start = end;
-        end = start
-            .saturating_add(count.saturating_mul(size))
-            .min(1 << 62)
-            .next_multiple_of(ALIGNMENT);
-        start..start.saturating_add(count.saturating_mul(size))
+        let stop = start.saturating_add(count.saturating_mul(size));
+        end = stop.min(1 << 62).next_multiple_of(ALIGNMENT);
+        start..stop
     };
     let random_state = part(1, 8);
-    part(u64::from(nodes) * APPOINTMENTS_A_NODE + u64::from(links), APPOINTMENT_BYTES);
+    part(u64::from(nodes) * EVENTS_PER_NODE + u64::from(links), EVENT_BYTES);
     let old_links = part(links.into(), LINK_BYTES);
     let old_switches = part(switches.into(), SWITCH_BYTES);
     let old_nodes = part(nodes.into(), NODE_BYTES);
@@ -107,23 +105,21 @@ fn convert(old: &File, header: &Header, new: File) -> io::Result<bool> {
     let config = Config {
         arena_base: header.arena_base,
         arena_bytes: header.arena_bytes,
-        behaviours: Behaviours::from_bits(header.behaviours),
+        behaviours: Behaviours(header.behaviours),
         ..Config::shared(header.seed)
     };
-    let store = Store::create(new, Census { nodes, switches, links }, config)?;
-    let layout = store.layout;
+    let state = StateFile::create(new, Dimensions { nodes, switches, links }, config)?;
+    let layout = state.layout;
     for (from, to) in
-        [(random_state, layout.agenda), (old_switches, layout.switches), (old_nodes, layout.nodes)]
+        [(random_state, layout.events), (old_switches, layout.switches), (old_nodes, layout.nodes)]
     {
-        for_each_page(old, from, |offset, bytes| store.file.write_all_at(bytes, to + offset))?;
+        for_each_page(old, from, |offset, bytes| state.file.write_all_at(bytes, to + offset))?;
     }
     for_each_page(old, memory, |offset, bytes| {
-        store.file.write_all_at(bytes, layout.cached + offset)?;
-        let start = Touch {
-            node: (offset / memory_bytes) as usize,
-            offset: (offset % memory_bytes) as u32,
-        };
-        store.arenas().clean(start, bytes.len());
+        state.file.write_all_at(bytes, layout.cached + offset)?;
+        let (node, within) = (offset / memory_bytes, offset % memory_bytes);
+        let start = DmaAddress { node: node as usize, offset: within as u32 };
+        state.arenas().clean(start, bytes.len());
         Ok(())
     })?;
     let mut planned_cuts = Vec::new();
@@ -131,12 +127,13 @@ fn convert(old: &File, header: &Header, new: File) -> io::Result<bool> {
         let mut bytes = [0; LINK_BYTES as usize];
         old.read_exact_at(&mut bytes, old_links.start + link * LINK_BYTES)?;
         let kept = [&bytes[LINK_TRAFFIC], &bytes[LINK_STATE]].concat();
-        store.file.write_all_at(&kept, layout.links + link * size_of::<Link>() as u64)?;
-        let fuse = u64::read_from_bytes(&bytes[LINK_FUSE]).expect("the field has that size");
-        planned_cuts.extend((fuse != 0).then_some((link as usize, fuse)));
+        state.file.write_all_at(&kept, layout.links + link * size_of::<Link>() as u64)?;
+        let cut_after =
+            u64::read_from_bytes(&bytes[LINK_CUT_AFTER]).expect("the field has that size");
+        planned_cuts.extend((cut_after != 0).then_some((link as usize, cut_after)));
     }
-    store.with(store.lock(), |machine| {
-        machine.rebuild_agenda();
+    state.with(state.lock(), |machine| {
+        machine.rebuild_events();
         planned_cuts.into_iter().for_each(|(link, bytes)| _ = machine.plan_cut(link, bytes, None));
     });
     Ok(true)

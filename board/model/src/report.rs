@@ -88,8 +88,8 @@ impl Machine<'_> {
         let links = self.links.iter().flat_map(|link| {
             [0, 1].map(|side| LinkTraffic {
                 kind: link.kind,
-                from: self.name(link.ends[side].device()),
-                to: self.name(link.ends[1 - side].device()),
+                from: self.name(link.ends[side].device()).to_string(),
+                to: self.name(link.ends[1 - side].device()).to_string(),
                 write_bytes: link.traffic[side].write_bytes,
                 read_bytes: link.traffic[side].read_bytes,
                 packets: link.traffic[side].packets,

@@ -90,7 +90,7 @@ impl Serdes {
         self.is_ok(lane) && field(self.lane_register(lane, SIGNAL_DETECT), 2, 1) != FORCED_LOW
     }
 
-    /// Whether the receiver is kept from the peripheral behind it.
+    /// Whether the receiver is still isolated from the peripheral behind it.
     fn is_held(&self, lane: usize) -> bool {
         let released = bit(self.pll, 12 + lane as u32) && bit(self.pll, 4 + lane as u32);
         field(self.pll, 17, 16) == 3 && !released
@@ -170,20 +170,20 @@ impl Machine<'_> {
         }
     }
 
-    /// Whether a whole cable brings `lane` the output of a live transmitter.
+    /// Whether `lane` has an uncut cable with a live transmitter at its far end.
     fn sees_signal(&self, node: usize, phy: Phy, lane: usize) -> bool {
         let here = &self.nodes[node];
-        let (socket, lane_in_port) = match phy.hyperlink_port() {
-            Some(port) => (here.hyperlink_sockets[port], lane),
+        let (attachment, lane_in_port) = match phy.hyperlink_port() {
+            Some(port) => (here.hyperlink_links[port], lane),
             None => {
                 let port = here.srio.port_of_lane(lane);
-                (here.srio_sockets[port], lane - port)
+                (here.srio_links[port], lane - port)
             }
         };
-        let Some(plug) = socket.plug().filter(|plug| !self.links[plug.link].is_cut) else {
+        let Some(side) = attachment.side().filter(|side| !self.links[side.link].is_cut) else {
             return false;
         };
-        let far = self.far_end(plug);
+        let far = self.far_end(side);
         here.serdes[phy as usize].listens(lane)
             && match (far.device(), phy) {
                 (Device::Switch(_), _) => true,

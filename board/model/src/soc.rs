@@ -7,11 +7,11 @@ use std::time::Duration;
 use k2mpi_bus::{Bus, BusAddress, BusError, DmaMemory};
 
 use crate::bits::Access;
-use crate::fault::{Checked, Violation};
-use crate::hyperlink::{Master, Window};
+use crate::fault::{Context, Violation};
+use crate::hyperlink::{BusResult, Master, Window};
 use crate::machine::Machine;
 use crate::memory::Arenas;
-use crate::{Cluster, Mapping, Touch, barrier};
+use crate::{Cluster, DmaAddress, Mapping, barrier};
 
 /// One node of a [`Cluster`]. Clones are the same node.
 #[derive(Clone)]
@@ -30,11 +30,9 @@ impl Soc {
     /// holds a reference into that has promised that nothing else uses it.
     pub fn write(&self, register: BusAddress, value: u32) {
         let ordered = if self.sees_barriers { barrier::check(register.0, value) } else { Ok(()) };
-        self.cluster.operate(|machine| match ordered {
-            Ok(()) => _ = machine.access(self.node, register, Access::Write(value)),
-            Err(violation) => {
-                machine.raise(self.node, violation.during(format_args!("register {register}")));
-            }
+        self.cluster.operate(|machine| {
+            machine.check(self.node, ordered.during(format_args!("register {register}")))?;
+            Some(machine.access(self.node, register, Access::Write(value)))
         });
     }
 
@@ -48,21 +46,20 @@ impl Soc {
         self.cluster.arenas().msmc_of(self.node)
     }
 
-    /// The same bytes as `memory`, which is a part of the arena or the SRAM, past the caches.
+    /// The uncached view of `memory`, which is a part of the arena or the SRAM.
     pub fn uncached(&self, memory: DmaMemory<'_>) -> DmaMemory<'_> {
         let cpu = self.cluster.arenas().uncached(self.locate(memory), memory.size() as usize);
+        let cpu = NonNull::new(cpu).expect("it is mapped");
         // SAFETY: these are the same bytes, and they are mapped for as long as the cluster is.
-        unsafe {
-            DmaMemory::new(NonNull::new(cpu).expect("it is mapped"), memory.bus(), memory.size())
-        }
+        unsafe { DmaMemory::new(cpu, memory.bus(), memory.size()) }
     }
 
-    /// Says how the CPU maps DMA memory from now on. At first it is as the generation's Linux does.
+    /// Sets how the CPU maps DMA memory. The default is the mapping of the generation's Linux.
     pub fn set_mapping(&self, mapping: Mapping) {
         self.cluster.arenas().cache(self.node).set_mapping(mapping);
     }
 
-    /// Of all its DDR, a node has only the arena. From now on that is at `base`, with the same bytes.
+    /// Moves the arena to `base`, with its contents. The arena is the only DDR that the model has.
     pub fn move_arena(&self, base: BusAddress) {
         self.cluster.arenas().cache(self.node).arena_base.store(base.0, Ordering::Relaxed);
     }
@@ -73,40 +70,34 @@ impl Soc {
         Self { sees_barriers: false, ..self }
     }
 
-    fn locate(&self, memory: DmaMemory) -> Touch {
-        let offset =
-            self.cluster.arenas().locate(self.node, memory.bus().0, memory.size() as usize);
-        Touch {
-            node: self.node,
-            offset: offset.expect("only the node's own memory has its caches"),
-        }
+    fn locate(&self, memory: DmaMemory) -> DmaAddress {
+        let start = self.cluster.arenas().locate(self.node, memory.bus().0, memory.size() as usize);
+        start.expect("only the node's own memory has its caches")
     }
 
-    /// Works on the lines that hold `memory`. Idle polls find nothing to do, and take no lock.
-    fn maintain(&self, memory: DmaMemory, operation: fn(Arenas, Touch, usize)) {
+    /// Runs cache maintenance on the lines that hold `memory`. An idle poll finds nothing to do,
+    /// and takes no lock.
+    fn maintain(&self, memory: DmaMemory, operation: fn(Arenas, DmaAddress, usize)) {
         let len = memory.size() as usize;
-        if len > 0 && !self.cluster.arenas().is_in_step(self.locate(memory), len) {
+        if len > 0 && !self.cluster.arenas().is_in_sync(self.locate(memory), len) {
             self.cluster.operate(|machine| operation(machine.arenas, self.locate(memory), len));
         }
     }
 
-    /// Makes an access through a window. One that faults fails as a bus error would.
+    /// Makes an access through a Hyperlink window. After a fault it fails like a bus error.
     fn through_window(
         &self,
         address: BusAddress,
         len: usize,
-        access: impl FnOnce(&mut Machine<'_>, Window) -> Checked<Result<(), BusError>>,
+        access: impl FnOnce(&mut Machine<'_>, Window) -> BusResult,
     ) -> Result<(), BusError> {
         self.cluster.operate(|machine| {
-            Window::holding(address.0, len)
-                .ok_or_else(|| {
-                    Violation(format!("{len} bytes at {address} lie in no Hyperlink window"))
-                })
-                .and_then(|window| access(machine, window))
-                .unwrap_or_else(|violation| {
-                    machine.raise(self.node, violation);
-                    Err(BusError(address))
-                })
+            let outside =
+                || Violation(format!("{len} bytes at {address} lie in no Hyperlink window"));
+            let window =
+                Window::holding(self.node, Master::Cpu, address.0, len).ok_or_else(outside);
+            let result = window.and_then(|window| access(machine, window));
+            machine.check(self.node, result).unwrap_or(Err(BusError(address)))
         })
     }
 }
@@ -125,14 +116,12 @@ unsafe impl Bus for Soc {
         self.through_window(to, bytes.len(), |machine, window| {
             let fill =
                 |done, burst: &mut [u8]| burst.copy_from_slice(&bytes[done..][..burst.len()]);
-            machine.write_window(self.node, Master::Cpu, window, bytes.len(), fill)
+            machine.write_window(window, bytes.len(), fill)
         })
     }
 
     fn read_window(&self, from: BusAddress, bytes: &mut [u8]) -> Result<(), BusError> {
-        self.through_window(from, bytes.len(), |machine, window| {
-            machine.read_window(self.node, Master::Cpu, window, bytes)
-        })
+        self.through_window(from, bytes.len(), |machine, window| machine.read_window(window, bytes))
     }
 
     unsafe fn arena(&self) -> DmaMemory<'_> {
@@ -160,7 +149,7 @@ unsafe impl Bus for Soc {
         } else {
             // A page that nobody has used is clean, and looking at it would cost the host memory.
             let start = self.cluster.arenas().cached(self.locate(memory), 0);
-            for run in self.cluster.store().used_runs(start, memory.size()) {
+            for run in self.cluster.state.used_runs(start, memory.size()) {
                 let part = memory.slice(run.start, run.len() as u32).expect("it lies inside");
                 self.maintain(part, Arenas::clean);
             }

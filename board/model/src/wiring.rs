@@ -1,14 +1,15 @@
 //! What a cluster is made of.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 use zerocopy::FromZeros;
 
 use crate::Kernel;
 
 /// The two kinds of cable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, FromZeros)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, FromZeros, strum::Display,
+)]
+#[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 #[repr(u8)]
 pub enum LinkKind {
@@ -16,15 +17,6 @@ pub enum LinkKind {
     Srio,
     /// Hyperlink.
     Hyperlink,
-}
-
-impl fmt::Display for LinkKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Srio => "srio",
-            Self::Hyperlink => "hyperlink",
-        })
-    }
 }
 
 /// Something that has ports. Nodes and switches are each numbered in the order they were added.

@@ -1,23 +1,25 @@
-//! Works out which access has trapped, and carries out a load or store.
+//! Decodes a trapped load or store, and emulates it.
+
+use k2mpi_model::{bit, field};
 
 use crate::frame::Frame;
 
-/// What a load gives that the bus has refused.
+/// The result of a load that gets a bus error.
 const JUNK: u32 = 0xDEAD_BEEF;
 
 /// Why an access did not happen.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum AccessError {
     /// The bus answered with an error, which reaches the guest as an asynchronous abort.
     BusError,
     /// The guest cannot go on.
     Fault(String),
 }
 
-/// What lies at the addresses that trap. An access has 1, 2 or 4 bytes, and is aligned.
+/// The devices at the addresses that trap. An access has 1, 2 or 4 bytes, and is aligned.
 pub trait AddressSpace {
-    fn load(&mut self, address: u64, bytes: usize) -> Result<u32, Refusal>;
-    fn store(&mut self, address: u64, bytes: usize, value: u32) -> Result<(), Refusal>;
+    fn load(&mut self, address: u64, bytes: usize) -> Result<u32, AccessError>;
+    fn store(&mut self, address: u64, bytes: usize, value: u32) -> Result<(), AccessError>;
 }
 
 /// A load or store of one register, or of a pair.
@@ -25,7 +27,7 @@ pub trait AddressSpace {
 struct Transfer {
     is_store: bool,
     is_signed: bool,
-    /// Of each register.
+    /// The bytes moved for each register.
     bytes: usize,
     registers: std::ops::Range<u32>,
     /// The base register, and what to add to it afterwards.
@@ -65,8 +67,7 @@ pub fn emulate(
     let transfer = transfer.ok_or_else(|| unsupported(frame))?;
     carry_out(&transfer, frame, space)?;
     if let Some((base, step)) = transfer.write_back {
-        let refusal = unsupported(frame);
-        let base = frame.register(base).ok_or(refusal)?;
+        let Some(base) = frame.register(base) else { return Err(unsupported(frame)) };
         *base = base.wrapping_add(step);
     }
     frame.skip(transfer.instruction_bytes);
@@ -97,8 +98,8 @@ fn carry_out(
         };
         match result {
             Ok(()) => {}
-            Err(Refusal::BusError) => frame.abort_later(),
-            Err(Refusal::Fault(cause)) => return Err(cause),
+            Err(AccessError::BusError) => frame.abort_later(),
+            Err(AccessError::Fault(cause)) => return Err(cause),
         }
     }
     Ok(())
@@ -190,14 +191,6 @@ fn from_thumb(word: u32) -> Option<Transfer> {
     })
 }
 
-pub fn field(word: u32, high: u32, low: u32) -> u32 {
-    word << (31 - high) >> (31 - high + low)
-}
-
-pub fn bit(word: u32, number: u32) -> bool {
-    word >> number & 1 != 0
-}
-
 #[cfg(test)]
 mod tests {
     use zerocopy::FromZeros;
@@ -209,11 +202,11 @@ mod tests {
     struct Recorder(Vec<(u64, usize, u32)>);
 
     impl AddressSpace for Recorder {
-        fn load(&mut self, address: u64, bytes: usize) -> Result<u32, Refusal> {
+        fn load(&mut self, address: u64, bytes: usize) -> Result<u32, AccessError> {
             Ok((0x8081_8283 + address as u32) & (u32::MAX >> (32 - 8 * bytes)))
         }
 
-        fn store(&mut self, address: u64, bytes: usize, value: u32) -> Result<(), Refusal> {
+        fn store(&mut self, address: u64, bytes: usize, value: u32) -> Result<(), AccessError> {
             self.0.push((address, bytes, value));
             Ok(())
         }

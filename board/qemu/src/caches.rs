@@ -1,13 +1,13 @@
-//! Joins the guest to the model's caches. QEMU has none, and ignores how memory is mapped.
+//! Connects the guest to the model's caches. QEMU has none, and ignores how memory is mapped.
 //!
-//! The first touch of the arena or of MSMC SRAM traps. The guest's page tables then decide whether
-//! it gets the model's cached or uncached view, for good, and whether other masters can snoop.
-//! Maintenance by address traps too, and is carried out on the model.
+//! The guest's first access to the arena or to MSMC SRAM traps. Its page tables then decide, once
+//! and for all, whether it gets the model's cached or uncached view, and whether other masters can
+//! snoop. Cache maintenance by address traps too, and is carried out on the model.
 
 use k2mpi_bus::{Bus, BusAddress, DmaMemory};
-use k2mpi_model::{Cluster, Mapping, Soc};
+use k2mpi_model::{Cluster, Mapping, Soc, field};
 
-use crate::access::{Cp15Access, field};
+use crate::access::Cp15Access;
 use crate::frame::Frame;
 use crate::memory::{Memory, bus_address};
 
@@ -18,21 +18,16 @@ const LINE_BYTES: u32 = 64;
 
 pub struct Caches {
     soc: Soc,
-    /// Where the node's memory is in the model's file.
-    cached_offset: u64,
-    uncached_offset: u64,
+    cluster: Cluster,
+    node: usize,
 }
 
 impl Caches {
     pub fn new(cluster: &Cluster, node: usize) -> Self {
-        Self {
-            soc: cluster.soc(node),
-            cached_offset: cluster.arena_offset(node),
-            uncached_offset: cluster.uncached_arena_offset(node),
-        }
+        Self { soc: cluster.soc(node), cluster: cluster.clone(), node }
     }
 
-    /// Maps the DMA memory that a trapped load or store has touched, and says whether it is such.
+    /// If a trapped load or store is to DMA memory, maps that memory and returns true.
     pub fn map_touched(&self, frame: &mut Frame, memory: &mut Memory) -> Result<bool, String> {
         let physical = frame.physical_address();
         let Some((whole, offset, within)) = self.locate(physical) else { return Ok(false) };
@@ -42,21 +37,21 @@ impl Caches {
             entry if entry.is_outer_shareable => Mapping::OuterShareable,
             _ => Mapping::InnerShareable,
         };
-        // The model has one mapping for both, and the SRAM has no alias to tell of.
+        // The model keeps one mapping for both memories, and only the arena has an alias.
         if whole.bus() == self.soc.arena().bus() {
             self.soc.set_mapping(mapping);
         }
-        let view = if mapping == Mapping::Uncached {
-            self.uncached_offset
-        } else {
+        let is_cached = mapping != Mapping::Uncached;
+        if is_cached {
             frame.trap_cp15(MAINTENANCE);
-            self.cached_offset
-        };
+        }
+        let view = self.cluster.arena_offset(self.node, is_cached);
         let mapped = memory.map_model(physical - u64::from(within), view + offset, whole.size());
         mapped.map(|()| true).map_err(|cause| cause.to_string())
     }
 
-    /// Carries out a trapped operation, and the rest of its loop if that is the usual one.
+    /// Emulates a trapped maintenance operation, and the rest of its loop if that has the usual
+    /// form.
     pub fn maintain(
         &self,
         access: Cp15Access,
@@ -68,7 +63,8 @@ impl Caches {
         let (operation, bytes): (fn(&Soc, DmaMemory), _) = match (access.crm, access.opc2) {
             (6, 1) => (Soc::invalidate, LINE_BYTES),
             (10, 1) => (Soc::clean, LINE_BYTES),
-            // Clean and invalidate. The model does that to a line of which it is given only a part.
+            // Clean and invalidate. The model does both when it is asked to invalidate part of a
+            // line.
             (14, 1) => (Soc::invalidate, 1),
             // Instruction caches, barriers, and cleaning that need not reach memory.
             (1 | 5 | 11, _) | (10, 4 | 5) => return Ok(()),
@@ -90,11 +86,9 @@ impl Caches {
     /// The arena or the SRAM, its offset in the node's memory, and `physical`'s offset in it.
     fn locate(&self, physical: u64) -> Option<(DmaMemory<'_>, u64, u32)> {
         let (address, arena) = (BusAddress(bus_address(physical)?), self.soc.arena());
-        [(arena, 0), (self.soc.msmc(), arena.size().into())].into_iter().find_map(
-            |(whole, offset)| {
-                whole.at(address, 1).map(|_| (whole, offset, address.0 - whole.bus().0))
-            },
-        )
+        let mut memories = [(arena, 0), (self.soc.msmc(), arena.size().into())].into_iter();
+        let (whole, offset) = memories.find(|(whole, _)| whole.at(address, 1).is_some())?;
+        Some((whole, offset, address.0 - whole.bus().0))
     }
 }
 

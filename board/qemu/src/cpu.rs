@@ -3,9 +3,10 @@
 use std::io::{self, Read, Write};
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 
+use k2mpi_model::field;
 use zerocopy::IntoBytes;
 
-use crate::access::{self, Cp15Access, field};
+use crate::access::{self, Cp15Access};
 use crate::caches::{Caches, MAINTENANCE};
 use crate::devices::Devices;
 use crate::frame::Frame;
@@ -92,7 +93,7 @@ impl Cpu {
 pub struct Shim {
     replies: ChildStdin,
     traps: ChildStdout,
-    complaints: ChildStderr,
+    stderr: ChildStderr,
 }
 
 impl Shim {
@@ -101,14 +102,14 @@ impl Shim {
         Self {
             replies: qemu.stdin.take().expect(piped),
             traps: qemu.stdout.take().expect(piped),
-            complaints: qemu.stderr.take().expect(piped),
+            stderr: qemu.stderr.take().expect(piped),
         }
     }
 
     fn run_to_next_trap(&mut self, frame: &mut Frame) -> Result<(), Error> {
         let sent = self.replies.write_all(frame.as_bytes());
         sent.and_then(|()| self.traps.read_exact(frame.as_mut_bytes())).map_err(|_| {
-            let words = io::read_to_string(&mut self.complaints).unwrap_or_default();
+            let words = io::read_to_string(&mut self.stderr).unwrap_or_default();
             Error::Ended(match words.trim() {
                 "" => "it gave no reason, so it may have been killed".into(),
                 words => words.into(),

@@ -1,12 +1,12 @@
-//! What a guest finds at the addresses that trap.
+//! The devices at the addresses that trap: the model's registers and windows, and the UARTs.
 
 use std::ops::Range;
 
 use k2mpi_bus::{Bus, BusAddress, BusError};
 use k2mpi_model::{Cluster, Soc};
 
-use crate::access::{AddressSpace, Refusal};
-use crate::uart::{Cable, Uart};
+use crate::access::{AccessError, AddressSpace};
+use crate::uart::{Uart, UartOutput};
 
 const UARTS: [Range<u32>; 2] = [0x0253_0C00..0x0253_0D00, 0x0253_1000..0x0253_1100];
 const WINDOWS: [Range<u32>; 2] = [0x4000_0000..0x5000_0000, 0x2800_0000..0x3000_0000];
@@ -26,22 +26,22 @@ enum Target {
 }
 
 impl Devices {
-    pub fn new(cluster: &Cluster, node: usize, [console, second]: [Cable; 2]) -> Self {
+    pub fn new(cluster: &Cluster, node: usize, [console, second]: [UartOutput; 2]) -> Self {
         let uarts = [Uart::as_console(console), Uart::in_reset(second)];
         Self { cluster: cluster.clone(), node, soc: cluster.soc(node).assuming_barriers(), uarts }
     }
 
-    /// A fault is reported at the access that caused it, while the guest is still there.
-    fn checked<T>(&self, result: Result<T, BusError>) -> Result<T, Refusal> {
+    /// Checks for a fault after each access, so that it is reported with the guest's pc.
+    fn checked<T>(&self, result: Result<T, BusError>) -> Result<T, AccessError> {
         match self.cluster.take_fault_among([self.node]) {
-            Some(fault) => Err(Refusal::Fault(fault.cause)),
-            None => result.or(Err(Refusal::BusError)),
+            Some(fault) => Err(AccessError::Fault(fault.cause)),
+            None => result.or(Err(AccessError::BusError)),
         }
     }
 }
 
 impl AddressSpace for Devices {
-    fn load(&mut self, address: u64, bytes: usize) -> Result<u32, Refusal> {
+    fn load(&mut self, address: u64, bytes: usize) -> Result<u32, AccessError> {
         let result = match target(address, bytes)? {
             Target::Uart { index, offset } => return self.uarts[index].read(offset),
             Target::Register(register) => Ok(self.soc.read(register)),
@@ -53,7 +53,7 @@ impl AddressSpace for Devices {
         self.checked(result)
     }
 
-    fn store(&mut self, address: u64, bytes: usize, value: u32) -> Result<(), Refusal> {
+    fn store(&mut self, address: u64, bytes: usize, value: u32) -> Result<(), AccessError> {
         let result = match target(address, bytes)? {
             Target::Uart { index, offset } => return self.uarts[index].write(offset, value),
             Target::Window(to) => self.soc.write_window(to, &value.to_le_bytes()[..bytes]),
@@ -66,16 +66,16 @@ impl AddressSpace for Devices {
     }
 }
 
-fn target(address: u64, bytes: usize) -> Result<Target, Refusal> {
+fn target(address: u64, bytes: usize) -> Result<Target, AccessError> {
     let Ok(address) = u32::try_from(address) else {
-        return Err(Refusal::Fault(format!("there is no memory at {address:#X}")));
+        return Err(AccessError::Fault(format!("there is no memory at {address:#X}")));
     };
     let at = BusAddress(address);
     if WINDOWS.iter().any(|window| window.contains(&address)) {
         return Ok(Target::Window(at));
     }
     if bytes != 4 {
-        return Err(Refusal::Fault(format!("a {bytes}-byte access to the register {at}")));
+        return Err(AccessError::Fault(format!("a {bytes}-byte access to the register {at}")));
     }
     Ok(match UARTS.iter().position(|uart| uart.contains(&address)) {
         Some(index) => Target::Uart { index, offset: address - UARTS[index].start },

@@ -117,7 +117,7 @@ impl Frame {
         self.cpsr = (self.cpsr & !IF_THEN) | (next & 0xFC) << 8 | (next & 3) << 25;
     }
 
-    /// Leaves an asynchronous abort pending, as after a load or store that the bus refused.
+    /// Makes an asynchronous abort pending, as after a load or store that got a bus error.
     pub fn abort_later(&mut self) {
         self.hcr |= VIRTUAL_ABORT;
     }

@@ -23,7 +23,7 @@ pub enum Mode {
     Hyp,
 }
 
-/// What only secure code can set in a core, and so what a program cannot mend.
+/// The settings of a core that only secure code can change, and so a program cannot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Handover {
     /// The mode of the program's first instruction.

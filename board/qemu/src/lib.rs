@@ -30,7 +30,7 @@ pub use handover::{Handover, Mode};
 pub use machine::{Guest, Machine};
 pub use memory::DDR;
 pub use u_boot::UBoot;
-pub use uart::Cable;
+pub use uart::UartOutput;
 
 /// Why a machine did not start, or has stopped.
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +38,7 @@ pub enum Error {
     /// QEMU is not there.
     #[error("cannot run qemu-system-aarch64, which Debian's package qemu-system-arm has: {0}")]
     Qemu(io::Error),
-    /// It has ended, with these last words.
+    /// QEMU has exited, with this on its standard error.
     #[error("QEMU has ended: {0}")]
     Ended(String),
     /// The boot line has ended, and no program has taken the node over.
@@ -52,7 +52,7 @@ pub enum Error {
         /// Its size.
         bytes: usize,
     },
-    /// The guest did what would hang or upset a real chip, or what the harness cannot emulate.
+    /// The guest did something that would hang or corrupt a real chip, or that cannot be emulated.
     #[error("hardware fault at pc {pc:#010X}: {cause}")]
     Fault {
         /// The address of the instruction.

@@ -15,7 +15,7 @@ use crate::caches::Caches;
 use crate::cpu::{Cpu, Shim};
 use crate::devices::Devices;
 use crate::memory::{self, Memory};
-use crate::{Cable, Error, UBoot};
+use crate::{Error, UBoot, UartOutput};
 
 /// A kernel, as U-Boot and its boot monitor would leave it in a node.
 #[derive(Clone, Debug, Default)]
@@ -39,21 +39,21 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Starts `guest` as the node at position `node`, with a cable in each of its two UARTs.
+    /// Starts `guest` as the node at position `node`, with an output for each of its two UARTs.
     ///
-    /// Guests poll their memory without troubling the model, so the caller must keep calling
+    /// Guests poll their memory without calling the model, so the caller must keep calling
     /// [`Cluster::run_due`].
     pub fn boot(
         cluster: &Cluster,
         node: usize,
         guest: &Guest,
-        cables: [Cable; 2],
+        outputs: [UartOutput; 2],
     ) -> Result<Self, Error> {
         let memory = Memory::new(cluster.soc(node).arena())?;
         guest.loads.iter().try_for_each(|(address, bytes)| memory.write(*address, bytes))?;
         let Guest { entry, arguments, .. } = *guest;
         let run = move |cpu: &mut Cpu| cpu.start_kernel(entry, arguments);
-        Self::start(cluster, node, memory, &guest.qemu_options, cables, run)
+        Self::start(cluster, node, memory, &guest.qemu_options, outputs, run)
     }
 
     /// The same for a node that `u_boot` boots.
@@ -61,10 +61,10 @@ impl Machine {
         cluster: &Cluster,
         node: usize,
         u_boot: UBoot,
-        cables: [Cable; 2],
+        outputs: [UartOutput; 2],
     ) -> Result<Self, Error> {
         let memory = Memory::new(cluster.soc(node).arena())?;
-        Self::start(cluster, node, memory, &[], cables, |cpu| u_boot.run(cpu))
+        Self::start(cluster, node, memory, &[], outputs, |cpu| u_boot.run(cpu))
     }
 
     fn start(
@@ -72,18 +72,19 @@ impl Machine {
         node: usize,
         memory: Memory,
         qemu_options: &[String],
-        cables: [Cable; 2],
+        outputs: [UartOutput; 2],
         run: impl FnOnce(&mut Cpu) -> Error + Send + 'static,
     ) -> Result<Self, Error> {
         let file = memory.as_fd().try_clone_to_owned()?;
         let mut command = command([file.as_fd(), cluster.as_fd()])?;
         let mut qemu = command.args(qemu_options).spawn().map_err(Error::Qemu)?;
-        let (devices, caches) = (Devices::new(cluster, node, cables), Caches::new(cluster, node));
+        let (devices, caches) = (Devices::new(cluster, node, outputs), Caches::new(cluster, node));
         let mut cpu = Cpu { memory, devices, caches, shim: Shim::of(&mut qemu) };
         Ok(Self { qemu, server: Some(thread::spawn(move || run(&mut cpu))), _memory: file })
     }
 
-    /// Says why the machine has stopped, if it has since the last call. A sound one never does.
+    /// Returns why the machine has stopped, if it has since the last call. A healthy one never
+    /// stops.
     pub fn check(&mut self) -> Result<(), Error> {
         match self.server.take_if(|server| server.is_finished()).map(JoinHandle::join) {
             Some(Ok(error)) => Err(error),
@@ -101,7 +102,8 @@ impl Drop for Machine {
     }
 }
 
-/// QEMU, with `files` laid end to end as its RAM. NUMA nodes are only the way to say so.
+/// The QEMU command, with `files` laid end to end as its RAM. NUMA nodes are the only way to say
+/// so.
 fn command(files: [BorrowedFd<'_>; 2]) -> io::Result<Command> {
     // It has the A15 too. `qemu-system-arm` 7.2 cannot walk page tables that lie above 4 GiB.
     let mut command = Command::new("qemu-system-aarch64");

@@ -1,8 +1,7 @@
 //! Reads the guest's own page tables, which must have LPAE's long descriptors, as a K2H needs.
 
+use k2mpi_model::{bit, field};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
-
-use crate::access::{bit, field};
 
 const OUTER_SHAREABLE: u32 = 2;
 const ADDRESS: u64 = 0xFF_FFFF_F000;

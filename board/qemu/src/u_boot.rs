@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use crc::{CRC_32_ISO_HDLC, Crc};
 use k2mpi_model::Generation;
 
+use crate::Error::Prompt;
 use crate::cpu::Cpu;
 use crate::{Error, Handover, Mode};
 
@@ -34,34 +35,15 @@ pub struct UBoot {
     pub files: HashMap<String, Vec<u8>>,
     /// The state of the core.
     pub handover: Handover,
-    /// What `mon_install` makes it.
+    /// The state of the core after `mon_install`.
     pub with_monitor: Handover,
     generation: Generation,
     environment: HashMap<String, String>,
     monitor_address: Option<u32>,
 }
 
-/// Why a command did not succeed.
-enum Failure {
-    /// The line goes on after the next `;`.
-    Command(String),
-    Machine(Error),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Machine(error)
-    }
-}
-
-struct Image {
-    load: u32,
-    entry: u32,
-    data: Vec<u8>,
-}
-
 impl UBoot {
-    /// That of a board of `generation`, with its default environment and no monitor yet.
+    /// The U-Boot of a board of `generation`, with its default environment and no monitor yet.
     pub fn new(generation: Generation, line: String, files: HashMap<String, Vec<u8>>) -> Self {
         // It is not known which monitors return in Hyp mode, so one here does.
         let (addr_mon, mode) = match generation {
@@ -86,23 +68,21 @@ impl UBoot {
         }
     }
 
-    /// Carries the line out. It ends only if no program takes the board over for good.
+    /// Runs the boot line. This returns only if no program takes the board over for good.
     pub(crate) fn run(mut self, cpu: &mut Cpu) -> Error {
-        match self.run_line(&self.line.clone(), cpu) {
-            Ok(()) => Error::Prompt("the boot line started nothing".into()),
-            Err(Failure::Command(cause)) => Error::Prompt(cause),
-            Err(Failure::Machine(error)) => error,
-        }
+        let result = self.run_line(&self.line.clone(), cpu);
+        result.err().unwrap_or_else(|| Prompt("the boot line started nothing".into()))
     }
 
-    fn run_line(&mut self, line: &str, cpu: &mut Cpu) -> Result<(), Failure> {
+    fn run_line(&mut self, line: &str, cpu: &mut Cpu) -> Result<(), Error> {
         let mut result = Ok(());
         for list in line.split(';').filter(|list| !list.trim().is_empty()) {
             result = list.split("&&").try_for_each(|command| {
                 let words: Vec<_> = command.split_whitespace().map(|it| self.expand(it)).collect();
                 self.run_command(&words.iter().map(String::as_str).collect::<Vec<_>>(), cpu)
             });
-            if let Err(Failure::Machine(_)) = result {
+            // After a command has merely failed, the line goes on at the next `;`.
+            if !matches!(result, Ok(()) | Err(Prompt(_))) {
                 break;
             }
         }
@@ -120,17 +100,17 @@ impl UBoot {
         self.environment.get(name).map(String::as_str)
     }
 
-    fn run_command(&mut self, words: &[&str], cpu: &mut Cpu) -> Result<(), Failure> {
+    fn run_command(&mut self, words: &[&str], cpu: &mut Cpu) -> Result<(), Error> {
         match *words {
             ["setenv", name, ref value @ ..] => {
                 self.environment.insert(name.into(), value.join(" "));
             }
             ["run", ref names @ ..] => {
                 for name in names {
-                    // Taking it out meanwhile ends a script that would run itself for ever.
+                    // The script is removed while it runs, so that it cannot call itself for ever.
                     let script = self.environment.remove_entry(*name);
                     let (name, script) =
-                        script.ok_or_else(|| failed(format!("{name} is not defined")))?;
+                        script.ok_or_else(|| Prompt(format!("{name} is not defined")))?;
                     let result = self.run_line(&script, cpu);
                     self.environment.entry(name).or_insert(script);
                     result?;
@@ -147,7 +127,7 @@ impl UBoot {
             }
             ["mon_install", address] => {
                 let cause = "mon_install has jumped to where no boot monitor was loaded".into();
-                return Err(Error::Fault { pc: number(address)?, cause }.into());
+                return Err(Error::Fault { pc: number(address)?, cause });
             }
             ["iminfo", address] => drop(image(number(address)?, cpu)?),
             ["cp.b", from, to, bytes] => {
@@ -157,29 +137,29 @@ impl UBoot {
             ["bootm", address] => self.bootm(number(address)?, cpu)?,
             ["go", address] => match cpu.call(number(address)?, self.handover)? {
                 0 => {}
-                status => return Err(failed(format!("the program has returned {status}"))),
+                status => return Err(Prompt(format!("the program has returned {status}"))),
             },
-            _ => return Err(failed(format!("`{}` is not modelled", words.join(" ")))),
+            _ => return Err(Prompt(format!("`{}` is not modelled", words.join(" ")))),
         }
         Ok(())
     }
 
-    fn download(&mut self, to: u32, name: &str, cpu: &mut Cpu) -> Result<(), Failure> {
+    fn download(&mut self, to: u32, name: &str, cpu: &mut Cpu) -> Result<(), Error> {
         if name == MONITOR {
             self.monitor_address = Some(to);
             return Ok(());
         }
         let file = self.files.get(name);
-        let file = file.ok_or_else(|| failed(format!("the TFTP server has no {name}")))?;
+        let file = file.ok_or_else(|| Prompt(format!("the TFTP server has no {name}")))?;
         cpu.memory.write(to, file)?;
         self.environment.insert("filesize".into(), format!("{:x}", file.len()));
         Ok(())
     }
 
-    fn bootm(&mut self, address: u32, cpu: &mut Cpu) -> Result<(), Failure> {
-        let Image { load, entry, data } = image(address, cpu)?;
+    fn bootm(&mut self, address: u32, cpu: &mut Cpu) -> Result<(), Error> {
+        let (load, entry, data) = image(address, cpu)?;
         if data.len() > BOOTM_BYTES as usize {
-            return Err(failed("the image is larger than SYS_BOOTM_LEN".into()));
+            return Err(Prompt("the image is larger than SYS_BOOTM_LEN".into()));
         }
         cpu.memory.write(load, &data)?;
         let entry = match (self.generation, self.variable("autostart")) {
@@ -193,9 +173,9 @@ impl UBoot {
     }
 }
 
-/// The stand-alone program at `address`, once both of its checksums hold.
-fn image(address: u32, cpu: &Cpu) -> Result<Image, Failure> {
-    let refuse = |why: &str| Err(failed(format!("the image at {address:#010X} {why}")));
+/// The load address, entry point and bytes of the stand-alone program at `address`, once both of its checksums hold.
+fn image(address: u32, cpu: &Cpu) -> Result<(u32, u32, Vec<u8>), Error> {
+    let refuse = |why: &str| Err(Prompt(format!("the image at {address:#010X} {why}")));
     let mut header = cpu.memory.read(address, HEADER_BYTES)?;
     let [magic, header_crc, _time, size, load, entry, data_crc, kind] =
         std::array::from_fn(|index| u32::from_be_bytes(header.as_chunks().0[index]));
@@ -210,14 +190,10 @@ fn image(address: u32, cpu: &Cpu) -> Result<Image, Failure> {
     if data_crc != CRC.checksum(&data) {
         return refuse("has a bad checksum");
     }
-    Ok(Image { load, entry, data })
+    Ok((load, entry, data))
 }
 
-fn number(word: &str) -> Result<u32, Failure> {
+fn number(word: &str) -> Result<u32, Error> {
     u32::from_str_radix(word.trim_start_matches("0x"), 16)
-        .map_err(|_| failed(format!("{word:?} is not a hexadecimal number")))
-}
-
-fn failed(cause: String) -> Failure {
-    Failure::Command(cause)
+        .map_err(|_| Prompt(format!("{word:?} is not a hexadecimal number")))
 }

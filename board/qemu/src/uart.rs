@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::access::Refusal;
+use crate::access::AccessError;
 
 const DATA: u32 = 0x00;
 const INTERRUPT_ENABLE: u32 = 0x04;
@@ -25,45 +25,39 @@ const FIFOS_ON: u32 = 0xC0;
 /// 115,200 baud, from the 200 MHz of a 1.2 GHz part.
 const DIVISOR: [u32; 2] = [109, 0];
 
-/// Where the bytes go that a UART sends.
-pub type Cable = Box<dyn Write + Send>;
+/// The destination of the bytes that a UART sends.
+pub type UartOutput = Box<dyn Write + Send>;
 
 pub struct Uart {
-    cable: Cable,
+    output: UartOutput,
     divisor: [u32; 2],
-    interrupt_enable: u32,
-    line_control: u32,
-    modem_control: u32,
-    scratch: u32,
-    power: u32,
+    /// The other registers that only hold a value, by offset.
+    registers: [u32; POWER as usize / 4 + 1],
 }
 
 impl Uart {
-    pub fn in_reset(cable: Cable) -> Self {
-        let [interrupt_enable, line_control, modem_control, scratch, power] = [0; 5];
-        Self {
-            cable,
-            divisor: [0; 2],
-            interrupt_enable,
-            line_control,
-            modem_control,
-            scratch,
-            power,
-        }
+    pub fn in_reset(output: UartOutput) -> Self {
+        Self { output, divisor: [0; 2], registers: [0; _] }
     }
 
     /// As U-Boot leaves its console.
-    pub fn as_console(cable: Cable) -> Self {
-        Self { divisor: DIVISOR, line_control: EIGHT_BITS, power: 0x6001, ..Self::in_reset(cable) }
+    pub fn as_console(output: UartOutput) -> Self {
+        let mut uart = Self { divisor: DIVISOR, ..Self::in_reset(output) };
+        (*uart.register(LINE_CONTROL), *uart.register(POWER)) = (EIGHT_BITS, 0x6001);
+        uart
     }
 
-    pub fn read(&mut self, offset: u32) -> Result<u32, Refusal> {
+    fn register(&mut self, offset: u32) -> &mut u32 {
+        &mut self.registers[offset as usize / 4]
+    }
+
+    pub fn read(&mut self, offset: u32) -> Result<u32, AccessError> {
         if let Some(&mut value) = self.setting(offset) {
             return Ok(value);
         }
         match offset {
             DATA | MODEM_STATUS => Ok(0),
-            INTERRUPT_IDENTITY if self.interrupt_enable & WHEN_EMPTY != 0 => {
+            INTERRUPT_IDENTITY if *self.register(INTERRUPT_ENABLE) & WHEN_EMPTY != 0 => {
                 Ok(FIFOS_ON | WHEN_EMPTY)
             }
             INTERRUPT_IDENTITY => Ok(FIFOS_ON | NO_INTERRUPT),
@@ -72,7 +66,7 @@ impl Uart {
         }
     }
 
-    pub fn write(&mut self, offset: u32, value: u32) -> Result<(), Refusal> {
+    pub fn write(&mut self, offset: u32, value: u32) -> Result<(), AccessError> {
         match (self.setting(offset), offset) {
             (Some(setting), _) => *setting = value,
             (None, DATA) => return self.send(value as u8),
@@ -85,28 +79,26 @@ impl Uart {
 
     /// The register at `offset`, if it just holds what was written.
     fn setting(&mut self, offset: u32) -> Option<&mut u32> {
-        match (offset, self.line_control & DIVISOR_ACCESS != 0) {
+        match (offset, *self.register(LINE_CONTROL) & DIVISOR_ACCESS != 0) {
             (DATA, true) => Some(&mut self.divisor[0]),
             (INTERRUPT_ENABLE, true) => Some(&mut self.divisor[1]),
-            (INTERRUPT_ENABLE, false) => Some(&mut self.interrupt_enable),
-            (LINE_CONTROL, _) => Some(&mut self.line_control),
-            (MODEM_CONTROL, _) => Some(&mut self.modem_control),
-            (SCRATCH, _) => Some(&mut self.scratch),
-            (POWER, _) => Some(&mut self.power),
+            (INTERRUPT_ENABLE | LINE_CONTROL | MODEM_CONTROL | SCRATCH | POWER, _) => {
+                Some(self.register(offset))
+            }
             _ => None,
         }
     }
 
-    fn send(&mut self, byte: u8) -> Result<(), Refusal> {
-        if self.power & TRANSMITTER_ON == 0 || self.divisor == [0; 2] {
-            return Err(Refusal::Fault("a UART is sending before it has been set up".into()));
+    fn send(&mut self, byte: u8) -> Result<(), AccessError> {
+        if *self.register(POWER) & TRANSMITTER_ON == 0 || self.divisor == [0; 2] {
+            return Err(AccessError::Fault("a UART is sending before it has been set up".into()));
         }
         // A UART cannot tell whether anybody listens.
-        let _ = self.cable.write_all(&[byte]);
+        let _ = self.output.write_all(&[byte]);
         Ok(())
     }
 }
 
-fn unknown(offset: u32) -> Refusal {
-    Refusal::Fault(format!("a UART has no such register at offset {offset:#X}"))
+fn unknown(offset: u32) -> AccessError {
+    AccessError::Fault(format!("a UART has no such register at offset {offset:#X}"))
 }

@@ -14,5 +14,5 @@ use std::sync::atomic as sync;
 
 pub use doorbell::{Doorbell, Doorbells};
 pub use process_fence::ProcessFence;
-pub use shared_memory::{SharedMapping, SharedMemory, preallocate};
+pub use shared_memory::{SharedMemory, preallocate};
 pub use thread::spawn_masked;

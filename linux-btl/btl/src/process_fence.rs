@@ -24,7 +24,7 @@ pub struct ProcessFence {
 impl ProcessFence {
     /// Registers the process. That is quick while it has one thread, and otherwise takes
     /// milliseconds.
-    pub fn new() -> Self {
+    pub fn register() -> Self {
         Self { has_membarrier: membarrier(REGISTER_PRIVATE_EXPEDITED) }
     }
 
@@ -35,12 +35,6 @@ impl ProcessFence {
             visit_every_core();
         }
         fence(Ordering::SeqCst);
-    }
-}
-
-impl Default for ProcessFence {
-    fn default() -> Self {
-        Self::new()
     }
 }
 
@@ -105,7 +99,7 @@ mod tests {
     #[test]
     fn either_way_orders_a_thread_that_has_no_fence_and_leaves_the_binding() {
         let home = sched_getaffinity(THIS_THREAD).unwrap();
-        store_buffering(ProcessFence::new());
+        store_buffering(ProcessFence::register());
         store_buffering(ProcessFence { has_membarrier: false });
         assert_eq!(sched_getaffinity(THIS_THREAD).unwrap(), home);
     }

@@ -2,18 +2,21 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::ptr::NonNull;
 
 use memmap2::MmapRaw;
 use nix::libc;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 /// A mapping of an unnamed file.
 #[derive(Debug)]
 pub struct SharedMemory {
-    file: File,
     map: MmapRaw,
+    name: [u32; 2],
+    /// `None` once closed.
+    file: Option<File>,
 }
 
 impl SharedMemory {
@@ -37,7 +40,8 @@ impl SharedMemory {
     /// Maps memory that another process created.
     pub fn open(descriptor: OwnedFd) -> io::Result<Self> {
         let file = File::from(descriptor);
-        Ok(Self { map: MmapRaw::map_raw(&file)?, file })
+        let name = [std::process::id(), file.as_raw_fd() as u32];
+        Ok(Self { map: MmapRaw::map_raw(&file)?, name, file: Some(file) })
     }
 
     /// Opens memory that another process of the same user holds, by its [`Self::name`].
@@ -49,7 +53,14 @@ impl SharedMemory {
 
     /// This process's ID and descriptor, by which others can [find](Self::find) the memory.
     pub fn name(&self) -> [u32; 2] {
-        [std::process::id(), self.file.as_raw_fd() as u32]
+        self.name
+    }
+
+    /// Closes the descriptor, for a process that may need more mappings than it may have descriptors.
+    /// The memory can then no longer be found or passed on. The mapping stays, and so does any
+    /// `flock` that was taken through the descriptor.
+    pub fn close(&mut self) {
+        self.file = None;
     }
 
     /// The first byte, which starts a page.
@@ -63,41 +74,9 @@ impl SharedMemory {
     }
 }
 
-/// A [`SharedMemory`] whose descriptor can be closed, for a process that may need more mappings
-/// than it may have descriptors.
-#[derive(Debug)]
-pub struct SharedMapping {
-    map: MmapRaw,
-    name: [u32; 2],
-    file: Option<File>,
-}
-
-impl SharedMapping {
-    /// As [`SharedMemory::start`].
-    pub fn start(&self) -> NonNull<u8> {
-        NonNull::new(self.map.as_mut_ptr()).expect("no mapping starts at address 0")
-    }
-
-    /// As [`SharedMemory::name`], until [`Self::close`].
-    pub fn name(&self) -> [u32; 2] {
-        self.name
-    }
-
-    /// Closes the descriptor. The mapping stays, and so does any `flock` that was taken through it.
-    pub fn close(&mut self) {
-        self.file = None;
-    }
-}
-
-impl From<SharedMemory> for SharedMapping {
-    fn from(memory: SharedMemory) -> Self {
-        Self { name: memory.name(), map: memory.map, file: Some(memory.file) }
-    }
-}
-
 impl AsFd for SharedMemory {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
+        self.file.as_ref().expect("closed memory is not passed on").as_fd()
     }
 }
 
@@ -114,12 +93,7 @@ pub fn preallocate(file: &File, len: u64) -> io::Result<()> {
 }
 
 fn memory_file() -> io::Result<File> {
-    // A raw system call, because the glibc of field boards has no wrapper. Their kernel may lack
-    // the call too.
-    // SAFETY: the name is a C string.
-    match unsafe { libc::syscall(libc::SYS_memfd_create, c"k2mpi".as_ptr(), libc::MFD_CLOEXEC) } {
-        -1 => tempfile::tempfile_in("/dev/shm"),
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        descriptor => Ok(unsafe { File::from_raw_fd(descriptor as _) }),
-    }
+    // The kernel of field boards may lack the call. rustix needs no wrapper from their old glibc.
+    let memory = memfd_create("k2mpi", MemfdFlags::CLOEXEC).map(File::from);
+    memory.or_else(|_| tempfile::tempfile_in("/dev/shm"))
 }

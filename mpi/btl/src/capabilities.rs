@@ -38,6 +38,9 @@ pub trait FastPath {
 /// Each default passes the call on to [`Capabilities::inner`], or if there is none, answers for a
 /// BTL without the feature. So a wrapper implements `inner` and only the methods that it changes.
 /// It keeps all other features of the BTL inside, including any that are added later.
+///
+/// A wrapper may thus pass on a peer that only it has connected. `fragment_limit` and `wake` must
+/// answer for such a peer as their defaults do.
 pub trait Capabilities {
     /// The BTL that this one wraps.
     fn inner(&mut self) -> Option<&mut dyn Btl> {

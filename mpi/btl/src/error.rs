@@ -13,7 +13,7 @@ use crate::Peer;
 #[error("{}", .0.cause)]
 pub struct LinkError(Box<Failure>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Failure {
     cause: String,
     lost_peer: Option<Peer>,
@@ -24,11 +24,7 @@ impl LinkError {
     /// A failure of the whole transport.
     #[cold]
     pub fn new(cause: impl Display) -> Self {
-        Self(Box::new(Failure {
-            cause: cause.to_string(),
-            lost_peer: None,
-            was_all_delivered: false,
-        }))
+        Self(Box::new(Failure { cause: cause.to_string(), ..Failure::default() }))
     }
 
     /// The loss of one peer. See [Failure](crate#failure) for what the BTL promises by then.

@@ -194,10 +194,6 @@ impl Capabilities for Tunnel {
         Some(attr)
     }
 
-    fn fragment_limit(&mut self, to: Peer) -> usize {
-        if self.relayed.contains_key(&to) { usize::MAX } else { self.btl.fragment_limit(to) }
-    }
-
     fn is_drained(&mut self, to: Peer) -> bool {
         match self.relayed.get(&to).map(|pair| &self.trunks[pair.trunk]) {
             Some(trunk) => trunk.is_idle() && self.btl.is_drained(trunk.to),
@@ -207,10 +203,6 @@ impl Capabilities for Tunnel {
 
     fn retransmit(&mut self) -> Result<(), LinkError> {
         self.btl.retransmit().map_err(|it| escalate(&self.trunks, it))
-    }
-
-    fn wake(&mut self, peer: Peer) -> bool {
-        !self.relayed.contains_key(&peer) && self.btl.wake(peer)
     }
 
     fn resends(&mut self, to: Peer) -> u64 {

@@ -28,7 +28,7 @@ struct State {
 impl Thread {
     pub fn new(delay: Duration, process: &'static Process) -> Self {
         let (state, woken) = Default::default();
-        Self { delay, fence: ProcessFence::new(), process, state, woken }
+        Self { delay, fence: ProcessFence::register(), process, state, woken }
     }
 }
 

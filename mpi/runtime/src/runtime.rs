@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use k2mpi_core::pending::Pending;
 use k2mpi_core::{Identity, NodeMemory, ProgressThread, Result, Runtime, error};
-use k2mpi_linux::{Doorbell, SharedMapping, SharedMemory};
+use k2mpi_linux::{Doorbell, SharedMemory};
 use nix::libc;
 
 use crate::process::{Process, launcher_lost};
@@ -153,11 +153,11 @@ impl Runtime for LinuxRuntime {
 }
 
 /// Memory that the ranks of a node share, for collectives and windows.
-struct Mapping(SharedMapping);
+struct Mapping(SharedMemory);
 
 impl Mapping {
     fn boxed(memory: io::Result<SharedMemory>) -> Result<Box<dyn NodeMemory>> {
-        Ok(Box::new(Self(memory.map_err(|cause| error!(NoMem, "{cause}"))?.into())))
+        Ok(Box::new(Self(memory.map_err(|cause| error!(NoMem, "{cause}"))?)))
     }
 }
 

@@ -12,7 +12,7 @@ use k2mpi_k2h::plan::{NodeId, NodePlan};
 use k2mpi_k2h::{SHARES, arena};
 use k2mpi_linux::{Doorbell, Doorbells, SharedMemory};
 use k2mpi_linux_k2h::System;
-use k2mpi_model::{Cluster, Touch};
+use k2mpi_model::{Cluster, DmaAddress};
 
 use k2mpi_node::RankLease;
 
@@ -97,7 +97,7 @@ impl RankWaker {
     pub fn watch(&self, cluster: &Cluster) {
         let bells: Vec<Doorbell> = (0..).map_while(|rank| self.doorbells.get(rank)).collect();
         let this = self.clone();
-        cluster.watch(move |Touch { node, offset }| {
+        cluster.watch(move |DmaAddress { node, offset }| {
             // Either the rank's last poll sees the bytes, or this sees its doorbell armed.
             fence(Ordering::SeqCst);
             let Listeners { count, entries } = &this.nodes()[node];

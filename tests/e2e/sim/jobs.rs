@@ -113,7 +113,7 @@ fn bad_fabric_settings_are_named() {
 #[test]
 fn jobs_work_whichever_way_the_unconfirmed_behaviours_go() {
     let sandbox = sandbox_with(&["all_pairs"]);
-    let names = k2mpi_model::Behaviour::ALL.map(|behaviour| behaviour.to_string());
+    let names = k2mpi_model::Behaviour::ALL.iter().map(ToString::to_string).collect::<Vec<_>>();
     for behaviours in names.iter().chain([&names.join(",")]) {
         let options = format!("--sim cartridge --sim-behaviour {behaviours} --mca btl ^tcp");
         let outcome = sandbox.run(format!("mpirun {options} -np 4 ./all_pairs 400000"));

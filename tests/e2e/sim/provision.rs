@@ -1,7 +1,7 @@
 //! `k2mpi provision`, and what `mpirun` does about provisioning, on a cluster kept in a folder.
 
 use k2mpi_bus::{Bus, BusAddress};
-use k2mpi_model::Trouble;
+use k2mpi_model::InjectedFault;
 use k2mpi_tests::{Running, Sandbox, eventually};
 use k2mpi_topology::{Plan, PlanOptions, Topology};
 use nix::sys::signal::Signal;
@@ -254,10 +254,10 @@ fn a_segment_that_is_unmapped_during_a_job_is_a_fault() {
 #[test]
 fn a_job_survives_each_kind_of_injected_fault() {
     for (transport, node, trouble) in [
-        ("srio", 0, Trouble::StoppedPort(0)),
-        ("srio", 0, Trouble::LsuTimeout),
-        ("hlink", 1, Trouble::UncorrectableEcc(1)),
-        ("hlink", 0, Trouble::EdmaBusError),
+        ("srio", 0, InjectedFault::StoppedPort(0)),
+        ("srio", 0, InjectedFault::LsuTimeout),
+        ("hlink", 1, InjectedFault::UncorrectableEcc(1)),
+        ("hlink", 0, InjectedFault::EdmaBusError),
     ] {
         let sandbox = provisioned();
         let job = hold(&sandbox, &format!("--mca btl self,{transport} -np 2"), "gate");

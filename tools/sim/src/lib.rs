@@ -136,7 +136,9 @@ impl Options {
         if let Some(board) = self.sim_board.filter(|&board| board != cluster.generation()) {
             bail!("--sim-board {board}: the kept cluster is of {} boards", cluster.generation());
         }
-        if let Some(other) = self.sim_behaviour.iter().find(|&&it| !cluster.behaviours().has(it)) {
+        if let Some(other) =
+            self.sim_behaviour.iter().find(|&&it| !cluster.config().behaviours.has(it))
+        {
             bail!("--sim-behaviour {other}: the kept cluster was made without it");
         }
         if let Some(seed) = self.sim_seed {

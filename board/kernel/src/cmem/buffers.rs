@@ -23,21 +23,21 @@ const LIMIT: u64 = 1 << 36;
 
 /// An open `/dev/cmem`.
 #[derive(Debug)]
-pub struct User {
+pub struct CmemFile {
     file: fs::File,
     path: PathBuf,
 }
 
-/// Every user's buffers. Nobody else allocates while this lasts.
+/// The buffers of all open files. This holds a lock, so nobody else allocates meanwhile.
 pub struct Buffers(fs::File);
 
-impl User {
+impl CmemFile {
     pub fn new(file: fs::File, path: &Path) -> Self {
         Self { file, path: path.into() }
     }
 
     pub fn buffers(&self) -> io::Result<Buffers> {
-        // Through its own file a user would not see its own locks.
+        // Open the file again, since `F_OFD_GETLK` does not report a file's own locks.
         let file = fs::File::open(&self.path)?;
         file.lock()?;
         Ok(Buffers(file))

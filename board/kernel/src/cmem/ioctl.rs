@@ -9,7 +9,7 @@ use k2mpi_model::Generation;
 use nix::errno::Errno;
 
 use super::buffers::Buffers;
-use super::{Block, Layout, MIB, User};
+use super::{CmemBlock, CmemFile, Layout, MIB};
 use crate::boards::DDR_OFFSET;
 use crate::{Kernel, PAGE};
 
@@ -52,7 +52,7 @@ impl Argument {
     }
 }
 
-impl User {
+impl CmemFile {
     /// # Safety
     /// `argument` must point to what `cmemk` takes for `request`.
     pub unsafe fn ioctl(
@@ -131,7 +131,7 @@ fn cma(kernel: &Kernel, Layout { cma, .. }: &Layout) -> Range<u64> {
     cma.start - offset..cma.end - offset
 }
 
-fn free_buffer(buffers: &Buffers, block: &Block, pool: usize) -> Option<Range<u64>> {
+fn free_buffer(buffers: &Buffers, block: &CmemBlock, pool: usize) -> Option<Range<u64>> {
     block.buffers(pool).find(|buffer| matches!(buffers.overlapping(buffer), Ok(None)))
 }
 

@@ -9,7 +9,7 @@ mod ioctl;
 use std::io;
 use std::ops::Range;
 
-pub use buffers::User;
+pub use buffers::CmemFile;
 use k2mpi_model::Generation;
 use serde::{Deserialize, Serialize};
 
@@ -28,19 +28,19 @@ const LARGEST_CMA: u64 = 256 * MIB;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Layout {
-    blocks: Vec<Block>,
+    blocks: Vec<CmemBlock>,
     /// What other drivers have left of the CMA area.
     cma: Range<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Block {
+struct CmemBlock {
     memory: Range<u64>,
     /// How many buffers each has, and of what size.
     pools: Vec<(u64, u64)>,
 }
 
-impl Block {
+impl CmemBlock {
     /// The buffers of a pool.
     fn buffers(&self, pool: usize) -> impl Iterator<Item = Range<u64>> {
         let (start, (count, size)) = (self.after_pools(pool), self.pools[pool]);
@@ -88,8 +88,8 @@ impl Block {
 pub fn probe(kernel: &Kernel, tree: &Node, parameters: &Parameters) -> io::Result<()> {
     let reads_tree = kernel.generation() != Generation::M800;
     let block = |id| {
-        let in_tree = Block::in_tree(tree, id).filter(|_| reads_tree);
-        in_tree.map(Ok).or_else(|| Block::in_parameters(parameters, id))
+        let in_tree = CmemBlock::in_tree(tree, id).filter(|_| reads_tree);
+        in_tree.map(Ok).or_else(|| CmemBlock::in_parameters(parameters, id))
     };
     let blocks = (0..4).map_while(block).collect::<io::Result<_>>()?;
     let size = cma_size(&kernel.read("proc/cmdline")).unwrap_or(USUAL_CMA).min(LARGEST_CMA);

@@ -22,8 +22,8 @@ use crate::Kernel;
 
 const TI_RULES: &str = "etc/udev/rules.d/20-tci6636k2h.rules";
 
-/// No source shows TI's own lines. These are the least kind that fit its guide to the m800, where
-/// a user must join this group.
+/// No source shows TI's own rules. These are the strictest that fit its guide to the m800, where a
+/// user must join this group.
 const M800_RULES: &str = r#"KERNEL=="uio*|dsp*|rio_mport*", GROUP="keystone-hpc", MODE="0660"
 KERNEL=="hyperlink?|srio|edma3|mpax|qmss", GROUP="keystone-hpc", MODE="0660""#;
 

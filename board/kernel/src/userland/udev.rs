@@ -1,8 +1,9 @@
-//! udev, as its manual describes it, for the `add` event of each device.
+//! A stand-in for udev, which runs the rules for the `add` event of each device as udev's manual
+//! describes.
 //!
-//! Rules apply in the order of their files' names, so the last word on a device's group and mode
-//! counts. Programs run after those have been set. What is not understood stops the boot, so that a
-//! rule is never taken to work by being skipped.
+//! Rules apply in the order of their files' names, so the last setting of a device's group and mode
+//! wins. Programs run after those have been set. A rule that is not understood stops the boot, so
+//! that no rule seems to work merely because it was skipped.
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsString};

@@ -1,7 +1,8 @@
-//! A core's data cache at its least helpful: it holds every line of shared memory, for ever.
+//! A worst-case model of a DSP core's data cache: it holds every line of shared memory, and never
+//! evicts one by itself.
 //!
-//! The core's pointers address a private copy. A second copy shows each line as it was when it was
-//! last clean, so a line is dirty if the two differ.
+//! The core's pointers address a private copy. A second copy holds each line as it was when last
+//! clean, so a line is dirty if the two differ.
 
 use std::io;
 use std::ops::Range;
@@ -9,12 +10,12 @@ use std::sync::atomic::{AtomicU32, Ordering, fence};
 
 use memmap2::{MmapMut, MmapOptions, MmapRaw};
 
-use crate::memory::{Arenas, Touch};
+use crate::memory::{Arenas, DmaAddress};
 
 pub const LINE_BYTES: usize = 128;
 type Line = [u32; LINE_BYTES / 4];
 
-/// Offsets are those of a [`Touch`].
+/// Offsets are those of a [`DmaAddress`].
 pub struct Cache {
     seen: MmapRaw,
     clean: MmapMut,
@@ -31,7 +32,7 @@ impl Cache {
         self.seen.as_mut_ptr()
     }
 
-    /// Where each line starts that holds any of `bytes`.
+    /// The start of each line that overlaps `bytes`.
     pub fn lines(bytes: Range<u32>) -> impl Iterator<Item = u32> {
         (bytes.start & !(LINE_BYTES as u32 - 1)..bytes.end).step_by(LINE_BYTES)
     }
@@ -50,7 +51,8 @@ impl Cache {
 
     /// Stores all of a line, whichever of its bytes have changed.
     pub fn write_back(&mut self, memory: Arenas, line: u32) {
-        let (words, start) = (self.words(memory, line), Touch { node: self.node, offset: line });
+        let (words, start) =
+            (self.words(memory, line), DmaAddress { node: self.node, offset: line });
         let (seen, clean) = self.both(line);
         *clean = *seen;
         fence(Ordering::Release);
@@ -75,6 +77,6 @@ impl Cache {
 
     fn words<'a>(&self, memory: Arenas, offset: u32) -> &'a [AtomicU32; LINE_BYTES / 4] {
         // SAFETY: the line is mapped for as long as the cluster is, and atomics may change.
-        unsafe { &*memory.uncached(Touch { node: self.node, offset }, LINE_BYTES).cast() }
+        unsafe { &*memory.uncached(DmaAddress { node: self.node, offset }, LINE_BYTES).cast() }
     }
 }

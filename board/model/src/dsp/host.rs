@@ -8,10 +8,10 @@ use k2mpi_bus::BusAddress;
 
 use super::cache::{Cache, LINE_BYTES};
 use super::{CORES, LOCAL_MEMORY, STAND_IN};
-use crate::Cluster;
 use crate::bits::Access;
-use crate::fault::{Checked, violation};
+use crate::fault::{Checked, Context, violation};
 use crate::machine::Machine;
+use crate::{Cluster, DmaAddress};
 
 /// The address register of each block operation. Writing the next, a count of words, starts it.
 const L2_WRITE_BACK: u32 = 0x0184_4000;
@@ -32,31 +32,31 @@ const EVICTION_ODDS: u32 = 4;
 
 /// One run of one core, from the release of its reset until the next reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct DspLife {
+pub struct DspRun {
     /// The node's position.
     pub node: usize,
     /// The core.
     pub core: usize,
-    /// Tells this run from the core's others.
+    /// Distinguishes this run from the core's other runs.
     pub serial: u32,
 }
 
 impl Machine<'_> {
-    fn is_current(&self, life: DspLife) -> bool {
-        self.nodes[life.node].dsps.cores[life.core].life == life.serial
+    fn is_current(&self, run: DspRun) -> bool {
+        self.nodes[run.node].dsps.cores[run.core].run == run.serial
     }
 }
 
 impl Cluster {
     /// The cores that have booted `launcher`'s stand-in since the last call, and need a process.
-    pub fn take_booted_dsps(&self, launcher: u32) -> Vec<DspLife> {
+    pub fn take_booted_dsps(&self, launcher: u32) -> Vec<DspRun> {
         self.operate(|machine| {
             let mut booted = Vec::new();
             for (node, state) in machine.nodes.iter_mut().enumerate() {
                 for (number, core) in state.dsps.cores.iter_mut().enumerate() {
                     if core.is_running && !core.has_process && core.memory[1] == launcher {
                         core.has_process = true;
-                        booted.push(DspLife { node, core: number, serial: core.life });
+                        booted.push(DspRun { node, core: number, serial: core.run });
                     }
                 }
             }
@@ -64,9 +64,9 @@ impl Cluster {
         })
     }
 
-    /// Whether a core has not been reset since this life began.
-    pub fn dsp_lives(&self, life: DspLife) -> bool {
-        self.operate(|machine| machine.is_current(life))
+    /// Whether the core has not been reset since this run began.
+    pub fn is_dsp_running(&self, run: DspRun) -> bool {
+        self.operate(|machine| machine.is_current(run))
     }
 
     /// Puts back in reset each running core whose launcher `is_gone`.
@@ -88,28 +88,29 @@ impl Cluster {
 /// A core, for the process that runs its program. Once it has been reset, it changes nothing.
 pub struct Dsp {
     cluster: Cluster,
-    life: DspLife,
+    run: DspRun,
     cache: Cache,
     l2cfg: u32,
     block_address: u32,
     /// The block operation under way, by its count register.
     operation: Option<(u32, Range<u32>)>,
-    /// What has been invalidated, and which the prefetch buffer would bring back unchanged.
+    /// The ranges that have been invalidated, but whose stale data the prefetch buffer still holds.
     prefetched: Vec<Range<u32>>,
 }
 
 impl Dsp {
-    /// What a core must boot for `launcher` to run it: where the words go, and the words.
+    /// The stub that a core must boot for `launcher` to start its process: the load address, and
+    /// the words.
     pub const fn stand_in(launcher: u32) -> (u32, [u32; 2]) {
         (LOCAL_MEMORY, [STAND_IN, launcher])
     }
 
-    /// The core whose life has just begun.
-    pub fn new(cluster: Cluster, life: DspLife) -> io::Result<Self> {
-        let cache = Cache::new(life.node, cluster.arenas().node_bytes() as usize)?;
+    /// The core whose run has just begun.
+    pub fn new(cluster: Cluster, run: DspRun) -> io::Result<Self> {
+        let cache = Cache::new(run.node, cluster.arenas().node_bytes() as usize)?;
         Ok(Self {
             cluster,
-            life,
+            run,
             cache,
             l2cfg: 0,
             block_address: 0,
@@ -120,15 +121,16 @@ impl Dsp {
 
     /// Where the program finds a bus address; null if no memory is there.
     pub fn pointer(&self, address: u32) -> *mut u8 {
-        let offset = self.cluster.arenas().offset(self.life.node, address);
+        let offset = self.cluster.arenas().offset(self.run.node, address);
         offset.map_or(ptr::null_mut(), |offset| self.cache.start().wrapping_add(offset as usize))
     }
 
-    /// The reverse. Any other pointer of the program's counts as one into the core's own memory.
+    /// The bus address of a pointer. One outside shared memory counts as being in the core's own
+    /// memory.
     pub fn address(&self, pointer: *const u8) -> u32 {
         let offset = u32::try_from(pointer.addr().wrapping_sub(self.cache.start().addr())).ok();
         offset
-            .and_then(|offset| self.cluster.arenas().address(self.life.node, offset))
+            .and_then(|offset| self.cluster.arenas().address(self.run.node, offset))
             .unwrap_or(LOCAL_MEMORY)
     }
 
@@ -149,10 +151,11 @@ impl Dsp {
         match register {
             L2_WRITE_BACK | L2_INVALIDATE => self.block_address = value,
             WRITE_BACK_COUNT | INVALIDATE_COUNT => {
-                if let Err(violation) = self.begin(register, value) {
-                    let Self { life, cluster, .. } = self;
-                    let violation = violation.during(format_args!("DSP {}'s cache", life.core));
-                    cluster.operate(|machine| machine.raise(life.node, violation));
+                let DspRun { node, core, .. } = self.run;
+                if let Err(cause) =
+                    self.begin(register, value).during(format_args!("DSP {core}'s cache"))
+                {
+                    self.cluster.operate(|machine| machine.raise(node, cause));
                 }
             }
             XPFCMD => {
@@ -166,21 +169,21 @@ impl Dsp {
         }
     }
 
-    /// Waits for the cache operation that is under way. Until then it has no effect. Says whether
-    /// it was a write-back, which an idle core never makes.
+    /// Completes the cache operation under way, which has no effect until then. Returns whether it
+    /// was a write-back, which an idle core never makes.
     pub fn fence(&mut self) -> bool {
         let Some((register, bytes)) = self.operation.take() else { return false };
         let is_write_back = register == WRITE_BACK_COUNT;
-        let Self { cluster, life, cache, .. } = self;
+        let Self { cluster, run, cache, .. } = self;
         let dirty: Vec<_> = Cache::lines(bytes.clone()).filter(|&it| cache.is_dirty(it)).collect();
         if !dirty.is_empty() {
             // Under the lock, so that nothing lands once the A15 has seen the core in reset.
             cluster.operate(|machine| {
                 for line in dirty {
-                    let leaves = is_write_back || machine.agenda.roll(EVICTION_ODDS) == 0;
-                    if leaves && machine.is_current(*life) {
+                    let leaves = is_write_back || machine.events.random(EVICTION_ODDS) == 0;
+                    if leaves && machine.is_current(*run) {
                         cache.write_back(machine.arenas, line);
-                        machine.nodes[life.node].counts.dsp_bytes[life.core] += LINE_BYTES as u64;
+                        machine.nodes[run.node].counts.dsp_bytes[run.core] += LINE_BYTES as u64;
                     }
                     cache.discard(line);
                 }
@@ -203,15 +206,15 @@ impl Dsp {
         if !self.block_address.is_multiple_of(4) {
             violation!("{:#X} is not a word's address", self.block_address);
         }
-        let start =
-            self.cluster.arenas().locate(self.life.node, self.block_address, 4 * words as usize)?;
+        let DmaAddress { offset: start, .. } =
+            self.cluster.arenas().locate(self.run.node, self.block_address, 4 * words as usize)?;
         self.operation = Some((register, start..start + 4 * words));
         Ok(())
     }
 
     fn access(&self, register: u32, access: Access) -> u32 {
-        self.cluster.operate(|machine| match machine.is_current(self.life) {
-            true => machine.access(self.life.node, BusAddress(register), access),
+        self.cluster.operate(|machine| match machine.is_current(self.run) {
+            true => machine.access(self.run.node, BusAddress(register), access),
             false => 0,
         })
     }

@@ -8,7 +8,7 @@ mod cache;
 mod host;
 mod queues;
 
-pub use host::{Dsp, DspLife};
+pub use host::{Dsp, DspRun};
 pub use queues::Queues;
 use zerocopy::FromZeros;
 
@@ -33,8 +33,9 @@ const STAND_IN: u32 = u32::from_le_bytes(*b"k2h1");
 #[derive(FromZeros)]
 #[repr(C)]
 struct Core {
-    /// Goes up whenever the core starts or stops, so that a process can tell that it is out of date.
-    life: u32,
+    /// Incremented when the core starts or stops, so that its process can tell that it has been
+    /// reset.
+    run: u32,
     boot_address: u32,
     flags: u32,
     /// The start of its L2 memory.
@@ -52,7 +53,8 @@ pub struct Dsps {
 }
 
 impl Dsps {
-    /// Forgets all but which cores were running, for [`Machine::follow_dsp_resets`] to stop them.
+    /// Clears all state but which cores were running, so that [`Machine::follow_dsp_resets`] stops
+    /// them.
     pub fn lose_power(&mut self) {
         self.kicks.zero();
         self.queues.zero();
@@ -105,7 +107,7 @@ impl Machine<'_> {
                 continue;
             }
             (core.is_running, core.has_process) = (should_run, false);
-            core.life = core.life.wrapping_add(1);
+            core.run = core.run.wrapping_add(1);
             if should_run && (core.boot_address, core.memory[0]) != (LOCAL_MEMORY, STAND_IN) {
                 let entry = core.boot_address;
                 let cause = format!("DSP {number} was started at {entry:#X}, where no program is");

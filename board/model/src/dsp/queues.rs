@@ -22,7 +22,7 @@ pub struct Queues {
     linking_last: u32,
     /// The base, the first link, and the sizes.
     regions: [[u32; 3]; REGIONS],
-    /// Each descriptor behind the number of its queue, oldest first.
+    /// Pairs of a queue number and a descriptor, oldest first.
     queued: [[u32; 2]; MOST_QUEUED],
     len: u32,
 }

@@ -1,15 +1,15 @@
 //! EDMA3: the registers of five channel controllers (CCs) and their transfer controllers (TCs).
 //!
-//! A trigger only queues an event. Its PaRAM set and its source are read when its turn comes, in
-//! [`transfer`]. Nothing raises hardware events here, and QDMA channels can be mapped and
+//! A trigger only queues an event. Its PaRAM set and its source are read later, when [`transfer`]
+//! serves the event. Nothing raises hardware events here, and QDMA channels can be mapped and
 //! disabled, but not used.
 
 mod transfer;
 
 use zerocopy::FromZeros;
 
-use crate::agenda::{Task, Unit};
 use crate::bits::{Access, element, field, flag};
+use crate::event_queue::{Task, Unit};
 use crate::fault::{Checked, read_only, unknown_register, violation};
 use crate::machine::Machine;
 
@@ -109,7 +109,7 @@ struct TransferController {
 #[derive(FromZeros)]
 #[repr(C)]
 pub struct Edma {
-    /// The next request is to meet a bus error.
+    /// The next request will get a bus error.
     pub fails_next: bool,
     tcs: [TransferController; TRANSFER_CONTROLLERS],
     ccs: [ChannelController; 5],

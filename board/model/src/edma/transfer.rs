@@ -5,14 +5,14 @@ use std::ops::Range;
 use k2mpi_bus::{BusAddress, BusError};
 
 use super::{CONTROLLERS, PARAM, SETS};
-use crate::agenda::{Task, Unit};
 use crate::bits::{bit, element, field};
-use crate::fault::{Checked, violation};
+use crate::event_queue::{Task, Unit};
+use crate::fault::{Checked, Context, violation};
 use crate::flow::BURST_BYTES;
-use crate::hyperlink::{Master, Window};
+use crate::hyperlink::{BusResult, Master, Window};
 use crate::machine::Machine;
 use crate::msmc::SystemMaster;
-use crate::{Behaviour, Touch};
+use crate::{Behaviour, DmaAddress};
 
 // Bits of OPT.
 const AB_SYNC: u32 = 2;
@@ -28,12 +28,12 @@ const WINDOW_0: Range<u32> = 0x4000_0000..0x5000_0000;
 const END_OF_LIST: u32 = 0xFFFF;
 
 /// The pace of a transfer: that of four Hyperlink lanes at 3.125 Gbaud, and a guess for short arrays.
-const BYTES_A_MICROSECOND: u64 = 1389;
+const BYTES_PER_MICROSECOND: u64 = 1389;
 const LEAST_ARRAY_NANOSECONDS: u64 = 50;
 
 /// A PaRAM set.
 #[derive(Clone, Copy)]
-struct Set {
+struct ParamSet {
     options: u32,
     /// Source, then destination; so too the steps.
     addresses: [u32; 2],
@@ -46,7 +46,7 @@ struct Set {
     link: u32,
 }
 
-impl Set {
+impl ParamSet {
     fn parse(words: [u32; 8]) -> Self {
         let steps = |word: u32| [word as i16, (word >> 16) as i16];
         Self {
@@ -75,7 +75,7 @@ impl Set {
     }
 
     fn nanoseconds_per_event(&self) -> u64 {
-        let each = 1000 * u64::from(self.array_bytes) / BYTES_A_MICROSECOND;
+        let each = 1000 * u64::from(self.array_bytes) / BYTES_PER_MICROSECOND;
         u64::from(self.arrays_per_event()) * each.max(LEAST_ARRAY_NANOSECONDS)
     }
 
@@ -113,18 +113,14 @@ impl Machine<'_> {
         let queue = &mut self.nodes[node].edma.tcs[tc];
         let channel = usize::from(queue.channels[usize::from(queue.taken)]);
         queue.taken = queue.taken.wrapping_add(1);
-        if let Err(violation) = self.serve(node, cc, tc, channel) {
-            self.raise(
-                node,
-                violation.during(format_args!("PaRAM of EDMA CC{cc} channel {channel}")),
-            );
-        }
+        let result = self.serve(node, cc, tc, channel);
+        self.check(node, result.during(format_args!("PaRAM of EDMA CC{cc} channel {channel}")));
     }
 
     fn serve(&mut self, node: usize, cc: usize, tc: usize, channel: usize) -> Checked {
         let this = &mut self.nodes[node].edma.ccs[cc];
         let number = field(this.set_numbers[channel], 13, 5) as usize;
-        let set = Set::parse(this.sets[number]);
+        let set = ParamSet::parse(this.sets[number]);
         if set.counts() == [0; 3] {
             // A null set leaves the channel dead until software clears SER.
             this.missed |= 1 << channel;
@@ -148,15 +144,15 @@ impl Machine<'_> {
         }
 
         let code = field(set.options, 17, 12);
-        let is_doomed = std::mem::take(&mut self.nodes[node].edma.fails_next);
-        if is_doomed || self.move_arrays(node, tc, &set)?.is_err() {
+        let is_injected = std::mem::take(&mut self.nodes[node].edma.fails_next);
+        if is_injected || self.move_arrays(node, tc, &set)?.is_err() {
             // The transfer goes on and completes as if all were well.
             let tc = &mut self.nodes[node].edma.tcs[tc];
             tc.errors |= 1;
             tc.error_details = code << 8 | 1;
         }
         // The bytes have moved in one step, but the next event waits for as long as they would take.
-        self.agenda.add(Task::new(Unit::Edma, node, tc), self.now + set.nanoseconds_per_event());
+        self.events.add(Task::new(Unit::Edma, node, tc), self.now + set.nanoseconds_per_event());
         if bit(set.options, if is_last { TCINTEN } else { ITCINTEN }) {
             self.nodes[node].edma.ccs[cc].completions |= 1 << code;
         }
@@ -166,7 +162,7 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn move_arrays(&mut self, node: usize, tc: usize, set: &Set) -> Checked<Result<(), BusError>> {
+    fn move_arrays(&mut self, node: usize, tc: usize, set: &ParamSet) -> BusResult {
         let mut addresses = set.addresses;
         let mut outcome = Ok(());
         for _ in 0..set.arrays_per_event() {
@@ -177,7 +173,7 @@ impl Machine<'_> {
         }
         let local =
             set.addresses.into_iter().filter_map(|address| self.arenas.offset(node, address));
-        self.touches.extend(local.map(|offset| Touch { node, offset }));
+        self.dma_accesses.extend(local.map(|offset| DmaAddress { node, offset }));
         Ok(outcome)
     }
 
@@ -187,30 +183,27 @@ impl Machine<'_> {
         tc: usize,
         [from, to]: [u32; 2],
         len: usize,
-    ) -> Checked<Result<(), BusError>> {
+    ) -> BusResult {
         let unreachable = [from, to].into_iter().find(|address| WINDOW_0.contains(address));
         if let Some(address) = unreachable.filter(|_| self.behaviours.has(Behaviour::NoEdmaToPort0))
         {
             return Ok(Err(BusError(BusAddress(address))));
         }
         let (master, arenas) = (Master::TransferController(tc), self.arenas);
-        let local = |address, name| match arenas.locate(node, address, len) {
-            Ok(offset) => Ok(Touch { node, offset }),
-            Err(violation) => Err(violation.during(name)),
-        };
-        if let Some(window) = Window::holding(to, len) {
+        let local = |address, name| arenas.locate(node, address, len).during(name);
+        if let Some(window) = Window::holding(node, master, to, len) {
             let source = local(from, "SRC")?;
             let fill =
                 |done, burst: &mut [u8]| arenas.read(SystemMaster::Edma, source.plus(done), burst);
-            return self.write_window(node, master, window, len, fill);
+            return self.write_window(window, len, fill);
         }
         let target = local(to, "DST")?;
         let mut buffer = [0; BURST_BYTES];
         for done in (0..len).step_by(BURST_BYTES) {
             let burst = &mut buffer[..BURST_BYTES.min(len - done)];
-            match Window::holding(from.wrapping_add(done as u32), len - done) {
+            match Window::holding(node, master, from.wrapping_add(done as u32), len - done) {
                 Some(window) => {
-                    if let error @ Err(_) = self.read_window(node, master, window, burst)? {
+                    if let error @ Err(_) = self.read_window(window, burst)? {
                         return Ok(error);
                     }
                 }

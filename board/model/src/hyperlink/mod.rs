@@ -4,14 +4,14 @@ mod window;
 
 use zerocopy::FromZeros;
 
-pub use self::window::{Master, Window};
+pub use self::window::{BusResult, Master, Window};
+use crate::LinkKind;
 use crate::bits::{Access, bit, field, flag};
 use crate::fault::{Checked, read_only, unknown_register, violation};
 use crate::flow::Flow;
-use crate::link::{End, Load, Plug};
+use crate::link::{LinkEnd, LinkSide, NodePort, Payload};
 use crate::machine::Machine;
 use crate::serdes::Phy;
-use crate::{Device, LinkKind};
 
 const REV: u32 = 0x00;
 const CTL: u32 = 0x04;
@@ -59,7 +59,7 @@ pub struct Hyperlink {
     /// STS has shown the link up since the last reset.
     was_up: bool,
     /// An uncorrectable error has stopped the receiver.
-    is_deaf: bool,
+    is_rx_stopped: bool,
     errors: u32,
     pending_vectors: u32,
     /// The registers that merely hold a value, by offset.
@@ -96,7 +96,7 @@ impl Hyperlink {
             violation!("SERIAL_STOP must be set before RESET changes");
         }
         self.was_up &= !bit(value, RESET);
-        self.is_deaf &= !bit(value, RESET);
+        self.is_rx_stopped &= !bit(value, RESET);
         self.plain[CTL as usize / 4] = value;
         Ok(())
     }
@@ -146,44 +146,39 @@ impl Hyperlink {
 }
 
 impl Machine<'_> {
-    pub fn hyperlink_access(
-        &mut self,
-        node: usize,
-        port: usize,
-        offset: u32,
-        access: Access,
-    ) -> Checked<u32> {
-        let powered = self.nodes[node].psc.require(Phy::hyperlink(port));
+    fn hyperlink(&mut self, at: NodePort) -> &mut Hyperlink {
+        &mut self.nodes[at.node].hyperlink[at.port]
+    }
+
+    pub fn hyperlink_access(&mut self, at: NodePort, offset: u32, access: Access) -> Checked<u32> {
+        let powered = self.nodes[at.node].psc.require(Phy::hyperlink(at.port));
         if powered.is_err() && (offset, access) == (REV, Access::Read) {
-            // This is how software finds out.
+            // Software reads REV to find out whether the port has power.
             return Ok(0);
         }
         powered?;
         if offset >= REMOTE {
-            return self.remote_access(node, port, offset - REMOTE, access);
+            return self.remote_access(at, offset - REMOTE, access);
         }
-        if (offset, access) == (STS, Access::Read) {
-            self.note_status_seen(node, port);
+        if (offset, access) == (STS, Access::Read)
+            && !self.observe_link(at)
+            && self.hyperlink(at).reported_down == 0
+        {
+            self.hyperlink(at).reported_down = self.now;
         }
-        self.port_access(node, port, offset, access)
+        self.port_access(at, offset, access)
     }
 
-    fn port_access(
-        &mut self,
-        node: usize,
-        port: usize,
-        offset: u32,
-        access: Access,
-    ) -> Checked<u32> {
-        let is_up = self.hyperlink_plug(node, port).is_some();
-        let is_locked = self.nodes[node].serdes[port].is_locked;
-        let leaves_here = |flow: &Flow| flow.leaves_by(LinkKind::Hyperlink, port);
-        let is_pending = offset == STS && self.nodes[node].flows.iter().any(leaves_here);
-        let this = &mut self.nodes[node].hyperlink[port];
+    fn port_access(&mut self, at: NodePort, offset: u32, access: Access) -> Checked<u32> {
+        let is_up = self.live_hyperlink(at).is_some();
+        let is_locked = self.nodes[at.node].serdes[at.port].is_locked;
+        let leaves_here = |flow: &Flow| flow.leaves_by(LinkKind::Hyperlink, at.port);
+        let is_pending = offset == STS && self.nodes[at.node].flows.iter().any(leaves_here);
+        let this = self.hyperlink(at);
         match (offset, access) {
             (CTL, Access::Write(value)) => {
                 this.set_control(value)?;
-                self.control_changed(node);
+                self.control_changed(at.node);
             }
             (STS, Access::Read) => {
                 let halted = this.control(RESET) || this.control(SERIAL_STOP) || !is_locked;
@@ -193,45 +188,39 @@ impl Machine<'_> {
             }
             (STS, Access::Write(value)) => this.errors &= !(value & (LERROR | RERROR)),
             (LINK_STS, _) => return read_only(access, if is_up { 0xFDF0_BDF0 } else { 0 }),
-            (SW_INT, Access::Write(value)) => self.raise_event(node, port, value)?,
+            (SW_INT, Access::Write(value)) => self.raise_event(at, value)?,
             _ => return this.access(offset, access),
         }
         Ok(0)
     }
 
     /// Reaches the peer's register. Over a link that has just died, writes vanish and reads give 0.
-    fn remote_access(
-        &mut self,
-        node: usize,
-        port: usize,
-        offset: u32,
-        access: Access,
-    ) -> Checked<u32> {
-        if self.nodes[node].hyperlink[port].control(SERIAL_STOP) {
+    fn remote_access(&mut self, at: NodePort, offset: u32, access: Access) -> Checked<u32> {
+        if self.hyperlink(at).control(SERIAL_STOP) {
             violation!("remote registers answer with a bus error while SERIAL_STOP is set");
         }
-        self.require_usable_link(node, port)?;
-        let load = if access == Access::Read { Load::Read(4) } else { Load::Write(4) };
-        match self.cross_hyperlink(node, port, load) {
-            Some((peer, peer_port)) => self.port_access(peer, peer_port, offset, access),
+        self.require_usable_link(at)?;
+        let payload = if access == Access::Read { Payload::Read(4) } else { Payload::Write(4) };
+        match self.cross_hyperlink(at, payload) {
+            Some(peer) => self.port_access(peer, offset, access),
             None => Ok(0),
         }
     }
 
     /// Raises a software interrupt, here or at the peer.
-    fn raise_event(&mut self, node: usize, port: usize, command: u32) -> Checked {
-        let this = &self.nodes[node].hyperlink[port];
+    fn raise_event(&mut self, at: NodePort, command: u32) -> Checked {
+        let this = self.hyperlink(at);
         let ends_an_interrupt = field(command, 15, 8) != 0;
         let event = this.events.get(field(command, 7, 0) as usize).copied().unwrap_or(0);
         if ends_an_interrupt || !bit(event, 27) {
             return Ok(());
         }
         let target = match this.control(INTLOCAL) {
-            true => Some((node, port)),
-            false => self.cross_hyperlink(node, port, Load::Write(0)),
+            true => Some(at),
+            false => self.cross_hyperlink(at, Payload::Write(0)),
         };
-        if let Some((node, port)) = target {
-            let receiver = &mut self.nodes[node].hyperlink[port];
+        if let Some(at) = target {
+            let receiver = self.hyperlink(at);
             if !receiver.control(INT2CFG) {
                 violation!("the model delivers interrupt packets only to a port with INT2CFG set");
             }
@@ -240,50 +229,46 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// Gives a port an uncorrectable error, of which the port at the `far` end hears.
-    pub fn spoil_receiver(&mut self, node: usize, port: usize, far: Option<End>) {
-        let this = &mut self.nodes[node].hyperlink[port];
-        this.is_deaf = true;
+    /// Gives a port an uncorrectable error, which the port at the `far` end sees as a remote error.
+    pub fn stop_receiver(&mut self, at: NodePort, far: Option<LinkEnd>) {
+        let this = self.hyperlink(at);
+        this.is_rx_stopped = true;
         this.errors |= LERROR;
         this.plain[ECC_CNTR as usize / 4] |= 1;
-        if let Some((Device::Node(peer), port)) = far.map(|far| (far.device(), far.port())) {
-            self.nodes[peer].hyperlink[port].errors |= RERROR;
+        if let Some(peer) = far.and_then(LinkEnd::node_port) {
+            self.hyperlink(peer).errors |= RERROR;
         }
     }
 
-    fn note_status_seen(&mut self, node: usize, port: usize) {
-        let is_up = self.hyperlink_plug(node, port).is_some();
-        let this = &mut self.nodes[node].hyperlink[port];
+    /// Records that software has been able to see the link's state, and returns whether it is up.
+    fn observe_link(&mut self, at: NodePort) -> bool {
+        let is_up = self.live_hyperlink(at).is_some();
         if is_up {
-            this.was_up = true;
-            this.reported_down = 0;
-        } else if this.reported_down == 0 {
-            this.reported_down = self.now;
+            (self.hyperlink(at).was_up, self.hyperlink(at).reported_down) = (true, 0);
         }
+        is_up
     }
 
-    pub fn hyperlink_plug(&self, node: usize, port: usize) -> Option<Plug> {
-        self.live(self.nodes[node].hyperlink_sockets[port])
+    pub fn live_hyperlink(&self, at: NodePort) -> Option<LinkSide> {
+        self.live(self.nodes[at.node].hyperlink_links[at.port])
     }
 
-    /// Takes a request to the node and port at the far end, unless it is lost.
-    fn cross_hyperlink(&mut self, node: usize, port: usize, load: Load) -> Option<(usize, usize)> {
-        let plug = self.nodes[node].hyperlink_sockets[port].plug()?;
-        let link = &mut self.links[plug.link];
+    /// Carries a request to the port at the far end, unless it is lost.
+    fn cross_hyperlink(&mut self, at: NodePort, payload: Payload) -> Option<NodePort> {
+        let side = self.nodes[at.node].hyperlink_links[at.port].side()?;
+        let link = &mut self.links[side.link];
         if !link.is_up {
-            link.cuts.has_lost[plug.side] |= link.is_cut;
+            link.cuts.has_lost[side.side] |= link.is_cut;
             return None;
         }
-        self.carry(plug, load);
-        let far = self.far_end(plug);
-        let Device::Node(peer) = far.device() else { return None };
-        (!self.nodes[peer].hyperlink[far.port()].is_deaf).then_some((peer, far.port()))
+        self.carry(side, payload);
+        self.far_end(side).node_port().filter(|&peer| !self.hyperlink(peer).is_rx_stopped)
     }
 
-    pub fn hyperlink_ends_agree(&self, ends: [End; 2]) -> bool {
+    pub fn hyperlink_ends_agree(&self, ends: [LinkEnd; 2]) -> bool {
         let [a, b] = ends.map(|end| {
-            let Device::Node(node) = end.device() else { return None };
-            let (node, port) = (&self.nodes[node], end.port());
+            let NodePort { node, port } = end.node_port()?;
+            let node = &self.nodes[node];
             let runs = node.psc.is_on(Phy::hyperlink(port)) && !node.hyperlink[port].control(RESET);
             node.serdes[port].rate(0..4).filter(|_| runs)
         });

@@ -10,16 +10,16 @@ use super::port::{
     ACKID_STAT, CTL, CTL2, ERR_STAT, INPUT_STOPPED, LM_REQ, LM_RESP, OUTPUT_STOPPED,
 };
 use super::{
-    BLK_EN, CONFIGURATION, EM_DEV_PW_EN, EM_PW_ENABLE, ERR_EN, Envelope, LOCAL_ERR_EN, PATH_MODES,
-    PCR, PER_SET_CNTL, PLM_SP_ALL_INT_EN, PLM_SP_INT_ENABLE, PLM_SP_LONG_CS_TX1, PLM_SP_PATH_CTL,
+    BLK_EN, CONFIGURATION, EM_DEV_PW_EN, EM_PW_ENABLE, ERR_EN, LOCAL_ERR_EN, PATH_MODES, PCR,
+    PER_SET_CNTL, PLM_SP_ALL_INT_EN, PLM_SP_INT_ENABLE, PLM_SP_LONG_CS_TX1, PLM_SP_PATH_CTL,
     PORT_REGISTERS, PRESCALAR_SRV_CLK, SP_GEN_CTL, SP_LT_CTL, SP_RATE_EN, SP_RT_CTL,
-    TLM_SP_CONTROL,
+    TLM_SP_CONTROL, Transport,
 };
 use crate::Generation;
 use crate::bits::{Access, bit, field};
 use crate::fault::Checked;
-use crate::flow::Heading;
-use crate::link::Socket;
+use crate::flow::{Request, RequestHeader};
+use crate::link::Attachment;
 use crate::machine::Machine;
 use crate::serdes::Phy;
 
@@ -41,14 +41,14 @@ impl DeviceTreeNode {
     pub const STOCK: Self = Self { ports: 1, path_mode: 4, baudrate: 3 };
 
     /// One that lists the cabled ports. As the driver does, it takes an unknown rate for 5 Gbaud.
-    pub fn for_cables(sockets: [Socket; 4], lanes: u8, megabaud: u16) -> Self {
+    pub fn for_cables(attachments: [Attachment; 4], lanes: u8, megabaud: u16) -> Self {
         let path_mode = match lanes {
             4 => 4,
             2 => 3,
             _ => 0,
         };
         let is_cabled =
-            |&port: &usize| sockets[port].plug().is_some() && PATH_MODES[path_mode][port] != 0;
+            |&port: &usize| attachments[port].side().is_some() && PATH_MODES[path_mode][port] != 0;
         Self {
             ports: (0..4).filter(is_cabled).map(|port| 1 << port).sum(),
             path_mode: path_mode as u8,
@@ -66,7 +66,7 @@ fn port_register(port: usize, offset: u32) -> u32 {
 }
 
 impl Machine<'_> {
-    /// Starts the peripheral of a node that has just got power.
+    /// Starts the peripheral of a node that has just been powered on.
     pub fn probe_keystone_rio(&mut self, node: usize) {
         let tree = self.nodes[node].linux.rapidio;
         if tree.ports != 0 {
@@ -144,7 +144,8 @@ impl Machine<'_> {
         })
     }
 
-    /// A port whose error interrupts the kernel. One with no link is left until it has one.
+    /// A port whose error is interrupting the kernel. A port whose link is down waits until it is
+    /// up.
     pub fn interrupting_port(&self, node: usize) -> Option<usize> {
         let srio = &self.nodes[node].srio;
         self.nodes[node].linux.rapidio.ports().find(|&port| {
@@ -174,18 +175,12 @@ impl Machine<'_> {
             self.write_registers(node, &[(PLM_SP_LONG_CS_TX1 + 0x80 * port as u32, 0x2003_F044)])?;
             let outbound = field(read(self, LM_RESP)?, 10, 5);
             let inbound = field(read(self, ACKID_STAT)?, 29, 24);
-            self.write_registers(
-                node,
-                &[(port_register(port, ACKID_STAT), inbound << 24 | outbound)],
-            )?;
+            let own_ids = [(port_register(port, ACKID_STAT), inbound << 24 | outbound)];
+            self.write_registers(node, &own_ids)?;
             self.write_registers(node, &acknowledge)?;
-            // This write is itself a packet, so the partner is to expect the one after.
-            self.write_partner(
-                node,
-                port,
-                ACKID_STAT,
-                (outbound + 1) << 24 | inbound << 8 | inbound,
-            );
+            // This write is itself a packet, so the partner must expect the ackID after it.
+            let partner_ids = (outbound + 1) << 24 | inbound << 8 | inbound;
+            self.write_partner(node, port, ACKID_STAT, partner_ids);
         }
         if errors & INPUT_STOPPED != 0 {
             self.write_partner(node, port, LM_REQ, 4);
@@ -197,12 +192,12 @@ impl Machine<'_> {
     fn write_partner(&mut self, node: usize, port: usize, offset: u32, value: u32) {
         let Some(far) = self.partner(node, port) else { return };
         let source = self.nodes[node].srio.own_id(false);
-        let heading = Heading {
+        let header = RequestHeader {
             address: port_register(far.port(), offset) - CONFIGURATION,
-            envelope: Envelope { destination: 0xFF, source, priority: 0, has_wide_ids: false },
+            transport: Transport { destination: 0xFF, source, priority: 0, has_wide_ids: false },
             port: port as u8,
-            ..Heading::new_zeroed()
+            ..RequestHeader::new_zeroed()
         };
-        _ = self.srio_maintenance(node, &heading, 0, Access::Write(value));
+        _ = self.srio_maintenance(Request { node, header }, 0, Access::Write(value));
     }
 }

@@ -6,18 +6,18 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use zerocopy::FromZeros;
 
 use super::{
-    Block, ERR_DET, Envelope, LSU_REGISTERS, LSU0_ICSR, LSU1_ICSR, PER_SET_CNTL, SP_GEN_CTL,
-    SP_RT_CTL, Srio,
+    ERR_DET, LSU_REGISTERS, LSU0_ICSR, LSU1_ICSR, PER_SET_CNTL, SP_GEN_CTL, SP_RT_CTL, Srio,
+    SubBlock, Transport,
 };
-use crate::agenda::{Task, Unit};
 use crate::bits::{Access, bit, element, field, flag};
-use crate::fault::{Checked, read_only, unknown_register, violation};
-use crate::flow::{BURST_BYTES, Heading};
-use crate::link::Load;
+use crate::event_queue::{Task, Unit};
+use crate::fault::{Checked, Context, read_only, unknown_register, violation};
+use crate::flow::{BURST_BYTES, Request, RequestHeader};
+use crate::link::Payload;
 use crate::machine::Machine;
 use crate::msmc::SystemMaster;
 use crate::serdes::Phy;
-use crate::{Behaviour, LinkKind, Touch};
+use crate::{Behaviour, DmaAddress, LinkKind};
 
 pub const LSUS: usize = 8;
 const LSU_BYTES: u32 = 0x1C;
@@ -31,8 +31,8 @@ const SPLITS: [u16; 26] = [
     0x7531, 0x7522, 0x7441, 0x7432, 0x7333, 0x8611, 0x8521, 0x8431, 0x8422, 0x8332, 0x9511, 0x9421,
     0x9331, 0x9322,
 ];
-/// A halted LSU counts its time-out down in turns of this many nanoseconds.
-const HALT_TURN: u64 = 20_000;
+/// A halted LSU counts its time-out down in ticks of this many nanoseconds.
+const HALT_TICK: u64 = 20_000;
 /// Each LSU's first nibble in LSU_STAT.
 const FIRST_NIBBLE: [u32; LSUS] = [0, 9, 15, 20, 24, 33, 39, 44];
 
@@ -71,12 +71,12 @@ impl Command {
         }
     }
 
-    fn heading(&self, srio: &Srio, lsu: usize) -> Heading {
+    fn header(&self, srio: &Srio, lsu: usize) -> RequestHeader {
         let target = self.0[4];
         let has_wide_ids = bit(target, 10);
-        Heading {
+        RequestHeader {
             address: self.0[1],
-            envelope: Envelope {
+            transport: Transport {
                 destination: field(target, if has_wide_ids { 31 } else { 23 }, 16) as u16,
                 source: srio.own_id(has_wide_ids),
                 priority: field(target, 6, 4) as u8,
@@ -124,9 +124,9 @@ pub struct Lsu {
     is_locked: bool,
     /// A command has failed, and the rest wait for RESTART, FLUSH or the time-out.
     is_halted: bool,
-    /// The turns until that time-out; 0 if there is none.
-    halt_turns: u16,
-    draft: Command,
+    /// The ticks until that time-out; 0 if there is none.
+    halt_ticks: u16,
+    staged: Command,
     /// An eighth of all the shadow slots. Which LSU uses them depends on the split.
     slots: [Command; 4],
 }
@@ -142,7 +142,7 @@ impl Lsu {
     }
 
     pub fn has_work(&self) -> bool {
-        if self.is_halted { self.halt_turns != 0 } else { self.waiting() != 0 }
+        if self.is_halted { self.halt_ticks != 0 } else { self.waiting() != 0 }
     }
 
     /// A read of REG6, which takes the lock if it shows neither BUSY nor FULL.
@@ -217,7 +217,7 @@ impl Srio {
 
     fn shared_lsu_access(&mut self, offset: u32, access: Access) -> Checked<u32> {
         match (offset, access) {
-            (LSU_SETUP0 | LSU_SETUP1, Access::Write(_)) if self.is_enabled(Block::Lsu, 0) => {
+            (LSU_SETUP0 | LSU_SETUP1, Access::Write(_)) if self.is_enabled(SubBlock::Lsu, 0) => {
                 violation!(
                     "LSU_SETUP may be written only while BLK_EN_STAT shows the LSUs disabled"
                 )
@@ -248,7 +248,7 @@ impl Machine<'_> {
             let contexts = if inverts && offset >= LSU_STAT { 0x1111_1111 } else { 0 };
             return Ok(srio.shared_lsu_access(offset, access)? ^ contexts);
         }
-        if !srio.is_enabled(Block::Lsu, 0) {
+        if !srio.is_enabled(SubBlock::Lsu, 0) {
             violation!("BLK_EN_STAT shows the LSUs disabled");
         }
         let distance = offset - LSU_REGISTERS.start;
@@ -265,12 +265,11 @@ impl Machine<'_> {
                 violation!("LSU {lsu} is busy or unclaimed: no read of REG6 has taken its lock")
             }
             (_, Access::Write(value)) => {
-                srio.lsus[lsu].draft.0[register] = value;
+                srio.lsus[lsu].staged.0[register] = value;
                 if register < 5 {
                     return Ok(0);
                 }
-                self.submit(node, lsu)
-                    .map_err(|violation| violation.during(format_args!("LSU {lsu}")))?;
+                self.submit(node, lsu).during(format_args!("LSU {lsu}"))?;
             }
         }
         self.schedule(Task::new(Unit::Lsu, node, lsu));
@@ -280,7 +279,7 @@ impl Machine<'_> {
     fn submit(&mut self, node: usize, lsu: usize) -> Checked {
         let node = &mut self.nodes[node];
         node.srio.lsus[lsu].is_locked = false;
-        let command = node.srio.lsus[lsu].draft;
+        let command = node.srio.lsus[lsu].staged;
         let port = field(command.0[4], 9, 8) as usize;
         command.check()?;
         if !node.serdes[Phy::Srio as usize].is_locked {
@@ -306,40 +305,38 @@ impl Machine<'_> {
         let srio = &mut self.nodes[node].srio;
         let this = &mut srio.lsus[lsu];
         if this.is_halted {
-            this.halt_turns -= 1;
-            this.is_halted = this.halt_turns != 0;
-            return self.agenda.add(Task::new(Unit::Lsu, node, lsu), self.now + HALT_TURN);
+            this.halt_ticks -= 1;
+            this.is_halted = this.halt_ticks != 0;
+            return self.events.add(Task::new(Unit::Lsu, node, lsu), self.now + HALT_TICK);
         }
         let number = this.finished;
         let command = *srio.slot(lsu, number);
-        let heading = command.heading(srio, lsu);
-        let code = self.execute(node, &command, heading).unwrap_or_else(|violation| {
-            self.raise(node, violation.during(format_args!("command of SRIO LSU {lsu}")));
-            Code::ErrorResponse
-        });
+        let request = Request { node, header: command.header(srio, lsu) };
+        let result =
+            self.execute(&command, request).during(format_args!("command of SRIO LSU {lsu}"));
+        let code = self.check(node, result).unwrap_or(Code::ErrorResponse);
         let halts = bit(command.0[4], 0) || !self.behaviours.has(Behaviour::LenientLsus);
         let srio = &mut self.nodes[node].srio;
         if code != Code::Success && halts {
-            let turns = srio.halt_time().div_ceil(HALT_TURN).try_into().unwrap_or(u16::MAX);
-            srio.lsus[lsu].halt_turns = turns;
-            srio.lsus[lsu].is_halted = turns != 0 || self.behaviours.has(Behaviour::HaltingLsus);
+            let ticks = srio.halt_time().div_ceil(HALT_TICK).try_into().unwrap_or(u16::MAX);
+            srio.lsus[lsu].halt_ticks = ticks;
+            srio.lsus[lsu].is_halted = ticks != 0 || self.behaviours.has(Behaviour::HaltingLsus);
         }
         srio.finish(lsu, code);
     }
 
-    fn execute(&mut self, node: usize, command: &Command, heading: Heading) -> Checked<Code> {
+    fn execute(&mut self, command: &Command, request: Request) -> Checked<Code> {
+        let node = request.node;
         if std::mem::take(&mut self.nodes[node].srio.fails_next) {
             return Ok(Code::TimedOut);
         }
         let operation = command.operation();
         if operation != DOORBELL {
-            let local = self.arenas.locate(node, command.0[2], command.len());
-            let local =
-                Touch { node, offset: local.map_err(|violation| violation.during("REG2"))? };
-            self.touches.push(local);
+            let local = self.arenas.locate(node, command.0[2], command.len()).during("REG2")?;
+            self.dma_accesses.push(local);
             let answered = match operation {
-                MAINTENANCE_READ | MAINTENANCE_WRITE => self.maintain(command, heading, local)?,
-                _ => self.direct_io(command, heading, local)?,
+                MAINTENANCE_READ | MAINTENANCE_WRITE => self.maintain(command, request, local)?,
+                _ => self.direct_io(command, request, local)?,
             };
             if !answered {
                 return Ok(Code::TimedOut);
@@ -347,8 +344,8 @@ impl Machine<'_> {
                 return Ok(Code::Success);
             }
         }
-        self.drain(node, self.flow_of(&heading));
-        Ok(match self.srio_doorbell(node, &heading, field(command.0[5], 31, 16))? {
+        self.flush_before(request);
+        Ok(match self.srio_doorbell(request, field(command.0[5], 31, 16))? {
             Some(true) => Code::Success,
             Some(false) => Code::ErrorResponse,
             None => Code::TimedOut,
@@ -359,30 +356,26 @@ impl Machine<'_> {
     fn direct_io(
         &mut self,
         command: &Command,
-        mut heading: Heading,
-        local: Touch,
+        mut to: Request,
+        local: DmaAddress,
     ) -> Checked<bool> {
-        let (node, arenas, operation) = (local.node, self.arenas, command.operation());
+        let (arenas, operation) = (self.arenas, command.operation());
         for done in (0..command.len()).step_by(BURST_BYTES) {
             let (len, local) = (BURST_BYTES.min(command.len() - done), local.plus(done));
-            heading.address = command.0[1].wrapping_add(done as u32);
+            to.header.address = command.0[1].wrapping_add(done as u32);
             if matches!(operation, NWRITE | SWRITE) {
-                self.post(node, heading, len, |burst| {
-                    arenas.read(SystemMaster::Srio, local, burst)
-                });
+                self.post(to, len, |burst| arenas.read(SystemMaster::Srio, local, burst));
                 continue;
             }
-            self.drain(node, self.flow_of(&heading));
+            self.flush_before(to);
             let burst = &mut [0; BURST_BYTES][..len];
             let answered = if operation == NREAD {
-                self.srio_exchange(node, &heading, Load::Read(len), |at| {
-                    arenas.read(SystemMaster::Srio, at, burst)
-                })?
+                let read = |at| arenas.read(SystemMaster::Srio, at, burst);
+                self.srio_exchange(to, Payload::Read(len), read)?
             } else {
                 arenas.read(SystemMaster::Srio, local, burst);
-                self.srio_exchange(node, &heading, Load::Write(len), |at| {
-                    arenas.write(SystemMaster::Srio, at, burst)
-                })?
+                let write = |at| arenas.write(SystemMaster::Srio, at, burst);
+                self.srio_exchange(to, Payload::Write(len), write)?
             };
             if !answered {
                 return Ok(false);
@@ -394,7 +387,12 @@ impl Machine<'_> {
     }
 
     /// Moves a maintenance command's word, which is big-endian in memory. False if it times out.
-    fn maintain(&mut self, command: &Command, heading: Heading, local: Touch) -> Checked<bool> {
+    fn maintain(
+        &mut self,
+        command: &Command,
+        request: Request,
+        local: DmaAddress,
+    ) -> Checked<bool> {
         let mut word = [0; 4];
         self.arenas.read(SystemMaster::Srio, local, &mut word);
         let access = match command.operation() {
@@ -402,7 +400,7 @@ impl Machine<'_> {
             _ => Access::Write(u32::from_be_bytes(word)),
         };
         let hops = field(command.0[5], 15, 8) as u8;
-        let answer = self.srio_maintenance(local.node, &heading, hops, access)?;
+        let answer = self.srio_maintenance(request, hops, access)?;
         if let (Some(value), Access::Read) = (answer, access) {
             self.arenas.write(SystemMaster::Srio, local, &value.to_be_bytes());
         }

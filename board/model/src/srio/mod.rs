@@ -16,11 +16,12 @@ use zerocopy::FromZeros;
 pub use self::keystone_rio::DeviceTreeNode;
 pub use self::lsu::LSUS;
 use self::lsu::{LSU_SETUP0, Lsu};
-pub use self::network::Envelope;
+pub use self::network::Transport;
 use self::port::Port;
 pub use self::switch::Switch;
 use crate::bits::{Access, bit, element, field};
 use crate::fault::{Checked, read_only, unknown_register, violation};
+use crate::link::NodePort;
 use crate::machine::Machine;
 use crate::serdes::Phy;
 
@@ -116,7 +117,7 @@ const PATH_MODES: [[usize; 4]; 5] =
 
 /// The peripheral's blocks that can be switched off; the ports follow.
 #[derive(Clone, Copy)]
-enum Block {
+enum SubBlock {
     Lsu = 1,
     Inbound = 2,
     FirstPort = 5,
@@ -177,13 +178,13 @@ impl Srio {
             return;
         }
         self.enabled = self.wanted_enables();
-        if !self.is_enabled(Block::Lsu, 0) {
+        if !self.is_enabled(SubBlock::Lsu, 0) {
             self.lsus.zero();
             self.lsu_status.zero();
         }
     }
 
-    fn is_enabled(&self, block: Block, instance: usize) -> bool {
+    fn is_enabled(&self, block: SubBlock, instance: usize) -> bool {
         bit(self.enabled, 1 + block as u32 + instance as u32)
     }
 
@@ -263,24 +264,18 @@ impl Machine<'_> {
         if LSU_REGISTERS.contains(&offset) {
             return self.lsu_access(node, offset, access);
         }
-        self.srio_register(node, 0, offset, access)
+        self.srio_register(NodePort { node, port: 0 }, offset, access)
     }
 
     /// An access by the node itself, or by a maintenance packet that came in by `ingress`.
-    fn srio_register(
-        &mut self,
-        node: usize,
-        ingress: usize,
-        offset: u32,
-        access: Access,
-    ) -> Checked<u32> {
+    fn srio_register(&mut self, ingress: NodePort, offset: u32, access: Access) -> Checked<u32> {
+        let node = ingress.node;
         let value = if PORT_REGISTERS.contains(&offset) {
-            let distance = offset - PORT_REGISTERS.start;
-            self.srio_port_access(node, distance as usize / 0x20, distance % 0x20, access)?
+            self.srio_port(node, offset - PORT_REGISTERS.start, access)?
         } else if let Some(port) = element(offset, PLM_SP_LONG_CS_TX1, 4, 0x80) {
             self.send_symbol(node, port, access)?
         } else if offset == SWITCH_PORT_INFO {
-            read_only(access, 4 << 8 | ingress as u32)?
+            read_only(access, 4 << 8 | ingress.port as u32)?
         } else {
             self.nodes[node].srio.access(offset, access)?
         };

@@ -1,16 +1,16 @@
 //! An SRIO port: training, acknowledgement IDs, and the stopped states that errors lead to.
 //!
-//! Each packet carries an ackID, which its receiver must be expecting. One that is not, as after a
-//! partner's reset, stops both ends, and a packet that a dead link loses stops its sender.
-//! A switch is taken to mend its own side.
+//! Each packet carries an ackID, which its receiver must be expecting. An unexpected ackID, as
+//! after a partner's reset, stops both ends. A packet lost on a dead link stops its sender. A
+//! switch is assumed to recover its own side.
 
 use zerocopy::FromZeros;
 
-use super::Block;
-use crate::agenda::{Task, Unit};
+use super::SubBlock;
 use crate::bits::{Access, bit, field, flag};
+use crate::event_queue::{Task, Unit};
 use crate::fault::{Checked, read_only, unknown_register, violation};
-use crate::link::End;
+use crate::link::{LinkEnd, NodePort};
 use crate::machine::Machine;
 use crate::serdes::Phy;
 use crate::{Behaviour, Device};
@@ -75,30 +75,20 @@ pub fn status(is_up: bool) -> u32 {
     if is_up { 2 } else { 1 }
 }
 
-/// How a port is willing to train.
-struct Offer {
-    divider: u32,
-    rates: u32,
-}
-
 impl Machine<'_> {
-    fn port_at(&mut self, end: End) -> Option<&mut Port> {
+    fn port_at(&mut self, end: LinkEnd) -> Option<&mut Port> {
         let Device::Node(node) = end.device() else { return None };
         Some(&mut self.nodes[node].srio.ports[end.port()])
     }
 
     /// The far end of a port's link, if that is up.
-    pub(super) fn partner(&self, node: usize, port: usize) -> Option<End> {
-        self.live(self.nodes[node].srio_sockets[port]).map(|plug| self.far_end(plug))
+    pub(super) fn partner(&self, node: usize, port: usize) -> Option<LinkEnd> {
+        self.live(self.nodes[node].srio_links[port]).map(|side| self.far_end(side))
     }
 
-    pub(super) fn srio_port_access(
-        &mut self,
-        node: usize,
-        port: usize,
-        offset: u32,
-        access: Access,
-    ) -> Checked<u32> {
+    /// `offset` counts from the first port's registers.
+    pub(super) fn srio_port(&mut self, node: usize, offset: u32, access: Access) -> Checked<u32> {
+        let (port, offset) = (offset as usize / 0x20, offset % 0x20);
         let is_up = self.partner(node, port).is_some();
         let width = self.nodes[node].srio.lanes(port).len();
         let this = &mut self.nodes[node].srio.ports[port];
@@ -118,16 +108,14 @@ impl Machine<'_> {
             (CTL2, _) => {
                 let control = field(access.plain(&mut this.control2), 27, 0);
                 let fastest = RATE_ENABLES.iter().rposition(|&enable| bit(control, enable));
-                return Ok(
-                    control | fastest.filter(|_| is_up).map_or(0, |rate| (rate as u32 + 1) << 28)
-                );
+                let selected = fastest.filter(|_| is_up).map_or(0, |rate| rate as u32 + 1);
+                return Ok(control | selected << 28);
             }
             (ERR_STAT, Access::Read) => return Ok(status(is_up) | this.errors),
             (ERR_STAT, Access::Write(bits)) => this.errors &= !(bits & CLEARED_BY_WRITING),
             (CTL, _) => {
-                return Ok(
-                    field(access.plain(&mut this.control), 26, 0) | [0, 0, 3, 0, 2][width] << 27
-                );
+                let control = field(access.plain(&mut this.control), 26, 0);
+                return Ok(control | [0, 0, 3, 0, 2][width] << 27);
             }
             _ => unknown_register()?,
         }
@@ -140,7 +128,7 @@ impl Machine<'_> {
             violation!("the model knows only the symbol {NOT_ACCEPTED_AND_INPUT_STATUS:#X}");
         }
         self.request_input_status(node, port);
-        // Being told that a packet was not accepted makes the partner ask in its turn.
+        // On packet-not-accepted, the partner sends its own input-status request.
         match self.partner(node, port).map(|far| (far.device(), far.port())) {
             Some((Device::Node(peer), peer_port)) => self.request_input_status(peer, peer_port),
             Some(_) => self.nodes[node].srio.ports[port].errors &= !INPUT_STOPPED,
@@ -165,7 +153,10 @@ impl Machine<'_> {
     }
 
     pub fn stop_port(&mut self, node: usize, port: usize) {
-        self.record_error(End::new(Device::Node(node), port), OUTPUT_STOPPED | OUTPUT_ERROR_SEEN);
+        self.record_error(
+            LinkEnd::new(Device::Node(node), port),
+            OUTPUT_STOPPED | OUTPUT_ERROR_SEEN,
+        );
         if let Some(far) = self.partner(node, port) {
             self.record_error(far, INPUT_STOPPED | INPUT_ERROR_SEEN);
         }
@@ -173,7 +164,7 @@ impl Machine<'_> {
 
     /// A packet goes unacknowledged, since the link is down. Behind a switch, the receiver finds
     /// its ackID missing.
-    pub(super) fn lose_packet(&mut self, from: End, to: End) {
+    pub(super) fn lose_packet(&mut self, from: LinkEnd, to: LinkEnd) {
         match from.device() {
             _ if self.behaviours.has(Behaviour::SelfRecoveringPorts) => {}
             Device::Node(_) => self.record_error(from, OUTPUT_STOPPED | OUTPUT_ERROR_SEEN),
@@ -181,7 +172,7 @@ impl Machine<'_> {
         }
     }
 
-    fn record_error(&mut self, end: End, errors: u32) {
+    fn record_error(&mut self, end: LinkEnd, errors: u32) {
         self.port_at(end).into_iter().for_each(|port| port.errors |= errors);
         self.signal_port_event(end.device());
     }
@@ -193,8 +184,8 @@ impl Machine<'_> {
         }
     }
 
-    /// Whether the port `to` takes `packets` from its partner.
-    pub(super) fn hand_over(&mut self, from: End, to: End, packets: u64) -> bool {
+    /// Whether the port `to` accepts `packets` from its partner. If so, both advance their ackIDs.
+    pub(super) fn transmit(&mut self, from: LinkEnd, to: LinkEnd, packets: u64) -> bool {
         let sender = self
             .port_at(from)
             .map(|port| (port.errors & (OUTPUT_STOPPED | PORT_ERROR), port.outbound_id));
@@ -215,30 +206,28 @@ impl Machine<'_> {
         true
     }
 
-    pub fn srio_ends_agree(&self, ends: [End; 2]) -> bool {
+    pub fn srio_ends_agree(&self, ends: [LinkEnd; 2]) -> bool {
         // A switch adapts to whatever it meets.
-        let offers = ends.map(|end| match end.device() {
-            Device::Node(node) => Some(self.offer(node, end.port())),
-            Device::Switch(_) => None,
-        });
-        match offers {
+        let capabilities = ends.map(|end| end.node_port().map(|at| self.capabilities(at)));
+        match capabilities {
             [Some(None), _] | [_, Some(None)] => false,
-            [Some(Some(a)), Some(Some(b))] => a.divider == b.divider && a.rates & b.rates != 0,
+            [Some(Some(a)), Some(Some(b))] => a.0 == b.0 && a.1 & b.1 != 0,
             _ => true,
         }
     }
 
-    fn offer(&self, node: usize, port: usize) -> Option<Offer> {
+    /// The SerDes's rate divider and the enabled rates, if a port is ready to train.
+    fn capabilities(&self, NodePort { node, port }: NodePort) -> Option<(u32, u32)> {
         let node = &self.nodes[node];
         let (srio, lanes) = (&node.srio, node.srio.lanes(port));
         let rates = srio.ports[port].control2 & RATE_ENABLES.iter().map(|n| 1 << n).sum::<u32>();
-        let is_willing = node.psc.is_on(Phy::Srio)
+        let is_ready = node.psc.is_on(Phy::Srio)
             && srio.is_booted()
-            && srio.is_enabled(Block::FirstPort, port)
+            && srio.is_enabled(SubBlock::FirstPort, port)
             && !bit(srio.ports[port].control, 23)
             && !lanes.is_empty()
             && rates != 0;
-        let divider = node.serdes[Phy::Srio as usize].rate(lanes).filter(|_| is_willing)?;
-        Some(Offer { divider, rates })
+        let divider = node.serdes[Phy::Srio as usize].rate(lanes).filter(|_| is_ready)?;
+        Some((divider, rates))
     }
 }

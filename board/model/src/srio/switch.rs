@@ -4,11 +4,11 @@
 use zerocopy::FromZeros;
 
 use super::claim;
-use super::network::{Envelope, Packet, Verdict};
+use super::network::{Packet, Routing, Transport};
 use super::port::{self, CTL, ERR_STAT};
 use crate::bits::{Access, element, field};
 use crate::fault::{Checked, read_only, unknown_register, violation};
-use crate::link::Socket;
+use crate::link::Attachment;
 use crate::machine::Machine;
 use crate::text::Name;
 
@@ -40,8 +40,8 @@ pub struct Switch {
     host_lock: u32,
     component_tag: u32,
     route_id: u32,
-    sockets: [Socket; 255],
-    /// The way out for each ID, inverted so that zero means [`NO_PORT`].
+    attachments: [Attachment; 255],
+    /// The output port for each ID, inverted so that zero means [`NO_PORT`].
     routes: [u8; 1 << 16],
 }
 
@@ -53,25 +53,25 @@ impl Switch {
         self.host_lock = 0xFFFF;
     }
 
-    pub fn sockets(&self) -> &[Socket] {
-        &self.sockets[..self.port_count.into()]
+    pub fn attachments(&self) -> &[Attachment] {
+        &self.attachments[..self.port_count.into()]
     }
 
-    pub fn sockets_mut(&mut self) -> &mut [Socket] {
-        &mut self.sockets[..self.port_count.into()]
+    pub fn attachments_mut(&mut self) -> &mut [Attachment] {
+        &mut self.attachments[..self.port_count.into()]
     }
 
-    /// Maintenance requests are for the switch at which their hop count has run out.
-    pub(super) fn admit(&self, envelope: Envelope, packet: &mut Packet) -> Verdict {
+    /// A switch consumes a maintenance request whose hop count has reached zero.
+    pub(super) fn admit(&self, transport: Transport, packet: &mut Packet) -> Routing {
         match packet {
-            Packet::Maintenance { hops: 0, .. } => return Verdict::Consume,
+            Packet::Maintenance { hops: 0, .. } => return Routing::Consume,
             Packet::Maintenance { hops, .. } => *hops -= 1,
             _ => {}
         }
         // The default port serves only IDs beyond the table, and this table holds them all.
-        match !self.routes[usize::from(envelope.destination)] {
-            NO_PORT => Verdict::Discard,
-            port => Verdict::Forward(port.into()),
+        match !self.routes[usize::from(transport.destination)] {
+            NO_PORT => Routing::Discard,
+            port => Routing::Forward(port.into()),
         }
     }
 
@@ -102,7 +102,7 @@ impl Machine<'_> {
     ) -> Checked<u32> {
         let ports = u32::from(self.switches[switch].port_count);
         if let Some(port) = element(offset, FIRST_PORT + ERR_STAT, ports, 0x20) {
-            return Ok(port::status(self.live(self.switches[switch].sockets[port]).is_some()));
+            return Ok(port::status(self.live(self.switches[switch].attachments[port]).is_some()));
         }
         if element(offset, FIRST_PORT + CTL, ports, 0x20).is_some() {
             return Ok(0x0060_0001);

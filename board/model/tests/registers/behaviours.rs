@@ -1,4 +1,4 @@
-//! Each switch changes what it says that it does.
+//! Each `Behaviour` changes what its documentation says.
 
 use std::time::Duration;
 
@@ -14,10 +14,8 @@ fn assert_decides(behaviour: Behaviour, kind: LinkKind, observe: fn(Cluster) -> 
     let always = |is_on: bool| {
         (0..64).all(|seed| {
             let behaviours = is_on.then_some(behaviour).into_iter().collect();
-            observe(
-                Cluster::new(&line(kind, 4), Config { behaviours, ..Config::stepped(seed) })
-                    .unwrap(),
-            )
+            let config = Config { behaviours, ..Config::stepped(seed) };
+            observe(Cluster::new(&line(kind, 4), config).unwrap())
         })
     };
     assert_eq!([always(false), always(true)], [false, true]);

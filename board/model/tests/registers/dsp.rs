@@ -1,6 +1,6 @@
 //! Booting a DSP, its cache, and the hardware queues.
 
-use k2mpi_model::{Cluster, Dsp, LinkKind, Trouble};
+use k2mpi_model::{Cluster, Dsp, InjectedFault, LinkKind};
 
 use crate::rig::{ARENA, Chip, assert_fault, line, stepped};
 
@@ -60,7 +60,7 @@ fn a_core_must_be_powered_unlocked_and_loaded() {
 #[test]
 fn after_a_reboot_a_core_must_be_unlocked_and_loaded_again() {
     let (cluster, chip, _dsp) = booted();
-    cluster.inject(0, Trouble::Reboot).unwrap();
+    cluster.inject(0, InjectedFault::Reboot).unwrap();
     chip.power(10, 17);
     assert_eq!((chip.get(BOOT_ADDRESS), chip.get(MEMORY)), (0, 0));
     chip.set(BOOT_ADDRESS, 0x0080_0000);

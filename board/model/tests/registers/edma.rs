@@ -1,5 +1,5 @@
 use k2mpi_bus::{Bus, BusAddress};
-use k2mpi_model::{Cluster, LinkKind};
+use k2mpi_model::Cluster;
 
 use crate::rig::*;
 
@@ -17,8 +17,7 @@ const TCCHEN: u32 = 1 << 22;
 const ITCCHEN: u32 = 1 << 23;
 
 fn pair(seed: u64) -> (Cluster, [Chip; 2]) {
-    let cluster = stepped(&line(LinkKind::Hyperlink, 2), seed);
-    let chips = hyperlink_pair(&cluster);
+    let (cluster, chips) = crate::rig::pair(seed);
     chips[0].store(0, &pattern(1 << 16));
     (cluster, chips)
 }
@@ -36,17 +35,8 @@ fn copy(to: u32, len: u32) -> [u32; 8] {
 fn a_frame_and_its_linked_remainder_cross_a_link() {
     let (cluster, [a, b]) = pair(1);
     a.set(CC0 + 0x100 + 4 * 40, 7 << 5);
-    let frame = [
-        AB_SYNC | TCCHEN | 40 << 12,
-        ARENA,
-        3 << 16 | 0x4000,
-        SEGMENT_2,
-        0x4000_4000,
-        0x4100,
-        0,
-        1,
-    ];
-    write_set(&a, 7, frame);
+    let (options, counts) = (AB_SYNC | TCCHEN | 40 << 12, 3 << 16 | 0x4000);
+    write_set(&a, 7, [options, ARENA, counts, SEGMENT_2, 0x4000_4000, 0x4100, 0, 1]);
     let remainder =
         [TCINTEN | 33 << 12, ARENA + 0xC000, 1 << 16 | 99, SEGMENT_2 + 0xC000, 0, 0xFFFF, 0, 1];
     write_set(&a, 8, remainder);
@@ -63,21 +53,8 @@ fn a_self_chained_set_follows_signed_strides() {
     let (_, [a, _]) = pair(2);
     // Two frames of two arrays. In A-sync, CIDX counts from a frame's last array.
     let (b_index, c_index) = (u32::from(-2i16 as u16) << 16 | 2, 16 << 16 | 2);
-    let counts = 2 << 16 | 2;
-    write_set(
-        &a,
-        0,
-        [
-            ITCCHEN | TCINTEN,
-            ARENA,
-            counts,
-            ARENA + MAPPED + 2,
-            b_index,
-            2 << 16 | 0xFFFF,
-            c_index,
-            2,
-        ],
-    );
+    let (counts, to, reload_and_link) = (2 << 16 | 2, ARENA + MAPPED + 2, 2 << 16 | 0xFFFF);
+    write_set(&a, 0, [ITCCHEN | TCINTEN, ARENA, counts, to, b_index, reload_and_link, c_index, 2]);
     a.set(ESR, 1);
     a.await_bits(IPR, 1, 1);
     assert_eq!(a.load(MAPPED, 4), [3, 4, 1, 2]);
@@ -153,7 +130,7 @@ fn an_address_outside_dma_memory_is_a_fault() {
 #[test]
 fn an_injected_bus_error_loses_one_transfer() {
     let (cluster, [a, _]) = pair(7);
-    cluster.inject(0, k2mpi_model::Trouble::EdmaBusError).unwrap();
+    cluster.inject(0, k2mpi_model::InjectedFault::EdmaBusError).unwrap();
     for landed in [0, 1] {
         write_set(&a, 0, copy(ARENA + MAPPED, 1));
         a.set(ESR, 1);

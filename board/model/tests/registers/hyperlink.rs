@@ -5,12 +5,6 @@ use k2mpi_model::{Cluster, Config, LinkKind};
 
 use crate::rig::*;
 
-fn pair(seed: u64) -> (Cluster, [Chip; 2]) {
-    let cluster = stepped(&line(LinkKind::Hyperlink, 2), seed);
-    let chips = hyperlink_pair(&cluster);
-    (cluster, chips)
-}
-
 #[test]
 fn both_ports_translate_as_in_the_manual() {
     let (cluster, [a, b]) = pair(1);
@@ -148,7 +142,7 @@ fn a_cut_link_swallows_writes_until_it_is_reported() {
 }
 
 /// Every state in which the receiver finds a buffer while three packets land in it.
-fn sightings(seed: u64) -> Vec<Vec<u8>> {
+fn snapshots(seed: u64) -> Vec<Vec<u8>> {
     let (_, [a, b]) = pair(seed);
     let sent = pattern(768);
     a.0.write_window(BusAddress(SEGMENT_2), &sent).unwrap();
@@ -163,7 +157,7 @@ fn sightings(seed: u64) -> Vec<Vec<u8>> {
 #[test]
 fn packets_land_in_order_but_torn() {
     let mut tails_first = 0;
-    for state in (0..200).flat_map(sightings) {
+    for state in (0..200).flat_map(snapshots) {
         let packets: Vec<_> = state.chunks(256).collect();
         for pair in packets.windows(2) {
             assert!(!pair[0].contains(&0) || pair[1] == [0; 256], "a packet overtook");
@@ -175,8 +169,8 @@ fn packets_land_in_order_but_torn() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    assert!((0..20).all(|seed| sightings(seed) == sightings(seed)));
-    assert!((1..20).any(|seed| sightings(seed) != sightings(0)));
+    assert!((0..20).all(|seed| snapshots(seed) == snapshots(seed)));
+    assert!((1..20).any(|seed| snapshots(seed) != snapshots(0)));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What Linux does to the hardware by itself.
 
 use k2mpi_bus::{Bus, BusAddress};
-use k2mpi_model::{Cluster, Config, Generation, Kernel, LinkKind, Trouble};
+use k2mpi_model::{Cluster, Config, Generation, InjectedFault, Kernel, LinkKind};
 
 use crate::rig::*;
 use crate::srio::transfer;
@@ -53,13 +53,13 @@ fn the_driver_recovers_a_port_without_a_trace_unless_its_interrupt_is_masked() {
     let gets_through = || a.command(1, transfer(NWRITE_R, 0xFF, 8)) == 0;
     let errors = || [error_status(&a, 0), error_status(&b, 1)];
     assert!(gets_through());
-    cluster.inject(0, Trouble::StoppedPort(0)).unwrap();
+    cluster.inject(0, InjectedFault::StoppedPort(0)).unwrap();
     cluster.settle();
     assert_eq!(errors(), [2, 2]);
     assert!(gets_through());
 
     // The partner comes back expecting ackID 0, so the first packet is lost.
-    cluster.inject(1, Trouble::Reboot).unwrap();
+    cluster.inject(1, InjectedFault::Reboot).unwrap();
     cluster.settle();
     assert!(!gets_through());
     cluster.settle();
@@ -68,7 +68,7 @@ fn the_driver_recovers_a_port_without_a_trace_unless_its_interrupt_is_masked() {
 
     a.set(SRIO + 0x1_B0A0, 0);
     b.set(SRIO + 0x1_B120, 0);
-    cluster.inject(0, Trouble::StoppedPort(0)).unwrap();
+    cluster.inject(0, InjectedFault::StoppedPort(0)).unwrap();
     cluster.settle();
     assert_eq!(errors(), [0x3_0002, 0x302]);
 }

@@ -1,4 +1,4 @@
-//! The least software that brings blocks up and looks at memory.
+//! Minimal drivers that bring blocks up and inspect memory.
 
 use std::time::Duration;
 
@@ -184,6 +184,13 @@ pub fn hyperlink_pair(cluster: &Cluster) -> [Chip; 2] {
         chip.await_bits(HYPERLINK[port] + 8, 1, 1);
     }
     chips
+}
+
+/// A new cluster of two such nodes.
+pub fn pair(seed: u64) -> (Cluster, [Chip; 2]) {
+    let cluster = stepped(&line(LinkKind::Hyperlink, 2), seed);
+    let chips = hyperlink_pair(&cluster);
+    (cluster, chips)
 }
 
 /// Where `hyperlink_pair` maps segment 2, and where the first node sees it.

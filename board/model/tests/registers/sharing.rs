@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use k2mpi_bus::{Bus, BusAddress};
-use k2mpi_model::{Cluster, Config, LinkKind, Touch};
+use k2mpi_model::{Cluster, Config, DmaAddress, LinkKind};
 
 use crate::rig::*;
 
@@ -17,9 +17,8 @@ const WRITER: &str = "K2MPI_MODEL_TEST_WRITER";
 #[test]
 fn the_cluster_survives_writers_that_are_killed() {
     if std::env::var_os(WRITER).is_some() {
-        let soc = Cluster::inherit(std::io::stdin().as_fd().try_clone_to_owned().unwrap())
-            .unwrap()
-            .soc(0);
+        let file = std::io::stdin().as_fd().try_clone_to_owned().unwrap();
+        let soc = Cluster::inherit(file).unwrap().soc(0);
         let (bytes, deadline) = (vec![1; 1 << 20], Instant::now() + Duration::from_secs(60));
         // Nearly all of this loop runs under the lock.
         while Instant::now() < deadline {
@@ -86,12 +85,11 @@ fn other_files_are_refused() {
 }
 
 #[test]
-fn a_watcher_hears_where_bytes_land() {
-    let cluster = stepped(&line(LinkKind::Hyperlink, 2), 1);
-    let [a, _] = hyperlink_pair(&cluster);
+fn a_watcher_is_told_where_bytes_land() {
+    let (cluster, [a, _]) = pair(1);
     let (sender, touches) = mpsc::channel();
     cluster.watch(move |touch| sender.send(touch).unwrap());
     a.0.write_window(BusAddress(SEGMENT_2 + 64), &[1]).unwrap();
     cluster.settle();
-    assert_eq!(touches.try_recv(), Ok(Touch { node: 1, offset: MAPPED + 64 }));
+    assert_eq!(touches.try_recv(), Ok(DmaAddress { node: 1, offset: MAPPED + 64 }));
 }

@@ -72,19 +72,19 @@ impl CmaDescriptor {
 
 impl Endpoint {
     fn process(&self) -> Process {
-        Process(Pid::from_raw(self.their_cma.get().pid.load(Acquire)))
+        Process(Pid::from_raw(self.from.get().cma.pid.load(Acquire)))
     }
 
     /// Whether the kernel allows CMA, and the PID means that rank in this PID namespace too.
     fn is_attachable(&self) -> bool {
         let (process, mut cookie) = (self.process(), [0; 8]);
-        process.read(self.their_cma.get().cookie.load(Relaxed), &mut cookie).is_ok()
+        process.read(self.from.get().cma.cookie.load(Relaxed), &mut cookie).is_ok()
             && u64::from_ne_bytes(cookie) == self.cookie
     }
 
     /// Reads the half that was offered, if its target lies in a buffer exposed to this peer.
     fn fetch(&self, exposed: &[(Peer, StridedBuffer)]) -> Option<()> {
-        let cma = self.their_cma.get();
+        let cma = &self.from.get().cma;
         let (target, len) = (cma.target.load(Relaxed), cma.len.load(Relaxed));
         let start = exposed.iter().filter(|it| it.0 == self.peer).find_map(|(_, buffer)| {
             let offset = target.checked_sub(buffer.start.addr())?;
@@ -102,7 +102,7 @@ impl Sm {
     pub(super) fn take_offers(&self) {
         for (from, _) in &self.exposed {
             let endpoint = &self.endpoints[self.indices[from.index()] as usize];
-            let cma = endpoint.their_cma.get();
+            let cma = &endpoint.from.get().cma;
             if cma.state.load(Relaxed) == OPEN && cma.claim(TAKEN).is_ok() {
                 cma.state.store(endpoint.fetch(&self.exposed).map_or(CLOSED, |()| DONE), Release);
                 endpoint.doorbell.ring();
@@ -155,7 +155,7 @@ impl Rdma for Sm {
         let (front_at, back_at) = (address + offset, address + offset + front.len());
 
         let endpoint = self.endpoint(to);
-        let (process, cma) = (endpoint.process(), endpoint.our_cma.get());
+        let (process, cma) = (endpoint.process(), &endpoint.to.get().cma);
         let write = |at, bytes| {
             // SAFETY: the peer exposed `capacity` bytes at `address`, and the source is no longer.
             unsafe { process.write(at, bytes) }.map_err(|cause| {
@@ -244,7 +244,7 @@ mod tests {
             let target = got.as_ptr().addr() + at;
             // SAFETY: the buffer outlives the transfer.
             unsafe { receiver.expose(SENDER, contiguous(&mut got[1..4])) }.unwrap();
-            let cma = sender.endpoint(RECEIVER).our_cma.get();
+            let cma = &sender.endpoint(RECEIVER).to.get().cma;
             cma.open(&[7, 7], target);
             assert!(receiver.peek(&mut ()).unwrap().is_none());
             assert_eq!((cma.state.load(Acquire), got), (state, expected), "at {at}");

@@ -13,7 +13,7 @@ mod process;
 mod segment;
 
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use k2mpi_btl::ring::{Coherent, Consumer, Credit, INLINE_PAYLOAD, Producer};
@@ -23,8 +23,8 @@ use k2mpi_btl::{
 };
 
 use crate::Doorbell;
-use cma::CmaDescriptor;
 pub use cma::default_direct_threshold;
+use segment::PairHeader;
 pub use segment::Segment;
 
 /// Fragments of this size let the receiver copy one out while the sender copies the next in.
@@ -53,10 +53,9 @@ struct Endpoint {
     peer: Peer,
     outgoing: Producer<Coherent>,
     incoming: Consumer<Coherent>,
-    their_credit: Shared<AtomicU32>,
-    our_credit: Shared<AtomicU32>,
-    their_cma: Shared<CmaDescriptor>,
-    our_cma: Shared<CmaDescriptor>,
+    /// The headers of the outgoing and the incoming direction.
+    to: Shared,
+    from: Shared,
     cookie: u64,
     /// Whether the peer was still reading its half of a chunk when this rank had written the other.
     is_reading: bool,
@@ -132,24 +131,22 @@ impl Btl for Sm {
         let not_local = || LinkError::new(format_args!("sm: rank {} is not on this node", peer.0));
         let slot = self.slot_at(address).ok_or_else(not_local)?;
         let geometry = self.segment.geometry();
-        let to = self.segment.pair(self.slot, slot);
-        let from = self.segment.pair(slot, self.slot);
+        let (to, to_ring) = self.segment.pair(self.slot, slot);
+        let (from, from_ring) = self.segment.pair(slot, self.slot);
         // SAFETY: the segment began as zeros and lives as long as the rings. Only this rank holds
         // these ends of them.
         let (outgoing, incoming) =
-            unsafe { (Producer::new(to.ring, geometry), Consumer::new(from.ring, geometry)) };
-        let our_cma = Shared(to.cma);
-        our_cma.get().identify(&self.cookie);
+            unsafe { (Producer::new(to_ring, geometry), Consumer::new(from_ring, geometry)) };
+        let (to, from) = (Shared(to), Shared(from));
+        to.get().cma.identify(&self.cookie);
         self.indices.resize(self.indices.len().max(peer.index() + 1), u32::MAX);
         self.indices[peer.index()] = self.endpoints.len() as u32;
         self.endpoints.push(Endpoint {
             peer,
             outgoing,
             incoming,
-            their_credit: Shared(to.credit),
-            our_credit: Shared(from.credit),
-            their_cma: Shared(from.cma),
-            our_cma,
+            to,
+            from,
             cookie: self.segment.cookie(slot),
             is_reading: false,
             doorbell: self.doorbells[slot].clone(),
@@ -158,8 +155,8 @@ impl Btl for Sm {
     }
 
     fn reserve(&mut self, to: Peer, len: usize) -> Result<Option<&mut [u8]>, LinkError> {
-        let Endpoint { outgoing, their_credit, .. } = self.endpoint(to);
-        Ok(outgoing.reserve(len, || Credit::from_word(their_credit.get().load(Ordering::Acquire))))
+        let Endpoint { outgoing, to, .. } = self.endpoint(to);
+        Ok(outgoing.reserve(len, || Credit::from_word(to.get().credit.load(Ordering::Acquire))))
     }
 
     fn commit(&mut self, to: Peer) -> Result<(), LinkError> {
@@ -251,21 +248,21 @@ impl Endpoint {
 
     #[inline]
     fn return_credit(&self, credit: Credit) {
-        self.our_credit.get().store(credit.word(), Ordering::Release);
+        self.from.get().credit.store(credit.word(), Ordering::Release);
         self.doorbell.ring();
     }
 }
 
-/// A reference to atomics in the segment.
+/// A reference to a header in the segment.
 #[derive(Debug)]
-struct Shared<T>(NonNull<T>);
+struct Shared(NonNull<PairHeader>);
 
-// SAFETY: the pointer is only used as a shared reference.
-unsafe impl<T: Sync> Send for Shared<T> {}
+// SAFETY: the pointer is only used as a shared reference to atomics.
+unsafe impl Send for Shared {}
 
-impl<T> Shared<T> {
+impl Shared {
     #[inline]
-    fn get(&self) -> &T {
+    fn get(&self) -> &PairHeader {
         // SAFETY: the `Sm` that holds these holds its segment too.
         unsafe { self.0.as_ref() }
     }

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicU32;
 
 use k2mpi_btl::ring::Geometry;
 
-use super::CmaDescriptor;
+use super::cma::CmaDescriptor;
 use crate::SharedMemory;
 
 const VERSION: u32 = 2;
@@ -35,11 +35,14 @@ pub struct Segment {
     header: Header,
 }
 
-/// The shared state for one direction between two ranks.
-pub(super) struct PairArea {
-    pub credit: NonNull<AtomicU32>,
-    pub cma: NonNull<CmaDescriptor>,
-    pub ring: NonNull<u8>,
+/// The start of the area for one ordered pair of ranks. Its ring follows.
+#[derive(Debug)]
+#[repr(C)]
+pub(super) struct PairHeader {
+    /// Written by the receiver.
+    pub credit: AtomicU32,
+    _padding: [u8; BLOCK - 4],
+    pub cma: CmaDescriptor,
 }
 
 impl Segment {
@@ -83,19 +86,15 @@ impl Segment {
         geometry(self.ranks())
     }
 
-    pub(super) fn pair(&self, from: usize, to: usize) -> PairArea {
+    /// The header and the ring's buffer for messages from one slot to another.
+    pub(super) fn pair(&self, from: usize, to: usize) -> (NonNull<PairHeader>, NonNull<u8>) {
         let ranks = self.ranks();
         assert!(from < ranks && to < ranks && from != to);
         let index = to * (ranks - 1) + from - usize::from(from > to);
-        // SAFETY: `size` counted this channel.
-        unsafe {
-            let start = self.memory.start().add(BLOCK + index * pair_bytes(ranks));
-            PairArea {
-                credit: start.cast(),
-                cma: start.add(BLOCK).cast(),
-                ring: start.add(2 * BLOCK),
-            }
-        }
+        // SAFETY: `size` counted this pair.
+        let start = unsafe { self.memory.start().add(BLOCK + index * pair_bytes(ranks)) };
+        // SAFETY: likewise.
+        (start.cast(), unsafe { start.add(2 * BLOCK) })
     }
 }
 

@@ -123,9 +123,10 @@ impl ConnectionManager {
                 if handshake.expected.is_some() { PollFlags::POLLIN } else { PollFlags::POLLOUT };
             PollFd::new(handshake.socket.as_fd(), event)
         });
-        let others = self.listeners.iter().map(socket::readable);
+        let notifier = socket::readable(&self.notifier.outer.0);
+        let others = self.listeners.iter().map(socket::readable).chain([notifier]);
         let deadline = self.handshakes.iter().filter_map(|it| it.deadline).min();
-        socket::wait(handshakes.chain(others).chain([socket::readable(&self.notifier)]), deadline)
+        socket::wait(handshakes.chain(others), deadline)
     }
 
     /// Accepts at most one connection on each listener, so that a flood cannot push out a client

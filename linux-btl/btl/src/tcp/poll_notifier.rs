@@ -6,7 +6,6 @@
 //! call.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
@@ -21,7 +20,7 @@ pub struct PollNotifier {
     /// The rank's connections.
     pub sockets: Epoll,
     /// What the manager watches: `wakeup`, and while the notifier is armed, `sockets`.
-    outer: Epoll,
+    pub outer: Epoll,
     wakeup: EventFd,
     is_armed: AtomicBool,
     doorbell: Doorbell,
@@ -73,12 +72,5 @@ impl PollNotifier {
                 self.wake_rank();
             }
         }
-    }
-}
-
-/// Readable when [`PollNotifier::dispatch`] has work.
-impl AsFd for PollNotifier {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.outer.0.as_fd()
     }
 }

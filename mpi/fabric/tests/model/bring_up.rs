@@ -6,7 +6,7 @@ use k2mpi_bus::{Bus, BusAddress, Delay, block_on};
 use k2mpi_k2h::discover::{Neighbour, Snapshot, hyperlink_neighbour, srio_neighbour};
 use k2mpi_k2h::plan::{Forward, NodeId, NodePlan};
 use k2mpi_k2h::{Board, Error, Node, Port, PortState, Status, map, read_back, reset};
-use k2mpi_model::{Config, LinkKind, Trouble};
+use k2mpi_model::{Config, InjectedFault, LinkKind};
 use k2mpi_topology::Topology;
 
 use crate::job::{spread, srio};
@@ -67,7 +67,7 @@ fn a_dead_link_holds_up_no_other_and_comes_up_when_mended() {
 #[test]
 fn a_receiver_that_never_shows_valid_does_not_keep_its_link_down() {
     let mut rig = Rig::unowned("cartridge", Config::stepped(2));
-    rig.cluster.inject(0, Trouble::UnadaptedReceivers(0)).unwrap();
+    rig.cluster.inject(0, InjectedFault::UnadaptedReceivers(0)).unwrap();
     rig.provision(|_| ());
     assert_eq!(rig.ports_down(), []);
 }

@@ -8,7 +8,7 @@ use k2mpi_fabric::{LinkTester, WriteOrder};
 use k2mpi_k2h::coherence::Coherence::{self, Maintained, Snooped};
 use k2mpi_k2h::coherence::Master;
 use k2mpi_k2h::{Node, arena, dsp, map};
-use k2mpi_model::{Config, Dsp, Generation, LinkKind, Mapping, Trouble};
+use k2mpi_model::{Config, Dsp, Generation, InjectedFault, LinkKind, Mapping};
 
 use crate::job::{hlink, srio};
 use crate::rig::Rig;
@@ -107,7 +107,7 @@ fn an_inner_shareable_mapping_with_no_maintenance_does_not_work() {
 #[test]
 fn snoop_test_results_do_not_outlast_a_reboot_although_memory_does() {
     let mut rig = Rig::with("evm-pair", board(Generation::Sdk, 3));
-    (0..2).for_each(|node| rig.cluster.inject(node, Trouble::Reboot).unwrap());
+    (0..2).for_each(|node| rig.cluster.inject(node, InjectedFault::Reboot).unwrap());
     remap(&rig, Mapping::InnerShareable);
     rig.provision(|_| ());
     assert_eq!(snooping(&rig, 1), [Some(Maintained); 3]);

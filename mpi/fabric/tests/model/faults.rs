@@ -6,7 +6,7 @@ use k2mpi_conformance::{Failure, Rng};
 use k2mpi_fabric::Config;
 use k2mpi_k2h::plan::NodeId;
 use k2mpi_k2h::{PortState, map};
-use k2mpi_model::{LinkKind, Trouble};
+use k2mpi_model::{InjectedFault, LinkKind};
 use k2mpi_srio::Forwarding;
 
 use crate::job::{hlink, pooled, spread, srio, start};
@@ -118,7 +118,7 @@ fn a_diagonal_goes_the_other_way_round_and_a_twin_uses_its_other_port() {
         job.post_all_pairs(50, 200_000);
         let inject = |rig: &mut Rig, round| {
             if round == 3 {
-                rig.cluster.inject(0, Trouble::UncorrectableEcc(seed as u8 % 2)).unwrap();
+                rig.cluster.inject(0, InjectedFault::UncorrectableEcc(seed as u8 % 2)).unwrap();
             }
         };
         assert_eq!(job.run_with(&mut rig, inject), Ok(()), "seed {seed}");
@@ -148,7 +148,7 @@ fn a_rail_that_comes_back_is_used_again() {
 }
 
 /// Runs all-pairs traffic while `faults` hit random nodes, and checks that the ports recover.
-fn survive_faults(source: &str, nodes: &[u16], config: &Config, faults: &[Trouble]) {
+fn survive_faults(source: &str, nodes: &[u16], config: &Config, faults: &[InjectedFault]) {
     for seed in 0..64 / nodes.len() as u64 {
         println!("seed {seed}");
         let (mut rig, mut rng) = (Rig::new(source, seed), Rng::new(seed));
@@ -167,14 +167,14 @@ fn survive_faults(source: &str, nodes: &[u16], config: &Config, faults: &[Troubl
     }
 }
 
-const HYPERLINK_FAULTS: [Trouble; 4] = [
-    Trouble::UncorrectableEcc(0),
-    Trouble::UncorrectableEcc(1),
-    Trouble::CorrectedEcc(0),
-    Trouble::EdmaBusError,
+const HYPERLINK_FAULTS: [InjectedFault; 4] = [
+    InjectedFault::UncorrectableEcc(0),
+    InjectedFault::UncorrectableEcc(1),
+    InjectedFault::CorrectedEcc(0),
+    InjectedFault::EdmaBusError,
 ];
-const SRIO_FAULTS: [Trouble; 3] =
-    [Trouble::StoppedPort(0), Trouble::StoppedPort(1), Trouble::LsuTimeout];
+const SRIO_FAULTS: [InjectedFault; 3] =
+    [InjectedFault::StoppedPort(0), InjectedFault::StoppedPort(1), InjectedFault::LsuTimeout];
 
 #[test]
 fn hlink_alone_survives_ecc_and_edma_errors() {
@@ -193,7 +193,7 @@ fn pooled_rings_survive_srio_faults() {
 
 #[test]
 fn ranks_that_share_lsus_survive_lsu_timeouts() {
-    survive_faults("evm-pair", &spread(2, 9), &srio(), &[Trouble::LsuTimeout]);
+    survive_faults("evm-pair", &spread(2, 9), &srio(), &[InjectedFault::LsuTimeout]);
 }
 
 #[test]
@@ -230,7 +230,7 @@ fn traffic_resumes_through_a_node_that_has_rebooted() {
         job.post_all_pairs(100, 100_000);
         let reboot = |rig: &mut Rig, round| {
             for node in [1, 3].into_iter().filter(|_| round == 5) {
-                rig.cluster.inject(node, Trouble::Reboot).unwrap();
+                rig.cluster.inject(node, InjectedFault::Reboot).unwrap();
                 rig.owners[node] = rig.owner(node, |_| ());
             }
         };

@@ -8,7 +8,7 @@ use k2mpi_conformance::contents;
 use k2mpi_k2h::discover::{Snapshot, hyperlink_neighbour};
 use k2mpi_k2h::plan::NodeId;
 use k2mpi_k2h::{Board, Node, Port, PortError, PortState, map, reset};
-use k2mpi_model::{Behaviour, Config, Generation, Kernel, LinkKind, Trouble};
+use k2mpi_model::{Behaviour, Config, Generation, InjectedFault, Kernel, LinkKind};
 
 use crate::job::{Job, hlink, spread, srio};
 use crate::rdma::{PLAIN, Pattern, poll_all, put};
@@ -87,7 +87,7 @@ fn inject_during_puts(source: &str, to: u16, fault: impl Fn(&mut Rig, usize)) {
 }
 
 /// The same with one injected fault. `choose` returns the node and the fault.
-fn inject_once(source: &str, to: u16, choose: impl Fn(&Rig) -> (usize, Trouble)) {
+fn inject_once(source: &str, to: u16, choose: impl Fn(&Rig) -> (usize, InjectedFault)) {
     inject_during_puts(source, to, |rig, since| {
         if since == 0 {
             let (node, fault) = choose(rig);
@@ -98,7 +98,7 @@ fn inject_once(source: &str, to: u16, choose: impl Fn(&Rig) -> (usize, Trouble))
 
 #[test]
 fn a_dropped_command_is_noticed_in_any_slot() {
-    inject_once("evm-pair", 1, |_| (0, Trouble::LsuTimeout));
+    inject_once("evm-pair", 1, |_| (0, InjectedFault::LsuTimeout));
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn a_failure_in_the_last_slots_to_be_used_is_noticed_at_once() {
         let mut job = job_on(&rig, [0, 1], 4);
         (0..before).for_each(|_| job.post(0, 1, 8));
         job.run(&mut rig).unwrap();
-        rig.cluster.inject(0, Trouble::LsuTimeout).unwrap();
+        rig.cluster.inject(0, InjectedFault::LsuTimeout).unwrap();
         let start = rig.now();
         (0..=before).for_each(|_| job.post(0, 1, 8));
         job.run(&mut rig).unwrap();
@@ -127,7 +127,7 @@ fn a_failure_that_another_rank_overwrites_is_noticed() {
         put(&mut job, &mut rig, RUN * RUNS, [runs, PLAIN], |rig, round| {
             if round == seed / 2 {
                 rig.cluster.settle();
-                rig.cluster.inject(0, Trouble::LsuTimeout).unwrap();
+                rig.cluster.inject(0, InjectedFault::LsuTimeout).unwrap();
             } else if round == seed / 2 + 1 {
                 (0..20).for_each(|_| other.post(0, 1, 8));
                 other.run(rig).unwrap();
@@ -144,10 +144,10 @@ fn second_hop(rig: &Rig) -> (usize, u8) {
 
 #[test]
 fn the_kernel_hides_no_loss_at_a_port_of_the_sender_or_of_a_node_between() {
-    inject_once("evm-pair", 1, |_| (0, Trouble::StoppedPort(0)));
+    inject_once("evm-pair", 1, |_| (0, InjectedFault::StoppedPort(0)));
     inject_once("cartridge", 2, |rig| {
         let (node, port) = second_hop(rig);
-        (node, Trouble::StoppedPort(port))
+        (node, InjectedFault::StoppedPort(port))
     });
 }
 
@@ -165,7 +165,7 @@ fn a_link_that_is_back_before_an_owner_polls_hides_no_loss() {
 
 #[test]
 fn a_kernel_driver_that_restarts_under_the_owner_hides_no_loss() {
-    inject_once("cartridge", 2, |rig| (second_hop(rig).0, Trouble::Reboot));
+    inject_once("cartridge", 2, |rig| (second_hop(rig).0, InjectedFault::Reboot));
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn rings_are_repaired_promptly_even_if_the_kernel_does_recover_a_port() {
             if round == when {
                 // As the 3.x driver does when it finds that a link has come up late.
                 (0..2).for_each(|node| rig.cluster.soc(node).write(SRIO + 0x1_B0A0, 1));
-                rig.cluster.inject(0, Trouble::StoppedPort(0)).unwrap();
+                rig.cluster.inject(0, InjectedFault::StoppedPort(0)).unwrap();
             }
         };
         assert_eq!(job.run_with(&mut rig, each_round), Ok(()));

@@ -6,7 +6,7 @@ use k2mpi_bus::{Bus, Trusted};
 use k2mpi_edma::Transfer;
 use k2mpi_k2h::arena::LEASES;
 use k2mpi_k2h::{map, quiesce};
-use k2mpi_model::{Behaviour, Trouble};
+use k2mpi_model::{Behaviour, InjectedFault};
 use k2mpi_srio::{Command, Destination, IdSize, Operation};
 
 use crate::rig::Rig;
@@ -60,7 +60,7 @@ fn an_lsu_that_is_quiet_sends_nothing_when_its_next_user_restarts_it() {
         near.arena().store(&near, LEASES.start, 7);
         (0..earlier).for_each(|_| send());
         // The first fails, and the second waits behind it.
-        rig.cluster.inject(0, Trouble::LsuTimeout).unwrap();
+        rig.cluster.inject(0, InjectedFault::LsuTimeout).unwrap();
         (0..2).for_each(|_| send());
         if !is_shared {
             // The rank died with the lock.

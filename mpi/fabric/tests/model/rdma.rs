@@ -5,7 +5,7 @@ use std::time::Duration;
 use k2mpi_btl::{Capabilities, Peer, Rdma, StridedBuffer};
 use k2mpi_conformance::{Rng, contents};
 use k2mpi_fabric::Config;
-use k2mpi_model::{Behaviour, Generation, LinkKind, Trouble};
+use k2mpi_model::{Behaviour, Generation, InjectedFault, LinkKind};
 
 use crate::job::{Job, hlink, srio, start};
 use crate::rig::{Rig, TWIN};
@@ -211,10 +211,10 @@ fn edma_steps_through_a_column_by_itself() {
 #[test]
 fn a_put_survives_faults() {
     let faults = [
-        Trouble::UncorrectableEcc(0),
-        Trouble::EdmaBusError,
-        Trouble::StoppedPort(0),
-        Trouble::LsuTimeout,
+        InjectedFault::UncorrectableEcc(0),
+        InjectedFault::EdmaBusError,
+        InjectedFault::StoppedPort(0),
+        InjectedFault::LsuTimeout,
     ];
     for (seed, config) in (0..48).zip([hlink(), srio(), Config::default()].into_iter().cycle()) {
         println!("seed {seed}");
@@ -332,7 +332,8 @@ fn a_forwarded_flow_that_reorders_writes_nothing_to_a_buffer() {
 
 #[test]
 fn a_flow_that_keeps_order_is_trusted_even_if_its_self_test_meets_a_fault() {
-    let faults = [(hlink(), 1, Trouble::EdmaBusError), (srio(), 2, Trouble::LsuTimeout)];
+    let faults =
+        [(hlink(), 1, InjectedFault::EdmaBusError), (srio(), 2, InjectedFault::LsuTimeout)];
     for (seed, (config, to, fault)) in (0..12).zip(faults.into_iter().cycle()) {
         let (mut rig, mut job) = start("cartridge", seed, &[0, to], &config);
         put(&mut job, &mut rig, 64 << 10, [PLAIN; 2], |rig, round| {

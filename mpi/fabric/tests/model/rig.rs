@@ -86,7 +86,7 @@ impl Rig {
         let mut is_switched = || seed == 1 || seed > 1 && rng.below(2) == 0;
         // With these two, messages go through the rings. They have tests of their own.
         let apart = [Behaviour::ReorderedWrites, Behaviour::NoEdmaToPort0];
-        let usual = Behaviour::ALL.into_iter().filter(|it| !apart.contains(it));
+        let usual = Behaviour::ALL.iter().copied().filter(|it| !apart.contains(it));
         let behaviours = usual.filter(|_| is_switched()).collect();
         let generation =
             [Generation::Sdk, Generation::Mainline, Generation::M800][seed as usize % 3];

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k2mpi_btl::{Btl, Capabilities, Peer};
 use k2mpi_conformance::Rng;
 use k2mpi_fabric::Config;
-use k2mpi_model::{Behaviour, Generation, Trouble};
+use k2mpi_model::{Behaviour, Generation, InjectedFault};
 
 use crate::job::{hlink, pooled, spread, srio};
 use crate::rig::Rig;
@@ -20,7 +20,7 @@ pub fn rig_with(topology: &str, behaviour: Behaviour, seed: u64) -> Rig {
 
 #[test]
 fn own_and_pooled_rings_work_where_writes_are_reordered_and_lost() {
-    let faults = [Trouble::EdmaBusError, Trouble::LsuTimeout];
+    let faults = [InjectedFault::EdmaBusError, InjectedFault::LsuTimeout];
     for (seed, config) in (0..9).zip([hlink(), pooled(1), Config::default()].into_iter().cycle()) {
         println!("seed {seed}");
         let (mut rig, mut rng) =

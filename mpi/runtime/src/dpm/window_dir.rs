@@ -14,7 +14,7 @@ use std::ptr::NonNull;
 
 use anyhow::{Context, Result, bail, ensure};
 use k2mpi_core::{BackingFile, Class, NodeMemory, WindowRegion};
-use k2mpi_linux::{SharedMapping, SharedMemory, preallocate};
+use k2mpi_linux::{SharedMemory, preallocate};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::libc;
@@ -50,7 +50,7 @@ pub struct WindowDir {
 
 /// A window's file, mapped.
 pub struct MappedWindow {
-    memory: SharedMapping,
+    memory: SharedMemory,
     regions: Vec<WindowRegion>,
     /// The path that a new window gets when it is published.
     destination: Option<PathBuf>,
@@ -106,7 +106,7 @@ impl WindowDir {
         let (mut file, hidden_name) = self.new_file().with_context(no_room)?;
         preallocate(&file, layout.bytes).with_context(no_room)?;
         file.write_all(&layout.header()).with_context(no_room)?;
-        let (memory, regions) = (SharedMemory::open(file.into())?.into(), layout.regions);
+        let (memory, regions) = (SharedMemory::open(file.into())?, layout.regions);
         Ok(MappedWindow { memory, regions, destination: Some(path), hidden_name })
     }
 
@@ -150,7 +150,7 @@ impl WindowDir {
         // A copy of the file may have holes, and a store to one on a full disk would be a SIGBUS.
         preallocate(&file, bytes)
             .with_context(|| format!("cannot get {bytes} bytes for {}", path.display()))?;
-        let memory = SharedMemory::open(file.into())?.into();
+        let memory = SharedMemory::open(file.into())?;
         Ok(MappedWindow { memory, regions, destination: None, hidden_name: None })
     }
 

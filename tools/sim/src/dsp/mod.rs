@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use k2mpi_launch::{die_with_parent, keep_across_exec};
-use k2mpi_model::{Cluster, DspLife};
+use k2mpi_model::{Cluster, DspRun};
 use k2mpi_runtime::dsp::ImageFile;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal, kill};
@@ -30,7 +30,7 @@ pub struct DspRunner(Option<(Sender<()>, JoinHandle<()>)>);
 struct Processes {
     cluster: Cluster,
     image: PathBuf,
-    running: Vec<(DspLife, Child)>,
+    running: Vec<(DspRun, Child)>,
 }
 
 impl DspRunner {
@@ -86,14 +86,14 @@ impl Processes {
 
     fn end_those_in_reset(&mut self) {
         for (_, mut child) in
-            self.running.extract_if(.., |(life, _)| !self.cluster.dsp_lives(*life))
+            self.running.extract_if(.., |(life, _)| !self.cluster.is_dsp_running(*life))
         {
             let _ = child.kill();
             let _ = child.wait();
         }
     }
 
-    fn spawn(&self, life: DspLife) -> std::io::Result<Child> {
+    fn spawn(&self, life: DspRun) -> std::io::Result<Child> {
         let cluster = self.cluster.as_fd().as_raw_fd();
         let numbers = [cluster as usize, life.node, life.core, life.serial as usize];
         let mut command = Command::new(k2mpi_launch::own_binary()?);

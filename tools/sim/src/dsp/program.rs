@@ -13,7 +13,7 @@ use std::{mem, ptr, thread};
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
-use k2mpi_model::{Cluster, Dsp, DspLife};
+use k2mpi_model::{Cluster, Dsp, DspRun};
 use k2mpi_runtime::dsp::MODEL_SYMBOL;
 use nix::libc;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
@@ -70,7 +70,7 @@ impl Arguments {
         catch_crashes()?;
         // SAFETY: `mpirun` left it open for this purpose.
         let cluster = Cluster::inherit(unsafe { OwnedFd::from_raw_fd(cluster) })?;
-        DSP.set(Some(Dsp::new(cluster, DspLife { node, core, serial })?));
+        DSP.set(Some(Dsp::new(cluster, DspRun { node, core, serial })?));
 
         let path = CString::new(image.as_os_str().as_bytes())?;
         // SAFETY: running this file is what the user asked for.

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc::Sender;
 use std::thread;
 
-use k2mpi_qemu::Cable;
+use k2mpi_qemu::UartOutput;
 
 /// defmt's decoder is not linked in: it would change how `serde_json` reads topologies' numbers.
 const DECODER: &str = "defmt-print";
@@ -31,13 +31,13 @@ pub fn can_decode() -> bool {
 }
 
 /// The writers for the two UARTs of a node that runs `elf`. Both send their lines to `lines`.
-pub fn cables(node: usize, elf: &Path, lines: &Sender<Line>) -> [Cable; 2] {
+pub fn cables(node: usize, elf: &Path, lines: &Sender<Line>) -> [UartOutput; 2] {
     let console = Terminal { node, bytes: Vec::new(), lines: lines.clone() };
     [Box::new(console), decoder(node, elf, lines.clone()).unwrap_or_else(|| Box::new(io::sink()))]
 }
 
 /// Starts the log's decoder, which exits when the returned writer is dropped.
-fn decoder(node: usize, elf: &Path, lines: Sender<Line>) -> Option<Cable> {
+fn decoder(node: usize, elf: &Path, lines: Sender<Line>) -> Option<UartOutput> {
     let mut command = Command::new(DECODER);
     command.args(["--log-format", "{t} {L} {s}", "-e"]).arg(elf);
     let mut decoder = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().ok()?;

@@ -1,14 +1,16 @@
-//! Mishaps that the hardware can be made to suffer. Unlike a fault, none is the software's doing.
+//! Hardware faults that a test can inject. Unlike a [`Fault`](crate::Fault), none is caused by
+//! software.
 
 use zerocopy::FromZeros;
 
 use crate::flow::Flow;
+use crate::link::NodePort;
 use crate::machine::Machine;
 use crate::{Device, Error, LinkKind};
 
-/// Something that befalls one node.
+/// A hardware fault in one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trouble {
+pub enum InjectedFault {
     /// Errors stop an SRIO port's output, and its partner's input. Packets are lost until software
     /// recovers it, although it still shows `PORT_OK`.
     StoppedPort(u8),
@@ -28,28 +30,28 @@ pub enum Trouble {
 }
 
 impl Machine<'_> {
-    pub fn inject(&mut self, node: usize, trouble: Trouble) -> Result<(), Error> {
-        let device = self.name(Device::Node(node));
+    pub fn inject(&mut self, node: usize, fault: InjectedFault) -> Result<(), Error> {
+        use InjectedFault::*;
+        let device = self.name(Device::Node(node)).to_string();
         let exists = |kind, port: u8, count| match port < count {
             true => Ok(usize::from(port)),
             false => Err(Error::Port { device, kind, port }),
         };
-        match trouble {
-            Trouble::StoppedPort(port) => self.stop_port(node, exists(LinkKind::Srio, port, 4)?),
-            Trouble::CorrectedEcc(port) => {
+        match fault {
+            StoppedPort(port) => self.stop_port(node, exists(LinkKind::Srio, port, 4)?),
+            CorrectedEcc(port) => {
                 self.nodes[node].hyperlink[exists(LinkKind::Hyperlink, port, 2)?].correct_error();
             }
-            Trouble::UncorrectableEcc(port) => {
-                let port = exists(LinkKind::Hyperlink, port, 2)?;
-                let far = self.hyperlink_plug(node, port).map(|plug| self.far_end(plug));
-                self.spoil_receiver(node, port, far);
+            UncorrectableEcc(port) => {
+                let at = NodePort { node, port: exists(LinkKind::Hyperlink, port, 2)? };
+                self.stop_receiver(at, self.live_hyperlink(at).map(|side| self.far_end(side)));
             }
-            Trouble::UnadaptedReceivers(port) => {
+            UnadaptedReceivers(port) => {
                 self.nodes[node].serdes[exists(LinkKind::Hyperlink, port, 2)?].never_adapts = true;
             }
-            Trouble::EdmaBusError => self.nodes[node].edma.fails_next = true,
-            Trouble::LsuTimeout => self.nodes[node].srio.fails_next = true,
-            Trouble::Reboot => {
+            EdmaBusError => self.nodes[node].edma.fails_next = true,
+            LsuTimeout => self.nodes[node].srio.fails_next = true,
+            Reboot => {
                 let this = &mut self.nodes[node];
                 this.psc.zero();
                 this.serdes.zero();

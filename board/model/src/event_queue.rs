@@ -1,14 +1,15 @@
-//! What the hardware has yet to do, and the seeded dice that say when.
+//! The model's event queue, and the seeded random delays that order it.
 //!
-//! A task is a queue or a state machine that has work. On its turn it takes one step, and if work
-//! remains it gets another turn. So the agenda can always be rebuilt from the devices themselves.
+//! A *task* is a hardware queue or state machine. When its event falls due it takes one step, and
+//! if work remains it is scheduled again. Events hold no state of their own, so the queue can
+//! always be rebuilt from the devices.
 
 use zerocopy::FromZeros;
 
-use crate::store::Census;
+use crate::state_file::Dimensions;
 use crate::{edma, flow, random, srio};
 
-/// The kinds of thing that take turns.
+/// The kinds of hardware that run as tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromZeros)]
 #[repr(u8)]
 pub enum Unit {
@@ -24,7 +25,7 @@ pub enum Unit {
     Lsu,
     /// The kernel's handler for an SRIO port's error.
     Interrupt,
-    /// A cut that ends by itself.
+    /// The end of a timed cut.
     Cut,
 }
 
@@ -54,43 +55,45 @@ impl Task {
 
 #[derive(Clone, Copy, FromZeros)]
 #[repr(C)]
-pub struct Appointment {
+pub struct Event {
     pub due: u64,
     pub task: Task,
 }
 
-/// Room for every task at once.
-pub fn capacity(census: Census) -> u32 {
+/// The queue's capacity: one event for every task.
+pub fn capacity(dims: Dimensions) -> u32 {
     let per_node: usize = NODE_UNITS.iter().map(|(_, count)| count).sum();
-    census.nodes * per_node as u32 + 2 * census.links
+    dims.nodes * per_node as u32 + 2 * dims.links
 }
 
 #[derive(FromZeros)]
 #[repr(C)]
 pub struct State {
-    pub dice: u64,
+    pub rng: u64,
     pub len: u32,
 }
 
-/// The appointments, latest first. Few are ever pending, since most fall due within microseconds.
-pub struct Agenda<'a> {
+/// The pending events, sorted with the latest first. There are few, since most fall due within
+/// microseconds.
+pub struct EventQueue<'a> {
     pub state: &'a mut State,
-    pub slots: &'a mut [Appointment],
+    pub slots: &'a mut [Event],
 }
 
-impl Agenda<'_> {
-    fn pending(&self) -> &[Appointment] {
+impl EventQueue<'_> {
+    fn pending(&self) -> &[Event] {
         &self.slots[..self.state.len as usize]
     }
 
     /// A random number below `bound`.
-    pub fn roll(&mut self, bound: u32) -> u32 {
-        random::below(&mut self.state.dice, bound)
+    pub fn random(&mut self, bound: u32) -> u32 {
+        random::below(&mut self.state.rng, bound)
     }
 
-    /// Nanoseconds until a unit's next step: mostly few, and now and then very many.
+    /// A random delay before a unit's next step, in nanoseconds: mostly short, and rarely very
+    /// long.
     fn delay(&mut self, unit: Unit) -> u64 {
-        let (least, spread) = match (unit, self.roll(256)) {
+        let (least, spread) = match (unit, self.random(256)) {
             (Unit::Power, _) => (1_000, 4_000),
             (Unit::Interrupt, _) => (2_000, 30_000),
             (Unit::Link, _) => (10_000, 40_000),
@@ -98,19 +101,19 @@ impl Agenda<'_> {
             (_, 1..16) => (100, 8_000),
             _ => (100, 600),
         };
-        u64::from(least + self.roll(spread))
+        u64::from(least + self.random(spread))
     }
 
-    /// Gives `task` a turn some time after `now`, unless it has one coming.
+    /// Schedules `task` at a random time after `now`, unless it is already scheduled.
     pub fn add(&mut self, task: Task, now: u64) {
-        if self.pending().iter().any(|appointment| appointment.task == task) {
+        if self.pending().iter().any(|event| event.task == task) {
             return;
         }
         let due = now + self.delay(task.unit);
         self.insert(task, due);
     }
 
-    /// Takes away the turn that `task` has coming, if any.
+    /// Cancels the event of `task`, if it has one.
     pub fn remove(&mut self, task: Task) {
         if let Some(place) = self.pending().iter().rposition(|it| it.task == task) {
             self.slots.copy_within(place + 1..self.state.len as usize, place);
@@ -118,23 +121,24 @@ impl Agenda<'_> {
         }
     }
 
-    /// Gives a turn at `due` to a task that has none coming.
+    /// Schedules at `due` a task that is not yet scheduled.
     pub fn insert(&mut self, task: Task, due: u64) {
-        let place = self.pending().partition_point(|appointment| appointment.due > due);
+        let place = self.pending().partition_point(|event| event.due > due);
         self.slots.copy_within(place..self.state.len as usize, place + 1);
-        self.slots[place] = Appointment { due, task };
+        self.slots[place] = Event { due, task };
         self.state.len += 1;
     }
 
-    /// Takes the earliest appointment that is due by `time`. No cut ends before the clock's `now`.
-    pub fn take_due(&mut self, time: u64, now: u64) -> Option<Appointment> {
+    /// Pops the earliest event that is due by `time`. A caller may run ahead of the clock's `now`,
+    /// but a cut never ends early.
+    pub fn take_due(&mut self, time: u64, now: u64) -> Option<Event> {
         let mut due = self.pending().iter().rev().take_while(|it| it.due <= time);
         let earliest = *due.find(|it| it.task.unit != Unit::Cut || it.due <= now)?;
         self.remove(earliest.task);
         Some(earliest)
     }
 
-    /// When the earliest appointment is due; `u64::MAX` if there is none.
+    /// When the earliest event is due; `u64::MAX` if there is none.
     pub fn next_due(&self) -> u64 {
         self.pending().last().map_or(u64::MAX, |earliest| earliest.due)
     }

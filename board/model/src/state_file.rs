@@ -1,11 +1,11 @@
-//! The file that holds a cluster: a header, the machine's state, then every node's memory.
+//! The file that holds a cluster's state: a header, the machine, then every node's memory.
 //!
-//! All zeros is a valid value of every type in it, so pages that nobody has used stay holes. One
-//! lock guards the state. Arenas are not guarded: software reads and writes its own directly.
+//! Kept clusters store these bytes, so every `repr(C)` type in the file is part of its format. All
+//! zeros is a valid value of each, so unused pages stay holes. One lock guards the machine. Arenas
+//! are not guarded: software reads and writes its own directly.
 
 use std::fs::File;
 use std::io;
-use std::mem::offset_of;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::ptr::NonNull;
@@ -14,15 +14,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use memmap2::{MmapOptions, MmapRaw};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::{Whence, lseek64};
-use zerocopy::{FromBytes, FromZeros, TryFromBytes};
+use zerocopy::{FromZeros, TryFromBytes};
 
-use crate::agenda::{self, Agenda, Appointment};
 use crate::cache::{self, LINE_BYTES, Mapping};
-use crate::full_disk::Watch;
+use crate::event_queue::{self, Event, EventQueue};
+use crate::full_disk::SigbusGuard;
 use crate::link::Link;
 use crate::lock::{Guard, RobustMutex};
 use crate::machine::{Machine, Node};
-use crate::memory::{Arenas, MSMC_BYTES, Parts};
+use crate::memory::{Arenas, MSMC_BYTES};
 use crate::srio::Switch;
 use crate::{Clock, Config};
 
@@ -35,33 +35,42 @@ pub const ALIGNMENT: u64 = 64 << 10;
 /// What each Bus call costs on the virtual clock, in nanoseconds.
 const TICK: u64 = 50;
 
-/// How many of each thing a cluster has.
-#[derive(Clone, Copy)]
+/// How many nodes, switches and links a cluster has.
+#[derive(Clone, Copy, TryFromBytes)]
 #[repr(C)]
-pub struct Census {
+pub struct Dimensions {
     pub nodes: u32,
     pub switches: u32,
     pub links: u32,
 }
 
+/// The part of the header that never changes.
+#[derive(Clone, Copy, TryFromBytes)]
 #[repr(C)]
-struct Header {
+struct Preamble {
     magic: [u8; 8],
-    census: Census,
-    /// Catches a build whose state has another shape.
+    dims: Dimensions,
+    /// Detects a file from a build whose state has another size.
     node_bytes: u32,
     config: Config,
+}
+
+#[repr(C)]
+struct Header {
+    preamble: Preamble,
     /// When the earliest task falls due. Pollers read it without the lock.
     next_due: AtomicU64,
     virtual_time: AtomicU64,
     lock: RobustMutex,
 }
 
+const _: () = assert!(std::mem::offset_of!(Header, next_due) == 48, "kept clusters have it there");
+
 /// The offset of each part.
 #[derive(Clone, Copy)]
 pub struct Layout {
-    pub agenda: u64,
-    appointments: u64,
+    pub events: u64,
+    event_slots: u64,
     pub links: u64,
     pub switches: u64,
     pub nodes: u64,
@@ -75,7 +84,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    fn of(census: Census, config: &Config) -> Self {
+    fn of(dims: Dimensions, config: &Config) -> Self {
         let memory_bytes = (config.arena_bytes + MSMC_BYTES) as usize;
         let mut end = ALIGNMENT;
         let mut part = |count: u32, size: usize| {
@@ -84,90 +93,85 @@ impl Layout {
             start
         };
         Self {
-            agenda: part(1, size_of::<agenda::State>()),
-            appointments: part(agenda::capacity(census), size_of::<Appointment>()),
-            links: part(census.links, size_of::<Link>()),
-            switches: part(census.switches, size_of::<Switch>()),
-            nodes: part(census.nodes, size_of::<Node>()),
-            caches: part(census.nodes, size_of::<cache::State>()),
-            tags: part(census.nodes, memory_bytes / LINE_BYTES as usize * size_of::<u64>()),
-            cached: part(census.nodes, memory_bytes),
-            uncached: part(census.nodes, memory_bytes),
+            events: part(1, size_of::<event_queue::State>()),
+            event_slots: part(event_queue::capacity(dims), size_of::<Event>()),
+            links: part(dims.links, size_of::<Link>()),
+            switches: part(dims.switches, size_of::<Switch>()),
+            nodes: part(dims.nodes, size_of::<Node>()),
+            caches: part(dims.nodes, size_of::<cache::State>()),
+            tags: part(dims.nodes, memory_bytes / LINE_BYTES as usize * size_of::<u64>()),
+            cached: part(dims.nodes, memory_bytes),
+            uncached: part(dims.nodes, memory_bytes),
             end,
         }
     }
 }
 
 /// One process's mapping of the file.
-pub struct Store {
+pub struct StateFile {
     pub file: File,
     pub config: Config,
-    pub census: Census,
+    pub dims: Dimensions,
     pub layout: Layout,
-    /// One for each mapping. They end first, while the addresses are still the file's.
-    _watches: [Watch; 2],
+    /// One for each mapping. They are dropped first, while the addresses are still the file's.
+    _guards: [SigbusGuard; 2],
     /// All that comes before `layout.uncached`.
     map: MmapRaw,
     /// The rest. A 32-bit process could not map a large cluster in one piece.
     uncached: MmapRaw,
 }
 
-impl Store {
-    /// Lays a cluster of blank devices out in an empty file.
-    pub fn create(file: File, census: Census, config: Config) -> io::Result<Self> {
-        file.set_len(Layout::of(census, &config).end)?;
-        // By a call, so that a disk that is already full is an error, and leaves no draft behind.
+impl StateFile {
+    /// Lays out a cluster of zeroed devices in an empty file.
+    pub fn create(file: File, dims: Dimensions, config: Config) -> io::Result<Self> {
+        file.set_len(Layout::of(dims, &config).end)?;
+        // Written by a system call, so that a disk that is already full gives an error and no
+        // SIGBUS.
         file.write_all_at(&[0; size_of::<Header>()], 0)?;
-        let store = Self::map(file, census, config)?;
+        let state = Self::map(file, dims, config)?;
         // SAFETY: the mapping is long enough and aligned, zeros are a valid header, and nobody else
         // knows the file yet.
         unsafe {
-            let header = &mut *store.map.as_mut_ptr().cast::<Header>();
-            header.magic = MAGIC;
-            header.census = census;
-            header.node_bytes = size_of::<Node>() as u32;
-            header.config = config;
+            let header = &mut *state.map.as_mut_ptr().cast::<Header>();
+            let node_bytes = size_of::<Node>() as u32;
+            header.preamble = Preamble { magic: MAGIC, dims, node_bytes, config };
             header.next_due = AtomicU64::new(u64::MAX);
             header.lock.initialise();
         }
-        for node in 0..census.nodes as usize {
-            store.arenas().cache(node).set_mapping(Mapping::of(config.generation));
+        for node in 0..dims.nodes as usize {
+            state.arenas().cache(node).set_mapping(Mapping::of(config.generation));
         }
-        Ok(store)
+        Ok(state)
     }
 
     /// Maps a file that `create` made, or answers `None` if it is something else.
     pub fn open(file: File) -> io::Result<Option<Self>> {
-        let (len, mut fixed) = (file.metadata()?.len(), [0; offset_of!(Header, next_due)]);
+        let (len, mut fixed) = (file.metadata()?.len(), [0; size_of::<Preamble>()]);
         if len < ALIGNMENT {
             return Ok(None);
         }
         file.read_exact_at(&mut fixed, 0)?;
-        let counts = <[u32; 4]>::read_from_prefix(&fixed[offset_of!(Header, census)..]);
-        let config = Config::try_read_from_prefix(&fixed[offset_of!(Header, config)..]);
-        let (Ok(([nodes, switches, links, node_bytes], _)), Ok((config, _))) = (counts, config)
-        else {
-            return Ok(None);
-        };
-        let census = Census { nodes, switches, links };
-        let fits = fixed.starts_with(&MAGIC)
+        let Ok(preamble) = Preamble::try_read_from_bytes(&fixed) else { return Ok(None) };
+        let Preamble { magic, dims, node_bytes, config } = preamble;
+        let fits = magic == MAGIC
             && node_bytes as usize == size_of::<Node>()
             && config.arena_bytes.checked_add(MSMC_BYTES).is_some()
-            && Layout::of(census, &config).end == len;
-        fits.then(|| Self::map(file, census, config)).transpose()
+            && Layout::of(dims, &config).end == len;
+        fits.then(|| Self::map(file, dims, config)).transpose()
     }
 
-    fn map(file: File, census: Census, config: Config) -> io::Result<Self> {
-        let layout = Layout::of(census, &config);
+    fn map(file: File, dims: Dimensions, config: Config) -> io::Result<Self> {
+        let layout = Layout::of(dims, &config);
         let len = usize::try_from(layout.uncached).map_err(io::Error::other)?;
         let map = MmapOptions::new().len(len).map_raw(&file)?;
         let uncached = MmapOptions::new().offset(layout.uncached).map_raw(&file)?;
-        let _watches = [&map, &uncached].map(|it| Watch::new(it, &file));
-        Ok(Self { file, config, census, layout, _watches, map, uncached })
+        let _guards = [&map, &uncached].map(|it| SigbusGuard::new(it, &file));
+        Ok(Self { file, config, dims, layout, _guards, map, uncached })
     }
 
     fn header(&self) -> &Header {
-        // SAFETY: both constructors saw to it. Only its atomics and its lock ever change.
+        // SAFETY: both constructors checked or wrote the header. Only its atomics and its lock
+        // change.
         unsafe { &*self.map.as_ptr().cast() }
     }
 
@@ -187,18 +191,14 @@ impl Store {
 
     pub fn arenas(&self) -> Arenas {
         let at = |offset: u64| self.map.as_mut_ptr().wrapping_add(offset as usize);
-        let parts = Parts {
-            caches: at(self.layout.caches).cast(),
-            tags: at(self.layout.tags).cast(),
-            cached: at(self.layout.cached),
-            uncached: self.uncached.as_mut_ptr(),
-        };
+        let Layout { caches, tags, cached, .. } = self.layout;
+        let arrays = [at(caches), at(tags), at(cached), self.uncached.as_mut_ptr()];
         // SAFETY: each part has room for every node. That they are only used while `self` lives
         // rests on `Soc`, which holds the cluster and lends out no view for longer.
-        unsafe { Arenas::new(parts, self.census.nodes as usize, &self.config) }
+        unsafe { Arenas::new(arrays, self.dims.nodes as usize, &self.config) }
     }
 
-    /// The time in nanoseconds. Looking at a virtual clock advances it, so that polling ends.
+    /// The time in nanoseconds. Reading a virtual clock advances it, so that polling loops end.
     #[inline]
     pub fn now(&self) -> u64 {
         match self.config.clock {
@@ -229,31 +229,31 @@ impl Store {
         self.header().lock.try_lock()
     }
 
-    /// Lends the state to `work`, then gives up `guard`, which must come from this store.
+    /// Calls `work` on the machine, then releases `guard`, which must be this file's.
     pub fn with<T>(&self, guard: Guard<'_>, work: impl FnOnce(&mut Machine<'_>) -> T) -> T {
-        let (layout, census) = (self.layout, self.census);
+        let (layout, dims) = (self.layout, self.dims);
         // SAFETY: the parts are disjoint, and the lock keeps everyone else out of them.
         let mut machine = unsafe {
             Machine {
-                agenda: Agenda {
-                    state: &mut self.part(layout.agenda, 1).as_mut()[0],
-                    slots: self.part(layout.appointments, agenda::capacity(census)).as_mut(),
+                events: EventQueue {
+                    state: &mut self.part(layout.events, 1).as_mut()[0],
+                    slots: self.part(layout.event_slots, event_queue::capacity(dims)).as_mut(),
                 },
-                links: self.part(layout.links, census.links).as_mut(),
-                switches: self.part(layout.switches, census.switches).as_mut(),
-                nodes: self.part(layout.nodes, census.nodes).as_mut(),
+                links: self.part(layout.links, dims.links).as_mut(),
+                switches: self.part(layout.switches, dims.switches).as_mut(),
+                nodes: self.part(layout.nodes, dims.nodes).as_mut(),
                 arenas: self.arenas(),
                 behaviours: self.config.behaviours,
                 now: self.now(),
-                touches: Vec::new(),
+                dma_accesses: Vec::new(),
                 fault: None,
             }
         };
         if guard.inherited {
-            machine.rebuild_agenda();
+            machine.rebuild_events();
         }
         let result = work(&mut machine);
-        let (published, next_due) = (&self.header().next_due, machine.agenda.next_due());
+        let (published, next_due) = (&self.header().next_due, machine.events.next_due());
         // A needless store would take the line away from every poller.
         if published.load(Ordering::Relaxed) != next_due {
             published.store(next_due, Ordering::Relaxed);

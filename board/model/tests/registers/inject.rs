@@ -1,7 +1,9 @@
+//! Injected faults and link cuts, and recovery from them.
+
 use std::time::Duration;
 
 use k2mpi_bus::{Bus, BusAddress};
-use k2mpi_model::{Cables, LinkKind, Trouble};
+use k2mpi_model::{Cables, InjectedFault, LinkKind};
 
 use crate::rig::*;
 use crate::srio::{chain, transfer};
@@ -19,21 +21,21 @@ fn gets_through(chip: &Chip) -> bool {
 #[test]
 fn a_stopped_port_shows_ok_and_only_the_link_protocol_restarts_it() {
     let (cluster, [a, b, ..]) = chain(1);
-    cluster.inject(0, Trouble::StoppedPort(0)).unwrap();
+    cluster.inject(0, InjectedFault::StoppedPort(0)).unwrap();
     assert_eq!([a.get(ERR_STAT), b.get(ERR_STAT + 0x20)], [0x3_0002, 0x302]);
     a.set(ERR_STAT, !0);
     assert!(!gets_through(&a));
     a.set(LM_REQ, 4);
     assert_eq!([a.get(LM_RESP) >> 31, a.get(LM_RESP) >> 31], [1, 0]);
     assert!(gets_through(&a));
-    assert!(cluster.inject(0, Trouble::StoppedPort(4)).is_err());
+    assert!(cluster.inject(0, InjectedFault::StoppedPort(4)).is_err());
 }
 
 #[test]
 fn after_a_partners_reboot_the_ack_ids_must_be_realigned() {
     let (cluster, [a, b, ..]) = chain(2);
     assert!(gets_through(&a) && gets_through(&a));
-    cluster.inject(1, Trouble::Reboot).unwrap();
+    cluster.inject(1, InjectedFault::Reboot).unwrap();
     assert_eq!(a.get(ERR_STAT), 1);
     b.get(ERR_STAT);
     assert_fault(&cluster, "n1", &["not powered"]);
@@ -62,19 +64,18 @@ fn a_packet_that_a_dead_link_loses_stops_its_port() {
 #[test]
 fn an_lsu_times_out_once() {
     let (cluster, [a, ..]) = chain(3);
-    cluster.inject(0, Trouble::LsuTimeout).unwrap();
+    cluster.inject(0, InjectedFault::LsuTimeout).unwrap();
     assert_eq!([0; 2].map(|_| a.command(0, transfer(NWRITE, 1, 8))), [1, 0]);
 }
 
 #[test]
-fn a_double_bit_error_deafens_a_port_until_it_is_reset() {
-    let cluster = stepped(&line(LinkKind::Hyperlink, 2), 4);
-    let [a, b] = hyperlink_pair(&cluster);
-    let is_heard = || a.0.read_window(BusAddress(SEGMENT_2), &mut [0]).is_ok();
-    cluster.inject(1, Trouble::CorrectedEcc(1)).unwrap();
-    assert!(is_heard());
-    cluster.inject(1, Trouble::UncorrectableEcc(1)).unwrap();
-    assert!(!is_heard());
+fn a_double_bit_error_stops_a_receiver_until_it_is_reset() {
+    let (cluster, [a, b]) = pair(4);
+    let is_answered = || a.0.read_window(BusAddress(SEGMENT_2), &mut [0]).is_ok();
+    cluster.inject(1, InjectedFault::CorrectedEcc(1)).unwrap();
+    assert!(is_answered());
+    cluster.inject(1, InjectedFault::UncorrectableEcc(1)).unwrap();
+    assert!(!is_answered());
     assert_eq!(b.get(HYPERLINK[1] + 0x4C), 0x1_0001);
     assert_eq!([a.get(HYPERLINK[0] + 8) & 0x181, b.get(HYPERLINK[1] + 8) & 0x181], [0x101, 0x81]);
 
@@ -82,14 +83,13 @@ fn a_double_bit_error_deafens_a_port_until_it_is_reset() {
         b.set(HYPERLINK[1] + 4, control);
     }
     a.await_bits(HYPERLINK[0] + 8, 1, 1);
-    assert!(is_heard());
+    assert!(is_answered());
 }
 
 #[test]
 fn a_timed_cut_ends_by_itself_and_only_a_brief_one_is_an_ecc_error() {
     for (micros, errors) in [(30_000, [0, 0]), (400, [0x100, 0x80])] {
-        let cluster = stepped(&line(LinkKind::Hyperlink, 2), 5);
-        let [a, b] = hyperlink_pair(&cluster);
+        let (cluster, [a, b]) = pair(5);
         let status = || [a.get(HYPERLINK[0] + 8) & 0x181, b.get(HYPERLINK[1] + 8) & 0x181];
         let cable = Cables { kind: LinkKind::Hyperlink, ends: [("n1", Some(1)), ("n0", None)] };
         let lasts = Duration::from_micros(micros);
@@ -105,9 +105,8 @@ fn a_timed_cut_ends_by_itself_and_only_a_brief_one_is_an_ecc_error() {
 }
 
 #[test]
-fn each_of_a_links_cuts_has_its_turn() {
-    let cluster = stepped(&line(LinkKind::Hyperlink, 2), 6);
-    let [a, _] = hyperlink_pair(&cluster);
+fn planned_cuts_happen_one_after_another() {
+    let (cluster, [a, _]) = pair(6);
     let (cable, lasts) =
         (Cables::between(LinkKind::Hyperlink, "n0", "n1"), Duration::from_millis(2));
     (1..=8).for_each(|n| cluster.cut_cables(cable, 4 * n, Some(lasts)).unwrap());
