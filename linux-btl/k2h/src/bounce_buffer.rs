@@ -1,14 +1,16 @@
+//! A bounce buffer for an arena that has to be mapped uncached.
+
 use std::io;
 use std::ptr::NonNull;
 
 use k2mpi_bus::DmaMemory;
 use memmap2::{MmapMut, MmapRaw};
 
-/// A cache in software, for DMA memory that has to be mapped uncached.
+/// A private, cached copy of the arena, used only where no driver can maintain the real caches.
 ///
-/// Linux makes such a mapping strongly ordered, so `memcpy` faults on it and atomics are undefined.
-/// So the CPU works on a private copy, and cleaning and invalidating move bytes to and from the real
-/// thing. It serves only where no driver can maintain the real caches.
+/// Linux makes an uncached mapping strongly ordered, so `memcpy` faults on it and atomics are
+/// undefined. The CPU therefore works on the copy, which acts as a cache: cleaning copies bytes out
+/// to the real arena, and invalidating copies them in.
 #[derive(Debug)]
 pub struct BounceBuffer {
     real: DmaMemory<'static>,
@@ -16,7 +18,7 @@ pub struct BounceBuffer {
 }
 
 impl BounceBuffer {
-    /// Mirrors `real`. Only the pages that are used take up memory.
+    /// Makes a buffer as large as `real`. Only the pages that are used take up memory.
     pub fn new(real: DmaMemory<'static>) -> io::Result<Self> {
         assert!(real.cpu().cast::<u64>().is_aligned());
         Ok(Self { real, copy: MmapMut::map_anon(real.size() as usize)?.into() })
@@ -29,7 +31,7 @@ impl BounceBuffer {
         unsafe { DmaMemory::new(cpu, self.real.bus(), self.real.size()) }
     }
 
-    /// Copies a part of [`Self::memory`] out, and says whether it is such a part.
+    /// Copies `part` out to the real arena. Returns false if it is not a part of [`Self::memory`].
     #[inline(always)]
     pub fn clean(&self, part: DmaMemory) -> bool {
         let Some((real, copy)) = self.both(part) else { return false };
@@ -38,16 +40,17 @@ impl BounceBuffer {
         true
     }
 
-    /// Copies a part of [`Self::memory`] in, likewise.
+    /// Copies `part` in from the real arena. Returns false if it is not a part of [`Self::memory`].
     #[inline(always)]
     pub fn invalidate(&self, part: DmaMemory) -> bool {
         let Some((real, copy)) = self.both(part) else { return false };
-        // SAFETY: both are mapped, and nobody reads bytes while asking for them afresh.
+        // SAFETY: both are mapped, and nobody reads bytes while invalidating them.
         unsafe { copy_alike(real, copy, part.size() as usize) };
         true
     }
 
-    /// `None` for other memory, such as MSMC SRAM.
+    /// The addresses of `part` in the real arena and in the copy. `None` for other memory, such as
+    /// MSMC SRAM.
     #[inline(always)]
     fn both(&self, part: DmaMemory) -> Option<(*mut u8, *mut u8)> {
         let copy = part.cpu().as_ptr();
@@ -61,10 +64,10 @@ impl BounceBuffer {
 /// Copies upwards with aligned accesses, as wide as can be.
 ///
 /// # Safety
-/// Both must be valid for `len` bytes, and as far from a multiple of 8 as each other.
+/// Both must be valid for `len` bytes, and their addresses must be equal modulo 8.
 #[inline(always)]
 unsafe fn copy_alike(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: the caller's promise, and the test for the first.
+    // SAFETY: the caller's promise; the test here gives `copy_pairs` its alignment.
     unsafe {
         match (from.addr() | len).is_multiple_of(PAIR) {
             true => copy_pairs(from, to, len),

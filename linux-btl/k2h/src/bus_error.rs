@@ -1,8 +1,8 @@
-//! Keeps a refused window access from killing the process.
+//! Keeps a failed access to a Hyperlink window from killing the process.
 //!
-//! The A15 reports one, load or store, as an asynchronous abort, and carries on. A kernel with
-//! KeyStone's PCIe driver swallows those, so the lack of an error proves nothing: a load may have
-//! given junk. Any other kernel sends SIGBUS.
+//! The A15 reports such a load or store as an asynchronous abort, and carries on. A kernel with
+//! KeyStone's PCIe driver swallows these aborts, so the lack of an error proves nothing: a load may
+//! have returned junk. Any other kernel sends SIGBUS, which the handler here catches.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -30,19 +30,19 @@ pub fn install() {
     PREVIOUS.get_or_init(|| {
         let flags = SaFlags::SA_ONSTACK | SaFlags::SA_RESTART;
         let action = SigAction::new(SigHandler::SigAction(handle), flags, SigSet::empty());
-        // SAFETY: for a window's abort, the handler only uses a thread-local that `survives` has
-        // already set up. Any other is fatal, or the previous handler's to answer for.
+        // SAFETY: for a window's abort, the handler only uses a thread-local that `succeeds` has
+        // already set up. Any other SIGBUS is fatal, or goes to the previous handler.
         unsafe { signal::sigaction(Signal::SIGBUS, &action) }.ok()
     });
 }
 
-/// Runs `copy`, and says whether no SIGBUS came of it.
+/// Runs `copy`, which accesses a window. Returns false if it raised SIGBUS.
 #[inline]
-pub fn survives(copy: impl FnOnce()) -> bool {
+pub fn succeeds(copy: impl FnOnce()) -> bool {
     STATE.set(State::Copying);
     compiler_fence(Ordering::SeqCst);
     copy();
-    // So that the abort arrives while it is still expected.
+    // The barrier makes any abort arrive while the handler still expects one.
     k2mpi_bus::mmio::complete();
     STATE.replace(State::Outside) != State::Refused
 }

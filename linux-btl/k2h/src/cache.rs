@@ -5,12 +5,13 @@ use std::sync::OnceLock;
 
 use k2mpi_bus::{DmaMemory, mmio};
 
-use super::cmem::Cmem;
-use super::kernel::Mapping;
-use super::u_dma_buf::{SyncFiles, UDmaBuf};
-use super::{Error, System};
+use crate::cmem::Cmem;
+use crate::kernel::Mapping;
+use crate::u_dma_buf::{SyncFiles, UDmaBuf};
+use crate::{Error, System};
 
-/// An invalidation of up to this many bytes is taken for a poll, which mostly finds nothing new.
+/// An invalidation of up to this many bytes is probably a poll that will find nothing new. So it
+/// first compares the cache with memory, and skips the system call if they agree.
 const LONGEST_POLL: u32 = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +35,7 @@ pub struct UncachedAlias {
     pub _mapping: Mapping,
 }
 
-/// The ways to maintain the arena, and any other DMA memory that the process has mapped.
+/// The drivers that maintain the arena, and any other DMA memory that the process has mapped.
 #[derive(Debug)]
 pub struct Caches {
     system: System,
@@ -42,7 +43,7 @@ pub struct Caches {
     alias: Option<UncachedAlias>,
     /// Each u-dma-buf that needs maintenance, and its driver once that has been needed.
     buffers: OnceLock<Vec<(UDmaBuf, OnceLock<CacheDriver>)>>,
-    /// Likewise CMEM, if there is one. It maintains any memory.
+    /// CMEM, if the machine has it, opened on first use. It can maintain any memory.
     cmem: OnceLock<Option<CacheDriver>>,
 }
 
@@ -52,15 +53,12 @@ impl Caches {
         of_arena: Option<CacheDriver>,
         alias: Option<UncachedAlias>,
     ) -> Self {
-        Self {
-            system: system.clone(),
-            of_arena,
-            alias,
-            buffers: OnceLock::new(),
-            cmem: OnceLock::new(),
-        }
+        let (buffers, cmem) = Default::default();
+        Self { system: system.clone(), of_arena, alias, buffers, cmem }
     }
 
+    /// Cleans or invalidates `memory`.
+    ///
     /// # Panics
     /// If a driver refuses. Going on would deliver stale bytes.
     #[inline(never)]
@@ -80,7 +78,8 @@ impl Caches {
         }
     }
 
-    /// Memory that no driver knows can only have come from UIO or `/dev/mem`, uncached.
+    /// The driver that maintains `memory`. Memory that no driver knows must have come from UIO or
+    /// `/dev/mem`, so it is uncached and needs none.
     pub fn driver_for(&self, memory: DmaMemory) -> Result<Option<&CacheDriver>, Error> {
         let knows = |driver: &&CacheDriver| match driver {
             CacheDriver::Cmem(_) => true,
@@ -104,7 +103,7 @@ impl Caches {
     }
 }
 
-/// A failure is not kept, so the next call tries again.
+/// Like `OnceLock::get_or_init`, but a failure is not stored, so the next call tries again.
 fn get_or_open<T>(
     cell: &OnceLock<T>,
     open: impl FnOnce() -> Result<T, Error>,
@@ -116,11 +115,12 @@ fn get_or_open<T>(
 }
 
 impl UncachedAlias {
-    /// Whether the caches show `part` as memory has it.
+    /// Whether the cached view of `part` equals what is in memory.
     fn shows_same(&self, part: DmaMemory) -> bool {
         let Some(start) = self.cached.offset_of(part.cpu().as_ptr()) else { return false };
         let word = |memory: DmaMemory, offset: u32| {
-            // SAFETY: the word is aligned, and holds a byte of the arena, whose size is even pages.
+            // SAFETY: the word is aligned, and holds a byte of the arena, which is a whole number
+            // of pages.
             unsafe { mmio::read(memory.cpu().add(offset as usize).cast::<u32>().as_ptr()) }
         };
         let mut offsets = (start & !3..start + part.size()).step_by(4);

@@ -1,7 +1,7 @@
 //! TI's contiguous memory allocator, version 4, from its `cmem.h` and `cmemk.c`.
 //!
-//! Each block has pools of equal buffers, and what they leave is its heap. A buffer is mapped at the
-//! file offset that is its physical address. It is freed when the last file that allocated or
+//! Each block has pools of equal buffers, and what they leave is its heap. A buffer is mapped at
+//! the file offset that is its physical address. It is freed when the last file that allocated or
 //! registered it is closed.
 
 use std::io;
@@ -9,9 +9,9 @@ use std::ops::Range;
 
 use k2mpi_bus::{DmaMemory, PhysicalAddress};
 
-use super::cache::Operation;
-use super::kernel::{DeviceFile, Mapping};
-use super::{Error, System};
+use crate::cache::Operation;
+use crate::kernel::{DeviceFile, Mapping};
+use crate::{Error, System};
 
 /// The block number that stands for the kernel's CMA area.
 pub const CMA: i8 = -1;
@@ -56,7 +56,7 @@ struct PoolSearch {
     block: i32,
 }
 
-/// An open `/dev/cmem`. Whatever it allocates is cached, and lasts until it and its mappings go.
+/// An open `/dev/cmem`. Its allocations are cached, and last until the file and its mappings close.
 #[derive(Clone, Debug)]
 pub struct Cmem(DeviceFile);
 
@@ -71,13 +71,14 @@ impl Cmem {
 
     /// The memory of each block.
     pub fn blocks(&self) -> Result<Vec<Range<PhysicalAddress>>, Error> {
-        let block = |number| self.call(GET_BLOCK, |it| it.number = number).map(Answer::range);
-        let count = self.call(COUNT_BLOCKS, |_| ()).map(Answer::number);
+        let block = |number| self.call(GET_BLOCK, |it| it.number = number).map(Reply::range);
+        let count = self.call(COUNT_BLOCKS, |_| ()).map(Reply::number);
         (count.and_then(|count| (0..count).map(block).collect()))
-            .map_err(Error::file("list the blocks of", self.0.path()))
+            .map_err(Error::file("list the blocks of", &self.0.path))
     }
 
-    /// Fails with `InvalidInput` if the block has no heap. CMA ignores `alignment`.
+    /// Allocates from a block's heap. Fails with `InvalidInput` if it has none. CMA ignores
+    /// `alignment`.
     pub fn take_from_heap(
         &self,
         block: i8,
@@ -99,7 +100,7 @@ impl Cmem {
     /// Shares the buffer that another file has allocated at `start`.
     pub fn register(&self, start: PhysicalAddress) -> Result<(), Error> {
         let registered = self.call(REGISTER_USER, |it| it.start_and_size = [start.0, 0]);
-        registered.map(drop).map_err(Error::file("share the memory of", self.0.path()))
+        registered.map(drop).map_err(Error::file("share the memory of", &self.0.path))
     }
 
     /// Maps a part of a buffer.
@@ -107,7 +108,7 @@ impl Cmem {
         self.0.map(start.0, size.into())
     }
 
-    /// The driver does this for any memory that the process has mapped, its own or not.
+    /// Cleans or invalidates `memory`. The driver does so for any mapped memory, not only its own.
     pub fn maintain(&self, operation: Operation, memory: DmaMemory) -> io::Result<()> {
         let request = match operation {
             Operation::Clean => MAINTAIN | WRITE_BACK,
@@ -117,26 +118,26 @@ impl Cmem {
         self.call(request, |it| it.virtual_range = range).map(drop)
     }
 
-    fn call(&self, request: u32, fill: impl FnOnce(&mut Argument)) -> io::Result<Answer> {
+    fn call(&self, request: u32, fill: impl FnOnce(&mut Argument)) -> io::Result<Reply> {
         let mut argument = Argument { all: [0; 3] };
         fill(&mut argument);
         // SAFETY: no request touches more than the union, and memory to maintain is mapped.
         unsafe { self.0.ioctl(MAGIC | request, (&raw mut argument).cast()) }?;
-        Ok(Answer(argument))
+        Ok(Reply(argument))
     }
 }
 
 /// What the driver has written over a request.
-struct Answer(Argument);
+struct Reply(Argument);
 
-impl Answer {
+impl Reply {
     fn number(self) -> i32 {
         // SAFETY: every request starts with integers, and any bytes make one.
         unsafe { self.0.number }
     }
 
     fn range(self) -> Range<PhysicalAddress> {
-        // SAFETY: no request that is answered so has padding in these bytes.
+        // SAFETY: the requests that return a range leave no padding in these bytes.
         let [start, size] = unsafe { self.0.start_and_size };
         PhysicalAddress(start)..PhysicalAddress(start) + size
     }

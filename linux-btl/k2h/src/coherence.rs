@@ -1,15 +1,19 @@
+//! Why DMA might not be cache-coherent on this machine, for `k2mpi doctor` to explain.
+
 use std::fmt;
 
 use k2mpi_bus::{BusAddress, PhysicalAddress};
 use k2mpi_k2h::mpax::{self, Master};
 
-use super::{Error, System};
+use crate::{Error, System};
 
-/// What is known to keep other masters from snooping the arena. It only explains: whether a master
-/// does snoop also depends on the kernel's page tables, and is found by trying.
+/// A known reason why EDMA, SRIO or Hyperlink cannot snoop the caches for the arena.
+///
+/// This is only a diagnosis. Whether a bus master does snoop also depends on the kernel's page
+/// tables, so the node's Owner finds that out by a test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Coherence {
-    /// Nothing is. A master that still does not snoop is kept from it by the kernel's mapping.
+    /// There is none. If a master still does not snoop, the cause is the kernel's mapping.
     Allowed,
     /// MPAX marks this master's accesses as unshared.
     NotSnooped(Master),
@@ -24,7 +28,7 @@ pub enum Coherence {
 }
 
 impl Coherence {
-    /// Finds out for an arena at `physical`, and fails if DMA to `bus` would land elsewhere.
+    /// Reads MPAX for an arena at `physical`. Fails if DMA to `bus` would land elsewhere.
     pub(super) fn check(
         system: &System,
         physical: PhysicalAddress,
@@ -38,7 +42,7 @@ impl Coherence {
         })
     }
 
-    /// What would make it [`Self::Allowed`].
+    /// What the user can do to get [`Self::Allowed`].
     pub fn remedy(self) -> Option<&'static str> {
         match self {
             Self::Allowed => None,
@@ -53,20 +57,18 @@ impl Coherence {
 
 impl fmt::Display for Coherence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Allowed => write!(
-                f,
+        f.write_str(match self {
+            Self::Allowed => {
                 "MPAX lets EDMA, SRIO and Hyperlink snoop the caches, \
                  if the kernel maps memory outer shareable as TI's do"
-            ),
-            Self::NotSnooped(master) => write!(f, "MPAX does not let {master} snoop the caches"),
-            Self::Alias => write!(f, "Linux maps it at DDR's 32-bit alias, which is never snooped"),
-            Self::Unknown => write!(f, "the MSMC's registers cannot be read to check MPAX"),
-            Self::NeverCached => write!(f, "UIO maps a reserved region uncached"),
-            Self::ClaimedByDeviceTree => write!(
-                f,
+            }
+            Self::NotSnooped(it) => return write!(f, "MPAX does not let {it} snoop the caches"),
+            Self::Alias => "Linux maps it at DDR's 32-bit alias, which is never snooped",
+            Self::Unknown => "the MSMC's registers cannot be read to check MPAX",
+            Self::NeverCached => "UIO maps a reserved region uncached",
+            Self::ClaimedByDeviceTree => {
                 "u-dma-buf's node says dma-coherent, which keeps Linux from maintaining the caches"
-            ),
-        }
+            }
+        })
     }
 }

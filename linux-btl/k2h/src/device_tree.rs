@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 
 use k2mpi_bus::PhysicalAddress;
 
-use super::system::entries;
+use crate::sysfs::entries;
 
-/// The tree, as folders and files. Whatever it lacks reads as empty.
+/// The tree, as folders and files. A missing node or property reads as empty.
 #[derive(Clone, Debug)]
 pub struct DeviceTree(pub PathBuf);
 
 impl DeviceTree {
-    /// Whether the SoC is a K2H or its twin, the K2K. TI's kernels knew both by an older name, or
-    /// named only the family. Of that, only these two have a second Hyperlink port.
+    /// Whether the SoC is a K2H or its twin, the K2K. Some of TI's kernels use the older name
+    /// TCI6638, and some name only the KeyStone family, in which only these two have a second
+    /// Hyperlink port.
     pub fn is_k2h(&self) -> bool {
         let names = fs::read(self.0.join("compatible")).unwrap_or_default();
         let is = |prefix: &str| {
@@ -29,7 +30,8 @@ impl DeviceTree {
         is("ti,k2hk") || is("ti,tci6638") || is("ti,keystone") && self.socs().any(has_second_port)
     }
 
-    /// The name of each node for TI's `uio_module_drv`, with the start and size of each of its maps.
+    /// The name of each node for TI's `uio_module_drv`, with the start and size of each of its
+    /// maps.
     pub fn ti_maps(&self) -> impl Iterator<Item = (String, Vec<[u64; 2]>)> {
         let nodes = entries(&self.0).chain(self.socs().flat_map(|(_, soc)| entries(&soc)));
         nodes.filter_map(|(name, node)| {
@@ -74,6 +76,7 @@ impl DeviceTree {
     }
 }
 
+/// A big-endian number of any width.
 fn number(cells: &[u8]) -> u64 {
     cells.iter().fold(0, |high, &byte| (high << 8) | u64::from(byte))
 }

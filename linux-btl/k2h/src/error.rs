@@ -1,3 +1,5 @@
+//! The crate's errors, and the remedy for each.
+
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -5,7 +7,7 @@ use k2mpi_bus::PhysicalAddress;
 use k2mpi_k2h::mpax::Misrouted;
 use k2mpi_k2h::plan::{ARENA_BYTES, SEGMENT_BYTES};
 
-use super::MmioBlock;
+use crate::MmioBlock;
 
 /// Why the hardware cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -41,8 +43,8 @@ pub enum Error {
     NoDspLoader(u8),
     #[error("another program is using DSP {0}")]
     DspInUse(u8),
-    #[error("`mpmcl {verb} dsp{core}` failed: {words}")]
-    Mpmcl { verb: &'static str, core: u8, words: String },
+    #[error("`mpmcl {verb} dsp{core}` failed: {output}")]
+    Mpmcl { verb: &'static str, core: u8, output: String },
     #[error("CMEM's block {0} is not in MSMC SRAM")]
     NotMsmc(u8),
     #[error(transparent)]
@@ -52,12 +54,12 @@ pub enum Error {
 }
 
 impl Error {
-    /// For `map_err`.
+    /// Makes an [`Error::File`], for `map_err`.
     pub(super) fn file(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::File { action, path: path.into(), cause }
     }
 
-    /// What to do about it.
+    /// What the user can do about the error.
     pub fn remedy(&self) -> &'static str {
         match self {
             Self::NoDevice(_) => {

@@ -1,18 +1,20 @@
+//! Hyperlink interrupts, through UIO.
+
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use ::uio::UioDevice;
 
-use super::{Error, System, uio};
+use crate::{Error, System, uio};
 
 /// A peripheral's interrupt. Its descriptor is readable once it has fired, and it stays masked
-/// from then until it is [rearmed](Self::rearm). Every process that has opened it hears of it.
+/// from then until it is [rearmed](Self::rearm). Every process that has opened it is notified.
 #[derive(Debug)]
 pub struct Interrupt(UioDevice);
 
 impl Interrupt {
-    /// Opens and arms that of `hyperlink0` or `hyperlink1`, if the kernel offers it. TI's
-    /// device trees use those names as they are, and ours with a prefix.
+    /// Opens and arms the interrupt of `hyperlink0` or `hyperlink1`, if the kernel offers it.
+    /// TI's device trees use those names as they are, and ours with a prefix.
     pub fn open(system: &System, peripheral: &str) -> Result<Option<Self>, Error> {
         let named = |name: &str| name.strip_prefix(uio::PREFIX).unwrap_or(name) == peripheral;
         let found = system.uio_devices().find(|(_, name)| named(name));
@@ -21,7 +23,7 @@ impl Interrupt {
         };
         let path = system.device(&format!("uio{number}"));
         let mut device = uio::open(number).map_err(Error::file("open", &path))?;
-        // This is how a node without an interrupt answers.
+        // Enabling fails if the device-tree node has no interrupt.
         Ok(device.irq_enable().is_ok().then_some(Self(device)))
     }
 

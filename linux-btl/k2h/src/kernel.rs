@@ -1,4 +1,5 @@
-//! All that is asked of the kernel's drivers, whether it is Linux or a virtual node's stand-in.
+//! The system calls, barriers and device accesses that differ between Linux and a virtual node,
+//! where the crate `k2mpi-kernel` stands in for the kernel.
 //!
 //! Without the feature `sim` each enum here has one variant, and costs nothing.
 
@@ -21,7 +22,7 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::time::{ClockId, clock_gettime};
 
-use super::{Error, bus_error, uio};
+use crate::{Error, bus_error, uio};
 
 /// The K2H's page size.
 pub const PAGE: u64 = 4096;
@@ -36,7 +37,7 @@ pub enum Kernel {
 /// An open device file, or attribute in sysfs.
 #[derive(Clone, Debug)]
 pub struct DeviceFile {
-    path: PathBuf,
+    pub path: PathBuf,
     handle: Handle,
 }
 
@@ -70,7 +71,7 @@ unsafe impl Send for Pages {}
 unsafe impl Sync for Pages {}
 
 impl Kernel {
-    /// Opens a file to read and write. Where the driver gives a choice, it then maps `cached` or not.
+    /// Opens a file to read and write. `cached` chooses the kind of mapping, if the driver has two.
     pub fn open(&self, path: &Path, cached: bool) -> Result<DeviceFile, Error> {
         let flags = if cached { 0 } else { libc::O_SYNC };
         let handle = match self {
@@ -92,7 +93,7 @@ impl Kernel {
         }
     }
 
-    /// That which orders them.
+    /// The CPU's barrier that orders accesses.
     #[inline(always)]
     pub fn order(&self) {
         match self {
@@ -102,7 +103,7 @@ impl Kernel {
         }
     }
 
-    /// The same, where only loads follow.
+    /// Like [`Self::order`], where only loads follow.
     #[inline(always)]
     pub fn order_loads(&self) {
         #[cfg(feature = "sim")]
@@ -130,10 +131,6 @@ impl Kernel {
 }
 
 impl DeviceFile {
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     /// Maps `len` bytes at `offset`.
     pub fn map(&self, offset: u64, len: u64) -> Result<Mapping, Error> {
         let map = |len| match &self.handle {
@@ -182,7 +179,7 @@ impl Mapping {
         Self::Linux(Pages { start, len, _owner: Box::new(owner) })
     }
 
-    /// Its first byte, if plain loads and stores reach it. They always reach memory.
+    /// The first byte, if plain loads and stores reach it. They do except for a model's registers.
     pub fn start(&self) -> Option<NonNull<u8>> {
         match self {
             Self::Linux(pages) => NonNull::new(pages.start),
@@ -201,7 +198,7 @@ impl Mapping {
         }
     }
 
-    /// Writes it.
+    /// Writes the register at `offset`.
     pub fn store(&self, offset: usize, value: u32) {
         match self {
             // SAFETY: the word is mapped and aligned, and only `Bus::write` comes here.
@@ -211,26 +208,26 @@ impl Mapping {
         }
     }
 
-    /// Copies into a window, and says whether no SIGBUS came.
+    /// Copies into a Hyperlink window. Returns false on a bus error.
     pub fn copy_in(&self, offset: usize, bytes: &[u8]) -> bool {
         match self {
             Self::Linux(pages) => {
                 let to = pages.at(offset, bytes.len());
                 // SAFETY: so many bytes are mapped there.
-                bus_error::survives(|| unsafe { mmio::copy_to(to, bytes) })
+                bus_error::succeeds(|| unsafe { mmio::copy_to(to, bytes) })
             }
             #[cfg(feature = "sim")]
             Self::StandIn(mapping) => mapping.copy_in(offset, bytes).is_ok(),
         }
     }
 
-    /// Copies out of one, likewise.
+    /// Copies out of a Hyperlink window. Returns false on a bus error.
     pub fn copy_out(&self, offset: usize, bytes: &mut [u8]) -> bool {
         match self {
             Self::Linux(pages) => {
                 let from = pages.at(offset, bytes.len());
                 // SAFETY: so many bytes are mapped there.
-                bus_error::survives(|| unsafe { mmio::copy_from(from, bytes) })
+                bus_error::succeeds(|| unsafe { mmio::copy_from(from, bytes) })
             }
             #[cfg(feature = "sim")]
             Self::StandIn(mapping) => mapping.copy_out(offset, bytes).is_ok(),

@@ -1,14 +1,22 @@
-//! A K2H under Linux, from user space.
+//! Access to a K2H's hardware from Linux user space.
 //!
-//! A [`System`] lists what the kernel offers. The node's owner takes an [`Arena`] from it and tells
-//! ranks its [`ArenaLocation`]; each process then opens a [`Soc`], which is the [`k2mpi_bus::Bus`].
+//! The drivers reach hardware only through a [`k2mpi_bus::Bus`]. This crate provides that bus under
+//! Linux, in three steps:
 //!
-//! Blocks are found by address, so it does not matter what the device tree calls them or whether
-//! mainline's UIO or TI's `uio_module_drv` serves them. Virtual nodes run this same code, over a
-//! stand-in for the kernel. None of it has run on silicon.
+//! 1. A [`System`] lists the devices that the kernel offers.
+//! 2. The node's Owner allocates the [`Arena`], the 64 MiB of DMA memory that all ranks share, and
+//!    tells other processes its [`ArenaLocation`].
+//! 3. Each process opens a [`Soc`], which maps the arena and the [`MmioBlock`]s that it needs.
+//!
+//! Blocks are found by address, so it does not matter what the device tree calls them, or whether
+//! mainline's UIO or TI's `uio_module_drv` serves them. [`DspCore`] starts DSPs, and [`mport`]
+//! sends over SRIO through the kernel. The folder `system/` has the device-tree includes, udev
+//! rules and service files that a board needs.
+//!
+//! Virtual nodes run this same code, over a model of the kernel (`kernel.rs`). None of it has run
+//! on silicon.
 
 mod arena;
-mod block;
 mod bounce_buffer;
 mod bus_error;
 mod cache;
@@ -19,17 +27,19 @@ mod dsp;
 mod error;
 mod interrupt;
 mod kernel;
+mod mmio_block;
 pub mod mport;
 mod soc;
+mod sysfs;
 mod system;
 mod u_dma_buf;
 mod uio;
 
 pub use arena::{Arena, ArenaLocation, ArenaSource, Msmc};
-pub use block::MmioBlock;
 pub use coherence::Coherence;
 pub use dsp::DspCore;
 pub use error::Error;
 pub use interrupt::Interrupt;
+pub use mmio_block::MmioBlock;
 pub use soc::Soc;
 pub use system::{DeviceMap, Driver, System};

@@ -1,4 +1,4 @@
-//! The hardware [`Bus`].
+//! The [`Bus`] of a K2H under Linux: loads and stores through mapped device files.
 
 use std::path::Path;
 use std::ptr::NonNull;
@@ -8,11 +8,11 @@ use std::time::Duration;
 use k2mpi_bus::{Bus, BusAddress, BusError, DmaMemory, mmio};
 use k2mpi_k2h::plan::ARENA_BYTES;
 
-use super::arena::MappedArena;
-use super::bounce_buffer::BounceBuffer;
-use super::cache::Operation;
-use super::kernel::Mapping;
-use super::{ArenaLocation, Error, MmioBlock, System, bus_error};
+use crate::arena::MappedArena;
+use crate::bounce_buffer::BounceBuffer;
+use crate::cache::Operation;
+use crate::kernel::Mapping;
+use crate::{ArenaLocation, Error, MmioBlock, System, bus_error};
 
 /// The K2H that this process runs on. Clones share its mappings.
 ///
@@ -20,20 +20,22 @@ use super::{ArenaLocation, Error, MmioBlock, System, bus_error};
 #[derive(Clone, Debug)]
 pub struct Soc(Arc<Mappings>);
 
-/// The blocks that short messages go through. The compiler can often tell which an address is in.
-const BUSIEST: [MmioBlock; 3] =
+/// The blocks that the fast path uses. They are constants, so that the compiler can often tell
+/// which of them an address is in.
+const FAST_BLOCKS: [MmioBlock; 3] =
     [MmioBlock::SRIO[0], MmioBlock::HYPERLINK[0], MmioBlock::HYPERLINK[1]];
 
-/// From here on they are Hyperlink's windows.
+/// The index in [`FAST_BLOCKS`] of the first Hyperlink window. Only windows follow it.
 const FIRST_WINDOW: usize = 1;
 
 #[derive(Debug)]
 struct Mappings {
-    /// Where each of [`BUSIEST`] starts, if it is among `blocks` and plain accesses reach it.
-    busiest: [Option<NonNull<u8>>; BUSIEST.len()],
+    /// Where each of [`FAST_BLOCKS`] starts, if it is among `blocks` and plain accesses reach it.
+    fast_blocks: [Option<NonNull<u8>>; FAST_BLOCKS.len()],
     blocks: Vec<Mapped>,
+    /// The blocks that [`Soc::map_later`] has added.
     later: OnceLock<Vec<Mapped>>,
-    /// The arena as the CPU uses it: the bounce's copy if there is one, or else `real`.
+    /// The arena as the CPU uses it: the bounce buffer if there is one, or else `real`.
     arena: DmaMemory<'static>,
     bounce: Option<BounceBuffer>,
     real: MappedArena,
@@ -67,7 +69,8 @@ impl Soc {
             bounce.map_err(Error::file("make a bounce buffer for", Path::new("the DMA memory")))?;
         bus_error::install();
         Ok(Self(Arc::new(Mappings {
-            busiest: BUSIEST.map(|wanted| blocks.iter().find(|it| it.block == wanted)?.start()),
+            fast_blocks: FAST_BLOCKS
+                .map(|wanted| blocks.iter().find(|it| it.block == wanted)?.start()),
             blocks,
             later: OnceLock::new(),
             // SAFETY: its owner is kept here too, and `Bus::arena` lends it out for no longer.
@@ -78,17 +81,17 @@ impl Soc {
         })))
     }
 
-    /// The machine that it was opened on.
+    /// The machine's devices.
     pub fn system(&self) -> &System {
         &self.0.system
     }
 
-    /// Whether `address` is in a block that it was opened with.
+    /// Whether `address` is in one of the blocks given to [`Soc::open`].
     pub fn maps(&self, address: BusAddress) -> bool {
         self.0.blocks.iter().any(|it| it.block.offset_of(address, 1).is_some())
     }
 
-    /// Checks that it can clean and invalidate `memory`, which is outside the arena.
+    /// Checks that some driver can clean and invalidate `memory`, which is outside the arena.
     pub fn check_maintains(&self, memory: DmaMemory<'_>) -> Result<(), Error> {
         self.0.real.caches.driver_for(memory).map(drop)
     }
@@ -101,10 +104,10 @@ impl Soc {
         Ok(())
     }
 
-    /// Where `len` bytes are, if they are in one of the busiest blocks from number `first` on.
+    /// The fast path: a pointer to `len` bytes at `address`, if they lie in `FAST_BLOCKS[first..]`.
     #[inline(always)]
     fn locate(&self, first: usize, address: BusAddress, len: usize) -> Option<*mut u8> {
-        for (block, start) in BUSIEST[first..].iter().zip(&self.0.busiest[first..]) {
+        for (block, start) in FAST_BLOCKS[first..].iter().zip(&self.0.fast_blocks[first..]) {
             if let Some(offset) = block.offset_of(address, len)
                 && let Some(start) = start
             {
@@ -120,7 +123,8 @@ impl Soc {
         self.locate(0, first, 4 * count).map(|it| it.cast())
     }
 
-    /// Makes an access in any block, given its mapping and the offset there.
+    /// The slow path: finds the block that holds `address`, and calls `access` with its mapping and
+    /// the offset there.
     #[cold]
     #[inline(never)]
     fn search<T>(
@@ -145,7 +149,7 @@ impl Mapped {
 }
 
 fn is_in_window(address: BusAddress) -> bool {
-    BUSIEST[FIRST_WINDOW..].iter().any(|window| window.offset_of(address, 1).is_some())
+    FAST_BLOCKS[FIRST_WINDOW..].iter().any(|window| window.offset_of(address, 1).is_some())
 }
 
 fn map_all(
@@ -178,7 +182,8 @@ unsafe impl Bus for Soc {
         let registers = self.registers(first, values.len());
         for (index, &value) in values.iter().enumerate() {
             match registers {
-                // SAFETY: so many words are mapped and aligned, and the caller answers for the rest.
+                // SAFETY: so many words are mapped and aligned, and the caller answers for the
+                // rest.
                 Some(registers) => unsafe { mmio::write(registers.add(index), value) },
                 None => self.search(first + 4 * index as u32, 4, move |it, at| it.store(at, value)),
             }
@@ -187,21 +192,21 @@ unsafe impl Bus for Soc {
 
     #[inline]
     fn write_window(&self, to: BusAddress, bytes: &[u8]) -> Result<(), BusError> {
-        let survives = match self.locate(FIRST_WINDOW, to, bytes.len()) {
+        let succeeds = match self.locate(FIRST_WINDOW, to, bytes.len()) {
             // SAFETY: so many bytes are mapped there.
-            Some(window) => bus_error::survives(|| unsafe { mmio::copy_to(window, bytes) }),
+            Some(window) => bus_error::succeeds(|| unsafe { mmio::copy_to(window, bytes) }),
             None => self.search(to, bytes.len(), move |it, at| {
                 assert!(is_in_window(to), "{to} is in no Hyperlink window");
                 it.copy_in(at, bytes)
             }),
         };
-        survives.then_some(()).ok_or(BusError(to))
+        succeeds.then_some(()).ok_or(BusError(to))
     }
 
     fn read_window(&self, from: BusAddress, bytes: &mut [u8]) -> Result<(), BusError> {
         assert!(is_in_window(from), "{from} is in no Hyperlink window");
-        let survives = self.search(from, bytes.len(), |it, at| it.copy_out(at, bytes));
-        survives.then_some(()).ok_or(BusError(from))
+        let succeeds = self.search(from, bytes.len(), |it, at| it.copy_out(at, bytes));
+        succeeds.then_some(()).ok_or(BusError(from))
     }
 
     #[inline]
@@ -229,7 +234,7 @@ unsafe impl Bus for Soc {
     #[inline(always)]
     fn clean(&self, memory: DmaMemory) {
         if !self.0.bounce.as_ref().is_some_and(|bounce| bounce.clean(memory)) {
-            // Passing a copy lets `memory` stay in registers where the bounce serves.
+            // Passing a copy lets `memory` stay in registers when there is a bounce buffer.
             let copy = memory.slice(0, memory.size()).expect("the whole is in range");
             self.0.real.caches.maintain(Operation::Clean, copy);
         }

@@ -1,32 +1,34 @@
-//! What the kernel offers, according to sysfs and the device tree.
+//! The devices that the kernel offers, according to sysfs and the device tree.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, fs};
 
-use k2mpi_bus::PhysicalAddress;
+use k2mpi_bus::{BusAddress, PhysicalAddress};
 
-use super::device_tree::DeviceTree;
-use super::kernel::{Kernel, Mapping, PAGE};
-use super::{Error, MmioBlock, uio};
+use crate::device_tree::DeviceTree;
+use crate::kernel::{Kernel, Mapping, PAGE};
+use crate::sysfs::{self, entries, number};
+use crate::{Error, MmioBlock, uio};
 
 /// The devices of a machine.
 #[derive(Clone, Debug)]
 pub struct System {
     root: PathBuf,
     kernel: Kernel,
-    regions: Arc<[DeviceMap]>,
+    maps: Arc<[DeviceMap]>,
     is_declared_k2h: bool,
 }
 
-/// A way to map physical addresses.
+/// A kernel driver that can map physical addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Driver {
     /// Mainline's UIO.
     Uio,
     /// TI's `uio_module_drv`, which maps through a misc device named after the node.
     TiModule,
-    /// Its version 1, which lists no maps in sysfs and takes a physical address as the offset.
+    /// Version 1 of that driver, which lists no maps in sysfs and takes a physical address as the
+    /// offset.
     TiModule1,
     /// `/dev/mem`.
     DevMem,
@@ -35,7 +37,7 @@ pub enum Driver {
 /// Whole pages that a device file maps, uncached. A mapping must begin with the first of them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeviceMap {
-    /// Who offers them.
+    /// The driver that offers the pages.
     pub driver: Driver,
     /// The device's name.
     pub name: String,
@@ -50,18 +52,18 @@ pub struct DeviceMap {
 }
 
 impl System {
-    /// Surveys a machine whose `/sys`, `/proc` and `/dev` are found under `root`.
+    /// Lists the devices of a machine whose `/sys`, `/proc` and `/dev` are found under `root`.
     pub fn under(root: impl Into<PathBuf>) -> Self {
-        Self::survey(root.into(), Kernel::Linux)
+        Self::scan(root.into(), Kernel::Linux)
     }
 
-    /// Surveys a virtual node.
+    /// Lists the devices of a virtual node.
     #[cfg(feature = "sim")]
     pub fn of_virtual_node(kernel: k2mpi_kernel::Kernel) -> Self {
-        Self::survey(kernel.root().into(), Kernel::StandIn(kernel))
+        Self::scan(kernel.root().into(), Kernel::StandIn(kernel))
     }
 
-    /// The stand-in for its kernel, if it is a virtual node.
+    /// The model of its kernel, if this is a virtual node.
     #[cfg(feature = "sim")]
     pub fn stand_in(&self) -> Option<&k2mpi_kernel::Kernel> {
         match &self.kernel {
@@ -70,25 +72,25 @@ impl System {
         }
     }
 
-    fn survey(root: PathBuf, kernel: Kernel) -> Self {
-        let system = Self { root, kernel, regions: [].into(), is_declared_k2h: false };
-        let mut regions = Vec::new();
+    fn scan(root: PathBuf, kernel: Kernel) -> Self {
+        let system = Self { root, kernel, maps: [].into(), is_declared_k2h: false };
+        let mut maps = Vec::new();
         for (driver, class) in [(Driver::Uio, "uio"), (Driver::TiModule, "misc")] {
             for (device, folder) in entries(&system.class(class)) {
                 let file = system.device(&device);
-                let name = text(&folder.join("name")).unwrap_or(device);
+                let name = sysfs::read(&folder.join("name")).unwrap_or(device);
                 let by_crate =
                     system.own_uio_number(&name, &file).and_then(|it| uio::maps(it).ok());
-                let region =
+                let pages =
                     |(index, range)| DeviceMap::new(driver, &name, &file, index * PAGE, range);
-                let maps = by_crate.unwrap_or_else(|| maps_in_sysfs(&folder));
-                regions.extend(maps.into_iter().filter_map(region));
+                let found = by_crate.unwrap_or_else(|| maps_in_sysfs(&folder));
+                maps.extend(found.into_iter().filter_map(pages));
             }
         }
-        if regions.iter().all(|region| region.driver != Driver::TiModule) {
-            for (name, maps) in system.tree().ti_maps() {
+        if maps.iter().all(|pages| pages.driver != Driver::TiModule) {
+            for (name, found) in system.tree().ti_maps() {
                 let file = system.device(&name);
-                let region = |range: [u64; 2]| {
+                let pages = |range: [u64; 2]| {
                     DeviceMap::new(
                         Driver::TiModule1,
                         &name,
@@ -97,10 +99,10 @@ impl System {
                         range,
                     )
                 };
-                regions.extend(maps.into_iter().filter(|_| file.exists()).filter_map(region));
+                maps.extend(found.into_iter().filter(|_| file.exists()).filter_map(pages));
             }
         }
-        Self { regions: regions.into(), ..system }
+        Self { maps: maps.into(), ..system }
     }
 
     /// Takes the SoC for a K2H if `is_k2h`, whatever the device tree says.
@@ -111,16 +113,15 @@ impl System {
 
     /// Whether there is any sign of a K2H.
     pub fn is_k2h(&self) -> bool {
-        let mut links = MmioBlock::HYPERLINK.into_iter().chain(MmioBlock::SRIO);
-        self.is_surely_k2h() || links.all(|block| self.find(block).is_ok())
+        self.is_surely_k2h() || MmioBlock::of_client().all(|block| self.find(block).is_ok())
     }
 
     fn is_surely_k2h(&self) -> bool {
         self.is_declared_k2h || self.tree().is_k2h()
     }
 
-    /// How to map `block`. `/dev/mem` is the last resort, and only where the device tree or the
-    /// location vouches for the SoC.
+    /// Finds the device that maps `block`. `/dev/mem` is the last resort, and is used only if the
+    /// device tree or `k2h_force` says that the SoC is a K2H.
     pub fn find(&self, block: MmioBlock) -> Result<DeviceMap, Error> {
         let (start, size) = (PhysicalAddress(block.start.0.into()), u64::from(block.size));
         let holds = |it: &&DeviceMap| it.start <= start && start + size <= it.start + it.size;
@@ -129,32 +130,29 @@ impl System {
             let trusted = self.is_surely_k2h() && file.exists();
             trusted.then_some(DeviceMap { driver, name, file, offset: start.0, start, size })
         };
-        self.regions.iter().find(holds).cloned().or_else(last_resort).ok_or(Error::NoDevice(block))
+        self.maps.iter().find(holds).cloned().or_else(last_resort).ok_or(Error::NoDevice(block))
     }
 
-    /// A way to read the MSMC's registers, if they can be mapped.
-    pub fn msmc_reader(&self) -> Option<impl Fn(k2mpi_bus::BusAddress) -> u32 + use<>> {
+    /// A function that reads the MSMC's registers, if they can be mapped.
+    pub fn msmc_reader(&self) -> Option<impl Fn(BusAddress) -> u32 + use<>> {
         let (mapping, skip) = self.map(MmioBlock::MSMC).ok()?;
-        let offset = move |register: k2mpi_bus::BusAddress| {
-            skip + (register.0 - MmioBlock::MSMC.start.0) as usize
-        };
-        Some(move |register| mapping.load(offset(register)))
+        Some(move |at: BusAddress| mapping.load(skip + (at.0 - MmioBlock::MSMC.start.0) as usize))
     }
 
-    /// Maps a block, and says how far into the mapping it starts.
+    /// Maps a block. Also returns the block's offset in the mapping.
     pub(super) fn map(&self, block: MmioBlock) -> Result<(Mapping, usize), Error> {
-        let region = self.find(block)?;
-        let skip = u64::from(block.start.0) - region.start.0;
-        Ok((self.map_region(&region, skip + u64::from(block.size))?, skip as usize))
+        let pages = self.find(block)?;
+        let skip = u64::from(block.start.0) - pages.start.0;
+        Ok((self.map_pages(&pages, skip + u64::from(block.size))?, skip as usize))
     }
 
-    /// Maps at least the first `len` bytes of a region.
-    pub(super) fn map_region(&self, region: &DeviceMap, len: u64) -> Result<Mapping, Error> {
-        let Some(number) = self.own_uio_number(&region.name, &region.file) else {
-            return self.kernel.open(&region.file, false)?.map(region.offset, len);
+    /// Maps at least the first `len` bytes of a pages.
+    pub(super) fn map_pages(&self, pages: &DeviceMap, len: u64) -> Result<Mapping, Error> {
+        let Some(number) = self.own_uio_number(&pages.name, &pages.file) else {
+            return self.kernel.open(&pages.file, false)?.map(pages.offset, len);
         };
-        let map = uio::Map::new(number, (region.offset / PAGE) as usize);
-        map.map(Mapping::from).map_err(Error::file("map", &region.file))
+        let map = uio::Map::new(number, (pages.offset / PAGE) as usize);
+        map.map(Mapping::from).map_err(Error::file("map", &pages.file))
     }
 
     /// The N of `/dev/uioN`, if the device is one of `k2mpi.dtsi`'s that the `uio` crate can find.
@@ -176,12 +174,15 @@ impl System {
     /// The number of each `/dev/uioN`, with its name.
     pub(super) fn uio_devices(&self) -> impl Iterator<Item = (usize, String)> {
         entries(&self.class("uio")).filter_map(|(device, folder)| {
-            Some((device.strip_prefix("uio")?.parse().ok()?, text(&folder.join("name"))?))
+            Some((
+                device.strip_prefix("uio")?.parse().ok()?,
+                sysfs::read(&folder.join("name")).ok()?,
+            ))
         })
     }
 
-    pub(super) fn region_named(&self, name: &str) -> Option<&DeviceMap> {
-        self.regions.iter().find(|region| region.name == name)
+    pub(super) fn map_named(&self, name: &str) -> Option<&DeviceMap> {
+        self.maps.iter().find(|pages| pages.name == name)
     }
 
     pub(super) fn tree(&self) -> DeviceTree {
@@ -236,23 +237,4 @@ fn maps_in_sysfs(device: &Path) -> Vec<(u64, [u64; 2])> {
         Some((index.into(), [number(&folder.join("addr"))?, number(&folder.join("size"))?]))
     };
     entries(&device.join("maps")).filter_map(map).collect()
-}
-
-/// The names and paths in a folder, in order; none if it cannot be read.
-pub fn entries(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
-    let named = |entry: fs::DirEntry| Some((entry.file_name().into_string().ok()?, entry.path()));
-    let mut found: Vec<_> =
-        fs::read_dir(folder).into_iter().flatten().flatten().filter_map(named).collect();
-    found.sort();
-    found.into_iter()
-}
-
-fn text(attribute: &Path) -> Option<String> {
-    Some(fs::read_to_string(attribute).ok()?.trim().to_owned())
-}
-
-/// A sysfs attribute that holds a number, in hexadecimal after `0x`.
-pub fn number(attribute: &Path) -> Option<u64> {
-    let text = text(attribute)?;
-    text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16)).ok()
 }

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use k2mpi_bus::{DmaMemory, PhysicalAddress};
 use k2mpi_k2h::coherence::LINE_BYTES;
 
-use super::cache::Operation;
-use super::kernel::DeviceFile;
-use super::system::{entries, number};
-use super::{Error, System};
+use crate::cache::Operation;
+use crate::kernel::DeviceFile;
+use crate::sysfs::{entries, number};
+use crate::{Error, System};
 
-/// What sysfs says of one.
+/// A buffer, as sysfs describes it.
 #[derive(Clone, Debug)]
 pub struct UDmaBuf {
     folder: PathBuf,
@@ -20,7 +20,7 @@ pub struct UDmaBuf {
     pub size: u64,
 }
 
-/// Its two attributes that maintain the caches.
+/// The two sysfs attributes through which a buffer is cleaned and invalidated.
 #[derive(Debug)]
 pub struct SyncFiles {
     pub buffer: UDmaBuf,
@@ -64,7 +64,7 @@ impl UDmaBuf {
 }
 
 impl SyncFiles {
-    /// The buffer must hold `memory`.
+    /// Cleans or invalidates `memory`, which must lie in the buffer.
     pub fn maintain(&self, operation: Operation, memory: DmaMemory) -> io::Result<()> {
         let start = self.buffer.offset_of(memory).ok_or(io::ErrorKind::InvalidInput)?;
         let end = u64::from(start) + u64::from(memory.size());
@@ -81,8 +81,8 @@ impl SyncFiles {
     }
 }
 
-/// A range with bounds at multiples of 16 that covers the same cache lines, each wholly or partly as
-/// `bytes` does. Linux discards a line that is wholly covered, and writes any other back first.
+/// A range with bounds at multiples of 16 that covers the same cache lines, each wholly or partly
+/// as `bytes` does. Linux discards a line that is wholly covered, and writes any other back first.
 fn same_lines(bytes: Range<u64>) -> Range<u64> {
     let place = |bound: u64, in_line| match bound % u64::from(LINE_BYTES) {
         0 => bound,

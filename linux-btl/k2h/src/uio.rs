@@ -1,8 +1,9 @@
 //! The devices of `k2mpi.dtsi`, through the `uio` crate.
 //!
 //! The crate knows only `/dev/uioN` and `/sys/class/uio`. It must open and lock a device even to
-//! list its maps, and opening one may switch it on. So other people's devices are left alone until
-//! they are needed, and a lock is given up at once: all of a node's ranks map the same devices.
+//! list its maps, and opening one may switch it on. So this module leaves other programs' devices
+//! alone until they are needed, and drops the lock at once, since
+//! all of a node's ranks map the same devices.
 
 use std::io;
 use std::os::fd::AsRawFd;
@@ -39,14 +40,13 @@ pub fn open(number: usize) -> io::Result<UioDevice> {
     let start = Instant::now();
     let device = loop {
         match UioDevice::try_new(number) {
-            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
-                if start.elapsed() > LOCK_TIMEOUT {
-                    return Err(io::Error::other("another program has locked it"));
-                }
-                std::thread::sleep(Duration::from_millis(1));
-            }
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {}
             opened => break opened?,
         }
+        if start.elapsed() > LOCK_TIMEOUT {
+            return Err(io::Error::other("another program has locked it"));
+        }
+        std::thread::sleep(Duration::from_millis(1));
     };
     // SAFETY: the descriptor is open.
     Errno::result(unsafe { libc::flock(device.as_raw_fd(), libc::LOCK_UN) })?;

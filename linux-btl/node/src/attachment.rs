@@ -29,7 +29,8 @@ pub struct Attachment<B> {
 
 impl<B: Bus + Clone + Send + Sync + 'static> Attachment<B> {
     /// Attaches, and begins to apply `plan` unless the node holds it already. A different plan is
-    /// replaced only if no process is using it. `may_own` says that `bus` maps every register block.
+    /// replaced only if no process is using it. `may_own` says that `bus` maps every register
+    /// block.
     pub fn new(
         bus: B,
         plan: NodePlan,

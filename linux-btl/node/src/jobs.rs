@@ -19,16 +19,22 @@ use crate::frame;
 /// Starts the file. Change the version whenever a type here changes.
 const HEADER: &[u8] = b"k2mpi-jobs 1\n";
 
-/// Identifies a job on every node. It is a hash, so that the lease table does not reveal the secret.
+/// Identifies a job on every node. It is a hash, so that the lease table does not reveal the
+/// secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct JobId(pub(crate) u64);
 
 impl JobId {
     /// The ID of the job that has this secret.
     pub fn of(secret: &[u8]) -> Self {
-        let digest = Sha256::new_with_prefix("lease").chain_update(secret).finalize();
-        Self(u64::from_le_bytes(*digest.first_chunk().expect("a digest has 32 bytes")))
+        Self(hash_secret("lease", secret))
     }
+}
+
+/// Derives a public number from a job's secret. Each `purpose` gives an unrelated number.
+pub fn hash_secret(purpose: &str, secret: &[u8]) -> u64 {
+    let digest = Sha256::new_with_prefix(purpose).chain_update(secret).finalize();
+    u64::from_le_bytes(*digest.first_chunk().expect("a digest has 32 bytes"))
 }
 
 /// The lease table.

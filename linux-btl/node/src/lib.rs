@@ -15,7 +15,7 @@
 //! | Client | a rank | Relies on an Owner, and takes a [`RankLease`] |
 //!
 //! The node monitor ([`NodeSession::poll`]) watches this node's ports and recovers those that fail.
-//! `mpirun` combines the port states of all of a job's nodes in a link monitor (`link_monitor.rs`).
+//! `mpirun` combines the port states of all of a job's nodes in a link monitor (`link_monitor/`).
 //!
 //! # Shared state
 //!
@@ -67,8 +67,6 @@ mod lock_file;
 mod monitor;
 mod node_set;
 mod reclaim;
-#[cfg(feature = "link-monitor")]
-mod routes;
 mod run_dir;
 mod session;
 mod settings;
@@ -80,15 +78,13 @@ pub use cluster_dir::{ClusterDir, MODEL, TOPOLOGY};
 pub use config::NodeConfig;
 pub use error::Error;
 pub use handle::{NodeHandle, Role};
-pub use jobs::JobId;
+pub use jobs::{JobId, hash_secret};
 pub use lease::{DmaEngines, RankLease};
+#[cfg(feature = "link-monitor")]
+pub use link_monitor::{JobRoutes, LinkMonitor, RouteStatus, describe_link, ports_of};
 pub use lock_file::LockFile;
+pub use monitor::Schedule;
 pub use node_set::NodeSet;
 pub use run_dir::exclude_other_tools;
 pub use session::NodeSession;
 pub use settings::{board_settings, open_system};
-#[cfg(feature = "link-monitor")]
-pub use {
-    link_monitor::{LinkMonitor, RouteStatus, describe_link},
-    routes::{JobRoutes, ports_of},
-};

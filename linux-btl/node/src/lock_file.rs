@@ -20,16 +20,14 @@ use nix::libc;
 use crate::jobs::{JobId, Jobs};
 use crate::{lease, run_dir};
 
-/// A node's bytes of the file: first its single [`Lock`]s, and in the second half its shares.
-const NODE_BYTES: u32 = 2 * SHARES as u32;
-
-/// The bytes that stand for jobs come after those of every node, and within a 32-bit offset. If two
+/// The bytes that stand for jobs come after the others, and within a 32-bit offset. If two
 /// jobs hash to the same byte, each merely seems to run until both have ended.
 const JOB_BYTES: Range<u32> = 1 << 24..1 << 30;
 
 /// What a process can lock.
 pub(crate) enum Lock {
-    /// Exclusive, and held briefly: to read or replace the node's plan, or to update the lease table.
+    /// Exclusive, and held briefly: to read or replace the node's plan, or to update the lease
+    /// table.
     Mutex,
     /// Exclusive. The Owner holds it.
     Owner,
@@ -47,8 +45,6 @@ pub struct LockFile {
     file: Arc<File>,
     /// The path of the lease table. Private nodes have none.
     pub(crate) jobs_file: Option<PathBuf>,
-    /// The offset of this node's bytes. Only private nodes share a file.
-    start: u32,
 }
 
 impl LockFile {
@@ -58,14 +54,13 @@ impl LockFile {
         let path = folder.join("ledger");
         let failure = || format!("cannot open {}", path.display());
         let file = run_dir::open_shared(&path).with_context(failure)?;
-        Ok(Self { file: file.into(), jobs_file: Some(folder.join("jobs")), start: 0 })
+        Ok(Self { file: file.into(), jobs_file: Some(folder.join("jobs")) })
     }
 
-    /// Makes lock files for `nodes` virtual nodes that no other process can reach.
-    pub fn private(nodes: usize) -> io::Result<Vec<Self>> {
-        let file = Arc::new(tempfile::tempfile()?);
-        let of_node = |node| Self { file: file.clone(), jobs_file: None, start: node * NODE_BYTES };
-        Ok((0..nodes as u32).map(of_node).collect())
+    /// A lock file for virtual nodes that no other process can reach. A process's locks never
+    /// conflict with each other, so any number of such nodes can share it.
+    pub fn private() -> io::Result<Self> {
+        Ok(Self { file: tempfile::tempfile()?.into(), jobs_file: None })
     }
 
     /// The ID of some other process that is attached to the node.
@@ -84,7 +79,7 @@ impl LockFile {
         &self,
         work: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        let mutex = self.request(&Lock::Mutex, libc::F_WRLCK);
+        let mutex = request(&Lock::Mutex, libc::F_WRLCK);
         while let Err(errno) = fcntl(&self.file, FcntlArg::F_SETLKW(&mutex)) {
             if errno != Errno::EINTR {
                 return Err(io::Error::from(errno).into());
@@ -149,7 +144,7 @@ impl LockFile {
     /// Takes `lock` without waiting, and returns whether that succeeded.
     pub(crate) fn try_lock(&self, lock: &Lock) -> io::Result<bool> {
         let is_shared = matches!(lock, Lock::Tables | Lock::Job(_));
-        let request = self.request(lock, if is_shared { libc::F_RDLCK } else { libc::F_WRLCK });
+        let request = request(lock, if is_shared { libc::F_RDLCK } else { libc::F_WRLCK });
         match fcntl(&self.file, FcntlArg::F_SETLK(&request)) {
             Ok(_) => Ok(true),
             Err(Errno::EAGAIN | Errno::EACCES) => Ok(false),
@@ -159,31 +154,31 @@ impl LockFile {
 
     pub(crate) fn unlock(&self, lock: &Lock) {
         // If this fails, the lock merely lasts until the process ends.
-        let _ = fcntl(&self.file, FcntlArg::F_SETLK(&self.request(lock, libc::F_UNLCK)));
+        let _ = fcntl(&self.file, FcntlArg::F_SETLK(&request(lock, libc::F_UNLCK)));
     }
 
     /// The ID of some other process that holds any byte of `lock`.
     pub(crate) fn holder(&self, lock: &Lock) -> io::Result<Option<i32>> {
-        let mut request = self.request(lock, libc::F_WRLCK);
+        let mut request = request(lock, libc::F_WRLCK);
         fcntl(&self.file, FcntlArg::F_GETLK(&mut request))?;
         Ok((i32::from(request.l_type) != libc::F_UNLCK).then_some(request.l_pid))
     }
+}
 
-    fn request(&self, lock: &Lock, kind: libc::c_int) -> libc::flock {
-        let of_node = |bytes: Range<u8>| (self.start + u32::from(bytes.start), bytes.len());
-        let (start, len) = match lock {
-            Lock::Mutex => of_node(0..1),
-            Lock::Owner => of_node(1..2),
-            Lock::Tables => of_node(2..3),
-            Lock::Shares(shares) => of_node(SHARES + shares.start..SHARES + shares.end),
-            Lock::Job(JobId(id)) => (JOB_BYTES.start + (id % JOB_BYTES.len() as u64) as u32, 1),
-        };
-        libc::flock {
-            l_type: kind as _,
-            l_whence: libc::SEEK_SET as _,
-            l_start: start as _,
-            l_len: len as _,
-            l_pid: 0,
-        }
+/// A request of `kind` for the bytes of the file that stand for `lock`.
+fn request(lock: &Lock, kind: libc::c_int) -> libc::flock {
+    let (start, len) = match lock {
+        Lock::Mutex => (0, 1),
+        Lock::Owner => (1, 1),
+        Lock::Tables => (2, 1),
+        Lock::Shares(shares) => (u32::from(SHARES + shares.start), shares.len()),
+        Lock::Job(JobId(id)) => (JOB_BYTES.start + (id % JOB_BYTES.len() as u64) as u32, 1),
+    };
+    libc::flock {
+        l_type: kind as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: start as _,
+        l_len: len as _,
+        l_pid: 0,
     }
 }

@@ -3,7 +3,7 @@
 //! Each round polls the ports, which brings them up or recovers them ([`k2mpi_k2h::Node::poll`],
 //! shared with bare metal). Every few seconds a round also audits the route tables, and reclaims
 //! dead jobs' leases. The monitor has no thread: the resident service and `mpirun`'s agent call
-//! [`NodeSession::poll`] from their event loops, and wait until [`NodeSession::next_poll`].
+//! [`NodeSession::poll`] from their event loops, and wait until [`Schedule::next_poll`].
 
 use std::time::{Duration, Instant};
 
@@ -24,15 +24,16 @@ const AUDIT_PERIOD: Duration = Duration::from_secs(2);
 
 /// When the monitor's work is due.
 pub struct Schedule {
-    next_poll: Instant,
+    /// When the next round is due. Set it to the present to have a round at once.
+    pub next_poll: Instant,
+    /// Multiplies every pause. It is 1 on a board.
+    pub slowdown: u32,
     next_audit: Instant,
     last_change: Instant,
-    /// Multiplies every pause.
-    slowdown: u32,
 }
 
 impl Schedule {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let now = Instant::now();
         Self { next_poll: now, next_audit: now + AUDIT_PERIOD, last_change: now, slowdown: 1 }
     }
@@ -65,25 +66,10 @@ impl NodeSession {
         Ok(Some(events))
     }
 
-    /// When the next round is due.
-    pub fn next_poll(&self) -> Instant {
-        self.schedule.next_poll
-    }
-
-    /// Makes the next round due now.
-    pub fn poll_soon(&mut self) {
-        self.schedule.next_poll = Instant::now();
-    }
-
-    /// Makes the pauses between rounds `factor` times longer than a board needs.
-    pub fn slow_down(&mut self, factor: u32) {
-        self.schedule.slowdown = factor;
-    }
-
     /// If this process is the Owner, runs the monitor until every port is up or has timed out.
     pub fn await_ports(&mut self) -> Result<(), Error> {
         while self.attachment.owned().is_some_and(|node| !node.is_settled()) {
-            std::thread::sleep(self.next_poll().saturating_duration_since(Instant::now()));
+            std::thread::sleep(self.schedule.next_poll.saturating_duration_since(Instant::now()));
             self.poll()?;
         }
         Ok(())

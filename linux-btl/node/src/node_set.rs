@@ -13,8 +13,8 @@ use crate::{Attachment, Error};
 /// The pause between rounds while ports are coming up.
 const ROUND: Duration = Duration::from_micros(500);
 
-/// The rounds in which a port that has timed out may still come up. On a busy machine, time limits run out
-/// through no fault of the link.
+/// The rounds in which a port that has timed out may still come up. On a busy machine, time limits
+/// run out through no fault of the link.
 const ROUNDS_OF_GRACE: u32 = 400;
 
 /// One process's attachments to several nodes.

@@ -86,8 +86,9 @@ impl NodeSession {
         Ok(())
     }
 
-    /// Waits for the transfers of the rank that held `lease`, and returns whether all have finished.
-    /// A process that has not mapped the engines returns false, and leaves the check to the Owner.
+    /// Waits for the transfers of the rank that held `lease`, and returns whether all have
+    /// finished. A process that has not mapped the engines returns false, and leaves the check to
+    /// the Owner.
     pub(crate) fn stop_engines(&self, lease: &LeaseEntry, jobs: &Jobs) -> io::Result<bool> {
         let bus = &self.attachment.bus;
         let edma_is_idle = lease.edma.is_none_or(|(controller, queue)| {
@@ -104,8 +105,8 @@ impl NodeSession {
         Ok(is_reachable && quiesce::lsu(bus, lsu, self.has_other_user(lsu, jobs)?) && edma_is_idle)
     }
 
-    /// Whether another process may be using `lsu`. Shares that are locked but not in the lease table
-    /// belong to `k2mpi doctor`, which may use any LSU.
+    /// Whether another process may be using `lsu`. Shares that are locked but not in the lease
+    /// table belong to `k2mpi doctor`, which may use any LSU.
     fn has_other_user(&self, lsu: u8, jobs: &Jobs) -> io::Result<bool> {
         for share in 0..SHARES {
             let lease = jobs.leases().find(|lease| lease.shares.contains(&share));

@@ -15,7 +15,8 @@ pub struct NodeSession {
     pub config: NodeConfig,
     /// The job that this process is a rank of.
     pub(crate) job: Option<JobId>,
-    pub(crate) schedule: Schedule,
+    /// When the node monitor next runs.
+    pub schedule: Schedule,
 }
 
 impl NodeSession {

@@ -22,7 +22,7 @@ fn choice<const F: usize>(forced: Option<Forced<F>>) -> Option<(Family, Algorith
 }
 
 impl Params {
-    /// The algorithms that they force, and the priorities that they give.
+    /// The algorithms and component priorities that the `coll_` parameters select.
     pub fn tuning(&self) -> Tuning {
         let choices = [
             choice(self.coll_allgather_algorithm),

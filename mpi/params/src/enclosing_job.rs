@@ -1,8 +1,9 @@
-//! Keeps a job that a rank starts from inheriting the settings of that rank's own.
+//! Keeps a job that a rank starts, say with `system("mpirun ...")`, from inheriting the outer job's
+//! settings.
 //!
-//! `mpirun` gives ranks their parameters as variables, which every process that they start inherits.
-//! So it also lists the variables that it has set, each with a checksum of its value. One that the
-//! user had set before, or that the rank has set since, is thus told apart.
+//! `mpirun` passes parameters to ranks in environment variables, which the ranks' children inherit.
+//! So it also lists the variables that it has set, each with a checksum of its value. A nested job
+//! ignores those, but keeps any that the user had set before, or that the rank has changed since.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -15,7 +16,7 @@ pub const CONTROL_VARIABLE: &str = "K2MPI_CONTROL";
 /// Holds the list, as `NAME=CHECKSUM` with spaces between.
 const VARIABLE: &str = "K2MPI_JOB_VARIABLES";
 
-/// How the variables start that tell a rank its place.
+/// The prefix of the variables that tell a script its rank.
 const RANK_PREFIX: &str = "OMPI_COMM_WORLD_";
 
 fn entry(name: &OsStr, value: &OsStr) -> String {
@@ -23,7 +24,8 @@ fn entry(name: &OsStr, value: &OsStr) -> String {
     format!("{}={checksum:x}", name.display())
 }
 
-/// The variable that lists those of a job's `variables` that are its settings, and not this process's.
+/// Makes the list for a job whose ranks get `variables`. It names the settings that `mpirun` adds
+/// to its own environment.
 pub fn list(variables: &[(OsString, OsString)]) -> (OsString, OsString) {
     let is_setting = |name: &OsStr| {
         ["OMPI_", "K2MPI_"].iter().any(|it| name.as_encoded_bytes().starts_with(it.as_bytes()))
@@ -42,7 +44,8 @@ fn listed() -> Vec<OsString> {
     variables.map(|(name, _)| name).collect()
 }
 
-/// Those, unless this process can be a rank of that job.
+/// The variables to ignore: the listed ones, unless this process may be a rank of the job that set
+/// them.
 pub(crate) fn foreign_variables() -> Vec<OsString> {
     if env::var_os(CONTROL_VARIABLE).is_some() { Vec::new() } else { listed() }
 }
@@ -54,9 +57,8 @@ pub(crate) fn foreign_variables() -> Vec<OsString> {
 pub unsafe fn leave() {
     let names = env::vars_os().map(|(name, _)| name);
     let place = names.filter(|name| name.as_encoded_bytes().starts_with(RANK_PREFIX.as_bytes()));
-    for name in
-        listed().into_iter().chain(place).chain([VARIABLE, CONTROL_VARIABLE].map(Into::into))
-    {
+    let own = [VARIABLE, CONTROL_VARIABLE].map(OsString::from);
+    for name in listed().into_iter().chain(place).chain(own) {
         // SAFETY: no other thread reads the environment.
         unsafe { env::remove_var(name) };
     }

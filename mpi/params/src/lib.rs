@@ -1,4 +1,15 @@
-//! MCA parameters, and the files that users type.
+//! MCA parameters, which are k2mpi's settings, and the text files that users write.
+//!
+//! Parameters are named and set as in Open MPI. [`Settings`] gathers their text from these sources,
+//! of which an earlier one wins:
+//!
+//! 1. the program, through `MPI_T` ([`Overrides`]), or `--mca NAME VALUE`;
+//! 2. the variable `OMPI_MCA_NAME`, which is also how `mpirun` passes settings to ranks;
+//! 3. `~/.openmpi/mca-params.conf` and the installation's [`SITE_FILE`];
+//! 4. the board's [`NODE_FILE`].
+//!
+//! [`Settings::params`] then checks each text against its [`Value`] type, and gives [`Params`], a
+//! struct with a field for each parameter. To add a parameter, add an entry to `table.rs`.
 
 mod collectives;
 pub mod enclosing_job;

@@ -32,7 +32,7 @@ pub const SERDES_BYTES: usize = 4 << 20;
 /// Bytes in a program that is read whole: firmware, a DSP image, or one that is preloaded.
 pub const PROGRAM_BYTES: usize = 256 << 20;
 
-/// A file's bytes. It is an error if it has more than `limit`, which is whole MiB.
+/// Reads a file of at most `limit` bytes. The limit must be a whole number of MiB.
 pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let (file, mut bytes) = (File::open(path)?, Vec::new());
     // A device or a pipe does not tell its length.
@@ -42,8 +42,6 @@ pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 pub(crate) fn exceeded(subject: &str, limit: usize, unit: &str) -> io::Error {
-    io::Error::new(
-        ErrorKind::FileTooLarge,
-        format!("{subject} is longer than the limit of {limit} {unit}"),
-    )
+    let message = format!("{subject} is longer than the limit of {limit} {unit}");
+    io::Error::new(ErrorKind::FileTooLarge, message)
 }

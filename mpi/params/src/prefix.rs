@@ -18,7 +18,7 @@ pub fn find() -> io::Result<PathBuf> {
     Ok(file.ancestors().nth(2).unwrap_or(&file).to_owned())
 }
 
-/// The file that holds this function, if that is the C library.
+/// The file that this code was loaded from, if that is `libmpi`.
 fn shared_library() -> Option<PathBuf> {
     let mut info = MaybeUninit::<libc::Dl_info>::uninit();
     // SAFETY: `dladdr` fills `info` when it succeeds, and the name lives as long as our own code.

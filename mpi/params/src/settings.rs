@@ -1,7 +1,8 @@
-//! MCA parameters: k2mpi's settings, named and found as Open MPI's are.
+//! Gathering the text of MCA parameters from the command line, the environment and files.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
@@ -9,7 +10,7 @@ use crate::text::{self, TextFile};
 use crate::{IGNORED, Params, SYNONYMS, TABLE, Value};
 use crate::{enclosing_job, limits};
 
-/// Comes before a parameter's name to make that of its variable.
+/// The prefix of the environment variable that sets a parameter.
 pub const VARIABLE_PREFIX: &str = "OMPI_MCA_";
 
 /// The installation's parameter file, under its prefix.
@@ -42,7 +43,7 @@ pub enum Origin {
     Environment,
     /// A line of a parameter file, as `FILE:NUMBER`.
     File(String),
-    /// Likewise of [`NODE_FILE`], which holds only for the board that it is on.
+    /// A line of [`NODE_FILE`], which holds only for the board that it is on.
     NodeFile(String),
 }
 
@@ -87,7 +88,8 @@ pub enum Error {
 pub struct Settings(pub(crate) BTreeMap<String, Setting>);
 
 impl Settings {
-    /// Gathers `command_line`, then the environment, then the parameter files.
+    /// Gathers `command_line`, then the environment, then the parameter files. Different values for
+    /// one name on the command line are joined with commas.
     pub fn gather<'a>(
         command_line: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Result<Self, Error> {
@@ -108,24 +110,17 @@ impl Settings {
         for path in settings.files() {
             settings.read_file(&path, Origin::File)?;
         }
-        // It describes the board and is no choice of the user's, so no list of files replaces it.
+        // The node's file describes the board, so it is read even if the user has listed other
+        // files.
         let root: PathBuf = settings.value("k2h_root", "/")?;
         settings.read_file(&root.join(NODE_FILE), Origin::NodeFile)?;
         Ok(settings)
     }
 
-    /// What one file sets, which need not exist.
+    /// The settings in one parameter file. A file that does not exist has none.
     pub fn of_file(path: &Path) -> Result<Self, Error> {
         let mut settings = Self::default();
         settings.read_file(path, Origin::File).map(|()| settings)
-    }
-
-    fn read_file(&mut self, path: &Path, origin: fn(String) -> Origin) -> Result<(), Error> {
-        match TextFile::read(path, limits::PARAMETER_FILE) {
-            Ok(file) => self.read(&file, origin),
-            Err(error) if is_absent(&error) => Ok(()),
-            Err(error) => Err(Error::File(path.to_owned(), error)),
-        }
     }
 
     /// Checks every value, and gives each its type.
@@ -158,10 +153,8 @@ impl Settings {
         let known = || TABLE.iter().map(|parameter| parameter.name).chain(IGNORED.iter().copied());
         let unknown = self.iter().filter(|(name, _)| !known().any(|known| known == *name));
         let unknown = unknown.map(|(name, Setting { origin, .. })| {
-            let nearest = text::nearest(name, known()).unwrap_or_default();
-            format!(
-                "ignoring the unknown MCA parameter {name} ({origin}); the nearest is {nearest}"
-            )
+            let near = text::nearest(name, known()).unwrap_or_default();
+            format!("ignoring the unknown MCA parameter {name} ({origin}); the nearest is {near}")
         });
         let missing = self.named_files().into_iter().filter(|path| !path.exists());
         let missing = missing.map(|path| format!("there is no parameter file {}", path.display()));
@@ -184,13 +177,16 @@ impl Settings {
         if !named.is_empty() {
             return named;
         }
-        let under = |folder: Option<PathBuf>, file| Some(folder?.join(Path::new(file)));
-        let user = under(env::home_dir(), ".openmpi/mca-params.conf");
-        let site = under(crate::prefix::find().ok(), SITE_FILE);
+        let user = env::home_dir().map(|home| home.join(".openmpi/mca-params.conf"));
+        let site = crate::prefix::find().map(|prefix| prefix.join(SITE_FILE));
         user.into_iter().chain(site).collect()
     }
 
-    fn read(&mut self, file: &TextFile, origin: fn(String) -> Origin) -> Result<(), Error> {
+    fn read_file(&mut self, path: &Path, origin: fn(String) -> Origin) -> Result<(), Error> {
+        let file = match TextFile::read(path, limits::PARAMETER_FILE) {
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(()),
+            file => file.map_err(|error| Error::File(path.to_owned(), error))?,
+        };
         let is_name = |name: &str| {
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
@@ -216,10 +212,7 @@ impl Settings {
     }
 }
 
+/// Replaces a synonym with the parameter's own name.
 fn canonical(name: &str) -> &str {
     SYNONYMS.iter().find(|(synonym, _)| *synonym == name).map_or(name, |(_, name)| name)
-}
-
-fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }

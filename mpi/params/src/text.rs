@@ -12,9 +12,9 @@ pub struct TextFile<'a> {
     text: String,
 }
 
-/// A line that says something, without its comment and outer blanks.
+/// A line that is not empty, without its comment and outer blanks.
 pub struct Line<'a> {
-    /// What it says.
+    /// The line's text.
     pub text: &'a str,
     path: &'a Path,
     number: usize,
@@ -78,7 +78,7 @@ fn uncommented(line: &str) -> &str {
     line
 }
 
-/// The one of `known` that `word` is most likely a slip for.
+/// The one of `known` that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // No name is longer, and each character costs time.
     let word = String::from_iter(word.chars().take(64)).to_ascii_lowercase();

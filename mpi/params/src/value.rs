@@ -47,37 +47,20 @@ impl Value for bool {
     }
 }
 
-impl Value for u8 {
-    const KIND: &'static str = "integer";
+macro_rules! integers {
+    ($($type:ty),+) => {$(
+        impl Value for $type {
+            const KIND: &'static str = "integer";
 
-    fn parse(text: &str) -> Result<Self, String> {
-        text.parse().map_err(|_| format!("expected a whole number from 0 to {}", Self::MAX))
-    }
+            fn parse(text: &str) -> Result<Self, String> {
+                let (least, most) = (Self::MIN, Self::MAX);
+                text.parse().map_err(|_| format!("expected a whole number from {least} to {most}"))
+            }
+        }
+    )+};
 }
 
-impl Value for u16 {
-    const KIND: &'static str = "integer";
-
-    fn parse(text: &str) -> Result<Self, String> {
-        text.parse().map_err(|_| format!("expected a whole number from 0 to {}", Self::MAX))
-    }
-}
-
-impl Value for u32 {
-    const KIND: &'static str = "integer";
-
-    fn parse(text: &str) -> Result<Self, String> {
-        text.parse().map_err(|_| format!("expected a whole number from 0 to {}", Self::MAX))
-    }
-}
-
-impl Value for NonZeroU32 {
-    const KIND: &'static str = "integer";
-
-    fn parse(text: &str) -> Result<Self, String> {
-        text.parse().map_err(|_| format!("expected a whole number from 1 to {}", Self::MAX))
-    }
-}
+integers!(u8, u16, u32, NonZeroU32);
 
 /// A number of bytes, perhaps with `k`, `m` or `g` after it.
 impl Value for usize {
@@ -128,11 +111,7 @@ impl Value for Memory {
     const KIND: &'static str = "text";
 
     fn parse(text: &str) -> Result<Self, String> {
-        match text {
-            "ddr" => Ok(Self::Ddr),
-            "msmc" => Ok(Self::Msmc),
-            _ => Err("expected ddr or msmc".into()),
-        }
+        one_of(text, &[("ddr", Self::Ddr), ("msmc", Self::Msmc)], "ddr or msmc")
     }
 }
 
@@ -140,12 +119,8 @@ impl Value for Signal {
     const KIND: &'static str = "text";
 
     fn parse(text: &str) -> Result<Self, String> {
-        match text {
-            "poll" => Ok(Self::Poll),
-            "ipc" => Ok(Self::Ipc),
-            "queue" => Ok(Self::Queue),
-            _ => Err("expected poll, ipc or queue".into()),
-        }
+        let choices = [("poll", Self::Poll), ("ipc", Self::Ipc), ("queue", Self::Queue)];
+        one_of(text, &choices, "poll, ipc or queue")
     }
 }
 
@@ -182,7 +157,8 @@ impl<T: Value> Value for Vec<T> {
     }
 }
 
-/// Which transports a job may use: those listed, all but those after a `^`, or all.
+/// The value of `btl`, which says which transports a job may use: those listed, all but those after
+/// a `^`, or all.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Transports {
     listed: Vec<&'static str>,
@@ -195,7 +171,8 @@ impl Transports {
         self.allows("hlink") || self.allows("srio")
     }
 
-    /// Whether the user asked for either, so that going without it would be a surprise.
+    /// Whether the user asked for `hlink` or `srio` by name, so that a failure to open it is an
+    /// error.
     pub fn names_fabric(&self) -> bool {
         self.names("hlink") || self.names("srio")
     }
@@ -235,46 +212,44 @@ impl Value for Transports {
     }
 }
 
-/// Declares an enum whose variants a parameter names by a word each.
-macro_rules! choice {
-    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $word:literal,)+ }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $name {
-            $($(#[$about])* $variant,)+
-        }
-
-        impl Value for $name {
-            const KIND: &'static str = "choice";
-
-            fn parse(text: &str) -> Result<Self, String> {
-                match text {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err(format!("expected one of {}", [$($word),+].join(", "))),
-                }
-            }
-        }
-    };
+/// How `mpirun` reaches other hosts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LaunchMethod {
+    /// By a remote shell.
+    Rsh,
+    /// By `srun`.
+    Slurm,
 }
 
-choice! {
-    /// How `mpirun` reaches other hosts.
-    LaunchMethod {
-        /// By a remote shell.
-        Rsh = "rsh",
-        /// By `srun`.
-        Slurm = "slurm",
+impl Value for LaunchMethod {
+    const KIND: &'static str = "choice";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        one_of(text, &[("rsh", Self::Rsh), ("slurm", Self::Slurm)], "one of rsh, slurm")
     }
 }
 
-choice! {
-    /// A version of the process-management interface of other launchers.
-    PmiVersion {
-        /// PMI-1.
-        One = "1",
-        /// PMI-2.
-        Two = "2",
+/// A version of PMI, the process-management interface of other launchers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PmiVersion {
+    /// PMI-1.
+    One,
+    /// PMI-2.
+    Two,
+}
+
+impl Value for PmiVersion {
+    const KIND: &'static str = "choice";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        one_of(text, &[("1", Self::One), ("2", Self::Two)], "one of 1, 2")
     }
+}
+
+/// Looks `text` up among `choices`. `expected` lists them for the user.
+fn one_of<T: Copy>(text: &str, choices: &[(&str, T)], expected: &str) -> Result<T, String> {
+    let found = choices.iter().find(|(word, _)| *word == text);
+    found.map(|&(_, value)| value).ok_or_else(|| format!("expected {expected}"))
 }
 
 #[cfg(test)]

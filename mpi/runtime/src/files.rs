@@ -1,8 +1,8 @@
 //! POSIX files, for MPI-IO.
 //!
-//! An NFS client caches pages, and may write back a whole page for one changed byte. It does neither
-//! to a range that is locked, and it checks its cache as a lock is taken. So there, every access is
-//! made under a lock, and flushed before the lock is released.
+//! An NFS client caches pages, and may write back a whole page for one changed byte. It does
+//! neither to a range that is locked, and it checks its cache as a lock is taken. So there, every
+//! access is made under a lock, and flushed before the lock is released.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, OpenOptions};
@@ -84,13 +84,8 @@ impl FileSystem for Posix {
             }
             let mounts = fs::read("/proc/self/mountinfo").unwrap_or_default();
             let caching = Caching::of(about.dev(), &String::from_utf8_lossy(&mounts));
-            Ok(PosixFile {
-                file,
-                path: path::absolute(path)?,
-                is_dirty: false.into(),
-                is_readable: how.read,
-                caching,
-            })
+            let (path, is_readable) = (path::absolute(path)?, how.read);
+            Ok(PosixFile { file, path, is_dirty: false.into(), is_readable, caching })
         };
         Ok(Box::new(open().map_err(|cause| failure("open", path, cause))?))
     }
@@ -108,9 +103,7 @@ impl Caching {
         let details = mount.and_then(|line| line.split_once(" - ")).unwrap_or_default().1;
         let is_local = |option| matches!(option, "nolock" | "local_lock=all" | "local_lock=posix");
         match details.split(' ').collect::<Vec<_>>()[..] {
-            ["nfs" | "nfs4", _, options] if options.split(',').any(is_local) => {
-                Self::NfsWithLocalLocks
-            }
+            ["nfs" | "nfs4", _, flags] if flags.split(',').any(is_local) => Self::NfsWithLocalLocks,
             ["nfs" | "nfs4", ..] => Self::Nfs,
             _ => Self::Coherent,
         }

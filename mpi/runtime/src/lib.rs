@@ -1,4 +1,5 @@
-//! The run-time environment of a rank on Linux: what PosixFile MPI calls the RTE, and MPICH its PMI client.
+//! The run-time environment of a rank on Linux: what Open MPI calls the RTE, and MPICH its PMI
+//! client.
 //!
 //! The core knows no operating system and no transport. [`start`] finds out who this process is,
 //! opens its BTLs, and gives the core those and a [`k2mpi_core::Runtime`].
@@ -29,8 +30,9 @@
 //! ```
 //!
 //! Each double arrow is an allgather: `mpirun` collects a blob from every rank, and sends them all
-//! to every rank. Steps 4 to 6 run only if the job may use Hyperlink or SRIO; the crate `k2mpi-node`
-//! explains attaching and leases. If the job has gateways, `gateway.rs` connects to them before step 8.
+//! to every rank. Steps 4 to 6 run only if the job may use Hyperlink or SRIO; the crate
+//! `k2mpi-node` explains attaching and leases. If the job has gateways, `gateway.rs` connects to
+//! them before step 8.
 //!
 //! # Under PMI, and alone
 //!

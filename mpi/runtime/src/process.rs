@@ -26,7 +26,8 @@ pub struct Process {
 }
 
 impl Process {
-    /// Joins the job that started this process. Also returns the node's `sm` segment, if it has one.
+    /// Joins the job that started this process. Also returns the node's `sm` segment, if it has
+    /// one.
     pub fn join(params: Params) -> io::Result<(&'static Self, Option<Segment>)> {
         let Joined { launcher, info, doorbells, segment } = launcher::join(&params)?;
         let this =

@@ -110,8 +110,8 @@ pub(crate) fn attach(mpi: Mpi, process: &'static Process) {
 pub(crate) fn send() {
     let Some(mpi) = recorder().sink.as_ref().map(|sink| sink.mpi) else { return };
     let flow = |(peer, stats): (Peer, PeerStats)| {
-        let PeerStats { bytes_sent: bytes, bytes_direct: direct_bytes, retries, resends, .. } =
-            stats;
+        let (bytes, direct_bytes) = (stats.bytes_sent, stats.bytes_direct);
+        let PeerStats { retries, resends, .. } = stats;
         let transport = mpi.route(peer).map_or("", |route| route.attr.name).into();
         Flow { from: mpi.me().0, to: peer.0, transport, bytes, direct_bytes, retries, resends }
     };

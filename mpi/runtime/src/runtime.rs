@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use k2mpi_core::pending::Pending;
@@ -24,7 +23,6 @@ pub struct LinuxRuntime {
     spin_time: Duration,
     progress_thread: Option<Thread>,
     epoch: Instant,
-    all_finalizing: AtomicBool,
     latest_call: fn() -> Option<&'static str>,
 }
 
@@ -45,7 +43,6 @@ impl LinuxRuntime {
             spin_time: params.mpi_spin_time.unwrap_or(usual_spin),
             progress_thread: delay.map(|delay| Thread::new(delay, process)),
             epoch: Instant::now(),
-            all_finalizing: AtomicBool::new(false),
             latest_call,
         }
     }
@@ -75,11 +72,7 @@ impl Runtime for LinuxRuntime {
     }
 
     fn all_finalizing(&self) -> Result<bool> {
-        let mut launcher = self.process.launcher();
-        let all = self.all_finalizing.load(Ordering::Relaxed)
-            || launcher.all_finalizing().map_err(launcher_lost)?;
-        self.all_finalizing.store(all, Ordering::Relaxed);
-        Ok(all)
+        self.process.launcher().all_finalizing().map_err(launcher_lost)
     }
 
     fn end_finalize(&self) -> Result<()> {

@@ -22,7 +22,8 @@ use crate::control::{RankInfo, Simulator};
 /// may be the one to land its bytes.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
-/// If the job has a [`RankWaker`], registers the memory that this rank polls, and lets it sleep longer.
+/// If the job has a [`RankWaker`], registers the memory that this rank polls, and lets it sleep
+/// longer.
 pub(crate) fn wake_on_arrival(
     info: &RankInfo,
     plan: &NodePlan,
@@ -32,7 +33,8 @@ pub(crate) fn wake_on_arrival(
     let waker = RankWaker::join(info.universe.simulator, lease.bus.system())?;
     let Some(waker) = waker else { return Ok(config) };
     waker.add(plan.node, lease.resources.memory.clone(), info.rank);
-    // A diagonal peer writes into the relay memory of the neighbour between, through its other port.
+    // A diagonal peer writes into the relay memory of the neighbour between, through its other
+    // port.
     for cable in plan.hyperlink.iter().flat_map(|plan| plan.ports.iter().flatten()) {
         let start = arena::relay_half(1 - cable.peer_port);
         waker.add(cable.peer, start..start + arena::RELAY_HALF_BYTES, info.rank);

@@ -168,7 +168,7 @@ impl Simulation {
 
     /// A cluster that no other command can be using, so that its nodes' lock files are private.
     fn unshared(topology: Topology, cluster: Cluster, board: Board) -> Result<Self> {
-        let lock_files = LockFile::private(topology.nodes().len())?;
+        let lock_files = vec![LockFile::private()?; topology.nodes().len()];
         Ok(Self { topology, cluster, board, lock_files, start_up_lock: None })
     }
 

@@ -1,16 +1,18 @@
-//! Finding the arena among CMEM's blocks, and leaving TI's runtimes theirs if there is any choice.
+//! Allocating the arena from CMEM, without taking the memory of TI's runtimes if that can be
+//! avoided.
 //!
-//! As TI ships it, block 0 is one pool of one buffer, which OpenCL and OpenMP take whole. Block 1 is
-//! MSMC SRAM. Older releases have a heap in a last block, which TI meant for MPI.
+//! As TI ships it, block 0 is one pool of one buffer, which OpenCL and OpenMP take whole. Block 1
+//! is MSMC SRAM. Older releases have a heap in a last block, which TI meant for MPI.
 
+use std::io::ErrorKind::{InvalidInput, OutOfMemory};
 use std::{fmt, io};
 
 use k2mpi_k2h::plan::{ARENA_BYTES, SEGMENT_BYTES};
 use serde::{Deserialize, Serialize};
 
-use super::super::cmem::{CMA, Cmem};
-use super::super::{Error, System};
 use super::{Arena, ArenaLocation, Kind};
+use crate::cmem::{CMA, Cmem};
+use crate::{Error, System};
 
 /// A part of CMEM, with its block's number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,7 +28,7 @@ pub enum Part {
 pub fn take(system: &System, only: Option<i8>) -> Result<Arena, Error> {
     let mut refusals = Vec::new();
     for part in parts(system)?.into_iter().filter(|it| only.is_none_or(|only| it.block() == only)) {
-        // Each try has a file of its own, so that memory which does not suit goes back at once.
+        // Each attempt opens the device anew, so that unsuitable memory is freed at once.
         let cmem = Cmem::open(system)?;
         match part.take(&cmem).map(|buffer| ArenaLocation::new(Kind::Cmem(part), buffer)) {
             Ok(Ok(location)) => return Ok(Arena { location, _allocation: Some(cmem) }),
@@ -76,17 +78,14 @@ impl Part {
     }
 
     fn explain(self, cause: &io::Error) -> String {
+        let block = self.block();
         match (self, cause.kind()) {
-            (Self::Heap(block), io::ErrorKind::InvalidInput) => {
-                format!("block {block} has no heap")
-            }
-            (Self::Pool(0), io::ErrorKind::OutOfMemory) => {
+            (Self::Heap(_), InvalidInput) => format!("block {block} has no heap"),
+            (Self::Pool(0), OutOfMemory) => {
                 "block 0 has no free buffer so large, as when OpenCL or OpenMP is running".into()
             }
-            (Self::OwnPool(block) | Self::Pool(block), io::ErrorKind::OutOfMemory) => {
-                format!("block {block} has no free buffer so large")
-            }
-            (_, io::ErrorKind::OutOfMemory) => format!("{self} has no room"),
+            (Self::Heap(_) | Self::Cma, OutOfMemory) => format!("{self} has no room"),
+            (_, OutOfMemory) => format!("block {block} has no free buffer so large"),
             _ => format!("{self}: {cause}"),
         }
     }

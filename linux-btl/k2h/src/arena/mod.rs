@@ -1,4 +1,5 @@
-//! The node's DMA memory.
+//! The arena: the node's physically contiguous DMA memory, from u-dma-buf, a reserved region or
+//! CMEM.
 
 mod from_cmem;
 mod msmc;
@@ -12,16 +13,16 @@ use k2mpi_bus::{BusAddress, DmaMemory, PhysicalAddress};
 use k2mpi_k2h::plan::{ARENA_BYTES, SEGMENT_BYTES};
 use serde::{Deserialize, Serialize};
 
-use super::cache::{CacheDriver, Caches, Operation, UncachedAlias};
-use super::cmem::Cmem;
-use super::kernel::Mapping;
-use super::u_dma_buf::UDmaBuf;
-use super::{Coherence, Error, System};
+use crate::cache::{CacheDriver, Caches, Operation, UncachedAlias};
+use crate::cmem::Cmem;
+use crate::kernel::Mapping;
+use crate::u_dma_buf::UDmaBuf;
+use crate::{Coherence, Error, System};
 use from_cmem::Part;
 pub use msmc::Msmc;
 pub use source::ArenaSource;
 
-/// The arena, in the hands of the node's owner.
+/// The arena's allocation, which the node's Owner makes.
 #[derive(Debug)]
 pub struct Arena {
     location: ArenaLocation,
@@ -56,7 +57,8 @@ pub(super) struct MappedArena {
 
 impl Drop for MappedArena {
     fn drop(&mut self) {
-        // This may be its last user, and a dirty line could then land on another program's data.
+        // If this is the last user, a dirty cache line could later overwrite another program's
+        // data.
         if self.is_borrowed {
             self.caches.maintain(Operation::Clean, self.memory);
         }
@@ -64,7 +66,7 @@ impl Drop for MappedArena {
 }
 
 impl Arena {
-    /// Takes the memory from `source`, or else from the first of the [usual](ArenaSource::usual) ones
+    /// Takes the memory from `source`, or else from the first of the usual ones
     /// that the machine has.
     pub fn take(system: &System, source: Option<&ArenaSource>) -> Result<Self, Error> {
         let sources =
@@ -86,24 +88,24 @@ impl Arena {
         arena.location.coherence(system).map(|_| arena)
     }
 
-    /// Where it is.
+    /// Where the arena is.
     pub fn location(&self) -> &ArenaLocation {
         &self.location
     }
 }
 
 impl ArenaLocation {
-    /// Its address for the A15.
+    /// The arena's physical address, as the A15s see it.
     pub fn physical(&self) -> PhysicalAddress {
         PhysicalAddress(self.start) + self.skip()
     }
 
-    /// Whether it is mapped cached, as it is wherever its driver can maintain the caches.
+    /// Whether the arena is mapped cached, as it is whenever its driver can maintain the caches.
     pub fn is_cached(&self) -> bool {
         matches!(self.kind, Kind::UDmaBuf { can_maintain: true, .. } | Kind::Cmem(_))
     }
 
-    /// Whether the kernel may give it to another program once no process of ours has it.
+    /// Whether the kernel may give the memory to another program once our last process unmaps it.
     pub fn is_borrowed(&self) -> bool {
         matches!(self.kind, Kind::Cmem(part) if !matches!(part, Part::OwnPool(_)))
     }
@@ -113,8 +115,9 @@ impl ArenaLocation {
         self.kind == Kind::Cmem(Part::Pool(0))
     }
 
-    /// Waits until CMEM has this memory back, or for `timeout`. Its last user has it for a moment
-    /// after leaving the node, and an arena that was taken then would come from a worse place.
+    /// Waits until CMEM has this memory back, or for `timeout`. The last user still holds it for a
+    /// moment after detaching, and a new arena that was allocated then would come from a worse
+    /// place.
     pub fn await_release(&self, system: &System, timeout: Duration) {
         let start = Instant::now();
         let is_held =
@@ -124,7 +127,7 @@ impl ArenaLocation {
         }
     }
 
-    /// What, if anything, is known to keep other masters from snooping it.
+    /// Any known reason why DMA to the arena is not coherent. Fails if DMA would land elsewhere.
     pub fn coherence(&self, system: &System) -> Result<Coherence, Error> {
         let found = Coherence::check(system, self.physical(), self.bus()?)?;
         Ok(match self.kind {
@@ -134,7 +137,7 @@ impl ArenaLocation {
         })
     }
 
-    /// The first place that suits in `buffer`.
+    /// Places the arena at the first aligned address in `buffer`, if it fits there.
     fn new(kind: Kind, buffer: Range<PhysicalAddress>) -> Result<Self, Error> {
         let location = Self { kind, start: buffer.start.0 };
         if buffer.end < location.physical() + ARENA_BYTES.into() {
@@ -153,7 +156,7 @@ impl ArenaLocation {
     }
 
     fn in_reserved(system: &System, name: &str) -> Option<Result<Self, Error>> {
-        let region = system.region_named(name)?;
+        let region = system.map_named(name)?;
         let buffer = region.start..region.start + region.size;
         if system.tree().is_kernel_memory(buffer.clone()) {
             return Some(Err(Error::NotReserved(region.start)));
@@ -161,6 +164,7 @@ impl ArenaLocation {
         Some(Self::new(Kind::Reserved { name: name.into() }, buffer))
     }
 
+    /// The bytes from the start of the buffer to the arena.
     fn skip(&self) -> u64 {
         self.start.wrapping_neg() % u64::from(SEGMENT_BYTES)
     }
@@ -179,38 +183,42 @@ impl ArenaLocation {
             // view stays beside the mapping, and `Soc` lends it out for no longer.
             (unsafe { DmaMemory::new(start.add(skip as usize), bus, ARENA_BYTES) }, mapping)
         };
-        let ((memory, mapping), driver, alias) = match &self.kind {
+        let mapped = |(memory, _mapping), driver, alias| {
+            let caches = Caches::new(system, driver, alias);
+            MappedArena { memory, caches, is_borrowed: self.is_borrowed(), _mapping }
+        };
+        Ok(match &self.kind {
             // UIO maps only from the start.
             Kind::Reserved { name } => {
                 let gone = || Error::NoMemory(ArenaSource::Reserved(name.clone()).to_string());
-                let region = system.region_named(name).ok_or_else(gone)?;
-                let mapping = system.map_region(region, self.skip() + size)?;
-                (with_memory(mapping, self.skip()), None, None)
+                let region = system.map_named(name).ok_or_else(gone)?;
+                mapped(
+                    with_memory(system.map_pages(region, self.skip() + size)?, self.skip()),
+                    None,
+                    None,
+                )
             }
             Kind::UDmaBuf { name, can_maintain } => {
                 let map =
                     |cached| kernel.open(&system.device(name), cached)?.map(self.skip(), size);
                 let uncached = with_memory(map(false)?, 0);
-                if *can_maintain {
-                    let gone = || Error::NoMemory(ArenaSource::UDmaBuf(name.clone()).to_string());
-                    let files =
-                        UDmaBuf::named(system, name).ok_or_else(gone)?.open_sync_files(system)?;
-                    let (cached, (uncached, _mapping)) = (with_memory(map(true)?, 0), uncached);
-                    let alias = UncachedAlias { cached: cached.0, uncached, _mapping };
-                    (cached, Some(CacheDriver::UDmaBuf(files)), Some(alias))
-                } else {
-                    (uncached, None, None)
+                if !can_maintain {
+                    return Ok(mapped(uncached, None, None));
                 }
+                let gone = || Error::NoMemory(ArenaSource::UDmaBuf(name.clone()).to_string());
+                let files =
+                    UDmaBuf::named(system, name).ok_or_else(gone)?.open_sync_files(system)?;
+                let (cached, (uncached, _mapping)) = (with_memory(map(true)?, 0), uncached);
+                let alias = UncachedAlias { cached: cached.0, uncached, _mapping };
+                mapped(cached, Some(CacheDriver::UDmaBuf(files)), Some(alias))
             }
             Kind::Cmem(_) => {
                 let cmem = Cmem::open(system)?;
                 cmem.register(PhysicalAddress(self.start))?;
                 let mapping = cmem.map(self.physical(), ARENA_BYTES)?;
-                (with_memory(mapping, 0), Some(CacheDriver::Cmem(cmem)), None)
+                mapped(with_memory(mapping, 0), Some(CacheDriver::Cmem(cmem)), None)
             }
-        };
-        let (caches, is_borrowed) = (Caches::new(system, driver, alias), self.is_borrowed());
-        Ok(MappedArena { memory, caches, is_borrowed, _mapping: mapping })
+        })
     }
 }
 

@@ -5,12 +5,12 @@ use std::sync::{Mutex, PoisonError};
 use k2mpi_bus::{BusAddress, DmaMemory};
 use k2mpi_k2h::dsp::MSMC;
 
-use super::super::cache::Operation;
-use super::super::cmem::Cmem;
-use super::super::kernel::{Mapping, PAGE};
-use super::super::{Error, System};
+use crate::cache::Operation;
+use crate::cmem::Cmem;
+use crate::kernel::{Mapping, PAGE};
+use crate::{Error, System};
 
-/// Some of it, mapped cached. CMEM takes it back when this is dropped.
+/// An allocation of MSMC SRAM, mapped cached. CMEM takes it back when this is dropped.
 #[derive(Debug)]
 pub struct Msmc {
     memory: DmaMemory<'static>,
@@ -33,12 +33,12 @@ impl Msmc {
         Ok(Self { memory: unsafe { DmaMemory::new(cpu, bus, bytes) }, cmem, _mapping: mapping })
     }
 
-    /// The memory. The node's [`Soc`](super::super::Soc) maintains it.
+    /// The memory. The node's [`Soc`](crate::Soc) maintains it.
     pub fn memory(&self) -> DmaMemory<'_> {
         self.memory
     }
 
-    /// Leaves it mapped until the process ends, which is when CMEM then takes it back.
+    /// Leaves the memory mapped until the process exits, and cleans it then.
     pub fn keep_until_exit(self) {
         static KEPT: Mutex<Vec<Msmc>> = Mutex::new(Vec::new());
         extern "C" fn clean_kept() {
@@ -49,7 +49,8 @@ impl Msmc {
         unsafe { nix::libc::atexit(clean_kept) };
     }
 
-    /// CMEM keeps its list of free memory in that memory, where a dirty line could later land.
+    /// CMEM keeps its free list inside freed memory, so a dirty line that landed later would
+    /// corrupt it.
     fn clean(&self) {
         let _ = self.cmem.maintain(Operation::Clean, self.memory);
     }

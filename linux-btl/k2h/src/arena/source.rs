@@ -1,7 +1,9 @@
+//! The values of the MCA parameter `k2h_memory`.
+
 use std::fmt;
 use std::str::FromStr;
 
-use super::super::cmem::CMA;
+use crate::cmem::CMA;
 
 /// What `k2mpi.dtsi` calls the arena.
 const USUAL_NAME: &str = "k2mpi-arena";
@@ -18,8 +20,8 @@ pub enum ArenaSource {
 }
 
 impl ArenaSource {
-    /// What is tried, in order, when the site names none.
-    pub fn usual() -> [Self; 3] {
+    /// The sources that are tried, in order, when `k2h_memory` is empty.
+    pub(crate) fn usual() -> [Self; 3] {
         [Self::UDmaBuf(USUAL_NAME.into()), Self::Reserved(USUAL_NAME.into()), Self::Cmem(None)]
     }
 }
@@ -32,15 +34,12 @@ impl FromStr for ArenaSource {
         let name = Some(detail.unwrap_or(USUAL_NAME))
             .filter(|name| !name.is_empty() && !name.contains('/'))
             .map(str::to_owned);
-        let source = match kind {
-            "u-dma-buf" => name.map(Self::UDmaBuf),
-            "reserved" => name.map(Self::Reserved),
-            "cmem" => match detail {
-                None => Some(None),
-                Some("cma") => Some(Some(CMA)),
-                Some(block) => block.parse().ok().filter(|&block| block >= CMA).map(Some),
-            }
-            .map(Self::Cmem),
+        let source = match (kind, detail) {
+            ("u-dma-buf", _) => name.map(Self::UDmaBuf),
+            ("reserved", _) => name.map(Self::Reserved),
+            ("cmem", None) => Some(Self::Cmem(None)),
+            ("cmem", Some("cma")) => Some(Self::Cmem(Some(CMA))),
+            ("cmem", Some(it)) => it.parse().ok().filter(|&it| it >= CMA).map(Some).map(Self::Cmem),
             _ => None,
         };
         source

@@ -98,6 +98,7 @@ pub mod early {
         pub buffer: *mut u32,
     }
 
+    #[derive(Default)]
     #[repr(C)]
     pub struct TransferIo {
         pub rioid: u32,

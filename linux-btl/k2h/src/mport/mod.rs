@@ -33,7 +33,7 @@ const HAS_DMA: u32 = 1;
 
 /// An open `/dev/rio_mportN`.
 pub trait Device: Send {
-    /// Makes a request.
+    /// Makes an `ioctl` request, and returns its result.
     ///
     /// # Safety
     /// `argument` must be null, or point to what `request` takes.
@@ -72,18 +72,15 @@ struct Mport<D> {
 impl Mports {
     /// Opens the machine's devices for a node with this plan.
     pub fn open(system: &System, plan: &SrioPlan) -> io::Result<Self> {
-        let paths =
-            (0..k2mpi_srio::PORTS).map(|number| system.device(&format!("rio_mport{number}")));
-        let open = |path: std::path::PathBuf| {
-            let file = File::options().read(true).write(true).open(&path);
-            file.map_err(|cause| {
-                io::Error::other(format!("cannot open {}: {cause}", path.display()))
-            })
-        };
-        Self::new(
-            paths.filter(|path| path.exists()).map(open).collect::<io::Result<Vec<_>>>()?,
-            plan,
-        )
+        let mut devices = Vec::new();
+        for number in 0..k2mpi_srio::PORTS {
+            let path = system.device(&format!("rio_mport{number}"));
+            let failure = |it| io::Error::other(format!("cannot open {}: {it}", path.display()));
+            if path.exists() {
+                devices.push(File::options().read(true).write(true).open(&path).map_err(failure)?);
+            }
+        }
+        Self::new(devices, plan)
     }
 }
 
@@ -116,7 +113,7 @@ impl<D: Device> SrioWriter for Mports<D> {
     }
 
     fn ping(&mut self, to: Destination) -> Result<(), Failure> {
-        // The driver's errors do not tell an answer that never came from other failures.
+        // The driver's errors do not distinguish a missing response from other failures.
         self.towards(to)?.ping(to.id).or(Err(Failure::TimedOut))
     }
 }
@@ -167,8 +164,8 @@ impl<D: Device> Mport<D> {
         Ok(Self { staging, device, port, is_early, handle, token: None })
     }
 
-    /// A blocking transfer would not do: a signal ends the call but not the DMA, and leaves
-    /// nothing to wait on.
+    /// Sends `bytes` asynchronously, and waits. A blocking transfer would not do: a signal ends the
+    /// call but not the DMA, and leaves no token to wait on.
     fn write(&mut self, id: u16, remote: u64, bytes: &[u8]) -> nix::Result<()> {
         self.finish()?;
         // SAFETY: the bytes fit, and no transfer is reading the buffer.
@@ -205,11 +202,9 @@ impl<D: Device> Mport<D> {
             rioid: id.into(),
             rio_addr: remote,
             method: RIO_EXCHANGE_NWRITE.into(),
-            loc_addr: 0,
             handle: self.handle,
-            offset: 0,
             length,
-            completion_code: 0,
+            ..early::TransferIo::default()
         };
         let mut transaction = early::Transaction {
             transfer_mode: RIO_TRANSFER_MODE_TRANSFER,
@@ -236,12 +231,14 @@ impl<D: Device> Mport<D> {
             let buffer = buffer.expose_provenance() as u64;
             let mut read =
                 MaintIo { rioid: id, hopcount: PING_HOPS, length: 4, buffer, ..MaintIo::default() };
-            // SAFETY: likewise.
+            // SAFETY: that is the request's argument, and what it points to outlives the call.
             unsafe { self.device.ioctl(RIO_MPORT_MAINT_READ_REMOTE, (&raw mut read).cast()) }?;
         }
         Ok(())
     }
 
+    /// Waits for the transfer in flight, if any. After a time-out, the next call waits for it
+    /// again.
     fn finish(&mut self) -> nix::Result<()> {
         while let Some(token) = self.token {
             let mut wait = AsyncTxWait { token, timeout: TIMEOUT_MILLISECONDS };

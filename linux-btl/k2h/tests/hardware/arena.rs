@@ -1,3 +1,5 @@
+//! Taking the arena from u-dma-buf or a reserved region, and diagnosing its coherence.
+
 use std::fs;
 use std::os::unix::fs::FileExt;
 

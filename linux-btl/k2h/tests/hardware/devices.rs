@@ -1,4 +1,4 @@
-use std::process::Command;
+//! Finding and mapping register blocks, through each kind of driver.
 
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_linux_k2h::{Arena, Driver, MmioBlock, Soc};
@@ -32,12 +32,7 @@ fn mainline_board() -> Board {
     let base = r#"/dts-v1/; / { #address-cells = <2>; #size-cells = <2>; interrupt-parent = <&gic>;
         gic: gic { interrupt-controller; #interrupt-cells = <3>; #address-cells = <0>; }; };"#;
     board.put("dev/board.dts", [base, include_str!("../../system/k2mpi.dtsi")].concat());
-    let run = |tool: &str, arguments: &[&str]| {
-        let output = Command::new(tool).args(arguments).current_dir(board.path("")).output();
-        let output = output.expect("device-tree-compiler is installed");
-        assert_eq!(String::from_utf8_lossy(&output.stderr), "");
-        String::from_utf8(output.stdout).unwrap()
-    };
+    let run = |tool, arguments: &[&str]| crate::run(&board.path(""), tool, arguments).unwrap();
     run("dtc", &["-o", "board.dtb", "board.dts"]);
     for (number, node) in run("fdtget", &["-l", "board.dtb", "/"]).lines().enumerate() {
         let get =
@@ -55,9 +50,7 @@ fn mainline_board() -> Board {
 #[test]
 fn our_device_tree_include_offers_every_block() {
     let system = mainline_board().system();
-    for block in
-        MmioBlock::of_owner().chain([MmioBlock::MSMC, MmioBlock::DEVICE_STATE, MmioBlock::QUEUES])
-    {
+    for block in MmioBlock::of_owner().chain([MmioBlock::DEVICE_STATE, MmioBlock::QUEUES]) {
         assert_eq!(system.find(block).unwrap().driver, Driver::Uio, "{block}");
     }
 }
@@ -65,7 +58,7 @@ fn our_device_tree_include_offers_every_block() {
 #[test]
 fn tis_devices_serve_ranks_and_the_owner_falls_back_on_dev_mem() {
     let board = ti_board();
-    let soc = open(&board, MmioBlock::HYPERLINK.into_iter().chain(MmioBlock::SRIO)).unwrap();
+    let soc = open(&board, MmioBlock::of_client()).unwrap();
     crate::write(&soc, BusAddress(0x2140_0104), 11);
     crate::write(&soc, BusAddress(0x0290_0D00), 12);
     soc.write_window(BusAddress(0x2800_0010), &13_u32.to_ne_bytes()).unwrap();
@@ -101,17 +94,14 @@ fn dev_mem_is_left_alone_on_any_other_machine() {
     board.device("misc", "mpax", &[MSMC]);
     board.put("sys/class/uio/uio0/maps/map0/addr", "nonsense");
     assert!(!board.system().is_k2h());
-    assert!(
-        MmioBlock::of_owner()
-            .filter(|&block| board.system().find(block).is_ok())
-            .eq([MmioBlock::MSMC])
-    );
+    let found = MmioBlock::of_owner().filter(|&block| board.system().find(block).is_ok());
+    assert!(found.eq([MmioBlock::MSMC]));
     assert!(Board::k2h().system().is_k2h());
 }
 
 #[test]
 #[should_panic = "0x0235_0000 are in no block that is mapped"]
-fn a_rank_cannot_stray_outside_its_blocks() {
+fn a_rank_cannot_reach_outside_its_blocks() {
     open(&ti_board(), MmioBlock::SRIO).unwrap().read(BusAddress(0x0235_0000));
 }
 

@@ -2,7 +2,6 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
 
 use k2mpi_linux_k2h::DspCore;
 
@@ -22,12 +21,8 @@ reset) echo reset >state && echo "reset succeeded" ;;
 esac
 "#;
 
-fn file(board: &Board, path: &str) -> PathBuf {
-    board.root().join(path)
-}
-
 fn text(board: &Board, path: &str) -> String {
-    fs::read_to_string(file(board, path)).unwrap()
+    fs::read_to_string(board.root().join(path)).unwrap()
 }
 
 fn board() -> Board {
@@ -56,7 +51,7 @@ fn refusal(board: &Board, core: u8) -> String {
 fn remoteproc_runs_a_copy_of_the_image_and_gets_its_own_firmware_back() {
     let board = board();
     let core = DspCore::claim(&board.system(), 3).unwrap();
-    start(&core, &file(&board, "image")).unwrap();
+    start(&core, &board).unwrap();
     assert_eq!(attributes(&board), ["start", "k2mpi/dsp3.elf"]);
     assert_eq!(text(&board, "run/k2mpi/dsp3.elf"), "kernels");
     set_state(&board, "running");
@@ -74,16 +69,16 @@ fn a_core_in_use_is_left_alone() {
     assert_eq!(attributes(&board), ["running", "keystone-dsp3-fw"]);
 }
 
-fn start(core: &DspCore, image: &std::path::Path) -> Result<(), k2mpi_linux_k2h::Error> {
+fn start(core: &DspCore, board: &Board) -> Result<(), k2mpi_linux_k2h::Error> {
     // SAFETY: the loaders here are files and scripts, which run nothing.
-    unsafe { core.start(image) }
+    unsafe { core.start(&board.root().join("image")) }
 }
 
 #[test]
 fn a_core_is_stopped_for_a_rank_only_once_that_rank_is_gone() {
     let board = board();
     let core = DspCore::claim(&board.system(), 3).unwrap();
-    start(&core, &file(&board, "image")).unwrap();
+    start(&core, &board).unwrap();
     set_state(&board, "running");
     assert_eq!(refusal(&board, 3), "another program is using DSP 3");
     DspCore::stop_orphans(&board.system()).unwrap();
@@ -94,20 +89,20 @@ fn a_core_is_stopped_for_a_rank_only_once_that_rank_is_gone() {
 }
 
 #[test]
-fn mpmcl_resets_loads_and_runs_and_its_complaints_are_passed_on() {
+fn mpmcl_resets_loads_and_runs_and_its_errors_are_passed_on() {
     let board = board();
     board.put("dev/dsp3", "");
     board.put("state", "idle");
     board.put("usr/bin/mpmcl", MPMCL);
-    fs::set_permissions(file(&board, "usr/bin/mpmcl"), Permissions::from_mode(0o755)).unwrap();
+    fs::set_permissions(board.root().join("usr/bin/mpmcl"), Permissions::from_mode(0o755)).unwrap();
 
     let core = DspCore::claim(&board.system(), 3).unwrap();
-    start(&core, &file(&board, "image")).unwrap();
+    start(&core, &board).unwrap();
     core.stop().unwrap();
     let expected = "status dsp3\nreset dsp3\nload dsp3 kernels\nrun dsp3\nreset dsp3\n";
     assert_eq!(text(&board, "log"), expected);
 
     board.put("image", "");
-    let error = start(&core, &file(&board, "image")).unwrap_err();
+    let error = start(&core, &board).unwrap_err();
     assert_eq!(error.to_string(), "`mpmcl load dsp3` failed: load failed (error: -104)");
 }

@@ -8,7 +8,18 @@ mod dsp;
 #[cfg(all(feature = "sim", target_pointer_width = "64"))]
 mod virtual_nodes;
 
+use std::path::Path;
+use std::process::Command;
+
 use k2mpi_bus::{Bus, BusAddress, DmaMemory};
+
+/// Runs a device-tree tool in `folder`. Returns its output, or else its errors and warnings.
+fn run(folder: &Path, tool: &str, arguments: &[&str]) -> Result<String, String> {
+    let output = Command::new(tool).args(arguments).current_dir(folder).output();
+    let output = output.expect("device-tree-compiler is installed");
+    let [text, errors] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    if errors.is_empty() { Ok(text) } else { Err(errors) }
+}
 
 fn arena_of(bus: &impl Bus) -> DmaMemory<'_> {
     // SAFETY: these tests lease nothing.

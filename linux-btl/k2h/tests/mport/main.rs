@@ -1,10 +1,11 @@
 //! The srio BTL over `/dev/rio_mport`.
 
+mod fake_mport;
 mod header;
-mod stand_in;
 
 use std::time::Duration;
 
+use fake_mport::{FakeMport, InjectedErrors};
 use k2mpi_btl::{Btl, Capabilities, Peer};
 use k2mpi_bus::Bus;
 use k2mpi_fabric::{Config, Fabric, Job, SrioWriter};
@@ -13,8 +14,7 @@ use k2mpi_k2h::{Board, Lease, Node, Resources};
 use k2mpi_linux_k2h::mport::Mports;
 use k2mpi_model::{Cluster, LinkKind, Soc, Wiring};
 use k2mpi_srio::{Destination, Failure, IdSize};
-use nix::errno::Errno;
-use stand_in::{Mishaps, StandIn};
+use nix::errno::Errno::{EINTR, ETIMEDOUT};
 
 /// The port by which each of two nodes is cabled to the other.
 const PORTS: [u8; 2] = [2, 1];
@@ -22,17 +22,8 @@ const PORTS: [u8; 2] = [2, 1];
 fn srio_plan(node: u16) -> SrioPlan {
     let port = PORTS[usize::from(node)];
     let routes = vec![SrioRoute { to: NodeId(1 - node), id: 11 - node, port, hops: 1 }];
-    let (forward, switches) = (Vec::new(), Vec::new());
-    SrioPlan {
-        id: 10 + node,
-        wide_ids: false,
-        lanes: 1,
-        megabaud: 3125,
-        ports: 1 << port,
-        forward,
-        routes,
-        switches,
-    }
+    let (id, ports, forward, switches) = (10 + node, 1 << port, Vec::new(), Vec::new());
+    SrioPlan { id, wide_ids: false, lanes: 1, megabaud: 3125, ports, forward, routes, switches }
 }
 
 fn plan(node: u16) -> NodePlan {
@@ -54,8 +45,8 @@ fn provisioned(seed: u64) -> Cluster {
 }
 
 /// Device 0 is some other port, as it is when that link came up first.
-fn mports(cluster: &Cluster, node: u16, mishaps: &Mishaps) -> Mports<StandIn> {
-    let device = |port| StandIn::new(cluster.soc(node.into()), port, mishaps.clone());
+fn mports(cluster: &Cluster, node: u16, errors: &InjectedErrors) -> Mports<FakeMport> {
+    let device = |port| FakeMport::new(cluster.soc(node.into()), port, errors.clone());
     Mports::new(vec![device(3), device(PORTS[usize::from(node)])], &srio_plan(node)).unwrap()
 }
 
@@ -71,8 +62,8 @@ fn rank(cluster: &Cluster, plan: &NodePlan) -> Fabric<Soc> {
 #[test]
 fn fragments_survive_signals_and_timeouts_and_reach_a_rank_that_drives_its_lsu() {
     for seed in 0..4 {
-        let (cluster, mishaps) = (provisioned(seed), Mishaps::default());
-        let mut sender = rank(&cluster, &plan(0)).with_srio_writer(mports(&cluster, 0, &mishaps));
+        let (cluster, errors) = (provisioned(seed), InjectedErrors::default());
+        let mut sender = rank(&cluster, &plan(0)).with_srio_writer(mports(&cluster, 0, &errors));
         let mut receiver = rank(&cluster, &plan(1));
         sender.connect(Peer(1), &receiver.address()).unwrap();
         receiver.connect(Peer(0), &sender.address()).unwrap();
@@ -80,20 +71,14 @@ fn fragments_survive_signals_and_timeouts_and_reach_a_rank_that_drives_its_lsu()
         let fragment = |number: usize| vec![number as u8; 1 + number * 997 % 20_000];
         let (mut sent, mut received) = (0, 0);
         while received < 100 {
-            assert!(
-                cluster.soc(0).now() < Duration::from_secs(60),
-                "stuck at {received}, seed {seed}"
-            );
+            let now = cluster.soc(0).now();
+            assert!(now < Duration::from_secs(60), "stuck at {received}, seed {seed}");
             if sent < 100
                 && let Some(room) = sender.reserve(Peer(1), fragment(sent).len()).unwrap()
             {
                 room.copy_from_slice(&fragment(sent));
                 if sent % 40 == 7 {
-                    mishaps.lock().unwrap().extend([
-                        Errno::EINTR,
-                        Errno::ETIMEDOUT,
-                        Errno::ETIMEDOUT,
-                    ]);
+                    errors.lock().unwrap().extend([EINTR, ETIMEDOUT, ETIMEDOUT]);
                 }
                 sender.commit(Peer(1)).unwrap();
                 sent += 1;
@@ -106,7 +91,7 @@ fn fragments_survive_signals_and_timeouts_and_reach_a_rank_that_drives_its_lsu()
             }
             cluster.soc(0).delay(Duration::from_micros(50));
         }
-        assert!(mishaps.lock().unwrap().is_empty());
+        assert!(errors.lock().unwrap().is_empty());
     }
 }
 
@@ -117,10 +102,10 @@ fn a_dead_route_that_nobody_reports_is_told_from_a_peer_that_computes() {
         let (cluster, mut near) = (provisioned(0), plan(0));
         let route = &mut near.srio.as_mut().unwrap().routes[0];
         (route.hops, route.id) = (2, if is_dead { 99 } else { route.id });
-        let mut device = StandIn::new(cluster.soc(0), PORTS[0], Mishaps::default());
+        let mut device = FakeMport::new(cluster.soc(0), PORTS[0], InjectedErrors::default());
         device.is_early = is_early;
-        let courier = Mports::new(vec![device], &srio_plan(0)).unwrap();
-        let mut sender = rank(&cluster, &near).with_srio_writer(courier);
+        let writer = Mports::new(vec![device], &srio_plan(0)).unwrap();
+        let mut sender = rank(&cluster, &near).with_srio_writer(writer);
         sender.connect(Peer(1), &rank(&cluster, &plan(1)).address()).unwrap();
         sender.reserve(Peer(1), 100).unwrap().unwrap().fill(1);
         sender.commit(Peer(1)).unwrap();
@@ -136,15 +121,15 @@ fn a_dead_route_that_nobody_reports_is_told_from_a_peer_that_computes() {
 
 #[test]
 fn a_long_write_is_split_and_a_late_transfer_keeps_its_bytes() {
-    let (cluster, mishaps) = (provisioned(0), Mishaps::default());
-    let (mut courier, far) = (mports(&cluster, 0, &mishaps), cluster.soc(1));
+    let (cluster, errors) = (provisioned(0), InjectedErrors::default());
+    let (mut writer, far) = (mports(&cluster, 0, &errors), cluster.soc(1));
     let (to, start) = (Destination { id: 11, size: IdSize::Narrow, port: PORTS[0] }, 16 << 20);
     let remote = far.arena().bus().0 + start;
 
-    mishaps.lock().unwrap().push_back(Errno::ETIMEDOUT);
-    assert_eq!(courier.write(to, remote, &[1; 4]), Err(Failure::TimedOut));
+    errors.lock().unwrap().push_back(ETIMEDOUT);
+    assert_eq!(writer.write(to, remote, &[1; 4]), Err(Failure::TimedOut));
     let words = 300_000;
-    courier.write(to, remote + 4, &Vec::from_iter((0..words).flat_map(u32::to_le_bytes))).unwrap();
+    writer.write(to, remote + 4, &Vec::from_iter((0..words).flat_map(u32::to_le_bytes))).unwrap();
     cluster.settle();
     assert_eq!(far.arena().load(&far, start), 0x0101_0101);
     assert!((0..words).all(|word| far.arena().load(&far, start + 4 + 4 * word) == word));
@@ -153,11 +138,11 @@ fn a_long_write_is_split_and_a_late_transfer_keeps_its_bytes() {
 #[test]
 fn a_kernel_with_the_early_header_sends_too() {
     let cluster = provisioned(0);
-    let mut device = StandIn::new(cluster.soc(0), PORTS[0], Mishaps::default());
+    let mut device = FakeMport::new(cluster.soc(0), PORTS[0], InjectedErrors::default());
     device.is_early = true;
-    let mut courier = Mports::new(vec![device], &srio_plan(0)).unwrap();
+    let mut writer = Mports::new(vec![device], &srio_plan(0)).unwrap();
     let (to, far) = (Destination { id: 11, size: IdSize::Narrow, port: PORTS[0] }, cluster.soc(1));
-    courier.write(to, far.arena().bus().0 + (16 << 20), &[1, 2, 3, 4]).unwrap();
+    writer.write(to, far.arena().bus().0 + (16 << 20), &[1, 2, 3, 4]).unwrap();
     cluster.settle();
     assert_eq!(far.arena().load(&far, 16 << 20), 0x0403_0201);
 }
@@ -166,7 +151,7 @@ fn a_kernel_with_the_early_header_sends_too() {
 fn devices_that_do_not_suit_the_plan_are_refused() {
     let soc = provisioned(0).soc(0);
     let refusal = |port, plan| {
-        let device = StandIn::new(soc.clone(), port, Mishaps::default());
+        let device = FakeMport::new(soc.clone(), port, InjectedErrors::default());
         Mports::new(vec![device], &plan).err().unwrap().to_string()
     };
     assert!(refusal(0, srio_plan(0)).contains("no /dev/rio_mport is SRIO port 2"));

@@ -106,7 +106,8 @@ pub struct RankInfo {
     pub secret: Secret,
     /// Whether any rank is on another machine.
     pub spans_machines: bool,
-    /// Whether the job's ranks are to look for Hyperlink and SRIO. All must agree, since that is collective.
+    /// Whether the job's ranks are to look for Hyperlink and SRIO. All must agree, since that is
+    /// collective.
     pub seeks_fabric: bool,
     /// The hosts and jobs beyond this job.
     pub universe: Universe,
@@ -114,7 +115,7 @@ pub struct RankInfo {
     pub oversubscribed: bool,
     /// The inherited descriptor of the machine's doorbells.
     pub doorbells: RawFd,
-    /// The index among those of the doorbell of each of the node's ranks, and then of any gateway there.
+    /// The index of each local rank's doorbell, and then that of any gateway on the node.
     pub node_doorbells: Vec<u32>,
     /// Its index among the node's ranks.
     pub local_rank: u32,
@@ -159,7 +160,8 @@ pub fn new_secret() -> io::Result<Secret> {
     Ok(secret)
 }
 
-/// A descriptor's inode number, which tells the control socket from a file that has taken its number.
+/// A descriptor's inode number, which tells the control socket from a file that has taken its
+/// number.
 pub fn inode(descriptor: RawFd) -> io::Result<u64> {
     let mut status = std::mem::MaybeUninit::uninit();
     // SAFETY: the call fills `status` when it succeeds, and any number is a safe argument.

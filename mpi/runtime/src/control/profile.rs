@@ -30,7 +30,8 @@ pub struct Routine {
     pub time: Duration,
 }
 
-/// What a rank has sent to one peer. The counts are those of [`PeerStats`](k2mpi_core::pml::PeerStats).
+/// What a rank has sent to one peer. The counts are those of
+/// [`PeerStats`](k2mpi_core::pml::PeerStats).
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[expect(missing_docs)]
 pub struct Flow {

@@ -29,7 +29,6 @@ use k2mpi_core::{
 };
 use k2mpi_linux::spawn_masked;
 use k2mpi_linux::tcp::{self, DpmIdentity, DpmObserver, Port, Tcp};
-use sha2::{Digest, Sha256};
 
 use crate::control::{Program, Query, Rpc, Secret, Spawn, new_secret};
 use crate::lock;
@@ -51,8 +50,7 @@ pub(crate) struct LinuxDpm {
 
 /// Identifies a job to other jobs, without revealing its secret.
 pub(crate) fn job_id(secret: &Secret) -> u64 {
-    let digest = Sha256::new_with_prefix("job").chain_update(secret).finalize();
-    u64::from_le_bytes(*digest.first_chunk().expect("a digest has 32 bytes"))
+    k2mpi_node::hash_secret("job", secret)
 }
 
 impl LinuxDpm {

@@ -1,8 +1,9 @@
-//! The name service behind `MPI_Publish_name`: a file for each name, in a folder that only its owner
-//! can enter.
+//! The name service behind `MPI_Publish_name`: a file for each name, in a folder that only its
+//! owner can enter.
 //!
 //! A name counts while its publisher holds a lock on the file. The kernel drops the lock however
-//! the publisher ends, so the names of a job that crashed are not found, and can be published again.
+//! the publisher ends, so the names of a job that crashed are not found, and can be published
+//! again.
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File, TryLockError};

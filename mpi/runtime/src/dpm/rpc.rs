@@ -85,7 +85,8 @@ impl RpcClient {
     }
 }
 
-/// Sends the request, and waits for the spawned job to end. If it failed, returns how far it got and why.
+/// Sends the request, and waits for the spawned job to end. If it failed, returns how far it got
+/// and why.
 fn await_job(
     mut launcher: Child,
     socket: &mut UnixStream,

@@ -1,11 +1,12 @@
 //! The directory of a node's persistent windows: a file for each, which only its user can reach.
 //!
-//! A new file has no name (`O_TMPFILE`) until it is complete, so a creation that is cut short leaves
-//! nothing behind. The job that is using a window holds a lock on its file.
+//! A new file has no name (`O_TMPFILE`) until it is complete, so a creation that is cut short
+//! leaves nothing behind. The job that is using a window holds a lock on its file.
 //!
 //! Linux 3.10 lacks `O_TMPFILE`. There a new file gets a hidden name, and the files of killed
 //! creations are removed when windows are next made or listed.
 
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
@@ -19,13 +20,13 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::libc;
 use nix::unistd::{geteuid, linkat};
-use tempfile::TempPath;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::window_file::Layout;
 use k2mpi_params::Params;
 
-/// Where windows are made unless the user says otherwise. systemd empties `/dev/shm` of a user's files
-/// at logout.
+/// Where windows are made unless the user says otherwise. systemd empties `/dev/shm` of a user's
+/// files at logout.
 const DEFAULT_DIRECTORY: &str = "/tmp";
 
 /// Windows here are found too, but no new ones are made.
@@ -74,22 +75,20 @@ impl WindowDir {
         }
     }
 
-    /// The names of its windows, and the names of the virtual nodes that have directories within it.
+    /// The names of its windows, and the names of the virtual nodes that have directories within
+    /// it.
     pub fn contents(&self) -> Result<(Vec<String>, Vec<String>)> {
-        let mut names = Vec::new();
+        let mut names = BTreeSet::new();
         for dir in self.places() {
             if dir.exists()? {
                 dir.remove_unfinished()?;
                 for entry in fs::read_dir(&dir.folder)? {
-                    names.push(entry?.file_name().display().to_string());
+                    names.insert(entry?.file_name().display().to_string());
                 }
             }
         }
-        names.sort();
-        names.dedup();
         let nodes = names.iter().filter_map(|it| Some(it.strip_prefix('@')?.to_owned())).collect();
-        names.retain(|name| !name.starts_with(['@', '.']));
-        Ok((names, nodes))
+        Ok((names.into_iter().filter(|name| !name.starts_with(['@', '.'])).collect(), nodes))
     }
 
     /// Makes a zeroed window with regions of these sizes and units. It has yet to be published.
@@ -117,8 +116,8 @@ impl WindowDir {
         options.read(true).write(true).mode(0o600).custom_flags(libc::O_TMPFILE);
         let (file, name) = match options.open(&self.folder) {
             Err(error) if matches!(error.raw_os_error(), Some(libc::EISDIR | libc::EOPNOTSUPP)) => {
-                let named = tempfile::NamedTempFile::with_prefix_in(UNFINISHED, &self.folder)?;
-                let (file, name) = named.into_parts();
+                let (file, name) =
+                    NamedTempFile::with_prefix_in(UNFINISHED, &self.folder)?.into_parts();
                 (file, Some(name))
             }
             file => (file?, None),
@@ -209,7 +208,8 @@ impl WindowDir {
         Ok(self.folder.join(name))
     }
 
-    /// Whether the folder exists. Fails if others can enter it, since anyone may have made it first.
+    /// Whether the folder exists. Fails if others can enter it, since anyone may have made it
+    /// first.
     fn exists(&self) -> Result<bool> {
         let root = match self.root.symlink_metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
@@ -248,13 +248,7 @@ impl BackingFile for MappedWindow {
     fn publish(&self) -> k2mpi_core::Result<()> {
         let Some(path) = &self.destination else { return Ok(()) };
         let nameless = format!("/proc/self/fd/{}", self.memory.name()[1]);
-        let linked = linkat(
-            AT_FDCWD,
-            Path::new(&nameless),
-            AT_FDCWD,
-            path.as_path(),
-            AtFlags::AT_SYMLINK_FOLLOW,
-        );
+        let linked = linkat(AT_FDCWD, &*nameless, AT_FDCWD, path, AtFlags::AT_SYMLINK_FOLLOW);
         if let Some(name) = &self.hidden_name {
             let _ = fs::remove_file(name);
         }

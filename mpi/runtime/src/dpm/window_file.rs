@@ -1,8 +1,9 @@
 //! The format of a persistent window's file: a header, and then the regions.
 //!
-//! The header is the magic, the version and the number of regions as 32-bit words, each region's size
-//! and unit as 64-bit ones, and zeros up to the first region. Its last four bytes are the CRC-32 of
-//! the rest. Version 1 has no such checksum, and is otherwise the same. All is little-endian.
+//! The header is the magic, the version and the number of regions as 32-bit words, each region's
+//! size and unit as 64-bit ones, and zeros up to the first region. Its last four bytes are the
+//! CRC-32 of the rest. Version 1 has no such checksum, and is otherwise the same. All is
+//! little-endian.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -33,7 +34,8 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Lays out a new file, with regions of these sizes and units. `None` if it could not be mapped.
+    /// Lays out a new file, with regions of these sizes and units. `None` if it could not be
+    /// mapped.
     pub fn new(shapes: &[(u64, u64)]) -> Option<Self> {
         Self::after(header_bytes(shapes.len(), size_of::<u32>()), shapes)
     }
@@ -54,9 +56,8 @@ impl Layout {
         let count = self.regions.len();
         let mut header =
             [&MAGIC[..], &VERSION.to_le_bytes(), &(count as u32).to_le_bytes()].concat();
-        header.extend(
-            self.regions.iter().flat_map(|it| [it.size, it.unit]).flat_map(u64::to_le_bytes),
-        );
+        let table = self.regions.iter().flat_map(|it| [it.size, it.unit]);
+        header.extend(table.flat_map(u64::to_le_bytes));
         header.resize(header_bytes(count, size_of::<u32>()) - size_of::<u32>(), 0);
         header.extend(CHECKSUM.checksum(&header).to_le_bytes());
         header

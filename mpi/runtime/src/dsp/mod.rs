@@ -24,7 +24,8 @@ pub fn settings(params: &Params) -> Settings {
     }
 }
 
-/// Makes the DSPs available to a rank on a K2H. Nothing is opened until the program first uses them.
+/// Makes the DSPs available to a rank on a K2H. Nothing is opened until the program first uses
+/// them.
 pub(crate) fn install(mpi: Mpi, process: &'static Process) -> Result<()> {
     let Process { info, params, lease, .. } = process;
     let is_k2h = || k2mpi_node::open_system(params, &info.node).is_ok_and(|it| it.is_k2h());

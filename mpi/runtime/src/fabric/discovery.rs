@@ -11,7 +11,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use k2mpi_k2h::plan::{HyperlinkPlan, Neighbours, NodeId};
 use k2mpi_node::{Assignment, JobId, NodeSession};
 use serde::{Deserialize, Serialize};
@@ -34,13 +34,8 @@ pub struct NodeReport {
 impl NodeReport {
     pub fn new(session: &NodeSession) -> io::Result<Self> {
         let Assignment { plan, name, probes, .. } = session.config.assignment.clone();
-        Ok(Self {
-            node: plan.node,
-            fabric: plan.fabric,
-            name,
-            probes,
-            doubts: session.jobs_in_doubt()?,
-        })
+        let doubts = session.jobs_in_doubt()?;
+        Ok(Self { node: plan.node, fabric: plan.fabric, name, probes, doubts })
     }
 }
 
@@ -93,7 +88,8 @@ impl RankMap {
         self.reports.iter().map(|it| it.as_ref().map_or(Assignment::NOBODY, |it| it.node)).collect()
     }
 
-    /// Fills in what no topology file has given this node: other nodes' names, and Hyperlink routes.
+    /// Fills in what no topology file has given this node: other nodes' names, and Hyperlink
+    /// routes.
     pub fn complete(&self, Assignment { plan, names, probes, .. }: &mut Assignment) -> Result<()> {
         let mut found = BTreeMap::new();
         for (rank, report) in self.reports.iter().enumerate() {
@@ -118,13 +114,10 @@ impl RankMap {
 fn add_name(names: &mut Vec<String>, report: &NodeReport) -> Result<()> {
     let index = usize::from(report.node.0);
     names.resize(names.len().max(index + 1), String::new());
-    match &mut names[index] {
-        known if known.is_empty() => known.clone_from(&report.name),
-        known if *known == report.name => {}
-        known => {
-            bail!("{known} and {} take the same node number; give a topology file", report.name)
-        }
-    }
+    let (known, name) = (&mut names[index], &report.name);
+    let is_free = known.is_empty() || known == name;
+    ensure!(is_free, "{known} and {name} take the same node number; give a topology file");
+    known.clone_from(name);
     Ok(())
 }
 

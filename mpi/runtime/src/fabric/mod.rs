@@ -19,7 +19,8 @@ use k2mpi_params::Params;
 use crate::process::Process;
 use discovery::{NodeReport, RankMap};
 
-/// Opens the BTL. Returns `None` if this is no K2H, or if the node has no link that the job may use.
+/// Opens the BTL. Returns `None` if this is no K2H, or if the node has no link that the job may
+/// use.
 ///
 /// This is collective: every process of a job that seeks the fabric must call it, on a K2H or not.
 pub(crate) fn open(process: &'static Process) -> k2mpi_core::Result<Option<Box<dyn Btl>>> {
@@ -30,7 +31,8 @@ fn try_open(process: &'static Process) -> Result<Option<Box<dyn Btl>>> {
     let Process { info, params, .. } = process;
     let attached = or_warn(process, attach(process))?.flatten();
     let session = attached.as_ref().map(|it| &it.session);
-    // An allgather follows each count, so that no rank leases until all have counted the free shares.
+    // An allgather follows each count, so that no rank leases until all have counted the free
+    // shares.
     let count_shares = || session.map(|it| it.shares_for(process.doorbells.len()));
     let mut shares_each = count_shares();
     let mut map = RankMap::gather(process, attached.as_ref().map(|it| it.report.clone()))?;
@@ -63,14 +65,16 @@ fn try_open(process: &'static Process) -> Result<Option<Box<dyn Btl>>> {
     if !(config.hlink && plan.hyperlink.is_some() || config.srio && plan.srio.is_some()) {
         return Ok(None);
     }
-    // SAFETY: the process keeps these shares until it exits. The DSPs get their memory from the fabric.
+    // SAFETY: the process keeps these shares until it exits. The DSPs get their memory from the
+    // fabric.
     let lease = unsafe { Lease::new(lease.bus.clone(), lease.resources.clone()) };
     let job = Job { rank: info.rank, nodes: &map.nodes() };
     let mut fabric = Fabric::open(lease, &plan, job, config)?;
     if let Some(mports) = mports {
         fabric = fabric.with_srio_writer(mports);
     }
-    // `mpirun` sees every virtual link, and reports a dead one once. The ranks need not repeat that.
+    // `mpirun` sees every virtual link, and reports a dead one once. The ranks need not repeat
+    // that.
     if info.universe.simulator.is_none() || params.btl_base_verbose > 0 {
         fabric = fabric.on_warning(|text| process.warn(text));
     }

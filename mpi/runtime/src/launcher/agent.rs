@@ -40,7 +40,8 @@ pub fn join(variable: &OsStr) -> io::Result<Joined> {
     Ok(Joined { launcher: Box::new(agent), info, doorbells, segment })
 }
 
-/// Parses `VERSION:DESCRIPTOR:INODE`. The inode shows whether a wrapper script has closed the socket.
+/// Parses `VERSION:DESCRIPTOR:INODE`. The inode shows whether a wrapper script has closed the
+/// socket.
 fn find_socket(variable: &str) -> io::Result<OwnedFd> {
     let fields: Vec<u64> = variable.split(':').map_while(|field| field.parse().ok()).collect();
     let (descriptor, inode) = match fields[..] {

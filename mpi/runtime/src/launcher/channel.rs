@@ -36,7 +36,8 @@ impl Channel {
         self.socket.write_all(bytes)
     }
 
-    /// Waits for a message. `parse` returns the message and its length, or `None` if it is incomplete.
+    /// Waits for a message. `parse` returns the message and its length, or `None` if it is
+    /// incomplete.
     pub fn receive<T>(
         &mut self,
         parse: impl Fn(&[u8]) -> io::Result<Option<(T, usize)>>,

@@ -27,7 +27,7 @@ pub trait Launcher: Send {
     /// Enters the job's last barrier, without waiting.
     fn begin_finalize(&mut self) -> io::Result<()>;
 
-    /// Whether every rank has entered that barrier. Not called again after it returns true.
+    /// Whether every rank has entered that barrier.
     fn all_finalizing(&mut self) -> io::Result<bool>;
 
     /// Disconnects, after the rank has closed its BTLs.

@@ -26,8 +26,7 @@ fn devices(system: &System, has_service: bool) -> Vec<Finding> {
     }
     let check = |block| {
         let region = system.find(block)?;
-        let is_for_ranks =
-            MmioBlock::HYPERLINK.into_iter().chain(MmioBlock::SRIO).any(|it| it == block);
+        let is_for_ranks = MmioBlock::of_client().any(|it| it == block);
         let is_for_root = region.driver == Driver::DevMem;
         // If the service runs, it maps the Owner's blocks, so the user needs only the ranks'
         // blocks.

@@ -101,7 +101,7 @@ fn serve(session: &Mutex<NodeSession>, mut signals: Signals) -> Result<()> {
         }
         let mut watch = PollSet::default();
         watch.readable(&signals, ());
-        let deadline = session().next_poll();
+        let deadline = session().schedule.next_poll;
         watch.wait(deadline)?;
     }
     Ok(())

@@ -42,7 +42,7 @@ impl NodeMonitor {
         let virtual_nodes = (job.universe.simulator.and(setup.assignment.as_ref()))
             .map_or(0, |assignment| assignment.names.len());
         let mut session = handle.attach(setup.assignment.clone(), &params, host)?;
-        session.slow_down((virtual_nodes / NODES_AT_FULL_RATE).clamp(1, 4) as u32);
+        session.schedule.slowdown = (virtual_nodes / NODES_AT_FULL_RATE).clamp(1, 4) as u32;
         let uses_hyperlink = params.btl.allows("hlink");
         let wakes_ranks = params.btl_hlink_interrupts && uses_hyperlink;
         Ok(Some(Self {
@@ -64,7 +64,7 @@ impl NodeMonitor {
         for (index, (_, interrupt)) in self.interrupts.iter().enumerate() {
             watch.readable(interrupt, tag(index));
         }
-        self.session.next_poll()
+        self.session.schedule.next_poll
     }
 
     /// Clears and rearms an interrupt that has fired.
@@ -79,7 +79,7 @@ impl NodeMonitor {
     /// Has the next poll happen at once, and report the ports whether or not they have changed.
     pub fn report_soon(&mut self) {
         self.last_report = None;
-        self.session.poll_soon();
+        self.session.schedule.next_poll = Instant::now();
     }
 
     /// Runs a round of the monitor if one is due, and returns the port states if they have changed.

@@ -9,6 +9,16 @@ use k2mpi_model::Generation::{self, M800, Mainline, Sdk};
 
 use super::Node;
 
+/// A node of TI's SDK that boots with one of our mainline includes, and these modules.
+fn with_uio(include: &str, modules: &[&str]) -> Node {
+    let node = Node::new(Sdk, State::Stock);
+    node.kernel.include(include).unwrap();
+    modules.iter().for_each(|module| node.kernel.install_module(module).unwrap());
+    node.put("etc/modules", "uio_pdrv_genirq of_id=k2mpi,uio");
+    node.kernel.boot().unwrap();
+    node
+}
+
 #[test]
 fn the_arena_is_cached_and_maintained_whatever_mpax_says() {
     for generation in Generation::ALL {
@@ -32,12 +42,7 @@ fn msmc_sram_and_other_programs_buffers_are_maintained_too() {
     }
     // Here the arena's own driver knows nothing of them.
     for include in ["k2mpi.dtsi", "k2mpi-reserved.dtsi"] {
-        let node = Node::new(Sdk, State::Stock);
-        node.kernel.include(include).unwrap();
-        node.kernel.install_module("uio_pdrv_genirq").unwrap();
-        node.kernel.install_module("u-dma-buf").unwrap();
-        node.put("etc/modules", "uio_pdrv_genirq of_id=k2mpi,uio");
-        node.kernel.boot().unwrap();
+        let node = with_uio(include, &["uio_pdrv_genirq", "u-dma-buf"]);
         let (soc, msmc) = (node.open_as_owner(), Msmc::take(&node.system(), 1, 8192).unwrap());
         assert_eq!(soc.has_bounce_buffer(), include == "k2mpi-reserved.dtsi");
         node.assert_maintains(&soc, crate::arena_of(&soc));
@@ -59,19 +64,15 @@ fn a_borrowed_arena_goes_back_to_cmem_with_no_dirty_line() {
 
 #[test]
 fn a_driver_that_cannot_be_opened_is_named_and_tried_again() {
-    let node = Node::new(Sdk, State::Stock);
-    node.kernel.include("k2mpi-reserved.dtsi").unwrap();
-    node.kernel.install_module("uio_pdrv_genirq").unwrap();
-    node.put("etc/modules", "uio_pdrv_genirq of_id=k2mpi,uio");
-    node.kernel.boot().unwrap();
+    let node = with_uio("k2mpi-reserved.dtsi", &["uio_pdrv_genirq"]);
     let (soc, msmc) = (node.open_as_owner(), Msmc::take(&node.system(), 1, 8192).unwrap());
     let (device, aside) = (node.kernel.root().join("dev/cmem"), node.kernel.root().join("aside"));
-    std::fs::rename(&device, &aside).unwrap();
-    std::fs::create_dir(&device).unwrap();
+    fs::rename(&device, &aside).unwrap();
+    fs::create_dir(&device).unwrap();
     let refusal = soc.check_maintains(msmc.memory()).unwrap_err().to_string();
     assert!(refusal.starts_with("cannot open") && refusal.contains("dev/cmem"), "{refusal}");
-    std::fs::remove_dir(&device).unwrap();
-    std::fs::rename(&aside, &device).unwrap();
+    fs::remove_dir(&device).unwrap();
+    fs::rename(&aside, &device).unwrap();
     node.assert_maintains(&soc, msmc.memory());
 }
 
@@ -99,7 +100,7 @@ fn a_poll_that_finds_nothing_new_does_not_call_the_kernel() {
 }
 
 #[test]
-fn a_u_dma_buf_that_claims_coherence_is_mirrored() {
+fn a_u_dma_buf_that_claims_coherence_gets_a_bounce_buffer() {
     let node = Node::new(Mainline, State::Stock);
     node.kernel.include("k2mpi.dtsi").unwrap();
     node.kernel.boot().unwrap();

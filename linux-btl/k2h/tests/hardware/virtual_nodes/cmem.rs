@@ -17,8 +17,9 @@ fn start_opencl(node: &Node) -> Option<File> {
     unsafe { file.ioctl(0x8_FE01, [0_u64; 2].as_mut_ptr().cast()) }.ok().map(|()| file)
 }
 
-fn source(node: &Node, wish: Option<&str>) -> String {
-    node.take(wish).map_or_else(|refusal| refusal, |arena| arena.location().to_string())
+/// Where the arena comes from with `k2h_memory` set to `source`, or why it cannot be had.
+fn outcome(node: &Node, source: Option<&str>) -> String {
+    node.take(source).map_or_else(|refusal| refusal, |arena| arena.location().to_string())
 }
 
 #[test]
@@ -42,16 +43,14 @@ fn opencl_keeps_its_pool_wherever_there_is_a_choice() {
 fn the_pools_one_buffer_is_the_last_resort() {
     let node = Node::new(Sdk, State::Stock);
     let arena = node.take(None).unwrap();
-    assert_eq!(
-        arena.location().to_string(),
-        "64 MiB at 0x8_3000_0000, from CMEM (a pool of block 0)"
-    );
+    let found = arena.location().to_string();
+    assert_eq!(found, "64 MiB at 0x8_3000_0000, from CMEM (a pool of block 0)");
     assert!(arena.location().displaces_opencl() && start_opencl(&node).is_none());
 
     drop(arena);
     let _opencl = start_opencl(&node).unwrap();
     assert_eq!(
-        source(&node, None),
+        outcome(&node, None),
         "CMEM cannot give 64 MiB of DMA memory: block 0 has no heap; the CMA area has no room; \
          block 0 has no free buffer so large, as when OpenCL or OpenMP is running. Give k2mpi a \
          block of its own by including k2mpi-ti.dtsi in the device tree, or boot with cma=96M"
@@ -61,11 +60,10 @@ fn the_pools_one_buffer_is_the_last_resort() {
 #[test]
 fn a_block_that_is_named_is_the_only_one_tried() {
     let node = Node::new(M800, State::Stock);
-    assert!(
-        source(&node, Some("cmem:0")).ends_with("0x8_2900_0000, from CMEM (a pool of block 0)")
-    );
-    assert!(source(&node, Some("cmem:cma")).contains("memory: the CMA area has no room. "));
-    assert!(source(&node, Some("cmem:1")).contains("it has no block 1 in DDR"));
+    let found = outcome(&node, Some("cmem:0"));
+    assert!(found.ends_with("0x8_2900_0000, from CMEM (a pool of block 0)"));
+    assert!(outcome(&node, Some("cmem:cma")).contains("memory: the CMA area has no room. "));
+    assert!(outcome(&node, Some("cmem:1")).contains("it has no block 1 in DDR"));
 }
 
 #[test]
@@ -74,7 +72,7 @@ fn the_memory_goes_back_with_its_last_user() {
     let arena = node.take(None).unwrap();
     let soc = Soc::open(&node.system(), [], arena.location()).unwrap();
     drop(arena);
-    assert!(source(&node, Some("cmem:2")).contains("the heap of block 2 has no room"));
+    assert!(outcome(&node, Some("cmem:2")).contains("the heap of block 2 has no room"));
     drop(soc);
     assert!(node.take(Some("cmem:2")).is_ok());
 }

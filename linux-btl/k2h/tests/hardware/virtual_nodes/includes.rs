@@ -1,13 +1,13 @@
-//! The stand-ins state for themselves what our device-tree includes add. These must agree.
+//! The models of the kernels state for themselves what our device-tree includes add. The two must
+//! agree.
 
 use std::fs;
-use std::path::Path;
-use std::process::Command;
 
 use k2mpi_kernel::State;
 use k2mpi_model::Generation::{M800, Sdk};
 
 use super::Node;
+use crate::run;
 
 /// The properties that a driver, or k2mpi, goes by.
 const PROPERTIES: [&str; 9] = [
@@ -31,13 +31,6 @@ const BOARD: &str = r#"/dts-v1/;
     cmem { #address-cells = <1>; #size-cells = <0>; };
 };
 "#;
-
-/// What the tool prints, if it succeeds with no warning.
-fn run(folder: &Path, tool: &str, arguments: &[&str]) -> Option<String> {
-    let output = Command::new(tool).args(arguments).current_dir(folder).output();
-    let output = output.expect("device-tree-compiler is installed");
-    output.stderr.is_empty().then(|| String::from_utf8(output.stdout).unwrap())
-}
 
 #[test]
 fn each_include_compiles_to_what_the_stand_ins_take_it_for() {
@@ -64,7 +57,7 @@ fn each_include_compiles_to_what_the_stand_ins_take_it_for() {
         assert_eq!(paths.len(), nodes, "{include}");
         for (path, name) in paths.iter().flat_map(|path| PROPERTIES.map(|name| (path, name))) {
             let byte = |text| u8::from_str_radix(text, 16).unwrap();
-            let text = run(root, "fdtget", &["-tbx", "board.dtb", path, name]);
+            let text = run(root, "fdtget", &["-tbx", "board.dtb", path, name]).ok();
             let compiled = text.as_ref().map(|it| it.split_whitespace().map(byte).collect());
             let stated = fs::read(root.join(format!("proc/device-tree{path}/{name}"))).ok();
             assert_eq!(compiled, stated, "{include}: {name} of {path}");

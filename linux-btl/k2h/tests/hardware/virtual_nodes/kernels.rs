@@ -11,17 +11,13 @@ use nix::unistd::{Uid, setfsuid};
 
 use super::Node;
 
-fn of_ranks() -> impl Iterator<Item = MmioBlock> {
-    MmioBlock::HYPERLINK.into_iter().chain(MmioBlock::SRIO)
-}
-
 #[test]
 fn a_node_that_is_set_up_gives_ranks_its_links_without_dev_mem() {
     for (generation, driver) in
         [(M800, Driver::TiModule1), (Sdk, Driver::TiModule), (Mainline, Driver::Uio)]
     {
         let node = Node::new(generation, State::SetUp);
-        for block in of_ranks() {
+        for block in MmioBlock::of_client() {
             assert_eq!(node.system().find(block).unwrap().driver, driver, "{generation}: {block}");
         }
         let soc = node.open_as_owner();
@@ -46,7 +42,7 @@ fn a_stock_node_is_known_for_a_k2h_but_offers_its_links_only_to_root() {
 }
 
 #[test]
-fn another_keystone_is_taken_for_a_k2h_only_on_the_sites_word() {
+fn another_keystone_is_taken_for_a_k2h_only_if_declared_one() {
     let node = Node::new(M800, State::Stock);
     for name in ["hyperlink1", "clocks/clkhyperlink1"] {
         fs::remove_dir_all(node.kernel.root().join("proc/device-tree/soc").join(name)).unwrap();

@@ -7,11 +7,13 @@
 //! ```text
 //! a node's first rank          PMI server            the node's other ranks
 //!   | put host name, secret ------> | <------ put host name, secret |
-//!   | fence, get all <------------> | <------------> fence, get all |   rank 0's secret is the job's
+//!   | fence, get all <------------> | <------------> fence, get all |
 //!   | create doorbells, segment     |                               |
-//!   | put PID, descriptors; fence > | <------------------> fence, get |
+//!   | put PID, descriptors; fence > | <----------------> fence, get |
 //!   |                               |          open /proc/PID/fd/N  |
 //! ```
+//!
+//! Rank 0's secret becomes the job's.
 
 mod wire;
 
@@ -43,6 +45,8 @@ struct Pmi {
     size: u32,
     /// How many fences have passed. It is part of each key, since a key can be put only once.
     round: u32,
+    /// Whether the fence of `MPI_Finalize` has completed.
+    all_finalizing: bool,
 }
 
 /// A process ID, and that process's descriptors for the doorbells and the segment.
@@ -53,7 +57,7 @@ pub fn join(params: &Params) -> io::Result<Joined> {
     // SAFETY: the launcher left it open for this purpose, and `start` runs only once.
     let socket = unsafe { inherit(number(VARIABLE)? as RawFd) }?;
     let wire = PmiClient::open(Channel::new(socket), params.pmi_version, rank)?;
-    let mut pmi = Pmi { wire, rank, size, round: 0 };
+    let mut pmi = Pmi { wire, rank, size, round: 0, all_finalizing: false };
 
     let node = host_name()?;
     let everyone: Vec<(String, Secret)> = pmi.gather(&(&node, control::new_secret()?))?;
@@ -85,12 +89,8 @@ pub fn converse(
     socket: std::os::fd::OwnedFd,
     version: k2mpi_params::PmiVersion,
 ) -> io::Result<bool> {
-    let mut pmi = Pmi {
-        wire: PmiClient::open(Channel::new(socket), version, 0)?,
-        rank: 0,
-        size: 2,
-        round: 0,
-    };
+    let wire = PmiClient::open(Channel::new(socket), version, 0)?;
+    let mut pmi = Pmi { wire, rank: 0, size: 2, round: 0, all_finalizing: false };
     pmi.modex(&[])?;
     pmi.begin_finalize()?;
     pmi.all_finalizing()
@@ -163,10 +163,11 @@ impl Launcher for Pmi {
     }
 
     fn all_finalizing(&mut self) -> io::Result<bool> {
-        if !self.wire.fence_is_over() {
-            return Ok(false);
+        if !self.all_finalizing && self.wire.fence_is_over() {
+            self.wire.leave_fence()?;
+            self.all_finalizing = true;
         }
-        self.wire.leave_fence().map(|()| true)
+        Ok(self.all_finalizing)
     }
 
     /// No agent will tell the nodes that the job has ended. So the ranks tell each other whether
@@ -192,12 +193,10 @@ impl Launcher for Pmi {
 /// Waits up to a second for the launcher to read standard error. After an abort it discards what
 /// it has not read, which would be the message that gives the cause.
 fn await_stderr_drained() {
-    let is_unread = || {
-        let mut bytes: libc::c_int = 0;
-        // SAFETY: this request stores one `int`.
-        unsafe {
-            libc::ioctl(libc::STDERR_FILENO, libc::FIONREAD, &raw mut bytes) == 0 && bytes > 0
-        }
+    let mut unread: libc::c_int = 0;
+    // SAFETY: this request stores one `int`.
+    let mut is_unread = || unsafe {
+        libc::ioctl(libc::STDERR_FILENO, libc::FIONREAD, &raw mut unread) == 0 && unread > 0
     };
     let is_pipe = nix::sys::stat::fstat(io::stderr())
         .is_ok_and(|it| it.st_mode & libc::S_IFMT == libc::S_IFIFO);
@@ -207,9 +206,8 @@ fn await_stderr_drained() {
 }
 
 fn number(variable: &str) -> io::Result<u32> {
-    let value = env::var(variable).ok().and_then(|value| value.parse().ok());
-    value
-        .ok_or_else(|| io::Error::other(format!("the launcher has not set {variable} to a number")))
+    let missing = || io::Error::other(format!("the launcher has not set {variable} to a number"));
+    env::var(variable).ok().and_then(|value| value.parse().ok()).ok_or_else(missing)
 }
 
 /// Counts all the machine's cores, since the launcher may have bound this rank to one of them.

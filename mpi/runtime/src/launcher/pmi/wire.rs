@@ -23,7 +23,8 @@ pub struct PmiClient {
 struct Response(Vec<(String, String)>);
 
 impl PmiClient {
-    /// Initialises the connection, with version `wanted` if the server speaks it and else with PMI-1.
+    /// Initialises the connection, with version `wanted` if the server speaks it and else with
+    /// PMI-1.
     pub fn open(channel: Channel, wanted: PmiVersion, rank: u32) -> io::Result<Self> {
         let mut wire = Self { channel, version: One, space: String::new(), program: 0 };
         if wanted == Two {

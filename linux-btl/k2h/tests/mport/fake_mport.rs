@@ -1,5 +1,6 @@
-//! `/dev/rio_mportN` over TI's `keystone_rio`, on a virtual SoC. It states the interface afresh,
-//! refuses what the kernel refuses, and panics at what the driver would get wrong.
+//! A model of `/dev/rio_mportN` over TI's `keystone_rio`, on a virtual SoC. It has its own copy of
+//! the interface's layouts, refuses what the kernel refuses, and panics where the driver would
+//! misbehave.
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
@@ -21,19 +22,20 @@ const HANDLE: u64 = 0xF000_0000;
 /// The end of the arena, which the tests lease to nobody, serves as the kernel's memory.
 const KERNEL_MEMORY: u32 = 63 << 20;
 
-/// What the next waits end with, before their transfer has run.
-pub type Mishaps = Arc<Mutex<VecDeque<Errno>>>;
+/// The errors that the next waits return, before their transfer has run.
+pub type InjectedErrors = Arc<Mutex<VecDeque<Errno>>>;
 
-pub struct StandIn {
+pub struct FakeMport {
     /// Whether it has the header from before Linux 4.6.
     pub is_early: bool,
     soc: Soc,
     port: u8,
     buffer: Option<SharedMemory>,
-    /// The last token, and its transfer's ID, remote address, offset and length if it has yet to run.
+    /// The last token, and its transfer's ID, remote address, offset and length if it has yet to
+    /// run.
     token: u32,
     queued: Option<(u16, u32, usize, usize)>,
-    mishaps: Mishaps,
+    errors: InjectedErrors,
 }
 
 const POINTER: usize = size_of::<usize>();
@@ -91,9 +93,9 @@ fn field(bytes: &[u8], at: usize, len: usize) -> u64 {
     bytes[at..][..len].iter().rev().fold(0, |high, &byte| (high << 8) | u64::from(byte))
 }
 
-impl StandIn {
-    pub fn new(soc: Soc, port: u8, mishaps: Mishaps) -> Self {
-        Self { is_early: false, soc, port, buffer: None, token: 0, queued: None, mishaps }
+impl FakeMport {
+    pub fn new(soc: Soc, port: u8, errors: InjectedErrors) -> Self {
+        Self { is_early: false, soc, port, buffer: None, token: 0, queued: None, errors }
     }
 
     fn transfer(&mut self, transaction: &[u8]) -> nix::Result<u32> {
@@ -116,7 +118,7 @@ impl StandIn {
         assert!(len <= 1 << 20, "the driver does not split a transfer");
         assert!(
             self.queued.is_none(),
-            "a queued transfer may be reported complete without running"
+            "the driver may report a queued transfer without running it"
         );
         let remote = get(io, layout.remote).try_into().expect("a 32-bit address");
         self.queued = Some((get(io, layout.id) as u16, remote, offset, len));
@@ -128,7 +130,7 @@ impl StandIn {
     fn wait(&mut self, token: u32) -> nix::Result<u32> {
         let (id, remote, offset, len) =
             self.queued.filter(|_| token == self.token).ok_or(Errno::EAGAIN)?;
-        if let Some(errno) = self.mishaps.lock().unwrap().pop_front() {
+        if let Some(errno) = self.errors.lock().unwrap().pop_front() {
             return Err(errno);
         }
         self.queued = None;
@@ -166,7 +168,7 @@ impl StandIn {
     }
 }
 
-impl Device for StandIn {
+impl Device for FakeMport {
     unsafe fn ioctl(&mut self, request: u32, argument: *mut c_void) -> nix::Result<u32> {
         let transfer = if self.is_early { EARLY_TRANSFER } else { TRANSFER };
         let read_remote = if self.is_early { EARLY_READ_REMOTE } else { READ_REMOTE };

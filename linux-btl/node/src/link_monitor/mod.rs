@@ -4,6 +4,8 @@
 //! agent reports its ports to `mpirun`, which works out which routes are broken, and sends every
 //! agent a [`RouteStatus`] to publish to its ranks.
 
+mod routes;
+
 use std::collections::BTreeSet;
 
 use k2mpi_bus::Bus;
@@ -11,7 +13,7 @@ use k2mpi_k2h::{LinkState, Port, Status};
 use k2mpi_topology::{Link, NodeId, Plan, Topology};
 use serde::{Deserialize, Serialize};
 
-use crate::{JobRoutes, ports_of};
+pub use routes::{JobRoutes, ports_of};
 
 /// Tracks the links that one job uses.
 pub struct LinkMonitor {

@@ -1,3 +1,5 @@
+//! The register blocks and Hyperlink windows that a process may map.
+
 use std::fmt;
 
 use k2mpi_bus::BusAddress;
@@ -26,7 +28,7 @@ impl MmioBlock {
         Self::new("the Hyperlink registers", map::HYPERLINK[0].registers, 0x1000),
     ];
 
-    /// What only the owner needs.
+    /// What only the node's Owner needs.
     const BRING_UP: [Self; 5] = [
         Self::MSMC,
         Self::new("the power controller", map::PSC, 0x1000),
@@ -35,28 +37,33 @@ impl MmioBlock {
         Self::new("the SRIO SerDes", map::SRIO.serdes, 0x2000),
     ];
 
-    /// What shows whether DMA is coherent. It is only read.
+    /// The memory controller, whose MPAX registers show whether DMA is coherent. It is only read.
     pub const MSMC: Self = Self::new("the MSMC registers", mpax::MSMC, 0x1000);
 
     /// What a rank needs in order to use the DSPs.
     pub const DEVICE_STATE: Self =
         Self::new("the device-state registers", dsp::DEVICE_STATE, 0x1000);
 
-    /// And to signal them by hardware queues.
+    /// What a rank needs in order to signal the DSPs through hardware queues.
     pub const QUEUES: Self = Self::new("the queue manager", dsp::NAVIGATOR, 0xA_0000);
 
     const fn new(name: &'static str, start: BusAddress, size: u32) -> Self {
         Self { name, start, size }
     }
 
-    /// How far inside `address` is, if `len` bytes there all lie inside.
+    /// The offset of `address` in the block, if `len` bytes there all lie inside it.
     #[inline(always)]
     pub(super) fn offset_of(self, address: BusAddress, len: usize) -> Option<usize> {
         let offset = address.0.wrapping_sub(self.start.0);
         (len <= self.size.checked_sub(offset)? as usize).then_some(offset as usize)
     }
 
-    /// What a node's owner needs.
+    /// What a Client needs in order to use both BTLs.
+    pub fn of_client() -> impl Iterator<Item = Self> {
+        Self::HYPERLINK.into_iter().chain(Self::SRIO)
+    }
+
+    /// What a node's Owner needs.
     pub fn of_owner() -> impl Iterator<Item = Self> {
         Self::SRIO.into_iter().chain(Self::HYPERLINK).chain(Self::BRING_UP)
     }
