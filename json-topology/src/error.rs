@@ -59,21 +59,21 @@ impl<T: fmt::Display> fmt::Display for Listed<'_, T> {
         let shown: Vec<_> = self.0.iter().take(MOST_SHOWN).map(T::to_string).collect();
         f.write_str(&shown.join("\n"))?;
         if self.0.len() > MOST_SHOWN {
-            f.write_str("\nthere are more problems; mend these first")?;
+            f.write_str("\nthere are more problems; fix these first")?;
         }
         Ok(())
     }
 }
 
-/// `; did you mean "x"?` if one of `known` is a slip away from `word`, and otherwise nothing.
+/// `; did you mean "x"?` if `word` looks like a typo of one of `known`, and otherwise nothing.
 pub(crate) fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let word = word.to_lowercase();
-    let slips = (word.len() / 3).clamp(1, 3);
+    let edits = (word.len() / 3).clamp(1, 3);
     known
         .into_iter()
-        .filter(|name| name.len().abs_diff(word.len()) <= slips)
+        .filter(|name| name.len().abs_diff(word.len()) <= edits)
         .map(|name| (strsim::osa_distance(&word, &name.to_lowercase()), name))
-        .filter(|&(distance, _)| distance <= slips)
+        .filter(|&(distance, _)| distance <= edits)
         .min_by_key(|&(distance, _)| distance)
         .map_or_else(String::new, |(_, name)| format!("; did you mean \"{name}\"?"))
 }

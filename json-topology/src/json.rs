@@ -9,7 +9,7 @@ use serde_json::ser::Formatter;
 /// element of an array that is the value of one of `lists`.
 pub(crate) fn lines(value: &impl Serialize, lists: &[&str]) -> String {
     let mut text = Vec::new();
-    let layout = Layout { lists, key: None, last_key: String::new(), open: Vec::new() };
+    let layout = Layout { lists, after_list_key: false, open: Vec::new() };
     (value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, layout)))
         .expect("our types have strings for keys, and memory takes every write");
     String::from_utf8_lossy(&text).into_owned() + "\n"
@@ -17,9 +17,8 @@ pub(crate) fn lines(value: &impl Serialize, lists: &[&str]) -> String {
 
 struct Layout<'a> {
     lists: &'a [&'a str],
-    /// The key that is being written.
-    key: Option<String>,
-    last_key: String,
+    /// Whether the last string was one of `lists`. An array always follows its own key.
+    after_list_key: bool,
     /// For each open array or object, whether its members have a line each.
     open: Vec<bool>,
 }
@@ -48,7 +47,7 @@ impl Layout<'_> {
 
 impl Formatter for Layout<'_> {
     fn begin_array<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
-        self.open.push(self.lists.contains(&&*std::mem::take(&mut self.last_key)));
+        self.open.push(std::mem::take(&mut self.after_list_key));
         out.write_all(b"[")
     }
 
@@ -66,7 +65,6 @@ impl Formatter for Layout<'_> {
     }
 
     fn begin_object_key<W: Write + ?Sized>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
-        self.key = Some(String::new());
         self.begin_member(out, first)
     }
 
@@ -75,14 +73,11 @@ impl Formatter for Layout<'_> {
         out: &mut W,
         text: &str,
     ) -> io::Result<()> {
-        if let Some(key) = &mut self.key {
-            key.push_str(text);
-        }
+        self.after_list_key = self.lists.contains(&text);
         out.write_all(text.as_bytes())
     }
 
     fn begin_object_value<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
-        self.last_key = self.key.take().unwrap_or_default();
         out.write_all(b": ")
     }
 

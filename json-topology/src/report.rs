@@ -49,24 +49,22 @@ pub fn walks(plan: &Plan) -> impl Display {
             }
             let beyond: Vec<_> = plan.beyond_hyperlink(from).map(|it| topology.name(it)).collect();
             if any_hyperlink && !beyond.is_empty() {
-                writeln!(
-                    f,
-                    "{} -> {}  hyperlink: out of reach",
-                    topology.name(from),
-                    beyond.join(",")
-                )?;
+                let (from, beyond) = (topology.name(from), beyond.join(","));
+                writeln!(f, "{from} -> {beyond}  hyperlink: out of reach")?;
             }
         }
         Ok(())
     })
 }
 
-/// What each participant and each switch is told.
+/// The tables of each participating node and each switch.
 pub fn tables(plan: &Plan) -> impl Display {
     fmt::from_fn(move |f| {
         let topology = plan.topology();
         let walker = plan.walker();
-        plan.participants().into_iter().try_for_each(|node| write!(f, "{}", share(plan, node)))?;
+        plan.participants()
+            .into_iter()
+            .try_for_each(|node| write!(f, "{}", node_tables(plan, node)))?;
         for device in topology.devices() {
             if let Device::Switch(switch) = device
                 && let Some(node) = walker.programmer(switch)
@@ -79,8 +77,8 @@ pub fn tables(plan: &Plan) -> impl Display {
     })
 }
 
-/// What one node is told.
-pub fn share(plan: &Plan, node: NodeId) -> impl Display {
+/// One node's ID, forwarding table and Hyperlink routes.
+pub fn node_tables(plan: &Plan, node: NodeId) -> impl Display {
     fmt::from_fn(move |f| {
         let about = plan.topology().node(node);
         write!(f, "{}", about.name)?;

@@ -101,7 +101,7 @@ impl Topology {
         &self.origin
     }
 
-    /// What the file left open, and how that was settled.
+    /// The ambiguities in the file, and how each was resolved.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
     }

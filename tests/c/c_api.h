@@ -30,6 +30,29 @@ static inline void init(void)
     MPI_Comm_size(WORLD, &size);
 }
 
+/* Has rank 0 print `line`, for the test to find, and finalizes MPI. */
+static inline int finish(const char *line)
+{
+    if (rank == 0)
+        puts(line);
+    return MPI_Finalize();
+}
+
+static inline MPI_Info info_of(const char *key, const char *value)
+{
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, key, value);
+    return info;
+}
+
+static inline int count_of(const MPI_Status *status, MPI_Datatype type)
+{
+    int count;
+    MPI_Get_count(status, type, &count);
+    return count;
+}
+
 _Noreturn static inline void fail(const char *file, int line, const char *what)
 {
     fprintf(stderr, "%s:%d: %s\n", file, line, what);

@@ -35,11 +35,10 @@ static void fill(unsigned char *buffer, int bytes, unsigned key)
 static inline void receive_checked(unsigned char *buffer, int bytes, int from, unsigned key)
 {
     MPI_Status status;
-    int count, wrong = 0;
+    int wrong = 0;
     buffer[bytes] = GUARD;
     MPI_Recv(buffer, bytes, MPI_BYTE, from, 0, MPI_COMM_WORLD, &status);
-    MPI_Get_count(&status, MPI_BYTE, &count);
-    require(count == bytes, "it has the wrong length", key);
+    require(count_of(&status, MPI_BYTE) == bytes, "it has the wrong length", key);
     for (int place = 0; place < bytes; place++)
         wrong |= buffer[place] ^ byte_at(place, key);
     require(!wrong && buffer[bytes] == GUARD, "it has the wrong bytes", key);

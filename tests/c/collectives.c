@@ -185,7 +185,5 @@ int main(void)
     decode_large_counts();
     torus();
     mistakes();
-    if (rank == 0)
-        puts("all checked");
-    return MPI_Finalize();
+    return finish("all checked");
 }

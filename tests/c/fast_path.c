@@ -9,15 +9,13 @@ static void lengths(void)
     for (int len = 0; len <= 100; len++) {
         unsigned char out[128], in[128], expected[128];
         MPI_Status status;
-        int count;
         memset(in, 0xEE, sizeof in);
         memset(expected, 0xEE, sizeof expected);
         for (int i = 0; i < len; i++)
             out[i + 1] = expected[i + 3] = (unsigned char)(len + i);
         MPI_Send(out + 1, len, MPI_BYTE, other, len, WORLD);
         MPI_Recv(in + 3, len + len % 2 * 20, MPI_BYTE, other, len, WORLD, &status);
-        MPI_Get_count(&status, MPI_BYTE, &count);
-        EXPECT(count == len && status.MPI_SOURCE == other && status.MPI_TAG == len);
+        EXPECT(count_of(&status, MPI_BYTE) == len && status.MPI_SOURCE == other && status.MPI_TAG == len);
         EXPECT(!memcmp(in, expected, sizeof in));
     }
 }

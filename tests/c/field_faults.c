@@ -1,6 +1,5 @@
 /* field_faults NAME: the situations in which other MPI libraries have lost data, memory or time. */
 #include "c_api.h"
-#include <stddef.h>
 #include <sys/resource.h>
 
 #define MILLION 1000000
@@ -10,7 +9,6 @@ static void short_messages(void)
 {
     unsigned char pattern[512], in[256];
     MPI_Status status;
-    int count;
 
     for (int i = 0; i < 512; i++)
         pattern[i] = (unsigned char)(i * 7);
@@ -21,62 +19,11 @@ static void short_messages(void)
             MPI_Isend(pattern + i % 251, 1 + i % 256, MPI_BYTE, !rank, 0, WORLD, &sends[i - first]);
         for (int i = first; i < first + 500; i++) {
             MPI_Recv(in, sizeof in, MPI_BYTE, !rank, 0, WORLD, &status);
-            MPI_Get_count(&status, MPI_BYTE, &count);
+            int count = count_of(&status, MPI_BYTE);
             EXPECT(count == 1 + i % 256 && !memcmp(in, pattern + i % 251, (size_t)count));
         }
         MPI_Waitall(500, sends, MPI_STATUSES_IGNORE);
     }
-}
-
-static int holds(const char *bytes, double first, double second)
-{
-    return !memcmp(bytes, (double[]){first, second}, 2 * sizeof first);
-}
-
-/* ARM faults on a 64-bit access that is not aligned. Two ranks. */
-static void misaligned(void)
-{
-    _Alignas(8) char out[24], in[24];
-    MPI_Win window;
-
-    MPI_Win_create(in, sizeof in, 1, MPI_INFO_NULL, WORLD, &window);
-    for (int at = 1; at < 8; at++) {
-        memcpy(out + at, (double[]){rank + 1, at}, 16);
-        MPI_Sendrecv(out + at, 2, MPI_DOUBLE, !rank, 0, in + 8 - at, 2, MPI_DOUBLE, !rank, 0, WORLD,
-                     MPI_STATUS_IGNORE);
-        EXPECT(holds(in + 8 - at, 2 - rank, at));
-        MPI_Allreduce(out + at, in + at, 2, MPI_DOUBLE, MPI_SUM, WORLD);
-        EXPECT(holds(in + at, 3, 2 * at));
-        MPI_Win_fence(0, window);
-        MPI_Accumulate(out + at, 2, MPI_DOUBLE, !rank, at, 2, MPI_DOUBLE, MPI_SUM, window);
-        MPI_Win_fence(0, window);
-        EXPECT(holds(in + at, 5 - rank, 3 * at));
-    }
-    MPI_Win_free(&window);
-}
-
-#define SWAP_PADDED(wide, wide_type)                                                               \
-    do {                                                                                           \
-        struct padded {                                                                            \
-            char before;                                                                           \
-            wide value;                                                                            \
-            char after;                                                                            \
-        } out[2] = {{1, 2.5, 3}, {4, 5.5, 6}}, in[2] = {{0}};                                      \
-        MPI_Aint at[] = {0, offsetof(struct padded, value), offsetof(struct padded, after)}, lb, extent; \
-        MPI_Datatype type, members[] = {MPI_CHAR, wide_type, MPI_CHAR};                            \
-        MPI_Type_create_struct(3, (int[]){1, 1, 1}, at, members, &type);                           \
-        MPI_Type_commit(&type);                                                                    \
-        MPI_Type_get_extent(type, &lb, &extent);                                                   \
-        MPI_Sendrecv(out, 2, type, !rank, 0, in, 2, type, !rank, 0, WORLD, MPI_STATUS_IGNORE);     \
-        EXPECT(extent == sizeof *in && in[1].before == 4 && in[1].value == 5.5 && in[1].after == 6); \
-        MPI_Type_free(&type);                                                                      \
-    } while (0)
-
-/* The padding after a struct's last member differs between machines. Two ranks. */
-static void padded_structs(void)
-{
-    SWAP_PADDED(double, MPI_DOUBLE);
-    SWAP_PADDED(long double, MPI_LONG_DOUBLE);
 }
 
 /* A count that fits an int, of more bytes than an int or a 32-bit machine can count. Two ranks. */
@@ -84,11 +31,10 @@ static void huge_count(void)
 {
     enum { COUNT = 1 << 29, STEP = 1000003 };
     MPI_Status status;
-    int count;
 
     if (sizeof(size_t) == 4) {
         MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-        REFUSED(MPI_Send(&count, COUNT, MPI_DOUBLE, !rank, 0, WORLD), MPI_ERR_COUNT, "536870912");
+        REFUSED(MPI_Send(&(int){0}, COUNT, MPI_DOUBLE, !rank, 0, WORLD), MPI_ERR_COUNT, "536870912");
         return;
     }
     int *data = calloc(COUNT, sizeof *data);
@@ -99,12 +45,9 @@ static void huge_count(void)
         MPI_Send(data, COUNT, MPI_INT, 1, 0, WORLD);
     } else {
         MPI_Recv(data, COUNT, MPI_INT, 0, 0, WORLD, &status);
-        MPI_Get_count(&status, MPI_INT, &count);
-        EXPECT(count == COUNT);
+        EXPECT(count_of(&status, MPI_INT) == COUNT && count_of(&status, MPI_BYTE) == MPI_UNDEFINED);
         for (int i = COUNT - 1; i > 0; i -= STEP)
             EXPECT(data[i] == i);
-        MPI_Get_count(&status, MPI_BYTE, &count);
-        EXPECT(count == MPI_UNDEFINED);
     }
     free(data);
 }
@@ -145,8 +88,7 @@ static void barriers(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(short_messages), CASE(misaligned), CASE(padded_structs), CASE(huge_count),
-        CASE(flood),          CASE(barriers),   {0},
+        CASE(short_messages), CASE(huge_count), CASE(flood), CASE(barriers), {0},
     };
 
     init();

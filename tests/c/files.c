@@ -14,10 +14,8 @@ static int mine[SHARE], back[SHARE];
 static MPI_File open_file(const char *name, int mode)
 {
     MPI_File file;
-    MPI_Info hints;
+    MPI_Info hints = info_of("cb_buffer_size", "70000");
 
-    MPI_Info_create(&hints);
-    MPI_Info_set(hints, "cb_buffer_size", "70000");
     MPI_Info_set(hints, "cb_nodes", "3");
     OK(MPI_File_open(MPI_COMM_WORLD, name, mode, hints, &file));
     MPI_Info_free(&hints);
@@ -29,14 +27,8 @@ static MPI_File create(const char *name)
     return open_file(name, MPI_MODE_CREATE | MPI_MODE_RDWR);
 }
 
-static int count_of(const MPI_Status *status, MPI_Datatype type)
-{
-    int count;
-    MPI_Get_count(status, type, &count);
-    return count;
-}
-
-/* Shows this rank a quarter of a matrix whose elements count up, and puts that quarter in `mine`. */
+/* Sets this rank's view to its quarter of a matrix whose elements count up, and fills `mine` with
+ * that quarter. */
 static void view_quarter(MPI_File file, MPI_Offset start, const char *representation)
 {
     int sizes[] = {ROWS, COLUMNS}, part[] = {ROWS / 2, COLUMNS / 2};

@@ -8,7 +8,7 @@
 
 enum { BYTES = 4 << 20 };
 
-static void put_late(int rank, int size, const char *gate)
+static void put_late(const char *gate)
 {
     static char junk[1 << 16];
     char *base;
@@ -37,7 +37,7 @@ int main(int argc, char **argv)
     init();
     EXPECT(argc > 1);
     if (strcmp(argv[1], "late") == 0)
-        put_late(rank, size, argv[2]);
+        put_late(argv[2]);
 
     unsigned char *memory, mark = (unsigned char)argv[1][0];
     int outlives = strcmp(argv[1], "outlive") == 0;

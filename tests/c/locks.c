@@ -338,7 +338,5 @@ int main(int argc, char **argv)
         if (found < 1)
             run(argv[1], find_case(cases, argv[i])->run, 0);
     }
-    if (rank == 0)
-        puts("checked");
-    return MPI_Finalize();
+    return finish("checked");
 }

@@ -128,7 +128,5 @@ int main(int argc, char **argv)
         EXPECT(peak_kib() - before <= MOST_GROWTH_KIB);
     }
     MPI_Win_free(&window);
-    if (rank == 0)
-        puts("checked");
-    return MPI_Finalize();
+    return finish("checked");
 }

@@ -20,7 +20,5 @@ int main(int argc, char **argv)
     }
     for (int i = 0; i < WORDS; i++)
         EXPECT(words[i] == i);
-    if (rank == 0)
-        puts("checked");
-    return MPI_Finalize();
+    return finish("checked");
 }

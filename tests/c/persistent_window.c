@@ -17,10 +17,7 @@ static unsigned char pattern(int region, MPI_Aint at)
 
 static int allocate(const char *name, const char *node, MPI_Aint bytes, unsigned char **base, MPI_Win *win)
 {
-    MPI_Info info;
-
-    MPI_Info_create(&info);
-    MPI_Info_set(info, "k2mpi_window_name", name);
+    MPI_Info info = info_of("k2mpi_window_name", name);
     if (node)
         MPI_Info_set(info, "k2mpi_window_node", node);
     return MPI_Win_allocate(bytes, 4, info, MPI_COMM_WORLD, base, win);
@@ -81,7 +78,7 @@ static void read_all(const char *port)
     MPI_Comm connection;
     MPI_Win win;
 
-    /* Letting go of it unopened leaves it free at once. */
+    /* Disconnecting without opening the window must release it at once. */
     MPI_Comm_connect(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &connection);
     MPI_Comm_disconnect(&connection);
 
@@ -109,7 +106,7 @@ static void read_all(const char *port)
 }
 
 /* The window "kept" exists on `node`. */
-static void be_refused(const char *node)
+static void refusals(const char *node)
 {
     char port[MPI_MAX_PORT_NAME];
     unsigned char *base;
@@ -133,7 +130,7 @@ int main(int argc, char **argv)
     if (!strcmp(argv[1], "read")) {
         read_all(argv[2]);
     } else if (!strcmp(argv[1], "refuse")) {
-        be_refused(argv[2]);
+        refusals(argv[2]);
     } else {
         MPI_Win win = fill(argv[2], argv[3]);
 

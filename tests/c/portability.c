@@ -32,48 +32,50 @@ static void short_messages(void)
     }
 }
 
-enum { COUNT = 600 };
+enum { MOST_ELEMENTS = 600 };
 
 /* Element i of rank r is (r + 1) * (i + 2^33), which needs both halves of 64 bits. */
-static void fill(char *bytes, MPI_Datatype type, int factor)
+static void fill(char *bytes, int count, MPI_Datatype type, int factor)
 {
-    for (int i = 0; i < COUNT; i++) {
+    for (int i = 0; i < count; i++) {
         int64_t whole = factor * (i + ((int64_t)1 << 33));
         double real = (double)whole;
         memcpy(bytes + 8 * i, type == MPI_DOUBLE ? (void *)&real : (void *)&whole, 8);
     }
 }
 
-static void misaligned_type(MPI_Datatype type, int offset)
+static void misaligned_type(int count, MPI_Datatype type, int offset)
 {
-    static _Alignas(8) char out[8 * COUNT + 8], in[8 * COUNT + 8], expected[8 * COUNT];
+    static _Alignas(8) char out[8 * MOST_ELEMENTS + 8], in[sizeof out], expected[sizeof out];
     char *send = out + offset, *receive = in + 8 - offset;
     MPI_Win window;
 
-    fill(send, type, rank + 1);
-    pass_round(send, receive, COUNT, type);
-    fill(expected, type, previous + 1);
-    EXPECT(memcmp(receive, expected, sizeof expected) == 0);
+    fill(send, count, type, rank + 1);
+    pass_round(send, receive, count, type);
+    fill(expected, count, type, previous + 1);
+    EXPECT(memcmp(receive, expected, 8 * (size_t)count) == 0);
 
-    MPI_Allreduce(send, receive, COUNT, type, MPI_SUM, WORLD);
-    fill(expected, type, size * (size + 1) / 2);
-    EXPECT(memcmp(receive, expected, sizeof expected) == 0);
+    MPI_Allreduce(send, receive, count, type, MPI_SUM, WORLD);
+    fill(expected, count, type, size * (size + 1) / 2);
+    EXPECT(memcmp(receive, expected, 8 * (size_t)count) == 0);
 
-    fill(receive, type, 0);
+    fill(receive, count, type, 0);
     MPI_Win_create(in, sizeof in, 1, MPI_INFO_NULL, WORLD, &window);
     MPI_Win_fence(0, window);
     for (int target = 0; target < size; target++)
-        MPI_Accumulate(send, COUNT, type, target, 8 - offset, COUNT, type, MPI_SUM, window);
+        MPI_Accumulate(send, count, type, target, 8 - offset, count, type, MPI_SUM, window);
     MPI_Win_fence(0, window);
     MPI_Win_free(&window);
-    EXPECT(memcmp(receive, expected, sizeof expected) == 0);
+    EXPECT(memcmp(receive, expected, 8 * (size_t)count) == 0);
 }
 
+/* ARM faults on a 64-bit access that is not aligned. Two elements take the fast path. */
 static void misaligned(void)
 {
     for (int offset = 1; offset < 8; offset++) {
-        misaligned_type(MPI_DOUBLE, offset);
-        misaligned_type(MPI_INT64_T, offset);
+        misaligned_type(2, MPI_DOUBLE, offset);
+        misaligned_type(MOST_ELEMENTS, MPI_DOUBLE, offset);
+        misaligned_type(MOST_ELEMENTS, MPI_INT64_T, offset);
     }
 }
 
@@ -97,6 +99,7 @@ static void misaligned(void)
         MPI_Type_free(&type);                                                                      \
     } while (0)
 
+/* The padding after a struct's last member differs between machines. */
 static void structs(void)
 {
     CHECK_STRUCT(double, MPI_DOUBLE);

@@ -23,6 +23,5 @@ int main(int argc, char **argv)
             receive_checked(buffer, bytes, 0, (unsigned)message);
         printf("received %d\n", count);
     }
-    MPI_Finalize();
-    return 0;
+    return MPI_Finalize();
 }

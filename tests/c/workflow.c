@@ -9,11 +9,9 @@ enum { LONG = 300000 };
 static void expect_own_world_in(MPI_Comm merged)
 {
     MPI_Comm world;
-    MPI_Info info;
+    MPI_Info info = info_of("mpi_pset_name", "mpi://WORLD");
     int likeness;
 
-    MPI_Info_create(&info);
-    MPI_Info_set(info, "mpi_pset_name", "mpi://WORLD");
     MPI_Comm_split_type(merged, MPI_COMM_TYPE_RESOURCE_GUIDED, 0, info, &world);
     MPI_Comm_compare(world, MPI_COMM_WORLD, &likeness);
     EXPECT(likeness == MPI_CONGRUENT);
@@ -75,7 +73,7 @@ static void exchange_and_disconnect(MPI_Comm *other, const char *how)
         raise(SIGKILL);
 }
 
-static void be_client(const char *how)
+static void client_role(const char *how)
 {
     char port[MPI_MAX_PORT_NAME];
     MPI_Comm server;
@@ -111,7 +109,7 @@ static void spawn(char *program, char *how, char *host)
         exchange_and_disconnect(&children[job], "");
 }
 
-static void be_spawned(int is_first, const char *how)
+static void child_role(int is_first, const char *how)
 {
     char node[MPI_MAX_PROCESSOR_NAME];
     MPI_Comm parent, family = MPI_COMM_WORLD, all;
@@ -138,10 +136,8 @@ static int spawn_with(const char *program, int count, const char *key, const cha
 {
     int code, codes[1] = {-1};
     MPI_Comm children;
-    MPI_Info info;
+    MPI_Info info = info_of(key, value);
 
-    MPI_Info_create(&info);
-    MPI_Info_set(info, key, value);
     code = MPI_Comm_spawn(program, MPI_ARGV_NULL, count, info, 0, MPI_COMM_WORLD, &children, codes);
     EXPECT(children == MPI_COMM_NULL && (rank != 0 || count != 1 || codes[0] == MPI_ERR_SPAWN));
     return code;
@@ -150,15 +146,11 @@ static int spawn_with(const char *program, int count, const char *key, const cha
 static int connect_to(const char *port, const char *timeout)
 {
     MPI_Comm server;
-    MPI_Info info;
-
-    MPI_Info_create(&info);
-    MPI_Info_set(info, "timeout", timeout);
-    return MPI_Comm_connect(port, info, 0, MPI_COMM_WORLD, &server);
+    return MPI_Comm_connect(port, info_of("timeout", timeout), 0, MPI_COMM_WORLD, &server);
 }
 
 /* Each failure at the root reaches every rank, and the job goes on. */
-static void be_refused(void)
+static void refusals(void)
 {
     char port[MPI_MAX_PORT_NAME], found[MPI_MAX_PORT_NAME], name[16];
     MPI_Comm none;
@@ -198,12 +190,12 @@ int main(int argc, char **argv)
     if (!strcmp(role, "serve"))
         serve(atoi(how));
     else if (!strcmp(role, "connect"))
-        be_client(how);
+        client_role(how);
     else if (!strcmp(role, "spawn"))
         spawn(argv[0], how, argc > 3 ? argv[3] : NULL);
     else if (!strcmp(role, "refusals"))
-        be_refused();
+        refusals();
     else
-        be_spawned(!strcmp(role, "first"), how);
+        child_role(!strcmp(role, "first"), how);
     return MPI_Finalize();
 }

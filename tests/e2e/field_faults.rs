@@ -1,4 +1,4 @@
-//! Faults that other MPI libraries have shipped. The checks are in `tests/c/field_faults.c`.
+//! Faults that other MPI libraries have shipped. The checks are in the C programs.
 
 use std::time::Duration;
 
@@ -10,6 +10,11 @@ fn survives(case: &str, ranks: u32) {
     job.deadline(Duration::from_secs(600)).run().succeeds().quietly();
 }
 
+fn is_portable(case: &str) {
+    let sandbox = Sandbox::with("tests/c/portability.c");
+    sandbox.run(format!("mpirun -np 2 ./portability {case}")).succeeds().prints("ok").quietly();
+}
+
 #[test]
 fn a_million_short_messages_arrive_whole() {
     survives("short_messages", 2);
@@ -17,12 +22,12 @@ fn a_million_short_messages_arrive_whole() {
 
 #[test]
 fn misaligned_values_are_sent_reduced_and_accumulated() {
-    survives("misaligned", 2);
+    is_portable("misaligned");
 }
 
 #[test]
 fn arrays_of_padded_structs_arrive() {
-    survives("padded_structs", 2);
+    is_portable("structs");
 }
 
 #[test]

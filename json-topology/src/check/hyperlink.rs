@@ -69,7 +69,7 @@ impl<'a> Checker<'a> {
 
     fn check_hyperlink_routes(&mut self, node: NodeId, plan: &HyperlinkPlan) {
         if !plan.routes.is_sorted_by_key(|route| route.to) {
-            self.fault(node, format_args!("its Hyperlink routes are not sorted by node"));
+            self.fault(node, "its Hyperlink routes are not sorted by node");
         }
         for route in &plan.routes {
             if !self.leads_there(node, route) {

@@ -67,15 +67,13 @@ pub fn check(
     members: &[NodeId],
 ) -> Result<Summary, Error> {
     if !nodes.iter().map(|plan| plan.node).eq(topology.node_ids()) {
-        return Err(Error::Unsound(vec![format!(
-            "its nodes are not those of {}",
-            topology.origin()
-        )]));
+        let fault = format!("its nodes are not those of {}", topology.origin());
+        return Err(Error::Unsound(vec![fault]));
     }
     let mut checker =
         Checker { topology, nodes, members, faults: Vec::new(), summary: Summary::default() };
     if let Some(odd) = nodes.iter().find(|plan| plan.fabric != nodes[0].fabric) {
-        checker.fault(odd.node, format_args!("its share is from another plan"));
+        checker.fault(odd.node, "its share is from another plan");
     }
     checker.check_srio();
     checker.check_hyperlink();
@@ -95,7 +93,7 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    fn fault(&mut self, node: NodeId, what: std::fmt::Arguments) {
+    fn fault(&mut self, node: NodeId, what: impl std::fmt::Display) {
         if self.faults.len() < MOST_FAULTS {
             self.faults.push(format!("{}: {what}", self.topology.name(node)));
         }

@@ -20,7 +20,7 @@ impl Checker<'_> {
                     self.check_switches(&walker, node, srio);
                 }
                 None if topology.cabled(LinkKind::Srio, node).next().is_some() => {
-                    self.fault(node, format_args!("has SRIO links but no ID"));
+                    self.fault(node, "has SRIO links but no ID");
                 }
                 None => {}
             }
@@ -53,7 +53,7 @@ impl Checker<'_> {
                 self.fault(node, format_args!("ID {id} is reserved, or too wide"));
             }
             if fabric_is_wide.get_or_insert(wide_ids) != &wide_ids {
-                self.fault(node, format_args!("its IDs have another width than the others'"));
+                self.fault(node, "its IDs have another width than the others'");
             }
             if let Some(fixed) = self.topology.node(node).srio_id.filter(|fixed| fixed != id) {
                 self.fault(node, format_args!("has ID {id}, but the file fixes it at {fixed}"));
@@ -67,7 +67,7 @@ impl Checker<'_> {
         if (srio.lanes, srio.megabaud, srio.ports)
             != (rates.srio_lanes, rates.srio_megabaud, cabled)
         {
-            self.fault(node, format_args!("its SRIO ports are not set up as they are cabled"));
+            self.fault(node, "its SRIO ports are not set up as they are cabled");
         }
         let entries = srio.forward.len();
         self.summary.most_entries = self.summary.most_entries.max(entries);
@@ -76,7 +76,7 @@ impl Checker<'_> {
         }
         self.check_table(node, node.into(), &srio.forward, srio.wide_ids);
         if !srio.routes.is_sorted_by(|a, b| a.to < b.to) {
-            self.fault(node, format_args!("its SRIO routes are not sorted by node"));
+            self.fault(node, "its SRIO routes are not sorted by node");
         }
     }
 
@@ -161,10 +161,7 @@ impl Checker<'_> {
             }
         }
         if walker.srio(from).is_some_and(|srio| srio.routes.len() > reachable) {
-            self.fault(
-                from,
-                format_args!("has a route to a node that the plan does not join it to"),
-            );
+            self.fault(from, "has a route to a node that the plan does not join it to");
         }
     }
 

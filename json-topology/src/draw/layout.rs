@@ -6,7 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::f64::consts::TAU;
-use std::ops::{Add, Mul, Sub};
+
+use euclid::vec2;
 
 use crate::{Device, Link, LinkKind, NodeId, Topology};
 
@@ -19,51 +20,11 @@ const MARGIN: f64 = 50.0;
 /// The row lengths that are tried.
 const LONGEST_ROW: usize = 64;
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Point {
-    pub x: f64,
-    pub y: f64,
-}
-
-impl Point {
-    pub fn length(self) -> f64 {
-        self.x.hypot(self.y)
-    }
-
-    pub fn unit(self) -> Self {
-        self * (1.0 / self.length().max(f64::EPSILON))
-    }
-
-    /// A quarter turn clockwise.
-    pub fn turned(self) -> Self {
-        Self { x: -self.y, y: self.x }
-    }
-}
-
-impl Add for Point {
-    type Output = Self;
-    fn add(self, other: Self) -> Self {
-        Self { x: self.x + other.x, y: self.y + other.y }
-    }
-}
-
-impl Sub for Point {
-    type Output = Self;
-    fn sub(self, other: Self) -> Self {
-        Self { x: self.x - other.x, y: self.y - other.y }
-    }
-}
-
-impl Mul<f64> for Point {
-    type Output = Self;
-    fn mul(self, factor: f64) -> Self {
-        Self { x: self.x * factor, y: self.y * factor }
-    }
-}
+pub(super) type Point = euclid::default::Vector2D<f64>;
 
 /// How a link lies in the grid.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Course {
+pub(super) enum LinkShape {
     /// Within one cell.
     Inside,
     /// To the next cell, or to a switch.
@@ -78,7 +39,7 @@ pub(super) enum Course {
 pub(super) struct Frame<'a> {
     pub name: &'a str,
     pub centre: Point,
-    pub reach: f64,
+    pub half_width: f64,
 }
 
 pub(super) struct Layout<'a> {
@@ -102,7 +63,7 @@ impl<'a> Layout<'a> {
             Grid::best(topology, topology.node_ids().map(|it| (it, it.0.into())).collect());
         // Hyperlink rings read better as rings.
         let srio_only = topology.links().iter().all(|link| link.kind == LinkKind::Srio);
-        let is_flat = srio_only && modules.len() > 1 && singles.misfits(topology) == 0;
+        let is_flat = srio_only && modules.len() > 1 && singles.far_links(topology) == 0;
         let grid = if is_flat {
             modules = topology.node_ids().map(|node| ("", vec![node])).collect();
             singles
@@ -116,45 +77,38 @@ impl<'a> Layout<'a> {
         // A small fabric is spread out, to make room for the load of every link.
         let spacing = if topology.nodes().len() <= super::MOST_DETAILED { 15.0 } else { 9.0 };
         let radius_for = |nodes: usize| if nodes < 2 { 0.0 } else { spacing * nodes.max(4) as f64 };
-        let reach =
+        let half_width =
             radius_for(modules.iter().map(|it| it.1.len()).max().unwrap_or(0)) + NODE_RADIUS + 6.0;
-        let pitch = 2.0 * reach + if is_flat { 1.5 * GAP } else { GAP };
+        let pitch = 2.0 * half_width + if is_flat { 1.5 * GAP } else { GAP };
         let top = MARGIN + if topology.switches().is_empty() { 0.0 } else { 2.0 * GAP };
-        let mut layout = Self {
-            size: Point {
-                x: 2.0 * (MARGIN + reach) + pitch * grid.last.0 as f64,
-                y: top + MARGIN + 2.0 * reach + pitch * grid.last.1 as f64,
-            },
-            frames: Vec::new(),
-            places: BTreeMap::new(),
-            grid,
-        };
+        let width = 2.0 * (MARGIN + half_width) + pitch * grid.last.0 as f64;
+        let height = top + MARGIN + 2.0 * half_width + pitch * grid.last.1 as f64;
+        let mut layout =
+            Self { size: vec2(width, height), frames: Vec::new(), places: BTreeMap::new(), grid };
         for (name, nodes) in modules {
             let (x, y) = layout.grid.cells[usize::from(nodes[0].0)];
             let centre =
-                Point { x: MARGIN + reach + pitch * x as f64, y: top + reach + pitch * y as f64 };
+                vec2(MARGIN + half_width + pitch * x as f64, top + half_width + pitch * y as f64);
             // Beneath switches, the circle is turned so that no node hides behind another.
             let tilt = if topology.switches().is_empty() { 0.0 } else { -0.25 };
             for (index, &node) in nodes.iter().enumerate() {
                 let (sin, cos) = (TAU * (index as f64 + tilt) / nodes.len() as f64).sin_cos();
-                layout.places.insert(
-                    node.into(),
-                    centre + Point { x: sin, y: -cos } * radius_for(nodes.len()),
-                );
+                let place = centre + vec2(sin, -cos) * radius_for(nodes.len());
+                layout.places.insert(node.into(), place);
             }
-            layout.frames.extend((!is_flat).then_some(Frame { name, centre, reach }));
+            layout.frames.extend((!is_flat).then_some(Frame { name, centre, half_width }));
         }
         let switches = topology.switches().len() as f64;
         layout.size.x = layout.size.x.max(2.0 * GAP * switches);
         for (index, switch) in topology.devices().skip(topology.nodes().len()).enumerate() {
             let x = layout.size.x * (index as f64 + 0.5) / switches;
-            layout.places.insert(switch, Point { x, y: MARGIN });
+            layout.places.insert(switch, vec2(x, MARGIN));
         }
         layout
     }
 
-    pub fn course(&self, link: &Link) -> Course {
-        self.grid.course(link)
+    pub fn shape(&self, link: &Link) -> LinkShape {
+        self.grid.shape(link)
     }
 }
 
@@ -183,11 +137,11 @@ impl Grid {
         // Of those that fit equally well, the one nearest to the shape of a page. Under switches
         // that is a single line, so that no link passes behind a node.
         let aspect = if topology.switches().is_empty() { 3 } else { LONGEST_ROW };
-        let unfitness = |grid: &Self| {
-            (grid.misfits(topology), (grid.last.0 + 1).max(aspect * (grid.last.1 + 1)))
+        let cost = |grid: &Self| {
+            (grid.far_links(topology), (grid.last.0 + 1).max(aspect * (grid.last.1 + 1)))
         };
         let grids = (1..=LONGEST_ROW).map(|row| Self::new(&slots, row));
-        grids.min_by_key(unfitness).unwrap_or_else(|| Self::new(&slots, 1))
+        grids.min_by_key(cost).unwrap_or_else(|| Self::new(&slots, 1))
     }
 
     /// Empty rows and columns are closed up.
@@ -202,25 +156,21 @@ impl Grid {
         Self { cells: slots.iter().map(cell).collect(), last: (xs.len() - 1, ys.len() - 1) }
     }
 
-    fn misfits(&self, topology: &Topology) -> usize {
+    fn far_links(&self, topology: &Topology) -> usize {
         let from_nodes = topology.links().iter().filter(|it| it.ends[0].device.node().is_some());
-        from_nodes.filter(|link| self.course(link) == Course::Far).count()
+        from_nodes.filter(|link| self.shape(link) == LinkShape::Far).count()
     }
 
-    fn course(&self, link: &Link) -> Course {
+    fn shape(&self, link: &Link) -> LinkShape {
         let [Some(a), Some(b)] = link.ends.map(|end| end.device.node()) else {
-            return if link.ends[0].device.node().is_some() {
-                Course::Straight
-            } else {
-                Course::Far
-            };
+            return link.ends[0].device.node().map_or(LinkShape::Far, |_| LinkShape::Straight);
         };
         let (a, b) = (self.cells[usize::from(a.0)], self.cells[usize::from(b.0)]);
         match (a.0.abs_diff(b.0), a.1.abs_diff(b.1)) {
-            (0, 0) => Course::Inside,
-            (0, 1) | (1, 0) => Course::Straight,
-            apart if apart == (self.last.0, 0) || apart == (0, self.last.1) => Course::Wraps,
-            _ => Course::Far,
+            (0, 0) => LinkShape::Inside,
+            (0, 1) | (1, 0) => LinkShape::Straight,
+            apart if apart == (self.last.0, 0) || apart == (0, self.last.1) => LinkShape::Wraps,
+            _ => LinkShape::Far,
         }
     }
 }

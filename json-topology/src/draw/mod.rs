@@ -6,7 +6,8 @@ mod layout;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
-use layout::{Course, Frame, Layout, NODE_RADIUS, Point};
+use euclid::vec2;
+use layout::{Frame, Layout, LinkShape, NODE_RADIUS, Point};
 
 use crate::{Device, Link, LinkKind, Plan, report};
 
@@ -50,8 +51,8 @@ impl Display for Drawing<'_> {
         self.heading(f)?;
         let indent = (width - self.layout.size.x) / 2.0;
         writeln!(f, r#"<g transform="translate({indent} {HEADING_HEIGHT})">"#)?;
-        for &Frame { centre, reach, .. } in &self.layout.frames {
-            rectangle(f, "frame", centre, Point { x: reach, y: reach })?;
+        for &Frame { centre, half_width, .. } in &self.layout.frames {
+            rectangle(f, "frame", centre, vec2(half_width, half_width))?;
         }
         let mut labels = Vec::new();
         let mut earlier = BTreeMap::new();
@@ -60,13 +61,13 @@ impl Display for Drawing<'_> {
             self.link(f, link, *lane, &mut labels)?;
             *lane = lane.saturating_add(1);
         }
-        for &Frame { name, centre, reach } in &self.layout.frames {
+        for &Frame { name, centre, half_width } in &self.layout.frames {
             let corner =
-                centre + Point { x: 6.0 + 4.0 * name.len() as f64 - reach, y: reach - 12.0 };
+                centre + vec2(6.0 + 4.0 * name.len() as f64 - half_width, half_width - 12.0);
             text(f, "module", corner, name)?;
         }
         for (place, label) in labels {
-            rectangle(f, "frame", place, Point { x: 2.0 + 3.3 * label.len() as f64, y: 6.5 })?;
+            rectangle(f, "frame", place, vec2(2.0 + 3.3 * label.len() as f64, 6.5))?;
             text(f, "load", place, &label)?;
         }
         self.devices(f)?;
@@ -79,7 +80,7 @@ impl Drawing<'_> {
         let (topology, summary) = (self.plan.topology(), self.plan.summary());
         let name = topology.origin().rsplit('/').next().unwrap_or_default();
         let nodes = report::counted(topology.nodes().len(), "node", "nodes");
-        text(f, "heading title", Point { x: 20.0, y: 24.0 }, &format!("{name}: {nodes}"))?;
+        text(f, "heading title", vec2(20.0, 24.0), &format!("{name}: {nodes}"))?;
         let mut y = 50.0;
         if summary.srio_pairs > 0 {
             for (step, x) in (0..).zip([20, 28, 36, 44, 52]) {
@@ -91,7 +92,7 @@ impl Drawing<'_> {
                 "SRIO, by pairs routed the busier way: up to {}. Mean {mean:.2} hops (shortest {shortest:.2})",
                 self.busiest
             );
-            text(f, "heading", Point { x: 70.0, y }, &about)?;
+            text(f, "heading", vec2(70.0, y), &about)?;
             y += 22.0;
         }
         let (adjacent, relayed) = (summary.hyperlink_adjacent, summary.hyperlink_relayed);
@@ -101,7 +102,7 @@ impl Drawing<'_> {
             let about = format!(
                 "Hyperlink: {adjacent} pairs adjacent, {relayed} by a relay, {beyond} out of reach"
             );
-            text(f, "heading", Point { x: 70.0, y }, &about)?;
+            text(f, "heading", vec2(70.0, y), &about)?;
         }
         Ok(())
     }
@@ -116,53 +117,47 @@ impl Drawing<'_> {
     ) -> fmt::Result {
         let topology = self.plan.topology();
         let [a, b] = link.ends.map(|end| self.layout.places[&end.device]);
-        let (along, course) = ((b - a).unit(), self.layout.course(link));
+        let (along, shape) = ((b - a).normalize(), self.layout.shape(link));
+        let across = vec2(-along.y, along.x);
         // Further links lie on the side that faces their module's centre.
         let distance = |side: Point| {
             let frames = self.layout.frames.iter();
             frames.map(|it| (it.centre - (a + b) * 0.5 - side).length()).fold(f64::MAX, f64::min)
         };
-        let inward = along.turned()
-            * if distance(along.turned()) <= distance(along.turned() * -1.0) { 1.0 } else { -1.0 };
+        let inward = if distance(across) <= distance(-across) { across } else { -across };
         let [a, b] = [a, b].map(|end| end + inward * (7.0 * f64::from(lane)));
-        let bend = (a + b) * 0.5
-            + along.turned()
-                * if course == Course::Far { 0.2 * (b - a).length().min(300.0) } else { 0.0 };
+        let bulge = if shape == LinkShape::Far { 0.2 * (b - a).length().min(300.0) } else { 0.0 };
+        let bend = (a + b) * 0.5 + across * bulge;
         let middle = (a + b) * 0.25 + bend * 0.5;
 
-        let path = if course == Course::Wraps {
-            let tips = [self.stub_tip(a, along * -1.0), self.stub_tip(b, along)];
+        let path = if shape == LinkShape::Wraps {
+            let tips = [self.stub_tip(a, -along), self.stub_tip(b, along)];
             let peers = link.ends.iter().rev().map(|end| topology.name(end.device).to_owned());
             labels.extend(tips.into_iter().zip(peers).filter(|_| lane == 0));
-            format!("M{a}L{}M{b}L{}", tips[0], tips[1])
+            format!("M{}L{}M{}L{}", xy(a), xy(tips[0]), xy(b), xy(tips[1]))
         } else {
-            format!("M{a}Q{bend} {b}")
+            format!("M{}Q{} {}", xy(a), xy(bend), xy(b))
         };
         let [near, far] =
             link.ends.map(|end| format!("{} port {}", topology.name(end.device), end.port));
-        let about = format!("{}: {near} to {far}", link.kind);
+        let about = escaped(&format!("{}: {near} to {far}", link.kind));
         if link.kind == LinkKind::Hyperlink {
-            return writeln!(
-                f,
-                r#"<path class="hyperlink" d="{path}"><title>{}</title></path>"#,
-                escaped(&about)
-            );
+            let title = format!("<title>{about}</title>");
+            return writeln!(f, r#"<path class="hyperlink" d="{path}">{title}</path>"#);
         }
         let [out, back] =
             link.ends.map(|end| self.plan.summary().loads.get(&end).copied().unwrap_or(0));
-        let place = match course {
-            Course::Straight | Course::Far => Some(middle),
+        let place = match shape {
+            LinkShape::Straight | LinkShape::Far => Some(middle),
             // Off the middle, where a module's diagonals would cross.
-            Course::Inside if topology.nodes().len() <= MOST_DETAILED => {
+            LinkShape::Inside if topology.nodes().len() <= MOST_DETAILED => {
                 Some(a * 0.58 + b * 0.42 - inward * 11.0)
             }
-            Course::Inside | Course::Wraps => None,
+            LinkShape::Inside | LinkShape::Wraps => None,
         };
-        labels
-            .extend(place.map(|place| {
-                (place + along * (16.0 * f64::from(lane)), out.max(back).to_string())
-            }));
-        let (stroke, about) = (stroke(out.max(back), self.busiest), escaped(&about));
+        let (load, shift) = (out.max(back), along * (16.0 * f64::from(lane)));
+        labels.extend(place.map(|place| (place + shift, load.to_string())));
+        let stroke = stroke(load, self.busiest);
         writeln!(
             f,
             r#"<path d="{path}" {stroke}><title>{about}; {out} pairs, {back} back</title></path>"#
@@ -173,9 +168,9 @@ impl Drawing<'_> {
     fn stub_tip(&self, from: Point, direction: Point) -> Point {
         let (size, inset) = (self.layout.size, 24.0);
         if direction.x.abs() > direction.y.abs() {
-            Point { x: if direction.x < 0.0 { inset } else { size.x - inset }, ..from }
+            vec2(if direction.x < 0.0 { inset } else { size.x - inset }, from.y)
         } else {
-            Point { y: if direction.y < 0.0 { inset } else { size.y - inset }, ..from }
+            vec2(from.x, if direction.y < 0.0 { inset } else { size.y - inset })
         }
     }
 
@@ -188,7 +183,7 @@ impl Drawing<'_> {
                 || device.node().is_some_and(|it| !participants.contains(&it));
             let about = device
                 .node()
-                .map_or(name.to_owned(), |it| report::share(self.plan, it).to_string());
+                .map_or(name.to_owned(), |it| report::node_tables(self.plan, it).to_string());
             let class = if is_idle { r#" class="idle""# } else { "" };
             write!(f, "<g{class}><title>{}</title>", escaped(about.trim_end()))?;
             let label = match device {
@@ -200,7 +195,7 @@ impl Drawing<'_> {
             };
             let half_width = (4.0 + 3.3 * label.chars().count() as f64).max(NODE_RADIUS);
             let half_width = half_width + if device.node().is_none() { NODE_RADIUS } else { 0.0 };
-            rectangle(f, "device", place, Point { x: half_width, y: NODE_RADIUS - 3.0 })?;
+            rectangle(f, "device", place, vec2(half_width, NODE_RADIUS - 3.0))?;
             text(f, "name", place, label)?;
             writeln!(f, "</g>")?;
         }
@@ -208,10 +203,9 @@ impl Drawing<'_> {
     }
 }
 
-impl Display for Point {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        write!(f, "{:.1} {:.1}", self.x, self.y)
-    }
+/// A point in an SVG path.
+fn xy(point: Point) -> String {
+    format!("{:.1} {:.1}", point.x, point.y)
 }
 
 fn stroke(load: u64, busiest: u64) -> String {
@@ -221,7 +215,7 @@ fn stroke(load: u64, busiest: u64) -> String {
 }
 
 fn rectangle(f: &mut Formatter, class: &str, centre: Point, half: Point) -> fmt::Result {
-    let (Point { x, y }, Point { x: width, y: height }) = (centre - half, half * 2.0);
+    let ((x, y), (width, height)) = ((centre - half).to_tuple(), (half * 2.0).to_tuple());
     write!(
         f,
         r#"<rect class="{class}" x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" rx="6"/>"#

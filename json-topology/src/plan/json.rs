@@ -83,11 +83,8 @@ impl Plan {
         let switch = |device| {
             let Device::Switch(id) = device else { return None };
             let programmed_by = topology.name(walker.programmer(id)?);
-            Some(Switch {
-                name: topology.name(device),
-                programmed_by,
-                forward: walker.table(device),
-            })
+            let (name, forward) = (topology.name(device), walker.table(device));
+            Some(Switch { name, programmed_by, forward })
         };
         let file = File {
             format: VERSION,

@@ -64,10 +64,8 @@ impl Plan {
         let nodes = nodes.map_err(|error| Error::Argument(error.to_string()))?;
         let plan = Self::checked(topology, members(topology, options)?, nodes)?;
         if plan.digest() != digest::of_plan(topology, &plan.nodes) {
-            return Err(Error::Argument(format!(
-                "the plan file was not made from {}",
-                topology.origin()
-            )));
+            let origin = topology.origin();
+            return Err(Error::Argument(format!("the plan file was not made from {origin}")));
         }
         Ok(plan)
     }

@@ -1,4 +1,4 @@
-//! What each device says of itself, before any of it is compared with the others.
+//! Reads each device's own declaration from the tree. `resolve` then compares them with each other.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use jsonc_parser::ast::Value;
 use jsonc_parser::common::Ranged;
 
 use super::source::SourceFile;
-use super::values::{Fields, Placed, clipped, plain_key, scalar};
+use super::values::{Fields, Located, clipped, plain_key, scalar};
 use crate::error::suggestion;
 use crate::format::{self, keys};
 use crate::wiring::{HYPERLINK_PORTS, SRIO_PORTS};
@@ -17,7 +17,7 @@ pub(super) struct Declared {
     pub rates: Rates,
     /// Where the file gives the rate of Hyperlink.
     pub hyperlink_rate_at: usize,
-    pub cartridges: Vec<Placed<String>>,
+    pub cartridges: Vec<Located<String>>,
     pub nodes: Vec<Node>,
     pub switches: Vec<Device>,
     pub hyperlink: bool,
@@ -28,15 +28,15 @@ pub(super) struct Declared {
 pub(super) struct Node {
     pub device: Device,
     pub cartridge: String,
-    pub hostname: Option<Placed<String>>,
+    pub hostname: Option<Located<String>>,
     pub module: Option<String>,
-    pub srio_id: Option<Placed<u16>>,
+    pub srio_id: Option<Located<u16>>,
 }
 
 pub(super) struct Device {
-    pub name: Placed<String>,
+    pub name: Located<String>,
     /// Every port that it mentions.
-    pub ports: BTreeMap<(LinkKind, u8), Placed<Option<Peer>>>,
+    pub ports: BTreeMap<(LinkKind, u8), Located<Option<Peer>>>,
     /// Part of it could not be read, so a link that it seems to lack may be there.
     pub incomplete: bool,
 }
@@ -59,16 +59,9 @@ pub(super) fn read(source: &SourceFile, tree: &Value) -> Option<Declared> {
         }
     }
     let (rates, hyperlink_rate_at) = rates(source, &file);
-    let mut reader = Reader {
-        source,
-        node_keys: keys::<format::Node>(),
-        declared: Declared {
-            rates,
-            hyperlink_rate_at,
-            incomplete: file.has_unknown_keys(),
-            ..Declared::default()
-        },
-    };
+    let incomplete = file.has_unknown_keys();
+    let declared = Declared { rates, hyperlink_rate_at, incomplete, ..Declared::default() };
+    let mut reader = Reader { source, node_keys: keys::<format::Node>(), declared };
     let cartridges = file.require("cartridges")?;
     reader.cartridges(source.list(cartridges, "cartridges")?)?;
     if let Some(switches) = file.get("switches") {
@@ -170,7 +163,10 @@ impl Reader<'_> {
             module: name("module", "the module name").map(|module| module.value),
             // An unused forwarding entry matches the all-ones ID.
             srio_id: fields.get("srio_id").and_then(|id| {
-                Some(Placed { value: source.integer(id, "srio_id", u16::MAX - 1)?, at: id.start() })
+                Some(Located {
+                    value: source.integer(id, "srio_id", u16::MAX - 1)?,
+                    at: id.start(),
+                })
             }),
         })
     }
@@ -191,7 +187,7 @@ impl Reader<'_> {
                 continue;
             };
             for property in &object.properties {
-                let key = Placed { value: property.name.as_str(), at: property.name.start() };
+                let key = Located { value: property.name.as_str(), at: property.name.start() };
                 let understood = self.port(device, kind, key, &property.value, count).is_some();
                 device.incomplete |= !understood;
             }
@@ -202,7 +198,7 @@ impl Reader<'_> {
         &self,
         device: &mut Device,
         kind: LinkKind,
-        key: Placed<&str>,
+        key: Located<&str>,
         peer: &Value,
         count: u8,
     ) -> Option<()> {
@@ -224,7 +220,7 @@ impl Reader<'_> {
             self.source.problem(key.at, || format!("{kind} port {port} of {name} is repeated"));
             return None;
         }
-        device.ports.insert((kind, port), Placed { value: self.peer(peer)?, at: peer.start() });
+        device.ports.insert((kind, port), Located { value: self.peer(peer)?, at: peer.start() });
         Some(())
     }
 

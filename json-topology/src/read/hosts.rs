@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::source::SourceFile;
-use super::values::{Placed, clipped};
+use super::values::{Located, clipped};
 use crate::{Error, Node};
 
 /// Gives `nodes` the hostnames in the table. Those that it leaves out keep theirs.
 pub(crate) fn read(origin: &str, bytes: &[u8], nodes: &mut [Node]) -> Result<(), Error> {
     let source = SourceFile::decode(origin, bytes)?;
     let numbers = numbered(nodes);
-    let mut hostnames: BTreeMap<usize, Placed<String>> = BTreeMap::new();
+    let mut hostnames: BTreeMap<usize, Located<String>> = BTreeMap::new();
     let mut line_start = 0;
     for line in source.text.split_inclusive('\n') {
         let words = words(line, line_start);
@@ -51,20 +51,20 @@ pub(crate) fn read(origin: &str, bytes: &[u8], nodes: &mut [Node]) -> Result<(),
 }
 
 /// The words of a line, up to any comment.
-fn words(line: &str, line_start: usize) -> Vec<Placed<&str>> {
+fn words(line: &str, line_start: usize) -> Vec<Located<&str>> {
     let separator = |c: char| c.is_whitespace() || matches!(c, ',' | ';' | '"');
     let content = line.split('#').next().unwrap_or(line);
     let content = content.split("//").next().unwrap_or(content);
     let at = |word: &str| line_start + (word.as_ptr().addr() - line.as_ptr().addr());
     let words = content.split(separator).filter(|word| !word.is_empty());
-    words.map(|value| Placed { value, at: at(value) }).collect()
+    words.map(|value| Located { value, at: at(value) }).collect()
 }
 
 fn entry(
     source: &SourceFile,
-    words: &[Placed<&str>],
+    words: &[Located<&str>],
     numbers: &BTreeMap<(u32, u32), usize>,
-) -> Option<(usize, Placed<String>)> {
+) -> Option<(usize, Located<String>)> {
     let [cartridge, node, hostname] = words else {
         source.problem(words.get(3).unwrap_or(&words[0]).at, || {
             let count = words.len();
@@ -72,7 +72,7 @@ fn entry(
         });
         return None;
     };
-    let number = |word: &Placed<&str>, prefix: [char; 2], what: &str| {
+    let number = |word: &Located<&str>, prefix: [char; 2], what: &str| {
         let number = word.value.trim_start_matches(prefix).parse().ok();
         if number.is_none() {
             source.problem(word.at, || format!("{:?} is not a {what} number", clipped(word.value)));

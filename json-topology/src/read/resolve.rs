@@ -13,16 +13,16 @@ use crate::{
     limits,
 };
 
-/// One end's account of a link.
+/// A link as one of its ends declares it.
 #[derive(Clone, Copy)]
-struct Claim {
+struct HalfLink {
     port: u8,
     far_port: Option<u8>,
     at: usize,
 }
 
-/// Keyed by kind, the device that makes them, and its peer.
-type Claims = BTreeMap<(LinkKind, Device, Device), Vec<Claim>>;
+/// Keyed by the link's kind, the declaring device, and its peer.
+type HalfLinks = BTreeMap<(LinkKind, Device, Device), Vec<HalfLink>>;
 
 pub(super) fn resolve(source: &SourceFile, declared: Declared) -> Topology {
     let nodes =
@@ -38,18 +38,18 @@ pub(super) fn resolve(source: &SourceFile, declared: Declared) -> Topology {
         resolver.warnings.push(source.diagnostic(declared.hyperlink_rate_at, message.into()));
     }
     let by_name = resolver.unique_names();
-    let claims = resolver.claims(&by_name);
+    let halves = resolver.halves(&by_name);
     let wiring = Wiring {
         rates: declared.rates,
         nodes: declared.nodes.iter().map(node).collect(),
         switches: declared.switches.iter().map(switch).collect(),
-        links: resolver.links(&claims),
+        links: resolver.links(&halves),
     };
     if wiring.links.len() > limits::LINKS {
         source.problem(0, || format!("over the limit of {} links", limits::LINKS));
     }
     let mut topology = Topology::assemble(&source.origin, wiring, declared.hyperlink);
-    resolver.check_connected(&topology, &claims);
+    resolver.check_connected(&topology, &halves);
     topology.warnings = resolver.warnings;
     topology
 }
@@ -99,10 +99,8 @@ impl<'a> Resolver<'a> {
         let Declared { cartridges, nodes, .. } = self.declared;
         self.unique("cartridge name", cartridges.iter().map(|it| (&it.value, it.at)));
         self.unique("name", self.devices.values().map(|it| (&it.name.value, it.name.at)));
-        self.unique(
-            "srio_id",
-            nodes.iter().filter_map(|it| it.srio_id).map(|it| (it.value, it.at)),
-        );
+        let ids = nodes.iter().filter_map(|it| it.srio_id);
+        self.unique("srio_id", ids.map(|it| (it.value, it.at)));
         let by_name: BTreeMap<_, _> =
             self.devices.keys().rev().map(|&device| (self.name(device), device)).collect();
 
@@ -117,9 +115,9 @@ impl<'a> Resolver<'a> {
         by_name
     }
 
-    fn claims(&self, by_name: &BTreeMap<&str, Device>) -> Claims {
+    fn halves(&self, by_name: &BTreeMap<&str, Device>) -> HalfLinks {
         let rates = self.declared.rates;
-        let mut claims = Claims::new();
+        let mut halves = HalfLinks::new();
         for (&device, declared) in &self.devices {
             let name = self.name(device);
             if by_name[name] != device {
@@ -149,26 +147,27 @@ impl<'a> Resolver<'a> {
                         self.source.problem(at, message);
                     }
                     Some(&far) => {
-                        let claim = Claim { port, far_port: peer.port, at };
-                        claims.entry((kind, device, far)).or_default().push(claim);
+                        let half = HalfLink { port, far_port: peer.port, at };
+                        halves.entry((kind, device, far)).or_default().push(half);
                     }
                 }
             }
         }
-        claims
+        halves
     }
 
-    /// Pairs each claim with one from the far end.
-    fn links(&mut self, claims: &Claims) -> Vec<Link> {
+    /// Pairs each half-link with one from the far end.
+    fn links(&mut self, halves: &HalfLinks) -> Vec<Link> {
         let mut links = Vec::new();
-        for (&(kind, a, b), ours) in claims {
-            let theirs = claims.get(&(kind, b, a));
+        for (&(kind, a, b), ours) in halves {
+            let theirs = halves.get(&(kind, b, a));
             if b < a && theirs.is_some() {
                 continue;
             }
             let (mut ours, mut theirs) = (ours.clone(), theirs.cloned().unwrap_or_default());
-            let link = |x: Claim, y: Claim| Link { kind, ends: [a.port(x.port), b.port(y.port)] };
-            let named = |x: Claim, y: Claim| x.far_port.is_some() || y.far_port.is_some();
+            let link =
+                |x: HalfLink, y: HalfLink| Link { kind, ends: [a.port(x.port), b.port(y.port)] };
+            let named = |x: HalfLink, y: HalfLink| x.far_port.is_some() || y.far_port.is_some();
             links.extend(take_pairs(&mut ours, &mut theirs, named).map(|(x, y)| link(x, y)));
             let guessed: Vec<_> = take_pairs(&mut ours, &mut theirs, |_, _| true).collect();
             if let [(first, far), _, ..] = guessed[..] {
@@ -181,21 +180,21 @@ impl<'a> Resolver<'a> {
                 self.warnings.push(self.source.diagnostic(first.at, message));
             }
             links.extend(guessed.into_iter().map(|(x, y)| link(x, y)));
-            ours.iter().for_each(|claim| self.one_sided(kind, a.port(claim.port), b, claim));
-            theirs.iter().for_each(|claim| self.one_sided(kind, b.port(claim.port), a, claim));
+            ours.iter().for_each(|half| self.one_sided(kind, a.port(half.port), b, half));
+            theirs.iter().for_each(|half| self.one_sided(kind, b.port(half.port), a, half));
         }
         links.sort_unstable();
         links
     }
 
-    fn one_sided(&self, kind: LinkKind, near: End, far: Device, claim: &Claim) {
+    fn one_sided(&self, kind: LinkKind, near: End, far: Device, half: &HalfLink) {
         if self.devices[&far].incomplete {
             return;
         }
-        self.source.problem(claim.at, || {
+        self.source.problem(half.at, || {
             let (name, port, peer) = (self.name(near.device), near.port, self.name(far));
             let line = self.source.line(self.devices[&far].name.at);
-            let which = claim.far_port.map_or_else(String::new, |far| format!(" on port {far}"));
+            let which = half.far_port.map_or_else(String::new, |far| format!(" on port {far}"));
             format!(
                 "only one end declares this link: {kind} port {port} of {name} names {peer}, \
                  but {peer} (line {line}) has no link back to it{which}"
@@ -203,8 +202,9 @@ impl<'a> Resolver<'a> {
         });
     }
 
-    /// A link that is wrong has been reported already, so here it counts as a link.
-    fn check_connected(&self, topology: &Topology, claims: &Claims) {
+    /// Reports parts that no link joins to the rest. A faulty link has been reported already, so it
+    /// counts as a link here.
+    fn check_connected(&self, topology: &Topology, halves: &HalfLinks) {
         let unread = self.declared.incomplete || self.devices.values().any(|it| it.incomplete);
         let components = topology.components(&[LinkKind::Srio, LinkKind::Hyperlink]);
         let [main, others @ ..] = &components[..] else { return };
@@ -213,7 +213,7 @@ impl<'a> Resolver<'a> {
             let repeats_name = |&device: &Device| {
                 self.devices.range(..device).any(|(_, it)| it.name.value == self.name(device))
             };
-            if claims.keys().any(|(_, a, b)| inside(a) != inside(b))
+            if halves.keys().any(|(_, a, b)| inside(a) != inside(b))
                 || component.iter().any(repeats_name)
             {
                 continue;
@@ -229,11 +229,11 @@ impl<'a> Resolver<'a> {
 
 /// Removes the pairs that agree on their ports and are `wanted`, lowest ports first.
 fn take_pairs(
-    ours: &mut Vec<Claim>,
-    theirs: &mut Vec<Claim>,
-    wanted: impl Fn(Claim, Claim) -> bool,
-) -> std::vec::IntoIter<(Claim, Claim)> {
-    let allows = |x: Claim, y: Claim| x.far_port.is_none_or(|port| port == y.port);
+    ours: &mut Vec<HalfLink>,
+    theirs: &mut Vec<HalfLink>,
+    wanted: impl Fn(HalfLink, HalfLink) -> bool,
+) -> std::vec::IntoIter<(HalfLink, HalfLink)> {
+    let allows = |x: HalfLink, y: HalfLink| x.far_port.is_none_or(|port| port == y.port);
     let mut pairs = Vec::new();
     ours.retain(|&x| {
         let partner = theirs.iter().position(|&y| allows(x, y) && allows(y, x) && wanted(x, y));

@@ -9,7 +9,7 @@ use crate::limits;
 const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
 
 #[derive(Clone, Copy)]
-enum Within {
+enum LexerState {
     Structure,
     /// With the quote that opened it.
     String(char),
@@ -26,50 +26,52 @@ pub(super) fn prepare(source: &SourceFile) -> Option<String> {
     let mut open_brackets = Vec::new();
     let mut first_curly = None;
     let mut curly_count = 0;
-    let mut within = Within::Structure;
+    let mut state = LexerState::Structure;
     let mut chars = text.char_indices().peekable();
     while let Some((at, c)) = chars.next() {
         let curly = CURLY_QUOTES.contains(&c);
         let next = chars.peek().map(|&(_, next)| next);
         let mut takes_next = false;
         let mut replacement = None;
-        match (within, c) {
-            (Within::Structure, '"' | '\'') => within = Within::String(c),
-            (Within::Structure, _) if curly => {
-                (within, replacement) = (Within::String(c), Some("  \""));
+        match (state, c) {
+            (LexerState::Structure, '"' | '\'') => state = LexerState::String(c),
+            (LexerState::Structure, _) if curly => {
+                (state, replacement) = (LexerState::String(c), Some("  \""));
             }
-            (Within::Structure, '/') if next == Some('/') => within = Within::LineComment,
-            (Within::Structure, '/') if next == Some('*') => {
-                (within, takes_next) = (Within::BlockComment, true);
+            (LexerState::Structure, '/') if next == Some('/') => state = LexerState::LineComment,
+            (LexerState::Structure, '/') if next == Some('*') => {
+                (state, takes_next) = (LexerState::BlockComment, true);
             }
-            (Within::Structure, '#') => {
+            (LexerState::Structure, '#') => {
                 // Not a comment that the parser knows, so it gets blanks.
                 while chars.next_if(|&(_, c)| c != '\n').is_some() {}
                 let end = chars.peek().map_or(text.len(), |&(end, _)| end);
                 prepared.push_str(&" ".repeat(end - at));
                 continue;
             }
-            (Within::Structure, '{' | '[') if open_brackets.len() == limits::NESTING => {
+            (LexerState::Structure, '{' | '[') if open_brackets.len() == limits::NESTING => {
                 source
                     .problem(at, || format!("nested deeper than the limit of {}", limits::NESTING));
                 return None;
             }
-            (Within::Structure, '{' | '[') => open_brackets.push((at, c)),
-            (Within::Structure, '}' | ']') => drop(open_brackets.pop()),
-            (Within::String(_), '\\') => takes_next = true,
-            (Within::String(opener), _) if curly && opener != '\'' && ends_string(&text[at..]) => {
-                (within, replacement) = (Within::Structure, Some("\"  "));
+            (LexerState::Structure, '{' | '[') => open_brackets.push((at, c)),
+            (LexerState::Structure, '}' | ']') => drop(open_brackets.pop()),
+            (LexerState::String(_), '\\') => takes_next = true,
+            (LexerState::String(opener), _)
+                if curly && opener != '\'' && ends_string(&text[at..]) =>
+            {
+                (state, replacement) = (LexerState::Structure, Some("\"  "));
             }
-            (Within::String(opener), _) if c == if opener == '\'' { '\'' } else { '"' } => {
-                within = Within::Structure;
+            (LexerState::String(opener), _) if c == if opener == '\'' { '\'' } else { '"' } => {
+                state = LexerState::Structure;
             }
-            (Within::String(_), '\n') if !text[at..].trim_start().is_empty() => {
+            (LexerState::String(_), '\n') if !text[at..].trim_start().is_empty() => {
                 source.problem(at, || "the line ends inside a string: a quote is missing".into());
                 return None;
             }
-            (Within::LineComment, '\n') => within = Within::Structure,
-            (Within::BlockComment, '*') if next == Some('/') => {
-                (within, takes_next) = (Within::Structure, true);
+            (LexerState::LineComment, '\n') => state = LexerState::Structure,
+            (LexerState::BlockComment, '*') if next == Some('/') => {
+                (state, takes_next) = (LexerState::Structure, true);
             }
             _ => {}
         }

@@ -11,7 +11,7 @@ use crate::limits;
 
 /// A value, and the byte at which the file gives it.
 #[derive(Clone, Copy)]
-pub(super) struct Placed<T> {
+pub(super) struct Located<T> {
     pub value: T,
     pub at: usize,
 }
@@ -47,7 +47,7 @@ impl<'t> Fields<'t> {
     }
 }
 
-/// A key as we spell it, whatever its letter case, and whatever parts its words.
+/// Normalises a key: lower case, without `_`, `-` or spaces.
 pub(super) fn plain_key(key: &str) -> String {
     let letters = key.chars().filter(|&c| !matches!(c, '_' | '-') && !c.is_whitespace());
     letters.flat_map(char::to_lowercase).collect()
@@ -126,7 +126,7 @@ impl SourceFile {
         }
     }
 
-    pub fn name(&self, value: &Value, what: &str) -> Option<Placed<String>> {
+    pub fn name(&self, value: &Value, what: &str) -> Option<Located<String>> {
         let Some(text) = scalar(value) else {
             self.mismatch(value, what, "a string");
             return None;
@@ -134,8 +134,8 @@ impl SourceFile {
         self.valid_name(text, value.start(), what)
     }
 
-    /// Commas, colons and blanks part names on command lines, so no name may hold one.
-    pub fn valid_name(&self, text: &str, at: usize, what: &str) -> Option<Placed<String>> {
+    /// Commas, colons and spaces separate names on command lines, so no name may contain one.
+    pub fn valid_name(&self, text: &str, at: usize, what: &str) -> Option<Located<String>> {
         let allowed =
             |c: char| c.is_alphanumeric() || (c.is_ascii_graphic() && !",:\"".contains(c));
         let flaw = match text.chars().find(|&c| !allowed(c)) {
@@ -146,7 +146,7 @@ impl SourceFile {
             None if text.len() > limits::NAME_BYTES => {
                 format!("is over the limit of {} bytes", limits::NAME_BYTES)
             }
-            None => return Some(Placed { value: text.to_owned(), at }),
+            None => return Some(Located { value: text.to_owned(), at }),
         };
         self.problem(at, || format!("{what} {:?} {flaw}", clipped(text)));
         None

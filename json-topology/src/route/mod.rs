@@ -63,7 +63,7 @@ pub(crate) fn route(
         let graph = Graph::new(topology, devices, members);
         if graph.vertices.iter().any(|vertex| vertex.is_member) {
             let mut routes = search::search(&graph, &ids, effort)
-                .map_err(|overfull| refusal(topology, &graph, &overfull))?;
+                .map_err(|overfull| unroutable(topology, &graph, &overfull))?;
             routes.cut_detours(&graph);
             for (&target, &id) in routes.targets.iter().zip(&routes.ids) {
                 ids.assign(graph.vertices[target].device, id);
@@ -113,7 +113,7 @@ impl Routing {
     }
 }
 
-fn refusal(topology: &Topology, graph: &Graph, overfull: &search::Overfull) -> Error {
+fn unroutable(topology: &Topology, graph: &Graph, overfull: &search::Overfull) -> Error {
     Error::Unroutable(format!(
         "{}: found no plan for the fixed IDs: {} would need {} forwarding entries, and has \
          {FORWARDING_ENTRIES}; remove \"srio_id\" keys, or give neighbours consecutive IDs",

@@ -8,9 +8,7 @@
 
 static inline int try_allocate(const char *memory, MPI_Aint bytes, void *base)
 {
-    MPI_Info info;
-    MPI_Info_create(&info);
-    MPI_Info_set(info, MPIX_DSP_MEMORY, memory);
+    MPI_Info info = info_of(MPIX_DSP_MEMORY, memory);
     int code = MPI_Alloc_mem(bytes, info, base);
     MPI_Info_free(&info);
     return code;
