@@ -57,13 +57,13 @@ pub struct Settings {
     /// The memory that holds the channel between a rank and a core.
     pub channel: Memory,
     /// How long a kernel may give no sign of life; `None` is for ever.
-    pub patience: Option<Duration>,
+    pub timeout: Option<Duration>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        let patience = Some(Duration::from_secs(60));
-        Self { cores: 0..CORES, signal: Signal::Ipc, channel: Memory::Ddr, patience }
+        let timeout = Some(Duration::from_secs(60));
+        Self { cores: 0..CORES, signal: Signal::Ipc, channel: Memory::Ddr, timeout }
     }
 }
 

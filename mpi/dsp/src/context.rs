@@ -197,7 +197,7 @@ impl DspContext {
     /// Makes progress on a launch that has begun, and says whether anything happened.
     fn progress(&mut self, launch: &mut Launch, engine: &mut Engine) -> bool {
         let (mut busy, indices) = (false, launch.cores.clone());
-        let times = (self.chip.bus().now(), self.settings.patience);
+        let times = (self.chip.bus().now(), self.settings.timeout);
         let mut has_failed = false;
         let mut env = RunEnv { bus: self.chip.bus(), engine, heap: &self.heap, launch };
         for Core { channel, run, .. } in &mut self.cores[indices.clone()] {

@@ -20,7 +20,7 @@ pub fn settings(params: &Params) -> Settings {
         cores: params.dsp_cores.clone(),
         signal: params.dsp_signal,
         channel: params.dsp_channel_memory,
-        patience: Some(params.dsp_timeout).filter(|time| !time.is_zero()),
+        timeout: Some(params.dsp_timeout).filter(|time| !time.is_zero()),
     }
 }
 

@@ -77,7 +77,7 @@ impl Change {
         })
     }
 
-    /// Makes a change that is [needed](Verdict::Needed).
+    /// Makes a change that is [needed](Assessment::Needed).
     pub fn apply(&self, root: &Root, record: &mut Record) -> Result<()> {
         make_folder(root, record, record::FOLDER)?;
         if let Self::File { path, .. } = self {
