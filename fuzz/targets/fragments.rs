@@ -11,7 +11,7 @@ use k2mpi_core::{ANY_TAG, Buffer, Mode, Mpi, Request, Result};
 #[derive(Arbitrary, Debug)]
 enum Step {
     Arrive(Vec<u8>),
-    /// A whole message, which is the way to the one-sided requests.
+    /// An eager message with a valid header, so that the fuzzer reaches the RMA active messages.
     Deliver {
         context: u8,
         source: u8,
@@ -37,27 +37,27 @@ struct Program {
 }
 
 impl Program {
-    fn lend(&mut self, len: u16) -> Buffer {
+    fn new_buffer(&mut self, len: u16) -> Buffer {
         let bytes = self.memory.push_mut(vec![0; len.into()]);
         // SAFETY: the memory is kept until the last poll is over.
         unsafe { Buffer::bytes(bytes.as_mut_ptr(), len.into()) }
     }
 
-    fn take(&mut self, mpi: Mpi, step: Step) -> Result<()> {
+    fn run_step(&mut self, mpi: Mpi, step: Step) -> Result<()> {
         match step {
-            Step::Arrive(fragment) => lone_rank::hear(fragment),
+            Step::Arrive(fragment) => lone_rank::inject(fragment),
             Step::Deliver { context, source, tag, payload } => {
                 let header = [1, context, source, tag].map(|word| u32::from(word).to_le_bytes());
-                lone_rank::hear([header.as_flattened(), &payload].concat());
+                lone_rank::inject([header.as_flattened(), &payload].concat());
             }
             Step::Send { len, is_synchronous } => {
                 let mode = if is_synchronous { Mode::Synchronous } else { Mode::Standard };
-                let request = mpi.world().start_send(&self.lend(len), 1, 0, mode)?;
+                let request = mpi.world().start_send(&self.new_buffer(len), 1, 0, mode)?;
                 self.requests.push(request);
             }
             Step::Receive { len, tag } => {
                 let tag = tag.map_or(ANY_TAG, i32::from);
-                let request = mpi.world().start_receive(&self.lend(len), 1, tag)?;
+                let request = mpi.world().start_receive(&self.new_buffer(len), 1, tag)?;
                 self.requests.push(request);
             }
             Step::Cancel(index) => {
@@ -74,5 +74,5 @@ libfuzzer_sys::fuzz_target!(|steps: Vec<Step>| {
     let _window =
         unsafe { Window::create(&mpi.self_comm(), exposed.as_mut_ptr(), 200, 1) }.unwrap();
     let mut program = Program::default();
-    let _ = steps.into_iter().try_for_each(|step| program.take(mpi, step));
+    let _ = steps.into_iter().try_for_each(|step| program.run_step(mpi, step));
 });

@@ -1,4 +1,4 @@
-//! Rank 0 of two. What it sends to rank 1 is lost, and what it hears from there is made up.
+//! Rank 0 of two. Its sends to rank 1 are dropped, and the fuzzer supplies rank 1's fragments.
 
 use std::collections::VecDeque;
 use std::sync::{LazyLock, Mutex};
@@ -9,41 +9,42 @@ use k2mpi_btl::{
 };
 use k2mpi_core::{Config, Identity, Mpi, Runtime, ThreadLevel};
 
-static HEARD: Mutex<VecDeque<Vec<u8>>> = Mutex::new(VecDeque::new());
+static INJECTED: Mutex<VecDeque<Vec<u8>>> = Mutex::new(VecDeque::new());
 
-/// The rank, with nothing under way.
+/// The rank, with its PML reset.
 pub fn start() -> Mpi {
     static RANK: LazyLock<Mpi> = LazyLock::new(|| {
         // SAFETY: there is one thread.
-        unsafe { Mpi::start(Box::new(Alone), btls(), Config::default(), ThreadLevel::Single) }
+        unsafe { Mpi::start(Box::new(FuzzRuntime), btls(), Config::default(), ThreadLevel::Single) }
             .unwrap()
     });
-    HEARD.lock().unwrap().clear();
+    INJECTED.lock().unwrap().clear();
     RANK.renew_engine(btls());
     *RANK
 }
 
-pub fn hear(fragment: Vec<u8>) {
-    HEARD.lock().unwrap().push_back(fragment);
+/// Queues a fragment as if rank 1 had sent it.
+pub fn inject(fragment: Vec<u8>) {
+    INJECTED.lock().unwrap().push_back(fragment);
 }
 
-/// One wire stands for both ranks' transports, since both have the same modex blob.
+/// One BTL serves both ranks, since both have the same modex blob.
 fn btls() -> Vec<Box<dyn Btl>> {
-    vec![Box::new(Wire { own: Loopback::new(Peer(0)), fragment: Vec::new(), is_own: false })]
+    vec![Box::new(FuzzBtl { own: Loopback::new(Peer(0)), fragment: Vec::new(), is_own: false })]
 }
 
-struct Wire {
+struct FuzzBtl {
     own: Loopback,
     fragment: Vec<u8>,
     is_own: bool,
 }
 
-impl FastPath for Wire {}
-impl Capabilities for Wire {}
+impl FastPath for FuzzBtl {}
+impl Capabilities for FuzzBtl {}
 
-impl Btl for Wire {
+impl Btl for FuzzBtl {
     fn name(&self) -> &'static str {
-        "wire"
+        "fuzz"
     }
 
     fn address(&self) -> Vec<u8> {
@@ -72,7 +73,7 @@ impl Btl for Wire {
 
     /// Half of the payload goes to the sink, if that has room for all of it.
     fn peek(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
-        if let Some(fragment) = HEARD.lock().unwrap().front_mut()
+        if let Some(fragment) = INJECTED.lock().unwrap().front_mut()
             && let Some((&header, payload)) = fragment.split_first_chunk()
             && let Some(room) = sink.buffer(Peer(1), &header).filter(|it| it.len() >= payload.len())
         {
@@ -81,9 +82,9 @@ impl Btl for Wire {
             sink.advance(Peer(1), &header, half);
             fragment.drain(header.len()..header.len() + half);
         }
-        let heard = HEARD.lock().unwrap().pop_front();
-        self.is_own = heard.is_none();
-        let Some(fragment) = heard else { return self.own.peek(sink) };
+        let injected = INJECTED.lock().unwrap().pop_front();
+        self.is_own = injected.is_none();
+        let Some(fragment) = injected else { return self.own.peek(sink) };
         self.fragment = fragment;
         Ok(Some(Fragment { from: Peer(1), bytes: &self.fragment }))
     }
@@ -93,9 +94,9 @@ impl Btl for Wire {
     }
 }
 
-struct Alone;
+struct FuzzRuntime;
 
-impl Runtime for Alone {
+impl Runtime for FuzzRuntime {
     fn identity(&self) -> Identity {
         Identity { rank: 0, size: 2, program: 0, node: String::new(), module: 0 }
     }

@@ -28,9 +28,9 @@ fn healthy_clusters_pass_every_check() {
 #[test]
 fn a_path_is_followed_as_far_as_its_first_bad_port() {
     let site = Site::new("moonshot-12");
-    let doctor = |options| site.sandbox.run(format!("k2mpi doctor --sim-state state {options}"));
+    let doctor = |options| site.run(format!("k2mpi doctor --sim-state state {options}"));
     doctor("--all").exits_with(1).prints("the node holds no plan");
-    site.sandbox.run("k2mpi provision --sim-state state").succeeds();
+    site.run("k2mpi provision --sim-state state").succeeds();
     doctor("--path c1n3 c7n3").succeeds().prints("c7n3 answers");
 
     let cut = doctor("--path c1n3 c7n3 --sim-cut srio,c1n1,c4n1").exits_with(1);
@@ -48,7 +48,7 @@ fn a_path_is_followed_as_far_as_its_first_bad_port() {
 fn running_boards_are_checked_against_the_topology_file() {
     let site = Site::new("cartridge");
     let _services = site.serve_cartridge();
-    let doctor = |options| site.sandbox.run(format!("k2mpi doctor {options}"));
+    let doctor = |options| site.run(format!("k2mpi doctor {options}"));
     doctor("--node c1n2")
         .succeeds()
         .prints("owns the node")
@@ -101,12 +101,12 @@ fn one_report_has_all_that_was_found_on_every_board() {
     let site = Site::new("cartridge --sim-behaviour reordered-writes");
     let _services = site.serve_cartridge();
     let doctor =
-        |file| site.sandbox.run(format!("k2mpi doctor --topology cartridge --all --report {file}"));
+        |file| site.run(format!("k2mpi doctor --topology cartridge --all --report {file}"));
     assert_eq!(doctor("nowhere/report").fails_with("cannot write the report").stdout, "");
 
-    site.sandbox.write("report", "x".repeat(1 << 20));
+    site.write("report", "x".repeat(1 << 20));
     doctor("report").succeeds().prints("SRIO's writes to c1n3 are reordered");
-    let report: serde_json::Value = site.sandbox.read_json("report");
+    let report: serde_json::Value = site.read_json("report");
     assert_eq!((&report["format"], report["hosts"].as_array().unwrap().len()), (&1.into(), 4));
     let host = &report["hosts"][3];
     assert_eq!(host["name"], "c1n4");
@@ -119,14 +119,14 @@ fn one_report_has_all_that_was_found_on_every_board() {
 #[test]
 fn a_port_that_ignores_the_all_ones_id_or_has_lost_its_segments_is_named() {
     let site = Site::new("evm-pair");
-    site.sandbox.run("k2mpi provision --sim-state state").succeeds();
+    site.run("k2mpi provision --sim-state state").succeeds();
     // Clear c1n2's routing register for that ID, and then all of c1n1's Hyperlink segments.
     site.cluster.soc(1).write(BusAddress(0x0291_B3C0), 0);
     for segment in 0..32 {
         site.cluster.soc(0).write(BusAddress(0x2140_0038), segment);
         site.cluster.soc(0).write(BusAddress(0x2140_003C), 0);
     }
-    let report = site.sandbox.run("k2mpi doctor --sim-state state --node c1n1").exits_with(1);
+    let report = site.run("k2mpi doctor --sim-state state --node c1n1").exits_with(1);
     report
         .prints("SRIO port 0 is up, but c1n2 port 0 does not answer")
         .prints("has lost its segments");
@@ -167,11 +167,11 @@ fn bench_measures_each_size_with_no_compiler() {
 #[test]
 fn a_topology_that_is_bad_or_lacks_this_board_is_one_finding_among_the_rest() {
     let site = Site::new("cartridge");
-    site.sandbox.write("broken.json", "{");
+    site.write("broken.json", "{");
     for (topology, cause) in [("broken.json", "broken.json"), ("evm-pair", "c1n3")] {
         let line = format!("k2mpi doctor --node c1n3 --topology {topology} --report report");
-        site.sandbox.run(line).exits_with(1).prints("to do: fix the topology file");
-        let report: serde_json::Value = site.sandbox.read_json("report");
+        site.run(line).exits_with(1).prints("to do: fix the topology file");
+        let report: serde_json::Value = site.read_json("report");
         let findings = report["hosts"][0]["findings"].as_array().unwrap();
         let has = |grade: &str, text: &str| {
             let says = |it: &serde_json::Value| it["what"].as_str().unwrap().contains(text);
@@ -184,16 +184,15 @@ fn a_topology_that_is_bad_or_lacks_this_board_is_one_finding_among_the_rest() {
 #[test]
 fn a_node_that_another_tool_holds_is_refused_and_not_waited_for() {
     let site = Site::new("evm-pair");
-    let beside_another = |tool| {
-        site.sandbox.run(format!("flock state/root-c1n2/run/k2mpi/tool k2mpi {tool}")).exits_with(1)
-    };
+    let beside_another =
+        |tool| site.run(format!("flock state/root-c1n2/run/k2mpi/tool k2mpi {tool}")).exits_with(1);
     let refusal = "another doctor or topo discover is using the node";
     beside_another("topo discover -host c1n1,c1n2")
         .says("cannot discover the links of c1n2")
         .says(refusal);
     let _service = site.serve("c1n2", "");
     beside_another("doctor --node c1n2").prints(refusal);
-    site.sandbox.run("k2mpi topo discover -host c1n1,c1n2").succeeds();
+    site.run("k2mpi topo discover -host c1n1,c1n2").succeeds();
 }
 
 #[test]

@@ -7,16 +7,16 @@ use crate::boards::Site;
 const PAIR: &str = "--topology evm-pair -host c1n1:2,c1n2:2";
 
 fn run_jobs(site: &Site, options: &str) {
-    site.sandbox.compile("tests/c/all_pairs.c");
+    site.compile("tests/c/all_pairs.c");
     for btl in ["hlink", "srio"] {
         let line = format!("mpirun {PAIR} {options} --mca btl self,sm,{btl} ./all_pairs 70001");
-        site.sandbox.run(line).succeeds().quietly();
+        site.run(line).succeeds().quietly();
     }
     assert_eq!(site.cluster.take_fault(), None);
 }
 
 fn doctor(site: &Site) -> String {
-    site.sandbox.run("k2mpi doctor --node c1n1").stdout
+    site.run("k2mpi doctor --node c1n1").stdout
 }
 
 #[test]
@@ -45,20 +45,20 @@ fn root_can_run_jobs_on_tis_kernels_as_they_are_shipped() {
 #[test]
 fn mainline_as_it_is_shipped_has_no_dma_memory() {
     let site = Site::new("evm-pair --sim-board mainline --sim-stock");
-    site.sandbox.run("k2mpi doctor --node c1n1").exits_with(1).prints("there is no DMA memory");
+    site.run("k2mpi doctor --node c1n1").exits_with(1).prints("there is no DMA memory");
     let again = "k2mpi provision --sim evm-pair --sim-state state --sim-stock --show";
-    site.sandbox.run(again).fails_with("--sim-stock makes a new one");
+    site.run(again).fails_with("--sim-stock makes a new one");
 }
 
 #[test]
 fn neighbours_need_not_have_the_same_source_of_memory() {
     let site = Site::new("evm-pair --sim-board m800");
     let root = "state/root-c1n2";
-    site.sandbox.write(&format!("{root}/boot/cmdline"), "cma=96M cmemk.phys_end_2=0x823000000");
-    let state = site.sandbox.path("state");
+    site.write(&format!("{root}/boot/cmdline"), "cma=96M cmemk.phys_end_2=0x823000000");
+    let state = site.path("state");
     k2mpi_kernel::Kernel::open(&state, &site.cluster, 1, "c1n2").unwrap().boot().unwrap();
     run_jobs(&site, "");
-    let report = site.sandbox.run("k2mpi doctor --node c1n2").stdout;
+    let report = site.run("k2mpi doctor --node c1n2").stdout;
     assert!(report.contains("0x0_9240_0000, from CMEM (the CMA area)"), "{report}");
     assert!(report.contains("32-bit alias"), "{report}");
 }
@@ -68,8 +68,8 @@ fn reserved_memory_serves_where_there_is_no_u_dma_buf() {
     let site = Site::new("evm-pair --sim-board mainline");
     for (position, name) in ["c1n1", "c1n2"].into_iter().enumerate() {
         let dts = format!("state/root-{name}/boot/board.dts");
-        site.sandbox.write(&dts, "#include \"k2mpi-reserved.dtsi\"\n");
-        let state = site.sandbox.path("state");
+        site.write(&dts, "#include \"k2mpi-reserved.dtsi\"\n");
+        let state = site.path("state");
         k2mpi_kernel::Kernel::open(&state, &site.cluster, position, name).unwrap().boot().unwrap();
     }
     run_jobs(&site, "");

@@ -86,12 +86,12 @@ fn under_pmi_ranks_on_other_hosts_are_reached_by_tcp() {
 fn under_pmi_a_job_that_finalises_frees_its_leases() {
     let site = crate::boards::Site::new("cartridge");
     let _services = site.serve_cartridge();
-    site.sandbox.compile("tests/c/stream.c");
-    site.sandbox.write("on", "hostname $1; exec ./stream 1 8");
+    site.compile("tests/c/stream.c");
+    site.write("on", "hostname $1; exec ./stream 1 8");
     let job = |ranks, other| {
         let on = "unshare --uts sh on";
         let line = format!("{} -n {ranks} {on} c1n1 : -n 1 {on} {other}", mpiexec());
-        isolated(&site.sandbox, &format!("OMPI_MCA_btl=self,sm,hlink {line}"))
+        isolated(&site, &format!("OMPI_MCA_btl=self,sm,hlink {line}"))
     };
     // The first job leases all of c1n1. The second is not on c1n2, so cannot learn there that it ended.
     job(8, "c1n2").succeeds().prints("received 1").says("on c1n2 by hlink");

@@ -58,7 +58,7 @@ struct Agent<'a> {
     children: ChildAgents,
     ranks: Vec<Rank>,
     /// `None` unless the machine is a K2H that the job uses.
-    node_monitor: Option<NodeMonitor>,
+    node: Option<NodeMonitor>,
     /// Whether the ranks are held back until the links are up.
     awaits_links: bool,
     /// Set once the job is ending: the time at which the remaining ranks get SIGKILL.
@@ -98,14 +98,14 @@ pub fn main<S: SimPlugin>() -> Result<ExitCode> {
         children: ChildAgents::start(&job, below),
         spawner: Spawner::new()?,
         ranks: Vec::new(),
-        node_monitor: None,
+        node: None,
         awaits_links: false,
         kill_time: None,
         ending: if machine.ranks.is_empty() { Ending::Over } else { Ending::Unreported },
         has_node_failed: false,
     };
     match machine.setup.as_ref().map_or(Ok(()), |setup| agent.attach_node::<S>(setup)) {
-        Ok(()) if agent.node_monitor.is_some() => agent.awaits_links = true,
+        Ok(()) if agent.node.is_some() => agent.awaits_links = true,
         Ok(()) => agent.start_ranks(),
         Err(error) => agent.fail(format!("{error:#}"), 1),
     }
@@ -135,10 +135,8 @@ impl Agent<'_> {
     fn start_ranks(&mut self) {
         let Self { spawner, job, machine, ranks, parent, .. } = self;
         if let Err(error) = spawner.start(job, machine, ranks, parent) {
-            self.fail(
-                format!("{error:#}"),
-                error.downcast_ref().map_or(1, |it: &ExecError| it.status),
-            );
+            let status = error.downcast_ref().map_or(1, |it: &ExecError| it.status);
+            self.fail(format!("{error:#}"), status);
         }
     }
 
@@ -148,13 +146,13 @@ impl Agent<'_> {
         let begun = NodeMonitor::begin::<S>(setup, host, self.job);
         self.has_node_failed = begun.is_err();
         match begun.context("cannot use Hyperlink or SRIO") {
-            Ok(node_monitor) => self.node_monitor = node_monitor,
+            Ok(node) => self.node = node,
             Err(error) if setup.is_required => return Err(error),
             Err(error) => {
                 self.parent.send(&Report::Notice(format!("mpirun: on {host}: {error:#}")))
             }
         }
-        if self.node_monitor.is_none() {
+        if self.node.is_none() {
             self.parent.send(&Report::Ports(host.clone(), None));
         }
         Ok(())
@@ -162,11 +160,11 @@ impl Agent<'_> {
 
     /// Lets the node monitor work, and reports any change of the ports.
     fn poll_node(&mut self) {
-        match self.node_monitor.as_mut().map_or(Ok(None), NodeMonitor::poll) {
+        match self.node.as_mut().map_or(Ok(None), NodeMonitor::poll) {
             Ok(None) => {}
             Ok(ports) => self.parent.send(&Report::Ports(self.machine.host.clone(), ports)),
             Err(error) => {
-                (self.node_monitor, self.has_node_failed) = (None, true);
+                (self.node, self.has_node_failed) = (None, true);
                 self.fail(format!("{error:#}"), 1);
             }
         }
@@ -186,7 +184,7 @@ impl Agent<'_> {
                     Ready::Signals => self.handle_signals(),
                     Ready::Interrupt(index) => {
                         self.ranks.iter().for_each(Rank::wake);
-                        self.node_monitor.iter_mut().try_for_each(|it| it.acknowledge(index))?;
+                        self.node.iter_mut().try_for_each(|it| it.acknowledge(index))?;
                     }
                     Ready::ChildAgent(index) => self.children.handle_ready(index),
                     Ready::Rank(index, pipe) => {
@@ -211,17 +209,14 @@ impl Agent<'_> {
 
     fn wait(&mut self) -> io::Result<Vec<Ready>> {
         let kill_time = self.kill_time.filter(|_| !self.is_past_grace());
-        self.parent.flush();
-        let listen = self.parent.backlog() < BACKLOG_LIMIT;
         let mut polls = PollSet::default();
-        self.parent.register(&mut polls, true, Ready::Parent);
+        let listen = self.parent.register(&mut polls, true, Ready::Parent) < BACKLOG_LIMIT;
         let tick = self.children.register(&mut polls, listen, Ready::ChildAgent);
         for (index, rank) in self.ranks.iter_mut().enumerate() {
             rank.register(&mut polls, listen, |pipe| Ready::Rank(index, pipe));
         }
         polls.readable(&self.signals, Ready::Signals);
-        let next_poll =
-            self.node_monitor.as_ref().map(|it| it.register(&mut polls, Ready::Interrupt));
+        let next_poll = self.node.as_ref().map(|it| it.register(&mut polls, Ready::Interrupt));
         polls.wait(kill_time.into_iter().chain(next_poll).fold(tick, Instant::min))
     }
 
@@ -229,7 +224,7 @@ impl Agent<'_> {
         while let Some(order) = self.parent.receive()? {
             match &order {
                 Order::Start(..) => bail!("ordered to start twice"),
-                Order::PollPorts => self.node_monitor.iter_mut().for_each(NodeMonitor::report_soon),
+                Order::PollPorts => self.node.iter_mut().for_each(NodeMonitor::report_soon),
                 Order::StartRanks => {
                     // The agents below need not wait for our ranks to start.
                     self.children.send(&order);
@@ -241,26 +236,23 @@ impl Agent<'_> {
                 Order::Modex(blobs) => self.send_to_ranks(&Reply::Modex(blobs.clone())),
                 Order::AllFinalizing => self.send_to_ranks(&Reply::AllFinalizing),
                 Order::Input { rank, bytes } => {
-                    if let Some(reader) = self.ranks.iter_mut().find(|it| it.number() == *rank) {
+                    if let Some(reader) = self.ranks.iter_mut().find(|it| it.number == *rank) {
                         reader.queue_input(bytes);
                         continue;
                     }
                 }
                 Order::RpcResult { rank, ticket, answer } => {
-                    if let Some(caller) = self.ranks.iter_mut().find(|it| it.number() == *rank) {
+                    if let Some(caller) = self.ranks.iter_mut().find(|it| it.number == *rank) {
                         caller.send(&control::encode(&Reply::RpcResult(*ticket, answer.clone())));
                         continue;
                     }
                 }
                 Order::Routes(route_status) => {
-                    self.node_monitor.iter().for_each(|it| it.publish(route_status));
+                    self.node.iter().for_each(|it| it.publish(route_status));
                     self.ranks.iter().for_each(Rank::wake);
                 }
                 Order::AllEnded(is_sure) => {
-                    self.node_monitor
-                        .iter()
-                        .filter(|_| *is_sure)
-                        .for_each(NodeMonitor::release_leases);
+                    self.node.iter().filter(|_| *is_sure).for_each(NodeMonitor::release_leases);
                     self.ending = Ending::Over;
                 }
                 Order::HangReport => self.ranks.iter().for_each(Rank::request_hang_report),
@@ -286,7 +278,7 @@ impl Agent<'_> {
             }
         }
         while let Ok(Some((process, exit, usage))) = reap(None) {
-            match self.ranks.iter_mut().find(|rank| rank.process() == Some(process)) {
+            match self.ranks.iter_mut().find(|rank| rank.process == Some(process)) {
                 Some(rank) => rank.note_exit(exit, usage, &mut self.parent),
                 None => self.children.note_exit(process, exit),
             }
@@ -309,7 +301,7 @@ impl Agent<'_> {
     fn end(&mut self, signal: i32) {
         self.children.send(&Order::End(signal));
         // A link failure may be why the job is ending, so `mpirun` should hear of it.
-        self.node_monitor.iter_mut().for_each(NodeMonitor::report_soon);
+        self.node.iter_mut().for_each(NodeMonitor::report_soon);
         self.signal_ranks(signal);
         self.signal_ranks(Signal::SIGCONT as i32);
         self.kill_time.get_or_insert(Instant::now() + self.job.grace);
@@ -323,7 +315,7 @@ impl Agent<'_> {
     /// have until the end of the grace period to close its output.
     fn ranks_are_over(&self) -> bool {
         let is_over = |rank: &Rank| {
-            rank.process().is_none() && (rank.has_closed_output() || self.is_past_grace())
+            rank.process.is_none() && (rank.has_closed_output() || self.is_past_grace())
         };
         self.kill_time.is_some() && self.ranks.iter().all(is_over)
     }
@@ -333,12 +325,12 @@ impl Agent<'_> {
     fn report_end(&mut self) {
         let is_late = self.kill_time.is_some_and(|time| time + END_TIMEOUT <= Instant::now());
         if self.ending == Ending::Unreported && self.ranks_are_over() {
-            let has_ended = self.node_monitor.as_ref().is_none_or(NodeMonitor::job_has_ended);
+            let has_ended = self.node.as_ref().is_none_or(NodeMonitor::job_has_ended);
             if has_ended || is_late {
                 let (ranks, is_sure) =
                     (self.machine.ranks.len() as u32, has_ended && !self.has_node_failed);
                 self.parent.send(&Report::Ended { ranks, is_sure });
-                let waits = self.node_monitor.as_ref().is_some_and(NodeMonitor::holds_leases);
+                let waits = self.node.as_ref().is_some_and(NodeMonitor::holds_leases);
                 self.ending = if waits { Ending::AwaitingOthers } else { Ending::Over };
             }
         }
@@ -355,15 +347,14 @@ impl Agent<'_> {
     fn finish(&mut self) -> Result<()> {
         self.ranks.iter_mut().for_each(|rank| rank.drain(&mut self.parent));
         // The node is released first, because the user's next command may need it.
-        self.node_monitor = None;
+        self.node = None;
         self.parent.send(&Report::Done);
-        self.parent.flush();
-        while self.parent.backlog() > 0 {
+        loop {
             let mut polls = PollSet::default();
-            self.parent.register_output(&mut polls, ());
+            if self.parent.register(&mut polls, false, ()) == 0 {
+                return Ok(());
+            }
             polls.wait(Instant::now() + HEARTBEAT)?;
-            self.parent.flush();
         }
-        Ok(())
     }
 }

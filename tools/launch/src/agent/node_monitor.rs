@@ -55,14 +55,14 @@ impl NodeMonitor {
         }))
     }
 
-    /// Adds the interrupts to `watch`, and returns when the next poll is due.
+    /// Adds the interrupts to `polls`, and returns when the next poll is due.
     pub fn register<'a, T: Copy>(
         &'a self,
-        watch: &mut PollSet<'a, T>,
+        polls: &mut PollSet<'a, T>,
         tag: impl Fn(usize) -> T,
     ) -> Instant {
         for (index, (_, interrupt)) in self.interrupts.iter().enumerate() {
-            watch.readable(interrupt, tag(index));
+            polls.readable(interrupt, tag(index));
         }
         self.session.schedule.next_poll
     }

@@ -22,9 +22,9 @@ const CHUNK: u64 = 64 << 10;
 const CHUNKS_IN_A_PIPE: usize = 16;
 
 pub struct Rank {
-    number: u32,
+    pub number: u32,
     /// `None` once the rank has been reaped. The process leads its own process group.
-    process: Option<Pid>,
+    pub process: Option<Pid>,
     /// The reply to [`Request::Hello`]. It is given once, so that only one process can be this
     /// rank.
     info: Option<RankInfo>,
@@ -68,14 +68,6 @@ impl Rank {
             input: pipe(child.stdin)?,
             unread: VecDeque::new(),
         })
-    }
-
-    pub fn number(&self) -> u32 {
-        self.number
-    }
-
-    pub fn process(&self) -> Option<Pid> {
-        self.process
     }
 
     /// Whether the rank and all its children have closed both output pipes.

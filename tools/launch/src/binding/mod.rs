@@ -4,14 +4,16 @@ mod processors;
 
 use std::str::FromStr;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 pub use processors::{Cpus, Linux, Processors};
 use processors::{format_list, parse_list};
 
 /// A level of a machine's hardware.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[value(rename_all = "lower")]
 pub enum Unit {
     HwThread,
     Core,
@@ -19,6 +21,7 @@ pub enum Unit {
     L2Cache,
     L3Cache,
     Numa,
+    #[value(alias = "package")]
     Socket,
     Board,
 }
@@ -27,18 +30,10 @@ impl FromStr for Unit {
     type Err = anyhow::Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        Ok(match name.to_ascii_lowercase().as_str() {
-            "hwthread" => Self::HwThread,
-            "core" => Self::Core,
-            "l1cache" => Self::L1Cache,
-            "l2cache" => Self::L2Cache,
-            "l3cache" => Self::L3Cache,
-            "numa" => Self::Numa,
-            "socket" | "package" => Self::Socket,
-            "board" => Self::Board,
-            _ => bail!(
+        ValueEnum::from_str(name, true).ok().with_context(|| {
+            format!(
                 "{name:?} is none of hwthread, core, l1cache, l2cache, l3cache, numa, socket, board"
-            ),
+            )
         })
     }
 }
@@ -216,6 +211,12 @@ mod tests {
 
     fn to(unit: Unit, cycle: Option<Unit>) -> Binding {
         Binding { width: Width::Unit(unit), cycle, ..Binding::default() }
+    }
+
+    #[test]
+    fn units_have_open_mpis_names_in_any_case() {
+        let units = ["HWthread", "l2cache", "package"].map(|name| name.parse::<Unit>().unwrap());
+        assert_eq!(units, [Unit::HwThread, Unit::L2Cache, Unit::Socket]);
     }
 
     #[test]

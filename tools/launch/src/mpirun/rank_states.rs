@@ -30,7 +30,7 @@ pub enum ExitAction {
 
 pub struct RankStates {
     /// The program's ranks, and then the job's gateways.
-    pub ranks: Vec<RankState>,
+    pub states: Vec<RankState>,
     first_gateway: usize,
     /// How many ranks have sent their blob in the current modex.
     blobs: usize,
@@ -51,54 +51,54 @@ impl RankStates {
     /// `hosts` has the host of each process. The last `gateways` of them are gateways.
     pub fn new(hosts: &[&str], gateways: u32) -> Self {
         let state = |&host: &&str| RankState { host: host.into(), ..RankState::default() };
-        let (ranks, first_gateway) =
+        let (states, first_gateway) =
             (hosts.iter().map(state).collect(), hosts.len() - gateways as usize);
-        Self { ranks, first_gateway, blobs: 0, finalizing: 0, ended: 0 }
+        Self { states, first_gateway, blobs: 0, finalizing: 0, ended: 0 }
     }
 
     pub fn size(&self) -> u32 {
-        self.ranks.len() as u32
+        self.states.len() as u32
     }
 
     /// The stage that every rank has reached.
     pub fn stage(&self) -> Stage {
-        self.ranks.iter().map(|state| state.stage).min().unwrap_or_default()
+        self.states.iter().map(|state| state.stage).min().unwrap_or_default()
     }
 
     /// Whether every rank has exited. Gateways count only after the barrier of `MPI_Finalize`,
     /// which is what makes them exit.
     pub fn all_have_ended(&self) -> bool {
-        let is_over = self.finalizing == self.ranks.len();
-        let awaited = if is_over { self.ranks.len() } else { self.first_gateway };
-        self.ranks[..awaited].iter().all(|state| state.end.is_some())
+        let is_over = self.finalizing == self.states.len();
+        let awaited = if is_over { self.states.len() } else { self.first_gateway };
+        self.states[..awaited].iter().all(|state| state.end.is_some())
     }
 
     /// Takes a rank's modex blob. After the last, returns the order that sends all of them to all
     /// ranks.
     pub fn note_modex(&mut self, rank: u32, blob: ByteBuf) -> Option<Order> {
-        let state = &mut self.ranks[rank as usize];
+        let state = &mut self.states[rank as usize];
         state.stage = Stage::Initialized;
         self.blobs += usize::from(state.blob.replace(blob).is_none());
-        (self.blobs == self.ranks.len()).then(|| {
+        (self.blobs == self.states.len()).then(|| {
             self.blobs = 0;
-            Order::Modex(self.ranks.iter_mut().filter_map(|state| state.blob.take()).collect())
+            Order::Modex(self.states.iter_mut().filter_map(|state| state.blob.take()).collect())
         })
     }
 
     /// Counts a rank into the barrier of `MPI_Finalize`. After the last, returns the order that
     /// releases it.
     pub fn note_finalizing(&mut self, rank: u32) -> Option<Order> {
-        let stage = std::mem::replace(&mut self.ranks[rank as usize].stage, Stage::Finalizing);
+        let stage = std::mem::replace(&mut self.states[rank as usize].stage, Stage::Finalizing);
         self.finalizing += usize::from(stage != Stage::Finalizing);
-        (self.finalizing == self.ranks.len()).then_some(Order::AllFinalizing)
+        (self.finalizing == self.states.len()).then_some(Order::AllFinalizing)
     }
 
     /// Records a rank's exit.
     pub fn note_end(&mut self, rank: u32, exit: Exit, usage: Usage) -> ExitAction {
-        let state = &mut self.ranks[rank as usize];
+        let state = &mut self.states[rank as usize];
         self.ended += usize::from(state.end.replace((exit, usage)).is_none());
         match (exit, state.stage) {
-            _ if rank as usize >= self.first_gateway && self.finalizing < self.ranks.len() => {
+            _ if rank as usize >= self.first_gateway && self.finalizing < self.states.len() => {
                 ExitAction::EndNow(self.failure(rank as usize, exit.status().max(1), exit))
             }
             (Exit::Signal(_), _) => {
@@ -117,14 +117,14 @@ impl RankStates {
     /// Whether ranks wait in the modex of `MPI_Init` for a rank that has already exited.
     pub fn is_stuck(&self) -> bool {
         let left_early = |state: &RankState| state.end.is_some() && state.blob.is_none();
-        let waits = || self.ranks[..self.first_gateway].iter().any(|state| state.blob.is_some());
-        self.ended > 0 && waits() && self.ranks.iter().any(left_early)
+        let waits = || self.states[..self.first_gateway].iter().any(|state| state.blob.is_some());
+        self.ended > 0 && waits() && self.states.iter().any(left_early)
     }
 
     /// The job's failure, if any rank has failed so far. It names the lowest rank with a non-zero
     /// status, or else the lowest that skipped `MPI_Init` or `MPI_Finalize`.
     pub fn outcome(&self) -> Option<Outcome> {
-        let ends = (self.ranks.iter().enumerate())
+        let ends = (self.states.iter().enumerate())
             .filter_map(|(rank, state)| Some((rank, state.end?.0, state.stage)));
         let faults = ends.filter_map(|(rank, exit, stage)| match stage {
             Stage::Initialized => Some((rank, exit, " without calling MPI_Finalize")),
@@ -141,9 +141,9 @@ impl RankStates {
 
     /// The table of `--report-usage`.
     pub fn usage(&self) -> String {
-        let width = self.ranks.iter().map(|state| state.host.len()).max().unwrap_or(0).max(4);
+        let width = self.states.iter().map(|state| state.host.len()).max().unwrap_or(0).max(4);
         let mut table = format!("rank  {:width$}  user (s)  system (s)  peak (KiB)", "host");
-        for (rank, RankState { host, end, .. }) in self.ranks.iter().enumerate() {
+        for (rank, RankState { host, end, .. }) in self.states.iter().enumerate() {
             if let Some((_, Usage { user, system, peak_kib })) = end {
                 let (user, system) = (user.as_secs_f64(), system.as_secs_f64());
                 let _ = write!(
@@ -157,6 +157,6 @@ impl RankStates {
 
     fn failure(&self, rank: usize, status: u8, what: impl std::fmt::Display) -> Outcome {
         let who = if rank < self.first_gateway { &format!("rank {rank}") } else { "the gateway" };
-        Outcome { status, cause: format!("{who} on {} {what}", self.ranks[rank].host) }
+        Outcome { status, cause: format!("{who} on {} {what}", self.states[rank].host) }
     }
 }

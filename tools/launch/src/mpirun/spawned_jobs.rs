@@ -120,7 +120,9 @@ impl SpawnedJobs {
     }
 
     pub fn register<'a, T: Copy>(&'a mut self, polls: &mut PollSet<'a, T>, tag: T) {
-        self.jobs.iter_mut().for_each(|job| job.connection.register(polls, true, tag));
+        for job in &mut self.jobs {
+            job.connection.register(polls, true, tag);
+        }
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -47,7 +47,7 @@ pub struct Supervisor<'a> {
     spawned_jobs: SpawnedJobs,
     /// Whether this is a spawned job, whose parent prints the cause of a failure.
     is_spawned: bool,
-    rank_states: RankStates,
+    ranks: RankStates,
     hang_report: HangReport,
     profile: Profile,
     input: Input,
@@ -87,7 +87,7 @@ struct State {
 #[derive(Clone, Copy)]
 enum Ready {
     Signals,
-    AbortHandle,
+    Abort,
     ChildAgent(usize),
     SpawnedJobs,
     Input,
@@ -124,7 +124,7 @@ impl<'a> Supervisor<'a> {
             cluster,
             spawned_jobs,
             is_spawned: job.universe.parent.is_some(),
-            rank_states: RankStates::new(hosts, job.gateways),
+            ranks: RankStates::new(hosts, job.gateways),
             hang_report: HangReport::default(),
             profile,
             input: Input::new(options.io.stdin.0),
@@ -145,15 +145,14 @@ impl<'a> Supervisor<'a> {
         if let Some(Outcome { status, cause }) = self.state.spawned_failure.take() {
             self.fail(status, cause);
         }
-        for rank in 0..self.rank_states.size() {
+        for rank in 0..self.ranks.size() {
             let passed = self.output.finish(rank, &mut self.console);
             self.check(passed);
         }
-        let written =
-            self.profile.finish(&self.rank_states.ranks, |tables| self.console.say(tables));
+        let written = self.profile.finish(&self.ranks.states, |tables| self.console.say(tables));
         self.check(written);
         if self.reports_usage {
-            self.console.say(self.rank_states.usage());
+            self.console.say(self.ranks.usage());
         }
         self.run_while(|it| !it.console.is_empty())?;
         if !self.console.is_empty() {
@@ -167,7 +166,7 @@ impl<'a> Supervisor<'a> {
         }
         self.run_while(|it| !it.console.is_empty())?;
         let State { status, cause, .. } = self.state;
-        Ok((self.rank_states.stage(), Outcome { status: status.unwrap_or(1), cause }))
+        Ok((self.ranks.stage(), Outcome { status: status.unwrap_or(1), cause }))
     }
 
     /// The event loop.
@@ -176,7 +175,7 @@ impl<'a> Supervisor<'a> {
             for source in self.wait()? {
                 match source {
                     Ready::Signals => self.handle_signals(),
-                    Ready::AbortHandle => self.fail(1, self.abort.take_cause()),
+                    Ready::Abort => self.fail(1, self.abort.take_cause()),
                     Ready::ChildAgent(index) => self.children.handle_ready(index),
                     Ready::SpawnedJobs => self.handle_spawned_jobs(),
                     Ready::Input => match self.input.read() {
@@ -202,7 +201,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn advance_fabric_setup(&mut self) -> Result<()> {
-        for order in self.fabric_setup.orders(|event| self.console.say(event))? {
+        for order in self.fabric_setup.orders(|line| self.console.say(line))? {
             if let (Order::StartRanks, Some(cluster)) = (&order, &mut self.cluster) {
                 cluster.note_nodes_up();
             }
@@ -214,7 +213,7 @@ impl<'a> Supervisor<'a> {
     fn wait(&mut self) -> io::Result<Vec<Ready>> {
         let mut polls = PollSet::default();
         polls.readable(&self.signals, Ready::Signals);
-        polls.readable(self.abort.descriptor(), Ready::AbortHandle);
+        polls.readable(self.abort.descriptor(), Ready::Abort);
         let tick = self.children.register(&mut polls, self.console.has_room(), Ready::ChildAgent);
         if self.state.status.is_none() && self.fabric_setup.is_ready() {
             self.input.register(&mut polls, Ready::Input);
@@ -232,7 +231,7 @@ impl<'a> Supervisor<'a> {
     fn handle(&mut self, report: Report) -> Result<()> {
         match report {
             Report::Rank(rank, event) => {
-                let size = self.rank_states.size();
+                let size = self.ranks.size();
                 ensure!(rank < size, "an agent speaks of rank {rank}, which is not in the job");
                 self.handle_event(rank, event)?;
             }
@@ -244,7 +243,7 @@ impl<'a> Supervisor<'a> {
             Report::Ended { ranks, is_sure } => {
                 self.state.ended = self.state.ended.saturating_add(ranks);
                 self.state.is_end_in_doubt |= !is_sure;
-                if self.state.ended == self.rank_states.size() {
+                if self.state.ended == self.ranks.size() {
                     self.children.send(&Order::AllEnded(!self.state.is_end_in_doubt));
                 }
             }
@@ -254,39 +253,50 @@ impl<'a> Supervisor<'a> {
     }
 
     fn handle_event(&mut self, rank: u32, event: Event) -> Result<()> {
-        let mut order = None;
         match event {
+            Event::Request(request) => self.handle_request(rank, request)?,
             Event::Output(stream, bytes) => {
                 self.output.add(rank, stream, &bytes, &mut self.console)?
             }
             Event::InputTaken => self.input.note_taken(),
-            Event::Request(Request::Hello) => {}
-            Event::Request(Request::Profile(batch)) => self.profile.add(rank, batch)?,
-            Event::Request(Request::HangReport { account, awaited }) => {
+            Event::Ended(exit, usage) => {
+                match self.ranks.note_end(rank, exit, usage) {
+                    ExitAction::None => {}
+                    ExitAction::EndSoon => {
+                        self.state
+                            .early_exit_deadline
+                            .get_or_insert(Instant::now() + EARLY_EXIT_GRACE);
+                    }
+                    ExitAction::EndNow(outcome) => self.end(outcome, Signal::SIGTERM),
+                }
+                self.output.finish(rank, &mut self.console)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Serves a message from a rank's control socket.
+    fn handle_request(&mut self, rank: u32, request: Request) -> Result<()> {
+        let mut order = None;
+        match request {
+            // The rank's agent answers this.
+            Request::Hello => {}
+            Request::Modex(blob) => order = self.ranks.note_modex(rank, blob),
+            Request::Finalizing => order = self.ranks.note_finalizing(rank),
+            // A job that is ending spawns nothing more.
+            Request::Rpc(..) if self.state.status.is_some() => {}
+            Request::Rpc(ticket, rpc) => order = self.spawned_jobs.handle_rpc((rank, ticket), rpc),
+            Request::Profile(batch) => self.profile.add(rank, batch)?,
+            Request::HangReport { account, awaited } => {
                 self.hang_report.answers.insert(rank, (account, awaited));
             }
-            Event::Request(Request::Modex(blob)) => order = self.rank_states.note_modex(rank, blob),
-            Event::Request(Request::Finalizing) => order = self.rank_states.note_finalizing(rank),
-            Event::Request(Request::Rpc(ticket, rpc)) => {
-                if self.state.status.is_none() {
-                    order = self.spawned_jobs.handle_rpc((rank, ticket), rpc);
-                }
-            }
-            Event::Request(Request::Warning(warning)) => {
+            Request::Warning(warning) => {
                 if self.state.warnings_seen.insert(warning.clone()) {
                     self.console.say(format_args!("k2mpi: {warning}"));
                 }
             }
-            Event::Request(Request::Abort { code, cause }) => {
-                self.end(Some(self.rank_states.abort(rank, code, &cause)), Signal::SIGTERM);
-            }
-            Event::Ended(exit, usage) => {
-                match self.rank_states.note_end(rank, exit, usage) {
-                    ExitAction::None => {}
-                    ExitAction::EndSoon => self.end_soon(),
-                    ExitAction::EndNow(outcome) => self.end(Some(outcome), Signal::SIGTERM),
-                }
-                self.output.finish(rank, &mut self.console)?;
+            Request::Abort { code, cause } => {
+                self.end(self.ranks.abort(rank, code, &cause), Signal::SIGTERM)
             }
         }
         self.send(order);
@@ -307,19 +317,19 @@ impl<'a> Supervisor<'a> {
 
     /// Ends the job if its ranks have all exited, one has failed, or its time limit has passed.
     fn check_for_end(&mut self) {
-        if self.rank_states.all_have_ended()
-            || self.rank_states.is_stuck()
+        if self.ranks.all_have_ended()
+            || self.ranks.is_stuck()
             || is_past(self.state.early_exit_deadline)
         {
             self.state.early_exit_deadline = None;
-            self.end(self.rank_states.outcome(), Signal::SIGTERM);
+            self.end(self.ranks.outcome().unwrap_or_default(), Signal::SIGTERM);
         }
         if let Some((_, seconds)) = self.state.time_limit.take_if(|(time, _)| is_past(Some(*time)))
         {
             let cause = format!("the job reached its time limit of {seconds} s");
             self.request_hang_report(Some((Outcome { status: TIMED_OUT, cause }, Signal::SIGTERM)));
         }
-        if let Some(report) = self.hang_report.finish(&self.rank_states.ranks) {
+        if let Some(report) = self.hang_report.finish(&self.ranks.states) {
             if !report.is_empty() {
                 self.console.say(report);
             }
@@ -369,7 +379,7 @@ impl<'a> Supervisor<'a> {
             // The reader has closed the pipe, as `head` does.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                 let status = 128 + Signal::SIGPIPE as u8;
-                self.end(Some(Outcome { status, cause: String::new() }), Signal::SIGTERM);
+                self.end(Outcome { status, cause: String::new() }, Signal::SIGTERM);
             }
             Err(error) => self.fail(1, format!("cannot write the job's output: {error}")),
         }
@@ -393,11 +403,7 @@ impl<'a> Supervisor<'a> {
         if self.state.status == Some(0) && self.state.cause.is_empty() {
             self.state.status = None;
         }
-        self.end(Some(Outcome { status, cause }), Signal::SIGTERM);
-    }
-
-    fn end_soon(&mut self) {
-        self.state.early_exit_deadline.get_or_insert(Instant::now() + EARLY_EXIT_GRACE);
+        self.end(Outcome { status, cause }, Signal::SIGTERM);
     }
 
     /// Ends the job for a signal or the time limit. From now on, `mpirun` waits only a bounded
@@ -405,14 +411,13 @@ impl<'a> Supervisor<'a> {
     fn interrupt(&mut self, outcome: Outcome, signal: Signal) {
         self.state.give_up_at.get_or_insert(Instant::now() + self.grace + INTERRUPT_TIMEOUT);
         self.state.status.take_if(|status| *status == 0);
-        self.end(Some(outcome), signal);
+        self.end(outcome, signal);
     }
 
     /// Orders the agents to end the job. The first outcome stands, since later failures follow from
     /// it.
-    fn end(&mut self, outcome: Option<Outcome>, signal: Signal) {
+    fn end(&mut self, Outcome { status, cause }: Outcome, signal: Signal) {
         if self.state.status.is_none() {
-            let Outcome { status, cause } = outcome.unwrap_or_default();
             (self.state.status, self.state.cause) = (Some(status), cause);
             self.children.send(&Order::End(signal as i32));
             if status != 0 || !self.state.cause.is_empty() {

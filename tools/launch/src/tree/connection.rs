@@ -32,24 +32,13 @@ impl Connection {
         set_nonblocking(&reader)?;
         writer.as_ref().map_or(Ok(()), set_nonblocking)?;
         let (reader, writer) = (reader.into(), writer.map(File::from));
-        Ok(Self {
-            reader,
-            writer,
-            inbox: vec![],
-            taken: 0,
-            outbox: VecDeque::new(),
-            is_closed: false,
-        })
+        let (inbox, outbox) = Default::default();
+        Ok(Self { reader, writer, inbox, taken: 0, outbox, is_closed: false })
     }
 
     /// Whether the peer has closed its end. Messages may still wait in the inbox.
     pub fn is_closed(&self) -> bool {
         self.is_closed
-    }
-
-    /// How many bytes are queued for sending.
-    pub fn backlog(&self) -> usize {
-        self.outbox.len()
     }
 
     /// Queues a message. It is written at the next [`Connection::register`] or
@@ -75,20 +64,21 @@ impl Connection {
     }
 
     /// Flushes, then adds the connection to `polls`: for writing if bytes remain, and for reading
-    /// if `listen` is set.
-    pub fn register<'a, T: Copy>(&'a mut self, polls: &mut PollSet<'a, T>, listen: bool, tag: T) {
+    /// if `listen` is set. Returns how many bytes remain.
+    pub fn register<'a, T: Copy>(
+        &'a mut self,
+        polls: &mut PollSet<'a, T>,
+        listen: bool,
+        tag: T,
+    ) -> usize {
         self.flush();
-        self.register_output(polls, tag);
-        if listen && !self.is_closed {
-            polls.readable(&self.reader, tag);
-        }
-    }
-
-    /// Adds the connection to `polls` for writing only, if it has bytes queued.
-    pub fn register_output<'a, T>(&'a self, polls: &mut PollSet<'a, T>, tag: T) {
         if !self.outbox.is_empty() {
             polls.writable(self.writer.as_ref().unwrap_or(&self.reader), tag);
         }
+        if listen && !self.is_closed {
+            polls.readable(&self.reader, tag);
+        }
+        self.outbox.len()
     }
 
     /// Reads into the inbox without blocking. Returns whether any bytes arrived.

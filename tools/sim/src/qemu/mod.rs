@@ -15,6 +15,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use k2mpi_boot::{HALTED, image};
+use k2mpi_launch::firmware::{Job, PATIENCE, Program};
+use k2mpi_launch::mpirun::{CommandLine, Console, Output};
+use k2mpi_launch::{ReportFile, Stream};
 use k2mpi_model::Cluster;
 use k2mpi_params::Params;
 use k2mpi_qemu::{Machine, UBoot};
@@ -22,9 +25,6 @@ use k2mpi_runtime::dsp;
 
 use self::terminal::{Line, Uart};
 use crate::dsp::DspRunner;
-use k2mpi_launch::firmware::{Job, PATIENCE, Program};
-use k2mpi_launch::mpirun::{CommandLine, Console, Output};
-use k2mpi_launch::{ReportFile, Stream};
 
 /// Firmware waits for its peers for ever, so every run has a time limit.
 const DEFAULT_SECONDS: u32 = 600;
