@@ -37,7 +37,10 @@ END {
             logs += log(ours / best)
             messaging_cases++
         }
+        if (name ~ /^match/)
+            matching_log = log(ours / best)
     }
     printf "\nGeometric mean of the ratios, from the first row to the crowded allreduce: %.2f\n",
         exp(logs / messaging_cases)
+    printf "Without the matching case: %.2f\n", exp((logs - matching_log) / (messaging_cases - 1))
 }

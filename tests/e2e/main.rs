@@ -24,6 +24,7 @@ macro_rules! on_each_board {
     )+};
 }
 
+mod architecture;
 mod boards;
 mod c_api;
 mod collectives;
@@ -41,6 +42,7 @@ mod lost_peers;
 mod manual;
 mod packaging;
 mod progress;
+mod released;
 mod scaling;
 mod setup;
 mod sim;
