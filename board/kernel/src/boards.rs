@@ -7,7 +7,7 @@ use k2mpi_model::Generation::{self, M800, Mainline, Sdk};
 
 use crate::tree::Node;
 
-const MIB: u64 = 1 << 20;
+pub const MIB: u64 = 1 << 20;
 
 /// What to add to a bus address of DDR to get its physical address.
 pub const DDR_OFFSET: u64 = 0x7_8000_0000;

@@ -197,12 +197,8 @@ impl Arenas {
     /// Runs a master's `access` to memory that does not snoop, with random evictions before and
     /// after.
     pub fn without_snooping(self, start: DmaAddress, len: usize, access: impl FnOnce()) {
-        let evict_some = || {
-            let lines = self.lines(start, len);
-            lines
-                .filter(|_| self.cache(start.node).one_in(EVICTION_ODDS))
-                .for_each(|it| it.evict());
-        };
+        let is_evicted = |_: &Line| self.cache(start.node).one_in(EVICTION_ODDS);
+        let evict_some = || self.lines(start, len).filter(is_evicted).for_each(|it| it.evict());
         evict_some();
         access();
         evict_some();

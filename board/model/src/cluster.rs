@@ -93,9 +93,13 @@ impl Cluster {
             for (switch, (name, ports)) in machine.switches.iter_mut().zip(&wiring.switches) {
                 switch.power_on(name, *ports);
             }
-            wiring.links.iter().enumerate().try_for_each(|(link, &(kind, ends))| {
-                machine.connect(link, kind, ends.map(|(at, port)| LinkEnd::new(at, port.into())))
-            })?;
+            for (link, &(kind, ends)) in wiring.links.iter().enumerate() {
+                machine.connect(
+                    link,
+                    kind,
+                    ends.map(|(at, port)| LinkEnd::new(at, port.into())),
+                )?;
+            }
             (0..wiring.nodes.len()).for_each(|node| machine.boot(node, wiring.kernel));
             Ok(())
         })?;
@@ -125,7 +129,7 @@ impl Cluster {
     /// If there is none.
     pub fn soc(&self, node: usize) -> Soc {
         assert!(node < self.state.dims.nodes as usize, "the cluster has no node {node}");
-        Soc::new(self.clone(), node)
+        Soc { cluster: self.clone(), node, sees_barriers: true }
     }
 
     /// Restarts the random sequence of delays, reorderings, torn packets and evictions.
@@ -177,9 +181,8 @@ impl Cluster {
         lasts: Option<Duration>,
     ) -> Result<(), Error> {
         self.operate(|machine| {
-            let links = machine.find_links(cables)?;
-            let plan = |link| machine.plan_cut(link, after_bytes, lasts);
-            let have_room = links.into_iter().all(plan);
+            let mut links = machine.find_links(cables)?.into_iter();
+            let have_room = links.all(|link| machine.plan_cut(link, after_bytes, lasts));
             have_room.then_some(()).ok_or(Error::TooManyCuts)
         })
     }

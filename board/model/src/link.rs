@@ -109,16 +109,16 @@ pub struct Link {
 }
 
 impl Machine<'_> {
-    /// Counts a request that leaves by `side`.
-    pub fn carry(&mut self, side: LinkSide, payload: Payload) {
-        let traffic = &mut self.links[side.link].traffic[side.side];
-        let (counter, bytes) = match payload {
-            Payload::Write(len) => (&mut traffic.write_bytes, len as u64),
-            Payload::Read(len) => (&mut traffic.read_bytes, len as u64),
-        };
-        *counter += bytes;
+    /// Counts a request that leaves by `from`.
+    pub fn carry(&mut self, from: LinkSide, payload: Payload) {
+        let (traffic, bytes) =
+            (&mut self.links[from.link].traffic[from.side], payload.len() as u64);
+        match payload {
+            Payload::Write(_) => traffic.write_bytes += bytes,
+            Payload::Read(_) => traffic.read_bytes += bytes,
+        }
         traffic.packets += payload.packets();
-        self.count_towards_cuts(side.link, bytes);
+        self.count_towards_cuts(from.link, bytes);
     }
 
     /// Attaches link number `link` to its two ports.
@@ -132,17 +132,12 @@ impl Machine<'_> {
             let attachments: &mut [Attachment] = match (end.device(), kind) {
                 (Device::Node(node), LinkKind::Srio) => &mut self.nodes[node].srio_links,
                 (Device::Node(node), LinkKind::Hyperlink) => &mut self.nodes[node].hyperlink_links,
-                (Device::Switch(switch), LinkKind::Srio) => self.switches[switch].attachments_mut(),
+                (Device::Switch(switch), LinkKind::Srio) => self.switches[switch].attachments(),
                 (Device::Switch(_), LinkKind::Hyperlink) => &mut [],
             };
-            let Some(free) =
-                attachments.get_mut(end.port()).filter(|attachment| !attachment.is_cabled)
-            else {
-                return Err(Error::Port {
-                    device: self.name(end.device()).to_string(),
-                    kind,
-                    port: end.port,
-                });
+            let Some(free) = attachments.get_mut(end.port()).filter(|it| !it.is_cabled) else {
+                let device = self.name(end.device()).to_string();
+                return Err(Error::Port { device, kind, port: end.port });
             };
             *free = Attachment { link: link as u32, side: side as u8, is_cabled: true };
         }
@@ -157,14 +152,10 @@ impl Machine<'_> {
         let is_at = |end: LinkEnd, (name, port): (&str, Option<u8>)| {
             self.name(end.device()).to_string() == name && port.is_none_or(|port| port == end.port)
         };
-        let joins = |link: &Link| {
-            let leads_from = |side: usize| {
-                is_at(link.ends[side], ends[0]) && is_at(link.ends[1 - side], ends[1])
-            };
-            link.kind == kind && (leads_from(0) || leads_from(1))
-        };
-        let found: Vec<_> =
-            (0..self.links.len()).filter(|&link| joins(&self.links[link])).collect();
+        let is_from = |a, b| is_at(a, ends[0]) && is_at(b, ends[1]);
+        let joins = |[a, b]: [LinkEnd; 2]| is_from(a, b) || is_from(b, a);
+        let is_selected = |&it: &usize| self.links[it].kind == kind && joins(self.links[it].ends);
+        let found: Vec<_> = (0..self.links.len()).filter(is_selected).collect();
         if found.is_empty() {
             let [a, b] = ends.map(|(name, port)| {
                 port.map_or_else(|| name.to_owned(), |port| format!("port {port} of {name}"))
@@ -174,8 +165,8 @@ impl Machine<'_> {
         Ok(found)
     }
 
-    pub fn far_end(&self, side: LinkSide) -> LinkEnd {
-        self.links[side.link].ends[1 - side.side]
+    pub fn far_end(&self, near: LinkSide) -> LinkEnd {
+        self.links[near.link].ends[1 - near.side]
     }
 
     /// The port's side of its link, if the link is up.
@@ -186,11 +177,11 @@ impl Machine<'_> {
     /// Whether both ends are set up so that the link can work.
     pub fn can_train(&self, link: usize) -> bool {
         let Link { kind, ends, is_cut, .. } = self.links[link];
-        !is_cut
-            && match kind {
-                LinkKind::Srio => self.srio_ends_agree(ends),
-                LinkKind::Hyperlink => self.hyperlink_ends_agree(ends),
-            }
+        match kind {
+            _ if is_cut => false,
+            LinkKind::Srio => self.srio_ends_agree(ends),
+            LinkKind::Hyperlink => self.hyperlink_ends_agree(ends),
+        }
     }
 
     /// Drops the link at once, or starts to train it, as its ends now dictate.

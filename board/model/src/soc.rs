@@ -16,16 +16,12 @@ use crate::{Cluster, DmaAddress, Mapping, barrier};
 /// One node of a [`Cluster`]. Clones are the same node.
 #[derive(Clone)]
 pub struct Soc {
-    cluster: Cluster,
-    node: usize,
-    sees_barriers: bool,
+    pub(crate) cluster: Cluster,
+    pub(crate) node: usize,
+    pub(crate) sees_barriers: bool,
 }
 
 impl Soc {
-    pub(crate) fn new(cluster: Cluster, node: usize) -> Self {
-        Self { cluster, node, sees_barriers: true }
-    }
-
     /// As [`Bus::write`], but safe: the model's DMA reaches only the model's memory, and whoever
     /// holds a reference into that has promised that nothing else uses it.
     pub fn write(&self, register: BusAddress, value: u32) {

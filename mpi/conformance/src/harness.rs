@@ -139,9 +139,8 @@ impl<B: Btl> Harness<B> {
             }
             let idle = world.now() - last_move;
             if idle > STALL {
-                return Err(Failure::Stalled(
-                    self.streams.iter().flatten().map(|it| it.in_flight.len()).sum(),
-                ));
+                let missing = self.streams.iter().flatten().map(|it| it.in_flight.len());
+                return Err(Failure::Stalled(missing.sum()));
             }
             if idle > Duration::from_millis(1) {
                 // As the PML does before it sleeps.
@@ -170,10 +169,7 @@ impl<B: Btl> Harness<B> {
 
     /// Whether all that was posted has arrived.
     pub fn is_finished(&self) -> bool {
-        self.streams
-            .iter()
-            .flatten()
-            .all(|stream| stream.messages.is_empty() && stream.in_flight.is_empty())
+        self.streams.iter().flatten().all(|it| it.messages.is_empty() && it.in_flight.is_empty())
     }
 
     /// Gives each rank a turn, and says whether anything moved.

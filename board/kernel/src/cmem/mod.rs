@@ -13,14 +13,12 @@ pub use buffers::CmemFile;
 use k2mpi_model::Generation;
 use serde::{Deserialize, Serialize};
 
-use crate::boards::RESERVATION;
+use crate::boards::{MIB, RESERVATION};
 use crate::file::Driver;
 use crate::modules::Parameters;
 use crate::root::number;
 use crate::tree::{Node, wide};
 use crate::{Kernel, PAGE};
-
-const MIB: u64 = 1 << 20;
 
 /// The size of the CMA area unless the kernel's command line gives another, and the most that fits.
 const USUAL_CMA: u64 = 16 * MIB;

@@ -189,20 +189,21 @@ impl TransferController {
     }
 }
 
+fn controller_at(offset: u32) -> Option<usize> {
+    CONTROLLERS.iter().position(|(base, _)| offset.wrapping_sub(*base) < CC_BYTES)
+}
+
 /// Whether writing the register at `offset` starts transfers: ESR and ESRH, in any region.
 pub fn is_trigger(offset: u32) -> bool {
-    let is_in_cc = CONTROLLERS.iter().any(|(base, _)| offset.wrapping_sub(*base) < CC_BYTES);
     let is_channels =
         matches!(offset % CC_BYTES, GLOBAL_CHANNELS..0x1200 | SHADOW_CHANNELS..0x3000);
-    is_in_cc && is_channels && (offset % 0x200) & !4 == ESR
+    controller_at(offset).is_some() && is_channels && (offset % 0x200) & !4 == ESR
 }
 
 impl Machine<'_> {
     pub fn edma_access(&mut self, node: usize, offset: u32, access: Access) -> Checked<u32> {
         let edma = &mut self.nodes[node].edma;
-        let Some(cc) =
-            CONTROLLERS.iter().position(|(base, _)| offset.wrapping_sub(*base) < CC_BYTES)
-        else {
+        let Some(cc) = controller_at(offset) else {
             return match TC_OFFSETS.iter().position(|base| offset.wrapping_sub(*base) < TC_BYTES) {
                 Some(tc) => edma.tcs[tc].access(offset % TC_BYTES, access),
                 None => unknown_register(),

@@ -235,11 +235,7 @@ impl Srio {
             (HOST_LOCK, Access::Write(id)) => return Ok(claim(self.register_mut(HOST_LOCK), id)),
             _ => {}
         }
-        let is_plain = |offset| {
-            PLAIN
-                .iter()
-                .any(|&(first, count, stride, _)| element(offset, first, count, stride).is_some())
-        };
+        let is_plain = |at| PLAIN.iter().any(|run| element(at, run.0, run.1, run.2).is_some());
         let is_pattern = offset > BRR_CTL && offset % 0x10 == 4 && is_plain(offset - 4);
         if !is_plain(offset) && !is_pattern {
             return unknown_register();

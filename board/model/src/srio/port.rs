@@ -26,9 +26,11 @@ pub const CTL: u32 = 0x1C;
 // In ERR_STAT.
 const PORT_ERROR: u32 = 1 << 2;
 pub const INPUT_STOPPED: u32 = 1 << 8;
-const INPUT_ERROR_SEEN: u32 = 1 << 9;
+/// Stopped, and "error encountered".
+const INPUT_ERROR: u32 = INPUT_STOPPED | 1 << 9;
 pub const OUTPUT_STOPPED: u32 = 1 << 16;
-const OUTPUT_ERROR_SEEN: u32 = 1 << 17;
+/// Stopped, and "error encountered".
+const OUTPUT_ERROR: u32 = OUTPUT_STOPPED | 1 << 17;
 const CLEARED_BY_WRITING: u32 = 0x0712_0214;
 
 /// In LM_REQ.
@@ -153,12 +155,9 @@ impl Machine<'_> {
     }
 
     pub fn stop_port(&mut self, node: usize, port: usize) {
-        self.record_error(
-            LinkEnd::new(Device::Node(node), port),
-            OUTPUT_STOPPED | OUTPUT_ERROR_SEEN,
-        );
+        self.record_error(LinkEnd::new(Device::Node(node), port), OUTPUT_ERROR);
         if let Some(far) = self.partner(node, port) {
-            self.record_error(far, INPUT_STOPPED | INPUT_ERROR_SEEN);
+            self.record_error(far, INPUT_ERROR);
         }
     }
 
@@ -167,8 +166,8 @@ impl Machine<'_> {
     pub(super) fn lose_packet(&mut self, from: LinkEnd, to: LinkEnd) {
         match from.device() {
             _ if self.behaviours.has(Behaviour::SelfRecoveringPorts) => {}
-            Device::Node(_) => self.record_error(from, OUTPUT_STOPPED | OUTPUT_ERROR_SEEN),
-            Device::Switch(_) => self.record_error(to, INPUT_STOPPED | INPUT_ERROR_SEEN),
+            Device::Node(_) => self.record_error(from, OUTPUT_ERROR),
+            Device::Switch(_) => self.record_error(to, INPUT_ERROR),
         }
     }
 
@@ -186,9 +185,9 @@ impl Machine<'_> {
 
     /// Whether the port `to` accepts `packets` from its partner. If so, both advance their ackIDs.
     pub(super) fn transmit(&mut self, from: LinkEnd, to: LinkEnd, packets: u64) -> bool {
-        let sender = self
-            .port_at(from)
-            .map(|port| (port.errors & (OUTPUT_STOPPED | PORT_ERROR), port.outbound_id));
+        let sending =
+            |port: &mut Port| (port.errors & (OUTPUT_STOPPED | PORT_ERROR), port.outbound_id);
+        let sender = self.port_at(from).map(sending);
         let receiver = self.port_at(to).map(|port| (port.errors & INPUT_STOPPED, port.inbound_id));
         if [sender, receiver].iter().flatten().any(|&(errors, _)| errors != 0) {
             return false;

@@ -53,11 +53,7 @@ impl Switch {
         self.host_lock = 0xFFFF;
     }
 
-    pub fn attachments(&self) -> &[Attachment] {
-        &self.attachments[..self.port_count.into()]
-    }
-
-    pub fn attachments_mut(&mut self) -> &mut [Attachment] {
+    pub fn attachments(&mut self) -> &mut [Attachment] {
         &mut self.attachments[..self.port_count.into()]
     }
 

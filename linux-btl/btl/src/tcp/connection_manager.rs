@@ -79,6 +79,7 @@ pub struct Handshake {
 
 #[derive(Clone, Copy)]
 struct Attempt {
+    peer: ProcId,
     path: Path,
     tries_left: u32,
 }
@@ -118,10 +119,9 @@ impl ConnectionManager {
 
     /// Sleeps until there is work. Returns, for each handshake, whether its socket is ready.
     fn wait(&self) -> io::Result<Vec<bool>> {
-        let handshakes = self.handshakes.iter().map(|handshake| {
-            let event =
-                if handshake.expected.is_some() { PollFlags::POLLIN } else { PollFlags::POLLOUT };
-            PollFd::new(handshake.socket.as_fd(), event)
+        let handshakes = self.handshakes.iter().map(|it| match it.expected {
+            Some(_) => socket::readable(&it.socket),
+            None => PollFd::new(it.socket.as_fd(), PollFlags::POLLOUT),
         });
         let notifier = socket::readable(&self.notifier.outer.0);
         let others = self.listeners.iter().map(socket::readable).chain([notifier]);
@@ -145,10 +145,7 @@ impl ConnectionManager {
             if let Some(oldest) = unidentified().rev().nth(MAX_UNIDENTIFIED - 1) {
                 self.handshakes.remove(oldest);
             }
-            self.handshakes.push(Handshake {
-                expected: Some(Step::Hello),
-                ..Handshake::new(socket, HELLO_TIMEOUT)
-            });
+            self.handshakes.push(Handshake::new(socket, None, HELLO_TIMEOUT));
         }
         Ok(())
     }
@@ -159,44 +156,34 @@ impl ConnectionManager {
         }
         self.pending.insert(peer, PendingConnect { untried: paths.routed, failures: Vec::new() });
         for path in paths.direct {
-            self.connect(peer, Attempt { path, tries_left: TRIES });
+            self.connect(Attempt { peer, path, tries_left: TRIES });
         }
     }
 
     /// For each peer whose attempts have all failed, tries the remaining paths, or else gives up.
     fn retry_or_give_up(&mut self) {
         loop {
-            let is_trying = |peer| {
-                self.handshakes.iter().any(|it| it.attempt.is_some() && it.peer == Some(peer))
-            };
-            let Some((&peer, pending)) =
-                self.pending.iter_mut().find(|(peer, _)| !is_trying(**peer))
-            else {
-                return;
-            };
+            let attempts = || self.handshakes.iter().filter_map(|it| it.attempt);
+            let mut stalled =
+                self.pending.iter_mut().filter(|it| attempts().all(|a| a.peer != *it.0));
+            let Some((&peer, pending)) = stalled.next() else { return };
             if pending.untried.is_empty() {
                 let causes = pending.failures.join("; ");
                 self.pending.remove(&peer);
                 self.report(ConnectionEvent::Unreachable(peer, causes));
             } else {
                 for path in std::mem::take(&mut pending.untried) {
-                    self.connect(peer, Attempt { path, tries_left: TRIES });
+                    self.connect(Attempt { peer, path, tries_left: TRIES });
                 }
             }
         }
     }
 
-    fn connect(&mut self, peer: ProcId, attempt: Attempt) {
+    fn connect(&mut self, attempt: Attempt) {
+        let timeout = self.connect_timeout;
         match socket::connect(attempt.path) {
-            Ok(socket) => {
-                let handshake = Handshake::new(socket, self.connect_timeout);
-                self.handshakes.push(Handshake {
-                    peer: Some(peer),
-                    attempt: Some(attempt),
-                    ..handshake
-                });
-            }
-            Err(error) => self.note_failure(peer, attempt, &error),
+            Ok(socket) => self.handshakes.push(Handshake::new(socket, Some(attempt), timeout)),
+            Err(error) => self.note_failure(attempt, &error),
         }
     }
 
@@ -206,17 +193,17 @@ impl ConnectionManager {
             Some(deadline) if deadline <= Instant::now() => Err(ErrorKind::TimedOut.into()),
             _ => Ok(None),
         };
-        match (progress, handshake.peer.zip(handshake.attempt)) {
+        match (progress, handshake.attempt) {
             (Ok(None), _) => self.handshakes.push(handshake),
             (Ok(Some(peer)), _) => {
                 self.pending.remove(&peer);
                 self.report(ConnectionEvent::Connected(peer, handshake.socket));
             }
-            (Err(error), Some((peer, attempt))) => {
+            (Err(error), Some(attempt)) => {
                 if error.kind() == ErrorKind::InvalidData && attempt.tries_left > 1 {
-                    self.connect(peer, Attempt { tries_left: attempt.tries_left - 1, ..attempt });
+                    self.connect(Attempt { tries_left: attempt.tries_left - 1, ..attempt });
                 } else {
-                    self.note_failure(peer, attempt, &error);
+                    self.note_failure(attempt, &error);
                 }
             }
             // A client's failed handshake is not this rank's failure.
@@ -261,8 +248,8 @@ impl ConnectionManager {
         handshake.socket.write_all(message.as_bytes()).map_err(|_| wrong_peer())
     }
 
-    fn note_failure(&mut self, peer: ProcId, attempt: Attempt, error: &io::Error) {
-        if let Some(pending) = self.pending.get_mut(&peer) {
+    fn note_failure(&mut self, attempt: Attempt, error: &io::Error) {
+        if let Some(pending) = self.pending.get_mut(&attempt.peer) {
             pending.failures.push(format!("{}: {error}", attempt.path.to));
         }
     }
@@ -274,12 +261,12 @@ impl ConnectionManager {
 }
 
 impl Handshake {
-    fn new(socket: TcpStream, timeout: Duration) -> Self {
+    fn new(socket: TcpStream, attempt: Option<Attempt>, timeout: Duration) -> Self {
         Self {
             socket,
-            peer: None,
-            attempt: None,
-            expected: None,
+            peer: attempt.map(|it| it.peer),
+            attempt,
+            expected: attempt.is_none().then_some(Step::Hello),
             tag: Tag::default(),
             incoming: Message::new_zeroed(),
             received: 0,

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use k2mpi_btl::{LinkError, Peer, Sink};
 use nix::sys::epoll::{EpollEvent, EpollFlags, EpollTimeout};
 
-use super::connection_manager::ConnectionEvent;
+use super::connection_manager::ConnectionEvent::{Connected, Failed, Unreachable};
 use super::handshake::ProcId;
 use super::rail::Rail;
 use super::{Endpoint, Tcp, failure};
@@ -69,15 +69,11 @@ impl Tcp {
     pub(super) fn poll(&mut self, sink: &mut dyn Sink) -> Result<(), LinkError> {
         while let Ok(event) = self.events.try_recv() {
             match event {
-                ConnectionEvent::Connected(peer, socket) => {
-                    self.add_rail(peer, socket).map_err(failure)?
-                }
-                ConnectionEvent::Unreachable(peer, causes) => {
+                Connected(peer, socket) => self.add_rail(peer, socket).map_err(failure)?,
+                Unreachable(peer, causes) => {
                     self.record_loss(self.peers[&peer], "cannot connect to", causes);
                 }
-                ConnectionEvent::Failed(cause) => {
-                    self.failures.push_back((Instant::now(), None, cause))
-                }
+                Failed(cause) => self.failures.push_back((Instant::now(), None, cause)),
             }
         }
         while let Some((_, peer, cause)) =
@@ -169,17 +165,13 @@ impl Tcp {
     /// Whether the loss of a peer is this rank's failure.
     fn is_fatal(&self, peer: Peer) -> bool {
         let Endpoint { has_left, is_lost, .. } = self.endpoints[peer.index()];
-        !is_lost
-            && self
-                .observer
-                .as_ref()
-                .is_none_or(|observer| observer.is_connected_to(peer) && !has_left)
+        let observer = self.observer.as_ref();
+        !is_lost && observer.is_none_or(|it| it.is_connected_to(peer) && !has_left)
     }
 
     /// Waits until all that was sent has been delivered, since another job may outlive this one.
     fn linger(&mut self) {
-        let mut rails: Vec<_> =
-            self.endpoints.drain(..).flat_map(|endpoint| endpoint.rails).collect();
+        let mut rails: Vec<_> = self.endpoints.drain(..).flat_map(|it| it.rails).collect();
         rails.iter_mut().for_each(|rail| rail.say_goodbye(&mut self.pool));
         while !rails.is_empty() {
             std::thread::sleep(Duration::from_millis(1));
