@@ -43,14 +43,11 @@ fn this_host() -> String {
 
 /// The host of each rank in order, from what `actor say` printed.
 fn hosts_of(job: &Outcome) -> String {
-    let mut lines: Vec<(u32, &str)> = (job.stdout.lines())
-        .filter_map(|line| {
-            Some((
-                line.strip_prefix("rank ")?.split(' ').next()?.parse().ok()?,
-                line.rsplit(' ').next()?,
-            ))
-        })
-        .collect();
+    let parse = |line| {
+        let (rank, rest) = str::strip_prefix(line, "rank ")?.split_once(' ')?;
+        Some((rank.parse::<u32>().ok()?, rest.rsplit(' ').next()?))
+    };
+    let mut lines: Vec<_> = job.stdout.lines().filter_map(parse).collect();
     lines.sort_unstable();
     lines.iter().map(|(_, host)| *host).collect::<Vec<_>>().join(" ")
 }

@@ -27,13 +27,8 @@ impl Site {
         // The server sees an account whose home is the sandbox, and as root the empty folder
         // that OpenSSH confines itself to.
         let user = User::from_uid(geteuid()).unwrap().unwrap();
-        let account = format!(
-            "{}:*:{}:{}::{}:/bin/sh",
-            user.name,
-            user.uid,
-            user.gid,
-            sandbox.root().display()
-        );
+        let (User { name, uid, gid, .. }, home) = (&user, sandbox.root().display());
+        let account = format!("{name}:*:{uid}:{gid}::{home}:/bin/sh");
         sandbox.write("passwd", format!("{account}\nsshd:*:65534:65534::/:/bin/false\n"));
         let serve = server(&sandbox, &hosts[0], &hosts[1], port);
         let script = format!(
@@ -52,11 +47,9 @@ impl Site {
 
     fn openssh() -> Self {
         let site = Self::new(|sandbox, a, b, port| {
-            sandbox
-                .run(
-                    "for key in host key unauthorised; do ssh-keygen -q -t ed25519 -N '' -f $key; done",
-                )
-                .succeeds();
+            let keys =
+                "for key in host key unauthorised; do ssh-keygen -q -t ed25519 -N '' -f $key; done";
+            sandbox.run(keys).succeeds();
             let home = sandbox.root().display();
             let settings = format!(
                 "ListenAddress {a}:{port}\nListenAddress {b}:{port}\nHostKey {home}/host\nPidFile none\n\
@@ -85,16 +78,11 @@ impl Site {
             let authorise =
                 "mkdir -m 700 .ssh && dropbearkey -y -f key | grep ^ssh- >.ssh/authorized_keys";
             sandbox.run(format!("umask 077; chmod 700 . && {keys} && {authorise}")).succeeds();
-            format!(
-                "/usr/sbin/dropbear -F -E -s -r {}/host -p {a}:{port} -p {b}:{port}",
-                sandbox.root().display()
-            )
+            let home = sandbox.root().display();
+            format!("/usr/sbin/dropbear -F -E -s -r {home}/host -p {a}:{port} -p {b}:{port}")
         });
-        let agent = format!(
-            "plm_rsh_agent = dbclient -y -y -p {} -i {}/key",
-            site.port,
-            site.sandbox.root().display()
-        );
+        let (home, port) = (site.sandbox.root().display(), site.port);
+        let agent = format!("plm_rsh_agent = dbclient -y -y -p {port} -i {home}/key");
         site.sandbox.write(".openmpi/mca-params.conf", agent);
         site
     }

@@ -8,7 +8,7 @@ use k2mpi_tests::Sandbox;
 use super::{report_of, sandbox_with};
 
 /// The promise is 10 s on an idle machine; this only tells an ending from a hang.
-const PATIENCE: Duration = Duration::from_secs(60);
+const DEADLINE: Duration = Duration::from_secs(60);
 
 /// Runs a job that a cut must end, and checks that it names the link.
 #[track_caller]
@@ -16,7 +16,7 @@ fn assert_ends(options: &str, [kind, a, b]: [&str; 3], after_bytes: u32) {
     let sandbox = sandbox_with(&["stream"]);
     let cut = format!("--sim-cut {kind},{a},{b},{after_bytes}");
     let job = sandbox.command(format!("mpirun {options} {cut} -np 2 ./stream 100 100000"));
-    let outcome = job.deadline(PATIENCE).run().fails_with("is cut off");
+    let outcome = job.deadline(DEADLINE).run().fails_with("is cut off");
     let names_it = |line: &str| [kind, a, b, "is down"].iter().all(|word| line.contains(word));
     assert!(outcome.stderr.lines().any(names_it), "{}", outcome.stderr);
     assert_eq!(outcome.stdout, "");
@@ -103,7 +103,7 @@ fn a_plan_without_the_dead_link_goes_round_it() {
 #[track_caller]
 fn cuts_survived(sandbox: &Sandbox, job: &str) -> u64 {
     let job = sandbox.command(format!("mpirun --sim-report report.json {job}"));
-    job.deadline(PATIENCE).run().succeeds().prints("checked");
+    job.deadline(DEADLINE).run().succeeds().prints("checked");
     let report: Report = sandbox.read_json("report.json");
     report.links.iter().map(|row| row.cuts).sum::<u64>() / 2
 }

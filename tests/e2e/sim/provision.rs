@@ -253,7 +253,7 @@ fn a_segment_that_is_unmapped_during_a_job_is_a_fault() {
 
 #[test]
 fn a_job_survives_each_kind_of_injected_fault() {
-    for (transport, node, trouble) in [
+    for (transport, node, fault) in [
         ("srio", 0, InjectedFault::StoppedPort(0)),
         ("srio", 0, InjectedFault::LsuTimeout),
         ("hlink", 1, InjectedFault::UncorrectableEcc(1)),
@@ -261,7 +261,7 @@ fn a_job_survives_each_kind_of_injected_fault() {
     ] {
         let sandbox = provisioned();
         let job = hold(&sandbox, &format!("--mca btl self,{transport} -np 2"), "gate");
-        kept_cluster(&sandbox).inject(node, trouble).unwrap();
+        kept_cluster(&sandbox).inject(node, fault).unwrap();
         sandbox.write("gate", "");
         job.finish().succeeds().prints("received 40");
     }

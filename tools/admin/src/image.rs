@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 use k2mpi_boot::image;
-use k2mpi_launch::firmware::{Job, PATIENCE, Program};
+use k2mpi_launch::firmware::{HEARTBEAT_TIMEOUT, Job, Program};
 use k2mpi_params::Settings;
 use k2mpi_runtime::dsp::ImageFile;
 use k2mpi_topology::Topology;
@@ -43,7 +43,7 @@ pub struct Options {
     #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true)]
     mca: Vec<String>,
     /// End the job when a rank has been silent this long; 0 is never, which suits a debugger
-    #[arg(long, value_name = "SECONDS", default_value_t = PATIENCE.as_secs())]
+    #[arg(long, value_name = "SECONDS", default_value_t = HEARTBEAT_TIMEOUT.as_secs())]
     patience: u64,
 }
 

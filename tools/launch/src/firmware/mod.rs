@@ -20,7 +20,7 @@ pub use program::Program;
 
 /// The default time after which a rank without heartbeats counts as dead. It is a second longer
 /// than a BTL waits for a link, so that the BTL's message, which names the link, comes first.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A bare-metal job, as the user asked for it.
 pub struct Job<'a> {

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use k2mpi_boot::{HALTED, image};
-use k2mpi_launch::firmware::{Job, PATIENCE, Program};
+use k2mpi_launch::firmware::{HEARTBEAT_TIMEOUT, Job, Program};
 use k2mpi_launch::mpirun::{CommandLine, Console, Output};
 use k2mpi_launch::{ReportFile, Stream};
 use k2mpi_model::Cluster;
@@ -107,7 +107,7 @@ pub fn main(
         hosts: &request.host,
         params,
         board,
-        patience: Some(PATIENCE),
+        patience: Some(HEARTBEAT_TIMEOUT),
         dsp_image: params.dsp_image.as_ref().map(|_| dsp::stand_in(std::process::id())),
     };
     let mut nodes = Vec::new();
