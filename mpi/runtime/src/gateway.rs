@@ -21,17 +21,14 @@ use k2mpi_core::pml::modex;
 use k2mpi_core::{Idle, Result, Route, Runtime, YieldBackoff};
 use k2mpi_gateway::{Gateway, Trunk, Tunnel};
 
-use crate::process::Process;
+use crate::runtime::LinuxRuntime;
 
 /// One gateway's latency and bandwidth to each rank. `None` for a rank that it cannot reach.
 type Coverage = Vec<Option<(Duration, u32)>>;
 
 /// Connects a rank to the gateways, and wraps each BTL that reaches one in a [`Tunnel`].
-pub fn connect(
-    process: &Process,
-    runtime: &dyn Runtime,
-    mut btls: Vec<Box<dyn Btl>>,
-) -> Result<Vec<Box<dyn Btl>>> {
+pub fn connect(runtime: &LinuxRuntime, mut btls: Vec<Box<dyn Btl>>) -> Result<Vec<Box<dyn Btl>>> {
+    let process = runtime.process;
     let (me, ranks) = (process.info.rank as usize, process.info.ranks() as usize);
     let blobs = modex::exchange(runtime, &btls, 0)?;
     let coverages = process.allgather(&Coverage::new())?;
@@ -68,15 +65,15 @@ pub fn connect(
 }
 
 /// Runs a gateway until all the ranks are finalising.
-pub fn serve(process: &Process, runtime: &dyn Runtime, mut btls: Vec<Box<dyn Btl>>) -> Result<()> {
-    let ranks = process.info.ranks() as usize;
+pub fn serve(runtime: &LinuxRuntime, mut btls: Vec<Box<dyn Btl>>) -> Result<()> {
+    let ranks = runtime.process.info.ranks() as usize;
     let (mut trunks, mut coverage) = (Vec::new(), Coverage::new());
     for (peer, blob) in (0..).map(Peer).zip(&modex::exchange(runtime, &btls, 0)?[..ranks]) {
         let link = Route::select(&mut btls, peer, blob)?.map(|it| (it.index, it.attr));
         trunks.extend(link.map(|(btl, attr)| (btl, Trunk::new(peer, attr))));
         coverage.push(link.map(|(_, attr)| (attr.latency, attr.bandwidth)));
     }
-    process.allgather(&coverage)?;
+    runtime.process.allgather(&coverage)?;
     // The core's own modex, and the job's last barrier, wait for every process.
     runtime.modex(&[])?;
     runtime.begin_finalize()?;

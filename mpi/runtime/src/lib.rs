@@ -1,7 +1,7 @@
 //! The run-time environment of a rank on Linux: what Open MPI calls the RTE, and MPICH its PMI
 //! client.
 //!
-//! The core knows no operating system and no transport. [`start`] finds out who this process is,
+//! The core knows no operating system and no transport. [`start()`] finds out who this process is,
 //! opens its BTLs, and gives the core those and a [`k2mpi_core::Runtime`].
 //!
 //! # Start-up under `mpirun`

@@ -14,7 +14,7 @@ use crate::progress_thread::Thread;
 use crate::{control, hang_report, launcher, profile};
 
 pub struct LinuxRuntime {
-    process: &'static Process,
+    pub process: &'static Process,
     /// How many processes the core sees.
     size: u32,
     /// The process's own doorbell, kept here so that waiting need not look it up.

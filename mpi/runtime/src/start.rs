@@ -48,7 +48,7 @@ pub unsafe fn start_with(
     let mut runtime = LinuxRuntime::new(process, latest_call);
     let mut btls = btls::open(process, segment)?;
     if info.gateways > 0 {
-        btls = gateway::connect(process, &runtime, btls)?;
+        btls = gateway::connect(&runtime, btls)?;
         runtime.hide_gateways();
     }
     let threads = if params.progress_thread { ThreadLevel::Multiple } else { threads };
@@ -80,7 +80,7 @@ pub fn run_gateway() -> Result<()> {
     ensure!(process.info.rank >= process.info.ranks(), Other, "only mpirun can start a gateway");
     let runtime = LinuxRuntime::new(process, || None);
     btls::open(process, segment)
-        .and_then(|btls| gateway::serve(process, &runtime, btls))
+        .and_then(|btls| gateway::serve(&runtime, btls))
         .or_else(|cause| runtime.abort(1, &cause.to_string()))
 }
 

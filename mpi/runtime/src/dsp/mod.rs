@@ -32,8 +32,8 @@ pub(crate) fn install(mpi: Mpi, process: &'static Process) -> Result<()> {
     if lease.get().is_none() && !is_k2h() {
         return Ok(());
     }
-    let on_node =
-        RankOnNode { local_rank: info.local_rank as usize, local_size: info.local_size as usize };
+    let (local_rank, local_size) = (info.local_rank as usize, info.local_size as usize);
+    let on_node = RankOnNode { local_rank, local_size };
     k2mpi_dsp::install(mpi, settings(params), on_node, move || chip::open(process))
 }
 

@@ -78,9 +78,10 @@ impl RankMap {
         Ok(())
     }
 
-    /// The node name of each rank that is on a K2H.
-    pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.reports.iter().flatten().map(|report| &report.name)
+    /// The names of the job's K2H nodes, other than `own`.
+    pub fn other_nodes(&self, own: &str) -> Vec<String> {
+        let names = self.reports.iter().flatten().map(|it| &it.name).filter(|&name| name != own);
+        BTreeSet::from_iter(names).into_iter().cloned().collect()
     }
 
     /// The node of each rank.

@@ -5,8 +5,6 @@
 
 mod discovery;
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 use k2mpi_btl::Btl;
 use k2mpi_core::error;
@@ -46,8 +44,7 @@ fn try_open(process: &'static Process) -> Result<Option<Box<dyn Btl>>> {
     };
 
     let mut assignment = session.config.assignment.clone();
-    let other_nodes = BTreeSet::from_iter(map.names().filter(|&name| *name != assignment.name));
-    let other_nodes = other_nodes.into_iter().cloned().collect();
+    let other_nodes = map.other_nodes(&assignment.name);
     let config = config(params);
     let engines = DmaEngines {
         edma: config.hlink && assignment.plan.hyperlink.is_some(),
@@ -90,10 +87,11 @@ struct Attached {
 }
 
 fn attach(Process { info, params, .. }: &Process) -> Result<Option<Attached>> {
-    let attach = || NodeSession::of_rank(params, &info.node, JobId::of(&info.secret));
-    let Some(session) = params.btl.allows_fabric().then(attach).transpose()?.flatten() else {
+    if !params.btl.allows_fabric() {
         return Ok(None);
-    };
+    }
+    let session = NodeSession::of_rank(params, &info.node, JobId::of(&info.secret))?;
+    let Some(session) = session else { return Ok(None) };
     let srio = session.config.assignment.plan.srio.as_ref();
     let by_mport = srio.filter(|_| params.btl.allows("srio") && params.btl_srio_mport);
     let mports =
