@@ -14,12 +14,12 @@ use crate::sim::kept_cluster;
 pub const CARTRIDGE: &str = "-host c1n1,c1n2,c1n3,c1n4";
 
 /// Virtual boards, and the sandbox in which commands reach them.
-pub struct Site {
+pub struct TestCluster {
     sandbox: Sandbox,
     pub cluster: Cluster,
 }
 
-impl Site {
+impl TestCluster {
     /// Boards that have just been switched on, wired as `topology`, which they are not told.
     /// Options of `--sim` may follow it.
     pub fn new(topology: &str) -> Self {
@@ -63,7 +63,7 @@ impl Site {
     }
 }
 
-impl Deref for Site {
+impl Deref for TestCluster {
     type Target = Sandbox;
 
     fn deref(&self) -> &Sandbox {
@@ -71,7 +71,7 @@ impl Deref for Site {
     }
 }
 
-impl Drop for Site {
+impl Drop for TestCluster {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             assert!(self.cluster.take_fault().is_none_or(|fault| panic!("{fault}")));
@@ -81,7 +81,7 @@ impl Drop for Site {
 
 #[test]
 fn two_evms_run_over_hlink_with_no_topology_file_and_no_service() {
-    let site = Site::new("evm-pair");
+    let site = TestCluster::new("evm-pair");
     site.compile("tests/c/all_pairs.c");
     let line =
         "mpirun --mca btl self,sm,hlink -np 4 -host k2hnode1:2,k2hnode2:2 ./all_pairs 300001";
@@ -93,7 +93,7 @@ fn two_evms_run_over_hlink_with_no_topology_file_and_no_service() {
 
 #[test]
 fn a_file_in_tis_format_gives_srio_and_hyperlink_is_probed_diagonals_included() {
-    let site = Site::new("cartridge");
+    let site = TestCluster::new("cartridge");
     site.compile("tests/c/all_pairs.c");
     let strip = r#"mkdir -p etc/cluster; sed 's/, "hyperlink": \[[^]]*\]//' $TREE/share/k2mpi/topologies/cartridge.json"#;
     site.run(format!("{strip} | tee etc/cluster/srio_topology.json | grep -c hyperlink"))
@@ -110,7 +110,7 @@ fn a_file_in_tis_format_gives_srio_and_hyperlink_is_probed_diagonals_included() 
 
 #[test]
 fn mpirun_sets_up_the_nodes_that_forward_and_monitors_their_links() {
-    let site = Site::new("moonshot-12");
+    let site = TestCluster::new("moonshot-12");
     let options =
         "--topology moonshot-12 --mca btl self,srio --mca btl_fabric_patience 1 -host c1n3,c7n3";
     site.write("go", "");
@@ -126,7 +126,7 @@ fn mpirun_sets_up_the_nodes_that_forward_and_monitors_their_links() {
 #[test]
 fn services_that_start_apart_meet_and_restore_what_is_reset_or_overwritten() {
     // With no kernel driver, a link is up only once both of its ends have a service.
-    let site = Site::new("cartridge --sim-board mainline");
+    let site = TestCluster::new("cartridge --sim-board mainline");
     let mut first = site.serve("c1n1", "--topology cartridge");
     let line = "exec k2mpi provision --serve --node c1n2 --topology cartridge 2>&1";
     let second = site.command(line).spawn();
@@ -151,7 +151,7 @@ fn services_that_start_apart_meet_and_restore_what_is_reset_or_overwritten() {
 
 #[test]
 fn jobs_share_a_node_outlive_its_service_and_leave_no_lease_when_killed() {
-    let site = Site::new("cartridge");
+    let site = TestCluster::new("cartridge");
     let [service, _others @ ..] = site.serve_cartridge();
     // Between them, these two hold all of both nodes' shares.
     let options = "--mca btl self,sm,hlink,srio -np 8 -host c1n1:4,c1n2:4";
@@ -172,7 +172,7 @@ fn jobs_share_a_node_outlive_its_service_and_leave_no_lease_when_killed() {
 
 #[test]
 fn a_message_interrupts_a_neighbour_that_sleeps_and_only_on_request() {
-    let site = Site::new("evm-pair");
+    let site = TestCluster::new("evm-pair");
     let pending = || site.cluster.soc(1).read(BusAddress(0x2140_0010));
     let link_bytes = || site.bytes_written(LinkKind::Hyperlink);
     for interrupts in [0, 1] {
@@ -192,7 +192,7 @@ fn a_message_interrupts_a_neighbour_that_sleeps_and_only_on_request() {
 
 #[test]
 fn a_node_in_use_keeps_its_plan() {
-    let site = Site::new("cartridge");
+    let site = TestCluster::new("cartridge");
     site.compile("tests/c/stream.c");
     let _service = site.serve("c1n1", "");
     let refusal = "is using this node as c1n1 with no topology file, not as c1n1 of plan";
@@ -205,7 +205,7 @@ fn a_node_in_use_keeps_its_plan() {
 
 #[test]
 fn provision_all_programs_shows_and_clears_every_board() {
-    let site = Site::new("cartridge");
+    let site = TestCluster::new("cartridge");
     let provision =
         |action| site.run(format!("k2mpi provision --topology cartridge --all {action}"));
     assert_eq!(provision("").succeeds().quietly().stdout.matches("4 of 4 ports up").count(), 4);
@@ -217,7 +217,7 @@ fn provision_all_programs_shows_and_clears_every_board() {
 #[test]
 fn without_tables_links_are_attached_to_but_never_started() {
     // TI's kernels would have started SRIO.
-    let site = Site::new("evm-pair --sim-board mainline");
+    let site = TestCluster::new("evm-pair --sim-board mainline");
     let attach = "OMPI_MCA_k2h_hyperlink_serdes= OMPI_MCA_k2h_srio_serdes= \
                   k2mpi provision --topology evm-pair --node k2hnode1";
     site.run(attach).succeeds().prints("0 of 2 ports up").says("no SerDes table");
@@ -230,7 +230,7 @@ fn without_tables_links_are_attached_to_but_never_started() {
 
 #[test]
 fn bad_settings_are_refused_by_name() {
-    let site = Site::new("evm-pair");
+    let site = TestCluster::new("evm-pair");
     let with =
         |setting| site.run(format!("OMPI_MCA_k2h_{setting} k2mpi provision --node k2hnode1"));
     with("edma_channels=8-64").fails_with("an EDMA channel above 63");

@@ -3,23 +3,23 @@
 use k2mpi_model::Generation;
 use k2mpi_topology::Topology;
 
-use crate::boards::{CARTRIDGE, Site};
+use crate::boards::{CARTRIDGE, TestCluster};
 
 #[track_caller]
-fn discover(site: &Site, options: &str) -> Topology {
+fn discover(site: &TestCluster, options: &str) -> Topology {
     let outcome = site.run(format!("k2mpi topo discover {options}")).succeeds();
     Topology::parse("the output", outcome.stdout.as_bytes()).unwrap()
 }
 
 /// The IDs, forwarding tables and segments of a node.
-fn tables(site: &Site, node: &str) -> Vec<String> {
+fn tables(site: &TestCluster, node: &str) -> Vec<String> {
     let shown = site.run(format!("k2mpi provision --show --node {node}")).succeeds();
     let is_table = |line: &&str| ["plan", "ID", "segment"].iter().any(|it| line.contains(it));
     shown.stdout.lines().filter(is_table).map(str::to_owned).collect()
 }
 
 fn boards_with_no_file_give_one_that_runs_a_job(board: Generation) {
-    let site = Site::new(&format!("cartridge --sim-board {board}"));
+    let site = TestCluster::new(&format!("cartridge --sim-board {board}"));
     site.compile("tests/c/all_pairs.c");
     let found = discover(&site, CARTRIDGE);
     assert_eq!(found.wiring(), Topology::load("cartridge").unwrap().wiring());
@@ -35,7 +35,7 @@ on_each_board!(boards_with_no_file_give_one_that_runs_a_job);
 
 #[test]
 fn services_lend_their_nodes_and_get_them_back_but_jobs_keep_theirs() {
-    let site = Site::new("cartridge");
+    let site = TestCluster::new("cartridge");
     let mut services = site.serve_cartridge();
     let before = tables(&site, "c1n1");
     let job = site.gated_stream("--mca btl self,srio -host c1n2,c1n3");
@@ -57,7 +57,7 @@ fn services_lend_their_nodes_and_get_them_back_but_jobs_keep_theirs() {
 
 #[test]
 fn the_lanes_are_as_given_and_then_as_they_run() {
-    let site = Site::new("evm-pair");
+    let site = TestCluster::new("evm-pair");
     let hosts = "-host k2hnode1,k2hnode2";
     for options in ["--srio-lanes 4 -srio-gbaud 5", ""] {
         let rates = discover(&site, &format!("{hosts} {options}")).rates();
@@ -71,7 +71,7 @@ fn the_lanes_are_as_given_and_then_as_they_run() {
 
 #[test]
 fn a_site_with_only_tis_compiled_topology_is_told_to_discover() {
-    let site = Site::new("evm-pair");
+    let site = TestCluster::new("evm-pair");
     site.write("etc/cluster/srio_topology.bin", "\x01\x02");
     let run = |line| site.run(format!("OMPI_MCA_k2h_root=$PWD {line}"));
     let advice = "k2mpi topo discover -host";

@@ -4,7 +4,7 @@ use k2mpi_bus::BusAddress;
 use k2mpi_model::InjectedFault;
 use k2mpi_tests::Sandbox;
 
-use crate::boards::Site;
+use crate::boards::TestCluster;
 
 #[test]
 fn healthy_clusters_pass_every_check() {
@@ -27,7 +27,7 @@ fn healthy_clusters_pass_every_check() {
 
 #[test]
 fn a_path_is_followed_as_far_as_its_first_bad_port() {
-    let site = Site::new("moonshot-12");
+    let site = TestCluster::new("moonshot-12");
     let doctor = |options| site.run(format!("k2mpi doctor --sim-state state {options}"));
     doctor("--all").exits_with(1).prints("the node holds no plan");
     site.run("k2mpi provision --sim-state state").succeeds();
@@ -46,7 +46,7 @@ fn a_path_is_followed_as_far_as_its_first_bad_port() {
 
 #[test]
 fn running_boards_are_checked_against_the_topology_file() {
-    let site = Site::new("cartridge");
+    let site = TestCluster::new("cartridge");
     let _services = site.serve_cartridge();
     let doctor = |options| site.run(format!("k2mpi doctor {options}"));
     doctor("--node c1n2")
@@ -98,7 +98,7 @@ fn doctor_says_which_masters_snoop_and_why_the_others_do_not() {
 
 #[test]
 fn one_report_has_all_that_was_found_on_every_board() {
-    let site = Site::new("cartridge --sim-behaviour reordered-writes");
+    let site = TestCluster::new("cartridge --sim-behaviour reordered-writes");
     let _services = site.serve_cartridge();
     let doctor =
         |file| site.run(format!("k2mpi doctor --topology cartridge --all --report {file}"));
@@ -118,7 +118,7 @@ fn one_report_has_all_that_was_found_on_every_board() {
 
 #[test]
 fn a_port_that_ignores_the_all_ones_id_or_has_lost_its_segments_is_named() {
-    let site = Site::new("evm-pair");
+    let site = TestCluster::new("evm-pair");
     site.run("k2mpi provision --sim-state state").succeeds();
     // Clear c1n2's routing register for that ID, and then all of c1n1's Hyperlink segments.
     site.cluster.soc(1).write(BusAddress(0x0291_B3C0), 0);
@@ -166,7 +166,7 @@ fn bench_measures_each_size_with_no_compiler() {
 
 #[test]
 fn a_topology_that_is_bad_or_lacks_this_board_is_one_finding_among_the_rest() {
-    let site = Site::new("cartridge");
+    let site = TestCluster::new("cartridge");
     site.write("broken.json", "{");
     for (topology, cause) in [("broken.json", "broken.json"), ("evm-pair", "c1n3")] {
         let line = format!("k2mpi doctor --node c1n3 --topology {topology} --report report");
@@ -183,7 +183,7 @@ fn a_topology_that_is_bad_or_lacks_this_board_is_one_finding_among_the_rest() {
 
 #[test]
 fn a_node_that_another_tool_holds_is_refused_and_not_waited_for() {
-    let site = Site::new("evm-pair");
+    let site = TestCluster::new("evm-pair");
     let beside_another =
         |tool| site.run(format!("flock state/root-c1n2/run/k2mpi/tool k2mpi {tool}")).exits_with(1);
     let refusal = "another doctor or topo discover is using the node";

@@ -108,7 +108,7 @@ fn no_write_back_or_invalidation_can_be_spared() {
     };
     job("60").succeeds();
 
-    let calls = ["k2dsp_write_back(", "k2dsp_invalidate(", "operate(", "WRITE(XPFCMD"];
+    let calls = ["k2dsp_write_back(", "k2dsp_invalidate(", "cache_operation(", "WRITE(XPFCMD"];
     let is_call =
         |line: &str| line.starts_with(' ') && calls.iter().any(|it| line.trim().starts_with(it));
     let mut removed = 0;

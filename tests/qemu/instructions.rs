@@ -7,15 +7,15 @@ use k2mpi_tests::Sandbox;
 
 const JOB: &str = "
 k2mpi provision --all
-mpirun -host k2hnode1:2 --mca btl self,sm /short_path sm
+mpirun -host k2hnode1:2 --mca btl self,sm /fast_path sm
 for btl in hlink srio; do
-    mpirun -host k2hnode1:1,k2hnode2:1 --mca btl self,$btl /short_path $btl
+    mpirun -host k2hnode1:1,k2hnode2:1 --mca btl self,$btl /fast_path $btl
 done
 ";
 
 fn main() {
     let sandbox = Sandbox::new();
-    boards::install(&sandbox, "benchmarks/short_path.c");
+    boards::install(&sandbox, "benchmarks/fast_path.c");
     // QEMU's performance counters only count instructions in this mode.
     let console = boards::run(&sandbox, &boards::evm_pair(), JOB, &["-icount", "shift=0"]);
     for line in console.lines().filter(|line| line.starts_with("Instructions")) {

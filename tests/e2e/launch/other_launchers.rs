@@ -84,7 +84,7 @@ fn under_pmi_ranks_on_other_hosts_are_reached_by_tcp() {
 
 #[test]
 fn under_pmi_a_job_that_finalises_frees_its_leases() {
-    let site = crate::boards::Site::new("cartridge");
+    let site = crate::boards::TestCluster::new("cartridge");
     let _services = site.serve_cartridge();
     site.compile("tests/c/stream.c");
     site.write("on", "hostname $1; exec ./stream 1 8");

@@ -8,7 +8,7 @@ use nix::unistd::{User, geteuid};
 
 use super::{await_no_process, hosts_of, with_actor};
 
-struct Site {
+struct SshHosts {
     sandbox: Sandbox,
     /// Two hosts that answer, and one that does not.
     hosts: [String; 3],
@@ -16,7 +16,7 @@ struct Site {
     _server: Running,
 }
 
-impl Site {
+impl SshHosts {
     /// `server` gives the command that serves a sandbox on two addresses and a port.
     fn new(server: impl Fn(&Sandbox, &str, &str, u16) -> String) -> Self {
         let sandbox = with_actor();
@@ -114,17 +114,17 @@ impl Site {
 
 #[test]
 fn openssh_runs_jobs_and_leaves_nothing() {
-    Site::openssh().runs_jobs_and_leaves_nothing();
+    SshHosts::openssh().runs_jobs_and_leaves_nothing();
 }
 
 #[test]
 fn dropbear_runs_jobs_and_leaves_nothing() {
-    Site::dropbear().runs_jobs_and_leaves_nothing();
+    SshHosts::dropbear().runs_jobs_and_leaves_nothing();
 }
 
 #[test]
 fn a_dead_host_or_a_refused_login_ends_the_job_with_the_cause() {
-    let Site { sandbox, hosts: [a, _, dead], .. } = &Site::openssh();
+    let SshHosts { sandbox, hosts: [a, _, dead], .. } = &SshHosts::openssh();
     let run = |options| sandbox.run(format!("mpirun {options} ./actor init hang")).exits_with(255);
     run(format!("-host localhost,{a},{dead}"))
         .says(&format!("on {dead}: "))

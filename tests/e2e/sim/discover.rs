@@ -31,7 +31,7 @@ fn discovery_reports_the_live_links_and_not_the_file() {
         found.links(),
         Topology::load("moonshot-12").unwrap().without(&cuts).unwrap().links()
     );
-    // The survey has started the ports that have no cable, too.
+    // Discovery has started the ports that have no cable, too.
     let settled = |shown: &str| {
         Vec::from_iter(shown.lines().filter(|it| !it.contains("is down")).map(str::to_owned))
     };

@@ -38,7 +38,7 @@ pub(crate) struct Entry {
 /// An [`Entry`] on the wire.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Record {
+struct CidEntry {
     context: U32,
     colour: I32,
     key: I32,
@@ -54,7 +54,7 @@ pub(crate) struct CidExchange {
     lane: Lane,
     tag: i32,
     /// In the order of `endpoints`. The first `known` have arrived, or are being received.
-    records: Vec<Record>,
+    records: Vec<CidEntry>,
     known: usize,
     round: Round,
 }
@@ -102,7 +102,7 @@ impl CidExchange {
         let index =
             endpoints.iter().position(|it| it.peer == mpi.me()).expect("this rank is listed");
         endpoints.rotate_left(index);
-        let record = Record { context: own.0.into(), colour: I32::ZERO, key: I32::ZERO };
+        let record = CidEntry { context: own.0.into(), colour: I32::ZERO, key: I32::ZERO };
         let records = vec![record; endpoints.len()];
         Self { mpi, endpoints, index, lane, tag, records, known: 1, round: Round::default() }
     }
@@ -153,7 +153,7 @@ impl CidExchange {
     }
 
     fn entries(&self) -> Vec<Entry> {
-        let entry = |(old, record): (&Endpoint, &Record)| Entry {
+        let entry = |(old, record): (&Endpoint, &CidEntry)| Entry {
             endpoint: Endpoint { peer: old.peer, context: Context(record.context.get()) },
             colour: record.colour.get(),
             key: record.key.get(),

@@ -79,7 +79,7 @@ impl Requests {
     }
 
     #[inline(always)]
-    fn vacate(&mut self, id: RequestId) -> Operation {
+    fn remove(&mut self, id: RequestId) -> Operation {
         let next = mem::replace(&mut self.vacant, id.0 as usize);
         mem::replace(&mut self.entries[id.0 as usize].operation, Operation::Vacant(next))
     }
@@ -124,7 +124,7 @@ impl Requests {
     fn notify(&mut self, id: RequestId) {
         match mem::replace(&mut self.entries[id.0 as usize].waiter, Waiter::Caller) {
             Waiter::Caller => {}
-            Waiter::Detached => drop(self.vacate(id)),
+            Waiter::Detached => drop(self.remove(id)),
             Waiter::Task(task) => self.wake(task),
             Waiter::Tasks => {
                 while let Some(task) = self.shared_waits.first(id.0, 0) {
@@ -161,7 +161,7 @@ impl Requests {
             return None;
         };
         let completion = mem::take(completion);
-        self.vacate(id);
+        self.remove(id);
         Some(completion)
     }
 
@@ -174,7 +174,7 @@ impl Requests {
             return None;
         };
         // There is nothing to drop, and forgetting spares the entry from being copied out.
-        mem::forget(self.vacate(id));
+        mem::forget(self.remove(id));
         Some(status)
     }
 
@@ -189,7 +189,7 @@ impl Requests {
 
     pub fn detach(&mut self, id: RequestId) {
         if matches!(self.entries[id.0 as usize].operation, Operation::Done(_)) {
-            return drop(self.vacate(id));
+            return drop(self.remove(id));
         }
         // No task can take it any more, so none may be left waiting for it.
         self.notify(id);

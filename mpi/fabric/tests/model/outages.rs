@@ -137,12 +137,12 @@ fn a_lost_fence_or_ack_is_sent_again() {
 }
 
 #[test]
-fn a_sender_is_unsettled_until_its_fragment_has_been_taken() {
+fn a_fragment_is_unacknowledged_until_it_has_been_taken() {
     let mut rig = silent_rig(0);
     let mut job = rig.job(&[0, 1], &hlink());
     rig.owners.clear();
-    let are_settled = |job: &mut Job| job.ranks.iter_mut().all(Capabilities::is_acknowledged);
-    assert!(are_settled(&mut job));
+    let are_acknowledged = |job: &mut Job| job.ranks.iter_mut().all(Capabilities::is_acknowledged);
+    assert!(are_acknowledged(&mut job));
     let link = Cables::between(LinkKind::Hyperlink, "c1n1", "c1n2");
     rig.cluster.cut_cables(link, 0, Some(5 * MILLISECOND)).unwrap();
     job.post(0, 1, 100);
@@ -151,7 +151,7 @@ fn a_sender_is_unsettled_until_its_fragment_has_been_taken() {
         assert!(!job.ranks[0].is_acknowledged() || job.has_more(0, 1));
     }
     job.idle(&mut rig, 60 * MILLISECOND).unwrap();
-    assert!(are_settled(&mut job));
+    assert!(are_acknowledged(&mut job));
 
     let before = rig.cluster.report();
     job.idle(&mut rig, 2000 * MILLISECOND).unwrap();

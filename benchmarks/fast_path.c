@@ -1,9 +1,9 @@
 /* Rank 0 sends and receives 8 bytes many times, for their instructions to be counted. Each message
  * is already waiting when its receive starts, so no polling is counted.
  *
- * Usage: short_path        For callgrind, which counts in `counted_send` and `counted_receive`.
+ * Usage: fast_path        For callgrind, which counts in `counted_send` and `counted_receive`.
  *                          Prints the number of pairs. The ranks must share a folder.
- *        short_path NAME   Counts with the processor's own counter, and prints the result.
+ *        fast_path NAME   Counts with the processor's own counter, and prints the result.
  * With WINDOW set in the environment, a window that needs the progress thread is open meanwhile. */
 #include <linux/perf_event.h>
 #include <mpi.h>
@@ -45,7 +45,7 @@ static void open_counter(void)
     };
     counter = (int)syscall(SYS_perf_event_open, &event, 0, -1, -1, 0);
     if (counter < 0) {
-        perror("short_path: cannot count instructions");
+        perror("fast_path: cannot count instructions");
         MPI_Abort(MPI_COMM_WORLD, 1);
     }
 }
