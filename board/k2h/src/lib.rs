@@ -2,7 +2,7 @@
 //! drivers.
 //!
 //! On each node one process, the *owner*, controls the ports. It keeps a [`Node`], which applies
-//! the node's [plan], and then acts as the link monitor: it watches the ports and recovers them.
+//! the node's [plan], and then acts as the node monitor: it watches the ports and recovers them.
 //! Each rank has a [`Lease`] on some of the node's DMA memory, its [arena], and on some DMA
 //! channels. Ranks learn the state of the links from the arena's [`Status`] area.
 

@@ -1,4 +1,4 @@
-//! The link monitor: brings a node's ports up, and keeps them up.
+//! The node monitor: brings a node's ports up, and keeps them up.
 //!
 //! Each port is `Starting`, `Up` or `Down`. A port that is not up runs its bring-up sequence, which
 //! ends with the snoop tests, and is retried after a failure. A port that is up is checked at every
@@ -127,7 +127,7 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
     }
 
     /// Advances every port, and returns those whose state has changed. Call it about every
-    /// millisecond until the node [is settled](Self::is_settled), and every 10 to 20 ms after that.
+    /// millisecond until the node [is settled](Self::is_settled), and every 10 to 50 ms after that.
     pub fn poll(&mut self) -> Vec<Event> {
         let srio_fault = self.poll_srio();
         let mut events = Vec::new();
@@ -313,7 +313,7 @@ impl<B: Bus> Shared<B> {
     /// Runs the snoop tests of the masters that serve a port, unless their results are known.
     async fn test_snooping(&self, port: Port) {
         let (Self { bus, board, .. }, status) = (self, self.status());
-        if bus.has_bounce_buffer() {
+        if bus.has_arena_copy() {
             let maintain = |master| status.set_coherence(master, Some(Coherence::Maintained));
             return Master::ALL.into_iter().for_each(maintain);
         }

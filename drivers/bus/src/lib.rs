@@ -107,10 +107,10 @@ pub unsafe trait Bus {
     /// line may be written back first, and is if it holds other bytes too.
     fn invalidate(&self, memory: DmaMemory<'_>);
 
-    /// Whether the CPU works on a bounce buffer: a private copy of the arena, which only
-    /// [`Bus::clean`] and [`Bus::invalidate`] synchronise. Even the node's other processes then
-    /// need those calls to see each other's stores.
-    fn has_bounce_buffer(&self) -> bool {
+    /// Whether the CPU works on a private copy of the arena, which only [`Bus::clean`] and
+    /// [`Bus::invalidate`] synchronise. Even the node's other processes then need those calls to
+    /// see each other's stores.
+    fn has_arena_copy(&self) -> bool {
         false
     }
 

@@ -68,7 +68,7 @@ extern "C" fn boot() -> ! {
 
 extern "C" fn interrupt() {
     gic::acknowledge();
-    // A bus error from the link monitor must not be blamed on a read that it has interrupted.
+    // A bus error from the node monitor must not be blamed on a read that it has interrupted.
     soc::is_refused(owner::serve);
 }
 

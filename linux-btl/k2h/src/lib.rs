@@ -17,7 +17,7 @@
 //! on silicon.
 
 mod arena;
-mod bounce_buffer;
+mod arena_copy;
 mod bus_error;
 mod cache;
 mod cmem;

@@ -9,7 +9,7 @@ use k2mpi_bus::{Bus, BusAddress, BusError, DmaMemory, mmio};
 use k2mpi_k2h::plan::ARENA_BYTES;
 
 use crate::arena::MappedArena;
-use crate::bounce_buffer::BounceBuffer;
+use crate::arena_copy::ArenaCopy;
 use crate::cache::Operation;
 use crate::kernel::Mapping;
 use crate::{ArenaLocation, Error, MmioBlock, System, bus_error};
@@ -35,9 +35,9 @@ struct Mappings {
     blocks: Vec<Mapped>,
     /// The blocks that [`Soc::map_later`] has added.
     later: OnceLock<Vec<Mapped>>,
-    /// The arena as the CPU uses it: the bounce buffer if there is one, or else `real`.
+    /// The arena as the CPU uses it: the cached copy if there is one, or else `real`.
     arena: DmaMemory<'static>,
-    bounce: Option<BounceBuffer>,
+    copy: Option<ArenaCopy>,
     real: MappedArena,
     system: System,
 }
@@ -64,9 +64,9 @@ impl Soc {
     ) -> Result<Self, Error> {
         let blocks = map_all(system, blocks)?;
         let real = location.map(system)?;
-        let bounce = (!location.is_cached()).then(|| BounceBuffer::new(real.memory)).transpose();
-        let bounce =
-            bounce.map_err(Error::file("make a bounce buffer for", Path::new("the DMA memory")))?;
+        let copy = (!location.is_cached()).then(|| ArenaCopy::new(real.memory)).transpose();
+        let copy =
+            copy.map_err(Error::file("make a cached copy of", Path::new("the DMA memory")))?;
         bus_error::install();
         Ok(Self(Arc::new(Mappings {
             fast_blocks: FAST_BLOCKS
@@ -74,8 +74,8 @@ impl Soc {
             blocks,
             later: OnceLock::new(),
             // SAFETY: its owner is kept here too, and `Bus::arena` lends it out for no longer.
-            arena: unsafe { bounce.as_ref().map_or(real.memory, BounceBuffer::memory).detach() },
-            bounce,
+            arena: unsafe { copy.as_ref().map_or(real.memory, ArenaCopy::memory).detach() },
+            copy,
             real,
             system: system.clone(),
         })))
@@ -233,8 +233,8 @@ unsafe impl Bus for Soc {
 
     #[inline(always)]
     fn clean(&self, memory: DmaMemory) {
-        if !self.0.bounce.as_ref().is_some_and(|bounce| bounce.clean(memory)) {
-            // Passing a copy lets `memory` stay in registers when there is a bounce buffer.
+        if !self.0.copy.as_ref().is_some_and(|copy| copy.clean(memory)) {
+            // Passing a copy lets `memory` stay in registers when there is an `ArenaCopy`.
             let copy = memory.slice(0, memory.size()).expect("the whole is in range");
             self.0.real.caches.maintain(Operation::Clean, copy);
         }
@@ -244,13 +244,13 @@ unsafe impl Bus for Soc {
     #[inline(always)]
     fn invalidate(&self, memory: DmaMemory) {
         self.0.system.kernel().order_loads();
-        if !self.0.bounce.as_ref().is_some_and(|bounce| bounce.invalidate(memory)) {
+        if !self.0.copy.as_ref().is_some_and(|copy| copy.invalidate(memory)) {
             self.0.real.caches.maintain(Operation::Invalidate, memory);
         }
     }
 
-    fn has_bounce_buffer(&self) -> bool {
-        self.0.bounce.is_some()
+    fn has_arena_copy(&self) -> bool {
+        self.0.copy.is_some()
     }
 
     fn now(&self) -> Duration {

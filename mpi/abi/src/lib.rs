@@ -9,7 +9,8 @@
 //! 3. calls the body;
 //! 4. converts the results (`output`), or passes the error to an error handler (`errhandler`).
 //!
-//! Whoever links this crate into a library must define its [`Platform`].
+//! Whoever links this crate into a library must define its [`Platform`]. On Linux that is
+//! `mpi/libmpi`, through which `MPI_Init` reaches `mpi/runtime`.
 
 #![no_std]
 

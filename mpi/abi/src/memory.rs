@@ -1,6 +1,6 @@
 //! `MPI_Alloc_mem` and `MPI_Free_mem`.
 //!
-//! A block comes from a BTL's DMA memory while there is some, so that messages need no copy, and
+//! A block comes from a BTL's DMA memory while there is some (a few MiB), so that messages need no copy, and
 //! otherwise from the heap. An info key asks for memory that the DSPs share.
 
 use alloc::alloc::{Layout, alloc, dealloc};

@@ -54,8 +54,8 @@ pub trait Capabilities {
 
     /// Sets up an endpoint through a gateway, for a `peer` that no BTL reaches directly. The peer
     /// does the same.
-    fn connect_relayed(&mut self, peer: Peer) -> Option<BtlAttr> {
-        self.inner()?.connect_relayed(peer)
+    fn connect_via_gateway(&mut self, peer: Peer) -> Option<BtlAttr> {
+        self.inner()?.connect_via_gateway(peer)
     }
 
     /// The longest fragment that fits at present, for a BTL whose buffers grow and shrink. It is

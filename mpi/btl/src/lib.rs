@@ -19,7 +19,7 @@
 //!
 //! Ties go by name, so both ends select the same BTL without talking. One BTL carries all of a
 //! pair's traffic; any striping over several links happens inside it. If none reaches a peer, the
-//! PML tries [`Capabilities::connect_relayed`]. A BTL that serves no peer is then dropped.
+//! PML tries [`Capabilities::connect_via_gateway`]. A BTL that serves no peer is then dropped.
 //!
 //! # Ordering
 //! From one rank to another, fragments arrive whole, once and in order, so the PML needs no
@@ -32,8 +32,10 @@
 //! uses a program's memory after a call has returned.
 //!
 //! # Completion and progress
-//! No call blocks, and there are no callbacks. The PML's lock serialises all calls. A committed
-//! fragment arrives with no further call by the sender, with two exceptions that each need polling:
+//! No call waits for a peer's CPU, though the fabric's first RDMA may poll for a few milliseconds
+//! in its self-tests. Unlike Open MPI's BTLs, these have no active-message callbacks. The PML's
+//! lock serialises all calls. A committed fragment arrives with no further call by the sender, with
+//! two exceptions that each need polling:
 //! - It may be queued locally, until [`Capabilities::is_drained`]. The PML waits for that before it
 //!   completes a send.
 //! - A lossy link may drop it, until [`Capabilities::is_acknowledged`]. The BTL keeps a copy, so
@@ -128,7 +130,7 @@ pub struct Fragment<'a> {
 
 /// What every transport must implement. The crate's documentation gives the rules.
 pub trait Btl: FastPath + Capabilities + Send {
-    /// The name by which `--mca btl` selects this BTL, and which tags its address in the modex.
+    /// The name that tags this BTL's address in the modex.
     fn name(&self) -> &'static str;
 
     /// This BTL's entry in the modex: what the same BTL in another rank needs to reach this rank.

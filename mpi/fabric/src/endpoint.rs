@@ -50,7 +50,7 @@ pub const SEQUENCE_BYTES: usize = 4;
 /// After this long with a working rail, an outage is over. A shorter gap counts as flapping.
 const RECOVERED: Duration = Duration::from_millis(500);
 
-/// Added to the patience: the time that link monitors may need to notice that a link is back.
+/// Added to the patience: the time that node monitors may need to notice that a link is back.
 const RECOVERY: Duration = Duration::from_millis(750);
 
 /// More fragments than all of an endpoint's rings can hold. A sequence number that seems further
@@ -63,8 +63,7 @@ pub struct EndpointAttr {
     pub stripe: bool,
     /// The bus address of the peer's arena.
     pub arena: BusAddress,
-    /// This rank's key and the peer's. Each rank seeds the checksums of its remote keys with its
-    /// own.
+    /// This rank's checksum seed and the peer's. A rank's remote keys are checked with its seed.
     pub keys: (u32, u32),
 }
 

@@ -44,7 +44,8 @@
 //! 4. `rail/control.rs` writes a credit back. The credit is the evidence of delivery, and frees the
 //!    space in the outbox. Until it comes, `rail/retransmit.rs` can send the fragment again.
 //!
-//! **By RDMA, with no copy.** This needs both buffers in DMA memory, from `MPI_Alloc_mem`.
+//! **By RDMA, with no copy.** This needs both buffers in DMA memory, from `MPI_Alloc_mem`, and a
+//! message of at least [`Config::direct_threshold`].
 //!
 //! 1. `btl/rdma.rs`: the receiver's `expose` makes the remote key that goes in the CTS, and the
 //!    sender calls `put`. `rdma/writer.rs` stripes the message over the rails.
@@ -60,7 +61,7 @@
 //!
 //! # When a link fails
 //! Every 10 ms, `btl/progress.rs` runs a *link check* of each rail. A rail is down if the node's
-//! link monitor says so in the [status area](k2mpi_k2h::Status), or if an access or an LSU command
+//! node monitor says so in the [status area](k2mpi_k2h::Status), or if an access or an LSU command
 //! has failed. Silence alone is never a failure, since the peer may be computing.
 //!
 //! A rail that may have lost writes retransmits. If it is down, `endpoint.rs` moves its fragments

@@ -188,10 +188,14 @@ impl Capabilities for Tunnel {
         Some(&mut *self.btl)
     }
 
-    fn connect_relayed(&mut self, peer: Peer) -> Option<BtlAttr> {
+    fn connect_via_gateway(&mut self, peer: Peer) -> Option<BtlAttr> {
         let (trunk, attr) = self.offers.remove(&peer)?;
         self.relayed.insert(peer, RelayedPeer { trunk, credit: WINDOW, partial: Vec::new() });
         Some(attr)
+    }
+
+    fn fragment_limit(&mut self, to: Peer) -> usize {
+        if self.relayed.contains_key(&to) { usize::MAX } else { self.btl.fragment_limit(to) }
     }
 
     fn is_drained(&mut self, to: Peer) -> bool {

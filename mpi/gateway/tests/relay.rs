@@ -81,7 +81,7 @@ fn job(inboxes: &Inboxes) -> ([Tunnel; 3], Gateway) {
     let tunnels = ranks.map(|me| {
         let mut tunnel = Tunnel::new(Wire::boxed(me, inboxes));
         tunnel.add(trunk(GATEWAY, me), "gateway", ranks.map(|rank| (rank, Duration::ZERO, 1)));
-        assert!(ranks.into_iter().all(|rank| tunnel.connect_relayed(rank).is_some()));
+        assert!(ranks.into_iter().all(|rank| tunnel.connect_via_gateway(rank).is_some()));
         tunnel
     });
     let trunks = ranks.map(|rank| (0, trunk(rank, rank)));

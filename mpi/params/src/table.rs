@@ -54,7 +54,7 @@ parameters! {
     /// The most SRIO peers that each get a full ring. With more, each gets a small one and borrows
     /// from the pool.
     btl_fabric_full_rings: u32 = "32";
-    /// How long a peer may be cut off before the job ends.
+    /// How long a peer may be cut off before the calls that need it fail.
     btl_fabric_patience: Duration = "4";
     /// The full rings, in each direction, that peers with a small one can borrow.
     btl_fabric_pool_rings: u16 = "8";

@@ -30,9 +30,11 @@
 //! ```
 //!
 //! Each double arrow is an allgather: `mpirun` collects a blob from every rank, and sends them all
-//! to every rank. Steps 4 to 6 run only if the job may use Hyperlink or SRIO; the crate
-//! `k2mpi-node` explains attaching and leases. If the job has gateways, `gateway.rs` connects to
-//! them before step 8.
+//! to every rank. The protocol calls each a `Modex`. Step 5 runs in every job on several hosts, and
+//! steps 4 and 6 only on a K2H that may use Hyperlink or SRIO; the crate `k2mpi-node` explains
+//! attaching and leases. With no topology file, step 5 has a second allgather, of where the
+//! Hyperlink ports lead, from which the ranks compute the routes. If the job has gateways,
+//! `gateway.rs` connects to them before step 8.
 //!
 //! # Under PMI, and alone
 //!

@@ -1,10 +1,10 @@
 //! `mpirun` and its agents: starting a job, and supervising it until it ends.
 //!
-//! `mpirun` makes every decision. An *agent* (`k2mpi agent`; Open MPI's `orted`, MPICH's
-//! `hydra_pmi_proxy`) runs on each host, starts that host's ranks and relays their traffic. The
-//! agents form a tree with `mpirun` at its root, and each starts the agents below it with `ssh` or
-//! `srun`. `Order`s flow down the tree and `Report`s flow up. A rank talks only to its own agent, in
-//! the protocol of [`k2mpi_runtime::control`].
+//! `mpirun` decides where and when ranks run. An *agent* (`k2mpi agent`; Open MPI's `orted`,
+//! MPICH's `hydra_pmi_proxy`) runs on each host, starts that host's ranks and relays their traffic.
+//! The agents form a tree with `mpirun` at its root, and each starts the agents below it with `ssh`
+//! or `srun`. `Order`s flow down the tree and `Report`s flow up. A rank talks only to its own
+//! agent, in the protocol of [`k2mpi_runtime::control`].
 //!
 //! ```text
 //!  mpirun                     agent, one for each host          rank
@@ -23,7 +23,7 @@
 //!    |<-- Output ---------------|<-- stdout, stderr --------------|     the program runs
 //!    |<-- Finalizing -----------|<-- Finalizing ------------------|     MPI_Finalize
 //!    |-- AllFinalizing -------->|-- AllFinalizing --------------->|
-//!    |<-- Ended(exit status) ---|<-- SIGCHLD ---------------------x     exit
+//!    |<-- Exited(status) -------|<-- SIGCHLD ---------------------x     exit
 //!    |-- End(SIGTERM) --------->| kills whatever is left
 //!    |<-- Ended{ranks} ---------| the node's DMA and DSPs have stopped
 //!    |-- AllEnded ------------->| frees the job's DMA memory
@@ -37,7 +37,7 @@
 //! | 1 | `mpirun/command_line.rs`, `options.rs` | The command line is parsed. `mpirun/mod.rs` drives steps 1 to 4 |
 //! | 2 | `hosts.rs`, `mpirun/mapping/` | Hosts and slots are collected, and each rank gets a host |
 //! | 3 | `mpirun/job_message.rs` | The job is described for the agents, in the types of `tree/messages.rs` |
-//! | 4 | `mpirun/fabric_needs.rs` | Each K2H gets its plan. Nodes that only forward traffic are added |
+//! | 4 | `mpirun/fabric_needs.rs` | With a topology file, each K2H gets its plan, and nodes that only forward are added. Without one, agents open both Hyperlink ports and the ranks find the routes |
 //! | 5 | `tree/children.rs`, `login.rs` | The agents are started. `mpirun/supervisor.rs` is `mpirun`'s event loop, and `agent/mod.rs` an agent's |
 //! | 6 | `agent/node_monitor.rs`, `mpirun/fabric_setup.rs` | The agents bring the links up, and `mpirun` waits for them |
 //! | 7 | `agent/program.rs`, `spawn.rs`, `binding/` | Each agent finds the program, then forks, binds and executes its ranks |
@@ -51,7 +51,8 @@
 //! no agents: [`firmware`] makes the image that each of its nodes boots.
 //!
 //! This crate does not depend on the simulator. `k2mpi-sim` adds `--sim` and `--qemu` through
-//! [`SimPlugin`], and a job on virtual nodes then takes the same steps as a job on boards.
+//! [`SimPlugin`], and a job on virtual nodes then takes the same steps as a job on boards that has
+//! a topology file.
 
 mod agent;
 mod binding;

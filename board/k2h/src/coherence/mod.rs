@@ -58,7 +58,7 @@ pub enum Coherence {
 impl Coherence {
     /// The coherence between two processes of one node.
     pub fn of_cores(bus: &impl Bus) -> Self {
-        Self::snooped_if(!bus.has_bounce_buffer())
+        Self::snooped_if(!bus.has_arena_copy())
     }
 
     /// The handling that is safe for both of two masters.

@@ -22,7 +22,7 @@ use zerocopy::transmute;
 
 use super::cpu_vendor::{CPU_VENDOR, CpuVendor};
 use super::process::Process;
-use super::{Endpoint, Sm};
+use super::{Endpoint, Segment, Sm};
 
 /// The longest chunk. A receiver that starts to poll late can still help with the later chunks.
 const CHUNK: usize = 4 << 20;
@@ -76,14 +76,14 @@ impl Endpoint {
     }
 
     /// Whether the kernel allows CMA, and the PID means that rank in this PID namespace too.
-    fn is_attachable(&self) -> bool {
+    fn is_attachable(&self, segment: &Segment) -> bool {
         let (process, mut cookie) = (self.process(), [0; 8]);
         process.read(self.from.get().cma.cookie.load(Relaxed), &mut cookie).is_ok()
-            && u64::from_ne_bytes(cookie) == self.cookie
+            && u64::from_ne_bytes(cookie) == segment.cookie(self.slot.into())
     }
 
     /// Reads the half that was offered, if its target lies in a buffer exposed to this peer.
-    fn fetch(&self, exposed: &[(Peer, StridedBuffer)]) -> Option<()> {
+    fn fetch(&self, Sm { exposed, segment, .. }: &Sm) -> Option<()> {
         let cma = &self.from.get().cma;
         let (target, len) = (cma.target.load(Relaxed), cma.len.load(Relaxed));
         let start = exposed.iter().filter(|it| it.0 == self.peer).find_map(|(_, buffer)| {
@@ -92,7 +92,8 @@ impl Endpoint {
         })?;
         // SAFETY: the bytes lie in an exposed buffer, and the sender leaves a taken half alone.
         let bytes = unsafe { slice::from_raw_parts_mut(start, len) };
-        self.is_attachable().then(|| self.process().read(cma.source.load(Relaxed), bytes).ok())?
+        self.is_attachable(segment)
+            .then(|| self.process().read(cma.source.load(Relaxed), bytes).ok())?
     }
 }
 
@@ -104,7 +105,7 @@ impl Sm {
             let endpoint = &self.endpoints[self.indices[from.index()] as usize];
             let cma = &endpoint.from.get().cma;
             if cma.state.load(Relaxed) == OPEN && cma.claim(TAKEN).is_ok() {
-                cma.state.store(endpoint.fetch(&self.exposed).map_or(CLOSED, |()| DONE), Release);
+                cma.state.store(endpoint.fetch(self).map_or(CLOSED, |()| DONE), Release);
                 endpoint.doorbell.ring();
             }
         }
@@ -126,7 +127,7 @@ impl Rdma for Sm {
     fn can_put(&mut self, to: Peer, source: StridedBuffer) -> bool {
         self.direct_threshold.is_some_and(|shortest| source.len >= shortest.max(1))
             && self.can_use_cma(to, source)
-            && self.endpoint(to).is_attachable()
+            && self.endpoints[self.indices[to.index()] as usize].is_attachable(&self.segment)
     }
 
     unsafe fn expose(&mut self, from: Peer, target: StridedBuffer) -> Option<RemoteKey> {

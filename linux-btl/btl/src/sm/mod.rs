@@ -56,7 +56,9 @@ struct Endpoint {
     /// The headers of the outgoing and the incoming direction.
     to: Shared,
     from: Shared,
-    cookie: u64,
+    /// The peer's slot in the segment. With 16 bits an endpoint has 128 bytes, and the fast path
+    /// finds it with one shift.
+    slot: u16,
     /// Whether the peer was still reading its half of a chunk when this rank had written the other.
     is_reading: bool,
     doorbell: Doorbell,
@@ -147,7 +149,7 @@ impl Btl for Sm {
             incoming,
             to,
             from,
-            cookie: self.segment.cookie(slot),
+            slot: slot.try_into().map_err(|_| not_local())?,
             is_reading: false,
             doorbell: self.doorbells[slot].clone(),
         });

@@ -23,8 +23,9 @@ use crate::Buffer;
 const POLLS: u32 = 64;
 
 impl Mpi {
-    /// Runs `work` if the engine's lock is biased. So at `MPI_THREAD_MULTIPLE` there is no fast
-    /// path, since each call would have to lock, and to wake the other threads.
+    /// Runs `work` if plain loads and stores can take the engine's lock (see `lock.rs`). So at
+    /// `MPI_THREAD_MULTIPLE` there is no fast path, since each call would have to lock, and to wake
+    /// the other threads.
     #[inline(always)]
     pub(crate) fn fast_path<R>(self, work: impl FnOnce(&mut Engine) -> Option<R>) -> Option<R> {
         self.0.engine.if_biased(work)

@@ -19,7 +19,7 @@
 //! # Rendezvous
 //! A longer or synchronous send, or one without credit, waits until a receive has matched it. Credit
 //! permitting, the bytes up to the eager limit follow the request to send (RTS) at once, which hides
-//! the round trip to the clear to send (CTS).
+//! the round trip to the clear to send (CTS). An RTS that offers RDMA goes alone.
 //!
 //! ```text
 //! sender                                      receiver
@@ -37,10 +37,12 @@
 //! 1. `comm/point_to_point.rs` turns the rank and tag into a peer and an envelope, and calls
 //!    [`Engine::send`]. The fast path (`fast_path.rs`) declines the size.
 //! 2. `send.rs` makes a request (`request_table.rs`), queues it for the peer (`peers.rs`) and flushes.
-//!    `send_rts` asks the BTL whether it can put: hlink can, to a neighbour, if the buffer is
-//!    DMA memory, as that of `MPI_Alloc_mem` is. The RTS (`wire.rs`) leaves through `fragment.rs`.
+//!    `send_rts` asks the BTL whether it can put: hlink can, to a neighbour, if the buffer has at least
+//!    64 KiB and is DMA memory, as that of `MPI_Alloc_mem` is (`docs/transports.md` lists the
+//!    exceptions). The RTS (`wire.rs`) leaves through `fragment.rs`.
 //! 3. The BTL is `mpi/fabric`. Its `btl/mod.rs` hands the fragment to `endpoint.rs`, which picks a
-//!    rail. `rail/ring.rs` writes it through a Hyperlink window into a ring in the receiver's memory.
+//!    rail. The CPU copies it into the rail's local outbox, and `rail/ring.rs` copies that through
+//!    a Hyperlink window into the inbox in the receiver's memory.
 //! 4. Both ranks now loop in `wait.rs`, which calls `progress.rs` to poll the BTLs. If the sender has
 //!    left MPI with its send in flight, `async_progress.rs` polls for it.
 //! 5. `receive.rs` parses the RTS, and `matching.rs` finds the posted receive or keeps the RTS as an
@@ -48,7 +50,9 @@
 //! 6. With a key, the sender's `rdma.rs` puts. In `mpi/fabric`, `btl/rdma.rs` queues the put, and
 //!    `rdma/queue.rs` has EDMA3 copy it through the window into the receive buffer. FIN and FIN_ACK follow.
 //! 7. With none, `send.rs` cuts the message into data packets, which go through the ring as in
-//!    step 3, and `receive.rs` copies each into the receive buffer.
+//!    step 3, and `receive.rs` copies each into the receive buffer. The receive completes at its last
+//!    byte. The send completes once its last packet has been handed to the hardware, since the
+//!    outbox keeps a copy until the receiver has credited it.
 //!
 //! # The other files
 //! | File | Holds |

@@ -4,13 +4,13 @@
 //! sender                                         receiver
 //!   can_put?     |-------- RTS (can put) -------->|  match
 //!                |<------- CTS (remote key) ------|  expose the buffer
-//!   put, put ... |========== the bytes ==========>|  (its CPU does nothing)
+//!   put, put ... |========== the bytes ==========>|  (on hlink and srio it polls, to acknowledge fences)
 //!                |-------------- FIN ------------>|  unexpose the buffer
 //!   complete     |<----------- FIN_ACK -----------|  complete
 //! ```
 //!
-//! The BTL delivers the FIN only after the bytes have landed. Only the FIN_ACK tells the sender that
-//! they have, and until then the BTL may need to read the buffer again.
+//! The BTL delivers the FIN only after the bytes have landed. A BTL may return from `put` before
+//! they have, and read the buffer again, so the send completes only at the FIN_ACK.
 //!
 //! If the receiver cannot expose its buffer, or the message would be truncated, its CTS has no key
 //! and the message goes in data packets. If the sender's BTL declines the first put, the sender

@@ -39,7 +39,7 @@ impl Route {
                 btls[index].connect(peer, address)?;
                 Some((index, attr))
             }
-            None => (0..btls.len()).find_map(|it| Some((it, btls[it].connect_relayed(peer)?))),
+            None => (0..btls.len()).find_map(|it| Some((it, btls[it].connect_via_gateway(peer)?))),
         };
         let Some((index, attr)) = selected else { return Ok(None) };
         let others = candidates.iter().filter(|it| it.2 != index).map(|it| it.1).collect();

@@ -104,8 +104,8 @@ impl<B: Bus + Send> Fabric<B> {
         let is_snooped = |(master, is_used): (Master, bool)| !is_used || tested(master);
         let srio = config.srio && plan.srio.is_some();
         let masters = [(Master::Edma, hlink), (Master::Hyperlink, hlink), (Master::Srio, srio)];
-        let is_coherent = !bus.has_bounce_buffer() && masters.into_iter().all(is_snooped);
-        if !is_coherent && !bus.has_bounce_buffer() {
+        let is_coherent = !bus.has_arena_copy() && masters.into_iter().all(is_snooped);
+        if !is_coherent && !bus.has_arena_copy() {
             bus.invalidate(arena.slice(lease.memory.start, layout.bytes).ok_or(Error::BadLease)?);
         }
 
@@ -320,7 +320,7 @@ impl<B: Bus + Send> Capabilities for Fabric<B> {
     }
 
     fn is_acknowledged(&mut self) -> bool {
-        self.rdma.are_puts_delivered() && self.endpoints.iter().all(Endpoint::is_acked)
+        self.rdma.are_rma_puts_delivered() && self.endpoints.iter().all(Endpoint::is_acked)
     }
 
     fn sleep_limit(&mut self) -> Option<Duration> {

@@ -230,7 +230,7 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
     fn map_window(&self, window: &RemoteKey) -> Option<NonNull<u8>> {
         let (engines, window) = (&self.common.engines, Shape::from_key(window, FORMAT)?);
         let memory = engines.arena.at(window.start(), window.bytes())?;
-        (!engines.bus.has_bounce_buffer()).then_some(memory.cpu())
+        (!engines.bus.has_arena_copy()).then_some(memory.cpu())
     }
 
     fn completion_mode(&self, to: Peer) -> Option<CompletionMode> {
@@ -264,6 +264,6 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
 
     fn is_complete(&self, to: Peer, ticket: u64) -> bool {
         let writer = self.index_of(to).ok().and_then(|index| self.rdma.writers.get(&index));
-        writer.and_then(|it| it.puts.front()).is_none_or(|oldest| oldest.ticket > ticket)
+        writer.and_then(|it| it.rma_puts.front()).is_none_or(|oldest| oldest.ticket > ticket)
     }
 }

@@ -92,7 +92,7 @@ impl<B: Bus + Send> Fabric<B> {
         if !writer.is_locally_complete(&self.endpoints[index], &mut self.common.engines) {
             return false;
         }
-        let bounce_buffers = writer.puts.iter().filter_map(|put| put.bounce);
+        let bounce_buffers = writer.rma_puts.iter().filter_map(|put| put.bounce);
         bounce_buffers.for_each(|bounce| _ = heap.free(bounce.cpu()));
         writers.remove(&index);
         true

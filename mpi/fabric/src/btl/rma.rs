@@ -83,14 +83,14 @@ impl<B: Bus + Send> Fabric<B> {
             Some(false) => return StoreStatus::Declined,
             None => return StoreStatus::Busy,
         }
-        let waiting = self.rdma.writers.get(&index).into_iter().flat_map(|it| &it.puts);
+        let waiting = self.rdma.writers.get(&index).into_iter().flat_map(|it| &it.rma_puts);
         let copied: u32 = waiting.clone().filter_map(|it| it.bounce).map(DmaMemory::size).sum();
         if waiting.count() >= MAX_PUTS || copied >= MAX_BOUNCED {
             return StoreStatus::Busy;
         }
         let bytes = done..if in_place.is_some() { total } else { total.min(done + BOUNCE_BYTES) };
         let Some(memory) = in_place.or_else(|| self.copy_to_bounce(source, bytes.clone())) else {
-            let can_wait = !self.rdma.are_puts_delivered();
+            let can_wait = !self.rdma.are_rma_puts_delivered();
             return if can_wait { StoreStatus::Busy } else { StoreStatus::Declined };
         };
         self.coherence(index, memory, |path| path.outbound).clean(&self.common.engines.bus, memory);
@@ -105,7 +105,7 @@ impl<B: Bus + Send> Fabric<B> {
         let source = Shape::run(BusAddress(memory.bus().0 - done), total);
         let put = RmaPut { ticket, bounce: in_place.is_none().then_some(memory) };
         let span = Span { ticket: Some(ticket), source, memory, target, bytes: bytes.clone() };
-        writer.add_put(put, span, ep);
+        writer.add_rma_put(put, span, ep);
         writer.send(ep, &mut self.common.engines);
         StoreStatus::Started { bytes: bytes.len(), ticket, is_lent: in_place.is_some() }
     }

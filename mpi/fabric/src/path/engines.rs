@@ -110,7 +110,7 @@ impl<B: Bus> Engines<B> {
         !self.groups.is_empty()
     }
 
-    /// Whether EDMA has latched an error that the link monitor has yet to report.
+    /// Whether EDMA has latched an error that the node monitor has yet to report.
     pub fn has_unreported_error(&self) -> bool {
         self.has_dma() && self.edma().has_error()
     }

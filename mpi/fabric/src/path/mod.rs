@@ -1,7 +1,7 @@
 //! A path: one route by which bytes reach another rank's memory, and the operations on it.
 //!
-//! This is the only layer that touches the hardware. It has no protocol and keeps no copies, so any
-//! write may be lost.
+//! Apart from `waker.rs`, only this layer touches the hardware. It has no protocol and keeps no
+//! copies, so any write may be lost.
 //!
 //! | [`Route`] | To | Written by |
 //! |---|---|---|
@@ -294,7 +294,7 @@ impl Path {
         }
     }
 
-    /// Whether Hyperlink's or EDMA's registers show an error. The link monitor may not have seen it
+    /// Whether Hyperlink's or EDMA's registers show an error. The node monitor may not have seen it
     /// yet.
     pub fn has_latched_error(&self, engines: &Engines<impl Bus>) -> bool {
         let Route::Window { port, .. } = self.route else { return false };
@@ -381,7 +381,7 @@ impl Path {
         (Stamp::decode(words) == wanted).then_some(()).ok_or(PathError::RelayPlan(via))
     }
 
-    /// Checks the link monitor's report of the path. Every access through a window must follow
+    /// Checks the node monitor's report of the path. Every access through a window must follow
     /// this.
     #[inline(always)]
     fn check(&self, engines: &Engines<impl Bus>) -> Result<u32, PathError> {

@@ -207,7 +207,7 @@ impl Rail {
             pooled_rx
                 .iter_mut()
                 .filter(|_| common.has_reordering)
-                .for_each(|ring| ring.use_bounce_buffer());
+                .for_each(|ring| ring.copy_before_checking());
             let ring = pooled_rx.unwrap_or(&mut self.rx);
             match ring.poll(&self.path, &mut common.engines) {
                 Ok(true) if ring.fragment().is_empty() => self.switch_rings(common)?,

@@ -92,7 +92,7 @@ impl Rail {
             // On such a path, no drain can show that all duplicate fragments have arrived. One
             // could overwrite a fragment while the PML reads it.
             common.has_reordering = true;
-            self.rx.use_bounce_buffer();
+            self.rx.copy_before_checking();
         }
         let block = self.control.update();
         (block.fence_ack, block.fence_outcome) = (ack.serial.into(), ack.outcome.into());

@@ -92,7 +92,7 @@ struct CreditWait {
 }
 
 /// A period in which the peer acknowledges nothing. It may be computing, or a link beyond this
-/// node's port may be down with no link monitor to report it.
+/// node's port may be down with no node monitor to report it.
 #[derive(Default)]
 struct Silence {
     /// The acknowledgement fields of the peer's control block. Any change ends the silence.
@@ -118,7 +118,7 @@ impl Rail {
         self.fences.on_loss();
     }
 
-    /// Whether a link on the path is down, according to a link monitor or a failed ping.
+    /// Whether a link on the path is down, according to a node monitor or a failed ping.
     pub fn has_dead_link(&self) -> bool {
         matches!(self.health, Err(PathError::Port(_) | PathError::Route))
             || self.recovery.silence.as_ref().is_some_and(|it| it.has_failed_ping)
@@ -137,7 +137,7 @@ impl Rail {
         self.read_control(common);
         let has_changed = self.update_health(common);
         if has_changed {
-            // The peer's writes may have been lost too, even if its link monitor saw nothing.
+            // The peer's writes may have been lost too, even if its node monitor saw nothing.
             self.control.update().nacks = self.control.own.nacks.wrapping_add(1);
         }
         let is_asked = self.control.theirs.nacks != self.recovery.nacks_served;

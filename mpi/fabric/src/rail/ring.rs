@@ -241,7 +241,7 @@ impl ReceiveRing {
 
     /// From now on, copies each fragment out of the inbox before checking it. A diagonal's
     /// fragments are private copies already.
-    pub fn use_bounce_buffer(&mut self) {
+    pub fn copy_before_checking(&mut self) {
         if !self.is_staged {
             (self.is_staged, self.is_ready, self.bounce) = (true, false, Some(Vec::new()));
         }

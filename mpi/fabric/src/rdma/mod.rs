@@ -83,8 +83,8 @@ impl RdmaState {
     }
 
     /// Whether every one-sided put is delivered. Messages do not count: the PML polls for those.
-    pub fn are_puts_delivered(&self) -> bool {
-        self.writers.values().all(|writer| writer.puts.is_empty())
+    pub fn are_rma_puts_delivered(&self) -> bool {
+        self.writers.values().all(|writer| writer.rma_puts.is_empty())
     }
 
     /// Whether some write is expected to need the CPU within microseconds.

@@ -126,7 +126,7 @@ impl RailQueue {
             rail.record_loss();
             return Some(false);
         }
-        // The link monitor counts an error before it clears the register, so read the registers
+        // The node monitor counts an error before it clears the register, so read the registers
         // first.
         (!rail.path.has_latched_error(engines) && rail.is_unchanged(engines)).then(|| {
             (self.fenced, self.failures) = (None, 0);

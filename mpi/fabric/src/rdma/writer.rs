@@ -28,7 +28,7 @@ pub struct RdmaWriter {
     /// The source and the target of the long message in progress. There is one at a time.
     pub message: Option<(Shape, Shape)>,
     /// In the order of their tickets.
-    pub puts: VecDeque<RmaPut>,
+    pub rma_puts: VecDeque<RmaPut>,
     /// One for each of the endpoint's rails.
     queues: Vec<RailQueue>,
     /// The batches in a row that have failed verification.
@@ -44,7 +44,7 @@ impl RdmaWriter {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.message.is_none() && self.puts.is_empty()
+        self.message.is_none() && self.rma_puts.is_empty()
     }
 
     /// Stripes a message over the rails, in proportion to their bandwidth.
@@ -68,11 +68,11 @@ impl RdmaWriter {
     }
 
     /// Queues a put on the rail that has the earlier ones, so that all arrive in order.
-    pub fn add_put(&mut self, put: RmaPut, span: Span, ep: &Endpoint) {
+    pub fn add_rma_put(&mut self, put: RmaPut, span: Span, ep: &Endpoint) {
         let has_puts = |queue: &RailQueue| queue.spans().any(|span| span.ticket.is_some());
         let rail = self.queues.iter().position(has_puts);
         self.queues[rail.or_else(|| best_rail(ep, None)).unwrap_or(0)].push(span);
-        self.puts.push_back(put);
+        self.rma_puts.push_back(put);
     }
 
     /// Whether the put with this `ticket` is wholly delivered, or the message if it is `None`.
@@ -82,8 +82,8 @@ impl RdmaWriter {
 
     /// Removes the oldest put, if it is delivered.
     pub fn take_delivered(&mut self) -> Option<RmaPut> {
-        let oldest = self.puts.front()?.ticket;
-        self.is_delivered(Some(oldest)).then(|| self.puts.pop_front())?
+        let oldest = self.rma_puts.front()?.ticket;
+        self.is_delivered(Some(oldest)).then(|| self.rma_puts.pop_front())?
     }
 
     /// Advances each rail's fence, and returns whether a batch is ready to [verify](Self::verify).

@@ -13,7 +13,7 @@ const SHORT: usize = 8 + 16;
 
 const LONG: usize = 4 << 20;
 
-/// The counters for `count` messages from the first of two ranks. No link monitor runs meanwhile.
+/// The counters for `count` messages from the first of two ranks. No node monitor runs meanwhile.
 fn measure(source: &str, nodes: [u16; 2], config: &Config, count: usize, bytes: usize) -> Report {
     let (rig, mut job) = start(source, 0, &nodes, config);
     let before = rig.cluster.report();

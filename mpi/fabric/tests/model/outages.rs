@@ -44,7 +44,7 @@ fn with_outages(transfer: impl Fn(&mut Job, &mut Rig)) {
         let (config, to, links) = paths(&rig)[seed as usize % 3].clone();
         let mut job = rig.job(&[0, to], &config);
         let lasts = Duration::from_micros([1, 100, 1_100, 30_000, 400_000][seed as usize / 3 % 5]);
-        // No link monitor runs, unless a brief cut needs one to reset a Hyperlink.
+        // No node monitor runs, unless a brief cut needs one to reset a Hyperlink.
         if seed >= 15 && !(config.hlink && lasts < MILLISECOND) {
             rig.owners.clear();
         }

@@ -37,7 +37,7 @@ pub use profile::{Flow, ProfileBatch, Routine, Span};
 pub use rpc::{Program, Query, Rpc, RpcResult, Simulator, Spawn, SpawnStatus, Stage, Universe};
 
 /// The protocol's version. Change it whenever a message changes, here or between agents.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 
 /// A random value that only a job's processes know. tcp connections authenticate with it.
 pub type Secret = [u8; 16];
@@ -153,10 +153,10 @@ impl SmConfig {
     }
 }
 
-/// Makes a random secret.
+/// Makes a random secret. `getrandom` would wait for entropy, which a headless board may lack.
 pub fn new_secret() -> io::Result<Secret> {
     let mut secret = Secret::default();
-    getrandom::fill(&mut secret)?;
+    io::Read::read_exact(&mut std::fs::File::open("/dev/urandom")?, &mut secret)?;
     Ok(secret)
 }
 

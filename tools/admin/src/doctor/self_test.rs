@@ -29,7 +29,7 @@ type Target = (NodeId, u16, u8, TestInbox);
 /// any known reason why they cannot.
 pub fn snooping(bus: &impl Bus, limitation: k2mpi_linux_k2h::Coherence) -> Vec<Finding> {
     let finding = |master| {
-        let cost = match bus.has_bounce_buffer() {
+        let cost = match bus.has_arena_copy() {
             true => "every message is copied once more",
             false => "k2mpi maintains them",
         };

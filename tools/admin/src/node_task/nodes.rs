@@ -120,11 +120,12 @@ pub fn print_reply(rank: impl Display, reply: &str) -> Result<()> {
 
 /// Tool side: reads a job's output until it ends or has given `count` replies.
 pub fn read_replies(output: impl BufRead, count: usize) -> Lines {
-    let reply = |line: String| {
+    let reply = |line: Vec<u8>| {
+        let line = String::from_utf8_lossy(&line);
         let (rank, reply) = line.strip_prefix(MARK)?.trim_start().split_once(' ')?;
         Some((rank.parse().ok()?, reply.to_owned()))
     };
-    output.lines().map_while(Result::ok).filter_map(reply).take(count).collect()
+    output.split(b'\n').map_while(Result::ok).filter_map(reply).take(count).collect()
 }
 
 impl Drop for Nodes {

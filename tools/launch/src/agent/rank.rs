@@ -141,7 +141,7 @@ impl Rank {
         self.input = None;
         self.drain(parent);
         self.serve(parent);
-        self.report(Event::Ended(exit, usage), parent);
+        self.report(Event::Exited(exit, usage), parent);
     }
 
     /// Forwards all that the rank has written so far.

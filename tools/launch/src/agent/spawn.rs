@@ -102,7 +102,7 @@ impl Spawner {
         cpus: Option<&Cpus>,
     ) -> Result<(Child, OwnedFd)> {
         let program = &self.programs[&rank.program];
-        let (ours, theirs) = UnixStream::pair().context("cannot connect to another rank")?;
+        let (ours, theirs) = UnixStream::pair().context("cannot create a rank's control socket")?;
         let mut variables = program.variables.clone();
         let extra = rank_variables(info, &theirs)?.into_iter();
         variables.extend(extra.map(|(name, value)| (name.into(), value.into())));

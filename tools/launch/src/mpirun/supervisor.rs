@@ -259,7 +259,7 @@ impl<'a> Supervisor<'a> {
                 self.output.add(rank, stream, &bytes, &mut self.console)?
             }
             Event::InputTaken => self.input.note_taken(),
-            Event::Ended(exit, usage) => {
+            Event::Exited(exit, usage) => {
                 match self.ranks.note_end(rank, exit, usage) {
                     ExitAction::None => {}
                     ExitAction::EndSoon => {

@@ -91,7 +91,7 @@ pub enum Event {
     /// The last [`Order::Input`] has gone into the rank's pipe.
     InputTaken,
     /// The rank has exited. This follows all the output of the rank itself.
-    Ended(Exit, Usage),
+    Exited(Exit, Usage),
 }
 
 /// One of a process's two output streams.

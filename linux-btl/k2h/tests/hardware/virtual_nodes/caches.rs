@@ -24,7 +24,7 @@ fn the_arena_is_cached_and_maintained_whatever_mpax_says() {
     for generation in Generation::ALL {
         let node = Node::new(generation, State::SetUp);
         let soc = node.open_as_owner();
-        assert!(!soc.has_bounce_buffer());
+        assert!(!soc.has_arena_copy());
         node.assert_maintains(&soc, crate::arena_of(&soc).slice(60 << 20, 4 << 20).unwrap());
 
         crate::arena_of(&soc).store_unmaintained(64, 5);
@@ -44,7 +44,7 @@ fn msmc_sram_and_other_programs_buffers_are_maintained_too() {
     for include in ["k2mpi.dtsi", "k2mpi-reserved.dtsi"] {
         let node = with_uio(include, &["uio_pdrv_genirq", "u-dma-buf"]);
         let (soc, msmc) = (node.open_as_owner(), Msmc::take(&node.system(), 1, 8192).unwrap());
-        assert_eq!(soc.has_bounce_buffer(), include == "k2mpi-reserved.dtsi");
+        assert_eq!(soc.has_arena_copy(), include == "k2mpi-reserved.dtsi");
         node.assert_maintains(&soc, crate::arena_of(&soc));
         node.assert_maintains(&soc, msmc.memory());
     }
@@ -100,7 +100,7 @@ fn a_poll_that_finds_nothing_new_does_not_call_the_kernel() {
 }
 
 #[test]
-fn a_u_dma_buf_that_claims_coherence_gets_a_bounce_buffer() {
+fn a_u_dma_buf_that_claims_coherence_gets_an_arena_copy() {
     let node = Node::new(Mainline, State::Stock);
     node.kernel.include("k2mpi.dtsi").unwrap();
     node.kernel.boot().unwrap();
@@ -109,7 +109,7 @@ fn a_u_dma_buf_that_claims_coherence_gets_a_bounce_buffer() {
     node.kernel.modprobe("u-dma-buf", "").unwrap();
 
     let soc = node.open_as_owner();
-    assert!(soc.has_bounce_buffer());
+    assert!(soc.has_arena_copy());
     node.assert_maintains(&soc, crate::arena_of(&soc));
     let coherence = node.take(None).unwrap().location().coherence(&node.system());
     assert_eq!(coherence.unwrap(), Coherence::ClaimedByDeviceTree);

@@ -1,4 +1,4 @@
-//! A bounce buffer for an arena that has to be mapped uncached.
+//! A cached copy of an arena that has to be mapped uncached.
 
 use std::io;
 use std::ptr::NonNull;
@@ -12,12 +12,12 @@ use memmap2::{MmapMut, MmapRaw};
 /// undefined. The CPU therefore works on the copy, which acts as a cache: cleaning copies bytes out
 /// to the real arena, and invalidating copies them in.
 #[derive(Debug)]
-pub struct BounceBuffer {
+pub struct ArenaCopy {
     real: DmaMemory<'static>,
     copy: MmapRaw,
 }
 
-impl BounceBuffer {
+impl ArenaCopy {
     /// Makes a buffer as large as `real`. Only the pages that are used take up memory.
     pub fn new(real: DmaMemory<'static>) -> io::Result<Self> {
         assert!(real.cpu().cast::<u64>().is_aligned());
