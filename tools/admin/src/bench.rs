@@ -17,6 +17,7 @@ use k2mpi_params::{Settings, Value};
 const WINDOW: usize = 32;
 const WINDOW_BYTES: usize = 16 << 20;
 
+/// The arguments of `k2mpi bench`.
 #[derive(Args)]
 pub struct Arguments {
     /// The smallest message

@@ -24,6 +24,7 @@ pub struct Language {
     more_flags: fn(&[OsString], &[OsString], &Path) -> Vec<OsString>,
 }
 
+/// The language of `mpicc`.
 pub const C: Language = Language {
     name: "C",
     default_compiler: "cc",
@@ -32,6 +33,7 @@ pub const C: Language = Language {
     more_flags: |_, _, _| Vec::new(),
 };
 
+/// The language of `mpicxx`.
 pub const CXX: Language = Language {
     name: "C++",
     default_compiler: "c++",
@@ -40,6 +42,7 @@ pub const CXX: Language = Language {
     more_flags: |_, _, _| Vec::new(),
 };
 
+/// The language of `mpifort`.
 pub const FORTRAN: Language = Language {
     name: "Fortran",
     default_compiler: "gfortran",

@@ -14,6 +14,7 @@ use k2mpi_params::Settings;
 use k2mpi_runtime::dsp::ImageFile;
 use k2mpi_topology::Topology;
 
+/// The arguments of `k2mpi image`.
 #[derive(Args)]
 pub struct Options {
     /// The wiring of the boards: a topology file, or the name of a built-in one
@@ -48,6 +49,7 @@ pub struct Options {
 }
 
 impl Options {
+    /// Writes each node's image, and prints the line that boots it.
     pub fn run(self) -> Result<ExitCode> {
         let params = &Settings::gather(crate::mca_pairs(&self.mca))?.params()?;
         let dsp_image = self.dsp_image.as_deref().or(params.dsp_image.as_deref());

@@ -38,6 +38,7 @@ struct Options {
     level: Option<u8>,
 }
 
+/// Runs `ompi_info` with the arguments `words`.
 pub fn main(words: &[OsString]) -> Result<ExitCode> {
     let options: Options = crate::dashes::parse(words)?;
     let text = if options.missing {

@@ -6,8 +6,6 @@
 //!
 //! [`node_task`] runs their work on many nodes at once.
 
-#![allow(missing_docs)]
-
 pub mod bench;
 pub mod cc;
 mod dashes;
@@ -36,6 +34,7 @@ pub use k2mpi_sim as sim;
 #[derive(Args)]
 #[command(disable_help_flag = true)]
 pub struct Verbatim {
+    #[expect(missing_docs, reason = "clap would print the comment as help")]
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     pub words: Vec<OsString>,
 }

@@ -13,12 +13,14 @@ use clap::Args;
 use k2mpi_k2h::SerdesTable;
 use k2mpi_params::limits;
 
+/// The arguments of `k2mpi serdes`.
 #[derive(Args)]
 pub struct Arguments {
     /// A csl_wiz8_sb_refclk*.c from ti/csl/src/ip/serdes_sb/V0; the table goes to standard output
     file: PathBuf,
 }
 
+/// Converts the file and prints the table.
 pub fn main(Arguments { file }: &Arguments) -> Result<ExitCode> {
     let table = limits::read(file, limits::SERDES_BYTES)
         .map_err(anyhow::Error::from)
@@ -28,7 +30,7 @@ pub fn main(Arguments { file }: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn convert(source: &str) -> Result<String> {
+pub(crate) fn convert(source: &str) -> Result<String> {
     let code = without_comments(source);
     let (head, rest) = code.split_once('{').context("it holds no C function")?;
     let (body, tail) = rest.split_once('}').context("its function does not end")?;

@@ -10,6 +10,7 @@ use k2mpi_core::osc::Window;
 use k2mpi_params::{Params, Settings};
 use k2mpi_runtime::dpm::WindowDir;
 
+/// The arguments of `k2mpi windows`.
 #[derive(Args)]
 pub struct Arguments {
     #[command(subcommand)]
@@ -31,6 +32,7 @@ enum Action {
     Keep,
 }
 
+/// Lists or removes persistent windows, or runs as the server of one.
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let params = Settings::gather([])?.params()?;
     let host = k2mpi_launch::site::this_host()?;

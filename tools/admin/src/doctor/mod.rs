@@ -33,12 +33,13 @@ use facts::Facts;
 use finding::{Finding, Grade};
 use k2mpi_launch::ReportFile;
 use k2mpi_launch::site;
-pub use machine::check_devices;
+pub(crate) use machine::check_devices;
 use path::Paths;
-pub use probe::{Echo, Probe};
+pub(crate) use probe::{Echo, Probe};
 use report::Section;
-pub use self_test::test_srio_on_node;
+pub(crate) use self_test::test_srio_on_node;
 
+/// The arguments of `k2mpi doctor`.
 #[derive(Args)]
 pub struct Arguments {
     /// The wiring of real boards
@@ -78,6 +79,7 @@ struct Targets {
     are_boards: bool,
 }
 
+/// Runs the checks and prints the findings. The status is a failure if any check failed.
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let report = arguments.report.as_deref().map(ReportFile::open).transpose()?;
     let Outcome { hosts, paths, is_virtual } = match (arguments.check(), &report) {

@@ -1,6 +1,6 @@
 //! Request/reply calls from a tool (`doctor`, `topo discover`) to many nodes at once.
 //!
-//! The tool calls [`Nodes::ask`]. A virtual node is served by a thread of the tool. A board is
+//! The tool calls `Nodes::ask`. A virtual node is served by a thread of the tool. A board is
 //! served by one rank of an `mpirun` job that does not use the fabric. If the board runs the
 //! resident service, the rank forwards each request to it, because the service owns the node and
 //! can map registers that only root may.
@@ -14,13 +14,13 @@
 //!  |<-- "k2mpi-reply N reply" on stdout -------|                        |
 //! ```
 //!
-//! Requests and replies are lines of JSON. The first request is a [`Task`], which may lead to
+//! Requests and replies are lines of JSON. The first request is a `Task`, which may lead to
 //! further requests of its own type. `setup` must work on boards where MPI cannot start yet, so it
 //! passes its one request in the environment, and shares only the reply lines.
 
 mod channel;
 mod nodes;
-pub mod service;
+pub(crate) mod service;
 
 use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
@@ -37,14 +37,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::doctor;
 use crate::topo;
-pub use channel::TaskChannel;
+pub(crate) use channel::TaskChannel;
 use k2mpi_launch::site;
-pub use nodes::Nodes;
+pub(crate) use nodes::Nodes;
 pub(crate) use nodes::{print_reply, read_replies};
 
 /// The first request of an exchange.
 #[derive(Serialize, Deserialize)]
-pub enum Task {
+pub(crate) enum Task {
     /// Check that the user can open the devices. Sent only to boards.
     CheckDevices,
     /// Read the fabric's state, and run the local self-tests.
@@ -56,7 +56,7 @@ pub enum Task {
 }
 
 /// The hardware of the node that is serving tasks.
-pub struct LocalNode<'a, B> {
+pub(crate) struct LocalNode<'a, B> {
     pub bus: B,
     pub board: Board,
     pub lock_file: LockFile,
@@ -90,13 +90,14 @@ impl<B: Bus + Clone + Send + Sync + 'static> LocalNode<'_, B> {
     }
 }
 
+/// The arguments of `k2mpi node-task`.
 #[derive(Args)]
 pub struct Arguments {
     #[arg(long)]
     node: String,
 }
 
-/// `k2mpi node-task`: the rank that [`Nodes::on_hosts`] starts on each board.
+/// `k2mpi node-task`: the rank that `Nodes::on_hosts` starts on each board.
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     nodes::serve_as_rank(Nodes::here(&site::params(None)?, &arguments.node))
         .map(|()| ExitCode::SUCCESS)
@@ -141,7 +142,7 @@ fn serve_host(params: &Params, host: &str, channel: &mut TaskChannel) -> Result<
 const NO_K2H: &str = "this machine is not a K2H";
 
 /// In a node's error message, separates the cause from the remedy.
-pub const REMEDY: &str = "; to do: ";
+pub(crate) const REMEDY: &str = "; to do: ";
 
 fn with_remedy(error: anyhow::Error) -> anyhow::Error {
     match error.downcast_ref().map(hardware::Error::remedy) {

@@ -18,6 +18,7 @@ use k2mpi_topology::{NodeId, NodePlan, Plan, PlanOptions, Topology};
 #[cfg(feature = "sim")]
 pub use cluster::apply;
 
+/// The arguments of `k2mpi provision`.
 #[derive(Args)]
 pub struct Arguments {
     /// The wiring of real boards
@@ -52,6 +53,7 @@ pub struct Arguments {
     sim: k2mpi_sim::Options,
 }
 
+/// Programs, shows or clears the nodes, on boards or in a virtual cluster.
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let params = k2mpi_launch::site::params(arguments.topology.as_deref())?;
     #[cfg(feature = "sim")]

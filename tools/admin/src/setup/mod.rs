@@ -64,6 +64,7 @@ struct Arguments {
     in_sudo: Option<PathBuf>,
 }
 
+/// Runs `k2mpi setup` with the arguments `words`.
 pub fn main(words: &[OsString]) -> Result<ExitCode> {
     let arguments: &Arguments = &dashes::parse(words)?;
     if let Some(root) = &arguments.in_sudo {

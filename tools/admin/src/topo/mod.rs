@@ -12,12 +12,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
-pub use discover_node::discover_node;
+pub(crate) use discover_node::discover_node;
 use k2mpi_topology::{Error, NodeId, Plan, Topology, report};
-pub use planning::Planning;
+pub(crate) use planning::Planning;
 
 use crate::print;
 
+/// The arguments of `k2mpi topo`.
 #[derive(Args)]
 pub struct Arguments {
     #[command(subcommand)]
@@ -72,6 +73,7 @@ struct PlanInput {
     planning: Planning,
 }
 
+/// Runs the chosen subcommand.
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     match arguments.action.run() {
         // Print diagnostics without our prefix: each starts with FILE:LINE, for editors.
