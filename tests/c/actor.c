@@ -67,6 +67,11 @@ static void perform(const char *action, int number)
     } else if (!strcmp(action, "await-go")) {
         while (access("go", F_OK))
             usleep(10000);
+    } else if (!strcmp(action, "system")) {
+        if (system(getenv("COMMAND")))
+            puts("the command failed");
+    } else if (!strcmp(action, "publish")) {
+        MPI_Publish_name("actor", MPI_INFO_NULL, "port");
     } else if (!strcmp(action, "abort")) {
         MPI_Abort(MPI_COMM_WORLD, number);
     } else if (!strcmp(action, "raise")) {

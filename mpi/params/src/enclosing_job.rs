@@ -10,7 +10,7 @@ use std::ffi::{OsStr, OsString};
 
 use crc::{CRC_32_ISO_HDLC, Crc};
 
-/// Holds `VERSION:DESCRIPTOR:INODE` of a rank's end of the socket to its agent.
+/// Holds the address of the socket on which a rank's agent listens for it.
 pub const CONTROL_VARIABLE: &str = "K2MPI_CONTROL";
 
 /// Holds the list, as `NAME=CHECKSUM` with spaces between.

@@ -7,7 +7,7 @@
 //! # Start-up under `mpirun`
 //!
 //! `mpirun` starts an agent on each node (crate `k2mpi-launch`). The agent forks the node's ranks,
-//! and each inherits a socket to it, on which they speak the [`control`] protocol.
+//! and each connects back to it, through any wrapper, and speaks the [`control`] protocol.
 //!
 //! ```text
 //! mpirun              agent                          rank                       file
@@ -16,7 +16,7 @@
 //!   | -- StartRanks --> | create doorbells and the     |
 //!   |                   | sm segment; fork, exec ----> | MPI_Init               start.rs
 //!   |                   |                              | 1 read MCA parameters
-//!   |                   | <---------- Hello ---------- | 2 join the job         launcher/agent.rs
+//!   |                   | <--------- connect --------- | 2 join the job         launcher/agent.rs
 //!   |                   | --------- RankInfo --------> |
 //!   |                   |                              | 3 open self and sm     btls.rs
 //!   |                   |                              | 4 attach to the node   fabric/mod.rs

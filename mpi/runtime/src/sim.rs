@@ -111,6 +111,14 @@ impl RankWaker {
         });
     }
 
+    /// Empties the table, once the ranks that it lists have exited.
+    pub fn clear(&self) {
+        for Listeners { count, entries } in self.nodes() {
+            entries.iter().for_each(|entry| entry.end.store(0, Ordering::Relaxed));
+            count.store(0, Ordering::Release);
+        }
+    }
+
     /// Records that `rank` polls `memory` in the arena of `node`.
     fn add(&self, node: NodeId, memory: Range<u32>, rank: u32) {
         let Listeners { count, entries } = &self.nodes()[usize::from(node.0)];

@@ -63,17 +63,6 @@ fn too_little_shared_memory_is_a_message_with_the_size_needed() {
 }
 
 #[test]
-fn a_rank_that_has_lost_its_control_socket_says_so() {
-    let sandbox = with_actor();
-    let close = r#"IFS=: read -r _ fd _ <<<$K2MPI_CONTROL; exec ./actor init {fd}>&-"#;
-    sandbox
-        .run(format!("mpirun -np 2 bash -c '{close}'"))
-        .fails_with("was closed on the way from mpirun");
-    let twice = "./actor init finalize; ./actor init finalize";
-    sandbox.run(format!("mpirun -np 2 sh -c '{twice}'")).fails_with("already been this rank");
-}
-
-#[test]
 fn hundreds_of_ranks_fit_under_the_usual_limit_on_files() {
     let job = Sandbox::new()
         .run("ulimit -Sn 256; mpirun -np 200 --mca btl self sh -c 'ulimit -Sn'")

@@ -2,7 +2,7 @@
 
 use k2mpi_tests::Sandbox;
 
-use super::{pretend_hosts, with_actor};
+use super::{in_namespaces, pretend_hosts, with_actor};
 
 #[test]
 fn lines_arrive_whole_however_they_were_written() {
@@ -35,6 +35,72 @@ fn a_lone_rank_can_prompt() {
 fn a_c_program_shows_its_lines_without_flushing() {
     let sandbox = with_actor();
     sandbox.spawn_until("mpirun -np 2 ./actor init say hang", "of 2", 2);
+}
+
+#[test]
+fn a_line_outlives_a_crash_in_any_language() {
+    let crash = "import os; print('last words'); os.kill(os.getpid(), 9)";
+    Sandbox::new()
+        .run(format!(r#"mpirun -np 1 /usr/bin/python3 -c "{crash}""#))
+        .exits_with(137)
+        .prints("last words\n");
+    with_actor().run("mpirun -np 1 ./actor status raise=9").exits_with(137).prints("ctxt_switches");
+}
+
+#[test]
+fn every_byte_passes_unchanged() {
+    let sandbox = Sandbox::new();
+    sandbox.run("head -c 3000001 /dev/urandom >data; mpirun -np 1 cat data | cmp data").succeeds();
+    sandbox.run("mpirun -np 1 cat data : -np 1 true | cmp data").succeeds();
+}
+
+#[test]
+fn output_that_a_script_redirects_keeps_its_buffer() {
+    let sandbox = with_actor();
+    for redirection in [">log", "| cat >log"] {
+        let script = format!("./actor init say finalize system {redirection}");
+        sandbox.run(format!("COMMAND='echo child' mpirun -np 1 sh -c '{script}'")).succeeds();
+        assert!(sandbox.read("log").starts_with("child\nrank 0"), "the line was written early");
+    }
+}
+
+#[test]
+fn ranks_beyond_the_last_pseudo_terminal_get_pipes_and_still_show_their_lines() {
+    let sandbox = with_actor();
+    let script = "mount -t devpts -o newinstance,ptmxmode=600,max=2 none /dev/pts
+        mount --bind /dev/pts/ptmx /dev/ptmx
+        mpirun -np 3 sh -c 'test -t 1 && echo terminal || echo pipe'
+        mpirun -np 3 ./actor init 2:say 2:raise=9 hang";
+    assert_eq!(
+        in_namespaces(&sandbox, "--mount", script).exits_with(137).sorted_lines(),
+        [
+            "pipe",
+            &format!("rank 2 of 3, program 0, on {}", super::this_host()),
+            "terminal",
+            "terminal"
+        ]
+    );
+}
+
+#[test]
+fn a_progress_bar_shows_at_once_and_is_not_run_into_another_ranks_line() {
+    for (bar, other) in [("", ""), (">&2", ""), ("", ">&2")] {
+        let sandbox = Sandbox::new();
+        let see = "see() { until grep -qs $1 screen; do sleep 0.02; done; }";
+        let bar =
+            format!(r"{{ printf '\r10%%'; see whole; printf '\r20%%\r'; see again; echo; }} {bar}");
+        let other = format!("{{ see 10; echo whole; see 20; echo again; }} {other}");
+        sandbox.write("bar", format!("{see}\n{bar}"));
+        sandbox.write("other", format!("{see}\n{other}"));
+        sandbox.run("mpirun -np 1 sh bar : -np 1 sh other >screen 2>&1").succeeds();
+        assert_eq!(sandbox.read("screen"), "\r10%\nwhole\n\r20%\r\nagain\n");
+    }
+}
+
+#[test]
+fn a_progress_bar_keeps_its_tag() {
+    let job = Sandbox::new().run(r"mpirun -np 1 --tag-output printf '1\r2\r\n'").succeeds();
+    assert_eq!(job.stdout, "[1,0]<stdout>:1\r[1,0]<stdout>:2\r\n");
 }
 
 #[test]

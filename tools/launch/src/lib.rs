@@ -16,7 +16,7 @@
 //!    |-- PollPorts ------------>| (repeated until they are up)    |     on K2H nodes
 //!    |-- Routes, StartRanks --->|                                 |
 //!    |                          |-- fork, bind, exec ------------>|
-//!    |                          |<-- Hello -----------------------|     MPI_Init
+//!    |                          |<-- connect ---------------------|     MPI_Init
 //!    |                          |-- RankInfo -------------------->|
 //!    |<-- Modex(blob) ----------|<-- Modex(blob) -----------------|
 //!    |-- Modex(all blobs) ----->|-- Modex(all blobs) ------------>|
@@ -41,9 +41,9 @@
 //! | 5 | `tree/children.rs`, `login.rs` | The agents are started. `mpirun/supervisor.rs` is `mpirun`'s event loop, and `agent/mod.rs` an agent's |
 //! | 6 | `agent/node_monitor.rs`, `mpirun/fabric_setup.rs` | The agents bring the links up, and `mpirun` waits for them |
 //! | 7 | `agent/program.rs`, `spawn.rs`, `binding/` | Each agent finds the program, then forks, binds and executes its ranks |
-//! | 8 | `agent/rank.rs`, `mpirun/rank_states.rs` | The modex: `mpirun` gathers every rank's addresses and sends all to all |
+//! | 8 | `agent/control_socket.rs`, `mpirun/rank_states.rs` | Each rank joins. The modex: `mpirun` gathers every rank's addresses and sends all to all |
 //! | 9 | `mpirun/stdio/`, [`k2mpi_node::LinkMonitor`] | While the job runs, `mpirun` forwards standard I/O and reports links that fail |
-//! | 10 | `mpirun/rank_states.rs` | The barrier of `MPI_Finalize`. The ranks' exits decide the job's status |
+//! | 10 | `mpirun/rank_states.rs` | The barrier of `MPI_Finalize`. A script may start another round at step 8. The ranks' exits decide the job's status |
 //! | 11 | `agent/mod.rs`, `orphans.rs` | The agents kill what is left, release their nodes and exit |
 //!
 //! Off that path, `mpirun/spawned_jobs.rs` serves `MPI_Comm_spawn` and published names,

@@ -70,6 +70,9 @@ pub trait VirtualCluster {
     /// Called when the agents have brought the nodes up, before any rank starts.
     fn note_nodes_up(&mut self);
 
+    /// Called between two MPI programs of the ranks' scripts, while no rank runs either.
+    fn note_next_round(&mut self);
+
     /// Called once the ranks are gone, however the job ended.
     fn finish(self: Box<Self>) -> Result<()>;
 }

@@ -110,7 +110,7 @@ struct Running {
     baseline: Option<Report>,
     /// Shared memory that must stay open here, since agents and ranks open it through
     /// `/proc/PID/fd`.
-    _shared: (Doorbells, Option<RankWaker>),
+    shared: (Doorbells, Option<RankWaker>),
 }
 
 impl VirtualCluster for Job {
@@ -165,7 +165,7 @@ impl VirtualCluster for Job {
             sim_driver: SimDriver::start(self.simulation.clone(), nodes, abort)?,
             report,
             baseline: None,
-            _shared: (doorbells, waker),
+            shared: (doorbells, waker),
         });
         Ok(simulator)
     }
@@ -175,6 +175,10 @@ impl VirtualCluster for Job {
         if let Some(running) = &mut self.running {
             running.baseline = Some(self.simulation.cluster.report());
         }
+    }
+
+    fn note_next_round(&mut self) {
+        self.running.iter().flat_map(|it| &it.shared.1).for_each(RankWaker::clear);
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {

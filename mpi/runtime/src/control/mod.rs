@@ -1,11 +1,12 @@
 //! The control protocol, between a rank and its node's agent.
 //!
-//! It runs over a socket pair that the rank inherits, so no other process can connect. Each message
-//! is a frame ([`encode`]). The agent answers `Hello` itself, and relays the rest to `mpirun`.
+//! The agent listens for each rank on a Unix socket, whose [`Address`] is in the rank's environment.
+//! It answers a caller with one byte, which carries descriptors, and [`Reply::RankInfo`]. From then
+//! on each message is a frame ([`encode`]), and the agent relays it to or from `mpirun`.
 //!
 //! ```text
 //! rank                    agent                 mpirun
-//!  | ------ Hello -------> |                      |
+//!  | ----- connect ------> | checks the caller    |
 //!  | <---- RankInfo ------ |                      |
 //!  | ---- Modex(blob) ---> | -------------------> | waits for every rank's blob
 //!  | <-- Modex(blobs) ---- | <------------------- | (one round for each allgather)
@@ -19,15 +20,13 @@
 
 mod profile;
 mod rpc;
+mod socket;
 
 use std::io;
-use std::os::fd::RawFd;
 use std::path::PathBuf;
 
 use k2mpi_linux::sm::Segment;
 use k2mpi_params::Params;
-use nix::errno::Errno;
-use nix::libc;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -35,9 +34,11 @@ pub use k2mpi_node::frame::{decode, encode};
 pub use k2mpi_params::enclosing_job::CONTROL_VARIABLE as VARIABLE;
 pub use profile::{Flow, ProfileBatch, Routine, Span};
 pub use rpc::{Program, Query, Rpc, RpcResult, Simulator, Spawn, SpawnStatus, Stage, Universe};
+pub(crate) use socket::receive_descriptors;
+pub use socket::{Address, inode, send_descriptors};
 
 /// The protocol's version. Change it whenever a message changes, here or between agents.
-pub const VERSION: u32 = 6;
+pub const VERSION: u32 = 7;
 
 /// A random value that only a job's processes know. tcp connections authenticate with it.
 pub type Secret = [u8; 16];
@@ -45,8 +46,6 @@ pub type Secret = [u8; 16];
 /// A message from a rank.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Asks for [`Reply::RankInfo`].
-    Hello,
     /// The rank's blob for an allgather, which [`Reply::Modex`] completes.
     Modex(ByteBuf),
     /// The rank has entered `MPI_Finalize`, and waits for [`Reply::AllFinalizing`].
@@ -72,10 +71,11 @@ pub enum Request {
 /// A message to a rank.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reply {
-    /// The rank's place in the job.
+    /// The rank's place in the job. The descriptors before it are a pipe whose closing is to kill
+    /// the rank, the machine's doorbells, and the node's `sm` segment if it needs one.
     RankInfo(RankInfo),
-    /// Another process has already been this rank.
-    Taken,
+    /// The caller may not be the rank.
+    Refused(Refusal),
     /// Every process's blob, in order of rank.
     Modex(Vec<ByteBuf>),
     /// Every rank has entered finalisation.
@@ -84,10 +84,19 @@ pub enum Reply {
     RpcResult(u32, RpcResult),
 }
 
+/// Why a caller may not be a rank.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Refusal {
+    /// It does not descend from the agent.
+    NotInJob,
+    /// Another process is the rank.
+    Taken,
+}
+
 /// Everything that a rank must know in order to start.
 ///
 /// The agent sends it. Under other launchers the rank fills it in itself, and leaves out the
-/// inherited descriptors and their indices.
+/// doorbells' indices.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RankInfo {
     /// Its rank in `MPI_COMM_WORLD`.
@@ -113,16 +122,14 @@ pub struct RankInfo {
     pub universe: Universe,
     /// Whether this machine has more ranks than cores.
     pub oversubscribed: bool,
-    /// The inherited descriptor of the machine's doorbells.
-    pub doorbells: RawFd,
     /// The index of each local rank's doorbell, and then that of any gateway on the node.
     pub node_doorbells: Vec<u32>,
     /// Its index among the node's ranks.
     pub local_rank: u32,
     /// The number of the node's ranks, without gateways.
     pub local_size: u32,
-    /// The inherited descriptor of the node's `sm` segment, if the node needs one.
-    pub segment: Option<RawFd>,
+    /// The inode of its standard output, if the agent had no pseudo-terminal and gave it a pipe.
+    pub stdout_pipe: Option<u64>,
 }
 
 impl RankInfo {
@@ -158,17 +165,6 @@ pub fn new_secret() -> io::Result<Secret> {
     let mut secret = Secret::default();
     io::Read::read_exact(&mut std::fs::File::open("/dev/urandom")?, &mut secret)?;
     Ok(secret)
-}
-
-/// A descriptor's inode number, which tells the control socket from a file that has taken its
-/// number.
-pub fn inode(descriptor: RawFd) -> io::Result<u64> {
-    let mut status = std::mem::MaybeUninit::uninit();
-    // SAFETY: the call fills `status` when it succeeds, and any number is a safe argument.
-    unsafe {
-        Errno::result(libc::fstat64(descriptor, status.as_mut_ptr()))?;
-        Ok(status.assume_init().st_ino)
-    }
 }
 
 /// The exit status for an abort with `code`. A status is one byte, yet only code 0 gives 0.

@@ -44,6 +44,16 @@ pub struct Flow {
     pub resends: u64,
 }
 
+impl Flow {
+    /// Adds the counts of `other`.
+    pub fn add(&mut self, other: &Self) {
+        self.bytes += other.bytes;
+        self.direct_bytes += other.direct_bytes;
+        self.retries += other.retries;
+        self.resends += other.resends;
+    }
+}
+
 /// One call.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Span {

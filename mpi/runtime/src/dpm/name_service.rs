@@ -72,15 +72,20 @@ impl NameService {
         self.held.remove(&path);
         Ok(String::new())
     }
-}
 
-impl Drop for NameService {
-    fn drop(&mut self) {
+    /// Unpublishes every name that this process holds.
+    pub fn clear(&mut self) {
         let _lock = (!self.held.is_empty()).then(|| self.lock_folder());
         for (path, _lock) in self.held.drain() {
             // If this fails, the file stays but is unlocked, and so does not count.
             let _ = fs::remove_file(path);
         }
+    }
+}
+
+impl Drop for NameService {
+    fn drop(&mut self) {
+        self.clear();
     }
 }
 

@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
-use std::os::fd::{OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
 
 use k2mpi_linux::Doorbells;
 use k2mpi_linux::sm::Segment;
+use nix::errno::Errno;
+use nix::libc;
 use serde_bytes::ByteBuf;
 
-use super::channel::{Channel, inherit};
-use super::{Joined, Launcher};
-use crate::control::{self, Reply, Request, Rpc, RpcResult, VARIABLE, VERSION};
+use super::channel::Channel;
+use super::{Joined, Launcher, buffer_stdout_by_line};
+use crate::control::{self, Address, Refusal, Reply, Request, Rpc, RpcResult, VARIABLE};
 
 struct Agent {
     channel: Channel,
@@ -21,42 +23,56 @@ struct Agent {
     results: HashMap<u32, RpcResult>,
 }
 
-/// Says hello, and maps the node's shared memory. `variable` is the value of [`VARIABLE`].
+/// Connects to the agent, and maps the node's shared memory. `variable` is the value of
+/// [`VARIABLE`]. A script's later program waits here until every rank has reached its own.
 pub fn join(variable: &OsStr) -> io::Result<Joined> {
-    let channel = Channel::new(find_socket(&variable.to_string_lossy())?);
-    let mut agent = Agent { channel, all_finalizing: false, results: HashMap::new() };
-    let info = match agent.ask(&Request::Hello)? {
+    let address = Address::parse(&variable.to_string_lossy());
+    let address =
+        address.ok_or_else(|| io::Error::other("mpirun is from another version of k2mpi"));
+    let socket = address?.connect()?;
+    let mut descriptors = control::receive_descriptors(&socket)?.into_iter();
+    let mut channel = Channel::new(socket.into());
+    let info = match channel.receive(control::decode)? {
         Reply::RankInfo(info) => info,
-        Reply::Taken => return Err(io::Error::other("another process has already been this rank")),
+        Reply::Refused(refusal) => return Err(refused(refusal)),
         _ => return Err(unexpected_reply()),
     };
 
-    // SAFETY: the agent left these open for this purpose, and answers a rank's hello only once.
-    let take = |descriptor| unsafe { inherit(descriptor) };
-    let bells = Doorbells::open(take(info.doorbells)?)?;
+    die_when_closed(descriptors.next().ok_or_else(unexpected_reply)?)?;
+    let bells = Doorbells::open(descriptors.next().ok_or_else(unexpected_reply)?)?;
     let doorbells = info.node_doorbells.iter().map(|&index| bells.get(index as usize));
     let doorbells = doorbells.collect::<Option<_>>().ok_or_else(unexpected_reply)?;
-    let segment = info.segment.map(|it| Segment::open(take(it)?)).transpose()?;
+    let segment = descriptors.next().map(Segment::open).transpose()?;
+    if control::inode(libc::STDOUT_FILENO).is_ok_and(|it| info.stdout_pipe == Some(it)) {
+        buffer_stdout_by_line();
+    }
+    let agent = Agent { channel, all_finalizing: false, results: HashMap::new() };
     Ok(Joined { launcher: Box::new(agent), info, doorbells, segment })
 }
 
-/// Parses `VERSION:DESCRIPTOR:INODE`. The inode shows whether a wrapper script has closed the
-/// socket.
-fn find_socket(variable: &str) -> io::Result<OwnedFd> {
-    let fields: Vec<u64> = variable.split(':').map_while(|field| field.parse().ok()).collect();
-    let (descriptor, inode) = match fields[..] {
-        [version, descriptor, inode] if version == u64::from(VERSION) => (descriptor, inode),
-        _ => return Err(io::Error::other("mpirun is from another version of k2mpi")),
-    };
-    let descriptor = descriptor as RawFd;
-    if control::inode(descriptor).ok() != Some(inode) {
-        return Err(io::Error::other(format!(
-            "descriptor {descriptor} was closed on the way from mpirun to this program; \
-             if it is meant to be a job of its own, unset {VARIABLE}"
-        )));
+/// Has the kernel kill this process when the agent closes its end of `pipe`, or dies. Behind `sudo`
+/// the agent may not signal this process, and behind any wrapper it is not the parent.
+fn die_when_closed(pipe: OwnedFd) -> io::Result<()> {
+    /// From `fcntl.h`.
+    const F_SETSIG: libc::c_int = 10;
+    let owner = std::process::id().cast_signed();
+    for (command, value) in
+        [(libc::F_SETOWN, owner), (F_SETSIG, libc::SIGKILL), (libc::F_SETFL, libc::O_ASYNC)]
+    {
+        // SAFETY: the call takes only numbers.
+        Errno::result(unsafe { libc::fcntl(pipe.as_raw_fd(), command, value) })?;
     }
-    // SAFETY: it is the socket that the agent made for this rank, and `start` runs only once.
-    unsafe { inherit(descriptor) }
+    // It stays open until the process exits.
+    _ = pipe.into_raw_fd();
+    Ok(())
+}
+
+fn refused(refusal: Refusal) -> io::Error {
+    let cause = match refusal {
+        Refusal::NotInJob => "this process does not descend from one that mpirun started",
+        Refusal::Taken => "another process is already this rank",
+    };
+    io::Error::other(format!("{cause}; if it is meant to be a job of its own, unset {VARIABLE}"))
 }
 
 impl Agent {

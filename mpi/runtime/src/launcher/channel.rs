@@ -1,4 +1,4 @@
-//! The socket that a rank inherits from its launcher.
+//! The socket between a rank and its launcher.
 
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};

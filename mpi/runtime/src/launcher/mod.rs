@@ -18,6 +18,7 @@ use k2mpi_params::Params;
 use nix::libc;
 
 use crate::control::{self, RankInfo, Request, Rpc, RpcResult};
+pub use channel::inherit;
 
 /// A rank's connection to its launcher.
 pub trait Launcher: Send {
@@ -69,17 +70,19 @@ pub struct Joined {
 
 /// Joins the job through whichever launcher the environment names.
 pub fn join(params: &Params) -> io::Result<Joined> {
-    let joined = match env::var_os(control::VARIABLE) {
+    match env::var_os(control::VARIABLE) {
         Some(variable) => agent::join(&variable),
         None if env::var_os(pmi::VARIABLE).is_some() => pmi::join(params),
-        None => return singleton::join(),
-    };
-    // A launcher makes standard output a pipe, which C buffers fully. Progress messages would then
-    // show late, and be lost when the job is killed. So buffer by line, as on a terminal.
+        None => singleton::join(),
+    }
+}
+
+/// For a standard output that is a launcher's pipe, which C would buffer fully. Lines would then
+/// show late, and be lost in a crash.
+fn buffer_stdout_by_line() {
     flush_stdout();
     // SAFETY: `stdout` is always a stream, and glibc allows the change at any time.
     unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
-    joined
 }
 
 unsafe extern "C" {

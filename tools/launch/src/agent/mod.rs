@@ -5,6 +5,8 @@
 //! relays orders down and reports up. When the job ends or its parent goes, it kills every process
 //! that the ranks have left (`orphans.rs`).
 
+mod ancestry;
+mod control_socket;
 mod node_monitor;
 mod orphans;
 mod program;
@@ -17,7 +19,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use k2mpi_runtime::control::{self, Reply};
+use k2mpi_runtime::control::{self, Reply, Secret};
 use nix::sys::signal::Signal;
 
 use crate::SimPlugin;
@@ -61,6 +63,9 @@ struct Agent<'a> {
     node: Option<NodeMonitor>,
     /// Whether the ranks are held back until the links are up.
     awaits_links: bool,
+    /// The secret of a round that has been ordered, and until when it waits for the last round's
+    /// DMA to stop.
+    next_round: Option<(Secret, Instant)>,
     /// Set once the job is ending: the time at which the remaining ranks get SIGKILL.
     kill_time: Option<Instant>,
     ending: Ending,
@@ -100,6 +105,7 @@ pub fn main<S: SimPlugin>() -> Result<ExitCode> {
         ranks: Vec::new(),
         node: None,
         awaits_links: false,
+        next_round: None,
         kill_time: None,
         ending: if machine.ranks.is_empty() { Ending::Over } else { Ending::Unreported },
         has_node_failed: false,
@@ -137,6 +143,20 @@ impl Agent<'_> {
         if let Err(error) = spawner.start(job, machine, ranks, parent) {
             let status = error.downcast_ref().map_or(1, |it: &ExecError| it.status);
             self.fail(format!("{error:#}"), status);
+        }
+    }
+
+    /// Begins the round that has been ordered, once the last one's leases can be freed. If they
+    /// cannot, the new ranks take other shares or say why there are none.
+    fn begin_next_round(&mut self) {
+        let Self { spawner, job, machine, ranks, node, .. } = self;
+        let is_due = |(_, deadline): &mut (Secret, Instant)| {
+            node.as_ref().is_none_or(NodeMonitor::job_has_ended) || *deadline <= Instant::now()
+        };
+        let Some((secret, _)) = self.next_round.take_if(is_due) else { return };
+        node.iter_mut().for_each(|it| it.begin_round(&secret));
+        if let Err(error) = spawner.begin_round(job, machine, secret, ranks) {
+            self.fail(format!("{error:#}"), 1);
         }
     }
 
@@ -193,6 +213,9 @@ impl Agent<'_> {
                 }
             }
             self.poll_node();
+            if self.kill_time.is_none() {
+                self.begin_next_round();
+            }
             if self.children.tick() {
                 self.parent.send(&Report::Heartbeat);
             }
@@ -200,7 +223,7 @@ impl Agent<'_> {
                 self.parent.send(&report);
             }
             if self.is_past_grace() {
-                self.signal_ranks(Signal::SIGKILL as i32);
+                self.ranks.iter_mut().for_each(Rank::kill);
             }
             self.report_end();
         }
@@ -235,6 +258,9 @@ impl Agent<'_> {
                 }
                 Order::Modex(blobs) => self.send_to_ranks(&Reply::Modex(blobs.clone())),
                 Order::AllFinalizing => self.send_to_ranks(&Reply::AllFinalizing),
+                Order::NextRound(secret) => {
+                    self.next_round = Some((*secret, Instant::now() + END_TIMEOUT))
+                }
                 Order::Input { rank, bytes } => {
                     if let Some(reader) = self.ranks.iter_mut().find(|it| it.number == *rank) {
                         reader.queue_input(bytes);
@@ -291,7 +317,7 @@ impl Agent<'_> {
     }
 
     fn signal_ranks(&self, signal: i32) {
-        self.ranks.iter().for_each(|rank| rank.signal(signal));
+        self.ranks.iter().for_each(|rank| _ = rank.signal(signal));
     }
 
     fn fail(&mut self, cause: String, status: u8) {

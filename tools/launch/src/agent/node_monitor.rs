@@ -11,6 +11,7 @@ use k2mpi_k2h::{Node, Port, PortState, map};
 use k2mpi_linux_k2h::{Interrupt, System};
 use k2mpi_node::{JobId, NodeHandle, NodeSession, Role, RouteStatus};
 use k2mpi_params::Settings;
+use k2mpi_runtime::control::Secret;
 
 use crate::SimPlugin;
 use crate::tree::{Job, NodeSetup, Ports};
@@ -22,7 +23,8 @@ const NODES_AT_FULL_RATE: usize = 45;
 
 pub struct NodeMonitor {
     session: NodeSession,
-    job: JobId,
+    /// The node takes each round for a job. These are the current one, and any that still has leases.
+    rounds: Vec<JobId>,
     uses_hyperlink: bool,
     /// The interrupt of each Hyperlink port, if neighbours are to wake this node's ranks.
     interrupts: Vec<(u8, Interrupt)>,
@@ -47,7 +49,7 @@ impl NodeMonitor {
         let wakes_ranks = params.btl_hlink_interrupts && uses_hyperlink;
         Ok(Some(Self {
             session,
-            job: JobId::of(&job.secret),
+            rounds: vec![JobId::of(&job.secret)],
             uses_hyperlink,
             interrupts: if wakes_ranks { interrupts(&system) } else { Vec::new() },
             last_report: None,
@@ -108,17 +110,23 @@ impl NodeMonitor {
 
     /// Stops what the job's ranks have left running, and says whether all of it has stopped.
     pub fn job_has_ended(&self) -> bool {
-        self.session.ended_here([self.job]).is_ok_and(|ended| !ended.is_empty())
+        self.session.ended_here(self.rounds.clone()).is_ok_and(|ended| ended == self.rounds)
+    }
+
+    /// Notes a new round. Its ranks free the leases of the last, as they do those of any dead job.
+    pub fn begin_round(&mut self, secret: &Secret) {
+        self.rounds.retain(|&round| self.session.holds_leases(round));
+        self.rounds.push(JobId::of(secret));
     }
 
     /// Whether the job's shares are still held, in case other nodes write to them.
     pub fn holds_leases(&self) -> bool {
-        self.session.holds_leases(self.job)
+        self.rounds.iter().any(|&round| self.session.holds_leases(round))
     }
 
     /// Frees the job's shares, since the job has ended on every node.
     pub fn release_leases(&self) {
-        self.session.release_leases(self.job);
+        self.rounds.iter().for_each(|&round| self.session.release_leases(round));
     }
 
     /// Tells the node's ranks which SRIO routes are down.

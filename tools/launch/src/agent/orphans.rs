@@ -1,12 +1,13 @@
 //! Cleans up the processes that ranks leave behind.
 
-use std::{fs, io};
+use std::io;
 
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
-use nix::unistd::{Pid, getpid};
+use nix::unistd::Pid;
 
+use super::ancestry::children;
 use crate::unix::reap;
 
 /// Makes the agent a subreaper. Every orphaned descendant then becomes its child, even a daemon.
@@ -32,17 +33,4 @@ pub fn kill_all() {
             let _ = waitpid(child, None);
         }
     }
-}
-
-fn children() -> impl Iterator<Item = Pid> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let processes = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    processes.map(Pid::from_raw).filter(|&process| parent(process) == Some(getpid()))
-}
-
-fn parent(process: Pid) -> Option<Pid> {
-    // The line is `PID (NAME) STATE PARENT ...`, and the name may hold anything.
-    let stat = fs::read(format!("/proc/{process}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok().map(Pid::from_raw)
 }

@@ -1,4 +1,4 @@
-//! A running rank, as its agent sees it: a process, a control socket and three pipes.
+//! A running rank, as its agent sees it: a process, a control socket and three streams.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -7,11 +7,13 @@ use std::os::fd::OwnedFd;
 use std::process::Child;
 
 use k2mpi_linux::Doorbell;
-use k2mpi_runtime::control::{RankInfo, Reply, Request};
+use k2mpi_runtime::control::Request;
+use nix::errno::Errno;
 use nix::libc;
 use nix::unistd::Pid;
 use serde_bytes::ByteBuf;
 
+use super::control_socket::ControlSocket;
 use crate::tree::{Connection, Event, Exit, Report, Stream, Usage};
 use crate::unix::{PollSet, pid_of, set_nonblocking};
 
@@ -25,11 +27,8 @@ pub struct Rank {
     pub number: u32,
     /// `None` once the rank has been reaped. The process leads its own process group.
     pub process: Option<Pid>,
-    /// The reply to [`Request::Hello`]. It is given once, so that only one process can be this
-    /// rank.
-    info: Option<RankInfo>,
+    pub control: ControlSocket,
     doorbell: Doorbell,
-    control: Connection,
     /// Standard output and standard error, until they close.
     outputs: [Option<File>; 2],
     input: Option<File>,
@@ -48,10 +47,12 @@ pub enum Pipe {
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 
 impl Rank {
+    /// `stdout` is our end of the child's standard output.
     pub fn new(
+        number: u32,
         child: Child,
-        control: OwnedFd,
-        info: RankInfo,
+        stdout: OwnedFd,
+        control: ControlSocket,
         doorbell: Doorbell,
     ) -> io::Result<Self> {
         fn pipe(end: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
@@ -59,18 +60,17 @@ impl Rank {
             file.as_ref().map_or(Ok(()), set_nonblocking).map(|()| file)
         }
         Ok(Self {
-            number: info.rank,
+            number,
             process: Some(pid_of(&child)),
-            info: Some(info),
+            control,
             doorbell,
-            control: Connection::new(control, None)?,
-            outputs: [pipe(child.stdout)?, pipe(child.stderr)?],
+            outputs: [pipe(Some(stdout))?, pipe(child.stderr)?],
             input: pipe(child.stdin)?,
             unread: VecDeque::new(),
         })
     }
 
-    /// Whether the rank and all its children have closed both output pipes.
+    /// Whether the rank and all its children have closed both outputs.
     pub fn has_closed_output(&self) -> bool {
         self.outputs.iter().all(Option::is_none)
     }
@@ -84,23 +84,27 @@ impl Rank {
     }
 
     /// Signals the rank's process group, or the rank alone if it has left that group.
-    pub fn signal(&self, signal: i32) {
-        if let Some(process) = self.process {
-            // SAFETY: the calls take only numbers.
-            unsafe {
-                if libc::getpgid(process.as_raw()) == process.as_raw() {
-                    libc::killpg(process.as_raw(), signal);
-                } else {
-                    libc::kill(process.as_raw(), signal);
-                }
-            }
+    pub fn signal(&self, signal: i32) -> nix::Result<()> {
+        let Some(process) = self.process.map(Pid::as_raw) else { return Ok(()) };
+        // SAFETY: the calls take only numbers.
+        let sent = unsafe {
+            libc::kill(if libc::getpgid(process) == process { -process } else { process }, signal)
+        };
+        Errno::result(sent).map(drop)
+    }
+
+    /// Kills the rank. A wrapper that has become another user, as `sudo` does, may refuse the signal.
+    /// The agent then stops waiting for it.
+    pub fn kill(&mut self) {
+        self.control.kill_client();
+        if self.signal(libc::SIGKILL) == Err(Errno::EPERM) {
+            self.process = None;
         }
     }
 
-    /// Sends an encoded [`Reply`], and wakes the rank in case it is asleep.
+    /// Sends an encoded reply, and wakes the rank in case it is asleep.
     pub fn send(&mut self, frame: &[u8]) {
-        self.control.send_bytes(frame);
-        self.control.flush();
+        self.control.send(frame);
         self.doorbell.ring();
     }
 
@@ -122,7 +126,7 @@ impl Rank {
                 polls.readable(output, tag(Pipe::Output(stream)));
             }
         }
-        self.control.register(polls, true, tag(Pipe::Control));
+        self.control.register(polls, tag(Pipe::Control));
         if let Some(input) = self.input.as_ref().filter(|_| !self.unread.is_empty()) {
             polls.writable(input, tag(Pipe::Input));
         }
@@ -151,26 +155,14 @@ impl Rank {
         }
     }
 
-    /// Answers [`Request::Hello`], and forwards every other request to `mpirun`.
+    /// Forwards what has happened on the control socket to `mpirun`.
     fn serve(&mut self, parent: &mut Connection) {
-        self.control.fill();
-        loop {
-            match self.control.receive() {
-                Ok(None) => return,
-                Ok(Some(Request::Hello)) => {
-                    self.control.send(&self.info.take().map_or(Reply::Taken, Reply::RankInfo));
-                }
-                Ok(Some(request)) => {
-                    if matches!(request, Request::Abort { .. }) {
-                        self.drain(parent);
-                    }
-                    self.report(Event::Request(request), parent);
-                }
-                Err(_) => {
-                    let cause = "it wrote to the descriptor that belongs to k2mpi".to_owned();
-                    return self.report(Event::Request(Request::Abort { code: 1, cause }), parent);
-                }
+        for event in self.control.serve(self.process) {
+            // The rank's last words come before anything that may end the job.
+            if matches!(event, Event::Request(Request::Abort { .. }) | Event::NextProgram) {
+                self.drain(parent);
             }
+            self.report(event, parent);
         }
     }
 
@@ -195,6 +187,7 @@ impl Rank {
         let mut bytes = Vec::new();
         let result = pipe.take(CHUNK).read_to_end(&mut bytes);
         let is_full = bytes.len() as u64 == CHUNK;
+        // A closed pipe reads as end of file, and a closed pseudo-terminal fails with EIO.
         if !is_full && !result.is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
             *output = None;
         }

@@ -3,36 +3,54 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::{CString, OsString};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use k2mpi_linux::Doorbells;
-use k2mpi_runtime::control::{self, RankInfo};
+use k2mpi_linux::sm::Segment;
+use k2mpi_runtime::control::{self, Address, RankInfo, Secret};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::resource::{Resource, rlim_t, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::{Pid, execve};
 
+use super::control_socket::{Admission, ControlSocket};
 use super::program::{ExecError, Program};
 use super::rank::Rank;
 use crate::binding::{self, Cpus};
 use crate::tree::{self, Connection, Job, Machine, Report};
-use crate::unix::{allow_many_files, die_with_parent, keep_across_exec};
+use crate::unix::{allow_many_files, die_with_parent, keep_across_exec, open_raw_pty};
 
 /// Starts ranks. It must outlive them, since it holds the preloaded programs.
 pub struct Spawner {
     programs: BTreeMap<u32, Program>,
     /// The soft and hard limits on open files before the agent raised its own. Ranks get these.
     file_limits: (rlim_t, rlim_t),
+    /// One for each rank that has been started.
+    slots: Vec<Slot>,
+}
+
+/// What a rank keeps from one round to the next.
+struct Slot {
+    info: RankInfo,
+    doorbells: Doorbells,
+    cpus: Option<Cpus>,
+}
+
+impl Slot {
+    fn admission(&self, segment: &Option<Rc<Segment>>) -> Admission {
+        let (info, doorbells) = (self.info.clone(), self.doorbells.clone());
+        Admission { info, doorbells, segment: segment.clone() }
+    }
 }
 
 impl Spawner {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { programs: BTreeMap::new(), file_limits: allow_many_files()? })
+        Ok(Self { programs: BTreeMap::new(), file_limits: allow_many_files()?, slots: Vec::new() })
     }
 
     /// Starts the machine's ranks and adds each to `started`. Stops at the first that cannot start.
@@ -63,11 +81,11 @@ impl Spawner {
         };
         let bindings = bind(job, machine, (sharers, &places), parent)?;
         let oversubscribed = sharers > std::thread::available_parallelism()?.get();
-        let segment = job.sm.segment(machine.ranks.len())?;
+        let segment = job.sm.segment(machine.ranks.len())?.map(Rc::new);
         let is_rank = |it: &&tree::Rank| it.rank < job.size - job.gateways;
         let local_size = machine.ranks.iter().filter(is_rank).count() as u32;
 
-        for (index, rank) in machine.ranks.iter().enumerate() {
+        for (index, (rank, cpus)) in machine.ranks.iter().zip(bindings).enumerate() {
             let info = RankInfo {
                 rank: rank.rank,
                 size: job.size,
@@ -80,36 +98,58 @@ impl Spawner {
                 seeks_fabric: job.seeks_fabric,
                 universe: job.universe.clone(),
                 oversubscribed,
-                doorbells: doorbells.as_fd().as_raw_fd(),
                 node_doorbells: places.clone(),
                 local_rank: index as u32,
                 local_size,
-                segment: segment.as_ref().map(|segment| segment.as_fd().as_raw_fd()),
+                stdout_pipe: None,
             };
-            let doorbell = doorbells.get(places[index] as usize).expect("each rank has one");
-            let (child, control) = self.spawn(rank, &info, bindings[index].as_ref())?;
-            started.push(Rank::new(child, control, info, doorbell)?);
+            let mut slot = Slot { info, doorbells: doorbells.clone(), cpus };
+            started.push(self.spawn(rank, &mut slot, &segment)?);
+            self.slots.push(slot);
         }
         Ok(())
     }
 
-    /// Starts one rank, in a process group of its own. Returns it and our end of its control
-    /// socket.
+    /// Admits each rank's next program to a new MPI world, which has a new secret and segment. The
+    /// gateways exited with the last world, and are started again.
+    pub fn begin_round(
+        &mut self,
+        job: &Job,
+        machine: &Machine,
+        secret: Secret,
+        ranks: &mut [Rank],
+    ) -> Result<()> {
+        let segment = job.sm.segment(ranks.len())?.map(Rc::new);
+        let mut slots = std::mem::take(&mut self.slots);
+        for ((running, rank), slot) in ranks.iter_mut().zip(&machine.ranks).zip(&mut slots) {
+            // Only the first program of a spawned job has a parent that waits for it.
+            (slot.info.secret, slot.info.universe.parent) = (secret, None);
+            if rank.rank < slot.info.ranks() {
+                running.control.begin_round(slot.admission(&segment))?;
+            } else {
+                *running = self.spawn(rank, slot, &segment)?;
+            }
+        }
+        self.slots = slots;
+        Ok(())
+    }
+
+    /// Starts one rank, in a process group of its own.
     fn spawn(
         &self,
         rank: &tree::Rank,
-        info: &RankInfo,
-        cpus: Option<&Cpus>,
-    ) -> Result<(Child, OwnedFd)> {
+        slot: &mut Slot,
+        segment: &Option<Rc<Segment>>,
+    ) -> Result<Rank> {
         let program = &self.programs[&rank.program];
-        let (ours, theirs) = UnixStream::pair().context("cannot create a rank's control socket")?;
+        let (address, listener, spare) =
+            Address::listen().context("cannot create a rank's control socket")?;
+        let (our_stdout, their_stdout) = standard_output(&mut slot.info)?;
         let mut variables = program.variables.clone();
-        let extra = rank_variables(info, &theirs)?.into_iter();
+        let extra = rank_variables(&slot.info, &address).into_iter();
         variables.extend(extra.map(|(name, value)| (name.into(), value.into())));
 
-        let mut descriptors = vec![theirs.as_raw_fd(), info.doorbells];
-        descriptors.extend(info.segment);
-        let (cpus, file_limits) = (cpus.map(cpu_set).transpose()?, self.file_limits);
+        let (cpus, file_limits) = (slot.cpus.as_ref().map(cpu_set).transpose()?, self.file_limits);
         let file = CString::new(program.file.as_os_str().as_bytes())?;
         let words = c_strings(program.words.iter().cloned())?;
         let variables = variables.into_iter().map(|(name, value)| [name, value].join("=".as_ref()));
@@ -121,7 +161,7 @@ impl Spawner {
                 // SAFETY: no handler is installed.
                 unsafe { signal(keyboard, SigHandler::SigDfl) }?;
             }
-            keep_across_exec(&descriptors)?;
+            keep_across_exec(&[spare.as_raw_fd()])?;
             setrlimit(Resource::RLIMIT_NOFILE, file_limits.0, file_limits.1)?;
             cpus.iter().try_for_each(|cpus| sched_setaffinity(Pid::from_raw(0), cpus))?;
             // `Command` would use `execvp`, which runs another architecture's binary as a script.
@@ -131,13 +171,29 @@ impl Spawner {
         let mut command = Command::new(&program.file);
         command.current_dir(&program.folder).process_group(0);
         command.stdin(if rank.reads_input { Stdio::piped() } else { Stdio::null() });
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdout(their_stdout).stderr(Stdio::piped());
         die_with_parent(&mut command, Signal::SIGKILL, SigSet::empty());
         // SAFETY: the agent has one thread, so its child may do anything.
         unsafe { command.pre_exec(pre_exec) };
         let child = command.spawn().map_err(|error| ExecError::refused(program, &error))?;
-        Ok((child, ours.into()))
+
+        let control = ControlSocket::new(listener, slot.admission(segment))?;
+        let place = slot.info.node_doorbells[slot.info.local_rank as usize];
+        let doorbell = slot.doorbells.get(place as usize).expect("each rank has one");
+        Ok(Rank::new(rank.rank, child, our_stdout, control, doorbell)?)
     }
+}
+
+/// Our end and the rank's end of its standard output.
+///
+/// Every language writes each line at once to a terminal, so a crash loses none. If the machine has
+/// no pseudo-terminal left, the rank gets a pipe, and `info` says so.
+fn standard_output(info: &mut RankInfo) -> io::Result<(OwnedFd, OwnedFd)> {
+    open_raw_pty().or_else(|_| {
+        let (ours, theirs) = io::pipe()?;
+        info.stdout_pipe = Some(control::inode(theirs.as_raw_fd())?);
+        Ok((ours.into(), theirs.into()))
+    })
 }
 
 /// The CPUs of each of the machine's ranks, whose indices among the `sharers` are `places`.
@@ -162,7 +218,7 @@ fn bind(
 }
 
 /// The variable that names the rank's control socket, and those that Open MPI gives its ranks.
-fn rank_variables(info: &RankInfo, control: &UnixStream) -> io::Result<Vec<(String, String)>> {
+fn rank_variables(info: &RankInfo, address: &Address) -> Vec<(String, String)> {
     let numbers = [
         ("OMPI_COMM_WORLD_RANK", info.rank),
         ("OMPI_COMM_WORLD_SIZE", info.size - info.gateways),
@@ -170,10 +226,8 @@ fn rank_variables(info: &RankInfo, control: &UnixStream) -> io::Result<Vec<(Stri
         ("OMPI_COMM_WORLD_NODE_RANK", info.local_rank),
         ("OMPI_COMM_WORLD_LOCAL_SIZE", info.local_size),
     ];
-    let descriptor = control.as_raw_fd();
-    let socket = format!("{}:{descriptor}:{}", control::VERSION, control::inode(descriptor)?);
     let numbers = numbers.map(|(name, number)| (name.to_owned(), number.to_string()));
-    Ok(numbers.into_iter().chain([(control::VARIABLE.to_owned(), socket)]).collect())
+    numbers.into_iter().chain([(control::VARIABLE.to_owned(), address.to_string())]).collect()
 }
 
 fn cpu_set(cpus: &Cpus) -> nix::Result<CpuSet> {

@@ -45,6 +45,7 @@ impl HangReport {
         let lines = ranks.iter().zip(0..).map(|(state, rank)| {
             let text = match self.answers.get(&rank) {
                 _ if state.end.is_some() => "has ended",
+                _ if state.awaits_round => "is in MPI_Init of its next program",
                 Some((text, _)) => text,
                 None if !called_init(state) => "has not called MPI_Init",
                 None if !all_called_init => "is in MPI_Init",

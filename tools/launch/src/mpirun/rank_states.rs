@@ -1,5 +1,9 @@
 //! The state of every rank. The modex, the barrier of `MPI_Finalize` and the job's exit status all
 //! follow from it.
+//!
+//! A rank may be a script that runs MPI programs one after another. The ranks' first programs make
+//! the job's first *round*, their second programs the second, and so on. Each round is a new MPI
+//! world, and begins when every rank's next program has called `MPI_Init`.
 
 use std::fmt::Write;
 
@@ -36,6 +40,8 @@ pub struct RankStates {
     blobs: usize,
     finalizing: usize,
     ended: usize,
+    /// How many ranks wait for the next round.
+    waiting: usize,
 }
 
 #[derive(Default)]
@@ -44,6 +50,8 @@ pub struct RankState {
     /// The rank's addresses, held until the modex is complete.
     blob: Option<ByteBuf>,
     pub stage: Stage,
+    /// Whether its next program waits in `MPI_Init`. `stage` is still that of the last.
+    pub awaits_round: bool,
     pub end: Option<(Exit, Usage)>,
 }
 
@@ -53,7 +61,7 @@ impl RankStates {
         let state = |&host: &&str| RankState { host: host.into(), ..RankState::default() };
         let (states, first_gateway) =
             (hosts.iter().map(state).collect(), hosts.len() - gateways as usize);
-        Self { states, first_gateway, blobs: 0, finalizing: 0, ended: 0 }
+        Self { states, first_gateway, blobs: 0, finalizing: 0, ended: 0, waiting: 0 }
     }
 
     pub fn size(&self) -> u32 {
@@ -65,11 +73,15 @@ impl RankStates {
         self.states.iter().map(|state| state.stage).min().unwrap_or_default()
     }
 
+    /// Whether the barrier of `MPI_Finalize` has completed.
+    fn round_is_over(&self) -> bool {
+        self.finalizing == self.states.len()
+    }
+
     /// Whether every rank has exited. Gateways count only after the barrier of `MPI_Finalize`,
     /// which is what makes them exit.
     pub fn all_have_ended(&self) -> bool {
-        let is_over = self.finalizing == self.states.len();
-        let awaited = if is_over { self.states.len() } else { self.first_gateway };
+        let awaited = if self.round_is_over() { self.states.len() } else { self.first_gateway };
         self.states[..awaited].iter().all(|state| state.end.is_some())
     }
 
@@ -90,7 +102,30 @@ impl RankStates {
     pub fn note_finalizing(&mut self, rank: u32) -> Option<Order> {
         let stage = std::mem::replace(&mut self.states[rank as usize].stage, Stage::Finalizing);
         self.finalizing += usize::from(stage != Stage::Finalizing);
-        (self.finalizing == self.states.len()).then_some(Order::AllFinalizing)
+        self.round_is_over().then_some(Order::AllFinalizing)
+    }
+
+    /// Records that a rank's program has exited, and that its next waits in `MPI_Init`.
+    pub fn note_next_program(&mut self, rank: u32) -> ExitAction {
+        let was_waiting = std::mem::replace(&mut self.states[rank as usize].awaits_round, true);
+        self.waiting += usize::from(!was_waiting);
+        if self.round_is_over() { ExitAction::None } else { ExitAction::EndSoon }
+    }
+
+    /// Begins the next round, if every rank waits for it and the last round's gateways have exited.
+    pub fn begin_round(&mut self) -> bool {
+        let is_ready = |(rank, state): (usize, &RankState)| {
+            if rank < self.first_gateway { state.end.is_none() } else { state.end.is_some() }
+        };
+        let all_wait = self.round_is_over() && self.waiting == self.first_gateway;
+        if !all_wait || !self.states.iter().enumerate().all(is_ready) {
+            return false;
+        }
+        for state in &mut self.states {
+            (state.stage, state.awaits_round, state.end) = (Stage::Initialized, false, None);
+        }
+        (self.finalizing, self.ended, self.waiting) = (0, 0, 0);
+        true
     }
 
     /// Records a rank's exit.
@@ -98,7 +133,7 @@ impl RankStates {
         let state = &mut self.states[rank as usize];
         self.ended += usize::from(state.end.replace((exit, usage)).is_none());
         match (exit, state.stage) {
-            _ if rank as usize >= self.first_gateway && self.finalizing < self.states.len() => {
+            _ if rank as usize >= self.first_gateway && !self.round_is_over() => {
                 ExitAction::EndNow(self.failure(rank as usize, exit.status().max(1), exit))
             }
             (Exit::Signal(_), _) => {
@@ -114,8 +149,13 @@ impl RankStates {
         self.failure(rank as usize, abort_status(code), format_args!("aborted the job: {cause}"))
     }
 
-    /// Whether ranks wait in the modex of `MPI_Init` for a rank that has already exited.
+    /// Whether ranks wait in `MPI_Init` for a rank that has already exited.
     pub fn is_stuck(&self) -> bool {
+        if self.ended > 0 && self.waiting > 0 && self.round_is_over() {
+            let ranks = &self.states[..self.first_gateway];
+            return ranks.iter().any(|state| state.end.is_some())
+                && ranks.iter().any(|state| state.awaits_round && state.end.is_none());
+        }
         let left_early = |state: &RankState| state.end.is_some() && state.blob.is_none();
         let waits = || self.states[..self.first_gateway].iter().any(|state| state.blob.is_some());
         self.ended > 0 && waits() && self.states.iter().any(left_early)
@@ -124,19 +164,26 @@ impl RankStates {
     /// The job's failure, if any rank has failed so far. It names the lowest rank with a non-zero
     /// status, or else the lowest that skipped `MPI_Init` or `MPI_Finalize`.
     pub fn outcome(&self) -> Option<Outcome> {
-        let ends = (self.states.iter().enumerate())
-            .filter_map(|(rank, state)| Some((rank, state.end?.0, state.stage)));
-        let faults = ends.filter_map(|(rank, exit, stage)| match stage {
-            Stage::Initialized => Some((rank, exit, " without calling MPI_Finalize")),
-            _ if exit != Exit::Status(0) => Some((rank, exit, "")),
-            _ if self.is_stuck() => {
-                Some((rank, exit, " without calling MPI_Init, as the others did"))
-            }
-            _ => None,
-        });
-        let (rank, exit, when) =
-            faults.min_by_key(|&(rank, exit, _)| (exit.status() == 0, rank))?;
-        Some(self.failure(rank, exit.status().max(1), format_args!("{exit}{when}")))
+        let is_stuck = self.is_stuck();
+        let fault = |(rank, state): (usize, &RankState)| {
+            let Some((exit, _)) = state.end else {
+                let what =
+                    "started another MPI program, though its last did not finish MPI_Finalize";
+                return (state.awaits_round && !self.round_is_over())
+                    .then(|| (rank, 0, what.into()));
+            };
+            let when = match state.stage {
+                Stage::Initialized => " without calling MPI_Finalize",
+                _ if exit != Exit::Status(0) => "",
+                _ if !is_stuck || rank >= self.first_gateway => return None,
+                Stage::Started => " without calling MPI_Init, as the others did",
+                Stage::Finalizing => " while other ranks started another MPI program",
+            };
+            Some((rank, exit.status(), format!("{exit}{when}")))
+        };
+        let faults = self.states.iter().enumerate().filter_map(fault);
+        let (rank, status, what) = faults.min_by_key(|&(rank, status, _)| (status == 0, rank))?;
+        Some(self.failure(rank, status.max(1), what))
     }
 
     /// The table of `--report-usage`.

@@ -89,6 +89,10 @@ impl SpawnedJobs {
         self.jobs.is_empty()
     }
 
+    pub fn unpublish_names(&mut self) {
+        self.names.clear();
+    }
+
     /// Serves an RPC, and returns its result. A spawn that starts successfully has no result.
     pub fn handle_rpc(&mut self, caller: (u32, u32), rpc: Rpc) -> Option<Order> {
         Some(match rpc {

@@ -6,7 +6,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use k2mpi_runtime::control::{Request, Stage};
+use k2mpi_runtime::control::{self, Request, Stage};
 use nix::sys::signal::{Signal, raise};
 
 use super::JobOptions;
@@ -194,6 +194,8 @@ impl<'a> Supervisor<'a> {
                 let advanced = self.advance_fabric_setup();
                 self.check(advanced);
             }
+            let shown = self.output.show_progress_bars(&mut self.console);
+            self.check(shown);
             self.check_for_end();
             self.flush();
         }
@@ -225,7 +227,8 @@ impl<'a> Supervisor<'a> {
         let time_limit = time_limit.map(|(time, _)| time);
         let deadlines =
             [time_limit, early_exit_deadline, give_up_at, links_are_due, self.hang_report.deadline];
-        polls.wait(deadlines.into_iter().flatten().fold(tick, Instant::min))
+        let deadlines = deadlines.into_iter().flatten().chain(self.output.next_progress_bar());
+        polls.wait(deadlines.fold(tick, Instant::min))
     }
 
     fn handle(&mut self, report: Report) -> Result<()> {
@@ -259,18 +262,39 @@ impl<'a> Supervisor<'a> {
                 self.output.add(rank, stream, &bytes, &mut self.console)?
             }
             Event::InputTaken => self.input.note_taken(),
-            Event::Exited(exit, usage) => {
-                match self.ranks.note_end(rank, exit, usage) {
-                    ExitAction::None => {}
-                    ExitAction::EndSoon => {
-                        self.state
-                            .early_exit_deadline
-                            .get_or_insert(Instant::now() + EARLY_EXIT_GRACE);
-                    }
-                    ExitAction::EndNow(outcome) => self.end(outcome, Signal::SIGTERM),
-                }
-                self.output.finish(rank, &mut self.console)?;
+            Event::NextProgram => {
+                let action = self.ranks.note_next_program(rank);
+                self.act_on_exit(action);
+                self.begin_round_if_due()?;
             }
+            Event::Exited(exit, usage) => {
+                let action = self.ranks.note_end(rank, exit, usage);
+                self.act_on_exit(action);
+                self.output.finish(rank, &mut self.console)?;
+                self.begin_round_if_due()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn act_on_exit(&mut self, action: ExitAction) {
+        match action {
+            ExitAction::None => {}
+            ExitAction::EndSoon => {
+                self.state.early_exit_deadline.get_or_insert(Instant::now() + EARLY_EXIT_GRACE);
+            }
+            ExitAction::EndNow(outcome) => self.end(outcome, Signal::SIGTERM),
+        }
+    }
+
+    /// Lets the ranks' next programs join, once all are waiting.
+    fn begin_round_if_due(&mut self) -> Result<()> {
+        let is_ending = self.state.status.is_some() || self.state.early_exit_deadline.is_some();
+        if !is_ending && self.ranks.begin_round() {
+            self.spawned_jobs.unpublish_names();
+            self.profile.end_round();
+            self.cluster.iter_mut().for_each(|cluster| cluster.note_next_round());
+            self.children.send(&Order::NextRound(control::new_secret()?));
         }
         Ok(())
     }
@@ -279,8 +303,6 @@ impl<'a> Supervisor<'a> {
     fn handle_request(&mut self, rank: u32, request: Request) -> Result<()> {
         let mut order = None;
         match request {
-            // The rank's agent answers this.
-            Request::Hello => {}
             Request::Modex(blob) => order = self.ranks.note_modex(rank, blob),
             Request::Finalizing => order = self.ranks.note_finalizing(rank),
             // A job that is ending spawns nothing more.

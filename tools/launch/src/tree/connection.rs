@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use k2mpi_runtime::control;
 use serde::Serialize;
@@ -107,5 +107,11 @@ impl Connection {
         let line = &rest[..=rest.iter().position(|&byte| byte == b'\n')?];
         self.taken += line.len();
         Some(String::from_utf8_lossy(line).into_owned())
+    }
+}
+
+impl AsFd for Connection {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.reader.as_fd()
     }
 }

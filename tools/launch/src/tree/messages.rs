@@ -42,6 +42,9 @@ pub enum Order {
     Modex(Vec<ByteBuf>),
     /// Completes the barrier of `MPI_Finalize`.
     AllFinalizing,
+    /// Every rank has sent [`Event::NextProgram`]. Those programs are a new MPI world, with this
+    /// secret.
+    NextRound(Secret),
     /// Which routes are down, for each K2H's agent to publish to its ranks.
     Routes(k2mpi_node::RouteStatus),
     /// A chunk of standard input for a rank; empty at end of file. [`Event::InputTaken`] asks for
@@ -86,6 +89,8 @@ pub enum Report {
 pub enum Event {
     /// A message from the rank's control socket.
     Request(Request),
+    /// The rank's MPI program has exited, and another waits in `MPI_Init` for [`Order::NextRound`].
+    NextProgram,
     /// Bytes that the rank wrote.
     Output(Stream, ByteBuf),
     /// The last [`Order::Input`] has gone into the rank's pipe.
@@ -95,7 +100,7 @@ pub enum Event {
 }
 
 /// One of a process's two output streams.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Stream {
     /// Standard output.
     Stdout,

@@ -2,6 +2,8 @@
 
 mod poll;
 mod process;
+mod pty;
 
 pub use poll::PollSet;
 pub use process::*;
+pub use pty::open_raw_pty;

@@ -18,7 +18,7 @@
 mod wire;
 
 use std::os::fd::{AsFd, AsRawFd, RawFd};
-use std::{env, io, process};
+use std::{env, fs, io, process};
 
 use k2mpi_linux::sm::Segment;
 use k2mpi_linux::{Doorbells, SharedMemory};
@@ -58,6 +58,11 @@ pub fn join(params: &Params) -> io::Result<Joined> {
     let socket = unsafe { inherit(number(VARIABLE)? as RawFd) }?;
     let wire = PmiClient::open(Channel::new(socket), params.pmi_version, rank)?;
     let mut pmi = Pmi { wire, rank, size, round: 0, all_finalizing: false };
+
+    // These launchers give a rank no file for its output, so a file is its script's choice.
+    if !fs::metadata("/proc/self/fd/1").is_ok_and(|it| it.is_file()) {
+        super::buffer_stdout_by_line();
+    }
 
     let node = host_name()?;
     let everyone: Vec<(String, Secret)> = pmi.gather(&(&node, control::new_secret()?))?;

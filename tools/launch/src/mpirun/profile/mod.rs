@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use k2mpi_runtime::control::ProfileBatch;
+use k2mpi_runtime::control::{Flow, ProfileBatch};
 use k2mpi_runtime::profile;
 
 use super::rank_states::RankState;
@@ -57,8 +57,10 @@ impl OutputFile {
 }
 
 pub struct Profile {
-    /// By rank.
+    /// By rank, for the MPI program that it runs now.
     totals: Vec<ProfileBatch>,
+    /// By rank, the sum over the programs that its script has finished.
+    finished: Vec<ProfileBatch>,
     prints: bool,
     json: Option<OutputFile>,
     timeline: Option<Timeline>,
@@ -71,6 +73,7 @@ impl Profile {
         let timeline = create(&options.profile_timeline)?.map(|file| Timeline::new(file, hosts));
         Ok(Self {
             totals: hosts.iter().map(|_| ProfileBatch::default()).collect(),
+            finished: hosts.iter().map(|_| ProfileBatch::default()).collect(),
             prints: options.profile,
             json: create(&options.profile_json)?,
             timeline: timeline.transpose()?,
@@ -88,9 +91,27 @@ impl Profile {
         written
     }
 
+    /// Sets the totals aside, since each rank's next program counts from zero.
+    pub fn end_round(&mut self) {
+        for (sum, last) in self.finished.iter_mut().zip(&mut self.totals) {
+            let last = std::mem::take(last);
+            sum.elapsed += last.elapsed;
+            sum.routines.extend(last.routines);
+            let earlier = sum.flows.len();
+            for flow in last.flows {
+                let is_same = |it: &&mut Flow| it.to == flow.to && it.transport == flow.transport;
+                match sum.flows[..earlier].iter_mut().find(is_same) {
+                    Some(known) => known.add(&flow),
+                    None => sum.flows.push(flow),
+                }
+            }
+        }
+    }
+
     /// Completes the files, and passes the tables to `print` if `--profile` was given.
     pub fn finish(&mut self, ranks: &[RankState], print: impl FnOnce(String)) -> Result<()> {
-        let summary = Summary::of(ranks, &self.totals);
+        self.end_round();
+        let summary = Summary::of(ranks, &self.finished);
         if self.prints {
             print(summary.tables());
         }

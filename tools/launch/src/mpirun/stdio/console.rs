@@ -3,7 +3,7 @@
 //! One queue serves both, so that lines stay whole and in order where the two are one file. Writes
 //! never block, so a reader that has stalled cannot keep a signal from ending the job.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
@@ -29,6 +29,10 @@ pub struct Console {
     is_broken: [bool; 2],
     /// For each stream: the writer of an unfinished last line. `None` if the line is complete.
     unfinished: [Option<Writer>; 2],
+    /// Whether both streams lead to the same terminal, pipe or file.
+    is_one_file: bool,
+    /// The writers whose unfinished line was ended here, to make way for another's.
+    interrupted: HashSet<Writer>,
 }
 
 /// The origin of some output: a rank and its stream, or `None` for `mpirun` itself.
@@ -43,6 +47,7 @@ static DESCRIPTORS: [BorrowedFd; 2] = unsafe {
 impl Default for Console {
     fn default() -> Self {
         let is_file = |it: FileStat| it.st_mode & libc::S_IFMT == libc::S_IFREG;
+        let [stdout, stderr] = DESCRIPTORS.map(|it| fstat(it).map(|it| (it.st_dev, it.st_ino)));
         Self {
             queue: VecDeque::new(),
             written: 0,
@@ -50,6 +55,8 @@ impl Default for Console {
             is_file: DESCRIPTORS.map(|descriptor| fstat(descriptor).is_ok_and(is_file)),
             is_broken: [false; 2],
             unfinished: [None; 2],
+            is_one_file: stdout == stderr,
+            interrupted: HashSet::new(),
         }
     }
 }
@@ -57,12 +64,27 @@ impl Default for Console {
 impl Console {
     /// Queues `bytes`, on a new line unless they continue what the same writer left unfinished.
     pub(crate) fn print(&mut self, stream: Stream, writer: Writer, mut bytes: Vec<u8>) {
+        // An interrupted line has had its newline.
+        if !bytes.is_empty() && self.interrupted.remove(&writer) && bytes[0] == b'\n' {
+            bytes.remove(0);
+        }
         let Some(&last) = bytes.last().filter(|_| !self.is_broken[stream as usize]) else { return };
-        let unfinished = &mut self.unfinished[stream as usize];
-        if unfinished.is_some_and(|other| other != writer) {
+        let rank = |writer: Writer| writer.map(|(rank, _)| rank);
+        let mut interrupts = false;
+        for (index, unfinished) in self.unfinished.iter_mut().enumerate() {
+            let is_in_the_way = |other: &mut Writer| match index == stream as usize {
+                true => *other != writer,
+                false => self.is_one_file && rank(*other) != rank(writer),
+            };
+            if let Some(other) = unfinished.take_if(is_in_the_way) {
+                self.interrupted.insert(other);
+                interrupts = true;
+            }
+        }
+        if interrupts {
             bytes.insert(0, b'\n');
         }
-        *unfinished = (last != b'\n').then_some(writer);
+        self.unfinished[stream as usize] = (last != b'\n').then_some(writer);
         self.backlog += bytes.len();
         self.queue.push_back((stream, bytes));
     }

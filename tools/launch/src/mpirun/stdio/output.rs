@@ -1,8 +1,13 @@
 //! Gathers the ranks' output into whole lines, so that the lines of different ranks do not mix.
+//!
+//! An unfinished line that holds a carriage return is a progress bar. It is passed on as it is, if
+//! its end does not follow soon.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -12,6 +17,9 @@ use crate::tree::Stream;
 
 /// A line longer than this is passed on in pieces.
 const LONGEST_LINE: usize = 16 << 20;
+
+/// How long a progress bar is held, in case it is only the first piece of a whole line.
+const PROGRESS_BAR_DELAY: Duration = Duration::from_millis(100);
 
 /// The ranks' unfinished lines, and the options that say where finished lines go.
 pub struct Output {
@@ -25,14 +33,18 @@ pub struct Output {
     /// The rank whose standard output is not line-buffered: a job's only rank, or the rank that may
     /// be prompting at a terminal.
     unbuffered: Option<u32>,
+    /// When each progress bar is due, earliest first. Its line may have been finished since.
+    progress_bars: VecDeque<(Instant, u32, Stream)>,
 }
 
 #[derive(Clone, Default)]
 struct Line {
     /// The bytes since the last newline.
     held: Vec<u8>,
-    /// Whether the line's start, and so its tag, has already been passed on.
-    has_begun: bool,
+    /// When to pass those bytes on, if they are a progress bar.
+    due: Option<Instant>,
+    /// The last byte that was passed on, which shows whether a tag is due.
+    last_byte: Option<u8>,
 }
 
 impl Output {
@@ -48,6 +60,7 @@ impl Output {
             tagged_as: options.tag_output.then_some(options.job_number),
             is_merged: options.merge_stderr_to_stdout,
             unbuffered: if size == 1 { Some(0) } else { interactive },
+            progress_bars: VecDeque::new(),
         })
     }
 
@@ -59,25 +72,44 @@ impl Output {
         bytes: &[u8],
         console: &mut Console,
     ) -> Result<()> {
-        let held = &mut self.lines[rank as usize][stream as usize].held;
+        let line = &mut self.lines[rank as usize][stream as usize];
         let is_urgent = stream == Stream::Stdout && self.unbuffered == Some(rank);
-        let ready = match bytes.iter().rposition(|&byte| byte == b'\n') {
-            _ if is_urgent || held.len() > LONGEST_LINE => bytes.len(),
-            Some(last) => last + 1,
-            None => {
-                held.extend(bytes);
-                return Ok(());
-            }
-        };
-        let mut text = std::mem::replace(held, bytes[ready..].to_vec());
-        text.extend(&bytes[..ready]);
+        let (ready, rest) = bytes.split_at(match bytes.iter().rposition(|&byte| byte == b'\n') {
+            _ if is_urgent || line.held.len() > LONGEST_LINE => bytes.len(),
+            last => last.map_or(0, |last| last + 1),
+        });
+        let mut text = if ready.is_empty() { Vec::new() } else { line.take() };
+        text.extend(ready);
+        line.held.extend(rest);
+        if line.due.is_none() && rest.contains(&b'\r') {
+            let due = *line.due.insert(Instant::now() + PROGRESS_BAR_DELAY);
+            self.progress_bars.push_back((due, rank, stream));
+        }
         self.pass_on(rank, stream, text, console)
+    }
+
+    /// When [`Self::show_progress_bars`] next has work.
+    pub fn next_progress_bar(&self) -> Option<Instant> {
+        self.progress_bars.front().map(|&(due, ..)| due)
+    }
+
+    /// Passes on the progress bars that are due.
+    pub fn show_progress_bars(&mut self, console: &mut Console) -> Result<()> {
+        while self.next_progress_bar().is_some_and(|due| due <= Instant::now()) {
+            let Some((due, rank, stream)) = self.progress_bars.pop_front() else { break };
+            let line = &mut self.lines[rank as usize][stream as usize];
+            if line.due == Some(due) {
+                let text = line.take();
+                self.pass_on(rank, stream, text, console)?;
+            }
+        }
+        Ok(())
     }
 
     /// Passes on the unfinished lines of a rank that has exited.
     pub fn finish(&mut self, rank: u32, console: &mut Console) -> Result<()> {
         [Stream::Stdout, Stream::Stderr].into_iter().try_for_each(|stream| {
-            let held = std::mem::take(&mut self.lines[rank as usize][stream as usize].held);
+            let held = self.lines[rank as usize][stream as usize].take();
             self.pass_on(rank, stream, held, console)
         })
     }
@@ -103,13 +135,20 @@ impl Output {
 }
 
 impl Line {
-    /// Tags each line as Open MPI does.
+    fn take(&mut self) -> Vec<u8> {
+        self.due = None;
+        std::mem::take(&mut self.held)
+    }
+
+    /// Tags each line as Open MPI does, and again where a carriage return would overwrite the tag.
     fn tag(&mut self, text: &[u8], (job, rank): (u32, u32), stream: Stream) -> Vec<u8> {
         let name = if stream == Stream::Stdout { "stdout" } else { "stderr" };
         let tag = format!("[{job},{rank}]<{name}>:");
         let mut tagged = Vec::new();
-        for line in text.split_inclusive(|&byte| byte == b'\n') {
-            if !std::mem::replace(&mut self.has_begun, !line.ends_with(b"\n")) {
+        let is_break = |byte: &u8| matches!(byte, b'\n' | b'\r');
+        for line in text.split_inclusive(is_break) {
+            let last = self.last_byte.replace(line[line.len() - 1]);
+            if last.is_none_or(|it| it == b'\n' || it == b'\r' && !is_break(&line[0])) {
                 tagged.extend(tag.as_bytes());
             }
             tagged.extend(line);
