@@ -7,8 +7,10 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::MetadataExt;
 
 use crc::{CRC_32_ISO_HDLC, Crc};
+use nix::unistd::geteuid;
 
 /// Holds the address of the socket on which a rank's agent listens for it.
 pub const CONTROL_VARIABLE: &str = "K2MPI_CONTROL";
@@ -48,6 +50,12 @@ fn listed() -> Vec<OsString> {
 /// them.
 pub(crate) fn foreign_variables() -> Vec<OsString> {
     if env::var_os(CONTROL_VARIABLE).is_some() { Vec::new() } else { listed() }
+}
+
+/// Whether this is a rank that runs as another user but has kept `HOME`, as under `sudo -E`.
+pub(crate) fn has_changed_user() -> bool {
+    let home = env::home_dir().and_then(|home| home.metadata().ok());
+    env::var_os(CONTROL_VARIABLE).is_some() && home.is_none_or(|it| it.uid() != geteuid().as_raw())
 }
 
 /// Removes all that a job has put in this process's environment.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
@@ -108,7 +108,12 @@ impl Settings {
             }
         }
         for path in settings.files() {
-            settings.read_file(&path, Origin::File)?;
+            match settings.read_file(&path, Origin::File) {
+                // `mpirun` has passed on what its user's file sets.
+                Err(Error::File(_, error))
+                    if error.kind() == PermissionDenied && enclosing_job::has_changed_user() => {}
+                read => read?,
+            }
         }
         // The node's file describes the board, so it is read even if the user has listed other
         // files.

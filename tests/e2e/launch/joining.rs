@@ -55,7 +55,10 @@ fn a_rank_joins_through_anything_that_keeps_the_environment() {
 fn a_rank_joins_as_another_user() {
     // Only root can become another user.
     if geteuid().is_root() {
-        joins(&shared_sandbox(), "tree/bin/mpirun", &format!("{PYTHON} {AS_NOBODY}"));
+        let sandbox = shared_sandbox();
+        // The rank keeps `HOME`, but may not read the parameter file there.
+        sandbox.run("mkdir -m 700 .openmpi").succeeds();
+        joins(&sandbox, "tree/bin/mpirun", &format!("{PYTHON} {AS_NOBODY}"));
     }
 }
 
