@@ -36,9 +36,11 @@ impl Params {
             choice(self.coll_scan_algorithm),
             choice(self.coll_scatter_algorithm),
         ];
+        let if_allowed =
+            |component, priority| if self.coll.allows(component) { priority } else { 0 };
         Tuning::from_iter(choices.into_iter().flatten()).with_priorities(Priorities {
-            shared_memory: self.coll_sm_priority,
-            hierarchical: self.coll_hierarch_priority,
+            shared_memory: if_allowed("sm", self.coll_sm_priority),
+            hierarchical: if_allowed("hierarch", self.coll_hierarch_priority),
             flat: self.coll_tuned_priority,
         })
     }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use crate::{Error, Origin, Setting, Settings};
 
 /// The prefixes of the parameters that `mpirun` or a node's Owner reads, and ranks do not.
-const NOT_FOR_RANKS: [&str; 6] = ["k2h_", "mca_", "odls_", "plm", "routed_", "topology_"];
+const NOT_FOR_RANKS: &[&str] =
+    &["hwloc_", "k2h_", "mca_", "odls_", "orte_", "plm", "ras", "rmaps", "routed_", "topology_"];
 
 /// Whether each rank reads the parameter `name` itself, so that overriding it has an effect.
 pub fn is_for_ranks(name: &str) -> bool {

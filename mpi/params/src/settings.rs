@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use crate::text::{self, TextFile};
-use crate::{IGNORED, Params, SYNONYMS, TABLE, Value};
-use crate::{enclosing_job, limits};
+use crate::{OPTIONS, Params, SYNONYMS, TABLE, Value};
+use crate::{enclosing_job, foreign, limits, tuned};
 
 /// The prefix of the environment variable that sets a parameter.
 pub const VARIABLE_PREFIX: &str = "OMPI_MCA_";
@@ -47,6 +47,19 @@ pub enum Origin {
     NodeFile(String),
 }
 
+impl Origin {
+    /// Of two settings, the one whose origin has the greater precedence wins.
+    pub fn precedence(&self) -> u8 {
+        match self {
+            Self::Program => 4,
+            Self::CommandLine => 3,
+            Self::Environment => 2,
+            Self::File(_) => 1,
+            Self::NodeFile(_) => 0,
+        }
+    }
+}
+
 impl Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -73,7 +86,7 @@ pub enum Error {
     /// A value that its parameter's type does not allow.
     #[error("MCA parameter {name} = {:?} ({}): {expected}", .setting.text, .setting.origin)]
     #[expect(missing_docs)]
-    Value { name: &'static str, setting: Setting, expected: String },
+    Value { name: String, setting: Setting, expected: String },
     /// A line of a parameter file that sets nothing.
     #[error("{place}: expected `name = value`, but found {text:?}")]
     #[expect(missing_docs)]
@@ -119,6 +132,7 @@ impl Settings {
         // files.
         let root: PathBuf = settings.value("k2h_root", "/")?;
         settings.read_file(&root.join(NODE_FILE), Origin::NodeFile)?;
+        tuned::apply(&mut settings)?;
         Ok(settings)
     }
 
@@ -153,17 +167,36 @@ impl Settings {
         self.iter().filter(|(_, setting)| !matches!(setting.origin, Origin::NodeFile(_)))
     }
 
-    /// A warning for each name that no parameter has, and each named file that is missing.
+    /// A warning for each setting that will not do what it says, and each named file that is
+    /// missing.
     pub fn warnings(&self) -> Vec<String> {
-        let known = || TABLE.iter().map(|parameter| parameter.name).chain(IGNORED.iter().copied());
-        let unknown = self.iter().filter(|(name, _)| !known().any(|known| known == *name));
-        let unknown = unknown.map(|(name, Setting { origin, .. })| {
-            let near = text::nearest(name, known()).unwrap_or_default();
-            format!("ignoring the unknown MCA parameter {name} ({origin}); the nearest is {near}")
+        let algorithms = Vec::from_iter(tuned::names());
+        let algorithms = || algorithms.iter().map(String::as_str);
+        let known = || {
+            let declarations = TABLE.iter().chain(OPTIONS.iter().map(|it| &it.declaration));
+            let names = declarations.map(|it| it.name).chain(SYNONYMS.iter().map(|it| it.0));
+            names.map(|name| -> &str { name }).chain(algorithms())
+        };
+        // A segment size or a fan-out follows the name of the algorithm that it tunes.
+        let tunes_algorithm = |name: &str| algorithms().any(|it| name.starts_with(it));
+        let unknown = self.iter().filter(|(name, _)| {
+            known().all(|known| known != *name)
+                && !foreign::is_ignored(name)
+                && !tunes_algorithm(name)
         });
-        let missing = self.named_files().into_iter().filter(|path| !path.exists());
+        let unknown = unknown.map(|(name, Setting { origin, .. })| match foreign::advice(name) {
+            Some(advice) => format!("ignoring Open MPI's parameter {name} ({origin}); {advice}"),
+            None => {
+                let hint =
+                    text::likely_meant(name, known()).map(|it| format!("; the nearest is {it}"));
+                let hint = hint.unwrap_or_default();
+                format!("ignoring the unknown MCA parameter {name} ({origin}){hint}")
+            }
+        });
+        let named = [self.extra_files(), self.paths("mca_base_param_files")].concat();
+        let missing = named.into_iter().filter(|path| !path.exists());
         let missing = missing.map(|path| format!("there is no parameter file {}", path.display()));
-        unknown.chain(missing).collect()
+        unknown.chain(tuned::warnings(self)).chain(missing).collect()
     }
 
     /// Sets `name`, unless a source of higher precedence has.
@@ -172,19 +205,28 @@ impl Settings {
         self.0.entry(canonical(name).to_owned()).or_insert(setting);
     }
 
-    fn named_files(&self) -> Vec<PathBuf> {
-        let list = self.get("mca_base_param_files").map_or("", |setting| &setting.text);
+    /// The paths that the parameter `name` lists, with colons or commas between.
+    fn paths(&self, name: &str) -> Vec<PathBuf> {
+        let list = self.get(name).map_or("", |setting| &setting.text);
         Vec::parse(&list.replace(':', ",")).unwrap_or_default()
     }
 
+    /// The files of `-am`.
+    fn extra_files(&self) -> Vec<PathBuf> {
+        let folders = self.paths("mca_base_param_file_path");
+        let find = |name: PathBuf| {
+            folders.iter().map(|folder| folder.join(&name)).find(|it| it.exists()).unwrap_or(name)
+        };
+        self.paths("mca_base_param_file_prefix").into_iter().map(find).collect()
+    }
+
     fn files(&self) -> Vec<PathBuf> {
-        let named = self.named_files();
-        if !named.is_empty() {
-            return named;
+        let mut usual = self.paths("mca_base_param_files");
+        if usual.is_empty() {
+            usual.extend(env::home_dir().map(|home| home.join(".openmpi/mca-params.conf")));
+            usual.extend(crate::prefix::find().map(|prefix| prefix.join(SITE_FILE)));
         }
-        let user = env::home_dir().map(|home| home.join(".openmpi/mca-params.conf"));
-        let site = crate::prefix::find().map(|prefix| prefix.join(SITE_FILE));
-        user.into_iter().chain(site).collect()
+        [self.extra_files(), usual].concat()
     }
 
     fn read_file(&mut self, path: &Path, origin: fn(String) -> Origin) -> Result<(), Error> {
@@ -208,11 +250,13 @@ impl Settings {
         Ok(())
     }
 
-    pub(crate) fn value<T: Value>(&self, name: &'static str, default: &str) -> Result<T, Error> {
+    /// The value of `name`, or else `default`, which must be valid.
+    pub fn value<T: Value>(&self, name: &str, default: &str) -> Result<T, Error> {
         let Some(setting) = self.get(name) else {
             return Ok(T::parse(default).expect("the table's defaults are valid"));
         };
-        let refusal = |expected| Error::Value { name, setting: setting.clone(), expected };
+        let refusal =
+            |expected| Error::Value { name: name.into(), setting: setting.clone(), expected };
         T::parse(&setting.text).map_err(refusal)
     }
 }

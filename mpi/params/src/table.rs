@@ -12,7 +12,8 @@ use k2mpi_linux::tcp::InterfacePattern;
 use k2mpi_linux_k2h::ArenaSource;
 
 use crate::collectives::Forced;
-use crate::value::{LaunchMethod, PmiVersion, Transports, Value};
+use crate::components::{Coll, Components, Plm, Ras, Rmaps, Transports};
+use crate::value::{PmiVersion, Value};
 use crate::{Declaration, Error, Settings};
 
 macro_rules! parameters {
@@ -88,6 +89,9 @@ parameters! {
     /// How long tcp waits for an address to accept a connection before it tries the next.
     btl_tcp_connect_timeout: Duration = "10";
 
+    /// The components that serve collectives, from sm, hierarch and tuned, listed as for btl. The
+    /// flat algorithms of tuned always serve what the others do not.
+    coll: Components<Coll> = "";
     /// The algorithm for MPI_Allgather(v): ring, recursive_doubling or bruck. For this and those
     /// below, empty chooses by size, as does a call that the named algorithm cannot serve.
     coll_allgather_algorithm: Option<Forced<{ Allgather as usize }>> = "";
@@ -120,6 +124,9 @@ parameters! {
     coll_sm_priority: u32 = "50";
     /// The priority of the flat algorithms, which serve whatever no other component does.
     coll_tuned_priority: u32 = "30";
+    /// Whether Open MPI's coll_tuned_bcast_algorithm and its kin set coll_bcast_algorithm and its
+    /// kin. They take Open MPI's numbers and names.
+    coll_tuned_use_dynamic_rules: bool = "1";
 
     /// How long MPI_Comm_connect waits to be accepted, unless its info key timeout says otherwise.
     dpm_connect_timeout: Duration = "180";
@@ -188,6 +195,10 @@ parameters! {
     /// The parameter files, with colons or commas between; an earlier one wins. Empty for
     /// ~/.openmpi/mca-params.conf and then the installation's etc/openmpi-mca-params.conf.
     mca_base_param_files: String = "";
+    /// More parameter files, which win over those. mpirun's -am sets it.
+    mca_base_param_file_prefix: String = "";
+    /// The folders in which to look for those, before the working folder.
+    mca_base_param_file_path: String = "";
 
     /// How long a waiting rank polls before it sleeps. Empty for 1ms, or 50us when ranks outnumber
     /// cores.
@@ -210,9 +221,9 @@ parameters! {
     /// /dev/shm searched too.
     osc_persistent_directory: Option<PathBuf> = "";
 
-    /// How mpirun reaches other hosts: rsh or slurm. Empty for slurm inside an allocation, unless
-    /// plm_rsh_agent is set.
-    plm: Option<LaunchMethod> = "";
+    /// How mpirun reaches other hosts: rsh or slurm, listed as for btl. If both are allowed, slurm
+    /// inside an allocation, unless plm_rsh_agent is set.
+    plm: Components<Plm> = "";
     /// The remote shell, with any arguments. Of several with colons between, the first that is
     /// installed. Empty for ssh : dbclient : rsh.
     plm_rsh_agent: Option<String> = "";
@@ -237,6 +248,12 @@ parameters! {
     /// collectives, files and DSPs too. Every MPI call then pays for locks.
     progress_thread: bool = "0";
 
+    /// With ^slurm, mpirun ignores the Slurm allocation that it runs in.
+    ras: Components<Ras> = "";
+
+    /// With seq, each line of the hostfile places one rank.
+    rmaps: Components<Rmaps> = "";
+
     /// How many hosts mpirun, and each agent below it, logs in to.
     routed_radix: NonZeroU32 = "32";
 
@@ -252,13 +269,23 @@ parameters! {
     topology_file: Option<PathBuf> = "";
 }
 
-/// Parameters of TI's Open MPI that mean nothing here, and are accepted without a warning.
-pub const IGNORED: &[&str] =
-    &["btl_hlink_rx_thread", "btl_srio_pdsp_credit_period", "orte_base_help_aggregate", "osc"];
-
 /// Older names, and the parameters that they stand for.
 pub const SYNONYMS: &[(&str, &str)] = &[
     ("mca_param_files", "mca_base_param_files"),
+    ("opal_paffinity_alone", "mpi_paffinity_alone"),
+    ("orte_display_devel_alloc", "orte_display_alloc"),
+    ("orte_process_binding", "hwloc_base_binding_policy"),
+    ("orte_rankfile", "rmaps_rank_file_path"),
+    ("orte_report_bindings", "hwloc_base_report_bindings"),
     ("orte_rsh_agent", "plm_rsh_agent"),
     ("pls_rsh_agent", "plm_rsh_agent"),
+    ("ras_base_display_alloc", "orte_display_alloc"),
+    ("rmaps_base_cpus_per_rank", "rmaps_base_cpus_per_proc"),
+    ("rmaps_base_display_diffable_map", "rmaps_base_display_map"),
+    ("rmaps_base_display_topo_with_map", "rmaps_base_display_devel_map"),
+    ("rmaps_base_n_pernode", "rmaps_ppr_n_pernode"),
+    ("rmaps_base_n_persocket", "rmaps_ppr_n_persocket"),
+    ("rmaps_base_pernode", "rmaps_ppr_pernode"),
+    ("rmaps_base_schedule_policy", "rmaps_base_mapping_policy"),
+    ("rmaps_base_slot_list", "hwloc_base_slot_list"),
 ];

@@ -46,6 +46,30 @@ impl<'a> TextFile<'a> {
         Ok(file)
     }
 
+    /// Removes `//` and `/* */` comments too, which hostfiles and rankfiles may have.
+    pub fn without_c_comments(self) -> io::Result<Self> {
+        let (mut text, mut rest) = (String::new(), &*self.text);
+        while let Some(start) = rest.find(['#', '/']) {
+            text += &rest[..start];
+            rest = &rest[start..];
+            if let Some(inside) = rest.strip_prefix("/*") {
+                let Some((comment, after)) = inside.split_once("*/") else {
+                    let line = text.matches('\n').count() + 1;
+                    return Err(io::Error::other(format!("the comment on line {line} has no end")));
+                };
+                // Later lines keep their numbers.
+                text.extend([" "].into_iter().chain(comment.matches('\n')));
+                rest = after;
+            } else if rest.starts_with('#') || rest.starts_with("//") {
+                rest = &rest[rest.find('\n').unwrap_or(rest.len())..];
+            } else {
+                text.push('/');
+                rest = &rest[1..];
+            }
+        }
+        Ok(Self { text: text + rest, path: self.path })
+    }
+
     /// The lines that are neither blank nor only a comment.
     pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
         // 0x1a is how DOS marked the end of a file.
@@ -78,11 +102,14 @@ fn uncommented(line: &str) -> &str {
     line
 }
 
-/// The one of `known` that `word` is most likely a misspelling of.
-pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+/// The one of `known` that `word` is likely a misspelling of, if any: it differs by one edit for
+/// every three characters, and by two at most.
+pub fn likely_meant<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // No name is longer, and each character costs time.
     let word = String::from_iter(word.chars().take(64)).to_ascii_lowercase();
-    known.into_iter().min_by_key(|name| strsim::osa_distance(&word, name))
+    let distances = known.into_iter().map(|name| (strsim::osa_distance(&word, name), name));
+    let (distance, nearest) = distances.min_by_key(|&(distance, _)| distance)?;
+    (distance <= (word.len() / 3).min(2)).then_some(nearest)
 }
 
 #[cfg(test)]

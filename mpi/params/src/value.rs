@@ -157,78 +157,6 @@ impl<T: Value> Value for Vec<T> {
     }
 }
 
-/// The value of `btl`, which says which transports a job may use: those listed, all but those after
-/// a `^`, or all.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Transports {
-    listed: Vec<&'static str>,
-    excludes: bool,
-}
-
-impl Transports {
-    /// Whether `hlink` or `srio` may be used.
-    pub fn allows_fabric(&self) -> bool {
-        self.allows("hlink") || self.allows("srio")
-    }
-
-    /// Whether the user asked for `hlink` or `srio` by name, so that a failure to open it is an
-    /// error.
-    pub fn names_fabric(&self) -> bool {
-        self.names("hlink") || self.names("srio")
-    }
-
-    /// Every transport, the fastest first.
-    pub const ALL: [&'static str; 5] = ["self", "sm", "hlink", "srio", "tcp"];
-
-    /// Whether the job may use the transport `name`.
-    pub fn allows(&self, name: &str) -> bool {
-        self.listed.contains(&name) != self.excludes
-    }
-
-    /// Whether the user asked for `name` by name.
-    pub fn names(&self, name: &str) -> bool {
-        !self.excludes && self.allows(name)
-    }
-}
-
-impl Value for Transports {
-    const KIND: &'static str = "list";
-
-    fn parse(text: &str) -> Result<Self, String> {
-        let known = |name: &String| match name.as_str() {
-            // Open MPI's later name for its shared-memory transport.
-            "vader" => Ok("sm"),
-            _ if name.starts_with('^') => Err("a ^ can only start the whole list".to_owned()),
-            _ => (Self::ALL.into_iter().find(|known| known == name))
-                .ok_or_else(|| format!("{name:?} is none of {}", Self::ALL.join(", "))),
-        };
-        let mut names = Vec::<String>::parse(text.strip_prefix('^').unwrap_or(text))?;
-        let excludes = text.starts_with('^') || names.is_empty();
-        if excludes {
-            // Scripts written for Open MPI often rule out transports that only it has.
-            names.retain(|name| !["openib", "ofi", "smcuda", "uct", "usnic"].contains(&&**name));
-        }
-        Ok(Self { listed: names.iter().map(known).collect::<Result<_, _>>()?, excludes })
-    }
-}
-
-/// How `mpirun` reaches other hosts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LaunchMethod {
-    /// By a remote shell.
-    Rsh,
-    /// By `srun`.
-    Slurm,
-}
-
-impl Value for LaunchMethod {
-    const KIND: &'static str = "choice";
-
-    fn parse(text: &str) -> Result<Self, String> {
-        one_of(text, &[("rsh", Self::Rsh), ("slurm", Self::Slurm)], "one of rsh, slurm")
-    }
-}
-
 /// A version of PMI, the process-management interface of other launchers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PmiVersion {
@@ -255,20 +183,6 @@ fn one_of<T: Copy>(text: &str, choices: &[(&str, T)], expected: &str) -> Result<
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn allowed(text: &str) -> Vec<&str> {
-        let transports = Transports::parse(text).unwrap();
-        Transports::ALL.into_iter().filter(|name| transports.allows(name)).collect()
-    }
-
-    #[test]
-    fn transports_are_listed_or_ruled_out() {
-        assert_eq!(allowed(""), Transports::ALL);
-        assert_eq!(allowed("tcp, vader,self"), ["self", "sm", "tcp"]);
-        assert_eq!(allowed("^sm,openib,tcp"), ["self", "hlink", "srio"]);
-        assert!(Transports::parse("self,^sm").unwrap_err().contains("whole list"));
-        assert!(Transports::parse("hlnk").unwrap_err().contains("\"hlnk\" is none of"));
-    }
 
     #[test]
     fn sizes_and_times_take_units() {

@@ -39,6 +39,10 @@ fn ranks_are_bound_unless_they_outnumber_the_cores() {
     sandbox
         .write("ranks", format!("rank 0=localhost slot={}\nrank 1=localhost slot=0\n", cores - 1));
     assert_eq!(processors(&sandbox, "mpirun -rf ranks"), [&*one_each[cores - 1], &*one_each[0]]);
+    for option in ["--cpu-set", "--slot-list"] {
+        let start = format!("mpirun -np 2 {option} {}", cores - 1);
+        assert_eq!(processors(&sandbox, &start), [&*one_each[cores - 1]; 2], "{option}");
+    }
     one_each.sort();
     one_each.dedup();
     assert_eq!(one_each.len(), cores, "no two ranks share a core");

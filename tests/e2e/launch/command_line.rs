@@ -32,7 +32,7 @@ fn programs_share_one_job_and_keep_their_own_options() {
     }
     let show = r#"sh -c 'echo "$A $PWD"'"#;
     let job = sandbox
-        .run(format!("A=0 mpirun -np 1 -x A=1 -wdir / {show} : -np 1 -wdir /usr {show}"))
+        .run(format!("A=0 mpirun -np 1 -wdir /usr {show} : -np 1 -x A=1 -wdir / {show}"))
         .succeeds();
     assert_eq!(job.sorted_lines(), ["0 /usr", "1 /"]);
 }
@@ -49,7 +49,6 @@ fn a_mistake_is_named_and_starts_nothing() {
     let sandbox = Sandbox::new();
     sandbox.write("app", "-np 1 touch started\n-np x touch started\n");
     for (options, cause) in [
-        ("-np 0", "invalid value '0' for '--np"),
         ("-np -2", "invalid value '-2' for '--np"),
         ("-np 2000000000", "at most 1048576 ranks"),
         ("-hostfiel h", "no option -hostfiel; the nearest is -hostfile"),
@@ -58,7 +57,7 @@ fn a_mistake_is_named_and_starts_nothing() {
         ("-host a:x", "\"x\" is not a number of slots"),
         ("-host -oProxyCommand=x", "cannot start with a dash"),
         ("-np 2 --stdin 2", "the job's last rank is 1"),
-        ("--map-by nod", "--map-by nod: expected slot, node, ppr or a unit"),
+        ("--map-by nod", "--map-by nod: expected slot, node, seq, ppr or a unit"),
         ("--bind-to cor", "\"cor\" is none of hwthread, core"),
         ("-aff=fast", "-aff=fast: expected latency"),
         ("-wdir /absent", "there is no folder /absent"),

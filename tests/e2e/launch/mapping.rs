@@ -6,7 +6,7 @@ use super::{hosts_of, pretend_hosts, this_host, with_actor};
 
 /// The host of each rank in order, from `--display-map`.
 #[track_caller]
-fn map(sandbox: &Sandbox, options: &str) -> String {
+pub fn map(sandbox: &Sandbox, options: &str) -> String {
     let shown =
         sandbox.run(format!("mpirun --do-not-launch --display-map {options} true")).succeeds();
     let (mut host, mut places) = ("", Vec::new());

@@ -22,6 +22,12 @@ fn a_nested_job_inherits_the_environment_but_not_the_outer_jobs_options() {
     );
     assert_eq!(
         with_actor().run(job).succeeds().sorted_lines(),
-        ["OMPI_MCA_btl_base_verbose=3", "OMPI_MCA_routed_radix=4"]
+        [
+            "OMPI_MCA_btl_base_verbose=3",
+            "OMPI_MCA_orte_app_num=0",
+            "OMPI_MCA_orte_ess_num_procs=1",
+            "OMPI_MCA_orte_num_nodes=1",
+            "OMPI_MCA_routed_radix=4"
+        ]
     );
 }

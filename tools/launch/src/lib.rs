@@ -34,9 +34,9 @@
 //!
 //! | Step | Where | What happens |
 //! |---|---|---|
-//! | 1 | `mpirun/command_line.rs`, `options.rs` | The command line is parsed. `mpirun/mod.rs` drives steps 1 to 4 |
+//! | 1 | `mpirun/command_line.rs`, `options.rs`, `mca.rs` | The command line is parsed, with defaults from MCA parameters. `mpirun/mod.rs` drives steps 1 to 4 |
 //! | 2 | `hosts.rs`, `mpirun/mapping/` | Hosts and slots are collected, and each rank gets a host |
-//! | 3 | `mpirun/job_message.rs` | The job is described for the agents, in the types of `tree/messages.rs` |
+//! | 3 | `mpirun/job_message.rs`, `program_message.rs` | The job is described for the agents, in the types of `tree/messages.rs` |
 //! | 4 | `mpirun/fabric_needs.rs` | With a topology file, each K2H gets its plan, and nodes that only forward are added. Without one, agents open both Hyperlink ports and the ranks find the routes |
 //! | 5 | `tree/children.rs`, `login.rs` | The agents are started. `mpirun/supervisor.rs` is `mpirun`'s event loop, and `agent/mod.rs` an agent's |
 //! | 6 | `agent/node_monitor.rs`, `mpirun/fabric_setup.rs` | The agents bring the links up, and `mpirun` waits for them |

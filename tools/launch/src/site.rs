@@ -105,7 +105,7 @@ pub fn node_of_host(topology: &Topology, host: &str) -> Result<NodeId> {
 pub fn on_each(hosts: &[&str], options: &[&OsStr], words: &[&str]) -> Result<Command> {
     let binary = crate::own_binary()?;
     let mut command = Command::new(&binary);
-    command.args(["run", "--stdin", "none"]).args(options);
+    command.args(["run", "--no-defaults", "--stdin", "none"]).args(options);
     for (index, host) in hosts.iter().enumerate() {
         command.args((index > 0).then_some(":")).args(["-host", host, "-np", "1"]);
         command.arg(&binary).args(words).args(["--node", host]);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use k2mpi_k2h::SerdesTable;
 use k2mpi_params::limits;
@@ -111,8 +111,11 @@ impl Choices {
         let pairs = || crate::mca_pairs(&self.mca);
         for (name, value) in pairs() {
             let known = || TABLE.iter().map(|parameter| parameter.name);
-            let nearest = k2mpi_params::text::nearest(name, known()).unwrap_or_default();
-            ensure!(nearest == name, "there is no MCA parameter {name}; the nearest is {nearest}");
+            if known().all(|known| known != name) {
+                let hint = k2mpi_params::text::likely_meant(name, known());
+                let hint = hint.map(|it| format!("; the nearest is {it}")).unwrap_or_default();
+                bail!("there is no MCA parameter {name}{hint}");
+            }
             let is_forbidden = |c: char| "#'\"".contains(c) || c.is_control();
             ensure!(
                 !value.contains(is_forbidden),

@@ -12,6 +12,7 @@ mod orphans;
 mod program;
 mod rank;
 mod spawn;
+mod staging;
 
 use std::io;
 use std::os::fd::AsFd;
@@ -261,7 +262,10 @@ impl Agent<'_> {
                 Order::NextRound(secret) => {
                     self.next_round = Some((*secret, Instant::now() + END_TIMEOUT))
                 }
-                Order::Input { rank, bytes } => {
+                Order::Input { rank: None, bytes } => {
+                    self.ranks.iter_mut().for_each(|reader| reader.queue_input(bytes))
+                }
+                Order::Input { rank: Some(rank), bytes } => {
                     if let Some(reader) = self.ranks.iter_mut().find(|it| it.number == *rank) {
                         reader.queue_input(bytes);
                         continue;

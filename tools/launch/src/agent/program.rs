@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::env::consts::ARCH;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, io};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use nix::libc;
 use tempfile::TempDir;
 
+use super::staging;
 use crate::{shell, tree};
 
 /// A program that is ready to execute.
@@ -20,30 +19,55 @@ pub struct Program {
     pub words: Vec<OsString>,
     pub folder: PathBuf,
     pub variables: BTreeMap<OsString, OsString>,
-    /// The folder of a preloaded executable, which is removed when the job ends.
-    _copy: Option<TempDir>,
+    indexes_name: bool,
+    /// The session folder, which is removed when the job ends.
+    _session: Option<TempDir>,
 }
 
 impl Program {
     pub fn prepare(wanted: &tree::Program, is_local: bool) -> Result<Self> {
-        let folder = working_folder(wanted)?;
+        let image = wanted.image.as_ref().filter(|_| !is_local);
+        let session = (image.is_some() || wanted.works_in_session)
+            .then(|| staging::session_folder(wanted.session_root.as_deref()))
+            .transpose()?;
+        let start = working_folder(wanted)?;
+        let in_session = session.as_ref().filter(|_| wanted.works_in_session);
+        let folder = in_session.map_or(&*start, TempDir::path).to_owned();
+        staging::store_files(&folder, &wanted.files)?;
         let variables = environment(wanted, &folder, is_local)?;
         let name = Path::new(&wanted.words[0]);
-        let (file, copy) = match &wanted.image {
-            Some(image) if !is_local => {
-                let (file, copy) =
-                    store(name, image).context("cannot store the preloaded program")?;
-                (file, Some(copy))
-            }
+        let file = match image.zip(session.as_ref()) {
+            Some((image, session)) => staging::store_program(session.path(), name, image)?,
             // Gateways and window servers must be of the same version as the agent.
-            _ if name == Path::new("k2mpi") => (crate::own_binary()?, None),
+            _ if name == Path::new("k2mpi") => crate::own_binary()?,
             _ => {
                 let path = variables.get(OsStr::new("PATH")).cloned().unwrap_or_default();
-                let file = wanted.find(&path, &folder);
-                (file.ok_or_else(|| ExecError::missing(name, &folder))?, None)
+                let file = wanted.find(&path, &folder).or_else(|| wanted.find(&path, &start));
+                file.ok_or_else(|| ExecError::missing(name, &start))?
             }
         };
-        Ok(Self { file, words: wanted.words.clone(), folder, variables, _copy: copy })
+        let (words, indexes_name) = (wanted.words.clone(), wanted.indexes_name);
+        Ok(Self { file, words, folder, variables, indexes_name, _session: session })
+    }
+
+    /// The file that `rank` executes, and its `argv`.
+    pub fn command(&self, rank: &tree::Rank) -> Result<(PathBuf, Vec<OsString>)> {
+        let mut words = self.words.clone();
+        let Some(xterm) = rank.xterm else {
+            if self.indexes_name {
+                words[0].push(format!("-{}", rank.rank));
+            }
+            return Ok((self.file.clone(), words));
+        };
+        let path = self.variables.get(OsStr::new("PATH")).into_iter().flat_map(env::split_paths);
+        let file = shell::find_program("xterm".as_ref(), &Vec::from_iter(path), &self.folder);
+        let title = format!("Rank {}", rank.rank);
+        let options = ["xterm", "-T", &title].into_iter().chain(xterm.holds.then_some("-hold"));
+        words.splice(
+            ..1,
+            options.chain(["-e"]).map(OsString::from).chain([self.file.clone().into()]),
+        );
+        Ok((file.ok_or_else(|| ExecError::missing("xterm".as_ref(), &self.folder))?, words))
     }
 }
 
@@ -62,6 +86,9 @@ fn environment(
 ) -> Result<BTreeMap<OsString, OsString>> {
     let mut variables: BTreeMap<_, _> = env::vars_os().chain(wanted.variables.clone()).collect();
     variables.insert("PWD".into(), folder.into());
+    if !wanted.files.is_empty() {
+        variables.insert("OMPI_FILE_LOCATION".into(), folder.into());
+    }
 
     // A program that was linked on another machine has a run path that may not exist here.
     let prefix = k2mpi_params::prefix::find()?;
@@ -77,15 +104,6 @@ fn environment(
         extend("PATH", prefix.join("bin"));
     }
     Ok(variables)
-}
-
-/// Writes a preloaded executable into a private temporary folder.
-fn store(name: &Path, image: &[u8]) -> io::Result<(PathBuf, TempDir)> {
-    let private = fs::Permissions::from_mode(0o700);
-    let folder = tempfile::Builder::new().prefix("k2mpi-").permissions(private).tempdir()?;
-    let file = folder.path().join(name.file_name().unwrap_or("program".as_ref()));
-    fs::File::options().write(true).create_new(true).mode(0o700).open(&file)?.write_all(image)?;
-    Ok((file, folder))
 }
 
 /// Why a program cannot be executed.

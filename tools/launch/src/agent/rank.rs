@@ -34,6 +34,8 @@ pub struct Rank {
     input: Option<File>,
     /// Standard input that the pipe has not taken yet.
     unread: VecDeque<u8>,
+    /// Whether `unread` is the last of it. With `--stdin all`, the fastest rank sets the pace.
+    has_all_input: bool,
 }
 
 /// One of a rank's descriptors.
@@ -66,6 +68,7 @@ impl Rank {
             doorbell,
             outputs: [pipe(Some(stdout))?, pipe(child.stderr)?],
             input: pipe(child.stdin)?,
+            has_all_input: false,
             unread: VecDeque::new(),
         })
     }
@@ -108,11 +111,13 @@ impl Rank {
         self.doorbell.ring();
     }
 
-    /// Queues standard input. Empty `bytes` mean end of file, which `mpirun` sends only after all
-    /// earlier input was taken.
+    /// Queues standard input, if the rank still reads it. Empty `bytes` mean end of file.
     pub fn queue_input(&mut self, bytes: &[u8]) {
-        self.unread.extend(bytes);
-        self.input.take_if(|_| bytes.is_empty());
+        if self.input.is_some() {
+            self.unread.extend(bytes);
+        }
+        self.has_all_input = bytes.is_empty();
+        self.input.take_if(|_| self.has_all_input && self.unread.is_empty());
     }
 
     pub fn register<'a, T: Copy>(
@@ -176,6 +181,7 @@ impl Rank {
             Err(_) => self.input = None,
         }
         if self.unread.is_empty() {
+            self.input.take_if(|_| self.has_all_input);
             self.report(Event::InputTaken, parent);
         }
     }

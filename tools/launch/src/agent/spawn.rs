@@ -80,7 +80,8 @@ impl Spawner {
             }
         };
         let bindings = bind(job, machine, (sharers, &places), parent)?;
-        let oversubscribed = sharers > std::thread::available_parallelism()?.get();
+        let oversubscribed = sharers > std::thread::available_parallelism()?.get()
+            || binding::is_overloaded(&bindings);
         let segment = job.sm.segment(machine.ranks.len())?.map(Rc::new);
         let is_rank = |it: &&tree::Rank| it.rank < job.size - job.gateways;
         let local_size = machine.ranks.iter().filter(is_rank).count() as u32;
@@ -150,8 +151,9 @@ impl Spawner {
         variables.extend(extra.map(|(name, value)| (name.into(), value.into())));
 
         let (cpus, file_limits) = (slot.cpus.as_ref().map(cpu_set).transpose()?, self.file_limits);
-        let file = CString::new(program.file.as_os_str().as_bytes())?;
-        let words = c_strings(program.words.iter().cloned())?;
+        let (file, words) = program.command(rank)?;
+        let (file, words) =
+            (CString::new(file.as_os_str().as_bytes())?, c_strings(words.into_iter())?);
         let variables = variables.into_iter().map(|(name, value)| [name, value].join("=".as_ref()));
         let variables = c_strings(variables)?;
         // Runs in the new process, between `fork` and the program.
@@ -204,6 +206,7 @@ fn bind(
     parent: &mut Connection,
 ) -> Result<Vec<Option<Cpus>>> {
     let processors = binding::Linux::new()?;
+    job.binding.check_units(&processors, machine.units)?;
     let mut pins = vec![None; sharers];
     for (rank, &place) in machine.ranks.iter().zip(places) {
         pins[place as usize] = rank.pin.as_ref();
@@ -211,8 +214,8 @@ fn bind(
     let mut all = job.binding.assign(&processors, &pins)?;
     let bindings: Vec<_> = places.iter().map(|&place| all[place as usize].take()).collect();
     for (rank, cpus) in machine.ranks.iter().zip(&bindings).filter(|_| job.binding.report) {
-        let (host, binding) = (&machine.host, binding::describe(&processors, cpus.as_ref()));
-        parent.send(&Report::Notice(format!("[{host}] MCW rank {} {binding}", rank.rank)));
+        let line = binding::report(&machine.host, rank.rank, &processors, cpus.as_ref());
+        parent.send(&Report::Notice(line));
     }
     Ok(bindings)
 }

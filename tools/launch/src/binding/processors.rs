@@ -37,6 +37,22 @@ pub trait Processors {
     }
 }
 
+/// Some of a machine's CPUs, as a machine of their own.
+pub struct Part<'a> {
+    pub machine: &'a dyn Processors,
+    pub cpus: Cpus,
+}
+
+impl Processors for Part<'_> {
+    fn allowed(&self) -> &Cpus {
+        &self.cpus
+    }
+
+    fn siblings(&self, cpu: usize, unit: Unit) -> Option<Cpus> {
+        self.machine.siblings(cpu, unit)
+    }
+}
+
 /// This machine, as `/sys` describes it.
 pub struct Linux(Cpus);
 

@@ -5,16 +5,18 @@
 //! as `--name=value`, and clap then parses the result.
 
 use std::ffi::{OsStr, OsString};
+use std::mem;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::ErrorKind;
 use clap::{Arg, Args, Command, FromArgMatches};
-use k2mpi_params::limits;
-use k2mpi_params::text::{TextFile, nearest};
+use k2mpi_params::text::{TextFile, likely_meant};
+use k2mpi_params::{Settings, limits};
 
 use super::options::{JobOptions, ProgramOptions};
+use super::{legacy_options, mca};
 use crate::{SimPlugin, shell};
 
 /// A parsed `mpirun` command line.
@@ -25,14 +27,22 @@ pub struct CommandLine {
     pub programs: Vec<ProgramOptions>,
 }
 
-/// Parses `words`, with the simulator's options `S`. `--help` and `--version` return clap's error,
-/// which holds their text.
-pub fn parse<S: SimPlugin>(words: &[OsString]) -> Result<(CommandLine, S)> {
+/// Parses `words`, with the simulator's options `S`, and gathers the MCA parameters. `--help` and
+/// `--version` return clap's error, which holds their text.
+pub fn parse<S: SimPlugin>(words: &[OsString]) -> Result<(CommandLine, S, Settings)> {
     let mut parser = Parser::new::<S>();
     let mut programs = Vec::new();
     for segment in words.split(|word| word == ":") {
         programs.push(parser.program(segment)?);
     }
+    // The first program's `-x`, `--mca` and `--prefix` are the whole job's.
+    let first = &mut programs[0];
+    let mut global = ProgramOptions {
+        export: mem::take(&mut first.export),
+        mca: mem::take(&mut first.mca),
+        prefix: first.prefix.clone(),
+        ..ProgramOptions::default()
+    };
     if let Some(file) = parser.job::<JobOptions>()?.app {
         let [shared @ ProgramOptions { words, .. }] = &programs[..] else { bail!(BOTH) };
         ensure!(words.is_empty(), BOTH);
@@ -42,7 +52,18 @@ pub fn parse<S: SimPlugin>(words: &[OsString]) -> Result<(CommandLine, S)> {
         programs.iter().all(|program| !program.words.is_empty()),
         "there is no program to run; `mpirun --help` shows how to name one"
     );
-    Ok((CommandLine { job: parser.job()?, programs }, parser.job()?))
+
+    let mut job: JobOptions = parser.job()?;
+    job.shared_mca = mca::of_job([&mut global].into_iter().chain(&mut programs))?;
+    let settings = Settings::gather(job.parameters())?;
+    if !job.no_defaults {
+        parser.add_defaults(&settings)?;
+    }
+    let shared_mca = job.shared_mca;
+    job = parser.job()?;
+    (job.shared_mca, job.shared_exports, job.default_prefix) =
+        (shared_mca, global.export, global.prefix);
+    Ok((CommandLine { job, programs }, parser.job()?, settings))
 }
 
 const BOTH: &str = "--app names the programs, so the command line cannot";
@@ -70,6 +91,19 @@ impl Parser {
 
     fn job<T: FromArgMatches>(&mut self) -> Result<T> {
         read(&mut self.syntax, &self.job_words)
+    }
+
+    /// Puts the options that MCA parameters stand for before the command line's, which so override
+    /// them.
+    fn add_defaults(&mut self, settings: &Settings) -> Result<()> {
+        let mut words = Vec::new();
+        for mca::ImpliedOption { word, source } in mca::implied_options(settings)? {
+            let alone = read::<JobOptions>(&mut self.syntax, std::slice::from_ref(&word));
+            alone.and_then(|job| job.placement.policy()).context(source)?;
+            words.push(word);
+        }
+        self.job_words.splice(..0, words);
+        Ok(())
     }
 
     /// Parses one program and the options before it. Options of the whole job go to `job_words`.
@@ -107,13 +141,16 @@ impl Parser {
                 || !name.starts_with("sim") && name != "qemu",
             "--{name} needs the virtual K2H, which a build for boards leaves out"
         );
+        if let Some(advice) = legacy_options::advice(name) {
+            bail!("cannot honour -{name}: {advice}");
+        }
         let is_named = |option: &&Arg| {
             long_names(option).any(|it| it == name) || name.chars().eq(option.get_short())
         };
         self.syntax.get_arguments().filter(|_| !name.is_empty()).find(is_named).with_context(|| {
             let names = self.syntax.get_arguments().flat_map(long_names);
-            let nearest = nearest(name, names).unwrap_or_default();
-            format!("there is no option -{name}; the nearest is -{nearest}, and --help lists all")
+            let hint = likely_meant(name, names).map(|it| format!("the nearest is -{it}, and "));
+            format!("there is no option -{name}; {}--help lists all", hint.unwrap_or_default())
         })
     }
 
@@ -124,18 +161,9 @@ impl Parser {
             .with_context(|| format!("cannot read {}", path.display()))?;
         let mut read_line = |text| {
             let words: Vec<OsString> = shell::split(text)?.into_iter().map(Into::into).collect();
-            let (own, shared) = (self.program(&words)?, shared.clone());
+            let own = self.program(&words)?;
             ensure!(!own.words.is_empty(), "the line names no program");
-            Ok(ProgramOptions {
-                np: own.np.or(shared.np),
-                host: if own.host.is_empty() { shared.host } else { own.host },
-                hostfile: own.hostfile.or(shared.hostfile),
-                export: [shared.export, own.export].concat(),
-                wdir: own.wdir.or(shared.wdir),
-                path: own.path.or(shared.path),
-                preload_binary: own.preload_binary || shared.preload_binary,
-                words: own.words,
-            })
+            Ok(own.or(shared.clone()))
         };
         let programs = file.lines().map(|line| read_line(line.text).context(line.to_string()));
         let programs = programs.collect::<Result<Vec<_>>>()?;
@@ -164,4 +192,24 @@ fn read<T: FromArgMatches>(syntax: &mut Command, words: &[OsString]) -> Result<T
             anyhow!("{}", cause.trim_start_matches("error: ").trim_end())
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use k2mpi_params::OPTIONS;
+
+    use super::*;
+    use crate::NoSim;
+
+    #[test]
+    fn each_parameter_stands_for_an_option_of_the_job() {
+        let mut parser = Parser::new::<NoSim>();
+        for parameter in OPTIONS {
+            let value = if parameter.option.ends_with('=') { "1" } else { "" };
+            let word = format!("{}{value}", parameter.option).into();
+            parser.program(&[word]).unwrap();
+            parser.job::<JobOptions>().unwrap();
+        }
+        assert_eq!(parser.job_words.len(), OPTIONS.len());
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use k2mpi_k2h::Port;
 use k2mpi_node::{Assignment, JobRoutes, LinkMonitor, ports_of};
-use k2mpi_params::{LaunchMethod, Params};
+use k2mpi_params::Params;
 use k2mpi_topology::{Link, LinkKind, NodeId, Plan};
 
 use super::JobConfig;
@@ -58,7 +58,7 @@ pub fn assign(config: &JobConfig, machines: &mut Vec<Machine>) -> Result<FabricN
         for helper in helpers.into_iter().filter(|_| is_virtual || launches_helpers(params)) {
             let host = config.host_of(topology, helper);
             let is_local = is_virtual || config.here.is(&host);
-            machines.push(Machine { host, is_local, ranks: Vec::new(), setup: None });
+            machines.push(Machine { host, is_local, ranks: Vec::new(), setup: None, units: None });
             nodes.push(Some(helper));
         }
         if is_virtual {
@@ -106,6 +106,6 @@ impl FabricNeeds {
 /// Whether to start agents on the helpers. By default not under Slurm, which starts nothing outside
 /// the allocation.
 fn launches_helpers(params: &Params) -> bool {
-    let by_slurm = params.plm.map_or(slurm::is_allocated(), |plm| plm == LaunchMethod::Slurm);
+    let by_slurm = params.plm.uses_slurm(slurm::is_allocated(params));
     params.k2h_launch_helpers.unwrap_or(!by_slurm)
 }

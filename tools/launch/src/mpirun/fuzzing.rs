@@ -13,7 +13,7 @@ use crate::{NoSim, hosts};
 
 /// Reads a command line, and the options' values.
 pub fn command_line(words: &[OsString]) {
-    if let Ok((line, NoSim {})) = command_line::parse(words) {
+    if let Ok((line, NoSim {}, _)) = command_line::parse(words) {
         let _ = line.job.placement.policy();
         for program in line.programs {
             assert!(!program.words.is_empty());

@@ -4,17 +4,22 @@
 //! It then hands over to the event loop in `supervisor.rs`. The [crate's page](crate) follows a whole
 //! job.
 
+mod announce;
 mod command_line;
 mod config;
+mod exit_options;
 mod fabric_needs;
 mod fabric_setup;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod hang_report;
 mod job_message;
+mod legacy_options;
 mod mapping;
+mod mca;
 mod options;
 mod profile;
+mod program_message;
 mod rank_states;
 mod spawn_launcher;
 mod spawned_jobs;
@@ -45,13 +50,15 @@ use supervisor::Supervisor;
 pub fn main<S: SimPlugin>(words: &[OsString]) -> Result<ExitCode> {
     // SAFETY: no command has started a thread by now.
     unsafe { k2mpi_params::enclosing_job::leave() };
-    let (line, sim) = command_line::parse::<S>(words)?;
-    let settings = Settings::gather(line.job.parameters())?;
+    let (line, sim, settings) = command_line::parse::<S>(words)?;
     for warning in settings.warnings() {
         eprintln!("mpirun: {warning}");
     }
+    announce::announce(&line.job, &settings.params()?)?;
     if sim.runs_firmware() {
         ensure!(line.job.profile.variable().is_none(), "firmware cannot be profiled");
+        let has_hostfile = line.programs.iter().any(|program| program.hostfile.is_some());
+        ensure!(!has_hostfile, "firmware takes no hostfile; name its nodes with -host");
         return sim.run_firmware(&line, &settings.params()?);
     }
     let parent_job = ParentJob { words: words.to_vec(), ..ParentJob::default() };
@@ -86,10 +93,10 @@ fn run(
 
     let mut map = Map::new(&config, parent_job.hosts.clone(), &policy)?;
     let gateways = gateways::add(&mut config, &mut map)?;
-    let mut machines = job_message::machines(&config, &map);
+    let mut machines = job_message::machines(&config, &map, gateways)?;
     let job = job_message::job(&config, &map, &machines, gateways, policy.binding, parent)?;
     let needs = fabric_needs::assign(&config, &mut machines)?;
-    mapping::display(&config, &map, &machines, job.login.radix.get() as usize)?;
+    mapping::display(&config, &map, &machines, &job)?;
     if config.line.job.placement.do_not_launch {
         return Ok(Default::default());
     }

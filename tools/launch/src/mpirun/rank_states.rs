@@ -202,7 +202,7 @@ impl RankStates {
         table
     }
 
-    fn failure(&self, rank: usize, status: u8, what: impl std::fmt::Display) -> Outcome {
+    pub fn failure(&self, rank: usize, status: u8, what: impl std::fmt::Display) -> Outcome {
         let who = if rank < self.first_gateway { &format!("rank {rank}") } else { "the gateway" };
         Outcome { status, cause: format!("{who} on {} {what}", self.states[rank].host) }
     }

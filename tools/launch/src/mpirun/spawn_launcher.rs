@@ -6,7 +6,6 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
-use std::num::NonZeroU32;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
@@ -42,10 +41,10 @@ pub fn main<S: SimPlugin>() -> Result<ExitCode> {
     let parent_job = control::decode(&bytes[length..])?.map(|(it, _)| it).unwrap_or_default();
     let request = SpawnRequest { spawn, socket };
 
-    let result = command_line::<S>(&request.spawn, &parent_job).and_then(|(line, sim)| {
-        let settings = Settings::gather(line.job.parameters())?;
-        super::run(line, &sim, settings, parent_job, Some(&request))
-    });
+    let result =
+        command_line::<S>(&request.spawn, &parent_job).and_then(|(line, sim, settings)| {
+            super::run(line, &sim, settings, parent_job, Some(&request))
+        });
     let (stage, status, cause) = match result {
         Ok((Stage::Started, outcome)) if outcome.cause.is_empty() => {
             (Stage::Started, 1, "the program ended without calling MPI_Init".to_owned())
@@ -62,22 +61,25 @@ pub fn main<S: SimPlugin>() -> Result<ExitCode> {
 
 /// The first job's command line, with the spawn's programs and without the options that apply only
 /// once.
-fn command_line<S: SimPlugin>(spawn: &Spawn, parent_job: &ParentJob) -> Result<(CommandLine, S)> {
+fn command_line<S: SimPlugin>(
+    spawn: &Spawn,
+    parent_job: &ParentJob,
+) -> Result<(CommandLine, S, Settings)> {
     let bare = [OsString::from("program")];
     let words = if parent_job.words.is_empty() { &bare[..] } else { &parent_job.words };
-    let (mut line, mut sim) = command_line::parse::<S>(words)?;
+    let (mut line, mut sim, settings) = command_line::parse::<S>(words)?;
     let template = line.programs.get(parent_job.program.unwrap_or(0)).cloned().unwrap_or_default();
     let wanted = spawn.programs.iter().filter(|program| program.count > 0);
     line.programs = wanted.map(|program| options(program, spawn, &template)).collect();
 
     line.job.placement.keep_for_spawning();
     let io = &mut line.job.io;
-    (io.stdin, io.job_number) = (Reader(None), process::id());
+    (io.stdin, io.xterm, io.job_number) = (Reader::None, None, process::id());
     if let Some(stem) = &mut io.output_filename {
         stem.as_mut_os_string().push(format!(".{}", io.job_number));
     }
     sim.keep_for_spawning();
-    Ok((line, sim))
+    Ok((line, sim, settings))
 }
 
 /// The options of a spawned program: its info keys, and the `-x` and `--path` of `template`, the
@@ -89,13 +91,13 @@ fn options(program: &Program, spawn: &Spawn, template: &ProgramOptions) -> Progr
     let variables =
         variables.filter(|it| !it.is_empty()).map(|it| OsStr::from_bytes(it).to_owned());
     ProgramOptions {
-        np: NonZeroU32::new(program.count),
+        np: Some(program.count),
         host: hint("host").map(|it| it.to_string_lossy().into_owned()).into_iter().collect(),
         hostfile: hint("hostfile").map(|file| spawn.folder.join(file)),
         export: template.export.iter().cloned().chain(variables).collect(),
         wdir: hint("wdir").map(|folder| spawn.folder.join(folder)),
         path: hint("path").or(template.path.as_ref()).cloned(),
-        preload_binary: false,
         words: program.words.clone(),
+        ..ProgramOptions::default()
     }
 }

@@ -10,6 +10,7 @@ use k2mpi_runtime::control::{self, Request, Stage};
 use nix::sys::signal::{Signal, raise};
 
 use super::JobOptions;
+use super::exit_options::ExitOptions;
 use super::fabric_needs::FabricNeeds;
 use super::fabric_setup::FabricSetup;
 use super::hang_report::HangReport;
@@ -55,6 +56,7 @@ pub struct Supervisor<'a> {
     console: Console,
     grace: Duration,
     reports_usage: bool,
+    exit_options: ExitOptions,
     state: State,
 }
 
@@ -127,11 +129,12 @@ impl<'a> Supervisor<'a> {
             ranks: RankStates::new(hosts, job.gateways),
             hang_report: HangReport::default(),
             profile,
-            input: Input::new(options.io.stdin.0),
+            input: Input::new(options.io.stdin),
             output,
             console: Console::default(),
             grace: job.grace,
             reports_usage: options.report_usage,
+            exit_options: options.exit,
             state: State {
                 time_limit: time_limit.map(|it| (deadline(it), it)),
                 ..State::default()
@@ -142,13 +145,19 @@ impl<'a> Supervisor<'a> {
     /// Runs the job to its end. Returns the stage that all ranks reached, and the job's outcome.
     pub fn run(mut self) -> Result<(Stage, Outcome)> {
         self.run_while(|it| !it.children.are_over() || !it.spawned_jobs.are_over())?;
-        if let Some(Outcome { status, cause }) = self.state.spawned_failure.take() {
-            self.fail(status, cause);
+        match self.state.spawned_failure.take() {
+            Some(failure) if self.exit_options.report_child_jobs_separately && !self.is_spawned => {
+                self.console.say(format_args!("mpirun: {}", failure.cause))
+            }
+            Some(Outcome { status, cause }) => self.fail(status, cause),
+            None => {}
         }
         for rank in 0..self.ranks.size() {
             let passed = self.output.finish(rank, &mut self.console);
             self.check(passed);
         }
+        let closed = self.output.close(&mut self.console);
+        self.check(closed);
         let written = self.profile.finish(&self.ranks.states, |tables| self.console.say(tables));
         self.check(written);
         if self.reports_usage {
@@ -162,6 +171,9 @@ impl<'a> Supervisor<'a> {
         }
         if !self.state.cause.is_empty() && !self.is_spawned {
             self.console.say(format_args!("mpirun: {}", self.state.cause));
+            for other in self.exit_options.other_failures(&self.ranks, &self.state.cause) {
+                self.console.say(format_args!("mpirun: {}", other.cause));
+            }
             self.flush();
         }
         self.run_while(|it| !it.console.is_empty())?;
@@ -269,7 +281,7 @@ impl<'a> Supervisor<'a> {
             }
             Event::Exited(exit, usage) => {
                 let action = self.ranks.note_end(rank, exit, usage);
-                self.act_on_exit(action);
+                self.act_on_exit(self.exit_options.action(&self.ranks, rank, action));
                 self.output.finish(rank, &mut self.console)?;
                 self.begin_round_if_due()?;
             }

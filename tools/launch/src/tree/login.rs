@@ -3,32 +3,27 @@
 //! The remote command line holds nothing of the job. Programs, arguments, variables and the secret
 //! follow as messages, so no shell ever reads them.
 
-use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use k2mpi_params::{LaunchMethod, Params};
+use k2mpi_params::Params;
 use serde::{Deserialize, Serialize};
 
+use super::AgentCommand;
 use crate::shell;
 
 const USUAL_SHELLS: &str = "ssh : dbclient : rsh";
-
-/// Where TI installed its Open MPI, and so a likely place for k2mpi.
-const TI_PREFIX: &str = "/opt/ti-openmpi";
 
 /// How to start remote agents. It travels with the job, since agents start agents too.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Login {
     method: Method,
-    /// Where k2mpi is installed on other machines. Without `--prefix` it is a guess: the same as
-    /// here.
-    prefix: PathBuf,
-    prefix_was_chosen: bool,
+    agent: AgentCommand,
+    /// Whether `ssh` is to forward X11, for `-xterm`.
+    forwards_x11: bool,
     /// The tree's fan-out: the most agents that one process starts.
     pub radix: NonZeroU32,
     /// How long a new agent may take to send its greeting. Zero is no limit.
@@ -48,23 +43,26 @@ enum Method {
 }
 
 impl Login {
-    pub fn new(params: &Params, prefix: Option<&Path>, in_allocation: bool) -> Result<Self> {
-        let usual = in_allocation && params.plm_rsh_agent.is_none();
-        let method = if params.plm.map_or(usual, |plm| plm == LaunchMethod::Slurm) {
+    pub fn new(
+        params: &Params,
+        agent: AgentCommand,
+        in_allocation: bool,
+        forwards_x11: bool,
+    ) -> Self {
+        let method = if params.plm.uses_slurm(in_allocation && params.plm_rsh_agent.is_none()) {
             Method::Srun
         } else {
             let choices = params.plm_rsh_agent.as_deref().unwrap_or(USUAL_SHELLS).to_owned();
             Method::RemoteShell { choices, arguments: params.plm_rsh_args.clone() }
         };
-        Ok(Self {
+        Self {
             method,
-            prefix: prefix
-                .map_or_else(k2mpi_params::prefix::find, |prefix| Ok(prefix.to_owned()))?,
-            prefix_was_chosen: prefix.is_some(),
+            agent,
+            forwards_x11,
             radix: if params.plm_rsh_no_tree_spawn { NonZeroU32::MAX } else { params.routed_radix },
             login_timeout: params.plm_base_login_timeout,
             silence_timeout: params.plm_base_silence_timeout,
-        })
+        }
     }
 
     /// The command whose standard input and output lead to a new agent on `host`.
@@ -74,9 +72,9 @@ impl Login {
         ensure!(!host.starts_with('-'), "a host's name cannot start with a dash");
         match &self.method {
             Method::RemoteShell { choices, arguments } => {
-                let mut command = remote_shell(choices)?;
+                let mut command = remote_shell(choices, self.forwards_x11)?;
                 command.args(shell::split(arguments).context("in plm_rsh_args")?);
-                command.arg(host).arg(self.remote_command());
+                command.arg(host).arg(self.agent.line(host));
                 Ok(command)
             }
             Method::Srun => {
@@ -85,7 +83,7 @@ impl Login {
                     .args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--mpi=none"])
                     .args(["--unbuffered", "--job-name=k2mpi"])
                     .arg(format!("--nodelist={host}"))
-                    .args(["/bin/sh".into(), "-c".into(), self.remote_command()])
+                    .args(["/bin/sh".into(), "-c".into(), self.agent.line(host)])
                     // These are variables because an older Slurm would refuse the equivalent
                     // options.
                     .envs([("SLURM_OVERLAP", "1"), ("SLURM_WHOLE", "1")])
@@ -98,23 +96,9 @@ impl Login {
             }
         }
     }
-
-    /// The command that the remote shell runs. Both `sh` and `csh` understand it.
-    fn remote_command(&self) -> OsString {
-        let mut line = OsString::from("exec ");
-        if self.prefix_was_chosen {
-            line.push(shell::quote(self.prefix.join("bin/k2mpi")));
-        } else {
-            line.push("env PATH=");
-            line.push(shell::quote(self.prefix.join("bin")));
-            line.push(format!(r#":"$PATH":{TI_PREFIX}/bin k2mpi"#));
-        }
-        line.push(" agent");
-        line
-    }
 }
 
-fn remote_shell(choices: &str) -> Result<Command> {
+fn remote_shell(choices: &str, forwards_x11: bool) -> Result<Command> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders: Vec<_> = std::env::split_paths(&path).collect();
     // Choices are separated by a colon that stands alone, or by any colon if the list has no
@@ -134,7 +118,7 @@ fn remote_shell(choices: &str) -> Result<Command> {
             // The user's ssh settings may ask for a terminal, which would garble binary messages.
             command.arg("-T");
         }
-        command.args(arguments);
+        command.args((forwards_x11 && program.ends_with("ssh")).then_some("-X")).args(arguments);
         return Ok(command);
     }
     bail!("there is no remote shell {choices:?}; the MCA parameter plm_rsh_agent names another")

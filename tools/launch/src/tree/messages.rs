@@ -47,9 +47,9 @@ pub enum Order {
     NextRound(Secret),
     /// Which routes are down, for each K2H's agent to publish to its ranks.
     Routes(k2mpi_node::RouteStatus),
-    /// A chunk of standard input for a rank; empty at end of file. [`Event::InputTaken`] asks for
+    /// A chunk of standard input for a rank, or for all; empty at end of file. [`Event::InputTaken`] asks for
     /// more.
-    Input { rank: u32, bytes: ByteBuf },
+    Input { rank: Option<u32>, bytes: ByteBuf },
     /// Every rank is to report what it is waiting for.
     HangReport,
     /// The result of the RPC that `rank` made with `ticket`.
@@ -180,6 +180,23 @@ pub struct Program {
     pub search_path: Vec<PathBuf>,
     /// The executable's bytes, with `--preload-binary`.
     pub image: Option<ByteBuf>,
+    pub files: Vec<PreloadedFile>,
+    /// Where its session folder goes (`--tmpdir`). That folder holds a preloaded executable.
+    pub session_root: Option<PathBuf>,
+    /// Whether the session folder is the working folder. `folder` is then only where the search for
+    /// the executable starts.
+    pub works_in_session: bool,
+    /// Whether each rank's `argv[0]` ends in its number.
+    pub indexes_name: bool,
+}
+
+/// A file of `--preload-files`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PreloadedFile {
+    /// Where it goes. A relative path starts at the working folder.
+    pub path: PathBuf,
+    pub mode: u32,
+    pub bytes: ByteBuf,
 }
 
 impl Program {
@@ -201,6 +218,8 @@ pub struct Machine {
     pub ranks: Vec<Rank>,
     /// `None` if the job needs neither links nor DSPs.
     pub setup: Option<NodeSetup>,
+    /// With `ppr:N:UNIT`, how many such units `mpirun` took the machine to have.
+    pub units: Option<u32>,
 }
 
 /// A rank that an agent is to start.
@@ -214,6 +233,14 @@ pub struct Rank {
     /// Its processors, if a rankfile names them.
     pub pin: Option<Pin>,
     pub reads_input: bool,
+    pub xterm: Option<Xterm>,
+}
+
+/// The window in which a rank runs, with `-xterm`.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Xterm {
+    /// Whether it stays open after the rank has exited.
+    pub holds: bool,
 }
 
 /// What an agent needs in order to set up its node, if the machine is a K2H.

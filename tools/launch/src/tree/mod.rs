@@ -7,11 +7,13 @@
 //! [`Order`]s flow down the tree and [`Report`]s flow up. An agent whose input closes ends
 //! everything below it, so a job cannot outlive its `mpirun`.
 
+mod agent_command;
 mod children;
 mod connection;
 mod login;
 mod messages;
 
+pub use agent_command::AgentCommand;
 pub use children::{ChildAgents, parent_of};
 pub use connection::Connection;
 pub use login::Login;

@@ -103,7 +103,7 @@ pub fn main(
     board.srio_serdes.get_or_insert_default();
     let job = Job {
         topology,
-        ranks: request.np,
+        ranks: request.count(),
         hosts: &request.host,
         params,
         board,
@@ -243,6 +243,7 @@ impl QemuJob<'_> {
         while let Ok(line) = self.lines.recv_timeout(GRACE) {
             self.handle_line(line)?;
         }
+        self.output.close(&mut self.console)?;
         while !self.console.is_empty() {
             self.console.flush()?;
             std::thread::sleep(TICK);

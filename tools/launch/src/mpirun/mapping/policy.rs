@@ -1,72 +1,11 @@
-//! The options for mapping and binding, in all their spellings, and the [`Policy`] that they amount
-//! to.
+//! The [`Policy`] that the options for mapping, ranking and binding amount to.
 
 use std::num::NonZeroU32;
-use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
-use clap::Args;
+use anyhow::{Context, Result, bail, ensure};
 
-use crate::binding::{Binding, Unit, Width};
-
-#[derive(Args)]
-pub struct PlacementOptions {
-    /// slot (fill each host in turn), node, ppr:N:node, or a unit such as socket; then perhaps :PE=N
-    #[arg(long, value_name = "POLICY")]
-    map_by: Option<String>,
-    /// Deal the ranks to the hosts one at a time
-    #[arg(long)]
-    bynode: bool,
-    #[arg(long, alias = "bycore", hide = true)]
-    byslot: bool,
-    #[arg(long, hide = true)]
-    bysocket: bool,
-    /// Put N ranks on each host
-    #[arg(long, short = 'N', value_name = "N")]
-    npernode: Option<NonZeroU32>,
-    #[arg(long, hide = true)]
-    pernode: bool,
-    /// Place ranks by lines of the form: rank N=HOST slot=CORES
-    #[arg(long, visible_alias = "rf", value_name = "FILE")]
-    pub rankfile: Option<PathBuf>,
-    /// Allow more ranks than slots (the default)
-    #[arg(long, overrides_with = "nooversubscribe")]
-    oversubscribe: bool,
-    /// Refuse more ranks than slots
-    #[arg(long)]
-    nooversubscribe: bool,
-    /// Put no rank on this host
-    #[arg(long)]
-    pub nolocal: bool,
-    /// none, hwthread, core, l1cache, l2cache, l3cache, numa, socket or board [default: an equal
-    /// share of the cores, unless ranks outnumber them]
-    #[arg(long, value_name = "UNIT")]
-    bind_to: Option<String>,
-    #[arg(long, hide = true)]
-    bind_to_none: bool,
-    #[arg(long, hide = true)]
-    bind_to_core: bool,
-    #[arg(long, hide = true)]
-    bind_to_socket: bool,
-    /// Give each rank N cores
-    #[arg(long, alias = "cpus-per-rank", value_name = "N")]
-    cpus_per_proc: Option<NonZeroU32>,
-    /// latency (pack), bandwidth (spread), cycle:UNIT (interleave), width:UNIT, off, or v (report)
-    #[arg(long, value_name = "POLICY,...", value_delimiter = ',')]
-    aff: Vec<String>,
-    /// Print the processors of each rank
-    #[arg(long)]
-    report_bindings: bool,
-    /// Print the host of each rank
-    #[arg(long)]
-    pub display_map: bool,
-    /// Print the map with slots, and who logs in to whom
-    #[arg(long)]
-    pub display_devel_map: bool,
-    /// Check the command line and make the map, but start nothing
-    #[arg(long)]
-    pub do_not_launch: bool,
-}
+use super::PlacementOptions;
+use crate::binding::{Binding, Pin, Ranking, Unit, Width, parse_list};
 
 /// How ranks are assigned to hosts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,98 +16,196 @@ pub enum MapBy {
     ByNode,
     /// Give each host an equal number of consecutive ranks.
     Evenly,
-    /// Put this many on each host.
+    /// Put this many on each host, or on each unit of [`Binding::per_unit`].
     PerNode(u32),
+    /// One for each line of the hostfile.
+    Sequential,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// How ranks are numbered across hosts. [`Binding::ranking`] numbers them within a host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RankBy {
+    /// A host's ranks are consecutive.
+    Slot,
+    /// One from each host in turn.
+    Node,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Policy {
     /// `None` unless the user chose.
     pub map_by: Option<MapBy>,
+    /// `None` to number ranks as they were mapped.
+    pub rank_by: Option<RankBy>,
     pub may_oversubscribe: bool,
     pub binding: Binding,
+    /// The cores of every rank that no rankfile places: `--slot-list`.
+    pub pin: Option<Pin>,
 }
 
 impl PlacementOptions {
-    /// Drops the options that apply only to the first job. Spawned ranks share cores with that
-    /// job's ranks, and so are not bound.
-    pub fn keep_for_spawning(&mut self) {
-        (self.rankfile, self.cpus_per_proc) = (None, None);
-        self.bind_to = Some("none".to_owned());
-        (self.bind_to_core, self.bind_to_socket) = (false, false);
-        self.aff.clear();
-    }
-
+    /// MCA parameters give defaults only to the newer options, such as `--map-by`. So the older
+    /// flags, such as `-bynode`, are applied after them and win.
     pub fn policy(&self) -> Result<Policy> {
-        let mut policy = Policy {
-            map_by: None,
-            may_oversubscribe: !self.nooversubscribe,
-            binding: Binding {
-                cores_per_rank: self.cpus_per_proc.map(NonZeroU32::get),
-                report: self.report_bindings,
-                ..Binding::default()
-            },
-        };
-        let old = |flags: &[(bool, &'static str)]| flags.iter().find(|it| it.0).map(|it| it.1);
-        let old_map =
-            old(&[(self.bynode, "node"), (self.bysocket, "socket"), (self.byslot, "slot")]);
-        let old_bind = old(&[
-            (self.bind_to_none, "none"),
-            (self.bind_to_core, "core"),
-            (self.bind_to_socket, "socket"),
-        ]);
-
-        for word in &self.aff {
-            affinity(&mut policy.binding, word).with_context(|| format!("-aff={word}"))?;
+        let mut policy = Policy { may_oversubscribe: !self.nooversubscribe, ..Policy::default() };
+        policy.binding.cores_per_rank = self.cpus_per_proc.map(NonZeroU32::get);
+        self.read_mapping(&mut policy)?;
+        if let Some(text) = &self.rank_by {
+            let parsed = policy.parse_rank_by(&text.to_ascii_lowercase());
+            parsed.with_context(|| format!("--rank-by {text}"))?;
         }
-        if let Some(text) = self.map_by.as_deref().or(old_map) {
-            policy
-                .parse_map_by(&text.to_ascii_lowercase())
-                .with_context(|| format!("--map-by {text}"))?;
-        }
-        if let Some(count) = self.npernode.map(NonZeroU32::get).or(self.pernode.then_some(1)) {
-            policy.map_by = Some(MapBy::PerNode(count));
-        }
-        if let Some(text) = self.bind_to.as_deref().or(old_bind) {
-            // Overloading is always allowed, and binding always supported.
-            let unit = text.trim_end_matches(":overload-allowed").trim_end_matches(":if-supported");
-            policy.binding.width = match unit {
-                "none" => Width::Unbound,
-                _ => Width::Unit(unit.parse().context("--bind-to takes none or a unit")?),
-            };
+        self.read_binding(&mut policy)?;
+        if self.is_spawned {
+            // Spawned ranks share cores with the first job's, and its lines have all been used.
+            policy.binding.width = Width::Unbound;
+            (policy.binding.cores_per_rank, policy.pin) = (None, None);
+            policy.map_by.take_if(|map_by| *map_by == MapBy::Sequential);
         }
         Ok(policy)
     }
+
+    fn read_mapping(&self, policy: &mut Policy) -> Result<()> {
+        let flag = first_given([
+            (self.bynode, "node"),
+            (self.bysocket, "socket"),
+            (self.byboard, "board"),
+            (self.bycore, "core"),
+            (self.byslot, "slot"),
+        ]);
+        // The ranks for each host or unit, from every option that gives them.
+        let mut patterns = Vec::new();
+        for text in self.map_by.as_deref().into_iter().chain(flag) {
+            let parsed = policy.parse_map_by(&text.to_ascii_lowercase());
+            patterns.extend(parsed.with_context(|| format!("--map-by {text}"))?);
+        }
+        if let Some(text) = &self.ppr {
+            let (number, unit) = text.split_once(':').unwrap_or((text, ""));
+            patterns.push(pattern(number, unit).with_context(|| format!("--ppr {text}"))?);
+        }
+        let per_node = self.npernode.map(NonZeroU32::get).or(self.pernode.then_some(1));
+        patterns.extend(per_node.map(|count| (count, None)));
+        patterns.extend(self.npersocket.map(|count| (count.get(), Some(Unit::Socket))));
+        patterns.dedup();
+        ensure!(
+            patterns.len() < 2,
+            "-npernode, -npersocket and ppr, or their MCA parameters, disagree; give only one"
+        );
+
+        if let [(count, unit)] = patterns[..] {
+            if policy.map_by == Some(MapBy::ByNode) {
+                policy.rank_by = Some(RankBy::Node);
+            }
+            policy.map_by = Some(MapBy::PerNode(count));
+            policy.binding.per_unit = unit.map(|unit| (count, unit));
+        } else if self.loadbalance && matches!(policy.map_by, None | Some(MapBy::BySlot)) {
+            policy.map_by = Some(MapBy::Evenly);
+        }
+        Ok(())
+    }
+
+    fn read_binding(&self, Policy { binding, pin, .. }: &mut Policy) -> Result<()> {
+        (binding.report, binding.counts_threads) = (self.report_bindings, self.use_hwthread_cpus);
+        if self.npersocket.is_some() && binding.cores_per_rank.is_none() {
+            binding.width = Width::Unit(Unit::Socket);
+        }
+        let flag = first_given([
+            (self.bind_to_none, "none"),
+            (self.bind_to_core, "core"),
+            (self.bind_to_socket, "socket"),
+            (self.bind_to_board, "board"),
+        ]);
+        for text in self.bind_to.as_deref().into_iter().chain(flag) {
+            let width = width(&text.to_ascii_lowercase(), binding.counts_threads);
+            binding.width = width.with_context(|| format!("--bind-to {text}"))?;
+        }
+        for word in &self.aff {
+            affinity(binding, word).with_context(|| format!("-aff={word}"))?;
+        }
+        if let Some(text) = &self.cpu_set {
+            let expected = || format!("--cpu-set {text}: expected cores such as 2 or 0-1,3");
+            binding.cpu_set = Some(parse_list(text).with_context(expected)?);
+        }
+        if let Some(text) = &self.slot_list {
+            *pin = Some(text.parse().with_context(|| format!("--slot-list {text}"))?);
+        }
+        Ok(())
+    }
+}
+
+fn first_given<const N: usize>(flags: [(bool, &str); N]) -> Option<&str> {
+    flags.into_iter().find_map(|(is_given, meaning)| is_given.then_some(meaning))
+}
+
+fn count(text: &str) -> Result<u32> {
+    text.parse().map(NonZeroU32::get).context("expected a count above 0")
+}
+
+/// Reads the `N` and `UNIT` of `ppr:N:UNIT`. The unit `node` is `None`.
+fn pattern(number: &str, unit: &str) -> Result<(u32, Option<Unit>)> {
+    ensure!(!unit.contains(','), "give one N:UNIT, or use a rankfile");
+    let unit = (!unit.eq_ignore_ascii_case("node")).then(|| unit.parse());
+    Ok((count(number)?, unit.transpose().context("expected N:node or N:UNIT")?))
 }
 
 impl Policy {
-    fn parse_map_by(&mut self, text: &str) -> Result<()> {
-        let count =
-            |text: &str| text.parse().map(NonZeroU32::get).context("expected a count above 0");
+    /// Returns the [`pattern`] of a `ppr`.
+    fn parse_map_by(&mut self, text: &str) -> Result<Option<(u32, Option<Unit>)>> {
         let fields: Vec<&str> = text.split([':', ',']).collect();
+        let (mut cycle, mut per_unit) = (None, None);
         let (map_by, modifiers) = match &fields[..] {
             ["slot" | "", rest @ ..] => (MapBy::BySlot, rest),
             ["node", rest @ ..] => (MapBy::ByNode, rest),
-            ["ppr", number, "node", rest @ ..] => (MapBy::PerNode(count(number)?), rest),
-            ["ppr", ..] | [] => bail!("ppr takes only the form ppr:N:node"),
+            ["seq", rest @ ..] => (MapBy::Sequential, rest),
+            ["ppr", number, unit, rest @ ..] => {
+                per_unit = Some(pattern(number, unit)?);
+                (MapBy::BySlot, rest)
+            }
+            ["ppr", ..] | [] => bail!("expected ppr:N:node or ppr:N:UNIT"),
             [unit, rest @ ..] => {
-                self.binding.cycle =
-                    Some(unit.parse().context("expected slot, node, ppr or a unit")?);
+                cycle = Some(unit.parse().context("expected slot, node, seq, ppr or a unit")?);
                 (MapBy::BySlot, rest)
             }
         };
-        self.map_by = Some(map_by);
+        (self.map_by, self.binding.cycle) = (Some(map_by), cycle);
         for &modifier in modifiers {
             match (modifier, modifier.strip_prefix("pe=")) {
                 (_, Some(cores)) => self.binding.cores_per_rank = Some(count(cores)?),
                 ("oversubscribe", _) => self.may_oversubscribe = true,
                 ("nooversubscribe", _) => self.may_oversubscribe = false,
                 ("span", _) if map_by == MapBy::BySlot => self.map_by = Some(MapBy::Evenly),
+                ("span", _) => {}
                 _ => bail!("{modifier:?} is none of PE=N, span, oversubscribe, nooversubscribe"),
             }
         }
+        Ok(per_unit)
+    }
+
+    fn parse_rank_by(&mut self, text: &str) -> Result<()> {
+        let (level, modifier) = text.split_once(':').unwrap_or((text, ""));
+        ensure!(modifier != "span", "k2mpi has no span here; use --rank-by node, or a rankfile");
+        ensure!(["", "fill"].contains(&modifier), "only fill may follow the colon");
+        self.rank_by = Some(if level == "node" { RankBy::Node } else { RankBy::Slot });
+        if !["node", "slot"].contains(&level) {
+            let unit = level.parse().context("expected slot, node or a unit")?;
+            self.binding.ranking = Some(Ranking { unit, fills: modifier == "fill" });
+        }
         Ok(())
     }
+}
+
+/// Reads the value of `--bind-to`.
+fn width(text: &str, counts_threads: bool) -> Result<Width> {
+    let (unit, qualifiers) = text.split_once(':').unwrap_or((text, ""));
+    // Overloading is always allowed, and binding always supported.
+    for qualifier in qualifiers.split([':', ',']) {
+        let is_known = ["", "overload-allowed", "if-supported", "if-avail"].contains(&qualifier);
+        ensure!(is_known, "{qualifier:?} is neither overload-allowed nor if-supported");
+    }
+    Ok(match unit {
+        "none" => Width::Unbound,
+        "slot" => Width::Unit(if counts_threads { Unit::HwThread } else { Unit::Core }),
+        _ => Width::Unit(unit.parse().context("expected none or a unit")?),
+    })
 }
 
 /// Applies one word of Spectrum MPI's `-aff`.

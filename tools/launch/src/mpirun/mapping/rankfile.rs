@@ -8,7 +8,7 @@ use k2mpi_params::limits;
 use k2mpi_params::text::TextFile;
 
 use crate::binding::Pin;
-use crate::hosts::check_name;
+use crate::hosts::{Relative, check_name};
 
 pub struct Entry {
     /// A name, or `+nI` for the job's host number I.
@@ -20,6 +20,7 @@ pub struct Entry {
 
 pub fn read(path: &Path) -> Result<BTreeMap<u32, Entry>> {
     let file = TextFile::read(path, limits::HOSTFILE)
+        .and_then(TextFile::without_c_comments)
         .with_context(|| format!("cannot read the rankfile {}", path.display()))?;
     let mut entries = BTreeMap::new();
     for line in file.lines() {
@@ -39,7 +40,9 @@ fn from_line(line: &str, place: String) -> Result<(u32, Entry)> {
         ["rank", rank, "=", host, "slot" | "slots", "=", slot] => (rank, host, Some(slot.parse()?)),
         _ => bail!("expected `rank N=HOST slot=CORES`, but found {line:?}"),
     };
-    check_name(host)?;
+    if !matches!(host.parse(), Ok(Relative::Index(_))) {
+        check_name(host)?;
+    }
     let rank = rank.parse().ok().with_context(|| format!("{rank:?} is not a rank"))?;
     Ok((rank, Entry { host: host.to_owned(), pin, place }))
 }

@@ -3,19 +3,20 @@
 use std::{env, iter};
 
 use anyhow::{Context, Result, ensure};
+use k2mpi_params::Params;
 
 use crate::hosts::HostEntry;
 
 /// More than any allocation has. It keeps a mistyped range from filling memory.
 const MOST_NODES: usize = 1 << 20;
 
-pub fn is_allocated() -> bool {
-    node_list().is_some()
+pub fn is_allocated(params: &Params) -> bool {
+    node_list(params).is_some()
 }
 
 /// The allocation that `mpirun` runs in, if any.
-pub fn allocation() -> Result<Option<Vec<HostEntry>>> {
-    let Some(nodes) = node_list() else { return Ok(None) };
+pub fn allocation(params: &Params) -> Result<Option<Vec<HostEntry>>> {
+    let Some(nodes) = node_list(params) else { return Ok(None) };
     let (variable, counts) = (["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"].iter())
         .find_map(|variable| Some((variable, env::var(variable).ok()?)))
         .context("Slurm has set a list of nodes, but not SLURM_TASKS_PER_NODE")?;
@@ -23,12 +24,13 @@ pub fn allocation() -> Result<Option<Vec<HostEntry>>> {
         expand(&nodes).with_context(|| format!("cannot read Slurm's list of nodes {nodes:?}"))?;
     let slots = repeat(&counts).with_context(|| format!("cannot read {variable}={counts}"))?;
     ensure!(slots.len() == names.len(), "{variable}={counts} does not fit the nodes {nodes}");
-    let host = |(name, slots)| HostEntry { name, slots: Some(slots), max_slots: None };
+    let host = |(name, slots)| HostEntry { name, slots: Some(slots), ..HostEntry::default() };
     Ok(Some(names.into_iter().zip(slots).map(host).collect()))
 }
 
-fn node_list() -> Option<String> {
-    env::var("SLURM_JOB_NODELIST").or(env::var("SLURM_NODELIST")).ok().filter(|it| !it.is_empty())
+fn node_list(params: &Params) -> Option<String> {
+    let nodes = env::var("SLURM_JOB_NODELIST").or(env::var("SLURM_NODELIST")).ok()?;
+    (!nodes.is_empty() && params.ras.allows("slurm")).then_some(nodes)
 }
 
 /// Expands `c[1-2]n[1-4],io[08-10,12]`.

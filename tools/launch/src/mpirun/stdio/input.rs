@@ -1,5 +1,6 @@
 //! Forwards standard input to one rank. Only one chunk is in flight at a time, so a rank that reads
-//! slowly, or not at all, costs no memory.
+//! slowly, or not at all, costs no memory. With `--stdin all`, the agents hold what the slower ranks
+//! have yet to read.
 
 use std::io;
 
@@ -7,6 +8,7 @@ use nix::errno::Errno;
 use nix::unistd::{getpgrp, read, tcgetpgrp};
 use serde_bytes::ByteBuf;
 
+use crate::mpirun::options::Reader;
 use crate::tree::Order;
 use crate::unix::PollSet;
 
@@ -14,27 +16,30 @@ const CHUNK: usize = 256 << 10;
 
 pub struct Input {
     stdin: io::Stdin,
-    /// The rank that gets the input. `None` after end of file.
-    reader: Option<u32>,
+    /// [`Reader::None`] after end of file.
+    reader: Reader,
     is_in_flight: bool,
 }
 
 impl Input {
-    pub fn new(reader: Option<u32>) -> Self {
+    pub fn new(reader: Reader) -> Self {
         Self { stdin: io::stdin(), reader, is_in_flight: false }
     }
 
     pub fn register<'a, T>(&'a self, polls: &mut PollSet<'a, T>, tag: T) {
         // A background job that read its terminal would be stopped by SIGTTIN.
         let in_background = || tcgetpgrp(&self.stdin).is_ok_and(|group| group != getpgrp());
-        if self.reader.is_some() && !self.is_in_flight && !in_background() {
+        if self.reader != Reader::None && !self.is_in_flight && !in_background() {
             polls.readable(&self.stdin, tag);
         }
     }
 
     /// Reads a chunk, and returns the order that carries it.
     pub fn read(&mut self) -> io::Result<Option<Order>> {
-        let Some(rank) = self.reader else { return Ok(None) };
+        if self.reader == Reader::None {
+            return Ok(None);
+        }
+        let rank = self.reader.rank();
         let mut bytes = vec![0; CHUNK];
         match read(&self.stdin, &mut bytes) {
             Ok(length) => bytes.truncate(length),
@@ -42,12 +47,14 @@ impl Input {
             // `nohup` and a hung-up terminal give these. Both count as end of file.
             Err(Errno::EBADF | Errno::EIO) => bytes.clear(),
             Err(errno) => {
-                self.reader = None;
+                self.reader = Reader::None;
                 return Err(errno.into());
             }
         }
         self.is_in_flight = true;
-        self.reader.take_if(|_| bytes.is_empty());
+        if bytes.is_empty() {
+            self.reader = Reader::None;
+        }
         Ok(Some(Order::Input { rank, bytes: ByteBuf::from(bytes) }))
     }
 

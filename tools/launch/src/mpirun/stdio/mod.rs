@@ -6,6 +6,8 @@
 mod console;
 mod input;
 mod output;
+mod tags;
+mod xml;
 
 pub use console::Console;
 pub use input::Input;

@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::console::Console;
+use super::tags::Tags;
+use super::xml::Xml;
 use crate::mpirun::JobOptions;
 use crate::tree::Stream;
 
@@ -27,8 +29,8 @@ pub struct Output {
     lines: Vec<[Line; 2]>,
     /// For each rank, if `--output-filename` is given.
     files: Vec<(PathBuf, File)>,
-    /// The job's number, if lines are to be tagged.
-    tagged_as: Option<u32>,
+    tags: Option<Tags>,
+    xml: Option<Xml>,
     is_merged: bool,
     /// The rank whose standard output is not line-buffered: a job's only rank, or the rank that may
     /// be prompting at a terminal.
@@ -52,14 +54,19 @@ impl Output {
     pub fn new(job: &JobOptions, size: u32) -> Result<Self> {
         let options = &job.io;
         let files = options.output_filename.as_deref().map(|stem| create_files(stem, size));
-        let interactive =
-            options.stdin.0.filter(|_| io::stdin().is_terminal() && io::stdout().is_terminal());
+        let interactive = options
+            .stdin
+            .rank()
+            .filter(|_| io::stdin().is_terminal() && io::stdout().is_terminal());
+        let unbuffered = if size == 1 { Some(0) } else { interactive };
         Ok(Self {
             lines: vec![Default::default(); size as usize],
             files: files.transpose()?.unwrap_or_default(),
-            tagged_as: options.tag_output.then_some(options.job_number),
+            tags: Tags::new(options),
+            xml: Xml::open(options)?,
             is_merged: options.merge_stderr_to_stdout,
-            unbuffered: if size == 1 { Some(0) } else { interactive },
+            // A piece of a line could end inside a character, which XML cannot hold.
+            unbuffered: unbuffered.filter(|_| !options.xml && options.xml_file.is_none()),
             progress_bars: VecDeque::new(),
         })
     }
@@ -114,6 +121,11 @@ impl Output {
         })
     }
 
+    /// Ends the XML document, if there is one.
+    pub fn close(&mut self, console: &mut Console) -> Result<()> {
+        self.xml.take().map_or(Ok(()), |xml| xml.close(console))
+    }
+
     fn pass_on(
         &mut self,
         rank: u32,
@@ -121,14 +133,17 @@ impl Output {
         mut text: Vec<u8>,
         console: &mut Console,
     ) -> Result<()> {
-        if let Some(job) = self.tagged_as {
-            text = self.lines[rank as usize][stream as usize].tag(&text, (job, rank), stream);
+        if let Some(tags) = self.tags {
+            text = self.lines[rank as usize][stream as usize].tag(&text, &tags.text(rank, stream));
         }
         if let Some((path, file)) = self.files.get_mut(rank as usize) {
             let context = || format!("cannot write {}", path.display());
             return file.write_all(&text).with_context(context);
         }
         let destination = if self.is_merged { Stream::Stdout } else { stream };
+        if let Some(xml) = &mut self.xml {
+            return xml.add(rank, destination, &text, console);
+        }
         console.print(destination, Some((rank, stream)), text);
         Ok(())
     }
@@ -141,9 +156,7 @@ impl Line {
     }
 
     /// Tags each line as Open MPI does, and again where a carriage return would overwrite the tag.
-    fn tag(&mut self, text: &[u8], (job, rank): (u32, u32), stream: Stream) -> Vec<u8> {
-        let name = if stream == Stream::Stdout { "stdout" } else { "stderr" };
-        let tag = format!("[{job},{rank}]<{name}>:");
+    fn tag(&mut self, text: &[u8], tag: &str) -> Vec<u8> {
         let mut tagged = Vec::new();
         let is_break = |byte: &u8| matches!(byte, b'\n' | b'\r');
         for line in text.split_inclusive(is_break) {
