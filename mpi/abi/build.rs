@@ -20,10 +20,14 @@ const UNSUPPORTED: &str =
 fn main() -> std::io::Result<()> {
     let out = env::var("OUT_DIR").expect("cargo sets OUT_DIR");
     let callbacks = k2mpi_spec::callbacks().into_iter().map(|f| callback(&f));
-    let functions = k2mpi_spec::functions();
+    let is_linux = env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system != "none");
+    let mut functions = k2mpi_spec::functions();
+    if is_linux {
+        functions.extend(k2mpi_spec::removed_functions());
+    }
     let entries = functions.iter().enumerate().map(|(index, function)| entry(function, index));
     let mut code: String = callbacks.chain(entries).collect();
-    if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system != "none") {
+    if is_linux {
         code += &generate::timing::tables(&functions);
         code += &generate::fortran::entries();
     }

@@ -78,6 +78,14 @@ fn nbody_gives_the_hosts_result_even_in_a_job_of_both_word_sizes() {
     }
 }
 
+/// It is not linked, since zig would first have to build its C++ library.
+#[test]
+fn a_program_of_the_cxx_classes_compiles() {
+    let source = "$REPOSITORY/tests/cxx/classes.cc";
+    Sandbox::new()
+        .run_cross_compiler(format!("$CROSS/armv7/cross/mpicxx -Wall -Werror -c {source}"));
+}
+
 #[test]
 fn nothing_needs_a_glibc_newer_than_2_19() {
     let sandbox = Sandbox::new();

@@ -98,8 +98,8 @@ fn every_function_is_exported_as_mpi_and_pmpi_and_no_other() {
     let listing = sandbox.run("nm -D --defined-only $TREE/lib/libmpi_abi.so.1").succeeds();
     let exported: BTreeSet<String> =
         listing.stdout.lines().filter_map(|line| Some(line.split_once(" T ")?.1.into())).collect();
-    let with_pmpi =
-        k2mpi_spec::functions().into_iter().flat_map(|it| [format!("P{}", it.name), it.name]);
+    let functions = [k2mpi_spec::functions(), k2mpi_spec::removed_functions()].concat();
+    let with_pmpi = functions.into_iter().flat_map(|it| [format!("P{}", it.name), it.name]);
     let (fortran, c): (BTreeSet<String>, _) =
         exported.into_iter().partition(|it| it.ends_with('_'));
     let header = sandbox.run("cat $TREE/include/mpi-ext*.h").succeeds().stdout.clone();
@@ -111,6 +111,18 @@ fn every_function_is_exported_as_mpi_and_pmpi_and_no_other() {
     for symbol in k2mpi_spec::fortran::routines().iter().map(|routine| routine.symbol()) {
         assert!(fortran.contains(&symbol) && fortran.contains(&format!("p{symbol}")), "{symbol}");
     }
+}
+
+#[test]
+fn a_program_built_for_mpich_finds_every_mpi_symbol_that_mpich_exports() {
+    let sandbox = beside_mpich();
+    let symbols =
+        |lib| format!("<(nm -Dj --defined-only {lib}/libmpi_abi.so.1 | grep '^P*MPI_' | sort)");
+    let missing =
+        sandbox.run(format!("comm -23 {} {}", symbols("mpich/lib"), symbols("$TREE/lib")));
+    assert_eq!(missing.succeeds().stdout, "");
+    sandbox.run("sh mpich-cc $REPOSITORY/tests/c/mpi1_symbols.c -o theirs").succeeds();
+    sandbox.run("LD_LIBRARY_PATH=$TREE/lib ./theirs").succeeds();
 }
 
 #[test]
@@ -199,6 +211,24 @@ fn pkg_config_gives_flags_that_work() {
     sandbox.run(format!("{ask} --modversion k2mpi")).succeeds().prints(env!("CARGO_PKG_VERSION"));
     let build = format!("cc $REPOSITORY/examples/hello.c $({ask} --cflags --libs mpi)");
     sandbox.run(format!("{build} && mpirun -np 2 ./a.out")).succeeds().prints("rank 1 of 2");
+}
+
+#[test]
+fn open_mpis_names_of_libraries_and_packages_work() {
+    let sandbox = Sandbox::new();
+    let libraries = "-lmpi_usempif08 -lmpi_usempi_ignore_tkr -lmpi_usempi -lmpi_mpifh -lmpi_f90 \
+                     -lmpi_f77 -lmpi_cxx -lmpi -lopen-rte -lopen-pal";
+    sandbox.run("mpicc -c $REPOSITORY/examples/hello.c").succeeds();
+    for link in ["mpicc", "cc -L$TREE/lib -Wl,-rpath,$TREE/lib"] {
+        let line = format!("{link} hello.o {libraries} && ./a.out && readelf -d a.out");
+        let needed = sandbox.run(line).succeeds().prints("rank 0 of 1");
+        assert_eq!(needed.stdout.matches("[libmpi").count(), 1, "{}", needed.stdout);
+    }
+    let packages = "mpi-c mpi-cxx mpi-fort ompi ompi-c ompi-cxx ompi-fort ompi-f77 ompi-f90 orte";
+    for package in packages.split(' ') {
+        let line = format!("PKG_CONFIG_LIBDIR=$TREE/lib/pkgconfig pkg-config --libs {package}");
+        sandbox.run(line).succeeds().prints("-lmpi_abi");
+    }
 }
 
 #[test]

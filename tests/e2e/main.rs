@@ -28,6 +28,7 @@ mod architecture;
 mod boards;
 mod c_api;
 mod collectives;
+mod cxx;
 mod discover;
 mod dma_buffers;
 mod doctor;

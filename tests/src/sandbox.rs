@@ -81,6 +81,12 @@ impl Sandbox {
         let flags = "-Wall -Wextra -Werror -O1 -ffp-contract=off";
         let mpicc = format!(r#""$CROSS/{target}/cross/mpicc""#);
         let line = format!(r#"{mpicc} {flags} "$REPOSITORY/{source}" -o {name}.{target} -lm"#);
+        self.run_cross_compiler(line);
+    }
+
+    /// Runs a line that uses a compiler for boards, which must succeed.
+    #[track_caller]
+    pub fn run_cross_compiler(&self, line: impl AsRef<str>) {
         let mut command = self.command(line).env("K2MPI_CACHE", cache());
         // zig keeps the C library that it has built there.
         command = command.env("ZIG_GLOBAL_CACHE_DIR", cache().join("zig-cache"));

@@ -8,9 +8,10 @@ here=$root/tests/suites
 tree=$(realpath "$K2MPI_TREE")
 logs=$target_dir/suite-logs
 mpicc=$tree/bin/mpicc
+mpicxx=$tree/bin/mpicxx
 mpifort=$tree/bin/mpifort
-# What was compiled serves any installation with the same header.
-builds=$cache/suites/$(sha256sum <"$tree/include/mpi.h" | cut -c1-12)
+# What was compiled serves any installation with the same headers.
+builds=$cache/suites/$(cat "$tree"/include/mpi{,cxx}.h | sha256sum | cut -c1-12)
 mkdir -p "$builds" "$logs"
 
 left_out=()

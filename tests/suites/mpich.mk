@@ -1,5 +1,5 @@
 # Builds programs in one folder of MPICH's test suite, from what its Makefile.am says of them.
-# Run in that folder, with TOP naming the suite's root and CC and FC our wrappers.
+# Run in that folder, with TOP naming the suite's root and CC, CXX and FC our wrappers.
 
 AM_CPPFLAGS = -I$(TOP)/include -I$(TOP)/dtpools/include -I$(TOP)/dtpools -DHAVE_MPI_INTEGER16 \
 	-DMPIO_USES_MPI_REQUEST
@@ -12,6 +12,11 @@ endif
 
 SUFFIX = c
 COMPILE = $(CC)
+ifneq ($(findstring /cxx/,$(CURDIR:$(TOP)/%=/%)),)
+SUFFIX = cxx
+COMPILE = $(CXX) -DHAVE_FORTRAN_BINDING -DHAVE_MPI_IO
+UTILITIES += -lmtest_cxx
+endif
 FORTRAN = $(filter f77 f90,$(subst /, ,$(CURDIR:$(TOP)/%=%)))
 ifneq ($(FORTRAN),)
 SUFFIX = $(FORTRAN:f77=f)

@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # MPICH's test suite: the folders for the chapters that k2mpi has.
 
-mpich_folders=(attr coll comm datatype errhan errors/{attr,coll,comm,datatype,group,io,pt2pt,rma,spawn,topo}
+mpich_folders=(cxx/{attr,coll,comm,datatype,errhan,info,init,io,pt2pt,rma,spawn,topo} errors/cxx/{errhan,io}
+    attr coll comm datatype errhan errors/{attr,coll,comm,datatype,group,io,pt2pt,rma,spawn,topo}
     group info init io mpi_t part pt2pt rma spawn threads/{coll,comm,init,mpi_t,part,pt2pt,rma,spawn} topo
     f{77,90}/{attr,coll,comm,datatype,ext,info,init,io,profile,pt2pt,rma,spawn,topo} f90/{f90types,misc,timer}
     errors/f{77,90}/io)
@@ -14,7 +15,7 @@ build_mpich() {
         HAVE_{GETRUSAGE,STRDUP,USLEEP,MEMSET,_BOOL} \
         HAVE_{LONG_LONG,LONG_DOUBLE,{FLOAT,DOUBLE,LONG_DOUBLE}__COMPLEX} \
         HAVE_{INTTYPES,LIMITS,PTHREAD,STDARG,STDINT,STDLIB,STRING,STRINGS,UNISTD}_H \
-        HAVE_SYS_{RESOURCE,TIME,TYPES}_H; do
+        HAVE_SYS_{RESOURCE,TIME,TYPES}_H HAVE_{IOSTREAM,NAMESPACE_STD}; do
         echo "#define $feature 1"
     done >dtpools/dtpoolsconf.h
     # Tests of MPI 3 and later do nothing unless MPICH is defined.
@@ -30,6 +31,10 @@ build_mpich() {
         "${compile[@]}" "util/mtest_$feature.c"
         ar rcs "libmtest_$feature.a" "mtest_$feature.o"
     done
+    "$mpicxx" -w -c -Iinclude -Idtpools/include util/mtest_cxx.cxx
+    ar rcs libmtest_cxx.a mtest_cxx.o
+    sed 1d maint/testmerge.in >maint/testmerge
+    (cd cxx/io && perl ../../maint/testmerge -defn=../../maint/common.defn ioharness.{defn,tlt})
 }
 
 # The same, and what configure and make would generate for the Fortran folders.
@@ -50,7 +55,6 @@ build_mpich_fortran() {
         /alltoallw\(/ s/0, 0, (MPI_DATATYPE_NULL)/0, 0, [\1]/; s/(IN_PLACE), 0, 0,/\1, [0], [0],/' f90/coll/*.f90
     # As the standard says to, in a routine that replaces one of the module's.
     sed -i 's/use mpi/&, old_send => mpi_send, old_recv => mpi_recv/' f90/profile/profile1f90.f90
-    sed 1d maint/testmerge.in >maint/testmerge
     for language in f77 f90; do
         (cd $language/io && perl ../../maint/testmerge -defn=../../maint/common.defn ioharness.{defn,tlt})
         "$mpifort" -w -c util/mtest_$language.f*
@@ -138,7 +142,7 @@ run_mpich() {
 
         # A program that does not compile fails its cases.
         flock "$top.lock" make -sk -j "$(nproc)" -C "$top/$folder" -f "$here/mpich.mk" \
-            TOP="$top" CC="$mpicc" FC="$mpifort" PROGRAMS="${programs[*]}" "${programs[@]}" 2>/dev/null || true
+            TOP="$top" CC="$mpicc" CXX="$mpicxx" FC="$mpifort" PROGRAMS="${programs[*]}" "${programs[@]}" 2>/dev/null || true
         for line in "${cases[@]}"; do
             read -r -a words <<<"$line"
             name_case "$folder" "${words[@]}"

@@ -7,8 +7,14 @@
 
 #define K2MPI 1
 
+/* C++ programs may be built with -Wold-style-cast. */
 #ifdef __cplusplus
+#define K2MPI_STATIC_CAST(type, value) (static_cast<type>(value))
+#define K2MPI_POINTER(type, number) (reinterpret_cast<type>(number))
 extern "C" {
+#else
+#define K2MPI_STATIC_CAST(type, value) ((type)(value))
+#define K2MPI_POINTER(type, number) ((type)(number))
 #endif
 
 typedef intptr_t MPI_Aint;
@@ -263,171 +269,171 @@ typedef struct MPI_T_pvar_session_t *MPI_T_pvar_session;
 #define MPI_T_ERR_PVAR_NO_ATOMIC 1018
 #define MPI_ERR_LASTCODE 16383
 
-#define MPI_COMM_NULL ((MPI_Comm)0x100)
-#define MPI_COMM_WORLD ((MPI_Comm)0x101)
-#define MPI_COMM_SELF ((MPI_Comm)0x102)
+#define MPI_COMM_NULL K2MPI_POINTER(MPI_Comm, 0x100)
+#define MPI_COMM_WORLD K2MPI_POINTER(MPI_Comm, 0x101)
+#define MPI_COMM_SELF K2MPI_POINTER(MPI_Comm, 0x102)
 
-#define MPI_GROUP_NULL ((MPI_Group)0x108)
-#define MPI_GROUP_EMPTY ((MPI_Group)0x109)
+#define MPI_GROUP_NULL K2MPI_POINTER(MPI_Group, 0x108)
+#define MPI_GROUP_EMPTY K2MPI_POINTER(MPI_Group, 0x109)
 
-#define MPI_WIN_NULL ((MPI_Win)0x110)
+#define MPI_WIN_NULL K2MPI_POINTER(MPI_Win, 0x110)
 
-#define MPI_FILE_NULL ((MPI_File)0x118)
+#define MPI_FILE_NULL K2MPI_POINTER(MPI_File, 0x118)
 
-#define MPI_SESSION_NULL ((MPI_Session)0x120)
+#define MPI_SESSION_NULL K2MPI_POINTER(MPI_Session, 0x120)
 
-#define MPI_MESSAGE_NULL ((MPI_Message)0x128)
-#define MPI_MESSAGE_NO_PROC ((MPI_Message)0x129)
+#define MPI_MESSAGE_NULL K2MPI_POINTER(MPI_Message, 0x128)
+#define MPI_MESSAGE_NO_PROC K2MPI_POINTER(MPI_Message, 0x129)
 
-#define MPI_INFO_NULL ((MPI_Info)0x130)
-#define MPI_INFO_ENV ((MPI_Info)0x131)
+#define MPI_INFO_NULL K2MPI_POINTER(MPI_Info, 0x130)
+#define MPI_INFO_ENV K2MPI_POINTER(MPI_Info, 0x131)
 
-#define MPI_ERRHANDLER_NULL ((MPI_Errhandler)0x140)
-#define MPI_ERRORS_ARE_FATAL ((MPI_Errhandler)0x141)
-#define MPI_ERRORS_ABORT ((MPI_Errhandler)0x142)
-#define MPI_ERRORS_RETURN ((MPI_Errhandler)0x143)
+#define MPI_ERRHANDLER_NULL K2MPI_POINTER(MPI_Errhandler, 0x140)
+#define MPI_ERRORS_ARE_FATAL K2MPI_POINTER(MPI_Errhandler, 0x141)
+#define MPI_ERRORS_ABORT K2MPI_POINTER(MPI_Errhandler, 0x142)
+#define MPI_ERRORS_RETURN K2MPI_POINTER(MPI_Errhandler, 0x143)
 
-#define MPI_REQUEST_NULL ((MPI_Request)0x180)
+#define MPI_REQUEST_NULL K2MPI_POINTER(MPI_Request, 0x180)
 
-#define MPI_OP_NULL ((MPI_Op)0x20)
-#define MPI_SUM ((MPI_Op)0x21)
-#define MPI_MIN ((MPI_Op)0x22)
-#define MPI_MAX ((MPI_Op)0x23)
-#define MPI_PROD ((MPI_Op)0x24)
-#define MPI_BAND ((MPI_Op)0x28)
-#define MPI_BOR ((MPI_Op)0x29)
-#define MPI_BXOR ((MPI_Op)0x2a)
-#define MPI_LAND ((MPI_Op)0x30)
-#define MPI_LOR ((MPI_Op)0x31)
-#define MPI_LXOR ((MPI_Op)0x32)
-#define MPI_MINLOC ((MPI_Op)0x38)
-#define MPI_MAXLOC ((MPI_Op)0x39)
-#define MPI_REPLACE ((MPI_Op)0x3c)
-#define MPI_NO_OP ((MPI_Op)0x3d)
+#define MPI_OP_NULL K2MPI_POINTER(MPI_Op, 0x20)
+#define MPI_SUM K2MPI_POINTER(MPI_Op, 0x21)
+#define MPI_MIN K2MPI_POINTER(MPI_Op, 0x22)
+#define MPI_MAX K2MPI_POINTER(MPI_Op, 0x23)
+#define MPI_PROD K2MPI_POINTER(MPI_Op, 0x24)
+#define MPI_BAND K2MPI_POINTER(MPI_Op, 0x28)
+#define MPI_BOR K2MPI_POINTER(MPI_Op, 0x29)
+#define MPI_BXOR K2MPI_POINTER(MPI_Op, 0x2a)
+#define MPI_LAND K2MPI_POINTER(MPI_Op, 0x30)
+#define MPI_LOR K2MPI_POINTER(MPI_Op, 0x31)
+#define MPI_LXOR K2MPI_POINTER(MPI_Op, 0x32)
+#define MPI_MINLOC K2MPI_POINTER(MPI_Op, 0x38)
+#define MPI_MAXLOC K2MPI_POINTER(MPI_Op, 0x39)
+#define MPI_REPLACE K2MPI_POINTER(MPI_Op, 0x3c)
+#define MPI_NO_OP K2MPI_POINTER(MPI_Op, 0x3d)
 
-#define MPI_DATATYPE_NULL ((MPI_Datatype)0x200)
-#define MPI_AINT ((MPI_Datatype)0x201)
-#define MPI_COUNT ((MPI_Datatype)0x202)
-#define MPI_OFFSET ((MPI_Datatype)0x203)
-#define MPI_PACKED ((MPI_Datatype)0x207)
-#define MPI_SHORT ((MPI_Datatype)0x208)
-#define MPI_INT ((MPI_Datatype)0x209)
-#define MPI_LONG ((MPI_Datatype)0x20a)
-#define MPI_LONG_LONG ((MPI_Datatype)0x20b)
-#define MPI_LONG_LONG_INT ((MPI_Datatype)0x20b)
-#define MPI_UNSIGNED_SHORT ((MPI_Datatype)0x20c)
-#define MPI_UNSIGNED ((MPI_Datatype)0x20d)
-#define MPI_UNSIGNED_LONG ((MPI_Datatype)0x20e)
-#define MPI_UNSIGNED_LONG_LONG ((MPI_Datatype)0x20f)
-#define MPI_FLOAT ((MPI_Datatype)0x210)
-#define MPI_C_FLOAT_COMPLEX ((MPI_Datatype)0x212)
-#define MPI_C_COMPLEX ((MPI_Datatype)0x212)
-#define MPI_CXX_FLOAT_COMPLEX ((MPI_Datatype)0x213)
-#define MPI_DOUBLE ((MPI_Datatype)0x214)
-#define MPI_C_DOUBLE_COMPLEX ((MPI_Datatype)0x216)
-#define MPI_CXX_DOUBLE_COMPLEX ((MPI_Datatype)0x217)
-#define MPI_LOGICAL ((MPI_Datatype)0x218)
-#define MPI_INTEGER ((MPI_Datatype)0x219)
-#define MPI_REAL ((MPI_Datatype)0x21a)
-#define MPI_COMPLEX ((MPI_Datatype)0x21b)
-#define MPI_DOUBLE_PRECISION ((MPI_Datatype)0x21c)
-#define MPI_DOUBLE_COMPLEX ((MPI_Datatype)0x21d)
-#define MPI_CHARACTER ((MPI_Datatype)0x21e)
-#define MPI_LONG_DOUBLE ((MPI_Datatype)0x220)
-#define MPI_C_LONG_DOUBLE_COMPLEX ((MPI_Datatype)0x224)
-#define MPI_CXX_LONG_DOUBLE_COMPLEX ((MPI_Datatype)0x225)
-#define MPI_FLOAT_INT ((MPI_Datatype)0x228)
-#define MPI_DOUBLE_INT ((MPI_Datatype)0x229)
-#define MPI_LONG_INT ((MPI_Datatype)0x22a)
-#define MPI_2INT ((MPI_Datatype)0x22b)
-#define MPI_SHORT_INT ((MPI_Datatype)0x22c)
-#define MPI_LONG_DOUBLE_INT ((MPI_Datatype)0x22d)
-#define MPI_2REAL ((MPI_Datatype)0x230)
-#define MPI_2DOUBLE_PRECISION ((MPI_Datatype)0x231)
-#define MPI_2INTEGER ((MPI_Datatype)0x232)
-#define MPI_C_BOOL ((MPI_Datatype)0x238)
-#define MPI_CXX_BOOL ((MPI_Datatype)0x239)
-#define MPI_WCHAR ((MPI_Datatype)0x23c)
-#define MPI_INT8_T ((MPI_Datatype)0x240)
-#define MPI_UINT8_T ((MPI_Datatype)0x241)
-#define MPI_CHAR ((MPI_Datatype)0x243)
-#define MPI_SIGNED_CHAR ((MPI_Datatype)0x244)
-#define MPI_UNSIGNED_CHAR ((MPI_Datatype)0x245)
-#define MPI_BYTE ((MPI_Datatype)0x247)
-#define MPI_INT16_T ((MPI_Datatype)0x248)
-#define MPI_UINT16_T ((MPI_Datatype)0x249)
-#define MPI_INT32_T ((MPI_Datatype)0x250)
-#define MPI_UINT32_T ((MPI_Datatype)0x251)
-#define MPI_INT64_T ((MPI_Datatype)0x258)
-#define MPI_UINT64_T ((MPI_Datatype)0x259)
-#define MPI_LOGICAL1 ((MPI_Datatype)0x2c0)
-#define MPI_INTEGER1 ((MPI_Datatype)0x2c1)
-#define MPI_LOGICAL2 ((MPI_Datatype)0x2c8)
-#define MPI_INTEGER2 ((MPI_Datatype)0x2c9)
-#define MPI_REAL2 ((MPI_Datatype)0x2ca)
-#define MPI_LOGICAL4 ((MPI_Datatype)0x2d0)
-#define MPI_INTEGER4 ((MPI_Datatype)0x2d1)
-#define MPI_REAL4 ((MPI_Datatype)0x2d2)
-#define MPI_COMPLEX4 ((MPI_Datatype)0x2d3)
-#define MPI_LOGICAL8 ((MPI_Datatype)0x2d8)
-#define MPI_INTEGER8 ((MPI_Datatype)0x2d9)
-#define MPI_REAL8 ((MPI_Datatype)0x2da)
-#define MPI_COMPLEX8 ((MPI_Datatype)0x2db)
-#define MPI_LOGICAL16 ((MPI_Datatype)0x2e0)
-#define MPI_INTEGER16 ((MPI_Datatype)0x2e1)
-#define MPI_REAL16 ((MPI_Datatype)0x2e2)
-#define MPI_COMPLEX16 ((MPI_Datatype)0x2e3)
-#define MPI_COMPLEX32 ((MPI_Datatype)0x2eb)
+#define MPI_DATATYPE_NULL K2MPI_POINTER(MPI_Datatype, 0x200)
+#define MPI_AINT K2MPI_POINTER(MPI_Datatype, 0x201)
+#define MPI_COUNT K2MPI_POINTER(MPI_Datatype, 0x202)
+#define MPI_OFFSET K2MPI_POINTER(MPI_Datatype, 0x203)
+#define MPI_PACKED K2MPI_POINTER(MPI_Datatype, 0x207)
+#define MPI_SHORT K2MPI_POINTER(MPI_Datatype, 0x208)
+#define MPI_INT K2MPI_POINTER(MPI_Datatype, 0x209)
+#define MPI_LONG K2MPI_POINTER(MPI_Datatype, 0x20a)
+#define MPI_LONG_LONG K2MPI_POINTER(MPI_Datatype, 0x20b)
+#define MPI_LONG_LONG_INT K2MPI_POINTER(MPI_Datatype, 0x20b)
+#define MPI_UNSIGNED_SHORT K2MPI_POINTER(MPI_Datatype, 0x20c)
+#define MPI_UNSIGNED K2MPI_POINTER(MPI_Datatype, 0x20d)
+#define MPI_UNSIGNED_LONG K2MPI_POINTER(MPI_Datatype, 0x20e)
+#define MPI_UNSIGNED_LONG_LONG K2MPI_POINTER(MPI_Datatype, 0x20f)
+#define MPI_FLOAT K2MPI_POINTER(MPI_Datatype, 0x210)
+#define MPI_C_FLOAT_COMPLEX K2MPI_POINTER(MPI_Datatype, 0x212)
+#define MPI_C_COMPLEX K2MPI_POINTER(MPI_Datatype, 0x212)
+#define MPI_CXX_FLOAT_COMPLEX K2MPI_POINTER(MPI_Datatype, 0x213)
+#define MPI_DOUBLE K2MPI_POINTER(MPI_Datatype, 0x214)
+#define MPI_C_DOUBLE_COMPLEX K2MPI_POINTER(MPI_Datatype, 0x216)
+#define MPI_CXX_DOUBLE_COMPLEX K2MPI_POINTER(MPI_Datatype, 0x217)
+#define MPI_LOGICAL K2MPI_POINTER(MPI_Datatype, 0x218)
+#define MPI_INTEGER K2MPI_POINTER(MPI_Datatype, 0x219)
+#define MPI_REAL K2MPI_POINTER(MPI_Datatype, 0x21a)
+#define MPI_COMPLEX K2MPI_POINTER(MPI_Datatype, 0x21b)
+#define MPI_DOUBLE_PRECISION K2MPI_POINTER(MPI_Datatype, 0x21c)
+#define MPI_DOUBLE_COMPLEX K2MPI_POINTER(MPI_Datatype, 0x21d)
+#define MPI_CHARACTER K2MPI_POINTER(MPI_Datatype, 0x21e)
+#define MPI_LONG_DOUBLE K2MPI_POINTER(MPI_Datatype, 0x220)
+#define MPI_C_LONG_DOUBLE_COMPLEX K2MPI_POINTER(MPI_Datatype, 0x224)
+#define MPI_CXX_LONG_DOUBLE_COMPLEX K2MPI_POINTER(MPI_Datatype, 0x225)
+#define MPI_FLOAT_INT K2MPI_POINTER(MPI_Datatype, 0x228)
+#define MPI_DOUBLE_INT K2MPI_POINTER(MPI_Datatype, 0x229)
+#define MPI_LONG_INT K2MPI_POINTER(MPI_Datatype, 0x22a)
+#define MPI_2INT K2MPI_POINTER(MPI_Datatype, 0x22b)
+#define MPI_SHORT_INT K2MPI_POINTER(MPI_Datatype, 0x22c)
+#define MPI_LONG_DOUBLE_INT K2MPI_POINTER(MPI_Datatype, 0x22d)
+#define MPI_2REAL K2MPI_POINTER(MPI_Datatype, 0x230)
+#define MPI_2DOUBLE_PRECISION K2MPI_POINTER(MPI_Datatype, 0x231)
+#define MPI_2INTEGER K2MPI_POINTER(MPI_Datatype, 0x232)
+#define MPI_C_BOOL K2MPI_POINTER(MPI_Datatype, 0x238)
+#define MPI_CXX_BOOL K2MPI_POINTER(MPI_Datatype, 0x239)
+#define MPI_WCHAR K2MPI_POINTER(MPI_Datatype, 0x23c)
+#define MPI_INT8_T K2MPI_POINTER(MPI_Datatype, 0x240)
+#define MPI_UINT8_T K2MPI_POINTER(MPI_Datatype, 0x241)
+#define MPI_CHAR K2MPI_POINTER(MPI_Datatype, 0x243)
+#define MPI_SIGNED_CHAR K2MPI_POINTER(MPI_Datatype, 0x244)
+#define MPI_UNSIGNED_CHAR K2MPI_POINTER(MPI_Datatype, 0x245)
+#define MPI_BYTE K2MPI_POINTER(MPI_Datatype, 0x247)
+#define MPI_INT16_T K2MPI_POINTER(MPI_Datatype, 0x248)
+#define MPI_UINT16_T K2MPI_POINTER(MPI_Datatype, 0x249)
+#define MPI_INT32_T K2MPI_POINTER(MPI_Datatype, 0x250)
+#define MPI_UINT32_T K2MPI_POINTER(MPI_Datatype, 0x251)
+#define MPI_INT64_T K2MPI_POINTER(MPI_Datatype, 0x258)
+#define MPI_UINT64_T K2MPI_POINTER(MPI_Datatype, 0x259)
+#define MPI_LOGICAL1 K2MPI_POINTER(MPI_Datatype, 0x2c0)
+#define MPI_INTEGER1 K2MPI_POINTER(MPI_Datatype, 0x2c1)
+#define MPI_LOGICAL2 K2MPI_POINTER(MPI_Datatype, 0x2c8)
+#define MPI_INTEGER2 K2MPI_POINTER(MPI_Datatype, 0x2c9)
+#define MPI_REAL2 K2MPI_POINTER(MPI_Datatype, 0x2ca)
+#define MPI_LOGICAL4 K2MPI_POINTER(MPI_Datatype, 0x2d0)
+#define MPI_INTEGER4 K2MPI_POINTER(MPI_Datatype, 0x2d1)
+#define MPI_REAL4 K2MPI_POINTER(MPI_Datatype, 0x2d2)
+#define MPI_COMPLEX4 K2MPI_POINTER(MPI_Datatype, 0x2d3)
+#define MPI_LOGICAL8 K2MPI_POINTER(MPI_Datatype, 0x2d8)
+#define MPI_INTEGER8 K2MPI_POINTER(MPI_Datatype, 0x2d9)
+#define MPI_REAL8 K2MPI_POINTER(MPI_Datatype, 0x2da)
+#define MPI_COMPLEX8 K2MPI_POINTER(MPI_Datatype, 0x2db)
+#define MPI_LOGICAL16 K2MPI_POINTER(MPI_Datatype, 0x2e0)
+#define MPI_INTEGER16 K2MPI_POINTER(MPI_Datatype, 0x2e1)
+#define MPI_REAL16 K2MPI_POINTER(MPI_Datatype, 0x2e2)
+#define MPI_COMPLEX16 K2MPI_POINTER(MPI_Datatype, 0x2e3)
+#define MPI_COMPLEX32 K2MPI_POINTER(MPI_Datatype, 0x2eb)
 
-#define MPI_DISPLACEMENT_CURRENT ((MPI_Offset)-1)
+#define MPI_DISPLACEMENT_CURRENT K2MPI_STATIC_CAST(MPI_Offset, -1)
 
-#define MPI_BOTTOM ((void *)0)
-#define MPI_IN_PLACE ((void *)1)
-#define MPI_BUFFER_AUTOMATIC ((void *)2)
+#define MPI_BOTTOM K2MPI_STATIC_CAST(void *, 0)
+#define MPI_IN_PLACE K2MPI_POINTER(void *, 0x1)
+#define MPI_BUFFER_AUTOMATIC K2MPI_POINTER(void *, 0x2)
 
-#define MPI_ERRCODES_IGNORE ((int *)0)
-#define MPI_UNWEIGHTED ((int *)10)
-#define MPI_WEIGHTS_EMPTY ((int *)11)
+#define MPI_ERRCODES_IGNORE K2MPI_STATIC_CAST(int *, 0)
+#define MPI_UNWEIGHTED K2MPI_POINTER(int *, 0xa)
+#define MPI_WEIGHTS_EMPTY K2MPI_POINTER(int *, 0xb)
 
-#define MPI_ARGV_NULL ((char **)0)
+#define MPI_ARGV_NULL K2MPI_STATIC_CAST(char **, 0)
 
-#define MPI_ARGVS_NULL ((char ***)0)
+#define MPI_ARGVS_NULL K2MPI_STATIC_CAST(char ***, 0)
 
-#define MPI_STATUS_IGNORE ((MPI_Status *)0)
-#define MPI_STATUSES_IGNORE ((MPI_Status *)0)
+#define MPI_STATUS_IGNORE K2MPI_STATIC_CAST(MPI_Status *, 0)
+#define MPI_STATUSES_IGNORE K2MPI_STATIC_CAST(MPI_Status *, 0)
 
-#define MPI_NULL_COPY_FN ((MPI_Copy_function *)0)
-#define MPI_DUP_FN ((MPI_Copy_function *)1)
+#define MPI_NULL_COPY_FN K2MPI_STATIC_CAST(MPI_Copy_function *, 0)
+#define MPI_DUP_FN K2MPI_POINTER(MPI_Copy_function *, 0x1)
 
-#define MPI_NULL_DELETE_FN ((MPI_Delete_function *)0)
+#define MPI_NULL_DELETE_FN K2MPI_STATIC_CAST(MPI_Delete_function *, 0)
 
-#define MPI_COMM_NULL_COPY_FN ((MPI_Comm_copy_attr_function *)0)
-#define MPI_COMM_DUP_FN ((MPI_Comm_copy_attr_function *)1)
+#define MPI_COMM_NULL_COPY_FN K2MPI_STATIC_CAST(MPI_Comm_copy_attr_function *, 0)
+#define MPI_COMM_DUP_FN K2MPI_POINTER(MPI_Comm_copy_attr_function *, 0x1)
 
-#define MPI_COMM_NULL_DELETE_FN ((MPI_Comm_delete_attr_function *)0)
+#define MPI_COMM_NULL_DELETE_FN K2MPI_STATIC_CAST(MPI_Comm_delete_attr_function *, 0)
 
-#define MPI_TYPE_NULL_COPY_FN ((MPI_Type_copy_attr_function *)0)
-#define MPI_TYPE_DUP_FN ((MPI_Type_copy_attr_function *)1)
+#define MPI_TYPE_NULL_COPY_FN K2MPI_STATIC_CAST(MPI_Type_copy_attr_function *, 0)
+#define MPI_TYPE_DUP_FN K2MPI_POINTER(MPI_Type_copy_attr_function *, 0x1)
 
-#define MPI_TYPE_NULL_DELETE_FN ((MPI_Type_delete_attr_function *)0)
+#define MPI_TYPE_NULL_DELETE_FN K2MPI_STATIC_CAST(MPI_Type_delete_attr_function *, 0)
 
-#define MPI_WIN_NULL_COPY_FN ((MPI_Win_copy_attr_function *)0)
-#define MPI_WIN_DUP_FN ((MPI_Win_copy_attr_function *)1)
+#define MPI_WIN_NULL_COPY_FN K2MPI_STATIC_CAST(MPI_Win_copy_attr_function *, 0)
+#define MPI_WIN_DUP_FN K2MPI_POINTER(MPI_Win_copy_attr_function *, 0x1)
 
-#define MPI_WIN_NULL_DELETE_FN ((MPI_Win_delete_attr_function *)0)
+#define MPI_WIN_NULL_DELETE_FN K2MPI_STATIC_CAST(MPI_Win_delete_attr_function *, 0)
 
-#define MPI_CONVERSION_FN_NULL ((MPI_Datarep_conversion_function *)0)
+#define MPI_CONVERSION_FN_NULL K2MPI_STATIC_CAST(MPI_Datarep_conversion_function *, 0)
 
-#define MPI_CONVERSION_FN_NULL_C ((MPI_Datarep_conversion_function_c *)0)
+#define MPI_CONVERSION_FN_NULL_C K2MPI_STATIC_CAST(MPI_Datarep_conversion_function_c *, 0)
 
-#define MPI_T_ENUM_NULL ((MPI_T_enum)0)
+#define MPI_T_ENUM_NULL K2MPI_STATIC_CAST(MPI_T_enum, 0)
 
-#define MPI_T_CVAR_HANDLE_NULL ((MPI_T_cvar_handle)0)
+#define MPI_T_CVAR_HANDLE_NULL K2MPI_STATIC_CAST(MPI_T_cvar_handle, 0)
 
-#define MPI_T_PVAR_SESSION_NULL ((MPI_T_pvar_session)0)
+#define MPI_T_PVAR_SESSION_NULL K2MPI_STATIC_CAST(MPI_T_pvar_session, 0)
 
-#define MPI_T_PVAR_HANDLE_NULL ((MPI_T_pvar_handle)0)
-#define MPI_T_PVAR_ALL_HANDLES ((MPI_T_pvar_handle)1)
+#define MPI_T_PVAR_HANDLE_NULL K2MPI_STATIC_CAST(MPI_T_pvar_handle, 0)
+#define MPI_T_PVAR_ALL_HANDLES K2MPI_POINTER(MPI_T_pvar_handle, 0x1)
 
 typedef enum MPI_T_cb_safety {
     MPI_T_CB_REQUIRE_NONE = 0,
@@ -1893,14 +1899,14 @@ typedef int MPI_Fint;
 #define MPI_Win_f2c MPI_Win_fromint
 #define PMPI_Win_f2c PMPI_Win_fromint
 
-#define MPI_F_STATUS_IGNORE ((MPI_Fint *)0)
-#define MPI_F_STATUSES_IGNORE ((MPI_Fint *)0)
+#define MPI_F_STATUS_IGNORE K2MPI_STATIC_CAST(MPI_Fint *, 0)
+#define MPI_F_STATUSES_IGNORE K2MPI_STATIC_CAST(MPI_Fint *, 0)
 
 K2MPI_INLINE int k2mpi_copy_status(const void *from, void *to)
 {
     int i;
     for (i = 0; i < MPI_F_STATUS_SIZE; i++)
-        ((int *)to)[i] = ((const int *)from)[i];
+        K2MPI_STATIC_CAST(int *, to)[i] = K2MPI_STATIC_CAST(const int *, from)[i];
     return MPI_SUCCESS;
 }
 #define MPI_Status_c2f k2mpi_copy_status
@@ -1931,8 +1937,8 @@ typedef MPI_Win_errhandler_function MPI_Win_errhandler_fn;
 #define MPI_COMBINER_STRUCT_INTEGER (-3)
 
 /* Markers of a type's bounds. These two alone need k2mpi at run time. */
-#define MPI_LB ((MPI_Datatype)0x2fe)
-#define MPI_UB ((MPI_Datatype)0x2ff)
+#define MPI_LB K2MPI_POINTER(MPI_Datatype, 0x2fe)
+#define MPI_UB K2MPI_POINTER(MPI_Datatype, 0x2ff)
 
 K2MPI_INLINE int k2mpi_type_extent(MPI_Datatype datatype, MPI_Aint *extent)
 {
@@ -1959,6 +1965,11 @@ K2MPI_INLINE int k2mpi_type_ub(MPI_Datatype datatype, MPI_Aint *ub)
 
 #ifdef __cplusplus
 }
+
+/* The MPI:: classes need the C++ library, which firmware lacks, and extensions of GCC and Clang. */
+#if defined __linux__ && defined __GNUC__ && !defined OMPI_SKIP_MPICXX && !defined MPICH_SKIP_MPICXX
+#include "mpicxx.h"
+#endif
 #endif
 
 #endif

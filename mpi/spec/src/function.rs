@@ -43,6 +43,11 @@ pub fn functions() -> Vec<Function> {
     read(TABLE)
 }
 
+/// The functions of MPI-1 that the ABI lacks, and that the library for Linux exports as well.
+pub fn removed_functions() -> Vec<Function> {
+    read(include_str!("../table/removed.txt"))
+}
+
 /// The functions that the rows of `table` stand for.
 pub(crate) fn read(table: &'static str) -> Vec<Function> {
     rows(table)

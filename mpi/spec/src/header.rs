@@ -25,8 +25,8 @@ fn definitions(constants: &[Constant]) -> String {
     let define = |Constant { name, c_type, value }: &Constant| match (*c_type, value) {
         ("int", 0..) => format!("#define {name} {value}\n"),
         ("int", _) => format!("#define {name} ({value})\n"),
-        (_, ..16) => format!("#define {name} (({c_type}){value})\n"),
-        _ => format!("#define {name} (({c_type}){value:#x})\n"),
+        (_, -1 | 0) => format!("#define {name} K2MPI_STATIC_CAST({c_type}, {value})\n"),
+        _ => format!("#define {name} K2MPI_POINTER({c_type}, {value:#x})\n"),
     };
     constants.iter().map(define).collect()
 }

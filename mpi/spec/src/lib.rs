@@ -1,4 +1,4 @@
-//! The MPI 5.0 standard ABI as data. `mpi.h`, the C entry points, the Fortran bindings and
+//! The MPI 5.0 standard ABI as data. `mpi.h`, the C entry points, the C++ and Fortran bindings and
 //! `ompi_info --missing` all come from the files in `table/`.
 //!
 //! A row of `functions.txt` is a name, its parameters, and its *body*: the Rust function in
@@ -35,6 +35,7 @@
 #![forbid(unsafe_code)]
 
 mod constant;
+pub mod cxx;
 mod error_class;
 pub mod fortran;
 mod function;
@@ -43,7 +44,7 @@ mod parameter;
 
 pub use constant::{Constant, constants};
 pub use error_class::{ErrorClass, error_classes};
-pub use function::{Body, Function, callbacks, functions};
+pub use function::{Body, Function, callbacks, functions, removed_functions};
 pub use header::header;
 pub use parameter::{Array, Parameter, Passing, Variable};
 

@@ -1,4 +1,4 @@
-//! Prints `mpi.h`; or given `mpif.h` or `mpi.f90`, and the bytes of an address, that file.
+//! Prints `mpi.h` or, given its name, `mpicxx.h`; or given `mpif.h` or `mpi.f90`, and the bytes of an address, that file.
 
 #![forbid(unsafe_code)]
 
@@ -12,10 +12,11 @@ fn main() -> ExitCode {
     let address_kind = words.get(1).and_then(|word| word.parse().ok());
     match (words.first().map(String::as_str), address_kind) {
         (None, _) => print!("{}", k2mpi_spec::header()),
+        (Some("mpicxx.h"), _) => print!("{}", k2mpi_spec::cxx::header()),
         (Some("mpif.h"), Some(kind)) => print!("{}", fortran::header(kind)),
         (Some("mpi.f90"), Some(kind)) => print!("{}", fortran::module(kind)),
         _ => {
-            eprintln!("usage: k2mpi-spec [mpif.h|mpi.f90 ADDRESS_BYTES]");
+            eprintln!("usage: k2mpi-spec [mpicxx.h | mpif.h|mpi.f90 ADDRESS_BYTES]");
             return ExitCode::from(2);
         }
     }
