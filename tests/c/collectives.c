@@ -165,7 +165,7 @@ static void mistakes(void)
     EXPECT(class_of(MPI_Bcast(a, 1, raw, 0, WORLD)) == MPI_ERR_TYPE);
     EXPECT(class_of(MPI_Bcast(a, -1, MPI_INT, 0, WORLD)) == MPI_ERR_COUNT);
     EXPECT(class_of(MPI_Bcast(a, 1, MPI_INT, size, WORLD)) == MPI_ERR_ROOT);
-    EXPECT(class_of(MPI_Allreduce(a, a, 1, MPI_INT, MPI_SUM, WORLD)) == MPI_ERR_BUFFER);
+    EXPECT(class_of(MPI_Alltoall(a, 1, MPI_INT, a, 1, MPI_INT, WORLD)) == MPI_ERR_BUFFER);
     EXPECT(class_of(MPI_Allreduce(a, b, 1, MPI_FLOAT, MPI_BXOR, WORLD)) == MPI_ERR_OP);
     EXPECT(class_of(MPI_Allgather(a, 2, MPI_SHORT, b, 1, MPI_SHORT, WORLD)) == MPI_ERR_TRUNCATE);
     EXPECT(class_of(MPI_Cartdim_get(WORLD, a)) == MPI_ERR_TOPOLOGY);

@@ -155,7 +155,8 @@ fn programs_of_the_first_standard_build_in_every_dialect() {
 
 #[test]
 fn bad_arguments_get_their_class_and_a_message() {
-    runs("bad_arguments", 2);
+    let sandbox = Sandbox::with("tests/c/bad_arguments.c");
+    sandbox.run("mpirun --mca mpi_strict 1 -np 2 ./bad_arguments").succeeds().quietly();
 }
 
 #[test]

@@ -38,6 +38,7 @@ mod files;
 mod fortran;
 mod kernels;
 mod launch;
+mod lenient;
 mod long_messages;
 mod lost_peers;
 mod manual;

@@ -108,6 +108,7 @@ mpich_passes() {
     # One test waits for its limit; the others get room for a busy machine and for virtual SoCs.
     [[ $program == timeout ]] || seconds=${K2MPI_SUITE_TIMEOUT:-$((seconds * 4))}
     [[ $program != connect_timeout* ]] || export OMPI_MCA_dpm_connect_timeout=20 # as its own variable does
+    [[ $1 != errors/* ]] || export OMPI_MCA_mpi_strict=1
     # With no free slot, these spawn nothing and pass. Virtual clusters have some.
     [[ $1 != *spawn || ! $over =~ sm|tcp ]] || slots=(-host localhost:64)
     output=$(launch "$seconds" "$ranks" "${slots[@]}" "./$program" "${arguments[@]}" 2>&1) || status=$?

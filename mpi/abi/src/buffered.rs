@@ -9,7 +9,11 @@ use crate::constants::BUFFER_AUTOMATIC;
 use crate::handle::Handle;
 use crate::session::Session;
 use crate::sync::Lock;
-use crate::world;
+use crate::{lenient, world};
+
+/// Open MPI sends a message of up to this many bytes at once, without the attached buffer. So
+/// programs that attach too little room for such messages work there.
+const EAGER_BYTES: usize = 4096;
 
 /// The attached buffer, if any, of the process, a session or a communicator.
 pub struct Attachment(Lock<Option<Attached>>);
@@ -111,7 +115,12 @@ fn send_through(
     let session = owner.and_then(|comm| comm.session.find());
     let nearest =
         [owner.map(|it| &it.attachment), session.map(|it| &it.attachment), Some(&PROCESS)];
-    if let Some(pool) = nearest.into_iter().flatten().find_map(Attachment::pool) {
+    let pool = nearest.into_iter().flatten().find_map(Attachment::pool);
+    let overflows = |pool: &SendPool| buffer.size() <= EAGER_BYTES && !pool.has_room(buffer.size());
+    if pool.as_ref().is_none_or(overflows) && lenient::is_on() {
+        return comm.send_buffered(&SendPool::new(comm.mpi(), None), buffer, to, tag);
+    }
+    if let Some(pool) = pool {
         return comm.send_buffered(&pool, buffer, to, tag);
     }
     // An empty pool still checks the rank and the tag, and sends to `MPI_PROC_NULL`.

@@ -2,10 +2,11 @@
 
 use alloc::vec::Vec;
 
-use k2mpi_core::coll::{Collective, Root};
+use k2mpi_core::coll::{Blocks, Collective, Root};
 use k2mpi_core::{Buffer, Comm, Datatype, Op, Reduction, Request, Result};
 
 use crate::arg::{self, Array, BufferArg, Integer, Layout};
+use crate::lenient::{is_in_place, unless_in_place};
 use crate::op::ReduceOp;
 
 /// Blocking, nonblocking or persistent.
@@ -54,12 +55,32 @@ fn own_block_if(used: bool, own: BufferArg) -> Result<Option<Buffer>> {
     if used { own.or_in_place() } else { Ok(Some(Buffer::EMPTY)) }
 }
 
+/// The caller's own block of `all`, if the call has one.
+fn own_place(comm: &Comm, all: &Blocks, is_significant: bool) -> Buffer {
+    match is_significant && !comm.is_inter() {
+        true => all.get(comm.rank() as usize, comm.size() as usize),
+        false => Buffer::EMPTY,
+    }
+}
+
+/// The reduction and the buffers of a call that gives every rank a result as long as its operand.
+#[inline]
+fn operands(
+    [send, recv]: [BufferArg; 2],
+    op: &ReduceOp,
+    comm: &Comm,
+) -> Result<(Reduction, Option<Buffer>, Buffer)> {
+    let (reduction, send, recv) = (op.on(&recv)?, send.or_in_place()?, recv.buffer()?);
+    Ok((reduction, unless_in_place(comm, send, &recv), recv))
+}
+
 pub fn barrier<F: Form>(form: F, comm: &Comm) -> Result<F::Output> {
     form.run(comm, Collective::Barrier)
 }
 
 pub fn bcast<F: Form>(form: F, data: BufferArg, root: Root, comm: &Comm) -> Result<F::Output> {
-    form.run(comm, Collective::Bcast { data: data.buffer_if(root != Root::Sibling)?, root })
+    let (data, is_exact) = (data.buffer_if(root != Root::Sibling)?, comm.mpi().config().strict);
+    form.run(comm, Collective::Bcast { data, root, is_exact })
 }
 
 pub fn gather<F: Form>(
@@ -72,6 +93,7 @@ pub fn gather<F: Form>(
     let (is_root, is_leaf) = roles(comm, root);
     let (send, recv) =
         (own_block_if(is_leaf, send)?, recv.blocks_if(is_root, comm.team().partners())?);
+    let send = unless_in_place(comm, send, &own_place(comm, &recv, is_root));
     form.run(comm, Collective::Gather { send, recv, root })
 }
 
@@ -85,6 +107,7 @@ pub fn scatter<F: Form>(
     let (is_root, is_leaf) = roles(comm, root);
     let (send, recv) =
         (send.blocks_if(is_root, comm.team().partners())?, own_block_if(is_leaf, recv)?);
+    let recv = recv.filter(|recv| !is_in_place(comm, &own_place(comm, &send, is_root), recv));
     form.run(comm, Collective::Scatter { send, recv, root })
 }
 
@@ -95,6 +118,7 @@ pub fn allgather<F: Form>(
     comm: &Comm,
 ) -> Result<F::Output> {
     let (send, recv) = (send.or_in_place()?, recv.blocks(comm.team().partners())?);
+    let send = unless_in_place(comm, send, &own_place(comm, &recv, true));
     form.run(comm, Collective::Allgather { send, recv })
 }
 
@@ -145,6 +169,7 @@ pub fn reduce<F: Form>(
         _ => op.on(&recv)?,
     };
     let (send, recv) = (own_block_if(is_leaf, send)?, recv.buffer_if(is_root)?);
+    let send = unless_in_place(comm, send, &recv);
     form.run(comm, Collective::Reduce { send, recv, reduction, root })
 }
 
@@ -155,7 +180,7 @@ pub fn allreduce<F: Form>(
     op: &ReduceOp,
     comm: &Comm,
 ) -> Result<F::Output> {
-    let (reduction, send, recv) = (op.on(&recv)?, send.or_in_place()?, recv.buffer()?);
+    let (reduction, send, recv) = operands([send, recv], op, comm)?;
     form.run(comm, Collective::Allreduce { send, recv, reduction })
 }
 
@@ -165,7 +190,7 @@ pub fn scan<F: Form>(
     op: &ReduceOp,
     comm: &Comm,
 ) -> Result<F::Output> {
-    let (reduction, send, recv) = (op.on(&recv)?, send.or_in_place()?, recv.buffer()?);
+    let (reduction, send, recv) = operands([send, recv], op, comm)?;
     form.run(comm, Collective::Scan { send, recv, reduction })
 }
 
@@ -181,6 +206,7 @@ pub fn exscan<F: Form>(
         Err(_) if comm.rank() == 0 && send.is_some() => Buffer::EMPTY,
         recv => recv?,
     };
+    let send = unless_in_place(comm, send, &recv);
     form.run(comm, Collective::Exscan { send, recv, reduction })
 }
 
@@ -195,7 +221,7 @@ pub fn reduce_scatter_block<F: Form>(
         true => (None, recv.times(size)?),
         false => (Some(send.times(size)?), recv.buffer()?),
     };
-    form.run(comm, Collective::ReduceScatter { send, recv, counts: None, reduction })
+    form.run(comm, split_reduction(comm, send, recv, None, reduction))
 }
 
 pub fn reduce_scatter<F: Form>(
@@ -211,5 +237,17 @@ pub fn reduce_scatter<F: Form>(
     let mine = if send.is_in_place() { total } else { counts[comm.rank() as usize] as i64 };
     let reduction = op.on(&recv)?;
     let (send, recv) = (send.with_count(total).or_in_place()?, recv.with_count(mine).buffer()?);
-    form.run(comm, Collective::ReduceScatter { send, recv, counts: Some(counts), reduction })
+    form.run(comm, split_reduction(comm, send, recv, Some(counts), reduction))
+}
+
+/// A reduce-scatter. In place, its one buffer is the whole operand.
+fn split_reduction(
+    comm: &Comm,
+    mut send: Option<Buffer>,
+    recv: Buffer,
+    counts: Option<Vec<usize>>,
+    reduction: Reduction,
+) -> Collective {
+    let recv = send.take_if(|whole| is_in_place(comm, &recv, whole)).unwrap_or(recv);
+    Collective::ReduceScatter { send, recv, counts, reduction }
 }

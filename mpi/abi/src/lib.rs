@@ -34,6 +34,7 @@ mod fortran;
 mod group;
 mod handle;
 mod info;
+mod lenient;
 mod locality;
 mod memory;
 mod op;

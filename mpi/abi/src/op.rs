@@ -11,6 +11,7 @@ use crate::arg::{BufferArg, Integer};
 use crate::constants::OP_NULL;
 use crate::datatype::Type;
 use crate::handle::{Handle, Object, object};
+use crate::lenient;
 
 /// `MPI_User_function`, or its `_c` form.
 type Function<C> = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut C, *mut Handle<Type>);
@@ -48,7 +49,13 @@ impl ReduceOp {
     #[inline]
     pub fn on(&self, operands: &BufferArg) -> Result<Reduction> {
         match self {
-            Self::Builtin(op) => Reduction::new(op, operands.datatype()?),
+            Self::Builtin(op) => {
+                let datatype = operands.datatype()?;
+                Reduction::new(op, datatype).or_else(|error| match lenient::is_on() {
+                    true => Reduction::lenient(op, datatype),
+                    false => Err(error),
+                })
+            }
             Self::User { function, commutative } => {
                 let (function, handle) = (function.clone(), operands.datatype);
                 let op = Op::User(Arc::new(BoundFunction {
@@ -134,7 +141,8 @@ pub fn is_commutative(operation: &ReduceOp) -> Result<bool> {
 
 pub fn reduce_local([input, inout]: [BufferArg; 2], operation: &ReduceOp) -> Result<()> {
     let (reduction, input, inout) = (operation.on(&input)?, input.buffer()?, inout.buffer()?);
-    ensure!(!input.aliases(&inout), Buffer, "inbuf and inoutbuf are the same memory");
+    let is_allowed = !input.aliases(&inout) || lenient::is_on();
+    ensure!(is_allowed, Buffer, "inbuf and inoutbuf are the same memory");
     // SAFETY: both are arrays of the reduction's datatype.
     unsafe { reduction.combine(&input, &inout, &inout) };
     Ok(())

@@ -27,6 +27,8 @@ pub struct Config {
     pub shm_communicators: u32,
     /// Whether a process topology may move ranks when the program allows it to.
     pub reorder: bool,
+    /// Whether to refuse the erroneous calls that Open MPI lets pass.
+    pub strict: bool,
 }
 
 impl Default for Config {
@@ -36,6 +38,7 @@ impl Default for Config {
             collectives: Tuning::default(),
             shm_communicators: 32,
             reorder: false,
+            strict: false,
         }
     }
 }

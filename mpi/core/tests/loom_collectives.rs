@@ -140,7 +140,7 @@ mod coll {
 
     pub enum Collective {
         Barrier,
-        Bcast { data: Buffer, root: Root },
+        Bcast { data: Buffer, root: Root, is_exact: bool },
         Allgather { send: Option<Buffer>, recv: Blocks },
         Reduce { send: Option<Buffer>, recv: Buffer, reduction: Sum, root: Root },
         Allreduce { send: Option<Buffer>, recv: Buffer, reduction: Sum },
@@ -159,6 +159,10 @@ mod coll {
     pub struct Blocks(pub Buffer);
 
     impl Blocks {
+        pub fn is_varied(&self) -> bool {
+            false
+        }
+
         pub fn get(&self, index: usize, count: usize) -> Buffer {
             let len = self.0.len / count;
             Buffer { first: self.0.first.wrapping_add(index * len), len }
@@ -313,7 +317,9 @@ fn make(shm: &mut ShmColl, rank: usize, turn: u8, call: Call) -> Result<()> {
     let (send, reduction) = (Some(send), coll::Sum);
     let collective = match call {
         Call::Barrier => Collective::Barrier,
-        Call::Bcast(root, _) => Collective::Bcast { data: recv, root: Root::Rank(root) },
+        Call::Bcast(root, _) => {
+            Collective::Bcast { data: recv, root: Root::Rank(root), is_exact: true }
+        }
         Call::Allgather(_) => Collective::Allgather { send, recv: Blocks(recv) },
         Call::Reduce(root, _) => {
             Collective::Reduce { send, recv, reduction, root: Root::Rank(root) }

@@ -116,6 +116,13 @@ impl Buffer {
         Self { base: self.base.wrapping_offset(offset), len: range.len(), ..self.clone() }
     }
 
+    /// The first `len` bytes of the packed form, which may end within an item. Panics if there are
+    /// fewer.
+    pub fn prefix(&self, len: usize) -> Self {
+        assert!(len <= self.len);
+        Self { len, ..self.clone() }
+    }
+
     /// Whether [`slice`](Self::slice) can cut the buffer into `parts` equal parts.
     #[inline]
     pub fn divides_into(&self, parts: usize) -> bool {

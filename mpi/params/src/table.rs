@@ -203,6 +203,9 @@ parameters! {
     /// How long a waiting rank polls before it sleeps. Empty for 1ms, or 50us when ranks outnumber
     /// cores.
     mpi_spin_time: Option<Duration> = "";
+    /// Whether to refuse the erroneous calls that Open MPI lets pass, such as a gather whose send
+    /// buffer is the root's own block. With 0 they do what they plainly mean.
+    mpi_strict: bool = "0";
     /// Whether a waiting rank yields its core between polls. Empty to do so when ranks outnumber
     /// cores.
     mpi_yield_when_idle: Option<bool> = "";

@@ -57,6 +57,7 @@ pub unsafe fn start_with(
         collectives: params.tuning(),
         shm_communicators: params.coll_sm_communicators,
         reorder: params.topo_reorder,
+        strict: params.mpi_strict,
     };
     // The core performs the modex here.
     // SAFETY: the caller's promise is the one that this call asks for.

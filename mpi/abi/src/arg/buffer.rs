@@ -65,7 +65,11 @@ impl BufferArg {
     /// `blocks` times as many items.
     #[inline]
     pub fn times(&self, blocks: usize) -> Result<Buffer> {
-        let (items, datatype) = (count(self.count, self.names[1])?, self.datatype()?);
+        self.repeated(blocks, count(self.count, self.names[1])?, self.datatype()?)
+    }
+
+    #[inline]
+    fn repeated(&self, blocks: usize, items: usize, datatype: &Datatype) -> Result<Buffer> {
         if self.is_in_place() {
             return Err(in_place_not_allowed(self.names[0]));
         }
@@ -83,7 +87,8 @@ impl Layout for BufferArg {
     }
 
     fn blocks(&self, partners: usize) -> Result<Blocks> {
-        self.times(partners).map(Blocks::Even)
+        let items = count(self.count, self.names[1])?;
+        self.repeated(partners, items, self.datatype.of_blocks(self.names[2])?).map(Blocks::Even)
     }
 }
 
@@ -119,7 +124,7 @@ impl<C: Integer, D: Integer> Layout for VectorArg<C, D> {
             (self.counts.take(partners)?, self.displacements.take(partners)?);
         let (types, unit) = match &self.types {
             Types::One(handle) => {
-                (core::slice::from_ref(handle), handle.committed(types_name)?.extent())
+                (core::slice::from_ref(handle), handle.of_blocks(types_name)?.extent())
             }
             Types::Each(handles) => (handles.take(partners)?, 1),
         };
@@ -128,7 +133,7 @@ impl<C: Integer, D: Integer> Layout for VectorArg<C, D> {
             let offset = displacement.widen().wrapping_mul(unit) as isize;
             let base = self.base.wrapping_offset(offset);
             // SAFETY: see the parent module.
-            unsafe { Buffer::typed(base, items, handle.committed(types_name)?) }
+            unsafe { Buffer::typed(base, items, handle.of_blocks(types_name)?) }
         };
         let blocks = counts.iter().zip(displacements).zip(types.iter().cycle()).map(block);
         blocks.collect::<Result<_>>().map(Blocks::Varied)

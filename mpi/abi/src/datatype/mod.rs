@@ -12,11 +12,11 @@ use core::sync::atomic::Ordering::Relaxed;
 use k2mpi_core::{Datatype, Error, Predefined, Result, error};
 
 use crate::arg::Name;
-use crate::attribute;
 use crate::constants::DATATYPE_NULL;
 use crate::errhandler::{CallObject, Outcome};
 use crate::handle::{Handle, Object, object};
 use crate::output::Output;
+use crate::{attribute, lenient};
 
 /// What an `MPI_Datatype` stands for.
 pub struct Type {
@@ -75,6 +75,14 @@ impl Handle<Type> {
             Some(named) => Ok(&named.datatype),
             None => self.committed_derived(name),
         }
+    }
+
+    /// The datatype of a collective's blocks. Open MPI does not check that it has been committed.
+    #[inline]
+    pub fn of_blocks<'a>(self, name: Name) -> Result<&'a Datatype> {
+        self.committed(name).or_else(|error| {
+            self.find().filter(|_| lenient::is_on()).map(|it| &it.datatype).ok_or(error)
+        })
     }
 
     #[inline(never)]

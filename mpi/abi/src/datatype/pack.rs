@@ -5,6 +5,7 @@ use core::ffi::c_void;
 use k2mpi_core::{Buffer, Datatype, Result, ensure, error};
 
 use crate::arg::{Array, ArrayMut, BufferArg, Integer};
+use crate::lenient;
 
 /// Runs `step` from `position`, and moves that on to where it ended.
 fn advance<C: Integer>(position: &mut C, step: impl FnOnce(usize) -> Result<usize>) -> Result<()> {
@@ -37,7 +38,8 @@ unsafe fn target<'a>(first: *mut c_void, size: impl Integer) -> Result<&'a mut [
 
 fn check_representation(name: &[u8]) -> Result<()> {
     let shown = name.escape_ascii();
-    ensure!(name == b"external32", Arg, "datarep is \"{shown}\", but must be \"external32\"");
+    let is_known = name == b"external32" || name == b"EXTERNAL32" && lenient::is_on();
+    ensure!(is_known, Arg, "datarep is \"{shown}\", but must be \"external32\"");
     Ok(())
 }
 

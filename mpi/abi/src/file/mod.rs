@@ -115,7 +115,7 @@ pub fn set_view(
     hints: Hints,
 ) -> Result<()> {
     let displacement = (displacement != DISPLACEMENT_CURRENT).then_some(displacement);
-    file.set_view(displacement, [etype, filetype], representation::find(representation)?)?;
+    file.set_view(displacement, [etype, filetype], representation::find_for_view(representation)?)?;
     set_info(file, hints)
 }
 

@@ -12,6 +12,7 @@ use crate::arg::{Integer, check_length};
 use crate::constants::{MAX_DATAREP_STRING, SUCCESS};
 use crate::datatype::Type;
 use crate::handle::Handle;
+use crate::lenient;
 use crate::sync::Lock;
 
 pub const NATIVE: &[u8] = b"native";
@@ -39,6 +40,16 @@ pub fn find(name: &[u8]) -> Result<Option<Arc<dyn Representation>>> {
             Ok(found)
         }
     }
+}
+
+/// Like [`find`], but takes the standard's names in capitals too, as Fortran programs write them.
+pub fn find_for_view(name: &[u8]) -> Result<Option<Arc<dyn Representation>>> {
+    find(name).or_else(|error| match name {
+        b"NATIVE" | b"INTERNAL" | b"EXTERNAL32" if lenient::is_on() => {
+            find(&name.to_ascii_lowercase())
+        }
+        _ => Err(error),
+    })
 }
 
 pub fn register<C: Integer>(

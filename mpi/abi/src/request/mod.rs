@@ -16,7 +16,7 @@ use crate::handle::{Handle, Object, object};
 use crate::output::Output;
 use crate::status::StatusOut;
 use crate::sync::{self, Lock};
-use crate::world;
+use crate::{lenient, world};
 use generalised::Generalised;
 use partitioned::Partitioned;
 
@@ -217,9 +217,12 @@ pub fn cancel(request: &mut Handle<AbiRequest>) -> Outcome {
     if let Some(generalised) = object.generalised() {
         return generalised.cancel();
     }
-    let idle = || error!(Request, "the request has not been started");
+    let idle = || {
+        ensure!(lenient::is_on(), Request, "the request has not been started");
+        Ok(())
+    };
     let comm = object.comm;
-    let asked = object.with_active(|active| active.as_ref().ok_or_else(idle)?.cancel());
+    let asked = object.with_active(|active| active.as_ref().map_or_else(idle, |it| it.cancel()));
     // Poll, so that the next test sees a cancelled send to self as complete. Programs expect that.
     asked.and_then(|()| world::mpi()?.poll()).map_err(|error| Failure::on(comm, error))
 }

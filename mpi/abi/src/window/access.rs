@@ -7,6 +7,7 @@ use k2mpi_core::osc::{Access, Place, Window};
 use k2mpi_core::{Buffer, Datatype, Op, Reduction, Request, Result, ensure, error};
 
 use crate::arg::BufferArg;
+use crate::lenient;
 use crate::op::ReduceOp;
 
 /// Whether an access returns a request.
@@ -102,7 +103,9 @@ pub unsafe fn compare_and_swap(
     window: &Window,
 ) -> Result<()> {
     let place = element_at(rank, displacement, datatype)?;
-    let is_exact = [Op::BAND, Op::LAND].iter().any(|op| Reduction::new(op, datatype).is_ok());
+    let takes = |op: &Op| Reduction::new(op, datatype).is_ok();
+    // Open MPI also takes real numbers, and compares their bits.
+    let is_exact = takes(&Op::BAND) || takes(&Op::LAND) || takes(&Op::MAX) && lenient::is_on();
     ensure!(is_exact, Type, "datatype is {datatype}, but must be an integer, logical or byte type");
     // SAFETY: the program gives one element at each address.
     let element =

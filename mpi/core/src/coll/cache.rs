@@ -20,6 +20,7 @@ pub(super) struct CacheKey {
     buffers: [[usize; 2]; 2],
     kernel: [usize; 3],
     root: Root,
+    is_exact: bool,
 }
 
 impl CacheKey {
@@ -30,7 +31,7 @@ impl CacheKey {
         let no_root = &Root::Caller;
         let (send, recv, root) = match call {
             Barrier => (None, None, no_root),
-            Bcast { data, root } => (None, Some(data), root),
+            Bcast { data, root, .. } => (None, Some(data), root),
             Reduce { send, recv, root, .. } => (send.as_ref(), Some(recv), root),
             Allgather { send, recv: Blocks::Even(recv) } | Allreduce { send, recv, .. } => {
                 (send.as_ref(), Some(recv), no_root)
@@ -46,6 +47,7 @@ impl CacheKey {
             buffers: [send.map_or(Some([0; 2]), place)?, recv.map_or(Some([0; 2]), place)?],
             kernel: call.reduction().map_or(Some([0; 3]), |it| it.kernel_identity())?,
             root: *root,
+            is_exact: !matches!(call, Bcast { is_exact: false, .. }),
         })
     }
 }

@@ -48,7 +48,8 @@ impl Blocks {
         Ok(())
     }
 
-    pub(super) fn get(&self, index: usize, count: usize) -> Buffer {
+    /// Block `index` of `count`.
+    pub fn get(&self, index: usize, count: usize) -> Buffer {
         match self {
             Self::Even(whole) => {
                 let block = whole.size() / count;
@@ -56,6 +57,10 @@ impl Blocks {
             }
             Self::Varied(blocks) => blocks[index].clone(),
         }
+    }
+
+    pub(super) fn is_varied(&self) -> bool {
+        matches!(self, Self::Varied(_))
     }
 
     /// The size of each block of [`Blocks::Varied`]; nothing for [`Blocks::Even`].
@@ -80,8 +85,9 @@ impl Blocks {
 pub enum Collective {
     /// `MPI_Barrier`: no rank finishes until all have started.
     Barrier,
-    /// `MPI_Bcast`: the root's data goes to all ranks.
-    Bcast { data: Buffer, root: Root },
+    /// `MPI_Bcast`: the root's data goes to all ranks. Unless `is_exact`, the caller's buffer may
+    /// be longer than the root's, and the rest of it is left alone.
+    Bcast { data: Buffer, root: Root, is_exact: bool },
     /// `MPI_Gather(v)`: each rank's data goes to its block at the root.
     Gather { send: Option<Buffer>, recv: Blocks, root: Root },
     /// `MPI_Scatter(v)`: each of the root's blocks goes to its rank.

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use zerocopy::FromZeros;
 
-use super::{Collective, Fingerprint};
+use super::{Collective, Fingerprint, Root};
 use crate::{Buffer, Reduction, Result, error};
 
 /// The unit of scratch memory, which is aligned for any C type.
@@ -14,6 +14,17 @@ use crate::{Buffer, Reduction, Result, error};
 struct Granule([u8; GRANULE]);
 
 const GRANULE: usize = 16;
+
+/// The length of the message that announces a broadcast's size, in its first eight bytes. Only that
+/// length marks it, so a broadcast of exactly this many bytes is always announced. Few are.
+pub(super) const ANNOUNCEMENT_BYTES: usize = 9;
+
+/// The arguments of a [`Collective::Bcast`].
+pub(super) struct BcastArgs {
+    pub data: Buffer,
+    pub root: Root,
+    pub is_exact: bool,
+}
 
 /// The other end of a send or receive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +52,10 @@ pub enum Step {
     Recv(Member, Buffer, Fingerprint),
     /// End the round: wait for every send and receive started so far.
     Wait,
+    /// Compare the root's size with this rank's, in a broadcast. This is the third step, after the
+    /// receive of the data or of an announcement, which may be shorter than its buffer. Those three
+    /// steps are the same for any size, so the run can go on in the schedule for the root's size.
+    CheckSize,
     /// Copy or reduce locally.
     Compute(Compute),
     /// Run a blocking collective among the ranks of the caller's node, in their shared memory. Only
@@ -66,6 +81,8 @@ pub struct Schedule {
     /// Whether a message that is shorter than its receive is an error. By the standard it always
     /// is, but programs overstate the counts of blocks, which is harmless where blocks go directly.
     pub(super) is_exact: bool,
+    /// The call, if it is a broadcast.
+    pub(super) bcast: Option<BcastArgs>,
     /// The call's fingerprint. Messages between the groups of an intercommunicator carry only this,
     /// since each group chooses its own algorithms.
     call: Fingerprint,
@@ -106,6 +123,7 @@ impl Schedule {
             steps: Vec::new(),
             round_is_open: false,
             is_exact: reduction.is_some(),
+            bcast: None,
             call,
             phase: call,
             reduction: reduction.cloned(),
@@ -164,6 +182,22 @@ impl Schedule {
         if into.size() > 0 {
             self.start(Step::Recv, from, into);
         }
+    }
+
+    /// Receives a broadcast's first message.
+    #[inline]
+    pub(super) fn recv_and_check_size(&mut self, from: Member, into: &Buffer) {
+        if into.size() > 0 {
+            debug_assert!(self.steps.is_empty());
+            self.recv(from, into);
+            self.wait();
+            self.steps.push(Step::CheckSize);
+        }
+    }
+
+    /// The message that announces a broadcast of `size` bytes.
+    pub(super) fn announcement(&mut self, size: usize) -> Result<Buffer> {
+        self.scratch(ANNOUNCEMENT_BYTES).inspect(|it| it.write(0, &(size as u64).to_le_bytes()))
     }
 
     /// Sends `data` to this rank, `me`, and receives it in a `place` that is too small or even

@@ -67,6 +67,11 @@ impl SendPool {
         Request::running(self.mpi, flush)
     }
 
+    /// Whether a message of `bytes` would fit now.
+    pub fn has_room(&self, bytes: usize) -> bool {
+        bytes.saturating_add(BUFFERED_OVERHEAD) <= self.capacity - self.state.lock().used
+    }
+
     /// Takes room for a message of `bytes` from the pool.
     fn reserve(&self, bytes: usize) -> Result<Reservation> {
         if bytes > self.capacity - self.state.lock().used {

@@ -7,7 +7,7 @@ use super::origin::Batch;
 use super::remote::Span;
 use super::{Flavor, Part, Window};
 use crate::op::Builtin;
-use crate::{Buffer, Datatype, Op, PROC_NULL, Reduction, Request, Result, ensure, error};
+use crate::{Buffer, Datatype, Error, Op, PROC_NULL, Reduction, Request, Result, ensure, error};
 
 /// The largest element that a compare-and-swap accepts, in bytes.
 const WIDEST_ELEMENT: usize = 32;
@@ -136,9 +136,7 @@ impl<'a> Access<'a> {
 
 /// Other libraries let accumulations do arithmetic on bytes, and programs rely on it.
 fn reduction(op: Builtin, datatype: &Datatype) -> Result<Reduction> {
-    let unsigned = Datatype::UNSIGNED_CHAR;
-    let is_bytes = datatype.uniform() == Datatype::BYTE.predefined();
-    Reduction::new(&Op::Builtin(op), if is_bytes { &unsigned } else { datatype })
+    Reduction::lenient(&Op::Builtin(op), datatype)
 }
 
 impl Window {
@@ -151,7 +149,7 @@ impl Window {
     #[inline]
     fn begin(&self, access: Access<'_>, place: Place<'_>, batch: Option<Batch>) -> Result<()> {
         if place.rank == PROC_NULL {
-            return self.enter_epoch(None);
+            return self.enter_epoch(None).or_else(|error| self.if_strict(error));
         }
         let (rank, datatype) = (self.index(place.rank)?, place.datatype);
         let size = access.check(datatype.packed_size(place.count)?, datatype)?;
@@ -197,7 +195,7 @@ impl Window {
     /// `MPI_Rput` and its relatives: as [`Window::access`], with a request that completes when the
     /// buffers may be reused.
     pub fn start_access(&self, access: Access<'_>, place: Place<'_>) -> Result<Request> {
-        self.epochs.lock().passive.ensure_open()?;
+        self.epochs.lock().passive.ensure_open().or_else(|error| self.if_strict(error))?;
         let batch = self.origin.lock().new_batch();
         let begun = self.begin(access, place, Some(batch));
         // Even after an error, a request must collect the outcome of the batch's active messages.
@@ -236,6 +234,12 @@ impl Window {
                 part.size
             )
         })
+    }
+
+    /// Returns `error`, that of an erroneous call which Open MPI lets pass, only in strict mode.
+    #[cold]
+    fn if_strict(&self, error: Error) -> Result<()> {
+        if self.comm.mpi().config().strict { Err(error) } else { Ok(()) }
     }
 
     /// Fails unless an open epoch allows an access to `rank`. `None` is `MPI_PROC_NULL`.

@@ -240,6 +240,10 @@ impl Window {
             return Ok(());
         }
         self.epochs.lock().active.ensure_no_exposure()?;
+        if !self.comm.mpi().config().strict {
+            // The program may have left out the last fence. What follows does the work of one.
+            self.epochs.lock().active.supersede_fence();
+        }
         self.epochs.lock().ensure_no_access()?;
         if let Err(error) = self.flush_and_barrier() {
             // Slower ranks may still send active messages and wait for replies, so the target task

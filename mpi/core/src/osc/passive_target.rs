@@ -26,7 +26,7 @@ use core::ops::Range;
 use core::sync::atomic::{Ordering, fence};
 
 use super::{Epochs, LockKind, Window};
-use crate::{PROC_NULL, Result, ensure};
+use crate::{LockGuard, PROC_NULL, Result, ensure};
 
 /// A program may wait for another rank by flushing in a loop, so one flush in this many makes
 /// progress.
@@ -205,14 +205,18 @@ impl Window {
     /// accesses.
     pub fn sync(&self) -> Result<()> {
         fence(Ordering::SeqCst);
-        self.locked(None).map(drop)
+        let epochs = self.epochs.lock();
+        if self.comm.mpi().config().strict {
+            epochs.passive.ensure_open()?;
+        }
+        self.count_flush(epochs)
     }
 
     /// The targets of a flush or an unlock. Fails unless they are locked. Now and then it also
     /// makes progress.
     #[inline]
     fn locked(&self, rank: Option<i32>) -> Result<Range<usize>> {
-        let mut epochs = self.epochs.lock();
+        let epochs = self.epochs.lock();
         let ranks = match rank {
             None => 0..self.parts.len(),
             Some(PROC_NULL) => 0..0,
@@ -222,12 +226,16 @@ impl Window {
             }
         };
         epochs.passive.ensure_open()?;
+        self.count_flush(epochs).map(|()| ranks)
+    }
+
+    /// Makes progress at one call in [`FLUSHES_BETWEEN_POLLS`].
+    #[inline]
+    fn count_flush(&self, mut epochs: LockGuard<'_, Epochs>) -> Result<()> {
         epochs.passive.flushes = (epochs.passive.flushes + 1) % FLUSHES_BETWEEN_POLLS;
-        if epochs.passive.flushes == 0 {
-            drop(epochs);
-            self.comm.mpi().poll()?;
-        }
-        Ok(ranks)
+        let is_due = epochs.passive.flushes == 0;
+        drop(epochs);
+        if is_due { self.comm.mpi().poll() } else { Ok(()) }
     }
 
     /// Completes the accesses to `ranks` and releases their locks. An error at one target does not

@@ -162,7 +162,9 @@ impl<'a> Call<'a> {
     /// Copies the root's `data` to every other rank's (`MPI_Bcast`).
     #[doc(alias = "MPI_Bcast", alias = "MPI_Ibcast")]
     pub fn broadcast(mut data: impl DataMut<'a>, root: impl Into<Root>) -> Self {
-        Self::collective(|| Ok(Collective::Bcast { data: data.lend()?.one()?, root: root.into() }))
+        Self::collective(|| {
+            Ok(Collective::Bcast { data: data.lend()?.one()?, root: root.into(), is_exact: true })
+        })
     }
 
     /// Copies each rank's `send` to that rank's block of the root's `recv` (`MPI_Gather`,

@@ -70,7 +70,7 @@ fn make(comm: &Comm, (kind, count): Call, blocking: bool) -> Result<()> {
     let reduction = Reduction::new(&op, &datatype)?;
     let call = match kind {
         Kind::Barrier => Collective::Barrier,
-        Kind::Bcast(root) => Collective::Bcast { data: recv, root: root.into() },
+        Kind::Bcast(root) => Collective::Bcast { data: recv, root: root.into(), is_exact: true },
         Kind::Gather(root) => {
             Collective::Gather { send, recv: Blocks::Even(recv), root: root.into() }
         }

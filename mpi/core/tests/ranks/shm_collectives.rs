@@ -31,7 +31,7 @@ fn allreduce(comm: &Comm, words: &mut [u32]) -> Result<()> {
 }
 
 fn bcast<T: FromBytes + IntoBytes>(comm: &Comm, data: &mut [T], root: usize) -> Result<()> {
-    run(comm, Collective::Bcast { data: into(data), root: root.into() })
+    run(comm, Collective::Bcast { data: into(data), root: root.into(), is_exact: true })
 }
 
 /// Words, which at odd ranks have a gap after each.
@@ -87,7 +87,7 @@ fn check_every_kind(comm: &Comm, count: usize, root: usize, in_place: bool) {
     assert!(before == total(0..rank.max(1), count), "exscan of {count}");
 
     let data = Array::new(comm, &own);
-    run(comm, Bcast { data: data.buffer.clone(), root: root.into() }).unwrap();
+    run(comm, Bcast { data: data.buffer.clone(), root: root.into(), is_exact: true }).unwrap();
     assert!(data.words() == total(root..root + 1, count), "bcast of {count}");
 
     // Blocks of every length up to the count, so that some are short and some long.

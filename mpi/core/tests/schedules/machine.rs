@@ -20,7 +20,8 @@ pub fn contents(buffer: &Buffer) -> Vec<u8> {
 #[derive(Default)]
 struct Link<'a> {
     sends: VecDeque<(&'a Buffer, Vec<u8>, Fingerprint)>,
-    receives: VecDeque<(&'a Buffer, Fingerprint)>,
+    /// With each, whether a check of the size follows, so that the message may be shorter.
+    receives: VecDeque<(&'a Buffer, Fingerprint, bool)>,
 }
 
 /// Runs every rank but `absent` until none can move, and returns those that finished.
@@ -54,7 +55,9 @@ pub fn run(schedules: &BTreeMap<Id, Schedule>, absent: Option<Id>, seed: u32) ->
             }
             Some(Step::Recv(from, into, mark)) => {
                 into.write(0, &vec![0xdd; into.size()]);
-                links.entry((id(*from), me)).or_default().receives.push_back((into, *mark));
+                let is_checked = matches!(steps[&me].get(1), Some(Step::CheckSize));
+                let link = links.entry((id(*from), me)).or_default();
+                link.receives.push_back((into, *mark, is_checked));
                 (id(*from), me)
             }
             Some(Step::Compute(compute)) => {
@@ -66,11 +69,17 @@ pub fn run(schedules: &BTreeMap<Id, Schedule>, absent: Option<Id>, seed: u32) ->
         };
         *open.entry(me).or_default() += 1;
         let Link { sends, receives } = links.entry(pair).or_default();
-        if let (Some((data, original, sent)), Some((into, wanted))) =
+        if let (Some((data, original, sent)), Some((into, wanted, is_checked))) =
             (sends.front(), receives.front())
         {
             assert!(contents(data) == *original, "{pair:?}: the data changed during its send");
-            assert_eq!((data.size(), sent), (into.size(), wanted), "{pair:?}");
+            let size = match original[..] {
+                [a, b, c, d, e, f, g, h, _] if *is_checked && pair.0.0 == pair.1.0 => {
+                    u64::from_le_bytes([a, b, c, d, e, f, g, h]) as usize
+                }
+                _ => data.size(),
+            };
+            assert_eq!((size, sent), (into.size(), wanted), "{pair:?}");
             into.write(0, original);
             sends.pop_front();
             receives.pop_front();

@@ -32,7 +32,11 @@ fn check_bcast(case: &Case) {
     case.check(Family::Bcast, |me, memory| {
         let (data, root) = (words((0, 0), 0, case.count), case.root(me));
         let idle = me == (0, case.root) || root == Root::Sibling;
-        Bcast { data: if idle { memory.input(data) } else { memory.output(data) }, root }
+        Bcast {
+            data: if idle { memory.input(data) } else { memory.output(data) },
+            root,
+            is_exact: true,
+        }
     });
 }
 
@@ -119,8 +123,10 @@ fn bad_arguments_are_refused() {
         // SAFETY: the buffers are empty.
         unsafe { Schedule::new(&call, &team) }.err().unwrap()
     };
-    let (bcast, none) =
-        (|root| Bcast { data: Buffer::EMPTY, root }, || Blocks::Even(Buffer::EMPTY));
+    let (bcast, none) = (
+        |root| Bcast { data: Buffer::EMPTY, root, is_exact: true },
+        || Blocks::Even(Buffer::EMPTY),
+    );
     let error = refusal(bcast(Root::Rank(4)), None);
     assert_eq!(error.to_string(), "the root is 4, but must be a rank from 0 to 3");
     for (call, remote_size, class) in [

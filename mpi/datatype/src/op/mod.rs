@@ -10,6 +10,7 @@ use core::fmt;
 
 pub use kernels::Kernel;
 
+use crate::datatype::Kind;
 use crate::{Buffer, Datatype, Predefined, Result, ensure, error};
 
 /// The size of the bounce buffers into which non-contiguous operands are packed for a kernel.
@@ -143,15 +144,35 @@ impl Reduction {
     /// standard lists for it, and derived types whose data is all of one of those.
     #[inline]
     pub fn new(op: &Op, datatype: &Datatype) -> Result<Self> {
+        Self::by_kind(op, datatype, Predefined::kind)
+    }
+
+    /// Like [`Reduction::new`], but also takes the types that Open MPI treats as integers:
+    /// `MPI_BYTE`, and the logicals of 1, 2 and 8 bytes.
+    #[inline(never)]
+    pub fn lenient(op: &Op, datatype: &Datatype) -> Result<Self> {
+        use Predefined::{Byte, Logical1, Logical2, Logical8};
+        Self::by_kind(op, datatype, |element| match element {
+            Byte | Logical1 | Logical2 | Logical8 => Kind::CInteger(element.numbers().0),
+            _ => element.kind(),
+        })
+    }
+
+    #[inline]
+    fn by_kind(op: &Op, datatype: &Datatype, kind: impl Fn(Predefined) -> Kind) -> Result<Self> {
         let method = match op {
             Op::User(user) => Method::User(user.clone()),
-            Op::Builtin(builtin) => Self::kernel(*builtin, datatype)?,
+            Op::Builtin(builtin) => Self::kernel(*builtin, datatype, kind)?,
         };
         Ok(Self { datatype: datatype.clone(), method, code: op.code(datatype) })
     }
 
     #[inline]
-    fn kernel(op: Builtin, datatype: &Datatype) -> Result<Method> {
+    fn kernel(
+        op: Builtin,
+        datatype: &Datatype,
+        kind: impl Fn(Predefined) -> Kind,
+    ) -> Result<Method> {
         let name = op.name();
         ensure!(
             !matches!(op, Builtin::Replace | Builtin::NoOp),
@@ -162,7 +183,7 @@ impl Reduction {
             ensure!(datatype.size() == 0, Op, "{name} needs data of one type, not a mixture");
             return Ok(Method::Kernel(|_, _, _, _| {}, 1));
         };
-        let kernel = kernels::select(op, element.kind()).ok_or_else(|| {
+        let kernel = kernels::select(op, kind(element)).ok_or_else(|| {
             let allowed = match op {
                 Builtin::Sum | Builtin::Prod => "integer, floating-point and complex",
                 Builtin::Min | Builtin::Max => "integer and floating-point",

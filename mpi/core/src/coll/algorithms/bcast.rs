@@ -1,4 +1,10 @@
 //! `MPI_Bcast`. Costs are for p ranks and n bytes.
+//!
+//! A rank's buffer may be longer than the root's, but the algorithm depends on the root's size. So
+//! each rank's first message comes by the algorithm for short data, whatever the size. If that
+//! algorithm is the chosen one, the message is the data, and its length gives the size. Otherwise it
+//! is an *announcement* of the size, and the data follows. A rank that finds the size to be less than
+//! its own goes on with a new schedule for that size: see [`Step::CheckSize`](crate::coll::Step).
 
 use core::cmp::Ordering;
 use core::ops::Range;
@@ -6,6 +12,7 @@ use core::ops::Range;
 use super::Member::{Local, Remote};
 use super::tree::Tree;
 use super::{Algorithm, Builder, Family, Role, share};
+use crate::coll::schedule::ANNOUNCEMENT_BYTES;
 use crate::coll::{Component, Locality};
 use crate::{Buffer, Result};
 
@@ -25,34 +32,74 @@ impl Builder<'_> {
     pub fn bcast(&mut self, data: &Buffer, role: Role) -> Result<()> {
         self.steps.is_exact = true;
         match role {
-            Role::Intra(root) => return self.intra_bcast(data, root),
+            Role::Intra(root) => return self.announced_bcast(data, root),
             Role::InterRoot => self.steps.send(Remote(0), data),
             Role::RemoteRoot(root) => {
                 if self.rank == 0 {
-                    self.steps.recv(Remote(root), data);
-                    self.steps.wait();
+                    self.steps.recv_and_check_size(Remote(root), data);
                 }
-                return self.intra_bcast(data, 0);
+                return self.announced_bcast(data, 0);
             }
             Role::Idle => {}
         }
         Ok(())
     }
 
+    /// Broadcasts in the local group, so that the first message gives each rank the root's size. A
+    /// phase of another collective has no need of that.
+    fn announced_bcast(&mut self, data: &Buffer, root: usize) -> Result<()> {
+        let size = data.size();
+        if self.steps.bcast.is_none() || size == 0 || self.size == 1 {
+            return self.intra_bcast(data, root);
+        }
+        // The user may have forced an algorithm that splits the data.
+        let short = match self.choose(Family::Bcast, 1, None) {
+            whole @ (Algorithm::Linear | Algorithm::Tree) => whole,
+            splitting => self.choose(Family::Bcast, 1, Some(splitting)),
+        };
+        let is_announced = match size.cmp(&ANNOUNCEMENT_BYTES) {
+            Ordering::Less => false,
+            Ordering::Equal => true,
+            Ordering::Greater => {
+                self.suits_two_chains(size) || self.choose(Family::Bcast, size, None) != short
+            }
+        };
+        let first = if is_announced { self.steps.announcement(size)? } else { data.clone() };
+        match short {
+            Algorithm::Linear if self.rank == root => self.send_to_all(&first),
+            Algorithm::Linear => self.steps.recv_and_check_size(Local(root), data),
+            _ => {
+                let tree = Tree::new(self.rank, self.size, root);
+                if let Some(parent) = tree.parent {
+                    self.steps.recv_and_check_size(Local(parent), data);
+                }
+                tree.children()
+                    .iter()
+                    .for_each(|child| self.steps.send(Local(child.start), &first));
+            }
+        }
+        if is_announced { self.intra_bcast(data, root) } else { Ok(()) }
+    }
+
+    fn send_to_all(&mut self, data: &Buffer) {
+        (1..self.size).for_each(|i| self.steps.send(Local(self.ahead(i)), data));
+    }
+
+    fn suits_two_chains(&self, bytes: usize) -> bool {
+        matches!(self.locality, Locality::Modules)
+            && bytes / self.size >= CHAIN_BYTES_PER_MODULE
+            && self.tuning.prefers(Component::Hierarchical, Family::Bcast)
+    }
+
     /// Broadcasts in the local group. Very few ranks use the linear algorithm, in which the root
     /// sends p - 1 messages. Among more ranks, short data goes down a binomial tree: log p rounds
     /// of n bytes.
     pub fn intra_bcast(&mut self, data: &Buffer, root: usize) -> Result<()> {
-        if matches!(self.locality, Locality::Modules)
-            && data.size() / self.size >= CHAIN_BYTES_PER_MODULE
-            && self.tuning.prefers(Component::Hierarchical, Family::Bcast)
-        {
+        if self.suits_two_chains(data.size()) {
             return self.packed_bcast(data, root, Self::two_chain_bcast);
         }
         match self.choose(Family::Bcast, data.size(), None) {
-            Algorithm::Linear if self.rank == root => {
-                (1..self.size).for_each(|i| self.steps.send(Local(self.ahead(i)), data));
-            }
+            Algorithm::Linear if self.rank == root => self.send_to_all(data),
             Algorithm::Linear => self.steps.recv(Local(root), data),
             Algorithm::Tree => self.binomial_scatter(root, &|_| data.clone()),
             Algorithm::Pipeline => self.packed_bcast(data, root, Self::pipeline_bcast)?,

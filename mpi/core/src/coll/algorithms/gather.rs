@@ -56,6 +56,10 @@ impl Builder<'_> {
             }
         }
         if role == Role::Intra(self.rank) && recv.is_some() {
+            // Programs also receive into another rank's block, which must then leave first.
+            if (0..self.size).any(|rank| send.get(rank, self.size).aliases(&mine)) {
+                self.steps.wait();
+            }
             let block = send.get(self.rank, self.size);
             self.copy_own_block(&block, &mine)?;
         }

@@ -120,7 +120,7 @@ impl Phases<'_> {
     }
 
     fn bcast(&mut self, data: &Buffer, root_group: usize) -> Result<()> {
-        self.among_leaders(&Bcast { data: data.clone(), root: root_group.into() })?;
+        self.among_leaders(&self.bcast_phase(data, root_group.into()))?;
         self.bcast_from_leader(data)
     }
 
@@ -244,7 +244,13 @@ impl Phases<'_> {
     }
 
     fn bcast_from_leader(&mut self, data: &Buffer) -> Result<()> {
-        self.in_group(&Bcast { data: data.clone(), root: self.leader_as_root() })
+        self.in_group(&self.bcast_phase(data, self.leader_as_root()))
+    }
+
+    /// A broadcast within another kind of collective is always exact.
+    fn bcast_phase(&self, data: &Buffer, root: Root) -> Collective {
+        let is_exact = self.whole.steps.bcast.as_ref().is_none_or(|call| call.is_exact);
+        Bcast { data: data.clone(), root, is_exact }
     }
 
     fn in_group(&mut self, call: &Collective) -> Result<()> {

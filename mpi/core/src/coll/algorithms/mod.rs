@@ -17,6 +17,7 @@ mod tree;
 
 use core::ops::{Deref, Range};
 
+use super::schedule::BcastArgs;
 use super::team::Role;
 use super::{Algorithm, Blocks, Collective, Family, Fingerprint, Member, Schedule, Team};
 use crate::{Buffer, Result, ensure};
@@ -68,7 +69,7 @@ impl Builder<'_> {
         match call {
             _ if self.by_locality(call)? => {}
             Barrier => self.barrier(),
-            Bcast { data, root } => self.bcast(data, self.role(*root)?)?,
+            Bcast { data, root, .. } => self.bcast(data, self.role(*root)?)?,
             Gather { send, recv, root } => self.gather(send.as_ref(), recv, self.role(*root)?)?,
             Scatter { send, recv, root } => self.scatter(send, recv.as_ref(), self.role(*root)?)?,
             Allgather { send, recv } => self.allgather(send.as_ref(), recv)?,
@@ -99,6 +100,10 @@ impl Schedule {
     #[inline]
     pub unsafe fn new(call: &Collective, team: &Team<'_>) -> Result<Self> {
         let mut schedule = Self::empty(Fingerprint::of(call, team.rank), call.reduction());
+        if let Collective::Bcast { data, root, is_exact } = call {
+            schedule.bcast =
+                Some(BcastArgs { data: data.clone(), root: *root, is_exact: *is_exact });
+        }
         Builder { team, steps: &mut schedule }.build(call)?;
         Ok(schedule)
     }

@@ -63,7 +63,7 @@ impl Run<'_> {
     }
 
     /// The error for a message of `size` bytes; `None` means more than `expected`.
-    fn wrong_length(&self, from: Member, size: Option<u64>, expected: usize) -> Error {
+    pub(super) fn wrong_length(&self, from: Member, size: Option<u64>, expected: usize) -> Error {
         let (rank, is_own) = (from.rank(), from == Member::Local(self.comm.rank() as usize));
         match (size, expected) {
             (Some(0), _) | (None, 0) if !is_own => peer_failed(format_args!("rank {rank}")),

@@ -3,6 +3,7 @@
 //! A blocking call runs on the caller's stack. A non-blocking or persistent call runs as a
 //! [`Task`](crate::pml::Task), which progress advances.
 
+mod bcast_size;
 mod failure;
 
 use alloc::sync::Arc;
@@ -115,12 +116,24 @@ struct RunState {
     in_flight: SmallVec<[(RequestId, usize); 4]>,
     /// The first error. After it, no further step moves data.
     error: Option<Error>,
+    /// The length of the latest message received.
+    received: u64,
+    /// In a task, the schedule that has replaced the first, since a broadcast was shorter than its
+    /// buffer.
+    shortened: Option<Arc<Schedule>>,
 }
 
 impl RunState {
     #[inline]
     fn new(channel: CollChannel) -> Self {
-        Self { channel, next: 0, in_flight: SmallVec::new(), error: None }
+        Self {
+            channel,
+            next: 0,
+            in_flight: SmallVec::new(),
+            error: None,
+            received: 0,
+            shortened: None,
+        }
     }
 }
 
@@ -132,12 +145,14 @@ fn spawn(
 ) -> Request {
     let (comm, mut state) = (comm.clone(), RunState::new(channel));
     comm.mpi().spawn(move |engine: &mut Engine| {
-        Run { comm: &comm, schedule: schedule.borrow(), state: &mut state }.advance(engine)
+        let shortened = state.shortened.clone();
+        let schedule = shortened.as_deref().unwrap_or(schedule.borrow());
+        Run { comm: &comm, schedule, state: &mut state }.advance(engine)
     })
 }
 
 impl Run<'_> {
-    /// Takes the next step, which is neither a wait nor in shared memory.
+    /// Takes the next step, which is a send, a receive or local work.
     #[inline]
     fn take_step(&mut self, engine: &mut Engine) {
         let (index, channel) = (self.state.next, self.state.channel);
@@ -149,7 +164,7 @@ impl Run<'_> {
             }
             // SAFETY: the step is this schedule's.
             Step::Compute(compute) => return unsafe { self.schedule.compute(compute) },
-            Step::Wait | Step::Shm(..) => unreachable!("the caller takes these"),
+            Step::Wait | Step::CheckSize | Step::Shm(..) => unreachable!("the caller takes these"),
         };
         match started {
             Ok(None) => {}
@@ -158,10 +173,13 @@ impl Run<'_> {
         }
     }
 
-    /// Whether a message of `size` bytes is acceptable for a receive `into` this buffer.
+    /// Notes that step `index` has received `size` bytes `into` its buffer, and returns whether that
+    /// is enough.
     #[inline]
-    fn is_enough(&self, size: u64, into: &Buffer) -> bool {
-        size == into.size() as u64 || size > 0 && !self.schedule.is_exact
+    fn accept(&mut self, index: usize, size: u64, into: &Buffer) -> bool {
+        self.state.received = size;
+        let is_checked = || matches!(self.schedule.steps().get(index + 2), Some(Step::CheckSize));
+        size == into.size() as u64 || size > 0 && (!self.schedule.is_exact || is_checked())
     }
 
     /// Removes the completed requests from `in_flight`, and returns whether it is now empty.
@@ -178,8 +196,10 @@ impl Run<'_> {
             };
             self.state.in_flight.swap_remove(untested);
             let Status { size, cancelled, .. } = completion.status;
-            let is_short = matches!(&self.schedule.steps()[index],
-                Step::Recv(_, into, _) if !self.is_enough(size, into));
+            let is_short = match &self.schedule.steps()[index] {
+                Step::Recv(_, into, _) => !self.accept(index, size, into),
+                _ => false,
+            };
             if is_short || cancelled || completion.error.is_some() {
                 self.step_failed(engine, index, completion);
                 untested = self.state.in_flight.len();
@@ -203,7 +223,7 @@ impl Run<'_> {
                         continue;
                     };
                     self.state.next += 1;
-                    if !self.is_enough(size as u64, into) {
+                    if !self.accept(index, size as u64, into) {
                         let status = Status { size: size as u64, ..Status::EMPTY };
                         mpi.with_engine(|engine| self.step_failed(engine, index, status.into()));
                     }
@@ -212,6 +232,11 @@ impl Run<'_> {
                     self.state.next += 1;
                     self.wait()?;
                 }
+                [Step::CheckSize, ..] => match self.check_size(true) {
+                    Ok(None) => {}
+                    Ok(Some(schedule)) => return Run { schedule: &schedule, ..self }.block(),
+                    Err(error) => mpi.with_engine(|engine| self.fail(engine, error)),
+                },
                 [Step::Compute(compute), ..] => {
                     self.state.next += 1;
                     // SAFETY: the step is this schedule's. The engine is not locked, so a
@@ -240,7 +265,8 @@ impl Run<'_> {
         }
         let mut timer = MismatchTimer::default();
         self.comm.mpi().wait_on_engine(|engine| {
-            if timer.is_due(self.comm.mpi(), engine) {
+            // A broadcast's first message may explain those behind it, so it must be taken first.
+            if timer.is_due(self.comm.mpi(), engine) && !self.reap(engine) {
                 self.look_for_mismatch(engine);
             }
             self.reap(engine).then_some(())
@@ -253,6 +279,14 @@ impl Run<'_> {
             match self.schedule.steps().get(self.state.next) {
                 None => break,
                 Some(Step::Wait) => self.state.next += self.reap(engine).then_some(1)?,
+                Some(Step::CheckSize) => match self.check_size(false) {
+                    Ok(None) => {}
+                    Ok(Some(schedule)) => {
+                        self.state.shortened = Some(schedule.clone());
+                        return Run { schedule: &schedule, ..self }.advance(engine);
+                    }
+                    Err(error) => self.fail(engine, error),
+                },
                 Some(_) => self.take_step(engine),
             }
         }

@@ -108,7 +108,9 @@ impl ShmColl {
         let before = self.step;
         let done = match call {
             Collective::Barrier => self.checked_barrier(0, None),
-            Collective::Bcast { data, root: Root::Rank(root) } => self.bcast(data, *root),
+            Collective::Bcast { data, root: Root::Rank(root), is_exact } => {
+                self.bcast(data, *root, *is_exact)
+            }
             Collective::Allgather { send, recv } => self.allgather(send.as_ref(), recv),
             _ => self.reduce(call),
         };

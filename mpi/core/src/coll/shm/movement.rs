@@ -17,7 +17,7 @@ impl ShmColl {
     /// Every broadcast uses the start of the staging area, whichever rank is its root. A rank that
     /// answers a broadcast with another then writes cache lines that it has just read, which halves
     /// the transfers between cores.
-    pub fn bcast(&mut self, data: &Buffer, root: usize) -> Result<()> {
+    pub fn bcast(&mut self, data: &Buffer, root: usize, is_exact: bool) -> Result<()> {
         let is_root = self.rank == root;
         let size = if is_root {
             if data.size() > INLINE_BYTES {
@@ -52,7 +52,7 @@ impl ShmColl {
             }
             self.staging_is_free = self.step;
         }
-        match size == data.size() as u64 {
+        match size == data.size() as u64 || !is_exact && (1..data.size() as u64).contains(&size) {
             true => Ok(()),
             false => Err(self.size_mismatch(root, size, data.size())),
         }
@@ -75,9 +75,12 @@ impl ShmColl {
         let ranks = self.peers.len();
         let block = |rank| recv.get(rank, ranks);
         // As with messages, a rank that gives less than its block holds sends the whole block.
+        // Programs also send from another rank's block. If the blocks differ in size, that may be
+        // overwritten before it is read, so it too is copied first.
         let place = block(self.rank);
-        if let Some(short) = send.take_if(|send| send.size() < place.size()) {
-            short.copy_to(&place);
+        let goes_first = |size| size < place.size() || size == place.size() && recv.is_varied();
+        if let Some(send) = send.take_if(|send| goes_first(send.size())) {
+            send.copy_to(&place);
         }
         let own = send.cloned().unwrap_or(place);
         // In place, a rank's own block needs no copying.
