@@ -29,7 +29,8 @@ pub const LINE_BYTES: usize = 64 << 10;
 /// Bytes in a SerDes table, or in the C file that one is made from.
 pub const SERDES_BYTES: usize = 4 << 20;
 
-/// Bytes in a program that is read whole: firmware, a DSP image, or one that is preloaded.
+/// Bytes in a program that is read whole: firmware, a DSP image, or one that is preloaded. Also
+/// the bytes in all of a program's preloaded files.
 pub const PROGRAM_BYTES: usize = 256 << 20;
 
 /// Reads a file of at most `limit` bytes. The limit must be a whole number of MiB.

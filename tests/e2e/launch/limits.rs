@@ -14,6 +14,7 @@ fn an_endless_file_is_refused_with_its_limit() {
         ("mpirun --hostfile /dev/zero true", "16 MiB"),
         ("mpirun --rankfile /dev/zero true", "16 MiB"),
         ("mpirun --app /dev/zero", "16 MiB"),
+        ("mpirun --preload-files /dev/zero true", "256 MiB"),
         ("mpirun --mca mca_base_param_files /dev/zero true", "1 MiB"),
         ("mpirun --sim /dev/zero true", "8 MiB"),
         ("mpirun --sim evm-pair --dsp-image /dev/zero -np 1 true", "256 MiB"),
@@ -30,6 +31,12 @@ fn too_many_lines_and_too_long_a_line_are_refused() {
     sandbox.run("mpirun --hostfile hosts --do-not-launch true").fails_with("limit of 250000 lines");
     sandbox.write("app", format!("# first\n-np 1 true {}", "x".repeat(70_000)));
     sandbox.run("mpirun --app app").fails_with("line 2 is longer than the limit of 65536 bytes");
+}
+
+#[test]
+fn preloaded_files_share_one_limit() {
+    let line = "truncate -s 130M a b; mpirun --preload-files a,b --do-not-launch true";
+    Sandbox::new().run(line).fails_with("pass 256 MiB together");
 }
 
 /// A mapper that is quadratic in the hosts would outlast the test's deadline.

@@ -98,9 +98,17 @@ fn program(
         variables.extend(exported(export)?);
     }
     variables.push(enclosing_job::list(&variables));
+    let mut room = limits::PROGRAM_BYTES;
     let files = options.preload_files.iter().map(|file| {
         let preloaded = preloaded_file(file, options.preload_files_dest_dir.as_deref());
-        preloaded.with_context(|| format!("cannot preload {}", file.display()))
+        let preloaded = preloaded.with_context(|| format!("cannot preload {}", file.display()))?;
+        room = room.checked_sub(preloaded.bytes.len()).with_context(|| {
+            format!(
+                "the files of --preload-files pass {} MiB together",
+                limits::PROGRAM_BYTES >> 20
+            )
+        })?;
+        Ok(preloaded)
     });
     let mut program = Program {
         words: options.words.clone(),
