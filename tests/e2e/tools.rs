@@ -1,8 +1,7 @@
-//! Introspection of a job: `MPI_T`, the profile, and the report on a hang.
+//! Introspection of a job: `MPI_T` and the profile.
 
-use k2mpi_tests::Sandbox;
-use nix::sys::signal::Signal;
-use serde_json::Value;
+use k2mpi_tests::{Sandbox, labelled_line};
+use serde_json::{Value, json};
 
 #[test]
 fn a_tool_sets_parameters_and_reads_queues_and_traffic() {
@@ -59,29 +58,47 @@ fn a_profile_that_cannot_be_written_stops_the_job_from_starting() {
 }
 
 #[test]
-fn on_a_signal_each_rank_says_what_it_waits_for() {
-    let sandbox = Sandbox::with("tests/c/deadlock.c");
-    let job = sandbox.spawn_until("ulimit -c 0; exec mpirun -np 6 ./deadlock", "ready", 6);
-    job.signal(Signal::SIGQUIT);
-    job.finish()
-        .exits_with(131)
-        .says("is in MPI_Recv\n    waits to receive from rank 1, tag 5\n")
-        .says("is in MPI_Ssend\n    waits to send 4 bytes to rank 0, tag 6\n")
-        .says("is in MPI_Probe\n    probes for a message from any rank, tag 7\n")
-        .says("is in MPI_Test\n    waits to receive from rank 5, any tag\n")
-        .says("is in MPI_Bcast\n    waits to receive from rank 0, in a collective\n")
-        .says("does not answer: it is computing")
-        .says("waits only for the next: 0 -> 1 -> 0");
+fn the_profile_follows_pcontrol_and_has_call_sites_and_envelopes() {
+    let source = "tests/c/profiled.c";
+    let sandbox = Sandbox::with(source);
+    let options = "--profile --profile-json profile.json --profile-timeline timeline.json";
+    let site = |label| format!("main at {}", labelled_line(source, label));
+    let job = sandbox.run(format!("mpirun -np 2 {options} ./profiled")).succeeds();
+    job.says("  called from\n").says(&format!("  {}\n", site("loop")));
+    let [profile, timeline] =
+        ["profile.json", "timeline.json"].map(|it| sandbox.read_json::<Value>(it));
+
+    let calls = |key, name: &str| -> Vec<_> {
+        let rows = items(&profile[key]).filter(|it| it["name"] == name);
+        rows.map(|it| (it["calls"].as_u64().unwrap(), it["site"].as_str().map(String::from)))
+            .collect()
+    };
+    assert_eq!(calls("routines", "MPI_Bcast"), [(2, None)]);
+    assert_eq!(calls("routines", "MPI_Sendrecv_replace"), []);
+    let mut sends = calls("sites", "MPI_Send");
+    sends.sort();
+    assert_eq!(sends, [(2, Some(site("once"))), (3, Some(site("loop")))]);
+    let bytes = |it: &Value| it["bytes"].as_u64().unwrap() + it["direct_bytes"].as_u64().unwrap();
+    let sent: u64 = items(&profile["traffic"]).map(bytes).sum();
+    assert!((25..1000).contains(&sent), "{sent} bytes");
+
+    let solver = "the \"solver\"";
+    for (name, count, arguments) in [
+        ("MPI_Send", 3, json!({"bytes": 8, "peer": 1, "tag": 5, "communicator": solver})),
+        ("MPI_Recv", 3, json!({"bytes": 8, "peer": 0, "tag": 5, "communicator": solver})),
+        ("MPI_Bcast", 2, json!({"bytes": 1, "root": 1, "communicator": "MPI_COMM_WORLD"})),
+    ] {
+        let events = items(&timeline["traceEvents"]).filter(|it| it["name"] == name);
+        assert_eq!(events.filter(|it| it["args"] == arguments).count(), count, "{name}");
+    }
 }
 
 #[test]
-fn a_deadlock_is_explained_at_the_time_limit_and_a_hang_report_ends_nothing() {
-    let sandbox = Sandbox::with("tests/c/deadlock.c");
-    let job =
-        sandbox.spawn_until("exec mpirun -np 2 --timeout 8 --profile ./deadlock 2>&1", "ready", 2);
-    job.signal(Signal::SIGURG);
-    let report = job.finish().exits_with(110).prints("MPI_Comm_rank ");
-    report
-        .prints("has 4 bytes that no receive has taken, from rank 1, tag 6")
-        .prints("0 -> 1 -> 0");
+fn a_fortran_program_has_call_sites_and_pcontrol_too() {
+    let sandbox = Sandbox::new();
+    let lines = "include 'mpif.h'\ncall MPI_Init(i)\ncall MPI_Barrier(MPI_COMM_WORLD, i)\n\
+                 call MPI_Pcontrol(0)\ncall MPI_Finalize(i)\nend\n";
+    sandbox.write("app.f90", lines);
+    let job = sandbox.run("mpifort -g app.f90 -o app && mpirun -np 1 --profile ./app").succeeds();
+    assert!(!job.says("app.f90:2\n").says("app.f90:3\n").stderr.contains("MPI_Finalize"));
 }

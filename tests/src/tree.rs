@@ -11,6 +11,15 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+/// `PATH:LINE` of the line that has the comment `/* label */`, in a C file of the repository.
+#[track_caller]
+pub fn labelled_line(source: &str, label: &str) -> String {
+    let path = repository().join(source);
+    let (text, comment) = (fs::read_to_string(&path).unwrap(), format!("/* {label} */"));
+    let index = text.lines().position(|line| line.ends_with(&comment)).expect("the label exists");
+    format!("{}:{}", path.display(), index + 1)
+}
+
 /// Where `scripts/test` keeps what it downloads, such as MPICH in `mpich/`.
 pub fn cache() -> PathBuf {
     let default = || env::home_dir().expect("a home folder").join(".cache/k2mpi");

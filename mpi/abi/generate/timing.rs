@@ -1,8 +1,8 @@
 //! Generates the wrappers that time calls, and the tables that `MPI_Name` jumps through.
 
-use k2mpi_spec::{Function, Parameter};
+use k2mpi_spec::{Function, Parameter, Variable};
 
-use crate::{names, signature};
+use crate::{call_object, names, signature};
 
 /// The jump table `TARGETS`, and `TIMED`, which replaces it when profiling. Both are in the order
 /// of `functions`.
@@ -24,12 +24,53 @@ pub fn timer(function: &Function, prefix: &str) -> String {
         Some(size) => format!("if result == SUCCESS {{ unsafe {{ {size} }} }} else {{ None }}"),
         None => "None".into(),
     };
+    // The status tells which message a wildcard has matched, so the wrapper always asks for one.
+    let status = match has_matching_status(function) {
+        true => {
+            "let mut own_status = MPI_Status::EMPTY;\n    \
+             let status = if status.is_null() { &raw mut own_status } else { status };\n    "
+        }
+        false => "",
+    };
     format!(
-        "\nunsafe extern \"C\" fn timed_{prefix}{name}{} {{\n    let called = timing::now();\n    \
+        "\nunsafe extern \"C\" fn timed_{prefix}{name}{} {{\n    {status}let called = timing::now();\n    \
          let result = unsafe {{ {prefix}{name}({arguments}) }};\n    \
-         timing::record(\"{name}\", [called, timing::now()], {bytes});\n    result\n}}\n",
-        signature(function, false)
+         timing::record(\"{name}\", [called, timing::now()], {bytes}, {}, {});\n    result\n}}\n",
+        signature(function, false),
+        envelope(function),
+        call_object(function),
     )
+}
+
+/// Whether the function receives or probes, and on success has always filled in a status.
+fn has_matching_status(function: &Function) -> bool {
+    let has = |meaning| function.variables().any(|it| it.meaning == meaning);
+    has("any_tag") && has("status") && function.variables().all(|it| it.name != "flag")
+}
+
+/// The expression for the call's `Envelope`.
+fn envelope(function: &Function) -> String {
+    let value = |Variable { name, meaning, .. }: &Variable| match meaning.as_str() {
+        "source" | "any_tag" if has_matching_status(function) => {
+            let field = meaning.trim_start_matches("any_");
+            format!(
+                "Some(if result == SUCCESS {{ unsafe {{ (*status).{field} }} }} else {{ {name} }})"
+            )
+        }
+        _ => format!("Some({name})"),
+    };
+    let first_two = |meanings: &[&str]| {
+        let inputs = function.variables().filter(|it| !it.written && !it.array);
+        let mut values = inputs.filter(|it| meanings.contains(&it.meaning.as_str())).map(value);
+        [(); 2].map(|()| values.next().unwrap_or("None".into()))
+    };
+    let [peers, tags] = [["dest", "source"], ["tag", "any_tag"]].map(|it| first_two(&it));
+    let [root, _] = first_two(&["root"]);
+    if [&peers[0], &tags[0], &root] == ["None"; 3] {
+        return "Envelope::NONE".into();
+    }
+    let [peers, tags] = [peers, tags].map(|pair| pair.join(", "));
+    format!("Envelope {{ peers: [{peers}], tags: [{tags}], root: {root} }}")
 }
 
 /// The expression for the number of per-peer blocks in the buffer `base`.

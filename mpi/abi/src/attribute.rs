@@ -376,8 +376,10 @@ pub fn get_name<T: Cached>(object: Handle<T>, name: NewText) -> Result<usize> {
     if object != Handle::NULL {
         object.get(&T::NOUN)?;
     }
-    let names = T::cache().names.lock();
-    let known =
-        names.get(&object.value()).map_or(T::default_name(object).as_bytes(), Vec::as_slice);
-    name.write(known, MAX_OBJECT_NAME as usize)
+    name.write(name_of(object), MAX_OBJECT_NAME as usize)
+}
+
+pub fn name_of<T: Cached>(object: Handle<T>) -> Vec<u8> {
+    let given = T::cache().names.lock().get(&object.value()).cloned();
+    given.unwrap_or_else(|| T::default_name(object).into())
 }

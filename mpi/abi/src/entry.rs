@@ -9,6 +9,9 @@ use core::ffi::{c_char, c_double, c_int, c_void};
 use core::ptr;
 use core::sync::atomic::{AtomicPtr, Ordering};
 
+#[cfg(not(target_os = "none"))]
+use k2mpi_core::profile::Envelope;
+
 use crate::arg::{self, Array, ArrayMut};
 use crate::constants::SUCCESS;
 use crate::errhandler::{CallObject, Outcome};

@@ -97,7 +97,15 @@ pub fn tick() -> f64 {
     *TICK.call_once(|| (0..16).filter_map(step).min().unwrap_or_default().as_secs_f64())
 }
 
-/// `MPI_Pcontrol` does nothing, unless a profiling tool replaces it.
-pub fn profile_control() -> Result<()> {
+/// `MPI_Pcontrol`. It does nothing unless the rank is profiled.
+pub fn profile_control(level: c_int) -> Result<()> {
+    set_profile_level(level);
     Ok(())
+}
+
+/// Fortran's `MPI_PCONTROL`, which has no error code.
+#[cfg_attr(target_os = "none", expect(unused_variables))]
+pub fn set_profile_level(level: c_int) {
+    #[cfg(not(target_os = "none"))]
+    crate::timing::set_level(level);
 }

@@ -34,6 +34,7 @@ mod fortran;
 mod group;
 mod handle;
 mod info;
+mod introspect;
 mod lenient;
 mod locality;
 mod memory;
@@ -59,7 +60,8 @@ pub mod constants {
 }
 
 pub use entry::latest_call;
+pub use introspect::objects;
 pub use platform::{Parameter, Platform, Value};
 #[cfg(not(target_os = "none"))]
 pub use timing::{Profiler, enable_timing};
-pub use world::end_job;
+pub use world::fatal_error;

@@ -9,8 +9,8 @@ use crate::constants::{ANY_SOURCE, ANY_TAG, SUCCESS};
 /// A status as C sees it.
 #[repr(C)]
 pub struct Status {
-    source: c_int,
-    tag: c_int,
+    pub source: c_int,
+    pub tag: c_int,
     error: c_int,
     /// The packed size, low half first: a status is aligned only to 4 bytes.
     bytes: [u32; 2],

@@ -3,9 +3,10 @@
 //! Each `MPI_Name` is one jump, through a table, to its `PMPI_Name`. [`enable_timing`] fills the
 //! table with wrappers that time the call instead.
 
-use core::ffi::c_void;
+use core::ffi::{c_int, c_void};
 use core::time::Duration;
 
+use k2mpi_core::profile::{Call, Envelope};
 use spin::once::Once;
 
 use crate::arg::{Array, Integer};
@@ -13,6 +14,7 @@ use crate::comm::Communicator;
 use crate::constants::IN_PLACE;
 use crate::datatype::Type;
 use crate::entry;
+use crate::errhandler::CallObject;
 use crate::handle::Handle;
 use crate::sync::Yield;
 
@@ -20,8 +22,10 @@ use crate::sync::Yield;
 pub struct Profiler {
     /// Its clock.
     pub now: fn() -> Duration,
-    /// Receives a function's name, its entry and return times, and its buffer's size in bytes.
-    pub record: fn(&'static str, [Duration; 2], Option<u64>),
+    /// Receives each call as it returns.
+    pub record: fn(&Call),
+    /// Receives the argument of `MPI_Pcontrol`.
+    pub set_level: fn(i32),
 }
 
 static PROFILER: Once<Profiler, Yield> = Once::new();
@@ -40,9 +44,21 @@ pub(crate) fn now() -> Duration {
     PROFILER.get().map_or(Duration::ZERO, |profiler| (profiler.now)())
 }
 
-pub(crate) fn record(name: &'static str, times: [Duration; 2], bytes: Option<u64>) {
+pub(crate) fn record(
+    name: &'static str,
+    times: [Duration; 2],
+    bytes: Option<u64>,
+    envelope: Envelope,
+    object: CallObject,
+) {
     if let Some(profiler) = PROFILER.get() {
-        (profiler.record)(name, times, bytes);
+        (profiler.record)(&Call { name, times, bytes, envelope, object: &|| object.label() });
+    }
+}
+
+pub(crate) fn set_level(level: c_int) {
+    if let Some(profiler) = PROFILER.get() {
+        (profiler.set_level)(level);
     }
 }
 

@@ -71,9 +71,17 @@ pub fn not_running() -> Error {
 }
 
 /// Ends the job with the exit status `code`, giving `cause` as the reason.
-pub fn end_job(code: i32, cause: &str) -> ! {
+fn end_job(code: i32, cause: &str) -> ! {
     match mpi() {
         Ok(mpi) => mpi.runtime().abort(code, cause),
+        Err(_) => (PLATFORM.fail)(code, cause),
+    }
+}
+
+/// Ends the job for an error that the program does not handle. The platform may add the stack.
+pub fn fatal_error(code: i32, cause: &str) -> ! {
+    match mpi() {
+        Ok(mpi) => mpi.runtime().fatal_error(code, cause),
         Err(_) => (PLATFORM.fail)(code, cause),
     }
 }

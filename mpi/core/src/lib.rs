@@ -10,7 +10,7 @@
 //!
 //! | Layer | Modules | Job |
 //! |---|---|---|
-//! | Basics | `runtime`, `config`, `tuning`, `status`, `pending`, `group`, `topology`, `lock`, `sync`, `idle` | The platform's interface, plain data, locking and sleeping. Errors, datatypes and reductions come from `k2mpi-datatype` |
+//! | Basics | `runtime`, `config`, `tuning`, `status`, `pending`, `profile`, `group`, `topology`, `lock`, `sync`, `idle` | The platform's interface, plain data, locking and sleeping. Errors, datatypes and reductions come from `k2mpi-datatype` |
 //! | PML | [`pml`] | Matching; the eager, rendezvous and RDMA protocols; progress; the fast path; the modex |
 //! | Communicators | `comm` | Ranks and tags; sends, receives and probes |
 //! | Collectives | [`coll`] | Algorithms, schedules, shared memory |
@@ -35,6 +35,7 @@ mod lock;
 pub mod osc;
 pub mod pending;
 pub mod pml;
+pub mod profile;
 mod runtime;
 pub mod safe;
 mod status;

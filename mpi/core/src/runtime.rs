@@ -128,8 +128,9 @@ pub trait Runtime: Send + Sync {
     }
 
     /// Lets the platform answer a request for a hang report, with the list that `pending` makes. The
-    /// core calls this now and then while the rank is idle in a wait or a test, with no lock held.
-    fn report_pending(&self, _pending: &dyn Fn() -> Vec<Pending>) {}
+    /// core calls this now and then while the rank is idle in a wait, or in a test (`is_polling`),
+    /// with no lock held.
+    fn report_pending(&self, _is_polling: bool, _pending: &dyn Fn() -> Vec<Pending>) {}
 
     /// A number that the ranks of this job share, and that no other job has. Only a platform with
     /// dynamic processes needs one.
@@ -142,4 +143,10 @@ pub trait Runtime: Send + Sync {
 
     /// Ends the whole job with the exit status `code`, giving `cause` as the reason (`MPI_Abort`).
     fn abort(&self, code: i32, cause: &str) -> !;
+
+    /// Like [`Runtime::abort`], for an error that the program does not handle. The platform may
+    /// first stop for a debugger, and add the caller's stack to `cause`.
+    fn fatal_error(&self, code: i32, cause: &str) -> ! {
+        self.abort(code, cause)
+    }
 }

@@ -30,6 +30,11 @@ pub(crate) struct State {
 }
 
 impl File {
+    /// The file's private communicator, for reports.
+    pub fn comm(&self) -> &Comm {
+        &self.comm
+    }
+
     /// `MPI_File_open`. A file that is created gets `permissions`, less the umask. Collective.
     pub fn open(
         system: &dyn FileSystem,

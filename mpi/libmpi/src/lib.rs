@@ -9,7 +9,7 @@ use k2mpi::{Class, Error};
 use k2mpi_abi::constants::ERR_INTERN;
 use k2mpi_abi::{Parameter, Platform, Profiler, Value};
 use k2mpi_params::{Declaration, Overrides, Value as _};
-use k2mpi_runtime::profile;
+use k2mpi_runtime::{Introspection, crash, fatal_error, profile};
 use nix::libc;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -20,11 +20,14 @@ static K2MPI_PLATFORM: Platform = Platform {
         // A panic ends the job where it happens, and never unwinds towards C. The library has its
         // own copy of std, so a Rust program's hook is untouched.
         panic::set_hook(Box::new(|panic| {
-            k2mpi_abi::end_job(ERR_INTERN, &format!("a fault in k2mpi itself: {panic}"))
+            k2mpi_abi::fatal_error(ERR_INTERN, &format!("a fault in k2mpi itself: {panic}"))
         }));
+        crash::install();
         let overrides = overrides().clone();
+        let introspection =
+            Introspection { latest_call: k2mpi_abi::latest_call, objects: k2mpi_abi::objects };
         // SAFETY: the caller makes the same promise.
-        unsafe { k2mpi_runtime::start_with(threads, &overrides, k2mpi_abi::latest_call) }
+        unsafe { k2mpi_runtime::start_with(threads, &overrides, introspection) }
     },
     now: || EPOCH.elapsed(),
     // SAFETY: `pthread_self` has no preconditions.
@@ -48,7 +51,7 @@ static K2MPI_PLATFORM: Platform = Platform {
     },
     fail: |status, cause| {
         // If stderr is closed, only the exit status can report the failure.
-        let _ = writeln!(io::stderr(), "k2mpi: {cause}");
+        let _ = writeln!(io::stderr(), "k2mpi: {}", fatal_error::explain(cause));
         process::exit(if status & 0xff == 0 { 1 } else { status })
     },
 };
@@ -59,7 +62,11 @@ static K2MPI_PLATFORM: Platform = Platform {
 static AT_LOAD: extern "C" fn() = {
     extern "C" fn at_load() {
         if profile::is_wanted() {
-            let profiler = Profiler { now: profile::now, record: profile::record };
+            let profiler = Profiler {
+                now: profile::now,
+                record: profile::record,
+                set_level: profile::set_level,
+            };
             // SAFETY: nobody can call a library that is still being loaded.
             unsafe { k2mpi_abi::enable_timing(profiler) };
         }

@@ -54,13 +54,16 @@
 //! Step 2 makes the one `Process` (`process.rs`), which all other parts borrow. `runtime.rs` serves
 //! the core's requests for time, sleep, finalisation and abort, with `progress_thread.rs` and
 //! `hang_report.rs`. [`dpm`] spawns and connects jobs, [`files`] serves MPI-IO, and [`profile`]
-//! counts calls for `mpirun --profile`.
+//! counts calls for `mpirun --profile`. [`crash`] and [`fatal_error`] report a failure, with the
+//! call stack from `stack/`.
 
 mod btls;
 pub mod control;
+pub mod crash;
 pub mod dpm;
 pub mod dsp;
 pub mod fabric;
+pub mod fatal_error;
 pub mod files;
 mod gateway;
 mod hang_report;
@@ -71,12 +74,15 @@ mod progress_thread;
 mod runtime;
 #[cfg(feature = "sim")]
 pub mod sim;
+mod stack;
 mod start;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use hang_report::Introspection;
 #[cfg(fuzzing)]
 pub use launcher::pmi::converse as converse_by_pmi;
+pub use stack::SYMBOLS_TIMEOUT;
 pub use start::{run_gateway, start, start_with};
 
 /// Ignores poisoning, since a rank that has panicked must still be able to abort its job.

@@ -11,7 +11,7 @@ use nix::libc;
 
 use crate::process::{Process, launcher_lost};
 use crate::progress_thread::Thread;
-use crate::{control, hang_report, launcher, profile};
+use crate::{Introspection, control, fatal_error, hang_report, launcher, profile};
 
 pub struct LinuxRuntime {
     pub process: &'static Process,
@@ -23,11 +23,11 @@ pub struct LinuxRuntime {
     spin_time: Duration,
     progress_thread: Option<Thread>,
     epoch: Instant,
-    latest_call: fn() -> Option<&'static str>,
+    introspection: Introspection,
 }
 
 impl LinuxRuntime {
-    pub fn new(process: &'static Process, latest_call: fn() -> Option<&'static str>) -> Self {
+    pub fn new(process: &'static Process, introspection: Introspection) -> Self {
         let Process { info, params, .. } = process;
         let yields = params.mpi_yield_when_idle.unwrap_or(info.oversubscribed);
         let usual_spin = Duration::from_micros(if yields { 50 } else { 1000 });
@@ -43,7 +43,7 @@ impl LinuxRuntime {
             spin_time: params.mpi_spin_time.unwrap_or(usual_spin),
             progress_thread: delay.map(|delay| Thread::new(delay, process)),
             epoch: Instant::now(),
-            latest_call,
+            introspection,
         }
     }
 
@@ -119,12 +119,9 @@ impl Runtime for LinuxRuntime {
         self.progress_thread.as_ref().map(|thread| thread as _)
     }
 
-    fn report_pending(&self, pending: &dyn Fn() -> Vec<Pending>) {
+    fn report_pending(&self, is_polling: bool, pending: &dyn Fn() -> Vec<Pending>) {
         if self.doorbell.take_report_request() {
-            // `mpirun` has asked for a hang report, and may be about to end the job.
-            profile::send();
-            let report = hang_report::compose((self.latest_call)(), &pending(), self.size);
-            self.process.launcher().report(&report);
+            hang_report::send(self.process, self.introspection, is_polling, &pending());
         }
     }
 
@@ -142,6 +139,12 @@ impl Runtime for LinuxRuntime {
         self.process.launcher().abort(code, cause);
         // SAFETY: exit handlers are skipped on purpose, since they may call MPI.
         unsafe { libc::_exit(control::abort_status(code).into()) }
+    }
+
+    fn fatal_error(&self, code: i32, cause: &str) -> ! {
+        launcher::flush_stdout();
+        self.process.launcher().report(&control::Request::FatalError { code, cause: cause.into() });
+        self.abort(code, &fatal_error::explain(cause))
     }
 }
 

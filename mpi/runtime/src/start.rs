@@ -10,7 +10,7 @@ use k2mpi_params::{Overrides, Settings};
 use crate::dpm::LinuxDpm;
 use crate::process::Process;
 use crate::runtime::LinuxRuntime;
-use crate::{btls, control, dsp, gateway, profile};
+use crate::{Introspection, btls, control, crash, dsp, gateway, profile};
 
 /// Makes this process a rank of the job that started it, or else of a job of its own.
 ///
@@ -20,18 +20,18 @@ use crate::{btls, control, dsp, gateway, profile};
 #[doc(alias = "MPI_Init_thread")]
 pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
     // SAFETY: the caller makes the same promise.
-    unsafe { start_with(threads, &Overrides::new(), || None) }
+    unsafe { start_with(threads, &Overrides::new(), Introspection::NONE) }
 }
 
 /// Like [`start`], with MCA parameters that the program has set through `MPI_T`. The hang report
-/// asks `latest_call` which MPI function the program is in.
+/// asks `introspection` about the program.
 ///
 /// # Safety
 /// As for [`start`].
 pub unsafe fn start_with(
     threads: ThreadLevel,
     overrides: &Overrides,
-    latest_call: fn() -> Option<&'static str>,
+    introspection: Introspection,
 ) -> Result<Mpi> {
     static STARTED: AtomicBool = AtomicBool::new(false);
     ensure!(!STARTED.swap(true, Ordering::Relaxed), Other, "a process can start MPI only once");
@@ -40,12 +40,13 @@ pub unsafe fn start_with(
     let (process, segment) = Process::join(settings.params().map_err(failure)?)
         .map_err(|cause| error!(Other, "cannot join the job: {cause}"))?;
     let Process { info, params, .. } = process;
+    crash::name_rank(info.rank, &info.node);
     // Under `mpirun`, it has printed these warnings already.
     if info.rank == 0 && env::var_os(control::VARIABLE).is_none() {
         settings.warnings().iter().for_each(|warning| process.warn(warning));
     }
 
-    let mut runtime = LinuxRuntime::new(process, latest_call);
+    let mut runtime = LinuxRuntime::new(process, introspection);
     let mut btls = btls::open(process, segment)?;
     if info.gateways > 0 {
         btls = gateway::connect(&runtime, btls)?;
@@ -79,7 +80,7 @@ pub fn run_gateway() -> Result<()> {
     let params = Settings::gather([]).and_then(|it| it.params()).map_err(failure)?;
     let (process, segment) = Process::join(params).map_err(failure)?;
     ensure!(process.info.rank >= process.info.ranks(), Other, "only mpirun can start a gateway");
-    let runtime = LinuxRuntime::new(process, || None);
+    let runtime = LinuxRuntime::new(process, Introspection::NONE);
     btls::open(process, segment)
         .and_then(|btls| gateway::serve(&runtime, btls))
         .or_else(|cause| runtime.abort(1, &cause.to_string()))

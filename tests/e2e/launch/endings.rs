@@ -26,7 +26,10 @@ fn a_failing_rank_ends_the_job_with_its_status_and_is_named() {
         let job =
             sandbox.run(format!("ulimit -c 0; mpirun -np 3 ./actor {actions}")).exits_with(status);
         let job = job.says(&format!("mpirun: rank 1 on {} {cause}", this_host()));
-        assert_eq!(job.stderr.lines().count(), 1, "{}", *job);
+        let is_stack = |line: &&str| {
+            status == 139 && (line.contains(" crashed with ") || line.starts_with("  #"))
+        };
+        assert_eq!(job.stderr.lines().filter(|it| !is_stack(it)).count(), 1, "{}", *job);
         assert_eq!(processes_in(&sandbox), []);
     }
 }

@@ -146,6 +146,10 @@ impl Wrapper<'_> {
     fn compile_flags(&self, words: &[OsString]) -> Vec<OsString> {
         let mut ours = match &self.dsp {
             Some((cores, library)) => cores.compile_flags(library),
+            // On ARM, compilers leave out the tables that a crash's stack is unwound by.
+            None if cfg!(target_arch = "arm") => {
+                vec![flag("-I", &self.include), "-funwind-tables".into()]
+            }
             None => vec![flag("-I", &self.include)],
         };
         let added = [env_words("OMPI_CPPFLAGS"), env_words(self.language.flags_variable)].concat();

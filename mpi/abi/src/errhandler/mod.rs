@@ -163,7 +163,10 @@ impl CallObject {
         let found = with_handler(self).or_else(|| with_handler(Self::fallback()));
         match found.unwrap_or((self, Errhandler::Fatal)) {
             (_, Errhandler::Return) => {}
-            (_, Errhandler::Fatal) => world::end_job(codes::exit_status(code), message),
+            (_, Errhandler::Fatal) => {
+                let place = self.label().map(|it| format!(", on {it}")).unwrap_or_default();
+                world::fatal_error(codes::exit_status(code), &format!("{message}{place}"))
+            }
             // SAFETY: the program gave this function for this purpose.
             (call_object, Errhandler::Comm(function)) => unsafe {
                 function(&mut call_object.comm(), &mut code)

@@ -29,7 +29,7 @@ static DEFAULT_ERRHANDLER: Lock<SharedHandle<Errhandler>> =
 /// What an `MPI_File` stands for.
 pub struct File {
     file: k2mpi_io::File,
-    name: Vec<u8>,
+    pub name: Vec<u8>,
     errhandler: Lock<SharedHandle<Errhandler>>,
     split: Lock<Option<access::SplitCollective>>,
 }

@@ -10,10 +10,10 @@ use alloc::vec::Vec;
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
 use core::ptr;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32};
 
-use super::Object;
+use super::{Handle, Object};
 use crate::sync::{self, Lock};
 
 const INDEX_BITS: u32 = 22;
@@ -102,7 +102,8 @@ impl<T: Object> Table<T> {
         // SAFETY: the slot is empty, and no one else can reach it until its handle is published.
         unsafe { (*slot.object.get()).write(object()) };
         slot.owners.store(1, Relaxed);
-        slot.handle.store(handle, Relaxed);
+        // `for_each` finds an object without the program's synchronisation.
+        slot.handle.store(handle, if T::FREQUENT { Relaxed } else { Release });
         Some(handle as usize)
     }
 
@@ -116,6 +117,19 @@ impl<T: Object> Table<T> {
             // SAFETY: the slot was full, and the lock keeps others from emptying or refilling it.
             Some(unsafe { (*slot.object.get()).assume_init_read() })
         })
+    }
+
+    /// Visits every object of a kind that is not [frequent](Object::FREQUENT). `visit` must not
+    /// create or free one.
+    pub fn for_each(&self, mut visit: impl FnMut(Handle<T>, &T)) {
+        let free_list = self.free_list.lock();
+        for slot in (0..free_list.fresh & INDEX_MASK).filter_map(|index| self.slot(index)) {
+            let handle = slot.handle.load(Acquire);
+            if handle != 0 {
+                // SAFETY: the slot is full, and the lock keeps others from emptying it.
+                visit(Handle::from_value(handle as usize), unsafe { &*slot.object() });
+            }
+        }
     }
 
     #[inline(always)]

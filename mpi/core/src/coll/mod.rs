@@ -14,12 +14,14 @@
 //! | `shm` | Blocking collectives within a node, in shared memory and with no messages |
 //! | `state` | What a communicator keeps between calls, and the set-up of its shared memory |
 //! | `fingerprint` | Detects ranks whose calls do not match |
+//! | `introspect` | Describes a call for the hang report |
 
 mod algorithms;
 mod cache;
 mod call;
 mod channel;
 mod fingerprint;
+mod introspect;
 mod locality;
 mod run;
 mod schedule;

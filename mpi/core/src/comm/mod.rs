@@ -9,6 +9,7 @@
 
 mod buffered;
 mod fast_path;
+mod introspect;
 mod partitioned;
 mod point_to_point;
 mod probe;
@@ -26,6 +27,7 @@ use crate::pml::context::Context;
 use crate::topology::Topology;
 use crate::{Error, Group, Likeness, Mpi, Result, error};
 pub use buffered::{BUFFERED_OVERHEAD, SendPool};
+use introspect::LatestCollective;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub(crate) use point_to_point::{buffer_of, wait_for_send};
 pub use probe::Message;
@@ -43,6 +45,7 @@ struct Inner {
     inter: Option<Inter>,
     /// The number of collectives started. It is the same at all ranks, so it tags their messages.
     sequence: AtomicU32,
+    latest: LatestCollective,
     coll: CollSlot,
     _remote_procs: RemoteProcRefs,
 }
@@ -140,7 +143,18 @@ impl Comm {
         let peers = targets.group.members().iter().chain(local.group.members());
         let _remote_procs = RemoteProcRefs::new(mpi, peers);
         let (topology, sequence, coll) = Default::default();
-        Self(Arc::new(Inner { rank, own, targets, topology, inter, sequence, coll, _remote_procs }))
+        let latest = LatestCollective::new(mpi);
+        Self(Arc::new(Inner {
+            rank,
+            own,
+            targets,
+            topology,
+            inter,
+            sequence,
+            latest,
+            coll,
+            _remote_procs,
+        }))
     }
 
     /// Sets the topology of a new communicator.
@@ -234,6 +248,12 @@ impl Comm {
     #[inline]
     pub(crate) fn local(&self) -> &Members {
         self.0.inter.as_ref().map_or(&self.0.targets, |inter| &inter.local)
+    }
+
+    /// The communicator's one or two groups, in an order on which all its ranks agree.
+    pub(crate) fn groups(&self) -> impl Iterator<Item = &Members> {
+        let local = |first| self.inter().filter(|it| it.local_first == first).map(|it| &it.local);
+        local(true).into_iter().chain([self.targets()]).chain(local(false))
     }
 
     #[inline]

@@ -85,11 +85,15 @@ impl Comm {
         Inbound { from, pattern }: Inbound,
         search: impl Fn(&mut Engine, Envelope) -> Option<T>,
     ) -> Result<Option<T>> {
-        if let Some(found) = search(&mut self.mpi().engine(), pattern) {
+        let mut engine = self.mpi().engine();
+        if let Some(found) = search(&mut engine, pattern) {
             return Ok(Some(found));
         }
+        engine.probing = Some((from, pattern));
+        drop(engine);
         self.mpi().poll()?;
         let engine = &mut self.mpi().engine();
+        engine.probing = None;
         match search(engine, pattern) {
             None => self.check_sender(engine, from).map(|()| None),
             found => Ok(found),

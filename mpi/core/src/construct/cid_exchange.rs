@@ -22,6 +22,7 @@ use zerocopy::little_endian::{I32, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::comm::{Endpoint, Members, OwnContext, buffer_of};
+use crate::pending::CollectiveCall;
 use crate::pml::context::{Context, Lane};
 use crate::pml::{Engine, Mode, RequestId};
 use crate::{Buffer, Comm, Error, Mpi, Result, error};
@@ -71,6 +72,7 @@ struct Round {
 impl Comm {
     /// An exchange among all ranks, of both groups if there are two. This rank offers `context`.
     pub(crate) fn cid_exchange(&self, context: Context) -> CidExchange {
+        self.note_collective(|| CollectiveCall::plain("the creation of a communicator"));
         let endpoints = self.groups().flat_map(Members::iter).collect();
         CidExchange::new(self.mpi(), context, endpoints, Lane::Creation, self.next_tag())
     }
@@ -81,12 +83,6 @@ impl Comm {
         let mut exchange = self.cid_exchange(own.id);
         (exchange.records[0].colour, exchange.records[0].key) = (colour.into(), key.into());
         Ok((own, exchange.run()?))
-    }
-
-    /// The communicator's one or two groups, in an order on which all its ranks agree.
-    pub(super) fn groups(&self) -> impl Iterator<Item = &Members> {
-        let local = |first| self.inter().filter(|it| it.local_first == first).map(|it| &it.local);
-        local(true).into_iter().chain([self.targets()]).chain(local(false))
     }
 }
 

@@ -190,7 +190,9 @@ impl Window {
             let is_granted = self.is_granted(target, request, tick)?;
             Ok((is_granted || waited >= limit).then_some(is_granted))
         };
+        *self.awaited_lock.lock() = Some(target);
         let outcome = mpi.wait_checking_every(FIRST_TICK, || look().transpose()).flatten();
+        *self.awaited_lock.lock() = None;
         if outcome.is_err() && self.shm_locks.is_some() {
             self.release_each(&[target]);
         }

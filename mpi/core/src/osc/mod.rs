@@ -22,6 +22,7 @@ mod active_message;
 mod active_target;
 mod barrier;
 mod drain;
+mod introspect;
 mod lock_queue;
 mod locking;
 mod memory;
@@ -45,6 +46,7 @@ use once_cell::race::OnceBox;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::coll::{Blocks, Collective};
+use crate::pending::{CollectiveCall, HAS_HANG_REPORT};
 use crate::pml::PassiveTarget;
 use crate::{Buffer, Class, Comm, Group, Lock, PROC_NULL, Request, Result, ensure, error};
 pub use access::{Access, Place};
@@ -118,6 +120,8 @@ pub struct Window {
     barrier: OnceBox<Barrier>,
     /// The count of [`drain`] requests when this rank last waited for a drain.
     drains_awaited: AtomicU32,
+    /// The target whose lock this rank waits for, if any.
+    awaited_lock: Lock<Option<usize>>,
     epochs: Lock<Epochs>,
     origin: Arc<Lock<Origin>>,
     /// The task that executes active messages, unless the window has `shm_locks`.
@@ -195,6 +199,9 @@ impl Window {
 
     fn new(comm: Comm, flavor: Flavor, parts: Box<[Part]>, (segment, rdma): Backing) -> Self {
         let mpi = comm.mpi();
+        if HAS_HANG_REPORT {
+            mpi.contexts().private.insert(comm.context());
+        }
         let (me, all_mapped) = (comm.rank() as usize, parts.iter().all(|part| part.base.is_some()));
         let start = segment.as_ref().filter(|_| all_mapped).map(|segment| segment.start());
         // SAFETY: a segment starts with a zeroed lock for each rank, and the window keeps it.
@@ -206,6 +213,7 @@ impl Window {
             origin: Arc::new(mpi.new_lock(Origin::default())),
             barrier: OnceBox::new(),
             drains_awaited: AtomicU32::new(0),
+            awaited_lock: mpi.new_lock(None),
             epochs: mpi.new_lock(epochs),
             target_task: mpi.new_lock(target_task),
             comm,
@@ -335,7 +343,10 @@ impl Window {
         // An access that was out of range is an error only at its origin.
         let failure = flushed.clone().err().filter(|error| error.class() != Class::RmaRange);
         let barrier = self.barrier.get_or_init(|| Box::new(Barrier::new(user_comm)));
-        barrier.run(user_comm, failure).and(flushed)
+        user_comm.note_collective(|| CollectiveCall::plain("a barrier"));
+        // The barrier needs no tag. Taking one lets the hang report see which ranks have got here.
+        user_comm.next_tag();
+        user_comm.in_collective(|| barrier.run(user_comm, failure)).and(flushed)
     }
 
     /// Flushes `ranks` at the end of an epoch. A failure is reported one last time, and then

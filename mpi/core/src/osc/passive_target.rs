@@ -81,6 +81,11 @@ impl Passive {
         matches!(self.locks.get(rank), Some(LockStatus::Unchecked | LockStatus::Taken))
     }
 
+    /// The targets whose locks this rank holds, or has asked for.
+    pub fn taken(&self) -> impl Iterator<Item = usize> {
+        (0..self.locks.len()).filter(|&rank| self.locks[rank] == LockStatus::Taken)
+    }
+
     /// Fails unless an open epoch is meant to include `rank`.
     #[inline]
     pub fn ensure_covered(&self, rank: usize) -> Result<()> {

@@ -3,9 +3,10 @@
 //! Each rank picks its own ID for a new communicator and tells the other members, who use it
 //! when they send to that rank. So nothing has to be agreed, and threads never race for an ID.
 
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, BTreeSet};
 
 use crate::Group;
+use crate::pending::HAS_HANG_REPORT;
 
 /// A kind of traffic in a communicator. Each has a context ID of its own, so that no two can match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,9 +41,14 @@ impl Context {
         self.0 + lane as u32
     }
 
-    /// Whether an envelope with this context carries one of the program's own sends.
-    pub const fn is_point_to_point(number: u32) -> bool {
-        number % LANES == Lane::PointToPoint as u32
+    /// The context that an envelope's `number` is a lane of.
+    pub const fn of(number: u32) -> Self {
+        Self(number - number % LANES)
+    }
+
+    /// Its place in the order of allocation. The two predefined communicators do not count.
+    pub const fn ordinal(self) -> u32 {
+        (self.0 / LANES).saturating_sub(2)
     }
 }
 
@@ -52,6 +58,8 @@ impl Context {
 pub(crate) struct Contexts {
     /// With the group that sends to each, once its communicator is made.
     live: BTreeMap<Context, Option<Group>>,
+    /// Those whose point-to-point messages are the library's own, as a window's are.
+    pub private: BTreeSet<Context>,
     latest: u32,
 }
 
@@ -69,6 +77,9 @@ impl Contexts {
 
     pub fn free(&mut self, context: Context) {
         self.live.remove(&context);
+        if HAS_HANG_REPORT {
+            self.private.remove(&context);
+        }
     }
 
     pub fn set_senders(&mut self, context: Context, senders: Group) {

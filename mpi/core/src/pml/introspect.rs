@@ -4,11 +4,11 @@ use alloc::vec::Vec;
 
 use k2mpi_btl::Peer;
 
-use super::context::Context;
+use super::context::{Context, Lane};
 use super::request_table::Operation;
 use super::{Engine, Envelope, Mpi};
 use crate::ANY_TAG;
-use crate::pending::{Pending, Stage, Tag};
+use crate::pending::{HAS_HANG_REPORT, Pending, Stage, Tag};
 
 impl Mpi {
     /// Every unfinished send, receive and probe, and every unexpected message, sorted by stage.
@@ -28,8 +28,15 @@ impl Mpi {
         let unexpected =
             unexpected.map(|it| (Stage::Unexpected, Some(it.from), it.rts.envelope, it.rts.size));
         let probe = engine.probing.map(|(peer, pattern)| (Stage::Probing, peer, pattern, 0));
-        let describe =
-            |(stage, peer, envelope, size)| Pending { stage, peer, tag: tag(envelope), size };
+        let contexts = self.contexts();
+        let describe = |(stage, peer, envelope, size): (_, _, Envelope, _)| {
+            let context = Context::of(envelope.context);
+            // A send has its receiver's context ID, which means nothing in this rank's table.
+            let is_private =
+                HAS_HANG_REPORT && stage != Stage::Sending && contexts.private.contains(&context);
+            let tag = if is_private { Tag::Internal } else { tag(envelope) };
+            Pending { stage, peer, context: context.0, tag, size }
+        };
         let mut all: Vec<_> = requests.chain(unexpected).chain(probe).map(describe).collect();
         all.sort_by_key(|it| it.stage);
         all
@@ -37,8 +44,12 @@ impl Mpi {
 }
 
 fn tag(envelope: Envelope) -> Tag {
+    let is = |lane| Context::of(envelope.context).lane(lane) == envelope.context;
     match envelope.tag {
-        _ if !Context::is_point_to_point(envelope.context) => Tag::Internal,
+        _ if is(Lane::Collective) || is(Lane::LocalCollective) || is(Lane::Creation) => {
+            Tag::Collective
+        }
+        _ if !is(Lane::PointToPoint) => Tag::Internal,
         ANY_TAG => Tag::Any,
         tag => Tag::Given(tag),
     }

@@ -130,7 +130,7 @@ pub struct Engine {
     fast_receives_left: u8,
     /// Present once somebody has asked for [`Mpi::peer_stats`].
     counters: Option<stats::Counters>,
-    /// The source and pattern of a blocking probe that is waiting, for [`Mpi::pending`].
+    /// The source and pattern of a probe that is making progress, for [`Mpi::pending`].
     pub(crate) probing: Option<(Option<Peer>, Envelope)>,
     remote: remote_procs::RemoteJobs,
 }

@@ -76,7 +76,7 @@ impl Mpi {
     /// The same, but first passes `before_closing` the engine and the error that later calls return.
     pub(crate) fn finalize_with(self, before_closing: fn(&mut Engine, Error)) -> Result<()> {
         self.stop_progress_thread();
-        self.poll()?;
+        self.progress()?;
         self.wait_on_engine(|engine| {
             (engine.is_drained() && !engine.has_remote_sends()).then_some(())
         })?;

@@ -12,7 +12,7 @@ impl Mpi {
     /// that shares its core yields.
     pub fn poll(self) -> Result<()> {
         if !self.progress()? {
-            self.report_pending();
+            self.report_pending(true);
             if self.should_yield() {
                 self.runtime().yield_now();
             }
@@ -67,7 +67,7 @@ impl Mpi {
                 idle = Idle::default();
             } else {
                 if idle.is_time_for_checks() {
-                    self.report_pending();
+                    self.report_pending(false);
                 }
                 has_slept |= self.pause(&mut idle, longest_sleep);
             }
@@ -84,8 +84,8 @@ impl Mpi {
         })
     }
 
-    fn report_pending(self) {
-        self.runtime().report_pending(&|| self.pending());
+    fn report_pending(self, is_polling: bool) {
+        self.runtime().report_pending(is_polling, &|| self.pending());
     }
 
     /// Makes progress once, without yielding, and says whether there was anything to do.

@@ -18,6 +18,7 @@
 //!
 //! The agent rings the rank's doorbell after a reply, since the rank may be asleep on that.
 
+mod hang_report;
 mod profile;
 mod rpc;
 mod socket;
@@ -30,15 +31,16 @@ use k2mpi_params::Params;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+pub use hang_report::{CollectiveReport, ObjectReport, RankReport, rank_list};
 pub use k2mpi_node::frame::{decode, encode};
 pub use k2mpi_params::enclosing_job::CONTROL_VARIABLE as VARIABLE;
-pub use profile::{Flow, ProfileBatch, Routine, Span};
+pub use profile::{Flow, ProfileBatch, Routine, Site, Span};
 pub use rpc::{Program, Query, Rpc, RpcResult, Simulator, Spawn, SpawnStatus, Stage, Universe};
 pub(crate) use socket::receive_descriptors;
 pub use socket::{Address, inode, send_descriptors};
 
 /// The protocol's version. Change it whenever a message changes, here or between agents.
-pub const VERSION: u32 = 7;
+pub const VERSION: u32 = 8;
 
 /// A random value that only a job's processes know. tcp connections authenticate with it.
 pub type Secret = [u8; 16];
@@ -60,12 +62,11 @@ pub enum Request {
     /// What the rank has counted for `--profile`.
     Profile(ProfileBatch),
     /// The rank's state, which the agent has requested through the rank's doorbell.
-    HangReport {
-        /// The call that it is in, and then a line for each pending operation.
-        account: String,
-        /// The rank that it waits for, if there is just one.
-        awaited: Option<u32>,
-    },
+    HangReport(RankReport),
+    /// The rank has met a fatal error. It sends [`Request::Abort`] once it has its stack, and any
+    /// debugger has let it go on.
+    #[expect(missing_docs)]
+    FatalError { code: i32, cause: String },
 }
 
 /// A message to a rank.

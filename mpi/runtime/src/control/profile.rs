@@ -7,12 +7,16 @@ use serde::{Deserialize, Serialize};
 /// A rank's counters at one moment.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ProfileBatch {
-    /// The time since its first call.
+    /// The time since its first call, less any for which `MPI_Pcontrol` has turned profiling off.
     pub elapsed: Duration,
     /// Its totals so far.
     pub routines: Vec<Routine>,
     /// Its traffic so far. If this is empty, the previous batch's figures stand.
     pub flows: Vec<Flow>,
+    /// Its totals so far by call site. If this is empty, the previous batch's figures stand.
+    pub sites: Vec<Site>,
+    /// The kind and name of each object that `spans` refer to.
+    pub objects: Vec<(String, String)>,
     /// The calls since the previous batch, if a timeline is wanted.
     pub spans: Vec<Span>,
 }
@@ -28,6 +32,15 @@ pub struct Routine {
     pub bytes: Option<u64>,
     /// The time spent in them.
     pub time: Duration,
+}
+
+/// The calls of one function from one place in the program.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Site {
+    /// The calling function, with its file and line if they are known.
+    pub caller: String,
+    /// The function that it calls, and the totals.
+    pub routine: Routine,
 }
 
 /// What a rank has sent to one peer. The counts are those of
@@ -65,4 +78,12 @@ pub struct Span {
     pub times: [Duration; 2],
     /// The size of its buffer.
     pub bytes: Option<u64>,
+    /// As in its [`Envelope`](k2mpi_core::profile::Envelope).
+    pub peers: [Option<i32>; 2],
+    /// Likewise.
+    pub tags: [Option<i32>; 2],
+    /// Likewise.
+    pub root: Option<i32>,
+    /// The index of its communicator, window or file in [`ProfileBatch::objects`].
+    pub object: Option<usize>,
 }

@@ -51,7 +51,7 @@ pub trait Launcher: Send {
         print_diagnostic(message);
     }
 
-    /// Sends a profile batch or a hang report. Only our own `mpirun` asks for these.
+    /// Sends a profile batch, a hang report or notice of a fatal error. Only our `mpirun` takes these.
     fn report(&mut self, _report: &Request) {}
 
     /// Asks for the job to be ended. The process exits next.

@@ -39,7 +39,7 @@ do_install() {
 FILES_${PN} += "/opt/k2mpi"
 CONFFILES_${PN} = "/opt/k2mpi/etc/openmpi-mca-params.conf"
 RDEPENDS_${PN} = "udev"
-RRECOMMENDS_${PN} = "cmem-mod uio-module-drv"
+RRECOMMENDS_${PN} = "binutils cmem-mod uio-module-drv"
 
 # The tree is whole, so that mpicc works on the board, and was linked and stripped elsewhere.
 INSANE_SKIP_${PN} = "already-stripped dev-so ldflags libdir"

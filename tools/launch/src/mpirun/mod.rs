@@ -10,6 +10,7 @@ mod config;
 mod exit_options;
 mod fabric_needs;
 mod fabric_setup;
+mod fatal_errors;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod hang_report;

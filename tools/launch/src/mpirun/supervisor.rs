@@ -13,6 +13,7 @@ use super::JobOptions;
 use super::exit_options::ExitOptions;
 use super::fabric_needs::FabricNeeds;
 use super::fabric_setup::FabricSetup;
+use super::fatal_errors::FatalErrors;
 use super::hang_report::HangReport;
 use super::profile::Profile;
 use super::rank_states::{ExitAction, Outcome, RankStates};
@@ -49,6 +50,7 @@ pub struct Supervisor<'a> {
     /// Whether this is a spawned job, whose parent prints the cause of a failure.
     is_spawned: bool,
     ranks: RankStates,
+    fatal_errors: FatalErrors,
     hang_report: HangReport,
     profile: Profile,
     input: Input,
@@ -127,6 +129,7 @@ impl<'a> Supervisor<'a> {
             spawned_jobs,
             is_spawned: job.universe.parent.is_some(),
             ranks: RankStates::new(hosts, job.gateways),
+            fatal_errors: FatalErrors::default(),
             hang_report: HangReport::default(),
             profile,
             input: Input::new(options.io.stdin),
@@ -237,8 +240,13 @@ impl<'a> Supervisor<'a> {
         let State { time_limit, early_exit_deadline, give_up_at, .. } = self.state;
         let links_are_due = self.fabric_setup.deadline().filter(|_| self.state.status.is_none());
         let time_limit = time_limit.map(|(time, _)| time);
-        let deadlines =
-            [time_limit, early_exit_deadline, give_up_at, links_are_due, self.hang_report.deadline];
+        let deadlines = [
+            time_limit,
+            early_exit_deadline,
+            give_up_at,
+            links_are_due,
+            self.hang_report.deadline(),
+        ];
         let deadlines = deadlines.into_iter().flatten().chain(self.output.next_progress_bar());
         polls.wait(deadlines.fold(tick, Instant::min))
     }
@@ -275,11 +283,13 @@ impl<'a> Supervisor<'a> {
             }
             Event::InputTaken => self.input.note_taken(),
             Event::NextProgram => {
+                self.fatal_errors.note_exit(rank);
                 let action = self.ranks.note_next_program(rank);
                 self.act_on_exit(action);
                 self.begin_round_if_due()?;
             }
             Event::Exited(exit, usage) => {
+                self.fatal_errors.note_exit(rank);
                 let action = self.ranks.note_end(rank, exit, usage);
                 self.act_on_exit(self.exit_options.action(&self.ranks, rank, action));
                 self.output.finish(rank, &mut self.console)?;
@@ -295,7 +305,7 @@ impl<'a> Supervisor<'a> {
             ExitAction::EndSoon => {
                 self.state.early_exit_deadline.get_or_insert(Instant::now() + EARLY_EXIT_GRACE);
             }
-            ExitAction::EndNow(outcome) => self.end(outcome, Signal::SIGTERM),
+            ExitAction::EndNow(outcome) => self.end_for_ranks(Some(outcome)),
         }
     }
 
@@ -321,8 +331,9 @@ impl<'a> Supervisor<'a> {
             Request::Rpc(..) if self.state.status.is_some() => {}
             Request::Rpc(ticket, rpc) => order = self.spawned_jobs.handle_rpc((rank, ticket), rpc),
             Request::Profile(batch) => self.profile.add(rank, batch)?,
-            Request::HangReport { account, awaited } => {
-                self.hang_report.answers.insert(rank, (account, awaited));
+            Request::HangReport(answer) => drop(self.hang_report.answers.insert(rank, answer)),
+            Request::FatalError { code, cause } => {
+                self.fatal_errors.note_error(rank, self.ranks.abort(rank, code, &cause))
             }
             Request::Warning(warning) => {
                 if self.state.warnings_seen.insert(warning.clone()) {
@@ -330,7 +341,9 @@ impl<'a> Supervisor<'a> {
                 }
             }
             Request::Abort { code, cause } => {
-                self.end(self.ranks.abort(rank, code, &cause), Signal::SIGTERM)
+                let outcome = self.ranks.abort(rank, code, &cause);
+                self.fatal_errors.note_abort(rank, &outcome);
+                self.end_for_ranks(Some(outcome))
             }
         }
         self.send(order);
@@ -351,12 +364,13 @@ impl<'a> Supervisor<'a> {
 
     /// Ends the job if its ranks have all exited, one has failed, or its time limit has passed.
     fn check_for_end(&mut self) {
+        self.end_for_ranks(None);
         if self.ranks.all_have_ended()
             || self.ranks.is_stuck()
             || is_past(self.state.early_exit_deadline)
         {
             self.state.early_exit_deadline = None;
-            self.end(self.ranks.outcome().unwrap_or_default(), Signal::SIGTERM);
+            self.end_for_ranks(Some(self.ranks.outcome().unwrap_or_default()));
         }
         if let Some((_, seconds)) = self.state.time_limit.take_if(|(time, _)| is_past(Some(*time)))
         {
@@ -438,6 +452,14 @@ impl<'a> Supervisor<'a> {
             self.state.status = None;
         }
         self.end(Outcome { status, cause }, Signal::SIGTERM);
+    }
+
+    /// Ends the job for a fatal error, or else with `outcome`, once no rank is reporting such an
+    /// error.
+    fn end_for_ranks(&mut self, outcome: Option<Outcome>) {
+        if let Some(outcome) = self.fatal_errors.outcome(outcome) {
+            self.end(outcome, Signal::SIGTERM);
+        }
     }
 
     /// Ends the job for a signal or the time limit. From now on, `mpirun` waits only a bounded

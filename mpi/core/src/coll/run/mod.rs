@@ -27,7 +27,9 @@ impl Comm {
     pub unsafe fn collective(&self, call: &Collective) -> Result<()> {
         let state = CollState::of(self);
         // SAFETY: passed on to the caller.
-        state.try_in_shm(self, call).unwrap_or_else(|| unsafe { self.run_schedule(state, call) })
+        let run_schedule = || unsafe { self.run_schedule(state, call) };
+        self.note_collective(|| call.summary(self));
+        self.in_collective(|| state.try_in_shm(self, call).unwrap_or_else(run_schedule))
     }
 
     /// # Safety
@@ -69,6 +71,7 @@ impl Comm {
     pub unsafe fn start_collective(&self, call: &Collective) -> Result<Request> {
         // SAFETY: passed on to the caller.
         let schedule = unsafe { self.build_schedule(call, false) }?;
+        self.note_collective(|| call.summary(self));
         Ok(spawn(self, self.channel(), schedule))
     }
 

@@ -20,7 +20,7 @@ use timeline::Timeline;
 #[derive(Args)]
 #[group(id = "profiling")]
 pub struct Options {
-    /// Print the calls, time and traffic of the job at its end
+    /// Print the calls, call sites, time and traffic of the job at its end
     #[arg(long)]
     profile: bool,
     /// Write them to FILE as JSON
@@ -88,6 +88,9 @@ impl Profile {
         if !batch.flows.is_empty() {
             totals.flows = batch.flows;
         }
+        if !batch.sites.is_empty() {
+            totals.sites = batch.sites;
+        }
         written
     }
 
@@ -97,6 +100,7 @@ impl Profile {
             let last = std::mem::take(last);
             sum.elapsed += last.elapsed;
             sum.routines.extend(last.routines);
+            sum.sites.extend(last.sites);
             let earlier = sum.flows.len();
             for flow in last.flows {
                 let is_same = |it: &&mut Flow| it.to == flow.to && it.transport == flow.transport;

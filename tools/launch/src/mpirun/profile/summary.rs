@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use k2mpi_runtime::control::{Flow, ProfileBatch, Routine};
+use k2mpi_runtime::control::{Flow, ProfileBatch, Routine, Site};
 use serde::Serialize;
 
 use crate::mpirun::rank_states::RankState;
@@ -14,10 +14,14 @@ const FORMAT: u32 = 1;
 /// The most pairs of ranks that are printed.
 const PAIRS: usize = 20;
 
+/// The most call sites that are printed.
+const SITES: usize = 20;
+
 #[derive(Serialize)]
 pub struct Summary<'a> {
     format: u32,
     routines: Vec<Calls<'a>>,
+    sites: Vec<Calls<'a>>,
     ranks: Vec<Rank<'a>>,
     traffic: Vec<&'a Flow>,
 }
@@ -25,6 +29,9 @@ pub struct Summary<'a> {
 #[derive(Serialize)]
 struct Calls<'a> {
     name: &'a str,
+    /// The call site, unless these are all the calls of the function.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    site: Option<&'a str>,
     calls: u64,
     mean_bytes: Option<u64>,
     seconds: f64,
@@ -40,18 +47,28 @@ struct Rank<'a> {
     system_seconds: f64,
     peak_kib: u64,
     routines: Vec<Calls<'a>>,
+    sites: Vec<Calls<'a>>,
 }
 
-/// The sums by name, with the slowest first.
-fn totals<'a>(routines: impl IntoIterator<Item = &'a Routine>) -> Vec<Calls<'a>> {
+fn by_routine<'a>(routines: impl IntoIterator<Item = &'a Routine>) -> Vec<Calls<'a>> {
+    totals(routines.into_iter().map(|it| (it, None)))
+}
+
+fn by_site<'a>(sites: impl IntoIterator<Item = &'a Site>) -> Vec<Calls<'a>> {
+    totals(sites.into_iter().map(|it| (&it.routine, Some(it.caller.as_str()))))
+}
+
+/// The sums by name and site, with the slowest first.
+fn totals<'a>(parts: impl Iterator<Item = (&'a Routine, Option<&'a str>)>) -> Vec<Calls<'a>> {
     let mut sums = BTreeMap::<_, Routine>::new();
-    for Routine { name, calls, bytes, time } in routines {
-        sums.entry(name.as_str()).or_default().add(*calls, *bytes, *time);
+    for (Routine { name, calls, bytes, time }, site) in parts {
+        sums.entry((name.as_str(), site)).or_default().add(*calls, *bytes, *time);
     }
     let mut sums: Vec<_> = sums.into_iter().collect();
     sums.sort_by_key(|(_, sum)| Reverse(sum.time));
-    let calls = |(name, Routine { calls, bytes, time, .. })| Calls {
+    let calls = |((name, site), Routine { calls, bytes, time, .. })| Calls {
         name,
+        site,
         calls,
         mean_bytes: bytes.and_then(|bytes| bytes.checked_div(calls)),
         seconds: time.as_secs_f64(),
@@ -71,22 +88,38 @@ impl<'a> Summary<'a> {
                 user_seconds: usage.user.as_secs_f64(),
                 system_seconds: usage.system.as_secs_f64(),
                 peak_kib: usage.peak_kib,
-                routines: totals(&batch.routines),
+                routines: by_routine(&batch.routines),
+                sites: by_site(&batch.sites),
             }
         };
         Self {
             format: FORMAT,
-            routines: totals(batches.iter().flat_map(|it| &it.routines)),
+            routines: by_routine(batches.iter().flat_map(|it| &it.routines)),
+            sites: by_site(batches.iter().flat_map(|it| &it.sites)),
             ranks: batches.iter().enumerate().map(rank).collect(),
             traffic: batches.iter().flat_map(|it| &it.flows).collect(),
         }
     }
 
     pub fn tables(&self) -> String {
-        [self.routine_table(), self.rank_table(), self.traffic_table()].join("\n\n")
+        let routines = self.call_table(&self.routines);
+        [routines, self.rank_table(), self.traffic_table(), self.site_table()].join("\n\n")
     }
 
-    fn routine_table(&self) -> String {
+    /// The slowest call sites. Each is at the end of its row, since it may be long.
+    fn site_table(&self) -> String {
+        let (listed, others) = self.sites.split_at(self.sites.len().min(SITES));
+        let sites = ["called from"].into_iter().chain(listed.iter().flat_map(|it| it.site));
+        let table = self.call_table(listed);
+        let mut rows: Vec<_> =
+            table.lines().zip(sites).map(|(row, site)| format!("{row}  {site}")).collect();
+        if !others.is_empty() {
+            rows.push(format!("and {} more sites, which --profile-json lists", others.len()));
+        }
+        rows.join("\n")
+    }
+
+    fn call_table(&self, calls: &[Calls]) -> String {
         let whole: f64 = self.ranks.iter().map(|rank| rank.seconds).sum();
         let row = |it: &Calls| {
             [
@@ -99,7 +132,7 @@ impl<'a> Summary<'a> {
             ]
         };
         let heads = ["routine", "calls", "mean bytes", "time (s)", "mean (us)", "% of run"];
-        table(heads, self.routines.iter().map(row))
+        table(heads, calls.iter().map(row))
     }
 
     fn rank_table(&self) -> String {

@@ -5,8 +5,9 @@ use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use k2mpi_core::{ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT};
 use k2mpi_runtime::control::{ProfileBatch, Span};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::OutputFile;
 
@@ -30,14 +31,18 @@ impl Timeline {
     pub fn add(&mut self, rank: u32, batch: &ProfileBatch) -> Result<()> {
         let micros = |time: Duration| time.as_secs_f64() * 1e6;
         self.file.write(|file| {
-            for &Span { routine, thread, times: [called, returned], bytes } in &batch.spans {
+            for span in &batch.spans {
+                let Span { routine, thread, times: [called, returned], .. } = *span;
                 let name = batch.routines.get(routine).map_or("", |it| &it.name);
                 let (pid, at) = (process(rank), called.saturating_sub(self.start));
                 let (at, took) = (micros(at), micros(returned.saturating_sub(called)));
                 let tid = pid + thread * THREAD_STEP;
                 write!(file, ",\n{{\"ph\":\"X\",\"name\":\"{name}\",\"pid\":{pid},\"tid\":{tid}")?;
                 write!(file, ",\"ts\":{at:.3},\"dur\":{took:.3}")?;
-                bytes.map_or(Ok(()), |bytes| write!(file, ",\"args\":{{\"bytes\":{bytes}}}"))?;
+                let arguments = arguments(span, batch);
+                if !arguments.is_empty() {
+                    write!(file, ",\"args\":{}", Value::Object(arguments))?;
+                }
                 write!(file, "}}")?;
             }
             Ok(())
@@ -47,6 +52,28 @@ impl Timeline {
     pub fn finish(mut self) -> Result<()> {
         self.file.write(|file| writeln!(file, "\n]}}"))
     }
+}
+
+/// What the trace shows of a call's arguments.
+fn arguments(span: &Span, batch: &ProfileBatch) -> Map<String, Value> {
+    let rank = |rank| match rank {
+        ANY_SOURCE => json!("MPI_ANY_SOURCE"),
+        PROC_NULL => json!("MPI_PROC_NULL"),
+        ROOT => json!("MPI_ROOT"),
+        _ => json!(rank),
+    };
+    let tag = |tag| if tag == ANY_TAG { json!("MPI_ANY_TAG") } else { json!(tag) };
+    let numbers = [
+        ("bytes", span.bytes.map(Value::from)),
+        ("peer", span.peers[0].map(rank)),
+        ("tag", span.tags[0].map(tag)),
+        ("source", span.peers[1].map(rank)),
+        ("recvtag", span.tags[1].map(tag)),
+        ("root", span.root.map(rank)),
+    ];
+    let numbers = numbers.into_iter().filter_map(|(key, value)| Some((key.into(), value?)));
+    let object = span.object.and_then(|index| batch.objects.get(index));
+    numbers.chain(object.map(|(kind, name)| (kind.clone(), json!(name)))).collect()
 }
 
 /// Spaces the thread IDs out, since Perfetto needs them to be unique even across processes.

@@ -3,6 +3,9 @@
 //! The counters are process-wide, because the C library records calls from the moment it is loaded,
 //! before `MPI_Init`, and the last batch is sent from an exit handler.
 
+mod sites;
+mod traffic;
+
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,12 +13,15 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, mem, process};
 
-use k2mpi_core::pml::PeerStats;
-use k2mpi_core::{Mpi, Peer};
+use k2mpi_core::Mpi;
+use k2mpi_core::pending::Label;
+use k2mpi_core::profile::{Call, Envelope};
 use nix::libc;
 
-use crate::control::{Flow, ProfileBatch, Request, Routine, Span};
+use crate::control::{Flow, ProfileBatch, Request, Routine, Site, Span};
 use crate::process::Process;
+use sites::Sites;
+use traffic::Traffic;
 
 /// The environment variable that turns profiling on.
 pub const VARIABLE: &str = "K2MPI_PROFILE";
@@ -31,8 +37,16 @@ struct Recorder {
     /// The index in `routines` of each function, by the address of its name.
     places: HashMap<usize, usize>,
     routines: Vec<Routine>,
+    sites: Sites,
+    traffic: Traffic,
     spans: Option<Vec<Span>>,
+    /// The objects that `spans` refer to, each with its index.
+    objects: HashMap<Label, usize>,
     first_call: Option<Duration>,
+    /// When `MPI_Pcontrol` turned profiling off, if it is off.
+    paused_at: Option<Duration>,
+    /// The length of the pauses that have ended.
+    paused_for: Duration,
     sink: Option<Sink>,
 }
 
@@ -64,11 +78,17 @@ pub fn now() -> Duration {
     START.0 + START.1.elapsed()
 }
 
-/// Counts a call of the function `name`, with its start and end `times` and its buffer's size.
-pub fn record(name: &'static str, times: [Duration; 2], bytes: Option<u64>) {
+/// Counts a call that is about to return to the program, unless profiling is off.
+pub fn record(call: &Call) {
     static THREADS: AtomicU32 = AtomicU32::new(0);
     thread_local!(static THREAD: u32 = THREADS.fetch_add(1, Relaxed));
 
+    let Call { name, times, bytes, envelope: Envelope { peers, tags, root }, object } = *call;
+    if recorder().paused_at.is_some() {
+        return;
+    }
+    // Unwinding takes the loader's lock, which a thread in a constructor may hold as it calls MPI.
+    let callers = sites::callers();
     let recorder = &mut *recorder();
     recorder.first_call = recorder.first_call.into_iter().chain([times[0]]).min();
     let routine = *recorder.places.entry(name.as_ptr().addr()).or_insert_with(|| {
@@ -76,11 +96,37 @@ pub fn record(name: &'static str, times: [Duration; 2], bytes: Option<u64>) {
         recorder.routines.len() - 1
     });
     recorder.routines[routine].add(1, bytes, times[1] - times[0]);
+    recorder.sites.totals(name, callers).add(1, bytes, times[1] - times[0]);
     if let Some(spans) = &mut recorder.spans {
-        spans.push(Span { routine, thread: THREAD.with(|&it| it), times, bytes });
+        let (thread, next) = (THREAD.with(|&it| it), recorder.objects.len());
+        let object = object().map(|label| *recorder.objects.entry(label).or_insert(next));
+        spans.push(Span { routine, thread, times, bytes, peers, tags, root, object });
         if spans.len() >= BATCH {
-            recorder.send(Vec::new());
+            recorder.send(Vec::new(), Vec::new());
         }
+    }
+}
+
+/// `MPI_Pcontrol`: level 0 turns profiling off, 1 turns it on, and 2 sends the profile so far.
+pub fn set_level(level: i32) {
+    let (flows, now) = (all_flows(), now());
+    let mut recorder = recorder();
+    match (level, recorder.paused_at) {
+        (0, None) => {
+            recorder.first_call.get_or_insert(now);
+            recorder.paused_at = Some(now);
+            recorder.traffic.pause(&flows);
+        }
+        (1, Some(since)) => {
+            recorder.paused_at = None;
+            recorder.paused_for += now.saturating_sub(since);
+            recorder.traffic.resume(&flows);
+        }
+        (2, _) => {
+            drop(recorder);
+            send_with_sites();
+        }
+        _ => {}
     }
 }
 
@@ -96,7 +142,8 @@ impl Routine {
 /// Starts to count a rank's traffic, and arranges for the last batch to be sent at exit.
 pub(crate) fn attach(mpi: Mpi, process: &'static Process) {
     extern "C" fn at_exit() {
-        recorder().send(Vec::new());
+        let sites = resolve_sites();
+        recorder().send(Vec::new(), sites);
     }
     mpi.peer_stats();
     let mut recorder = recorder();
@@ -108,26 +155,54 @@ pub(crate) fn attach(mpi: Mpi, process: &'static Process) {
 
 /// Sends a batch that includes the traffic, if the rank is profiled. The PML must not be locked.
 pub(crate) fn send() {
-    let Some(mpi) = recorder().sink.as_ref().map(|sink| sink.mpi) else { return };
-    let flow = |(peer, stats): (Peer, PeerStats)| {
-        let (bytes, direct_bytes) = (stats.bytes_sent, stats.bytes_direct);
-        let PeerStats { retries, resends, .. } = stats;
-        let transport = mpi.route(peer).map_or("", |route| route.attr.name).into();
-        Flow { from: mpi.me().0, to: peer.0, transport, bytes, direct_bytes, retries, resends }
-    };
-    let flows = mpi.peer_stats().into_iter().filter(|(_, it)| it.bytes_sent > 0).map(flow);
-    recorder().send(flows.collect());
+    send_traffic_and(Vec::new());
+}
+
+/// Like [`send`], and includes the call sites, which take time to look up.
+pub(crate) fn send_with_sites() {
+    send_traffic_and(resolve_sites());
+}
+
+fn send_traffic_and(sites: Vec<Site>) {
+    let flows = all_flows();
+    let mut recorder = recorder();
+    let flows = recorder.traffic.counted(&flows);
+    recorder.send(flows, sites);
+}
+
+/// The rank's traffic since it started, with profiling on or off.
+fn all_flows() -> Vec<Flow> {
+    let mpi = recorder().sink().map(|sink| sink.mpi);
+    mpi.map(traffic::flows).unwrap_or_default()
+}
+
+fn resolve_sites() -> Vec<Site> {
+    let recorder = recorder();
+    let sites = recorder.sink().map(|_| recorder.sites.clone());
+    drop(recorder);
+    sites.map(Sites::resolve).unwrap_or_default()
 }
 
 impl Recorder {
-    fn send(&mut self, flows: Vec<Flow>) {
-        let Some(sink) = self.sink.as_ref().filter(|it| it.pid == process::id()) else {
-            return;
-        };
-        sink.process.launcher().report(&Request::Profile(ProfileBatch {
-            elapsed: self.first_call.map_or(Duration::ZERO, |first| now() - first),
+    fn sink(&self) -> Option<&Sink> {
+        self.sink.as_ref().filter(|it| it.pid == process::id())
+    }
+
+    fn send(&mut self, flows: Vec<Flow>, sites: Vec<Site>) {
+        let Some(&Sink { process, .. }) = self.sink() else { return };
+        let end = self.paused_at.unwrap_or_else(now);
+        let elapsed = end.saturating_sub(self.first_call.unwrap_or(end) + self.paused_for);
+        let mut objects = vec![Default::default(); self.objects.len()];
+        for (Label { kind, name, number }, index) in self.objects.drain() {
+            objects[index] =
+                (kind.into(), if name.is_empty() { format!("#{number}") } else { name });
+        }
+        process.launcher().report(&Request::Profile(ProfileBatch {
+            elapsed,
             routines: self.routines.clone(),
             flows,
+            sites,
+            objects,
             spans: self.spans.as_mut().map(mem::take).unwrap_or_default(),
         }));
     }

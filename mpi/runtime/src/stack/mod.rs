@@ -1,0 +1,110 @@
+//! Call stacks, for crashes, fatal errors, hang reports and profiles.
+//!
+//! The C library's `backtrace` unwinds, and binutils' `addr2line` gives the functions and lines. A
+//! signal handler uses both, perhaps after the program has corrupted its heap. So nothing in this
+//! module allocates, and `addr2line` runs in a process of its own.
+
+mod addr2line;
+mod module;
+
+use std::ffi::c_int;
+use std::fmt::{self, Display};
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use nix::libc;
+
+use module::Module;
+
+/// The most return addresses in a stack. The outer ones are left out.
+pub const DEPTH: usize = 48;
+
+/// How long `addr2line` may take over one file.
+pub const SYMBOLS_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Fills the start of `addresses` with the calling thread's return addresses, innermost first. The
+/// first call in a process may load the unwinder, and so allocate.
+pub fn unwind(addresses: &mut [usize]) -> &mut [usize] {
+    // SAFETY: the array has room for that many pointers.
+    let count = unsafe { libc::backtrace(addresses.as_mut_ptr().cast(), addresses.len() as c_int) };
+    &mut addresses[..count as usize]
+}
+
+/// Unwinds into `room`, and returns the addresses of the calls that led into this library.
+pub fn callers(room: &mut [usize]) -> &[usize] {
+    let (addresses, library) = (unwind(room), Module::own_range());
+    let inside = addresses.iter().take_while(|it| library.contains(it)).count();
+    // A return address may already belong to the next line.
+    addresses.iter_mut().for_each(|it| *it = it.saturating_sub(1));
+    &addresses[inside..]
+}
+
+/// Describes the calls that led into this library, innermost first.
+pub fn describe_callers() -> Vec<String> {
+    let mut frames = Vec::new();
+    resolve_to_main(callers(&mut [0; DEPTH]), |frame| frames.push(frame.to_string()));
+    frames
+}
+
+/// One function's place in a stack. An address has several if functions were inlined.
+pub struct Frame<'a> {
+    /// The address.
+    pub address: usize,
+    function: Option<&'a str>,
+    /// `FILE:LINE`.
+    line: Option<&'a str>,
+    /// The executable or library, and the address as that file has it.
+    module: Option<(&'a str, usize)>,
+}
+
+impl Frame<'_> {
+    /// Whether it is one of the C++ bindings, which are compiled into the program.
+    pub fn is_binding(&self) -> bool {
+        self.function.is_some_and(|it| it.trim_start_matches('P').starts_with("MPI::"))
+    }
+}
+
+impl Display for Frame<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.function.unwrap_or("??"))?;
+        match (self.line, self.module) {
+            (Some(line), _) => write!(f, " at {line}"),
+            (None, Some((path, offset))) => write!(f, " in {path}+{offset:#x}"),
+            (None, None) => write!(f, " at address {:#x}", self.address),
+        }
+    }
+}
+
+/// Visits the frames of a stack. It stops at `main`, above which is only the C library's start-up.
+pub fn resolve_to_main(addresses: &[usize], mut visit: impl FnMut(&Frame)) {
+    let _ = resolve(addresses, &mut |frame| {
+        visit(frame);
+        match frame.function {
+            Some("main") => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        }
+    });
+}
+
+/// Visits the frames of each address, in order. Every address has at least one.
+pub fn resolve(
+    addresses: &[usize],
+    visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>,
+) -> ControlFlow<()> {
+    let mut rest = addresses;
+    while let [address, ..] = *rest {
+        let Some(module) = Module::containing(address) else {
+            visit(&Frame { address, function: None, line: None, module: None })?;
+            rest = &rest[1..];
+            continue;
+        };
+        let in_module = rest.iter().take(DEPTH).take_while(|it| module.range.contains(it)).count();
+        let described = addr2line::run(&module, &rest[..in_module], visit)?;
+        // `addr2line` is missing, or has failed.
+        for &address in &rest[described..in_module] {
+            visit(&module.frame(address, module::exported_name(address), None))?;
+        }
+        rest = &rest[in_module..];
+    }
+    ControlFlow::Continue(())
+}
