@@ -4,6 +4,7 @@
 
 mod generate {
     pub mod fortran;
+    pub mod sections;
     pub mod timing;
 }
 

@@ -101,11 +101,38 @@ fn nothing_needs_a_glibc_newer_than_2_19() {
     let sandbox = Sandbox::new();
     sandbox.cross_compile("armv7", "examples/nbody.c");
     for file in ["$CROSS/armv7/bin/k2mpi", "$CROSS/armv7/lib/libmpi_abi.so.1", "nbody.armv7"] {
-        let needs = sandbox.run(format!(r#"readelf --wide --version-info "{file}""#)).succeeds();
-        let minors = needs.stdout.split("Name: GLIBC_2.").skip(1).map(|rest| {
-            rest.split(|it: char| !it.is_ascii_digit()).next().unwrap().parse::<u32>().unwrap()
-        });
-        assert!(matches!(minors.max(), Some(4..=19)), "{file}: {}", needs.stdout);
+        expect_old_glibc(&sandbox, file);
+    }
+}
+
+fn expect_old_glibc(sandbox: &Sandbox, file: &str) {
+    let needs = sandbox.run(format!(r#"readelf --wide --version-info "{file}""#)).succeeds();
+    let minors = needs.stdout.split("Name: GLIBC_2.").skip(1).map(|rest| {
+        rest.split(|it: char| !it.is_ascii_digit()).next().unwrap().parse::<u32>().unwrap()
+    });
+    assert!(matches!(minors.max(), Some(4..=19)), "{file}: {}", needs.stdout);
+}
+
+#[test]
+fn openmp_programs_in_each_language_build_for_glibc_2_19() {
+    let sandbox = Sandbox::new();
+    for (wrapper, suffix) in [("mpicc", "c"), ("mpicxx", "c"), ("mpifort", "f90")] {
+        let source = format!("$REPOSITORY/tests/openmp/threads.{suffix}");
+        sandbox.cross_run("armv7", &format!("{wrapper} -fopenmp {source} -o threads"));
+        expect_old_glibc(&sandbox, "threads");
+        let job = sandbox.run(format!("mpirun -np 2 {QEMU} ./threads")).succeeds();
+        assert_eq!(job.sorted_lines(), ["6 threads"; 2]);
+    }
+}
+
+#[test]
+fn mpi_f08_and_its_array_sections_work_on_32_bits() {
+    let sandbox = Sandbox::new();
+    for program in ["f08", "sections"] {
+        sandbox.cross_run("armv7", &format!("mpifort -c $REPOSITORY/tests/fortran/{program}.f90"));
+        sandbox.cross_run("armv7", &format!("mpifort {program}.o -o program"));
+        expect_old_glibc(&sandbox, "program");
+        sandbox.run(format!("mpirun -np 2 {QEMU} ./program")).succeeds().quietly();
     }
 }
 

@@ -79,8 +79,13 @@ impl Sandbox {
     pub fn cross_compile(&self, target: &str, source: &str) {
         let name = Path::new(source).file_stem().unwrap().display();
         let flags = "-Wall -Wextra -Werror -O1 -ffp-contract=off";
-        let mpicc = format!(r#""$CROSS/{target}/cross/mpicc""#);
-        let line = format!(r#"{mpicc} {flags} "$REPOSITORY/{source}" -o {name}.{target} -lm"#);
+        let line = format!(r#"mpicc {flags} "$REPOSITORY/{source}" -o {name}.{target} -lm"#);
+        self.cross_run(target, &line);
+    }
+
+    /// Runs `line`, which starts with the name of a tool in `cross/` of the tree for `target`.
+    pub fn cross_run(&self, target: &str, line: &str) {
+        let line = format!(r#""$CROSS/{target}/cross/"{line}"#);
         self.run_cross_compiler(line);
     }
 

@@ -17,9 +17,9 @@ SUFFIX = cxx
 COMPILE = $(CXX) -DHAVE_FORTRAN_BINDING -DHAVE_MPI_IO
 UTILITIES += -lmtest_cxx
 endif
-FORTRAN = $(filter f77 f90,$(subst /, ,$(CURDIR:$(TOP)/%=%)))
+FORTRAN = $(filter f77 f90 f08,$(subst /, ,$(CURDIR:$(TOP)/%=%)))
 ifneq ($(FORTRAN),)
-SUFFIX = $(FORTRAN:f77=f)
+SUFFIX = $(if $(FORTRAN:f77=),f90,f)
 # Programs define modules of the same names, so each has a folder for them.
 COMPILE = mkdir -p $@.modules && $(FC) -J$@.modules -I../attr -fcray-pointer
 UTILITIES += -lmtest_$(FORTRAN)

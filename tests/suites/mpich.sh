@@ -4,8 +4,8 @@
 mpich_folders=(cxx/{attr,coll,comm,datatype,errhan,info,init,io,pt2pt,rma,spawn,topo} errors/cxx/{errhan,io}
     attr coll comm datatype errhan errors/{attr,coll,comm,datatype,group,io,pt2pt,rma,spawn,topo}
     group info init io mpi_t part pt2pt rma spawn threads/{coll,comm,init,mpi_t,part,pt2pt,rma,spawn} topo
-    f{77,90}/{attr,coll,comm,datatype,ext,info,init,io,profile,pt2pt,rma,spawn,topo} f90/{f90types,misc,timer}
-    errors/f{77,90}/io)
+    f{77,90,08}/{attr,coll,comm,datatype,ext,info,init,io,profile,pt2pt,rma,spawn,topo} f{90,08}/{misc,timer}
+    f90/f90types f08/subarray errors/f{77,90,08}/io)
 
 # Does in seconds what its configure script does in minutes, and builds its utilities.
 build_mpich() {
@@ -55,7 +55,8 @@ build_mpich_fortran() {
         /alltoallw\(/ s/0, 0, (MPI_DATATYPE_NULL)/0, 0, [\1]/; s/(IN_PLACE), 0, 0,/\1, [0], [0],/' f90/coll/*.f90
     # As the standard says to, in a routine that replaces one of the module's.
     sed -i 's/use mpi/&, old_send => mpi_send, old_recv => mpi_recv/' f90/profile/profile1f90.f90
-    for language in f77 f90; do
+    cp f90/ext/c2f902c.c f77/ext/ctypesfromc.c f08/ext
+    for language in f77 f90 f08; do
         (cd $language/io && perl ../../maint/testmerge -defn=../../maint/common.defn ioharness.{defn,tlt})
         "$mpifort" -w -c util/mtest_$language.f*
         ar rcs libmtest_$language.a mtest_$language.o
@@ -66,9 +67,9 @@ build_mpich_fortran() {
 prepare_mpich() {
     local archive
     archive=$(debian_source mpich 4.0.2)
-    if [[ $1 =~ f(77|90)/ ]]; then
+    if [[ $1 =~ f(77|90|08)/ ]]; then
         need_packages gfortran
-        top=$builds/mpich-fortran-$(sha256sum <"$tree/include/mpi.f90" | cut -c1-12)
+        top=$builds/mpich-fortran-$(cat "$tree"/include/{mpi.f90,mpi_f08.F90} | sha256sum | cut -c1-12)
         once "$top" build_mpich_fortran "$archive"
     else
         top=$builds/mpich
@@ -125,7 +126,7 @@ run_mpich() {
     gigabytes=$(awk '/^MemTotal/ { print int($2 / 2^21) }' /proc/meminfo)
     for folder in "${mpich_folders[@]}"; do
         # MPICH's Fortran bindings are not those of the standard ABI.
-        [[ $over != peer || ! $folder =~ f(77|90)/ ]] || continue
+        [[ $over != peer || ! $folder =~ f(77|90|08)/ ]] || continue
         prepare_mpich "$folder"
         cases=() programs=()
         while read -r line; do

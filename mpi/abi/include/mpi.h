@@ -1914,6 +1914,18 @@ K2MPI_INLINE int k2mpi_copy_status(const void *from, void *to)
 #define PMPI_Status_c2f k2mpi_copy_status
 #define PMPI_Status_f2c k2mpi_copy_status
 
+typedef MPI_Status MPI_F08_status;
+#define MPI_F08_STATUS_IGNORE MPI_STATUS_IGNORE
+#define MPI_F08_STATUSES_IGNORE MPI_STATUSES_IGNORE
+#define MPI_Status_c2f08 k2mpi_copy_status
+#define MPI_Status_f082c k2mpi_copy_status
+#define MPI_Status_f2f08 k2mpi_copy_status
+#define MPI_Status_f082f k2mpi_copy_status
+#define PMPI_Status_c2f08 k2mpi_copy_status
+#define PMPI_Status_f082c k2mpi_copy_status
+#define PMPI_Status_f2f08 k2mpi_copy_status
+#define PMPI_Status_f082f k2mpi_copy_status
+
 /* Names that MPI 2.2 deprecated, or that MPI 3.0 removed */
 typedef MPI_Comm_errhandler_function MPI_Comm_errhandler_fn, MPI_Handler_function;
 typedef MPI_File_errhandler_function MPI_File_errhandler_fn;

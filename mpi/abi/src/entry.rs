@@ -19,7 +19,12 @@ use crate::handle::Handle;
 use crate::output::Output;
 use crate::{comm::Communicator, datatype::Type, window::Window};
 #[cfg(not(target_os = "none"))]
-use crate::{fortran::convert, timing};
+use crate::{
+    fortran::convert,
+    fortran::section::{self, Section},
+    request::Staging,
+    timing,
+};
 
 /// The object behind `MPI_T`'s event handles. k2mpi has no events.
 enum Event {}

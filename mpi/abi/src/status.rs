@@ -7,6 +7,7 @@ use k2mpi_core::{Completion, Datatype, Result, error};
 use crate::constants::{ANY_SOURCE, ANY_TAG, SUCCESS};
 
 /// A status as C sees it.
+#[derive(Clone)]
 #[repr(C)]
 pub struct Status {
     pub source: c_int,

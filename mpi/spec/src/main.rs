@@ -1,4 +1,5 @@
-//! Prints `mpi.h` or, given its name, `mpicxx.h`; or given `mpif.h` or `mpi.f90`, and the bytes of an address, that file.
+//! Prints `mpi.h` or, given its name, `mpicxx.h`. Given `mpif.h`, `mpi.f90` or `mpi_f08.F90`, and
+//! the bytes of an address, prints that file.
 
 #![forbid(unsafe_code)]
 
@@ -15,8 +16,9 @@ fn main() -> ExitCode {
         (Some("mpicxx.h"), _) => print!("{}", k2mpi_spec::cxx::header()),
         (Some("mpif.h"), Some(kind)) => print!("{}", fortran::header(kind)),
         (Some("mpi.f90"), Some(kind)) => print!("{}", fortran::module(kind)),
+        (Some("mpi_f08.F90"), Some(kind)) => print!("{}", fortran::f08_module(kind)),
         _ => {
-            eprintln!("usage: k2mpi-spec [mpicxx.h | mpif.h|mpi.f90 ADDRESS_BYTES]");
+            eprintln!("usage: k2mpi-spec [mpicxx.h | mpif.h|mpi.f90|mpi_f08.F90 ADDRESS_BYTES]");
             return ExitCode::from(2);
         }
     }

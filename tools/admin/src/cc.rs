@@ -144,7 +144,7 @@ impl Wrapper<'_> {
     }
 
     fn compile_flags(&self, words: &[OsString]) -> Vec<OsString> {
-        let mut ours = match &self.dsp {
+        let ours = match &self.dsp {
             Some((cores, library)) => cores.compile_flags(library),
             // On ARM, compilers leave out the tables that a crash's stack is unwound by.
             None if cfg!(target_arch = "arm") => {
@@ -154,8 +154,9 @@ impl Wrapper<'_> {
         };
         let added = [env_words("OMPI_CPPFLAGS"), env_words(self.language.flags_variable)].concat();
         let words = [words, &added].concat();
-        ours.extend((self.language.more_flags)(&self.compiler(), &words, &self.include));
-        [ours, added].concat()
+        // These come first, so that Fortran modules made for this compiler hide the installed ones.
+        let more = (self.language.more_flags)(&self.compiler(), &words, &self.include);
+        [more, ours, added].concat()
     }
 
     fn link_flags(&self) -> Vec<OsString> {

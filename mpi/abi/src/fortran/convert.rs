@@ -9,6 +9,7 @@ use core::{mem, ptr, slice};
 
 use smallvec::SmallVec;
 
+use crate::arg::Integer;
 use crate::comm::Communicator;
 use crate::constants::MAX_LIBRARY_VERSION_STRING;
 use crate::entry::SENTINELS;
@@ -50,9 +51,18 @@ pub unsafe fn handle<T>(argument: Argument) -> Handle<T> {
 
 /// The length of an array. The C function refuses one that is negative.
 #[inline]
-pub unsafe fn len(argument: Argument) -> usize {
+pub unsafe fn len<C: Integer>(argument: Argument) -> usize {
     // SAFETY: see the module.
-    unsafe { value::<c_int>(argument) }.max(0) as usize
+    unsafe { value::<C>(argument) }.widen().try_into().unwrap_or(0)
+}
+
+/// Stores `ierror`, which is null where `mpi_f08` lets the program leave it out.
+#[inline]
+pub unsafe fn set_error(ierror: *mut c_int, code: c_int) {
+    // SAFETY: see the module.
+    if let Some(ierror) = unsafe { ierror.as_mut() } {
+        *ierror = code;
+    }
 }
 
 /// `len` at the root, and 0 elsewhere.

@@ -7,6 +7,8 @@ pub mod attribute;
 pub mod convert;
 pub mod properties;
 #[cfg(not(target_os = "none"))]
+pub mod section;
+#[cfg(not(target_os = "none"))]
 pub mod special;
 
 const _: () = assert!(

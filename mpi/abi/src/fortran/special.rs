@@ -6,7 +6,8 @@ use core::mem;
 
 use k2mpi_core::{Datatype, Result};
 
-use crate::constants::{ERR_CONVERSION, SUCCESS};
+use crate::arg::Integer;
+use crate::constants::SUCCESS;
 use crate::datatype::Type;
 use crate::file::representation::{self, Convert};
 use crate::handle::{self, Handle};
@@ -52,8 +53,17 @@ struct Descriptor {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn k2mpi_sizeof_(of: &Descriptor, size: &mut c_int, code: &mut c_int) {
-    (*size, *code) = (of.element_size as c_int, SUCCESS);
+extern "C" fn k2mpi_sizeof_(of: &Descriptor, size: &mut c_int, code: Option<&mut c_int>) {
+    *size = of.element_size as c_int;
+    if let Some(code) = code {
+        *code = SUCCESS;
+    }
+}
+
+/// A status has the same layout as an array and as a `TYPE(MPI_Status)`.
+pub fn copy_status(from: &Status, to: &mut Status) -> Result<()> {
+    to.clone_from(from);
+    Ok(())
 }
 
 /// Three Fortran callbacks, and their extra state.
@@ -95,21 +105,15 @@ pub fn start_request(
     generalised::start(Some(on_query), Some(on_free), Some(on_cancel), request.cast())
 }
 
-/// Only its address matters.
+/// Only the addresses of these two matter.
 #[unsafe(no_mangle)]
-extern "C" fn mpi_conversion_fn_null_(
-    _: Address,
-    _: Address,
-    _: Address,
-    _: Address,
-    _: Address,
-    _: Address,
-    code: &mut c_int,
-) {
-    *code = ERR_CONVERSION;
-}
+extern "C" fn mpi_conversion_fn_null_() {}
 
-pub fn register(
+#[unsafe(no_mangle)]
+extern "C" fn mpi_conversion_fn_null_c_() {}
+
+/// `C` is the type of the count that the conversion subroutines take.
+pub fn register<C: Integer>(
     name: &[u8],
     read: Address,
     write: Address,
@@ -118,10 +122,10 @@ pub fn register(
 ) -> Result<()> {
     type Representation = Subroutines<isize>;
 
-    unsafe extern "C" fn convert<const WHICH: usize>(
+    unsafe extern "C" fn convert<C, const WHICH: usize>(
         items: Address,
         datatype: Handle<Type>,
-        mut count: c_int,
+        mut count: C,
         stored: Address,
         mut position: i64,
         representation: Address,
@@ -155,11 +159,10 @@ pub fn register(
         }
     }
 
-    let given = |subroutine: Address, through: Convert<c_int>| {
-        (subroutine != mpi_conversion_fn_null_ as Address).then_some(through)
-    };
+    let null = [mpi_conversion_fn_null_ as Address, mpi_conversion_fn_null_c_ as Address];
+    let given = |subroutine, through: Convert<C>| (!null.contains(&subroutine)).then_some(through);
     // Leaked on purpose: MPI cannot unregister a representation.
     let all = Box::into_raw(Box::new(Subroutines([read, write, extent], state)));
-    let (read, write) = (given(read, convert::<0>), given(write, convert::<1>));
+    let (read, write) = (given(read, convert::<C, 0>), given(write, convert::<C, 1>));
     representation::register(name, read, write, Some(on_extent), all.cast())
 }

@@ -105,6 +105,15 @@ impl<T: Object> Handle<T> {
             .or_else(|| T::table().find(self.0).map(|slot| unsafe { &*slot.object() }))
     }
 
+    /// The object, to change.
+    ///
+    /// # Safety
+    /// Nothing else may use the handle meanwhile.
+    pub unsafe fn find_mut<'a>(self) -> Option<&'a mut T> {
+        // SAFETY: the slot is full, and the caller has it alone.
+        T::table().find(self.0).map(|slot| unsafe { &mut *slot.object() })
+    }
+
     /// Fails unless the program may free the object.
     pub fn check_freeable(self, name: Name) -> Result<()> {
         T::table().find(self.0).map(drop).ok_or_else(|| self.invalid(name))

@@ -37,6 +37,16 @@ enum Kind {
     Generalised(Generalised),
     /// Like an ordinary request, but its errors go to this file's handler.
     FileAccess(Handle<File>),
+    /// A collective, perhaps a persistent one, that works on copies of the program's buffers.
+    Staged(Box<dyn Staging>, Option<Lock<Persistent>>),
+}
+
+/// Contiguous copies of Fortran's array sections.
+pub trait Staging: Send + Sync {
+    /// Fills the copies from the program's memory.
+    fn copy_in(&self);
+    /// Stores what has changed in the copies in the program's memory.
+    fn copy_out(&self);
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -123,6 +133,11 @@ impl AbiRequest {
             // SAFETY: as in `with_active`.
             Some(Kind::Persistent(it)) => unsafe { sync::lock_if_threaded(it, Persistent::start) }?,
             Some(Kind::Partitioned(it)) => it.start(),
+            Some(Kind::Staged(copies, Some(it))) => {
+                copies.copy_in();
+                // SAFETY: as in `with_active`.
+                unsafe { sync::lock_if_threaded(it, Persistent::start) }?
+            }
             _ => return Err(error!(Request, "the request is not persistent")),
         };
         self.with_active(|active| *active = Some(request));
@@ -133,6 +148,21 @@ impl AbiRequest {
 impl Handle<AbiRequest> {
     /// The handle of every send that completed on the fast path. It has no object.
     pub const SENT: Self = Self::from_value(REQUEST_NULL + 1);
+
+    /// Gives a new collective request the copies that it works on.
+    ///
+    /// # Safety
+    /// The program must not have the handle yet.
+    #[cfg_attr(target_os = "none", allow(dead_code))]
+    pub unsafe fn stage(self, copies: Box<dyn Staging>) {
+        // SAFETY: the caller's promise.
+        let Some(object) = (unsafe { self.find_mut() }) else { return copies.copy_out() };
+        let persistent = match object.kind.take().map(|kind| *kind) {
+            Some(Kind::Persistent(it)) => Some(it),
+            _ => None,
+        };
+        object.kind = Some(Box::new(Kind::Staged(copies, persistent)));
+    }
 
     #[inline]
     fn phase(self) -> Result<Phase> {
@@ -169,6 +199,9 @@ impl Handle<AbiRequest> {
         if let Some(generalised) = object.generalised() {
             return generalised.query(status);
         }
+        if let Some(Kind::Staged(copies, _)) = object.kind.as_deref() {
+            copies.copy_out();
+        }
         let completion = object.with_active(|active| active.as_mut()?.completion().cloned());
         report(object.call_object(), completion, status)
     }
@@ -184,6 +217,12 @@ impl Handle<AbiRequest> {
         match object.kind.as_deref() {
             None | Some(Kind::FileAccess(_)) => drop(self.take(&"request")?),
             Some(Kind::Generalised(it)) => return it.query(status).and(free(self)),
+            Some(Kind::Staged(copies, persistent)) => {
+                copies.copy_out();
+                if persistent.is_none() {
+                    self.take(&"request")?;
+                }
+            }
             Some(_) => {}
         }
         report(call_object, active.map(Request::wait), status)
@@ -232,7 +271,11 @@ pub fn free(request: &mut Handle<AbiRequest>) -> Outcome {
         *request = Handle::NULL;
         return Ok(());
     }
-    match request.get(&"request")?.generalised() {
+    let object = request.get(&"request")?;
+    if matches!(object.kind.as_deref(), Some(Kind::Staged(..))) && object.phase() != Phase::Idle {
+        return Err(error!(Request, "the collective is active, and must be completed first").into());
+    }
+    match object.generalised() {
         Some(_) => generalised::free(request),
         None => Ok(request.take(&"request").map(drop)?),
     }
