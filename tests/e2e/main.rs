@@ -48,6 +48,7 @@ mod packaging;
 mod progress;
 mod released;
 mod scaling;
+mod sessions;
 mod setup;
 mod sim;
 mod tools;

@@ -130,7 +130,18 @@ impl RankLease {
         session.job.into_iter().for_each(|job| session.release_leases(job));
     }
 
-    fn session(&self) -> MutexGuard<'_, NodeSession> {
+    /// Records that ranks on `other_nodes` may write to the lease again, after a new start.
+    pub fn renew(&self, other_nodes: Vec<String>) -> Result<(), Error> {
+        let session = self.session();
+        session.attachment.lock_file.update_jobs(|jobs| {
+            let own = jobs.entries.iter_mut().find(|it| Some(it.job) == session.job);
+            own.into_iter().for_each(|entry| entry.other_nodes.clone_from(&other_nodes));
+            Ok(())
+        })
+    }
+
+    /// The session that holds the lease.
+    pub fn session(&self) -> MutexGuard<'_, NodeSession> {
         self.session.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -64,6 +64,16 @@ fn alignment(text: &[u8]) -> Result<usize> {
     })
 }
 
+/// Fails if the program holds DMA memory of a rank that has ended. A new rank would give it out again.
+pub fn ensure_no_dma_blocks() -> Result<()> {
+    ensure!(
+        BLOCKS.lock().values().all(|it| matches!(it, Allocator::Heap(_))),
+        Other,
+        "to open a session after MPI_Finalize, first free the memory from MPI_Alloc_mem"
+    );
+    Ok(())
+}
+
 pub fn free(base: *mut c_void) -> Result<()> {
     let Some(block) = NonNull::new(base.cast()) else { return Ok(()) };
     let foreign =

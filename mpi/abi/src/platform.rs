@@ -10,7 +10,8 @@ use k2mpi_io::FileSystem;
 /// The services of Linux or of a firmware. The library defines one as
 /// `#[unsafe(no_mangle)] static K2MPI_PLATFORM`.
 pub struct Platform {
-    /// Starts the rank, on the terms of [`Mpi::start`]. It is called at most once.
+    /// Starts the rank, on the terms of [`Mpi::start`]. It is called again only for a session after
+    /// `MPI_Finalize`, which it may refuse.
     pub start: unsafe fn(ThreadLevel) -> Result<Mpi>,
     /// A monotonic clock.
     pub now: fn() -> Duration,

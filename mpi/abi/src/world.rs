@@ -1,8 +1,8 @@
 //! `MPI_Init`, `MPI_Finalize` and `MPI_Abort`.
 //!
-//! The world model and sessions share one instance of the core (the "rank"), which can start only
-//! once. A program that uses sessions may open another at any time, so its rank ends at exit.
-//! Otherwise the rank ends in `MPI_Finalize`.
+//! The world model and sessions share one instance of the core (the "rank"). A program that uses
+//! sessions may open another at any time, so its rank ends at exit. Otherwise the rank ends in
+//! `MPI_Finalize`, and a first session after that starts a second rank.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -19,10 +19,20 @@ use crate::errhandler::Outcome;
 use crate::handle::Handle;
 use crate::platform::PLATFORM;
 use crate::sync::{Lock, THREADED, Yield};
-use crate::{attribute, buffered, dpm, environment, info, tools};
+use crate::{attribute, buffered, dpm, environment, info, memory, tools};
 
-static RANK: Once<Result<Mpi>, Yield> = Once::new();
-static RANK_ENDED: AtomicBool = AtomicBool::new(false);
+struct Rank {
+    started: Once<Result<Mpi>, Yield>,
+    has_ended: AtomicBool,
+}
+
+static FIRST: Rank = Rank { started: Once::new(), has_ended: AtomicBool::new(false) };
+static SECOND: Rank = Rank { started: Once::new(), has_ended: AtomicBool::new(false) };
+
+#[inline]
+fn latest() -> &'static Rank {
+    if SECOND.started.is_completed() { &SECOND } else { &FIRST }
+}
 
 /// A callback of `MPI_T`'s, to run as soon as the rank has started.
 static AT_START: Lock<Option<fn(Mpi)>> = Lock::new(None);
@@ -45,15 +55,16 @@ pub const LEVELS: [(ThreadLevel, c_int, &str); 4] = [
 /// The rank, while it runs.
 #[inline]
 pub fn mpi() -> Result<Mpi> {
-    match RANK.get() {
-        Some(Ok(mpi)) if !RANK_ENDED.load(Relaxed) => Ok(*mpi),
+    let rank = latest();
+    match rank.started.get() {
+        Some(Ok(mpi)) if !rank.has_ended.load(Relaxed) => Ok(*mpi),
         _ => Err(not_running()),
     }
 }
 
 /// The rank, even if it has ended.
 pub fn started() -> Option<Mpi> {
-    RANK.get()?.clone().ok()
+    latest().started.get()?.clone().ok()
 }
 
 /// Runs `work` now if the rank has started, and otherwise as soon as it does.
@@ -88,15 +99,20 @@ pub fn fatal_error(code: i32, cause: &str) -> ! {
 
 /// Starts the rank, unless it runs already.
 fn start(threads: ThreadLevel) -> Result<Mpi> {
-    let first = || {
+    let is_second = FIRST.has_ended.load(Relaxed) && SESSIONS.lock().is_none();
+    if is_second && !SECOND.started.is_completed() {
+        memory::ensure_no_dma_blocks()?;
+    }
+    let launch = || {
         let threads = threads.max(tools::threads());
-        // SAFETY: the program has promised to keep to the thread level that it is given.
+        // SAFETY: the program has promised to keep to the thread level that it is given. A second
+        // rank follows the end of the first, whose DMA memory has been freed.
         let mpi = unsafe { (PLATFORM.start)(threads) }?;
         // A progress thread raises the level, and the program is told so.
         THREADED.store(mpi.threads() == ThreadLevel::Multiple, Relaxed);
         Ok(mpi)
     };
-    let rank = RANK.call_once(first).clone()?;
+    let rank = if is_second { &SECOND } else { latest() }.started.call_once(launch).clone()?;
     AT_START.lock().take().into_iter().for_each(|work| work(rank));
     info::ENVIRONMENT.replace(environment::hints());
     mpi()
@@ -104,7 +120,7 @@ fn start(threads: ThreadLevel) -> Result<Mpi> {
 
 fn end() -> Result<()> {
     let result = mpi()?.finalize();
-    RANK_ENDED.store(result.is_ok(), Relaxed);
+    latest().has_ended.store(result.is_ok(), Relaxed);
     result
 }
 

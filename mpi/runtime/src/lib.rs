@@ -51,11 +51,14 @@
 //!
 //! # After start-up
 //!
-//! Step 2 makes the one `Process` (`process.rs`), which all other parts borrow. `runtime.rs` serves
+//! Step 2 makes the `Process` (`process.rs`), which all other parts borrow. `runtime.rs` serves
 //! the core's requests for time, sleep, finalisation and abort, with `progress_thread.rs` and
 //! `hang_report.rs`. [`dpm`] spawns and connects jobs, [`files`] serves MPI-IO, and [`profile`]
 //! counts calls for `mpirun --profile`. [`crash`] and [`fatal_error`] report a failure, with the
 //! call stack from `stack/`.
+//!
+//! A session that is opened after `MPI_Finalize` goes through all the steps again, with a second
+//! `Process` and the same lease.
 
 mod btls;
 pub mod control;

@@ -20,8 +20,9 @@ pub struct Process {
     pub params: Params,
     /// One for each of the node's ranks, by local rank, and then for any gateway there.
     pub doorbells: Vec<Doorbell>,
-    /// On a K2H, set when the fabric or the DSPs first need DMA memory.
-    pub lease: OnceLock<RankLease>,
+    /// On a K2H, set when the fabric or the DSPs first need DMA memory. A process has only one,
+    /// however often it joins.
+    pub lease: &'static OnceLock<RankLease>,
     launcher: Mutex<Box<dyn Launcher>>,
 }
 
@@ -29,10 +30,22 @@ impl Process {
     /// Joins the job that started this process. Also returns the node's `sm` segment, if it has
     /// one.
     pub fn join(params: Params) -> io::Result<(&'static Self, Option<Segment>)> {
-        let Joined { launcher, info, doorbells, segment } = launcher::join(&params)?;
-        let this =
-            Self { info, params, doorbells, lease: OnceLock::new(), launcher: launcher.into() };
-        Ok((Box::leak(Box::new(this)), segment))
+        Ok(Self::new(launcher::join(&params)?, params))
+    }
+
+    /// Joins the job again, after this process has finalised. It waits for the other processes.
+    pub fn rejoin(&self, params: Params) -> io::Result<(&'static Self, Option<Segment>)> {
+        // The new BTLs will use the same memory, on every node.
+        self.lease.get().map(RankLease::stop_engines);
+        let joined = self.launcher().rejoin(&params)?;
+        Ok(Self::new(joined, params))
+    }
+
+    fn new(joined: Joined, params: Params) -> (&'static Self, Option<Segment>) {
+        static LEASE: OnceLock<RankLease> = OnceLock::new();
+        let Joined { launcher, info, doorbells, segment } = joined;
+        let this = Self { info, params, doorbells, lease: &LEASE, launcher: launcher.into() };
+        (Box::leak(Box::new(this)), segment)
     }
 
     pub fn launcher(&self) -> MutexGuard<'_, Box<dyn Launcher>> {

@@ -1,8 +1,8 @@
 //! `MPI_Init`, and the start of a gateway process. The crate's documentation has the sequence.
 
 use std::env;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use k2mpi_core::{Config, Error, Mpi, Result, Runtime, ThreadLevel, ensure, error};
 use k2mpi_params::{Overrides, Settings};
@@ -19,6 +19,8 @@ use crate::{Introspection, btls, control, crash, dsp, gateway, profile};
 /// from it.
 #[doc(alias = "MPI_Init_thread")]
 pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
+    static STARTED: AtomicBool = AtomicBool::new(false);
+    ensure!(!STARTED.swap(true, Ordering::Relaxed), Other, "a process can start MPI only once");
     // SAFETY: the caller makes the same promise.
     unsafe { start_with(threads, &Overrides::new(), Introspection::NONE) }
 }
@@ -26,23 +28,31 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
 /// Like [`start`], with MCA parameters that the program has set through `MPI_T`. The hang report
 /// asks `introspection` about the program.
 ///
+/// A second call makes a new rank, for a session that is opened after `MPI_Finalize`. The job's other
+/// processes must do the same.
+///
 /// # Safety
-/// As for [`start`].
+/// As for [`start`]. There may be a second call only if the first rank has finalised, and nothing
+/// uses its DMA memory any more. There may be no third.
 pub unsafe fn start_with(
     threads: ThreadLevel,
     overrides: &Overrides,
     introspection: Introspection,
 ) -> Result<Mpi> {
-    static STARTED: AtomicBool = AtomicBool::new(false);
-    ensure!(!STARTED.swap(true, Ordering::Relaxed), Other, "a process can start MPI only once");
-
+    static FIRST: OnceLock<&Process> = OnceLock::new();
     let settings = overrides.settings().map_err(failure)?;
-    let (process, segment) = Process::join(settings.params().map_err(failure)?)
-        .map_err(|cause| error!(Other, "cannot join the job: {cause}"))?;
+    let (params, first) = (settings.params().map_err(failure)?, FIRST.get());
+    let joined = match first {
+        None => Process::join(params),
+        Some(first) => first.rejoin(params),
+    };
+    let (process, segment) =
+        joined.map_err(|cause| error!(Other, "cannot join the job: {cause}"))?;
+    FIRST.get_or_init(|| process);
     let Process { info, params, .. } = process;
     crash::name_rank(info.rank, &info.node);
     // Under `mpirun`, it has printed these warnings already.
-    if info.rank == 0 && env::var_os(control::VARIABLE).is_none() {
+    if info.rank == 0 && first.is_none() && env::var_os(control::VARIABLE).is_none() {
         settings.warnings().iter().for_each(|warning| process.warn(warning));
     }
 
@@ -71,7 +81,8 @@ pub unsafe fn start_with(
     if params.btl_base_verbose > 0 {
         btls::explain(mpi);
     }
-    mpi.enable_dpm(Arc::new(LinuxDpm::new(process)), info.universe.parent.as_deref())?;
+    let parent = info.universe.parent.as_deref().filter(|_| first.is_none());
+    mpi.enable_dpm(Arc::new(LinuxDpm::new(process)), parent)?;
     Ok(mpi)
 }
 

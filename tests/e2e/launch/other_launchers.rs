@@ -70,6 +70,17 @@ fn mpichs_mpiexec_starts_our_programs_with_either_protocol() {
 }
 
 #[test]
+fn under_pmi_a_rank_that_has_finalised_may_open_a_session_or_just_exit() {
+    let sandbox = Sandbox::with("tests/c/late_session.c");
+    for version in [1, 2] {
+        let start = format!("OMPI_MCA_pmi_version={version} {} -n 2 ./late_session", mpiexec());
+        isolated(&sandbox, &start).succeeds().prints("all checked");
+        isolated(&sandbox, &format!("{start} exit")).succeeds().prints("all checked");
+        isolated(&sandbox, &format!("! {start} crash")).succeeds();
+    }
+}
+
+#[test]
 fn under_pmi_ranks_on_other_hosts_are_reached_by_tcp() {
     let sandbox = with_actor();
     let renamed = r#"unshare --uts sh -c 'hostname host$((PMI_RANK % 2)); exec "$@"' -"#;
@@ -101,7 +112,9 @@ fn under_pmi_a_job_that_finalises_frees_its_leases() {
 #[test]
 fn slurm_starts_our_programs_and_mpirun_uses_its_allocation() {
     let sandbox = with_actor();
+    sandbox.compile("tests/c/late_session.c");
     let jobs = r#"
+        srun --mpi=pmi2 -N 2 -n 2 ./late_session >late 2>&1
         actor='./actor init say swap=100000 finalize'
         srun --mpi=pmi2 -N 1 -n 2 $actor >two 2>&1
         OMPI_MCA_pmi_version=1 srun --mpi=pmi2 -N 2 -n 4 $actor >one 2>&1
@@ -112,6 +125,7 @@ fn slurm_starts_our_programs_and_mpirun_uses_its_allocation() {
         salloc -N 1 mpirun -np 1 cat <data | cmp data"#;
     isolated(&sandbox, &format!("{SLURM}{jobs}")).succeeds();
     for (file, text) in [
+        ("late", "all checked"),
         ("two", "rank 1 of 2, program 0"),
         ("two", "reaches rank 0 on localhost by sm"),
         ("one", "rank 3 of 4, program 0"),

@@ -11,7 +11,7 @@ use k2mpi_core::error;
 use k2mpi_fabric::{Config, Fabric, Job};
 use k2mpi_k2h::Lease;
 use k2mpi_linux_k2h::mport::Mports;
-use k2mpi_node::{Assignment, DmaEngines, JobId, NodeSession};
+use k2mpi_node::{Assignment, DmaEngines, JobId, NodeSession, RankLease};
 use k2mpi_params::Params;
 
 use crate::process::Process;
@@ -27,19 +27,28 @@ pub(crate) fn open(process: &'static Process) -> k2mpi_core::Result<Option<Box<d
 
 fn try_open(process: &'static Process) -> Result<Option<Box<dyn Btl>>> {
     let Process { info, params, .. } = process;
-    let attached = or_warn(process, attach(process))?.flatten();
-    let session = attached.as_ref().map(|it| &it.session);
+    // A process that starts MPI again is attached already, and keeps its lease.
+    let old_lease = process.lease.get().filter(|_| params.btl.allows_fabric());
+    let old_session = old_lease.map(RankLease::session);
+    let new_session = match old_lease {
+        None => or_warn(process, attach(process))?.flatten(),
+        Some(_) => None,
+    };
+    let session = old_session.as_deref().or(new_session.as_ref());
+    let prepared = or_warn(process, session.map(|it| prepare(params, it)).transpose())?.flatten();
+    let (report, mports) = prepared.unzip();
+    let session = session.filter(|_| report.is_some());
     // An allgather follows each count, so that no rank leases until all have counted the free
     // shares.
     let count_shares = || session.map(|it| it.shares_for(process.doorbells.len()));
     let mut shares_each = count_shares();
-    let mut map = RankMap::gather(process, attached.as_ref().map(|it| it.report.clone()))?;
+    let mut map = RankMap::gather(process, report)?;
     if map.resolve_doubts(process, session)? {
         shares_each = count_shares();
         process.allgather(&())?;
     }
     map.probe_cables(process, session)?;
-    let Some((Attached { session, mports, .. }, shares_each)) = attached.zip(shares_each) else {
+    let (Some(session), Some(shares_each), Some(mports)) = (session, shares_each, mports) else {
         return Ok(None);
     };
 
@@ -50,9 +59,17 @@ fn try_open(process: &'static Process) -> Result<Option<Box<dyn Btl>>> {
         edma: config.hlink && assignment.plan.hyperlink.is_some(),
         lsu: config.srio && assignment.plan.srio.is_some() && mports.is_none(),
     };
-    let lease = shares_each.and_then(|most| session.lease(most, other_nodes, engines));
+    drop(old_session);
+    let lease = match new_session {
+        Some(session) => shares_each
+            .and_then(|most| session.lease(most, other_nodes, engines))
+            .map(|lease| process.lease.get_or_init(|| lease)),
+        None => {
+            let lease = old_lease.expect("the session was the old lease's");
+            lease.renew(other_nodes).map(|()| lease)
+        }
+    };
     let Some(lease) = or_warn(process, lease.map_err(Into::into))? else { return Ok(None) };
-    let lease = process.lease.get_or_init(|| lease);
 
     map.complete(&mut assignment)?;
     let Assignment { plan, names, .. } = assignment;
@@ -62,8 +79,8 @@ fn try_open(process: &'static Process) -> Result<Option<Box<dyn Btl>>> {
     if !(config.hlink && plan.hyperlink.is_some() || config.srio && plan.srio.is_some()) {
         return Ok(None);
     }
-    // SAFETY: the process keeps these shares until it exits. The DSPs get their memory from the
-    // fabric.
+    // SAFETY: the process keeps these shares until it exits, and has closed any earlier fabric. The
+    // DSPs get their memory from the fabric.
     let lease = unsafe { Lease::new(lease.bus.clone(), lease.resources.clone()) };
     let job = Job { rank: info.rank, nodes: &map.nodes() };
     let mut fabric = Fabric::open(lease, &plan, job, config)?;
@@ -78,25 +95,21 @@ fn try_open(process: &'static Process) -> Result<Option<Box<dyn Btl>>> {
     Ok(Some(Box::new(fabric.with_node_names(names))))
 }
 
-/// A rank that has attached to its node, and has no lease yet.
-struct Attached {
-    session: NodeSession,
-    report: NodeReport,
-    /// Present if the rank sends over SRIO through the kernel, and does not drive an LSU.
-    mports: Option<Mports>,
-}
-
-fn attach(Process { info, params, .. }: &Process) -> Result<Option<Attached>> {
+fn attach(Process { info, params, .. }: &Process) -> Result<Option<NodeSession>> {
     if !params.btl.allows_fabric() {
         return Ok(None);
     }
-    let session = NodeSession::of_rank(params, &info.node, JobId::of(&info.secret))?;
-    let Some(session) = session else { return Ok(None) };
+    NodeSession::of_rank(params, &info.node, JobId::of(&info.secret))
+}
+
+/// What the rank tells the others about its node, and the kernel's SRIO ports if it is to send through
+/// those and not drive an LSU.
+fn prepare(params: &Params, session: &NodeSession) -> Result<(NodeReport, Option<Mports>)> {
     let srio = session.config.assignment.plan.srio.as_ref();
     let by_mport = srio.filter(|_| params.btl.allows("srio") && params.btl_srio_mport);
     let mports =
         by_mport.map(|it| Mports::open(session.attachment.bus.system(), it)).transpose()?;
-    Ok(Some(Attached { report: NodeReport::new(&session)?, session, mports }))
+    Ok((NodeReport::new(session)?, mports))
 }
 
 /// Turns a failure into a warning, so that the job falls back on tcp. It stays an error if the user

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
+use std::net::Shutdown;
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
 
 use k2mpi_linux::Doorbells;
 use k2mpi_linux::sm::Segment;
+use k2mpi_params::Params;
 use nix::errno::Errno;
 use nix::libc;
 use serde_bytes::ByteBuf;
@@ -112,6 +114,12 @@ impl Launcher for Agent {
 
     fn all_finalizing(&mut self) -> io::Result<bool> {
         self.receive_pending().map(|()| self.all_finalizing)
+    }
+
+    /// To `mpirun`, this process is then the rank's next program.
+    fn rejoin(&mut self, params: &Params) -> io::Result<Joined> {
+        self.channel.socket().shutdown(Shutdown::Both)?;
+        super::join(params)
     }
 
     fn send_rpc(&mut self, ticket: u32, rpc: &Rpc) -> io::Result<bool> {

@@ -31,6 +31,10 @@ impl Channel {
         Self { socket: socket.into(), inbox: Vec::new() }
     }
 
+    pub fn socket(&self) -> &UnixStream {
+        &self.socket
+    }
+
     /// The standard library sends with `MSG_NOSIGNAL`, so a C program gets no SIGPIPE from this.
     pub fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.socket.write_all(bytes)

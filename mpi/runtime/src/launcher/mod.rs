@@ -36,6 +36,11 @@ pub trait Launcher: Send {
         Ok(())
     }
 
+    /// Joins the job again after [`Launcher::end_finalize`], with a new connection.
+    fn rejoin(&mut self, params: &Params) -> io::Result<Joined> {
+        join(params)
+    }
+
     /// Sends an RPC. Returns false if this launcher serves none, so that the rank must do the work.
     fn send_rpc(&mut self, _ticket: u32, _rpc: &Rpc) -> io::Result<bool> {
         Ok(false)

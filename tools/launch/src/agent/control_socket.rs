@@ -34,6 +34,9 @@ pub struct ControlSocket {
     admission: Option<Admission>,
     /// The latest client, which may have exited.
     client: Option<Client>,
+    /// The client before, if that was the same process: it has opened a session after
+    /// `MPI_Finalize`. Closing the old lifeline would kill it.
+    rejoined: Option<Client>,
 }
 
 struct Client {
@@ -46,7 +49,7 @@ struct Client {
 impl ControlSocket {
     pub fn new(listener: UnixListener, admission: Admission) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
-        Ok(Self { listener, admission: Some(admission), client: None })
+        Ok(Self { listener, admission: Some(admission), client: None, rejoined: None })
     }
 
     pub fn register<'a, T: Copy>(&'a mut self, polls: &mut PollSet<'a, T>, tag: T) {
@@ -66,7 +69,12 @@ impl ControlSocket {
 
     /// Kills the client, even if it is another user's process.
     pub fn kill_client(&mut self) {
-        self.client.iter_mut().for_each(|client| client.lifeline = None);
+        self.client.iter_mut().chain(&mut self.rejoined).for_each(|client| client.lifeline = None);
+    }
+
+    /// Whether the latest client was also the one before.
+    pub fn has_rejoined(&self) -> bool {
+        self.rejoined.is_some()
     }
 
     /// Sets what the next client is given, and admits that client if it is waiting.
@@ -118,7 +126,8 @@ impl ControlSocket {
             }
             return Ok(None);
         }
-        self.client = Some(Client { process, connection, lifeline: None });
+        let earlier = self.client.replace(Client { process, connection, lifeline: None });
+        self.rejoined = earlier.filter(|it| it.process == process);
         match self.admission {
             Some(_) => self.admit().map(|()| None),
             None => Ok(Some(Event::NextProgram)),

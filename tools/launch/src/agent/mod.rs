@@ -152,7 +152,10 @@ impl Agent<'_> {
     fn begin_next_round(&mut self) {
         let Self { spawner, job, machine, ranks, node, .. } = self;
         let is_due = |(_, deadline): &mut (Secret, Instant)| {
-            node.as_ref().is_none_or(NodeMonitor::job_has_ended) || *deadline <= Instant::now()
+            // A process that joins again keeps its lease.
+            ranks.iter().any(|rank| rank.control.has_rejoined())
+                || node.as_ref().is_none_or(NodeMonitor::job_has_ended)
+                || *deadline <= Instant::now()
         };
         let Some((secret, _)) = self.next_round.take_if(is_due) else { return };
         node.iter_mut().for_each(|it| it.begin_round(&secret));

@@ -15,6 +15,7 @@
 //!
 //! Rank 0's secret becomes the job's.
 
+mod finalizer;
 mod wire;
 
 use std::os::fd::{AsFd, AsRawFd, RawFd};
@@ -31,6 +32,7 @@ use serde::de::DeserializeOwned;
 use super::channel::{Channel, inherit};
 use super::{Joined, Launcher, host_name, print_diagnostic};
 use crate::control::{self, RankInfo, Secret, SmConfig, Universe};
+use finalizer::Finalizer;
 use wire::PmiClient;
 
 /// Holds the descriptor of the socket to the launcher.
@@ -47,6 +49,8 @@ struct Pmi {
     round: u32,
     /// Whether the fence of `MPI_Finalize` has completed.
     all_finalizing: bool,
+    /// Present once this rank has finalised.
+    finalizer: Option<Finalizer>,
 }
 
 /// A process ID, and that process's descriptors for the doorbells and the segment.
@@ -57,13 +61,17 @@ pub fn join(params: &Params) -> io::Result<Joined> {
     // SAFETY: the launcher left it open for this purpose, and `start` runs only once.
     let socket = unsafe { inherit(number(VARIABLE)? as RawFd) }?;
     let wire = PmiClient::open(Channel::new(socket), params.pmi_version, rank)?;
-    let mut pmi = Pmi { wire, rank, size, round: 0, all_finalizing: false };
 
     // These launchers give a rank no file for its output, so a file is its script's choice.
     if !fs::metadata("/proc/self/fd/1").is_ok_and(|it| it.is_file()) {
         super::buffer_stdout_by_line();
     }
+    meet_ranks(Pmi { wire, rank, size, round: 0, all_finalizing: false, finalizer: None }, params)
+}
 
+/// Learns where the job's ranks are, and shares memory with those of this node.
+fn meet_ranks(mut pmi: Pmi, params: &Params) -> io::Result<Joined> {
+    let Pmi { rank, size, .. } = pmi;
     let node = host_name()?;
     let everyone: Vec<(String, Secret)> = pmi.gather(&(&node, control::new_secret()?))?;
     let neighbours: Vec<u32> = (0..size).filter(|&it| everyone[it as usize].0 == node).collect();
@@ -95,7 +103,7 @@ pub fn converse(
     version: k2mpi_params::PmiVersion,
 ) -> io::Result<bool> {
     let wire = PmiClient::open(Channel::new(socket), version, 0)?;
-    let mut pmi = Pmi { wire, rank: 0, size: 2, round: 0, all_finalizing: false };
+    let mut pmi = Pmi { wire, rank: 0, size: 2, round: 0, all_finalizing: false, finalizer: None };
     pmi.modex(&[])?;
     pmi.begin_finalize()?;
     pmi.all_finalizing()
@@ -168,10 +176,7 @@ impl Launcher for Pmi {
     }
 
     fn all_finalizing(&mut self) -> io::Result<bool> {
-        if !self.all_finalizing && self.wire.fence_is_over() {
-            self.wire.leave_fence()?;
-            self.all_finalizing = true;
-        }
+        self.all_finalizing = self.all_finalizing || self.wire.poll_barrier()?;
         Ok(self.all_finalizing)
     }
 
@@ -184,7 +189,16 @@ impl Launcher for Pmi {
         {
             lease.note_job_ended();
         }
-        self.wire.finalize()
+        self.finalizer = self.wire.finalize_at_exit().ok();
+        if self.finalizer.is_some() { Ok(()) } else { self.wire.finalize() }
+    }
+
+    fn rejoin(&mut self, params: &Params) -> io::Result<Joined> {
+        let closed =
+            || io::Error::other("MPI_Finalize had to close the connection to the launcher");
+        self.finalizer.take().ok_or_else(closed)?.cancel()?;
+        let wire = self.wire.try_clone()?;
+        meet_ranks(Pmi { wire, all_finalizing: false, finalizer: None, ..*self }, params)
     }
 
     fn abort(&mut self, code: i32, cause: &str) {

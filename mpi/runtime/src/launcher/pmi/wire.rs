@@ -3,8 +3,9 @@
 //! A PMI-1 message is a line of `key=value` words. A PMI-2 message is six characters of decimal
 //! length, then `key=value;` fields. Both start with the same PMI-1 `init` line.
 
-use std::{io, str};
+use std::{io, mem, str};
 
+use super::finalizer::Finalizer;
 use crate::launcher::channel::Channel;
 use k2mpi_params::PmiVersion::{self, One, Two};
 
@@ -18,6 +19,8 @@ pub struct PmiClient {
     space: String,
     /// Which of the job's programs this rank runs.
     pub program: u32,
+    /// Whether [`PmiClient::poll_barrier`] awaits the response to its get.
+    awaits_get: bool,
 }
 
 struct Response(Vec<(String, String)>);
@@ -26,7 +29,8 @@ impl PmiClient {
     /// Initialises the connection, with version `wanted` if the server speaks it and else with
     /// PMI-1.
     pub fn open(channel: Channel, wanted: PmiVersion, rank: u32) -> io::Result<Self> {
-        let mut wire = Self { channel, version: One, space: String::new(), program: 0 };
+        let mut wire =
+            Self { channel, version: One, space: String::new(), program: 0, awaits_get: false };
         if wanted == Two {
             wire.send("init", &[("pmi_version", "2"), ("pmi_subversion", "0")])?;
             let answer = wire.channel.receive(parse_line)?;
@@ -73,9 +77,24 @@ impl PmiClient {
         self.send(if self.version == One { "barrier_in" } else { "kvs-fence" }, &[])
     }
 
-    /// Whether [`PmiClient::leave_fence`] would return at once.
-    pub fn fence_is_over(&self) -> bool {
-        self.channel.is_readable()
+    /// After [`PmiClient::enter_fence`], whether every rank has entered it. This does not wait.
+    ///
+    /// MPICH's PMI-2 server answers a fence at once, and holds back any get of a missing key until all
+    /// ranks have entered. So such a get follows.
+    pub fn poll_barrier(&mut self) -> io::Result<bool> {
+        if !self.channel.is_readable() {
+            return Ok(false);
+        }
+        if mem::take(&mut self.awaits_get) {
+            return self.channel.receive(parse_frame).map(|_| true);
+        }
+        self.leave_fence()?;
+        if self.version == Two {
+            let space = &*self.space.clone();
+            self.send("kvs-get", &[("jobid", space), ("srcid", "-1"), ("key", "k2mpi-none")])?;
+            self.awaits_get = true;
+        }
+        Ok(!self.awaits_get)
     }
 
     pub fn leave_fence(&mut self) -> io::Result<()> {
@@ -84,6 +103,17 @@ impl PmiClient {
 
     pub fn finalize(&mut self) -> io::Result<()> {
         self.call("finalize", &[]).map(drop)
+    }
+
+    /// Leaves [`PmiClient::finalize`] to a process that outlives this one.
+    pub fn finalize_at_exit(&self) -> io::Result<Finalizer> {
+        Finalizer::start(self.channel.socket(), &message(self.version, "finalize", &[]))
+    }
+
+    /// Another client on the same connection. No response may be outstanding.
+    pub fn try_clone(&self) -> io::Result<Self> {
+        let channel = Channel::new(self.channel.socket().try_clone()?.into());
+        Ok(Self { channel, space: self.space.clone(), ..*self })
     }
 
     pub fn abort(&mut self, status: u8) -> io::Result<()> {
