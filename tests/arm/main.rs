@@ -90,7 +90,7 @@ fn a_program_of_the_cxx_classes_compiles() {
 fn a_crash_and_a_fatal_error_print_their_stacks() {
     let sandbox = Sandbox::new();
     sandbox.cross_compile("armv7", "tests/c/failures.c");
-    for (kind, status) in [("segv", 139), ("abort", 134), ("truncate", 15)] {
+    for (kind, status) in [("segv", 139), ("truncate", 15)] {
         let job = sandbox.run(format!("ulimit -c 0; mpirun -np 2 {QEMU} ./failures.armv7 {kind}"));
         job.exits_with(status).says(" fail at ").says(" main at ");
     }

@@ -79,14 +79,16 @@ fn gdb_stops_at_a_crash_or_a_fatal_error_and_the_job_waits() {
     let gdb = "gdb -batch -ex run -ex 'shell sleep 3' -ex bt --args";
     let stopped = sandbox.run(job(gdb, "truncate")).exits_with(15).says("MPI_ERR_TRUNCATE");
     stopped.prints("SIGTRAP").prints(" in fail (").prints(" in main (");
+    let gdb = "gdb -batch -ex run -ex bt --args";
     sandbox.run(job(gdb, "segv")).fails_with("rank 1").prints("SIGSEGV").prints(" in main (");
 }
 
 #[test]
 fn a_debugger_may_attach_later() {
     let sandbox = Sandbox::with(SOURCE);
-    let stops_first = "sh -c 'echo pid $$; kill -STOP $$; exec ./failures unnamed everywhere'";
-    let mut job = sandbox.command(format!("mpirun -np 1 {stops_first}")).spawn();
+    let stops_first = "sh -c 'echo pid $$; kill -STOP $$; exec ./failures unnamed'";
+    let mut job =
+        sandbox.command(format!("mpirun -np 1 ./failures unnamed : -np 1 {stops_first}")).spawn();
     let pid = job.await_output("\n", 1).trim().replace("pid ", "");
     let resume = "-ex 'handle SIGSTOP nostop nopass' -ex 'shell kill -CONT $PID' -ex continue";
     let wait = "until grep -q stopped /proc/$PID/status; do sleep 0.01; done";

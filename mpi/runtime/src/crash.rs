@@ -9,7 +9,7 @@ use std::fmt::{self, Write};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
-use std::{mem, process, ptr};
+use std::{mem, process, ptr, slice};
 
 use nix::libc;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
@@ -143,8 +143,9 @@ impl Crash {
         second_signals.clone().for_each(catch);
         let _ = SigSet::from_iter(second_signals).thread_unblock();
         nix::unistd::alarm::set(2 * SYMBOLS_TIMEOUT.as_secs() as u32);
-        // SAFETY: the atomics are laid out as pointers, and only this thread writes them.
-        unsafe { libc::backtrace(self.stack.as_ptr().cast_mut().cast(), DEPTH as c_int) };
+        let start = self.stack.as_ptr().cast_mut().cast();
+        // SAFETY: the atomics are laid out as integers, and only this thread writes them.
+        stack::unwind(unsafe { slice::from_raw_parts_mut(start, DEPTH) });
     }
 
     /// After a second fault or the alarm, reports what is known and dies of the first signal.

@@ -1,34 +1,25 @@
 //! Call stacks, for crashes, fatal errors, hang reports and profiles.
 //!
-//! The C library's `backtrace` unwinds, and binutils' `addr2line` gives the functions and lines. A
+//! The toolchain's unwinder finds the addresses, and binutils' `addr2line` gives the functions and lines. A
 //! signal handler uses both, perhaps after the program has corrupted its heap. So nothing in this
 //! module allocates, and `addr2line` runs in a process of its own.
 
 mod addr2line;
 mod module;
+mod unwinder;
 
-use std::ffi::c_int;
 use std::fmt::{self, Display};
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use nix::libc;
-
 use module::Module;
+pub use unwinder::unwind;
 
 /// The most return addresses in a stack. The outer ones are left out.
 pub const DEPTH: usize = 48;
 
 /// How long `addr2line` may take over one file.
 pub const SYMBOLS_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Fills the start of `addresses` with the calling thread's return addresses, innermost first. The
-/// first call in a process may load the unwinder, and so allocate.
-pub fn unwind(addresses: &mut [usize]) -> &mut [usize] {
-    // SAFETY: the array has room for that many pointers.
-    let count = unsafe { libc::backtrace(addresses.as_mut_ptr().cast(), addresses.len() as c_int) };
-    &mut addresses[..count as usize]
-}
 
 /// Unwinds into `room`, and returns the addresses of the calls that led into this library.
 pub fn callers(room: &mut [usize]) -> &[usize] {
