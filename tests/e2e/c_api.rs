@@ -101,15 +101,20 @@ fn every_function_is_exported_as_mpi_and_pmpi_and_no_other() {
     let functions = [k2mpi_spec::functions(), k2mpi_spec::removed_functions()].concat();
     let with_pmpi = functions.into_iter().flat_map(|it| [format!("P{}", it.name), it.name]);
     let (fortran, c): (BTreeSet<String>, _) =
-        exported.into_iter().partition(|it| it.ends_with('_'));
+        exported.into_iter().partition(|it| it.starts_with(char::is_lowercase));
     let header = sandbox.run("cat $TREE/include/mpi-ext*.h").succeeds().stdout.clone();
     let extensions = header
         .split([' ', '\n'])
         .filter_map(|word| Some(word.split_once('(')?.0.to_owned()))
         .filter(|name| name.starts_with("MPIX_"));
     assert_eq!(c, with_pmpi.chain(extensions).collect());
-    for symbol in k2mpi_spec::fortran::routines().iter().map(|routine| routine.symbol()) {
-        assert!(fortran.contains(&symbol) && fortran.contains(&format!("p{symbol}")), "{symbol}");
+    for routine in k2mpi_spec::fortran::routines() {
+        for symbol in routine.bindings().map(|binding| routine.symbol(binding)) {
+            assert!(
+                fortran.contains(&symbol) && fortran.contains(&format!("p{symbol}")),
+                "{symbol}"
+            );
+        }
     }
 }
 

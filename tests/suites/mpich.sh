@@ -56,6 +56,7 @@ build_mpich_fortran() {
     # As the standard says to, in a routine that replaces one of the module's.
     sed -i 's/use mpi/&, old_send => mpi_send, old_recv => mpi_recv/' f90/profile/profile1f90.f90
     cp f90/ext/c2f902c.c f77/ext/ctypesfromc.c f08/ext
+    cp f90/io/c2f902cio.c f08/io
     for language in f77 f90 f08; do
         (cd $language/io && perl ../../maint/testmerge -defn=../../maint/common.defn ioharness.{defn,tlt})
         "$mpifort" -w -c util/mtest_$language.f*

@@ -60,8 +60,7 @@ fn entry(routine: &Routine) -> String {
 
     // Bindings that convert their arguments alike share the function that does so.
     let (mut via, mut previous) = (String::new(), String::new());
-    let bindings = [Binding::Integers, Binding::F08, Binding::Subarrays];
-    for binding in bindings.into_iter().filter(|&it| routine.is_in(it)) {
+    for binding in routine.bindings() {
         let (symbol, call) = (routine.symbol(binding), call(routine, binding));
         if call != previous {
             via = format!("via_{symbol}");

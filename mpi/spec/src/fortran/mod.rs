@@ -55,7 +55,14 @@ impl Routine {
         }
     }
 
-    /// The standard's name of that specific procedure.
+    /// The bindings that have it.
+    pub fn bindings(&self) -> impl Iterator<Item = Binding> {
+        [Binding::Integers, Binding::F08, Binding::Subarrays]
+            .into_iter()
+            .filter(|&it| self.is_in(it))
+    }
+
+    /// The standard's name of its specific procedure in `binding`.
     pub fn specific_name(&self, binding: Binding) -> String {
         let suffix = match binding {
             Binding::Integers => "",
