@@ -1,7 +1,7 @@
 //! `libmpi_abi.so.1`: `k2mpi-abi`'s C functions, with the [`Platform`] that runs them on Linux.
 
 use std::io::Write;
-use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::time::Instant;
 use std::{env, io, panic, process, thread};
 
@@ -22,7 +22,8 @@ static K2MPI_PLATFORM: Platform = Platform {
         panic::set_hook(Box::new(|panic| {
             k2mpi_abi::fatal_error(ERR_INTERN, &format!("a fault in k2mpi itself: {panic}"))
         }));
-        crash::install();
+        static CRASH_HANDLER: Once = Once::new();
+        CRASH_HANDLER.call_once(crash::install);
         let overrides = overrides().clone();
         let introspection =
             Introspection { latest_call: k2mpi_abi::latest_call, objects: k2mpi_abi::objects };

@@ -44,7 +44,10 @@ pub unsafe fn start_with(
     let (params, first) = (settings.params().map_err(failure)?, FIRST.get());
     let joined = match first {
         None => Process::join(params),
-        Some(first) => first.rejoin(params),
+        Some(first) => {
+            profile::restart();
+            first.rejoin(params)
+        }
     };
     let (process, segment) =
         joined.map_err(|cause| error!(Other, "cannot join the job: {cause}"))?;

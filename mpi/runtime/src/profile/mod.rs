@@ -153,6 +153,16 @@ pub(crate) fn attach(mpi: Mpi, process: &'static Process) {
     unsafe { libc::atexit(at_exit) };
 }
 
+/// Sends the last batch of a rank that has ended, and counts from zero for the next, as `mpirun`
+/// expects.
+pub(crate) fn restart() {
+    let sites = resolve_sites();
+    let mut recorder = recorder();
+    recorder.send(Vec::new(), sites);
+    let (spans, paused_at) = (recorder.spans.take(), recorder.paused_at.map(|_| now()));
+    *recorder = Recorder { spans, paused_at, ..Recorder::default() };
+}
+
 /// Sends a batch that includes the traffic, if the rank is profiled. The PML must not be locked.
 pub(crate) fn send() {
     send_traffic_and(Vec::new());
