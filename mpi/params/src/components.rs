@@ -116,6 +116,18 @@ impl Transports {
     /// Every transport, the fastest first.
     pub const ALL: [&'static str; 5] = ["self", "sm", "hlink", "srio", "tcp"];
 
+    /// The value of `btl` that allows whatever any of `lists` does. It asks for transports by name
+    /// only if they all do.
+    pub fn union(lists: &[Self]) -> String {
+        let (allowed, others): (Vec<_>, Vec<_>) =
+            Self::ALL.into_iter().partition(|name| lists.iter().any(|list| list.allows(name)));
+        match lists.iter().any(|list| list.excludes) {
+            true if others.is_empty() => String::new(),
+            true => format!("^{}", others.join(",")),
+            false => allowed.join(","),
+        }
+    }
+
     /// Whether `hlink` or `srio` may be used.
     pub fn allows_fabric(&self) -> bool {
         self.allows("hlink") || self.allows("srio")

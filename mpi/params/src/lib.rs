@@ -34,6 +34,7 @@ pub use options::{OPTIONS, OptionParameter};
 pub use overrides::{Overrides, is_for_ranks};
 pub use settings::{
     Declaration, Error, NODE_FILE, Origin, SITE_FILE, Setting, Settings, VARIABLE_PREFIX,
+    canonical, may_differ,
 };
 pub use table::{Params, SYNONYMS, TABLE};
 pub use value::{PmiVersion, Value};

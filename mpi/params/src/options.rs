@@ -31,14 +31,14 @@ macro_rules! options {
 }
 
 options! {
-    hwloc_base_bind_to_core: "--bind-to=core";
-    hwloc_base_bind_to_socket: "--bind-to=socket";
+    hwloc_base_bind_to_core: "--bind-to-core";
+    hwloc_base_bind_to_socket: "--bind-to-socket";
     hwloc_base_binding_policy: "--bind-to=" UNIT;
     hwloc_base_cpu_set: "--cpu-set=" CORES;
     hwloc_base_report_bindings: "--report-bindings";
     hwloc_base_slot_list: "--slot-list=" CORES;
     hwloc_base_use_hwthreads_as_cpus: "--use-hwthread-cpus";
-    mpi_paffinity_alone: "--bind-to=core";
+    mpi_paffinity_alone: "--bind-to-core";
     orte_abort_on_non_zero_status: "--abort-on-non-zero-status=" BOOLEAN;
     orte_default_hostfile: "--default-hostfile=" FILE;
     orte_display_alloc: "--display-allocation";
@@ -54,9 +54,9 @@ options! {
     orte_xml_file: "--xml-file=" FILE;
     orte_xml_output: "--xml";
     orte_xterm: "--xterm=" RANKS;
-    rmaps_base_bycore: "--map-by=core";
-    rmaps_base_bynode: "--map-by=node";
-    rmaps_base_byslot: "--map-by=slot";
+    rmaps_base_bycore: "--bycore";
+    rmaps_base_bynode: "--bynode";
+    rmaps_base_byslot: "--byslot";
     rmaps_base_cpus_per_proc: "--cpus-per-proc=" N;
     rmaps_base_display_devel_map: "--display-devel-map";
     rmaps_base_display_map: "--display-map";

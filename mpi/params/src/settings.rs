@@ -1,11 +1,13 @@
 //! Gathering the text of MCA parameters from the command line, the environment and files.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use crate::table::PER_PROGRAM;
 use crate::text::{self, TextFile};
 use crate::{OPTIONS, Params, SYNONYMS, TABLE, Value};
 use crate::{enclosing_job, foreign, limits, tuned};
@@ -45,19 +47,6 @@ pub enum Origin {
     File(String),
     /// A line of [`NODE_FILE`], which holds only for the board that it is on.
     NodeFile(String),
-}
-
-impl Origin {
-    /// Of two settings, the one whose origin has the greater precedence wins.
-    pub fn precedence(&self) -> u8 {
-        match self {
-            Self::Program => 4,
-            Self::CommandLine => 3,
-            Self::Environment => 2,
-            Self::File(_) => 1,
-            Self::NodeFile(_) => 0,
-        }
-    }
 }
 
 impl Display for Origin {
@@ -152,6 +141,21 @@ impl Settings {
         self.0.get(name)
     }
 
+    /// Of two settings, the one whose origin has the greater precedence wins.
+    pub fn precedence(&self, origin: &Origin) -> (u8, Reverse<usize>) {
+        let (kind, file) = match origin {
+            Origin::Program => (4, None),
+            Origin::CommandLine => (3, None),
+            Origin::Environment => (2, None),
+            Origin::File(place) => {
+                let has_it = |path: &PathBuf| place.starts_with(&format!("{}:", path.display()));
+                (1, self.files().iter().position(has_it))
+            }
+            Origin::NodeFile(_) => (0, None),
+        };
+        (kind, Reverse(file.unwrap_or(0)))
+    }
+
     /// Sets `name`, whatever any source says.
     pub fn set(&mut self, name: &str, text: &str) {
         self.0.insert(name.into(), Setting { text: text.into(), origin: Origin::CommandLine });
@@ -170,19 +174,12 @@ impl Settings {
     /// A warning for each setting that will not do what it says, and each named file that is
     /// missing.
     pub fn warnings(&self) -> Vec<String> {
-        let algorithms = Vec::from_iter(tuned::names());
-        let algorithms = || algorithms.iter().map(String::as_str);
-        let known = || {
-            let declarations = TABLE.iter().chain(OPTIONS.iter().map(|it| &it.declaration));
-            let names = declarations.map(|it| it.name).chain(SYNONYMS.iter().map(|it| it.0));
-            names.map(|name| -> &str { name }).chain(algorithms())
-        };
-        // A segment size or a fan-out follows the name of the algorithm that it tunes.
-        let tunes_algorithm = |name: &str| algorithms().any(|it| name.starts_with(it));
+        let names = known_names();
+        let known = || names.iter().map(String::as_str);
         let unknown = self.iter().filter(|(name, _)| {
             known().all(|known| known != *name)
                 && !foreign::is_ignored(name)
-                && !tunes_algorithm(name)
+                && !tuned::is_detail(name)
         });
         let unknown = unknown.map(|(name, Setting { origin, .. })| match foreign::advice(name) {
             Some(advice) => format!("ignoring Open MPI's parameter {name} ({origin}); {advice}"),
@@ -261,7 +258,19 @@ impl Settings {
     }
 }
 
+/// Every name that has an effect.
+fn known_names() -> Vec<String> {
+    let declarations = TABLE.iter().chain(OPTIONS.iter().map(|it| &it.declaration));
+    let names = declarations.map(|it| it.name).chain(SYNONYMS.iter().map(|it| it.0));
+    names.map(str::to_owned).chain(tuned::names()).collect()
+}
+
+/// Whether the programs of one job may have different values of the parameter `name`.
+pub fn may_differ(name: &str) -> bool {
+    PER_PROGRAM.contains(&name) || known_names().iter().all(|known| known != name)
+}
+
 /// Replaces a synonym with the parameter's own name.
-fn canonical(name: &str) -> &str {
+pub fn canonical(name: &str) -> &str {
     SYNONYMS.iter().find(|(synonym, _)| *synonym == name).map_or(name, |(_, name)| name)
 }

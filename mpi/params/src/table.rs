@@ -272,6 +272,25 @@ parameters! {
     topology_file: Option<PathBuf> = "";
 }
 
+/// The parameters in which a job's programs may differ. For any other, ranks must agree, or `mpirun`
+/// and the agents act on one value.
+pub(crate) const PER_PROGRAM: &[&str] = &[
+    "btl",
+    "btl_base_verbose",
+    "btl_tcp_connect_timeout",
+    "btl_tcp_if_exclude",
+    "btl_tcp_if_include",
+    "btl_tcp_port_min_v4",
+    "btl_tcp_port_range_v4",
+    "dpm_connect_timeout",
+    "dsp_timeout",
+    "mpi_spin_time",
+    "mpi_yield_when_idle",
+    "msa_module_id",
+    "osc_deputy_period",
+    "progress_thread",
+];
+
 /// Older names, and the parameters that they stand for.
 pub const SYNONYMS: &[(&str, &str)] = &[
     ("mca_param_files", "mca_base_param_files"),

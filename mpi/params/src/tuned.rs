@@ -80,6 +80,19 @@ pub(crate) fn names() -> impl Iterator<Item = String> {
     ALGORITHMS.iter().map(|(collective, ..)| their_name(collective))
 }
 
+/// Whether `name` tunes one of Open MPI's algorithms, as a segment size or a fan-out does.
+pub(crate) fn is_detail(name: &str) -> bool {
+    const DETAILS: [&str; 6] = [
+        "_chain_fanout",
+        "_count",
+        "_knomial_radix",
+        "_max_requests",
+        "_segmentsize",
+        "_tree_fanout",
+    ];
+    names().any(|it| name.strip_prefix(&it).is_some_and(|rest| DETAILS.contains(&rest)))
+}
+
 /// Sets k2mpi's parameter for each of Open MPI's, unless a source of the same or higher precedence
 /// has set it.
 pub(crate) fn apply(settings: &mut Settings) -> Result<(), Error> {
@@ -91,7 +104,8 @@ pub(crate) fn apply(settings: &mut Settings) -> Result<(), Error> {
         let Some(setting) = settings.get(&name).cloned() else { continue };
         let translation = translate(&setting.text, algorithms)
             .map_err(|expected| Error::Value { name, setting: setting.clone(), expected })?;
-        let outranks = |own: &Setting| setting.origin.precedence() > own.origin.precedence();
+        let outranks =
+            |own: &Setting| settings.precedence(&setting.origin) > settings.precedence(&own.origin);
         if let Some(it) = translation.filter(|_| settings.get(&own_name).is_none_or(outranks)) {
             settings.0.insert(own_name, Setting { text: it.ours.into(), ..setting });
         }

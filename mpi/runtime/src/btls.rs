@@ -15,7 +15,7 @@ pub fn open(process: &'static Process, segment: Option<Segment>) -> Result<Vec<B
     // `self` is opened whatever `btl` says, since a rank has no other way to reach itself.
     let mut btls: Vec<Box<dyn Btl>> = vec![Box::new(Loopback::new(me))];
     let segment = segment.filter(|_| params.btl.allows("sm"));
-    let lacks_sm = doorbells.len() > 1 && segment.is_none();
+    let lacks_sm = doorbells.len() > 1 && (segment.is_none() || info.some_lack_sm);
     if let Some(segment) = segment {
         // SAFETY: the launcher gives each local rank of a node to one process.
         let sm = unsafe { Sm::new(segment, info.local_rank as usize, doorbells.clone()) };

@@ -13,7 +13,14 @@ const PROGRAM: &str = "./actor init say swap=1000 finalize";
 /// Python closes every descriptor but the standard three.
 const PYTHON: &str = "/usr/bin/python3 -c 'import subprocess, sys; sys.exit(subprocess.run(sys.argv[1:]).returncode)'";
 
-const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
+/// A wrapper that becomes another user. Only root can truly do that. Anyone else gets a user
+/// namespace, in which the process has another ID but the same rights.
+fn as_nobody() -> &'static str {
+    match geteuid().is_root() {
+        true => "setpriv --reuid 65534 --regid 65534 --clear-groups",
+        false => "unshare --map-user=65534 --map-group=65534",
+    }
+}
 
 #[track_caller]
 fn joins(sandbox: &Sandbox, mpirun: &str, wrapper: &str) {
@@ -34,7 +41,7 @@ fn a_rank_joins_through_anything_that_keeps_the_environment() {
     let sandbox = with_actor();
     let reuses_descriptors =
         r#"bash -c 'for n in {3..40}; do eval "exec $n>lock"; done; "$@"; exit' bash"#;
-    // The rank is an orphan, in a session of its own.
+    // The rank is an orphan, in a session of its own, and its wrapper runs on.
     let detaches = r#"sh -c '(setsid "$@" &) | cat' sh"#;
     for wrapper in [
         PYTHON,
@@ -52,14 +59,56 @@ fn a_rank_joins_through_anything_that_keeps_the_environment() {
 }
 
 #[test]
-fn a_rank_joins_as_another_user() {
-    // Only root can become another user.
-    if geteuid().is_root() {
-        let sandbox = shared_sandbox();
-        // The rank keeps `HOME`, but may not read the parameter file there.
-        sandbox.run("mkdir -m 700 .openmpi").succeeds();
-        joins(&sandbox, "tree/bin/mpirun", &format!("{PYTHON} {AS_NOBODY}"));
+fn a_rank_outlives_a_wrapper_that_detaches_it_and_has_its_own_status() {
+    let sandbox = with_actor();
+    for wrapper in [
+        "setsid",
+        r#"sh -c '"$@" &' sh"#,
+        r#"setsid sh -c 'sleep 0.3; "$@" && "$@"' sh"#,
+        // The wrapper exits only after the rank has joined.
+        r#"sh -c '"$@" & until [ -e joined ]; do sleep 0.02; done' sh"#,
+    ] {
+        let command = "COMMAND='touch joined; sleep 0.3'";
+        let start = format!("rm -f joined; {command} mpirun -np 2 {wrapper} ./actor init system");
+        let job = sandbox.run(format!("{start} swap=9 finalize ready")).succeeds().quietly();
+        job.prints("ready 0").prints("ready 1");
+        sandbox.run(format!("{start} 1:exit=5 hang")).exits_with(5).says("rank 1 on");
     }
+    let redirects = format!("mpirun -np 2 sh -c '{PROGRAM} >>log 2>&1 &'");
+    sandbox.run(redirects).succeeds().quietly();
+    assert_eq!(sandbox.read("log").matches(" of 2, ").count(), 2);
+    await_no_process(&sandbox);
+}
+
+#[test]
+fn a_detached_program_may_take_long_to_reach_mpi_init() {
+    let line = "COMMAND='sleep 5' mpirun -np 2 setsid ./actor system init say finalize";
+    with_actor().run(line).succeeds().quietly().prints("rank 1 of 2");
+}
+
+#[test]
+fn a_job_without_mpi_ends_although_it_leaves_a_daemon() {
+    let sandbox = Sandbox::new();
+    sandbox.run("mpirun -np 2 sh -c 'setsid sleep 600 >/dev/null 2>&1 &'").succeeds().quietly();
+    sandbox.run("mpirun -np 1 sh -c 'sleep 600 &'").succeeds().says("has not loaded MPI");
+    await_no_process(&sandbox);
+}
+
+#[test]
+fn a_programs_death_ends_the_job_although_its_wrapper_runs_on() {
+    let sandbox = with_actor();
+    let job = sandbox.run("mpirun -np 2 sh -c './actor init 1:raise=9 hang; sleep 600'");
+    let cause = "ran an MPI program that ended without calling MPI_Finalize";
+    job.exits_with(1).says(&format!("rank 1 on {} {cause}", this_host()));
+    await_no_process(&sandbox);
+}
+
+#[test]
+fn a_rank_joins_as_another_user() {
+    let sandbox = shared_sandbox();
+    // The rank keeps `HOME`, but may not read the parameter file there.
+    sandbox.run("mkdir -m 700 .openmpi").succeeds();
+    joins(&sandbox, "tree/bin/mpirun", &format!("{PYTHON} {}", as_nobody()));
 }
 
 #[test]
@@ -70,7 +119,7 @@ fn a_process_outside_the_job_cannot_join_it() {
     let address = job.await_output("\n", 1);
     let outsider =
         format!("env K2MPI_CONTROL={} LD_LIBRARY_PATH=tree/lib {PROGRAM}", address.trim());
-    for user in [""].into_iter().chain(geteuid().is_root().then_some(AS_NOBODY)) {
+    for user in ["", as_nobody()] {
         sandbox.run(format!("{user} {outsider}")).fails_with("does not descend from");
     }
     sandbox.write("go", "");
@@ -98,7 +147,7 @@ fn a_child_that_outlives_its_rank_cannot_take_its_place() {
     let child = format!("(./actor await-go; {PROGRAM}; touch tried) &");
     let script = "./actor init system finalize; touch go; until [ -e tried ]; do sleep 0.02; done";
     let job = with_actor().run(format!("COMMAND='{child}' mpirun -np 1 sh -c '{script}'"));
-    assert_eq!(job.succeeds().says("another process is already this rank").stdout, "");
+    assert_eq!(job.succeeds().says("only a rank's first MPI program may be detached").stdout, "");
 }
 
 #[test]
@@ -118,13 +167,12 @@ fn a_killed_agent_leaves_no_wrapped_rank_and_no_socket() {
 
 #[test]
 fn a_job_ends_even_if_its_agent_may_not_signal_the_ranks() {
-    if geteuid().is_root() {
-        // As under `sudo`, the ranks become a user whose processes the agent cannot kill.
-        let sandbox = shared_sandbox();
-        let mpirun =
-            "setpriv --bounding-set -kill tree/bin/mpirun --mca odls_base_sigkill_timeout 0";
-        let line = format!("{mpirun} -np 2 {AS_NOBODY} ./actor init 1:abort=7 hang");
-        sandbox.run(line).exits_with(7);
-        await_no_process(&sandbox);
-    }
+    // As under `sudo`, the ranks become a user whose processes the agent cannot kill.
+    let sandbox = shared_sandbox();
+    let without_right = if geteuid().is_root() { "setpriv --bounding-set -kill" } else { "" };
+    let mpirun = format!("{without_right} tree/bin/mpirun --mca odls_base_sigkill_timeout 0");
+    sandbox
+        .run(format!("{mpirun} -np 2 {} ./actor init 1:abort=7 hang", as_nobody()))
+        .exits_with(7);
+    await_no_process(&sandbox);
 }

@@ -2,7 +2,8 @@
 
 use k2mpi_tests::Sandbox;
 
-use super::pretend_hosts;
+use super::mapping::map;
+use super::{pretend_hosts, with_actor};
 
 #[test]
 fn open_mpis_names_for_collectives_change_the_traffic() {
@@ -32,12 +33,15 @@ fn a_hint_is_given_only_for_a_likely_typo() {
     assert!(!option.stderr.contains("nearest") && !name.stderr.contains("nearest"));
     let job = sandbox.run("mpirun -np 1 --mca rmaps_base_maping_policy node true");
     job.succeeds().says("the nearest is rmaps_base_mapping_policy");
+    let job = sandbox.run("mpirun -np 1 --mca coll_tuned_bcast_algorithmm 1 true");
+    job.succeeds().says("the nearest is coll_tuned_bcast_algorithm");
 }
 
 #[test]
 fn what_cannot_be_meant_is_refused_with_its_source() {
     let sandbox = Sandbox::new();
     sandbox.write("hosts", "a\nb\n");
+    sandbox.write("other/hosts", "c\n");
     sandbox.write("comment", "a\n/* b\n");
     for (options, cause) in [
         ("-host +n1", "there is no host +n1: a job without a hostfile"),
@@ -57,7 +61,25 @@ fn what_cannot_be_meant_is_refused_with_its_source() {
         ("--mca coll ^hierach", "\"hierach\" is none of"),
         ("--mca plm slrum", "\"slrum\" is none of"),
         ("--mca coll ^sm true : --mca coll sm", "coll holds for the whole job"),
+        (
+            "--mca topo_reorder 1 true : --mca topo_reorder 0",
+            "topo_reorder holds for the whole job",
+        ),
+        ("-gmca gateway_count 0 true : --mca gateway_count 1", "gateway_count holds for the whole"),
         ("-npernode 2 -npersocket 1", "give only one"),
+        ("-npernode 2 -pernode", "give only one"),
+        ("-npernode 2 --map-by seq", "give only one"),
+        ("-bynode -bysocket", "the mapping policy cannot be both node and socket"),
+        ("--map-by slot --mca rmaps_base_bynode 1", "cannot be both slot and node"),
+        ("--mca rmaps seq --mca rmaps_base_mapping_policy node", "(command line) disagree"),
+        ("-bind-to-core -bind-to-socket", "the binding policy cannot be both core and socket"),
+        ("--bind-to none --slot-list 0", "give only one"),
+        ("--map-by slot:PE=2 --cpus-per-proc 1", "give only one"),
+        ("--map-by slot:oversubscribe --nooversubscribe", "give only one"),
+        (
+            "--preload-files hosts,other/hosts --preload-files-dest-dir to",
+            "cannot preload both hosts and other/hosts as to/hosts",
+        ),
         ("--prefix /x -host a:2 -np 1 true : --prefix /y", "a cannot have both --prefix /x and /y"),
         ("-np 2 -xterm 2", "the job's last rank is 1"),
         ("--preload-files absent", "cannot preload absent: No such file"),
@@ -82,6 +104,105 @@ fn the_installations_default_hostfile_holds_once_it_names_a_host() {
 }
 
 #[test]
+fn an_allocation_is_any_part_of_the_site_and_its_hosts_keep_their_users() {
+    let sandbox = Sandbox::new();
+    sandbox.write("site/etc/openmpi-default-hostfile", "a\nme@b slots=1\nc\n");
+    sandbox.write("mine", "you@x\n");
+    let hosts = |nodes, options| {
+        let slurm = format!("SLURM_NODELIST={nodes} SLURM_TASKS_PER_NODE='2(x2)'");
+        let start = "OPAL_PREFIX=site mpirun --do-not-launch --display-allocation";
+        sandbox.run(format!("{slurm} {start} {options} true")).succeeds().stdout.clone()
+    };
+    assert_eq!(hosts("b,c", ""), "me@b slots=1\nc slots=2\n");
+    assert_eq!(hosts("x,y", ""), "x slots=2\ny slots=2\n");
+    assert_eq!(hosts("x,y", "-hostfile mine"), "you@x slots=2\n");
+    sandbox.write("ranks", "rank 0=x\nrank 1=me@y\n");
+    assert_eq!(map(&sandbox, "-host you@x,y -rf ranks"), "you@x me@y");
+}
+
+#[test]
+fn a_higher_source_overrides_a_whole_group_of_options() {
+    let sandbox = Sandbox::new();
+    sandbox.write("hosts", "a slots=4 sockets=1 cores=4\nb slots=4 sockets=1 cores=4\n");
+    let placed = |options: &str| {
+        let start = "mpirun -hostfile hosts --do-not-launch --display-map --report-bindings";
+        let job = sandbox.run(format!("{start} {options} true"));
+        (job.stdout.clone(), job.stderr.clone())
+    };
+    for (setting, options, same) in [
+        ("rmaps_ppr_n_pernode = 4", "-pernode", ""),
+        ("rmaps_base_mapping_policy = slot:PE=2", "-np 2 --cpus-per-proc 4", ""),
+        ("rmaps_base_mapping_policy = node:PE=4", "-np 4 --cpus-per-proc 2", "-bynode"),
+        ("rmaps_base_mapping_policy = node", "-np 4 --loadbalance", ""),
+        ("rmaps_base_mapping_policy = ppr:2:node", "-byslot", ""),
+        ("rmaps_base_mapping_policy = ppr:2:node", "-npernode 4", ""),
+        ("rmaps_base_mapping_policy = slot:oversubscribe", "-np 9 --nooversubscribe", ""),
+        ("hwloc_base_slot_list = 1", "-np 2 --bind-to none", ""),
+        ("hwloc_base_slot_list = 1", "-np 2 --cpus-per-proc 2", ""),
+        ("hwloc_base_binding_policy = core", "-np 2 -bynode", "--bind-to core"),
+        ("rmaps_ppr_n_pernode = 4", "--mca rmaps_base_bynode 1", ""),
+        ("rmaps_ppr_n_pernode = 4", "-am higher", ""),
+    ] {
+        sandbox.write("higher", "rmaps_ppr_pernode = 1");
+        sandbox.write(".openmpi/mca-params.conf", "");
+        let expected = placed(&format!("{options} {same}"));
+        assert!(expected.0.contains("rank 0") || expected.1.contains("without oversubscribing"));
+        sandbox.write(".openmpi/mca-params.conf", setting);
+        assert_eq!(placed(options), expected, "{setting} and {options}");
+    }
+}
+
+#[test]
+fn every_file_of_am_is_read_and_the_first_wins() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", "routed_radix = 1");
+    sandbox.write("b", "routed_radix = 2\nmpi_strict = 1");
+    let line = "mpirun -np 1 -am a -am b printenv OMPI_MCA_routed_radix OMPI_MCA_mpi_strict";
+    assert_eq!(sandbox.run(line).succeeds().quietly().stdout, "1\n1\n");
+}
+
+#[test]
+fn a_programs_own_value_overrides_the_jobs() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app", "--mca btl sm -np 1 printenv OMPI_MCA_btl\n-np 1 printenv OMPI_MCA_btl");
+    let show = "-np 1 printenv OMPI_MCA_btl";
+    for (options, first, second) in [
+        (format!("-gmca btl ^sm {show} : --mca btl self,tcp {show}"), "^sm", "self,tcp"),
+        (format!("-gmca btl ^sm --mca btl tcp {show} : {show}"), "tcp", "^sm"),
+        (format!("{show} : --mca btl self --mca btl tcp {show}"), "self,tcp", "self,tcp"),
+        ("--mca btl tcp --app app".into(), "sm", "tcp"),
+    ] {
+        let job = sandbox.run(format!("mpirun --tag-output {options}")).succeeds().quietly();
+        let lines = [format!("[1,0]<stdout>:{first}"), format!("[1,1]<stdout>:{second}")];
+        assert_eq!(job.sorted_lines(), lines, "{options}");
+    }
+}
+
+#[test]
+fn a_job_is_set_up_for_the_transports_of_all_its_programs() {
+    let sandbox = with_actor();
+    let actor = "./actor init swap=1000 finalize";
+    let start = "mpirun --mca btl_base_verbose 1 --mca btl self,tcp -np 1";
+    let job = sandbox.run(format!("{start} {actor} : -np 2 --mca btl self,sm,tcp {actor}"));
+    job.succeeds().says(" by sm: ").says(" by tcp: ");
+    let others = format!("-host c1n2,c1n3 --mca btl self,hlink,tcp {actor}");
+    let job = sandbox.run(format!("{start} --sim cartridge -host c1n1 {actor} : -np 2 {others}"));
+    job.succeeds().says("rank 1 on c1n2 reaches rank 2 on c1n3 by hlink");
+}
+
+#[test]
+fn firmware_refuses_the_options_of_placement() {
+    let sandbox = Sandbox::new();
+    for (options, cause) in [
+        ("-npernode 2", "firmware takes no --npernode"),
+        ("--mca orte_rankfile ranks", "firmware takes no --rankfile"),
+        ("-hostfile hosts", "firmware takes no hostfile"),
+    ] {
+        sandbox.run(format!("mpirun --qemu cartridge {options} program")).fails_with(cause);
+    }
+}
+
+#[test]
 fn a_host_that_differs_from_what_was_assumed_says_so() {
     let sandbox = Sandbox::new();
     pretend_hosts(&sandbox, "");
@@ -96,6 +217,17 @@ fn a_host_that_differs_from_what_was_assumed_says_so() {
 fn every_rank_gets_all_the_input_although_one_reads_none() {
     let line = "head -c 3000000 /dev/zero | mpirun --stdin all -np 2 wc -c : -np 1 true";
     assert_eq!(Sandbox::new().run(line).succeeds().stdout, "3000000\n".repeat(2));
+}
+
+#[test]
+fn input_for_a_slow_rank_is_kept_whole_and_not_in_memory() {
+    let sandbox = Sandbox::new();
+    let fast = "cmp data && grep VmHWM /proc/$PPID/status; touch go";
+    let slow = "until [ -e go ]; do sleep 0.05; done; cmp data";
+    let job = format!("mpirun --stdin all -np 1 sh -c '{fast}' : -np 2 sh -c '{slow}' <data");
+    let job = sandbox.run(format!("seq 6000000 >data; {job}")).succeeds().quietly();
+    let agents_peak_kib: u32 = job.stdout.split_whitespace().nth(1).unwrap().parse().unwrap();
+    assert!(agents_peak_kib < 30_000, "the input is 46,000 KiB: {}", *job);
 }
 
 #[test]

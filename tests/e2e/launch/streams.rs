@@ -55,12 +55,13 @@ fn every_byte_passes_unchanged() {
 }
 
 #[test]
-fn output_that_a_script_redirects_keeps_its_buffer() {
+fn a_line_outlives_a_crash_behind_a_pipe_or_a_redirection() {
     let sandbox = with_actor();
     for redirection in [">log", "| cat >log"] {
-        let script = format!("./actor init say finalize system {redirection}");
-        sandbox.run(format!("COMMAND='echo child' mpirun -np 1 sh -c '{script}'")).succeeds();
-        assert!(sandbox.read("log").starts_with("child\nrank 0"), "the line was written early");
+        let job =
+            sandbox.run(format!("mpirun -np 1 sh -c './actor init say raise=9 {redirection}'"));
+        job.fails_with("without calling MPI_Finalize");
+        assert!(sandbox.read("log").starts_with("rank 0 of 1"), "{redirection}");
     }
 }
 

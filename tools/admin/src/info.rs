@@ -251,7 +251,7 @@ fn markdown() -> String {
     page += "\nA time is in seconds, unless `ms` or `us` follows it. A size is in bytes, unless `k`, `m` or `g` does.\n\
         A list has commas between its items.\n\n\
         ## Defaults for mpirun's options\n\n\
-        A parameter whose option ends in `=` gives that option's value. The others are booleans. The option itself wins.\n\n\
+        A parameter whose option ends in `=` gives that option's value. The others are booleans. [Running jobs](running.md#parameters) says which source wins.\n\n\
         | Name | Option |\n|---|---|\n";
     for parameter in OPTIONS {
         page += &format!("| `{}` | `{}` |\n", parameter.declaration.name, parameter.option);

@@ -37,10 +37,10 @@ pub use k2mpi_params::enclosing_job::CONTROL_VARIABLE as VARIABLE;
 pub use profile::{Flow, ProfileBatch, Routine, Site, Span};
 pub use rpc::{Program, Query, Rpc, RpcResult, Simulator, Spawn, SpawnStatus, Stage, Universe};
 pub(crate) use socket::receive_descriptors;
-pub use socket::{Address, inode, send_descriptors};
+pub use socket::{Address, send_descriptors};
 
 /// The protocol's version. Change it whenever a message changes, here or between agents.
-pub const VERSION: u32 = 8;
+pub const VERSION: u32 = 9;
 
 /// A random value that only a job's processes know. tcp connections authenticate with it.
 pub type Secret = [u8; 16];
@@ -92,6 +92,8 @@ pub enum Refusal {
     NotInJob,
     /// Another process is the rank.
     Taken,
+    /// It is an orphan, so it may be the child of an earlier MPI program of the rank.
+    Detached,
 }
 
 /// Everything that a rank must know in order to start.
@@ -119,6 +121,8 @@ pub struct RankInfo {
     /// Whether the job's ranks are to look for Hyperlink and SRIO. All must agree, since that is
     /// collective.
     pub seeks_fabric: bool,
+    /// Whether any program of the job rules out `sm`, so that ranks of one node need another BTL.
+    pub some_lack_sm: bool,
     /// The hosts and jobs beyond this job.
     pub universe: Universe,
     /// Whether this machine has more ranks than cores.
@@ -129,8 +133,6 @@ pub struct RankInfo {
     pub local_rank: u32,
     /// The number of the node's ranks, without gateways.
     pub local_size: u32,
-    /// The inode of its standard output, if the agent had no pseudo-terminal and gave it a pipe.
-    pub stdout_pipe: Option<u64>,
 }
 
 impl RankInfo {

@@ -108,7 +108,7 @@ pub(crate) fn receive_descriptors(socket: &UnixStream) -> io::Result<Vec<OwnedFd
 
 /// A descriptor's inode number, which tells an inherited pipe or socket from a file that has taken
 /// its number.
-pub fn inode(descriptor: RawFd) -> io::Result<u64> {
+fn inode(descriptor: RawFd) -> io::Result<u64> {
     let mut status = std::mem::MaybeUninit::uninit();
     // SAFETY: the call fills `status` when it succeeds, and any number is a safe argument.
     unsafe {

@@ -45,9 +45,7 @@ pub fn join(variable: &OsStr) -> io::Result<Joined> {
     let doorbells = info.node_doorbells.iter().map(|&index| bells.get(index as usize));
     let doorbells = doorbells.collect::<Option<_>>().ok_or_else(unexpected_reply)?;
     let segment = descriptors.next().map(Segment::open).transpose()?;
-    if control::inode(libc::STDOUT_FILENO).is_ok_and(|it| info.stdout_pipe == Some(it)) {
-        buffer_stdout_by_line();
-    }
+    buffer_stdout_by_line();
     let agent = Agent { channel, all_finalizing: false, results: HashMap::new() };
     Ok(Joined { launcher: Box::new(agent), info, doorbells, segment })
 }
@@ -73,6 +71,9 @@ fn refused(refusal: Refusal) -> io::Error {
     let cause = match refusal {
         Refusal::NotInJob => "this process does not descend from one that mpirun started",
         Refusal::Taken => "another process is already this rank",
+        Refusal::Detached => {
+            "this process has lost its parent, and only a rank's first MPI program may be detached"
+        }
     };
     io::Error::other(format!("{cause}; if it is meant to be a job of its own, unset {VARIABLE}"))
 }

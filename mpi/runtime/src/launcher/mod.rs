@@ -82,7 +82,7 @@ pub fn join(params: &Params) -> io::Result<Joined> {
     }
 }
 
-/// For a standard output that is a launcher's pipe, which C would buffer fully. Lines would then
+/// C buffers a pipe or a file fully, whether a launcher or a wrapper has made it. Lines would then
 /// show late, and be lost in a crash.
 fn buffer_stdout_by_line() {
     flush_stdout();

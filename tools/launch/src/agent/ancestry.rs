@@ -7,12 +7,20 @@ use nix::unistd::{Pid, getpid};
 /// No real chain of wrappers is this long, but process IDs that are reused could form a cycle.
 const LONGEST_LINEAGE: usize = 1000;
 
+/// Every process of the machine.
+pub fn all() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw)
+}
+
+/// Whether `process` is a child of the agent.
+pub fn is_child(process: Pid) -> bool {
+    status(process).is_some_and(|it| it.parent == getpid())
+}
+
 /// The agent's child processes.
 pub fn children() -> impl Iterator<Item = Pid> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let processes = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let is_child = |&process: &Pid| status(process).is_some_and(|it| it.parent == getpid());
-    processes.map(Pid::from_raw).filter(is_child)
+    all().filter(|&process| is_child(process))
 }
 
 /// `process` and its ancestors, up to the agent's child. Returns `None` unless it descends from the

@@ -30,6 +30,8 @@ pub struct Admission {
 
 pub struct ControlSocket {
     listener: UnixListener,
+    /// The socket's address, as the rank's environment has it.
+    pub address: String,
     /// `None` once a client has had it, until the next round begins.
     admission: Option<Admission>,
     /// The latest client, which may have exited.
@@ -41,15 +43,20 @@ pub struct ControlSocket {
 
 struct Client {
     process: Pid,
+    /// The process and its ancestors when it called, up to the agent's child.
+    lineage: Vec<Pid>,
+    /// Whether its end is to be reported as [`Event::ProgramLost`]. The agent cannot reap a client
+    /// behind a wrapper, which may run on for long.
+    is_watched: bool,
     connection: Connection,
     /// `None` until the client is admitted. It dies when this pipe closes.
     lifeline: Option<PipeWriter>,
 }
 
 impl ControlSocket {
-    pub fn new(listener: UnixListener, admission: Admission) -> io::Result<Self> {
+    pub fn new(listener: UnixListener, address: String, admission: Admission) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
-        Ok(Self { listener, admission: Some(admission), client: None, rejoined: None })
+        Ok(Self { listener, address, admission: Some(admission), client: None, rejoined: None })
     }
 
     pub fn register<'a, T: Copy>(&'a mut self, polls: &mut PollSet<'a, T>, tag: T) {
@@ -77,6 +84,15 @@ impl ControlSocket {
         self.rejoined.is_some()
     }
 
+    pub fn has_had_client(&self) -> bool {
+        self.client.is_some()
+    }
+
+    /// The latest client or one of its wrappers, if that is now the agent's child.
+    pub fn orphan(&self) -> Option<Pid> {
+        self.client.as_ref()?.lineage.iter().copied().rfind(|&it| ancestry::is_child(it))
+    }
+
     /// Sets what the next client is given, and admits that client if it is waiting.
     pub fn begin_round(&mut self, admission: Admission) -> io::Result<()> {
         self.admission = Some(admission);
@@ -88,7 +104,15 @@ impl ControlSocket {
     pub fn serve(&mut self, started: Option<Pid>) -> Vec<Event> {
         // The accept comes first, so that the read sees the end of a client that exited before it.
         let caller = self.listener.accept();
-        let mut events = Vec::from_iter(self.receive().into_iter().map(Event::Request));
+        let had_exited = self.client.as_ref().is_some_and(|it| !it.is_running());
+        let requests = self.receive();
+        let is_finalizing = requests.iter().any(|it| matches!(it, Request::Finalizing));
+        let mut events = Vec::from_iter(requests.into_iter().map(Event::Request));
+        if let Some(client) = self.client.as_mut().filter(|it| it.is_watched) {
+            let is_lost = !is_finalizing && (had_exited || client.connection.is_closed());
+            client.is_watched = !is_finalizing && !is_lost;
+            events.extend((is_lost && client.lifeline.is_some()).then_some(Event::ProgramLost));
+        }
         match caller.and_then(|(socket, _)| self.answer(socket.into(), started)) {
             Ok(event) => events.extend(event),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
@@ -119,14 +143,19 @@ impl ControlSocket {
         let caller = getsockopt(&socket, sockopt::PeerCredentials)?;
         let (process, user) = (Pid::from_raw(caller.pid()), caller.uid());
         let mut connection = Connection::new(socket, None)?;
-        if let Err(refusal) = self.check(process, user, started) {
-            if control::send_descriptors(connection.as_fd().as_raw_fd(), &[]).is_ok() {
-                connection.send(&Reply::Refused(refusal));
-                connection.flush();
+        let lineage = match self.check(process, user, started) {
+            Ok(lineage) => lineage,
+            Err(refusal) => {
+                if control::send_descriptors(connection.as_fd().as_raw_fd(), &[]).is_ok() {
+                    connection.send(&Reply::Refused(refusal));
+                    connection.flush();
+                }
+                return Ok(None);
             }
-            return Ok(None);
-        }
-        let earlier = self.client.replace(Client { process, connection, lifeline: None });
+        };
+        let is_watched = Some(process) != started;
+        let client = Client { process, lineage, is_watched, connection, lifeline: None };
+        let earlier = self.client.replace(client);
         self.rejoined = earlier.filter(|it| it.process == process);
         match self.admission {
             Some(_) => self.admit().map(|()| None),
@@ -134,17 +163,20 @@ impl ControlSocket {
         }
     }
 
-    /// Whether the caller, a `process` of `user`, may be the rank's next client.
-    fn check(&self, process: Pid, user: u32, started: Option<Pid>) -> Result<(), Refusal> {
+    /// The lineage of the caller, a `process` of `user`, if it may be the rank's next client.
+    fn check(&self, process: Pid, user: u32, started: Option<Pid>) -> Result<Vec<Pid>, Refusal> {
         let lineage = match Some(process) == started && user == geteuid().as_raw() {
             true => vec![process],
             false => ancestry::below_agent(process, user).ok_or(Refusal::NotInJob)?,
         };
-        // A wrapper may detach the first client. A later orphan could be an earlier client's child.
-        let is_expected =
-            self.admission.is_some() || started.is_some_and(|it| lineage.contains(&it));
-        let is_taken = self.client.as_ref().is_some_and(Client::is_running);
-        if is_expected && !is_taken { Ok(()) } else { Err(Refusal::Taken) }
+        if self.client.as_ref().is_some_and(Client::is_running) {
+            return Err(Refusal::Taken);
+        }
+        // A wrapper may detach the first client. A later orphan could be an earlier client's child,
+        // so a later client must be below one of the rank's known wrappers.
+        let mut wrappers = started.iter().chain(self.client.iter().flat_map(|it| &it.lineage));
+        let is_expected = self.admission.is_some() || wrappers.any(|it| lineage.contains(it));
+        if is_expected { Ok(lineage) } else { Err(Refusal::Detached) }
     }
 
     /// Gives the round's admission to the client, if one is waiting.
@@ -173,6 +205,6 @@ impl Client {
     }
 }
 
-fn abort(cause: String) -> Request {
+pub fn abort(cause: String) -> Request {
     Request::Abort { code: 1, cause }
 }

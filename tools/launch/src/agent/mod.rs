@@ -7,6 +7,8 @@
 
 mod ancestry;
 mod control_socket;
+mod detached;
+mod input;
 mod node_monitor;
 mod orphans;
 mod program;
@@ -25,9 +27,11 @@ use nix::sys::signal::Signal;
 
 use crate::SimPlugin;
 use crate::tree::{
-    ChildAgents, Connection, HEARTBEAT, Job, Machine, NodeSetup, Order, Report, greeting,
+    ChildAgents, Connection, Event, HEARTBEAT, Job, Machine, NodeSetup, Order, Report, greeting,
 };
 use crate::unix::{PollSet, Signals, reap};
+use detached::HeldExits;
+use input::Input;
 use node_monitor::NodeMonitor;
 use program::ExecError;
 use rank::{Pipe, Rank};
@@ -60,6 +64,7 @@ struct Agent<'a> {
     signals: Signals,
     children: ChildAgents,
     ranks: Vec<Rank>,
+    held_exits: HeldExits,
     /// `None` unless the machine is a K2H that the job uses.
     node: Option<NodeMonitor>,
     /// Whether the ranks are held back until the links are up.
@@ -104,6 +109,7 @@ pub fn main<S: SimPlugin>() -> Result<ExitCode> {
         children: ChildAgents::start(&job, below),
         spawner: Spawner::new()?,
         ranks: Vec::new(),
+        held_exits: HeldExits::default(),
         node: None,
         awaits_links: false,
         next_round: None,
@@ -216,12 +222,15 @@ impl Agent<'_> {
                     }
                 }
             }
+            self.held_exits.release(&mut self.ranks, self.kill_time.is_some(), &mut self.parent);
             self.poll_node();
             if self.kill_time.is_none() {
                 self.begin_next_round();
             }
             if self.children.tick() {
                 self.parent.send(&Report::Heartbeat);
+                // No poll shows the end of a client whose forked child holds its connection open.
+                self.ranks.iter_mut().for_each(|rank| rank.serve(&mut self.parent));
             }
             for report in self.children.take_reports() {
                 self.parent.send(&report);
@@ -244,7 +253,8 @@ impl Agent<'_> {
         }
         polls.readable(&self.signals, Ready::Signals);
         let next_poll = self.node.as_ref().map(|it| it.register(&mut polls, Ready::Interrupt));
-        polls.wait(kill_time.into_iter().chain(next_poll).fold(tick, Instant::min))
+        let deadlines = [kill_time, next_poll, self.held_exits.next_scan];
+        polls.wait(deadlines.into_iter().flatten().fold(tick, Instant::min))
     }
 
     fn handle_orders(&mut self) -> Result<()> {
@@ -265,12 +275,10 @@ impl Agent<'_> {
                 Order::NextRound(secret) => {
                     self.next_round = Some((*secret, Instant::now() + END_TIMEOUT))
                 }
-                Order::Input { rank: None, bytes } => {
-                    self.ranks.iter_mut().for_each(|reader| reader.queue_input(bytes))
-                }
+                Order::Input { rank: None, bytes } => self.queue_input_for_all(bytes),
                 Order::Input { rank: Some(rank), bytes } => {
                     if let Some(reader) = self.ranks.iter_mut().find(|it| it.number == *rank) {
-                        reader.queue_input(bytes);
+                        reader.input.queue(bytes);
                         continue;
                     }
                 }
@@ -314,6 +322,19 @@ impl Agent<'_> {
             match self.ranks.iter_mut().find(|rank| rank.process == Some(process)) {
                 Some(rank) => rank.note_exit(exit, usage, &mut self.parent),
                 None => self.children.note_exit(process, exit),
+            }
+        }
+    }
+
+    fn queue_input_for_all(&mut self, bytes: &[u8]) {
+        match Input::queue_for_all(self.ranks.iter_mut().map(|rank| &mut rank.input), bytes) {
+            Ok(()) => {
+                self.ranks.iter().for_each(|it| it.report(Event::InputQueued, &mut self.parent))
+            }
+            Err(error) => {
+                let folder = std::env::temp_dir();
+                let what = "cannot keep standard input for the ranks that have not read it";
+                self.fail(format!("--stdin all: {what}, in {}: {error}", folder.display()), 1)
             }
         }
     }

@@ -1,10 +1,10 @@
 //! A running rank, as its agent sees it: a process, a control socket and three streams.
 
-use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::os::fd::OwnedFd;
 use std::process::Child;
+use std::time::Instant;
 
 use k2mpi_linux::Doorbell;
 use k2mpi_runtime::control::Request;
@@ -13,7 +13,8 @@ use nix::libc;
 use nix::unistd::Pid;
 use serde_bytes::ByteBuf;
 
-use super::control_socket::ControlSocket;
+use super::control_socket::{ControlSocket, abort};
+use super::input::Input;
 use crate::tree::{Connection, Event, Exit, Report, Stream, Usage};
 use crate::unix::{PollSet, pid_of, set_nonblocking};
 
@@ -25,17 +26,17 @@ const CHUNKS_IN_A_PIPE: usize = 16;
 
 pub struct Rank {
     pub number: u32,
-    /// `None` once the rank has been reaped. The process leads its own process group.
+    /// The agent's child that stands for the rank, until it is reaped. At first that is the process
+    /// that the agent started, which leads its own process group. If that one detaches the MPI
+    /// program and exits, the orphan takes its place.
     pub process: Option<Pid>,
+    /// An exit that has not been reported (`detached.rs`), and its time.
+    held_exit: Option<(Exit, Usage, Instant)>,
     pub control: ControlSocket,
     doorbell: Doorbell,
     /// Standard output and standard error, until they close.
     outputs: [Option<File>; 2],
-    input: Option<File>,
-    /// Standard input that the pipe has not taken yet.
-    unread: VecDeque<u8>,
-    /// Whether `unread` is the last of it. With `--stdin all`, the fastest rank sets the pace.
-    has_all_input: bool,
+    pub input: Input,
 }
 
 /// One of a rank's descriptors.
@@ -67,9 +68,8 @@ impl Rank {
             control,
             doorbell,
             outputs: [pipe(Some(stdout))?, pipe(child.stderr)?],
-            input: pipe(child.stdin)?,
-            has_all_input: false,
-            unread: VecDeque::new(),
+            input: Input::new(pipe(child.stdin)?),
+            held_exit: None,
         })
     }
 
@@ -111,15 +111,6 @@ impl Rank {
         self.doorbell.ring();
     }
 
-    /// Queues standard input, if the rank still reads it. Empty `bytes` mean end of file.
-    pub fn queue_input(&mut self, bytes: &[u8]) {
-        if self.input.is_some() {
-            self.unread.extend(bytes);
-        }
-        self.has_all_input = bytes.is_empty();
-        self.input.take_if(|_| self.has_all_input && self.unread.is_empty());
-    }
-
     pub fn register<'a, T: Copy>(
         &'a mut self,
         polls: &mut PollSet<'a, T>,
@@ -132,7 +123,7 @@ impl Rank {
             }
         }
         self.control.register(polls, tag(Pipe::Control));
-        if let Some(input) = self.input.as_ref().filter(|_| !self.unread.is_empty()) {
+        if let Some(input) = self.input.pending() {
             polls.writable(input, tag(Pipe::Input));
         }
     }
@@ -145,12 +136,42 @@ impl Rank {
         }
     }
 
+    /// Takes the exit of [`Self::process`]. A success need not be the end of the rank.
     pub fn note_exit(&mut self, exit: Exit, usage: Usage, parent: &mut Connection) {
         self.process = None;
-        self.input = None;
         self.drain(parent);
         self.serve(parent);
-        self.report(Event::Exited(exit, usage), parent);
+        self.held_exit = Some((exit, usage, Instant::now()));
+        if exit == Exit::Status(0) {
+            self.follow_client(parent);
+        } else {
+            self.report_exit(parent);
+        }
+    }
+
+    /// Settles a held exit once the rank has had a client. The rank lives on if that client, or a
+    /// wrapper of it, has become the agent's child.
+    fn follow_client(&mut self, parent: &mut Connection) {
+        if self.held_exit.is_some() && self.control.has_had_client() {
+            self.process = self.control.orphan();
+            match self.process {
+                Some(_) => self.held_exit = None,
+                None => self.report_exit(parent),
+            }
+        }
+    }
+
+    /// When the rank's process exited, if that has not been reported.
+    pub fn held_since(&self) -> Option<Instant> {
+        self.held_exit.map(|(.., time)| time)
+    }
+
+    pub fn report_exit(&mut self, parent: &mut Connection) {
+        if let Some((exit, usage, _)) = self.held_exit.take() {
+            self.input = Input::default();
+            self.drain(parent);
+            self.report(Event::Exited(exit, usage), parent);
+        }
     }
 
     /// Forwards all that the rank has written so far.
@@ -161,28 +182,28 @@ impl Rank {
     }
 
     /// Forwards what has happened on the control socket to `mpirun`.
-    fn serve(&mut self, parent: &mut Connection) {
+    pub fn serve(&mut self, parent: &mut Connection) {
         for event in self.control.serve(self.process) {
             // The rank's last words come before anything that may end the job.
-            if matches!(event, Event::Request(Request::Abort { .. }) | Event::NextProgram) {
+            if matches!(
+                event,
+                Event::Request(Request::Abort { .. }) | Event::ProgramLost | Event::NextProgram
+            ) {
                 self.drain(parent);
             }
             self.report(event, parent);
         }
+        self.follow_client(parent);
     }
 
     fn pass_input(&mut self, parent: &mut Connection) {
-        let Some(input) = &mut self.input else { return };
-        match input.write(self.unread.as_slices().0) {
-            Ok(written) => drop(self.unread.drain(..written)),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            // The rank has closed its input. Unread bytes remain, so `mpirun` is not asked for
-            // more.
-            Err(_) => self.input = None,
-        }
-        if self.unread.is_empty() {
-            self.input.take_if(|_| self.has_all_input);
-            self.report(Event::InputTaken, parent);
+        match self.input.write() {
+            Ok(true) => self.report(Event::InputTaken, parent),
+            Ok(false) => {}
+            Err(error) => {
+                let cause = format!("its agent cannot read back its standard input: {error}");
+                self.report(Event::Request(abort(cause)), parent);
+            }
         }
     }
 
@@ -203,7 +224,7 @@ impl Rank {
         is_full
     }
 
-    fn report(&self, event: Event, parent: &mut Connection) {
+    pub fn report(&self, event: Event, parent: &mut Connection) {
         parent.send(&Report::Rank(self.number, event));
     }
 }

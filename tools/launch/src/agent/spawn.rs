@@ -97,15 +97,15 @@ impl Spawner {
                 secret: job.secret,
                 spans_machines: job.spans_machines,
                 seeks_fabric: job.seeks_fabric,
+                some_lack_sm: job.some_lack_sm,
                 universe: job.universe.clone(),
                 oversubscribed,
                 node_doorbells: places.clone(),
                 local_rank: index as u32,
                 local_size,
-                stdout_pipe: None,
             };
-            let mut slot = Slot { info, doorbells: doorbells.clone(), cpus };
-            started.push(self.spawn(rank, &mut slot, &segment)?);
+            let slot = Slot { info, doorbells: doorbells.clone(), cpus };
+            started.push(self.spawn(rank, &slot, &segment)?);
             self.slots.push(slot);
         }
         Ok(())
@@ -136,16 +136,11 @@ impl Spawner {
     }
 
     /// Starts one rank, in a process group of its own.
-    fn spawn(
-        &self,
-        rank: &tree::Rank,
-        slot: &mut Slot,
-        segment: &Option<Rc<Segment>>,
-    ) -> Result<Rank> {
+    fn spawn(&self, rank: &tree::Rank, slot: &Slot, segment: &Option<Rc<Segment>>) -> Result<Rank> {
         let program = &self.programs[&rank.program];
         let (address, listener, spare) =
             Address::listen().context("cannot create a rank's control socket")?;
-        let (our_stdout, their_stdout) = standard_output(&mut slot.info)?;
+        let (our_stdout, their_stdout) = standard_output()?;
         let mut variables = program.variables.clone();
         let extra = rank_variables(&slot.info, &address).into_iter();
         variables.extend(extra.map(|(name, value)| (name.into(), value.into())));
@@ -179,7 +174,7 @@ impl Spawner {
         unsafe { command.pre_exec(pre_exec) };
         let child = command.spawn().map_err(|error| ExecError::refused(program, &error))?;
 
-        let control = ControlSocket::new(listener, slot.admission(segment))?;
+        let control = ControlSocket::new(listener, address.to_string(), slot.admission(segment))?;
         let place = slot.info.node_doorbells[slot.info.local_rank as usize];
         let doorbell = slot.doorbells.get(place as usize).expect("each rank has one");
         Ok(Rank::new(rank.rank, child, our_stdout, control, doorbell)?)
@@ -189,11 +184,10 @@ impl Spawner {
 /// Our end and the rank's end of its standard output.
 ///
 /// Every language writes each line at once to a terminal, so a crash loses none. If the machine has
-/// no pseudo-terminal left, the rank gets a pipe, and `info` says so.
-fn standard_output(info: &mut RankInfo) -> io::Result<(OwnedFd, OwnedFd)> {
+/// no pseudo-terminal left, the rank gets a pipe.
+fn standard_output() -> io::Result<(OwnedFd, OwnedFd)> {
     open_raw_pty().or_else(|_| {
         let (ours, theirs) = io::pipe()?;
-        info.stdout_pipe = Some(control::inode(theirs.as_raw_fd())?);
         Ok((ours.into(), theirs.into()))
     })
 }

@@ -13,8 +13,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::ErrorKind;
 use clap::{Arg, Args, Command, FromArgMatches};
 use k2mpi_params::text::{TextFile, likely_meant};
-use k2mpi_params::{Settings, limits};
+use k2mpi_params::{Origin, Settings, limits};
 
+use super::mapping::PlacementOptions;
 use super::options::{JobOptions, ProgramOptions};
 use super::{legacy_options, mca};
 use crate::{SimPlugin, shell};
@@ -35,18 +36,17 @@ pub fn parse<S: SimPlugin>(words: &[OsString]) -> Result<(CommandLine, S, Settin
     for segment in words.split(|word| word == ":") {
         programs.push(parser.program(segment)?);
     }
-    // The first program's `-x`, `--mca` and `--prefix` are the whole job's.
-    let first = &mut programs[0];
-    let mut global = ProgramOptions {
-        export: mem::take(&mut first.export),
-        mca: mem::take(&mut first.mca),
-        prefix: first.prefix.clone(),
-        ..ProgramOptions::default()
-    };
+    // The first program's `-x` and `--prefix` are the whole job's, as are those beside `--app`.
+    let (mut exports, mut prefix) =
+        (mem::take(&mut programs[0].export), programs[0].prefix.clone());
+    let mut beside_app = Vec::new();
     if let Some(file) = parser.job::<JobOptions>()?.app {
         let [shared @ ProgramOptions { words, .. }] = &programs[..] else { bail!(BOTH) };
         ensure!(words.is_empty(), BOTH);
+        beside_app.clone_from(&shared.mca);
         programs = parser.app_file(&file, shared)?;
+        exports.append(&mut programs[0].export);
+        prefix = prefix.or_else(|| programs[0].prefix.clone());
     }
     ensure!(
         programs.iter().all(|program| !program.words.is_empty()),
@@ -54,16 +54,21 @@ pub fn parse<S: SimPlugin>(words: &[OsString]) -> Result<(CommandLine, S, Settin
     );
 
     let mut job: JobOptions = parser.job()?;
-    job.shared_mca = mca::of_job([&mut global].into_iter().chain(&mut programs))?;
+    job.shared_mca = mca::of_job([&job.gmca, &beside_app], &mut programs)?;
     let settings = Settings::gather(job.parameters())?;
-    if !job.no_defaults {
-        parser.add_defaults(&settings)?;
+    let implied = match job.no_defaults {
+        true => Vec::new(),
+        false => mca::implied_options(&settings, &parser.job_words)?,
+    };
+    let sim: S = parser.job()?;
+    if sim.runs_firmware() {
+        parser.refuse_placement(&implied)?;
     }
+    parser.add_defaults(implied)?;
     let shared_mca = job.shared_mca;
     job = parser.job()?;
-    (job.shared_mca, job.shared_exports, job.default_prefix) =
-        (shared_mca, global.export, global.prefix);
-    Ok((CommandLine { job, programs }, parser.job()?, settings))
+    (job.shared_mca, job.shared_exports, job.default_prefix) = (shared_mca, exports, prefix);
+    Ok((CommandLine { job, programs }, sim, settings))
 }
 
 const BOTH: &str = "--app names the programs, so the command line cannot";
@@ -95,14 +100,31 @@ impl Parser {
 
     /// Puts the options that MCA parameters stand for before the command line's, which so override
     /// them.
-    fn add_defaults(&mut self, settings: &Settings) -> Result<()> {
+    fn add_defaults(&mut self, implied: Vec<mca::ImpliedOption>) -> Result<()> {
         let mut words = Vec::new();
-        for mca::ImpliedOption { word, source } in mca::implied_options(settings)? {
+        for option in implied {
+            let word = OsString::from(&option.word);
             let alone = read::<JobOptions>(&mut self.syntax, std::slice::from_ref(&word));
-            alone.and_then(|job| job.placement.policy()).context(source)?;
+            alone.and_then(|job| job.placement.policy()).with_context(|| option.source())?;
             words.push(word);
         }
         self.job_words.splice(..0, words);
+        Ok(())
+    }
+
+    /// Firmware has no mapper. Defaults from variables and files are for other jobs, and may stay.
+    fn refuse_placement(&self, implied: &[mca::ImpliedOption]) -> Result<()> {
+        let placement = PlacementOptions::augment_args(Command::new("mpirun"));
+        let by_mca = implied.iter().filter(|it| *it.origin == Origin::CommandLine);
+        let typed = self.job_words.iter().filter_map(|word| word.to_str());
+        for word in typed.chain(by_mca.map(|it| &*it.word)) {
+            let name = word.split('=').next().unwrap_or(word);
+            let long = name.strip_prefix("--");
+            ensure!(
+                placement.get_arguments().all(|option| option.get_long() != long),
+                "firmware takes no {name}: it runs one rank on each node, in the order of -host"
+            );
+        }
         Ok(())
     }
 

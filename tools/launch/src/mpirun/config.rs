@@ -5,7 +5,7 @@ use k2mpi_params::{Params, Settings};
 use k2mpi_topology::{NodeId, Plan, PlanOptions, Topology};
 
 use super::CommandLine;
-use crate::hosts::ThisHost;
+use crate::hosts::{ThisHost, without_user};
 use crate::site;
 
 /// The input of mapping and of the fabric's set-up.
@@ -23,6 +23,18 @@ pub struct JobConfig {
 impl JobConfig {
     pub fn is_virtual(&self) -> bool {
         self.virtual_topology.is_some()
+    }
+
+    /// Whether every program may use the transport `name`. `params.btl` has those that any may use.
+    pub fn all_allow(&self, name: &str) -> bool {
+        self.params.btl.allows(name)
+            && self.line.job.shared_mca.btls.iter().all(|it| it.allows(name))
+    }
+
+    /// What all names of one host have in common, with or without a user.
+    pub fn host_key(&self, name: &str) -> String {
+        let name = without_user(name);
+        self.canonical_host(name).unwrap_or_else(|_| name.into())
     }
 
     /// The one name by which the job knows the host that the user calls `name`.

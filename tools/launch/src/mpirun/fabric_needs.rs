@@ -27,9 +27,11 @@ pub struct FabricNeeds {
 }
 
 /// Whether the job's ranks may need Hyperlink or SRIO to reach each other.
-pub fn seeks_fabric(machines: &[Machine], params: &Params) -> bool {
+pub fn seeks_fabric(machines: &[Machine], config: &JobConfig) -> bool {
     match machines {
-        [only] => only.ranks.len() > 1 && !params.btl.allows("sm") && params.btl.allows_fabric(),
+        [only] => {
+            only.ranks.len() > 1 && !config.all_allow("sm") && config.params.btl.allows_fabric()
+        }
         _ => true,
     }
 }
@@ -38,7 +40,7 @@ pub fn seeks_fabric(machines: &[Machine], params: &Params) -> bool {
 /// node outside the job that forwards or relays its traffic, or programs a switch for it.
 pub fn assign(config: &JobConfig, machines: &mut Vec<Machine>) -> Result<FabricNeeds> {
     let (params, is_virtual) = (&config.params, config.is_virtual());
-    let uses_links = seeks_fabric(machines, params) && params.btl.allows_fabric();
+    let uses_links = seeks_fabric(machines, config) && params.btl.allows_fabric();
     // A rank leases its DSPs' memory from the node's Owner, so DSPs need the set-up even without
     // links.
     if !uses_links && !is_virtual && params.dsp_image.is_none() {

@@ -14,8 +14,18 @@ pub struct Accepted {
     ])]
     quiet: bool,
     #[arg(long, hide = true, value_name = "VALUE")]
-    #[arg(aliases = ["cartofile", "cf", "max-restarts", "server-wait-time"])]
+    #[arg(aliases = ["max-restarts", "server-wait-time"])]
     ompi_server: Option<String>,
+    #[arg(long, hide = true, alias = "cf", value_name = "FILE")]
+    cartofile: Option<String>,
+}
+
+impl Accepted {
+    /// A warning if an option is given from which the user may expect an effect.
+    pub fn warning(&self) -> Option<String> {
+        let advice = "give each host sockets=N cores=N in a hostfile, and bind with --bind-to";
+        Some(format!("ignoring the cartography file {}; {advice}", self.cartofile.as_ref()?))
+    }
 }
 
 /// Options that cannot be honoured, with spaces between, and what to do instead.

@@ -52,7 +52,7 @@ pub fn main<S: SimPlugin>(words: &[OsString]) -> Result<ExitCode> {
     // SAFETY: no command has started a thread by now.
     unsafe { k2mpi_params::enclosing_job::leave() };
     let (line, sim, settings) = command_line::parse::<S>(words)?;
-    for warning in settings.warnings() {
+    for warning in settings.warnings().into_iter().chain(line.job.accepted.warning()) {
         eprintln!("mpirun: {warning}");
     }
     announce::announce(&line.job, &settings.params()?)?;

@@ -13,6 +13,7 @@ use clap::builder::NonEmptyStringValueParser;
 use super::exit_options::ExitOptions;
 use super::legacy_options::Accepted;
 use super::mapping::PlacementOptions;
+use super::mca::JobParameters;
 
 /// The options of one program of the job.
 #[derive(Args, Clone, Default)]
@@ -51,7 +52,8 @@ pub struct ProgramOptions {
     /// Copy it to the other hosts for the length of the job
     #[arg(long, short = 's')]
     pub preload_binary: bool,
-    /// Copy these files to its working folder on each host, where they stay
+    /// Copy these files to each host, where they stay. Each keeps its path, which starts at the
+    /// working folder unless it is absolute
     #[arg(long, value_name = "FILE,...", value_delimiter = ',')]
     pub(super) preload_files: Vec<PathBuf>,
     /// Copy them to this folder instead
@@ -93,12 +95,12 @@ pub struct JobOptions {
     /// Read the programs from FILE, each with its options on a line
     #[arg(long, value_name = "FILE")]
     pub app: Option<PathBuf>,
-    /// Set an MCA parameter for every program
+    /// Set an MCA parameter for every program that has no --mca for it
     #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true)]
-    gmca: Vec<String>,
+    pub(super) gmca: Vec<String>,
     /// Read MCA parameters from these files, before the usual ones
     #[arg(long, value_name = "FILE:...")]
-    am: Option<String>,
+    am: Vec<String>,
     /// Start the other hosts' agents with this command. It stands for `k2mpi`, or ends in `orted`
     #[arg(long, value_name = "COMMAND")]
     pub(super) launch_agent: Option<String>,
@@ -135,9 +137,9 @@ pub struct JobOptions {
     /// Take no option from MCA parameters, and no default hostfile. k2mpi's own commands give this.
     #[arg(long, hide = true)]
     pub(super) no_defaults: bool,
-    /// The programs' `--mca` options that hold for the whole job.
+    /// What `-gmca` and the programs' `--mca` options amount to.
     #[arg(skip)]
-    pub(super) shared_mca: Vec<(String, String)>,
+    pub(super) shared_mca: JobParameters,
     /// The `-x` options before the first program.
     #[arg(skip)]
     pub(super) shared_exports: Vec<OsString>,
@@ -145,7 +147,7 @@ pub struct JobOptions {
     #[arg(skip)]
     pub(super) default_prefix: Option<PathBuf>,
     #[command(flatten)]
-    accepted: Accepted,
+    pub(super) accepted: Accepted,
 
     #[command(flatten, next_help_heading = "Failures")]
     pub(crate) exit: ExitOptions,
@@ -268,13 +270,13 @@ impl JobOptions {
     /// override `--mca`.
     pub(crate) fn parameters(&self) -> impl Iterator<Item = (&str, &str)> {
         let options = [
-            ("topology_file", &self.topology),
-            ("dsp_image", &self.dsp_image),
-            ("mca_base_param_file_prefix", &self.am),
+            ("topology_file", self.topology.as_slice()),
+            ("dsp_image", self.dsp_image.as_slice()),
+            ("mca_base_param_file_prefix", self.am.as_slice()),
         ];
-        let given = options.into_iter().filter_map(|(name, file)| Some((name, file.as_deref()?)));
-        let global = self.gmca.as_chunks().0.iter().map(|[name, value]| (&**name, &**value));
-        let pairs = global.chain(self.shared_mca.iter().map(|(name, value)| (&**name, &**value)));
+        let given =
+            options.into_iter().flat_map(|(name, files)| files.iter().map(move |it| (name, &**it)));
+        let pairs = self.shared_mca.values.iter().map(|(name, value)| (&**name, &**value));
         let overriding = given.clone();
         pairs.filter(move |(name, _)| overriding.clone().all(|it| it.0 != *name)).chain(given)
     }

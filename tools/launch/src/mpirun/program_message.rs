@@ -1,6 +1,7 @@
 //! Builds each [`Program`] of the job's description: its variables, its folders and the files that it
 //! brings.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -122,6 +123,13 @@ fn program(
         works_in_session: options.set_cwd_to_session_dir,
         indexes_name: job.index_argv_by_rank,
     };
+    let mut by_path = HashMap::new();
+    for (source, file) in options.preload_files.iter().zip(&program.files) {
+        if let Some((other, bytes)) = by_path.insert(&file.path, (source, &file.bytes)) {
+            let [other, source, path] = [other, source, &file.path].map(|it| it.display());
+            ensure!(*bytes == file.bytes, "cannot preload both {other} and {source} as {path}");
+        }
+    }
     if options.preload_binary {
         let path = env::var_os("PATH").unwrap_or_default();
         let problem = || format!("cannot preload {}", options.words[0].display());

@@ -52,6 +52,8 @@ pub struct RankState {
     pub stage: Stage,
     /// Whether its next program waits in `MPI_Init`. `stage` is still that of the last.
     pub awaits_round: bool,
+    /// Whether its MPI program has ended before `MPI_Finalize`, behind a wrapper.
+    has_lost_program: bool,
     pub end: Option<(Exit, Usage)>,
 }
 
@@ -103,6 +105,11 @@ impl RankStates {
         let stage = std::mem::replace(&mut self.states[rank as usize].stage, Stage::Finalizing);
         self.finalizing += usize::from(stage != Stage::Finalizing);
         self.round_is_over().then_some(Order::AllFinalizing)
+    }
+
+    pub fn note_program_lost(&mut self, rank: u32) {
+        let state = &mut self.states[rank as usize];
+        (state.stage, state.has_lost_program) = (Stage::Initialized, true);
     }
 
     /// Records that a rank's program has exited, and that its next waits in `MPI_Init`.
@@ -167,10 +174,14 @@ impl RankStates {
         let is_stuck = self.is_stuck();
         let fault = |(rank, state): (usize, &RankState)| {
             let Some((exit, _)) = state.end else {
-                let what =
-                    "started another MPI program, though its last did not finish MPI_Finalize";
-                return (state.awaits_round && !self.round_is_over())
-                    .then(|| (rank, 0, what.into()));
+                let what = if state.awaits_round && !self.round_is_over() {
+                    "started another MPI program, though its last did not finish MPI_Finalize"
+                } else if state.has_lost_program {
+                    "ran an MPI program that ended without calling MPI_Finalize"
+                } else {
+                    return None;
+                };
+                return Some((rank, 0, what.into()));
             };
             let when = match state.stage {
                 Stage::Initialized => " without calling MPI_Finalize",

@@ -132,7 +132,7 @@ impl<'a> Supervisor<'a> {
             fatal_errors: FatalErrors::default(),
             hang_report: HangReport::default(),
             profile,
-            input: Input::new(options.io.stdin),
+            input: Input::new(options.io.stdin, job.size),
             output,
             console: Console::default(),
             grace: job.grace,
@@ -282,6 +282,13 @@ impl<'a> Supervisor<'a> {
                 self.output.add(rank, stream, &bytes, &mut self.console)?
             }
             Event::InputTaken => self.input.note_taken(),
+            Event::InputQueued => self.input.note_queued(),
+            Event::ProgramLost => {
+                self.fatal_errors.note_exit(rank);
+                self.ranks.note_program_lost(rank);
+                // A wrapper that exits next has the better status to report.
+                self.act_on_exit(ExitAction::EndSoon);
+            }
             Event::NextProgram => {
                 self.fatal_errors.note_exit(rank);
                 let action = self.ranks.note_next_program(rank);

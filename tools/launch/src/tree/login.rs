@@ -13,6 +13,7 @@ use k2mpi_params::Params;
 use serde::{Deserialize, Serialize};
 
 use super::AgentCommand;
+use crate::hosts::without_user;
 use crate::shell;
 
 const USUAL_SHELLS: &str = "ssh : dbclient : rsh";
@@ -82,7 +83,7 @@ impl Login {
                 command
                     .args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--mpi=none"])
                     .args(["--unbuffered", "--job-name=k2mpi"])
-                    .arg(format!("--nodelist={host}"))
+                    .arg(format!("--nodelist={}", without_user(host)))
                     .args(["/bin/sh".into(), "-c".into(), self.agent.line(host)])
                     // These are variables because an older Slurm would refuse the equivalent
                     // options.

@@ -91,8 +91,12 @@ pub enum Event {
     Request(Request),
     /// The rank's MPI program has exited, and another waits in `MPI_Init` for [`Order::NextRound`].
     NextProgram,
+    /// An MPI program behind a wrapper has ended before `MPI_Finalize`.
+    ProgramLost,
     /// Bytes that the rank wrote.
     Output(Stream, ByteBuf),
+    /// The rank's agent has the last [`Order::Input`] that was for all ranks.
+    InputQueued,
     /// The last [`Order::Input`] has gone into the rank's pipe.
     InputTaken,
     /// The rank has exited. This follows all the output of the rank itself.
@@ -158,6 +162,8 @@ pub struct Job {
     pub spans_machines: bool,
     /// Whether the ranks are to look for Hyperlink and SRIO.
     pub seeks_fabric: bool,
+    /// Whether any program rules out the `sm` BTL.
+    pub some_lack_sm: bool,
     pub universe: Universe,
     pub binding: Binding,
     /// Whether the agent is to create a segment for the `sm` BTL, and where.

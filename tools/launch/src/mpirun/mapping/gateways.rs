@@ -20,7 +20,7 @@ pub fn add(config: &mut JobConfig, map: &mut Map) -> Result<u32> {
     let names = match &params.gateway_nodes {
         _ if params.gateway_count == 0 || map.by_host().len() < 2 => Vec::new(),
         named if !named.is_empty() => named.clone(),
-        _ if params.btl.allows("tcp") => Vec::new(),
+        _ if config.all_allow("tcp") => Vec::new(),
         _ => find(config, map)?,
     };
     for name in &names {

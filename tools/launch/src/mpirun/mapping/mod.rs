@@ -7,6 +7,7 @@
 
 mod display;
 pub mod gateways;
+pub mod groups;
 mod hardware;
 mod mapper;
 mod options;

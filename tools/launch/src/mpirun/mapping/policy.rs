@@ -44,12 +44,20 @@ pub struct Policy {
 }
 
 impl PlacementOptions {
-    /// MCA parameters give defaults only to the newer options, such as `--map-by`. So the older
-    /// flags, such as `-bynode`, are applied after them and win.
+    /// Refuses options that contradict each other. Those of a lower source have been dropped by now
+    /// (`groups.rs`).
     pub fn policy(&self) -> Result<Policy> {
         let mut policy = Policy { may_oversubscribe: !self.nooversubscribe, ..Policy::default() };
         policy.binding.cores_per_rank = self.cpus_per_proc.map(NonZeroU32::get);
         self.read_mapping(&mut policy)?;
+        ensure!(
+            self.cpus_per_proc.is_none_or(|it| policy.binding.cores_per_rank == Some(it.get())),
+            "--cpus-per-proc and the PE of --map-by disagree; give only one"
+        );
+        ensure!(
+            !(self.nooversubscribe && policy.may_oversubscribe),
+            "--nooversubscribe and --map-by disagree; give only one"
+        );
         if let Some(text) = &self.rank_by {
             let parsed = policy.parse_rank_by(&text.to_ascii_lowercase());
             parsed.with_context(|| format!("--rank-by {text}"))?;
@@ -65,13 +73,17 @@ impl PlacementOptions {
     }
 
     fn read_mapping(&self, policy: &mut Policy) -> Result<()> {
-        let flag = first_given([
+        let flags = [
             (self.bynode, "node"),
             (self.bysocket, "socket"),
             (self.byboard, "board"),
             (self.bycore, "core"),
-            (self.byslot, "slot"),
-        ]);
+            // Open MPI's older releases had these two as synonyms.
+            (self.byslot && !self.bycore, "slot"),
+        ];
+        // `ppr` and a bare modifier leave the order open.
+        let is_order = |text: &&str| !matches!(&*head(text), "ppr" | "");
+        let flag = agreed_flag("mapping", self.map_by.as_deref().filter(is_order), &flags)?;
         // The ranks for each host or unit, from every option that gives them.
         let mut patterns = Vec::new();
         for text in self.map_by.as_deref().into_iter().chain(flag) {
@@ -82,13 +94,13 @@ impl PlacementOptions {
             let (number, unit) = text.split_once(':').unwrap_or((text, ""));
             patterns.push(pattern(number, unit).with_context(|| format!("--ppr {text}"))?);
         }
-        let per_node = self.npernode.map(NonZeroU32::get).or(self.pernode.then_some(1));
-        patterns.extend(per_node.map(|count| (count, None)));
+        patterns.extend(self.npernode.map(|count| (count.get(), None)));
+        patterns.extend(self.pernode.then_some((1, None)));
         patterns.extend(self.npersocket.map(|count| (count.get(), Some(Unit::Socket))));
         patterns.dedup();
         ensure!(
-            patterns.len() < 2,
-            "-npernode, -npersocket and ppr, or their MCA parameters, disagree; give only one"
+            patterns.len() + usize::from(policy.map_by == Some(MapBy::Sequential)) < 2,
+            "-pernode, -npernode, -npersocket, ppr and seq, or their MCA parameters, disagree; give only one"
         );
 
         if let [(count, unit)] = patterns[..] {
@@ -108,12 +120,13 @@ impl PlacementOptions {
         if self.npersocket.is_some() && binding.cores_per_rank.is_none() {
             binding.width = Width::Unit(Unit::Socket);
         }
-        let flag = first_given([
+        let flags = [
             (self.bind_to_none, "none"),
             (self.bind_to_core, "core"),
             (self.bind_to_socket, "socket"),
             (self.bind_to_board, "board"),
-        ]);
+        ];
+        let flag = agreed_flag("binding", self.bind_to.as_deref(), &flags)?;
         for text in self.bind_to.as_deref().into_iter().chain(flag) {
             let width = width(&text.to_ascii_lowercase(), binding.counts_threads);
             binding.width = width.with_context(|| format!("--bind-to {text}"))?;
@@ -126,14 +139,38 @@ impl PlacementOptions {
             binding.cpu_set = Some(parse_list(text).with_context(expected)?);
         }
         if let Some(text) = &self.slot_list {
+            ensure!(
+                binding.width != Width::Unbound,
+                "--slot-list and --bind-to none disagree; give only one"
+            );
             *pin = Some(text.parse().with_context(|| format!("--slot-list {text}"))?);
         }
         Ok(())
     }
 }
 
-fn first_given<const N: usize>(flags: [(bool, &str); N]) -> Option<&str> {
-    flags.into_iter().find_map(|(is_given, meaning)| is_given.then_some(meaning))
+/// A policy's value without its modifiers.
+fn head(text: &str) -> String {
+    text.split([':', ',']).next().unwrap_or(text).to_ascii_lowercase()
+}
+
+/// The value that the older `flags` of a policy stand for, unless its newer option has given that as
+/// `text`. All must agree.
+fn agreed_flag<'a>(
+    policy: &str,
+    text: Option<&str>,
+    flags: &[(bool, &'a str)],
+) -> Result<Option<&'a str>> {
+    let given = Vec::from_iter(flags.iter().filter(|it| it.0).map(|it| it.1));
+    let mut all =
+        Vec::from_iter(text.map(head).into_iter().chain(given.iter().map(|&it| it.into())));
+    all.dedup();
+    ensure!(
+        all.len() < 2,
+        "the {policy} policy cannot be both {}; give only one",
+        all.join(" and ")
+    );
+    Ok(given.first().copied().filter(|_| text.is_none()))
 }
 
 fn count(text: &str) -> Result<u32> {

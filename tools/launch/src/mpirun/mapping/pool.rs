@@ -171,8 +171,22 @@ impl<'a> Pool<'a> {
             return Ok(index);
         }
         let name = self.config.canonical_host(name)?;
-        match self.places.get(&name) {
-            Some(&index) => Ok(index),
+        if let Some(&index) = self.places.get(&name) {
+            return Ok(index);
+        }
+        // Only one of the two names may have a user.
+        let (key, has_user) = (self.config.host_key(&name), name.contains('@'));
+        let is_same = |host: &Host| {
+            host.name.contains('@') != has_user && self.config.host_key(&host.name) == key
+        };
+        match self.hosts.iter().position(is_same) {
+            Some(index) => {
+                if has_user {
+                    self.hosts[index].name.clone_from(&name);
+                }
+                self.places.insert(name, index);
+                Ok(index)
+            }
             None if self.is_open => Ok(self.add(&Host::new(name, 1))),
             None => bail!("{name} is not among the job's hosts"),
         }
@@ -281,7 +295,7 @@ fn allocation(config: &JobConfig, defaults: &Selection) -> Result<Option<Selecti
     let slurm = if config.is_virtual() { None } else { slurm::allocation(&config.params)? };
     let slurm = slurm.map(|it| Selection::merge(config, it, "Slurm's allocation")).transpose()?;
     let job = &config.line.job;
-    let (path, list) = match &job.placement.default_hostfile {
+    let (path, mut list) = match &job.placement.default_hostfile {
         Some(path) if path == Path::new("none") => return Ok(slurm),
         Some(path) => (path.clone(), HostList::read(path)?),
         None if config.is_virtual() || job.no_defaults => return Ok(slurm),
@@ -292,6 +306,13 @@ fn allocation(config: &JobConfig, defaults: &Selection) -> Result<Option<Selecti
             (path, list)
         }
     };
+    // The file describes the whole site, of which an allocation is any part.
+    if let Some(slurm) = &slurm {
+        let allocated: HashSet<_> =
+            slurm.hosts.iter().map(|it| config.host_key(&it.name)).collect();
+        list.entries
+            .retain(|it| it.relative.is_some() || allocated.contains(&config.host_key(&it.name)));
+    }
     // Open MPI installs a default hostfile that has only comments.
     if list.is_empty() {
         return Ok(slurm);

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Host;
 use super::hardware::K2H_CORES;
-use crate::hosts::{HostEntry, HostList, Relative, without_user};
+use crate::hosts::{HostEntry, HostList, Relative};
 use crate::mpirun::JobConfig;
 
 /// A host that a program may use, and how many of its slots.
@@ -80,8 +80,9 @@ impl Selection {
         }
     }
 
-    /// Checks that each host is in `limit`, and gives it at most the slots that it has there.
-    fn keep_within(&mut self, limit: &Self) -> Result<()> {
+    /// Checks that each host is in `limit`, and gives it at most the slots that it has there. A
+    /// host that is named without a user gets the user that it has there.
+    fn keep_within(&mut self, config: &JobConfig, limit: &Self) -> Result<()> {
         // A host is counted if it has a number of slots, or if each of several mentions is a slot.
         // Otherwise it gets all that `limit` gives it.
         let mut counted = HashMap::new();
@@ -89,11 +90,17 @@ impl Selection {
             let repeat = |it: &mut bool| *it = !self.keeps_order || *it && slots.is_some();
             counted.entry(index).and_modify(repeat).or_insert(slots.is_some());
         }
-        let allowed: HashMap<_, _> = limit.hosts.iter().map(|it| (&it.name, it)).collect();
+        let by_name: HashMap<_, _> = limit.hosts.iter().map(|it| (&it.name, it)).collect();
+        let by_key: HashMap<_, _> =
+            limit.hosts.iter().rev().map(|it| (config.host_key(&it.name), it)).collect();
         for (index, host) in self.hosts.iter_mut().enumerate() {
-            let allowed = allowed.get(&host.name);
+            let allowed =
+                by_name.get(&host.name).or_else(|| by_key.get(&config.host_key(&host.name)));
             let allowed =
                 allowed.with_context(|| format!("{} is not in {}", host.name, limit.source))?;
+            if !host.name.contains('@') {
+                host.name.clone_from(&allowed.name);
+            }
             host.slots =
                 if counted[&index] { host.slots.min(allowed.slots) } else { allowed.slots };
             host.max_slots = host.max_slots.into_iter().chain(allowed.max_slots).min();
@@ -133,20 +140,21 @@ impl Selector<'_> {
         ensure!(!entries.is_empty(), "{source} leaves no host");
         let mut selection = Selection::merge(self.config, entries, source)?;
         selection.keeps_order = keeps_order;
-        limit.map_or(Ok(()), |limit| selection.keep_within(limit))?;
+        limit.map_or(Ok(()), |limit| selection.keep_within(self.config, limit))?;
         Ok(selection)
     }
 
     /// The list's entries with absolute names, less the excluded hosts.
     fn expand(&self, list: &HostList) -> Result<Vec<HostEntry>> {
+        let key = |name: &str| self.config.host_key(name);
         let keys = |entries: &[HostEntry]| -> Result<HashSet<String>> {
-            entries.iter().map(|entry| Ok(self.key(self.name_of(entry)?))).collect()
+            entries.iter().map(|entry| Ok(key(self.name_of(entry)?))).collect()
         };
         let excluded = keys(&list.excluded)?;
         // `+e` passes over the hosts that the list names in another way, even further down.
         let named = if list.wants_empty_hosts() { keys(&list.entries)? } else { HashSet::new() };
         let mut empty = self.base.hosts.iter().filter(|host| {
-            let key = self.key(&host.name);
+            let key = key(&host.name);
             let is_listed = named.contains(&key) || excluded.contains(&key);
             host.slots > 0 && !is_listed && (self.is_empty)(&host.name)
         });
@@ -172,7 +180,7 @@ impl Selector<'_> {
             let all = &self.limit.unwrap_or(self.base).hosts;
             entries.extend(all.iter().map(|host| renamed(&HostEntry::default(), &host.name)));
         }
-        entries.retain(|entry| excluded.is_empty() || !excluded.contains(&self.key(&entry.name)));
+        entries.retain(|entry| excluded.is_empty() || !excluded.contains(&key(&entry.name)));
         Ok(entries)
     }
 
@@ -184,11 +192,5 @@ impl Selector<'_> {
             format!("there is no host +n{index}: {source} has only +n0 to +n{}", hosts.len() - 1)
         })?;
         Ok(&host.name)
-    }
-
-    /// What all names of one host have in common.
-    fn key(&self, name: &str) -> String {
-        let name = without_user(name);
-        self.config.canonical_host(name).unwrap_or_else(|_| name.into())
     }
 }

@@ -1,6 +1,6 @@
 //! Forwards standard input to one rank. Only one chunk is in flight at a time, so a rank that reads
-//! slowly, or not at all, costs no memory. With `--stdin all`, the agents hold what the slower ranks
-//! have yet to read.
+//! slowly, or not at all, costs no memory. With `--stdin all`, the next chunk goes once every agent
+//! has the last and some rank has read it. The agents keep it for the slower ranks.
 
 use std::io;
 
@@ -19,17 +19,22 @@ pub struct Input {
     /// [`Reader::None`] after end of file.
     reader: Reader,
     is_in_flight: bool,
+    /// The number of the job's processes.
+    size: u32,
+    /// With `--stdin all`, for how many of those the chunk has not reached the agent.
+    unqueued: u32,
 }
 
 impl Input {
-    pub fn new(reader: Reader) -> Self {
-        Self { stdin: io::stdin(), reader, is_in_flight: false }
+    pub fn new(reader: Reader, size: u32) -> Self {
+        Self { stdin: io::stdin(), reader, is_in_flight: false, size, unqueued: 0 }
     }
 
     pub fn register<'a, T>(&'a self, polls: &mut PollSet<'a, T>, tag: T) {
         // A background job that read its terminal would be stopped by SIGTTIN.
         let in_background = || tcgetpgrp(&self.stdin).is_ok_and(|group| group != getpgrp());
-        if self.reader != Reader::None && !self.is_in_flight && !in_background() {
+        let is_wanted = !self.is_in_flight && self.unqueued == 0;
+        if self.reader != Reader::None && is_wanted && !in_background() {
             polls.readable(&self.stdin, tag);
         }
     }
@@ -52,10 +57,15 @@ impl Input {
             }
         }
         self.is_in_flight = true;
+        self.unqueued = if rank.is_none() { self.size } else { 0 };
         if bytes.is_empty() {
             self.reader = Reader::None;
         }
         Ok(Some(Order::Input { rank, bytes: ByteBuf::from(bytes) }))
+    }
+
+    pub fn note_queued(&mut self) {
+        self.unqueued = self.unqueued.saturating_sub(1);
     }
 
     pub fn note_taken(&mut self) {
