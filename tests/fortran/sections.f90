@@ -23,6 +23,7 @@ program sections
   call every_count
   call derived_datatypes
   call components
+  call pointers
   call collectives
   call persistent
   call one_sided
@@ -83,6 +84,36 @@ contains
     if (any(nint(new%x) /= [-1, -1, 5, 3, 1])) error stop 'elements of a derived type'
   end subroutine
 
+  subroutine pointers
+    type, extends(particle) :: charged
+      double precision :: charge
+    end type
+    type(particle), target :: mine(5), new(5)
+    type(charged) :: ions(5)
+    integer, pointer :: from(:), to(:)
+    mine = [(particle(i, 10 * rank + i), i = 1, 5)]
+    new = particle(-1, -1)
+    from => mine%id
+    to => new%id
+    call through_dummies(from, to)
+    if (any(new%id /= [12, 10 * other + [2, 3], -1, 16] .or. nint(new%x) /= -1)) error stop 'a pointer to a component'
+    ions = [(charged(i, 10 * rank + i, rank), i = 1, 5)]
+    call polymorphic(ions)
+    if (any(ions%id /= [1, 2, 3, 4, 5] .or. nint(ions%charge) /= rank)) error stop 'a CLASS array'
+  end subroutine
+
+  ! gfortran passes such pointers on as they are, where it copies `mine%id`.
+  subroutine through_dummies(from, to)
+    integer, pointer :: from(:), to(:)
+    call MPI_Sendrecv(from, 3, MPI_INTEGER, other, 0, to, 5, MPI_INTEGER, other, 0, world, MPI_STATUS_IGNORE)
+    call MPI_Allreduce(from(::2), to(::4), 2, MPI_INTEGER, MPI_SUM, world)
+  end subroutine
+
+  subroutine polymorphic(particles)
+    class(particle) :: particles(:)
+    call MPI_Bcast(particles, 5 * storage_size(particle(0, 0)) / 8, MPI_BYTE, 0, world)
+  end subroutine
+
   subroutine collectives
     integer, asynchronous :: counts(2), starts(2)
     logical :: is_done
@@ -108,6 +139,11 @@ contains
     call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
     expected(1, :, 1) = [1001, 1061, 77, 1, 61]
     call check('an element that a collective does not receive')
+
+    if (rank == 0) call MPI_Gather(own, 3, MPI_INTEGER, got(:, 1, 1), 3, MPI_INTEGER, 0, world)
+    if (rank == 1) call MPI_Gather(own, 3, MPI_INTEGER, got(1, 1:2, 1), 3, MPI_INTEGER, 0, world)
+    if (rank == 0) expected(:, 1, 1) = [own(1:3, 1, 1), theirs(1:3, 1, 1)]
+    call check('a short section that the rank does not use')
   end subroutine
 
   subroutine persistent
@@ -178,10 +214,21 @@ contains
 
   subroutine refusals
     type(MPI_Win) :: win
-    integer :: code
+    integer :: code, position
     call MPI_Comm_set_errhandler(world, MPI_ERRORS_RETURN)
     call MPI_Send(own(1, :, 1), 6, MPI_INTEGER, other, 0, world, code)
     call expect_refusal(code, 'section of 20 bytes')
+    call MPI_Bcast(got(1, :, 1), 6, MPI_INTEGER, 0, world, code)
+    call expect_refusal(code, 'buffer is an array section of 20 bytes')
+    call MPI_Iallreduce(own(1, :, 1), got, 6, MPI_INTEGER, MPI_SUM, world, requests(1), code)
+    call expect_refusal(code, 'sendbuf is an array section of 20 bytes')
+    call MPI_Allgather(own, 3, MPI_INTEGER, got(1, :, 1), 3, MPI_INTEGER, world, code)
+    call expect_refusal(code, 'from byte 0 to 24')
+    call MPI_Allgatherv(own, 2, MPI_INTEGER, got(1, :, 1), [2, 2], [0, 4], MPI_INTEGER, world, code)
+    call expect_refusal(code, 'from byte 16 to 24')
+    position = 0
+    call MPI_Pack(own, 6, MPI_INTEGER, got(1, :, 1), 24, position, world, code)
+    call expect_refusal(code, 'outbuf is an array section of 20 bytes')
     call MPI_Send(own(1, :, 1), 2, MPI_INTEGER8, other, 0, world, code)
     call expect_refusal(code, 'would span a gap')
     call MPI_Win_create(got(1, :, 1), 20_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, world, win, code)

@@ -10,6 +10,7 @@ use k2mpi_core::{Buffer, Datatype, PROC_NULL, ROOT, Result, error};
 use super::{Array, Integer, Name, count, in_place_not_allowed};
 use crate::constants::IN_PLACE;
 use crate::datatype::Type;
+use crate::fortran::check_copy;
 use crate::handle::Handle;
 
 /// A buffer argument that holds one block for each peer.
@@ -73,8 +74,10 @@ impl BufferArg {
         if self.is_in_place() {
             return Err(in_place_not_allowed(self.names[0]));
         }
+        let items = items.saturating_mul(blocks);
+        check_copy(self.base, 0, items, datatype, self.names[0])?;
         // SAFETY: see the parent module. A saturated count is refused, unless the type is empty.
-        unsafe { Buffer::typed(self.base, items.saturating_mul(blocks), datatype) }
+        unsafe { Buffer::typed(self.base, items, datatype) }
     }
 }
 
@@ -130,10 +133,11 @@ impl<C: Integer, D: Integer> Layout for VectorArg<C, D> {
         };
         let block = |((&items, displacement), handle): ((&C, &D), &Handle<Type>)| {
             let items @ 1.. = count(items, counts_name)? else { return Ok(Buffer::EMPTY) };
-            let offset = displacement.widen().wrapping_mul(unit) as isize;
-            let base = self.base.wrapping_offset(offset);
+            let offset = displacement.widen().wrapping_mul(unit);
+            let datatype = handle.of_blocks(types_name)?;
+            check_copy(self.base, offset, items, datatype, buffer_name)?;
             // SAFETY: see the parent module.
-            unsafe { Buffer::typed(base, items, handle.of_blocks(types_name)?) }
+            unsafe { Buffer::typed(self.base.wrapping_offset(offset as isize), items, datatype) }
         };
         let blocks = counts.iter().zip(displacements).zip(types.iter().cycle()).map(block);
         blocks.collect::<Result<_>>().map(Blocks::Varied)

@@ -4,7 +4,8 @@ use core::ffi::c_void;
 
 use k2mpi_core::{Buffer, Datatype, Result, ensure, error};
 
-use crate::arg::{Array, ArrayMut, BufferArg, Integer};
+use crate::arg::{Array, ArrayMut, BufferArg, Integer, Name};
+use crate::fortran::check_copy;
 use crate::lenient;
 
 /// Runs `step` from `position`, and moves that on to where it ended.
@@ -18,22 +19,23 @@ fn advance<C: Integer>(position: &mut C, step: impl FnOnce(usize) -> Result<usiz
     Ok(())
 }
 
-fn length(size: impl Integer) -> Result<usize> {
+fn length(first: *const c_void, size: impl Integer, name: Name) -> Result<usize> {
     let size = size.widen();
     let valid = isize::try_from(size).ok().and_then(|size| size.try_into().ok());
-    valid.ok_or_else(|| {
+    let length = valid.ok_or_else(|| {
         error!(Arg, "the packed buffer's size is {size}, but must be from 0 to {}", isize::MAX)
-    })
+    })?;
+    check_copy(first.cast(), 0, length, &Datatype::BYTE, name).map(|()| length)
 }
 
 unsafe fn source<'a>(first: *const c_void, size: impl Integer) -> Result<&'a [u8]> {
     // SAFETY: the C caller has that many bytes there.
-    unsafe { Array::new(first.cast(), &"inbuf") }.take(length(size)?)
+    unsafe { Array::new(first.cast(), &"inbuf") }.take(length(first, size, &"inbuf")?)
 }
 
 unsafe fn target<'a>(first: *mut c_void, size: impl Integer) -> Result<&'a mut [u8]> {
     // SAFETY: the C caller has that many bytes there.
-    unsafe { ArrayMut::new(first.cast(), &"outbuf") }.take(length(size)?)
+    unsafe { ArrayMut::new(first.cast(), &"outbuf") }.take(length(first, size, &"outbuf")?)
 }
 
 fn check_representation(name: &[u8]) -> Result<()> {

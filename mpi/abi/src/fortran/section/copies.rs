@@ -9,6 +9,7 @@ use k2mpi_core::Result;
 use k2mpi_core::buffer::zeroed;
 
 use super::Section;
+use super::bounds::Bounds;
 use crate::constants::SUCCESS;
 use crate::handle::Handle;
 use crate::request::{AbiRequest, Staging};
@@ -16,6 +17,8 @@ use crate::sync::Lock;
 
 struct SectionCopy {
     section: Section,
+    /// It is dropped first, so that no other memory at that address is taken for this copy.
+    _bounds: Bounds,
     /// What the call reads and writes.
     bytes: Vec<u8>,
     /// What `bytes` held before the call, or nothing if the call only reads. Only the bytes that
@@ -73,7 +76,7 @@ impl Copies {
         }
         let size = section.size() as usize;
         let (bytes, before) = (zeroed(size)?, zeroed(if is_written { size } else { 0 })?);
-        let mut copy = SectionCopy { section, bytes, before };
+        let mut copy = SectionCopy { section, _bounds: Bounds::of(&bytes), bytes, before };
         copy.copy_in();
         let contiguous = Section::contiguous(copy.bytes.as_mut_ptr().cast());
         self.0.lock().push(copy);

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use k2mpi_core::datatype::{Constructor, Runs};
 use k2mpi_core::{Datatype, Result, ensure};
 
+use super::bounds::end_within;
 use super::{Loop, Section};
 use crate::arg::{Integer, Name};
 use crate::datatype::Type;
@@ -76,13 +77,7 @@ impl Section {
         if self.is_contiguous() || of.size() == 0 {
             return Ok(None);
         }
-        let (start, len) = of.span(count).unwrap_or((0, usize::MAX));
-        let (end, size) = (start.saturating_add_unsigned(len as u64), self.size());
-        ensure!(
-            start >= 0 && end <= size,
-            Buffer,
-            "{name} is an array section of {size} bytes, but {count} items of {of} lie from byte {start} to {end}"
-        );
+        let end = end_within(self.size(), 0, count, of, name)?;
         Ok((end > self.run).then_some(of))
     }
 

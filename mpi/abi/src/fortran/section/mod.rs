@@ -5,6 +5,7 @@
 //! so nothing is copied (`datatype`). The buffers of a collective share datatypes, or have a
 //! displacement for each peer, so there the copy is really made (`copies`).
 
+mod bounds;
 mod copies;
 mod datatype;
 
@@ -16,6 +17,7 @@ use smallvec::SmallVec;
 
 use super::convert;
 use crate::arg::Name;
+pub use bounds::check_copy;
 pub use copies::Copies;
 pub use datatype::{items, partitions};
 
@@ -38,8 +40,8 @@ struct GfortranDescriptor {
     element_size: usize,
     version: c_int,
     rank: u8,
-    /// The unit of the strides, in bytes. Only a pointer's differs from the size of an element, and
-    /// gfortran copies such an array before it passes it here.
+    /// The unit of the strides, in bytes. It exceeds the size of an element in a pointer to
+    /// components, such as `p => particles%id`, and in a `CLASS` array of an extended type.
     span: isize,
     /// For each dimension: its stride, its lower bound, and its upper bound.
     dimensions: [[isize; 3]; 0],
@@ -86,10 +88,7 @@ impl Section {
             (&*whole, slice::from_raw_parts(first, (*whole).rank.into()))
         };
         let in_bytes = |&[stride, lower, upper]: &[isize; 3]| {
-            (
-                upper.wrapping_sub(lower).wrapping_add(1),
-                stride.wrapping_mul(it.element_size as isize),
-            )
+            (upper.wrapping_sub(lower).wrapping_add(1), stride.wrapping_mul(it.span))
         };
         Self::new(it.base, it.element_size, dimensions.iter().map(in_bytes))
     }
