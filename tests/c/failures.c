@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define FRAME static __attribute__((noinline))
@@ -17,7 +18,7 @@ static MPI_Comm named, unnamed;
 static MPI_Win window;
 static MPI_File file;
 static int *volatile nowhere;
-static volatile int zero;
+static volatile int zero, is_failing, is_reporting;
 
 static int is(const char *name)
 {
@@ -61,10 +62,51 @@ static void own_handler(int number)
     _exit(number == SIGSEGV ? 42 : 1);
 }
 
+/* The report calls this when it starts to look for symbols. */
+int pipe2(int ends[2], int flags)
+{
+    if (is_failing && is("lookup"))
+        *nowhere = 2;
+    if (is_failing && is("worker")) {
+        is_reporting = 1;
+        usleep(300000);
+    }
+    return syscall(SYS_pipe2, ends, flags);
+}
+
+FRAME void *crash_in_worker(void *argument)
+{
+    *nowhere = 1; /* worker */
+    return argument;
+}
+
+FRAME void exit_during_report(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, crash_in_worker, NULL);
+    while (!is_reporting)
+        continue;
+    _exit(0);
+}
+
+static void (*previous_handler)(int);
+
+static void chaining_handler(int number)
+{
+    ((void (*)(int, long, long))(void (*)(void))previous_handler)(number, 8, 8);
+}
+
 FRAME void fail(void)
 {
     int data[4] = {0};
-    if (is("segv") || is("handled"))
+    is_failing = 1;
+    if (is("restored"))
+        signal(SIGSEGV, signal(SIGSEGV, own_handler));
+    if (is("chained"))
+        previous_handler = signal(SIGSEGV, chaining_handler);
+    if (is("worker"))
+        exit_during_report();
+    if (is("segv") || is("handled") || is("lookup") || is("restored") || is("chained"))
         *nowhere = 1; /* segv */
     if (is("bus"))
         *(volatile char *)mmap(NULL, 1, PROT_WRITE, MAP_SHARED, fileno(tmpfile()), 0) = 1; /* bus */

@@ -34,6 +34,35 @@ fn a_crash_prints_the_stack_and_keeps_its_signal() {
 }
 
 #[test]
+fn a_crash_is_reported_whatever_else_goes_on() {
+    let sandbox = Sandbox::with(SOURCE);
+    let crash = |kind| sandbox.run(job("", kind)).exits_with(139).says(" crashed with SIGSEGV");
+    crash("lookup").says("\n  #0 ?? at address 0x").says("\n  #1 ?? at address 0x");
+    crash("worker").says(&frame("#0 crash_in_worker", "worker"));
+    crash("restored").says(&format!("SIGSEGV\n  #0{}", frame("fail", "segv")));
+    crash("chained").says(&frame("fail", "segv")).says(&frame("main", "main"));
+}
+
+#[test]
+fn a_crash_is_reported_after_the_library_was_closed() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "closes.c",
+        r#"#include <dlfcn.h>
+           #include <stdlib.h>
+           int main(int argc, char **argv) {
+               void *library = dlopen(argv[1], RTLD_NOW);
+               ((int (*)(void *, void *))dlsym(library, "MPI_Init"))(NULL, NULL);
+               ((int (*)(void))dlsym(library, "MPI_Finalize"))();
+               dlclose(library);
+               abort();
+           }"#,
+    );
+    let line = "ulimit -c 0; cc closes.c -ldl && mpirun -np 1 ./a.out $TREE/lib/libmpi_abi.so.1";
+    sandbox.run(line).exits_with(134).says("crashed with SIGABRT");
+}
+
+#[test]
 fn a_bus_error_passes_through_the_handlers_of_virtual_socs() {
     let crash = Sandbox::with(SOURCE).run(job("--sim cartridge", "bus"));
     crash.exits_with(135).says("crashed with SIGBUS").says(&frame("fail", "bus"));

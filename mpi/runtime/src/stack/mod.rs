@@ -9,7 +9,8 @@ mod module;
 mod unwinder;
 
 use std::fmt::{self, Display};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use module::Module;
@@ -21,9 +22,15 @@ pub const DEPTH: usize = 48;
 /// How long `addr2line` may take over one file.
 pub const SYMBOLS_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The addresses of the file that holds k2mpi.
+pub fn own_range() -> &'static Range<usize> {
+    static RANGE: OnceLock<Range<usize>> = OnceLock::new();
+    RANGE.get_or_init(|| Module::containing((&raw const RANGE).addr()).map_or(0..0, |it| it.range))
+}
+
 /// Unwinds into `room`, and returns the addresses of the calls that led into this library.
 pub fn callers(room: &mut [usize]) -> &[usize] {
-    let (addresses, library) = (unwind(room), Module::own_range());
+    let (addresses, library) = (unwind(room), own_range());
     let inside = addresses.iter().take_while(|it| library.contains(it)).count();
     // A return address may already belong to the next line.
     addresses.iter_mut().for_each(|it| *it = it.saturating_sub(1));
@@ -49,6 +56,11 @@ pub struct Frame<'a> {
 }
 
 impl Frame<'_> {
+    /// The frame of an address of which nothing else is known.
+    pub fn bare(address: usize) -> Self {
+        Self { address, function: None, line: None, module: None }
+    }
+
     /// Whether it is one of the C++ bindings, which are compiled into the program.
     pub fn is_binding(&self) -> bool {
         self.function.is_some_and(|it| it.trim_start_matches('P').starts_with("MPI::"))
@@ -85,7 +97,7 @@ pub fn resolve(
     let mut rest = addresses;
     while let [address, ..] = *rest {
         let Some(module) = Module::containing(address) else {
-            visit(&Frame { address, function: None, line: None, module: None })?;
+            visit(&Frame::bare(address))?;
             rest = &rest[1..];
             continue;
         };

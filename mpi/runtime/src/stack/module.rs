@@ -4,7 +4,6 @@ use std::ffi::{CStr, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::slice;
-use std::sync::OnceLock;
 
 use nix::libc;
 
@@ -26,13 +25,6 @@ impl Module {
         // SAFETY: `visit` expects this type.
         unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
         search.1
-    }
-
-    /// The addresses of the file that holds k2mpi.
-    pub fn own_range() -> &'static Range<usize> {
-        static RANGE: OnceLock<Range<usize>> = OnceLock::new();
-        RANGE
-            .get_or_init(|| Self::containing((&raw const RANGE).addr()).map_or(0..0, |it| it.range))
     }
 
     pub fn path(&self) -> &CStr {
