@@ -17,8 +17,13 @@ compile_modules() {
             sed -zE "s/($start)(\w+)\s+\w+((\s+0){3}\s+)\2($rest)0\s+0\s*\)/\1UNKNOWN 0\3UNKNOWN\51 0)/g" |
             gzip -n >patched && mv patched "$module" || return
     done
-    echo 'use mpi, only: MPI_REAL; end' >probe.f90
-    "$gfortran" -fsyntax-only probe.f90 && ! "$gfortran" -fsyntax-only -fdefault-real-8 probe.f90
+    # Another version of gfortran may write its modules differently, so check both effects.
+    for module in mpi mpi_f08; do
+        echo "module probe; use $module, only: MPI_REAL; end module; use probe; end" >probe.f90
+        "$gfortran" -fsyntax-only -Wall -Werror probe.f90 || return
+        ! "$gfortran" -fsyntax-only -fdefault-real-8 probe.f90 || return
+    done
+    rm probe.*
 }
 
 # need_modules GFORTRAN INCLUDE FOLDER: brings the modules in FOLDER up to date. Beside them,

@@ -89,11 +89,23 @@ fn a_program_of_the_cxx_classes_compiles() {
 #[test]
 fn a_crash_and_a_fatal_error_print_their_stacks() {
     let sandbox = Sandbox::new();
-    sandbox.cross_compile("armv7", "tests/c/failures.c");
-    for (kind, status) in [("segv", 139), ("truncate", 15)] {
-        let job = sandbox.run(format!("ulimit -c 0; mpirun -np 2 {QEMU} ./failures.armv7 {kind}"));
-        job.exits_with(status).says(" fail at ").says(" main at ");
+    // With -fopenmp the compiler is GCC, and not zig.
+    for option in ["", "-fopenmp"] {
+        let source = "$REPOSITORY/tests/c/failures.c";
+        sandbox.cross_run("armv7", &format!("mpicc -g {option} {source} -o failures"));
+        for (kind, status) in [("segv", 139), ("restored", 139), ("truncate", 15)] {
+            let job = sandbox.run(format!("ulimit -c 0; mpirun -np 2 {QEMU} ./failures {kind}"));
+            job.exits_with(status).says(" fail at ").says(" main at ");
+        }
     }
+}
+
+#[test]
+fn mpifort_needs_no_writable_home() {
+    let sandbox = Sandbox::new();
+    sandbox.write("plain.f90", "use mpi\nend\n");
+    let line = "$CROSS/armv7/cross/mpifort -fdefault-real-8 -c plain.f90";
+    sandbox.run_cross_compiler(format!("env -u XDG_CACHE_HOME HOME=/dev/null TMPDIR=$PWD {line}"));
 }
 
 #[test]
