@@ -211,6 +211,22 @@ static void windows(void)
         EXPECT(!MPI_Win_fence(0, window) && !MPI_Win_free(&window));
 }
 
+static void accumulated_logicals(void)
+{
+    signed char cell = 0, truth = 1;
+    MPI_Win window;
+    int is_done;
+
+    MPI_Win_create(&cell, 1, 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    MPI_Win_fence(0, window);
+    is_done = PASSES(MPI_Accumulate(&truth, 1, MPI_LOGICAL1, rank, 0, 1, MPI_LOGICAL1, MPI_SUM, window), MPI_ERR_OP);
+    OK(MPI_Accumulate(&truth, 1, MPI_BYTE, rank, 0, 1, MPI_BYTE, MPI_SUM, window));
+    MPI_Win_fence(0, window);
+    EXPECT(cell == (is_done ? 2 : 1));
+    MPI_Win_free(&window);
+}
+
 static void representations(void)
 {
     unsigned char bytes[4];
@@ -258,6 +274,7 @@ int main(int argc, char **argv)
     types();
     messages();
     windows();
+    accumulated_logicals();
     representations();
     always_refused();
     return finish("all checked");

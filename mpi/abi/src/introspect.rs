@@ -5,12 +5,12 @@ use alloc::vec::Vec;
 
 use k2mpi_core::pending::{CommState, Label};
 
-use crate::attribute;
 use crate::comm::Communicator;
 use crate::errhandler::CallObject;
 use crate::file::File;
 use crate::handle::{Handle, Object};
 use crate::window::Window;
+use crate::{attribute, world};
 
 impl CallObject {
     /// The label of a valid communicator, window or file.
@@ -40,13 +40,21 @@ fn file_label(file: &File) -> Label {
     label::<File>(&file.name, file.comm().number())
 }
 
-/// Every communicator, window and file that the program has.
+/// Every communicator, window and file that the program has, but for those that it had left unfreed
+/// before a second rank started. Their context IDs are in use again.
 pub fn objects() -> Vec<(Label, CommState)> {
-    let describe = |handle, comm: &Communicator| (comm_label(handle, comm), comm.state());
+    let is_current = |mpi| world::started() == Some(mpi);
+    let describe = |handle, comm: &Communicator| {
+        is_current(comm.mpi()).then(|| (comm_label(handle, comm), comm.state()))
+    };
     let predefined = [Handle::WORLD, Handle::SELF].into_iter();
-    let mut all: Vec<_> = predefined.filter_map(|it| Some(describe(it, it.find()?))).collect();
-    Communicator::table().for_each(|handle, comm| all.push(describe(handle, comm)));
-    Window::table().for_each(|handle, it| all.push((window_label(handle, it), it.state())));
-    File::table().for_each(|_, file| all.push((file_label(file), file.comm().state())));
+    let mut all: Vec<_> = predefined.filter_map(|it| describe(it, it.find()?)).collect();
+    Communicator::table().for_each(|handle, comm| all.extend(describe(handle, comm)));
+    Window::table().for_each(|handle, it| {
+        all.extend(is_current(it.mpi()).then(|| (window_label(handle, it), it.state())));
+    });
+    File::table().for_each(|_, it| {
+        all.extend(is_current(it.comm().mpi()).then(|| (file_label(it), it.comm().state())));
+    });
     all
 }

@@ -5,13 +5,17 @@
 
 use alloc::alloc::{Layout, alloc, dealloc};
 use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
 use core::ffi::c_void;
 use core::ptr::NonNull;
 
-use k2mpi_core::{Result, ensure, error};
+use k2mpi_core::osc::{Flavor, Part};
+use k2mpi_core::{Mpi, Result, ensure, error};
 
+use crate::handle::Object;
 use crate::info::Hints;
 use crate::sync::Lock;
+use crate::window::Window;
 use crate::world;
 
 /// The alignment of the BTLs' DMA memory. It also keeps two blocks from sharing a cache line.
@@ -22,7 +26,8 @@ pub const ALIGNMENT: usize = 128;
 enum Allocator {
     #[cfg(feature = "dsp")]
     Dsp,
-    Btl,
+    /// With its size.
+    Btl(usize),
     Heap(Layout),
 }
 
@@ -48,7 +53,7 @@ pub fn allocate(size: isize, hints: Hints) -> Result<*mut c_void> {
 
 fn from_btl(layout: Layout) -> Option<(NonNull<u8>, Allocator)> {
     let mpi = world::mpi().ok().filter(|_| layout.align() == ALIGNMENT)?;
-    Some((mpi.with_engine(|engine| engine.allocate(layout.size()))?, Allocator::Btl))
+    Some((mpi.with_engine(|engine| engine.allocate(layout.size()))?, Allocator::Btl(layout.size())))
 }
 
 fn from_heap(layout: Layout) -> Option<(NonNull<u8>, Allocator)> {
@@ -64,14 +69,36 @@ fn alignment(text: &[u8]) -> Result<usize> {
     })
 }
 
-/// Fails if the program holds DMA memory of a rank that has ended. A new rank would give it out again.
-pub fn ensure_no_dma_blocks() -> Result<()> {
+/// Fails if the program holds DSP memory of a rank that has ended. A new rank would give it out again.
+pub fn ensure_no_dsp_blocks() -> Result<()> {
     ensure!(
-        BLOCKS.lock().values().all(|it| matches!(it, Allocator::Heap(_))),
+        BLOCKS.lock().values().all(|it| matches!(it, Allocator::Btl(_) | Allocator::Heap(_))),
         Other,
-        "to open a session after MPI_Finalize, first free the memory from MPI_Alloc_mem"
+        "to open a session after MPI_Finalize, first free the DSPs' memory from MPI_Alloc_mem"
     );
     Ok(())
+}
+
+/// Tells a new rank which DMA memory the program still has from the last, in blocks and in windows.
+pub fn carry_over(mpi: Mpi) {
+    let in_btl = |(&start, allocator): (&usize, &Allocator)| match *allocator {
+        Allocator::Btl(len) => Some((start as *mut u8, len)),
+        _ => None,
+    };
+    let mut live: Vec<_> = BLOCKS.lock().iter().filter_map(in_btl).collect();
+    Window::table().for_each(|_, window| {
+        if let (Flavor::Allocated, Part { base: Some(start), size, .. }) =
+            (window.flavor(), window.own_part())
+        {
+            live.push((start, size as usize));
+        }
+    });
+    // A BTL declines memory that is not its own, such as that of a window within one node.
+    for (start, len) in
+        live.into_iter().filter_map(|(start, len)| Some((NonNull::new(start)?, len)))
+    {
+        mpi.with_engine(|engine| engine.dma_btls().any(|btl| btl.allocate_at(start, len)));
+    }
 }
 
 pub fn free(base: *mut c_void) -> Result<()> {
@@ -82,7 +109,7 @@ pub fn free(base: *mut c_void) -> Result<()> {
     match (allocator, world::mpi()) {
         // SAFETY: the block was allocated with this layout, and has not been freed.
         (Allocator::Heap(layout), _) => unsafe { dealloc(block.as_ptr(), layout) },
-        (Allocator::Btl, Ok(mpi)) => _ = mpi.with_engine(|engine| engine.free(block)),
+        (Allocator::Btl(_), Ok(mpi)) => _ = mpi.with_engine(|engine| engine.free(block)),
         #[cfg(feature = "dsp")]
         (Allocator::Dsp, Ok(mpi)) => k2mpi_dsp::DspContext::free(mpi, block.as_ptr())
             .inspect_err(|_| _ = BLOCKS.lock().insert(base.addr(), allocator))?,

@@ -101,13 +101,16 @@ pub fn fatal_error(code: i32, cause: &str) -> ! {
 fn start(threads: ThreadLevel) -> Result<Mpi> {
     let is_second = FIRST.has_ended.load(Relaxed) && SESSIONS.lock().is_none();
     if is_second && !SECOND.started.is_completed() {
-        memory::ensure_no_dma_blocks()?;
+        memory::ensure_no_dsp_blocks()?;
     }
     let launch = || {
         let threads = threads.max(tools::threads());
         // SAFETY: the program has promised to keep to the thread level that it is given. A second
-        // rank follows the end of the first, whose DMA memory has been freed.
+        // rank follows the end of the first, and allocates no DMA memory before it is told what is in use.
         let mpi = unsafe { (PLATFORM.start)(threads) }?;
+        if is_second {
+            memory::carry_over(mpi);
+        }
         // A progress thread raises the level, and the program is told so.
         THREADED.store(mpi.threads() == ThreadLevel::Multiple, Relaxed);
         Ok(mpi)

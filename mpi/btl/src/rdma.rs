@@ -148,6 +148,12 @@ pub trait Rdma {
         None
     }
 
+    /// Allocates again the `len` bytes at `start`, which an earlier BTL of this process allocated.
+    /// Returns whether they were this BTL's to give.
+    fn allocate_at(&mut self, _start: NonNull<u8>, _len: usize) -> bool {
+        false
+    }
+
     /// Frees `memory` if it came from [`Rdma::allocate`], and returns whether it did.
     fn free(&mut self, _memory: NonNull<u8>) -> bool {
         false

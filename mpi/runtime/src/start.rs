@@ -32,8 +32,8 @@ pub unsafe fn start(threads: ThreadLevel) -> Result<Mpi> {
 /// processes must do the same.
 ///
 /// # Safety
-/// As for [`start`]. There may be a second call only if the first rank has finalised, and nothing
-/// uses its DMA memory any more. There may be no third.
+/// As for [`start`]. There may be a second call only if the first rank has finalised. The new rank
+/// must then be told of DMA memory that is still in use, by `Rdma::allocate_at`. There may be no third.
 pub unsafe fn start_with(
     threads: ThreadLevel,
     overrides: &Overrides,

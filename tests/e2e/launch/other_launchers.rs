@@ -77,7 +77,16 @@ fn under_pmi_a_rank_that_has_finalised_may_open_a_session_or_just_exit() {
         isolated(&sandbox, &start).succeeds().prints("all checked");
         isolated(&sandbox, &format!("{start} exit")).succeeds().prints("all checked");
         isolated(&sandbox, &format!("! {start} crash")).succeeds();
+        isolated(&sandbox, &format!("{start} partial")).fails_with("but rank 1 has exited");
     }
+}
+
+#[test]
+fn under_pmi_finalize_starts_no_process_in_a_program_without_sessions() {
+    let sandbox = with_actor();
+    let traced = "strace -f -e trace=execve -o calls ./actor init finalize";
+    isolated(&sandbox, &format!("{} -n 1 {traced}", mpiexec())).succeeds();
+    assert_eq!(sandbox.read("calls").matches("execve(").count(), 1);
 }
 
 #[test]
@@ -115,6 +124,7 @@ fn slurm_starts_our_programs_and_mpirun_uses_its_allocation() {
     sandbox.compile("tests/c/late_session.c");
     let jobs = r#"
         srun --mpi=pmi2 -N 2 -n 2 ./late_session >late 2>&1
+        srun --mpi=pmi2 -N 2 -n 2 ./late_session partial 2>partial || true
         actor='./actor init say swap=100000 finalize'
         srun --mpi=pmi2 -N 1 -n 2 $actor >two 2>&1
         OMPI_MCA_pmi_version=1 srun --mpi=pmi2 -N 2 -n 4 $actor >one 2>&1
@@ -126,6 +136,7 @@ fn slurm_starts_our_programs_and_mpirun_uses_its_allocation() {
     isolated(&sandbox, &format!("{SLURM}{jobs}")).succeeds();
     for (file, text) in [
         ("late", "all checked"),
+        ("partial", "but rank 1 has exited"),
         ("two", "rank 1 of 2, program 0"),
         ("two", "reaches rank 0 on localhost by sm"),
         ("one", "rank 3 of 4, program 0"),

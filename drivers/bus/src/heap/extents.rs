@@ -24,11 +24,26 @@ impl Extents {
     /// Takes `len` bytes, at least one, from the start of the shortest gap that holds them.
     pub fn take(&mut self, len: u32) -> Option<u32> {
         let padded = len.checked_next_multiple_of(self.unit)?;
-        let (room, start) = *self.gaps.range((padded, 0)..).next()?;
-        self.gaps.remove(&(room, start));
-        self.add_gap(start + padded..start + room);
-        self.taken.insert((start, len));
-        Some(start)
+        let gap = *self.gaps.range((padded, 0)..).next()?;
+        Some(self.cut(gap, (gap.1, len)))
+    }
+
+    /// Takes `len` bytes, at least one, at `start`, if they are free and start a unit.
+    pub fn take_at(&mut self, start: u32, len: u32) -> Option<u32> {
+        let from = self.last_before(start).map_or(self.span.start, |it| self.padded_end(it));
+        let to = self.taken.range((start, 0)..).next().map_or(self.span.end, |it| it.0);
+        let end = start.checked_add(len.checked_next_multiple_of(self.unit)?)?;
+        let fits = start.checked_sub(from)?.is_multiple_of(self.unit) && end <= to;
+        fits.then(|| self.cut((to - from, from), (start, len)))
+    }
+
+    /// Takes `part` out of a gap, and returns its start.
+    fn cut(&mut self, (room, from): (u32, u32), part: (u32, u32)) -> u32 {
+        self.gaps.remove(&(room, from));
+        self.add_gap(from..part.0);
+        self.add_gap(self.padded_end(part)..from + room);
+        self.taken.insert(part);
+        part.0
     }
 
     /// Gives back the part at `start`, and says whether there was one.
@@ -82,5 +97,17 @@ mod tests {
         assert_eq!([31, 20].map(|len| extents.take(len)), [None, Some(44)]);
         assert!([44, 34, 74, 64].into_iter().all(|start| extents.release(start)));
         assert_eq!([101, u32::MAX, 100].map(|len| extents.take(len)), [None, None, Some(4)]);
+    }
+
+    #[test]
+    fn a_part_can_be_taken_at_a_given_place() {
+        let mut extents = Extents::new(4..105, 10);
+        assert_eq!(extents.take_at(24, 15), Some(24));
+        for (start, len) in [(24, 1), (34, 1), (14, 11), (45, 1), (0, 1), (94, 11), (114, 1)] {
+            assert_eq!(extents.take_at(start, len), None);
+        }
+        assert_eq!([20, 60, 1].map(|len| extents.take(len)), [Some(4), Some(44), None]);
+        assert!(extents.release(24));
+        assert_eq!(extents.take(20), Some(24));
     }
 }

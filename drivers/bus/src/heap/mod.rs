@@ -34,6 +34,12 @@ impl<'a> DmaHeap<'a> {
         Some(self.memory.slice(self.extents.take(len)?, len)?.cpu())
     }
 
+    /// Allocates the `len` bytes at `start`, if they are this heap's and free.
+    pub fn allocate_at(&mut self, start: NonNull<u8>, len: usize) -> bool {
+        let place = self.memory.offset_of(start.as_ptr()).zip(u32::try_from(len.max(1)).ok());
+        place.and_then(|(offset, len)| self.extents.take_at(offset, len)).is_some()
+    }
+
     /// Whether a buffer ends just before `end`, so that the rest of that line is padding.
     pub fn is_padded_at(&self, end: BusAddress) -> bool {
         self.extents.has_end_at(end.0.wrapping_sub(self.memory.bus().0))

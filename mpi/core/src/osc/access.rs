@@ -134,9 +134,19 @@ impl<'a> Access<'a> {
     }
 }
 
-/// Other libraries let accumulations do arithmetic on bytes, and programs rely on it.
 fn reduction(op: Builtin, datatype: &Datatype) -> Result<Reduction> {
     Reduction::lenient(&Op::Builtin(op), datatype)
+}
+
+/// Fails unless the standard defines `op` on `datatype`. Arithmetic on bytes passes even so, since
+/// every other library lets accumulations do that.
+#[cold]
+fn check_strictly(op: Builtin, datatype: &Datatype) -> Result<()> {
+    let is_bytes = datatype.uniform() == Datatype::BYTE.predefined();
+    if is_bytes || matches!(op, Builtin::Replace | Builtin::NoOp) {
+        return Ok(());
+    }
+    Reduction::new(&Op::Builtin(op), datatype).map(drop)
 }
 
 impl Window {
@@ -153,6 +163,11 @@ impl Window {
         }
         let (rank, datatype) = (self.index(place.rank)?, place.datatype);
         let size = access.check(datatype.packed_size(place.count)?, datatype)?;
+        if let Access::Accumulate { op, .. } = access
+            && self.comm.mpi().config().strict
+        {
+            check_strictly(op, datatype)?;
+        }
         let offset = self.offset(rank, place)?;
         self.enter_epoch(Some(rank))?;
         if size == 0 {

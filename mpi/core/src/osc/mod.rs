@@ -291,6 +291,11 @@ impl Window {
         self.flavor
     }
 
+    /// The rank that made the window.
+    pub fn mpi(&self) -> crate::Mpi {
+        self.comm.mpi()
+    }
+
     /// This rank's part.
     pub fn own_part(&self) -> Part {
         self.persistence.as_ref().map_or(self.parts[self.me()], |it| it.own)

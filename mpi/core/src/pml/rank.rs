@@ -19,6 +19,12 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Mpi(pub(super) &'static Rank);
 
+impl PartialEq for Mpi {
+    fn eq(&self, other: &Self) -> bool {
+        core::ptr::eq(self.0, other.0)
+    }
+}
+
 pub(super) struct Rank {
     pub engine: Lock<Engine>,
     runtime: &'static dyn Runtime,

@@ -98,6 +98,10 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
         self.rdma.heap.allocate(len)
     }
 
+    fn allocate_at(&mut self, start: NonNull<u8>, len: usize) -> bool {
+        self.rdma.heap.allocate_at(start, len)
+    }
+
     fn free(&mut self, memory: NonNull<u8>) -> bool {
         self.rdma.heap.free(memory)
     }

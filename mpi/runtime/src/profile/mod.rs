@@ -9,7 +9,7 @@ mod traffic;
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::sync::{LazyLock, Mutex, MutexGuard, Once};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, mem, process};
 
@@ -149,8 +149,9 @@ pub(crate) fn attach(mpi: Mpi, process: &'static Process) {
     let mut recorder = recorder();
     recorder.first_call.get_or_insert_with(now);
     recorder.sink = Some(Sink { mpi, process, pid: process::id() });
+    static REGISTERED: Once = Once::new();
     // SAFETY: the C library calls it no later than this library is unloaded.
-    unsafe { libc::atexit(at_exit) };
+    REGISTERED.call_once(|| _ = unsafe { libc::atexit(at_exit) });
 }
 
 /// Sends the last batch of a rank that has ended, and counts from zero for the next, as `mpirun`
@@ -160,7 +161,10 @@ pub(crate) fn restart() {
     let mut recorder = recorder();
     recorder.send(Vec::new(), sites);
     let (spans, paused_at) = (recorder.spans.take(), recorder.paused_at.map(|_| now()));
-    *recorder = Recorder { spans, paused_at, ..Recorder::default() };
+    *recorder = Recorder { spans, paused_at, first_call: paused_at, ..Recorder::default() };
+    if paused_at.is_some() {
+        recorder.traffic.pause(&[]);
+    }
 }
 
 /// Sends a batch that includes the traffic, if the rank is profiled. The PML must not be locked.

@@ -1,7 +1,7 @@
-//! Sending PMI's `finalize` command when this process ends.
+//! Sending PMI's `finalize` command if this process ends without its exit handlers.
 //!
-//! A server closes the connection at that command, but a session that is opened after `MPI_Finalize`
-//! still needs it. Nor can an exit handler send it: `_exit` and `exec` run none, and MPICH's `mpiexec`
+//! A server closes the connection at that command, so a program that may open a session after
+//! `MPI_Finalize` puts it off until exit. But `_exit` and `exec` run no handler, and MPICH's `mpiexec`
 //! kills a job if a connection closes without the command. So a shell holds the connection, and sends
 //! the command when its input closes.
 

@@ -16,6 +16,7 @@
 //! Rank 0's secret becomes the job's.
 
 mod finalizer;
+mod late_session;
 mod wire;
 
 use std::os::fd::{AsFd, AsRawFd, RawFd};
@@ -32,7 +33,6 @@ use serde::de::DeserializeOwned;
 use super::channel::{Channel, inherit};
 use super::{Joined, Launcher, host_name, print_diagnostic};
 use crate::control::{self, RankInfo, Secret, SmConfig, Universe};
-use finalizer::Finalizer;
 use wire::PmiClient;
 
 /// Holds the descriptor of the socket to the launcher.
@@ -49,8 +49,8 @@ struct Pmi {
     round: u32,
     /// Whether the fence of `MPI_Finalize` has completed.
     all_finalizing: bool,
-    /// Present once this rank has finalised.
-    finalizer: Option<Finalizer>,
+    /// Whether this is the rank of a session after `MPI_Finalize`, which no other can follow.
+    is_second: bool,
 }
 
 /// A process ID, and that process's descriptors for the doorbells and the segment.
@@ -66,7 +66,7 @@ pub fn join(params: &Params) -> io::Result<Joined> {
     if !fs::metadata("/proc/self/fd/1").is_ok_and(|it| it.is_file()) {
         super::buffer_stdout_by_line();
     }
-    meet_ranks(Pmi { wire, rank, size, round: 0, all_finalizing: false, finalizer: None }, params)
+    meet_ranks(Pmi { wire, rank, size, round: 0, all_finalizing: false, is_second: false }, params)
 }
 
 /// Learns where the job's ranks are, and shares memory with those of this node.
@@ -103,7 +103,7 @@ pub fn converse(
     version: k2mpi_params::PmiVersion,
 ) -> io::Result<bool> {
     let wire = PmiClient::open(Channel::new(socket), version, 0)?;
-    let mut pmi = Pmi { wire, rank: 0, size: 2, round: 0, all_finalizing: false, finalizer: None };
+    let mut pmi = Pmi { wire, rank: 0, size: 2, round: 0, all_finalizing: false, is_second: false };
     pmi.modex(&[])?;
     pmi.begin_finalize()?;
     pmi.all_finalizing()
@@ -189,16 +189,15 @@ impl Launcher for Pmi {
         {
             lease.note_job_ended();
         }
-        self.finalizer = self.wire.finalize_at_exit().ok();
-        if self.finalizer.is_some() { Ok(()) } else { self.wire.finalize() }
+        let is_kept = !self.is_second
+            && late_session::is_possible()
+            && late_session::keep(&self.wire, self.rank).is_ok();
+        if is_kept { Ok(()) } else { self.wire.finalize() }
     }
 
     fn rejoin(&mut self, params: &Params) -> io::Result<Joined> {
-        let closed =
-            || io::Error::other("MPI_Finalize had to close the connection to the launcher");
-        self.finalizer.take().ok_or_else(closed)?.cancel()?;
-        let wire = self.wire.try_clone()?;
-        meet_ranks(Pmi { wire, all_finalizing: false, finalizer: None, ..*self }, params)
+        let wire = late_session::resume(self.size)?;
+        meet_ranks(Pmi { wire, all_finalizing: false, is_second: true, ..*self }, params)
     }
 
     fn abort(&mut self, code: i32, cause: &str) {

@@ -73,6 +73,39 @@ impl PmiClient {
         response.field("value").map(str::to_owned)
     }
 
+    /// Gives the name service a `value` for `name`, which the job's ranks can look up at once.
+    pub fn publish_name(&mut self, name: &str, value: &str) -> io::Result<()> {
+        let name = &*self.name_in_job(name);
+        let response = match self.version {
+            One => self.call("publish_name", &[("service", name), ("port", value)])?,
+            Two => self
+                .call("name-publish", &[("name", name), ("port", value), ("infokeycount", "0")])?,
+        };
+        // Slurm's PMI-1 server reports a failure only this way.
+        match response.field("info") {
+            Ok("fail") => Err(io::Error::other("PMI refused a name")),
+            _ => Ok(()),
+        }
+    }
+
+    /// The value of `name`, if that has been published.
+    pub fn look_up_name(&mut self, name: &str) -> io::Result<Option<String>> {
+        let name = &*self.name_in_job(name);
+        match self.version {
+            One => self.send("lookup_name", &[("service", name)])?,
+            Two => self.send("name-lookup", &[("name", name), ("infokeycount", "0")])?,
+        }
+        let response = self.receive()?;
+        // Slurm's PMI-2 server has its own name for the field.
+        let value = response.field("port").or(response.field("value"));
+        Ok(value.ok().filter(|_| response.succeeded()).map(str::to_owned))
+    }
+
+    /// Several jobs may share a name service.
+    fn name_in_job(&self, name: &str) -> String {
+        format!("{name}-{}", self.space)
+    }
+
     pub fn enter_fence(&mut self) -> io::Result<()> {
         self.send(if self.version == One { "barrier_in" } else { "kvs-fence" }, &[])
     }
@@ -130,9 +163,12 @@ impl PmiClient {
         self.channel.send(message(self.version, command, fields).as_bytes())
     }
 
+    fn receive(&mut self) -> io::Result<Response> {
+        self.channel.receive(if self.version == One { parse_line } else { parse_frame })
+    }
+
     fn response(&mut self, command: &str) -> io::Result<Response> {
-        let response =
-            self.channel.receive(if self.version == One { parse_line } else { parse_frame })?;
+        let response = self.receive()?;
         if !response.succeeded() {
             let reason = response.field("msg").or(response.field("errmsg")).unwrap_or("no reason");
             return Err(io::Error::other(format!("PMI refused `{command}`: {reason}")));
