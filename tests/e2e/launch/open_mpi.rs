@@ -243,6 +243,16 @@ fn a_preloaded_file_replaces_an_older_one_and_spares_its_original() {
 }
 
 #[test]
+fn hosts_that_share_a_folder_run_what_another_is_preloading() {
+    let sandbox = Sandbox::new();
+    pretend_hosts(&sandbox, "");
+    sandbox.write("tool", "#!/bin/sh\necho new\n");
+    let script = "chmod +x tool; mkdir far; for round in $(seq 25); do
+        echo old >far/tool; mpirun -host a,b,c,d,e,f -wdir far --preload-files tool ./tool; done";
+    assert_eq!(sandbox.run(script).succeeds().quietly().stdout, "new\n".repeat(25 * 6));
+}
+
+#[test]
 fn a_timestamp_is_the_local_time() {
     let script = "export TZ=AAA-7 LC_ALL=C; date +%s
         date +%s -d \"$(mpirun -np 1 --timestamp-output echo | cut -d'<' -f1)\"; date +%s";

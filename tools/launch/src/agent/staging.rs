@@ -52,5 +52,6 @@ fn store(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let mut file = NamedTempFile::new_in(folder)?;
     file.write_all(bytes)?;
     file.as_file().set_permissions(Permissions::from_mode(mode))?;
-    Ok(file.persist(path).map(drop)?)
+    // It is closed first: another host cannot run a file that is open for writing.
+    Ok(file.into_temp_path().persist(path)?)
 }
