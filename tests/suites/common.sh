@@ -14,6 +14,7 @@ mpifort=$tree/bin/mpifort
 builds=$cache/suites/$(cat "$tree"/include/mpi{,cxx}.h | sha256sum | cut -c1-12)
 mkdir -p "$builds" "$logs"
 
+jobs=${K2MPI_SUITE_JOBS:-$(nproc)}
 left_out=()
 failures=()
 

@@ -6,7 +6,7 @@ build_dune() {
     MPI_HOME=$tree cmake -B build -DDUNE_MAX_TEST_CORES=8 -DDUNE_ENABLE_PYTHONBINDINGS=OFF \
         -DCMAKE_DISABLE_FIND_PACKAGE_{Doxygen,LATEX,Sphinx,ParMETIS}=ON
     dune_cases >cases
-    cut -d' ' -f2 cases | xargs -n1 basename | sort -u | xargs make -C build -j "$(nproc)"
+    cut -d' ' -f2 cases | xargs -n1 basename | sort -u | xargs make -C build -j "$jobs"
 }
 
 # Prints the ranks and the program of each test that CTest would start with mpiexec.

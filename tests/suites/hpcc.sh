@@ -12,7 +12,7 @@ CC = $mpicc
 LINKER = $mpicc
 CCFLAGS = \$(HPL_DEFS) -O1 -w
 END
-    make -j "$(nproc)" arch=k2mpi
+    make -j "$jobs" arch=k2mpi
 }
 
 # Four ranks on a 2 by 2 grid, with a matrix of order 400 in place of the sample's 1000.

@@ -144,7 +144,7 @@ run_mpich() {
         ((${#cases[@]})) || continue
 
         # A program that does not compile fails its cases.
-        flock "$top.lock" make -sk -j "$(nproc)" -C "$top/$folder" -f "$here/mpich.mk" \
+        flock "$top.lock" make -sk -j "$jobs" -C "$top/$folder" -f "$here/mpich.mk" \
             TOP="$top" CC="$mpicc" CXX="$mpicxx" FC="$mpifort" PROGRAMS="${programs[*]}" "${programs[@]}" 2>/dev/null || true
         for line in "${cases[@]}"; do
             read -r -a words <<<"$line"

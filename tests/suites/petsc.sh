@@ -4,9 +4,14 @@
 # It uses only the standard ABI and takes long to build, so one build serves every installation.
 petsc=$cache/suites/petsc-3.18.5
 
-# The folders under src/ that mostly communicate, and a few programs from the layers above them.
-petsc_parts=(sys/tests vec/is/{sf/tests,sf/tutorials,is/tests,ao/tests} vec/vec/tests
-    mat/tests/ex5 dm/tests/ex{4,7} ksp/ksp/tutorials/ex2 snes/tutorials/ex5)
+# The star forest's folders under src/, and a few programs from the layers above it.
+petsc_parts=(vec/is/sf/{tests,tutorials} vec/is/ao/tests vec/vec/tests/ex{9,22,25,28,29,46}
+    mat/tests/ex5 dm/tests/ex7 ksp/ksp/tutorials/ex2 snes/tutorials/ex5)
+
+# Only sf/tests/ex9_7 chooses the star forest that uses neighbourhood collectives. These others print the
+# same with any, and so run a second time with that one.
+petsc_neighbor_scripts=(vec/is/sf/tests/runex9_{1,2,3} vec/vec/tests/runex{9,25}_1 mat/tests/runex5_23
+    dm/tests/runex7_{2,3} ksp/ksp/tutorials/runex2_{2,bjacobi_3} snes/tutorials/runex5_{3,5_nasm})
 
 configure_petsc() {
     tar -xf "$1" --strip-components=1
@@ -16,46 +21,69 @@ configure_petsc() {
 
 # make_petsc ARGUMENT...: with no dependency files, another mpi.h rebuilds nothing.
 make_petsc() {
-    flock "$petsc.lock" make -s -j "${K2MPI_SUITE_JOBS:-$(nproc)}" -C "$petsc" PETSC_DIR="$petsc" PETSC_ARCH=k2mpi \
+    flock "$petsc.lock" make -s -j "$jobs" -C "$petsc" PETSC_DIR="$petsc" PETSC_ARCH=k2mpi \
         CC="$mpicc" CLINKER="$mpicc" C_DEPFLAGS= "$@" >>"$petsc.log" 2>&1
 }
 
 # petsc_launch -n RANKS PROGRAM...: the mpiexec of PETSc's scripts.
 petsc_launch() { launch "${K2MPI_SUITE_TIMEOUT:-600}" "${@:2}"; }
 
-# A script prints "ok" or "not ok" for each run, and for each comparison of its output.
+# petsc_passes SCRIPT [OPTION...]: it prints "ok" or "not ok" for each run, and for each comparison
+# of its output. That output would name any option that PETSc had not used.
 petsc_passes() {
-    local output
+    local output program
+    program=$(dirname "$1")/$(sed -n "s|^exec='../\(.*\)'|\1|p" "$1")
+    [[ -x $program ]] || make_petsc -f gmakefile.test "./k2mpi/tests/$program" || return
     export -f launch petsc_launch
-    output=$(over=$over tree=$tree cache=$cache PETSCMPIEXEC=petsc_launch "$1")
+    output=$(over=$over tree=$tree cache=$cache PETSCMPIEXEC=petsc_launch "$PWD/$1" "${@:2}")
     echo "$output"
     grep -q '^ ok' <<<"$output" && ! grep -q '^not ok' <<<"$output"
 }
 
-# petsc_scripts PART: those that have several ranks, and need nothing that this build lacks.
-petsc_scripts() {
-    local scripts=("$1"/run*.sh)
-    [[ -d $1 ]] || scripts=("${1%/*}/run${1##*/}"_*.sh)
+# petsc_case NAME SCRIPT [OPTION...]
+petsc_case() {
+    local script=$2
+    run_case "$1/${script%/*}/$(basename "${script##*/run}" .sh)" petsc_passes "${@:2}"
+}
+
+# petsc_obstacle SCRIPT: prints why it is not a case, if it is not.
+petsc_obstacle() {
     # shellcheck disable=SC2016
-    grep -LF '! $force' "${scripts[@]}" | xargs grep -lE '^nsize_in=.*([2-9]|1[0-9])'
+    if grep -qF '! $force' "$1"; then
+        echo "PETSc itself skips in this build"
+    elif ! grep -qE '^nsize_in=.*([2-9]|1[0-9])' "$1"; then
+        echo "have one rank"
+    elif [[ $1 == *_shared* && $over =~ hlink|srio ]]; then
+        echo "need all their ranks on one node"
+    fi
 }
 
 run_petsc() {
-    local tests=$petsc/k2mpi/tests part script name program
+    local part script scripts obstacle
+    local -A omitted=()
     need_packages liblapack-dev python3
     once "$petsc" configure_petsc "$(debian_source petsc 3.18.5+dfsg1)"
     make_petsc -f gmakefile libs || die "could not build PETSc: see $petsc.log"
     make_petsc -f gmakefile.test ./k2mpi/tests/testfiles || die "could not list PETSc's tests: see $petsc.log"
+    pushd "$petsc/k2mpi/tests" >/dev/null || return
     for part in "${petsc_parts[@]}"; do
-        for script in $(cd "$tests" && petsc_scripts "$part"); do
-            name=petsc/${script%/*}/$(basename "${script##*/run}" .sh)
-            wanted "$name" || continue
-            # These make a shared window of all their ranks, so they need one node.
-            [[ $name != *_shared* || ! $over =~ hlink|srio ]] || continue
-            program=${script%/*}/$(sed -n "s|^exec='../\(.*\)'|\1|p" "$tests/$script")
-            # A program that does not compile fails its cases.
-            [[ -x $tests/$program ]] || make_petsc -f gmakefile.test "./k2mpi/tests/$program" || true
-            run_case "$name" petsc_passes "$tests/$script"
+        scripts=("$part"/run*.sh)
+        [[ -d $part ]] || scripts=("${part%/*}/run${part##*/}"_*.sh)
+        [[ -e ${scripts[0]} ]] || die "PETSc has no tests in $part"
+        for script in "${scripts[@]}"; do
+            obstacle=$(petsc_obstacle "$script")
+            if [[ $obstacle ]]; then
+                omitted[$obstacle]=$((${omitted[$obstacle]:-0} + 1))
+            else
+                petsc_case petsc "$script"
+            fi
         done
+    done
+    for script in "${petsc_neighbor_scripts[@]}"; do
+        petsc_case petsc/neighbor "$script.sh" -e '-sf_type neighbor'
+    done
+    popd >/dev/null || return
+    for obstacle in "${!omitted[@]}"; do
+        say "Not among the cases: ${omitted[$obstacle]} scripts that $obstacle"
     done
 }
