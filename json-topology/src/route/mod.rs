@@ -16,6 +16,7 @@ mod graph;
 mod ids;
 mod negotiation;
 mod numbering;
+mod product;
 mod random;
 mod ranges;
 mod ranking;

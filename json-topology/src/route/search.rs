@@ -9,7 +9,7 @@ use super::ranking::Ranking;
 use super::routes::Routes;
 use super::traffic::{HOP, LoadedRoutes};
 use super::tree::Tree;
-use super::{shortest, turns};
+use super::{product, shortest, turns};
 use crate::Effort;
 
 /// A negotiation that has not ended after this many rounds is given up.
@@ -126,9 +126,17 @@ impl<'a> Search<'a> {
 
         let cells = (graph.vertices.len() * graph.targets.len()) as u64;
         let can_negotiate = cells * NEGOTIATION_STEPS <= self.budget.total;
+        let mut dimension_order = product::dimension_order(graph, &up_down);
         while can_negotiate && self.steps < self.budget.total {
             if self.best.is_none() || self.steps < self.budget.total / 5 * 3 {
                 self.restart(tree, &up_down);
+            } else if let Some(ranks) = dimension_order.take() {
+                let ranking = Ranking::new(graph, ranks);
+                if ranking.total_hops().is_some() {
+                    let routes = shortest::routes(graph, &ranking, self.ids, &mut self.random);
+                    let allowed = turns::climbing(graph, ranking.ranks());
+                    self.negotiate(self.open(routes, allowed, OPENING));
+                }
             } else {
                 self.perturb_best();
             }

@@ -60,6 +60,19 @@ fn routes_are_near_the_shortest_whatever_the_nodes_are_called() {
     assert!(random <= 1.2 && chassis <= 1.2, "{random} and {chassis}");
 }
 
+/// With shortest paths, 8 and 3 are the loads of every link, so no plan does better.
+#[test]
+fn small_tori_load_all_links_alike_whatever_the_nodes_are_called() {
+    for (side, load) in [(4, 8), (3, 3)] {
+        let mut wiring = generate::torus(side, side).unwrap().wiring().clone();
+        for seed in 0..10 {
+            let plan = try_plan(wiring.clone(), Effort::Normal).unwrap();
+            assert_eq!(plan.summary().busiest().unwrap().1, load, "side {side}, seed {seed}");
+            wiring = fabrics::shuffled(&wiring, &mut seeded(seed));
+        }
+    }
+}
+
 #[test]
 fn fabrics_with_switches_anywhere_are_routed_and_programmed() {
     for seed in 0..60 {
