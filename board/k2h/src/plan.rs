@@ -2,6 +2,7 @@
 //! applies it.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use k2mpi_srio::{Destination, IdSize};
 use serde::{Deserialize, Serialize};
@@ -74,6 +75,11 @@ pub struct SrioPlan {
 }
 
 impl SrioPlan {
+    /// The bytes that a link carries in a microsecond. Ten baud carry a byte.
+    pub fn rate(&self) -> u32 {
+        u32::from(self.megabaud) * u32::from(self.lanes) / 10
+    }
+
     /// The size of the fabric's device IDs.
     pub fn id_size(&self) -> IdSize {
         if self.wide_ids { IdSize::Wide } else { IdSize::Narrow }
@@ -118,6 +124,35 @@ pub struct SwitchPlan {
     pub forward: Vec<Forward>,
 }
 
+/// The whole fabric's SRIO links and forwarding tables, by which a node can tell where its packets
+/// go. Devices are numbered by their [`NodeId`]s, and switches after the nodes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SrioMap {
+    /// Each direction of each cable, sorted by the device that sends.
+    pub links: Vec<SrioLink>,
+    /// The entries of each device's table, sorted by device.
+    pub forward: Vec<(u16, Forward)>,
+}
+
+impl SrioMap {
+    /// The places in `links` of those that leave `device`.
+    pub fn links_from(&self, device: u16) -> Range<usize> {
+        let start = self.links.partition_point(|link| link.from < device);
+        start..self.links.partition_point(|link| link.from <= device)
+    }
+}
+
+/// One direction of an SRIO cable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SrioLink {
+    /// The device that sends.
+    pub from: u16,
+    /// The port there.
+    pub port: u8,
+    /// The device that receives.
+    pub to: u16,
+}
+
 /// How a node sets up Hyperlink, and how it reaches the others.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HyperlinkPlan {
@@ -133,6 +168,12 @@ pub struct HyperlinkPlan {
 pub type Neighbours = [Option<(NodeId, u8)>; 2];
 
 impl HyperlinkPlan {
+    /// The bytes that a link carries in a microsecond: four lanes, with eight bits of payload in
+    /// nine.
+    pub fn rate(&self) -> u32 {
+        u32::from(self.megabaud) * 4 / 9
+    }
+
     /// The plan of `node`. It needs no search, since each port maps the whole arena.
     ///
     /// Hyperlink does not forward. Two nodes with a common neighbour exchange data through that

@@ -9,7 +9,7 @@ mod srio;
 use std::collections::BTreeSet;
 
 pub(crate) use hyperlink::segments;
-use k2mpi_k2h::plan::{NodeId, NodePlan};
+use k2mpi_k2h::plan::{NodeId, NodePlan, SrioLink, SrioMap};
 use k2mpi_k2h::plan_file::{self, Entry};
 
 use crate::check::{self, Summary, Walker};
@@ -155,6 +155,18 @@ impl Plan {
     /// Follows packets through the plan's tables.
     pub fn walker(&self) -> Walker<'_> {
         Walker::new(&self.topology, &self.nodes)
+    }
+
+    /// The links and tables of every SRIO device.
+    pub fn srio_map(&self) -> SrioMap {
+        let (topology, walker, mut map) = (&self.topology, self.walker(), SrioMap::default());
+        for (from, device) in (0..).zip(topology.devices()) {
+            for (port, far) in topology.cabled(LinkKind::Srio, device) {
+                map.links.push(SrioLink { from, port, to: topology.position(far.device) as u16 });
+            }
+            map.forward.extend(walker.table(device).iter().map(|&entry| (from, entry)));
+        }
+        map
     }
 
     /// The nodes outside `job` that it needs provisioned, in file order: those that forward its

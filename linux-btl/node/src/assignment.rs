@@ -1,7 +1,7 @@
 //! A node's place in the fabric: from a topology file, or else made up from its host name.
 
 use k2mpi_k2h::Stamp;
-use k2mpi_k2h::plan::{HyperlinkPlan, NodeId, NodePlan};
+use k2mpi_k2h::plan::{HyperlinkPlan, NodeId, NodePlan, SrioMap};
 use serde::{Deserialize, Serialize};
 
 /// Takes the place of the plan's digest where there is no topology file.
@@ -16,6 +16,8 @@ pub struct Assignment {
     pub name: String,
     /// The name of each node of the topology, if there is one.
     pub names: Vec<String>,
+    /// Where SRIO packets go once they have left the node.
+    pub srio_map: SrioMap,
     /// Whether the Hyperlink wiring is unknown. Both ports are then opened, and each job finds out
     /// where they lead.
     pub probes: bool,
@@ -27,12 +29,17 @@ impl Assignment {
 
     /// The assignment of a node in a topology file. If the file does not describe Hyperlink, pass
     /// `probe_megabaud`, the rate at which to open both ports.
-    pub fn planned(mut plan: NodePlan, names: Vec<String>, probe_megabaud: Option<u16>) -> Self {
+    pub fn planned(
+        mut plan: NodePlan,
+        names: Vec<String>,
+        srio_map: SrioMap,
+        probe_megabaud: Option<u16>,
+    ) -> Self {
         if let Some(megabaud) = probe_megabaud {
             plan.hyperlink = Some(both_ports(plan.node, megabaud));
         }
         let name = names[usize::from(plan.node.0)].clone();
-        Self { plan, name, names, probes: probe_megabaud.is_some() }
+        Self { plan, name, names, srio_map, probes: probe_megabaud.is_some() }
     }
 
     /// The assignment of a host that no topology file describes: Hyperlink, and no SRIO.
@@ -40,7 +47,13 @@ impl Assignment {
         let node = number_for(host);
         let hyperlink = Some(both_ports(node, megabaud));
         let plan = NodePlan { node, fabric: NO_TOPOLOGY, srio: None, hyperlink };
-        Self { plan, name: host.to_owned(), names: Vec::new(), probes: true }
+        Self {
+            plan,
+            name: host.to_owned(),
+            names: Vec::new(),
+            srio_map: SrioMap::default(),
+            probes: true,
+        }
     }
 
     /// The fingerprint that a node with this plan shows in its status area.

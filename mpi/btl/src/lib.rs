@@ -60,6 +60,7 @@ extern crate alloc;
 mod capabilities;
 mod error;
 mod loopback;
+pub mod network;
 mod prefetch;
 mod rdma;
 pub mod ring;

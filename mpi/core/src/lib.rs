@@ -48,7 +48,7 @@ pub use config::{Config, ThreadLevel};
 pub use dpm::{BackingFile, ConnectMode, DpmRuntime, SpawnCommand, WindowRegion};
 pub use group::{Group, Likeness, RankRange};
 pub use idle::{Idle, YieldBackoff};
-pub use k2mpi_btl::Peer;
+pub use k2mpi_btl::{Peer, network};
 pub use k2mpi_datatype::*;
 pub use lock::{Lock, LockGuard};
 pub use pml::{Mode, Mpi, Persistent, Request, Route};

@@ -6,6 +6,8 @@ use alloc::vec::Vec;
 use core::ptr::NonNull;
 use core::time::Duration;
 
+use k2mpi_btl::network::Network;
+
 use crate::pending::Pending;
 use crate::{Result, error};
 
@@ -73,6 +75,11 @@ pub trait Runtime: Send + Sync {
     /// The out-of-band allgather under the [modex](crate::pml::modex): publishes `blob`, waits until
     /// every rank has published one, and returns them all in rank order.
     fn modex(&self, blob: &[u8]) -> Result<Vec<Vec<u8>>>;
+
+    /// The links and routes between the job's nodes, if this rank is on a fabric that is known.
+    fn network(&self) -> Option<&Network> {
+        None
+    }
 
     /// Enters the barrier of `MPI_Finalize`, without waiting for the other ranks.
     fn begin_finalize(&self) -> Result<()>;

@@ -21,6 +21,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `btl/` | The BTL traits: what the PML calls, and the progress loop |
+//! | `network.rs` | Describes the rails to the core, which lays collectives along them |
 //! | `wireup/` | Divides the rank's DMA memory into rings, and makes and reads modex addresses |
 //! | `rdma/` | Stripes RDMA writes over rails, and repeats them until they are delivered |
 //! | `endpoint.rs` | All the rails to one peer, as one ordered stream: striping and failover |
@@ -83,6 +84,7 @@ mod diagnostics;
 mod endpoint;
 mod error;
 mod link_tester;
+mod network;
 mod path;
 mod rail;
 mod rdma;
@@ -93,6 +95,7 @@ pub use btl::Fabric;
 pub use config::{Config, Job};
 pub use error::Error;
 pub use link_tester::{LinkTester, TestInbox, WriteOrder};
+pub use network::NodeRails;
 pub use path::{PING_HOPS, SrioWriter};
 
 /// A view of DMA memory with its lifetime erased. It is valid while the `Engines` of the same

@@ -7,9 +7,12 @@ use k2mpi_linux::tcp::Tcp;
 
 use crate::launcher::print_diagnostic;
 use crate::process::Process;
+use crate::runtime::LinuxRuntime;
 
-/// Opens each BTL that `--mca btl` allows and that could reach some peer. This is collective.
-pub fn open(process: &'static Process, segment: Option<Segment>) -> Result<Vec<Box<dyn Btl>>> {
+/// Opens each BTL that `--mca btl` allows and that could reach some peer, and tells `runtime` of
+/// the fabric's links. This is collective.
+pub fn open(runtime: &mut LinuxRuntime, segment: Option<Segment>) -> Result<Vec<Box<dyn Btl>>> {
+    let process = runtime.process;
     let Process { info, params, doorbells, .. } = process;
     let me = Peer(info.rank);
     // `self` is opened whatever `btl` says, since a rank has no other way to reach itself.
@@ -22,8 +25,11 @@ pub fn open(process: &'static Process, segment: Option<Segment>) -> Result<Vec<B
         let threshold = params.btl_sm_direct_threshold.or_else(default_direct_threshold);
         btls.push(Box::new(sm.with_direct_threshold(threshold.filter(|&bytes| bytes > 0))));
     }
-    if info.seeks_fabric {
-        btls.extend(crate::fabric::open(process)?);
+    if info.seeks_fabric
+        && let Some((btl, network)) = crate::fabric::open(process)?
+    {
+        btls.push(btl);
+        runtime.network = Some(network);
     }
     let has_other_nodes = doorbells.len() < info.size as usize;
     if params.btl.allows("tcp") && (has_other_nodes || lacks_sm) {

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
+use k2mpi_core::network::Network;
 use k2mpi_core::pending::Pending;
 use k2mpi_core::{Identity, NodeMemory, ProgressThread, Result, Runtime, error};
 use k2mpi_linux::{Doorbell, SharedMemory};
@@ -15,6 +16,8 @@ use crate::{Introspection, control, fatal_error, hang_report, launcher, profile}
 
 pub struct LinuxRuntime {
     pub process: &'static Process,
+    /// Set once the fabric is open.
+    pub network: Option<Network>,
     /// How many processes the core sees.
     size: u32,
     /// The process's own doorbell, kept here so that waiting need not look it up.
@@ -37,6 +40,7 @@ impl LinuxRuntime {
         };
         Self {
             process,
+            network: None,
             size: info.size,
             doorbell: process.doorbell().clone(),
             yields,
@@ -50,6 +54,9 @@ impl LinuxRuntime {
     /// Makes the job seem to consist of its ranks alone, from now on.
     pub fn hide_gateways(&mut self) {
         self.size = self.process.info.ranks();
+        if let Some(network) = &mut self.network {
+            network.placement.truncate(self.size as usize);
+        }
     }
 }
 
@@ -64,6 +71,10 @@ impl Runtime for LinuxRuntime {
         let mut blobs = self.process.launcher().modex(blob).map_err(launcher_lost)?;
         blobs.truncate(self.size as usize);
         Ok(blobs)
+    }
+
+    fn network(&self) -> Option<&Network> {
+        self.network.as_ref()
     }
 
     fn begin_finalize(&self) -> Result<()> {

@@ -60,7 +60,7 @@ pub unsafe fn start_with(
     }
 
     let mut runtime = LinuxRuntime::new(process, introspection);
-    let mut btls = btls::open(process, segment)?;
+    let mut btls = btls::open(&mut runtime, segment)?;
     if info.gateways > 0 {
         btls = gateway::connect(&runtime, btls)?;
         runtime.hide_gateways();
@@ -94,8 +94,8 @@ pub fn run_gateway() -> Result<()> {
     let params = Settings::gather([]).and_then(|it| it.params()).map_err(failure)?;
     let (process, segment) = Process::join(params).map_err(failure)?;
     ensure!(process.info.rank >= process.info.ranks(), Other, "only mpirun can start a gateway");
-    let runtime = LinuxRuntime::new(process, Introspection::NONE);
-    btls::open(process, segment)
+    let mut runtime = LinuxRuntime::new(process, Introspection::NONE);
+    btls::open(&mut runtime, segment)
         .and_then(|btls| gateway::serve(&runtime, btls))
         .or_else(|cause| runtime.abort(1, &cause.to_string()))
 }

@@ -70,7 +70,7 @@ pub fn assignment(plan: &Plan, node: NodeId) -> Assignment {
     let topology = plan.topology();
     let names = topology.nodes().iter().map(|node| node.name.clone()).collect();
     let probe = (!topology.declares_hyperlink()).then_some(topology.rates().hyperlink_megabaud);
-    Assignment::planned(plan.node(node).clone(), names, probe)
+    Assignment::planned(plan.node(node).clone(), names, plan.srio_map(), probe)
 }
 
 /// This machine's host name.

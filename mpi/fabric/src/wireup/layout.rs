@@ -163,11 +163,10 @@ fn relay_slots(
 }
 
 /// Every path to a near node that has ranks of the job, sorted by node.
-fn near_paths(plan: &NodePlan, placement: &Placement, config: &Config) -> Vec<(Path, PathId)> {
+pub fn near_paths(plan: &NodePlan, placement: &Placement, config: &Config) -> Vec<(Path, PathId)> {
     let mut paths = Vec::from([(Path::new(plan.node, Route::Local, 2000), PathId::Local)]);
     let Some(hyperlink) = plan.hyperlink.as_ref().filter(|_| config.hlink) else { return paths };
-    // Four lanes, with eight bits of payload in nine.
-    let bandwidth = u32::from(hyperlink.megabaud) * 4 / 9;
+    let bandwidth = hyperlink.rate();
     let by_node = hyperlink.routes.chunk_by(|a, b| a.to == b.to);
     for routes in by_node.filter(|routes| placement.count(routes[0].to) > 0) {
         for planned in routes {
@@ -198,6 +197,5 @@ pub fn srio_path(plan: &NodePlan, to: NodeId) -> Option<Path> {
     let srio = plan.srio.as_ref()?;
     let planned = srio.routes[srio.routes.binary_search_by_key(&to, |route| route.to).ok()?];
     let route = Route::Srio { destination: srio.destination(&planned), hops: planned.hops };
-    // Ten baud carry a byte.
-    Some(Path::new(to, route, u32::from(srio.megabaud) * u32::from(srio.lanes) / 10))
+    Some(Path::new(to, route, srio.rate()))
 }

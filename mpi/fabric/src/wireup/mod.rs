@@ -18,8 +18,8 @@ use zerocopy::IntoBytes;
 
 pub use self::address::{Address, FORMAT};
 use self::address::{Entry, Header, PathId};
-pub use self::layout::{KEY_BYTES, Layout, Placement};
-use self::layout::{PathSlots, srio_path};
+use self::layout::PathSlots;
+pub use self::layout::{KEY_BYTES, Layout, Placement, near_paths, srio_path};
 use crate::endpoint::SEQUENCE_BYTES;
 use crate::path::MappedRange;
 use crate::rail::{PoolAttr, RailPlan, SlotPair, Slots};

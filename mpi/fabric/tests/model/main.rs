@@ -11,6 +11,7 @@ mod faults;
 mod job;
 mod kernel;
 mod memory;
+mod network;
 mod outages;
 mod quiesce;
 mod rdma;

@@ -7,9 +7,11 @@ mod discovery;
 
 use anyhow::Result;
 use k2mpi_btl::Btl;
+use k2mpi_btl::network::Network;
 use k2mpi_core::error;
-use k2mpi_fabric::{Config, Fabric, Job};
+use k2mpi_fabric::{Config, Fabric, Job, NodeRails};
 use k2mpi_k2h::Lease;
+use k2mpi_k2h::plan::{NodeId, SrioMap};
 use k2mpi_linux_k2h::mport::Mports;
 use k2mpi_node::{Assignment, DmaEngines, JobId, NodeSession, RankLease};
 use k2mpi_params::Params;
@@ -17,15 +19,33 @@ use k2mpi_params::Params;
 use crate::process::Process;
 use discovery::{NodeReport, RankMap};
 
-/// Opens the BTL. Returns `None` if this is no K2H, or if the node has no link that the job may
-/// use.
-///
-/// This is collective: every process of a job that seeks the fabric must call it, on a K2H or not.
-pub(crate) fn open(process: &'static Process) -> k2mpi_core::Result<Option<Box<dyn Btl>>> {
-    try_open(process).map_err(|cause| error!(Other, "{}", describe_failure(process, &cause)))
+/// A rank's open BTL, and its part of what makes the job's [`Network`].
+struct Opened {
+    btl: Box<dyn Btl>,
+    rails: NodeRails,
+    srio_map: SrioMap,
+    nodes: Vec<NodeId>,
 }
 
-fn try_open(process: &'static Process) -> Result<Option<Box<dyn Btl>>> {
+/// Opens the BTL, and finds the routes that it takes. Returns `None` if this is no K2H, or if the
+/// node has no link that the job may use.
+///
+/// This is collective: every process of a job that seeks the fabric must call it, on a K2H or not.
+pub(crate) fn open(
+    process: &'static Process,
+) -> k2mpi_core::Result<Option<(Box<dyn Btl>, Network)>> {
+    let mut has_boards = false;
+    let opened = try_open(process, &mut has_boards)
+        .map_err(|cause| error!(Other, "{}", describe_failure(process, &cause)))?;
+    if !has_boards {
+        return Ok(None);
+    }
+    let all = process.allgather(&opened.as_ref().map(|it| it.rails.clone()))?;
+    Ok(opened.map(|it| (it.btl, it.rails.network(&it.srio_map, &it.nodes, &all))))
+}
+
+/// Sets `has_boards`, at all ranks alike, if any of them is on a K2H.
+fn try_open(process: &'static Process, has_boards: &mut bool) -> Result<Option<Opened>> {
     let Process { info, params, .. } = process;
     // A process that starts MPI again is attached already, and keeps its lease.
     let old_lease = process.lease.get().filter(|_| params.btl.allows_fabric());
@@ -43,6 +63,8 @@ fn try_open(process: &'static Process) -> Result<Option<Box<dyn Btl>>> {
     let count_shares = || session.map(|it| it.shares_for(process.doorbells.len()));
     let mut shares_each = count_shares();
     let mut map = RankMap::gather(process, report)?;
+    let nodes = map.nodes();
+    *has_boards = nodes.iter().any(|&node| node != Assignment::NOBODY);
     if map.resolve_doubts(process, session)? {
         shares_each = count_shares();
         process.allgather(&())?;
@@ -72,7 +94,7 @@ fn try_open(process: &'static Process) -> Result<Option<Box<dyn Btl>>> {
     let Some(lease) = or_warn(process, lease.map_err(Into::into))? else { return Ok(None) };
 
     map.complete(&mut assignment)?;
-    let Assignment { plan, names, .. } = assignment;
+    let Assignment { plan, names, srio_map, .. } = assignment;
     #[cfg(feature = "sim")]
     let config = crate::sim::wake_on_arrival(info, &plan, lease, config)?;
     // The flags in `config` stay as they are, since they make the name by which peers match BTLs.
@@ -82,7 +104,8 @@ fn try_open(process: &'static Process) -> Result<Option<Box<dyn Btl>>> {
     // SAFETY: the process keeps these shares until it exits, and has closed any earlier fabric. The
     // DSPs get their memory from the fabric.
     let lease = unsafe { Lease::new(lease.bus.clone(), lease.resources.clone()) };
-    let job = Job { rank: info.rank, nodes: &map.nodes() };
+    let job = Job { rank: info.rank, nodes: &nodes };
+    let rails = NodeRails::new(&plan, job, &config);
     let mut fabric = Fabric::open(lease, &plan, job, config)?;
     if let Some(mports) = mports {
         fabric = fabric.with_srio_writer(mports);
@@ -92,7 +115,7 @@ fn try_open(process: &'static Process) -> Result<Option<Box<dyn Btl>>> {
     if info.universe.simulator.is_none() || params.btl_base_verbose > 0 {
         fabric = fabric.on_warning(|text| process.warn(text));
     }
-    Ok(Some(Box::new(fabric.with_node_names(names))))
+    Ok(Some(Opened { btl: Box::new(fabric.with_node_names(names)), rails, srio_map, nodes }))
 }
 
 fn attach(Process { info, params, .. }: &Process) -> Result<Option<NodeSession>> {
