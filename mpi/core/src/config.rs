@@ -1,5 +1,6 @@
 //! The settings that a rank starts with. On Linux they come from MCA parameters.
 
+use crate::costs::Costs;
 use crate::tuning::Tuning;
 
 /// The level of thread support: `MPI_THREAD_SINGLE` and the rest.
@@ -23,6 +24,8 @@ pub struct Config {
     pub unexpected_limit: usize,
     /// What the user has asked of the collective algorithms.
     pub collectives: Tuning,
+    /// What moving data costs. All ranks must have the same.
+    pub costs: Costs,
     /// The most communicators whose collectives have shared memory at one time.
     pub shm_communicators: u32,
     /// Whether a process topology may move ranks when the program allows it to.
@@ -36,6 +39,7 @@ impl Default for Config {
         Self {
             unexpected_limit: 32 << 20,
             collectives: Tuning::default(),
+            costs: Costs::DEFAULT,
             shm_communicators: 32,
             reorder: false,
             strict: false,

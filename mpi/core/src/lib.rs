@@ -10,7 +10,7 @@
 //!
 //! | Layer | Modules | Job |
 //! |---|---|---|
-//! | Basics | `runtime`, `config`, `tuning`, `status`, `pending`, `profile`, `group`, `topology`, `lock`, `sync`, `idle` | The platform's interface, plain data, locking and sleeping. Errors, datatypes and reductions come from `k2mpi-datatype` |
+//! | Basics | `runtime`, `config`, `costs`, `tuning`, `status`, `pending`, `profile`, `group`, `topology`, `lock`, `sync`, `idle` | The platform's interface, plain data, locking and sleeping. Errors, datatypes and reductions come from `k2mpi-datatype` |
 //! | PML | [`pml`] | Matching; the eager, rendezvous and RDMA protocols; progress; the fast path; the modex |
 //! | Communicators | `comm` | Ranks and tags; sends, receives and probes |
 //! | Collectives | [`coll`] | Algorithms, schedules, shared memory |
@@ -27,6 +27,7 @@ pub mod coll;
 mod comm;
 mod config;
 mod construct;
+pub mod costs;
 mod dpm;
 mod group;
 mod idle;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// The crate's top-level modules, lowest layer first. Each may import its own layer and those below.
 const LAYERS: [&str; 8] = [
-    "config group idle lock pending profile runtime status sync topology tuning",
+    "config costs group idle lock pending profile runtime status sync topology tuning",
     "pml",
     "comm",
     "coll",

@@ -16,6 +16,7 @@
 
 mod collectives;
 mod components;
+pub mod costs;
 pub mod enclosing_job;
 mod foreign;
 pub mod limits;

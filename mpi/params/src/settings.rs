@@ -83,6 +83,9 @@ pub enum Error {
     /// A parameter file that exists but cannot be read.
     #[error("cannot read the parameter file {}: {}", .0.display(), .1)]
     File(PathBuf, io::Error),
+    /// Why the cost file cannot be used.
+    #[error("{0}")]
+    Costs(String),
 }
 
 /// What the user has set, known or not: for each name, the value that takes precedence.

@@ -13,6 +13,7 @@ use k2mpi_linux_k2h::ArenaSource;
 
 use crate::collectives::Forced;
 use crate::components::{Coll, Components, Plm, Ras, Rmaps, Transports};
+use crate::costs::Cost;
 use crate::value::{PmiVersion, Value};
 use crate::{Declaration, Error, Settings};
 
@@ -200,6 +201,10 @@ parameters! {
     /// The folders in which to look for those, before the working folder.
     mca_base_param_file_path: String = "";
 
+    /// Figures that replace those in the table of costs, as name=value. They win over mpi_costs_file.
+    mpi_costs: Vec<Cost> = "";
+    /// A file of such figures, as k2mpi bench --costs writes.
+    mpi_costs_file: Option<PathBuf> = "";
     /// How long a waiting rank polls before it sleeps. Empty for 1ms, or 50us when ranks outnumber
     /// cores.
     mpi_spin_time: Option<Duration> = "";

@@ -76,6 +76,7 @@ fn run(
     parent: Option<&SpawnRequest>,
 ) -> Result<(Stage, Outcome)> {
     let policy = line.job.placement.policy()?;
+    settings.inline_costs()?;
 
     let mut cluster = sim.open(&line.job.without, &settings.params()?)?;
     ensure!(
