@@ -165,6 +165,33 @@ fn bench_measures_each_size_with_no_compiler() {
 }
 
 #[test]
+fn bench_writes_a_cost_file_that_jobs_accept() {
+    let sandbox = Sandbox::new();
+    let measured = |job: &str, file: &str| {
+        let run = sandbox.run(format!("k2mpi bench --costs --time 1ms {job} >{file}")).succeeds();
+        let text = sandbox.read(file);
+        assert!(text.starts_with("k2mpi costs 1\n# rank 0 on "), "{text}");
+        let lines = text.lines().filter(|line| line.ends_with("# measured"));
+        (Vec::from_iter(lines.filter_map(|line| line.split(' ').next())).join(" "), run)
+    };
+    let (names, _) = measured("--sim cartridge --mca mpi_costs srio_hop_ns=77", "first");
+    for name in ["copy_rate", "reduce_rate", "receive_ns", "srio_setup_ns", "hyperlink_latency_ns"]
+    {
+        assert!(names.contains(name), "{names}");
+    }
+    assert!(sandbox.read("first").contains("say nothing of a K2H"));
+
+    let (names, _) = measured("--tag-output --mca mpi_costs_file first", "second");
+    assert_eq!(names, "copy_rate checksum_rate reduce_rate sm_latency_ns");
+    assert!(sandbox.read("second").contains("srio_hop_ns = 77 "));
+
+    let (names, run) = measured("--sim cartridge -host c1n1,c1n3", "diagonal");
+    run.says("hlink is not measured");
+    assert!(names.contains("srio_hop_ns") && !names.contains("hyperlink"), "{names}");
+    sandbox.run("k2mpi bench --costs -np 1").fails_with("it takes two ranks");
+}
+
+#[test]
 fn a_topology_that_is_bad_or_lacks_this_board_is_one_finding_among_the_rest() {
     let site = TestCluster::new("cartridge");
     site.write("broken.json", "{");

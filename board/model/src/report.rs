@@ -6,10 +6,13 @@ use crate::LinkKind;
 use crate::machine::Machine;
 
 /// What a cluster has carried. Bytes are all that drivers moved, their own headers included.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     /// The version of this layout.
     pub format: u32,
+    /// The job's modelled time. The model only counts; `mpirun` adds the times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modelled_seconds: Option<f64>,
     /// Two rows a link, one for each direction, in the order of the wiring.
     pub links: Vec<LinkTraffic>,
     /// A row a node.
@@ -17,12 +20,15 @@ pub struct Report {
 }
 
 /// The requests that crossed a link in one direction.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LinkTraffic {
     /// The kind of link.
     pub kind: LinkKind,
     /// The side that requests.
     pub from: String,
+    /// Its port. Older reports lack this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port: Option<u8>,
     /// The other side.
     pub to: String,
     /// Bytes written.
@@ -31,6 +37,9 @@ pub struct LinkTraffic {
     pub read_bytes: u64,
     /// Requests, of at most 256 bytes each.
     pub packets: u64,
+    /// The modelled time for which the link carried data from `from` to `to`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub busy_seconds: Option<f64>,
     /// The cuts of the link that began. Both of its rows have the same number.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub cuts: u64,
@@ -89,10 +98,12 @@ impl Machine<'_> {
             [0, 1].map(|side| LinkTraffic {
                 kind: link.kind,
                 from: self.name(link.ends[side].device()).to_string(),
+                port: Some(link.ends[side].port() as u8),
                 to: self.name(link.ends[1 - side].device()).to_string(),
                 write_bytes: link.traffic[side].write_bytes,
                 read_bytes: link.traffic[side].read_bytes,
                 packets: link.traffic[side].packets,
+                busy_seconds: None,
                 cuts: link.cuts.count,
             })
         });
@@ -104,6 +115,6 @@ impl Machine<'_> {
             lsu_commands: node.counts.lsu_commands,
             dsp_bytes: node.counts.dsp_bytes,
         });
-        Report { format: 1, links: links.collect(), nodes: nodes.collect() }
+        Report { format: 1, modelled_seconds: None, links: links.collect(), nodes: nodes.collect() }
     }
 }

@@ -74,6 +74,9 @@ costs! {
     hyperlink_latency_ns = 710;
     /// The framing of a packet of up to 64 bytes. Hyperlink guides.
     hyperlink_framing_bytes = 8;
+    /// The least time for a full packet, however fast the link. No figure is known, so the line alone
+    /// sets the rate.
+    hyperlink_packet_ns = 0;
 
     /// An empty message's time over Ethernet, through both kernels. Assumed.
     tcp_latency_ns = 50000;
@@ -128,7 +131,7 @@ impl Costs {
             packet_bytes: 64,
             framing_bytes: self.hyperlink_framing_bytes,
             line_rate: line_rate(4, megabaud, 9),
-            least_packet_ns: 0,
+            least_packet_ns: self.hyperlink_packet_ns,
         }
     }
 }

@@ -62,9 +62,9 @@ static K2MPI_PLATFORM: Platform = Platform {
 #[unsafe(link_section = ".init_array")]
 static AT_LOAD: extern "C" fn() = {
     extern "C" fn at_load() {
-        if profile::is_wanted() {
+        if profile::needs_calls() {
             let profiler = Profiler {
-                now: profile::now,
+                now: profile::time_call,
                 record: profile::record,
                 set_level: profile::set_level,
             };

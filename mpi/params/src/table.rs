@@ -265,6 +265,9 @@ parameters! {
     /// How many hosts mpirun, and each agent below it, logs in to.
     routed_radix: NonZeroU32 = "32";
 
+    /// How many times as long an A15 takes for the program's own computing as this machine does. With
+    /// 0, that computing counts as nothing in modelled time.
+    sim_compute_scale: f64 = "0";
     /// Whether the model ends a rank's sleep when bytes land for it. With 0, ranks on virtual SoCs wake
     /// only by the clock, as on boards.
     sim_wake_ranks: bool = "1";

@@ -62,6 +62,16 @@ macro_rules! integers {
 
 integers!(u8, u16, u32, NonZeroU32);
 
+/// A factor.
+impl Value for f64 {
+    const KIND: &'static str = "number";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let factor = text.parse().ok().filter(|it| (0.0..=1e6).contains(it));
+        factor.ok_or_else(|| "expected a number from 0 to 1000000, such as 2.5".into())
+    }
+}
+
 /// A number of bytes, perhaps with `k`, `m` or `g` after it.
 impl Value for usize {
     const KIND: &'static str = "size";

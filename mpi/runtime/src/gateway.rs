@@ -21,6 +21,7 @@ use k2mpi_core::pml::modex;
 use k2mpi_core::{Idle, Result, Route, Runtime, YieldBackoff};
 use k2mpi_gateway::{Gateway, Trunk, Tunnel};
 
+use crate::control::THROUGH_GATEWAY;
 use crate::runtime::LinuxRuntime;
 
 /// One gateway's latency and bandwidth to each rank. `None` for a rank that it cannot reach.
@@ -47,7 +48,7 @@ pub fn connect(runtime: &LinuxRuntime, mut btls: Vec<Box<dyn Btl>>) -> Result<Ve
     for (gateway, blob) in blobs.iter().enumerate().skip(ranks) {
         let peer = Peer(gateway as u32);
         if let Some(Route { attr, index, .. }) = Route::select(&mut btls, peer, blob)? {
-            let name = format!("{} and the gateway on {}", attr.name, blob.node);
+            let name = [attr.name, THROUGH_GATEWAY, &blob.node].concat();
             trunks[index].push((gateway, Trunk::new(peer, attr), &*name.leak()));
         }
     }

@@ -79,6 +79,7 @@ pub unsafe fn start_with(
     let mpi = unsafe { Mpi::start(Box::new(runtime), btls, config, threads) }?;
 
     dsp::install(mpi, process)?;
+    profile::trace::attach(mpi, process);
     if profile::is_wanted() {
         profile::attach(mpi, process);
     }

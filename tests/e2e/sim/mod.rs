@@ -7,6 +7,7 @@ mod hierarchy;
 mod jobs;
 mod kept_formats;
 mod leases;
+mod modelled_time;
 mod one_sided;
 mod provision;
 mod start_up;

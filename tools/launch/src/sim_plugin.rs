@@ -8,11 +8,11 @@ use anyhow::Result;
 use clap::Args;
 use k2mpi_linux_k2h::System;
 use k2mpi_params::{Params, Settings};
-use k2mpi_runtime::control::Simulator;
+use k2mpi_runtime::control::{Simulator, TraceBatch};
 use k2mpi_topology::Topology;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use crate::mpirun::CommandLine;
+use crate::mpirun::{CommandLine, ModelledTime};
 
 /// The command-line options that a simulator adds to `mpirun`, and what they do.
 ///
@@ -72,6 +72,19 @@ pub trait VirtualCluster {
 
     /// Called between two MPI programs of the ranks' scripts, while no rank runs either.
     fn note_next_round(&mut self);
+
+    /// Whether its own report needs the job's modelled time.
+    fn reports_time(&self) -> bool;
+
+    /// Takes the next part of a rank's trace.
+    fn add_trace(&mut self, rank: u32, batch: TraceBatch);
+
+    /// Replays the traces, once the ranks are gone. `None` unless all were traced to their end.
+    /// That can take long, so it asks now and then whether it `is_interrupted`.
+    fn model_time(
+        &mut self,
+        is_interrupted: &mut dyn FnMut() -> bool,
+    ) -> Result<Option<ModelledTime>>;
 
     /// Called once the ranks are gone, however the job ended.
     fn finish(self: Box<Self>) -> Result<()>;

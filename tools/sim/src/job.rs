@@ -10,19 +10,20 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 use k2mpi_k2h::SerdesTable;
-use k2mpi_launch::mpirun::CommandLine;
+use k2mpi_launch::mpirun::{CommandLine, ModelledTime};
 use k2mpi_launch::{AbortHandle, ReportFile, SimPlugin, VirtualCluster};
 use k2mpi_linux::Doorbells;
 use k2mpi_linux_k2h::System;
 use k2mpi_model::Report;
 use k2mpi_params::{Origin, Params, Settings};
-use k2mpi_runtime::control::Simulator;
+use k2mpi_runtime::control::{Simulator, TraceBatch};
 use k2mpi_runtime::sim::RankWaker;
-use k2mpi_topology::Topology;
+use k2mpi_topology::{Plan, PlanOptions, Topology};
 
 use super::dsp::DspRunner;
 use super::scratch::ScratchFolder;
 use super::sim_driver::SimDriver;
+use super::time::{Model, Spool, Timing};
 use super::{Options, Simulation, qemu};
 
 /// A file in the cluster's folder: a SerDes table with no writes, since the model's SerDes need
@@ -35,7 +36,7 @@ const SERDES_TABLE: &str = "empty.serdes";
 pub struct JobOptions {
     #[command(flatten)]
     cluster: Options,
-    /// Write each link's and each node's counters to FILE when the job ends, as JSON
+    /// Write each link's and each node's counters, and the modelled time, to FILE as JSON
     #[arg(long, value_name = "FILE", requires = "virtual")]
     sim_report: Option<PathBuf>,
     #[command(flatten)]
@@ -65,6 +66,8 @@ impl SimPlugin for JobOptions {
             params: params.clone(),
             report: self.sim_report.clone(),
             running: None,
+            spool: None,
+            timing: None,
         })))
     }
 
@@ -98,6 +101,9 @@ struct Job {
     params: Params,
     report: Option<PathBuf>,
     running: Option<Running>,
+    /// The ranks' traces, if any has come.
+    spool: Option<Spool>,
+    timing: Option<Timing>,
     _scratch: Option<ScratchFolder>,
 }
 
@@ -181,6 +187,24 @@ impl VirtualCluster for Job {
         self.running.iter().flat_map(|it| &it.shared.1).for_each(RankWaker::clear);
     }
 
+    fn reports_time(&self) -> bool {
+        self.report.is_some()
+    }
+
+    fn add_trace(&mut self, rank: u32, batch: TraceBatch) {
+        self.spool.get_or_insert_with(Spool::new).add(rank, batch);
+    }
+
+    fn model_time(
+        &mut self,
+        is_interrupted: &mut dyn FnMut() -> bool,
+    ) -> Result<Option<ModelledTime>> {
+        let Some(spool) = self.spool.take() else { return Ok(None) };
+        let plan = Plan::cached(&self.topology, &PlanOptions::default())?;
+        self.timing = Model::new(&self.params)?.replay(spool, &plan, is_interrupted)?;
+        Ok(self.timing.as_ref().map(Timing::summary))
+    }
+
     fn finish(mut self: Box<Self>) -> Result<()> {
         let Some(Running { sim_driver, dsps, report, baseline, .. }) = self.running.take() else {
             return Ok(());
@@ -189,7 +213,9 @@ impl VirtualCluster for Job {
         let outcome = sim_driver.stop();
         let counters = self.simulation.cluster.report();
         let baseline = baseline.unwrap_or_else(|| counters.clone());
-        report.map_or(Ok(()), |file| file.save(&counters.since(&baseline)))?;
+        let mut counters = counters.since(&baseline);
+        self.timing.iter().for_each(|it| it.add_to(&mut counters, &self.simulation.topology));
+        report.map_or(Ok(()), |file| file.save(&counters))?;
         outcome
     }
 }

@@ -9,6 +9,7 @@
 //! | `lib.rs`, `cut.rs` | [`Options`], which make or open a [`Simulation`] and cut its links |
 //! | `job.rs`, `scratch.rs` | [`JobOptions`], which plug a cluster into `mpirun`. Agents and ranks then run as on boards |
 //! | `sim_driver.rs` | The thread that advances the model during a job |
+//! | `time/` | Modelled time: replays the ranks' traces over the plan's routes |
 //! | `dsp/` | A host process for each virtual DSP core |
 //! | `qemu/` | `mpirun --qemu`: bare-metal firmware, in one QEMU for each node |
 //! | `boards.rs` | [`Boards`], by which a tool reaches all the nodes from one process |
@@ -22,6 +23,7 @@ mod qemu;
 pub mod reboot;
 mod scratch;
 mod sim_driver;
+mod time;
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;

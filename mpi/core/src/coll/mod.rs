@@ -15,6 +15,7 @@
 //! | `state` | What a communicator keeps between calls, and the set-up of its shared memory |
 //! | `fingerprint` | Detects ranks whose calls do not match |
 //! | `introspect` | Describes a call for the hang report |
+//! | `trace` | Records local work, for modelled time |
 
 mod algorithms;
 mod cache;
@@ -30,6 +31,7 @@ mod shm;
 mod shm_sizes;
 mod state;
 mod team;
+mod trace;
 
 pub use crate::tuning::{Algorithm, Component, Family, Priorities, Tuning};
 pub use call::{Blocks, Collective, Root};

@@ -12,6 +12,7 @@ use core::ptr;
 
 use super::cache::ScheduleCache;
 use super::shm::{ShmColl, segment_bytes};
+use super::trace::record_shm;
 use super::{CollChannel, Collective, Component, Fingerprint, Hierarchy, Locality, Member};
 use crate::comm::{buffer_of, wait_for_send};
 use crate::{Comm, Lock, Mpi, NodeMemory, Result};
@@ -132,6 +133,7 @@ impl CollState {
         // The call's tag is in its fingerprint. Without it, a rank that sent messages in place of
         // this call would have its next call taken for this one.
         let run = |shm: &mut ShmColl| {
+            record_shm(comm.mpi(), shm.peers(), call);
             shm.run(call, Fingerprint::of(call, rank).with(comm.next_tag() as u32).bits())
         };
         (self.is_single_node && call.suits_shm(&comm.mpi().config().collectives, rank, size))

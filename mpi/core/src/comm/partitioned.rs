@@ -160,7 +160,10 @@ impl PartitionedSend {
             round.sender.filter(|_| round.missing == 0)
         };
         if let Some(sender) = sender {
-            self.tag_owner.mpi.with_engine(|engine| engine.wake_task(sender));
+            self.tag_owner.mpi.with_engine(|engine| {
+                engine.trace(|it| it.spawn(sender));
+                engine.wake_task(sender);
+            });
             self.tag_owner.mpi.poll()?;
         }
         Ok(())

@@ -180,6 +180,7 @@ impl Window {
                 let start = base.wrapping_offset(offset as isize);
                 // SAFETY: the place lies inside the part, and the epoch lends it to this rank.
                 let target = unsafe { Buffer::typed(start, place.count, datatype) }?;
+                self.comm.mpi().trace(|it| access.record(size, it));
                 let apply = || access.apply(&target, datatype);
                 match &self.shm_locks {
                     _ if !is_atomic => apply(),
@@ -202,6 +203,7 @@ impl Window {
         let (base, offset) = (base?, (displacement as u64).checked_mul(unit)?);
         size.checked_sub(offset)?.checked_sub(bytes.len() as u64)?;
         self.epochs.if_biased(|it| it.passive.is_locked(rank as usize).then_some(()))?;
+        (!self.comm.mpi().is_traced()).then_some(())?;
         // SAFETY: the bytes lie inside the part, and the epoch lends it to this rank.
         unsafe { ptr::copy(bytes.as_ptr(), base.add(offset as usize), bytes.len()) };
         Some(())

@@ -33,6 +33,7 @@ mod rdma;
 mod remote;
 mod shm_lock;
 mod target;
+mod trace;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;

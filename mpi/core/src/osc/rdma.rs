@@ -153,7 +153,7 @@ impl Window {
         }
         let lendable = data.contiguous().filter(|_| may_lend).map(<*mut u8>::cast_const);
         let source = PutSource { lendable, read: &|offset, room| data.read(offset, room) };
-        let (peer, mut done) = (self.peer(rank), 0);
+        let (peer, mut done, mut was_lent) = (self.peer(rank), 0, false);
         while done < data.size() {
             let store = |engine: &mut Engine| {
                 let Some(btl) = engine.rdma_to(peer) else {
@@ -166,11 +166,14 @@ impl Window {
                 }
                 Some(stored).filter(|&stored| stored != StoreStatus::Busy)
             };
-            let StoreStatus::Started { bytes, .. } = self.comm.mpi().wait_on_engine(store)? else {
+            let StoreStatus::Started { bytes, is_lent, .. } =
+                self.comm.mpi().wait_on_engine(store)?
+            else {
                 return Ok(false);
             };
-            done += bytes;
+            (done, was_lent) = (done + bytes, is_lent);
         }
+        self.comm.mpi().trace(|it| it.put(self.trace_target(rank), peer, done, was_lent));
         Ok(true)
     }
 

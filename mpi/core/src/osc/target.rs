@@ -20,6 +20,8 @@ use super::origin::with_common_source;
 use super::{Access, LockKind, drain, tag};
 use crate::buffer::Packed;
 use crate::datatype::Constructor;
+use crate::pml::context::Lane;
+use crate::pml::trace::{Event, Recorder, Scope, Thread};
 use crate::pml::{Engine, Mode, RequestId, Task};
 use crate::{Buffer, Comm, Completion, Datatype, Result, error};
 
@@ -137,7 +139,18 @@ impl OriginQueue {
                 if am.header.opcode == Opcode::Unlock && !replies.is_empty() {
                     return Ok(());
                 }
-                let handled = state.handle(engine, am, &mut self.transfers);
+                let (opcode, context) = (am.header.opcode, state.comm.context());
+                let enter = |trace: &mut Recorder| {
+                    let context = context.lane(Lane::PointToPoint);
+                    let handler = Scope::Thread(Thread::Handler { context, origin: peer.0 });
+                    trace.enter(if opcode == Opcode::Tick { Scope::Muted } else { handler })
+                };
+                let handled = engine.in_trace_scope(enter, |engine| {
+                    engine.trace(|it| am.record(it));
+                    let handled = state.handle(engine, am, &mut self.transfers);
+                    engine.trace(|it| it.record(Event::End));
+                    handled
+                });
                 unless_lost(engine, peer, handled)?;
             }
             self.received.pop_front();

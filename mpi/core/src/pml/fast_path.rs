@@ -97,7 +97,11 @@ impl Engine {
         let is_reachable = self.reaches(self.protocol.peers.states.get(from.index())?);
         (is_reachable && self.protocol.unexpected.is_empty()).then(
             #[inline(always)]
-            || self.protocol.post(Some(from), pattern, buffer),
+            || {
+                let id = self.protocol.post(Some(from), pattern, buffer);
+                self.trace(move |it| it.receive(Some(from), pattern, Some(id)));
+                id
+            },
         )
     }
 

@@ -8,6 +8,7 @@
 use alloc::vec::Vec;
 
 use k2mpi_btl::Peer;
+use serde::{Deserialize, Serialize};
 use slab::Slab;
 use smallvec::SmallVec;
 
@@ -18,7 +19,7 @@ use super::wire::Rts;
 use crate::{ANY_SOURCE, ANY_TAG, Status};
 
 /// What a message is matched by. In a receive's *pattern*, the source and tag may be wildcards.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Envelope {
     /// The receiver's context ID for the communicator, and for the kind of traffic in it.
     pub context: u32,

@@ -63,6 +63,7 @@
 //! | `task.rs`, `device.rs` | Work that progress advances for higher layers, and for the DSPs |
 //! | `failure.rs` | Lost peers, and fatal errors |
 //! | `introspect.rs`, `stats.rs` | Queue dumps; traffic counters |
+//! | [`trace`] | The record of a rank's transfers, for modelled time |
 
 mod async_progress;
 pub(crate) mod context;
@@ -86,6 +87,7 @@ mod routes;
 mod send;
 mod stats;
 mod task;
+pub mod trace;
 mod wait;
 mod wire;
 

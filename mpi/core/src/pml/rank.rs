@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::any::Any;
 use core::fmt;
+use core::sync::atomic::AtomicBool;
 use core::time::Duration;
 
 use k2mpi_btl::{Btl, Peer};
@@ -36,6 +37,7 @@ pub(super) struct Rank {
     routes: &'static Routes,
     contexts: Lock<Contexts>,
     pub async_progress: AsyncProgress,
+    pub is_traced: AtomicBool,
     extensions: Lock<Vec<&'static (dyn Any + Sync)>>,
 }
 
@@ -67,6 +69,7 @@ impl Mpi {
                 contexts: Lock::new(Contexts::default(), scheduler),
                 config,
                 async_progress: AsyncProgress::new(runtime.progress_thread(), threaded),
+                is_traced: AtomicBool::new(false),
                 extensions: Lock::new(Vec::new(), Some(runtime)),
             }
         };
@@ -98,6 +101,7 @@ impl Mpi {
         };
         self.wait_checking_every(Duration::from_millis(1), all_arrived)??;
         let mut engine = self.engine();
+        engine.end_trace(self);
         let reason = error!(Other, "MPI has been finalised");
         before_closing(&mut engine, reason.clone());
         engine.close(reason);

@@ -25,7 +25,7 @@ use super::peers::Outgoing;
 use super::receive::RecvRequest;
 use super::send::{Handshake, SendRequest};
 use super::wire::{Control, Transfer};
-use super::{Engine, Protocol, RequestId, garbled};
+use super::{Engine, Protocol, RequestId, garbled, trace};
 use crate::{Completion, Result};
 
 impl Engine {
@@ -150,6 +150,7 @@ impl Protocol {
 
     pub(super) fn on_fin_ack(&mut self, from: Peer, id: RequestId) -> Result<()> {
         self.expect_send(from, id, Handshake::AwaitingFinAck)?;
+        trace::with(self.requests.trace, |it| it.direct(id));
         self.complete_send(id, Completion::default());
         Ok(())
     }

@@ -13,7 +13,7 @@ use super::matching::UnexpectedMessage;
 use super::peers::{EagerTarget, Outgoing, credit_cost};
 use super::request_table::Operation;
 use super::wire::{Control, Packet, Rts, Transfer};
-use super::{Engine, Envelope, MessageId, Protocol, RequestId, garbled};
+use super::{Engine, Envelope, MessageId, Protocol, RequestId, garbled, trace};
 use crate::{Buffer, Completion, Error, Result, Status, error};
 
 /// A receive in flight.
@@ -41,9 +41,21 @@ impl Engine {
         pattern: Envelope,
         buffer: &Buffer,
     ) -> Result<RequestId> {
+        let id = self.match_or_post(from, pattern, buffer)?;
+        self.trace(move |it| it.receive(from, pattern, Some(id)));
+        Ok(id)
+    }
+
+    #[inline]
+    fn match_or_post(
+        &mut self,
+        from: Option<Peer>,
+        pattern: Envelope,
+        buffer: &Buffer,
+    ) -> Result<RequestId> {
         if let Some(message) = self.protocol.unexpected.find(pattern) {
             self.protocol.unexpected.claim(message);
-            return self.receive_claimed(message, buffer);
+            return self.match_unexpected(message, buffer);
         }
         match from.map(|peer| (peer, self.check_reachable(peer))) {
             Some((peer, Err(error))) => return self.receive_unreachable(peer, pattern, error),
@@ -92,6 +104,16 @@ impl Engine {
         message: MessageId,
         buffer: &Buffer,
     ) -> Result<RequestId> {
+        let traced = trace::with(self.protocol.requests.trace, |_| {
+            let UnexpectedMessage { from, rts, .. } = self.protocol.unexpected.get(message);
+            (*from, rts.envelope)
+        });
+        let id = self.match_unexpected(message, buffer)?;
+        traced.map(|(from, envelope)| self.trace(|it| it.receive(Some(from), envelope, Some(id))));
+        Ok(id)
+    }
+
+    fn match_unexpected(&mut self, message: MessageId, buffer: &Buffer) -> Result<RequestId> {
         let UnexpectedMessage { from, rts, bytes } = self.protocol.unexpected.remove(message);
         // A message that arrived whole can be received even if its sender is lost.
         if let Err(error) = self.check_reachable(from)
@@ -114,6 +136,7 @@ impl Protocol {
             return None;
         };
         let Rts { envelope, size, .. } = self.unexpected.get(message).rts;
+        trace::with(self.requests.trace, move |it| it.probe(pattern, envelope.source));
         Some((message, envelope.status(size)))
     }
 

@@ -8,6 +8,7 @@ use core::mem;
 use super::receive::RecvRequest;
 use super::send::SendRequest;
 use super::task::{Scheduler, TaskEntry, WaitList};
+use super::trace::{self, Trace};
 use crate::{Completion, Status};
 
 /// A request's index in the engine, which is also its name on the wire. It stays taken until
@@ -50,13 +51,14 @@ pub(super) struct Requests {
     /// The tasks that wait for each request that has several.
     shared_waits: WaitList,
     pub scheduler: Scheduler,
+    pub trace: Option<Trace>,
 }
 
 impl Requests {
     /// It starts with room for a blocking call's requests, so that those never allocate.
     pub fn new() -> Self {
         let (shared_waits, scheduler) = Default::default();
-        Self { entries: Vec::with_capacity(8), vacant: 0, shared_waits, scheduler }
+        Self { entries: Vec::with_capacity(8), vacant: 0, shared_waits, scheduler, trace: None }
     }
 
     #[inline(always)]
@@ -82,6 +84,21 @@ impl Requests {
     fn remove(&mut self, id: RequestId) -> Operation {
         let next = mem::replace(&mut self.vacant, id.0 as usize);
         mem::replace(&mut self.entries[id.0 as usize].operation, Operation::Vacant(next))
+    }
+
+    /// Tells the trace that a completed request is about to be freed.
+    #[inline(always)]
+    fn trace_end(&self, id: RequestId, is_taken: bool) {
+        trace::with(self.trace, move |it| {
+            if let Operation::Done(completion) = &self.entries[id.0 as usize].operation {
+                it.free(id, completion, is_taken);
+            }
+        });
+    }
+
+    fn remove_detached(&mut self, id: RequestId) {
+        self.trace_end(id, false);
+        self.remove(id);
     }
 
     /// `None` unless `id` is a send in flight, since an ID from a peer cannot be trusted.
@@ -124,7 +141,7 @@ impl Requests {
     fn notify(&mut self, id: RequestId) {
         match mem::replace(&mut self.entries[id.0 as usize].waiter, Waiter::Caller) {
             Waiter::Caller => {}
-            Waiter::Detached => drop(self.remove(id)),
+            Waiter::Detached => self.remove_detached(id),
             Waiter::Task(task) => self.wake(task),
             Waiter::Tasks => {
                 while let Some(task) = self.shared_waits.first(id.0, 0) {
@@ -161,6 +178,7 @@ impl Requests {
             return None;
         };
         let completion = mem::take(completion);
+        trace::with(self.trace, |it| it.free(id, &completion, true));
         self.remove(id);
         Some(completion)
     }
@@ -173,6 +191,7 @@ impl Requests {
         else {
             return None;
         };
+        self.trace_end(id, true);
         // There is nothing to drop, and forgetting spares the entry from being copied out.
         mem::forget(self.remove(id));
         Some(status)
@@ -189,7 +208,7 @@ impl Requests {
 
     pub fn detach(&mut self, id: RequestId) {
         if matches!(self.entries[id.0 as usize].operation, Operation::Done(_)) {
-            return drop(self.remove(id));
+            return self.remove_detached(id);
         }
         // No task can take it any more, so none may be left waiting for it.
         self.notify(id);

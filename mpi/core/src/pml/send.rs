@@ -65,7 +65,9 @@ impl Engine {
         if mode == Mode::Standard && bytes.is_some_and(|it| self.sendi(to, envelope, it)) {
             return Ok(None);
         }
-        self.send_eager_or_queue(to, envelope, buffer, mode)
+        let started = self.send_eager_or_queue(to, envelope, buffer, mode);
+        self.trace_send(&started, (to, envelope), buffer, mode);
+        started
     }
 
     /// Tries one eager fragment, for a buffer with gaps or a BTL whose `sendi` has declined.

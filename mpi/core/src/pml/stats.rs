@@ -1,5 +1,6 @@
 //! Traffic counters for each peer, for MPI_T and the profile. They cost nothing until somebody asks
-//! for them: only then is each BTL wrapped in one that counts.
+//! for them: only then is each BTL wrapped in one that counts. For a rank that has a
+//! [trace](super::trace), that BTL also records the messages of the fast path.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -10,7 +11,9 @@ use k2mpi_btl::{
     Btl, BtlAttr, Capabilities, DataHeader, FastPath, Fragment, LinkError, MatchHeader, Peer, Sink,
 };
 
-use crate::{Lock, Mpi};
+use super::trace::{self, Trace};
+use super::wire::Packet;
+use crate::{Lock, Mode, Mpi};
 
 /// What a rank has exchanged with one peer. Bytes in fragments include the PML's headers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,14 +36,15 @@ pub struct PeerStats {
 
 /// The stats of each peer. They outlast the BTLs, so that they can be read after `MPI_Finalize`.
 #[derive(Clone)]
-pub(super) struct Counters(Arc<Lock<Vec<PeerStats>>>);
+pub(super) struct Counters(Arc<Lock<Vec<PeerStats>>>, Option<Trace>);
 
 impl Mpi {
     /// The traffic since this was first called, with each peer that has had any.
     pub fn peer_stats(self) -> Vec<(Peer, PeerStats)> {
         let engine = &mut *self.engine();
         let counters = engine.counters.get_or_insert_with(|| {
-            let counters = Counters(Arc::new(self.new_lock(Vec::new())));
+            let counters =
+                Counters(Arc::new(self.new_lock(Vec::new())), engine.protocol.requests.trace);
             let wrap = |btl| counting(btl, Some(&counters));
             engine.btls = mem::take(&mut engine.btls).into_iter().map(wrap).collect();
             counters
@@ -159,6 +163,11 @@ impl FastPath for CountingBtl {
         let is_sent = self.inner.sendi(to, header, payload);
         if is_sent {
             self.counters.count_send(to, header.len() + payload.len(), true);
+            trace::with(self.counters.1, |it| {
+                let (envelope, _) = Packet::parse_eager(header)?;
+                it.send(to, envelope, payload.len(), Mode::Standard, None);
+                Some(())
+            });
         }
         is_sent
     }
@@ -172,6 +181,9 @@ impl FastPath for CountingBtl {
     ) -> Option<usize> {
         let len = self.inner.try_receive(from, header, payload, polls)?;
         self.counters.count_receive(from, header.len() + len);
+        trace::with(self.counters.1, |it| {
+            Packet::parse_eager(header).map(|(envelope, _)| it.receive(Some(from), envelope, None))
+        });
         Some(len)
     }
 }

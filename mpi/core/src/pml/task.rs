@@ -10,6 +10,7 @@ use alloc::vec::Vec;
 use core::mem;
 
 use super::request_table::{Operation, Requests};
+use super::trace::Event;
 use super::{Engine, RequestId};
 use crate::{Completion, Result};
 
@@ -146,6 +147,8 @@ impl Engine {
         let entry =
             TaskEntry { task: Some(task), serves_peers, is_ready: false, probed: Vec::new() };
         let id = self.protocol.requests.insert(|| Operation::Task(entry));
+        // Such a task works whenever its peers ask, so it has no one sequence of events.
+        self.trace(|it| (!serves_peers).then(|| it.spawn(id)));
         self.advance(id);
         id
     }
@@ -194,7 +197,10 @@ impl Engine {
         let requests = &mut self.protocol.requests;
         let Some(mut task) = requests.task(id).and_then(|it| it.task.take()) else { return };
         let outer = requests.scheduler.running.replace(id);
-        let outcome = task.advance(self);
+        let outcome = self.in_trace_scope(
+            |trace| trace.enter_task(id),
+            |it| task.advance(it).inspect(|_| _ = it.trace(|trace| trace.record(Event::End))),
+        );
         let requests = &mut self.protocol.requests;
         requests.scheduler.running = outer;
         let entry = requests.task(id).expect("only a task completes itself");

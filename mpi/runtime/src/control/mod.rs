@@ -34,13 +34,16 @@ use serde_bytes::ByteBuf;
 pub use hang_report::{CollectiveReport, ObjectReport, RankReport, rank_list};
 pub use k2mpi_node::frame::{decode, encode};
 pub use k2mpi_params::enclosing_job::CONTROL_VARIABLE as VARIABLE;
-pub use profile::{Flow, ProfileBatch, Routine, Site, Span};
+pub use profile::{Flow, ProfileBatch, Routine, Site, Span, TraceBatch};
 pub use rpc::{Program, Query, Rpc, RpcResult, Simulator, Spawn, SpawnStatus, Stage, Universe};
 pub(crate) use socket::receive_descriptors;
 pub use socket::{Address, send_descriptors};
 
 /// The protocol's version. Change it whenever a message changes, here or between agents.
-pub const VERSION: u32 = 9;
+pub const VERSION: u32 = 10;
+
+/// In the name of a transport, what stands between the way to a gateway and the gateway's node.
+pub const THROUGH_GATEWAY: &str = " and the gateway on ";
 
 /// A random value that only a job's processes know. tcp connections authenticate with it.
 pub type Secret = [u8; 16];
@@ -61,6 +64,8 @@ pub enum Request {
     Abort { code: i32, cause: String },
     /// What the rank has counted for `--profile`.
     Profile(ProfileBatch),
+    /// What the rank has done, for modelled time.
+    Trace(TraceBatch),
     /// The rank's state, which the agent has requested through the rank's doorbell.
     HangReport(RankReport),
     /// The rank has met a fatal error. It sends [`Request::Abort`] once it has its stack, and any

@@ -1,8 +1,21 @@
-//! What a rank sends for `mpirun --profile`.
+//! What a rank sends for `mpirun --profile`, and for modelled time.
 
 use std::time::Duration;
 
+use k2mpi_core::pml::trace::{Amendment, End, Name};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+/// A [`Batch`](k2mpi_core::pml::trace::Batch) of a rank's trace.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TraceBatch {
+    /// Its events, as one [frame](super::encode), which only the replay needs to decode.
+    pub events: ByteBuf,
+    /// Amendments to the events of earlier batches.
+    pub amendments: Vec<(Name, Amendment)>,
+    /// Present in the last batch.
+    pub end: Option<End>,
+}
 
 /// A rank's counters at one moment.
 #[derive(Debug, Default, Serialize, Deserialize)]

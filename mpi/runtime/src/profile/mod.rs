@@ -4,6 +4,7 @@
 //! before `MPI_Init`, and the last batch is sent from an exit handler.
 
 mod sites;
+pub mod trace;
 mod traffic;
 
 use std::collections::HashMap;
@@ -68,18 +69,38 @@ fn recorder() -> MutexGuard<'static, Recorder> {
 
 /// Whether this process is to be profiled.
 pub fn is_wanted() -> bool {
-    env::var_os(VARIABLE).is_some()
+    static IS_WANTED: LazyLock<bool> = LazyLock::new(|| env::var_os(VARIABLE).is_some());
+    *IS_WANTED
+}
+
+/// Whether the C library is to call [`time_call`] and [`record`].
+pub fn needs_calls() -> bool {
+    is_wanted() || trace::has_computing()
+}
+
+/// The time, at the start or the end of an MPI call.
+pub fn time_call() -> Duration {
+    trace::note_call();
+    now()
 }
 
 /// A clock that never steps, and that agrees with other hosts' as far as their dates do.
-pub fn now() -> Duration {
+fn now() -> Duration {
     static START: LazyLock<(Duration, Instant)> =
         LazyLock::new(|| (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), Instant::now()));
     START.0 + START.1.elapsed()
 }
 
-/// Counts a call that is about to return to the program, unless profiling is off.
+/// Notes a call that is about to return to the program.
 pub fn record(call: &Call) {
+    if is_wanted() {
+        count(call);
+    }
+    trace::note_return();
+}
+
+/// Counts a call, unless profiling is off.
+fn count(call: &Call) {
     static THREADS: AtomicU32 = AtomicU32::new(0);
     thread_local!(static THREAD: u32 = THREADS.fetch_add(1, Relaxed));
 

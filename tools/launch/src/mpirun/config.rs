@@ -18,6 +18,8 @@ pub struct JobConfig {
     pub here: ThisHost,
     /// The wiring of the virtual cluster, less the parts in `--without`. `None` on real hosts.
     pub virtual_topology: Option<Topology>,
+    /// Whether the ranks are traced, for the job's modelled time.
+    pub models_time: bool,
 }
 
 impl JobConfig {

@@ -40,6 +40,7 @@ pub use command_line::CommandLine;
 use config::JobConfig;
 use mapping::{Map, gateways};
 pub use options::{JobOptions, ProgramOptions};
+pub use profile::{LinkLoad, ModelledTime, RankLoad};
 use rank_states::Outcome;
 use spawn_launcher::SpawnRequest;
 pub use spawn_launcher::main as spawn_main;
@@ -86,6 +87,9 @@ fn run(
 
     cluster.iter().try_for_each(|cluster| cluster.configure(&mut settings))?;
     let mut config = JobConfig {
+        models_time: cluster
+            .as_ref()
+            .is_some_and(|it| it.reports_time() || line.job.profile.has_summary()),
         line,
         params: settings.params()?,
         settings,

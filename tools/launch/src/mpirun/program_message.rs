@@ -10,6 +10,7 @@ use std::{env, fs, path};
 
 use anyhow::{Context, Result, ensure};
 use k2mpi_params::{Settings, VARIABLE_PREFIX, enclosing_job, limits};
+use k2mpi_runtime::profile::trace;
 
 use super::mapping::Map;
 use super::{JobConfig, JobOptions, ProgramOptions};
@@ -32,6 +33,11 @@ pub fn programs(
     let (job, all) = (&config.line.job, &config.line.programs);
     let mut settings = setting_variables(&config.settings);
     settings.extend(job.profile.variable());
+    if config.models_time {
+        let detail =
+            if config.params.sim_compute_scale > 0.0 { trace::COMPUTING } else { "transfers" };
+        settings.push((trace::VARIABLE.into(), detail.into()));
+    }
     let of_user = all.len() - usize::from(gateways > 0);
     let mut shared = settings.clone();
     shared.extend(describe_job(map, of_user, slots));

@@ -15,7 +15,7 @@ use super::fabric_needs::FabricNeeds;
 use super::fabric_setup::FabricSetup;
 use super::fatal_errors::FatalErrors;
 use super::hang_report::HangReport;
-use super::profile::Profile;
+use super::profile::{ModelledTime, Profile};
 use super::rank_states::{ExitAction, Outcome, RankStates};
 use super::spawned_jobs::{SpawnEvent, SpawnedJobs};
 use super::stdio::{Console, Input, Output};
@@ -161,7 +161,9 @@ impl<'a> Supervisor<'a> {
         }
         let closed = self.output.close(&mut self.console);
         self.check(closed);
-        let written = self.profile.finish(&self.ranks.states, |tables| self.console.say(tables));
+        let modelled = self.model_time();
+        let written =
+            self.profile.finish(&self.ranks.states, modelled, |tables| self.console.say(tables));
         self.check(written);
         if self.reports_usage {
             self.console.say(self.ranks.usage());
@@ -182,6 +184,18 @@ impl<'a> Supervisor<'a> {
         self.run_while(|it| !it.console.is_empty())?;
         let State { status, cause, .. } = self.state;
         Ok((self.ranks.stage(), Outcome { status: status.unwrap_or(1), cause }))
+    }
+
+    /// The job's modelled time, if it was traced. If that is lost, the job still has its status.
+    fn model_time(&mut self) -> Option<ModelledTime> {
+        use Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+        self.flush();
+        let ends = |signal| matches!(signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM);
+        let mut is_interrupted = || self.signals.take().into_iter().any(ends);
+        self.cluster.as_mut()?.model_time(&mut is_interrupted).unwrap_or_else(|cause| {
+            self.console.say(format_args!("mpirun: the job has no modelled time: {cause:#}"));
+            None
+        })
     }
 
     /// The event loop.
@@ -338,6 +352,11 @@ impl<'a> Supervisor<'a> {
             Request::Rpc(..) if self.state.status.is_some() => {}
             Request::Rpc(ticket, rpc) => order = self.spawned_jobs.handle_rpc((rank, ticket), rpc),
             Request::Profile(batch) => self.profile.add(rank, batch)?,
+            Request::Trace(batch) => {
+                if let Some(cluster) = &mut self.cluster {
+                    cluster.add_trace(rank, batch);
+                }
+            }
             Request::HangReport(answer) => drop(self.hang_report.answers.insert(rank, answer)),
             Request::FatalError { code, cause } => {
                 self.fatal_errors.note_error(rank, self.ranks.abort(rank, code, &cause))

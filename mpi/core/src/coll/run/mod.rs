@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::cache::CacheKey;
 use super::state::CollState;
+use super::trace::record_shm;
 use super::{CollChannel, Collective, Fingerprint, Locality, Schedule, Step, Team};
 use crate::pml::{Engine, RequestId};
 use crate::{Buffer, Comm, Completion, Error, Persistent, Request, Result, Status};
@@ -165,8 +166,11 @@ impl Run<'_> {
             Step::Recv(from, into, mark) => {
                 channel.with(*mark).receive(engine, self.comm, *from, into).map(Some)
             }
-            // SAFETY: the step is this schedule's.
-            Step::Compute(compute) => return unsafe { self.schedule.compute(compute) },
+            Step::Compute(compute) => {
+                engine.trace(|it| compute.record(it));
+                // SAFETY: the step is this schedule's.
+                return unsafe { self.schedule.compute(compute) };
+            }
             Step::Wait | Step::CheckSize | Step::Shm(..) => unreachable!("the caller takes these"),
         };
         match started {
@@ -242,6 +246,7 @@ impl Run<'_> {
                 },
                 [Step::Compute(compute), ..] => {
                     self.state.next += 1;
+                    mpi.trace(|it| compute.record(it));
                     // SAFETY: the step is this schedule's. The engine is not locked, so a
                     // user-defined operation may call MPI.
                     unsafe { self.schedule.compute(compute) }
@@ -249,7 +254,10 @@ impl Run<'_> {
                 [Step::Shm(call, mark), ..] => {
                     self.state.next += 1;
                     let fingerprint = self.state.channel.with(*mark).shm_fingerprint();
-                    let done = CollState::of(self.comm).with_shm(|shm| shm.run(call, fingerprint));
+                    let done = CollState::of(self.comm).with_shm(|shm| {
+                        record_shm(mpi, shm.peers(), call);
+                        shm.run(call, fingerprint)
+                    });
                     if let Err(error) = done.expect("the node shares memory") {
                         mpi.with_engine(|engine| self.fail(engine, error));
                     }

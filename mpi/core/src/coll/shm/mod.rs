@@ -145,6 +145,12 @@ impl ShmColl {
         Ok(())
     }
 
+    /// The ranks that share the memory.
+    #[inline]
+    pub fn peers(&self) -> &[Peer] {
+        &self.peers
+    }
+
     #[inline]
     fn ranks(&self) -> Range<usize> {
         0..self.peers.len()

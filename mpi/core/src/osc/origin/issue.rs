@@ -15,6 +15,7 @@ use smallvec::SmallVec;
 use crate::buffer::Packed;
 use crate::osc::active_message::{ActiveMessage, Header, Opcode};
 use crate::osc::{Window, tag};
+use crate::pml::trace::{Flush, Recorder, Scope};
 use crate::pml::{Engine, Envelope, Mode};
 use crate::{Buffer, Class, Completion, Request, Result};
 
@@ -101,7 +102,7 @@ impl Window {
         let (mut sends, mut awaited) = ([None; 2], None);
         // These fail only if the peer is lost, and the loss has then ended the requests already
         // started.
-        let start = || {
+        let start = |engine: &mut Engine| {
             sends[0] =
                 engine.send(out.to, with_common_source(out.envelope), &bytes, Mode::Standard)?;
             if let Some(data) = payload {
@@ -114,7 +115,11 @@ impl Window {
             }
             Result::Ok(())
         };
-        let started = start();
+        let enter = |trace: &mut Recorder| match opcode {
+            Opcode::Tick => trace.enter(Scope::Muted),
+            _ => trace.enter(Scope::Origin { target: self.trace_target(rank), has_sent: false }),
+        };
+        let started = engine.in_trace_scope(enter, start);
 
         let mut origin = self.origin.lock();
         origin.latest += 1;
@@ -155,17 +160,20 @@ impl Window {
             // have finished with their buffers.
             drop(self.send_control(rank, Opcode::Flush, 0));
         }
+        self.trace_flush(&ranks, Flush::All);
         self.await_all(ranks, |target| target.stored)
     }
 
     /// Returns once the buffers of all accesses so far to `ranks` may be reused.
     pub(in crate::osc) fn flush_ranks_locally(&self, ranks: Range<usize>) -> Result<()> {
+        self.trace_flush(&ranks, Flush::Local);
         self.await_all(ranks, |target| target.lent)
     }
 
     /// Returns once all RDMA puts so far to `ranks` are complete or have failed. The next flush
     /// reports a failure.
     pub(in crate::osc) fn await_rdma_puts(&self, ranks: Range<usize>) {
+        self.trace_flush(&ranks, Flush::Puts);
         for rank in self.targets_where(ranks, |target| target.stored != 0) {
             self.await_ticket(rank, |target| target.stored);
         }
@@ -214,7 +222,9 @@ impl Window {
         if last == batch.0 {
             return Request::done(Completion::default());
         }
+        let mut target = Some(self.trace_target(rank));
         self.comm.mpi().spawn(move |engine: &mut Engine| {
+            engine.trace(|it| target.take().map(|target| it.await_latest(target)));
             let outcome = origin.lock().outcome(engine, rank, (batch, last))?;
             Some(outcome.map_or_else(Completion::from, |()| Completion::default()))
         })

@@ -1,5 +1,6 @@
 //! `--profile`: collects the call counts, times and traffic that each rank sends in batches.
 
+mod modelled;
 mod summary;
 mod timeline;
 
@@ -14,6 +15,7 @@ use k2mpi_runtime::control::{Flow, ProfileBatch};
 use k2mpi_runtime::profile;
 
 use super::rank_states::RankState;
+pub use modelled::{LinkLoad, ModelledTime, RankLoad};
 use summary::Summary;
 use timeline::Timeline;
 
@@ -32,9 +34,14 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether the totals are to be printed or written.
+    pub fn has_summary(&self) -> bool {
+        self.profile || self.profile_json.is_some()
+    }
+
     /// The environment variable that turns profiling on in the ranks, if any option asks for it.
     pub fn variable(&self) -> Option<(OsString, OsString)> {
-        let totals = (self.profile || self.profile_json.is_some()).then_some("totals");
+        let totals = self.has_summary().then_some("totals");
         let detail = self.profile_timeline.as_ref().map(|_| profile::TIMELINE).or(totals)?;
         Some((profile::VARIABLE.into(), detail.into()))
     }
@@ -113,9 +120,14 @@ impl Profile {
     }
 
     /// Completes the files, and passes the tables to `print` if `--profile` was given.
-    pub fn finish(&mut self, ranks: &[RankState], print: impl FnOnce(String)) -> Result<()> {
+    pub fn finish(
+        &mut self,
+        ranks: &[RankState],
+        modelled: Option<ModelledTime>,
+        print: impl FnOnce(String),
+    ) -> Result<()> {
         self.end_round();
-        let summary = Summary::of(ranks, &self.finished);
+        let summary = Summary::of(ranks, &self.finished, modelled);
         if self.prints {
             print(summary.tables());
         }

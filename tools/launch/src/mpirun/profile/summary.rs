@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use k2mpi_runtime::control::{Flow, ProfileBatch, Routine, Site};
 use serde::Serialize;
 
+use super::ModelledTime;
 use crate::mpirun::rank_states::RankState;
 
 /// The version of the JSON. It changes when a key is renamed or removed, but not when one is added.
@@ -24,6 +25,8 @@ pub struct Summary<'a> {
     sites: Vec<Calls<'a>>,
     ranks: Vec<Rank<'a>>,
     traffic: Vec<&'a Flow>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    modelled: Option<ModelledTime>,
 }
 
 #[derive(Serialize)]
@@ -77,7 +80,11 @@ fn totals<'a>(parts: impl Iterator<Item = (&'a Routine, Option<&'a str>)>) -> Ve
 }
 
 impl<'a> Summary<'a> {
-    pub fn of(states: &'a [RankState], batches: &'a [ProfileBatch]) -> Self {
+    pub fn of(
+        states: &'a [RankState],
+        batches: &'a [ProfileBatch],
+        modelled: Option<ModelledTime>,
+    ) -> Self {
         let rank = |(rank, batch): (usize, &'a ProfileBatch)| {
             let usage = states[rank].end.map(|(_, usage)| usage).unwrap_or_default();
             Rank {
@@ -98,12 +105,15 @@ impl<'a> Summary<'a> {
             sites: by_site(batches.iter().flat_map(|it| &it.sites)),
             ranks: batches.iter().enumerate().map(rank).collect(),
             traffic: batches.iter().flat_map(|it| &it.flows).collect(),
+            modelled,
         }
     }
 
     pub fn tables(&self) -> String {
         let routines = self.call_table(&self.routines);
-        [routines, self.rank_table(), self.traffic_table(), self.site_table()].join("\n\n")
+        let mut tables = vec![routines, self.rank_table(), self.traffic_table(), self.site_table()];
+        tables.extend(self.modelled.as_ref().map(ModelledTime::to_string));
+        tables.join("\n\n")
     }
 
     /// The slowest call sites. Each is at the end of its row, since it may be long.

@@ -1,11 +1,14 @@
 //! The user's own figures for the table of [`Costs`]: a cost file, and `mpi_costs`.
 
+mod fit;
+
 use std::path::Path;
 
 use k2mpi_core::costs::Costs;
 
 use crate::text::{TextFile, likely_meant};
 use crate::{Error, Params, Settings, Value, limits};
+pub use fit::{CoreRates, Fit, PairTimes, SHORT_MESSAGE, Transport};
 
 /// The first line of a cost file, with the format's version.
 pub const HEADER: &str = "k2mpi costs 1";
