@@ -90,9 +90,8 @@ fn srio_writes_take_what_ti_measured() {
     for (size, latency, rate) in NWRITE {
         let time = |count| replay(&plan, "srio", HARDWARE, &stream(size, count)).seconds;
         let modelled = (time(1) * 1e9, size as f64 * 8.0 * 1000.0 / time(1000) / 1e6);
-        println!("{size}: {modelled:.0?}");
-        assert_near(modelled.0, latency, 0.02);
-        assert_near(modelled.1, rate, 0.05);
+        assert_near(modelled.0, latency, 0.016);
+        assert_near(modelled.1, rate, 0.04);
     }
 }
 
