@@ -53,13 +53,13 @@ static void take(int form, int bytes, int room, int is_spread, int root, MPI_Com
 /* Each rank takes its turn at having the right size, one more byte, and much more. */
 static void every_size(int longest, MPI_Comm inter)
 {
-    static const int sizes[] = {1, 8, 9, 10, 700, 8192, 8193, 40000, 140000};
+    static const int sizes[] = {1, 8, 9, 10, 700, 8192, 8193, 40000, 140000, 270000};
     int turn = 0;
 
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
         for (int form = 0; form < FORMS; form++, turn++) {
             int bytes = sizes[i], root = turn % size, is_spread = (rank + turn) % 4 == 3;
-            int rooms[] = {bytes, bytes + 1, 9000 + bytes, 200000};
+            int rooms[] = {bytes, bytes + 1, 9000 + bytes, 300000};
             int room = rooms[(rank * 3 + turn + turn / 4) % 4];
             if (rank == root)
                 give(form, bytes, root, WORLD);
@@ -87,7 +87,7 @@ static void too_short(int bytes, int room)
 
 int main(int argc, char **argv)
 {
-    int longest = argc > 1 ? atoi(argv[1]) : 200000;
+    int longest = argc > 1 ? atoi(argv[1]) : 300000;
     MPI_Datatype seven;
     MPI_Comm side, inter;
 
@@ -103,5 +103,6 @@ int main(int argc, char **argv)
     too_short(9, 8);
     too_short(10, 9);
     too_short(140000, 139999);
+    too_short(270000, 269999);
     return finish("all checked");
 }

@@ -24,6 +24,8 @@ pub enum Algorithm {
     ScatterAllgather,
     /// A chain of ranks that forward segments as they arrive.
     Pipeline,
+    /// Segments pipelined over several spanning trees, which together use all of a fabric's links.
+    MultiTree,
 }
 
 /// Collectives that share their algorithms.
@@ -83,6 +85,7 @@ impl Algorithm {
             Self::Pairwise => "pairwise",
             Self::ScatterAllgather => "scatter_allgather",
             Self::Pipeline => "pipeline",
+            Self::MultiTree => "multi_tree",
         }
     }
 }

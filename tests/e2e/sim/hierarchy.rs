@@ -25,12 +25,13 @@ fn a_broadcast_crosses_each_link_between_cartridges_once() {
     for job in [
         "-np 48 ./one_bcast 0",
         "-np 48 --bynode ./one_bcast 18 nonblocking",
-        "-np 3 -host c4n2,c7n3,c1n4 ./one_bcast 1",
+        "-np 3 -host c1n1,c7n1,c4n1 ./one_bcast 1",
     ] {
         let bytes = carried(job);
         assert!(bytes.iter().all(|it| (MIB..=MIB * 105 / 100).contains(it)), "{job}: {bytes:?}");
     }
-    let flat = carried("-np 3 -host c4n2,c7n3,c1n4 --mca coll_hierarch_priority 0 ./one_bcast 1");
+    let forced = "--mca coll_bcast_algorithm linear";
+    let flat = carried(&format!("-np 3 -host c4n2,c7n3,c1n4 {forced} ./one_bcast 1"));
     assert!(flat[1] > 2 * MIB, "{flat:?}");
 }
 
@@ -44,9 +45,10 @@ fn the_hybrid_allgather_keeps_one_result_a_node_and_moves_less() {
         report_of(&sandbox, &job, &expected).links.iter().map(|row| row.write_bytes).sum()
     };
     // Long blocks go round a ring, which is hard to beat.
-    for (ints, gain) in [(256, 5), (4096, 1)] {
+    for (ints, algorithm, gain) in [(256, "bruck", 5), (4096, "ring", 1)] {
         let hybrid = written("", ints, "", 12);
-        let flat = written("--mca coll_hierarch_priority 0", ints, "flat", 48);
+        let flat =
+            written(&format!("--mca coll_allgather_algorithm {algorithm}"), ints, "flat", 48);
         assert!(gain * hybrid < flat, "{ints}: {hybrid} bytes against {flat}");
     }
 }

@@ -12,6 +12,7 @@ mod one_sided;
 mod provision;
 mod start_up;
 mod traffic;
+mod trees;
 mod unconfirmed;
 
 use std::path::PathBuf;

@@ -54,7 +54,7 @@ impl Hierarchy {
     }
 
     /// A group for each distinct key, in the order of the keys. `None` if there is only one.
-    fn by_key(keys: &[u32], groups_are_modules: bool) -> Option<Self> {
+    pub(super) fn by_key(keys: &[u32], groups_are_modules: bool) -> Option<Self> {
         let order = ranks_by(keys);
         let (mut starts, mut group_of) = (alloc::vec![0], alloc::vec![0; keys.len()]);
         for (index, group) in order.chunk_by(|&a, &b| keys[a] == keys[b]).enumerate() {

@@ -8,7 +8,8 @@
 //! |---|---|
 //! | `call`, `team`, `locality` | The inputs: the call, the ranks, and their nodes and modules |
 //! | `selection` | Chooses a flat algorithm by rank count and size |
-//! | `algorithms` | Builds schedules: flat ones, and hierarchical ones by node and module |
+//! | [`trees`] | Packs spanning trees into the fabric's links, for long calls |
+//! | `algorithms` | Builds schedules: over those trees, hierarchical ones by node and module, and flat ones |
 //! | `schedule`, `cache` | The steps, and the cache of short calls' schedules |
 //! | `run`, `channel` | The entry points, which run a schedule over the PML |
 //! | `shm` | Blocking collectives within a node, in shared memory and with no messages |
@@ -32,6 +33,7 @@ mod shm_sizes;
 mod state;
 mod team;
 mod trace;
+pub mod trees;
 
 pub use crate::tuning::{Algorithm, Component, Family, Priorities, Tuning};
 pub use call::{Blocks, Collective, Root};

@@ -24,6 +24,10 @@ pub(super) struct BcastArgs {
     pub data: Buffer,
     pub root: Root,
     pub is_exact: bool,
+    /// Whether the communicator has trees, over which a long broadcast would go.
+    pub has_trees: bool,
+    /// Whether this one does. The steps for short data then only announce its size.
+    pub takes_trees: bool,
 }
 
 /// The other end of a send or receive.
@@ -52,9 +56,12 @@ pub enum Step {
     Recv(Member, Buffer, Fingerprint),
     /// End the round: wait for every send and receive started so far.
     Wait,
+    /// Wait only for the send or receive that the step with this index started.
+    Await(usize),
     /// Compare the root's size with this rank's, in a broadcast. This is the third step, after the
     /// receive of the data or of an announcement, which may be shorter than its buffer. Those three
     /// steps are the same for any size, so the run can go on in the schedule for the root's size.
+    /// If the first step receives in shared memory, this is the second.
     CheckSize,
     /// Copy or reduce locally.
     Compute(Compute),
@@ -69,6 +76,10 @@ pub enum Step {
 pub enum Compute {
     /// Copies `from` to the start of `to`.
     Copy { from: Buffer, to: Buffer },
+    /// Fills `to`, which is contiguous, with the packed form of `from` from `offset` on.
+    Pack { from: Buffer, offset: usize, to: Buffer },
+    /// Stores `from`, which is contiguous, as the packed form of `to` from `offset` on.
+    Unpack { from: Buffer, to: Buffer, offset: usize },
     /// Sets `out` to `left ∘ right`, by the schedule's reduction.
     Reduce { left: Buffer, right: Buffer, out: Buffer },
 }
@@ -110,6 +121,14 @@ impl Schedule {
     pub unsafe fn compute(&self, compute: &Compute) {
         match compute {
             Compute::Copy { from, to } => from.copy_to(to),
+            Compute::Pack { from, offset, to } => {
+                // SAFETY: it is scratch memory, which no request is using.
+                from.read(*offset, unsafe { to.as_mut_slice() }.unwrap_or_default());
+            }
+            Compute::Unpack { from, to, offset } => {
+                // SAFETY: it is scratch memory, which at most sends are reading.
+                to.write(*offset, unsafe { from.as_slice() }.unwrap_or_default());
+            }
             // SAFETY: the operands are whole items from the caller's arrays or from `operand`.
             Compute::Reduce { left, right, out } => unsafe {
                 self.reduction().combine(left, right, out);
@@ -195,6 +214,13 @@ impl Schedule {
         }
     }
 
+    /// The same, in shared memory from the node's rank `root`.
+    pub(super) fn recv_in_shm_and_check_size(&mut self, root: Root, into: &Buffer) {
+        debug_assert!(self.steps.is_empty());
+        self.shm_collective(&Collective::Bcast { data: into.clone(), root, is_exact: false });
+        self.steps.push(Step::CheckSize);
+    }
+
     /// The message that announces a broadcast of `size` bytes.
     pub(super) fn announcement(&mut self, size: usize) -> Result<Buffer> {
         self.scratch(ANNOUNCEMENT_BYTES).inspect(|it| it.write(0, &(size as u64).to_le_bytes()))
@@ -226,6 +252,21 @@ impl Schedule {
         if core::mem::take(&mut self.round_is_open) {
             self.steps.push(Step::Wait);
         }
+    }
+
+    /// Waits for the send or receive of an earlier `step`, and leaves the round open.
+    pub(super) fn wait_for(&mut self, step: usize) {
+        self.steps.push(Step::Await(step));
+    }
+
+    pub(super) fn pack(&mut self, from: &Buffer, offset: usize, to: &Buffer) {
+        let (from, to) = (from.clone(), to.clone());
+        self.steps.push(Step::Compute(Compute::Pack { from, offset, to }));
+    }
+
+    pub(super) fn unpack(&mut self, from: &Buffer, to: &Buffer, offset: usize) {
+        let (from, to) = (from.clone(), to.clone());
+        self.steps.push(Step::Compute(Compute::Unpack { from, to, offset }));
     }
 
     /// Copies `from`, which must be no longer than `to`, unless they are the same memory.

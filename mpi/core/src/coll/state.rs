@@ -13,6 +13,7 @@ use core::ptr;
 use super::cache::ScheduleCache;
 use super::shm::{ShmColl, segment_bytes};
 use super::trace::record_shm;
+use super::trees::{self, CommWiring, HostMap, PackingCache, Wiring};
 use super::{CollChannel, Collective, Component, Fingerprint, Hierarchy, Locality, Member};
 use crate::comm::{buffer_of, wait_for_send};
 use crate::{Comm, Lock, Mpi, NodeMemory, Result};
@@ -28,6 +29,7 @@ const NO_SEGMENT: [u32; 2] = [u32::MAX; 2];
 pub(super) struct CollState {
     pub cache: Lock<ScheduleCache>,
     hierarchy: Option<Hierarchy>,
+    wiring: Option<CommWiring>,
     /// Whether there are several ranks, all on this node.
     is_single_node: bool,
     shm: Lock<ShmState>,
@@ -87,7 +89,16 @@ impl CollState {
             (is_single_node || hierarchy.is_some()) && tuning.allows(Component::SharedMemory);
         let shm = if SHM_SUPPORTED && shares { ShmState::Deferred(0) } else { ShmState::Disabled };
         let (cache, shm) = (mpi.new_lock(ScheduleCache::default()), mpi.new_lock(shm));
-        Self { cache, hierarchy, is_single_node, shm }
+        let wiring = mpi.runtime().network().filter(|_| trees::SUPPORTED).and_then(|network| {
+            let (map, cache) =
+                (HostMap::new(network, members)?, mpi.extension::<Lock<PackingCache>>()?);
+            Some(CommWiring { network, cache, map })
+        });
+        Self { cache, hierarchy, wiring, is_single_node, shm }
+    }
+
+    pub fn wiring(&self) -> Option<&dyn Wiring> {
+        self.wiring.as_ref().filter(|_| trees::SUPPORTED).map(|wiring| wiring as _)
     }
 
     pub fn locality(&self, has_shm: bool) -> Locality<'_> {

@@ -1,5 +1,6 @@
 //! What an algorithm knows of its communicator.
 
+use super::trees::Wiring;
 use super::{Locality, Member, Root, Tuning};
 use crate::topology::{Neighbors, Topology};
 use crate::{Result, error};
@@ -18,6 +19,8 @@ pub struct Team<'a> {
     pub topology: Option<&'a Topology>,
     /// How the ranks are placed on nodes and modules.
     pub locality: Locality<'a>,
+    /// Where the ranks are on the fabric, if they span nodes of one that is known.
+    pub wiring: Option<&'a dyn Wiring>,
     /// The user's priorities and forced algorithms.
     pub tuning: &'a Tuning,
 }

@@ -10,7 +10,8 @@ use crate::pml::trace::{Awaited, Event, Recorder};
 impl Compute {
     pub(super) fn record(&self, trace: &mut Recorder) {
         trace.record(match self {
-            Self::Copy { from, .. } => Event::Copy(from.size() as u64),
+            Self::Copy { from, .. } | Self::Unpack { from, .. } => Event::Copy(from.size() as u64),
+            Self::Pack { to, .. } => Event::Copy(to.size() as u64),
             Self::Reduce { out, .. } => Event::Reduce(out.size() as u64),
         });
     }

@@ -4,9 +4,12 @@ mod machine;
 mod movement;
 mod reductions;
 mod topologies;
+mod trees;
+mod wiring;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use k2mpi_core::coll::{
     Blocks, Collective, Family, Hierarchy, Locality, Priorities, Root, Schedule, Team, Tuning,
@@ -14,8 +17,11 @@ use k2mpi_core::coll::{
 use k2mpi_core::datatype::Constructor;
 use k2mpi_core::topology::Topology;
 use k2mpi_core::{Buffer, Datatype};
+use k2mpi_fabric::Config;
+use k2mpi_topology::{NodeId, Plan, PlanOptions};
 use machine::{Id, contents};
 use proptest::prelude::*;
+use wiring::Job;
 use zerocopy::IntoBytes;
 
 /// What fills the gaps of scattered buffers, and buffers that await data.
@@ -57,6 +63,10 @@ fn cases() -> impl Strategy<Value = Case> {
     )
 }
 
+fn plan(fabric: &str) -> Plan {
+    Plan::new(&k2mpi_topology::Topology::load(fabric).unwrap(), &PlanOptions::default()).unwrap()
+}
+
 fn config() -> ProptestConfig {
     ProptestConfig { cases: 100, failure_persistence: None, ..Default::default() }
 }
@@ -65,6 +75,23 @@ impl Case {
     fn intra(size: usize, count: usize) -> Self {
         let (groups, root, places) = (vec![size], size / 2, Vec::new());
         Self { groups, root, count, in_place: false, varied: false, seed: 1, places }
+    }
+
+    /// Enough data for trees to cut into many segments, on nodes with one to four ranks.
+    fn long(in_place: bool) -> Self {
+        let places =
+            [(1, "a"), (0, "c"), (1, "a"), (2, "b"), (1, "a"), (0, "a"), (1, "a"), (0, "c")];
+        let seed = if in_place { 0x5555_5555 } else { 0x3333_3333 };
+        Self { places: places.into(), in_place, seed, ..Self::intra(places.len(), 40_001) }
+    }
+
+    /// The job that the places make on a fabric whose cartridges are the modules.
+    fn job(&self) -> Option<Job> {
+        static PLAN: LazyLock<Plan> = LazyLock::new(|| plan("moonshot-12"));
+        let node = |&(module, name): &(u32, &str)| {
+            NodeId(4 * module as u16 + u16::from(name.as_bytes()[0] - b'a'))
+        };
+        Job::new(&PLAN, &Vec::from_iter(self.places.iter().map(node)), &Config::default())
     }
 
     fn everyone(&self) -> impl Iterator<Item = Id> {
@@ -92,7 +119,7 @@ impl Case {
         topology: Option<&Topology>,
         call: impl Fn(Id) -> Collective,
     ) -> BTreeMap<Id, Schedule> {
-        let level = Hierarchy::of(&self.places);
+        let (level, job) = (Hierarchy::of(&self.places), self.job());
         let hierarchical = |level| Locality::Hierarchical { level, has_shm: false };
         let locality = level.as_ref().map_or(Locality::Flat, hierarchical);
         let schedule = |me: Id| {
@@ -103,6 +130,7 @@ impl Case {
                 remote_size,
                 topology,
                 locality,
+                wiring: job.as_ref().map(|job| job as _),
                 tuning,
             };
             // SAFETY: each buffer has memory of its own, of the reduction's type.

@@ -40,6 +40,13 @@ fn check_bcast(case: &Case) {
     });
 }
 
+fn check_allgather(case: &Case) {
+    case.check(Family::Allgather, |me, memory| Allgather {
+        send: (!case.in_place).then(|| memory.input(block(case, me, 0))),
+        recv: gathered(case, me, memory, true),
+    });
+}
+
 proptest! {
     #![proptest_config(config())]
 
@@ -79,10 +86,7 @@ proptest! {
 
     #[test]
     fn allgather(case in cases()) {
-        case.check(Family::Allgather, |me, memory| Allgather {
-            send: (!case.in_place).then(|| memory.input(block(&case, me, 0))),
-            recv: gathered(&case, me, memory, true),
-        });
+        check_allgather(&case);
     }
 
     #[test]
@@ -106,6 +110,14 @@ fn a_broadcast_of_several_segments() {
 }
 
 #[test]
+fn long_data_moves_over_trees() {
+    for case in [true, false].map(Case::long) {
+        check_bcast(&Case { count: 100_001, ..case.clone() });
+        check_allgather(&case);
+    }
+}
+
+#[test]
 fn in_place_alltoallv_with_nothing_for_oneself_still_swaps() {
     let case = Case::intra(3, 0);
     case.check(Family::Alltoall, |me, memory| {
@@ -119,7 +131,8 @@ fn in_place_alltoallv_with_nothing_for_oneself_still_swaps() {
 fn bad_arguments_are_refused() {
     let refusal = |call, remote_size| -> Error {
         let (locality, tuning) = (Locality::Flat, &Tuning::default());
-        let team = Team { rank: 1, size: 4, remote_size, topology: None, locality, tuning };
+        let team =
+            Team { rank: 1, size: 4, remote_size, topology: None, locality, wiring: None, tuning };
         // SAFETY: the buffers are empty.
         unsafe { Schedule::new(&call, &team) }.err().unwrap()
     };

@@ -30,6 +30,24 @@ impl UserOp for Compose {
     }
 }
 
+/// A sum of the user's.
+struct Add;
+
+impl UserOp for Add {
+    fn is_commutative(&self) -> bool {
+        true
+    }
+
+    unsafe fn combine(&self, left: *const u8, right: *mut u8, count: usize, _: &Datatype) {
+        for word in (1..4 * count).step_by(2) {
+            // SAFETY: the items are `gapped(2)`.
+            let (left, right) =
+                unsafe { (*left.cast::<u32>().add(word), &mut *right.cast::<u32>().add(word)) };
+            *right = right.wrapping_add(left);
+        }
+    }
+}
+
 /// An operation on items of two words, or of none.
 #[derive(Clone, Debug)]
 struct Rule(Op, Datatype);
@@ -41,6 +59,7 @@ fn rules() -> impl Strategy<Value = Rule> {
         3 => Just(Rule(Op::SUM, pair)),
         2 => Just(Rule(Op::SUM, gapped(2))),
         4 => Just(Rule(user.clone(), gapped(2))),
+        2 => Just(Rule(Op::User(Arc::new(Add)), gapped(2))),
         1 => Just(Rule(user, empty)),
     ]
 }
@@ -56,9 +75,9 @@ impl Rule {
 
     /// The operands of `ranks`, combined from left to right.
     fn fold(&self, ranks: impl IntoIterator<Item = Id>, count: usize) -> Vec<u32> {
-        let combine = |(&[a, b], &[c, d]): (&[u32; 2], &[u32; 2])| match self.0 {
-            Op::User(_) => compose([a, b], [c, d]),
-            Op::Builtin(_) => [a.wrapping_add(c), b.wrapping_add(d)],
+        let combine = |(&[a, b], &[c, d]): (&[u32; 2], &[u32; 2])| match &self.0 {
+            Op::User(user) if !user.is_commutative() => compose([a, b], [c, d]),
+            _ => [a.wrapping_add(c), b.wrapping_add(d)],
         };
         let operands = ranks.into_iter().map(|id| words(id, 0, count * self.width()));
         let pairwise = |left: Vec<u32>, right: Vec<u32>| {
@@ -84,40 +103,63 @@ impl Rule {
     }
 }
 
+fn check_reduce(case: &Case, rule: &Rule) {
+    case.check(Family::Reduce, |me, memory| {
+        let is_root = me == (0, case.root);
+        let result = rule.fold(case.partners(me).filter(|_| is_root), case.count);
+        let (send, recv) = rule.buffers((me, memory), case.in_place && is_root, case.count, result);
+        Reduce { send, recv, reduction: rule.reduction(), root: case.root(me) }
+    });
+}
+
+fn check_allreduce(case: &Case, rule: &Rule) {
+    case.check(Family::Allreduce, |me, memory| {
+        let result = rule.fold(case.partners(me), case.count);
+        let (send, recv) = rule.buffers((me, memory), case.in_place, case.count, result);
+        Allreduce { send, recv, reduction: rule.reduction() }
+    });
+}
+
+fn check_reduce_scatter(case: &Case, rule: &Rule, total: usize) {
+    case.check(Family::ReduceScatter, |me, memory| {
+        let size = case.groups[me.0];
+        let start = |rank| {
+            if case.varied { total * rank * rank / size / size } else { total * rank / size }
+        };
+        let result = rule.fold(case.partners(me), total);
+        let result = result[start(me.1) * rule.width()..start(me.1 + 1) * rule.width()].to_vec();
+        let (send, recv) = rule.buffers((me, memory), case.in_place, total, result);
+        let counts = case.varied.then(|| (0..size).map(|i| start(i + 1) - start(i)).collect());
+        ReduceScatter { send, recv, counts, reduction: rule.reduction() }
+    });
+}
+
+#[test]
+fn long_operands_are_combined_over_trees() {
+    let rules = [Rule(Op::SUM, gapped(2)), Rule(Op::User(Arc::new(Add)), gapped(2))];
+    for (case, rule) in [true, false].map(Case::long).iter().zip(&rules) {
+        check_reduce(case, rule);
+        check_allreduce(case, rule);
+        check_reduce_scatter(&Case { varied: true, ..case.clone() }, rule, case.count);
+    }
+}
+
 proptest! {
     #![proptest_config(config())]
 
     #[test]
     fn reduce(case in cases(), rule in rules()) {
-        case.check(Family::Reduce, |me, memory| {
-            let is_root = me == (0, case.root);
-            let result = rule.fold(case.partners(me).filter(|_| is_root), case.count);
-            let (send, recv) = rule.buffers((me, memory), case.in_place && is_root, case.count, result);
-            Reduce { send, recv, reduction: rule.reduction(), root: case.root(me) }
-        });
+        check_reduce(&case, &rule);
     }
 
     #[test]
     fn allreduce(case in cases(), rule in rules()) {
-        case.check(Family::Allreduce, |me, memory| {
-            let result = rule.fold(case.partners(me), case.count);
-            let (send, recv) = rule.buffers((me, memory), case.in_place, case.count, result);
-            Allreduce { send, recv, reduction: rule.reduction() }
-        });
+        check_allreduce(&case, &rule);
     }
 
     #[test]
     fn reduce_scatter(case in cases(), rule in rules()) {
-        let total = case.count % 3 * case.groups.iter().product::<usize>();
-        case.check(Family::ReduceScatter, |me, memory| {
-            let size = case.groups[me.0];
-            let start = |rank| if case.varied { total * rank * rank / size / size } else { total * rank / size };
-            let result = rule.fold(case.partners(me), total);
-            let result = result[start(me.1) * rule.width()..start(me.1 + 1) * rule.width()].to_vec();
-            let (send, recv) = rule.buffers((me, memory), case.in_place, total, result);
-            let counts = case.varied.then(|| (0..size).map(|i| start(i + 1) - start(i)).collect());
-            ReduceScatter { send, recv, counts, reduction: rule.reduction() }
-        });
+        check_reduce_scatter(&case, &rule, case.count % 3 * case.groups.iter().product::<usize>());
     }
 
     #[test]

@@ -5,6 +5,9 @@
 //! algorithm is the chosen one, the message is the data, and its length gives the size. Otherwise it
 //! is an *announcement* of the size, and the data follows. A rank that finds the size to be less than
 //! its own goes on with a new schedule for that size: see [`Step::CheckSize`](crate::coll::Step).
+//!
+//! Before a broadcast [over trees](super::multi_tree), the announcement likewise goes wherever short
+//! data would: through every phase of the hierarchy, and through shared memory.
 
 use core::cmp::Ordering;
 use core::ops::Range;
@@ -13,7 +16,8 @@ use super::Member::{Local, Remote};
 use super::tree::Tree;
 use super::{Algorithm, Builder, Family, Role, share};
 use crate::coll::schedule::ANNOUNCEMENT_BYTES;
-use crate::coll::{Component, Locality};
+use crate::coll::trees::SUPPORTED;
+use crate::coll::{Collective, Component, Locality, Root};
 use crate::{Buffer, Result};
 
 /// The pipeline's segment: long enough to hide a rendezvous, and short enough to stay in the cache
@@ -45,6 +49,48 @@ impl Builder<'_> {
         Ok(())
     }
 
+    /// Tells all ranks the size of `call`, a broadcast that is to go over trees.
+    pub(super) fn announce_bcast(&mut self, call: &Collective) -> Result<()> {
+        self.steps.bcast.as_mut().expect("the call is a broadcast").takes_trees = true;
+        self.build(call)
+    }
+
+    fn only_announces(&self) -> bool {
+        SUPPORTED && self.steps.bcast.as_ref().is_some_and(|call| call.takes_trees)
+    }
+
+    /// Builds a broadcast's phase in shared memory, if an announcement could come in place of the
+    /// data. Otherwise returns false.
+    pub(super) fn announced_shm_bcast(&mut self, call: &Collective) -> Result<bool> {
+        let has_trees = SUPPORTED && self.steps.bcast.as_ref().is_some_and(|call| call.has_trees);
+        let (data, root) = match call {
+            Collective::Bcast { data, root: Root::Rank(root), .. }
+                if has_trees && data.size() > 0 =>
+            {
+                (data, *root)
+            }
+            _ => return Ok(false),
+        };
+        let is_announced = self.only_announces() || data.size() == ANNOUNCEMENT_BYTES;
+        if self.rank == root {
+            let data =
+                if is_announced { self.steps.announcement(data.size())? } else { data.clone() };
+            self.steps.shm_collective(&Collective::Bcast {
+                data,
+                root: root.into(),
+                is_exact: true,
+            });
+        } else {
+            self.steps.recv_in_shm_and_check_size(root.into(), data);
+        }
+        // Every size takes one step in shared memory, so that a rank with too little room stays in
+        // step. Data that is as long as an announcement therefore follows it in messages.
+        if is_announced && !self.only_announces() {
+            self.intra_bcast(data, root)?;
+        }
+        Ok(true)
+    }
+
     /// Broadcasts in the local group, so that the first message gives each rank the root's size. A
     /// phase of another collective has no need of that.
     fn announced_bcast(&mut self, data: &Buffer, root: usize) -> Result<()> {
@@ -61,7 +107,9 @@ impl Builder<'_> {
             Ordering::Less => false,
             Ordering::Equal => true,
             Ordering::Greater => {
-                self.suits_two_chains(size) || self.choose(Family::Bcast, size, None) != short
+                self.only_announces()
+                    || self.suits_two_chains(size)
+                    || self.choose(Family::Bcast, size, None) != short
             }
         };
         let first = if is_announced { self.steps.announcement(size)? } else { data.clone() };
@@ -95,6 +143,9 @@ impl Builder<'_> {
     /// sends p - 1 messages. Among more ranks, short data goes down a binomial tree: log p rounds
     /// of n bytes.
     pub fn intra_bcast(&mut self, data: &Buffer, root: usize) -> Result<()> {
+        if self.only_announces() {
+            return Ok(());
+        }
         if self.suits_two_chains(data.size()) {
             return self.packed_bcast(data, root, Self::two_chain_bcast);
         }

@@ -40,7 +40,9 @@ impl Builder<'_> {
                 self.hierarchical(level, has_shm, call).map(|()| true)
             }
             Locality::Shm if call.suits_shm(self.tuning, self.rank, self.size) => {
-                self.steps.shm_collective(call);
+                if !self.announced_shm_bcast(call)? {
+                    self.steps.shm_collective(call);
+                }
                 Ok(true)
             }
             _ => Ok(false),
@@ -97,7 +99,8 @@ impl Builder<'_> {
         build: &dyn Fn(&mut Builder<'_>) -> Result<()>,
     ) -> Result<()> {
         let Some(rank) = ranks.iter().position(|&rank| rank == self.rank) else { return Ok(()) };
-        let team = Team { rank, size: ranks.len(), locality, topology: None, ..*self.team };
+        let team =
+            Team { rank, size: ranks.len(), locality, topology: None, wiring: None, ..*self.team };
         self.steps.add_subteam_steps(ranks, |steps| build(&mut Builder { team: &team, steps }))
     }
 }

@@ -1,7 +1,7 @@
 //! The algorithms. Each one builds a [`Schedule`] for one rank, and never communicates itself.
 //!
-//! [`Schedule::new`] first offers a call to [`hierarchical`]. If that declines, the file for the
-//! call's family asks [`selection`](super::selection) for a flat algorithm and builds it.
+//! [`Schedule::new`] first offers a call to [`multi_tree`], and then to [`hierarchical`]. If both
+//! decline, the file for the call's family asks [`selection`](super::selection) for a flat algorithm and builds it.
 
 mod allgather;
 mod alltoall;
@@ -9,10 +9,12 @@ mod barrier;
 mod bcast;
 mod gather;
 mod hierarchical;
+mod multi_tree;
 mod neighbor;
 mod recursive;
 mod reduce;
 mod scan;
+mod streams;
 mod tree;
 
 use core::ops::{Deref, Range};
@@ -101,10 +103,15 @@ impl Schedule {
     pub unsafe fn new(call: &Collective, team: &Team<'_>) -> Result<Self> {
         let mut schedule = Self::empty(Fingerprint::of(call, team.rank), call.reduction());
         if let Collective::Bcast { data, root, is_exact } = call {
+            let (data, root, is_exact) = (data.clone(), *root, *is_exact);
+            let has_trees = team.wiring.is_some();
             schedule.bcast =
-                Some(BcastArgs { data: data.clone(), root: *root, is_exact: *is_exact });
+                Some(BcastArgs { data, root, is_exact, has_trees, takes_trees: false });
         }
-        Builder { team, steps: &mut schedule }.build(call)?;
+        let mut builder = Builder { team, steps: &mut schedule };
+        if !builder.by_trees(call)? {
+            builder.build(call)?;
+        }
         Ok(schedule)
     }
 }

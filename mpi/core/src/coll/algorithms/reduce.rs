@@ -77,11 +77,10 @@ impl Builder<'_> {
         let is_intra = self.remote_size.is_none();
         let whole = if is_intra { send.unwrap_or(recv) } else { self.not_in_place(send)? };
         send.map_or(Ok(()), |send| distinct(send, recv))?;
-        let starts = self.block_starts(whole, counts)?;
+        let starts = self.block_starts(whole, recv, counts)?;
         let bytes = |ranks: Range<usize>| starts[ranks.start]..starts[ranks.end];
         let (rank, size) = (self.rank, self.size);
-        let (mine, room) = (bytes(rank..rank + 1).len(), recv.size());
-        ensure!(mine <= room, Count, "this rank's {mine} bytes do not fit its buffer of {room}");
+        let mine = bytes(rank..rank + 1).len();
 
         // In place, the result may overlap any operand, so it is always copied to `recv` last.
         let unusable = self.ring_if_noncommutative();
@@ -111,8 +110,14 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// The offset of each rank's block in `whole`, and then the end of the last.
-    fn block_starts(&self, whole: &Buffer, counts: Option<&[usize]>) -> Result<Vec<usize>> {
+    /// The offset of each rank's block in `whole`, and then the end of the last. This rank's block
+    /// must fit in `recv`.
+    pub fn block_starts(
+        &self,
+        whole: &Buffer,
+        recv: &Buffer,
+        counts: Option<&[usize]>,
+    ) -> Result<Vec<usize>> {
         let (size, total) = (self.size, whole.size());
         let item = self.steps.reduction().datatype().size() as usize;
         let given = counts.map_or(size, <[_]>::len);
@@ -129,6 +134,8 @@ impl Builder<'_> {
             Count,
             "the {size} ranks' blocks make {sum} bytes, but the data has {total}"
         );
+        let (mine, room) = (starts[self.rank + 1] - starts[self.rank], recv.size());
+        ensure!(mine <= room, Count, "this rank's {mine} bytes do not fit its buffer of {room}");
         Ok(starts)
     }
 

@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use super::{CollState, Run};
 use crate::Result;
 use crate::coll::schedule::{ANNOUNCEMENT_BYTES, BcastArgs};
-use crate::coll::{Collective, Member, Schedule, Step};
+use crate::coll::{Collective, Member, Root, Schedule, Step};
 
 impl Run<'_> {
     /// Takes a [`Step::CheckSize`]. If the root's data is shorter than this rank's buffer, returns
@@ -13,10 +13,14 @@ impl Run<'_> {
     #[inline]
     pub(super) fn check_size(&mut self, is_blocking: bool) -> Result<Option<Arc<Schedule>>> {
         self.state.next += 1;
-        let Step::Recv(from, data, _) = &self.schedule.steps()[0] else {
-            unreachable!("the check follows the first receive")
+        let (from, data, mut size) = match (&self.schedule.steps()[0], &self.schedule.bcast) {
+            (Step::Recv(from, data, _), _) => (*from, data, self.state.received),
+            (_, Some(BcastArgs { data, root: Root::Rank(root), .. })) => {
+                let size = CollState::of(self.comm).with_shm(|shm| shm.bcast_size);
+                (Member::Local(*root), data, size.expect("the first step was in shared memory"))
+            }
+            _ => unreachable!("the check follows a broadcast's first receive"),
         };
-        let mut size = self.state.received;
         // The root of an intercommunicator sends only data.
         if size == ANNOUNCEMENT_BYTES as u64 && matches!(from, Member::Local(_)) {
             let mut announced = [0; 8];
@@ -25,14 +29,14 @@ impl Run<'_> {
         }
         match size == data.size() as u64 {
             true => Ok(None),
-            false => self.shorten(*from, size, is_blocking).map(Some),
+            false => self.shorten(from, size, is_blocking).map(Some),
         }
     }
 
     /// The schedule for the `size` that came `from` a peer, if the call allows it.
     #[cold]
     fn shorten(&self, from: Member, size: u64, is_blocking: bool) -> Result<Arc<Schedule>> {
-        let BcastArgs { data, root, is_exact } =
+        let BcastArgs { data, root, is_exact, .. } =
             self.schedule.bcast.as_ref().expect("only a broadcast checks its size");
         let fits = size < data.size() as u64;
         if *is_exact || !fits {

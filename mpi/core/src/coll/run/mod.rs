@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use super::cache::CacheKey;
 use super::state::CollState;
 use super::trace::record_shm;
+use super::trees::SUPPORTED;
 use super::{CollChannel, Collective, Fingerprint, Locality, Schedule, Step, Team};
 use crate::pml::{Engine, RequestId};
 use crate::{Buffer, Comm, Completion, Error, Persistent, Request, Result, Status};
@@ -60,7 +61,9 @@ impl Comm {
     /// # Safety
     /// As for [`Schedule::new`].
     unsafe fn build_schedule(&self, call: &Collective, has_shm: bool) -> Result<Schedule> {
-        let team = Team { locality: CollState::of(self).locality(has_shm), ..self.team() };
+        let state = CollState::of(self);
+        let team =
+            Team { locality: state.locality(has_shm), wiring: state.wiring(), ..self.team() };
         // SAFETY: passed on to the caller.
         unsafe { Schedule::new(call, &team) }
     }
@@ -90,7 +93,7 @@ impl Comm {
         Ok(Persistent::new(move || Ok(spawn(&comm, channel, schedule.clone()))))
     }
 
-    /// This communicator as a team, without its locality.
+    /// This communicator as a team, without its locality or wiring.
     #[inline]
     pub fn team(&self) -> Team<'_> {
         Team {
@@ -99,6 +102,7 @@ impl Comm {
             remote_size: self.remote_group().map(|group| group.size() as usize),
             topology: self.topology(),
             locality: Locality::Flat,
+            wiring: None,
             tuning: &self.mpi().config().collectives,
         }
     }
@@ -171,7 +175,9 @@ impl Run<'_> {
                 // SAFETY: the step is this schedule's.
                 return unsafe { self.schedule.compute(compute) };
             }
-            Step::Wait | Step::CheckSize | Step::Shm(..) => unreachable!("the caller takes these"),
+            Step::Wait | Step::Await(_) | Step::CheckSize | Step::Shm(..) => {
+                unreachable!("the caller takes these")
+            }
         };
         match started {
             Ok(None) => {}
@@ -202,17 +208,47 @@ impl Run<'_> {
                 None => return false,
             };
             self.state.in_flight.swap_remove(untested);
-            let Status { size, cancelled, .. } = completion.status;
-            let is_short = match &self.schedule.steps()[index] {
-                Step::Recv(_, into, _) => !self.accept(index, size, into),
-                _ => false,
-            };
-            if is_short || cancelled || completion.error.is_some() {
-                self.step_failed(engine, index, completion);
+            if !self.check_completion(engine, index, completion) {
                 untested = self.state.in_flight.len();
             }
         }
         self.state.in_flight.is_empty()
+    }
+
+    /// Like [`Self::reap`], for the request of step `index` alone. Returns whether that has
+    /// completed, or the run has failed.
+    fn reap_step(&mut self, engine: &mut Engine, index: usize) -> bool {
+        let place = |state: &RunState| state.in_flight.iter().position(|it| it.1 == index);
+        let Some(found) = place(self.state) else { return true };
+        match engine.take(self.state.in_flight[found].0) {
+            Some(completion) => {
+                self.state.in_flight.remove(found);
+                self.check_completion(engine, index, completion);
+            }
+            None if engine.has_losses() => drop(self.reap(engine)),
+            None => {}
+        }
+        self.state.error.is_some() || place(self.state).is_none()
+    }
+
+    /// Returns whether the request of step `index` has done its job, and handles its failure if not.
+    #[inline]
+    fn check_completion(
+        &mut self,
+        engine: &mut Engine,
+        index: usize,
+        completion: Completion,
+    ) -> bool {
+        let Status { size, cancelled, .. } = completion.status;
+        let is_short = match &self.schedule.steps()[index] {
+            Step::Recv(_, into, _) => !self.accept(index, size, into),
+            _ => false,
+        };
+        let has_failed = is_short || cancelled || completion.error.is_some();
+        if has_failed {
+            self.step_failed(engine, index, completion);
+        }
+        !has_failed
     }
 
     /// Runs the schedule to its end, on the caller's stack.
@@ -238,6 +274,10 @@ impl Run<'_> {
                 [Step::Wait, ..] => {
                     self.state.next += 1;
                     self.wait()?;
+                }
+                [Step::Await(step), ..] if SUPPORTED => {
+                    self.state.next += 1;
+                    self.wait_until(|run, engine| run.reap_step(engine, *step))?;
                 }
                 [Step::CheckSize, ..] => match self.check_size(true) {
                     Ok(None) => {}
@@ -274,13 +314,19 @@ impl Run<'_> {
         if self.state.in_flight.is_empty() {
             return Ok(());
         }
+        self.wait_until(Self::reap)
+    }
+
+    /// Makes progress until `reap` returns true, and looks for a mismatch now and then.
+    #[inline]
+    fn wait_until(&mut self, reap: impl Fn(&mut Self, &mut Engine) -> bool) -> Result<()> {
         let mut timer = MismatchTimer::default();
         self.comm.mpi().wait_on_engine(|engine| {
             // A broadcast's first message may explain those behind it, so it must be taken first.
-            if timer.is_due(self.comm.mpi(), engine) && !self.reap(engine) {
+            if timer.is_due(self.comm.mpi(), engine) && !reap(self, engine) {
                 self.look_for_mismatch(engine);
             }
-            self.reap(engine).then_some(())
+            reap(self, engine).then_some(())
         })
     }
 
@@ -290,6 +336,9 @@ impl Run<'_> {
             match self.schedule.steps().get(self.state.next) {
                 None => break,
                 Some(Step::Wait) => self.state.next += self.reap(engine).then_some(1)?,
+                Some(&Step::Await(step)) if SUPPORTED => {
+                    self.state.next += self.reap_step(engine, step).then_some(1)?;
+                }
                 Some(Step::CheckSize) => match self.check_size(false) {
                     Ok(None) => {}
                     Ok(Some(schedule)) => {

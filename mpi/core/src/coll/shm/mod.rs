@@ -69,6 +69,8 @@ pub(super) struct ShmColl {
     staging_is_free: u64,
     /// The fingerprint of the call that this rank is in.
     call: u32,
+    /// The bytes that the root of the latest broadcast gave.
+    pub bcast_size: u64,
     /// Why this rank stopped in the middle of a call. It must then take no more steps, since the
     /// others would read them as part of that call.
     stop: OnceCell<Error>,
@@ -94,6 +96,7 @@ impl ShmColl {
             min_step: 0,
             staging_is_free: 0,
             call: 0,
+            bcast_size: 0,
             stop: OnceCell::new(),
         }
     }

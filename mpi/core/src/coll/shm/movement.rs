@@ -33,6 +33,7 @@ impl ShmColl {
             self.advance_and_wake();
         }
         let size = size?;
+        self.bcast_size = size;
         if size > INLINE_BYTES as u64 {
             for (index, part) in chunks(size, BCAST_CHUNK)?.enumerate() {
                 let (step, offset) = (self.step + 1, index % CHUNKS * BCAST_CHUNK);

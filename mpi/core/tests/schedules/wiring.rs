@@ -1,0 +1,94 @@
+//! Jobs on planned fabrics, with no processes: their networks, and what their schedules put on each
+//! link.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use k2mpi_core::coll::trees::{Demand, HostMap, Packing, PackingCache, Wiring};
+use k2mpi_core::coll::{
+    Blocks, Collective, Family, Locality, Member, Schedule, Step, Team, Tuning,
+};
+use k2mpi_core::network::Network;
+use k2mpi_core::{Buffer, Datatype, Op, Peer, Reduction};
+use k2mpi_fabric::{Config, NodeRails};
+use k2mpi_topology::{NodeId, Plan};
+
+/// The world communicator of a job.
+#[derive(Debug)]
+pub struct Job {
+    pub network: Network,
+    map: HostMap,
+    cache: RefCell<PackingCache>,
+}
+
+impl Wiring for Job {
+    fn map(&self) -> &HostMap {
+        &self.map
+    }
+
+    fn packing(&self, demand: &Demand) -> Option<Arc<Packing>> {
+        self.cache.borrow_mut().get(&self.network, &self.map, demand)
+    }
+}
+
+impl Job {
+    /// A rank on each of `nodes`. `None` unless they are at least two different ones.
+    pub fn new(plan: &Plan, nodes: &[NodeId], config: &Config) -> Option<Self> {
+        let job = |rank| k2mpi_fabric::Job { rank, nodes };
+        let tell = |(rank, &node)| Some(NodeRails::new(plan.node(node), job(rank), config));
+        let all: Vec<_> = (0..).zip(nodes).map(tell).collect();
+        let network = all.first()?.as_ref()?.network(&plan.srio_map(), nodes, &all);
+        let members: Vec<_> = (0..nodes.len() as u32).map(Peer).collect();
+        Some(Self { map: HostMap::new(&network, &members)?, network, cache: RefCell::default() })
+    }
+
+    pub fn size(&self) -> usize {
+        self.network.placement.len()
+    }
+
+    pub fn team<'a>(&'a self, rank: usize, tuning: &'a Tuning) -> Team<'a> {
+        let (size, locality) = (self.size(), Locality::Flat);
+        Team { rank, size, remote_size: None, topology: None, locality, wiring: Some(self), tuning }
+    }
+
+    /// The microseconds for which `call` keeps the busiest link busy, with the default settings.
+    pub fn busiest_link(&self, call: &Collective) -> f64 {
+        let (network, tuning) = (&self.network, Tuning::default());
+        let host = |rank: usize| network.host_of(Peer(rank as u32)).unwrap();
+        let mut busy = vec![0.0; network.links.len()];
+        for rank in 0..self.size() {
+            // SAFETY: the schedule is never run.
+            let schedule = unsafe { Schedule::new(call, &self.team(rank, &tuning)) }.unwrap();
+            for step in schedule.steps() {
+                let Step::Send(Member::Local(to), data, _) = step else { continue };
+                for (link, share) in network.shares(host(rank), host(*to)) {
+                    let rate = f64::from(network.links[link].rate);
+                    busy[link] += data.size() as f64 * f64::from(share) / rate;
+                }
+            }
+        }
+        busy.into_iter().fold(0.0, f64::max)
+    }
+}
+
+/// A buffer with no memory behind it, for a schedule that is never run.
+pub fn unbacked(bytes: usize) -> Buffer {
+    // SAFETY: no operation uses it.
+    unsafe { Buffer::bytes(std::ptr::dangling_mut::<u64>().cast(), bytes) }
+}
+
+/// A call on a whole vector of `bytes` that every rank can build. Its root is rank 0.
+pub fn unbacked_call(family: Family, bytes: usize) -> Collective {
+    let (recv, root) = (unbacked(bytes), 0.into());
+    // SAFETY: as above.
+    let send = Some(unsafe { Buffer::bytes(std::ptr::dangling_mut::<u32>().cast(), bytes) });
+    let reduction = Reduction::new(&Op::SUM, &Datatype::UINT32_T).unwrap();
+    match family {
+        Family::Bcast => Collective::Bcast { data: recv, root, is_exact: true },
+        Family::Allgather => Collective::Allgather { send: None, recv: Blocks::Even(recv) },
+        Family::Reduce => Collective::Reduce { send, recv, reduction, root },
+        Family::Allreduce => Collective::Allreduce { send, recv, reduction },
+        Family::ReduceScatter => Collective::ReduceScatter { send, recv, counts: None, reduction },
+        _ => panic!("trees do not serve {family:?}"),
+    }
+}
