@@ -186,13 +186,19 @@ impl<'a> Supervisor<'a> {
         Ok((self.ranks.stage(), Outcome { status: status.unwrap_or(1), cause }))
     }
 
-    /// The job's modelled time, if it was traced. If that is lost, the job still has its status.
+    /// The job's modelled time, if it was traced. The replay can be long, so signals end it.
     fn model_time(&mut self) -> Option<ModelledTime> {
         use Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
         self.flush();
-        let ends = |signal| matches!(signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM);
-        let mut is_interrupted = || self.signals.take().into_iter().any(ends);
-        self.cluster.as_mut()?.model_time(&mut is_interrupted).unwrap_or_else(|cause| {
+        let (ends, mut signal) = ([SIGHUP, SIGINT, SIGQUIT, SIGTERM], None);
+        let modelled = self.cluster.as_mut()?.model_time(&mut || {
+            signal = self.signals.take().into_iter().find(|it| ends.contains(it));
+            signal.is_some()
+        });
+        if let Some(signal) = signal {
+            self.fail(128 + signal as u8, String::new());
+        }
+        modelled.unwrap_or_else(|cause| {
             self.console.say(format_args!("mpirun: the job has no modelled time: {cause:#}"));
             None
         })

@@ -28,7 +28,7 @@ fn plan(name: &str) -> Plan {
 }
 
 /// Rank `i` is on node `i`.
-fn replay(plan: &Plan, transport: &str, costs: Costs, traces: &[Vec<Event>]) -> ModelledTime {
+fn spool(plan: &Plan, transport: &str, traces: &[Vec<Event>]) -> Spool {
     let mut spool = Spool::new();
     for ((rank, events), node) in (0..).zip(traces).zip(plan.topology().nodes()) {
         let (eager_limit, max_fragment) = (16 << 10, 32 << 10);
@@ -38,8 +38,12 @@ fn replay(plan: &Plan, transport: &str, costs: Costs, traces: &[Vec<Event>]) -> 
         let events = control::encode(events).into();
         spool.add(rank, TraceBatch { events, amendments: Vec::new(), end });
     }
+    spool
+}
+
+fn replay(plan: &Plan, transport: &str, costs: Costs, traces: &[Vec<Event>]) -> ModelledTime {
     let model = Model { costs, compute_scale: 2.0, stripes: true };
-    model.replay(spool, plan, &mut || false).unwrap().unwrap().summary()
+    model.replay(spool(plan, transport, traces), plan, &mut || false).unwrap().unwrap().summary()
 }
 
 fn envelope(source: u32) -> Envelope {
@@ -147,6 +151,14 @@ fn a_wait_for_what_no_rank_sent_is_cut_short_and_counted() {
     let modelled = replay(&plan("cartridge"), "srio", Costs::DEFAULT, &traces);
     assert_eq!(modelled.unmatched_waits, 1);
     assert!(modelled.seconds > 0.0);
+}
+
+#[test]
+fn a_long_replay_can_be_interrupted() {
+    let plan = plan("evm-pair");
+    let model = Model { costs: Costs::DEFAULT, compute_scale: 0.0, stripes: true };
+    let outcome = model.replay(spool(&plan, "srio", &stream(1 << 40, 1)), &plan, &mut || true);
+    assert_eq!(outcome.err().unwrap().to_string(), "its replay was interrupted");
 }
 
 /// What `k2mpi bench --costs` would measure between the first node and the node `last`, on boards that
