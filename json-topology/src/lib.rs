@@ -30,13 +30,15 @@ mod read;
 pub mod report;
 mod route;
 mod topology;
+mod traffic;
 mod wiring;
 mod without;
 
-pub use draw::draw;
+pub use draw::{Scale, draw, draw_traffic};
 pub use error::{Diagnostic, Error};
 pub use format::schema;
 pub use k2mpi_k2h::plan::{NodeId, NodePlan};
 pub use plan::{Effort, Plan, PlanOptions};
 pub use topology::Topology;
+pub use traffic::Traffic;
 pub use wiring::{Device, End, Link, LinkKind, Node, Rates, Switch, SwitchId, Wiring};

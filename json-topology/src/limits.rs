@@ -1,6 +1,6 @@
 //! How much a file may hold. Each limit is far above any cluster that was built.
 
-/// Bytes in a topology or `srio_hosts` file.
+/// Bytes in a topology, a `srio_hosts` file or a job's report.
 pub const FILE_BYTES: usize = 8 << 20;
 
 /// Brackets and braces open at once. The format itself needs seven.

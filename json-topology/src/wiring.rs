@@ -3,6 +3,7 @@
 use std::fmt;
 
 use k2mpi_k2h::plan::NodeId;
+use serde::Deserialize;
 
 /// The SRIO ports of a K2H, when each link has one lane.
 pub const SRIO_PORTS: u8 = 4;
@@ -128,7 +129,8 @@ pub struct End {
 }
 
 /// The two interconnects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum LinkKind {
     /// Serial RapidIO.
     Srio,

@@ -100,6 +100,14 @@ fn reports_and_profiles_keep_every_field_that_it_wrote() {
 }
 
 #[test]
+fn its_report_is_drawn() {
+    release()
+        .run("k2mpi topo draw stored/topology.json --traffic stored/sim-report.json")
+        .succeeds()
+        .prints("Traffic of sim-report.json: no modelled time");
+}
+
+#[test]
 fn its_serdes_table_and_firmware_image_open() {
     let sandbox = release();
     sandbox.run("k2mpi serdes stored/serdes.c | cmp - stored/serdes.table").succeeds();

@@ -61,6 +61,32 @@ fn a_drawing_has_every_link_with_its_load() {
 }
 
 #[test]
+fn a_jobs_traffic_is_drawn_on_its_own_wiring_only() {
+    let s = Sandbox::new();
+    s.run(
+        r#"mpicc "$REPOSITORY/examples/nbody.c" -o nbody -lm
+        mpirun --sim cartridge -np 4 --sim-report r.json ./nbody 100 2"#,
+    )
+    .succeeds();
+    let text = s.read("r.json");
+    let report: Value = serde_json::from_str(&text).unwrap();
+    let rows = report["links"].as_array().unwrap();
+    let most = rows.iter().filter_map(|row| row["write_bytes"].as_u64()).max().unwrap();
+    let draw = "k2mpi topo draw cartridge --traffic r.json";
+    let svg = s.run(format!("{draw} --scale 64k")).succeeds().quietly().stdout.clone();
+    let bytes = svg.split("</title>").filter_map(|it| it.rsplit_once("; ")?.1.split_once(" bytes"));
+    let bytes: Vec<u64> = bytes.map(|it| it.0.parse().unwrap()).collect();
+    assert_eq!(bytes.len(), rows.len());
+    assert!(most > 0 && bytes.iter().any(|&it| it >= most) && svg.contains(">48K<"));
+
+    s.run("k2mpi topo draw mesh-4 --traffic r.json").fails_with("another wiring than mesh-4");
+    s.run(format!("{draw} --scale 0")).fails_with("more than 0 bytes");
+    s.run(format!("{draw} --without c1n1")).fails_with("cannot be used with");
+    s.run(format!("{draw} -o ./r.json")).fails_with("will not overwrite");
+    assert_eq!(s.read("r.json"), text);
+}
+
+#[test]
 fn the_schema_describes_the_format() {
     let schema = json_of(&Sandbox::new(), "k2mpi topo schema");
     assert_eq!(schema["required"], json!(["cartridges"]));

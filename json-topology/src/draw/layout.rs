@@ -9,18 +9,24 @@ use std::f64::consts::TAU;
 
 use euclid::vec2;
 
+use super::svg::{Area, Point, area, half_width_of};
 use crate::{Device, Link, LinkKind, NodeId, Topology};
 
-pub(super) const NODE_RADIUS: f64 = 14.0;
+/// Up to this many nodes, the links within a module are labelled too.
+const MOST_DETAILED: usize = 32;
+
+/// Half the least size of a device.
+const HALF_DEVICE: Point = vec2(14.0, 11.0);
+
+/// Each device has this much free space around it to itself, so that a link can always get by.
+pub(super) const CLEARANCE: f64 = 8.0;
 
 /// Between modules, and around the whole: room for a load, or for a stub and its label.
 const GAP: f64 = 40.0;
-const MARGIN: f64 = 50.0;
+const MARGIN: f64 = 34.0;
 
 /// The row lengths that are tried.
 const LONGEST_ROW: usize = 64;
-
-pub(super) type Point = euclid::default::Vector2D<f64>;
 
 /// How a link lies in the grid.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,8 +35,8 @@ pub(super) enum LinkShape {
     Inside,
     /// To the next cell, or to a switch.
     Straight,
-    /// Off one edge and in at the opposite one.
-    Wraps,
+    /// Off one edge and in at the opposite one. It leaves its first end in this direction.
+    Wraps(Point),
     /// Anywhere else.
     Far,
 }
@@ -42,15 +48,23 @@ pub(super) struct Frame<'a> {
     pub half_width: f64,
 }
 
+/// A node or a switch.
+pub(super) struct Place<'a> {
+    pub label: &'a str,
+    pub area: Area,
+}
+
 pub(super) struct Layout<'a> {
     pub size: Point,
     pub frames: Vec<Frame<'a>>,
-    pub places: BTreeMap<Device, Point>,
+    pub places: BTreeMap<Device, Place<'a>>,
+    is_detailed: bool,
     grid: Grid,
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(topology: &'a Topology) -> Self {
+    /// `spread` is 1, or more where links need room for more than one label.
+    pub fn new(topology: &'a Topology, spread: f64) -> Self {
         let mut modules: Vec<(&str, Vec<NodeId>)> = Vec::new();
         for node in topology.node_ids() {
             let name = &*topology.node(node).module;
@@ -74,42 +88,85 @@ impl<'a> Layout<'a> {
             Grid::best(topology, slots.collect())
         };
 
+        let label = |node: NodeId| {
+            let name = topology.name(node);
+            let rest = name.strip_prefix(&topology.node(node).module);
+            rest.filter(|it| !is_flat && !it.is_empty()).unwrap_or(name)
+        };
+        let half_size = |label| vec2(half_width_of(label) + 2.0, 0.0).max(HALF_DEVICE);
+        let largest = topology.node_ids().map(label).map(half_size).fold(HALF_DEVICE, Point::max);
+        // Beneath switches, the circle is turned so that no node hides behind another.
+        let tilt = if topology.switches().is_empty() { 0.0 } else { -0.25 };
         // A small fabric is spread out, to make room for the load of every link.
-        let spacing = if topology.nodes().len() <= super::MOST_DETAILED { 15.0 } else { 9.0 };
-        let radius_for = |nodes: usize| if nodes < 2 { 0.0 } else { spacing * nodes.max(4) as f64 };
-        let half_width =
-            radius_for(modules.iter().map(|it| it.1.len()).max().unwrap_or(0)) + NODE_RADIUS + 6.0;
-        let pitch = 2.0 * half_width + if is_flat { 1.5 * GAP } else { GAP };
-        let top = MARGIN + if topology.switches().is_empty() { 0.0 } else { 2.0 * GAP };
-        let width = 2.0 * (MARGIN + half_width) + pitch * grid.last.0 as f64;
-        let height = top + MARGIN + 2.0 * half_width + pitch * grid.last.1 as f64;
-        let mut layout =
-            Self { size: vec2(width, height), frames: Vec::new(), places: BTreeMap::new(), grid };
-        for (name, nodes) in modules {
-            let (x, y) = layout.grid.cells[usize::from(nodes[0].0)];
+        let is_detailed = topology.nodes().len() <= MOST_DETAILED;
+        let spacing = spread * if is_detailed { 15.0 } else { 9.0 };
+        let circles: Vec<_> =
+            modules.iter().map(|it| circle(it.1.len(), tilt, spacing, largest)).collect();
+        let radius = circles.iter().flatten().map(|it| it.length()).fold(0.0, f64::max);
+        let half_width = radius.round() + largest.x + 6.0;
+
+        let pitch = 2.0 * half_width + spread * if is_flat { 1.5 * GAP } else { GAP };
+        let stub_label = topology.nodes().iter().map(|it| half_width_of(&it.name));
+        let margin =
+            vec2(stub_label.fold(0.0, f64::max) * 2.0, 16.0) + Point::splat(MARGIN * spread);
+        let top = margin.y + if topology.switches().is_empty() { 0.0 } else { 2.0 * GAP * spread };
+        let width = 2.0 * (margin.x + half_width) + pitch * grid.last.0 as f64;
+        let height = top + margin.y + 2.0 * half_width + pitch * grid.last.1 as f64;
+        let (mut frames, mut places) = (Vec::new(), BTreeMap::new());
+        for ((name, nodes), circle) in modules.into_iter().zip(circles) {
+            let (x, y) = grid.cells[usize::from(nodes[0].0)];
             let centre =
-                vec2(MARGIN + half_width + pitch * x as f64, top + half_width + pitch * y as f64);
-            // Beneath switches, the circle is turned so that no node hides behind another.
-            let tilt = if topology.switches().is_empty() { 0.0 } else { -0.25 };
-            for (index, &node) in nodes.iter().enumerate() {
-                let (sin, cos) = (TAU * (index as f64 + tilt) / nodes.len() as f64).sin_cos();
-                let place = centre + vec2(sin, -cos) * radius_for(nodes.len());
-                layout.places.insert(node.into(), place);
+                vec2(margin.x + half_width + pitch * x as f64, top + half_width + pitch * y as f64);
+            for (node, offset) in nodes.into_iter().zip(circle) {
+                let label = label(node);
+                let area = area(centre + offset, half_size(label));
+                places.insert(node.into(), Place { label, area });
             }
-            layout.frames.extend((!is_flat).then_some(Frame { name, centre, half_width }));
+            frames.extend((!is_flat).then_some(Frame { name, centre, half_width }));
         }
-        let switches = topology.switches().len() as f64;
-        layout.size.x = layout.size.x.max(2.0 * GAP * switches);
+
+        let half_switch = |name| half_size(name) + vec2(HALF_DEVICE.x, 0.0);
+        let switches = topology.switches();
+        let widest = switches.iter().map(|it| half_switch(&it.name).x).fold(0.0, f64::max);
+        let width = width.max((2.0 * widest + GAP * spread) * switches.len() as f64);
         for (index, switch) in topology.devices().skip(topology.nodes().len()).enumerate() {
-            let x = layout.size.x * (index as f64 + 0.5) / switches;
-            layout.places.insert(switch, vec2(x, MARGIN));
+            let label = topology.name(switch);
+            let centre = vec2(width * (index as f64 + 0.5) / switches.len() as f64, margin.y);
+            places.insert(switch, Place { label, area: area(centre, half_switch(label)) });
         }
-        layout
+        Self { size: vec2(width, height).ceil(), frames, places, is_detailed, grid }
     }
 
     pub fn shape(&self, link: &Link) -> LinkShape {
         self.grid.shape(link)
     }
+
+    pub fn has_room_to_label(&self, link: &Link) -> bool {
+        self.is_detailed || self.shape(link) != LinkShape::Inside
+    }
+
+    pub fn centre(&self, device: Device) -> Point {
+        self.places[&device].area.center().to_vector()
+    }
+}
+
+/// Where a module's nodes stand, from its centre. The radius is `spacing` for each node, or more if
+/// nodes of that `half_size` would otherwise lack their clearance.
+fn circle(nodes: usize, tilt: f64, spacing: f64, half_size: Point) -> Vec<Point> {
+    let direction = |index: usize| {
+        let (sin, cos) = (TAU * (index as f64 + tilt) / nodes as f64).sin_cos();
+        vec2(sin, -cos)
+    };
+    let directions: Vec<Point> = (0..nodes).map(direction).collect();
+    let needed = (half_size + Point::splat(CLEARANCE + 1.0)) * 2.0;
+    let mut radius = if nodes < 2 { 0.0 } else { spacing * nodes.max(4) as f64 };
+    for (index, &a) in directions.iter().enumerate() {
+        for &b in &directions[..index] {
+            let enough = needed.component_div((a - b).abs());
+            radius = radius.max(enough.x.min(enough.y));
+        }
+    }
+    directions.into_iter().map(|it| it * radius).collect()
 }
 
 /// The numbers that end the modules' names, counted from 1, if those tell them apart. That keeps
@@ -135,7 +192,7 @@ impl Grid {
     fn best(topology: &Topology, mut slots: Vec<(NodeId, usize)>) -> Self {
         slots.sort_unstable();
         // Of those that fit equally well, the one nearest to the shape of a page. Under switches
-        // that is a single line, so that no link passes behind a node.
+        // that is a single line, so that few links must go round a node.
         let aspect = if topology.switches().is_empty() { 3 } else { LONGEST_ROW };
         let cost = |grid: &Self| {
             (grid.far_links(topology), (grid.last.0 + 1).max(aspect * (grid.last.1 + 1)))
@@ -169,7 +226,10 @@ impl Grid {
         match (a.0.abs_diff(b.0), a.1.abs_diff(b.1)) {
             (0, 0) => LinkShape::Inside,
             (0, 1) | (1, 0) => LinkShape::Straight,
-            apart if apart == (self.last.0, 0) || apart == (0, self.last.1) => LinkShape::Wraps,
+            apart if apart == (self.last.0, 0) || apart == (0, self.last.1) => {
+                let outwards = vec2(a.0 as f64 - b.0 as f64, a.1 as f64 - b.1 as f64);
+                LinkShape::Wraps(outwards.normalize())
+            }
             _ => LinkShape::Far,
         }
     }

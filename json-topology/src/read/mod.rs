@@ -7,6 +7,7 @@
 mod declared;
 mod hosts;
 mod resolve;
+mod sim_report;
 mod source;
 mod syntax;
 mod values;
@@ -16,6 +17,7 @@ use std::io::Read;
 use std::path::Path;
 
 pub(crate) use hosts::read as hosts;
+pub(crate) use sim_report::read as sim_report;
 use source::SourceFile;
 
 use crate::{Error, Topology, limits};

@@ -2,6 +2,7 @@
 
 mod builtins;
 mod checker;
+mod drawings;
 mod fabrics;
 mod files;
 mod planner;

@@ -7,13 +7,15 @@ mod planning;
 
 use std::fmt::Display;
 use std::fs;
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 pub(crate) use discover_node::discover_node;
-use k2mpi_topology::{Error, NodeId, Plan, Topology, report};
+use k2mpi_params::Value;
+use k2mpi_topology::{Error, NodeId, Plan, Scale, Topology, Traffic, report};
 pub(crate) use planning::Planning;
 
 use crate::print;
@@ -48,6 +50,12 @@ enum Action {
     Draw {
         #[command(flatten)]
         input: PlanInput,
+        /// Draw what a job put on the links, from its --sim-report file
+        #[arg(long, value_name = "REPORT", conflicts_with_all = ["nodes", "without", "effort"])]
+        traffic: Option<PathBuf>,
+        /// Draw the traffic on a linear scale up to BYTES, such as 8m, and not on the logarithmic one
+        #[arg(long, value_name = "BYTES", requires = "traffic", value_parser = linear_scale)]
+        scale: Option<Scale>,
         /// Write to FILE
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
@@ -104,7 +112,14 @@ impl Action {
                 let plan = input.plan()?;
                 print(format_args!("{}\n{}", report::tables(&plan), report::summary(&plan)))
             }
-            Self::Draw { input, output } => {
+            Self::Draw { input, traffic: Some(report), scale, output } => {
+                let topology = input.topology()?;
+                let traffic = Traffic::load(&topology, report)?;
+                output.iter().try_for_each(|output| ensure_distinct(output, report))?;
+                let drawing = k2mpi_topology::draw_traffic(&traffic, scale.unwrap_or_default());
+                input.output_text(output.as_deref(), drawing)
+            }
+            Self::Draw { input, output, .. } => {
                 input.output_text(output.as_deref(), k2mpi_topology::draw(&input.plan()?))
             }
             Self::Discover(options) => print(discover::discover(&options.words)?.to_json()),
@@ -114,7 +129,7 @@ impl Action {
 }
 
 impl PlanInput {
-    fn plan(&self) -> Result<Plan> {
+    fn topology(&self) -> Result<Topology> {
         let mut topology = k2mpi_launch::site::load_topology(&self.file)?;
         if let Some(hosts) = &self.hosts {
             topology = topology.with_hosts(hosts)?;
@@ -122,6 +137,11 @@ impl PlanInput {
         for warning in topology.warnings() {
             eprintln!("warning: {warning}");
         }
+        Ok(topology)
+    }
+
+    fn plan(&self) -> Result<Plan> {
+        let topology = self.topology()?;
         let mut nodes: Vec<NodeId> = Vec::new();
         for name in self.nodes.iter().map(|name| name.trim()).filter(|name| !name.is_empty()) {
             for device in topology.devices_called(name)? {
@@ -141,14 +161,18 @@ impl PlanInput {
     }
 
     fn save(&self, path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-        let target = path.canonicalize().ok();
-        let mut inputs =
-            self.hosts.iter().chain([&self.file]).filter_map(|it| it.canonicalize().ok());
-        ensure!(
-            inputs.all(|file| Some(file) != target),
-            "will not overwrite the input, {}",
-            path.display()
-        );
+        self.hosts.iter().chain([&self.file]).try_for_each(|input| ensure_distinct(path, input))?;
         fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
     }
+}
+
+fn ensure_distinct(output: &Path, input: &Path) -> Result<()> {
+    let is_same = input.canonicalize().is_ok_and(|it| Some(it) == output.canonicalize().ok());
+    ensure!(!is_same, "will not overwrite the input, {}", output.display());
+    Ok(())
+}
+
+fn linear_scale(text: &str) -> Result<Scale, String> {
+    let most = NonZeroU64::new(usize::parse(text)? as u64);
+    most.map(Scale::Linear).ok_or_else(|| "expected more than 0 bytes".into())
 }
