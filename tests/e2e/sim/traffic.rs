@@ -159,3 +159,14 @@ fn the_report_has_the_documented_shape_even_when_the_job_fails() {
             .all(|key| report["nodes"][0][key].is_u64())
     );
 }
+
+/// Shortest paths put 8 blocks on the average link.
+#[test]
+fn an_alltoall_loads_the_links_of_a_torus_alike() {
+    const BLOCK: u64 = (4 << 20) / 16;
+    let job = format!("--sim torus-16 --mca btl self,srio -np 16 ./one_alltoall {BLOCK}");
+    let report = report_of(&sandbox_with(&["one_alltoall"]), &job, "checked");
+    let busiest = report.links.iter().map(|row| row.write_bytes + row.read_bytes).max().unwrap();
+    println!("{:.3} blocks on the busiest link", busiest as f64 / BLOCK as f64);
+    assert_carries(busiest, 8 * BLOCK);
+}
