@@ -58,7 +58,7 @@ pub fn cart_create(
 
 pub fn cart_map(comm: &Comm, dims: &[c_int], periods: &[c_int]) -> Result<Option<c_int>> {
     // A grid with an empty axis has no room for any rank.
-    comm.rank_within(if dims.contains(&0) { 0 } else { grid(dims, periods)?.size() })
+    if dims.contains(&0) { comm.rank_within(0) } else { comm.rank_in_grid(&grid(dims, periods)?) }
 }
 
 pub fn cart_sub(comm: &Comm, keep: Array<c_int>) -> Result<Comm> {

@@ -3,6 +3,7 @@
 mod cuts;
 mod discover;
 mod generations;
+mod grids;
 mod hierarchy;
 mod jobs;
 mod kept_formats;

@@ -1,18 +1,22 @@
 //! The constructors and accessors of communicators with a process topology.
 //!
 //! A topology's edges join ranks, not processes. If the program allows reordering and the user has
-//! turned it on, processes take the ranks that put neighbours closest together. Rank 0 computes
-//! that order from the BTL latency between each pair.
+//! turned it on, rank 0 chooses each process's new rank. A grid is laid along the fabric's links. For
+//! a graph, or where the links are not known, it goes by the BTL latency between each pair.
 
 use alloc::vec;
 use alloc::vec::Vec;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::coll::{Blocks, Collective};
+use crate::coll::{Blocks, Collective, Root};
 use crate::comm::buffer_of;
-use crate::topology::{Adjacency, Cartesian, Edge, Graph, Neighbor, Topology, place};
+use crate::network::Network;
+use crate::topology::{Adjacency, Cartesian, Edge, Graph, Neighbor, Site, Topology, embed, place};
 use crate::{Comm, Error, Result, ensure, error};
+
+/// Firmware never reorders. A constant that says so keeps the search out of its code.
+const CAN_EMBED: bool = cfg!(not(target_os = "none"));
 
 /// One end of an edge, as sent to the rank at that end.
 #[derive(Clone, FromBytes, IntoBytes, Immutable)]
@@ -61,7 +65,11 @@ impl Comm {
 
     /// `MPI_Cart_create`. Processes that the grid has no room for get no communicator.
     pub fn create_cartesian(&self, grid: Cartesian, reorder: bool) -> Result<Option<Self>> {
-        let comm = self.reordered(grid.size(), self.reorders(reorder).then(|| grid.edges()))?;
+        let comm = if CAN_EMBED && let Some((network, sites)) = self.sites_to_reorder(reorder) {
+            self.embedded(&grid, network, &sites)?
+        } else {
+            self.reordered(grid.size(), self.reorders(reorder).then(|| grid.edges()))?
+        };
         Ok(comm.map(|comm| comm.with_topology(Some(Topology::Cartesian(grid).into()))))
     }
 
@@ -108,8 +116,18 @@ impl Comm {
         comm.with_edge_ends(ends.into_iter().flatten(), own.weighted)
     }
 
-    /// `MPI_Cart_map` and `MPI_Graph_map`: this process's rank in a topology of `size` ranks,
-    /// without reordering.
+    /// `MPI_Cart_map`: the rank that this process would have in `grid`. The call is local, so each
+    /// caller makes the whole search, and ranks move only if the links are known.
+    pub fn rank_in_grid(&self, grid: &Cartesian) -> Result<Option<i32>> {
+        let given = self.rank_within(grid.size())?;
+        if CAN_EMBED && let Some((network, sites)) = self.sites_to_reorder(true) {
+            let order = embed(grid, network, &sites);
+            return Ok(order.iter().position(|&it| it == self.rank() as usize).map(|it| it as i32));
+        }
+        Ok(given)
+    }
+
+    /// `MPI_Graph_map`: this process's rank in a topology of `size` ranks, without reordering.
     pub fn rank_within(&self, size: usize) -> Result<Option<i32>> {
         let room = self.size() as usize;
         ensure!(!self.is_inter(), Comm, "a topology needs an intracommunicator");
@@ -124,6 +142,37 @@ impl Comm {
     /// Many programs allow reordering but rely on keeping their ranks, so the user must ask too.
     fn reorders(&self, is_allowed: bool) -> bool {
         is_allowed && self.mpi().config().reorder
+    }
+
+    /// The fabric and where each process is on it, if ranks may move and all are on it. Every
+    /// member gets the same answer.
+    fn sites_to_reorder(&self, is_allowed: bool) -> Option<(&'static Network, Vec<Site>)> {
+        let mpi = self.mpi();
+        let network = mpi.runtime().network().filter(|_| self.reorders(is_allowed))?;
+        let site = |&peer| Some(Site { module: mpi.module_of(peer), host: network.host_of(peer)? });
+        Some((network, self.group().members().iter().map(site).collect::<Option<_>>()?))
+    }
+
+    /// A communicator of the ranks of `grid`, laid along `network`. Only rank 0 searches, since
+    /// ranks may outnumber cores.
+    fn embedded(
+        &self,
+        grid: &Cartesian,
+        network: &Network,
+        sites: &[Site],
+    ) -> Result<Option<Self>> {
+        self.rank_within(grid.size())?;
+        let mut order: Vec<i32> = match self.rank() {
+            0 => embed(grid, network, sites).into_iter().map(|it| it as i32).collect(),
+            _ => vec![0; grid.size()],
+        };
+        // SAFETY: the vector is only lent for this blocking call.
+        unsafe {
+            let data = buffer_of(&mut order);
+            self.collective(&Collective::Bcast { data, root: Root::Rank(0), is_exact: true })?;
+        }
+        let rank = order.iter().position(|&it| it == self.rank());
+        self.split(rank.map(|_| 0), rank.unwrap_or(0) as i32)
     }
 
     fn check_ends(&self, mut ranks: impl Iterator<Item = usize>) -> Result<()> {

@@ -4,12 +4,14 @@
 //! constructor such as `create_cartesian`.
 
 mod cartesian;
+mod embedding;
 mod graph;
 mod placement;
 
 use alloc::vec::Vec;
 
 pub use cartesian::{Axis, Cartesian, balanced_dimensions};
+pub use embedding::{Site, embed};
 pub use graph::{Adjacency, Edge, Graph, Neighbor};
 pub use placement::place;
 

@@ -1,4 +1,5 @@
-//! Rank reordering: maps the ranks of a topology to processes, so that neighbours are close.
+//! Rank reordering by distances alone: maps ranks to processes, so that neighbours are close. It
+//! serves graphs, and grids whose links are not known.
 //!
 //! This is the quadratic assignment problem, so the search is a heuristic. It improves both the
 //! given order and a greedy one by pairwise swaps, and keeps the better.
