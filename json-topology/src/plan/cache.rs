@@ -10,7 +10,7 @@ use crate::{Error, Topology};
 
 /// Tells this planner's files from an older one's. It is the digest of sample plans, so the test
 /// below fails when the planner changes, or when a machine plans differently from the others.
-const PLANNER: u64 = 0xD9A9_C6A8_BB24_7D86;
+const PLANNER: u64 = 0x317D_6BAE_0301_D4B2;
 
 /// A fabric of fewer nodes is planned in moments.
 const FEWEST_NODES: usize = 24;
@@ -69,12 +69,19 @@ fn store(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Effort;
     use crate::generate::torus;
 
     #[test]
     fn every_machine_makes_the_sample_plans() {
-        let samples = [torus(7, 6).unwrap().without(&["c3n2"]).unwrap(), torus(4, 4).unwrap()];
-        let plans = samples.iter().map(|it| Plan::new(it, &PlanOptions::default()).unwrap());
+        let samples = [
+            (torus(7, 6).unwrap().without(&["c3n2"]).unwrap(), Effort::Normal),
+            (torus(4, 4).unwrap(), Effort::Normal),
+            (torus(7, 5).unwrap().without(&["c3n2"]).unwrap(), Effort::High),
+        ];
+        let plans = samples.iter().map(|&(ref topology, effort)| {
+            Plan::new(topology, &PlanOptions { effort, nodes: None }).unwrap()
+        });
         let digest = plans.fold(0, |digest, plan| digest ^ plan.digest());
         assert_eq!(digest, PLANNER, "if the planner was meant to change, PLANNER is {digest:#X}");
     }

@@ -3,23 +3,29 @@
 //! It starts from a spanning [`tree`], which always obeys both rules, and never gives up the best
 //! valid routes that it has. To find better ones, the [`search`]
 //!
-//! 1. [`anneal`]s a [`ranking`] of the channels, which says what turns to give up against deadlock;
+//! 1. [`anneal`]s a [`ranking`] of the channels, which says what turns to give up against deadlock,
+//!    or takes dimension order if the network is a [`product`];
 //! 2. takes the [`shortest`] paths that remain, with a [`numbering`] that suits them;
 //! 3. squeezes those into the tables by [`negotiation`], in which each node in turn picks its
-//!    cheapest [`ranges`] while the price of breaking a rule goes up.
+//!    cheapest [`ranges`] while the price of breaking a rule goes up. At high effort, a slower
+//!    [`fitting`] does most of that first.
 //!
 //! All arithmetic is on integers and all chance is seeded, so every machine finds the same plan.
 
 mod anneal;
+mod congestion;
 mod cut;
+mod fitting;
 mod graph;
 mod ids;
 mod negotiation;
 mod numbering;
+mod onward;
 mod product;
 mod random;
 mod ranges;
 mod ranking;
+mod regrets;
 mod repair;
 mod reroute;
 mod routes;

@@ -7,7 +7,7 @@ use crate::wiring::SRIO_PORTS;
 /// The cost of a choice that is ruled out. Sums of it stay far from overflow, as they saturate here.
 pub(super) const IMPOSSIBLE: i64 = i64::MAX / 4;
 
-const PORTS: usize = SRIO_PORTS as usize;
+pub(super) const PORTS: usize = SRIO_PORTS as usize;
 
 /// Tables are told apart by their entries: 1 to 8, or more.
 const SIZES: usize = FORWARDING_ENTRIES + 1;

@@ -1,11 +1,12 @@
 //! Spending a budget of steps on attempts, and keeping the best routes that obey the rules.
 
-use super::anneal::anneal;
+use super::anneal::{anneal, anneal_balanced};
+use super::fitting::{self, Fitting};
 use super::graph::Graph;
 use super::ids::Ids;
 use super::negotiation::{Negotiation, OpeningPrices};
 use super::random::Random;
-use super::ranking::Ranking;
+use super::ranking::{Distance, Ranking};
 use super::routes::Routes;
 use super::traffic::{HOP, LoadedRoutes};
 use super::tree::Tree;
@@ -24,6 +25,27 @@ const NEGOTIATION_STEPS: u64 = 6000;
 /// The opening prices for routes that start with many violations.
 const OPENING: OpeningPrices =
     OpeningPrices { penalty: 4 * HOP, excess_entry: 2 * HOP, congestion: 12, protected_rounds: 15 };
+
+/// The opening prices for routes that a fitting has left with a few.
+const CLOSING: OpeningPrices = OpeningPrices {
+    penalty: 30 * HOP,
+    excess_entry: 100 * HOP,
+    congestion: 12,
+    protected_rounds: 0,
+};
+
+/// With fewer targets, tables are seldom full, and many quick attempts beat one fitting.
+const FEWEST_FITTED_TARGETS: usize = 32;
+
+/// The fittings are worth starting only with a budget of this many steps for each cell.
+const FITTING_STEPS: u64 = 100_000;
+
+/// The rankings that are annealed for fitting, and how many of the best are fitted.
+const RANKINGS: u64 = 10;
+const FITTINGS: u64 = 3;
+
+/// How often the best routes are then fitted again, from halfway.
+const REFITTINGS: u64 = 3;
 
 /// A table that could not be made to fit.
 pub(super) struct Overfull {
@@ -125,16 +147,25 @@ impl<'a> Search<'a> {
         }
 
         let cells = (graph.vertices.len() * graph.targets.len()) as u64;
-        let can_negotiate = cells * NEGOTIATION_STEPS <= self.budget.total;
+        if cells * NEGOTIATION_STEPS > self.budget.total {
+            return;
+        }
+        if effort == Effort::High
+            && graph.targets.len() >= FEWEST_FITTED_TARGETS
+            && cells * FITTING_STEPS <= self.budget.total
+            && !self.is_pinned.contains(&true)
+            && !graph.vertices.iter().any(|vertex| vertex.is_switch())
+        {
+            self.fit_best_rankings(&up_down);
+        }
         let mut dimension_order = product::dimension_order(graph, &up_down);
-        while can_negotiate && self.steps < self.budget.total {
+        while self.steps < self.budget.total {
             if self.best.is_none() || self.steps < self.budget.total / 5 * 3 {
                 self.restart(tree, &up_down);
             } else if let Some(ranks) = dimension_order.take() {
-                let ranking = Ranking::new(graph, ranks);
+                let ranking = Ranking::<u8>::new(graph, ranks);
                 if ranking.total_hops().is_some() {
-                    let routes = shortest::routes(graph, &ranking, self.ids, &mut self.random);
-                    let allowed = turns::climbing(graph, ranking.ranks());
+                    let (routes, allowed) = self.shortest_routes(&ranking);
                     self.negotiate(self.open(routes, allowed, OPENING));
                 }
             } else {
@@ -143,22 +174,71 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// `ranking` must leave a path from every vertex to every target. Also returns its turns.
+    fn shortest_routes(&mut self, ranking: &Ranking<impl Distance>) -> (Routes, Vec<bool>) {
+        let routes = shortest::routes(self.graph, ranking, self.ids, &mut self.random);
+        (routes, turns::climbing(self.graph, ranking.ranks()))
+    }
+
     fn restart(&mut self, tree: &Tree, up_down: &[usize]) {
-        let graph = self.graph;
+        let (graph, Budget { sweeps, annealing, .. }) = (self.graph, self.budget);
         let plain = Ranking::new(graph, up_down.to_vec());
         let mut annealed = Ranking::new(graph, up_down.to_vec());
-        anneal(graph, &mut annealed, self.budget.sweeps, self.budget.annealing, &mut self.random);
+        anneal(graph, &mut annealed, sweeps, annealing, &mut self.random);
         self.steps += annealed.steps;
         let rankings = [annealed, plain].into_iter().filter_map(|it| Some((it.total_hops()?, it)));
-        let (routes, ranks) = match rankings.min_by_key(|&(hops, _)| hops) {
-            Some((_, ranking)) => (
-                shortest::routes(graph, &ranking, self.ids, &mut self.random),
-                ranking.ranks().to_vec(),
-            ),
+        let (routes, allowed) = match rankings.min_by_key(|&(hops, _)| hops) {
+            Some((_, ranking)) => self.shortest_routes(&ranking),
             // Its paths are too long for a ranking to measure.
-            None => (tree.routes(graph, self.ids), up_down.to_vec()),
+            None => (tree.routes(graph, self.ids), turns::climbing(graph, up_down)),
         };
-        self.negotiate(self.open(routes, turns::climbing(graph, &ranks), OPENING));
+        self.negotiate(self.open(routes, allowed, OPENING));
+    }
+
+    /// Spends most of the budget on a few slow attempts, which suits a large network.
+    fn fit_best_rankings(&mut self, up_down: &[usize]) {
+        let (graph, budget) = (self.graph, self.budget);
+        let mut rankings = Vec::new();
+        for _ in 0..RANKINGS {
+            let mut ranking = Ranking::new(graph, up_down.to_vec());
+            let steps = budget.total / 3 / RANKINGS;
+            let mut loads =
+                anneal_balanced(graph, &mut ranking, budget.sweeps, steps, &mut self.random);
+            self.steps += ranking.steps;
+            // Tables will shift the loads a little, so the few greatest say more than the one.
+            loads.sort_unstable();
+            let load = loads.get(loads.len() * 49 / 50).copied().unwrap_or(0);
+            let hops = loads.iter().map(|&it| u64::from(it)).sum();
+            if ranking.total_hops().is_some() {
+                rankings.push((self.score(hops, load.into()).cost, ranking));
+            }
+        }
+        rankings.sort_by_key(|&(cost, _)| cost);
+        let share = budget.total / 5 * 2 / (2 * FITTINGS + REFITTINGS);
+        for (_, ranking) in rankings.iter().take(FITTINGS as usize) {
+            let (routes, allowed) = self.shortest_routes(ranking);
+            self.fit(Fitting::new(graph, routes, allowed), 0, 2 * share);
+        }
+        for _ in 0..REFITTINGS {
+            let Some(Candidate { routes, allowed, .. }) = &self.best else { return };
+            self.fit(
+                Fitting::new(graph, routes.clone(), allowed.clone()),
+                fitting::STAGES / 2,
+                share,
+            );
+        }
+    }
+
+    fn fit(&mut self, mut fitting: Fitting<'a>, first_stage: i64, steps: u64) {
+        let routes = fitting.run(first_stage, steps, &mut self.random);
+        self.steps += fitting.steps();
+        let mut negotiation = Negotiation::new(routes, fitting.allowed, self.is_pinned, CLOSING);
+        if negotiation.violations.count() == 0 {
+            self.polish(&mut negotiation);
+            self.close(&negotiation);
+        } else {
+            self.negotiate(negotiation);
+        }
     }
 
     fn perturb_best(&mut self) {
@@ -214,15 +294,19 @@ impl<'a> Search<'a> {
         }
     }
 
+    fn score(&self, hops: u64, busiest: u64) -> Score {
+        let stretched = |cost: u128, _| {
+            cost.saturating_mul(hops.into()) / u128::from(self.shortest_hops.max(1))
+        };
+        Score {
+            has_detours: hops > self.shortest_hops,
+            cost: (0..16).fold(u128::from(busiest) << 16, stretched),
+        }
+    }
+
     fn keep_if_best(&mut self, negotiation: &Negotiation) -> Score {
         let Negotiation { traffic, allowed, violations, .. } = negotiation;
-        let stretched = |cost: u128, _| {
-            cost.saturating_mul(traffic.hops().into()) / u128::from(self.shortest_hops.max(1))
-        };
-        let score = Score {
-            has_detours: traffic.hops() > self.shortest_hops,
-            cost: (0..16).fold(u128::from(traffic.busiest()) << 16, stretched),
-        };
+        let score = self.score(traffic.hops(), traffic.busiest());
         if violations.count() == 0
             && self.best.as_ref().is_none_or(|best| score < best.score)
             && traffic.routes.switches_are_programmable(self.graph)

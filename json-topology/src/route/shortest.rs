@@ -6,7 +6,7 @@ use super::graph::Graph;
 use super::ids::Ids;
 use super::numbering::TourCosts;
 use super::random::Random;
-use super::ranking::Ranking;
+use super::ranking::{Distance, Ranking};
 use super::routes::Routes;
 
 /// A bit for each channel: whether it starts one of its vertex's shortest paths to some target.
@@ -14,7 +14,7 @@ struct BestExits(Vec<u64>);
 
 impl BestExits {
     /// `target` counts among the graph's targets.
-    fn new(graph: &Graph, ranking: &Ranking, target: usize) -> Self {
+    fn new(graph: &Graph, ranking: &Ranking<impl Distance>, target: usize) -> Self {
         let mut bits = vec![0; graph.channels.len().div_ceil(64)];
         let distance = |exit| ranking.distance(exit, target);
         for vertex in (0..graph.vertices.len()).filter(|&vertex| vertex != graph.targets[target]) {
@@ -36,7 +36,12 @@ impl BestExits {
 }
 
 /// `ranking` must leave a path from every vertex to every target.
-pub(super) fn routes(graph: &Graph, ranking: &Ranking, ids: &Ids, random: &mut Random) -> Routes {
+pub(super) fn routes(
+    graph: &Graph,
+    ranking: &Ranking<impl Distance>,
+    ids: &Ids,
+    random: &mut Random,
+) -> Routes {
     let best: Vec<_> =
         (0..graph.targets.len()).map(|it| BestExits::new(graph, ranking, it)).collect();
     let order = TourCosts::new(best.len(), |a, b| best[a].differences(&best[b])).order(random);
