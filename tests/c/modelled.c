@@ -2,7 +2,7 @@
  *
  *   modelled send|direct|put BYTES   rank 0 moves BYTES to the last rank
  *   modelled compute MS              rank 0 computes for MS of CPU time, and sleeps as long
- *   modelled poll MS                 rank 0 polls for MS, until the last rank sends
+ *   modelled poll MS                 rank 0 polls for MS of CPU time
  *   modelled alltoall BYTES          each rank sends BYTES to each
  *   modelled mixed SEED              every kind of call, with pauses that SEED chooses
  */
@@ -56,16 +56,11 @@ static void compute(int millis)
     sleep_us(millis * 1000L);
 }
 
-static void poll_for_message(int millis)
+static void poll_in_vain(int millis)
 {
-    if (rank == size - 1) {
-        sleep_us(millis * 1000L);
-        MPI_Send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
-    } else if (rank == 0) {
-        for (int has_come = 0; !has_come;)
+    for (clock_t end = clock() + millis * (CLOCKS_PER_SEC / 1000); clock() < end;)
+        for (int i = 0, has_come; i < 1000; i++)
             MPI_Iprobe(size - 1, 0, MPI_COMM_WORLD, &has_come, MPI_STATUS_IGNORE);
-        MPI_Recv(NULL, 0, MPI_BYTE, size - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    }
 }
 
 static void receive_any(int bytes, int tag)
@@ -232,7 +227,8 @@ int main(int argc, char **argv)
         in = calloc(size, number);
         MPI_Alltoall(out, number, MPI_BYTE, in, number, MPI_BYTE, MPI_COMM_WORLD);
     } else if (!strcmp(argv[1], "poll")) {
-        poll_for_message(number);
+        if (rank == 0)
+            poll_in_vain(number);
     } else if (strcmp(argv[1], "compute")) {
         move(argv[1], number);
     } else if (rank == 0) {

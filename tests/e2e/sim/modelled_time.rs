@@ -113,8 +113,9 @@ fn computing_counts_only_with_a_scale() {
     // It would be twice as much if the sleep counted.
     assert!((0.49..0.9).contains(&scaled), "{scaled}");
     let polling =
-        seconds(&sandbox, "--mca sim_compute_scale 1 --sim evm-pair -np 2 ./modelled poll 400");
-    assert!(polling < 0.01, "{polling}");
+        seconds(&sandbox, "--mca sim_compute_scale 1 --sim evm-pair -np 2 ./modelled poll 300");
+    // Only the gaps in which the host was interrupted are left.
+    assert!(polling < 0.03, "{polling}");
     sandbox.run(format!("mpirun --mca sim_compute_scale -1 {job}")).fails_with("a number from 0");
 }
 
