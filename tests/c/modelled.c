@@ -1,6 +1,8 @@
 /* Traffic whose modelled time is known, or must not depend on the host.
  *
  *   modelled send|direct|put BYTES   rank 0 moves BYTES to the last rank
+ *   modelled bsend BYTES             likewise, with MPI_Bsend
+ *   modelled spawn BYTES             likewise, once the last rank has had a spawned job's message
  *   modelled compute MS              rank 0 computes for MS of CPU time, and sleeps as long
  *   modelled poll MS                 rank 0 polls for MS of CPU time
  *   modelled alltoall BYTES          each rank sends BYTES to each
@@ -43,10 +45,29 @@ static void move(const char *how, int bytes)
         MPI_Alloc_mem(bytes, MPI_INFO_NULL, &data);
     else
         data = calloc(bytes, 1);
-    if (rank == 0)
+    if (rank == 0 && !strcmp(how, "bsend")) {
+        MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+        MPI_Bsend(data, bytes, MPI_BYTE, size - 1, 0, MPI_COMM_WORLD);
+    } else if (rank == 0)
         MPI_Send(data, bytes, MPI_BYTE, size - 1, 0, MPI_COMM_WORLD);
     else if (rank == size - 1)
         MPI_Recv(data, bytes, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+static void move_after_spawned(char **argv, int bytes)
+{
+    MPI_Comm other;
+    MPI_Comm_get_parent(&other);
+    if (other != MPI_COMM_NULL) {
+        MPI_Send(NULL, 0, MPI_BYTE, 0, 0, other);
+        return;
+    }
+    if (rank == size - 1) {
+        MPI_Comm_spawn(argv[0], argv + 1, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &other,
+                       MPI_ERRCODES_IGNORE);
+        MPI_Recv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, other, MPI_STATUS_IGNORE);
+    }
+    move("send", bytes);
 }
 
 static void compute(int millis)
@@ -226,6 +247,8 @@ int main(int argc, char **argv)
         out = calloc(size, number);
         in = calloc(size, number);
         MPI_Alltoall(out, number, MPI_BYTE, in, number, MPI_BYTE, MPI_COMM_WORLD);
+    } else if (!strcmp(argv[1], "spawn")) {
+        move_after_spawned(argv, number);
     } else if (!strcmp(argv[1], "poll")) {
         if (rank == 0)
             poll_in_vain(number);

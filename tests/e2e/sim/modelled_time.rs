@@ -73,6 +73,29 @@ fn rdma_spares_the_cores_their_copies() {
 }
 
 #[test]
+fn the_kernels_copy_and_a_buffered_sends_are_counted() {
+    let sandbox = sandbox_with(&["modelled"]);
+    let time = |options, how| {
+        let job = format!("--sim cartridge -host c1n1 -np 2 {options} ./modelled {how} {BYTES}");
+        seconds(&sandbox, &job)
+    };
+    let copy = BYTES / 1244e6;
+    assert_just_over(time("", "send"), copy);
+    assert_just_over(time("", "bsend"), 2.0 * copy);
+    // The kernel may refuse, and the ring is then used.
+    assert!(time("--mca btl_sm_direct_threshold 1m", "send") >= copy / 2.0);
+}
+
+#[test]
+fn another_jobs_message_to_a_wildcard_takes_no_time() {
+    let sandbox = sandbox_with(&["modelled"]);
+    let job = format!("--sim cartridge --mca btl self,srio,tcp -np 2 ./modelled spawn {BYTES}");
+    let report = report_of(&sandbox, &format!("--profile-json p.json {job}"), "");
+    assert_just_over(report.modelled_seconds.unwrap(), BYTES / SRIO_RATE);
+    assert_eq!(sandbox.read_json::<Value>("p.json")["modelled"]["unmatched_waits"], 0);
+}
+
+#[test]
 fn ethernet_and_gateways_take_their_time() {
     let sandbox = sandbox_with(&["modelled"]);
     let job = format!("--sim cartridge --mca btl self,tcp -np 2 ./modelled send {BYTES}");
@@ -143,10 +166,13 @@ fn a_scripts_programs_add_up_and_a_failed_job_has_no_time() {
     let once = seconds(&sandbox, &format!("{job} {program}"));
     let twice = seconds(&sandbox, &format!("{job} sh -c '{program} && {program}'"));
     assert_eq!(twice, 2.0 * once);
-    // The receive is too short.
-    let ranks = format!("-np 1 {program} : -np 1 ./modelled send 10");
-    sandbox
-        .run(format!("mpirun --sim evm-pair --sim-report r.json {ranks}"))
-        .fails_with("holds 10");
-    assert_eq!(sandbox.read_json::<Report>("r.json").modelled_seconds, None);
+    // The last receive is too short.
+    for before in ["true", program] {
+        let ranks =
+            [program, "./modelled send 10"].map(|it| format!("-np 1 sh -c '{before} && {it}'"));
+        sandbox
+            .run(format!("mpirun --sim evm-pair --sim-report r.json {}", ranks.join(" : ")))
+            .fails_with("holds 10");
+        assert_eq!(sandbox.read_json::<Report>("r.json").modelled_seconds, None);
+    }
 }

@@ -80,10 +80,10 @@ pub trait VirtualCluster {
     fn add_trace(&mut self, rank: u32, batch: TraceBatch);
 
     /// Replays the traces, once the ranks are gone. `None` unless all were traced to their end.
-    /// That can take long, so it asks now and then whether it `is_interrupted`.
+    /// That can take long, so it calls `check_interrupt` now and then, and stops at its error.
     fn model_time(
         &mut self,
-        is_interrupted: &mut dyn FnMut() -> bool,
+        check_interrupt: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Option<ModelledTime>>;
 
     /// Called once the ranks are gone, however the job ended.

@@ -128,6 +128,10 @@ impl VirtualCluster for Job {
         let folder = self.folder.to_str();
         let folder = folder.with_context(|| format!("{:?} is not UTF-8", self.folder))?;
         settings.set("k2h_sim_state", folder);
+        // Its default depends on the host's processor. This is the A15's.
+        if settings.get("btl_sm_direct_threshold").is_none() {
+            settings.set("btl_sm_direct_threshold", "0");
+        }
 
         let (table, text) = (format!("{folder}/{SERDES_TABLE}"), SerdesTable::HEADER);
         // Another job may be reading the file, so it is never truncated.
@@ -197,11 +201,11 @@ impl VirtualCluster for Job {
 
     fn model_time(
         &mut self,
-        is_interrupted: &mut dyn FnMut() -> bool,
+        check_interrupt: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Option<ModelledTime>> {
         let Some(spool) = self.spool.take() else { return Ok(None) };
         let plan = Plan::cached(&self.topology, &PlanOptions::default())?;
-        self.timing = Model::new(&self.params)?.replay(spool, &plan, is_interrupted)?;
+        self.timing = Model::new(&self.params)?.replay(spool, &plan, check_interrupt)?;
         Ok(self.timing.as_ref().map(Timing::summary))
     }
 

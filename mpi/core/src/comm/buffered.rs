@@ -8,6 +8,7 @@ use core::mem;
 use super::Comm;
 use super::point_to_point::Outbound;
 use crate::buffer::Packed;
+use crate::pml::trace::Event;
 use crate::pml::{Engine, Mode, RequestId};
 use crate::{Buffer, Completion, Lock, Mpi, Request, Result, ensure};
 
@@ -117,6 +118,7 @@ impl Comm {
         let room = pool.reserve(buffer.size().saturating_add(BUFFERED_OVERHEAD))?;
         let copy = Packed::copy_of(buffer);
         self.mpi().with_engine(|engine| {
+            engine.trace(|it| it.record(Event::Copy(buffer.size() as u64)));
             let start = |copy: Packed| {
                 Ok(engine.send(to, envelope, copy.buffer(), Mode::Standard)?.map(|it| (it, copy)))
             };

@@ -7,6 +7,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::{Comm, Endpoint};
 use crate::buffer::Packed;
 use crate::pml::context::Lane;
+use crate::pml::trace::Event;
 use crate::pml::{Engine, Envelope, Mode, RequestId};
 use crate::{
     ANY_SOURCE, ANY_TAG, Buffer, Completion, Mpi, PROC_NULL, Persistent, Request, Result, Status,
@@ -96,6 +97,9 @@ impl Comm {
     ) -> Result<Request> {
         let (outbound, inbound) = self.check_exchange(to, from)?;
         let copy = into.is_none().then(|| Packed::copy_of(out)).transpose()?;
+        if copy.is_some() {
+            self.mpi().trace(|it| _ = it.record(Event::Copy(out.size() as u64)));
+        }
         let mut send =
             self.begin_send(copy.as_ref().map_or(out, Packed::buffer), outbound, Mode::Standard)?;
         let into = into.unwrap_or(out);

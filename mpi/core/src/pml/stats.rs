@@ -149,7 +149,14 @@ impl Btl for CountingBtl {
     }
 
     fn peek(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
-        let count = |it: &Fragment| self.counters.count_receive(it.from, it.bytes.len());
+        let count = |&Fragment { from, bytes }: &Fragment| {
+            self.counters.count_receive(from, bytes.len());
+            trace::with(self.counters.1, |it| match Packet::parse(bytes) {
+                Some(Packet::Eager(envelope, _)) => it.arrive(from, envelope),
+                Some(Packet::Rts(rts, _)) => it.arrive(from, rts.envelope),
+                _ => {}
+            });
+        };
         Ok(self.inner.peek(&mut CountingSink { sink, counters: &self.counters })?.inspect(count))
     }
 

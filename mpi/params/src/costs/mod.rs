@@ -16,6 +16,9 @@ pub const HEADER: &str = "k2mpi costs 1";
 /// No figure is larger, so that sums of them cannot overflow.
 const LARGEST: u32 = 100_000_000;
 
+/// No header or framing is longer, since a replay holds the packets that carry them.
+const MOST_BYTES: u32 = 4096;
+
 /// A figure for one cost, written `name = value`.
 #[derive(Clone, Copy, Debug)]
 pub struct Cost {
@@ -36,9 +39,10 @@ impl Value for Cost {
             return Err(format!("no cost is called {name:?}{}", hint.unwrap_or_default()));
         };
         let least = u32::from(name.ends_with("_rate"));
+        let most = if name.ends_with("_bytes") { MOST_BYTES } else { LARGEST };
         match value.parse() {
-            Ok(value) if (least..=LARGEST).contains(&value) => Ok(Self { name, value }),
-            _ => Err(format!("{name} is {value:?}, not a whole number from {least} to {LARGEST}")),
+            Ok(value) if (least..=most).contains(&value) => Ok(Self { name, value }),
+            _ => Err(format!("{name} is {value:?}, not a whole number from {least} to {most}")),
         }
     }
 }

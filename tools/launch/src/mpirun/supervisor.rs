@@ -186,15 +186,25 @@ impl<'a> Supervisor<'a> {
         Ok((self.ranks.stage(), Outcome { status: status.unwrap_or(1), cause }))
     }
 
-    /// The job's modelled time, if it was traced. The replay can be long, so signals end it.
+    /// The job's modelled time, if it was traced. The replay can be long, so signals and the time
+    /// limit end it.
     fn model_time(&mut self) -> Option<ModelledTime> {
-        use Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+        use Signal::{SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP};
         self.flush();
         let (ends, mut signal) = ([SIGHUP, SIGINT, SIGQUIT, SIGTERM], None);
+        let (start, limit) = (Instant::now(), self.state.time_limit.map(|(time, _)| time));
         let modelled = self.cluster.as_mut()?.model_time(&mut || {
-            signal = self.signals.take().into_iter().find(|it| ends.contains(it));
-            signal.is_some()
+            let signals = Vec::from_iter(self.signals.take());
+            if signals.contains(&SIGTSTP) {
+                let _ = raise(SIGSTOP);
+            }
+            signal = signals.into_iter().find(|it| ends.contains(it));
+            ensure!(signal.is_none(), "its replay was interrupted");
+            ensure!(!is_past(limit), "its replay reached the time limit");
+            Ok(())
         });
+        // The ranks ended in time, so the replay must not make the job fail.
+        self.state.time_limit.iter_mut().for_each(|(time, _)| *time += start.elapsed());
         if let Some(signal) = signal {
             self.fail(128 + signal as u8, String::new());
         }

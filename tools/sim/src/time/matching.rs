@@ -8,18 +8,22 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use anyhow::Result;
+use k2mpi_core::ANY_TAG;
 use k2mpi_core::pml::Envelope;
 use k2mpi_core::pml::trace::{Event, Name, Thread};
 
 /// Each message that waits for its receive, after its number in the order of arrival.
 type Unexpected = BTreeMap<Envelope, VecDeque<(u64, usize)>>;
 
+/// The context and the tag that a receive from any source asked for.
+type Pattern = (u32, i32);
+
 #[derive(Default)]
 pub struct Matching {
     posted: BTreeMap<Envelope, VecDeque<Name>>,
     unexpected: Unexpected,
     arrivals: u64,
-    pools: Vec<Pool>,
+    pools: BTreeMap<Pattern, Vec<Pool>>,
 }
 
 struct Pool {
@@ -110,48 +114,67 @@ impl Matching {
         got: (Envelope, i32),
         peek: impl FnMut(usize) -> Result<Option<Event>>,
     ) -> Result<Option<usize>> {
-        let open = self.pools.iter().rposition(|it| it.thread == thread && it.unposted > 0);
+        let pattern = (got.0.context, got.1);
+        let pools = self.pools.entry(pattern).or_default();
+        let open = pools.iter().rposition(|it| it.thread == thread && it.unposted > 0);
         if open.is_none() {
-            self.pools.push(Pool::new(thread, got, peek)?);
+            pools.push(Pool::new(thread, got, peek)?);
         }
-        let index = open.unwrap_or(self.pools.len() - 1);
-        let pool = &mut self.pools[index];
+        let index = open.unwrap_or(pools.len() - 1);
+        let pool = &mut pools[index];
         pool.unposted -= 1;
         let Some(envelope) = pool.earliest(&self.unexpected) else {
             pool.posted.push_back(receive);
             return Ok(None);
         };
-        self.take_from_pool(index, envelope);
+        self.take_from_pool((pattern, index), envelope, false);
         Ok(pop(&mut self.unexpected, envelope).map(|(_, message)| message))
     }
 
     /// Returns the receive of a message that has just come, or else keeps the message.
     pub fn arrive(&mut self, message: usize, envelope: Envelope) -> Option<Name> {
-        let pools = self.pools.iter().enumerate().filter(|(_, it)| it.due.contains_key(&envelope));
-        let in_pool = pools.filter_map(|(index, it)| Some((*it.posted.front()?, index))).min();
+        let patterns = [envelope.tag, ANY_TAG].map(|tag| (envelope.context, tag));
+        let first_posted = |pattern| {
+            let pools = self.pools.get(&pattern)?.iter().enumerate();
+            let pools = pools.filter(|(_, it)| it.due.contains_key(&envelope));
+            pools.filter_map(|(index, it)| Some((*it.posted.front()?, (pattern, index)))).min()
+        };
         let exact = self.posted.get(&envelope).map(|it| it[0]);
-        match in_pool {
-            Some((receive, index)) if exact.is_none_or(|it| it > receive) => {
-                self.pools[index].posted.pop_front();
-                self.take_from_pool(index, envelope);
+        match patterns.into_iter().filter_map(first_posted).min() {
+            Some((receive, pool)) if exact.is_none_or(|it| it > receive) => {
+                self.take_from_pool(pool, envelope, true);
                 Some(receive)
             }
             _ if exact.is_some() => pop(&mut self.posted, envelope),
             _ => {
                 self.arrivals += 1;
                 self.unexpected.entry(envelope).or_default().push_back((self.arrivals, message));
-                for pool in self.pools.iter_mut().filter(|it| it.due.contains_key(&envelope)) {
-                    pool.arrived.insert((self.arrivals, envelope));
+                for pattern in patterns {
+                    let pools = self.pools.get_mut(&pattern).into_iter().flatten();
+                    for pool in pools.filter(|it| it.due.contains_key(&envelope)) {
+                        pool.arrived.insert((self.arrivals, envelope));
+                    }
                 }
                 None
             }
         }
     }
 
-    fn take_from_pool(&mut self, index: usize, envelope: Envelope) {
-        self.pools[index].take(envelope);
-        if self.pools[index].due.is_empty() {
-            self.pools.remove(index);
+    /// Gives a pool a message, for the first of its posted receives if that `was_posted`.
+    fn take_from_pool(
+        &mut self,
+        (pattern, index): (Pattern, usize),
+        got: Envelope,
+        was_posted: bool,
+    ) {
+        let pools = self.pools.get_mut(&pattern).expect("the pool exists");
+        pools[index].posted.pop_front_if(|_| was_posted);
+        pools[index].take(got);
+        if pools[index].due.is_empty() {
+            pools.remove(index);
+        }
+        if pools.is_empty() {
+            self.pools.remove(&pattern);
         }
     }
 }

@@ -68,14 +68,14 @@ impl Model {
         &self,
         spool: Spool,
         plan: &Plan,
-        is_interrupted: &mut dyn FnMut() -> bool,
+        check_interrupt: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Option<Timing>> {
         let programs = spool.into_programs().context("cannot keep the job's trace")?;
         let Some(programs) = programs else { return Ok(None) };
         let routes = Routes::new(plan.topology(), &self.costs);
         let mut timing = Timing { time: 0, routes, cores: Vec::new(), unmatched_waits: 0 };
         for traces in programs {
-            timing = Replay::new(self, plan, traces, timing)?.run(is_interrupted)?;
+            timing = Replay::new(self, plan, traces, timing)?.run(check_interrupt)?;
         }
         Ok(Some(timing))
     }

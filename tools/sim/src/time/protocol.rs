@@ -304,9 +304,12 @@ impl Protocol {
         let Part { message, bytes, .. } = fragment.part;
         let copy = at_rate(bytes, self.costs.copy_rate);
         let checksum_if = |is: bool| if is { at_rate(bytes, self.costs.checksum_rate) } else { 0 };
-        let evidence = checksum_if(network.path(fragment.rail).needs_checksums);
+        let path = network.path(fragment.rail);
+        let evidence = checksum_if(path.needs_checksums);
         match self.messages[message].send.transfer {
             Transfer::Copied => [copy + checksum_if(self.connections[connection].has_checksums); 2],
+            // Within a node, the kernel copies half in each rank.
+            Transfer::Direct if path.links.is_empty() => [copy / 2; 2],
             Transfer::Direct => [evidence; 2],
             Transfer::Bounced => [copy + evidence, evidence],
         }

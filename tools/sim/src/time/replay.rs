@@ -86,11 +86,13 @@ impl<'a> Replay<'a> {
         })
     }
 
-    pub fn run(mut self, is_interrupted: &mut dyn FnMut() -> bool) -> Result<Timing> {
+    pub fn run(mut self, check_interrupt: &mut dyn FnMut() -> Result<()>) -> Result<Timing> {
         let mut turns = 0_u16;
         loop {
             turns = turns.wrapping_add(1);
-            ensure!(turns > 0 || !is_interrupted(), "its replay was interrupted");
+            if turns == 0 {
+                check_interrupt()?;
+            }
             if let Some(notice) = self.protocol.notices.pop_front() {
                 self.on_notice(notice);
             } else if let Some((rank, thread)) = self.ready.pop_front() {
@@ -142,7 +144,7 @@ impl<'a> Replay<'a> {
     }
 
     /// Once nothing more is due, a thread that still waits is waiting for something that is in no
-    /// trace, such as another job's message. Ends the wait of one such.
+    /// trace. Ends the wait of one such.
     fn take_stuck_thread(&mut self) -> Option<(u32, Thread)> {
         let for_request = (0..).zip(&mut self.ranks).find_map(|(rank, it)| {
             it.incomplete.values_mut().find_map(Vec::pop).map(|thread| (rank, thread))

@@ -34,7 +34,7 @@ pub struct Spool {
 #[derive(Default)]
 struct Stored {
     /// The offset and length of each batch.
-    batches: VecDeque<(u64, usize)>,
+    batches: Vec<(u64, usize)>,
     amendments: BTreeMap<Name, Amendment>,
     end: Option<End>,
 }
@@ -61,7 +61,7 @@ impl Spool {
         }
         let programs = self.ranks.entry(rank).or_default();
         let mut stored = programs.pop_if(|it| it.end.is_none()).unwrap_or_default();
-        stored.batches.push_back((self.len, events.len()));
+        stored.batches.push((self.len, events.len()));
         // A request has two only if the second says that it failed, which is then all that counts.
         stored.amendments.extend(amendments);
         programs.push(Stored { end, ..stored });
@@ -75,12 +75,11 @@ impl Spool {
         let mut ranks: Vec<_> = self.ranks.into_values().map(Vec::into_iter).collect();
         let next_program = |_| {
             let mut traces =
-                Traces { file: file.clone(), ends: Vec::new(), readers: Vec::new(), unread: 0 };
+                Traces { file: file.clone(), ends: Vec::new(), ranks: Vec::new(), unread: 0 };
             for programs in &mut ranks {
                 let mut stored = programs.next()?;
                 traces.ends.push(stored.end.take()?);
-                let threads = BTreeMap::new();
-                traces.readers.push(Reader { stored, next: 0, thread: Thread::Program, threads });
+                traces.ranks.push((stored, [false, true].map(Reader::new)));
             }
             traces.ends.iter().all(|it| it.ranks as usize == ranks.len()).then_some(traces)
         };
@@ -93,13 +92,17 @@ pub struct Traces {
     file: Rc<File>,
     /// By rank.
     pub ends: Vec<End>,
-    readers: Vec<Reader>,
+    /// By rank. Its handlers have a reader of their own: a target may wait through an epoch of any
+    /// length, and the program's next event then lies beyond all of theirs.
+    ranks: Vec<(Stored, [Reader; 2])>,
     /// How many events have been read from the file and not yet taken.
     unread: usize,
 }
 
 struct Reader {
-    stored: Stored,
+    /// Whether it keeps the handlers' events, or all the others.
+    reads_handlers: bool,
+    next_batch: usize,
     /// The name and the thread of the next event in the file.
     next: Name,
     thread: Thread,
@@ -115,16 +118,19 @@ impl Traces {
 
     /// The event of a thread that comes `ahead` places after its next.
     fn peek(&mut self, rank: u32, thread: Thread, ahead: usize) -> Result<Option<Event>> {
-        let reader = &mut self.readers[rank as usize];
+        let (stored, readers) = &mut self.ranks[rank as usize];
+        let reader = &mut readers[usize::from(is_handler(thread))];
         loop {
             if let Some(&(_, event)) = reader.threads.get(&thread).and_then(|it| it.get(ahead)) {
                 return Ok(Some(event));
             }
-            let Some((offset, len)) = reader.stored.batches.pop_front() else { return Ok(None) };
+            let Some(&(offset, len)) = stored.batches.get(reader.next_batch) else {
+                return Ok(None);
+            };
             let mut bytes = vec![0; len];
             self.file.read_exact_at(&mut bytes, offset).context("cannot read the job's trace")?;
             let (events, _) = control::decode(&bytes)?.context("the job's trace is cut short")?;
-            self.unread += reader.sort(events);
+            self.unread += reader.sort(events, &mut stored.amendments);
             ensure!(
                 self.unread <= MOST_READ_AHEAD,
                 "non-blocking calls stay incomplete while over {MOST_READ_AHEAD} other events pass"
@@ -135,7 +141,7 @@ impl Traces {
     /// Takes a thread's next event.
     pub fn take(&mut self, rank: u32, thread: Thread) -> Result<Option<(Name, Event)>> {
         self.peek(rank, thread, 0)?;
-        let threads = &mut self.readers[rank as usize].threads;
+        let threads = &mut self.ranks[rank as usize].1[usize::from(is_handler(thread))].threads;
         let Some(events) = threads.get_mut(&thread) else { return Ok(None) };
         let next = events.pop_front();
         if events.is_empty() {
@@ -146,23 +152,30 @@ impl Traces {
     }
 }
 
+fn is_handler(thread: Thread) -> bool {
+    matches!(thread, Thread::Handler { .. })
+}
+
 impl Reader {
-    /// Gives each event of a batch to its thread, and returns how many it has given.
-    fn sort(&mut self, events: Vec<Event>) -> usize {
+    fn new(reads_handlers: bool) -> Self {
+        let (thread, threads) = (Thread::Program, BTreeMap::new());
+        Self { reads_handlers, next_batch: 0, next: 0, thread, threads }
+    }
+
+    /// Gives its threads their events of the next batch, and returns how many those are.
+    fn sort(&mut self, events: Vec<Event>, amendments: &mut BTreeMap<Name, Amendment>) -> usize {
         let mut count = 0;
         for mut event in events {
-            if let Some(amendment) = self.stored.amendments.remove(&self.next) {
-                event.amend(amendment);
-            }
-            match event {
-                Event::Switch(thread) => self.thread = thread,
-                _ => {
-                    self.threads.entry(self.thread).or_default().push_back((self.next, event));
-                    count += 1;
-                }
+            if let Event::Switch(thread) = event {
+                self.thread = thread;
+            } else if is_handler(self.thread) == self.reads_handlers {
+                amendments.remove(&self.next).into_iter().for_each(|it| event.amend(it));
+                self.threads.entry(self.thread).or_default().push_back((self.next, event));
+                count += 1;
             }
             self.next += 1;
         }
+        self.next_batch += 1;
         count
     }
 }

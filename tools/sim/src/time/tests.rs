@@ -1,7 +1,7 @@
 //! Replays of traces that are written here, against published figures and arithmetic.
 
 use k2mpi_core::pml::Envelope;
-use k2mpi_core::pml::trace::{End, Event, PeerRoute, SendKind};
+use k2mpi_core::pml::trace::{End, Event, PeerRoute, SendKind, Thread};
 use k2mpi_params::costs::{CoreRates, Fit, PairTimes, SHORT_MESSAGE, Transport};
 use k2mpi_runtime::control::{self, TraceBatch};
 use k2mpi_topology::{PlanOptions, Rates};
@@ -35,15 +35,18 @@ fn spool(plan: &Plan, transport: &str, traces: &[Vec<Event>]) -> Spool {
         let routes =
             vec![PeerRoute { first: 0, transport: transport.into(), eager_limit, max_fragment }];
         let end = Some(End { ranks: traces.len() as u32, node: node.name.clone(), routes });
-        let events = control::encode(events).into();
-        spool.add(rank, TraceBatch { events, amendments: Vec::new(), end });
+        let batches = events.chunks(2048).map(|it| (it, None));
+        for (events, end) in batches.chain([(&[][..], end)]) {
+            let events = control::encode(&events).into();
+            spool.add(rank, TraceBatch { events, amendments: Vec::new(), end });
+        }
     }
     spool
 }
 
 fn replay(plan: &Plan, transport: &str, costs: Costs, traces: &[Vec<Event>]) -> ModelledTime {
     let model = Model { costs, compute_scale: 2.0, stripes: true };
-    model.replay(spool(plan, transport, traces), plan, &mut || false).unwrap().unwrap().summary()
+    model.replay(spool(plan, transport, traces), plan, &mut || Ok(())).unwrap().unwrap().summary()
 }
 
 fn envelope(source: u32) -> Envelope {
@@ -157,8 +160,21 @@ fn a_wait_for_what_no_rank_sent_is_cut_short_and_counted() {
 fn a_long_replay_can_be_interrupted() {
     let plan = plan("evm-pair");
     let model = Model { costs: Costs::DEFAULT, compute_scale: 0.0, stripes: true };
-    let outcome = model.replay(spool(&plan, "srio", &stream(1 << 40, 1)), &plan, &mut || true);
-    assert_eq!(outcome.err().unwrap().to_string(), "its replay was interrupted");
+    let spool = spool(&plan, "srio", &stream(1 << 40, 1));
+    let outcome = model.replay(spool, &plan, &mut || anyhow::bail!("interrupted"));
+    assert_eq!(outcome.err().unwrap().to_string(), "interrupted");
+}
+
+#[test]
+fn a_program_reads_past_an_epoch_of_any_length() {
+    let handler = Thread::Handler { context: 8, origin: 1 };
+    let mut events = vec![Event::Switch(handler)];
+    events.extend(vec![Event::Reduce(8); 5 << 20]);
+    events.extend([Event::Switch(Thread::Program), Event::Copy(1)]);
+    let spool = spool(&plan("evm-pair"), "srio", &[events]);
+    let traces = &mut spool.into_programs().unwrap().unwrap()[0];
+    assert_eq!(traces.take(0, Thread::Program).unwrap().unwrap().1, Event::Copy(1));
+    assert_eq!(traces.take(0, handler).unwrap(), Some((1, Event::Reduce(8))));
 }
 
 /// What `k2mpi bench --costs` would measure between the first node and the node `last`, on boards that

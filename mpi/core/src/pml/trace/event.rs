@@ -50,7 +50,7 @@ pub enum Event {
     Compute(u64),
     /// Takes the next step in the shared memory of `group`, and waits until others have taken it.
     Step { group: u64, awaited: Awaited },
-    /// A send or receive that was cancelled, or has failed.
+    /// A send or receive that was cancelled or has failed, or a receive of another job's message.
     Void,
 }
 
@@ -83,7 +83,7 @@ pub enum Amendment {
     Matched(i32, i32),
     /// RDMA has moved a send.
     Direct,
-    /// It was cancelled, or has failed.
+    /// It is an [`Event::Void`].
     Void,
 }
 

@@ -1,7 +1,7 @@
 //! Collects a rank's events, and passes them on in batches.
 
 use alloc::boxed::Box;
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::vec::Vec;
 use core::mem;
 use core::ops::Range;
@@ -63,7 +63,8 @@ struct Started {
     name: Name,
     /// Whether taking its completion is a wait.
     is_awaited: bool,
-    has_wildcard: bool,
+    /// The context, if it is a receive with a wildcard.
+    wildcard_in: Option<u32>,
 }
 
 pub struct Recorder {
@@ -81,10 +82,14 @@ pub struct Recorder {
     unflushed: BTreeMap<Target, VecDeque<Unflushed>>,
     /// The message that a probe of any source has just found, and the tag that it asked for.
     probed: Option<(Envelope, i32)>,
+    /// The contexts and sources of messages from other jobs, which a wildcard may receive.
+    foreign: BTreeSet<(u32, i32)>,
 }
 
 impl Recorder {
-    pub(super) fn new(sink: Box<dyn Sink>, ranks: u32) -> Self {
+    pub(super) fn new(mut sink: Box<dyn Sink>, ranks: u32) -> Self {
+        // Otherwise a program that fails early would look as if it had never run.
+        sink.write(Batch::default());
         Self {
             sink,
             ranks,
@@ -95,6 +100,7 @@ impl Recorder {
             requests: Vec::new(),
             unflushed: BTreeMap::new(),
             probed: None,
+            foreign: BTreeSet::new(),
         }
     }
 
@@ -171,7 +177,7 @@ impl Recorder {
         let Some(name) = (to.0 < self.ranks).then(|| self.record(event)).flatten() else { return };
         let Some((id, is_rendezvous)) = request else { return };
         let is_awaited = is_rendezvous && self.awaits_requests();
-        *self.request(id) = Some(Started { name, is_awaited, has_wildcard: false });
+        *self.request(id) = Some(Started { name, is_awaited, wildcard_in: None });
         if let (Scope::Origin { target, .. }, true) = (self.scope, is_rendezvous) {
             self.leave_to_flush(target, Unflushed { name, is_put: false, uses_buffer: true });
         }
@@ -195,7 +201,8 @@ impl Recorder {
         if let Some(id) = request {
             let has_wildcard = pattern.source == ANY_SOURCE || pattern.tag == ANY_TAG;
             let is_awaited = self.awaits_requests();
-            *self.request(id) = Some(Started { name, is_awaited, has_wildcard });
+            let wildcard_in = has_wildcard.then_some(pattern.context);
+            *self.request(id) = Some(Started { name, is_awaited, wildcard_in });
         }
         match self.scope {
             Scope::Origin { target, .. } => {
@@ -205,6 +212,14 @@ impl Recorder {
             _ if request.is_none() || !self.awaits_requests() => _ = self.record(Event::Wait(name)),
             _ => {}
         }
+    }
+
+    /// A message has come. That is no event, since its place among the others depends on the host.
+    pub fn arrive(&mut self, from: Peer, Envelope { context, source, .. }: Envelope) {
+        match from.0 >= self.ranks {
+            true => self.foreign.insert((context, source)),
+            false => self.foreign.remove(&(context, source)),
+        };
     }
 
     /// A probe has found a message. If any source would have done, so it would for its receive.
@@ -223,13 +238,15 @@ impl Recorder {
 
     /// A completed request is being freed: it `is_taken` by whoever waited for it, or was detached.
     pub fn free(&mut self, id: RequestId, completion: &Completion, is_taken: bool) {
-        let Some(Started { name, is_awaited, has_wildcard }) = self.request(id).take() else {
+        let Some(Started { name, is_awaited, wildcard_in }) = self.request(id).take() else {
             return;
         };
         let Completion { status, error } = completion;
-        if status.cancelled || error.as_ref().is_some_and(|it| it.class() != Class::Truncate) {
+        let has_failed = error.as_ref().is_some_and(|it| it.class() != Class::Truncate);
+        let is_foreign = wildcard_in.is_some_and(|it| self.foreign.contains(&(it, status.source)));
+        if status.cancelled || has_failed || is_foreign {
             self.amend(name, Amendment::Void);
-        } else if has_wildcard {
+        } else if wildcard_in.is_some() {
             self.amend(name, Amendment::Matched(status.source, status.tag));
         }
         if is_taken && is_awaited {
@@ -251,7 +268,7 @@ impl Recorder {
             self.record(Event::End);
             self.enter(outer);
         }
-        let started = |name| Started { name, is_awaited: true, has_wildcard: false };
+        let started = |name| Started { name, is_awaited: true, wildcard_in: None };
         *self.request(id) = self.record(Event::Spawn).map(started);
     }
 
