@@ -1,5 +1,5 @@
 /* Long collectives, with their results checked.
- * Usage: long_collectives CALL BYTES    one bcast, allreduce or allgather, and no other traffic
+ * Usage: long_collectives CALL BYTES    one call, such as bcast, and no other traffic
  *        long_collectives all BYTES     every call, in every form, on several communicators */
 #include "c_api.h"
 
@@ -86,6 +86,16 @@ static void reduce(int root)
         EXPECT(out[at] == (me == root ? sum(at) : -1));
 }
 
+static void reduce_scatter(void)
+{
+    int each = words / ranks;
+
+    fill();
+    CALL(Reduce_scatter_block, reduce_scatter_block, in, out, each, MPI_INT, MPI_SUM);
+    for (int at = 0; at < each; at++)
+        EXPECT(out[at] == sum(me * each + at));
+}
+
 /* Blocks grow with the rank, from none at rank 0. */
 static void uneven_blocks(void)
 {
@@ -130,16 +140,16 @@ static void users_operations(void)
     MPI_Op_free(&op);
 }
 
-/* A sum that rounds has the bits that rank 0 got in the first form. */
+/* A sum that rounds has the same bits on every rank, each time that it is made in one form. */
 static void same_bits(void)
 {
     float *mine = (float *)in, *total = (float *)out, *first = malloc((size_t)words * sizeof(float));
 
     for (int at = 0; at < words; at++)
         mine[at] = 1.0f / (float)(me + at % 101 + 3);
-    MPI_Allreduce(mine, first, words, MPI_FLOAT, MPI_SUM, comm);
-    MPI_Bcast(first, words, MPI_FLOAT, 0, comm);
     for (form = 0; form < FORMS; form++) {
+        CALL(Allreduce, allreduce, mine, first, words, MPI_FLOAT, MPI_SUM);
+        MPI_Bcast(first, words, MPI_FLOAT, 0, comm);
         CALL(Allreduce, allreduce, mine, total, words, MPI_FLOAT, MPI_SUM);
         EXPECT(!memcmp(first, total, (size_t)words * sizeof(float)));
     }
@@ -153,6 +163,7 @@ static void every_call(void)
         reduce(ranks - 1 - form % ranks);
         allreduce(MPI_SUM, form != 1);
         allgather();
+        reduce_scatter();
         uneven_blocks();
         users_operations();
     }
@@ -174,6 +185,10 @@ int main(int argc, char **argv)
         allreduce(MPI_SUM, 0);
     } else if (!strcmp(argv[1], "allgather")) {
         allgather();
+    } else if (!strcmp(argv[1], "reduce")) {
+        reduce(0);
+    } else if (!strcmp(argv[1], "reduce_scatter")) {
+        reduce_scatter();
     } else {
         every_call();
         same_bits();

@@ -24,6 +24,8 @@ pub struct Config {
     pub unexpected_limit: usize,
     /// What the user has asked of the collective algorithms.
     pub collectives: Tuning,
+    /// Whether to say which algorithm runs each collective, and why.
+    pub explains_collectives: bool,
     /// What moving data costs. All ranks must have the same.
     pub costs: Costs,
     /// The most communicators whose collectives have shared memory at one time.
@@ -39,6 +41,7 @@ impl Default for Config {
         Self {
             unexpected_limit: 32 << 20,
             collectives: Tuning::default(),
+            explains_collectives: false,
             costs: Costs::DEFAULT,
             shm_communicators: 32,
             reorder: false,

@@ -13,6 +13,8 @@
 
 use core::num::NonZeroU32;
 
+use k2mpi_btl::network::Link;
+
 macro_rules! costs {
     ($($(#[doc = $help:literal])+ $name:ident = $default:literal;)+) => {
         /// The costs. A time is in nanoseconds. A rate is in MB/s, which is bytes a microsecond, and
@@ -118,6 +120,15 @@ impl Costs {
             framing_bytes: self.srio_framing_bytes,
             line_rate: line_rate(lanes, megabaud, 10),
             least_packet_ns: self.srio_packet_ns,
+        }
+    }
+
+    /// A link of a job's network, whose rate already allows for the line code.
+    pub fn of_link(&self, link: &Link) -> LinkCosts {
+        let line_rate = NonZeroU32::new(link.rate.saturating_mul(1000)).unwrap_or(NonZeroU32::MIN);
+        LinkCosts {
+            line_rate,
+            ..if link.is_hyperlink { self.hyperlink(0) } else { self.srio(0, 0) }
         }
     }
 

@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use k2mpi_btl::{Btl, Peer};
 
 use crate::coll::ShmBudget;
-use crate::coll::trees::{self, PackingCache};
+use crate::coll::fabric::Fabric;
 use crate::{Comm, Config, Group, Mpi, Result, Runtime, ThreadLevel};
 
 struct PredefinedComms {
@@ -36,8 +36,8 @@ impl Mpi {
         let self_comm = Comm::predefined(mpi, Group::from_iter([mpi.me()]));
         mpi.add_extension(PredefinedComms { world, self_comm });
         mpi.add_extension(ShmBudget(mpi.new_lock(mpi.config().shm_communicators)));
-        if trees::SUPPORTED {
-            mpi.add_extension(mpi.new_lock(PackingCache::default()));
+        if let Some(fabric) = Fabric::of(mpi) {
+            mpi.add_extension(fabric);
         }
         mpi.start_progress_thread();
         Ok(mpi)

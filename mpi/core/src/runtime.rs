@@ -148,6 +148,9 @@ pub trait Runtime: Send + Sync {
     /// Reports something that the user should know, but that does not stop the job.
     fn warn(&self, message: &str);
 
+    /// Prints a line that the user has asked for.
+    fn inform(&self, _message: &str) {}
+
     /// Ends the whole job with the exit status `code`, giving `cause` as the reason (`MPI_Abort`).
     fn abort(&self, code: i32, cause: &str) -> !;
 

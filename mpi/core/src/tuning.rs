@@ -3,7 +3,7 @@
 //! They are part of [`Config`](crate::Config), and so lie below [`coll`](crate::coll), whose
 //! `selection` module applies them.
 
-/// A flat algorithm for a collective. Costs are for `p` ranks and `n` bytes.
+/// An algorithm for a collective. Costs are for `p` ranks and `n` bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {
     /// Every block goes directly to its destination, many at a time. A linear scan is a chain.
@@ -24,12 +24,14 @@ pub enum Algorithm {
     ScatterAllgather,
     /// A chain of ranks that forward segments as they arrive.
     Pipeline,
+    /// One spanning tree of a fabric's nodes, with the fewest rounds and hops.
+    LatencyTree,
     /// Segments pipelined over several spanning trees, which together use all of a fabric's links.
     MultiTree,
 }
 
 /// Collectives that share their algorithms.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Family {
     /// `MPI_Barrier`.
     Barrier,
@@ -85,6 +87,7 @@ impl Algorithm {
             Self::Pairwise => "pairwise",
             Self::ScatterAllgather => "scatter_allgather",
             Self::Pipeline => "pipeline",
+            Self::LatencyTree => "latency_tree",
             Self::MultiTree => "multi_tree",
         }
     }

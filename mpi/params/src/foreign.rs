@@ -11,7 +11,7 @@ pub const IGNORED: &str = "\
     btl_srio_pdsp_credit_period btl_tcp_disable_family btl_tcp_eager_limit \
     btl_tcp_endpoint_cache btl_tcp_free_list_* btl_tcp_links btl_tcp_max_send_size \
     btl_tcp_port_min_v6 btl_tcp_port_range_v6 btl_tcp_rcvbuf btl_tcp_rndv_eager_limit \
-    btl_tcp_sndbuf btl_udapl_* btl_usnic_* btl_vader_* carto* coll_base_verbose coll_basic_* \
+    btl_tcp_sndbuf btl_udapl_* btl_usnic_* btl_vader_* carto* coll_basic_* \
     coll_fca_* coll_hcoll_* coll_inter_* coll_libnbc_* coll_ml_* coll_self_* coll_sync_* crs* \
     errmgr* ess* fbtl* fcoll* filem* grpcomm* hwloc_base_mem_* io io_* iof* \
     mca_base_component_show_load_errors mca_component_show_load_errors mca_verbose memory* \

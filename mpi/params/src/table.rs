@@ -94,24 +94,27 @@ parameters! {
     /// flat algorithms of tuned always serve what the others do not.
     coll: Components<Coll> = "";
     /// The algorithm for MPI_Allgather(v): ring, recursive_doubling, bruck or multi_tree. For this
-    /// and those below, empty chooses by size, as does a call that the named algorithm cannot
-    /// serve.
+    /// and those below, empty leaves the choice to k2mpi, as does a call that the named algorithm
+    /// cannot serve.
     coll_allgather_algorithm: Option<Forced<{ Allgather as usize }>> = "";
-    /// The algorithm for MPI_Allreduce: recursive_doubling, tree, recursive_halving, ring or
-    /// multi_tree.
+    /// The algorithm for MPI_Allreduce: recursive_doubling, tree, recursive_halving, ring,
+    /// latency_tree or multi_tree.
     coll_allreduce_algorithm: Option<Forced<{ Allreduce as usize }>> = "";
     /// The algorithm for MPI_Alltoall(v, w): linear, bruck or pairwise.
     coll_alltoall_algorithm: Option<Forced<{ Alltoall as usize }>> = "";
     /// The algorithm for MPI_Barrier: bruck or tree.
     coll_barrier_algorithm: Option<Forced<{ Barrier as usize }>> = "";
-    /// The algorithm for MPI_Bcast: linear, tree, scatter_allgather, pipeline or multi_tree.
+    /// Above 0, rank 0 of each communicator says which algorithm runs each distinct call, and why.
+    coll_base_verbose: u32 = "0";
+    /// The algorithm for MPI_Bcast: linear, tree, scatter_allgather, pipeline, latency_tree or
+    /// multi_tree.
     coll_bcast_algorithm: Option<Forced<{ Bcast as usize }>> = "";
     /// The algorithm for MPI_Gather: linear or tree.
     coll_gather_algorithm: Option<Forced<{ Gather as usize }>> = "";
     /// The priority of the collectives that nest by node and module. They are used if it is above
     /// coll_tuned_priority.
     coll_hierarch_priority: u32 = "40";
-    /// The algorithm for MPI_Reduce: tree, recursive_halving or multi_tree.
+    /// The algorithm for MPI_Reduce: tree, recursive_halving, latency_tree or multi_tree.
     coll_reduce_algorithm: Option<Forced<{ Reduce as usize }>> = "";
     /// The algorithm for MPI_Reduce_scatter(_block): ring, tree or multi_tree.
     coll_reduce_scatter_algorithm: Option<Forced<{ ReduceScatter as usize }>> = "";
@@ -292,6 +295,7 @@ pub(crate) const PER_PROGRAM: &[&str] = &[
     "btl_tcp_if_include",
     "btl_tcp_port_min_v4",
     "btl_tcp_port_range_v4",
+    "coll_base_verbose",
     "dpm_connect_timeout",
     "dsp_timeout",
     "mpi_spin_time",

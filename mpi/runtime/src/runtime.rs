@@ -144,6 +144,10 @@ impl Runtime for LinuxRuntime {
         self.process.launcher().warn(message);
     }
 
+    fn inform(&self, message: &str) {
+        launcher::print_diagnostic(message);
+    }
+
     fn abort(&self, code: i32, cause: &str) -> ! {
         let _ = io::stdout().flush();
         launcher::flush_stdout();

@@ -69,6 +69,7 @@ pub unsafe fn start_with(
     let config = Config {
         unexpected_limit: params.pml_unexpected_limit,
         collectives: params.tuning(),
+        explains_collectives: params.coll_base_verbose > 0,
         costs: params.costs().map_err(failure)?,
         shm_communicators: params.coll_sm_communicators,
         reorder: params.topo_reorder,

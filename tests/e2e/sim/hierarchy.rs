@@ -25,7 +25,7 @@ fn a_broadcast_crosses_each_link_between_cartridges_once() {
     for job in [
         "-np 48 ./one_bcast 0",
         "-np 48 --bynode ./one_bcast 18 nonblocking",
-        "-np 3 -host c1n1,c7n1,c4n1 ./one_bcast 1",
+        "-np 3 -host c4n2,c7n3,c1n4 ./one_bcast 1",
     ] {
         let bytes = carried(job);
         assert!(bytes.iter().all(|it| (MIB..=MIB * 105 / 100).contains(it)), "{job}: {bytes:?}");

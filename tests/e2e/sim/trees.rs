@@ -1,4 +1,4 @@
-//! Long collectives over the trees that are packed into a fabric.
+//! Collectives over trees that are derived from a fabric, and the choice among algorithms.
 
 use k2mpi_model::{LinkKind, Report};
 use k2mpi_topology::Topology;
@@ -70,16 +70,68 @@ fn every_call_is_right_in_every_form_on_scattered_ranks() {
         // Only tcp joins the cartridges, so only the second communicators have trees.
         "--sim moonshot-12 --mca btl ^srio -host c1n1,c4n1,c1n3,c4n2 -np 4".to_owned(),
     ] {
-        report_of(&sandbox, &format!("{job} ./long_collectives all 400004"), "checked");
+        for bytes in [200, 400_004] {
+            report_of(&sandbox, &format!("{job} ./long_collectives all {bytes}"), "checked");
+        }
     }
 }
 
 #[test]
 fn trees_can_be_forced_on_calls_of_any_size() {
-    let sandbox = sandbox_with(&["collectives"]);
-    let forced = ["bcast", "reduce", "allreduce", "reduce_scatter", "allgather"]
-        .map(|family| format!("--mca coll_{family}_algorithm multi_tree"))
-        .join(" ");
-    let job = format!("--sim torus-16 -host c1n1,c2n2,c1n1,c1n2,c1n1 -np 5 {forced} ./collectives");
-    report_of(&sandbox, &job, "all checked");
+    let sandbox = sandbox_with(&["collectives", "longer_bcast"]);
+    let calls = ["bcast", "reduce", "allreduce", "reduce_scatter", "allgather"];
+    for (algorithm, calls) in [("multi_tree", &calls[..]), ("latency_tree", &calls[..3])] {
+        let forced = calls.iter().map(|call| format!("--mca coll_{call}_algorithm {algorithm} "));
+        let forced = String::from_iter(forced);
+        for program in ["collectives", "longer_bcast"] {
+            let hosts = "-host c1n1,c2n2,c1n1,c1n2,c1n1 -np 5";
+            report_of(
+                &sandbox,
+                &format!("--sim torus-16 {hosts} {forced}./{program}"),
+                "all checked",
+            );
+        }
+    }
+}
+
+/// scripts/collectives has the whole sweep.
+#[test]
+fn no_algorithm_that_can_be_forced_is_much_quicker_than_the_default() {
+    let sandbox = sandbox_with(&["long_collectives"]);
+    for (call, bytes, algorithms) in [
+        ("bcast", 8, ["linear", "tree", "latency_tree"]),
+        ("bcast", 32768, ["tree", "scatter_allgather", "multi_tree"]),
+        ("allreduce", 32768, ["ring", "recursive_halving", "multi_tree"]),
+    ] {
+        let time = |algorithm: &str| {
+            let forced = format!("--mca coll_{call}_algorithm '{algorithm}'");
+            let job = format!("--sim torus-16 -np 8 {forced} ./long_collectives {call} {bytes}");
+            report_of(&sandbox, &job, "checked").modelled_seconds.unwrap()
+        };
+        let (default, forced) = (time(""), algorithms.map(time));
+        assert!(forced.iter().all(|it| default <= 1.05 * it), "{call}: {default}, {forced:?}");
+    }
+}
+
+#[test]
+fn coll_base_verbose_says_what_ran_and_why() {
+    let sandbox = sandbox_with(&["long_collectives"]);
+    for (job, explanation) in [
+        (
+            "--sim torus-16 -np 8",
+            "multi_tree: the modelled times for 65536 bytes are about multi_tree ",
+        ),
+        ("--sim cartridge -np 4 --mca coll_allreduce_algorithm ring", "ring: it is forced"),
+        ("-np 2", "sm: all the ranks share a node"),
+        ("-np 2 --mca coll ^sm", "recursive_halving: the table has that for such a call"),
+        (
+            "-np 2 --mca coll_allreduce_algorithm multi_tree",
+            "recursive_halving: multi_tree is forced, but cannot serve it",
+        ),
+    ] {
+        let line =
+            format!("mpirun --mca coll_base_verbose 1 {job} ./long_collectives allreduce 65536");
+        let outcome = sandbox.run(line).succeeds().says("k2mpi: an allreduce of 65536 bytes among");
+        assert_eq!(outcome.says(&format!("goes by {explanation}")).stderr.lines().count(), 1);
+    }
 }

@@ -14,6 +14,7 @@ use std::error::Error;
 
 use k2mpi_core::Peer;
 use k2mpi_core::coll::Family::{self, *};
+use k2mpi_core::costs::Costs;
 use k2mpi_fabric::Config;
 use k2mpi_topology::{Plan, PlanOptions, Topology, generate};
 use rand::seq::SliceRandom;
@@ -39,7 +40,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             let mut nodes: Vec<_> = plan.topology().node_ids().collect();
             nodes.shuffle(&mut fabrics::seeded(seed));
             nodes.truncate(nodes.len() / seed as usize);
-            let job = Job::new(plan, &nodes, &Config::default()).ok_or("a job has one node")?;
+            let job = Job::new(plan, &nodes, &Config::default(), Costs::DEFAULT)
+                .ok_or("a job has one node")?;
             all.push(measure(&job));
             print_mean(&format!("{name}, {} ranks", nodes.len()), &all[all.len() - 1..]);
         }
@@ -68,7 +70,7 @@ fn topologies() -> Result<Vec<(String, Topology)>, Box<dyn Error>> {
 }
 
 fn measure(job: &Job) -> Ratios {
-    let (network, bytes) = (&job.network, BYTES_PER_RANK * job.size());
+    let (network, bytes) = (job.network, BYTES_PER_RANK * job.size());
     let hosts: Vec<_> = network.hosts.iter().map(|host| usize::from(host.device)).collect();
     let root = hosts[network.host_of(Peer(0)).expect("every rank is on the fabric")];
     let pairs = (0..hosts.len()).flat_map(|from| (0..hosts.len()).map(move |to| (from, to)));

@@ -4,6 +4,8 @@ use alloc::boxed::Box;
 use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 
+use super::fabric::Wiring;
+
 /// How the ranks of a team are placed.
 #[derive(Clone, Copy, Debug)]
 pub enum Locality<'a> {
@@ -13,6 +15,8 @@ pub enum Locality<'a> {
     Shm,
     /// Each is in a different module. Consecutive ranks are likely to be adjacent on the fabric.
     Modules,
+    /// Rank i is the only one on host i of this wiring.
+    Hosts(&'a Wiring),
     /// They form groups.
     Hierarchical {
         /// The groups.

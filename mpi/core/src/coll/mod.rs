@@ -7,21 +7,22 @@
 //! | Module | Job |
 //! |---|---|
 //! | `call`, `team`, `locality` | The inputs: the call, the ranks, and their nodes and modules |
-//! | `selection` | Chooses a flat algorithm by rank count and size |
-//! | [`trees`] | Packs spanning trees into the fabric's links, for long calls |
+//! | `selection` | Chooses a flat algorithm by rank count and size, off the fabric |
+//! | [`fabric`] | Derives trees from the fabric's links, and chooses algorithms by their estimated times |
 //! | `algorithms` | Builds schedules: over those trees, hierarchical ones by node and module, and flat ones |
 //! | `schedule`, `cache` | The steps, and the cache of short calls' schedules |
 //! | `run`, `channel` | The entry points, which run a schedule over the PML |
 //! | `shm` | Blocking collectives within a node, in shared memory and with no messages |
 //! | `state` | What a communicator keeps between calls, and the set-up of its shared memory |
 //! | `fingerprint` | Detects ranks whose calls do not match |
-//! | `introspect` | Describes a call for the hang report |
+//! | `introspect`, `verbose` | Describe a call for the hang report, and for `coll_base_verbose` |
 //! | `trace` | Records local work, for modelled time |
 
 mod algorithms;
 mod cache;
 mod call;
 mod channel;
+pub mod fabric;
 mod fingerprint;
 mod introspect;
 mod locality;
@@ -33,7 +34,7 @@ mod shm_sizes;
 mod state;
 mod team;
 mod trace;
-pub mod trees;
+mod verbose;
 
 pub use crate::tuning::{Algorithm, Component, Family, Priorities, Tuning};
 pub use call::{Blocks, Collective, Root};

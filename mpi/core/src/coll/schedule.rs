@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 
 use zerocopy::FromZeros;
 
-use super::{Collective, Fingerprint, Root};
+use super::fabric::HAS_FABRIC;
+use super::{Algorithm, Collective, Fingerprint, Root};
 use crate::{Buffer, Reduction, Result, error};
 
 /// The unit of scratch memory, which is aligned for any C type.
@@ -24,10 +25,10 @@ pub(super) struct BcastArgs {
     pub data: Buffer,
     pub root: Root,
     pub is_exact: bool,
-    /// Whether the communicator has trees, over which a long broadcast would go.
-    pub has_trees: bool,
-    /// Whether this one does. The steps for short data then only announce its size.
-    pub takes_trees: bool,
+    /// Whether the communicator is on a known fabric, where one algorithm may announce for another.
+    pub is_on_fabric: bool,
+    /// Whether it does so here. The steps for short data then only announce the size.
+    pub only_announces: bool,
 }
 
 /// The other end of a send or receive.
@@ -94,6 +95,10 @@ pub struct Schedule {
     pub(super) is_exact: bool,
     /// The call, if it is a broadcast.
     pub(super) bcast: Option<BcastArgs>,
+    /// The algorithm that built it, or `None` if that was `hierarch`.
+    pub(super) algorithm: Option<Algorithm>,
+    /// Present if it is only to be timed, and so gets no scratch memory: the next address to pretend.
+    pub(super) unbacked_scratch: Option<usize>,
     /// The call's fingerprint. Messages between the groups of an intercommunicator carry only this,
     /// since each group chooses its own algorithms.
     call: Fingerprint,
@@ -111,6 +116,11 @@ impl Schedule {
     #[inline]
     pub fn steps(&self) -> &[Step] {
         &self.steps
+    }
+
+    /// How many sends and receives it has.
+    pub(super) fn transfers(&self) -> usize {
+        self.steps.iter().filter(|step| matches!(step, Step::Send(..) | Step::Recv(..))).count()
     }
 
     /// Does the work of a [`Step::Compute`].
@@ -143,6 +153,8 @@ impl Schedule {
             round_is_open: false,
             is_exact: reduction.is_some(),
             bcast: None,
+            algorithm: Some(Algorithm::Linear),
+            unbacked_scratch: None,
             call,
             phase: call,
             reduction: reduction.cloned(),
@@ -223,7 +235,11 @@ impl Schedule {
 
     /// The message that announces a broadcast of `size` bytes.
     pub(super) fn announcement(&mut self, size: usize) -> Result<Buffer> {
-        self.scratch(ANNOUNCEMENT_BYTES).inspect(|it| it.write(0, &(size as u64).to_le_bytes()))
+        let message = self.scratch(ANNOUNCEMENT_BYTES)?;
+        if self.has_memory() {
+            message.write(0, &(size as u64).to_le_bytes());
+        }
+        Ok(message)
     }
 
     /// Sends `data` to this rank, `me`, and receives it in a `place` that is too small or even
@@ -325,8 +341,17 @@ impl Schedule {
         Ok(self.incoming_operand.slice(0..size))
     }
 
+    fn has_memory(&self) -> bool {
+        !HAS_FABRIC || self.unbacked_scratch.is_none()
+    }
+
     /// Scratch memory for `size` packed bytes.
     pub(super) fn scratch(&mut self, size: usize) -> Result<Buffer> {
+        if let Some(next) = self.unbacked_scratch.as_mut().filter(|_| HAS_FABRIC) {
+            let address = core::mem::replace(next, next.wrapping_add(size + 1));
+            // SAFETY: the schedule is never run.
+            return Ok(unsafe { Buffer::bytes(core::ptr::without_provenance_mut(address), size) });
+        }
         // It is zeroed because ranks that disagree on a count leave parts of it unwritten.
         let mut memory = Granule::new_vec_zeroed(size.div_ceil(GRANULE))
             .map_err(|_| error!(NoMem, "there is no memory for {size} bytes of scratch space"))?;
@@ -342,7 +367,7 @@ impl Schedule {
     /// Scratch memory for an operand of `size` packed bytes. For a user's function it has the
     /// datatype's layout; built-in operations work on packed data.
     pub(super) fn operand(&mut self, size: usize) -> Result<Buffer> {
-        if !self.reduction().is_user_defined() || size == 0 {
+        if !self.reduction().is_user_defined() || size == 0 || !self.has_memory() {
             return self.scratch(size);
         }
         let datatype = self.reduction().datatype().clone();

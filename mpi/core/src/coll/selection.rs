@@ -1,4 +1,4 @@
-//! The decision table: which flat algorithm serves which call.
+//! The decision table: which flat algorithm serves a call that has no [estimates](super::fabric).
 //!
 //! The switch-over points come from counting rounds and bytes; they are not measurements. All ranks
 //! of a call must choose the same algorithm, so the choice depends only on what all of them know.
@@ -10,17 +10,6 @@ use crate::{Result, error};
 
 const KIB: usize = 1024;
 const ANY: usize = usize::MAX;
-
-/// From this many bytes, a call on a known fabric goes over its trees.
-const LEAST_TREE_BYTES: usize = 256 * KIB;
-
-/// Where each rank has a block, each block is a message at every rank, and has trees of its own to
-/// be packed. So blocks must be this long, and no more than so many.
-const LEAST_TREE_BLOCK: usize = 2 * KIB;
-const MOST_TREE_BLOCKS: usize = 1024;
-
-/// An item of a reduction cannot be cut, and a longer one than this would not be pipelined.
-const LONGEST_TREE_ITEM: usize = 32 * KIB;
 
 /// An algorithm, with the most ranks and the most bytes that it is chosen for.
 type Rule = (Algorithm, usize, usize);
@@ -74,10 +63,19 @@ impl Family {
     pub fn algorithms(self) -> impl Iterator<Item = Algorithm> {
         let rules = self.rules();
         let is_new = |&(i, rule): &(usize, &Rule)| rules[..i].iter().all(|seen| seen.0 != rule.0);
-        use Family::*;
-        let has_trees = matches!(self, Bcast | Reduce | Allreduce | ReduceScatter | Allgather);
         let flat = rules.iter().enumerate().filter(is_new).map(|(_, rule)| rule.0);
-        flat.chain(has_trees.then_some(Algorithm::MultiTree))
+        flat.chain(self.fabric_algorithms().iter().copied())
+    }
+
+    /// Those of its algorithms that need a known fabric.
+    #[inline]
+    const fn fabric_algorithms(self) -> &'static [Algorithm] {
+        use Algorithm::{LatencyTree, MultiTree};
+        match self {
+            Self::Bcast | Self::Reduce | Self::Allreduce => &[LatencyTree, MultiTree],
+            Self::Allgather | Self::ReduceScatter => &[MultiTree],
+            _ => &[],
+        }
     }
 
     /// The family's algorithm called `name`.
@@ -102,24 +100,13 @@ impl FromIterator<(Family, Algorithm)> for Tuning {
 }
 
 impl Tuning {
-    /// Whether a call should go by [`Algorithm::MultiTree`] if it can. Its whole vector has `bytes`,
-    /// and can be cut at multiples of `item`.
-    pub(super) fn chooses_trees(
-        &self,
-        family: Family,
-        ranks: usize,
-        bytes: usize,
-        item: usize,
-    ) -> bool {
-        let blocks =
-            if matches!(family, Family::Allgather | Family::ReduceScatter) { ranks } else { 1 };
-        let pays = bytes >= LEAST_TREE_BYTES.max(blocks * LEAST_TREE_BLOCK)
-            && blocks <= MOST_TREE_BLOCKS
-            && item <= LONGEST_TREE_ITEM;
-        self.forced[family as usize].map_or(pays, |forced| forced == Algorithm::MultiTree)
+    /// The same, with `algorithm` forced for `family`, or none.
+    pub(super) fn with(mut self, family: Family, algorithm: Option<Algorithm>) -> Self {
+        self.forced[family as usize] = algorithm;
+        self
     }
 
-    /// The algorithm for a call that does not go over trees, skipping one that is `unusable` with its arguments.
+    /// The flat algorithm for a call, skipping one that is `unusable` with its arguments.
     #[inline]
     pub(super) fn choose(
         &self,
@@ -129,7 +116,8 @@ impl Tuning {
         unusable: Option<Algorithm>,
     ) -> Algorithm {
         let fitting = family.rules().iter().filter(|rule| ranks <= rule.1 && bytes <= rule.2);
-        let forced = self.forced[family as usize].filter(|&it| it != Algorithm::MultiTree);
+        let forced =
+            self.forced[family as usize].filter(|it| !family.fabric_algorithms().contains(it));
         let mut choices = forced.into_iter().chain(fitting.map(|rule| rule.0));
         choices.find(|&choice| Some(choice) != unusable).expect("the last rule fits every call")
     }

@@ -11,10 +11,11 @@ use alloc::vec::Vec;
 use core::ptr;
 
 use super::cache::ScheduleCache;
+use super::fabric::{Fabric, HAS_FABRIC, Wiring};
 use super::shm::{ShmColl, segment_bytes};
 use super::trace::record_shm;
-use super::trees::{self, CommWiring, HostMap, PackingCache, Wiring};
-use super::{CollChannel, Collective, Component, Fingerprint, Hierarchy, Locality, Member};
+use super::verbose::Explained;
+use super::{CollChannel, Collective, Component, Fingerprint, Hierarchy, Locality, Member, Tuning};
 use crate::comm::{buffer_of, wait_for_send};
 use crate::{Comm, Lock, Mpi, NodeMemory, Result};
 
@@ -29,7 +30,9 @@ const NO_SEGMENT: [u32; 2] = [u32::MAX; 2];
 pub(super) struct CollState {
     pub cache: Lock<ScheduleCache>,
     hierarchy: Option<Hierarchy>,
-    wiring: Option<CommWiring>,
+    wiring: Option<Wiring>,
+    /// The latest calls that `coll_base_verbose` has explained.
+    pub explained: Lock<Vec<Explained>>,
     /// Whether there are several ranks, all on this node.
     is_single_node: bool,
     shm: Lock<ShmState>,
@@ -89,16 +92,22 @@ impl CollState {
             (is_single_node || hierarchy.is_some()) && tuning.allows(Component::SharedMemory);
         let shm = if SHM_SUPPORTED && shares { ShmState::Deferred(0) } else { ShmState::Disabled };
         let (cache, shm) = (mpi.new_lock(ScheduleCache::default()), mpi.new_lock(shm));
-        let wiring = mpi.runtime().network().filter(|_| trees::SUPPORTED).and_then(|network| {
-            let (map, cache) =
-                (HostMap::new(network, members)?, mpi.extension::<Lock<PackingCache>>()?);
-            Some(CommWiring { network, cache, map })
-        });
-        Self { cache, hierarchy, wiring, is_single_node, shm }
+        let fabric = HAS_FABRIC.then(|| mpi.extension::<Fabric>()).flatten();
+        let wiring = fabric.and_then(|fabric| Wiring::new(fabric, members));
+        Self { cache, hierarchy, wiring, explained: mpi.new_lock(Vec::new()), is_single_node, shm }
     }
 
-    pub fn wiring(&self) -> Option<&dyn Wiring> {
-        self.wiring.as_ref().filter(|_| trees::SUPPORTED).map(|wiring| wiring as _)
+    pub fn wiring(&self) -> Option<&Wiring> {
+        self.wiring.as_ref().filter(|_| HAS_FABRIC)
+    }
+
+    /// [`Team::expects_shm`](super::Team) for a blocking `call`. It does not change for a reduction,
+    /// whose bits depend on its algorithm.
+    pub fn expects_shm(&self, tuning: &Tuning, call: &Collective) -> bool {
+        self.wiring().is_some_and(|wiring| wiring.most_ranks() > 1)
+            && self.hierarchy.is_some()
+            && tuning.allows(Component::SharedMemory)
+            && (call.reduction().is_some() || !matches!(*self.shm.lock(), ShmState::Deferred(_)))
     }
 
     pub fn locality(&self, has_shm: bool) -> Locality<'_> {
@@ -144,6 +153,7 @@ impl CollState {
         // The call's tag is in its fingerprint. Without it, a rank that sent messages in place of
         // this call would have its next call taken for this one.
         let run = |shm: &mut ShmColl| {
+            comm.explain(call, None, true);
             record_shm(comm.mpi(), shm.peers(), call);
             shm.run(call, Fingerprint::of(call, rank).with(comm.next_tag() as u32).bits())
         };
@@ -156,6 +166,9 @@ impl CollState {
     pub fn set_up_shm(&self, comm: &Comm) -> Result<()> {
         let (mpi, channel) = (comm.mpi(), comm.channel());
         *self.shm.lock() = ShmState::Disabled;
+        // The cached schedules would still send messages within a node. Even a rank that gets no
+        // shared memory drops them, since all ranks now choose their algorithms anew.
+        *self.cache.lock() = ScheduleCache::default();
         let ranks: Vec<_> = match &self.hierarchy {
             Some(level) => level.node_of(comm.rank() as usize).into(),
             None => (0..comm.size() as usize).collect(),
@@ -172,8 +185,6 @@ impl CollState {
             // SAFETY: the memory is new, has the right size, and was opened by just these peers.
             let shm = Box::new(unsafe { ShmColl::new(mpi, memory, peers) });
             *self.shm.lock() = ShmState::Ready { shm, _quota };
-            // The cached schedules would still send messages within the node.
-            *self.cache.lock() = ScheduleCache::default();
         }
         Ok(())
     }

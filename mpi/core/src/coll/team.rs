@@ -1,6 +1,6 @@
 //! What an algorithm knows of its communicator.
 
-use super::trees::Wiring;
+use super::fabric::Wiring;
 use super::{Locality, Member, Root, Tuning};
 use crate::topology::{Neighbors, Topology};
 use crate::{Result, error};
@@ -20,7 +20,10 @@ pub struct Team<'a> {
     /// How the ranks are placed on nodes and modules.
     pub locality: Locality<'a>,
     /// Where the ranks are on the fabric, if they span nodes of one that is known.
-    pub wiring: Option<&'a dyn Wiring>,
+    pub wiring: Option<&'a Wiring>,
+    /// Whether nodes with several ranks would usually have shared memory for the call. Unlike what
+    /// the locality says, this is the same at every rank.
+    pub expects_shm: bool,
     /// The user's priorities and forced algorithms.
     pub tuning: &'a Tuning,
 }

@@ -1,10 +1,10 @@
 //! Every collective algorithm against a plain reference, and process topologies.
 
+mod fabric;
 mod machine;
 mod movement;
 mod reductions;
 mod topologies;
-mod trees;
 mod wiring;
 
 use std::cell::RefCell;
@@ -14,6 +14,7 @@ use std::sync::LazyLock;
 use k2mpi_core::coll::{
     Blocks, Collective, Family, Hierarchy, Locality, Priorities, Root, Schedule, Team, Tuning,
 };
+use k2mpi_core::costs::Costs;
 use k2mpi_core::datatype::Constructor;
 use k2mpi_core::topology::Topology;
 use k2mpi_core::{Buffer, Datatype};
@@ -91,7 +92,12 @@ impl Case {
         let node = |&(module, name): &(u32, &str)| {
             NodeId(4 * module as u16 + u16::from(name.as_bytes()[0] - b'a'))
         };
-        Job::new(&PLAN, &Vec::from_iter(self.places.iter().map(node)), &Config::default())
+        Job::new(
+            &PLAN,
+            &Vec::from_iter(self.places.iter().map(node)),
+            &Config::default(),
+            Costs::DEFAULT,
+        )
     }
 
     fn everyone(&self) -> impl Iterator<Item = Id> {
@@ -130,7 +136,8 @@ impl Case {
                 remote_size,
                 topology,
                 locality,
-                wiring: job.as_ref().map(|job| job as _),
+                wiring: job.as_ref().map(|job| &job.wiring),
+                expects_shm: false,
                 tuning,
             };
             // SAFETY: each buffer has memory of its own, of the reduction's type.

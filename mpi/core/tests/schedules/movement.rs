@@ -131,8 +131,16 @@ fn in_place_alltoallv_with_nothing_for_oneself_still_swaps() {
 fn bad_arguments_are_refused() {
     let refusal = |call, remote_size| -> Error {
         let (locality, tuning) = (Locality::Flat, &Tuning::default());
-        let team =
-            Team { rank: 1, size: 4, remote_size, topology: None, locality, wiring: None, tuning };
+        let team = Team {
+            rank: 1,
+            size: 4,
+            remote_size,
+            topology: None,
+            locality,
+            wiring: None,
+            expects_shm: false,
+            tuning,
+        };
         // SAFETY: the buffers are empty.
         unsafe { Schedule::new(&call, &team) }.err().unwrap()
     };

@@ -1,45 +1,38 @@
 //! Jobs on planned fabrics, with no processes: their networks, and what their schedules put on each
 //! link.
 
-use std::cell::RefCell;
-use std::sync::Arc;
-
-use k2mpi_core::coll::trees::{Demand, HostMap, Packing, PackingCache, Wiring};
+use k2mpi_core::coll::fabric::{Fabric, Wiring};
 use k2mpi_core::coll::{
-    Blocks, Collective, Family, Locality, Member, Schedule, Step, Team, Tuning,
+    Blocks, Collective, Family, Hierarchy, Locality, Member, Schedule, Step, Team, Tuning,
 };
+use k2mpi_core::costs::Costs;
 use k2mpi_core::network::Network;
 use k2mpi_core::{Buffer, Datatype, Op, Peer, Reduction};
 use k2mpi_fabric::{Config, NodeRails};
 use k2mpi_topology::{NodeId, Plan};
 
 /// The world communicator of a job.
-#[derive(Debug)]
 pub struct Job {
-    pub network: Network,
-    map: HostMap,
-    cache: RefCell<PackingCache>,
-}
-
-impl Wiring for Job {
-    fn map(&self) -> &HostMap {
-        &self.map
-    }
-
-    fn packing(&self, demand: &Demand) -> Option<Arc<Packing>> {
-        self.cache.borrow_mut().get(&self.network, &self.map, demand)
-    }
+    pub network: &'static Network,
+    pub wiring: Wiring,
+    /// Its ranks by node.
+    nodes: Option<Hierarchy>,
 }
 
 impl Job {
     /// A rank on each of `nodes`. `None` unless they are at least two different ones.
-    pub fn new(plan: &Plan, nodes: &[NodeId], config: &Config) -> Option<Self> {
+    pub fn new(plan: &Plan, nodes: &[NodeId], config: &Config, costs: Costs) -> Option<Self> {
         let job = |rank| k2mpi_fabric::Job { rank, nodes };
         let tell = |(rank, &node)| Some(NodeRails::new(plan.node(node), job(rank), config));
         let all: Vec<_> = (0..).zip(nodes).map(tell).collect();
         let network = all.first()?.as_ref()?.network(&plan.srio_map(), nodes, &all);
+        let network = &*Box::leak(network.into());
+        // SAFETY: each test keeps its jobs to itself.
+        let fabric = unsafe { Fabric::without_job(network, Box::leak(costs.into())) };
         let members: Vec<_> = (0..nodes.len() as u32).map(Peer).collect();
-        Some(Self { map: HostMap::new(&network, &members)?, network, cache: RefCell::default() })
+        let names: Vec<_> = nodes.iter().map(|node| node.0.to_string()).collect();
+        let nodes = Hierarchy::of(&Vec::from_iter(names.iter().map(|name| (0, &**name))));
+        Some(Self { network, wiring: Wiring::new(Box::leak(fabric.into()), &members)?, nodes })
     }
 
     pub fn size(&self) -> usize {
@@ -47,13 +40,22 @@ impl Job {
     }
 
     pub fn team<'a>(&'a self, rank: usize, tuning: &'a Tuning) -> Team<'a> {
-        let (size, locality) = (self.size(), Locality::Flat);
-        Team { rank, size, remote_size: None, topology: None, locality, wiring: Some(self), tuning }
+        let nested = |level| Locality::Hierarchical { level, has_shm: false };
+        Team {
+            rank,
+            size: self.size(),
+            remote_size: None,
+            topology: None,
+            locality: self.nodes.as_ref().map_or(Locality::Flat, nested),
+            wiring: Some(&self.wiring),
+            expects_shm: false,
+            tuning,
+        }
     }
 
     /// The microseconds for which `call` keeps the busiest link busy, with the default settings.
     pub fn busiest_link(&self, call: &Collective) -> f64 {
-        let (network, tuning) = (&self.network, Tuning::default());
+        let (network, tuning) = (self.network, Tuning::default());
         let host = |rank: usize| network.host_of(Peer(rank as u32)).unwrap();
         let mut busy = vec![0.0; network.links.len()];
         for rank in 0..self.size() {

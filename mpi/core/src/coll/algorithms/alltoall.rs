@@ -12,6 +12,7 @@ impl Builder<'_> {
     pub fn alltoall(&mut self, send: Option<&Blocks>, recv: &Blocks) -> Result<()> {
         recv.check(self.partners())?;
         if send.is_none() && self.remote_size.is_none() {
+            self.steps.algorithm = Some(Algorithm::Pairwise);
             return self.alltoall_in_place(recv);
         }
         let send = self.not_in_place(send)?;

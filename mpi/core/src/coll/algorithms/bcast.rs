@@ -6,8 +6,8 @@
 //! is an *announcement* of the size, and the data follows. A rank that finds the size to be less than
 //! its own goes on with a new schedule for that size: see [`Step::CheckSize`](crate::coll::Step).
 //!
-//! Before a broadcast [over trees](super::multi_tree), the announcement likewise goes wherever short
-//! data would: through every phase of the hierarchy, and through shared memory.
+//! On a known fabric, where [estimates](super::method) choose, an announcement likewise goes wherever
+//! short data would: through every phase of a hierarchy, and through shared memory.
 
 use core::cmp::Ordering;
 use core::ops::Range;
@@ -15,8 +15,8 @@ use core::ops::Range;
 use super::Member::{Local, Remote};
 use super::tree::Tree;
 use super::{Algorithm, Builder, Family, Role, share};
+use crate::coll::fabric::HAS_FABRIC;
 use crate::coll::schedule::ANNOUNCEMENT_BYTES;
-use crate::coll::trees::SUPPORTED;
 use crate::coll::{Collective, Component, Locality, Root};
 use crate::{Buffer, Result};
 
@@ -49,23 +49,18 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// Tells all ranks the size of `call`, a broadcast that is to go over trees.
-    pub(super) fn announce_bcast(&mut self, call: &Collective) -> Result<()> {
-        self.steps.bcast.as_mut().expect("the call is a broadcast").takes_trees = true;
-        self.build(call)
-    }
-
-    fn only_announces(&self) -> bool {
-        SUPPORTED && self.steps.bcast.as_ref().is_some_and(|call| call.takes_trees)
+    /// Whether these steps only announce the size, and another algorithm's carry the data.
+    pub(super) fn only_announces(&self) -> bool {
+        HAS_FABRIC && self.steps.bcast.as_ref().is_some_and(|call| call.only_announces)
     }
 
     /// Builds a broadcast's phase in shared memory, if an announcement could come in place of the
     /// data. Otherwise returns false.
     pub(super) fn announced_shm_bcast(&mut self, call: &Collective) -> Result<bool> {
-        let has_trees = SUPPORTED && self.steps.bcast.as_ref().is_some_and(|call| call.has_trees);
+        let applies = HAS_FABRIC && self.steps.bcast.as_ref().is_some_and(|call| call.is_on_fabric);
         let (data, root) = match call {
             Collective::Bcast { data, root: Root::Rank(root), .. }
-                if has_trees && data.size() > 0 =>
+                if applies && data.size() > 0 =>
             {
                 (data, *root)
             }
@@ -126,6 +121,7 @@ impl Builder<'_> {
                     .for_each(|child| self.steps.send(Local(child.start), &first));
             }
         }
+        self.steps.algorithm = Some(short);
         if is_announced { self.intra_bcast(data, root) } else { Ok(()) }
     }
 

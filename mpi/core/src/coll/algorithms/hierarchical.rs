@@ -10,6 +10,7 @@ use core::ops::Range;
 
 use super::{Blocks, Builder, Family, Role};
 use crate::coll::Collective::*;
+use crate::coll::fabric::HAS_FABRIC;
 use crate::coll::{Collective, Component, Hierarchy, Locality, Root, Team};
 use crate::{Buffer, Reduction, Result};
 
@@ -28,6 +29,7 @@ struct Phases<'a> {
     locality: Locality<'a>,
     /// Each group's leader. The root of a call leads its own group.
     leaders: Vec<usize>,
+    above: Locality<'a>,
 }
 
 impl Builder<'_> {
@@ -37,8 +39,9 @@ impl Builder<'_> {
     pub fn by_locality(&mut self, call: &Collective) -> Result<bool> {
         match self.team.locality {
             Locality::Hierarchical { level, has_shm } if self.should_use_hierarchy(level, call) => {
-                self.hierarchical(level, has_shm, call).map(|()| true)
+                self.hierarchical(level, has_shm, level.above(), call).map(|()| true)
             }
+            Locality::Hosts(wiring) if HAS_FABRIC => self.among_hosts(wiring, call).map(|()| true),
             Locality::Shm if call.suits_shm(self.tuning, self.rank, self.size) => {
                 if !self.announced_shm_bcast(call)? {
                     self.steps.shm_collective(call);
@@ -63,8 +66,15 @@ impl Builder<'_> {
         })
     }
 
+    /// Builds `call` in the groups of `level`, whose leaders have the locality `above`.
     #[inline(never)]
-    fn hierarchical(&mut self, level: &Hierarchy, has_shm: bool, call: &Collective) -> Result<()> {
+    pub fn hierarchical(
+        &mut self,
+        level: &Hierarchy,
+        has_shm: bool,
+        above: Locality<'_>,
+        call: &Collective,
+    ) -> Result<()> {
         let index = level.group_of(self.rank);
         // A scan leaves a group's total at its last rank, so that rank leads.
         let is_scan = matches!(call, Scan { .. } | Exscan { .. });
@@ -79,7 +89,7 @@ impl Builder<'_> {
         }
         let locality = if has_shm { Locality::Shm } else { Locality::Flat };
         let (whole, group) = (Builder { team: self.team, steps: self.steps }, level.group(index));
-        let mut phases = Phases { whole, level, index, group, locality, leaders };
+        let mut phases = Phases { whole, level, index, group, locality, leaders, above };
         match call {
             Bcast { data, .. } => phases.bcast(data, root_group),
             Reduce { send, recv, .. } => phases.reduce(send.as_ref(), recv, root_group),
@@ -88,7 +98,9 @@ impl Builder<'_> {
             Exscan { send, recv, .. } => phases.exscan(send.as_ref(), recv),
             Allgather { send, recv } => phases.allgather(send.as_ref(), recv),
             _ => phases.barrier(),
-        }
+        }?;
+        self.steps.algorithm = None;
+        Ok(())
     }
 
     /// Adds the steps that `build` makes for a team of `ranks`, if the caller is one of them.
@@ -261,7 +273,7 @@ impl Phases<'_> {
     }
 
     fn among_leaders(&mut self, call: &Collective) -> Result<()> {
-        self.whole.in_subteam(&self.leaders, self.level.above(), &|leaders| leaders.build(call))
+        self.whole.in_subteam(&self.leaders, self.above, &|leaders| leaders.build(call))
     }
 
     fn is_leader(&self) -> bool {

@@ -1,7 +1,8 @@
 //! The algorithms. Each one builds a [`Schedule`] for one rank, and never communicates itself.
 //!
-//! [`Schedule::new`] first offers a call to [`multi_tree`], and then to [`hierarchical`]. If both
-//! decline, the file for the call's family asks [`selection`](super::selection) for a flat algorithm and builds it.
+//! On a known fabric, [`Schedule::new`] leaves a call to [`method`]. Otherwise it first offers it to
+//! [`hierarchical`]. If that declines, the file for the call's family asks
+//! [`selection`](super::selection) for a flat algorithm and builds it.
 
 mod allgather;
 mod alltoall;
@@ -9,6 +10,8 @@ mod barrier;
 mod bcast;
 mod gather;
 mod hierarchical;
+mod latency_tree;
+mod method;
 mod multi_tree;
 mod neighbor;
 mod recursive;
@@ -19,6 +22,7 @@ mod tree;
 
 use core::ops::{Deref, Range};
 
+use super::fabric::{HAS_FABRIC, Method};
 use super::schedule::BcastArgs;
 use super::team::Role;
 use super::{Algorithm, Blocks, Collective, Family, Fingerprint, Member, Schedule, Team};
@@ -61,8 +65,13 @@ impl Builder<'_> {
     }
 
     #[inline]
-    fn choose(&self, family: Family, bytes: usize, unusable: Option<Algorithm>) -> Algorithm {
-        self.tuning.choose(family, self.size, bytes, unusable)
+    fn choose(&mut self, family: Family, bytes: usize, unusable: Option<Algorithm>) -> Algorithm {
+        *self.steps.algorithm.insert(self.team.tuning.choose(
+            family,
+            self.team.size,
+            bytes,
+            unusable,
+        ))
     }
 
     #[inline]
@@ -101,18 +110,42 @@ impl Schedule {
     /// another buffer.
     #[inline]
     pub unsafe fn new(call: &Collective, team: &Team<'_>) -> Result<Self> {
+        let mut schedule = Self::for_call(call, team);
+        let mut builder = Builder { team, steps: &mut schedule };
+        match team.wiring {
+            Some(_) if HAS_FABRIC => builder.build_on_fabric(call)?,
+            _ => builder.build(call)?,
+        }
+        Ok(schedule)
+    }
+
+    /// A schedule that must never be run: neither `call`'s buffers nor its scratch memory are there.
+    /// It is built by `method`, or else as the call would be.
+    pub(super) fn without_data(
+        call: &Collective,
+        team: &Team<'_>,
+        method: Option<Method>,
+    ) -> Result<Self> {
+        let mut schedule = Self::for_call(call, team);
+        schedule.unbacked_scratch = Some(1 << 30);
+        let mut builder = Builder { team, steps: &mut schedule };
+        match method {
+            Some(method) => builder.build_by(method, call)?,
+            None => builder.build_on_fabric(call)?,
+        }
+        Ok(schedule)
+    }
+
+    #[inline]
+    fn for_call(call: &Collective, team: &Team<'_>) -> Self {
         let mut schedule = Self::empty(Fingerprint::of(call, team.rank), call.reduction());
         if let Collective::Bcast { data, root, is_exact } = call {
             let (data, root, is_exact) = (data.clone(), *root, *is_exact);
-            let has_trees = team.wiring.is_some();
+            let is_on_fabric = team.wiring.is_some();
             schedule.bcast =
-                Some(BcastArgs { data, root, is_exact, has_trees, takes_trees: false });
+                Some(BcastArgs { data, root, is_exact, is_on_fabric, only_announces: false });
         }
-        let mut builder = Builder { team, steps: &mut schedule };
-        if !builder.by_trees(call)? {
-            builder.build(call)?;
-        }
-        Ok(schedule)
+        schedule
     }
 }
 

@@ -1,4 +1,4 @@
-//! `multi_tree`: long broadcasts, reductions and allgathers over [packed trees](crate::coll::trees).
+//! `multi_tree`: long broadcasts, reductions and allgathers over [packed trees](crate::coll::fabric).
 //!
 //! Each block of data is divided among the trees of its root, into [`Stream`]s. A broadcast or an
 //! allgather sends them down their trees, a reduce or a reduce-scatter combines them on the way up,
@@ -13,8 +13,7 @@ use core::ops::Range;
 
 use super::streams::{Place, Stream};
 use super::{Algorithm, Builder, Collective, distinct};
-use crate::coll::schedule::ANNOUNCEMENT_BYTES;
-use crate::coll::trees::{Flow, Packing, SUPPORTED, Tree};
+use crate::coll::fabric::{Flow, Packing, SegmentBytes, Tree, Wiring};
 use crate::coll::{Hierarchy, Root};
 use crate::{Buffer, Result};
 
@@ -38,32 +37,19 @@ impl Block {
 }
 
 impl Builder<'_> {
-    /// Builds `call` by `multi_tree`, if that is chosen and can serve it. Otherwise returns false.
-    #[inline]
-    pub fn by_trees(&mut self, call: &Collective) -> Result<bool> {
-        if SUPPORTED && self.wiring.is_some() { self.try_trees(call) } else { Ok(false) }
-    }
-
-    #[inline(never)]
-    fn try_trees(&mut self, call: &Collective) -> Result<bool> {
+    /// Builds `call`, or returns false if trees cannot serve it. A broadcast must have been announced.
+    pub fn multi_tree(&mut self, wiring: &Wiring, call: &Collective) -> Result<bool> {
         use Collective::*;
-        let (Some(wiring), Some((family, bytes))) = (self.team.wiring, call.for_trees()) else {
+        let (Some(demand), Some((_, bytes @ 1..))) = (wiring.demand(call), call.vector()) else {
             return Ok(false);
         };
-        let item = call.reduction().map_or(1, |_| self.item_size());
-        let least = if matches!(call, Bcast { .. }) { ANNOUNCEMENT_BYTES } else { 1 };
-        if bytes < least || !self.tuning.chooses_trees(family, self.size, bytes, item) {
-            return Ok(false);
-        }
-        let Some(demand) = wiring.map().demand(call) else { return Ok(false) };
         let Some(packing) = wiring.packing(&demand) else { return Ok(false) };
-
+        let item = call.reduction().map_or(1, |_| self.item_size());
         let (me, size) = (self.rank, self.size);
         // A result that must wait until no operand is needed, and where it then goes.
         let mut deferred = None;
         let blocks = match call {
             Bcast { data, root: Root::Rank(root), .. } => {
-                self.announce_bcast(call)?;
                 Vec::from([Block::new(Some(*root), data, Some(data))])
             }
             Allgather { send, recv } => {
@@ -100,11 +86,11 @@ impl Builder<'_> {
         };
         let layout = Layout {
             packing: &packing,
-            hosts: &wiring.map().groups,
+            hosts: &wiring.groups,
             rank: me,
-            local_height: local_depth(wiring.map().most_ranks() - 1),
+            local_height: local_depth(wiring.most_ranks() - 1),
             item,
-            segment: packing.segment_bytes(bytes),
+            segment: wiring.segment_bytes(&packing, bytes),
         };
         let streams = layout.streams(&blocks, demand.flow);
         self.begin(Algorithm::MultiTree, streams.iter().map(|stream| stream.segments));
@@ -124,7 +110,7 @@ struct Layout<'a> {
     local_height: usize,
     /// Data is cut only at multiples of this.
     item: usize,
-    segment: usize,
+    segment: SegmentBytes,
 }
 
 impl Layout<'_> {
@@ -152,6 +138,9 @@ impl Layout<'_> {
                 }
             }
         }
+        let longest = streams.iter().map(|stream| stream.range.len()).max().unwrap_or(0);
+        let rounds = longest.div_ceil(self.segment.usual);
+        streams.iter_mut().for_each(|stream| stream.segments = stream.segments.min(rounds));
         streams
     }
 
@@ -165,7 +154,7 @@ impl Layout<'_> {
         // DMA writes straight into a buffer only if it has its cache lines to itself.
         const LINE: usize = 64;
         let lines = self.item.saturating_mul(LINE >> self.item.trailing_zeros().min(LINE.ilog2()));
-        let is_fine = lines <= block.size().min(self.segment) / 64;
+        let is_fine = lines <= block.size().min(self.segment.usual) / 64;
         let grain = if is_fine { lines } else { self.item };
         let round = |at: usize| if at == block.size() { at } else { at - at % grain };
         let range = round(range.start)..round(range.end);
@@ -173,7 +162,7 @@ impl Layout<'_> {
             place: place(),
             operand: block.operand.clone(),
             result: block.result.clone(),
-            segments: range.len().div_ceil(self.segment).min(range.len().div_ceil(grain)),
+            segments: (range.len() / self.segment.least.max(grain)).max(1),
             range,
             grain,
         })

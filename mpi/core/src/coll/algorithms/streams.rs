@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 use super::Builder;
 use super::Member::Local;
 use crate::coll::Schedule;
-use crate::coll::trees::{Flow, SEGMENTS_PER_ROUND};
+use crate::coll::fabric::{Flow, SEGMENTS_PER_ROUND};
 use crate::{Buffer, Result};
 
 /// How many rounds before it is needed a receive is posted, and after it starts a send is waited for.

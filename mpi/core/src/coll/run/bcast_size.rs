@@ -1,11 +1,14 @@
 //! How a rank learns the size of a broadcast from its first message, and adapts to it.
 
 use alloc::sync::Arc;
+use core::ptr;
 
 use super::{CollState, Run};
-use crate::Result;
+use crate::coll::fabric::HAS_FABRIC;
 use crate::coll::schedule::{ANNOUNCEMENT_BYTES, BcastArgs};
 use crate::coll::{Collective, Member, Root, Schedule, Step};
+use crate::pml::Engine;
+use crate::{Buffer, Error, Result};
 
 impl Run<'_> {
     /// Takes a [`Step::CheckSize`]. If the root's data is shorter than this rank's buffer, returns
@@ -27,9 +30,31 @@ impl Run<'_> {
             data.read(0, &mut announced);
             size = u64::from_le_bytes(announced);
         }
+        self.state.received = size;
         match size == data.size() as u64 {
             true => Ok(None),
             false => self.shorten(from, size, is_blocking).map(Some),
+        }
+    }
+
+    /// Fails a run whose check of the size has. On a known fabric the algorithm changes at many sizes,
+    /// so the failure notices are those of the root's size, for which the other ranks wait.
+    #[cold]
+    pub(super) fn fail_check(&mut self, engine: &mut Engine, error: Error, is_blocking: bool) {
+        let roots_schedule = || {
+            let BcastArgs { root, .. } =
+                self.schedule.bcast.as_ref().filter(|it| it.is_on_fabric)?;
+            let size = isize::try_from(self.state.received).ok().filter(|&size| size > 0)?;
+            // SAFETY: a run that has failed uses no buffer.
+            let data = unsafe { Buffer::bytes(ptr::dangling_mut(), size as usize) };
+            let call = Collective::Bcast { data, root: *root, is_exact: true };
+            Schedule::without_data(&call, &self.comm.placed_team(&call, is_blocking), None).ok()
+        };
+        match HAS_FABRIC.then(roots_schedule).flatten() {
+            Some(schedule) => {
+                Run { comm: self.comm, schedule: &schedule, state: self.state }.fail(engine, error);
+            }
+            None => self.fail(engine, error),
         }
     }
 
@@ -44,8 +69,7 @@ impl Run<'_> {
         }
         let data = data.prefix(size as usize);
         let call = Collective::Bcast { data, root: *root, is_exact: true };
-        let has_shm = is_blocking && CollState::of(self.comm).has_shm();
         // SAFETY: the call has one buffer and no reduction.
-        unsafe { self.comm.build_schedule(&call, has_shm) }.map(Arc::new)
+        unsafe { self.comm.build_schedule(&call, is_blocking) }.map(Arc::new)
     }
 }

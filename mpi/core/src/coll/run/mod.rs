@@ -12,9 +12,9 @@ use core::borrow::Borrow;
 use smallvec::SmallVec;
 
 use super::cache::CacheKey;
+use super::fabric::HAS_FABRIC;
 use super::state::CollState;
 use super::trace::record_shm;
-use super::trees::SUPPORTED;
 use super::{CollChannel, Collective, Fingerprint, Locality, Schedule, Step, Team};
 use crate::pml::{Engine, RequestId};
 use crate::{Buffer, Comm, Completion, Error, Persistent, Request, Result, Status};
@@ -39,7 +39,7 @@ impl Comm {
     #[inline(never)]
     unsafe fn run_schedule(&self, state: &CollState, call: &Collective) -> Result<()> {
         // SAFETY: passed on to the caller.
-        let build = || unsafe { self.build_schedule(call, state.has_shm()) };
+        let build = || unsafe { self.build_schedule(call, true) };
         if state.is_shm_due(call) {
             // Check the arguments first. If only this rank's are bad, it must not start the set-up.
             build().and_then(|_| state.set_up_shm(self))?;
@@ -48,6 +48,7 @@ impl Comm {
             }
         }
         let run = |schedule: &Schedule| {
+            self.explain(call, Some(schedule), true);
             state.count_call();
             Run { comm: self, schedule, state: &mut RunState::new(self.channel()) }.block()
         };
@@ -60,12 +61,21 @@ impl Comm {
 
     /// # Safety
     /// As for [`Schedule::new`].
-    unsafe fn build_schedule(&self, call: &Collective, has_shm: bool) -> Result<Schedule> {
-        let state = CollState::of(self);
-        let team =
-            Team { locality: state.locality(has_shm), wiring: state.wiring(), ..self.team() };
+    unsafe fn build_schedule(&self, call: &Collective, is_blocking: bool) -> Result<Schedule> {
         // SAFETY: passed on to the caller.
-        unsafe { Schedule::new(call, &team) }
+        unsafe { Schedule::new(call, &self.placed_team(call, is_blocking)) }
+    }
+
+    /// This communicator as the team for `call`. Only a blocking call can use shared memory.
+    #[inline]
+    pub(super) fn placed_team(&self, call: &Collective, is_blocking: bool) -> Team<'_> {
+        let (state, team) = (CollState::of(self), self.team());
+        Team {
+            locality: state.locality(is_blocking && state.has_shm()),
+            wiring: state.wiring(),
+            expects_shm: is_blocking && state.expects_shm(team.tuning, call),
+            ..team
+        }
     }
 
     /// Starts `call` in its non-blocking form (`MPI_Ibcast` and so on).
@@ -76,6 +86,7 @@ impl Comm {
         // SAFETY: passed on to the caller.
         let schedule = unsafe { self.build_schedule(call, false) }?;
         self.note_collective(|| call.summary(self));
+        self.explain(call, Some(&schedule), false);
         Ok(spawn(self, self.channel(), schedule))
     }
 
@@ -87,6 +98,7 @@ impl Comm {
     pub unsafe fn persistent_collective(&self, call: &Collective) -> Result<Persistent> {
         // SAFETY: passed on to the caller.
         let schedule = Arc::new(unsafe { self.build_schedule(call, false) }?);
+        self.explain(call, Some(&schedule), false);
         // The request may live until the tags wrap round. An extra term in its fingerprint keeps it
         // from matching a call of another form that has the same tag.
         let (comm, channel) = (self.clone(), self.channel().with(Fingerprint::default()));
@@ -103,6 +115,7 @@ impl Comm {
             topology: self.topology(),
             locality: Locality::Flat,
             wiring: None,
+            expects_shm: false,
             tuning: &self.mpi().config().collectives,
         }
     }
@@ -275,14 +288,14 @@ impl Run<'_> {
                     self.state.next += 1;
                     self.wait()?;
                 }
-                [Step::Await(step), ..] if SUPPORTED => {
+                [Step::Await(step), ..] if HAS_FABRIC => {
                     self.state.next += 1;
                     self.wait_until(|run, engine| run.reap_step(engine, *step))?;
                 }
                 [Step::CheckSize, ..] => match self.check_size(true) {
                     Ok(None) => {}
                     Ok(Some(schedule)) => return Run { schedule: &schedule, ..self }.block(),
-                    Err(error) => mpi.with_engine(|engine| self.fail(engine, error)),
+                    Err(error) => mpi.with_engine(|engine| self.fail_check(engine, error, true)),
                 },
                 [Step::Compute(compute), ..] => {
                     self.state.next += 1;
@@ -336,7 +349,7 @@ impl Run<'_> {
             match self.schedule.steps().get(self.state.next) {
                 None => break,
                 Some(Step::Wait) => self.state.next += self.reap(engine).then_some(1)?,
-                Some(&Step::Await(step)) if SUPPORTED => {
+                Some(&Step::Await(step)) if HAS_FABRIC => {
                     self.state.next += self.reap_step(engine, step).then_some(1)?;
                 }
                 Some(Step::CheckSize) => match self.check_size(false) {
@@ -345,7 +358,7 @@ impl Run<'_> {
                         self.state.shortened = Some(schedule.clone());
                         return Run { schedule: &schedule, ..self }.advance(engine);
                     }
-                    Err(error) => self.fail(engine, error),
+                    Err(error) => self.fail_check(engine, error, false),
                 },
                 Some(_) => self.take_step(engine),
             }

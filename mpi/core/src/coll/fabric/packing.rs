@@ -14,7 +14,10 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
+use super::cache::Cached;
 use super::overlay::Overlay;
+use super::{Demand, Flow};
+use crate::costs::Costs;
 
 /// The trees that share one root's data, or an allreduce's. With more, the links can be loaded more
 /// evenly, but the messages are shorter and the packing takes longer.
@@ -31,45 +34,29 @@ const EFFORT: usize = 150_000;
 /// busiest link. A deep tree is slow to fill.
 const DEPTH_PENALTY: f64 = 0.02;
 
-/// A host's processor copies all that passes between it and its children. So a host with one child
-/// in every tree is penalised like a link with this fraction of the busiest one's load.
-const PARENT_LOAD: f64 = 0.6;
+/// A host's cores copy all that it sends and receives, so a host has a penalty too. Its time counts
+/// this much against a link's, since RDMA and further ranks may lighten it.
+const HOST_WEIGHT: f64 = 0.6;
 
-/// Which way data moves along trees.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
-    /// From the root: a broadcast or an allgather.
-    Down,
-    /// To the root: a reduce or a reduce-scatter.
-    Up,
-    /// To the root and back: an allreduce.
-    UpAndDown,
-}
-
-/// What a packing is to carry.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Demand {
-    pub(in crate::coll) flow: Flow,
-    /// The hosts where data starts or ends, in order, each with a weight for how much. If there are
-    /// none, any host may be a root.
-    pub(super) roots: Vec<(u16, u16)>,
-}
+/// However fast the links, a host with a parent and one child in every tree is penalised no more than a
+/// link with this fraction of the busiest one's load.
+const MOST_CHAIN_LOAD: f64 = 0.8;
 
 /// Trees that each span all hosts, and carry a share of the data.
 #[derive(Debug)]
 pub struct Packing {
     /// Those of one root are adjacent.
-    pub(in crate::coll) trees: Vec<Tree>,
+    pub trees: Vec<Tree>,
     /// The microseconds for which the busiest link is busy, for each byte of all the data.
     pub(super) busiest: f64,
     /// The microseconds that a byte takes on the slowest edge in use.
     pub(super) slowest: f64,
-    /// The most children that one host has, averaged over the trees by their weights.
-    pub(super) most_children: f64,
+    /// By host: how many parents and children it has, averaged over the trees by their weights.
+    degrees: Vec<[f64; 2]>,
 }
 
 #[derive(Debug)]
-pub(in crate::coll) struct Tree {
+pub struct Tree {
     pub root: usize,
     /// By host. The root is its own parent.
     pub parents: Box<[u16]>,
@@ -94,8 +81,10 @@ struct Packer<'a> {
     flow: Flow,
     /// How long each link is busy.
     busy: Vec<f64>,
-    /// The sum over each host's children of their trees' weights.
-    children: Vec<f64>,
+    /// As in a [`Packing`].
+    degrees: Vec<[f64; 2]>,
+    /// As from [`Flow::work`].
+    work: [f64; 2],
     /// What turns those into loads, of which the busiest link's is about 1.
     link_scale: f64,
     host_scale: f64,
@@ -104,14 +93,15 @@ struct Packer<'a> {
 }
 
 impl Packing {
-    pub(super) fn new(overlay: &Overlay, demand: &Demand) -> Self {
+    pub(super) fn new(overlay: &Overlay, demand: &Demand, costs: &Costs) -> Self {
         let hosts = overlay.host_count();
         let mut drafts = drafts(demand, hosts);
         let mut packer = Packer {
             overlay,
             flow: demand.flow,
             busy: vec![0.0; overlay.link_count],
-            children: vec![0.0; hosts],
+            degrees: vec![[0.0; 2]; hosts],
+            work: demand.flow.work(costs),
             link_scale: 0.0,
             host_scale: 0.0,
             depths: vec![None; hosts],
@@ -133,19 +123,27 @@ impl Packing {
         Self {
             busiest: greatest(packer.busy.iter().copied()),
             slowest: greatest(times.map(|it| it.1)),
-            most_children: greatest(packer.children.iter().copied()),
             trees: finish(overlay, &drafts),
+            degrees: packer.degrees,
         }
     }
 
     /// The most edges between a root and a host.
-    pub(in crate::coll) fn height(&self) -> usize {
+    pub fn height(&self) -> usize {
         self.trees.iter().map(|tree| tree.height).max().unwrap_or(0)
     }
 
-    /// About how much memory it takes.
-    pub(super) fn bytes(&self) -> usize {
-        self.trees.iter().map(|tree| size_of::<Tree>() + size_of_val(&*tree.parents)).sum()
+    /// The most that one host spends on each byte of the data, if an edge to its parent and one to a
+    /// child have these `costs`.
+    pub(super) fn busiest_host(&self, [parent, child]: [f64; 2]) -> f64 {
+        greatest(self.degrees.iter().map(|it| it[0] * parent + it[1] * child))
+    }
+}
+
+impl Cached for Packing {
+    fn heap_bytes(&self) -> usize {
+        let trees = self.trees.iter().map(|tree| size_of::<Tree>() + size_of_val(&*tree.parents));
+        trees.sum::<usize>() + size_of_val(&*self.degrees)
     }
 }
 
@@ -209,7 +207,8 @@ impl Packer<'_> {
             false => more * greatest(edges.flat_map(|it| self.overlay.uses(it)).map(|it| it.1)),
         };
         self.link_scale = 1.0 / busiest;
-        self.host_scale = PARENT_LOAD / packed;
+        let chain = packed * (self.work[0] + self.work[1]);
+        self.host_scale = (HOST_WEIGHT * self.link_scale).min(MOST_CHAIN_LOAD / chain);
     }
 
     /// Grows `draft` anew, and keeps the better of the two. Says whether that is the new one.
@@ -282,7 +281,8 @@ impl Packer<'_> {
                 .iter()
                 .for_each(|&(link, time)| self.busy[link] += weight * time);
         }
-        self.children[self.overlay.tail(edge)] += weight;
+        self.degrees[self.overlay.head(edge)][0] += weight;
+        self.degrees[self.overlay.tail(edge)][1] += weight;
     }
 
     /// What giving `edge` to a tree of this weight would add to the penalties.
@@ -290,7 +290,9 @@ impl Packer<'_> {
         let rise = |now: f64, more: f64, scale: f64| {
             eighth_power((now + more) * scale) - eighth_power(now * scale)
         };
-        let mut sum = rise(self.children[self.overlay.tail(edge)], weight, self.host_scale);
+        let [parents, children] = self.degrees[self.overlay.tail(edge)];
+        let work = parents * self.work[0] + children * self.work[1];
+        let mut sum = rise(work, weight * self.work[1], self.host_scale);
         for edge in self.ways(edge) {
             for &(link, time) in self.overlay.uses(edge) {
                 sum += rise(self.busy[link], weight * time, self.link_scale);

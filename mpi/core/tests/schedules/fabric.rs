@@ -1,9 +1,8 @@
-//! Long collectives over packed trees: the load on the links, and what a rank spends on them.
+//! Collectives on a known fabric: the load on the links, what a rank spends, and what is chosen.
 
-use k2mpi_core::coll::Step;
-use k2mpi_core::coll::trees::HostMap;
-use k2mpi_core::costs::Costs;
-use k2mpi_core::{Peer, coll::Compute};
+use k2mpi_core::Peer;
+use k2mpi_core::coll::fabric::{Fabric, Wiring};
+use k2mpi_core::coll::{Algorithm, Compute, Member, Step};
 
 use super::wiring::{unbacked, unbacked_call};
 use super::*;
@@ -14,7 +13,7 @@ const MIB: usize = 1 << 20;
 fn job(fabric: &str, each: usize, config: &Config) -> Job {
     let plan = plan(fabric);
     let nodes: Vec<_> = plan.topology().node_ids().flat_map(|node| vec![node; each]).collect();
-    Job::new(&plan, &nodes, config).unwrap()
+    Job::new(&plan, &nodes, config, Costs::DEFAULT).unwrap()
 }
 
 /// The load of the busiest link, in whole vectors on the slowest kind of link.
@@ -82,28 +81,71 @@ fn requests_in_flight_and_scratch_memory_do_not_grow_with_the_data() {
     }
 }
 
+/// The algorithm with the least estimate, and that in microseconds.
+fn quickest(job: &Job, family: Family, bytes: usize) -> (Option<Algorithm>, f64) {
+    let estimates = job.team(1, &Tuning::default()).estimates(&unbacked_call(family, bytes));
+    let (algorithm, time) = estimates.unwrap().times[0];
+    (algorithm, time.as_secs_f64() * 1e6)
+}
+
 #[test]
-fn the_estimate_is_the_busiest_links_time_unless_the_processors_are_slower() {
-    let (job, tuning) = (job("moonshot-12", 4, &Config::default()), Tuning::default());
-    for family in [Family::Bcast, Family::Allreduce, Family::ReduceScatter] {
-        let call = unbacked_call(family, 48 * MIB);
-        let ratio = |rate| {
-            let costs =
-                Costs { copy_rate: rate, checksum_rate: rate, reduce_rate: rate, ..Costs::DEFAULT };
-            let time = job.team(7, &tuning).multi_tree_time(&call, &costs).unwrap();
-            time.as_secs_f64() * 1e6 / job.busiest_link(&call)
-        };
-        let [fast, slow] = [100_000, 100].map(ratio);
-        assert!((1.0..1.2).contains(&fast) && slow > 5.0, "{family:?}: {fast}, {slow}");
+fn the_choice_follows_the_size_and_the_costs() {
+    use Algorithm::*;
+    let torus = job("torus-16", 1, &Config::default());
+    assert_eq!(quickest(&torus, Family::Bcast, 8).0, Some(LatencyTree));
+    assert_eq!(quickest(&torus, Family::Allreduce, 8).0, Some(RecursiveDoubling));
+    assert_eq!(quickest(&torus, Family::Allreduce, 64 << 10).0, Some(MultiTree));
+
+    let plan = plan("torus-16");
+    let nodes: Vec<_> = plan.topology().node_ids().collect();
+    let costs = Costs { send_ns: 1_000_000, ..Costs::DEFAULT };
+    let slow_sends = Job::new(&plan, &nodes, &Config::default(), costs).unwrap();
+    assert_ne!(quickest(&slow_sends, Family::Allreduce, 64 << 10).0, Some(MultiTree));
+}
+
+#[test]
+fn a_long_call_is_estimated_at_its_busiest_links_time_where_that_is_the_bound() {
+    let job = job("moonshot-12", 4, &Config::default());
+    // The longer have too many messages to be simulated.
+    for (family, bytes) in [(Family::Bcast, 8), (Family::Bcast, 64), (Family::Allreduce, 64)] {
+        let link = job.busiest_link(&unbacked_call(family, bytes * MIB));
+        let ratio = quickest(&job, family, bytes * MIB).1 / link;
+        assert!((1.06..1.3).contains(&ratio), "{family:?} of {bytes} MiB: {ratio}");
     }
 }
 
 #[test]
-fn a_team_that_the_fabric_does_not_join_has_no_trees() {
-    let (job, tuning) =
-        (job("moonshot-12", 1, &Config { srio: false, ..Config::default() }), Tuning::default());
+fn a_short_broadcast_takes_fewer_hops_than_a_binomial_tree_wherever_the_ranks_are() {
+    let plan = plan("torus-16");
+    let nodes: Vec<_> = (0..16).map(|rank| NodeId(rank * 7 % 16)).collect();
+    let job = Job::new(&plan, &nodes, &Config::default(), Costs::DEFAULT).unwrap();
+    let hops = |tuning: Tuning| {
+        let host = |rank: usize| job.network.host_of(Peer(rank as u32)).unwrap();
+        let of_rank = |rank: usize| -> usize {
+            let call = unbacked_call(Family::Bcast, 8);
+            // SAFETY: the schedule is never run.
+            let schedule = unsafe { Schedule::new(&call, &job.team(rank, &tuning)) }.unwrap();
+            let hops = |step: &Step| match step {
+                Step::Send(Member::Local(to), ..) => {
+                    job.network.shares(host(rank), host(*to)).count()
+                }
+                _ => 0,
+            };
+            schedule.steps().iter().map(hops).sum()
+        };
+        (0..16).map(of_rank).sum::<usize>()
+    };
+    let binomial = hops(Tuning::from_iter([(Family::Bcast, Algorithm::Tree)]));
+    assert!(hops(Tuning::default()) * 5 <= binomial * 4, "{} {binomial}", hops(Tuning::default()));
+}
+
+#[test]
+fn a_team_that_the_fabric_does_not_join_has_no_estimates() {
+    let job = job("moonshot-12", 1, &Config { srio: false, ..Config::default() });
     let call = unbacked_call(Family::Allreduce, MIB);
-    assert_eq!(job.team(0, &tuning).multi_tree_time(&call, &Costs::DEFAULT), None);
+    assert!(job.team(0, &Tuning::default()).estimates(&call).is_none());
+    // SAFETY: only this thread has it.
+    let fabric = Box::leak(unsafe { Fabric::without_job(job.network, &Costs::DEFAULT) }.into());
     // The last is of another job.
-    assert!(HostMap::new(&job.network, &[0, 1, 12].map(Peer)).is_none());
+    assert!(Wiring::new(fabric, &[0, 1, 12].map(Peer)).is_none());
 }

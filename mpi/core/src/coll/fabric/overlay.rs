@@ -6,6 +6,8 @@ use core::ops::Range;
 
 use k2mpi_btl::network::Network;
 
+use super::cache::Cached;
+
 /// How many of the routes that cross a link are kept for its sake, the shortest first.
 const ROUTES_PER_LINK: u16 = 8;
 
@@ -102,10 +104,12 @@ impl Overlay {
     pub fn uses(&self, edge: usize) -> &[(usize, f64)] {
         &self.uses[self.edges[edge].uses.clone()]
     }
+}
 
-    /// About how much memory it takes.
-    pub fn bytes(&self) -> usize {
-        size_of_val(&self.uses[..]) + self.edges.len() * (size_of::<Edge>() + size_of::<usize>())
+impl Cached for Option<Overlay> {
+    fn heap_bytes(&self) -> usize {
+        let edge = size_of::<Edge>() + size_of::<usize>();
+        self.as_ref().map_or(0, |it| size_of_val(&*it.uses) + it.edges.len() * edge)
     }
 }
 
