@@ -14,6 +14,7 @@ use std::error::Error;
 
 use k2mpi_core::Peer;
 use k2mpi_core::coll::Family::{self, *};
+use k2mpi_core::coll::Tuning;
 use k2mpi_core::costs::Costs;
 use k2mpi_fabric::Config;
 use k2mpi_topology::{Plan, PlanOptions, Topology, generate};
@@ -77,7 +78,8 @@ fn measure(job: &Job) -> Ratios {
     let routed = pairs.flat_map(|(from, to)| network.shares(from, to)).map(|it| it.0);
     let choices: [BTreeSet<_>; 2] = [(0..network.links.len()).collect(), routed.collect()];
     FAMILIES.map(|family| {
-        let per_byte = job.busiest_link(&unbacked_call(family, bytes)) / bytes as f64;
+        let per_byte =
+            job.busiest_link(&unbacked_call(family, bytes), &Tuning::default()) / bytes as f64;
         choices.each_ref().map(|chosen| {
             let link = |&index: &usize| {
                 let link = network.links[index];

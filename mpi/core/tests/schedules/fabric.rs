@@ -16,10 +16,11 @@ fn job(fabric: &str, each: usize, config: &Config) -> Job {
     Job::new(&plan, &nodes, config, Costs::DEFAULT).unwrap()
 }
 
-/// The load of the busiest link, in whole vectors on the slowest kind of link.
+/// The load of the busiest link under `multi_tree`, in whole vectors on the slowest kind of link.
 fn load(job: &Job, call: &Collective, bytes: usize) -> f64 {
     let slowest = job.network.links.iter().map(|link| link.rate).min().unwrap();
-    job.busiest_link(call) * f64::from(slowest) / bytes as f64
+    let forced = Tuning::from_iter(Family::ALL.map(|family| (family, Algorithm::MultiTree)));
+    job.busiest_link(call, &forced) * f64::from(slowest) / bytes as f64
 }
 
 #[test]
@@ -105,10 +106,14 @@ fn the_choice_follows_the_size_and_the_costs() {
 
 #[test]
 fn a_long_call_is_estimated_at_its_busiest_links_time_where_that_is_the_bound() {
-    let job = job("moonshot-12", 4, &Config::default());
+    let plan = plan("moonshot-12");
+    let nodes: Vec<_> = plan.topology().node_ids().flat_map(|node| [node; 4]).collect();
+    let fast = 100_000;
+    let costs = Costs { copy_rate: fast, checksum_rate: fast, reduce_rate: fast, ..Costs::DEFAULT };
+    let job = Job::new(&plan, &nodes, &Config::default(), costs).unwrap();
     // The longer have too many messages to be simulated.
     for (family, bytes) in [(Family::Bcast, 8), (Family::Bcast, 64), (Family::Allreduce, 64)] {
-        let link = job.busiest_link(&unbacked_call(family, bytes * MIB));
+        let link = job.busiest_link(&unbacked_call(family, bytes * MIB), &Tuning::default());
         let ratio = quickest(&job, family, bytes * MIB).1 / link;
         assert!((1.06..1.3).contains(&ratio), "{family:?} of {bytes} MiB: {ratio}");
     }
@@ -137,6 +142,16 @@ fn a_short_broadcast_takes_fewer_hops_than_a_binomial_tree_wherever_the_ranks_ar
     };
     let binomial = hops(Tuning::from_iter([(Family::Bcast, Algorithm::Tree)]));
     assert!(hops(Tuning::default()) * 5 <= binomial * 4, "{} {binomial}", hops(Tuning::default()));
+}
+
+#[test]
+fn a_long_allgather_among_too_many_ranks_to_estimate_keeps_the_ring() {
+    let (job, tuning) = (job("torus-16", 65, &Config::default()), Tuning::default());
+    let call = unbacked_call(Family::Allgather, job.size() << 10);
+    // SAFETY: the schedule is never run.
+    let schedule = unsafe { Schedule::new(&call, &job.team(0, &tuning)) }.unwrap();
+    let is_block = |step: &&Step| matches!(step, Step::Send(_, data, _) if data.size() == 1 << 10);
+    assert_eq!(schedule.steps().iter().filter(is_block).count(), job.size() - 1);
 }
 
 #[test]

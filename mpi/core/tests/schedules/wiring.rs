@@ -53,14 +53,14 @@ impl Job {
         }
     }
 
-    /// The microseconds for which `call` keeps the busiest link busy, with the default settings.
-    pub fn busiest_link(&self, call: &Collective) -> f64 {
-        let (network, tuning) = (self.network, Tuning::default());
+    /// The microseconds for which `call` keeps the busiest link busy.
+    pub fn busiest_link(&self, call: &Collective, tuning: &Tuning) -> f64 {
+        let network = self.network;
         let host = |rank: usize| network.host_of(Peer(rank as u32)).unwrap();
         let mut busy = vec![0.0; network.links.len()];
         for rank in 0..self.size() {
             // SAFETY: the schedule is never run.
-            let schedule = unsafe { Schedule::new(call, &self.team(rank, &tuning)) }.unwrap();
+            let schedule = unsafe { Schedule::new(call, &self.team(rank, tuning)) }.unwrap();
             for step in schedule.steps() {
                 let Step::Send(Member::Local(to), data, _) = step else { continue };
                 for (link, share) in network.shares(host(rank), host(*to)) {

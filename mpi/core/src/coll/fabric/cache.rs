@@ -9,8 +9,11 @@ use core::any::Any;
 use super::choice::CallClass;
 use super::{Demand, Fabric, Flow};
 
-/// The memory that the cache may take. It holds the broadcast trees of every root in a chassis.
-const CAPACITY: usize = 2 << 20;
+/// The memory that the cache may take for each pair of the job's hosts, within these limits. That holds
+/// the trees of every root, for broadcasts and for reductions.
+const BYTES_PER_PAIR: usize = 128;
+const LEAST_CAPACITY: usize = 2 << 20;
+const MOST_CAPACITY: usize = 16 << 20;
 
 /// So many of the latest entries stay whatever their size, or a large job would pack for each call.
 const LEAST_ENTRIES: usize = 16;
@@ -60,7 +63,11 @@ impl Fabric {
         let found = self.cache.lock().find(&key);
         found.and_then(|value| value.downcast().ok()).unwrap_or_else(|| {
             let value = Arc::new(make());
-            self.cache.lock().add(key, value.clone(), size_of::<T>() + value.heap_bytes());
+            let capacity =
+                self.network.hosts.len().saturating_pow(2).saturating_mul(BYTES_PER_PAIR);
+            let mut cache = self.cache.lock();
+            cache.add(key, value.clone(), size_of::<T>() + value.heap_bytes());
+            cache.shrink_to(capacity.clamp(LEAST_CAPACITY, MOST_CAPACITY));
             value
         })
     }
@@ -74,13 +81,16 @@ impl Cache {
         Some(entry.value.clone())
     }
 
-    /// Adds an entry, and drops the least recently used while there are too many.
     fn add(&mut self, key: Key, value: Arc<dyn Any + Send + Sync>, bytes: usize) {
         let roots = if let Subject::Packing(it) = &key.0 { size_of_val(&*it.roots) } else { 0 };
         let bytes = bytes + size_of::<(Key, Entry)>() + size_of_val(&*key.1) + roots;
         let twin = self.entries.insert(key, Entry { value, bytes, last_used: self.clock });
         self.bytes = self.bytes + bytes - twin.map_or(0, |it| it.bytes);
-        while self.bytes > CAPACITY && self.entries.len() > LEAST_ENTRIES {
+    }
+
+    /// Drops the least recently used entries.
+    fn shrink_to(&mut self, capacity: usize) {
+        while self.bytes > capacity && self.entries.len() > LEAST_ENTRIES {
             let oldest = self.entries.iter().min_by_key(|(_, entry)| entry.last_used);
             let oldest = oldest.map(|(key, _)| key.clone());
             self.bytes -= oldest.and_then(|key| self.entries.remove(&key)).map_or(0, |it| it.bytes);

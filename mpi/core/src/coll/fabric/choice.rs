@@ -33,7 +33,8 @@ const MOST_MESSAGES: usize = 20_000;
 /// With fewer bytes than this for each host, `multi_tree` is not worth the packing of its trees.
 const LEAST_BYTES_PER_HOST: usize = 8;
 
-/// Where each rank has a block, each has trees of its own to be packed. This is the most.
+/// Where each rank has a block, each has trees of its own to be packed. With more than this, neither
+/// those nor a ring can be estimated, and the table chooses.
 const MOST_BLOCKS: usize = 1024;
 
 /// From this many bytes `multi_tree` is likely to win. It is then tried first, so that the others can
@@ -93,7 +94,7 @@ struct Chooser<'a> {
 }
 
 impl CallClass {
-    /// `None` if the call is empty, or of another family.
+    /// `None` if the call is empty, too large, or of another family.
     fn of(call: &Collective, team: &Team<'_>) -> Option<Self> {
         let (family, bytes) = call.vector().filter(|it| it.1 > 0)?;
         let reduction = call.reduction();
@@ -107,7 +108,7 @@ impl CallClass {
         let (items, most) = (bytes.div_ceil(item), (LONGEST_SAMPLE / item / blocks).max(1));
         let skew = |longest: usize| longest.min(items) as u64 * blocks as u64 / items as u64;
         let is_shortest = family == Family::Bcast && bytes <= ANNOUNCEMENT_BYTES;
-        (item <= LONGEST_SAMPLE / blocks).then_some(Self {
+        (blocks <= MOST_BLOCKS && item <= LONGEST_SAMPLE / blocks).then_some(Self {
             family,
             count: if is_shortest {
                 SHORTEST_BCAST
@@ -278,9 +279,7 @@ impl Chooser<'_> {
                 // Each block is a message at every rank.
                 let overhead =
                     (blocks as Time - 1) * (nanos(costs.send_ns) + nanos(costs.receive_ns));
-                bytes >= LEAST_BYTES_PER_HOST * self.wiring.hosts.len()
-                    && blocks <= MOST_BLOCKS
-                    && overhead < limit
+                bytes >= LEAST_BYTES_PER_HOST * self.wiring.hosts.len() && overhead < limit
             }
             _ => true,
         }

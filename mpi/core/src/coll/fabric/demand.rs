@@ -89,17 +89,23 @@ impl Wiring {
         Some(Demand { flow, roots })
     }
 
-    /// Weighs each host by its ranks' blocks, leaving out those with nothing. A weight keeps four
-    /// bits, so that calls with similar counts share a packing.
+    /// Weighs each host by its ranks' blocks, leaving out those with nothing. So that counts which
+    /// drift from call to call share a packing, blocks that are nearly even count as even, and others
+    /// are rounded to powers of two.
     fn weights(&self, block: &dyn Fn(usize) -> usize) -> Option<Vec<(u16, u16)>> {
         const HEAVIEST: u128 = 1 << 12;
-        let sum = |ranks: &[usize]| ranks.iter().map(|&rank| block(rank) as u128).sum();
-        let sums: Vec<u128> = self.groups.groups().map(sum).collect();
-        let most = sums.iter().copied().max().filter(|&most| most > 0)?;
-        let weight = |sum: u128| {
-            let exact = (sum * HEAVIEST).div_ceil(most) as u16;
-            exact.next_multiple_of(1 << exact.ilog2().saturating_sub(3))
+        let blocks = || (0..self.members.len()).map(|rank| block(rank) as u128);
+        let longest = blocks().max().filter(|&longest| longest > 0)?;
+        let is_even = 2 * longest * self.members.len() as u128 <= 3 * blocks().sum::<u128>();
+        let rounded = |rank: usize| match block(rank) as u128 {
+            _ if is_even => 1,
+            0 => 0,
+            size => (size * HEAVIEST).div_ceil(longest).next_power_of_two(),
         };
+        let sum = |ranks: &[usize]| ranks.iter().map(|&rank| rounded(rank)).sum();
+        let sums: Vec<u128> = self.groups.groups().map(sum).collect();
+        let most = sums.iter().copied().max()?;
+        let weight = |sum: u128| (sum * HEAVIEST).div_ceil(most) as u16;
         Some((0..).zip(sums).filter(|it| it.1 > 0).map(|(host, sum)| (host, weight(sum))).collect())
     }
 }

@@ -21,6 +21,9 @@ const EAGER_SEGMENT: usize = 16 << 10;
 /// segments are at least this long, so that buffers from `MPI_Alloc_mem` are not copied.
 const RDMA_SEGMENT: usize = 64 << 10;
 
+/// Beyond this many, segments grow as far as the scratch memory allows, to keep the schedule small.
+const MANY_SEGMENTS: usize = 2048;
+
 /// What one more segment is taken to cost, in microseconds.
 const SEGMENT_TIME: f64 = 4.0;
 
@@ -45,6 +48,7 @@ impl Wiring {
         let best = (square as u64).isqrt().min(most as u64) as usize;
         let usual =
             if best < 3 * EAGER_SEGMENT { best.min(EAGER_SEGMENT) } else { best }.max(shortest);
+        let usual = usual.max(1 << most.min(bytes / MANY_SEGMENTS).max(1).ilog2());
         SegmentBytes { usual, least: shortest.max(usual / 4) }
     }
 
