@@ -55,10 +55,16 @@ pub unsafe fn copy_to(to: *mut u8, bytes: &[u8]) {
         // SAFETY: the caller's promise.
         return unsafe { copy_odd_to(to, bytes) };
     }
-    for (at, &word) in bytes.as_chunks().0.iter().enumerate() {
+    let mut to = to.cast::<u32>();
+    let mut write_next = |&word| {
         // SAFETY: the words cover exactly the caller's range, and are aligned.
-        unsafe { write(to.cast::<u32>().add(at), u32::from_ne_bytes(word)) };
-    }
+        unsafe { write(to, u32::from_ne_bytes(word)) };
+        to = to.wrapping_add(1);
+    };
+    // Eight at a time, since the loop itself costs as much as a word.
+    let (eights, rest) = bytes.as_chunks().0.as_chunks::<8>();
+    eights.iter().for_each(|words| words.iter().for_each(&mut write_next));
+    rest.iter().for_each(write_next);
 }
 
 #[inline(never)]
@@ -97,11 +103,11 @@ mod tests {
 
     #[test]
     fn copies_of_any_alignment_touch_only_their_own_bytes() {
-        let pattern: [u8; 16] = core::array::from_fn(|index| index as u8 + 1);
-        for (at, len) in (0..8).flat_map(|at| (0..=15).map(move |len| (at, len))) {
-            let (mut device, mut expected, mut back) = ([0; 24], [0; 24], [0; 16]);
+        let pattern: [u8; 48] = core::array::from_fn(|index| index as u8 + 1);
+        for (at, len) in (0..8).flat_map(|at| (0..=47).map(move |len| (at, len))) {
+            let (mut device, mut expected, mut back) = ([0; 56], [0; 56], [0; 48]);
             expected[at..][..len].copy_from_slice(&pattern[1..][..len]);
-            // SAFETY: 7 + 15 bytes fit.
+            // SAFETY: 7 + 47 bytes fit.
             unsafe {
                 copy_to(device.as_mut_ptr().add(at), &pattern[1..][..len]);
                 copy_from(device.as_ptr().add(at), &mut back[..len]);
