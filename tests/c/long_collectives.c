@@ -156,6 +156,27 @@ static void same_bits(void)
     free(first);
 }
 
+/* Two persistent calls are in flight together, and are started again with other data. */
+static void restarted_together(void)
+{
+    int *copy = malloc((size_t)words * sizeof(int));
+    MPI_Request requests[2];
+
+    MPI_Allreduce_init(in, out, words, MPI_INT, MPI_SUM, comm, MPI_INFO_NULL, &requests[0]);
+    MPI_Bcast_init(copy, words, MPI_INT, ranks - 1, comm, MPI_INFO_NULL, &requests[1]);
+    for (int turn = 1; turn <= 2; turn++) {
+        for (int at = 0; at < words; at++)
+            in[at] = copy[at] = turn * operand(me, at);
+        MPI_Startall(2, requests);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        for (int at = 0; at < words; at++)
+            EXPECT(out[at] == turn * sum(at) && copy[at] == turn * operand(ranks - 1, at));
+    }
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+    free(copy);
+}
+
 static void every_call(void)
 {
     for (form = 0; form < FORMS; form++) {
@@ -192,6 +213,7 @@ int main(int argc, char **argv)
     } else {
         every_call();
         same_bits();
+        restarted_together();
         MPI_Comm_split(WORLD, rank % 2, -rank, &part);
         use(part);
         every_call();
