@@ -48,6 +48,17 @@ fn the_busiest_link_is_near_the_cut_bound() {
 }
 
 #[test]
+fn a_broadcast_along_a_row_takes_no_detours() {
+    let nodes = [10, 5, 3].map(NodeId);
+    let job = Job::new(&plan("moonshot-12"), &nodes, &Config::default(), Costs::DEFAULT).unwrap();
+    let forced = Tuning::from_iter([(Family::Bcast, Algorithm::MultiTree)]);
+    let call = unbacked_call(Family::Bcast, MIB);
+    // SAFETY: the schedule is never run.
+    let last = unsafe { Schedule::new(&call, &job.team(2, &forced)) }.unwrap();
+    assert!(!last.steps().iter().any(|step| matches!(step, Step::Send(..))));
+}
+
+#[test]
 fn one_large_block_among_small_ones_gets_most_of_the_trees() {
     let job = job("torus-16", 1, &Config::default());
     let blocks = (0..16).map(|rank| unbacked(if rank == 5 { 4 * MIB } else { rank * 100 }));

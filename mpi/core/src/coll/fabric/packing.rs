@@ -76,6 +76,7 @@ struct Draft {
     edges: Vec<u32>,
 }
 
+#[derive(Clone)]
 struct Packer<'a> {
     overlay: &'a Overlay,
     flow: Flow,
@@ -117,6 +118,9 @@ impl Packing {
             if !drafts.iter_mut().fold(false, |changed, draft| packer.improve(draft) | changed) {
                 break;
             }
+        }
+        if demand.flow == Flow::Down && demand.roots.len() == 1 {
+            packer.keep_one_if_enough(&mut drafts);
         }
         let used = drafts.iter().flat_map(|it| &it.edges).map(|&edge| edge as usize);
         let times = used.flat_map(|edge| packer.ways(edge)).flat_map(|edge| overlay.uses(edge));
@@ -209,6 +213,25 @@ impl Packer<'_> {
         self.link_scale = 1.0 / busiest;
         let chain = packed * (self.work[0] + self.work[1]);
         self.host_scale = (HOST_WEIGHT * self.link_scale).min(MOST_CHAIN_LOAD / chain);
+    }
+
+    /// Where one link must carry everything, one tree may do as well as all. The others then only add
+    /// detours, so this keeps the one with the least traffic.
+    fn keep_one_if_enough(&mut self, drafts: &mut Vec<Draft>) {
+        let busiest = greatest(self.busy.iter().copied()) * 1.000_001;
+        let alone = |draft: &Draft| {
+            let mut packer = self.clone();
+            packer.busy.fill(0.0);
+            packer.degrees.fill([0.0; 2]);
+            draft.edges.iter().for_each(|&edge| packer.load(edge as usize, 1.0));
+            let work = packer.degrees.iter().map(|it| it[0] * self.work[0] + it[1] * self.work[1]);
+            let is_enough = greatest(work.chain(packer.busy.iter().copied())) <= busiest;
+            is_enough.then(|| (packer, Draft { weight: 1.0, ..draft.clone() }))
+        };
+        let traffic = |(packer, _): &(Self, Draft)| packer.busy.iter().sum::<f64>().to_bits();
+        if let Some((packer, draft)) = drafts.iter().filter_map(alone).min_by_key(traffic) {
+            (*self, *drafts) = (packer, vec![draft]);
+        }
     }
 
     /// Grows `draft` anew, and keeps the better of the two. Says whether that is the new one.
