@@ -160,6 +160,15 @@ fn a_cost_file_changes_the_time_and_the_profile_names_the_bound() {
 }
 
 #[test]
+fn ranks_with_different_costs_are_refused() {
+    let program = "./modelled send 8";
+    let ranks = format!("-np 1 {program} : -np 1 env OMPI_MCA_mpi_costs=copy_rate=5 {program}");
+    sandbox_with(&["modelled"])
+        .run(format!("mpirun --sim evm-pair {ranks}"))
+        .fails_with("ranks 0 and 1 have different costs");
+}
+
+#[test]
 fn a_scripts_programs_add_up_and_a_failed_job_has_no_time() {
     let sandbox = sandbox_with(&["modelled"]);
     let (job, program) = ("--sim evm-pair -np 2", "./modelled send 100000");

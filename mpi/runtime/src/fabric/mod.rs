@@ -40,7 +40,15 @@ pub(crate) fn open(
     if !has_boards {
         return Ok(None);
     }
-    let all = process.allgather(&opened.as_ref().map(|it| it.rails.clone()))?;
+    let mut costs = process.params.costs().map_err(|cause| error!(Other, "{cause}"))?;
+    let costs = Vec::from_iter(costs.entries().map(|(.., figure)| *figure));
+    let all = process.allgather(&(opened.as_ref().map(|it| it.rails.clone()), costs))?;
+    let (all, costs): (Vec<_>, Vec<_>) = all.into_iter().unzip();
+    // Each rank chooses the collectives' algorithms from them, and all must choose alike.
+    if let Some(rank) = costs.iter().position(|it| *it != costs[0]) {
+        let remedy = "give all ranks the same mpi_costs and mpi_costs_file";
+        return Err(error!(Other, "ranks 0 and {rank} have different costs: {remedy}"));
+    }
     Ok(opened.map(|it| (it.btl, it.rails.network(&it.srio_map, &it.nodes, &all))))
 }
 

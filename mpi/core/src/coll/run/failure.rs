@@ -15,7 +15,7 @@ use core::time::Duration;
 
 use super::{CollState, Run};
 use crate::coll::{Member, Step, mismatch, peer_failed};
-use crate::pml::{Engine, Envelope};
+use crate::pml::Engine;
 use crate::{Buffer, Class, Completion, Error, Mpi, Result, error};
 
 /// Limits how often a blocking call searches the unexpected messages for a mismatch. The search
@@ -142,15 +142,17 @@ impl Run<'_> {
             }
             _ => None,
         };
-        let receives = || steps.iter().filter(|it| matches!(it, Step::Recv(..))).flat_map(inbound);
-        let unexpected: Vec<_> = engine.unexpected().filter(|it| it.1.tag == channel.tag).collect();
+        let mut strays: Vec<_> = engine.unexpected().filter(|it| it.1.tag == channel.tag).collect();
+        strays.dedup();
+        let mut receives = steps.iter().filter(|it| matches!(it, Step::Recv(..))).flat_map(inbound);
+        while !strays.is_empty()
+            && let Some((.., expected)) = receives.next()
+        {
+            strays.retain(|it| it.1 != expected);
+        }
         for (id, index) in self.state.in_flight.clone() {
             let Some((rank, peer, own)) = inbound(&steps[index]) else { continue };
-            let is_stray = |&(from, envelope): &(_, Envelope)| {
-                (from, envelope.context) == (peer, own.context)
-                    && receives().all(|(.., expected)| expected != envelope)
-            };
-            if unexpected.iter().any(is_stray) {
+            if strays.iter().any(|&(from, it)| (from, it.context) == (peer, own.context)) {
                 self.fail(engine, mismatch(format_args!("rank {rank}")));
                 // That rank would never receive this request if it is a send, so cancel it; a
                 // failure notice replaces it. Cancelling fails only if the engine has stopped,
