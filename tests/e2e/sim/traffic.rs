@@ -148,7 +148,8 @@ fn the_report_has_the_documented_shape_even_when_the_job_fails() {
     sandbox.run("mpirun --sim evm-pair --sim-report report.json -np 2 false").exits_with(1);
     let report: serde_json::Value = sandbox.read_json("report.json");
     let first = serde_json::json!({
-        "kind": "srio", "from": "c1n1", "to": "c1n2", "write_bytes": 0, "read_bytes": 0, "packets": 0
+        "kind": "srio", "from": "c1n1", "port": 0, "to": "c1n2",
+        "write_bytes": 0, "read_bytes": 0, "packets": 0
     });
     assert_eq!(report["links"][0], first);
     assert_eq!(report["links"][3]["kind"], "hyperlink");
