@@ -59,6 +59,7 @@ impl Comm {
         let Some(family) = family(call) else { return "there is no other".into() };
         let team = self.placed_team(call, is_blocking);
         let usual = match ran {
+            Some(Algorithm::LatencyTree) => "the call is short, and the ranks are many",
             Some(_) => "the table has that for such a call",
             None => "the ranks span nodes or modules",
         };

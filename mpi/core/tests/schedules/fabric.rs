@@ -101,6 +101,15 @@ fn quickest(job: &Job, family: Family, bytes: usize) -> (Option<Algorithm>, f64)
 }
 
 #[test]
+fn many_ranks_simulate_only_their_long_calls() {
+    let (job, tuning) = (job("moonshot-12", 6, &Config::default()), Tuning::default());
+    let (team, short) = (job.team(1, &tuning), unbacked_call(Family::Allreduce, 8));
+    assert!(team.estimates(&short).is_none());
+    assert!(team.estimates(&unbacked_call(Family::Allreduce, 64 << 10)).is_none());
+    assert!(team.estimates(&unbacked_call(Family::Allreduce, MIB)).is_some());
+}
+
+#[test]
 fn the_choice_follows_the_size_and_the_costs() {
     use Algorithm::*;
     let torus = job("torus-16", 1, &Config::default());

@@ -43,6 +43,13 @@ const MOST_BLOCKS: usize = 1024;
 const LONG: usize = 256 << 10;
 const MARGIN: Time = 26;
 
+/// With more ranks than this, a simulation takes as long as thousands of short calls. So only calls from
+/// [`LONG`] bytes are simulated, one for each power of two.
+const MANY_RANKS: usize = 64;
+
+/// The others then go by `latency_tree` up to this many bytes, and beyond it as they would off the fabric.
+const SHORT: usize = 2 << 10;
+
 /// How a call is built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Method {
@@ -177,6 +184,9 @@ impl Team<'_> {
     pub fn estimates(&self, call: &Collective) -> Option<Estimates> {
         let chooser = self.chooser(call)?;
         let (class, _) = chooser.decide(CallClass::of(call, self)?);
+        if chooser.without_simulation(class).is_some() {
+            return None;
+        }
         let sample = class.sample(self.size, chooser.reduction);
         let time = |algorithm| {
             let time = chooser.time(&sample, chooser.method(class, algorithm), Time::MAX)?;
@@ -203,7 +213,7 @@ impl Chooser<'_> {
     fn decide(&self, class: CallClass) -> (CallClass, Choice) {
         let at = |count| (CallClass { count, ..class }, self.choice(CallClass { count, ..class }));
         let mut above = at(class.count.next_power_of_two());
-        if above.0 == class {
+        if above.0 == class || self.team.size > MANY_RANKS {
             return above;
         }
         let mut below = at(above.0.count / 2);
@@ -218,7 +228,18 @@ impl Chooser<'_> {
 
     fn choice(&self, class: CallClass) -> Choice {
         let Wiring { fabric, members, .. } = self.wiring;
-        *fabric.cached(Subject::Choice(class), members, || self.compare(class))
+        self.without_simulation(class).unwrap_or_else(|| {
+            *fabric.cached(Subject::Choice(class), members, || self.compare(class))
+        })
+    }
+
+    /// The choice for a class that is not worth simulating.
+    fn without_simulation(&self, class: CallClass) -> Option<Choice> {
+        let blocks = blocks(class.family, self.team.size);
+        let bytes = class.count * class.item * blocks;
+        let is_short = blocks == 1 && class.commutes && bytes <= SHORT;
+        (self.team.size > MANY_RANKS && bytes < LONG)
+            .then_some(Choice(is_short.then_some(Algorithm::LatencyTree)))
     }
 
     fn compare(&self, class: CallClass) -> Choice {
