@@ -10,8 +10,9 @@ use crate::stack;
 /// is in the C++ bindings.
 pub type Callers = [usize; 2];
 
-/// Enough for the profiler's own frames and Fortran's entry point, and then for [`Callers`].
-const UNWOUND: usize = 10;
+/// Enough for the profiler's own frames and Fortran's entry point, if none is inlined, and then for
+/// [`Callers`].
+const UNWOUND: usize = 14;
 
 /// The callers of the MPI function that this thread is in.
 pub fn callers() -> Callers {
