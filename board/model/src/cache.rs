@@ -12,6 +12,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering, fence};
 
+use crate::ddr::Granules;
 use crate::link::PACKET_BYTES;
 use crate::memory::{Arenas, DmaAddress};
 use crate::msmc::SystemMaster;
@@ -59,6 +60,7 @@ pub struct State {
     /// The bus address of the node's arena, or 0 for that in the cluster's
     /// [`Config`](crate::Config).
     pub arena_base: AtomicU32,
+    pub granules: Granules,
 }
 
 impl State {
@@ -166,9 +168,11 @@ impl Arenas {
         })
     }
 
-    fn snoops(self, master: SystemMaster, node: usize) -> bool {
+    fn snoops(self, master: SystemMaster, at: DmaAddress) -> bool {
+        let State { mapping, granules, .. } = self.cache(at.node);
         self.generation.shares(master as u32)
-            && self.cache(node).mapping.load(Ordering::Relaxed) == Mapping::OuterShareable as u8
+            && mapping.load(Ordering::Relaxed) == Mapping::OuterShareable as u8
+            && self.in_ddr(at.offset).is_none_or(|offset| granules.is_shareable(offset))
     }
 
     /// Whether the lines that hold these bytes are clean and equal to memory, so that maintenance
@@ -213,7 +217,7 @@ impl Arenas {
             // but any bytes are valid.
             unsafe { source.copy_to(bytes.as_mut_ptr(), len) };
         };
-        match self.snoops(master, from.node) {
+        match self.snoops(master, from) {
             true => copy(self.cached(from, len)),
             false => self.without_snooping(from, len, || copy(self.uncached(from, len))),
         }
@@ -233,7 +237,7 @@ impl Arenas {
                 };
             }
         };
-        if !self.snoops(master, to.node) {
+        if !self.snoops(master, to) {
             return self.without_snooping(to, len, || copy(self.uncached(to, len)));
         }
         self.lines(to, len).filter(Line::is_partly_covered).for_each(|line| line.evict());

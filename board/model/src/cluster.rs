@@ -119,8 +119,12 @@ impl Cluster {
     /// The offset in the cluster's file of a node's arena, in its cached or its uncached view. The
     /// node's MSMC SRAM follows.
     pub fn arena_offset(&self, node: usize, is_cached: bool) -> u64 {
-        let view = if is_cached { self.state.layout.cached } else { self.state.layout.uncached };
-        view + node as u64 * u64::from(self.arenas().node_bytes())
+        self.state.place(DmaAddress { node, offset: 0 }, is_cached)
+    }
+
+    /// The length of the cluster's file, up to the end of the last arena and SRAM.
+    pub fn arenas_end(&self) -> u64 {
+        self.state.layout.ddr
     }
 
     /// The node at position `node` in the wiring.

@@ -1,6 +1,6 @@
 //! Turns the SIGBUS of a full disk into a clear error message.
 //!
-//! A cluster's file is sparse, some 150 MiB for each node, so its space cannot be allocated in
+//! A cluster's file is sparse, up to 4.4 GiB for each node, so its space cannot be allocated in
 //! advance. When the kernel cannot fill a hole, it answers the store with SIGBUS, and there is no
 //! call from which to return an error.
 

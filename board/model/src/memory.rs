@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use k2mpi_bus::{BusAddress, DmaMemory};
 
 use crate::cache::{self, LINE_BYTES};
+use crate::ddr::{self, Ddr, View};
 use crate::fault::{Checked, violation};
 use crate::{Config, Generation};
 
@@ -13,7 +14,7 @@ use crate::{Config, Generation};
 const MSMC: BusAddress = BusAddress(0x0C00_0000);
 pub(crate) const MSMC_BYTES: u32 = 6 << 20;
 
-/// An address in a node's DMA memory: its arena, followed by its MSMC SRAM.
+/// An address in a node's DMA memory: its arena, followed by its MSMC SRAM and then by all of DDR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DmaAddress {
     /// The node.
@@ -28,8 +29,8 @@ impl DmaAddress {
     }
 }
 
-/// Every node's arena and MSMC SRAM, end to end. The pointers lead into a mapping of the state file,
-/// which must outlive this value.
+/// Every node's arena and MSMC SRAM, end to end, and the rest of their DDR. The pointers lead into
+/// the state file, which must outlive this value.
 #[derive(Clone, Copy)]
 pub(crate) struct Arenas {
     pub generation: Generation,
@@ -41,12 +42,14 @@ pub(crate) struct Arenas {
     tags: *mut u64,
     cached: *mut u8,
     uncached: *mut u8,
+    ddr: *const Ddr,
 }
 
 impl Arenas {
     /// # Safety
-    /// Each of the four arrays must stay mapped, with room for `count` nodes, while this is used.
-    pub unsafe fn new(arrays: [*mut u8; 4], count: usize, config: &Config) -> Self {
+    /// Each of the four arrays must stay mapped, with room for `count` nodes, while this is used,
+    /// and `ddr` must last as long.
+    pub unsafe fn new(arrays: [*mut u8; 4], ddr: &Ddr, count: usize, config: &Config) -> Self {
         let [caches, tags, cached, uncached] = arrays;
         let (caches, tags) = (caches.cast(), tags.cast());
         let Config { generation, arena_base, arena_bytes: size, .. } = *config;
@@ -59,6 +62,7 @@ impl Arenas {
             tags,
             cached,
             uncached,
+            ddr,
         }
     }
 
@@ -88,43 +92,71 @@ impl Arenas {
         unsafe { DmaMemory::new(cpu, bus, len) }
     }
 
-    /// The offset of a bus address, if it is in DMA memory.
+    /// The offset of a bus address, if it is in memory.
     pub fn offset(self, node: usize, address: u32) -> Option<u32> {
-        let within = |base: BusAddress, size| address.checked_sub(base.0).filter(|&it| it < size);
-        within(self.base(node), self.size).or_else(|| Some(self.size + within(MSMC, MSMC_BYTES)?))
+        let within = |base: u32, size| address.checked_sub(base).filter(|&it| it < size);
+        within(self.base(node).0, self.size)
+            .or_else(|| Some(self.size + within(MSMC.0, MSMC_BYTES)?))
+            .or_else(|| Some(self.node_bytes() + within(ddr::START, ddr::BYTES)?))
     }
 
     /// The bus address of an offset.
     pub fn address(self, node: usize, offset: u32) -> Option<u32> {
-        match offset.checked_sub(self.size) {
-            None => Some(self.base(node).0 + offset),
-            Some(offset) => (offset < MSMC_BYTES).then(|| MSMC.0 + offset),
+        match (self.in_ddr(offset), offset.checked_sub(self.size)) {
+            (Some(offset), _) => (offset < ddr::BYTES).then(|| ddr::START + offset),
+            (None, Some(offset)) => Some(MSMC.0 + offset),
+            (None, None) => Some(self.base(node).0 + offset),
         }
     }
 
-    /// Locates `len` bytes at a bus address, which must all be DMA memory.
+    /// The offset from the start of DDR, if `offset` is in neither the arena nor the SRAM.
+    #[inline]
+    pub fn in_ddr(self, offset: u32) -> Option<u32> {
+        offset.checked_sub(self.node_bytes())
+    }
+
+    /// Locates `len` bytes at a bus address, if they all lie in one of the three memories.
+    pub fn find(self, node: usize, address: u32, len: usize) -> Option<DmaAddress> {
+        let offset = self.offset(node, address)?;
+        let ends = [self.size, self.node_bytes(), self.node_bytes() + ddr::BYTES];
+        let end = ends.into_iter().find(|&end| offset < end)?;
+        (len <= (end - offset) as usize).then_some(DmaAddress { node, offset })
+    }
+
+    /// The same for a bus master, which may touch only DDR that software has mapped.
     pub fn locate(self, node: usize, address: u32, len: usize) -> Checked<DmaAddress> {
-        let end = |offset| if offset < self.size { self.size } else { self.node_bytes() };
-        match self.offset(node, address) {
-            Some(offset) if len <= (end(offset) - offset) as usize => {
-                Ok(DmaAddress { node, offset })
-            }
+        let is_mapped = |offset| self.cache(node).granules.are_mapped(offset, len as u32);
+        match self.find(node, address, len) {
+            Some(start) if self.in_ddr(start.offset).is_none_or(is_mapped) => Ok(start),
             _ => violation!("{len} bytes at {} lie outside DMA memory", BusAddress(address)),
         }
     }
 
     /// Where a cached mapping shows `len` bytes.
+    #[inline]
     pub fn cached(self, start: DmaAddress, len: usize) -> *mut u8 {
-        self.cached.wrapping_add(self.index(start, len))
+        (self.ddr_pointer(View::Cached, start, len))
+            .unwrap_or_else(|| self.cached.wrapping_add(self.index(start, len)))
     }
 
     /// Where an uncached mapping shows them.
+    #[inline]
     pub fn uncached(self, start: DmaAddress, len: usize) -> *mut u8 {
-        self.uncached.wrapping_add(self.index(start, len))
+        (self.ddr_pointer(View::Uncached, start, len))
+            .unwrap_or_else(|| self.uncached.wrapping_add(self.index(start, len)))
     }
 
+    #[inline]
     pub fn tag(self, line: DmaAddress) -> *mut u64 {
-        self.tags.wrapping_add(self.index(line, 1) / LINE_BYTES as usize)
+        let in_arena = || self.tags.wrapping_add(self.index(line, 1) / LINE_BYTES as usize);
+        self.ddr_pointer(View::Tags, line, 1).map_or_else(in_arena, <*mut u8>::cast)
+    }
+
+    #[inline]
+    fn ddr_pointer(self, view: View, start: DmaAddress, len: usize) -> Option<*mut u8> {
+        let offset = self.in_ddr(start.offset)?;
+        // SAFETY: the promise of `new`'s caller.
+        Some(unsafe { &*self.ddr }.pointer(start.node, view, offset, len))
     }
 
     pub fn cache<'a>(self, node: usize) -> &'a cache::State {

@@ -1,5 +1,6 @@
 //! A virtual K2H as its own software sees it.
 
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Duration;
@@ -12,6 +13,10 @@ use crate::hyperlink::{BusResult, Master, Window};
 use crate::machine::Machine;
 use crate::memory::Arenas;
 use crate::{Cluster, DmaAddress, Mapping, barrier};
+
+/// Maintenance of this many bytes skips the pages that nobody has used. Those are clean, and looking
+/// at them would cost the host memory.
+const SPARSE_BYTES: u32 = 256 << 10;
 
 /// One node of a [`Cluster`]. Clones are the same node.
 #[derive(Clone)]
@@ -42,9 +47,13 @@ impl Soc {
         self.cluster.arenas().msmc_of(self.node)
     }
 
-    /// The uncached view of `memory`, which is a part of the arena or the SRAM.
+    /// The uncached view of `memory`, which is a part of the arena or the SRAM, or at most 1 MiB of
+    /// other DDR.
     pub fn uncached(&self, memory: DmaMemory<'_>) -> DmaMemory<'_> {
-        let cpu = self.cluster.arenas().uncached(self.locate(memory), memory.size() as usize);
+        let cpu = self
+            .cluster
+            .arenas()
+            .uncached(self.locate(memory.bus(), memory.size()), memory.size() as usize);
         let cpu = NonNull::new(cpu).expect("it is mapped");
         // SAFETY: these are the same bytes, and they are mapped for as long as the cluster is.
         unsafe { DmaMemory::new(cpu, memory.bus(), memory.size()) }
@@ -55,7 +64,7 @@ impl Soc {
         self.cluster.arenas().cache(self.node).set_mapping(mapping);
     }
 
-    /// Moves the arena to `base`, with its contents. The arena is the only DDR that the model has.
+    /// Moves the arena to `base`, with its contents.
     pub fn move_arena(&self, base: BusAddress) {
         self.cluster.arenas().cache(self.node).arena_base.store(base.0, Ordering::Relaxed);
     }
@@ -66,17 +75,48 @@ impl Soc {
         Self { sees_barriers: false, ..self }
     }
 
-    fn locate(&self, memory: DmaMemory) -> DmaAddress {
-        let start = self.cluster.arenas().locate(self.node, memory.bus().0, memory.size() as usize);
+    /// As [`Bus::clean`], for memory that need not be mapped.
+    pub fn clean_range(&self, start: BusAddress, len: u32) {
+        barrier::note_stores();
+        self.maintain(start, len, Arenas::clean);
+        fence(Ordering::Release);
+    }
+
+    /// As [`Bus::invalidate`], likewise.
+    pub fn invalidate_range(&self, start: BusAddress, len: u32) {
+        self.cluster.run_due();
+        self.maintain(start, len, Arenas::invalidate);
+        fence(Ordering::Acquire);
+    }
+
+    fn locate(&self, start: BusAddress, len: u32) -> DmaAddress {
+        let start = self.cluster.arenas().find(self.node, start.0, len as usize);
         start.expect("only the node's own memory has its caches")
     }
 
-    /// Runs cache maintenance on the lines that hold `memory`. An idle poll finds nothing to do,
+    /// Runs cache maintenance on the lines that hold `len` bytes. An idle poll finds nothing to do,
     /// and takes no lock.
-    fn maintain(&self, memory: DmaMemory, operation: fn(Arenas, DmaAddress, usize)) {
-        let len = memory.size() as usize;
-        if len > 0 && !self.cluster.arenas().is_in_sync(self.locate(memory), len) {
-            self.cluster.operate(|machine| operation(machine.arenas, self.locate(memory), len));
+    fn maintain(&self, start: BusAddress, len: u32, operation: fn(Arenas, DmaAddress, usize)) {
+        if len == 0 {
+            return;
+        }
+        let (start, state) = (self.locate(start, len), &self.cluster.state);
+        let maintain = |run: Range<u32>| {
+            let start = start.plus(run.start as usize);
+            if !state.arenas().is_in_sync(start, run.len()) {
+                self.cluster.operate(|machine| operation(machine.arenas, start, run.len()));
+            }
+        };
+        if len < SPARSE_BYTES {
+            return maintain(0..len);
+        }
+        let used = |is_cached| state.used_runs(state.place(start, is_cached), len);
+        let mut runs = Vec::from_iter(used(true).chain(used(false)));
+        runs.sort_by_key(|run| run.start);
+        let mut done = 0;
+        for Range { start, end } in runs {
+            maintain(start.max(done)..end.max(done));
+            done = end.max(done);
         }
     }
 
@@ -139,24 +179,11 @@ unsafe impl Bus for Soc {
     }
 
     fn clean(&self, memory: DmaMemory) {
-        barrier::note_stores();
-        if memory.size() < self.arena().size() {
-            self.maintain(memory, Arenas::clean);
-        } else {
-            // A page that nobody has used is clean, and looking at it would cost the host memory.
-            let start = self.cluster.arenas().cached(self.locate(memory), 0);
-            for run in self.cluster.state.used_runs(start, memory.size()) {
-                let part = memory.slice(run.start, run.len() as u32).expect("it lies inside");
-                self.maintain(part, Arenas::clean);
-            }
-        }
-        fence(Ordering::Release);
+        self.clean_range(memory.bus(), memory.size());
     }
 
     fn invalidate(&self, memory: DmaMemory) {
-        self.cluster.run_due();
-        self.maintain(memory, Arenas::invalidate);
-        fence(Ordering::Acquire);
+        self.invalidate_range(memory.bus(), memory.size());
     }
 
     fn now(&self) -> Duration {

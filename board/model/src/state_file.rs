@@ -1,4 +1,5 @@
-//! The file that holds a cluster's state: a header, the machine, then every node's memory.
+//! The file that holds a cluster's state: a header, the machine, every node's arena and
+//! SRAM, and last, once any is used, [the rest of their DDR](crate::ddr).
 //!
 //! Kept clusters store these bytes, so every `repr(C)` type in the file is part of its format. All
 //! zeros is a valid value of each, so unused pages stay holes. One lock guards the machine. Arenas
@@ -9,6 +10,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
@@ -17,17 +19,18 @@ use nix::unistd::{Whence, lseek64};
 use zerocopy::{FromZeros, TryFromBytes};
 
 use crate::cache::{self, LINE_BYTES, Mapping};
+use crate::ddr::{self, Ddr, View};
 use crate::event_queue::{self, Event, EventQueue};
 use crate::full_disk::SigbusGuard;
 use crate::link::Link;
 use crate::lock::{Guard, RobustMutex};
 use crate::machine::{Machine, Node};
-use crate::memory::{Arenas, MSMC_BYTES};
+use crate::memory::{Arenas, DmaAddress, MSMC_BYTES};
 use crate::srio::Switch;
 use crate::{Clock, Config};
 
 /// The last character is the format's version.
-const MAGIC: [u8; 8] = *b"k2model4";
+const MAGIC: [u8; 8] = *b"k2model5";
 
 /// Every part starts on a page, whatever the host's page size.
 pub const ALIGNMENT: u64 = 64 << 10;
@@ -80,7 +83,7 @@ pub struct Layout {
     pub cached: u64,
     /// Memory itself.
     pub uncached: u64,
-    end: u64,
+    pub ddr: u64,
 }
 
 impl Layout {
@@ -102,14 +105,15 @@ impl Layout {
             tags: part(dims.nodes, memory_bytes / LINE_BYTES as usize * size_of::<u64>()),
             cached: part(dims.nodes, memory_bytes),
             uncached: part(dims.nodes, memory_bytes),
-            end,
+            ddr: end,
         }
     }
 }
 
 /// One process's mapping of the file.
 pub struct StateFile {
-    pub file: File,
+    pub file: Arc<File>,
+    pub ddr: Ddr,
     pub config: Config,
     pub dims: Dimensions,
     pub layout: Layout,
@@ -117,14 +121,14 @@ pub struct StateFile {
     _guards: [SigbusGuard; 2],
     /// All that comes before `layout.uncached`.
     map: MmapRaw,
-    /// The rest. A 32-bit process could not map a large cluster in one piece.
+    /// What follows, up to `layout.ddr`. A 32-bit process could not map a large cluster in one piece.
     uncached: MmapRaw,
 }
 
 impl StateFile {
     /// Lays out a cluster of zeroed devices in an empty file.
     pub fn create(file: File, dims: Dimensions, config: Config) -> io::Result<Self> {
-        file.set_len(Layout::of(dims, &config).end)?;
+        file.set_len(Layout::of(dims, &config).ddr)?;
         // Written by a system call, so that a disk that is already full gives an error and no
         // SIGBUS.
         file.write_all_at(&[0; size_of::<Header>()], 0)?;
@@ -155,8 +159,9 @@ impl StateFile {
         let Preamble { magic, dims, node_bytes, config } = preamble;
         let fits = magic == MAGIC
             && node_bytes as usize == size_of::<Node>()
-            && config.arena_bytes.checked_add(MSMC_BYTES).is_some()
-            && Layout::of(dims, &config).end == len;
+            && config.arena_bytes.checked_add(MSMC_BYTES + ddr::BYTES).is_some()
+            && (len.checked_sub(Layout::of(dims, &config).ddr))
+                .is_some_and(|rest| rest == 0 || rest == u64::from(dims.nodes) * ddr::NODE_BYTES);
         fits.then(|| Self::map(file, dims, config)).transpose()
     }
 
@@ -164,9 +169,12 @@ impl StateFile {
         let layout = Layout::of(dims, &config);
         let len = usize::try_from(layout.uncached).map_err(io::Error::other)?;
         let map = MmapOptions::new().len(len).map_raw(&file)?;
-        let uncached = MmapOptions::new().offset(layout.uncached).map_raw(&file)?;
+        let len = usize::try_from(layout.ddr - layout.uncached).map_err(io::Error::other)?;
+        let uncached = MmapOptions::new().offset(layout.uncached).len(len).map_raw(&file)?;
         let _guards = [&map, &uncached].map(|it| SigbusGuard::new(it, &file));
-        Ok(Self { file, config, dims, layout, _guards, map, uncached })
+        let file = Arc::new(file);
+        let ddr = Ddr::new(file.clone(), layout.ddr, dims.nodes);
+        Ok(Self { file, ddr, config, dims, layout, _guards, map, uncached })
     }
 
     fn header(&self) -> &Header {
@@ -175,11 +183,25 @@ impl StateFile {
         unsafe { &*self.map.as_ptr().cast() }
     }
 
-    /// The runs of the `len` bytes at `start`, which is in the cached view, that are not holes.
-    pub fn used_runs(&self, start: *const u8, len: u32) -> impl Iterator<Item = Range<u32>> {
-        let first = (start.addr() - self.map.as_ptr().addr()) as i64;
+    /// The place in the file of a byte of memory, in its cached or its uncached view.
+    pub fn place(&self, DmaAddress { node, offset }: DmaAddress, is_cached: bool) -> u64 {
+        let (view, arenas) = match is_cached {
+            true => (View::Cached, self.layout.cached),
+            false => (View::Uncached, self.layout.uncached),
+        };
+        match self.arenas().in_ddr(offset) {
+            Some(offset) => self.ddr.place(node, view, offset),
+            None => {
+                arenas + node as u64 * u64::from(self.arenas().node_bytes()) + u64::from(offset)
+            }
+        }
+    }
+
+    /// The runs of the `len` bytes at a `place` in the file that are not holes.
+    pub fn used_runs(&self, place: u64, len: u32) -> impl Iterator<Item = Range<u32>> {
+        let first = place as i64;
         let seek = move |from: u32, whence| {
-            let found = lseek64(&self.file, first + i64::from(from), whence);
+            let found = lseek64(&*self.file, first + i64::from(from), whence);
             found.map_or(len, |at| (at - first).min(len.into()) as u32)
         };
         let run = move |from| {
@@ -195,7 +217,7 @@ impl StateFile {
         let arrays = [at(caches), at(tags), at(cached), self.uncached.as_mut_ptr()];
         // SAFETY: each part has room for every node. That they are only used while `self` lives
         // rests on `Soc`, which holds the cluster and lends out no view for longer.
-        unsafe { Arenas::new(arrays, self.dims.nodes as usize, &self.config) }
+        unsafe { Arenas::new(arrays, &self.ddr, self.dims.nodes as usize, &self.config) }
     }
 
     /// The time in nanoseconds. Reading a virtual clock advances it, so that polling loops end.

@@ -1,7 +1,5 @@
 //! One QEMU process, and the thread that serves its traps.
 
-use std::fs;
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -76,7 +74,8 @@ impl Machine {
         run: impl FnOnce(&mut Cpu) -> Error + Send + 'static,
     ) -> Result<Self, Error> {
         let file = memory.as_fd().try_clone_to_owned()?;
-        let mut command = command([file.as_fd(), cluster.as_fd()])?;
+        let mut command =
+            command([(file.as_fd(), memory::OWN_BYTES), (cluster.as_fd(), cluster.arenas_end())]);
         let mut qemu = command.args(qemu_options).spawn().map_err(Error::Qemu)?;
         let (devices, caches) = (Devices::new(cluster, node, outputs), Caches::new(cluster, node));
         let mut cpu = Cpu { memory, devices, caches, shim: Shim::of(&mut qemu) };
@@ -102,9 +101,9 @@ impl Drop for Machine {
     }
 }
 
-/// The QEMU command, with `files` laid end to end as its RAM. NUMA nodes are the only way to say
-/// so.
-fn command(files: [BorrowedFd<'_>; 2]) -> io::Result<Command> {
+/// The QEMU command, with so many bytes of each of `files` laid end to end as its RAM. NUMA nodes
+/// are the only way to say so.
+fn command(files: [(BorrowedFd<'_>, u64); 2]) -> Command {
     // It has the A15 too. `qemu-system-arm` 7.2 cannot walk page tables that lie above 4 GiB.
     let mut command = Command::new("qemu-system-aarch64");
     command.args(["-machine", "virt,virtualization=on,gic-version=2", "-cpu", "cortex-a15"]);
@@ -113,9 +112,8 @@ fn command(files: [BorrowedFd<'_>; 2]) -> io::Result<Command> {
     command.args(["-semihosting-config", "enable=on,target=native"]);
     command.args(["-device", &format!("loader,addr={:#x},cpu-num=0", memory::SHIM)]);
     let mut total = 0;
-    for (index, file) in files.into_iter().enumerate() {
+    for (index, (file, bytes)) in files.into_iter().enumerate() {
         let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
-        let bytes = fs::metadata(&path)?.len();
         let backend =
             format!("memory-backend-file,id=m{index},size={bytes},share=on,mem-path={path}");
         command.args(["-object", &backend, "-numa", &format!("node,memdev=m{index}")]);
@@ -125,5 +123,5 @@ fn command(files: [BorrowedFd<'_>; 2]) -> io::Result<Command> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // SAFETY: `prctl` is a bare system call, and so is safe between fork and exec.
     unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?)) };
-    Ok(command)
+    command
 }

@@ -26,6 +26,9 @@ pub const SHIM: u64 = 0x4020_0000;
 const TABLES: u64 = 0x4030_0000;
 const MODEL: u64 = DDR.end as u64;
 
+/// The size of the machine's own file.
+pub const OWN_BYTES: u64 = MODEL - RAM;
+
 /// The guest's address, QEMU's, and the size.
 const PASSED_THROUGH: [(u64, u64, u64); 3] = [
     // The GIC's distributor and CPU interface.
@@ -62,7 +65,7 @@ impl Memory {
     pub fn new(arena: DmaMemory) -> io::Result<Self> {
         let file = memfd_create(c"k2mpi-guest", MFdFlags::MFD_CLOEXEC).map(File::from);
         let file = file.or_else(|_| tempfile::tempfile())?;
-        file.set_len(MODEL - RAM)?;
+        file.set_len(OWN_BYTES)?;
         let shim: String = include_str!("../shim/shim.hex").split_whitespace().collect();
         file.write_all_at(&hex::decode(shim).expect("the shim is in hex"), SHIM - RAM)?;
         file.write_all_at(&vec![0xA5; DIRTY_BYTES], u64::from(DDR.start) - RAM)?;

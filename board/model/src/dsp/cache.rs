@@ -28,8 +28,19 @@ impl Cache {
         Ok(Self { seen: blank()?.into(), clean: blank()?, node })
     }
 
-    pub fn start(&self) -> *mut u8 {
+    fn start(&self) -> *mut u8 {
         self.seen.as_mut_ptr()
+    }
+
+    /// Where the core's program finds the byte at `offset`.
+    pub fn pointer(&self, offset: u32) -> Option<*mut u8> {
+        ((offset as usize) < self.seen.len()).then(|| self.start().wrapping_add(offset as usize))
+    }
+
+    /// The reverse of [`Self::pointer`].
+    pub fn offset(&self, pointer: *const u8) -> Option<u32> {
+        let offset = pointer.addr().wrapping_sub(self.start().addr());
+        (offset < self.seen.len()).then_some(offset as u32)
     }
 
     /// The start of each line that overlaps `bytes`.

@@ -11,7 +11,7 @@ use super::{CORES, LOCAL_MEMORY, STAND_IN};
 use crate::bits::Access;
 use crate::fault::{Checked, Context, violation};
 use crate::machine::Machine;
-use crate::{Cluster, DmaAddress};
+use crate::{Cluster, DmaAddress, ddr};
 
 /// The address register of each block operation. Writing the next, a count of words, starts it.
 const L2_WRITE_BACK: u32 = 0x0184_4000;
@@ -107,7 +107,9 @@ impl Dsp {
 
     /// The core whose run has just begun.
     pub fn new(cluster: Cluster, run: DspRun) -> io::Result<Self> {
-        let cache = Cache::new(run.node, cluster.arenas().node_bytes() as usize)?;
+        // A 32-bit process has no room for a copy of DDR, so there a core sees only the arena.
+        let ddr_bytes = if usize::BITS > 32 { ddr::BYTES } else { 0 };
+        let cache = Cache::new(run.node, (cluster.arenas().node_bytes() + ddr_bytes) as usize)?;
         Ok(Self {
             cluster,
             run,
@@ -121,15 +123,14 @@ impl Dsp {
 
     /// Where the program finds a bus address; null if no memory is there.
     pub fn pointer(&self, address: u32) -> *mut u8 {
-        let offset = self.cluster.arenas().offset(self.run.node, address);
-        offset.map_or(ptr::null_mut(), |offset| self.cache.start().wrapping_add(offset as usize))
+        let found = self.cluster.arenas().locate(self.run.node, address, 1).ok();
+        found.and_then(|it| self.cache.pointer(it.offset)).unwrap_or(ptr::null_mut())
     }
 
     /// The bus address of a pointer. One outside shared memory counts as being in the core's own
     /// memory.
     pub fn address(&self, pointer: *const u8) -> u32 {
-        let offset = u32::try_from(pointer.addr().wrapping_sub(self.cache.start().addr())).ok();
-        offset
+        (self.cache.offset(pointer))
             .and_then(|offset| self.cluster.arenas().address(self.run.node, offset))
             .unwrap_or(LOCAL_MEMORY)
     }

@@ -2,6 +2,7 @@
 
 mod behaviours;
 mod caches;
+mod ddr;
 mod dsp;
 mod edma;
 mod hyperlink;
