@@ -5,6 +5,8 @@
 //! sets the table up, and left Hyperlink out until March 2016. Layout from TI's `cslr_msmc.h` and
 //! U-Boot's `msmc.c`.
 
+use core::ops::Range;
+
 use k2mpi_bus::{BusAddress, PhysicalAddress};
 
 pub use crate::coherence::Master;
@@ -32,30 +34,38 @@ pub fn unsnooped(
 ) -> Result<Option<Master>, Misrouted> {
     let mut found = None;
     for master in Master::ALL {
-        found = found.or((!is_shared(&read, master, bus, physical)?).then_some(master));
+        found =
+            found.or((!is_shared(&read, master, bus, physical, ARENA_BYTES)?).then_some(master));
     }
     Ok(found)
 }
 
-/// Whether a master's segments let it snoop all of an arena.
-pub(crate) fn is_shared(
+/// Whether a master's segments let it snoop all of the `bytes` at `bus`.
+pub fn is_shared(
     read: &dyn Fn(BusAddress) -> u32,
     master: Master,
     bus: BusAddress,
     physical: PhysicalAddress,
+    bytes: u32,
 ) -> Result<bool, Misrouted> {
     let table: [_; 8] = core::array::from_fn(|index| {
         let at = segment_register(master, index as u32);
         Segment { low: read(at), high: read(at + 4) }
     });
     let mut is_shared = true;
-    for offset in (0..ARENA_BYTES).step_by(SMALLEST_SEGMENT as usize) {
+    let mut offset = 0;
+    while offset < bytes {
         let (_, segment) = (table.iter().rev())
             .find_map(|segment| Some((segment.translate(bus + offset)?, segment)))
             .filter(|(lands, _)| *lands == physical.without_alias() + offset.into())
             .filter(|(_, segment)| segment.low & READ_WRITE == READ_WRITE)
             .ok_or(Misrouted(master, bus + offset))?;
         is_shared &= segment.high & UNSHARED == 0;
+        // Nothing changes before the next bound of any segment.
+        let at = u64::from(bus.0 + offset);
+        let bounds = table.iter().filter_map(Segment::span).flat_map(|it| [it.start, it.end]);
+        let next = bounds.filter(|&bound| bound > at).min().unwrap_or(u64::MAX);
+        offset = (next - u64::from(bus.0)).min(bytes.into()) as u32;
     }
     Ok(is_shared)
 }
@@ -71,10 +81,16 @@ struct Segment {
 }
 
 impl Segment {
-    fn translate(&self, bus: BusAddress) -> Option<PhysicalAddress> {
+    /// The bus addresses that it matches. `None` if it is off.
+    fn span(&self) -> Option<Range<u64>> {
         let size = Some(2 << (self.high & 0x1F)).filter(|&size| size >= SMALLEST_SEGMENT.into())?;
-        let (bus, base) = (u64::from(bus.0), |address: u64| address & !(size - 1_u64));
-        let target = PhysicalAddress(base(u64::from(self.low >> 8) << 12));
-        (base(bus) == base(self.high.into())).then_some(target + (bus - base(bus)))
+        let start = u64::from(self.high) & !(size - 1_u64);
+        Some(start..start + size)
+    }
+
+    fn translate(&self, bus: BusAddress) -> Option<PhysicalAddress> {
+        let Range { start, end } = self.span().filter(|span| span.contains(&bus.0.into()))?;
+        let target = (u64::from(self.low >> 8) << 12) & !(end - start - 1);
+        Some(PhysicalAddress(target) + (u64::from(bus.0) - start))
     }
 }

@@ -16,6 +16,13 @@ pub const DDR_OFFSET: u64 = 0x7_8000_0000;
 pub const RESERVATION: u64 = 0x8_1800_0000;
 const RESERVED_BYTES: u64 = 64 * MIB;
 
+/// Where the includes for a pool reserve that, and how much.
+const POOL_RESERVATION: u64 = 0x8_3C00_0000;
+const POOL_BYTES: u64 = 1024 * MIB;
+
+/// Where `k2mpi-pool-ti.dtsi` moves CMEM's block 0 to.
+const MOVED_SDK_POOL: u64 = 0x8_2200_0000;
+
 /// The SDK's CMEM block 0, which is one pool of one buffer.
 pub const SDK_POOL: u64 = 0x8_3000_0000;
 const SDK_POOL_END: u64 = SDK_POOL + 384 * MIB;
@@ -25,6 +32,10 @@ const SDK_POOL_END: u64 = SDK_POOL + 384 * MIB;
 pub const M800_CMEM: &str = "phys_start=0x829000000 phys_end=0x880000000 pools=1x1459617792 \
     phys_start_1=0x0c100000 phys_end_1=0x0c580000 phys_start_2=0x822000000 phys_end_2=0x829000000";
 
+/// What a user changes there in order to move 976 MiB from block 0 to block 2.
+pub const M800_LARGER_HEAP: &str =
+    "phys_start=0x866000000 pools=1x436207616 phys_end_2=0x866000000";
+
 /// The clocks of the links, each with its power domain and module.
 pub const CLOCKS: [(&str, u32, u32); 3] =
     [("clkhyperlink0", 5, 12), ("clkhyperlink1", 28, 49), ("clksrio", 4, 11)];
@@ -33,6 +44,7 @@ pub const CLOCKS: [(&str, u32, u32); 3] =
 const POOL_HANDLE: u32 = 11;
 const SRAM_HANDLE: u32 = 12;
 const RESERVATION_HANDLE: u32 = 13;
+const POOL_RESERVATION_HANDLE: u32 = 14;
 
 /// The bus address at which a node that is [set up](crate::State::SetUp) gives k2mpi its DMA memory.
 pub fn arena_base(generation: Generation) -> u32 {
@@ -102,6 +114,15 @@ impl DeviceTrees {
             ("k2mpi-ti.dtsi", Sdk) => self.k2mpi_on_ti(),
             ("k2mpi.dtsi", Sdk | Mainline) => self.k2mpi(true),
             ("k2mpi-reserved.dtsi", Sdk | Mainline) => self.k2mpi(false),
+            ("k2mpi-pool-ti.dtsi", Sdk) => self.pool_on_ti(),
+            ("k2mpi-pool.dtsi", Mainline) => {
+                let buffer = u_dma_buf("k2mpi-pool", POOL_BYTES, POOL_RESERVATION_HANDLE);
+                Node::new("").with_children([pool_memory("reusable"), buffer])
+            }
+            ("k2mpi-pool-reserved.dtsi", Mainline) => Node::new("").with_children([
+                pool_memory("no-map"),
+                uio("pool", &[(POOL_RESERVATION, POOL_BYTES)]),
+            ]),
             _ => return None,
         })
     }
@@ -143,10 +164,28 @@ impl DeviceTrees {
         ]
     }
 
+    /// Where CMEM's block 0 starts. A cluster migrated from format 2 has its arena at the usual
+    /// place, so there the block starts later.
+    fn sdk_pool_start(&self) -> u64 {
+        SDK_POOL + if self.reservation == SDK_POOL { RESERVED_BYTES } else { 0 }
+    }
+
+    fn pool_on_ti(&self) -> Node {
+        let is_migrated = self.reservation == SDK_POOL;
+        let bytes = if is_migrated { SDK_POOL - MOVED_SDK_POOL } else { SDK_POOL_END - SDK_POOL };
+        let moved = region("cmem_block_mem", self.sdk_pool_start(), 0, POOL_HANDLE);
+        let blocks = [
+            cmem_block(0, POOL_HANDLE).with_cells("cmem-buf-pools", &[1, 0, bytes as u32]),
+            cmem_block(3, POOL_RESERVATION_HANDLE),
+        ];
+        Node::new("").with_children([
+            pool_memory("no-map").with_children([moved.with_reg(&[(MOVED_SDK_POOL, bytes)])]),
+            Node::new("cmem").with_children(blocks),
+        ])
+    }
+
     fn sdk_cmem(&self) -> Node {
-        // A cluster migrated from format 2 has its arena at the pool's start, so the pool starts
-        // later.
-        let start = SDK_POOL + if self.reservation == SDK_POOL { RESERVED_BYTES } else { 0 };
+        let start = self.sdk_pool_start();
         let regions = [
             region("cmem_block_mem", start, SDK_POOL_END - start, POOL_HANDLE),
             region("cmem_block_mem", 0x0C10_0000, 0x48_0000, SRAM_HANDLE),
@@ -177,18 +216,8 @@ impl DeviceTrees {
     }
 
     fn k2mpi(&self, with_u_dma_buf: bool) -> Node {
-        let uio = |name: &str, reg: &[(u64, u64)]| {
-            Node::new(format!("k2mpi-{name}@{:x}", reg[0].0))
-                .with_text("compatible", "k2mpi,uio")
-                .with_text("linux,uio-name", &format!("k2mpi-{name}"))
-                .with_reg(reg)
-        };
         let (memory, arena) = if with_u_dma_buf {
-            let arena = Node::new("k2mpi-arena")
-                .with_text("compatible", "ikwzm,u-dma-buf")
-                .with_text("device-name", "k2mpi-arena")
-                .with_cells("size", &[RESERVED_BYTES as u32])
-                .with_cells("memory-region", &[RESERVATION_HANDLE]);
+            let arena = u_dma_buf("k2mpi-arena", RESERVED_BYTES, RESERVATION_HANDLE);
             (self.k2mpi_memory("reusable"), arena)
         } else {
             (self.k2mpi_memory("no-map"), uio("arena", &[(self.reservation, RESERVED_BYTES)]))
@@ -205,6 +234,26 @@ impl DeviceTrees {
             uio("control", &[(0x0235_0000, 0x1000), (0x0BC0_0000, 0x1000)]),
         ])
     }
+}
+
+fn uio(name: &str, reg: &[(u64, u64)]) -> Node {
+    Node::new(format!("k2mpi-{name}@{:x}", reg[0].0))
+        .with_text("compatible", "k2mpi,uio")
+        .with_text("linux,uio-name", &format!("k2mpi-{name}"))
+        .with_reg(reg)
+}
+
+fn u_dma_buf(name: &str, bytes: u64, region: u32) -> Node {
+    Node::new(name)
+        .with_text("compatible", "ikwzm,u-dma-buf")
+        .with_text("device-name", name)
+        .with_cells("size", &[bytes as u32])
+        .with_cells("memory-region", &[region])
+}
+
+fn pool_memory(flag: &str) -> Node {
+    let region = region("k2mpi-pool", POOL_RESERVATION, POOL_BYTES, POOL_RESERVATION_HANDLE);
+    reserved([region.with_text(flag, "")])
 }
 
 fn ti_uio(name: &str, mem: &[u32]) -> Node {

@@ -5,7 +5,9 @@ use std::{fs, io};
 use k2mpi_model::Generation::{M800, Mainline, Sdk};
 use k2mpi_model::{Cluster, InjectedFault};
 
-use crate::boards::{self, DDR_OFFSET, DeviceTrees, M800_CMEM, RESERVATION, SDK_POOL};
+use crate::boards::{
+    self, DDR_OFFSET, DeviceTrees, M800_CMEM, M800_LARGER_HEAP, RESERVATION, SDK_POOL,
+};
 use crate::file::Driver;
 use crate::root::lines;
 use crate::{Kernel, State};
@@ -40,6 +42,8 @@ impl Kernel {
     /// | `k2mpi-ti.dtsi` | sdk | A CMEM block of k2mpi's own, and the registers that TI offers no device for |
     /// | `k2mpi.dtsi` | sdk, mainline | Nodes for `uio_pdrv_genirq` and u-dma-buf |
     /// | `k2mpi-reserved.dtsi` | sdk, mainline | The same, with reserved memory in place of u-dma-buf |
+    /// | `k2mpi-pool-ti.dtsi` | sdk | A pool of 1 GiB, as CMEM's block 3 |
+    /// | `k2mpi-pool.dtsi`, `k2mpi-pool-reserved.dtsi` | mainline | The same, from u-dma-buf or UIO |
     ///
     /// The first two are what the SDK's `ENABLE_TI_UIO_DEVICES=1` includes. With any other name the
     /// node will not boot.
@@ -84,10 +88,13 @@ impl Kernel {
     fn set_up(&self) -> io::Result<()> {
         let includes: &[_] = match self.generation() {
             M800 => &["k2mpi-mcsdk.dtsi"],
-            Sdk => &["keystone-uio.dtsi", "k2hk-uio.dtsi", "k2mpi-ti.dtsi"],
-            Mainline => &["k2mpi.dtsi"],
+            Sdk => &["keystone-uio.dtsi", "k2hk-uio.dtsi", "k2mpi-ti.dtsi", "k2mpi-pool-ti.dtsi"],
+            Mainline => &["k2mpi.dtsi", "k2mpi-pool.dtsi"],
         };
         includes.iter().try_for_each(|name| self.include(name))?;
+        if self.generation() == M800 {
+            self.append("etc/modprobe.d/cmemk.conf", &format!("options cmemk {M800_LARGER_HEAP}"))?;
+        }
         if self.generation() == Mainline {
             self.install_module("uio_pdrv_genirq")?;
             self.install_module("u-dma-buf")?;

@@ -10,6 +10,8 @@
 //! | `Sdk` | 4.19 | `uio_module_drv` 2.0 | The CMEM block that `k2mpi-ti.dtsi` adds |
 //! | `Mainline` | 6.12 | `uio_pdrv_genirq` | u-dma-buf |
 //!
+//! A node that is set up also has a pool of 1 GiB from the same source.
+//!
 //! # The root folder
 //! [`Kernel::boot`] reads these, which anyone may edit:
 //!

@@ -2,12 +2,13 @@
 
 use std::io;
 use std::ptr::NonNull;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use k2mpi_bus::{Bus, BusAddress, BusError, DmaMemory};
-use k2mpi_model::{Generation, Mapping as Attributes, Soc};
+use k2mpi_model::{DdrMapping, Generation, Mapping as Attributes, Soc};
 
+use crate::File;
 use crate::boards::DDR_OFFSET;
-use crate::{File, Kernel};
 
 /// DDR's 32-bit alias. Nothing lower is memory, but for the MSMC's SRAM.
 const ALIAS: u64 = 0x8000_0000;
@@ -21,48 +22,62 @@ pub struct Mapping {
     physical: u64,
     len: u64,
     memory: Option<DmaMemory<'static>>,
+    /// Present for DDR outside the arena.
+    ddr: Option<DdrMapping>,
 }
 
-fn on_the_bus(physical: u64) -> Option<BusAddress> {
+/// This process's mappings of DDR outside the arenas.
+fn ddr_mappings() -> MutexGuard<'static, Vec<DmaMemory<'static>>> {
+    static ALL: Mutex<Vec<DmaMemory<'static>>> = Mutex::new(Vec::new());
+    ALL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The bus address of `len` bytes at `start`, if they lie in one of those.
+pub(crate) fn mapped_ddr(start: *const u8, len: u32) -> Option<BusAddress> {
+    ddr_mappings().iter().find_map(|it| Some(it.slice(it.offset_of(start)?, len)?.bus()))
+}
+
+pub(crate) fn on_the_bus(physical: u64) -> Option<BusAddress> {
     let in_ddr = physical.checked_sub(DDR_OFFSET).filter(|&address| address >= ALIAS);
     in_ddr.unwrap_or(physical).try_into().ok().map(BusAddress)
 }
 
-impl Kernel {
-    /// The cached view of `len` bytes at a physical address. The model has only a part of DDR.
-    pub(crate) fn memory_at(&self, physical: u64, len: u64) -> io::Result<DmaMemory<'_>> {
-        let find = || {
-            let (address, len) = (on_the_bus(physical)?, len.try_into().ok()?);
-            [self.soc().arena(), self.soc().msmc()].iter().find_map(|it| it.at(address, len))
-        };
-        let absent = || format!("the virtual K2H has no {len} bytes of memory at {physical:#x}");
-        find().ok_or_else(|| io::Error::other(absent()))
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        if let Some(ddr) = &self.ddr {
+            ddr_mappings().retain(|it| it.cpu() != ddr.memory().cpu());
+        }
     }
 }
 
 impl Mapping {
     pub(crate) fn new(file: &File, physical: u64, len: u64, is_cached: bool) -> io::Result<Self> {
-        let kernel = file.kernel();
-        let view = |memory| if is_cached { memory } else { kernel.soc().uncached(memory) };
-        // Whichever part of DDR is mapped as the arena becomes the part that the model has.
-        let is_arena = physical >= ALIAS && len == u64::from(kernel.soc().arena().size());
-        if let Some(base) =
-            on_the_bus(physical + len).and(on_the_bus(physical)).filter(|_| is_arena)
-        {
-            kernel.soc().move_arena(base);
+        let mut this = Self { file: file.clone(), physical, len, memory: None, ddr: None };
+        if physical < ALIAS && !SRAM.contains(&physical) {
+            return Ok(this);
         }
-        let is_memory = physical >= ALIAS || SRAM.contains(&physical);
-        let memory = is_memory.then(|| kernel.memory_at(physical, len).map(view)).transpose()?;
-        if physical >= ALIAS && (is_cached || !file.maps_both_ways()) {
-            kernel.soc().set_mapping(match kernel.generation() {
-                _ if !is_cached => Attributes::Uncached,
-                _ if physical <= u32::MAX.into() => Attributes::Alias,
-                generation => Attributes::of(generation),
-            });
+        let (kernel, soc) = (file.kernel(), file.kernel().soc());
+        let absent = || format!("the virtual K2H has no {len} bytes of memory at {physical:#x}");
+        let place = on_the_bus(physical).zip(u32::try_from(len).ok());
+        let (start, len) = place.ok_or_else(|| io::Error::other(absent()))?;
+        let attributes = match kernel.generation() {
+            _ if !is_cached => Attributes::Uncached,
+            _ if physical <= u32::MAX.into() => Attributes::Alias,
+            generation => Attributes::of(generation),
+        };
+        let in_arena = soc.arena().at(start, len);
+        if in_arena.is_some() && (is_cached || !file.maps_both_ways()) {
+            soc.set_mapping(attributes);
         }
-        // SAFETY: the file, which is kept beside it, holds the cluster.
-        let memory = memory.map(|view| unsafe { view.detach() });
-        Ok(Self { file: file.clone(), physical, len, memory })
+        let memory = match in_arena.or_else(|| soc.msmc().at(start, len)) {
+            Some(memory) if is_cached => memory,
+            Some(memory) => soc.uncached(memory),
+            None => this.ddr.insert(soc.map_ddr(start, len, attributes)?).memory(),
+        };
+        // SAFETY: the file, which is kept beside it, holds the cluster, and `ddr` any mapping.
+        this.memory = Some(unsafe { memory.detach() });
+        ddr_mappings().extend(this.memory.filter(|_| this.ddr.is_some()));
+        Ok(this)
     }
 
     /// Where it starts, if it is memory.

@@ -3,12 +3,12 @@
 use std::io;
 use std::ops::Range;
 
-use k2mpi_bus::Bus;
 use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
 use crate::Kernel;
 use crate::file::Driver;
+use crate::mapping::on_the_bus;
 use crate::root::number;
 use crate::tree::Node;
 
@@ -69,13 +69,14 @@ impl Buffer {
         if offset + size > whole {
             return Err(Errno::EINVAL.into());
         }
-        let memory = kernel.memory_at(self.memory.start + offset, size)?;
+        let (start, size) =
+            (on_the_bus(self.memory.start + offset).ok_or(Errno::EINVAL)?, size as u32);
         // What ARMv7's `dmac_map_area` and `dmac_unmap_area` do.
         match (side, direction) {
             _ if self.is_coherent => {}
             (SyncFor::Cpu, TO_DEVICE) => {}
-            (SyncFor::Cpu, _) | (SyncFor::Device, 2) => kernel.soc().invalidate(memory),
-            (SyncFor::Device, _) => kernel.soc().clean(memory),
+            (SyncFor::Cpu, _) | (SyncFor::Device, 2) => kernel.soc().invalidate_range(start, size),
+            (SyncFor::Device, _) => kernel.soc().clean_range(start, size),
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 
 use k2mpi_bus::{BusAddress, DmaMemory};
 use memmap2::{Advice, MmapOptions, MmapRaw};
-use rustix::fs::{FallocateFlags, fallocate};
+use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
 
 use crate::cache::LINE_BYTES;
 use crate::full_disk::SigbusGuard;
@@ -115,6 +115,18 @@ impl Ddr {
         if self.file.metadata()?.len() < end { self.file.set_len(end) } else { Ok(()) }
     }
 
+    /// Fails if the file's disk could not hold `len` bytes in every view. A store that finds the disk
+    /// full ends the process, whereas software that is refused the memory can do without it.
+    fn check_room(&self, len: u32) -> io::Result<()> {
+        let disk = fstatvfs(&*self.file)?;
+        let needed: u64 = View::ALL.iter().map(|view| u64::from(view.scale(len))).sum();
+        // A memfd reports no size.
+        match disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < needed {
+            true => Err(io::Error::other("the virtual cluster's disk has no room for it")),
+            false => Ok(()),
+        }
+    }
+
     fn map(&self, node: usize, view: View, offset: u32, len: u32) -> io::Result<Pages> {
         self.lengthen_file()?;
         let (place, len) = (self.place(node, view, offset), view.scale(len) as usize);
@@ -173,6 +185,7 @@ impl Soc {
     /// A master snoops them only if both `mapping` and the [node's](Soc::set_mapping) allow it.
     pub fn map_ddr(&self, start: BusAddress, len: u32, mapping: Mapping) -> io::Result<DdrMapping> {
         let offset = offsets(start, len)?.start;
+        self.cluster.state.ddr.check_room(len)?;
         let view = if mapping == Mapping::Uncached { View::Uncached } else { View::Cached };
         let pages = self.cluster.state.ddr.map(self.node, view, offset, len)?;
         let kind = if mapping == Mapping::OuterShareable { SHAREABLE } else { NEVER_SNOOPED };

@@ -23,7 +23,7 @@ mod wait;
 use core::time::Duration;
 
 pub use address::{BusAddress, PhysicalAddress};
-pub use heap::DmaHeap;
+pub use heap::{DmaHeap, DmaPool};
 pub use memory::DmaMemory;
 pub use register::{Block, Register, Value};
 pub use trusted::Trusted;
@@ -73,7 +73,7 @@ pub unsafe trait Bus {
     /// Copies out of a Hyperlink window.
     fn read_window(&self, from: BusAddress, bytes: &mut [u8]) -> Result<(), BusError>;
 
-    /// The node's arena: all the memory that DMA engines and other nodes may touch.
+    /// The node's arena: the DMA memory that every rank maps, and that holds the rings.
     ///
     /// # Safety
     /// Parts of it are leased to others, who hold references into them. The caller must read, write

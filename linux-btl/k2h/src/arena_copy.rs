@@ -1,10 +1,12 @@
-//! A cached copy of an arena that has to be mapped uncached.
+//! A cached copy of an arena, or of a part of the pool, that has to be mapped uncached.
 
-use std::io;
+use std::path::Path;
 use std::ptr::NonNull;
 
 use k2mpi_bus::DmaMemory;
 use memmap2::{MmapMut, MmapRaw};
+
+use crate::Error;
 
 /// A private, cached copy of the arena, used only where no driver can maintain the real caches.
 ///
@@ -19,9 +21,11 @@ pub struct ArenaCopy {
 
 impl ArenaCopy {
     /// Makes a buffer as large as `real`. Only the pages that are used take up memory.
-    pub fn new(real: DmaMemory<'static>) -> io::Result<Self> {
+    pub fn new(real: DmaMemory<'static>) -> Result<Self, Error> {
         assert!(real.cpu().cast::<u64>().is_aligned());
-        Ok(Self { real, copy: MmapMut::map_anon(real.size() as usize)?.into() })
+        let copy = MmapMut::map_anon(real.size() as usize)
+            .map_err(Error::file("make a cached copy of", Path::new("the DMA memory")))?;
+        Ok(Self { real, copy: copy.into() })
     }
 
     /// The memory as the CPU is to use it.

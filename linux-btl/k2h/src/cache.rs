@@ -1,10 +1,11 @@
 //! Cleaning and invalidating the caches. On ARMv7 only the kernel may, so each takes a system call.
 
 use std::io;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use k2mpi_bus::{DmaMemory, mmio};
 
+use crate::arena_copy::ArenaCopy;
 use crate::cmem::Cmem;
 use crate::kernel::Mapping;
 use crate::u_dma_buf::{SyncFiles, UDmaBuf};
@@ -45,6 +46,8 @@ pub struct Caches {
     buffers: OnceLock<Vec<(UDmaBuf, OnceLock<CacheDriver>)>>,
     /// CMEM, if the machine has it, opened on first use. It can maintain any memory.
     cmem: OnceLock<Option<CacheDriver>>,
+    /// Those of the mapped parts of a pool that is uncached.
+    copies: RwLock<Vec<Arc<ArenaCopy>>>,
 }
 
 impl Caches {
@@ -53,8 +56,27 @@ impl Caches {
         of_arena: Option<CacheDriver>,
         alias: Option<UncachedAlias>,
     ) -> Self {
-        let (buffers, cmem) = Default::default();
-        Self { system: system.clone(), of_arena, alias, buffers, cmem }
+        let (buffers, cmem, copies) = Default::default();
+        Self { system: system.clone(), of_arena, alias, buffers, cmem, copies }
+    }
+
+    /// Maintains `copy` from now on.
+    pub fn add_copy(&self, copy: Arc<ArenaCopy>) {
+        self.copies.write().unwrap_or_else(PoisonError::into_inner).push(copy);
+    }
+
+    pub fn remove_copy(&self, copy: &Arc<ArenaCopy>) {
+        let mut copies = self.copies.write().unwrap_or_else(PoisonError::into_inner);
+        copies.retain(|it| !Arc::ptr_eq(it, copy));
+    }
+
+    /// Maintains `memory` if it is a part of one of the copies, and returns whether it is.
+    fn maintain_copy(&self, operation: Operation, memory: DmaMemory) -> bool {
+        let copies = self.copies.read().unwrap_or_else(PoisonError::into_inner);
+        copies.iter().any(|copy| match operation {
+            Operation::Clean => copy.clean(memory),
+            Operation::Invalidate => copy.invalidate(memory),
+        })
     }
 
     /// Cleans or invalidates `memory`.
@@ -66,6 +88,10 @@ impl Caches {
         let is_fresh = |alias: &UncachedAlias| alias.shows_same(memory);
         let is_poll = operation == Operation::Invalidate && memory.size() <= LONGEST_POLL;
         if memory.size() == 0 || is_poll && self.alias.as_ref().is_some_and(is_fresh) {
+            return;
+        }
+        // The pool is uncached only if the arena is, which then has no driver.
+        if self.of_arena.is_none() && self.maintain_copy(operation, memory) {
             return;
         }
         let outcome = self.driver_for(memory).map_err(io::Error::other).and_then(|it| match it {

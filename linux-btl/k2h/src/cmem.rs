@@ -69,6 +69,10 @@ impl Cmem {
         system.kernel().open(&system.device("cmem"), true).map(Self)
     }
 
+    pub fn file(&self) -> &DeviceFile {
+        &self.0
+    }
+
     /// The memory of each block.
     pub fn blocks(&self) -> Result<Vec<Range<PhysicalAddress>>, Error> {
         let block = |number| self.call(GET_BLOCK, |it| it.number = number).map(Reply::range);

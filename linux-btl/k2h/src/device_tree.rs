@@ -44,9 +44,10 @@ impl DeviceTree {
         })
     }
 
-    /// Whether `range` is in the memory that one of k2mpi's includes has reserved.
-    pub fn is_reserved_for_k2mpi(&self, range: &Range<PhysicalAddress>) -> bool {
-        let mut ours = ranges(&self.0.join("reserved-memory"), "k2mpi");
+    /// Whether `range` is in the memory that one of k2mpi's includes has reserved, under a name
+    /// that starts with `prefix`.
+    pub fn is_reserved_as(&self, prefix: &str, range: &Range<PhysicalAddress>) -> bool {
+        let mut ours = ranges(&self.0.join("reserved-memory"), prefix);
         ours.any(|kept| kept.start <= range.start && range.end <= kept.end)
     }
 

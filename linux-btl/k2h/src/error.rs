@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use k2mpi_bus::PhysicalAddress;
+use k2mpi_bus::{BusAddress, PhysicalAddress};
 use k2mpi_k2h::mpax::Misrouted;
 use k2mpi_k2h::plan::{ARENA_BYTES, SEGMENT_BYTES};
 
@@ -39,6 +39,8 @@ pub enum Error {
     OutOfReach(PhysicalAddress),
     #[error("the DMA memory at {0} is Linux's own: the device tree does not reserve it")]
     NotReserved(PhysicalAddress),
+    #[error("the node's pool of DMA memory does not hold {0}")]
+    NotInPool(BusAddress),
     #[error("neither remoteproc nor mpmcl offers DSP {0}")]
     NoDspLoader(u8),
     #[error("another program is using DSP {0}")]
@@ -75,6 +77,7 @@ impl Error {
             }
             Self::CmemFull(_) => "do one of those, or stop the program that holds the memory",
             Self::NotReserved(_) => "add it to /reserved-memory, as k2mpi.dtsi does",
+            Self::NotInPool(_) => "stop the node's jobs, and restart the service",
             Self::NoDspLoader(_) => "enable it in the device tree, and load keystone_remoteproc",
             Self::DspInUse(_) => "stop that program, or choose other cores with dsp_cores",
             Self::Mpmcl { .. } => "see what mpmsrv's log says",

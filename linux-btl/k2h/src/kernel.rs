@@ -7,6 +7,7 @@ use std::ffi::c_void;
 use std::fmt::Debug;
 use std::fs::File;
 use std::io;
+use std::num::NonZeroUsize;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ use k2mpi_bus::mmio;
 use memmap2::MmapOptions;
 use nix::errno::Errno;
 use nix::libc;
+use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use nix::time::{ClockId, clock_gettime};
 
 use crate::{Error, bus_error, uio};
@@ -143,6 +145,20 @@ impl DeviceFile {
         mapping.map_err(Error::file("map", &self.path))
     }
 
+    /// Maps `len` bytes that lie `skip` after `offset`, for a driver that maps only from `offset`.
+    /// Also returns their offset in the mapping. The pages before them take no address space.
+    pub fn map_tail(&self, offset: u64, skip: u64, len: u64) -> Result<(Mapping, usize), Error> {
+        match &self.handle {
+            Handle::Linux(file) => {
+                let tail = Tail::map(file.clone(), offset, skip as usize, len as usize);
+                let tail = tail.map_err(Error::file("map", &self.path))?;
+                Ok((Mapping::of(tail.start.as_ptr().cast(), tail.len, tail), 0))
+            }
+            #[cfg(feature = "sim")]
+            Handle::StandIn(_) => Ok((self.map(offset, skip + len)?, skip as usize)),
+        }
+    }
+
     /// # Safety
     /// `argument` must point to what the driver takes for `request`.
     pub unsafe fn ioctl(&self, request: u32, argument: *mut c_void) -> io::Result<()> {
@@ -165,6 +181,42 @@ impl DeviceFile {
             #[cfg(feature = "sim")]
             Handle::StandIn(file) => file.write(text),
         }
+    }
+}
+
+/// The end of a mapping whose first pages have been unmapped.
+#[derive(Debug)]
+struct Tail {
+    start: NonNull<c_void>,
+    len: usize,
+    _file: Arc<File>,
+}
+
+// SAFETY: the value owns the pages, which any thread may use.
+unsafe impl Send for Tail {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Tail {}
+
+impl Tail {
+    fn map(file: Arc<File>, offset: u64, skip: usize, len: usize) -> io::Result<Self> {
+        let whole = NonZeroUsize::new(skip + len).ok_or(Errno::EINVAL)?;
+        let offset = libc::off_t::try_from(offset).map_err(io::Error::other)?;
+        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+        // SAFETY: the kernel chooses the addresses, and nothing knows of the first pages.
+        unsafe {
+            let first = mmap(None, whole, access, MapFlags::MAP_SHARED, &*file, offset)?;
+            if skip > 0 {
+                munmap(first, skip)?;
+            }
+            Ok(Self { start: first.byte_add(skip), len, _file: file })
+        }
+    }
+}
+
+impl Drop for Tail {
+    fn drop(&mut self) {
+        // SAFETY: nothing uses the pages any longer.
+        let _ = unsafe { munmap(self.start, self.len) };
     }
 }
 

@@ -8,6 +8,9 @@
 //!    tells other processes its [`ArenaLocation`].
 //! 3. Each process opens a [`Soc`], which maps the arena and the [`MmioBlock`]s that it needs.
 //!
+//! A node may also have a *pool* of further DMA memory, of which a process maps only the parts that
+//! it uses ([`Soc::map_pool`]).
+//!
 //! Blocks are found by address, so it does not matter what the device tree calls them, or whether
 //! mainline's UIO or TI's `uio_module_drv` serves them. [`DspCore`] starts DSPs, and [`mport`]
 //! sends over SRIO through the kernel. The folder `system/` has the device-tree includes, udev
@@ -29,17 +32,19 @@ mod interrupt;
 mod kernel;
 mod mmio_block;
 pub mod mport;
+mod shared_words;
 mod soc;
 mod sysfs;
 mod system;
 mod u_dma_buf;
 mod uio;
 
-pub use arena::{Arena, ArenaLocation, ArenaSource, Msmc};
+pub use arena::{Arena, ArenaLocation, ArenaSource, Msmc, PoolLocation, PoolMemory};
 pub use coherence::Coherence;
 pub use dsp::DspCore;
 pub use error::Error;
 pub use interrupt::Interrupt;
 pub use mmio_block::MmioBlock;
+pub use shared_words::SharedWords;
 pub use soc::Soc;
 pub use system::{DeviceMap, Driver, System};

@@ -1,6 +1,5 @@
 //! The [`Bus`] of a K2H under Linux: loads and stores through mapped device files.
 
-use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -64,9 +63,7 @@ impl Soc {
     ) -> Result<Self, Error> {
         let blocks = map_all(system, blocks)?;
         let real = location.map(system)?;
-        let copy = (!location.is_cached()).then(|| ArenaCopy::new(real.memory)).transpose();
-        let copy =
-            copy.map_err(Error::file("make a cached copy of", Path::new("the DMA memory")))?;
+        let copy = (!location.is_cached()).then(|| ArenaCopy::new(real.memory)).transpose()?;
         bus_error::install();
         Ok(Self(Arc::new(Mappings {
             fast_blocks: FAST_BLOCKS
@@ -84,6 +81,10 @@ impl Soc {
     /// The machine's devices.
     pub fn system(&self) -> &System {
         &self.0.system
+    }
+
+    pub(crate) fn arena_mapping(&self) -> &MappedArena {
+        &self.0.real
     }
 
     /// Whether `address` is in one of the blocks given to [`Soc::open`].

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
@@ -64,7 +65,8 @@ impl NodeHandle {
                 if let Ok(stale) = NodeConfig::read(&folder) {
                     stale.arena.await_release(&system, RELEASE_TIMEOUT);
                 }
-                allocation = Arena::take(&system, params.k2h_memory.as_ref())?;
+                allocation = Arena::take(&system, params.k2h_memory.as_ref())?
+                    .with_pool(&system, params.k2h_pool_limit);
                 allocation.location().clone()
             }
         };
@@ -114,7 +116,13 @@ impl NodeHandle {
         };
         let (plan, board) = (config.assignment.plan.clone(), config.board.clone());
         let attachment = Attachment::new(self.bus, plan, board, self.lock_file, self.may_own)?;
-        Ok(NodeSession { attachment, config, job: None, schedule: Schedule::new() })
+        Ok(NodeSession {
+            attachment,
+            config,
+            job: None,
+            idle_marks: OnceLock::new(),
+            schedule: Schedule::new(),
+        })
     }
 }
 

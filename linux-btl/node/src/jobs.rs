@@ -17,7 +17,7 @@ use tempfile::NamedTempFile;
 use crate::frame;
 
 /// Starts the file. Change the version whenever a type here changes.
-const HEADER: &[u8] = b"k2mpi-jobs 1\n";
+const HEADER: &[u8] = b"k2mpi-jobs 2\n";
 
 /// Identifies a job on every node. It is a hash, so that the lease table does not reveal the
 /// secret.
@@ -66,11 +66,29 @@ pub struct LeaseEntry {
     pub edma: Option<(u8, u8)>,
     /// The LSU, if the rank may use one.
     pub lsu: Option<u8>,
+    /// The bus addresses of what it has taken from the pool.
+    pub extents: Vec<Range<u32>>,
+    /// The rank's process ID, for messages.
+    pub process: u32,
+}
+
+impl JobEntry {
+    pub fn has_ended_everywhere(&self) -> bool {
+        self.has_ended_here && self.other_nodes.is_empty()
+    }
 }
 
 impl Jobs {
     pub fn leases(&self) -> impl Iterator<Item = &LeaseEntry> {
         self.entries.iter().flat_map(|entry| &entry.leases)
+    }
+
+    pub fn leases_mut(&mut self) -> impl Iterator<Item = &mut LeaseEntry> {
+        self.entries.iter_mut().flat_map(|entry| &mut entry.leases)
+    }
+
+    pub fn extents(&self) -> impl Iterator<Item = &Range<u32>> {
+        self.leases().flat_map(|lease| &lease.extents)
     }
 
     /// Whether any of `shares` is leased.
@@ -89,8 +107,7 @@ impl Jobs {
 
     /// Removes the jobs that have ended everywhere.
     pub(crate) fn release_ended(&mut self) {
-        let has_ended = |entry: &mut JobEntry| entry.has_ended_here && entry.other_nodes.is_empty();
-        if self.entries.extract_if(.., has_ended).count() > 0 {
+        if self.entries.extract_if(.., |entry| entry.has_ended_everywhere()).count() > 0 {
             self.last_release = Some(SystemTime::now());
         }
     }

@@ -1,6 +1,7 @@
 //! Leasing shares of the node's DMA memory and engines to a rank.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use k2mpi_params::Params;
 
 use crate::jobs::{JobEntry, Jobs, LeaseEntry};
 use crate::lock_file::Lock;
+use crate::pool::Holdings;
 use crate::{Error, JobId, NodeHandle, NodeSession, Role};
 
 /// How long a write may still be in flight after the engine that made it has stopped.
@@ -32,6 +34,10 @@ pub struct RankLease {
     pub bus: Soc,
     /// The memory and engines that the leased shares amount to.
     pub resources: Resources,
+    /// The bus addresses of the node's pool.
+    pub(crate) pool: Range<u32>,
+    /// Lock this before `session`.
+    pub(crate) holdings: Mutex<Holdings>,
     entry: LeaseEntry,
     session: Mutex<NodeSession>,
 }
@@ -78,7 +84,8 @@ impl NodeSession {
             let shares = shares.ok_or_else(|| self.shortage(jobs, 1))?;
             let resources = Resources::of(shares.clone(), board)?;
             let edma = engines.edma.then_some((board.edma_controller, board.edma_queue));
-            let entry = LeaseEntry { shares, edma, lsu: engines.lsu.then_some(resources.lsu) };
+            let (lsu, process) = (engines.lsu.then_some(resources.lsu), std::process::id());
+            let entry = LeaseEntry { shares, edma, lsu, extents: Vec::new(), process };
             let leases = vec![entry.clone()];
             match jobs.entries.iter_mut().find(|it| it.job == job) {
                 Some(known) => known.leases.extend(leases),
@@ -88,11 +95,17 @@ impl NodeSession {
             }
             Ok::<_, Error>((entry, resources))
         })?;
-        // The last writes of a job whose shares were just freed may not have landed yet.
-        if let Some(release) = lock_file.jobs()?.last_release {
+        self.await_last_writes()?;
+        let (bus, pool, holdings) = (self.attachment.bus.clone(), self.pool(), Mutex::default());
+        Ok(RankLease { bus, resources, pool, holdings, entry, session: self.into() })
+    }
+
+    /// The last writes of a job whose memory was just freed may not have landed yet.
+    pub(crate) fn await_last_writes(&self) -> io::Result<()> {
+        if let Some(release) = self.attachment.lock_file.jobs()?.last_release {
             std::thread::sleep(FLIGHT_TIME.saturating_sub(release.elapsed().unwrap_or_default()));
         }
-        Ok(RankLease { bus: self.attachment.bus.clone(), resources, entry, session: self.into() })
+        Ok(())
     }
 
     /// The error for a lack of free shares. It names the nodes that keep a dead job's shares held.

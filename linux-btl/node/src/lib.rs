@@ -26,6 +26,7 @@
 //! | `ledger` | The [`LockFile`]: who owns the node, who uses it, and which shares are leased |
 //! | `record` | The [`NodeConfig`] that the first process to attach chose |
 //! | `jobs` | The lease table: leases that may outlive their ranks (`jobs.rs`) |
+//! | `idle-1` | Which extents of the pool their ranks have finished with (`pool/idle.rs`) |
 //!
 //! The kernel drops a process's locks when it dies, so a Standby sees that the Owner has gone, and
 //! takes over without disturbing the links.
@@ -48,6 +49,7 @@
 //! ```
 //!
 //! `lease.rs` takes leases. `reclaim.rs` frees them, and covers the cases without an `mpirun`.
+//! `pool/` adds further DMA memory to a lease as its rank needs it.
 
 #![forbid(unsafe_code)]
 
@@ -66,6 +68,7 @@ mod link_monitor;
 mod lock_file;
 mod monitor;
 mod node_set;
+mod pool;
 mod reclaim;
 mod run_dir;
 mod session;

@@ -26,6 +26,7 @@ impl NodeSession {
     pub fn ended_here(&self, asked: impl IntoIterator<Item = JobId>) -> io::Result<Vec<JobId>> {
         self.attachment.lock_file.update_jobs(|jobs| {
             self.mark_ended_jobs(jobs)?;
+            self.release_extents_of_ended(jobs);
             let mut ended = Vec::new();
             for job in asked {
                 if jobs.entry(job).is_none_or(|it| it.has_ended_here) && !self.is_running(job)? {
@@ -52,6 +53,7 @@ impl NodeSession {
             for entry in &mut jobs.entries {
                 entry.other_nodes.retain(|node| !has_ended(entry.job, node));
             }
+            self.release_extents_of_ended(jobs);
             Ok(())
         })
     }
@@ -82,6 +84,10 @@ impl NodeSession {
                 has_ended &= self.stop_engines(lease, jobs)?;
             }
             jobs.entries[index].has_ended_here = has_ended;
+            // This may be the node's last user, so it cannot wait until the extents are free.
+            for lease in jobs.entries[index].leases.iter().filter(|_| has_ended) {
+                lease.extents.iter().for_each(|it| _ = self.attachment.bus.clean_pool(it.clone()));
+            }
         }
         Ok(())
     }

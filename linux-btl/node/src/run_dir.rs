@@ -10,9 +10,13 @@ use anyhow::{Context, Result};
 use k2mpi_linux_k2h::System;
 use nix::libc;
 
+pub fn path(system: &System) -> PathBuf {
+    system.path("run/k2mpi")
+}
+
 /// Returns the folder's path, after creating the folder if it is missing.
 pub fn create(system: &System) -> Result<PathBuf> {
-    let folder = system.path("run/k2mpi");
+    let folder = path(system);
     if !folder.is_dir() {
         let share = |()| fs::set_permissions(&folder, Permissions::from_mode(0o2770));
         fs::create_dir_all(&folder).and_then(share).with_context(|| refusal(&folder))?;

@@ -1,10 +1,13 @@
 //! A process's use of this machine's node. `monitor.rs`, `lease.rs` and `reclaim.rs` add methods.
 
+use std::sync::{Arc, OnceLock};
+
 use k2mpi_k2h::discover::hyperlink_partner;
 use k2mpi_k2h::plan::Neighbours;
 use k2mpi_linux_k2h::Soc;
 
 use crate::monitor::Schedule;
+use crate::pool::IdleMarks;
 use crate::{Attachment, JobId, NodeConfig};
 
 /// An [`Attachment`] to this machine's node, with the configuration that all its users share.
@@ -15,6 +18,8 @@ pub struct NodeSession {
     pub config: NodeConfig,
     /// The job that this process is a rank of.
     pub(crate) job: Option<JobId>,
+    /// Present once the pool has been used.
+    pub(crate) idle_marks: OnceLock<Arc<IdleMarks>>,
     /// When the node monitor next runs.
     pub schedule: Schedule,
 }

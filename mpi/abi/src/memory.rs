@@ -1,6 +1,6 @@
 //! `MPI_Alloc_mem` and `MPI_Free_mem`.
 //!
-//! A block comes from a BTL's DMA memory while there is some (a few MiB), so that messages need no copy, and
+//! A block comes from a BTL's DMA memory while there is some, so that messages need no copy, and
 //! otherwise from the heap. An info key asks for memory that the DSPs share.
 
 use alloc::alloc::{Layout, alloc, dealloc};
@@ -26,8 +26,8 @@ pub const ALIGNMENT: usize = 128;
 enum Allocator {
     #[cfg(feature = "dsp")]
     Dsp,
-    /// With its size.
-    Btl(usize),
+    /// With the address and the size that the BTL gave, which hold the block and its alignment.
+    Btl(usize, usize),
     Heap(Layout),
 }
 
@@ -52,8 +52,10 @@ pub fn allocate(size: isize, hints: Hints) -> Result<*mut c_void> {
 }
 
 fn from_btl(layout: Layout) -> Option<(NonNull<u8>, Allocator)> {
-    let mpi = world::mpi().ok().filter(|_| layout.align() == ALIGNMENT)?;
-    Some((mpi.with_engine(|engine| engine.allocate(layout.size()))?, Allocator::Btl(layout.size())))
+    let (mpi, len) = (world::mpi().ok()?, layout.size() + (layout.align() - ALIGNMENT));
+    let start = mpi.with_engine(|engine| engine.allocate_or_warn(len, "MPI_Alloc_mem"))?;
+    let block = start.map_addr(|it| it.saturating_add(it.get().wrapping_neg() % layout.align()));
+    Some((block, Allocator::Btl(start.addr().get(), len)))
 }
 
 fn from_heap(layout: Layout) -> Option<(NonNull<u8>, Allocator)> {
@@ -72,7 +74,7 @@ fn alignment(text: &[u8]) -> Result<usize> {
 /// Fails if the program holds DSP memory of a rank that has ended. A new rank would give it out again.
 pub fn ensure_no_dsp_blocks() -> Result<()> {
     ensure!(
-        BLOCKS.lock().values().all(|it| matches!(it, Allocator::Btl(_) | Allocator::Heap(_))),
+        BLOCKS.lock().values().all(|it| matches!(it, Allocator::Btl(..) | Allocator::Heap(_))),
         Other,
         "to open a session after MPI_Finalize, first free the DSPs' memory from MPI_Alloc_mem"
     );
@@ -81,11 +83,11 @@ pub fn ensure_no_dsp_blocks() -> Result<()> {
 
 /// Tells a new rank which DMA memory the program still has from the last, in blocks and in windows.
 pub fn carry_over(mpi: Mpi) {
-    let in_btl = |(&start, allocator): (&usize, &Allocator)| match *allocator {
-        Allocator::Btl(len) => Some((start as *mut u8, len)),
+    let in_btl = |allocator: &Allocator| match *allocator {
+        Allocator::Btl(start, len) => Some((start as *mut u8, len)),
         _ => None,
     };
-    let mut live: Vec<_> = BLOCKS.lock().iter().filter_map(in_btl).collect();
+    let mut live: Vec<_> = BLOCKS.lock().values().filter_map(in_btl).collect();
     Window::table().for_each(|_, window| {
         if let (Flavor::Allocated, Part { base: Some(start), size, .. }) =
             (window.flavor(), window.own_part())
@@ -109,7 +111,10 @@ pub fn free(base: *mut c_void) -> Result<()> {
     match (allocator, world::mpi()) {
         // SAFETY: the block was allocated with this layout, and has not been freed.
         (Allocator::Heap(layout), _) => unsafe { dealloc(block.as_ptr(), layout) },
-        (Allocator::Btl(_), Ok(mpi)) => _ = mpi.with_engine(|engine| engine.free(block)),
+        (Allocator::Btl(start, _), Ok(mpi)) => {
+            NonNull::new(start as *mut u8)
+                .map(|start| mpi.with_engine(|engine| engine.free(start)));
+        }
         #[cfg(feature = "dsp")]
         (Allocator::Dsp, Ok(mpi)) => k2mpi_dsp::DspContext::free(mpi, block.as_ptr())
             .inspect_err(|_| _ = BLOCKS.lock().insert(base.addr(), allocator))?,

@@ -1,5 +1,6 @@
 //! RDMA: transfers from one user buffer to another, with no copy through fragments.
 
+use alloc::string::String;
 use core::ptr::NonNull;
 
 use crate::{LinkError, Peer};
@@ -143,7 +144,8 @@ pub trait Rdma {
         false
     }
 
-    /// Allocates memory that the engine can reach, aligned to 128 bytes, if there is enough.
+    /// Allocates memory that the engine can reach, aligned to 128 bytes, if there is enough. It is
+    /// cheap to repeat, whether it succeeds or fails.
     fn allocate(&mut self, _len: usize) -> Option<NonNull<u8>> {
         None
     }
@@ -156,6 +158,22 @@ pub trait Rdma {
 
     /// Frees `memory` if it came from [`Rdma::allocate`], and returns whether it did.
     fn free(&mut self, _memory: NonNull<u8>) -> bool {
+        false
+    }
+
+    /// The bus address of `byte`, if it lies in memory from [`Rdma::allocate`].
+    fn bus_address(&self, _byte: NonNull<u8>) -> Option<u32> {
+        None
+    }
+
+    /// For the user, after [`Rdma::allocate`] has failed: what is free, who has the rest, and what
+    /// to set.
+    fn explain_shortage(&mut self, _len: usize) -> Option<String> {
+        None
+    }
+
+    /// Whether the job has ranks on other nodes. If not, it gains nothing by DMA memory.
+    fn has_remote_peers(&self) -> bool {
         false
     }
 
@@ -173,6 +191,11 @@ pub trait Rdma {
         RdmaCounters::default()
     }
 
+    /// Whether [`Rdma::open_window`] takes memory from [`Rdma::allocate`].
+    fn can_open_windows(&self) -> bool {
+        false
+    }
+
     /// Lets every peer store to `len` bytes, if DMA there is coherent with the CPU's caches.
     fn open_window(&mut self, _start: *mut u8, _len: usize) -> Option<RemoteKey> {
         None
@@ -182,9 +205,12 @@ pub trait Rdma {
     fn close_window(&mut self) {}
 
     /// The local address of a window that another rank of this node has opened.
-    fn map_window(&self, _window: &RemoteKey) -> Option<NonNull<u8>> {
+    fn map_window(&mut self, _window: &RemoteKey) -> Option<NonNull<u8>> {
         None
     }
+
+    /// Undoes [`Rdma::map_window`].
+    fn unmap_window(&mut self, _start: NonNull<u8>) {}
 
     /// How stores to `to` complete, or `None` if stores cannot reach it.
     fn completion_mode(&self, _to: Peer) -> Option<CompletionMode> {

@@ -5,7 +5,7 @@ use core::any::Any;
 use core::ops::Range;
 use core::time::Duration;
 
-use k2mpi_bus::{Bus, DmaMemory};
+use k2mpi_bus::{Bus, DmaMemory, DmaPool};
 use k2mpi_core::pml::{Device, Engine};
 use k2mpi_core::{Mpi, Result};
 use k2mpi_k2h::dsp::Settings;
@@ -24,6 +24,11 @@ pub unsafe trait Chip: Send {
 
     /// The rank's part of the DMA arena, which it shares with its BTLs.
     fn lease(&self) -> Range<u32>;
+
+    /// The node's pool of further DMA memory, for a rank that has no BTL to allocate through.
+    fn pool(&self) -> Option<Box<dyn DmaPool>> {
+        None
+    }
 
     /// Takes the rank's part of the MSMC SRAM.
     fn take_msmc(&mut self) -> Result<DmaMemory<'_>>;

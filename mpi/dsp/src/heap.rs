@@ -23,7 +23,7 @@ const KEPT_BYTES: u32 = 4096;
 #[derive(Default)]
 pub struct DspHeap {
     blocks: Vec<Block>,
-    /// The allocator for the lease. It is used only if no BTL has its own allocator there.
+    /// The allocator for the lease and the pool. It is used only if no BTL has its own allocator there.
     ddr: Option<DmaHeap<'static>>,
     msmc: Option<DmaHeap<'static>>,
 }
@@ -52,28 +52,40 @@ impl DspHeap {
         bytes: usize,
         kind: Memory,
     ) -> Result<DmaMemory> {
-        // SAFETY: only blocks of the lease are cut from it, and the context keeps the chip.
-        let (arena, lease) = (unsafe { chip.bus().arena().detach() }, chip.lease());
-        let (whole, start, name) = match kind {
+        let why = match kind {
             Memory::Ddr if engine.dma_btls().next().is_some() => {
-                (arena, engine.allocate(bytes), "DDR that the DSPs can see")
+                let mut btls = engine.dma_btls();
+                let btl = btls.next().expect("there is one");
+                if let Some(start) = btl.allocate(bytes) {
+                    let bus = btl.bus_address(start).expect("it is the BTL's own");
+                    // SAFETY: the BTL has given these bytes, until they are freed.
+                    return Ok(unsafe { DmaMemory::new(start, BusAddress(bus), bytes as u32) });
+                }
+                btl.explain_shortage(bytes)
             }
             Memory::Ddr => {
-                let spare = arena.slice(lease.start + KEPT_BYTES, lease.len() as u32 - KEPT_BYTES);
-                let heap = self.ddr.get_or_insert(DmaHeap::new(spare.expect("it is leased")));
-                (arena, heap.allocate(bytes), "DDR that the DSPs can see")
+                let heap = self.ddr.get_or_insert_with(|| ddr_heap(chip));
+                if let Some(memory) = allocate(heap, bytes) {
+                    return Ok(memory);
+                }
+                heap.pool().map(|pool| pool.explain_shortage(bytes))
             }
             Memory::Msmc => {
                 let heap = self.msmc(chip, engine)?;
-                (heap.memory(), heap.allocate(bytes), "MSMC SRAM")
+                let share = heap.memories().map(DmaMemory::size).sum::<u32>() >> 10;
+                return allocate(heap, bytes).ok_or_else(|| {
+                    error!(
+                        NoMem,
+                        "this rank's {share} KiB of MSMC SRAM have no room for {bytes} bytes"
+                    )
+                });
             }
         };
-        let share = (if kind == Memory::Ddr { lease.len() as u32 } else { whole.size() }) >> 10;
-        start
-            .and_then(|start| whole.slice(whole.offset_of(start.as_ptr())?, bytes as u32))
-            .ok_or_else(|| {
-                error!(NoMem, "this rank's {share} KiB of {name} have no room for {bytes} bytes")
-            })
+        let why = why.unwrap_or_default();
+        Err(error!(
+            NoMem,
+            "this rank has no room for {bytes} bytes in DDR that the DSPs can see. {why}"
+        ))
     }
 
     /// The allocator for MSMC SRAM, which is claimed on first use.
@@ -193,6 +205,21 @@ impl BlockSlice {
         );
         Ok(())
     }
+}
+
+/// A heap of the rank's lease, which grows from the node's pool.
+fn ddr_heap(chip: &dyn Chip) -> DmaHeap<'static> {
+    // SAFETY: only blocks of the lease are cut from it, and the context keeps the chip.
+    let (arena, lease) = (unsafe { chip.bus().arena().detach() }, chip.lease());
+    let spare = arena.slice(lease.start + KEPT_BYTES, lease.len() as u32 - KEPT_BYTES);
+    let mut heap = DmaHeap::new(spare.expect("it is leased"));
+    chip.pool().into_iter().for_each(|pool| heap.set_pool(pool));
+    heap
+}
+
+fn allocate(heap: &mut DmaHeap<'static>, bytes: usize) -> Option<DmaMemory> {
+    let start = heap.allocate(bytes)?;
+    heap.find(start.as_ptr(), bytes)
 }
 
 /// The error for bytes that no block holds.

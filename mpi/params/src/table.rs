@@ -185,11 +185,13 @@ parameters! {
     k2h_link_timeout: Duration = "2";
     /// The SRIO load/store units that ranks may lease. TI's kernel driver has unit 0.
     k2h_lsus: Range<u8> = "2-7";
-    /// Where the 64 MiB of DMA memory come from: u-dma-buf, reserved or cmem, each perhaps with :NAME
+    /// Where the 64 MiB arena of DMA memory comes from: u-dma-buf, reserved or cmem, each perhaps with :NAME
     /// (for cmem, :BLOCK or :cma). Empty for the first of those that the board has.
     k2h_memory: Option<ArenaSource> = "";
     /// The unit for maintenance packets.
     k2h_owner_lsu: u8 = "1";
+    /// The most DMA memory that a node takes as its pool, beyond its 64 MiB arena. 0 for no pool.
+    k2h_pool_limit: usize = "2g";
     /// The folder under which the board's dev, sys, proc, run and etc are.
     k2h_root: PathBuf = "/";
     /// A kept virtual cluster (--sim-state), whose node of each host's name stands in for that
@@ -210,6 +212,8 @@ parameters! {
     mpi_costs: Vec<Cost> = "";
     /// A file of such figures, as k2mpi bench --costs writes.
     mpi_costs_file: Option<PathBuf> = "";
+    /// The most that one rank takes of its node's pool of DMA memory.
+    mpi_dma_pool_limit: usize = "2g";
     /// How long a waiting rank polls before it sleeps. Empty for 1ms, or 50us when ranks outnumber
     /// cores.
     mpi_spin_time: Option<Duration> = "";

@@ -71,6 +71,7 @@ pub mod files;
 mod gateway;
 mod hang_report;
 mod launcher;
+mod pool;
 mod process;
 pub mod profile;
 mod progress_thread;

@@ -62,7 +62,7 @@ static void in_memory(void)
         EXPECT(MPI_Free_mem(blocks[--count]) == MPI_SUCCESS);
     EXPECT(MPI_Free_mem(allocate("msmc", 512 << 10)) == MPI_SUCCESS);
 
-    REFUSED(try_allocate("ddr", 64 << 20, blocks), MPI_ERR_NO_MEM, "DDR that the DSPs can see");
+    REFUSED(try_allocate("ddr", 1500 << 20, blocks), MPI_ERR_NO_MEM, "DDR that the DSPs can see");
     REFUSED(try_allocate("l2", 8, blocks), MPI_ERR_INFO_VALUE, "must be ddr or msmc");
     REFUSED(MPIX_Dsp_register(blocks, 8, 0x880000000), MPI_ERR_BUFFER,
             "the DSPs cannot see 8 bytes at the physical address 0x8_8000_0000");

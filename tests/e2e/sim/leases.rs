@@ -8,10 +8,10 @@ use nix::unistd::Pid;
 
 use super::{kept_cluster, sandbox_with};
 
-const MPIRUN: &str = "mpirun --sim cartridge --sim-state state";
+pub const MPIRUN: &str = "mpirun --sim cartridge --sim-state state";
 
 /// Starts a job, and gives the process ID that one of its ranks prints.
-fn start(sandbox: &Sandbox, job: &str) -> (Running, Pid) {
+pub fn start(sandbox: &Sandbox, job: &str) -> (Running, Pid) {
     let mut job = sandbox.command(format!("{MPIRUN} {job}")).spawn();
     let output = job.await_output(" waits", 1);
     let process = output.split_whitespace().nth(1).unwrap().parse().unwrap();
@@ -23,7 +23,7 @@ fn start_and_fill(sandbox: &Sandbox, job: &str) -> Running {
 }
 
 /// Kills a rank while its `mpirun` is stopped, so that the rest of the job lives on.
-fn kill_unnoticed(job: &Running, rank: Pid) {
+pub fn kill_unnoticed(job: &Running, rank: Pid) {
     job.signal(Signal::SIGSTOP);
     kill(rank, Signal::SIGKILL).unwrap();
     eventually("the rank has gone", || kill(rank, None).is_err());

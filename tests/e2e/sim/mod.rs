@@ -10,6 +10,7 @@ mod kept_formats;
 mod leases;
 mod modelled_time;
 mod one_sided;
+mod pool;
 mod provision;
 mod start_up;
 mod traffic;

@@ -73,8 +73,13 @@ fn can_snoop(bus: &impl Bus) -> bool {
     let arena = crate::arena::address(bus);
     let read = |register| bus.read(register);
     Status::new(bus).coherence(Master::Edma) == Some(Coherence::Snooped)
-        && mpax::is_shared(&read, Master::Hyperlink, arena, PhysicalAddress(arena.0.into()))
-            == Ok(true)
+        && mpax::is_shared(
+            &read,
+            Master::Hyperlink,
+            arena,
+            PhysicalAddress(arena.0.into()),
+            crate::plan::ARENA_BYTES,
+        ) == Ok(true)
 }
 
 /// Answers a request from the neighbour on `port`, and returns whether there was one. `last` is the

@@ -4,13 +4,14 @@ use std::ffi::c_void;
 use std::io;
 use std::ops::Range;
 
-use k2mpi_bus::{Bus, DmaMemory};
+use k2mpi_bus::{BusAddress, DmaMemory};
 use k2mpi_model::Generation;
 use nix::errno::Errno;
 
 use super::buffers::Buffers;
 use super::{CmemBlock, CmemFile, Layout, MIB};
 use crate::boards::DDR_OFFSET;
+use crate::mapping::mapped_ddr;
 use crate::{Kernel, PAGE};
 
 const MAGIC: u32 = 0xFE00;
@@ -113,9 +114,11 @@ impl CmemFile {
                 let Pair(start, size) = argument.get();
                 // The driver compares the whole request, and ignores one that it does not know.
                 match (request & !(MAGIC | CACHE), cached_memory(kernel, start, size)) {
-                    (INV, Some(memory)) => kernel.soc().invalidate(memory),
+                    (INV, Some(start)) => kernel.soc().invalidate_range(start, size as u32),
                     // On an A15, the request for both only writes back.
-                    (flags, Some(memory)) if flags & !INV == WB => kernel.soc().clean(memory),
+                    (flags, Some(start)) if flags & !INV == WB => {
+                        kernel.soc().clean_range(start, size as u32)
+                    }
                     _ => {}
                 }
             }
@@ -136,7 +139,12 @@ fn free_buffer(buffers: &Buffers, block: &CmemBlock, pool: usize) -> Option<Rang
 }
 
 /// The driver takes any of the process's addresses. Only these have caches in the model.
-fn cached_memory(kernel: &Kernel, start: *const u8, size: usize) -> Option<DmaMemory<'_>> {
+fn cached_memory(kernel: &Kernel, start: *const u8, size: usize) -> Option<BusAddress> {
+    let in_ddr = mapped_ddr(start, size.try_into().ok()?);
+    in_ddr.or_else(|| Some(in_arena_or_sram(kernel, start, size)?.bus()))
+}
+
+fn in_arena_or_sram(kernel: &Kernel, start: *const u8, size: usize) -> Option<DmaMemory<'_>> {
     let memories = [kernel.soc().arena(), kernel.soc().msmc()];
     let mut wholes = memories.into_iter();
     let part = wholes.find_map(|it| it.slice(it.offset_of(start)?, size.try_into().ok()?));

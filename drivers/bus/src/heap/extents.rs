@@ -61,6 +61,10 @@ impl Extents {
         true
     }
 
+    pub fn is_unused(&self) -> bool {
+        self.taken.is_empty()
+    }
+
     /// Whether the bytes that were asked for, of some part, end just before `end`.
     pub fn has_end_at(&self, end: u32) -> bool {
         self.last_before(end).is_some_and(|(start, len)| start + len == end)

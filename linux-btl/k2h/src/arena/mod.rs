@@ -3,6 +3,8 @@
 
 mod from_cmem;
 mod msmc;
+mod pool;
+mod pool_memory;
 mod source;
 
 use std::fmt;
@@ -20,14 +22,17 @@ use crate::u_dma_buf::UDmaBuf;
 use crate::{Coherence, Error, System};
 use from_cmem::Part;
 pub use msmc::Msmc;
+pub use pool::PoolLocation;
+use pool_memory::OpenPool;
+pub use pool_memory::PoolMemory;
 pub use source::ArenaSource;
 
 /// The arena's allocation, which the node's Owner makes.
 #[derive(Debug)]
 pub struct Arena {
     location: ArenaLocation,
-    /// CMEM frees the memory when this file, and every mapping's, has been closed.
-    _allocation: Option<Cmem>,
+    /// CMEM frees the memory when these files, and every mapping's, have been closed.
+    allocations: Vec<Cmem>,
 }
 
 /// All that another process needs in order to map the arena.
@@ -36,6 +41,11 @@ pub struct ArenaLocation {
     kind: Kind,
     /// Where the source's buffer starts. The arena starts at the next aligned address.
     start: u64,
+    /// Where that buffer ends.
+    end: u64,
+    /// The node's pool, or why it has none.
+    pool: Result<PoolLocation, String>,
+    has_pool_limit_of_zero: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,12 +55,42 @@ enum Kind {
     Cmem(Part),
 }
 
+impl Kind {
+    /// The u-dma-buf device of this name, with its memory.
+    fn of_u_dma_buf(system: &System, name: &str) -> Option<Source> {
+        let buffer = UDmaBuf::named(system, name)?;
+        let kind = Self::UDmaBuf { name: name.into(), can_maintain: buffer.can_maintain() };
+        Some((kind, buffer.start..buffer.start + buffer.size))
+    }
+
+    /// The UIO device of this name, with its memory.
+    fn of_reserved(system: &System, name: &str) -> Option<Result<Source, Error>> {
+        let region = system.map_named(name)?;
+        let buffer = region.start..region.start + region.size;
+        Some(match system.tree().is_kernel_memory(buffer.clone()) {
+            true => Err(Error::NotReserved(region.start)),
+            false => Ok((Self::Reserved { name: name.into() }, buffer)),
+        })
+    }
+
+    fn is_cached(&self) -> bool {
+        matches!(self, Self::UDmaBuf { can_maintain: true, .. } | Self::Cmem(_))
+    }
+
+    fn is_borrowed(&self) -> bool {
+        matches!(self, Self::Cmem(Part::Heap(_) | Part::Cma | Part::Pool(_)))
+    }
+}
+
+type Source = (Kind, Range<PhysicalAddress>);
+
 /// The arena, mapped.
 #[derive(Debug)]
 pub(super) struct MappedArena {
     /// It lasts only as long as the mapping below.
     pub memory: DmaMemory<'static>,
     pub caches: Caches,
+    pool: Option<OpenPool>,
     is_borrowed: bool,
     _mapping: Mapping,
 }
@@ -71,11 +111,14 @@ impl Arena {
     pub fn take(system: &System, source: Option<&ArenaSource>) -> Result<Self, Error> {
         let sources =
             source.map_or_else(|| ArenaSource::usual().into(), |source| vec![source.clone()]);
-        let fixed =
-            |location: Result<_, _>| location.map(|location| Self { location, _allocation: None });
+        let fixed = |(kind, buffer)| {
+            ArenaLocation::new(kind, buffer).map(|location| Self { location, allocations: vec![] })
+        };
         let take = |source: &ArenaSource| match source {
-            ArenaSource::UDmaBuf(name) => ArenaLocation::in_u_dma_buf(system, name).map(fixed),
-            ArenaSource::Reserved(name) => ArenaLocation::in_reserved(system, name).map(fixed),
+            ArenaSource::UDmaBuf(name) => Kind::of_u_dma_buf(system, name).map(fixed),
+            ArenaSource::Reserved(name) => {
+                Kind::of_reserved(system, name).map(|it| it.and_then(fixed))
+            }
             ArenaSource::Cmem(block) => {
                 Cmem::exists(system).then(|| from_cmem::take(system, *block))
             }
@@ -86,6 +129,18 @@ impl Arena {
         })?;
         // This fails if DMA would land elsewhere.
         arena.location.coherence(system).map(|_| arena)
+    }
+
+    /// Also takes up to `limit` bytes as the node's pool, if its source has more.
+    #[must_use]
+    pub fn with_pool(mut self, system: &System, limit: usize) -> Self {
+        self.location.has_pool_limit_of_zero = limit < pool::UNIT_BYTES as usize;
+        let taken = PoolLocation::take(system, &self.location, limit);
+        self.location.pool = taken.map(|(pool, allocation)| {
+            self.allocations.extend(allocation);
+            pool
+        });
+        self
     }
 
     /// Where the arena is.
@@ -102,12 +157,12 @@ impl ArenaLocation {
 
     /// Whether the arena is mapped cached, as it is whenever its driver can maintain the caches.
     pub fn is_cached(&self) -> bool {
-        matches!(self.kind, Kind::UDmaBuf { can_maintain: true, .. } | Kind::Cmem(_))
+        self.kind.is_cached()
     }
 
     /// Whether the kernel may give the memory to another program once our last process unmaps it.
     pub fn is_borrowed(&self) -> bool {
-        matches!(self.kind, Kind::Cmem(part) if !matches!(part, Part::OwnPool(_)))
+        self.kind.is_borrowed()
     }
 
     /// Whether it is the buffer without which TI's OpenCL and OpenMP cannot start.
@@ -139,7 +194,8 @@ impl ArenaLocation {
 
     /// Places the arena at the first aligned address in `buffer`, if it fits there.
     fn new(kind: Kind, buffer: Range<PhysicalAddress>) -> Result<Self, Error> {
-        let location = Self { kind, start: buffer.start.0 };
+        let (start, end, pool) = (buffer.start.0, buffer.end.0, Err("none was sought".into()));
+        let location = Self { kind, start, end, pool, has_pool_limit_of_zero: false };
         if buffer.end < location.physical() + ARENA_BYTES.into() {
             return Err(Error::TooSmall {
                 start: buffer.start,
@@ -147,21 +203,6 @@ impl ArenaLocation {
             });
         }
         location.bus().map(|_| location)
-    }
-
-    fn in_u_dma_buf(system: &System, name: &str) -> Option<Result<Self, Error>> {
-        let buffer = UDmaBuf::named(system, name)?;
-        let kind = Kind::UDmaBuf { name: name.into(), can_maintain: buffer.can_maintain() };
-        Some(Self::new(kind, buffer.start..buffer.start + buffer.size))
-    }
-
-    fn in_reserved(system: &System, name: &str) -> Option<Result<Self, Error>> {
-        let region = system.map_named(name)?;
-        let buffer = region.start..region.start + region.size;
-        if system.tree().is_kernel_memory(buffer.clone()) {
-            return Some(Err(Error::NotReserved(region.start)));
-        }
-        Some(Self::new(Kind::Reserved { name: name.into() }, buffer))
     }
 
     /// The bytes from the start of the buffer to the arena.
@@ -177,6 +218,9 @@ impl ArenaLocation {
 
     pub(super) fn map(&self, system: &System) -> Result<MappedArena, Error> {
         let (kernel, bus, size) = (system.kernel(), self.bus()?, u64::from(ARENA_BYTES));
+        // The model keeps the arena apart from the rest of DDR, and must know where it is.
+        #[cfg(feature = "sim")]
+        system.stand_in().inspect(|kernel| kernel.soc().move_arena(bus));
         let with_memory = |mapping: Mapping, skip: u64| {
             let start = mapping.start().expect("memory has an address");
             // SAFETY: the driver maps the physical addresses that it reports, and so many. The
@@ -184,8 +228,10 @@ impl ArenaLocation {
             (unsafe { DmaMemory::new(start.add(skip as usize), bus, ARENA_BYTES) }, mapping)
         };
         let mapped = |(memory, _mapping), driver, alias| {
+            let cmem = if let Some(CacheDriver::Cmem(cmem)) = &driver { Some(cmem) } else { None };
+            let pool = self.pool().ok().map(|pool| OpenPool::new(pool, cmem));
             let caches = Caches::new(system, driver, alias);
-            MappedArena { memory, caches, is_borrowed: self.is_borrowed(), _mapping }
+            MappedArena { memory, caches, pool, is_borrowed: self.is_borrowed(), _mapping }
         };
         Ok(match &self.kind {
             // UIO maps only from the start.
@@ -215,6 +261,9 @@ impl ArenaLocation {
             Kind::Cmem(_) => {
                 let cmem = Cmem::open(system)?;
                 cmem.register(PhysicalAddress(self.start))?;
+                if let Some(pool) = self.pool().ok().filter(|pool| pool.buffer != self.start) {
+                    cmem.register(PhysicalAddress(pool.buffer))?;
+                }
                 let mapping = cmem.map(self.physical(), ARENA_BYTES)?;
                 mapped(with_memory(mapping, 0), Some(CacheDriver::Cmem(cmem)), None)
             }
@@ -224,11 +273,16 @@ impl ArenaLocation {
 
 impl fmt::Display for ArenaLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} MiB at {}, from ", ARENA_BYTES >> 20, self.physical())?;
-        match &self.kind {
-            Kind::UDmaBuf { name, .. } => write!(f, "the u-dma-buf {name}"),
-            Kind::Reserved { name } => write!(f, "the UIO device {name}"),
-            Kind::Cmem(part) => write!(f, "CMEM ({part})"),
+        write!(f, "{} MiB at {}, from {}", ARENA_BYTES >> 20, self.physical(), self.kind)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UDmaBuf { name, .. } => write!(f, "the u-dma-buf {name}"),
+            Self::Reserved { name } => write!(f, "the UIO device {name}"),
+            Self::Cmem(part) => write!(f, "CMEM ({part})"),
         }
     }
 }

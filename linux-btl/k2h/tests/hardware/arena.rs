@@ -140,3 +140,43 @@ fn in_reserved_memory_only_cache_maintenance_moves_bytes() {
     // SAFETY: as above.
     assert_eq!(unsafe { part(4, 4).cpu().cast::<[u8; 4]>().read() }, [0xAB, 2, 3, 4]);
 }
+
+#[test]
+fn the_pool_is_the_rest_of_a_larger_buffer_unless_mpax_treats_that_differently() {
+    let board = with_u_dma_buf(Board::k2h(), HIGH, 200 * MIB);
+    let pool = || {
+        let arena = take(&board).unwrap().with_pool(&board.system(), usize::MAX);
+        arena.location().pool().map_or_else(str::to_owned, ToString::to_string)
+    };
+    assert_eq!(pool(), "136 MiB at 0x8_1C00_0000, from the u-dma-buf k2mpi-arena");
+    // One page, first unshared and then sent elsewhere.
+    board.segment(14, 3, 0x8200_10BF, 0xA001_008B);
+    assert_eq!(pool(), "MPAX lets Hyperlink snoop only one of it and the arena");
+    board.segment(14, 3, 0x8300_10BF, 0xA001_000B);
+    assert!(pool().ends_with("through bus address 0xA001_0000"));
+}
+
+#[test]
+fn a_part_of_a_reserved_pool_takes_only_its_own_address_space() {
+    let board = Board::k2h();
+    for (number, name, start, size) in [(0, "arena", HIGH, 64), (1, "pool", 0x8_3C00_0000, 1024)] {
+        board.uio(number, &format!("k2mpi-{name}"), &[(start, size * MIB)]);
+        board.range("reserved-memory", name, start, size * MIB);
+    }
+    board.make("uio1", 1024 * MIB);
+    let arena = take(&board).unwrap().with_pool(&board.system(), usize::MAX);
+    let soc = Soc::open(&board.system(), [], arena.location()).unwrap();
+    // UIO maps only from the start, so these would otherwise take 16 GiB.
+    let firsts = (1000..1016).map(|at| 0xBC00_0000 + (at << 20));
+    let parts = Vec::from_iter(firsts.map(|it| soc.map_pool(it..it + (1 << 20)).unwrap()));
+    parts[1].memory().store(&soc, 8, 77);
+    assert_eq!(board.word("uio1", 1001 * MIB + 8), 77);
+
+    let (maps, device) = (fs::read_to_string("/proc/self/maps").unwrap(), board.path("uio1"));
+    let bytes = maps.lines().filter(|it| it.ends_with(device.to_str().unwrap())).map(|line| {
+        let mut bounds = line.split([' ', '-']).map(|it| u64::from_str_radix(it, 16).unwrap());
+        let start = bounds.next().unwrap();
+        bounds.next().unwrap() - start
+    });
+    assert_eq!(bytes.sum::<u64>(), 16 * MIB);
+}

@@ -6,6 +6,7 @@
 //! complete.
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 use core::ptr::NonNull;
 
 use k2mpi_btl::{CompletionMode, PutSource, RemoteKey, StoreStatus, StridedRange};
@@ -36,12 +37,14 @@ pub struct Registration {
     is_registered: bool,
     /// This rank's part, if the window allocated it from DMA memory and must free it.
     memory: Option<NonNull<u8>>,
+    /// The parts of the node's other ranks, as the BTL has mapped them.
+    mapped: Vec<NonNull<u8>>,
     /// By rank: the remote key of each part that this rank can write by RDMA, and how such a put
     /// completes.
     targets: Box<[Option<(RemoteKey, CompletionMode)>]>,
 }
 
-// SAFETY: the pointer is only ever given back to the transport.
+// SAFETY: the pointers are only ever given back to the transport.
 unsafe impl Send for Registration {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Registration {}
@@ -58,15 +61,23 @@ impl Registration {
             return Ok(None);
         }
         let (size, is_allocated) = (parts[me].size as usize, parts[me].base.is_none());
-        let memory =
-            is_allocated.then(|| mpi.with_engine(|engine| engine.allocate(size))).flatten();
+        let memory = mpi.with_engine(|engine| {
+            let is_useful = is_allocated && engine.dma_btls().any(|btl| btl.can_open_windows());
+            is_useful.then(|| engine.allocate_or_warn(size, "MPI_Win_allocate"))?
+        });
         let base = parts[me].base.or(memory.map(NonNull::as_ptr));
         let own = mpi.with_engine(|engine| {
             let key = engine.dma_btls().next()?.open_window(base?, size)?;
             engine.dma_windows += 1;
             Some(key)
         });
-        let mut rdma = Self { mpi, is_registered: own.is_some(), memory, targets: Box::default() };
+        let mut rdma = Self {
+            mpi,
+            is_registered: own.is_some(),
+            memory,
+            mapped: Vec::new(),
+            targets: Box::default(),
+        };
         let has_thread = mpi.runtime().progress_thread().is_some().into();
         let infos = all_gather(comm, PartInfo { key: own.unwrap_or(NO_KEY), has_thread })?;
         if is_allocated && infos.iter().any(|info| info.key == NO_KEY) {
@@ -77,7 +88,9 @@ impl Registration {
         let others = comm.group().members().iter().zip(&infos).zip(parts).enumerate();
         let targets = others.map(|(rank, ((&peer, &PartInfo { key, .. }), part))| {
             if rank != me && here.contains(&rank) {
-                part.base = engine.dma_btls().next()?.map_window(&key).map(NonNull::as_ptr);
+                let mapped = engine.dma_btls().next()?.map_window(&key);
+                rdma.mapped.extend(mapped);
+                part.base = mapped.map(NonNull::as_ptr);
             }
             Some((key, engine.rdma_to(peer)?.completion_mode(peer)?)).filter(|_| key != NO_KEY)
         });
@@ -120,6 +133,9 @@ impl Drop for Registration {
         if self.is_registered {
             engine.dma_btls().next().into_iter().for_each(|btl| btl.close_window());
             engine.dma_windows -= 1;
+        }
+        for &part in &self.mapped {
+            engine.dma_btls().for_each(|btl| btl.unmap_window(part));
         }
         self.memory.map(|memory| engine.free(memory));
     }

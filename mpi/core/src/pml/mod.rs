@@ -127,6 +127,8 @@ pub struct Engine {
     passive_targets: usize,
     /// How many of this rank's windows are open to RDMA.
     pub(crate) dma_windows: usize,
+    /// Whether the program has asked for more DMA memory than there was.
+    has_lacked_dma_memory: bool,
     /// How many more receives may take the fast path before the next progress. This keeps one busy
     /// peer from starving the others.
     fast_receives_left: u8,
@@ -177,6 +179,7 @@ impl Engine {
             losses: Default::default(),
             passive_targets: 0,
             dma_windows: 0,
+            has_lacked_dma_memory: false,
             fast_receives_left: u8::MAX,
             counters: None,
             probing: None,

@@ -34,6 +34,22 @@ impl Engine {
         self.btls.iter_mut().find_map(|btl| btl.rdma()?.allocate(len))
     }
 
+    /// As [`Engine::allocate`], for the program's own `call`, which will fall back on ordinary
+    /// memory. The first time that it must, this tells the user why.
+    pub fn allocate_or_warn(&mut self, len: usize, call: &str) -> Option<NonNull<u8>> {
+        let memory = self.allocate(len);
+        if memory.is_none() && !core::mem::replace(&mut self.has_lacked_dma_memory, true) {
+            let explain =
+                |btl: &mut dyn Rdma| btl.has_remote_peers().then(|| btl.explain_shortage(len))?;
+            let why = self.dma_btls().find_map(explain)?;
+            self.runtime.warn(&alloc::format!(
+                "{call} gives a rank {len} bytes of ordinary memory, whose messages are copied, \
+                 for want of DMA memory. {why}"
+            ));
+        }
+        memory
+    }
+
     /// Frees `memory` if it came from [`Engine::allocate`], and says whether it did.
     pub fn free(&mut self, memory: NonNull<u8>) -> bool {
         self.dma_btls().any(|rdma| rdma.free(memory))

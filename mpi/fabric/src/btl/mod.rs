@@ -26,7 +26,7 @@ use core::time::Duration;
 
 use k2mpi_btl::ring::checksum;
 use k2mpi_btl::{Btl, BtlAttr, Capabilities, Fragment, LinkError, Peer, Rdma, Sink};
-use k2mpi_bus::{Bus, BusAddress};
+use k2mpi_bus::{Bus, BusAddress, DmaPool};
 use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::plan::NodePlan;
 use k2mpi_k2h::{Lease, Stamp, Status, arena};
@@ -143,6 +143,13 @@ impl<B: Bus + Send> Fabric<B> {
     #[must_use]
     pub fn with_srio_writer(mut self, srio_writer: impl SrioWriter + 'static) -> Self {
         self.common.engines.srio_writer = Some(Box::new(srio_writer));
+        self
+    }
+
+    /// Lets `Rdma::allocate` take from `pool` what the lease cannot hold.
+    #[must_use]
+    pub fn with_pool(mut self, pool: impl DmaPool + 'static) -> Self {
+        self.rdma.heap.set_pool(Box::new(pool));
         self
     }
 

@@ -58,6 +58,10 @@ impl<B: Bus + Send> Fabric<B> {
         self.collect_failures();
         (0..self.endpoints.len()).for_each(|index| self.check_endpoint(index, now));
         for index in 0..self.endpoints.len() {
+            if !self.endpoints[index].is_open {
+                // A lost peer's last writes could yet arrive, and must not land in another's memory.
+                self.rdma.heap.keep_regions();
+            }
             if !self.endpoints[index].is_open
                 && self.cancel_writes(index)
                 && let Some(loss) = self.endpoints[index].close_cause.take()

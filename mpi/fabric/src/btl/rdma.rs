@@ -20,6 +20,7 @@
 //! that any rail can take over from another; that excludes diagonals. Other registered memory can
 //! be a source too, and a target over SRIO. A Hyperlink window shows only the arena.
 
+use alloc::string::String;
 use core::ptr::NonNull;
 
 use k2mpi_btl::{
@@ -39,10 +40,7 @@ impl<B: Bus + Send> Fabric<B> {
     /// All the memory that RDMA can use: the heap, and what has been registered.
     pub(super) fn memories(&self) -> impl Iterator<Item = DmaMemory> {
         let RdmaState { heap, registered, .. } = &self.rdma;
-        // An `SrioWriter` can read only the arena.
-        let others =
-            registered.iter().copied().filter(|_| self.common.engines.srio_writer.is_none());
-        [heap.memory()].into_iter().chain(others)
+        heap.memories().chain(registered.iter().copied())
     }
 
     fn is_in_arena(&self, memory: DmaMemory) -> bool {
@@ -50,7 +48,7 @@ impl<B: Bus + Send> Fabric<B> {
     }
 
     /// The cache maintenance that `memory` needs in one `direction`, whichever rail of endpoint
-    /// `index` carries it. Snooping has been tested only for the arena.
+    /// `index` carries it. Snooping has been tested for the arena, and the pool is like it.
     pub(super) fn coherence(
         &self,
         index: usize,
@@ -58,7 +56,9 @@ impl<B: Bus + Send> Fabric<B> {
         direction: fn(&Path) -> Coherence,
     ) -> Coherence {
         let rails = self.endpoints[index].rails.iter().map(|rail| direction(&rail.path));
-        let all = rails.reduce(Coherence::and).filter(|_| self.is_in_arena(memory));
+        let is_tested =
+            self.is_in_arena(memory) || self.rdma.heap.memory_at(memory.bus()).is_some();
+        let all = rails.reduce(Coherence::and).filter(|_| is_tested);
         all.unwrap_or(Coherence::Maintained)
     }
 
@@ -104,6 +104,19 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
 
     fn free(&mut self, memory: NonNull<u8>) -> bool {
         self.rdma.heap.free(memory)
+    }
+
+    fn bus_address(&self, byte: NonNull<u8>) -> Option<u32> {
+        Some(self.rdma.heap.find(byte.as_ptr(), 1)?.bus().0)
+    }
+
+    fn explain_shortage(&mut self, len: usize) -> Option<String> {
+        Some(self.rdma.heap.pool()?.explain_shortage(len))
+    }
+
+    fn has_remote_peers(&self) -> bool {
+        let nodes = &self.wireup.placement.nodes;
+        nodes.iter().any(|&node| node != nodes[0])
     }
 
     unsafe fn register(&mut self, start: NonNull<u8>, len: u32, bus: u32) {
@@ -217,11 +230,15 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
         }
     }
 
-    fn open_window(&mut self, start: *mut u8, len: usize) -> Option<RemoteKey> {
-        let memory = self.in_heap(start, len.max(1))?;
+    fn can_open_windows(&self) -> bool {
         // A program may read its window at any time, so there is no point at which to invalidate
         // the caches. Only a node whose masters all snoop can open one.
-        self.rdma.is_coherent.then(|| {
+        self.rdma.is_coherent
+    }
+
+    fn open_window(&mut self, start: *mut u8, len: usize) -> Option<RemoteKey> {
+        let memory = self.rdma.heap.find(start, len.max(1))?;
+        self.can_open_windows().then(|| {
             self.rdma.open_windows += 1;
             Shape::run(memory.bus(), memory.size()).to_key(FORMAT)
         })
@@ -231,10 +248,17 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
         self.rdma.open_windows -= 1;
     }
 
-    fn map_window(&self, window: &RemoteKey) -> Option<NonNull<u8>> {
-        let (engines, window) = (&self.common.engines, Shape::from_key(window, FORMAT)?);
-        let memory = engines.arena.at(window.start(), window.bytes())?;
-        (!engines.bus.has_arena_copy()).then_some(memory.cpu())
+    fn map_window(&mut self, window: &RemoteKey) -> Option<NonNull<u8>> {
+        let engines = &self.common.engines;
+        let window = Shape::from_key(window, FORMAT).filter(|_| !engines.bus.has_arena_copy())?;
+        match engines.arena.at(window.start(), window.bytes()) {
+            Some(memory) => Some(memory.cpu()),
+            None => self.rdma.heap.pool()?.map_foreign(window.start(), window.bytes()),
+        }
+    }
+
+    fn unmap_window(&mut self, start: NonNull<u8>) {
+        self.rdma.heap.pool().into_iter().for_each(|pool| pool.unmap_foreign(start));
     }
 
     fn completion_mode(&self, to: Peer) -> Option<CompletionMode> {

@@ -31,14 +31,16 @@ const MAX_BOUNCED: u32 = 8 * BOUNCE_BYTES;
 const MAX_PUTS: usize = 64;
 
 impl<B: Bus + Send> Fabric<B> {
-    /// The `len` bytes at `start`, if they lie in this rank's DMA heap.
-    pub(super) fn in_heap(&self, start: *const u8, len: usize) -> Option<DmaMemory> {
-        part_of(self.rdma.heap.memory(), start, len)
-    }
-
     /// The shape of `range`, if it lies in `window` and the engines can write it efficiently.
     fn target_shape(&self, to: Peer, window: &RemoteKey, range: StridedRange) -> Option<Shape> {
         let target = Shape::from_key(window, FORMAT)?.range(range)?;
+        // A Hyperlink window shows only the arena.
+        let ep = &self.endpoints[self.index_of(to).ok()?];
+        let is_in_arena =
+            target.start().0.wrapping_sub(ep.attr.arena.0) < k2mpi_k2h::plan::ARENA_BYTES;
+        if !is_in_arena && ep.rails.iter().any(|rail| rail.path.is_hyperlink()) {
+            return None;
+        }
         let is_one_run = target.run_bytes() == target.bytes();
         (self.suits_engines(to, target)? || is_one_run).then_some(target)
     }
@@ -49,7 +51,7 @@ impl<B: Bus + Send> Fabric<B> {
         // SAFETY: the allocation has that length, and nothing else knows of it yet.
         let room = unsafe { slice::from_raw_parts_mut(start.as_ptr(), bytes.len()) };
         (source.read)(bytes.start as usize, room);
-        self.in_heap(start.as_ptr(), bytes.len())
+        self.rdma.heap.find(start.as_ptr(), bytes.len())
     }
 
     /// Starts a put into a window, from byte `done` on.

@@ -44,6 +44,8 @@ pub struct Engines<B> {
     failures: Vec<(NodeId, Failure)>,
     /// If present, it replaces the LSU.
     pub srio_writer: Option<Box<dyn SrioWriter>>,
+    /// Where that finds the bytes of a command that are not in the arena.
+    pub rdma_source: DmaMemory,
 }
 
 struct DmaChannel {
@@ -85,6 +87,7 @@ impl<B: Bus> Engines<B> {
             commands: [None; _],
             failures: Vec::new(),
             srio_writer: None,
+            rdma_source: arena,
             arena,
             resources: lease,
         };
@@ -200,8 +203,8 @@ impl<B: Bus> Engines<B> {
         let Some(srio_writer) = &mut self.srio_writer else {
             return self.submit_to_lsu(command, to);
         };
-        let local = self.arena.at(command.local, command.bytes);
-        let local = local.expect("commands read the arena");
+        let local = [self.arena, self.rdma_source].map(|it| it.at(command.local, command.bytes));
+        let local = local[0].or(local[1]).expect("commands read DMA memory");
         // SAFETY: these are bytes that the rank is sending, so nothing writes them meanwhile.
         let bytes = unsafe { slice::from_raw_parts(local.cpu().as_ptr(), local.size() as usize) };
         let failure = match command.operation {

@@ -25,7 +25,7 @@ use crate::path::Shape;
 
 /// RDMA in both directions. Peers are identified by the indices of their endpoints.
 pub struct RdmaState {
-    /// What the rings leave of the lease: for `MPI_Alloc_mem`, windows and bounce buffers.
+    /// What the rings leave of the lease, and more from the pool: for `MPI_Alloc_mem`, windows and bounce buffers.
     pub heap: DmaHeap<'static>,
     pub registered: Vec<DmaMemory>,
     pub counters: RdmaCounters,
@@ -97,7 +97,11 @@ impl RdmaState {
         let mut exposed = self.exposed.get(&index).into_iter().flatten();
         let (memory, coherence) = match exposed.find(|it| it.shape == target) {
             Some(buffer) => (buffer.memory, buffer.coherence),
-            None if self.open_windows > 0 => (self.heap.memory(), Coherence::Snooped),
+            None if self.open_windows > 0
+                && let Some(memory) = self.heap.memory_at(target.start()) =>
+            {
+                (memory, Coherence::Snooped)
+            }
             // A late fence: its bytes have since come by another rail, and the receive is over.
             None => return 0,
         };

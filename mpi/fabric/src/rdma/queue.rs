@@ -244,6 +244,7 @@ impl RailQueue {
             let is_answered = evidence == Evidence::Responses;
             let operation = if is_answered { Operation::AnsweredWrite } else { Operation::Write };
             let run @ (.., bytes) = next_run(source, target, chunk);
+            engines.rdma_source = span.memory;
             path.start_lsu(engines, operation, run)?.then_some(bytes)
         };
         let Some(bytes) = sent else { return Ok(false) };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use k2mpi_bus::{Bus, DmaMemory};
+use k2mpi_bus::{Bus, DmaMemory, DmaPool};
 use k2mpi_core::{Error, Result, error};
 use k2mpi_dsp::Chip;
 use k2mpi_k2h::dsp::{self, Signal};
@@ -14,6 +14,7 @@ use k2mpi_linux_k2h::{self as hardware, DspCore, MmioBlock, Msmc};
 use k2mpi_node::{DmaEngines, JobId, NodeSession, RankLease};
 
 use super::ImageFile;
+use crate::pool::RankPool;
 use crate::process::Process;
 
 struct LinuxChip {
@@ -80,6 +81,10 @@ unsafe impl Chip for LinuxChip {
 
     fn lease(&self) -> Range<u32> {
         self.lease.resources.memory.clone()
+    }
+
+    fn pool(&self) -> Option<Box<dyn DmaPool>> {
+        Some(Box::new(RankPool::new(self.lease, &self.process.params)))
     }
 
     fn take_msmc(&mut self) -> Result<DmaMemory<'_>> {

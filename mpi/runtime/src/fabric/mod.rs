@@ -16,6 +16,7 @@ use k2mpi_linux_k2h::mport::Mports;
 use k2mpi_node::{Assignment, DmaEngines, JobId, NodeSession, RankLease};
 use k2mpi_params::Params;
 
+use crate::pool::RankPool;
 use crate::process::Process;
 use discovery::{NodeReport, RankMap};
 
@@ -109,12 +110,13 @@ fn try_open(process: &'static Process, has_boards: &mut bool) -> Result<Option<O
     if !(config.hlink && plan.hyperlink.is_some() || config.srio && plan.srio.is_some()) {
         return Ok(None);
     }
+    let pool = RankPool::new(lease, params);
     // SAFETY: the process keeps these shares until it exits, and has closed any earlier fabric. The
     // DSPs get their memory from the fabric.
     let lease = unsafe { Lease::new(lease.bus.clone(), lease.resources.clone()) };
     let job = Job { rank: info.rank, nodes: &nodes };
     let rails = NodeRails::new(&plan, job, &config);
-    let mut fabric = Fabric::open(lease, &plan, job, config)?;
+    let mut fabric = Fabric::open(lease, &plan, job, config)?.with_pool(pool);
     if let Some(mports) = mports {
         fabric = fabric.with_srio_writer(mports);
     }

@@ -61,3 +61,15 @@ pub fn memory(arena: &ArenaLocation) -> Finding {
         false => Finding::ok(format_args!("DMA memory: {arena}")),
     }
 }
+
+/// Reports how much more there is for programs' buffers. A node needs none, so this never warns.
+pub fn pool(arena: &ArenaLocation) -> Finding {
+    let remedy = arena.how_to_grow_pool();
+    match arena.pool() {
+        Ok(pool) => Finding::ok(format_args!("pool of DMA memory: {pool}. For more, {remedy}")),
+        Err(why) => Finding::ok(format_args!(
+            "no pool of DMA memory, since {why}. So a rank has under 7 MiB for buffers that are \
+             sent with no copy. For more, {remedy}"
+        )),
+    }
+}

@@ -77,7 +77,7 @@ impl Probe {
         let mut findings = Vec::new();
         let limitation = match &node.linux {
             Some((system, arena)) => {
-                findings.extend([machine::memory(arena), owner(node)?]);
+                findings.extend([machine::memory(arena), machine::pool(arena), owner(node)?]);
                 arena.coherence(system)?
             }
             None => coherence_from_mpax(bus)?,

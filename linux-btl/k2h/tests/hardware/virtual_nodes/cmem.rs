@@ -11,7 +11,7 @@ use k2mpi_model::Generation::{M800, Sdk};
 use super::Node;
 
 /// Does what OpenCL does first: takes the buffer of block 0's pool 0, cached.
-fn start_opencl(node: &Node) -> Option<File> {
+pub fn start_opencl(node: &Node) -> Option<File> {
     let file = node.kernel.open_file(&node.system().device("cmem"), 0).unwrap();
     // SAFETY: the request takes a pool and a block, and answers with an address and a size.
     unsafe { file.ioctl(0x8_FE01, [0_u64; 2].as_mut_ptr().cast()) }.ok().map(|()| file)

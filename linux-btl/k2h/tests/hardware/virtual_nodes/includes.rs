@@ -4,7 +4,7 @@
 use std::fs;
 
 use k2mpi_kernel::State;
-use k2mpi_model::Generation::{M800, Sdk};
+use k2mpi_model::Generation::{M800, Mainline, Sdk};
 
 use super::Node;
 use crate::run;
@@ -26,7 +26,8 @@ const BOARD: &str = r#"/dts-v1/;
 / {
     #address-cells = <2>; #size-cells = <2>; interrupt-parent = <&gic>;
     gic: gic { interrupt-controller; #interrupt-cells = <3>; #address-cells = <0>; };
-    reserved-memory { #address-cells = <2>; #size-cells = <2>; ranges; };
+    reserved-memory { #address-cells = <2>; #size-cells = <2>; ranges;
+        cmem_block_mem@830000000 { reg = <8 0x30000000 0 0x18000000>; no-map; }; };
     clkhyperlink0: a { }; clkhyperlink1: b { }; clksrio: c { #clock-cells = <0>; };
     cmem { #address-cells = <1>; #size-cells = <0>; };
 };
@@ -39,18 +40,26 @@ fn each_include_compiles_to_what_the_stand_ins_take_it_for() {
         (Sdk, "k2mpi-reserved.dtsi", 8),
         (Sdk, "k2mpi-ti.dtsi", 4),
         (M800, "k2mpi-mcsdk.dtsi", 3),
+        (Mainline, "k2mpi.dtsi k2mpi-pool.dtsi", 10),
+        (Mainline, "k2mpi-reserved.dtsi k2mpi-pool-reserved.dtsi", 10),
+        (Sdk, "k2mpi-ti.dtsi k2mpi-pool-ti.dtsi", 7),
     ] {
         let node = Node::new(generation, State::Stock);
-        node.kernel.include(include).unwrap();
+        include.split(' ').for_each(|name| node.kernel.include(name).unwrap());
         node.kernel.boot().unwrap();
         let root = node.kernel.root();
-        node.put("board.dts", &format!("{BOARD}/include/ \"{include}\"\n"));
+        let lines = include.split(' ').map(|name| format!("/include/ \"{name}\"\n"));
+        node.put("board.dts", &(BOARD.to_owned() + &String::from_iter(lines)));
         let system = concat!(env!("CARGO_MANIFEST_DIR"), "/system");
         run(root, "dtc", &["-i", system, "-o", "board.dtb", "board.dts"]).unwrap();
 
         let children = |parent: &str| {
             let names = run(root, "fdtget", &["-l", "board.dtb", &format!("{parent}/")]).unwrap();
-            let ours = names.lines().filter(|name| name.starts_with("k2mpi") || parent == "/cmem");
+            let is_moved =
+                |name: &str| name.starts_with("cmem_block_mem") && include.contains("pool-ti");
+            let is_ours =
+                |name: &&str| name.starts_with("k2mpi") || parent == "/cmem" || is_moved(name);
+            let ours = names.lines().filter(is_ours);
             ours.map(|name| format!("{parent}/{name}")).collect::<Vec<_>>()
         };
         let paths = ["", "/reserved-memory", "/cmem"].map(children).concat();

@@ -4,6 +4,7 @@ mod caches;
 mod cmem;
 mod includes;
 mod kernels;
+mod pool;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
