@@ -7,6 +7,7 @@ use k2mpi_edma::{CHANNELS, Channel, Queue, SETS};
 use k2mpi_srio::LSUS;
 
 use crate::arena::{LEASES, RELAY_HALF_BYTES};
+use crate::segments::BUFFER_SEGMENTS;
 use crate::{Board, Error};
 
 /// A node's memory, relay space and EDMA channels are divided into this many equal shares.
@@ -76,6 +77,8 @@ pub struct Resources {
     pub memory: Range<u32>,
     /// Offsets in the relay space that this node writes, in either of its neighbours.
     pub relay: Range<u32>,
+    /// The [buffer segments](crate::segments) that this node uses, in either of its neighbours.
+    pub segments: Range<u8>,
     /// The EDMA queue.
     pub queue: Queue,
     /// The EDMA channels, if any.
@@ -101,10 +104,16 @@ impl Resources {
         let sets_each = board.edma_sets.len().checked_div(board.edma_channels.len()).unwrap_or(0);
         let channel = |index: u32| board.edma_channels.start + index as u8;
         let set = |index: u32| board.edma_sets.start + index as u16 * sets_each as u16;
+        // Rounded up, so that the first leases, which most jobs get, have the most.
+        let segment = |share: u8| {
+            let before = (BUFFER_SEGMENTS.len() * usize::from(share)).div_ceil(SHARES.into());
+            BUFFER_SEGMENTS.start + before as u8
+        };
         let turn = usize::from(shares.start) / shares.len();
         Ok(Self {
             memory: LEASES.start + memory.start..LEASES.start + memory.end,
             relay: part(RELAY_HALF_BYTES as usize),
+            segments: segment(shares.start)..segment(shares.end),
             queue,
             channels: channel(channels.start)..channel(channels.end),
             sets: set(channels.start)..set(channels.end),
@@ -122,6 +131,7 @@ impl Resources {
         };
         within(&self.memory, LEASES)
             && within(&self.relay, 0..RELAY_HALF_BYTES)
+            && self.segments.clone().all(|index| BUFFER_SEGMENTS.contains(&index))
             && self.channels.end <= CHANNELS
             && self.sets.end <= SETS
             && self.lsu < LSUS
@@ -158,6 +168,7 @@ mod tests {
             for pair in leases.windows(2) {
                 assert_eq!(pair[0].memory.end, pair[1].memory.start);
                 assert_eq!(pair[0].relay.end, pair[1].relay.start);
+                assert_eq!(pair[0].segments.end, pair[1].segments.start);
                 assert_eq!(pair[1].memory.start % 4096, 0);
             }
             let channels = leases.iter().flat_map(Resources::edma_channels);
@@ -166,6 +177,12 @@ mod tests {
             ));
             assert_eq!(leases[0].memory.start..leases.last().unwrap().memory.end, LEASES);
         }
+    }
+
+    #[test]
+    fn every_usual_lease_has_a_buffer_segment() {
+        let leases = leases(RANK_SHARES, &Board::default());
+        assert!(leases.iter().all(|lease| lease.is_sound() && !lease.segments.is_empty()));
     }
 
     #[test]

@@ -24,6 +24,7 @@ mod node;
 pub mod plan;
 pub mod plan_file;
 pub mod quiesce;
+pub mod segments;
 mod serdes_table;
 mod status;
 mod tables;

@@ -296,8 +296,8 @@ impl<B: Bus> Shared<B> {
         let as_planned = match port {
             Port::Hyperlink(port) => {
                 let planned = self.hyperlink.iter().find(|setup| setup.port == port);
-                live.hyperlink[usize::from(port)].as_ref().and_then(|live| live.segments)
-                    == planned.map(|setup| setup.segments)
+                let live = live.hyperlink[usize::from(port)].as_ref().and_then(|it| it.segments);
+                planned.zip(live).is_some_and(|(setup, live)| setup.matches(&live))
             }
             Port::Srio(port) => {
                 let planned = self.srio.as_ref().map(|setup| (Some(setup.lanes), setup.forwarding));

@@ -22,12 +22,15 @@ const DMA_ERRORS: u32 = 0x80;
 const COHERENCE: u32 = 0xC0;
 /// A line for each SRIO port.
 const SCRATCH: u32 = 0x100;
-/// A line for each LSU: the only part that ranks write.
+/// A line for each LSU, which ranks write.
 const LSU_FAILURES: u32 = 0x200;
 /// A line for each Hyperlink port, in which the neighbour's ranks announce that they will sleep.
 const SLEEP_TOKENS: u32 = 0x800;
 /// The source and the target of EDMA's snoop test.
 const EDMA_TEST: [u32; 2] = [0x1000, 0x2000];
+/// Two words for each segment of each Hyperlink port, which ranks write: the sender and the serial
+/// number of the last request that was granted.
+const SEGMENT_REQUESTS: u32 = 0x3000;
 /// A *port page* for each Hyperlink port, mapped only for the neighbour on that port. It starts
 /// with the port's ID.
 const PORT_PAGES: u32 = 0x1_0000;
@@ -191,6 +194,24 @@ impl<'a, B: Bus> Status<'a, B> {
     /// tell whose command failed.
     pub fn count_lsu_failure(&self, lsu: u8) {
         self.store(lsu_offset(lsu), self.lsu_failures(lsu).wrapping_add(1));
+    }
+
+    /// Records a request for a buffer segment, or returns false if the sender's last was newer.
+    pub(crate) fn note_segment_request(
+        &self,
+        port: u8,
+        index: u8,
+        sender: u32,
+        serial: u32,
+    ) -> bool {
+        let entry = k2mpi_hyperlink::SEGMENTS as u32 * u32::from(port) + u32::from(index);
+        let at = STATUS.start + SEGMENT_REQUESTS + 8 * entry;
+        if self.load(at) == sender && serial.wrapping_sub(self.load(at + 4)).cast_signed() < 0 {
+            return false;
+        }
+        self.store(at, sender);
+        self.store(at + 4, serial);
+        true
     }
 
     pub(crate) fn count_dma_error(&self) {

@@ -2,6 +2,8 @@
 //! address cross the link, the top five of them choose a segment, and the requester's privilege
 //! ID rides in bits 31:28. A wider mask would let in bit 27 of port 1's window address.
 
+use core::ops::Range;
+
 use arbitrary_int::{u4, u5};
 use k2mpi_bus::{Bus, BusAddress, Trusted};
 
@@ -72,16 +74,30 @@ impl<B: Bus> Hyperlink<'_, B> {
     /// Sets up translation, and shows the peer `segments` and nothing else. Entries that are
     /// already right are left alone.
     pub fn map(&self, segments: Trusted<&Segments>) {
+        self.map_except(segments, 0..0);
+    }
+
+    /// As [`Self::map`], but the entries in `kept` stay as they are.
+    pub fn map_except(&self, segments: Trusted<&Segments>, kept: Range<u8>) {
         self.0.ensure(TX_SEL_CTL, EGRESS);
         self.0.ensure(RX_SEL_CTL, INGRESS);
         for index in 0..PRIVILEGE_ENTRIES {
             self.0.write(RX_PRIV_IDX, index);
             self.0.ensure(RX_PRIV_VAL, PRIVILEGE);
         }
-        for (index, segment) in (0..).zip(*segments) {
-            self.0.write(RX_SEG_IDX, index);
+        for (index, segment) in (0..).zip(*segments).filter(|(index, _)| !kept.contains(index)) {
+            self.0.write(RX_SEG_IDX, index.into());
             self.0.ensure(RX_SEG_VAL, segment.map_or(SegmentEntry::ZERO, Segment::encode));
         }
+    }
+
+    /// Changes one entry, through which nothing may be on its way. It is in effect on return.
+    pub fn map_one(&self, index: u8, segment: Trusted<Segment>) {
+        self.0.write(RX_SEG_IDX, index.into());
+        self.0.write(RX_SEG_VAL, segment.encode());
+        // See `last_segment_of_peer`. The read waits for the writes before it.
+        self.0.write(RX_SEG_IDX, SEGMENTS as u32 - 1);
+        self.0.read(RX_SEG_IDX);
     }
 
     /// The live receive table, or `None` if addresses are not translated as [`Self::map`] sets.
@@ -96,8 +112,8 @@ impl<B: Bus> Hyperlink<'_, B> {
         })
     }
 
-    /// The last entry of the peer's table, read over the link, which must be up. [`Self::map`] and
-    /// [`Self::segments`] leave the index there, so this is `None` while the peer is in either.
+    /// The last entry of the peer's table, read over the link, which must be up. Every use of the
+    /// table leaves the index there, so this is `None` while the peer is using it.
     pub fn last_segment_of_peer(&self) -> Option<Segment> {
         let peer = self.0.part(REMOTE);
         let is_at_last = || peer.read(RX_SEG_IDX) == SEGMENTS as u32 - 1;

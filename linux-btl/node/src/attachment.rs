@@ -65,7 +65,12 @@ impl<B: Bus + Clone + Send + Sync + 'static> Attachment<B> {
             // A new Owner reads the tables back, which needs the mutex.
             self.lock_file.clone().exclusively(|| self.try_to_own())?;
         }
-        Ok(self.node.as_mut().map(Node::poll).unwrap_or_default())
+        match &mut self.node {
+            None => Ok(Vec::new()),
+            Some(node) if node.all_ports_up() => Ok(node.poll()),
+            // Bringing a port up writes its table.
+            Some(node) => self.lock_file.holding(&Lock::SegmentIndex, || Ok(node.poll())),
+        }
     }
 
     /// As the Owner, checks that nothing has overwritten the tables, and restores them if so.

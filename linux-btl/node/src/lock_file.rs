@@ -31,6 +31,9 @@ pub(crate) enum Lock {
     Mutex,
     /// Exclusive. The Owner holds it.
     Owner,
+    /// Exclusive, and held briefly: to read or write a Hyperlink port's table, which goes through
+    /// an index register.
+    SegmentIndex,
     /// Shared by all who rely on the node's route tables.
     Tables,
     /// Exclusive. A rank holds its leased shares.
@@ -73,27 +76,43 @@ impl LockFile {
         self.holder(&Lock::Owner)
     }
 
-    /// Runs `work` under the node's mutex. Even reading a Hyperlink table needs the mutex, since
-    /// the read goes through an index register.
+    /// Runs `work` under the node's mutex, and with sole use of the Hyperlink tables.
     pub fn exclusively<T, E: From<io::Error>>(
         &self,
         work: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        let mutex = request(&Lock::Mutex, libc::F_WRLCK);
-        while let Err(errno) = fcntl(&self.file, FcntlArg::F_SETLKW(&mutex)) {
+        self.holding(&Lock::Mutex, || self.holding(&Lock::SegmentIndex, work))
+    }
+
+    /// Runs `work` with sole use of the Hyperlink tables, unless another process has that now.
+    pub fn try_with_segments(&self, work: impl FnOnce()) {
+        if self.try_lock(&Lock::SegmentIndex).unwrap_or(false) {
+            work();
+            self.unlock(&Lock::SegmentIndex);
+        }
+    }
+
+    /// Waits for an exclusive `lock`, and runs `work` under it.
+    pub(crate) fn holding<T, E: From<io::Error>>(
+        &self,
+        lock: &Lock,
+        work: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        let request = request(lock, libc::F_WRLCK);
+        while let Err(errno) = fcntl(&self.file, FcntlArg::F_SETLKW(&request)) {
             if errno != Errno::EINTR {
                 return Err(io::Error::from(errno).into());
             }
         }
         let result = work();
-        self.unlock(&Lock::Mutex);
+        self.unlock(lock);
         result
     }
 
     /// Lends `work` a run of shares that nothing else can write to. Returns `None` if none is free.
     pub fn with_spare_shares<T>(&self, work: impl FnOnce(Range<u8>) -> T) -> io::Result<Option<T>> {
         let lock = || self.lock_free_run(&self.jobs()?, lease::runs(RANK_SHARES).rev());
-        let Some(shares) = self.exclusively(lock)? else { return Ok(None) };
+        let Some(shares) = self.holding(&Lock::Mutex, lock)? else { return Ok(None) };
         let result = work(shares.clone());
         self.unlock(&Lock::Shares(shares));
         Ok(Some(result))
@@ -129,7 +148,7 @@ impl LockFile {
         &self,
         work: impl FnOnce(&mut Jobs) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.exclusively(|| {
+        self.holding(&Lock::Mutex, || {
             let before = self.jobs()?;
             let mut jobs = before.clone();
             let result = work(&mut jobs)?;
@@ -171,6 +190,7 @@ fn request(lock: &Lock, kind: libc::c_int) -> libc::flock {
         Lock::Mutex => (0, 1),
         Lock::Owner => (1, 1),
         Lock::Tables => (2, 1),
+        Lock::SegmentIndex => (3, 1),
         Lock::Shares(shares) => (u32::from(SHARES + shares.start), shares.len()),
         Lock::Job(JobId(id)) => (JOB_BYTES.start + (id % JOB_BYTES.len() as u64) as u32, 1),
     };

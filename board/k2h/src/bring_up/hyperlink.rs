@@ -5,6 +5,7 @@ use k2mpi_hyperlink::{Error as LinkError, SEGMENTS, Segment, Segments};
 
 use super::require;
 use crate::plan::{ARENA_BYTES, HYPERLINK_WINDOWS, HyperlinkPort, SEGMENT_BYTES};
+use crate::segments::BUFFER_SEGMENTS;
 use crate::status::{PORT_PAGE_BYTES, port_page_offset};
 use crate::{Board, Error, PortError, map};
 
@@ -39,12 +40,18 @@ impl Setup {
         let mut segments = [None; SEGMENTS];
         segments[PORT_PAGE_SEGMENT] = Some(segment(port_page_offset(port), PORT_PAGE_BYTES)?);
         for planned in &plan.segments {
-            let entry =
-                segments.get_mut(usize::from(planned.index)).filter(|entry| entry.is_none());
-            *entry.ok_or(Error::Plan("a Hyperlink segment that is repeated or above 30"))? =
+            let for_arena = &mut segments[..BUFFER_SEGMENTS.start.into()];
+            let entry = for_arena.get_mut(usize::from(planned.index)).filter(|it| it.is_none());
+            *entry.ok_or(Error::Plan("a Hyperlink segment that is repeated or above 15"))? =
                 Some(segment(planned.offset, SEGMENT_BYTES)?);
         }
         Ok(Self { port, segments, megabaud })
+    }
+
+    /// Whether a port's `live` table is as planned. Its buffer segments may show anything.
+    pub fn matches(&self, live: &Segments) -> bool {
+        let mut entries = (0..).zip(live.iter().zip(&self.segments));
+        entries.all(|(index, (live, planned))| BUFFER_SEGMENTS.contains(&index) || live == planned)
     }
 
     fn trusted_segments(&self) -> Trusted<&Segments> {
@@ -108,6 +115,7 @@ async fn attach(bus: &impl Bus, board: &Board, setup: &Setup) -> Result<(), Port
 
 async fn open(bus: &impl Bus, board: &Board, setup: &Setup) -> Result<(), PortError> {
     let link = map::hyperlink(bus, setup.port);
-    link.map(setup.trusted_segments());
+    // The neighbour's ranks may not have seen this port go down, and go on using their segments.
+    link.map_except(setup.trusted_segments(), BUFFER_SEGMENTS);
     Ok(link.train(board.link_settling, board.link_timeout).await?)
 }
