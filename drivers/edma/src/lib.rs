@@ -179,9 +179,8 @@ impl<'a, B: Bus> Edma<'a, B> {
     }
 
     fn fill(&self, set: u16, words: [u32; 8]) {
-        for (index, word) in (0..).zip(words) {
-            self.controller.write(Register::nth(param(set).into(), 4, index), word);
-        }
+        let word = |index| Register::nth(param(set).into(), 4, index as u8).holding(words[index]);
+        self.controller.write_run::<8>(core::array::from_fn(word));
     }
 
     fn strobe(&self, bits: Bits, channel: &Channel) {
