@@ -14,7 +14,7 @@ static void require(int holds, const char *what, unsigned key)
 }
 
 /* Room for a message, and a guard byte behind it. */
-static unsigned char *new_buffer(int bytes)
+static inline unsigned char *new_buffer(int bytes)
 {
     unsigned char *buffer = malloc((size_t)bytes + 1);
     require(buffer != NULL, "out of memory", 0);

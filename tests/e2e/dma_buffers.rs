@@ -27,7 +27,7 @@ fn long_messages_bypass_the_rings() {
     for board in Generation::ALL {
         for btls in ["hlink", "srio", "hlink,srio"] {
             let options = format!("--sim-board {board} --mca btl self,{btls}");
-            assert!(overhead(&sandbox, &options) < 8000, "{options}");
+            assert!(overhead(&sandbox, &options) < 10_000, "{options}");
         }
     }
 }

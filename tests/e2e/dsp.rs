@@ -147,17 +147,13 @@ fn bytes_go_from_dsp_to_dsp_with_no_copy() {
     };
     for (btl, memories) in [
         ("hlink", "ddr ddr"),
+        ("hlink", "msmc ddr"),
+        ("hlink", "registered registered"),
         ("hlink,srio", "ddr ddr"),
         ("srio", "ddr msmc"),
         ("srio", "registered registered"),
     ] {
         assert_eq!(traffic(btl, memories).sorted_lines(), direct, "{btl}, {memories}");
-    }
-    // Hyperlink leads only into the arena, so what comes back is copied.
-    for memories in ["msmc ddr", "registered ddr"] {
-        traffic("hlink", memories)
-            .prints("send 0: 1 direct\n")
-            .prints("kernels 1: 0 direct, copies\n");
     }
     traffic("tcp", "msmc ddr").prints("kernels 1: 0 direct\n");
 }

@@ -44,6 +44,7 @@ mod lenient;
 mod long_messages;
 mod lost_peers;
 mod manual;
+mod no_copy;
 mod packaging;
 mod progress;
 mod released;

@@ -57,6 +57,8 @@ fn fabric(manifest: &Manifest, rank: u32) -> Result<Fabric<Soc>> {
         manifest.transports.clone(),
     )
     .map_err(|cause| error!(Other, "{cause}"))?;
+    // The owner uses the Hyperlink tables too, from the timer's interrupt.
+    let fabric = fabric.with_segment_lock(|work| owner::with(|_| work()));
     Ok(fabric.with_node_names(manifest.names.clone()).on_warning(|warning| owner::warn(warning)))
 }
 

@@ -49,9 +49,9 @@ pub struct RdmaCounters {
 /// The origin's data for [`Rdma::store`], in packed order.
 #[derive(Clone, Copy)]
 pub struct PutSource<'a> {
-    /// The data's address, if it is contiguous and stays unchanged until the store completes. The
-    /// BTL may then read it in place.
-    pub lendable: Option<*const u8>,
+    /// Where the data lies, if that is in evenly spaced runs, and it stays unchanged until the store
+    /// completes. The BTL may then read it in place.
+    pub lendable: Option<StridedBuffer>,
     /// Packs the data from an offset on into a slice, for a BTL that uses a bounce buffer.
     pub read: &'a dyn Fn(usize, &mut [u8]),
 }
@@ -114,6 +114,16 @@ pub trait Rdma {
     /// `target` must stay valid, and otherwise unused, until [`Rdma::unexpose`].
     unsafe fn expose(&mut self, from: Peer, target: StridedBuffer) -> Option<RemoteKey>;
 
+    /// As [`Rdma::expose`], for part of an MPI window. A program may watch that for a change, so
+    /// each byte must hold its old value until it gets its new one.
+    ///
+    /// # Safety
+    /// As for [`Rdma::expose`], but `target` may be read.
+    unsafe fn expose_in_window(&mut self, from: Peer, target: StridedBuffer) -> Option<RemoteKey> {
+        // SAFETY: the caller's promise, and by default nothing but the data is written.
+        unsafe { self.expose(from, target) }
+    }
+
     /// Copies `source` into `target`, both in packed order from byte `offset` on.
     ///
     /// Returns the number of bytes accepted. They are in place before any fragment that is
@@ -130,8 +140,8 @@ pub trait Rdma {
         offset: usize,
     ) -> Result<usize, LinkError>;
 
-    /// After a put has returned 0: whether it has written nothing and never will, so that the
-    /// message must go in fragments after all.
+    /// After a put has returned 0: whether it will write no more, so that all its bytes must go in
+    /// fragments after all.
     fn has_declined(&mut self, _to: Peer) -> bool {
         false
     }
@@ -196,12 +206,17 @@ pub trait Rdma {
         false
     }
 
-    /// Lets every peer store to `len` bytes, if DMA there is coherent with the CPU's caches.
+    /// Opens `len` bytes of DMA memory as a window.
     fn open_window(&mut self, _start: *mut u8, _len: usize) -> Option<RemoteKey> {
         None
     }
 
-    /// Undoes one [`Rdma::open_window`], once every store to that window has completed.
+    /// Whether peers can store to a window, which needs DMA that is coherent with its CPU's caches.
+    fn allows_stores(&self, _window: &RemoteKey) -> bool {
+        false
+    }
+
+    /// Closes a window that allows stores, once they have all completed.
     fn close_window(&mut self) {}
 
     /// The local address of a window that another rank of this node has opened.

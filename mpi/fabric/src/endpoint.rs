@@ -90,6 +90,8 @@ pub struct Endpoint {
     failover: VecDeque<Vec<u8>>,
     /// Fragments that arrived ahead of retransmitted ones, by sequence number.
     out_of_order: LiteMap<u32, Vec<u8>>,
+    /// The highest number of RDMA failovers in any of the peer's fences.
+    pub peer_failovers: u16,
     cut_off: Option<CutOff>,
     pub is_open: bool,
     /// Why the endpoint was closed, until the PML has been told.
@@ -119,6 +121,7 @@ impl Endpoint {
             expected: 0,
             failover: VecDeque::new(),
             out_of_order: LiteMap::new(),
+            peer_failovers: 0,
             cut_off: None,
             is_open: true,
             close_cause: None,

@@ -6,7 +6,8 @@
 //!
 //! # The hardware
 //! - **Hyperlink** joins two nodes. The neighbour's *arena* (its 64 MiB of DMA memory) appears in a
-//!   local address range, the *window*. The CPU or the **EDMA** engine writes there. Hyperlink does
+//!   local address range, the *window*. A few *buffer segments* of the window show its other memory,
+//!   4 MiB at a time. The CPU or the **EDMA** engine writes there. Hyperlink does
 //!   not forward, so two nodes on a *diagonal* of a four-node ring exchange data through the memory
 //!   of the node between them, the *relay*.
 //! - **SRIO** reaches any node, through other nodes and switches. A load/store unit (**LSU**)
@@ -26,7 +27,7 @@
 //! | `rdma/` | Stripes RDMA writes over rails, and repeats them until they are delivered |
 //! | `endpoint.rs` | All the rails to one peer, as one ordered stream: striping and failover |
 //! | `rail/` | A ring each way over one path: credits, retransmission and fences |
-//! | `path/` | One route to a node, and the EDMA channels and the LSU that move the bytes |
+//! | `path/` | One route to a node, and the EDMA channels, LSU and buffer segments that move the bytes |
 //!
 //! # A long message over Hyperlink
 //! The PML starts a rendezvous with an RTS fragment, and the receiver answers with a CTS. The data
@@ -57,6 +58,9 @@
 //! 4. `rdma/queue.rs` repeats a batch that lacks the evidence. Once all batches have it, `put`
 //!    returns the byte count, and the PML sends its FIN.
 //!
+//! Outside the arena, a fence first asks the receiver to map a segment (`path/segments.rs`). On a
+//! diagonal the chunks go to the relay, and the receiver's EDMA fetches them (`rail/relay.rs`).
+//!
 //! `MPI_Put` uses the same machinery from `btl/rma.rs`, with a bounce buffer of its own if the
 //! source is not in DMA memory.
 //!
@@ -72,7 +76,7 @@
 //! # Self-tests
 //! RDMA relies on two properties that no TI document confirms: that writes on one path arrive in
 //! order (`rail/order_test.rs`), and that EDMA reaches each window (`path/edma_test.rs`). A rank
-//! tests each property when it first needs it. If a test fails, messages go in fragments instead.
+//! tests each property when it first needs it. A rail that fails carries only fragments.
 
 #![no_std]
 

@@ -126,7 +126,7 @@ impl<B: Bus> LinkTester<B> {
     }
 
     fn send(&mut self, round: &mut Fences, path: &Path) -> Option<()> {
-        round.begin(FenceCheck::Order, &self.engines);
+        round.begin(FenceCheck::Order, None, &self.engines);
         let sent = self.wait(|Self { engines, .. }| {
             round.send(path, engines).map(|()| round.is_sent().then_some(())).transpose()
         });
@@ -140,12 +140,12 @@ impl<B: Bus> LinkTester<B> {
         let inbound = self.path(NodeId(0), Route::Srio { destination: nowhere, hops: 1 });
         let start = self.engines.bus.now();
         loop {
-            let (bus, waited) = (&self.engines.bus, self.engines.bus.now() - start);
+            let (engines, waited) = (&self.engines, self.engines.bus.now() - start);
             for (rounds, is_in_order) in &mut self.watched {
-                while let Some(ack) =
-                    rounds.first().and_then(|round| round.acknowledge(0, &inbound, bus, |_, _| 0))
+                while let Some(round) = rounds.first()
+                    && let Ok(Some(_)) = round.receive(0, &inbound, engines)
                 {
-                    *is_in_order &= ack.outcome == PASSED;
+                    *is_in_order &= round.check_order(&inbound, engines) == Ok(true);
                     rounds.remove(0);
                 }
             }
@@ -168,7 +168,7 @@ impl<B: Bus> LinkTester<B> {
         let round = |index| {
             let part = index * SLOT_HEADER_BYTES..(index + 1) * SLOT_HEADER_BYTES;
             let outbox = MappedRange { local, remote: BusAddress(address) }.part(part);
-            Fences::new(SlotPair { outbox, inbox: outbox.local, tx_key: key, rx_key: key }, 0)
+            Fences::new(SlotPair { outbox, inbox: outbox.local, tx_key: key, rx_key: key }, None, 0)
         };
         (0..ROUNDS).map(round).collect()
     }

@@ -67,7 +67,7 @@ mod tag {
     /// Origin to target: a request.
     pub const ACTIVE_MESSAGE: i32 = 0;
     /// Origin to target: the data of a long put.
-    pub const PAYLOAD: i32 = 1;
+    pub const PAYLOAD: i32 = crate::pml::WINDOW_DATA_TAG;
     /// Target to origin: fetched data, or the acknowledgement of a flush or an unlock.
     pub const REPLY: i32 = 2;
     /// Target to origin: `MPI_Win_post` has been called.

@@ -21,6 +21,10 @@ use crate::{Buffer, Comm, Datatype, Mpi, Result};
 /// The remote key of a part that is not registered.
 const NO_KEY: RemoteKey = [0; _];
 
+/// The longest put from DMA memory that is copied so that its request can complete at once. A longer
+/// one goes as a message, which needs no copy.
+const LONGEST_COPIED: usize = 64 << 10;
+
 /// What a rank tells the others about its part.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -33,7 +37,7 @@ struct PartInfo {
 /// A window's registration for RDMA.
 pub struct Registration {
     mpi: Mpi,
-    /// Whether this rank's part is registered.
+    /// Whether peers may write this rank's part by RDMA.
     is_registered: bool,
     /// This rank's part, if the window allocated it from DMA memory and must free it.
     memory: Option<NonNull<u8>>,
@@ -67,19 +71,17 @@ impl Registration {
         });
         let base = parts[me].base.or(memory.map(NonNull::as_ptr));
         let own = mpi.with_engine(|engine| {
-            let key = engine.dma_btls().next()?.open_window(base?, size)?;
-            engine.dma_windows += 1;
-            Some(key)
+            let btl = engine.dma_btls().next()?;
+            let key = btl.open_window(base?, size)?;
+            let is_registered = btl.allows_stores(&key);
+            engine.dma_windows += usize::from(is_registered);
+            Some((key, is_registered))
         });
-        let mut rdma = Self {
-            mpi,
-            is_registered: own.is_some(),
-            memory,
-            mapped: Vec::new(),
-            targets: Box::default(),
-        };
+        let (key, is_registered) = own.unwrap_or((NO_KEY, false));
+        let mut rdma =
+            Self { mpi, is_registered, memory, mapped: Vec::new(), targets: Box::default() };
         let has_thread = mpi.runtime().progress_thread().is_some().into();
-        let infos = all_gather(comm, PartInfo { key: own.unwrap_or(NO_KEY), has_thread })?;
+        let infos = all_gather(comm, PartInfo { key, has_thread })?;
         if is_allocated && infos.iter().any(|info| info.key == NO_KEY) {
             return Ok(None);
         }
@@ -92,7 +94,8 @@ impl Registration {
                 rdma.mapped.extend(mapped);
                 part.base = mapped.map(NonNull::as_ptr);
             }
-            Some((key, engine.rdma_to(peer)?.completion_mode(peer)?)).filter(|_| key != NO_KEY)
+            let btl = engine.rdma_to(peer).filter(|btl| btl.allows_stores(&key))?;
+            Some((key, btl.completion_mode(peer)?))
         });
         rdma.targets = targets.collect();
         drop(engine);
@@ -167,9 +170,17 @@ impl Window {
         {
             return Ok(false);
         }
-        let lendable = data.contiguous().filter(|_| may_lend).map(<*mut u8>::cast_const);
+        let (peer, blocks) = (self.peer(rank), data.blocks());
+        let can_put = |engine: &mut Engine| Some(engine.rdma_to(peer)?.can_put(peer, blocks?));
+        if !may_lend
+            && data.size() > LONGEST_COPIED
+            && self.comm.mpi().with_engine(can_put) == Some(true)
+        {
+            return Ok(false);
+        }
+        let lendable = blocks.filter(|_| may_lend);
         let source = PutSource { lendable, read: &|offset, room| data.read(offset, room) };
-        let (peer, mut done, mut was_lent) = (self.peer(rank), 0, false);
+        let (mut done, mut was_lent) = (0, false);
         while done < data.size() {
             let store = |engine: &mut Engine| {
                 let Some(btl) = engine.rdma_to(peer) else {

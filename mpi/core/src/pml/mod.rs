@@ -103,6 +103,7 @@ pub use matching::Envelope;
 pub(crate) use matching::MessageId;
 use peers::{PeerState, Peers};
 pub use rank::Mpi;
+pub(crate) use rdma::WINDOW_DATA_TAG;
 pub(crate) use remote_procs::{ProcName, RemoteProcRefs};
 pub use request::{Persistent, Request};
 pub use request_table::RequestId;

@@ -18,7 +18,7 @@
 
 use core::ptr::NonNull;
 
-use k2mpi_btl::{Btl, Peer, Rdma, RemoteKey};
+use k2mpi_btl::{Btl, Peer, Rdma, RemoteKey, StridedBuffer};
 
 use super::fragment::FragmentWriter;
 use super::peers::Outgoing;
@@ -27,6 +27,10 @@ use super::send::{Handshake, SendRequest};
 use super::wire::{Control, Transfer};
 use super::{Engine, Protocol, RequestId, garbled, trace};
 use crate::{Completion, Result};
+
+/// The tag of a message that is received into an MPI window. A program's own message with this tag is
+/// treated with the same care, which does no harm.
+pub(crate) const WINDOW_DATA_TAG: i32 = i32::MAX;
 
 impl Engine {
     /// Memory that a BTL can move by RDMA (`MPI_Alloc_mem`), if any has such to spare.
@@ -112,14 +116,20 @@ impl Protocol {
     ) -> Result<Control> {
         let receive = self.requests.receive(transfer.receive).ok_or_else(|| garbled(writer.to))?;
         let fits = receive.size <= receive.buffer.size() as u64;
-        let rkey = receive.buffer.blocks().filter(|_| fits).and_then(|target| {
+        let rkey = receive.target().filter(|_| fits).and_then(|target| {
             if receive.is_exposed {
                 receive.unexpose(writer.btl, writer.to);
                 return None;
             }
+            let rdma = writer.btl.rdma()?;
             // SAFETY: the buffer is this receive's until it completes, which is after the FIN or
             // the loss of the peer. Any other failure meanwhile aborts the job.
-            unsafe { writer.btl.rdma()?.expose(writer.to, target) }
+            unsafe {
+                match receive.envelope.tag {
+                    WINDOW_DATA_TAG => rdma.expose_in_window(writer.to, target),
+                    _ => rdma.expose(writer.to, target),
+                }
+            }
         });
         receive.is_exposed = rkey.is_some();
         Ok(Control::Cts(transfer, rkey))
@@ -173,9 +183,19 @@ impl Protocol {
 }
 
 impl RecvRequest {
+    /// The runs of the buffer that the message fills. Caches need no maintenance beyond them.
+    fn target(&self) -> Option<StridedBuffer> {
+        let (all, size) = (self.buffer.blocks()?, (self.size as usize).max(1));
+        Some(StridedBuffer {
+            len: all.len.min(size),
+            count: all.count.min(size.div_ceil(all.len.max(1))),
+            ..all
+        })
+    }
+
     /// Closes the buffer to puts by `from`, and lets the CPU see what has landed.
     pub(super) fn unexpose(&self, btl: &mut dyn Btl, from: Peer) {
-        if let Some((rdma, target)) = btl.rdma().zip(self.buffer.blocks()) {
+        if let Some((rdma, target)) = btl.rdma().zip(self.target()) {
             rdma.unexpose(from, target);
         }
     }

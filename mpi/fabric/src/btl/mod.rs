@@ -9,9 +9,11 @@
 //! | `progress.rs` | Link checks, the send backlog, and how long the rank may sleep |
 //! | `rdma.rs` | The `Rdma` trait: long messages from buffer to buffer |
 //! | `rma.rs` | One-sided puts into windows |
-//! | `rdma_progress.rs` | Advances both kinds of RDMA write, and acknowledges the peers' fences |
+//! | `rdma_progress.rs` | Advances both kinds of RDMA write |
+//! | `fences.rs` | Does what the peers' fences ask, and acknowledges them |
 
 mod fast_path;
+mod fences;
 mod progress;
 mod rdma;
 mod rdma_progress;
@@ -43,10 +45,14 @@ use crate::{Config, Error, Job};
 /// The most fragments taken from one peer while others may be waiting.
 const BURST: u8 = 16;
 
+/// See [`Fabric::with_segment_lock`].
+type SegmentLock = Box<dyn Fn(&mut dyn FnMut()) + Send>;
+
 /// One rank's BTL over Hyperlink, SRIO or both. The [crate's documentation](crate) explains it.
 pub struct Fabric<B> {
     common: Common<B>,
     rdma: RdmaState,
+    segment_lock: SegmentLock,
     wireup: Wireup,
     config: Config,
     diagnostics: Diagnostics,
@@ -114,6 +120,7 @@ impl<B: Bus + Send> Fabric<B> {
             .slice(lease.memory.start + layout.bytes, lease.memory.len() as u32 - layout.bytes);
         Ok(Self {
             rdma: RdmaState::new(spare.ok_or(Error::BadLease)?, is_coherent),
+            segment_lock: Box::new(|work| work()),
             next_check: bus.now(),
             waker: (config.hlink && config.interrupts)
                 .then(|| Waker::new(bus, plan, job.rank, job.nodes)),
@@ -150,6 +157,15 @@ impl<B: Bus + Send> Fabric<B> {
     #[must_use]
     pub fn with_pool(mut self, pool: impl DmaPool + 'static) -> Self {
         self.rdma.heap.set_pool(Box::new(pool));
+        self
+    }
+
+    /// Changes the Hyperlink tables only inside `lock`, which must run its argument unless something
+    /// else on the node is using them. It is needed wherever another rank or the node's owner can
+    /// run at the same time as this rank.
+    #[must_use]
+    pub fn with_segment_lock(mut self, lock: impl Fn(&mut dyn FnMut()) + Send + 'static) -> Self {
+        self.segment_lock = Box::new(lock);
         self
     }
 

@@ -101,7 +101,7 @@ impl<B: Bus + Send> Fabric<B> {
         } else if !ep.is_cut_off() {
             self.diagnostics.warn_of_failover(ep);
         }
-        self.ack_fences(index);
+        self.ack_fences(index, true);
         self.update_backlog(index);
     }
 

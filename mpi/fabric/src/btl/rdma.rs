@@ -16,9 +16,9 @@
 //! The PML sends the RTS, CTS, FIN and FIN_ACK as ordinary fragments. Over SRIO the LSU writes the
 //! chunks, and the evidence of delivery differs: see `Evidence` in `path/mod.rs`.
 //!
-//! Both buffers must lie in the ranks' leases. Every rail to the peer must be capable of RDMA, so
-//! that any rail can take over from another; that excludes diagonals. Other registered memory can
-//! be a source too, and a target over SRIO. A Hyperlink window shows only the arena.
+//! The buffers may lie in any DMA memory. A Hyperlink window always shows the arena, and shows other
+//! memory through the sender's buffer segments (`path/segments.rs`). Across a diagonal the sender's
+//! EDMA writes to the relay, and the receiver's reads from there (`rail/relay.rs`).
 
 use alloc::string::String;
 use core::ptr::NonNull;
@@ -29,11 +29,13 @@ use k2mpi_btl::{
 };
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_k2h::coherence::Coherence;
+use k2mpi_k2h::plan::ARENA_BYTES;
 
 use super::Fabric;
 use crate::DmaMemory;
-use crate::path::{LEAST_RUN, Path, Route, Shape};
-use crate::rdma::{Exposed, RdmaState, RdmaWriter, Span};
+use crate::path::{Access, END_BYTES, LEAST_RUN, Path, Route, Shape};
+use crate::rail::Rail;
+use crate::rdma::{LocalBuffer, RdmaState, RdmaWriter, Span};
 use crate::wireup::FORMAT;
 
 impl<B: Bus + Send> Fabric<B> {
@@ -62,31 +64,90 @@ impl<B: Bus + Send> Fabric<B> {
         all.unwrap_or(Coherence::Maintained)
     }
 
-    /// Whether endpoint `index` may start RDMA, or `None` while its self-tests run. One rail must
-    /// have passed, and none may have failed, since failover can move a write to any rail.
-    pub(super) fn passes_self_test(&mut self, index: usize) -> Option<bool> {
-        let (ep, mut result) = (&mut self.endpoints[index], None);
-        for rail in &mut ep.rails {
-            match rail.passes_self_test(&mut self.common) {
-                Some(false) => return Some(false),
-                passes => result = result.or(passes),
-            }
+    /// Whether a message to endpoint `index` can go by RDMA, or `None` while self-tests run. One rail
+    /// must have passed. The others are waited for while they answer, so that it is striped.
+    fn passes_self_tests(&mut self, index: usize) -> Option<bool> {
+        let (mut has_passed, mut is_unknown, mut is_testing) = (false, false, false);
+        for rail in &mut self.endpoints[index].rails {
+            let result = rail.passes_self_test(&mut self.common);
+            has_passed |= result == Some(true);
+            is_unknown |= result.is_none();
+            is_testing |= result.is_none() && rail.is_working() && !rail.fences.is_overdue();
         }
-        result
+        (!is_testing && (has_passed || !is_unknown)).then_some(has_passed)
     }
 
-    /// The peer's endpoint index, the buffer's shape, and the memory that holds the buffer. `None`
-    /// if RDMA cannot move it efficiently.
-    fn rdma_shape(&self, peer: Peer, strided: StridedBuffer) -> Option<(usize, Shape, DmaMemory)> {
-        let (shape, memory) = self.memories().find_map(|it| Some((Shape::of(strided, it)?, it)))?;
-        self.suits_engines(peer, shape)?.then_some((self.index_of(peer).ok()?, shape, memory))
+    /// A buffer's shape and the memory that holds it, if DMA reaches all of it.
+    pub(super) fn locate(&self, strided: StridedBuffer) -> Option<(Shape, DmaMemory)> {
+        self.memories().find_map(|memory| Some((Shape::of(strided, memory)?, memory)))
     }
 
-    /// Whether the DMA engines move `shape` efficiently. `None` if RDMA cannot reach `peer` at all.
-    pub(super) fn suits_engines(&self, peer: Peer, shape: Shape) -> Option<bool> {
-        let has_edma = self.completion_mode(peer)? == CompletionMode::OriginPolls;
-        Some(shape.run_bytes() >= LEAST_RUN || has_edma && shape.suits_edma())
+    /// Whether some rail of endpoint `index` moves `shape` efficiently, for all that is known.
+    pub(super) fn suits_engines(&self, index: usize, shape: Shape) -> bool {
+        self.endpoints[index].rails.iter().any(|rail| {
+            rail.self_test(rail.path.evidence(&self.common.engines)) != Some(false)
+                && suits(&rail.path, shape)
+        })
     }
+
+    /// Whether every rail of endpoint `index` can write to `target`. On a node with very many ranks,
+    /// some have no buffer segment.
+    pub(super) fn reaches(&self, index: usize, target: Shape) -> bool {
+        let ep = &self.endpoints[index];
+        let is_window = |rail: &Rail| matches!(rail.path.route, Route::Window { .. });
+        !self.common.engines.resources.segments.is_empty()
+            || target.start().0.wrapping_sub(ep.attr.arena.0) < ARENA_BYTES
+            || !ep.rails.iter().any(is_window)
+    }
+
+    /// Opens a receive buffer to `from`.
+    fn open_buffer(
+        &mut self,
+        from: Peer,
+        target: StridedBuffer,
+        access: Access,
+    ) -> Option<RemoteKey> {
+        let (index, (shape, memory)) = (self.index_of(from).ok()?, self.locate(target)?);
+        let is_fit = |rail: &Rail| rail.is_equipped && suits(&rail.path, shape);
+        self.endpoints[index].rails.iter().any(is_fit).then_some(())?;
+        let coherence = self.coherence(index, memory, |path| path.inbound);
+        let mut buffer = LocalBuffer { shape, memory, ends: None, coherence };
+        // If a run shares a cache line, the program could dirty that line meanwhile, and its
+        // write-back would overwrite the received data.
+        if coherence == Coherence::Maintained && !shape.has_own_lines(&self.rdma.heap) {
+            let bytes = 2 * END_BYTES as usize * shape.run_count() as usize;
+            let ends =
+                (shape.run_bytes() >= LEAST_RUN).then(|| self.rdma.heap.allocate(bytes))??;
+            buffer = buffer.with_ends(self.rdma.heap.find(ends.as_ptr(), bytes)?);
+            self.rdma.counters.copied += bytes as u64;
+        }
+        // No dirty line may be written back over what arrives.
+        buffer.clean(&self.common.engines.bus);
+        self.rdma.exposed.entry(index).or_default().push_back((target, buffer));
+        Some(buffer.shape.to_key(access, self.endpoints[index].attr.keys.0))
+    }
+
+    /// Starts a message to endpoint `index`, unless self-tests are running. Returns false if it cannot
+    /// go by RDMA.
+    fn start_message(&mut self, index: usize, whole: Span) -> bool {
+        let Some(has_passed) = self.passes_self_tests(index) else { return true };
+        let Span { source: shape, memory, target, .. } = whole;
+        if !has_passed || !self.suits_engines(index, shape) || !self.reaches(index, target) {
+            return false;
+        }
+        let coherence = self.coherence(index, memory, |path| path.outbound);
+        LocalBuffer { shape, memory, ends: None, coherence }.clean(&self.common.engines.bus);
+        let ep = &self.endpoints[index];
+        let writer = self.rdma.writers.entry(index).or_insert_with(|| RdmaWriter::new(ep));
+        writer.add_message(whole, ep, &self.common.engines);
+        self.advance_writer(index);
+        true
+    }
+}
+
+/// Whether the engine of `path` moves `shape` efficiently.
+fn suits(path: &Path, shape: Shape) -> bool {
+    shape.run_bytes() >= LEAST_RUN || path.is_hyperlink() && shape.suits_edma()
 }
 
 impl<B: Bus + Send> Rdma for Fabric<B> {
@@ -133,39 +194,28 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
     }
 
     fn can_put(&mut self, to: Peer, source: StridedBuffer) -> bool {
-        let is_long = |(_, shape, _): &(_, Shape, _)| shape.bytes() >= self.config.direct_threshold;
-        let Some((index, ..)) = self.rdma_shape(to, source).filter(is_long) else { return false };
-        // SRIO's order test needs the peer to poll, which the RTS will make it do. So offer RDMA
-        // now, and decline later if the test fails.
-        let is_srio = !self.endpoints[index].rails.iter().any(|rail| rail.path.is_hyperlink());
-        self.passes_self_test(index).unwrap_or(is_srio)
+        let is_long = |(shape, _): &(Shape, _)| shape.bytes() >= self.config.direct_threshold;
+        let Some(((shape, _), index)) =
+            self.locate(source).filter(is_long).zip(self.index_of(to).ok())
+        else {
+            return false;
+        };
+        // A self-test may need the peer to poll, which the RTS will make it do. So offer RDMA now,
+        // and decline later if the tests fail.
+        self.passes_self_tests(index);
+        self.suits_engines(index, shape)
     }
 
-    fn has_declined(&mut self, to: Peer) -> bool {
-        self.index_of(to).is_ok_and(|index| {
-            self.endpoints[index].is_open
-                && !self.rdma.has_message_for(index)
-                && self.passes_self_test(index) == Some(false)
-        })
+    fn has_declined(&mut self, _: Peer) -> bool {
+        self.rdma.has_declined
     }
 
     unsafe fn expose(&mut self, from: Peer, target: StridedBuffer) -> Option<RemoteKey> {
-        let (index, shape, memory) = self.rdma_shape(from, target)?;
-        let mut rails = self.endpoints[index].rails.iter();
-        if !self.is_in_arena(memory) && rails.any(|rail| rail.path.is_hyperlink()) {
-            return None;
-        }
-        // If the buffer shares a cache line, the program could dirty that line meanwhile, and its
-        // write-back would overwrite the received data.
-        let coherence = self.coherence(index, memory, |path| path.inbound);
-        if coherence == Coherence::Maintained && !shape.has_own_lines(&self.rdma.heap) {
-            return None;
-        }
-        // No dirty line may be written back over what arrives.
-        shape.runs(memory).for_each(|run| coherence.clean(&self.common.engines.bus, run));
-        let buffer = Exposed { shape, memory, coherence };
-        self.rdma.exposed.entry(index).or_default().push_back(buffer);
-        Some(shape.to_key(self.endpoints[index].attr.keys.0))
+        self.open_buffer(from, target, Access::MarkAndWrite)
+    }
+
+    unsafe fn expose_in_window(&mut self, from: Peer, target: StridedBuffer) -> Option<RemoteKey> {
+        self.open_buffer(from, target, Access::Write)
     }
 
     unsafe fn put(
@@ -176,36 +226,30 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
         offset: usize,
     ) -> Result<usize, LinkError> {
         let refusal = |why| LinkError::new(format_args!("cannot put to rank {}: {why}", to.0));
-        let (index, source, memory) =
-            self.rdma_shape(to, source).ok_or_else(|| refusal("DMA cannot read the source"))?;
-        let ep = &self.endpoints[index];
-        let target = Shape::from_key(target, ep.attr.keys.1)
+        let index = self.index_of(to)?;
+        let (source, memory) =
+            self.locate(source).ok_or_else(|| refusal("DMA cannot read the source"))?;
+        let ep = &mut self.endpoints[index];
+        let (target, access) = Shape::from_key(target, ep.attr.keys.1)
             .ok_or_else(|| refusal("the target is garbled"))?;
         let left = (source.bytes() as usize).saturating_sub(offset);
         if target.bytes() < source.bytes() || left == 0 {
             return Err(refusal("the bytes do not lie inside both buffers"));
         }
 
-        if !ep.is_open
-            || !self.rdma.has_message_for(index) && self.passes_self_test(index) != Some(true)
-        {
-            return Ok(0);
-        }
-
-        let ep = &self.endpoints[index];
-        let coherence = self.coherence(index, memory, |path| path.outbound);
-        let writer = self.rdma.writers.entry(index).or_insert_with(|| RdmaWriter::new(ep));
         // The first call starts the transfer. The PML repeats the call until the transfer is
         // complete.
-        match writer.message {
+        self.rdma.has_declined = false;
+        match self.rdma.writers.get_mut(&index).filter(|writer| writer.message.is_some()) {
+            _ if !ep.is_open => {}
             None => {
-                source.runs(memory).for_each(|run| coherence.clean(&self.common.engines.bus, run));
-                let bytes = offset as u32..source.bytes();
-                let whole = Span { ticket: None, source, memory, target, bytes };
-                writer.add_message(whole, ep);
-                self.advance_writer(index);
+                let (bytes, is_marked) =
+                    (offset as u32..source.bytes(), access == Access::MarkAndWrite);
+                let whole = Span { ticket: None, source, memory, target, bytes, is_marked };
+                self.rdma.has_declined = !self.start_message(index, whole);
             }
-            Some(message) if message == (source, target) && writer.is_delivered(None) => {
+            Some(writer) if writer.message != Some((source, target)) => {}
+            Some(writer) if writer.is_delivered(None) => {
                 writer.message = None;
                 if writer.is_empty() {
                     self.rdma.writers.remove(&index);
@@ -213,17 +257,23 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
                 self.rdma.counters.direct += left as u64;
                 return Ok(left);
             }
-            Some(_) => {}
+            Some(writer) => {
+                if writer.is_stranded(ep) {
+                    self.rdma.writers.remove(&index);
+                    self.rdma.has_declined = true;
+                }
+            }
         }
         Ok(0)
     }
 
     fn unexpose(&mut self, from: Peer, target: StridedBuffer) {
-        let Some((index, shape, _)) = self.rdma_shape(from, target) else { return };
+        let Ok(index) = self.index_of(from) else { return };
         let Some(buffers) = self.rdma.exposed.get_mut(&index) else { return };
-        let found = buffers.iter().position(|it| it.shape == shape);
-        if let Some(Exposed { memory, coherence, .. }) = found.and_then(|it| buffers.remove(it)) {
-            shape.runs(memory).for_each(|run| coherence.invalidate(&self.common.engines.bus, run));
+        let found = buffers.iter().position(|&(exposed, _)| exposed == target);
+        if let Some((_, buffer)) = found.and_then(|it| buffers.remove(it)) {
+            buffer.collect(&self.common.engines.bus);
+            buffer.ends.map(|ends| self.rdma.heap.free(ends.cpu()));
         }
         if buffers.is_empty() {
             self.rdma.exposed.remove(&index);
@@ -231,26 +281,30 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
     }
 
     fn can_open_windows(&self) -> bool {
-        // A program may read its window at any time, so there is no point at which to invalidate
-        // the caches. Only a node whose masters all snoop can open one.
-        self.rdma.is_coherent
+        // With a copy of the arena, the CPU would copy each byte of the window anyway.
+        !self.common.engines.bus.has_arena_copy()
     }
 
     fn open_window(&mut self, start: *mut u8, len: usize) -> Option<RemoteKey> {
-        let memory = self.rdma.heap.find(start, len.max(1))?;
-        self.can_open_windows().then(|| {
-            self.rdma.open_windows += 1;
-            Shape::run(memory.bus(), memory.size()).to_key(FORMAT)
-        })
+        let memory = self.rdma.heap.find(start, len.max(1)).filter(|_| self.can_open_windows())?;
+        // A program may read its window at any time, so there is no point at which to invalidate
+        // the caches. Where a master does not snoop, puts go as messages, which have such a point.
+        let access = if self.rdma.is_coherent { Access::Write } else { Access::Local };
+        self.rdma.open_windows += u32::from(self.rdma.is_coherent);
+        Some(Shape::run(memory.bus(), memory.size()).to_key(access, FORMAT))
     }
 
     fn close_window(&mut self) {
         self.rdma.open_windows -= 1;
     }
 
+    fn allows_stores(&self, window: &RemoteKey) -> bool {
+        matches!(Shape::from_key(window, FORMAT), Some((_, Access::Write)))
+    }
+
     fn map_window(&mut self, window: &RemoteKey) -> Option<NonNull<u8>> {
         let engines = &self.common.engines;
-        let window = Shape::from_key(window, FORMAT).filter(|_| !engines.bus.has_arena_copy())?;
+        let (window, _) = Shape::from_key(window, FORMAT)?;
         match engines.arena.at(window.start(), window.bytes()) {
             Some(memory) => Some(memory.cpu()),
             None => self.rdma.heap.pool()?.map_foreign(window.start(), window.bytes()),
@@ -263,19 +317,18 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
 
     fn completion_mode(&self, to: Peer) -> Option<CompletionMode> {
         let rails = &self.endpoints[self.index_of(to).ok()?].rails;
-        // Every rail must be capable of RDMA, so that any can take over from another.
-        rails.iter().try_fold(CompletionMode::TargetAcks, |mode, rail| match rail.path.route {
-            Route::Window { .. } => {
-                self.common.engines.has_groups().then_some(CompletionMode::OriginPolls)
-            }
-            Route::Srio { .. } => Some(mode),
+        let modes = rails.iter().filter_map(|rail| match rail.path.route {
+            Route::Window { .. } => Some(CompletionMode::OriginPolls),
+            Route::Srio { .. } => Some(CompletionMode::TargetAcks),
             Route::Local | Route::Relay { .. } => None,
-        })
+        });
+        let best = modes.min_by_key(|&mode| mode == CompletionMode::TargetAcks);
+        best.filter(|_| rails.iter().all(|rail| rail.is_equipped))
     }
 
     fn prepare_stores(&mut self, to: Peer) -> bool {
         let index = self.index_of(to).ok().filter(|&index| self.endpoints[index].is_open);
-        index.is_none_or(|index| self.passes_self_test(index).is_some())
+        index.is_none_or(|index| self.takes_stores(index).is_some())
     }
 
     unsafe fn store(

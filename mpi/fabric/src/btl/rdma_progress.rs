@@ -3,7 +3,6 @@
 use k2mpi_bus::Bus;
 
 use super::Fabric;
-use crate::path::Route;
 use crate::rdma::RdmaState;
 
 impl<B: Bus + Send> Fabric<B> {
@@ -15,38 +14,19 @@ impl<B: Bus + Send> Fabric<B> {
             let turn = (self.rdma.turn + 1) % self.endpoints.len();
             self.rdma.turn = turn;
             for index in if has_slept { 0..self.endpoints.len() } else { turn..turn + 1 } {
-                self.ack_fences(index);
+                // Reads from a relay are slow, and a put crosses one only after a failover. The
+                // link check finds the first.
+                self.ack_fences(index, self.endpoints[index].peer_failovers != 0);
             }
         }
         for nth in 0..self.rdma.exposed.len() {
             let (&index, _) = self.rdma.exposed.get_indexed(nth).expect("none is removed");
-            self.ack_fences(index);
+            self.ack_fences(index, true);
         }
         // Go backwards, since a writer that finishes is removed.
         for nth in (0..self.rdma.writers.len()).rev() {
             let (&index, _) = self.rdma.writers.get_indexed(nth).expect("none is added");
             self.advance_writer(index);
-        }
-    }
-
-    /// Acknowledges any new fence from endpoint `index`. A closed endpoint acknowledges none, which
-    /// keeps its peer from resuming RDMA.
-    pub(super) fn ack_fences(&mut self, index: usize) {
-        let Self { endpoints, common, rdma, .. } = self;
-        let ep = &mut endpoints[index];
-        if !ep.is_open {
-            return;
-        }
-        let mut has_acked = false;
-        for rail in &mut ep.rails {
-            if matches!(rail.path.route, Route::Window { .. } | Route::Srio { .. }) {
-                let sum_of = |bus: &B, shape, bytes| rdma.checksum(index, shape, bytes, bus);
-                has_acked |= rail.ack_fence(common, sum_of);
-            }
-        }
-        if has_acked {
-            ep.reset_patience();
-            self.update_backlog(index);
         }
     }
 
@@ -57,8 +37,7 @@ impl<B: Bus + Send> Fabric<B> {
         let Some(writer) = self.rdma.writers.get_mut(&index).filter(|_| ep.is_open) else {
             return;
         };
-        ep.rails.iter_mut().for_each(|rail| rail.read_control(common));
-        let has_ack = writer.poll(ep, &mut common.engines);
+        let has_ack = writer.poll(ep, common);
         if has_ack {
             // A failed LSU command must spoil its batch before that is verified.
             self.collect_failures();
@@ -67,7 +46,7 @@ impl<B: Bus + Send> Fabric<B> {
         let (ep, Some(writer)) = (&mut endpoints[index], rdma.writers.get_mut(&index)) else {
             return;
         };
-        if has_ack && !writer.verify(ep, &common.engines) {
+        if has_ack && !writer.verify(ep, &mut common.engines) {
             return ep.close(diagnostics.never_delivered(ep));
         }
         if writer.test_rails(ep, common) > config.patience {
@@ -85,8 +64,13 @@ impl<B: Bus + Send> Fabric<B> {
         self.update_backlog(index);
     }
 
-    /// Drops the writes to a lost peer. Returns false while an engine may still read their sources.
+    /// Drops the writes to a lost peer. Returns false while an engine may still read their sources,
+    /// or write what it has fetched from that peer.
     pub(super) fn cancel_writes(&mut self, index: usize) -> bool {
+        let mut rails = self.endpoints[index].rails.iter_mut();
+        if !rails.all(|rail| rail.cancel_fetch(&mut self.common.engines)) {
+            return false;
+        }
         let RdmaState { writers, heap, .. } = &mut self.rdma;
         let Some(writer) = writers.get_mut(&index) else { return true };
         if !writer.is_locally_complete(&self.endpoints[index], &mut self.common.engines) {

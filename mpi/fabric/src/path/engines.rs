@@ -11,6 +11,7 @@ use k2mpi_k2h::{Lease, Port, Resources, Status, map};
 use k2mpi_srio::{Command, Failure, Operation, SLOT_NUMBERS, Ticket};
 
 use super::Path;
+use super::segments::SegmentCache;
 use super::srio_writer::SrioWriter;
 use crate::{Config, DmaMemory};
 
@@ -29,7 +30,9 @@ pub struct Engines<B> {
     pub arena: DmaMemory,
     /// Whether EDMA reaches the window of each Hyperlink port, once that has been tested.
     pub reach: [Option<bool>; 2],
-    /// A word for that test and for pings, next to the lease's key.
+    /// What the rank's buffer segments show of the neighbour on each Hyperlink port.
+    pub segments: [SegmentCache; 2],
+    /// A word for the test of reach and for pings, next to the lease's key.
     pub scratch: DmaMemory,
     dma_threshold: u32,
     channels: Vec<DmaChannel>,
@@ -44,8 +47,6 @@ pub struct Engines<B> {
     failures: Vec<(NodeId, Failure)>,
     /// If present, it replaces the LSU.
     pub srio_writer: Option<Box<dyn SrioWriter>>,
-    /// Where that finds the bytes of a command that are not in the arena.
-    pub rdma_source: DmaMemory,
 }
 
 struct DmaChannel {
@@ -77,6 +78,7 @@ impl<B: Bus> Engines<B> {
             usable.map(|channel| DmaChannel { channel, started: 0, ended: 0 }).collect();
         let this = Self {
             reach: [channels.is_empty().then_some(false); 2],
+            segments: [0, 1].map(|port| SegmentCache::new(port, lease.segments.clone())),
             scratch: arena.slice(lease.memory.start + 4, 4).expect("a lease has a line"),
             bus,
             dma_threshold: if channels.is_empty() { u32::MAX } else { config.dma_threshold },
@@ -87,7 +89,6 @@ impl<B: Bus> Engines<B> {
             commands: [None; _],
             failures: Vec::new(),
             srio_writer: None,
-            rdma_source: arena,
             arena,
             resources: lease,
         };
@@ -158,7 +159,8 @@ impl<B: Bus> Engines<B> {
             return false;
         }
         let channels = core::array::from_fn(|index| &self.channels[first + index].channel);
-        // SAFETY: they write through a window, to where the peer has asked for it.
+        // SAFETY: they write through a window, to where the peer has asked for it, or else read from
+        // a relay into a buffer that is open to the peer.
         self.edma().start_together(channels, unsafe { Trusted::new(transfers) });
         for slot in &mut self.channels[first..first + GROUP] {
             self.lists += 1;
@@ -197,14 +199,12 @@ impl<B: Bus> Engines<B> {
         true
     }
 
-    /// Gives a command for the node `to` to the LSU, or to the `SrioWriter`. Returns false if there
-    /// is no room.
-    pub fn submit(&mut self, command: &Command, to: NodeId) -> bool {
+    /// Gives a command for the node `to` to the LSU, or to the `SrioWriter`. `local` is the
+    /// command's memory. Returns false if there is no room.
+    pub fn submit(&mut self, command: &Command, local: DmaMemory, to: NodeId) -> bool {
         let Some(srio_writer) = &mut self.srio_writer else {
             return self.submit_to_lsu(command, to);
         };
-        let local = [self.arena, self.rdma_source].map(|it| it.at(command.local, command.bytes));
-        let local = local[0].or(local[1]).expect("commands read DMA memory");
         // SAFETY: these are bytes that the rank is sending, so nothing writes them meanwhile.
         let bytes = unsafe { slice::from_raw_parts(local.cpu().as_ptr(), local.size() as usize) };
         let failure = match command.operation {

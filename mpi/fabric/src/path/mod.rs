@@ -15,6 +15,7 @@
 
 mod edma_test;
 mod engines;
+mod segments;
 mod shape;
 mod srio_writer;
 
@@ -32,7 +33,7 @@ use zerocopy::IntoBytes;
 pub use self::edma_test::{edma_reaches, poll_for};
 pub use self::engines::{DmaTicket, Engines};
 use self::engines::{GROUP, LONGEST_LIST};
-pub use self::shape::{LEAST_RUN, Shape, next_run, next_transfer};
+pub use self::shape::{Access, END_BYTES, LEAST_RUN, Shape, next_run, next_transfer};
 pub use self::srio_writer::{PING_HOPS, SrioWriter};
 use crate::DmaMemory;
 
@@ -85,11 +86,14 @@ pub enum Evidence {
     /// For Hyperlink: every sentinel has arrived, and neither the port nor EDMA has latched an
     /// error.
     Sentinels,
+    /// For a diagonal: the same for the sender's writes to the relay, and then for the receiver's
+    /// reads from it.
+    Relayed,
     /// For an SRIO neighbour: it has responded to every packet (`NWRITE_R`).
     Responses,
-    /// For forwarded SRIO, or an [`SrioWriter`]: both CPUs' checksums of the data agree. Nothing
-    /// cheaper will do. Forwarded responses could deadlock the fabric, and a hop's record of a loss
-    /// can be erased by whoever recovers its port.
+    /// For forwarded SRIO, or an [`SrioWriter`]: each packet has overwritten a mark in the buffer
+    /// (`rdma/marks.rs`), or else both CPUs' checksums of the data agree. Forwarded responses could
+    /// deadlock the fabric, and a hop's record of a loss can be erased by whoever recovers its port.
     Checksum,
 }
 
@@ -169,6 +173,10 @@ impl Path {
         matches!(self.route, Route::Window { .. } | Route::Relay { .. })
     }
 
+    pub fn is_relay(&self) -> bool {
+        matches!(self.route, Route::Relay { .. })
+    }
+
     /// The address to use on this path for `offset` in the far arena, whose bus address on its own
     /// node is `arena`.
     pub fn locate(&self, arena: BusAddress, offset: u32) -> BusAddress {
@@ -187,8 +195,7 @@ impl Path {
     ) -> Result<bool, PathError> {
         if !self.is_hyperlink() {
             self.outbound.clean(&engines.bus, range.local);
-            let run = (range.local.bus(), range.remote, range.local.size());
-            return self.start_lsu(engines, Operation::Write, run);
+            return self.start_lsu(engines, Operation::Write, range);
         }
         self.check(engines)?;
         range.by_segment().try_for_each(|part| part.store(&engines.bus)).map(|()| true)
@@ -259,12 +266,13 @@ impl Path {
         &self,
         engines: &mut Engines<impl Bus>,
         operation: Operation,
-        (local, remote, bytes): (BusAddress, BusAddress, u32),
+        MappedRange { local, remote }: MappedRange,
     ) -> Result<bool, PathError> {
         let Route::Srio { destination, .. } = self.route else { return Ok(true) };
         self.check(engines)?;
-        let command = Command { operation, ..write(destination, local, remote, bytes) };
-        Ok(engines.submit(&command, self.to))
+        let command =
+            Command { operation, ..write(destination, local.bus(), remote, local.size()) };
+        Ok(engines.submit(&command, local, self.to))
     }
 
     /// Gives the LSU a write even if the path is down. Returns false if it has no room.
@@ -274,7 +282,7 @@ impl Path {
         MappedRange { local, remote }: MappedRange,
     ) -> bool {
         let Route::Srio { destination, .. } = self.route else { return true };
-        engines.submit(&write(destination, local.bus(), remote, local.size()), self.to)
+        engines.submit(&write(destination, local.bus(), remote, local.size()), local, self.to)
     }
 
     /// On a forwarded SRIO route, reads the far node's identity register, which needs no software
@@ -283,12 +291,13 @@ impl Path {
         let Route::Srio { destination, hops: 2.. } = self.route else { return true };
         let operation = Operation::MaintenanceRead { hops: PING_HOPS };
         let word = write(destination, engines.scratch.bus(), BusAddress(0), 4);
-        engines.submit(&Command { operation, ..word }, self.to)
+        engines.submit(&Command { operation, ..word }, engines.scratch, self.to)
     }
 
     pub fn evidence(&self, engines: &Engines<impl Bus>) -> Evidence {
         match self.route {
             Route::Window { .. } => Evidence::Sentinels,
+            Route::Relay { .. } => Evidence::Relayed,
             Route::Srio { hops: ..=1, .. } if engines.srio_writer.is_none() => Evidence::Responses,
             _ => Evidence::Checksum,
         }
@@ -297,12 +306,12 @@ impl Path {
     /// Whether Hyperlink's or EDMA's registers show an error. The node monitor may not have seen it
     /// yet.
     pub fn has_latched_error(&self, engines: &Engines<impl Bus>) -> bool {
-        let Route::Window { port, .. } = self.route else { return false };
+        let Some(Port::Hyperlink(port)) = self.port() else { return false };
         map::hyperlink(&engines.bus, port).check().is_err() || engines.has_unreported_error()
     }
 
-    /// Whether the peer is sure not to start RDMA on this path without a drain: because the path
-    /// has no RDMA, or because the peer's node knows of the outage too.
+    /// Whether the peer is sure not to start RDMA on this path without a drain: because it never
+    /// writes to this rank's buffers by this path, or because its node knows of the outage too.
     pub fn is_down_at_both_ends(&self, engines: &Engines<impl Bus>) -> bool {
         match self.route {
             Route::Local | Route::Relay { .. } => true,
@@ -313,7 +322,7 @@ impl Path {
 
     /// Whether the path's Hyperlink port still has an access in flight.
     pub fn is_pending(&self, engines: &Engines<impl Bus>) -> bool {
-        let Route::Window { port, .. } = self.route else { return false };
+        let Some(Port::Hyperlink(port)) = self.port() else { return false };
         map::hyperlink(&engines.bus, port).is_pending()
     }
 

@@ -9,7 +9,7 @@ use k2mpi_bus::{BusAddress, DmaHeap};
 use k2mpi_edma::Transfer;
 use k2mpi_k2h::coherence::LINE_BYTES;
 use k2mpi_k2h::plan::SEGMENT_BYTES;
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
 
 use super::room_in_segment;
 use crate::DmaMemory;
@@ -20,8 +20,9 @@ const ROW_BYTES: u32 = 16 << 10;
 /// The shortest run worth an LSU command of its own. Shorter runs are quicker in fragments.
 pub const LEAST_RUN: u32 = 1 << 10;
 
-/// A checksum takes packed blocks of this size, so that it does not depend on the buffer's shape.
-const SUMMED_BYTES: usize = 2 << 10;
+/// The bytes at each end of a run that [`Shape::with_ends`] moves elsewhere. No cache line then holds
+/// both the rest of the run and other data.
+pub const END_BYTES: u32 = LINE_BYTES;
 
 /// A strided buffer: `count` runs of `len` bytes, `stride` apart. Neither `count` nor `len` is
 /// zero.
@@ -32,15 +33,30 @@ pub struct Shape {
     len: u32,
     count: u32,
     stride: i32,
+    /// Where the two ends of each run lie, all packed together; or 0 if they lie in the run.
+    ends: u32,
+}
+
+/// What the holder of a remote key may do to the buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, IntoBytes, Immutable)]
+#[repr(u32)]
+pub enum Access {
+    /// Only map it, on the same node.
+    Local,
+    /// Write its data there.
+    Write,
+    /// Also have it marked first (`rdma/marks.rs`), since nothing reads it meanwhile.
+    MarkAndWrite,
 }
 
 /// The contents of a [`RemoteKey`]. Only ranks of one job read it, and they are all little-endian.
-#[derive(FromBytes, IntoBytes, Immutable)]
+#[derive(TryFromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct WireKey {
     shape: Shape,
+    access: Access,
     checksum: u32,
-    unused: [u32; 3],
+    unused: u32,
 }
 
 impl Shape {
@@ -53,12 +69,29 @@ impl Shape {
 
     /// One run of `len` bytes, which must not be 0.
     pub fn run(start: BusAddress, len: u32) -> Self {
-        Self { start: start.0, len, count: 1, stride: 0 }
+        Self { start: start.0, len, count: 1, stride: 0, ends: 0 }
     }
 
     /// `count` runs of `len` bytes, which may overlap. Neither number may be 0.
     pub fn strided(start: BusAddress, len: u32, count: u32, stride: i32) -> Self {
-        Self { start: start.0, len, count, stride }
+        Self { start: start.0, len, count, stride, ends: 0 }
+    }
+
+    /// A buffer that holds, at `start`, the bytes from `offset` on of some other shape.
+    pub fn part_at(start: BusAddress, offset: u32) -> Self {
+        Self::run(BusAddress(start.0.wrapping_sub(offset)), u32::MAX)
+    }
+
+    /// The same buffer, but with [`END_BYTES`] from each end of each run at `ends`. Its runs must be
+    /// longer than two ends.
+    pub fn with_ends(self, ends: BusAddress) -> Self {
+        Self { ends: ends.0, ..self }
+    }
+
+    /// The runs without their ends, if those lie elsewhere.
+    pub fn middles(self) -> Self {
+        let cut = if self.ends == 0 { 0 } else { END_BYTES };
+        Self { start: self.start + cut, len: self.len - 2 * cut, ends: 0, ..self }
     }
 
     /// A part of this contiguous shape, if `range` is not empty and lies inside.
@@ -68,7 +101,7 @@ impl Shape {
         let first = u32::try_from(range.offset).ok()?;
         let last = i64::from(first) + i64::from(count.checked_sub(1)?) * i64::from(stride);
         let end = first.max(last.try_into().ok()?).checked_add(len)?;
-        let shape = Self { start: self.start.wrapping_add(first), len, count, stride };
+        let shape = Self { start: self.start.wrapping_add(first), len, count, stride, ends: 0 };
         shape.joined().filter(|_| end <= self.len)
     }
 
@@ -88,15 +121,15 @@ impl Shape {
     }
 
     /// The remote key for this shape, with a checksum seeded by `key`.
-    pub fn to_key(self, key: u32) -> RemoteKey {
-        let checksum = checksum(key, self.as_bytes());
-        zerocopy::transmute!(WireKey { shape: self, checksum, unused: [0; 3] })
+    pub fn to_key(self, access: Access, key: u32) -> RemoteKey {
+        let checksum = checksum(key ^ access as u32, self.as_bytes());
+        zerocopy::transmute!(WireKey { shape: self, access, checksum, unused: 0 })
     }
 
-    /// The shape in a remote key, if its checksum is right for `key`.
-    pub fn from_key(region: &RemoteKey, key: u32) -> Option<Self> {
-        let WireKey { shape, checksum: sum, .. } = zerocopy::transmute!(*region);
-        (sum == checksum(key, shape.as_bytes())).then_some(shape)
+    /// What a remote key holds, if its checksum is right for `key`.
+    pub fn from_key(region: &RemoteKey, key: u32) -> Option<(Self, Access)> {
+        let WireKey { shape, access, .. } = WireKey::try_read_from_bytes(region).ok()?;
+        (shape.to_key(access, key) == *region).then_some((shape, access))
     }
 
     pub fn bytes(self) -> u32 {
@@ -105,6 +138,10 @@ impl Shape {
 
     pub fn run_bytes(self) -> u32 {
         self.len
+    }
+
+    pub fn run_count(self) -> u32 {
+        self.count
     }
 
     /// Whether the buffer shares no cache line with other data.
@@ -119,49 +156,38 @@ impl Shape {
         i16::try_from(self.stride).is_ok()
     }
 
-    /// The same bytes through another mapping: the arena at `from` appears at `to`.
-    pub fn moved(self, from: BusAddress, to: BusAddress) -> Self {
-        Self { start: self.start.wrapping_sub(from.0).wrapping_add(to.0), ..self }
-    }
-
-    /// Each run of a shape that lies in `memory`.
+    /// Each run of a shape that lies, ends and all, in `memory`.
     pub fn runs(self, memory: DmaMemory) -> impl Iterator<Item = DmaMemory> {
         (0..self.count).filter_map(move |run| memory.at(self.at(run * self.len).0, self.len))
     }
 
-    /// The checksum of some `bytes` in packed order, or 0 if they do not all lie in `memory`.
-    /// `refresh` is called on each part before it is read, to invalidate the caches.
-    pub fn checksum(
-        self,
-        memory: DmaMemory,
-        bytes: Range<u32>,
-        refresh: impl Fn(DmaMemory),
-    ) -> u32 {
-        let (mut block, mut filled, mut sum) = ([0; SUMMED_BYTES], 0, 0);
-        let mut next = bytes.start;
-        while next < bytes.end {
-            let (start, in_run) = self.at(next);
-            let len = in_run.min(bytes.end - next).min((SUMMED_BYTES - filled) as u32);
-            let Some(part) = memory.at(start, len) else { return 0 };
-            refresh(part);
-            let room = &mut block[filled..][..len as usize];
-            // SAFETY: `part` is mapped and as long as `room`. If a master writes to it meanwhile,
-            // the copy is only summed, and the sum is wrong.
-            unsafe { part.cpu().as_ptr().copy_to_nonoverlapping(room.as_mut_ptr(), room.len()) };
-            (next, filled) = (next + len, filled + len as usize);
-            if filled == SUMMED_BYTES || next == bytes.end {
-                (sum, filled) = (checksum(sum, &block[..filled]), 0);
-            }
-        }
-        sum
+    /// The contiguous pieces of some `bytes`: the address of each, and its range in packed order.
+    pub fn pieces(self, mut bytes: Range<u32>) -> impl Iterator<Item = (BusAddress, Range<u32>)> {
+        core::iter::from_fn(move || {
+            let (address, len) = (!bytes.is_empty()).then(|| self.at(bytes.start))?;
+            let piece = bytes.start..bytes.start + len.min(bytes.end - bytes.start);
+            bytes.start = piece.end;
+            Some((address, piece))
+        })
     }
 
-    /// The address of the byte at `offset` in packed order, and the bytes from there to the end of
-    /// its run.
-    fn at(self, offset: u32) -> (BusAddress, u32) {
-        let (run, within) = (offset / self.len, offset % self.len);
+    /// The address of the byte at `offset` in packed order, and how many bytes from there on are
+    /// contiguous.
+    pub fn at(self, offset: u32) -> (BusAddress, u32) {
+        let (run, within) =
+            if self.count == 1 { (0, offset) } else { (offset / self.len, offset % self.len) };
+        let mut end = self.len;
+        if self.ends != 0 {
+            let head = BusAddress(self.ends) + run * 2 * END_BYTES;
+            end -= END_BYTES;
+            if within < END_BYTES {
+                return (head + within, END_BYTES - within);
+            } else if within >= end {
+                return (head + END_BYTES + (within - end), self.len - within);
+            }
+        }
         let start = self.start.wrapping_add_signed((run as i32).wrapping_mul(self.stride));
-        (BusAddress(start) + within, self.len - within)
+        (BusAddress(start.wrapping_add(within)), end - within)
     }
 
     /// How many rows of `row` bytes from `offset` on are evenly spaced, and how far apart.

@@ -16,18 +16,25 @@
 //! Hyperlink the sender can instead read the fence back through the window and make the check
 //! itself, so a one-sided put completes without the target's CPU.
 //!
+//! Some fences also have the receiver act: map a buffer segment, mark its buffer, or fetch a batch
+//! from a relay. The last two write to the buffer, which must not happen late, once the bytes have
+//! gone by another rail. So each fence carries the number of such *failovers*, and one that has an
+//! old number is refused.
+//!
 //! A *drain* is a fence that is sent only for its acknowledgement, after a loss. That shows that no
 //! write of the failed attempt can still arrive, and that the peer has not closed its endpoint.
 
 use core::ops::Range;
 use core::time::Duration;
 
-use k2mpi_bus::Bus;
+use k2mpi_bus::{Bus, BusAddress};
+use k2mpi_k2h::segments::SegmentRequest;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::backoff::Backoff;
 use super::control::ControlBlock;
-use super::order_test::OrderTest;
+use super::order_test::{self, OrderTest};
+use super::relay::Fetch;
 use super::sentinel::{Batch, Sentinels};
 use super::slot::{FENCE, FENCE_SOURCES, SlotPair, WithChecksum};
 use crate::path::{DmaTicket, Engines, MappedRange, Path, PathError, Route, Shape, edma_reaches};
@@ -44,45 +51,90 @@ pub enum FenceCheck {
     Order,
     /// That all the sentinels of a batch arrived.
     Sentinels(Batch),
+    /// The same in the relay, whose arena holds some `bytes` of `target` at the offset `staged`.
+    /// The receiver then fetches those.
+    Relayed { batch: Batch, staged: u32, target: Shape, bytes: Range<u32> },
     /// Some bytes of a buffer, in packed order. The outcome is their checksum.
     Bytes(Shape, Range<u32>),
+    /// That the marks in some `bytes` of `target` are gone. The outcome is the checksum of what lies
+    /// outside whole blocks. The receiver then marks the bytes that are to come `next`.
+    Marks { target: Shape, bytes: Range<u32>, next: Range<u32> },
 }
 
-/// The outcome of a check that succeeds.
+impl FenceCheck {
+    /// Whether it has the receiver write to a buffer.
+    pub fn writes(&self) -> bool {
+        matches!(self, Self::Relayed { .. } | Self::Marks { .. })
+    }
+}
+
+/// The outcome of a check that succeeds, and of one that fails or is refused.
 pub const PASSED: u32 = 1;
+pub const FAILED: u32 = 0;
+
+/// A fence from the peer.
+#[derive(Clone)]
+pub struct Fence {
+    pub serial: u32,
+    /// Whether the peer's writes on this path may arrive out of order.
+    pub reorders: bool,
+    pub failovers: u16,
+    pub check: FenceCheck,
+    /// To be granted before the fence is acknowledged.
+    pub segment: Option<SegmentRequest>,
+}
 
 /// A fence as it lies in memory. Only ranks of one job read it, and they are all little-endian.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct WireFence {
     serial: u32,
-    /// 1 if the sender has found that this path reorders its writes.
-    reorders: u16,
-    check: u16,
+    reorders: u8,
+    check: u8,
+    failovers: u16,
     shape: Shape,
-    numbers: [u32; 2],
+    numbers: [u32; 5],
+    /// The request's base, with its index in the low byte, and its serial number; or zeros.
+    segment: [u32; 2],
 }
 
 impl WireFence {
-    fn new(serial: u32, reorders: bool, check: &FenceCheck) -> Self {
+    fn new(fence: &Fence) -> Self {
         let none = Shape::new_zeroed();
-        let (check, shape, numbers) = match *check {
-            FenceCheck::Nothing => (0, none, [0; 2]),
-            FenceCheck::Order => (1, none, [0; 2]),
-            FenceCheck::Sentinels(Batch { number, chunks }) => (2, none, [number, chunks]),
-            FenceCheck::Bytes(shape, Range { start, end }) => (3, shape, [start, end]),
+        let (check, shape, numbers) = match fence.check {
+            FenceCheck::Nothing => (0, none, [0; 5]),
+            FenceCheck::Order => (1, none, [0; 5]),
+            FenceCheck::Sentinels(batch) => (2, none, [0, 0, batch.number, batch.chunks, 0]),
+            FenceCheck::Relayed { batch, staged, target, ref bytes } => {
+                (3, target, [bytes.start, bytes.end, batch.number, batch.chunks, staged])
+            }
+            FenceCheck::Bytes(shape, ref bytes) => (4, shape, [bytes.start, bytes.end, 0, 0, 0]),
+            FenceCheck::Marks { target, ref bytes, ref next } => {
+                (5, target, [bytes.start, bytes.end, next.start, next.end, 0])
+            }
         };
-        Self { serial, reorders: reorders.into(), check, shape, numbers }
+        let segment =
+            fence.segment.map_or([0; 2], |it| [it.base.0 | u32::from(it.index), it.serial]);
+        let Fence { serial, reorders, failovers, .. } = *fence;
+        Self { serial, reorders: reorders.into(), check, failovers, shape, numbers, segment }
     }
 
-    fn check(self) -> FenceCheck {
-        let [first, second] = self.numbers;
-        match self.check {
+    fn decode(self) -> Fence {
+        let Self { serial, failovers, shape: target, segment: [place, number], .. } = self;
+        let [start, end, third, fourth, staged] = self.numbers;
+        let (bytes, batch) = (start..end, Batch { number: third, chunks: fourth });
+        let check = match self.check {
             0 => FenceCheck::Nothing,
             1 => FenceCheck::Order,
-            2 => FenceCheck::Sentinels(Batch { number: first, chunks: second }),
-            _ => FenceCheck::Bytes(self.shape, first..second),
-        }
+            2 => FenceCheck::Sentinels(batch),
+            3 => FenceCheck::Relayed { batch, staged, target, bytes },
+            4 => FenceCheck::Bytes(target, bytes),
+            _ => FenceCheck::Marks { target, bytes, next: third..fourth },
+        };
+        let request =
+            SegmentRequest { index: place as u8, base: BusAddress(place & !0xFF), serial: number };
+        let segment = (place != 0).then_some(request);
+        Fence { serial, reorders: self.reorders != 0, failovers, check, segment }
     }
 }
 
@@ -90,19 +142,17 @@ impl WireFence {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Drain(u64);
 
-/// A fence from the peer, and the outcome of its check.
-pub struct FenceAck {
-    pub serial: u32,
-    pub outcome: u32,
-    /// Whether the peer's writes may arrive out of order.
-    pub reorders: bool,
-}
-
 /// The fences of one rail, in both directions.
 pub struct Fences {
     pub sentinels: Sentinels,
     order_test: OrderTest,
     slots: SlotPair,
+    /// On a diagonal, the peer's slot in the relay.
+    relay: Option<BusAddress>,
+    /// The batch that is being fetched from there.
+    pub(super) fetch: Option<Fetch>,
+    /// The failovers that have made earlier fences to the peer void.
+    pub(super) failovers: u16,
     /// The serial number of this end's latest fence.
     serial: u64,
     pending: Option<PendingFence>,
@@ -123,6 +173,8 @@ struct PendingFence {
     check: FenceCheck,
     /// Whether [`Fences::begin`] made it. If not, it is a drain or an order test.
     is_for_caller: bool,
+    /// Whether it carries a request for a segment.
+    needs_peer: bool,
     /// Whether it needs to be sent, or sent again.
     is_due: bool,
     /// The last EDMA list before it. That must end first, or the fence could overtake part of it.
@@ -132,11 +184,14 @@ struct PendingFence {
 
 impl Fences {
     /// The last `sentinel_bytes` of each slot hold the sentinels.
-    pub fn new(slots: SlotPair, sentinel_bytes: u32) -> Self {
+    pub fn new(slots: SlotPair, relay: Option<BusAddress>, sentinel_bytes: u32) -> Self {
         Self {
-            sentinels: Sentinels::new(slots, sentinel_bytes),
+            sentinels: Sentinels::new(slots, relay, sentinel_bytes),
             order_test: OrderTest { slots, sent: 0 },
             slots,
+            relay,
+            fetch: None,
+            failovers: 0,
             serial: 0,
             pending: None,
             acked: 0,
@@ -184,9 +239,19 @@ impl Fences {
         self.pending.as_ref().is_some_and(|fence| fence.timeout.has_expired())
     }
 
+    /// Whether the outstanding fence could yet make the peer write to a buffer.
+    pub fn may_still_write(&self) -> bool {
+        self.pending.as_ref().is_some_and(|fence| fence.check.writes())
+    }
+
     /// Begins a fence, and returns its serial number. [`Self::advance`] sends it.
-    pub fn begin(&mut self, check: FenceCheck, engines: &Engines<impl Bus>) -> u64 {
-        self.write(check, true, engines);
+    pub fn begin(
+        &mut self,
+        check: FenceCheck,
+        segment: Option<SegmentRequest>,
+        engines: &Engines<impl Bus>,
+    ) -> u64 {
+        self.write(check, segment, true, engines);
         self.serial
     }
 
@@ -236,30 +301,35 @@ impl Fences {
             self.order_test.sent = 0;
             let check =
                 if self.keeps_order.is_none() { FenceCheck::Order } else { FenceCheck::Nothing };
-            self.write(check, false, engines);
+            self.write(check, None, false, engines);
         }
         self.send(path, engines)
     }
 
-    /// Makes the check of the peer's fence, if that is newer than the last one `acked`. `sum_of`
-    /// computes the checksum of part of a buffer.
-    pub fn acknowledge(
+    /// The peer's fence, if that is newer than the last one `acked`.
+    pub fn receive(
         &self,
         acked: u32,
         path: &Path,
-        bus: &impl Bus,
-        sum_of: impl FnOnce(Shape, Range<u32>) -> u32,
-    ) -> Option<FenceAck> {
-        let record = WithChecksum::<WireFence>::load(path, bus, self.slots.inbox, FENCE)
-            .verify(self.slots.rx_key);
-        let record = record.filter(|it| it.serial.wrapping_sub(acked).cast_signed() > 0)?;
-        let outcome = match record.check() {
-            FenceCheck::Nothing => PASSED,
-            FenceCheck::Order => self.order_test.check_received(path, bus).into(),
-            FenceCheck::Sentinels(batch) => self.sentinels.have_arrived(batch, path, bus).into(),
-            FenceCheck::Bytes(shape, bytes) => sum_of(shape, bytes),
+        engines: &Engines<impl Bus>,
+    ) -> Result<Option<Fence>, PathError> {
+        let is_new = |serial: u32| serial.wrapping_sub(acked).cast_signed() > 0;
+        let record = match self.relay {
+            // A read through the window is slow, so look at the serial number first.
+            Some(slot) if !is_new(path.read_word(engines, slot + FENCE)?) => return Ok(None),
+            Some(slot) => WithChecksum::<WireFence>::fetch(path, engines, slot + FENCE)?,
+            None => WithChecksum::load(path, &engines.bus, self.slots.inbox, FENCE),
         };
-        Some(FenceAck { serial: record.serial, outcome, reorders: record.reorders != 0 })
+        let record = Some(record).filter(|it| is_new(it.unverified().serial));
+        Ok(record.and_then(|it| it.verify(self.slots.rx_key)).map(WireFence::decode))
+    }
+
+    /// Whether the marks of the peer's order test arrived in order. Their fence must have arrived.
+    pub fn check_order(&self, path: &Path, engines: &Engines<impl Bus>) -> Result<bool, PathError> {
+        match self.relay {
+            Some(slot) => order_test::check_remote((slot, self.slots.rx_key), path, engines),
+            None => Ok(self.order_test.check_received(path, &engines.bus)),
+        }
     }
 
     /// Makes the outstanding fence's check through the window, once the fence is in the Hyperlink
@@ -273,7 +343,7 @@ impl Fences {
             return Ok(None);
         };
         let is_drain = !fence.is_for_caller && self.wanted > self.acked;
-        if is_drain || !matches!(path.route, Route::Window { .. }) {
+        if is_drain || fence.needs_peer || !matches!(path.route, Route::Window { .. }) {
             return Ok(None);
         }
         let arrived =
@@ -283,11 +353,14 @@ impl Fences {
         }
         // A failed read may return junk, which can only make a check fail.
         Ok(match fence.check {
-            FenceCheck::Order => Some(self.order_test.check_sent(path, engines)?.into()),
+            FenceCheck::Order => {
+                let slot = (self.slots.outbox.remote, self.slots.tx_key);
+                Some(order_test::check_remote(slot, path, engines)?.into())
+            }
             FenceCheck::Sentinels(batch) => {
                 Some(self.sentinels.read_back(batch, path, engines)?.into())
             }
-            FenceCheck::Nothing | FenceCheck::Bytes(..) => None,
+            _ => None,
         })
     }
 
@@ -314,13 +387,27 @@ impl Fences {
         FENCE_SOURCES[self.serial as usize % 2]
     }
 
-    fn write(&mut self, check: FenceCheck, is_for_caller: bool, engines: &Engines<impl Bus>) {
+    fn write(
+        &mut self,
+        check: FenceCheck,
+        segment: Option<SegmentRequest>,
+        is_for_caller: bool,
+        engines: &Engines<impl Bus>,
+    ) {
         debug_assert!(self.is_free());
         self.serial += 1;
-        let record = WireFence::new(self.serial as u32, self.keeps_order == Some(false), &check);
+        let (serial, reorders) = (self.serial as u32, self.keeps_order == Some(false));
+        let fence = Fence { serial, reorders, failovers: self.failovers, check, segment };
+        let record = WireFence::new(&fence);
         WithChecksum::store(self.slots.outbox, self.source(), self.slots.tx_key, record);
-        let (after, timeout) = (engines.last_dma(), Backoff::default());
-        self.pending = Some(PendingFence { check, is_for_caller, is_due: true, after, timeout });
+        self.pending = Some(PendingFence {
+            check: fence.check,
+            is_for_caller,
+            needs_peer: segment.is_some(),
+            is_due: true,
+            after: engines.last_dma(),
+            timeout: Backoff::default(),
+        });
     }
 
     fn complete(&mut self, outcome: u32, is_ack: bool) {

@@ -19,6 +19,7 @@
 //! | `pool.rs` | Larger rings on demand, in jobs with many ranks |
 //! | `rdma.rs` | Whether the rail may carry RDMA |
 //! | `fence.rs`, `sentinel.rs` | The evidence that RDMA writes were delivered |
+//! | `relay.rs` | RDMA across a diagonal |
 //! | `order_test.rs` | The self-test of write order |
 
 mod backoff;
@@ -27,6 +28,7 @@ mod fence;
 mod order_test;
 mod pool;
 mod rdma;
+mod relay;
 mod retransmit;
 mod ring;
 mod sentinel;
@@ -38,9 +40,10 @@ use k2mpi_btl::ring::Garbled;
 use k2mpi_bus::{Bus, BusAddress};
 
 use self::control::ControlChannel;
-pub use self::fence::{FenceCheck, Fences, PASSED};
+pub use self::fence::{FAILED, Fence, FenceCheck, Fences, PASSED};
 use self::pool::PooledRings;
 pub use self::pool::{Pool, PoolAttr};
+pub use self::relay::Staging;
 use self::retransmit::{Recovery, Retransmit};
 pub use self::ring::Received;
 use self::ring::{InlineReceive, InlineSend, PollError, ReceiveRing, SendRing};
@@ -64,6 +67,8 @@ pub struct RailPlan {
     pub slots: SlotPair,
     /// For a diagonal, the address in the relay from which the inbox is filled.
     pub relay: Option<BusAddress>,
+    /// For a diagonal, where in the relay this rank stages its RDMA.
+    pub staging: Staging,
     pub pooled: Option<PoolAttr>,
 }
 
@@ -79,11 +84,14 @@ pub struct Rail {
     pending_error: Option<PathError>,
     recovery: Box<Recovery>,
     pub fences: Box<Fences>,
+    pub staging: Staging,
+    /// Whether the rank has the EDMA channels and the relay space that RDMA needs on this path.
+    pub is_equipped: bool,
 }
 
 impl Rail {
     pub fn new(plan: &RailPlan, engines: &Engines<impl Bus>) -> Self {
-        let RailPlan { path, size, slots, relay, pooled } = *plan;
+        let RailPlan { path, size, slots, relay, staging, pooled } = *plan;
         let path = path.with_coherence(&engines.bus);
         Self {
             path,
@@ -94,7 +102,14 @@ impl Rail {
             health: path.state(engines),
             pending_error: None,
             recovery: Box::default(),
-            fences: Box::new(Fences::new(slots, size.sentinel_bytes())),
+            fences: Box::new(Fences::new(slots, relay, size.sentinel_bytes())),
+            staging,
+            is_equipped: match path.route {
+                Route::Local => false,
+                Route::Window { .. } => engines.has_groups(),
+                Route::Relay { .. } => engines.has_groups() && staging.is_usable(),
+                Route::Srio { .. } => true,
+            },
         }
     }
 

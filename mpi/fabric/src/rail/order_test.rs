@@ -13,11 +13,11 @@
 //! If a mark is missing when the fence arrives, or arrived after its successor, a wrong byte
 //! remains. So the result does not depend on how soon the receiver checks.
 
-use k2mpi_bus::Bus;
+use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_srio::Operation;
 
 use super::slot::{SlotPair, TEST_MARKS, TEST_SOURCE};
-use crate::path::{Engines, Path, PathError, Shape, next_run, next_transfer};
+use crate::path::{Engines, MappedRange, Path, PathError, Shape, next_transfer};
 
 const MARKS: u32 = TEST_MARKS.end - TEST_MARKS.start;
 
@@ -49,8 +49,8 @@ impl OrderTest {
                 let bytes = u32::from(transfer.row_bytes) * u32::from(transfer.rows);
                 path.start_dma(engines, &[transfer])?.map(|_| bytes)
             } else {
-                let run @ (.., bytes) = next_run(from, to, rest);
-                path.start_lsu(engines, Operation::Write, run)?.then_some(bytes)
+                let mark = MappedRange { local: source, remote: to.at(self.sent).0 }.part(0..2);
+                path.start_lsu(engines, Operation::Write, mark)?.then_some(2)
             };
             let Some(bytes) = sent else { return Ok(false) };
             self.sent += bytes;
@@ -66,11 +66,16 @@ impl OrderTest {
         let right = u32::from_ne_bytes([self.slots.rx_key as u8; 4]);
         (0..MARKS).step_by(4).all(|at| row.load_unmaintained(at) == right)
     }
+}
 
-    /// Whether this end's marks arrived in order, by reading them back through the window.
-    pub fn check_sent(&self, path: &Path, engines: &Engines<impl Bus>) -> Result<bool, PathError> {
-        let mut row = [0; MARKS as usize];
-        path.read(engines, self.slots.outbox.remote + TEST_MARKS.start, &mut row)?;
-        Ok(row.iter().all(|&byte| byte == self.slots.tx_key as u8))
-    }
+/// Whether marks have arrived in order in a `slot` that is read through the window. `key` is their
+/// sender's.
+pub fn check_remote(
+    (slot, key): (BusAddress, u32),
+    path: &Path,
+    engines: &Engines<impl Bus>,
+) -> Result<bool, PathError> {
+    let mut row = [0; MARKS as usize];
+    path.read(engines, slot + TEST_MARKS.start, &mut row)?;
+    Ok(row.iter().all(|&byte| byte == key as u8))
 }

@@ -1,12 +1,11 @@
 //! A rail's part in RDMA: whether it may carry writes, and the handling of their fences.
 
-use core::ops::Range;
 use core::time::Duration;
 
 use k2mpi_bus::Bus;
 
-use super::{Common, Rail};
-use crate::path::{Engines, Evidence, Shape, edma_reaches, poll_for};
+use super::{Common, FAILED, Fence, Rail};
+use crate::path::{Engines, Evidence, edma_reaches, poll_for};
 
 /// How long the first transfer blocks for the order test, which normally takes microseconds.
 const TEST_WAIT: Duration = Duration::from_millis(5);
@@ -15,22 +14,17 @@ impl Rail {
     /// Whether the rail is fit for RDMA, or `None` while its self-tests run. The first call starts
     /// them.
     pub fn passes_self_test(&mut self, common: &mut Common<impl Bus>) -> Option<bool> {
-        match self.path.evidence(&common.engines) {
-            Evidence::Responses => Some(true),
-            _ if self.fences.keeps_order.is_some() => self.fences.keeps_order,
-            // Checksums need order too: a buffer that already held the same bytes would pass while
-            // writes were still in flight.
-            Evidence::Checksum => {
-                self.fences.request_test();
-                self.read_control(common);
-                self.advance_fences(false, &mut common.engines);
-                self.fences.keeps_order
-            }
+        let evidence = self.path.evidence(&common.engines);
+        if let known @ Some(_) = self.self_test(evidence) {
+            return known;
+        }
+        let reaches = edma_reaches(&self.path, &mut common.engines);
+        if !reaches.map_err(|error| self.report_error(error)).ok()?? {
+            self.is_equipped = false;
+            return Some(false);
+        }
+        match evidence {
             Evidence::Sentinels => {
-                let reaches = edma_reaches(&self.path, &mut common.engines);
-                if !reaches.map_err(|error| self.report_error(error)).ok()?? {
-                    return Some(false);
-                }
                 self.read_control(common);
                 let wait = if self.fences.request_test() { TEST_WAIT } else { Duration::ZERO };
                 poll_for(wait, &mut common.engines, |engines| {
@@ -38,14 +32,36 @@ impl Rail {
                     self.fences.keeps_order
                 })
             }
+            // Checksums need order too: a buffer that already held the same bytes would pass while
+            // writes were still in flight.
+            _ => {
+                self.fences.request_test();
+                self.read_control(common);
+                self.advance_fences(false, &mut common.engines);
+                self.fences.keeps_order
+            }
         }
+    }
+
+    /// The result of the self-tests, if it is known. `evidence` is the path's.
+    pub fn self_test(&self, evidence: Evidence) -> Option<bool> {
+        match evidence {
+            _ if !self.is_equipped => Some(false),
+            Evidence::Responses => Some(true),
+            _ => self.fences.keeps_order,
+        }
+    }
+
+    /// Whether nothing shows the rail to be down.
+    pub fn is_working(&self) -> bool {
+        self.is_usable() && !self.has_dead_link()
     }
 
     /// Whether the rail is up, and has passed the order test if its evidence needs one.
     pub fn can_rdma(&self) -> bool {
         let needs_order = self.path.is_hyperlink() || self.fences.wants_test;
-        self.is_usable()
-            && !self.has_dead_link()
+        self.is_equipped
+            && self.is_working()
             && (!needs_order || self.fences.keeps_order == Some(true))
     }
 
@@ -60,11 +76,19 @@ impl Rail {
         self.recovery.drain.is_none()
     }
 
+    /// Makes the fences that have been begun void. No write starts until the peer knows.
+    pub fn void_fences(&mut self) {
+        self.fences.failovers = self.fences.failovers.wrapping_add(1);
+        self.recovery.drain = Some(self.fences.new_drain());
+    }
+
     /// Whether an RDMA write may start now. This reads the path's state afresh: while this rank was
     /// computing, there may have been an outage in which the peer closed its endpoint and reused
-    /// its buffers.
+    /// its buffers. A write to a relay can do no such harm.
     pub fn may_start_rdma(&mut self, engines: &Engines<impl Bus>) -> bool {
-        self.is_drain_acked() && self.can_rdma() && self.is_unchanged(engines)
+        self.is_drain_acked()
+            && self.can_rdma()
+            && (self.path.is_relay() || self.is_unchanged(engines))
     }
 
     /// Calls [`Fences::advance`](super::Fences::advance) if the rail is usable.
@@ -76,28 +100,39 @@ impl Rail {
         }
     }
 
-    /// Acknowledges a new fence from the peer, and returns whether there was one. `sum_of` computes
-    /// the checksum of part of a buffer.
-    pub fn ack_fence<B: Bus>(
-        &mut self,
-        common: &mut Common<B>,
-        sum_of: impl FnOnce(&B, Shape, Range<u32>) -> u32,
-    ) -> bool {
-        let (bus, acked) = (&common.engines.bus, self.control.own.fence_ack.get());
-        let sum_of = |shape, bytes| sum_of(bus, shape, bytes);
-        let Some(ack) = self.fences.acknowledge(acked, &self.path, bus, sum_of) else {
-            return false;
-        };
-        if ack.reorders {
+    /// The peer's fence, if it has not been acknowledged.
+    pub fn new_fence(&mut self, engines: &Engines<impl Bus>) -> Option<Fence> {
+        if self.path.is_relay() && !self.is_usable() {
+            return None;
+        }
+        let fence = self.fences.receive(self.control.own.fence_ack.get(), &self.path, engines);
+        fence.map_err(|error| self.report_error(error)).ok()?
+    }
+
+    /// The outcome of the peer's order test, unless that cannot be told yet. On a diagonal it also
+    /// tells the peer whether this end's EDMA can do its part.
+    pub fn answer_order_test(&mut self, engines: &mut Engines<impl Bus>) -> Option<u32> {
+        if self.path.is_relay() {
+            let reaches = edma_reaches(&self.path, engines);
+            if !reaches.map_err(|error| self.report_error(error)).ok()?? || !engines.has_groups() {
+                return Some(FAILED);
+            }
+        }
+        let is_in_order = self.fences.check_order(&self.path, engines);
+        is_in_order.map(u32::from).map_err(|error| self.report_error(error)).ok()
+    }
+
+    /// Acknowledges the peer's `fence`.
+    pub fn ack_fence(&mut self, fence: &Fence, outcome: u32, common: &mut Common<impl Bus>) {
+        if fence.reorders && !self.path.is_relay() {
             // On such a path, no drain can show that all duplicate fragments have arrived. One
             // could overwrite a fragment while the PML reads it.
             common.has_reordering = true;
             self.rx.copy_before_checking();
         }
         let block = self.control.update();
-        (block.fence_ack, block.fence_outcome) = (ack.serial.into(), ack.outcome.into());
+        (block.fence_ack, block.fence_outcome) = (fence.serial.into(), outcome.into());
         self.flush(&mut common.engines);
-        true
     }
 
     /// Gives the LSU a dummy command, and returns whether it had room.

@@ -146,6 +146,9 @@ impl Rail {
             self.control.is_due = true;
             self.record_loss();
             self.retransmit();
+            if let Route::Window { port, .. } = self.path.route {
+                common.engines.segments[usize::from(port)].clear();
+            }
             // The cause may be that EDMA does not reach the window. If so, it is not used again.
             if self.health.is_ok() {
                 _ = edma_reaches(&self.path, &mut common.engines);

@@ -173,6 +173,11 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> WithChecksum<T> {
         path.read(engines, from, unverified.as_mut_bytes()).map(|()| unverified)
     }
 
+    /// The value, which may be anything.
+    pub fn unverified(self) -> T {
+        self.value
+    }
+
     /// The value, if its checksum is right for `key`.
     pub fn verify(self, key: u32) -> Option<T> {
         let Self { value, checksum: sum } = self;

@@ -4,24 +4,26 @@
 //! stripes them over a `RailQueue` for each rail, and that queue sends them until they are
 //! delivered. `btl/rdma.rs` shows the whole protocol.
 
+mod buffer;
+pub mod marks;
 mod queue;
+mod span;
 mod writer;
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::cell::Cell;
-use core::ops::Range;
 
-use k2mpi_btl::RdmaCounters;
-use k2mpi_bus::{Bus, DmaHeap};
-use k2mpi_k2h::coherence::Coherence;
+use k2mpi_btl::{RdmaCounters, StridedBuffer};
+use k2mpi_bus::DmaHeap;
 use litemap::LiteMap;
 
-pub use self::queue::Span;
+pub use self::buffer::LocalBuffer;
+pub use self::span::Span;
 pub use self::writer::{RdmaWriter, RmaPut};
 use crate::DmaMemory;
 use crate::endpoint::Endpoint;
-use crate::path::Shape;
+use crate::rail::Rail;
 
 /// RDMA in both directions. Peers are identified by the indices of their endpoints.
 pub struct RdmaState {
@@ -32,7 +34,9 @@ pub struct RdmaState {
     /// Only for peers with writes outstanding.
     pub writers: LiteMap<usize, RdmaWriter>,
     /// The buffers that each peer may be writing to, oldest first.
-    pub exposed: LiteMap<usize, VecDeque<Exposed>>,
+    pub exposed: LiteMap<usize, VecDeque<(StridedBuffer, LocalBuffer)>>,
+    /// Whether the last `put` was declined.
+    pub has_declined: bool,
     /// Whether every bus master that serves this rank snoops the caches.
     pub is_coherent: bool,
     pub open_windows: u32,
@@ -45,13 +49,6 @@ pub struct RdmaState {
     pub has_completions: Cell<bool>,
 }
 
-/// A receive buffer whose remote key the peer has been given.
-pub struct Exposed {
-    pub shape: Shape,
-    pub memory: DmaMemory,
-    pub coherence: Coherence,
-}
-
 impl RdmaState {
     pub fn new(heap: DmaMemory, is_coherent: bool) -> Self {
         Self {
@@ -60,6 +57,7 @@ impl RdmaState {
             counters: RdmaCounters::default(),
             writers: LiteMap::new(),
             exposed: LiteMap::new(),
+            has_declined: false,
             is_coherent,
             open_windows: 0,
             turn: 0,
@@ -78,33 +76,15 @@ impl RdmaState {
         self.open_windows > 0 || self.exposed.contains_key(&index)
     }
 
-    pub fn has_message_for(&self, index: usize) -> bool {
-        self.writers.get(&index).is_some_and(|writer| writer.message.is_some())
-    }
-
     /// Whether every one-sided put is delivered. Messages do not count: the PML polls for those.
     pub fn are_rma_puts_delivered(&self) -> bool {
         self.writers.values().all(|writer| writer.rma_puts.is_empty())
     }
 
-    /// Whether some write is expected to need the CPU within microseconds.
+    /// Whether some write or fetch is expected to need the CPU within microseconds.
     pub fn are_busy(&self, endpoints: &[Endpoint]) -> bool {
+        let is_fetching = |&index: &usize| endpoints[index].rails.iter().any(Rail::has_fetch);
         self.writers.iter().any(|(&index, writer)| writer.is_busy(&endpoints[index]))
-    }
-
-    /// The checksum of some `bytes` of `target`, for a fence from the peer at `index`.
-    pub fn checksum(&self, index: usize, target: Shape, bytes: Range<u32>, bus: &impl Bus) -> u32 {
-        let mut exposed = self.exposed.get(&index).into_iter().flatten();
-        let (memory, coherence) = match exposed.find(|it| it.shape == target) {
-            Some(buffer) => (buffer.memory, buffer.coherence),
-            None if self.open_windows > 0
-                && let Some(memory) = self.heap.memory_at(target.start()) =>
-            {
-                (memory, Coherence::Snooped)
-            }
-            // A late fence: its bytes have since come by another rail, and the receive is over.
-            None => return 0,
-        };
-        target.checksum(memory, bytes, |run| coherence.invalidate(bus, run))
+            || self.exposed.keys().any(is_fetching)
     }
 }

@@ -7,14 +7,19 @@ use core::time::Duration;
 
 use k2mpi_bus::Bus;
 
-use super::queue::{RailQueue, Span};
+use super::marks;
+use super::queue::RailQueue;
+use super::span::Span;
 use crate::DmaMemory;
 use crate::endpoint::Endpoint;
-use crate::path::{Engines, LEAST_RUN, Shape};
+use crate::path::{Engines, Evidence, LEAST_RUN, Route, Shape};
 use crate::rail::{Common, Rail};
 
 /// An outage spoils one batch. If this many fail in a row, something else overwrites the data.
 const MOST_FAILED_CHECKS: u32 = 100;
+
+/// The least of a message that is worth a second rail's fence and acknowledgement.
+const LEAST_STRIPE: u64 = 16 << 10;
 
 /// A one-sided put that is not yet delivered.
 pub struct RmaPut {
@@ -47,31 +52,41 @@ impl RdmaWriter {
         self.message.is_none() && self.rma_puts.is_empty()
     }
 
-    /// Stripes a message over the rails, in proportion to their bandwidth.
-    pub fn add_message(&mut self, whole: Span, ep: &Endpoint) {
+    /// Stripes a message over the rails, in proportion to their bandwidth. `whole` is marked if its
+    /// receiver allows that.
+    pub fn add_message(&mut self, whole: Span, ep: &Endpoint, engines: &Engines<impl Bus>) {
         self.message = Some((whole.source, whole.target));
         let has_long_runs = whole.source.run_bytes().min(whole.target.run_bytes()) >= LEAST_RUN;
-        let weight = |rail: &Rail| {
-            let suits = rail.can_rdma() && (has_long_runs || rail.path.is_hyperlink());
-            if suits { u64::from(rail.path.bandwidth) } else { 0 }
-        };
-        let (mut start, mut left) = (whole.bytes.start, ep.rails.iter().map(weight).sum::<u64>());
-        for (queue, rail) in self.queues.iter_mut().zip(&ep.rails) {
-            let rest = u64::from(whole.bytes.end - start);
-            let takes_all = left == 0 || !ep.attr.stripe && weight(rail) > 0;
-            let end = start + if takes_all { rest } else { rest * weight(rail) / left } as u32;
-            if start < end {
-                queue.push(Span { bytes: start..end, ..whole });
+        let suits = |rail: &&Rail| rail.can_rdma() && (has_long_runs || rail.path.is_hyperlink());
+        let (bytes, widths) = (whole.bytes.len() as u64, ep.rails.iter().filter(suits));
+        let width = widths.map(|rail| u64::from(rail.path.bandwidth)).sum::<u64>().max(1);
+        // The widest rail that suits takes what the others leave.
+        let first = ep.rails.iter().position(|rail| suits(&rail));
+        let mut left = whole.bytes.clone();
+        for (index, (queue, rail)) in self.queues.iter_mut().zip(&ep.rails).enumerate().rev() {
+            let is_first = index == first.unwrap_or(0);
+            let share = bytes * u64::from(rail.path.bandwidth) / width;
+            let len = if is_first { left.end - left.start } else { share as u32 };
+            let is_summed = rail.path.evidence(engines) == Evidence::Checksum;
+            let is_marked =
+                is_summed && whole.is_marked && marks::suit(whole.source, whole.target, len);
+            // A further rail is not worth a pass over its bytes by both CPUs.
+            let helps =
+                ep.attr.stripe && suits(&rail) && share >= LEAST_STRIPE && is_marked == is_summed;
+            if is_first || helps {
+                queue.push(Span { bytes: left.end - len..left.end, is_marked, ..whole });
+                left.end -= len;
             }
-            (start, left) = (end, left - weight(rail));
         }
     }
 
-    /// Queues a put on the rail that has the earlier ones, so that all arrive in order.
+    /// Queues a put on the rail that has the earlier ones, so that all arrive in order. The first
+    /// avoids relays, for which a target does not poll.
     pub fn add_rma_put(&mut self, put: RmaPut, span: Span, ep: &Endpoint) {
         let has_puts = |queue: &RailQueue| queue.spans().any(|span| span.ticket.is_some());
         let rail = self.queues.iter().position(has_puts);
-        self.queues[rail.or_else(|| best_rail(ep, None)).unwrap_or(0)].push(span);
+        let direct = || best_rail(ep, |_, rail| rail.can_rdma() && !rail.path.is_relay());
+        self.queues[rail.or_else(direct).unwrap_or(0)].push(span);
         self.rma_puts.push_back(put);
     }
 
@@ -87,13 +102,13 @@ impl RdmaWriter {
     }
 
     /// Advances each rail's fence, and returns whether a batch is ready to [verify](Self::verify).
-    pub fn poll(&mut self, ep: &mut Endpoint, engines: &mut Engines<impl Bus>) -> bool {
+    pub fn poll(&mut self, ep: &mut Endpoint, common: &mut Common<impl Bus>) -> bool {
         let queues = self.queues.iter_mut().zip(&mut ep.rails);
-        queues.fold(false, |found, (queue, rail)| queue.poll(rail, engines) | found)
+        queues.fold(false, |found, (queue, rail)| queue.poll(rail, common) | found)
     }
 
     /// Verifies the acknowledged batches. Returns false once it is clear that they will never pass.
-    pub fn verify(&mut self, ep: &mut Endpoint, engines: &Engines<impl Bus>) -> bool {
+    pub fn verify(&mut self, ep: &mut Endpoint, engines: &mut Engines<impl Bus>) -> bool {
         for (queue, rail) in self.queues.iter_mut().zip(&mut ep.rails) {
             match queue.verify(rail, engines) {
                 Some(true) => self.failed_checks = 0,
@@ -108,7 +123,7 @@ impl RdmaWriter {
     /// Returns for how long all the rails that are up have been ones that failed.
     pub fn test_rails(&mut self, ep: &mut Endpoint, common: &mut Common<impl Bus>) -> Duration {
         let has_no_rail = !ep.rails.iter().any(Rail::can_rdma) && {
-            let working = ep.rails.iter_mut().filter(|it| it.is_usable() && !it.has_dead_link());
+            let working = ep.rails.iter_mut().filter(|it| it.is_working());
             working.map(|rail| rail.passes_self_test(common) == Some(false)).min() == Some(true)
         };
         if !has_no_rail {
@@ -119,16 +134,43 @@ impl RdmaWriter {
         now - *self.no_rail_since.get_or_insert(now)
     }
 
+    /// Whether the message must go in fragments after all, and now can: the only rails that are up
+    /// are unfit for RDMA, and nothing of it is on its way.
+    pub fn is_stranded(&self, ep: &mut Endpoint) -> bool {
+        let is_parked = |(queue, rail): (&RailQueue, &mut Rail)| {
+            queue.is_empty() || rail.is_working() && queue.is_drained(rail)
+        };
+        self.no_rail_since.is_some()
+            && self.rma_puts.is_empty()
+            && self.queues.iter().zip(&mut ep.rails).all(is_parked)
+    }
+
     /// Moves the writes of any failed rail to another, and sends what the engines have room for.
     pub fn send(&mut self, ep: &mut Endpoint, engines: &mut Engines<impl Bus>) {
         for from in 0..self.queues.len() {
-            if let Some(to) = best_rail(ep, Some(from))
-                && self.queues[from].should_move(&mut ep.rails[from], engines)
-                && let Ok([from, to]) = self.queues.get_disjoint_mut([from, to])
-            {
-                from.move_to(to);
+            if self.queues[from].should_move(&ep.rails[from]) {
+                self.fail_over(from, ep, engines);
             }
             self.queues[from].send(ep.attr.arena, &mut ep.rails[from], engines);
+        }
+    }
+
+    /// Moves a rail's writes to the best other one. If the rail is down, that may be one that is
+    /// unfit for RDMA: see [`Self::is_stranded`].
+    #[cold]
+    fn fail_over(&mut self, from: usize, ep: &mut Endpoint, engines: &mut Engines<impl Bus>) {
+        let is_down = !ep.rails[from].is_working();
+        let to = best_rail(ep, |index, rail| index != from && rail.can_rdma())
+            .or_else(|| best_rail(ep, |_, rail| is_down && rail.is_working()));
+        let is_to_relay = to.is_some_and(|to| ep.rails[to].path.is_relay());
+        if let Some(Ok([queue, to])) = to.map(|to| self.queues.get_disjoint_mut([from, to]))
+            && queue.may_move(&mut ep.rails[from], engines)
+        {
+            queue.move_to(to);
+            // A relay's receiver learns from this, too, that it must poll there.
+            if ep.rails[from].fences.may_still_write() || is_to_relay {
+                ep.rails.iter_mut().for_each(Rail::void_fences);
+            }
         }
     }
 
@@ -145,9 +187,10 @@ impl RdmaWriter {
     }
 }
 
-/// The rail for puts and for failover. Hyperlink comes first even if SRIO is faster, because a put
-/// over Hyperlink completes without the target's help.
-fn best_rail(ep: &Endpoint, except: Option<usize>) -> Option<usize> {
-    let usable = |&rail: &usize| Some(rail) != except && ep.rails[rail].can_rdma();
-    (0..ep.rails.len()).filter(usable).min_by_key(|&rail| !ep.rails[rail].path.is_hyperlink())
+/// The widest rail that `suits`. A window comes first even if SRIO is faster, because a put through
+/// it completes without the target's help.
+fn best_rail(ep: &Endpoint, suits: impl Fn(usize, &Rail) -> bool) -> Option<usize> {
+    let suited = ep.rails.iter().enumerate().filter(|&(index, rail)| suits(index, rail));
+    let best = suited.min_by_key(|(_, rail)| !matches!(rail.path.route, Route::Window { .. }));
+    best.map(|(index, _)| index)
 }

@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 use crate::rail::Slots;
 
 /// "K2F", and the version of the address, the rings and the control blocks.
-pub const FORMAT: u32 = 0x4B32_4604;
+pub const FORMAT: u32 = 0x4B32_4605;
 
 /// A rank's address.
 #[derive(Clone, Debug)]

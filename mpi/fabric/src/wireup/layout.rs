@@ -20,7 +20,7 @@ use litemap::LiteMap;
 
 use super::address::PathId;
 use crate::path::{Path, Route};
-use crate::rail::{RingSize, RingSlots, Slots};
+use crate::rail::{RingSize, RingSlots, Slots, Staging};
 use crate::{Config, Error, Job};
 
 /// The largest ring of a distant peer, when there are too many such peers for full rings.
@@ -37,6 +37,8 @@ pub struct PathSlots {
     pub slots: RingSlots,
     /// For a diagonal, the slots in the relay to which the outboxes are copied.
     pub relayed: Option<Slots>,
+    /// For a diagonal, the staging area of the first rank there. The others follow it.
+    pub staging: Staging,
 }
 
 #[derive(Debug)]
@@ -101,17 +103,18 @@ impl Layout {
             let mut near = Vec::new();
             for &(path, id) in &paths {
                 let count = placement.count(path.to);
-                let relayed = match path.route {
+                let (relayed, staging) = match path.route {
                     Route::Relay { relay_port, .. } => {
-                        Some(relay_slots(&lease.relay, relay_port, count, full)?)
+                        let (slots, staging) = relay_space(&lease.relay, relay_port, count, full)?;
+                        (Some(slots), staging)
                     }
-                    _ => None,
+                    _ => (None, Staging::default()),
                 };
                 let size = relayed.and_then(Slots::size).unwrap_or(full);
                 // On one node, a rank writes straight into the other's inbox.
                 let outboxes = if id == PathId::Local { 0 } else { count };
                 let slots = memory.take([count, outboxes], size);
-                near.push(PathSlots { path, id, slots, relayed });
+                near.push(PathSlots { path, id, slots, relayed, staging });
             }
             let has_pool = is_pooled && full > small;
             let pool = if has_pool { config.pool_rings.min(u8::MAX.into()).into() } else { 0 };
@@ -148,18 +151,24 @@ fn halvings(size: RingSize) -> impl Iterator<Item = RingSize> {
     successors(Some(size), |size| RingSize::new(size.bytes() / 2))
 }
 
-/// The largest `count` slots that fit in the lease's relay space.
-fn relay_slots(
+/// Divides the lease's relay space into `count` slots, and as many staging areas. The slots are the
+/// largest that leave a third for those.
+fn relay_space(
     lease: &Range<u32>,
     relay_port: u8,
     count: u32,
     full: RingSize,
-) -> Result<Slots, Error> {
+) -> Result<(Slots, Staging), Error> {
     let leased = lease.len() as u32;
     let needs = |size: RingSize| u64::from(count) * u64::from(size.slot_bytes());
-    let no_room = Error::NoRoom { what: "relay space", needed: needs(RingSize::LEAST), leased };
-    let size = halvings(full).find(|&size| needs(size) <= leased.into()).ok_or(no_room)?;
-    Ok(Slots::new(arena::relay_half(relay_port) + lease.start, count, size))
+    let leaves_a_third = |&size: &RingSize| 3 * needs(size) <= 2 * u64::from(leased);
+    let size = halvings(full).find(leaves_a_third).unwrap_or(RingSize::LEAST);
+    let (start, needed) = (arena::relay_half(relay_port) + lease.start, needs(size));
+    if needed > leased.into() {
+        return Err(Error::NoRoom { what: "relay space", needed, leased });
+    }
+    let staging = Staging::new(start + needed as u32, (leased - needed as u32) / count);
+    Ok((Slots::new(start, count, size), staging))
 }
 
 /// Every path to a near node that has ranks of the job, sorted by node.

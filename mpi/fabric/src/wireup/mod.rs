@@ -22,7 +22,7 @@ use self::layout::PathSlots;
 pub use self::layout::{KEY_BYTES, Layout, Placement, near_paths, srio_path};
 use crate::endpoint::SEQUENCE_BYTES;
 use crate::path::MappedRange;
-use crate::rail::{PoolAttr, RailPlan, SlotPair, Slots};
+use crate::rail::{PoolAttr, RailPlan, SlotPair, Slots, Staging};
 use crate::{Config, DmaMemory};
 
 /// The latency that the BTL reports: worse than shared memory, and better than TCP. Both ends must
@@ -130,7 +130,8 @@ impl Wireup {
         let indices =
             (index(own.header.rank.get(), theirs)?, index(theirs.header.rank.get(), own)?);
         let (path, slots) = (srio_path(&self.plan, node)?, self.layout.distant);
-        let distant = PathSlots { path, id: PathId::Srio, slots, relayed: None };
+        let distant =
+            PathSlots { path, id: PathId::Srio, slots, relayed: None, staging: Staging::default() };
         let rail = self.rail(theirs, distant, theirs.header.distant, indices)?;
 
         let (far_pool, far_arena) = (theirs.header.pool, BusAddress(theirs.header.arena.get()));
@@ -146,7 +147,7 @@ impl Wireup {
     fn rail(
         &self,
         theirs: &Address,
-        PathSlots { path, id, slots, relayed }: PathSlots,
+        PathSlots { path, id, slots, relayed, staging }: PathSlots,
         far: Slots,
         (own_index, their_index): (u32, u32),
     ) -> Option<RailPlan> {
@@ -173,6 +174,6 @@ impl Wireup {
             tx_key: key(own, theirs),
             rx_key: key(theirs, own),
         };
-        Some(RailPlan { path, size, slots, relay, pooled: None })
+        Some(RailPlan { path, size, slots, relay, staging: staging.nth(their_index), pooled: None })
     }
 }

@@ -179,7 +179,7 @@ fn a_sleeping_neighbour_is_interrupted_where_hyperlink_does_not_snoop() {
 }
 
 #[test]
-fn a_node_that_does_not_snoop_opens_no_window_but_writes_to_others() {
+fn a_node_that_does_not_snoop_takes_no_stores_but_writes_to_others() {
     const BYTES: usize = 10_000;
     let mut rig = Rig::unowned("evm-pair", board(Generation::Sdk, 8));
     rig.cluster.soc(0).set_mapping(Mapping::InnerShareable);
@@ -189,7 +189,7 @@ fn a_node_that_does_not_snoop_opens_no_window_but_writes_to_others() {
         let start = job.ranks[rank].allocate(BYTES).unwrap().as_ptr();
         (start, job.ranks[rank].open_window(start, BYTES))
     });
-    assert_eq!(refused, None);
+    assert!(!job.ranks[0].allows_stores(&refused.unwrap()));
 
     let patch = StridedRange { offset: 0, len: BYTES, count: 1, stride: 0 };
     let source = PutSource { lendable: None, read: &|_, room| room.fill(7) };

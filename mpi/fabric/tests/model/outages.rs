@@ -15,13 +15,13 @@ const MIB: usize = 1 << 20;
 const MILLISECOND: Duration = Duration::from_millis(1);
 
 /// A cartridge whose links lose packets and show nothing. Every node snoops.
-fn silent_rig(seed: u64) -> Rig {
+pub fn silent_rig(seed: u64) -> Rig {
     let behaviours = [Behaviour::SelfRecoveringPorts].into_iter().collect();
     Rig::with("cartridge", k2mpi_model::Config { behaviours, ..k2mpi_model::Config::stepped(seed) })
 }
 
-/// Three paths from the first node: the settings, the destination and the links of each.
-fn paths(rig: &Rig) -> [(Config, u16, Vec<Cables<'static>>); 3] {
+/// Four paths from the first node: the settings, the destination and the links of each.
+fn paths(rig: &Rig) -> [(Config, u16, Vec<Cables<'static>>); 4] {
     let nodes = rig.plan.nodes();
     let hops = rig.plan.walker().request(nodes[0].node, nodes[2].node).unwrap();
     let via = ["c1n1", "c1n2", "c1n3", "c1n4"][usize::from(hops[0].to.device.node().unwrap().0)];
@@ -30,26 +30,37 @@ fn paths(rig: &Rig) -> [(Config, u16, Vec<Cables<'static>>); 3] {
         (hlink(), 1, vec![link(LinkKind::Hyperlink, "c1n1", "c1n2")]),
         (srio(), 1, vec![link(LinkKind::Srio, "c1n1", "c1n2")]),
         (srio(), 2, vec![link(LinkKind::Srio, "c1n1", via), link(LinkKind::Srio, via, "c1n3")]),
+        (
+            hlink(),
+            2,
+            [("c1n1", "c1n2"), ("c1n2", "c1n3")]
+                .map(|(a, b)| link(LinkKind::Hyperlink, a, b))
+                .into(),
+        ),
     ]
 }
 
-fn cuts(rig: &Rig) -> u64 {
+pub fn cuts(rig: &Rig) -> u64 {
     rig.cluster.report().links.iter().map(|row| row.cuts).sum::<u64>() / 2
 }
 
-/// Runs `transfer` on each way, with an outage at some hop and offset.
-fn with_outages(transfer: impl Fn(&mut Job, &mut Rig)) {
-    for seed in 0..45 {
+/// Runs `transfer` on each of the first `ways` paths, with an outage at some hop and offset.
+fn with_outages(ways: u64, transfer: impl Fn(&mut Job, &mut Rig)) {
+    for seed in 0..15 * ways {
         let (mut rig, mut rng) = (silent_rig(seed), Rng::new(seed));
-        let (config, to, links) = paths(&rig)[seed as usize % 3].clone();
+        let (config, to, links) = paths(&rig)[(seed % ways) as usize].clone();
         let mut job = rig.job(&[0, to], &config);
-        let lasts = Duration::from_micros([1, 100, 1_100, 30_000, 400_000][seed as usize / 3 % 5]);
-        // No node monitor runs, unless a brief cut needs one to reset a Hyperlink.
-        if seed >= 15 && !(config.hlink && lasts < MILLISECOND) {
+        let lasts =
+            Duration::from_micros([1, 100, 1_100, 30_000, 400_000][(seed / ways % 5) as usize]);
+        // No node monitor runs, unless one has to reset a Hyperlink after a brief cut, or to clear
+        // EDMA's error after a failed read from a relay.
+        if seed >= 5 * ways && !(config.hlink && (lasts < MILLISECOND || to == 2)) {
             rig.owners.clear();
         }
         println!("seed {seed}: {lasts:?}");
-        let (link, after) = (links[rng.below(links.len())], 1000 + rng.below(MIB - 1000));
+        // A diagonal sends half each way round.
+        let carried = if config.hlink && to == 2 { MIB / 2 } else { MIB };
+        let (link, after) = (links[rng.below(links.len())], 1000 + rng.below(carried - 1000));
         rig.cluster.cut_cables(link, after as u64, Some(lasts)).unwrap();
         transfer(&mut job, &mut rig);
         assert_eq!(cuts(&rig), 1);
@@ -57,12 +68,12 @@ fn with_outages(transfer: impl Fn(&mut Job, &mut Rig)) {
 }
 
 /// Stores a buffer in a new window of rank 1's, and checks it as soon as it is reported complete.
-fn store(job: &mut Job, rig: &mut Rig) {
+pub fn store(job: &mut Job, rig: &mut Rig) {
     let [source, window] = [0, 1].map(|rank| Buffer::new(&mut job.ranks[rank], MIB, PLAIN, 0));
     source.memory.copy_from_slice(&source.filled(7));
     let region = job.ranks[1].open_window(window.blocks.start, MIB).unwrap();
     let patch = StridedRange { offset: 0, len: MIB, count: 1, stride: 0 };
-    let in_place = PutSource { lendable: Some(source.blocks.start), read: &|_, _| unreachable!() };
+    let in_place = PutSource { lendable: Some(source.blocks), read: &|_, _| unreachable!() };
     let mut attempts = (0..10_000).map(|round| {
         job.idle(rig, Duration::from_micros(round)).unwrap();
         // SAFETY: the buffer is never freed.
@@ -91,12 +102,12 @@ fn store(job: &mut Job, rig: &mut Rig) {
 
 #[test]
 fn a_message_is_whole_after_an_outage_of_any_length_at_any_hop() {
-    with_outages(|job, rig| put(job, rig, MIB, [PLAIN; 2], |_, _| ()));
+    with_outages(4, |job, rig| put(job, rig, MIB, [PLAIN; 2], |_, _| ()));
 }
 
 #[test]
 fn an_rma_put_is_whole_after_an_outage_of_any_length_at_any_hop() {
-    with_outages(store);
+    with_outages(3, store);
 }
 
 #[test]
@@ -112,7 +123,7 @@ fn an_rma_put_moves_to_a_rail_that_was_down_when_it_began() {
 
 #[test]
 fn fragments_are_whole_after_an_outage_of_any_length_at_any_hop() {
-    with_outages(|job, rig| {
+    with_outages(3, |job, rig| {
         job.post(0, 1, MIB);
         job.post_all_pairs(30, 1000);
         job.run(rig).unwrap();

@@ -1,5 +1,6 @@
 //! Long messages by RDMA.
 
+use std::ptr::NonNull;
 use std::time::Duration;
 
 use k2mpi_btl::{Capabilities, Peer, Rdma, StridedBuffer};
@@ -9,6 +10,7 @@ use k2mpi_model::{Behaviour, Generation, InjectedFault, LinkKind};
 
 use crate::job::{Job, hlink, srio, start};
 use crate::rig::{Rig, TWIN};
+use crate::transfers::{Outside, Transfer, rig_with_memory, run};
 use crate::unconfirmed::rig_with;
 
 const MIB: usize = 1 << 20;
@@ -35,10 +37,25 @@ pub struct Buffer {
 impl Buffer {
     /// The runs have `margin` bytes on either side.
     pub fn new(rank: &mut dyn Rdma, bytes: usize, pattern: Pattern, margin: usize) -> Self {
+        Self::in_memory(
+            |len| rank.allocate(len).expect("the lease has room"),
+            bytes,
+            pattern,
+            margin,
+        )
+    }
+
+    /// The same in the memory that `allocate` gives.
+    pub fn in_memory(
+        allocate: impl FnOnce(usize) -> NonNull<u8>,
+        bytes: usize,
+        pattern: Pattern,
+        margin: usize,
+    ) -> Self {
         let Pattern { len, stride } = pattern;
         let (len, count) = if len == 0 { (bytes, 1) } else { (len, bytes / len) };
         let reach = (count - 1) * stride.unsigned_abs();
-        let start = rank.allocate(reach + len + 2 * margin).expect("the lease has room");
+        let start = allocate(reach + len + 2 * margin);
         // SAFETY: the memory was just allocated, and the tests look at it only while no put runs.
         let memory =
             unsafe { std::slice::from_raw_parts_mut(start.as_ptr(), reach + len + 2 * margin) };
@@ -77,7 +94,7 @@ pub fn put(
     patterns: [Pattern; 2],
     mut each_round: impl FnMut(&mut Rig, usize),
 ) {
-    // Where a master does not snoop, only a target of whole lines can be exposed.
+    // Where a master does not snoop, a target of whole lines needs no bounce buffer.
     let margins = [1, if rig.cluster.generation() == Generation::Sdk { 1 } else { LINE }];
     let [source, target] =
         [0, 1].map(|rank| Buffer::new(&mut job.ranks[rank], bytes, patterns[rank], margins[rank]));
@@ -103,7 +120,7 @@ pub fn put(
     job.idle(rig, Duration::from_millis(20)).unwrap();
     assert!(target.memory.iter().all(|&byte| byte == 0), "nothing arrives after `unexpose`");
     for (rank, buffer) in job.ranks.iter_mut().zip([source, target]) {
-        assert!(rank.free(std::ptr::NonNull::from(buffer.memory).cast()));
+        assert!(rank.free(NonNull::from(buffer.memory).cast()));
     }
 }
 
@@ -170,28 +187,47 @@ fn strided_targets_of_whole_lines_need_no_snooping() {
 }
 
 #[test]
-fn a_target_that_shares_a_line_is_exposed_only_to_masters_that_snoop() {
+fn only_the_ends_of_a_target_that_shares_lines_are_copied_and_only_where_masters_do_not_snoop() {
     let [sdk, mainline, m800] = [0, 1, 2];
-    for (seed, config, snoops) in [
-        (sdk, hlink(), true),
-        (mainline, srio(), false),
-        (m800, hlink(), false),
-        (m800, srio(), true),
+    for (seed, config, to, snoops) in [
+        (sdk, hlink(), 1, true),
+        (mainline, srio(), 1, false),
+        (mainline, srio(), 2, false),
+        (mainline, hlink(), 2, false),
+        (m800, hlink(), 1, false),
+        (m800, srio(), 1, true),
     ] {
-        let rig = Rig::new("evm-pair", seed);
-        let rank = &mut rig.job(&[0, 1], &config).ranks[1];
-        let whole = Buffer::new(rank, 100_001, PLAIN, 0).blocks;
-        // SAFETY: nothing is put, and the buffer is never freed.
-        let mut is_exposed = |blocks| unsafe { rank.expose(Peer(0), blocks) }.is_some();
-        assert!(is_exposed(whole), "the rest of its last line is padding");
-        for shared in [
-            StridedBuffer { len: 100_000, ..whole },
-            StridedBuffer { start: whole.start.wrapping_add(8), len: 64_000, ..whole },
-            StridedBuffer { len: 2048, count: 40, stride: 2056, ..whole },
-        ] {
-            assert_eq!(is_exposed(shared), snoops, "seed {seed}: {shared:?}");
+        let (mut rig, mut job) = start("cartridge", seed, &[0, to], &config);
+        for (pattern, runs) in [(PLAIN, 1), (Pattern { len: 3000, stride: -3001 }, 40)] {
+            let [source, target] = [(0, PLAIN), (1, pattern)]
+                .map(|(rank, it)| Buffer::new(&mut job.ranks[rank], 120_000, it, 9));
+            let (before, first) = (job.ranks[1].counters().copied, target.memory.as_mut_ptr());
+            let mut transfers = [Transfer::begin(&mut job, [0, 1], source, target)];
+            // The program keeps changing the byte before the buffer, and leaves it as it was.
+            run(&mut job, &mut rig, &mut transfers, |_, _| {
+                // SAFETY: the byte is allocated, and outside the runs.
+                unsafe { first.write_volatile(GAP) }
+            });
+            let copied = job.ranks[1].counters().copied - before;
+            assert_eq!(copied, if snoops { 0 } else { 2 * LINE as u64 * runs }, "seed {seed}");
         }
     }
+}
+
+#[test]
+fn a_message_that_is_shorter_than_its_buffer_leaves_the_rest() {
+    let (mut rig, mut job) = start("evm-pair", 1, &[0, 1], &Config::default());
+    let source = Buffer::new(&mut job.ranks[0], 50_000, PLAIN, 0);
+    let target = Buffer::new(&mut job.ranks[1], 50_030, PLAIN, 9);
+    source.memory.fill(1);
+    // SAFETY: the buffers are never freed.
+    let key = unsafe { job.ranks[1].expose(Peer(0), target.blocks) }.unwrap();
+    // SAFETY: as above.
+    while unsafe { job.ranks[0].put(Peer(1), source.blocks, &key, 0) } == Ok(0) {
+        poll_all(&mut job, &mut rig, 10);
+    }
+    job.ranks[1].unexpose(Peer(0), target.blocks);
+    assert!(*target.memory == [&[GAP; 9][..], &[1; 50_000], &[GAP; 39]].concat());
 }
 
 #[test]
@@ -246,7 +282,7 @@ fn what_dma_cannot_move_well_is_declined() {
     let (_rig, mut job) = start("cartridge", 3, &[0, 1, 2, 0], &Config::default());
     let rank = &mut job.ranks[0];
     let blocks = Buffer::new(rank, 100_000, PLAIN, 1).blocks;
-    assert_eq!([1, 2, 3].map(|peer| rank.can_put(Peer(peer), blocks)), [true, false, false]);
+    assert_eq!([1, 2, 3].map(|peer| rank.can_put(Peer(peer), blocks)), [true, true, false]);
     let mut ordinary = vec![0; 100_000];
     for unfit in [
         StridedBuffer { len: 1000, ..blocks },
@@ -278,7 +314,7 @@ fn memory_is_aligned_reused_and_finite() {
     assert!(rank.free(buffers[1]) && !rank.free(buffers[1]) && rank.free(buffers[2]));
     assert_eq!(rank.allocate(usize::MAX), None);
     assert_eq!(rank.allocate(2 * MIB), Some(buffers[1]));
-    assert!(!rank.free(std::ptr::NonNull::from(&mut 0)));
+    assert!(!rank.free(NonNull::from(&mut 0)));
 }
 
 /// Whether rank 0 would now put a long message to `peer`.
@@ -350,4 +386,46 @@ fn only_a_window_that_edma_reaches_takes_puts() {
     let rig = rig_with("cartridge", Behaviour::NoEdmaToPort0, 0);
     let mut job = rig.job(&[0, 1, 3], &hlink());
     assert_eq!([1, 2].map(|peer| would_put(&mut job, peer)), [false, true]);
+}
+
+#[test]
+fn a_rail_that_fails_its_self_test_leaves_rdma_to_the_other_while_that_lasts() {
+    let mut rig = rig_with("cartridge", Behaviour::NoEdmaToPort0, 0);
+    let mut job = rig.job(&[0, 1], &Config::default());
+    put(&mut job, &mut rig, MIB, [PLAIN; 2], |_, _| ());
+
+    rig.cluster.cut(LinkKind::Srio, "c1n1", "c1n2", 300_000).unwrap();
+    let [source, target] = [0, 1].map(|rank| Buffer::new(&mut job.ranks[rank], MIB, PLAIN, 0));
+    let (mut transfer, deadline) =
+        (Transfer::begin(&mut job, [0, 1], source, target), rig.now() + Duration::from_secs(1));
+    while !job.ranks[0].has_declined(Peer(1)) {
+        assert!(!transfer.advance(&mut job) && rig.now() < deadline);
+        poll_all(&mut job, &mut rig, 100);
+    }
+    job.post(0, 1, MIB);
+    job.run(&mut rig).unwrap();
+}
+
+#[test]
+fn a_rank_that_polls_between_sleeps_keeps_a_hyperlink_full() {
+    let mut rig = rig_with_memory("evm-pair", 0);
+    let mut job = rig.job(&[0, 1], &hlink());
+    put(&mut job, &mut rig, 64 << 10, [PLAIN; 2], |_, _| ());
+    let mut memory = [0, 1].map(|node| Outside::ddr(&rig, &mut job, node, node, 0));
+    let [source, target] = memory.each_mut().map(|it| it.buffer(16 * MIB, PLAIN));
+    let mut transfer = Transfer::begin(&mut job, [0, 1], source, target);
+    let mut times = Vec::new();
+    // A rank whose engines have work sleeps for 50 microseconds.
+    for pause in [2, 50] {
+        let start = rig.now();
+        while !transfer.advance(&mut job) {
+            poll_all(&mut job, &mut rig, pause);
+        }
+        times.push((rig.now() - start).as_secs_f64());
+        transfer = transfer.repeat(&mut job);
+    }
+    // The model's EDMA moves 1389 bytes a microsecond.
+    let use_of_link = times.iter().map(|time| (16 * MIB) as f64 / 1389e6 / time);
+    println!("the link is in use for {:.3?} of the time", Vec::from_iter(use_of_link));
+    assert!(times[0] / times[1] > 0.95);
 }

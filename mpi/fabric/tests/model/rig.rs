@@ -80,6 +80,11 @@ impl Rig {
     /// The cluster, with every port up. Seed 0 leaves the hardware's unconfirmed behaviours as the
     /// model has them, seed 1 switches them all, and later seeds switch some. The boards take turns.
     pub fn new(source: &str, seed: u64) -> Self {
+        Self::with(source, Self::config(seed))
+    }
+
+    /// The model's settings for [`Self::new`].
+    pub fn config(seed: u64) -> Config {
         let seed =
             seed + std::env::var("K2MPI_FIRST_SEED").map_or(0, |first| first.parse().unwrap());
         let mut rng = Rng::new(seed);
@@ -90,7 +95,7 @@ impl Rig {
         let behaviours = usual.filter(|_| is_switched()).collect();
         let generation =
             [Generation::Sdk, Generation::Mainline, Generation::M800][seed as usize % 3];
-        Self::with(source, Config { behaviours, generation, ..Config::stepped(seed) })
+        Config { behaviours, generation, ..Config::stepped(seed) }
     }
 
     /// Likewise, with the model as `config` has it. Three seeds in four boot Linux.

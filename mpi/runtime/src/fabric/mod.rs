@@ -111,12 +111,15 @@ fn try_open(process: &'static Process, has_boards: &mut bool) -> Result<Option<O
         return Ok(None);
     }
     let pool = RankPool::new(lease, params);
+    let lock_file = lease.session().attachment.lock_file.clone();
     // SAFETY: the process keeps these shares until it exits, and has closed any earlier fabric. The
     // DSPs get their memory from the fabric.
     let lease = unsafe { Lease::new(lease.bus.clone(), lease.resources.clone()) };
     let job = Job { rank: info.rank, nodes: &nodes };
     let rails = NodeRails::new(&plan, job, &config);
-    let mut fabric = Fabric::open(lease, &plan, job, config)?.with_pool(pool);
+    let mut fabric = Fabric::open(lease, &plan, job, config)?
+        .with_pool(pool)
+        .with_segment_lock(move |work| lock_file.try_with_segments(work));
     if let Some(mports) = mports {
         fabric = fabric.with_srio_writer(mports);
     }
