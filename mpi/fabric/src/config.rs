@@ -71,7 +71,7 @@ impl Default for Config {
             full_rings: 32,
             pool_rings: 8,
             dma_threshold: 4 << 10,
-            direct_threshold: 64 << 10,
+            direct_threshold: 4 << 10,
             pipeline_depth: 8,
             sleep_limit: Duration::from_millis(1),
             interrupts: false,

@@ -237,8 +237,11 @@ impl Protocol {
             Some(eager) => eager,
             None => {
                 let (envelope, size) = (send.envelope, send.buffer.size());
-                let can_put = writer.can_put(&send.buffer);
                 let most = size.min(peer.eager_limit);
+                // Programs rely on a short send's not waiting for its receive.
+                let is_buffered =
+                    send.mode == Mode::Standard && size == most && credit_cost(most) <= peer.credit;
+                let can_put = !is_buffered && writer.can_put(&send.buffer);
                 let is_eager = !can_put && credit_cost(most) <= peer.credit;
                 // Even without credit a tiny message goes whole, so its receive needs no round trip.
                 let eager = if is_eager || !can_put && size <= INLINE_BYTES { most } else { 0 };

@@ -169,6 +169,8 @@ fn describe_failure(process: &Process, cause: &anyhow::Error) -> String {
 /// The fabric's settings, from the `btl_` parameters.
 pub fn config(params: &Params) -> Config {
     let bytes = |size: usize| u32::try_from(size).unwrap_or(u32::MAX);
+    // Bad costs are reported where they are first needed.
+    let from_costs = || params.costs().unwrap_or_default().direct_threshold();
     Config {
         hlink: params.btl.allows("hlink"),
         srio: params.btl.allows("srio"),
@@ -179,7 +181,7 @@ pub fn config(params: &Params) -> Config {
         full_rings: params.btl_fabric_full_rings,
         pool_rings: params.btl_fabric_pool_rings,
         dma_threshold: bytes(params.btl_hlink_dma_threshold),
-        direct_threshold: bytes(params.btl_fabric_direct_threshold),
+        direct_threshold: params.btl_fabric_direct_threshold.map_or_else(from_costs, bytes),
         pipeline_depth: u8::try_from(params.btl_hlink_pipeline_depth).unwrap_or(u8::MAX),
         interrupts: params.btl_hlink_interrupts,
         patience: params.btl_fabric_patience,
