@@ -8,20 +8,14 @@ use core::mem::MaybeUninit;
 use core::ops::Range;
 use core::{ptr, slice};
 
-use k2mpi_btl::{StridedBuffer, prefetch};
+use k2mpi_btl::StridedBuffer;
 
-use crate::datatype::{Datatype, Runs};
+use crate::copy::{copy, copy_scattered};
+use crate::datatype::{Datatype, Predefined, Runs};
 use crate::{Result, ensure, error};
 
 /// The size of the bounce buffer, on the stack, for a copy between two non-contiguous buffers.
 const BOUNCE_BYTES: usize = 4096;
-
-/// How far ahead packed bytes are prefetched. They are often in another core's cache, and the small
-/// copies of a non-contiguous buffer would otherwise wait for each line in turn.
-const PREFETCH_DISTANCE: usize = 2048;
-
-/// The size of a cache line.
-const LINE: usize = 64;
 
 /// Memory to send from or receive into, addressed by position in its packed form.
 #[derive(Clone, Debug)]
@@ -93,6 +87,13 @@ impl Buffer {
     #[inline]
     pub const fn size(&self) -> usize {
         self.len
+    }
+
+    /// The first byte, and whether the items have padding, if the memory is a plain array of `element`
+    /// or has the packed form.
+    pub(crate) fn as_array_of(&self, element: Predefined) -> Option<(*mut u8, bool)> {
+        let is_array = self.scattered.as_ref().is_none_or(|it| it.predefined() == Some(element));
+        is_array.then_some((self.base, self.scattered.is_some()))
     }
 
     /// The first byte, if the memory already has the packed form.
@@ -289,69 +290,4 @@ pub fn grow(bytes: &mut Vec<u8>, more: usize) -> Result<()> {
     bytes.try_reserve_exact(more).map_err(lacking)?;
     bytes.resize(bytes.len() + more, 0);
     Ok(())
-}
-
-#[inline(always)]
-unsafe fn copy<const PACK: bool>(memory: *mut u8, packed: *mut u8, len: usize) {
-    let (from, to) = if PACK { (memory, packed) } else { (packed, memory) };
-    // SAFETY: the caller vouches for both ranges.
-    unsafe { ptr::copy(from, to, len) }
-}
-
-#[inline(never)]
-unsafe fn copy_scattered<const PACK: bool>(
-    base: *mut u8,
-    datatype: &Datatype,
-    offset: usize,
-    mut packed: *mut u8,
-    len: usize,
-) {
-    datatype.walk(offset, len, |Runs { offset, len, count, stride }| {
-        let (memory, first) = (base.wrapping_offset(offset), packed);
-        packed = packed.wrapping_add(len * count);
-        // A length known to the compiler turns each copy into a load and a store.
-        macro_rules! copy_runs {
-            ($len:expr) => {
-                // SAFETY: the walk visits the type's own bytes, no more than `packed` holds.
-                unsafe { copy_runs::<PACK>((memory, stride), first, $len, count) }
-            };
-        }
-        match len {
-            1 => copy_runs!(1),
-            2 => copy_runs!(2),
-            4 => copy_runs!(4),
-            8 => copy_runs!(8),
-            12 => copy_runs!(12),
-            16 => copy_runs!(16),
-            24 => copy_runs!(24),
-            32 => copy_runs!(32),
-            _ => copy_runs!(len),
-        }
-    });
-}
-
-/// # Safety
-/// Both sides must be valid for `count` runs of `len` bytes.
-#[inline(always)]
-unsafe fn copy_runs<const PACK: bool>(
-    (mut memory, stride): (*mut u8, isize),
-    mut packed: *mut u8,
-    len: usize,
-    mut count: usize,
-) {
-    let in_a_line = if len <= LINE / 4 { LINE / len.max(1) } else { 1 };
-    while count > 0 {
-        // Prefetch once for each line: more often would slow the loop down.
-        prefetch::<PACK>(packed.wrapping_add(PREFETCH_DISTANCE));
-        let mut copy_some = |runs: usize| {
-            for _ in 0..runs {
-                // SAFETY: the caller's promise.
-                unsafe { copy::<PACK>(memory, packed, len) };
-                (memory, packed) = (memory.wrapping_offset(stride), packed.wrapping_add(len));
-            }
-            runs
-        };
-        // Two separate calls, so that the compiler unrolls the first.
-        count -= if count >= in_a_line { copy_some(in_a_line) } else { copy_some(count) };
-    }
 }

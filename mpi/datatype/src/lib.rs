@@ -12,6 +12,7 @@
 extern crate alloc;
 
 pub mod buffer;
+mod copy;
 pub mod datatype;
 mod error;
 pub mod op;

@@ -2,8 +2,10 @@
 //! `MPI_Type_get_contents`.
 
 use alloc::vec::Vec;
+use core::slice::from_ref;
 
 use super::arrays::{Darray, Subarray};
+use super::blocks::{Blocks, valid_length};
 use super::typemap::Typemap;
 use super::{Datatype, Predefined};
 use crate::{Result, ensure, error};
@@ -68,7 +70,7 @@ impl Constructor {
             | Self::HindexedBlock { of, .. }
             | Self::Subarray { of, .. }
             | Self::Darray { of, .. }
-            | Self::Resized { of, .. } => core::slice::from_ref(of),
+            | Self::Resized { of, .. } => from_ref(of),
         }
     }
 
@@ -83,35 +85,29 @@ impl Constructor {
             Self::Dup(of) => of.map().clone(),
             Self::Contiguous { count, of } => of.map().array(valid_count(*count)?)?,
             Self::Vector { count, length, stride, of } => {
-                block(of, *length, 0)?.repeated(valid_count(*count)?, of.map().extents(*stride)?)?
+                block(of, *length)?.repeated(valid_count(*count)?, of.map().extents(*stride)?)?
             }
             Self::Hvector { count, length, stride, of } => {
-                block(of, *length, 0)?.repeated(valid_count(*count)?, *stride)?
+                block(of, *length)?.repeated(valid_count(*count)?, *stride)?
             }
-            Self::Indexed { lengths, displacements, of } => Typemap::joined(
-                paired(lengths, displacements)?
-                    .map(|(length, at)| block(of, length, of.map().extents(at)?)),
-            )?,
-            Self::Hindexed { lengths, displacements, of } => Typemap::joined_at_addresses(
-                paired(lengths, displacements)?.map(|(length, at)| block(of, length, at)),
-                usize::BITS,
-            )?,
+            Self::Indexed { lengths, displacements, of } => {
+                varied(lengths, displacements, from_ref(of))?.compile(of.extent())?
+            }
+            Self::Hindexed { lengths, displacements, of } => {
+                varied(lengths, displacements, from_ref(of))?.compile_at_addresses(usize::BITS)?
+            }
             Self::IndexedBlock { length, displacements, of } => {
-                let one = block(of, *length, 0)?;
-                let place = |&at| one.clone().shifted(of.map().extents(at)?);
-                Typemap::joined(displacements.iter().map(place))?
+                equal(length, displacements, of)?.compile(of.extent())?
             }
             Self::HindexedBlock { length, displacements, of } => {
-                let one = block(of, *length, 0)?;
-                let blocks = displacements.iter().map(|&at| one.clone().shifted(at));
-                Typemap::joined_at_addresses(blocks, usize::BITS)?
+                equal(length, displacements, of)?.compile_at_addresses(usize::BITS)?
             }
             Self::Struct { lengths, displacements, types } => {
                 let (blocks, given) = (lengths.len(), types.len());
                 ensure!(blocks == given, Arg, "{blocks} blocks need as many types, not {given}");
-                let fields = paired(lengths, displacements)?.zip(types);
-                let blocks = fields.map(|((length, at), of)| block(of, length, at));
-                Typemap::joined_at_addresses(blocks, usize::BITS)?.padded()?
+                varied(lengths, displacements, types)?
+                    .compile_at_addresses(usize::BITS)?
+                    .padded()?
             }
             Self::Subarray { shape, of } => shape.compile(of.map())?,
             Self::Darray { shape, of } => shape.compile(of.map())?,
@@ -142,18 +138,23 @@ fn valid_count(count: i64) -> Result<i64> {
     Ok(count)
 }
 
-fn block(of: &Datatype, length: i64, displacement: i64) -> Result<Typemap> {
-    ensure!(length >= 0, Arg, "a block's length is {length}, but must not be negative");
-    of.map().array(length)?.shifted(displacement)
+fn block(of: &Datatype, length: i64) -> Result<Typemap> {
+    of.map().array(valid_length(length)?)
 }
 
-fn paired(
-    lengths: &[i64],
-    displacements: &[i64],
-) -> Result<impl Iterator<Item = (i64, i64)> + Clone> {
+fn varied<'a>(
+    lengths: &'a [i64],
+    displacements: &'a [i64],
+    types: &'a [Datatype],
+) -> Result<Blocks<'a>> {
     let (blocks, given) = (lengths.len(), displacements.len());
     ensure!(blocks == given, Arg, "{blocks} blocks need as many displacements, not {given}");
-    Ok(lengths.iter().copied().zip(displacements.iter().copied()))
+    Ok(Blocks { lengths, displacements, types })
+}
+
+fn equal<'a>(length: &'a i64, displacements: &'a [i64], of: &'a Datatype) -> Result<Blocks<'a>> {
+    valid_length(*length)?;
+    Ok(Blocks { lengths: from_ref(length), displacements, types: from_ref(of) })
 }
 
 /// The narrowest real type, and its complex, that meets the demands.

@@ -1,19 +1,20 @@
 //! The compiled form of a datatype: where its bytes lie, with their types forgotten.
 //!
-//! A layout is a loop over a body, which is a run of bytes or a list of layouts. Building merges
-//! runs that touch, folds evenly spaced runs into a loop and fuses loops that continue each other.
-//! It never unrolls, so a layout is no larger than the arguments that described it.
+//! A layout is a loop over a body, which is a run of bytes, a table of runs or a list of layouts.
+//! Building merges runs that touch, folds evenly spaced runs into a loop and fuses loops that continue
+//! each other. It unrolls only the shortest loops, so a layout's size is in proportion to the
+//! arguments that described it.
 //!
 //! Offsets wrap, as addresses do. [`Typemap`](super::typemap::Typemap) checks for overflow.
 
+use alloc::borrow::Cow;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::mem;
 
-use smallvec::SmallVec;
-
 use super::shared::Shared;
 
-/// The longest list that is spliced into its parent rather than referred to.
+/// The longest list, table or loop that is spliced into its parent rather than referred to.
 const SPLICE_LIMIT: usize = 8;
 
 /// `count` bodies of `unit` packed bytes, the first at `offset` and the rest `stride` apart.
@@ -23,8 +24,50 @@ pub(super) struct Layout {
     pub count: u64,
     pub stride: i64,
     pub unit: u64,
-    /// `None` if the body is one run of bytes.
-    pub parts: Option<Shared<[Part]>>,
+    pub body: Body,
+}
+
+/// What a loop repeats.
+#[derive(Clone, Debug)]
+pub(super) enum Body {
+    Run,
+    Table(Shared<Table>),
+    List(Arc<[Part]>),
+}
+
+/// Runs that follow no pattern. They take far less memory and time here than in a list.
+#[derive(Debug)]
+pub(super) struct Table {
+    pub entries: Cow<'static, [Entry]>,
+    /// The length of every run, if they all have the same.
+    pub common_len: Option<u32>,
+}
+
+/// One run in a table. It is never empty.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry {
+    pub offset: i32,
+    /// The packed size of this run and those before it.
+    pub end: u32,
+}
+
+impl Table {
+    /// The index of the run that holds packed position `position`, and the position of its start.
+    pub fn find(&self, position: u32) -> (usize, u32) {
+        let index = match position {
+            0 => 0,
+            _ => self.entries.partition_point(|entry| entry.end <= position),
+        };
+        (index, self.entries[..index].last().map_or(0, |before| before.end))
+    }
+
+    /// The offset and the length of each run.
+    pub fn runs(&self) -> impl Iterator<Item = (i64, u64)> {
+        let mut start = 0;
+        self.entries.iter().map(move |entry| {
+            (entry.offset.into(), (entry.end - mem::replace(&mut start, entry.end)).into())
+        })
+    }
 }
 
 /// One entry in a list of layouts. An entry is never empty.
@@ -35,29 +78,20 @@ pub(super) struct Part {
     pub layout: Layout,
 }
 
-/// `count` runs of `len` bytes, the first at `offset` and the rest `stride` apart.
-#[derive(Clone, Copy, Debug)]
-#[expect(missing_docs)]
-pub struct Runs {
-    pub offset: isize,
-    pub len: usize,
-    pub count: usize,
-    pub stride: isize,
-}
-
 impl Layout {
     pub const EMPTY: Self = Self::run(0, 0);
 
     pub const fn run(offset: i64, len: u64) -> Self {
-        Self { offset, count: 1, stride: 0, unit: len, parts: None }
+        Self { offset, count: 1, stride: 0, unit: len, body: Body::Run }
     }
 
-    pub const fn list(parts: Shared<[Part]>, size: u64) -> Self {
-        Self { offset: 0, count: 1, stride: 0, unit: size, parts: Some(parts) }
+    /// One `body` of `size` packed bytes.
+    pub const fn once(body: Body, size: u64) -> Self {
+        Self { offset: 0, count: 1, stride: 0, unit: size, body }
     }
 
     pub const fn is_run(&self) -> bool {
-        self.count == 1 && self.parts.is_none()
+        self.count == 1 && matches!(self.body, Body::Run)
     }
 
     pub fn size(&self) -> u64 {
@@ -87,209 +121,135 @@ impl Layout {
             Self { count: self.count * count, ..self }
         } else {
             let size = self.size();
-            let only = Shared::Counted([Part { start: 0, layout: self }].into());
-            Self { count, stride, ..Self::list(only, size) }
-        }
-    }
-
-    /// Merges `next`, which follows in the packed form, into this layout if the two make one loop
-    /// over a run. Returns whether it did.
-    fn absorb(&mut self, next: &Self) -> bool {
-        if self.parts.is_some() || !next.is_run() {
-            return false;
-        }
-        let distance = next.offset.wrapping_sub(self.offset);
-        if self.count == 1 && distance == self.unit as i64 {
-            self.unit += next.unit;
-        } else if self.unit == next.unit && self.count == 1 {
-            (self.count, self.stride) = (2, distance);
-        } else if self.unit == next.unit && distance == self.period() {
-            self.count += 1;
-        } else {
-            return false;
-        }
-        true
-    }
-
-    /// Visits, in packed order, the `len` bytes from `skip` on of copies laid `extent` apart.
-    #[inline]
-    pub fn walk_array(&self, extent: isize, skip: usize, len: usize, visit: &mut impl FnMut(Runs)) {
-        if self.count == 1 {
-            self.walk(0, extent, skip, len, visit);
-        } else {
-            for (origin, skip, len) in repetitions(0, extent, self.size() as usize, skip, len) {
-                self.walk(origin, self.stride as isize, skip, len, visit);
-            }
-        }
-    }
-
-    /// Visits part of this loop. Lists can nest without limit, so this keeps its own stack rather
-    /// than recurse.
-    fn walk(
-        &self,
-        origin: isize,
-        stride: isize,
-        skip: usize,
-        len: usize,
-        visit: &mut impl FnMut(Runs),
-    ) {
-        let (origin, unit) = (origin.wrapping_add(self.offset as isize), self.unit as usize);
-        let Some(parts) = &self.parts else {
-            return walk_runs(origin, stride, unit, skip, len, visit);
-        };
-        let (mut list, mut skip) = ListWalk::new(parts, origin, stride, unit, skip, len);
-        let mut outer = SmallVec::<[ListWalk<'_>; 4]>::new();
-        loop {
-            if list.len == 0 {
-                let Some(next) = outer.pop() else { return };
-                list = next;
-            }
-            let Some((Part { layout, .. }, rest)) = list.rest.split_first() else {
-                (list.rest, list.origin) = (list.parts, list.origin.wrapping_add(list.stride));
-                continue;
-            };
-            let taken = list.len.min(layout.size() as usize - skip);
-            (list.rest, list.len) = (rest, list.len - taken);
-            let origin = list.origin.wrapping_add(layout.offset as isize);
-            let (stride, unit) = (layout.stride as isize, layout.unit as usize);
-            match &layout.parts {
-                None if layout.count == 1 => visit(Runs::one(origin, mem::take(&mut skip), taken)),
-                None => walk_runs(origin, stride, unit, mem::take(&mut skip), taken, visit),
-                Some(parts) => {
-                    if list.len > 0 {
-                        outer.push(list);
-                    }
-                    (list, skip) = ListWalk::new(parts, origin, stride, unit, skip, taken);
-                }
-            }
+            let only = Body::List([Part { start: 0, layout: self }].into());
+            Self { count, stride, ..Self::once(only, size) }
         }
     }
 }
 
-/// How far a walk has got in a loop over a list.
-#[derive(Clone, Copy)]
-struct ListWalk<'a> {
-    parts: &'a [Part],
-    /// The parts that are left of this repetition, which begins at `origin`.
-    rest: &'a [Part],
-    origin: isize,
-    stride: isize,
-    /// The packed bytes that are left of the whole loop.
-    len: usize,
-}
-
-impl<'a> ListWalk<'a> {
-    /// Starts at the part that holds packed position `skip`. Also returns the position within that
-    /// part.
-    #[inline]
-    fn new(
-        parts: &'a [Part],
-        origin: isize,
-        stride: isize,
-        unit: usize,
-        skip: usize,
-        len: usize,
-    ) -> (Self, usize) {
-        let (origin, skip) = seek(origin, stride, unit, skip);
-        let first = match skip {
-            0 => 0,
-            _ => parts.partition_point(|part| part.start as usize <= skip) - 1,
-        };
-        let rest = &parts[first..];
-        (Self { parts, rest, origin, stride, len }, skip - rest[0].start as usize)
-    }
-}
-
-impl Runs {
-    #[inline]
-    fn one(origin: isize, skip: usize, len: usize) -> Self {
-        Self { offset: origin.wrapping_add_unsigned(skip), len, count: 1, stride: 0 }
-    }
-}
-
-/// Cuts a range of a loop's packed form at the ends of its bodies: `(origin, skip, len)` for each.
-#[inline]
-fn repetitions(
-    origin: isize,
-    stride: isize,
-    unit: usize,
-    skip: usize,
-    mut len: usize,
-) -> impl Iterator<Item = (isize, usize, usize)> {
-    let (mut origin, mut skip) = seek(origin, stride, unit, skip);
-    core::iter::from_fn(move || {
-        let piece = (origin, skip, len.min(unit - skip));
-        (origin, skip, len) = (origin.wrapping_add(stride), 0, len - piece.2);
-        (piece.2 > 0).then_some(piece)
-    })
-}
-
-/// The origin of the body that holds packed position `skip`, and the position within it.
-#[inline]
-fn seek(origin: isize, stride: isize, unit: usize, skip: usize) -> (isize, usize) {
-    if skip < unit {
-        return (origin, skip);
-    }
-    (origin.wrapping_add(stride.wrapping_mul((skip / unit) as isize)), skip % unit)
-}
-
-/// Visits part of a loop over a run in up to three steps: a partial first run, all the whole runs,
-/// and a partial last run.
-#[inline]
-fn walk_runs(
-    origin: isize,
-    stride: isize,
-    unit: usize,
-    skip: usize,
-    mut len: usize,
-    visit: &mut impl FnMut(Runs),
-) {
-    let (mut origin, skip) = seek(origin, stride, unit, skip);
-    if skip > 0 {
-        let taken = len.min(unit - skip);
-        visit(Runs::one(origin, skip, taken));
-        (origin, len) = (origin.wrapping_add(stride), len - taken);
-    }
-    let (last, rest) = seek(origin, stride, unit, len);
-    if len >= unit {
-        visit(Runs { offset: origin, len: unit, count: len / unit, stride });
-    }
-    if rest > 0 {
-        visit(Runs::one(last, 0, rest));
-    }
-}
-
-/// Joins layouts end to end in the packed form.
-#[derive(Default)]
+/// Joins layouts end to end in the packed form. That is `parts`, then `table`, then `latest`.
 pub(super) struct Concatenation {
     parts: Vec<Part>,
+    /// The packed size of `parts`.
     size: u64,
+    table: Vec<Entry>,
+    /// The offset that the table's offsets count from.
+    table_offset: i64,
+    /// A loop over a run, which the next run may continue. It may be empty.
+    latest: Layout,
 }
 
 impl Concatenation {
-    pub fn push(&mut self, layout: Layout) {
-        match &layout.parts {
-            Some(parts) if layout.count == 1 && parts.len() <= SPLICE_LIMIT => {
-                for part in parts.iter() {
-                    self.push(part.layout.clone().shifted(layout.offset));
-                }
-            }
+    pub fn new() -> Self {
+        Self {
+            parts: Vec::new(),
+            size: 0,
+            table: Vec::new(),
+            table_offset: 0,
+            latest: Layout::EMPTY,
+        }
+    }
+
+    /// Appends `layout`, moved by `shift`.
+    pub fn push(&mut self, layout: &Layout, shift: i64) {
+        let offset = layout.offset.wrapping_add(shift);
+        match &layout.body {
             _ if layout.unit == 0 => {}
+            Body::Run if layout.count == 1 => self.push_run(offset, layout.unit),
+            Body::Run => {
+                self.retire_latest();
+                self.latest = layout.clone().shifted(shift);
+            }
+            Body::Table(table) if layout.count == 1 && table.entries.len() <= SPLICE_LIMIT => {
+                table.runs().for_each(|(at, len)| self.push_run(offset.wrapping_add(at), len));
+            }
+            Body::List(parts) if layout.count == 1 && parts.len() <= SPLICE_LIMIT => {
+                parts.iter().for_each(|part| self.push(&part.layout, offset));
+            }
             _ => {
-                let start = self.size;
-                self.size += layout.size();
-                if !self.parts.last_mut().is_some_and(|last| last.layout.absorb(&layout)) {
-                    self.parts.push(Part { start, layout });
-                }
+                self.retire_latest();
+                self.push_part(layout.clone().shifted(shift));
             }
         }
     }
 
-    pub fn finish(mut self) -> Layout {
-        match self.parts.len() {
-            0 | 1 => self.parts.pop().map_or(Layout::EMPTY, |only| only.layout),
-            _ => Layout::list(Shared::Counted(self.parts.into()), self.size),
+    /// Appends a run, which must not be empty.
+    #[inline]
+    pub fn push_run(&mut self, offset: i64, len: u64) {
+        let latest = &mut self.latest;
+        let distance = offset.wrapping_sub(latest.offset);
+        if latest.count == 1 && distance == latest.unit as i64 {
+            latest.unit += len;
+        } else if latest.unit == len && latest.count == 1 {
+            (latest.count, latest.stride) = (2, distance);
+        } else if latest.unit == len && distance == latest.period() {
+            latest.count += 1;
+        } else {
+            self.retire_latest();
+            (self.latest.offset, self.latest.unit) = (offset, len);
         }
+    }
+
+    /// Empties `latest` into the table, or into a part if it is long or out of the table's reach.
+    #[inline]
+    fn retire_latest(&mut self) {
+        let Layout { offset, count, stride, unit, .. } = self.latest;
+        (self.latest.count, self.latest.stride, self.latest.unit) = (1, 0, 0);
+        if unit == 0 {
+            return;
+        }
+        if self.table.is_empty() {
+            self.table_offset = offset;
+        }
+        let mut end = self.table.last().map_or(0, |last| last.end);
+        let first = offset.wrapping_sub(self.table_offset);
+        // With at most `SPLICE_LIMIT` runs, these bounds keep every entry in its 32 bits.
+        let fits = count <= SPLICE_LIMIT as u64
+            && first.unsigned_abs() | u64::from(end) < 1 << 30
+            && stride.unsigned_abs() | unit < 1 << 27;
+        if !fits {
+            return self.push_part(Layout { offset, count, stride, unit, body: Body::Run });
+        }
+        for index in 0..count as i64 {
+            end += unit as u32;
+            self.table.push(Entry { offset: (first + index * stride) as i32, end });
+        }
+    }
+
+    /// Ends the table, and appends `layout` after it.
+    #[inline(never)]
+    fn push_part(&mut self, layout: Layout) {
+        for layout in [self.take_table(), layout].into_iter().filter(|it| it.unit > 0) {
+            let start = self.size;
+            self.size += layout.size();
+            self.parts.push(Part { start, layout });
+        }
+    }
+
+    fn take_table(&mut self) -> Layout {
+        let mut entries = mem::take(&mut self.table);
+        let (len, size) = match entries[..] {
+            [] => return Layout::EMPTY,
+            [only] => return Layout::run(self.table_offset, only.end.into()),
+            [first, .., last] => (first.end, last.end),
+        };
+        entries.shrink_to_fit();
+        let is_common = entries.windows(2).all(|pair| pair[1].end - pair[0].end == len);
+        let table = Table { entries: entries.into(), common_len: is_common.then_some(len) };
+        Layout::once(Body::Table(Shared::Counted(table.into())), size.into())
+            .shifted(self.table_offset)
+    }
+
+    pub fn finish(mut self) -> Layout {
+        if self.parts.is_empty() && self.table.is_empty() {
+            return if self.latest.unit == 0 { Layout::EMPTY } else { self.latest };
+        }
+        self.retire_latest();
+        if self.parts.is_empty() {
+            return self.take_table();
+        }
+        self.push_part(Layout::EMPTY);
+        Layout::once(Body::List(self.parts.into()), self.size)
     }
 }
 
@@ -298,7 +258,7 @@ mod tests {
     use super::*;
 
     fn loop_of(layout: &Layout) -> (u64, i64, u64, bool) {
-        (layout.count, layout.stride, layout.unit, layout.parts.is_none())
+        (layout.count, layout.stride, layout.unit, matches!(layout.body, Body::Run))
     }
 
     #[test]
@@ -310,8 +270,16 @@ mod tests {
 
     #[test]
     fn evenly_spaced_runs_fold_into_a_loop() {
-        let mut list = Concatenation::default();
-        (0..1000).for_each(|i| list.push(Layout::run(24 * i, 4)));
+        let mut list = Concatenation::new();
+        (0..1000).for_each(|i| list.push_run(24 * i, 4));
         assert_eq!(loop_of(&list.finish()), (1000, 24, 4, true));
+    }
+
+    #[test]
+    fn irregular_runs_make_one_table() {
+        let mut list = Concatenation::new();
+        (1..=1000).for_each(|i| list.push_run(8 * i * i, 4));
+        let Body::Table(table) = list.finish().body else { panic!("there is no table") };
+        assert_eq!((table.entries.len(), table.common_len), (1000, Some(4)));
     }
 }

@@ -2,12 +2,13 @@
 //!
 //! A [`Datatype`] is immutable, and needs no commit. It keeps the [`Constructor`] that described
 //! it, for `MPI_Type_get_contents`. The constructor is compiled at once into a type map's bounds
-//! (`typemap`) and a compact layout of nested loops (`layout`), which packing walks.
+//! (`typemap`) and a compact layout of nested loops (`layout`), which packing walks (`walk`).
 //!
 //! A program that builds a type by adding one field at a time nests it without limit, so nothing
 //! here recurses over a type's members.
 
 mod arrays;
+mod blocks;
 mod constructor;
 mod layout;
 mod pack;
@@ -15,6 +16,7 @@ mod predefined;
 mod shared;
 mod tiling;
 mod typemap;
+mod walk;
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -23,12 +25,13 @@ use core::{fmt, mem};
 pub use arrays::{Darray, Deal, Distribution, Order, Slice, Subarray};
 pub use constructor::Constructor;
 use layout::Layout;
-pub use layout::Runs;
 pub use predefined::Predefined;
 pub(crate) use predefined::{Kind, Number};
 use shared::Shared;
 pub use tiling::{Sequence, Stripe, Tiling};
 use typemap::Typemap;
+pub use walk::Runs;
+pub(crate) use walk::{Piece, TableRuns};
 
 use crate::Result;
 
@@ -256,14 +259,30 @@ impl Datatype {
     /// starting at byte `skip`.
     #[inline]
     pub fn walk(&self, skip: usize, len: usize, mut visit: impl FnMut(Runs)) {
-        self.map().layout.walk_array(self.extent() as isize, skip, len, &mut visit);
+        self.walk_pieces(skip, len, &mut |piece| match piece {
+            Piece::Even(runs) => visit(runs),
+            Piece::Irregular(table) => table.runs().for_each(&mut visit),
+        });
+    }
+
+    /// Like [`walk`](Self::walk), but visits irregular runs together.
+    #[inline]
+    pub(crate) fn walk_pieces(&self, skip: usize, len: usize, visit: &mut impl FnMut(Piece<'_>)) {
+        if len > 0 {
+            self.map().layout.walk_array(self.extent() as isize, skip, len, visit);
+        }
     }
 
     /// The first `len` packed bytes of an array as evenly spaced runs, if they have that shape.
     /// A DMA engine can follow no other shape.
     pub fn as_runs(&self, len: usize) -> Option<Runs> {
         let mut first = None;
-        self.walk(0, len, |runs| first = first.or(Some(runs)));
+        self.walk_pieces(0, len, &mut |piece| {
+            first = first.or_else(|| match piece {
+                Piece::Even(runs) => Some(runs),
+                Piece::Irregular(table) => table.runs().next(),
+            });
+        });
         first.filter(|first| first.len * first.count == len)
     }
 }

@@ -11,7 +11,7 @@ use rustc_apfloat::ieee::{Double, Quad, X87DoubleExtended};
 use rustc_apfloat::{Float, FloatConvert};
 
 use super::{Datatype, Kind, Number, Predefined};
-use crate::buffer::{Packed, zeroed};
+use crate::buffer::zeroed;
 use crate::{Buffer, Result, ensure, error};
 
 impl Datatype {
@@ -40,14 +40,15 @@ impl Datatype {
         })
     }
 
-    /// Visits each number in `bytes` packed bytes: its format here, and its size in external32.
-    fn for_each_number(&self, bytes: u64, visit: &mut dyn FnMut(Number, usize)) {
+    /// Visits the numbers in `bytes` packed bytes, several of a kind at a time: their format here,
+    /// the size of each in external32, and their count.
+    fn for_each_number(&self, bytes: u64, visit: &mut dyn FnMut(Number, usize, usize)) {
         // Runs of items that are still to be visited, the next one last.
         let mut runs = Vec::from([(self, bytes / self.size().max(1))]);
         while let Some((datatype, count)) = runs.pop() {
             if let Some(named) = datatype.uniform() {
-                let numbers = count * datatype.size() / named.datatype().size();
-                (0..numbers).for_each(|_| named.for_each_number(visit));
+                let items = count * datatype.size() / named.datatype().size();
+                named.for_each_number(items as usize, visit);
             } else if count > 0 {
                 runs.push((datatype, count - 1));
                 let first = runs.len();
@@ -59,13 +60,15 @@ impl Datatype {
 }
 
 impl Predefined {
-    fn for_each_number(self, visit: &mut dyn FnMut(Number, usize)) {
+    fn for_each_number(self, items: usize, visit: &mut dyn FnMut(Number, usize, usize)) {
         if let Kind::Pair(value, index) = self.kind() {
-            value.for_each_number(visit);
-            return index.for_each_number(visit);
+            return (0..items).for_each(|_| {
+                value.for_each_number(1, visit);
+                index.for_each_number(1, visit);
+            });
         }
         let (number, count) = self.numbers();
-        (0..count).for_each(|_| visit(number, self.external_size() / count));
+        visit(number, self.external_size() / count, count * items);
     }
 }
 
@@ -92,14 +95,25 @@ impl Buffer {
         position: usize,
     ) -> Result<usize> {
         let range = claim(packed, position, self.external_size(datatype)?)?;
-        let native = Packed::copy_of(self)?;
-        let (mut from, mut to) = (0, position);
-        datatype.for_each_number(self.size() as u64, &mut |number, size| {
-            let mut bits = [0; 16];
-            bits[..number.size()].copy_from_slice(&native.bytes()[from..][..number.size()]);
-            let bits = export(number, size, u128::from_le_bytes(bits));
-            packed[to..][..size].copy_from_slice(&bits.to_be_bytes()[16 - size..]);
-            (from, to) = (from + number.size(), to + size);
+        let mut copy = Vec::new();
+        // SAFETY: this is the operation that the buffer was lent to.
+        let mut native = match unsafe { self.as_slice() } {
+            Some(bytes) => bytes,
+            None => self.append_to(0..self.size(), &mut copy).map(|()| &copy)?,
+        };
+        let mut rest = &mut packed[range.clone()];
+        datatype.for_each_number(self.size() as u64, &mut |number, size, count| {
+            let from = native.split_off(..count * number.size()).expect("the sizes add up");
+            let to = rest.split_off_mut(..count * size).expect("the sizes add up");
+            if swap_bytes(number, size, from, to) {
+                return;
+            }
+            for (from, to) in from.chunks_exact(number.size()).zip(to.chunks_exact_mut(size)) {
+                let mut bits = [0; 16];
+                bits[..from.len()].copy_from_slice(from);
+                let bits = export(number, size, u128::from_le_bytes(bits));
+                to.copy_from_slice(&bits.to_be_bytes()[16 - size..]);
+            }
         });
         Ok(range.end)
     }
@@ -112,16 +126,24 @@ impl Buffer {
         position: usize,
     ) -> Result<usize> {
         let range = claim(packed, position, self.external_size(datatype)?)?;
-        let mut native = zeroed(self.size())?;
-        let (mut from, mut to) = (position, 0);
-        datatype.for_each_number(self.size() as u64, &mut |number, size| {
-            let mut bits = [0; 16];
-            bits[16 - size..].copy_from_slice(&packed[from..][..size]);
-            let bits = import(number, size, u128::from_be_bytes(bits));
-            native[to..][..number.size()].copy_from_slice(&bits.to_le_bytes()[..number.size()]);
-            (from, to) = (from + size, to + number.size());
+        let mut copy = zeroed(self.contiguous().map_or(self.size(), |_| 0))?;
+        // SAFETY: this is the operation that the buffer was lent to.
+        let mut native = unsafe { self.as_mut_slice() }.unwrap_or(&mut copy);
+        let mut rest = &packed[range.clone()];
+        datatype.for_each_number(self.size() as u64, &mut |number, size, count| {
+            let from = rest.split_off(..count * size).expect("the sizes add up");
+            let to = native.split_off_mut(..count * number.size()).expect("the sizes add up");
+            if swap_bytes(number, size, from, to) {
+                return;
+            }
+            for (from, to) in from.chunks_exact(size).zip(to.chunks_exact_mut(number.size())) {
+                let mut bits = [0; 16];
+                bits[16 - size..].copy_from_slice(from);
+                let bits = import(number, size, u128::from_be_bytes(bits));
+                to.copy_from_slice(&bits.to_le_bytes()[..number.size()]);
+            }
         });
-        self.write(0, &native);
+        self.write(0, &copy);
         Ok(range.end)
     }
 
@@ -149,6 +171,26 @@ fn claim(packed: &[u8], position: usize, len: usize) -> Result<Range<usize>> {
         "{len} bytes at position {position} overrun a packed buffer of {size} bytes"
     );
     Ok(position..position + len)
+}
+
+/// Converts numbers of `size` bytes in external32, either way, if they differ from ours only in the
+/// order of their bytes. Returns whether it did.
+fn swap_bytes(number: Number, size: usize, from: &[u8], to: &mut [u8]) -> bool {
+    fn each<const N: usize>(from: &[u8], to: &mut [u8], swap: impl Fn([u8; N]) -> [u8; N]) {
+        from.as_chunks()
+            .0
+            .iter()
+            .zip(to.as_chunks_mut().0)
+            .for_each(|(from, to)| *to = swap(*from));
+    }
+    match (number.size(), size) {
+        (1, 1) => to.copy_from_slice(from),
+        (2, 2) => each(from, to, |bytes| u16::from_le_bytes(bytes).to_be_bytes()),
+        (4, 4) => each(from, to, |bytes| u32::from_le_bytes(bytes).to_be_bytes()),
+        (8, 8) => each(from, to, |bytes| u64::from_le_bytes(bytes).to_be_bytes()),
+        _ => return false,
+    }
+    true
 }
 
 /// Converts a number's native `bits` to external32. The result is in the low `size` bytes.

@@ -2,10 +2,11 @@
 //!
 //! Fortran's types have gfortran's default sizes.
 
+use alloc::borrow::Cow;
 use core::ffi::{c_char, c_long};
 use core::mem::offset_of;
 
-use super::layout::{Layout, Part};
+use super::layout::{Body, Entry, Layout, Table};
 use super::shared::Shared;
 use super::typemap::{Bound, Bounds, Typemap};
 use super::{Constructor, Datatype, Definition};
@@ -191,10 +192,13 @@ predefined! {
 #[repr(C)]
 struct ShortInt(i16, i32);
 
-static SHORT_INT: [Part; 2] = [
-    Part { start: 0, layout: Layout::run(0, 2) },
-    Part { start: 2, layout: Layout::run(offset_of!(ShortInt, 1) as i64, 4) },
-];
+static SHORT_INT: Table = Table {
+    entries: Cow::Borrowed(&[
+        Entry { offset: 0, end: 2 },
+        Entry { offset: offset_of!(ShortInt, 1) as i32, end: 6 },
+    ]),
+    common_len: None,
+};
 
 impl Number {
     pub(crate) const fn size(self) -> usize {
@@ -298,7 +302,9 @@ impl Predefined {
     const fn definition(self) -> Definition {
         let bounds = self.bounds();
         let layout = match self {
-            Self::ShortInt => Layout::list(Shared::Static(&SHORT_INT), bounds.size as u64),
+            Self::ShortInt => {
+                Layout::once(Body::Table(Shared::Static(&SHORT_INT)), bounds.size as u64)
+            }
             _ => Layout::run(0, bounds.size as u64),
         };
         let uniform = if bounds.size == 0 { None } else { Some(self) };

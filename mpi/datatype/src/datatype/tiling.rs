@@ -5,11 +5,11 @@
 //! file.
 
 use alloc::vec::Vec;
-use core::iter;
 use core::ops::Range;
+use core::{iter, mem};
 
 use super::Datatype;
-use super::layout::Layout;
+use super::layout::{Body, Entry, Layout};
 
 /// As many copies of a datatype as a file can hold.
 #[derive(Clone, Debug)]
@@ -64,7 +64,7 @@ impl Tiling {
 
     /// The offset of the byte at `position`, which must be less than the size.
     pub fn offset(&self, position: u64) -> u64 {
-        stripe_in(Place::of(&self.layout), position, 1, drop).offset
+        stripe_in(Place::of(&self.layout), position, 1, drop).0.offset
     }
 
     /// Where the data in `range` lies, in as few stripes as the layout allows. The range must end
@@ -73,11 +73,18 @@ impl Tiling {
         // The lists that enclose the latest stripe. Descending from the top for every stripe would
         // cost the depth of the type each time.
         let mut path = Vec::<Place>::new();
+        let mut next = Following::default();
         iter::from_fn(move || {
             let left = range.end.checked_sub(range.start).filter(|&left| left > 0)?;
-            let holds = |it: &Place| range.start - it.start < it.layout.size();
-            let from = iter::from_fn(|| path.pop()).find(holds).unwrap_or(Place::of(&self.layout));
-            let stripe = stripe_in(from, range.start, left, |list| path.push(list));
+            let stripe = next.take(left).unwrap_or_else(|| {
+                let holds = |it: &Place| range.start - it.start < it.layout.size();
+                let from = iter::from_fn(|| path.pop()).find(holds);
+                let from = from.unwrap_or(Place::of(&self.layout));
+                let (stripe, following) =
+                    stripe_in(from, range.start, left, |list| path.push(list));
+                next = following;
+                stripe
+            });
             range.start += stripe.len * stripe.count;
             Some(stripe)
         })
@@ -100,6 +107,31 @@ impl<'a> Place<'a> {
     }
 }
 
+/// The runs that are left of one occurrence of a table. They need no search.
+#[derive(Default)]
+struct Following<'a> {
+    entries: &'a [Entry],
+    /// The offset that the entries' own count from.
+    origin: i64,
+    /// The packed position in the table at which the first entry starts.
+    start: u32,
+}
+
+impl Following<'_> {
+    /// At most `most` bytes of the next run.
+    #[inline]
+    fn take(&mut self, most: u64) -> Option<Stripe> {
+        let &Entry { offset, end } = self.entries.split_off_first()?;
+        let len = most.min((end - mem::replace(&mut self.start, end)).into());
+        Some(Stripe {
+            offset: self.origin.wrapping_add(offset.into()) as u64,
+            len,
+            count: 1,
+            stride: 0,
+        })
+    }
+}
+
 /// The longest single stripe, of at most `most` bytes, that starts at `position`. `enter` is called
 /// with each list on the way down from `place`.
 fn stripe_in<'a>(
@@ -107,16 +139,32 @@ fn stripe_in<'a>(
     position: u64,
     most: u64,
     mut enter: impl FnMut(Place<'a>),
-) -> Stripe {
+) -> (Stripe, Following<'a>) {
     loop {
         let &Layout { offset, count, stride, unit, .. } = place.layout;
         let (index, skip) = ((position - place.start) / unit, (position - place.start) % unit);
         let origin =
             place.origin.wrapping_add(offset).wrapping_add(stride.wrapping_mul(index as i64));
-        let Some(parts) = &place.layout.parts else {
-            let len = most.min(unit - skip);
-            let count = if len < unit { 1 } else { (count - index).min(most / unit) };
-            return Stripe { offset: origin as u64 + skip, len, count, stride: stride as u64 };
+        let parts = match &place.layout.body {
+            Body::Run => {
+                let len = most.min(unit - skip);
+                let count = if len < unit { 1 } else { (count - index).min(most / unit) };
+                let stripe =
+                    Stripe { offset: origin as u64 + skip, len, count, stride: stride as u64 };
+                return (stripe, Following::default());
+            }
+            Body::Table(table) => {
+                let (index, start) = table.find(skip as u32);
+                let Entry { offset, end } = table.entries[index];
+                let offset = origin.wrapping_add(offset.into()) as u64 + (skip - u64::from(start));
+                let stripe =
+                    Stripe { offset, len: most.min(u64::from(end) - skip), count: 1, stride: 0 };
+                return (
+                    stripe,
+                    Following { entries: &table.entries[index + 1..], origin, start: end },
+                );
+            }
+            Body::List(parts) => parts,
         };
         enter(place);
         let part = &parts[parts.partition_point(|part| part.start <= skip) - 1];
@@ -139,7 +187,9 @@ impl Outline {
         let mut outer = Vec::new();
         let (mut layout, mut done, mut body) = (whole, 0, None::<Self>);
         loop {
-            if let Some(part) = layout.parts.as_ref().and_then(|parts| parts.get(done)) {
+            if let Body::List(parts) = &layout.body
+                && let Some(part) = parts.get(done)
+            {
                 outer.push((layout, done + 1, body));
                 (layout, done, body) = (&part.layout, 0, None);
                 continue;
@@ -153,8 +203,17 @@ impl Outline {
 
     /// The outline of `layout`, given the outline of its `body` if the body is a list.
     fn of_loop(layout: &Layout, body: Option<Self>) -> Self {
-        let run = Self { first: 0, last: 0, end: layout.unit as i64, sequence: Sequence::Disjoint };
-        let body = body.unwrap_or(run);
+        let run = |(first, len): (i64, u64)| Self {
+            first,
+            last: first,
+            end: first + len as i64,
+            sequence: Sequence::Disjoint,
+        };
+        let body = match &layout.body {
+            Body::Table(table) => table.runs().map(run).reduce(Self::then),
+            _ => body,
+        };
+        let body = body.unwrap_or(run((0, layout.unit)));
         if layout.count == 1 {
             return body.shifted(layout.offset);
         }

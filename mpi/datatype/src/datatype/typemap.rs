@@ -35,6 +35,7 @@ pub(super) enum Bound {
     Marked(i64),
 }
 
+#[inline]
 pub(super) fn checked(value: Option<i64>) -> Result<i64> {
     value.ok_or_else(|| error!(Count, "a datatype's size and bounds must fit in 63 bits"))
 }
@@ -82,7 +83,7 @@ impl Bounds {
     }
 
     /// Moves the lower ends by `low` and the upper ends by `high`.
-    fn moved(mut self, low: i64, high: i64) -> Result<Self> {
+    pub fn moved(mut self, low: i64, high: i64) -> Result<Self> {
         (self.lower, self.upper) = (self.lower.moved(low)?, self.upper.moved(high)?);
         if self.size > 0 {
             self.first_byte = checked(self.first_byte.checked_add(low))?;
@@ -91,7 +92,7 @@ impl Bounds {
         self.with_extents_checked()
     }
 
-    fn joined(self, next: Self) -> Result<Self> {
+    pub fn joined(self, next: Self) -> Result<Self> {
         let with_data = || [self, next].into_iter().filter(|bounds| bounds.size > 0);
         Self {
             size: checked(self.size.checked_add(next.size))?,
@@ -156,60 +157,13 @@ impl Typemap {
         Ok(self)
     }
 
-    /// Joins maps whose displacements may be addresses of `bits` bits.
-    ///
-    /// C's addresses are signed, so on 32 bits those from 0x8000_0000 on arrive below zero, and the
-    /// neighbours of that address seem 4 GiB apart. No relative displacements span over 2 GiB there,
-    /// so maps that do are read as at unsigned addresses.
-    pub fn joined_at_addresses(
-        maps: impl Iterator<Item = Result<Self>> + Clone,
-        bits: u32,
-    ) -> Result<Self> {
-        let signed = Self::joined(maps.clone())?;
-        let Bounds { first_byte, past_last_byte, .. } = signed.bounds;
-        let wraps = bits == 32
-            && (i32::MIN.into()..0).contains(&first_byte)
-            && past_last_byte <= u32::MAX.into()
-            && past_last_byte - first_byte > i32::MAX.into();
-        if !wraps {
-            return Ok(signed);
-        }
-        Self::joined(maps.map(|map| {
-            let map = map?;
-            let Bounds { size, first_byte, lower, upper, .. } = map.bounds;
-            let start = if size > 0 { first_byte } else { lower.get().min(upper.get()) };
-            map.shifted(if start < 0 { 1 << 32 } else { 0 })
-        }))
-    }
-
     pub fn joined(maps: impl IntoIterator<Item = Result<Self>>) -> Result<Self> {
-        let (mut bounds, mut layouts) = (Bounds::EMPTY, Concatenation::default());
+        let (mut bounds, mut layouts) = (Bounds::EMPTY, Concatenation::new());
         for map in maps {
             let map = map?;
             bounds = bounds.joined(map.bounds)?;
-            layouts.push(map.layout);
+            layouts.push(&map.layout, 0);
         }
         Ok(Self { bounds, layout: layouts.finish() })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::Datatype;
-
-    use super::*;
-
-    fn ends(displacements: &[i64], bits: u32) -> (i64, i64) {
-        let maps = displacements.iter().map(|&at| Datatype::INT.map().clone().shifted(at));
-        let bounds = Typemap::joined_at_addresses(maps, bits).unwrap().bounds;
-        (bounds.first_byte, bounds.extent())
-    }
-
-    #[test]
-    fn on_32_bits_the_neighbours_of_the_sign_change_are_neighbours() {
-        let edge = [i32::MIN.into(), 0x7fff_fffc];
-        assert_eq!(ends(&edge, 32), (0x7fff_fffc, 8));
-        assert_eq!(ends(&edge, 64), (edge[0], 1 << 32));
-        assert_eq!(ends(&[-8, 8], 32), (-8, 20));
     }
 }

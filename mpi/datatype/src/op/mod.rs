@@ -4,6 +4,10 @@
 //! once, so that a collective can combine buffers with no further checks.
 
 mod kernels;
+mod located;
+mod numbers;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 use alloc::sync::Arc;
 use core::fmt;
@@ -82,6 +86,14 @@ pub trait UserOp: Send + Sync {
     unsafe fn combine(&self, left: *const u8, right: *mut u8, count: usize, datatype: &Datatype);
 }
 
+impl Builtin {
+    /// Its loop for packed elements of a type, if the standard defines it on those for collectives.
+    #[inline(never)]
+    pub fn kernel(self, element: Predefined) -> Option<Kernel> {
+        kernels::select(self, element.kind())
+    }
+}
+
 impl Op {
     /// Whether the operands may be swapped.
     pub fn is_commutative(&self) -> bool {
@@ -134,8 +146,8 @@ impl fmt::Debug for Reduction {
 
 #[derive(Clone)]
 enum Method {
-    /// A predefined loop, and the packed size of one element.
-    Kernel(Kernel, usize),
+    /// A predefined loop, the packed size of one element, and the operation.
+    Kernel(Kernel, usize, Builtin),
     User(Arc<dyn UserOp>),
 }
 
@@ -181,7 +193,7 @@ impl Reduction {
         );
         let Some(element) = datatype.uniform() else {
             ensure!(datatype.size() == 0, Op, "{name} needs data of one type, not a mixture");
-            return Ok(Method::Kernel(|_, _, _, _| {}, 1));
+            return Ok(Method::Kernel(|_, _, _, _| {}, 1, op));
         };
         let kernel = kernels::select(op, kind(element)).ok_or_else(|| {
             let allowed = match op {
@@ -193,7 +205,7 @@ impl Reduction {
             };
             error!(Op, "{name} is defined on {allowed} types, not on {}", element.name())
         })?;
-        Ok(Method::Kernel(kernel, element.datatype().size() as usize))
+        Ok(Method::Kernel(kernel, element.datatype().size() as usize, op))
     }
 
     /// The type of the operands.
@@ -222,11 +234,15 @@ impl Reduction {
         assert!(left.size() == bytes && right.size() == bytes);
         match (&self.method, left.contiguous(), right.contiguous(), out.contiguous()) {
             // SAFETY: each is valid for `bytes` bytes, and they overlap only as a kernel allows.
-            (Method::Kernel(kernel, _), Some(a), Some(b), Some(out)) => unsafe {
+            (Method::Kernel(kernel, ..), Some(a), Some(b), Some(out)) => unsafe {
                 kernel(a, b, out, bytes);
             },
-            (Method::Kernel(kernel, element), ..) => {
-                via_bounce(*kernel, *element, [left, right, out])
+            (&Method::Kernel(kernel, element, op), ..) => {
+                let buffers = [left, right, out];
+                // SAFETY: passed on to the caller.
+                if unsafe { combine_pairs(op, &self.datatype, buffers) }.is_none() {
+                    via_bounce(kernel, element, buffers);
+                }
             }
             (Method::User(_), ..) if bytes == 0 => {}
             (Method::User(user), ..) => {
@@ -251,7 +267,7 @@ impl Reduction {
     /// operands. `None` for a user's operation.
     #[inline]
     pub fn kernel_identity(&self) -> Option<[usize; 3]> {
-        let Method::Kernel(kernel, _) = self.method else { return None };
+        let Method::Kernel(kernel, ..) = self.method else { return None };
         Some([kernel as usize, self.datatype.size() as usize, self.code.into()])
     }
 
@@ -266,7 +282,7 @@ impl Reduction {
     /// The kernel of a predefined reduction, and the packed size of the elements that it combines.
     #[inline]
     pub fn packed(&self) -> Option<(Kernel, usize)> {
-        let Method::Kernel(kernel, element) = self.method else { return None };
+        let Method::Kernel(kernel, element, _) = self.method else { return None };
         Some((kernel, element))
     }
 
@@ -275,6 +291,20 @@ impl Reduction {
     pub fn is_user_defined(&self) -> bool {
         matches!(self.method, Method::User(_))
     }
+}
+
+/// Combines the operands where they are, if they are plain arrays of pairs, packed or not.
+///
+/// # Safety
+/// As for [`Reduction::combine`].
+#[inline(never)]
+unsafe fn combine_pairs(op: Builtin, datatype: &Datatype, buffers: [&Buffer; 3]) -> Option<()> {
+    let pair = datatype.uniform()?;
+    let Kind::Pair(value, index) = pair.kind() else { return None };
+    let [left, right, out] = buffers.map(|buffer| buffer.as_array_of(pair));
+    // SAFETY: each holds that many packed bytes, and they overlap only as a kernel allows.
+    unsafe { (located::select(op, value, index)?.any)([left?, right?, out?], buffers[0].size()) };
+    Some(())
 }
 
 /// Runs `kernel` on scattered operands, a whole number of elements at a time.

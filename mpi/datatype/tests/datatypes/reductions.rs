@@ -28,7 +28,7 @@ where
 
 macro_rules! check {
     ($T:ty, $datatype:ident: $($op:ident $reference:expr),+) => {
-        let values = |seed: i64| (0..77).map(move |i| ((i * seed) % 23 * 11 - 99) as $T);
+        let values = |seed: i64| (0..333).map(move |i| ((i * seed) % 23 * 11 - 99) as $T);
         let (left, right): (Vec<_>, Vec<_>) = values(7).zip(values(10)).unzip();
         $(
             let reference: fn($T, $T) -> $T = $reference;
@@ -70,6 +70,68 @@ fn formats_that_rust_lacks_are_computed() {
     assert_eq!(result(Op::PROD), long_double(0xc000_8000));
     assert_eq!((result(Op::MIN), result(Op::MAX)), (minus_two.clone(), one_and_a_half.clone()));
     assert_eq!(reduced(Op::SUM, &Datatype::REAL2, &[0x3c00u16], &[0x4000]), [0x4200]);
+}
+
+#[test]
+fn formats_that_rust_lacks_have_their_order() {
+    let rising = [0xffff_0000, 0xc000_0000, 0xbfff_8000, 0, 0x3fff_0000, 0x3fff_8000, 0x7fff_0000];
+    for (low, high) in rising.iter().flat_map(|&a| rising.map(|b| (a, b))) {
+        let place = |number| rising.iter().position(|&it| it == number);
+        let expected = if place(low) < place(high) { high } else { low };
+        let [low, high, expected] = [low, high, expected].map(long_double);
+        assert_eq!(reduced(Op::MAX, &Datatype::LONG_DOUBLE, &low, &high), expected);
+    }
+    // A NaN is neither more nor less than anything, and the two zeros are equal.
+    let (left, right) = ([0x7e00u16, 0x3c00, 0x8000, 0xfc00], [0x3c00, 0x7e00, 0, 0xbc00]);
+    assert_eq!(reduced(Op::MIN, &Datatype::REAL2, &left, &right), [0x3c00, 0x7e00, 0, 0xfc00]);
+}
+
+#[test]
+fn complex_long_doubles_multiply() {
+    let complex = |parts: [u32; 2]| parts.map(long_double).concat().repeat(3);
+    // (1 + 2i)(3 + 4i) = -5 + 10i
+    let (left, right) = (complex([0x3fff_0000, 0x4000_0000]), complex([0x4000_8000, 0x4001_0000]));
+    let product = reduced(Op::PROD, &Datatype::C_LONG_DOUBLE_COMPLEX, &left, &right);
+    assert_eq!(product, complex([0xc001_4000, 0x4002_4000]));
+}
+
+#[test]
+fn pairs_combine_alike_whether_each_operand_is_packed_or_not() {
+    let short = |value: u8| i16::from(value).as_bytes().to_vec();
+    let long = |value: u8| std::ffi::c_long::from(value).as_bytes().to_vec();
+    let double = |value: u8| f64::from(value).as_bytes().to_vec();
+    let extended = |value: u8| long_double(0x3fff_0000 + (u32::from(value) << 16));
+    let kinds: [(_, &dyn Fn(u8) -> Vec<u8>); 4] = [
+        (Datatype::SHORT_INT, &short),
+        (Datatype::LONG_INT, &long),
+        (Datatype::DOUBLE_INT, &double),
+        (Datatype::LONG_DOUBLE_INT, &extended),
+    ];
+    let left = [(5, 9), (1, 2), (7, 3), (4, 4)];
+    let right = [(5, 4), (8, 6), (7, 8), (3, 0)];
+    let lowest = [(5, 4), (1, 2), (7, 3), (3, 0)];
+    let highest = [(5, 4), (8, 6), (7, 3), (4, 4)];
+    for ((datatype, value), padding) in
+        kinds.iter().flat_map(|kind| (0..8).map(move |it| (kind, it)))
+    {
+        // The memory of operand `index`, which bit `index` of `padding` says how to lay out.
+        let operand = |pairs: [(u8, i32); 4], index: u32| {
+            let packed = pairs.map(|(it, at)| [value(it), at.as_bytes().into()].concat()).concat();
+            let mut memory = vec![0xee; 128];
+            let buffer = match padding >> index & 1 {
+                0 => buffer(&mut memory, packed.len(), &Datatype::BYTE),
+                _ => buffer(&mut memory, pairs.len(), datatype),
+            };
+            buffer.write(0, &packed);
+            (memory, buffer)
+        };
+        for (op, expected) in [(Op::MINLOC, lowest), (Op::MAXLOC, highest)] {
+            let (a, b, out) = (operand(left, 0), operand(right, 1), operand([(0, 0); 4], 2));
+            // SAFETY: all three are arrays of the pair, and their memory is still there.
+            unsafe { Reduction::new(&op, datatype).unwrap().combine(&a.1, &b.1, &out.1) };
+            assert_eq!(out.0, operand(expected, 2).0, "{op:?} of {datatype}");
+        }
+    }
 }
 
 #[test]

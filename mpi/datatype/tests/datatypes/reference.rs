@@ -101,10 +101,10 @@ impl Map {
             }
             Hindexed { lengths, displacements, .. } => blocks(1, &mut zip(displacements, lengths)),
             IndexedBlock { length, displacements, .. } => {
-                blocks(extent, &mut zip(displacements, &[*length; 9]));
+                blocks(extent, &mut zip(displacements, &vec![*length; displacements.len()]));
             }
             HindexedBlock { length, displacements, .. } => {
-                blocks(1, &mut zip(displacements, &[*length; 9]));
+                blocks(1, &mut zip(displacements, &vec![*length; displacements.len()]));
             }
             Struct { lengths, displacements, types } => {
                 for ((at, length), of) in zip(displacements, lengths).zip(types) {
@@ -180,10 +180,24 @@ fn order() -> impl Strategy<Value = Order> {
     select(&[Order::RowMajor, Order::ColumnMajor])
 }
 
+/// Many blocks, in stretches that are evenly spaced, of any length that a copy treats apart.
+fn long_indexed(of: impl Strategy<Value = Datatype>) -> impl Strategy<Value = Datatype> {
+    let stretches = vec((1..12usize, 0..11i64, -2..14i64), 0..8);
+    (of, stretches, any::<bool>()).prop_map(|(of, stretches, is_common)| {
+        let blocks = stretches.into_iter().flat_map(|(count, length, step)| {
+            std::iter::repeat_n((if is_common { 1 } else { length }, step), count)
+        });
+        let (lengths, steps): (Vec<_>, Vec<_>) = blocks.unzip();
+        let displacements = (1..=steps.len()).map(|end| steps[..end].iter().sum()).collect();
+        Datatype::new(Constructor::Indexed { lengths, displacements, of }).unwrap()
+    })
+}
+
 fn datatype() -> impl Strategy<Value = Datatype> {
     use Predefined::*;
-    let leaf =
-        select(&[Byte, Short, Int, Double, ShortInt, DoubleInt]).prop_map(Predefined::datatype);
+    let named =
+        || select(&[Byte, Short, Int, Double, ShortInt, DoubleInt]).prop_map(Predefined::datatype);
+    let leaf = prop_oneof![4 => named(), 1 => long_indexed(named())];
     leaf.prop_recursive(3, 12, 2, |old| {
         let blocks = vec((0..4i64, -6..12i64, old.clone()), 0..5);
         let arguments = (0..11, old, 0..5i64, 0..4i64, -5..9i64, blocks, subarray(), darray());
@@ -231,7 +245,7 @@ proptest! {
     }
 
     #[test]
-    fn copies_match_the_type_map(datatype in datatype(), count in 0..4usize, piece in 1..70usize) {
+    fn copies_match_the_type_map(datatype in datatype(), count in 0..4usize, piece in prop_oneof![1..70usize, 70..3000usize]) {
         let mut array = Map::default();
         array.place(&Map::of(&datatype), 0, count as i64);
         let places: Vec<i64> = array.data().flat_map(|(at, size)| at..at + size).collect();
@@ -252,5 +266,24 @@ proptest! {
         packed.chunks(piece).enumerate().for_each(|(i, chunk)| buffer.write(i * piece, chunk));
         places.iter().zip(&packed).for_each(|(&at, &byte)| expected[at] = byte);
         prop_assert_eq!(memory, expected);
+
+        let mut walked = Vec::new();
+        datatype.walk(0, packed.len(), |Runs { offset, len, count, stride }| {
+            let starts = (0..count as isize).map(|run| (offset + run * stride) as i64 - lowest);
+            walked.extend(starts.flat_map(|start| start as usize..start as usize + len));
+        });
+        prop_assert_eq!(walked, places);
     }
+}
+
+#[test]
+fn irregular_blocks_may_lie_further_apart_than_32_bits_reach() {
+    let displacements: Vec<i64> = (0..40).map(|i| ((i / 7) << 29) * (i / 7) + 24 * i * i).collect();
+    let lengths: Vec<i64> = (0..40).map(|i| if i == 34 { 1 << 32 } else { 1 + i % 2 }).collect();
+    let expected = std::iter::zip(displacements.clone(), lengths.clone());
+    let of = Datatype::BYTE;
+    let datatype = Datatype::new(Constructor::Indexed { lengths, displacements, of }).unwrap();
+    let tiling = Tiling::new(&datatype, 0);
+    let stripes = tiling.stripes(0..datatype.size()).map(|it| (it.offset as i64, it.len as i64));
+    assert!(stripes.eq(expected));
 }
