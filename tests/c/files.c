@@ -1,9 +1,11 @@
 /* files CASE...: MPI-IO, on 4 ranks. */
 #define _FILE_OFFSET_BITS 64
 #include "c_api.h"
+#include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #define IGNORE MPI_STATUS_IGNORE
 
@@ -117,6 +119,69 @@ static void gaps(void)
     OK(MPI_File_read(file, bytes, ALL, MPI_BYTE, IGNORE));
     for (int i = 0; i < ALL; i++)
         EXPECT(bytes[i] == (i % 5 == 4 ? 0xee : i % 5));
+    OK(MPI_File_close(&file));
+}
+
+/* A view of `count` bytes, each at the `own` place of a cell of 5. It leaves cells out if `is_irregular`. */
+static int view_cells(MPI_File file, int own, int count, int is_irregular)
+{
+    MPI_Datatype cells;
+    for (int i = 0, cell = 0; i < count; i++, cell += is_irregular ? 1 + i * i % 7 % 3 : 1)
+        mine[i] = 5 * cell;
+    MPI_Type_create_indexed_block(count, 1, mine, MPI_BYTE, &cells);
+    MPI_Type_commit(&cells);
+    OK(MPI_File_set_view(file, own, MPI_BYTE, cells, "native", MPI_INFO_NULL));
+    MPI_Type_free(&cells);
+    return mine[count - 1];
+}
+
+/* Three ranks write neighbouring bytes of a growing file at once, and the fourth does so without MPI. */
+static void neighbours(void)
+{
+    enum { EACH = 20000, ROUNDS = 6 };
+    static unsigned char bytes[EACH], all[15 * EACH], expected[15 * EACH];
+
+    for (int round = 0; round < ROUNDS; round++) {
+        MPI_File file = open_file("neighbours", MPI_MODE_CREATE | (round < 2 ? MPI_MODE_WRONLY : MPI_MODE_RDWR));
+        OK(MPI_File_set_size(file, 0));
+        int plain = open("neighbours", O_RDWR), end = view_cells(file, rank, EACH, round % 2) + 4;
+        memset(expected, 0, sizeof expected);
+        for (int i = 0; i < EACH; i++) {
+            bytes[i] = (unsigned char)(i + rank + round);
+            for (int writer = 0; writer < 4; writer++)
+                expected[mine[i] + writer] = (unsigned char)(i + writer + round);
+        }
+        if (rank < 3)
+            OK(MPI_File_write(file, bytes, EACH, MPI_BYTE, IGNORE));
+        for (int i = 0; i < EACH && rank == 3; i++)
+            EXPECT(pwrite(plain, &bytes[i], 1, mine[i] + rank) == 1);
+        MPI_Barrier(WORLD);
+        EXPECT(read(plain, all, sizeof all) == end && !memcmp(all, expected, (size_t)end));
+        if (round >= 2) {
+            OK(MPI_File_read_at(file, 0, all, EACH, MPI_BYTE, IGNORE));
+            EXPECT(!memcmp(all, bytes, EACH));
+        }
+        close(plain);
+        OK(MPI_File_close(&file));
+    }
+}
+
+/* Each rank writes 40,000 runs, alone and then together. The test counts the system calls. */
+static void short_runs(void)
+{
+    MPI_File file = open_file("short-runs", MPI_MODE_CREATE | MPI_MODE_WRONLY);
+    view_cells(file, rank, 40000, 1);
+    OK(MPI_File_write_at(file, 0, back, 40000, MPI_BYTE, IGNORE));
+    OK(MPI_File_write_at_all(file, 0, back, 40000, MPI_BYTE, IGNORE));
+    OK(MPI_File_close(&file));
+}
+
+/* The folder "small" has room for 64 KiB. */
+static void full_disk(void)
+{
+    MPI_File file = create("small/file");
+    view_cells(file, rank, 40000, 0);
+    REFUSED(MPI_File_write_at(file, 0, back, 40000, MPI_BYTE, IGNORE), MPI_ERR_NO_SPACE, "small/file");
     OK(MPI_File_close(&file));
 }
 
@@ -285,7 +350,8 @@ int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         CASE(subarray), CASE(gaps),            CASE(large),  CASE(shared),
-        CASE(atomic),   CASE(representations), CASE(errors), {0},
+        CASE(atomic),   CASE(representations), CASE(errors), CASE(neighbours),
+        CASE(short_runs), CASE(full_disk), {0},
     };
 
     init();

@@ -25,6 +25,28 @@ fn gaps_are_kept_and_reads_stop_at_the_end() {
 }
 
 #[test]
+fn writers_of_neighbouring_bytes_keep_each_others_data() {
+    passes("neighbours");
+}
+
+#[test]
+fn short_runs_of_a_local_file_are_written_many_in_a_call() {
+    let sandbox = Sandbox::with(SOURCE);
+    let traced = "strace -ff -e trace=pwrite64,process_vm_readv -o calls ./files short_runs";
+    sandbox.run(format!("mpirun -np 4 {traced}")).succeeds();
+    sandbox.run("test $(cat calls.* | wc -l) -lt 1000").succeeds();
+}
+
+#[test]
+fn short_runs_on_a_full_disk_give_an_error() {
+    let job = "mount -t tmpfs -o size=64k none small && mpirun -np 4 ./files full_disk";
+    Sandbox::with(SOURCE)
+        .run(format!("mkdir small && unshare -rm sh -c '{job}'"))
+        .succeeds()
+        .quietly();
+}
+
+#[test]
 fn a_file_can_pass_4_gib() {
     passes("large");
 }

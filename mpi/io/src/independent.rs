@@ -4,7 +4,9 @@ use core::ops::Range;
 
 use k2mpi_core::Result;
 use k2mpi_core::buffer::zeroed;
+use k2mpi_core::datatype::{Runs, Stripe};
 
+use crate::storage::in_batches;
 use crate::transfer::Transfer;
 use crate::{Direction, Storage, View};
 
@@ -39,11 +41,9 @@ fn chunks(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
 fn write(storage: &dyn Storage, transfer: &Transfer) -> Result<()> {
     for chunk in chunks(transfer.range.clone()) {
         let mut bytes = &*transfer.bytes(&chunk);
-        for run in transfer.view.runs(chunk) {
-            let (now, later) = bytes.split_at((run.end - run.start) as usize);
-            storage.write(run.start, now)?;
-            bytes = later;
-        }
+        in_batches(transfer.view.runs(chunk), |runs, len| {
+            storage.write(runs, bytes.split_off(..len).expect("the runs hold the chunk"))
+        })?;
     }
     Ok(())
 }
@@ -57,7 +57,7 @@ fn read(storage: &dyn Storage, transfer: &mut Transfer) -> Result<()> {
         }
         let got = transfer.fill(&chunk, |room| match ascends && is_dense(&view, &chunk) {
             true => sieve(storage, &view, &chunk, room),
-            false => gather(&view, &chunk, room, |offset, run| storage.read(offset, run)),
+            false => read_each_run(storage, &view, &chunk, room),
         })?;
         left.start += got as u64;
         if left.start < chunk.end {
@@ -70,9 +70,12 @@ fn read(storage: &dyn Storage, transfer: &mut Transfer) -> Result<()> {
 
 /// Whether the gaps in `chunk` are small enough for data sieving to pay.
 fn is_dense(view: &View, chunk: &Range<u64>) -> bool {
-    let (span, runs) = (view.span(chunk), view.tiling.stripes(chunk.clone()).map(|it| it.count));
+    let (span, mut runs) = (view.span(chunk), 0);
     let unwanted = (span.end - span.start) - (chunk.end - chunk.start);
-    unwanted < (runs.sum::<u64>() - 1) * WORTH_SKIPPING
+    view.tiling.stripes(chunk.clone()).any(|stripe| {
+        runs += stripe.count;
+        unwanted < (runs - 1) * WORTH_SKIPPING
+    })
 }
 
 /// Data sieving: reads the runs and their gaps in one call, and picks the runs out.
@@ -80,25 +83,28 @@ fn sieve(storage: &dyn Storage, view: &View, chunk: &Range<u64>, room: &mut [u8]
     let span = view.span(chunk);
     let mut all = zeroed((span.end - span.start) as usize)?;
     let got = storage.read(span.start, &mut all)?;
-    gather(view, chunk, room, |offset, run| {
-        let there = all[..got].get((offset - span.start) as usize..).unwrap_or_default();
-        let len = run.len().min(there.len());
-        run[..len].copy_from_slice(&there[..len]);
-        Ok(len)
-    })
+    let there = view.below(span.start + got as u64, chunk.clone());
+    let mut filled = 0;
+    for Stripe { offset, len, count, stride } in view.tiling.stripes(there) {
+        let (offset, stride) = ((offset - span.start) as isize, stride as isize);
+        let runs = Runs { offset, len: len as usize, count: count as usize, stride };
+        runs.pack(&all, &mut room[filled..][..runs.len * runs.count]);
+        filled += runs.len * runs.count;
+    }
+    Ok(filled)
 }
 
-/// Calls `read` for each run, until one is short. Returns the number of bytes read.
-fn gather(
+/// Reads run after run, until one is short. Returns the number of bytes read.
+fn read_each_run(
+    storage: &dyn Storage,
     view: &View,
     chunk: &Range<u64>,
     room: &mut [u8],
-    mut read: impl FnMut(u64, &mut [u8]) -> Result<usize>,
 ) -> Result<usize> {
     let mut filled = 0;
     for run in view.runs(chunk.clone()) {
         let len = (run.end - run.start) as usize;
-        let got = read(run.start, &mut room[filled..][..len])?;
+        let got = storage.read(run.start, &mut room[filled..][..len])?;
         filled += got;
         if got < len {
             break;

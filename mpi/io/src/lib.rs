@@ -29,5 +29,5 @@ pub use access::{Direction, Start, Whence};
 pub use file::File;
 pub use open::{Mode, Tuning};
 pub use representation::{External32, Items, Representation};
-pub use storage::{FileSystem, Opening, Storage};
+pub use storage::{FileSystem, MOST_RUNS, Opening, Storage};
 pub use view::View;

@@ -1,11 +1,15 @@
 //! What MPI-IO needs from the platform.
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 use core::ops::Range;
 
 use k2mpi_core::Result;
 
 use crate::Direction;
+
+/// The most runs in one [`Storage::write`], which is as many as Linux takes in one call.
+pub const MOST_RUNS: usize = 1024;
 
 /// The platform's file system. Its errors have the standard's classes, and name the file.
 pub trait FileSystem: Sync {
@@ -34,8 +38,9 @@ pub trait Storage: Send + Sync {
     /// Fills `bytes` from `offset` on, and says how many there were before the end of the file.
     fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<usize>;
 
-    /// Writes all of `bytes` at `offset`, or fails.
-    fn write(&self, offset: u64, bytes: &[u8]) -> Result<()>;
+    /// Fills each of `runs` in turn from `bytes`, which has their length, and writes nothing between
+    /// them. There are at most [`MOST_RUNS`].
+    fn write(&self, runs: &[Range<u64>], bytes: &[u8]) -> Result<()>;
 
     /// Runs `work`, which reads or writes within `range`. `work` sees what any node has written
     /// before, and its writes are visible to every node afterwards. If `atomic`, no conflicting
@@ -65,4 +70,20 @@ pub trait Storage: Send + Sync {
 
     /// Deletes the file, even if the working directory has changed since it was opened.
     fn delete(&self) -> Result<()>;
+}
+
+/// Calls `write` with as many of `runs` at a time as [`Storage::write`] takes, and their length.
+pub(crate) fn in_batches(
+    mut runs: impl Iterator<Item = Range<u64>>,
+    mut write: impl FnMut(&[Range<u64>], usize) -> Result<()>,
+) -> Result<()> {
+    let mut batch = Vec::new();
+    loop {
+        batch.clear();
+        runs.by_ref().take(MOST_RUNS).for_each(|run| batch.push(run));
+        match batch.iter().map(|run| (run.end - run.start) as usize).sum() {
+            0 => return Ok(()),
+            len => write(&batch, len)?,
+        }
+    }
 }

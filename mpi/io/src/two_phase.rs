@@ -3,7 +3,7 @@
 //! The ranks first exchange the bounds of their ranges. If the ranges do not interleave, or their
 //! runs are long, each rank accesses the file independently. Otherwise some ranks act as
 //! *aggregators*, and the access proceeds in rounds. In a round, each aggregator has one block of
-//! the file, which it writes with as few calls as the block's gaps allow, or reads with one call.
+//! the file, which it writes around the block's gaps, or reads with one call.
 //!
 //! ```text
 //! each rank                                   each aggregator
@@ -17,12 +17,15 @@
 use alloc::sync::Arc;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::iter;
 use core::ops::Range;
 
 use k2mpi_core::Result;
+use k2mpi_core::datatype::Runs;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::exchange::Exchange;
+use crate::storage::in_batches;
 use crate::transfer::Transfer;
 use crate::{Direction, Storage, independent};
 
@@ -201,16 +204,15 @@ impl Share {
     }
 }
 
-/// Calls `visit` with each run's place in the block and in the share's packed bytes.
+/// Calls `visit` with each stripe's place in the block and in the share's packed bytes.
 #[inline]
-fn for_each_run(stripes: &[Stripe], mut visit: impl FnMut(Range<usize>, Range<usize>)) {
+fn for_each_stripe(stripes: &[Stripe], mut visit: impl FnMut(Runs, Range<usize>)) {
     let mut packed = 0;
     for &Stripe { offset, len, count, stride } in stripes {
-        for run in 0..count {
-            let (start, len) = ((offset + run * stride) as usize, len as usize);
-            visit(start..start + len, packed..packed + len);
-            packed += len;
-        }
+        let (len, count) = (len as usize, count as usize);
+        let runs = Runs { offset: offset as isize, len, count, stride: stride as isize };
+        visit(runs, packed..packed + len * count);
+        packed += len * count;
     }
 }
 
@@ -224,31 +226,32 @@ fn room_for(shares: &[Vec<Stripe>]) -> Vec<Vec<u8>> {
 struct CollectiveBuffer {
     start: u64,
     bytes: Vec<u8>,
-    /// A bit for each byte that is to be written.
-    marks: Vec<u64>,
+    marks: Marks,
 }
 
-impl CollectiveBuffer {
-    fn new(size: usize) -> Self {
-        Self { start: 0, bytes: vec![0; size], marks: vec![0; size / 64] }
-    }
+/// A bit for each byte of a block, which is set if the byte is to be written.
+struct Marks(Vec<u64>);
 
+impl Marks {
     #[inline]
-    fn mark(&mut self, run: Range<usize>) {
-        let (first, last) = (run.start / 64, (run.end - 1) / 64);
-        let (from, to) = (u64::MAX << (run.start % 64), u64::MAX >> (63 - (run.end - 1) % 64));
-        if first == last {
-            self.marks[first] |= from & to;
-        } else {
-            self.marks[first] |= from;
-            self.marks[first + 1..last].fill(u64::MAX);
-            self.marks[last] |= to;
+    fn add(&mut self, Runs { offset, len, count, stride }: Runs) {
+        for start in (0..count as isize).map(|run| (offset + run * stride) as usize) {
+            let (first, last) = (start / 64, (start + len - 1) / 64);
+            let (from, to) = (u64::MAX << (start % 64), u64::MAX >> (63 - (start + len - 1) % 64));
+            if first == last {
+                self.0[first] |= from & to;
+            } else {
+                self.0[first] |= from;
+                self.0[first + 1..last].fill(u64::MAX);
+                self.0[last] |= to;
+            }
         }
     }
 
     /// The first byte from `start` on whose mark equals `marked`.
+    #[inline]
     fn find(&self, start: usize, marked: bool) -> Option<usize> {
-        let words = self.marks.iter().enumerate().skip(start / 64);
+        let words = self.0.iter().enumerate().skip(start / 64);
         let mut words = words.map(|(index, &word)| (index, if marked { word } else { !word }));
         words.find_map(|(index, word)| {
             let word = word & u64::MAX << start.saturating_sub(index * 64);
@@ -256,19 +259,39 @@ impl CollectiveBuffer {
         })
     }
 
+    /// The marked runs, if the block starts at offset `origin`.
+    fn runs(&self, origin: u64) -> impl Iterator<Item = Range<u64>> {
+        let mut end = 0;
+        iter::from_fn(move || {
+            let start = self.find(end, true)?;
+            end = self.find(start, false).unwrap_or(self.0.len() * 64);
+            Some(origin + start as u64..origin + end as u64)
+        })
+    }
+}
+
+impl CollectiveBuffer {
+    fn new(size: usize) -> Self {
+        Self { start: 0, bytes: vec![0; size], marks: Marks(vec![0; size / 64]) }
+    }
+
     /// Writes the marked bytes, and clears the marks.
     fn flush(&mut self, storage: &dyn Storage) -> Result<()> {
-        let Some(first) = self.find(0, true) else { return Ok(()) };
+        let Some(first) = self.marks.find(0, true) else { return Ok(()) };
         let span = self.start + first as u64..self.start.saturating_add(self.bytes.len() as u64);
+        let place = |offset: u64| (offset - self.start) as usize;
         let written = storage.access(Direction::Write, span, false, &mut || {
-            let mut end = first;
-            while let Some(start) = self.find(end, true) {
-                end = self.find(start, false).unwrap_or(self.bytes.len());
-                storage.write(self.start + start as u64, &self.bytes[start..end])?;
-            }
-            Ok(())
+            in_batches(self.marks.runs(self.start), |runs, len| {
+                // Close the gaps, since a write takes its bytes packed.
+                let mut end = place(runs[0].end);
+                for run in &runs[1..] {
+                    self.bytes.copy_within(place(run.start)..place(run.end), end);
+                    end += (run.end - run.start) as usize;
+                }
+                storage.write(runs, &self.bytes[end - len..end])
+            })
         });
-        self.marks.fill(0);
+        self.marks.0.fill(0);
         written
     }
 
@@ -311,9 +334,9 @@ impl Round<'_> {
         self.exchange.sendrecv(sends.collect(), receives.collect()).await;
 
         for (stripes, bytes) in self.theirs.iter().zip(&incoming) {
-            for_each_run(stripes, |run, packed| {
-                self.buffer.bytes[run.clone()].copy_from_slice(&bytes[packed]);
-                self.buffer.mark(run);
+            for_each_stripe(stripes, |runs, packed| {
+                runs.unpack(&mut self.buffer.bytes, &bytes[packed]);
+                self.buffer.marks.add(runs);
             });
         }
         self.buffer.flush(&*self.of.storage)
@@ -323,8 +346,8 @@ impl Round<'_> {
         let loaded = self.buffer.load(&*self.of.storage, &self.theirs);
         let mut outgoing = room_for(&self.theirs);
         for (stripes, bytes) in self.theirs.iter().zip(&mut outgoing) {
-            for_each_run(stripes, |run, packed| {
-                bytes[packed].copy_from_slice(&self.buffer.bytes[run]);
+            for_each_stripe(stripes, |runs, packed| {
+                runs.pack(&self.buffer.bytes, &mut bytes[packed])
             });
         }
 

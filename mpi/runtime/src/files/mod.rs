@@ -4,6 +4,8 @@
 //! neither to a range that is locked, and it checks its cache as a lock is taken. So there, every
 //! access is made under a lock, and flushed before the lock is released.
 
+mod mapping;
+
 use std::ffi::OsStr;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek, SeekFrom};
@@ -20,6 +22,9 @@ use k2mpi_io::{Direction, FileSystem, Opening, Storage};
 use k2mpi_linux::preallocate;
 use nix::errno::Errno;
 use nix::libc;
+use nix::sys::statfs::fstatfs;
+
+use mapping::Mapping;
 
 /// The prefixes by which programs written for ROMIO name a kind of file system.
 const PREFIXES: [&[u8]; 2] = [b"ufs:", b"nfs:"];
@@ -38,12 +43,15 @@ struct PosixFile {
     is_dirty: AtomicBool,
     is_readable: bool,
     caching: Caching,
+    mapping: Mutex<Mapping>,
 }
 
 /// How other machines cache a file system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Caching {
-    /// It is local, or it keeps their caches coherent.
+    /// They do not: all its pages are in this kernel's cache.
+    Local,
+    /// It keeps their caches coherent, or is of a kind that is not known.
     Coherent,
     Nfs,
     /// NFS whose locks stay on each machine, as is usual for a root file system.
@@ -76,16 +84,27 @@ impl FileSystem for Posix {
         ensure!(!path.as_os_str().is_empty(), BadFile, "the file's name is empty");
         let open = || -> io::Result<PosixFile> {
             let mut options = OpenOptions::new();
-            options.read(how.read).write(how.write).mode(how.create.unwrap_or(0));
-            let file = options.create(how.create.is_some()).create_new(how.exclusive).open(path)?;
+            options.write(how.write).mode(how.create.unwrap_or(0));
+            options.create(how.create.is_some()).create_new(how.exclusive);
+            // Only a file that can be read can be mapped, even to be written.
+            let (file, is_readable) = match options.read(true).open(path) {
+                Err(cause) if !how.read && cause.kind() == io::ErrorKind::PermissionDenied => {
+                    (options.read(false).open(path)?, false)
+                }
+                opened => (opened?, true),
+            };
             let about = file.metadata()?;
             if about.is_dir() {
                 return Err(Errno::EISDIR.into());
             }
-            let mounts = fs::read("/proc/self/mountinfo").unwrap_or_default();
-            let caching = Caching::of(about.dev(), &String::from_utf8_lossy(&mounts));
-            let (path, is_readable) = (path::absolute(path)?, how.read);
-            Ok(PosixFile { file, path, is_dirty: false.into(), is_readable, caching })
+            let caching = if is_local(&file) {
+                Caching::Local
+            } else {
+                let mounts = fs::read("/proc/self/mountinfo").unwrap_or_default();
+                Caching::of(about.dev(), &String::from_utf8_lossy(&mounts))
+            };
+            let (path, is_dirty, mapping) = (path::absolute(path)?, false.into(), Mutex::default());
+            Ok(PosixFile { file, path, is_dirty, is_readable, caching, mapping })
         };
         Ok(Box::new(open().map_err(|cause| failure("open", path, cause))?))
     }
@@ -93,6 +112,13 @@ impl FileSystem for Posix {
     fn delete(&self, name: &[u8]) -> Result<()> {
         fs::remove_file(path_of(name)).map_err(|cause| failure("delete", path_of(name), cause))
     }
+}
+
+/// Whether the file is on ext2 to ext4, XFS, Btrfs, F2FS, UBIFS, tmpfs or an overlay.
+fn is_local(file: &File) -> bool {
+    const MAGIC_NUMBERS: [u32; 7] =
+        [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010, 0x2405_1905, 0x0102_1994, 0x794c_7630];
+    fstatfs(file).is_ok_and(|about| MAGIC_NUMBERS.contains(&(about.filesystem_type().0 as u32)))
 }
 
 impl Caching {
@@ -165,8 +191,16 @@ impl Storage for PosixFile {
         Ok(got)
     }
 
-    fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.check_change("write", self.file.write_all_at(bytes, offset))
+    fn write(&self, runs: &[Range<u64>], mut bytes: &[u8]) -> Result<()> {
+        let may_map = self.caching == Caching::Local && self.is_readable && mapping::pays(runs);
+        // If that fails, plain writes either succeed or say why.
+        if may_map && crate::lock(&self.mapping).write(&self.file, runs, bytes).is_ok() {
+            return self.check_change("write", Ok(()));
+        }
+        runs.iter().try_for_each(|run| {
+            let own = bytes.split_off(..(run.end - run.start) as usize).expect("the sizes add up");
+            self.check_change("write", self.file.write_all_at(own, run.start))
+        })
     }
 
     fn access(
@@ -176,7 +210,7 @@ impl Storage for PosixFile {
         atomic: bool,
         work: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
-        let is_cached = self.caching != Caching::Coherent;
+        let is_cached = matches!(self.caching, Caching::Nfs | Caching::NfsWithLocalLocks);
         if !atomic && !is_cached {
             return work();
         }
