@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 
 use k2mpi_btl::{Btl, Peer};
 
-use crate::coll::ShmBudget;
+use crate::coll::ShmPool;
 use crate::coll::fabric::Fabric;
 use crate::{Comm, Config, Group, Mpi, Result, Runtime, ThreadLevel};
 
@@ -35,7 +35,7 @@ impl Mpi {
         let world = Comm::predefined(mpi, (0..mpi.identity().size).map(Peer).collect());
         let self_comm = Comm::predefined(mpi, Group::from_iter([mpi.me()]));
         mpi.add_extension(PredefinedComms { world, self_comm });
-        mpi.add_extension(ShmBudget(mpi.new_lock(mpi.config().shm_communicators)));
+        mpi.add_extension(ShmPool::new(mpi));
         if let Some(fabric) = Fabric::of(mpi) {
             mpi.add_extension(fabric);
         }

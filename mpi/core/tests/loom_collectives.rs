@@ -8,7 +8,7 @@
 
 extern crate alloc;
 
-#[expect(unused, reason = "the limit on ranks is for the caller")]
+#[expect(unused, reason = "the limit on ranks and the count of steps are for the caller")]
 #[path = "../src/coll/shm/mod.rs"]
 mod shm;
 

@@ -13,7 +13,8 @@
 //! | `schedule`, `cache` | The steps, and the cache of short calls' schedules |
 //! | `run`, `channel` | The entry points, which run a schedule over the PML |
 //! | `shm` | Blocking collectives within a node, in shared memory and with no messages |
-//! | `state` | What a communicator keeps between calls, and the set-up of its shared memory |
+//! | `shm_pool` | Sets that memory up, and passes it on from a freed communicator to a new one |
+//! | `state` | What a communicator keeps between calls |
 //! | `fingerprint` | Detects ranks whose calls do not match |
 //! | `introspect`, `verbose` | Describe a call for the hang report, and for `coll_base_verbose` |
 //! | `trace` | Records local work, for modelled time |
@@ -30,6 +31,7 @@ mod run;
 mod schedule;
 mod selection;
 mod shm;
+mod shm_pool;
 mod shm_sizes;
 mod state;
 mod team;
@@ -43,5 +45,5 @@ pub use fingerprint::Fingerprint;
 use fingerprint::{mismatch, peer_failed};
 pub use locality::{Hierarchy, Locality};
 pub use schedule::{Compute, Member, Schedule, Step};
-pub(crate) use state::ShmBudget;
+pub(crate) use shm_pool::ShmPool;
 pub use team::Team;

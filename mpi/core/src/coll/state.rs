@@ -1,7 +1,7 @@
 //! What the collectives keep for each communicator: its locality, its cached schedules, and the
 //! shared memory of its ranks on this node.
 //!
-//! Shared memory costs several system calls, so it is set up only when it is likely to pay: at the
+//! New shared memory costs several system calls, so it is set up only when it is likely to pay: at the
 //! fourth blocking collective. But a reduction may round differently in shared memory than with
 //! messages, and the same call should always give the same bits. So the first blocking reduction
 //! sets it up too.
@@ -12,20 +12,14 @@ use core::ptr;
 
 use super::cache::ScheduleCache;
 use super::fabric::{Fabric, HAS_FABRIC, Wiring};
-use super::shm::{ShmColl, segment_bytes};
+use super::shm::ShmColl;
+use super::shm_pool::{SHM_SUPPORTED, ShmLease};
 use super::trace::record_shm;
 use super::verbose::Explained;
-use super::{CollChannel, Collective, Component, Fingerprint, Hierarchy, Locality, Member, Tuning};
-use crate::comm::{buffer_of, wait_for_send};
-use crate::{Comm, Lock, Mpi, NodeMemory, Result};
+use super::{Collective, Component, Fingerprint, Hierarchy, Locality, Tuning};
+use crate::{Comm, Lock, Result};
 
 const CALLS_BEFORE_SHM: u8 = 3;
-
-/// Bare metal runs one rank on each node, and has no room for code that it cannot use.
-const SHM_SUPPORTED: bool = cfg!(not(target_os = "none"));
-
-/// Sent in place of a segment's name by a rank that has no segment.
-const NO_SEGMENT: [u32; 2] = [u32::MAX; 2];
 
 pub(super) struct CollState {
     pub cache: Lock<ScheduleCache>,
@@ -41,32 +35,8 @@ pub(super) struct CollState {
 enum ShmState {
     /// Not set up yet, after this many blocking calls.
     Deferred(u8),
-    Ready {
-        shm: Box<ShmColl>,
-        _quota: ShmQuota,
-    },
+    Ready(ShmLease),
     Disabled,
-}
-
-/// How many more of a rank's communicators may have shared memory.
-pub(crate) struct ShmBudget(pub Lock<u32>);
-
-/// One unit of the [`ShmBudget`]. Dropping it gives it back.
-struct ShmQuota(&'static ShmBudget);
-
-impl ShmQuota {
-    fn take(mpi: Mpi) -> Option<Self> {
-        let budget = mpi.extension::<ShmBudget>()?;
-        let mut left = budget.0.lock();
-        *left = left.checked_sub(1)?;
-        Some(Self(budget))
-    }
-}
-
-impl Drop for ShmQuota {
-    fn drop(&mut self) {
-        *self.0.0.lock() += 1;
-    }
 }
 
 impl CollState {
@@ -124,7 +94,7 @@ impl CollState {
     pub fn with_shm<T>(&self, work: impl FnOnce(&mut ShmColl) -> T) -> Option<T> {
         // Only a thread that breaks the rule of one collective at a time can contend.
         match &mut *self.shm.lock() {
-            ShmState::Ready { shm, .. } if SHM_SUPPORTED => Some(work(shm)),
+            ShmState::Ready(lease) if SHM_SUPPORTED => lease.shm().map(work),
             _ => None,
         }
     }
@@ -164,7 +134,7 @@ impl CollState {
     /// Has the ranks of each node map a segment, or agree to do without. This is collective.
     #[cold]
     pub fn set_up_shm(&self, comm: &Comm) -> Result<()> {
-        let (mpi, channel) = (comm.mpi(), comm.channel());
+        let channel = comm.channel();
         *self.shm.lock() = ShmState::Disabled;
         // The cached schedules would still send messages within a node. Even a rank that gets no
         // shared memory drops them, since all ranks now choose their algorithms anew.
@@ -176,59 +146,9 @@ impl CollState {
         if !(2..=ShmColl::MAX_RANKS).contains(&ranks.len()) {
             return Ok(());
         }
-        let peers: Box<[_]> = ranks.iter().map(|&rank| comm.group().members()[rank]).collect();
-        // Shared memory is only usable if this rank can wake the others when they sleep.
-        let quota = mpi.engine().wake_peers(&peers).then(|| ShmQuota::take(mpi)).flatten();
-        let memory = agree_on_segment(comm, channel, &ranks, quota.is_some())?;
-        if let Some((mut memory, _quota)) = memory.zip(quota) {
-            memory.release_name();
-            // SAFETY: the memory is new, has the right size, and was opened by just these peers.
-            let shm = Box::new(unsafe { ShmColl::new(mpi, memory, peers) });
-            *self.shm.lock() = ShmState::Ready { shm, _quota };
+        if let Some(lease) = ShmLease::agree(comm, channel, &ranks)? {
+            *self.shm.lock() = ShmState::Ready(lease);
         }
         Ok(())
     }
-}
-
-/// Gives all of `ranks` the same segment, or gives none of them one.
-///
-/// ```text
-/// first rank                each other rank
-///     |--- segment's name ------>|    opens the segment
-///     |<-- the name again -------|    NO_SEGMENT if it cannot, or is not willing
-///     |--- the name again ------>|    NO_SEGMENT unless all have opened it
-/// ```
-fn agree_on_segment(
-    comm: &Comm,
-    channel: CollChannel,
-    ranks: &[usize],
-    is_willing: bool,
-) -> Result<Option<Box<dyn NodeMemory>>> {
-    let (mpi, first, others) = (comm.mpi(), ranks[0], &ranks[1..]);
-    let send = |rank: usize, memory: &Option<Box<dyn NodeMemory>>| {
-        let mut name = memory.as_ref().map_or(NO_SEGMENT, |memory| memory.name());
-        // SAFETY: the send completes before `name` goes out of scope.
-        let (to, data) = (Member::Local(rank), unsafe { buffer_of(&mut name) });
-        wait_for_send(mpi, mpi.with_engine(|engine| channel.send(engine, comm, to, &data))?)
-    };
-    let receive = |rank: usize| {
-        let mut name = NO_SEGMENT;
-        // SAFETY: the receive completes before `name` is read.
-        let (from, room) = (Member::Local(rank), unsafe { buffer_of(&mut name) });
-        let request = mpi.with_engine(|engine| channel.receive(engine, comm, from, &room))?;
-        mpi.wait_for(request).into_result()?;
-        Result::Ok(Some(name).filter(|&name| is_willing && name != NO_SEGMENT))
-    };
-    if comm.rank() as usize != first {
-        let memory = receive(first)?.and_then(|name| mpi.runtime().open_memory(name).ok());
-        send(first, &memory)?;
-        return Ok(receive(first)?.and(memory));
-    }
-    let create = || mpi.runtime().create_memory(segment_bytes(ranks.len())).ok();
-    let memory = is_willing.then(create).flatten();
-    others.iter().try_for_each(|&rank| send(rank, &memory))?;
-    let all_have =
-        others.iter().try_fold(true, |all, &rank| receive(rank).map(|it| all && it.is_some()))?;
-    let memory = memory.filter(|_| all_have);
-    others.iter().try_for_each(|&rank| send(rank, &memory)).map(|()| memory)
 }

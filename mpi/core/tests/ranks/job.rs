@@ -143,7 +143,7 @@ pub struct Wires {
     /// They fail the test, unless it takes them.
     pub warnings: Mutex<Vec<String>>,
     clock_speed: u32,
-    memories: Mutex<Vec<Memory>>,
+    pub memories: Mutex<Vec<Memory>>,
     started: OnceLock<Instant>,
 }
 
@@ -317,7 +317,7 @@ struct Line {
 }
 
 #[derive(Clone)]
-struct Memory {
+pub struct Memory {
     lines: Arc<[Line]>,
     index: u32,
 }

@@ -195,3 +195,43 @@ fn priorities_forced_algorithms_and_the_limit_bring_messages_back() {
         });
     }
 }
+
+#[test]
+fn new_communicators_carry_on_in_the_memory_of_freed_ones() {
+    for (job, nodes) in [(one_node(3), 1), (Job { ranks_per_node: 2, ..Job::of(4) }, 2)] {
+        job.run_with_wires(|world, wires| {
+            for turn in 0..9 {
+                let same = match turn % 3 {
+                    0 => world.duplicate().unwrap(),
+                    1 => world.split(Some(0), 0).unwrap().unwrap(),
+                    _ => world.create_among(world.group(), 0).unwrap().unwrap(),
+                };
+                let reversed = world.split(Some(0), -world.rank()).unwrap().unwrap();
+                check_every_kind(&same, COUNTS[turn % 7], 0, false);
+                check_every_kind(&reversed, COUNTS[6 - turn % 7], 1, true);
+            }
+            assert_eq!(wires.memories.lock().unwrap().len(), 2 * nodes);
+        });
+    }
+}
+
+#[test]
+fn memory_is_not_reused_while_a_rank_holds_it_or_after_a_failure() {
+    one_node(3).run_with_wires(|world, wires| {
+        let used = |made: usize| {
+            let comm = world.duplicate().unwrap();
+            check_every_kind(&comm, 5_000, 0, false);
+            assert_eq!(wires.memories.lock().unwrap().len(), made);
+            comm
+        };
+        // One rank frees its communicator only after the next has its memory.
+        let held = Some(used(1)).filter(|_| world.rank() == 1);
+        let second = used(2);
+        drop((second, held));
+        let third = used(2);
+        let mut data = vec![0u32; if world.rank() == 2 { 1 } else { 9_000 }];
+        assert_eq!(bcast(&third, &mut data[..], 0).is_err(), world.rank() == 2);
+        drop(third);
+        used(3);
+    });
+}

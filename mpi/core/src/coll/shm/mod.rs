@@ -74,6 +74,8 @@ pub(super) struct ShmColl {
     /// Why this rank stopped in the middle of a call. It must then take no more steps, since the
     /// others would read them as part of that call.
     stop: OnceCell<Error>,
+    /// Whether a call has failed at this rank, and so may have left the segment in disorder.
+    has_failed: bool,
 }
 
 impl ShmColl {
@@ -98,6 +100,7 @@ impl ShmColl {
             call: 0,
             bcast_size: 0,
             stop: OnceCell::new(),
+            has_failed: false,
         }
     }
 
@@ -117,6 +120,9 @@ impl ShmColl {
             Collective::Allgather { send, recv } => self.allgather(send.as_ref(), recv),
             _ => self.reduce(call),
         };
+        if done.is_err() {
+            self.has_failed = true;
+        }
         match (before ^ self.step) < STEPS_BETWEEN_POLLS {
             true => done,
             false => self.mpi.poll().and(done),
@@ -127,6 +133,7 @@ impl ShmColl {
     /// ranks that need its data fail too, and all stay in step.
     #[cold]
     pub fn skip(&mut self, call: &Collective, fingerprint: u32) {
+        self.has_failed = true;
         // The caller has its error already.
         let _ = match call {
             Collective::Bcast { root, .. } if *root != Root::Rank(self.rank) => {
@@ -146,6 +153,12 @@ impl ShmColl {
         self.segment.flag(self.rank).calls[(self.step + 1) as usize % 2].store(FAILED, Relaxed);
         self.advance_and_wake();
         Ok(())
+    }
+
+    /// The steps taken, unless a call has failed. Ranks that have all taken the same number can go on
+    /// with the calls of another communicator.
+    pub fn clean_steps(&self) -> Option<u64> {
+        (!self.has_failed).then_some(self.step)
     }
 
     /// The ranks that share the memory.
