@@ -18,6 +18,23 @@ fn a_long_send_that_has_returned_arrives_by_sm_and_tcp() {
     arrives("--mca btl self,tcp", &LONG_SENDS);
 }
 
+fn goes_on(options: &str) {
+    let sandbox = Sandbox::with("tests/c/absent_rank.c");
+    sandbox.run(format!("mpirun {options} ./absent_rank 300000")).succeeds().prints("all went on");
+}
+
+#[test]
+fn receives_and_collectives_go_on_outside_mpi_by_sm_and_tcp() {
+    goes_on("-np 4 --mca btl self,sm");
+    goes_on("-np 3 --mca btl self,tcp");
+}
+
+#[test]
+fn receives_and_collectives_go_on_outside_mpi_by_the_links() {
+    goes_on("--sim cartridge -np 4 --mca btl self,hlink");
+    goes_on("--sim cartridge -np 3 --mca btl self,srio");
+}
+
 #[test]
 fn a_forked_child_exits_without_its_parents_rank_or_thread() {
     let sandbox = Sandbox::with("tests/c/forked_child.c");

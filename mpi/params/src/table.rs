@@ -231,7 +231,7 @@ parameters! {
     /// How long ranks have between the signal that ends a job and SIGKILL.
     odls_base_sigkill_timeout: Duration = "1";
 
-    /// How long a rank may stay outside MPI before a thread moves its sends and serves its windows.
+    /// How long a rank may stay outside MPI before a thread moves its messages and serves its windows.
     /// With 0 there is no such thread, and they wait for its next call.
     osc_deputy_period: Duration = "5ms";
 
@@ -262,8 +262,8 @@ parameters! {
     /// The protocol to ask of srun or MPICH's mpiexec: 1 or 2. A launcher that lacks 2 gets 1.
     pmi_version: PmiVersion = "2";
 
-    /// Have the progress thread run alongside the program with no delay, and advance everything: non-blocking
-    /// collectives, files and DSPs too. Every MPI call then pays for locks.
+    /// Have the progress thread run alongside the program with no delay, and advance everything: users'
+    /// reductions, files and DSPs too. Every MPI call then pays for locks.
     progress_thread: bool = "0";
 
     /// With ^slurm, mpirun ignores the Slurm allocation that it runs in.

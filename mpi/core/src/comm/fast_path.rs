@@ -42,6 +42,7 @@ impl Comm {
             #[inline(always)]
             |it| it.try_post(from, pattern, buffer),
         )?;
+        mpi.publish_receive();
         Some(move || Request::running(mpi, id))
     }
 }

@@ -19,7 +19,7 @@ use super::point_to_point::{Inbound, Outbound};
 use super::{Comm, OwnContext};
 use crate::buffer::Packed;
 use crate::pml::context::Lane;
-use crate::pml::{Engine, Envelope, Mode, RequestId};
+use crate::pml::{Engine, Envelope, Mode, RequestId, TaskKind};
 use crate::{
     ANY_SOURCE, ANY_TAG, Buffer, Completion, Lock, Mpi, Request, Result, Status, ensure, error,
 };
@@ -51,6 +51,7 @@ pub struct PartitionedReceive {
 }
 
 /// The receive of the sender's unique tag. A task keeps this alive until the receive completes.
+/// Only tasks lock it, so the progress thread may.
 struct Pairing {
     receive: Option<RequestId>,
     tag: Packed,
@@ -177,7 +178,7 @@ impl PartitionedReceive {
             return Request::done(Status::FROM_PROC_NULL);
         };
         let (pairing, buffer, mut receive) = (self.pairing.clone(), self.buffer.clone(), None);
-        self.mpi.spawn(move |engine: &mut Engine| {
+        self.mpi.spawn_as(TaskKind::Background, move |engine: &mut Engine| {
             if receive.is_none() {
                 let tag = pairing.lock().tag(engine)?;
                 let pattern = Envelope { tag, ..in_lane(pattern, Lane::Partitioned) };

@@ -63,8 +63,7 @@ impl Comm {
         let Some(Inbound { from, pattern }) = self.inbound(from, tag)? else {
             return Ok(Request::done(Status::FROM_PROC_NULL));
         };
-        let id = self.mpi().with_engine(|engine| engine.receive(from, pattern, buffer))?;
-        Ok(Request::running(self.mpi(), id))
+        self.mpi().request(|engine| engine.receive(from, pattern, buffer))
     }
 
     /// `MPI_Sendrecv`. Each of `to` and `from` is a rank and a tag.

@@ -20,8 +20,7 @@ impl Message {
     /// `MPI_Imrecv`.
     pub fn start_receive(self, buffer: &Buffer) -> Result<Request> {
         let Some((mpi, message)) = self.0 else { return Ok(Request::done(Status::FROM_PROC_NULL)) };
-        let id = mpi.with_engine(|engine| engine.receive_claimed(message, buffer))?;
-        Ok(Request::running(mpi, id))
+        mpi.request(|engine| engine.receive_claimed(message, buffer))
     }
 }
 

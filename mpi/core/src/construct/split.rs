@@ -7,8 +7,8 @@ use k2mpi_btl::Peer;
 
 use super::cid_exchange::{CidExchange, Entry};
 use crate::comm::{Endpoint, Inter, Members, OwnContext};
-use crate::pml::Engine;
 use crate::pml::context::{Context, Lane};
+use crate::pml::{Engine, TaskKind};
 use crate::{Comm, Completion, Group, Mpi, Request, Result, ensure, error};
 
 /// The colour of a rank that gives `MPI_UNDEFINED`.
@@ -25,7 +25,7 @@ impl Comm {
     pub fn start_duplicate(&self) -> (Self, Request) {
         let copy = self.blank_copy(OwnContext::new(self.mpi()));
         let (mut exchange, unfinished) = (self.cid_exchange(copy.context()), copy.clone());
-        let request = self.mpi().spawn(move |engine: &mut Engine| {
+        let request = self.mpi().spawn_as(TaskKind::Background, move |engine: &mut Engine| {
             let entries = match exchange.advance(engine)? {
                 Ok(entries) => entries,
                 Err(error) => return Some(error.into()),

@@ -48,7 +48,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::coll::{Blocks, Collective};
 use crate::pending::{CollectiveCall, HAS_HANG_REPORT};
-use crate::pml::PassiveTarget;
+use crate::pml::{PassiveTarget, TaskKind};
 use crate::{Buffer, Class, Comm, Group, Lock, PROC_NULL, Request, Result, ensure, error};
 pub use access::{Access, Place};
 use active_target::Active;
@@ -208,7 +208,9 @@ impl Window {
         // SAFETY: a segment starts with a zeroed lock for each rank, and the window keeps it.
         let shm_locks = start.map(|start| unsafe { ShmLocks::new(start, parts.len(), me) });
         let exposure = Arc::new(Exposure::new(mpi, parts[me], segment));
-        let target_task = shm_locks.is_none().then(|| mpi.spawn(TargetTask::new(&comm, &exposure)));
+        let target_task = shm_locks
+            .is_none()
+            .then(|| mpi.spawn_as(TaskKind::Server, TargetTask::new(&comm, &exposure)));
         let epochs = Epochs { active: Active::default(), passive: Passive::new(parts.len()) };
         let window = Self {
             origin: Arc::new(mpi.new_lock(Origin::default())),

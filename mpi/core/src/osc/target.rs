@@ -102,10 +102,6 @@ impl Task for TargetTask {
         (self.state.exposure.closed.load(Relaxed) && self.queues.is_empty())
             .then(Completion::default)
     }
-
-    fn serves_peers(&self) -> bool {
-        true
-    }
 }
 
 /// Ignores the error of work that was done for a lost peer, since nobody waits for that work.

@@ -1,7 +1,9 @@
 //! The progress thread, which moves messages and serves windows while the program computes.
 //!
-//! Whenever the program leaves the engine, it publishes a [`Demand`]: how soon the engine needs
-//! polling. The thread starts at the first demand, and is parked while there is none.
+//! When the program leaves work in the engine, it raises the [`Demand`]: how soon the engine needs
+//! polling. The thread starts at the first demand, and is parked while there is none. The demand
+//! stays up when the work is done, until the thread finds that out or the program sleeps in a wait.
+//! So a loop of short calls only reads it.
 //!
 //! ```text
 //! program                                     thread
@@ -11,8 +13,9 @@
 //!   calls MPI               |--- takes lock --->|  ... or the program is back; parks again
 //! ```
 //!
-//! It advances only the tasks that serve peers. So no user's function runs on it, and below
-//! `MPI_THREAD_MULTIPLE` the program's other [locks](crate::lock) can stay plain flags.
+//! It advances only the [tasks](super::task::TaskKind) that allow it, and drops none. So no user's
+//! function runs on it, and below `MPI_THREAD_MULTIPLE` the program's other [locks](crate::lock) can
+//! stay plain flags.
 //!
 //! With a delay of zero at `MPI_THREAD_MULTIPLE`, the thread is *concurrent* instead: it polls all the
 //! time, beside the program, and advances every task.
@@ -38,6 +41,10 @@ const PERIODS_WITHOUT_POLL: u32 = 4;
 /// Waking the thread costs the program a system call, so the thread keeps checking for losses until
 /// the program has made no call for this many periods.
 const PERIODS_BEFORE_PARKING: u32 = 10;
+
+/// How long the thread polls before it sleeps. It may share a core with the program, and would then
+/// wait for that core after each sleep, as often as a long message fills the ring.
+const SPIN_TIME: Duration = Duration::from_micros(200);
 
 /// What the program and the thread tell each other.
 #[derive(Default)]
@@ -66,16 +73,21 @@ impl AsyncProgress {
     }
 
     fn demand(&self) -> Demand {
-        [Demand::None, Demand::Occasional, Demand::Prompt][usize::from(self.demand.load(SeqCst))]
+        Demand::ALL[usize::from(self.demand.load(SeqCst))]
     }
 
-    /// The thread may only lower the demand, since the program may have lowered it meanwhile to wait.
-    fn lower_demand(&self, demand: Demand) {
+    /// The caller must have the engine locked.
+    pub fn lower_demand(&self, demand: Demand) {
         self.demand.fetch_min(demand as u8, SeqCst);
     }
 
-    /// Reads the demand, and records it as seen.
-    fn adopt_demand(&self) -> Demand {
+    /// The demand by which to time the park that follows one timed by `last`. Records it as seen.
+    fn adopt_demand(&self, last: Demand) -> Demand {
+        // A demand that has woken the thread counts even if it has gone, since it often comes back.
+        let seen = Demand::ALL[usize::from(self.seen_demand.load(SeqCst))];
+        if seen > last {
+            return seen;
+        }
         loop {
             let demand = self.demand();
             self.seen_demand.store(demand as u8, SeqCst);
@@ -88,20 +100,34 @@ impl AsyncProgress {
 }
 
 impl Mpi {
-    /// Tells the thread what the program leaves to do in `engine`.
+    /// Tells the thread of the [demand](Engine::demand) of `engine`.
     #[inline]
     pub(crate) fn publish_demand(self, engine: &Engine) {
-        self.set_demand(engine.demand());
+        if self.0.async_progress.demand.load(Relaxed) != Demand::Prompt as u8 {
+            self.raise_demand(engine.demand());
+        }
     }
 
-    /// The caller must have the engine locked.
+    /// The same, for a call that may return with a receive in flight.
     #[inline]
-    pub(super) fn set_demand(self, demand: Demand) {
-        if self.0.async_progress.demand.load(Relaxed) != demand as u8 {
+    pub(crate) fn publish_full_demand(self, engine: &Engine) {
+        self.raise_demand(engine.full_demand());
+    }
+
+    /// The same, for the fast path, which knows that it has just posted a receive.
+    #[inline(always)]
+    pub(crate) fn publish_receive(self) {
+        self.raise_demand(Demand::Prompt);
+    }
+
+    #[inline(always)]
+    fn raise_demand(self, demand: Demand) {
+        if self.0.async_progress.demand.load(Relaxed) < demand as u8 {
             self.change_demand(demand);
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn change_demand(self, demand: Demand) {
         let shared = &self.0.async_progress;
@@ -114,7 +140,7 @@ impl Mpi {
 
     /// Starts the thread now if it is concurrent, or if there is a demand already.
     pub(crate) fn start_progress_thread(self) {
-        self.publish_demand(&self.engine());
+        self.publish_full_demand(&self.engine());
         if self.0.async_progress.is_concurrent {
             self.wake_progress_thread();
         }
@@ -139,16 +165,17 @@ impl Mpi {
         let (shared, lock) = (&self.0.async_progress, &self.0.engine);
         if shared.is_concurrent {
             shared.seen_demand.store(Demand::Prompt as u8, SeqCst);
-            return self.serve(|| {
+            return self.serve(|may_sleep| {
                 let engine = &mut self.engine();
                 let progress = engine.progress();
-                Some(Step::after(progress, engine))
+                Some(Step::after(progress, engine, may_sleep))
             });
         }
         // For how many periods the program has made no call, and no progress.
         let (mut without_call, mut without_poll) = (0u32, 0u32);
+        let mut demand = Demand::None;
         while !shared.is_stopping.load(SeqCst) {
-            let demand = shared.adopt_demand();
+            demand = shared.adopt_demand(demand);
             shared.has_polled.store(false, Relaxed);
             lock.watch();
             thread.park(match demand {
@@ -161,7 +188,9 @@ impl Mpi {
             without_call = count(without_call, is_needed && lock.is_program_away());
             without_poll = count(without_poll, is_needed && !shared.has_polled.load(Relaxed));
             if without_call > 0 || without_poll >= PERIODS_WITHOUT_POLL {
-                self.take_over(thread, without_call >= PERIODS_BEFORE_PARKING);
+                let is_quiet =
+                    demand == Demand::Occasional && without_call >= PERIODS_BEFORE_PARKING;
+                self.take_over(thread, is_quiet);
             }
         }
     }
@@ -169,27 +198,24 @@ impl Mpi {
     /// Borrows the engine, and polls it until the demand is met or the program is back.
     fn take_over(self, thread: &dyn ProgressThread, may_park: bool) {
         let (shared, lock) = (&self.0.async_progress, &self.0.engine);
-        let step = |engine: &mut Engine| {
-            if shared.demand() == Demand::Prompt {
-                let progress = engine.serve_peers();
-                let is_idle = matches!(progress, Ok(false));
-                if progress.is_err() || is_idle && engine.demand() != Demand::Prompt {
-                    shared.lower_demand(if is_idle { engine.demand() } else { Demand::None });
-                    return Step::Done;
-                }
-                return Step::after(progress, engine);
-            }
+        let step = |engine: &mut Engine, may_sleep| {
+            shared.lower_demand(engine.full_demand());
             // The engine keeps a failure for the program's next call.
+            if shared.demand() == Demand::Prompt {
+                let progress = engine.progress_in_background();
+                let stop = |_: &_| shared.lower_demand(Demand::None);
+                return Step::after(progress.inspect_err(stop), engine, may_sleep);
+            }
             if engine.retransmit().unwrap_or(true) && may_park {
                 shared.lower_demand(Demand::None);
             }
             Step::Done
         };
         let (fence, mut is_first) = (|| thread.fence_program(), true);
-        self.serve(|| match mem::take(&mut is_first) {
+        self.serve(|may_sleep| match mem::take(&mut is_first) {
             // SAFETY: this is the only such thread, and the fence is the one that is needed.
-            true => unsafe { lock.borrow(fence, step) },
-            false => lock.borrow_again(step),
+            true => unsafe { lock.borrow(fence, |it| step(it, may_sleep)) },
+            false => lock.borrow_again(|it| step(it, may_sleep)),
         });
         // With no demand the lock stays unbiased. So the program's next call leaves the fast path, and
         // publishes a demand again.
@@ -199,21 +225,25 @@ impl Mpi {
         }
     }
 
-    /// Repeats `step` until it is done, or returns `None` because the engine is taken. Sleeps when idle.
-    fn serve(self, mut step: impl FnMut() -> Option<Step>) {
-        let mut sleep = None::<Sleep>;
+    /// Repeats `step` until it is done, or returns `None` because the engine is taken. Sleeps when idle,
+    /// and tells `step` whether it is about to.
+    fn serve(self, mut step: impl FnMut(bool) -> Option<Step>) {
+        let runtime = self.runtime();
+        let spin_time = SPIN_TIME.min(runtime.spin_time());
+        let (mut sleep, mut last_busy) = (None::<Sleep>, None);
         while !self.0.async_progress.is_stopping.load(SeqCst) {
-            match step() {
+            match step(sleep.is_some()) {
                 Some(Step::Idle { sleep_limit }) => match &mut sleep {
-                    Some(sleep) => sleep.take(self.runtime(), sleep_limit),
-                    None => sleep = Some(Sleep::arm(self.runtime())),
+                    Some(sleep) => sleep.take(runtime, sleep_limit),
+                    None if last_busy.is_some_and(|it| runtime.now() - it < spin_time) => {}
+                    None => sleep = Some(Sleep::arm(runtime)),
                 },
                 // The program may be asleep in a wait for what has just happened.
                 Some(Step::Busy) => {
-                    self.runtime().wake();
-                    sleep = None;
+                    runtime.wake();
+                    (sleep, last_busy) = (None, Some(runtime.now()));
                 }
-                Some(Step::Done) => return self.runtime().wake(),
+                Some(Step::Done) => return runtime.wake(),
                 None => return,
             }
         }
@@ -228,10 +258,12 @@ enum Step {
 }
 
 impl Step {
-    fn after(progress: Result<bool>, engine: &mut Engine) -> Self {
+    fn after(progress: Result<bool>, engine: &mut Engine, may_sleep: bool) -> Self {
         match progress {
             Ok(true) => Self::Busy,
-            Ok(false) => Self::Idle { sleep_limit: engine.sleep_limit() },
+            Ok(false) => {
+                Self::Idle { sleep_limit: may_sleep.then(|| engine.sleep_limit()).flatten() }
+            }
             Err(_) => Self::Done,
         }
     }

@@ -43,8 +43,8 @@
 //! 3. The BTL is `mpi/fabric`. Its `btl/mod.rs` hands the fragment to `endpoint.rs`, which picks a
 //!    rail. The CPU copies it into the rail's local outbox, and `rail/ring.rs` copies that through
 //!    a Hyperlink window into the inbox in the receiver's memory.
-//! 4. Both ranks now loop in `wait.rs`, which calls `progress.rs` to poll the BTLs. If the sender has
-//!    left MPI with its send in flight, `async_progress.rs` polls for it.
+//! 4. Both ranks now loop in `wait.rs`, which calls `progress.rs` to poll the BTLs. If either has
+//!    left MPI with its request in flight, `async_progress.rs` polls for it.
 //! 5. `receive.rs` parses the RTS, and `matching.rs` finds the posted receive or keeps the RTS as an
 //!    unexpected message. `on_match` queues the CTS, and `rdma.rs` adds the buffer's remote key.
 //! 6. With a key, the sender's `rdma.rs` puts. In `mpi/fabric`, `btl/rdma.rs` queues the put, and
@@ -111,7 +111,7 @@ pub use routes::Route;
 use routes::Routes;
 pub use send::Mode;
 pub use stats::PeerStats;
-pub use task::Task;
+pub use task::{Task, TaskKind};
 
 /// A rank's messaging state: its BTLs, matching queues and requests. [`Mpi::with_engine`] lends it.
 pub struct Engine {

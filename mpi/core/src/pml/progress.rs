@@ -13,13 +13,17 @@ const BATCH: usize = 32;
 
 /// How soon the engine needs polling if the program makes no call. The
 /// [progress thread](super::async_progress) acts on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Demand {
     None,
     /// A lossy link may have dropped a fragment, which must then be sent again.
     Occasional,
     /// A peer is waiting for this rank, or may be at any moment.
     Prompt,
+}
+
+impl Demand {
+    pub const ALL: [Self; 3] = [Self::None, Self::Occasional, Self::Prompt];
 }
 
 impl Engine {
@@ -40,10 +44,10 @@ impl Engine {
         })
     }
 
-    /// The progress thread's pass. Of the tasks, it advances only those that serve peers.
-    pub(super) fn serve_peers(&mut self) -> Result<bool> {
+    /// The progress thread's pass. Of the tasks, it advances only those that allow it.
+    pub(super) fn progress_in_background(&mut self) -> Result<bool> {
         self.check_running()?;
-        self.stop_on_error(|it| Ok(it.move_messages()? | it.advance_tasks(Tasks::ServingPeers)?))
+        self.stop_on_error(|it| Ok(it.move_messages()? | it.advance_tasks(Tasks::Background)?))
     }
 
     /// Has the BTLs send again what they have lost, and says whether all is known to be delivered.
@@ -94,15 +98,22 @@ impl Engine {
         Ok(busy)
     }
 
-    /// The demand now. It also covers later sends by the fast path, which publishes none.
+    /// The demand now. It also covers later sends by the fast path, which publishes none. It leaves
+    /// receives out, so that a blocking receive does not rouse the progress thread.
     #[inline]
     pub(super) fn demand(&self) -> Demand {
         let waits = self.protocol.sends + self.protocol.peers.backlog.len() + self.passive_targets;
-        match (waits > 0, self.has_lossy_link) {
+        match (waits + self.protocol.requests.scheduler.background > 0, self.has_lossy_link) {
             (true, _) => Demand::Prompt,
             (false, true) => Demand::Occasional,
             (false, false) => Demand::None,
         }
+    }
+
+    /// The demand with the receives in flight, whose senders may be waiting for a CTS or for room.
+    #[inline]
+    pub(super) fn full_demand(&self) -> Demand {
+        if self.protocol.requests.receives > 0 { Demand::Prompt } else { self.demand() }
     }
 
     /// How long the rank may sleep before some BTL or its device needs polling.

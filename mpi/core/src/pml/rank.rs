@@ -199,7 +199,9 @@ impl Mpi {
         let engine = self.0.engine.contend(Some(self.runtime()));
         if !self.is_threaded() {
             // The progress thread had the lock, and may have lowered the demand that the fast path needs.
-            self.publish_demand(&engine);
+            self.publish_full_demand(&engine);
+            // It may be asleep until a fragment arrives, and would not see what this call leaves.
+            self.runtime().wake();
         }
         engine
     }

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::mem;
 
-use super::{Engine, Mpi, RequestId, Task};
+use super::{Engine, Mpi, RequestId, Task, TaskKind};
 use crate::{Completion, Result, Status};
 
 /// A started operation (`MPI_Request`). If the handle is dropped, the operation still completes.
@@ -92,13 +92,29 @@ impl Request {
 
 impl Mpi {
     /// The handle of the request that `start` starts.
+    #[inline]
     pub fn request(self, start: impl FnOnce(&mut Engine) -> Result<RequestId>) -> Result<Request> {
-        Ok(Request::running(self, self.with_engine(start)?))
+        let id = self.with_engine(|it| start(it).inspect(|_| self.publish_full_demand(it)))?;
+        Ok(Request::running(self, id))
     }
 
-    /// Starts a task, which progress then advances.
+    /// Starts a task, which the program's calls then advance.
     pub fn spawn(self, task: impl Task + 'static) -> Request {
-        Request::running(self, self.with_engine(|engine| engine.spawn(Box::new(task))))
+        self.spawn_boxed(Box::new(task), TaskKind::Foreground)
+    }
+
+    /// Starts a task of any kind.
+    pub fn spawn_as(self, kind: TaskKind, task: impl Task + 'static) -> Request {
+        self.spawn_boxed(Box::new(task), kind)
+    }
+
+    fn spawn_boxed(self, task: Box<dyn Task>, kind: TaskKind) -> Request {
+        let id = self.with_engine(|engine| {
+            let id = engine.spawn_as(kind, task);
+            self.publish_full_demand(engine);
+            id
+        });
+        Request::running(self, id)
     }
 }
 

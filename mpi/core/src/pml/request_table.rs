@@ -50,6 +50,8 @@ pub(super) struct Requests {
     vacant: usize,
     /// The tasks that wait for each request that has several.
     shared_waits: WaitList,
+    /// How many receives have not completed.
+    pub receives: usize,
     pub scheduler: Scheduler,
     pub trace: Option<Trace>,
 }
@@ -58,7 +60,8 @@ impl Requests {
     /// It starts with room for a blocking call's requests, so that those never allocate.
     pub fn new() -> Self {
         let (shared_waits, scheduler) = Default::default();
-        Self { entries: Vec::with_capacity(8), vacant: 0, shared_waits, scheduler, trace: None }
+        let entries = Vec::with_capacity(8);
+        Self { entries, vacant: 0, shared_waits, receives: 0, scheduler, trace: None }
     }
 
     #[inline(always)]
@@ -70,6 +73,7 @@ impl Requests {
         let entry = &mut self.entries[place];
         let Operation::Vacant(next) = entry.operation else { unreachable!() };
         mem::forget(mem::replace(entry, Entry { operation: operation(), waiter: Waiter::Caller }));
+        self.receives += usize::from(matches!(entry.operation, Operation::Receive(_)));
         self.vacant = next;
         RequestId(place as u32)
     }
@@ -130,6 +134,7 @@ impl Requests {
     #[inline(always)]
     pub fn complete(&mut self, id: RequestId, completion: Completion) {
         let entry = &mut self.entries[id.0 as usize];
+        self.receives -= usize::from(matches!(entry.operation, Operation::Receive(_)));
         entry.operation = Operation::Done(completion);
         if entry.waiter != Waiter::Caller {
             self.notify(id);

@@ -29,13 +29,20 @@ pub trait Task: Send {
     /// Spurious calls are possible too. A task that owns memory must not complete while a request
     /// that uses the memory is in flight, even after the engine's `send` or `receive` has failed.
     fn advance(&mut self, engine: &mut Engine) -> Option<Completion>;
+}
 
-    /// Whether peers wait for this task, so that the progress thread should advance it at any thread
-    /// level. It must then take no lock from [`Mpi::new_lock`](crate::Mpi::new_lock). The engine
-    /// asks once, at the start.
-    fn serves_peers(&self) -> bool {
-        false
-    }
+/// Who may advance a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskKind {
+    /// Only the program's calls.
+    Foreground,
+    /// The progress thread too, at any thread level. While [`Engine::is_in_background`], the task
+    /// must call no user's function, and take no lock from [`Mpi::new_lock`](crate::Mpi::new_lock)
+    /// that is ever taken outside the engine. It is dropped by one of the program's calls.
+    Background,
+    /// The same, for a task that waits indefinitely for peers' requests. It does not by itself keep
+    /// the thread attentive.
+    Server,
 }
 
 impl<F: FnMut(&mut Engine) -> Option<Completion> + Send> Task for F {
@@ -48,7 +55,9 @@ impl<F: FnMut(&mut Engine) -> Option<Completion> + Send> Task for F {
 pub(super) struct TaskEntry {
     /// Taken out while it runs.
     task: Option<Box<dyn Task>>,
-    serves_peers: bool,
+    kind: TaskKind,
+    /// Its completion, if the progress thread has got that far. The program has yet to drop it.
+    outcome: Option<Box<Completion>>,
     /// Whether it has been woken since it was last advanced.
     is_ready: bool,
     /// The contexts that it has probed.
@@ -59,8 +68,8 @@ pub(super) struct TaskEntry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tasks {
     All,
-    /// Only those that [serve peers](Task::serves_peers). The others stay ready.
-    ServingPeers,
+    /// Only those that the progress thread may. The others stay ready.
+    Background,
 }
 
 /// Which tasks wait for which event. An event is a request ID or a context ID.
@@ -85,9 +94,12 @@ impl WaitList {
 /// Which tasks are to run, and which is running.
 #[derive(Default)]
 pub(super) struct Scheduler {
-    /// The woken tasks, in the order of waking: those that serve peers, and the others.
-    ready_servers: VecDeque<RequestId>,
-    ready_others: VecDeque<RequestId>,
+    /// The woken tasks, in the order of waking: those for any thread, and those for the program.
+    ready_background: VecDeque<RequestId>,
+    ready_foreground: VecDeque<RequestId>,
+    /// How many tasks of [`TaskKind::Background`] have work left.
+    pub background: usize,
+    is_in_background: bool,
     pub running: Option<RequestId>,
     /// The tasks that have probed each context.
     probers: WaitList,
@@ -96,12 +108,13 @@ pub(super) struct Scheduler {
 impl Scheduler {
     #[inline(always)]
     pub fn has_ready(&self, which: Tasks) -> bool {
-        !self.ready_servers.is_empty() || which == Tasks::All && !self.ready_others.is_empty()
+        !self.ready_background.is_empty()
+            || which == Tasks::All && !self.ready_foreground.is_empty()
     }
 
     fn next_ready(&mut self, which: Tasks) -> Option<RequestId> {
-        let others = || (which == Tasks::All).then(|| self.ready_others.pop_front())?;
-        self.ready_servers.pop_front().or_else(others)
+        let others = || (which == Tasks::All).then(|| self.ready_foreground.pop_front())?;
+        self.ready_background.pop_front().or_else(others)
     }
 }
 
@@ -111,10 +124,18 @@ impl Requests {
         if let Some(entry) = self.task(id)
             && !mem::replace(&mut entry.is_ready, true)
         {
-            match entry.serves_peers {
-                true => self.scheduler.ready_servers.push_back(id),
-                false => self.scheduler.ready_others.push_back(id),
+            match entry.kind {
+                TaskKind::Foreground => self.scheduler.ready_foreground.push_back(id),
+                _ => self.scheduler.ready_background.push_back(id),
             }
+        }
+    }
+
+    /// Makes the task `id` ready for the program's next progress.
+    fn wake_in_foreground(&mut self, id: RequestId) {
+        if let Some(entry) = self.task(id) {
+            entry.is_ready = true;
+            self.scheduler.ready_foreground.push_back(id);
         }
     }
 
@@ -141,16 +162,34 @@ impl Requests {
 }
 
 impl Engine {
-    /// Starts a task, which progress then advances.
+    /// Starts a task, which the program's calls then advance.
     pub fn spawn(&mut self, task: Box<dyn Task>) -> RequestId {
-        let serves_peers = task.serves_peers();
-        let entry =
-            TaskEntry { task: Some(task), serves_peers, is_ready: false, probed: Vec::new() };
+        self.spawn_as(TaskKind::Foreground, task)
+    }
+
+    pub(super) fn spawn_as(&mut self, kind: TaskKind, task: Box<dyn Task>) -> RequestId {
+        let (outcome, is_ready, probed) = Default::default();
+        let entry = TaskEntry { task: Some(task), kind, outcome, is_ready, probed };
+        self.protocol.requests.scheduler.background += usize::from(kind == TaskKind::Background);
         let id = self.protocol.requests.insert(|| Operation::Task(entry));
-        // Such a task works whenever its peers ask, so it has no one sequence of events.
-        self.trace(|it| (!serves_peers).then(|| it.spawn(id)));
+        // A server works whenever its peers ask, so it has no one sequence of events.
+        self.trace(|it| (kind != TaskKind::Server).then(|| it.spawn(id)));
         self.advance(id);
         id
+    }
+
+    /// Whether it is the progress thread that advances the running task.
+    #[inline]
+    pub fn is_in_background(&self) -> bool {
+        self.protocol.requests.scheduler.is_in_background
+    }
+
+    /// Has the program's next progress advance the running task, which has come to a step that the
+    /// progress thread may not take.
+    pub fn continue_in_foreground(&mut self) {
+        if let Some(id) = self.running_task() {
+            self.protocol.requests.wake_in_foreground(id);
+        }
     }
 
     /// The ID of the task that is being advanced, for a later [`Engine::wake_task`].
@@ -181,21 +220,27 @@ impl Engine {
 
     #[inline(never)]
     fn advance_ready(&mut self, which: Tasks) -> Result<()> {
+        self.protocol.requests.scheduler.is_in_background = which == Tasks::Background;
         while let Some(id) = self.protocol.requests.scheduler.next_ready(which) {
             // A task may have completed while it was queued, and its ID gone to another kind.
             if let Some(entry) = self.protocol.requests.task(id)
-                && (which == Tasks::All || entry.serves_peers)
+                && (which == Tasks::All || entry.kind != TaskKind::Foreground)
                 && mem::take(&mut entry.is_ready)
             {
                 self.advance(id);
             }
         }
+        self.protocol.requests.scheduler.is_in_background = false;
         self.check_running()
     }
 
     fn advance(&mut self, id: RequestId) {
         let requests = &mut self.protocol.requests;
-        let Some(mut task) = requests.task(id).and_then(|it| it.task.take()) else { return };
+        let Some(entry) = requests.task(id) else { return };
+        if let Some(completion) = entry.outcome.take() {
+            return requests.complete(id, *completion);
+        }
+        let Some(mut task) = entry.task.take() else { return };
         let outer = requests.scheduler.running.replace(id);
         let outcome = self.in_trace_scope(
             |trace| trace.enter_task(id),
@@ -204,11 +249,19 @@ impl Engine {
         let requests = &mut self.protocol.requests;
         requests.scheduler.running = outer;
         let entry = requests.task(id).expect("only a task completes itself");
-        let Some(completion) = outcome else { return entry.task = Some(task) };
+        entry.task = Some(task);
+        let Some(completion) = outcome else { return };
+        let kind = mem::replace(&mut entry.kind, TaskKind::Foreground);
         for context in mem::take(&mut entry.probed) {
             requests.scheduler.probers.remove(context, id);
         }
-        requests.complete(id, completion);
+        requests.scheduler.background -= usize::from(kind == TaskKind::Background);
+        if !requests.scheduler.is_in_background {
+            return requests.complete(id, completion);
+        }
+        // The task may own the last reference to a communicator or a user's operation.
+        requests.task(id).expect("it is still there").outcome = Some(Box::new(completion));
+        requests.wake_in_foreground(id);
     }
 
     /// Drops every task. Their requests never complete.

@@ -59,7 +59,7 @@ impl Mpi {
         loop {
             if let Some(value) = ready() {
                 if has_slept {
-                    self.publish_demand(&self.engine());
+                    self.publish_full_demand(&self.engine());
                 }
                 return Ok(value);
             }
@@ -79,7 +79,7 @@ impl Mpi {
         idle.pause(self.runtime(), self.should_yield(), &self.0.yield_backoff, || {
             let mut engine = self.engine();
             // A waiting rank makes its own progress, so the progress thread can sleep.
-            self.set_demand(Demand::None);
+            self.0.async_progress.lower_demand(Demand::None);
             Some(engine.sleep_limit().map_or(longest_sleep, |it| it.min(longest_sleep)))
         })
     }

@@ -16,6 +16,17 @@ impl Run<'_> {
     #[inline]
     pub(super) fn check_size(&mut self, is_blocking: bool) -> Result<Option<Arc<Schedule>>> {
         self.state.next += 1;
+        let (from, size, is_same) = self.root_size();
+        self.state.received = size;
+        match is_same {
+            true => Ok(None),
+            false => self.shorten(from, size, is_blocking).map(Some),
+        }
+    }
+
+    /// Who has told this rank the root's size, that size, and whether it is this rank's own.
+    #[inline]
+    pub(super) fn root_size(&self) -> (Member, u64, bool) {
         let (from, data, mut size) = match (&self.schedule.steps()[0], &self.schedule.bcast) {
             (Step::Recv(from, data, _), _) => (*from, data, self.state.received),
             (_, Some(BcastArgs { data, root: Root::Rank(root), .. })) => {
@@ -30,11 +41,7 @@ impl Run<'_> {
             data.read(0, &mut announced);
             size = u64::from_le_bytes(announced);
         }
-        self.state.received = size;
-        match size == data.size() as u64 {
-            true => Ok(None),
-            false => self.shorten(from, size, is_blocking).map(Some),
-        }
+        (from, size, size == data.size() as u64)
     }
 
     /// Fails a run whose check of the size has. On a known fabric the algorithm changes at many sizes,

@@ -1,7 +1,7 @@
 //! The entry points of the collectives, and the running of a schedule over the PML.
 //!
 //! A blocking call runs on the caller's stack. A non-blocking or persistent call runs as a
-//! [`Task`](crate::pml::Task), which progress advances.
+//! [`Task`](crate::pml::Task), which progress advances, also while the program computes.
 
 mod bcast_size;
 mod failure;
@@ -15,8 +15,8 @@ use super::cache::CacheKey;
 use super::fabric::HAS_FABRIC;
 use super::state::CollState;
 use super::trace::record_shm;
-use super::{CollChannel, Collective, Fingerprint, Locality, Schedule, Step, Team};
-use crate::pml::{Engine, RequestId};
+use super::{CollChannel, Collective, Compute, Fingerprint, Locality, Schedule, Step, Team};
+use crate::pml::{Engine, RequestId, TaskKind};
 use crate::{Buffer, Comm, Completion, Error, Persistent, Request, Result, Status};
 use failure::MismatchTimer;
 
@@ -165,7 +165,7 @@ fn spawn(
     schedule: impl Borrow<Schedule> + Send + 'static,
 ) -> Request {
     let (comm, mut state) = (comm.clone(), RunState::new(channel));
-    comm.mpi().spawn(move |engine: &mut Engine| {
+    comm.mpi().spawn_as(TaskKind::Background, move |engine: &mut Engine| {
         let shortened = state.shortened.clone();
         let schedule = shortened.as_deref().unwrap_or(schedule.borrow());
         Run { comm: &comm, schedule, state: &mut state }.advance(engine)
@@ -343,11 +343,25 @@ impl Run<'_> {
         })
     }
 
+    /// Whether the progress thread must leave `step` to the program: it calls a user's function, or
+    /// builds a schedule, which takes the program's locks.
+    fn needs_program(&self, step: &Step) -> bool {
+        match step {
+            Step::Compute(Compute::Reduce { .. }) => self.schedule.reduction().is_user_defined(),
+            Step::CheckSize => !self.root_size().2,
+            _ => false,
+        }
+    }
+
     /// Takes all the steps that need no waiting. Returns the outcome once the run has ended.
     fn advance(mut self, engine: &mut Engine) -> Option<Completion> {
         while self.state.error.is_none() {
             match self.schedule.steps().get(self.state.next) {
                 None => break,
+                Some(step) if engine.is_in_background() && self.needs_program(step) => {
+                    engine.continue_in_foreground();
+                    return None;
+                }
                 Some(Step::Wait) => self.state.next += self.reap(engine).then_some(1)?,
                 Some(&Step::Await(step)) if HAS_FABRIC => {
                     self.state.next += self.reap_step(engine, step).then_some(1)?;

@@ -45,7 +45,9 @@ impl Window {
                 has_credit(self.origin.lock().retire(engine, rank)).then_some(())
             })?;
         }
-        let number = mpi.with_engine(|engine| self.send(engine, rank, am, extras))?;
+        let number = mpi.with_engine(|engine| {
+            self.send(engine, rank, am, extras).inspect(|_| mpi.publish_full_demand(engine))
+        })?;
         if number % MESSAGES_BETWEEN_POLLS == 0 { mpi.poll() } else { Ok(()) }
     }
 
