@@ -2,31 +2,11 @@
  *
  * Rank 0 sends, and then stays outside MPI until rank 1 has made a file to say that the message is
  * there. At the end it waits for its progress thread to stop waking. */
-#include <glob.h>
-
 #include "checked_message.h"
+#include "thread_sleeps.h"
 #include "waiting.h"
 
 #define ROUNDS 3
-
-/* How often the progress thread has gone to sleep; 0 if there is none. */
-static long sleeps_of_progress_thread(void)
-{
-    glob_t threads;
-    long sleeps = 0;
-    require(glob("/proc/self/task/*/status", 0, NULL, &threads) == 0, "no threads", 0);
-    for (size_t i = 0; i < threads.gl_pathc; i++) {
-        char line[256];
-        FILE *status = fopen(threads.gl_pathv[i], "r");
-        if (status && fgets(line, sizeof line, status) && strstr(line, "k2mpi-progress"))
-            while (fgets(line, sizeof line, status))
-                sscanf(line, "voluntary_ctxt_switches: %ld", &sleeps);
-        if (status)
-            fclose(status);
-    }
-    globfree(&threads);
-    return sleeps;
-}
 
 static void start_send(const char *mode, unsigned char *buffer, int bytes)
 {
@@ -64,7 +44,7 @@ int main(int argc, char **argv)
     }
     if (rank == 0) {
         /* With no work left it ends up asleep for good, however slow the machine is. */
-        for (long before = -1, now; (now = sleeps_of_progress_thread()) != before; before = now)
+        for (long before = -1, now; (now = sleeps_of_thread("k2mpi-progress")) != before; before = now)
             usleep(600000);
         puts("arrived, and asleep");
     }

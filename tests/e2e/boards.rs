@@ -171,26 +171,6 @@ fn jobs_share_a_node_outlive_its_service_and_leave_no_lease_when_killed() {
 }
 
 #[test]
-fn a_message_interrupts_a_neighbour_that_sleeps_and_only_on_request() {
-    let site = TestCluster::new("evm-pair");
-    let pending = || site.cluster.soc(1).read(BusAddress(0x2140_0010));
-    let link_bytes = || site.bytes_written(LinkKind::Hyperlink);
-    for interrupts in [0, 1] {
-        site.run("rm -f go").succeeds();
-        let options = "--topology evm-pair --mca btl self,hlink -host k2hnode1,k2hnode2";
-        let job = site.gated_stream(&format!("{options} --mca btl_hlink_interrupts {interrupts}"));
-        let before = link_bytes();
-        eventually("the receiver says that it sleeps", || {
-            interrupts == 0 || link_bytes() > before + 64
-        });
-        assert_eq!(pending(), 0);
-        site.write("go", "");
-        job.finish().succeeds().prints("received 20");
-        assert_eq!(pending(), interrupts);
-    }
-}
-
-#[test]
 fn a_node_in_use_keeps_its_plan() {
     let site = TestCluster::new("cartridge");
     site.compile("tests/c/stream.c");

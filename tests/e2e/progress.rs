@@ -60,3 +60,26 @@ fn a_short_send_that_a_link_lost_arrives_by_the_other() {
         arrives(&format!("{cut},{bytes}"), &["send 8000"]);
     }
 }
+
+#[test]
+fn a_rank_that_waits_for_the_links_sleeps_until_an_interrupt() {
+    let sandbox = Sandbox::with("tests/c/sleeper.c");
+    for (board, btl, host) in [
+        ("sdk", "hlink", "c1n2"),
+        ("sdk", "srio", "c1n3"),
+        ("m800", "hlink", "c1n3"),
+        ("m800", "srio", "c1n2"),
+        ("mainline", "hlink,srio", "c1n3"),
+    ] {
+        let place = format!("--sim cartridge --sim-board {board} -host c1n1,{host} -np 2");
+        let job = sandbox.run(format!("mpirun {place} --mca btl self,{btl} ./sleeper woken"));
+        job.succeeds().quietly().prints("slept");
+    }
+}
+
+#[test]
+fn with_no_interrupt_it_polls_ever_more_rarely() {
+    let options = "--sim evm-pair --mca btl_hlink_interrupts 0 --mca btl_srio_doorbells 0";
+    let sandbox = Sandbox::with("tests/c/sleeper.c");
+    sandbox.run(format!("mpirun {options} -np 2 ./sleeper polling")).succeeds().prints("slept");
+}

@@ -13,12 +13,10 @@ for btl in hlink srio; do
 done
 ";
 
-/// The model has no interrupt lines, so this sets Hyperlink 0's pending in the GIC. Linux masks it
-/// each time, and counts the next only once the agent has taken the last and unmasked it. Meanwhile
-/// the rank has the same device mapped.
+/// The model's interrupts do not reach QEMU, so this sets Hyperlink 0's pending in the GIC. Linux masks it
+/// each time, and counts the next only once the rank has taken the last and unmasked it.
 const INTERRUPTS: &str = r#"
-mpirun -host k2hnode1,k2hnode2 --mca btl self,hlink --mca btl_hlink_interrupts 1 \
-    /stream 3 1000 /go >/said &
+mpirun -host k2hnode1,k2hnode2 --mca btl self,hlink /stream 3 1000 /go >/said &
 until grep -q waiting /said; do kill -0 $!; sleep 1; done
 device=$(dirname "$(grep -l k2mpi-hyperlink0 /sys/class/uio/*/name)")
 grep -q "/dev/${device##*/}$" "/proc/$(pidof stream)/maps"

@@ -30,10 +30,11 @@ mod status;
 mod tables;
 
 pub use board::Board;
+pub use bring_up::hyperlink::interrupt_through_relay;
 pub use bring_up::srio::is_running as srio_is_running;
 pub use error::{Error, PortError};
 pub use lease::{Lease, RANK_SHARES, Resources, SHARES};
 pub use node::{Event, Node, PortState};
 pub use serdes_table::{SerdesFileError, SerdesTable};
-pub use status::{LinkState, Port, Stamp, Status, sleep_token_offset};
+pub use status::{LinkState, Port, Stamp, Status};
 pub use tables::{HyperlinkTables, SrioTables, Tables, read_back, reset};

@@ -24,8 +24,6 @@ const COHERENCE: u32 = 0xC0;
 const SCRATCH: u32 = 0x100;
 /// A line for each LSU, which ranks write.
 const LSU_FAILURES: u32 = 0x200;
-/// A line for each Hyperlink port, in which the neighbour's ranks announce that they will sleep.
-const SLEEP_TOKENS: u32 = 0x800;
 /// The source and the target of EDMA's snoop test.
 const EDMA_TEST: [u32; 2] = [0x1000, 0x2000];
 /// Two words for each segment of each Hyperlink port, which ranks write: the sender and the serial
@@ -156,15 +154,6 @@ impl<'a, B: Bus> Status<'a, B> {
     /// A number that changes when the owner sees an EDMA error, which may have spoilt any transfer.
     pub fn dma_errors(&self) -> u32 {
         self.load(STATUS.start + DMA_ERRORS)
-    }
-
-    /// A number that changes when a rank beyond a Hyperlink port goes to sleep. `coherence` is
-    /// Hyperlink's.
-    #[inline]
-    pub fn sleep_token(&self, port: u8, coherence: Coherence) -> u32 {
-        let word = self.part(sleep_token_offset(port), 4);
-        coherence.invalidate(self.bus, word);
-        word.load_unmaintained(0)
     }
 
     /// The result of a master's [snoop test](crate::coherence), if that has run.
@@ -319,9 +308,4 @@ pub(crate) fn port_page_offset(port: u8) -> u32 {
 /// The node and the port that the start of a port page names.
 pub(crate) fn decode_port_id([format, name]: [u32; 2]) -> Option<(NodeId, u8)> {
     (format == FORMAT).then_some((NodeId(name as u16), (name >> 16) as u8))
-}
-
-/// The arena offset at which ranks beyond a Hyperlink port announce that they will sleep.
-pub const fn sleep_token_offset(port: u8) -> u32 {
-    STATUS.start + SLEEP_TOKENS + 128 * port as u32
 }

@@ -106,7 +106,7 @@ impl DeviceTrees {
             ("k2mpi-mcsdk.dtsi", M800) => {
                 let srio = ti_uio("k2mpi-srio", &[0x0290_0000, 0x4_0000, 0x0232_C000, 0x2000]);
                 self.in_soc([self.clocks(true)]).with_children([
-                    srio.with_cells("clocks", &[3]),
+                    srio.with_cells("clocks", &[3]).with_cells("interrupts", &[0, 154, 1]),
                     ti_uio("k2mpi-control", &[0x0235_0000, 0x1000]),
                     ti_uio("k2mpi-dsp", &[0x0262_0000, 0x1000]),
                 ])
@@ -226,9 +226,11 @@ impl DeviceTrees {
         Node::new("").with_children([
             memory,
             arena,
-            uio("hyperlink0", &port_0),
-            uio("hyperlink1", &[(0x2800_0000, 128 * MIB), (0x0231_C000, 0x2000)]),
-            uio("srio", &[(0x0290_0000, 0x4_0000), (0x0232_C000, 0x2000)]),
+            uio("hyperlink0", &port_0).with_cells("interrupts", &[0, 387, 1]),
+            uio("hyperlink1", &[(0x2800_0000, 128 * MIB), (0x0231_C000, 0x2000)])
+                .with_cells("interrupts", &[0, 388, 1]),
+            uio("srio", &[(0x0290_0000, 0x4_0000), (0x0232_C000, 0x2000)])
+                .with_cells("interrupts", &[0, 154, 1]),
             uio("edma", &[(0x0270_0000, 0xC_0000)]),
             uio("dsp", &[(0x0262_0000, 0x1000), (0x02A0_0000, 0xA_0000)]),
             uio("control", &[(0x0235_0000, 0x1000), (0x0BC0_0000, 0x1000)]),

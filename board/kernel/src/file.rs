@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::{fs, io};
 
 use nix::errno::Errno;
@@ -21,11 +22,25 @@ pub enum Driver {
     Mem,
     /// UIO, and `uio_module_drv` 2.0.
     MapsByIndex(Vec<Range<u64>>),
+    /// UIO with an interrupt, which has this SPI number.
+    Uio {
+        maps: Vec<Range<u64>>,
+        spi: u32,
+    },
     /// `uio_module_drv` 1.0.
     MapsByAddress(Vec<Range<u64>>),
     Cmem(cmem::Layout),
     UDmaBuf(Buffer),
     Sync(Buffer, SyncFor),
+}
+
+impl Driver {
+    fn spi(&self) -> Option<u32> {
+        match self {
+            Self::Uio { spi, .. } => Some(*spi),
+            _ => None,
+        }
+    }
 }
 
 /// An open file of a driver's. It stays open for as long as a clone or a mapping of it lasts.
@@ -37,6 +52,8 @@ struct Open {
     kernel: Kernel,
     driver: Driver,
     is_sync: bool,
+    /// The count of its interrupt when it was opened, or last read.
+    interrupts_seen: AtomicU32,
     /// Only CMEM keeps a descriptor open, so that a process can open hundreds of nodes.
     cmem: Option<cmem::CmemFile>,
 }
@@ -50,7 +67,8 @@ impl Kernel {
         let driver = driver.filter(|_| path.starts_with(self.root())).ok_or(Errno::ENXIO)?;
         let cmem = matches!(driver, Driver::Cmem(_)).then(|| cmem::CmemFile::new(file, path));
         let is_sync = flags & libc::O_SYNC != 0;
-        Ok(File(Arc::new(Open { kernel: self.clone(), driver, is_sync, cmem })))
+        let interrupts_seen = driver.spi().map_or(0, |spi| self.soc().interrupt_count(spi)).into();
+        Ok(File(Arc::new(Open { kernel: self.clone(), driver, is_sync, interrupts_seen, cmem })))
     }
 }
 
@@ -71,7 +89,9 @@ impl File {
         let end = end.ok_or(Errno::EINVAL)?;
         let (physical, is_cached) = match (&self.0.driver, &self.0.cmem) {
             (Driver::Mem, _) => (offset, false),
-            (Driver::MapsByIndex(maps), _) => (uio::by_index(maps, offset, len)?, false),
+            (Driver::MapsByIndex(maps) | Driver::Uio { maps, .. }, _) => {
+                (uio::by_index(maps, offset, len)?, false)
+            }
             (Driver::MapsByAddress(maps), _) => (uio::by_address(maps, offset, len)?, false),
             (Driver::Cmem(_), Some(user)) => (offset, user.is_cached(offset..end)?),
             (Driver::UDmaBuf(Buffer { memory, .. }), _) if end <= memory.end - memory.start => {
@@ -94,6 +114,23 @@ impl File {
             },
             _ => Err(Errno::ENOTTY.into()),
         }
+    }
+
+    /// Writes 1 to a UIO device, which unmasks its interrupt.
+    pub fn enable_interrupt(&self) -> io::Result<()> {
+        self.kernel().soc().enable_interrupt(self.0.driver.spi().ok_or(Errno::EIO)?);
+        Ok(())
+    }
+
+    /// Polls a node's UIO devices until one has an interrupt that is unread, reads that, and returns
+    /// the device's index.
+    pub fn await_interrupt(files: &[&Self]) -> io::Result<usize> {
+        let soc = files.first().ok_or(Errno::EINVAL)?.kernel().soc();
+        let has_fired = |file: &&Self| {
+            let count = file.0.driver.spi().map_or(0, |spi| soc.interrupt_count(spi));
+            file.0.interrupts_seen.swap(count, Ordering::Relaxed) != count
+        };
+        Ok(soc.await_interrupt(|| files.iter().position(has_fired)))
     }
 
     /// Writes to an attribute.

@@ -2,7 +2,7 @@
 //!
 //! Each node has a root folder, `root-NAME` in the cluster's folder. Programs read it with ordinary
 //! calls, as they would read a board's. Only what needs a driver goes through a [`Kernel`]: opening
-//! a device, `mmap`, `ioctl`, and writing to an attribute.
+//! a device, `mmap`, `ioctl`, UIO's interrupts, and writing to an attribute.
 //!
 //! | [`Generation`] | Linux | Registers | DMA memory, once set up |
 //! |---|---|---|---|

@@ -20,7 +20,7 @@ impl Kernel {
     pub(crate) fn probe_uio(&self, tree: &Node, of_id: Option<&String>) -> io::Result<()> {
         for node in of_id.map_or(Vec::new(), |compatible| tree.compatible_with(compatible)) {
             let name = node.text("linux,uio-name").unwrap_or(&node.name);
-            self.list_maps(&self.add_uio(name, node.reg())?, &node.reg())?;
+            self.list_maps(&self.add_uio(name, node, node.reg())?, &node.reg())?;
         }
         Ok(())
     }
@@ -43,15 +43,19 @@ impl Kernel {
             }
             // This one is only for the interrupt.
             if node.has("interrupts") {
-                self.add_uio(&node.name, Vec::new())?;
+                self.add_uio(&node.name, node, Vec::new())?;
             }
         }
         Ok(())
     }
 
-    fn add_uio(&self, name: &str, maps: Vec<Range<u64>>) -> io::Result<String> {
+    fn add_uio(&self, name: &str, node: &Node, maps: Vec<Range<u64>>) -> io::Result<String> {
         let number = fs::read_dir(self.path("sys/class/uio")).map_or(0, Iterator::count);
-        let folder = self.add_device("uio", &format!("uio{number}"), &Driver::MapsByIndex(maps))?;
+        let driver = match node.cells("interrupts").get(1) {
+            Some(&spi) => Driver::Uio { maps, spi },
+            None => Driver::MapsByIndex(maps),
+        };
+        let folder = self.add_device("uio", &format!("uio{number}"), &driver)?;
         self.append(&format!("{folder}/name"), name)?;
         Ok(folder)
     }

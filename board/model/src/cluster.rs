@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -27,13 +27,10 @@ const HORIZON: u64 = 1_000_000_000;
 /// The host cannot sleep for less than this.
 const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
 
-type Watcher = Box<dyn Fn(DmaAddress) + Send + Sync>;
-
 /// Virtual SoCs and their wiring. Clones are the same cluster.
 #[derive(Clone)]
 pub struct Cluster {
     pub(crate) state: Arc<StateFile>,
-    watcher: Arc<OnceLock<Watcher>>,
 }
 
 impl Cluster {
@@ -75,7 +72,7 @@ impl Cluster {
     }
 
     fn over(state: StateFile) -> Self {
-        Self { state: Arc::new(state), watcher: Arc::default() }
+        Self { state: Arc::new(state) }
     }
 
     fn build(file: File, path: &Path, wiring: &Wiring, config: Config) -> Result<Self, Error> {
@@ -139,12 +136,6 @@ impl Cluster {
     /// Restarts the random sequence of delays, reorderings, torn packets and evictions.
     pub fn reseed(&self, seed: u64) {
         self.operate(|machine| machine.seed(seed));
-    }
-
-    /// Calls `watcher` with the address of each write that lands, and each DMA read that ends,
-    /// while this process runs the model. Only the first watcher counts.
-    pub fn watch(&self, watcher: impl Fn(DmaAddress) + Send + Sync + 'static) {
-        self.watcher.get_or_init(|| Box::new(watcher));
     }
 
     /// Runs the operations that have fallen due. With none pending, this is one load.
@@ -258,15 +249,12 @@ impl Cluster {
     }
 
     fn operate_under<T>(&self, guard: Guard<'_>, work: impl FnOnce(&mut Machine<'_>) -> T) -> T {
-        let (result, dma_accesses, fault) = self.state.with(guard, |machine| {
+        let (result, interrupted, fault) = self.state.with(guard, |machine| {
             machine.run_until(machine.now);
-            (work(machine), std::mem::take(&mut machine.dma_accesses), machine.fault.take())
+            (work(machine), std::mem::take(&mut machine.interrupted), machine.fault.take())
         });
-        // Only after unlocking, so that a process that the watcher wakes does not find the lock
-        // taken.
-        if let Some(watcher) = self.watcher.get() {
-            dma_accesses.into_iter().for_each(watcher);
-        }
+        // Only after unlocking, so that a thread that is woken does not find the lock taken.
+        interrupted.into_iter().for_each(|node| self.state.gics()[node].wake_waiters());
         match fault {
             Some(fault) if self.state.config.on_fault == OnFault::Panic => panic!("{fault}"),
             _ => result,

@@ -205,7 +205,11 @@ impl Machine<'_> {
             let (request, payload) =
                 (Request { node, header: write.header }, Payload::Write(write.len as usize));
             let target = match write.header.kind {
-                LinkKind::Hyperlink => self.arrive_by_hyperlink(request, payload),
+                LinkKind::Hyperlink => {
+                    let bytes = &flow.bytes[write.start as usize..][..write.len as usize];
+                    let word = bytes.try_into().ok().map(u32::from_le_bytes);
+                    self.arrive_by_hyperlink(request, payload, word)
+                }
                 LinkKind::Srio => self.arrive_by_srio(request, payload),
             };
             match self.check(node, target).flatten() {
@@ -251,6 +255,5 @@ impl Machine<'_> {
             let at = to.plus(part.start as usize);
             self.arenas.write(master, at, &bytes[part.start as usize..part.end as usize]);
         }
-        self.dma_accesses.push(to);
     }
 }

@@ -51,6 +51,7 @@ mod fault;
 mod flow;
 mod full_disk;
 mod generation;
+mod gic;
 mod hyperlink;
 mod inject;
 mod kernel;

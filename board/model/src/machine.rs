@@ -11,6 +11,7 @@ use crate::edma::Edma;
 use crate::event_queue::{EventQueue, NODE_UNITS, Task, Unit};
 use crate::fault::{Checked, Context, Violation, unknown_register};
 use crate::flow::{FLOWS, Flow};
+use crate::gic::Gic;
 use crate::hyperlink::Hyperlink;
 use crate::kernel::Linux;
 use crate::link::{Attachment, Link, NodePort};
@@ -19,7 +20,7 @@ use crate::psc::Psc;
 use crate::serdes::{Phy, Serdes};
 use crate::srio::{Srio, Switch};
 use crate::text::{Name, Text};
-use crate::{Behaviours, Device, DmaAddress, Fault, msmc};
+use crate::{Behaviours, Device, Fault, msmc};
 
 #[derive(FromZeros)]
 #[repr(C)]
@@ -56,13 +57,14 @@ pub struct Machine<'a> {
     pub nodes: &'a mut [Node],
     pub switches: &'a mut [Switch],
     pub links: &'a mut [Link],
+    pub gics: &'a [Gic],
     pub events: EventQueue<'a>,
     pub arenas: Arenas,
     pub behaviours: Behaviours,
     /// The time in nanoseconds. While an event runs, it is the time at which that fell due.
     pub now: u64,
-    /// The DMA accesses to report to the process's watcher once the lock is free.
-    pub dma_accesses: Vec<DmaAddress>,
+    /// The nodes whose waiters for an interrupt are to be woken once the lock is free.
+    pub interrupted: Vec<usize>,
     /// The first fault since the lock was taken.
     pub fault: Option<Fault>,
 }

@@ -22,6 +22,7 @@ use crate::cache::{self, LINE_BYTES, Mapping};
 use crate::ddr::{self, Ddr, View};
 use crate::event_queue::{self, Event, EventQueue};
 use crate::full_disk::SigbusGuard;
+use crate::gic::Gic;
 use crate::link::Link;
 use crate::lock::{Guard, RobustMutex};
 use crate::machine::{Machine, Node};
@@ -77,6 +78,7 @@ pub struct Layout {
     pub links: u64,
     pub switches: u64,
     pub nodes: u64,
+    gics: u64,
     caches: u64,
     tags: u64,
     /// Memory as the A15s' caches show it.
@@ -101,6 +103,7 @@ impl Layout {
             links: part(dims.links, size_of::<Link>()),
             switches: part(dims.switches, size_of::<Switch>()),
             nodes: part(dims.nodes, size_of::<Node>()),
+            gics: part(dims.nodes, size_of::<Gic>()),
             caches: part(dims.nodes, size_of::<cache::State>()),
             tags: part(dims.nodes, memory_bytes / LINE_BYTES as usize * size_of::<u64>()),
             cached: part(dims.nodes, memory_bytes),
@@ -211,6 +214,12 @@ impl StateFile {
         std::iter::successors(run(0), move |last| run(last.end))
     }
 
+    pub fn gics(&self) -> &[Gic] {
+        let first = self.map.as_ptr().wrapping_add(self.layout.gics as usize).cast();
+        // SAFETY: the part has one for every node, and any bytes are valid atomics.
+        unsafe { std::slice::from_raw_parts(first, self.dims.nodes as usize) }
+    }
+
     pub fn arenas(&self) -> Arenas {
         let at = |offset: u64| self.map.as_mut_ptr().wrapping_add(offset as usize);
         let Layout { caches, tags, cached, .. } = self.layout;
@@ -264,10 +273,11 @@ impl StateFile {
                 links: self.part(layout.links, dims.links).as_mut(),
                 switches: self.part(layout.switches, dims.switches).as_mut(),
                 nodes: self.part(layout.nodes, dims.nodes).as_mut(),
+                gics: self.gics(),
                 arenas: self.arenas(),
                 behaviours: self.config.behaviours,
                 now: self.now(),
-                dma_accesses: Vec::new(),
+                interrupted: Vec::new(),
                 fault: None,
             }
         };

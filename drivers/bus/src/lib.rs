@@ -20,6 +20,7 @@ mod register;
 mod trusted;
 mod wait;
 
+use core::ptr::NonNull;
 use core::time::Duration;
 
 pub use address::{BusAddress, PhysicalAddress};
@@ -112,6 +113,12 @@ pub unsafe trait Bus {
     /// see each other's stores.
     fn has_arena_copy(&self) -> bool {
         false
+    }
+
+    /// The start of `memory`, a part of the arena, in a mapping that is not cached, if there is one. A
+    /// load from there needs no [`Bus::invalidate`].
+    fn uncached_view(&self, _memory: DmaMemory<'_>) -> Option<NonNull<u8>> {
+        None
     }
 
     /// The time since some fixed moment, for deadlines.

@@ -18,6 +18,10 @@ const INT_PTR_VAL: Register = Register::at(0x6C);
 const EVENT: u32 = 0;
 const SOFTWARE_MAY_RAISE: u32 = 1 << 27;
 
+/// The offset of a port's register, and the word to write there, which do what
+/// [`Hyperlink::interrupt`] does. This is for a node that reaches the register through a window.
+pub const INTERRUPT_COMMAND: (u32, u32) = (SW_INT.offset(), EVENT);
+
 impl<B: Bus> Hyperlink<'_, B> {
     /// Lets this end interrupt the other, and be interrupted by it.
     pub(crate) fn allow_interrupts(&self) {

@@ -21,6 +21,7 @@ use core::time::Duration;
 
 use k2mpi_bus::{Block, Bus, Timeout, wait_until, wait_until_steady};
 
+pub use interrupt::INTERRUPT_COMMAND;
 pub use registers::DUMPED_REGISTERS;
 use registers::*;
 pub use translation::{SEGMENT_BYTES, SEGMENTS, Segment, Segments};

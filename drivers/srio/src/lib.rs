@@ -8,11 +8,12 @@
 //!
 //! Bring-up is [`Srio::open`], the SerDes, [`Srio::configure`], [`Srio::join`], [`Srio::start`].
 //! A peripheral that someone else started, such as `keystone_rio` in the kernel, needs only `join`.
-//! Messages (types 9 and 11), doorbells and interrupts are not used.
+//! Messages (types 9 and 11) are not used, and the only interrupt is that of the doorbells.
 
 #![no_std]
 #![forbid(unsafe_code)]
 
+mod doorbell;
 mod forwarding;
 mod lsu;
 mod maintenance;

@@ -10,7 +10,7 @@ use arbitrary_int::{u2, u4, u20};
 use k2mpi_bus::{Block, Bus, BusAddress, Trusted};
 
 use crate::registers::*;
-use crate::{IdSize, Srio};
+use crate::{IdSize, Srio, doorbell};
 
 /// The number of units.
 pub const LSUS: u8 = 8;
@@ -45,6 +45,12 @@ pub enum Operation {
     Write,
     /// NWRITE_R. Success means that the device has answered every packet.
     AnsweredWrite,
+    /// NWRITE, and then a doorbell. [`Failure::Retry`] means only that the device had yet to take an
+    /// earlier doorbell.
+    WriteAndRing {
+        /// Chooses among the latches, to make that rarer. Any number will do.
+        latch: u8,
+    },
     /// Reads a configuration register of the device after `hops` switches.
     MaintenanceRead {
         /// The switches to pass through.
@@ -157,6 +163,11 @@ impl<B: Bus> Slot<'_, B> {
         self.lsu.slot_result(self.ticket) & CODE != 0
     }
 
+    /// Whether that failure is [`Failure::Retry`].
+    pub fn holds_retry(&self) -> bool {
+        (self.lsu.slot_result(self.ticket) & CODE) >> 1 == 6
+    }
+
     /// Queues a command. What it reads must have been cleaned from the caches.
     #[inline(always)]
     pub fn submit(self, command: Trusted<&Command>) -> Ticket {
@@ -167,11 +178,17 @@ impl<B: Bus> Slot<'_, B> {
     pub(crate) fn fill(self, command: &Command) -> Ticket {
         debug_assert!((1..=MAX_BYTES).contains(&command.bytes) && command.to.port < crate::PORTS);
         let (kind, hops) = match command.operation {
-            Operation::Write => (0x54, 0),
+            Operation::Write | Operation::WriteAndRing { .. } => (0x54, 0),
             Operation::AnsweredWrite => (0x55, 0),
             Operation::MaintenanceRead { hops } => (0x80, hops),
             Operation::MaintenanceWrite { hops } => (0x81, hops),
         };
+        let doorbell = match command.operation {
+            Operation::WriteAndRing { latch } => Some(doorbell::info(latch)),
+            _ => None,
+        };
+        let count = Count::ZERO.with_bytes(u20::new(command.bytes % MAX_BYTES));
+        let packet = Packet::ZERO.with_kind(kind).with_hop_count(hops);
         // It asks for no interrupt, which TI's kernel driver would take for a failure of its own.
         let addressing = Addressing::ZERO
             .with_destination(command.to.id)
@@ -184,9 +201,9 @@ impl<B: Bus> Slot<'_, B> {
             REMOTE_HIGH.holding(0),
             REMOTE_LOW.holding(command.remote),
             LOCAL.holding(command.local.0),
-            COUNT.holding(Count::ZERO.with_bytes(u20::new(command.bytes % MAX_BYTES))),
+            COUNT.holding(count.with_rings(doorbell.is_some())),
             ADDRESSING.holding(addressing),
-            PACKET.holding(Packet::ZERO.with_kind(kind).with_hop_count(hops)),
+            PACKET.holding(packet.with_doorbell(doorbell.unwrap_or(0))),
         ]);
         self.ticket
     }

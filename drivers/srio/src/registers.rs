@@ -299,6 +299,9 @@ pub struct Pattern {
 
 #[bitfield(u32)]
 pub struct Count {
+    /// Sends a doorbell after the data.
+    #[bit(31, w)]
+    rings: bool,
     /// Zero means 1 MiB.
     #[bits(0..=19, w)]
     bytes: u20,
@@ -316,6 +319,8 @@ pub struct Addressing {
 
 #[bitfield(u32)]
 pub struct Packet {
+    #[bits(16..=31, w)]
+    doorbell: u16,
     #[bits(8..=15, w)]
     hop_count: u8,
     /// FTYPE and TTYPE.

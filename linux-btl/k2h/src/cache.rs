@@ -79,6 +79,11 @@ impl Caches {
         })
     }
 
+    /// The arena through its uncached mapping, if it has a second one.
+    pub fn uncached(&self) -> Option<DmaMemory<'static>> {
+        self.alias.as_ref().map(|alias| alias.uncached)
+    }
+
     /// Cleans or invalidates `memory`.
     ///
     /// # Panics

@@ -6,9 +6,9 @@
 use std::ffi::c_void;
 use std::fmt::Debug;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Write};
 use std::num::NonZeroUsize;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
@@ -21,6 +21,7 @@ use k2mpi_bus::mmio;
 use memmap2::MmapOptions;
 use nix::errno::Errno;
 use nix::libc;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use nix::time::{ClockId, clock_gettime};
 
@@ -171,6 +172,45 @@ impl DeviceFile {
             #[cfg(feature = "sim")]
             // SAFETY: the caller's promise.
             Handle::StandIn(file) => unsafe { file.ioctl(request, argument) },
+        }
+    }
+
+    /// Unmasks a UIO device's interrupt.
+    pub fn enable_interrupt(&self) -> io::Result<()> {
+        match &self.handle {
+            Handle::Linux(file) => (&**file).write_all(&1_u32.to_ne_bytes()),
+            #[cfg(feature = "sim")]
+            Handle::StandIn(file) => file.enable_interrupt(),
+        }
+    }
+
+    /// Sleeps until one of some UIO devices has an interrupt, takes that, and returns the device's
+    /// index.
+    pub fn await_interrupt<'a>(all: impl Iterator<Item = &'a Self>) -> io::Result<usize> {
+        let mut files = Vec::new();
+        #[cfg(feature = "sim")]
+        let mut stand_ins = Vec::new();
+        for it in all {
+            match &it.handle {
+                Handle::Linux(file) => files.push(&**file),
+                #[cfg(feature = "sim")]
+                Handle::StandIn(file) => stand_ins.push(file),
+            }
+        }
+        #[cfg(feature = "sim")]
+        if files.is_empty() {
+            return k2mpi_kernel::File::await_interrupt(&stand_ins);
+        }
+        let mut polls =
+            Vec::from_iter(files.iter().map(|it| PollFd::new(it.as_fd(), PollFlags::POLLIN)));
+        loop {
+            match poll(&mut polls, PollTimeout::NONE) {
+                Ok(_) | Err(Errno::EINTR) => {}
+                Err(errno) => return Err(errno.into()),
+            }
+            if let Some(index) = polls.iter().position(|it| it.any() == Some(true)) {
+                return { files[index] }.read_exact(&mut [0; 4]).map(|()| index);
+            }
         }
     }
 

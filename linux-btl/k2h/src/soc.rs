@@ -254,6 +254,12 @@ unsafe impl Bus for Soc {
         self.0.copy.is_some()
     }
 
+    fn uncached_view(&self, memory: DmaMemory<'_>) -> Option<NonNull<u8>> {
+        let real = &self.0.real;
+        let arena = if self.has_arena_copy() { real.memory } else { real.caches.uncached()? };
+        Some(arena.at(memory.bus(), memory.size())?.cpu())
+    }
+
     fn now(&self) -> Duration {
         self.0.system.kernel().now()
     }

@@ -51,10 +51,6 @@ pub struct Config {
     pub direct_threshold: u32,
     /// The most EDMA transfers in flight. With 0, the CPU copies everything.
     pub pipeline_depth: u8,
-    /// The longest that a waiting rank sleeps, since an arriving write does not wake it.
-    pub sleep_limit: Duration,
-    /// Whether a sender interrupts a Hyperlink neighbour whose ranks are asleep.
-    pub interrupts: bool,
     /// How long all rails to a peer may be down before the peer is reported lost.
     pub patience: Duration,
 }
@@ -73,8 +69,6 @@ impl Default for Config {
             dma_threshold: 4 << 10,
             direct_threshold: 4 << 10,
             pipeline_depth: 8,
-            sleep_limit: Duration::from_millis(1),
-            interrupts: false,
             patience: Duration::from_secs(4),
         }
     }

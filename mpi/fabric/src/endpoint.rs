@@ -201,6 +201,11 @@ impl Endpoint {
         })
     }
 
+    /// The rail that [`Self::sendi`] uses.
+    pub fn fastest_rail(&mut self) -> &mut Rail {
+        &mut self.rails[self.fastest]
+    }
+
     /// The fast path: takes the next fragment if it is short, starts with `header`, and is on the
     /// same rail as the last. The caller must [return](Self::return_credit) any credit.
     #[inline(always)]

@@ -26,7 +26,7 @@
 //! | `wireup/` | Divides the rank's DMA memory into rings, and makes and reads modex addresses |
 //! | `rdma/` | Stripes RDMA writes over rails, and repeats them until they are delivered |
 //! | `endpoint.rs` | All the rails to one peer, as one ordered stream: striping and failover |
-//! | `rail/` | A ring each way over one path: credits, retransmission and fences |
+//! | `rail/` | A ring each way over one path: credits, retransmission, fences and waking |
 //! | `path/` | One route to a node, and the EDMA channels, LSU and buffer segments that move the bytes |
 //!
 //! # A long message over Hyperlink
@@ -87,17 +87,18 @@ mod config;
 mod diagnostics;
 mod endpoint;
 mod error;
+mod interrupts;
 mod link_tester;
 mod network;
 mod path;
 mod rail;
 mod rdma;
-mod waker;
 mod wireup;
 
 pub use btl::Fabric;
 pub use config::{Config, Job};
 pub use error::Error;
+pub use interrupts::{InterruptLine, Interrupts};
 pub use link_tester::{LinkTester, TestInbox, WriteOrder};
 pub use network::NodeRails;
 pub use path::{PING_HOPS, SrioWriter};

@@ -84,7 +84,7 @@ impl Tool {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => mpirun::main::<Sim>(&args.words),
-            Self::Agent => agent_main::<Sim>(),
+            Self::Agent => agent_main(),
             Self::NodeTask(args) => node_task::main(&args),
             Self::Spawn => mpirun::spawn_main::<Sim>(),
             Self::Gateway => Ok(k2mpi_runtime::run_gateway().map(|()| ExitCode::SUCCESS)?),

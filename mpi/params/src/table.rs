@@ -67,9 +67,8 @@ parameters! {
     btl_fabric_stripe: bool = "1";
     /// The shortest fragment that EDMA carries over Hyperlink. The CPU copies shorter ones.
     btl_hlink_dma_threshold: usize = "4k";
-    /// Whether a message to a sleeping rank on a neighbouring board interrupts that board, whose
-    /// agent then wakes its ranks. Otherwise the rank finds it within a millisecond.
-    btl_hlink_interrupts: bool = "0";
+    /// Whether a write to a sleeping rank over Hyperlink interrupts its node. Otherwise the rank polls.
+    btl_hlink_interrupts: bool = "1";
     /// The most EDMA transfers that a rank has in flight. With 0 the CPU copies everything.
     btl_hlink_pipeline_depth: u16 = "8";
     /// The folder whose file system backs a node's shared memory. Empty for plain memory.
@@ -77,6 +76,8 @@ parameters! {
     /// The shortest message that the kernel copies straight between the ranks of a node, where it
     /// lets them attach to each other. 0 for none. Empty for 1m on Intel's processors, or else 0.
     btl_sm_direct_threshold: Option<usize> = "";
+    /// Whether a write to a sleeping rank over SRIO rings a doorbell on its node. Otherwise the rank polls.
+    btl_srio_doorbells: bool = "1";
     /// Whether ranks on boards send over SRIO through /dev/rio_mport, and not by driving an LSU.
     /// That is slower, but needs no access to the SRIO registers.
     btl_srio_mport: bool = "0";
@@ -278,9 +279,6 @@ parameters! {
     /// How many times as long an A15 takes for the program's own computing as this machine does. With
     /// 0, that computing counts as nothing in modelled time.
     sim_compute_scale: f64 = "0";
-    /// Whether the model ends a rank's sleep when bytes land for it. With 0, ranks on virtual SoCs wake
-    /// only by the clock, as on boards.
-    sim_wake_ranks: bool = "1";
 
     /// Whether the reorder argument of MPI_Cart_create and its kin may move ranks, to put neighbours
     /// close together.

@@ -76,8 +76,6 @@ mod process;
 pub mod profile;
 mod progress_thread;
 mod runtime;
-#[cfg(feature = "sim")]
-pub mod sim;
 mod stack;
 mod start;
 

@@ -26,10 +26,12 @@ fn nbody_gives_the_one_rank_result() {
 }
 
 #[test]
-fn the_result_depends_on_neither_the_seed_nor_the_models_wake_ups() {
+fn the_result_depends_on_neither_the_seed_nor_the_interrupts() {
     let (sandbox, alone) = nbody("200");
     for seed in 1..=6 {
-        let job = format!("--sim moonshot-12 --sim-seed {seed} --mca sim_wake_ranks {}", seed % 2);
+        let waking =
+            format!("--mca btl_hlink_interrupts {0} --mca btl_srio_doorbells {0}", seed % 2);
+        let job = format!("--sim moonshot-12 --sim-seed {seed} {waking}");
         let line = format!("mpirun {job} --mca btl ^tcp -np 12 ./nbody 200");
         assert_eq!(sandbox.run(line).succeeds().quietly().stdout, alone);
     }

@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use clap::Args;
-use k2mpi_linux_k2h::System;
 use k2mpi_params::{Params, Settings};
 use k2mpi_runtime::control::{Simulator, TraceBatch};
 use k2mpi_topology::Topology;
@@ -39,12 +38,6 @@ pub trait SimPlugin: Args {
 
     /// Drops the options that apply to the first job only, before a spawned job inherits the rest.
     fn keep_for_spawning(&mut self) {}
-
-    /// Called in each agent once it has opened its node's `system`. On a virtual node, the agent's
-    /// register accesses may complete writes that a sleeping rank must be woken for.
-    fn attach_agent(_simulator: Option<Simulator>, _system: &System) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 /// The [`SimPlugin`] of a build for boards, which has no options.
@@ -69,9 +62,6 @@ pub trait VirtualCluster {
 
     /// Called when the agents have brought the nodes up, before any rank starts.
     fn note_nodes_up(&mut self);
-
-    /// Called between two MPI programs of the ranks' scripts, while no rank runs either.
-    fn note_next_round(&mut self);
 
     /// Whether its own report needs the job's modelled time.
     fn reports_time(&self) -> bool;

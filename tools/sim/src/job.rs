@@ -2,7 +2,7 @@
 //! would on boards.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -13,11 +13,9 @@ use k2mpi_k2h::SerdesTable;
 use k2mpi_launch::mpirun::{CommandLine, ModelledTime};
 use k2mpi_launch::{AbortHandle, ReportFile, SimPlugin, VirtualCluster};
 use k2mpi_linux::Doorbells;
-use k2mpi_linux_k2h::System;
 use k2mpi_model::Report;
 use k2mpi_params::{Origin, Params, Settings};
 use k2mpi_runtime::control::{Simulator, TraceBatch};
-use k2mpi_runtime::sim::RankWaker;
 use k2mpi_topology::{Plan, PlanOptions, Topology};
 
 use super::dsp::DspRunner;
@@ -81,10 +79,6 @@ impl SimPlugin for JobOptions {
         qemu::main(line, params, &self.qemu, &options, self.sim_report.as_deref())
     }
 
-    fn attach_agent(simulator: Option<Simulator>, system: &System) -> io::Result<()> {
-        RankWaker::join(simulator, system).map(drop)
-    }
-
     fn keep_for_spawning(&mut self) {
         self.sim_report = None;
         self.cluster.sim_cut.clear();
@@ -116,7 +110,7 @@ struct Running {
     baseline: Option<Report>,
     /// Shared memory that must stay open here, since agents and ranks open it through
     /// `/proc/PID/fd`.
-    shared: (Doorbells, Option<RankWaker>),
+    _doorbells: Doorbells,
 }
 
 impl VirtualCluster for Job {
@@ -158,13 +152,9 @@ impl VirtualCluster for Job {
         let (topology, cluster) = (&self.topology, &self.simulation.cluster);
         let nodes = hosts.iter().map(|host| topology.find_node(host)).collect::<Result<_, _>>()?;
         let doorbells = Doorbells::create(size)?;
-        let create = || RankWaker::create(doorbells.clone(), topology.nodes().len());
-        let waker = self.params.sim_wake_ranks.then(create).transpose()?;
-        waker.iter().for_each(|waker| waker.watch(cluster));
         let simulator = Simulator {
             process: std::process::id(),
             doorbells: doorbells.as_fd().as_raw_fd().cast_unsigned(),
-            listeners: waker.as_ref().map(RankWaker::descriptor),
         };
 
         let (image, dsp_abort) = (self.params.dsp_image.as_deref(), abort.clone());
@@ -175,7 +165,7 @@ impl VirtualCluster for Job {
             sim_driver: SimDriver::start(self.simulation.clone(), nodes, abort)?,
             report,
             baseline: None,
-            shared: (doorbells, waker),
+            _doorbells: doorbells,
         });
         Ok(simulator)
     }
@@ -185,10 +175,6 @@ impl VirtualCluster for Job {
         if let Some(running) = &mut self.running {
             running.baseline = Some(self.simulation.cluster.report());
         }
-    }
-
-    fn note_next_round(&mut self) {
-        self.running.iter().flat_map(|it| &it.shared.1).for_each(RankWaker::clear);
     }
 
     fn reports_time(&self) -> bool {

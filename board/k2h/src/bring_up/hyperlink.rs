@@ -1,7 +1,7 @@
 //! Bring-up of one Hyperlink port.
 
-use k2mpi_bus::{Bus, BusAddress, Delay, Trusted};
-use k2mpi_hyperlink::{Error as LinkError, SEGMENTS, Segment, Segments};
+use k2mpi_bus::{Bus, BusAddress, BusError, Delay, Trusted};
+use k2mpi_hyperlink::{Error as LinkError, INTERRUPT_COMMAND, SEGMENTS, Segment, Segments};
 
 use super::require;
 use crate::plan::{ARENA_BYTES, HYPERLINK_WINDOWS, HyperlinkPort, SEGMENT_BYTES};
@@ -15,6 +15,17 @@ const PORT_PAGE_SEGMENT: usize = SEGMENTS - 1;
 /// The address at which the neighbour's port page appears.
 pub fn port_page_window(port: u8) -> BusAddress {
     BusAddress(HYPERLINK_WINDOWS[usize::from(port)]) + PORT_PAGE_SEGMENT as u32 * SEGMENT_BYTES
+}
+
+/// The segment before it maps the registers of both ports, for use when the node is a relay.
+const REGISTER_SEGMENT: usize = SEGMENTS - 2;
+
+/// Has the relay beyond `port` interrupt the node beyond its own `relay_port`. Both links must be up.
+pub fn interrupt_through_relay(bus: &impl Bus, port: u8, relay_port: u8) -> Result<(), BusError> {
+    let [first, wanted] = [0, relay_port].map(|it| map::HYPERLINK[usize::from(it)].registers.0);
+    let (register, word) = INTERRUPT_COMMAND;
+    let offset = REGISTER_SEGMENT as u32 * SEGMENT_BYTES + (wanted - first) + register;
+    bus.write_window(BusAddress(HYPERLINK_WINDOWS[usize::from(port)]) + offset, &word.to_le_bytes())
 }
 
 /// One port's part of the plan, in the driver's terms.
@@ -39,6 +50,7 @@ impl Setup {
         };
         let mut segments = [None; SEGMENTS];
         segments[PORT_PAGE_SEGMENT] = Some(segment(port_page_offset(port), PORT_PAGE_BYTES)?);
+        segments[REGISTER_SEGMENT] = Segment::new(map::HYPERLINK[0].registers, 64 << 10);
         for planned in &plan.segments {
             let for_arena = &mut segments[..BUFFER_SEGMENTS.start.into()];
             let entry = for_arena.get_mut(usize::from(planned.index)).filter(|it| it.is_none());
@@ -56,6 +68,7 @@ impl Setup {
 
     fn trusted_segments(&self) -> Trusted<&Segments> {
         // SAFETY: they lie in the arena, where a neighbour writes only what a lease's holder asks for.
+        // In the registers it only raises an interrupt.
         unsafe { Trusted::new(&self.segments) }
     }
 }

@@ -149,6 +149,7 @@ pub async fn run(bus: &impl Bus, board: &Board, setup: &Setup, port: u8) -> Resu
 fn join(bus: &impl Bus, setup: &Setup) {
     let srio = map::srio(bus);
     srio.join(&setup.forwarding);
+    srio.route_doorbells();
     for &port in &setup.ports {
         srio.port(port).enable(setup.forwarding.size, setup.forwarding.id);
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use k2mpi_bus::{BusAddress, BusError};
 
 use super::{CONTROLLERS, PARAM, SETS};
+use crate::Behaviour;
 use crate::bits::{bit, element, field};
 use crate::event_queue::{Task, Unit};
 use crate::fault::{Checked, Context, violation};
@@ -12,7 +13,6 @@ use crate::flow::BURST_BYTES;
 use crate::hyperlink::{BusResult, Master, Window};
 use crate::machine::Machine;
 use crate::msmc::SystemMaster;
-use crate::{Behaviour, DmaAddress};
 
 // Bits of OPT.
 const AB_SYNC: u32 = 2;
@@ -171,9 +171,6 @@ impl Machine<'_> {
             self.nodes[node].counts.edma_bytes += u64::from(set.array_bytes);
             addresses = stepped(addresses, set.array_steps);
         }
-        let local =
-            set.addresses.into_iter().filter_map(|address| self.arenas.offset(node, address));
-        self.dma_accesses.extend(local.map(|offset| DmaAddress { node, offset }));
         Ok(outcome)
     }
 

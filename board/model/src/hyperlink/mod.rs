@@ -5,13 +5,13 @@ mod window;
 use zerocopy::FromZeros;
 
 pub use self::window::{BusResult, Master, Window};
-use crate::LinkKind;
 use crate::bits::{Access, bit, field, flag};
 use crate::fault::{Checked, read_only, unknown_register, violation};
 use crate::flow::Flow;
 use crate::link::{LinkEnd, LinkSide, NodePort, Payload};
 use crate::machine::Machine;
 use crate::serdes::Phy;
+use crate::{LinkKind, gic};
 
 const REV: u32 = 0x00;
 const CTL: u32 = 0x04;
@@ -114,7 +114,6 @@ impl Hyperlink {
                 self.set_pending(1 << field(vector, 4, 0), false)
             }
             (INT_CLR, Access::Write(vectors)) => self.set_pending(vectors, false),
-            (INT_SET, Access::Write(vectors)) => self.set_pending(vectors, true),
             (ECC_CNTR, Access::Write(_)) => {
                 Access::Write(0).plain(&mut self.plain[offset as usize / 4])
             }
@@ -189,6 +188,7 @@ impl Machine<'_> {
             (STS, Access::Write(value)) => this.errors &= !(value & (LERROR | RERROR)),
             (LINK_STS, _) => return read_only(access, if is_up { 0xFDF0_BDF0 } else { 0 }),
             (SW_INT, Access::Write(value)) => self.raise_event(at, value)?,
+            (INT_SET, Access::Write(vectors)) => self.post_vectors(at, vectors),
             _ => return this.access(offset, access),
         }
         Ok(0)
@@ -224,9 +224,18 @@ impl Machine<'_> {
             if !receiver.control(INT2CFG) {
                 violation!("the model delivers interrupt packets only to a port with INT2CFG set");
             }
-            receiver.set_pending(1 << field(event, 4, 0), true);
+            self.post_vectors(at, 1 << field(event, 4, 0));
         }
         Ok(())
+    }
+
+    /// Makes `vectors` pending. Only the first to be so interrupts, until a write of none does again.
+    fn post_vectors(&mut self, at: NodePort, vectors: u32) {
+        let this = self.hyperlink(at);
+        let is_armed = this.pending_vectors == 0 || vectors == 0;
+        if this.set_pending(vectors, true) != 0 && is_armed {
+            self.raise_interrupt(at.node, gic::HYPERLINK[at.port]);
+        }
     }
 
     /// Gives a port an uncorrectable error, which the port at the `far` end sees as a remote error.

@@ -4,7 +4,7 @@ use k2mpi_bus::{BusAddress, BusError};
 use zerocopy::FromZeros;
 
 use super::{Hyperlink, RX_SEL_CTL, SERIAL_STOP, TX_SEL_CTL};
-use crate::bits::field;
+use crate::bits::{Access, field};
 use crate::fault::{Checked, Context, violation};
 use crate::flow::{BURST_BYTES, Request, RequestHeader};
 use crate::link::{NodePort, Payload};
@@ -15,6 +15,9 @@ use crate::{Behaviour, DmaAddress, LinkKind};
 
 /// The base and size of each port's window.
 const WINDOWS: [(u32, u32); 2] = [(0x4000_0000, 256 << 20), (0x2800_0000, 128 << 20)];
+
+/// Where port 0's registers start. Port 1's follow them.
+const REGISTERS: u32 = 0x2140_0000;
 
 /// The A15's privilege ID, which EDMA transfers that it sets up carry too.
 const PRIVILEGE_ID: u32 = 8;
@@ -131,7 +134,7 @@ impl Machine<'_> {
             return Ok(Err(from.error()));
         };
         self.flush_before(request);
-        let source = self.arrive_by_hyperlink(request, Payload::Read(bytes.len()))?;
+        let source = self.arrive_by_hyperlink(request, Payload::Read(bytes.len()), None)?;
         Ok(source
             .map(|source| self.arenas.read(SystemMaster::Hyperlink, source, bytes))
             .ok_or(from.error()))
@@ -180,19 +183,26 @@ impl Machine<'_> {
         }
     }
 
-    /// The peer's memory that a request reaches, or `None` if the link loses the request.
+    /// The peer's memory that a request reaches, or `None` if the link loses the request. If it
+    /// writes one `word`, that may go to the peer's Hyperlink registers instead.
     pub fn arrive_by_hyperlink(
         &mut self,
         request: Request,
         payload: Payload,
+        word: Option<u32>,
     ) -> Checked<Option<DmaAddress>> {
         let at = NodePort { node: request.node, port: request.header.port.into() };
         let Some(peer) = self.cross_hyperlink(at, payload) else { return Ok(None) };
         let address = self.hyperlink(peer).ingress(request.header.address, payload.len());
-        let target =
-            address.and_then(|address| self.arenas.locate(peer.node, address, payload.len()));
+        let target = address.and_then(|address| match (address.wrapping_sub(REGISTERS), word) {
+            (offset @ ..0x200, Some(word)) if offset.is_multiple_of(4) => {
+                let owner = NodePort { node: peer.node, port: offset as usize / 0x100 };
+                self.hyperlink_access(owner, offset % 0x100, Access::Write(word)).map(|_| None)
+            }
+            _ => self.arenas.locate(peer.node, address, payload.len()).map(Some),
+        });
         let (port, peer_port, name) = (at.port, peer.port, &self.nodes[peer.node].name);
         let action = format_args!("access through Hyperlink {port} to port {peer_port} of {name}");
-        target.map(Some).during(action)
+        target.during(action)
     }
 }

@@ -47,10 +47,11 @@ const DOORBELL: u32 = 0xA0;
 
 /// Completion codes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Code {
+pub(super) enum Code {
     Success = 0,
     TimedOut = 1,
     ErrorResponse = 3,
+    Retry = 6,
     Flushed = 7,
 }
 
@@ -333,7 +334,6 @@ impl Machine<'_> {
         let operation = command.operation();
         if operation != DOORBELL {
             let local = self.arenas.locate(node, command.0[2], command.len()).during("REG2")?;
-            self.dma_accesses.push(local);
             let answered = match operation {
                 MAINTENANCE_READ | MAINTENANCE_WRITE => self.maintain(command, request, local)?,
                 _ => self.direct_io(command, request, local)?,
@@ -345,11 +345,7 @@ impl Machine<'_> {
             }
         }
         self.flush_before(request);
-        Ok(match self.srio_doorbell(request, field(command.0[5], 31, 16))? {
-            Some(true) => Code::Success,
-            Some(false) => Code::ErrorResponse,
-            None => Code::TimedOut,
-        })
+        self.srio_doorbell(request, field(command.0[5], 31, 16))
     }
 
     /// Moves a command's data. False if a response that it needs does not come.

@@ -3,6 +3,7 @@
 //! [`lsu`] issues requests, [`network`] carries them from [`port`] to port, and [`switch`] is the external switch.
 //! [`keystone_rio`] is the kernel driver that shares the peripheral with k2mpi.
 
+mod doorbell;
 mod keystone_rio;
 mod lsu;
 mod network;

@@ -3,9 +3,8 @@
 use zerocopy::FromZeros;
 
 use super::{
-    BASE_ID, BRR_CTL, CONFIGURATION, DOORBELL_ICSR, EM_DEV_PW_EN, ERR_EN, LOCAL_ERR_EN,
-    PER_SET_CNTL, PF_8B_CNTL, PF_16B_CNTL, SP_RATE_EN, Srio, SubBlock, TLM_SP_CONTROL,
-    TLM_SP_STATUS,
+    BASE_ID, BRR_CTL, CONFIGURATION, EM_DEV_PW_EN, ERR_EN, LOCAL_ERR_EN, PER_SET_CNTL, PF_8B_CNTL,
+    PF_16B_CNTL, SP_RATE_EN, Srio, SubBlock, TLM_SP_CONTROL, TLM_SP_STATUS,
 };
 use crate::bits::{Access, bit, field};
 use crate::fault::{Checked, Context, violation};
@@ -204,7 +203,12 @@ impl Machine<'_> {
 
     /// Whether the response to `packet` gets back to its sender. It leaves by the port at which the
     /// request came in, unless [`Behaviour::RoutedResponses`] is on.
-    fn respond(&mut self, mut from: LinkEnd, request: Request, packet: Packet) -> Checked<bool> {
+    pub(super) fn respond(
+        &mut self,
+        mut from: LinkEnd,
+        request: Request,
+        packet: Packet,
+    ) -> Checked<bool> {
         let asked = request.header.transport;
         let transport = Transport { destination: asked.source, source: asked.destination, ..asked };
         let response =
@@ -220,7 +224,11 @@ impl Machine<'_> {
     }
 
     /// The node and port at which a request is served, if any.
-    fn deliver(&mut self, request: Request, payload: Payload) -> Checked<Option<(usize, LinkEnd)>> {
+    pub(super) fn deliver(
+        &mut self,
+        request: Request,
+        payload: Payload,
+    ) -> Checked<Option<(usize, LinkEnd)>> {
         let at = self.send(request, Packet::Request(payload))?;
         let target = at.and_then(|at| Some((at.node_port()?.node, at)));
         Ok(target.filter(|&(node, _)| self.nodes[node].srio.is_serving()))
@@ -259,22 +267,7 @@ impl Machine<'_> {
         let Some((target, at)) = self.deliver(request, payload)? else { return Ok(false) };
         let place = self.locate_remote(target, request, payload)?;
         serve(place);
-        if matches!(payload, Payload::Write(_)) {
-            self.dma_accesses.push(place);
-        }
         self.respond(at, request, Packet::Request(payload))
-    }
-
-    /// Rings a doorbell. Returns whether `info` named one, or `None` if no response comes back.
-    pub(super) fn srio_doorbell(&mut self, request: Request, info: u32) -> Checked<Option<bool>> {
-        let payload = Payload::Write(0);
-        let Some((target, at)) = self.deliver(request, payload)? else { return Ok(None) };
-        let exists = info & !0x6F == 0;
-        if exists {
-            let latches = DOORBELL_ICSR + 0x10 * field(info, 6, 5);
-            *self.nodes[target].srio.register_mut(latches) |= 1 << field(info, 3, 0);
-        }
-        Ok(self.respond(at, request, Packet::Request(payload))?.then_some(exists))
     }
 
     /// Reads or writes another device's configuration register; `None` if no response comes back.

@@ -3,11 +3,10 @@
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::process::{Command, Stdio};
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use k2mpi_bus::{Bus, BusAddress};
-use k2mpi_model::{Cluster, Config, DmaAddress, LinkKind};
+use k2mpi_model::{Cluster, Config, LinkKind};
 
 use crate::rig::*;
 
@@ -82,14 +81,4 @@ fn other_files_are_refused() {
     assert!(refusal().contains("does not hold a virtual cluster"));
     std::fs::write(&path, vec![7; 1 << 20]).unwrap();
     assert!(refusal().contains("does not hold a virtual cluster"));
-}
-
-#[test]
-fn a_watcher_is_told_where_bytes_land() {
-    let (cluster, [a, _]) = pair(1);
-    let (sender, touches) = mpsc::channel();
-    cluster.watch(move |touch| sender.send(touch).unwrap());
-    a.0.write_window(BusAddress(SEGMENT_2 + 64), &[1]).unwrap();
-    cluster.settle();
-    assert_eq!(touches.try_recv(), Ok(DmaAddress { node: 1, offset: MAPPED + 64 }));
 }

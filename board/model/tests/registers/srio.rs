@@ -220,6 +220,29 @@ fn a_doorbell_sets_its_latch() {
 }
 
 #[test]
+fn only_the_first_doorbell_that_is_routed_to_a_line_interrupts() {
+    let (_, [a, _, c, _]) = chain(9);
+    let ring = |info: u32| a.command(0, [0, 0, 0, 2 << 16, info << 16 | 0xA0]);
+    c.0.enable_interrupt(154);
+    for (offset, value) in [(0x200, 0x220), (0x264, 1), (0x310, 0xFFFF)] {
+        c.set(SRIO + offset, value);
+    }
+    assert_eq!([ring(0), c.0.interrupt_count(154)], [0, 0]);
+    assert_eq!([ring(1), c.0.interrupt_count(154)], [0, 1]);
+    c.0.enable_interrupt(154);
+    assert_eq!([ring(2), c.0.interrupt_count(154)], [0, 1]);
+    let again = Vec::from_iter((0..20).map(|_| ring(2)));
+    assert!(again.contains(&0) && again.contains(&6), "it merges, or is told to retry");
+
+    c.set(SRIO + 0x188, 0xFFFF);
+    assert_eq!([ring(2), c.0.interrupt_count(154)], [0, 2]);
+    c.set(SRIO + 0x188, 0xFFFF);
+    assert_eq!([ring(2), c.0.interrupt_count(154)], [0, 2], "it is masked");
+    c.0.enable_interrupt(154);
+    assert_eq!(c.0.interrupt_count(154), 3);
+}
+
+#[test]
 fn maintenance_reaches_a_neighbour_of_unknown_id_only_if_it_allows() {
     let (_, [a, b, ..]) = chain(10);
     assert_eq!(a.maintain(0xFF << 16, 0, 0x60, None), None);

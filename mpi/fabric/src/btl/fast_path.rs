@@ -40,20 +40,24 @@ impl<B: Bus + Send> Fabric<B> {
         let engines = &mut self.common.engines;
         let rail = self.endpoints.get_mut(index)?.sendi(header, payload, engines)?;
         self.rdma.counters.copied += (header.len() + payload.len()) as u64;
-        if let Some(waker) = &mut self.waker {
-            waker.wake(&engines.bus, rail.path.to);
-        }
-        if rail.has_error() || !self.diagonals.is_empty() {
+        if rail.may_peer_sleep() || rail.has_error() || !self.diagonals.is_empty() {
             self.after_sendi(index);
         }
         Some(())
     }
 
-    /// Prepares diagonals for a reply, and has any error of the send checked at the next poll.
+    /// Wakes the peer, prepares diagonals for a reply, and has any error of the send checked at the
+    /// next poll.
     #[inline(never)]
     fn after_sendi(&mut self, index: usize) {
-        self.endpoints[index].expect_traffic();
-        if self.endpoints[index].rails.iter().any(|rail| rail.has_error()) {
+        let ep = &mut self.endpoints[index];
+        ep.expect_traffic();
+        let rail = ep.fastest_rail();
+        let may_sleep = rail.may_peer_sleep();
+        if may_sleep {
+            rail.wake_peer(&mut self.common.engines);
+        }
+        if may_sleep || rail.has_error() {
             self.update_backlog(index);
         }
     }

@@ -6,7 +6,8 @@
 //! | File | Job |
 //! |---|---|
 //! | `fast_path.rs` | `sendi` and `try_receive`, for messages that fit in one cell |
-//! | `progress.rs` | Link checks, the send backlog, and how long the rank may sleep |
+//! | `progress.rs` | Link checks and the send backlog |
+//! | `sleep.rs` | How long the rank may sleep, and who will wake it |
 //! | `rdma.rs` | The `Rdma` trait: long messages from buffer to buffer |
 //! | `rma.rs` | One-sided puts into windows |
 //! | `rdma_progress.rs` | Advances both kinds of RDMA write |
@@ -18,6 +19,7 @@ mod progress;
 mod rdma;
 mod rdma_progress;
 mod rma;
+mod sleep;
 
 use alloc::boxed::Box;
 use alloc::format;
@@ -38,9 +40,8 @@ use crate::endpoint::{Endpoint, EndpointAttr};
 use crate::path::{Engines, Route, SrioWriter};
 use crate::rail::{Common, Pool, Rail};
 use crate::rdma::RdmaState;
-use crate::waker::Waker;
 use crate::wireup::{Address, KEY_BYTES, Layout, Placement, Wireup};
-use crate::{Config, Error, Job};
+use crate::{Config, Error, Interrupts, Job};
 
 /// The most fragments taken from one peer while others may be waiting.
 const BURST: u8 = 16;
@@ -56,7 +57,8 @@ pub struct Fabric<B> {
     wireup: Wireup,
     config: Config,
     diagnostics: Diagnostics,
-    waker: Option<Waker>,
+    interrupts: Option<&'static dyn Interrupts>,
+    silence: sleep::Silence,
     endpoints: Vec<Endpoint>,
     /// Each peer's index in `endpoints`, or `u32::MAX` if it is not connected.
     indices: Vec<u32>,
@@ -122,8 +124,8 @@ impl<B: Bus + Send> Fabric<B> {
             rdma: RdmaState::new(spare.ok_or(Error::BadLease)?, is_coherent),
             segment_lock: Box::new(|work| work()),
             next_check: bus.now(),
-            waker: (config.hlink && config.interrupts)
-                .then(|| Waker::new(bus, plan, job.rank, job.nodes)),
+            interrupts: None,
+            silence: Default::default(),
             common: Common { engines, pool, has_reordering: false },
             wireup: Wireup::new(plan, arena, (job.rank, placement), layout, key, &config),
             config,
@@ -261,6 +263,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
             keys: (self.wireup.address.header.key.get(), theirs.header.key.get()),
         };
         self.endpoints.push(Endpoint::new(peer, rails, attr));
+        self.connect_wakers(peer, &theirs, &plans);
         Ok(())
     }
 
@@ -281,9 +284,6 @@ impl<B: Bus + Send> Btl for Fabric<B> {
     fn commit(&mut self, to: Peer) -> Result<(), LinkError> {
         let index = self.index_of(to)?;
         self.endpoints[index].commit(&mut self.common.engines);
-        if let Some(waker) = &mut self.waker {
-            waker.wake(&self.common.engines.bus, self.endpoints[index].rails[0].path.to);
-        }
         self.update_backlog(index);
         Ok(())
     }

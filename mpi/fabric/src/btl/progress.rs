@@ -16,13 +16,6 @@ const CHECK_PERIOD: Duration = Duration::from_millis(10);
 /// The clock can cost a system call, so a busy rank reads it once in this many polls.
 const POLLS_PER_CLOCK_READ: u32 = 64;
 
-/// The longest sleep while EDMA or an LSU is working for this rank.
-const ENGINE_SLEEP: Duration = Duration::from_micros(50);
-
-/// The longest sleep of a rank with a diagonal. Its fragments arrive in the relay, so nothing can
-/// wake it.
-const RELAY_SLEEP: Duration = Duration::from_micros(500);
-
 impl<B: Bus + Send> Fabric<B> {
     #[inline]
     pub(super) fn progress(&mut self) -> Result<(), LinkError> {
@@ -103,25 +96,5 @@ impl<B: Bus + Send> Fabric<B> {
         }
         self.ack_fences(index, true);
         self.update_backlog(index);
-    }
-
-    /// Announces a sleep to the Hyperlink neighbours, and returns how long it may last.
-    pub(super) fn before_sleep(&self) -> Option<Duration> {
-        self.has_slept.set(true);
-        self.waker.iter().for_each(|waker| waker.announce_sleep(&self.common.engines.bus));
-        let rails = |&index: &usize| &self.endpoints[index].rails;
-        let has_backlog = |rail: &Rail| rail.is_usable() && rail.has_backlog();
-        let is_sending = self.rdma.are_busy(&self.endpoints)
-            || self.backlog.iter().flat_map(rails).any(has_backlog);
-        let limit = if self.rdma.has_completions.take() {
-            Duration::ZERO
-        } else if is_sending || self.diagonals.iter().flat_map(rails).any(Rail::is_fetching) {
-            ENGINE_SLEEP
-        } else if self.diagonals.is_empty() {
-            Duration::MAX
-        } else {
-            RELAY_SLEEP
-        };
-        (!self.endpoints.is_empty()).then_some(limit.min(self.config.sleep_limit))
     }
 }

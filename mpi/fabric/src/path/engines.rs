@@ -228,7 +228,13 @@ impl<B: Bus> Engines<B> {
         let (ticket, follows_failure) = (slot.ticket(), slot.holds_failure());
         let command_in_slot = &mut self.commands[ticket.slot()];
         if follows_failure {
-            count_failure(&self.bus, self.lsu, command_in_slot, &mut self.failures);
+            count_failure(
+                &self.bus,
+                self.lsu,
+                slot.holds_retry(),
+                command_in_slot,
+                &mut self.failures,
+            );
         }
         *command_in_slot = Some((ticket, to));
         // SAFETY: a rank's commands write where the peer has asked for it, or else to `scratch`.
@@ -283,15 +289,19 @@ fn groups_of(channels: &[DmaChannel]) -> Vec<usize> {
     groups
 }
 
-/// Tells all the LSU's users of a failure whose result is about to be overwritten.
+/// Tells all the LSU's users of a failure whose result is about to be overwritten. A doorbell that
+/// was told to retry has lost nothing.
 #[cold]
 fn count_failure(
     bus: &impl Bus,
     lsu: u8,
+    is_retry: bool,
     command: &mut Option<(Ticket, NodeId)>,
     failures: &mut Vec<(NodeId, Failure)>,
 ) {
-    Status::new(bus).count_lsu_failure(lsu);
+    if !is_retry {
+        Status::new(bus).count_lsu_failure(lsu);
+    }
     collect_result(bus, lsu, command, failures);
 }
 
@@ -309,6 +319,6 @@ fn collect_result(
     *command = None;
     if let Err(failure) = result {
         lsu.restart();
-        failures.push((to, failure));
+        failures.extend((failure != Failure::Retry).then_some((to, failure)));
     }
 }

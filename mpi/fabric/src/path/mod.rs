@@ -1,6 +1,6 @@
 //! A path: one route by which bytes reach another rank's memory, and the operations on it.
 //!
-//! Apart from `waker.rs`, only this layer touches the hardware. It has no protocol and keeps no
+//! Apart from `interrupts.rs`, only this layer touches the hardware. It has no protocol and keeps no
 //! copies, so any write may be lost.
 //!
 //! | [`Route`] | To | Written by |
@@ -26,7 +26,7 @@ use k2mpi_bus::{Bus, BusAddress, BusError};
 use k2mpi_edma::Transfer;
 use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::plan::{NodeId, SEGMENT_BYTES};
-use k2mpi_k2h::{LinkState, Port, Stamp, Status, map};
+use k2mpi_k2h::{LinkState, Port, Stamp, Status, interrupt_through_relay, map};
 use k2mpi_srio::{Command, Destination, Failure, Operation};
 use zerocopy::IntoBytes;
 
@@ -35,7 +35,7 @@ pub use self::engines::{DmaTicket, Engines};
 use self::engines::{GROUP, LONGEST_LIST};
 pub use self::shape::{Access, END_BYTES, LEAST_RUN, Shape, next_run, next_transfer};
 pub use self::srio_writer::{PING_HOPS, SrioWriter};
-use crate::DmaMemory;
+use crate::{DmaMemory, InterruptLine};
 
 /// A route to a node, with its speed and the cache maintenance that it needs.
 #[derive(Clone, Copy, Debug)]
@@ -199,6 +199,41 @@ impl Path {
         }
         self.check(engines)?;
         range.by_segment().try_for_each(|part| part.store(&engines.bus)).map(|()| true)
+    }
+
+    /// The interrupt that the far end of the path can raise here.
+    pub fn interrupt_line(&self) -> Option<InterruptLine> {
+        self.port().map(|port| match port {
+            Port::Hyperlink(port) => InterruptLine::Hyperlink(port),
+            Port::Srio(_) => InterruptLine::Doorbells,
+        })
+    }
+
+    /// As [`Self::push`], and then interrupts the far node, if that is another. Over SRIO, `choice`
+    /// picks the doorbell.
+    pub fn push_and_interrupt(
+        &self,
+        engines: &mut Engines<impl Bus>,
+        range: MappedRange,
+        choice: u32,
+    ) -> Result<bool, PathError> {
+        if !self.is_hyperlink() {
+            self.outbound.clean(&engines.bus, range.local);
+            return self.start_lsu(engines, Operation::WriteAndRing { latch: choice as u8 }, range);
+        }
+        // A relay's other link must be up too.
+        self.state(engines)?;
+        range.store(&engines.bus)?;
+        engines.bus.order();
+        match self.route {
+            Route::Window { port, .. } => map::hyperlink(&engines.bus, port).interrupt(),
+            Route::Relay { port, relay_port, .. } => {
+                interrupt_through_relay(&engines.bus, port, relay_port ^ 1)
+                    .map_err(PathError::Bus)?
+            }
+            Route::Local | Route::Srio { .. } => {}
+        }
+        Ok(true)
     }
 
     /// The fast path of [`Self::push`], for at most one cache line. It also returns false on a

@@ -9,7 +9,7 @@ use k2mpi_bus::{Bus, BusAddress};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::slot::{CONTROL, SlotPair, WithChecksum};
+use super::slot::{CONTROL, SlotPair, WAKE_WORDS, WithChecksum};
 use crate::path::{Engines, MappedRange, Path, PathError};
 
 /// In these comments the *writer* is the rank that sends this block.
@@ -44,6 +44,8 @@ pub struct ControlBlock {
     /// Counts the writer's blocks, so that one which has been overtaken is ignored.
     pub serial: U32,
 }
+
+const _: () = assert!(CONTROL + size_of::<WithChecksum<ControlBlock>>() as u32 <= WAKE_WORDS.start);
 
 /// Both control blocks of one rail.
 pub struct ControlChannel {

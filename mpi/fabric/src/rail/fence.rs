@@ -167,6 +167,8 @@ pub struct Fences {
     /// Whether the order test has been requested.
     pub wants_test: bool,
     failed_tests: u8,
+    /// Set when a fence is sent, until the rail has seen to waking the peer.
+    pub has_sent: bool,
 }
 
 struct PendingFence {
@@ -200,6 +202,7 @@ impl Fences {
             keeps_order: None,
             wants_test: false,
             failed_tests: 0,
+            has_sent: false,
         }
     }
 
@@ -380,6 +383,7 @@ impl Fences {
             true => path.push_by_dma(engines, &[range])?.is_none(),
             false => !path.push(engines, range)?,
         };
+        self.has_sent |= !fence.is_due;
         Ok(())
     }
 

@@ -21,6 +21,7 @@
 //! | `fence.rs`, `sentinel.rs` | The evidence that RDMA writes were delivered |
 //! | `relay.rs` | RDMA across a diagonal |
 //! | `order_test.rs` | The self-test of write order |
+//! | `wake.rs` | Interrupts a peer that sleeps |
 
 mod backoff;
 mod control;
@@ -33,6 +34,7 @@ mod retransmit;
 mod ring;
 mod sentinel;
 mod slot;
+mod wake;
 
 use alloc::boxed::Box;
 
@@ -48,6 +50,7 @@ use self::retransmit::{Recovery, Retransmit};
 pub use self::ring::Received;
 use self::ring::{InlineReceive, InlineSend, PollError, ReceiveRing, SendRing};
 pub use self::slot::{RingSize, RingSlots, SLOT_HEADER_BYTES, SlotPair, Slots};
+use self::wake::{SleepWatch, Waker};
 use crate::path::{Engines, Path, PathError, Route};
 
 /// What all of a rank's rails share.
@@ -87,6 +90,8 @@ pub struct Rail {
     pub staging: Staging,
     /// Whether the rank has the EDMA channels and the relay space that RDMA needs on this path.
     pub is_equipped: bool,
+    sleep_watch: SleepWatch,
+    waker: Option<Box<Waker>>,
 }
 
 impl Rail {
@@ -110,6 +115,8 @@ impl Rail {
                 Route::Relay { .. } => engines.has_groups() && staging.is_usable(),
                 Route::Srio { .. } => true,
             },
+            sleep_watch: SleepWatch::none(),
+            waker: None,
         }
     }
 
@@ -189,14 +196,21 @@ impl Rail {
     /// Sends the control block and the queued fragments, as far as the engines have room.
     #[inline]
     pub fn flush(&mut self, engines: &mut Engines<impl Bus>) {
+        if self.has_wake_backlog() {
+            self.flush_wake_backlog(engines);
+        }
         if !self.is_usable() {
             return;
         }
+        let must_wake = self.may_peer_sleep() && self.has_writes();
         let pooled_tx = self.pooled.as_mut().and_then(|pooled| pooled.tx_ring_mut());
         let flushed = (self.control.flush(&self.path, engines))
             .and_then(|()| self.tx.flush(&self.path, engines))
             .and_then(|()| pooled_tx.map_or(Ok(()), |ring| ring.flush(&self.path, engines)));
         self.pending_error = flushed.err();
+        if must_wake {
+            self.wake_peer(engines);
+        }
     }
 
     /// Whether every fragment has been handed to the hardware.
@@ -208,6 +222,11 @@ impl Rail {
     /// Whether [`Self::flush`] has anything to do.
     #[inline]
     pub fn has_backlog(&self) -> bool {
+        self.has_writes() || self.has_wake_backlog()
+    }
+
+    #[inline]
+    fn has_writes(&self) -> bool {
         self.control.is_due || !self.is_flushed()
     }
 

@@ -97,6 +97,14 @@ impl Rail {
             let block = &self.control.theirs;
             self.pending_error =
                 self.fences.advance(block, may_read_back, &self.path, engines).err();
+            self.wake_for_fence(engines);
+        }
+    }
+
+    /// Wakes the peer if a fence has been sent since the last call.
+    pub fn wake_for_fence(&mut self, engines: &mut Engines<impl Bus>) {
+        if core::mem::take(&mut self.fences.has_sent) {
+            self.wake_peer(engines);
         }
     }
 

@@ -313,6 +313,11 @@ impl ReceiveRing {
         self.consumer.release().map(Credit::word)
     }
 
+    /// A number that changes as fragments are released.
+    pub fn position(&self) -> u32 {
+        self.consumer.next_cell()
+    }
+
     /// The next credit, if anything has been released since the last.
     pub fn owed(&self) -> Option<u32> {
         self.consumer.owed().map(Credit::word)

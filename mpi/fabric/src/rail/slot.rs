@@ -3,6 +3,7 @@
 //!
 //! ```text
 //!   0   control block
+//!  56   sleep token, and the answer to the peer's
 //!  64   fence (in an outbox, an even-numbered one)
 //! 128   the order test's marks (in an outbox, an odd-numbered fence and the marks' source)
 //! 192   the ring: its cells, then its body
@@ -26,6 +27,9 @@ pub const SLOT_HEADER_BYTES: u32 = 192;
 
 /// The offset of the control block.
 pub const CONTROL: u32 = 0;
+
+/// The words of `wake.rs`.
+pub const WAKE_WORDS: Range<u32> = 56..64;
 
 /// The offset at which a fence arrives in an inbox.
 pub const FENCE: u32 = 64;
@@ -129,6 +133,13 @@ pub struct SlotPair {
     pub inbox: DmaMemory,
     pub tx_key: u32,
     pub rx_key: u32,
+}
+
+impl SlotPair {
+    /// Where the peer's [`WAKE_WORDS`] arrive.
+    pub fn wake_words(&self) -> DmaMemory {
+        self.inbox.slice(WAKE_WORDS.start, WAKE_WORDS.len() as u32).expect("a slot has a header")
+    }
 }
 
 /// A value with a keyed checksum, so that a reader can reject one that is torn, stale or unwritten.

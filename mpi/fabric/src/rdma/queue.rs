@@ -310,6 +310,7 @@ impl RailQueue {
         };
         let fence = rail.fences.begin(check, segment, engines);
         let sent = rail.fences.send(&rail.path, engines);
+        rail.wake_for_fence(engines);
         // A checksum covers one span.
         let (expected, count) = match evidence {
             Evidence::Checksum => (span.checksum(bytes), self.open.len().min(1)),

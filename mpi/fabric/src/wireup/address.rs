@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 use crate::rail::Slots;
 
 /// "K2F", and the version of the address, the rings and the control blocks.
-pub const FORMAT: u32 = 0x4B32_4605;
+pub const FORMAT: u32 = 0x4B32_4606;
 
 /// A rank's address.
 #[derive(Clone, Debug)]
@@ -33,6 +33,8 @@ pub struct Header {
     pub arena: U32,
     pub eager_limit: U32,
     pub fragment_bytes: U32,
+    /// The kinds of route by which the rank can be woken, as `btl/sleep.rs` numbers them.
+    pub wake_routes: U32,
     /// The SRIO inboxes for the ranks of all nodes that have no entry, in rank order.
     pub distant: Slots,
     /// The pooled inboxes that those ranks may request.

@@ -56,6 +56,7 @@ impl Wireup {
             arena: arena.bus().0.into(),
             eager_limit: config.eager_limit.into(),
             fragment_bytes: config.fragment_bytes.into(),
+            wake_routes: 0.into(),
             distant: layout.distant.inboxes,
             pool: layout.pool.inboxes,
         };

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use k2mpi_btl::{Capabilities, Peer, PutSource, Rdma, StoreStatus, StridedRange};
+use k2mpi_btl::{Peer, PutSource, Rdma, StoreStatus, StridedRange};
 use k2mpi_bus::Bus;
 use k2mpi_fabric::{LinkTester, WriteOrder};
 use k2mpi_k2h::coherence::Coherence::{self, Maintained, Snooped};
 use k2mpi_k2h::coherence::Master;
-use k2mpi_k2h::{Node, arena, dsp, map};
+use k2mpi_k2h::{Node, arena, dsp};
 use k2mpi_model::{Config, Dsp, Generation, InjectedFault, LinkKind, Mapping};
 
 use crate::job::{hlink, srio};
@@ -163,19 +163,6 @@ fn a_diagonal_fetches_each_fragment_once_where_edma_does_not_snoop() {
     let links = links.iter().filter(|link| link.kind == LinkKind::Hyperlink);
     let read: u64 = links.map(|link| link.read_bytes).sum();
     assert!((300_000..400_000).contains(&read), "{read} bytes were read");
-}
-
-#[test]
-fn a_sleeping_neighbour_is_interrupted_where_hyperlink_does_not_snoop() {
-    let mut rig = Rig::with("evm-pair", board(Generation::M800, 7));
-    let mut job = rig.job(&[0, 1], &k2mpi_fabric::Config { interrupts: true, ..hlink() });
-    for _ in 0..10 {
-        job.ranks[1].sleep_limit();
-        rig.cluster.settle();
-        job.post(0, 1, 8);
-        job.run(&mut rig).unwrap();
-        assert!(map::hyperlink(&rig.cluster.soc(1), 0).take_interrupt());
-    }
 }
 
 #[test]

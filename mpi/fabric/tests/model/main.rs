@@ -21,3 +21,4 @@ mod rig;
 mod segments;
 mod transfers;
 mod unconfirmed;
+mod waking;

@@ -29,8 +29,6 @@ pub struct Simulator {
     pub process: u32,
     /// A doorbell for each rank of the job.
     pub doorbells: u32,
-    /// The table of which rank to wake for a write; absent if ranks wake only by the clock.
-    pub listeners: Option<u32>,
 }
 
 impl Simulator {

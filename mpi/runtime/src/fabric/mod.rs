@@ -4,6 +4,7 @@
 //! leases its part of the node, and opens a [`Fabric`] on that lease. One `Fabric` is both BTLs.
 
 mod discovery;
+mod interrupts;
 
 use anyhow::Result;
 use k2mpi_btl::Btl;
@@ -104,14 +105,13 @@ fn try_open(process: &'static Process, has_boards: &mut bool) -> Result<Option<O
 
     map.complete(&mut assignment)?;
     let Assignment { plan, names, srio_map, .. } = assignment;
-    #[cfg(feature = "sim")]
-    let config = crate::sim::wake_on_arrival(info, &plan, lease, config)?;
     // The flags in `config` stay as they are, since they make the name by which peers match BTLs.
     if !(config.hlink && plan.hyperlink.is_some() || config.srio && plan.srio.is_some()) {
         return Ok(None);
     }
     let pool = RankPool::new(lease, params);
     let lock_file = lease.session().attachment.lock_file.clone();
+    let interrupts = interrupts::Handler::start(process, &lease.bus, &plan);
     // SAFETY: the process keeps these shares until it exits, and has closed any earlier fabric. The
     // DSPs get their memory from the fabric.
     let lease = unsafe { Lease::new(lease.bus.clone(), lease.resources.clone()) };
@@ -119,6 +119,7 @@ fn try_open(process: &'static Process, has_boards: &mut bool) -> Result<Option<O
     let rails = NodeRails::new(&plan, job, &config);
     let mut fabric = Fabric::open(lease, &plan, job, config)?
         .with_pool(pool)
+        .with_interrupts(interrupts)
         .with_segment_lock(move |work| lock_file.try_with_segments(work));
     if let Some(mports) = mports {
         fabric = fabric.with_srio_writer(mports);
@@ -183,9 +184,7 @@ pub fn config(params: &Params) -> Config {
         dma_threshold: bytes(params.btl_hlink_dma_threshold),
         direct_threshold: params.btl_fabric_direct_threshold.map_or_else(from_costs, bytes),
         pipeline_depth: u8::try_from(params.btl_hlink_pipeline_depth).unwrap_or(u8::MAX),
-        interrupts: params.btl_hlink_interrupts,
         patience: params.btl_fabric_patience,
-        ..Config::default()
     }
 }
 

@@ -1,6 +1,8 @@
 //! The checks of a real board's devices, permissions and memory.
 
-use k2mpi_linux_k2h::{self as hardware, ArenaLocation, Driver, MmioBlock, System};
+use k2mpi_fabric::InterruptLine;
+use k2mpi_k2h::Tables;
+use k2mpi_linux_k2h::{self as hardware, ArenaLocation, Driver, Interrupt, MmioBlock, System};
 use k2mpi_params::Params;
 use nix::unistd::{AccessFlags, access};
 
@@ -49,6 +51,21 @@ fn devices(system: &System, has_service: bool) -> Vec<Finding> {
     };
     let explain = |error: hardware::Error| Finding::fail(&error, error.remedy());
     MmioBlock::of_owner().map(|block| check(block).unwrap_or_else(explain)).collect()
+}
+
+/// Reports whether the kernel offers the interrupt of each link that is running.
+pub fn interrupts(system: &System, tables: &Tables) -> Vec<Finding> {
+    let ports = (0..).zip(&tables.hyperlink).filter(|(_, tables)| tables.is_some());
+    let lines = ports.map(|(port, _)| InterruptLine::Hyperlink(port));
+    let check = |line| match Interrupt::open(system, line) {
+        Ok(Some(_)) => Finding::ok(format_args!("the kernel offers the interrupt of {line}")),
+        Ok(None) => Finding::warn(
+            format_args!("the kernel offers no interrupt for {line}, so waiting ranks poll"),
+            "give the peripheral's UIO node its interrupt, as k2mpi's device-tree includes do",
+        ),
+        Err(error) => Finding::warn(format_args!("{error}, so waiting ranks poll"), error.remedy()),
+    };
+    lines.chain(tables.srio.iter().map(|_| InterruptLine::Doorbells)).map(check).collect()
 }
 
 /// Reports where the DMA memory comes from.

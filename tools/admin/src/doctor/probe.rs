@@ -91,6 +91,7 @@ impl Probe {
             Ok((tables, fabric, lsu))
         })?;
         findings.extend(counters(bus, &tables));
+        findings.extend(node.linux.iter().flat_map(|it| machine::interrupts(&it.0, &tables)));
         findings.extend(lsu);
         if tables.stamp.is_some() {
             findings.extend(self_test::snooping(bus, limitation));

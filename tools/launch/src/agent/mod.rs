@@ -25,7 +25,6 @@ use anyhow::{Context, Result, bail};
 use k2mpi_runtime::control::{self, Reply, Secret};
 use nix::sys::signal::Signal;
 
-use crate::SimPlugin;
 use crate::tree::{
     ChildAgents, Connection, Event, HEARTBEAT, Job, Machine, NodeSetup, Order, Report, greeting,
 };
@@ -84,13 +83,12 @@ struct Agent<'a> {
 enum Ready {
     Parent,
     Signals,
-    Interrupt(usize),
     ChildAgent(usize),
     Rank(usize, Pipe),
 }
 
 /// `k2mpi agent`: serves the job that its parent sends on standard input, until the job ends.
-pub fn main<S: SimPlugin>() -> Result<ExitCode> {
+pub fn main() -> Result<ExitCode> {
     let signals = Signals::catch(&[])?;
     let [input, output] =
         [io::stdin().as_fd(), io::stdout().as_fd()].map(|it| it.try_clone_to_owned());
@@ -117,7 +115,7 @@ pub fn main<S: SimPlugin>() -> Result<ExitCode> {
         ending: if machine.ranks.is_empty() { Ending::Over } else { Ending::Unreported },
         has_node_failed: false,
     };
-    match machine.setup.as_ref().map_or(Ok(()), |setup| agent.attach_node::<S>(setup)) {
+    match machine.setup.as_ref().map_or(Ok(()), |setup| agent.attach_node(setup)) {
         Ok(()) if agent.node.is_some() => agent.awaits_links = true,
         Ok(()) => agent.start_ranks(),
         Err(error) => agent.fail(format!("{error:#}"), 1),
@@ -171,9 +169,9 @@ impl Agent<'_> {
     }
 
     /// Starts the node monitor, if the machine is a K2H.
-    fn attach_node<S: SimPlugin>(&mut self, setup: &NodeSetup) -> Result<()> {
+    fn attach_node(&mut self, setup: &NodeSetup) -> Result<()> {
         let host = &self.machine.host;
-        let begun = NodeMonitor::begin::<S>(setup, host, self.job);
+        let begun = NodeMonitor::begin(setup, host, self.job);
         self.has_node_failed = begun.is_err();
         match begun.context("cannot use Hyperlink or SRIO") {
             Ok(node) => self.node = node,
@@ -212,10 +210,6 @@ impl Agent<'_> {
                         self.handle_orders()?;
                     }
                     Ready::Signals => self.handle_signals(),
-                    Ready::Interrupt(index) => {
-                        self.ranks.iter().for_each(Rank::wake);
-                        self.node.iter_mut().try_for_each(|it| it.acknowledge(index))?;
-                    }
                     Ready::ChildAgent(index) => self.children.handle_ready(index),
                     Ready::Rank(index, pipe) => {
                         self.ranks[index].handle_ready(pipe, &mut self.parent)
@@ -252,7 +246,7 @@ impl Agent<'_> {
             rank.register(&mut polls, listen, |pipe| Ready::Rank(index, pipe));
         }
         polls.readable(&self.signals, Ready::Signals);
-        let next_poll = self.node.as_ref().map(|it| it.register(&mut polls, Ready::Interrupt));
+        let next_poll = self.node.as_ref().map(NodeMonitor::next_poll);
         let deadlines = [kill_time, next_poll, self.held_exits.next_scan];
         polls.wait(deadlines.into_iter().flatten().fold(tick, Instant::min))
     }

@@ -3,19 +3,15 @@
 //! On a K2H the agent attaches as a Standby, so it owns the node for the job unless the resident
 //! service does. Either way it reports the ports to `mpirun`, and frees the job's leases at the end.
 
-use std::io;
 use std::time::Instant;
 
 use anyhow::Result;
-use k2mpi_k2h::{Node, Port, PortState, map};
-use k2mpi_linux_k2h::{Interrupt, System};
+use k2mpi_k2h::{Node, Port, PortState};
 use k2mpi_node::{JobId, NodeHandle, NodeSession, Role, RouteStatus};
 use k2mpi_params::Settings;
 use k2mpi_runtime::control::Secret;
 
-use crate::SimPlugin;
 use crate::tree::{Job, NodeSetup, Ports};
-use crate::unix::PollSet;
 
 /// The agents of a virtual cluster share one host's cores. With more nodes than this, each polls
 /// its ports less often, down to a quarter as often as a board's.
@@ -26,8 +22,6 @@ pub struct NodeMonitor {
     /// The node takes each round for a job. These are the current one, and any that still has leases.
     rounds: Vec<JobId>,
     uses_hyperlink: bool,
-    /// The interrupt of each Hyperlink port, if neighbours are to wake this node's ranks.
-    interrupts: Vec<(u8, Interrupt)>,
     last_report: Option<Ports>,
     /// The model counts a job's traffic, so no snoop test may still be running when the job starts.
     is_simulated: bool,
@@ -35,47 +29,27 @@ pub struct NodeMonitor {
 
 impl NodeMonitor {
     /// Attaches to the node. Returns `None` if the machine is not a K2H.
-    pub fn begin<S: SimPlugin>(setup: &NodeSetup, host: &str, job: &Job) -> Result<Option<Self>> {
+    pub fn begin(setup: &NodeSetup, host: &str, job: &Job) -> Result<Option<Self>> {
         let given = setup.parameters.iter().map(|(name, value)| (&**name, &**value));
         let params = Settings::gather(given)?.params()?;
         let Some(handle) = NodeHandle::open(&params, host, Role::Standby)? else { return Ok(None) };
-        let system = handle.bus.system().clone();
-        S::attach_agent(job.universe.simulator, &system)?;
         let virtual_nodes = (job.universe.simulator.and(setup.assignment.as_ref()))
             .map_or(0, |assignment| assignment.names.len());
         let mut session = handle.attach(setup.assignment.clone(), &params, host)?;
         session.schedule.slowdown = (virtual_nodes / NODES_AT_FULL_RATE).clamp(1, 4) as u32;
         let uses_hyperlink = params.btl.allows("hlink");
-        let wakes_ranks = params.btl_hlink_interrupts && uses_hyperlink;
         Ok(Some(Self {
             session,
             rounds: vec![JobId::of(&job.secret)],
             uses_hyperlink,
-            interrupts: if wakes_ranks { interrupts(&system) } else { Vec::new() },
             last_report: None,
             is_simulated: job.universe.simulator.is_some(),
         }))
     }
 
-    /// Adds the interrupts to `polls`, and returns when the next poll is due.
-    pub fn register<'a, T: Copy>(
-        &'a self,
-        polls: &mut PollSet<'a, T>,
-        tag: impl Fn(usize) -> T,
-    ) -> Instant {
-        for (index, (_, interrupt)) in self.interrupts.iter().enumerate() {
-            polls.readable(interrupt, tag(index));
-        }
+    /// When the next poll is due.
+    pub fn next_poll(&self) -> Instant {
         self.session.schedule.next_poll
-    }
-
-    /// Clears and rearms an interrupt that has fired.
-    pub fn acknowledge(&mut self, index: usize) -> io::Result<()> {
-        let (port, interrupt) = &mut self.interrupts[index];
-        // Unmasked first, so that the edge of a packet that comes meanwhile is not lost.
-        interrupt.rearm()?;
-        map::hyperlink(&self.session.attachment.bus, *port).take_interrupt();
-        Ok(())
     }
 
     /// Has the next poll happen at once, and report the ports whether or not they have changed.
@@ -133,10 +107,4 @@ impl NodeMonitor {
     pub fn publish(&self, routes: &RouteStatus) {
         routes.publish(self.session.config.assignment.plan.node, &self.session.attachment.status());
     }
-}
-
-/// Opens the Hyperlink interrupts that the kernel offers. Without them, ranks merely wake later.
-fn interrupts(system: &System) -> Vec<(u8, Interrupt)> {
-    let open = |port| Some((port, Interrupt::open(system, &format!("hyperlink{port}")).ok()??));
-    (0..2).filter_map(open).collect()
 }

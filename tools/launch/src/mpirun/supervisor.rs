@@ -352,7 +352,6 @@ impl<'a> Supervisor<'a> {
         if !is_ending && self.ranks.begin_round() {
             self.spawned_jobs.unpublish_names();
             self.profile.end_round();
-            self.cluster.iter_mut().for_each(|cluster| cluster.note_next_round());
             self.children.send(&Order::NextRound(control::new_secret()?));
         }
         Ok(())

@@ -10,10 +10,11 @@ use super::Node;
 use crate::run;
 
 /// The properties that a driver, or k2mpi, goes by.
-const PROPERTIES: [&str; 9] = [
+const PROPERTIES: [&str; 10] = [
     "cmem-buf-pools",
     "device-name",
     "dma-coherent",
+    "interrupts",
     "linux,uio-name",
     "mem",
     "no-map",
