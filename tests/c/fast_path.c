@@ -104,6 +104,64 @@ static void repeated_reductions(void)
     EXPECT(out[1][0] == 20 && out[1][1] == 1);
 }
 
+/* A test of many requests looks at each only once, and still finds a message that has just come. */
+static void tests_of_many(void)
+{
+    enum { MANY = 20 };
+    int in[MANY], indices[MANY], index, count, flag;
+    MPI_Request receives[MANY];
+    MPI_Status statuses[MANY];
+    for (int tag = 0; tag < MANY; tag++)
+        MPI_Irecv(&in[tag], 1, MPI_INT, 0, tag, MPI_COMM_SELF, &receives[tag]);
+    MPI_Testany(MANY, receives, &index, &flag, statuses);
+    EXPECT(!flag && index == MPI_UNDEFINED);
+    for (int tag = MANY - 1; tag >= 2; tag--) {
+        MPI_Send(&tag, 1, MPI_INT, 0, tag, MPI_COMM_SELF);
+        MPI_Testany(MANY, receives, &index, &flag, statuses);
+        EXPECT(flag && index == tag && in[tag] == tag);
+    }
+    MPI_Send(&rank, 1, MPI_INT, 0, 1, MPI_COMM_SELF);
+    MPI_Testsome(MANY, receives, &count, indices, statuses);
+    EXPECT(count == 1 && indices[0] == 1);
+    MPI_Send(&rank, 1, MPI_INT, 0, 0, MPI_COMM_SELF);
+    MPI_Testall(MANY, receives, &flag, statuses);
+    EXPECT(flag && in[0] == rank);
+}
+
+/* Accumulations of a predefined type exclude each other, and those of a derived type too. */
+static void accumulations(void)
+{
+    enum { TIMES = 2000 };
+    long *words, old = -1, got[3] = {0, 0, -1}, ones[2] = {1, 1};
+    MPI_Datatype both;
+    MPI_Win window;
+    MPI_Type_contiguous(2, MPI_LONG, &both);
+    MPI_Type_commit(&both);
+    MPI_Win_allocate(2 * sizeof *words, sizeof *words, MPI_INFO_NULL, WORLD, &words, &window);
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    words[0] = words[1] = 0;
+    EXPECT(MPI_Accumulate(ones, 2, MPI_LONG, 0, 0, 2, MPI_LONG, MPI_SUM, window) != MPI_SUCCESS);
+    MPI_Barrier(WORLD);
+    MPI_Win_lock_all(0, window);
+    for (int i = 0; i < TIMES; i++) {
+        long before = old;
+        OK(MPI_Accumulate(ones, 2, MPI_LONG, 0, 0, 2, MPI_LONG, MPI_SUM, window));
+        OK(MPI_Accumulate(ones, 1, both, 0, 0, 1, both, MPI_SUM, window));
+        OK(MPI_Fetch_and_op(ones, &old, MPI_LONG, 0, 1, MPI_SUM, window));
+        MPI_Win_flush(0, window);
+        EXPECT(old >= before + 3);
+    }
+    REFUSED(MPI_Fetch_and_op(ones, &old, MPI_LONG, 0, 2, MPI_SUM, window), MPI_ERR_RMA_RANGE, "inside");
+    REFUSED(MPI_Get(got, 2, MPI_LONG, 0, 1, 2, MPI_LONG, window), MPI_ERR_RMA_RANGE, "inside");
+    REFUSED(MPI_Accumulate(ones, 1, MPI_FLOAT, 0, 0, 1, MPI_FLOAT, MPI_BXOR, window), MPI_ERR_OP, "MPI_FLOAT");
+    MPI_Barrier(WORLD);
+    OK(MPI_Get(got, 2, MPI_LONG, 0, 0, 2, MPI_LONG, window));
+    MPI_Win_unlock_all(window);
+    EXPECT(got[0] == 4 * TIMES && got[1] == 6 * TIMES && got[2] == -1);
+    MPI_Win_free(&window);
+    MPI_Type_free(&both);
+}
+
 int main(void)
 {
     init();
@@ -115,5 +173,7 @@ int main(void)
         errors_in_status();
         repeated_reductions();
     }
+    tests_of_many();
+    accumulations();
     return MPI_Finalize();
 }

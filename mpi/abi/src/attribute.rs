@@ -272,11 +272,11 @@ impl<T: Cached> Attribute<T> {
         T::cache().attributes.lock().insert(object, self);
     }
 
-    fn find(object: Handle<T>, keyval: c_int) -> Result<Option<Self>> {
+    fn inspect<R>(object: Handle<T>, keyval: c_int, read: fn(&Self) -> R) -> Result<Option<R>> {
         let key = handle::from_int(keyval);
         object.get(&T::NOUN)?;
         key.get(&"keyval")?;
-        Ok(T::cache().attributes.lock().get(object, key).cloned())
+        Ok(T::cache().attributes.lock().get(object, key).map(read))
     }
 
     fn all(object: Handle<T>) -> Vec<Self> {
@@ -331,11 +331,12 @@ pub fn get<T: Cached>(object: Handle<T>, keyval: c_int, value: &mut Value) -> Re
 }
 
 pub fn stored<T: Cached>(object: Handle<T>, keyval: c_int) -> Result<Option<AttrValue>> {
-    Ok(Attribute::find(object, keyval)?.map(|attribute| attribute.value))
+    Attribute::inspect(object, keyval, |attribute| attribute.value.clone())
 }
 
 pub fn delete<T: Cached>(object: Handle<T>, keyval: c_int) -> Outcome {
-    Attribute::find(object, keyval)?.map_or(Ok(()), |attribute| attribute.delete(object))
+    Attribute::inspect(object, keyval, Attribute::clone)?
+        .map_or(Ok(()), |attribute| attribute.delete(object))
 }
 
 /// Gives the duplicate `new` its copies of `old`'s attributes. If one fails, `new` is freed.

@@ -7,6 +7,7 @@
 use core::ffi::{c_int, c_void};
 use core::slice;
 
+use k2mpi_core::op::{Builtin, Kernel};
 use k2mpi_core::{Buffer, Predefined};
 
 use crate::arg::Integer;
@@ -14,6 +15,7 @@ use crate::comm::Communicator;
 use crate::constants::{DATATYPE_NULL, IN_PLACE};
 use crate::datatype::Type;
 use crate::handle::Handle;
+use crate::op::ReduceOp;
 use crate::request::AbiRequest;
 use crate::status::{Status, StatusOut};
 use crate::window::Window;
@@ -141,6 +143,87 @@ pub unsafe fn put<C: Integer>(
     // SAFETY: as in `send`.
     let bytes = unsafe { slice::from_raw_parts(base.cast(), size) };
     window.find()?.try_put(bytes, rank, displacement.try_into().ok()?)
+}
+
+/// `MPI_Get`, likewise.
+#[inline(always)]
+#[expect(clippy::too_many_arguments, reason = "the standard's")]
+pub unsafe fn get<C: Integer>(
+    base: *mut c_void,
+    count: C,
+    datatype: Handle<Type>,
+    rank: c_int,
+    displacement: isize,
+    target_count: C,
+    target_datatype: Handle<Type>,
+    window: Handle<Window>,
+) -> Option<()> {
+    let size = contiguous_size(base, count, datatype)
+        .filter(|_| (count.widen(), datatype) == (target_count.widen(), target_datatype))?;
+    // SAFETY: the program gives room for that many items there.
+    let room = unsafe { slice::from_raw_parts_mut(base.cast(), size) };
+    window.find()?.try_get(room, rank, displacement.try_into().ok()?)
+}
+
+/// The kernel of a predefined reduction, and the operand's bytes.
+#[inline(always)]
+unsafe fn operand<'a>(
+    base: *const c_void,
+    count: impl Integer,
+    datatype: Handle<Type>,
+    op: Handle<ReduceOp>,
+) -> Option<(Kernel, &'a [u8])> {
+    let size = contiguous_size(base, count, datatype)?;
+    let kernel =
+        Builtin::from_handle(op.value())?.kernel(Predefined::from_handle(datatype.value())?)?;
+    // SAFETY: as in `send`.
+    Some((kernel, unsafe { slice::from_raw_parts(base.cast(), size) }))
+}
+
+/// `MPI_Accumulate`, likewise.
+#[inline(always)]
+#[expect(clippy::too_many_arguments, reason = "the standard's")]
+pub unsafe fn accumulate<C: Integer>(
+    base: *const c_void,
+    count: C,
+    datatype: Handle<Type>,
+    rank: c_int,
+    displacement: isize,
+    target_count: C,
+    target_datatype: Handle<Type>,
+    op: Handle<ReduceOp>,
+    window: Handle<Window>,
+) -> Option<()> {
+    ((count.widen(), datatype) == (target_count.widen(), target_datatype)).then_some(())?;
+    let displacement = displacement.try_into().ok()?;
+    // SAFETY: the program gives that many items there.
+    unsafe {
+        window.find()?.try_accumulate(operand(base, count, datatype, op)?, None, rank, displacement)
+    }
+}
+
+/// `MPI_Fetch_and_op`.
+#[inline(always)]
+pub unsafe fn fetch_and_op(
+    base: *const c_void,
+    old: *mut c_void,
+    datatype: Handle<Type>,
+    rank: c_int,
+    displacement: isize,
+    op: Handle<ReduceOp>,
+    window: Handle<Window>,
+) -> Option<()> {
+    let old = (old.addr() > IN_PLACE && old.addr() != base.addr()).then_some(old.cast())?;
+    let displacement = displacement.try_into().ok()?;
+    // SAFETY: the program gives one item at each address.
+    unsafe {
+        window.find()?.try_accumulate(
+            operand(base, 1, datatype, op)?,
+            Some(old),
+            rank,
+            displacement,
+        )
+    }
 }
 
 /// `MPI_Win_flush`.

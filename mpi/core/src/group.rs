@@ -62,10 +62,14 @@ impl Group {
     /// `MPI_Group_translate_ranks`: the rank in `other` of each of `ranks`, or `None` for a
     /// non-member.
     pub fn translate(&self, ranks: &[i32], other: &Self) -> Result<Vec<Option<i32>>> {
-        let there: BTreeMap<_, _> = other.0.iter().copied().zip(0..).collect();
+        // A map of `other` pays only for many ranks.
+        let there: Option<BTreeMap<_, _>> =
+            (ranks.len() > 32).then(|| other.0.iter().copied().zip(0..).collect());
+        let find =
+            |peer| there.as_ref().map_or_else(|| other.rank_of(peer), |it| it.get(&peer).copied());
         let translate = |&rank| match rank {
             PROC_NULL => Ok(Some(PROC_NULL)),
-            _ => Ok(there.get(&self.member(rank)?).copied()),
+            _ => self.member(rank).map(find),
         };
         ranks.iter().map(translate).collect()
     }
@@ -155,6 +159,19 @@ mod tests {
         assert_eq!(a.translate(&[0, 1, PROC_NULL], &b).unwrap(), [Some(2), None, Some(PROC_NULL)]);
         assert_eq!(a.compare(&group([2, 4, 7])), Likeness::Similar);
         assert_eq!(a.compare(&b), Likeness::Unequal);
+    }
+
+    #[test]
+    fn many_ranks_translate_as_few_do() {
+        let (all, odd) =
+            ((0..100).map(Peer).collect::<Group>(), (0..50).map(|it| Peer(2 * it + 1)).collect());
+        let expected: Vec<_> = (0..100).map(|rank| (rank % 2 == 1).then_some(rank / 2)).collect();
+        for count in [5, 100] {
+            assert_eq!(
+                all.translate(&Vec::from_iter(0..count), &odd).unwrap(),
+                expected[..count as usize]
+            );
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use core::ptr;
 use super::origin::Batch;
 use super::remote::Span;
 use super::{Flavor, Part, Window};
-use crate::op::Builtin;
+use crate::op::{Builtin, Kernel};
 use crate::{Buffer, Datatype, Error, Op, PROC_NULL, Reduction, Request, Result, ensure, error};
 
 /// The largest element that a compare-and-swap accepts, in bytes.
@@ -195,18 +195,56 @@ impl Window {
         }
     }
 
-    /// The fast path of `MPI_Put`: copies `bytes` if the target is mapped and already locked.
-    /// Otherwise it returns `None` and does nothing.
+    /// The address of `len` bytes in the part of `rank`, if that is mapped and already locked. The
+    /// fast paths need this. Each does its whole access, or returns `None` and does nothing.
     #[inline(always)]
-    pub fn try_put(&self, bytes: &[u8], rank: i32, displacement: usize) -> Option<()> {
+    fn locked_bytes(&self, rank: i32, displacement: usize, len: usize) -> Option<*mut u8> {
         let Part { base, size, unit } = *self.parts.get(rank as usize)?;
         let (base, offset) = (base?, (displacement as u64).checked_mul(unit)?);
-        size.checked_sub(offset)?.checked_sub(bytes.len() as u64)?;
+        size.checked_sub(offset)?.checked_sub(len as u64)?;
         self.epochs.if_biased(|it| it.passive.is_locked(rank as usize).then_some(()))?;
-        (!self.comm.mpi().is_traced()).then_some(())?;
+        (!self.comm.mpi().is_traced()).then(|| base.wrapping_add(offset as usize))
+    }
+
+    /// The fast path of `MPI_Put`.
+    #[inline(always)]
+    pub fn try_put(&self, bytes: &[u8], rank: i32, displacement: usize) -> Option<()> {
+        let target = self.locked_bytes(rank, displacement, bytes.len())?;
         // SAFETY: the bytes lie inside the part, and the epoch lends it to this rank.
-        unsafe { ptr::copy(bytes.as_ptr(), base.add(offset as usize), bytes.len()) };
+        unsafe { ptr::copy(bytes.as_ptr(), target, bytes.len()) };
         Some(())
+    }
+
+    /// The fast path of `MPI_Get`.
+    #[inline(always)]
+    pub fn try_get(&self, room: &mut [u8], rank: i32, displacement: usize) -> Option<()> {
+        let target = self.locked_bytes(rank, displacement, room.len())?;
+        // SAFETY: as in `try_put`.
+        unsafe { ptr::copy(target, room.as_mut_ptr(), room.len()) };
+        Some(())
+    }
+
+    /// The fast path of `MPI_Accumulate`, and with `old` of `MPI_Fetch_and_op`. It declines to wait
+    /// for another rank's accumulation.
+    ///
+    /// # Safety
+    /// `operand` must be whole elements for `kernel`, and `old` valid for as many bytes.
+    #[inline(always)]
+    pub unsafe fn try_accumulate(
+        &self,
+        (kernel, operand): (Kernel, &[u8]),
+        old: Option<*mut u8>,
+        rank: i32,
+        displacement: usize,
+    ) -> Option<()> {
+        let (locks, len) = (self.shm_locks.as_ref()?, operand.len());
+        let target = self.locked_bytes(rank, displacement, len)?;
+        // SAFETY: as in `try_put`, and the lock keeps other accumulations out.
+        let update = || unsafe {
+            old.inspect(|&old| ptr::copy(target, old, len));
+            kernel(operand.as_ptr(), target, target, len);
+        };
+        locks.atomically(rank as usize, |_| Err(()), update).ok()
     }
 
     /// `MPI_Rput` and its relatives: as [`Window::access`], with a request that completes when the
