@@ -1,4 +1,5 @@
-# Turns lines of "LIBRARY CASE FIGURE" into a table of medians, and writes ratios.txt to plot.
+# Turns lines of "LIBRARY CASE FIGURE" into a table of medians. With is_race set, it also gives the
+# mean of the first rows, and writes ratios.txt to plot.
 
 {
     if (!($2 in known)) {
@@ -31,15 +32,17 @@ END {
         best = openmpi < mpich ? openmpi : mpich
         printf "| %s | %s | %s | %s | %s | %.2f |\n", name, shown(ours), shown(openmpi), shown(mpich),
             shown(median("floor", name)), ours / best
-        if (name !~ /^(resident|waiting)/)
+        if (is_race && name !~ /^(resident|waiting)/)
             print name, ours / best > "ratios.txt"
-        if (name ~ /^(pingpong|stream|strided|match|barrier|allreduce|bcast|crowded)/) {
+        if (c <= 13) {
             logs += log(ours / best)
             messaging_cases++
         }
         if (name ~ /^match/)
             matching_log = log(ours / best)
     }
+    if (!is_race)
+        exit
     printf "\nGeometric mean of the ratios, from the first row to the crowded allreduce: %.2f\n",
         exp(logs / messaging_cases)
     printf "Without the matching case: %.2f\n", exp((logs - matching_log) / (messaging_cases - 1))

@@ -1,5 +1,5 @@
 # Draws ratios.txt as ratios.svg.
-set terminal svg size 720,600 font "sans-serif,13" background "white"
+set terminal svg size 720,1080 font "sans-serif,13" background "white"
 set output "ratios.svg"
 set xlabel "k2mpi's time, as a share of the faster of Open MPI's and MPICH's"
 set xrange [0:1.1<*]
