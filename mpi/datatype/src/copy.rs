@@ -73,7 +73,12 @@ unsafe fn copy_run<const PACK: bool>(memory: *mut u8, packed: *mut u8, len: usiz
             piece(last.min(16), 8);
             piece(last, 8);
         }
-        33..=64 => {
+        33..=48 => {
+            piece(0, 16);
+            piece(16, 16);
+            piece(len - 16, 16);
+        }
+        49..=64 => {
             piece(0, 32);
             piece(len - 32, 32);
         }
@@ -149,6 +154,9 @@ unsafe fn copy_strided<const PACK: bool>(memory: *mut u8, runs: Runs, packed: *m
         16 => copy_runs!(copy, 16),
         24 => copy_runs!(copy, 24),
         32 => copy_runs!(copy, 32),
+        // Each range gets a loop of its own, with no branch on the length.
+        len @ 33..=48 if COPIES_IN_LINE => copy_runs!(copy_run, len),
+        len @ 49..=64 if COPIES_IN_LINE => copy_runs!(copy_run, len),
         len => copy_runs!(copy_run, len),
     }
 }
