@@ -73,7 +73,7 @@ impl ArenaCopy {
 unsafe fn copy_alike(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise; the test here gives `copy_pairs` its alignment.
     unsafe {
-        match (from.addr() | len).is_multiple_of(PAIR) {
+        match len <= LINE && (from.addr() | len).is_multiple_of(PAIR) {
             true => copy_pairs(from, to, len),
             false => copy_unevenly(from, to, len),
         }
@@ -98,6 +98,35 @@ unsafe fn copy_pairs(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+/// The most that one instruction moves.
+const LINE: usize = 64;
+
+/// Copies a line at a time, which lets the A15 make bursts of its uncached accesses.
+///
+/// # Safety
+/// As for [`copy_pairs`]; and `len` must be a multiple of [`LINE`], and not 0.
+#[inline(always)]
+unsafe fn copy_lines(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        cfg_select! {
+            target_arch = "arm" => core::arch::asm!(
+                "2: vldm {from}!, {{d0-d7}}",
+                "subs {len}, {len}, #64",
+                "vstm {to}!, {{d0-d7}}",
+                "bne 2b",
+                from = inout(reg) from => _,
+                to = inout(reg) to => _,
+                len = inout(reg) len => _,
+                out("d0") _, out("d1") _, out("d2") _, out("d3") _,
+                out("d4") _, out("d5") _, out("d6") _, out("d7") _,
+                options(nostack),
+            ),
+            _ => copy_pairs(from, to, len),
+        }
+    }
+}
+
 /// # Safety
 /// As for [`copy_alike`].
 #[inline(never)]
@@ -105,7 +134,10 @@ unsafe fn copy_unevenly(mut from: *const u8, mut to: *mut u8, mut len: usize) {
     while len > 0 {
         // SAFETY: each step is aligned, and no longer than what is left.
         unsafe {
-            let step = if len >= PAIR && from.addr().is_multiple_of(8) {
+            let step = if len >= LINE && from.addr().is_multiple_of(8) {
+                copy_lines(from, to, len - len % LINE);
+                len - len % LINE
+            } else if len >= PAIR && from.addr().is_multiple_of(8) {
                 copy_pairs(from, to, len - len % PAIR);
                 len - len % PAIR
             } else if len >= 4 && from.addr().is_multiple_of(4) {
@@ -126,13 +158,13 @@ mod tests {
 
     #[test]
     fn copies_of_any_place_and_length_touch_only_their_own_bytes() {
-        let source: [u64; 9] = std::array::from_fn(|at| 0x0807_0605_0403_0201 * (at as u64 + 1));
+        let source: [u64; 23] = std::array::from_fn(|at| 0x0807_0605_0403_0201 * (at as u64 + 1));
         let bytes = source.map(u64::to_ne_bytes);
-        for (at, len) in (0..16).flat_map(|at| (0..56).map(move |len| (at, len))) {
-            let (mut target, mut expected) = ([0_u64; 9], [0; 72]);
+        for (at, len) in (0..16).flat_map(|at| (0..168).map(move |len| (at, len))) {
+            let (mut target, mut expected) = ([0_u64; 23], [0; 184]);
             expected[at..][..len].copy_from_slice(&bytes.as_flattened()[at..][..len]);
             let (from, to) = (source.as_ptr().cast::<u8>(), target.as_mut_ptr().cast::<u8>());
-            // SAFETY: 15 + 55 bytes fit, and both arrays are aligned.
+            // SAFETY: 15 + 167 bytes fit, and both arrays are aligned.
             unsafe { copy_alike(from.add(at), to.add(at), len) };
             assert_eq!(target.map(u64::to_ne_bytes).as_flattened(), expected);
         }

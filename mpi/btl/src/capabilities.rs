@@ -21,7 +21,8 @@ pub trait FastPath {
 
     /// Consumes the next fragment of `from`, if it starts with `header` and the rest fits in
     /// `payload`. Copies the rest there and returns its length. Polls up to `polls` more times for
-    /// a fragment that has not arrived yet.
+    /// a fragment that has not arrived yet. If a link has torn that very fragment, the refusal may
+    /// leave junk where its bytes belong.
     fn try_receive(
         &mut self,
         _from: Peer,

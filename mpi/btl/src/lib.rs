@@ -158,7 +158,7 @@ pub trait Btl: FastPath + Capabilities + Send {
 
     /// Makes progress, and returns the next fragment from any peer. No peer is starved.
     ///
-    /// A BTL that would otherwise copy a payload twice may deliver it to `sink`. Pass `&mut ()` to
+    /// A BTL that would otherwise read a payload twice may deliver it to `sink`. Pass `&mut ()` to
     /// get every fragment whole.
     fn peek(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError>;
 

@@ -5,11 +5,12 @@ use crate::Peer;
 /// The first bytes of a rendezvous data fragment, which identify its receive.
 pub type DataHeader = [u8; 8];
 
-/// The PML's receive buffers, for a BTL that reads from a stream and would otherwise copy twice.
+/// The PML's receive buffers, for a BTL that would otherwise pass over the bytes twice: because it
+/// reads from a stream, or checks a checksum.
 ///
 /// Once the BTL has the [`DataHeader`] of a peer's next fragment, it may move any leading part of
 /// the payload to the sink. [`Btl::peek`](crate::Btl::peek) later returns the fragment without that
-/// part.
+/// part. Bytes count only once they are [reported](Sink::advance), so a BTL may write them again.
 pub trait Sink {
     /// Where the next payload bytes after `header` belong, if they can go straight there.
     fn buffer(&mut self, from: Peer, header: &DataHeader) -> Option<&mut [u8]>;

@@ -109,7 +109,11 @@ proptest! {
         for fragment in fragments {
             let cell = link.start(&fragment).unwrap();
             for offset in order.iter().map(|i| cell.start + i).filter(|at| cell.contains(at)) {
-                let has_come = link.consumer.poll().unwrap() && link.consumer.is_whole();
+                let is_announced = link.consumer.poll().unwrap();
+                if let Some(ends) = link.consumer.summary().filter(|_| is_announced) {
+                    prop_assert!(fragment.starts_with(&ends.head) && fragment.ends_with(&ends.tail));
+                }
+                let has_come = is_announced && link.consumer.is_whole();
                 prop_assert!(!has_come || link.consumer.fragment() == fragment);
                 link.carry([offset]);
             }
@@ -157,6 +161,87 @@ fn two_wrong_bytes_of_a_body_or_a_credit_do_not_cancel() {
         let credit = Credit::read_from_bytes(bytes).unwrap();
         credit == Credit::from_word(credit.word())
     });
+}
+
+#[test]
+fn two_wrong_bytes_of_a_block_do_not_cancel() {
+    let body: Vec<u8> = (0..128).collect();
+    let sum = checksum(1, &body);
+    assert_no_two_wrong_bytes_pass(&body, 58..70, |bytes| checksum(1, bytes) == sum);
+}
+
+/// What a link does to a body: whole packets are missing, stale, or in the wrong place. The numbers
+/// that programs send are often so regular that weaker sums miss this.
+#[test]
+fn no_two_stale_or_misplaced_parts_of_a_regular_body_cancel() {
+    let patterns: [fn(u32) -> u32; 6] =
+        [|_| 0, |_| u32::MAX, |_| 1 << 31, |at| at, |at| at + 1, |at| at | 1 << 31];
+    let bodies = patterns.map(|word| (0..256).map(word).collect::<Vec<_>>());
+    for (good, stale) in bodies.iter().flat_map(|it| bodies.iter().map(move |other| (it, other))) {
+        let sum = checksum(1, good.as_bytes());
+        let check =
+            |words: Vec<u32>| assert!(words == *good || checksum(1, words.as_bytes()) != sum);
+        for len in [2, 16, 32] {
+            let parts = || (0..good.len()).step_by(len).map(|start| start..start + len);
+            for (one, other) in parts().flat_map(|it| parts().map(move |other| (it.clone(), other)))
+            {
+                let (mut torn, mut swapped) = (good.clone(), good.clone());
+                one.zip(other).for_each(|(one, other)| {
+                    (torn[one], torn[other]) = (stale[one], stale[other]);
+                    swapped.swap(one, other);
+                });
+                check(torn);
+                check(swapped);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_payload_of_any_place_and_length_is_copied_in_and_out_with_its_checksum() {
+    let longest = SMALL.max_fragment() as usize;
+    let bytes: Vec<u8> = (0..longest).map(|at| (at * at / 5) as u8).collect();
+    let mut link = Link::new();
+    for (offset, trailer) in [(0, 0), (8, 0), (8, 4), (16, 4), (131, 1)] {
+        for len in (offset + trailer).max(1)..=longest {
+            let (fragment, payload) = (&bytes[..len], offset..len - trailer);
+            let room = link.producer.reserve(len, || link.credit).unwrap();
+            room.copy_from_slice(fragment);
+            room[payload.clone()].fill(0xEE);
+            let extent = link.producer.publish_with(offset, &fragment[payload.clone()]);
+            link.carry(extent.body.into_iter().flatten().chain(extent.cell));
+            assert!(link.consumer.poll().unwrap());
+            // Each way of checking agrees with the sender's.
+            let mut whole = Vec::new();
+            assert!(link.consumer.copy_whole(&mut whole).unwrap() && whole == fragment);
+            let (mut copy, mut expected) = (vec![0xEE; len + 1], vec![0xEE; len + 1]);
+            expected[payload.clone()].copy_from_slice(&fragment[payload.clone()]);
+            assert!(link.consumer.copy_if_whole(offset, &mut copy[payload]));
+            assert_eq!((copy, link.consumer.fragment()), (expected, fragment));
+            link.credit = link.consumer.release().unwrap_or(link.credit);
+        }
+    }
+}
+
+#[test]
+fn a_copy_with_any_byte_missing_fails_and_stays_in_its_buffer_and_can_be_made_again() {
+    const LEN: u32 = 501;
+    for missing in 0..LEN {
+        let mut link = Link::new();
+        link.producer.reserve(LEN as usize, || link.credit).unwrap();
+        let extent = link.producer.publish_with(0, &[7; LEN as usize]);
+        let body = extent.body.unwrap();
+        link.carry(body.clone().filter(|&at| at != body.start + missing).chain(extent.cell));
+        let mut copy = [1; LEN as usize];
+        assert!(link.consumer.poll().unwrap());
+        assert!(!link.consumer.copy_if_whole(8, &mut copy[8..497]));
+        assert!(copy[..8] == [1; 8] && copy[497..] == [1; 4]);
+
+        link.carry(body);
+        assert!(link.consumer.poll().unwrap());
+        assert!(link.consumer.copy_if_whole(8, &mut copy[8..497]));
+        assert_eq!(copy[8..497], [7; 489]);
+    }
 }
 
 #[test]

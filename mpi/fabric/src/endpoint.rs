@@ -42,7 +42,7 @@ use k2mpi_bus::{Bus, BusAddress};
 use litemap::LiteMap;
 
 use crate::path::Engines;
-use crate::rail::{Common, Rail, Received};
+use crate::rail::{Common, Payload, Rail, ReceiveRing, Received};
 
 /// The size of the sequence number that ends each fragment of a multi-rail endpoint.
 pub const SEQUENCE_BYTES: usize = 4;
@@ -163,11 +163,11 @@ impl Endpoint {
     }
 
     #[inline]
-    pub fn commit(&mut self, engines: &mut Engines<impl Bus>) {
+    pub fn commit(&mut self, payload: Payload<'_>, engines: &mut Engines<impl Bus>) {
         let rail;
         (rail, self.turn) = self.reserved;
         self.sent = self.sent.wrapping_add(1);
-        self.rails[rail].commit(engines);
+        self.rails[rail].commit(payload, engines);
         self.expect_traffic();
     }
 
@@ -239,12 +239,20 @@ impl Endpoint {
         self.rails[self.last_rail].return_credit(credit, common);
     }
 
-    /// Whether the next fragment in sequence is ready for [`Self::fragment`].
+    /// Whether the next fragment in sequence is ready for [`Self::fragment`]. If it is in a ring,
+    /// `check` gets that ring and the fragment's length, and says whether it is whole.
     #[inline]
-    pub fn poll(&mut self, common: &mut Common<impl Bus>) -> Result<bool, Garbled> {
+    pub fn poll(
+        &mut self,
+        common: &mut Common<impl Bus>,
+        mut check: impl FnMut(&mut ReceiveRing, usize) -> bool,
+    ) -> Result<bool, Garbled> {
         if let [only] = &mut self.rails[..] {
             self.is_in_rail = true;
-            return only.poll(common);
+            return Ok(only.poll(common)? && {
+                let ring = only.active_rx();
+                check(ring, ring.found_len())
+            });
         }
         self.is_in_rail = false;
         if self.out_of_order.contains_key(&self.expected) {
@@ -253,25 +261,31 @@ impl Endpoint {
         let mut is_missing = false;
         for (index, rail) in self.rails.iter_mut().enumerate() {
             while rail.poll(common)? {
-                let sequence =
-                    sequence_of(rail.fragment()).ok_or(Garbled(rail.fragment().len() as u32))?;
+                let (reordered_below, ring) = (rail.reordered_below(), rail.active_rx());
+                let len = ring.found_len();
+                let sequence = u32::from_le_bytes(ring.tail().ok_or(Garbled(len as u32))?);
                 let ahead = sequence.wrapping_sub(self.expected);
                 if ahead == 0 {
-                    // Go on to poll the other rails, so that their reads from relays overlap.
-                    if !mem::replace(&mut self.is_in_rail, true) {
-                        self.last_rail = index;
+                    // Go on to poll the other rails, so that their reads from relays overlap. And
+                    // if this fragment is torn, a failover may have put a whole one there.
+                    if !self.is_in_rail && check(ring, len - SEQUENCE_BYTES) {
+                        (self.is_in_rail, self.last_rail) = (true, index);
                     }
                     break;
                 }
-                if ahead < IN_FLIGHT {
-                    // An early fragment is buffered only if the peer has announced a failover that
-                    // covers it.
-                    let reordered = rail.reordered_below().wrapping_sub(self.expected);
-                    if !(ahead + 1..IN_FLIGHT).contains(&reordered) {
-                        is_missing = true;
-                        break;
-                    }
-                    self.out_of_order.insert(sequence, rail.fragment().to_vec());
+                // An early fragment is buffered only if the peer has announced a failover that
+                // covers it.
+                let (is_early, reordered) =
+                    (ahead < IN_FLIGHT, reordered_below.wrapping_sub(self.expected));
+                if is_early && !(ahead + 1..IN_FLIGHT).contains(&reordered) {
+                    is_missing = true;
+                    break;
+                }
+                if !ring.check() {
+                    break;
+                }
+                if is_early {
+                    self.out_of_order.insert(sequence, ring.fragment().to_vec());
                 }
                 // The fragment is now buffered, or else is a duplicate.
                 rail.release(common);
@@ -343,9 +357,8 @@ impl Endpoint {
     pub fn flush(&mut self, common: &mut Common<impl Bus>) {
         self.rails.iter_mut().for_each(|rail| rail.flush(&mut common.engines));
         while let (Some(fragment), Some(rail)) = (self.failover.front(), self.usable_from(0)) {
-            let Some(room) = self.rails[rail].reserve(fragment.len(), common) else { break };
-            room.copy_from_slice(fragment);
-            self.rails[rail].commit(&mut common.engines);
+            let Some(_) = self.rails[rail].reserve(fragment.len(), common) else { break };
+            self.rails[rail].commit((0, fragment), &mut common.engines);
             self.failover.pop_front();
         }
     }

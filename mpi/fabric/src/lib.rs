@@ -36,13 +36,14 @@
 //! **In fragments, through bounce buffers.** This is how eager data and all protocol headers
 //! travel, and long messages whose buffers DMA cannot reach, such as those from `malloc`.
 //!
-//! 1. `btl/mod.rs`: the PML calls `reserve`. `endpoint.rs` picks a rail, and `rail/ring.rs` returns
-//!    space in that rail's *outbox*, a ring in local DMA memory. The outbox is the sender's bounce
-//!    buffer: the PML packs the user's data into it, and calls `commit`.
+//! 1. `btl/mod.rs`: the PML calls `send`. `endpoint.rs` picks a rail, and `rail/ring.rs` finds space
+//!    in that rail's *outbox*, a ring in local DMA memory. The outbox is the sender's bounce buffer:
+//!    one pass copies the user's data into it, and computes its checksum.
 //! 2. `rail/ring.rs` and `path/mod.rs` copy the fragment through the window, to the same offset in
 //!    the peer's *inbox*. EDMA copies a long fragment, and the CPU a short one.
-//! 3. The receiver's `peek` polls its inbox, which is its bounce buffer, until the fragment's
-//!    checksum is right. The PML unpacks the data into the user's buffer, and calls `release`.
+//! 3. The receiver's `peek` polls its inbox, which is its bounce buffer. One pass copies the data to
+//!    the user's buffer and checks it, and is repeated if the checksum is wrong. The PML then calls
+//!    `release`.
 //! 4. `rail/control.rs` writes a credit back. The credit is the evidence of delivery, and frees the
 //!    space in the outbox. Until it comes, `rail/retransmit.rs` can send the fragment again.
 //!

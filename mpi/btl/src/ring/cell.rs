@@ -4,7 +4,7 @@ use core::ptr::NonNull;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::geometry::{Geometry, INLINE_BYTES, Position};
+use super::geometry::{Geometry, INLINE_BYTES, Position, SUMMARY_WORDS};
 use super::sum::Sum;
 use crate::MatchHeader;
 use crate::sync::{AtomicU32, Ordering};
@@ -75,15 +75,34 @@ impl Cell {
         let sum = if (MATCH_HEADER..=INLINE_BYTES as usize).contains(&len) {
             rest[..(len - MATCH_HEADER + 3) >> 2].iter().fold(head.iter().fold(sum, add), add)
         } else {
-            head[..if len < MATCH_HEADER { len.div_ceil(4) } else { 1 }].iter().fold(sum, add)
+            let words = if len < MATCH_HEADER { len.div_ceil(4) } else { SUMMARY_WORDS as usize };
+            self.inline[..words].iter().fold(sum, add)
         };
         sum.finish()
     }
 
-    /// Where the cell of a long fragment keeps the checksum of its body.
-    pub fn body_sum(&self) -> &AtomicU32 {
-        &self.inline[0]
+    /// What the cell of a long fragment says of its body.
+    pub fn summary(&self) -> Summary {
+        let word = |index: usize| self.inline[index].load(Ordering::Relaxed);
+        zerocopy::transmute!(core::array::from_fn::<_, { SUMMARY_WORDS as usize }, _>(word))
     }
+
+    pub fn set_summary(&self, summary: Summary) {
+        let words: [u32; SUMMARY_WORDS as usize] = zerocopy::transmute!(summary);
+        self.inline.iter().zip(words).for_each(|(at, word)| at.store(word, Ordering::Relaxed));
+    }
+}
+
+/// What the cell of a long fragment holds. The cell's checksum covers it, so it can be trusted before
+/// the body has been read.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct Summary {
+    pub(super) body_sum: u32,
+    /// The fragment's first bytes.
+    pub head: MatchHeader,
+    /// Its last bytes.
+    pub tail: [u8; 4],
 }
 
 /// The first word of a cell.

@@ -6,9 +6,9 @@ use core::ops::Range;
 use core::ptr::NonNull;
 use core::slice;
 
-use super::cell::{Cell, CellHeader, Checksummed, Credit, Publish, hash_key, phase};
+use super::cell::{Cell, CellHeader, Checksummed, Credit, Publish, Summary, hash_key, phase};
 use super::geometry::{Extent, Geometry, INLINE_BYTES, Position};
-use super::sum::{checksum, checksum_in_flight};
+use super::sum::{checksum, checksum_copying, split};
 use crate::sync::{Ordering, fence};
 
 /// A cell announced more than its ring can hold.
@@ -94,6 +94,12 @@ impl<S: Publish> Consumer<S> {
         Ok(true)
     }
 
+    /// The length of the fragment found.
+    #[inline]
+    pub fn found_len(&self) -> usize {
+        self.found as usize
+    }
+
     /// The bytes of the buffer that hold the fragment found, for a transport that must fetch or
     /// invalidate its body.
     pub fn extent(&self) -> Extent {
@@ -159,32 +165,51 @@ impl Consumer<Checksummed> {
         let byte = |at| unsafe { self.buffer.add((offset + at) as usize).read_volatile() };
         copy.clear();
         copy.extend((0..len).map(byte));
-        // SAFETY: the geometry gave the offset, and the buffer outlives `self`.
-        let sum =
-            unsafe { Cell::at(self.buffer, self.next_cell()) }.body_sum().load(Ordering::Relaxed);
+        let sum = self.summary().map(|it| it.body_sum);
         fence(Ordering::Acquire);
-        Ok(self.poll()? && (len <= INLINE_BYTES || checksum(self.key, copy) == sum))
+        Ok(self.poll()? && (len <= INLINE_BYTES || Some(checksum(self.key, copy)) == sum))
+    }
+
+    /// What the cell says of the fragment found, if that has a body which has yet to be checked.
+    #[inline]
+    pub fn summary(&self) -> Option<Summary> {
+        // SAFETY: the geometry gave the offset, and the buffer outlives `self`.
+        self.is_in_flight.then(|| unsafe { Cell::at(self.buffer, self.next_cell()) }.summary())
     }
 
     /// Whether all of the fragment found has arrived. If not, the link has lost some of its body.
+    #[inline]
     pub fn is_whole(&mut self) -> bool {
-        if self.is_in_flight {
-            let (offset, _) = self.geometry.place(self.taken, self.found);
-            let len = self.found as usize;
-            // SAFETY: the geometry gave both offsets, and the buffer outlives `self`. A body takes
-            // whole lines, and any bytes are valid atomics.
-            let (cell, body) = unsafe {
-                let first = self.buffer.add(offset as usize).cast().as_ptr();
-                (
-                    Cell::at(self.buffer, self.next_cell()),
-                    slice::from_raw_parts(first, len.div_ceil(4)),
-                )
-            };
-            let sum = checksum_in_flight(self.key, body, len);
-            self.is_in_flight = sum != cell.body_sum().load(Ordering::Relaxed);
+        !self.is_in_flight || self.copy_if_whole(0, &mut [])
+    }
+
+    /// As [`Self::is_whole`], and in the same pass fills `payload` with the fragment's bytes from
+    /// `offset` on. If it is not whole, `payload` may hold anything.
+    ///
+    /// # Panics
+    /// If the fragment ends before `payload` is full.
+    pub fn copy_if_whole(&mut self, offset: usize, payload: &mut [u8]) -> bool {
+        let len = self.found_len();
+        assert!(offset <= len && payload.len() <= len - offset);
+        let mut edges = [offset..offset + payload.len(), 0..0];
+        if let Some(Summary { body_sum, .. }) = self.summary() {
+            let [before, blocks, after] = split(offset..offset + payload.len());
+            let start = self.geometry.place(self.taken, self.found).0;
+            let body = self.buffer.as_ptr().wrapping_add(start as usize);
+            let from = body.wrapping_add(blocks.start);
+            let to = payload.as_mut_ptr().wrapping_add(blocks.start.wrapping_sub(offset));
+            // SAFETY: `poll` bounded the length, and a body takes whole lines. The blocks lie in
+            // both the body and the payload, or else there are none.
+            if unsafe { checksum_copying(self.key, (body, len), blocks, (from, to)) } != body_sum {
+                return false;
+            }
             // Later reads of the body must see no older bytes than the checksum did.
             fence(Ordering::Acquire);
+            (self.is_in_flight, edges) = (false, [before, after]);
         }
-        !self.is_in_flight
+        for edge in edges.into_iter().filter(|edge| !edge.is_empty()) {
+            payload[edge.start - offset..edge.end - offset].copy_from_slice(&self.fragment()[edge]);
+        }
+        true
     }
 }

@@ -10,6 +10,9 @@ pub const INLINE_BYTES: u32 = LINE - CELL_HEADER;
 
 pub(super) const CELL_HEADER: u32 = 8;
 
+/// The size of a [`Summary`](super::Summary).
+pub(super) const SUMMARY_WORDS: u32 = 6;
+
 /// The size of a ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
@@ -104,7 +107,10 @@ impl Geometry {
         if len <= INLINE_BYTES {
             Extent { cell: cell..start + len.next_multiple_of(4), body: None }
         } else {
-            Extent { cell: cell..cell + CELL_HEADER + 4, body: Some(start..start + len) }
+            Extent {
+                cell: cell..cell + CELL_HEADER + 4 * SUMMARY_WORDS,
+                body: Some(start..start + len),
+            }
         }
     }
 }

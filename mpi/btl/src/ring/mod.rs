@@ -30,16 +30,21 @@
 //! their body ([`Checksummed`]). A dropped packet thus delays a fragment but never corrupts it: the
 //! producer can [go back](Producer::oldest) and have any part copied again.
 //!
+//! Each end can compute a body's checksum while it copies the bytes from or to a program's buffer,
+//! and so reads them only once. The consumer must then know where they belong before it has checked
+//! them. So the cell of a long fragment repeats the fragment's first 16 bytes and its last four.
+//!
 //! The layout is little-endian, and the same on 32 and 64 bits.
 
 mod cell;
 mod consumer;
 mod fast_path;
 mod geometry;
+mod lanes;
 mod producer;
 mod sum;
 
-pub use cell::{Checksummed, Coherent, Credit, Publish};
+pub use cell::{Checksummed, Coherent, Credit, Publish, Summary};
 pub use consumer::{Consumer, Garbled};
 pub use fast_path::INLINE_PAYLOAD;
 pub use geometry::{Extent, Geometry, INLINE_BYTES, LINE};

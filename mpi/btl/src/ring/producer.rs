@@ -4,9 +4,9 @@ use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::slice;
 
-use super::cell::{Cell, CellHeader, Checksummed, Credit, Publish, hash_key, phase};
+use super::cell::{Cell, CellHeader, Checksummed, Credit, Publish, Summary, hash_key, phase};
 use super::geometry::{Extent, Geometry, INLINE_BYTES, Position};
-use super::sum::checksum;
+use super::sum::{checksum_copying, split};
 use crate::sync::Ordering;
 
 /// A position in the sequence of a ring's fragments. The default is that of the first.
@@ -73,14 +73,30 @@ impl<S: Publish> Producer<S> {
     /// Publishes the fragment last reserved, and returns the bytes of the buffer that it occupies.
     #[inline]
     pub fn publish(&mut self) -> Extent {
+        self.publish_with(0, &[])
+    }
+
+    /// As [`Self::publish`], but first copies `payload` to `offset` in the fragment. The checksum
+    /// is computed in the same pass.
+    ///
+    /// # Panics
+    /// If the payload does not fit there.
+    #[inline]
+    pub fn publish_with(&mut self, offset: usize, payload: &[u8]) -> Extent {
         let (at, len) = (self.sent, self.reserved);
+        let start = self.geometry.place(at, len).0 as usize;
+        // SAFETY: these are the bytes that `reserve` gave out.
+        let room = unsafe { slice::from_raw_parts_mut(self.buffer.add(start).as_ptr(), len as _) };
         let header = CellHeader::new(phase::<S>(self.geometry, self.key, at), len);
         // SAFETY: the geometry gave the offset, and the buffer outlives `self`.
         let cell = unsafe { Cell::at(self.buffer, self.geometry.cell(at)) };
+        if S::CHECKSUM && len > INLINE_BYTES {
+            // SAFETY: a body takes whole lines.
+            cell.set_summary(unsafe { fill(self.key, room, offset, payload) });
+        } else if !payload.is_empty() {
+            room[offset..][..payload.len()].copy_from_slice(payload);
+        }
         if S::CHECKSUM {
-            if len > INLINE_BYTES {
-                cell.body_sum().store(checksum(self.key, self.bytes(at, len)), Ordering::Relaxed);
-            }
             cell.checksum.store(cell.sum(self.key, at.cells, header), Ordering::Relaxed);
         }
         cell.header.store(header.0, Ordering::Release);
@@ -139,4 +155,24 @@ impl Producer<Checksummed> {
             )
         })
     }
+}
+
+/// Copies `payload` to `offset` in a long fragment's `body`, and sums all of the body meanwhile.
+///
+/// # Safety
+/// `body` must start on a word, and the rest of its last word must be readable.
+#[inline(never)]
+unsafe fn fill(key: u32, body: &mut [u8], offset: usize, payload: &[u8]) -> Summary {
+    assert!(offset <= body.len() && payload.len() <= body.len() - offset);
+    let [before, blocks, after] = split(offset..offset + payload.len());
+    for edge in [before, after].into_iter().filter(|edge| !edge.is_empty()) {
+        body[edge.clone()].copy_from_slice(&payload[edge.start - offset..edge.end - offset]);
+    }
+    let start = body.as_mut_ptr();
+    let from = payload.as_ptr().wrapping_add(blocks.start.wrapping_sub(offset));
+    let to = start.wrapping_add(blocks.start);
+    // SAFETY: the blocks lie in both the payload and the body, or else there are none.
+    let body_sum = unsafe { checksum_copying(key, (start, body.len()), blocks, (from, to)) };
+    let (head, tail) = body.first_chunk().zip(body.last_chunk()).expect("the fragment is long");
+    Summary { body_sum, head: *head, tail: *tail }
 }

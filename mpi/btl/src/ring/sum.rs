@@ -1,9 +1,12 @@
 //! The checksum of everything that crosses a link.
 
-use core::sync::atomic::{AtomicU32, Ordering};
+use core::ops::Range;
+use core::ptr;
+
+use super::lanes::{BLOCK, Lanes};
 
 /// `MULTIPLIER * 2^32 - 1` is a safe prime.
-const MULTIPLIER: u32 = 0x9E37_91F5;
+pub(super) const MULTIPLIER: u32 = 0x9E37_91F5;
 
 const SEED: u32 = 0x6B32_6D70;
 
@@ -12,6 +15,7 @@ const SEED: u32 = 0x6B32_6D70;
 /// It multiplies with carry, which is one `umaal` for each word on an A15. Without the carry, a
 /// wrong top byte would change only eight bits, and a wrong byte in the next word could undo that.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(super) struct Sum {
     low: u32,
     carry: u32,
@@ -38,31 +42,55 @@ impl Sum {
 
 /// The checksum of `bytes`.
 pub fn checksum(key: u32, bytes: &[u8]) -> u32 {
-    let (words, odd) = bytes.as_chunks();
-    sum_of(key, words, |&word| u32::from_le_bytes(word), odd)
-}
-
-/// The checksum of the first `len` bytes of `words`, which a DMA engine may still be writing.
-pub(super) fn checksum_in_flight(key: u32, words: &[AtomicU32], len: usize) -> u32 {
-    let load = |word: &AtomicU32| u32::from_le(word.load(Ordering::Relaxed));
-    let (whole, last) = words.split_at(len / 4);
-    let last = last.first().map_or(0, load).to_le_bytes();
-    sum_of(key, whole, load, &last[..len % 4])
-}
-
-/// Sums in eight lanes, so that the multiplications overlap.
-#[inline(always)]
-fn sum_of<W>(key: u32, words: &[W], load: impl Fn(&W) -> u32, odd: &[u8]) -> u32 {
-    let (rows, rest) = words.as_chunks::<8>();
+    let (blocks, rest) = bytes.split_at(bytes.len() - bytes.len() % BLOCK);
     let mut sum = Sum::new(key);
-    if !rows.is_empty() {
-        let mut lanes = [Sum::new(0); 8];
-        for row in rows {
-            for (lane, word) in lanes.iter_mut().zip(row) {
-                *lane = lane.add(load(word));
-            }
-        }
-        sum = lanes.into_iter().map(Sum::finish).fold(sum, Sum::add);
+    if !blocks.is_empty() {
+        let mut lanes = Lanes::new();
+        // SAFETY: these are whole blocks.
+        unsafe { lanes.add::<false>(blocks.as_ptr(), ptr::null_mut(), blocks.len()) };
+        sum = lanes.add_to(sum);
     }
-    rest.iter().map(load).chain(odd.iter().map(|&byte| byte.into())).fold(sum, Sum::add).finish()
+    let (words, odd) = rest.as_chunks();
+    finish(sum, words.iter().map(|&word| u32::from_le_bytes(word)), odd)
+}
+
+#[inline(always)]
+fn finish(sum: Sum, words: impl Iterator<Item = u32>, odd: &[u8]) -> u32 {
+    words.chain(odd.iter().map(|&byte| byte.into())).fold(sum, Sum::add).finish()
+}
+
+/// Cuts a `part` of a body in three: the bytes before its whole blocks, those blocks, and the rest.
+pub(super) fn split(part: Range<usize>) -> [Range<usize>; 3] {
+    let (start, end) = (part.start.next_multiple_of(BLOCK), part.end - part.end % BLOCK);
+    if start < end { [part.start..start, start..end, end..part.end] } else { [part, 0..0, 0..0] }
+}
+
+/// The [`checksum`] of the `len` bytes at `body`, which a DMA engine may still be writing. The
+/// `copied` blocks are summed as they are copied from `from` to `to`, one of which is their place in
+/// the body.
+///
+/// # Safety
+/// `body` must be aligned to a word, and readable up to the end of its last word. `copied` must be
+/// the blocks that [`split`] gives for a part of it, and both pointers valid for so many bytes.
+pub(super) unsafe fn checksum_copying(
+    key: u32,
+    (body, len): (*const u8, usize),
+    copied: Range<usize>,
+    (from, to): (*const u8, *mut u8),
+) -> u32 {
+    let (mut sum, blocks) = (Sum::new(key), len - len % BLOCK);
+    if blocks > 0 {
+        let mut lanes = Lanes::new();
+        // SAFETY: the three ranges are whole blocks of the body, by the caller's promise.
+        unsafe {
+            lanes.add::<false>(body, ptr::null_mut(), copied.start);
+            lanes.add::<true>(from, to, copied.len());
+            lanes.add::<false>(body.add(copied.end), ptr::null_mut(), blocks - copied.end);
+        }
+        sum = lanes.add_to(sum);
+    }
+    // SAFETY: each word holds a byte of the body.
+    let load = |index| u32::from_le(unsafe { body.cast::<u32>().add(index).read_volatile() });
+    let last = if len.is_multiple_of(4) { 0 } else { load(len / 4) }.to_le_bytes();
+    finish(sum, (blocks / 4..len / 4).map(load), &last[..len % 4])
 }

@@ -29,11 +29,7 @@ impl FragmentWriter<'_> {
     ) -> Result<Option<usize>> {
         let longest = self.max_fragment.min(self.btl.fragment_limit(self.to));
         let len = range.len().min(longest - header.len());
-        // SAFETY: the buffer is lent to the send that this is for.
-        let is_sent = match unsafe { buffer.as_slice() } {
-            Some(bytes) => self.btl.send(self.to, header, &bytes[range.start..][..len])?,
-            None => pack(self.btl, self.to, header, buffer, range.start..range.start + len)?,
-        };
+        let is_sent = send_part(self.btl, self.to, header, buffer, range.start..range.start + len)?;
         self.has_sent |= is_sent;
         Ok(is_sent.then_some(len))
     }
@@ -50,16 +46,20 @@ impl FragmentWriter<'_> {
     }
 }
 
-/// Sends a fragment by packing `range` of `buffer` straight into the BTL's memory, behind `header`.
-/// Says whether the BTL had room.
+/// Sends `header` and `range` of `buffer` as a fragment, and says whether the BTL had room. A buffer
+/// with gaps is packed straight into the BTL's memory.
 #[inline(always)]
-pub(super) fn pack(
+pub(super) fn send_part(
     btl: &mut dyn Btl,
     to: Peer,
     header: &[u8],
     buffer: &Buffer,
     range: Range<usize>,
 ) -> Result<bool> {
+    // SAFETY: the buffer is lent to the send that this is for.
+    if let Some(bytes) = unsafe { buffer.as_slice() } {
+        return Ok(btl.send(to, header, &bytes[range])?);
+    }
     let Some(room) = btl.reserve(to, header.len() + range.len())? else { return Ok(false) };
     let (start, payload) = room.split_at_mut(header.len());
     start.copy_from_slice(header);

@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Identity, Result, Runtime, ensure, error};
 
 /// The version of the blob, of the PML's packets and of the links' checksums.
-const PROTOCOL_VERSION: u8 = 4;
+const PROTOCOL_VERSION: u8 = 5;
 
 /// What a process tells all others about itself.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]

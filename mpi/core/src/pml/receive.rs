@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::matching::UnexpectedMessage;
 use super::peers::{EagerTarget, Outgoing, credit_cost};
 use super::request_table::Operation;
-use super::wire::{Control, Packet, Rts, Transfer};
+use super::wire::{Control, Packet, Rts, Transfer, data_header};
 use super::{Engine, Envelope, MessageId, Protocol, RequestId, garbled, trace};
 use crate::{Buffer, Completion, Error, Result, Status, error};
 
@@ -301,9 +301,18 @@ impl Protocol {
         self.requests.receive(id).filter(|it| it.from == Some(from) && !it.is_exposed)
     }
 
-    fn named_receive(&mut self, from: Peer, header: &DataHeader) -> Option<&mut RecvRequest> {
-        let Packet::Data(id, _) = Packet::parse(header)? else { return None };
-        self.data_receive(from, id?)
+    /// The receive that a data packet with `header` is for, and the most bytes that it may bring.
+    fn named_receive(
+        &mut self,
+        from: Peer,
+        header: &DataHeader,
+    ) -> Option<(&mut RecvRequest, usize)> {
+        let (id, most) = match (Packet::parse(header)?, self.peers[from].eager_due) {
+            (Packet::Data(Some(id), _), _) => (id, usize::MAX),
+            (Packet::Data(None, _), Some((EagerTarget::Receive(id), due))) => (id, due),
+            _ => return None,
+        };
+        Some((self.data_receive(from, id)?, most))
     }
 
     /// Drops the unexpected message of a cancelled send. If it has been matched, the send goes on.
@@ -328,18 +337,23 @@ impl Protocol {
     }
 }
 
-/// Lets a stream BTL, such as tcp, read a data packet straight into the receive buffer. The receive
-/// still completes in `on_data`, with what is left of its last fragment.
+/// Lets a BTL move a data packet straight into the receive buffer. The receive still completes in
+/// `on_data`, with what is left of its last fragment.
 impl Sink for Protocol {
     fn buffer(&mut self, from: Peer, header: &DataHeader) -> Option<&mut [u8]> {
-        let RecvRequest { buffer, received, size, .. } = self.named_receive(from, header)?;
-        let due = usize::try_from(*received).ok()?..usize::try_from(*size).ok()?;
+        let (RecvRequest { buffer, received, size, .. }, most) = self.named_receive(from, header)?;
+        let (start, end) = (usize::try_from(*received).ok()?, usize::try_from(*size).ok()?);
         // SAFETY: the buffer is lent to this receive.
-        unsafe { buffer.as_mut_slice() }?.get_mut(due)
+        unsafe { buffer.as_mut_slice() }?.get_mut(start..end.min(start.saturating_add(most)))
     }
 
     fn advance(&mut self, from: Peer, header: &DataHeader, len: usize) {
-        self.named_receive(from, header).expect("it had room").received += len as u64;
+        self.named_receive(from, header).expect("it had room").0.received += len as u64;
+        if let Some((_, due)) = &mut self.peers[from].eager_due
+            && *header == data_header(None)
+        {
+            *due -= len;
+        }
     }
 }
 

@@ -7,7 +7,7 @@
 use k2mpi_btl::{MIN_FRAGMENT, Peer, RemoteKey};
 use zerocopy::IntoBytes;
 
-use super::fragment::{FragmentWriter, pack};
+use super::fragment::{FragmentWriter, send_part};
 use super::peers::{INLINE_BYTES, Outgoing, PeerState, credit_cost};
 use super::request_table::Operation;
 use super::wire::{Control, Rts, Transfer, data_header, match_header};
@@ -86,7 +86,7 @@ impl Engine {
             && let Some(credit) = peer.credit_after_eager(size)
             && (len <= MIN_FRAGMENT || len <= btl.fragment_limit(to))
         {
-            match pack(&mut **btl, to, &header, buffer, 0..size) {
+            match send_part(&mut **btl, to, &header, buffer, 0..size) {
                 Ok(true) => {
                     peer.credit = credit;
                     return Ok((!btl.is_drained(to)).then(|| self.protocol.await_drain(to)));

@@ -4,6 +4,7 @@ use k2mpi_btl::{FastPath, MatchHeader, Peer};
 use k2mpi_bus::Bus;
 
 use super::Fabric;
+use crate::rail::ReceiveRing;
 
 impl<B: Bus + Send> FastPath for Fabric<B> {
     fn sendi(&mut self, to: Peer, header: &MatchHeader, payload: &[u8]) -> bool {
@@ -78,12 +79,25 @@ impl<B: Bus + Send> Fabric<B> {
         mut polls: u32,
     ) -> Option<usize> {
         let ep = &mut self.endpoints[index];
-        while !ep.poll(&mut self.common).ok()? {
+        let mut copied = None;
+        // A torn copy does no harm: this is the message that the receive will get in the end.
+        let mut check = |ring: &mut ReceiveRing, len: usize| {
+            if ring.summary().is_some_and(|it| it.head == *header)
+                && let Some(room) = payload.get_mut(..len - header.len())
+            {
+                copied = ring.check_into(header.len(), room).then_some(room.len());
+                return copied.is_some();
+            }
+            ring.check()
+        };
+        while !ep.poll(&mut self.common, &mut check).ok()? {
             polls = polls.checked_sub(1)?;
         }
-        let rest = ep.fragment().strip_prefix(header)?;
-        let len = rest.len();
-        payload.get_mut(..len)?.copy_from_slice(rest);
+        let len = copied.or_else(|| {
+            let rest = ep.fragment().strip_prefix(header)?;
+            payload.get_mut(..rest.len())?.copy_from_slice(rest);
+            Some(rest.len())
+        })?;
         ep.release(&mut self.common);
         self.update_backlog(index);
         Some(len)

@@ -29,7 +29,7 @@ use core::cell::Cell;
 use core::time::Duration;
 
 use k2mpi_btl::ring::checksum;
-use k2mpi_btl::{Btl, BtlAttr, Capabilities, Fragment, LinkError, Peer, Rdma, Sink};
+use k2mpi_btl::{Btl, BtlAttr, Capabilities, DataHeader, Fragment, LinkError, Peer, Rdma, Sink};
 use k2mpi_bus::{Bus, BusAddress, DmaPool};
 use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::plan::NodePlan;
@@ -38,7 +38,7 @@ use k2mpi_k2h::{Lease, Stamp, Status, arena};
 use crate::diagnostics::Diagnostics;
 use crate::endpoint::{Endpoint, EndpointAttr};
 use crate::path::{Engines, Route, SrioWriter};
-use crate::rail::{Common, Pool, Rail};
+use crate::rail::{Common, Payload, Pool, Rail, ReceiveRing};
 use crate::rdma::RdmaState;
 use crate::wireup::{Address, KEY_BYTES, Layout, Placement, Wireup};
 use crate::{Config, Error, Interrupts, Job};
@@ -195,6 +195,14 @@ impl<B: Bus + Send> Fabric<B> {
         }
     }
 
+    /// Completes the fragment just reserved with `payload`, and sends it.
+    fn commit_with(&mut self, to: Peer, payload: Payload<'_>) -> Result<(), LinkError> {
+        let index = self.index_of(to)?;
+        self.endpoints[index].commit(payload, &mut self.common.engines);
+        self.update_backlog(index);
+        Ok(())
+    }
+
     /// Adds an endpoint to the backlog if it has work left.
     #[inline(never)]
     fn update_backlog(&mut self, index: usize) {
@@ -282,19 +290,26 @@ impl<B: Bus + Send> Btl for Fabric<B> {
     }
 
     fn commit(&mut self, to: Peer) -> Result<(), LinkError> {
-        let index = self.index_of(to)?;
-        self.endpoints[index].commit(&mut self.common.engines);
-        self.update_backlog(index);
-        Ok(())
+        self.commit_with(to, (0, &[]))
     }
 
-    fn peek(&mut self, _: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
+    fn send(&mut self, to: Peer, header: &[u8], payload: &[u8]) -> Result<bool, LinkError> {
+        let Some(room) = self.reserve(to, header.len() + payload.len())? else { return Ok(false) };
+        room[..header.len()].copy_from_slice(header);
+        self.commit_with(to, (header.len(), payload)).map(|()| true)
+    }
+
+    fn peek(&mut self, sink: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
         self.progress()?;
         let first = self.current + usize::from(self.burst >= BURST);
         for index in (first..self.endpoints.len()).chain(0..first.min(self.endpoints.len())) {
             let ep = &mut self.endpoints[index];
             let from = ep.peer;
-            let found = if ep.is_open { ep.poll(&mut self.common) } else { Ok(false) };
+            let mut moved = 0;
+            let check = |ring: &mut ReceiveRing, len| {
+                check_into_sink(ring, len, from, sink).map(|len| moved = len).is_some()
+            };
+            let found = if ep.is_open { ep.poll(&mut self.common, check) } else { Ok(false) };
             if found
                 .map_err(|cause| LinkError::new(format_args!("from rank {}, {cause}", from.0)))?
             {
@@ -302,7 +317,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
                 self.current = index;
                 let bytes = self.endpoints[index].fragment();
                 self.rdma.counters.copied += bytes.len() as u64;
-                return Ok(Some(Fragment { from, bytes }));
+                return Ok(Some(Fragment { from, bytes: &bytes[..bytes.len() - moved] }));
             }
         }
         Ok(None)
@@ -349,6 +364,27 @@ impl<B: Bus + Send> Capabilities for Fabric<B> {
     fn sleep_limit(&mut self) -> Option<Duration> {
         self.before_sleep()
     }
+}
+
+/// Checks the fragment of `len` bytes that `ring` has announced. If `sink` takes all of its payload,
+/// the same pass copies it there. Returns how many bytes that was, or `None` if the fragment is torn.
+#[inline(never)]
+fn check_into_sink(
+    ring: &mut ReceiveRing,
+    len: usize,
+    from: Peer,
+    sink: &mut dyn Sink,
+) -> Option<usize> {
+    if let Some(summary) = ring.summary()
+        && let Some(header) = summary.head.first_chunk()
+        && let Some(room) = sink.buffer(from, header)
+        && let Some(payload) = room.get_mut(..len - size_of::<DataHeader>())
+    {
+        let moved = ring.check_into(header.len(), payload).then_some(payload.len())?;
+        sink.advance(from, header, moved);
+        return Some(moved);
+    }
+    ring.check().then_some(0)
 }
 
 fn btl_name(hlink: bool, srio: bool) -> &'static str {

@@ -47,8 +47,8 @@ use self::pool::PooledRings;
 pub use self::pool::{Pool, PoolAttr};
 pub use self::relay::Staging;
 use self::retransmit::{Recovery, Retransmit};
-pub use self::ring::Received;
-use self::ring::{InlineReceive, InlineSend, PollError, ReceiveRing, SendRing};
+use self::ring::{InlineReceive, InlineSend, PollError, SendRing};
+pub use self::ring::{Payload, ReceiveRing, Received};
 pub use self::slot::{RingSize, RingSlots, SLOT_HEADER_BYTES, SlotPair, Slots};
 use self::wake::{SleepWatch, Waker};
 use crate::path::{Engines, Path, PathError, Route};
@@ -175,8 +175,8 @@ impl Rail {
     }
 
     #[inline]
-    pub fn commit(&mut self, engines: &mut Engines<impl Bus>) {
-        self.active_tx().publish();
+    pub fn commit(&mut self, payload: Payload<'_>, engines: &mut Engines<impl Bus>) {
+        self.active_tx().publish(payload);
         self.flush(engines);
     }
 
@@ -230,7 +230,7 @@ impl Rail {
         self.control.is_due || !self.is_flushed()
     }
 
-    /// Whether the next fragment is ready for [`Self::fragment`].
+    /// Whether the next fragment has been announced, in [`Self::active_rx`].
     #[inline]
     pub fn poll(&mut self, common: &mut Common<impl Bus>) -> Result<bool, Garbled> {
         if matches!(self.path.route, Route::Relay { .. }) && !self.is_usable() {
@@ -244,7 +244,7 @@ impl Rail {
                 .for_each(|ring| ring.copy_before_checking());
             let ring = pooled_rx.unwrap_or(&mut self.rx);
             match ring.poll(&self.path, &mut common.engines) {
-                Ok(true) if ring.fragment().is_empty() => self.switch_rings(common)?,
+                Ok(true) if ring.found_len() == 0 => self.switch_rings(common)?,
                 Ok(found) => return Ok(found),
                 Err(PollError::Garbled(garbled)) => return Err(garbled),
                 Err(PollError::Path(error)) => {
@@ -253,6 +253,12 @@ impl Rail {
                 }
             }
         }
+    }
+
+    /// The ring in which the next fragment arrives.
+    #[inline]
+    pub fn active_rx(&mut self) -> &mut ReceiveRing {
+        self.pooled.as_mut().and_then(|pooled| pooled.active_rx_mut()).unwrap_or(&mut self.rx)
     }
 
     #[inline]

@@ -208,7 +208,7 @@ fn pooled_key(rail_key: u32, serial: u32) -> u32 {
 fn publish_marker(ring: &mut SendRing) -> bool {
     let has_room = ring.has_room(0);
     if has_room {
-        ring.publish();
+        ring.publish((0, &[]));
     }
     has_room
 }

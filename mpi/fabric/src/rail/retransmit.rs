@@ -311,7 +311,8 @@ impl Rail {
             return;
         }
         self.rx.expect_traffic();
-        if self.poll(common) == Ok(false) && !self.is_fetching() {
+        let has_fragment = self.poll(common).map(|found| found && self.active_rx().check());
+        if has_fragment == Ok(false) && !self.is_fetching() {
             let (ack_request, block) = (self.control.theirs.ack_request, self.control.update());
             (block.ack_reply, block.credit) = (ack_request, self.rx.credit().into());
             if let Some(pooled_rx) = self.pooled.as_mut().and_then(|pooled| pooled.active_rx_mut())

@@ -4,12 +4,12 @@
 //! buffers between user memory and the link, since DMA cannot reach ordinary user memory. A
 //! fragment is a 64-byte *cell* and, if it does not fit there, a *body*. [`SendRing::flush`] copies
 //! the body and then the cell. The cell's checksum covers both, so the receiver never takes a
-//! fragment of which a part is late or lost.
+//! fragment of which a part is late or lost. Each end sums a body in the pass that copies it.
 
 use alloc::vec::Vec;
 
 use k2mpi_btl::MatchHeader;
-use k2mpi_btl::ring::{Checksummed, Consumer, Credit, Cursor, Garbled, LINE, Producer};
+use k2mpi_btl::ring::{Checksummed, Consumer, Credit, Cursor, Garbled, LINE, Producer, Summary};
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_edma::Transfer;
 
@@ -39,6 +39,9 @@ pub type InlineSend<'a> = (&'a MatchHeader, &'a [u8], Option<u32>);
 
 /// The same for an expected fragment, with a buffer for its payload.
 pub type InlineReceive<'a> = (&'a MatchHeader, &'a mut [u8], Option<u32>);
+
+/// Bytes that have yet to be copied into a reserved fragment, and their offset there.
+pub type Payload<'a> = (usize, &'a [u8]);
 
 /// The length of a received payload, and any credit that is now due.
 pub type Received = (usize, Option<u32>);
@@ -82,10 +85,9 @@ impl SendRing {
         self.producer.reserve(len, || Credit::NONE)
     }
 
-    /// Checksums the fragment just reserved. The next [`Self::flush`] sends it.
-    #[inline]
-    pub fn publish(&mut self) {
-        self.producer.publish();
+    /// Completes and checksums the fragment just reserved. The next [`Self::flush`] sends it.
+    pub fn publish(&mut self, (offset, payload): Payload<'_>) {
+        self.producer.publish_with(offset, payload);
     }
 
     /// The fast path: sends a fragment that fits in its cell, unless others are queued. On an error
@@ -204,7 +206,7 @@ impl SendRing {
 pub struct ReceiveRing {
     consumer: Consumer<Checksummed>,
     buffer: DmaMemory,
-    /// Whether the next fragment has passed its checksum.
+    /// Whether the next fragment's cell has passed its checksum, and its body can be checked.
     is_ready: bool,
     /// Whether `reader` or `bounce` is present, which rules out the fast path.
     is_staged: bool,
@@ -247,7 +249,8 @@ impl ReceiveRing {
         }
     }
 
-    /// Whether the next fragment has arrived whole, and is ready for [`Self::fragment`].
+    /// Whether the next fragment has been announced. It must pass [`Self::check`] or
+    /// [`Self::check_into`] before it is used.
     #[inline]
     pub fn poll(
         &mut self,
@@ -270,10 +273,41 @@ impl ReceiveRing {
             }
             self.is_ready = match &mut self.bounce {
                 Some(bounce) => self.consumer.copy_whole(bounce).map_err(PollError::Garbled)?,
-                None => self.consumer.is_whole(),
+                None => true,
             };
         }
         Ok(self.is_ready)
+    }
+
+    /// The length of the announced fragment.
+    #[inline]
+    pub fn found_len(&self) -> usize {
+        self.consumer.found_len()
+    }
+
+    /// The two ends of the announced fragment, if its body has yet to be read.
+    #[inline]
+    pub fn summary(&self) -> Option<Summary> {
+        self.consumer.summary().filter(|_| self.bounce.is_none())
+    }
+
+    /// The last four bytes of the announced fragment, if it has so many.
+    pub fn tail(&self) -> Option<[u8; 4]> {
+        self.summary().map_or_else(|| self.fragment().last_chunk().copied(), |it| Some(it.tail))
+    }
+
+    /// Whether the announced fragment is whole. If not, the next poll looks at it afresh.
+    #[inline]
+    pub fn check(&mut self) -> bool {
+        self.is_ready = self.bounce.is_some() || self.consumer.is_whole();
+        self.is_ready
+    }
+
+    /// As [`Self::check`], for a fragment that has a [summary](Self::summary). The same pass fills
+    /// `payload` with its bytes from `offset` on, or with junk if it is not whole.
+    pub fn check_into(&mut self, offset: usize, payload: &mut [u8]) -> bool {
+        self.is_ready = self.consumer.copy_if_whole(offset, payload);
+        self.is_ready
     }
 
     /// The fast path: takes the next fragment if it is the short one expected.
