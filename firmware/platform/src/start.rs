@@ -31,6 +31,7 @@ global_asm!(
     data_abort = sym data_abort,
     unexpected = sym unexpected,
 );
+global_asm!(include_str!("memcpy.s"));
 
 unsafe extern "Rust" {
     /// Defined by [`entry!`](crate::entry).
