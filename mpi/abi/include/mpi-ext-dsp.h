@@ -40,7 +40,7 @@ int MPIX_Dsp_offload(const char *kernel, int first_core, int cores, const MPIX_D
                      MPI_Request *request);
 
 /* The bytes that this rank has sent over hlink and srio with no copy, and those that it has copied
- * into and out of their rings, headers included. */
+ * into and out of their rings and bounce buffers, headers included. */
 int MPIX_Dsp_get_traffic(MPI_Count *direct, MPI_Count *copied);
 
 #ifdef __cplusplus

@@ -154,6 +154,16 @@ pub trait Rdma {
         false
     }
 
+    /// Whether a message of `len` bytes that DMA cannot reach may be put to `to` in pieces, from a
+    /// bounce buffer that the caller has [allocated](Rdma::allocate). The puts may yet be declined.
+    fn can_bounce(&self, _to: Peer, _len: usize) -> bool {
+        false
+    }
+
+    /// Counts `len` bytes as copied, because they have passed through the caller's bounce buffer. If
+    /// they `were_put` from there, they no longer count as direct.
+    fn count_bounced(&mut self, _len: usize, _were_put: bool) {}
+
     /// Allocates memory that the engine can reach, aligned to 128 bytes, if there is enough. It is
     /// cheap to repeat, whether it succeeds or fails.
     fn allocate(&mut self, _len: usize) -> Option<NonNull<u8>> {

@@ -10,10 +10,16 @@ pub type DataHeader = [u8; 8];
 ///
 /// Once the BTL has the [`DataHeader`] of a peer's next fragment, it may move any leading part of
 /// the payload to the sink. [`Btl::peek`](crate::Btl::peek) later returns the fragment without that
-/// part. Bytes count only once they are [reported](Sink::advance), so a BTL may write them again.
+/// part.
 pub trait Sink {
     /// Where the next payload bytes after `header` belong, if they can go straight there.
     fn buffer(&mut self, from: Peer, header: &DataHeader) -> Option<&mut [u8]>;
+
+    /// Whether that buffer may get bytes that have yet to be checked. If they prove wrong, the BTL
+    /// does not report them, and writes the right ones later.
+    fn takes_unchecked(&mut self, _from: Peer, _header: &DataHeader) -> bool {
+        true
+    }
 
     /// Reports that the first `len` bytes of that buffer have been written.
     fn advance(&mut self, from: Peer, header: &DataHeader, len: usize);

@@ -46,8 +46,7 @@ costs! {
     header_bytes = 32;
     /// An A15's copying. Kernel guide: bcopy of 16 MB.
     copy_rate = 1244;
-    /// An A15's checksum of what it sends or receives over hlink and srio. Kernel guide: reading
-    /// 16 MB.
+    /// An A15's checksum of what crosses hlink and srio, with no copy. Kernel guide: reading 16 MB.
     checksum_rate = 2442;
     /// An A15's reduction, in bytes of the result. Kernel guide: a third of STREAM's triad, which
     /// counts three arrays.
@@ -110,6 +109,11 @@ pub struct LinkCosts {
 }
 
 impl Costs {
+    /// The rate of the one pass that copies a fragment of hlink or srio and computes its checksum.
+    pub fn summed_copy_rate(&self) -> u32 {
+        self.copy_rate.min(self.checksum_rate)
+    }
+
     /// The shortest message for which RDMA is quicker than fragments, in whole KiB.
     ///
     /// It saves a copy and a checksum at each end. It costs four more short messages (RTS, CTS, fence

@@ -67,7 +67,7 @@ fn rdma_spares_the_cores_their_copies() {
         let job = format!("--sim cartridge --mca btl self,hlink -np 2 ./modelled {how} {BYTES}");
         seconds(&sandbox, &job)
     };
-    assert_just_over(time("send"), BYTES / 1244e6 + BYTES / 2442e6);
+    assert_just_over(time("send"), BYTES / 1244e6);
     assert_just_over(time("direct"), BYTES / HYPERLINK_RATE);
     assert_just_over(time("put"), BYTES / HYPERLINK_RATE);
 }

@@ -39,7 +39,7 @@ type Count = (fn(&PeerStats) -> u64, &'static str, &'static str);
 const COUNTS: [Count; 6] = [
     (|it| it.bytes_sent, "bytes_sent", "The bytes sent in fragments, with headers."),
     (|it| it.bytes_received, "bytes_received", "The bytes received in fragments, with headers."),
-    (|it| it.bytes_direct, "bytes_direct", "The bytes sent straight from buffer to buffer."),
+    (|it| it.bytes_direct, "bytes_direct", "The bytes sent by RDMA."),
     (|it| it.copies, "copies", "The fragments copied into the transport or out of it."),
     (|it| it.retries, "retries", "The fragments that found the link full."),
     (|it| it.resends, "resends", "How often what a link may have lost was sent again."),

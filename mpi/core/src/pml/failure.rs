@@ -130,10 +130,11 @@ impl Engine {
     /// Fails the requests with `peer`, and makes it unreachable.
     fn lose(&mut self, peer: Peer, error: LinkError) {
         let (was_all_delivered, error) = (error.was_all_delivered(), Error::from(error));
-        let state = mem::replace(&mut self.protocol.peers[peer], PeerState::unreachable());
+        let mut state = mem::replace(&mut self.protocol.peers[peer], PeerState::unreachable());
         self.protocol.peers.backlog.retain(|&it| it != peer);
         self.protocol.draining.retain(|&it| it != peer);
         let btl = &mut *self.btls[state.btl];
+        self.protocol.close_pipelines(btl, peer, &mut state);
         for item in &state.queue {
             // The FIN has come, so the receive succeeds although its FIN_ACK cannot be sent.
             if let &Outgoing::FinAck(transfer) = item {
@@ -159,6 +160,10 @@ impl Engine {
         for id in failed {
             let Some(receive) = self.protocol.requests.receive(id) else {
                 has_undelivered = true;
+                let send = self.protocol.requests.send(id);
+                if let Some(bounce) = send.and_then(|it| it.pipeline.take()?.bounce) {
+                    self.protocol.bounces.free(&mut *self.btls[state.btl], bounce);
+                }
                 self.protocol.complete_send(id, error.clone().into());
                 continue;
             };

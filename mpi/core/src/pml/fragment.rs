@@ -4,6 +4,7 @@ use core::ops::Range;
 
 use k2mpi_btl::{Btl, Peer};
 
+use super::pipeline::LEAST_BOUNCED;
 use super::stats::Counters;
 use super::wire::Control;
 use crate::{Buffer, Result};
@@ -38,6 +39,11 @@ impl FragmentWriter<'_> {
     pub fn can_put(&mut self, buffer: &Buffer) -> bool {
         let to = self.to;
         self.btl.rdma().is_some_and(|btl| buffer.blocks().is_some_and(|it| btl.can_put(to, it)))
+    }
+
+    /// Whether the BTL can put a message of `size` bytes from a bounce buffer, and that may be worth it.
+    pub fn can_bounce(&mut self, size: usize) -> bool {
+        size >= LEAST_BOUNCED && self.btl.rdma().is_some_and(|btl| btl.can_bounce(self.to, size))
     }
 
     /// Says whether the BTL had room.

@@ -31,7 +31,8 @@
 //!
 //! # RDMA
 //! If the BTL can move both buffers by itself, the CTS carries a remote key and the sender puts. A
-//! FIN and a FIN_ACK end the transfer. `rdma.rs` has the diagram.
+//! FIN and a FIN_ACK end the transfer. `rdma.rs` has the diagram. If DMA reaches only one of the
+//! buffers, the other side copies the message through a bounce buffer, piece by piece (`pipeline.rs`).
 //!
 //! # A long message over hlink, file by file
 //! 1. `comm/point_to_point.rs` turns the rank and tag into a peer and an envelope, and calls
@@ -50,7 +51,7 @@
 //! 6. With a key, the sender's `rdma.rs` puts. In `mpi/fabric`, `btl/rdma.rs` queues the put, and
 //!    `rdma/queue.rs` has EDMA3 copy it through the window into the receive buffer. FIN and FIN_ACK follow.
 //! 7. With none, `send.rs` cuts the message into data packets, which go through the ring as in
-//!    step 3, and `receive.rs` copies each into the receive buffer. The receive completes at its last
+//!    step 3, and the BTL copies each into the receive buffer. The receive completes at its last
 //!    byte. The send completes once its last packet has been handed to the hardware, since the
 //!    outbox keeps a copy until the receiver has credited it.
 //!
@@ -75,6 +76,7 @@ mod introspect;
 mod matching;
 pub mod modex;
 mod peers;
+mod pipeline;
 mod progress;
 mod queues;
 mod rank;
@@ -102,6 +104,7 @@ pub use device::Device;
 pub use matching::Envelope;
 pub(crate) use matching::MessageId;
 use peers::{PeerState, Peers};
+pub use pipeline::LEAST_BOUNCED;
 pub use rank::Mpi;
 pub(crate) use rdma::WINDOW_DATA_TAG;
 pub(crate) use remote_procs::{ProcName, RemoteProcRefs};
@@ -151,6 +154,7 @@ struct Protocol {
     draining: Vec<Peer>,
     /// How many sends have not completed.
     sends: usize,
+    bounces: pipeline::Bounces,
 }
 
 impl Engine {
@@ -168,6 +172,7 @@ impl Engine {
             unexpected: matching::UnexpectedMessages::new(),
             draining: Vec::with_capacity(8),
             sends: 0,
+            bounces: Default::default(),
         };
         Self {
             has_lossy_link: routes.ranks.iter().flat_map(|it| &it.route).any(|it| it.attr.is_lossy),

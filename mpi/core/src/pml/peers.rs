@@ -12,6 +12,7 @@ use core::ops::{Index, IndexMut};
 
 use k2mpi_btl::{MatchHeader, Peer, RemoteKey};
 
+use super::pipeline::{Bounce, Inbound};
 use super::wire::{Control, Rts, Transfer};
 use super::{MessageId, RequestId, Route};
 
@@ -48,9 +49,28 @@ pub enum Outgoing {
     Control(Control),
     /// The CTS for a sender that can put. The flush adds the remote key, since it takes the BTL to
     /// make one, and the BTL is borrowed while a fragment is being handled.
-    RdmaCts(Transfer),
+    RdmaCts {
+        transfer: Transfer,
+        is_bounced: bool,
+    },
+    /// No packet: a piece of this length has landed, or with none the sender has declined. This and
+    /// the next wait here because they too need the BTL.
+    Landed(Transfer, Option<usize>),
+    /// No packet: a sender is done with its bounce buffer.
+    Free(Bounce),
     /// A FIN_ACK. The receive completes when this has been sent.
     FinAck(Transfer),
+}
+
+/// What a receiver has cleared a send to do.
+#[derive(Clone, Copy, Debug)]
+pub enum Clearance {
+    /// Send the rest in data packets.
+    Data,
+    /// Put the whole message.
+    Put(RemoteKey),
+    /// Put its next piece, of at most so many bytes.
+    Piece(usize, RemoteKey),
 }
 
 /// Where the eager bytes that follow an RTS belong.
@@ -81,9 +101,11 @@ pub struct PeerState {
     pub queue: VecDeque<Outgoing>,
     /// How many entries have ever left the queue, which gives each entry a fixed position.
     dequeued: usize,
-    /// The sends that have had their CTS and have bytes left, each with its remote key if it is to
-    /// be put. They move only while the queue is empty, so that nothing waits behind a long message.
-    pub cleared: VecDeque<(Transfer, Option<RemoteKey>)>,
+    /// The sends that have had their CTS and have bytes left. They move only while the queue is
+    /// empty, so that nothing waits behind a long message.
+    pub cleared: VecDeque<(Transfer, Clearance)>,
+    /// The receives that take the RDMA pipeline. Only the first is under way.
+    pub inbound: VecDeque<Inbound>,
     /// Sends whose last bytes the BTL has taken, but has not yet got onto the wire.
     pub draining: Vec<RequestId>,
     pub in_backlog: bool,
@@ -169,8 +191,8 @@ impl Peers {
         }
     }
 
-    pub fn enqueue_cleared(&mut self, to: Peer, transfer: Transfer, rkey: Option<RemoteKey>) {
-        self.backlogged(to).cleared.push_back((transfer, rkey));
+    pub fn enqueue_cleared(&mut self, to: Peer, transfer: Transfer, clearance: Clearance) {
+        self.backlogged(to).cleared.push_back((transfer, clearance));
     }
 
     /// Like [`PeerState::owe_credit`], and queues the credit packet when it is time to.

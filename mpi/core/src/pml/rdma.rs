@@ -12,10 +12,12 @@
 //! The BTL delivers the FIN only after the bytes have landed. A BTL may return from `put` before
 //! they have, and read the buffer again, so the send completes only at the FIN_ACK.
 //!
-//! If the receiver cannot expose its buffer, or the message would be truncated, its CTS has no key
-//! and the message goes in data packets. If the sender's BTL declines the first put, the sender
-//! says so, and gets a second CTS with no key.
+//! If the receiver cannot expose its buffer to a DMA engine, the message takes the pipeline
+//! (`pipeline.rs`). With any other BTL, or if the message would be truncated, the CTS has no key and
+//! the message goes in data packets. If the sender's BTL declines the first put, the sender says so,
+//! and gets a second CTS with no key.
 
+use core::mem;
 use core::ptr::NonNull;
 
 use k2mpi_btl::{Btl, Peer, Rdma, RemoteKey, StridedBuffer};
@@ -108,31 +110,32 @@ impl SendRequest {
 
 impl Protocol {
     /// The CTS for a sender that can put: with a remote key, if the receive buffer can be exposed.
-    /// If it is exposed already, the sender has declined to put, and it is unexposed instead.
+    /// If it is exposed already, the sender has declined to put, and it is unexposed instead. There is
+    /// none if the pipeline takes the message.
     pub(super) fn rdma_cts(
         &mut self,
         writer: &mut FragmentWriter,
         transfer: Transfer,
-    ) -> Result<Control> {
+        is_bounced: bool,
+    ) -> Result<Option<Control>> {
         let receive = self.requests.receive(transfer.receive).ok_or_else(|| garbled(writer.to))?;
         let fits = receive.size <= receive.buffer.size() as u64;
-        let rkey = receive.target().filter(|_| fits).and_then(|target| {
-            if receive.is_exposed {
-                receive.unexpose(writer.btl, writer.to);
-                return None;
-            }
-            let rdma = writer.btl.rdma()?;
+        if mem::take(&mut receive.is_exposed) {
+            receive.unexpose(writer.btl, writer.to);
+        } else if let Some(rdma) = writer.btl.rdma().filter(|_| fits) {
+            let target = receive.target().filter(|_| !is_bounced);
             // SAFETY: the buffer is this receive's until it completes, which is after the FIN or
             // the loss of the peer. Any other failure meanwhile aborts the job.
-            unsafe {
-                match receive.envelope.tag {
-                    WINDOW_DATA_TAG => rdma.expose_in_window(writer.to, target),
-                    _ => rdma.expose(writer.to, target),
-                }
+            if let Some(rkey) = target.and_then(|it| unsafe { receive.expose(rdma, writer.to, it) })
+            {
+                receive.is_exposed = true;
+                return Ok(Some(Control::Cts(transfer, Some(rkey))));
             }
-        });
-        receive.is_exposed = rkey.is_some();
-        Ok(Control::Cts(transfer, rkey))
+            if rdma.is_dma() && receive.size > 0 {
+                return self.start_pipeline(writer, transfer, is_bounced).map(|()| None);
+            }
+        }
+        Ok(Some(Control::Cts(transfer, None)))
     }
 
     pub(super) fn on_fin(&mut self, from: Peer, transfer: Transfer) -> Result<()> {
@@ -143,7 +146,11 @@ impl Protocol {
 
     pub(super) fn on_put_declined(&mut self, from: Peer, transfer: Transfer) -> Result<()> {
         self.expect_exposed(from, transfer.receive)?;
-        self.peers.enqueue(from, Outgoing::RdmaCts(transfer));
+        let answer = match self.is_in_pipeline(from, transfer) {
+            true => Outgoing::Landed(transfer, None),
+            false => Outgoing::RdmaCts { transfer, is_bounced: false },
+        };
+        self.peers.enqueue(from, answer);
         Ok(())
     }
 
@@ -175,8 +182,16 @@ impl Protocol {
     }
 
     pub(super) fn on_fin_ack(&mut self, from: Peer, id: RequestId) -> Result<()> {
-        self.expect_send(from, id, Handshake::AwaitingFinAck)?;
-        trace::with(self.requests.trace, |it| it.direct(id));
+        let pipeline = self.expect_send(from, id, Handshake::AwaitingFinAck)?.pipeline.take();
+        let transfer = match pipeline.map(|it| it.bounce) {
+            None => trace::Transfer::Direct,
+            Some(None) => trace::Transfer::IntoBounce,
+            Some(Some(bounce)) => {
+                self.peers.enqueue(from, Outgoing::Free(bounce));
+                trace::Transfer::Bounced
+            }
+        };
+        trace::with(self.requests.trace, |it| it.moved(id, transfer));
         self.complete_send(id, Completion::default());
         Ok(())
     }
@@ -191,6 +206,30 @@ impl RecvRequest {
             count: all.count.min(size.div_ceil(all.len.max(1))),
             ..all
         })
+    }
+
+    /// Whether the buffer is part of an MPI window, in which no byte may ever hold junk.
+    pub(super) fn is_in_window(&self) -> bool {
+        self.envelope.tag == WINDOW_DATA_TAG
+    }
+
+    /// Opens `target` to puts by `from`.
+    ///
+    /// # Safety
+    /// As for [`Rdma::expose`].
+    pub(super) unsafe fn expose(
+        &self,
+        rdma: &mut dyn Rdma,
+        from: Peer,
+        target: StridedBuffer,
+    ) -> Option<RemoteKey> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.is_in_window() {
+                true => rdma.expose_in_window(from, target),
+                false => rdma.expose(from, target),
+            }
+        }
     }
 
     /// Closes the buffer to puts by `from`, and lets the CPU see what has landed.

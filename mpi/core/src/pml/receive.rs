@@ -29,7 +29,7 @@ pub(super) struct RecvRequest {
     pub size: u64,
     /// Whether the sender holds a remote key to the buffer, and so may be putting into it.
     pub is_exposed: bool,
-    received: u64,
+    pub received: u64,
 }
 
 impl Engine {
@@ -163,6 +163,11 @@ impl Protocol {
             Control::Fin(transfer) => self.on_fin(from, transfer),
             Control::FinAck(send) => self.on_fin_ack(from, send),
             Control::PutDeclined(transfer) => self.on_put_declined(from, transfer),
+            Control::Piece(transfer, most, rkey) => self.on_piece(from, transfer, most, rkey),
+            Control::PieceFin(transfer, len) => {
+                self.peers.enqueue(from, Outgoing::Landed(transfer, Some(len as usize)));
+                Ok(())
+            }
             Control::Cancel(send) => self.on_cancel(from, send),
             Control::CancelAck(send) => self.on_cancel_ack(from, send),
             Control::Credit(more) => {
@@ -214,7 +219,8 @@ impl Protocol {
     fn on_eager(&mut self, from: Peer, envelope: Envelope, bytes: &[u8]) -> Result<()> {
         // In the rarer cases, it is handled as an RTS that holds all the bytes and needs no CTS.
         let (size, eager_bytes) = (bytes.len() as u64, bytes.len() as u32);
-        let rts = || Rts { envelope, size, eager_bytes, send: None, can_put: false };
+        let rts =
+            || Rts { envelope, size, eager_bytes, send: None, can_put: false, is_bounced: false };
         match self.posted.take(envelope) {
             Some(id) => match self.requests.receive(id) {
                 Some(RecvRequest { buffer, .. }) if bytes.len() <= buffer.size() => {
@@ -255,7 +261,7 @@ impl Protocol {
         self.peers.return_credit(from, rts.credit_cost());
         if let Some(transfer) = rts.send.map(|send| Transfer { send, receive: id }) {
             let cts = match rts.can_put {
-                true => Outgoing::RdmaCts(transfer),
+                true => Outgoing::RdmaCts { transfer, is_bounced: rts.is_bounced },
                 false => Outgoing::Control(Control::Cts(transfer, None)),
             };
             self.peers.enqueue(from, cts);
@@ -341,10 +347,15 @@ impl Protocol {
 /// `on_data`, with what is left of its last fragment.
 impl Sink for Protocol {
     fn buffer(&mut self, from: Peer, header: &DataHeader) -> Option<&mut [u8]> {
-        let (RecvRequest { buffer, received, size, .. }, most) = self.named_receive(from, header)?;
+        let (RecvRequest { buffer, received, size, .. }, most) =
+            self.named_receive(from, header)?;
         let (start, end) = (usize::try_from(*received).ok()?, usize::try_from(*size).ok()?);
         // SAFETY: the buffer is lent to this receive.
         unsafe { buffer.as_mut_slice() }?.get_mut(start..end.min(start.saturating_add(most)))
+    }
+
+    fn takes_unchecked(&mut self, from: Peer, header: &DataHeader) -> bool {
+        self.named_receive(from, header).is_some_and(|(receive, _)| !receive.is_in_window())
     }
 
     fn advance(&mut self, from: Peer, header: &DataHeader, len: usize) {

@@ -4,11 +4,14 @@
 //! whose RTS joins the peer's queue. [`Engine::flush`] feeds the BTLs from those queues, both at once
 //! and from progress, and is the only place that sends control packets.
 
+use alloc::boxed::Box;
+
 use k2mpi_btl::{MIN_FRAGMENT, Peer, RemoteKey};
 use zerocopy::IntoBytes;
 
 use super::fragment::{FragmentWriter, send_part};
-use super::peers::{INLINE_BYTES, Outgoing, PeerState, credit_cost};
+use super::peers::{Clearance, INLINE_BYTES, Outgoing, PeerState, credit_cost};
+use super::pipeline::Outbound;
 use super::request_table::Operation;
 use super::wire::{Control, Rts, Transfer, data_header, match_header};
 use super::{Engine, Envelope, Protocol, RequestId, garbled};
@@ -32,10 +35,13 @@ pub(super) struct SendRequest {
     /// The position of its RTS in the peer's queue.
     position: usize,
     /// How many bytes go before the CTS. `None` until the RTS has been sent.
-    eager_bytes: Option<usize>,
+    pub eager_bytes: Option<usize>,
     /// How many bytes the BTL has taken.
     pub sent: usize,
     pub handshake: Handshake,
+    /// Whether its RTS offered to put from a bounce buffer.
+    pub is_bounced: bool,
+    pub pipeline: Option<Box<Outbound>>,
 }
 
 /// How far a send's exchange with its receiver has got.
@@ -122,6 +128,8 @@ impl Engine {
             eager_bytes: None,
             sent: 0,
             handshake: Handshake::None,
+            is_bounced: false,
+            pipeline: None,
         };
         self.protocol.sends += 1;
         let id = self.protocol.requests.insert(|| Operation::Send(send));
@@ -201,10 +209,18 @@ impl Protocol {
                 Outgoing::Rts(id) => self.send_rts(writer, id)?,
                 Outgoing::Cancelled => true,
                 Outgoing::Control(control) => writer.send_control(control)?,
-                Outgoing::RdmaCts(transfer) => {
+                Outgoing::RdmaCts { transfer, is_bounced } => {
                     // It replaces the entry, so that a full BTL cannot make it expose twice.
-                    self.peers[to].queue[0] = Outgoing::Control(self.rdma_cts(writer, transfer)?);
+                    let cts = self.rdma_cts(writer, transfer, is_bounced)?;
+                    self.peers[to].queue[0] = cts.map_or(Outgoing::Cancelled, Outgoing::Control);
                     continue;
+                }
+                Outgoing::Landed(transfer, len) => {
+                    self.take_piece(writer, transfer, len).map(|()| true)?
+                }
+                Outgoing::Free(bounce) => {
+                    self.bounces.free(writer.btl, bounce);
+                    true
                 }
                 Outgoing::FinAck(transfer) => self.send_fin_ack(writer, transfer)?,
             };
@@ -213,12 +229,24 @@ impl Protocol {
             }
             self.peers[to].dequeue();
         }
-        while let Some(&(transfer, rkey)) = self.peers[to].cleared.front() {
+        while let Some(&(transfer, clearance)) = self.peers[to].cleared.front() {
             let Transfer { send: id, receive } = transfer;
-            let send = self.requests.send(id).expect("a send leaves its queue before it ends");
-            match rkey {
-                Some(rkey) if send.put(writer, transfer, &rkey)? => {}
-                None if send.send_data(writer, send.buffer.size(), Some(receive))? => {
+            let send = self.requests.send(id).ok_or_else(|| garbled(to))?;
+            let next = match self.peers[to].cleared.get(1) {
+                Some(&(it, Clearance::Piece(most, _))) if it == transfer => Some(most),
+                _ => None,
+            };
+            match clearance {
+                Clearance::Put(rkey) if send.put(writer, transfer, &rkey)? => {}
+                Clearance::Piece(most, rkey)
+                    if send.put_piece(
+                        writer,
+                        &mut self.bounces,
+                        transfer,
+                        (most, &rkey),
+                        next,
+                    )? => {}
+                Clearance::Data if send.send_data(writer, send.buffer.size(), Some(receive))? => {
                     self.complete_when_drained(writer, id)
                 }
                 _ => return Ok(false),
@@ -242,12 +270,21 @@ impl Protocol {
                 let is_buffered =
                     send.mode == Mode::Standard && size == most && credit_cost(most) <= peer.credit;
                 let can_put = !is_buffered && writer.can_put(&send.buffer);
+                let is_bounced = !can_put && size > peer.eager_limit && writer.can_bounce(size);
+                let can_put = can_put || is_bounced;
                 let is_eager = !can_put && credit_cost(most) <= peer.credit;
                 // Even without credit a tiny message goes whole, so its receive needs no round trip.
                 let eager = if is_eager || !can_put && size <= INLINE_BYTES { most } else { 0 };
                 let needs_cts = send.mode == Mode::Synchronous || eager < size || !is_eager;
                 let (eager_bytes, waiting) = (eager as u32, needs_cts.then_some(id));
-                let rts = Rts { envelope, size: size as u64, eager_bytes, send: waiting, can_put };
+                let rts = Rts {
+                    envelope,
+                    size: size as u64,
+                    eager_bytes,
+                    send: waiting,
+                    can_put,
+                    is_bounced,
+                };
                 // A long message's RTS goes alone, so that its round trip overlaps the eager bytes.
                 let enclosed = if eager < size { 0..0 } else { 0..eager };
                 let Some(len) = writer.send(rts.header().as_bytes(), &send.buffer, enclosed)?
@@ -256,7 +293,7 @@ impl Protocol {
                 };
                 peer.credit -= rts.credit_cost();
                 send.handshake = if needs_cts { Handshake::AwaitingCts } else { Handshake::None };
-                send.sent = len;
+                (send.sent, send.is_bounced) = (len, is_bounced);
                 *send.eager_bytes.insert(eager)
             }
         };
@@ -267,9 +304,11 @@ impl Protocol {
             Handshake::None => self.complete_when_drained(writer, id),
             Handshake::AwaitingCts | Handshake::AwaitingFinAck => {}
             // The CTS came before the last eager byte had gone.
-            Handshake::Cleared(receive) => {
-                self.peers.enqueue_cleared(writer.to, Transfer { send: id, receive }, None)
-            }
+            Handshake::Cleared(receive) => self.peers.enqueue_cleared(
+                writer.to,
+                Transfer { send: id, receive },
+                Clearance::Data,
+            ),
         }
         Ok(true)
     }
@@ -312,11 +351,19 @@ impl Protocol {
         transfer: Transfer,
         rkey: Option<RemoteKey>,
     ) -> Result<()> {
+        let has_pieces = self.requests.send(transfer.send).is_some_and(|it| it.pipeline.is_some());
+        if has_pieces && rkey.is_none() {
+            return self.on_pipeline_end(from, transfer);
+        }
         let send = self.expect_send(from, transfer.send, Handshake::AwaitingCts)?;
         send.handshake = Handshake::Cleared(transfer.receive);
         // Otherwise `send_rts` does this, once the eager bytes have gone.
         if send.eager_bytes == Some(send.sent) {
-            self.peers.enqueue_cleared(from, transfer, rkey);
+            self.peers.enqueue_cleared(
+                from,
+                transfer,
+                rkey.map_or(Clearance::Data, Clearance::Put),
+            );
         }
         Ok(())
     }

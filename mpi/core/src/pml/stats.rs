@@ -212,6 +212,10 @@ impl Sink for CountingSink<'_> {
         self.sink.buffer(from, header)
     }
 
+    fn takes_unchecked(&mut self, from: Peer, header: &DataHeader) -> bool {
+        self.sink.takes_unchecked(from, header)
+    }
+
     fn advance(&mut self, from: Peer, header: &DataHeader, len: usize) {
         self.counters.update(from, |it| it.bytes_received += len as u64);
         self.sink.advance(from, header, len);

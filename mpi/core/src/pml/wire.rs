@@ -33,6 +33,8 @@ pub struct Rts {
     pub send: Option<RequestId>,
     /// Whether the sender can put the message by RDMA, given a remote key.
     pub can_put: bool,
+    /// Whether it can do so only in pieces, from a bounce buffer.
+    pub is_bounced: bool,
 }
 
 /// A matched rendezvous: the ID of its request at each end.
@@ -53,6 +55,10 @@ pub enum Control {
     FinAck(RequestId),
     /// The sender cannot put after all, and wants another CTS with no remote key.
     PutDeclined(Transfer),
+    /// A remote key for the message's next piece, and the most bytes that that may have.
+    Piece(Transfer, u32, RemoteKey),
+    /// The FIN of the oldest piece, which has this many bytes.
+    PieceFin(Transfer, u32),
     /// Returns this much credit to the sender.
     Credit(u32),
     /// Asks the receiver to drop a send's RTS. If that is already matched, the CTS is the answer.
@@ -73,6 +79,9 @@ mod kind {
     pub const FIN: u32 = 9;
     pub const FIN_ACK: u32 = 10;
     pub const PUT_DECLINED: u32 = 11;
+    pub const BOUNCE_RTS: u32 = 12;
+    pub const PIECE: u32 = 13;
+    pub const PIECE_FIN: u32 = 14;
 }
 
 /// The fields of a [`MatchHeader`].
@@ -129,7 +138,8 @@ pub fn data_header(receive: Option<RequestId>) -> DataHeader {
 
 impl Rts {
     pub fn header(&self) -> RtsHeader {
-        let kind = if self.can_put { kind::RDMA_RTS } else { kind::RTS };
+        let offer = if self.is_bounced { kind::BOUNCE_RTS } else { kind::RDMA_RTS };
+        let kind = if self.can_put { offer } else { kind::RTS };
         RtsHeader {
             start: MatchFields::new(kind, self.envelope),
             size: self.size.into(),
@@ -145,7 +155,8 @@ impl Rts {
             size: header.size.get(),
             eager_bytes: header.eager_bytes.get(),
             send: decode_id(header.send),
-            can_put: header.start.kind == kind::RDMA_RTS,
+            can_put: header.start.kind != kind::RTS,
+            is_bounced: header.start.kind == kind::BOUNCE_RTS,
         };
         let eager = u64::from(rts.eager_bytes);
         let can_finish = eager == rts.size || eager < rts.size && rts.send.is_some();
@@ -154,19 +165,24 @@ impl Rts {
 }
 
 impl Control {
-    /// Three words, and in a CTS perhaps the remote key.
-    pub fn encode(self) -> SmallVec<[u8; 44]> {
+    /// Three words, and then any length and any remote key.
+    pub fn encode(self) -> SmallVec<[u8; 48]> {
         let words = match self {
             Self::Cts(it, _) => [kind::CTS, it.send.0, it.receive.0],
             Self::Fin(it) => [kind::FIN, it.send.0, it.receive.0],
             Self::FinAck(send) => [kind::FIN_ACK, send.0, 0],
             Self::PutDeclined(it) => [kind::PUT_DECLINED, it.send.0, it.receive.0],
+            Self::Piece(it, ..) => [kind::PIECE, it.send.0, it.receive.0],
+            Self::PieceFin(it, _) => [kind::PIECE_FIN, it.send.0, it.receive.0],
             Self::Credit(bytes) => [kind::CREDIT, bytes, 0],
             Self::Cancel(send) => [kind::CANCEL, send.0, 0],
             Self::CancelAck(send) => [kind::CANCEL_ACK, send.0, 0],
         };
         let mut packet = SmallVec::from_slice(words.map(U32::new).as_bytes());
-        if let Self::Cts(_, Some(rkey)) = self {
+        if let Self::Piece(_, len, _) | Self::PieceFin(_, len) = self {
+            packet.extend_from_slice(&len.to_le_bytes());
+        }
+        if let Self::Cts(_, Some(rkey)) | Self::Piece(_, _, rkey) = self {
             packet.extend_from_slice(&rkey);
         }
         packet
@@ -182,6 +198,13 @@ impl Control {
             (kind::FIN, []) => Self::Fin(transfer),
             (kind::FIN_ACK, []) => Self::FinAck(send),
             (kind::PUT_DECLINED, []) => Self::PutDeclined(transfer),
+            (kind::PIECE, rest) => {
+                let (len, rkey) = U32::read_from_prefix(rest).ok()?;
+                Self::Piece(transfer, len.get(), rkey.try_into().ok()?)
+            }
+            (kind::PIECE_FIN, len) => {
+                Self::PieceFin(transfer, U32::read_from_bytes(len).ok()?.get())
+            }
             (kind::CREDIT, []) => Self::Credit(first.get()),
             (kind::CANCEL, []) => Self::Cancel(send),
             (kind::CANCEL_ACK, []) => Self::CancelAck(send),
@@ -204,7 +227,7 @@ impl<'a> Packet<'a> {
         let ([kind, receive], rest) = <[U32; 2]>::read_from_prefix(fragment).ok()?;
         match kind.get() {
             kind::EAGER => Self::parse_eager(fragment).map(|(to, bytes)| Self::Eager(to, bytes)),
-            kind::RTS | kind::RDMA_RTS => {
+            kind::RTS | kind::RDMA_RTS | kind::BOUNCE_RTS => {
                 Rts::parse(fragment).map(|(it, bytes)| Self::Rts(it, bytes))
             }
             kind::DATA => Some(Self::Data(decode_id(receive), rest)),
@@ -219,8 +242,14 @@ mod tests {
 
     const ENVELOPE: Envelope = Envelope { context: 8, source: 3, tag: 0x0102 };
     const SEND: Option<RequestId> = Some(RequestId(9));
-    const RTS: Rts =
-        Rts { envelope: ENVELOPE, size: 1 << 32, eager_bytes: 2, send: SEND, can_put: false };
+    const RTS: Rts = Rts {
+        envelope: ENVELOPE,
+        size: 1 << 32,
+        eager_bytes: 2,
+        send: SEND,
+        can_put: false,
+        is_bounced: false,
+    };
 
     #[test]
     fn headers_are_these_bytes() {
@@ -248,6 +277,8 @@ mod tests {
             Control::Fin(transfer),
             Control::FinAck(send),
             Control::PutDeclined(transfer),
+            Control::Piece(transfer, 3, [5; 32]),
+            Control::PieceFin(transfer, 3),
             Control::Credit(7),
             Control::Cancel(send),
             Control::CancelAck(send),

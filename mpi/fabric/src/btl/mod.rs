@@ -377,6 +377,7 @@ fn check_into_sink(
 ) -> Option<usize> {
     if let Some(summary) = ring.summary()
         && let Some(header) = summary.head.first_chunk()
+        && sink.takes_unchecked(from, header)
         && let Some(room) = sink.buffer(from, header)
         && let Some(payload) = room.get_mut(..len - size_of::<DataHeader>())
     {

@@ -206,6 +206,17 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
         self.suits_engines(index, shape)
     }
 
+    fn can_bounce(&self, to: Peer, len: usize) -> bool {
+        let piece = Shape::run(BusAddress(0), LEAST_RUN);
+        len >= self.config.direct_threshold as usize
+            && self.index_of(to).is_ok_and(|index| self.suits_engines(index, piece))
+    }
+
+    fn count_bounced(&mut self, len: usize, were_put: bool) {
+        self.rdma.counters.direct -= if were_put { len as u64 } else { 0 };
+        self.rdma.counters.copied += len as u64;
+    }
+
     fn has_declined(&mut self, _: Peer) -> bool {
         self.rdma.has_declined
     }

@@ -89,8 +89,7 @@ impl Fit {
 
     /// The time to copy a short message and to checksum it.
     fn passes_ns(&self) -> f64 {
-        let Costs { copy_rate, checksum_rate, .. } = self.costs;
-        [copy_rate, checksum_rate].map(|rate| at_rate(SHORT_MESSAGE as u32, rate)).iter().sum()
+        at_rate(SHORT_MESSAGE as u32, self.costs.summed_copy_rate())
     }
 
     fn add(&mut self, pair: &PairTimes) {

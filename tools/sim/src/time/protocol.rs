@@ -7,8 +7,8 @@
 use std::collections::VecDeque;
 
 use k2mpi_core::costs::Costs;
-use k2mpi_core::pml::Envelope;
-use k2mpi_core::pml::trace::{Name, PeerRoute, SendKind};
+use k2mpi_core::pml::trace::{Name, PeerRoute, SendKind, Transfer};
+use k2mpi_core::pml::{Envelope, LEAST_BOUNCED};
 use slab::Slab;
 
 use super::event_queue::{Action, Clock, Time, at_rate, nanos};
@@ -104,17 +104,6 @@ pub struct FragmentId {
     connection: u32,
     /// Its position in the connection's stream, which wraps round.
     number: u32,
-}
-
-/// How a message's bytes move.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Transfer {
-    /// Through the rings.
-    Copied,
-    /// By RDMA, from buffer to buffer.
-    Direct,
-    /// By RDMA, from a bounce buffer.
-    Bounced,
 }
 
 /// A send or a put.
@@ -254,8 +243,9 @@ impl Protocol {
     pub fn send(&mut self, network: &Network, connections: [usize; 2], send: Send) -> bool {
         let (connection, size) = (&mut self.connections[connections[0]], send.size);
         let (message, is_put) = (self.messages.vacant_key(), send.envelope.is_none());
-        let eager =
-            if send.transfer == Transfer::Copied { size.min(connection.eager_limit) } else { 0 };
+        let is_long = size > connection.eager_limit && size >= LEAST_BOUNCED as u64;
+        let offers_rdma = send.transfer != Transfer::Copied || is_long && connection.has_checksums;
+        let eager = if offers_rdma { 0 } else { size.min(connection.eager_limit) };
         let part = |packet, bytes| Part { message, packet, bytes };
         if is_put {
             connection.cleared.push_back(part(Packet::Data, size));
@@ -303,15 +293,19 @@ impl Protocol {
     fn passes(&self, network: &Network, connection: usize, fragment: &Fragment) -> [Time; 2] {
         let Part { message, bytes, .. } = fragment.part;
         let copy = at_rate(bytes, self.costs.copy_rate);
-        let checksum_if = |is: bool| if is { at_rate(bytes, self.costs.checksum_rate) } else { 0 };
         let path = network.path(fragment.rail);
-        let evidence = checksum_if(path.needs_checksums);
+        let evidence =
+            if path.needs_checksums { at_rate(bytes, self.costs.checksum_rate) } else { 0 };
         match self.messages[message].send.transfer {
-            Transfer::Copied => [copy + checksum_if(self.connections[connection].has_checksums); 2],
+            Transfer::Copied if self.connections[connection].has_checksums => {
+                [at_rate(bytes, self.costs.summed_copy_rate()); 2]
+            }
+            Transfer::Copied => [copy; 2],
             // Within a node, the kernel copies half in each rank.
             Transfer::Direct if path.links.is_empty() => [copy / 2; 2],
             Transfer::Direct => [evidence; 2],
             Transfer::Bounced => [copy + evidence, evidence],
+            Transfer::IntoBounce => [evidence, copy + evidence],
         }
     }
 

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 use anyhow::{Context, Result, ensure};
-use k2mpi_core::pml::trace::{Awaited, End, Event, Name, PeerRoute, SendKind, Thread};
+use k2mpi_core::pml::trace::{Awaited, End, Event, Name, PeerRoute, SendKind, Thread, Transfer};
 use k2mpi_topology::check::Walker;
 use k2mpi_topology::{NodeId, Plan};
 
 use super::event_queue::{Action, Time, at_rate, nanos};
 use super::matching::Matching;
-use super::protocol::{Connection, Notice, Protocol, Send, Transfer, Work};
+use super::protocol::{Connection, Notice, Protocol, Send, Work};
 use super::routes::Routes;
 use super::spool::Traces;
 use super::{Model, Timing};
@@ -161,8 +161,7 @@ impl<'a> Replay<'a> {
         let (state, costs) = (&mut self.ranks[rank as usize], &self.model.costs);
         let (work, time) = match event {
             Event::Switch(_) | Event::Void => return Ok(true),
-            Event::Send { to, envelope, size, kind, is_direct } => {
-                let transfer = if is_direct { Transfer::Direct } else { Transfer::Copied };
+            Event::Send { to, envelope, size, kind, transfer } => {
                 let send = Send { name, envelope: Some(envelope), size, kind, transfer };
                 return self.send(rank, thread, to, send);
             }

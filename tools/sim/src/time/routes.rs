@@ -38,8 +38,9 @@ impl Routes {
             }
         }
         let ethernet = Medium::Store { rate: costs.tcp_rate, delay: 0 };
-        // A gateway checks each byte, copies it, and checksums it again.
-        let passes = 1.0 / f64::from(costs.copy_rate) + 2.0 / f64::from(costs.checksum_rate);
+        // A gateway checks each byte, and then copies it with a new checksum.
+        let passes =
+            1.0 / f64::from(costs.summed_copy_rate()) + 1.0 / f64::from(costs.checksum_rate);
         let delay = nanos(costs.receive_ns) + nanos(costs.send_ns);
         let gateway = Medium::Store { rate: (passes.recip() as u32).max(1), delay };
         let of_nodes = topology.nodes().iter().map(|node| {

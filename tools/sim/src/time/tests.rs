@@ -1,7 +1,7 @@
 //! Replays of traces that are written here, against published figures and arithmetic.
 
 use k2mpi_core::pml::Envelope;
-use k2mpi_core::pml::trace::{End, Event, PeerRoute, SendKind, Thread};
+use k2mpi_core::pml::trace::{End, Event, PeerRoute, SendKind, Thread, Transfer};
 use k2mpi_params::costs::{CoreRates, Fit, PairTimes, SHORT_MESSAGE, Transport};
 use k2mpi_runtime::control::{self, TraceBatch};
 use k2mpi_topology::{PlanOptions, Rates};
@@ -54,7 +54,13 @@ fn envelope(source: u32) -> Envelope {
 }
 
 fn send(from: u32, to: u32, size: u64) -> Event {
-    Event::Send { to, envelope: envelope(from), size, kind: SendKind::Standard, is_direct: false }
+    Event::Send {
+        to,
+        envelope: envelope(from),
+        size,
+        kind: SendKind::Standard,
+        transfer: Transfer::Copied,
+    }
 }
 
 fn receive(from: u32) -> Event {
@@ -187,12 +193,12 @@ fn bench(plan: &Plan, name: &str, transport: Transport, last: u32, costs: &Costs
     };
     let (short, size) = (send(0, last, SHORT_MESSAGE as u64), 2 * MIB);
     let (envelope, kind) = (envelope(0), SendKind::Standard);
-    let long = Event::Send { to: last, envelope, size, kind, is_direct: name != "tcp" };
-    let passes = [costs.copy_rate, costs.checksum_rate].map(|it| 8000.0 / f64::from(it));
+    let transfer = if name == "tcp" { Transfer::Copied } else { Transfer::Direct };
+    let long = Event::Send { to: last, envelope, size, kind, transfer };
     PairTimes {
         transport,
         send_ns: nanos(short, Vec::new()),
-        receive_ns: f64::from(costs.receive_ns) + passes[0] + passes[1],
+        receive_ns: f64::from(costs.receive_ns) + 8000.0 / f64::from(costs.summed_copy_rate()),
         one_way_ns: nanos(short, blocking([receive(0)])),
         rate: Some(size as f64 * 1000.0 / nanos(long, blocking([receive(0)]))),
     }

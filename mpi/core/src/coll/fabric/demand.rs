@@ -22,7 +22,7 @@ impl Flow {
     /// The microseconds that a core spends on each byte of an edge to its parent, and of one to a child.
     pub(super) fn work(self, costs: &Costs) -> [f64; 2] {
         let per_byte = |rate: u32| 1.0 / f64::from(rate);
-        let pass = per_byte(costs.copy_rate) + per_byte(costs.checksum_rate);
+        let pass = per_byte(costs.summed_copy_rate());
         match self {
             Self::Down => [pass, pass],
             Self::Up => [pass, pass + per_byte(costs.reduce_rate)],

@@ -182,7 +182,7 @@ impl<'a> Simulation<'a> {
     /// A message's length, and how much of it is sent before its receive is known to be posted.
     fn lengths(&self, message: u32) -> (u32, u32) {
         let bytes = self.program.messages[message as usize].bytes;
-        (bytes, bytes.min(self.pair(message).paths[0].limits()[0] as u32))
+        (bytes, self.pair(message).paths[0].eager_bytes(bytes as usize) as u32)
     }
 
     /// Follows a rank's instructions until one takes time.

@@ -81,6 +81,14 @@ impl Path {
         }
     }
 
+    /// How many of a message's `bytes` are sent before its CTS.
+    pub fn eager_bytes(&self, bytes: usize) -> usize {
+        match self.medium {
+            Medium::Hyperlink(_) | Medium::Srio(_) if bytes >= crate::pml::LEAST_BOUNCED => 0,
+            _ => bytes.min(self.limits()[0]),
+        }
+    }
+
     /// For how long `bytes`, with their headers, occupy each link, and how much later they start on
     /// each than on the last.
     pub fn link_times(&self, costs: &Costs, bytes: u32) -> [Time; 2] {
@@ -101,7 +109,7 @@ impl Path {
             Medium::SharedMemory => (0, nanos(costs.sm_latency_ns)),
             Medium::Tcp => (0, nanos(costs.tcp_latency_ns)),
             Medium::Hyperlink(link) | Medium::Srio(link) => {
-                passes += at_rate(bytes, costs.checksum_rate);
+                passes = at_rate(bytes, costs.summed_copy_rate());
                 (nanos(link.setup_ns), nanos(link.latency_ns))
             }
         };

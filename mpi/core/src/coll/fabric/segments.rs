@@ -68,9 +68,9 @@ impl Wiring {
         // Microseconds for each byte, at one end of a message.
         let per_byte = |rate: u32| 1.0 / f64::from(rate);
         let per_segment = |nanos: u32| f64::from(nanos) / 2000.0 / segment;
-        let local =
-            per_byte(costs.copy_rate) + per_segment(costs.send_ns) + per_segment(costs.receive_ns);
-        let remote = local + per_byte(costs.checksum_rate) + per_segment(costs.srio_setup_ns);
+        let calls = per_segment(costs.send_ns) + per_segment(costs.receive_ns);
+        let local = per_byte(costs.copy_rate) + calls;
+        let remote = per_byte(costs.summed_copy_rate()) + calls + per_segment(costs.srio_setup_ns);
         let reduce = if demand.flow == Flow::Down { 0.0 } else { per_byte(costs.reduce_rate) };
         let framing = 1.0 + f64::from(costs.srio_framing_bytes) / 256.0;
         let wire = framing * (1.0 + f64::from(costs.header_bytes) / segment);

@@ -29,8 +29,8 @@ pub enum Thread {
 pub enum Event {
     /// The events that follow are this thread's.
     Switch(Thread),
-    /// Starts a send. It `is_direct` if RDMA moved it.
-    Send { to: u32, envelope: Envelope, size: u64, kind: SendKind, is_direct: bool },
+    /// Starts a send.
+    Send { to: u32, envelope: Envelope, size: u64, kind: SendKind, transfer: Transfer },
     /// Starts the receive of a message with `envelope`. If a message from any source would have done,
     /// `wildcard` has the tag that was asked for.
     Receive { envelope: Envelope, wildcard: Option<i32> },
@@ -76,13 +76,26 @@ pub enum Awaited {
     All(u32),
 }
 
+/// How a message's bytes move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Transfer {
+    /// Through the rings.
+    Copied,
+    /// By RDMA, from buffer to buffer.
+    Direct,
+    /// By RDMA, from a bounce buffer.
+    Bounced,
+    /// By RDMA, into a bounce buffer.
+    IntoBounce,
+}
+
 /// What becomes known about a send or a receive only when it completes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Amendment {
     /// A receive with a wildcard has matched this source and tag.
     Matched(i32, i32),
     /// RDMA has moved a send.
-    Direct,
+    Moved(Transfer),
     /// It is an [`Event::Void`].
     Void,
 }
@@ -94,7 +107,7 @@ impl Event {
             (Self::Receive { envelope, .. }, Amendment::Matched(source, tag)) => {
                 (envelope.source, envelope.tag) = (source, tag);
             }
-            (Self::Send { is_direct, .. }, Amendment::Direct) => *is_direct = true,
+            (Self::Send { transfer, .. }, Amendment::Moved(how)) => *transfer = how,
             (Self::Send { .. } | Self::Receive { .. }, Amendment::Void) => *self = Self::Void,
             _ => {}
         }

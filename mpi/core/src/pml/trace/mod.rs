@@ -26,7 +26,9 @@ use k2mpi_btl::Peer;
 
 use super::{Engine, Envelope, Mode, Mpi, RequestId};
 use crate::{Buffer, Lock, Result};
-pub use event::{Amendment, Awaited, Batch, End, Event, Name, PeerRoute, SendKind, Sink, Thread};
+pub use event::{
+    Amendment, Awaited, Batch, End, Event, Name, PeerRoute, SendKind, Sink, Thread, Transfer,
+};
 pub(crate) use recorder::{Flush, Recorder, Scope, Target};
 
 /// Bare metal has nowhere to send a trace, and no room for the code.

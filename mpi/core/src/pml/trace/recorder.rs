@@ -8,7 +8,7 @@ use core::ops::Range;
 
 use k2mpi_btl::Peer;
 
-use super::{Amendment, Batch, End, Event, Name, SendKind, Sink, Thread};
+use super::{Amendment, Batch, End, Event, Name, SendKind, Sink, Thread, Transfer};
 use crate::pml::{Envelope, Mode, RequestId};
 use crate::{ANY_SOURCE, ANY_TAG, Class, Completion};
 
@@ -173,7 +173,8 @@ impl Recorder {
             (_, Mode::Standard) => SendKind::Standard,
             (_, Mode::Synchronous) => SendKind::Synchronous,
         };
-        let event = Event::Send { to: to.0, envelope, size: size as u64, kind, is_direct: false };
+        let event =
+            Event::Send { to: to.0, envelope, size: size as u64, kind, transfer: Transfer::Copied };
         let Some(name) = (to.0 < self.ranks).then(|| self.record(event)).flatten() else { return };
         let Some((id, is_rendezvous)) = request else { return };
         let is_awaited = is_rendezvous && self.awaits_requests();
@@ -230,9 +231,9 @@ impl Recorder {
     }
 
     /// RDMA has moved a send.
-    pub fn direct(&mut self, id: RequestId) {
+    pub fn moved(&mut self, id: RequestId, transfer: Transfer) {
         if let Some(Started { name, .. }) = *self.request(id) {
-            self.amend(name, Amendment::Direct);
+            self.amend(name, Amendment::Moved(transfer));
         }
     }
 
