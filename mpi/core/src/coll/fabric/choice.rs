@@ -41,7 +41,7 @@ const MOST_BLOCKS: usize = 1024;
 /// be given up early. It also wins if it is slower by less than one part in [`MARGIN`], because it
 /// leaves more of each link to other traffic.
 const LONG: usize = 256 << 10;
-const MARGIN: Time = 26;
+const MARGIN: Time = 18;
 
 /// With more ranks than this, a simulation takes as long as thousands of short calls. So only calls from
 /// [`LONG`] bytes are simulated, one for each power of two.
