@@ -3,6 +3,7 @@
  *   take=SIZE     MPI_Alloc_mem
  *   aligned=SIZE  the same, at a multiple of 1 MiB
  *   dsp=SIZE      the same, for the DSPs
+ *   register=PHYSICAL  registers 1 MiB of the heap as a block at that address
  *   free          frees the newest block
  *   exchange      swaps the end of that block with the rank half the job away, with no copy
  *   kernel        has the DSPs fill the end of that block
@@ -13,10 +14,13 @@
  */
 #define _GNU_SOURCE
 #include <stdarg.h>
-#include <sys/syscall.h>
 
 #include "dsp/offload.h"
 #include "waiting.h"
+
+#ifdef __linux__
+#include <sys/syscall.h>
+#endif
 
 enum { END = 256 << 10, WORDS = END / 4 };
 
@@ -27,6 +31,7 @@ static struct {
 } blocks[16];
 static int count, fcntl_calls;
 
+#ifdef __linux__
 /* The library takes its file locks through this. */
 int fcntl(int file, int command, ...)
 {
@@ -37,14 +42,28 @@ int fcntl(int file, int command, ...)
     fcntl_calls++;
     return (int)syscall(SYS_fcntl, file, command, argument);
 }
+#endif
+
+static void add_block(char *base, MPI_Aint bytes)
+{
+    blocks[count].base = base;
+    blocks[count].end = (uint32_t *)(base + bytes - END);
+    *(uint32_t *)base = blocks[count].mark = (uint32_t)(getpid() * 16 + count);
+    count++;
+}
 
 static void take(MPI_Aint bytes, MPI_Info info)
 {
-    MPI_Alloc_mem(bytes, info, &blocks[count].base);
-    blocks[count].end = (uint32_t *)(blocks[count].base + bytes - END);
-    blocks[count].mark = (uint32_t)(getpid() * 16 + count);
-    *(uint32_t *)blocks[count].base = blocks[count].mark;
-    count++;
+    char *base;
+    MPI_Alloc_mem(bytes, info, &base);
+    add_block(base, bytes);
+}
+
+static void register_at(const char *physical)
+{
+    char *heap = malloc(4 * END + 128), *base = heap + -(uintptr_t)heap % 128;
+    MPIX_Dsp_register(base, 4 * END, strtoll(physical, NULL, 16));
+    add_block(base, 4 * END);
 }
 
 static void check_blocks(void)
@@ -121,7 +140,7 @@ int main(int argc, char **argv)
         if (colon && atoi(step) != rank)
             continue;
         step = colon ? colon + 1 : step;
-        MPI_Aint bytes = value ? (MPI_Aint)(atof(value + 1) * (1 << 20)) : 0;
+        MPI_Aint bytes = value && value[2] != 'x' ? (MPI_Aint)(atof(value + 1) * (1 << 20)) : 0;
         if (value)
             *value++ = 0;
         if (!strcmp(step, "take")) {
@@ -131,6 +150,8 @@ int main(int argc, char **argv)
             EXPECT((uintptr_t)blocks[count - 1].base % (1 << 20) == 0);
         } else if (!strcmp(step, "dsp")) {
             take(bytes, info_of(MPIX_DSP_MEMORY, "ddr"));
+        } else if (!strcmp(step, "register")) {
+            register_at(value);
         } else if (!strcmp(step, "free")) {
             check_blocks();
             MPI_Free_mem(blocks[--count].base);
@@ -145,9 +166,11 @@ int main(int argc, char **argv)
             use_window(bytes);
         } else if (!strcmp(step, "churn")) {
             churn(bytes);
+#ifdef __linux__
         } else if (!strcmp(step, "wait")) {
             printf("process %d waits\n", (int)getpid());
             await_file(value);
+#endif
         } else {
             EXPECT(!strcmp(step, "restart"));
             session = restart();

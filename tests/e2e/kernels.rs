@@ -27,6 +27,7 @@ fn jobs_run_on_every_kernel_that_is_set_up() {
         run_jobs(&site, "");
         let report = doctor(&site);
         assert!(report.contains(source) && !report.contains("only root's ranks"), "{report}");
+        assert!(report.contains("pool of DMA memory: 1024 MiB at"), "{report}");
         assert!(!report.contains("dev/mem"), "{report}");
     }
 }

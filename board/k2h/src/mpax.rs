@@ -40,8 +40,29 @@ pub fn unsnooped(
     Ok(found)
 }
 
+/// The first master that snoops only one of an arena and some other `bytes` of DDR, if any.
+///
+/// # Panics
+/// If either is not in the DDR that other masters reach.
+pub fn unlike_arena(
+    read: &dyn Fn(BusAddress) -> u32,
+    arena: PhysicalAddress,
+    other: PhysicalAddress,
+    bytes: u32,
+) -> Result<Option<Master>, Misrouted> {
+    for master in Master::ALL {
+        let snoops = |start: PhysicalAddress, bytes| {
+            is_shared(read, master, start.in_ddr().expect("it is in reach"), start, bytes)
+        };
+        if snoops(other, bytes)? != snoops(arena, ARENA_BYTES)? {
+            return Ok(Some(master));
+        }
+    }
+    Ok(None)
+}
+
 /// Whether a master's segments let it snoop all of the `bytes` at `bus`.
-pub fn is_shared(
+pub(crate) fn is_shared(
     read: &dyn Fn(BusAddress) -> u32,
     master: Master,
     bus: BusAddress,

@@ -58,6 +58,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 pub use boards::arena_base;
+pub use cmem::Adopted;
 pub use file::File;
 use k2mpi_model::{Cluster, Generation, Soc};
 pub use mapping::Mapping;

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use k2mpi_bus::BusAddress;
 use rustix::fs::{MemfdFlags, memfd_create};
 use tempfile::NamedTempFile;
 
@@ -17,8 +18,8 @@ use crate::machine::Machine;
 use crate::memory::Arenas;
 use crate::state_file::{Dimensions, StateFile};
 use crate::{
-    Cables, Clock, Config, DmaAddress, Error, Fault, Generation, InjectedFault, LinkKind, OnFault,
-    Report, Soc, Wiring, migrate,
+    Cables, Clock, Config, Error, Fault, Generation, InjectedFault, LinkKind, OnFault, Report, Soc,
+    Wiring, migrate,
 };
 
 /// How far ahead [`Cluster::settle`] looks, in nanoseconds. Only an endless EDMA chain lasts longer.
@@ -113,15 +114,10 @@ impl Cluster {
         self.state.config.generation
     }
 
-    /// The offset in the cluster's file of a node's arena, in its cached or its uncached view. The
-    /// node's MSMC SRAM follows.
-    pub fn arena_offset(&self, node: usize, is_cached: bool) -> u64 {
-        self.state.place(DmaAddress { node, offset: 0 }, is_cached)
-    }
-
-    /// The length of the cluster's file, up to the end of the last arena and SRAM.
-    pub fn arenas_end(&self) -> u64 {
-        self.state.layout.ddr
+    /// The offset in the cluster's file of a node's byte of memory, in its cached or its uncached
+    /// view. `None` if no memory is at that address.
+    pub fn place_of(&self, node: usize, address: BusAddress, is_cached: bool) -> Option<u64> {
+        Some(self.state.place(self.arenas().find(node, address.0, 1)?, is_cached))
     }
 
     /// The node at position `node` in the wiring.

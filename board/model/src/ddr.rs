@@ -110,7 +110,7 @@ impl Ddr {
     }
 
     /// Makes the file long enough. Every process sets the same length, so they need no lock.
-    pub fn lengthen_file(&self) -> io::Result<()> {
+    fn lengthen_file(&self) -> io::Result<()> {
         let end = self.place(self.nodes.len(), View::Cached, 0);
         if self.file.metadata()?.len() < end { self.file.set_len(end) } else { Ok(()) }
     }
@@ -188,13 +188,20 @@ impl Soc {
         self.cluster.state.ddr.check_room(len)?;
         let view = if mapping == Mapping::Uncached { View::Uncached } else { View::Cached };
         let pages = self.cluster.state.ddr.map(self.node, view, offset, len)?;
-        let kind = if mapping == Mapping::OuterShareable { SHAREABLE } else { NEVER_SNOOPED };
-        for granule in self.granules().covering(offset, len) {
-            granule.fetch_max(kind, Ordering::Relaxed);
-        }
+        self.open_ddr(start, len, mapping)?;
         let cpu = NonNull::new(pages.map.as_mut_ptr()).expect("it is mapped");
         // SAFETY: these are those bytes, and the view is lent out for no longer than the pages last.
         Ok(DdrMapping { memory: unsafe { DmaMemory::new(cpu, start, len) }, _pages: pages })
+    }
+
+    /// The same, for an emulator that maps [the cluster's file](crate::Cluster::place_of) itself.
+    pub fn open_ddr(&self, start: BusAddress, len: u32, mapping: Mapping) -> io::Result<()> {
+        let kind = if mapping == Mapping::OuterShareable { SHAREABLE } else { NEVER_SNOOPED };
+        self.cluster.state.ddr.lengthen_file()?;
+        for granule in self.granules().covering(offsets(start, len)?.start, len) {
+            granule.fetch_max(kind, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     /// Forgets DDR that software has finished with: the host gets its space back, and DMA to it is

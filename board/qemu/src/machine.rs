@@ -73,11 +73,12 @@ impl Machine {
         outputs: [UartOutput; 2],
         run: impl FnOnce(&mut Cpu) -> Error + Send + 'static,
     ) -> Result<Self, Error> {
+        let caches = Caches::new(cluster, node)?;
         let file = memory.as_fd().try_clone_to_owned()?;
         let mut command =
-            command([(file.as_fd(), memory::OWN_BYTES), (cluster.as_fd(), cluster.arenas_end())]);
+            command([(file.as_fd(), memory::OWN_BYTES), (cluster.as_fd(), caches.file_bytes())]);
         let mut qemu = command.args(qemu_options).spawn().map_err(Error::Qemu)?;
-        let (devices, caches) = (Devices::new(cluster, node, outputs), Caches::new(cluster, node));
+        let devices = Devices::new(cluster, node, outputs);
         let mut cpu = Cpu { memory, devices, caches, shim: Shim::of(&mut qemu) };
         Ok(Self { qemu, server: Some(thread::spawn(move || run(&mut cpu))), _memory: file })
     }

@@ -1,7 +1,8 @@
 //! A guest's memory, and the stage-2 page tables that put it where a K2H has it.
 //!
 //! QEMU's RAM is two files end to end: the machine's own, which holds the shim and DDR, and then
-//! the model's, of which the guest is shown its node's arena and MSMC SRAM once it touches them.
+//! the model's, of which the guest is shown its node's arena, the DDR above that and MSMC SRAM
+//! once it touches them.
 
 use std::fs::File;
 use std::io;
@@ -17,7 +18,7 @@ use crate::Error;
 use crate::frame::Frame;
 use crate::translation::Entry;
 
-/// A guest's DDR, by its 32-bit alias, which is also its address in QEMU.
+/// A guest's own DDR, as far as that lies below the arena, by its 32-bit alias, which is also its address in QEMU.
 pub const DDR: Range<u32> = 0x8000_0000..0xC000_0000;
 
 // Addresses in QEMU's `virt` board. The shim is built for those of itself and of the tables.
@@ -57,8 +58,8 @@ const BLOCK_BYTES: u64 = 2 << 20;
 pub struct Memory {
     file: File,
     tables: Tables,
-    /// The part of [`DDR`] that is the model's.
-    arena: Range<u64>,
+    /// Where the part of [`DDR`] starts that is the model's.
+    arena: u64,
 }
 
 impl Memory {
@@ -70,8 +71,8 @@ impl Memory {
         file.write_all_at(&hex::decode(shim).expect("the shim is in hex"), SHIM - RAM)?;
         file.write_all_at(&vec![0xA5; DIRTY_BYTES], u64::from(DDR.start) - RAM)?;
 
-        let arena = u64::from(arena.bus().0)..u64::from(arena.bus().0 + arena.size());
-        let memory = Self { file, tables: Tables::of_k2h(&arena), arena };
+        let arena = u64::from(arena.bus().0);
+        let memory = Self { file, tables: Tables::of_k2h(arena), arena };
         memory.write_tables()?;
         Ok(memory)
     }
@@ -120,8 +121,7 @@ impl Memory {
 
     fn offset(&self, address: u32, bytes: usize) -> Result<u64, Error> {
         let (start, end) = (u64::from(address), u64::from(address) + bytes as u64);
-        let avoids_arena = end <= self.arena.start || start >= self.arena.end;
-        match address >= DDR.start && end <= DDR.end.into() && avoids_arena {
+        match address >= DDR.start && end <= self.arena.min(DDR.end.into()) {
             true => Ok(start - RAM),
             false => Err(Error::OutsideDdr { address, bytes }),
         }
@@ -148,12 +148,11 @@ pub fn bus_address(physical: u64) -> Option<u32> {
 struct Tables(Vec<[u64; 512]>);
 
 impl Tables {
-    fn of_k2h(arena: &Range<u64>) -> Self {
+    fn of_k2h(arena: u64) -> Self {
         let mut tables = Self(vec![[0; 512]]);
-        let ddr = u64::from(DDR.start)..u64::from(DDR.end);
+        let start = u64::from(DDR.start);
         for alias in [0, TO_36_BITS] {
-            tables.map(alias + ddr.start, ddr.start, arena.start - ddr.start, MEMORY);
-            tables.map(alias + arena.end, arena.end, ddr.end - arena.end, MEMORY);
+            tables.map(alias + start, start, arena - start, MEMORY);
         }
         for (guest, qemu, bytes) in PASSED_THROUGH {
             tables.map(guest, qemu, bytes, DEVICE);

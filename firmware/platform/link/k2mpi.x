@@ -7,6 +7,10 @@ MEMORY {
     DATA (rw)  : ORIGIN = 0x82000000, LENGTH = 736M /* up to the arena */
 }
 
+/* The DDR from the arena up to here is the pool of DMA memory. With 2 GiB or more on the board,
+ * link with --defsym=k2mpi_ddr_end=0xFFC00000. */
+PROVIDE(k2mpi_ddr_end = 0xC0000000);
+
 ENTRY(k2mpi_vectors)
 EXTERN(k2mpi_vectors)
 

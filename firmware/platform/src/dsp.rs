@@ -4,12 +4,13 @@ use alloc::boxed::Box;
 use core::ops::Range;
 use core::ptr::{self, NonNull};
 
-use k2mpi_bus::{Bus, BusAddress, DmaMemory};
+use k2mpi_bus::{Bus, BusAddress, DmaMemory, DmaPool};
 use k2mpi_core::{Mpi, Result, ThreadLevel, error};
 use k2mpi_dsp::{Chip, RankOnNode};
 use k2mpi_k2h::Resources;
 use k2mpi_k2h::dsp::{self, Image, MSMC};
 
+use crate::pool::Pool;
 use crate::rank::SHARES;
 use crate::{Soc, owner, start_rank};
 
@@ -49,6 +50,11 @@ unsafe impl Chip for BareChip {
 
     fn lease(&self) -> Range<u32> {
         self.lease.clone()
+    }
+
+    unsafe fn pool(&self) -> Box<dyn DmaPool> {
+        // SAFETY: the caller's promise.
+        Box::new(unsafe { Pool::new() })
     }
 
     fn take_msmc(&mut self) -> Result<DmaMemory<'_>> {

@@ -29,6 +29,7 @@ mod heap;
 mod log;
 mod mmu;
 mod owner;
+mod pool;
 mod rank;
 mod soc;
 mod start;

@@ -9,9 +9,9 @@ use core::ops::Range;
 use k2mpi_boot::image::{LOAD_ADDRESS, MAX_BYTES};
 use k2mpi_bus::PhysicalAddress;
 use k2mpi_k2h::dsp::{self, CORES, MSMC};
-use k2mpi_k2h::plan::ARENA_BYTES;
 
-use crate::soc::{ARENA, WINDOWS};
+use crate::pool;
+use crate::soc::WINDOWS;
 
 const BLOCK_BYTES: usize = 2 << 20;
 
@@ -39,7 +39,7 @@ const DEVICE: u64 = BLOCK | NO_CODE;
 const CODE: u64 = BLOCK | CACHED | SHARED | READ_ONLY;
 const DATA: u64 = BLOCK | CACHED | SHARED | NO_CODE;
 
-/// All that is mapped. The linker script agrees with the last three.
+/// All that is mapped, up to the end of the pool. The linker script agrees with the last three.
 const MAP: [(Range<u32>, u64); 10] = [
     // Most peripherals, the MSMC's registers, and Hyperlink's.
     (0x0200_0000..0x0300_0000, DEVICE),
@@ -51,7 +51,7 @@ const MAP: [(Range<u32>, u64); 10] = [
     (MSMC, DATA),
     (LOAD_ADDRESS..LOAD_ADDRESS + MAX_BYTES as u32, CODE),
     (0x8140_0000..0x81C0_0000, DATA),
-    (0x8200_0000..ARENA + ARENA_BYTES, DATA),
+    (0x8200_0000..pool::LARGEST.end, DATA),
 ];
 
 #[repr(C, align(4096))]
@@ -71,7 +71,7 @@ pub unsafe fn start() {
     // SAFETY: nothing else ever touches the tables.
     let tables = unsafe { (&raw mut TABLES).as_mut_unchecked() };
     for (range, attributes) in MAP {
-        for address in range.step_by(BLOCK_BYTES) {
+        for address in (range.start..range.end.min(pool::end())).step_by(BLOCK_BYTES) {
             tables.blocks[address as usize / BLOCK_BYTES] = physical(address) | attributes;
         }
     }

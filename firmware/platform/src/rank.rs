@@ -13,6 +13,7 @@ use k2mpi_fabric::{Fabric, Job};
 use k2mpi_k2h::{Lease, Resources};
 
 use crate::owner::{self, Stage};
+use crate::pool::Pool;
 use crate::{Soc, clock};
 
 /// The rank's shares of the node. The bootstrap has the next one.
@@ -59,6 +60,8 @@ fn fabric(manifest: &Manifest, rank: u32) -> Result<Fabric<Soc>> {
     .map_err(|cause| error!(Other, "{cause}"))?;
     // The owner uses the Hyperlink tables too, from the timer's interrupt.
     let fabric = fabric.with_segment_lock(|work| owner::with(|_| work()));
+    // SAFETY: as for the lease.
+    let fabric = fabric.with_pool(unsafe { Pool::new() });
     Ok(fabric.with_node_names(manifest.names.clone()).on_warning(|warning| owner::warn(warning)))
 }
 

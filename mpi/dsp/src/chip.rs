@@ -26,9 +26,10 @@ pub unsafe trait Chip: Send {
     fn lease(&self) -> Range<u32>;
 
     /// The node's pool of further DMA memory, for a rank that has no BTL to allocate through.
-    fn pool(&self) -> Option<Box<dyn DmaPool>> {
-        None
-    }
+    ///
+    /// # Safety
+    /// Only such a rank may call this, and only once.
+    unsafe fn pool(&self) -> Box<dyn DmaPool>;
 
     /// Takes the rank's part of the MSMC SRAM.
     fn take_msmc(&mut self) -> Result<DmaMemory<'_>>;
@@ -36,10 +37,16 @@ pub unsafe trait Chip: Send {
     /// Keeps the SRAM mapped until the process exits, because the program still holds blocks of it.
     fn keep_msmc(&mut self) {}
 
-    /// Checks that the bus can clean and invalidate memory that the program has mapped itself.
-    fn check_maintains(&self, _memory: DmaMemory<'_>) -> Result<()> {
+    /// Makes sure that the bus can clean and invalidate memory that the program has mapped itself.
+    ///
+    /// # Safety
+    /// It must stay mapped until [`Chip::deregister`], or until the chip is dropped.
+    unsafe fn register(&mut self, _memory: DmaMemory<'_>) -> Result<()> {
         Ok(())
     }
+
+    /// Undoes [`Chip::register`].
+    fn deregister(&mut self, _memory: DmaMemory<'_>) {}
 
     /// Makes a core this rank's, and leaves it stopped. Fails if another program is using it.
     fn claim(&mut self, core: u8) -> Result<()>;

@@ -71,7 +71,7 @@ impl DspContext {
         let physical = PhysicalAddress(physical);
         // SAFETY: the caller's promise.
         Self::with_context(mpi, |this, engine| unsafe {
-            this.heap.register((&*this.chip, engine), bytes, physical)
+            this.heap.register((&mut *this.chip, engine), bytes, physical)
         })
     }
 
@@ -150,7 +150,7 @@ impl DspContext {
         if let Some(Launch { kernel, .. }) = self.launches.iter().find(is_user) {
             Err(error!(Buffer, "the kernel {kernel} is still using the block at {start:p}"))?;
         }
-        self.heap.remove(engine, block);
+        self.heap.remove((&mut *self.chip, engine), block);
         Ok(())
     }
 

@@ -113,7 +113,7 @@ impl DspHeap {
     /// The bytes must be at that physical address until the block is removed.
     pub unsafe fn register(
         &mut self,
-        (chip, engine): (&dyn Chip, &mut Engine),
+        (chip, engine): (&mut dyn Chip, &mut Engine),
         (start, bytes): (NonNull<u8>, usize),
         physical: PhysicalAddress,
     ) -> Result<()> {
@@ -140,7 +140,8 @@ impl DspHeap {
             Buffer,
             "some of the {bytes} bytes at {start:p} are DSP memory already"
         );
-        chip.check_maintains(memory)?;
+        // SAFETY: the caller's promise.
+        unsafe { chip.register(memory) }?;
         register_with_btls(engine, memory);
         self.blocks.push(Block { memory, is_registered: true });
         Ok(())
@@ -158,11 +159,12 @@ impl DspHeap {
     }
 
     /// Frees a block, or forgets one that was registered.
-    pub fn remove(&mut self, engine: &mut Engine, block: DmaMemory) {
+    pub fn remove(&mut self, (chip, engine): (&mut dyn Chip, &mut Engine), block: DmaMemory) {
         let start = block.cpu();
         for block in self.blocks.extract_if(.., |it| it.memory.cpu() == start) {
             if block.is_registered {
                 engine.dma_btls().for_each(|transport| transport.deregister(start));
+                chip.deregister(block.memory);
             } else if !self.ddr.iter_mut().chain(&mut self.msmc).any(|heap| heap.free(start)) {
                 engine.free(start);
             }
@@ -213,7 +215,8 @@ fn ddr_heap(chip: &dyn Chip) -> DmaHeap<'static> {
     let (arena, lease) = (unsafe { chip.bus().arena().detach() }, chip.lease());
     let spare = arena.slice(lease.start + KEPT_BYTES, lease.len() as u32 - KEPT_BYTES);
     let mut heap = DmaHeap::new(spare.expect("it is leased"));
-    chip.pool().into_iter().for_each(|pool| heap.set_pool(pool));
+    // SAFETY: a rank makes this heap once, and only if it has no BTL with a heap.
+    heap.set_pool(unsafe { chip.pool() });
     heap
 }
 

@@ -46,6 +46,10 @@ fn our_rules_open_only_the_devices_that_no_other_rule_has() {
 fn the_service_does_not_take_opencls_pool_for_want_of_other_memory() {
     let boards = StockBoards::new("sdk");
     boards.setup("--apply").succeeds().prints("k2h_memory = cmem:2").prints("k2mpi-ti.dtsi");
+    boards
+        .setup("")
+        .succeeds()
+        .prints("for 1 GiB more DMA memory, also include k2mpi-pool-ti.dtsi");
     let boot = "k2mpi reboot --sim-state rack --node c1n1 --serve";
     boards.as_root(boot).fails_with("no block 2");
 }

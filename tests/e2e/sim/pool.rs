@@ -25,8 +25,7 @@ fn falls_back(outcome: Outcome, why: &str) {
 
 #[test]
 fn every_rank_of_a_full_torus_has_256_mib_at_once() {
-    let job = format!("mpirun --sim torus-16 {SRIO} -np 64 ./pool take=256 exchange");
-    fits(&sandbox_with(&["pool"]), &job);
+    fits(&sandbox_with(&["pool"]), "mpirun --sim torus-16 -np 64 ./pool take=256 exchange");
 }
 
 #[test]
@@ -34,7 +33,10 @@ fn every_source_gives_memory_that_is_sent_with_no_copy() {
     let sandbox = sandbox_with(&["pool"]);
     let steps = "./pool take=900 exchange take=7 take=1.5 exchange aligned=20 exchange window=64";
     for board in Generation::ALL {
-        fits(&sandbox, &format!("mpirun --sim evm-pair --sim-board {board} {SRIO} -np 2 {steps}"));
+        for btl in ["hlink", "srio"] {
+            let options = format!("--sim-board {board} --mca btl self,{btl}");
+            fits(&sandbox, &format!("mpirun --sim evm-pair {options} -np 2 {steps}"));
+        }
     }
     sandbox
         .run("k2mpi provision --sim evm-pair --sim-board mainline --sim-state state --show")
@@ -44,7 +46,7 @@ fn every_source_gives_memory_that_is_sent_with_no_copy() {
         sandbox.write(&format!("state/root-{node}/boot/board.dts"), includes);
     }
     sandbox.run("k2mpi reboot --sim-state state").succeeds();
-    fits(&sandbox, &format!("mpirun --sim evm-pair --sim-state state {SRIO} -np 2 {steps}"));
+    fits(&sandbox, &format!("mpirun --sim evm-pair --sim-state state -np 2 {steps}"));
 }
 
 #[test]
@@ -139,6 +141,22 @@ fn the_dsps_work_on_memory_from_the_pool() {
     fits(&sandbox, &job("--mca btl self -np 1"));
     let capped = job("--mca mpi_dma_pool_limit 950m -np 1");
     sandbox.run(capped).fails_with("mpi_dma_pool_limit allows it 950 MiB");
+}
+
+#[test]
+fn ordinary_memory_stands_for_a_registered_buffer() {
+    let sandbox = sandbox_with(&["pool"]);
+    sandbox.compile_kernels("tests/c/dsp/kernels.c");
+    let job = |board, physical| {
+        let options = format!("--sim-board {board} --mca dsp_cores 0 --dsp-image kernels.dsp");
+        format!("mpirun --sim evm-pair {options} -np 2 ./pool register={physical} exchange kernel")
+    };
+    for (board, physical) in [("m800", "0x866000080"), ("sdk", "0x822000000"), ("sdk", "0xC400000")]
+    {
+        fits(&sandbox, &job(board, physical));
+    }
+    sandbox.run(job("sdk", "0x83BFF0000")).fails_with("overlap k2mpi's own DMA memory");
+    sandbox.run(job("mainline", "0x822000000")).fails_with("only a virtual node with CMEM");
 }
 
 #[test]

@@ -8,6 +8,7 @@ use k2mpi_bus::{BusAddress, DmaMemory};
 use k2mpi_model::Generation;
 use nix::errno::Errno;
 
+use super::adopted::Twins;
 use super::buffers::Buffers;
 use super::{CmemBlock, CmemFile, Layout, MIB};
 use crate::boards::DDR_OFFSET;
@@ -112,13 +113,15 @@ impl CmemFile {
             }
             (MAGIC, CACHE) => {
                 let Pair(start, size) = argument.get();
-                // The driver compares the whole request, and ignores one that it does not know.
-                match (request & !(MAGIC | CACHE), cached_memory(kernel, start, size)) {
-                    (INV, Some(start)) => kernel.soc().invalidate_range(start, size as u32),
-                    // On an A15, the request for both only writes back.
-                    (flags, Some(start)) if flags & !INV == WB => {
-                        kernel.soc().clean_range(start, size as u32)
-                    }
+                // The driver compares the whole request, and ignores one that it does not know. On
+                // an A15, the request for both only writes back.
+                let (flags, soc) = (request & !(MAGIC | CACHE), kernel.soc());
+                let (invalidates, cleans) = (flags == INV, flags & !INV == WB);
+                match Twins::at(start, size).ok_or_else(|| cached_memory(kernel, start, size)) {
+                    Ok(twins) if invalidates => twins.invalidate(soc),
+                    Ok(twins) if cleans => twins.clean(soc),
+                    Err(Some(start)) if invalidates => soc.invalidate_range(start, size as u32),
+                    Err(Some(start)) if cleans => soc.clean_range(start, size as u32),
                     _ => {}
                 }
             }
@@ -139,7 +142,7 @@ fn free_buffer(buffers: &Buffers, block: &CmemBlock, pool: usize) -> Option<Rang
 }
 
 /// The driver takes any of the process's addresses. Only these have caches in the model.
-fn cached_memory(kernel: &Kernel, start: *const u8, size: usize) -> Option<BusAddress> {
+pub(super) fn cached_memory(kernel: &Kernel, start: *const u8, size: usize) -> Option<BusAddress> {
     let in_ddr = mapped_ddr(start, size.try_into().ok()?);
     in_ddr.or_else(|| Some(in_arena_or_sram(kernel, start, size)?.bus()))
 }

@@ -3,12 +3,14 @@
 //! It has up to four blocks. Each gives its pools their buffers from its start, and what is left is
 //! its heap. Block -1 is the kernel's CMA area.
 
+mod adopted;
 mod buffers;
 mod ioctl;
 
 use std::io;
 use std::ops::Range;
 
+pub use adopted::Adopted;
 pub use buffers::CmemFile;
 use k2mpi_model::Generation;
 use serde::{Deserialize, Serialize};

@@ -91,7 +91,8 @@ impl<'a> DmaHeap<'a> {
     pub fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
         let len = u32::try_from(len.max(1)).ok()?;
         let is_small = len < LARGE_BYTES;
-        let count = if is_small { self.regions.len() } else { 1 };
+        // A region that will never go back may hold anything.
+        let count = if is_small || !self.gives_back { self.regions.len() } else { 1 };
         let mut shared = self.regions[..count].iter_mut().filter(|region| region.is_shared);
         if let Some(start) = shared.find_map(|region| region.allocate(len)) {
             return Some(start);

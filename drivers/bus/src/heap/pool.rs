@@ -13,7 +13,7 @@ use crate::{BusAddress, DmaMemory};
 /// value is dropped. The node's [`Bus`](crate::Bus) must maintain it, and each master must snoop it
 /// if it snoops the arena.
 pub unsafe trait DmaPool: Send {
-    /// Takes at least `len` contiguous bytes, aligned to a page. Taking again what was just given
+    /// Takes at least `len` contiguous bytes, aligned to 128. Taking again what was just given
     /// back is cheap, and so is failing again.
     fn take(&mut self, len: u32) -> Option<DmaMemory<'static>>;
 

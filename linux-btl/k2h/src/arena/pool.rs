@@ -8,7 +8,7 @@ use std::fmt;
 use std::ops::Range;
 
 use k2mpi_bus::{BusAddress, PhysicalAddress};
-use k2mpi_k2h::mpax::{self, Master};
+use k2mpi_k2h::mpax;
 use k2mpi_k2h::plan::ARENA_BYTES;
 use serde::{Deserialize, Serialize};
 
@@ -95,16 +95,13 @@ impl PoolLocation {
             return Err(format!("Linux would not map the {self} as it maps the arena"));
         }
         let Some(read) = system.msmc_reader() else { return Ok(()) };
-        for master in Master::ALL {
-            let is_shared = |start: PhysicalAddress, bytes| {
-                let bus = start.in_ddr().expect("both are in reach");
-                mpax::is_shared(&read, master, bus, start, bytes).map_err(|it| it.to_string())
-            };
-            if is_shared(start, self.bytes())? != is_shared(arena.physical(), ARENA_BYTES)? {
-                return Err(format!("MPAX lets {master} snoop only one of it and the arena"));
+        match mpax::unlike_arena(&read, arena.physical(), start, self.bytes()) {
+            Ok(None) => Ok(()),
+            Ok(Some(master)) => {
+                Err(format!("MPAX lets {master} snoop only one of it and the arena"))
             }
+            Err(misrouted) => Err(misrouted.to_string()),
         }
-        Ok(())
     }
 
     /// Its bus addresses.

@@ -6,13 +6,13 @@ mod header;
 use std::time::Duration;
 
 use fake_mport::{FakeMport, InjectedErrors};
-use k2mpi_btl::{Btl, Capabilities, Peer};
-use k2mpi_bus::Bus;
+use k2mpi_btl::{Btl, Capabilities, Peer, Rdma, StridedBuffer};
+use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_fabric::{Config, Fabric, Job, SrioWriter};
 use k2mpi_k2h::plan::{NodeId, NodePlan, SrioPlan, SrioRoute};
 use k2mpi_k2h::{Board, Lease, Node, Resources};
 use k2mpi_linux_k2h::mport::Mports;
-use k2mpi_model::{Cluster, LinkKind, Soc, Wiring};
+use k2mpi_model::{Cluster, LinkKind, Mapping, Soc, Wiring};
 use k2mpi_srio::{Destination, Failure, IdSize};
 use nix::errno::Errno::{EINTR, ETIMEDOUT};
 
@@ -92,6 +92,40 @@ fn fragments_survive_signals_and_timeouts_and_reach_a_rank_that_drives_its_lsu()
             cluster.soc(0).delay(Duration::from_micros(50));
         }
         assert!(errors.lock().unwrap().is_empty());
+    }
+}
+
+#[test]
+fn rdma_reads_memory_outside_the_arena() {
+    const BYTES: u32 = 100 << 10;
+    let (cluster, errors) = (provisioned(0), InjectedErrors::default());
+    let mut sender = rank(&cluster, &plan(0)).with_srio_writer(mports(&cluster, 0, &errors));
+    let mut receiver = rank(&cluster, &plan(1));
+    sender.connect(Peer(1), &receiver.address()).unwrap();
+    receiver.connect(Peer(0), &sender.address()).unwrap();
+
+    let ddr = cluster.soc(0).map_ddr(BusAddress(0xC000_0000), BYTES, Mapping::OuterShareable);
+    let (ddr, target) = (ddr.unwrap(), receiver.allocate(BYTES as usize).unwrap());
+    (0..BYTES).step_by(4).for_each(|at| ddr.memory().store_unmaintained(at, at));
+    let [from, to] = [ddr.memory().cpu(), target].map(|it| StridedBuffer {
+        start: it.as_ptr(),
+        len: BYTES as usize,
+        count: 1,
+        stride: 0,
+    });
+    // SAFETY: both buffers last to the end of the test, and are read only once the put is over.
+    unsafe {
+        sender.register(ddr.memory().cpu(), BYTES, ddr.memory().bus().0);
+        let key = receiver.expose(Peer(0), to).unwrap();
+        while sender.put(Peer(1), from, &key, 0).unwrap() == 0 {
+            assert!(cluster.soc(0).now() < Duration::from_secs(60));
+            assert!(sender.peek(&mut ()).unwrap().is_none());
+            assert!(receiver.peek(&mut ()).unwrap().is_none());
+            cluster.soc(0).delay(Duration::from_micros(50));
+        }
+        receiver.unexpose(Peer(0), to);
+        let words = std::slice::from_raw_parts(target.as_ptr().cast::<u32>(), BYTES as usize / 4);
+        assert!(words.iter().copied().eq((0..BYTES).step_by(4)));
     }
 }
 

@@ -1,10 +1,14 @@
-//! A rank's rings stay within its lease, however large the job.
+//! A rank's rings stay within its lease, however large the job, and its buffers come from a pool.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use k2mpi_btl::{Btl, Capabilities, Peer};
+use k2mpi_btl::{Btl, Capabilities, Peer, Rdma};
+use k2mpi_bus::{BusAddress, DmaMemory, DmaPool};
 use k2mpi_fabric::{Config, Error, Fabric, Job as Placement};
 use k2mpi_k2h::plan::NodeId;
+use k2mpi_model::{DdrMapping, LinkKind, Mapping};
 
 use crate::job::{Job, pooled, spread, srio, start};
 use crate::rig::Rig;
@@ -106,4 +110,52 @@ fn what_cannot_work_is_refused_with_the_reason() {
     );
     let error = refusal(&[0, 1], 0..8, Config { fragment_bytes: 1 << 16, ..usual() }, 0);
     assert!(matches!(error, Error::Setting { .. }));
+}
+
+/// A pool of one extent.
+struct OneExtent {
+    memory: &'static DdrMapping,
+    is_taken: Arc<AtomicBool>,
+}
+
+// SAFETY: the mapping is never dropped, and has one taker at a time.
+unsafe impl DmaPool for OneExtent {
+    fn take(&mut self, len: u32) -> Option<DmaMemory<'static>> {
+        let memory = self.memory.memory().slice(0, len)?;
+        (!self.is_taken.swap(true, Ordering::Relaxed)).then_some(memory)
+    }
+
+    fn give_back(&mut self, _: DmaMemory<'_>) {
+        self.is_taken.store(false, Ordering::Relaxed);
+    }
+
+    fn explain_shortage(&self, _: usize) -> String {
+        String::new()
+    }
+}
+
+#[test]
+fn a_rank_gives_freed_memory_back_unless_it_has_lost_a_peer() {
+    const BYTES: usize = 16 << 20;
+    let (mut rig, is_taken) = (Rig::new("evm-pair", 0), Arc::<AtomicBool>::default());
+    let ddr = rig.cluster.soc(0).map_ddr(BusAddress(0xC000_0000), 1 << 24, Mapping::OuterShareable);
+    let pool = OneExtent { memory: Box::leak(ddr.unwrap().into()), is_taken: is_taken.clone() };
+    let [rank, peer] = [0, 1].map(|rank| rig.open(&[0, 1], rank, &srio(), 0..64));
+    let mut rank = rank.with_pool(pool);
+    rank.connect(Peer(1), &peer.address()).unwrap();
+
+    assert!(rank.allocate(1 << 20).is_some() && !is_taken.load(Ordering::Relaxed));
+    let buffer = rank.allocate(BYTES).unwrap();
+    assert!(rank.free(buffer) && !is_taken.load(Ordering::Relaxed));
+
+    let buffer = rank.allocate(BYTES).unwrap();
+    rig.cluster.cut(LinkKind::Srio, "c1n1", "c1n2", 0).unwrap();
+    rank.reserve(Peer(1), 4).unwrap().unwrap().fill(1);
+    rank.commit(Peer(1)).unwrap();
+    while rank.retransmit().is_ok() {
+        assert!(rig.now() < Duration::from_secs(60), "the peer is never given up");
+        rig.pass(Duration::from_millis(50));
+    }
+    assert!(rank.free(buffer) && is_taken.load(Ordering::Relaxed));
+    assert_eq!(rank.allocate(BYTES), Some(buffer));
 }

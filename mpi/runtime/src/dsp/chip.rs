@@ -22,6 +22,8 @@ struct LinuxChip {
     lease: &'static RankLease,
     cores: BTreeMap<u8, DspCore>,
     msmc: Option<Msmc>,
+    /// On a virtual node, what ties each registered block to the model, by its address.
+    adopted: BTreeMap<usize, Box<dyn Send>>,
 }
 
 /// The DSPs share the lease of the rank's BTLs. A rank that has none takes one now.
@@ -30,7 +32,13 @@ pub fn open(process: &'static Process) -> Result<Box<dyn Chip>> {
         Some(lease) => lease,
         None => take_lease(process).map(|it| process.lease.get_or_init(|| it)).map_err(failure)?,
     };
-    Ok(Box::new(LinuxChip { process, lease, cores: BTreeMap::new(), msmc: None }))
+    Ok(Box::new(LinuxChip {
+        process,
+        lease,
+        cores: BTreeMap::new(),
+        msmc: None,
+        adopted: BTreeMap::new(),
+    }))
 }
 
 /// No peer can write to this lease. So it is taken as a job of its own, which ends with this rank.
@@ -83,8 +91,8 @@ unsafe impl Chip for LinuxChip {
         self.lease.resources.memory.clone()
     }
 
-    fn pool(&self) -> Option<Box<dyn DmaPool>> {
-        Some(Box::new(RankPool::new(self.lease, &self.process.params)))
+    unsafe fn pool(&self) -> Box<dyn DmaPool> {
+        Box::new(RankPool::new(self.lease, &self.process.params))
     }
 
     fn take_msmc(&mut self) -> Result<DmaMemory<'_>> {
@@ -101,8 +109,21 @@ unsafe impl Chip for LinuxChip {
         self.msmc.take().into_iter().for_each(Msmc::keep_until_exit);
     }
 
-    fn check_maintains(&self, memory: DmaMemory<'_>) -> Result<()> {
-        self.lease.bus.check_maintains(memory).map_err(refusal)
+    unsafe fn register(&mut self, memory: DmaMemory<'_>) -> Result<()> {
+        self.lease.bus.check_maintains(memory).map_err(refusal)?;
+        #[cfg(feature = "sim")]
+        if let Some(kernel) = self.lease.bus.system().stand_in() {
+            let pool = self.lease.session().config.arena.pool().map_or(0..0, |it| it.bus());
+            // SAFETY: the caller's promise.
+            let adopted = unsafe { kernel.adopt(memory, pool) };
+            let adopted = adopted.map_err(|cause| error!(Buffer, "{cause}"))?;
+            self.adopted.insert(memory.cpu().addr().get(), Box::new(adopted));
+        }
+        Ok(())
+    }
+
+    fn deregister(&mut self, memory: DmaMemory<'_>) {
+        self.adopted.remove(&memory.cpu().addr().get());
     }
 
     fn claim(&mut self, core: u8) -> Result<()> {

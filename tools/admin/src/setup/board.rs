@@ -132,6 +132,20 @@ impl<'a> Board<'a> {
         self.status("cmem_block@2") == Some(true) || start.starts_with(|c: char| c.is_ascii_digit())
     }
 
+    /// The size of that block, if the module's parameters give it.
+    pub fn third_cmem_block_bytes(&self) -> Option<u64> {
+        let bound = |name| {
+            let text = self.root.text(&format!("/sys/module/cmemk/parameters/{name}"));
+            u64::from_str_radix(text.trim().trim_start_matches("0x"), 16).ok()
+        };
+        bound("phys_end_2")?.checked_sub(bound("phys_start_2")?)
+    }
+
+    /// Whether the device tree has `k2mpi-reserved.dtsi`.
+    pub fn has_reserved_arena(&self) -> bool {
+        self.has_node(UIO_ID) && !self.has_node("ikwzm,u-dma-buf")
+    }
+
     pub fn has_srio_driver(&self) -> bool {
         self.has_node("ti,keystone-rapidio")
     }

@@ -100,6 +100,7 @@ fn set_up(request: &Request, root: &Root, report: &mut Report) -> Result<()> {
     }
     steps.extend(steps::after_reboot(&board, &plan));
     report.steps(&steps);
+    steps::larger_pool(&board).into_iter().for_each(|note| report.line(note));
     Ok(())
 }
 

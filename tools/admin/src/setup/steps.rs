@@ -134,6 +134,23 @@ fn include(plan: &Plan, file: &str, gives: &str) -> String {
     )
 }
 
+/// How to give the node a pool of DMA memory, unless it has a large one. Jobs run without.
+pub fn larger_pool(board: &Board) -> Option<String> {
+    let include = match board.kernel {
+        _ if board.status("k2mpi-pool").is_some() => return None,
+        _ if board.uses_mainline_uio() && board.has_reserved_arena() => "k2mpi-pool-reserved.dtsi",
+        _ if board.uses_mainline_uio() => "k2mpi-pool.dtsi",
+        Kernel::Mcsdk if board.third_cmem_block_bytes() > Some(256 << 20) => return None,
+        Kernel::Mcsdk => {
+            let note = "Optional: for more DMA memory, load cmemk with a larger block 2 (phys_end_2),\n\
+                        and a smaller block 0 (phys_start, pools).";
+            return Some(note.into());
+        }
+        Kernel::Sdk | Kernel::Mainline => "k2mpi-pool-ti.dtsi",
+    };
+    Some(format!("Optional: for 1 GiB more DMA memory, also include {include}."))
+}
+
 /// For a parameter file that somebody has edited, and that setup therefore leaves alone.
 pub fn add_parameters(plan: &Plan) -> String {
     format!("Add these lines to /{NODE_FILE}, at its end:\n{}", plan.new_parameters.join("\n"))
