@@ -57,3 +57,15 @@ fn across_outages() {
         copies_nothing(&sandbox, route, &format!("--sim-cut {cut}"));
     }
 }
+
+#[test]
+fn among_all_the_ranks_of_a_cartridge_at_once() {
+    let sandbox = Sandbox::with("tests/c/dma_pairs.c");
+    let hosts = "--sim cartridge -host c1n1:3,c1n2:3,c1n3:2";
+    for options in
+        ["--sim-board m800", "--mca btl self,sm,hlink --sim-cut hyperlink,c1n1,c1n2,2m,20ms"]
+    {
+        let job = format!("mpirun {hosts} {options} ./dma_pairs 4");
+        assert_eq!(sandbox.run(&job).succeeds().sorted_lines(), ["checked"; 8], "{job}");
+    }
+}
