@@ -21,9 +21,9 @@ use crate::{Buffer, Comm, Datatype, Mpi, Result};
 /// The remote key of a part that is not registered.
 const NO_KEY: RemoteKey = [0; _];
 
-/// The longest put from DMA memory that is copied so that its request can complete at once. A longer
-/// one goes as a message, which needs no copy.
-const LONGEST_COPIED: usize = 64 << 10;
+/// The longest put that is copied so that its request can complete at once. A longer one would wait for
+/// bounce buffers anyway, so it is read in place, and waited for.
+const LONGEST_COPIED: usize = 512 << 10;
 
 /// What a rank tells the others about its part.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -147,7 +147,7 @@ impl Drop for Registration {
 impl Window {
     /// Puts `data` by RDMA into an array of `datatype` at `offset`. Returns `false` if the put must
     /// go as an active message instead. With `may_lend`, the DMA engine may read `data` in place
-    /// until the next flush; without, the BTL copies it.
+    /// until the next flush; without, `data` may be reused on return.
     pub(super) fn put_by_rdma(
         &self,
         rank: usize,
@@ -170,15 +170,8 @@ impl Window {
         {
             return Ok(false);
         }
-        let (peer, blocks) = (self.peer(rank), data.blocks());
-        let can_put = |engine: &mut Engine| Some(engine.rdma_to(peer)?.can_put(peer, blocks?));
-        if !may_lend
-            && data.size() > LONGEST_COPIED
-            && self.comm.mpi().with_engine(can_put) == Some(true)
-        {
-            return Ok(false);
-        }
-        let lendable = blocks.filter(|_| may_lend);
+        let peer = self.peer(rank);
+        let lendable = data.blocks().filter(|_| may_lend || data.size() > LONGEST_COPIED);
         let source = PutSource { lendable, read: &|offset, room| data.read(offset, room) };
         let (mut done, mut was_lent) = (0, false);
         while done < data.size() {
@@ -186,7 +179,7 @@ impl Window {
                 let Some(btl) = engine.rdma_to(peer) else {
                     return Some(StoreStatus::Declined);
                 };
-                // SAFETY: the buffer is this put's until a flush, which waits for the ticket.
+                // SAFETY: the buffer is this put's until a flush or the wait below, for the ticket.
                 let stored = unsafe { btl.store(peer, &key, range, source, done) };
                 if let StoreStatus::Started { ticket, is_lent, .. } = stored {
                     self.origin.lock().note_store(rank, ticket, is_lent);
@@ -201,6 +194,9 @@ impl Window {
             (done, was_lent) = (done + bytes, is_lent);
         }
         self.comm.mpi().trace(|it| it.put(self.trace_target(rank), peer, done, was_lent));
+        if was_lent && !may_lend {
+            self.await_rdma_puts(rank..rank + 1);
+        }
         Ok(true)
     }
 
