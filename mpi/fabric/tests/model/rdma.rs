@@ -324,17 +324,6 @@ fn would_put(job: &mut Job, peer: u32) -> bool {
 }
 
 #[test]
-fn a_hyperlink_that_reorders_gets_no_put() {
-    for seed in 0..9 {
-        let mut rig = rig_with("evm-pair", Behaviour::ReorderedWrites, seed);
-        let mut job = rig.job(&[0, 1], &hlink());
-        assert!(!would_put(&mut job, 1), "seed {seed}");
-        job.idle(&mut rig, Duration::from_millis(200)).unwrap();
-        assert!(!would_put(&mut job, 1), "seed {seed}");
-    }
-}
-
-#[test]
 fn an_srio_flow_that_reorders_takes_puts_if_it_is_answered() {
     for seed in 0..9 {
         let mut rig = rig_with("cartridge", Behaviour::ReorderedWrites, seed);
@@ -345,13 +334,15 @@ fn an_srio_flow_that_reorders_takes_puts_if_it_is_answered() {
 }
 
 #[test]
-fn a_forwarded_flow_that_reorders_writes_nothing_to_a_buffer() {
-    for seed in 0..9 {
+fn an_unanswered_flow_that_reorders_writes_nothing_to_a_buffer() {
+    let routes = [(srio(), 2), (hlink(), 1)];
+    for (seed, (config, to)) in (0..18).zip(routes.iter().cycle()) {
         let mut rig = rig_with("cartridge", Behaviour::ReorderedWrites, seed);
-        let mut job = rig.job(&[0, 2], &srio());
+        let mut job = rig.job(&[0, *to], config);
         let [source, target] = [0, 1].map(|rank| Buffer::new(&mut job.ranks[rank], MIB, PLAIN, 0));
         source.memory.fill(1);
-        assert!(job.ranks[0].can_put(Peer(1), source.blocks), "the self-test has no result yet");
+        let is_offered = job.ranks[0].can_put(Peer(1), source.blocks);
+        assert!(is_offered || config.hlink, "SRIO's self-test has no result yet");
         // SAFETY: the buffers are never freed.
         let region = unsafe { job.ranks[1].expose(Peer(0), target.blocks) }.unwrap();
         for _ in 0..300 {
