@@ -406,6 +406,7 @@ fn a_rank_that_polls_between_sleeps_keeps_a_hyperlink_full() {
     let [source, target] = memory.each_mut().map(|it| it.buffer(16 * MIB, PLAIN));
     let mut transfer = Transfer::begin(&mut job, [0, 1], source, target);
     let mut times = Vec::new();
+    job.skips_turns = false;
     // A rank whose engines have work sleeps for 50 microseconds.
     for pause in [2, 50] {
         let start = rig.now();
