@@ -103,7 +103,7 @@ pub enum CompletionMode {
 /// # DMA memory and windows
 /// The other methods are for a BTL with a DMA engine, which can reach only some memory. It also
 /// lets peers write to an MPI window with no work by the target's CPU. Such stores advance whenever
-/// the BTL is polled.
+/// the BTL is polled. For a rendezvous it also takes the ranks of its own node, connected or not.
 pub trait Rdma {
     /// Whether `source` can be put to `to`, and is long enough for that to pay.
     fn can_put(&mut self, to: Peer, source: StridedBuffer) -> bool;
@@ -163,6 +163,11 @@ pub trait Rdma {
     /// Counts `len` bytes as copied, because they have passed through the caller's bounce buffer. If
     /// they `were_put` from there, they no longer count as direct.
     fn count_bounced(&mut self, _len: usize, _were_put: bool) {}
+
+    /// Whether the engine can reach all of `buffer`.
+    fn is_dma_memory(&self, _buffer: StridedBuffer) -> bool {
+        false
+    }
 
     /// Allocates memory that the engine can reach, aligned to 128 bytes, if there is enough. It is
     /// cheap to repeat, whether it succeeds or fails.

@@ -2,6 +2,7 @@
 
 mod cuts;
 mod discover;
+mod dma_collectives;
 mod generations;
 mod grids;
 mod hierarchy;

@@ -59,6 +59,13 @@ impl Blocks {
         }
     }
 
+    fn longest_buffer(&self) -> Option<&Buffer> {
+        match self {
+            Self::Even(whole) => Some(whole),
+            Self::Varied(blocks) => blocks.iter().max_by_key(|block| block.size()),
+        }
+    }
+
     pub(super) fn is_varied(&self) -> bool {
         matches!(self, Self::Varied(_))
     }
@@ -175,6 +182,27 @@ impl Collective {
             | Self::Scan { reduction, .. }
             | Self::Exscan { reduction, .. } => Some(reduction),
             _ => None,
+        }
+    }
+
+    /// A buffer that stands for all of the call's, in deciding whether they are in DMA memory.
+    #[inline]
+    pub(super) fn main_buffer(&self) -> Option<&Buffer> {
+        use Collective::*;
+        match self {
+            Gather { send: Some(own), .. } | Scatter { recv: Some(own), .. } => Some(own),
+            Gather { recv: blocks, .. }
+            | Scatter { send: blocks, .. }
+            | Allgather { recv: blocks, .. }
+            | Alltoall { recv: blocks, .. }
+            | NeighborAlltoall { send: blocks, .. } => blocks.longest_buffer(),
+            Reduce { send, recv, .. }
+            | Allreduce { send, recv, .. }
+            | ReduceScatter { send, recv, .. }
+            | Scan { send, recv, .. }
+            | Exscan { send, recv, .. } => send.as_ref().or(Some(recv)),
+            Bcast { data, .. } | NeighborAllgather { send: data, .. } => Some(data),
+            Barrier => None,
         }
     }
 }

@@ -43,10 +43,22 @@ impl CollChannel {
         member: Member,
         buffer: &Buffer,
     ) -> Result<Option<RequestId>> {
+        self.send_in_mode(engine, comm, member, buffer, Mode::Standard)
+    }
+
+    #[inline]
+    pub(super) fn send_in_mode(
+        self,
+        engine: &mut Engine,
+        comm: &Comm,
+        member: Member,
+        buffer: &Buffer,
+        mode: Mode,
+    ) -> Result<Option<RequestId>> {
         let (members, lane) = group_of(comm, member);
         let to = members.get(member.rank())?;
         let envelope = self.envelope(to.context.lane(lane), comm.rank());
-        engine.send(to.peer, envelope, buffer, Mode::Standard)
+        engine.send(to.peer, envelope, buffer, mode)
     }
 
     /// Starts a receive from a rank of `comm`.

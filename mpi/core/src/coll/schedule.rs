@@ -7,7 +7,8 @@ use zerocopy::FromZeros;
 
 use super::fabric::HAS_FABRIC;
 use super::{Algorithm, Collective, Fingerprint, Root};
-use crate::{Buffer, Reduction, Result, error};
+use crate::pml::ScratchHandle;
+use crate::{Buffer, Mpi, Reduction, Result, error};
 
 /// The unit of scratch memory, which is aligned for any C type.
 #[derive(FromZeros)]
@@ -15,6 +16,9 @@ use crate::{Buffer, Reduction, Result, error};
 struct Granule([u8; GRANULE]);
 
 const GRANULE: usize = 16;
+
+/// A shorter buffer is never moved by RDMA, so it does not matter where it is.
+pub(super) const LEAST_DMA_BYTES: usize = 4 << 10;
 
 /// The length of the message that announces a broadcast's size, in its first eight bytes. Only that
 /// length marks it, so a broadcast of exactly this many bytes is always announced. Few are.
@@ -64,6 +68,8 @@ pub enum Step {
     /// steps are the same for any size, so the run can go on in the schedule for the root's size.
     /// If the first step receives in shared memory, this is the second.
     CheckSize,
+    /// Start a copy from one buffer to the other, as a message to the rank itself which DMA moves.
+    DmaCopy(Buffer, Buffer),
     /// Copy or reduce locally.
     Compute(Compute),
     /// Run a blocking collective among the ranks of the caller's node, in their shared memory. Only
@@ -109,6 +115,9 @@ pub struct Schedule {
     incoming_operand: Buffer,
     /// The first allocation is kept apart from the rest, since most schedules make no other.
     scratch: (Vec<Granule>, Vec<Vec<Granule>>),
+    /// Present if the call's buffers are in DMA memory. Long copies and scratch space then use DMA.
+    pub(super) dma: Option<Mpi>,
+    dma_scratch: Vec<ScratchHandle>,
 }
 
 impl Schedule {
@@ -160,6 +169,8 @@ impl Schedule {
             reduction: reduction.cloned(),
             incoming_operand: Buffer::EMPTY,
             scratch: (Vec::new(), Vec::new()),
+            dma: None,
+            dma_scratch: Vec::new(),
         }
     }
 
@@ -288,10 +299,28 @@ impl Schedule {
     /// Copies `from`, which must be no longer than `to`, unless they are the same memory.
     #[inline]
     pub(super) fn copy(&mut self, from: &Buffer, to: &Buffer) {
-        if from.size() > 0 && !from.is(to) {
+        if self.start_dma_copy(from, to) {
+            self.wait_for(self.steps.len() - 1);
+        } else if from.size() > 0 && !from.is(to) {
             let (from, to) = (from.clone(), to.clone());
             self.steps.push(Step::Compute(Compute::Copy { from, to }));
         }
+    }
+
+    /// Adds the same copy to the round if DMA can do it, and returns whether it can.
+    #[inline]
+    pub(super) fn start_dma_copy(&mut self, from: &Buffer, to: &Buffer) -> bool {
+        let suits = |mpi: Mpi| {
+            (LEAST_DMA_BYTES..=to.size()).contains(&from.size())
+                && !from.is(to)
+                && mpi.with_engine(|engine| engine.can_copy_by_dma(from, to))
+        };
+        let is_started = self.dma.is_some_and(suits);
+        if is_started {
+            self.steps.push(Step::DmaCopy(from.clone(), to.clone()));
+            self.round_is_open = true;
+        }
+        is_started
     }
 
     /// Receives an operand, ends the round, and sets `out` to the reduction of that operand and
@@ -351,6 +380,13 @@ impl Schedule {
             let address = core::mem::replace(next, next.wrapping_add(size + 1));
             // SAFETY: the schedule is never run.
             return Ok(unsafe { Buffer::bytes(core::ptr::without_provenance_mut(address), size) });
+        }
+        if let Some(mpi) = self.dma.filter(|_| size >= LEAST_DMA_BYTES)
+            && let Some((start, handle)) = mpi.with_engine(|engine| engine.allocate_scratch(size))
+        {
+            self.dma_scratch.push(handle);
+            // SAFETY: the handle keeps the memory while the schedule can be run, and only steps use it.
+            return Ok(unsafe { Buffer::bytes(start.as_ptr(), size) });
         }
         // It is zeroed because ranks that disagree on a count leave parts of it unwritten.
         let mut memory = Granule::new_vec_zeroed(size.div_ceil(GRANULE))

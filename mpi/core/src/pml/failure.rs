@@ -12,6 +12,7 @@ use core::time::Duration;
 use k2mpi_btl::{LinkError, Peer};
 
 use super::context::Contexts;
+use super::fragment::FragmentWriter;
 use super::peers::{Outgoing, PeerState};
 use super::request_table::Operation;
 use super::{Engine, RequestId};
@@ -133,17 +134,17 @@ impl Engine {
         let mut state = mem::replace(&mut self.protocol.peers[peer], PeerState::unreachable());
         self.protocol.peers.backlog.retain(|&it| it != peer);
         self.protocol.draining.retain(|&it| it != peer);
-        let btl = &mut *self.btls[state.btl];
-        self.protocol.close_pipelines(btl, peer, &mut state);
+        self.protocol.close_pipelines(&mut *self.btls[state.btl], peer, &mut state);
+        let mut writer = FragmentWriter::new(&mut self.btls, (peer, &state), None);
         for item in &state.queue {
             // The FIN has come, so the receive succeeds although its FIN_ACK cannot be sent.
             if let &Outgoing::FinAck(transfer) = item {
-                self.protocol.complete_put(btl, peer, transfer.receive);
+                self.protocol.complete_put(&mut writer, transfer.receive);
             }
         }
 
         // An eager send that is draining has no `SendRequest`, so the search below would miss it.
-        let mut failed = state.draining;
+        let mut failed = mem::take(&mut state.draining);
         failed.retain(|&id| self.protocol.requests.send(id).is_none());
         let with_peer = self.requests_where(|operation| match operation {
             Operation::Send(it) => (it.to == peer).then_some(()),
@@ -168,7 +169,7 @@ impl Engine {
                 continue;
             };
             if receive.is_exposed {
-                receive.unexpose(&mut *self.btls[state.btl], peer);
+                receive.unexpose(&mut FragmentWriter::new(&mut self.btls, (peer, &state), None));
             }
             match receive.from {
                 Some(_) => self.protocol.requests.complete(id, error.clone().into()),

@@ -266,7 +266,7 @@ mod tests {
 
     fn message((envelope, number): Item) -> UnexpectedMessage {
         let (size, send) = (number.into(), send_of(number));
-        let rts = Rts { envelope, size, eager_bytes: 0, send, can_put: false, is_bounced: false };
+        let rts = Rts { envelope, size, eager_bytes: 0, send, put: None };
         UnexpectedMessage { from: Peer(1), rts, bytes: SmallVec::new() }
     }
 

@@ -62,6 +62,7 @@
 //! | `modex.rs`, `routes.rs`, `remote_procs.rs` | Address exchange; BTL selection; other jobs' processes |
 //! | `context.rs`, `queues.rs` | Context IDs; the hash table that matching uses |
 //! | `task.rs`, `device.rs` | Work that progress advances for higher layers, and for the DSPs |
+//! | `scratch.rs` | DMA memory that collectives borrow |
 //! | `failure.rs` | Lost peers, and fatal errors |
 //! | `introspect.rs`, `stats.rs` | Queue dumps; traffic counters |
 //! | [`trace`] | The record of a rank's transfers, for modelled time |
@@ -86,6 +87,7 @@ mod remote_procs;
 mod request;
 mod request_table;
 mod routes;
+mod scratch;
 mod send;
 mod stats;
 mod task;
@@ -112,6 +114,7 @@ pub use request::{Persistent, Request};
 pub use request_table::RequestId;
 pub use routes::Route;
 use routes::Routes;
+pub(crate) use scratch::ScratchHandle;
 pub use send::Mode;
 pub use stats::PeerStats;
 pub use task::{Task, TaskKind};
@@ -141,6 +144,7 @@ pub struct Engine {
     /// The source and pattern of a probe that is making progress, for [`Mpi::pending`].
     pub(crate) probing: Option<(Option<Peer>, Envelope)>,
     remote: remote_procs::RemoteJobs,
+    scratch: Vec<scratch::ScratchBlock>,
 }
 
 /// The state that an incoming fragment can change. It is apart from the BTLs, because a fragment
@@ -160,13 +164,19 @@ struct Protocol {
 impl Engine {
     /// `btls` are connected as `routes` says.
     fn new(
-        btls: Vec<Box<dyn Btl>>,
+        mut btls: Vec<Box<dyn Btl>>,
         routes: &'static Routes,
         runtime: &'static dyn Runtime,
     ) -> Self {
         let states = routes.ranks.iter().map(|it| PeerState::new(it.route.as_ref(), routes.budget));
+        let mut states = Vec::from_iter(states);
+        let dma_btl = btls.iter_mut().position(|btl| btl.rdma().is_some_and(|it| it.is_dma()));
+        for (state, proc) in states.iter_mut().zip(&routes.ranks) {
+            let is_on_this_node = proc.node == routes.get(routes.me).node;
+            state.node_dma = dma_btl.filter(|&it| is_on_this_node && it != state.btl);
+        }
         let protocol = Protocol {
-            peers: Peers { backlog: Vec::with_capacity(states.len()), states: states.collect() },
+            peers: Peers { backlog: Vec::with_capacity(states.len()), states },
             requests: request_table::Requests::new(),
             posted: Default::default(),
             unexpected: matching::UnexpectedMessages::new(),
@@ -190,6 +200,7 @@ impl Engine {
             counters: None,
             probing: None,
             remote: Default::default(),
+            scratch: Vec::new(),
         }
     }
 

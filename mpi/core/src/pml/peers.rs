@@ -49,10 +49,7 @@ pub enum Outgoing {
     Control(Control),
     /// The CTS for a sender that can put. The flush adds the remote key, since it takes the BTL to
     /// make one, and the BTL is borrowed while a fragment is being handled.
-    RdmaCts {
-        transfer: Transfer,
-        is_bounced: bool,
-    },
+    RdmaCts(Transfer),
     /// No packet: a piece of this length has landed, or with none the sender has declined. This and
     /// the next wait here because they too need the BTL.
     Landed(Transfer, Option<usize>),
@@ -84,6 +81,8 @@ pub enum EagerTarget {
 pub struct PeerState {
     /// The index of the BTL that reaches the peer; out of range if none does.
     pub btl: usize,
+    /// For a rank of this node, the index of another BTL whose DMA engine can copy to it.
+    pub node_dma: Option<usize>,
     pub max_fragment: usize,
     /// The longest message that is one eager fragment.
     max_single: usize,

@@ -34,7 +34,7 @@ use k2mpi_btl::{Btl, Peer, Rdma, RemoteKey, StridedBuffer};
 use super::fragment::FragmentWriter;
 use super::peers::{Clearance, Outgoing, PeerState};
 use super::send::{Handshake, SendRequest};
-use super::wire::{Control, Transfer};
+use super::wire::{Control, PutBy, Transfer};
 use super::{Protocol, garbled};
 use crate::{Buffer, Result};
 
@@ -153,12 +153,13 @@ impl SendRequest {
         next: Option<usize>,
     ) -> Result<bool> {
         let (to, size) = (writer.to, self.buffer.size());
+        let is_bounced = self.put == Some(PutBy::Bounce);
         let state = self.pipeline.as_deref_mut().filter(|_| self.sent < size);
         let (state, rdma) = state.zip(writer.btl.rdma()).ok_or_else(|| garbled(to))?;
         if state.has_declined {
             return Ok(true);
         }
-        let source = if self.is_bounced {
+        let source = if is_bounced {
             state.bounce = state.bounce.or_else(|| bounces.allocate(rdma, size));
             state.pack(&self.buffer, state.pieces, self.sent, most)
         } else {
@@ -183,7 +184,7 @@ impl SendRequest {
                 taken => {
                     (state.put, writer.has_sent) = (state.put + taken, true);
                     writer.counters.inspect(|it| it.count_put(to, taken));
-                    if self.is_bounced {
+                    if is_bounced {
                         rdma.count_bounced(taken, true);
                     }
                 }

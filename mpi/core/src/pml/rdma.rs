@@ -12,21 +12,24 @@
 //! The BTL delivers the FIN only after the bytes have landed. A BTL may return from `put` before
 //! they have, and read the buffer again, so the send completes only at the FIN_ACK.
 //!
-//! If the receiver cannot expose its buffer to a DMA engine, the message takes the pipeline
+//! If the receiver cannot expose its buffer to a link's DMA engine, the message takes the pipeline
 //! (`pipeline.rs`). With any other BTL, or if the message would be truncated, the CTS has no key and
 //! the message goes in data packets. If the sender's BTL declines the first put, the sender says so,
 //! and gets a second CTS with no key.
+//!
+//! Between ranks of one node, and from a rank to itself, the node's DMA engine can do the put while
+//! `sm` or `self` carries the packets.
 
 use core::mem;
 use core::ptr::NonNull;
 
-use k2mpi_btl::{Btl, Peer, Rdma, RemoteKey, StridedBuffer};
+use k2mpi_btl::{Peer, Rdma, RemoteKey, StridedBuffer};
 
 use super::fragment::FragmentWriter;
 use super::peers::Outgoing;
 use super::receive::RecvRequest;
 use super::send::{Handshake, SendRequest};
-use super::wire::{Control, Transfer};
+use super::wire::{Control, PutBy, Transfer};
 use super::{Engine, Protocol, RequestId, garbled, trace};
 use crate::{Completion, Result};
 
@@ -37,6 +40,7 @@ pub(crate) const WINDOW_DATA_TAG: i32 = i32::MAX;
 impl Engine {
     /// Memory that a BTL can move by RDMA (`MPI_Alloc_mem`), if any has such to spare.
     pub fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
+        self.free_unused_scratch();
         self.btls.iter_mut().find_map(|btl| btl.rdma()?.allocate(len))
     }
 
@@ -82,15 +86,16 @@ impl SendRequest {
         transfer: Transfer,
         rkey: &RemoteKey,
     ) -> Result<bool> {
-        let (source, rdma) = (self.buffer.blocks(), writer.btl.rdma());
-        let (source, rdma) = source.zip(rdma).ok_or_else(|| garbled(writer.to))?;
+        let to = writer.to;
         let (last, next) = loop {
             if self.sent >= self.buffer.size() {
                 break (Control::Fin(transfer), Handshake::AwaitingFinAck);
             }
+            let (source, rdma) = (self.buffer.blocks(), writer.rdma(self.put));
+            let (source, rdma) = source.zip(rdma).ok_or_else(|| garbled(to))?;
             // SAFETY: the buffer is this send's until it completes, which is at the FIN_ACK.
-            match unsafe { rdma.put(writer.to, source, rkey, self.sent) }? {
-                0 if rdma.has_declined(writer.to) => {
+            match unsafe { rdma.put(to, source, rkey, self.sent) }? {
+                0 if rdma.has_declined(to) => {
                     break (Control::PutDeclined(transfer), Handshake::AwaitingCts);
                 }
                 0 => return Ok(false),
@@ -116,22 +121,22 @@ impl Protocol {
         &mut self,
         writer: &mut FragmentWriter,
         transfer: Transfer,
-        is_bounced: bool,
     ) -> Result<Option<Control>> {
         let receive = self.requests.receive(transfer.receive).ok_or_else(|| garbled(writer.to))?;
         let fits = receive.size <= receive.buffer.size() as u64;
+        let (from, put) = (writer.to, receive.put);
+        let is_bounced = put == Some(PutBy::Bounce);
         if mem::take(&mut receive.is_exposed) {
-            receive.unexpose(writer.btl, writer.to);
-        } else if let Some(rdma) = writer.btl.rdma().filter(|_| fits) {
+            receive.unexpose(writer);
+        } else if let Some(rdma) = writer.rdma(put).filter(|_| fits) {
             let target = receive.target().filter(|_| !is_bounced);
             // SAFETY: the buffer is this receive's until it completes, which is after the FIN or
             // the loss of the peer. Any other failure meanwhile aborts the job.
-            if let Some(rkey) = target.and_then(|it| unsafe { receive.expose(rdma, writer.to, it) })
-            {
+            if let Some(rkey) = target.and_then(|it| unsafe { receive.expose(rdma, from, it) }) {
                 receive.is_exposed = true;
                 return Ok(Some(Control::Cts(transfer, Some(rkey))));
             }
-            if rdma.is_dma() && receive.size > 0 {
+            if rdma.is_dma() && put != Some(PutBy::NodeDma) && receive.size > 0 {
                 return self.start_pipeline(writer, transfer, is_bounced).map(|()| None);
             }
         }
@@ -148,7 +153,7 @@ impl Protocol {
         self.expect_exposed(from, transfer.receive)?;
         let answer = match self.is_in_pipeline(from, transfer) {
             true => Outgoing::Landed(transfer, None),
-            false => Outgoing::RdmaCts { transfer, is_bounced: false },
+            false => Outgoing::RdmaCts(transfer),
         };
         self.peers.enqueue(from, answer);
         Ok(())
@@ -168,15 +173,15 @@ impl Protocol {
     ) -> Result<bool> {
         let is_sent = writer.send_control(Control::FinAck(transfer.send))?;
         if is_sent {
-            self.complete_put(writer.btl, writer.to, transfer.receive);
+            self.complete_put(writer, transfer.receive);
         }
         Ok(is_sent)
     }
 
     /// Completes a receive whose FIN has come.
-    pub(super) fn complete_put(&mut self, btl: &mut dyn Btl, from: Peer, id: RequestId) {
+    pub(super) fn complete_put(&mut self, writer: &mut FragmentWriter, id: RequestId) {
         let receive = self.requests.receive(id).expect("a receive lasts until its FIN_ACK");
-        receive.unexpose(btl, from);
+        receive.unexpose(writer);
         let status = receive.envelope.status(receive.size);
         self.requests.complete(id, status.into());
     }
@@ -232,9 +237,10 @@ impl RecvRequest {
         }
     }
 
-    /// Closes the buffer to puts by `from`, and lets the CPU see what has landed.
-    pub(super) fn unexpose(&self, btl: &mut dyn Btl, from: Peer) {
-        if let Some((rdma, target)) = btl.rdma().zip(self.target()) {
+    /// Closes the buffer to puts by the writer's peer, and lets the CPU see what has landed.
+    pub(super) fn unexpose(&self, writer: &mut FragmentWriter) {
+        let from = writer.to;
+        if let Some((rdma, target)) = writer.rdma(self.put).zip(self.target()) {
             rdma.unexpose(from, target);
         }
     }

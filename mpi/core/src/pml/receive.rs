@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::matching::UnexpectedMessage;
 use super::peers::{EagerTarget, Outgoing, credit_cost};
 use super::request_table::Operation;
-use super::wire::{Control, Packet, Rts, Transfer, data_header};
+use super::wire::{Control, Packet, PutBy, Rts, Transfer, data_header};
 use super::{Engine, Envelope, MessageId, Protocol, RequestId, garbled, trace};
 use crate::{Buffer, Completion, Error, Result, Status, error};
 
@@ -29,6 +29,8 @@ pub(super) struct RecvRequest {
     pub size: u64,
     /// Whether the sender holds a remote key to the buffer, and so may be putting into it.
     pub is_exposed: bool,
+    /// How the sender has offered to put.
+    pub put: Option<PutBy>,
     pub received: u64,
 }
 
@@ -117,7 +119,7 @@ impl Engine {
         let UnexpectedMessage { from, rts, bytes } = self.protocol.unexpected.remove(message);
         // A message that arrived whole can be received even if its sender is lost.
         if let Err(error) = self.check_reachable(from)
-            && (self.failure.is_some() || (bytes.len() as u64) < rts.size || rts.can_put)
+            && (self.failure.is_some() || (bytes.len() as u64) < rts.size || rts.put.is_some())
         {
             return self.receive_unreachable(from, rts.envelope, error);
         }
@@ -196,6 +198,7 @@ impl Protocol {
                     from: None,
                     size: 0,
                     is_exposed: false,
+                    put: None,
                     received: 0,
                 })
             },
@@ -219,8 +222,7 @@ impl Protocol {
     fn on_eager(&mut self, from: Peer, envelope: Envelope, bytes: &[u8]) -> Result<()> {
         // In the rarer cases, it is handled as an RTS that holds all the bytes and needs no CTS.
         let (size, eager_bytes) = (bytes.len() as u64, bytes.len() as u32);
-        let rts =
-            || Rts { envelope, size, eager_bytes, send: None, can_put: false, is_bounced: false };
+        let rts = || Rts { envelope, size, eager_bytes, send: None, put: None };
         match self.posted.take(envelope) {
             Some(id) => match self.requests.receive(id) {
                 Some(RecvRequest { buffer, .. }) if bytes.len() <= buffer.size() => {
@@ -260,15 +262,16 @@ impl Protocol {
     fn on_match(&mut self, id: RequestId, from: Peer, rts: Rts, bytes: &[u8]) {
         self.peers.return_credit(from, rts.credit_cost());
         if let Some(transfer) = rts.send.map(|send| Transfer { send, receive: id }) {
-            let cts = match rts.can_put {
-                true => Outgoing::RdmaCts { transfer, is_bounced: rts.is_bounced },
-                false => Outgoing::Control(Control::Cts(transfer, None)),
+            let cts = match rts.put {
+                Some(_) => Outgoing::RdmaCts(transfer),
+                None => Outgoing::Control(Control::Cts(transfer, None)),
             };
             self.peers.enqueue(from, cts);
         }
         self.expect_eager(from, EagerTarget::Receive(id), rts.eager_bytes as usize - bytes.len());
         let receive = self.requests.receive(id).expect("only receives are posted");
         (receive.envelope, receive.from, receive.size) = (rts.envelope, Some(from), rts.size);
+        receive.put = rts.put;
         if let Some(completion) = receive.store(bytes) {
             self.requests.complete(id, completion);
         }

@@ -57,7 +57,7 @@ pub(crate) struct Proc {
 
 /// The table of all known processes. Reading it takes no lock.
 pub(crate) struct Routes {
-    me: Peer,
+    pub(super) me: Peer,
     pub(super) job: u64,
     /// This job's ranks, in order.
     pub(super) ranks: Vec<Proc>,

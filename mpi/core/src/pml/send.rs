@@ -10,10 +10,10 @@ use k2mpi_btl::{MIN_FRAGMENT, Peer, RemoteKey};
 use zerocopy::IntoBytes;
 
 use super::fragment::{FragmentWriter, send_part};
-use super::peers::{Clearance, INLINE_BYTES, Outgoing, PeerState, credit_cost};
+use super::peers::{Clearance, INLINE_BYTES, Outgoing, credit_cost};
 use super::pipeline::Outbound;
 use super::request_table::Operation;
-use super::wire::{Control, Rts, Transfer, data_header, match_header};
+use super::wire::{Control, PutBy, Rts, Transfer, data_header, match_header};
 use super::{Engine, Envelope, Protocol, RequestId, garbled};
 use crate::{Buffer, Completion, Result};
 
@@ -39,8 +39,8 @@ pub(super) struct SendRequest {
     /// How many bytes the BTL has taken.
     pub sent: usize,
     pub handshake: Handshake,
-    /// Whether its RTS offered to put from a bounce buffer.
-    pub is_bounced: bool,
+    /// What its RTS has offered.
+    pub put: Option<PutBy>,
     pub pipeline: Option<Box<Outbound>>,
 }
 
@@ -128,7 +128,7 @@ impl Engine {
             eager_bytes: None,
             sent: 0,
             handshake: Handshake::None,
-            is_bounced: false,
+            put: None,
             pipeline: None,
         };
         self.protocol.sends += 1;
@@ -150,9 +150,8 @@ impl Engine {
     pub(super) fn flush(&mut self) -> Result<bool> {
         let (mut has_sent, mut next) = (false, 0);
         while let Some(&to) = self.protocol.peers.backlog.get(next) {
-            let PeerState { btl, max_fragment, .. } = self.protocol.peers[to];
-            let (btl, counters) = (&mut *self.btls[btl], self.counters.as_ref());
-            let mut writer = FragmentWriter { btl, to, max_fragment, counters, has_sent: false };
+            let (state, counters) = (&self.protocol.peers[to], self.counters.as_ref());
+            let mut writer = FragmentWriter::new(&mut self.btls, (to, state), counters);
             if self.protocol.flush_peer(&mut writer)? {
                 self.protocol.peers[to].in_backlog = false;
                 self.protocol.peers.backlog.swap_remove(next);
@@ -209,9 +208,9 @@ impl Protocol {
                 Outgoing::Rts(id) => self.send_rts(writer, id)?,
                 Outgoing::Cancelled => true,
                 Outgoing::Control(control) => writer.send_control(control)?,
-                Outgoing::RdmaCts { transfer, is_bounced } => {
+                Outgoing::RdmaCts(transfer) => {
                     // It replaces the entry, so that a full BTL cannot make it expose twice.
-                    let cts = self.rdma_cts(writer, transfer, is_bounced)?;
+                    let cts = self.rdma_cts(writer, transfer)?;
                     self.peers[to].queue[0] = cts.map_or(Outgoing::Cancelled, Outgoing::Control);
                     continue;
                 }
@@ -269,22 +268,17 @@ impl Protocol {
                 // Programs rely on a short send's not waiting for its receive.
                 let is_buffered =
                     send.mode == Mode::Standard && size == most && credit_cost(most) <= peer.credit;
-                let can_put = !is_buffered && writer.can_put(&send.buffer);
-                let is_bounced = !can_put && size > peer.eager_limit && writer.can_bounce(size);
-                let can_put = can_put || is_bounced;
+                let put = if is_buffered { None } else { writer.offer_put(&send.buffer) };
+                let put = put.or_else(|| {
+                    (size > peer.eager_limit && writer.can_bounce(size)).then_some(PutBy::Bounce)
+                });
+                let can_put = put.is_some();
                 let is_eager = !can_put && credit_cost(most) <= peer.credit;
                 // Even without credit a tiny message goes whole, so its receive needs no round trip.
                 let eager = if is_eager || !can_put && size <= INLINE_BYTES { most } else { 0 };
                 let needs_cts = send.mode == Mode::Synchronous || eager < size || !is_eager;
                 let (eager_bytes, waiting) = (eager as u32, needs_cts.then_some(id));
-                let rts = Rts {
-                    envelope,
-                    size: size as u64,
-                    eager_bytes,
-                    send: waiting,
-                    can_put,
-                    is_bounced,
-                };
+                let rts = Rts { envelope, size: size as u64, eager_bytes, send: waiting, put };
                 // A long message's RTS goes alone, so that its round trip overlaps the eager bytes.
                 let enclosed = if eager < size { 0..0 } else { 0..eager };
                 let Some(len) = writer.send(rts.header().as_bytes(), &send.buffer, enclosed)?
@@ -293,7 +287,7 @@ impl Protocol {
                 };
                 peer.credit -= rts.credit_cost();
                 send.handshake = if needs_cts { Handshake::AwaitingCts } else { Handshake::None };
-                (send.sent, send.is_bounced) = (len, is_bounced);
+                (send.sent, send.put) = (len, put);
                 *send.eager_bytes.insert(eager)
             }
         };

@@ -238,7 +238,7 @@ impl Engine {
         let requests = &mut self.protocol.requests;
         let Some(entry) = requests.task(id) else { return };
         if let Some(completion) = entry.outcome.take() {
-            return requests.complete(id, *completion);
+            return self.complete_task(id, *completion);
         }
         let Some(mut task) = entry.task.take() else { return };
         let outer = requests.scheduler.running.replace(id);
@@ -257,11 +257,17 @@ impl Engine {
         }
         requests.scheduler.background -= usize::from(kind == TaskKind::Background);
         if !requests.scheduler.is_in_background {
-            return requests.complete(id, completion);
+            return self.complete_task(id, completion);
         }
         // The task may own the last reference to a communicator or a user's operation.
         requests.task(id).expect("it is still there").outcome = Some(Box::new(completion));
         requests.wake_in_foreground(id);
+    }
+
+    /// Completes a task, which drops it.
+    fn complete_task(&mut self, id: RequestId, completion: Completion) {
+        self.protocol.requests.complete(id, completion);
+        self.free_unused_scratch();
     }
 
     /// Drops every task. Their requests never complete.

@@ -31,10 +31,19 @@ pub struct Rts {
     pub eager_bytes: u32,
     /// The send that waits for the CTS. `None` for an eager message in several fragments.
     pub send: Option<RequestId>,
-    /// Whether the sender can put the message by RDMA, given a remote key.
-    pub can_put: bool,
-    /// Whether it can do so only in pieces, from a bounce buffer.
-    pub is_bounced: bool,
+    /// How the sender can put the message by RDMA, given a remote key.
+    pub put: Option<PutBy>,
+}
+
+/// What does a put, and so which BTL must make the remote key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PutBy {
+    /// The BTL that joins the two ranks.
+    Route,
+    /// The same, but only in pieces, from a bounce buffer.
+    Bounce,
+    /// The BTL with their node's DMA engine.
+    NodeDma,
 }
 
 /// A matched rendezvous: the ID of its request at each end.
@@ -82,6 +91,7 @@ mod kind {
     pub const BOUNCE_RTS: u32 = 12;
     pub const PIECE: u32 = 13;
     pub const PIECE_FIN: u32 = 14;
+    pub const NODE_DMA_RTS: u32 = 15;
 }
 
 /// The fields of a [`MatchHeader`].
@@ -138,8 +148,12 @@ pub fn data_header(receive: Option<RequestId>) -> DataHeader {
 
 impl Rts {
     pub fn header(&self) -> RtsHeader {
-        let offer = if self.is_bounced { kind::BOUNCE_RTS } else { kind::RDMA_RTS };
-        let kind = if self.can_put { offer } else { kind::RTS };
+        let kind = match self.put {
+            None => kind::RTS,
+            Some(PutBy::Route) => kind::RDMA_RTS,
+            Some(PutBy::Bounce) => kind::BOUNCE_RTS,
+            Some(PutBy::NodeDma) => kind::NODE_DMA_RTS,
+        };
         RtsHeader {
             start: MatchFields::new(kind, self.envelope),
             size: self.size.into(),
@@ -155,8 +169,12 @@ impl Rts {
             size: header.size.get(),
             eager_bytes: header.eager_bytes.get(),
             send: decode_id(header.send),
-            can_put: header.start.kind != kind::RTS,
-            is_bounced: header.start.kind == kind::BOUNCE_RTS,
+            put: match header.start.kind.get() {
+                kind::RDMA_RTS => Some(PutBy::Route),
+                kind::BOUNCE_RTS => Some(PutBy::Bounce),
+                kind::NODE_DMA_RTS => Some(PutBy::NodeDma),
+                _ => None,
+            },
         };
         let eager = u64::from(rts.eager_bytes);
         let can_finish = eager == rts.size || eager < rts.size && rts.send.is_some();
@@ -227,7 +245,7 @@ impl<'a> Packet<'a> {
         let ([kind, receive], rest) = <[U32; 2]>::read_from_prefix(fragment).ok()?;
         match kind.get() {
             kind::EAGER => Self::parse_eager(fragment).map(|(to, bytes)| Self::Eager(to, bytes)),
-            kind::RTS | kind::RDMA_RTS | kind::BOUNCE_RTS => {
+            kind::RTS | kind::RDMA_RTS | kind::BOUNCE_RTS | kind::NODE_DMA_RTS => {
                 Rts::parse(fragment).map(|(it, bytes)| Self::Rts(it, bytes))
             }
             kind::DATA => Some(Self::Data(decode_id(receive), rest)),
@@ -242,14 +260,8 @@ mod tests {
 
     const ENVELOPE: Envelope = Envelope { context: 8, source: 3, tag: 0x0102 };
     const SEND: Option<RequestId> = Some(RequestId(9));
-    const RTS: Rts = Rts {
-        envelope: ENVELOPE,
-        size: 1 << 32,
-        eager_bytes: 2,
-        send: SEND,
-        can_put: false,
-        is_bounced: false,
-    };
+    const RTS: Rts =
+        Rts { envelope: ENVELOPE, size: 1 << 32, eager_bytes: 2, send: SEND, put: None };
 
     #[test]
     fn headers_are_these_bytes() {

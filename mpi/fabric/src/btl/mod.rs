@@ -9,12 +9,14 @@
 //! | `progress.rs` | Link checks and the send backlog |
 //! | `sleep.rs` | How long the rank may sleep, and who will wake it |
 //! | `rdma.rs` | The `Rdma` trait: long messages from buffer to buffer |
+//! | `local_copy.rs` | The same within a node |
 //! | `rma.rs` | One-sided puts into windows |
 //! | `rdma_progress.rs` | Advances both kinds of RDMA write |
 //! | `fences.rs` | Does what the peers' fences ask, and acknowledges them |
 
 mod fast_path;
 mod fences;
+mod local_copy;
 mod progress;
 mod rdma;
 mod rdma_progress;
@@ -35,6 +37,7 @@ use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::plan::NodePlan;
 use k2mpi_k2h::{Lease, Stamp, Status, arena};
 
+pub(crate) use self::local_copy::LocalCopy;
 use crate::diagnostics::Diagnostics;
 use crate::endpoint::{Endpoint, EndpointAttr};
 use crate::path::{Engines, Route, SrioWriter};

@@ -45,12 +45,14 @@ impl<B: Bus + Send> Fabric<B> {
         heap.memories().chain(registered.iter().copied())
     }
 
-    fn is_in_arena(&self, memory: DmaMemory) -> bool {
+    /// Whether the snoop tests hold for `memory`. They ran on the arena, and the pool is like it.
+    pub(super) fn is_like_arena(&self, memory: DmaMemory) -> bool {
         self.common.engines.arena.at(memory.bus(), memory.size()).is_some()
+            || self.rdma.heap.memory_at(memory.bus()).is_some()
     }
 
     /// The cache maintenance that `memory` needs in one `direction`, whichever rail of endpoint
-    /// `index` carries it. Snooping has been tested for the arena, and the pool is like it.
+    /// `index` carries it.
     pub(super) fn coherence(
         &self,
         index: usize,
@@ -58,9 +60,7 @@ impl<B: Bus + Send> Fabric<B> {
         direction: fn(&Path) -> Coherence,
     ) -> Coherence {
         let rails = self.endpoints[index].rails.iter().map(|rail| direction(&rail.path));
-        let is_tested =
-            self.is_in_arena(memory) || self.rdma.heap.memory_at(memory.bus()).is_some();
-        let all = rails.reduce(Coherence::and).filter(|_| is_tested);
+        let all = rails.reduce(Coherence::and).filter(|_| self.is_like_arena(memory));
         all.unwrap_or(Coherence::Maintained)
     }
 
@@ -107,6 +107,9 @@ impl<B: Bus + Send> Fabric<B> {
         target: StridedBuffer,
         access: Access,
     ) -> Option<RemoteKey> {
+        if self.wireup.is_on_this_node(from) {
+            return self.expose_locally(target);
+        }
         let (index, (shape, memory)) = (self.index_of(from).ok()?, self.locate(target)?);
         let is_fit = |rail: &Rail| rail.is_equipped && suits(&rail.path, shape);
         self.endpoints[index].rails.iter().any(is_fit).then_some(())?;
@@ -155,6 +158,10 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
         true
     }
 
+    fn is_dma_memory(&self, buffer: StridedBuffer) -> bool {
+        self.locate(buffer).is_some()
+    }
+
     fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
         self.rdma.heap.allocate(len)
     }
@@ -194,6 +201,9 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
     }
 
     fn can_put(&mut self, to: Peer, source: StridedBuffer) -> bool {
+        if self.wireup.is_on_this_node(to) {
+            return self.can_copy(source);
+        }
         let is_long = |(shape, _): &(Shape, _)| shape.bytes() >= self.config.direct_threshold;
         let Some(((shape, _), index)) =
             self.locate(source).filter(is_long).zip(self.index_of(to).ok())
@@ -236,6 +246,10 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
         target: &RemoteKey,
         offset: usize,
     ) -> Result<usize, LinkError> {
+        self.rdma.has_declined = false;
+        if self.wireup.is_on_this_node(to) {
+            return self.copy(to, source, target);
+        }
         let refusal = |why| LinkError::new(format_args!("cannot put to rank {}: {why}", to.0));
         let index = self.index_of(to)?;
         let (source, memory) =
@@ -250,7 +264,6 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
 
         // The first call starts the transfer. The PML repeats the call until the transfer is
         // complete.
-        self.rdma.has_declined = false;
         match self.rdma.writers.get_mut(&index).filter(|writer| writer.message.is_some()) {
             _ if !ep.is_open => {}
             None => {
@@ -279,6 +292,9 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
     }
 
     fn unexpose(&mut self, from: Peer, target: StridedBuffer) {
+        if self.wireup.is_on_this_node(from) {
+            return self.unexpose_locally(target);
+        }
         let Ok(index) = self.index_of(from) else { return };
         let Some(buffers) = self.rdma.exposed.get_mut(&index) else { return };
         let found = buffers.iter().position(|&(exposed, _)| exposed == target);

@@ -22,6 +22,7 @@ pub use self::buffer::LocalBuffer;
 pub use self::span::Span;
 pub use self::writer::{RdmaWriter, RmaPut};
 use crate::DmaMemory;
+use crate::btl::LocalCopy;
 use crate::endpoint::Endpoint;
 use crate::rail::Rail;
 
@@ -33,6 +34,7 @@ pub struct RdmaState {
     pub counters: RdmaCounters,
     /// Only for peers with writes outstanding.
     pub writers: LiteMap<usize, RdmaWriter>,
+    pub local_copies: Vec<LocalCopy>,
     /// The buffers that each peer may be writing to, oldest first.
     pub exposed: LiteMap<usize, VecDeque<(StridedBuffer, LocalBuffer)>>,
     /// Whether the last `put` was declined.
@@ -56,6 +58,7 @@ impl RdmaState {
             registered: Vec::new(),
             counters: RdmaCounters::default(),
             writers: LiteMap::new(),
+            local_copies: Vec::new(),
             exposed: LiteMap::new(),
             has_declined: false,
             is_coherent,
@@ -86,5 +89,6 @@ impl RdmaState {
         let is_fetching = |&index: &usize| endpoints[index].rails.iter().any(Rail::has_fetch);
         self.writers.iter().any(|(&index, writer)| writer.is_busy(&endpoints[index]))
             || self.exposed.keys().any(is_fetching)
+            || !self.local_copies.is_empty()
     }
 }

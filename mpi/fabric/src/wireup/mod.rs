@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use k2mpi_btl::ring::checksum;
-use k2mpi_btl::{BtlAttr, MIN_FRAGMENT};
+use k2mpi_btl::{BtlAttr, MIN_FRAGMENT, Peer};
 use k2mpi_bus::BusAddress;
 use k2mpi_k2h::plan::{NodeId, NodePlan};
 use zerocopy::IntoBytes;
@@ -67,6 +67,11 @@ impl Wireup {
         });
         let address = Address { header, entries: entries.collect() };
         Self { address, placement, layout, plan: plan.clone(), arena }
+    }
+
+    /// Whether `peer` is a rank of this job on this node. It may be this rank.
+    pub fn is_on_this_node(&self, peer: Peer) -> bool {
+        self.placement.nodes.get(peer.index()) == Some(&self.plan.node)
     }
 
     /// The node of the rank that published `theirs`, if that is another rank of this job.

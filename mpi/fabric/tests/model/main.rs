@@ -11,6 +11,7 @@ mod diagonals;
 mod faults;
 mod job;
 mod kernel;
+mod local_copy;
 mod marks;
 mod memory;
 mod network;

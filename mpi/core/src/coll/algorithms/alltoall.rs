@@ -22,7 +22,7 @@ impl Builder<'_> {
             return Ok(());
         }
         let (outgoing, incoming) = (send.get(self.rank, self.size), recv.get(self.rank, self.size));
-        self.copy_own_block(&outgoing, &incoming)?;
+        self.start_own_block(&outgoing, &incoming)?;
         // With varied blocks there is no block size that all ranks know.
         let (block, unusable) = match (send, recv) {
             (Blocks::Even(_), Blocks::Even(_)) if outgoing.size() <= incoming.size() => {

@@ -26,7 +26,7 @@ use super::fabric::{HAS_FABRIC, Method};
 use super::schedule::BcastArgs;
 use super::team::Role;
 use super::{Algorithm, Blocks, Collective, Family, Fingerprint, Member, Schedule, Team};
-use crate::{Buffer, Result, ensure};
+use crate::{Buffer, Mpi, Result, ensure};
 
 /// A schedule that is being built. Each family of algorithms adds its methods in its own file.
 struct Builder<'a> {
@@ -54,6 +54,14 @@ impl Builder<'_> {
             self.steps.truncating_copy(Member::Local(self.rank), block, place);
         }
         Ok(())
+    }
+
+    /// The same, for a `place` that no other step uses, so that DMA can copy beside the messages.
+    /// Returns whether it does.
+    fn start_own_block(&mut self, block: &Buffer, place: &Buffer) -> Result<bool> {
+        distinct(block, place)?;
+        Ok(self.steps.start_dma_copy(block, place)
+            || self.copy_own_block(block, place).map(|()| false)?)
     }
 
     /// Begins an `algorithm` whose messages are not simply the caller's blocks. By chance, their
@@ -110,7 +118,22 @@ impl Schedule {
     /// another buffer.
     #[inline]
     pub unsafe fn new(call: &Collective, team: &Team<'_>) -> Result<Self> {
+        // SAFETY: passed on to the caller.
+        unsafe { Self::with_dma(call, team, None) }
+    }
+
+    /// The same, with the rank whose `dma` is to serve the call. That changes no message to another.
+    ///
+    /// # Safety
+    /// As for [`Schedule::new`].
+    #[inline]
+    pub(super) unsafe fn with_dma(
+        call: &Collective,
+        team: &Team<'_>,
+        dma: Option<Mpi>,
+    ) -> Result<Self> {
         let mut schedule = Self::for_call(call, team);
+        schedule.dma = dma;
         let mut builder = Builder { team, steps: &mut schedule };
         match team.wiring {
             Some(_) if HAS_FABRIC => builder.build_on_fabric(call)?,

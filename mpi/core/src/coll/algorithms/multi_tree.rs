@@ -53,11 +53,16 @@ impl Builder<'_> {
                 Vec::from([Block::new(Some(*root), data, Some(data))])
             }
             Allgather { send, recv } => {
-                send.as_ref()
-                    .map_or(Ok(()), |send| self.copy_own_block(send, &recv.get(me, size)))?;
+                let mut own = recv.get(me, size);
+                match send {
+                    Some(send) if send.size() != own.size() => self.copy_own_block(send, &own)?,
+                    Some(send) if self.start_own_block(send, &own)? => own = send.clone(),
+                    _ => {}
+                }
                 self.steps.refine_fingerprint(recv.varied_sizes());
                 let block = |rank, data| Block::new(Some(rank), &data, Some(&data));
-                (0..size).map(|rank| block(rank, recv.get(rank, size))).collect()
+                let data = |rank| if rank == me { own.clone() } else { recv.get(rank, size) };
+                (0..size).map(|rank| block(rank, data(rank))).collect()
             }
             Reduce { send, recv, root: Root::Rank(root), .. } => {
                 let operand = self.rooted_operands(send.as_ref(), recv, *root)?;

@@ -89,7 +89,7 @@ impl<'a> Program<'a> {
                     let mut add = |event| self.add_event(&mut list, event, &peers);
                     shm_events(call, &peers, Peer(me as u32), &mut add);
                 }
-                Step::Send(..) | Step::Recv(..) | Step::CheckSize => {}
+                Step::Send(..) | Step::Recv(..) | Step::CheckSize | Step::DmaCopy(..) => {}
             }
         }
         self.instructions.push(list);

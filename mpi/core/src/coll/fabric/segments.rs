@@ -17,8 +17,8 @@ const LONGEST_SEGMENT: usize = 256 << 10;
 /// a rendezvous, and gain nothing.
 const EAGER_SEGMENT: usize = 16 << 10;
 
-/// The shortest message that RDMA moves by default. Where links are faster than the cores can copy,
-/// segments are at least this long, so that buffers from `MPI_Alloc_mem` are not copied.
+/// Where links are faster than the cores can copy, segments are at least this long, so that RDMA's
+/// handshakes leave the links little idle time.
 const RDMA_SEGMENT: usize = 64 << 10;
 
 /// Beyond this many, segments grow as far as the scratch memory allows, to keep the schedule small.

@@ -77,6 +77,6 @@ impl Run<'_> {
         let data = data.prefix(size as usize);
         let call = Collective::Bcast { data, root: *root, is_exact: true };
         // SAFETY: the call has one buffer and no reduction.
-        unsafe { self.comm.build_schedule(&call, is_blocking) }.map(Arc::new)
+        unsafe { Schedule::new(&call, &self.comm.placed_team(&call, is_blocking)) }.map(Arc::new)
     }
 }

@@ -12,11 +12,13 @@ use core::borrow::Borrow;
 use smallvec::SmallVec;
 
 use super::cache::CacheKey;
-use super::fabric::HAS_FABRIC;
+use super::schedule::LEAST_DMA_BYTES;
 use super::state::CollState;
 use super::trace::record_shm;
-use super::{CollChannel, Collective, Compute, Fingerprint, Locality, Schedule, Step, Team};
-use crate::pml::{Engine, RequestId, TaskKind};
+use super::{
+    CollChannel, Collective, Compute, Fingerprint, Locality, Member, Schedule, Step, Team,
+};
+use crate::pml::{Engine, Mode, RequestId, TaskKind};
 use crate::{Buffer, Comm, Completion, Error, Persistent, Request, Result, Status};
 use failure::MismatchTimer;
 
@@ -55,15 +57,23 @@ impl Comm {
         match CacheKey::of(call) {
             // Only a thread that breaks the rule of one collective at a time can contend.
             Some(key) => run(state.cache.lock().get(key, build)?),
-            None => run(&build()?),
+            None => {
+                let (outcome, dma) = build().map(|it| (run(&it), it.dma))?;
+                dma.inspect(|mpi| mpi.with_engine(Engine::free_unused_scratch));
+                outcome
+            }
         }
     }
 
     /// # Safety
     /// As for [`Schedule::new`].
     unsafe fn build_schedule(&self, call: &Collective, is_blocking: bool) -> Result<Schedule> {
+        let long = call.main_buffer().filter(|it| it.size() >= LEAST_DMA_BYTES);
+        let is_dma =
+            long.is_some_and(|it| self.mpi().with_engine(|engine| engine.is_dma_memory(it)));
+        let team = self.placed_team(call, is_blocking);
         // SAFETY: passed on to the caller.
-        unsafe { Schedule::new(call, &self.placed_team(call, is_blocking)) }
+        unsafe { Schedule::with_dma(call, &team, is_dma.then(|| self.mpi())) }
     }
 
     /// This communicator as the team for `call`. Only a blocking call can use shared memory.
@@ -179,9 +189,21 @@ impl Run<'_> {
         let (index, channel) = (self.state.next, self.state.channel);
         self.state.next += 1;
         let started = match &self.schedule.steps()[index] {
-            Step::Send(to, data, mark) => channel.with(*mark).send(engine, self.comm, *to, data),
+            Step::Send(to, data, mark) => {
+                // An eager send would be copied, and no schedule relies on one.
+                let is_dma = self.schedule.dma.is_some() && data.size() >= LEAST_DMA_BYTES;
+                let mode = if is_dma { Mode::Synchronous } else { Mode::Standard };
+                channel.with(*mark).send_in_mode(engine, self.comm, *to, data, mode)
+            }
             Step::Recv(from, into, mark) => {
                 channel.with(*mark).receive(engine, self.comm, *from, into).map(Some)
+            }
+            Step::DmaCopy(from, to) => {
+                let me = Member::Local(self.comm.rank() as usize);
+                channel.receive(engine, self.comm, me, to).and_then(|receive| {
+                    self.state.in_flight.push((receive, index));
+                    channel.send_in_mode(engine, self.comm, me, from, Mode::Synchronous)
+                })
             }
             Step::Compute(compute) => {
                 engine.trace(|it| compute.record(it));
@@ -228,18 +250,19 @@ impl Run<'_> {
         self.state.in_flight.is_empty()
     }
 
-    /// Like [`Self::reap`], for the request of step `index` alone. Returns whether that has
+    /// Like [`Self::reap`], for the requests of step `index` alone. Returns whether they have
     /// completed, or the run has failed.
     fn reap_step(&mut self, engine: &mut Engine, index: usize) -> bool {
         let place = |state: &RunState| state.in_flight.iter().position(|it| it.1 == index);
-        let Some(found) = place(self.state) else { return true };
-        match engine.take(self.state.in_flight[found].0) {
-            Some(completion) => {
-                self.state.in_flight.remove(found);
-                self.check_completion(engine, index, completion);
-            }
-            None if engine.has_losses() => drop(self.reap(engine)),
-            None => {}
+        while let Some(found) = place(self.state) {
+            let Some(completion) = engine.take(self.state.in_flight[found].0) else {
+                if engine.has_losses() {
+                    self.reap(engine);
+                }
+                break;
+            };
+            self.state.in_flight.remove(found);
+            self.check_completion(engine, index, completion);
         }
         self.state.error.is_some() || place(self.state).is_none()
     }
@@ -288,7 +311,7 @@ impl Run<'_> {
                     self.state.next += 1;
                     self.wait()?;
                 }
-                [Step::Await(step), ..] if HAS_FABRIC => {
+                [Step::Await(step), ..] => {
                     self.state.next += 1;
                     self.wait_until(|run, engine| run.reap_step(engine, *step))?;
                 }
@@ -363,7 +386,7 @@ impl Run<'_> {
                     return None;
                 }
                 Some(Step::Wait) => self.state.next += self.reap(engine).then_some(1)?,
-                Some(&Step::Await(step)) if HAS_FABRIC => {
+                Some(&Step::Await(step)) => {
                     self.state.next += self.reap_step(engine, step).then_some(1)?;
                 }
                 Some(Step::CheckSize) => match self.check_size(false) {
