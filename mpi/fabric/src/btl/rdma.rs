@@ -68,10 +68,12 @@ impl<B: Bus + Send> Fabric<B> {
     /// must have passed. The others are waited for while they answer, so that it is striped.
     fn passes_self_tests(&mut self, index: usize) -> Option<bool> {
         let (mut has_passed, mut is_unknown, mut is_testing) = (false, false, false);
+        let is_any_working = self.endpoints[index].rails.iter().any(Rail::is_working);
         for rail in &mut self.endpoints[index].rails {
             let result = rail.passes_self_test(&mut self.common);
             has_passed |= result == Some(true);
-            is_unknown |= result.is_none();
+            // A rail that is down is not waited for while another could carry fragments.
+            is_unknown |= result.is_none() && (rail.is_working() || !is_any_working);
             is_testing |= result.is_none() && rail.is_working() && !rail.fences.is_overdue();
         }
         (!is_testing && (has_passed || !is_unknown)).then_some(has_passed)
@@ -95,8 +97,9 @@ impl<B: Bus + Send> Fabric<B> {
     pub(super) fn reaches(&self, index: usize, target: Shape) -> bool {
         let ep = &self.endpoints[index];
         let is_window = |rail: &Rail| matches!(rail.path.route, Route::Window { .. });
+        let is_in_arena = |at: BusAddress| at.0.wrapping_sub(ep.attr.arena.0) < ARENA_BYTES;
         !self.common.engines.resources.segments.is_empty()
-            || target.start().0.wrapping_sub(ep.attr.arena.0) < ARENA_BYTES
+            || is_in_arena(target.start()) && target.ends().is_none_or(is_in_arena)
             || !ep.rails.iter().any(is_window)
     }
 

@@ -49,7 +49,8 @@ impl<B: Bus + Send> Fabric<B> {
         if has_ack && !writer.verify(ep, &mut common.engines) {
             return ep.close(diagnostics.never_delivered(ep));
         }
-        if writer.test_rails(ep, common) > config.patience {
+        // A message can go in fragments instead, but a put cannot.
+        if writer.test_rails(ep, common) > config.patience && !writer.rma_puts.is_empty() {
             // The links are up, although unfit for RDMA, so the peer may still write to this rank.
             return ep.close(diagnostics.cut_off(ep, true));
         }

@@ -88,6 +88,11 @@ impl Shape {
         Self { ends: ends.0, ..self }
     }
 
+    /// Where the ends lie, if not in the runs.
+    pub fn ends(self) -> Option<BusAddress> {
+        (self.ends != 0).then_some(BusAddress(self.ends))
+    }
+
     /// The runs without their ends, if those lie elsewhere.
     pub fn middles(self) -> Self {
         let cut = if self.ends == 0 { 0 } else { END_BYTES };

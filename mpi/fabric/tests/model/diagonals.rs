@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use k2mpi_btl::{Peer, Rdma};
 use k2mpi_conformance::Rng;
 use k2mpi_fabric::Config;
 use k2mpi_model::{Behaviour, Cables, InjectedFault, LinkKind};
@@ -117,4 +118,19 @@ fn a_way_round_that_the_receivers_edma_cannot_read_is_not_taken() {
     let mut rig = rig_with("cartridge", Behaviour::NoEdmaToPort0, 0);
     let mut job = rig.job(&[0, 2], &Config::default());
     put(&mut job, &mut rig, MIB, [PLAIN; 2], |rig, _| assert!(rig.now() < Duration::from_secs(5)));
+}
+
+#[test]
+fn a_message_does_not_wait_for_the_self_test_of_a_dead_rail() {
+    let mut rig = rig_with("cartridge", Behaviour::NoEdmaToPort0, 0);
+    let mut job = rig.job(&[0, 2], &Config::default());
+    for neighbour in ["c1n2", "c1n4"] {
+        rig.cluster.cut(LinkKind::Srio, "c1n1", neighbour, 0).unwrap();
+    }
+    let [source, target] = [0, 1].map(|rank| Buffer::new(&mut job.ranks[rank], MIB, PLAIN, 0));
+    let mut transfer = Transfer::begin(&mut job, [0, 1], source, target);
+    while !job.ranks[0].has_declined(Peer(1)) {
+        assert!(!transfer.advance(&mut job) && rig.now() < Duration::from_secs(10));
+        poll_all(&mut job, &mut rig, 1000);
+    }
 }
