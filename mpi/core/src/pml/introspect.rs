@@ -37,9 +37,11 @@ impl Mpi {
             let tag = if is_private { Tag::Internal } else { tag(envelope) };
             Pending { stage, peer, context: context.0, tag, size }
         };
-        let mut all: Vec<_> = requests.chain(unexpected).chain(probe).map(describe).collect();
-        all.sort_by_key(|it| it.stage);
-        all
+        let all: Vec<_> = requests.chain(unexpected).chain(probe).map(describe).collect();
+        // A sort would cost firmware 2.6 KB of code.
+        let at = |stage| all.iter().filter(move |it| it.stage == stage).cloned();
+        use Stage::*;
+        [Probing, Posted, Receiving, Sending, Unexpected].into_iter().flat_map(at).collect()
     }
 }
 

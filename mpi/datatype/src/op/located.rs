@@ -11,11 +11,14 @@ use crate::datatype::Number;
 /// The first of an array of pairs, and whether they are padded as C's structs are.
 pub type Pairs = (*mut u8, bool);
 
+/// Combines so many packed bytes of a left and a right operand into a result.
+pub type AnyKernel = unsafe fn([Pairs; 3], bytes: usize);
+
 /// Two ways into the loop for one operation and one kind of pair.
 pub struct Kernels {
     pub packed: Kernel,
     /// Like a [`Kernel`], with the left operand, the right one and the result each in either form.
-    pub any: unsafe fn([Pairs; 3], bytes: usize),
+    pub any: AnyKernel,
 }
 
 /// The kernels of `op` on pairs of these types.

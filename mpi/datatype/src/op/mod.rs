@@ -146,8 +146,8 @@ impl fmt::Debug for Reduction {
 
 #[derive(Clone)]
 enum Method {
-    /// A predefined loop, the packed size of one element, and the operation.
-    Kernel(Kernel, usize, Builtin),
+    /// A predefined loop, the packed size of one element, and for pairs a loop that takes padding too.
+    Kernel(Kernel, usize, Option<located::AnyKernel>),
     User(Arc<dyn UserOp>),
 }
 
@@ -193,7 +193,7 @@ impl Reduction {
         );
         let Some(element) = datatype.uniform() else {
             ensure!(datatype.size() == 0, Op, "{name} needs data of one type, not a mixture");
-            return Ok(Method::Kernel(|_, _, _, _| {}, 1, op));
+            return Ok(Method::Kernel(|_, _, _, _| {}, 1, None));
         };
         let kernel = kernels::select(op, kind(element)).ok_or_else(|| {
             let allowed = match op {
@@ -205,7 +205,14 @@ impl Reduction {
             };
             error!(Op, "{name} is defined on {allowed} types, not on {}", element.name())
         })?;
-        Ok(Method::Kernel(kernel, element.datatype().size() as usize, op))
+        // It is chosen here, so that a program links only the loops of the reductions that it names.
+        let for_pairs = match (op, element.kind()) {
+            (Builtin::MinLoc | Builtin::MaxLoc, Kind::Pair(value, index)) => {
+                located::select(op, value, index).map(|kernels| kernels.any)
+            }
+            _ => None,
+        };
+        Ok(Method::Kernel(kernel, element.datatype().size() as usize, for_pairs))
     }
 
     /// The type of the operands.
@@ -237,10 +244,10 @@ impl Reduction {
             (Method::Kernel(kernel, ..), Some(a), Some(b), Some(out)) => unsafe {
                 kernel(a, b, out, bytes);
             },
-            (&Method::Kernel(kernel, element, op), ..) => {
+            (&Method::Kernel(kernel, element, for_pairs), ..) => {
                 let buffers = [left, right, out];
                 // SAFETY: passed on to the caller.
-                if unsafe { combine_pairs(op, &self.datatype, buffers) }.is_none() {
+                if unsafe { combine_pairs(for_pairs, &self.datatype, buffers) }.is_none() {
                     via_bounce(kernel, element, buffers);
                 }
             }
@@ -298,12 +305,15 @@ impl Reduction {
 /// # Safety
 /// As for [`Reduction::combine`].
 #[inline(never)]
-unsafe fn combine_pairs(op: Builtin, datatype: &Datatype, buffers: [&Buffer; 3]) -> Option<()> {
-    let pair = datatype.uniform()?;
-    let Kind::Pair(value, index) = pair.kind() else { return None };
+unsafe fn combine_pairs(
+    kernel: Option<located::AnyKernel>,
+    datatype: &Datatype,
+    buffers: [&Buffer; 3],
+) -> Option<()> {
+    let (kernel, pair) = (kernel?, datatype.uniform()?);
     let [left, right, out] = buffers.map(|buffer| buffer.as_array_of(pair));
     // SAFETY: each holds that many packed bytes, and they overlap only as a kernel allows.
-    unsafe { (located::select(op, value, index)?.any)([left?, right?, out?], buffers[0].size()) };
+    unsafe { kernel([left?, right?, out?], buffers[0].size()) };
     Some(())
 }
 
