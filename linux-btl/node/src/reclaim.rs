@@ -108,7 +108,12 @@ impl NodeSession {
         // SRIO's registers may be read only while it is powered. A Client infers that from a port.
         let is_up = |port| self.attachment.status().port(Port::Srio(port)).is_up();
         let is_reachable = bus.maps(map::PSC) || bus.maps(map::SRIO.registers) && (0..4).any(is_up);
-        Ok(is_reachable && quiesce::lsu(bus, lsu, self.has_other_user(lsu, jobs)?) && edma_is_idle)
+        // A rank that reclaims another job's lease may be using the LSU, and cannot see its own locks.
+        let own = self.job.and_then(|job| jobs.entry(job)).map_or(&[][..], |it| &it.leases);
+        let is_own_too = own.iter().any(|it| it.lsu == Some(lsu))
+            && own.iter().all(|it| it.shares != lease.shares);
+        let is_shared = is_own_too || self.has_other_user(lsu, jobs)?;
+        Ok(is_reachable && quiesce::lsu(bus, lsu, is_shared) && edma_is_idle)
     }
 
     /// Whether another process may be using `lsu`. Shares that are locked but not in the lease

@@ -202,6 +202,9 @@ pub trait Rdma {
         false
     }
 
+    /// From now on gives no freed memory back to the node, since a peer may still write to it.
+    fn keep_memory(&mut self) {}
+
     /// Registers other memory for DMA: the `len` bytes at `start`, whose bus address is `bus`.
     ///
     /// # Safety

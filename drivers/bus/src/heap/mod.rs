@@ -142,3 +142,44 @@ impl<'a> DmaHeap<'a> {
         memories.find_map(|(index, memory)| Some((index, memory.offset_of(byte.as_ptr())?)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use alloc::string::String;
+    use alloc::vec;
+
+    use super::*;
+
+    fn memory(len: u32) -> DmaMemory<'static> {
+        let start = NonNull::from(vec![0_u32; len as usize / 4].leak()).cast();
+        // SAFETY: the memory is leaked, and no DMA is given its address.
+        unsafe { DmaMemory::new(start, BusAddress(0x9000_0000), len) }
+    }
+
+    struct OneExtent(Option<DmaMemory<'static>>);
+
+    // SAFETY: it gives out its extent once.
+    unsafe impl DmaPool for OneExtent {
+        fn take(&mut self, _: u32) -> Option<DmaMemory<'static>> {
+            self.0.take()
+        }
+
+        fn give_back(&mut self, _: DmaMemory<'_>) {
+            panic!("the heap was to keep it");
+        }
+
+        fn explain_shortage(&self, _: usize) -> String {
+            String::new()
+        }
+    }
+
+    #[test]
+    fn a_heap_that_keeps_its_regions_uses_them_again() {
+        let mut heap = DmaHeap::new(memory(1024));
+        heap.set_pool(Box::new(OneExtent(Some(memory(LARGE_BYTES)))));
+        heap.keep_regions();
+        let first = heap.allocate(LARGE_BYTES as usize).unwrap();
+        assert!(heap.free(first));
+        assert_eq!(heap.allocate(LARGE_BYTES as usize), Some(first));
+    }
+}

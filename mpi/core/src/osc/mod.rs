@@ -260,6 +260,8 @@ impl Window {
             // Slower ranks may still send active messages and wait for replies, so the target task
             // keeps running.
             self.exposure.revoke();
+            // Nothing stops their RDMA writes.
+            self.comm.mpi().with_engine(|it| it.dma_btls().for_each(|btl| btl.keep_memory()));
             let in_use = &self.exposure.in_use;
             self.comm.mpi().wait_on_engine(|_| (!in_use.load(Relaxed)).then_some(()))?;
             return Err(error);

@@ -177,6 +177,10 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
         self.rdma.heap.free(memory)
     }
 
+    fn keep_memory(&mut self) {
+        self.rdma.heap.keep_regions();
+    }
+
     fn bus_address(&self, byte: NonNull<u8>) -> Option<u32> {
         Some(self.rdma.heap.find(byte.as_ptr(), 1)?.bus().0)
     }
