@@ -55,7 +55,7 @@ pub struct Path {
     pub first_packet: Option<(u32, u32)>,
     /// Its share of a striped message, in proportion to the other paths'.
     pub weight: u64,
-    /// Whether both ends must checksum what RDMA moves.
+    /// Whether the CPUs must check what RDMA moves, by checksums or by marks.
     pub needs_checksums: bool,
 }
 

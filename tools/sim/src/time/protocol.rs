@@ -23,6 +23,9 @@ const SHORT_FRAGMENT: u64 = 256;
 /// A transport that states a longer fragment still moves the bytes in pieces.
 const LONGEST_FRAGMENT: u64 = 64 << 10;
 
+/// The shortest message whose evidence of delivery, on a forwarded route, is marks.
+const LEAST_MARKED: u64 = 16 << 10;
+
 /// What a core can be busy with.
 #[derive(Clone, Copy)]
 pub enum Work {
@@ -294,18 +297,21 @@ impl Protocol {
         let Part { message, bytes, .. } = fragment.part;
         let copy = at_rate(bytes, self.costs.copy_rate);
         let path = network.path(fragment.rail);
-        let evidence =
-            if path.needs_checksums { at_rate(bytes, self.costs.checksum_rate) } else { 0 };
-        match self.messages[message].send.transfer {
+        let sum = if path.needs_checksums { at_rate(bytes, self.costs.checksum_rate) } else { 0 };
+        let send = &self.messages[message].send;
+        // The receiver stores a mark and later loads it: twice one cache line in four.
+        let is_marked = send.envelope.is_some() && send.size >= LEAST_MARKED;
+        let [sent, received] = if is_marked { [0, sum / 2] } else { [sum; 2] };
+        match send.transfer {
             Transfer::Copied if self.connections[connection].has_checksums => {
                 [at_rate(bytes, self.costs.summed_copy_rate()); 2]
             }
             Transfer::Copied => [copy; 2],
             // Within a node, the kernel copies half in each rank.
             Transfer::Direct if path.links.is_empty() => [copy / 2; 2],
-            Transfer::Direct => [evidence; 2],
-            Transfer::Bounced => [copy + evidence, evidence],
-            Transfer::IntoBounce => [evidence, copy + evidence],
+            Transfer::Direct => [sent, received],
+            Transfer::Bounced => [copy + sent, received],
+            Transfer::IntoBounce => [sent, copy + received],
         }
     }
 
