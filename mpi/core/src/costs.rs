@@ -116,15 +116,14 @@ impl Costs {
 
     /// The shortest message for which RDMA is quicker than fragments, in whole KiB.
     ///
-    /// It saves a copy and a checksum at each end. It costs four more short messages (RTS, CTS, fence
+    /// It saves a pass over the bytes at each end. It costs four more short messages (RTS, CTS, fence
     /// and acknowledgement), and the set-up of a chunk and its two sentinels.
     pub fn direct_threshold(&self) -> u32 {
         let setup = u64::from(self.hyperlink_setup_ns.max(self.srio_setup_ns));
         let others =
             [self.send_ns, self.hyperlink_latency_ns.max(self.srio_latency_ns), self.receive_ns];
         let extra_ns = 4 * (setup + others.map(u64::from).iter().sum::<u64>()) + 3 * setup;
-        let ns_per_kib = |rate: u32| 1_024_000_u64.div_ceil(rate.max(1).into());
-        let saved_ns = 2 * (ns_per_kib(self.copy_rate) + ns_per_kib(self.checksum_rate));
+        let saved_ns = 2 * 1_024_000_u64.div_ceil(self.summed_copy_rate().max(1).into());
         u32::try_from(extra_ns.div_ceil(saved_ns).max(1) << 10).unwrap_or(u32::MAX)
     }
 
@@ -194,10 +193,10 @@ mod tests {
 
     #[test]
     fn rdma_pays_sooner_where_copies_are_slow_and_later_where_links_are() {
-        assert_eq!(Costs::DEFAULT.direct_threshold(), 4 << 10);
+        assert_eq!(Costs::DEFAULT.direct_threshold(), 6 << 10);
         assert_eq!(Costs { copy_rate: 100, ..Costs::DEFAULT }.direct_threshold(), 1 << 10);
         let distant = Costs { srio_latency_ns: 50_000, ..Costs::DEFAULT };
-        assert_eq!(distant.direct_threshold(), 83 << 10);
+        assert_eq!(distant.direct_threshold(), 125 << 10);
     }
 
     #[test]

@@ -67,7 +67,7 @@ impl Default for Config {
             full_rings: 32,
             pool_rings: 8,
             dma_threshold: 4 << 10,
-            direct_threshold: 4 << 10,
+            direct_threshold: 6 << 10,
             pipeline_depth: 8,
             patience: Duration::from_secs(4),
         }

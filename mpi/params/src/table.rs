@@ -48,7 +48,7 @@ parameters! {
     /// Above 0, each rank prints the transport that it uses for each peer, and why.
     btl_base_verbose: u32 = "0";
     /// The shortest message that DMA moves from buffer to buffer, when both are from MPI_Alloc_mem
-    /// and it is not sent eagerly. Empty takes it from the costs, which by default give 4k.
+    /// and it is not sent eagerly. Empty takes it from the costs, which by default give 6k.
     btl_fabric_direct_threshold: Option<usize> = "";
     /// The longest message that hlink and srio send before its receive is known to be posted.
     btl_fabric_eager_limit: usize = "16k";
