@@ -7,6 +7,8 @@ use nix::unistd::{Pid, getpid};
 /// No real chain of wrappers is this long, but process IDs that are reused could form a cycle.
 const LONGEST_LINEAGE: usize = 1000;
 
+const ATTEMPTS: usize = 8;
+
 /// Every process of the machine.
 pub fn all() -> impl Iterator<Item = Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -38,7 +40,8 @@ pub fn below_agent(process: Pid, user: u32) -> Option<Vec<Pid>> {
         }
         Some(lineage)
     };
-    walk().filter(|first| walk().as_ref() == Some(first))
+    // A wrapper that exits meanwhile spoils a walk.
+    (0..ATTEMPTS).find_map(|_| walk().filter(|first| walk().as_ref() == Some(first)))
 }
 
 struct Status {
