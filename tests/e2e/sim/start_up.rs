@@ -95,3 +95,11 @@ fn the_tools_keep_to_the_lsu_and_the_edma_that_the_parameters_give_them() {
     let doctor = "OMPI_MCA_k2h_edma_channels=8-64 k2mpi doctor --sim evm-pair";
     sandbox.run(doctor).fails_with("an EDMA channel above 63");
 }
+
+#[test]
+fn nodes_that_forward_only_responses_are_brought_up_too() {
+    let job = "--sim torus-16 -host c1n1,c3n3 --mca btl self,srio -np 2 ./stream 4 200000";
+    let report = super::report_of(&sandbox_with(&["stream"]), job, "received 4");
+    let is_crossed = |name: &str| report.links.iter().any(|it| it.to == name && it.packets > 0);
+    assert!(report.nodes.iter().any(|it| it.forwarded_packets > 0 && !is_crossed(&it.name)));
+}

@@ -25,6 +25,13 @@ impl<'a> JobRoutes<'a> {
         self.plan.helpers(&job).into_iter().chain(job).collect()
     }
 
+    /// The nodes that SRIO's responses enter.
+    pub fn response_nodes(&self) -> BTreeSet<NodeId> {
+        let walker = self.plan.walker();
+        let response = |(from, to)| walker.response(&walker.request(from, to).ok()?).ok();
+        self.pairs().filter_map(response).flatten().filter_map(|hop| hop.to.device.node()).collect()
+    }
+
     /// The links that the job's traffic may cross.
     pub fn links(&self) -> Vec<Link> {
         let (topology, walker) = (self.plan.topology(), self.plan.walker());

@@ -101,7 +101,14 @@ impl FabricNeeds {
         }
         self.ports = links.iter().flat_map(ports_of).chain(self.switch_ports.clone()).collect();
         self.link_monitor = Some(LinkMonitor::new(plan.clone(), job.iter().copied(), links));
-        self.ports.iter().map(|&(node, _)| node).filter(|node| !job.contains(node)).collect()
+        // A response, to a ping or a doorbell, may come back through nodes that no request crosses.
+        let responders = routes.response_nodes().into_iter().filter(|_| allows(LinkKind::Srio));
+        self.ports
+            .iter()
+            .map(|&(node, _)| node)
+            .chain(responders)
+            .filter(|node| !job.contains(node))
+            .collect()
     }
 }
 
