@@ -17,9 +17,6 @@ use crate::world;
 
 type Request = Handle<AbiRequest>;
 
-/// To look at so many requests costs about as much as to make progress once.
-const FEW_REQUESTS: usize = 8;
-
 /// An array of requests. `MPI_Wait` and `MPI_Test` pass a mutable one, whose complete requests are
 /// freed; `MPI_Request_get_status` passes a shared one, which is only inspected.
 pub trait Requests: Deref<Target = [Request]> {
@@ -59,21 +56,15 @@ pub enum WaitMode {
 pub use WaitMode::{Test, Wait};
 
 impl WaitMode {
-    /// Makes progress until `check` returns a value. A test does not wait for that.
+    /// Makes progress until `check` returns a value. A test makes progress only once.
     #[inline]
     fn until<T>(
         self,
         requests: &[Request],
         mut check: impl FnMut() -> Result<Option<T>>,
     ) -> Outcome<Option<T>> {
-        // A test of many requests makes its progress first, to look at each of them only once.
-        let looks_once = matches!(self, Test) && requests.len() > FEW_REQUESTS;
-        if looks_once {
-            // An error is sticky, so the poll that follows a fruitless look will report it.
-            let _ = world::mpi().and_then(Mpi::progress);
-        }
         match check()? {
-            None => self.progress_until(requests, || if looks_once { Ok(None) } else { check() }),
+            None => self.progress_until(requests, check),
             found => Ok(found),
         }
     }
