@@ -51,6 +51,9 @@ pub struct Config {
     pub direct_threshold: u32,
     /// The most EDMA transfers in flight. With 0, the CPU copies everything.
     pub pipeline_depth: u8,
+    /// Unused. A firmware image stores these fields by position, and has two more here.
+    #[doc(hidden)]
+    pub reserved: (Duration, bool),
     /// How long all rails to a peer may be down before the peer is reported lost.
     pub patience: Duration,
 }
@@ -69,6 +72,7 @@ impl Default for Config {
             dma_threshold: 4 << 10,
             direct_threshold: 6 << 10,
             pipeline_depth: 8,
+            reserved: (Duration::from_millis(1), false),
             patience: Duration::from_secs(4),
         }
     }

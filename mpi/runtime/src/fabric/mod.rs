@@ -185,6 +185,7 @@ pub fn config(params: &Params) -> Config {
         direct_threshold: params.btl_fabric_direct_threshold.map_or_else(from_costs, bytes),
         pipeline_depth: u8::try_from(params.btl_hlink_pipeline_depth).unwrap_or(u8::MAX),
         patience: params.btl_fabric_patience,
+        ..Config::default()
     }
 }
 
