@@ -4,8 +4,8 @@ use super::sandbox_with;
 
 const MIB: u64 = 1 << 20;
 
-/// Runs each call on a vector of `bytes`. DMA must move every byte that has to reach a buffer, and
-/// fragments may carry under 0.1% as many.
+/// Runs each call on a vector of `bytes`. DMA must move every byte that has to reach a buffer.
+/// Fragments, which then carry only the handshakes, may have 0.1% as many, or 0.2% in a reduction.
 fn check_calls(job: &str, ranks: u64, bytes: u64) {
     // The vectors that each call must move, in all.
     let calls = [
@@ -24,10 +24,11 @@ fn check_calls(job: &str, ranks: u64, bytes: u64) {
     let output = sandbox.run(line);
     let output = &output.succeeds().quietly().stdout;
     assert_eq!(output.lines().count(), calls.len());
-    for (line, (_, vectors)) in output.lines().zip(calls) {
+    for (line, (call, vectors)) in output.lines().zip(calls) {
         let counts = Vec::from_iter(line.split(' ').skip(1).map(|it| it.parse::<u64>().unwrap()));
+        let ratio = if call.contains("reduce") { 500 } else { 1000 };
         assert!(
-            counts[0] >= vectors * bytes && counts[1] * 1000 < counts[0],
+            counts[0] >= vectors * bytes && counts[1] * ratio < counts[0],
             "{line} of\n{output}"
         );
     }

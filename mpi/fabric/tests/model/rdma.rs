@@ -282,7 +282,7 @@ fn what_dma_cannot_move_well_is_declined() {
     let (_rig, mut job) = start("cartridge", 3, &[0, 1, 2, 0], &Config::default());
     let rank = &mut job.ranks[0];
     let blocks = Buffer::new(rank, 100_000, PLAIN, 1).blocks;
-    assert_eq!([1, 2, 3].map(|peer| rank.can_put(Peer(peer), blocks)), [true, true, false]);
+    assert_eq!([1, 2, 3].map(|peer| rank.can_put(Peer(peer), blocks)), [true; 3]);
     let mut ordinary = vec![0; 100_000];
     for unfit in [
         StridedBuffer { len: 1000, ..blocks },

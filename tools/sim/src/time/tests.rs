@@ -115,8 +115,9 @@ fn the_slower_of_the_link_and_the_cores_sets_the_rate() {
     assert_near(over_srio.seconds, 16.0 * MIB as f64 / SRIO_RATE, 0.01);
     assert!(over_srio.to_string().contains("bound by the srio link from c1n1:"), "{over_srio}");
 
+    // One pass over the bytes, and the start of each of 512 fragments.
     let over_hlink = replay(&plan, "hlink", Costs::DEFAULT, &traces);
-    assert_near(over_hlink.seconds, 16.0 * MIB as f64 * (1.0 / 1244e6 + 1.0 / 2442e6), 0.03);
+    assert_near(over_hlink.seconds, 16.0 * MIB as f64 / 1244e6 + 512.0 * (370e-9 + 408e-9), 0.01);
     assert!(over_hlink.to_string().contains("bound by rank 0's copying"), "{over_hlink}");
 
     let hyperlink_rate = 4.0 * 6250e6 / 9.0 * 64.0 / 72.0;
