@@ -82,4 +82,6 @@ fn with_no_interrupt_it_polls_ever_more_rarely() {
     let options = "--sim evm-pair --mca btl_hlink_interrupts 0 --mca btl_srio_doorbells 0";
     let sandbox = Sandbox::with("tests/c/sleeper.c");
     sandbox.run(format!("mpirun {options} -np 2 ./sleeper polling")).succeeds().prints("slept");
+    let forwarded = "--sim cartridge -host c1n1,c1n3 --mca btl self,srio --mca sim_wake_ranks 0";
+    sandbox.run(format!("mpirun {forwarded} -np 2 ./sleeper polling")).succeeds().prints("slept");
 }

@@ -4,7 +4,7 @@ use k2mpi_bus::{Bus, Register};
 
 use crate::Srio;
 
-/// Of the four registers of 16 latches, the last is used. Kernel drivers take the first.
+/// Of the four registers of 16 latches, the last is used. Other software starts at the first.
 const REGISTER: u8 = 3;
 const LATCHES: u8 = 16;
 

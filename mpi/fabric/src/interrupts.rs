@@ -42,6 +42,10 @@ pub trait Interrupts: Sync {
 
     /// Wakes the job's rank that is number `index` among those of this node.
     fn wake_on_node(&self, index: u32);
+
+    /// Whether doorbells may cross forwarders. Each draws a response, and the plan proves only that
+    /// requests cannot deadlock, so on boards they do not.
+    fn takes_forwarded_doorbells(&self) -> bool;
 }
 
 /// Bare metal has a core to itself, so it polls, and has no room for the code.

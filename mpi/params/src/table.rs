@@ -76,7 +76,7 @@ parameters! {
     /// The shortest message that the kernel copies straight between the ranks of a node, where it
     /// lets them attach to each other. 0 for none. Empty for 1m on Intel's processors, or else 0.
     btl_sm_direct_threshold: Option<usize> = "";
-    /// Whether a write to a sleeping rank over SRIO rings a doorbell on its node. Otherwise the rank polls.
+    /// Whether a write to a sleeping SRIO neighbour rings a doorbell on its node. Otherwise the rank polls.
     btl_srio_doorbells: bool = "1";
     /// Whether ranks on boards send over SRIO through /dev/rio_mport, and not by driving an LSU.
     /// That is slower, but needs no access to the SRIO registers.
@@ -279,6 +279,9 @@ parameters! {
     /// How many times as long an A15 takes for the program's own computing as this machine does. With
     /// 0, that computing counts as nothing in modelled time.
     sim_compute_scale: f64 = "0";
+    /// Whether SRIO doorbells cross forwarders on virtual SoCs, so that hundreds of ranks can sleep and
+    /// share a few cores. With 0, ranks wake as on boards.
+    sim_wake_ranks: bool = "1";
 
     /// Whether the reorder argument of MPI_Cart_create and its kin may move ranks, to put neighbours
     /// close together.

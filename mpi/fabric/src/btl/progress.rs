@@ -75,7 +75,14 @@ impl<B: Bus + Send> Fabric<B> {
             let hit = rails.filter(|rail| {
                 rail.path.to == node && matches!(rail.path.route, Route::Srio { .. })
             });
-            hit.for_each(|rail| rail.report_error(PathError::Command(failure)));
+            for rail in hit {
+                rail.report_error(PathError::Command(failure));
+                // Perhaps only the way back is broken. Every doorbell would then fail, and spoil
+                // the writes around it.
+                if matches!(rail.path.route, Route::Srio { hops: 2.., .. }) {
+                    rail.disable_waking();
+                }
+            }
         }
     }
 

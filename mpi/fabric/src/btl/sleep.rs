@@ -30,6 +30,7 @@ const WOKEN_SLEEP: [Duration; 2] = [Duration::from_micros(250), Duration::from_m
 const ON_NODE: u32 = 1;
 const BY_HYPERLINK: u32 = 2;
 const BY_SRIO: u32 = 4;
+const BY_FORWARDED_SRIO: u32 = 8;
 
 /// A time without traffic.
 #[derive(Default)]
@@ -47,9 +48,11 @@ impl<B: Bus + Send> Fabric<B> {
         let handles = |line| interrupts.count(line).is_some();
         let mut lines = self.wireup.layout.near.iter().filter_map(|it| it.path.interrupt_line());
         let by_hyperlink = lines.all(|line| line == InterruptLine::Doorbells || handles(line));
+        let by_srio =
+            BY_SRIO | if interrupts.takes_forwarded_doorbells() { BY_FORWARDED_SRIO } else { 0 };
         let routes = ON_NODE
             | if by_hyperlink { BY_HYPERLINK } else { 0 }
-            | if handles(InterruptLine::Doorbells) { BY_SRIO } else { 0 };
+            | if handles(InterruptLine::Doorbells) { by_srio } else { 0 };
         self.wireup.address.header.wake_routes = routes.into();
         self.interrupts = Some(interrupts);
         self
@@ -68,7 +71,8 @@ impl<B: Bus + Send> Fabric<B> {
             let (route, is_proof) = match plan.path.route {
                 Route::Local => (ON_NODE, false),
                 Route::Window { .. } | Route::Relay { .. } => (BY_HYPERLINK, true),
-                Route::Srio { .. } => (BY_SRIO, is_next),
+                Route::Srio { hops: ..=1, .. } => (BY_SRIO, is_next),
+                Route::Srio { .. } => (BY_FORWARDED_SRIO, is_next),
             };
             if routes & route != 0 {
                 let peer_index = self.wireup.placement.below(plan.path.to, their_rank);

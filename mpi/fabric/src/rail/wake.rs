@@ -138,6 +138,11 @@ impl Rail {
         }));
     }
 
+    /// Leaves both ends to their clocks.
+    pub fn disable_waking(&mut self) {
+        (self.waker, self.sleep_watch) = (None, SleepWatch::none());
+    }
+
     /// Interrupts the peer's node once, so that its ranks see that the interrupt works.
     pub fn prove_interrupt(&mut self, engines: &mut Engines<impl Bus>) {
         self.with_waker(engines, |waker, _, _| {

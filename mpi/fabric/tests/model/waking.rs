@@ -49,6 +49,10 @@ impl Interrupts for Handler {
         LINES.iter().position(|it| it.0 == line).map(|index| &self.counts[index])
     }
 
+    fn takes_forwarded_doorbells(&self) -> bool {
+        true
+    }
+
     fn wake_on_node(&self, index: u32) {
         self.local_wakes.fetch_add(1 << (8 * index), Relaxed);
     }

@@ -72,6 +72,10 @@ impl Interrupts for Handler {
         self.counts.iter().find(|it| it.0 == line).map(|it| &it.1)
     }
 
+    fn takes_forwarded_doorbells(&self) -> bool {
+        self.process.info.universe.simulator.is_some() && self.process.params.sim_wake_ranks
+    }
+
     fn wake_on_node(&self, index: u32) {
         self.process.doorbells.get(index as usize).inspect(|it| it.ring_fenced());
     }
