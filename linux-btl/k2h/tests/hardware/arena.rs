@@ -166,11 +166,12 @@ fn a_part_of_a_reserved_pool_takes_only_its_own_address_space() {
     board.make("uio1", 1024 * MIB);
     let arena = take(&board).unwrap().with_pool(&board.system(), usize::MAX);
     let soc = Soc::open(&board.system(), [], arena.location()).unwrap();
-    // UIO maps only from the start, so these would otherwise take 16 GiB.
-    let firsts = (1000..1016).map(|at| 0xBC00_0000 + (at << 20));
+    // UIO maps only from the start, so these would otherwise take 1.7 GiB. They lie no further in,
+    // because qemu-arm, unlike Linux, does not reuse the gaps that they leave.
+    let firsts = (100..116).map(|at| 0xBC00_0000 + (at << 20));
     let parts = Vec::from_iter(firsts.map(|it| soc.map_pool(it..it + (1 << 20)).unwrap()));
     parts[1].memory().store(&soc, 8, 77);
-    assert_eq!(board.word("uio1", 1001 * MIB + 8), 77);
+    assert_eq!(board.word("uio1", 101 * MIB + 8), 77);
 
     let (maps, device) = (fs::read_to_string("/proc/self/maps").unwrap(), board.path("uio1"));
     let bytes = maps.lines().filter(|it| it.ends_with(device.to_str().unwrap())).map(|line| {

@@ -21,22 +21,23 @@ const LINES: [(InterruptLine, u32); 3] = [
 
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
-/// A rank's handler, which takes interrupts only when the test says so.
+/// A rank's handler, which takes interrupts only when the test says so. It is leaked, so it must not
+/// hold the cluster.
+#[derive(Default)]
 struct Handler {
-    soc: Soc,
     counts: [AtomicU32; 3],
     local_wakes: AtomicU32,
 }
 
 impl Handler {
     /// Returns how many there were.
-    fn take(&self) -> u32 {
+    fn take(&self, soc: &Soc) -> u32 {
         let take = |((line, spi), count): (&(InterruptLine, u32), &AtomicU32)| {
-            let now = self.soc.interrupt_count(*spi);
+            let now = soc.interrupt_count(*spi);
             let new = now - count.swap(now, Relaxed);
-            self.soc.enable_interrupt(*spi);
+            soc.enable_interrupt(*spi);
             if new > 0 {
-                line.clear(&self.soc);
+                line.clear(soc);
             }
             new
         };
@@ -62,30 +63,25 @@ struct Pair {
     rig: Rig,
     job: Job,
     handlers: [&'static Handler; 2],
+    nodes: [u16; 2],
 }
 
 impl Pair {
     fn new(seed: u64, nodes: [u16; 2], config: &Config) -> Self {
         let rig = Rig::new("cartridge", seed);
-        let handlers = nodes.map(|node| {
-            let (counts, local_wakes) = Default::default();
-            &*Box::leak(Box::new(Handler {
-                soc: rig.cluster.soc(node.into()),
-                counts,
-                local_wakes,
-            }))
-        });
+        let handlers = [(); 2].map(|()| &*Box::<Handler>::leak(Box::default()));
         let open = |rank| rig.open(&nodes, rank, config, 0..SHARES).with_interrupts(handlers[rank]);
         let mut job = Harness::new(vec![open(0), open(1)], seed);
         job.skips_turns = false;
-        Self { rig, job, handlers }
+        Self { rig, job, handlers, nodes }
     }
 
     /// Lets everything land, and returns how many interrupts rank 1 has had.
     fn interrupts(&self) -> u32 {
         let take = |_| {
             self.rig.cluster.settle();
-            self.handlers.map(Handler::take)[1]
+            let soc = |rank: usize| self.rig.cluster.soc(self.nodes[rank].into());
+            [0, 1].map(|rank| self.handlers[rank].take(&soc(rank)))[1]
         };
         (0..3).map(take).sum()
     }
