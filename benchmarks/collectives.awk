@@ -6,7 +6,7 @@ BEGIN {
     TARGET = 1.05
     # A core's microseconds for each byte that it sends or receives, and for each that it reduces, by
     # the default costs.
-    PASS = 1 / 1244 + 1 / 2442
+    PASS = 1 / 1244
     REDUCE = 1 / 755
     print "| Fabric | Call | Default over the best, at worst | At bytes | Default over the bound, at the longest |"
     print "|---|---|--:|--:|--:|"
