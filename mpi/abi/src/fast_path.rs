@@ -125,6 +125,12 @@ pub unsafe fn start_receive(
     Some(())
 }
 
+/// `None` unless the origin and the target give the same count and datatype.
+#[inline(always)]
+fn same_layout<C: Integer>(origin: (C, Handle<Type>), target: (C, Handle<Type>)) -> Option<()> {
+    ((origin.0.widen(), origin.1) == (target.0.widen(), target.1)).then_some(())
+}
+
 /// `MPI_Put`, with the same count and datatype on both sides.
 #[inline(always)]
 #[expect(clippy::too_many_arguments, reason = "the standard's")]
@@ -138,8 +144,8 @@ pub unsafe fn put<C: Integer>(
     target_datatype: Handle<Type>,
     window: Handle<Window>,
 ) -> Option<()> {
-    let size = contiguous_size(base, count, datatype)
-        .filter(|_| (count.widen(), datatype) == (target_count.widen(), target_datatype))?;
+    let size = contiguous_size(base, count, datatype)?;
+    same_layout((count, datatype), (target_count, target_datatype))?;
     // SAFETY: as in `send`.
     let bytes = unsafe { slice::from_raw_parts(base.cast(), size) };
     window.find()?.try_put(bytes, rank, displacement.try_into().ok()?)
@@ -158,8 +164,8 @@ pub unsafe fn get<C: Integer>(
     target_datatype: Handle<Type>,
     window: Handle<Window>,
 ) -> Option<()> {
-    let size = contiguous_size(base, count, datatype)
-        .filter(|_| (count.widen(), datatype) == (target_count.widen(), target_datatype))?;
+    let size = contiguous_size(base, count, datatype)?;
+    same_layout((count, datatype), (target_count, target_datatype))?;
     // SAFETY: the program gives room for that many items there.
     let room = unsafe { slice::from_raw_parts_mut(base.cast(), size) };
     window.find()?.try_get(room, rank, displacement.try_into().ok()?)
@@ -194,7 +200,7 @@ pub unsafe fn accumulate<C: Integer>(
     op: Handle<ReduceOp>,
     window: Handle<Window>,
 ) -> Option<()> {
-    ((count.widen(), datatype) == (target_count.widen(), target_datatype)).then_some(())?;
+    same_layout((count, datatype), (target_count, target_datatype))?;
     let displacement = displacement.try_into().ok()?;
     // SAFETY: the program gives that many items there.
     unsafe {

@@ -153,7 +153,7 @@ impl Handle<AbiRequest> {
     ///
     /// # Safety
     /// The program must not have the handle yet.
-    #[cfg_attr(target_os = "none", allow(dead_code))]
+    #[cfg_attr(target_os = "none", allow(dead_code, reason = "only Fortran stages copies"))]
     pub unsafe fn stage(self, copies: Box<dyn Staging>) {
         // SAFETY: the caller's promise.
         let Some(object) = (unsafe { self.find_mut() }) else { return copies.copy_out() };
