@@ -5,7 +5,7 @@
 //! The same code runs on Linux, on bare metal and on the model.
 //!
 //! # The hardware
-//! - **Hyperlink** joins two nodes. The neighbour's *arena* (its 64 MiB of DMA memory) appears in a
+//! - **Hyperlink** joins two nodes. The neighbour's *arena* (64 MiB of its DMA memory) appears in a
 //!   local address range, the *window*. A few *buffer segments* of the window show its other memory,
 //!   4 MiB at a time. The CPU or the **EDMA** engine writes there. Hyperlink does
 //!   not forward, so two nodes on a *diagonal* of a four-node ring exchange data through the memory
@@ -31,7 +31,8 @@
 //!
 //! # A long message over Hyperlink
 //! The PML starts a rendezvous with an RTS fragment, and the receiver answers with a CTS. The data
-//! then goes one of two ways.
+//! then goes one of two ways. If DMA reaches only one buffer, the PML uses the second, with a bounce
+//! buffer of its own on the other side.
 //!
 //! **In fragments, through bounce buffers.** This is how eager data and all protocol headers
 //! travel, and long messages whose buffers DMA cannot reach, such as those from `malloc`.

@@ -38,8 +38,8 @@
 //! 1. `comm/point_to_point.rs` turns the rank and tag into a peer and an envelope, and calls
 //!    [`Engine::send`]. The fast path (`fast_path.rs`) declines the size.
 //! 2. `send.rs` makes a request (`request_table.rs`), queues it for the peer (`peers.rs`) and flushes.
-//!    `send_rts` asks the BTL whether it can put: hlink can, to a neighbour, if the buffer has at least
-//!    64 KiB and is DMA memory, as that of `MPI_Alloc_mem` is (`docs/transports.md` lists the
+//!    `send_rts` asks the BTL whether it can put: hlink can, if the message is past the eager limit
+//!    and its buffer is DMA memory, as that of `MPI_Alloc_mem` is (`docs/transports.md` lists the
 //!    exceptions). The RTS (`wire.rs`) leaves through `fragment.rs`.
 //! 3. The BTL is `mpi/fabric`. Its `btl/mod.rs` hands the fragment to `endpoint.rs`, which picks a
 //!    rail. The CPU copies it into the rail's local outbox, and `rail/ring.rs` copies that through
