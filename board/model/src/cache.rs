@@ -170,7 +170,7 @@ impl Arenas {
 
     fn snoops(self, master: SystemMaster, at: DmaAddress) -> bool {
         let State { mapping, granules, .. } = self.cache(at.node);
-        self.generation.shares(master as u32)
+        self.generation.shares(master.privilege_id())
             && mapping.load(Ordering::Relaxed) == Mapping::OuterShareable as u8
             && self.in_ddr(at.offset).is_none_or(|offset| granules.is_shareable(offset))
     }

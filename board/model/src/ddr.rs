@@ -14,11 +14,10 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use k2mpi_bus::{BusAddress, DmaMemory};
-use memmap2::{Advice, MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
 
 use crate::cache::LINE_BYTES;
-use crate::full_disk::SigbusGuard;
+use crate::state_file::Pages;
 use crate::{Mapping, Soc};
 
 /// The bus address of DDR.
@@ -80,13 +79,6 @@ impl Granules {
     }
 }
 
-/// A part of the cluster's file, mapped.
-struct Pages {
-    /// It is dropped first, while the addresses are still the file's.
-    _guard: SigbusGuard,
-    map: MmapRaw,
-}
-
 /// One process's access to the DDR of every node.
 pub struct Ddr {
     file: Arc<File>,
@@ -129,11 +121,7 @@ impl Ddr {
 
     fn map(&self, node: usize, view: View, offset: u32, len: u32) -> io::Result<Pages> {
         self.lengthen_file()?;
-        let (place, len) = (self.place(node, view, offset), view.scale(len) as usize);
-        let map = MmapOptions::new().offset(place).len(len).map_raw(&*self.file)?;
-        // A core dump would fill every hole.
-        map.advise(Advice::DontDump)?;
-        Ok(Pages { _guard: SigbusGuard::new(&map, &self.file), map })
+        Pages::map(&self.file, self.place(node, view, offset), view.scale(len) as usize)
     }
 
     /// Where the model finds `len` bytes at `offset`, which must be at most [`OVERLAP_BYTES`].
@@ -147,7 +135,7 @@ impl Ddr {
                 pages.unwrap_or_else(|cause| panic!("cannot map a virtual node's DDR: {cause}"))
             })
         });
-        views[view as usize].map.as_mut_ptr().wrapping_add(view.scale(within) as usize)
+        views[view as usize].start().wrapping_add(view.scale(within) as usize)
     }
 }
 
@@ -189,7 +177,7 @@ impl Soc {
         let view = if mapping == Mapping::Uncached { View::Uncached } else { View::Cached };
         let pages = self.cluster.state.ddr.map(self.node, view, offset, len)?;
         self.open_ddr(start, len, mapping)?;
-        let cpu = NonNull::new(pages.map.as_mut_ptr()).expect("it is mapped");
+        let cpu = NonNull::new(pages.start()).expect("it is mapped");
         // SAFETY: these are those bytes, and the view is lent out for no longer than the pages last.
         Ok(DdrMapping { memory: unsafe { DmaMemory::new(cpu, start, len) }, _pages: pages })
     }

@@ -60,6 +60,7 @@ impl Machine<'_> {
                 this.srio.reset();
                 this.flows.iter_mut().for_each(Flow::clear);
                 this.dsps.lose_power();
+                self.l2.lose_power(node);
                 self.follow_dsp_resets(node);
                 self.retrain_node(node);
                 self.probe_keystone_rio(node);

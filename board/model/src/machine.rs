@@ -6,7 +6,7 @@ use k2mpi_bus::BusAddress;
 use zerocopy::FromZeros;
 
 use crate::bits::Access;
-use crate::dsp::{self, Dsps};
+use crate::dsp::{self, DdrReads, Dsps, L2Memories};
 use crate::edma::Edma;
 use crate::event_queue::{EventQueue, NODE_UNITS, Task, Unit};
 use crate::fault::{Checked, Context, Violation, unknown_register};
@@ -60,6 +60,10 @@ pub struct Machine<'a> {
     pub gics: &'a [Gic],
     pub events: EventQueue<'a>,
     pub arenas: Arenas,
+    pub l2: &'a L2Memories,
+    pub dsp_reads: &'a [DdrReads],
+    /// That of the core whose register accesses these are.
+    pub privilege_id: u32,
     pub behaviours: Behaviours,
     /// The time in nanoseconds. While an event runs, it is the time at which that fell due.
     pub now: u64,
@@ -132,7 +136,7 @@ impl Machine<'_> {
                 self.nodes[node].dsps.device_state_access(offset, access)
             }
             Some(Peripheral::Queues) => self.nodes[node].dsps.queues.access(offset, access),
-            Some(Peripheral::DspMemory) => self.dsp_memory_access(node, offset, access),
+            Some(Peripheral::DspMemory) => self.dsp_memory_access(node, register, access),
         };
         let action = fmt::from_fn(|f| {
             let block = place.map_or(String::new(), |(.., name)| format!("{name} "));

@@ -12,13 +12,26 @@ const END: u32 = 0xA00;
 /// The bit of MPAXH that stops a segment's accesses from snooping.
 const UNSHARED: u32 = 7;
 
-/// A master whose accesses pass through MPAX, by its privilege ID.
+/// The privilege ID of all four A15s. A DSP's is its number.
+pub const A15_PRIVILEGE_ID: u32 = 8;
+
+/// A master whose accesses pass through MPAX.
 #[derive(Clone, Copy, Debug)]
 pub enum SystemMaster {
-    /// EDMA has the ID of the A15 that programmed it.
-    Edma = 8,
-    Srio = 9,
-    Hyperlink = 14,
+    /// EDMA has the ID of the core that wrote its PaRAM set.
+    Edma(u32),
+    Srio,
+    Hyperlink,
+}
+
+impl SystemMaster {
+    pub fn privilege_id(self) -> u32 {
+        match self {
+            Self::Edma(id) => id,
+            Self::Srio => 9,
+            Self::Hyperlink => 14,
+        }
+    }
 }
 
 impl Generation {

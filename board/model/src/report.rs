@@ -1,5 +1,7 @@
 //! The traffic counters.
 
+use std::sync::atomic::Ordering;
+
 use serde::{Deserialize, Serialize};
 
 use crate::LinkKind;
@@ -64,6 +66,9 @@ pub struct NodeActivity {
     pub lsu_commands: u64,
     /// Bytes that each of its DSP cores wrote to shared memory.
     pub dsp_bytes: [u64; 8],
+    /// Bytes that each read from DDR, through its cache or by EDMA. Older reports lack this.
+    #[serde(default)]
+    pub dsp_read_bytes: [u64; 8],
 }
 
 impl Report {
@@ -82,6 +87,8 @@ impl Report {
             now.forwarded_packets -= then.forwarded_packets;
             now.lsu_commands -= then.lsu_commands;
             now.dsp_bytes.iter_mut().zip(then.dsp_bytes).for_each(|(now, then)| *now -= then);
+            let reads = now.dsp_read_bytes.iter_mut().zip(then.dsp_read_bytes);
+            reads.for_each(|(now, then)| *now -= then);
         }
         self
     }
@@ -107,13 +114,14 @@ impl Machine<'_> {
                 cuts: link.cuts.count,
             })
         });
-        let nodes = self.nodes.iter().map(|node| NodeActivity {
+        let nodes = self.nodes.iter().zip(self.dsp_reads).map(|(node, reads)| NodeActivity {
             name: node.name.to_string(),
             register_accesses: node.counts.register_accesses,
             edma_bytes: node.counts.edma_bytes,
             forwarded_packets: node.counts.forwarded_packets,
             lsu_commands: node.counts.lsu_commands,
             dsp_bytes: node.counts.dsp_bytes,
+            dsp_read_bytes: reads.each_ref().map(|it| it.load(Ordering::Relaxed)),
         });
         Report { format: 1, modelled_seconds: None, links: links.collect(), nodes: nodes.collect() }
     }

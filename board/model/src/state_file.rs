@@ -1,5 +1,6 @@
 //! The file that holds a cluster's state: a header, the machine, every node's arena and
-//! SRAM, and last, once any is used, [the rest of their DDR](crate::ddr).
+//! SRAM, its DSPs' L2 memories, and last, once any is used,
+//! [the rest of their DDR](crate::ddr).
 //!
 //! Kept clusters store these bytes, so every `repr(C)` type in the file is part of its format. All
 //! zeros is a valid value of each, so unused pages stay holes. One lock guards the machine. Arenas
@@ -13,13 +14,14 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::{Whence, lseek64};
 use zerocopy::{FromZeros, TryFromBytes};
 
 use crate::cache::{self, LINE_BYTES, Mapping};
 use crate::ddr::{self, Ddr, View};
+use crate::dsp::{self, DdrReads, L2Memories};
 use crate::event_queue::{self, Event, EventQueue};
 use crate::full_disk::SigbusGuard;
 use crate::gic::Gic;
@@ -27,11 +29,12 @@ use crate::link::Link;
 use crate::lock::{Guard, RobustMutex};
 use crate::machine::{Machine, Node};
 use crate::memory::{Arenas, DmaAddress, MSMC_BYTES};
+use crate::msmc::A15_PRIVILEGE_ID;
 use crate::srio::Switch;
 use crate::{Clock, Config};
 
 /// The last character is the format's version.
-const MAGIC: [u8; 8] = *b"k2model5";
+const MAGIC: [u8; 8] = *b"k2model6";
 
 /// Every part starts on a page, whatever the host's page size.
 pub const ALIGNMENT: u64 = 64 << 10;
@@ -80,11 +83,13 @@ pub struct Layout {
     pub nodes: u64,
     gics: u64,
     caches: u64,
+    dsp_reads: u64,
     tags: u64,
     /// Memory as the A15s' caches show it.
     pub cached: u64,
     /// Memory itself.
     pub uncached: u64,
+    l2: u64,
     pub ddr: u64,
 }
 
@@ -105,11 +110,33 @@ impl Layout {
             nodes: part(dims.nodes, size_of::<Node>()),
             gics: part(dims.nodes, size_of::<Gic>()),
             caches: part(dims.nodes, size_of::<cache::State>()),
+            dsp_reads: part(dims.nodes, size_of::<DdrReads>()),
             tags: part(dims.nodes, memory_bytes / LINE_BYTES as usize * size_of::<u64>()),
             cached: part(dims.nodes, memory_bytes),
             uncached: part(dims.nodes, memory_bytes),
+            l2: part(dims.nodes, dsp::L2_NODE_BYTES),
             ddr: end,
         }
+    }
+}
+
+/// A part of the file that is mapped by itself.
+pub struct Pages {
+    /// It is dropped first, while the addresses are still the file's.
+    _guard: SigbusGuard,
+    map: MmapRaw,
+}
+
+impl Pages {
+    pub fn map(file: &File, place: u64, len: usize) -> io::Result<Self> {
+        let map = MmapOptions::new().offset(place).len(len).map_raw(file)?;
+        // A core dump would fill every hole.
+        map.advise(Advice::DontDump)?;
+        Ok(Self { _guard: SigbusGuard::new(&map, file), map })
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.map.as_mut_ptr()
     }
 }
 
@@ -117,6 +144,7 @@ impl Layout {
 pub struct StateFile {
     pub file: Arc<File>,
     pub ddr: Ddr,
+    pub l2: L2Memories,
     pub config: Config,
     pub dims: Dimensions,
     pub layout: Layout,
@@ -124,7 +152,7 @@ pub struct StateFile {
     _guards: [SigbusGuard; 2],
     /// All that comes before `layout.uncached`.
     map: MmapRaw,
-    /// What follows, up to `layout.ddr`. A 32-bit process could not map a large cluster in one piece.
+    /// What follows, up to `layout.l2`. A 32-bit process could not map a large cluster in one piece.
     uncached: MmapRaw,
 }
 
@@ -172,12 +200,13 @@ impl StateFile {
         let layout = Layout::of(dims, &config);
         let len = usize::try_from(layout.uncached).map_err(io::Error::other)?;
         let map = MmapOptions::new().len(len).map_raw(&file)?;
-        let len = usize::try_from(layout.ddr - layout.uncached).map_err(io::Error::other)?;
+        let len = usize::try_from(layout.l2 - layout.uncached).map_err(io::Error::other)?;
         let uncached = MmapOptions::new().offset(layout.uncached).len(len).map_raw(&file)?;
         let _guards = [&map, &uncached].map(|it| SigbusGuard::new(it, &file));
         let file = Arc::new(file);
         let ddr = Ddr::new(file.clone(), layout.ddr, dims.nodes);
-        Ok(Self { file, ddr, config, dims, layout, _guards, map, uncached })
+        let l2 = L2Memories::new(file.clone(), layout.l2, dims.nodes);
+        Ok(Self { file, ddr, l2, config, dims, layout, _guards, map, uncached })
     }
 
     fn header(&self) -> &Header {
@@ -217,6 +246,12 @@ impl StateFile {
     pub fn gics(&self) -> &[Gic] {
         let first = self.map.as_ptr().wrapping_add(self.layout.gics as usize).cast();
         // SAFETY: the part has one for every node, and any bytes are valid atomics.
+        unsafe { std::slice::from_raw_parts(first, self.dims.nodes as usize) }
+    }
+
+    pub fn dsp_reads(&self) -> &[DdrReads] {
+        let first = self.map.as_ptr().wrapping_add(self.layout.dsp_reads as usize).cast();
+        // SAFETY: as in `gics`.
         unsafe { std::slice::from_raw_parts(first, self.dims.nodes as usize) }
     }
 
@@ -275,6 +310,9 @@ impl StateFile {
                 nodes: self.part(layout.nodes, dims.nodes).as_mut(),
                 gics: self.gics(),
                 arenas: self.arenas(),
+                l2: &self.l2,
+                dsp_reads: self.dsp_reads(),
+                privilege_id: A15_PRIVILEGE_ID,
                 behaviours: self.config.behaviours,
                 now: self.now(),
                 interrupted: Vec::new(),

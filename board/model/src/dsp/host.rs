@@ -7,6 +7,7 @@ use std::ptr;
 use k2mpi_bus::BusAddress;
 
 use super::cache::{Cache, LINE_BYTES};
+use super::memory::LOCAL;
 use super::{CORES, LOCAL_MEMORY, STAND_IN};
 use crate::bits::Access;
 use crate::fault::{Checked, Context, violation};
@@ -121,15 +122,27 @@ impl Dsp {
         })
     }
 
+    /// The first byte of the core's own 1 MiB of L2 memory.
+    pub fn local_memory(&self) -> *mut u8 {
+        self.cluster.state.l2.of(self.run.node, self.run.core)
+    }
+
     /// Where the program finds a bus address; null if no memory is there.
     pub fn pointer(&self, address: u32) -> *mut u8 {
+        if LOCAL.contains(&address) {
+            return self.local_memory().wrapping_add((address - LOCAL.start) as usize);
+        }
         let found = self.cluster.arenas().locate(self.run.node, address, 1).ok();
         found.and_then(|it| self.cache.pointer(it.offset)).unwrap_or(ptr::null_mut())
     }
 
-    /// The bus address of a pointer. One outside shared memory counts as being in the core's own
-    /// memory.
+    /// The bus address of a pointer. One that is in none of the model's memories, such as a
+    /// host-built kernel's stack, counts as the first byte of the core's own.
     pub fn address(&self, pointer: *const u8) -> u32 {
+        let in_local = pointer.addr().wrapping_sub(self.local_memory().addr());
+        if in_local < LOCAL.len() {
+            return LOCAL.start + in_local as u32;
+        }
         (self.cache.offset(pointer))
             .and_then(|offset| self.cluster.arenas().address(self.run.node, offset))
             .unwrap_or(LOCAL_MEMORY)
@@ -201,7 +214,7 @@ impl Dsp {
         if words > MOST_WORDS {
             violation!("an operation has {words} words, and the most is {MOST_WORDS}");
         }
-        if self.block_address == LOCAL_MEMORY {
+        if LOCAL.contains(&self.block_address) {
             return Ok(());
         }
         if !self.block_address.is_multiple_of(4) {
@@ -215,7 +228,10 @@ impl Dsp {
 
     fn access(&self, register: u32, access: Access) -> u32 {
         self.cluster.operate(|machine| match machine.is_current(self.run) {
-            true => machine.access(self.run.node, BusAddress(register), access),
+            true => {
+                machine.privilege_id = self.run.core as u32;
+                machine.access(self.run.node, BusAddress(register), access)
+            }
             false => 0,
         })
     }

@@ -6,9 +6,14 @@
 
 mod cache;
 mod host;
+mod memory;
 mod queues;
 
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
 pub use host::{Dsp, DspRun};
+use k2mpi_bus::BusAddress;
+pub use memory::{L2Memories, NODE_BYTES as L2_NODE_BYTES};
 pub use queues::Queues;
 use zerocopy::FromZeros;
 
@@ -17,6 +22,9 @@ use crate::fault::{Checked, Violation, unknown_register, violation};
 use crate::machine::Machine;
 
 pub const CORES: usize = 8;
+
+/// The bytes that each core of a node has read from DDR, through its cache or by EDMA.
+pub type DdrReads = [AtomicU64; CORES];
 
 const KICK0: u32 = 0x38;
 const KICK1: u32 = 0x3C;
@@ -27,7 +35,7 @@ const IPCAR: u32 = 0x280;
 const FLAGS: u32 = 0xFFFF_FFF0;
 
 /// Where a core finds its own L2 memory.
-const LOCAL_MEMORY: u32 = 0x0080_0000;
+const LOCAL_MEMORY: u32 = memory::LOCAL.start;
 const STAND_IN: u32 = u32::from_le_bytes(*b"k2h1");
 
 #[derive(FromZeros)]
@@ -38,7 +46,7 @@ struct Core {
     run: u32,
     boot_address: u32,
     flags: u32,
-    /// The start of its L2 memory.
+    /// The start of its L2 memory, as it was when the core started.
     memory: [u32; 2],
     is_running: bool,
     has_process: bool,
@@ -86,16 +94,15 @@ impl Dsps {
 }
 
 impl Machine<'_> {
-    /// `offset` counts from core 0's L2 memory.
-    pub fn dsp_memory_access(&mut self, node: usize, offset: u32, access: Access) -> Checked<u32> {
-        let (node, core) = (&mut self.nodes[node], (offset >> 24) as usize);
-        if !node.psc.powers_dsp(core) {
-            violation!("DSP {core} is not powered");
+    /// An access to an aligned word of a core's L2 memory, at its global address.
+    pub fn dsp_memory_access(&self, node: usize, at: BusAddress, access: Access) -> Checked<u32> {
+        let Some(word) = self.locate_l2(node, at.0, 4)? else { return unknown_register() };
+        // SAFETY: the word is mapped and aligned, and any bytes are valid.
+        let word = unsafe { AtomicU32::from_ptr(word.cast()) };
+        if let Access::Write(value) = access {
+            word.store(value, Ordering::Relaxed);
         }
-        match node.dsps.cores[core].memory.get_mut((offset & 0xFF_FFFF) as usize / 4) {
-            Some(word) => Ok(access.plain(word)),
-            None => violation!("the model holds only the first two words of a DSP's memory"),
-        }
+        Ok(word.load(Ordering::Relaxed))
     }
 
     /// Starts and stops the node's cores as its PSC now says.
@@ -108,6 +115,10 @@ impl Machine<'_> {
             }
             (core.is_running, core.has_process) = (should_run, false);
             core.run = core.run.wrapping_add(1);
+            if should_run {
+                // SAFETY: the memory is mapped and aligned, and any bytes are valid.
+                core.memory = unsafe { self.l2.of(node, number).cast::<[u32; 2]>().read() };
+            }
             if should_run && (core.boot_address, core.memory[0]) != (LOCAL_MEMORY, STAND_IN) {
                 let entry = core.boot_address;
                 let cause = format!("DSP {number} was started at {entry:#X}, where no program is");

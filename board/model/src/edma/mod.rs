@@ -212,6 +212,13 @@ impl Machine<'_> {
         match offset % CC_BYTES {
             offset @ PARAM.. => {
                 let word = (offset - PARAM) as usize / 4;
+                // Whoever writes OPT leaves its privilege ID there.
+                let access = match access {
+                    Access::Write(options) if word.is_multiple_of(8) => {
+                        Access::Write(options & !(0xF << 24) | self.privilege_id << 24)
+                    }
+                    _ => access,
+                };
                 Ok(access.plain(&mut edma.ccs[cc].sets[word / 8][word % 8]))
             }
             offset @ SHADOW_CHANNELS..0x3000 => {

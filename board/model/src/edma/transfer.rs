@@ -1,18 +1,20 @@
 //! What an EDMA event does: move an array or a frame, update its PaRAM set, signal and chain.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 
 use k2mpi_bus::{BusAddress, BusError};
 
 use super::{CONTROLLERS, PARAM, SETS};
-use crate::Behaviour;
 use crate::bits::{bit, element, field};
 use crate::event_queue::{Task, Unit};
 use crate::fault::{Checked, Context, violation};
 use crate::flow::BURST_BYTES;
 use crate::hyperlink::{BusResult, Master, Window};
 use crate::machine::Machine;
+use crate::memory::{Arenas, DmaAddress};
 use crate::msmc::SystemMaster;
+use crate::{Behaviour, ddr};
 
 // Bits of OPT.
 const AB_SYNC: u32 = 2;
@@ -164,10 +166,15 @@ impl Machine<'_> {
 
     fn move_arrays(&mut self, node: usize, tc: usize, set: &ParamSet) -> BusResult {
         let mut addresses = set.addresses;
-        let mut outcome = Ok(());
+        let (mut outcome, id) = (Ok(()), field(set.options, 27, 24));
         for _ in 0..set.arrays_per_event() {
-            outcome =
-                outcome.and(self.move_array(node, tc, addresses, set.array_bytes as usize)?);
+            let moved = self.move_array(node, (tc, id), addresses, set.array_bytes as usize)?;
+            outcome = outcome.and(moved);
+            if let Some(count) = self.dsp_reads[node].get(id as usize)
+                && addresses[0] >= ddr::START
+            {
+                count.fetch_add(set.array_bytes.into(), Ordering::Relaxed);
+            }
             self.nodes[node].counts.edma_bytes += u64::from(set.array_bytes);
             addresses = stepped(addresses, set.array_steps);
         }
@@ -177,7 +184,7 @@ impl Machine<'_> {
     fn move_array(
         &mut self,
         node: usize,
-        tc: usize,
+        (tc, privilege_id): (usize, u32),
         [from, to]: [u32; 2],
         len: usize,
     ) -> BusResult {
@@ -187,14 +194,13 @@ impl Machine<'_> {
             return Ok(Err(BusError(BusAddress(address))));
         }
         let (master, arenas) = (Master::TransferController(tc), self.arenas);
-        let local = |address, name| arenas.locate(node, address, len).during(name);
+        let on_chip = SystemMaster::Edma(privilege_id);
         if let Some(window) = Window::holding(node, master, to, len) {
-            let source = local(from, "SRC")?;
-            let fill =
-                |done, burst: &mut [u8]| arenas.read(SystemMaster::Edma, source.plus(done), burst);
+            let source = self.locate(node, from, len).during("SRC")?;
+            let fill = |done, burst: &mut [u8]| source.read((arenas, on_chip), done, burst);
             return self.write_window(window, len, fill);
         }
-        let target = local(to, "DST")?;
+        let target = self.locate(node, to, len).during("DST")?;
         let mut buffer = [0; BURST_BYTES];
         for done in (0..len).step_by(BURST_BYTES) {
             let burst = &mut buffer[..BURST_BYTES.min(len - done)];
@@ -204,10 +210,47 @@ impl Machine<'_> {
                         return Ok(error);
                     }
                 }
-                None => arenas.read(SystemMaster::Edma, local(from, "SRC")?.plus(done), burst),
+                None => {
+                    self.locate(node, from, len).during("SRC")?.read((arenas, on_chip), done, burst)
+                }
             }
-            arenas.write(SystemMaster::Edma, target.plus(done), burst);
+            target.write((arenas, on_chip), done, burst);
         }
         Ok(Ok(()))
+    }
+
+    fn locate(&self, node: usize, address: u32, len: usize) -> Checked<Array> {
+        match self.locate_l2(node, address, len)? {
+            Some(start) => Ok(Array::L2(start)),
+            None => self.arenas.locate(node, address, len).map(Array::Shared),
+        }
+    }
+}
+
+/// The start of an array in the node's own memory.
+#[derive(Clone, Copy)]
+enum Array {
+    Shared(DmaAddress),
+    /// Hardware keeps a DSP's L1D cache coherent with this.
+    L2(*mut u8),
+}
+
+impl Array {
+    fn read(self, (arenas, master): (Arenas, SystemMaster), offset: usize, burst: &mut [u8]) {
+        match self {
+            Self::Shared(start) => arenas.read(master, start.plus(offset), burst),
+            // SAFETY: the array was located. Its core may be changing it, but any bytes are valid.
+            Self::L2(start) => unsafe {
+                start.add(offset).copy_to(burst.as_mut_ptr(), burst.len())
+            },
+        }
+    }
+
+    fn write(self, (arenas, master): (Arenas, SystemMaster), offset: usize, burst: &[u8]) {
+        match self {
+            Self::Shared(start) => arenas.write(master, start.plus(offset), burst),
+            // SAFETY: as in `read`.
+            Self::L2(start) => unsafe { start.add(offset).copy_from(burst.as_ptr(), burst.len()) },
+        }
     }
 }

@@ -114,3 +114,29 @@ fn a_descriptor_needs_a_region_and_linking_ram_and_is_in_one_queue() {
     assert_fault(&cluster, "n0", &["in a queue already"]);
     assert_eq!([(); 3].map(|()| chip.get(queue(900))), [ARENA + 16, ARENA, 0]);
 }
+
+#[test]
+fn edma_reaches_l2_at_its_global_address_with_the_privilege_id_of_the_core() {
+    const SET: u32 = 0x0272_4000;
+    const ESR: u32 = 0x0272_1010;
+    let (cluster, chip, mut dsp) = booted();
+    chip.past_the_caches(0, 4).copy_from_slice(&[1, 2, 3, 4]);
+    chip.store(0, &[1, 2, 3, 4]);
+    let copy_to = |dsp: &mut Dsp, to: u32| {
+        let words = [1 << 3, ARENA, 1 << 16 | 4, to, 0, 0xFFFF, 0, 1];
+        (0..).zip(words).for_each(|(index, word)| dsp.write(SET + 4 * index, word));
+        dsp.write(ESR, 1);
+        cluster.settle();
+    };
+    copy_to(&mut dsp, MEMORY + 0x100);
+    assert_eq!((chip.get(MEMORY + 0x100), chip.get(SET) >> 24), (0x0403_0201, 2));
+    // SAFETY: the word is in the core's memory.
+    assert_eq!(unsafe { dsp.pointer(0x0080_0100).cast::<u32>().read() }, 0x0403_0201);
+    assert_eq!(cluster.report().nodes[0].dsp_read_bytes, [0, 0, 4, 0, 0, 0, 0, 0]);
+
+    for (to, fault) in [(0x0080_0100, "outside DMA memory"), (MEMORY + 0xF_FFFE, "outside the L2")]
+    {
+        copy_to(&mut dsp, to);
+        assert_fault(&cluster, "n0", &["DST", fault]);
+    }
+}
