@@ -5,7 +5,7 @@ use std::time::Duration;
 use k2mpi_boot::{Bootstrap, Loss, Manifest, Phase, image};
 use k2mpi_bus::Bus;
 use k2mpi_k2h::plan::NodeId;
-use k2mpi_k2h::{Board, Lease, Node, Resources, Status};
+use k2mpi_k2h::{Board, Lease, Node, Reach, Resources, Status};
 use k2mpi_model::{Cluster, Config, Generation, LinkKind, Soc, Wiring};
 use k2mpi_topology::{Plan, PlanOptions, Topology};
 use zerocopy::IntoBytes;
@@ -159,7 +159,7 @@ fn a_rank_that_fails_restarts_or_stops_is_named() {
 fn a_distant_cut_takes_the_srio_route_down_until_it_is_mended() {
     let mut rig = Rig::connected((true, true));
     let soc = rig.cluster.soc(0);
-    let is_up = || Status::new(&soc).route(NodeId(2)).is_up();
+    let is_up = || Status::new(&soc).reach(NodeId(2)) == Reach::Direct;
     assert!(is_up());
     for neighbour in ["c1n2", "c1n4"] {
         rig.cluster.cut(LinkKind::Srio, neighbour, "c1n3", 0).unwrap();

@@ -2,13 +2,13 @@
 //! applies it.
 
 use alloc::vec::Vec;
-use core::ops::Range;
 
 use k2mpi_srio::{Destination, IdSize};
 use serde::{Deserialize, Serialize};
 
 use crate::Port;
 
+pub use crate::routing::{Request, Routing, SrioLink, SrioMap};
 pub use k2mpi_hyperlink::SEGMENT_BYTES;
 pub use k2mpi_srio::FORWARDING_ENTRIES;
 
@@ -102,6 +102,13 @@ pub struct Forward {
     pub port: u8,
 }
 
+impl Forward {
+    /// Whether the range holds `id`.
+    pub fn covers(self, id: u16) -> bool {
+        (self.lo..=self.hi).contains(&id)
+    }
+}
+
 /// How a node's own requests reach another node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SrioRoute {
@@ -122,35 +129,6 @@ pub struct SwitchPlan {
     pub path: Vec<u8>,
     /// The switch's routes, in any number.
     pub forward: Vec<Forward>,
-}
-
-/// The whole fabric's SRIO links and forwarding tables, by which a node can tell where its packets
-/// go. Devices are numbered by their [`NodeId`]s, and switches after the nodes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SrioMap {
-    /// Each direction of each cable, sorted by the device that sends.
-    pub links: Vec<SrioLink>,
-    /// The entries of each device's table, sorted by device.
-    pub forward: Vec<(u16, Forward)>,
-}
-
-impl SrioMap {
-    /// The places in `links` of those that leave `device`.
-    pub fn links_from(&self, device: u16) -> Range<usize> {
-        let start = self.links.partition_point(|link| link.from < device);
-        start..self.links.partition_point(|link| link.from <= device)
-    }
-}
-
-/// One direction of an SRIO cable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SrioLink {
-    /// The device that sends.
-    pub from: u16,
-    /// The port there.
-    pub port: u8,
-    /// The device that receives.
-    pub to: u16,
 }
 
 /// How a node sets up Hyperlink, and how it reaches the others.

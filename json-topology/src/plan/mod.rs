@@ -162,9 +162,19 @@ impl Plan {
         let (topology, walker, mut map) = (&self.topology, self.walker(), SrioMap::default());
         for (from, device) in (0..).zip(topology.devices()) {
             for (port, far) in topology.cabled(LinkKind::Srio, device) {
-                map.links.push(SrioLink { from, port, to: topology.position(far.device) as u16 });
+                let to = topology.position(far.device) as u16;
+                map.links.push(SrioLink { from, port, to, to_port: far.port });
             }
-            map.forward.extend(walker.table(device).iter().map(|&entry| (from, entry)));
+            map.routing.forward.extend(walker.table(device).iter().map(|&entry| (from, entry)));
+        }
+        for NodePlan { node, srio, .. } in &self.nodes {
+            map.ids.push(srio.as_ref().map(|srio| srio.id));
+            let routes = srio.iter().flat_map(|srio| &srio.routes);
+            let mut first_ports: Vec<_> = routes.map(|route| (route.port, route.id)).collect();
+            first_ports.sort_unstable();
+            for (port, id) in first_ports {
+                map.routing.add_first_port(*node, id, port);
+            }
         }
         map
     }

@@ -138,9 +138,10 @@ fn srio_network(map: &SrioMap, rate: u32) -> Network {
         let link = Link { from: it.from, port: it.port, to: it.to, is_hyperlink: false, rate };
         network.links.push(link);
     }
-    network.tables.resize(map.forward.last().map_or(0, |it| usize::from(it.0) + 1), Vec::new());
-    for &(device, entry) in &map.forward {
-        let link = map.links_from(device).find(|&link| map.links[link].port == entry.port);
+    let forward = &map.routing.forward;
+    network.tables.resize(forward.last().map_or(0, |it| usize::from(it.0) + 1), Vec::new());
+    for &(device, entry) in forward {
+        let link = map.link_at(device, entry.port);
         network.tables[usize::from(device)].extend(link.map(|it| (entry.lo..=entry.hi, it as u16)));
     }
     network

@@ -24,7 +24,7 @@ const OUTBOX: u32 = 3;
 /// How heartbeats reach a peer, and where the peer's arrive. Plain numbers are arena offsets.
 #[derive(Clone, Copy)]
 pub enum Route {
-    Srio { to: Destination, outbox: u32, remote: u32, inbox: u32 },
+    Srio { to: Destination, hops: u16, outbox: u32, remote: u32, inbox: u32 },
     Adjacent { port: u8, remote: BusAddress, inbox: u32 },
     Diagonal { port: u8, remote: BusAddress, inbox: BusAddress },
 }
@@ -70,6 +70,7 @@ impl<B: Bus> Mailbox<B> {
             routes.extend(plan.routes.iter().find(|route| route.to == node).map(|route| {
                 Route::Srio {
                     to: plan.destination(route),
+                    hops: route.hops,
                     outbox: slot(peer, OUTBOX),
                     remote: slot(me, FROM_SRIO),
                     inbox: slot(peer, FROM_SRIO),

@@ -38,7 +38,7 @@ use core::time::Duration;
 
 use k2mpi_bus::Bus;
 use k2mpi_k2h::plan::NodeId;
-use k2mpi_k2h::{Lease, Port};
+use k2mpi_k2h::{Lease, Port, Reach};
 use zerocopy::IntoBytes;
 
 use crate::Manifest;
@@ -152,7 +152,6 @@ impl<B: Bus> Bootstrap<B> {
             if routes.is_empty() {
                 return Err(BootstrapError::Unreachable(rank));
             }
-            mailbox.status().set_route(node, false);
             peers.push(Peer::new(rank, node, routes));
         }
         let polls = |time: Duration| time.div_duration_f32(Self::PERIOD) as u32;
@@ -200,12 +199,14 @@ impl<B: Bus> Bootstrap<B> {
         for peer in &self.peers {
             // A link that was down too briefly to cause a silence may still have lost packets.
             // Toggling the route makes the BTL retransmit.
-            if has_flapped {
-                status.set_route(peer.node, false);
+            for rail in &peer.rails {
+                let Route::Srio { to, hops, .. } = rail.route else { continue };
+                if has_flapped {
+                    status.set_route(peer.node, to.port, 0);
+                }
+                status.set_route(peer.node, to.port, if rail.is_up(&self.me) { hops } else { 0 });
+                status.set_reach(peer.node, Reach::NoPath);
             }
-            let mut srio =
-                peer.rails.iter().filter(|rail| matches!(rail.route, Route::Srio { .. }));
-            status.set_route(peer.node, srio.any(|rail| rail.is_up(&self.me)));
         }
         let mut first_refused = None;
         for index in (self.first_served..self.peers.len()).chain(0..self.first_served) {

@@ -9,7 +9,8 @@ mod routes;
 use std::collections::BTreeSet;
 
 use k2mpi_bus::Bus;
-use k2mpi_k2h::{LinkState, Port, Status};
+use k2mpi_k2h::plan::{NodePlan, SrioRoute};
+use k2mpi_k2h::{LinkState, Port, Reach, Status};
 use k2mpi_topology::{Link, NodeId, Plan, Topology};
 use serde::{Deserialize, Serialize};
 
@@ -81,14 +82,17 @@ impl LinkMonitor {
 }
 
 impl RouteStatus {
-    /// Writes the state of the routes from `node` into its status area, if the job has ranks there.
-    pub fn publish(&self, node: NodeId, status: &Status<'_, impl Bus>) {
-        for &to in self.job.iter().filter(|&&to| to != node && self.job.contains(&node)) {
+    /// Writes the state of the routes from `plan`'s node into its status area, if the job has ranks there.
+    pub fn publish(&self, plan: &NodePlan, status: &Status<'_, impl Bus>) {
+        let (node, routes) = (plan.node, plan.srio.iter().flat_map(|srio| &srio.routes));
+        let is_used = |to| self.job.contains(&node) && self.job.contains(&to);
+        for &SrioRoute { to, port, hops, .. } in routes.filter(|route| is_used(route.to)) {
             // However briefly a link was down, ranks must learn that writes may have been lost.
             if self.changed.contains(&(node, to)) {
-                status.set_route(to, false);
+                status.set_route(to, port, 0);
             }
-            status.set_route(to, !self.down.contains(&(node, to)));
+            status.set_route(to, port, if self.down.contains(&(node, to)) { 0 } else { hops });
+            status.set_reach(to, Reach::NoPath);
         }
     }
 }

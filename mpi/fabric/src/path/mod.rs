@@ -350,7 +350,9 @@ impl Path {
     pub fn is_down_at_both_ends(&self, engines: &Engines<impl Bus>) -> bool {
         match self.route {
             Route::Local | Route::Relay { .. } => true,
-            Route::Srio { hops: 2.., .. } => !engines.status().route(self.to).is_up(),
+            Route::Srio { hops: 2.., destination } => {
+                !engines.status().route(self.to, destination.port).is_up()
+            }
             Route::Window { .. } | Route::Srio { .. } => self.check(engines).is_err(),
         }
     }
@@ -434,7 +436,7 @@ impl Path {
         let local = require(status.port(port), PathError::Port(port))?;
         Ok(local.wrapping_add(match port {
             Port::Hyperlink(_) => 0,
-            Port::Srio(_) => require(status.route(self.to), PathError::Route)?,
+            Port::Srio(port) => require(status.route(self.to, port), PathError::Route)?,
         }))
     }
 }

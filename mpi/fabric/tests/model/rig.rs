@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use k2mpi_bus::Bus;
 use k2mpi_conformance::{Rng, World};
-use k2mpi_k2h::plan::{NodeId, NodePlan};
-use k2mpi_k2h::{Board, Event, Node, Port, PortState};
+use k2mpi_k2h::plan::{NodeId, NodePlan, SrioRoute};
+use k2mpi_k2h::{Board, Event, Node, Port, PortState, Reach};
 use k2mpi_model::{Behaviour, Cluster, Config, Device, Generation, Kernel, LinkKind, Soc, Wiring};
 use k2mpi_topology::{self as topology, Effort, Plan, PlanOptions, Topology};
 
@@ -170,8 +170,10 @@ impl Rig {
         };
         for owner in &self.owners {
             let (from, srio) = (owner.plan().node, &owner.plan().srio);
-            for to in srio.iter().flat_map(|srio| &srio.routes).map(|route| route.to) {
-                owner.status().set_route(to, !is_broken(from, to) && !is_broken(to, from));
+            for &SrioRoute { to, port, hops, .. } in srio.iter().flat_map(|srio| &srio.routes) {
+                let is_up = !is_broken(from, to) && !is_broken(to, from);
+                owner.status().set_route(to, port, if is_up { hops } else { 0 });
+                owner.status().set_reach(to, Reach::NoPath);
             }
         }
     }

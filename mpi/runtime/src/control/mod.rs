@@ -40,7 +40,7 @@ pub(crate) use socket::receive_descriptors;
 pub use socket::{Address, send_descriptors};
 
 /// The protocol's version. Change it whenever a message changes, here or between agents.
-pub const VERSION: u32 = 10;
+pub const VERSION: u32 = 11;
 
 /// In the name of a transport, what stands between the way to a gateway and the gateway's node.
 pub const THROUGH_GATEWAY: &str = " and the gateway on ";

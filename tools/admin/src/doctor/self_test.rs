@@ -124,7 +124,10 @@ pub fn test_srio_on_node<B: Bus + Clone>(
         let size = map::srio(&node.bus).forwarding().size;
         let resolve = |(to, id, port, inbox): Target| {
             // The probe has just found every link up, so override the last job's route status.
-            Status::new(&node.bus).set_route(to, true);
+            let status = Status::new(&node.bus);
+            if !status.route(to, port).is_up() {
+                status.set_route(to, port, 2);
+            }
             (to, Destination { id, size, port }, inbox)
         };
         let targets = Vec::from_iter(channel.request::<Vec<Target>>()?.into_iter().map(resolve));

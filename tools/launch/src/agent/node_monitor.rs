@@ -105,6 +105,6 @@ impl NodeMonitor {
 
     /// Tells the node's ranks which SRIO routes are down.
     pub fn publish(&self, routes: &RouteStatus) {
-        routes.publish(self.session.config.assignment.plan.node, &self.session.attachment.status());
+        routes.publish(&self.session.config.assignment.plan, &self.session.attachment.status());
     }
 }

@@ -3,10 +3,14 @@
 //! Ranks read it before they use a link. Hyperlink neighbours read it through their windows, to
 //! check a relay and to identify the node.
 
+pub(crate) mod routes;
+
+use alloc::vec::Vec;
 use core::fmt;
 
 use k2mpi_bus::{Bus, DmaMemory};
 
+pub use self::routes::{Outage, Reach};
 use crate::arena::STATUS;
 use crate::coherence::{Coherence, LINE_BYTES, Master};
 use crate::plan::{NodeId, NodePlan};
@@ -14,7 +18,7 @@ use crate::plan::{NodeId, NodePlan};
 /// "K2S" and the layout's version.
 const FORMAT: u32 = 0x4B32_5301;
 
-// Offsets in the area.
+// Offsets in the area. `routes.rs` has the rest.
 const STAMP: u32 = 0;
 const PORTS: u32 = 0x40;
 const DMA_ERRORS: u32 = 0x80;
@@ -32,8 +36,6 @@ const SEGMENT_REQUESTS: u32 = 0x3000;
 /// A *port page* for each Hyperlink port, mapped only for the neighbour on that port. It starts
 /// with the port's ID.
 const PORT_PAGES: u32 = 0x1_0000;
-/// A word for each of 65,536 nodes.
-const ROUTES: u32 = 0x4_0000;
 
 /// How [`Coherence`] is recorded. Any other word means that the master has not been tested.
 const SNOOPED: u32 = u32::from_le_bytes(*b"SNOO");
@@ -139,18 +141,6 @@ impl<'a, B: Bus> Status<'a, B> {
         LinkState(self.load(port.state_offset()))
     }
 
-    /// The state of the SRIO links beyond this node's port, on the way to and from a node.
-    #[inline]
-    pub fn route(&self, to: NodeId) -> LinkState {
-        LinkState(self.load(route_offset(to)))
-    }
-
-    /// Sets the state of that route. A node cannot see distant links, so the report comes from the
-    /// launcher, or on bare metal from the heartbeats.
-    pub fn set_route(&self, to: NodeId, up: bool) {
-        self.set_state(route_offset(to), up);
-    }
-
     /// A number that changes when the owner sees an EDMA error, which may have spoilt any transfer.
     pub fn dma_errors(&self) -> u32 {
         self.load(STATUS.start + DMA_ERRORS)
@@ -208,18 +198,25 @@ impl<'a, B: Bus> Status<'a, B> {
     }
 
     pub(crate) fn set_port(&self, port: Port, up: bool) {
-        self.set_state(port.state_offset(), up);
+        let state = self.port(port);
+        if state.is_up() != up {
+            self.store(port.state_offset(), state.0.wrapping_add(1));
+        }
     }
 
     /// Initialises the area for `plan`, unless it already holds that plan.
     pub(crate) fn adopt(&self, plan: &NodePlan) {
-        if self.stamp() == Some(Stamp::of(plan)) {
+        let is_held = self.stamp() == Some(Stamp::of(plan));
+        // Discovery's plan has no digest, and must leave the routes for the plan that it displaces.
+        if let Some(srio) = plan.srio.as_ref().filter(|_| plan.fabric != 0)
+            && !(is_held && self.has_routes())
+        {
+            self.reset_routes(srio);
+        }
+        if is_held {
             return;
         }
         self.erase();
-        for route in plan.srio.iter().flat_map(|srio| &srio.routes) {
-            self.set_route(route.to, true);
-        }
         for port in 0..2 {
             self.store(port_page_offset(port), FORMAT);
             self.store(
@@ -264,11 +261,16 @@ impl<'a, B: Bus> Status<'a, B> {
         unsafe { self.bus.arena() }.slice(offset, len).expect("the arena holds the status area")
     }
 
-    fn set_state(&self, offset: u32, up: bool) {
-        let state = LinkState(self.load(offset));
-        if state.is_up() != up {
-            self.store(offset, state.0.wrapping_add(1));
-        }
+    /// Reads words that the node's own CPUs have written.
+    pub(crate) fn load_words(&self, offset: u32, count: u32) -> Vec<u32> {
+        (0..count).map(|index| self.load(offset + 4 * index)).collect()
+    }
+
+    /// Writes words, for every master to see.
+    pub(crate) fn store_words(&self, offset: u32, words: &[u32]) {
+        let memory = self.part(offset, 4 * words.len() as u32);
+        (0..).zip(words).for_each(|(index, &word)| memory.store_unmaintained(4 * index, word));
+        self.bus.clean(memory);
     }
 
     #[inline]
@@ -288,10 +290,6 @@ fn coherence_offset(master: Master) -> u32 {
 
 fn lsu_offset(lsu: u8) -> u32 {
     STATUS.start + LSU_FAILURES + 64 * u32::from(lsu)
-}
-
-fn route_offset(to: NodeId) -> u32 {
-    STATUS.start + ROUTES + 4 * u32::from(to.0)
 }
 
 /// The arena offsets of the words that adopting another plan changes, except for the routes.

@@ -1,0 +1,109 @@
+//! The whole fabric's SRIO links and routes, by which a node can tell where any packet goes.
+//!
+//! Devices are numbered by their [`NodeId`]s, and switches after the nodes.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::plan::{Forward, NodeId};
+
+/// A fabric's SRIO cables and IDs, and the routes through them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SrioMap {
+    /// Each direction of each cable, sorted by the device that sends.
+    pub links: Vec<SrioLink>,
+    /// The ID of each node that has one.
+    pub ids: Vec<Option<u16>>,
+    /// The routes.
+    pub routing: Routing,
+}
+
+/// One direction of an SRIO cable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SrioLink {
+    /// The device that sends.
+    pub from: u16,
+    /// The port there.
+    pub port: u8,
+    /// The device that receives.
+    pub to: u16,
+    /// The port there.
+    pub to_port: u8,
+}
+
+/// All that changes when the fabric is routed round a failure. Both lists are sorted by device.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Routing {
+    /// The entries of each device's forwarding table.
+    pub forward: Vec<(u16, Forward)>,
+    /// The port by which each node's own requests leave, for the IDs that it reaches and no others.
+    /// Two ranges overlap where two ports lead to one ID.
+    pub send: Vec<(u16, Forward)>,
+}
+
+/// What a planner needs in order to route round failures.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// The fabric, with the routes of its first plan.
+    pub map: &'a SrioMap,
+    /// The routes in use. Changing an entry pauses all who use it.
+    pub current: &'a Routing,
+    /// Whether each of the map's links may be used. Both directions of a cable agree.
+    pub usable: &'a [bool],
+    /// The nodes that must reach each other, in order. Usable links join them all.
+    pub members: &'a [NodeId],
+}
+
+impl SrioMap {
+    /// The places in `links` of those that leave `device`.
+    pub fn links_from(&self, device: u16) -> Range<usize> {
+        let start = self.links.partition_point(|link| link.from < device);
+        start..self.links.partition_point(|link| link.from <= device)
+    }
+
+    /// The place in `links` of the one that leaves `device` by `port`.
+    pub fn link_at(&self, device: u16, port: u8) -> Option<usize> {
+        self.links_from(device).find(|&link| self.links[link].port == port)
+    }
+
+    /// The same fabric with other routes.
+    pub fn with(&self, routing: &Routing) -> Self {
+        Self { links: self.links.clone(), ids: self.ids.clone(), routing: routing.clone() }
+    }
+}
+
+impl Routing {
+    /// The forwarding table of `device`.
+    pub fn table(&self, device: u16) -> impl Iterator<Item = Forward> + Clone {
+        entries_of(&self.forward, device).iter().map(|entry| entry.1)
+    }
+
+    /// The ports by which `from` may send to the ID `id`.
+    pub fn first_ports(&self, from: NodeId, id: u16) -> impl Iterator<Item = u8> {
+        let entries = entries_of(&self.send, from.0).iter().map(|entry| entry.1);
+        entries.filter(move |entry| entry.covers(id)).map(|entry| entry.port)
+    }
+
+    /// Whether `from` has a route to the ID `id`.
+    pub fn sends(&self, from: NodeId, id: u16) -> bool {
+        self.first_ports(from, id).next().is_some()
+    }
+
+    /// Adds to `send` that `from` reaches `id` by `port`. Call it in the order of `from`; with each
+    /// port's IDs in order too, the list stays short.
+    pub fn add_first_port(&mut self, from: NodeId, id: u16, port: u8) {
+        match self.send.last_mut() {
+            Some((node, last)) if (*node, last.port, last.hi + 1) == (from.0, port, id) => {
+                last.hi = id;
+            }
+            _ => self.send.push((from.0, Forward { lo: id, hi: id, port })),
+        }
+    }
+}
+
+fn entries_of(list: &[(u16, Forward)], device: u16) -> &[(u16, Forward)] {
+    let rest = &list[list.partition_point(|entry| entry.0 < device)..];
+    &rest[..rest.partition_point(|entry| entry.0 == device)]
+}
