@@ -6,13 +6,13 @@ use k2mpi_dsp::layout;
 use k2mpi_model::Report;
 use k2mpi_tests::{Outcome, Sandbox};
 
-fn sandbox_with(program: &str) -> Sandbox {
+pub fn sandbox_with(program: &str) -> Sandbox {
     let sandbox = Sandbox::with(&format!("tests/c/dsp/{program}.c"));
     sandbox.compile_kernels("tests/c/dsp/kernels.c");
     sandbox
 }
 
-fn mpirun(sandbox: &Sandbox, job: &str) -> Outcome {
+pub fn mpirun(sandbox: &Sandbox, job: &str) -> Outcome {
     sandbox.run(format!("mpirun --sim evm-pair --dsp-image kernels.dsp {job}"))
 }
 
@@ -160,7 +160,7 @@ fn bytes_go_from_dsp_to_dsp_with_no_copy() {
 
 #[test]
 fn kernels_pass_messages_while_their_ranks_make_no_call() {
-    let job = mpirun(&sandbox_with("unattended"), "--mca progress_thread 1 -np 2 ./unattended");
+    let job = mpirun(&sandbox_with("unattended"), "-np 2 ./unattended");
     assert_eq!(job.succeeds().quietly().sorted_lines(), ["played", "played", "started", "started"]);
 }
 
@@ -212,7 +212,11 @@ fn jobs_on_a_kept_cluster_keep_off_each_others_cores() {
         format!("mpirun --sim evm-pair --sim-state lab --dsp-image kernels.dsp {rest}")
     };
     // With no progress thread, this one keeps its core until it is ended.
-    let first = sandbox.spawn_until(job("--mca dsp_cores 0 -np 2 ./unattended"), "started", 2);
+    let first = sandbox.spawn_until(
+        job("--mca dsp_cores 0 --mca osc_deputy_period 0 -np 2 ./unattended"),
+        "started",
+        2,
+    );
     sandbox.run(job("-np 2 ./coherence")).fails_with("another program is using DSP 0");
     sandbox.run(job("--mca dsp_cores 1 -np 2 ./coherence")).succeeds();
     drop(first);

@@ -34,6 +34,7 @@ mod discover;
 mod dma_buffers;
 mod doctor;
 mod dsp;
+mod dsp_queue;
 mod field_faults;
 mod files;
 mod fortran;

@@ -62,8 +62,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let timeout = Some(Duration::from_secs(60));
-        Self { cores: 0..CORES, signal: Signal::Ipc, channel: Memory::Ddr, timeout }
+        Self { cores: 0..CORES, signal: Signal::Ipc, channel: Memory::Ddr, timeout: None }
     }
 }
 

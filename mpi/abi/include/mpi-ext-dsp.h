@@ -39,6 +39,20 @@ int MPIX_Dsp_offload(const char *kernel, int first_core, int cores, const MPIX_D
                      int buffer_count, const void *arguments, int argument_size, MPI_Comm comm,
                      MPI_Request *request);
 
+/* MPIX_Dsp_offload, MPI_Isend and MPI_Irecv, queued to start once all the requests in `after` have
+ * completed. Those remain the program's, to wait for or to free at any time. If one of them fails or
+ * is cancelled, the new request ends likewise without starting. */
+int MPIX_Dsp_offload_after(int after_count, const MPI_Request after[], const char *kernel,
+                           int first_core, int cores, const MPIX_Dsp_buffer buffers[],
+                           int buffer_count, const void *arguments, int argument_size,
+                           MPI_Comm comm, MPI_Request *request);
+int MPIX_Dsp_isend_after(int after_count, const MPI_Request after[], const void *buf, int count,
+                         MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+                         MPI_Request *request);
+int MPIX_Dsp_irecv_after(int after_count, const MPI_Request after[], void *buf, int count,
+                         MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
+                         MPI_Request *request);
+
 /* The bytes that this rank has sent over hlink and srio with no copy, and those that it has copied
  * into and out of their rings and bounce buffers, headers included. */
 int MPIX_Dsp_get_traffic(MPI_Count *direct, MPI_Count *copied);

@@ -1,14 +1,16 @@
 //! The functions of `mpi-ext-dsp.h`.
 
 use alloc::string::String;
+use alloc::vec::Vec;
 use core::ffi::{c_char, c_int, c_void};
 use core::ptr::NonNull;
 
-use k2mpi_core::{Result, ensure, error};
-use k2mpi_dsp::{DspContext, Memory, Offload, Operand};
+use k2mpi_core::{Request, Result, ensure, error};
+use k2mpi_dsp::{Action, DspContext, Memory, Offload, Operand};
 
 use crate::arg::{self, Array};
 use crate::comm::Communicator;
+use crate::datatype::Type;
 use crate::entry::run;
 use crate::errhandler::CallObject;
 use crate::handle::Handle;
@@ -104,38 +106,94 @@ unsafe extern "C" fn MPIX_Dsp_get_traffic(direct: *mut i64, copied: *mut i64) ->
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn MPIX_Dsp_offload(
-    kernel: *const c_char,
-    first_core: c_int,
-    cores: c_int,
-    buffers: *const DspBuffer,
-    buffer_count: c_int,
-    arguments: *const u8,
-    argument_size: c_int,
-    comm: Handle<Communicator>,
-    request: *mut Handle<AbiRequest>,
-) -> c_int {
-    let call_object = CallObject::Comm(comm);
-    // SAFETY: the program passes a string, arrays as long as it says, and a place for the result.
-    // It leaves the buffers to the kernel until the request ends.
-    run("MPIX_Dsp_offload", call_object, || unsafe {
-        let (comm, request) = (arg::comm(comm, &"comm")?, arg::non_null(request, &"request")?);
-        let first = arg::natural(first_core, &"first_core")?;
-        let end = match cores {
-            ALL_CORES => DspContext::cores(comm.mpi())?.max(first),
-            _ => first + arg::natural(cores, &"cores")?,
-        };
-        let buffers =
-            Array::new(buffers, &"buffers").take(arg::natural(buffer_count, &"buffer_count")?)?;
-        let argument_size = arg::natural(argument_size, &"argument_size")?;
-        let offload = Offload {
-            kernel: String::from_utf8_lossy(arg::text(kernel, &"kernel")?).into(),
-            cores: Some(first..end),
-            operands: buffers.iter().map(operand).collect::<Result<_>>()?,
-            arguments: Array::new(arguments, &"arguments").take(argument_size)?.into(),
-        };
-        request.write(DspContext::offload(comm, &offload)?.into_c(call_object)?);
-        Ok(())
-    })
+/// The arguments `after_count` and `after`.
+type After = (c_int, *const Handle<AbiRequest>);
+
+/// # Safety
+/// The array must be as long as its count says.
+unsafe fn followers((count, requests): After) -> Result<Vec<Request>> {
+    let count = arg::natural(count, &"after_count")?;
+    // SAFETY: the caller's promise.
+    let requests = unsafe { Array::new(requests, &"after").take(count) }?;
+    requests.iter().filter_map(|it| it.follower(&"after").transpose()).collect()
 }
+
+/// Defines a function that starts a kernel. Its own parameters come before the kernel's.
+macro_rules! offload {
+    ($name:ident($($own:ident: $type:ty),*), $after:expr) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            $($own: $type,)*
+            kernel: *const c_char,
+            first_core: c_int,
+            cores: c_int,
+            buffers: *const DspBuffer,
+            buffer_count: c_int,
+            arguments: *const u8,
+            argument_size: c_int,
+            comm: Handle<Communicator>,
+            request: *mut Handle<AbiRequest>,
+        ) -> c_int {
+            let call_object = CallObject::Comm(comm);
+            // SAFETY: the program passes a string, arrays as long as it says, and a place for the
+            // result. It leaves the buffers to the kernel until the request ends.
+            run(stringify!($name), call_object, || unsafe {
+                let comm = arg::comm(comm, &"comm")?;
+                let request = arg::non_null(request, &"request")?;
+                let first = arg::natural(first_core, &"first_core")?;
+                let end = match cores {
+                    ALL_CORES => DspContext::cores(comm.mpi())?.max(first),
+                    _ => first + arg::natural(cores, &"cores")?,
+                };
+                let buffer_count = arg::natural(buffer_count, &"buffer_count")?;
+                let buffers = Array::new(buffers, &"buffers").take(buffer_count)?;
+                let argument_size = arg::natural(argument_size, &"argument_size")?;
+                let offload = Offload {
+                    kernel: String::from_utf8_lossy(arg::text(kernel, &"kernel")?).into(),
+                    cores: Some(first..end),
+                    operands: buffers.iter().map(operand).collect::<Result<_>>()?,
+                    arguments: Array::new(arguments, &"arguments").take(argument_size)?.into(),
+                };
+                let started = DspContext::offload(comm, &offload, followers($after)?)?;
+                request.write(started.into_c(call_object)?);
+                Ok(())
+            })
+        }
+    };
+}
+
+offload!(MPIX_Dsp_offload(), (0, core::ptr::null()));
+offload!(MPIX_Dsp_offload_after(count: c_int, after: *const Handle<AbiRequest>), (count, after));
+
+/// Defines a function that queues a message.
+macro_rules! message {
+    ($name:ident, $action:path) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            after_count: c_int,
+            after: *const Handle<AbiRequest>,
+            base: *const c_void,
+            count: c_int,
+            datatype: Handle<Type>,
+            rank: c_int,
+            tag: c_int,
+            comm: Handle<Communicator>,
+            request: *mut Handle<AbiRequest>,
+        ) -> c_int {
+            let call_object = CallObject::Comm(comm);
+            // SAFETY: the program passes arrays as long as it says, and a place for the result.
+            run(stringify!($name), call_object, || unsafe {
+                let comm = arg::comm(comm, &"comm")?;
+                let request = arg::non_null(request, &"request")?;
+                let buffer = arg::outgoing(base, count, datatype, &["buf", "count", "datatype"])?;
+                let after = followers((after_count, after))?;
+                let queued = DspContext::queue(comm, $action(buffer, (rank, tag)), after)?;
+                request.write(queued.into_c(call_object)?);
+                Ok(())
+            })
+        }
+    };
+}
+
+message!(MPIX_Dsp_isend_after, Action::Send);
+message!(MPIX_Dsp_irecv_after, Action::Receive);

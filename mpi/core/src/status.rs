@@ -42,7 +42,8 @@ pub struct Completion {
 }
 
 impl Completion {
-    pub(crate) const CANCELLED: Self =
+    /// That of an operation that was cancelled.
+    pub const CANCELLED: Self =
         Self { status: Status { cancelled: true, ..Status::EMPTY }, error: None };
 
     /// The error if there is one, and otherwise the status.

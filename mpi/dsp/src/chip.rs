@@ -1,6 +1,7 @@
 //! What a platform supplies so that a rank can use the DSPs, and how it installs that.
 
 use alloc::boxed::Box;
+use alloc::string::String;
 use core::any::Any;
 use core::ops::Range;
 use core::time::Duration;
@@ -59,6 +60,14 @@ pub unsafe trait Chip: Send {
 
     /// Stops a core that was started. Unless this fails, the core writes nothing afterwards.
     fn stop(&mut self, core: u8) -> Result<()>;
+
+    /// Describes an address in the image's code: its function and source line, if they are known.
+    fn locate(&self, address: u32) -> String {
+        alloc::format!("at {address:#X}")
+    }
+
+    /// Tells the profile that a kernel has just ended on a core, after running for `time`.
+    fn record_kernel(&self, _kernel: &str, _core: u8, _time: Duration) {}
 }
 
 /// A rank's position among the ranks of its node, which decides its share of the cores.

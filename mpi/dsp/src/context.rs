@@ -3,12 +3,13 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::any::Any;
+use core::mem;
 use core::ptr::NonNull;
 use core::time::Duration;
 
 use k2mpi_btl::RdmaCounters;
 use k2mpi_bus::PhysicalAddress;
-use k2mpi_core::pml::{Device, Engine};
+use k2mpi_core::pml::{Device, Engine, RequestId};
 use k2mpi_core::{Comm, Mpi, Request, Result, ensure, error};
 use k2mpi_k2h::dsp::{CORES, Memory, Settings};
 
@@ -16,8 +17,10 @@ use crate::DmaMemory;
 use crate::channel::{self, CoreChannel};
 use crate::chip::{Chip, LazyContext};
 use crate::core_run::{CoreRun, RunEnv};
+use crate::dependencies::Dependencies;
 use crate::heap::DspHeap;
 use crate::launch::{Launch, Offload};
+use crate::queued::{Action, Queued};
 
 /// A core cannot wake a rank, so a rank with kernels pending polls at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_micros(500);
@@ -25,22 +28,28 @@ const LONGEST_SLEEP: Duration = Duration::from_micros(500);
 /// The state of a rank's DSPs. The PML owns it as its device, so each function here takes the rank
 /// and looks the context up.
 pub struct DspContext {
-    chip: Box<dyn Chip>,
+    pub(crate) chip: Box<dyn Chip>,
     settings: Settings,
     heap: DspHeap,
-    cores: Vec<Core>,
-    /// Queued and running kernels, oldest first. Each begins once no earlier one shares a core with
-    /// it.
-    launches: Vec<Launch>,
+    pub(crate) cores: Vec<Core>,
+    /// Queued and running kernels, oldest first. Each begins once its dependencies have completed
+    /// and no earlier one shares a core with it.
+    pub(crate) launches: Vec<Launch>,
+    pub(crate) messages: Vec<Queued>,
+    /// What has ended since the program last polled. The progress thread may not drop it, since it
+    /// may hold the last reference to a communicator.
+    ended: (Vec<Launch>, Vec<Queued>),
 }
 
-struct Core {
-    number: u8,
+pub(crate) struct Core {
+    pub number: u8,
     /// The channel's memory, which is allocated when the core first starts.
     rings: Option<DmaMemory>,
     /// Present while the core runs the image.
-    channel: Option<CoreChannel>,
-    run: Option<CoreRun>,
+    pub channel: Option<CoreChannel>,
+    pub run: Option<CoreRun>,
+    /// When that run began, until the profile has been told of its end.
+    began: Option<Duration>,
 }
 
 impl DspContext {
@@ -86,16 +95,42 @@ impl DspContext {
         mpi.with_engine(counters).unwrap_or_default()
     }
 
-    /// Starts a kernel, whose messages are on `comm`.
+    /// Queues a kernel, whose messages are on `comm`, to start `after` those requests.
     ///
     /// # Safety
-    /// Until the request ends, nothing else may write the operands, or read those that are written.
-    pub unsafe fn offload(comm: &Comm, offload: &Offload) -> Result<Request> {
+    /// From their end until that of the kernel's request, nothing but the kernels before and after
+    /// it may write the operands, or read those that are written.
+    pub unsafe fn offload(
+        comm: &Comm,
+        offload: &Offload,
+        mut after: Vec<Request>,
+    ) -> Result<Request> {
         comm.mpi().request(|engine| {
             Self::with_context_in(engine, |this, engine| {
-                let launch = Launch::new(offload, this.cores.len(), comm, (&this.heap, engine))?;
+                let mut launch =
+                    Launch::new(offload, this.cores.len(), comm, (&this.heap, engine))?;
+                launch.dependencies = Dependencies::new(&mut after, engine);
                 let request = launch.request;
                 this.launches.push(launch);
+                this.poll(engine);
+                Ok(request)
+            })
+        })
+    }
+
+    /// Queues `action` on `comm`, to start `after` those requests.
+    pub fn queue(comm: &Comm, action: Action, mut after: Vec<Request>) -> Result<Request> {
+        match action {
+            Action::Send(_, to) => comm.check_send(to)?,
+            Action::Receive(_, from) => comm.check_receive(from)?,
+            Action::Join => {}
+        }
+        comm.mpi().request(|engine| {
+            Self::with_context_in(engine, |this, engine| {
+                let queued =
+                    Queued::new(action, Dependencies::new(&mut after, engine), comm, engine);
+                let request = queued.request;
+                this.messages.push(queued);
                 this.poll(engine);
                 Ok(request)
             })
@@ -129,13 +164,15 @@ impl DspContext {
     fn new(LazyContext { settings, on_node, open }: &mut LazyContext) -> Result<Self> {
         let last = settings.cores.end.saturating_sub(1);
         ensure!(last < CORES, Other, "dsp_cores names DSP {last}, but they run from 0 to 7");
-        let core = |number| Core { number, rings: None, channel: None, run: None };
+        let core = |number| Core { number, rings: None, channel: None, run: None, began: None };
         Ok(Self {
             chip: open()?,
             cores: on_node.share_of(&settings.cores).map(core).collect(),
             settings: settings.clone(),
             heap: DspHeap::default(),
             launches: Vec::new(),
+            messages: Vec::new(),
+            ended: Default::default(),
         })
     }
 
@@ -191,6 +228,7 @@ impl DspContext {
             let core = &mut self.cores[index];
             core.channel.iter_mut().for_each(|channel| channel.post(bus, &launch.command(index)));
             core.run = Some(CoreRun::new(core.number, bus.now()));
+            core.began = Some(bus.now());
         }
     }
 
@@ -199,7 +237,8 @@ impl DspContext {
         let (mut busy, indices) = (false, launch.cores.clone());
         let times = (self.chip.bus().now(), self.settings.timeout);
         let mut has_failed = false;
-        let mut env = RunEnv { bus: self.chip.bus(), engine, heap: &self.heap, launch };
+        let chip = &*self.chip;
+        let mut env = RunEnv { chip, bus: chip.bus(), engine, heap: &self.heap, launch };
         for Core { channel, run, .. } in &mut self.cores[indices.clone()] {
             let Some(run) = run else { continue };
             if let Some(channel) = channel {
@@ -216,7 +255,7 @@ impl DspContext {
         }
         // Stop the kernel's other cores too, since they could wait for the failed one for ever.
         if has_failed {
-            for core in &mut self.cores[indices] {
+            for core in &mut self.cores[indices.clone()] {
                 if let Some(run) = core.run.as_mut().filter(|run| run.is_running) {
                     run.abandon(engine);
                     if let Err(cause) = core.stop(&mut *self.chip) {
@@ -225,6 +264,74 @@ impl DspContext {
                 }
             }
         }
+        for Core { number, run, began, .. } in &mut self.cores[indices] {
+            if let Some(began) = began.take_if(|_| run.as_ref().is_some_and(|it| !it.is_running)) {
+                self.chip.record_kernel(&launch.kernel, *number, self.chip.bus().now() - began);
+            }
+        }
+        busy
+    }
+
+    /// Makes progress on a launch, which may begin if its cores `are_free`. Returns whether anything
+    /// happened, and whether the launch has ended.
+    fn advance(
+        &mut self,
+        launch: &mut Launch,
+        are_free: bool,
+        engine: &mut Engine,
+    ) -> (bool, bool) {
+        if !launch.has_begun {
+            if !launch.dependencies.poll(engine) {
+                return (false, false);
+            }
+            let name = format_args!("the kernel {}", launch.kernel);
+            if let Some(refusal) = launch.dependencies.refusal(name) {
+                engine.end_device_work(launch.request, refusal);
+                return (true, true);
+            }
+            if !are_free {
+                return (false, false);
+            }
+            self.begin(launch, engine);
+        }
+        let busy = self.progress(launch, engine);
+        let cores = &mut self.cores[launch.cores.clone()];
+        if !cores.iter().flat_map(|it| &it.run).all(CoreRun::is_over) {
+            return (busy, false);
+        }
+        cores.iter_mut().for_each(|core| core.run = None);
+        launch.end(self.chip.bus(), engine);
+        (true, true)
+    }
+
+    fn poll_launches(&mut self, engine: &mut Engine) -> bool {
+        let (mut busy, mut taken) = (false, [false; CORES as usize]);
+        let (mut launches, mut ended) =
+            (mem::take(&mut self.launches), mem::take(&mut self.ended.0));
+        ended.extend(launches.extract_if(.., |launch| {
+            let taken = &mut taken[launch.cores.clone()];
+            let (has_moved, has_ended) = self.advance(launch, !taken.contains(&true), engine);
+            busy |= has_moved;
+            if !has_ended {
+                taken.fill(true);
+            }
+            has_ended
+        }));
+        (self.launches, self.ended.0) = (launches, ended);
+        busy
+    }
+
+    fn poll_messages(&mut self, engine: &mut Engine) -> bool {
+        let mut busy = false;
+        self.ended.1.extend(self.messages.extract_if(.., |message| {
+            let was_started = message.started.is_some();
+            let has_ended = message
+                .poll(engine)
+                .map(|it| engine.end_device_work(message.request, it))
+                .is_some();
+            busy |= has_ended || message.started.is_some() != was_started;
+            has_ended
+        }));
         busy
     }
 }
@@ -238,29 +345,21 @@ impl Core {
 
 impl Device for DspContext {
     fn poll(&mut self, engine: &mut Engine) -> bool {
-        let (mut busy, mut taken) = (false, [false; CORES as usize]);
-        let mut launches = core::mem::take(&mut self.launches);
-        launches.retain_mut(|launch| {
-            if !launch.has_begun && !taken[launch.cores.clone()].contains(&true) {
-                self.begin(launch, engine);
-            }
-            busy |= launch.has_begun && self.progress(launch, engine);
-            let cores = &mut self.cores[launch.cores.clone()];
-            if !launch.has_begun || !cores.iter().flat_map(|it| &it.run).all(CoreRun::is_over) {
-                taken[launch.cores.clone()].fill(true);
-                return true;
-            }
-            cores.iter_mut().for_each(|core| core.run = None);
-            launch.end(self.chip.bus(), engine);
-            busy = true;
-            false
-        });
-        self.launches = launches;
+        let busy = self.poll_launches(engine) | self.poll_messages(engine);
+        if !engine.is_in_background() {
+            self.ended = Default::default();
+        }
         busy
     }
 
     fn sleep_limit(&self) -> Option<Duration> {
-        (!self.launches.is_empty()).then_some(LONGEST_SLEEP)
+        let Self { launches, messages, ended, .. } = self;
+        let work = launches.len() + messages.len() + ended.0.len() + ended.1.len();
+        (work > 0).then_some(LONGEST_SLEEP)
+    }
+
+    fn cancel(&mut self, request: RequestId) {
+        self.messages.iter_mut().for_each(|it| it.must_cancel |= it.request == request);
     }
 
     fn stop(&mut self) {

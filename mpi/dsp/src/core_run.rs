@@ -9,7 +9,6 @@ use k2mpi_core::pml::{Engine, RequestId};
 use k2mpi_core::{Buffer, Completion, Error, Result, Status, error};
 use zerocopy::FromZeros;
 
-use crate::DmaMemory;
 use crate::channel::CoreChannel;
 use crate::heap::{self, DspHeap, starts_in};
 use crate::launch::Launch;
@@ -17,9 +16,14 @@ use crate::layout::{
     CRASH, Command, DONE, Event, FORMAT, MAX_MESSAGES, MessageResult, RECEIVE, RESULT, SEND,
     UNKNOWN,
 };
+use crate::{Chip, DmaMemory};
+
+/// How long a core may take to start the image, unless `dsp_timeout` is set.
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What a [`CoreRun`] borrows from the context while it makes progress.
 pub struct RunEnv<'a> {
+    pub chip: &'a dyn Chip,
     pub bus: &'a dyn Bus,
     pub engine: &'a mut Engine,
     pub heap: &'a DspHeap,
@@ -55,6 +59,11 @@ impl CoreRun {
         !self.is_running && self.messages.is_empty()
     }
 
+    /// Whether the kernel is waiting for one of its messages.
+    pub fn is_waiting(&self, channel: &CoreChannel, bus: &dyn Bus) -> bool {
+        channel.core_line(bus).is_waiting != 0 && !self.messages.is_empty()
+    }
+
     /// Whether a pending message lies in `block`.
     pub fn uses(&self, block: DmaMemory) -> bool {
         self.messages.iter().filter_map(|it| it.memory).any(|memory| starts_in(memory, block))
@@ -83,7 +92,10 @@ impl CoreRun {
                 UNKNOWN => {
                     launch.fail(error!(Arg, "the DSP image has no kernel {}", launch.kernel))
                 }
-                CRASH => Err(failure(format_args!("crashed, with cause {code} at {address:#X}")))?,
+                CRASH => {
+                    let place = env.chip.locate(address);
+                    Err(failure(format_args!("crashed, with cause {code}, {place}")))?
+                }
                 _ => Err(failure(format_args!("has garbled the channel to its rank")))?,
             }
             self.is_running = false;
@@ -105,6 +117,7 @@ impl CoreRun {
             (self.heartbeat, self.last_activity) = (line.heartbeat, now);
         }
         let silence = now.saturating_sub(self.last_activity);
+        let timeout = timeout.or((line.format == 0).then_some(START_TIMEOUT));
         match (line.format, timeout.filter(|&timeout| silence > timeout)) {
             (0 | FORMAT, None) => Ok(()),
             (0, Some(time)) => Err(error!(Other, "DSP {core} has not started after {time:?}")),

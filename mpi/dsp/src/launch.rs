@@ -12,6 +12,7 @@ use k2mpi_core::{Comm, Completion, Error, Result, ensure};
 use zerocopy::FromZeros;
 
 use crate::DmaMemory;
+use crate::dependencies::Dependencies;
 use crate::heap::{self, DspHeap, starts_in};
 use crate::layout::{self, ARGUMENT_BYTES, Command, LAUNCH, MAX_BUFFERS, NAME_BYTES, Span};
 
@@ -48,6 +49,7 @@ pub struct Launch {
     /// Indices into the rank's cores.
     pub cores: Range<usize>,
     pub comm: Comm,
+    pub dependencies: Dependencies,
     pub has_begun: bool,
     /// The first error, with which the request will complete.
     failure: Option<Error>,
@@ -116,11 +118,12 @@ impl Launch {
             kernel: kernel.clone(),
             cores,
             comm: comm.clone(),
+            dependencies: Dependencies::default(),
             has_begun: false,
             failure: None,
             command,
             buffers,
-            request: engine.begin_work(),
+            request: engine.begin_device_work(),
         })
     }
 
@@ -160,6 +163,9 @@ impl Launch {
         let written = self.buffers.iter().filter(|(_, is_written)| *is_written);
         written.for_each(|&(buffer, _)| bus.invalidate(buffer));
         let error = self.failure.take();
-        engine.end_work(self.request, error.map_or_else(Completion::default, Completion::from));
+        engine.end_device_work(
+            self.request,
+            error.map_or_else(Completion::default, Completion::from),
+        );
     }
 }

@@ -7,7 +7,7 @@
 //!
 //! A platform calls [`install`] with a way to open its [`Chip`]. Nothing more happens until the
 //! program asks for DSP memory or starts a kernel. The rank then has a [`DspContext`], which the PML
-//! polls beside the BTLs.
+//! polls beside the BTLs, in the program's calls and on the progress thread.
 //!
 //! | Module | Job |
 //! |---|---|
@@ -16,7 +16,10 @@
 //! | `heap` | The blocks of memory that both sides can see |
 //! | `launch` | One kernel on all its cores: its arguments, its buffers and its request |
 //! | `core_run` | One kernel on one core: its events, its messages and its watchdog |
-//! | `context` | The rank's cores, and the queue of launches |
+//! | `dependencies` | The requests that a kernel or a message is queued behind |
+//! | `queued` | The rank's own messages that are so queued |
+//! | `context` | The rank's cores, and the queues |
+//! | `report` | What the hang report says of the queues |
 //!
 //! # An offload
 //!
@@ -37,8 +40,8 @@
 //!    |<- complete ---| invalidate the written buffers, once every core is done
 //! ```
 //!
-//! A core cannot interrupt the rank, so the rank polls for events. If a core crashes or misses its
-//! heartbeat, the rank stops all the kernel's cores and fails the request. The next launch restarts
+//! A core cannot interrupt the rank, so the rank polls for events. If a core crashes or misses
+//! `dsp_timeout`, the rank stops all the kernel's cores and fails the request. The next launch restarts
 //! them.
 
 #![no_std]
@@ -49,15 +52,19 @@ mod channel;
 mod chip;
 mod context;
 mod core_run;
+mod dependencies;
 mod heap;
 mod launch;
 pub mod layout;
+mod queued;
+mod report;
 pub mod safe;
 
 pub use chip::{Chip, RankOnNode, install, is_installed};
 pub use context::DspContext;
 pub use k2mpi_k2h::dsp::Memory;
 pub use launch::{Offload, Operand};
+pub use queued::Action;
 
 /// DMA memory that is valid as long as the context's [`Chip`], or until it is deregistered. The
 /// `'static` is not true beyond that, so no such view may leave this crate.

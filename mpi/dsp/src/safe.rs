@@ -1,19 +1,22 @@
 //! Kernels are written in C, and nothing checks their accesses. Like the other ranks' programs,
 //! they are trusted.
 
+use alloc::string::String;
+use alloc::vec;
 use alloc::vec::Vec;
+use core::cell::Cell;
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut, Range};
 use core::ptr::NonNull;
 
 pub use k2mpi_btl::RdmaCounters as Traffic;
-use k2mpi_core::safe::{Call, Element, Process};
-use k2mpi_core::{Mpi, Result, ensure, error};
+use k2mpi_core::safe::{self, Call, Destination, Element, Process, Source, Tag};
+use k2mpi_core::{Buffer, Comm, Mpi, Request, Result, ensure, error};
 use k2mpi_k2h::dsp::LINE_BYTES;
 pub use k2mpi_k2h::dsp::Memory;
 use zerocopy::{Immutable, IntoBytes};
 
-use crate::{DspContext, Offload, Operand};
+use crate::{Action, DspContext, Offload, Operand};
 
 /// A rank's share of its node's DSP cores, and of the memory that they can see. Nothing is claimed
 /// from the node until it is first used.
@@ -116,17 +119,90 @@ impl<T, M> Drop for Shared<'_, T, M> {
 ///         request.wait().map(drop)
 ///     })
 /// }
+///
+/// /// Receives a row, runs two kernels on it and passes it on, with no further call by the rank.
+/// fn stage<'a>(row: &'a mut [f32], rank: usize) -> Call<'a> {
+///     let all = 0..row.len();
+///     (Kernel::named("window").writes(row).after_receiving(0, all.clone(), rank - 1, 0))
+///         .then("transform")
+///         .then_sending(0, all, rank + 1, 0)
+///         .into()
+/// }
 /// ```
 #[doc(alias = "MPIX_Dsp_offload")]
 #[must_use]
-pub struct Kernel<'a>(Offload, PhantomData<&'a ()>);
+pub struct Kernel<'a>(Steps, PhantomData<&'a ()>);
+
+/// What a [`Kernel`] starts: the receives, then each kernel in turn, then the sends.
+#[derive(Default)]
+struct Steps {
+    /// The first start takes these.
+    after: Cell<Vec<Request>>,
+    receives: Vec<Message>,
+    /// Each name, with its arguments.
+    kernels: Vec<(String, Vec<u8>)>,
+    sends: Vec<Message>,
+    cores: Option<Range<usize>>,
+    /// Each buffer, with the size of its elements.
+    operands: Vec<(Operand, usize)>,
+}
+
+/// Some elements of one of a kernel's buffers, with a rank and a tag.
+struct Message {
+    buffer: usize,
+    items: Range<usize>,
+    peer: (i32, i32),
+}
 
 impl<'a> Kernel<'a> {
     /// The kernel that the job's DSP image lists under `name`. By default it runs on all the rank's
     /// cores.
     pub fn named(name: &str) -> Self {
-        let (operands, arguments) = (Vec::new(), Vec::new());
-        Self(Offload { kernel: name.into(), cores: None, operands, arguments }, PhantomData)
+        Self(Steps::default(), PhantomData).then(name)
+    }
+
+    /// Queues another kernel behind it, on the same cores and buffers. It does not run if the one
+    /// before it fails.
+    pub fn then(mut self, name: &str) -> Self {
+        self.0.kernels.push((name.into(), Vec::new()));
+        self
+    }
+
+    /// Starts nothing until `request` has completed, and fails if that does
+    /// (`MPIX_Dsp_offload_after`).
+    #[doc(alias = "MPIX_Dsp_offload_after")]
+    pub fn after<D>(mut self, request: &safe::Request<'_, D>) -> Self {
+        self.0.after.get_mut().push(request.follower());
+        self
+    }
+
+    /// First receives a message, as bytes, into these `items` of a buffer that the kernel writes.
+    /// Buffers are numbered from 0. No two such messages may overlap.
+    #[doc(alias = "MPIX_Dsp_irecv_after")]
+    pub fn after_receiving(
+        mut self,
+        buffer: usize,
+        items: Range<usize>,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Self {
+        let peer = (from.into().into(), tag.into().into());
+        self.0.receives.push(Message { buffer, items, peer });
+        self
+    }
+
+    /// Sends these `items` of a buffer, as bytes, once the last kernel has ended. The call completes
+    /// when the send does.
+    #[doc(alias = "MPIX_Dsp_isend_after")]
+    pub fn then_sending(
+        mut self,
+        buffer: usize,
+        items: Range<usize>,
+        to: impl Into<Destination>,
+        tag: i32,
+    ) -> Self {
+        self.0.sends.push(Message { buffer, items, peer: (to.into().into(), tag) });
+        self
     }
 
     /// Runs the kernel on only these cores, numbered from the rank's first.
@@ -146,22 +222,91 @@ impl<'a> Kernel<'a> {
         self.using(&raw mut *items, true)
     }
 
-    /// Passes the kernel a copy of `arguments`, which may have up to 192 bytes.
+    /// Passes the kernel that was named last a copy of `arguments`, which may have up to 192 bytes.
     pub fn with(mut self, arguments: &(impl IntoBytes + Immutable + ?Sized)) -> Self {
-        self.0.arguments = arguments.as_bytes().into();
+        self.0.kernels.last_mut().expect("one was named").1 = arguments.as_bytes().into();
         self
     }
 
     fn using<T>(mut self, items: *const [T], is_written: bool) -> Self {
         let (start, bytes) = (items.cast(), items.len() * size_of::<T>());
-        self.0.operands.push(Operand { start, bytes, is_written });
+        self.0.operands.push((Operand { start, bytes, is_written }, size_of::<T>()));
         self
     }
 }
 
 impl<'a> From<Kernel<'a>> for Call<'a> {
-    fn from(Kernel(offload, _): Kernel<'a>) -> Self {
-        // SAFETY: the operands are borrowed for `'a`, and exclusively if they are written.
-        unsafe { Self::other(move |comm| DspContext::offload(comm, &offload)) }
+    fn from(Kernel(steps, _): Kernel<'a>) -> Self {
+        // SAFETY: the operands are borrowed for `'a`, and the request ends after every step.
+        unsafe { Self::other(move |comm| steps.start(comm)) }
+    }
+}
+
+impl Steps {
+    fn start(&self, comm: &Comm) -> Result<Request> {
+        let mut started = Vec::new();
+        if let Err(error) = self.start_each(comm, &mut started) {
+            // The buffers are the caller's again once this returns.
+            started.iter().for_each(|it| _ = it.cancel());
+            started.into_iter().for_each(|it| _ = it.wait());
+            return Err(error);
+        }
+        match <[_; 1]>::try_from(started) {
+            Ok([only]) => Ok(only),
+            Err(all) => DspContext::queue(comm, Action::Join, all),
+        }
+    }
+
+    fn start_each(&self, comm: &Comm, started: &mut Vec<Request>) -> Result<()> {
+        let follow = |requests: &[Request]| Vec::from_iter(requests.iter().map(Request::follower));
+        let (rooms, data) =
+            (self.buffers(&self.receives, true)?, self.buffers(&self.sends, false)?);
+        let mut before = self.after.take();
+        for (room, from) in rooms {
+            started.push(DspContext::queue(comm, Action::Receive(room, from), follow(&before))?);
+        }
+        before.extend(follow(started));
+        for (kernel, arguments) in self.kernels.iter().cloned() {
+            let operands = self.operands.iter().map(|it| it.0).collect();
+            let offload = Offload { kernel, cores: self.cores.clone(), operands, arguments };
+            // SAFETY: the written operands are borrowed exclusively, and the steps take turns.
+            let request = unsafe { DspContext::offload(comm, &offload, before) }?;
+            before = vec![request.follower()];
+            started.push(request);
+        }
+        for (data, to) in data {
+            started.push(DspContext::queue(comm, Action::Send(data, to), follow(&before))?);
+        }
+        Ok(())
+    }
+
+    /// Checks `messages`, and returns the bytes and the peer of each.
+    fn buffers(
+        &self,
+        messages: &[Message],
+        are_received: bool,
+    ) -> Result<Vec<(Buffer, (i32, i32))>> {
+        let check = |(index, Message { buffer, items, peer }): (usize, &Message)| {
+            let absent = || error!(Arg, "a message names buffer {buffer}, which the kernel lacks");
+            let &(Operand { start, bytes, is_written }, size) =
+                self.operands.get(*buffer).ok_or_else(absent)?;
+            ensure!(
+                items.start <= items.end && items.end.saturating_mul(size) <= bytes,
+                Arg,
+                "a message names the elements {items:?}, which buffer {buffer} does not have"
+            );
+            let overlaps = |it: &Message| {
+                it.buffer == *buffer && it.items.start < items.end && items.start < it.items.end
+            };
+            ensure!(
+                !are_received || is_written && !messages[..index].iter().any(overlaps),
+                Buffer,
+                "the elements {items:?} of buffer {buffer} are read-only, or are received twice"
+            );
+            let start = start.wrapping_add(items.start * size).cast_mut();
+            // SAFETY: the bytes are borrowed, and exclusively if they are received.
+            Ok((unsafe { Buffer::bytes(start, items.len() * size) }, *peer))
+        };
+        messages.iter().enumerate().map(check).collect()
     }
 }

@@ -163,7 +163,7 @@ parameters! {
     dsp_signal: Signal = "ipc";
     /// How long a kernel may go without returning, passing a message or calling k2dsp_alive before
     /// it counts as hung. 0 waits for ever.
-    dsp_timeout: Duration = "60";
+    dsp_timeout: Duration = "0";
     /// The EDMA channel controller, 0 to 4. Like every k2h parameter, it is read by the first
     /// process to use a board, and holds for all until the last has gone.
     k2h_edma_controller: u8 = "0";
@@ -264,7 +264,7 @@ parameters! {
     pmi_version: PmiVersion = "2";
 
     /// Have the progress thread run alongside the program with no delay, and advance everything: users'
-    /// reductions, files and DSPs too. Every MPI call then pays for locks.
+    /// reductions and files too. Every MPI call then pays for locks.
     progress_thread: bool = "0";
 
     /// With ^slurm, mpirun ignores the Slurm allocation that it runs in.

@@ -2,6 +2,7 @@
 
 use k2mpi_core::Peer;
 use k2mpi_core::pending::{CollectiveCall, CommState, Label, Pending, Stage, Tag};
+use k2mpi_dsp::DspContext;
 
 use crate::control::{CollectiveReport, ObjectReport, RankReport, Request, rank_list};
 use crate::process::Process;
@@ -29,11 +30,14 @@ pub fn send(process: &Process, program: Introspection, is_polling: bool, pending
     let (call, ranks) = ((program.latest_call)(), process.info.ranks());
     let objects = (program.objects)().into_iter();
     let objects: Vec<_> = objects.map(|it| Object::new(it, pending, ranks)).collect();
+    let kernels = process.dsp_rank.get().map(|&mpi| DspContext::report(mpi)).unwrap_or_default();
+    let operations = Rank { objects: &objects, ranks }.operations(pending);
     let mut report = RankReport {
         call: call.map(String::from),
         is_polling,
-        operations: Rank { objects: &objects, ranks }.operations(pending),
-        awaited: only_peer(pending),
+        // A kernel may yet send what a peer waits for.
+        awaited: only_peer(pending).filter(|_| kernels.is_empty()),
+        operations: [shorten(kernels.into_iter()), operations].concat(),
         objects: objects.iter().filter(|it| it.is_within_job).map(Object::report).collect(),
         callers: None,
     };

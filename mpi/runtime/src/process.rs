@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use k2mpi_core::{Error, Result, error};
+use k2mpi_core::{Error, Mpi, Result, error};
 use k2mpi_linux::sm::Segment;
 use k2mpi_linux::{Doorbell, tcp};
 use k2mpi_node::RankLease;
@@ -23,6 +23,8 @@ pub struct Process {
     /// On a K2H, set when the fabric or the DSPs first need DMA memory. A process has only one,
     /// however often it joins.
     pub lease: &'static OnceLock<RankLease>,
+    /// Set once a rank has started, if it has DSPs.
+    pub dsp_rank: OnceLock<Mpi>,
     launcher: Mutex<Box<dyn Launcher>>,
 }
 
@@ -44,7 +46,8 @@ impl Process {
     fn new(joined: Joined, params: Params) -> (&'static Self, Option<Segment>) {
         static LEASE: OnceLock<RankLease> = OnceLock::new();
         let Joined { launcher, info, doorbells, segment } = joined;
-        let this = Self { info, params, doorbells, lease: &LEASE, launcher: launcher.into() };
+        let (dsp_rank, launcher) = (OnceLock::new(), launcher.into());
+        let this = Self { info, params, doorbells, lease: &LEASE, dsp_rank, launcher };
         (Box::leak(Box::new(this)), segment)
     }
 

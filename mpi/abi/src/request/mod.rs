@@ -173,6 +173,17 @@ impl Handle<AbiRequest> {
         }
     }
 
+    /// A request that completes when this one does; `None` if this one is null or inactive.
+    #[cfg(feature = "dsp")]
+    pub fn follower(self, name: crate::arg::Name) -> Result<Option<Request>> {
+        if self == Self::NULL || self == Self::SENT {
+            return Ok(None);
+        }
+        let object = self.get(name)?;
+        ensure!(object.generalised().is_none(), Request, "{name} holds a generalised request");
+        Ok(object.with_active(|active| active.as_ref().map(Request::follower)))
+    }
+
     /// The fast path: frees an ordinary request that has succeeded, and returns its status. Does
     /// nothing to any other.
     #[inline(always)]

@@ -192,6 +192,16 @@ impl Comm {
         }
     }
 
+    /// Checks the destination and tag of a send that is to start later.
+    pub fn check_send(&self, (to, tag): (i32, i32)) -> Result<()> {
+        self.outbound(to, tag).map(drop)
+    }
+
+    /// The same for the source and tag of a receive.
+    pub fn check_receive(&self, (from, tag): (i32, i32)) -> Result<()> {
+        self.inbound(from, tag).map(drop)
+    }
+
     /// Checks both halves of an exchange, so that neither starts unless both can.
     pub(crate) fn check_exchange(
         &self,

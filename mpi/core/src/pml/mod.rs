@@ -72,6 +72,7 @@ pub(crate) mod context;
 mod device;
 mod failure;
 mod fast_path;
+mod follow;
 mod fragment;
 mod introspect;
 mod matching;
@@ -228,6 +229,7 @@ impl Engine {
         self.check_running()?;
         self.protocol.cancel_receive(id, Completion::CANCELLED);
         self.protocol.cancel_send(id);
+        self.device.cancel(id);
         self.flush_now()
     }
 }

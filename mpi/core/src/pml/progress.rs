@@ -33,8 +33,8 @@ impl Engine {
         self.fast_receives_left = u8::MAX;
         self.stop_on_error(|engine| {
             let mut busy = engine.move_messages()?;
-            if engine.device.sleep_limit.is_some() {
-                busy |= engine.poll_device()?;
+            if let Some(poll) = engine.device.poll {
+                busy |= poll(engine, Tasks::All);
             }
             busy |= engine.advance_tasks(Tasks::All)?;
             if engine.has_losses() {
@@ -47,7 +47,11 @@ impl Engine {
     /// The progress thread's pass. Of the tasks, it advances only those that allow it.
     pub(super) fn progress_in_background(&mut self) -> Result<bool> {
         self.check_running()?;
-        self.stop_on_error(|it| Ok(it.move_messages()? | it.advance_tasks(Tasks::Background)?))
+        self.stop_on_error(|engine| {
+            let busy = engine.move_messages()?
+                | engine.device.poll.is_some_and(|poll| poll(engine, Tasks::Background));
+            Ok(busy | engine.advance_tasks(Tasks::Background)?)
+        })
     }
 
     /// Has the BTLs send again what they have lost, and says whether all is known to be delivered.

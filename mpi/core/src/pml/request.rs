@@ -81,6 +81,26 @@ impl Request {
         }
     }
 
+    /// A new request that completes when and as this one does, whatever becomes of this handle.
+    pub fn follower(&self) -> Self {
+        match self.0 {
+            State::Running(mpi, id) => Self::running(mpi, mpi.with_engine(|it| it.follow(id))),
+            State::Done(ref completion) => Self::done(completion.clone()),
+        }
+    }
+
+    /// Gives up the handle, for a caller that holds the `engine`.
+    pub fn into_id(mut self, engine: &mut Engine) -> RequestId {
+        match mem::replace(&mut self.0, State::Done(Completion::default())) {
+            State::Running(_, id) => id,
+            State::Done(completion) => {
+                let id = engine.begin_work();
+                engine.end_work(id, completion);
+                id
+            }
+        }
+    }
+
     /// Tries to cancel a send or a receive: see [`Engine::cancel`].
     pub fn cancel(&self) -> Result<()> {
         match self.0 {

@@ -5,6 +5,7 @@
 use alloc::vec::Vec;
 use core::mem;
 
+use super::follow::Followers;
 use super::receive::RecvRequest;
 use super::send::SendRequest;
 use super::task::{Scheduler, TaskEntry, WaitList};
@@ -40,7 +41,7 @@ enum Waiter {
     /// Nobody: the entry is freed.
     Detached,
     Task(RequestId),
-    /// Several tasks, listed in [`Requests::shared_waits`].
+    /// Any number of tasks, listed in [`Requests::shared_waits`].
     Tasks,
 }
 
@@ -50,6 +51,7 @@ pub(super) struct Requests {
     vacant: usize,
     /// The tasks that wait for each request that has several.
     shared_waits: WaitList,
+    pub followers: Followers,
     /// How many receives have not completed.
     pub receives: usize,
     pub scheduler: Scheduler,
@@ -59,9 +61,9 @@ pub(super) struct Requests {
 impl Requests {
     /// It starts with room for a blocking call's requests, so that those never allocate.
     pub fn new() -> Self {
-        let (shared_waits, scheduler) = Default::default();
+        let (shared_waits, followers, scheduler) = Default::default();
         let entries = Vec::with_capacity(8);
-        Self { entries, vacant: 0, shared_waits, receives: 0, scheduler, trace: None }
+        Self { entries, vacant: 0, shared_waits, followers, receives: 0, scheduler, trace: None }
     }
 
     #[inline(always)]
@@ -144,6 +146,7 @@ impl Requests {
     /// Tells the waiter of a request that has just completed.
     #[inline(never)]
     fn notify(&mut self, id: RequestId) {
+        self.complete_followers(id);
         match mem::replace(&mut self.entries[id.0 as usize].waiter, Waiter::Caller) {
             Waiter::Caller => {}
             Waiter::Detached => self.remove_detached(id),
@@ -154,6 +157,14 @@ impl Requests {
                     self.wake(task);
                 }
             }
+        }
+    }
+
+    /// Makes sure that the completion of `id` calls [`Requests::notify`].
+    pub fn notify_on_completion(&mut self, id: RequestId) {
+        let waiter = &mut self.entries[id.0 as usize].waiter;
+        if *waiter == Waiter::Caller {
+            *waiter = Waiter::Tasks;
         }
     }
 
@@ -200,6 +211,10 @@ impl Requests {
         // There is nothing to drop, and forgetting spares the entry from being copied out.
         mem::forget(self.remove(id));
         Some(status)
+    }
+
+    pub fn operation(&self, id: RequestId) -> &Operation {
+        &self.entries[id.0 as usize].operation
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Operation> {

@@ -57,7 +57,7 @@ pub(super) struct TaskEntry {
     task: Option<Box<dyn Task>>,
     kind: TaskKind,
     /// Its completion, if the progress thread has got that far. The program has yet to drop it.
-    outcome: Option<Box<Completion>>,
+    pub outcome: Option<Box<Completion>>,
     /// Whether it has been woken since it was last advanced.
     is_ready: bool,
     /// The contexts that it has probed.
@@ -97,9 +97,9 @@ pub(super) struct Scheduler {
     /// The woken tasks, in the order of waking: those for any thread, and those for the program.
     ready_background: VecDeque<RequestId>,
     ready_foreground: VecDeque<RequestId>,
-    /// How many tasks of [`TaskKind::Background`] have work left.
+    /// How many tasks of [`TaskKind::Background`], and requests of the device, have work left.
     pub background: usize,
-    is_in_background: bool,
+    pub is_in_background: bool,
     pub running: Option<RequestId>,
     /// The tasks that have probed each context.
     probers: WaitList,
@@ -178,7 +178,7 @@ impl Engine {
         id
     }
 
-    /// Whether it is the progress thread that advances the running task.
+    /// Whether it is the progress thread that advances the running task, or polls the device.
     #[inline]
     pub fn is_in_background(&self) -> bool {
         self.protocol.requests.scheduler.is_in_background
@@ -261,6 +261,7 @@ impl Engine {
         }
         // The task may own the last reference to a communicator or a user's operation.
         requests.task(id).expect("it is still there").outcome = Some(Box::new(completion));
+        requests.complete_followers(id);
         requests.wake_in_foreground(id);
     }
 

@@ -53,6 +53,19 @@ conversions! {
     Tag: Any = |_| ANY_TAG;
 }
 
+macro_rules! numbers {
+    ($($type:ident)+) => {$(
+        /// The number that C programs use.
+        impl From<$type> for i32 {
+            fn from($type(number): $type) -> Self {
+                number
+            }
+        }
+    )+};
+}
+
+numbers!(Destination Source Tag);
+
 /// The sender, tag and size of a message: an `MPI_Status`.
 #[doc(alias = "MPI_Status")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

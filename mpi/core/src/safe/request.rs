@@ -143,6 +143,12 @@ impl<D> Request<'_, D> {
         work(*mpi, request)
     }
 
+    /// A [follower](crate::Request::follower), for an operation that another crate defines.
+    #[doc(hidden)]
+    pub fn follower(&self) -> crate::Request {
+        self.with(|_, request| request.follower())
+    }
+
     /// Waits until the operation has completed (`MPI_Wait`).
     #[doc(alias = "MPI_Wait")]
     pub fn wait(self) -> Result<Finished<D>> {

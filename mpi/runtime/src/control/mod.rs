@@ -34,7 +34,7 @@ use serde_bytes::ByteBuf;
 pub use hang_report::{CollectiveReport, ObjectReport, RankReport, rank_list};
 pub use k2mpi_node::frame::{decode, encode};
 pub use k2mpi_params::enclosing_job::CONTROL_VARIABLE as VARIABLE;
-pub use profile::{Flow, ProfileBatch, Routine, Site, Span, TraceBatch};
+pub use profile::{Flow, KernelRuns, KernelSpan, ProfileBatch, Routine, Site, Span, TraceBatch};
 pub use rpc::{Program, Query, Rpc, RpcResult, Simulator, Spawn, SpawnStatus, Stage, Universe};
 pub(crate) use socket::receive_descriptors;
 pub use socket::{Address, send_descriptors};

@@ -32,6 +32,28 @@ pub struct ProfileBatch {
     pub objects: Vec<(String, String)>,
     /// The calls since the previous batch, if a timeline is wanted.
     pub spans: Vec<Span>,
+    /// Its kernels' totals so far.
+    pub kernels: Vec<KernelRuns>,
+    /// The runs of kernels since the previous batch, if a timeline is wanted.
+    pub kernel_spans: Vec<KernelSpan>,
+}
+
+/// The runs of one kernel on one DSP core.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KernelRuns {
+    /// The chip's number for the core.
+    pub core: u8,
+    /// The kernel's name, and the totals.
+    pub totals: Routine,
+}
+
+/// One run of a kernel on one core.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct KernelSpan {
+    /// The index of the kernel and core in [`ProfileBatch::kernels`].
+    pub kernel: usize,
+    /// When it began and when it ended, since 1970.
+    pub times: [Duration; 2],
 }
 
 /// The calls of one function.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Context;
 use k2mpi_bus::{Bus, DmaMemory, DmaPool};
@@ -149,5 +150,13 @@ unsafe impl Chip for LinuxChip {
 
     fn stop(&mut self, core: u8) -> Result<()> {
         self.cores.remove(&core).map_or(Ok(()), |core| core.stop().map_err(refusal))
+    }
+
+    fn locate(&self, address: u32) -> String {
+        self.image().map(|image| ImageFile::locate(image, address)).unwrap_or_default()
+    }
+
+    fn record_kernel(&self, kernel: &str, core: u8, time: Duration) {
+        crate::profile::record_kernel(kernel, core, time);
     }
 }

@@ -38,6 +38,15 @@ impl ImageFile {
         Ok(())
     }
 
+    /// Describes an address in the code of an image of either kind, by its function and source line
+    /// if they are known.
+    pub fn locate(path: &Path, address: u32) -> String {
+        match crate::stack::describe_in_file(path, address as usize).as_slice() {
+            [] => format!("at {address:#X}"),
+            frames => format!("in {}", frames.join(", called from ")),
+        }
+    }
+
     fn read(path: &Path) -> Result<Self> {
         let read = || Self::parse(&limits::read(path, limits::PROGRAM_BYTES)?);
         read().with_context(|| format!("cannot use the DSP image {}", path.display()))

@@ -34,6 +34,7 @@ pub(crate) fn install(mpi: Mpi, process: &'static Process) -> Result<()> {
     }
     let (local_rank, local_size) = (info.local_rank as usize, info.local_size as usize);
     let on_node = RankOnNode { local_rank, local_size };
+    process.dsp_rank.get_or_init(|| mpi);
     k2mpi_dsp::install(mpi, settings(params), on_node, move || chip::open(process))
 }
 

@@ -19,7 +19,7 @@ use k2mpi_core::pending::Label;
 use k2mpi_core::profile::{Call, Envelope};
 use nix::libc;
 
-use crate::control::{Flow, ProfileBatch, Request, Routine, Site, Span};
+use crate::control::{Flow, KernelRuns, KernelSpan, ProfileBatch, Request, Routine, Site, Span};
 use crate::process::Process;
 use sites::Sites;
 use traffic::Traffic;
@@ -43,6 +43,8 @@ struct Recorder {
     spans: Option<Vec<Span>>,
     /// The objects that `spans` refer to, each with its index.
     objects: HashMap<Label, usize>,
+    kernels: Vec<KernelRuns>,
+    kernel_spans: Vec<KernelSpan>,
     first_call: Option<Duration>,
     /// When `MPI_Pcontrol` turned profiling off, if it is off.
     paused_at: Option<Duration>,
@@ -123,6 +125,28 @@ fn count(call: &Call) {
         let object = object().map(|label| *recorder.objects.entry(label).or_insert(next));
         spans.push(Span { routine, thread, times, bytes, peers, tags, root, object });
         if spans.len() >= BATCH {
+            recorder.send(Vec::new(), Vec::new());
+        }
+    }
+}
+
+/// Counts a kernel that has just ended on a DSP core after running for `time`, unless profiling is
+/// off.
+pub(crate) fn record_kernel(name: &str, core: u8, time: Duration) {
+    let Some(mut recorder) = is_wanted().then(recorder).filter(|it| it.paused_at.is_none()) else {
+        return;
+    };
+    let known = recorder.kernels.iter().position(|it| it.core == core && it.totals.name == name);
+    let kernel = known.unwrap_or_else(|| {
+        let totals = Routine { name: name.into(), ..Routine::default() };
+        recorder.kernels.push(KernelRuns { core, totals });
+        recorder.kernels.len() - 1
+    });
+    recorder.kernels[kernel].totals.add(1, None, time);
+    if recorder.spans.is_some() {
+        let end = now();
+        recorder.kernel_spans.push(KernelSpan { kernel, times: [end.saturating_sub(time), end] });
+        if recorder.kernel_spans.len() >= BATCH {
             recorder.send(Vec::new(), Vec::new());
         }
     }
@@ -239,6 +263,8 @@ impl Recorder {
             sites,
             objects,
             spans: self.spans.as_mut().map(mem::take).unwrap_or_default(),
+            kernels: self.kernels.clone(),
+            kernel_spans: mem::take(&mut self.kernel_spans),
         }));
     }
 }

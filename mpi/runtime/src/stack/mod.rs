@@ -10,6 +10,7 @@ mod unwinder;
 
 use std::fmt::{self, Display};
 use std::ops::{ControlFlow, Range};
+use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -41,6 +42,18 @@ pub fn callers(room: &mut [usize]) -> &[usize] {
 pub fn describe_callers() -> Vec<String> {
     let mut frames = Vec::new();
     resolve_to_main(callers(&mut [0; DEPTH]), |frame| frames.push(frame.to_string()));
+    frames
+}
+
+/// Describes an address in a program that need not be loaded, with any function that was inlined
+/// there first.
+pub fn describe_in_file(file: &Path, address: usize) -> Vec<String> {
+    let mut frames = Vec::new();
+    let mut visit = |frame: &Frame| {
+        frames.extend(frame.function.map(|_| frame.to_string()));
+        ControlFlow::Continue(())
+    };
+    let _ = Module::of_file(file).map(|module| addr2line::run(&module, &[address], &mut visit));
     frames
 }
 

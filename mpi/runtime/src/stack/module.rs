@@ -3,6 +3,8 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::slice;
 
 use nix::libc;
@@ -25,6 +27,14 @@ impl Module {
         // SAFETY: `visit` expects this type.
         unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
         search.1
+    }
+
+    /// A file that is not loaded, at the addresses that it has itself.
+    pub fn of_file(file: &Path) -> Option<Self> {
+        let (mut path, name) = ([0; libc::PATH_MAX as usize], file.as_os_str().as_bytes());
+        let [room @ .., _nul] = &mut path;
+        room.get_mut(..name.len())?.copy_from_slice(name);
+        Some(Self { range: 0..0, bias: 0, path })
     }
 
     pub fn path(&self) -> &CStr {

@@ -92,6 +92,7 @@ impl Profile {
         let written = self.timeline.iter_mut().try_for_each(|it| it.add(rank, &batch));
         let totals = &mut self.totals[rank as usize];
         (totals.elapsed, totals.routines) = (batch.elapsed, batch.routines);
+        totals.kernels = batch.kernels;
         if !batch.flows.is_empty() {
             totals.flows = batch.flows;
         }
@@ -107,6 +108,7 @@ impl Profile {
             let last = std::mem::take(last);
             sum.elapsed += last.elapsed;
             sum.routines.extend(last.routines);
+            sum.kernels.extend(last.kernels);
             sum.sites.extend(last.sites);
             let earlier = sum.flows.len();
             for flow in last.flows {

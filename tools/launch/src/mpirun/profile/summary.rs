@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use k2mpi_runtime::control::{Flow, ProfileBatch, Routine, Site};
+use k2mpi_runtime::control::{Flow, KernelRuns, ProfileBatch, Routine, Site};
 use serde::Serialize;
 
 use super::ModelledTime;
@@ -25,6 +25,8 @@ pub struct Summary<'a> {
     sites: Vec<Calls<'a>>,
     ranks: Vec<Rank<'a>>,
     traffic: Vec<&'a Flow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    kernels: Vec<Kernel<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     modelled: Option<ModelledTime>,
 }
@@ -51,6 +53,28 @@ struct Rank<'a> {
     peak_kib: u64,
     routines: Vec<Calls<'a>>,
     sites: Vec<Calls<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    kernels: Vec<Kernel<'a>>,
+}
+
+/// The runs of a kernel on the DSP cores that have one number.
+#[derive(Serialize)]
+struct Kernel<'a> {
+    name: &'a str,
+    core: u8,
+    runs: u64,
+    seconds: f64,
+}
+
+/// The sums by name and core, in that order.
+fn by_kernel<'a>(parts: impl IntoIterator<Item = &'a KernelRuns>) -> Vec<Kernel<'a>> {
+    let mut sums = BTreeMap::new();
+    for KernelRuns { core, totals: Routine { name, calls, time, .. } } in parts {
+        let none = Kernel { name, core: *core, runs: 0, seconds: 0.0 };
+        let sum = sums.entry((name, core)).or_insert(none);
+        (sum.runs, sum.seconds) = (sum.runs + calls, sum.seconds + time.as_secs_f64());
+    }
+    sums.into_values().collect()
 }
 
 fn by_routine<'a>(routines: impl IntoIterator<Item = &'a Routine>) -> Vec<Calls<'a>> {
@@ -97,6 +121,7 @@ impl<'a> Summary<'a> {
                 peak_kib: usage.peak_kib,
                 routines: by_routine(&batch.routines),
                 sites: by_site(&batch.sites),
+                kernels: by_kernel(&batch.kernels),
             }
         };
         Self {
@@ -105,6 +130,7 @@ impl<'a> Summary<'a> {
             sites: by_site(batches.iter().flat_map(|it| &it.sites)),
             ranks: batches.iter().enumerate().map(rank).collect(),
             traffic: batches.iter().flat_map(|it| &it.flows).collect(),
+            kernels: by_kernel(batches.iter().flat_map(|it| &it.kernels)),
             modelled,
         }
     }
@@ -112,6 +138,7 @@ impl<'a> Summary<'a> {
     pub fn tables(&self) -> String {
         let routines = self.call_table(&self.routines);
         let mut tables = vec![routines, self.rank_table(), self.traffic_table(), self.site_table()];
+        tables.extend((!self.kernels.is_empty()).then(|| self.kernel_table()));
         tables.extend(self.modelled.as_ref().map(ModelledTime::to_string));
         tables.join("\n\n")
     }
@@ -143,6 +170,20 @@ impl<'a> Summary<'a> {
         };
         let heads = ["routine", "calls", "mean bytes", "time (s)", "mean (us)", "% of run"];
         table(heads, calls.iter().map(row))
+    }
+
+    fn kernel_table(&self) -> String {
+        let row = |&Kernel { name, core, runs, seconds }: &Kernel| {
+            let (time, mean) = (format!("{seconds:.6}"), seconds * 1e6 / runs as f64);
+            [
+                name.escape_debug().to_string(),
+                core.to_string(),
+                runs.to_string(),
+                time,
+                format!("{mean:.2}"),
+            ]
+        };
+        table(["kernel", "DSP", "runs", "time (s)", "mean (us)"], self.kernels.iter().map(row))
     }
 
     fn rank_table(&self) -> String {

@@ -1,12 +1,13 @@
-//! `--profile-timeline`: every call, in the Trace Event format that Perfetto reads. Calls are
+//! `--profile-timeline`: every call and kernel, in the Trace Event format that Perfetto reads. Calls are
 //! written as their batches arrive.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use k2mpi_core::{ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT};
-use k2mpi_runtime::control::{ProfileBatch, Span};
+use k2mpi_runtime::control::{KernelRuns, KernelSpan, ProfileBatch, Span};
 use serde_json::{Map, Value, json};
 
 use super::OutputFile;
@@ -15,6 +16,8 @@ pub struct Timeline {
     file: OutputFile,
     /// When the job started, since 1970.
     start: Duration,
+    /// The thread IDs of the DSP cores that have been given their names.
+    cores: BTreeSet<u32>,
 }
 
 impl Timeline {
@@ -25,7 +28,8 @@ impl Timeline {
         });
         let names: Vec<_> = names.map(|event| event.to_string()).collect();
         file.write(|file| write!(file, "{{\"traceEvents\": [\n{}", names.join(",\n")))?;
-        Ok(Self { file, start: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() })
+        let start = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Ok(Self { file, start, cores: BTreeSet::new() })
     }
 
     pub fn add(&mut self, rank: u32, batch: &ProfileBatch) -> Result<()> {
@@ -44,6 +48,22 @@ impl Timeline {
                     write!(file, ",\"args\":{}", Value::Object(arguments))?;
                 }
                 write!(file, "}}")?;
+            }
+            for &KernelSpan { kernel, times: [began, ended] } in &batch.kernel_spans {
+                let Some(KernelRuns { core, totals }) = batch.kernels.get(kernel) else { continue };
+                let pid = process(rank);
+                let tid = pid + (FIRST_DSP_THREAD + u32::from(*core)) * THREAD_STEP;
+                if self.cores.insert(tid) {
+                    let args = json!({"name": format!("DSP {core}")});
+                    let name = json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": args});
+                    write!(file, ",\n{name}")?;
+                }
+                let [at, took] = [began.saturating_sub(self.start), ended.saturating_sub(began)];
+                let run = json!({
+                    "ph": "X", "cat": "kernel", "name": totals.name, "pid": pid, "tid": tid,
+                    "ts": micros(at), "dur": micros(took), "args": {"core": core},
+                });
+                write!(file, ",\n{run}")?;
             }
             Ok(())
         })
@@ -78,6 +98,9 @@ fn arguments(span: &Span, batch: &ProfileBatch) -> Map<String, Value> {
 
 /// Spaces the thread IDs out, since Perfetto needs them to be unique even across processes.
 const THREAD_STEP: u32 = 100_000;
+
+/// A rank's DSP cores are shown as threads of its process, numbered after any real ones.
+const FIRST_DSP_THREAD: u32 = 20_000;
 
 /// The process ID of `rank` in the trace. Perfetto takes process 0 for the kernel's idle task.
 fn process(rank: u32) -> u32 {
