@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use k2mpi_bus::{Bus, BusAddress, BusError, DmaMemory};
 use k2mpi_model::{DdrMapping, Generation, Mapping as Attributes, Soc};
+use nix::sys::signal::{Signal, raise};
 
 use crate::File;
 use crate::boards::DDR_OFFSET;
@@ -117,8 +118,13 @@ impl Mapping {
         }
     }
 
+    /// The hardware. A process dies with its node, at its next access to a register or a window.
     fn soc(&self) -> &Soc {
-        self.file.kernel().soc()
+        let soc = self.file.kernel().soc();
+        if soc.is_dead() {
+            raise(Signal::SIGKILL).expect("a process may signal itself");
+        }
+        soc
     }
 
     fn translate(&self, offset: usize, len: usize) -> BusAddress {

@@ -36,6 +36,8 @@ pub enum Behaviour {
     /// An SRIO port that has lost packets resumes by itself once its link is back, and shows no
     /// error.
     SelfRecoveringPorts,
+    /// A device that fails has lost its power, so its SRIO links drop.
+    PowerLoss,
 }
 
 impl Behaviour {

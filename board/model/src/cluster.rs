@@ -19,7 +19,7 @@ use crate::memory::Arenas;
 use crate::state_file::{Dimensions, StateFile};
 use crate::{
     Cables, Clock, Config, Error, Fault, Generation, InjectedFault, LinkKind, OnFault, Report, Soc,
-    Wiring, migrate,
+    TableChange, Wiring, migrate,
 };
 
 /// How far ahead [`Cluster::settle`] looks, in nanoseconds. Only an endless EDMA chain lasts longer.
@@ -189,6 +189,24 @@ impl Cluster {
             machine.find_links(cables)?.into_iter().for_each(|link| machine.mend(link));
             Ok(())
         })
+    }
+
+    /// Has the named node or switch die `after` so long.
+    pub fn fail(&self, device: &str, after: Duration) -> Result<(), Error> {
+        self.operate(|machine| {
+            machine.find_device(device).map(|it| machine.plan_failure(it, after))
+        })
+    }
+
+    /// Undoes [`Cluster::fail`]. A device that had died has lost all that its registers held.
+    pub fn revive(&self, device: &str) -> Result<(), Error> {
+        self.operate(|machine| machine.find_device(device).map(|it| machine.revive(it)))
+    }
+
+    /// Every change to a forwarding table since the cluster was created, in order, as packets with
+    /// 8-bit or with wide IDs meet it. All tables start empty.
+    pub fn table_changes(&self, has_wide_ids: bool) -> Result<Vec<TableChange>, Error> {
+        self.operate(|machine| machine.table_changes(has_wide_ids))
     }
 
     /// Injects a hardware fault into the node at position `node`.

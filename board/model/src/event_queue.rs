@@ -27,6 +27,8 @@ pub enum Unit {
     Interrupt,
     /// The end of a timed cut.
     Cut,
+    /// The death of a node or a switch.
+    Failure,
 }
 
 /// The units in each node, and how many of each.
@@ -38,7 +40,7 @@ pub const NODE_UNITS: [(Unit, usize); 5] = [
     (Unit::Interrupt, 1),
 ];
 
-/// One unit of one node or link.
+/// One unit of one node, switch or link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromZeros)]
 #[repr(C)]
 pub struct Task {
@@ -63,7 +65,7 @@ pub struct Event {
 /// The queue's capacity: one event for every task.
 pub fn capacity(dims: Dimensions) -> u32 {
     let per_node: usize = NODE_UNITS.iter().map(|(_, count)| count).sum();
-    dims.nodes * per_node as u32 + 2 * dims.links
+    dims.nodes * per_node as u32 + 2 * dims.links + dims.devices()
 }
 
 #[derive(FromZeros)]
@@ -130,10 +132,11 @@ impl EventQueue<'_> {
     }
 
     /// Pops the earliest event that is due by `time`. A caller may run ahead of the clock's `now`,
-    /// but a cut never ends early.
+    /// but no cut ends early, and no device dies early.
     pub fn take_due(&mut self, time: u64, now: u64) -> Option<Event> {
         let mut due = self.pending().iter().rev().take_while(|it| it.due <= time);
-        let earliest = *due.find(|it| it.task.unit != Unit::Cut || it.due <= now)?;
+        let earliest =
+            *due.find(|it| !matches!(it.task.unit, Unit::Cut | Unit::Failure) || it.due <= now)?;
         self.remove(earliest.task);
         Some(earliest)
     }

@@ -82,6 +82,12 @@ pub enum Error {
         /// The port.
         port: u8,
     },
+    /// There is no such node or switch.
+    #[error("no node or switch is called {0}")]
+    NoDevice(String),
+    /// The forwarding tables have changed too often for their history to be whole.
+    #[error("only the first {0} changes to forwarding tables are recorded")]
+    HistoryFull(usize),
     /// There is no such link.
     #[error("no {kind} link joins {a} and {b}")]
     NoLink {

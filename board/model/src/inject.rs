@@ -25,7 +25,7 @@ pub enum InjectedFault {
     /// The next LSU command sends nothing, and times out.
     LsuTimeout,
     /// Every block loses power, and all that it held. Memory keeps its contents, and a kernel starts
-    /// its drivers again at once.
+    /// its drivers again at once. A dead node lives again.
     Reboot,
 }
 
@@ -51,21 +51,25 @@ impl Machine<'_> {
             }
             EdmaBusError => self.nodes[node].edma.fails_next = true,
             LsuTimeout => self.nodes[node].srio.fails_next = true,
-            Reboot => {
-                let this = &mut self.nodes[node];
-                this.psc.zero();
-                this.serdes.zero();
-                this.edma.zero();
-                this.hyperlink.zero();
-                this.srio.reset();
-                this.flows.iter_mut().for_each(Flow::clear);
-                this.dsps.lose_power();
-                self.l2.lose_power(node);
-                self.follow_dsp_resets(node);
-                self.retrain_node(node);
-                self.probe_keystone_rio(node);
-            }
+            Reboot if self.is_dead(Device::Node(node)) => self.revive(Device::Node(node)),
+            Reboot => self.reboot(node),
         }
         Ok(())
+    }
+
+    pub fn reboot(&mut self, node: usize) {
+        let this = &mut self.nodes[node];
+        this.psc.zero();
+        this.serdes.zero();
+        this.edma.zero();
+        this.hyperlink.zero();
+        this.srio.reset();
+        this.flows.iter_mut().for_each(Flow::clear);
+        this.dsps.lose_power();
+        self.l2.lose_power(node);
+        self.record_node_table(node);
+        self.follow_dsp_resets(node);
+        self.retrain_node(node);
+        self.probe_keystone_rio(node);
     }
 }

@@ -178,7 +178,7 @@ impl Machine<'_> {
     pub fn can_train(&self, link: usize) -> bool {
         let Link { kind, ends, is_cut, .. } = self.links[link];
         match kind {
-            _ if is_cut => false,
+            _ if is_cut || ends.iter().any(|end| self.holds_link_down(end.device(), kind)) => false,
             LinkKind::Srio => self.srio_ends_agree(ends),
             LinkKind::Hyperlink => self.hyperlink_ends_agree(ends),
         }

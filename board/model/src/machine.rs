@@ -9,6 +9,7 @@ use crate::bits::Access;
 use crate::dsp::{self, DdrReads, Dsps, L2Memories};
 use crate::edma::Edma;
 use crate::event_queue::{EventQueue, NODE_UNITS, Task, Unit};
+use crate::failure::Failure;
 use crate::fault::{Checked, Context, Violation, unknown_register};
 use crate::flow::{FLOWS, Flow};
 use crate::gic::Gic;
@@ -18,7 +19,7 @@ use crate::link::{Attachment, Link, NodePort};
 use crate::memory::Arenas;
 use crate::psc::Psc;
 use crate::serdes::{Phy, Serdes};
-use crate::srio::{Srio, Switch};
+use crate::srio::{History, Srio, Switch};
 use crate::text::{Name, Text};
 use crate::{Behaviours, Device, Fault, msmc};
 
@@ -58,6 +59,8 @@ pub struct Machine<'a> {
     pub switches: &'a mut [Switch],
     pub links: &'a mut [Link],
     pub gics: &'a [Gic],
+    pub failures: &'a [Failure],
+    pub history: &'a mut History,
     pub events: EventQueue<'a>,
     pub arenas: Arenas,
     pub l2: &'a L2Memories,
@@ -182,6 +185,7 @@ impl Machine<'_> {
             Unit::Lsu => self.nodes[owner].srio.lsus[index].has_work(),
             Unit::Interrupt => self.interrupting_port(owner).is_some(),
             Unit::Cut => self.links[owner].is_cut,
+            Unit::Failure => self.failures[owner].due().is_some(),
         }
     }
 
@@ -203,6 +207,7 @@ impl Machine<'_> {
                 Unit::Lsu => self.step_lsu(owner, index),
                 Unit::Interrupt => self.handle_port_interrupt(owner),
                 Unit::Cut => self.end_cut(owner),
+                Unit::Failure => self.fail(owner),
             }
             self.schedule(task);
         }
@@ -222,6 +227,7 @@ impl Machine<'_> {
             self.retrain(link);
             self.schedule_end_of_cut(link);
         }
+        (0..self.failures.len()).for_each(|position| self.schedule_failure(position));
     }
 
     pub fn settle_power(&mut self, node: usize) {

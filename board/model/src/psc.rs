@@ -147,8 +147,8 @@ impl Machine<'_> {
         }
     }
 
-    pub fn finish_power_transitions(&mut self, node: usize) {
-        let node = &mut self.nodes[node];
+    pub fn finish_power_transitions(&mut self, position: usize) {
+        let (node, mut has_lost_table) = (&mut self.nodes[position], false);
         for (index, module) in node.psc.modules.iter_mut().enumerate() {
             if !module.in_transition {
                 continue;
@@ -156,12 +156,18 @@ impl Machine<'_> {
             if let Some(phy) = Phy::ALL.get(index).filter(|_| module.state == IN_RESET) {
                 match phy.hyperlink_port() {
                     Some(port) => node.hyperlink[port].reset(),
-                    None => node.srio.reset(),
+                    None => {
+                        node.srio.reset();
+                        has_lost_table = true;
+                    }
                 }
             }
             module.domain_is_on = bit(module.domain_control, 0);
             module.state = if module.domain_is_on { field(module.control, 4, 0) } else { IN_RESET };
             module.in_transition = false;
+        }
+        if has_lost_table {
+            self.record_node_table(position);
         }
     }
 }

@@ -42,6 +42,13 @@ impl Soc {
         self.cluster.arenas().of(self.node)
     }
 
+    /// Whether the node has [failed](Cluster::fail). Its registers can still be read here, so it is
+    /// for the caller to stop the node's software.
+    #[inline]
+    pub fn is_dead(&self) -> bool {
+        self.cluster.state.failures()[self.node].has_happened()
+    }
+
     /// The SRAM that its cores share.
     pub fn msmc(&self) -> DmaMemory<'_> {
         self.cluster.arenas().msmc_of(self.node)

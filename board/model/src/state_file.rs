@@ -23,6 +23,7 @@ use crate::cache::{self, LINE_BYTES, Mapping};
 use crate::ddr::{self, Ddr, View};
 use crate::dsp::{self, DdrReads, L2Memories};
 use crate::event_queue::{self, Event, EventQueue};
+use crate::failure::Failure;
 use crate::full_disk::SigbusGuard;
 use crate::gic::Gic;
 use crate::link::Link;
@@ -30,11 +31,11 @@ use crate::lock::{Guard, RobustMutex};
 use crate::machine::{Machine, Node};
 use crate::memory::{Arenas, DmaAddress, MSMC_BYTES};
 use crate::msmc::A15_PRIVILEGE_ID;
-use crate::srio::Switch;
+use crate::srio::{History, Switch};
 use crate::{Clock, Config};
 
 /// The last character is the format's version.
-const MAGIC: [u8; 8] = *b"k2model6";
+const MAGIC: [u8; 8] = *b"k2model7";
 
 /// Every part starts on a page, whatever the host's page size.
 pub const ALIGNMENT: u64 = 64 << 10;
@@ -49,6 +50,13 @@ pub struct Dimensions {
     pub nodes: u32,
     pub switches: u32,
     pub links: u32,
+}
+
+impl Dimensions {
+    /// The nodes and the switches.
+    pub fn devices(self) -> u32 {
+        self.nodes + self.switches
+    }
 }
 
 /// The part of the header that never changes.
@@ -82,6 +90,8 @@ pub struct Layout {
     pub switches: u64,
     pub nodes: u64,
     gics: u64,
+    failures: u64,
+    history: u64,
     caches: u64,
     dsp_reads: u64,
     tags: u64,
@@ -109,6 +119,8 @@ impl Layout {
             switches: part(dims.switches, size_of::<Switch>()),
             nodes: part(dims.nodes, size_of::<Node>()),
             gics: part(dims.nodes, size_of::<Gic>()),
+            failures: part(dims.devices(), size_of::<Failure>()),
+            history: part(1, size_of::<History>()),
             caches: part(dims.nodes, size_of::<cache::State>()),
             dsp_reads: part(dims.nodes, size_of::<DdrReads>()),
             tags: part(dims.nodes, memory_bytes / LINE_BYTES as usize * size_of::<u64>()),
@@ -255,6 +267,13 @@ impl StateFile {
         unsafe { std::slice::from_raw_parts(first, self.dims.nodes as usize) }
     }
 
+    /// For each node, and then each switch.
+    pub fn failures(&self) -> &[Failure] {
+        let first = self.map.as_ptr().wrapping_add(self.layout.failures as usize).cast();
+        // SAFETY: the part has one for every device, and any bytes are valid atomics.
+        unsafe { std::slice::from_raw_parts(first, self.dims.devices() as usize) }
+    }
+
     pub fn arenas(&self) -> Arenas {
         let at = |offset: u64| self.map.as_mut_ptr().wrapping_add(offset as usize);
         let Layout { caches, tags, cached, .. } = self.layout;
@@ -309,6 +328,8 @@ impl StateFile {
                 switches: self.part(layout.switches, dims.switches).as_mut(),
                 nodes: self.part(layout.nodes, dims.nodes).as_mut(),
                 gics: self.gics(),
+                failures: self.failures(),
+                history: &mut self.part(layout.history, 1).as_mut()[0],
                 arenas: self.arenas(),
                 l2: &self.l2,
                 dsp_reads: self.dsp_reads(),

@@ -56,9 +56,9 @@ pub trait VirtualCluster {
     /// hardware.
     fn configure(&self, settings: &mut Settings) -> Result<()>;
 
-    /// Starts the simulated hardware for a job of `size` processes, whose agents are on `hosts`.
-    /// The result goes to every agent and rank.
-    fn start(&mut self, size: usize, hosts: &[&str], abort: AbortHandle) -> Result<Simulator>;
+    /// Starts the simulated hardware for a job. `ranks` has the host of each process, and `hosts`
+    /// that of each agent. The result goes to every agent and rank.
+    fn start(&mut self, ranks: &[&str], hosts: &[&str], abort: AbortHandle) -> Result<Simulator>;
 
     /// Called when the agents have brought the nodes up, before any rank starts.
     fn note_nodes_up(&mut self);

@@ -10,23 +10,19 @@ use k2mpi_topology::Topology;
 
 /// The links of one kind between two devices: `KIND,A[:PORT],B[:PORT]`.
 #[derive(Clone, Debug)]
-pub struct Cable {
+struct Cable {
     kind: LinkKind,
     ends: [(String, Option<u8>); 2],
 }
 
 impl Cable {
-    pub fn mend(&self, cluster: &Cluster, topology: &Topology) -> Result<()> {
-        Ok(cluster.mend_cables(self.find(topology)?)?)
-    }
-
     /// The model's description of these links. Host names are translated to the topology's node
     /// names.
     fn find<'a>(&'a self, topology: &'a Topology) -> Result<Cables<'a>> {
-        let [a, b] = self.ends.each_ref().map(|(name, port)| match is_switch(topology, name) {
-            true => Ok((name.as_str(), *port)),
-            false => topology.find_node(name).map(|node| (topology.name(node), *port)),
-        });
+        let [a, b] = self
+            .ends
+            .each_ref()
+            .map(|(name, port)| device_name(topology, name).map(|name| (name, *port)));
         Ok(Cables { kind: self.kind, ends: [a?, b?] })
     }
 
@@ -43,11 +39,34 @@ impl Cable {
     }
 }
 
-impl FromStr for Cable {
+/// What `--sim-mend` mends: a [`Cable`], or a node or switch.
+#[derive(Clone, Debug)]
+pub struct Mend(Part);
+
+#[derive(Clone, Debug)]
+enum Part {
+    Cable(Cable),
+    Device(String),
+}
+
+impl Mend {
+    pub fn apply(&self, cluster: &Cluster, topology: &Topology) -> Result<()> {
+        match &self.0 {
+            Part::Cable(cable) => cluster.mend_cables(cable.find(topology)?)?,
+            Part::Device(name) => cluster.revive(device_name(topology, name)?)?,
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for Mend {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Self::from_fields(&fields(text))
+        Ok(Self(match fields(text)[..] {
+            [name] => Part::Device(name.to_owned()),
+            ref fields => Part::Cable(Cable::from_fields(fields)?),
+        }))
     }
 }
 
@@ -104,6 +123,10 @@ fn end(text: &str) -> Result<(String, Option<u8>)> {
     Ok((name.trim().to_owned(), Some(number)))
 }
 
-fn is_switch(topology: &Topology, name: &str) -> bool {
-    topology.switches().iter().any(|switch| switch.name == name)
+/// The model's name for a switch, a node or a node's host.
+pub fn device_name<'a>(topology: &'a Topology, name: &str) -> Result<&'a str> {
+    match topology.switches().iter().find(|switch| switch.name == name) {
+        Some(switch) => Ok(&switch.name),
+        None => Ok(topology.name(topology.find_node(name)?)),
+    }
 }

@@ -19,6 +19,7 @@ use k2mpi_runtime::control::{Simulator, TraceBatch};
 use k2mpi_topology::{Plan, PlanOptions, Topology};
 
 use super::dsp::DspRunner;
+use super::failure::Failure;
 use super::scratch::ScratchFolder;
 use super::sim_driver::SimDriver;
 use super::time::{Model, Spool, Timing};
@@ -43,7 +44,7 @@ pub struct JobOptions {
 
 impl SimPlugin for JobOptions {
     fn open(&self, without: &[String], params: &Params) -> Result<Option<Box<dyn VirtualCluster>>> {
-        let Some(simulation) = self.cluster.simulation(params)? else { return Ok(None) };
+        let Some(simulation) = self.cluster.simulation_for_job(params)? else { return Ok(None) };
         for warning in simulation.topology.warnings() {
             eprintln!("mpirun: {warning}");
         }
@@ -63,6 +64,7 @@ impl SimPlugin for JobOptions {
             simulation,
             params: params.clone(),
             report: self.sim_report.clone(),
+            failures: self.cluster.sim_fail.clone(),
             running: None,
             spool: None,
             timing: None,
@@ -82,6 +84,7 @@ impl SimPlugin for JobOptions {
     fn keep_for_spawning(&mut self) {
         self.sim_report = None;
         self.cluster.sim_cut.clear();
+        self.cluster.sim_fail.clear();
         self.cluster.sim_mend.clear();
     }
 }
@@ -94,6 +97,8 @@ struct Job {
     folder: PathBuf,
     params: Params,
     report: Option<PathBuf>,
+    /// Those of `--sim-fail` that have not been applied yet.
+    failures: Vec<Failure>,
     running: Option<Running>,
     /// The ranks' traces, if any has come.
     spool: Option<Spool>,
@@ -147,11 +152,16 @@ impl VirtualCluster for Job {
         Ok(())
     }
 
-    fn start(&mut self, size: usize, hosts: &[&str], abort: AbortHandle) -> Result<Simulator> {
+    fn start(&mut self, ranks: &[&str], hosts: &[&str], abort: AbortHandle) -> Result<Simulator> {
+        let Simulation { topology, cluster, .. } = &self.simulation;
+        self.failures.iter().try_for_each(|it| it.check_runs_no_rank(topology, ranks))?;
+        for failure in self.failures.extract_if(.., |it| it.is_immediate()) {
+            failure.apply(cluster, topology)?;
+        }
         let report = self.report.as_deref().map(ReportFile::open).transpose()?;
         let (topology, cluster) = (&self.topology, &self.simulation.cluster);
         let nodes = hosts.iter().map(|host| topology.find_node(host)).collect::<Result<_, _>>()?;
-        let doorbells = Doorbells::create(size)?;
+        let doorbells = Doorbells::create(ranks.len())?;
         let simulator = Simulator {
             process: std::process::id(),
             doorbells: doorbells.as_fd().as_raw_fd().cast_unsigned(),
@@ -172,6 +182,10 @@ impl VirtualCluster for Job {
 
     fn note_nodes_up(&mut self) {
         self.simulation.admit_tools();
+        let Simulation { topology, cluster, .. } = &self.simulation;
+        for failure in self.failures.drain(..) {
+            failure.apply(cluster, topology).expect("its name has been checked");
+        }
         if let Some(running) = &mut self.running {
             running.baseline = Some(self.simulation.cluster.report());
         }

@@ -6,7 +6,7 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `lib.rs`, `cut.rs` | [`Options`], which make or open a [`Simulation`] and cut its links |
+//! | `lib.rs`, `cut.rs`, `failure.rs` | [`Options`], which make or open a [`Simulation`], cut its links and fail its devices |
 //! | `job.rs`, `scratch.rs` | [`JobOptions`], which plug a cluster into `mpirun`. Agents and ranks then run as on boards |
 //! | `sim_driver.rs` | The thread that advances the model during a job |
 //! | `time/` | Modelled time: replays the ranks' traces over the plan's routes |
@@ -18,6 +18,7 @@
 mod boards;
 mod cut;
 pub mod dsp;
+mod failure;
 mod job;
 mod qemu;
 pub mod reboot;
@@ -41,7 +42,8 @@ use k2mpi_node::{ClusterDir, LockFile, MODEL, TOPOLOGY};
 use k2mpi_params::Params;
 use k2mpi_topology::{Device, LinkKind, NodeId, Topology};
 
-use self::cut::{Cable, Cut};
+use self::cut::{Cut, Mend};
+use self::failure::Failure;
 pub use self::job::JobOptions;
 pub use boards::Boards;
 
@@ -70,12 +72,15 @@ pub struct Options {
     /// or for TIME
     #[arg(long, value_name = "KIND,A[:PORT],B[:PORT][,BYTES[,TIME]]", requires = "virtual")]
     sim_cut: Vec<Cut>,
+    /// Have a node or switch that runs no rank be dead from the start, or die after SECONDS
+    #[arg(long, value_name = "NODE[,SECONDS]", requires = "virtual")]
+    sim_fail: Vec<Failure>,
     /// Take the other side of a hardware behaviour that no source confirms
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "virtual")]
     sim_behaviour: Vec<Behaviour>,
-    /// Mend a link that an earlier command cut
-    #[arg(long, value_name = "KIND,A[:PORT],B[:PORT]", requires = "sim_state")]
-    sim_mend: Vec<Cable>,
+    /// Mend a link that an earlier command cut, or a node or switch that it failed
+    #[arg(long, value_name = "KIND,A[:PORT],B[:PORT]|NODE", requires = "sim_state")]
+    sim_mend: Vec<Mend>,
     /// Whether the nodes run firmware, which has its own place for DMA memory.
     #[arg(skip)]
     is_bare_metal: bool,
@@ -112,8 +117,18 @@ impl Options {
         }
     }
 
-    /// The cluster that the options describe, with its links cut; `None` if they ask for none.
+    /// The cluster that the options describe, with its links cut and its devices failing; `None` if
+    /// they ask for none.
     pub fn simulation(&self, params: &Params) -> Result<Option<Simulation>> {
+        let simulation = self.simulation_for_job(params)?;
+        if let Some(Simulation { topology, cluster, .. }) = &simulation {
+            self.sim_fail.iter().try_for_each(|failure| failure.apply(cluster, topology))?;
+        }
+        Ok(simulation)
+    }
+
+    /// The same, but it is left to the job to apply `--sim-fail`, once it has placed its ranks.
+    fn simulation_for_job(&self, params: &Params) -> Result<Option<Simulation>> {
         let topology = self.sim.as_ref().map(Topology::load).transpose()?;
         let mut config = Config {
             generation: self.sim_board.unwrap_or_default(),
@@ -146,8 +161,9 @@ impl Options {
         if let Some(seed) = self.sim_seed {
             cluster.reseed(seed);
         }
-        for cable in &self.sim_mend {
-            cable.mend(cluster, topology).context("--sim-mend")?;
+        self.sim_fail.iter().try_for_each(|failure| failure.device(topology).map(drop))?;
+        for mend in &self.sim_mend {
+            mend.apply(cluster, topology).context("--sim-mend")?;
         }
         for cut in &self.sim_cut {
             cut.apply(cluster, topology).context("--sim-cut")?;

@@ -70,11 +70,11 @@ impl Arguments {
     }
 }
 
-/// Runs the nodes' services until a signal comes, or one of them ends.
+/// Runs the nodes' services until a signal comes, or one of them ends on a node that lives.
 fn serve(nodes: &[(&str, Kernel)], folder: &std::path::Path) -> Result<()> {
     let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGINT, Signal::SIGTERM]);
     signals.thread_block()?;
-    let mut running: Vec<(String, Child)> = Vec::new();
+    let mut running: Vec<(String, &Kernel, Child)> = Vec::new();
     for (node, kernel) in nodes {
         for Service { name, mut command } in kernel.services()? {
             // A virtual node has no host name or root of its own, so k2mpi must be told them.
@@ -83,18 +83,21 @@ fn serve(nodes: &[(&str, Kernel)], folder: &std::path::Path) -> Result<()> {
             die_with_parent(&mut command, Signal::SIGTERM, SigSet::empty());
             let child = command.spawn();
             let name = format!("{name} on {node}");
-            running.push((name.clone(), child.with_context(|| format!("cannot start {name}"))?));
+            let child = child.with_context(|| format!("cannot start {name}"))?;
+            running.push((name, kernel, child));
         }
     }
     anyhow::ensure!(!running.is_empty(), "no service is enabled; `k2mpi setup --apply` adds one");
     while signals.wait()? == Signal::SIGCHLD {
-        for (name, child) in &mut running {
+        for index in (0..running.len()).rev() {
+            let (name, kernel, child) = &mut running[index];
             if let Some(status) = child.try_wait()? {
-                bail!("{name} has ended, with {status}");
+                anyhow::ensure!(kernel.soc().is_dead(), "{name} has ended, with {status}");
+                running.remove(index);
             }
         }
     }
-    for (_, child) in &mut running {
+    for (.., child) in &mut running {
         kill(pid_of(child), Signal::SIGTERM)?;
         child.wait()?;
     }

@@ -4,6 +4,7 @@
 //! [`keystone_rio`] is the kernel driver that shares the peripheral with k2mpi.
 
 mod doorbell;
+mod history;
 mod keystone_rio;
 mod lsu;
 mod network;
@@ -14,6 +15,7 @@ use std::ops::Range;
 
 use zerocopy::FromZeros;
 
+pub use self::history::{History, TableChange};
 pub use self::keystone_rio::DeviceTreeNode;
 pub use self::lsu::LSUS;
 use self::lsu::{LSU_SETUP0, Lsu};
@@ -266,7 +268,8 @@ impl Machine<'_> {
 
     /// An access by the node itself, or by a maintenance packet that came in by `ingress`.
     fn srio_register(&mut self, ingress: NodePort, offset: u32, access: Access) -> Checked<u32> {
-        let node = ingress.node;
+        let (node, is_table) = (ingress.node, element(offset, PF_16B_CNTL, 16, 4).is_some());
+        let before = if is_table { self.nodes[node].srio.register(offset) } else { 0 };
         let value = if PORT_REGISTERS.contains(&offset) {
             self.srio_port(node, offset - PORT_REGISTERS.start, access)?
         } else if let Some(port) = element(offset, PLM_SP_LONG_CS_TX1, 4, 0x80) {
@@ -276,6 +279,9 @@ impl Machine<'_> {
         } else {
             self.nodes[node].srio.access(offset, access)?
         };
+        if is_table && self.nodes[node].srio.register(offset) != before {
+            self.record_node_table(node);
+        }
         if access != Access::Read {
             self.control_changed(node);
         }

@@ -1,5 +1,7 @@
 //! SRIO routing: each port admits a packet, and its device then forwards or consumes it.
 
+use std::ops::RangeInclusive;
+
 use zerocopy::FromZeros;
 
 use super::{
@@ -58,6 +60,15 @@ pub enum Routing {
     Discard,
 }
 
+/// The IDs and the port of the forwarding entry with these values of PF_16B_CNTL and PF_8B_CNTL.
+pub(super) fn entry(wide: u32, narrow: u32, has_wide_ids: bool) -> (RangeInclusive<u16>, u8) {
+    let [lo, hi] = match has_wide_ids {
+        true => [field(wide, 15, 0), field(wide, 31, 16)],
+        false => [field(narrow, 7, 0), field(narrow, 15, 8)],
+    };
+    (lo as u16..=hi as u16, field(narrow, 17, 16) as u8)
+}
+
 impl Srio {
     pub(super) fn own_id(&self, wide: bool) -> u16 {
         let ids = self.register(BASE_ID);
@@ -110,15 +121,12 @@ impl Srio {
     }
 
     fn look_up(&self, transport: Transport) -> Checked<Routing> {
-        let id = u32::from(transport.destination);
-        let mut ports = (0..8).filter_map(|entry| {
+        let id = transport.destination;
+        let mut ports = (0..8).filter_map(|n| {
             let (wide, narrow) =
-                (self.register(PF_16B_CNTL + 8 * entry), self.register(PF_8B_CNTL + 8 * entry));
-            let range = match transport.has_wide_ids {
-                true => field(wide, 15, 0)..=field(wide, 31, 16),
-                false => field(narrow, 7, 0)..=field(narrow, 15, 8),
-            };
-            range.contains(&id).then_some(field(narrow, 17, 16) as usize)
+                (self.register(PF_16B_CNTL + 8 * n), self.register(PF_8B_CNTL + 8 * n));
+            let (ids, port) = entry(wide, narrow, transport.has_wide_ids);
+            ids.contains(&id).then_some(usize::from(port))
         });
         match ports.next() {
             Some(port) if ports.any(|other| other != port) => {
@@ -150,6 +158,7 @@ impl Machine<'_> {
         for _ in 0..=2 * self.links.len() {
             let Some(at) = self.cross_srio(from, packet) else { return Ok(None) };
             let routing = match at.device() {
+                device if self.is_dead(device) => Ok(Routing::Discard),
                 Device::Node(node) => self.nodes[node].srio.admit(at.port(), transport, packet),
                 Device::Switch(switch) => Ok(self.switches[switch].admit(transport, &mut packet)),
             };
@@ -170,6 +179,7 @@ impl Machine<'_> {
 
     fn cross_srio(&mut self, from: LinkEnd, packet: Packet) -> Option<LinkEnd> {
         let attachment = match from.device() {
+            device if self.is_dead(device) => return None,
             Device::Node(node) => {
                 let node = &self.nodes[node];
                 let may_leave =

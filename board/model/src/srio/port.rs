@@ -88,6 +88,12 @@ impl Machine<'_> {
         self.live(self.nodes[node].srio_links[port]).map(|side| self.far_end(side))
     }
 
+    /// The far end, if it also answers control symbols.
+    fn living_partner(&self, node: usize, port: usize) -> Option<LinkEnd> {
+        let far = self.partner(node, port).filter(|_| !self.is_dead(Device::Node(node)));
+        far.filter(|far| !self.is_dead(far.device()))
+    }
+
     /// `offset` counts from the first port's registers.
     pub(super) fn srio_port(&mut self, node: usize, offset: u32, access: Access) -> Checked<u32> {
         let (port, offset) = (offset as usize / 0x20, offset % 0x20);
@@ -131,7 +137,7 @@ impl Machine<'_> {
         }
         self.request_input_status(node, port);
         // On packet-not-accepted, the partner sends its own input-status request.
-        match self.partner(node, port).map(|far| (far.device(), far.port())) {
+        match self.living_partner(node, port).map(|far| (far.device(), far.port())) {
             Some((Device::Node(peer), peer_port)) => self.request_input_status(peer, peer_port),
             Some(_) => self.nodes[node].srio.ports[port].errors &= !INPUT_STOPPED,
             None => {}
@@ -141,7 +147,7 @@ impl Machine<'_> {
 
     /// Restarts the partner's input, and this port's output if the two agree on the next ackID.
     fn request_input_status(&mut self, node: usize, port: usize) {
-        let Some(far) = self.partner(node, port) else { return };
+        let Some(far) = self.living_partner(node, port) else { return };
         let expected = self.port_at(far).map(|partner| {
             partner.errors &= !INPUT_STOPPED;
             partner.inbound_id

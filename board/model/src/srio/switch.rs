@@ -29,7 +29,7 @@ const FIRST_PORT: u32 = 0x140;
 const SWITCH_FEATURES: u32 = 0x1000_0119;
 
 /// As a route: discard.
-const NO_PORT: u8 = 0xFF;
+pub const NO_PORT: u8 = 0xFF;
 
 #[derive(FromZeros)]
 #[repr(C)]
@@ -49,6 +49,11 @@ impl Switch {
     pub fn power_on(&mut self, name: &str, ports: u8) {
         self.name.set(name);
         self.port_count = ports;
+        self.reset_registers();
+    }
+
+    fn reset_registers(&mut self) {
+        (self.component_tag, self.route_id) = (0, 0);
         self.default_port = NO_PORT.into();
         self.host_lock = 0xFFFF;
     }
@@ -88,6 +93,13 @@ impl Switch {
 }
 
 impl Machine<'_> {
+    /// Returns a switch to the state in which it was powered on.
+    pub fn reset_switch(&mut self, switch: usize) {
+        self.switches[switch].reset_registers();
+        self.switches[switch].routes.zero();
+        self.record_switch_route(switch, None);
+    }
+
     /// Serves a maintenance request that came in by `ingress`.
     pub(super) fn switch_register(
         &mut self,
@@ -115,7 +127,14 @@ impl Machine<'_> {
             (HOST_LOCK, Access::Write(id)) => Ok(claim(&mut this.host_lock, id)),
             (COMPONENT_TAG, _) => Ok(access.plain(&mut this.component_tag)),
             (ROUTE_ID, _) => Ok(access.plain(&mut this.route_id)),
-            (ROUTE_PORT, _) => this.route_access(access),
+            (ROUTE_PORT, _) => {
+                let (id, before) = (this.route_id as u16, this.route_access(Access::Read)?);
+                let port = this.route_access(access)?;
+                if port != before {
+                    self.record_switch_route(switch, Some((id, port as u8)));
+                }
+                Ok(port)
+            }
             (DEFAULT_PORT, _) => Ok(access.plain(&mut this.default_port)),
             // The last block of extended features: the ports of a device with no end point.
             (SERIAL_BLOCK, _) => read_only(access, 3),

@@ -3,7 +3,7 @@ use k2mpi_model::{Cluster, Config, LinkKind, Wiring};
 use crate::rig::*;
 
 /// a - near - far - b, where each switch has a on the side of port 2 and b on that of port 5.
-fn two_switches() -> (Cluster, [Chip; 2]) {
+pub fn two_switches() -> (Cluster, [Chip; 2]) {
     let mut wiring = Wiring::default();
     let (a, b) = (wiring.node("a"), wiring.node("b"));
     let (near, far) = (wiring.switch("near", 8), wiring.switch("far", 6));

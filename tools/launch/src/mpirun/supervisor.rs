@@ -117,7 +117,7 @@ impl<'a> Supervisor<'a> {
         let abort = AbortHandle::new()?;
         if let Some(cluster) = &mut cluster {
             let nodes: Vec<&str> = machines.iter().map(|machine| &*machine.host).collect();
-            job.universe.simulator = Some(cluster.start(hosts.len(), &nodes, abort.clone())?);
+            job.universe.simulator = Some(cluster.start(hosts, &nodes, abort.clone())?);
         }
         let deadline = |seconds: u32| Instant::now() + Duration::from_secs(seconds.into());
         Ok(Self {

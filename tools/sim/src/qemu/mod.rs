@@ -74,7 +74,7 @@ struct Node {
     rank: Option<u32>,
     u_boot: UBoot,
     late_by: Duration,
-    /// `None` until the node is switched on.
+    /// `None` until the node is switched on, and once it has died.
     machine: Option<Machine>,
     /// Its exit status, once it has halted.
     status: Option<u8>,
@@ -95,7 +95,7 @@ pub fn main(
     });
     let program = Program::read(elf.as_ref(), arguments.collect::<Result<_>>()?)?;
 
-    let simulation = cluster.simulation(params)?.expect("--qemu names a topology");
+    let simulation = cluster.simulation_for_job(params)?.expect("--qemu names a topology");
     let topology = &simulation.topology.without(&line.job.without)?;
     let mut board = k2mpi_node::board_settings(params)?;
     // The model's SerDes need no vendor's table.
@@ -129,6 +129,12 @@ pub fn main(
         let name = topology.name(topology.find_node(name).context("--qemu-late")?);
         let node = nodes.iter_mut().find(|node| node.name == name);
         node.with_context(|| format!("--qemu-late: the job does not use {name}"))?.late_by = *time;
+    }
+
+    let ranks = Vec::from_iter(nodes.iter().filter(|it| it.rank.is_some()).map(|it| &*it.name));
+    for failure in &cluster.sim_fail {
+        failure.check_runs_no_rank(&simulation.topology, &ranks)?;
+        failure.apply(&simulation.cluster, &simulation.topology)?;
     }
 
     let report = report.map(ReportFile::open).transpose()?;
@@ -198,10 +204,12 @@ impl QemuJob<'_> {
         }
     }
 
-    /// Switches on the nodes whose time has come, advances the model, and checks for faults.
+    /// Switches nodes on and off as their times come, advances the model, and checks for faults.
     fn step(&mut self, elapsed: Duration, sender: &Sender<Line>) -> Result<()> {
         for (index, node) in self.nodes.iter_mut().enumerate() {
-            if let Some(machine) = &mut node.machine {
+            if self.cluster.soc(node.position).is_dead() {
+                node.machine = None;
+            } else if let Some(machine) = &mut node.machine {
                 machine.check().with_context(|| node.name.clone())?;
             } else if elapsed >= node.late_by {
                 let cables = terminal::cables(index, &self.program.path, sender);
