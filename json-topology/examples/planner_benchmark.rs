@@ -1,17 +1,22 @@
 //! Measures the planner. Name the parts to run, or none for all.
 //!
-//! `cargo run --release -p k2mpi-topology --example planner_benchmark [full high random slots large]`
+//! `cargo run --release -p k2mpi-topology --example planner_benchmark [full high random slots large failures]`
 
 #![forbid(unsafe_code)]
 
+#[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/all/fabrics.rs"]
 mod fabrics;
+#[path = "../tests/all/failures.rs"]
+mod failures;
 
 use std::error::Error;
 use std::time::Duration;
 
-use k2mpi_topology::{Effort, Plan, PlanOptions, Topology, generate};
+use failures::Fabric;
+use k2mpi_topology::{Effort, Plan, PlanOptions, Topology, generate, reroute};
 use nix::time::ClockId;
+use rand::seq::IndexedRandom;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -58,12 +63,57 @@ fn main() -> Result<()> {
         let torus = generate::moonshot(15, 30, &(1..=450).collect::<Vec<_>>())?;
         measure("15 x 30 cartridges", &torus, Effort::Normal)?;
     }
+    if wanted("failures") {
+        println!(
+            "\n{:<36}{:>9}{:>9}{:>9}{:>10}{:>10}",
+            "", "mean ms", "most ms", "tables", "left out", "no relay"
+        );
+        let plan = Plan::cached(&full, &PlanOptions::default())?;
+        for members in [8, 24, 180] {
+            measure_failures(&plan, members)?;
+        }
+    }
+    Ok(())
+}
+
+fn cpu_time() -> Result<Duration> {
+    Ok(ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?.into())
+}
+
+/// Cuts three cables and then fails a node, with a repair after each, and does so several times.
+fn measure_failures(plan: &Plan, members: usize) -> Result<()> {
+    let rng = &mut fabrics::seeded(members as u64);
+    let (mut times, mut tables, mut left_out, mut without_relay) = (Vec::new(), 0, 0, 0);
+    for _ in 0..5 {
+        let mut fabric = Fabric::new(plan);
+        fabric.members = plan.members().choose_multiple(rng, members).copied().collect();
+        fabric.members.sort_unstable();
+        for failure in 0..4 {
+            let cable = *fabric.cables().choose(rng).ok_or("no cable is left")?;
+            match failure {
+                3 => fabric.fail(fabric.map.links[cable].to),
+                _ => fabric.set_cable(cable, false),
+            }
+            fabric.keep_first_part();
+            let start = cpu_time()?;
+            let routing = reroute(&fabric.request());
+            times.push((cpu_time()? - start).as_secs_f64() * 1000.0);
+            tables += fabric.changed_tables(&routing);
+            left_out += fabric.left_out(&routing).len();
+            without_relay += fabric.without_relay(&routing).len();
+            fabric.current = routing;
+        }
+    }
+    let label = format!("moonshot-180, {members} members");
+    let (mean, most) =
+        (times.iter().sum::<f64>() / times.len() as f64, times.iter().copied().fold(0.0, f64::max));
+    let tables = tables / times.len();
+    println!("{label:<36}{mean:>9.0}{most:>9.0}{tables:>9}{left_out:>10}{without_relay:>10}");
     Ok(())
 }
 
 /// Prints a row, and returns its ratio of hops to those of shortest paths.
 fn measure(label: &str, topology: &Topology, effort: Effort) -> Result<f64> {
-    let cpu_time = || ClockId::CLOCK_PROCESS_CPUTIME_ID.now().map(Duration::from);
     let start = cpu_time()?;
     let plan = Plan::new(topology, &PlanOptions { effort, nodes: None })?;
     let seconds = (cpu_time()? - start).as_secs_f64();

@@ -2,7 +2,8 @@
 //!
 //! A [`Topology`] says what is cabled to what. A [`Plan`] says what each node must be told so that
 //! all can talk: SRIO IDs and forwarding tables, and Hyperlink windows. No plan exists that has not
-//! passed the [`check`], which shares no code with the planner.
+//! passed the [`check`], which shares no code with the planner. When parts fail, [`reroute`] repairs
+//! the routes, and keeps the IDs.
 //!
 //! ```
 //! use k2mpi_topology::{Plan, PlanOptions, Topology};
@@ -29,6 +30,7 @@ mod plan;
 mod read;
 pub mod report;
 mod route;
+mod single_points;
 mod topology;
 mod traffic;
 mod wiring;
@@ -39,6 +41,8 @@ pub use error::{Diagnostic, Error};
 pub use format::schema;
 pub use k2mpi_k2h::plan::{NodeId, NodePlan};
 pub use plan::{Effort, Plan, PlanOptions};
+pub use route::reroute;
+pub use single_points::SinglePoints;
 pub use topology::Topology;
 pub use traffic::Traffic;
 pub use wiring::{Device, End, Link, LinkKind, Node, Rates, Switch, SwitchId, Wiring};

@@ -4,8 +4,9 @@ use std::fmt::{self, Display, Formatter};
 
 use k2mpi_k2h::plan::{FORWARDING_ENTRIES, Forward, HyperlinkRoute, NodeId};
 
+use crate::error::some_of;
 use crate::plan::segments;
-use crate::{Device, LinkKind, Plan};
+use crate::{Device, End, LinkKind, Plan};
 
 /// What the fabric has, and what the checker measured.
 pub fn summary(plan: &Plan) -> impl Display {
@@ -26,7 +27,40 @@ pub fn summary(plan: &Plan) -> impl Display {
     })
 }
 
-/// Each pair's route over SRIO, and each pair's routes over Hyperlink.
+/// The parts whose loss alone would leave two members with no path.
+pub fn single_points(plan: &Plan) -> impl Display {
+    fmt::from_fn(move |f| {
+        let topology = plan.topology();
+        let found = topology.single_points(plan.members());
+        let over = if found.counts_hyperlink { "SRIO and Hyperlink" } else { "SRIO" };
+        let is_empty = found.links.is_empty() && found.devices.is_empty();
+        writeln!(
+            f,
+            "Single points of failure, over {over}:{}",
+            if is_empty { " none" } else { "" }
+        )?;
+        let devices = |is_node| {
+            let devices = found.devices.iter().filter(|it| it.node().is_some() == is_node);
+            devices.map(|&device| topology.name(device).to_owned()).collect::<Vec<_>>()
+        };
+        let port = |end: End| format!("{}:{}", topology.name(end.device), end.port);
+        let links = found.links.iter().filter_map(|&(kind, near)| {
+            let prefix = if kind == LinkKind::Hyperlink { "Hyperlink " } else { "" };
+            Some(format!("{prefix}{} to {}", port(near), port(topology.far_end(kind, near)?)))
+        });
+        let rows = [
+            (devices(false), "switch", "switches"),
+            (devices(true), "forwarder", "forwarders"),
+            (links.collect(), "link", "links"),
+        ];
+        rows.iter().filter(|(names, ..)| !names.is_empty()).try_for_each(|(names, one, many)| {
+            let count = counted(names.len(), one, many);
+            writeln!(f, "  {count:<13} {}", some_of(names.iter().map(String::as_str)))
+        })
+    })
+}
+
+/// Each pair's routes over SRIO, and each pair's routes over Hyperlink.
 pub fn walks(plan: &Plan) -> impl Display {
     fmt::from_fn(move |f| {
         let topology = plan.topology();
@@ -35,14 +69,21 @@ pub fn walks(plan: &Plan) -> impl Display {
             (links(plan, LinkKind::Srio) > 0, links(plan, LinkKind::Hyperlink) > 0);
         for &from in plan.members() {
             for &to in plan.members().iter().filter(|&&to| to != from && any_srio) {
-                write!(f, "{} -> {}  srio: ", topology.name(from), topology.name(to))?;
-                let Ok(hops) = walker.request(from, to) else {
-                    writeln!(f, "out of reach")?;
-                    continue;
-                };
-                write!(f, "{}: {}", counted(hops.len(), "hop", "hops"), topology.name(from))?;
-                hops.iter().try_for_each(|hop| write!(f, " {}", topology.name(hop.to.device)))?;
-                writeln!(f)?;
+                let (sender, target) = (topology.name(from), topology.name(to));
+                if walker.request(from, to).is_err() {
+                    writeln!(f, "{sender} -> {target}  srio: out of reach")?;
+                }
+                let requests: Vec<_> = walker.requests(from, to).flatten().collect();
+                for hops in &requests {
+                    let count = counted(hops.len(), "hop", "hops");
+                    write!(f, "{sender} -> {target}  srio: {count}: {sender}")?;
+                    hops.iter()
+                        .try_for_each(|hop| write!(f, " {}", topology.name(hop.to.device)))?;
+                    if requests.len() > 1 {
+                        write!(f, ", by port {}", hops[0].from.port)?;
+                    }
+                    writeln!(f)?;
+                }
             }
             for route in hyperlink_routes(plan, from) {
                 writeln!(f, "{} -> {route}", topology.name(from))?;
@@ -133,6 +174,9 @@ fn srio_summary(f: &mut Formatter, plan: &Plan) -> fmt::Result {
     )?;
     let (routed, all) = (summary.srio_pairs, pairs(plan));
     writeln!(f, "  routed        {routed} of {all} ordered pairs; responses return; no deadlock")?;
+    if summary.striped_pairs > 0 {
+        writeln!(f, "  striped       {} of them, over several routes", summary.striped_pairs)?;
+    }
     let (Some((from, to, hops)), Some((busiest, load))) = (summary.longest, summary.busiest())
     else {
         return Ok(());

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::Path;
 
-use k2mpi_k2h::plan::NodeId;
+use k2mpi_k2h::plan::{NodeId, SrioMap};
 
 use crate::builtin::BUILTINS;
 use crate::error::suggestion;
@@ -70,6 +70,28 @@ impl Topology {
         };
         topology.retain_links(|_| true);
         topology
+    }
+
+    /// The usable links of a map. A map has no names, so devices are called by their numbers.
+    pub(crate) fn of_map(map: &SrioMap, usable: &[bool]) -> Self {
+        let nodes = map.ids.len() as u16;
+        let device = |number: u16| match number.checked_sub(nodes) {
+            None => Device::Node(NodeId(number)),
+            Some(switch) => Device::Switch(SwitchId(switch)),
+        };
+        let links = map.links.iter().zip(usable).filter(|(_, usable)| **usable).map(|(it, _)| {
+            let ends = [device(it.from).port(it.port), device(it.to).port(it.to_port)];
+            Link { kind: LinkKind::Srio, ends }
+        });
+        let switches = nodes..map.links.last().map_or(0, |link| link.from + 1);
+        let switch = |number| Switch { name: format!("switch {}", number - nodes), ports: u8::MAX };
+        let wiring = Wiring {
+            rates: Rates::default(),
+            nodes: (0..nodes).map(|number| Node::new("", &format!("node {number}"))).collect(),
+            switches: switches.map(switch).collect(),
+            links: links.filter(|link| link.ends[0] < link.ends[1]).collect(),
+        };
+        Self::assemble("the fabric", wiring, false)
     }
 
     pub(crate) fn retain_links(&mut self, keep: impl FnMut(&Link) -> bool) {

@@ -17,6 +17,7 @@ fn each_new_shape_passes_its_check_and_no_file_is_overwritten() {
             .succeeds()
             .prints(&format!("{pairs} of {pairs} ordered pairs"));
     }
+    s.run("k2mpi topo check t.json").succeeds().prints("4 forwarders  c1n1, c1n2, c2n2, c4n1");
     let before = s.read("t.json");
     s.run("k2mpi topo new ring -o t.json").fails_with("cannot create t.json");
     s.run("k2mpi topo plan t.json --json -o ./t.json").fails_with("will not overwrite");

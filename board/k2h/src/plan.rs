@@ -68,7 +68,8 @@ pub struct SrioPlan {
     pub ports: u8,
     /// At most [`FORWARDING_ENTRIES`] disjoint ranges.
     pub forward: Vec<Forward>,
-    /// One for each node within reach, sorted by node.
+    /// Every route to each node within reach, sorted by node. Where parallel cables or switches
+    /// give a pair several, the n-th of each direction has the same two ports at its ends.
     pub routes: Vec<SrioRoute>,
     /// The external switches that this node programs, nearest first.
     pub switches: Vec<SwitchPlan>,
@@ -83,6 +84,12 @@ impl SrioPlan {
     /// The size of the fabric's device IDs.
     pub fn id_size(&self) -> IdSize {
         if self.wide_ids { IdSize::Wide } else { IdSize::Narrow }
+    }
+
+    /// The routes to `to`, the preferred one first.
+    pub fn routes_to(&self, to: NodeId) -> &[SrioRoute] {
+        let rest = &self.routes[self.routes.partition_point(|route| route.to < to)..];
+        &rest[..rest.partition_point(|route| route.to == to)]
     }
 
     /// How an LSU addresses the node at the end of `route`.

@@ -29,12 +29,13 @@ impl<'a> Dependencies<'a> {
         Self { topology, first_channel, channels }
     }
 
-    pub fn add(&mut self, path: &[Hop]) {
+    /// Adds a path that counts as `load` pairs.
+    pub fn add(&mut self, path: &[Hop], load: u64) {
         let mut held: Option<usize> = None;
         for &Hop { from, .. } in path {
             let next =
                 self.first_channel[self.topology.position(from.device)] + usize::from(from.port);
-            self.channels[next].load += 1;
+            self.channels[next].load += load;
             if let Some(held) = held.replace(next)
                 && !self.channels[held].waits_for.contains(&next)
             {
@@ -49,30 +50,40 @@ impl<'a> Dependencies<'a> {
         loads.filter(|&(end, _)| self.topology.far_end(LinkKind::Srio, end).is_some())
     }
 
-    /// Some channels that wait for each other in a circle, found by a depth-first search.
+    /// Some channels that wait for each other in a circle.
     pub fn cycle(&self) -> Option<Vec<End>> {
-        let mut entered = vec![false; self.channels.len()];
-        let mut cleared = entered.clone();
-        for start in 0..self.channels.len() {
-            entered[start] = true;
-            let mut trail = vec![(start, self.channels[start].waits_for.iter())];
-            while let Some((channel, unexplored)) = trail.last_mut() {
-                match unexplored.find(|&&next| !cleared[next]) {
-                    Some(&next) if entered[next] => {
-                        let circle = trail.iter().skip_while(|(channel, _)| *channel != next);
-                        return Some(circle.map(|(it, _)| self.channels[*it].end).collect());
-                    }
-                    Some(&next) => {
-                        entered[next] = true;
-                        trail.push((next, self.channels[next].waits_for.iter()));
-                    }
-                    None => {
-                        cleared[*channel] = true;
-                        trail.pop();
-                    }
+        let circle = cycle(self.channels.len(), |it| self.channels[it].waits_for.iter().copied())?;
+        Some(circle.into_iter().map(|channel| self.channels[channel].end).collect())
+    }
+}
+
+/// A cycle in a directed graph of `count` vertices, found by a depth-first search.
+pub(super) fn cycle<I: Iterator<Item = usize>>(
+    count: usize,
+    successors: impl Fn(usize) -> I,
+) -> Option<Vec<usize>> {
+    let mut entered = vec![false; count];
+    let mut cleared = entered.clone();
+    let mut trail = Vec::new();
+    for start in 0..count {
+        entered[start] = true;
+        trail.push((start, successors(start)));
+        while let Some((vertex, unexplored)) = trail.last_mut() {
+            match unexplored.find(|&next| !cleared[next]) {
+                Some(next) if entered[next] => {
+                    let vertices = trail.iter().map(|(vertex, _)| *vertex);
+                    return Some(vertices.skip_while(|&vertex| vertex != next).collect());
+                }
+                Some(next) => {
+                    entered[next] = true;
+                    trail.push((next, successors(next)));
+                }
+                None => {
+                    cleared[*vertex] = true;
+                    trail.pop();
                 }
             }
         }
-        None
     }
+    None
 }

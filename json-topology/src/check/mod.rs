@@ -9,15 +9,17 @@
 
 mod dependencies;
 mod hyperlink;
+mod routing;
 mod srio;
 mod walker;
 
 use std::collections::BTreeMap;
 
 use k2mpi_k2h::plan::{NodeId, NodePlan};
+pub use routing::{check_mixture, check_routing};
 pub use walker::{Hop, Lost, Walker};
 
-use crate::{End, Error, Topology};
+use crate::{Device, End, Error, Topology};
 
 /// Faults beyond this many are not recorded: one wrong entry can lose thousands of pairs.
 const MOST_FAULTS: usize = 100;
@@ -35,6 +37,8 @@ pub struct Summary {
     pub longest: Option<(NodeId, NodeId, usize)>,
     /// The fullest of the nodes' forwarding tables.
     pub most_entries: usize,
+    /// The pairs that have several routes, to stripe over. The other figures count the first.
+    pub striped_pairs: u64,
     /// How many pairs' requests leave by each cabled SRIO port.
     pub loads: BTreeMap<End, u64>,
     /// The pairs that a Hyperlink joins directly.
@@ -70,18 +74,13 @@ pub fn check(
         let fault = format!("its nodes are not those of {}", topology.origin());
         return Err(Error::Unsound(vec![fault]));
     }
-    let mut checker =
-        Checker { topology, nodes, members, faults: Vec::new(), summary: Summary::default() };
+    let mut checker = Checker::new(topology, nodes, members);
     if let Some(odd) = nodes.iter().find(|plan| plan.fabric != nodes[0].fabric) {
         checker.fault(odd.node, "its share is from another plan");
     }
     checker.check_srio();
     checker.check_hyperlink();
-    if checker.faults.is_empty() {
-        Ok(checker.summary)
-    } else {
-        Err(Error::Unsound(checker.faults))
-    }
+    checker.finish()
 }
 
 struct Checker<'a> {
@@ -92,10 +91,18 @@ struct Checker<'a> {
     summary: Summary,
 }
 
-impl Checker<'_> {
-    fn fault(&mut self, node: NodeId, what: impl std::fmt::Display) {
+impl<'a> Checker<'a> {
+    fn new(topology: &'a Topology, nodes: &'a [NodePlan], members: &'a [NodeId]) -> Self {
+        Self { topology, nodes, members, faults: Vec::new(), summary: Summary::default() }
+    }
+
+    fn fault(&mut self, device: impl Into<Device>, what: impl std::fmt::Display) {
         if self.faults.len() < MOST_FAULTS {
-            self.faults.push(format!("{}: {what}", self.topology.name(node)));
+            self.faults.push(format!("{}: {what}", self.topology.name(device)));
         }
+    }
+
+    fn finish(self) -> Result<Summary, Error> {
+        if self.faults.is_empty() { Ok(self.summary) } else { Err(Error::Unsound(self.faults)) }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use k2mpi_k2h::plan::{FORWARDING_ENTRIES, Forward, NodeId, SrioPlan};
 
 use super::dependencies::Dependencies;
-use super::{Checker, Walker};
+use super::{Checker, Hop, Lost, Walker};
 use crate::{Device, LinkKind};
 
 impl Checker<'_> {
@@ -31,6 +31,11 @@ impl Checker<'_> {
             self.check_routes_from(&walker, from, &mut dependencies);
         }
         self.summary.loads = dependencies.loads().collect();
+        self.check_deadlock(&dependencies);
+    }
+
+    pub(super) fn check_deadlock(&mut self, dependencies: &Dependencies) {
+        let topology = self.topology;
         if let Some(cycle) = dependencies.cycle() {
             let ports =
                 cycle.iter().map(|end| format!("{}:{}", topology.name(end.device), end.port));
@@ -69,18 +74,25 @@ impl Checker<'_> {
         {
             self.fault(node, "its SRIO ports are not set up as they are cabled");
         }
-        let entries = srio.forward.len();
-        self.summary.most_entries = self.summary.most_entries.max(entries);
-        if entries > FORWARDING_ENTRIES {
-            self.fault(node, format_args!("needs {entries} entries, and has {FORWARDING_ENTRIES}"));
-        }
-        self.check_table(node, node.into(), &srio.forward, srio.wide_ids);
-        if !srio.routes.is_sorted_by(|a, b| a.to < b.to) {
+        self.summary.most_entries = self.summary.most_entries.max(srio.forward.len());
+        self.check_table(node.into(), node.into(), &srio.forward, srio.wide_ids);
+        if !srio.routes.is_sorted_by_key(|route| route.to) {
             self.fault(node, "its SRIO routes are not sorted by node");
         }
     }
 
-    fn check_table(&mut self, node: NodeId, holder: Device, table: &[Forward], wide_ids: bool) {
+    /// `node` is the one that writes the table.
+    pub(super) fn check_table(
+        &mut self,
+        node: Device,
+        holder: Device,
+        table: &[Forward],
+        wide_ids: bool,
+    ) {
+        let entries = table.len();
+        if entries > FORWARDING_ENTRIES && holder.node().is_some() {
+            self.fault(node, format_args!("needs {entries} entries, and has {FORWARDING_ENTRIES}"));
+        }
         let name = self.topology.name(holder);
         let mut ranges: Vec<_> = table.iter().map(|entry| (entry.lo, entry.hi)).collect();
         ranges.sort_unstable();
@@ -110,7 +122,7 @@ impl Checker<'_> {
             };
             let device = Device::Switch(id);
             let name = self.topology.name(device);
-            self.check_table(node, device, &switch.forward, srio.wide_ids);
+            self.check_table(node.into(), device, &switch.forward, srio.wide_ids);
             if walker.table(device) != switch.forward {
                 self.fault(node, format_args!("programs {name} differently from another node"));
             }
@@ -133,27 +145,34 @@ impl Checker<'_> {
         let mut reachable = 0;
         for &to in self.members.iter().filter(|&&to| to != from) {
             let Some(shortest) = distances[usize::from(to.0)] else { continue };
-            reachable += 1;
-            let name = topology.name(to);
-            let request = match walker.request(from, to) {
-                Ok(request) => request,
-                Err(lost) => {
-                    let how = lost.describe(topology);
-                    self.fault(from, format_args!("a request to {name} {how}"));
-                    continue;
-                }
+            let (name, routes) = (topology.name(to), walker.routes(from, to));
+            reachable += routes.len();
+            let Some(request) = self.follow(walker, from, to, walker.request(from, to)) else {
+                continue;
             };
-            if let Err(lost) = walker.response(&request) {
-                let how = lost.describe(topology);
-                self.fault(from, format_args!("a response from {name} {how}"));
+            dependencies.add(&request, 1);
+            let mut lengths = vec![request.len()];
+            let mut crossed = if routes.len() > 1 { request.clone() } else { Vec::new() };
+            for further in walker.requests(from, to).skip(1) {
+                let Some(further) = self.follow(walker, from, to, further) else { continue };
+                if further.iter().any(|hop| crossed.contains(hop)) {
+                    self.fault(from, format_args!("two of its routes to {name} share a link"));
+                }
+                dependencies.add(&further, 0);
+                lengths.push(further.len());
+                crossed.extend(further);
             }
-            if walker.route(from, to).is_none_or(|route| usize::from(route.hops) != request.len()) {
+            if !routes.iter().map(|route| usize::from(route.hops)).eq(lengths) {
                 self.fault(from, format_args!("its route to {name} misstates its length"));
             }
-            dependencies.add(&request);
+            let back = walker.routes(to, from).len();
+            if back > 0 && back != routes.len() {
+                self.fault(from, format_args!("has not as many routes to {name} as that has back"));
+            }
 
             let summary = &mut self.summary;
             summary.srio_pairs += 1;
+            summary.striped_pairs += u64::from(routes.len() > 1);
             summary.hops += request.len() as u64;
             summary.shortest_hops += shortest;
             if summary.longest.is_none_or(|(_, _, hops)| hops < request.len()) {
@@ -163,6 +182,25 @@ impl Checker<'_> {
         if walker.srio(from).is_some_and(|srio| srio.routes.len() > reachable) {
             self.fault(from, "has a route to a node that the plan does not join it to");
         }
+    }
+
+    /// Checks that a request arrives, and that its response gets back. Returns the request's hops.
+    pub(super) fn follow(
+        &mut self,
+        walker: &Walker,
+        from: NodeId,
+        to: NodeId,
+        request: Result<Vec<Hop>, Lost>,
+    ) -> Option<Vec<Hop>> {
+        let (topology, name) = (self.topology, self.topology.name(to));
+        let (packet, lost) = match &request {
+            Ok(request) => ("a response from", walker.response(request).err()),
+            Err(lost) => ("a request to", Some(*lost)),
+        };
+        if let Some(lost) = lost {
+            self.fault(from, format_args!("{packet} {name} {}", lost.describe(topology)));
+        }
+        request.ok()
     }
 
     /// The fewest links from `from` to each device, by position.

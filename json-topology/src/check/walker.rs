@@ -52,6 +52,8 @@ impl Lost {
 pub struct Walker<'a> {
     topology: &'a Topology,
     nodes: &'a [NodePlan],
+    /// By node.
+    ids: Vec<Option<u16>>,
     /// By device position, then port.
     far_ends: Vec<Vec<Option<End>>>,
     /// By device position.
@@ -62,21 +64,9 @@ pub struct Walker<'a> {
 impl<'a> Walker<'a> {
     /// `nodes` has one entry for each node of `topology`.
     pub(crate) fn new(topology: &'a Topology, nodes: &'a [NodePlan]) -> Self {
-        let far_ends = topology.devices().map(|device| {
-            let mut ends = Vec::new();
-            for (port, far) in topology.cabled(LinkKind::Srio, device) {
-                ends.resize(port.into(), None);
-                ends.push(Some(far));
-            }
-            ends
-        });
-        let mut walker = Self {
-            topology,
-            nodes,
-            far_ends: far_ends.collect(),
-            tables: topology.devices().map(|_| &[][..]).collect(),
-            programmers: BTreeMap::new(),
-        };
+        let ids = nodes.iter().map(|plan| Some(plan.srio.as_ref()?.id)).collect();
+        let tables = topology.devices().map(|_| &[][..]).collect();
+        let mut walker = Self { nodes, ..Self::with_tables(topology, ids, tables) };
         for plan in nodes.iter().rev() {
             let Some(srio) = &plan.srio else { continue };
             walker.tables[usize::from(plan.node.0)] = &srio.forward;
@@ -90,10 +80,37 @@ impl<'a> Walker<'a> {
         walker
     }
 
-    /// The hops of a request.
+    /// One that knows no node's own routes.
+    pub(super) fn with_tables(
+        topology: &'a Topology,
+        ids: Vec<Option<u16>>,
+        tables: Vec<&'a [Forward]>,
+    ) -> Self {
+        let far_ends = topology.devices().map(|device| {
+            let mut ends = Vec::new();
+            for (port, far) in topology.cabled(LinkKind::Srio, device) {
+                ends.resize(port.into(), None);
+                ends.push(Some(far));
+            }
+            ends
+        });
+        let far_ends = far_ends.collect();
+        Self { topology, nodes: &[], ids, far_ends, tables, programmers: BTreeMap::new() }
+    }
+
+    /// The hops of a request, by the pair's first route.
     pub fn request(&self, from: NodeId, to: NodeId) -> Result<Vec<Hop>, Lost> {
-        let route = self.route(from, to).ok_or(Lost::NoRoute)?;
-        self.path(Device::Node(from).port(route.port), route.id, to)
+        self.requests(from, to).next().unwrap_or(Err(Lost::NoRoute))
+    }
+
+    /// The hops of a request by each of the pair's routes.
+    pub fn requests(
+        &self,
+        from: NodeId,
+        to: NodeId,
+    ) -> impl Iterator<Item = Result<Vec<Hop>, Lost>> {
+        let path = move |it: &SrioRoute| self.path(Device::Node(from).port(it.port), it.id, to);
+        self.routes(from, to).iter().map(path)
     }
 
     /// The hops of the response to the request that took this path.
@@ -102,7 +119,7 @@ impl<'a> Walker<'a> {
             return Err(Lost::NoRoute);
         };
         let requester = first.from.device.node().ok_or(Lost::NoRoute)?;
-        self.path(last.to, self.srio(requester).ok_or(Lost::NoRoute)?.id, requester)
+        self.path(last.to, self.ids[usize::from(requester.0)].ok_or(Lost::NoRoute)?, requester)
     }
 
     /// The table that a device holds.
@@ -119,9 +136,8 @@ impl<'a> Walker<'a> {
         self.nodes.get(usize::from(node.0))?.srio.as_ref()
     }
 
-    pub(super) fn route(&self, from: NodeId, to: NodeId) -> Option<&'a SrioRoute> {
-        let routes = &self.srio(from)?.routes;
-        routes.binary_search_by_key(&to, |route| route.to).ok().map(|index| &routes[index])
+    pub(super) fn routes(&self, from: NodeId, to: NodeId) -> &'a [SrioRoute] {
+        self.srio(from).map_or(&[], |srio| srio.routes_to(to))
     }
 
     /// The switch at the end of a maintenance path, and its port of arrival.
@@ -152,7 +168,7 @@ impl<'a> Walker<'a> {
             let to = self.far_end(from).ok_or(Lost::NoCable(from))?;
             hops.push(Hop { from, to });
             if let Some(node) = to.device.node()
-                && self.srio(node).is_some_and(|srio| srio.id == id)
+                && self.ids[usize::from(node.0)] == Some(id)
             {
                 return if node == owner { Ok(hops) } else { Err(Lost::Taken(node)) };
             }

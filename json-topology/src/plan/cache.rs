@@ -10,7 +10,7 @@ use crate::{Error, Topology};
 
 /// Tells this planner's files from an older one's. It is the digest of sample plans, so the test
 /// below fails when the planner changes, or when a machine plans differently from the others.
-const PLANNER: u64 = 0x317D_6BAE_0301_D4B2;
+const PLANNER: u64 = 0x74B8_24AE_D35D_D08E;
 
 /// A fabric of fewer nodes is planned in moments.
 const FEWEST_NODES: usize = 24;
@@ -69,14 +69,19 @@ fn store(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Effort;
     use crate::generate::torus;
+    use crate::{Effort, Link};
 
     #[test]
     fn every_machine_makes_the_sample_plans() {
+        let mut doubled = torus(4, 1).unwrap().wiring().clone();
+        let second =
+            |link: &Link| Link { ends: link.ends.map(|it| it.device.port(it.port + 2)), ..*link };
+        doubled.links.extend(doubled.links.clone().iter().map(second));
         let samples = [
             (torus(7, 6).unwrap().without(&["c3n2"]).unwrap(), Effort::Normal),
             (torus(4, 4).unwrap(), Effort::Normal),
+            (Topology::new(doubled).unwrap(), Effort::Normal),
             (torus(7, 5).unwrap().without(&["c3n2"]).unwrap(), Effort::High),
         ];
         let plans = samples.iter().map(|&(ref topology, effort)| {

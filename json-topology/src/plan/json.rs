@@ -1,6 +1,6 @@
 //! A plan as JSON. Scripts depend on these keys: more may be added, and none may change.
 
-use k2mpi_k2h::plan::{Forward, HyperlinkPlan, NodeId, Segment, SrioPlan};
+use k2mpi_k2h::plan::{Forward, HyperlinkPlan, NodeId, Segment, SrioPlan, SrioRoute};
 use serde::{Serialize, Serializer};
 
 use super::Plan;
@@ -32,6 +32,8 @@ struct Srio<'a> {
     forward: &'a [Forward],
     #[serde(serialize_with = "as_object")]
     send: Vec<(&'a str, u8)>,
+    #[serde(serialize_with = "as_object", skip_serializing_if = "Vec::is_empty")]
+    stripes: Vec<(&'a str, Vec<u8>)>,
 }
 
 #[derive(Serialize)]
@@ -65,8 +67,11 @@ struct Route<'a> {
     relay: Option<&'a str>,
 }
 
-fn as_object<S: Serializer>(pairs: &[(&str, u8)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(pairs.iter().copied())
+fn as_object<S: Serializer>(
+    pairs: &[(&str, impl Serialize)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(key, value)| (key, value)))
 }
 
 impl Plan {
@@ -96,11 +101,16 @@ impl Plan {
     }
 
     fn srio_json<'a>(&'a self, plan: &'a SrioPlan) -> Srio<'a> {
+        let by_node = plan.routes.chunk_by(|a, b| a.to == b.to);
+        let name = |routes: &[SrioRoute]| self.topology.name(routes[0].to);
+        let ports =
+            |routes: &[SrioRoute]| (name(routes), routes.iter().map(|it| it.port).collect());
         Srio {
             id: plan.id,
             id_bits: if plan.wide_ids { 16 } else { 8 },
             forward: &plan.forward,
-            send: plan.routes.iter().map(|it| (self.topology.name(it.to), it.port)).collect(),
+            send: by_node.clone().map(|routes| (name(routes), routes[0].port)).collect(),
+            stripes: by_node.filter(|routes| routes.len() > 1).map(ports).collect(),
         }
     }
 

@@ -186,8 +186,7 @@ impl Plan {
         let walker = self.walker();
         let mut needed = BTreeSet::new();
         for &from in &job {
-            for &to in &job {
-                let Ok(request) = walker.request(from, to) else { continue };
+            for request in job.iter().flat_map(|&to| walker.requests(from, to)).flatten() {
                 let response = walker.response(&request).unwrap_or_default();
                 needed.extend(request.iter().chain(&response).map(|hop| hop.to.device));
             }

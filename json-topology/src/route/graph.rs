@@ -82,6 +82,11 @@ impl Graph {
         self.vertices[vertex].exits.clone()
     }
 
+    /// The channel that leaves `vertex` by `port`.
+    pub fn exit(&self, vertex: usize, port: u8) -> Option<usize> {
+        self.exits(vertex).find(|&exit| self.channels[exit].port == port)
+    }
+
     pub fn head(&self, channel: usize) -> usize {
         self.channels[channel].head
     }
@@ -96,6 +101,11 @@ impl Graph {
 
     pub fn turn(&self, entrance: usize, exit: usize) -> usize {
         self.channels[entrance].turn_base.wrapping_add(exit)
+    }
+
+    /// The turns along a path of channels.
+    pub fn turns_of(&self, path: &[usize]) -> impl Iterator<Item = usize> {
+        path.windows(2).map(|pair| self.turn(pair[0], pair[1]))
     }
 
     /// Each turn out of `channel`, with the channel that it leads to.

@@ -10,6 +10,9 @@
 //!    cheapest [`ranges`] while the price of breaking a rule goes up. At high effort, a slower
 //!    [`fitting`] does most of that first.
 //!
+//! [`stripes`] then gives further routes to the pairs that parallel cables or switches join. After a
+//! failure, [`replan`] repairs the routes with the same negotiation.
+//!
 //! All arithmetic is on integers and all chance is seeded, so every machine finds the same plan.
 
 mod anneal;
@@ -27,10 +30,12 @@ mod ranges;
 mod ranking;
 mod regrets;
 mod repair;
+mod replan;
 mod reroute;
 mod routes;
 mod search;
 mod shortest;
+mod stripes;
 mod traffic;
 mod tree;
 mod turns;
@@ -38,7 +43,8 @@ mod turns;
 use graph::Graph;
 use ids::Ids;
 use k2mpi_k2h::plan::{FORWARDING_ENTRIES, Forward, NodeId, SrioRoute};
-use routes::Routes;
+pub use replan::reroute;
+use traffic::LoadedRoutes;
 
 use crate::{Effort, Error, LinkKind, Topology};
 
@@ -75,7 +81,7 @@ pub(crate) fn route(
             for (&target, &id) in routes.targets.iter().zip(&routes.ids) {
                 ids.assign(graph.vertices[target].device, id);
             }
-            routing.add(topology, &graph, &routes);
+            routing.add(topology, LoadedRoutes::new(&graph, routes));
         }
         for &device in devices {
             ids.assign(device, 0);
@@ -86,34 +92,28 @@ pub(crate) fn route(
 }
 
 impl Routing {
-    fn add(&mut self, topology: &Topology, graph: &Graph, routes: &Routes) {
+    fn add(&mut self, topology: &Topology, mut traffic: LoadedRoutes) {
+        stripes::straighten(&mut traffic);
+        let LoadedRoutes { graph, routes, turn_loads, .. } = &traffic;
+        let taken: Vec<_> = turn_loads.iter().map(|&load| load > 0).collect();
+        let stripes = stripes::find(graph, routes, &taken);
         for (index, vertex) in graph.vertices.iter().enumerate() {
             let position = topology.position(vertex.device);
-            let table = &mut self.tables[position];
-            for (column, exit) in routes.row(index) {
-                let (id, port) = (routes.ids[column], graph.channels[exit].port);
-                match table.last_mut() {
-                    // A switch is programmed ID by ID, so its ranges do not span unused ones.
-                    Some(last)
-                        if last.port == port && (!vertex.is_switch() || last.hi + 1 == id) =>
-                    {
-                        last.hi = id;
-                    }
-                    _ => table.push(Forward { lo: id, hi: id, port }),
-                }
+            self.tables[position] = routes.table(graph, index);
+            for column in routes.columns().filter(|&column| routes.sends(graph, index, column)) {
+                let route = |&first: &usize| {
+                    Some(SrioRoute {
+                        to: graph.vertices[routes.targets[column]].device.node()?,
+                        id: routes.ids[column],
+                        port: graph.channels[first].port,
+                        hops: routes.path(graph, column, first).count() as u16,
+                    })
+                };
+                let single = [routes.cell(column, index).send.into()];
+                let exits = stripes.get(&(index, column)).map_or(&single[..], |it| it);
+                self.routes[position].extend(exits.iter().filter_map(route));
             }
-            let route = |column| {
-                let first = usize::from(routes.cell(column, index).send);
-                Some(SrioRoute {
-                    to: graph.vertices[routes.targets[column]].device.node()?,
-                    id: routes.ids[column],
-                    port: graph.channels[first].port,
-                    hops: routes.path(graph, column, first).count() as u16,
-                })
-            };
             if vertex.is_member {
-                let wanted = routes.columns().filter(|&column| routes.sends(graph, index, column));
-                self.routes[position] = wanted.filter_map(route).collect();
                 self.routes[position].sort_by_key(|route| route.to);
             }
         }

@@ -101,6 +101,11 @@ impl<'a> Negotiation<'a> {
         negotiation
     }
 
+    /// For routes whose shape is settled: prices rise fast, and only vertices near violations move.
+    pub fn skip_opening(&mut self) {
+        self.round = 2 * OPENING_ROUNDS;
+    }
+
     /// From now on no gain is worth a violation.
     pub fn forbid_violations(&mut self) {
         self.opening.penalty = PROHIBITIVE_PENALTY;

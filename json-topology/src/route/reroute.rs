@@ -79,6 +79,12 @@ impl ExitCosts {
             costs_by_exit
                 .iter_mut()
                 .for_each(|it| it.idle_bias = (it.onward - least).min(MOST_IDLE_BIAS));
+            let present = usize::from(traffic.routes.cell(column, vertex).forward);
+            for (_, other) in
+                exits.clone().zip(costs_by_exit.iter_mut()).filter(|it| it.0 != present)
+            {
+                other.idle_bias += traffic.inertia * (1 + transit);
+            }
             let sides = exits.clone().filter(|_| transit > 0);
             for (entrance, count) in
                 sides.map(|it| traffic.arrivals(column, it)).filter(|it| it.1 > 0)

@@ -1,6 +1,6 @@
 //! A candidate plan for one network.
 
-use k2mpi_k2h::plan::FORWARDING_ENTRIES;
+use k2mpi_k2h::plan::{FORWARDING_ENTRIES, Forward};
 
 use super::graph::Graph;
 
@@ -65,6 +65,23 @@ impl Routes {
     pub fn row(&self, vertex: usize) -> impl Iterator<Item = (usize, usize)> {
         let others = self.columns().filter(move |&column| self.targets[column] != vertex);
         others.map(move |column| (column, self.cell(column, vertex).forward.into()))
+    }
+
+    /// A vertex's table, as ranges.
+    pub fn table(&self, graph: &Graph, vertex: usize) -> Vec<Forward> {
+        let is_switch = graph.vertices[vertex].is_switch();
+        let mut table = Vec::<Forward>::new();
+        for (column, exit) in self.row(vertex) {
+            let (id, port) = (self.ids[column], graph.channels[exit].port);
+            match table.last_mut() {
+                // A switch is programmed ID by ID, so its ranges do not span unused ones.
+                Some(last) if last.port == port && (!is_switch || last.hi + 1 == id) => {
+                    last.hi = id
+                }
+                _ => table.push(Forward { lo: id, hi: id, port }),
+            }
+        }
+        table
     }
 
     /// The ranges that a vertex's table needs.

@@ -24,6 +24,8 @@ pub(super) struct LoadedRoutes<'a> {
     pub turn_loads: Vec<u32>,
     /// By turn.
     pub penalties: Vec<i64>,
+    /// What a change of a table's cell costs, for the cell and for each request that it moves.
+    pub inertia: i64,
     /// The work done so far, in units of about one hop followed.
     pub steps: u64,
     /// By channel, at its present load.
@@ -41,6 +43,7 @@ impl<'a> LoadedRoutes<'a> {
             loads: vec![0; graph.channels.len()],
             turn_loads: vec![0; graph.turns.len()],
             penalties: vec![0; graph.turns.len()],
+            inertia: 0,
             steps: 0,
             prices: vec![HOP; graph.channels.len()],
             curve: vec![HOP],

@@ -1,6 +1,8 @@
 //! Seeded fabrics, for the tests and the planner's benchmark.
 
-use k2mpi_topology::{Device, End, Link, LinkKind, Node, NodeId, Topology, Wiring, generate};
+use k2mpi_topology::{
+    Device, End, Link, LinkKind, Node, NodeId, Switch, SwitchId, Topology, Wiring, generate,
+};
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_xorshift::XorShiftRng;
@@ -32,6 +34,50 @@ pub fn random(nodes: usize, extra_links: usize, rng: &mut impl Rng) -> Wiring {
         }
     }
     shuffled(&wiring, rng)
+}
+
+/// As [`random`], with switches of four ports among the SoCs.
+pub fn with_switches(
+    nodes: usize,
+    switches: usize,
+    extra_links: usize,
+    rng: &mut impl Rng,
+) -> Wiring {
+    let mut wiring = random(nodes + switches, extra_links, rng);
+    let former_nodes = wiring.nodes.drain(nodes..);
+    wiring.switches = former_nodes.map(|node| Switch { name: node.name, ports: 4 }).collect();
+    for end in wiring.links.iter_mut().flat_map(|link| &mut link.ends) {
+        if let Some(switch) = end.device.node().unwrap().0.checked_sub(nodes as u16) {
+            end.device = Device::Switch(SwitchId(switch));
+        }
+    }
+    wiring
+}
+
+/// Two SoCs with several cables between them.
+pub fn parallel_cables(cables: u8) -> Topology {
+    let mut wiring = generate::ring(2).unwrap().wiring().clone();
+    let ends = |port| [0, 1].map(|node| Device::Node(NodeId(node)).port(port));
+    wiring.links =
+        (0..cables).map(|port| Link { kind: LinkKind::Srio, ends: ends(port) }).collect();
+    Topology::new(wiring).unwrap()
+}
+
+/// SoCs that each have a cable to every switch.
+pub fn parallel_switches(nodes: u8, switches: u8) -> Topology {
+    let mut wiring = generate::ring(nodes.into()).unwrap().wiring().clone();
+    wiring.links.clear();
+    for switch in 0..switches {
+        wiring.switches.push(Switch { name: format!("sw{switch}"), ports: nodes });
+        wiring.links.extend((0..nodes).map(|node| {
+            let far = Device::Switch(SwitchId(switch.into())).port(node);
+            Link {
+                kind: LinkKind::Srio,
+                ends: [Device::Node(NodeId(node.into())).port(switch), far],
+            }
+        }));
+    }
+    Topology::new(wiring).unwrap()
 }
 
 /// A Moonshot chassis with `cartridges` of its slots filled, each beside an earlier one.

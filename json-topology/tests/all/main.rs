@@ -4,6 +4,8 @@ mod builtins;
 mod checker;
 mod drawings;
 mod fabrics;
+mod failures;
 mod files;
 mod planner;
 mod reader;
+mod reroute;

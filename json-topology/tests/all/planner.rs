@@ -1,8 +1,7 @@
 //! Properties of the planner. `Plan::new` succeeds only with a plan that the checker has proved.
 
 use k2mpi_topology::{
-    Device, Effort, Error, Link, LinkKind, NodeId, Plan, PlanOptions, Switch, SwitchId, Topology,
-    Wiring, generate,
+    Device, Effort, Error, Link, LinkKind, NodeId, Plan, PlanOptions, Topology, Wiring, generate,
 };
 use rand::Rng;
 use rand::seq::SliceRandom;
@@ -79,14 +78,7 @@ fn fabrics_with_switches_anywhere_are_routed_and_programmed() {
         let mut rng = seeded(seed);
         let nodes = rng.random_range(2..12);
         let switches = rng.random_range(1..12);
-        let mut wiring = fabrics::random(nodes + switches, rng.random_range(0..12), &mut rng);
-        let former_nodes = wiring.nodes.drain(nodes..);
-        wiring.switches = former_nodes.map(|node| Switch { name: node.name, ports: 4 }).collect();
-        for end in wiring.links.iter_mut().flat_map(|link| &mut link.ends) {
-            if let Some(switch) = end.device.node().unwrap().0.checked_sub(nodes as u16) {
-                end.device = Device::Switch(SwitchId(switch));
-            }
-        }
+        let wiring = fabrics::with_switches(nodes, switches, rng.random_range(0..12), &mut rng);
         stretch(seed, wiring, Effort::Normal);
     }
 }

@@ -97,7 +97,10 @@ impl Action {
     fn run(&self) -> Result<()> {
         match self {
             Self::New(arguments) => arguments.run(),
-            Self::Check(input) => print(report::summary(&input.plan()?)),
+            Self::Check(input) => {
+                let plan = input.plan()?;
+                print(format_args!("{}{}", report::summary(&plan), report::single_points(&plan)))
+            }
             Self::Walk(input) => {
                 let plan = input.plan()?;
                 print(format_args!("{}\n{}", report::walks(&plan), report::summary(&plan)))
