@@ -50,13 +50,13 @@ pub struct Host {
     /// By host: the place in `exits` of the forwarded rail's first link, or out of range if there
     /// is no such rail.
     pub first_exits: Vec<u8>,
-    /// The rails that no table forwards.
+    /// Its other rails: Hyperlink's, and SRIO's over parallel cables or switches.
     pub fixed_rails: Vec<FixedRail>,
     /// Whether a long message uses all the rails to its peer, or only the one of most bandwidth.
     pub stripes: bool,
 }
 
-/// A rail of one link, or of two with a relay between them.
+/// A rail that starts on a given link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FixedRail {
     /// The host at its end.
@@ -65,7 +65,7 @@ pub struct FixedRail {
     pub bandwidth: u32,
     /// The link that leaves the sender.
     pub first: u16,
-    /// The link that leaves the relay.
+    /// The link that leaves the relay. With no relay, the tables lead the rest of the way.
     pub second: Option<u16>,
 }
 

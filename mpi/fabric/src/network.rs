@@ -7,7 +7,7 @@ use k2mpi_k2h::plan::{NodeId, NodePlan, SrioMap};
 use serde::{Deserialize, Serialize};
 
 use crate::path::Route;
-use crate::wireup::{Placement, near_paths, srio_path};
+use crate::wireup::{Placement, listed_paths, srio_path};
 use crate::{Config, Job};
 
 /// Stands for the port to a node that SRIO does not reach.
@@ -30,6 +30,8 @@ struct Details {
     srio_rate: u32,
     /// The first port on the way to each of the job's nodes, in the order of their numbers.
     srio_ports: Vec<u8>,
+    /// The destination and port of each further SRIO route that has rings.
+    srio_stripes: Vec<(NodeId, u8)>,
     hyperlink_rate: u32,
     /// The node and port at the far end of each Hyperlink port.
     neighbours: [Option<(NodeId, u8)>; 2],
@@ -84,12 +86,24 @@ impl NodeRails {
                     second,
                 })
             };
+            let mut fixed_rails: Vec<_> =
+                own.hyperlink_rails.iter().filter_map(&mut fixed_rail).collect();
+            fixed_rails.extend(own.srio_stripes.iter().filter_map(|&(to, port)| {
+                let (host, first) = (host_of(to)?, map.link_at(node.0, port)? as u16);
+                let is_mutual = hosts[host].1.srio_stripes.iter().any(|it| it.0 == node);
+                is_mutual.then_some(FixedRail {
+                    to: host as u16,
+                    bandwidth: srio_rate,
+                    first,
+                    second: None,
+                })
+            }));
             let host = Host {
                 device: node.0,
                 address: own.srio_id,
                 first_exits: places.iter().map(|it| first_exit(it).unwrap_or(NO_PORT)).collect(),
                 exits: exits.clone().map(|link| link as u16).collect(),
-                fixed_rails: own.hyperlink_rails.iter().filter_map(&mut fixed_rail).collect(),
+                fixed_rails,
                 stripes: own.stripes,
             };
             network.hosts.push(host);
@@ -106,7 +120,13 @@ impl Details {
             Some(Route::Srio { destination, .. }) if to != plan.node => destination.port,
             _ => NO_PORT,
         };
-        let paths = near_paths(plan, &Placement::new(job), config);
+        let (paths, _) = listed_paths(plan, &Placement::new(job), config);
+        let srio_stripes = paths.iter().filter_map(|(path, _)| match path.route {
+            Route::Srio { destination: to, .. } if to.port != srio_port(path.to) => {
+                Some((path.to, to.port))
+            }
+            _ => None,
+        });
         let hyperlink_rails = paths.iter().filter_map(|(path, _)| match path.route {
             Route::Window { port, .. } | Route::Relay { port, .. } => {
                 Some((path.to, port, path.bandwidth))
@@ -121,6 +141,7 @@ impl Details {
             srio_id: srio.map_or(0, |it| it.id),
             srio_rate: srio.map_or(0, |it| it.rate()),
             srio_ports: distinct(job.nodes).into_iter().map(srio_port).collect(),
+            srio_stripes: srio_stripes.collect(),
             hyperlink_rate: hyperlink.map_or(0, |it| it.rate()),
             neighbours: [0, 1].map(neighbour),
             hyperlink_rails: hyperlink_rails.collect(),

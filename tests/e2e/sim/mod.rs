@@ -14,6 +14,7 @@ mod one_sided;
 mod pool;
 mod provision;
 mod start_up;
+mod stripes;
 mod traffic;
 mod trees;
 mod unconfirmed;
@@ -28,7 +29,12 @@ const ALL_SIZES: u64 = 5_748_518;
 
 /// Three switches with parallel links, two lanes, a 16-bit ID, and Hyperlink on only two nodes.
 fn switch_ring() -> PathBuf {
-    k2mpi_tests::repository().join("tests/topologies/switch-ring.json")
+    topology_file("switch-ring")
+}
+
+/// One of the files in `tests/topologies`.
+fn topology_file(name: &str) -> PathBuf {
+    k2mpi_tests::repository().join(format!("tests/topologies/{name}.json"))
 }
 
 /// A sandbox that holds the given programs of `tests/c`.

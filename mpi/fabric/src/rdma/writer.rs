@@ -62,17 +62,18 @@ impl RdmaWriter {
         let width = widths.map(|rail| u64::from(rail.path.bandwidth)).sum::<u64>().max(1);
         // The widest rail that suits takes what the others leave.
         let first = ep.rails.iter().position(|rail| suits(&rail));
+        let is_summed = |rail: &Rail| rail.path.evidence(engines) == Evidence::Checksum;
         let mut left = whole.bytes.clone();
         for (index, (queue, rail)) in self.queues.iter_mut().zip(&ep.rails).enumerate().rev() {
             let is_first = index == first.unwrap_or(0);
             let share = bytes * u64::from(rail.path.bandwidth) / width;
             let len = if is_first { left.end - left.start } else { share as u32 };
-            let is_summed = rail.path.evidence(engines) == Evidence::Checksum;
             let is_marked =
-                is_summed && whole.is_marked && marks::suit(whole.source, whole.target, len);
-            // A further rail is not worth a pass over its bytes by both CPUs.
-            let helps =
-                ep.attr.stripe && suits(&rail) && share >= LEAST_STRIPE && is_marked == is_summed;
+                is_summed(rail) && whole.is_marked && marks::suit(whole.source, whole.target, len);
+            // A further rail is not worth a pass over its bytes by both CPUs that the first saves.
+            let is_as_cheap =
+                is_marked == is_summed(rail) || is_summed(&ep.rails[first.unwrap_or(0)]);
+            let helps = ep.attr.stripe && suits(&rail) && share >= LEAST_STRIPE && is_as_cheap;
             if is_first || helps {
                 queue.push(Span { bytes: left.end - len..left.end, is_marked, ..whole });
                 left.end -= len;

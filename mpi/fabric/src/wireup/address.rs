@@ -11,11 +11,15 @@ use crate::rail::Slots;
 /// "K2F", and the version of the address, the rings and the control blocks.
 pub const FORMAT: u32 = 0x4B32_4606;
 
+/// The first byte of an encoded [`PathId::Srio`].
+const SRIO: u8 = 3;
+
 /// A rank's address.
 #[derive(Clone, Debug)]
 pub struct Address {
     pub header: Header,
-    /// One for each path to the rank's own node, and to the nodes that Hyperlink reaches.
+    /// One for each path to the rank's own node, and to the nodes that Hyperlink reaches. Then
+    /// one for each SRIO route to a distant node, besides its first.
     pub entries: Vec<Entry>,
 }
 
@@ -35,7 +39,7 @@ pub struct Header {
     pub fragment_bytes: U32,
     /// The kinds of route by which the rank can be woken, as `btl/sleep.rs` numbers them.
     pub wake_routes: U32,
-    /// The SRIO inboxes for the ranks of all nodes that have no entry, in rank order.
+    /// The SRIO inboxes for the ranks of all nodes that are not near, in rank order.
     pub distant: Slots,
     /// The pooled inboxes that those ranks may request.
     pub pool: Slots,
@@ -59,7 +63,8 @@ pub enum PathId {
     /// The Hyperlink on this port of the lower-numbered node.
     Direct(u8),
     Relay(NodeId),
-    Srio,
+    /// The pair's SRIO route of this number.
+    Srio(u8),
 }
 
 impl PathId {
@@ -68,7 +73,7 @@ impl PathId {
             Self::Local => [0; 4],
             Self::Direct(port) => [1, port, 0, 0],
             Self::Relay(NodeId(via)) => [2, 0, via as u8, (via >> 8) as u8],
-            Self::Srio => [3, 0, 0, 0],
+            Self::Srio(route) => [SRIO, route, 0, 0],
         }
     }
 }
@@ -92,8 +97,9 @@ impl Address {
         entry.map(|entry| entry.slots)
     }
 
-    /// The nodes that have entries. A node's entries are adjacent.
+    /// The rank's own node, and those that Hyperlink reaches. A node's entries are adjacent.
     pub fn near_nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.entries.chunk_by(|a, b| a.node == b.node).map(|entries| NodeId(entries[0].node.get()))
+        let firsts = self.entries.chunk_by(|a, b| a.node == b.node).map(|entries| entries[0]);
+        firsts.filter(|first| first.id[0] != SRIO).map(|first| NodeId(first.node.get()))
     }
 }

@@ -6,7 +6,8 @@
 //!
 //! *Near* ranks are those of the rank's own node, and of the nodes that Hyperlink reaches. They are
 //! few, and get a full ring on every rail. Only SRIO reaches the other, *distant*, ranks. If there
-//! are many, each gets a small ring and shares a pool of full ones.
+//! are many, each gets a small ring and shares a pool of full ones. Otherwise each gets a full
+//! ring on every SRIO route, and those of the further routes lie among the near ones.
 
 use alloc::vec::Vec;
 use core::iter::successors;
@@ -43,7 +44,7 @@ pub struct PathSlots {
 
 #[derive(Debug)]
 pub struct Layout {
-    /// Sorted by node.
+    /// The [listed paths](listed_paths).
     pub near: Vec<PathSlots>,
     pub distant: RingSlots,
     pub pool: RingSlots,
@@ -83,13 +84,7 @@ impl Layout {
         placement: &Placement,
         config: &Config,
     ) -> Result<Self, Error> {
-        let paths = near_paths(plan, placement, config);
-        let near_nodes =
-            paths.chunk_by(|a, b| a.0.to == b.0.to).map(|paths| placement.count(paths[0].0.to));
-        let distant = match plan.srio {
-            Some(_) if config.srio => placement.nodes.len() as u32 - near_nodes.sum::<u32>(),
-            _ => 0,
-        };
+        let (paths, distant) = listed_paths(plan, placement, config);
         let leased = lease.memory.len() as u32;
         let is_pooled = distant > config.full_rings;
         let leaves_a_third = |size: &RingSize| {
@@ -171,8 +166,30 @@ fn relay_space(
     Ok((Slots::new(start, count, size), staging))
 }
 
+/// The paths that a rank's address lists, and the number of distant ranks. They are the paths to
+/// near nodes, and then the further SRIO routes to distant ones. A pooled ring serves only a peer
+/// with one rail, so a rank with a pool has no such routes.
+pub fn listed_paths(
+    plan: &NodePlan,
+    placement: &Placement,
+    config: &Config,
+) -> (Vec<(Path, PathId)>, u32) {
+    let mut paths = near_paths(plan, placement, config);
+    let (near, mut distant) = (paths.len(), 0);
+    for (&node, ranks) in placement.ranks.iter().filter(|_| config.srio && plan.srio.is_some()) {
+        if paths[..near].iter().all(|(path, _)| path.to != node) {
+            distant += ranks.len() as u32;
+            paths.extend(srio_paths(plan, node).skip(1));
+        }
+    }
+    if distant > config.full_rings {
+        paths.truncate(near);
+    }
+    (paths, distant)
+}
+
 /// Every path to a near node that has ranks of the job, sorted by node.
-pub fn near_paths(plan: &NodePlan, placement: &Placement, config: &Config) -> Vec<(Path, PathId)> {
+fn near_paths(plan: &NodePlan, placement: &Placement, config: &Config) -> Vec<(Path, PathId)> {
     let mut paths = Vec::from([(Path::new(plan.node, Route::Local, 2000), PathId::Local)]);
     let Some(hyperlink) = plan.hyperlink.as_ref().filter(|_| config.hlink) else { return paths };
     let bandwidth = hyperlink.rate();
@@ -195,16 +212,22 @@ pub fn near_paths(plan: &NodePlan, placement: &Placement, config: &Config) -> Ve
                 }
             });
         }
-        let srio = srio_path(plan, routes[0].to).filter(|_| config.srio);
-        paths.extend(srio.map(|path| (path, PathId::Srio)));
+        paths.extend(srio_paths(plan, routes[0].to).filter(|_| config.srio));
     }
     paths
 }
 
-/// The path to a node over SRIO.
+/// The paths to a node over SRIO, the preferred one first.
+pub fn srio_paths(plan: &NodePlan, to: NodeId) -> impl Iterator<Item = (Path, PathId)> {
+    plan.srio.iter().flat_map(move |srio| {
+        (0..).zip(srio.routes_to(to)).map(move |(number, planned)| {
+            let route = Route::Srio { destination: srio.destination(planned), hops: planned.hops };
+            (Path::new(to, route, srio.rate()), PathId::Srio(number))
+        })
+    })
+}
+
+/// The preferred path to a node over SRIO.
 pub fn srio_path(plan: &NodePlan, to: NodeId) -> Option<Path> {
-    let srio = plan.srio.as_ref()?;
-    let planned = srio.routes[srio.routes.binary_search_by_key(&to, |route| route.to).ok()?];
-    let route = Route::Srio { destination: srio.destination(&planned), hops: planned.hops };
-    Some(Path::new(to, route, srio.rate()))
+    srio_paths(plan, to).next().map(|(path, _)| path)
 }

@@ -19,7 +19,7 @@ use zerocopy::IntoBytes;
 pub use self::address::{Address, FORMAT};
 use self::address::{Entry, Header, PathId};
 use self::layout::PathSlots;
-pub use self::layout::{KEY_BYTES, Layout, Placement, near_paths, srio_path};
+pub use self::layout::{KEY_BYTES, Layout, Placement, listed_paths, srio_path};
 use crate::endpoint::SEQUENCE_BYTES;
 use crate::path::MappedRange;
 use crate::rail::{PoolAttr, RailPlan, SlotPair, Slots, Staging};
@@ -84,19 +84,19 @@ impl Wireup {
     /// The rails to the rank that published `theirs`, in order of falling bandwidth.
     pub fn rails(&self, theirs: &Address) -> Vec<RailPlan> {
         let Some(node) = self.node_of(theirs) else { return Vec::new() };
+        let mut rails = Vec::<RailPlan>::new();
         if self.address.near_nodes().all(|near| near != node) {
-            return self.distant_rail(theirs, node).into_iter().collect();
+            rails.extend(self.distant_rail(theirs, node));
         }
         let (own_rank, their_rank) = (self.address.header.rank.get(), theirs.header.rank.get());
         let below = |node, rank| self.placement.below(node, rank);
         let indices = (below(self.plan.node, own_rank), below(node, their_rank));
         let paths = self.layout.near.iter().filter(|near| near.path.to == node);
-        let mut rails = Vec::<RailPlan>::new();
         let to_rail = |near: &PathSlots| {
             self.rail(theirs, *near, theirs.slots(self.plan.node, near.id)?, indices)
         };
         for rail in paths.filter_map(to_rail) {
-            // Insert in order: there are at most three, and a sort would add 5 KiB to firmware.
+            // Insert in order: there are few, and a sort would add 5 KiB to firmware.
             let index = rails.partition_point(|it| it.path.bandwidth >= rail.path.bandwidth);
             rails.insert(index, rail);
         }
@@ -126,7 +126,7 @@ impl Wireup {
         BtlAttr { latency: LATENCY, max_fragment: MIN_FRAGMENT, ..BtlAttr::default() }
     }
 
-    /// The one SRIO rail to a peer that Hyperlink does not reach.
+    /// The first SRIO rail to a peer that Hyperlink does not reach.
     fn distant_rail(&self, theirs: &Address, node: NodeId) -> Option<RailPlan> {
         // A rank's slot is its number, less the near ranks below it.
         let index = |rank: u32, among: &Address| {
@@ -136,8 +136,13 @@ impl Wireup {
         let indices =
             (index(own.header.rank.get(), theirs)?, index(theirs.header.rank.get(), own)?);
         let (path, slots) = (srio_path(&self.plan, node)?, self.layout.distant);
-        let distant =
-            PathSlots { path, id: PathId::Srio, slots, relayed: None, staging: Staging::default() };
+        let distant = PathSlots {
+            path,
+            id: PathId::Srio(0),
+            slots,
+            relayed: None,
+            staging: Staging::default(),
+        };
         let rail = self.rail(theirs, distant, theirs.header.distant, indices)?;
 
         let (far_pool, far_arena) = (theirs.header.pool, BusAddress(theirs.header.arena.get()));

@@ -59,3 +59,15 @@ fn near_pairs_have_the_rails_that_they_stripe_over() {
     let apart = network(&plan, &[0, 4], &Config { srio: false, ..Config::default() });
     assert_eq!(rails(&apart, 0, 1), []);
 }
+
+#[test]
+fn pairs_with_parallel_switches_have_a_rail_through_each() {
+    let plan =
+        plan(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/topologies/parallel-switches.json"));
+    let config = Config { hlink: false, ..Config::default() };
+    let mut both = rails(&network(&plan, &[0, 5], &config), 0, 1);
+    both.sort();
+    assert_eq!(both, [(1000, vec![(0, 0), (8, 5)]), (1000, vec![(0, 2), (9, 5)])]);
+    let pooled = network(&plan, &[0, 5], &Config { full_rings: 0, ..config });
+    assert_eq!(rails(&pooled, 0, 1).len(), 1);
+}

@@ -228,7 +228,7 @@ impl Arguments {
         };
         if is_healthy && probes.values().all(is_ready) {
             for (node, finding) in self_test::srio(&mut nodes, index, plan, &pairs) {
-                // The SRIO route is always the last.
+                // The SRIO routes come last.
                 if let Some(route) = routes.last_mut() {
                     route.findings.push(finding.clone());
                 }

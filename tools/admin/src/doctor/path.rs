@@ -43,8 +43,8 @@ impl<'a> Paths<'a> {
                 id: target.id,
                 port: hops[0].from.port,
             });
-            routes.push((LinkKind::Srio, hops));
         }
+        routes.extend(walker.requests(from, to).flatten().map(|hops| (LinkKind::Srio, hops)));
         ensure!(
             !routes.is_empty(),
             "the plan has no route from {} to {}",
@@ -97,7 +97,9 @@ impl<'a> Paths<'a> {
                 }
             }
         }
-        let answer = self.echo.and_then(|echo| probes[&echo.from].fabric.as_ref()?.echo.as_ref());
+        let echo =
+            self.echo.filter(|echo| hops.first().is_some_and(|it| it.from.port == echo.port));
+        let answer = echo.and_then(|echo| probes[&echo.from].fabric.as_ref()?.echo.as_ref());
         findings.extend(
             answer.filter(|_| kind == LinkKind::Srio).map(|answer| self.echo_finding(answer)),
         );

@@ -139,8 +139,9 @@ pub fn test_srio_on_node<B: Bus + Clone>(
 /// For each SRIO port of `from`, the furthest node of `among` behind that port. Writing to the
 /// furthest also tests the forwarding.
 pub fn srio_targets(plan: &Plan, from: NodeId, among: &[NodeId]) -> Vec<NodeId> {
-    let routes = plan.node(from).srio.iter().flat_map(|srio| &srio.routes);
-    let routes = routes.filter(|route| among.contains(&route.to));
+    let by_node =
+        plan.node(from).srio.iter().flat_map(|it| it.routes.chunk_by(|a, b| a.to == b.to));
+    let routes = by_node.map(|routes| &routes[0]).filter(|route| among.contains(&route.to));
     // Break ties so that different senders choose different nodes.
     let furthest = |port| {
         let by_port = routes.clone().filter(|route| route.port == port);

@@ -45,6 +45,8 @@ pub struct Model {
     compute_scale: f64,
     /// Whether long messages use every rail.
     stripes: bool,
+    /// With more peers than this, a rank may have only one SRIO rail to each.
+    full_rings: u32,
 }
 
 /// The outcome of a replay.
@@ -59,7 +61,12 @@ pub struct Timing {
 impl Model {
     pub fn new(params: &Params) -> Result<Self> {
         let (compute_scale, stripes) = (params.sim_compute_scale, params.btl_fabric_stripe);
-        Ok(Self { costs: params.costs()?, compute_scale, stripes })
+        Ok(Self {
+            costs: params.costs()?,
+            compute_scale,
+            stripes,
+            full_rings: params.btl_fabric_full_rings,
+        })
     }
 
     /// Replays the job's MPI programs, one after another. `None` if it had none, or if some rank did

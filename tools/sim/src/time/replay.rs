@@ -265,6 +265,9 @@ impl<'a> Replay<'a> {
         let ends = [(from, outward), (to, inward)]
             .map(|(rank, route)| (self.ranks[rank as usize].node, &*route.transport));
         let mut paths = self.routes.paths(self.plan, &self.walker, ends);
+        if self.ranks.len() - 1 > self.model.full_rings as usize {
+            paths.dedup_by(|a, b| a.first_packet.is_some() && b.first_packet.is_some());
+        }
         if !self.model.stripes {
             paths.truncate(1);
         }

@@ -97,7 +97,7 @@ impl Routes {
                 paths.last_mut().into_iter().for_each(|it| it.weight /= it.links.len() as u64);
             }
         }
-        if let Some(hops) = uses("srio").then(|| walker.request(from, to).ok()).flatten() {
+        for hops in walker.requests(from, to).flatten().filter(|_| uses("srio")) {
             paths.push(Path {
                 first_packet: Some((self.srio.packet_bytes, self.costs.srio_first_packet_rate)),
                 needs_checksums: hops.len() > 1,
