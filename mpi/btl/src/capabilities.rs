@@ -96,6 +96,12 @@ pub trait Capabilities {
         self.inner().is_none_or(|btl| btl.is_acknowledged())
     }
 
+    /// Whether the BTL does in software what a link has done, for this rank or for others. It then
+    /// needs [`Btl::peek`] promptly, even if the program makes no MPI calls.
+    fn is_relaying(&mut self) -> bool {
+        self.inner().is_some_and(|btl| btl.is_relaying())
+    }
+
     /// The number of retransmissions to `to` so far.
     fn resends(&mut self, to: Peer) -> u64 {
         self.inner().map_or(0, |btl| btl.resends(to))

@@ -120,6 +120,9 @@ pub struct BtlAttr {
 /// Every BTL carries fragments of this length.
 pub const MIN_FRAGMENT: usize = 256;
 
+/// No fragment that a BTL is given may start with these bytes. A BTL can mark its own with them.
+pub const RESERVED_PREFIX: [u8; 4] = *b"\xFFk2\xFE";
+
 /// A fragment that has arrived, still in the transport's memory.
 #[derive(Debug)]
 pub struct Fragment<'a> {

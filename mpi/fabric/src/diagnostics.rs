@@ -10,7 +10,7 @@ use k2mpi_k2h::Port;
 use k2mpi_k2h::plan::{NodeId, NodePlan};
 
 use crate::endpoint::Endpoint;
-use crate::path::{Path, PathError, Route};
+use crate::path::{Carrier, Path, PathError, Route};
 
 type Warn = Box<dyn FnMut(&str) + Send>;
 
@@ -21,17 +21,21 @@ pub struct Diagnostics {
     node: NodeId,
     /// The local ports that have had their one warning.
     warned: Vec<Port>,
+    /// Whether a tunnel has had its one warning.
+    has_warned_of_tunnel: bool,
 }
 
 impl Diagnostics {
     pub fn new(plan: &NodePlan) -> Self {
-        Self { names: Vec::new(), warn: None, node: plan.node, warned: Vec::new() }
+        let (names, warn, warned) = Default::default();
+        Self { names, warn, node: plan.node, warned, has_warned_of_tunnel: false }
     }
 
     /// Warns of each failed rail of an endpoint that still has a working one.
     pub fn warn_of_failover(&mut self, ep: &Endpoint) {
         for rail in &ep.rails {
             if let (Some(error), Some(port)) = (rail.error(), rail.path.port())
+                && error != PathError::Moving
                 && !self.warned.contains(&port)
             {
                 self.warned.push(port);
@@ -39,6 +43,22 @@ impl Diagnostics {
                     format!("{}; its traffic goes another way", self.describe(&rail.path, error));
                 self.warn.iter_mut().for_each(|warn| warn(&warning));
             }
+        }
+    }
+
+    /// Warns of the first endpoint that is tunnelled. `fallback` is that BTL's name.
+    pub fn warn_of_tunnel(
+        &mut self,
+        ep: &Endpoint,
+        carrier: Carrier,
+        fallback: &str,
+        losses: &str,
+    ) {
+        if !core::mem::replace(&mut self.has_warned_of_tunnel, true) {
+            let by = if carrier == Carrier::Relays { "other ranks" } else { fallback };
+            let (peer, causes) = (self.peer(ep), self.causes(ep, losses));
+            let warning = format!("traffic to {peer} goes by way of {by}: {causes}");
+            self.warn.iter_mut().for_each(|warn| warn(&warning));
         }
     }
 
@@ -57,12 +77,17 @@ impl Diagnostics {
     /// The error for an endpoint with no working rail. Normally only that peer is lost. But if the
     /// peer `may_still_write` to a buffer of this rank, no MPI call could safely hand the buffer
     /// back, so the whole BTL fails.
-    pub fn cut_off(&self, ep: &Endpoint, may_still_write: bool) -> LinkError {
+    pub fn cut_off(&self, ep: &Endpoint, may_still_write: bool, losses: &str) -> LinkError {
+        let text = format!("{} is cut off: {}", self.peer(ep), self.causes(ep, losses));
+        if may_still_write { LinkError::new(text) } else { LinkError::lost(ep.peer, text) }
+    }
+
+    /// What is wrong with each rail, and the `losses` that the owners have found.
+    fn causes(&self, ep: &Endpoint, losses: &str) -> String {
         let causes =
             ep.rails.iter().filter_map(|rail| Some(self.describe(&rail.path, rail.error()?)));
         let causes = causes.collect::<Vec<_>>().join(", and ");
-        let text = format!("{} is cut off: {causes}", self.peer(ep));
-        if may_still_write { LinkError::new(text) } else { LinkError::lost(ep.peer, text) }
+        if losses.is_empty() { causes } else { format!("{causes}; the fabric has lost {losses}") }
     }
 
     fn peer(&self, ep: &Endpoint) -> String {
@@ -87,7 +112,7 @@ impl Diagnostics {
             PathError::RelayPlan(via) => {
                 format!("the relay {} does not hold the job's plan", self.name(via))
             }
-            PathError::Route => {
+            PathError::Route | PathError::Moving => {
                 format!("an SRIO link on the way between {here} and {there} is down")
             }
             PathError::Bus(error) => format!("Hyperlink from {here} towards {there} met a {error}"),

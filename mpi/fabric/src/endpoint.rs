@@ -41,8 +41,8 @@ use k2mpi_btl::{LinkError, MIN_FRAGMENT, MatchHeader, Peer};
 use k2mpi_bus::{Bus, BusAddress};
 use litemap::LiteMap;
 
-use crate::path::Engines;
-use crate::rail::{Common, Payload, Rail, ReceiveRing, Received};
+use crate::path::{Carrier, Engines, Route};
+use crate::rail::{Common, Payload, Rail, ReceiveRing, Received, TunnelOffer};
 
 /// The size of the sequence number that ends each fragment of a multi-rail endpoint.
 pub const SEQUENCE_BYTES: usize = 4;
@@ -52,6 +52,10 @@ const RECOVERED: Duration = Duration::from_millis(500);
 
 /// Added to the patience: the time that node monitors may need to notice that a link is back.
 const RECOVERY: Duration = Duration::from_millis(750);
+
+/// While the owners repair a route, time counts this much more slowly against the patience. They
+/// bound a repair themselves, so this matters only if they have died.
+const REPAIR_ALLOWANCE: u32 = 16;
 
 /// More fragments than all of an endpoint's rings can hold. A sequence number that seems further
 /// ahead than this is an old one.
@@ -363,17 +367,54 @@ impl Endpoint {
         }
     }
 
+    /// Whether the plan gives it an SRIO rail.
+    pub fn has_srio(&self) -> bool {
+        self.rails.iter().any(|rail| matches!(rail.rerouting.planned, Route::Srio { .. }))
+    }
+
+    /// What carries its tunnels, if it has any.
+    pub fn carrier(&self) -> Option<Carrier> {
+        self.rails.iter().find_map(|rail| match rail.path.route {
+            Route::Tunnel { carrier, .. } => Some(carrier),
+            _ => None,
+        })
+    }
+
+    /// For how long this rank has seen no rail work.
+    pub fn cut_off_for(&self) -> Duration {
+        self.cut_off.as_ref().map_or(Duration::ZERO, |it| it.observed)
+    }
+
+    /// Moves a rail towards its best path. Both ends must tunnel the same rails: the SRIO ones, or
+    /// if there are none, those to a Hyperlink neighbour.
+    pub fn follow_routes(
+        &mut self,
+        rail: usize,
+        offer: Option<TunnelOffer>,
+        now: Duration,
+        engines: &mut Engines<impl Bus>,
+    ) {
+        let offer = offer.filter(|_| match self.rails[rail].rerouting.planned {
+            Route::Srio { .. } => true,
+            Route::Window { .. } => !self.has_srio(),
+            _ => false,
+        });
+        self.rails[rail].follow_routes(offer, now, engines);
+    }
+
     /// Checks each rail, and fails over from any that has just gone down. Returns false if no rail
     /// has worked for longer than `patience`.
     pub fn check_links(
         &mut self,
         now: Duration,
-        patience: Duration,
+        (patience, is_repairing): (Duration, bool),
+        offer: Option<TunnelOffer>,
         common: &mut Common<impl Bus>,
     ) -> bool {
         let mut is_alive = false;
         for rail in 0..self.rails.len() {
             let was_up = self.rails[rail].error().is_none();
+            self.follow_routes(rail, offer, now, &mut common.engines);
             is_alive |= self.rails[rail].check_link(now, common);
             if was_up && self.rails[rail].error().is_some() && self.is_multi_rail() {
                 self.fail_over(rail);
@@ -386,7 +427,8 @@ impl Endpoint {
         let limit = patience.saturating_add(RECOVERY);
         let it = self.cut_off.get_or_insert(CutOff { observed: Duration::ZERO, last_seen: now });
         // A long gap between checks counts for little: the link may have been up during it.
-        it.observed += (now - mem::replace(&mut it.last_seen, now)).min(limit / 8);
+        let gap = (now - mem::replace(&mut it.last_seen, now)).min(limit / 8);
+        it.observed += if is_repairing { gap / REPAIR_ALLOWANCE } else { gap };
         it.observed < limit
     }
 

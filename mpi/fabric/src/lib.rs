@@ -23,6 +23,7 @@
 //! |---|---|
 //! | `btl/` | The BTL traits: what the PML calls, and the progress loop |
 //! | `network.rs` | Describes the rails to the core, which lays collectives along them |
+//! | `relays.rs` | Chooses the ranks that relay where the forwarding tables hold no route |
 //! | `wireup/` | Divides the rank's DMA memory into rings, and makes and reads modex addresses |
 //! | `rdma/` | Stripes RDMA writes over rails, and repeats them until they are delivered |
 //! | `endpoint.rs` | All the rails to one peer, as one ordered stream: striping and failover |
@@ -72,8 +73,11 @@
 //! has failed. Silence alone is never a failure, since the peer may be computing.
 //!
 //! A rail that may have lost writes retransmits. If it is down, `endpoint.rs` moves its fragments
-//! to the peer's other rails, and `rdma/writer.rs` its RDMA writes. If no rail works for longer
-//! than [`Config::patience`], the peer is reported lost.
+//! to the peer's other rails, and `rdma/writer.rs` its RDMA writes. When the nodes' owners have repaired
+//! an SRIO route, the rail moves to it (`rail/reroute.rs`). If the hardware has no path left, the
+//! rail's writes are *tunnelled*: other ranks relay them, or another BTL carries them
+//! (`btl/tunnel.rs`). If no rail works for longer than [`Config::patience`], the peer is reported
+//! lost.
 //!
 //! # Self-tests
 //! RDMA relies on two properties that no TI document confirms: that writes on one path arrive in
@@ -95,6 +99,7 @@ mod network;
 mod path;
 mod rail;
 mod rdma;
+mod relays;
 mod wireup;
 
 pub use btl::Fabric;
@@ -102,7 +107,7 @@ pub use config::{Config, Job};
 pub use error::Error;
 pub use interrupts::{InterruptLine, Interrupts};
 pub use link_tester::{LinkTester, TestInbox, WriteOrder};
-pub use network::NodeRails;
+pub use network::{NodeRails, rerouted};
 pub use path::{PING_HOPS, SrioWriter};
 
 /// A view of DMA memory with its lifetime erased. It is valid while the `Engines` of the same

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use k2mpi_btl::network::{FixedRail, Host, Link, Network};
-use k2mpi_k2h::plan::{NodeId, NodePlan, SrioMap};
+use k2mpi_k2h::plan::{NodeId, NodePlan, Routing, SrioMap};
 use serde::{Deserialize, Serialize};
 
 use crate::path::Route;
@@ -131,7 +131,7 @@ impl Details {
             Route::Window { port, .. } | Route::Relay { port, .. } => {
                 Some((path.to, port, path.bandwidth))
             }
-            Route::Local | Route::Srio { .. } => None,
+            _ => None,
         });
         let hyperlink = plan.hyperlink.as_ref();
         let neighbour =
@@ -147,6 +147,30 @@ impl Details {
             hyperlink_rails: hyperlink_rails.collect(),
         }
     }
+}
+
+/// The job's `planned` network, as it is once the fabric has taken another `routing`.
+pub fn rerouted(planned: &Network, map: &SrioMap, routing: &Routing) -> Network {
+    let mut network = planned.clone();
+    let Some(srio) = planned.links.iter().find(|link| !link.is_hyperlink) else { return network };
+    network.tables = srio_network(&map.with(routing), srio.rate).tables;
+    for Host { device, exits, first_exits, fixed_rails, .. } in &mut network.hosts {
+        let leads_to = |link: u16, to: usize| {
+            let mut ports = routing.first_ports(NodeId(*device), planned.hosts[to].address);
+            ports.any(|port| port == planned.links[usize::from(link)].port)
+        };
+        // As a rail does, each keeps its port if it can, and else takes the first that is up.
+        for (to, exit) in first_exits.iter_mut().enumerate().filter(|it| *it.1 != NO_PORT) {
+            let mut choices = [*exit].into_iter().chain(0..exits.len() as u8);
+            *exit = choices.find(|&it| leads_to(exits[usize::from(it)], to)).unwrap_or(NO_PORT);
+        }
+        fixed_rails.retain(|&FixedRail { to, first, .. }| {
+            let main = exits.get(usize::from(first_exits[usize::from(to)]));
+            planned.links[usize::from(first)].is_hyperlink
+                || leads_to(first, to.into()) && main != Some(&first)
+        });
+    }
+    network
 }
 
 /// SRIO's links, numbered as in `map`, and its tables. A `rate` of 0 means that no host uses SRIO.

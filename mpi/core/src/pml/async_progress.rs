@@ -199,7 +199,11 @@ impl Mpi {
     fn take_over(self, thread: &dyn ProgressThread, may_park: bool) {
         let (shared, lock) = (&self.0.async_progress, &self.0.engine);
         let step = |engine: &mut Engine, may_sleep| {
+            engine.note_relaying();
             shared.lower_demand(engine.full_demand());
+            if engine.is_relaying {
+                self.raise_demand(Demand::Prompt);
+            }
             // The engine keeps a failure for the program's next call.
             if shared.demand() == Demand::Prompt {
                 let progress = engine.progress_in_background();

@@ -19,8 +19,9 @@ use super::{Engine, RequestId};
 use crate::{Error, Group, Result, error};
 
 /// A wait that names no peer, such as a wildcard receive, cannot tell whether it is waiting for a
-/// lost one. It gives up once nothing at all has arrived for this long.
-const LOSS_TIMEOUT: Duration = Duration::from_secs(10);
+/// lost one. It gives up once nothing at all has arrived for this long. With the time that
+/// the fabric takes to give a peer up, that ends a job within 10 s.
+const LOSS_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Between polls further apart than this, the program was computing rather than waiting.
 const LONGEST_GAP: Duration = Duration::from_millis(500);

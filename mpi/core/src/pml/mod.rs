@@ -131,8 +131,10 @@ pub struct Engine {
     failure: Option<Error>,
     losses: failure::Losses,
     has_lossy_link: bool,
-    /// How many of this rank's windows other ranks may lock by active message.
+    /// How many of this rank's windows other ranks may lock by active message, and one more while
+    /// the rank `is_relaying`.
     passive_targets: usize,
+    is_relaying: bool,
     /// How many of this rank's windows are open to RDMA.
     pub(crate) dma_windows: usize,
     /// Whether the program has asked for more DMA memory than there was.
@@ -195,6 +197,7 @@ impl Engine {
             failure: None,
             losses: Default::default(),
             passive_targets: 0,
+            is_relaying: false,
             dma_windows: 0,
             has_lacked_dma_memory: false,
             fast_receives_left: u8::MAX,

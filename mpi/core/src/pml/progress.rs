@@ -1,5 +1,6 @@
 //! The progress engine: one pass polls every BTL, flushes the backlog, and advances ready tasks.
 
+use core::mem;
 use core::time::Duration;
 
 use k2mpi_btl::Peer;
@@ -65,6 +66,13 @@ impl Engine {
             }
             Ok(engine.btls.iter_mut().all(|btl| btl.is_acknowledged()))
         })
+    }
+
+    /// Makes the demand prompt for as long as some BTL is relaying.
+    pub(super) fn note_relaying(&mut self) {
+        let is_relaying = self.btls.iter_mut().any(|btl| btl.is_relaying());
+        self.passive_targets -= usize::from(mem::replace(&mut self.is_relaying, is_relaying));
+        self.passive_targets += usize::from(is_relaying);
     }
 
     #[inline(always)]

@@ -13,6 +13,7 @@
 //! | `rma.rs` | One-sided puts into windows |
 //! | `rdma_progress.rs` | Advances both kinds of RDMA write |
 //! | `fences.rs` | Does what the peers' fences ask, and acknowledges them |
+//! | `tunnel.rs` | Relays and the fallback BTL, where the hardware has no path |
 
 mod fast_path;
 mod fences;
@@ -22,6 +23,7 @@ mod rdma;
 mod rdma_progress;
 mod rma;
 mod sleep;
+mod tunnel;
 
 use alloc::boxed::Box;
 use alloc::format;
@@ -31,7 +33,9 @@ use core::cell::Cell;
 use core::time::Duration;
 
 use k2mpi_btl::ring::checksum;
-use k2mpi_btl::{Btl, BtlAttr, Capabilities, DataHeader, Fragment, LinkError, Peer, Rdma, Sink};
+use k2mpi_btl::{
+    Btl, BtlAttr, Capabilities, DataHeader, Fragment, LinkError, Peer, RESERVED_PREFIX, Rdma, Sink,
+};
 use k2mpi_bus::{Bus, BusAddress, DmaPool};
 use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::plan::NodePlan;
@@ -40,9 +44,10 @@ use k2mpi_k2h::{Lease, Stamp, Status, arena};
 pub(crate) use self::local_copy::LocalCopy;
 use crate::diagnostics::Diagnostics;
 use crate::endpoint::{Endpoint, EndpointAttr};
-use crate::path::{Engines, Route, SrioWriter};
+use crate::path::{Engines, HAS_TUNNELS, Route, SrioWriter};
 use crate::rail::{Common, Payload, Pool, Rail, ReceiveRing};
 use crate::rdma::RdmaState;
+use crate::relays::Relays;
 use crate::wireup::{Address, KEY_BYTES, Layout, Placement, Wireup};
 use crate::{Config, Error, Interrupts, Job};
 
@@ -62,6 +67,9 @@ pub struct Fabric<B> {
     diagnostics: Diagnostics,
     interrupts: Option<&'static dyn Interrupts>,
     silence: sleep::Silence,
+    fallback: Option<tunnel::Fallback>,
+    relays: Relays,
+    is_sending_datagrams: bool,
     endpoints: Vec<Endpoint>,
     /// Each peer's index in `endpoints`, or `u32::MAX` if it is not connected.
     indices: Vec<u32>,
@@ -129,6 +137,9 @@ impl<B: Bus + Send> Fabric<B> {
             next_check: bus.now(),
             interrupts: None,
             silence: Default::default(),
+            fallback: None,
+            relays: Relays::default(),
+            is_sending_datagrams: false,
             common: Common { engines, pool, has_reordering: false },
             wireup: Wireup::new(plan, arena, (job.rank, placement), layout, key, &config),
             config,
@@ -203,7 +214,31 @@ impl<B: Bus + Send> Fabric<B> {
         let index = self.index_of(to)?;
         self.endpoints[index].commit(payload, &mut self.common.engines);
         self.update_backlog(index);
+        self.flush_tunnels();
         Ok(())
+    }
+
+    /// Polls endpoint `index`. If it has a fragment for the PML, returns how many of that's bytes
+    /// have gone to `sink`.
+    #[inline(always)]
+    fn poll(&mut self, index: usize, sink: &mut dyn Sink) -> Result<Option<usize>, LinkError> {
+        loop {
+            let ep = &mut self.endpoints[index];
+            let from = ep.peer;
+            let mut moved = 0;
+            let check = |ring: &mut ReceiveRing, len| {
+                check_into_sink(ring, len, from, sink).map(|len| moved = len).is_some()
+            };
+            let found = if ep.is_open { ep.poll(&mut self.common, check) } else { Ok(false) };
+            let garbled = |cause| LinkError::new(format_args!("from rank {}, {cause}", from.0));
+            if !found.map_err(garbled)? {
+                return Ok(None);
+            }
+            if !HAS_TUNNELS || !ep.fragment().starts_with(&RESERVED_PREFIX) {
+                return Ok(Some(moved));
+            }
+            self.receive_datagram(index);
+        }
     }
 
     /// Adds an endpoint to the backlog if it has work left.
@@ -306,19 +341,10 @@ impl<B: Bus + Send> Btl for Fabric<B> {
         self.progress()?;
         let first = self.current + usize::from(self.burst >= BURST);
         for index in (first..self.endpoints.len()).chain(0..first.min(self.endpoints.len())) {
-            let ep = &mut self.endpoints[index];
-            let from = ep.peer;
-            let mut moved = 0;
-            let check = |ring: &mut ReceiveRing, len| {
-                check_into_sink(ring, len, from, sink).map(|len| moved = len).is_some()
-            };
-            let found = if ep.is_open { ep.poll(&mut self.common, check) } else { Ok(false) };
-            if found
-                .map_err(|cause| LinkError::new(format_args!("from rank {}, {cause}", from.0)))?
-            {
+            if let Some(moved) = self.poll(index, sink)? {
                 self.burst = if index == self.current { self.burst % BURST + 1 } else { 1 };
                 self.current = index;
-                let bytes = self.endpoints[index].fragment();
+                let (from, bytes) = (self.endpoints[index].peer, self.endpoints[index].fragment());
                 self.rdma.counters.copied += bytes.len() as u64;
                 return Ok(Some(Fragment { from, bytes: &bytes[..bytes.len() - moved] }));
             }
@@ -364,6 +390,12 @@ impl<B: Bus + Send> Capabilities for Fabric<B> {
         self.rdma.are_rma_puts_delivered() && self.endpoints.iter().all(Endpoint::is_acked)
     }
 
+    fn is_relaying(&mut self) -> bool {
+        let engines = &self.common.engines;
+        engines.tunnels.is_active()
+            || HAS_TUNNELS && self.relays.is_needed(&self.wireup, &engines.status())
+    }
+
     fn sleep_limit(&mut self) -> Option<Duration> {
         self.before_sleep()
     }
@@ -380,6 +412,7 @@ fn check_into_sink(
 ) -> Option<usize> {
     if let Some(summary) = ring.summary()
         && let Some(header) = summary.head.first_chunk()
+        && !(HAS_TUNNELS && summary.head.starts_with(&RESERVED_PREFIX))
         && sink.takes_unchecked(from, header)
         && let Some(room) = sink.buffer(from, header)
         && let Some(payload) = room.get_mut(..len - size_of::<DataHeader>())

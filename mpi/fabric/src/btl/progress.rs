@@ -5,9 +5,10 @@ use core::time::Duration;
 
 use k2mpi_btl::LinkError;
 use k2mpi_bus::Bus;
+use k2mpi_k2h::Reach;
 
 use super::Fabric;
-use crate::path::{PathError, Route};
+use crate::path::{HAS_TUNNELS, PathError, Route};
 use crate::rail::Rail;
 
 /// The time between link checks.
@@ -26,6 +27,9 @@ impl<B: Bus + Send> Fabric<B> {
         let mut rails = self.backlog.iter().flat_map(|&index| &self.endpoints[index].rails);
         let has_error = rails.any(Rail::has_error);
         self.polls = self.polls.wrapping_add(1);
+        if self.common.engines.tunnels.is_active() {
+            self.progress_tunnels();
+        }
         if has_slept || has_error || self.polls >= POLLS_PER_CLOCK_READ {
             self.polls = 0;
             let now = self.common.engines.bus.now();
@@ -40,6 +44,7 @@ impl<B: Bus + Send> Fabric<B> {
             self.endpoints[index].flush(&mut self.common);
             self.endpoints[index].has_backlog()
         });
+        self.flush_tunnels();
         Ok(())
     }
 
@@ -80,7 +85,7 @@ impl<B: Bus + Send> Fabric<B> {
                 // Perhaps only the way back is broken. Every doorbell would then fail, and spoil
                 // the writes around it.
                 if matches!(rail.path.route, Route::Srio { hops: 2.., .. }) {
-                    rail.disable_waking();
+                    rail.suspend_waking();
                 }
             }
         }
@@ -88,14 +93,23 @@ impl<B: Bus + Send> Fabric<B> {
 
     /// Checks one endpoint's rails, and closes it if the peer is cut off or has closed its own end.
     fn check_endpoint(&mut self, index: usize, now: Duration) {
+        let ep = &self.endpoints[index];
+        let reach = ep.has_srio().then(|| self.common.engines.status().reach(ep.rails[0].path.to));
+        let offer = if HAS_TUNNELS { self.offer_tunnel(index, reach) } else { None };
         let ep = &mut self.endpoints[index];
         if !ep.is_open {
-            return ep.rails.iter_mut().for_each(|it| it.check_closed(now, &mut self.common));
+            for rail in 0..ep.rails.len() {
+                ep.follow_routes(rail, offer, now, &mut self.common.engines);
+                ep.rails[rail].check_closed(now, &mut self.common);
+            }
+            return;
         }
-        if !ep.check_links(now, self.config.patience, &mut self.common) {
+        let patience = (self.config.patience, reach == Some(Reach::Repairing));
+        if !ep.check_links(now, patience, offer, &mut self.common) {
             let knows = |rail: &Rail| rail.path.is_down_at_both_ends(&self.common.engines);
             let may_still_write = self.rdma.are_open_to(index) && !ep.rails.iter().all(knows);
-            ep.close(self.diagnostics.cut_off(ep, may_still_write));
+            let losses = self.common.engines.status().losses();
+            ep.close(self.diagnostics.cut_off(ep, may_still_write, &losses));
         } else if ep.rails.iter().any(Rail::is_closed_by_peer) {
             ep.close(self.diagnostics.closed_by_peer(ep));
         } else if !ep.is_cut_off() {

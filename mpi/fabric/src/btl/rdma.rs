@@ -96,7 +96,7 @@ impl<B: Bus + Send> Fabric<B> {
     /// some have no buffer segment.
     pub(super) fn reaches(&self, index: usize, target: Shape) -> bool {
         let ep = &self.endpoints[index];
-        let is_window = |rail: &Rail| matches!(rail.path.route, Route::Window { .. });
+        let is_window = |rail: &Rail| matches!(rail.rerouting.planned, Route::Window { .. });
         let is_in_arena = |at: BusAddress| at.0.wrapping_sub(ep.attr.arena.0) < ARENA_BYTES;
         !self.common.engines.resources.segments.is_empty()
             || is_in_arena(target.start()) && target.ends().is_none_or(is_in_arena)
@@ -353,7 +353,7 @@ impl<B: Bus + Send> Rdma for Fabric<B> {
         let rails = &self.endpoints[self.index_of(to).ok()?].rails;
         let modes = rails.iter().filter_map(|rail| match rail.path.route {
             Route::Window { .. } => Some(CompletionMode::OriginPolls),
-            Route::Srio { .. } => Some(CompletionMode::TargetAcks),
+            Route::Srio { .. } | Route::Tunnel { .. } => Some(CompletionMode::TargetAcks),
             Route::Local | Route::Relay { .. } => None,
         });
         let best = modes.min_by_key(|&mode| mode == CompletionMode::TargetAcks);

@@ -52,7 +52,7 @@ impl<B: Bus + Send> Fabric<B> {
         // A message can go in fragments instead, but a put cannot.
         if writer.test_rails(ep, common) > config.patience && !writer.rma_puts.is_empty() {
             // The links are up, although unfit for RDMA, so the peer may still write to this rank.
-            return ep.close(diagnostics.cut_off(ep, true));
+            return ep.close(diagnostics.cut_off(ep, true, ""));
         }
         writer.send(ep, &mut common.engines);
         while let Some(put) = has_ack.then(|| writer.take_delivered()).flatten() {

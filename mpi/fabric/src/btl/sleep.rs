@@ -72,11 +72,12 @@ impl<B: Bus + Send> Fabric<B> {
                 Route::Local => (ON_NODE, false),
                 Route::Window { .. } | Route::Relay { .. } => (BY_HYPERLINK, true),
                 Route::Srio { hops: ..=1, .. } => (BY_SRIO, is_next),
-                Route::Srio { .. } => (BY_FORWARDED_SRIO, is_next),
+                Route::Srio { .. } | Route::Tunnel { .. } => (BY_FORWARDED_SRIO, is_next),
             };
             if routes & route != 0 {
                 let peer_index = self.wireup.placement.below(plan.path.to, their_rank);
-                rail.enable_waking(plan, (interrupts, peer_index), &engines.bus);
+                let may_forward = routes & BY_FORWARDED_SRIO != 0;
+                rail.enable_waking(plan, (interrupts, peer_index), may_forward, &engines.bus);
                 if is_proof {
                     rail.prove_interrupt(engines);
                 }
@@ -93,6 +94,8 @@ impl<B: Bus + Send> Fabric<B> {
             true => self.announce_sleep(period),
             false => period,
         };
+        let idle_limit =
+            self.tunnel_sleep_limit(period).map_or(idle_limit, |it| it.min(idle_limit));
         let rails = |&index: &usize| &self.endpoints[index].rails;
         let has_backlog = |rail: &Rail| rail.is_usable() && rail.has_backlog();
         let is_sending = self.rdma.are_busy(&self.endpoints)
@@ -117,6 +120,7 @@ impl<B: Bus + Send> Fabric<B> {
                 is_new |= rail.announce_sleep(&mut self.common.engines) | rail.has_error();
                 is_woken &= rail.is_woken();
             }
+            is_woken &= !ep.rails.iter().any(Rail::is_moving);
             if is_new {
                 has_announced = true;
                 self.update_backlog(index);

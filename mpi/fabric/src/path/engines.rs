@@ -13,6 +13,7 @@ use k2mpi_srio::{Command, Failure, Operation, SLOT_NUMBERS, Ticket};
 use super::Path;
 use super::segments::SegmentCache;
 use super::srio_writer::SrioWriter;
+use super::tunnel::Tunnels;
 use crate::{Config, DmaMemory};
 
 /// The most transfers in one EDMA list: a body that straddles two window segments, and its cell.
@@ -47,6 +48,7 @@ pub struct Engines<B> {
     failures: Vec<(NodeId, Failure)>,
     /// If present, it replaces the LSU.
     pub srio_writer: Option<Box<dyn SrioWriter>>,
+    pub tunnels: Tunnels,
 }
 
 struct DmaChannel {
@@ -89,6 +91,7 @@ impl<B: Bus> Engines<B> {
             commands: [None; _],
             failures: Vec::new(),
             srio_writer: None,
+            tunnels: Tunnels::default(),
             arena,
             resources: lease,
         };
@@ -263,6 +266,8 @@ impl<B: Bus> Engines<B> {
         match path.port() {
             Some(Port::Hyperlink(_)) => self.status().dma_errors(),
             Some(Port::Srio(_)) => self.status().lsu_failures(self.lsu),
+            // Datagrams may be lost or overtaken while relays change.
+            None if path.is_tunnel() => self.status().generation(),
             None => 0,
         }
     }

@@ -9,6 +9,7 @@
 //! | `Window` | A Hyperlink neighbour | The CPU or EDMA, through the window |
 //! | `Relay` | A Hyperlink diagonal | The same, to the node between. The peer reads from there |
 //! | `Srio` | Any node | An LSU, or an [`SrioWriter`] |
+//! | `Tunnel` | A node that the hardware no longer reaches | The peer's CPU, from datagrams |
 //!
 //! Every operation first checks the link's state in the status area, because an access through the
 //! window of a dead Hyperlink can hang the SoC.
@@ -18,6 +19,7 @@ mod engines;
 mod segments;
 mod shape;
 mod srio_writer;
+mod tunnel;
 
 use core::slice;
 use core::time::Duration;
@@ -26,7 +28,7 @@ use k2mpi_bus::{Bus, BusAddress, BusError};
 use k2mpi_edma::Transfer;
 use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::plan::{NodeId, SEGMENT_BYTES};
-use k2mpi_k2h::{LinkState, Port, Stamp, Status, interrupt_through_relay, map};
+use k2mpi_k2h::{LinkState, Port, Status, interrupt_through_relay, map};
 use k2mpi_srio::{Command, Destination, Failure, Operation};
 use zerocopy::IntoBytes;
 
@@ -35,6 +37,7 @@ pub use self::engines::{DmaTicket, Engines};
 use self::engines::{GROUP, LONGEST_LIST};
 pub use self::shape::{Access, END_BYTES, LEAST_RUN, Shape, next_run, next_transfer};
 pub use self::srio_writer::{PING_HOPS, SrioWriter};
+pub use self::tunnel::{Carrier, HAS_TUNNELS, Header, Stamp, Tunnel, Write};
 use crate::{DmaMemory, InterruptLine};
 
 /// A route to a node, with its speed and the cache maintenance that it needs.
@@ -50,7 +53,7 @@ pub struct Path {
     pub inbound: Coherence,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
     /// Stores to the node's own arena.
     Local,
@@ -61,6 +64,8 @@ pub enum Route {
     Relay { port: u8, window: BusAddress, via: NodeId, relay_port: u8 },
     /// Posted writes from an LSU, across `hops` links. They form one SRIO flow.
     Srio { destination: Destination, hops: u16 },
+    /// Datagrams in the tunnel that has this `key`.
+    Tunnel { key: u32, carrier: Carrier },
 }
 
 /// Why a path cannot be used at present.
@@ -78,6 +83,8 @@ pub enum PathError {
     Bus(BusError),
     /// An LSU command failed.
     Command(Failure),
+    /// The rail is leaving the path for another.
+    Moving,
 }
 
 /// The evidence that RDMA writes were delivered. Unlike a fragment, they carry no checksum.
@@ -91,7 +98,7 @@ pub enum Evidence {
     Relayed,
     /// For an SRIO neighbour: it has responded to every packet (`NWRITE_R`).
     Responses,
-    /// For forwarded SRIO, or an [`SrioWriter`]: each packet has overwritten a mark in the buffer
+    /// For forwarded SRIO, an [`SrioWriter`] or a tunnel: each packet has overwritten a mark in the buffer
     /// (`rdma/marks.rs`), or else both CPUs' checksums of the data agree. Forwarded responses could
     /// deadlock the fabric, and a hop's record of a loss can be erased by whoever recovers its port.
     Checksum,
@@ -142,7 +149,7 @@ impl Path {
     pub fn with_coherence(self, bus: &impl Bus) -> Self {
         let tested = |master| Status::new(bus).coherence(master).unwrap_or(Coherence::Maintained);
         let [outbound, inbound] = match self.route {
-            Route::Local => [Coherence::of_cores(bus); 2],
+            Route::Local | Route::Tunnel { .. } => [Coherence::of_cores(bus); 2],
             Route::Window { .. } => [tested(Master::Edma), tested(Master::Hyperlink)],
             Route::Relay { .. } => [tested(Master::Edma); 2],
             Route::Srio { .. } => [tested(Master::Srio); 2],
@@ -157,13 +164,14 @@ impl Path {
             Route::Window { .. } => 1000,
             Route::Srio { hops, .. } => 1500 + 300 * u64::from(hops),
             Route::Relay { .. } => 3000,
+            Route::Tunnel { .. } => 100_000,
         })
     }
 
     /// The local port that the path uses.
     pub fn port(&self) -> Option<Port> {
         match self.route {
-            Route::Local => None,
+            Route::Local | Route::Tunnel { .. } => None,
             Route::Window { port, .. } | Route::Relay { port, .. } => Some(Port::Hyperlink(port)),
             Route::Srio { destination, .. } => Some(Port::Srio(destination.port)),
         }
@@ -177,12 +185,22 @@ impl Path {
         matches!(self.route, Route::Relay { .. })
     }
 
+    #[inline]
+    pub fn is_tunnel(&self) -> bool {
+        HAS_TUNNELS && matches!(self.route, Route::Tunnel { .. })
+    }
+
+    /// Whether the node's owner reports the path as up.
+    pub fn is_up(&self, engines: &Engines<impl Bus>) -> bool {
+        self.check(engines).is_ok()
+    }
+
     /// The address to use on this path for `offset` in the far arena, whose bus address on its own
     /// node is `arena`.
     pub fn locate(&self, arena: BusAddress, offset: u32) -> BusAddress {
         match self.route {
             Route::Window { window, .. } | Route::Relay { window, .. } => window + offset,
-            Route::Local | Route::Srio { .. } => arena + offset,
+            Route::Local | Route::Srio { .. } | Route::Tunnel { .. } => arena + offset,
         }
     }
 
@@ -217,12 +235,12 @@ impl Path {
         range: MappedRange,
         choice: u32,
     ) -> Result<bool, PathError> {
+        // A relay's other link must be up too, and no doorbell may take a route that has grown.
+        self.state(engines)?;
         if !self.is_hyperlink() {
             self.outbound.clean(&engines.bus, range.local);
             return self.start_lsu(engines, Operation::WriteAndRing { latch: choice as u8 }, range);
         }
-        // A relay's other link must be up too.
-        self.state(engines)?;
         range.store(&engines.bus)?;
         engines.bus.order();
         match self.route {
@@ -231,13 +249,13 @@ impl Path {
                 interrupt_through_relay(&engines.bus, port, relay_port ^ 1)
                     .map_err(PathError::Bus)?
             }
-            Route::Local | Route::Srio { .. } => {}
+            Route::Local | Route::Srio { .. } | Route::Tunnel { .. } => {}
         }
         Ok(true)
     }
 
     /// The fast path of [`Self::push`], for at most one cache line. It also returns false on a
-    /// local path, and if the rank uses an [`SrioWriter`].
+    /// local path or a tunnel, and if the rank uses an [`SrioWriter`].
     #[inline(always)]
     pub fn push_line(
         &self,
@@ -258,7 +276,7 @@ impl Path {
                 let command = write(destination, range.local.bus(), range.remote, bytes);
                 Ok(engines.submit_to_lsu(&command, self.to))
             }
-            Route::Srio { .. } | Route::Local => Ok(false),
+            Route::Srio { .. } | Route::Local | Route::Tunnel { .. } => Ok(false),
         }
     }
 
@@ -296,13 +314,16 @@ impl Path {
     }
 
     /// Has the LSU write to the far node, and returns false if it has no room. On a local path
-    /// there is nothing to do, since the outbox is the peer's inbox.
+    /// there is nothing to do, since the outbox is the peer's inbox. A tunnel always has room.
     pub fn start_lsu(
         &self,
         engines: &mut Engines<impl Bus>,
         operation: Operation,
-        MappedRange { local, remote }: MappedRange,
+        range @ MappedRange { local, remote }: MappedRange,
     ) -> Result<bool, PathError> {
+        if let (true, Route::Tunnel { key, carrier }) = (HAS_TUNNELS, self.route) {
+            engines.tunnels.write(key, carrier, range);
+        }
         let Route::Srio { destination, .. } = self.route else { return Ok(true) };
         self.check(engines)?;
         let command =
@@ -350,6 +371,7 @@ impl Path {
     pub fn is_down_at_both_ends(&self, engines: &Engines<impl Bus>) -> bool {
         match self.route {
             Route::Local | Route::Relay { .. } => true,
+            Route::Tunnel { .. } => false,
             Route::Srio { hops: 2.., destination } => {
                 !engines.status().route(self.to, destination.port).is_up()
             }
@@ -409,6 +431,12 @@ impl Path {
                 self.check_relay(engines)?;
                 require(state, PathError::RelayPort(via, port))?
             }
+            // The route has been repaired, and this path's evidence may no longer hold.
+            Route::Srio { destination, hops }
+                if engines.status().hops(self.to, destination.port) != hops =>
+            {
+                return Err(PathError::Route);
+            }
             _ => 0,
         };
         Ok(local.wrapping_add(remote).wrapping_add(engines.errors(self)))
@@ -419,12 +447,12 @@ impl Path {
     fn check_relay(&self, engines: &Engines<impl Bus>) -> Result<(), PathError> {
         let Route::Relay { port, window, via, .. } = self.route else { return Ok(()) };
         let mut words = [0_u32; 4];
-        self.read(engines, window + Stamp::OFFSET, words.as_mut_bytes())?;
+        self.read(engines, window + k2mpi_k2h::Stamp::OFFSET, words.as_mut_bytes())?;
         map::hyperlink(&engines.bus, port)
             .check()
             .or(Err(PathError::Port(Port::Hyperlink(port))))?;
-        let wanted = engines.status().stamp().map(|own| Stamp { node: via, ..own });
-        (Stamp::decode(words) == wanted).then_some(()).ok_or(PathError::RelayPlan(via))
+        let wanted = engines.status().stamp().map(|own| k2mpi_k2h::Stamp { node: via, ..own });
+        (k2mpi_k2h::Stamp::decode(words) == wanted).then_some(()).ok_or(PathError::RelayPlan(via))
     }
 
     /// Checks the node monitor's report of the path. Every access through a window must follow

@@ -37,7 +37,10 @@ use super::order_test::{self, OrderTest};
 use super::relay::Fetch;
 use super::sentinel::{Batch, Sentinels};
 use super::slot::{FENCE, FENCE_SOURCES, SlotPair, WithChecksum};
-use crate::path::{DmaTicket, Engines, MappedRange, Path, PathError, Route, Shape, edma_reaches};
+use crate::path::{
+    DmaTicket, Engines, HAS_TUNNELS, MappedRange, Path, PathError, Route, Shape, Stamp,
+    edma_reaches,
+};
 
 /// A path counts as reordering after this many failed tests. One failure could be a lost write.
 const ORDER_TESTS: u8 = 3;
@@ -206,6 +209,25 @@ impl Fences {
         }
     }
 
+    /// This end's checksum key, which also names the rail.
+    pub fn key(&self) -> u32 {
+        self.slots.tx_key
+    }
+
+    pub fn peer_key(&self) -> u32 {
+        self.slots.rx_key
+    }
+
+    /// The stamp for what a tunnel is given from now on.
+    pub fn stamp(&self) -> Stamp {
+        Stamp { fence: self.serial as u32, failovers: self.failovers }
+    }
+
+    /// The rail has another path, whose order has yet to be tested. Stamps keep that of a tunnel.
+    pub fn forget_order(&mut self, is_tunnel: bool) {
+        (self.keeps_order, self.order_test.sent) = (is_tunnel.then_some(true), 0);
+    }
+
     /// Requests the order test, and returns whether this is the first request.
     pub fn request_test(&mut self) -> bool {
         !core::mem::replace(&mut self.wants_test, true)
@@ -369,6 +391,10 @@ impl Fences {
 
     /// Sends the outstanding fence, if it is due and the engines have room.
     pub fn send(&mut self, path: &Path, engines: &mut Engines<impl Bus>) -> Result<(), PathError> {
+        // Each new fence comes here before any write that follows it.
+        if let (true, Route::Tunnel { key, .. }) = (HAS_TUNNELS, path.route) {
+            engines.tunnels.open[&key].stamp = self.stamp();
+        }
         let source = WithChecksum::<WireFence>::range(self.slots.outbox, self.source()).local;
         let Some(fence) = self.pending.as_mut().filter(|fence| fence.is_due) else { return Ok(()) };
         let by_dma = path.is_hyperlink() && engines.reaches(path) != Some(false);

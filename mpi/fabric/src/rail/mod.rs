@@ -16,6 +16,7 @@
 //! | `ring.rs` | Copies fragments from outbox to inbox |
 //! | `control.rs` | The control block, which carries credits and acknowledgements |
 //! | `retransmit.rs`, `backoff.rs` | The link check: detects losses, and sends fragments again |
+//! | `reroute.rs` | Moves the rail to another path |
 //! | `pool.rs` | Larger rings on demand, in jobs with many ranks |
 //! | `rdma.rs` | Whether the rail may carry RDMA |
 //! | `fence.rs`, `sentinel.rs` | The evidence that RDMA writes were delivered |
@@ -30,6 +31,7 @@ mod order_test;
 mod pool;
 mod rdma;
 mod relay;
+mod reroute;
 mod retransmit;
 mod ring;
 mod sentinel;
@@ -46,12 +48,14 @@ pub use self::fence::{FAILED, Fence, FenceCheck, Fences, PASSED};
 use self::pool::PooledRings;
 pub use self::pool::{Pool, PoolAttr};
 pub use self::relay::Staging;
+use self::reroute::Rerouting;
+pub use self::reroute::TunnelOffer;
 use self::retransmit::{Recovery, Retransmit};
 use self::ring::{InlineReceive, InlineSend, PollError, SendRing};
 pub use self::ring::{Payload, ReceiveRing, Received};
 pub use self::slot::{RingSize, RingSlots, SLOT_HEADER_BYTES, SlotPair, Slots};
 use self::wake::{SleepWatch, Waker};
-use crate::path::{Engines, Path, PathError, Route};
+use crate::path::{Engines, Evidence, Path, PathError, Route};
 
 /// What all of a rank's rails share.
 pub struct Common<B> {
@@ -86,10 +90,13 @@ pub struct Rail {
     /// An error met since then. The rail is out of use until the next link check handles it.
     pending_error: Option<PathError>,
     recovery: Box<Recovery>,
+    pub rerouting: Box<Rerouting>,
     pub fences: Box<Fences>,
     pub staging: Staging,
     /// Whether the rank has the EDMA channels and the relay space that RDMA needs on this path.
     pub is_equipped: bool,
+    /// Whether every packet of its RDMA is answered, so that their order does not matter.
+    is_answered: bool,
     sleep_watch: SleepWatch,
     waker: Option<Box<Waker>>,
 }
@@ -97,7 +104,8 @@ pub struct Rail {
 impl Rail {
     pub fn new(plan: &RailPlan, engines: &Engines<impl Bus>) -> Self {
         let RailPlan { path, size, slots, relay, staging, pooled } = *plan;
-        let path = path.with_coherence(&engines.bus);
+        let (planned, mut path) = (path.route, path.with_coherence(&engines.bus));
+        path.route = path.hardware_route(planned, engines).unwrap_or(planned);
         Self {
             path,
             tx: SendRing::new(slots.outbox, size, slots.tx_key),
@@ -107,14 +115,16 @@ impl Rail {
             health: path.state(engines),
             pending_error: None,
             recovery: Box::default(),
+            rerouting: Box::new(Rerouting::new(planned)),
             fences: Box::new(Fences::new(slots, relay, size.sentinel_bytes())),
             staging,
             is_equipped: match path.route {
                 Route::Local => false,
                 Route::Window { .. } => engines.has_groups(),
                 Route::Relay { .. } => engines.has_groups() && staging.is_usable(),
-                Route::Srio { .. } => true,
+                Route::Srio { .. } | Route::Tunnel { .. } => true,
             },
+            is_answered: path.evidence(engines) == Evidence::Responses,
             sleep_watch: SleepWatch::none(),
             waker: None,
         }

@@ -59,10 +59,9 @@ impl Rail {
 
     /// Whether the rail is up, and has passed the order test if its evidence needs one.
     pub fn can_rdma(&self) -> bool {
-        let needs_order = self.path.is_hyperlink() || self.fences.wants_test;
         self.is_equipped
             && self.is_working()
-            && (!needs_order || self.fences.keeps_order == Some(true))
+            && (self.is_answered || self.fences.keeps_order == Some(true))
     }
 
     /// Whether the last link check found the path good, and its state has not changed since.

@@ -227,7 +227,7 @@ impl Rail {
         }
         // A diagonal needs no drain: its receiver checks a private copy, which no late write can
         // reach.
-        let needs_drain = matches!(self.path.route, Route::Window { .. } | Route::Srio { .. });
+        let needs_drain = !matches!(self.path.route, Route::Local | Route::Relay { .. });
         let is_delivered = |this: &mut Self| match this.recovery.retransmit {
             Retransmit::Draining { drain, .. } => !needs_drain || this.fences.await_drain(drain),
             _ => false,

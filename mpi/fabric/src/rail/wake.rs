@@ -34,7 +34,7 @@ use zerocopy::IntoBytes;
 use super::slot::{SlotPair, WAKE_WORDS};
 use super::{Rail, RailPlan};
 use crate::interrupts::{HAS_INTERRUPTS, Interrupts};
-use crate::path::{Engines, Path, PathError};
+use crate::path::{Engines, Path, PathError, Route};
 
 /// A token is its writer's key plus a count below this. Any other word is left from an earlier job.
 const TOKENS: u32 = 1 << 16;
@@ -60,6 +60,12 @@ pub struct Waker {
     interrupts: &'static dyn Interrupts,
     /// The peer's number among the ranks of its node.
     peer_index: u32,
+    /// Whether doorbells may cross forwarders.
+    may_forward: bool,
+    /// Whether the rail's present path is one on which both ends go by their clocks.
+    is_suspended: bool,
+    /// What the rail's [`SleepWatch`] watches otherwise.
+    word: &'static AtomicU32,
     slots: SlotPair,
     relay: Option<BusAddress>,
     /// This end's last token, and the peer's that it has last answered.
@@ -114,6 +120,7 @@ impl Rail {
         &mut self,
         RailPlan { slots, relay, .. }: RailPlan,
         (interrupts, peer_index): (&'static dyn Interrupts, u32),
+        may_forward: bool,
         bus: &impl Bus,
     ) {
         // SAFETY: the word is aligned, the CPU only reads it, and its memory outlasts the rail.
@@ -123,11 +130,12 @@ impl Rail {
             (None, Coherence::Snooped) => Some(in_memory(slots.wake_words().cpu())),
             (None, Coherence::Maintained) => bus.uncached_view(slots.wake_words()).map(in_memory),
         };
-        let word = word.unwrap_or(&CONSTANT);
-        self.sleep_watch = SleepWatch { word, seen: !word.load(Relaxed) };
         self.waker = Some(Box::new(Waker {
             interrupts,
             peer_index,
+            may_forward,
+            is_suspended: true,
+            word: word.unwrap_or(&CONSTANT),
             slots,
             relay,
             token: slots.tx_key,
@@ -136,11 +144,28 @@ impl Rail {
             is_due: false,
             needs_interrupt: false,
         }));
+        self.resume_waking();
     }
 
-    /// Leaves both ends to their clocks.
-    pub fn disable_waking(&mut self) {
-        (self.waker, self.sleep_watch) = (None, SleepWatch::none());
+    /// Leaves both ends to their clocks, until the route changes.
+    pub fn suspend_waking(&mut self) {
+        if let Some(waker) = self.waker.as_mut().filter(|_| HAS_INTERRUPTS) {
+            (waker.is_suspended, waker.is_due) = (true, false);
+            self.sleep_watch = SleepWatch::none();
+        }
+    }
+
+    /// Goes on with the protocol if the rail's present path allows it, and else suspends it.
+    pub(super) fn resume_waking(&mut self) {
+        let Some(waker) = self.waker.as_mut().filter(|_| HAS_INTERRUPTS) else { return };
+        match self.path.route {
+            Route::Tunnel { .. } => self.suspend_waking(),
+            Route::Srio { hops: 2.., .. } if !waker.may_forward => self.suspend_waking(),
+            _ => {
+                waker.is_suspended = false;
+                self.sleep_watch = SleepWatch { word: waker.word, seen: !waker.word.load(Relaxed) };
+            }
+        }
     }
 
     /// Interrupts the peer's node once, so that its ranks see that the interrupt works.
@@ -156,7 +181,7 @@ impl Rail {
         self.waker.as_ref().is_some_and(|waker| {
             let has_fired =
                 |line| waker.interrupts.count(line).is_some_and(|it| it.load(Relaxed) > 0);
-            self.path.interrupt_line().is_none_or(has_fired)
+            !waker.is_suspended && self.path.interrupt_line().is_none_or(has_fired)
         })
     }
 
@@ -224,7 +249,7 @@ impl Rail {
     ) {
         if HAS_INTERRUPTS
             && self.is_usable()
-            && let Some(waker) = &mut self.waker
+            && let Some(waker) = self.waker.as_mut().filter(|waker| !waker.is_suspended)
         {
             let done = work(waker, &self.path, engines);
             self.pending_error = done.and_then(|()| waker.flush(&self.path, engines)).err();

@@ -84,6 +84,10 @@ pub struct RailQueue {
 }
 
 impl RailQueue {
+    pub fn new(rail: &Rail) -> Self {
+        Self { error_epoch: rail.error_epoch(), ..Self::default() }
+    }
+
     pub fn push(&mut self, span: Span) {
         if span.is_marked {
             self.marked_to = span.bytes.start;
@@ -200,13 +204,14 @@ impl RailQueue {
 
     /// Puts both batches back at the front of `waiting`.
     fn rewind(&mut self, rail: &mut Rail) {
-        if !self.is_in_flight() {
-            return;
-        }
+        let was_in_flight = self.is_in_flight();
         let fenced = self.fenced.take().into_iter().flat_map(|batch| batch.spans);
         fenced.chain(self.open.drain(..)).rev().for_each(|span| self.waiting.push_front(span));
-        // Marks serve one attempt. They also fail if the data happens to hold one.
+        // Marks serve one attempt on one path. They also fail if the data happens to hold one.
         self.waiting.iter_mut().for_each(|span| span.is_marked = false);
+        if !was_in_flight {
+            return;
+        }
         rail.fences.sentinels.close();
         (self.has_stale_writes, self.has_failed) = (true, true);
         self.failures = self.failures.saturating_add(1);
@@ -251,6 +256,8 @@ impl RailQueue {
         };
         let sent = match evidence {
             _ if goes_alone && last.is_none() => None,
+            // A tunnel copies all that it is given, so its batches are of one chunk.
+            _ if rail.path.is_tunnel() && !is_first => None,
             Evidence::Sentinels => span.write_to_window(arena, rail, engines)?,
             Evidence::Relayed => {
                 let first = last.as_ref().map_or(span.bytes.start, |last| last.bytes.start);

@@ -44,7 +44,7 @@ pub struct RdmaWriter {
 
 impl RdmaWriter {
     pub fn new(ep: &Endpoint) -> Self {
-        let queues = ep.rails.iter().map(|_| RailQueue::default()).collect();
+        let queues = ep.rails.iter().map(RailQueue::new).collect();
         Self { queues, ..Self::default() }
     }
 
@@ -68,8 +68,9 @@ impl RdmaWriter {
             let is_first = index == first.unwrap_or(0);
             let share = bytes * u64::from(rail.path.bandwidth) / width;
             let len = if is_first { left.end - left.start } else { share as u32 };
-            let is_marked =
-                is_summed(rail) && whole.is_marked && marks::suit(whole.source, whole.target, len);
+            // A datagram can end anywhere in a block.
+            let may_mark = is_summed(rail) && whole.is_marked && !rail.path.is_tunnel();
+            let is_marked = may_mark && marks::suit(whole.source, whole.target, len);
             // A further rail is not worth a pass over its bytes by both CPUs that the first saves.
             let is_as_cheap =
                 is_marked == is_summed(rail) || is_summed(&ep.rails[first.unwrap_or(0)]);
@@ -169,7 +170,8 @@ impl RdmaWriter {
         {
             queue.move_to(to);
             // A relay's receiver learns from this, too, that it must poll there.
-            if ep.rails[from].fences.may_still_write() || is_to_relay {
+            let old = &ep.rails[from];
+            if old.fences.may_still_write() || old.rerouting.has_tunnelled || is_to_relay {
                 ep.rails.iter_mut().for_each(Rail::void_fences);
             }
         }

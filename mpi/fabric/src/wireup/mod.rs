@@ -69,6 +69,24 @@ impl Wireup {
         Self { address, placement, layout, plan: plan.clone(), arena }
     }
 
+    pub fn me(&self) -> Peer {
+        Peer(self.address.header.rank.get())
+    }
+
+    /// The job's nodes that have SRIO, with their IDs. They are in order from this one on, so that
+    /// different nodes prefer different relays.
+    pub fn srio_nodes(&self) -> Vec<(NodeId, u16)> {
+        let Some(srio) = &self.plan.srio else { return Vec::new() };
+        let others = srio.routes.iter().filter(|it| self.placement.below(it.to, u32::MAX) > 0);
+        let mut nodes = Vec::from_iter(others.map(|route| (route.to, route.id)));
+        nodes.dedup();
+        nodes.retain(|it| it.0 != self.plan.node);
+        let before = nodes.partition_point(|it| it.0 < self.plan.node);
+        nodes.rotate_left(before);
+        nodes.insert(0, (self.plan.node, srio.id));
+        nodes
+    }
+
     /// Whether `peer` is a rank of this job on this node. It may be this rank.
     pub fn is_on_this_node(&self, peer: Peer) -> bool {
         self.placement.nodes.get(peer.index()) == Some(&self.plan.node)

@@ -18,6 +18,7 @@ mod network;
 mod outages;
 mod quiesce;
 mod rdma;
+mod rerouting;
 mod rig;
 mod segments;
 mod transfers;

@@ -45,6 +45,8 @@ pub struct Rig {
     pub events: Vec<(usize, Event)>,
     /// What the ranks of its jobs have warned of.
     pub warnings: Arc<Mutex<Vec<String>>>,
+    /// Called with the time at each tick, until it returns true.
+    pub on_tick: Option<Box<dyn FnMut(Duration) -> bool>>,
     next_tick: Duration,
 }
 
@@ -74,7 +76,7 @@ impl Rig {
         }
         let cluster = Cluster::new(&wiring, config).unwrap();
         let (owners, events, warnings, next_tick) = Default::default();
-        Self { plan, cluster, owners, events, warnings, next_tick }
+        Self { plan, cluster, owners, events, warnings, on_tick: None, next_tick }
     }
 
     /// The cluster, with every port up. Seed 0 leaves the hardware's unconfirmed behaviours as the
@@ -136,6 +138,8 @@ impl Rig {
         if self.now() < self.next_tick {
             return;
         }
+        let now = self.now();
+        self.on_tick.take_if(|script| script(now));
         let before = self.events.len();
         for (node, owner) in self.owners.iter_mut().enumerate() {
             self.events.extend(owner.poll().into_iter().map(|event| (node, event)));
