@@ -39,9 +39,7 @@ impl Cluster {
     /// user.
     pub fn new(wiring: &Wiring, config: Config) -> Result<Self, Error> {
         let directory = std::env::temp_dir();
-        // Kernels before 3.17 have no memfd.
-        let file = memfd_create("k2mpi-model", MemfdFlags::CLOEXEC).map(File::from);
-        let file = file.or_else(|_| tempfile::tempfile_in(&directory));
+        let file = anonymous_file("k2mpi-model");
         Self::build(file.map_err(storage(&directory))?, &directory, wiring, config)
     }
 
@@ -280,6 +278,11 @@ impl AsFd for Cluster {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.state.file.as_fd()
     }
+}
+
+/// A file that vanishes with its last user. Kernels before 3.17 have no memfd.
+pub(crate) fn anonymous_file(name: &str) -> io::Result<File> {
+    memfd_create(name, MemfdFlags::CLOEXEC).map(File::from).or_else(|_| tempfile::tempfile())
 }
 
 fn storage(path: &Path) -> impl Fn(io::Error) -> Error {

@@ -79,7 +79,7 @@ pub use cluster::Cluster;
 pub use config::{Clock, Config, OnFault};
 pub use cut::Cables;
 pub use ddr::DdrMapping;
-pub use dsp::{Dsp, DspRun};
+pub use dsp::{Dsp, DspRun, WriteLog};
 pub use fault::{Error, Fault};
 pub use generation::Generation;
 pub use inject::InjectedFault;

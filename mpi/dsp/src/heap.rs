@@ -20,6 +20,9 @@ use crate::{Chip, DmaMemory};
 /// much.
 const KEPT_BYTES: u32 = 4096;
 
+/// Where U-Boot leaves the code that starts and stops the A15s.
+const BOOT_MONITOR: u32 = 0x0C5F_0000;
+
 #[derive(Default)]
 pub struct DspHeap {
     blocks: Vec<Block>,
@@ -126,6 +129,12 @@ impl DspHeap {
         };
         let len = u32::try_from(bytes).map_err(|_| not_visible())?;
         let bus = on_the_bus(physical, len).ok_or_else(not_visible)?;
+        ensure!(
+            !MSMC.contains(&bus.0) || bus.0 + len <= BOOT_MONITOR,
+            Buffer,
+            "the {bytes} bytes at the physical address {physical} reach the boot monitor, in the last \
+             64 KiB of MSMC SRAM"
+        );
         ensure!(
             start.addr().get() % LINE_BYTES as usize == (bus.0 % LINE_BYTES) as usize,
             Arg,

@@ -35,7 +35,8 @@ pub struct Adopted {
 
 impl Kernel {
     /// Makes the program's `memory` stand for the bytes at its bus address. Returns `None` if it is
-    /// a mapping of the model's memory already. Fails if it would overlap the arena or `reserved`.
+    /// a mapping of the model's memory already. Fails if no board could have it there, or if it would
+    /// overlap the arena or `reserved`.
     ///
     /// # Safety
     /// It must stay mapped while the result lasts.
@@ -45,8 +46,24 @@ impl Kernel {
         reserved: Range<u32>,
     ) -> io::Result<Option<Adopted>> {
         let (soc, start, len) = (self.soc(), memory.bus(), memory.size());
-        if cached_memory(self, memory.cpu().as_ptr(), len as usize).is_some() {
-            return Ok(None);
+        let refuse =
+            |why| Err(io::Error::other(format!("the {len} bytes at {:p} {why}", memory.cpu())));
+        match cached_memory(self, memory.cpu().as_ptr(), len as usize) {
+            Some(bus) if bus == start => return Ok(None),
+            Some(bus) => {
+                return refuse(format!("are at the bus address {bus}, and not at {start}"));
+            }
+            None if !is_writable(memory)? => {
+                return refuse("are not all mapped for writing".into());
+            }
+            None => {}
+        }
+        let overlaps =
+            |it: DmaMemory| it.bus().0 < start.0 + len && start.0 < it.bus().0 + it.size();
+        if all().iter().any(|it| overlaps(it.model)) {
+            return refuse(format!(
+                "cannot be at the bus address {start}, where other registered memory is"
+            ));
         }
         let arena = soc.arena().bus().0..soc.arena().bus().0 + soc.arena().size();
         if [arena, reserved].iter().any(|it| it.start < start.0 + len && start.0 < it.end) {
@@ -91,6 +108,18 @@ impl Twins {
         soc.invalidate(self.model);
         copy(self.model, self.program);
     }
+}
+
+/// Whether this process has writable pages for all of `memory`.
+fn is_writable(memory: DmaMemory) -> io::Result<bool> {
+    let (start, hex) = (memory.cpu().addr().get(), |text| usize::from_str_radix(text, 16).ok());
+    let maps = std::fs::read_to_string("/proc/self/maps")?;
+    let ranges = maps.lines().filter_map(|line| {
+        let (first, end) = line.split_once(" rw")?.0.split_once('-')?;
+        Some(hex(first)?..hex(end)?)
+    });
+    let reached = ranges.fold(start, |at, range| if range.contains(&at) { range.end } else { at });
+    Ok(reached - start >= memory.size() as usize)
 }
 
 fn copy(from: DmaMemory, to: DmaMemory) {

@@ -2,23 +2,27 @@
 
 use std::io;
 use std::ops::Range;
-use std::ptr;
+use std::sync::atomic::AtomicU32;
 
 use k2mpi_bus::BusAddress;
+use rustix::thread::futex;
 
-use super::cache::{Cache, LINE_BYTES};
+use super::cache::Cache;
+use super::kernel::Kernel;
 use super::memory::LOCAL;
-use super::{CORES, LOCAL_MEMORY, STAND_IN};
+use super::writers::{WriteLog, Writers};
+use super::{CORES, INTERRUPT, LOCAL_MEMORY, STAND_IN, trace};
 use crate::bits::Access;
-use crate::fault::{Checked, Context, violation};
+use crate::fault::{Checked, Context, Violation, violation};
 use crate::machine::Machine;
-use crate::{Cluster, DmaAddress, ddr};
+use crate::{Cluster, ddr};
 
 /// The address register of each block operation. Writing the next, a count of words, starts it.
 const L2_WRITE_BACK: u32 = 0x0184_4000;
 const L2_INVALIDATE: u32 = 0x0184_4018;
 const WRITE_BACK_COUNT: u32 = L2_WRITE_BACK + 4;
 const INVALIDATE_COUNT: u32 = L2_INVALIDATE + 4;
+const L2_WRITE_BACK_AND_INVALIDATE_ALL: u32 = 0x0184_5004;
 const MOST_WORDS: u32 = 0xFF00;
 const XPFCMD: u32 = 0x0800_0300;
 /// Cache sizes and memory attributes, which make no difference here.
@@ -27,9 +31,9 @@ const MAR: Range<u32> = 0x0184_8000 + 4 * 12..0x0184_8400;
 /// The registers that clear events and keep them from causing exceptions. None is raised here.
 const EVTCLR: Range<u32> = 0x0180_0040..0x0180_0050;
 const EXPMASK: Range<u32> = 0x0180_00C0..0x0180_00D0;
-
-/// One dirty line in this many is evicted just before it would have been invalidated.
-const EVICTION_ODDS: u32 = 4;
+/// The event that causes each of the interrupts 4 to 7, a byte for each.
+const INTMUX1: u32 = 0x0180_0104;
+const IPC_EVENT: u8 = 105;
 
 /// One run of one core, from the release of its reset until the next reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,9 +92,23 @@ impl Cluster {
 
 /// A core, for the process that runs its program. Once it has been reset, it changes nothing.
 pub struct Dsp {
-    cluster: Cluster,
-    run: DspRun,
-    cache: Cache,
+    pub(super) cluster: Cluster,
+    pub(super) run: DspRun,
+    pub(super) cache: Cache,
+    pub(super) writers: Writers,
+    /// The time in `writers` up to which the core may know what other cores have done.
+    pub(super) signalled: u64,
+    /// The pages with a buffer that a store of the library's own has opened.
+    pub(super) opened_by_library: Vec<Range<u32>>,
+    trace: trace::Reader,
+    /// What the trace has told so far: the running kernel, the buffers of one that is about to
+    /// begin, the library's own shared memory, and where scratch ends.
+    pub(super) kernel: Option<Kernel>,
+    pub(super) next_buffers: Vec<(u32, u32, bool)>,
+    pub(super) own: Vec<Range<u32>>,
+    pub(super) scratch_end: u32,
+    has_failed: bool,
+    intmux: u32,
     l2cfg: u32,
     block_address: u32,
     /// The block operation under way, by its count register.
@@ -106,15 +124,25 @@ impl Dsp {
         (LOCAL_MEMORY, [STAND_IN, launcher])
     }
 
-    /// The core whose run has just begun.
-    pub fn new(cluster: Cluster, run: DspRun) -> io::Result<Self> {
+    /// The core whose run has just begun. All the cores of a job share one `log`.
+    pub fn new(cluster: Cluster, run: DspRun, log: &WriteLog) -> io::Result<Self> {
         // A 32-bit process has no room for a copy of DDR, so there a core sees only the arena.
         let ddr_bytes = if usize::BITS > 32 { ddr::BYTES } else { 0 };
         let cache = Cache::new(run.node, (cluster.arenas().node_bytes() + ddr_bytes) as usize)?;
         Ok(Self {
             cluster,
             run,
+            writers: Writers::new(log, run.node, cache.all().len())?,
             cache,
+            signalled: 0,
+            opened_by_library: Vec::new(),
+            trace: trace::Reader::default(),
+            kernel: None,
+            next_buffers: Vec::new(),
+            own: Vec::new(),
+            scratch_end: 0,
+            has_failed: false,
+            intmux: 0,
             l2cfg: 0,
             block_address: 0,
             operation: None,
@@ -127,35 +155,15 @@ impl Dsp {
         self.cluster.state.l2.of(self.run.node, self.run.core)
     }
 
-    /// Where the program finds a bus address; null if no memory is there.
-    pub fn pointer(&self, address: u32) -> *mut u8 {
-        if LOCAL.contains(&address) {
-            return self.local_memory().wrapping_add((address - LOCAL.start) as usize);
-        }
-        let found = self.cluster.arenas().locate(self.run.node, address, 1).ok();
-        found.and_then(|it| self.cache.pointer(it.offset)).unwrap_or(ptr::null_mut())
-    }
-
-    /// The bus address of a pointer. One that is in none of the model's memories, such as a
-    /// host-built kernel's stack, counts as the first byte of the core's own.
-    pub fn address(&self, pointer: *const u8) -> u32 {
-        let in_local = pointer.addr().wrapping_sub(self.local_memory().addr());
-        if in_local < LOCAL.len() {
-            return LOCAL.start + in_local as u32;
-        }
-        (self.cache.offset(pointer))
-            .and_then(|offset| self.cluster.arenas().address(self.run.node, offset))
-            .unwrap_or(LOCAL_MEMORY)
-    }
-
     /// Reads a register.
     pub fn read(&mut self, register: u32) -> u32 {
         match register {
-            WRITE_BACK_COUNT | INVALIDATE_COUNT => {
+            WRITE_BACK_COUNT | INVALIDATE_COUNT | L2_WRITE_BACK_AND_INVALIDATE_ALL => {
                 self.fence();
                 0
             }
             L2CFG => self.l2cfg,
+            INTMUX1 => self.intmux,
             _ => self.access(register, Access::Read),
         }
     }
@@ -164,7 +172,7 @@ impl Dsp {
     pub fn write(&mut self, register: u32, value: u32) {
         match register {
             L2_WRITE_BACK | L2_INVALIDATE => self.block_address = value,
-            WRITE_BACK_COUNT | INVALIDATE_COUNT => {
+            WRITE_BACK_COUNT | INVALIDATE_COUNT | L2_WRITE_BACK_AND_INVALIDATE_ALL => {
                 let DspRun { node, core, .. } = self.run;
                 if let Err(cause) =
                     self.begin(register, value).during(format_args!("DSP {core}'s cache"))
@@ -173,11 +181,19 @@ impl Dsp {
                 }
             }
             XPFCMD => {
-                let memory = self.cluster.arenas();
-                let lines = self.prefetched.drain(..).flat_map(Cache::lines);
-                lines.for_each(|line| self.cache.fill(memory, line));
+                while let Some(bytes) = self.prefetched.pop() {
+                    self.refresh(bytes);
+                }
+            }
+            trace::REGISTER => {
+                if let Some(Err(Violation(mistake))) =
+                    self.trace.push(value).map(|it| self.follow(it))
+                {
+                    self.raise(&mistake);
+                }
             }
             L2CFG => self.l2cfg = value,
+            INTMUX1 => self.intmux = value,
             _ if [MAR, EVTCLR, EXPMASK].iter().any(|range| range.contains(&register)) => {}
             _ => _ = self.access(register, Access::Write(value)),
         }
@@ -187,29 +203,74 @@ impl Dsp {
     /// was a write-back, which an idle core never makes.
     pub fn fence(&mut self) -> bool {
         let Some((register, bytes)) = self.operation.take() else { return false };
-        let is_write_back = register == WRITE_BACK_COUNT;
-        let Self { cluster, run, cache, .. } = self;
-        let dirty: Vec<_> = Cache::lines(bytes.clone()).filter(|&it| cache.is_dirty(it)).collect();
-        if !dirty.is_empty() {
-            // Under the lock, so that nothing lands once the A15 has seen the core in reset.
-            cluster.operate(|machine| {
-                for line in dirty {
-                    let leaves = is_write_back || machine.events.random(EVICTION_ODDS) == 0;
-                    if leaves && machine.is_current(*run) {
-                        cache.write_back(machine.arenas, line);
-                        machine.nodes[run.node].counts.dsp_bytes[run.core] += LINE_BYTES as u64;
-                    }
-                    cache.discard(line);
-                }
-            });
+        let is_write_back = register != INVALIDATE_COUNT;
+        if let Err(Violation(mistake)) = self.clean(bytes.clone(), is_write_back) {
+            self.raise(&mistake);
         }
-        self.prefetched.extend((!is_write_back).then_some(bytes));
+        self.prefetched.extend((register != WRITE_BACK_COUNT).then_some(bytes));
         is_write_back
+    }
+
+    /// The IDLE instruction: sleeps until the core's IPC interrupt, which it then takes. One that is
+    /// pending already ends it at once.
+    pub fn idle(&mut self) {
+        if !self.intmux.to_le_bytes().contains(&IPC_EVENT) {
+            self.raise("is idle for ever, since its IPC event is routed to no interrupt");
+        }
+        loop {
+            let (flags, word) = self.cluster.operate(|machine| {
+                let is_current = self.is_current(machine);
+                let flags = &mut machine.nodes[self.run.node].dsps.cores[self.run.core].flags;
+                let before = *flags;
+                *flags &= if is_current { !INTERRUPT } else { !0 };
+                (is_current.then_some(before), &raw mut *flags)
+            });
+            match flags {
+                Some(flags) if flags & INTERRUPT != 0 => return,
+                // SAFETY: the word stays mapped, and only the operating system reads it here.
+                Some(flags) => {
+                    _ = futex::wait(
+                        unsafe { AtomicU32::from_ptr(word) },
+                        futex::Flags::empty(),
+                        flags,
+                        None,
+                    )
+                }
+                // The process is about to be ended.
+                None => std::thread::park(),
+            }
+        }
+    }
+
+    /// Records a fault of the core's program, which `mistake` describes with no subject. From then on
+    /// the core changes nothing, so its kernel cannot seem to have succeeded.
+    pub fn raise(&mut self, mistake: &str) {
+        let DspRun { node, core, .. } = self.run;
+        let kernel = self.kernel.as_ref().map(|it| format!("the kernel {} on ", it.name()));
+        let cause = Violation(format!("{}DSP {core} {mistake}", kernel.unwrap_or_default()));
+        self.cluster
+            .operate(|machine| self.is_current(machine).then(|| machine.raise(node, cause)));
+        self.has_failed = true;
+    }
+
+    /// The local address below which the running kernel's stack would overwrite its scratch memory,
+    /// or 0 if it has none.
+    pub fn scratch_end(&self) -> u32 {
+        self.scratch_end
+    }
+
+    /// Whether what the core does still has any effect.
+    pub(super) fn is_current(&self, machine: &Machine<'_>) -> bool {
+        machine.is_current(self.run) && !self.has_failed
     }
 
     fn begin(&mut self, register: u32, words: u32) -> Checked {
         if self.operation.is_some() {
             violation!("an operation began before the last had ended");
+        }
+        if register == L2_WRITE_BACK_AND_INVALIDATE_ALL {
+            self.operation = Some((register, self.cache.all()));
+            return Ok(());
         }
         if words > MOST_WORDS {
             violation!("an operation has {words} words, and the most is {MOST_WORDS}");
@@ -220,14 +281,12 @@ impl Dsp {
         if !self.block_address.is_multiple_of(4) {
             violation!("{:#X} is not a word's address", self.block_address);
         }
-        let DmaAddress { offset: start, .. } =
-            self.cluster.arenas().locate(self.run.node, self.block_address, 4 * words as usize)?;
-        self.operation = Some((register, start..start + 4 * words));
+        self.operation = Some((register, self.locate(self.block_address, 4 * words)?));
         Ok(())
     }
 
     fn access(&self, register: u32, access: Access) -> u32 {
-        self.cluster.operate(|machine| match machine.is_current(self.run) {
+        self.cluster.operate(|machine| match self.is_current(machine) {
             true => {
                 machine.privilege_id = self.run.core as u32;
                 machine.access(self.run.node, BusAddress(register), access)

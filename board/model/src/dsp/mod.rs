@@ -6,8 +6,12 @@
 
 mod cache;
 mod host;
+mod kernel;
 mod memory;
 mod queues;
+mod shared;
+mod trace;
+mod writers;
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
@@ -15,6 +19,8 @@ pub use host::{Dsp, DspRun};
 use k2mpi_bus::BusAddress;
 pub use memory::{L2Memories, NODE_BYTES as L2_NODE_BYTES};
 pub use queues::Queues;
+use rustix::thread::futex;
+pub use writers::WriteLog;
 use zerocopy::FromZeros;
 
 use crate::bits::{Access, element};
@@ -33,6 +39,7 @@ const BOOT_ADDRESS: u32 = 0x40;
 const IPCGR: u32 = 0x240;
 const IPCAR: u32 = 0x280;
 const FLAGS: u32 = 0xFFFF_FFF0;
+const INTERRUPT: u32 = 1;
 
 /// Where a core finds its own L2 memory.
 const LOCAL_MEMORY: u32 = memory::LOCAL.start;
@@ -45,6 +52,7 @@ struct Core {
     /// reset.
     run: u32,
     boot_address: u32,
+    /// With [`INTERRUPT`] while one is pending. An idle core's process waits on this as a futex.
     flags: u32,
     /// The start of its L2 memory, as it was when the core started.
     memory: [u32; 2],
@@ -85,11 +93,19 @@ impl Dsps {
         let core = &mut self.cores[core];
         match (first, access) {
             (BOOT_ADDRESS, _) => return Ok(access.plain(&mut core.boot_address)),
-            (IPCGR, Access::Write(bits)) => core.flags |= bits & FLAGS,
-            (_, Access::Write(bits)) => core.flags &= !bits,
+            (IPCGR, Access::Write(bits)) => {
+                core.flags |= bits & (FLAGS | INTERRUPT);
+                // SAFETY: the word is aligned, and this borrow is exclusive.
+                _ = futex::wake(
+                    unsafe { AtomicU32::from_ptr(&raw mut core.flags) },
+                    futex::Flags::empty(),
+                    1,
+                );
+            }
+            (_, Access::Write(bits)) => core.flags &= !(bits & FLAGS),
             (_, Access::Read) => {}
         }
-        Ok(core.flags)
+        Ok(core.flags & FLAGS)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Booting a DSP, its cache, and the hardware queues.
 
-use k2mpi_model::{Cluster, Dsp, InjectedFault, LinkKind};
+use k2mpi_model::{Cluster, Dsp, InjectedFault, LinkKind, WriteLog};
 
 use crate::rig::{ARENA, Chip, assert_fault, line, stepped};
 
@@ -31,7 +31,7 @@ fn booted() -> (Cluster, Chip, Dsp) {
     chip.set(MDCTL, 0x103);
     assert_eq!(cluster.take_booted_dsps(LAUNCHER + 1), []);
     let [life] = cluster.take_booted_dsps(LAUNCHER)[..] else { panic!("core 2 has not booted") };
-    let dsp = Dsp::new(cluster.clone(), life).unwrap();
+    let dsp = Dsp::new(cluster.clone(), life, &WriteLog::new(&cluster).unwrap()).unwrap();
     (cluster, chip, dsp)
 }
 
@@ -40,9 +40,14 @@ fn begin(dsp: &mut Dsp, operation: u32) {
     dsp.write(operation + 4, 1);
 }
 
-fn first_byte(dsp: &mut Dsp) -> &mut u8 {
-    // SAFETY: the arena is in the core's cache, which nothing changes during the borrow.
-    unsafe { &mut *dsp.pointer(ARENA) }
+fn first_byte(dsp: &mut Dsp) -> u8 {
+    // SAFETY: the pointer is valid for this load.
+    unsafe { dsp.touch(ARENA, 1, false).unwrap().read() }
+}
+
+fn store(dsp: &mut Dsp, value: u8) {
+    // SAFETY: the pointer is valid for this store.
+    unsafe { dsp.touch(ARENA, 1, true).unwrap().write(value) };
 }
 
 #[test]
@@ -73,22 +78,22 @@ fn a_line_is_stale_until_it_is_invalidated_and_the_prefetch_buffer_is_flushed() 
     chip.past_the_caches(0, 1)[0] = 5;
     begin(&mut dsp, INVALIDATE);
     dsp.fence();
-    assert_eq!(*first_byte(&mut dsp), 0);
+    assert_eq!(first_byte(&mut dsp), 0);
     dsp.write(XPFCMD, 1);
-    assert_eq!(*first_byte(&mut dsp), 5);
+    assert_eq!(first_byte(&mut dsp), 5);
 }
 
 #[test]
 fn a_write_back_overwrites_its_whole_line_unless_the_core_is_in_reset() {
     let (cluster, chip, mut dsp) = booted();
     chip.past_the_caches(127, 2).copy_from_slice(&[8, 9]);
-    *first_byte(&mut dsp) = 5;
+    store(&mut dsp, 5);
     begin(&mut dsp, WRITE_BACK);
     assert_eq!(chip.past_the_caches(0, 1), [0]);
     dsp.fence();
     assert_eq!([0, 127, 128].map(|at| chip.past_the_caches(at, 1)[0]), [5, 0, 9]);
 
-    *first_byte(&mut dsp) = 6;
+    store(&mut dsp, 6);
     begin(&mut dsp, WRITE_BACK);
     begin(&mut dsp, INVALIDATE);
     assert_fault(&cluster, "n0", &["DSP 2's cache", "before the last had ended"]);

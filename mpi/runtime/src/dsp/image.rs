@@ -4,14 +4,20 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use k2mpi_k2h::dsp::{Image, LOCAL_MEMORY};
-use object::LittleEndian;
 use object::elf::{ELFMAG, EM_TI_C6000, FileHeader32, PT_LOAD};
 use object::read::elf::{FileHeader, ProgramHeader};
+use object::{Endianness, LittleEndian};
 
 use k2mpi_params::limits;
 
 /// The symbol that marks an image for the model. The simulator fills it in as it loads the image.
 pub const MODEL_SYMBOL: &std::ffi::CStr = c"k2dsp_machine_1";
+
+/// The part of a core's L2 memory that is not cache. It holds the image, scratch and the stack.
+pub const SRAM_BYTES: usize = 768 << 10;
+
+/// The least that an image must leave for the stack, as in `k2dsp.ld`.
+const STACK_BYTES: usize = 32 << 10;
 
 /// A DSP image, of one kind or the other.
 #[derive(Debug, PartialEq, Eq)]
@@ -38,6 +44,11 @@ impl ImageFile {
         Ok(())
     }
 
+    /// The room that the code and variables of a host-built image take.
+    pub fn host_bytes(path: &Path) -> Result<usize> {
+        host_bytes(&limits::read(path, limits::PROGRAM_BYTES)?)
+    }
+
     /// Describes an address in the code of an image of either kind, by its function and source line
     /// if they are known.
     pub fn locate(path: &Path, address: u32) -> String {
@@ -59,6 +70,14 @@ impl ImageFile {
             let is_ours =
                 elf.starts_with(&ELFMAG) && elf.windows(symbol.len()).any(|it| it == symbol);
             ensure!(is_ours, "it was not made by this version's `k2mpi cc --dsp`");
+            let (needed, room) = (host_bytes(elf)?, SRAM_BYTES - STACK_BYTES);
+            ensure!(
+                needed <= room,
+                "its code and variables take {} KiB, and a core's L2 memory has room for {}. Pass \
+                 large arrays to the kernels as buffers",
+                needed.div_ceil(1024),
+                room >> 10
+            );
             return Ok(Self::Host);
         };
         let mut image = Image { entry: header.e_entry(LittleEndian), segments: Vec::new() };
@@ -84,6 +103,20 @@ impl ImageFile {
         }
         Ok(Self::C6000(image))
     }
+}
+
+fn host_bytes(elf: &[u8]) -> Result<usize> {
+    #[cfg(target_pointer_width = "32")]
+    type Header = FileHeader32<Endianness>;
+    #[cfg(target_pointer_width = "64")]
+    type Header = object::elf::FileHeader64<Endianness>;
+
+    let (header, order) =
+        (Header::parse(elf).context("it is for another host")?, Endianness::default());
+    let segments =
+        header.program_headers(order, elf)?.iter().filter(|it| it.p_type(order) == PT_LOAD);
+    let ends = segments.map(|it| it.p_vaddr(order).saturating_add(it.p_memsz(order)));
+    Ok(ends.max().unwrap_or(0) as usize)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@
 mod chip;
 mod image;
 
-pub use image::{ImageFile, MODEL_SYMBOL};
+pub use image::{ImageFile, MODEL_SYMBOL, SRAM_BYTES};
 use k2mpi_core::{Mpi, Result};
 use k2mpi_dsp::RankOnNode;
 use k2mpi_k2h::dsp::Settings;

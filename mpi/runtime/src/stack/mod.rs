@@ -45,6 +45,16 @@ pub fn describe_callers() -> Vec<String> {
     frames
 }
 
+/// The frames of this thread's stack that are in the same module as `address`, innermost first, at
+/// the addresses that its file has. The first is taken to be where a signal interrupted it.
+pub fn frames_in_module_of(address: usize) -> Vec<usize> {
+    let Some(Module { range, bias, .. }) = Module::containing(address) else { return Vec::new() };
+    let mut room = [0; DEPTH];
+    let frames = unwind(&mut room).iter().filter(|it| range.contains(it)).enumerate();
+    // A return address may already belong to the next line.
+    frames.map(|(depth, it)| it - bias - depth.min(1)).collect()
+}
+
 /// Describes an address in a program that need not be loaded, with any function that was inlined
 /// there first.
 pub fn describe_in_file(file: &Path, address: usize) -> Vec<String> {

@@ -3,6 +3,8 @@
 //! the cores leave and enter reset.
 
 mod program;
+mod signals;
+mod stack;
 
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
@@ -14,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use k2mpi_launch::{die_with_parent, keep_across_exec};
-use k2mpi_model::{Cluster, DspRun};
+use k2mpi_model::{Cluster, DspRun, WriteLog};
 use k2mpi_runtime::dsp::ImageFile;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal, kill};
@@ -29,6 +31,7 @@ pub struct DspRunner(Option<(Sender<()>, JoinHandle<()>)>);
 
 struct Processes {
     cluster: Cluster,
+    log: WriteLog,
     image: PathBuf,
     running: Vec<(DspRun, Child)>,
 }
@@ -47,9 +50,10 @@ impl DspRunner {
         cluster
             .halt_dsps(|launcher| kill(Pid::from_raw(launcher as i32), None) == Err(Errno::ESRCH));
         let (cluster, image) = (cluster.clone(), std::path::absolute(image)?);
+        let log = WriteLog::new(&cluster).context("cannot start the virtual DSPs")?;
         let (running, ended) = mpsc::channel();
         let thread = thread::Builder::new().name("dsps".to_owned()).spawn(move || {
-            let mut processes = Processes { cluster, image, running: Vec::new() };
+            let mut processes = Processes { cluster, log, image, running: Vec::new() };
             while ended.recv_timeout(POLL_PERIOD) == Err(RecvTimeoutError::Timeout) {
                 if let Err(cause) = processes.poll() {
                     return fail(cause);
@@ -94,8 +98,8 @@ impl Processes {
     }
 
     fn spawn(&self, life: DspRun) -> std::io::Result<Child> {
-        let cluster = self.cluster.as_fd().as_raw_fd();
-        let numbers = [cluster as usize, life.node, life.core, life.serial as usize];
+        let [cluster, log] = [self.cluster.as_fd(), self.log.as_fd()].map(|it| it.as_raw_fd());
+        let numbers = [cluster as usize, log as usize, life.node, life.core, life.serial as usize];
         let mut command = Command::new(k2mpi_launch::own_binary()?);
         command.arg0("k2mpi").arg("dsp-core");
         command.args(numbers.map(|it| it.to_string())).arg(&self.image);
@@ -103,7 +107,7 @@ impl Processes {
         command.stdin(Stdio::null()).process_group(0);
         die_with_parent(&mut command, Signal::SIGKILL, SigSet::thread_get_mask()?);
         // SAFETY: the closure only makes a system call.
-        unsafe { command.pre_exec(move || keep_across_exec(&[cluster])) };
+        unsafe { command.pre_exec(move || keep_across_exec(&[cluster, log])) };
         command.spawn()
     }
 }

@@ -2,41 +2,33 @@
 //! and gives it access to the model through the function table of `machine.h`.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::OnceLock;
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
-use k2mpi_model::{Cluster, Dsp, DspRun};
-use k2mpi_runtime::dsp::MODEL_SYMBOL;
+use k2mpi_model::{Cluster, Dsp, DspRun, WriteLog};
+use k2mpi_runtime::dsp::{ImageFile, MODEL_SYMBOL};
 use nix::libc;
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+
+use super::signals::{self, Program};
+use super::stack;
 
 /// An idle core backs off from the first sleep to the longest, so that hundreds can share a host.
 const FIRST_SLEEP: Duration = Duration::from_micros(100);
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
-/// The signals that stand in for the core's exceptions.
-const CRASHES: [Signal; 6] = [
-    Signal::SIGSEGV,
-    Signal::SIGBUS,
-    Signal::SIGILL,
-    Signal::SIGFPE,
-    Signal::SIGABRT,
-    Signal::SIGTRAP,
-];
-/// The size of the signal stack. The DSP kernel may have overflowed its own.
-const SPARE_STACK_BYTES: usize = 256 << 10;
 
-/// The arguments of `k2mpi dsp-core`: the model's descriptor, the core's identity, and the image.
+/// The arguments of `k2mpi dsp-core`: the descriptors of the model and of the job's
+/// [`WriteLog`], the core's identity, and the image.
 #[derive(Args)]
 pub struct Arguments {
     cluster: RawFd,
+    log: RawFd,
     node: usize,
     core: usize,
     serial: u32,
@@ -59,37 +51,45 @@ thread_local! {
     static DSP: RefCell<Option<Dsp>> = const { RefCell::new(None) };
     static NEXT_SLEEP: Cell<Duration> = const { Cell::new(FIRST_SLEEP) };
 }
-static EXCEPTION: OnceLock<extern "C" fn(u32, u32)> = OnceLock::new();
 
 impl Arguments {
     /// Runs the image until the process is killed.
     pub fn run(self) -> Result<ExitCode> {
-        let Self { cluster, node, core, serial, image } = self;
+        let Self { cluster, log, node, core, serial, image } = self;
         // This comes first so that the model's SIGBUS handler, installed later, runs before ours
         // and can report a full disk.
-        catch_crashes()?;
-        // SAFETY: `mpirun` left it open for this purpose.
-        let cluster = Cluster::inherit(unsafe { OwnedFd::from_raw_fd(cluster) })?;
-        DSP.set(Some(Dsp::new(cluster, DspRun { node, core, serial })?));
-
-        let path = CString::new(image.as_os_str().as_bytes())?;
-        // SAFETY: running this file is what the user asked for.
-        let library = loaded(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) })?;
-        // SAFETY: the library is open.
-        let symbol = |name: &CStr| loaded(unsafe { libc::dlsym(library, name.as_ptr()) });
-        let machine = Machine { read, write, fence, rest, pointer, address, core: core as u32 };
-        // SAFETY: `machine.h` and `port.h` give the symbols these types.
-        let (main, exception) = unsafe {
-            symbol(MODEL_SYMBOL)?.cast::<Machine>().write(machine);
-            (
-                mem::transmute::<*mut c_void, extern "C" fn()>(symbol(c"k2dsp_main")?),
-                mem::transmute::<*mut c_void, extern "C" fn(u32, u32)>(symbol(c"k2dsp_exception")?),
-            )
-        };
-        EXCEPTION.get_or_init(|| exception);
-        main();
-        bail!("the DSP's program returned")
+        signals::catch()?;
+        // SAFETY: `mpirun` left them open for this purpose.
+        let [cluster, log] = [cluster, log].map(|it| unsafe { OwnedFd::from_raw_fd(it) });
+        let (cluster, log) = (Cluster::inherit(cluster)?, WriteLog::inherit(log));
+        let dsp = Dsp::new(cluster, DspRun { node, core, serial }, &log)?;
+        let thread = thread::Builder::new().stack_size(stack::THREAD_BYTES);
+        let thread = thread.spawn(move || run_image(dsp, core, image))?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
+}
+
+/// Loads a host-built image, and runs it on this thread.
+fn run_image(dsp: Dsp, core: usize, image: PathBuf) -> Result<ExitCode> {
+    DSP.set(Some(dsp));
+    let path = CString::new(image.as_os_str().as_bytes())?;
+    // SAFETY: running this file is what the user asked for.
+    let library = loaded(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) })?;
+    // SAFETY: the library is open.
+    let symbol = |name: &CStr| loaded(unsafe { libc::dlsym(library, name.as_ptr()) });
+    let machine = Machine { read, write, fence, rest, pointer, address, core: core as u32 };
+    // SAFETY: `machine.h` and `port.h` give the symbols these types.
+    let (main, exception) = unsafe {
+        symbol(MODEL_SYMBOL)?.cast::<Machine>().write(machine);
+        (
+            mem::transmute::<*mut c_void, extern "C" fn()>(symbol(c"k2dsp_main")?),
+            mem::transmute::<*mut c_void, extern "C" fn(u32, u32)>(symbol(c"k2dsp_exception")?),
+        )
+    };
+    stack::begin(ImageFile::host_bytes(&image)?);
+    signals::watch(Program { path: image, exception })?;
+    main();
+    bail!("the DSP's program returned")
 }
 
 fn loaded(address: *mut c_void) -> Result<*mut c_void> {
@@ -98,30 +98,14 @@ fn loaded(address: *mut c_void) -> Result<*mut c_void> {
     Some(address).filter(|it| !it.is_null()).ok_or_else(|| anyhow!("{}", cause()))
 }
 
-fn catch_crashes() -> nix::Result<()> {
-    extern "C" fn crashed(signal: c_int) {
-        match EXCEPTION.get() {
-            Some(exception) => exception(signal as u32, 0),
-            // SAFETY: both calls are safe in a handler. No program is loaded yet to report this.
-            None => unsafe {
-                libc::signal(signal, libc::SIG_DFL);
-                libc::raise(signal);
-            },
-        }
-    }
-    let spare = vec![0_u8; SPARE_STACK_BYTES].leak();
-    let stack =
-        libc::stack_t { ss_sp: spare.as_mut_ptr().cast(), ss_flags: 0, ss_size: spare.len() };
-    let action = SigAction::new(SigHandler::Handler(crashed), SaFlags::SA_ONSTACK, SigSet::empty());
-    // SAFETY: the stack is never freed. The handler interrupts only the kernel, and never returns.
-    unsafe {
-        nix::errno::Errno::result(libc::sigaltstack(&stack, ptr::null_mut()))?;
-        CRASHES.into_iter().try_for_each(|signal| sigaction(signal, &action).map(drop))
-    }
+/// `None` if this thread is not the core's, or is inside the model already.
+pub(super) fn try_with_dsp<T>(work: impl FnOnce(&mut Dsp) -> T) -> Option<T> {
+    DSP.with(|dsp| dsp.try_borrow_mut().ok()?.as_mut().map(work))
 }
 
 fn with_dsp<T>(work: impl FnOnce(&mut Dsp) -> T) -> T {
-    DSP.with_borrow_mut(|dsp| work(dsp.as_mut().expect("a core has only one thread")))
+    stack::probe();
+    try_with_dsp(work).expect("a core has only one thread")
 }
 
 extern "C" fn read(register: u32) -> u32 {
@@ -129,7 +113,10 @@ extern "C" fn read(register: u32) -> u32 {
 }
 
 extern "C" fn write(register: u32, value: u32) {
-    with_dsp(|dsp| dsp.write(register, value));
+    stack::follow_scratch(with_dsp(|dsp| {
+        dsp.write(register, value);
+        dsp.scratch_end()
+    }));
 }
 
 extern "C" fn fence() {
