@@ -1,31 +1,24 @@
-/* What a C library would supply on a real core: zeroed variables, and what compilers call. */
-#include "port.h"
+/* What a loader and a C library's start-up code would do for a real core. */
+#include <string.h>
 
-extern char k2dsp_zeroed[], k2dsp_zeroed_end[];
+#include "machine.h"
+#include "port.h"
 
 /* Version 1, with no resources. Older kernels' remoteproc refuses an image that has no table. */
 __attribute__((section(".resource_table"))) uint32_t k2dsp_resource_table[4] = {1};
-
-/* Volatile, lest the compiler turn these loops into calls to themselves. */
-void *memcpy(void *to, const void *from, size_t bytes)
-{
-    for (size_t at = 0; at < bytes; at++)
-        ((volatile char *)to)[at] = ((const char *)from)[at];
-    return to;
-}
-
-void *memset(void *to, int value, size_t bytes)
-{
-    for (size_t at = 0; at < bytes; at++)
-        ((volatile char *)to)[at] = (char)value;
-    return to;
-}
 
 /* GCC's run-time library wants this. */
 void abort(void)
 {
     for (;;)
         k2dsp_exception(0, 0);
+}
+
+/* Nothing unwinds the stack, but libgcc's 64-bit divisions have tables that name this routine. Its
+ * own cannot be linked. */
+void __c6xabi_unwind_cpp_pr3(void)
+{
+    abort();
 }
 
 /* start.s comes here once there is a stack. */

@@ -1,4 +1,4 @@
-/* k2dsp.h: what a kernel for the K2H's DSPs can use. It needs no C library. */
+/* k2dsp.h: what a kernel for the K2H's DSPs can use, besides <math.h>, <stdio.h> and <string.h>. */
 #ifndef K2DSP_H
 #define K2DSP_H
 
@@ -51,9 +51,49 @@ k2dsp_range k2dsp_share(const k2dsp_call *call, uint32_t first, uint32_t end, ui
 /* Gives the kernel another dsp_timeout before it counts as hung. */
 void k2dsp_alive(void);
 
+/* Stops all the kernel's cores, and fails the rank's request with this printf-style text. */
+void k2dsp_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));
+
+/* The core's clock cycles, from an arbitrary start. */
+uint64_t k2dsp_cycles(void);
+
+/* Waits for all the kernel's cores. What each wrote to the kernel's buffers before it, by stores or
+ * by copies, all can read after it. The kernel fails if one of them returns instead. */
+void k2dsp_barrier(const k2dsp_call *call);
+
+/* All the kernel's cores call one of these with the same count. Each value is replaced by its sum,
+ * minimum or maximum over the cores, taken in their order. Buffers are not synchronised. */
+typedef enum { K2DSP_SUM, K2DSP_MIN, K2DSP_MAX } k2dsp_op;
+void k2dsp_reduce_int32(const k2dsp_call *call, int32_t *values, uint32_t count, k2dsp_op op);
+void k2dsp_reduce_int64(const k2dsp_call *call, int64_t *values, uint32_t count, k2dsp_op op);
+void k2dsp_reduce_float(const k2dsp_call *call, float *values, uint32_t count, k2dsp_op op);
+void k2dsp_reduce_double(const k2dsp_call *call, double *values, uint32_t count, k2dsp_op op);
+
+/* Scratch is the core's own L2 memory, which is the fastest. This takes some until the kernel
+ * returns. It starts a cache line and is not cleared. The kernel fails if too little is left. */
+void *k2dsp_scratch(uint32_t bytes);
+uint32_t k2dsp_scratch_left(void);
+
+/* Starts a copy by EDMA, between any of DDR, MSMC and L2. Until it has been waited for, leave the
+ * source unchanged, and the cache lines of the destination alone. The library maintains the caches.
+ * Copies run in no particular order, and all have ended when the kernel has. */
+typedef uint32_t k2dsp_copy_id;
+#define K2DSP_NO_COPY 0 /* waiting for this returns at once */
+k2dsp_copy_id k2dsp_copy(void *to, const void *from, uint32_t bytes);
+/* A stride is the bytes from the start of one row to the start of the next. */
+k2dsp_copy_id k2dsp_copy_2d(void *to, uint32_t to_stride, const void *from, uint32_t from_stride,
+                            uint32_t row_bytes, uint32_t rows);
+void k2dsp_copy_wait(k2dsp_copy_id copy);
+
+/* For cores that share memory by a protocol of their own. Both act on every cache line that holds
+ * any of the bytes, and have finished when they return. Invalidating discards unwritten stores. */
+void k2dsp_write_back(const void *data, uint32_t bytes);
+void k2dsp_invalidate(const void *data, uint32_t bytes);
+
 /* Messages are untyped bytes. The kernel's rank sends and receives them, on the communicator that
- * the kernel was started on. They must lie in the rank's DSP memory, and a receive buffer must be
- * whole cache lines or end with its block. Each result is 0 or an MPI error class. */
+ * the kernel was started on. Those in the rank's DSP memory move in place, so there a receive buffer
+ * must be whole cache lines or end with its block. Those in L2, and those with a stride, are copied
+ * through DDR. Each result is 0 or an MPI error class. */
 typedef int k2dsp_request;
 typedef struct {
     int source, tag;
@@ -62,6 +102,11 @@ typedef struct {
 
 k2dsp_request k2dsp_isend(const void *data, uint32_t bytes, int rank, int tag);
 k2dsp_request k2dsp_irecv(void *data, uint32_t room, int rank, int tag);
+/* The message is the rows, end to end. */
+k2dsp_request k2dsp_isend_2d(const void *data, uint32_t stride, uint32_t row_bytes, uint32_t rows,
+                             int rank, int tag);
+k2dsp_request k2dsp_irecv_2d(void *data, uint32_t stride, uint32_t row_bytes, uint32_t rows,
+                             int rank, int tag);
 /* `status` may be null. Returns MPI_ERR_REQUEST if the message never started, because
  * K2DSP_MAX_MESSAGES others were pending. */
 int k2dsp_wait(k2dsp_request request, k2dsp_status *status);

@@ -1,8 +1,13 @@
-/* The few things that a C66x and the model do differently. port.c builds all the rest on them. */
+/* The few things that a C66x and the model do differently. The library is built on them. */
 #ifndef K2DSP_MACHINE_H
 #define K2DSP_MACHINE_H
 
 #include <stdint.h>
+
+/* The part of a core's own L2 memory that is not cache. */
+#define L2_START 0x00800000u
+#define L2_END 0x008C0000u
+#define STACK_BYTES (64u << 10) /* at the end of it, which scratch leaves alone */
 
 #ifdef K2DSP_MODEL
 
@@ -16,6 +21,7 @@ extern struct k2dsp_machine {
     void *(*pointer)(uint32_t address);
     uint32_t (*address)(const void *pointer);
     uint32_t core;
+    uint64_t (*cycles)(void);
 } k2dsp_machine_1;
 
 #define READ(address) k2dsp_machine_1.read(address)
@@ -26,6 +32,12 @@ extern struct k2dsp_machine {
 #define POINTER(address) k2dsp_machine_1.pointer(address)
 #define ADDRESS(pointer) k2dsp_machine_1.address(pointer)
 #define CORE() k2dsp_machine_1.core
+#define CYCLES() k2dsp_machine_1.cycles()
+
+/* The image is not in the model's L2 memory, but takes as much room from scratch as if it were. */
+extern char __ehdr_start[] __attribute__((visibility("hidden")));
+extern char _end[] __attribute__((visibility("hidden")));
+#define IMAGE_END() (L2_START + (uint32_t)((uintptr_t)_end - (uintptr_t)__ehdr_start))
 
 #else
 
@@ -33,6 +45,9 @@ extern struct k2dsp_machine {
 void k2dsp_mfence(void);
 void k2dsp_idle(void);
 uint32_t k2dsp_dnum(void);
+uint64_t k2dsp_tsc(void);
+/* From the linker script. */
+extern char k2dsp_zeroed[], k2dsp_zeroed_end[];
 
 #define READ(address) (*(volatile uint32_t *)POINTER(address))
 #define WRITE(address, value) (READ(address) = (value))
@@ -42,6 +57,8 @@ uint32_t k2dsp_dnum(void);
 #define POINTER(address) ((void *)(uintptr_t)(address))
 #define ADDRESS(pointer) ((uint32_t)(uintptr_t)(pointer))
 #define CORE() k2dsp_dnum()
+#define CYCLES() k2dsp_tsc()
+#define IMAGE_END() ADDRESS(k2dsp_zeroed_end)
 
 #endif
 #endif

@@ -29,7 +29,7 @@ struct k2dsp_machine k2dsp_machine_1;
 #endif
 
 /* Two errata require a second MFENCE and 16 idle cycles. */
-static void fence(void)
+void k2dsp_fence(void)
 {
     MFENCE();
     MFENCE();
@@ -47,7 +47,7 @@ static void cache_operation(uint32_t operation, const void *data, uint32_t bytes
         uint32_t part = bytes < MOST_BYTES ? bytes : MOST_BYTES;
         WRITE(operation, address);
         WRITE(operation + 4, (part + 3) / 4);
-        fence();
+        k2dsp_fence();
         while (READ(operation + 4) != 0)
             continue;
         address += part;
@@ -65,7 +65,7 @@ void k2dsp_invalidate(const void *data, uint32_t bytes)
     cache_operation(L2_INVALIDATE, data, bytes);
     /* The prefetch buffer would hand the old bytes straight back. */
     WRITE(XPFCMD, 1);
-    fence();
+    k2dsp_fence();
 }
 
 /* The rank puts the channel's address, in cache lines, in the core's IPC flags. That works with any
@@ -80,7 +80,7 @@ k2dsp_channel *k2dsp_port_start(void)
     (void)READ(L2CFG);
     for (address = DDR; address != 0; address += 1u << 24)
         WRITE(MAR(address), CACHED_AND_PREFETCHED);
-    fence();
+    k2dsp_fence();
     while ((line = (READ(IPCAR) >> FIRST_FLAG) % K2DSP_DOORBELL) == 0)
         RELAX();
     return POINTER(line * K2DSP_LINE);
@@ -102,7 +102,12 @@ void k2dsp_await_signal(uint32_t signal, uint32_t queue)
     default:
         RELAX();
     }
-    fence();
+    k2dsp_fence();
+}
+
+uint64_t k2dsp_cycles(void)
+{
+    return CYCLES();
 }
 
 void *k2dsp_pointer(uint32_t address)

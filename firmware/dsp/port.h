@@ -7,9 +7,8 @@
 /* Configures the caches, and waits for the channel's address. */
 k2dsp_channel *k2dsp_port_start(void);
 
-/* Both act on every line that holds any of the bytes, and have finished when they return. */
-void k2dsp_write_back(const void *data, uint32_t bytes);
-void k2dsp_invalidate(const void *data, uint32_t bytes);
+/* Waits until every load, store and cache operation has ended. */
+void k2dsp_fence(void);
 
 /* Waits for the doorbell. It may also return without a new command. */
 void k2dsp_await_signal(uint32_t signal, uint32_t queue);

@@ -1,120 +1,33 @@
-/* A DSP core's main loop: it takes commands from its rank, runs kernels, and asks the rank to pass
- * their messages. mpi/dsp/src/lib.rs has a sequence diagram. */
-#include "port.h"
+/* A DSP core's main loop: it takes commands from its rank, and runs kernels. mpi/dsp/src/lib.rs has
+ * a sequence diagram. */
+#include "runtime.h"
 
-#define MPI_ERR_REQUEST 7
+#include "machine.h"
 
-typedef struct {
-    enum { FREE, PENDING, COMPLETE } state;
-    void *room; /* of a receive */
-    k2dsp_result result;
-} message;
+/* Scratch lies between the image and the stack. */
+#define SCRATCH_END (L2_END - STACK_BYTES)
 
-static k2dsp_channel *channel;
-static uint32_t commands_taken;
-static message messages[K2DSP_MAX_MESSAGES];
+k2dsp_launch k2dsp_running;
+static uint32_t scratch;
 
-static void publish_line(void)
+static uint32_t whole_lines(uint32_t bytes)
 {
-    k2dsp_write_back(&channel->core, sizeof channel->core);
+    return (bytes + K2DSP_LINE - 1) / K2DSP_LINE * K2DSP_LINE;
 }
 
-static void post_event(k2dsp_event event)
+uint32_t k2dsp_scratch_left(void)
 {
-    k2dsp_event *slot = &channel->events[channel->core.posted % K2DSP_SLOTS];
-    *slot = event;
-    k2dsp_write_back(slot, sizeof *slot);
-    channel->core.posted++;
-    publish_line();
+    return scratch < SCRATCH_END ? SCRATCH_END - scratch : 0;
 }
 
-/* Waits for the rank's next command. */
-static const k2dsp_command *next_command(void)
+void *k2dsp_scratch(uint32_t bytes)
 {
-    const k2dsp_rank_line *rank = &channel->rank;
-    const k2dsp_command *slot = &channel->commands[commands_taken % K2DSP_SLOTS];
-    for (;;) {
-        k2dsp_invalidate(rank, sizeof *rank);
-        if (rank->format == K2DSP_FORMAT && rank->posted != commands_taken)
-            break;
-        k2dsp_await_signal(rank->signal, rank->queue);
-    }
-    commands_taken++;
-    k2dsp_invalidate(slot, sizeof *slot);
-    return slot;
-}
-
-static k2dsp_request start(uint32_t kind, const void *data, uint32_t bytes, int rank, int tag)
-{
-    k2dsp_request request_id = 0;
-    while (request_id < K2DSP_MAX_MESSAGES && messages[request_id].state != FREE)
-        request_id++;
-    if (request_id == K2DSP_MAX_MESSAGES)
-        return request_id;
-    messages[request_id].state = PENDING;
-    messages[request_id].room = kind == K2DSP_RECEIVE ? (void *)data : NULL;
-    /* Write back for a receive too, or a dirty line could later be evicted over the arriving
-     * data. */
-    k2dsp_write_back(data, bytes);
-    post_event((k2dsp_event){.kind = kind, .code = (uint32_t)request_id, .bytes = bytes,
-                             .address = k2dsp_address(data), .rank = rank, .tag = tag});
-    return request_id;
-}
-
-k2dsp_request k2dsp_isend(const void *data, uint32_t bytes, int rank, int tag)
-{
-    return start(K2DSP_SEND, data, bytes, rank, tag);
-}
-
-k2dsp_request k2dsp_irecv(void *data, uint32_t room, int rank, int tag)
-{
-    return start(K2DSP_RECEIVE, data, room, rank, tag);
-}
-
-/* Waits for one message's result. `is_waiting` tells the rank's watchdog that the kernel has not
- * hung. */
-static void take_result(void)
-{
-    k2dsp_result result;
-    channel->core.is_waiting = 1;
-    publish_line();
-    result = next_command()->result;
-    channel->core.is_waiting = 0;
-    publish_line();
-    messages[result.request_id].result = result;
-    messages[result.request_id].state = COMPLETE;
-}
-
-int k2dsp_wait(k2dsp_request request, k2dsp_status *status)
-{
-    message *awaited;
-    if (request < 0 || request >= K2DSP_MAX_MESSAGES || messages[request].state == FREE)
-        return MPI_ERR_REQUEST;
-    awaited = &messages[request];
-    while (awaited->state != COMPLETE)
-        take_result();
-    awaited->state = FREE;
-    if (awaited->room)
-        k2dsp_invalidate(awaited->room, awaited->result.bytes);
-    if (status)
-        *status = (k2dsp_status){awaited->result.source, awaited->result.tag, awaited->result.bytes};
-    return (int)awaited->result.error;
-}
-
-int k2dsp_send(const void *data, uint32_t bytes, int rank, int tag)
-{
-    return k2dsp_wait(k2dsp_isend(data, bytes, rank, tag), NULL);
-}
-
-int k2dsp_recv(void *data, uint32_t room, int rank, int tag, k2dsp_status *status)
-{
-    return k2dsp_wait(k2dsp_irecv(data, room, rank, tag), status);
-}
-
-void k2dsp_alive(void)
-{
-    channel->core.heartbeat++;
-    publish_line();
+    void *start = k2dsp_pointer(scratch);
+    if (bytes > k2dsp_scratch_left())
+        k2dsp_fail("it asks for %lu bytes of scratch, and %lu are left", (unsigned long)bytes,
+                   (unsigned long)k2dsp_scratch_left());
+    scratch += whole_lines(bytes);
+    return start;
 }
 
 /* Where the part of core number `core` begins, if parts are made of whole `grain`s. */
@@ -143,6 +56,15 @@ static const k2dsp_kernel *find(const uint8_t *name)
     return NULL;
 }
 
+void k2dsp_for_written_buffers(void (*operation)(const void *data, uint32_t bytes))
+{
+    for (uint32_t i = 0; i < k2dsp_running.buffer_count; i++) {
+        const k2dsp_span *buffer = &k2dsp_running.buffers[i];
+        if (buffer->is_written)
+            operation(k2dsp_pointer(buffer->address), buffer->bytes);
+    }
+}
+
 static int run(const k2dsp_kernel *kernel, const k2dsp_launch *launch)
 {
     k2dsp_call call = {.core = (int)launch->core, .cores = (int)launch->cores,
@@ -157,34 +79,28 @@ static int run(const k2dsp_kernel *kernel, const k2dsp_launch *launch)
         call.buffers[i].bytes = launch->buffers[i].bytes;
         k2dsp_invalidate(call.buffers[i].data, call.buffers[i].bytes);
     }
+    scratch = whole_lines(IMAGE_END());
     result = kernel->run(&call);
-    for (k2dsp_request left = 0; left < K2DSP_MAX_MESSAGES; left++)
-        k2dsp_wait(left, NULL);
-    for (int i = 0; i < call.buffer_count; i++)
-        if (launch->buffers[i].is_written)
-            k2dsp_write_back(call.buffers[i].data, call.buffers[i].bytes);
+    k2dsp_leave_barriers(result);
+    k2dsp_end_messages();
+    k2dsp_end_copies(K2DSP_ALL_COPIES);
+    k2dsp_for_written_buffers(k2dsp_write_back);
     return result;
 }
 
 void k2dsp_main(void)
 {
-    channel = k2dsp_port_start();
-    channel->core.format = K2DSP_FORMAT;
-    publish_line();
+    k2dsp_open_channel();
     for (;;) {
+        const k2dsp_kernel *kernel;
+        k2dsp_event end = {.kind = K2DSP_UNKNOWN};
         /* Copied, because message results may wrap round the ring and reuse its slot. */
-        k2dsp_launch launch = next_command()->launch;
-        const k2dsp_kernel *kernel = find(launch.name);
-        if (kernel)
-            post_event((k2dsp_event){.kind = K2DSP_DONE, .code = (uint32_t)run(kernel, &launch)});
-        else
-            post_event((k2dsp_event){.kind = K2DSP_UNKNOWN});
+        k2dsp_running = k2dsp_next_command()->launch;
+        kernel = find(k2dsp_running.name);
+        if (kernel) {
+            end.kind = K2DSP_DONE;
+            end.code = (uint32_t)run(kernel, &k2dsp_running);
+        }
+        k2dsp_post(&end);
     }
-}
-
-void k2dsp_exception(uint32_t cause, uint32_t address)
-{
-    post_event((k2dsp_event){.kind = K2DSP_CRASH, .code = cause, .address = address});
-    for (;;)
-        k2dsp_await_signal(K2DSP_POLL, 0);
 }

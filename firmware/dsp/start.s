@@ -3,7 +3,7 @@
 ; GNU's assembler knows the family up to the C674x, whose code a C66x runs.
 
         .sect   ".vectors"
-        .global k2dsp_reset, k2dsp_mfence, k2dsp_idle, k2dsp_dnum
+        .global k2dsp_reset, k2dsp_mfence, k2dsp_idle, k2dsp_dnum, k2dsp_tsc
         .global k2dsp_boot, k2dsp_exception, k2dsp_stack_top, __c6xabi_DSBT_BASE
 
 ; Each vector has eight instructions. Interrupts stay off, so only the first two are taken.
@@ -35,6 +35,7 @@ start:
         mvc     .s2     tsr, b0
         or      .l2     12, b0, b0      ; GEE and XEN: internal and external exceptions
         mvc     .s2     b0, tsr
+        mvc     .s2     b0, tscl        ; any write starts the cycle counter
         b       .s1     k2dsp_boot
         nop     5
 
@@ -54,4 +55,13 @@ k2dsp_dnum:
         mvc     .s2     dnum, b4
         mv      .l1x    b4, a4
         nop     3
+
+; Reading the low half latches the high one.
+k2dsp_tsc:
+        b       .s2     b3
+        mvc     .s2     tscl, b4
+        mvc     .s2     tsch, b5
+        mv      .l1x    b4, a4
+        mv      .l1x    b5, a5
+        nop
         .balign 32

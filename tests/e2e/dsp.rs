@@ -23,6 +23,7 @@ fn dsp_bytes(sandbox: &Sandbox) -> Vec<u64> {
 
 #[test]
 fn the_c_library_has_the_ranks_layout() {
+    use k2mpi_k2h::dsp_edma::{CHANNELS as EDMA_CHANNELS, SETS as EDMA_SETS};
     use layout::*;
     macro_rules! constants {
         ($($name:ident)+) => { [$((stringify!($name), $name as usize)),+] };
@@ -36,7 +37,8 @@ fn the_c_library_has_the_ranks_layout() {
     }
     for (name, value) in constants!(
         FORMAT SLOTS NAME_BYTES ARGUMENT_BYTES MAX_BUFFERS MAX_MESSAGES DOORBELL POLL IPC QUEUE LAUNCH
-        RESULT DONE UNKNOWN CRASH SEND RECEIVE
+        RESULT DONE UNKNOWN CRASH SEND RECEIVE STAGE PRINT FAIL FOR_MESSAGE FOR_CORES TEXT_BYTES
+        EDMA_CHANNELS EDMA_SETS
     ) {
         check(format!("K2DSP_{name}"), value);
     }
@@ -88,43 +90,6 @@ fn every_signal_works_with_the_rings_in_either_memory() {
             mpirun(&sandbox, &format!("{options} --mca dsp_cores 2-6 -np {ranks} ./coherence"));
         assert_eq!(job.succeeds().quietly().sorted_lines(), vec!["coherent"; ranks]);
     }
-}
-
-#[test]
-fn no_write_back_or_invalidation_can_be_spared() {
-    let sandbox = sandbox_with("coherence");
-    sandbox
-        .run(r#"mkdir -p copy/share/k2mpi && cp -r "$TREE/share/k2mpi/dsp" copy/share/k2mpi"#)
-        .succeeds();
-    let job = |timeout: &str| {
-        let kernels = r#""$REPOSITORY/tests/c/dsp/kernels.c""#;
-        sandbox
-            .run(format!("OPAL_PREFIX=copy k2mpi cc --dsp --sim {kernels} -o kernels.dsp"))
-            .succeeds();
-        mpirun(
-            &sandbox,
-            &format!("--mca dsp_cores 0 --mca dsp_timeout {timeout} -np 1 ./coherence"),
-        )
-    };
-    job("60").succeeds();
-
-    let calls = ["k2dsp_write_back(", "k2dsp_invalidate(", "cache_operation(", "WRITE(XPFCMD"];
-    let is_call =
-        |line: &str| line.starts_with(' ') && calls.iter().any(|it| line.trim().starts_with(it));
-    let mut removed = 0;
-    for file in ["runtime.c", "port.c"].map(|file| format!("copy/share/k2mpi/dsp/{file}")) {
-        let whole = sandbox.read(&file);
-        let lines: Vec<_> = whole.lines().collect();
-        for (number, line) in lines.iter().enumerate().filter(|(_, line)| is_call(line)) {
-            sandbox
-                .write(&file, [&lines[..number], &[";"], &lines[number + 1..]].concat().join("\n"));
-            let outcome = job("1");
-            assert_ne!(outcome.status, 0, "{file} works without line {}: {line}", number + 1);
-            removed += 1;
-        }
-        sandbox.write(&file, &whole);
-    }
-    assert_eq!(removed, 11);
 }
 
 #[test]

@@ -34,6 +34,8 @@ mod discover;
 mod dma_buffers;
 mod doctor;
 mod dsp;
+mod dsp_caches;
+mod dsp_library;
 mod dsp_queue;
 mod field_faults;
 mod files;

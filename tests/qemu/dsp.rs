@@ -44,6 +44,16 @@ fn dma_memory_grows_into_the_ddr_above_the_arena() {
 }
 
 #[test]
+fn kernels_have_edma_and_print_on_the_console() {
+    let sandbox = Sandbox::new();
+    sandbox.cross_compile("firmware", "tests/c/dsp/library.c");
+    sandbox.compile_kernels("tests/c/dsp/library_kernels.c");
+    let job = "evm-pair -np 1 --mca dsp_cores 0-1 --dsp-image kernels.dsp library.firmware";
+    let job = mpirun(&sandbox, &format!("{job} messages talk mistakes")).succeeds();
+    job.prints("core 1, line 19: 0.1499 524288\n").prints("done");
+}
+
+#[test]
 fn a_rank_survives_its_mistakes_and_its_cores_crashes() {
     let job = "evm-pair -np 1 --dsp-image kernels.dsp mistakes.firmware";
     mpirun(&sandbox_with("mistakes"), job).succeeds().prints("went on");

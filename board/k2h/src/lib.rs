@@ -16,6 +16,7 @@ mod bring_up;
 pub mod coherence;
 pub mod discover;
 pub mod dsp;
+pub mod dsp_edma;
 mod error;
 mod lease;
 pub mod map;

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering, fence};
 use crate::ddr::Granules;
 use crate::link::PACKET_BYTES;
 use crate::memory::{Arenas, DmaAddress};
-use crate::msmc::SystemMaster;
+use crate::msmc::{Overrides, SystemMaster};
 use crate::{Generation, random};
 
 pub const LINE_BYTES: u32 = 64;
@@ -60,6 +60,7 @@ pub struct State {
     /// The bus address of the node's arena, or 0 for that in the cluster's
     /// [`Config`](crate::Config).
     pub arena_base: AtomicU32,
+    pub overrides: Overrides,
     pub granules: Granules,
 }
 
@@ -170,7 +171,7 @@ impl Arenas {
 
     fn snoops(self, master: SystemMaster, at: DmaAddress) -> bool {
         let State { mapping, granules, .. } = self.cache(at.node);
-        self.generation.shares(master.privilege_id())
+        self.is_shared(at.node, self.table_of(at.offset), master.privilege_id())
             && mapping.load(Ordering::Relaxed) == Mapping::OuterShareable as u8
             && self.in_ddr(at.offset).is_none_or(|offset| granules.is_shareable(offset))
     }

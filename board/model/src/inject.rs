@@ -67,6 +67,7 @@ impl Machine<'_> {
         this.flows.iter_mut().for_each(Flow::clear);
         this.dsps.lose_power();
         self.l2.lose_power(node);
+        self.arenas.cache(node).overrides.lose_power();
         self.record_node_table(node);
         self.follow_dsp_resets(node);
         self.retrain_node(node);

@@ -21,7 +21,7 @@ use crate::psc::Psc;
 use crate::serdes::{Phy, Serdes};
 use crate::srio::{History, Srio, Switch};
 use crate::text::{Name, Text};
-use crate::{Behaviours, Device, Fault, msmc};
+use crate::{Behaviours, Device, Fault};
 
 #[derive(FromZeros)]
 #[repr(C)]
@@ -129,7 +129,7 @@ impl Machine<'_> {
             _ if !offset.is_multiple_of(4) => Err(Violation("the address is not aligned".into())),
             Some(Peripheral::Serdes(phy)) => self.serdes_access(node, phy, offset, access),
             Some(Peripheral::Psc) => self.psc_access(node, offset, access),
-            Some(Peripheral::Msmc) => msmc::access(self.arenas.generation, offset, access),
+            Some(Peripheral::Msmc) => self.msmc_access(node, offset, access),
             Some(Peripheral::Edma) => self.edma_access(node, offset, access),
             Some(Peripheral::Srio) => self.srio_access(node, offset, access),
             Some(Peripheral::Hyperlink(port)) => {

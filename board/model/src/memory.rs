@@ -8,6 +8,7 @@ use k2mpi_bus::{BusAddress, DmaMemory};
 use crate::cache::{self, LINE_BYTES};
 use crate::ddr::{self, Ddr, View};
 use crate::fault::{Checked, violation};
+use crate::msmc::Table;
 use crate::{Config, Generation};
 
 /// The SRAM that all cores share. Its offsets follow those of the node's arena.
@@ -107,6 +108,11 @@ impl Arenas {
             (None, Some(offset)) => Some(MSMC.0 + offset),
             (None, None) => Some(self.base(node).0 + offset),
         }
+    }
+
+    /// The MPAX table through which masters reach an offset.
+    pub fn table_of(self, offset: u32) -> Table {
+        if (self.size..self.node_bytes()).contains(&offset) { Table::Sms } else { Table::Ses }
     }
 
     /// The offset from the start of DDR, if `offset` is in neither the arena nor the SRAM.

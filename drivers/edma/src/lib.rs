@@ -6,7 +6,8 @@
 //! CPU. Completion is a bit, not a count; here channel c reports in bit c, and runs one list at
 //! a time. Each set of a list joins the back of the queue, so other channels' sets come between them.
 //!
-//! EDMA is always powered. Interrupts, hardware events, QDMA and shadow regions are not used.
+//! EDMA is always powered. Interrupts, hardware events and QDMA are not used. Only DSPs use shadow
+//! regions.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -164,6 +165,31 @@ impl<'a, B: Bus> Edma<'a, B> {
     /// Whether every list that anyone has started on the controller has ended.
     pub fn is_idle(&self) -> bool {
         self.controller.read(CCSTAT) & CC_BUSY == 0 && self.engine.read(TCSTAT) & TC_BUSY == 0
+    }
+
+    /// Whether this queue and its engine have nothing to do.
+    pub fn is_queue_idle(&self) -> bool {
+        self.controller.read(CCSTAT) & QUEUE_BUSY << self.queue == 0
+            && self.engine.read(TCSTAT) & TC_BUSY == 0
+    }
+
+    /// Makes a channel's list end with its next event, by clearing the options that chain its sets.
+    pub fn cut_short(&self, channel: &Channel) {
+        // Last first, since a link copies a later set over the first.
+        for set in channel.sets.clone().rev() {
+            self.controller.write(Register::<u32>::at(param(set).into()), 0);
+        }
+    }
+
+    /// Whether, of the 32 channels that `channels` are among, a shadow region shows just those.
+    pub fn is_granted(&self, region: u8, channels: &Range<u8>) -> bool {
+        let bits = channels.clone().map(|channel| drae(region).locate(channel).1).sum::<u32>();
+        self.controller.read(drae(region).locate(channels.start).0) == bits
+    }
+
+    /// Ends such a grant.
+    pub fn revoke(&self, region: u8, channels: &Range<u8>) {
+        self.controller.write(drae(region).locate(channels.start).0, 0);
     }
 
     /// Whether any transfer of the whole queue has met an error. It will have carried on, with some

@@ -40,6 +40,11 @@ pub const fn dmaqnum(channel: u8) -> Register<QueueNumbers> {
     Register::nth(0x240, 4, channel / 8)
 }
 
+/// The channels that a shadow region shows.
+pub const fn drae(region: u8) -> Bits {
+    Bits(0x340 + 8 * region as u32)
+}
+
 pub const fn qstat(queue: u8) -> Register<QueueStatus> {
     Register::nth(0x600, 4, queue)
 }
@@ -54,6 +59,8 @@ pub const END_OF_LIST: u16 = 0xFFFF;
 pub const CCSTAT: Register = Register::at(0x640);
 /// Its bits for any work in hand, for completions that are awaited, and for each queue that is busy.
 pub const CC_BUSY: u32 = 1 << 4 | 0x3F << 8 | 0xFF << 16;
+/// Its bit for queue 0.
+pub const QUEUE_BUSY: u32 = 1 << 16;
 
 // In a transfer controller.
 pub const TCSTAT: Register = Register::at(0x100);

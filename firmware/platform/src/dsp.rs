@@ -7,15 +7,17 @@ use core::ptr::{self, NonNull};
 use k2mpi_bus::{Bus, BusAddress, DmaMemory, DmaPool};
 use k2mpi_core::{Mpi, Result, ThreadLevel, error};
 use k2mpi_dsp::{Chip, RankOnNode};
-use k2mpi_k2h::Resources;
 use k2mpi_k2h::dsp::{self, Image, MSMC};
+use k2mpi_k2h::dsp_edma::{self, DspEdma};
+use k2mpi_k2h::{Board, Resources};
 
 use crate::pool::Pool;
 use crate::rank::SHARES;
-use crate::{Soc, owner, start_rank};
+use crate::{Console, Soc, owner, start_rank};
 
 struct BareChip {
     lease: Range<u32>,
+    board: &'static Board,
     image: Option<&'static Image>,
 }
 
@@ -31,7 +33,8 @@ pub unsafe fn start_rank_with_dsps(threads: ThreadLevel) -> Result<Mpi> {
     k2mpi_dsp::install(mpi, manifest.dsp.clone(), on_node, || {
         let lease =
             Resources::of(SHARES, &manifest.board).map_err(|cause| error!(Other, "{cause}"))?;
-        Ok(Box::new(BareChip { lease: lease.memory, image: manifest.dsp_image.as_ref() }))
+        let (board, image) = (&manifest.board, manifest.dsp_image.as_ref());
+        Ok(Box::new(BareChip { lease: lease.memory, board, image }))
     })?;
     Ok(mpi)
 }
@@ -71,6 +74,14 @@ unsafe impl Chip for BareChip {
         self.image().and_then(|_| self.stop(core))
     }
 
+    fn edma(&self, core: u8) -> Option<DspEdma> {
+        Some(DspEdma::of(core, self.board))
+    }
+
+    fn print(&self, lines: &[u8]) {
+        Console.write_bytes(lines);
+    }
+
     unsafe fn start(&mut self, core: u8) -> Result<()> {
         // SAFETY: every core is the rank's, and `k2mpi image` checked where the image lies.
         unsafe { dsp::boot(&Soc, core, self.image()?) }
@@ -79,6 +90,7 @@ unsafe impl Chip for BareChip {
 
     fn stop(&mut self, core: u8) -> Result<()> {
         dsp::halt(&Soc, core);
-        Ok(())
+        // SAFETY: every core is the rank's, and this one is now in reset.
+        unsafe { dsp_edma::stop(&Soc, core) }.map_err(|cause| error!(Other, "DSP {core}: {cause}"))
     }
 }

@@ -3,6 +3,7 @@
 //! Each core has a marker file, `/run/k2mpi/dspN`. The process that has the core holds a lock on
 //! it. The file is not empty while the core runs an image of ours. So a file that is unlocked but
 //! not empty identifies an orphan: a core that a killed rank left running.
+//! A core's [EDMA channels](dsp_edma) are leased and stopped with it.
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
@@ -13,15 +14,18 @@ use std::process::{Command, Stdio};
 #[cfg(feature = "sim")]
 use k2mpi_k2h::dsp;
 use k2mpi_k2h::dsp::{CORES, global_memory};
+use k2mpi_k2h::dsp_edma;
 
 use crate::sysfs::{entries, read, write};
-use crate::{Error, System};
+use crate::{Error, MmioBlock, Soc, System};
 
 /// A DSP core that this process has to itself.
 #[derive(Debug)]
 pub struct DspCore {
     number: u8,
     loader: Loader,
+    /// The SoC, if this process can reach its EDMA registers.
+    edma: Option<Soc>,
     /// Empty while the core is stopped. Under remoteproc, it holds the firmware name to restore.
     marker: File,
     marker_path: PathBuf,
@@ -44,19 +48,19 @@ const MODEL_MARKER: &str = "(model)\n";
 
 impl DspCore {
     /// Takes a core and leaves it stopped, unless another program is using it.
-    pub fn claim(system: &System, number: u8) -> Result<Self, Error> {
-        Self::claim_with(system, number, Loader::find(system, number)?)
+    pub fn claim(soc: &Soc, number: u8) -> Result<Self, Error> {
+        Self::claim_with(soc, number, Loader::find(soc.system(), number)?)
     }
 
     /// Takes a core of a virtual node, for [`DspCore::start_virtual`].
     #[cfg(feature = "sim")]
-    pub fn claim_virtual(system: &System, number: u8) -> Result<Self, Error> {
-        let kernel = system.stand_in().ok_or(Error::NoDspLoader(number))?;
-        Self::claim_with(system, number, Loader::Model(kernel.clone()))
+    pub fn claim_virtual(soc: &Soc, number: u8) -> Result<Self, Error> {
+        let kernel = soc.system().stand_in().ok_or(Error::NoDspLoader(number))?;
+        Self::claim_with(soc, number, Loader::Model(kernel.clone()))
     }
 
-    fn claim_with(system: &System, number: u8, loader: Loader) -> Result<Self, Error> {
-        let marker_path = Self::marker_path(system, number);
+    fn claim_with(soc: &Soc, number: u8, loader: Loader) -> Result<Self, Error> {
+        let marker_path = Self::marker_path(soc.system(), number);
         let marker =
             File::options().read(true).write(true).create(true).truncate(false).open(&marker_path);
         let marker = marker.map_err(Error::file("open", &marker_path))?;
@@ -66,21 +70,23 @@ impl DspCore {
             Err(TryLockError::WouldBlock) => return Err(Error::DspInUse(number)),
             locked => locked.map_err(Into::into).map_err(Error::file("lock", &marker_path))?,
         }
-        let this = Self { number, loader, marker, marker_path };
+        let edma = soc.map_later([MmioBlock::EDMA]).ok().map(|()| soc.clone());
+        let this = Self { number, loader, edma, marker, marker_path };
         this.stop()?;
         if this.is_running()? { Err(Error::DspInUse(number)) } else { Ok(this) }
     }
 
     /// Stops the cores that dead ranks left running. After an error, such a core may still be
     /// writing to memory.
-    pub fn stop_orphans(system: &System) -> Result<(), Error> {
+    pub fn stop_orphans(soc: &Soc) -> Result<(), Error> {
+        let system = soc.system();
         let stop = |number| {
             let claimed = match fs::read_to_string(Self::marker_path(system, number)).as_deref() {
                 Ok("") => return Ok(()),
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
                 #[cfg(feature = "sim")]
-                Ok(MODEL_MARKER) => Self::claim_virtual(system, number),
-                _ => Self::claim(system, number),
+                Ok(MODEL_MARKER) => Self::claim_virtual(soc, number),
+                _ => Self::claim(soc, number),
             };
             match claimed {
                 // The core's rank is alive, or the core was stopped and another program has it now.
@@ -149,7 +155,16 @@ impl DspCore {
             #[cfg(feature = "sim")]
             Loader::Model(kernel) => dsp::halt(kernel.soc(), self.number),
         }
+        if let Some(soc) = &self.edma {
+            // SAFETY: the core has been claimed, and has just been stopped.
+            unsafe { dsp_edma::stop(soc, self.number) }?;
+        }
         self.set_marker("")
+    }
+
+    /// Whether the core may use EDMA, which it may only if [`DspCore::stop`] can stop that too.
+    pub fn has_edma(&self) -> bool {
+        self.edma.is_some()
     }
 
     fn marker_path(system: &System, number: u8) -> PathBuf {

@@ -24,9 +24,12 @@ impl MmioBlock {
     pub const HYPERLINK: [Self; 4] = [
         Self::new("Hyperlink window 0", BusAddress(HYPERLINK_WINDOWS[0]), 128 << 20),
         Self::new("Hyperlink window 1", BusAddress(HYPERLINK_WINDOWS[1]), 128 << 20),
-        Self::new("the EDMA registers", BusAddress(0x0270_0000), 0xC_0000),
+        Self::EDMA,
         Self::new("the Hyperlink registers", map::HYPERLINK[0].registers, 0x1000),
     ];
+
+    /// A rank also needs this in order to stop its DSPs' copies.
+    pub const EDMA: Self = Self::new("the EDMA registers", BusAddress(0x0270_0000), 0xC_0000);
 
     /// What only the node's Owner needs.
     const BRING_UP: [Self; 5] = [

@@ -27,13 +27,16 @@ const FAST_BLOCKS: [MmioBlock; 3] =
 /// The index in [`FAST_BLOCKS`] of the first Hyperlink window. Only windows follow it.
 const FIRST_WINDOW: usize = 1;
 
+/// The blocks that are mapped only once the DSPs are used.
+const LATER_BLOCKS: [MmioBlock; 3] = [MmioBlock::DEVICE_STATE, MmioBlock::QUEUES, MmioBlock::EDMA];
+
 #[derive(Debug)]
 struct Mappings {
     /// Where each of [`FAST_BLOCKS`] starts, if it is among `blocks` and plain accesses reach it.
     fast_blocks: [Option<NonNull<u8>>; FAST_BLOCKS.len()],
     blocks: Vec<Mapped>,
-    /// The blocks that [`Soc::map_later`] has added.
-    later: OnceLock<Vec<Mapped>>,
+    /// Those of [`LATER_BLOCKS`] that [`Soc::map_later`] has added.
+    later: [OnceLock<Mapped>; LATER_BLOCKS.len()],
     /// The arena as the CPU uses it: the cached copy if there is one, or else `real`.
     arena: DmaMemory<'static>,
     copy: Option<ArenaCopy>,
@@ -61,7 +64,8 @@ impl Soc {
         blocks: impl IntoIterator<Item = MmioBlock>,
         location: &ArenaLocation,
     ) -> Result<Self, Error> {
-        let blocks = map_all(system, blocks)?;
+        let blocks = blocks.into_iter().map(|block| Mapped::new(system, block));
+        let blocks = blocks.collect::<Result<Vec<_>, _>>()?;
         let real = location.map(system)?;
         let copy = (!location.is_cached()).then(|| ArenaCopy::new(real.memory)).transpose()?;
         bus_error::install();
@@ -69,7 +73,7 @@ impl Soc {
             fast_blocks: FAST_BLOCKS
                 .map(|wanted| blocks.iter().find(|it| it.block == wanted)?.start()),
             blocks,
-            later: OnceLock::new(),
+            later: Default::default(),
             // SAFETY: its owner is kept here too, and `Bus::arena` lends it out for no longer.
             arena: unsafe { copy.as_ref().map_or(real.memory, ArenaCopy::memory).detach() },
             copy,
@@ -97,10 +101,13 @@ impl Soc {
         self.0.real.caches.driver_for(memory).map(drop)
     }
 
-    /// Maps more blocks, for every clone. Only the first call that succeeds counts.
+    /// Maps blocks that go with the DSPs, for every clone.
     pub fn map_later(&self, blocks: impl IntoIterator<Item = MmioBlock>) -> Result<(), Error> {
-        if self.0.later.get().is_none() {
-            let _ = self.0.later.set(map_all(self.system(), blocks)?);
+        for block in blocks.into_iter().filter(|block| !self.maps(block.start)) {
+            let index = LATER_BLOCKS.iter().position(|it| *it == block).expect("it is the DSPs'");
+            if self.0.later[index].get().is_none() {
+                _ = self.0.later[index].set(Mapped::new(self.system(), block)?);
+            }
         }
         Ok(())
     }
@@ -134,8 +141,7 @@ impl Soc {
         len: usize,
         access: impl FnOnce(&Mapping, usize) -> T,
     ) -> T {
-        let later = std::iter::once_with(|| self.0.later.get()).flatten().flatten();
-        let mut blocks = self.0.blocks.iter().chain(later);
+        let mut blocks = self.0.blocks.iter().chain(self.0.later.iter().filter_map(OnceLock::get));
         match blocks.find_map(|it| Some((it, it.block.offset_of(address, len)?))) {
             Some((found, offset)) => access(&found.mapping, found.skip + offset),
             None => panic!("{len} bytes at {address} are in no block that is mapped"),
@@ -144,6 +150,10 @@ impl Soc {
 }
 
 impl Mapped {
+    fn new(system: &System, block: MmioBlock) -> Result<Self, Error> {
+        system.map(block).map(|(mapping, skip)| Self { block, mapping, skip })
+    }
+
     fn start(&self) -> Option<NonNull<u8>> {
         NonNull::new(self.mapping.start()?.as_ptr().wrapping_add(self.skip))
     }
@@ -151,14 +161,6 @@ impl Mapped {
 
 fn is_in_window(address: BusAddress) -> bool {
     FAST_BLOCKS[FIRST_WINDOW..].iter().any(|window| window.offset_of(address, 1).is_some())
-}
-
-fn map_all(
-    system: &System,
-    blocks: impl IntoIterator<Item = MmioBlock>,
-) -> Result<Vec<Mapped>, Error> {
-    let map = |block| system.map(block).map(|(mapping, skip)| Mapped { block, mapping, skip });
-    blocks.into_iter().map(map).collect()
 }
 
 // SAFETY: the mappings last until the last clone is dropped, and windows are checked.

@@ -77,7 +77,7 @@ impl NodeSession {
             }
         }
         // This comes second, when it is certain that those ranks no longer hold their DSP cores.
-        let dsps_have_stopped = DspCore::stop_orphans(self.attachment.bus.system()).is_ok();
+        let dsps_have_stopped = DspCore::stop_orphans(&self.attachment.bus).is_ok();
         for index in exited {
             let mut has_ended = dsps_have_stopped;
             for lease in &jobs.entries[index].leases {

@@ -5,6 +5,7 @@ use core::mem::offset_of;
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_ipc::{DESCRIPTOR_BYTES, DESCRIPTORS, Ipc, QueueManager, Region};
 use k2mpi_k2h::dsp::{self, LINE_BYTES, Signal};
+use k2mpi_k2h::dsp_edma::DspEdma;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::DmaMemory;
@@ -32,7 +33,13 @@ pub struct CoreChannel {
 impl CoreChannel {
     /// Initialises empty rings in `memory`, and puts their address in the IPC flags of a core that
     /// is about to start.
-    pub fn open(bus: &dyn Bus, memory: DmaMemory, core: u8, signal: Signal) -> Self {
+    pub fn open(
+        bus: &dyn Bus,
+        memory: DmaMemory,
+        core: u8,
+        signal: Signal,
+        edma: Option<DspEdma>,
+    ) -> Self {
         let this = Self { memory, core, signal, posted: 0, taken: 0 };
         let (ipc, queues) = (ipc(bus), queues(bus));
         let line = RankLine {
@@ -43,6 +50,13 @@ impl CoreChannel {
                 Signal::Queue => layout::QUEUE,
             },
             queue: queues.outlet(this.queue()).0,
+            edma: edma.map_or_else(layout::Edma::new_zeroed, |it| layout::Edma {
+                controller: it.queue.controller.0,
+                engine: it.queue.engine.0,
+                queue: it.queue.number.into(),
+                first_channel: it.first_channel.into(),
+                first_set: it.first_set.into(),
+            }),
             ..RankLine::new_zeroed()
         };
         this.write(bus, 0, &Rings { rank: line, ..Rings::new_zeroed() });
@@ -94,6 +108,7 @@ impl CoreChannel {
         }
         let event = self.read(bus, slot::<Event>(offset_of!(Rings, events), self.taken));
         self.taken = self.taken.wrapping_add(1);
+        self.memory.store(bus, offset_of!(Rings, rank.taken) as u32, self.taken);
         Some(event)
     }
 
@@ -103,9 +118,14 @@ impl CoreChannel {
         CoreLine {
             format: word(offset_of!(Rings, core.format)),
             heartbeat: word(offset_of!(Rings, core.heartbeat)),
-            is_waiting: word(offset_of!(Rings, core.is_waiting)),
+            waits_for: word(offset_of!(Rings, core.waits_for)),
             ..CoreLine::new_zeroed()
         }
+    }
+
+    /// Where the cores find the channel.
+    pub fn address(&self) -> BusAddress {
+        self.memory.bus()
     }
 
     fn queue(&self) -> u16 {

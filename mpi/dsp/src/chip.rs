@@ -10,6 +10,7 @@ use k2mpi_bus::{Bus, DmaMemory, DmaPool};
 use k2mpi_core::pml::{Device, Engine};
 use k2mpi_core::{Mpi, Result};
 use k2mpi_k2h::dsp::Settings;
+use k2mpi_k2h::dsp_edma::DspEdma;
 
 use crate::DspContext;
 
@@ -52,14 +53,20 @@ pub unsafe trait Chip: Send {
     /// Makes a core this rank's, and leaves it stopped. Fails if another program is using it.
     fn claim(&mut self, core: u8) -> Result<()>;
 
+    /// The EDMA channels that go with a claimed core, unless the rank could not stop them.
+    fn edma(&self, core: u8) -> Option<DspEdma>;
+
     /// Runs the job's DSP image from its entry point, on a core that has just been claimed.
     ///
     /// # Safety
     /// The core's IPC flags must hold the address of a channel that no other core uses.
     unsafe fn start(&mut self, core: u8) -> Result<()>;
 
-    /// Stops a core that was started. Unless this fails, the core writes nothing afterwards.
+    /// Stops a core that was started, and its EDMA. Unless this fails, neither writes afterwards.
     fn stop(&mut self, core: u8) -> Result<()>;
+
+    /// Writes whole lines that a kernel has printed to the rank's standard output.
+    fn print(&self, lines: &[u8]);
 
     /// Describes an address in the image's code: its function and source line, if they are known.
     fn locate(&self, address: u32) -> String {

@@ -35,6 +35,8 @@ pub struct DspContext {
     /// Queued and running kernels, oldest first. Each begins once its dependencies have completed
     /// and no earlier one shares a core with it.
     pub(crate) launches: Vec<Launch>,
+    /// The number of the last kernel that began.
+    serial: u32,
     pub(crate) messages: Vec<Queued>,
     /// What has ended since the program last polled. The progress thread may not drop it, since it
     /// may hold the last reference to a communicator.
@@ -171,6 +173,7 @@ impl DspContext {
             settings: settings.clone(),
             heap: DspHeap::default(),
             launches: Vec::new(),
+            serial: 0,
             messages: Vec::new(),
             ended: Default::default(),
         })
@@ -203,8 +206,13 @@ impl DspContext {
             Some(rings) => rings,
             None => heap.take((&mut **chip, engine), channel::BYTES as usize, settings.channel)?,
         };
-        let channel =
-            CoreChannel::open(chip.bus(), *core.rings.insert(rings), core.number, settings.signal);
+        let channel = CoreChannel::open(
+            chip.bus(),
+            *core.rings.insert(rings),
+            core.number,
+            settings.signal,
+            chip.edma(core.number),
+        );
         // SAFETY: opening the channel has given the core its address.
         match unsafe { chip.start(core.number) } {
             Ok(()) => core.channel = Some(channel),
@@ -224,6 +232,9 @@ impl DspContext {
         if let Err(error) = started {
             return launch.fail(error);
         }
+        self.serial = self.serial.wrapping_add(1);
+        let channels = self.cores[launch.cores.clone()].iter().flat_map(|it| &it.channel);
+        launch.introduce(self.serial, channels.map(CoreChannel::address));
         for index in launch.cores.clone() {
             let core = &mut self.cores[index];
             core.channel.iter_mut().for_each(|channel| channel.post(bus, &launch.command(index)));
@@ -238,7 +249,7 @@ impl DspContext {
         let times = (self.chip.bus().now(), self.settings.timeout);
         let mut has_failed = false;
         let chip = &*self.chip;
-        let mut env = RunEnv { chip, bus: chip.bus(), engine, heap: &self.heap, launch };
+        let mut env = RunEnv { chip, bus: chip.bus(), engine, heap: &mut self.heap, launch };
         for Core { channel, run, .. } in &mut self.cores[indices.clone()] {
             let Some(run) = run else { continue };
             if let Some(channel) = channel {
@@ -299,7 +310,9 @@ impl DspContext {
         if !cores.iter().flat_map(|it| &it.run).all(CoreRun::is_over) {
             return (busy, false);
         }
-        cores.iter_mut().for_each(|core| core.run = None);
+        for run in cores.iter_mut().filter_map(|core| core.run.take()) {
+            run.close(&*self.chip, &mut self.heap, engine);
+        }
         launch.end(self.chip.bus(), engine);
         (true, true)
     }

@@ -55,34 +55,36 @@ impl DspHeap {
         bytes: usize,
         kind: Memory,
     ) -> Result<DmaMemory> {
-        let why = match kind {
-            Memory::Ddr if engine.dma_btls().next().is_some() => {
-                let mut btls = engine.dma_btls();
-                let btl = btls.next().expect("there is one");
-                if let Some(start) = btl.allocate(bytes) {
-                    let bus = btl.bus_address(start).expect("it is the BTL's own");
-                    // SAFETY: the BTL has given these bytes, until they are freed.
-                    return Ok(unsafe { DmaMemory::new(start, BusAddress(bus), bytes as u32) });
-                }
-                btl.explain_shortage(bytes)
+        if kind == Memory::Ddr {
+            return self.take_ddr(chip, engine, bytes);
+        }
+        let heap = self.msmc(chip, engine)?;
+        let share = heap.memories().map(DmaMemory::size).sum::<u32>() >> 10;
+        allocate(heap, bytes).ok_or_else(|| {
+            error!(NoMem, "this rank's {share} KiB of MSMC SRAM have no room for {bytes} bytes")
+        })
+    }
+
+    /// The same in DDR.
+    pub fn take_ddr(
+        &mut self,
+        chip: &dyn Chip,
+        engine: &mut Engine,
+        bytes: usize,
+    ) -> Result<DmaMemory> {
+        let why = if let Some(btl) = engine.dma_btls().next() {
+            if let Some(start) = btl.allocate(bytes) {
+                let bus = btl.bus_address(start).expect("it is the BTL's own");
+                // SAFETY: the BTL has given these bytes, until they are freed.
+                return Ok(unsafe { DmaMemory::new(start, BusAddress(bus), bytes as u32) });
             }
-            Memory::Ddr => {
-                let heap = self.ddr.get_or_insert_with(|| ddr_heap(chip));
-                if let Some(memory) = allocate(heap, bytes) {
-                    return Ok(memory);
-                }
-                heap.pool().map(|pool| pool.explain_shortage(bytes))
+            btl.explain_shortage(bytes)
+        } else {
+            let heap = self.ddr.get_or_insert_with(|| ddr_heap(chip));
+            if let Some(memory) = allocate(heap, bytes) {
+                return Ok(memory);
             }
-            Memory::Msmc => {
-                let heap = self.msmc(chip, engine)?;
-                let share = heap.memories().map(DmaMemory::size).sum::<u32>() >> 10;
-                return allocate(heap, bytes).ok_or_else(|| {
-                    error!(
-                        NoMem,
-                        "this rank's {share} KiB of MSMC SRAM have no room for {bytes} bytes"
-                    )
-                });
-            }
+            heap.pool().map(|pool| pool.explain_shortage(bytes))
         };
         let why = why.unwrap_or_default();
         Err(error!(
@@ -170,13 +172,20 @@ impl DspHeap {
     /// Frees a block, or forgets one that was registered.
     pub fn remove(&mut self, (chip, engine): (&mut dyn Chip, &mut Engine), block: DmaMemory) {
         let start = block.cpu();
-        for block in self.blocks.extract_if(.., |it| it.memory.cpu() == start) {
-            if block.is_registered {
-                engine.dma_btls().for_each(|transport| transport.deregister(start));
-                chip.deregister(block.memory);
-            } else if !self.ddr.iter_mut().chain(&mut self.msmc).any(|heap| heap.free(start)) {
-                engine.free(start);
-            }
+        if self.block(start.as_ptr(), true).is_none() {
+            return self.free(engine, block);
+        }
+        self.blocks.retain(|it| it.memory.cpu() != start);
+        engine.dma_btls().for_each(|transport| transport.deregister(start));
+        chip.deregister(block);
+    }
+
+    /// Frees a block that was allocated.
+    pub fn free(&mut self, engine: &mut Engine, block: DmaMemory) {
+        let start = block.cpu();
+        self.blocks.retain(|it| it.memory.cpu() != start);
+        if !self.ddr.iter_mut().chain(&mut self.msmc).any(|heap| heap.free(start)) {
+            engine.free(start);
         }
     }
 

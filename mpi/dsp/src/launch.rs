@@ -152,6 +152,12 @@ impl Launch {
         self.has_begun = true;
     }
 
+    /// Gives the cores what their barriers need: a number for the launch, and each other's channels.
+    pub fn introduce(&mut self, serial: u32, channels: impl Iterator<Item = BusAddress>) {
+        self.command.serial = serial;
+        self.command.channels.iter_mut().zip(channels).for_each(|(slot, it)| *slot = it.0);
+    }
+
     /// The command for the rank's core number `index`.
     pub fn command(&self, index: usize) -> Command {
         let launch = layout::Launch { core: (index - self.cores.start) as u32, ..self.command };

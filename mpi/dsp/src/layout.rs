@@ -2,19 +2,25 @@
 //!
 //! It holds a ring of commands to the core, a ring of events from it, and a control line for each
 //! side. Each cache line has one writer. To post, a side fills the next slot of its ring, makes the
-//! slot visible, and then publishes its count of posted slots. No credits are needed: a core runs
-//! one kernel at a time, with at most [`MAX_MESSAGES`] messages pending, and so never fills a ring.
+//! slot visible, and then publishes its count of posted slots. A core waits while its ring of
+//! events is full. The other ring never is: a core runs one kernel at a time, with at most
+//! [`MAX_MESSAGES`] results due.
+//!
+//! A kernel's cores also read each other's control lines and operands, for barriers and reductions.
 
+use k2mpi_k2h::dsp::CORES;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// "K2D", and the version of this layout.
-pub const FORMAT: u32 = 0x4B32_4401;
+/// "K2D", and the version of this layout. Every version has it at the start of both control lines.
+pub const FORMAT: u32 = 0x4B32_4402;
 /// The slots in each ring.
 pub const SLOTS: usize = 8;
 /// The room for a kernel's name, with its NUL.
 pub const NAME_BYTES: usize = 48;
 /// The room for a kernel's arguments.
 pub const ARGUMENT_BYTES: usize = 192;
+/// The room for text in an event.
+pub const TEXT_BYTES: usize = 104;
 /// The most buffers that a kernel can have.
 pub const MAX_BUFFERS: usize = 8;
 /// The most messages that a core has under way.
@@ -45,6 +51,18 @@ pub const CRASH: u32 = 3;
 pub const SEND: u32 = 4;
 /// Event: the same for a receive.
 pub const RECEIVE: u32 = 5;
+/// Event: the message with the `request_id` `code` needs a staging buffer of `bytes`, in place of any
+/// that it had. The result carries its address.
+pub const STAGE: u32 = 6;
+/// Event: the kernel has printed `bytes` of `text`.
+pub const PRINT: u32 = 7;
+/// Event: the kernel has failed, for the reason in `text`. Unless `code` is 0, more of that follows.
+pub const FAIL: u32 = 8;
+
+/// A core waits for the result of a message.
+pub const FOR_MESSAGE: u32 = 1;
+/// A core waits for the kernel's others, in a barrier or a reduction.
+pub const FOR_CORES: u32 = 2;
 
 /// A field's C structure, its name there, and its offset.
 pub type Field = (&'static str, &'static str, usize);
@@ -69,43 +87,53 @@ shared! {
     /// A kernel's buffer, by its bus address.
     Span = k2dsp_span { address: u32, bytes: u32, is_written: u32 }
 
+    /// `serial` counts the rank's launches. `channels` has the address of each of the cores' own.
     Launch = k2dsp_launch {
         core: u32, cores: u32, rank: u32, ranks: u32, buffer_count: u32, argument_bytes: u32,
-        name: [u8; NAME_BYTES], buffers: [Span; MAX_BUFFERS], arguments: [u8; ARGUMENT_BYTES]
+        name: [u8; NAME_BYTES], buffers: [Span; MAX_BUFFERS], arguments: [u8; ARGUMENT_BYTES],
+        serial: u32, channels: [u32; CORES as usize], padding: [u32; 21]
     }
 
     /// How a kernel's message completed. `error` is an MPI error class, or 0.
-    MessageResult = k2dsp_result { request_id: u32, error: u32, source: i32, tag: i32, bytes: u32 }
+    MessageResult = k2dsp_result {
+        request_id: u32, error: u32, source: i32, tag: i32, bytes: u32, address: u32, padding: u32
+    }
 
     /// From the rank to the core.
     Command = k2dsp_command { kind: u32, result: MessageResult, launch: Launch }
 
     /// From the core to the rank.
     Event = k2dsp_event {
-        kind: u32, code: u32, address: u32, bytes: u32, rank: i32, tag: i32, padding: [u32; 26]
+        kind: u32, code: u32, address: u32, bytes: u32, rank: i32, tag: i32, text: [u8; TEXT_BYTES]
     }
+
+    /// The EDMA channels of a core, which has none if `controller` is 0.
+    Edma = k2dsp_edma { controller: u32, engine: u32, queue: u32, first_channel: u32, first_set: u32 }
 
     /// The line that the rank writes. `signal` is the doorbell kind, and `queue` is the register
-    /// that pops the core's queue.
+    /// that pops the core's queue. `taken` counts events.
     RankLine = k2dsp_rank_line {
-        format: u32, signal: u32, queue: u32, posted: u32, padding: [u32; 28]
+        format: u32, signal: u32, queue: u32, posted: u32, taken: u32, edma: Edma,
+        padding: [u32; 22]
     }
 
-    /// The line that the core writes. `k2dsp_alive` increments `heartbeat`. `is_waiting` is set
-    /// while the kernel waits for a message, which does not count as a hang.
+    /// The line that the core writes. `k2dsp_alive` increments `heartbeat`. While `waits_for` is
+    /// not 0, the kernel has not hung. `arrival` and `result` are for the other cores' barriers.
     CoreLine = k2dsp_core_line {
-        format: u32, heartbeat: u32, is_waiting: u32, posted: u32, padding: [u32; 28]
+        format: u32, heartbeat: u32, waits_for: u32, posted: u32, arrival: u32, result: u32,
+        padding: [u32; 26]
     }
 
     Rings = k2dsp_channel {
-        rank: RankLine, core: CoreLine, commands: [Command; SLOTS], events: [Event; SLOTS]
+        rank: RankLine, core: CoreLine, commands: [Command; SLOTS], events: [Event; SLOTS],
+        operands: [[u32; 32]; 2]
     }
 }
 
 const _: () = {
     let line = k2mpi_k2h::dsp::LINE_BYTES as usize;
     assert!(size_of::<RankLine>() == line && size_of::<CoreLine>() == line);
-    assert!(size_of::<Command>() == 3 * line && size_of::<Event>() == line);
-    // The pending messages, and then DONE or CRASH.
-    assert!(MAX_MESSAGES + 2 <= SLOTS);
+    assert!(size_of::<Command>() == 4 * line && size_of::<Event>() == line);
+    // A launch, and the results of its messages.
+    assert!(MAX_MESSAGES < SLOTS);
 };

@@ -9,6 +9,7 @@ use k2mpi_core::Mpi;
 use k2mpi_core::pml::Engine;
 
 use crate::launch::Launch;
+use crate::layout::{FOR_CORES, FOR_MESSAGE};
 use crate::queued::Queued;
 use crate::{Action, DspContext};
 
@@ -37,18 +38,22 @@ impl DspContext {
         }
         let running = cores.iter().filter_map(|core| {
             let run = core.run.as_ref().filter(|it| it.is_running)?;
-            Some((core.number, run.is_waiting(core.channel.as_ref()?, self.chip.bus())))
+            Some((core.number, run.waits_for(core.channel.as_ref()?, self.chip.bus())))
         });
         let running = Vec::from_iter(running);
-        let line = |(is_waiting, state)| {
-            let cores = running.iter().filter(|it| it.1 == is_waiting).map(|it| it.0);
+        let line = |(waits_for, state)| {
+            let cores = running.iter().filter(|it| it.1 == waits_for).map(|it| it.0);
             let cores = Some(Vec::from_iter(cores)).filter(|it| !it.is_empty())?;
             Some(format!("runs the kernel {kernel} on {}{state}", core_list(&cores)))
         };
-        [(false, ""), (true, ", where it waits for a message")]
-            .into_iter()
-            .filter_map(line)
-            .collect()
+        [
+            (0, ""),
+            (FOR_MESSAGE, ", where it waits for a message"),
+            (FOR_CORES, ", where it waits in a barrier"),
+        ]
+        .into_iter()
+        .filter_map(line)
+        .collect()
     }
 }
 

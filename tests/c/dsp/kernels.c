@@ -79,11 +79,10 @@ static int echo(const k2dsp_call *call)
     return 0;
 }
 
-/* The arguments are an offset in the buffer, or -1 for the stack; a size; and a rank. */
+/* The arguments are an offset in the buffer, a size, and a rank. */
 static int receive(const k2dsp_call *call)
 {
-    uint32_t own[K2DSP_LINE / 4];
-    char *room = ARGUMENT(call, 0) < 0 ? (char *)own : (char *)WORDS(call, 0) + ARGUMENT(call, 0);
+    char *room = (char *)WORDS(call, 0) + ARGUMENT(call, 0);
     return k2dsp_recv(room, (uint32_t)ARGUMENT(call, 1), ARGUMENT(call, 2), 0, NULL);
 }
 

@@ -75,7 +75,7 @@ static void in_a_kernel(void)
     static char too_long[256];
     MPI_Request request;
     REFUSED(run("refuse", ALL, NULL, 0, 0), MPI_ERR_OTHER, "the kernel refuse on DSP 1 returned -42");
-    REFUSED(receive(-1, 128, 0), MPI_ERR_BUFFER, "on DSP 0: a message is not in DSP memory");
+    REFUSED(receive(0, 2 * BYTES, 0), MPI_ERR_BUFFER, "on DSP 0: a message is not in DSP memory");
     REFUSED(receive(0, 4, 0), MPI_ERR_BUFFER, "the room for a message shares a cache line");
     REFUSED(receive(0, 128, 7), MPI_ERR_RANK, "the kernel receive on DSP 0: there is no rank 7");
 

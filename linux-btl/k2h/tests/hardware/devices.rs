@@ -5,7 +5,7 @@ use k2mpi_linux_k2h::{Arena, Driver, MmioBlock, Soc};
 
 use crate::board::{Board, MIB, MSMC};
 
-fn open(board: &Board, blocks: impl IntoIterator<Item = MmioBlock>) -> Result<Soc, String> {
+pub fn open(board: &Board, blocks: impl IntoIterator<Item = MmioBlock>) -> Result<Soc, String> {
     board.u_dma_buf(0x8_1800_0000, 64 * MIB);
     let system = board.system();
     let arena = Arena::take(&system, None).unwrap();

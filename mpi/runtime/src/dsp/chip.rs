@@ -1,6 +1,7 @@
 //! The [`Chip`] of a K2H under Linux.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use k2mpi_bus::{Bus, DmaMemory, DmaPool};
 use k2mpi_core::{Error, Result, error};
 use k2mpi_dsp::Chip;
 use k2mpi_k2h::dsp::{self, Signal};
+use k2mpi_k2h::dsp_edma::DspEdma;
 use k2mpi_k2h::{RANK_SHARES, SHARES};
 use k2mpi_linux_k2h::{self as hardware, DspCore, MmioBlock, Msmc};
 use k2mpi_node::{DmaEngines, JobId, NodeSession, RankLease};
@@ -66,10 +68,10 @@ impl LinuxChip {
         self.lease.bus.map_later(blocks).map_err(refusal)?;
         #[cfg(feature = "sim")]
         if self.process.info.universe.simulator.is_some() {
-            return DspCore::claim_virtual(self.lease.bus.system(), number).map_err(refusal);
+            return DspCore::claim_virtual(&self.lease.bus, number).map_err(refusal);
         }
         ImageFile::for_boards(image).map_err(failure)?;
-        DspCore::claim(self.lease.bus.system(), number).map_err(refusal)
+        DspCore::claim(&self.lease.bus, number).map_err(refusal)
     }
 }
 
@@ -98,7 +100,7 @@ unsafe impl Chip for LinuxChip {
 
     fn take_msmc(&mut self) -> Result<DmaMemory<'_>> {
         // CMEM frees a dead rank's SRAM at once, although that rank's cores may still write there.
-        DspCore::stop_orphans(self.lease.bus.system()).map_err(refusal)?;
+        DspCore::stop_orphans(&self.lease.bus).map_err(refusal)?;
         let bytes = dsp::msmc_of(self.lease.shares()).len() as u32;
         let msmc =
             Msmc::take(self.lease.bus.system(), self.process.params.dsp_msmc_block, bytes)
@@ -131,6 +133,16 @@ unsafe impl Chip for LinuxChip {
         self.cores.remove(&core);
         self.cores.insert(core, self.claim_core(core)?);
         Ok(())
+    }
+
+    fn edma(&self, core: u8) -> Option<DspEdma> {
+        self.cores[&core].has_edma().then(|| DspEdma::of(core, &self.lease.session().config.board))
+    }
+
+    fn print(&self, lines: &[u8]) {
+        // As with printf, output that nobody reads is no error.
+        let mut output = std::io::stdout().lock();
+        _ = output.write_all(lines).and_then(|()| output.flush());
     }
 
     unsafe fn start(&mut self, core: u8) -> Result<()> {

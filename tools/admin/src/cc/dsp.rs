@@ -13,6 +13,21 @@ const FOR_BOARDS: Language = Language {
     more_flags: |_, _, _| Vec::new(),
 };
 
+/// The files of the library that both kinds of image have.
+const SOURCES: [&str; 11] = [
+    "runtime.c",
+    "port.c",
+    "channel.c",
+    "message.c",
+    "barrier.c",
+    "copy.c",
+    "print.c",
+    "format.c",
+    "libc/stdio.c",
+    "libc/string.c",
+    "libc/math.c",
+];
+
 /// Which cores an image is for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cores {
@@ -38,9 +53,15 @@ impl Cores {
             // The C674x is the newest core that GCC supports, and a C66x runs its code.
             Self::Real => &["-march=c674x", "-ffreestanding"],
             // Match the C66x: `char` is signed, and there is no fused multiply-add.
-            Self::Virtual => &["-DK2DSP_MODEL", "-fPIC", "-fsigned-char", "-ffp-contract=off"],
+            Self::Virtual => {
+                &["-DK2DSP_MODEL", "-ffreestanding", "-fPIC", "-fsigned-char", "-ffp-contract=off"]
+            }
         };
-        flags.iter().map(OsString::from).chain([flag("-I", library)]).collect()
+        flags
+            .iter()
+            .map(OsString::from)
+            .chain([flag("-I", library), flag("-I", &library.join("libc"))])
+            .collect()
     }
 
     pub fn link_flags(self, library: &Path) -> Vec<OsString> {
@@ -57,6 +78,6 @@ impl Cores {
             // `-Bsymbolic` keeps a kernel's name from binding to a libc function of that name.
             Self::Virtual => ["-shared", "-Wl,-z,defs,-Bsymbolic"].map(OsString::from).into(),
         };
-        [vec![file("runtime.c"), file("port.c")], rest].concat()
+        [SOURCES.map(file).into(), rest].concat()
     }
 }

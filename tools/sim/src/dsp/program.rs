@@ -7,7 +7,8 @@ use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 
 use anyhow::{Result, anyhow, bail};
@@ -45,6 +46,7 @@ struct Machine {
     pointer: extern "C" fn(u32) -> *mut u8,
     address: extern "C" fn(*const u8) -> u32,
     core: u32,
+    cycles: extern "C" fn() -> u64,
 }
 
 thread_local! {
@@ -77,7 +79,7 @@ fn run_image(dsp: Dsp, core: usize, image: PathBuf) -> Result<ExitCode> {
     let library = loaded(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) })?;
     // SAFETY: the library is open.
     let symbol = |name: &CStr| loaded(unsafe { libc::dlsym(library, name.as_ptr()) });
-    let machine = Machine { read, write, fence, rest, pointer, address, core: core as u32 };
+    let machine = Machine { read, write, fence, rest, pointer, address, core: core as u32, cycles };
     // SAFETY: `machine.h` and `port.h` give the symbols these types.
     let (main, exception) = unsafe {
         symbol(MODEL_SYMBOL)?.cast::<Machine>().write(machine);
@@ -129,6 +131,12 @@ extern "C" fn fence() {
 
 extern "C" fn rest() {
     thread::sleep(NEXT_SLEEP.replace(LONGEST_SLEEP.min(NEXT_SLEEP.get() * 3 / 2)));
+}
+
+/// The host's time, in cycles of a 1 GHz clock.
+extern "C" fn cycles() -> u64 {
+    static START: OnceLock<Instant> = OnceLock::new();
+    START.get_or_init(Instant::now).elapsed().as_nanos() as u64
 }
 
 extern "C" fn pointer(address: u32) -> *mut u8 {
