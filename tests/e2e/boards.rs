@@ -4,6 +4,7 @@
 use std::ops::Deref;
 
 use k2mpi_bus::{Bus, BusAddress};
+use k2mpi_k2h::{Port, Status};
 use k2mpi_model::{Cluster, InjectedFault, LinkKind};
 use k2mpi_tests::{Running, Sandbox, eventually};
 use nix::sys::signal::Signal;
@@ -109,18 +110,17 @@ fn a_file_in_tis_format_gives_srio_and_hyperlink_is_probed_diagonals_included() 
 }
 
 #[test]
-fn mpirun_sets_up_the_nodes_that_forward_and_monitors_their_links() {
+fn mpirun_sets_up_the_nodes_that_forward_and_those_that_a_detour_needs() {
     let site = TestCluster::new("moonshot-12");
-    let options =
-        "--topology moonshot-12 --mca btl self,srio --mca btl_fabric_patience 1 -host c1n3,c7n3";
+    let options = "--topology moonshot-12 --mca btl self,srio -host c1n3,c7n3";
     site.write("go", "");
     site.gated_stream(options).finish().succeeds().prints("received 20").quietly();
 
     site.run("rm go").succeeds();
     let job = site.gated_stream(options);
-    site.cluster.cut(LinkKind::Srio, "c1n1", "c4n1", 0).unwrap();
+    site.cluster.cut(LinkKind::Srio, "c1n1", "c1n2", 0).unwrap();
     site.write("go", "");
-    job.finish().fails_with("is cut off").says("between c1n1 (port");
+    job.finish().succeeds().prints("received 20").says("between c1n1 (port");
 }
 
 #[test]
@@ -137,10 +137,13 @@ fn services_that_start_apart_meet_and_restore_what_is_reset_or_overwritten() {
     second.finish().exits_with(128 + 9);
     site.cluster.inject(1, InjectedFault::Reboot).unwrap();
     first.await_output("port 0 is down", 2);
-    let _second = site.serve("c1n2", "--topology cartridge");
+    let mut second = site.serve("c1n2", "--topology cartridge");
     first.await_output("is up", 4);
 
+    // The neighbour's first packet may stop the port, whose recovery would restore the table unseen.
+    second.await_output("SRIO port 1 is up", 1);
     let (soc, forwarding) = (site.cluster.soc(0), BusAddress(0x0290_00E4));
+    eventually("the port is up", || Status::new(&soc).port(Port::Srio(0)).is_up());
     let planned = soc.read(forwarding);
     soc.write(forwarding, 0x0000_6362);
     first.await_output("its tables were overwritten", 1);

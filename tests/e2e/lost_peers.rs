@@ -1,6 +1,9 @@
 //! A dead link to one peer, under `MPI_ERRORS_RETURN`.
 
+use k2mpi_model::LinkKind;
 use k2mpi_tests::Sandbox;
+
+use crate::boards::TestCluster;
 
 /// With no progress thread, the healthy sender's part is still to do when the other peer is lost.
 fn spares_the_other_peer(options: &str, arguments: &str) {
@@ -19,7 +22,7 @@ fn a_lost_connection_spares_the_other_peer() {
 
 #[test]
 fn a_dead_srio_link_spares_dma_from_the_other_peer() {
-    let place = "--sim cartridge --mca btl self,srio -host c1n1,c1n2,c1n4";
+    let place = "--sim cartridge --without c1n3 --mca btl self,srio -host c1n1,c1n2,c1n4";
     spares_the_other_peer(&format!("{place} --sim-cut srio,c1n1,c1n4,50000"), "dma");
 }
 
@@ -42,20 +45,14 @@ fn a_link_that_dies_after_its_last_message_fails_nothing() {
 
 #[test]
 fn the_job_ends_if_a_lost_peer_could_still_write_to_a_window() {
-    let sandbox = Sandbox::with("tests/c/open_window.c");
-    // No K2H's port sees the link between the switches.
-    let topology = r#"{
-        "cartridges": [{"name": "c1", "nodes": [
-            {"name": "c1n1", "connections": [{"port0": "near"}]},
-            {"name": "c1n2", "connections": [{"port0": "far"}]}]}],
-        "switches": [
-            {"name": "near", "connections": [{"port0": "c1n1"}, {"port1": "far"}]},
-            {"name": "far", "connections": [{"port0": "c1n2"}, {"port1": "near"}]}]}"#;
-    sandbox.write("apart.json", topology);
+    let site = TestCluster::new("moonshot-12");
+    site.compile("tests/c/open_window.c");
+    // No owner sees a link between two forwarders that have none.
+    site.run("k2mpi provision --sim-state state").succeeds();
+    site.cluster.cut(LinkKind::Srio, "c1n1", "c4n1", 30_000).unwrap();
+    let place = "--topology moonshot-12 --mca k2h_launch_helpers 0 -host c1n3,c7n3";
     let options = "--mca btl self,srio --mca btl_fabric_patience 100ms --mca osc_deputy_period 0";
-    let job = format!(
-        "mpirun --sim apart.json --sim-cut srio,near,far,30k {options} -np 2 ./open_window"
-    );
-    let ended = sandbox.run(job).fails_with("a peer may yet write to this rank's memory");
+    let job = format!("mpirun {place} {options} -np 2 ./open_window");
+    let ended = site.run(job).fails_with("a peer may yet write to this rank's memory");
     assert_eq!(ended.stdout, "");
 }

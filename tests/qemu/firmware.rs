@@ -125,16 +125,24 @@ fn cutting_the_only_link_ends_the_job_and_names_it() {
 }
 
 #[test]
-fn a_cut_beyond_a_ranks_own_ports_is_noticed_by_the_silence() {
+fn cutting_every_path_beyond_a_ranks_own_ports_ends_the_job() {
     let cuts = "--sim-cut srio,c1n2,c1n3,1000000 --sim-cut srio,c1n4,c1n3,1000000";
     let line = format!("cartridge --mca btl srio -host c1n1,c1n3 {cuts} {EXCHANGE} 50000 100000");
-    mpirun(&Sandbox::new(), &line).fails_with(" is down").says("halted with status 1");
+    mpirun(&Sandbox::new(), &line).fails_with("SRIO has lost").says("halted with status 1");
 }
 
 #[test]
 fn traffic_goes_round_a_cut_link() {
     let line = format!("cartridge --sim-cut hyperlink,c1n1,c1n2,500000 {EXCHANGE} 50000 20");
     let job = mpirun(&Sandbox::new(), &line).succeeds().says("its traffic goes another way");
+    assert_eq!(job.sorted_lines().len(), 4);
+}
+
+#[test]
+fn four_nodes_survive_a_cut_of_their_srio_ring() {
+    let options = "--mca btl srio --sim-cut srio,c1n1,c1n2,500000";
+    let job = mpirun(&Sandbox::new(), &format!("cartridge {options} {EXCHANGE} 50000 20"));
+    let job = job.succeeds().says("SRIO has lost the srio link between c1n1 (port 0) and c1n2");
     assert_eq!(job.sorted_lines().len(), 4);
 }
 

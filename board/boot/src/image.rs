@@ -13,7 +13,7 @@ use alloc::vec::Vec;
 use zerocopy::big_endian::U32;
 use zerocopy::{Immutable, IntoBytes};
 
-use crate::{CRC, Manifest};
+use crate::{CRC, Manifest, Wiring};
 
 /// Where the program is loaded and entered.
 pub const LOAD_ADDRESS: u32 = 0x8000_0000;
@@ -28,7 +28,10 @@ const DOWNLOAD_ADDRESS: u32 = 0x8800_0000;
 const BOOTM_BYTES: usize = 8 << 20;
 
 /// "K2F", and the version of the manifest that a program reads.
-pub const FORMAT: u32 = 0x4B32_4602;
+pub const FORMAT: u32 = 0x4B32_4603;
+
+/// That of programs whose manifest ends before its [`Manifest::wiring`].
+const FORMAT_2: u32 = 0x4B32_4602;
 
 /// The offset of [`FORMAT`] in the program. The next word is the address of the manifest.
 const FORMAT_OFFSET: usize = 0x20;
@@ -51,21 +54,29 @@ pub enum Error {
 pub fn payload(program: &[u8], manifest: &Manifest) -> Result<Vec<u8>, Error> {
     let word = |at: usize| Some(u32::from_le_bytes(*program.get(at..)?.first_chunk()?));
     let format = word(FORMAT_OFFSET).filter(|format| format >> 8 == FORMAT >> 8);
-    match format.ok_or(Error::NotFirmware)? {
-        FORMAT => {}
+    let wiring = match format.ok_or(Error::NotFirmware)? {
+        FORMAT => Some(&manifest.wiring),
+        FORMAT_2 => None,
         other => return Err(Error::Version(other as u8)),
-    }
+    };
     let room = program.len()..=MAX_BYTES;
     let place = word(FORMAT_OFFSET + 4).map(|address| address.wrapping_sub(LOAD_ADDRESS) as usize);
     let mut payload = program.to_vec();
     payload.resize(place.filter(|place| room.contains(place)).ok_or(Error::NotFirmware)?, 0);
-    let payload = postcard::to_extend(manifest, payload).expect("any manifest can be encoded");
+    let payload = match wiring {
+        Some(wiring) => postcard::to_extend(&(manifest, wiring), payload),
+        None => postcard::to_extend(manifest, payload),
+    };
+    let payload = payload.expect("any manifest can be encoded");
     if payload.len() > MAX_BYTES { Err(Error::TooLarge(payload.len())) } else { Ok(payload) }
 }
 
 /// Decodes the manifest at the start of `bytes`, if there is one.
 pub fn manifest(bytes: &[u8]) -> Option<Manifest> {
-    postcard::from_bytes(bytes).ok()
+    let (manifest, rest) = postcard::take_from_bytes(bytes).ok()?;
+    let wiring =
+        if rest.is_empty() { Wiring::default() } else { postcard::from_bytes(rest).ok()? };
+    Some(Manifest { wiring, ..manifest })
 }
 
 /// `struct legacy_img_hdr` of U-Boot's `include/image.h`.

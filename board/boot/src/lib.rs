@@ -13,7 +13,7 @@ pub mod image;
 mod manifest;
 
 pub use bootstrap::{Bootstrap, BootstrapError, Loss, Phase};
-pub use manifest::Manifest;
+pub use manifest::{Manifest, Wiring};
 
 /// The start of a node's last line on its console. The exit status follows.
 pub const HALTED: &str = "k2mpi: halted with status ";

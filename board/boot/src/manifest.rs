@@ -4,7 +4,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use k2mpi_k2h::plan::{NodeId, NodePlan};
+use k2mpi_k2h::plan::{NodeId, NodePlan, SrioMap};
 use k2mpi_k2h::{Board, dsp};
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,20 @@ pub struct Manifest {
     pub dsp: dsp::Settings,
     /// The program for the DSPs.
     pub dsp_image: Option<dsp::Image>,
+    /// In an image this follows the rest, unless the program is of format 2, which lacks it.
+    #[serde(skip)]
+    pub wiring: Wiring,
+}
+
+/// What a node needs in order to route SRIO round failures.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wiring {
+    /// The whole fabric's links and routes.
+    pub map: SrioMap,
+    /// The name of every switch.
+    pub switch_names: Vec<String>,
+    /// The nodes that have an image of this job.
+    pub nodes: Vec<NodeId>,
 }
 
 impl Manifest {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use k2mpi_boot::{Bootstrap, Loss, Manifest, Phase, image};
 use k2mpi_bus::Bus;
 use k2mpi_k2h::plan::NodeId;
+use k2mpi_k2h::reroute::{Rerouter, TreePlanner};
 use k2mpi_k2h::{Board, Lease, Node, Reach, Resources, Status};
 use k2mpi_model::{Cluster, Config, Generation, LinkKind, Soc, Wiring};
 use k2mpi_topology::{Plan, PlanOptions, Topology};
@@ -20,6 +21,7 @@ struct Rig {
     cluster: Cluster,
     manifests: Vec<Manifest>,
     nodes: [Option<(Node<Soc>, Bootstrap<Soc>)>; 4],
+    rerouters: [Option<Rerouter<Soc>>; 4],
     /// What each found at its last poll.
     losses: [Option<(u32, Loss)>; 4],
 }
@@ -33,6 +35,7 @@ impl Rig {
         }
         let plan =
             Plan::new(&Topology::load("cartridge").unwrap(), &PlanOptions::default()).unwrap();
+        let map = plan.srio_map();
         let manifests = plan.nodes().iter().map(|plan| Manifest {
             module: 0,
             names: NAMES.map(String::from).into(),
@@ -44,18 +47,27 @@ impl Rig {
             arguments: vec!["program".into()],
             dsp: Default::default(),
             dsp_image: None,
+            wiring: k2mpi_boot::Wiring {
+                map: map.clone(),
+                switch_names: Vec::new(),
+                nodes: (0..4).map(NodeId).collect(),
+            },
         });
         let generation = Generation::ALL[seed as usize % 3];
         let cluster =
             Cluster::new(&wiring, Config { generation, ..Config::stepped(seed) }).unwrap();
-        let (nodes, losses) = Default::default();
-        Self { cluster, manifests: manifests.collect(), nodes, losses }
+        let (nodes, rerouters, losses) = Default::default();
+        Self { cluster, manifests: manifests.collect(), nodes, rerouters, losses }
     }
 
     /// Boots a node, whose modex blob is 300 bytes of `mark`.
     fn boot(&mut self, rank: usize, mark: u8) {
         let (soc, manifest) = (self.cluster.soc(rank), &self.manifests[rank]);
         let node = Node::new(soc.clone(), manifest.plan.clone(), Board::default()).unwrap();
+        let (map, names) = (manifest.wiring.map.clone(), manifest.names.clone());
+        self.rerouters[rank] = None;
+        self.rerouters[rank] = Rerouter::new(&node, map, names, Box::new(TreePlanner));
+        node.status().ask_for_routes();
         let resources = Resources::of(62..63, &manifest.board).unwrap();
         // SAFETY: a node has one bootstrap at a time, and no rank.
         let lease = unsafe { Lease::new(soc, resources) };
@@ -74,9 +86,11 @@ impl Rig {
 
     fn run(&mut self, polls: u32) {
         for _ in 0..polls {
-            for (booted, loss) in self.nodes.iter_mut().zip(&mut self.losses) {
+            let owners = self.nodes.iter_mut().zip(&mut self.rerouters);
+            for ((booted, rerouter), loss) in owners.zip(&mut self.losses) {
                 let Some((node, bootstrap)) = booted else { continue };
                 node.poll();
+                rerouter.iter_mut().filter(|it| it.is_due()).for_each(|it| it.poll(node));
                 *loss = loss.or(bootstrap.poll());
             }
             self.cluster.soc(0).delay(Bootstrap::<Soc>::PERIOD);
@@ -175,6 +189,14 @@ fn a_distant_cut_takes_the_srio_route_down_until_it_is_mended() {
 }
 
 #[test]
+fn heartbeats_go_round_a_cut() {
+    let mut rig = Rig::connected((false, true));
+    rig.cluster.cut(LinkKind::Srio, "c1n1", "c1n2", 0).unwrap();
+    rig.run(300);
+    assert_eq!(rig.losses, [None; 4]);
+}
+
+#[test]
 fn images_of_different_jobs_do_not_connect() {
     let mut rig = Rig::new((true, true), 1);
     rig.manifests[3].ranks.swap(0, 1);
@@ -186,24 +208,30 @@ fn images_of_different_jobs_do_not_connect() {
 #[test]
 fn a_manifest_is_found_where_the_program_expects_it() {
     let manifest = Rig::new((true, true), 1).manifests.remove(0);
-    let program = |format: u32| {
-        [[0; 8].as_slice(), &[format, image::LOAD_ADDRESS + 48]].concat().as_bytes().to_vec()
-    };
     let payload = image::payload(&program(image::FORMAT), &manifest).unwrap();
     assert_eq!(image::manifest(&payload[48..]).as_ref(), Some(&manifest));
     assert_eq!(image::manifest(&[0xA5; 4096]), None);
     let newer = image::payload(&program(image::FORMAT + 1), &manifest);
-    assert_eq!(newer, Err(image::Error::Version(3)));
+    assert_eq!(newer, Err(image::Error::Version(4)));
     assert_eq!(image::payload(&program(0), &manifest), Err(image::Error::NotFirmware));
 }
 
 /// The encoding goes by position, so a change to any type within a manifest shows here.
 #[test]
-fn a_manifest_of_this_format_reads_as_it_was_written() {
-    let name = format!("{}/tests/manifest-{}.bin", env!("CARGO_MANIFEST_DIR"), image::FORMAT as u8);
-    let stored = std::fs::read(name).unwrap();
-    let manifest = image::manifest(&stored).expect("a changed manifest needs a new FORMAT");
-    assert_eq!(manifest.patience, Some(Duration::from_secs(1)));
-    assert_eq!(manifest.arguments, ["program"]);
-    assert_eq!(postcard::to_allocvec(&manifest).unwrap(), stored);
+fn a_manifest_of_each_format_reads_as_it_was_written() {
+    for version in 2..=image::FORMAT % 256 {
+        let name = format!("{}/tests/manifest-{version}.bin", env!("CARGO_MANIFEST_DIR"));
+        let stored = std::fs::read(name).unwrap();
+        let manifest = image::manifest(&stored).expect("a changed manifest needs a new FORMAT");
+        assert_eq!(manifest.patience, Some(Duration::from_secs(1)));
+        assert_eq!(manifest.arguments, ["program"]);
+        assert_eq!(manifest.wiring.map.links.len(), if version == 2 { 0 } else { 2 });
+        let payload = image::payload(&program(image::FORMAT / 256 * 256 + version), &manifest);
+        assert_eq!(payload.unwrap()[48..], stored);
+    }
+}
+
+/// The start of a program of that format, whose manifest belongs at byte 48.
+fn program(format: u32) -> Vec<u8> {
+    [[0; 8].as_slice(), &[format, image::LOAD_ADDRESS + 48]].concat().as_bytes().to_vec()
 }

@@ -3,6 +3,7 @@
 //!
 //! On each node one process, the *owner*, controls the ports. It keeps a [`Node`], which applies
 //! the node's [plan], and then acts as the node monitor: it watches the ports and recovers them.
+//! With the other nodes' owners it also [routes SRIO round](reroute) whatever stays dead.
 //! Each rank has a [`Lease`] on some of the node's DMA memory, its [arena], and on some DMA
 //! channels. Ranks learn the state of the links from the arena's [`Status`] area.
 
@@ -25,6 +26,7 @@ mod node;
 pub mod plan;
 pub mod plan_file;
 pub mod quiesce;
+pub mod reroute;
 mod routing;
 pub mod segments;
 mod serdes_table;
@@ -38,5 +40,6 @@ pub use error::{Error, PortError};
 pub use lease::{Lease, RANK_SHARES, Resources, SHARES};
 pub use node::{Event, Node, PortState};
 pub use serdes_table::{SerdesFileError, SerdesTable};
+pub use status::repair::Table;
 pub use status::{LinkState, Outage, Port, Reach, Stamp, Status};
 pub use tables::{HyperlinkTables, SrioTables, Tables, read_back, reset};

@@ -13,6 +13,7 @@ use core::time::Duration;
 
 use k2mpi_bus::{Bus, pause, step};
 use k2mpi_edma::Queue;
+use k2mpi_srio::Forwarding;
 
 use crate::bring_up::{hyperlink, srio};
 use crate::coherence::{self, Coherence, Master};
@@ -210,6 +211,17 @@ impl<B: Bus + Send + Sync + 'static> Node<B> {
         events
     }
 
+    /// What a [`Rerouter`](crate::reroute::Rerouter) works with, if the node has SRIO.
+    pub(crate) fn srio_parts(&self) -> Option<(&B, &Board, Forwarding)> {
+        let Shared { bus, board, srio, .. } = &*self.shared;
+        Some((bus, board, srio.as_ref()?.forwarding(bus)))
+    }
+
+    /// Whether SRIO has been set up, and no port's sequence is using the owner's LSU.
+    pub(crate) fn is_lsu_free(&self) -> bool {
+        self.srio_start.is_none() && self.shared.srio.as_ref().is_some_and(srio::Setup::is_lsu_free)
+    }
+
     /// Keeps the SRIO peripheral running. Returns the error if it has just stopped or failed to
     /// start.
     fn poll_srio(&mut self) -> Option<PortError> {
@@ -300,7 +312,10 @@ impl<B: Bus> Shared<B> {
                 planned.zip(live).is_some_and(|(setup, live)| setup.matches(&live))
             }
             Port::Srio(port) => {
-                let planned = self.srio.as_ref().map(|setup| (Some(setup.lanes), setup.forwarding));
+                let planned = self
+                    .srio
+                    .as_ref()
+                    .map(|setup| (Some(setup.lanes), setup.forwarding(&self.bus)));
                 if live.srio.as_ref().map(|live| (live.lanes, live.forwarding)) != planned {
                     return Err(Error::Differs("the SRIO ID or forwarding table"));
                 }

@@ -68,6 +68,72 @@ impl SrioMap {
         self.links_from(device).find(|&link| self.links[link].port == port)
     }
 
+    /// The place in `links` of the other direction of the same cable.
+    pub fn reverse(&self, link: usize) -> usize {
+        self.link_at(self.links[link].to, self.links[link].to_port).unwrap_or(link)
+    }
+
+    /// The number of nodes and of switches, but for any at the end that have no link.
+    pub fn devices(&self) -> usize {
+        self.ids.len().max(self.links.last().map_or(0, |link| usize::from(link.from) + 1))
+    }
+
+    /// The links by which `routing` lets the requests of `from` for `to` leave.
+    pub fn first_links<'a>(
+        &'a self,
+        routing: &'a Routing,
+        from: NodeId,
+        to: NodeId,
+    ) -> impl Iterator<Item = usize> + 'a {
+        // No node has the ID of all ones, so no range covers it.
+        let id = self.ids[usize::from(to.0)].unwrap_or(u16::MAX);
+        routing.first_ports(from, id).filter_map(move |port| self.link_at(from.0, port))
+    }
+
+    /// Follows a packet for `to` from `link` on, while `crosses` lets it cross each link. If it
+    /// arrives, returns how many it has crossed, and the last.
+    pub fn follow(
+        &self,
+        routing: &Routing,
+        mut link: usize,
+        to: NodeId,
+        crosses: &mut dyn FnMut(usize) -> bool,
+    ) -> Option<(u16, usize)> {
+        let id = self.ids[usize::from(to.0)]?;
+        for hops in 1..=self.links.len() {
+            let device = crosses(link).then_some(self.links[link].to)?;
+            if device == to.0 {
+                return Some((hops as u16, link));
+            }
+            link = self.link_at(device, routing.exit(device, id)?)?;
+        }
+        None
+    }
+
+    /// Marks as `reached` each device that links which `crosses` allows join to `start`. Returns the
+    /// link by which each was first reached, nearest first.
+    pub fn flood(
+        &self,
+        start: u16,
+        reached: &mut [bool],
+        crosses: &mut dyn FnMut(usize) -> bool,
+    ) -> Vec<usize> {
+        reached[usize::from(start)] = true;
+        let (mut tree, mut done, mut next) = (Vec::new(), 0, Some(start));
+        while let Some(device) = next {
+            for link in self.links_from(device) {
+                let far = usize::from(self.links[link].to);
+                if !reached[far] && crosses(link) {
+                    reached[far] = true;
+                    tree.push(link);
+                }
+            }
+            next = tree.get(done).map(|&link| self.links[link].to);
+            done += 1;
+        }
+        tree
+    }
+
     /// The same fabric with other routes.
     pub fn with(&self, routing: &Routing) -> Self {
         Self { links: self.links.clone(), ids: self.ids.clone(), routing: routing.clone() }
@@ -78,6 +144,30 @@ impl Routing {
     /// The forwarding table of `device`.
     pub fn table(&self, device: u16) -> impl Iterator<Item = Forward> + Clone {
         entries_of(&self.forward, device).iter().map(|entry| entry.1)
+    }
+
+    /// The port by which `device` forwards the ID `id`.
+    pub fn exit(&self, device: u16, id: u16) -> Option<u8> {
+        self.table(device).find(|entry| entry.covers(id)).map(|entry| entry.port)
+    }
+
+    /// What these routes and `other` have in common, which can stay in use while one replaces the
+    /// other. A table's entry counts only if it is the same in both.
+    pub fn kept(&self, other: &Self) -> Self {
+        let mut kept = Self::default();
+        for &(device, entry) in &self.forward {
+            if other.table(device).any(|it| it == entry) {
+                kept.forward.push((device, entry));
+            }
+        }
+        for &(node, Forward { lo, hi, port }) in &self.send {
+            for (_, it) in entries_of(&other.send, node) {
+                if it.port == port && it.lo <= hi && lo <= it.hi {
+                    kept.send.push((node, Forward { lo: lo.max(it.lo), hi: hi.min(it.hi), port }));
+                }
+            }
+        }
+        kept
     }
 
     /// The ports by which `from` may send to the ID `id`.

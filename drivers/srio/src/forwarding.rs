@@ -49,8 +49,8 @@ impl Forwarding {
 
 impl<B: Bus> Srio<'_, B> {
     /// Takes an ID and a forwarding table, with the settings that forwarding needs. Registers that
-    /// are already right are left alone; an entry that does change is briefly half written, so the
-    /// fabric should then be quiet.
+    /// are already right are left alone; a slot may be filled or cleared under traffic, but one whose
+    /// entry is replaced is briefly half written.
     pub fn join(&self, forwarding: &Forwarding) {
         let narrow = |id: u16| if forwarding.size == IdSize::Narrow { id as u8 } else { 0xFF };
         self.0.ensure(
@@ -75,8 +75,11 @@ impl<B: Bus> Srio<'_, B> {
         for (entry, route) in (0..).zip(forwarding.table) {
             let Route { lo, hi, port } = route.unwrap_or(UNUSED);
             let bounds = NarrowBounds::ZERO.with_lower(narrow(lo)).with_upper(narrow(hi));
+            let set_port = || self.0.ensure(pf_8b_cntl(entry), bounds.with_port(u2::new(port)));
+            // An entry gets its port before it matches a 16-bit ID, and keeps it until it matches none.
+            route.inspect(|_| set_port());
             self.0.ensure(pf_16b_cntl(entry), WideBounds::ZERO.with_lower(lo).with_upper(hi));
-            self.0.ensure(pf_8b_cntl(entry), bounds.with_port(u2::new(port)));
+            set_port();
         }
     }
 

@@ -27,7 +27,7 @@ pub use forwarding::{FORWARDING_ENTRIES, Forwarding, Route};
 pub use lsu::{
     Command, Destination, Failure, LSUS, Lsu, MAX_BYTES, Operation, SLOT_NUMBERS, Slot, Ticket,
 };
-pub use maintenance::{Description, Remote};
+pub use maintenance::{Description, NO_ROUTE, Remote, Spare};
 pub use port::Port;
 pub use registers::{DUMPED_REGISTERS, dumped_port_registers};
 pub use setup::{Lanes, Rate};

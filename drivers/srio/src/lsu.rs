@@ -51,6 +51,8 @@ pub enum Operation {
         /// Chooses among the latches, to make that rarer. Any number will do.
         latch: u8,
     },
+    /// NREAD.
+    Read,
     /// Reads a configuration register of the device after `hops` switches.
     MaintenanceRead {
         /// The switches to pass through.
@@ -180,6 +182,7 @@ impl<B: Bus> Slot<'_, B> {
         let (kind, hops) = match command.operation {
             Operation::Write | Operation::WriteAndRing { .. } => (0x54, 0),
             Operation::AnsweredWrite => (0x55, 0),
+            Operation::Read => (0x24, 0),
             Operation::MaintenanceRead { hops } => (0x80, hops),
             Operation::MaintenanceWrite { hops } => (0x81, hops),
         };

@@ -3,9 +3,10 @@
 
 use core::time::Duration;
 
-use k2mpi_bus::{Bus, DmaMemory, Trusted, pause, wait_for};
+use k2mpi_bus::{Bus, BusAddress, DmaMemory, Register, Trusted, pause, wait_for};
 
-use crate::{Command, Destination, Error, Lsu, Operation, Route};
+use crate::registers::{DEV_ID, PortStatus, brr_pattern_match, err_stat};
+use crate::{Command, Destination, Error, Lsu, Operation, Route, Srio};
 
 const DEVICE_IDENTITY: u32 = 0x00;
 const FEATURES: u32 = 0x10;
@@ -16,6 +17,9 @@ const ROUTE_ID: u32 = 0x70;
 const ROUTE_PORT: u32 = 0x74;
 
 const UNLOCKED: u16 = 0xFFFF;
+
+/// As the port of a switch's route: discard.
+pub const NO_ROUTE: u8 = 0xFF;
 
 const FEATURE_SWITCH: u32 = 1 << 28;
 const FEATURE_PROCESSOR: u32 = 1 << 29;
@@ -40,6 +44,39 @@ pub struct Description {
     pub tag: u32,
 }
 
+/// A register of a K2H that does nothing, and that other devices can read and write: the pattern
+/// of a base routing register that is not enabled.
+#[derive(Clone, Copy)]
+pub enum Spare {
+    /// That of port 0.
+    First,
+    /// That of port 1.
+    Second,
+}
+
+impl Spare {
+    /// Its offset for a [`Remote`].
+    pub const fn offset(self) -> u32 {
+        self.register().offset() - DEV_ID.offset()
+    }
+
+    const fn register(self) -> Register {
+        Register::at(brr_pattern_match(self as u8, 3).offset())
+    }
+}
+
+impl<B: Bus> Srio<'_, B> {
+    /// Reads one of the device's own spare registers.
+    pub fn spare(&self, spare: Spare) -> u32 {
+        self.0.read(spare.register())
+    }
+
+    /// Writes one.
+    pub fn set_spare(&self, spare: Spare, value: u32) {
+        self.0.write(spare.register(), value);
+    }
+}
+
 /// A device that maintenance packets reach.
 pub struct Remote<'a, B> {
     /// The unit that sends them. It may have only one slot, so nothing else may use it meanwhile.
@@ -55,14 +92,28 @@ pub struct Remote<'a, B> {
 impl<B: Bus> Remote<'_, B> {
     /// Reads the configuration register at `offset`.
     pub async fn read(&self, offset: u32) -> Result<u32, Error> {
-        self.run(Operation::MaintenanceRead { hops: self.hops }, offset).await?;
+        self.run(Operation::MaintenanceRead { hops: self.hops }, offset, *self.scratch).await?;
         Ok(u32::from_be(self.scratch.load(self.lsu.bus(), 0)))
     }
 
     /// Writes the configuration register at `offset`.
     pub async fn write(&self, offset: u32, value: u32) -> Result<(), Error> {
         self.scratch.store(self.lsu.bus(), 0, value.to_be());
-        self.run(Operation::MaintenanceWrite { hops: self.hops }, offset).await
+        self.run(Operation::MaintenanceWrite { hops: self.hops }, offset, *self.scratch).await
+    }
+
+    /// Copies from the memory of a K2H, which must be addressed by its own ID.
+    pub async fn fetch(&self, from: BusAddress, to: Trusted<DmaMemory<'_>>) -> Result<(), Error> {
+        self.run(Operation::Read, from.0, *to).await?;
+        self.lsu.bus().invalidate(*to);
+        Ok(())
+    }
+
+    /// Whether a port of the device has a link. Its ports' registers must start at 0x140, as a
+    /// K2H's do.
+    pub async fn has_link(&self, port: u8) -> Result<bool, Error> {
+        let offset = err_stat(0).offset() - DEV_ID.offset() + 0x20 * u32::from(port);
+        Ok(PortStatus::new_with_raw_value(self.read(offset).await?).ok())
     }
 
     /// Asks the device what it is.
@@ -87,15 +138,23 @@ impl<B: Bus> Remote<'_, B> {
 
     /// Takes the device's host lock for the ID `host`, unless another holds it.
     pub async fn try_lock(&self, host: u16) -> Result<bool, Error> {
-        if self.read(HOST_LOCK).await? as u16 == UNLOCKED {
+        if self.lock_holder().await? == UNLOCKED {
             self.write(HOST_LOCK, host.into()).await?;
         }
-        Ok(self.read(HOST_LOCK).await? as u16 == host)
+        Ok(self.lock_holder().await? == host)
     }
 
-    /// Gives up the lock that `host` holds.
+    /// Gives up the lock, if `host` holds it.
     pub async fn unlock(&self, host: u16) -> Result<(), Error> {
-        self.write(HOST_LOCK, host.into()).await
+        if self.lock_holder().await? == host {
+            self.write(HOST_LOCK, host.into()).await?;
+        }
+        Ok(())
+    }
+
+    /// The ID that holds the lock, or all ones.
+    pub async fn lock_holder(&self) -> Result<u16, Error> {
+        Ok(self.read(HOST_LOCK).await? as u16)
     }
 
     /// The port by which a switch sends packets for `id`.
@@ -119,10 +178,15 @@ impl<B: Bus> Remote<'_, B> {
         Ok(())
     }
 
-    async fn run(&self, operation: Operation, offset: u32) -> Result<(), Error> {
+    async fn run(
+        &self,
+        operation: Operation,
+        remote: u32,
+        local: DmaMemory<'_>,
+    ) -> Result<(), Error> {
         let bus = self.lsu.bus();
         let command =
-            Command { operation, to: self.to, remote: offset, local: self.scratch.bus(), bytes: 4 };
+            Command { operation, to: self.to, remote, local: local.bus(), bytes: local.size() };
         let submit = || Some(self.lsu.next_slot()?.fill(&command));
         let ticket = wait_for(bus, "room in an LSU", COMMAND, submit).await?;
         // One command a step, so that a long sequence holds up no other.

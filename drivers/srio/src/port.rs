@@ -92,6 +92,20 @@ impl<B: Bus> Port<'_, B> {
         self.check()
     }
 
+    /// Whether the far end answers a request of the link's own protocol, which no table routes.
+    pub async fn is_answered(&self) -> bool {
+        self.input_status().await.is_ok()
+    }
+
+    async fn input_status(&self) -> Result<LinkResponse, Error> {
+        let Self { block, index } = *self;
+        // Reading discards an earlier answer.
+        block.read(lm_resp(index));
+        block.write(lm_req(index), INPUT_STATUS);
+        let answer = || Some(block.read(lm_resp(index))).filter(LinkResponse::valid);
+        Ok(wait_for(block.bus(), "the far port's status", LINK_RESPONSE, answer).await?)
+    }
+
     /// Asks the far end which packet it expects, and goes on from that one; says whether that was
     /// a change. Packets that it has not acknowledged are then lost. The other direction is the
     /// far end's to recover, and it is prompted to.
@@ -100,12 +114,8 @@ impl<B: Bus> Port<'_, B> {
         if block.read(err_stat(index)).input_stopped() {
             block.write(plm_sp_long_cs_tx1(index), NOT_ACCEPTED_AND_INPUT_STATUS);
         }
-        // Reading discards an earlier answer.
-        block.read(lm_resp(index));
         let next = block.read(ackid_stat(index)).outbound();
-        block.write(lm_req(index), INPUT_STATUS);
-        let answer = || Some(block.read(lm_resp(index))).filter(LinkResponse::valid);
-        let answer = wait_for(block.bus(), "the far port's status", LINK_RESPONSE, answer).await?;
+        let answer = self.input_status().await?;
 
         // If forwarded packets have left meanwhile, the answer is out of date and all is well.
         let (ids, expected) = (block.read(ackid_stat(index)), answer.expected_ack_id());

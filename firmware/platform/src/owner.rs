@@ -1,9 +1,11 @@
 //! The node monitor on bare metal, where the one program is always its node's owner.
 //!
-//! It polls the ports with the same [`Node`] as the monitor under Linux, and also polls the
-//! [`Bootstrap`]. It runs in the timer's interrupt, so ports are recovered and heartbeats sent while
-//! the program computes, and after the program has ended.
+//! It polls the ports with the same [`Node`] as the monitor under Linux, and the routes with the same
+//! [`Rerouter`]. It also polls the [`Bootstrap`]. It runs in the timer's interrupt, so the fabric is
+//! repaired and heartbeats are sent while the program computes, and after the program has ended.
 
+use alloc::boxed::Box;
+use alloc::string::String;
 use core::cell::RefCell;
 use core::fmt::Display;
 use core::ops::Range;
@@ -15,7 +17,8 @@ use critical_section::Mutex;
 use defmt::Display2Format;
 use k2mpi_boot::{Bootstrap, HALTED, Loss, Manifest, Phase};
 use k2mpi_k2h::coherence::{Coherence, Master};
-use k2mpi_k2h::{Lease, Node, PortState, Resources};
+use k2mpi_k2h::reroute::{Rerouter, TreePlanner};
+use k2mpi_k2h::{Lease, Node, PortState, Resources, Status};
 
 use crate::console::announce;
 use crate::{Soc, clock, soc};
@@ -28,6 +31,10 @@ const ROUNDS_PER_POLL: u32 = 4;
 
 /// How often the owner runs until every port has come up or has timed out.
 const START_UP_PERIOD: Duration = Duration::from_millis(1);
+
+/// How long after its own boot a node takes a link to another of the job's that is still down for
+/// dead. If that node only boots later, the link is then used after all.
+const BOOT_TIME: Duration = Duration::from_secs(4);
 
 static OWNER: Mutex<RefCell<Option<Owner>>> = Mutex::new(RefCell::new(None));
 
@@ -46,6 +53,13 @@ pub struct Owner {
     /// Absent on a node that has no rank.
     bootstrap: Option<Bootstrap<Soc>>,
     node: Node<Soc>,
+    /// Absent unless the job uses SRIO.
+    rerouter: Option<Rerouter<Soc>>,
+    /// When to expect the job's other nodes to have booted, until that has been said.
+    booted_by: Option<Duration>,
+    /// The status area's count of changes to the routes, and what the last warning said was lost.
+    route_changes: u32,
+    losses: String,
     /// For each bus master, whether the log has said that it does not snoop, or the job does not use it.
     logged_maintenance: [bool; Master::ALL.len()],
     rounds: u32,
@@ -63,8 +77,10 @@ impl Owner {
         let now = clock::now();
         let mut loss = None;
         if now >= self.alarm {
-            if !self.node.all_ports_up() || self.rounds.is_multiple_of(ROUNDS_PER_POLL) {
+            let is_busy = !self.node.all_ports_up() || self.is_repairing();
+            if is_busy || self.rounds.is_multiple_of(ROUNDS_PER_POLL) {
                 self.poll_ports();
+                self.poll_routes(now);
             }
             if now >= self.next_round {
                 loss = self.bootstrap.as_mut().and_then(Bootstrap::poll);
@@ -80,6 +96,32 @@ impl Owner {
         }
         clock::set_alarm(self.alarm);
         loss.filter(|_| self.stage == Stage::Started)
+    }
+
+    /// Whether the owners are routing round a failure, or have only just done so.
+    pub fn is_repairing(&self) -> bool {
+        self.rerouter.as_ref().is_some_and(Rerouter::is_busy)
+    }
+
+    fn poll_routes(&mut self, now: Duration) {
+        let (Some(rerouter), status) = (&mut self.rerouter, self.node.status()) else { return };
+        if self.booted_by.take_if(|time| *time <= now).is_some() {
+            self.manifest.wiring.nodes.iter().for_each(|&node| status.expect(node));
+        }
+        if self.bootstrap.is_some() {
+            status.ask_for_routes();
+        }
+        if rerouter.is_due() {
+            rerouter.poll(&self.node);
+        }
+        if self.route_changes != status.route_changes() && !status.is_repairing() {
+            self.route_changes = status.route_changes();
+            let losses = status.losses();
+            if losses != self.losses && !losses.is_empty() && self.stage == Stage::Started {
+                warn(format_args!("SRIO has lost {losses}"));
+            }
+            self.losses = losses;
+        }
     }
 
     fn poll_ports(&mut self) {
@@ -103,6 +145,8 @@ impl Owner {
 /// Begins to bring the node up.
 pub fn start(manifest: &'static Manifest) {
     or_fail(soc::check_mpax());
+    // Memory may still hold a repair from the last boot.
+    Status::new(&Soc).forget_repair(&manifest.plan);
     let node = or_fail(Node::new(Soc, manifest.plan.clone(), manifest.board.clone()));
     let is_unused = Master::ALL.map(|master| match master {
         Master::Edma | Master::Hyperlink => !manifest.transports.hlink,
@@ -117,12 +161,20 @@ pub fn start(manifest: &'static Manifest) {
         // SAFETY: these shares are the bootstrap's, which starts once.
         or_fail(Bootstrap::new(unsafe { Lease::new(Soc, resources) }, manifest))
     });
+    let rerouter = manifest.transports.srio.then(|| {
+        let names = manifest.names.iter().chain(&manifest.wiring.switch_names).cloned().collect();
+        Rerouter::new(&node, manifest.wiring.map.clone(), names, Box::new(TreePlanner))
+    });
     let now = clock::now();
     let owner = Owner {
         manifest,
         stage: Stage::Booted,
         bootstrap,
         node,
+        rerouter: rerouter.flatten(),
+        booted_by: Some(now + BOOT_TIME),
+        route_changes: 0,
+        losses: String::new(),
         logged_maintenance: is_unused,
         rounds: 0,
         next_round: now,

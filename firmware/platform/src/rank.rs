@@ -95,7 +95,9 @@ impl Runtime for BareMetal {
             .map_err(|cause| error!(Other, "{cause}"))?;
         let (mut since, mut reminder) = (clock::now(), REMINDER);
         loop {
-            if let Some(modex) = owner::with(|owner| owner.bootstrap().modex()) {
+            let modex =
+                owner::with(|owner| owner.bootstrap().modex().filter(|_| !owner.is_repairing()));
+            if let Some(modex) = modex {
                 defmt::info!("rank {=u32} has met all {=usize} ranks", self.rank, modex.len());
                 return Ok(modex);
             }

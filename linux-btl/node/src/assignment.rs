@@ -16,6 +16,8 @@ pub struct Assignment {
     pub name: String,
     /// The name of each node of the topology, if there is one.
     pub names: Vec<String>,
+    /// The name of each of its switches.
+    pub switch_names: Vec<String>,
     /// Where SRIO packets go once they have left the node.
     pub srio_map: SrioMap,
     /// Whether the Hyperlink wiring is unknown. Both ports are then opened, and each job finds out
@@ -31,7 +33,7 @@ impl Assignment {
     /// `probe_megabaud`, the rate at which to open both ports.
     pub fn planned(
         mut plan: NodePlan,
-        names: Vec<String>,
+        [names, switch_names]: [Vec<String>; 2],
         srio_map: SrioMap,
         probe_megabaud: Option<u16>,
     ) -> Self {
@@ -39,7 +41,7 @@ impl Assignment {
             plan.hyperlink = Some(both_ports(plan.node, megabaud));
         }
         let name = names[usize::from(plan.node.0)].clone();
-        Self { plan, name, names, srio_map, probes: probe_megabaud.is_some() }
+        Self { plan, name, names, switch_names, srio_map, probes: probe_megabaud.is_some() }
     }
 
     /// The assignment of a host that no topology file describes: Hyperlink, and no SRIO.
@@ -51,6 +53,7 @@ impl Assignment {
             plan,
             name: host.to_owned(),
             names: Vec::new(),
+            switch_names: Vec::new(),
             srio_map: SrioMap::default(),
             probes: true,
         }

@@ -5,7 +5,8 @@
 //! knows what is behind the [`Bus`], so boards and virtual SoCs run the same code.
 
 use k2mpi_bus::Bus;
-use k2mpi_k2h::plan::NodePlan;
+use k2mpi_k2h::plan::{NodePlan, SrioMap};
+use k2mpi_k2h::reroute::{Planner, Rerouter};
 use k2mpi_k2h::{Board, Event, Node, Port, PortState, SHARES, Stamp, Status, arena};
 
 use crate::lock_file::Lock;
@@ -13,7 +14,7 @@ use crate::{Error, LockFile};
 
 /// Keeps a node's plan from being replaced. Dropping it releases this process's locks, and leaves
 /// the hardware running.
-pub struct Attachment<B> {
+pub struct Attachment<B: Bus> {
     /// The node's hardware.
     pub bus: B,
     /// Shows which processes are using the node.
@@ -25,6 +26,16 @@ pub struct Attachment<B> {
     /// Present while this process is the Owner.
     node: Option<Node<B>>,
     may_own: bool,
+    /// Present if this process routes round failures while it is the Owner; and the work of that.
+    pub(crate) rerouting: Option<Rerouting>,
+    rerouter: Option<Rerouter<B>>,
+}
+
+/// What a [`Rerouter`] is made of.
+pub(crate) struct Rerouting {
+    pub map: SrioMap,
+    pub names: Vec<String>,
+    pub planner: fn() -> Box<dyn Planner + Send>,
 }
 
 impl<B: Bus + Clone + Send + Sync + 'static> Attachment<B> {
@@ -39,8 +50,17 @@ impl<B: Bus + Clone + Send + Sync + 'static> Attachment<B> {
         may_own: bool,
     ) -> Result<Self, Error> {
         arena::check(&bus)?;
-        let mut this =
-            Self { bus, plan, board, lock_file, node: None, has_replanned: false, may_own };
+        let mut this = Self {
+            bus,
+            plan,
+            board,
+            lock_file,
+            node: None,
+            has_replanned: false,
+            may_own,
+            rerouting: None,
+            rerouter: None,
+        };
         this.lock_file.clone().exclusively(|| {
             this.has_replanned =
                 this.status().stamp().is_some_and(|it| it != Stamp::of(&this.plan));
@@ -73,6 +93,27 @@ impl<B: Bus + Clone + Send + Sync + 'static> Attachment<B> {
         }
     }
 
+    /// As the Owner, probes the neighbours and takes this node's part in any repair. Returns whether
+    /// that needs frequent polls.
+    pub(crate) fn poll_routes(&mut self) -> Result<bool, Error> {
+        let (Some(node), Some(Rerouting { map, names, planner })) = (&self.node, &self.rerouting)
+        else {
+            return Ok(false);
+        };
+        if self.rerouter.is_none() && self.plan.srio.is_some() {
+            self.rerouter = Rerouter::new(node, map.clone(), names.clone(), planner());
+        }
+        let Some(rerouter) = &mut self.rerouter else { return Ok(false) };
+        if rerouter.is_due() {
+            // Tools that use the owner's LSU hold the mutex.
+            self.lock_file.holding(&Lock::Mutex, || {
+                rerouter.poll(node);
+                Ok::<(), Error>(())
+            })?;
+        }
+        Ok(rerouter.is_busy())
+    }
+
     /// As the Owner, checks that nothing has overwritten the tables, and restores them if so.
     pub(crate) fn audit(&mut self) -> Result<Vec<Event>, Error> {
         let Some(node) = &mut self.node else { return Ok(Vec::new()) };
@@ -81,12 +122,13 @@ impl<B: Bus + Clone + Send + Sync + 'static> Attachment<B> {
 
     /// Takes the node out of the fabric, if this process is its Owner and its only user.
     pub(crate) fn reset_if_last(&mut self) -> Result<(), Error> {
+        self.rerouter = None;
         self.node.take().map_or(Ok(()), |_| reset_if_unused(&self.bus, &self.lock_file))
     }
 
     /// Makes the next poll set the ports up afresh. Call it after other code has reprogrammed them.
     pub fn restart(&mut self) {
-        self.node = None;
+        (self.rerouter, self.node) = (None, None);
     }
 
     /// The node's ports, if this process is the Owner.
@@ -105,8 +147,9 @@ impl<B: Bus + Clone + Send + Sync + 'static> Attachment<B> {
     }
 }
 
-impl<B> Drop for Attachment<B> {
+impl<B: Bus> Drop for Attachment<B> {
     fn drop(&mut self) {
+        self.rerouter = None;
         // In this order, a process that finds the tables unused also finds that there is no Owner.
         for lock in [Lock::Shares(0..SHARES), Lock::Owner, Lock::Tables] {
             self.lock_file.unlock(&lock);
@@ -119,6 +162,18 @@ pub fn check_plan_applies(bus: &impl Bus, plan: &NodePlan, locks: &LockFile) -> 
     arena::check(bus)?;
     let holds_it = Status::new(bus).stamp() == Some(Stamp::of(plan));
     if holds_it { Ok(()) } else { require_unused(bus, locks) }
+}
+
+/// Has the node's next Owner apply `plan` as it is, whatever repair the last one left. A node that
+/// another process is using keeps its repair.
+pub fn forget_repair(bus: &impl Bus, plan: &NodePlan, locks: &LockFile) -> Result<(), Error> {
+    arena::check(bus)?;
+    locks.exclusively(|| {
+        if locks.user()?.is_none() {
+            Status::new(bus).forget_repair(plan);
+        }
+        Ok(())
+    })
 }
 
 /// Takes a node out of the fabric. Fails if another process is using it.

@@ -15,7 +15,7 @@
 //! | Client | a rank | Relies on an Owner, and takes a [`RankLease`] |
 //!
 //! The node monitor ([`NodeSession::poll`]) watches this node's ports and recovers those that fail.
-//! `mpirun` combines the port states of all of a job's nodes in a link monitor (`link_monitor/`).
+//! With the other nodes' Owners it routes SRIO round what stays dead ([`k2mpi_k2h::reroute`]).
 //!
 //! # Shared state
 //!
@@ -61,13 +61,15 @@ mod config;
 mod error;
 pub mod frame;
 mod handle;
+#[cfg(feature = "planner")]
+mod job_routes;
 mod jobs;
 mod lease;
-#[cfg(feature = "link-monitor")]
-mod link_monitor;
 mod lock_file;
 mod monitor;
 mod node_set;
+#[cfg(feature = "planner")]
+mod planner;
 mod pool;
 mod reclaim;
 mod run_dir;
@@ -75,16 +77,16 @@ mod session;
 mod settings;
 
 pub use assignment::Assignment;
-pub use attachment::{Attachment, check_plan_applies, reset_if_unused};
+pub use attachment::{Attachment, check_plan_applies, forget_repair, reset_if_unused};
 #[cfg(feature = "sim")]
 pub use cluster_dir::{ClusterDir, MODEL, TOPOLOGY};
 pub use config::NodeConfig;
 pub use error::Error;
 pub use handle::{NodeHandle, Role};
+#[cfg(feature = "planner")]
+pub use job_routes::{JobRoutes, describe_link, ports_of};
 pub use jobs::{JobId, hash_secret};
 pub use lease::{DmaEngines, RankLease};
-#[cfg(feature = "link-monitor")]
-pub use link_monitor::{JobRoutes, LinkMonitor, RouteStatus, describe_link, ports_of};
 pub use lock_file::LockFile;
 pub use monitor::Schedule;
 pub use node_set::NodeSet;

@@ -18,7 +18,7 @@ const ROUND: Duration = Duration::from_micros(500);
 const ROUNDS_OF_GRACE: u32 = 400;
 
 /// One process's attachments to several nodes.
-pub struct NodeSet<B>(pub BTreeMap<NodeId, Attachment<B>>);
+pub struct NodeSet<B: Bus>(pub BTreeMap<NodeId, Attachment<B>>);
 
 impl<B: Bus + Clone + Send + Sync + 'static> NodeSet<B> {
     /// Polls every node until each of `ports` is up or has timed out.

@@ -181,7 +181,7 @@ parameters! {
     /// The SerDes table with which to start Hyperlink. Empty to use only links that are already up.
     k2h_hyperlink_serdes: Option<PathBuf> = "";
     /// Whether mpirun also logs in to the boards that only forward or relay for the job, to set
-    /// them up and watch their links. Empty to do so except under Slurm.
+    /// them up and route round failures. Empty to do so except under Slurm.
     k2h_launch_helpers: Option<bool> = "";
     /// How long a link may take to come up before a job starts without it.
     k2h_link_timeout: Duration = "2";

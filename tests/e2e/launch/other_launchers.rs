@@ -1,6 +1,7 @@
 //! Our programs under MPICH's `mpiexec` and under Slurm. Both listen on every address, so each runs
 //! in a network namespace with only loopback.
 
+use k2mpi_model::LinkKind;
 use k2mpi_tests::{Outcome, Sandbox, cache};
 
 use super::{await_no_process, in_namespaces, with_actor};
@@ -116,6 +117,29 @@ fn under_pmi_a_job_that_finalises_frees_its_leases() {
     // The first job leases all of c1n1. The second is not on c1n2, so cannot learn there that it ended.
     job(8, "c1n2").succeeds().prints("received 1").says("on c1n2 by hlink");
     job(1, "c1n4").succeeds().prints("received 1").says("on c1n4 by hlink");
+}
+
+#[test]
+fn under_pmi_the_services_route_round_a_cut_and_name_the_last_one() {
+    let site = crate::boards::TestCluster::new("cartridge");
+    let [mut service, _others @ ..] = site.serve_cartridge();
+    site.compile("tests/c/checked_traffic.c");
+    site.write("on", "hostname $1; exec ./checked_traffic both 6 50000");
+    let job_with_cut = |a, b| {
+        site.cluster.cut(LinkKind::Srio, a, b, 100_000).unwrap();
+        let on = "unshare --uts sh on";
+        let line = format!("{} -n 1 {on} c1n1 : -n 1 {on} c1n2", mpiexec());
+        isolated(&site, &format!("OMPI_MCA_btl=self,srio OMPI_MCA_btl_fabric_patience=1 {line}"))
+    };
+    job_with_cut("c1n1", "c1n2").succeeds().prints("checked");
+    let link = "the srio link between c1n1 (port 0) and c1n2 (port 1)";
+    service.await_output(&format!("SRIO is routed round {link}"), 1);
+    let doctor = site.run("k2mpi doctor --topology cartridge --all").exits_with(1);
+    assert!(
+        !doctor.prints(&format!("routed around {link}, since 0:")).stdout.contains("as planned")
+    );
+
+    job_with_cut("c1n3", "c1n4").fails_with("is cut off").says("between c1n3 (port 0) and c1n4");
 }
 
 #[test]

@@ -38,16 +38,9 @@ fn a_link_that_never_comes_up_ends_the_job() {
 }
 
 #[test]
-fn a_cut_between_two_nodes_that_only_forward_ends_the_job() {
-    let sandbox = sandbox_with(&["stream"]);
-    let options = "--sim moonshot-12 --mca btl self,srio -host c1n3,c7n3";
-    let report = report_of(&sandbox, &format!("{options} -np 2 ./stream 1 100000"), "received 1");
-    let is_inner = |name: &String| name != "c1n3" && name != "c7n3";
-    let far = report
-        .links
-        .iter()
-        .find(|row| row.write_bytes > 100_000 && is_inner(&row.from) && is_inner(&row.to));
-    assert_ends(options, ["srio", &far.unwrap().from, &far.unwrap().to], 1_000_000);
+fn a_cut_between_two_nodes_that_only_forward_ends_the_job_if_there_is_no_other_way() {
+    let options = "--sim cartridge --without srio,c1n1,c1n4 --mca btl self,srio -host c1n1,c1n4";
+    assert_ends(options, ["srio", "c1n2", "c1n3"], 1_000_000);
 }
 
 #[test]
@@ -57,8 +50,6 @@ fn cutting_a_switch_off_ends_the_job() {
         ["srio", "sw", "c2n3"],
         500_000,
     );
-    let line = "mpirun --sim star-8 --sim-cut srio,c1n1,sw -host c1n3,c2n3 -np 2 true";
-    sandbox_with(&[]).run(line).fails_with("c1n1 cannot program a switch");
 }
 
 #[test]
@@ -135,7 +126,7 @@ fn finalize_waits_for_a_fragment_that_was_lost() {
 
 #[test]
 fn a_failed_receive_is_never_written_to_and_other_peers_go_on() {
-    for (btl, kind) in [("hlink", "hyperlink"), ("srio", "srio")] {
+    for (btl, kind) in [("hlink", "hyperlink"), ("srio --without c1n3", "srio")] {
         let options = format!("--mca btl self,{btl} --mca btl_fabric_patience 100ms");
         let place =
             format!("--sim cartridge -host c1n1,c1n2,c1n4 --sim-cut {kind},c1n1,c1n2,10k,3s");

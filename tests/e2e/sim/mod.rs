@@ -13,6 +13,7 @@ mod modelled_time;
 mod one_sided;
 mod pool;
 mod provision;
+mod reroute;
 mod start_up;
 mod stripes;
 mod traffic;

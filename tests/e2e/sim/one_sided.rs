@@ -144,7 +144,7 @@ fn an_epoch_of_any_length_takes_bounded_memory() {
 #[test]
 fn a_lost_origin_gets_an_error_and_its_lock_goes_to_the_next() {
     let sandbox = sandbox_with(&["lost_target"]);
-    for (btl, kind) in [("hlink", "hyperlink"), ("srio", "srio")] {
+    for (btl, kind) in [("hlink", "hyperlink"), ("srio --without c1n3", "srio")] {
         let place = format!("--sim cartridge -host c1n1,c1n2,c1n4 --sim-cut {kind},c1n1,c1n2,200k");
         let options = format!("--mca btl self,{btl} --mca btl_fabric_patience 100ms");
         for flavour in ["allocated", "created"] {

@@ -42,7 +42,7 @@
 //! | 6 | `agent/node_monitor.rs`, `mpirun/fabric_setup.rs` | The agents bring the links up, and `mpirun` waits for them |
 //! | 7 | `agent/program.rs`, `spawn.rs`, `binding/` | Each agent finds the program, then forks, binds and executes its ranks |
 //! | 8 | `agent/control_socket.rs`, `mpirun/rank_states.rs` | Each rank joins. The modex: `mpirun` gathers every rank's addresses and sends all to all |
-//! | 9 | `mpirun/stdio/`, [`k2mpi_node::LinkMonitor`] | While the job runs, `mpirun` forwards standard I/O and reports links that fail |
+//! | 9 | `mpirun/stdio/`, `mpirun/fabric_setup.rs` | While the job runs, `mpirun` forwards standard I/O, reports links that fail, and starts the helpers that detours need |
 //! | 10 | `mpirun/rank_states.rs` | The barrier of `MPI_Finalize`. A script may start another round at step 8. The ranks' exits decide the job's status |
 //! | 11 | `agent/mod.rs`, `orphans.rs` | The agents kill what is left, release their nodes and exit |
 //!

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::Once;
 
 use anyhow::{Result, ensure};
+use k2mpi_k2h::plan::SrioMap;
 use k2mpi_node::Assignment;
 use k2mpi_params::{Params, Settings};
 use k2mpi_topology::{NodeId, Plan, Topology};
@@ -67,10 +68,16 @@ pub fn topology_if_any(params: &Params) -> Result<Option<Topology>> {
 
 /// The part of `plan` that `node` must apply.
 pub fn assignment(plan: &Plan, node: NodeId) -> Assignment {
+    assignment_with(plan, plan.srio_map(), node)
+}
+
+/// The same, given the plan's SRIO map.
+pub(crate) fn assignment_with(plan: &Plan, map: SrioMap, node: NodeId) -> Assignment {
     let topology = plan.topology();
     let names = topology.nodes().iter().map(|node| node.name.clone()).collect();
+    let switches = topology.switches().iter().map(|switch| switch.name.clone()).collect();
     let probe = (!topology.declares_hyperlink()).then_some(topology.rates().hyperlink_megabaud);
-    Assignment::planned(plan.node(node).clone(), names, plan.srio_map(), probe)
+    Assignment::planned(plan.node(node).clone(), [names, switches], map, probe)
 }
 
 /// This machine's host name.

@@ -44,6 +44,8 @@ pub trait Boards {
         }
         let begin = |plan: NodePlan| {
             let node = plan.node;
+            k2mpi_node::forget_repair(&self.bus(node), &plan, &self.lock_file(node))
+                .with_context(refusal(node))?;
             let attachment =
                 Attachment::new(self.bus(node), plan, self.settings(), self.lock_file(node), true);
             Ok((node, attachment.with_context(refusal(node))?))

@@ -11,7 +11,7 @@ pub const SLOT_BYTES: u32 = 512;
 pub const MAX_BLOB: usize = SLOT_BYTES as usize - size_of::<Heartbeat>();
 
 /// Part of every checksum, so that heartbeats of other versions are ignored.
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 
 /// A rank's phase in the life of the job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,8 +43,6 @@ pub struct Heartbeat {
     /// Whether the writer receives the reader's heartbeats on this rail.
     pub is_receiving: u8,
     pub phase: [u8; 2],
-    /// How many times the writer's SRIO ports have come up or gone down.
-    pub port_changes: u32,
 }
 
 impl Heartbeat {

@@ -10,7 +10,7 @@ use k2mpi_bus::{Bus, BusAddress, DmaMemory, Trusted};
 use k2mpi_k2h::arena::{self, relay_half};
 use k2mpi_k2h::plan::NodeId;
 use k2mpi_k2h::{Lease, Port, Status, map};
-use k2mpi_srio::{Command, Destination, Operation, SLOT_NUMBERS, Ticket};
+use k2mpi_srio::{Command, Destination, Operation, PORTS, SLOT_NUMBERS, Ticket};
 use zerocopy::IntoBytes;
 
 use super::heartbeat::SLOT_BYTES;
@@ -24,7 +24,7 @@ const OUTBOX: u32 = 3;
 /// How heartbeats reach a peer, and where the peer's arrive. Plain numbers are arena offsets.
 #[derive(Clone, Copy)]
 pub enum Route {
-    Srio { to: Destination, hops: u16, outbox: u32, remote: u32, inbox: u32 },
+    Srio { node: NodeId, to: Destination, outbox: u32, remote: u32, inbox: u32 },
     Adjacent { port: u8, remote: BusAddress, inbox: u32 },
     Diagonal { port: u8, remote: BusAddress, inbox: BusAddress },
 }
@@ -43,7 +43,7 @@ impl<B: Bus> Mailbox<B> {
         Self { lease, tickets: [None; _] }
     }
 
-    pub fn status(&self) -> Status<'_, B> {
+    fn status(&self) -> Status<'_, B> {
         Status::new(self.lease.bus())
     }
 
@@ -69,8 +69,8 @@ impl<B: Bus> Mailbox<B> {
         for plan in manifest.plan.srio.iter().filter(|_| manifest.transports.srio) {
             routes.extend(plan.routes.iter().find(|route| route.to == node).map(|route| {
                 Route::Srio {
+                    node,
                     to: plan.destination(route),
-                    hops: route.hops,
                     outbox: slot(peer, OUTBOX),
                     remote: slot(me, FROM_SRIO),
                     inbox: slot(peer, FROM_SRIO),
@@ -102,8 +102,12 @@ impl<B: Bus> Mailbox<B> {
     /// Writes `bytes` to the peer's slot. They are dropped if the link is down.
     pub fn send(&mut self, route: Route, bytes: &[u8]) -> Result<(), Full> {
         match route {
-            Route::Srio { to, outbox, remote, .. } if self.is_up(Port::Srio(to.port)) => {
-                self.send_by_lsu(to, outbox, remote, bytes)
+            Route::Srio { node, to, outbox, remote, .. } => {
+                let leads_there = |&port: &u8| {
+                    self.is_up(Port::Srio(port)) && self.status().route(node, port).is_up()
+                };
+                let Some(port) = (0..PORTS).find(leads_there) else { return Ok(()) };
+                self.send_by_lsu(Destination { port, ..to }, outbox, remote, bytes)
             }
             Route::Adjacent { port, remote, .. } | Route::Diagonal { port, remote, .. }
                 if self.is_up(Port::Hyperlink(port)) =>

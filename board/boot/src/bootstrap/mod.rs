@@ -27,8 +27,7 @@
 //! treat silence as failure, because the timer interrupt sends heartbeats even while the program
 //! computes.
 //!
-//! Heartbeats also stand in for the launcher's reports on forwarded SRIO routes. A route counts as
-//! up while heartbeats cross it in both directions.
+//! Over SRIO, heartbeats take whichever route the node's owner publishes.
 
 mod heartbeat;
 mod mailbox;
@@ -37,8 +36,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use k2mpi_bus::Bus;
-use k2mpi_k2h::plan::NodeId;
-use k2mpi_k2h::{Lease, Port, Reach};
+use k2mpi_k2h::Lease;
 use zerocopy::IntoBytes;
 
 use crate::Manifest;
@@ -103,7 +101,6 @@ struct Local {
     boot: u32,
     blob: Vec<u8>,
     phase: Phase,
-    port_changes: u32,
     /// In polls.
     patience: u32,
 }
@@ -111,7 +108,6 @@ struct Local {
 #[derive(Default)]
 struct Peer {
     rank: u32,
-    node: NodeId,
     rails: Vec<Rail>,
     boot: u32,
     /// The peer's modex blob, once it has arrived.
@@ -119,7 +115,6 @@ struct Peer {
     /// Whether the peer has this rank's blob.
     has_own_blob: bool,
     phase: Phase,
-    port_changes: u32,
 }
 
 struct Rail {
@@ -152,7 +147,7 @@ impl<B: Bus> Bootstrap<B> {
             if routes.is_empty() {
                 return Err(BootstrapError::Unreachable(rank));
             }
-            peers.push(Peer::new(rank, node, routes));
+            peers.push(Peer::new(rank, routes));
         }
         let polls = |time: Duration| time.div_duration_f32(Self::PERIOD) as u32;
         let me = Local {
@@ -161,7 +156,6 @@ impl<B: Bus> Bootstrap<B> {
             boot: mailbox.new_boot_id(me),
             blob: Vec::new(),
             phase: Phase::Running,
-            port_changes: 0,
             patience: manifest.patience.map_or(u32::MAX, polls),
         };
         Ok(Self { mailbox, me, peers, polls_since_modex: 0, first_served: 0 })
@@ -182,31 +176,12 @@ impl<B: Bus> Bootstrap<B> {
         self.me.phase = phase;
     }
 
-    /// Reads and writes heartbeats, updates the SRIO routes in the status area, and returns a rank
-    /// that is lost, if any. Other ranks rely on these calls, even after the job has ended.
+    /// Reads and writes heartbeats, and returns a rank that is lost, if any. Other ranks rely on
+    /// these calls, even after the job has ended.
     pub fn poll(&mut self) -> Option<(u32, Loss)> {
-        let status = self.mailbox.status();
-        let ports = (0..k2mpi_srio::PORTS).map(|port| status.port(Port::Srio(port)).0);
-        self.me.port_changes = ports.fold(0, u32::wrapping_add);
-
-        let changes =
-            |peers: &[Peer]| peers.iter().map(|it| it.port_changes).fold(0, u32::wrapping_add);
-        let (before, mut loss) = (changes(&self.peers), None);
+        let mut loss = None;
         for peer in &mut self.peers {
             loss = loss.or(peer.receive(&self.me, &self.mailbox).map(|loss| (peer.rank, loss)));
-        }
-        let has_flapped = changes(&self.peers) != before;
-        for peer in &self.peers {
-            // A link that was down too briefly to cause a silence may still have lost packets.
-            // Toggling the route makes the BTL retransmit.
-            for rail in &peer.rails {
-                let Route::Srio { to, hops, .. } = rail.route else { continue };
-                if has_flapped {
-                    status.set_route(peer.node, to.port, 0);
-                }
-                status.set_route(peer.node, to.port, if rail.is_up(&self.me) { hops } else { 0 });
-                status.set_reach(peer.node, Reach::NoPath);
-            }
         }
         let mut first_refused = None;
         for index in (self.first_served..self.peers.len()).chain(0..self.first_served) {
@@ -244,10 +219,10 @@ impl<B: Bus> Bootstrap<B> {
 }
 
 impl Peer {
-    fn new(rank: u32, node: NodeId, routes: Vec<Route>) -> Self {
+    fn new(rank: u32, routes: Vec<Route>) -> Self {
         let sent = (Heartbeat::default(), 0);
         let rail = |route| Rail { route, seen: None, silence: u32::MAX, is_received: false, sent };
-        Self { rank, node, rails: routes.into_iter().map(rail).collect(), ..Self::default() }
+        Self { rank, rails: routes.into_iter().map(rail).collect(), ..Self::default() }
     }
 
     /// Reads the peer's heartbeat on each rail, and returns whether the peer is lost.
@@ -264,8 +239,7 @@ impl Peer {
                 continue;
             }
             (rail.silence, rail.is_received) = (0, heartbeat.is_receiving != 0);
-            (self.has_own_blob, self.port_changes) =
-                (heartbeat.has_blob != 0, heartbeat.port_changes);
+            self.has_own_blob = heartbeat.has_blob != 0;
             if !blob.is_empty() {
                 self.blob.get_or_insert_with(|| blob.to_vec());
             }
@@ -296,7 +270,6 @@ impl Peer {
                 has_blob: self.blob.is_some().into(),
                 is_receiving: rail.is_receiving(me).into(),
                 phase: me.phase.encode(),
-                port_changes: me.port_changes,
                 ..last
             };
             if heartbeat.as_bytes() == last.as_bytes() && age < POLLS_PER_HEARTBEAT {

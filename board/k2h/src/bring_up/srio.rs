@@ -10,7 +10,7 @@ use k2mpi_srio::{FORWARDING_ENTRIES, Forwarding, Lanes, PORTS, Rate, Route};
 
 use super::{require, switches};
 use crate::plan::{Forward, NodeId, SrioPlan, SwitchPlan};
-use crate::{Board, Error, PortError, map};
+use crate::{Board, Error, PortError, Status, map};
 
 /// A node's component tag is "K2" and its number.
 const TAG: u32 = 0x4B32_0000;
@@ -24,7 +24,7 @@ pub fn tagged(tag: u32) -> Option<NodeId> {
 pub struct Setup {
     pub lanes: Lanes,
     pub ports: Vec<u8>,
-    pub forwarding: Forwarding,
+    forwarding: Forwarding,
     rate: Rate,
     megabaud: u16,
     switches: Vec<SwitchPlan>,
@@ -76,6 +76,16 @@ impl Setup {
             switches: plan.switches.clone(),
             is_lsu_taken: AtomicBool::new(false),
         })
+    }
+
+    /// The node's ID, and the table that it should hold: the plan's, or that of the last repair.
+    pub fn forwarding(&self, bus: &impl Bus) -> Forwarding {
+        let table = Status::new(bus).repaired_table().unwrap_or(self.forwarding.table);
+        Forwarding { table, ..self.forwarding }
+    }
+
+    pub fn is_lsu_free(&self) -> bool {
+        !self.is_lsu_taken.load(Ordering::Acquire)
     }
 
     /// Waits until no other port's sequence is using the owner's LSU.
@@ -140,7 +150,9 @@ pub async fn run(bus: &impl Bus, board: &Board, setup: &Setup, port: u8) -> Resu
     }
     // When a partner asks for a reset, TI's kernel driver puts its own tables back.
     join(bus, setup);
-    for switch in setup.switches.iter().filter(|switch| switch.path[0] == port) {
+    // After a repair, the switches are the rerouter's to program.
+    let is_planned = Status::new(bus).repaired_table().is_none();
+    for switch in setup.switches.iter().filter(|switch| is_planned && switch.path[0] == port) {
         switches::program(bus, board, setup, switch).await?;
     }
     Ok(())
@@ -148,7 +160,7 @@ pub async fn run(bus: &impl Bus, board: &Board, setup: &Setup, port: u8) -> Resu
 
 fn join(bus: &impl Bus, setup: &Setup) {
     let srio = map::srio(bus);
-    srio.join(&setup.forwarding);
+    srio.join(&setup.forwarding(bus));
     srio.route_doorbells();
     for &port in &setup.ports {
         srio.port(port).enable(setup.forwarding.size, setup.forwarding.id);

@@ -38,6 +38,47 @@ pub fn only(id: u16, port: u8) -> Route {
     Route { lo: id, hi: id, port }
 }
 
+/// Locks each switch on `path`, and opens the way to the next. `back` has the port by which each is
+/// to send this node's ID, unless they do already. Returns false if another node holds a lock.
+/// Either way, `held` counts those to [`leave`].
+pub async fn enter(
+    bus: &impl Bus,
+    board: &Board,
+    own: &Forwarding,
+    path: &[u8],
+    back: &[u8],
+    held: &mut usize,
+) -> Result<bool, Error> {
+    for hops in 0..path.len() {
+        let switch = remote(bus, board, own, &path[..=hops]);
+        if !switch.try_lock(own.id).await? {
+            return Ok(false);
+        }
+        *held += 1;
+        let Some(&onward) = path.get(hops + 1) else { break };
+        for (id, port) in [(own.id, back.get(hops).copied()), (own.size.anyone(), Some(onward))] {
+            if let Some(port) = port {
+                switch.set_route(only(id, port)).await?;
+            }
+        }
+    }
+    Ok(true)
+}
+
+/// Unlocks the switches on `path`, the furthest first.
+pub async fn leave(
+    bus: &impl Bus,
+    board: &Board,
+    own: &Forwarding,
+    path: &[u8],
+) -> Result<(), Error> {
+    let mut released = Ok(());
+    for hops in (0..path.len()).rev() {
+        released = released.and(remote(bus, board, own, &path[..=hops]).unlock(own.id).await);
+    }
+    released
+}
+
 /// Gives a switch its routes. Those before it on its path must have theirs, for the answers.
 pub async fn program(
     bus: &impl Bus,
@@ -45,32 +86,19 @@ pub async fn program(
     setup: &Setup,
     plan: &SwitchPlan,
 ) -> Result<(), PortError> {
-    let own = &setup.forwarding;
-    let switch = |hops: usize| remote(bus, board, own, &plan.path[..=hops]);
+    let own = &setup.forwarding(bus);
     for attempt in 0..ATTEMPTS {
         let lsu = setup.lock_lsu().await;
         let mut held = 0;
         let outcome: Result<bool, Error> = async {
-            while switch(held).try_lock(own.id).await? {
-                let last = switch(held);
-                held += 1;
-                if let Some(&onward) = plan.path.get(held) {
-                    last.set_route(only(own.size.anyone(), onward)).await?;
-                    continue;
-                }
-                for &entry in &plan.forward {
-                    last.set_route(route(entry)).await?;
-                }
-                return Ok(true);
+            let is_locked = enter(bus, board, own, &plan.path, &[], &mut held).await?;
+            for &entry in plan.forward.iter().filter(|_| is_locked) {
+                remote(bus, board, own, &plan.path).set_route(route(entry)).await?;
             }
-            Ok(false)
+            Ok(is_locked)
         }
         .await;
-
-        let mut released = Ok(());
-        for hops in (0..held).rev() {
-            released = released.and(switch(hops).unlock(own.id).await);
-        }
+        let released = leave(bus, board, own, &plan.path[..held]).await;
         drop(lsu);
         if outcome.and_then(|done| released.map(|()| done))? {
             return Ok(());

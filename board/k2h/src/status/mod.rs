@@ -3,10 +3,12 @@
 //! Ranks read it before they use a link. Hyperlink neighbours read it through their windows, to
 //! check a relay and to identify the node.
 
+pub(crate) mod repair;
 pub(crate) mod routes;
 
 use alloc::vec::Vec;
 use core::fmt;
+use core::ops::Range;
 
 use k2mpi_bus::{Bus, DmaMemory};
 
@@ -18,7 +20,7 @@ use crate::plan::{NodeId, NodePlan};
 /// "K2S" and the layout's version.
 const FORMAT: u32 = 0x4B32_5301;
 
-// Offsets in the area. `routes.rs` has the rest.
+// Offsets in the area. `routes.rs` and `repair.rs` have the rest.
 const STAMP: u32 = 0;
 const PORTS: u32 = 0x40;
 const DMA_ERRORS: u32 = 0x80;
@@ -230,6 +232,14 @@ impl<'a, B: Bus> Status<'a, B> {
         }
     }
 
+    /// Forgets any repair, so that the node's next owner applies `plan` as it is. No process may be
+    /// using the node.
+    pub fn forget_repair(&self, plan: &NodePlan) {
+        if self.stamp() == Some(Stamp::of(plan)) {
+            plan.srio.iter().for_each(|srio| self.reset_routes(srio));
+        }
+    }
+
     /// Records that the node holds no plan, and that no link may be used.
     pub(crate) fn erase(&self) {
         self.store(Stamp::OFFSET, 0);
@@ -266,6 +276,10 @@ impl<'a, B: Bus> Status<'a, B> {
         (0..count).map(|index| self.load(offset + 4 * index)).collect()
     }
 
+    fn clear(&self, offsets: Range<u32>) {
+        self.store_words(offsets.start, &alloc::vec![0; offsets.len() / 4]);
+    }
+
     /// Writes words, for every master to see.
     pub(crate) fn store_words(&self, offset: u32, words: &[u32]) {
         let memory = self.part(offset, 4 * words.len() as u32);
@@ -274,7 +288,7 @@ impl<'a, B: Bus> Status<'a, B> {
     }
 
     #[inline]
-    fn load(&self, offset: u32) -> u32 {
+    pub(crate) fn load(&self, offset: u32) -> u32 {
         // SAFETY: as in `part`.
         unsafe { self.bus.load_relaxed(offset) }
     }

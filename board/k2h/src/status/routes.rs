@@ -2,6 +2,7 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::ops::Range;
 use core::time::Duration;
 
 use k2mpi_bus::Bus;
@@ -12,7 +13,7 @@ use crate::arena::STATUS;
 use crate::plan::{Forward, NodeId, Routing, SrioPlan};
 
 /// The most nodes that the area has room for, which is also the most in a topology.
-const NODES: u32 = 4096;
+pub(super) const NODES: u32 = 4096;
 
 // Offsets in the arena.
 /// [`FORMAT`], once the rest has been set up for the plan that the node holds.
@@ -25,13 +26,19 @@ const ROUTING_WORDS: u32 = LAYOUT + 12;
 const REACH: u32 = STATUS.start + 0x4000;
 /// A length, then a line of [`OUTAGE_BYTES`] for each [`Outage`].
 const OUTAGES: u32 = STATUS.start + 0x8000;
+/// Where the owner reads its neighbours' words to.
+pub(crate) const INBOX: Range<u32> = STATUS.start + 0x9000..STATUS.start + 0x1_0000;
+/// What the owners share, and the words that there is room for.
+pub(crate) const SHARED_STATE: u32 = STATUS.start + 0x3_0000;
+pub(crate) const SHARED_STATE_ROOM: u32 = (ROUTES - SHARED_STATE) / 4;
 /// A word for each port of each node: the route's length in the upper half, and its state below.
 const ROUTES: u32 = STATUS.start + 0x4_0000;
 /// A [`Routing`], as [`encode`] writes it.
 pub(crate) const ROUTING: u32 = STATUS.start + 0x5_0000;
+pub(crate) const ROUTING_ROOM: u32 = (STATUS.end - ROUTING) / 4;
 
 /// "K2R" and the version of this part's layout.
-const FORMAT: u32 = 0x4B32_5201;
+const FORMAT: u32 = 0x4B32_5202;
 
 /// The time in seconds, then the text, padded with zeros.
 const OUTAGE_BYTES: u32 = 128;
@@ -123,7 +130,8 @@ impl<B: Bus> Status<'_, B> {
             let what = String::from_utf8(bytes.take_while(|&byte| byte != 0).collect());
             Outage { what: what.unwrap_or_default(), since: Duration::from_secs(words[0].into()) }
         };
-        (0..self.load(OUTAGES).min(MAX_OUTAGES as u32)).map(outage).collect()
+        let count = if self.has_routes() { self.load(OUTAGES) } else { 0 };
+        (0..count.min(MAX_OUTAGES as u32)).map(outage).collect()
     }
 
     /// The same in one line, for a message. It is empty if nothing is known to be dead.
@@ -155,7 +163,7 @@ impl<B: Bus> Status<'_, B> {
     /// there is no room.
     pub fn store_routing(&self, generation: u32, routing: &Routing) -> bool {
         let words = encode(routing);
-        let fits = words.len() as u32 <= (STATUS.end - ROUTING) / 4;
+        let fits = words.len() as u32 <= ROUTING_ROOM;
         if fits {
             self.store(ROUTING_GENERATION, 0);
             self.bus.order();
@@ -179,9 +187,15 @@ impl<B: Bus> Status<'_, B> {
     /// Publishes the routes of a first plan, and forgets all else.
     pub(super) fn reset_routes(&self, plan: &SrioPlan) {
         let nodes = plan.routes.last().map_or(0, |route| u32::from(route.to.0) + 1).min(NODES);
-        self.store_words(ROUTES, &alloc::vec![0; nodes as usize * usize::from(PORTS)]);
-        plan.routes.iter().for_each(|route| self.set_route(route.to, route.port, route.hops));
+        self.clear(ROUTES..route_offset(NodeId(nodes as u16), 0));
+        self.store_words(REACH, &alloc::vec![Reach::NoPath as u32; NODES as usize]);
+        for route in &plan.routes {
+            self.set_route(route.to, route.port, route.hops);
+            self.set_reach(route.to, Reach::Repairing);
+        }
         self.store(OUTAGES, 0);
+        self.clear(SHARED_STATE..SHARED_STATE + 8);
+        self.reset_repair();
         self.store_words(LAYOUT, &[FORMAT, 0, 0, 0]);
     }
 }

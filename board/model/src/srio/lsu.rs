@@ -297,7 +297,8 @@ impl Machine<'_> {
         // A process killed before this point has submitted nothing.
         compiler_fence(Ordering::SeqCst);
         node.srio.lsus[lsu].submitted = number.wrapping_add(1);
-        node.counts.lsu_commands += 1;
+        let is_maintenance = matches!(command.operation(), MAINTENANCE_READ | MAINTENANCE_WRITE);
+        node.counts.lsu_commands += u64::from(!is_maintenance);
         Ok(())
     }
 

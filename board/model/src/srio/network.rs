@@ -197,7 +197,8 @@ impl Machine<'_> {
         if !self.transmit(from, to, packet.count()) {
             return None;
         }
-        if let Packet::Request(payload) | Packet::Maintenance { payload, .. } = packet {
+        // Maintenance packets are the owners' probes and set-up, and no job's traffic.
+        if let Packet::Request(payload) = packet {
             self.carry(side, payload);
         }
         Some(to)

@@ -1,5 +1,7 @@
 //! Compares a node's probed state with the topology and the plan.
 
+use std::collections::BTreeMap;
+
 use k2mpi_k2h::Port;
 use k2mpi_topology::{Device, End, LinkKind, NodeId, Plan, Topology};
 
@@ -29,7 +31,11 @@ pub fn planned(fabric: &FabricState, plan: &Plan, node: NodeId) -> Vec<Finding> 
     let topology = plan.topology();
     let mut findings = vec![identity(fabric, plan, node)];
     if let (Some(srio), Some(_)) = (&plan.node(node).srio, fabric.stamp) {
-        findings.push(match (fabric.srio_id, &fabric.forward) == (Some(srio.id), &srio.forward) {
+        let table = fabric.repaired.as_ref().unwrap_or(&srio.forward);
+        findings.push(match (fabric.srio_id, &fabric.forward) == (Some(srio.id), table) {
+            true if *table != srio.forward => {
+                Finding::ok("its forwarding table is that of the last repair")
+            }
             true => Finding::ok("its SRIO ID and forwarding table are as planned"),
             false => Finding::fail("its SRIO ID or forwarding table is not as planned", PROVISION),
         });
@@ -50,6 +56,25 @@ pub fn planned(fabric: &FabricState, plan: &Plan, node: NodeId) -> Vec<Finding> 
         });
     }
     findings
+}
+
+/// What the nodes route SRIO round, each once, with the time since the first of them learnt of it.
+pub fn outages<'a>(fabrics: impl Iterator<Item = &'a FabricState>) -> Vec<Finding> {
+    let mut ages = BTreeMap::new();
+    for (what, age) in fabrics.flat_map(|fabric| &fabric.outages) {
+        let oldest = ages.entry(what).or_insert(0);
+        *oldest = u64::max(*oldest, *age);
+    }
+    let finding = |(what, age): (_, u64)| {
+        let (hours, minutes, seconds) = (age / 3600, age / 60 % 60, age % 60);
+        Finding::warn(
+            format_args!(
+                "SRIO is routed around {what}, since {hours}:{minutes:02}:{seconds:02} ago"
+            ),
+            "mend it; it is used again once it has stayed up",
+        )
+    };
+    ages.into_iter().map(finding).collect()
 }
 
 /// Checks that the node holds this plan, under this node ID.

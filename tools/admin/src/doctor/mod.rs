@@ -147,6 +147,7 @@ impl Arguments {
                 Some((plan, node)) => compare::planned(&fabric, plan, *node),
                 None => compare::unplanned(&fabric),
             });
+            findings.extend(compare::outages([&fabric].into_iter()));
             if plan.is_some() && (0..4).any(|port| fabric.port(Port::Srio(port)).is_ok()) {
                 let what = "the order of SRIO's writes was not tried, since that takes two boards";
                 findings.push(Finding::warn(what, "run `k2mpi doctor --all`"));
@@ -226,7 +227,16 @@ impl Arguments {
             Some(_) => routes.iter().flat_map(|route| &route.findings).all(|it| !it.is_failure()),
             None => !probes.values().any(Probe::has_failed),
         };
-        if is_healthy && probes.values().all(is_ready) {
+        // Its writes follow the plan's routes, which a repair may have replaced.
+        let outages = compare::outages(probes.values().filter_map(|probe| probe.fabric.as_ref()));
+        let is_as_planned = |(&node, probe): (&NodeId, &Probe)| {
+            let tables = probe.fabric.as_ref().zip(plan.node(node).srio.as_ref());
+            tables.is_none_or(|(fabric, srio)| {
+                srio.forward.iter().all(|it| fabric.forward.contains(it))
+            })
+        };
+        let has_planned_routes = outages.is_empty() && probes.iter().all(is_as_planned);
+        if is_healthy && has_planned_routes && probes.values().all(is_ready) {
             for (node, finding) in self_test::srio(&mut nodes, index, plan, &pairs) {
                 // The SRIO routes come last.
                 if let Some(route) = routes.last_mut() {
@@ -241,7 +251,14 @@ impl Arguments {
             findings,
             facts,
         };
-        let hosts = probes.into_iter().map(host).collect();
+        let mut hosts = Vec::from_iter(probes.into_iter().map(host));
+        if !outages.is_empty() {
+            hosts.push(Section {
+                name: "the fabric".into(),
+                findings: outages,
+                facts: Facts::new(),
+            });
+        }
         Ok(Outcome { hosts, paths: routes, is_virtual: true })
     }
 }

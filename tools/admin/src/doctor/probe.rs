@@ -6,7 +6,8 @@ use k2mpi_bus::{Bus, Delay, PhysicalAddress, block_on};
 use k2mpi_k2h::discover::{self, Neighbour};
 use k2mpi_k2h::plan::{Forward, NodeId};
 use k2mpi_k2h::{
-    Board, Event, Lease, Port, PortState, Resources, Stamp, Status, Tables, mpax, read_back,
+    Board, Event, Lease, Outage, Port, PortState, Resources, Stamp, Status, Table, Tables, mpax,
+    read_back,
 };
 use k2mpi_linux_k2h::Coherence;
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,10 @@ pub struct FabricState {
     pub stamp: Option<(NodeId, u64)>,
     pub srio_id: Option<u16>,
     pub forward: Vec<Forward>,
+    /// The table that a repair has put in place of the plan's.
+    pub repaired: Option<Vec<Forward>>,
+    /// What SRIO is routed round, and for how many seconds the node has known of each.
+    pub outages: Vec<(String, u64)>,
     /// For each of `Port::all`: the far end, or why the port is down.
     ports: Vec<Result<FarEnd, String>>,
     /// Whether an Owner has published every working link as up. The self-tests need that.
@@ -155,7 +160,12 @@ impl FabricState {
     fn of(bus: &impl Bus, board: &Board, tables: &Tables, echo: Option<Echo>) -> Self {
         let ports: Vec<_> = Port::all().map(|port| far_end(bus, board, tables, port)).collect();
         let forwarding = tables.srio.as_ref().map(|srio| srio.forwarding);
-        let entries = forwarding.iter().flat_map(|it| it.table.iter().flatten());
+        let entries = |table: Table| {
+            let entries = table.into_iter().flatten();
+            Vec::from_iter(entries.map(|it| Forward { lo: it.lo, hi: it.hi, port: it.port }))
+        };
+        let status = tables.stamp.and(forwarding).map(|_| Status::new(bus));
+        let age = |it: Outage| (it.what, bus.now().saturating_sub(it.since).as_secs());
         let ask = |Echo { id, port, .. }| {
             let answer = block_on(Delay(bus), discover::srio_echo(bus, board, port, id));
             answer
@@ -168,7 +178,9 @@ impl FabricState {
         Self {
             stamp: tables.stamp.map(|Stamp { node, fabric }| (node, fabric)),
             srio_id: forwarding.map(|it| it.id),
-            forward: entries.map(|it| Forward { lo: it.lo, hi: it.hi, port: it.port }).collect(),
+            forward: forwarding.map_or_else(Vec::new, |it| entries(it.table)),
+            repaired: status.as_ref().and_then(Status::repaired_table).map(entries),
+            outages: status.iter().flat_map(Status::outages).map(age).collect(),
             is_ready: Port::all().zip(&ports).all(is_reported),
             ports,
             echo: echo.filter(|echo| tables.stamp.is_some_and(|it| it.node == echo.from)).map(ask),

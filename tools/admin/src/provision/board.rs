@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use k2mpi_k2h::{Port, read_back};
 use k2mpi_node::{Assignment, NodeHandle, NodeSession, Role};
 use k2mpi_params::Params;
-use k2mpi_topology::Topology;
+use k2mpi_topology::{NodeId, Topology};
 use nix::sys::signal::Signal;
 
 use super::Arguments;
@@ -49,14 +49,18 @@ impl Arguments {
         } else if self.serve {
             let signals = Signals::catch(&[])?;
             let system = handle.bus.system().clone();
-            let session = service::listen(system, handle.attach(assignment, params, &host)?)?;
-            serve(&session, signals)?;
+            let mut session = handle.attach(assignment, params, &host)?;
+            session.route_round_failures();
+            serve(&*service::listen(system, session)?, signals)?;
         } else {
             let is_temporary = handle.config.is_none() && handle.arena.is_borrowed();
             ensure!(
                 !is_temporary,
                 "CMEM takes its memory back when this command ends; add --serve"
             );
+            if let Some(assignment) = &assignment {
+                k2mpi_node::forget_repair(&handle.bus, &assignment.plan, &handle.lock_file)?;
+            }
             let mut session = handle.attach(assignment, params, &host)?;
             session.await_ports()?;
             let all_up = report(&session)?;
@@ -90,14 +94,22 @@ impl Arguments {
     }
 }
 
-/// Owns the node until told to end, and logs what becomes of its ports.
+/// Owns the node until told to end, and logs what becomes of its ports and of the fabric.
 fn serve(session: &Mutex<NodeSession>, mut signals: Signals) -> Result<()> {
     let session = || session.lock().unwrap_or_else(PoisonError::into_inner);
     eprintln!("k2mpi: serving {}", session().config.assignment);
+    let mut losses = String::new();
     while signals.take().iter().all(|&signal| signal == Signal::SIGCHLD) {
         let events = session().poll()?;
         for event in events.unwrap_or_default() {
             eprintln!("k2mpi: {event}");
+        }
+        if let Some(now) = follow_repairs(&session()).filter(|now| *now != losses) {
+            losses = now;
+            match &*losses {
+                "" => eprintln!("k2mpi: SRIO is routed round nothing any more"),
+                losses => eprintln!("k2mpi: SRIO is routed round {losses}"),
+            }
         }
         let mut watch = PollSet::default();
         watch.readable(&signals, ());
@@ -105,6 +117,18 @@ fn serve(session: &Mutex<NodeSession>, mut signals: Signals) -> Result<()> {
         watch.wait(deadline)?;
     }
     Ok(())
+}
+
+/// Tells the Owner what a service needs of repairs. Returns what is dead, unless one is under way.
+fn follow_repairs(NodeSession { attachment, config, .. }: &NodeSession) -> Option<String> {
+    let (status, assignment) = (attachment.status(), &config.assignment);
+    assignment.plan.srio.as_ref()?;
+    // A rank may start at any time, and every node should have a service.
+    status.ask_for_routes();
+    if config.time_to_settle().is_zero() {
+        (0..assignment.names.len() as u16).for_each(|node| status.expect(NodeId(node)));
+    }
+    (!status.is_repairing()).then(|| status.losses())
 }
 
 /// Prints the node's status line. Returns whether every port that is known to be cabled is up.

@@ -190,7 +190,11 @@ impl Agent<'_> {
     fn poll_node(&mut self) {
         match self.node.as_mut().map_or(Ok(None), NodeMonitor::poll) {
             Ok(None) => {}
-            Ok(ports) => self.parent.send(&Report::Ports(self.machine.host.clone(), ports)),
+            Ok(ports) => {
+                self.parent.send(&Report::Ports(self.machine.host.clone(), ports));
+                // A rank that sleeps may be waiting for a link or a route.
+                self.ranks.iter().for_each(Rank::wake);
+            }
             Err(error) => {
                 (self.node, self.has_node_failed) = (None, true);
                 self.fail(format!("{error:#}"), 1);
@@ -282,10 +286,8 @@ impl Agent<'_> {
                         continue;
                     }
                 }
-                Order::Routes(route_status) => {
-                    self.node.iter().for_each(|it| it.publish(route_status));
-                    self.ranks.iter().for_each(Rank::wake);
-                }
+                Order::Expect(nodes) => self.node.iter_mut().for_each(|it| it.expect(nodes)),
+                Order::Repair(help) => self.node.iter_mut().for_each(|it| it.hurry(*help)),
                 Order::AllEnded(is_sure) => {
                     self.node.iter().filter(|_| *is_sure).for_each(NodeMonitor::release_leases);
                     self.ending = Ending::Over;

@@ -9,7 +9,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use k2mpi_boot::{Manifest, image};
+use k2mpi_boot::{Manifest, Wiring, image};
 use k2mpi_fabric::Config;
 use k2mpi_k2h::{Board, dsp};
 use k2mpi_params::Params;
@@ -51,7 +51,12 @@ impl Job<'_> {
             !transports.srio || self.board.lsus.len() > 1,
             "k2h_lsus names one LSU; on bare metal srio needs two, since heartbeats take one"
         );
-        let image = |node: NodeId| {
+        let wiring = Wiring {
+            map: plan.srio_map(),
+            switch_names: self.topology.switches().iter().map(|it| it.name.clone()).collect(),
+            nodes: ranks.iter().copied().chain(plan.helpers(&ranks)).collect(),
+        };
+        let image = |&node: &NodeId| {
             let manifest = Manifest {
                 names: self.topology.nodes().iter().map(|node| node.name.clone()).collect(),
                 plan: plan.node(node).clone(),
@@ -63,12 +68,13 @@ impl Job<'_> {
                 arguments: program.arguments.clone(),
                 dsp: k2mpi_runtime::dsp::settings(self.params),
                 dsp_image: self.dsp_image.clone(),
+                wiring: wiring.clone(),
             };
             let payload = image::payload(&program.bytes, &manifest);
             let payload = payload.with_context(|| program.error_context())?;
             Ok((manifest, image::for_u_boot(&payload, self.topology.name(node))))
         };
-        ranks.iter().copied().chain(plan.helpers(&ranks)).map(image).collect()
+        wiring.nodes.iter().map(image).collect()
     }
 
     /// The node of each rank.

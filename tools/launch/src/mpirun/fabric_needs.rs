@@ -4,26 +4,27 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use k2mpi_k2h::Port;
-use k2mpi_node::{Assignment, JobRoutes, LinkMonitor, ports_of};
+use k2mpi_node::{JobRoutes, ports_of};
 use k2mpi_params::Params;
 use k2mpi_topology::{Link, LinkKind, NodeId, Plan};
 
 use super::JobConfig;
+use super::helpers::Helpers;
 use super::mapping::slurm;
-use crate::site::{self, node_of_host};
+use crate::site::node_of_host;
 use crate::tree::{Machine, NodeSetup};
 
 /// What a job needs of the fabric.
 #[derive(Default)]
 pub struct FabricNeeds {
-    /// Monitors the links that the job's traffic may cross. `None` without a topology.
-    pub link_monitor: Option<LinkMonitor>,
+    /// `None` without a topology.
+    pub helpers: Option<Helpers>,
+    /// The links that the job's traffic crosses while nothing has failed.
+    pub links: Vec<Link>,
+    /// Whether the job has SRIO between its nodes, and may use it.
+    pub uses_srio: bool,
     /// The ports that must be up before the ranks start.
     pub ports: BTreeSet<(NodeId, Port)>,
-    /// Those of the ports through which a node programs an SRIO switch.
-    pub switch_ports: BTreeSet<(NodeId, Port)>,
-    /// Whether the job ends if the fabric cannot be set up, rather than falling back to tcp.
-    pub is_required: bool,
 }
 
 /// Whether the job's ranks may need Hyperlink or SRIO to reach each other.
@@ -46,61 +47,60 @@ pub fn assign(config: &JobConfig, machines: &mut Vec<Machine>) -> Result<FabricN
     if !uses_links && !is_virtual && params.dsp_image.is_none() {
         return Ok(FabricNeeds::default());
     }
-    let plan = config.plan()?;
     let is_required = is_virtual || params.btl.names_fabric();
-    let mut needs = FabricNeeds { is_required, ..FabricNeeds::default() };
-    let mut nodes = vec![None; machines.len()];
-    if let Some(plan) = &plan {
-        let topology = plan.topology();
-        nodes = machines.iter().map(|it| node_of_host(topology, &it.host).ok()).collect();
-        for (machine, _) in machines.iter().zip(&nodes).filter(|(_, node)| node.is_none()) {
-            eprintln!("mpirun: {} is not a node of {}", machine.host, topology.origin());
-        }
-        let helpers = needs.find(plan, nodes.iter().flatten().copied().collect(), params);
-        for helper in helpers.into_iter().filter(|_| is_virtual || launches_helpers(params)) {
-            let host = config.host_of(topology, helper);
-            let is_local = is_virtual || config.here.is(&host);
-            machines.push(Machine { host, is_local, ranks: Vec::new(), setup: None, units: None });
-            nodes.push(Some(helper));
-        }
-        if is_virtual {
-            // Wait for every link that will come up. Otherwise its training would count in
-            // `--sim-report` as the job's traffic.
-            let owned: BTreeSet<_> = nodes.iter().flatten().collect();
-            let will_start = |link: &&Link| ports_of(link).all(|(node, _)| owned.contains(&node));
-            needs.ports.extend(topology.links().iter().filter(will_start).flat_map(ports_of));
-        }
+    let parameters = config.settings.forwarded().map(|(name, it)| (name.into(), it.text.clone()));
+    let mut setup = NodeSetup {
+        assignment: None,
+        parameters: parameters.collect(),
+        is_required,
+        srio_nodes: Vec::new(),
+    };
+    machines.iter_mut().for_each(|machine| machine.setup = Some(setup.clone()));
+    let mut needs = FabricNeeds::default();
+    let Some(plan) = config.plan()? else { return Ok(needs) };
+
+    let topology = plan.topology();
+    let nodes = Vec::from_iter(machines.iter().map(|it| node_of_host(topology, &it.host).ok()));
+    for (machine, _) in machines.iter().zip(&nodes).filter(|(_, node)| node.is_none()) {
+        eprintln!("mpirun: {} is not a node of {}", machine.host, topology.origin());
     }
-    let parameters: Vec<_> =
-        config.settings.forwarded().map(|(name, it)| (name.into(), it.text.clone())).collect();
+    let job: BTreeSet<_> = nodes.iter().flatten().copied().collect();
+    let first_helpers = needs.find(&plan, &job, params);
+    if is_virtual {
+        // Wait for every link that will come up. Otherwise its training would count in
+        // `--sim-report` as the job's traffic.
+        let is_owned = |node| job.contains(&node) || first_helpers.contains(&node);
+        let will_start = |link: &&Link| ports_of(link).all(|(node, _)| is_owned(node));
+        needs.ports.extend(topology.links().iter().filter(will_start).flat_map(ports_of));
+    }
+    setup.srio_nodes.extend(job.iter().filter(|_| needs.uses_srio));
+    let host = |node| {
+        let host = config.host_of(topology, node);
+        let is_local = is_virtual || config.here.is(&host);
+        (host, is_local)
+    };
+    let hosts = topology.node_ids().filter(|_| is_virtual || launches_helpers(params)).map(host);
+    let hosts = hosts.collect();
+    let mut helpers = Helpers::new(plan, job, hosts, setup, is_virtual);
     for (machine, node) in machines.iter_mut().zip(nodes) {
-        let assignment = plan.as_ref().zip(node).map(|(plan, node)| {
-            let assignment = site::assignment(plan, node);
-            match is_virtual {
-                // A virtual node has only the cables of its topology, so it need not probe for
-                // others.
-                true => Assignment { plan: plan.node(node).clone(), probes: false, ..assignment },
-                false => assignment,
-            }
-        });
-        machine.setup = Some(NodeSetup { assignment, parameters: parameters.clone(), is_required });
+        machine.setup = node.map(|node| helpers.setup(node)).or(machine.setup.take());
     }
-    Ok(needs)
+    machines.extend(helpers.start(first_helpers));
+    Ok(FabricNeeds { helpers: Some(helpers), ..needs })
 }
 
 impl FabricNeeds {
     /// Records the links and ports of a job on the nodes `job`, and returns its helpers.
-    fn find(&mut self, plan: &Plan, job: BTreeSet<NodeId>, params: &Params) -> BTreeSet<NodeId> {
+    fn find(&mut self, plan: &Plan, job: &BTreeSet<NodeId>, params: &Params) -> BTreeSet<NodeId> {
         let allows =
             |kind| params.btl.allows(if kind == LinkKind::Srio { "srio" } else { "hlink" });
         let routes = JobRoutes::new(plan, job.iter().copied());
         let mut links = routes.links();
         links.retain(|link| allows(link.kind));
-        if allows(LinkKind::Srio) {
-            self.switch_ports = routes.switch_ports();
-        }
-        self.ports = links.iter().flat_map(ports_of).chain(self.switch_ports.clone()).collect();
-        self.link_monitor = Some(LinkMonitor::new(plan.clone(), job.iter().copied(), links));
+        self.uses_srio = links.iter().any(|link| link.kind == LinkKind::Srio);
+        let switch_ports = routes.switch_ports().into_iter().filter(|_| allows(LinkKind::Srio));
+        self.ports = links.iter().flat_map(ports_of).chain(switch_ports).collect();
+        self.links = links;
         // A response, to a ping or a doorbell, may come back through nodes that no request crosses.
         let responders = routes.response_nodes().into_iter().filter(|_| allows(LinkKind::Srio));
         self.ports

@@ -14,8 +14,10 @@ mod fatal_errors;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod hang_report;
+mod helpers;
 mod job_message;
 mod legacy_options;
+mod link_messages;
 mod mapping;
 mod mca;
 mod options;

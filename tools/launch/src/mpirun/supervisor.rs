@@ -41,6 +41,7 @@ const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMED_OUT: u8 = 110;
 
 pub struct Supervisor<'a> {
+    job: Job,
     children: ChildAgents,
     signals: Signals,
     abort: AbortHandle,
@@ -142,12 +143,14 @@ impl<'a> Supervisor<'a> {
                 time_limit: time_limit.map(|it| (deadline(it), it)),
                 ..State::default()
             },
+            job,
         })
     }
 
     /// Runs the job to its end. Returns the stage that all ranks reached, and the job's outcome.
     pub fn run(mut self) -> Result<(Stage, Outcome)> {
         self.run_while(|it| !it.children.are_over() || !it.spawned_jobs.are_over())?;
+        self.fabric_setup.report_links(true, |line| self.console.say(line));
         match self.state.spawned_failure.take() {
             Some(failure) if self.exit_options.report_child_jobs_separately && !self.is_spawned => {
                 self.console.say(format_args!("mpirun: {}", failure.cause))
@@ -236,8 +239,7 @@ impl<'a> Supervisor<'a> {
                 self.check(handled);
             }
             if self.state.status.is_none() || self.fabric_setup.is_ready() {
-                let advanced = self.advance_fabric_setup();
-                self.check(advanced);
+                self.advance_fabric_setup();
             }
             let shown = self.output.show_progress_bars(&mut self.console);
             self.check(shown);
@@ -247,14 +249,17 @@ impl<'a> Supervisor<'a> {
         Ok(())
     }
 
-    fn advance_fabric_setup(&mut self) -> Result<()> {
-        for order in self.fabric_setup.orders(|line| self.console.say(line))? {
+    fn advance_fabric_setup(&mut self) {
+        for order in self.fabric_setup.orders(|line| self.console.say(line)) {
             if let (Order::StartRanks, Some(cluster)) = (&order, &mut self.cluster) {
                 cluster.note_nodes_up();
             }
             self.children.send(&order);
         }
-        Ok(())
+        let helpers = self.fabric_setup.take_new_helpers();
+        if self.state.status.is_none() {
+            self.children.add(&self.job, &helpers);
+        }
     }
 
     fn wait(&mut self) -> io::Result<Vec<Ready>> {
@@ -289,6 +294,9 @@ impl<'a> Supervisor<'a> {
                 self.handle_event(rank, event)?;
             }
             Report::Ports(host, ports) => self.fabric_setup.note_ports(host, ports),
+            Report::HelpersLost { hosts, cause } => {
+                self.fabric_setup.note_lost_helpers(&hosts, &cause)
+            }
             Report::Notice(line) => self.console.say(line),
             Report::Failure { host, cause, status } => {
                 self.fail(status, format!("on {host}: {cause}"))
@@ -517,6 +525,7 @@ impl<'a> Supervisor<'a> {
         if self.state.status.is_none() {
             (self.state.status, self.state.cause) = (Some(status), cause);
             self.children.send(&Order::End(signal as i32));
+            self.fabric_setup.note_end();
             if status != 0 || !self.state.cause.is_empty() {
                 self.spawned_jobs.signal(signal);
             }

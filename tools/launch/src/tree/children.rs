@@ -34,7 +34,7 @@ pub struct ChildAgents {
 }
 
 struct ChildAgent {
-    host: String,
+    subtree: Subtree,
     /// The agent itself if it is local, and otherwise the `ssh` or `srun` that leads to it.
     process: Pid,
     /// The name of that process's program, for messages.
@@ -48,6 +48,12 @@ struct ChildAgent {
     /// The time since its last message. It is counted in ticks, and only while we read from the
     /// child, so that our own stop or back-pressure cannot time the child out.
     silence: Duration,
+}
+
+/// The machines whose agents a child is, or starts.
+struct Subtree {
+    hosts: Vec<String>,
+    has_ranks: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,8 +80,7 @@ pub fn parent_of(index: usize, count: usize, radix: usize) -> Option<usize> {
 }
 
 impl ChildAgents {
-    /// Starts the root agent of each subtree of `machines`. A failure becomes a
-    /// [`Report::Failure`].
+    /// Starts the root agent of each subtree of `machines`. A failure becomes a report.
     pub fn start(job: &Job, machines: &[Machine]) -> Self {
         let mut all = Self {
             children: Vec::new(),
@@ -84,6 +89,12 @@ impl ChildAgents {
             silence_timeout: job.login.silence_timeout,
             next_tick: Instant::now() + HEARTBEAT,
         };
+        all.add(job, machines);
+        all
+    }
+
+    /// Starts more agents in the same way.
+    pub fn add(&mut self, job: &Job, machines: &[Machine]) {
         let (local, remote): (Vec<_>, Vec<_>) =
             machines.iter().cloned().partition(|it| it.is_local);
         let radix = job.login.radix.get() as usize;
@@ -91,11 +102,10 @@ impl ChildAgents {
         let subtrees = [&remote, &local].map(|all| runs(all.len(), radix).map(|run| &all[run]));
         for machines in subtrees.into_iter().flatten() {
             match ChildAgent::start(job, machines) {
-                Ok(child) => all.children.push(Some(child)),
-                Err(error) => all.reports.push(lost(&machines[0].host, format!("{error:#}"))),
+                Ok(child) => self.children.push(Some(child)),
+                Err(error) => self.reports.push(Subtree::of(machines).lost(format!("{error:#}"))),
             }
         }
-        all
     }
 
     /// Whether every agent has gone, and all their reports have been taken.
@@ -195,15 +205,26 @@ impl ChildAgents {
             Phase::Over => return,
         };
         let cause = format!("{what}: {} {exit}{}", child.program, child.login_output_text());
-        self.reports.push(lost(&child.host, cause));
+        self.reports.push(child.subtree.lost(cause));
     }
 }
 
 /// Replaces the ID of a reaped process, which the kernel may reuse and so must not be signalled.
 const GONE: Pid = Pid::from_raw(i32::MAX);
 
-fn lost(host: &str, cause: String) -> Report {
-    Report::Failure { host: host.to_owned(), cause, status: LOST }
+impl Subtree {
+    fn of(machines: &[Machine]) -> Self {
+        let hosts = machines.iter().map(|machine| machine.host.clone()).collect();
+        Self { hosts, has_ranks: machines.iter().any(|machine| !machine.ranks.is_empty()) }
+    }
+
+    /// The report that its root's agent is lost.
+    fn lost(&self, cause: String) -> Report {
+        match self.has_ranks {
+            true => Report::Failure { host: self.hosts[0].clone(), cause, status: LOST },
+            false => Report::HelpersLost { hosts: self.hosts.clone(), cause },
+        }
+    }
 }
 
 impl ChildAgent {
@@ -224,7 +245,7 @@ impl ChildAgent {
         connection.send(&Order::Start(Box::new(job.clone()), machines.to_vec()));
         connection.flush();
         Ok(Self {
-            host: machine.host.clone(),
+            subtree: Subtree::of(machines),
             process: pid_of(&child),
             program,
             is_local: machine.is_local,
@@ -274,7 +295,7 @@ impl ChildAgent {
 
     fn fail(&mut self, cause: String, reports: &mut Vec<Report>) {
         if self.phase != Phase::Over {
-            reports.push(lost(&self.host, cause));
+            reports.push(self.subtree.lost(cause));
         }
         self.give_up(Signal::SIGKILL);
     }

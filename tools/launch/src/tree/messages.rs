@@ -45,8 +45,11 @@ pub enum Order {
     /// Every rank has sent [`Event::NextProgram`]. Those programs are a new MPI world, with this
     /// secret.
     NextRound(Secret),
-    /// Which routes are down, for each K2H's agent to publish to its ranks.
-    Routes(k2mpi_node::RouteStatus),
+    /// These nodes have had time to start their links, so one that does not work has failed.
+    Expect(Vec<NodeId>),
+    /// A repair has begun, so each K2H's agent is to poll often. For this long, no node is to be
+    /// called out of reach, since more helpers are starting.
+    Repair(Duration),
     /// A chunk of standard input for a rank, or for all; empty at end of file. [`Event::InputTaken`] asks for
     /// more.
     Input { rank: Option<u32>, bytes: ByteBuf },
@@ -75,6 +78,8 @@ pub enum Report {
     Notice(String),
     /// A machine cannot do its part, and the job should end with `status`.
     Failure { host: String, cause: String, status: u8 },
+    /// The first of these helpers has lost its agent, which had started the others'. The job goes on.
+    HelpersLost { hosts: Vec<String>, cause: String },
     /// All of a machine's ranks, `ranks` in number, have exited. If `is_sure`, their DMA transfers
     /// and DSP kernels have stopped too.
     Ended { ranks: u32, is_sure: bool },
@@ -259,6 +264,8 @@ pub struct NodeSetup {
     /// Whether a failure to set up the node ends the job. Otherwise it is a warning, and tcp
     /// serves.
     pub is_required: bool,
+    /// The nodes of the job's ranks, if those may use SRIO.
+    pub srio_nodes: Vec<NodeId>,
 }
 
 /// The state of a K2H's Hyperlink and SRIO ports.
@@ -276,4 +283,19 @@ pub struct Ports {
     pub probed: Option<Neighbours>,
     /// How much longer the ports may take to come up for the first time.
     pub time_to_settle: Duration,
+    pub routes: Routes,
+}
+
+/// What a K2H's owner has published of the SRIO fabric.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Routes {
+    /// Whether the owners are at work on a failure.
+    pub is_repairing: bool,
+    /// Whether the node, if it has ranks, waits for a route to another such; or has been refused one.
+    pub awaits_route: bool,
+    pub lacks_route: bool,
+    /// The places in the SRIO map of the links that are dead.
+    pub dead: Vec<usize>,
+    /// What has failed, in words.
+    pub losses: Vec<String>,
 }

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use k2mpi_k2h::Port;
 use k2mpi_k2h::plan::NodeId;
-use k2mpi_topology::check::Hop;
-use k2mpi_topology::{Device, End, Link, LinkKind, Plan};
+use k2mpi_topology::{Device, Link, LinkKind, Plan, Topology};
 
 /// The part of a plan that joins the nodes of one job.
 pub struct JobRoutes<'a> {
@@ -66,18 +65,6 @@ impl<'a> JobRoutes<'a> {
             |from| self.job.iter().filter(move |&&to| to != from).map(move |&to| (from, to));
         self.job.iter().copied().flat_map(others)
     }
-
-    /// The pairs, in both orders, whose SRIO route in either direction crosses one of `links`.
-    pub(crate) fn crossing(&self, links: &[Link]) -> BTreeSet<(NodeId, NodeId)> {
-        let srio = links.iter().filter(|link| link.kind == LinkKind::Srio);
-        let ends: BTreeSet<End> = srio.flat_map(|link| link.ends).collect();
-        let walker = self.plan.walker();
-        let crosses = |&(from, to): &(NodeId, NodeId)| {
-            let is_hit = |hops: Vec<Hop>| hops.iter().any(|hop| ends.contains(&hop.from));
-            !ends.is_empty() && walker.request(from, to).is_ok_and(is_hit)
-        };
-        self.pairs().filter(crosses).flat_map(|(from, to)| [(from, to), (to, from)]).collect()
-    }
 }
 
 /// The node ports at the ends of `link`. An end at a switch is left out.
@@ -87,4 +74,10 @@ pub fn ports_of(link: &Link) -> impl Iterator<Item = (NodeId, Port)> + use<> {
         LinkKind::Hyperlink => Port::Hyperlink,
     };
     link.ends.into_iter().filter_map(move |end| Some((end.device.node()?, port(end.port))))
+}
+
+/// Names a link in a message to the user.
+pub fn describe_link(topology: &Topology, link: &Link) -> String {
+    let [a, b] = link.ends.map(|end| format!("{} (port {})", topology.name(end.device), end.port));
+    format!("the {} link between {a} and {b}", link.kind)
 }
