@@ -50,6 +50,8 @@ pub struct Cache {
     stored_pages: BTreeSet<u32>,
     /// The ranges that the protected view has been given access to.
     opened: BTreeSet<(u32, u32)>,
+    /// Once the whole cache has been invalidated, the only pages that may have been filled since.
+    filled_pages: Option<BTreeSet<u32>>,
     page_bytes: u32,
     node: usize,
 }
@@ -80,6 +82,7 @@ impl Cache {
             line_states: blank(bytes / LINE_BYTES as usize)?,
             stored_pages: BTreeSet::new(),
             opened: BTreeSet::new(),
+            filled_pages: None,
             page_bytes,
             node,
         };
@@ -186,7 +189,10 @@ impl Cache {
     pub fn invalidate(&mut self, bytes: Range<u32>) -> Vec<Range<u32>> {
         let (mut rest, mut was_open) = (Vec::new(), false);
         let whole = bytes.start.next_multiple_of(self.page_bytes)..self.page(bytes.end).start;
-        for page in self.pages(bytes.clone()) {
+        let filled =
+            (bytes == self.all()).then(|| self.filled_pages.replace(BTreeSet::new())).flatten();
+        let others = self.pages(if filled.is_some() { 0..0 } else { bytes.clone() });
+        for page in filled.into_iter().flatten().chain(others) {
             let state = *self.page_state(page);
             if whole.contains(&page) {
                 was_open |= state & READABLE != 0;
@@ -207,7 +213,12 @@ impl Cache {
     /// Whether the page that holds `offset` is to be filled, which is then the caller's task.
     pub fn take_invalidation(&mut self, offset: u32) -> bool {
         let state = self.page_state(offset);
-        std::mem::replace(state, *state & !INVALIDATED) & INVALIDATED != 0
+        let was_invalidated = std::mem::replace(state, *state & !INVALIDATED) & INVALIDATED != 0;
+        if was_invalidated {
+            let page = self.page(offset).start;
+            self.filled_pages.iter_mut().for_each(|it| _ = it.insert(page));
+        }
+        was_invalidated
     }
 
     pub fn fill(&mut self, memory: Arenas, line: u32) {

@@ -227,14 +227,10 @@ impl Dsp {
             });
             match flags {
                 Some(flags) if flags & INTERRUPT != 0 => return,
-                // SAFETY: the word stays mapped, and only the operating system reads it here.
                 Some(flags) => {
-                    _ = futex::wait(
-                        unsafe { AtomicU32::from_ptr(word) },
-                        futex::Flags::empty(),
-                        flags,
-                        None,
-                    )
+                    // SAFETY: the word stays mapped, and only the operating system reads it here.
+                    let word = unsafe { AtomicU32::from_ptr(word) };
+                    _ = futex::wait(word, futex::Flags::empty(), flags, None);
                 }
                 // The process is about to be ended.
                 None => std::thread::park(),

@@ -96,11 +96,8 @@ impl Dsps {
             (IPCGR, Access::Write(bits)) => {
                 core.flags |= bits & (FLAGS | INTERRUPT);
                 // SAFETY: the word is aligned, and this borrow is exclusive.
-                _ = futex::wake(
-                    unsafe { AtomicU32::from_ptr(&raw mut core.flags) },
-                    futex::Flags::empty(),
-                    1,
-                );
+                let word = unsafe { AtomicU32::from_ptr(&raw mut core.flags) };
+                _ = futex::wake(word, futex::Flags::empty(), 1);
             }
             (_, Access::Write(bits)) => core.flags &= !(bits & FLAGS),
             (_, Access::Read) => {}
