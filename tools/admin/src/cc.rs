@@ -10,7 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use k2mpi_launch::shell;
 
@@ -59,9 +59,12 @@ const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 /// Runs the compiler, or with `-show` or a `--showme` form prints what it would be given.
 pub fn main(language: &Language, mut words: Vec<OsString>) -> Result<ExitCode> {
     let prefix = k2mpi_params::prefix::find().context("cannot tell where k2mpi is installed")?;
-    let dsp =
-        dsp::Cores::chosen_by(&mut words).map(|cores| (cores, prefix.join("share/k2mpi/dsp")));
-    let language = dsp.as_ref().map_or(language, |(cores, _)| cores.language());
+    let dsp = dsp::Image::chosen_by(&mut words, &prefix);
+    if dsp.is_some() && (words.is_empty() || words.iter().any(|it| it == "--help" || it == "-h")) {
+        io::stdout().write_all(dsp::HELP.as_bytes())?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let language = dsp.as_ref().map_or(language, |image| image.language());
     let wrapper =
         Wrapper { language, include: prefix.join("include"), lib: prefix.join("lib"), dsp };
 
@@ -80,16 +83,25 @@ pub fn main(language: &Language, mut words: Vec<OsString>) -> Result<ExitCode> {
         wrapper.include.display()
     );
 
+    if let Some(image) = wrapper.cl6x_image() {
+        let objects = tempfile::tempdir().context("cannot make a folder for objects")?;
+        for command in
+            image.cl6x_commands(&wrapper.compiler(), wrapper.with_flags(words), objects.path())?
+        {
+            let status = Command::new(&command[0]).args(&command[1..]).status();
+            let status = status.map_err(|error| wrapper.cannot_run(&command[0], error))?;
+            if !status.success() {
+                return Ok(ExitCode::from(status.code().map_or(1, |code| code as u8)));
+            }
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+
     // With nothing but options (`-v`, `--version`), our library would be taken for the input.
     let has_input = words.iter().any(|word| word == "-" || !word.as_bytes().starts_with(b"-"));
-    let command = wrapper.command(words, has_input);
+    let command = wrapper.command(words, has_input)?;
     let error = Command::new(&command[0]).args(&command[1..]).exec();
-    bail!(
-        "cannot run the {} compiler {:?}: {error}; {} names another",
-        language.name,
-        command[0],
-        language.compiler_variable
-    )
+    Err(wrapper.cannot_run(&command[0], error))
 }
 
 /// If `word` is `-show` or a `--showme` option, returns what it asks for: `""` means the whole
@@ -106,17 +118,29 @@ struct Wrapper<'a> {
     language: &'a Language,
     include: PathBuf,
     lib: PathBuf,
-    /// When building a DSP image: the target, and the directory of the DSP library.
-    dsp: Option<(dsp::Cores, PathBuf)>,
+    dsp: Option<dsp::Image>,
 }
 
 impl Wrapper<'_> {
     fn answer(&self, query: &str, words: Vec<OsString>) -> Result<OsString> {
+        if let Some(image) = self.cl6x_image() {
+            ensure!(!matches!(query, "compile" | "link"), "cl6x takes several commands: use -show");
+            if query.is_empty() {
+                let commands = image.cl6x_commands(
+                    &self.compiler(),
+                    self.with_flags(words),
+                    Path::new("."),
+                )?;
+                return Ok(
+                    Vec::from_iter(commands.into_iter().map(shell::join)).join(" &&\n".as_ref())
+                );
+            }
+        }
         Ok(match query {
-            "" => shell::join(self.command(words, true)),
+            "" => shell::join(self.command(words, true)?),
             "command" => shell::join(self.compiler()),
             "compile" => shell::join(self.compile_flags(&words)),
-            "link" => shell::join(self.link_flags()),
+            "link" => shell::join(self.link_flags()?),
             "incdirs" => shell::quote(&self.include),
             "libdirs" => shell::quote(&self.lib),
             "libs" => LIBRARY.into(),
@@ -130,12 +154,31 @@ impl Wrapper<'_> {
         })
     }
 
-    fn command(&self, words: Vec<OsString>, has_input: bool) -> Vec<OsString> {
+    /// The DSP image, if TI's compiler is to build it.
+    fn cl6x_image(&self) -> Option<&dsp::Image> {
+        self.dsp.as_ref().filter(|image| image.is_for_cl6x(&self.compiler()))
+    }
+
+    /// `words`, and the options that the environment adds.
+    fn with_flags(&self, words: Vec<OsString>) -> Vec<OsString> {
+        [env_words(self.language.flags_variable), words].concat()
+    }
+
+    fn cannot_run(&self, compiler: &OsString, error: io::Error) -> anyhow::Error {
+        let Language { name, compiler_variable, .. } = self.language;
+        let remedy = self.dsp.as_ref().map_or("", dsp::Image::remedy);
+        anyhow!(
+            "cannot run the {name} compiler {compiler:?}: {error}; {compiler_variable} names another{remedy}"
+        )
+    }
+
+    fn command(&self, words: Vec<OsString>, has_input: bool) -> Result<Vec<OsString>> {
         let links = has_input && !words.iter().any(|word| NO_LINK.iter().any(|flag| word == flag));
-        let link_flags = if links { self.link_flags() } else { Vec::new() };
+        let link_flags = if links { self.link_flags()? } else { Vec::new() };
         let compile_flags = self.compile_flags(&words);
         // The user's folders are searched before ours, and libraries must follow what needs them.
-        [self.compiler(), words, compile_flags, link_flags].concat()
+        let defaults = self.dsp.as_ref().map(|it| it.default_flags(links)).unwrap_or_default();
+        Ok([self.compiler(), defaults, words, compile_flags, link_flags].concat())
     }
 
     fn compiler(&self) -> Vec<OsString> {
@@ -145,7 +188,7 @@ impl Wrapper<'_> {
 
     fn compile_flags(&self, words: &[OsString]) -> Vec<OsString> {
         let ours = match &self.dsp {
-            Some((cores, library)) => cores.compile_flags(library),
+            Some(image) => image.compile_flags(),
             // On ARM, compilers leave out the tables that a crash's stack is unwound by.
             None if cfg!(target_arch = "arm") => {
                 vec![flag("-I", &self.include), "-funwind-tables".into()]
@@ -159,9 +202,9 @@ impl Wrapper<'_> {
         [more, ours, added].concat()
     }
 
-    fn link_flags(&self) -> Vec<OsString> {
-        if let Some((cores, library)) = &self.dsp {
-            return cores.link_flags(library);
+    fn link_flags(&self) -> Result<Vec<OsString>> {
+        if let Some(image) = &self.dsp {
+            return image.link_flags();
         }
         // `-Wl,` splits its text at commas. Build tools read that form best, so it is the usual one.
         let run_path = if self.lib.as_os_str().as_bytes().contains(&b',') {
@@ -173,7 +216,7 @@ impl Wrapper<'_> {
         // library.
         let library = vec!["-Wl,--enable-new-dtags".into(), format!("-l{LIBRARY}").into()];
         let folder = vec![flag("-L", &self.lib)];
-        [folder, env_words("OMPI_LDFLAGS"), run_path, library, env_words("OMPI_LIBS")].concat()
+        Ok([folder, env_words("OMPI_LDFLAGS"), run_path, library, env_words("OMPI_LIBS")].concat())
     }
 }
 
