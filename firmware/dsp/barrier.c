@@ -6,6 +6,7 @@
 
 #include "machine.h"
 #include "runtime.h"
+#include "trace.h"
 
 /* The word `arrival` holds the launch's serial number, a flag, and the count modulo 4. */
 #define SERIAL_SHIFT 3
@@ -68,6 +69,17 @@ void k2dsp_leave_barriers(int result)
     arrivals = 0;
 }
 
+void k2dsp_await_predecessor(void)
+{
+    for (uint32_t core = 0; k2dsp_running.follows != 0 && core < k2dsp_running.cores; core++) {
+        uint32_t ended;
+        /* A faster core may have ended this kernel too. */
+        while ((ended = fresh_line_of(core)->ended) != k2dsp_running.follows &&
+               ended != k2dsp_running.serial)
+            RELAX();
+    }
+}
+
 void k2dsp_barrier(const k2dsp_call *call)
 {
     k2dsp_end_copies(K2DSP_COPIES_TO_SHARED_MEMORY);
@@ -76,6 +88,7 @@ void k2dsp_barrier(const k2dsp_call *call)
     k2dsp_for_written_buffers(k2dsp_write_back);
     k2dsp_meet();
     k2dsp_for_written_buffers(k2dsp_invalidate);
+    k2dsp_trace_barrier();
 }
 
 typedef union {
@@ -98,6 +111,7 @@ static void reduce(char *values, uint32_t bytes, k2dsp_op op, combiner *combine)
         memcpy(k2dsp_own->operands[turn], values + done, part);
         k2dsp_write_back(k2dsp_own->operands[turn], part);
         k2dsp_meet();
+        k2dsp_trace_signal();
         for (uint32_t core = 0; core < k2dsp_running.cores; core++) {
             k2dsp_invalidate(channel_of(core)->operands[turn], part);
             memcpy(core == 0 ? &total : &next, channel_of(core)->operands[turn], part);

@@ -3,6 +3,9 @@
 
 k2dsp_channel *k2dsp_own;
 static uint32_t commands_taken;
+/* Launches that came while a kernel was waiting for a result, and how many have come and gone. */
+static k2dsp_launch held[K2DSP_MAX_LAUNCHES];
+static uint32_t held_in, held_out;
 
 void k2dsp_open_channel(void)
 {
@@ -45,7 +48,7 @@ void k2dsp_post(const k2dsp_event *event)
     post_at_once(event);
 }
 
-const k2dsp_command *k2dsp_next_command(void)
+static const k2dsp_command *next_command(void)
 {
     const k2dsp_command *slot = &k2dsp_own->commands[commands_taken % K2DSP_SLOTS];
     for (;;) {
@@ -57,6 +60,19 @@ const k2dsp_command *k2dsp_next_command(void)
     commands_taken++;
     k2dsp_invalidate(slot, sizeof *slot);
     return slot;
+}
+
+void k2dsp_next_launch(k2dsp_launch *launch)
+{
+    *launch = held_out != held_in ? held[held_out++ % K2DSP_MAX_LAUNCHES] : next_command()->launch;
+}
+
+k2dsp_result k2dsp_next_result(void)
+{
+    const k2dsp_command *command;
+    while ((command = next_command())->kind == K2DSP_LAUNCH)
+        held[held_in++ % K2DSP_MAX_LAUNCHES] = command->launch;
+    return command->result;
 }
 
 void k2dsp_await_reset(void)

@@ -11,6 +11,7 @@
 #define K2DSP_FORMAT 0x4B324402u
 #define K2DSP_CORES 8
 #define K2DSP_SLOTS 8
+#define K2DSP_MAX_LAUNCHES 4
 #define K2DSP_NAME_BYTES 48
 #define K2DSP_ARGUMENT_BYTES 192
 #define K2DSP_TEXT_BYTES 104
@@ -33,7 +34,7 @@ typedef struct {
     uint8_t name[K2DSP_NAME_BYTES];
     k2dsp_span buffers[K2DSP_MAX_BUFFERS];
     uint64_t arguments[K2DSP_ARGUMENT_BYTES / 8];
-    uint32_t serial, channels[K2DSP_CORES], padding[21];
+    uint32_t serial, channels[K2DSP_CORES], follows, padding[20];
 } k2dsp_launch;
 
 typedef struct {
@@ -65,7 +66,7 @@ typedef struct {
 } k2dsp_rank_line;
 
 typedef struct {
-    uint32_t format, heartbeat, waits_for, posted, arrival, result, padding[26];
+    uint32_t format, heartbeat, waits_for, posted, arrival, result, ended, padding[25];
 } k2dsp_core_line;
 
 typedef struct {

@@ -7,6 +7,7 @@
 
 #include "machine.h"
 #include "runtime.h"
+#include "trace.h"
 
 #define LEASE (k2dsp_own->rank.edma)
 /* Of a pair of registers with a bit for each channel, the one that has this core's. */
@@ -293,6 +294,8 @@ k2dsp_copy_id k2dsp_copy_2d(void *to, uint32_t to_stride, const void *from, uint
         it.row_bytes *= rows;
         it.rows = 1;
     }
+    if (!k2dsp_is_local(to))
+        k2dsp_trace_copy(it.to, it.row_bytes, it.rows, to_stride);
     if (may_be_dirty(it.from))
         for_rows(k2dsp_write_back, from, from_stride, &it);
     /* Or a dirty line could be evicted over the copy. */

@@ -11,7 +11,7 @@
 
 #ifdef K2DSP_MODEL
 
-/* The model's DSP process fills this in when it loads the image. The 1 in its name is its
+/* The model's DSP process fills this in when it loads the image. The 2 in its name is its
  * version. */
 extern struct k2dsp_machine {
     uint32_t (*read)(uint32_t address);
@@ -22,17 +22,19 @@ extern struct k2dsp_machine {
     uint32_t (*address)(const void *pointer);
     uint32_t core;
     uint64_t (*cycles)(void);
-} k2dsp_machine_1;
+    void (*idle)(void);
+} k2dsp_machine_2;
 
-#define READ(address) k2dsp_machine_1.read(address)
-#define WRITE(address, value) k2dsp_machine_1.write(address, value)
-#define MFENCE() k2dsp_machine_1.fence()
+#define READ(address) k2dsp_machine_2.read(address)
+#define WRITE(address, value) k2dsp_machine_2.write(address, value)
+#define MFENCE() k2dsp_machine_2.fence()
 #define IDLE_16_CYCLES() ((void)0)
-#define RELAX() k2dsp_machine_1.rest()
-#define POINTER(address) k2dsp_machine_1.pointer(address)
-#define ADDRESS(pointer) k2dsp_machine_1.address(pointer)
-#define CORE() k2dsp_machine_1.core
-#define CYCLES() k2dsp_machine_1.cycles()
+#define RELAX() k2dsp_machine_2.rest()
+#define AWAIT_INTERRUPT() k2dsp_machine_2.idle()
+#define POINTER(address) k2dsp_machine_2.pointer(address)
+#define ADDRESS(pointer) k2dsp_machine_2.address(pointer)
+#define CORE() k2dsp_machine_2.core
+#define CYCLES() k2dsp_machine_2.cycles()
 
 /* The image is not in the model's L2 memory, but takes as much room from scratch as if it were. */
 extern char __ehdr_start[] __attribute__((visibility("hidden")));
@@ -44,6 +46,7 @@ extern char _end[] __attribute__((visibility("hidden")));
 /* In start.s. */
 void k2dsp_mfence(void);
 void k2dsp_idle(void);
+void k2dsp_sleep(void);
 uint32_t k2dsp_dnum(void);
 uint64_t k2dsp_tsc(void);
 /* From the linker script. */
@@ -54,6 +57,7 @@ extern char k2dsp_zeroed[], k2dsp_zeroed_end[];
 #define MFENCE() k2dsp_mfence()
 #define IDLE_16_CYCLES() k2dsp_idle()
 #define RELAX() ((void)0)
+#define AWAIT_INTERRUPT() k2dsp_sleep()
 #define POINTER(address) ((void *)(uintptr_t)(address))
 #define ADDRESS(pointer) ((uint32_t)(uintptr_t)(pointer))
 #define CORE() k2dsp_dnum()

@@ -4,6 +4,7 @@
  * buffer, or unpacked from one. Each request has its own, which the rank lends until the kernel
  * ends. */
 #include "runtime.h"
+#include "trace.h"
 
 #define MPI_ERR_REQUEST 7
 
@@ -31,7 +32,7 @@ static void await_result(const message *awaited)
         k2dsp_result result;
         k2dsp_own->core.waits_for = K2DSP_FOR_MESSAGE;
         k2dsp_publish();
-        result = k2dsp_next_command()->result;
+        result = k2dsp_next_result();
         k2dsp_own->core.waits_for = 0;
         k2dsp_publish();
         messages[result.request_id].result = result;
@@ -50,6 +51,8 @@ static char *staging_for(k2dsp_request request, uint32_t bytes)
         await_result(it);
         it->staging = it->result.error ? NULL : k2dsp_pointer(it->result.address);
         it->staging_bytes = it->result.error ? 0 : bytes;
+        if (it->staging)
+            k2dsp_trace_own(it->result.address, bytes);
     }
     return it->staging;
 }
@@ -106,6 +109,8 @@ int k2dsp_wait(k2dsp_request request, k2dsp_status *status)
     it = &messages[request];
     await_result(it);
     it->state = FREE;
+    if (it->is_receive)
+        k2dsp_trace_signal();
     if (it->is_receive && it->result.bytes > 0) {
         k2dsp_invalidate(it->moved, it->result.bytes);
         if (it->moved != it->data.start)

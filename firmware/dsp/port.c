@@ -1,7 +1,7 @@
 /* The C66x's caches, fences and signals. Nothing keeps its caches coherent with the A15's.
  *
  * Registers are from TI's CSL, and the sequences follow its RTOS. Those need interrupts to be off
- * during a cache operation; here they are never on. */
+ * during a cache operation; here they are on only while the core sleeps. */
 #include "port.h"
 
 #include "machine.h"
@@ -19,13 +19,22 @@
 #define EXPMASK3 0x018000CCu
 /* Events 120, 122, 124 and 126: L1P, L1D, L2 or the external port refused the core an access. */
 #define PROTECTION_FAULTS 0x55000000u
+/* The events of interrupts 4 to 7, a byte for each. */
+#define INTMUX1 0x01800104u
+#define IPC_EVENT 105u
 #define XPFCMD 0x08000300u
 #define IPCAR (0x02620280u + 4u * CORE())
 #define FIRST_FLAG 4
 #define DDR 0x80000000u
 
 #ifdef K2DSP_MODEL
-struct k2dsp_machine k2dsp_machine_1;
+struct k2dsp_machine k2dsp_machine_2;
+
+/* A real core has bare.c's. */
+void abort(void)
+{
+    __builtin_trap();
+}
 #endif
 
 /* Two errata require a second MFENCE and 16 idle cycles. */
@@ -75,6 +84,7 @@ k2dsp_channel *k2dsp_port_start(void)
     uint32_t address, line;
     WRITE(EVTCLR3, PROTECTION_FAULTS);
     WRITE(EXPMASK3, ~PROTECTION_FAULTS);
+    WRITE(INTMUX1, (READ(INTMUX1) & ~0xFFu) | IPC_EVENT);
     WRITE(L2CFG, L2_CACHE_256K);
     /* Reading it back stalls the core until the cache has its new size. */
     (void)READ(L2CFG);
@@ -92,7 +102,7 @@ void k2dsp_await_signal(uint32_t signal, uint32_t queue)
     switch (signal) {
     case K2DSP_IPC:
         while ((READ(IPCAR) >> FIRST_FLAG & K2DSP_DOORBELL) == 0)
-            RELAX();
+            AWAIT_INTERRUPT();
         WRITE(IPCAR, K2DSP_DOORBELL << FIRST_FLAG);
         break;
     case K2DSP_QUEUE:

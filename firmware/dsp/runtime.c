@@ -3,6 +3,7 @@
 #include "runtime.h"
 
 #include "machine.h"
+#include "trace.h"
 
 /* Scratch lies between the image and the stack. */
 #define SCRATCH_END (L2_END - STACK_BYTES)
@@ -27,6 +28,7 @@ void *k2dsp_scratch(uint32_t bytes)
         k2dsp_fail("it asks for %lu bytes of scratch, and %lu are left", (unsigned long)bytes,
                    (unsigned long)k2dsp_scratch_left());
     scratch += whole_lines(bytes);
+    k2dsp_trace_scratch(scratch);
     return start;
 }
 
@@ -80,11 +82,16 @@ static int run(const k2dsp_kernel *kernel, const k2dsp_launch *launch)
         k2dsp_invalidate(call.buffers[i].data, call.buffers[i].bytes);
     }
     scratch = whole_lines(IMAGE_END());
+    k2dsp_trace_own(k2dsp_address(&k2dsp_own->core), sizeof k2dsp_own->core);
+    k2dsp_trace_own(k2dsp_address(k2dsp_own->events), sizeof k2dsp_own->events);
+    k2dsp_trace_own(k2dsp_address(k2dsp_own->operands), sizeof k2dsp_own->operands);
+    k2dsp_trace_begin(launch);
     result = kernel->run(&call);
     k2dsp_leave_barriers(result);
     k2dsp_end_messages();
     k2dsp_end_copies(K2DSP_ALL_COPIES);
     k2dsp_for_written_buffers(k2dsp_write_back);
+    k2dsp_trace_end();
     return result;
 }
 
@@ -95,12 +102,18 @@ void k2dsp_main(void)
         const k2dsp_kernel *kernel;
         k2dsp_event end = {.kind = K2DSP_UNKNOWN};
         /* Copied, because message results may wrap round the ring and reuse its slot. */
-        k2dsp_running = k2dsp_next_command()->launch;
+        k2dsp_next_launch(&k2dsp_running);
+        k2dsp_await_predecessor();
         kernel = find(k2dsp_running.name);
         if (kernel) {
+            uint64_t cycles = k2dsp_cycles();
             end.kind = K2DSP_DONE;
             end.code = (uint32_t)run(kernel, &k2dsp_running);
+            cycles = k2dsp_cycles() - cycles;
+            end.address = (uint32_t)cycles;
+            end.bytes = (uint32_t)(cycles >> 32);
         }
+        k2dsp_own->core.ended = k2dsp_running.serial;
         k2dsp_post(&end);
     }
 }

@@ -1,5 +1,8 @@
 //! Kernels that queue behind messages, and what the profile and the hang report say of kernels.
 
+use std::time::Duration;
+
+use k2mpi_model::Cluster;
 use k2mpi_tests::eventually;
 use nix::sys::signal::Signal;
 use serde_json::Value;
@@ -16,6 +19,34 @@ fn kernels_and_messages_start_in_turn_while_their_rank_computes() {
 fn what_is_queued_behind_a_receive_shares_its_fate() {
     let job = "--mca dsp_cores 0-1 -np 1 ./queue behind_a_receive";
     mpirun(&sandbox_with("queue"), job).succeeds().quietly().prints("passed");
+}
+
+#[test]
+fn with_no_progress_thread_cores_go_through_their_queue_and_then_sleep() {
+    let sandbox = sandbox_with("queue");
+    let line = "exec mpirun --sim evm-pair --sim-state lab --dsp-image kernels.dsp \
+                --mca osc_deputy_period 0 --mca dsp_cores 0-1 -np 1 ./queue unattended";
+    let job = sandbox.spawn_until(line, "queued", 1);
+    let cluster = Cluster::open(&sandbox.path("lab/cluster")).unwrap();
+    let written = || cluster.report().nodes[0].dsp_bytes.iter().sum::<u64>();
+    eventually("the third kernel has filled the buffer again", || written() >= 2 * (64 << 10));
+
+    let switches = || {
+        let line = format!(
+            "for core in $(grep -ls '^PPid:.{}$' /proc/[0-9]*/status | cut -d/ -f3); do
+                ! grep -qa dsp-core /proc/$core/cmdline || grep -h ctxt_switches /proc/$core/task/*/status
+            done",
+            job.pid()
+        );
+        sandbox.run(line).succeeds().stdout.clone()
+    };
+    eventually("the cores are not scheduled", || {
+        let before = switches();
+        std::thread::sleep(Duration::from_millis(100));
+        !before.is_empty() && switches() == before
+    });
+    sandbox.write("go", "");
+    job.finish().succeeds().prints("passed");
 }
 
 #[test]
@@ -48,7 +79,8 @@ fn the_profile_and_the_timeline_have_each_kernel_by_name_and_core() {
     let totals: Value = sandbox.read_json("totals");
     let runs = |kernels: &Value| {
         let kernels = kernels.as_array().unwrap().iter();
-        let timed = kernels.filter(|it| it["seconds"].as_f64().unwrap() > 0.0);
+        let timed = kernels
+            .filter(|it| it["seconds"].as_f64() > Some(0.0) && it["cycles"].as_u64() > Some(0));
         Vec::from_iter(timed.map(|it| format!("{} {} {}", it["name"], it["core"], it["runs"])))
     };
     assert_eq!(totals["format"], 1);

@@ -35,6 +35,8 @@ mod dma_buffers;
 mod doctor;
 mod dsp;
 mod dsp_caches;
+mod dsp_checks;
+mod dsp_compilers;
 mod dsp_library;
 mod dsp_queue;
 mod field_faults;

@@ -73,8 +73,9 @@ pub unsafe trait Chip: Send {
         alloc::format!("at {address:#X}")
     }
 
-    /// Tells the profile that a kernel has just ended on a core, after running for `time`.
-    fn record_kernel(&self, _kernel: &str, _core: u8, _time: Duration) {}
+    /// Tells the profile that a kernel has just ended on a core, after running for `time`. The core
+    /// has counted `cycles`, or 0 if it was stopped.
+    fn record_kernel(&self, _kernel: &str, _core: u8, _time: Duration, _cycles: u64) {}
 }
 
 /// A rank's position among the ranks of its node, which decides its share of the cores.

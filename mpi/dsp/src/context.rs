@@ -20,6 +20,7 @@ use crate::core_run::{CoreRun, RunEnv};
 use crate::dependencies::Dependencies;
 use crate::heap::DspHeap;
 use crate::launch::{Launch, Offload};
+use crate::layout::MAX_LAUNCHES;
 use crate::queued::{Action, Queued};
 
 /// A core cannot wake a rank, so a rank with kernels pending polls at least this often.
@@ -52,6 +53,8 @@ pub(crate) struct Core {
     pub run: Option<CoreRun>,
     /// When that run began, until the profile has been told of its end.
     began: Option<Duration>,
+    /// How often it has been started.
+    starts: u32,
 }
 
 impl DspContext {
@@ -166,7 +169,8 @@ impl DspContext {
     fn new(LazyContext { settings, on_node, open }: &mut LazyContext) -> Result<Self> {
         let last = settings.cores.end.saturating_sub(1);
         ensure!(last < CORES, Other, "dsp_cores names DSP {last}, but they run from 0 to 7");
-        let core = |number| Core { number, rings: None, channel: None, run: None, began: None };
+        let core =
+            |number| Core { number, rings: None, channel: None, run: None, began: None, starts: 0 };
         Ok(Self {
             chip: open()?,
             cores: on_node.share_of(&settings.cores).map(core).collect(),
@@ -215,7 +219,7 @@ impl DspContext {
         );
         // SAFETY: opening the channel has given the core its address.
         match unsafe { chip.start(core.number) } {
-            Ok(()) => core.channel = Some(channel),
+            Ok(()) => (core.channel, core.starts) = (Some(channel), core.starts.wrapping_add(1)),
             Err(error) => {
                 channel.close(chip.bus());
                 return Err(error);
@@ -226,20 +230,60 @@ impl DspContext {
 
     /// Runs a launch on all its cores, or on none.
     fn begin(&mut self, launch: &mut Launch, engine: &mut Engine) {
-        let started = launch.cores.clone().try_for_each(|index| self.start(index, engine));
-        let bus = self.chip.bus();
-        launch.begin(bus);
-        if let Err(error) = started {
-            return launch.fail(error);
+        launch.has_begun = true;
+        if !self.is_posted(launch) {
+            let started = launch.cores.clone().try_for_each(|index| self.start(index, engine));
+            launch.clean(self.chip.bus(), &[]);
+            if let Err(error) = started {
+                return launch.fail(error);
+            }
+            self.post(launch, 0);
         }
-        self.serial = self.serial.wrapping_add(1);
-        let channels = self.cores[launch.cores.clone()].iter().flat_map(|it| &it.channel);
-        launch.introduce(self.serial, channels.map(CoreChannel::address));
-        for index in launch.cores.clone() {
-            let core = &mut self.cores[index];
-            core.channel.iter_mut().for_each(|channel| channel.post(bus, &launch.command(index)));
-            core.run = Some(CoreRun::new(core.number, bus.now()));
-            core.began = Some(bus.now());
+        let now = self.chip.bus().now();
+        for core in &mut self.cores[launch.cores.clone()] {
+            (core.run, core.began) = (Some(CoreRun::new(core.number, now)), Some(now));
+        }
+    }
+
+    /// Whether the launch's cores have its command, and have not been stopped since.
+    fn is_posted(&self, launch: &Launch) -> bool {
+        let first = &self.cores[launch.cores.start];
+        first.channel.is_some() && launch.posted_in == Some(first.starts)
+    }
+
+    fn post(&mut self, launch: &mut Launch, follows: u32) {
+        self.serial = self.serial.wrapping_add(1).max(1);
+        let cores = &mut self.cores[launch.cores.clone()];
+        let channels = cores.iter().flat_map(|it| &it.channel).map(CoreChannel::address);
+        launch.introduce((self.serial, follows), channels);
+        launch.posted_in = Some(cores[0].starts);
+        for (index, channel) in
+            launch.cores.clone().zip(cores.iter_mut().flat_map(|it| &mut it.channel))
+        {
+            channel.post(self.chip.bus(), &launch.command(index));
+        }
+    }
+
+    /// Posts a launch that waits only for `earlier` ones on the very same cores. The cores then start
+    /// it by themselves, and the rank catches up with them later.
+    fn post_ahead(&mut self, launch: &mut Launch, earlier: &[Launch]) {
+        // A kernel that ended just as it timed out would let the next one start, and so run twice.
+        if self.settings.timeout.is_some() || launch.has_begun || self.is_posted(launch) {
+            return;
+        }
+        let cores = &launch.cores;
+        let ahead =
+            earlier.iter().filter(|it| it.cores.start < cores.end && cores.start < it.cores.end);
+        let ahead = Vec::from_iter(ahead.take(MAX_LAUNCHES));
+        let mut runs = self.cores[cores.clone()].iter().flat_map(|it| &it.run);
+        // A message may be arriving in one of its buffers, which cannot be cleaned meanwhile.
+        if let Some(last) = ahead.last().filter(|_| ahead.len() < MAX_LAUNCHES)
+            && ahead.iter().all(|it| it.cores == *cores && self.is_posted(it))
+            && launch.dependencies.have_succeeded()
+            && !runs.any(CoreRun::has_messages)
+        {
+            launch.clean(self.chip.bus(), &ahead);
+            self.post(launch, last.serial());
         }
     }
 
@@ -264,20 +308,25 @@ impl DspContext {
             }
             busy |= run.collect(channel.as_mut(), &mut env);
         }
-        // Stop the kernel's other cores too, since they could wait for the failed one for ever.
+        // Stop the kernel's other cores too, since they could wait for the failed one for ever, in
+        // this kernel or before the next.
         if has_failed {
             for core in &mut self.cores[indices.clone()] {
-                if let Some(run) = core.run.as_mut().filter(|run| run.is_running) {
-                    run.abandon(engine);
-                    if let Err(cause) = core.stop(&mut *self.chip) {
-                        launch.abort(&cause);
-                    }
+                core.run
+                    .iter_mut()
+                    .filter(|run| run.is_running)
+                    .for_each(|run| run.abandon(engine));
+                if let Err(cause) = core.stop(&mut *self.chip) {
+                    launch.abort(&cause);
                 }
             }
         }
         for Core { number, run, began, .. } in &mut self.cores[indices] {
-            if let Some(began) = began.take_if(|_| run.as_ref().is_some_and(|it| !it.is_running)) {
-                self.chip.record_kernel(&launch.kernel, *number, self.chip.bus().now() - began);
+            if let Some(run) = run.as_ref().filter(|it| !it.is_running)
+                && let Some(began) = began.take()
+            {
+                let time = self.chip.bus().now() - began;
+                self.chip.record_kernel(&launch.kernel, *number, time, run.cycles);
             }
         }
         busy
@@ -330,6 +379,10 @@ impl DspContext {
             }
             has_ended
         }));
+        for index in 1..launches.len() {
+            let (earlier, rest) = launches.split_at_mut(index);
+            self.post_ahead(&mut rest[0], earlier);
+        }
         (self.launches, self.ended.0) = (launches, ended);
         busy
     }
@@ -372,7 +425,15 @@ impl Device for DspContext {
     }
 
     fn cancel(&mut self, request: RequestId) {
-        self.messages.iter_mut().for_each(|it| it.must_cancel |= it.request == request);
+        let Some(queued) = self.messages.iter_mut().find(|it| it.request == request) else {
+            return;
+        };
+        match queued.action {
+            Action::Join => {
+                queued.dependencies.pending().to_vec().into_iter().for_each(|it| self.cancel(it))
+            }
+            _ => queued.must_cancel = true,
+        }
     }
 
     fn stop(&mut self) {

@@ -38,6 +38,8 @@ pub struct CoreRun {
     core: u8,
     /// True until the kernel returns or its core is stopped.
     pub is_running: bool,
+    /// What the core has counted, once the kernel has returned.
+    pub cycles: u64,
     messages: Vec<Message>,
     /// The block that each request ID has been lent, for messages from L2 or with a stride.
     staging: [Option<DmaMemory>; MAX_MESSAGES],
@@ -64,6 +66,7 @@ impl CoreRun {
         Self {
             core,
             is_running: true,
+            cycles: 0,
             messages: Vec::new(),
             staging: [None; _],
             output: Vec::new(),
@@ -94,6 +97,10 @@ impl CoreRun {
         }
     }
 
+    pub fn has_messages(&self) -> bool {
+        !self.messages.is_empty()
+    }
+
     /// Whether a pending message lies in `block`.
     pub fn uses(&self, block: DmaMemory) -> bool {
         self.messages.iter().filter_map(|it| it.memory).any(|memory| starts_in(memory, block))
@@ -122,6 +129,9 @@ impl CoreRun {
             if kind == STAGE && (code as usize) < MAX_MESSAGES {
                 self.stage(&event, channel, env);
                 continue;
+            }
+            if kind == DONE {
+                self.cycles = u64::from(event.bytes) << 32 | u64::from(address);
             }
             let text = &event.text[..TEXT_BYTES.min(event.bytes as usize)];
             let (launch, core) = (&mut *env.launch, self.core);

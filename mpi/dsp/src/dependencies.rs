@@ -19,9 +19,14 @@ impl Dependencies {
         Self { pending: requests.drain(..).map(|it| it.into_id(engine)).collect(), failure: None }
     }
 
-    /// How many had not completed at the last poll.
-    pub fn pending(&self) -> usize {
-        self.pending.len()
+    /// Those that had not completed at the last poll.
+    pub fn pending(&self) -> &[RequestId] {
+        &self.pending
+    }
+
+    /// Whether all had succeeded at the last poll.
+    pub fn have_succeeded(&self) -> bool {
+        self.pending.is_empty() && self.failure.is_none()
     }
 
     /// Says whether all have completed.
@@ -48,11 +53,6 @@ impl Dependencies {
             let text = format_args!("{dependent} did not start, since a request before it failed");
             Error::new(cause.class(), format_args!("{text}: {cause}")).into()
         }))
-    }
-
-    pub fn cancel(&self, engine: &mut Engine) {
-        // Cancelling fails only if the PML has failed, which has ended every request.
-        self.pending.iter().for_each(|&id| _ = engine.cancel(id));
     }
 
     /// Stops waiting for those that have not completed.

@@ -258,7 +258,7 @@ pub fn starts_in(memory: DmaMemory, block: DmaMemory) -> bool {
 }
 
 /// The bus addresses of `memory`. They are 64 bits wide, since the end may be 2^32.
-fn extent(memory: DmaMemory) -> Range<u64> {
+pub fn extent(memory: DmaMemory) -> Range<u64> {
     let start = u64::from(memory.bus().0);
     start..start + u64::from(memory.size())
 }

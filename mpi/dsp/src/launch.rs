@@ -13,7 +13,7 @@ use zerocopy::FromZeros;
 
 use crate::DmaMemory;
 use crate::dependencies::Dependencies;
-use crate::heap::{self, DspHeap, starts_in};
+use crate::heap::{self, DspHeap, extent, starts_in};
 use crate::layout::{self, ARGUMENT_BYTES, Command, LAUNCH, MAX_BUFFERS, NAME_BYTES, Span};
 
 /// One of a kernel's buffers.
@@ -51,6 +51,8 @@ pub struct Launch {
     pub comm: Comm,
     pub dependencies: Dependencies,
     pub has_begun: bool,
+    /// How often its first core had been started, when the launch was posted to its cores.
+    pub posted_in: Option<u32>,
     /// The first error, with which the request will complete.
     failure: Option<Error>,
     command: layout::Launch,
@@ -120,6 +122,7 @@ impl Launch {
             comm: comm.clone(),
             dependencies: Dependencies::default(),
             has_begun: false,
+            posted_in: None,
             failure: None,
             command,
             buffers,
@@ -146,15 +149,41 @@ impl Launch {
         self.failure.get_or_insert(error);
     }
 
-    /// Cleans the buffers, so that the cores see what the rank wrote.
-    pub fn begin(&mut self, bus: &dyn Bus) {
-        self.buffers.iter().for_each(|&(buffer, _)| bus.clean(buffer));
-        self.has_begun = true;
+    /// Cleans the buffers, so that the cores see what the rank wrote. It leaves out what the `earlier`
+    /// kernels may be writing, which was cleaned for them.
+    pub fn clean(&self, bus: &dyn Bus, earlier: &[&Self]) {
+        let written =
+            earlier.iter().flat_map(|it| &it.buffers).filter(|it| it.1).map(|it| extent(it.0));
+        for &(buffer, _) in &self.buffers {
+            let Range { start: mut at, end } = extent(buffer);
+            while at < end {
+                if let Some(skipped) = written.clone().find(|it| it.contains(&at)) {
+                    at = skipped.end;
+                    continue;
+                }
+                let next =
+                    written.clone().map(|it| it.start).filter(|&it| it > at).fold(end, u64::min);
+                bus.clean(
+                    buffer.at(BusAddress(at as u32), (next - at) as u32).expect("it is a part"),
+                );
+                at = next;
+            }
+        }
     }
 
-    /// Gives the cores what their barriers need: a number for the launch, and each other's channels.
-    pub fn introduce(&mut self, serial: u32, channels: impl Iterator<Item = BusAddress>) {
-        self.command.serial = serial;
+    /// Its number, once it has been [introduced](Self::introduce).
+    pub fn serial(&self) -> u32 {
+        self.command.serial
+    }
+
+    /// Gives the cores what their barriers need: a number for the launch, that of any launch which it
+    /// `follows` in their rings, and each other's channels.
+    pub fn introduce(
+        &mut self,
+        (serial, follows): (u32, u32),
+        channels: impl Iterator<Item = BusAddress>,
+    ) {
+        (self.command.serial, self.command.follows) = (serial, follows);
         self.command.channels.iter_mut().zip(channels).for_each(|(slot, it)| *slot = it.0);
     }
 

@@ -3,8 +3,8 @@
 //! It holds a ring of commands to the core, a ring of events from it, and a control line for each
 //! side. Each cache line has one writer. To post, a side fills the next slot of its ring, makes the
 //! slot visible, and then publishes its count of posted slots. A core waits while its ring of
-//! events is full. The other ring never is: a core runs one kernel at a time, with at most
-//! [`MAX_MESSAGES`] results due.
+//! events is full. The other ring never is: it holds at most [`MAX_LAUNCHES`] launches, and the
+//! [`MAX_MESSAGES`] results that are due to the running kernel.
 //!
 //! A kernel's cores also read each other's control lines and operands, for barriers and reductions.
 
@@ -25,6 +25,8 @@ pub const TEXT_BYTES: usize = 104;
 pub const MAX_BUFFERS: usize = 8;
 /// The most messages that a core has under way.
 pub const MAX_MESSAGES: usize = 4;
+/// The most launches that have been posted to a core, and have not ended.
+pub const MAX_LAUNCHES: usize = 4;
 /// The IPC flag that serves as the doorbell. The flags below it pass the channel's address to a
 /// starting core, in cache lines.
 pub const DOORBELL: u32 = 1 << 25;
@@ -41,7 +43,8 @@ pub const LAUNCH: u32 = 1;
 /// Command: one of the kernel's messages has completed.
 pub const RESULT: u32 = 2;
 
-/// Event: the kernel has returned `code`.
+/// Event: the kernel has returned `code`. `address` and `bytes` are the low and high halves of the
+/// cycles that it took.
 pub const DONE: u32 = 1;
 /// Event: the image has no kernel of that name.
 pub const UNKNOWN: u32 = 2;
@@ -88,10 +91,11 @@ shared! {
     Span = k2dsp_span { address: u32, bytes: u32, is_written: u32 }
 
     /// `serial` counts the rank's launches. `channels` has the address of each of the cores' own.
+    /// Unless `follows` is 0, the kernel waits until that launch has ended on all the cores.
     Launch = k2dsp_launch {
         core: u32, cores: u32, rank: u32, ranks: u32, buffer_count: u32, argument_bytes: u32,
         name: [u8; NAME_BYTES], buffers: [Span; MAX_BUFFERS], arguments: [u8; ARGUMENT_BYTES],
-        serial: u32, channels: [u32; CORES as usize], padding: [u32; 21]
+        serial: u32, channels: [u32; CORES as usize], follows: u32, padding: [u32; 20]
     }
 
     /// How a kernel's message completed. `error` is an MPI error class, or 0.
@@ -119,9 +123,10 @@ shared! {
 
     /// The line that the core writes. `k2dsp_alive` increments `heartbeat`. While `waits_for` is
     /// not 0, the kernel has not hung. `arrival` and `result` are for the other cores' barriers.
+    /// `ended` is the serial number of its last kernel.
     CoreLine = k2dsp_core_line {
         format: u32, heartbeat: u32, waits_for: u32, posted: u32, arrival: u32, result: u32,
-        padding: [u32; 26]
+        ended: u32, padding: [u32; 25]
     }
 
     Rings = k2dsp_channel {
@@ -131,6 +136,7 @@ shared! {
 }
 
 const _: () = {
+    assert!(MAX_MESSAGES + MAX_LAUNCHES <= SLOTS);
     let line = k2mpi_k2h::dsp::LINE_BYTES as usize;
     assert!(size_of::<RankLine>() == line && size_of::<CoreLine>() == line);
     assert!(size_of::<Command>() == 4 * line && size_of::<Event>() == line);

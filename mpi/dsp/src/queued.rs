@@ -13,7 +13,8 @@ pub enum Action {
     Send(Buffer, (i32, i32)),
     /// Start a receive.
     Receive(Buffer, (i32, i32)),
-    /// Complete, as the first of them to fail did. Cancelling this cancels them.
+    /// Complete, as the first of them to fail did. Cancelling this cancels the queued messages among
+    /// them.
     Join,
 }
 
@@ -42,14 +43,12 @@ impl Queued {
     /// Starts the message if its time has come, and returns its completion once it has one.
     pub fn poll(&mut self, engine: &mut Engine) -> Option<Completion> {
         if mem::take(&mut self.must_cancel) {
-            match (&self.action, self.started) {
-                (Action::Join, _) => self.dependencies.cancel(engine),
-                (_, Some(message)) => _ = engine.cancel(message),
-                (_, None) => {
-                    self.dependencies.detach(engine);
-                    return Some(Completion::CANCELLED);
-                }
-            }
+            let Some(message) = self.started else {
+                self.dependencies.detach(engine);
+                return Some(Completion::CANCELLED);
+            };
+            // Cancelling fails only if the PML has failed, which has ended every request.
+            _ = engine.cancel(message);
         }
         if self.started.is_none() && self.dependencies.poll(engine) {
             let (started, status) = match (&self.action, self.dependencies.refusal("a message")) {

@@ -33,7 +33,7 @@ impl DspContext {
         let (kernel, cores) = (&launch.kernel, &self.cores[launch.cores.clone()]);
         if !launch.has_begun {
             let cores = core_list(&Vec::from_iter(cores.iter().map(|it| it.number)));
-            let cause = behind(launch.dependencies.pending());
+            let cause = behind(launch.dependencies.pending().len());
             return [format!("has queued the kernel {kernel} for {cores}, {cause}")].into();
         }
         let running = cores.iter().filter_map(|core| {
@@ -65,7 +65,7 @@ fn describe(message: &Queued) -> Option<String> {
         Action::Join => return None,
     };
     let tag = if tag < 0 { "any tag".into() } else { format!("tag {tag}") };
-    Some(format!("has queued a {what}, {tag}, {}", behind(message.dependencies.pending())))
+    Some(format!("has queued a {what}, {tag}, {}", behind(message.dependencies.pending().len())))
 }
 
 fn behind(requests: usize) -> String {

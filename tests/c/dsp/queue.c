@@ -1,4 +1,6 @@
 /* Kernels and messages that are queued behind each other. The argument names the case. */
+#include <unistd.h>
+
 #include "offload.h"
 
 enum { BYTES = 64 << 10, COUNT = BYTES / 4 };
@@ -104,6 +106,18 @@ static void behind_a_receive(void)
     REFUSED(MPIX_Dsp_isend_after(0, NULL, words, 1, MPI_INT, 9, 1, WORLD, &send), MPI_ERR_RANK, "9");
 }
 
+/* The rank queues four kernels, and makes no call until the file `go` exists. */
+static void unattended(void)
+{
+    MPI_Request requests[4];
+    for (int i = 0; i < 4; i++)
+        requests[i] = queue(0, NULL, i % 2 ? "check" : "fill", i / 2);
+    puts("queued");
+    while (access("go", F_OK) != 0)
+        usleep(1000);
+    OK(MPI_Waitall(4, requests, MPI_STATUSES_IGNORE));
+}
+
 /* For the hang report: a kernel that never returns, one that waits, and what is behind them. */
 static void stuck(void)
 {
@@ -129,7 +143,7 @@ static void counted(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {CASE(while_computing), CASE(behind_a_receive),
-                                             CASE(stuck), CASE(counted), {0}};
+                                             CASE(unattended), CASE(stuck), CASE(counted), {0}};
     init();
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     words = allocate("ddr", BYTES);

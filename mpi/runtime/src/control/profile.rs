@@ -45,6 +45,8 @@ pub struct KernelRuns {
     pub core: u8,
     /// The kernel's name, and the totals.
     pub totals: Routine,
+    /// What the core itself has counted.
+    pub cycles: u64,
 }
 
 /// One run of a kernel on one core.
@@ -52,6 +54,8 @@ pub struct KernelRuns {
 pub struct KernelSpan {
     /// The index of the kernel and core in [`ProfileBatch::kernels`].
     pub kernel: usize,
+    /// What the core itself has counted.
+    pub cycles: u64,
     /// When it began and when it ended, since 1970.
     pub times: [Duration; 2],
 }

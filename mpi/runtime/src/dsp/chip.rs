@@ -168,7 +168,7 @@ unsafe impl Chip for LinuxChip {
         self.image().map(|image| ImageFile::locate(image, address)).unwrap_or_default()
     }
 
-    fn record_kernel(&self, kernel: &str, core: u8, time: Duration) {
-        crate::profile::record_kernel(kernel, core, time);
+    fn record_kernel(&self, kernel: &str, core: u8, time: Duration, cycles: u64) {
+        crate::profile::record_kernel(kernel, core, time, cycles);
     }
 }

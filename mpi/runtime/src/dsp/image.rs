@@ -11,7 +11,7 @@ use object::{Endianness, LittleEndian};
 use k2mpi_params::limits;
 
 /// The symbol that marks an image for the model. The simulator fills it in as it loads the image.
-pub const MODEL_SYMBOL: &std::ffi::CStr = c"k2dsp_machine_1";
+pub const MODEL_SYMBOL: &std::ffi::CStr = c"k2dsp_machine_2";
 
 /// The part of a core's L2 memory that is not cache. It holds the image, scratch and the stack.
 pub const SRAM_BYTES: usize = 768 << 10;

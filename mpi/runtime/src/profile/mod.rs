@@ -132,20 +132,25 @@ fn count(call: &Call) {
 
 /// Counts a kernel that has just ended on a DSP core after running for `time`, unless profiling is
 /// off.
-pub(crate) fn record_kernel(name: &str, core: u8, time: Duration) {
+pub(crate) fn record_kernel(name: &str, core: u8, time: Duration, cycles: u64) {
     let Some(mut recorder) = is_wanted().then(recorder).filter(|it| it.paused_at.is_none()) else {
         return;
     };
     let known = recorder.kernels.iter().position(|it| it.core == core && it.totals.name == name);
     let kernel = known.unwrap_or_else(|| {
         let totals = Routine { name: name.into(), ..Routine::default() };
-        recorder.kernels.push(KernelRuns { core, totals });
+        recorder.kernels.push(KernelRuns { core, totals, cycles: 0 });
         recorder.kernels.len() - 1
     });
     recorder.kernels[kernel].totals.add(1, None, time);
+    recorder.kernels[kernel].cycles += cycles;
     if recorder.spans.is_some() {
         let end = now();
-        recorder.kernel_spans.push(KernelSpan { kernel, times: [end.saturating_sub(time), end] });
+        recorder.kernel_spans.push(KernelSpan {
+            kernel,
+            cycles,
+            times: [end.saturating_sub(time), end],
+        });
         if recorder.kernel_spans.len() >= BATCH {
             recorder.send(Vec::new(), Vec::new());
         }

@@ -20,7 +20,7 @@ use nix::libc;
 use super::signals::{self, Program};
 use super::stack;
 
-/// An idle core backs off from the first sleep to the longest, so that hundreds can share a host.
+/// A core that polls backs off from the first sleep to the longest, so that hundreds can share a host.
 const FIRST_SLEEP: Duration = Duration::from_micros(100);
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 
@@ -47,6 +47,7 @@ struct Machine {
     address: extern "C" fn(*const u8) -> u32,
     core: u32,
     cycles: extern "C" fn() -> u64,
+    idle: extern "C" fn(),
 }
 
 thread_local! {
@@ -79,7 +80,8 @@ fn run_image(dsp: Dsp, core: usize, image: PathBuf) -> Result<ExitCode> {
     let library = loaded(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) })?;
     // SAFETY: the library is open.
     let symbol = |name: &CStr| loaded(unsafe { libc::dlsym(library, name.as_ptr()) });
-    let machine = Machine { read, write, fence, rest, pointer, address, core: core as u32, cycles };
+    let machine =
+        Machine { read, write, fence, rest, pointer, address, core: core as u32, cycles, idle };
     // SAFETY: `machine.h` and `port.h` give the symbols these types.
     let (main, exception) = unsafe {
         symbol(MODEL_SYMBOL)?.cast::<Machine>().write(machine);
@@ -127,6 +129,10 @@ extern "C" fn fence() {
         // SAFETY: this flushes every stream, so that what a kernel prints is not lost with it.
         unsafe { libc::fflush(ptr::null_mut()) };
     }
+}
+
+extern "C" fn idle() {
+    with_dsp(Dsp::idle);
 }
 
 extern "C" fn rest() {

@@ -64,15 +64,17 @@ struct Kernel<'a> {
     core: u8,
     runs: u64,
     seconds: f64,
+    cycles: u64,
 }
 
 /// The sums by name and core, in that order.
 fn by_kernel<'a>(parts: impl IntoIterator<Item = &'a KernelRuns>) -> Vec<Kernel<'a>> {
     let mut sums = BTreeMap::new();
-    for KernelRuns { core, totals: Routine { name, calls, time, .. } } in parts {
-        let none = Kernel { name, core: *core, runs: 0, seconds: 0.0 };
+    for KernelRuns { core, cycles, totals: Routine { name, calls, time, .. } } in parts {
+        let none = Kernel { name, core: *core, runs: 0, seconds: 0.0, cycles: 0 };
         let sum = sums.entry((name, core)).or_insert(none);
         (sum.runs, sum.seconds) = (sum.runs + calls, sum.seconds + time.as_secs_f64());
+        sum.cycles += cycles;
     }
     sums.into_values().collect()
 }
@@ -173,7 +175,7 @@ impl<'a> Summary<'a> {
     }
 
     fn kernel_table(&self) -> String {
-        let row = |&Kernel { name, core, runs, seconds }: &Kernel| {
+        let row = |&Kernel { name, core, runs, seconds, cycles }: &Kernel| {
             let (time, mean) = (format!("{seconds:.6}"), seconds * 1e6 / runs as f64);
             [
                 name.escape_debug().to_string(),
@@ -181,9 +183,13 @@ impl<'a> Summary<'a> {
                 runs.to_string(),
                 time,
                 format!("{mean:.2}"),
+                (cycles / runs).to_string(),
             ]
         };
-        table(["kernel", "DSP", "runs", "time (s)", "mean (us)"], self.kernels.iter().map(row))
+        table(
+            ["kernel", "DSP", "runs", "time (s)", "mean (us)", "mean cycles"],
+            self.kernels.iter().map(row),
+        )
     }
 
     fn rank_table(&self) -> String {

@@ -49,8 +49,8 @@ impl Timeline {
                 }
                 write!(file, "}}")?;
             }
-            for &KernelSpan { kernel, times: [began, ended] } in &batch.kernel_spans {
-                let Some(KernelRuns { core, totals }) = batch.kernels.get(kernel) else { continue };
+            for &KernelSpan { kernel, cycles, times: [began, ended] } in &batch.kernel_spans {
+                let Some(KernelRuns { core, totals, .. }) = batch.kernels.get(kernel) else { continue };
                 let pid = process(rank);
                 let tid = pid + (FIRST_DSP_THREAD + u32::from(*core)) * THREAD_STEP;
                 if self.cores.insert(tid) {
@@ -61,7 +61,7 @@ impl Timeline {
                 let [at, took] = [began.saturating_sub(self.start), ended.saturating_sub(began)];
                 let run = json!({
                     "ph": "X", "cat": "kernel", "name": totals.name, "pid": pid, "tid": tid,
-                    "ts": micros(at), "dur": micros(took), "args": {"core": core},
+                    "ts": micros(at), "dur": micros(took), "args": {"core": core, "cycles": cycles},
                 });
                 write!(file, ",\n{run}")?;
             }
