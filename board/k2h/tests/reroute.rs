@@ -173,3 +173,26 @@ fn an_owner_that_has_stopped_holds_a_repair_up_only_for_a_time() {
     ring.run(1000);
     assert_eq!(ring.hops(0, 1), Some(3));
 }
+
+#[test]
+fn a_forwarder_serves_on_while_its_owner_is_away() {
+    let mut ring = Ring::new(Config::stepped(7));
+    ring.cut(0, 1);
+    ring.run(1500);
+    ring.owners[2] = None;
+    ring.run(5000);
+    assert_eq!(ring.hops(0, 1), Some(3));
+}
+
+#[test]
+fn an_owner_that_starts_with_no_state_takes_up_the_repair() {
+    let mut ring = Ring::new(Config::stepped(8));
+    ring.cut(0, 1);
+    ring.run(1500);
+    ring.owners[2] = None;
+    ring.status(2).forget_repair(&ring.plan.nodes()[2]);
+    ring.start_owner(2);
+    ring.run(1500);
+    assert_eq!([ring.hops(0, 1), ring.hops(2, 0)], [Some(3), Some(2)]);
+    assert_eq!(ring.status(2).generation(), ring.status(0).generation());
+}

@@ -52,16 +52,17 @@ impl<B: Bus> Rerouter<B> {
         self.status().store_routing(decision.epoch, &routing);
         self.state.decide(decision);
         self.live = self.live.kept(&routing);
-        (self.target, self.step, self.paused) = (routing, Step::Paused, self.now);
+        (self.target, self.step) = (routing, Step::Paused);
         self.publish_routes();
         self.set_table(false);
+        self.paused = self.bus.now();
     }
 
     /// Takes the next steps of the change that are safe now.
     pub(super) fn advance(&mut self) {
         loop {
             self.step = match self.step {
-                Step::Paused if self.now - self.paused >= DRAIN => {
+                Step::Paused if self.now >= self.paused + DRAIN => {
                     // The node's last owner may have died before it could.
                     self.set_table(false);
                     Step::Withdrawn
@@ -90,9 +91,15 @@ impl<B: Bus> Rerouter<B> {
         }
     }
 
+    /// Whether the routes were chosen for the present view. If not, they may cross a node that has
+    /// left it with its old table.
+    fn is_decided(&self) -> bool {
+        self.view.is_complete && self.view.inputs == self.state.decision().inputs
+    }
+
     fn all_have_taken(&self, step: Step) -> bool {
         let mut nodes = (0..self.map.ids.len()).filter(|&node| self.view.inside[node]);
-        self.view.is_complete && nodes.all(|node| self.state.has_taken(node, step))
+        self.is_decided() && nodes.all(|node| self.state.has_taken(node, step))
     }
 
     /// Clears the slots whose entries the new table lacks, and with `installs` fills in the rest.
@@ -153,11 +160,10 @@ impl<B: Bus> Rerouter<B> {
         self.troubled.get_or_insert(self.now);
     }
 
-    /// Publishes how the repair stands. Once it is over, or has taken too long, the nodes that have
+    /// Publishes how the repair stands. Once it is over, or is getting nowhere, the nodes that have
     /// no route get their reason.
     pub(super) fn conclude(&mut self) {
-        let is_decided = self.view.is_complete && self.view.inputs == self.state.decision().inputs;
-        let is_settled = is_decided && self.step == Step::Resumed;
+        let is_settled = self.is_decided() && self.step == Step::Resumed;
         if core::mem::replace(&mut self.is_settled, is_settled) != is_settled {
             self.settled = self.now;
             self.troubled.get_or_insert(self.now);
@@ -168,21 +174,23 @@ impl<B: Bus> Rerouter<B> {
         let was_awaiting = core::mem::replace(&mut self.awaits_help, awaits_help);
         let is_over = |since: Duration| {
             is_settled && self.now - self.settled.max(since) >= FINAL
-                || self.now - since >= LONGEST_REPAIR
+                || self.now - self.view_changed.max(since) >= LONGEST_REPAIR
         };
-        let reach = match awaits_help {
-            true if !was_awaiting => Reach::Repairing,
-            false if self.troubled.is_some_and(is_over) => Reach::NoPath,
-            _ => return,
-        };
+        let is_due = if awaits_help { !was_awaiting } else { self.troubled.is_some_and(is_over) };
+        if !is_due {
+            return;
+        }
         self.troubled = awaits_help.then_some(self.now);
         self.publish_outages();
         let status = self.status();
         for to in (0..self.map.ids.len() as u16).map(NodeId) {
-            let is_joined = is_settled && !awaits_help && self.view.members.contains(&to);
-            if status.reach(to) != Reach::Direct {
-                status.set_reach(to, if is_joined { Reach::Relayed } else { reach });
-            }
+            let reach = match self.view.members.contains(&to) {
+                _ if awaits_help || status.reach(to) == Reach::Direct => Reach::Repairing,
+                true if is_settled => Reach::Relayed,
+                true => Reach::Repairing,
+                false => Reach::NoPath,
+            };
+            status.set_reach(to, reach);
         }
         self.has_published.set(true);
     }

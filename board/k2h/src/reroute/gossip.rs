@@ -11,6 +11,7 @@ use k2mpi_srio::{Remote, Spare};
 
 use super::state::{Link, Role, VERSION_BITS, digest};
 use super::{Rerouter, STALL};
+use crate::bring_up::srio::tagged;
 use crate::bring_up::switches;
 use crate::plan::SEGMENT_BYTES;
 use crate::status::repair::ticks;
@@ -20,6 +21,8 @@ use crate::{arena, map};
 pub const BEACON: Spare = Spare::First;
 pub const ALERT: Spare = Spare::Second;
 
+const COMPONENT_TAG: u32 = 0x6C;
+
 const BEAT_BITS: u32 = 8;
 
 /// The arena's address, the version of the owner's state, and a beat that shows that the owner
@@ -28,6 +31,9 @@ const BEAT_BITS: u32 = 8;
 pub struct Beacon(pub u32);
 
 impl Beacon {
+    /// Stands for a node whose owner has gone, but which still holds its table.
+    const UNATTENDED: Self = Self(1);
+
     pub fn new(bus: &impl Bus, version: u32, now: Duration) -> Self {
         let beat = ticks(now) % (1 << BEAT_BITS);
         Self(arena::address(bus).0 | (version << BEAT_BITS) | beat)
@@ -50,8 +56,8 @@ pub struct Peer {
     beacon: Beacon,
     /// The version of its state that has been merged.
     merged: Option<u32>,
-    /// When it was last seen to run, with a state that could be read.
-    pub heard: Duration,
+    /// For how long this owner has looked, and not seen it run with a state that could be read.
+    pub silence: Duration,
     /// When a probe last found it.
     pub found: Duration,
 }
@@ -71,7 +77,14 @@ impl<B: Bus> Rerouter<B> {
             true => self.read(&device, BEACON.offset()).map(Beacon),
             false => self.read(&device, 0).map(|_| Beacon::default()),
         };
-        ask().or_else(ask)
+        let beacon = ask().or_else(ask)?;
+        // Until the routes must change, such a node serves as well as before. Its service may only
+        // be restarting.
+        let is_unattended = is_node
+            && beacon.0 == 0
+            && self.is_settled
+            && self.read(&device, COMPONENT_TAG).and_then(tagged).is_some();
+        Some(if is_unattended { Beacon::UNATTENDED } else { beacon })
     }
 
     pub(super) fn read(&self, device: &Remote<'_, B>, offset: u32) -> Option<u32> {
@@ -87,6 +100,10 @@ impl<B: Bus> Rerouter<B> {
             self.observe(link, works);
             if !works {
                 self.peers.retain(|peer| peer.link != link);
+            } else if beacon.is_none() && self.state.role(far) >= Some(Role::Helper) {
+                // It stays a peer, so that a repair stops waiting for it in time.
+                let peers = self.peers.iter_mut().filter(|peer| peer.link == link);
+                peers.for_each(|peer| peer.found = self.now);
             } else if self.state.role(far).is_some() {
                 self.note_owner(far, link, beacon);
             }
@@ -109,20 +126,20 @@ impl<B: Bus> Rerouter<B> {
     /// Notes whether a node that lies beyond `link` has an owner.
     pub(super) fn note_owner(&mut self, node: u16, link: usize, beacon: Option<Beacon>) {
         let known = self.peers.iter().position(|peer| (peer.node, peer.link) == (node, link));
-        match (beacon.filter(|beacon| beacon.0 != 0), known) {
+        match (beacon.filter(|beacon| beacon.arena().0 != 0), known) {
             (Some(beacon), None) => self.peers.push(Peer {
                 node,
                 link,
                 beacon,
                 merged: None,
-                heard: self.now,
+                silence: Duration::ZERO,
                 found: self.now,
             }),
             (Some(_), Some(index)) => self.peers[index].found = self.now,
             (None, _) => {
                 known.map(|index| self.peers.swap_remove(index));
                 if self.is_active
-                    && (beacon.is_some() || self.state.role(node) == Some(Role::Unknown))
+                    && (beacon == Some(Beacon(0)) || self.state.role(node) == Some(Role::Unknown))
                 {
                     self.state.set_role(node, Role::Absent);
                 }
@@ -132,20 +149,24 @@ impl<B: Bus> Rerouter<B> {
 
     /// Merges the state of each peer that has changed it.
     pub(super) fn read_peers(&mut self) {
+        // The time for which this owner did not run is not held against the others.
+        let gap = (self.now - self.last_read).min(super::PROBE_PERIOD);
+        self.last_read = self.now;
         for index in 0..self.peers.len() {
             let beacon = self.read(&self.remote(&self.peers[index]), BEACON.offset()).map(Beacon);
             let is_read = beacon.is_some_and(|it| it.0 != 0 && self.merge(index, it).is_some());
             let (peer, now) = (&mut self.peers[index], self.now);
+            peer.silence += gap;
             if is_read && Some(peer.beacon) != beacon {
-                (peer.beacon, peer.heard) = (beacon.unwrap_or_default(), now);
-            } else if !is_read && now - peer.heard <= STALL {
+                (peer.beacon, peer.silence) = (beacon.unwrap_or_default(), Duration::ZERO);
+            } else if !is_read && peer.silence <= STALL {
                 // A probe finds out why, unless the peer was only writing its state.
                 self.next_probe = self.next_probe.min(now + super::STEADY);
                 self.must_survey |= beacon.is_none_or(|beacon| beacon.0 == 0);
             }
             // Its node may well be alive and forwarding, but the repair cannot wait for ever.
-            if now - peer.heard > STALL && self.is_active && !self.is_settled {
-                peer.heard = now;
+            if peer.silence > STALL && self.is_active && !self.is_settled {
+                peer.silence = Duration::ZERO;
                 self.state.set_role(peer.node, Role::Absent);
             }
         }

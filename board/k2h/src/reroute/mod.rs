@@ -42,7 +42,7 @@ use self::view::View;
 use crate::bring_up::srio::is_running;
 use crate::plan::{NodeId, Request, Routing, SrioMap};
 use crate::status::routes::{ROUTING, SHARED_STATE, SHARED_STATE_ROOM, decode};
-use crate::{Board, LinkState, Node, Port, Status, map};
+use crate::{Board, LinkState, Node, Port, Reach, Status, map};
 
 /// The time between probes.
 const PROBE_PERIOD: Duration = Duration::from_millis(500);
@@ -57,7 +57,7 @@ const DRAIN: Duration = Duration::from_millis(50);
 /// stumbled is back by then.
 const FINAL: Duration = Duration::from_millis(300);
 
-/// When that is said even if the repair has not ended.
+/// How long after the view's last change that is said even if the repair has not ended.
 const LONGEST_REPAIR: Duration = Duration::from_secs(5);
 
 /// How long a repair waits for an owner that has stopped, before it goes round that node.
@@ -97,8 +97,10 @@ pub struct Rerouter<B: Bus> {
     next_poll: Duration,
     must_survey: bool,
     must_alert: bool,
-    /// The last link of a path on which a switch is locked, and since when.
-    locked_out: Option<(usize, Duration)>,
+    /// When the peers were last read.
+    last_read: Duration,
+    /// The last link of a path on which a switch is locked, the ID that holds it, and since when.
+    locked_out: Option<(usize, u16, Duration)>,
 
     view: View,
     /// The [facts](State::facts) that the view was made of, and when its inputs last changed.
@@ -163,6 +165,7 @@ impl<B: Bus + Clone + Send + Sync + 'static> Rerouter<B> {
             next_poll: now,
             must_survey: true,
             must_alert: false,
+            last_read: now,
             locked_out: None,
             view: View::default(),
             facts: Vec::new(),
@@ -179,6 +182,7 @@ impl<B: Bus + Clone + Send + Sync + 'static> Rerouter<B> {
             map,
         };
         this.restore();
+        this.view = View::new(&this.map, &this.state, this.me, this.names.len());
         Some(this)
     }
 
@@ -352,13 +356,20 @@ impl<B: Bus> Rerouter<B> {
         self.facts = self.state.facts().to_vec();
         let view = View::new(&self.map, &self.state, self.me, self.names.len());
         let old = core::mem::replace(&mut self.view, view);
-        if old.inputs != self.view.inputs {
+        if is_first || old.inputs != self.view.inputs {
             self.view_changed = self.now;
+            self.troubled.get_or_insert(self.now);
+            // A node that has joined again is worth waiting for.
+            let status = self.status();
+            for &to in self.view.members.iter().filter(|&&to| status.reach(to) == Reach::NoPath) {
+                status.set_reach(to, Reach::Repairing);
+                self.has_published.set(true);
+            }
         }
         if old.failures != self.view.failures {
             self.publish_outages();
         }
-        if has_lost || old.cables != self.view.cables {
+        if is_first || has_lost || old.cables != self.view.cables {
             self.publish_routes();
         }
     }

@@ -21,7 +21,7 @@ impl<B: Bus> Rerouter<B> {
         self.map.links_from(self.me).any(|link| {
             let mut peers = self.peers.iter().filter(|peer| peer.link == link);
             self.leads_to_switch(link)
-                && !peers.any(|peer| peer.node < self.me && self.now - peer.heard < STALL)
+                && !peers.any(|peer| peer.node < self.me && peer.silence < STALL)
         })
     }
 
@@ -29,6 +29,9 @@ impl<B: Bus> Rerouter<B> {
     /// switch a route to this node, so that owners can talk before a repair has begun.
     pub(super) fn survey(&mut self) {
         self.must_survey = false;
+        if !self.map.links_from(self.me).any(|link| self.leads_to_switch(link)) {
+            return;
+        }
         let (mut paths, mut next) = (vec![Vec::new()], 0);
         while let Some(path) = paths.get(next).cloned() {
             let surveyed = path.is_empty()
@@ -162,20 +165,32 @@ impl<B: Bus> Rerouter<B> {
         }
         let entered = enter(&self.bus, &self.board, &self.own, &ports, &back, &mut held);
         let entered = block_on(Delay(&self.bus), entered);
-        // An owner that is killed at work leaves its locks behind.
-        if entered != Ok(false) {
-            self.locked_out = self.locked_out.filter(|(link, _)| Some(link) != path.last());
-        } else if self.now - self.locked_out.get_or_insert((path[path.len() - 1], self.now)).1
-            > STALL
-        {
-            let switch = self.device_at(&ports[..=held]);
-            let holder = block_on(Delay(&self.bus), switch.lock_holder());
-            _ = holder.map(|holder| block_on(Delay(&self.bus), switch.unlock(holder)));
-            self.locked_out = None;
+        let last = path[path.len() - 1];
+        if entered == Ok(false) {
+            self.break_stale_lock(last, &ports[..=held]);
+        } else {
+            self.locked_out = self.locked_out.filter(|locked| locked.0 != last);
         }
         let is_done = entered == Ok(true) && work(self, &ports).is_some();
         _ = block_on(Delay(&self.bus), leave(&self.bus, &self.board, &self.own, &ports[..held]));
         is_done
+    }
+
+    /// Frees the switch at `ports`, on the path that ends in `link`, if one owner has kept it locked
+    /// and shows no sign of life. One that is killed at work leaves its locks behind.
+    fn break_stale_lock(&mut self, link: usize, ports: &[u8]) {
+        let Ok(holder) = block_on(Delay(&self.bus), self.device_at(ports).lock_holder()) else {
+            return;
+        };
+        let is_alive = self.peers.iter().any(|peer| {
+            self.map.ids[usize::from(peer.node)] == Some(holder) && peer.silence < STALL
+        });
+        let known = self.locked_out.filter(|locked| locked.1 == holder && !is_alive);
+        self.locked_out = known.or(Some((link, holder, self.now)));
+        if known.is_some_and(|locked| self.now - locked.2 > STALL) {
+            _ = block_on(Delay(&self.bus), self.device_at(ports).unlock(holder));
+            self.locked_out = None;
+        }
     }
 
     fn set_route(&self, switch: &Remote<'_, B>, id: u16, port: u8) -> Option<()> {

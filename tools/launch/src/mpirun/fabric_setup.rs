@@ -151,6 +151,12 @@ impl FabricSetup {
         self.messages.is_ending = true;
     }
 
+    /// Prints what is left to say once the agents have gone.
+    pub fn finish(&mut self, mut say: impl FnMut(String)) {
+        self.report_links(true, &mut say);
+        self.needs.helpers.iter().flat_map(|it| self.messages.of_lost_agents(it)).for_each(say);
+    }
+
     /// The helpers whose agents are to start now.
     pub fn take_new_helpers(&mut self) -> Vec<Machine> {
         std::mem::take(&mut self.new_helpers)
@@ -158,7 +164,7 @@ impl FabricSetup {
 
     /// Prints what has become of the links since the last time. What SRIO has lost is told only
     /// `with_srio`, since the owners' first names for a failure may not be their last.
-    pub fn report_links(&mut self, with_srio: bool, mut say: impl FnMut(String)) {
+    fn report_links(&mut self, with_srio: bool, mut say: impl FnMut(String)) {
         let Some(helpers) = self.needs.helpers.as_ref().filter(|_| self.repaired_by.is_some())
         else {
             return;

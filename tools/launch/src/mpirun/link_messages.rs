@@ -47,6 +47,16 @@ impl LinkMessages {
         lines
     }
 
+    /// A line for each helper whose agent was lost, though its node was not found dead.
+    pub fn of_lost_agents(&self, helpers: &Helpers) -> Vec<String> {
+        let lost =
+            helpers.lost.iter().map(|(&node, cause)| (helpers.plan.topology().name(node), cause));
+        let unnamed = lost.filter(|(name, _)| !self.losses.contains(&format!("the node {name}")));
+        unnamed
+            .map(|(name, cause)| format!("mpirun: on {name}, which runs no rank: {cause}"))
+            .collect()
+    }
+
     /// One line, if the `losses` that the owners name have changed. `is_routed` says that the job's
     /// nodes all reach each other.
     pub fn of_srio(
@@ -69,6 +79,9 @@ impl LinkMessages {
         };
         let losses = losses.iter().map(device_of).collect();
         let before = std::mem::replace(&mut self.losses, losses);
+        if self.is_ending {
+            self.losses.extend(before.iter().cloned());
+        }
         let is_down = |what: &String| {
             let name = |node| topology.name(node);
             match helpers.lost.iter().find(|&(&node, _)| what.split(' ').any(|it| it == name(node)))
@@ -78,7 +91,7 @@ impl LinkMessages {
             }
         };
         let mut news = Vec::from_iter(self.losses.difference(&before).map(is_down));
-        if news.is_empty() && !self.is_ending {
+        if news.is_empty() {
             // Otherwise a name may have gone only because its node is now named instead.
             news.extend(before.difference(&self.losses).map(|what| format!("{what} is up again")));
         } else if is_routed && !news.is_empty() {

@@ -150,7 +150,7 @@ impl<'a> Supervisor<'a> {
     /// Runs the job to its end. Returns the stage that all ranks reached, and the job's outcome.
     pub fn run(mut self) -> Result<(Stage, Outcome)> {
         self.run_while(|it| !it.children.are_over() || !it.spawned_jobs.are_over())?;
-        self.fabric_setup.report_links(true, |line| self.console.say(line));
+        self.fabric_setup.finish(|line| self.console.say(line));
         match self.state.spawned_failure.take() {
             Some(failure) if self.exit_options.report_child_jobs_separately && !self.is_spawned => {
                 self.console.say(format_args!("mpirun: {}", failure.cause))
