@@ -165,16 +165,6 @@ static void start_list(uint32_t index)
     WRITE(ESR, bit_of(index));
 }
 
-/* Row by row, since the lines between them may hold stores that must not be lost. Hardware keeps
- * the core's own memory coherent. */
-static void for_rows(void (*operation)(const void *data, uint32_t bytes), const void *first,
-                     uint32_t stride, const copy *it)
-{
-    if (!k2dsp_is_local(first))
-        for (uint32_t row = 0; row < it->rows; row++)
-            operation((const char *)first + row * stride, it->row_bytes);
-}
-
 /* Goes on with, or ends, each copy whose list has run. */
 static void poll(void)
 {
@@ -190,7 +180,8 @@ static void poll(void)
         if (it->next_row < it->rows) {
             start_list(index);
         } else {
-            for_rows(k2dsp_invalidate, it->destination, it->to_stride, it);
+            if (!k2dsp_is_local(it->destination))
+                k2dsp_invalidate_rows(it->destination, it->to_stride, it->row_bytes, it->rows);
             it->id = K2DSP_NO_COPY;
         }
     }
@@ -296,10 +287,12 @@ k2dsp_copy_id k2dsp_copy_2d(void *to, uint32_t to_stride, const void *from, uint
     }
     if (!k2dsp_is_local(to))
         k2dsp_trace_copy(it.to, it.row_bytes, it.rows, to_stride);
-    if (may_be_dirty(it.from))
-        for_rows(k2dsp_write_back, from, from_stride, &it);
+    /* Hardware keeps the core's own memory coherent. */
+    if (!k2dsp_is_local(from) && may_be_dirty(it.from))
+        k2dsp_write_back_rows(from, from_stride, it.row_bytes, it.rows);
     /* Or a dirty line could be evicted over the copy. */
-    for_rows(k2dsp_write_back, to, to_stride, &it);
+    if (!k2dsp_is_local(to))
+        k2dsp_write_back_rows(to, to_stride, it.row_bytes, it.rows);
 
     if (!has_claimed)
         claim_channels();

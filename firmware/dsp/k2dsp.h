@@ -76,7 +76,7 @@ uint32_t k2dsp_scratch_left(void);
 
 /* Starts a copy by EDMA, between any of DDR, MSMC and L2. Until it has been waited for, leave the
  * source unchanged, and the cache lines of the destination alone. The library maintains the caches.
- * Copies run in no particular order, and all have ended when the kernel has. */
+ * The two must not overlap. Copies run in no order, and all have ended when the kernel has. */
 typedef uint32_t k2dsp_copy_id;
 #define K2DSP_NO_COPY 0 /* waiting for this returns at once */
 k2dsp_copy_id k2dsp_copy(void *to, const void *from, uint32_t bytes);
@@ -86,7 +86,8 @@ k2dsp_copy_id k2dsp_copy_2d(void *to, uint32_t to_stride, const void *from, uint
 void k2dsp_copy_wait(k2dsp_copy_id copy);
 
 /* For cores that share memory by a protocol of their own. Both act on every cache line that holds
- * any of the bytes, and have finished when they return. Invalidating discards unwritten stores. */
+ * any of the bytes, and have finished when they return. Invalidating may lose stores to those lines.
+ * Like an eviction, either may write other lines back. */
 void k2dsp_write_back(const void *data, uint32_t bytes);
 void k2dsp_invalidate(const void *data, uint32_t bytes);
 

@@ -12,6 +12,8 @@
 #define L2_WRITE_BACK 0x01844000u
 #define L2_INVALIDATE 0x01844018u
 #define MOST_BYTES (4u * 0xFF00u)
+#define MOST_ROWS 64
+#define L2_WRITE_BACK_AND_INVALIDATE_ALL 0x01845004u
 #define MAR(address) (0x01848000u + 4u * ((address) >> 24))
 #define CACHED_AND_PREFETCHED 9u
 /* Events 96 to 127: a write clears them, and a mask keeps them from causing exceptions. */
@@ -45,36 +47,55 @@ void k2dsp_fence(void)
     IDLE_16_CYCLES();
 }
 
-static void cache_operation(uint32_t operation, const void *data, uint32_t bytes)
+/* The register reads 0 once the operation has ended. */
+static void cache_operation(uint32_t starter, uint32_t value)
 {
-    uint32_t address = ADDRESS(data), skipped = address % K2DSP_LINE;
-    if (bytes == 0)
+    WRITE(starter, value);
+    k2dsp_fence();
+    while (READ(starter) != 0)
+        continue;
+}
+
+/* A block operation visits every line of its range, cached or not. So beyond about the cache's size,
+ * or for many rows, it is quicker to empty the whole cache. */
+static void maintain(uint32_t operation, const void *first, uint32_t stride, uint32_t row_bytes,
+                     uint32_t rows)
+{
+    int is_whole = rows > MOST_ROWS || (uint64_t)row_bytes * rows > MOST_BYTES - K2DSP_LINE;
+    if (row_bytes == 0)
         return;
-    address -= skipped;
-    bytes += skipped;
-    while (bytes > 0) {
-        uint32_t part = bytes < MOST_BYTES ? bytes : MOST_BYTES;
-        WRITE(operation, address);
-        WRITE(operation + 4, (part + 3) / 4);
-        k2dsp_fence();
-        while (READ(operation + 4) != 0)
-            continue;
-        address += part;
-        bytes -= part;
+    if (is_whole)
+        cache_operation(L2_WRITE_BACK_AND_INVALIDATE_ALL, 1);
+    for (uint32_t row = 0; row < rows && !is_whole; row++) {
+        uint32_t address = ADDRESS(first) + row * stride, skipped = address % K2DSP_LINE;
+        WRITE(operation, address - skipped);
+        cache_operation(operation + 4, (skipped + row_bytes + 3) / 4);
     }
+    /* The prefetch buffer would hand the old bytes straight back. */
+    if (is_whole || operation == L2_INVALIDATE) {
+        WRITE(XPFCMD, 1);
+        k2dsp_fence();
+    }
+}
+
+void k2dsp_write_back_rows(const void *first, uint32_t stride, uint32_t row_bytes, uint32_t rows)
+{
+    maintain(L2_WRITE_BACK, first, stride, row_bytes, rows);
+}
+
+void k2dsp_invalidate_rows(const void *first, uint32_t stride, uint32_t row_bytes, uint32_t rows)
+{
+    maintain(L2_INVALIDATE, first, stride, row_bytes, rows);
 }
 
 void k2dsp_write_back(const void *data, uint32_t bytes)
 {
-    cache_operation(L2_WRITE_BACK, data, bytes);
+    maintain(L2_WRITE_BACK, data, 0, bytes, 1);
 }
 
 void k2dsp_invalidate(const void *data, uint32_t bytes)
 {
-    cache_operation(L2_INVALIDATE, data, bytes);
-    /* The prefetch buffer would hand the old bytes straight back. */
-    WRITE(XPFCMD, 1);
-    k2dsp_fence();
+    maintain(L2_INVALIDATE, data, 0, bytes, 1);
 }
 
 /* The rank puts the channel's address, in cache lines, in the core's IPC flags. That works with any

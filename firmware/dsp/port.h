@@ -7,6 +7,10 @@
 /* Configures the caches, and waits for the channel's address. */
 k2dsp_channel *k2dsp_port_start(void);
 
+/* As k2dsp_write_back and k2dsp_invalidate. They lose no store to the lines between the rows. */
+void k2dsp_write_back_rows(const void *first, uint32_t stride, uint32_t row_bytes, uint32_t rows);
+void k2dsp_invalidate_rows(const void *first, uint32_t stride, uint32_t row_bytes, uint32_t rows);
+
 /* Waits until every load, store and cache operation has ended. */
 void k2dsp_fence(void);
 

@@ -7,7 +7,7 @@ const CALLS: [&str; 6] = [
     "k2dsp_write_back",
     "k2dsp_invalidate",
     "k2dsp_for_written_buffers(",
-    "for_rows(",
+    "maintain(",
     "cache_operation(",
     "WRITE(XPFCMD",
 ];
@@ -85,5 +85,5 @@ fn no_write_back_or_invalidation_can_be_spared() {
         let fails = |job| run(job, number, "--mca dsp_timeout 1 --timeout 3").status != 0;
         assert!(jobs_for(file).into_iter().any(fails), "{file} works without {line}");
     }
-    assert_eq!(operations.len(), 19);
+    assert_eq!(operations.len(), 23);
 }

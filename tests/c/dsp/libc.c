@@ -75,8 +75,8 @@ static void binary(const char *name, float ours(float, float), double exact(doub
     for (int64_t i = -SPECIALS * SPECIALS; i < UINT32_MAX / step; i++) {
         /* Every other pair is of moderate size, or most powers would overflow. */
         uint32_t kept = i % 2 ? UINT32_MAX : 0x83FFFFFF, set = i % 2 ? 0 : 0x40000000;
-        float x = from_bits((uint32_t)random_bits() & kept | set) / 16;
-        float y = from_bits((uint32_t)random_bits() & kept | set) / 16;
+        float x = from_bits(((uint32_t)random_bits() & kept) | set) / 16;
+        float y = from_bits(((uint32_t)random_bits() & kept) | set) / 16;
         if (i < 0)
             x = special_at((int)(-i - 1) / SPECIALS), y = special_at((int)(-i - 1) % SPECIALS);
         /* Either zero may be the lesser. */
