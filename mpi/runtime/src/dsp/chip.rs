@@ -1,8 +1,10 @@
 //! The [`Chip`] of a K2H under Linux.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -140,9 +142,10 @@ unsafe impl Chip for LinuxChip {
     }
 
     fn print(&self, lines: &[u8]) {
-        // As with printf, output that nobody reads is no error.
-        let mut output = std::io::stdout().lock();
-        _ = output.write_all(lines).and_then(|()| output.flush());
+        // Not through Rust's lock, which the program may hold while it waits for this very kernel. As
+        // with printf, output that nobody reads is no error.
+        let output = std::io::stdout().as_fd().try_clone_to_owned();
+        _ = output.and_then(|it| File::from(it).write_all(lines));
     }
 
     unsafe fn start(&mut self, core: u8) -> Result<()> {
