@@ -1,6 +1,7 @@
 //! Routes round failures, stripes, and the single points of failure.
 
 use k2mpi_k2h::plan::{Forward, Routing};
+use k2mpi_k2h::reroute::along_tree;
 use k2mpi_topology::check::{check_mixture, check_routing};
 use k2mpi_topology::{
     Device, Effort, LinkKind, NodeId, Plan, PlanOptions, Topology, generate, report, reroute,
@@ -19,17 +20,11 @@ fn fabric(name: &str) -> Fabric {
     Fabric::new(&plan(&Topology::load(name).unwrap()))
 }
 
-/// What both have: the tables once the old entries are withdrawn, before the new are installed.
-fn common(old: &Routing, new: &Routing) -> Routing {
-    let forward = old.forward.iter().filter(|it| new.forward.contains(it)).copied().collect();
-    Routing { forward, send: Vec::new() }
-}
-
 /// Repairs the fabric, checks the routes and the change to them, and returns how many tables changed.
 #[track_caller]
 fn repair(fabric: &mut Fabric, label: &str) -> usize {
     let routing = reroute(&fabric.request());
-    let between = common(&fabric.current, &routing);
+    let between = fabric.current.kept(&routing);
     let checked = check_routing(&fabric.request(), &routing)
         .and_then(|()| check_mixture(&fabric.map, &[&fabric.current, &between]))
         .and_then(|()| check_mixture(&fabric.map, &[&between, &routing]));
@@ -97,6 +92,10 @@ fn random_failures(seed: u64) -> (usize, usize) {
             let sends = |&from: &NodeId| fabric.sends(&fabric.current, from, lost);
             assert!(!fabric.members.iter().any(sends), "{label}");
         }
+        // The firmware's planner.
+        let tree = along_tree(&fabric.request());
+        check_routing(&fabric.request(), &tree).unwrap_or_else(|error| panic!("{label}: {error}"));
+        assert!(fabric.members.len() > 8 || fabric.left_out(&tree).is_empty(), "{label}");
         repairs += 1;
         relayed += usize::from(!fabric.left_out(&fabric.current).is_empty());
     }

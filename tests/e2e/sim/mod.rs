@@ -3,6 +3,10 @@
 mod cuts;
 mod discover;
 mod dma_collectives;
+#[expect(dead_code, reason = "the planner's tests use the rest")]
+#[path = "../../../json-topology/tests/all/fabrics.rs"]
+mod fabrics;
+mod failure_sweep;
 mod generations;
 mod grids;
 mod hierarchy;
