@@ -1,6 +1,6 @@
 //! The model names what would go wrong on a board, and lets correct kernels be.
 
-use k2mpi_tests::{Outcome, Sandbox, labelled_line};
+use k2mpi_tests::{Outcome, Sandbox, is_c6000, labelled_line};
 
 use crate::dsp::{mpirun, sandbox_with};
 
@@ -47,7 +47,9 @@ fn stray_writes_overflows_and_crashes_are_named() {
     run("copy_too_many 512").fails_with("began an EDMA copy that wrote past the end of buffer 0");
     run("deep_stack 128").fails_with("overflowed its stack").says("the kernel deep_stack on DSP");
     run("null_store 128").fails_with("null_store on DSP 4 crashed").says(&at("null"));
-    run("null_copy 128").fails_with("null_copy on DSP 4 crashed").says(&at("memcpy"));
+    // A real core reports only the instruction, and not who called the library.
+    let place = if is_c6000() { "libc/string.c:".to_owned() } else { at("memcpy") };
+    run("null_copy 128").fails_with("null_copy on DSP 4 crashed").says(&place);
 }
 
 #[test]

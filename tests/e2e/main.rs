@@ -34,6 +34,7 @@ mod discover;
 mod dma_buffers;
 mod doctor;
 mod dsp;
+mod dsp_c6000;
 mod dsp_caches;
 mod dsp_checks;
 mod dsp_compilers;

@@ -14,4 +14,4 @@ mod tree;
 pub use command::{Command, Running, eventually};
 pub use outcome::{Checked, Outcome};
 pub use sandbox::Sandbox;
-pub use tree::{cache, cross, labelled_line, repository, tree};
+pub use tree::{cache, cross, is_c6000, labelled_line, repository, tree};

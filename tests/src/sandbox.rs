@@ -6,7 +6,7 @@ use std::{env, fs, process};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
-use crate::{Command, Outcome, Running, cache, cross, repository, tree};
+use crate::{Command, Outcome, Running, cache, cross, is_c6000, repository, tree};
 
 /// A temporary folder that is the working folder and `HOME` of the commands run in it.
 pub struct Sandbox {
@@ -69,7 +69,7 @@ impl Sandbox {
     /// Builds a file of DSP kernels, such as `tests/c/dsp/kernels.c`, into `kernels.dsp` for the model.
     #[track_caller]
     pub fn compile_kernels(&self, source: &str) {
-        let flags = "--dsp --sim -std=c99 -pedantic -Wall -Wextra -Werror -O1";
+        let flags = "--dsp $SIM -std=c99 -pedantic -Wall -Wextra -Werror -O1";
         self.run(format!(r#"k2mpi cc {flags} "$REPOSITORY/{source}" -o kernels.dsp"#)).succeeds();
     }
 
@@ -104,7 +104,8 @@ impl Sandbox {
     /// A line for bash (with `pipefail`), not yet started.
     ///
     /// Its environment is only `HOME`, `TMPDIR`, a `PATH` that starts with the tree's `bin`, and
-    /// the folders `TREE`, `CROSS` and `REPOSITORY`. A simple command replaces the shell.
+    /// the folders `TREE`, `CROSS` and `REPOSITORY`. `SIM` is `--sim`, for `k2mpi cc --dsp`, unless
+    /// [`is_c6000`]. A simple command replaces the shell.
     pub fn command(&self, line: impl AsRef<str>) -> Command {
         let system = env::var_os("PATH").unwrap_or_default();
         let path = [tree().join("bin")].into_iter().chain(env::split_paths(&system));
@@ -116,6 +117,7 @@ impl Sandbox {
             .env("PATH", env::join_paths(path).unwrap())
             .env("HOME", self.root())
             .env("TMPDIR", self.root())
+            .env("SIM", if is_c6000() { "" } else { "--sim" })
             .env("TREE", tree())
             .env("CROSS", cross())
             .env("REPOSITORY", repository());

@@ -31,6 +31,11 @@ pub fn cross() -> PathBuf {
     env::var_os("K2MPI_CROSS").map_or_else(|| repository().join("target/cross"), PathBuf::from)
 }
 
+/// Whether the DSPs' kernels are to be built for the C6000 and interpreted, as `scripts/test c6000` asks.
+pub fn is_c6000() -> bool {
+    env::var_os("K2MPI_C6000").is_some()
+}
+
 /// The installed tree under test: `K2MPI_TREE`, or else one built from the sources.
 pub fn tree() -> &'static Path {
     static TREE: OnceLock<PathBuf> = OnceLock::new();

@@ -37,7 +37,7 @@ enum Loader {
     Remoteproc(PathBuf),
     /// The client of TI's multiprocessor manager.
     Mpmcl(PathBuf),
-    /// A virtual SoC, whose cores run no C6000 code and so boot as on bare metal.
+    /// A virtual SoC, whose cores boot as on bare metal.
     #[cfg(feature = "sim")]
     Model(k2mpi_kernel::Kernel),
 }
@@ -98,7 +98,7 @@ impl DspCore {
         (0..CORES).map(stop).reduce(Result::and).unwrap_or(Ok(()))
     }
 
-    /// Boots a virtual core with the model's stand-in for an image.
+    /// Boots a virtual core.
     ///
     /// # Safety
     /// As for [`dsp::boot`].

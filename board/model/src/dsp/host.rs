@@ -11,7 +11,7 @@ use super::cache::Cache;
 use super::kernel::Kernel;
 use super::memory::LOCAL;
 use super::writers::{WriteLog, Writers};
-use super::{CORES, INTERRUPT, LOCAL_MEMORY, STAND_IN, trace};
+use super::{CORES, INTERRUPT, STAND_IN, trace};
 use crate::bits::Access;
 use crate::fault::{Checked, Context, Violation, violation};
 use crate::machine::Machine;
@@ -74,6 +74,11 @@ impl Cluster {
         self.operate(|machine| machine.is_current(run))
     }
 
+    /// Calls `work` unless the core has been reset. No reset can come meanwhile.
+    pub fn while_dsp_runs(&self, run: DspRun, work: impl FnOnce()) {
+        self.operate(|machine| machine.is_current(run).then(work));
+    }
+
     /// Puts back in reset each running core whose launcher `is_gone`.
     pub fn halt_dsps(&self, is_gone: impl Fn(u32) -> bool) {
         self.operate(|machine| {
@@ -118,10 +123,10 @@ pub struct Dsp {
 }
 
 impl Dsp {
-    /// The stub that a core must boot for `launcher` to start its process: the load address, and
-    /// the words.
+    /// What must be loaded into a core for `launcher` to start its process: the address, and the
+    /// words. They end its L2 memory, which is cache once the program runs.
     pub const fn stand_in(launcher: u32) -> (u32, [u32; 2]) {
-        (LOCAL_MEMORY, [STAND_IN, launcher])
+        (LOCAL.end - 8, [STAND_IN, launcher])
     }
 
     /// The core whose run has just begun. All the cores of a job share one `log`.
@@ -211,10 +216,15 @@ impl Dsp {
         is_write_back
     }
 
+    /// The interrupt that the core's IPC event is routed to.
+    pub fn ipc_interrupt(&self) -> Option<u32> {
+        (4..).zip(self.intmux.to_le_bytes()).find(|it| it.1 == IPC_EVENT).map(|it| it.0)
+    }
+
     /// The IDLE instruction: sleeps until the core's IPC interrupt, which it then takes. One that is
     /// pending already ends it at once.
     pub fn idle(&mut self) {
-        if !self.intmux.to_le_bytes().contains(&IPC_EVENT) {
+        if self.ipc_interrupt().is_none() {
             self.raise("is idle for ever, since its IPC event is routed to no interrupt");
         }
         loop {

@@ -1,8 +1,8 @@
 //! The C66x cores, as the rest of the SoC sees them: resets, boot addresses and IPC flags.
 //!
-//! The model runs no C6000 code. A core boots a [stand-in](Dsp::stand_in) of two words, which names
-//! a launcher. That launcher then starts a process, which runs the same program built for the host
-//! and reaches the SoC through a [`Dsp`].
+//! The model itself runs no code. Each core is loaded with a [stand-in](Dsp::stand_in) of two words,
+//! which names a launcher. That launcher then starts a process, which reaches the SoC through a
+//! [`Dsp`]. It interprets the C6000 code in the core's memory, or runs a build for the host.
 
 mod cache;
 mod host;
@@ -41,8 +41,6 @@ const IPCAR: u32 = 0x280;
 const FLAGS: u32 = 0xFFFF_FFF0;
 const INTERRUPT: u32 = 1;
 
-/// Where a core finds its own L2 memory.
-const LOCAL_MEMORY: u32 = memory::LOCAL.start;
 const STAND_IN: u32 = u32::from_le_bytes(*b"k2h1");
 
 #[derive(FromZeros)]
@@ -54,7 +52,7 @@ struct Core {
     boot_address: u32,
     /// With [`INTERRUPT`] while one is pending. An idle core's process waits on this as a futex.
     flags: u32,
-    /// The start of its L2 memory, as it was when the core started.
+    /// The end of its L2 memory, as it was when the core started.
     memory: [u32; 2],
     is_running: bool,
     has_process: bool,
@@ -129,11 +127,13 @@ impl Machine<'_> {
             (core.is_running, core.has_process) = (should_run, false);
             core.run = core.run.wrapping_add(1);
             if should_run {
+                let end = self.l2.of(node, number).wrapping_add(memory::LOCAL.len());
                 // SAFETY: the memory is mapped and aligned, and any bytes are valid.
-                core.memory = unsafe { self.l2.of(node, number).cast::<[u32; 2]>().read() };
+                core.memory = unsafe { end.cast::<[u32; 2]>().sub(1).read() };
             }
-            if should_run && (core.boot_address, core.memory[0]) != (LOCAL_MEMORY, STAND_IN) {
-                let entry = core.boot_address;
+            let entry = core.boot_address;
+            let can_boot = memory::LOCAL.contains(&entry) && entry.is_multiple_of(1024);
+            if should_run && !(can_boot && core.memory[0] == STAND_IN) {
                 let cause = format!("DSP {number} was started at {entry:#X}, where no program is");
                 self.raise(node, Violation(cause));
             }

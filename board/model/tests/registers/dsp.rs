@@ -22,12 +22,12 @@ fn node() -> (Cluster, Chip) {
 
 fn booted() -> (Cluster, Chip, Dsp) {
     let (cluster, chip) = node();
-    let (entry, words) = Dsp::stand_in(LAUNCHER);
+    let (address, words) = Dsp::stand_in(LAUNCHER);
     chip.power(10, 17);
-    (0..).zip(words).for_each(|(index, word)| chip.set(MEMORY + 4 * index, word));
+    (0..).zip(words).for_each(|(index, word)| chip.set(address + 0x1200_0000 + 4 * index, word));
     chip.set(0x0262_0038, 0x83E7_0B13);
     chip.set(0x0262_003C, 0x95A4_F1E0);
-    chip.set(BOOT_ADDRESS, entry);
+    chip.set(BOOT_ADDRESS, 0x0080_0000);
     chip.set(MDCTL, 0x103);
     assert_eq!(cluster.take_booted_dsps(LAUNCHER + 1), []);
     let [life] = cluster.take_booted_dsps(LAUNCHER)[..] else { panic!("core 2 has not booted") };
@@ -67,7 +67,7 @@ fn after_a_reboot_a_core_must_be_unlocked_and_loaded_again() {
     let (cluster, chip, _dsp) = booted();
     cluster.inject(0, InjectedFault::Reboot).unwrap();
     chip.power(10, 17);
-    assert_eq!((chip.get(BOOT_ADDRESS), chip.get(MEMORY)), (0, 0));
+    assert_eq!((chip.get(BOOT_ADDRESS), chip.get(MEMORY + 0xF_FFF8)), (0, 0));
     chip.set(BOOT_ADDRESS, 0x0080_0000);
     assert_fault(&cluster, "n0", &["KICK0"]);
 }

@@ -191,8 +191,9 @@ fn a_node_that_does_not_snoop_takes_no_stores_but_writes_to_others() {
 #[test]
 fn a_dsp_leaves_reset_behind_a_barrier() {
     let rig = Rig::unowned("evm-pair", board(Generation::Sdk, 9));
-    let (soc, (entry, words)) = (rig.cluster.soc(0), Dsp::stand_in(1));
-    let filled = dsp::Image { entry, segments: vec![(entry, words.into())] };
+    let (soc, (address, words)) = (rig.cluster.soc(0), Dsp::stand_in(1));
+    let filled =
+        dsp::Image { entry: dsp::LOCAL_MEMORY.start, segments: vec![(address, words.into())] };
     // SAFETY: the stand-in runs nothing by itself.
     unsafe { dsp::boot(&soc, 3, &filled) }.unwrap();
     rig.cluster.settle();

@@ -155,7 +155,9 @@ unsafe impl Chip for LinuxChip {
         let started = unsafe {
             match self.process.info.universe.simulator {
                 #[cfg(feature = "sim")]
-                Some(simulator) => claimed.start_virtual(&super::stand_in(simulator.process)),
+                Some(simulator) => claimed.start_virtual(
+                    &ImageFile::for_model(&image, simulator.process).map_err(failure)?,
+                ),
                 _ => claimed.start(&image),
             }
         };

@@ -37,11 +37,17 @@ impl ImageFile {
         }
     }
 
-    /// Checks that an image is for the model.
-    pub fn check_for_model(path: &Path) -> Result<()> {
-        let name = path.display();
-        ensure!(Self::read(path)? == Self::Host, "{name} is for real DSPs; build it with --sim");
-        Ok(())
+    /// What a virtual core is loaded with: any C6000 code, and the words that tell the `mpirun` with
+    /// the process ID `launcher` to run the core.
+    #[cfg(feature = "sim")]
+    pub fn for_model(path: &Path, launcher: u32) -> Result<Image> {
+        let mut image = match Self::read(path)? {
+            Self::C6000(image) => image,
+            Self::Host => Image { entry: LOCAL_MEMORY.start, segments: Vec::new() },
+        };
+        let (address, words) = k2mpi_model::Dsp::stand_in(launcher);
+        image.segments.push((address, words.into()));
+        Ok(image)
     }
 
     /// The room that the code and variables of a host-built image take.
@@ -58,7 +64,8 @@ impl ImageFile {
         }
     }
 
-    fn read(path: &Path) -> Result<Self> {
+    /// Reads an image of either kind.
+    pub fn read(path: &Path) -> Result<Self> {
         let read = || Self::parse(&limits::read(path, limits::PROGRAM_BYTES)?);
         read().with_context(|| format!("cannot use the DSP image {}", path.display()))
     }

@@ -38,14 +38,6 @@ pub(crate) fn install(mpi: Mpi, process: &'static Process) -> Result<()> {
     k2mpi_dsp::install(mpi, settings(params), on_node, move || chip::open(process))
 }
 
-/// The image that a virtual core boots. It tells the `mpirun` with this process ID to run the
-/// core's program on the host.
-#[cfg(feature = "sim")]
-pub fn stand_in(launcher: u32) -> k2mpi_k2h::dsp::Image {
-    let (entry, words) = k2mpi_model::Dsp::stand_in(launcher);
-    k2mpi_k2h::dsp::Image { entry, segments: vec![(entry, words.into())] }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

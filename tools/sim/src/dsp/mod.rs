@@ -1,7 +1,10 @@
-//! Virtual DSPs. The model has no C66x, so each core that a rank boots is a host process that runs
-//! the DSP image, compiled for the host. A thread of `mpirun` starts and kills these processes as
-//! the cores leave and enter reset.
+//! Virtual DSPs. Each core that a rank boots is a host process, which interprets a C6000 image
+//! (`interpreter.rs`) or runs one that was compiled for the host (`program.rs`). A thread of
+//! `mpirun` starts and kills these processes as the cores leave and enter reset.
 
+mod backoff;
+mod corepac;
+mod interpreter;
 mod program;
 mod signals;
 mod stack;
@@ -45,7 +48,7 @@ impl DspRunner {
         fail: impl FnOnce(anyhow::Error) + Send + 'static,
     ) -> Result<Self> {
         let Some(image) = image else { return Ok(Self(None)) };
-        ImageFile::check_for_model(image)?;
+        ImageFile::read(image)?;
         // In a kept cluster, an `mpirun` that was killed may have left its cores running.
         cluster
             .halt_dsps(|launcher| kill(Pid::from_raw(launcher as i32), None) == Err(Errno::ESRCH));
@@ -75,13 +78,15 @@ impl Drop for DspRunner {
 
 impl Processes {
     fn poll(&mut self) -> Result<()> {
+        // In this order, a core's old process has ended before its next begins.
+        let booted = self.cluster.take_booted_dsps(process::id());
         self.end_those_in_reset();
         for (life, child) in &mut self.running {
             if let Some(status) = child.try_wait()? {
                 bail!("the program of DSP {} ended: {status}", life.core);
             }
         }
-        for life in self.cluster.take_booted_dsps(process::id()) {
+        for life in booted {
             let child = self.spawn(life).context("cannot start a virtual DSP")?;
             self.running.push((life, child));
         }

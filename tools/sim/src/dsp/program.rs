@@ -1,14 +1,14 @@
-//! `k2mpi dsp-core`: the process of one virtual DSP core. It loads the image as a shared library,
-//! and gives it access to the model through the function table of `machine.h`.
+//! `k2mpi dsp-core`: the process of one virtual DSP core. It loads a host-built image as a shared
+//! library, and gives it access to the model through the function table of `machine.h`.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_void};
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{mem, ptr, thread};
 
 use anyhow::{Result, anyhow, bail};
@@ -17,12 +17,9 @@ use k2mpi_model::{Cluster, Dsp, DspRun, WriteLog};
 use k2mpi_runtime::dsp::{ImageFile, MODEL_SYMBOL};
 use nix::libc;
 
+use super::backoff::Backoff;
 use super::signals::{self, Program};
-use super::stack;
-
-/// A core that polls backs off from the first sleep to the longest, so that hundreds can share a host.
-const FIRST_SLEEP: Duration = Duration::from_micros(100);
-const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+use super::{interpreter, stack};
 
 /// The arguments of `k2mpi dsp-core`: the descriptors of the model and of the job's
 /// [`WriteLog`], the core's identity, and the image.
@@ -52,7 +49,7 @@ struct Machine {
 
 thread_local! {
     static DSP: RefCell<Option<Dsp>> = const { RefCell::new(None) };
-    static NEXT_SLEEP: Cell<Duration> = const { Cell::new(FIRST_SLEEP) };
+    static BACKOFF: RefCell<Backoff> = RefCell::default();
 }
 
 impl Arguments {
@@ -65,7 +62,11 @@ impl Arguments {
         // SAFETY: `mpirun` left them open for this purpose.
         let [cluster, log] = [cluster, log].map(|it| unsafe { OwnedFd::from_raw_fd(it) });
         let (cluster, log) = (Cluster::inherit(cluster)?, WriteLog::inherit(log));
-        let dsp = Dsp::new(cluster, DspRun { node, core, serial }, &log)?;
+        let run = DspRun { node, core, serial };
+        let dsp = Dsp::new(cluster.clone(), run, &log)?;
+        if ImageFile::read(&image)? != ImageFile::Host {
+            return interpreter::run(cluster, run, dsp, &image);
+        }
         let thread = thread::Builder::new().stack_size(stack::THREAD_BYTES);
         let thread = thread.spawn(move || run_image(dsp, core, image))?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -125,7 +126,7 @@ extern "C" fn write(register: u32, value: u32) {
 
 extern "C" fn fence() {
     if with_dsp(Dsp::fence) {
-        NEXT_SLEEP.set(FIRST_SLEEP);
+        BACKOFF.take();
         // SAFETY: this flushes every stream, so that what a kernel prints is not lost with it.
         unsafe { libc::fflush(ptr::null_mut()) };
     }
@@ -136,7 +137,7 @@ extern "C" fn idle() {
 }
 
 extern "C" fn rest() {
-    thread::sleep(NEXT_SLEEP.replace(LONGEST_SLEEP.min(NEXT_SLEEP.get() * 3 / 2)));
+    BACKOFF.with_borrow_mut(Backoff::sleep);
 }
 
 /// The host's time, in cycles of a 1 GHz clock.

@@ -21,7 +21,7 @@ use k2mpi_launch::{ReportFile, Stream};
 use k2mpi_model::Cluster;
 use k2mpi_params::Params;
 use k2mpi_qemu::{Machine, UBoot};
-use k2mpi_runtime::dsp;
+use k2mpi_runtime::dsp::ImageFile;
 
 use self::terminal::{Line, Uart};
 use crate::dsp::DspRunner;
@@ -101,6 +101,8 @@ pub fn main(
     // The model's SerDes need no vendor's table.
     board.hyperlink_serdes.get_or_insert_default();
     board.srio_serdes.get_or_insert_default();
+    let dsp_image =
+        params.dsp_image.as_ref().map(|it| ImageFile::for_model(it, std::process::id()));
     let job = Job {
         topology,
         ranks: request.count(),
@@ -108,7 +110,7 @@ pub fn main(
         params,
         board,
         patience: Some(HEARTBEAT_TIMEOUT),
-        dsp_image: params.dsp_image.as_ref().map(|_| dsp::stand_in(std::process::id())),
+        dsp_image: dsp_image.transpose()?,
     };
     let mut nodes = Vec::new();
     for (manifest, image) in job.images(&program)? {
