@@ -49,12 +49,17 @@ fn a_kernel_runs_between_its_messages() -> Result<()> {
     })?;
     assert_eq!(result, [0.0, 10.0, 30.0]);
 
-    // A step that is refused leaves none of the others running.
+    // If a step is refused, none starts, and so none takes a message.
+    world.send_buffered(&7.0_f32, 0, 1)?;
     for (items, to, cause) in [(0..65, 0, "buffer 0 does not have"), (0..1, 7, "no rank 7")] {
         let kernel = Kernel::named("scale").writes(&mut row).after_receiving(0, 0..1, 0, 1);
         let error = world.run(kernel.then_sending(0, items, to, 0).into()).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
+    let kernel = Kernel::named("scale").on(5..6).writes(&mut row).after_receiving(0, 0..1, 0, 1);
+    assert!(world.run(kernel.into()).is_err() && row[0] == 0.0);
+    world.run(Call::receive(&mut result[0], 0, 1))?;
+    assert_eq!(result[0], 7.0);
     // A scope that fails cancels them.
     let failed = scope(|scope| {
         let kernel = Kernel::named("scale").writes(&mut row).after_receiving(0, 0..1, 0, 1);

@@ -85,6 +85,7 @@ void k2dsp_barrier(const k2dsp_call *call)
     k2dsp_end_copies(K2DSP_COPIES_TO_SHARED_MEMORY);
     if (call->cores == 1)
         return;
+    k2dsp_trace_arrival();
     k2dsp_for_written_buffers(k2dsp_write_back);
     k2dsp_meet();
     k2dsp_for_written_buffers(k2dsp_invalidate);

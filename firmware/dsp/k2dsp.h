@@ -87,7 +87,8 @@ void k2dsp_copy_wait(k2dsp_copy_id copy);
 
 /* For cores that share memory by a protocol of their own. Both act on every cache line that holds
  * any of the bytes, and have finished when they return. Invalidating may lose stores to those lines.
- * Like an eviction, either may write other lines back. */
+ * Like an eviction, either may write other lines back. A line may change writers only after a signal
+ * that is not in it: a message, a reduction, or a flag in another line. */
 void k2dsp_write_back(const void *data, uint32_t bytes);
 void k2dsp_invalidate(const void *data, uint32_t bytes);
 

@@ -5,6 +5,7 @@
 #include "port.h"
 
 #include "machine.h"
+#include "trace.h"
 
 #define L2CFG 0x01840000u
 #define L2_CACHE_256K 4u
@@ -95,6 +96,7 @@ void k2dsp_write_back(const void *data, uint32_t bytes)
 
 void k2dsp_invalidate(const void *data, uint32_t bytes)
 {
+    k2dsp_trace_invalidation(data, bytes);
     maintain(L2_INVALIDATE, data, 0, bytes, 1);
 }
 

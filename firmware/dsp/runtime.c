@@ -90,6 +90,7 @@ static int run(const k2dsp_kernel *kernel, const k2dsp_launch *launch)
     k2dsp_leave_barriers(result);
     k2dsp_end_messages();
     k2dsp_end_copies(K2DSP_ALL_COPIES);
+    k2dsp_trace_arrival();
     k2dsp_for_written_buffers(k2dsp_write_back);
     k2dsp_trace_end();
     return result;

@@ -72,4 +72,18 @@ static inline void k2dsp_trace_scratch(uint32_t end)
     K2DSP_TRACE(end);
 }
 
+/* These bytes in particular are about to be invalidated, whatever else goes with them. */
+static inline void k2dsp_trace_invalidation(const void *data, uint32_t bytes)
+{
+    K2DSP_TRACE(9);
+    K2DSP_TRACE(ADDRESS(data));
+    K2DSP_TRACE(bytes);
+}
+
+/* The core has reached a barrier or the kernel's end, and is about to write its buffers back. */
+static inline void k2dsp_trace_arrival(void)
+{
+    K2DSP_TRACE(10);
+}
+
 #endif

@@ -20,6 +20,7 @@ fn two_writers_of_a_line_are_named_unless_they_take_turns() {
         ("flushed_sums", 0),
         ("after_a_barrier", 128),
         ("copy_and_store", 0),
+        ("late_copy", 0),
     ] {
         run(&format!("{kernel} 256"))
             .fails_with(&format!("the cache line at byte {byte} of buffer 0, and so did DSP"))

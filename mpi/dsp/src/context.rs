@@ -123,6 +123,16 @@ impl DspContext {
         })
     }
 
+    /// Fails if [`DspContext::offload`] would, and starts nothing.
+    pub(crate) fn check(comm: &Comm, offload: &Offload) -> Result<()> {
+        Self::with_context(comm.mpi(), |this, engine| {
+            let launch = Launch::new(offload, this.cores.len(), comm, (&this.heap, engine))?;
+            engine.detach(launch.request);
+            engine.end_device_work(launch.request, Default::default());
+            Ok(())
+        })
+    }
+
     /// Queues `action` on `comm`, to start `after` those requests.
     pub fn queue(comm: &Comm, action: Action, mut after: Vec<Request>) -> Result<Request> {
         match action {

@@ -261,14 +261,20 @@ impl Steps {
         let follow = |requests: &[Request]| Vec::from_iter(requests.iter().map(Request::follower));
         let (rooms, data) =
             (self.buffers(&self.receives, true)?, self.buffers(&self.sends, false)?);
+        let offloads = self.kernels.iter().cloned().map(|(kernel, arguments)| {
+            let operands = self.operands.iter().map(|it| it.0).collect();
+            Offload { kernel, cores: self.cores.clone(), operands, arguments }
+        });
+        // Check every step first, since a receive takes its message for good.
+        rooms.iter().try_for_each(|&(_, from)| comm.check_receive(from))?;
+        offloads.clone().try_for_each(|offload| DspContext::check(comm, &offload))?;
+        data.iter().try_for_each(|&(_, to)| comm.check_send(to))?;
         let mut before = self.after.take();
         for (room, from) in rooms {
             started.push(DspContext::queue(comm, Action::Receive(room, from), follow(&before))?);
         }
         before.extend(follow(started));
-        for (kernel, arguments) in self.kernels.iter().cloned() {
-            let operands = self.operands.iter().map(|it| it.0).collect();
-            let offload = Offload { kernel, cores: self.cores.clone(), operands, arguments };
+        for offload in offloads {
             // SAFETY: the written operands are borrowed exclusively, and the steps take turns.
             let request = unsafe { DspContext::offload(comm, &offload, before) }?;
             before = vec![request.follower()];

@@ -49,6 +49,21 @@ KERNEL(copy_and_store)
     return 0;
 }
 
+/* Core 0 signals, but has not written the line back. */
+KERNEL(late_copy)
+{
+    uint32_t one = 1;
+    if (call->core == 0) {
+        OUT[0] = 1;
+        return k2dsp_send(NULL, 0, call->rank, 0);
+    }
+    for (int i = 0; i < 10; i++)
+        stagger(call);
+    k2dsp_recv(NULL, 0, call->rank, 0, NULL);
+    k2dsp_copy_wait(k2dsp_copy((uint32_t *)call->buffers[0].data + 1, &one, 4));
+    return 0;
+}
+
 KERNEL(one_too_many)
 {
     for (uint32_t i = 0; call->core == 0 && i <= WORDS; i++)
@@ -139,4 +154,4 @@ KERNEL(in_turn)
 K2DSP_KERNELS(K2DSP_KERNEL(partial_sums), K2DSP_KERNEL(flushed_sums), K2DSP_KERNEL(after_a_barrier),
               K2DSP_KERNEL(copy_and_store), K2DSP_KERNEL(one_too_many), K2DSP_KERNEL(into_input),
               K2DSP_KERNEL(copy_too_many), K2DSP_KERNEL(deep_stack), K2DSP_KERNEL(null_store),
-              K2DSP_KERNEL(null_copy), K2DSP_KERNEL(in_turn));
+              K2DSP_KERNEL(null_copy), K2DSP_KERNEL(late_copy), K2DSP_KERNEL(in_turn));

@@ -25,6 +25,8 @@ pub struct Kernel {
     cores: u8,
     serial: u32,
     pub buffers: Vec<Buffer>,
+    /// Whether this core has reached the end of the present interval.
+    pub has_arrived: bool,
     /// When the present [interval](super::writers) began.
     interval: u64,
     /// The ranges that this core has invalidated since, by their starts: each end, and the latest time
@@ -39,8 +41,8 @@ pub fn covers(outer: &Range<u32>, inner: &Range<u32>) -> bool {
 impl Kernel {
     /// It must then get its buffers, and [enter](Self::enter_interval) its first interval.
     pub fn new(name: String, (core, cores): (usize, u8), serial: u32) -> Self {
-        let (buffers, interval, invalidated) = Default::default();
-        Self { name, core, cores, serial, buffers, interval, invalidated }
+        let (buffers, has_arrived, interval, invalidated) = Default::default();
+        Self { name, core, cores, serial, buffers, has_arrived, interval, invalidated }
     }
 
     pub fn name(&self) -> &str {
@@ -49,6 +51,7 @@ impl Kernel {
 
     pub fn enter_interval(&mut self, writers: &Writers) {
         self.interval = writers.enter(self.core, self.cores, self.serial);
+        self.has_arrived = false;
         self.invalidated.clear();
     }
 
@@ -127,6 +130,7 @@ impl Kernel {
     ) -> Checked {
         let other = writers.latest(line);
         let is_handed_over = || match write.is_copy {
+            _ if other.is_final && self.cores >> other.core & 1 != 0 => false,
             true => other.is_copy || signalled > other.time,
             false => (self.invalidated.range(..=line).rev())
                 .any(|(_, &(end, signalled))| line < end && signalled > other.time),
@@ -138,7 +142,8 @@ impl Kernel {
             violation!(
                 "wrote the cache line at byte {} of buffer {index}, and so did DSP {}, with no barrier \
                  between them. A line is written back whole, so one of them would lose its bytes: \
-                 give each core whole lines of {LINE_BYTES} bytes, as k2dsp_share does",
+                 give each core whole lines of {LINE_BYTES} bytes, as k2dsp_share does, and keep \
+                 a flag apart from its data",
                 line - buffer,
                 other.core
             );

@@ -145,11 +145,6 @@ impl Dsp {
 
     /// Lets fresh data into lines that have been invalidated.
     pub(super) fn refresh(&mut self, bytes: Range<u32>) {
-        if !self.is_own(bytes.start) {
-            self.kernel
-                .iter_mut()
-                .for_each(|kernel| kernel.note_invalidation(&bytes, self.signalled));
-        }
         self.cache.invalidate(bytes).into_iter().for_each(|part| self.fill(part));
     }
 
@@ -164,9 +159,11 @@ impl Dsp {
             return Ok(());
         }
         self.check_changes(&dirty)?;
+        let is_final = self.kernel.as_ref().is_some_and(|it| it.has_arrived);
         // Under the lock, so that nothing lands once the A15 has seen the core in reset.
         self.cluster.clone().operate(|machine| {
-            let write = Write { time: self.writers.tick(), core: self.run.core, is_copy: false };
+            let write =
+                Write { time: self.writers.tick(), core: self.run.core, is_copy: false, is_final };
             let is_current = self.is_current(machine);
             for line in dirty {
                 let leaves = is_write_back || machine.events.random(EVICTION_ODDS) == 0;
@@ -236,6 +233,12 @@ impl Dsp {
                 self.own.clear();
                 self.scratch_end = 0;
             }
+            Record::Invalidation { address, bytes } => {
+                if let (Ok(bytes), Some(kernel)) = (self.locate(address, bytes), &mut self.kernel) {
+                    kernel.note_invalidation(&bytes, self.signalled);
+                }
+            }
+            Record::Arrival => self.kernel.iter_mut().for_each(|it| it.has_arrived = true),
             Record::Scratch { end } => self.scratch_end = end,
             Record::Own { address, bytes } => {
                 let bytes = self.locate(address, bytes)?;
@@ -261,7 +264,12 @@ impl Dsp {
                 .try_for_each(|line| kernel.claim_line(&self.writers, line, write, self.signalled))
         };
         let claimed = self.cluster.operate(|_| {
-            let write = Write { time: self.writers.tick(), core: self.run.core, is_copy: true };
+            let write = Write {
+                time: self.writers.tick(),
+                core: self.run.core,
+                is_copy: true,
+                is_final: false,
+            };
             (0..rows).try_for_each(|row| claim(write, row))
         });
         claimed.map_err(|Violation(what)| Violation(format!("began an EDMA copy that {what}")))

@@ -23,6 +23,10 @@ pub enum Record {
     Own { address: u32, bytes: u32 },
     /// The kernel's scratch memory now ends at this local address.
     Scratch { end: u32 },
+    /// The core is about to invalidate these bytes in particular.
+    Invalidation { address: u32, bytes: u32 },
+    /// It has reached a barrier or the kernel's end, and is about to write its buffers back.
+    Arrival,
 }
 
 /// The words of a record that is not yet complete.
@@ -49,7 +53,9 @@ impl Reader {
             [6] => Some(Record::End),
             [7, address, bytes] => Some(Record::Own { address, bytes }),
             [8, end] => Some(Record::Scratch { end }),
-            [1..=8, ..] => return None,
+            [9, address, bytes] => Some(Record::Invalidation { address, bytes }),
+            [10] => Some(Record::Arrival),
+            [1..=9, ..] => return None,
             // A kernel may be using the register for its real purpose.
             _ => None,
         };

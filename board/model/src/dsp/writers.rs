@@ -59,6 +59,8 @@ pub struct Write {
     pub core: usize,
     /// Whether EDMA made it for the core, and so changed only the bytes that it was asked to.
     pub is_copy: bool,
+    /// Whether the core had reached the end of its interval, and so could signal no more.
+    pub is_final: bool,
 }
 
 /// One node's part of a [`WriteLog`]. Changes need the cluster's lock.
@@ -103,10 +105,16 @@ impl Writers {
 
     pub fn latest(&self, line: u32) -> Write {
         let word = self.word(line).load(Relaxed);
-        Write { time: word >> 4, core: word as usize % CORES, is_copy: word & 8 != 0 }
+        Write {
+            time: word >> 5,
+            core: word as usize % CORES,
+            is_copy: word & 8 != 0,
+            is_final: word & 16 != 0,
+        }
     }
 
-    pub fn record(&self, line: u32, Write { time, core, is_copy }: Write) {
-        self.word(line).store(time << 4 | u64::from(is_copy) << 3 | core as u64, Relaxed);
+    pub fn record(&self, line: u32, Write { time, core, is_copy, is_final }: Write) {
+        let flags = u64::from(is_final) << 4 | u64::from(is_copy) << 3;
+        self.word(line).store(time << 5 | flags | core as u64, Relaxed);
     }
 }
