@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use k2mpi_bus::{Bus, Trusted};
-use k2mpi_edma::Transfer;
+use k2mpi_edma::{Channel, Transfer};
 use k2mpi_k2h::arena::LEASES;
-use k2mpi_k2h::{map, quiesce};
+use k2mpi_k2h::dsp_edma::{self, DspEdma};
+use k2mpi_k2h::{Board, map, quiesce};
 use k2mpi_model::{Behaviour, InjectedFault};
 use k2mpi_srio::{Command, Destination, IdSize, Operation};
 
@@ -34,6 +35,33 @@ fn edma_has_ended_its_lists_once_it_is_quiet() {
         let before = moved();
         lease.bus().delay(FLIGHT);
         assert_eq!(moved(), before, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_stopped_dsps_copies_are_cut_short() {
+    for (seed, core) in (0..4).zip([0, 3, 4, 7]) {
+        let rig = Rig::new("evm-pair", seed);
+        let (lease, dsp) = (rig.lease(0, 0..8), DspEdma::of(core, &Board::default()));
+        let (bus, start) = (lease.bus(), lease.bus().arena().bus() + lease.memory.start);
+        let list = [Transfer::contiguous(start, start + (1 << 20), u16::MAX); dsp_edma::SETS as _];
+        let sets = dsp.first_set..dsp.first_set + dsp_edma::SETS;
+        let channel = Channel { number: dsp.first_channel, sets };
+        let drae_high = dsp.queue.controller + (0x344 + 8 * u32::from(core));
+        // SAFETY: no core is running, and the memory is the lease's.
+        unsafe {
+            let edma = map::edma(bus, dsp.queue);
+            bus.write(drae_high, 0xFF << (channel.number - 32));
+            edma.assign(channel.number);
+            edma.claim(&channel);
+            edma.start(&channel, Trusted::new(&list[..])).unwrap();
+            bus.delay(Duration::from_micros(100));
+            dsp_edma::stop(bus, core).unwrap();
+        }
+        let moved = || rig.cluster.report().nodes[0].edma_bytes;
+        let before = moved();
+        bus.delay(FLIGHT);
+        assert!(moved() == before && (1..1 << 20).contains(&before), "seed {seed}: {before}");
     }
 }
 
