@@ -67,7 +67,7 @@ impl Repair {
                 let port =
                     map.links.iter().find(|it| (it.from, it.to) == (from, next)).unwrap().port;
                 soc.barrier();
-                entry(to.into(), 4, u32::from(port) << 16 | u32::from(id) * 0x101);
+                entry(to.into(), 4, (u32::from(port) << 16) | (u32::from(id) * 0x101));
                 routing.send.push((from, Forward { lo: id, hi: id, port }));
                 status.set_route(NodeId(to), port, hops);
             }
@@ -122,10 +122,12 @@ impl Rig {
     }
 }
 
+type Incoming = VecDeque<(Peer, Vec<u8>)>;
+
 /// Each rank's incoming fragments.
 #[derive(Default)]
 struct Wire {
-    queues: Mutex<[VecDeque<(Peer, Vec<u8>)>; 4]>,
+    queues: Mutex<[Incoming; 4]>,
     is_held: AtomicBool,
     bytes: Mutex<usize>,
 }
