@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use k2mpi_k2h::plan::{Forward, NodeId, NodePlan, SrioPlan, SrioRoute};
+use k2mpi_k2h::plan::{Forward, NodeId, NodePlan, Routing, SrioPlan, SrioRoute};
 
 use crate::{Device, End, LinkKind, SwitchId, Topology};
 
@@ -59,6 +59,8 @@ pub struct Walker<'a> {
     /// By device position.
     tables: Vec<&'a [Forward]>,
     programmers: BTreeMap<SwitchId, NodeId>,
+    /// The routes that have replaced the nodes' own, if any have.
+    routing: Option<&'a Routing>,
 }
 
 impl<'a> Walker<'a> {
@@ -95,7 +97,21 @@ impl<'a> Walker<'a> {
             ends
         });
         let far_ends = far_ends.collect();
-        Self { topology, nodes: &[], ids, far_ends, tables, programmers: BTreeMap::new() }
+        Self {
+            topology,
+            nodes: &[],
+            ids,
+            far_ends,
+            tables,
+            programmers: BTreeMap::new(),
+            routing: None,
+        }
+    }
+
+    /// The same fabric once it has taken another `routing`. `tables` has that's table for each device.
+    pub fn rerouted(self, routing: &'a Routing, tables: &'a [Vec<Forward>]) -> Self {
+        let tables = tables.iter().map(Vec::as_slice).collect();
+        Self { tables, routing: Some(routing), ..self }
     }
 
     /// The hops of a request, by the pair's first route.
@@ -109,8 +125,13 @@ impl<'a> Walker<'a> {
         from: NodeId,
         to: NodeId,
     ) -> impl Iterator<Item = Result<Vec<Hop>, Lost>> {
-        let path = move |it: &SrioRoute| self.path(Device::Node(from).port(it.port), it.id, to);
-        self.routes(from, to).iter().map(path)
+        let planned = self.routes(from, to).iter().filter(|_| self.routing.is_none());
+        let id = self.routing.zip(self.ids[usize::from(to.0)]);
+        let repaired = id
+            .into_iter()
+            .flat_map(move |(it, id)| it.first_ports(from, id).map(move |port| (port, id)));
+        let starts = planned.map(|it| (it.port, it.id)).chain(repaired);
+        starts.map(move |(port, id)| self.path(Device::Node(from).port(port), id, to))
     }
 
     /// The hops of the response to the request that took this path.

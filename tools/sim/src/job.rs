@@ -9,14 +9,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use k2mpi_k2h::SerdesTable;
+use k2mpi_k2h::plan::Routing;
+use k2mpi_k2h::{SerdesTable, Status};
 use k2mpi_launch::mpirun::{CommandLine, ModelledTime};
 use k2mpi_launch::{AbortHandle, ReportFile, SimPlugin, VirtualCluster};
 use k2mpi_linux::Doorbells;
 use k2mpi_model::Report;
 use k2mpi_params::{Origin, Params, Settings};
 use k2mpi_runtime::control::{Simulator, TraceBatch};
-use k2mpi_topology::{Plan, PlanOptions, Topology};
+use k2mpi_topology::{NodeId, Plan, PlanOptions, Topology};
 
 use super::dsp::DspRunner;
 use super::failure::Failure;
@@ -66,6 +67,8 @@ impl SimPlugin for JobOptions {
             report: self.sim_report.clone(),
             failures: self.cluster.sim_fail.clone(),
             running: None,
+            rank_nodes: Vec::new(),
+            routing: None,
             spool: None,
             timing: None,
         })))
@@ -100,6 +103,9 @@ struct Job {
     /// Those of `--sim-fail` that have not been applied yet.
     failures: Vec<Failure>,
     running: Option<Running>,
+    rank_nodes: Vec<NodeId>,
+    /// The repaired routes that were in use when the latest trace came, and their generation.
+    routing: Option<(u32, Routing)>,
     /// The ranks' traces, if any has come.
     spool: Option<Spool>,
     timing: Option<Timing>,
@@ -160,7 +166,11 @@ impl VirtualCluster for Job {
         }
         let report = self.report.as_deref().map(ReportFile::open).transpose()?;
         let (topology, cluster) = (&self.topology, &self.simulation.cluster);
-        let nodes = hosts.iter().map(|host| topology.find_node(host)).collect::<Result<_, _>>()?;
+        let find = |hosts: &[&str]| -> Result<Vec<_>, _> {
+            hosts.iter().map(|host| topology.find_node(host)).collect()
+        };
+        let nodes = find(hosts)?;
+        self.rank_nodes = find(ranks)?;
         let doorbells = Doorbells::create(ranks.len())?;
         let simulator = Simulator {
             process: std::process::id(),
@@ -196,6 +206,13 @@ impl VirtualCluster for Job {
     }
 
     fn add_trace(&mut self, rank: u32, batch: TraceBatch) {
+        if let Some(node) = self.rank_nodes.get(rank as usize) {
+            let soc = self.simulation.cluster.soc(node.0.into());
+            let status = Status::new(&soc);
+            if status.generation() != self.routing.as_ref().map_or(0, |it| it.0) {
+                self.routing = status.routing();
+            }
+        }
         self.spool.get_or_insert_with(Spool::new).add(rank, batch);
     }
 
@@ -205,7 +222,9 @@ impl VirtualCluster for Job {
     ) -> Result<Option<ModelledTime>> {
         let Some(spool) = self.spool.take() else { return Ok(None) };
         let plan = Plan::cached(&self.topology, &PlanOptions::default())?;
-        self.timing = Model::new(&self.params)?.replay(spool, &plan, check_interrupt)?;
+        let routing = self.routing.take().map(|it| it.1);
+        let model = Model::new(&self.params)?.with_routing(routing, &self.topology);
+        self.timing = model.replay(spool, &plan, check_interrupt)?;
         Ok(self.timing.as_ref().map(Timing::summary))
     }
 

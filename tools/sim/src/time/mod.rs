@@ -27,6 +27,7 @@ mod tests;
 
 use anyhow::{Context, Result};
 use k2mpi_core::costs::Costs;
+use k2mpi_k2h::plan::{Forward, Routing};
 use k2mpi_launch::mpirun::{LinkLoad, ModelledTime, RankLoad};
 use k2mpi_model::Report;
 use k2mpi_params::Params;
@@ -47,6 +48,8 @@ pub struct Model {
     stripes: bool,
     /// With more peers than this, a rank may have only one SRIO rail to each.
     full_rings: u32,
+    /// The routes that have replaced the plan's, with each device's table.
+    repaired: Option<(Routing, Vec<Vec<Forward>>)>,
 }
 
 /// The outcome of a replay.
@@ -66,7 +69,18 @@ impl Model {
             compute_scale,
             stripes,
             full_rings: params.btl_fabric_full_rings,
+            repaired: None,
         })
+    }
+
+    /// Replays over the `routing` that the owners of `topology` have made, if they have.
+    pub fn with_routing(self, routing: Option<Routing>, topology: &Topology) -> Self {
+        let with_tables = |routing: Routing| {
+            let devices = (0..).zip(topology.devices());
+            let tables = devices.map(|(device, _)| routing.table(device).collect()).collect();
+            (routing, tables)
+        };
+        Self { repaired: routing.map(with_tables), ..self }
     }
 
     /// Replays the job's MPI programs, one after another. `None` if it had none, or if some rank did

@@ -74,7 +74,10 @@ impl<'a> Replay<'a> {
         Ok(Self {
             model,
             plan,
-            walker: plan.walker(),
+            walker: match &model.repaired {
+                Some((routing, tables)) => plan.walker().rerouted(routing, tables),
+                None => plan.walker(),
+            },
             traces,
             routes,
             protocol: Protocol::new(&model.costs, time, cores),

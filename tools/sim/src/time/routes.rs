@@ -110,6 +110,8 @@ impl Routes {
             let latency = match transport {
                 "self" => 0,
                 "tcp" => self.costs.tcp_latency_ns,
+                // A pair that has lost its route is tunnelled.
+                _ if from != to => self.costs.tcp_latency_ns,
                 _ => self.costs.sm_latency_ns,
             };
             paths.push(Path { links, latency: nanos(latency), weight: 1, ..Path::default() });

@@ -45,7 +45,7 @@ fn spool(plan: &Plan, transport: &str, traces: &[Vec<Event>]) -> Spool {
 }
 
 fn replay(plan: &Plan, transport: &str, costs: Costs, traces: &[Vec<Event>]) -> ModelledTime {
-    let model = Model { costs, compute_scale: 2.0, stripes: true, full_rings: 32 };
+    let model = Model { costs, compute_scale: 2.0, stripes: true, full_rings: 32, repaired: None };
     model.replay(spool(plan, transport, traces), plan, &mut || Ok(())).unwrap().unwrap().summary()
 }
 
@@ -166,7 +166,13 @@ fn a_wait_for_what_no_rank_sent_is_cut_short_and_counted() {
 #[test]
 fn a_long_replay_can_be_interrupted() {
     let plan = plan("evm-pair");
-    let model = Model { costs: Costs::DEFAULT, compute_scale: 0.0, stripes: true, full_rings: 32 };
+    let model = Model {
+        costs: Costs::DEFAULT,
+        compute_scale: 0.0,
+        stripes: true,
+        full_rings: 32,
+        repaired: None,
+    };
     let spool = spool(&plan, "srio", &stream(1 << 40, 1));
     let outcome = model.replay(spool, &plan, &mut || anyhow::bail!("interrupted"));
     assert_eq!(outcome.err().unwrap().to_string(), "interrupted");
