@@ -77,7 +77,14 @@ pub trait Runtime: Send + Sync {
     fn modex(&self, blob: &[u8]) -> Result<Vec<Vec<u8>>>;
 
     /// The links and routes between the job's nodes, if this rank is on a fabric that is known.
+    /// They are as at the job's start, and the same at every rank.
     fn network(&self) -> Option<&Network> {
+        None
+    }
+
+    /// The same as this rank's node has them now, with a number below `u32::MAX` that is equal at
+    /// two ranks only if their networks are.
+    fn latest_network(&self) -> Option<(u32, &Network)> {
         None
     }
 

@@ -25,17 +25,20 @@ pub fn open(runtime: &mut LinuxRuntime, segment: Option<Segment>) -> Result<Vec<
         let threshold = params.btl_sm_direct_threshold.or_else(default_direct_threshold);
         btls.push(Box::new(sm.with_direct_threshold(threshold.filter(|&bytes| bytes > 0))));
     }
+    let has_other_nodes = doorbells.len() < info.size as usize;
+    let config = process.tcp_config(info.spans_machines);
+    let open_tcp = || Tcp::open(me, &info.secret, &config, process.doorbell().clone());
+    // It comes first, so that where ports are few, the fabric's fallback gets only what is left.
+    let wants_tcp = params.btl.allows("tcp") && (has_other_nodes || lacks_sm);
+    let tcp = wants_tcp.then(open_tcp).transpose()?;
+    let open_fallback = || (wants_tcp && has_other_nodes).then(open_tcp)?.ok();
     if info.seeks_fabric
-        && let Some((btl, network)) = crate::fabric::open(process)?
+        && let Some((btl, networks)) = crate::fabric::open(process, open_fallback)?
     {
         btls.push(btl);
-        runtime.network = Some(network);
+        runtime.networks = Some(networks);
     }
-    let has_other_nodes = doorbells.len() < info.size as usize;
-    if params.btl.allows("tcp") && (has_other_nodes || lacks_sm) {
-        let config = process.tcp_config(info.spans_machines);
-        btls.push(Box::new(Tcp::open(me, &info.secret, &config, process.doorbell().clone())?));
-    }
+    btls.extend(tcp.map(|tcp| Box::new(tcp) as Box<dyn Btl>));
 
     for name in ["hlink", "srio"] {
         let is_open = btls.iter().any(|btl| btl.name().contains(name));

@@ -10,6 +10,7 @@ use k2mpi_core::{Identity, NodeMemory, ProgressThread, Result, Runtime, error};
 use k2mpi_linux::{Doorbell, SharedMemory};
 use nix::libc;
 
+use crate::fabric::Networks;
 use crate::process::{Process, launcher_lost};
 use crate::progress_thread::Thread;
 use crate::{Introspection, control, fatal_error, hang_report, launcher, profile};
@@ -17,7 +18,7 @@ use crate::{Introspection, control, fatal_error, hang_report, launcher, profile}
 pub struct LinuxRuntime {
     pub process: &'static Process,
     /// Set once the fabric is open.
-    pub network: Option<Network>,
+    pub networks: Option<Networks>,
     /// How many processes the core sees.
     size: u32,
     /// The process's own doorbell, kept here so that waiting need not look it up.
@@ -40,7 +41,7 @@ impl LinuxRuntime {
         };
         Self {
             process,
-            network: None,
+            networks: None,
             size: info.size,
             doorbell: process.doorbell().clone(),
             yields,
@@ -54,8 +55,8 @@ impl LinuxRuntime {
     /// Makes the job seem to consist of its ranks alone, from now on.
     pub fn hide_gateways(&mut self) {
         self.size = self.process.info.ranks();
-        if let Some(network) = &mut self.network {
-            network.placement.truncate(self.size as usize);
+        if let Some(networks) = &mut self.networks {
+            networks.truncate(self.size as usize);
         }
     }
 }
@@ -74,7 +75,11 @@ impl Runtime for LinuxRuntime {
     }
 
     fn network(&self) -> Option<&Network> {
-        self.network.as_ref()
+        self.networks.as_ref().map(Networks::at_launch)
+    }
+
+    fn latest_network(&self) -> Option<(u32, &Network)> {
+        self.networks.as_ref()?.latest()
     }
 
     fn begin_finalize(&self) -> Result<()> {

@@ -21,7 +21,7 @@ ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
 SlurmUser=root
 AuthInfo=socket=$PWD/munge.socket
-StateSaveLocation=$PWD/state
+StateSaveLocation=$PWD/saved
 SlurmdSpoolDir=$PWD/spool-%n
 SlurmctldPidFile=$PWD/slurmctld.pid
 SlurmdPidFile=$PWD/slurmd-%n.pid
@@ -32,7 +32,7 @@ NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=7001 CPUs=2
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=7002 CPUs=2
 PartitionName=all Nodes=ALL Default=YES State=UP
 END
-    mkdir state spool-n1 spool-n2
+    mkdir saved spool-n1 spool-n2
     mungekey --create --keyfile=munge.key
     munged --force --socket=$PWD/munge.socket --key-file=$PWD/munge.key --pid-file=$PWD/munge.pid \
         --log-file=$PWD/munge.log --seed-file=$PWD/munge.seed 2>/dev/null
@@ -140,6 +140,22 @@ fn under_pmi_the_services_route_round_a_cut_and_name_the_last_one() {
     );
 
     job_with_cut("c1n3", "c1n4").fails_with("is cut off").says("between c1n3 (port 0) and c1n4");
+}
+
+#[test]
+fn under_pmi_a_job_with_no_path_left_ends_and_names_the_link() {
+    for (set_up, launcher) in [("", mpiexec()), (SLURM, "srun --mpi=pmi2".into())] {
+        let site = crate::boards::TestCluster::new("evm-pair");
+        let mut services = ["c1n1", "c1n2"].map(|node| site.serve(node, "--topology evm-pair"));
+        services.iter_mut().for_each(|service| drop(service.await_output("is up", 2)));
+        site.compile("tests/c/failover.c");
+        site.write("on", "hostname c1n$((PMI_RANK + 1)); exec ./failover waiting");
+        site.cluster.cut(LinkKind::Srio, "c1n1", "c1n2", 2000).unwrap();
+        let options = "OMPI_MCA_btl=self,srio OMPI_MCA_btl_fabric_patience=100ms";
+        let job =
+            isolated(&site, &format!("{set_up}{options} {launcher} -n 2 unshare --uts sh on"));
+        job.fails_with("rank 1 on c1n2 is cut off: the link from c1n1 (SRIO port 0)");
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod dma_collectives;
 #[expect(dead_code, reason = "the planner's tests use the rest")]
 #[path = "../../../json-topology/tests/all/fabrics.rs"]
 mod fabrics;
+mod failover;
 mod failure_sweep;
 mod generations;
 mod grids;

@@ -27,7 +27,7 @@ pub enum Locality<'a> {
 }
 
 /// A team's ranks, grouped by node or by module, and the levels above that.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Hierarchy {
     /// The ranks, group after group.
     pub(super) order: Box<[usize]>,

@@ -9,6 +9,7 @@
 //! | `call`, `team`, `locality` | The inputs: the call, the ranks, and their nodes and modules |
 //! | `selection` | Chooses a flat algorithm by rank count and size, off the fabric |
 //! | [`fabric`] | Derives trees from the fabric's links, and chooses algorithms by their estimated times |
+//! | `rewiring` | Has all ranks change those trees together, when routes are repaired |
 //! | `algorithms` | Builds schedules: over those trees, hierarchical ones by node and module, and flat ones |
 //! | `schedule`, `cache` | The steps, and the cache of short calls' schedules |
 //! | `run`, `channel` | The entry points, which run a schedule over the PML |
@@ -27,6 +28,7 @@ pub mod fabric;
 mod fingerprint;
 mod introspect;
 mod locality;
+mod rewiring;
 mod run;
 mod schedule;
 mod selection;

@@ -31,7 +31,9 @@ pub(super) struct BcastArgs {
     pub is_exact: bool,
     /// Whether the communicator is on a known fabric, where one algorithm may announce for another.
     pub is_on_fabric: bool,
-    /// Whether it does so here. The steps for short data then only announce the size.
+    /// The version of its wiring there. A schedule for the root's size must have the same.
+    pub wiring_version: usize,
+    /// Whether one algorithm announces for another here. The steps for short data then only announce the size.
     pub only_announces: bool,
 }
 

@@ -12,6 +12,7 @@ use core::ptr;
 
 use super::cache::ScheduleCache;
 use super::fabric::{Fabric, HAS_FABRIC, Wiring};
+use super::rewiring::Wirings;
 use super::shm::ShmColl;
 use super::shm_pool::{SHM_SUPPORTED, ShmLease};
 use super::trace::record_shm;
@@ -24,7 +25,7 @@ const CALLS_BEFORE_SHM: u8 = 3;
 pub(super) struct CollState {
     pub cache: Lock<ScheduleCache>,
     hierarchy: Option<Hierarchy>,
-    wiring: Option<Wiring>,
+    wirings: Option<Wirings>,
     /// The latest calls that `coll_base_verbose` has explained.
     pub explained: Lock<Vec<Explained>>,
     /// Whether there are several ranks, all on this node.
@@ -63,12 +64,29 @@ impl CollState {
         let shm = if SHM_SUPPORTED && shares { ShmState::Deferred(0) } else { ShmState::Disabled };
         let (cache, shm) = (mpi.new_lock(ScheduleCache::default()), mpi.new_lock(shm));
         let fabric = HAS_FABRIC.then(|| mpi.extension::<Fabric>()).flatten();
-        let wiring = fabric.and_then(|fabric| Wiring::new(fabric, members));
-        Self { cache, hierarchy, wiring, explained: mpi.new_lock(Vec::new()), is_single_node, shm }
+        let wirings = fabric.and_then(|fabric| Wiring::new(fabric, members)).map(Wirings::new);
+        Self { cache, hierarchy, wirings, explained: mpi.new_lock(Vec::new()), is_single_node, shm }
+    }
+
+    #[inline]
+    pub fn wirings(&self) -> Option<&Wirings> {
+        self.wirings.as_ref().filter(|_| HAS_FABRIC)
     }
 
     pub fn wiring(&self) -> Option<&Wiring> {
-        self.wiring.as_ref().filter(|_| HAS_FABRIC)
+        self.wirings().map(Wirings::current)
+    }
+
+    /// After a blocking `call`: takes the fabric's new routes, if it is time for all ranks to look.
+    #[inline]
+    pub fn follow_routes(&self, comm: &Comm, call: &Collective) -> Result<()> {
+        if let Some(wirings) = self.wirings().filter(|it| it.is_check_due(call))
+            && wirings.check(comm)?
+        {
+            *self.cache.lock() = ScheduleCache::default();
+            comm.explain_new_routes();
+        }
+        Ok(())
     }
 
     /// [`Team::expects_shm`](super::Team) for a blocking `call`. It does not change for a reduction,
@@ -111,6 +129,7 @@ impl CollState {
     /// the same calls.
     #[inline]
     pub fn count_call(&self) {
+        self.wirings().inspect(|it| it.count_call());
         if let ShmState::Deferred(calls) = &mut *self.shm.lock() {
             *calls = calls.saturating_add(1);
         }

@@ -31,6 +31,16 @@ impl Comm {
         }
     }
 
+    /// Says that the calls from now on are planned for other routes, and has them explained anew.
+    #[cold]
+    pub(super) fn explain_new_routes(&self) {
+        if HAS_VERBOSE && self.mpi().config().explains_collectives && self.rank() == 0 {
+            CollState::of(self).explained.lock().clear();
+            let text = format!("communicator {} follows the fabric's new routes", self.number());
+            self.mpi().runtime().inform(&text);
+        }
+    }
+
     #[cold]
     fn print_explanation(&self, call: &Collective, schedule: Option<&Schedule>, is_blocking: bool) {
         let summary = call.summary(self);

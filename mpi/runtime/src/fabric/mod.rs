@@ -5,14 +5,16 @@
 
 mod discovery;
 mod interrupts;
+mod networks;
 
 use anyhow::Result;
 use k2mpi_btl::Btl;
-use k2mpi_btl::network::Network;
 use k2mpi_core::error;
 use k2mpi_fabric::{Config, Fabric, Job, NodeRails};
 use k2mpi_k2h::Lease;
 use k2mpi_k2h::plan::{NodeId, SrioMap};
+use k2mpi_linux::tcp::Tcp;
+use k2mpi_linux_k2h::Soc;
 use k2mpi_linux_k2h::mport::Mports;
 use k2mpi_node::{Assignment, DmaEngines, JobId, NodeSession, RankLease};
 use k2mpi_params::Params;
@@ -20,10 +22,13 @@ use k2mpi_params::Params;
 use crate::pool::RankPool;
 use crate::process::Process;
 use discovery::{NodeReport, RankMap};
+pub use networks::Networks;
+use networks::Routes;
 
-/// A rank's open BTL, and its part of what makes the job's [`Network`].
+/// A rank's open BTL, and its part of what makes the job's [`Networks`].
 struct Opened {
-    btl: Box<dyn Btl>,
+    fabric: Fabric<Soc>,
+    bus: &'static Soc,
     rails: NodeRails,
     srio_map: SrioMap,
     nodes: Vec<NodeId>,
@@ -32,10 +37,13 @@ struct Opened {
 /// Opens the BTL, and finds the routes that it takes. Returns `None` if this is no K2H, or if the
 /// node has no link that the job may use.
 ///
+/// If the job may use tcp, `open_tcp` gives a further instance of it, as the fabric's fallback.
+///
 /// This is collective: every process of a job that seeks the fabric must call it, on a K2H or not.
 pub(crate) fn open(
     process: &'static Process,
-) -> k2mpi_core::Result<Option<(Box<dyn Btl>, Network)>> {
+    open_tcp: impl FnOnce() -> Option<Tcp>,
+) -> k2mpi_core::Result<Option<(Box<dyn Btl>, Networks)>> {
     let mut has_boards = false;
     let opened = try_open(process, &mut has_boards)
         .map_err(|cause| error!(Other, "{}", describe_failure(process, &cause)))?;
@@ -44,14 +52,26 @@ pub(crate) fn open(
     }
     let mut costs = process.params.costs().map_err(|cause| error!(Other, "{cause}"))?;
     let costs = Vec::from_iter(costs.entries().map(|(.., figure)| *figure));
-    let all = process.allgather(&(opened.as_ref().map(|it| it.rails.clone()), costs))?;
-    let (all, costs): (Vec<_>, Vec<_>) = all.into_iter().unzip();
+    let tcp = opened.as_ref().and_then(|_| open_tcp());
+    let routes = opened.as_ref().and_then(|it| Routes::in_use(it.bus, &it.srio_map));
+    let (rails, digest) =
+        (opened.as_ref().map(|it| it.rails.clone()), routes.as_ref().map(|it| it.digest));
+    let all = process.allgather(&(rails, costs, digest, tcp.as_ref().map(Tcp::address)))?;
+    let (all, costs, digests, addresses): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+        all.into_iter().collect();
     // Each rank chooses the collectives' algorithms from them, and all must choose alike.
     if let Some(rank) = costs.iter().position(|it| *it != costs[0]) {
         let remedy = "give all ranks the same mpi_costs and mpi_costs_file";
         return Err(error!(Other, "ranks 0 and {rank} have different costs: {remedy}"));
     }
-    Ok(opened.map(|it| (it.btl, it.rails.network(&it.srio_map, &it.nodes, &all))))
+    let Some(Opened { mut fabric, bus, rails, srio_map, nodes }) = opened else { return Ok(None) };
+    if let Some(tcp) = tcp {
+        fabric = fabric.with_fallback(Box::new(tcp), addresses);
+    }
+    let are_agreed = all.iter().zip(digests).all(|(rails, it)| rails.is_none() || it == digest);
+    let planned = rails.network(&srio_map, &nodes, &all);
+    let networks = Networks::new(bus, srio_map, planned, routes.filter(|_| are_agreed));
+    Ok(Some((Box::new(fabric), networks)))
 }
 
 /// Sets `has_boards`, at all ranks alike, if any of them is on a K2H.
@@ -109,7 +129,7 @@ fn try_open(process: &'static Process, has_boards: &mut bool) -> Result<Option<O
     if !(config.hlink && plan.hyperlink.is_some() || config.srio && plan.srio.is_some()) {
         return Ok(None);
     }
-    let pool = RankPool::new(lease, params);
+    let (bus, pool) = (&lease.bus, RankPool::new(lease, params));
     let lock_file = lease.session().attachment.lock_file.clone();
     let interrupts = interrupts::Handler::start(process, &lease.bus, &plan);
     // SAFETY: the process keeps these shares until it exits, and has closed any earlier fabric. The
@@ -129,7 +149,7 @@ fn try_open(process: &'static Process, has_boards: &mut bool) -> Result<Option<O
     if info.universe.simulator.is_none() || params.btl_base_verbose > 0 {
         fabric = fabric.on_warning(|text| process.warn(text));
     }
-    Ok(Some(Opened { btl: Box::new(fabric.with_node_names(names)), rails, srio_map, nodes }))
+    Ok(Some(Opened { fabric: fabric.with_node_names(names), bus, rails, srio_map, nodes }))
 }
 
 fn attach(Process { info, params, .. }: &Process) -> Result<Option<NodeSession>> {

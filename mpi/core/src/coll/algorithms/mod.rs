@@ -165,8 +165,15 @@ impl Schedule {
         if let Collective::Bcast { data, root, is_exact } = call {
             let (data, root, is_exact) = (data.clone(), *root, *is_exact);
             let is_on_fabric = team.wiring.is_some();
-            schedule.bcast =
-                Some(BcastArgs { data, root, is_exact, is_on_fabric, only_announces: false });
+            let wiring_version = team.wiring.map_or(0, |it| it.version);
+            schedule.bcast = Some(BcastArgs {
+                data,
+                root,
+                is_exact,
+                is_on_fabric,
+                wiring_version,
+                only_announces: false,
+            });
         }
         schedule
     }

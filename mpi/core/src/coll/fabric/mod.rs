@@ -31,9 +31,10 @@ mod paths;
 mod program;
 mod segments;
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::fmt;
+use core::{fmt, ptr};
 
 use k2mpi_btl::Peer;
 use k2mpi_btl::network::Network;
@@ -59,13 +60,38 @@ pub struct Fabric {
     network: &'static Network,
     costs: &'static Costs,
     cache: Lock<Cache>,
+    /// In the job's first fabric: those for the routes that have come since.
+    later: Lock<Vec<&'static Self>>,
 }
 
 impl Fabric {
     /// The fabric that the rank is on, if it is known.
     pub(crate) fn of(mpi: Mpi) -> Option<Self> {
         let network = HAS_FABRIC.then(|| mpi.runtime().network())??;
-        Some(Self { network, costs: &mpi.config().costs, cache: mpi.new_lock(Cache::default()) })
+        Some(Self::new(mpi, network))
+    }
+
+    fn new(mpi: Mpi, network: &'static Network) -> Self {
+        let (cache, later) = (mpi.new_lock(Cache::default()), mpi.new_lock(Vec::new()));
+        Self { network, costs: &mpi.config().costs, cache, later }
+    }
+
+    /// The fabric for another `network` of the same job. A new one empties the others' caches, since
+    /// their communicators will soon follow.
+    pub(super) fn with_network(
+        &'static self,
+        mpi: Mpi,
+        network: &'static Network,
+    ) -> &'static Self {
+        let mut later = self.later.lock();
+        let all = [self].into_iter().chain(later.iter().copied());
+        if let Some(known) = all.clone().find(|it| ptr::eq(it.network, network)) {
+            return known;
+        }
+        all.for_each(|it| *it.cache.lock() = Cache::default());
+        let new = Box::leak(Box::new(Self::new(mpi, network)));
+        later.push(new);
+        new
     }
 
     /// A fabric for building schedules outside a job.
@@ -74,7 +100,9 @@ impl Fabric {
     /// Only one thread may use it.
     pub unsafe fn without_job(network: &'static Network, costs: &'static Costs) -> Self {
         // SAFETY: passed on to the caller.
-        Self { network, costs, cache: unsafe { Lock::new(Cache::default(), None) } }
+        let (cache, later) =
+            unsafe { (Lock::new(Cache::default(), None), Lock::new(Vec::new(), None)) };
+        Self { network, costs, cache, later }
     }
 }
 
@@ -87,6 +115,8 @@ pub struct Wiring {
     hosts: Arc<[usize]>,
     /// The ranks of each host.
     pub(super) groups: Hierarchy,
+    /// How many wirings the communicator had before it.
+    pub(super) version: usize,
 }
 
 impl Wiring {
@@ -97,7 +127,19 @@ impl Wiring {
         let by_rank: Vec<_> = hosts.collect::<Option<_>>()?;
         let groups = Hierarchy::by_key(&by_rank, false)?;
         let hosts = groups.groups().map(|ranks| by_rank[ranks[0]] as usize).collect();
-        Some(Self { fabric, members: members.iter().map(|it| it.index()).collect(), hosts, groups })
+        let members = members.iter().map(|it| it.index()).collect();
+        Some(Self { fabric, members, hosts, groups, version: 0 })
+    }
+
+    /// Its next version, on a `fabric` that has the same hosts and other routes.
+    pub(super) fn moved_to(&self, fabric: &'static Fabric) -> Self {
+        let Self { members, hosts, groups, version, .. } = self;
+        let (members, hosts, groups) = (members.clone(), hosts.clone(), groups.clone());
+        Self { fabric, members, hosts, groups, version: version + 1 }
+    }
+
+    pub(super) fn network(&self) -> &'static Network {
+        self.fabric.network
     }
 
     /// The most ranks on one host.

@@ -6,7 +6,7 @@ use core::ptr;
 use super::{CollState, Run};
 use crate::coll::fabric::HAS_FABRIC;
 use crate::coll::schedule::{ANNOUNCEMENT_BYTES, BcastArgs};
-use crate::coll::{Collective, Member, Root, Schedule, Step};
+use crate::coll::{Collective, Member, Root, Schedule, Step, Team};
 use crate::pml::Engine;
 use crate::{Buffer, Error, Result};
 
@@ -55,7 +55,7 @@ impl Run<'_> {
             // SAFETY: a run that has failed uses no buffer.
             let data = unsafe { Buffer::bytes(ptr::dangling_mut(), size as usize) };
             let call = Collective::Bcast { data, root: *root, is_exact: true };
-            Schedule::without_data(&call, &self.comm.placed_team(&call, is_blocking), None).ok()
+            Schedule::without_data(&call, &self.team_at_start(&call, is_blocking), None).ok()
         };
         match HAS_FABRIC.then(roots_schedule).flatten() {
             Some(schedule) => {
@@ -63,6 +63,13 @@ impl Run<'_> {
             }
             None => self.fail(engine, error),
         }
+    }
+
+    /// The team for `call`, with the wiring that the broadcast began with.
+    fn team_at_start(&self, call: &Collective, is_blocking: bool) -> Team<'_> {
+        let version = self.schedule.bcast.as_ref().map_or(0, |it| it.wiring_version);
+        let wiring = CollState::of(self.comm).wirings().and_then(|it| it.get(version));
+        Team { wiring, ..self.comm.placed_team(call, is_blocking) }
     }
 
     /// The schedule for the `size` that came `from` a peer, if the call allows it.
@@ -77,6 +84,6 @@ impl Run<'_> {
         let data = data.prefix(size as usize);
         let call = Collective::Bcast { data, root: *root, is_exact: true };
         // SAFETY: the call has one buffer and no reduction.
-        unsafe { Schedule::new(&call, &self.comm.placed_team(&call, is_blocking)) }.map(Arc::new)
+        unsafe { Schedule::new(&call, &self.team_at_start(&call, is_blocking)) }.map(Arc::new)
     }
 }

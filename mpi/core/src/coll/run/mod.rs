@@ -52,7 +52,7 @@ impl Comm {
         let run = |schedule: &Schedule| {
             self.explain(call, Some(schedule), true);
             state.count_call();
-            Run { comm: self, schedule, state: &mut RunState::new(self.channel()) }.block()
+            self.run_blocking(schedule)
         };
         match CacheKey::of(call) {
             // Only a thread that breaks the rule of one collective at a time can contend.
@@ -60,9 +60,17 @@ impl Comm {
             None => {
                 let (outcome, dma) = build().map(|it| (run(&it), it.dma))?;
                 dma.inspect(|mpi| mpi.with_engine(Engine::free_unused_scratch));
+                state.wirings().inspect(|it| it.count_bytes(call));
                 outcome
             }
-        }
+        }?;
+        state.follow_routes(self, call)
+    }
+
+    /// Runs `schedule` as the communicator's next collective.
+    #[inline]
+    pub(super) fn run_blocking(&self, schedule: &Schedule) -> Result<()> {
+        Run { comm: self, schedule, state: &mut RunState::new(self.channel()) }.block()
     }
 
     /// # Safety
