@@ -1,13 +1,18 @@
 //! Opening the BTLs that a rank offers. After the modex, the core picks one of them for each peer.
 
+use std::time::Duration;
+
 use k2mpi_btl::{Btl, Loopback, Peer};
 use k2mpi_core::{Mpi, Result, Route};
 use k2mpi_linux::sm::{Segment, Sm, default_direct_threshold};
-use k2mpi_linux::tcp::Tcp;
+use k2mpi_linux::tcp::{Config, Tcp};
 
 use crate::launcher::print_diagnostic;
 use crate::process::Process;
 use crate::runtime::LinuxRuntime;
+
+/// A node whose links have all gone may have lost its power, and the job must then end soon.
+const FALLBACK_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Opens each BTL that `--mca btl` allows and that could reach some peer, and tells `runtime` of
 /// the fabric's links. This is collective.
@@ -26,12 +31,14 @@ pub fn open(runtime: &mut LinuxRuntime, segment: Option<Segment>) -> Result<Vec<
         btls.push(Box::new(sm.with_direct_threshold(threshold.filter(|&bytes| bytes > 0))));
     }
     let has_other_nodes = doorbells.len() < info.size as usize;
-    let config = process.tcp_config(info.spans_machines);
-    let open_tcp = || Tcp::open(me, &info.secret, &config, process.doorbell().clone());
+    let mut config = process.tcp_config(info.spans_machines);
+    let open_tcp =
+        |config: &Config| Tcp::open(me, &info.secret, config, process.doorbell().clone());
     // It comes first, so that where ports are few, the fabric's fallback gets only what is left.
     let wants_tcp = params.btl.allows("tcp") && (has_other_nodes || lacks_sm);
-    let tcp = wants_tcp.then(open_tcp).transpose()?;
-    let open_fallback = || (wants_tcp && has_other_nodes).then(open_tcp)?.ok();
+    let tcp = wants_tcp.then(|| open_tcp(&config)).transpose()?;
+    config.connect_timeout = config.connect_timeout.min(FALLBACK_CONNECT_TIMEOUT);
+    let open_fallback = || (wants_tcp && has_other_nodes).then(|| open_tcp(&config))?.ok();
     if info.seeks_fabric
         && let Some((btl, networks)) = crate::fabric::open(process, open_fallback)?
     {

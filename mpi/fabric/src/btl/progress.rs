@@ -96,6 +96,7 @@ impl<B: Bus + Send> Fabric<B> {
         let ep = &self.endpoints[index];
         let reach = ep.has_srio().then(|| self.common.engines.status().reach(ep.rails[0].path.to));
         let offer = if HAS_TUNNELS { self.offer_tunnel(index, reach) } else { None };
+        let patience = (self.patience_with(index), reach == Some(Reach::Repairing));
         let ep = &mut self.endpoints[index];
         if !ep.is_open {
             for rail in 0..ep.rails.len() {
@@ -104,7 +105,6 @@ impl<B: Bus + Send> Fabric<B> {
             }
             return;
         }
-        let patience = (self.config.patience, reach == Some(Reach::Repairing));
         if !ep.check_links(now, patience, offer, &mut self.common) {
             let knows = |rail: &Rail| rail.path.is_down_at_both_ends(&self.common.engines);
             let may_still_write = self.rdma.are_open_to(index) && !ep.rails.iter().all(knows);

@@ -30,6 +30,9 @@ use crate::rail::TunnelOffer;
 /// How long every rail must have been down before the fallback is used. Most outages are shorter.
 const FALLBACK_AFTER: Duration = Duration::from_millis(500);
 
+/// The fallback takes at least this long to report a failure, so that much of the patience has gone.
+const FALLBACK_TRIAL: Duration = Duration::from_secs(3);
+
 /// Another BTL, which is connected to a peer only once that needs it.
 pub(super) struct Fallback {
     btl: Box<dyn Btl>,
@@ -42,6 +45,8 @@ enum FallbackPeer {
     Unconnected(Vec<u8>),
     /// With the longest fragment.
     Connected(usize),
+    /// It has been tried in the present outage.
+    Failed,
     Unreachable,
 }
 
@@ -60,7 +65,7 @@ impl Fallback {
     /// Gives up the peers that `error` concerns. Their rails then go down again.
     fn fail(&mut self, error: &LinkError) {
         match error.lost_peer() {
-            Some(peer) => self.peers[peer.index()] = FallbackPeer::Unreachable,
+            Some(peer) => self.peers[peer.index()] = FallbackPeer::Failed,
             None => self.peers.clear(),
         }
     }
@@ -103,6 +108,20 @@ impl<B: Bus + Send> Fabric<B> {
         let peer = |it: Option<_>| it.map_or(FallbackPeer::Unreachable, FallbackPeer::Unconnected);
         self.fallback = Some(Fallback { btl, peers: addresses.into_iter().map(peer).collect() });
         self
+    }
+
+    /// For how long endpoint `index` may be cut off from now on.
+    pub(super) fn patience_with(&mut self, index: usize) -> Duration {
+        let ep = &self.endpoints[index];
+        let fallback = self.fallback.as_mut().filter(|_| HAS_TUNNELS);
+        match fallback.and_then(|it| it.peers.get_mut(ep.peer.index())) {
+            Some(FallbackPeer::Failed) if ep.is_cut_off() || ep.carrier().is_some() => {
+                return self.config.patience.saturating_sub(FALLBACK_TRIAL);
+            }
+            Some(state @ FallbackPeer::Failed) => *state = FallbackPeer::Unreachable,
+            _ => {}
+        }
+        self.config.patience
     }
 
     /// The tunnel to endpoint `index`, if that needs one and there is a carrier. `reach` is what SRIO

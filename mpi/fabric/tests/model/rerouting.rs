@@ -129,6 +129,8 @@ type Incoming = VecDeque<(Peer, Vec<u8>)>;
 struct Wire {
     queues: Mutex<[Incoming; 4]>,
     is_held: AtomicBool,
+    /// Has the first rank lose the second.
+    fails: AtomicBool,
     bytes: Mutex<usize>,
 }
 
@@ -171,6 +173,9 @@ impl Btl for Fallback {
     }
 
     fn peek(&mut self, _: &mut dyn Sink) -> Result<Option<Fragment<'_>>, LinkError> {
+        if self.me == Peer(0) && self.wire.fails.swap(false, Ordering::Relaxed) {
+            return Err(LinkError::lost(Peer(1), "no answer"));
+        }
         let queue = &mut self.wire.queues.lock().unwrap()[self.me.index()];
         let next = queue.pop_front_if(|_| !self.wire.is_held.load(Ordering::Relaxed));
         Ok(next.map(|(from, bytes)| {
@@ -336,4 +341,15 @@ fn patience_runs_once_no_path_remains_and_not_during_a_repair() {
     let (start, outcome) = (rig.now(), job.idle(&mut rig, 2000 * MILLISECOND));
     assert!(matches!(&outcome, Err(Failure::Link(it)) if it.contains("is cut off")), "{outcome:?}");
     assert!(rig.now() - start < 1000 * MILLISECOND);
+}
+
+#[test]
+fn a_peer_is_given_up_soon_after_the_fallback_has_failed_too() {
+    let (mut rig, mut job, wire) = start(0, &[0, 1], &srio());
+    wire.is_held.store(true, Ordering::Relaxed);
+    rig.break_ring(0, SPLIT);
+    job.idle(&mut rig, 5500 * MILLISECOND).unwrap();
+    wire.fails.store(true, Ordering::Relaxed);
+    let outcome = job.idle(&mut rig, 2000 * MILLISECOND);
+    assert!(matches!(&outcome, Err(Failure::Link(it)) if it.contains("is cut off")), "{outcome:?}");
 }
