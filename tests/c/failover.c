@@ -57,6 +57,17 @@ static void collectives(int round)
         EXPECT(sent[i] == round + i);
 }
 
+/* Sums that round must give the same bits whatever the routes. */
+static void expect_same_sums(int round)
+{
+    static double terms[WORDS], sums[WORDS], first[WORDS];
+
+    for (int i = 0; i < WORDS; i++)
+        terms[i] = 1.0 / (1 + rank + size * i);
+    MPI_Allreduce(terms, round ? sums : first, WORDS, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    EXPECT(!round || !memcmp(sums, first, sizeof sums));
+}
+
 static void traffic(int rounds)
 {
     unsigned char *buffers[2][2] = {{new_buffer(BYTES), new_buffer(BYTES)}}, *exposed;
@@ -68,6 +79,7 @@ static void traffic(int rounds)
     for (int round = 0; round < rounds; round++) {
         pass_on(1 + round % (size - 1), (unsigned)(3 * size * round), buffers, exposed, window);
         collectives(round);
+        expect_same_sums(round);
     }
     MPI_Win_free(&window);
 }

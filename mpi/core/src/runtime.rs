@@ -77,8 +77,13 @@ pub trait Runtime: Send + Sync {
     fn modex(&self, blob: &[u8]) -> Result<Vec<Vec<u8>>>;
 
     /// The links and routes between the job's nodes, if this rank is on a fabric that is known.
-    /// They are as at the job's start, and the same at every rank.
+    /// They are those of the fabric's first plan.
     fn network(&self) -> Option<&Network> {
+        None
+    }
+
+    /// The same as all ranks found them at the job's start, if they had been repaired by then.
+    fn network_at_launch(&self) -> Option<&Network> {
         None
     }
 

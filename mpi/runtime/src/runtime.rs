@@ -75,7 +75,11 @@ impl Runtime for LinuxRuntime {
     }
 
     fn network(&self) -> Option<&Network> {
-        self.networks.as_ref().map(Networks::at_launch)
+        self.networks.as_ref().map(Networks::planned)
+    }
+
+    fn network_at_launch(&self) -> Option<&Network> {
+        self.networks.as_ref()?.at_launch()
     }
 
     fn latest_network(&self) -> Option<(u32, &Network)> {

@@ -1,7 +1,8 @@
-//! What ranks do when the fabric loses links: they take tcp or end.
+//! What ranks do when the fabric loses links: they take tcp, follow repaired routes, or end.
 
 use std::time::Duration;
 
+use k2mpi_model::{LinkKind, Report};
 use k2mpi_tests::{Outcome, Sandbox};
 
 use super::sandbox_with;
@@ -32,4 +33,20 @@ fn a_wildcard_receive_ends_the_job_while_the_other_rank_sleeps() {
     let options = "--sim evm-pair --mca btl self,srio --mca btl_fabric_patience 100ms";
     let job = format!("{options} --sim-cut srio,c1n1,c1n2,2k -np 2 ./failover waiting");
     run(&sandbox_with(&["failover"]), &job).fails_with("rank 1 on c1n2 is cut off");
+}
+
+#[test]
+fn collectives_and_modelled_time_follow_the_repaired_routes() {
+    let sandbox = sandbox_with(&["failover"]);
+    let options = "--sim cartridge --mca btl self,srio --mca coll_base_verbose 1 --mca k2h_link_timeout 200ms";
+    for (cut, changes) in [("srio,c1n1,c1n2,100k", true), ("srio,c1n1,c1n2", false)] {
+        let job = run(&sandbox, &format!("{options} --sim-cut {cut} -np 4 ./failover 6"));
+        let job = job.succeeds().prints("checked");
+        let has_changed = job.stderr.contains("communicator 0 follows the fabric's new routes");
+        assert_eq!(has_changed, changes, "a job that starts round a dead link has no need to");
+
+        let report: Report = sandbox.read_json("report.json");
+        let busy = |from, to| report.link(LinkKind::Srio, from, to).unwrap().busy_seconds.unwrap();
+        assert!(busy("c1n1", "c1n2") == 0.0 && busy("c1n1", "c1n4") > 0.0);
+    }
 }

@@ -8,6 +8,8 @@
 //! A check follows a blocking barrier or allreduce, for which all ranks have met anyway. It is due
 //! after a number of calls that the last check has agreed on, so that all ranks make it together
 //! even if their buffers differ.
+//!
+//! A reduction that may round keeps the first plan's trees, so that no failure changes its bits.
 
 use alloc::boxed::Box;
 use core::iter::successors;
@@ -15,13 +17,14 @@ use core::ptr;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
+use k2mpi_btl::network::Network;
 use once_cell::race::OnceBox;
 
 use super::fabric::{Fabric, Wiring};
 use super::{Collective, Schedule};
 use crate::comm::buffer_of;
 use crate::safe::Element;
-use crate::{Comm, Op, Reduction, Result};
+use crate::{Comm, Mpi, Op, Reduction, Result};
 
 /// The blocking calls before a communicator's first check, and after one that finds routes changing.
 const FIRST_INTERVAL: usize = 32;
@@ -48,9 +51,21 @@ struct Version {
 }
 
 impl Wirings {
-    pub fn new(wiring: Wiring) -> Self {
+    /// `wiring` is on the first plan's routes.
+    pub fn new(mpi: Mpi, wiring: Wiring) -> Self {
         let (first, interval) = (Version { wiring, next: OnceBox::new() }, FIRST_INTERVAL.into());
-        Self { first, calls: 0.into(), interval, kibibytes: 0.into() }
+        let this = Self { first, calls: 0.into(), interval, kibibytes: 0.into() };
+        if let Some(network) = mpi.runtime().network_at_launch() {
+            this.move_to(mpi, network);
+        }
+        this
+    }
+
+    fn move_to(&self, mpi: Mpi, network: &'static Network) {
+        let fabric = mpi.extension::<Fabric>().expect("the communicator is on it");
+        let Version { wiring, next } = self.latest();
+        let wiring = wiring.moved_to(fabric.with_network(mpi, network));
+        next.get_or_init(|| Box::new(Version { wiring, next: OnceBox::new() }));
     }
 
     fn versions(&self) -> impl Iterator<Item = &Version> {
@@ -61,9 +76,11 @@ impl Wirings {
         self.versions().last().unwrap_or(&self.first)
     }
 
-    /// The wiring for new calls.
-    pub fn current(&self) -> &Wiring {
-        &self.latest().wiring
+    /// The wiring for a new `call`.
+    pub fn for_call(&self, call: &Collective) -> &Wiring {
+        let is_first =
+            self.first.next.get().is_none() || call.reduction().is_some_and(Reduction::may_round);
+        if is_first { &self.first.wiring } else { &self.latest().wiring }
     }
 
     /// The wiring that has this [version](Wiring::version).
@@ -109,14 +126,11 @@ impl Wirings {
         let most = if are_agreed { MOST_INTERVAL } else { FIRST_INTERVAL as u64 };
         self.interval.store(interval.clamp(LEAST_INTERVAL, most) as usize, Relaxed);
 
-        let Version { wiring, next } = self.latest();
-        let Some((_, network)) = latest.filter(|it| are_agreed && !ptr::eq(it.1, wiring.network()))
-        else {
+        let current = self.latest().wiring.network();
+        let Some((_, network)) = latest.filter(|it| are_agreed && !ptr::eq(it.1, current)) else {
             return Ok(false);
         };
-        let fabric = mpi.extension::<Fabric>().expect("the communicator is on it");
-        let wiring = wiring.moved_to(fabric.with_network(mpi, network));
-        next.get_or_init(|| Box::new(Version { wiring, next: OnceBox::new() }));
+        self.move_to(mpi, network);
         Ok(true)
     }
 }

@@ -64,7 +64,8 @@ impl CollState {
         let shm = if SHM_SUPPORTED && shares { ShmState::Deferred(0) } else { ShmState::Disabled };
         let (cache, shm) = (mpi.new_lock(ScheduleCache::default()), mpi.new_lock(shm));
         let fabric = HAS_FABRIC.then(|| mpi.extension::<Fabric>()).flatten();
-        let wirings = fabric.and_then(|fabric| Wiring::new(fabric, members)).map(Wirings::new);
+        let wirings =
+            fabric.and_then(|fabric| Wiring::new(fabric, members)).map(|it| Wirings::new(mpi, it));
         Self { cache, hierarchy, wirings, explained: mpi.new_lock(Vec::new()), is_single_node, shm }
     }
 
@@ -73,8 +74,8 @@ impl CollState {
         self.wirings.as_ref().filter(|_| HAS_FABRIC)
     }
 
-    pub fn wiring(&self) -> Option<&Wiring> {
-        self.wirings().map(Wirings::current)
+    pub fn wiring(&self, call: &Collective) -> Option<&Wiring> {
+        self.wirings().map(|it| it.for_call(call))
     }
 
     /// After a blocking `call`: takes the fabric's new routes, if it is time for all ranks to look.
@@ -92,7 +93,7 @@ impl CollState {
     /// [`Team::expects_shm`](super::Team) for a blocking `call`. It does not change for a reduction,
     /// whose bits depend on its algorithm.
     pub fn expects_shm(&self, tuning: &Tuning, call: &Collective) -> bool {
-        self.wiring().is_some_and(|wiring| wiring.most_ranks() > 1)
+        self.wiring(call).is_some_and(|wiring| wiring.most_ranks() > 1)
             && self.hierarchy.is_some()
             && tuning.allows(Component::SharedMemory)
             && (call.reduction().is_some() || !matches!(*self.shm.lock(), ShmState::Deferred(_)))

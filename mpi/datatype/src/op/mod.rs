@@ -230,6 +230,13 @@ impl Reduction {
         }
     }
 
+    /// Whether the result may depend on the order in which operands are combined.
+    pub fn may_round(&self) -> bool {
+        let kind = self.datatype.uniform().map(Predefined::kind);
+        matches!(self.method, Method::User(_))
+            || matches!(kind, Some(Kind::Real(_) | Kind::Complex(_) | Kind::Pair(..)))
+    }
+
     /// Sets `out` to `left ∘ right`. Panics unless all three have one size.
     ///
     /// # Safety

@@ -42,10 +42,10 @@ fn digest(Routing { forward, send }: &Routing) -> u32 {
 pub struct Networks {
     bus: &'static Soc,
     map: SrioMap,
-    /// That of the first plan.
-    planned: Network,
-    /// With the digest of its routes.
-    at_launch: (u32, Network),
+    /// That of the first plan, and that at the job's start if it differs. Each is with the digest of
+    /// its routes.
+    planned: (u32, Network),
+    at_launch: Option<(u32, Network)>,
     later: Mutex<Later>,
 }
 
@@ -65,30 +65,34 @@ impl Networks {
         planned: Network,
         at_launch: Option<Routes>,
     ) -> Self {
-        let at_launch = match at_launch.filter(|it| it.routing != map.routing) {
-            Some(it) => (it.digest, rerouted(&planned, &map, &it.routing)),
-            None => (digest(&map.routing), planned.clone()),
-        };
+        let at_launch = at_launch.filter(|it| it.routing != map.routing);
+        let at_launch = at_launch.map(|it| (it.digest, rerouted(&planned, &map, &it.routing)));
+        let planned = (digest(&map.routing), planned);
         Self { bus, map, planned, at_launch, later: Mutex::default() }
     }
 
-    /// The network with which every communicator starts.
-    pub fn at_launch(&self) -> &Network {
-        &self.at_launch.1
+    /// The network of the first plan.
+    pub fn planned(&self) -> &Network {
+        &self.planned.1
+    }
+
+    /// The network at the job's start, if its routes had been repaired.
+    pub fn at_launch(&self) -> Option<&Network> {
+        self.at_launch.as_ref().map(|it| &it.1)
     }
 
     /// Leaves out the processes from number `size` on.
     pub fn truncate(&mut self, size: usize) {
-        self.planned.placement.truncate(size);
-        self.at_launch.1.placement.truncate(size);
+        self.planned.1.placement.truncate(size);
+        self.at_launch.iter_mut().for_each(|it| it.1.placement.truncate(size));
     }
 
     /// The network as it is, and the digest of its routes. `None` while they are changing.
     pub fn latest(&self) -> Option<(u32, &Network)> {
         let mut later = self.later.lock().unwrap_or_else(PoisonError::into_inner);
-        let find = |later: &Later, digest| match digest == self.at_launch.0 {
-            true => Some((digest, self.at_launch())),
-            false => later.networks.iter().copied().find(|it| it.0 == digest),
+        let find = |later: &Later, digest| {
+            let first = [&self.planned].into_iter().chain(&self.at_launch).map(|it| (it.0, &it.1));
+            first.chain(later.networks.iter().map(|it| (it.0, it.1))).find(|it| it.0 == digest)
         };
         if let Some((generation, digest)) = later.last
             && generation == Status::new(self.bus).generation()
@@ -97,7 +101,7 @@ impl Networks {
         }
         let Routes { generation, routing, digest } = Routes::in_use(self.bus, &self.map)?;
         if find(&later, digest).is_none() {
-            let network = Box::new(rerouted(&self.planned, &self.map, &routing));
+            let network = Box::new(rerouted(self.planned(), &self.map, &routing));
             later.networks.push((digest, Box::leak(network)));
         }
         later.last = Some((generation, digest));

@@ -90,7 +90,7 @@ impl Comm {
         let (state, team) = (CollState::of(self), self.team());
         Team {
             locality: state.locality(is_blocking && state.has_shm()),
-            wiring: state.wiring(),
+            wiring: state.wiring(call),
             expects_shm: is_blocking && state.expects_shm(team.tuning, call),
             ..team
         }
