@@ -14,9 +14,19 @@ void abort(void)
         k2dsp_exception(0, 0);
 }
 
-/* Nothing unwinds the stack, but libgcc's 64-bit divisions have tables that name this routine. Its
- * own cannot be linked. */
+/* Nothing unwinds the stack. But libgcc's 64-bit divisions, and code built with -fexceptions, have
+ * tables that name these routines. libgcc's own cannot be linked. */
+void __c6xabi_unwind_cpp_pr0(void)
+{
+    abort();
+}
+
 void __c6xabi_unwind_cpp_pr3(void)
+{
+    abort();
+}
+
+void __c6xabi_unwind_cpp_pr4(void)
 {
     abort();
 }
