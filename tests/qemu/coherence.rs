@@ -6,6 +6,10 @@ use k2mpi_tests::{Sandbox, cross};
 
 use crate::firmware::mpirun;
 
+/// Without cache maintenance a message can still arrive, after seconds, since it is sent again and
+/// again while lines are evicted at random. No job is that lucky for so many rounds.
+const LONG_EXCHANGE: &str = "exchange 20000 40";
+
 /// The masters that have failed their snoop tests, according to a job's log.
 fn maintained(log: &str) -> Vec<&'static str> {
     let is_named = |master: &&str| log.contains(&format!("{master} does not snoop"));
@@ -61,7 +65,7 @@ fn only_the_masters_that_do_not_snoop_have_the_caches_maintained() {
 fn inner_shareable_memory_fails_the_snoop_tests_and_is_maintained() {
     let sandbox = sandbox_with(&[Change::InnerShareable]);
     for (btl, masters) in [("hlink", &["EDMA", "Hyperlink"][..]), ("srio", &["SRIO"])] {
-        let job = mpirun(&sandbox, &format!("evm-pair --mca btl {btl} exchange 20000 2"));
+        let job = mpirun(&sandbox, &format!("evm-pair --mca btl {btl} {LONG_EXCHANGE}"));
         let log = &job.succeeds().stderr;
         assert_eq!(maintained(log), masters, "{btl}: {log}");
     }
@@ -73,7 +77,7 @@ fn outer_shareable_memory_needs_no_maintenance() {
     mpirun(&sandbox, "evm-pair exchange 20000 2").succeeds();
 }
 
-/// Messages never arrive. With sound caches, the job takes a fraction of its time limit.
+/// With sound caches, the job takes a fraction of its time limit.
 #[test]
 fn inner_shareable_memory_fails_without_either_kind_of_maintenance() {
     use Change::{InnerShareable, NoClean, NoInvalidate};
@@ -84,8 +88,8 @@ fn inner_shareable_memory_fails_without_either_kind_of_maintenance() {
             &[InnerShareable, NoInvalidate],
         ] {
             scope.spawn(|| {
-                let job = "mpirun --timeout 10 --qemu evm-pair exchange 20000 2";
-                let job = sandbox_with(changes).run(job);
+                let job = format!("mpirun --timeout 10 --qemu evm-pair {LONG_EXCHANGE}");
+                let job = sandbox_with(changes).run(&job);
                 assert!(job.status != 0 && job.stdout.is_empty(), "{job}");
             });
         }
