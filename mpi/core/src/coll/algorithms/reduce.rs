@@ -82,7 +82,7 @@ impl Builder<'_> {
         let (rank, size) = (self.rank, self.size);
         let mine = bytes(rank..rank + 1).len();
 
-        // In place, the result may overlap any operand, so it is always copied to `recv` last.
+        // In place, the result may overlap any operand, so it is copied to `recv` last.
         let unusable = self.ring_if_noncommutative();
         let shape = counts.unwrap_or_default().iter().copied();
         let result = if is_intra
@@ -91,8 +91,13 @@ impl Builder<'_> {
             self.begin(Algorithm::Ring, shape);
             let block = |rank: usize| whole.slice(bytes(rank..rank + 1));
             let longest = (0..size).map(|rank| block(rank).size()).max().unwrap_or(0);
-            let scratch = [self.steps.operand(longest)?, self.steps.operand(longest)?];
-            let partial = |rank, round: usize| scratch[round % 2].slice(0..block(rank).size());
+            let scratch_rounds = (size.max(2) - 1) - usize::from(send.is_some());
+            let scratch = (0..scratch_rounds.min(2)).map(|_| self.steps.operand(longest));
+            let scratch = scratch.collect::<Result<Vec<_>>>()?;
+            let partial = |rank, round: usize| {
+                let memory = if round < scratch_rounds { &scratch[round % 2] } else { recv };
+                memory.slice(0..block(rank).size())
+            };
             self.ring_reduce_scatter(&block, &partial)?
         } else {
             self.begin(Algorithm::Tree, shape);
