@@ -77,7 +77,7 @@ impl WaitMode {
         let mpi = world::mpi()?;
         let found = match self {
             Wait => mpi.wait_until(|| check().transpose()).flatten().map(Some),
-            Test => mpi.poll().and_then(|()| check()),
+            Test => mpi.poll_and_report().and_then(|busy| if busy { check() } else { Ok(None) }),
         };
         let comm = || requests.iter().find_map(|request| Some(request.find()?.comm));
         found.map_err(|error| Failure::on(comm().unwrap_or(Handle::NULL), error))

@@ -11,13 +11,19 @@ impl Mpi {
     /// Makes progress once, as `MPI_Test` does. A program may call this in a loop, so an idle rank
     /// that shares its core yields.
     pub fn poll(self) -> Result<()> {
-        if !self.progress()? {
+        self.poll_and_report().map(drop)
+    }
+
+    /// As [`Mpi::poll`], and says whether there was anything to do.
+    pub fn poll_and_report(self) -> Result<bool> {
+        let has_progressed = self.progress()?;
+        if !has_progressed {
             self.report_pending(true);
             if self.should_yield() {
                 self.runtime().yield_now();
             }
         }
-        Ok(())
+        Ok(has_progressed)
     }
 
     /// Makes progress until `ready` returns a value. `ready` runs with no lock held. Another thread
