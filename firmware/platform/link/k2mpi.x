@@ -20,7 +20,14 @@ SECTIONS {
         *(.text .text.*)
     } > IMAGE
 
-    .rodata : { *(.rodata .rodata.*) } > IMAGE
+    .rodata : {
+        *(.rodata .rodata.*)
+        /* Empty, unless the program can get DMA memory. */
+        . = ALIGN(4);
+        k2mpi_rdma = .;
+        *(.k2mpi.rdma)
+        k2mpi_rdma_end = .;
+    } > IMAGE
 
     /* newlib runs these. */
     .init_array : ALIGN(4) {

@@ -26,6 +26,7 @@ struct BareChip {
 /// # Safety
 /// That of [`start_rank`].
 pub unsafe fn start_rank_with_dsps(threads: ThreadLevel) -> Result<Mpi> {
+    crate::rdma::link();
     // SAFETY: the caller's promise.
     let mpi = unsafe { start_rank(threads) }?;
     let manifest = owner::with(|owner| owner.manifest);

@@ -31,6 +31,7 @@ mod mmu;
 mod owner;
 mod pool;
 mod rank;
+mod rdma;
 mod soc;
 mod start;
 mod uart;

@@ -13,8 +13,7 @@ use k2mpi_fabric::{Fabric, Job};
 use k2mpi_k2h::{Lease, Resources};
 
 use crate::owner::{self, Stage};
-use crate::pool::Pool;
-use crate::{Soc, clock};
+use crate::{Soc, clock, rdma};
 
 /// The rank's shares of the node. The bootstrap has the next one.
 pub const SHARES: Range<u8> = 0..62;
@@ -51,17 +50,15 @@ fn fabric(manifest: &Manifest, rank: u32) -> Result<Fabric<Soc>> {
     let lease = unsafe { Lease::new(Soc, resources) };
     // Wait for the snoop tests, or the BTL would maintain the caches for masters that do snoop.
     owner::await_ports();
-    let fabric = Fabric::open(
+    let fabric = Fabric::open_without_rdma(
         lease,
         &manifest.plan,
         Job { rank, nodes: &manifest.ranks },
         manifest.transports.clone(),
     )
     .map_err(|cause| error!(Other, "{cause}"))?;
-    // The owner uses the Hyperlink tables too, from the timer's interrupt.
-    let fabric = fabric.with_segment_lock(|work| owner::with(|_| work()));
     // SAFETY: as for the lease.
-    let fabric = fabric.with_pool(unsafe { Pool::new() });
+    let fabric = unsafe { rdma::add_if_linked(fabric) };
     Ok(fabric.with_node_names(manifest.names.clone()).on_warning(|warning| owner::warn(warning)))
 }
 

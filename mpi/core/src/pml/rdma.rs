@@ -37,6 +37,18 @@ use crate::{Completion, Result};
 /// treated with the same care, which does no harm.
 pub(crate) const WINDOW_DATA_TAG: i32 = i32::MAX;
 
+/// Has bare-metal firmware link RDMA, which it does only if its code refers to this symbol.
+#[inline]
+fn link_rdma() {
+    #[cfg(target_os = "none")]
+    {
+        unsafe extern "Rust" {
+            static K2MPI_ADD_RDMA: u8;
+        }
+        core::hint::black_box(&raw const K2MPI_ADD_RDMA);
+    }
+}
+
 impl Engine {
     /// Memory that a BTL can move by RDMA (`MPI_Alloc_mem`), if any has such to spare.
     pub fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
@@ -47,6 +59,7 @@ impl Engine {
     /// As [`Engine::allocate`], for the program's own `call`, which will fall back on ordinary
     /// memory. The first time that it must, this tells the user why.
     pub fn allocate_or_warn(&mut self, len: usize, call: &str) -> Option<NonNull<u8>> {
+        link_rdma();
         let memory = self.allocate(len);
         if memory.is_none() && !core::mem::replace(&mut self.has_lacked_dma_memory, true) {
             let explain =

@@ -11,15 +11,20 @@ use crate::path::{Route, Shape};
 use crate::rail::{FAILED, Fence, FenceCheck, PASSED, Rail};
 use crate::rdma::{LocalBuffer, marks};
 
+/// A fence, and the outcome with which to acknowledge it.
+pub(super) type Answer = (Fence, u32);
+
 impl<B: Bus + Send> Fabric<B> {
     /// Answers any new fence from endpoint `index`. A closed endpoint acknowledges none, which keeps
     /// its peer from resuming RDMA.
     pub(super) fn ack_fences(&mut self, index: usize, polls_relays: bool) {
         let ep = &self.endpoints[index];
         for rail in 0..if ep.is_open { ep.rails.len() } else { 0 } {
-            let Some((fence, outcome)) = self.serve_rail(index, rail, polls_relays) else {
-                continue;
+            let answer = match &self.rdma_entry_points {
+                Some(rdma) => (rdma.serve_rail)(self, index, rail, polls_relays),
+                None => self.serve_drain(index, rail),
             };
+            let Some((fence, outcome)) = answer else { continue };
             let ep = &mut self.endpoints[index];
             ep.rails[rail].ack_fence(&fence, outcome, &mut self.common);
             ep.reset_patience();
@@ -27,14 +32,22 @@ impl<B: Bus + Send> Fabric<B> {
         }
     }
 
-    /// The fence on one rail and its outcome, once it is ready to be acknowledged.
-    #[inline]
-    fn serve_rail(
+    /// Without RDMA, the only fence that passes is the drain that ends a retransmission.
+    fn serve_drain(&mut self, index: usize, rail: usize) -> Option<Answer> {
+        let rail = &mut self.endpoints[index].rails[rail];
+        rail.path.port()?;
+        let fence = rail.new_fence(&self.common.engines)?;
+        let outcome = if matches!(fence.check, FenceCheck::Nothing) { PASSED } else { FAILED };
+        Some((fence, outcome))
+    }
+
+    /// The fence on one rail, once it is ready to be acknowledged.
+    pub(super) fn serve_rail(
         &mut self,
         index: usize,
         rail: usize,
         polls_relays: bool,
-    ) -> Option<(Fence, u32)> {
+    ) -> Option<Answer> {
         let (this, engines) = (&mut self.endpoints[index].rails[rail], &mut self.common.engines);
         let fence = match this.path.route {
             Route::Relay { .. } if this.has_fetch() => return this.advance_fetch(engines),

@@ -42,6 +42,7 @@ use k2mpi_k2h::plan::NodePlan;
 use k2mpi_k2h::{Lease, Stamp, Status, arena};
 
 pub(crate) use self::local_copy::LocalCopy;
+use self::rdma_progress::RdmaEntryPoints;
 use crate::diagnostics::Diagnostics;
 use crate::endpoint::{Endpoint, EndpointAttr};
 use crate::path::{Engines, HAS_TUNNELS, Route, SrioWriter};
@@ -61,6 +62,7 @@ type SegmentLock = Box<dyn Fn(&mut dyn FnMut()) + Send>;
 pub struct Fabric<B> {
     common: Common<B>,
     rdma: RdmaState,
+    rdma_entry_points: Option<RdmaEntryPoints<B>>,
     segment_lock: SegmentLock,
     wireup: Wireup,
     config: Config,
@@ -91,6 +93,17 @@ impl<B: Bus + Send> Fabric<B> {
     /// Opens the BTL, and lays out the job's rings in `lease`. The node must be provisioned with
     /// `plan`.
     pub fn open(
+        lease: Lease<B>,
+        plan: &NodePlan,
+        job: Job<'_>,
+        config: Config,
+    ) -> Result<Self, Error> {
+        Self::open_without_rdma(lease, plan, job, config).map(Self::with_rdma)
+    }
+
+    /// As [`Self::open`], for a program that never has DMA memory of its own, and so can leave that
+    /// code out. All its messages go in fragments.
+    pub fn open_without_rdma(
         lease: Lease<B>,
         plan: &NodePlan,
         job: Job<'_>,
@@ -133,6 +146,7 @@ impl<B: Bus + Send> Fabric<B> {
             .slice(lease.memory.start + layout.bytes, lease.memory.len() as u32 - layout.bytes);
         Ok(Self {
             rdma: RdmaState::new(spare.ok_or(Error::BadLease)?, is_coherent),
+            rdma_entry_points: None,
             segment_lock: Box::new(|work| work()),
             next_check: bus.now(),
             interrupts: None,
@@ -361,7 +375,7 @@ impl<B: Bus + Send> Btl for Fabric<B> {
 
 impl<B: Bus + Send> Capabilities for Fabric<B> {
     fn rdma(&mut self) -> Option<&mut dyn Rdma> {
-        Some(self)
+        Some((self.rdma_entry_points.as_ref()?.capability)(self))
     }
 
     fn resends(&mut self, to: Peer) -> u64 {

@@ -37,8 +37,10 @@ impl<B: Bus + Send> Fabric<B> {
                 self.check_links(now)?;
             }
         }
-        if self.rdma.needs_progress() {
-            self.progress_rdma(has_slept);
+        if self.rdma.needs_progress()
+            && let Some(rdma) = &self.rdma_entry_points
+        {
+            (rdma.progress)(self, has_slept);
         }
         self.backlog.retain(|&index| {
             self.endpoints[index].flush(&mut self.common);
@@ -55,13 +57,14 @@ impl<B: Bus + Send> Fabric<B> {
         self.next_check = now + CHECK_PERIOD;
         self.collect_failures();
         (0..self.endpoints.len()).for_each(|index| self.check_endpoint(index, now));
+        let cancel_writes = self.rdma_entry_points.as_ref().map(|rdma| rdma.cancel_writes);
         for index in 0..self.endpoints.len() {
             if !self.endpoints[index].is_open {
                 // A lost peer's last writes could yet arrive, and must not land in another's memory.
                 self.rdma.heap.keep_regions();
             }
             if !self.endpoints[index].is_open
-                && self.cancel_writes(index)
+                && cancel_writes.is_none_or(|cancel| cancel(self, index))
                 && let Some(loss) = self.endpoints[index].close_cause.take()
             {
                 // Check again at the next poll, since other peers may be lost too.

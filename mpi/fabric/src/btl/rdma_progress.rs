@@ -1,13 +1,35 @@
 //! RDMA progress, on both sides: advancing this rank's writes, and acknowledging its peers' fences.
 
+use k2mpi_btl::Rdma;
 use k2mpi_bus::Bus;
 
 use super::Fabric;
+use super::fences::Answer;
 use crate::rdma::RdmaState;
 
+/// The ways into RDMA's code from the rest of the BTL. Nothing else refers to that code, so it is
+/// linked only if [`Fabric::with_rdma`] is.
+pub(super) struct RdmaEntryPoints<B> {
+    pub capability: fn(&mut Fabric<B>) -> &mut dyn Rdma,
+    pub progress: fn(&mut Fabric<B>, bool),
+    pub serve_rail: fn(&mut Fabric<B>, usize, usize, bool) -> Option<Answer>,
+    pub cancel_writes: fn(&mut Fabric<B>, usize) -> bool,
+}
+
 impl<B: Bus + Send> Fabric<B> {
-    #[inline(never)]
-    pub(super) fn progress_rdma(&mut self, has_slept: bool) {
+    /// Adds RDMA to a BTL from [`Fabric::open_without_rdma`].
+    #[must_use]
+    pub fn with_rdma(mut self) -> Self {
+        self.rdma_entry_points = Some(RdmaEntryPoints {
+            capability: |fabric| fabric,
+            progress: Self::progress_rdma,
+            serve_rail: Self::serve_rail,
+            cancel_writes: Self::cancel_writes,
+        });
+        self
+    }
+
+    fn progress_rdma(&mut self, has_slept: bool) {
         if self.rdma.open_windows > 0 && !self.endpoints.is_empty() {
             // With a window open, any peer may send a fence. A spinning rank checks one peer at
             // each poll, and a rank that has slept checks them all.
@@ -67,7 +89,7 @@ impl<B: Bus + Send> Fabric<B> {
 
     /// Drops the writes to a lost peer. Returns false while an engine may still read their sources,
     /// or write what it has fetched from that peer.
-    pub(super) fn cancel_writes(&mut self, index: usize) -> bool {
+    fn cancel_writes(&mut self, index: usize) -> bool {
         let mut rails = self.endpoints[index].rails.iter_mut();
         if !rails.all(|rail| rail.cancel_fetch(&mut self.common.engines)) {
             return false;

@@ -60,7 +60,8 @@ impl Rig {
         let lease = self.lease(node.into(), first..first + each);
         let nodes: Vec<_> = nodes.iter().copied().map(NodeId).collect();
         let job = Placement { rank: rank as u32, nodes: &nodes };
-        Fabric::open(lease, self.owners[usize::from(node)].plan(), job, config.clone()).unwrap()
+        let open = if self.has_rdma { Fabric::open } else { Fabric::open_without_rdma };
+        open(lease, self.owners[usize::from(node)].plan(), job, config.clone()).unwrap()
     }
 
     pub fn lease(&self, node: usize, shares: Range<u8>) -> Lease<Soc> {

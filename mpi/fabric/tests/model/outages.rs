@@ -131,6 +131,23 @@ fn fragments_are_whole_after_an_outage_of_any_length_at_any_hop() {
 }
 
 #[test]
+fn a_btl_without_rdma_recovers_from_one_outage_after_another() {
+    for path in 0..3 {
+        let mut rig = silent_rig(path as u64);
+        rig.has_rdma = false;
+        let (config, to, links) = paths(&rig)[path].clone();
+        let mut job = rig.job(&[0, to], &config);
+        assert!(job.ranks[0].rdma().is_none());
+        for outage in 1..=2 {
+            rig.cluster.cut_cables(links[0], 100_000, Some(30 * MILLISECOND)).unwrap();
+            job.post(0, 1, MIB);
+            job.run(&mut rig).unwrap();
+            assert_eq!(cuts(&rig), outage);
+        }
+    }
+}
+
+#[test]
 fn a_lost_fence_or_ack_is_sent_again() {
     for path in 0..3 {
         let mut rig = silent_rig(path as u64);

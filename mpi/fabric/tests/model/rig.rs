@@ -47,6 +47,8 @@ pub struct Rig {
     pub warnings: Arc<Mutex<Vec<String>>>,
     /// Called with the time at each tick, until it returns true.
     pub on_tick: Option<Box<dyn FnMut(Duration) -> bool>>,
+    /// Whether its jobs' BTLs have RDMA, which firmware may leave out.
+    pub has_rdma: bool,
     next_tick: Duration,
 }
 
@@ -76,7 +78,7 @@ impl Rig {
         }
         let cluster = Cluster::new(&wiring, config).unwrap();
         let (owners, events, warnings, next_tick) = Default::default();
-        Self { plan, cluster, owners, events, warnings, on_tick: None, next_tick }
+        Self { plan, cluster, owners, events, warnings, on_tick: None, has_rdma: true, next_tick }
     }
 
     /// The cluster, with every port up. Seed 0 leaves the hardware's unconfirmed behaviours as the

@@ -1,0 +1,45 @@
+//! Links RDMA only into a program that can get DMA memory, for no other can use it.
+//!
+//! Only the calls that give out such memory refer to [`K2MPI_ADD_RDMA`]. Without them the linker
+//! drops its section, and with that all of RDMA's code.
+
+use k2mpi_fabric::Fabric;
+
+use crate::pool::Pool;
+use crate::{Soc, owner};
+
+type AddRdma = unsafe fn(Fabric<Soc>) -> Fabric<Soc>;
+
+// SAFETY: only the core names this symbol, and only `add_if_linked` reads the section.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = ".k2mpi.rdma")]
+static K2MPI_ADD_RDMA: AddRdma = add_rdma;
+
+unsafe extern "Rust" {
+    // The section's bounds, from the linker script.
+    static k2mpi_rdma: AddRdma;
+    static k2mpi_rdma_end: AddRdma;
+}
+
+/// Has RDMA linked, if the caller is.
+pub fn link() {
+    core::hint::black_box(&K2MPI_ADD_RDMA);
+}
+
+/// # Safety
+/// It takes the node's pool of DMA memory, so it may be called only once.
+pub unsafe fn add_if_linked(fabric: Fabric<Soc>) -> Fabric<Soc> {
+    // The compiler would take it that two statics have different addresses.
+    let [start, end] = core::hint::black_box([&raw const k2mpi_rdma, &raw const k2mpi_rdma_end]);
+    // SAFETY: a section that is not empty holds `add_rdma`, which has the caller's promise.
+    if start == end { fabric } else { unsafe { start.read()(fabric) } }
+}
+
+/// # Safety
+/// That of [`add_if_linked`].
+unsafe fn add_rdma(fabric: Fabric<Soc>) -> Fabric<Soc> {
+    // SAFETY: the caller's promise.
+    let fabric = fabric.with_rdma().with_pool(unsafe { Pool::new() });
+    // The owner uses the Hyperlink tables too, from the timer's interrupt.
+    fabric.with_segment_lock(|work| owner::with(|_| work()))
+}
