@@ -49,7 +49,7 @@ pub fn order() {
 ///
 /// # Safety
 /// `to` must be mapped for as many bytes as are given.
-#[inline]
+#[inline(always)]
 pub unsafe fn copy_to(to: *mut u8, bytes: &[u8]) {
     if !(to.addr() | bytes.len()).is_multiple_of(4) {
         // SAFETY: the caller's promise.

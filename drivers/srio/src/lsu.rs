@@ -166,6 +166,7 @@ impl<B: Bus> Slot<'_, B> {
     }
 
     /// Whether that failure is [`Failure::Retry`].
+    #[inline(always)]
     pub fn holds_retry(&self) -> bool {
         (self.lsu.slot_result(self.ticket) & CODE) >> 1 == 6
     }

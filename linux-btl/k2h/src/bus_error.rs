@@ -37,7 +37,7 @@ pub fn install() {
 }
 
 /// Runs `copy`, which accesses a window. Returns false if it raised SIGBUS.
-#[inline]
+#[inline(always)]
 pub fn succeeds(copy: impl FnOnce()) -> bool {
     STATE.set(State::Copying);
     compiler_fence(Ordering::SeqCst);

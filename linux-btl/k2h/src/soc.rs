@@ -193,7 +193,7 @@ unsafe impl Bus for Soc {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_window(&self, to: BusAddress, bytes: &[u8]) -> Result<(), BusError> {
         let succeeds = match self.locate(FIRST_WINDOW, to, bytes.len()) {
             // SAFETY: so many bytes are mapped there.

@@ -67,6 +67,26 @@ impl Cell {
     /// than the call does.
     #[inline(never)]
     pub fn sum(&self, key: u32, cells: u32, header: CellHeader) -> u32 {
+        self.add_up(key, cells, header)
+    }
+
+    /// As [`Self::sum`], with no call and no loop if the fragment has `likely_len` bytes.
+    #[inline(always)]
+    pub fn sum_expecting(
+        &self,
+        likely_len: usize,
+        key: u32,
+        cells: u32,
+        header: CellHeader,
+    ) -> u32 {
+        match header.len() as usize == likely_len {
+            true => self.add_up(key, cells, header),
+            false => self.sum(key, cells, header),
+        }
+    }
+
+    #[inline(always)]
+    fn add_up(&self, key: u32, cells: u32, header: CellHeader) -> u32 {
         let add = |sum: Sum, word: &AtomicU32| sum.add(word.load(Ordering::Relaxed));
         let sum = Sum::new(key).add(cells).add(header.0);
         // Nearly every fragment starts with a match header, which then needs no loop.

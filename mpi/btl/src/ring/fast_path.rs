@@ -14,6 +14,10 @@ use crate::{MatchHeader, prefetch};
 /// The longest payload that fits in a cell after a match header.
 pub const INLINE_PAYLOAD: usize = INLINE_BYTES as usize - MATCH_HEADER;
 
+/// The commonest payload: a double, or a 64-bit integer. Code in which that length is a constant
+/// has no loops.
+pub const COMMON_PAYLOAD: usize = 8;
+
 impl Producer<Coherent> {
     /// Publishes `header` and `payload` as one cell, if they fit and a cell is known to be free.
     #[inline(always)]
@@ -51,7 +55,7 @@ impl Producer<Checksummed> {
         trailer: Option<u32>,
     ) -> Option<Range<u32>> {
         let (at, end) = (self.sent, MATCH_HEADER + payload.len());
-        let len = end + trailer.map_or(0, |word| size_of_val(&word));
+        let len = payload.len() + overhead(trailer);
         if len > INLINE_BYTES as usize || !self.geometry.has_cell_for(self.freed, at) {
             return None;
         }
@@ -65,7 +69,8 @@ impl Producer<Checksummed> {
             Cell::at(self.buffer, offset)
         };
         let word = CellHeader::new(phase::<Checksummed>(self.geometry, self.key, at), len as u32);
-        cell.checksum.store(cell.sum(self.key, at.cells, word), Ordering::Relaxed);
+        let sum = cell.sum_expecting(COMMON_PAYLOAD + overhead(trailer), self.key, at.cells, word);
+        cell.checksum.store(sum, Ordering::Relaxed);
         cell.header.store(word.0, Ordering::Release);
         Some(offset..offset + CELL_HEADER + ((len as u32 + 3) & !3))
     }
@@ -144,12 +149,14 @@ impl Consumer<Checksummed> {
         let cell = unsafe { Cell::at(self.buffer, offset) };
         let word = CellHeader(cell.header.load(Ordering::Relaxed));
         let whole = word.len() as usize;
-        let len = whole.wrapping_sub(MATCH_HEADER + trailer.map_or(0, |word| size_of_val(&word)));
+        let len = whole.wrapping_sub(overhead(trailer));
         if whole > INLINE_BYTES as usize || len > payload.len() {
             return None;
         }
         // A cell of an earlier pass fails this too, so the phase needs no check.
-        if cell.sum(self.key, self.taken.cells, word) != cell.checksum.load(Ordering::Relaxed) {
+        let likely_len = COMMON_PAYLOAD + overhead(trailer);
+        let sum = cell.sum_expecting(likely_len, self.key, self.taken.cells, word);
+        if sum != cell.checksum.load(Ordering::Relaxed) {
             return None;
         }
         fence(Ordering::Acquire);
@@ -181,6 +188,12 @@ impl<S: Publish> Consumer<S> {
         self.taken.cells = self.taken.cells.wrapping_add(1);
         self.geometry.has_cells_for_credit(self.credited, self.taken).then(|| self.credit())
     }
+}
+
+/// The bytes of a fragment that are not payload.
+#[inline(always)]
+fn overhead(trailer: Option<u32>) -> usize {
+    MATCH_HEADER + trailer.map_or(0, |word| size_of_val(&word))
 }
 
 #[inline(always)]

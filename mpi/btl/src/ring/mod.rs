@@ -46,7 +46,7 @@ mod sum;
 
 pub use cell::{Checksummed, Coherent, Credit, Publish, Summary};
 pub use consumer::{Consumer, Garbled};
-pub use fast_path::INLINE_PAYLOAD;
+pub use fast_path::{COMMON_PAYLOAD, INLINE_PAYLOAD};
 pub use geometry::{Extent, Geometry, INLINE_BYTES, LINE};
 pub use producer::{Cursor, Producer};
 pub use sum::checksum;

@@ -1,5 +1,6 @@
 //! The fast path for short messages. Every instruction counts here, so rare cases stay out of line.
 
+use k2mpi_btl::ring::COMMON_PAYLOAD;
 use k2mpi_btl::{FastPath, MatchHeader, Peer};
 use k2mpi_bus::Bus;
 
@@ -8,10 +9,47 @@ use crate::rail::ReceiveRing;
 
 impl<B: Bus + Send> FastPath for Fabric<B> {
     fn sendi(&mut self, to: Peer, header: &MatchHeader, payload: &[u8]) -> bool {
-        self.fast_send(to, header, payload).is_some()
+        match payload.len() {
+            COMMON_PAYLOAD => self.fast_send(to, header, &payload[..COMMON_PAYLOAD]).is_some(),
+            _ => self.send_any_length(to, header, payload),
+        }
     }
 
     fn try_receive(
+        &mut self,
+        from: Peer,
+        header: &MatchHeader,
+        payload: &mut [u8],
+        polls: u32,
+    ) -> Option<usize> {
+        match payload.len() {
+            COMMON_PAYLOAD => {
+                self.fast_receive(from, header, &mut payload[..COMMON_PAYLOAD], polls)
+            }
+            _ => self.receive_any_length(from, header, payload, polls),
+        }
+    }
+}
+
+impl<B: Bus + Send> Fabric<B> {
+    #[inline(never)]
+    fn send_any_length(&mut self, to: Peer, header: &MatchHeader, payload: &[u8]) -> bool {
+        self.fast_send(to, header, payload).is_some()
+    }
+
+    #[inline(never)]
+    fn receive_any_length(
+        &mut self,
+        from: Peer,
+        header: &MatchHeader,
+        payload: &mut [u8],
+        polls: u32,
+    ) -> Option<usize> {
+        self.fast_receive(from, header, payload, polls)
+    }
+
+    #[inline(always)]
+    fn fast_receive(
         &mut self,
         from: Peer,
         header: &MatchHeader,
@@ -32,9 +70,7 @@ impl<B: Bus + Send> FastPath for Fabric<B> {
         self.rdma.counters.copied += (header.len() + len) as u64;
         Some(len)
     }
-}
 
-impl<B: Bus + Send> Fabric<B> {
     #[inline(always)]
     fn fast_send(&mut self, to: Peer, header: &MatchHeader, payload: &[u8]) -> Option<()> {
         let index = *self.indices.get(to.index())? as usize;
