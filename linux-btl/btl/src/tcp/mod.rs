@@ -21,6 +21,7 @@ mod connection_manager;
 mod dpm;
 mod handshake;
 mod interface;
+mod keepalive;
 mod poll_notifier;
 mod port;
 mod progress;
@@ -84,6 +85,8 @@ pub struct Tcp {
     current: (usize, usize),
     pool: BufferPool,
     empty_polls: u32,
+    /// When to look for dead paths next, if this BTL does.
+    next_path_check: Option<Instant>,
     /// Failures not yet reported, oldest first, each with the peer that it concerns.
     failures: VecDeque<(Instant, Option<Peer>, String)>,
     notifier: Arc<PollNotifier>,
@@ -137,6 +140,14 @@ impl Tcp {
         Ok(tcp)
     }
 
+    /// Reports a peer as lost once its kernel has not answered for some seconds. Otherwise that takes
+    /// many minutes, and a rank that only receives never learns of it.
+    #[must_use]
+    pub fn with_keepalive(mut self) -> Self {
+        self.next_path_check = Some(Instant::now());
+        self
+    }
+
     fn new(credentials: Credentials, config: &Config, doorbell: Doorbell) -> io::Result<Self> {
         let (address, listeners) = listen(config)?;
         let notifier = Arc::new(PollNotifier::new(doorbell)?);
@@ -163,6 +174,7 @@ impl Tcp {
             current: (0, 0),
             pool: BufferPool::default(),
             empty_polls: progress::POLLS_BEFORE_IDLE,
+            next_path_check: None,
             failures: VecDeque::new(),
             notifier,
             requests,

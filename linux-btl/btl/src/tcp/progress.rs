@@ -11,7 +11,7 @@ use nix::sys::epoll::{EpollEvent, EpollFlags, EpollTimeout};
 use super::connection_manager::ConnectionEvent::{Connected, Failed, Unreachable};
 use super::handshake::ProcId;
 use super::rail::Rail;
-use super::{Endpoint, Tcp, failure};
+use super::{Endpoint, Tcp, failure, keepalive};
 
 /// Shorter fragments all take one rail, so that none waits for another rail to catch up.
 const STRIPED_LENGTH: usize = 16 << 10;
@@ -75,6 +75,9 @@ impl Tcp {
                 }
                 Failed(cause) => self.failures.push_back((Instant::now(), None, cause)),
             }
+        }
+        if self.next_path_check.is_some_and(|due| Instant::now() >= due) {
+            self.check_paths();
         }
         while let Some((_, peer, cause)) =
             self.failures.pop_front_if(|it| it.0.elapsed() > FAILURE_DELAY)
@@ -140,12 +143,25 @@ impl Tcp {
         if endpoint.is_lost {
             return Ok(());
         }
+        if self.next_path_check.is_some() {
+            keepalive::enable(&socket)?;
+        }
         let mut rail = Rail::new(socket, (endpoint.rails.len() as u64) << 32 | u64::from(peer.0))?;
         rail.register(&self.notifier.sockets)?;
         (endpoint.request, endpoint.is_closed) = (None, false);
         endpoint.rails.push(rail);
         self.empty_polls = 0;
         Ok(())
+    }
+
+    #[cold]
+    fn check_paths(&mut self) {
+        self.next_path_check = Some(Instant::now() + keepalive::PROBE_PERIOD / 4);
+        for index in 0..self.endpoints.len() {
+            if self.endpoints[index].rails.iter().any(Rail::is_unanswered) {
+                self.record_loss(Peer(index as u32), "lost the path to", "nothing is answered");
+            }
+        }
     }
 
     fn record_loss(&mut self, peer: Peer, what: &str, cause: impl std::fmt::Display) {

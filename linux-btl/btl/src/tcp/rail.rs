@@ -143,6 +143,11 @@ impl Rail {
         self.has_ended && self.rx.bytes().ends_with(GOODBYE.as_bytes())
     }
 
+    /// Whether the peer's kernel has stopped answering.
+    pub fn is_unanswered(&self) -> bool {
+        super::keepalive::is_unanswered(&self.socket)
+    }
+
     /// Whether the connection has ended, with nothing left to receive or send.
     pub fn is_finished(&self) -> bool {
         self.has_ended && self.rx.bytes().len() <= HEADER && self.is_drained()

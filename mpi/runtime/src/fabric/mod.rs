@@ -66,7 +66,7 @@ pub(crate) fn open(
     }
     let Some(Opened { mut fabric, bus, rails, srio_map, nodes }) = opened else { return Ok(None) };
     if let Some(tcp) = tcp {
-        fabric = fabric.with_fallback(Box::new(tcp), addresses);
+        fabric = fabric.with_fallback(Box::new(tcp.with_keepalive()), addresses);
     }
     let are_agreed = all.iter().zip(digests).all(|(rails, it)| rails.is_none() || it == digest);
     let planned = rails.network(&srio_map, &nodes, &all);
