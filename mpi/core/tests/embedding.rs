@@ -1,5 +1,6 @@
 //! Grids laid along planned fabrics, judged by the plans' routes.
 
+#[expect(dead_code, reason = "the planner's tests use the rest")]
 #[path = "../../../json-topology/tests/all/fabrics.rs"]
 mod fabrics;
 

@@ -4,6 +4,7 @@
 //! `cargo run --release -p k2mpi-core --example trees_benchmark`
 
 mod bound;
+#[expect(dead_code, reason = "the planner's tests use the rest")]
 #[path = "../../../../json-topology/tests/all/fabrics.rs"]
 mod fabrics;
 #[path = "../../tests/schedules/wiring.rs"]
