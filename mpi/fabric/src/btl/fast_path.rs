@@ -7,10 +7,15 @@ use k2mpi_bus::Bus;
 use super::Fabric;
 use crate::rail::ReceiveRing;
 
+/// Whether the commonest length has its own copy of the code. Firmware saves the 2 KB.
+const HAS_COMMON_PATH: bool = cfg!(not(target_os = "none"));
+
 impl<B: Bus + Send> FastPath for Fabric<B> {
     fn sendi(&mut self, to: Peer, header: &MatchHeader, payload: &[u8]) -> bool {
         match payload.len() {
-            COMMON_PAYLOAD => self.fast_send(to, header, &payload[..COMMON_PAYLOAD]).is_some(),
+            COMMON_PAYLOAD if HAS_COMMON_PATH => {
+                self.fast_send(to, header, &payload[..COMMON_PAYLOAD]).is_some()
+            }
             _ => self.send_any_length(to, header, payload),
         }
     }
@@ -23,7 +28,7 @@ impl<B: Bus + Send> FastPath for Fabric<B> {
         polls: u32,
     ) -> Option<usize> {
         match payload.len() {
-            COMMON_PAYLOAD => {
+            COMMON_PAYLOAD if HAS_COMMON_PATH => {
                 self.fast_receive(from, header, &mut payload[..COMMON_PAYLOAD], polls)
             }
             _ => self.receive_any_length(from, header, payload, polls),
