@@ -48,7 +48,7 @@ typedef struct {
  * The parts are as equal as they can be without sharing a line. */
 k2dsp_range k2dsp_share(const k2dsp_call *call, uint32_t first, uint32_t end, uint32_t item_bytes);
 
-/* Gives the kernel another dsp_timeout before it counts as hung. */
+/* If dsp_timeout is set, gives the kernel that long again before it counts as hung. */
 void k2dsp_alive(void);
 
 /* Stops all the kernel's cores, and fails the rank's request with this printf-style text. */

@@ -14,7 +14,7 @@
 //!    |                          | attaches to the K2H             |     set-up of the
 //!    |<-- Ports ----------------| brings its links up             |     fabric; only
 //!    |-- PollPorts ------------>| (repeated until they are up)    |     on K2H nodes
-//!    |-- Routes, StartRanks --->|                                 |
+//!    |-- Expect, StartRanks --->|                                 |
 //!    |                          |-- fork, bind, exec ------------>|
 //!    |                          |<-- connect ---------------------|     MPI_Init
 //!    |                          |-- RankInfo -------------------->|

@@ -23,8 +23,7 @@ use once_cell::race::OnceBox;
 use super::fabric::{Fabric, Wiring};
 use super::{Collective, Schedule};
 use crate::comm::buffer_of;
-use crate::safe::Element;
-use crate::{Comm, Mpi, Op, Reduction, Result};
+use crate::{Comm, Datatype, Mpi, Op, Reduction, Result};
 
 /// The blocking calls before a communicator's first check, and after one that finds routes changing.
 const FIRST_INTERVAL: usize = 32;
@@ -137,7 +136,7 @@ impl Wirings {
 
 /// Replaces each of `values` by its maximum over the ranks, by an algorithm that needs no wiring.
 fn allreduce_max(comm: &Comm, values: &mut [u32]) -> Result<()> {
-    let reduction = Reduction::new(&Op::MAX, u32::datatype())?;
+    let reduction = Reduction::new(&Op::MAX, &Datatype::UINT32_T)?;
     // SAFETY: the values are of that datatype, and are lent only for this blocking run.
     let schedule = unsafe {
         let call = Collective::Allreduce { send: None, recv: buffer_of(values), reduction };
