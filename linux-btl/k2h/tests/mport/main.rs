@@ -10,7 +10,7 @@ use k2mpi_btl::{Btl, Capabilities, Peer, Rdma, StridedBuffer};
 use k2mpi_bus::{Bus, BusAddress};
 use k2mpi_fabric::{Config, Fabric, Job, SrioWriter};
 use k2mpi_k2h::plan::{NodeId, NodePlan, SrioPlan, SrioRoute};
-use k2mpi_k2h::{Board, Lease, Node, Resources};
+use k2mpi_k2h::{Board, Lease, Node, Resources, Status};
 use k2mpi_linux_k2h::mport::Mports;
 use k2mpi_model::{Cluster, LinkKind, Mapping, Soc, Wiring};
 use k2mpi_srio::{Destination, Failure, IdSize};
@@ -136,6 +136,7 @@ fn a_dead_route_that_nobody_reports_is_told_from_a_peer_that_computes() {
         let (cluster, mut near) = (provisioned(0), plan(0));
         let route = &mut near.srio.as_mut().unwrap().routes[0];
         (route.hops, route.id) = (2, if is_dead { 99 } else { route.id });
+        Status::new(&cluster.soc(0)).set_route(route.to, route.port, route.hops);
         let mut device = FakeMport::new(cluster.soc(0), PORTS[0], InjectedErrors::default());
         device.is_early = is_early;
         let writer = Mports::new(vec![device], &srio_plan(0)).unwrap();
