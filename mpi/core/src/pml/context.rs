@@ -3,9 +3,7 @@
 //! Each rank picks its own ID for a new communicator and tells the other members, who use it
 //! when they send to that rank. So nothing has to be agreed, and threads never race for an ID.
 
-use alloc::collections::BTreeSet;
-
-use litemap::LiteMap;
+use alloc::collections::{BTreeMap, BTreeSet};
 
 use crate::Group;
 use crate::pending::HAS_HANG_REPORT;
@@ -59,7 +57,7 @@ impl Context {
 #[derive(Default)]
 pub(crate) struct Contexts {
     /// With the group that sends to each, once its communicator is made.
-    live: LiteMap<Context, Option<Group>>,
+    live: BTreeMap<Context, Option<Group>>,
     /// Those whose point-to-point messages are the library's own, as a window's are.
     pub private: BTreeSet<Context>,
     latest: u32,
