@@ -276,6 +276,12 @@ fn a_sample_of_failures_changes_no_result() {
 }
 
 #[test]
+fn either_of_two_cables_to_a_switch_is_enough() {
+    let name = "two-cables-to-switch";
+    sweep(cuts(name, &Topology::load(topology_file(name)).unwrap()));
+}
+
+#[test]
 #[ignore = "a sweep of 64 jobs"]
 fn each_link_of_a_torus() {
     sweep(builtin_cuts("torus-16"));

@@ -59,7 +59,8 @@ impl<B: Bus> Rerouter<B> {
                 works = beacon.is_some();
             }
             self.observe(link, works);
-            if !is_behind && self.state.role(far).is_some() {
+            // A failed probe says nothing of the node, to which another cable may lead.
+            if beacon.is_some() && self.state.role(far).is_some() {
                 self.note_owner(far, path[0], beacon);
             }
         }
