@@ -3,8 +3,9 @@
 //! Each rank picks its own ID for a new communicator and tells the other members, who use it
 //! when they send to that rank. So nothing has to be agreed, and threads never race for an ID.
 
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::BTreeSet;
 
+use super::sorted_map::SortedMap;
 use crate::Group;
 use crate::pending::HAS_HANG_REPORT;
 
@@ -57,7 +58,7 @@ impl Context {
 #[derive(Default)]
 pub(crate) struct Contexts {
     /// With the group that sends to each, once its communicator is made.
-    live: BTreeMap<Context, Option<Group>>,
+    live: SortedMap<Context, Option<Group>>,
     /// Those whose point-to-point messages are the library's own, as a window's are.
     pub private: BTreeSet<Context>,
     latest: u32,
@@ -68,7 +69,7 @@ impl Contexts {
         loop {
             self.latest = self.latest.wrapping_add(LANES);
             let context = Context(self.latest);
-            if context != Context::OPEN && !self.live.contains_key(&context) {
+            if context != Context::OPEN && self.live.get(context).is_none() {
                 self.live.insert(context, None);
                 return context;
             }
@@ -76,7 +77,7 @@ impl Contexts {
     }
 
     pub fn free(&mut self, context: Context) {
-        self.live.remove(&context);
+        self.live.remove(context);
         if HAS_HANG_REPORT {
             self.private.remove(&context);
         }
@@ -88,7 +89,7 @@ impl Contexts {
 
     /// The group that a wildcard receive in this context can match. `None` for an internal lane.
     pub fn senders(&self, number: u32) -> Option<&Group> {
-        self.live.get(&Context(number))?.as_ref()
+        self.live.get(Context(number))?.as_ref()
     }
 }
 

@@ -90,6 +90,7 @@ mod request_table;
 mod routes;
 mod scratch;
 mod send;
+mod sorted_map;
 mod stats;
 mod task;
 pub mod trace;

@@ -5,11 +5,12 @@
 //! ready yet.
 
 use alloc::boxed::Box;
-use alloc::collections::{BTreeSet, VecDeque};
+use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::mem;
 
 use super::request_table::{Operation, Requests};
+use super::sorted_map::SortedMap;
 use super::trace::Event;
 use super::{Engine, RequestId};
 use crate::{Completion, Result};
@@ -74,20 +75,21 @@ pub(super) enum Tasks {
 
 /// Which tasks wait for which event. An event is a request ID or a context ID.
 #[derive(Default)]
-pub(super) struct WaitList(BTreeSet<(u32, u32)>);
+pub(super) struct WaitList(SortedMap<(u32, u32), ()>);
 
 impl WaitList {
     pub fn insert(&mut self, event: u32, task: RequestId) {
-        self.0.insert((event, task.0));
+        self.0.insert((event, task.0), ());
     }
 
     pub fn remove(&mut self, event: u32, task: RequestId) {
-        self.0.remove(&(event, task.0));
+        self.0.remove((event, task.0));
     }
 
     /// The first task that waits for `event` and whose ID is at least `least`.
     pub fn first(&self, event: u32, least: u32) -> Option<RequestId> {
-        self.0.range((event, least)..=(event, u32::MAX)).next().map(|it| RequestId(it.1))
+        let &((found, task), ()) = self.0.first_from((event, least))?;
+        (found == event).then_some(RequestId(task))
     }
 }
 

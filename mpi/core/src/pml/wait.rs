@@ -5,6 +5,7 @@ use core::time::Duration;
 use super::progress::Demand;
 use super::{Engine, Mpi, RequestId};
 use crate::idle::{Idle, LONGEST_SLEEP};
+use crate::pending::HAS_HANG_REPORT;
 use crate::{Completion, Result};
 
 impl Mpi {
@@ -91,7 +92,9 @@ impl Mpi {
     }
 
     fn report_pending(self, is_polling: bool) {
-        self.runtime().report_pending(is_polling, &|| self.pending());
+        if HAS_HANG_REPORT {
+            self.runtime().report_pending(is_polling, &|| self.pending());
+        }
     }
 
     /// Makes progress once, without yielding, and says whether there was anything to do.
