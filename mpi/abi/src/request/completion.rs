@@ -1,7 +1,7 @@
 //! The families of `MPI_Wait`, `MPI_Test` and `MPI_Request_get_status`.
 
 use core::ffi::c_int;
-use core::ops::Deref;
+use core::ops::{Deref, Range};
 use core::slice;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -96,14 +96,13 @@ impl WaitMode {
     fn first_complete(self, requests: &[Request], start: usize) -> Outcome<Option<Option<usize>>> {
         self.until(requests, || {
             loop {
-                let (mut scan, mut all_idle) = (Scan::default(), true);
-                for index in (start..requests.len()).chain(0..start) {
-                    match scan.phase(requests, index)? {
-                        Phase::Complete => return Ok(Some(Some(index))),
-                        Phase::Pending => all_idle = false,
-                        Phase::Idle => {}
+                let mut scan = Scan::default();
+                for mut part in [start..requests.len(), 0..start] {
+                    if let Some(index) = scan.next_complete(requests, &mut part)? {
+                        return Ok(Some(Some(index)));
                     }
                 }
+                let all_idle = !scan.has_seen_pending;
                 // Scan again if this pass made progress: that may have completed a request which it
                 // had already passed, and a wait would then sleep on it.
                 if all_idle || !scan.has_progressed || matches!(self, Test) {
@@ -119,6 +118,7 @@ impl WaitMode {
 #[derive(Default)]
 struct Scan {
     has_progressed: bool,
+    has_seen_pending: bool,
 }
 
 impl Scan {
@@ -132,6 +132,29 @@ impl Scan {
             self.has_progressed |= world::mpi().and_then(Mpi::progress) == Ok(true);
         }
         requests[index].phase()
+    }
+
+    /// Takes indices from the front of `left` until one is that of a complete request.
+    fn next_complete(
+        &mut self,
+        requests: &[Request],
+        left: &mut Range<usize>,
+    ) -> Result<Option<usize>> {
+        while let Some(index) = left.next() {
+            match self.phase(requests, index)? {
+                Phase::Complete => return Ok(Some(index)),
+                Phase::Idle => {}
+                Phase::Pending => {
+                    self.has_seen_pending = true;
+                    let end = left.end.min(left.start.next_multiple_of(Self::STRIDE));
+                    let ids = requests[left.start..end].iter().map_while(|request| {
+                        request.find()?.with_active(|active| active.as_ref()?.id())
+                    });
+                    left.start += world::mpi().map_or(0, |mpi| mpi.count_incomplete(ids));
+                }
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -236,13 +259,12 @@ pub fn some(
     *count = if found == Some(None) { UNDEFINED } else { 0 };
     let Some(Some(first)) = found else { return Ok(()) };
     let (mut scan, mut outcome) = (Scan::default(), Ok(()));
-    for index in first..requests.len() {
-        if scan.phase(&requests, index)? == Phase::Complete {
-            let slot = *count as usize;
-            indices[slot] = index as c_int;
-            *count += 1;
-            outcome = outcome.and(report_in_status(&mut requests, index, &mut statuses, slot));
-        }
+    let mut left = first..requests.len();
+    while let Some(index) = scan.next_complete(&requests, &mut left)? {
+        let slot = *count as usize;
+        indices[slot] = index as c_int;
+        *count += 1;
+        outcome = outcome.and(report_in_status(&mut requests, index, &mut statuses, slot));
     }
     outcome
 }

@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use core::mem;
 
+use super::request_table::Operation;
 use super::{Engine, Mpi, RequestId, Task, TaskKind};
 use crate::{Completion, Result, Status};
 
@@ -55,6 +56,12 @@ impl Request {
         };
         mem::forget(mem::replace(&mut self.0, State::Done(Completion::default())));
         Some(status)
+    }
+
+    /// Its ID, unless it is known to have completed.
+    #[inline]
+    pub fn id(&self) -> Option<RequestId> {
+        if let State::Running(_, id) = self.0 { Some(id) } else { None }
     }
 
     /// Makes progress once, and says whether it has completed (`MPI_Test`).
@@ -116,6 +123,19 @@ impl Mpi {
     pub fn request(self, start: impl FnOnce(&mut Engine) -> Result<RequestId>) -> Result<Request> {
         let id = self.with_engine(|it| start(it).inspect(|_| self.publish_full_demand(it)))?;
         Ok(Request::running(self, id))
+    }
+
+    /// The fast path of a search for a complete request: how many of `ids`, from the first on, are
+    /// sure to be incomplete. It takes the engine's lock once for all of them.
+    #[inline]
+    pub fn count_incomplete(self, ids: impl Iterator<Item = RequestId>) -> usize {
+        let count = |engine: &mut Engine| {
+            let requests = &engine.protocol.requests;
+            Some(
+                ids.take_while(|&id| !matches!(requests.operation(id), Operation::Done(_))).count(),
+            )
+        };
+        self.fast_path(count).unwrap_or(0)
     }
 
     /// Starts a task, which the program's calls then advance.

@@ -213,6 +213,7 @@ impl Requests {
         Some(status)
     }
 
+    #[inline]
     pub fn operation(&self, id: RequestId) -> &Operation {
         &self.entries[id.0 as usize].operation
     }
