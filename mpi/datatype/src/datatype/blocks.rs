@@ -85,6 +85,14 @@ fn append(
 ) -> Result<Bounds> {
     let (extent, item_size) = (of.bounds.extent(), of.bounds.size);
     let is_run = of.layout.is_run() && item_size > 0;
+    if let &[length] = lengths
+        && length > 0
+        && is_run
+        && (extent == item_size || length == 1)
+        && let Some(bounds) = append_scattered(of, length, displacements, scale, layouts)
+    {
+        return Ok(bounds);
+    }
     // The displacements of the outermost items.
     let (mut low, mut high) = (i64::MAX, i64::MIN);
     let mut size = 0i64;
@@ -112,6 +120,35 @@ fn append(
     }
     let elements = size / item_size.max(1) * of.bounds.elements;
     Ok(Bounds { size, elements, ..of.bounds.moved(low, high)? })
+}
+
+/// The same for many blocks that are each one run of `length` items, as in an unstructured mesh. It
+/// declines if many could be merged or folded, or if anything overflows.
+fn append_scattered(
+    of: &Typemap,
+    length: i64,
+    displacements: &[i64],
+    scale: i64,
+    layouts: &mut Concatenation,
+) -> Option<Bounds> {
+    const LEAST_BLOCKS: usize = 64;
+    let (&first, count) = (displacements.get(..LEAST_BLOCKS)?.first()?, displacements.len());
+    let bytes = of.bounds.size.checked_mul(length)?;
+    let touching = bytes.checked_div(scale).filter(|_| scale > 0)?;
+    let (mut low, mut high, mut last_step, mut regular) = (first, first, 0, 0);
+    for (&previous, &at) in displacements.iter().zip(&displacements[1..]) {
+        let step = at.wrapping_sub(previous);
+        regular += usize::from((step == last_step) | (step == touching));
+        (low, high, last_step) = (low.min(at), high.max(at), step);
+    }
+    let (low, high) = (low.checked_mul(scale)?, high.checked_mul(scale)?);
+    let size = bytes.checked_mul(count as i64).filter(|_| regular < count / 4)?;
+    let elements = size / of.bounds.size * of.bounds.elements;
+    let last = high.checked_add(bytes - of.bounds.size)?;
+    let bounds = Bounds { size, elements, ..of.bounds.moved(low, last).ok()? };
+    let start = |at: i64| of.layout.offset.wrapping_add(at);
+    let offsets = displacements.iter().map(|at| start(at * scale));
+    layouts.push_scattered(offsets, start(low)..=start(high), bytes as u64).then_some(bounds)
 }
 
 #[cfg(test)]

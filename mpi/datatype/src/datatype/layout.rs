@@ -11,6 +11,7 @@ use alloc::borrow::Cow;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::mem;
+use core::ops::RangeInclusive;
 
 use super::shared::Shared;
 
@@ -188,6 +189,28 @@ impl Concatenation {
             self.retire_latest();
             (self.latest.offset, self.latest.unit) = (offset, len);
         }
+    }
+
+    /// Appends a run of `len` bytes at each of `offsets`, which all lie within `reach`, with no search
+    /// for runs to merge or fold. Returns false, and appends nothing, if one table cannot hold them.
+    pub fn push_scattered(
+        &mut self,
+        offsets: impl ExactSizeIterator<Item = i64>,
+        reach: RangeInclusive<i64>,
+        len: u64,
+    ) -> bool {
+        let (low, size) = (*reach.start(), len.saturating_mul(offsets.len() as u64));
+        let fits = reach.end().abs_diff(low) | size < 1 << 30;
+        if fits {
+            self.retire_latest();
+            self.push_part(Layout::EMPTY);
+            self.table_offset = low;
+            self.table.extend(offsets.enumerate().map(|(index, offset)| Entry {
+                offset: offset.wrapping_sub(low) as i32,
+                end: (index as u32 + 1) * len as u32,
+            }));
+        }
+        fits
     }
 
     /// Empties `latest` into the table, or into a part if it is long or out of the table's reach.

@@ -193,11 +193,18 @@ fn long_indexed(of: impl Strategy<Value = Datatype>) -> impl Strategy<Value = Da
     })
 }
 
+/// Many blocks of one length, in no order.
+fn scattered(of: impl Strategy<Value = Datatype>) -> impl Strategy<Value = Datatype> {
+    (of, 1..3i64, vec(-40..40i64, 60..80)).prop_map(|(of, length, displacements)| {
+        Datatype::new(Constructor::IndexedBlock { length, displacements, of }).unwrap()
+    })
+}
+
 fn datatype() -> impl Strategy<Value = Datatype> {
     use Predefined::*;
     let named =
         || select(&[Byte, Short, Int, Double, ShortInt, DoubleInt]).prop_map(Predefined::datatype);
-    let leaf = prop_oneof![4 => named(), 1 => long_indexed(named())];
+    let leaf = prop_oneof![8 => named(), 2 => long_indexed(named()), 1 => scattered(named())];
     leaf.prop_recursive(3, 12, 2, |old| {
         let blocks = vec((0..4i64, -6..12i64, old.clone()), 0..5);
         let arguments = (0..11, old, 0..5i64, 0..4i64, -5..9i64, blocks, subarray(), darray());
