@@ -1,5 +1,5 @@
-/* crash KIND [ADDRESS or SECONDS]: on bare metal, rank 1 fails in the given way while the others
- * wait for it in a barrier. */
+/* crash KIND [ADDRESS or SECONDS]: on bare metal, the last rank fails in the given way while the
+ * others wait for it in a barrier. */
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -14,11 +14,12 @@ static int descend(int depth)
 
 int main(int argc, char **argv)
 {
-    int rank;
+    int rank, size;
 
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    if (rank == 1) {
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    if (rank == size - 1) {
         const char *kind = argv[1];
         printf("about to %s\n", kind);
         if (strcmp(kind, "read") == 0)

@@ -119,5 +119,5 @@ fn its_serdes_table_and_firmware_image_open() {
     assert_eq!(manifest.ranks, [NodeId(2), NodeId(0)]);
     assert_eq!(manifest.patience, Some(Duration::from_secs(7)));
     assert_eq!(manifest.arguments, ["program.elf", "100"]);
-    assert_eq!(k2mpi_boot::image::payload(&image[64..128], &manifest).unwrap(), image[64..]);
+    assert_eq!(k2mpi_boot::image::payload(&[&image[64..128]], &manifest).unwrap(), image[64..]);
 }

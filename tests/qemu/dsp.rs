@@ -31,16 +31,19 @@ fn dma_memory_grows_into_the_ddr_above_the_arena() {
     let sandbox = Sandbox::new();
     sandbox.cross_compile("firmware", "tests/c/pool.c");
     sandbox.compile_kernels("tests/c/dsp/kernels.c");
-    let all = "-Wl,--defsym=k2mpi_ddr_end=0xFFC00000";
-    sandbox.cross_run("firmware", &format!(r#"mpicc "$REPOSITORY/tests/c/pool.c" {all} -o large"#));
+    let first_gib = "-Wl,--defsym=k2mpi_ddr_end=0xC0000000";
+    sandbox.cross_run(
+        "firmware",
+        &format!(r#"mpicc "$REPOSITORY/tests/c/pool.c" {first_gib} -o small"#),
+    );
     let run = |line: &str| mpirun(&sandbox, &format!("evm-pair --dsp-image kernels.dsp {line}"));
 
     let steps = "take=1200 exchange free dsp=1200 kernel exchange";
-    let job = run(&format!("--sim-board m800 --mca btl srio large {steps}")).succeeds();
+    let job = run(&format!("--sim-board m800 --mca btl srio pool.firmware {steps}")).succeeds();
     assert!(!job.prints("all checked").stderr.contains("ordinary memory"));
-    let job = run("--mca btl srio pool.firmware take=180 exchange take=70").succeeds();
+    let job = run("--mca btl srio small take=180 exchange take=70").succeeds();
     job.prints("all checked").says("pool of 192 MiB, 12 MiB is free");
-    run("-np 1 pool.firmware dsp=190 kernel").succeeds().prints("all checked");
+    run("-np 1 small dsp=190 kernel").succeeds().prints("all checked");
 }
 
 #[test]

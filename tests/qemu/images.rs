@@ -26,8 +26,9 @@ fn what_cannot_be_booted_is_refused_and_nothing_is_written() {
         (r#"cartridge "$CROSS/armv7/bin/k2mpi""#.to_owned(), "not linked with k2mpi's firmware"),
         ("cartridge short".to_owned(), "cut short"),
         ("cartridge absent".to_owned(), "cannot read absent"),
-        (format!("cartridge {NBODY} -n 5"), "5 ranks do not fit 4 nodes"),
-        (format!("cartridge {NBODY} -H c1n1,c1n1"), "c1n1 is named twice"),
+        (format!("cartridge {NBODY} -n 17"), "17 ranks do not fit 4 nodes"),
+        (format!("cartridge {NBODY} -H c1n1:4,c1n1"), "c1n1 has too many ranks"),
+        (format!("cartridge {NBODY} -n 1 : -n 7 short"), "short cannot be booted"),
         (format!("cartridge {NBODY} --mca k2h_lsus 3"), "srio needs two"),
         (format!("moonshot-12 {NBODY} --mca btl hlink"), "c1n1 cannot reach c4n1"),
     ] {

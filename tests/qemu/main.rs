@@ -2,6 +2,7 @@
 
 mod boards;
 mod coherence;
+mod cores;
 mod dsp;
 mod firmware;
 mod handover;

@@ -2,8 +2,9 @@
 //!
 //! ```text
 //! U-Boot's legacy header   64 bytes, which U-Boot checks and leaves behind
-//! the program              from LOAD_ADDRESS: eight vectors, then FORMAT, then the rest
+//! core 0's program         from LOAD_ADDRESS: eight vectors, three words, the Layout, the rest
 //! the manifest             in postcard's encoding, where the program's last byte ends
+//! each other program       of the node's cores, likewise with the manifest
 //! ```
 
 use alloc::format;
@@ -13,12 +14,13 @@ use alloc::vec::Vec;
 use zerocopy::big_endian::U32;
 use zerocopy::{Immutable, IntoBytes};
 
-use crate::{CRC, Manifest, Wiring};
+use crate::layout::{CORES, DATA, Layout, Needs};
+use crate::{CRC, Manifest};
 
 /// Where the program is loaded and entered.
 pub const LOAD_ADDRESS: u32 = 0x8000_0000;
 
-/// The room for the program and the manifest together.
+/// The room for a node's programs and their manifests together.
 pub const MAX_BYTES: usize = 16 << 20;
 
 /// Where U-Boot downloads an image to, clear of the program and of the boot monitor.
@@ -30,11 +32,13 @@ const BOOTM_BYTES: usize = 8 << 20;
 /// "K2F", and the version of the manifest that a program reads.
 pub const FORMAT: u32 = 0x4B32_4603;
 
-/// That of programs whose manifest ends before its [`Manifest::wiring`].
+/// That of programs whose manifest ends before its [`Manifest::wiring`], and that have no [`Layout`].
 const FORMAT_2: u32 = 0x4B32_4602;
 
-/// The offset of [`FORMAT`] in the program. The next word is the address of the manifest.
+/// The offset of [`FORMAT`] in the program. The next words are the address of the manifest, and the
+/// end of the program's static data.
 const FORMAT_OFFSET: usize = 0x20;
+const LAYOUT_OFFSET: usize = 0x2C;
 
 /// A program cannot be made into an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -48,35 +52,82 @@ pub enum Error {
     /// The program and the manifest exceed [`MAX_BYTES`].
     #[error("its image would have {0} bytes, and there is room for {MAX_BYTES}")]
     TooLarge(usize),
+    /// The ranks' static data and stacks do not fit below the arena.
+    #[error(
+        "the static data and stacks of one node's ranks exceed {} MiB; allocate large arrays instead",
+        DATA.len() >> 20
+    )]
+    TooMuchData,
+    /// The program is of format 2, and the job needs more.
+    #[error("it can only be a job's one program, with one rank a node; link it with this k2mpi")]
+    OneRankANode,
 }
 
-/// The bytes to load at [`LOAD_ADDRESS`]: `program`, followed by `manifest`.
-pub fn payload(program: &[u8], manifest: &Manifest) -> Result<Vec<u8>, Error> {
-    let word = |at: usize| Some(u32::from_le_bytes(*program.get(at..)?.first_chunk()?));
-    let format = word(FORMAT_OFFSET).filter(|format| format >> 8 == FORMAT >> 8);
-    let wiring = match format.ok_or(Error::NotFirmware)? {
-        FORMAT => Some(&manifest.wiring),
-        FORMAT_2 => None,
+/// The bytes to load at [`LOAD_ADDRESS`] on a node whose cores run `programs`, of which there are
+/// from one to [`CORES`].
+pub fn payload(programs: &[&[u8]], manifest: &Manifest) -> Result<Vec<u8>, Error> {
+    assert!((1..=CORES).contains(&programs.len()));
+    let mut payload = Vec::new();
+    let mut needs = Vec::<Needs>::new();
+    for (core, &program) in programs.iter().enumerate() {
+        if let Some(earlier) = programs[..core].iter().position(|&it| it == program) {
+            needs.push(needs[earlier]);
+            continue;
+        }
+        let part = with_manifest(program, manifest)?;
+        if word(program, FORMAT_OFFSET)? == FORMAT_2 {
+            let is_simple = programs.len() == 1 && manifest.later_programs.is_empty();
+            return if is_simple { within_limit(part) } else { Err(Error::OneRankANode) };
+        }
+        payload.resize(payload.len().next_multiple_of(size_of::<u64>()), 0);
+        let (offset, bytes) = (payload.len() as u32, part.len() as u32);
+        needs.push(Needs { offset, bytes, data_end: word(program, FORMAT_OFFSET + 8)? });
+        payload.extend(part);
+        payload = within_limit(payload)?;
+    }
+    let layout = Layout::new(&needs).ok_or(Error::TooMuchData)?;
+    for program in needs {
+        let room = payload[program.offset as usize..].get_mut(LAYOUT_OFFSET..);
+        room.and_then(|room| layout.write_to_prefix(room).ok()).ok_or(Error::NotFirmware)?;
+    }
+    Ok(payload)
+}
+
+/// `program`, followed by `manifest` in the format that it reads.
+fn with_manifest(program: &[u8], manifest: &Manifest) -> Result<Vec<u8>, Error> {
+    let format = word(program, FORMAT_OFFSET)?;
+    let place = word(program, FORMAT_OFFSET + 4)?.wrapping_sub(LOAD_ADDRESS) as usize;
+    if format >> 8 != FORMAT >> 8 || !(program.len()..=MAX_BYTES).contains(&place) {
+        return Err(Error::NotFirmware);
+    }
+    let mut bytes = program.to_vec();
+    bytes.resize(place, 0);
+    let bytes = match format {
+        FORMAT => {
+            postcard::to_extend(&(manifest, &manifest.wiring, &manifest.later_programs), bytes)
+        }
+        FORMAT_2 => postcard::to_extend(manifest, bytes),
         other => return Err(Error::Version(other as u8)),
     };
-    let room = program.len()..=MAX_BYTES;
-    let place = word(FORMAT_OFFSET + 4).map(|address| address.wrapping_sub(LOAD_ADDRESS) as usize);
-    let mut payload = program.to_vec();
-    payload.resize(place.filter(|place| room.contains(place)).ok_or(Error::NotFirmware)?, 0);
-    let payload = match wiring {
-        Some(wiring) => postcard::to_extend(&(manifest, wiring), payload),
-        None => postcard::to_extend(manifest, payload),
-    };
-    let payload = payload.expect("any manifest can be encoded");
+    Ok(bytes.expect("any manifest can be encoded"))
+}
+
+fn word(program: &[u8], offset: usize) -> Result<u32, Error> {
+    let bytes = program.get(offset..).and_then(<[u8]>::first_chunk);
+    bytes.copied().map(u32::from_le_bytes).ok_or(Error::NotFirmware)
+}
+
+fn within_limit(payload: Vec<u8>) -> Result<Vec<u8>, Error> {
     if payload.len() > MAX_BYTES { Err(Error::TooLarge(payload.len())) } else { Ok(payload) }
 }
 
 /// Decodes the manifest at the start of `bytes`, if there is one.
 pub fn manifest(bytes: &[u8]) -> Option<Manifest> {
-    let (manifest, rest) = postcard::take_from_bytes(bytes).ok()?;
-    let wiring =
-        if rest.is_empty() { Wiring::default() } else { postcard::from_bytes(rest).ok()? };
-    Some(Manifest { wiring, ..manifest })
+    let (mut manifest, rest): (Manifest, _) = postcard::take_from_bytes(bytes).ok()?;
+    if !rest.is_empty() {
+        (manifest.wiring, manifest.later_programs) = postcard::from_bytes(rest).ok()?;
+    }
+    Some(manifest)
 }
 
 /// `struct legacy_img_hdr` of U-Boot's `include/image.h`.

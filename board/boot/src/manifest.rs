@@ -2,13 +2,17 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::ops::Range;
 use core::time::Duration;
 
 use k2mpi_k2h::plan::{NodeId, NodePlan, SrioMap};
-use k2mpi_k2h::{Board, dsp};
+use k2mpi_k2h::{Board, Error, Resources, dsp};
 use serde::{Deserialize, Serialize};
 
 use crate::CRC;
+
+/// The bootstrap's shares of a node. The ranks divide those before them.
+const BOOTSTRAP_SHARES: Range<u8> = 62..63;
 
 /// Who a node is, and what job it is part of. A change here, or in any type within, needs a new
 /// [`FORMAT`].
@@ -24,14 +28,15 @@ pub struct Manifest {
     pub module: u32,
     /// The settings of the node's board.
     pub board: Board,
-    /// The node of each rank. A node with no rank only forwards and relays for the others.
+    /// The node of each rank. A node's ranks take its cores in order. One with no rank only forwards
+    /// and relays for the others.
     pub ranks: Vec<NodeId>,
     /// The parameters of the hlink and srio BTLs.
     pub transports: k2mpi_fabric::Config,
     /// How long a rank may send no heartbeat, after the modex, before it counts as lost. `None` is
     /// for ever.
     pub patience: Option<Duration>,
-    /// The program's name and arguments.
+    /// The first program's name and arguments.
     pub arguments: Vec<String>,
     /// How the job uses the DSPs.
     pub dsp: dsp::Settings,
@@ -40,6 +45,10 @@ pub struct Manifest {
     /// In an image this follows the rest, unless the program is of format 2, which lacks it.
     #[serde(skip)]
     pub wiring: Wiring,
+    /// Each program after the first: its first rank, and its name and arguments. It is stored as
+    /// `wiring` is.
+    #[serde(skip)]
+    pub later_programs: Vec<(u32, Vec<String>)>,
 }
 
 /// What a node needs in order to route SRIO round failures.
@@ -59,9 +68,42 @@ impl Manifest {
         &self.names[usize::from(node.0)]
     }
 
-    /// The node's rank, if it has one.
-    pub fn rank(&self) -> Option<u32> {
-        self.ranks.iter().position(|&node| node == self.plan.node).map(|rank| rank as u32)
+    /// The rank on each core of `node` that has one.
+    pub fn ranks_on(&self, node: NodeId) -> Vec<u32> {
+        (0..).zip(&self.ranks).filter(|it| *it.1 == node).map(|(rank, _)| rank).collect()
+    }
+
+    /// The same for this node.
+    pub fn local_ranks(&self) -> Vec<u32> {
+        self.ranks_on(self.plan.node)
+    }
+
+    /// The number of the program that `rank` runs, and its name and arguments.
+    pub fn program_of(&self, rank: u32) -> (usize, &[String]) {
+        let index = self.later_programs.iter().take_while(|it| it.0 <= rank).count();
+        (index, index.checked_sub(1).map_or(&self.arguments, |it| &self.later_programs[it].1))
+    }
+
+    /// The shares of this node that go to the rank on `core`.
+    pub fn shares(&self, core: usize) -> Range<u8> {
+        let each = BOOTSTRAP_SHARES.start / self.local_ranks().len() as u8;
+        core as u8 * each..(core as u8 + 1) * each
+    }
+
+    /// What that rank leases.
+    pub fn resources(&self, core: usize) -> Result<Resources, Error> {
+        let mut resources = Resources::of(self.shares(core), &self.board)?;
+        if resources.lsu == self.bootstrap_resources()?.lsu {
+            resources.lsu = Resources::of(self.shares(0), &self.board)?.lsu;
+        }
+        Ok(resources)
+    }
+
+    /// What the bootstrap leases. It has the last LSU to itself, for it runs in an interrupt and
+    /// could not wait for a rank to free the LSU's lock.
+    pub fn bootstrap_resources(&self) -> Result<Resources, Error> {
+        let resources = Resources::of(BOOTSTRAP_SHARES, &self.board)?;
+        Ok(Resources { lsu: self.board.lsus.end - 1, ..resources })
     }
 
     /// A digest of what the nodes of a job must agree on.

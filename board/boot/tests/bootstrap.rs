@@ -52,6 +52,7 @@ impl Rig {
                 switch_names: Vec::new(),
                 nodes: (0..4).map(NodeId).collect(),
             },
+            later_programs: vec![(3, vec!["other".into()])],
         });
         let generation = Generation::ALL[seed as usize % 3];
         let cluster =
@@ -72,7 +73,7 @@ impl Rig {
         // SAFETY: a node has one bootstrap at a time, and no rank.
         let lease = unsafe { Lease::new(soc, resources) };
         let mut bootstrap = Bootstrap::new(lease, manifest).unwrap();
-        bootstrap.publish(&[mark; 300]).unwrap();
+        bootstrap.publish(0, &[mark; 300]);
         self.nodes[rank] = Some((node, bootstrap));
     }
 
@@ -104,10 +105,7 @@ impl Rig {
     #[track_caller]
     fn assert_modex(&mut self, marks: [u8; 4]) {
         for rank in 0..4 {
-            assert_eq!(
-                self.bootstrap(rank).modex(),
-                Some(marks.map(|mark| vec![mark; 300]).into())
-            );
+            assert_eq!(self.bootstrap(rank).modex(), Some(&marks.map(|mark| vec![mark; 300])[..]));
         }
     }
 }
@@ -128,6 +126,46 @@ fn the_modex_completes_whatever_the_order_of_booting() {
             assert_eq!(rig.losses, [None; 4]);
         }
     }
+}
+
+#[test]
+fn each_node_speaks_for_all_its_ranks() {
+    let nodes = [0, 1, 0, 2, 1, 0, 3, 0];
+    for transports in TRANSPORTS {
+        let mut rig = Rig::new(transports, 1);
+        rig.manifests.iter_mut().for_each(|it| it.ranks = nodes.map(NodeId).into());
+        for (node, first_rank) in [0, 1, 3, 6].into_iter().enumerate() {
+            rig.boot(node, first_rank);
+        }
+        for (node, core, rank) in [(0, 3, 7), (1, 1, 4), (0, 1, 2), (0, 2, 5)] {
+            rig.run(100);
+            assert!((0..4).all(|node| rig.bootstrap(node).modex().is_none()));
+            rig.bootstrap(node).publish(core, &[rank; 300]);
+        }
+        rig.run(20);
+        let blobs = Vec::from_iter((0..8).map(|rank| vec![rank; 300]));
+        (0..4).for_each(|node| assert_eq!(rig.bootstrap(node).modex(), Some(&blobs[..])));
+
+        rig.bootstrap(0).enter(Phase::Failed { core: 2, status: 9 });
+        rig.run(20);
+        assert_eq!(rig.losses[1..], [Some((5, Loss::Failed(9))); 3]);
+    }
+}
+
+#[test]
+fn a_nodes_ranks_share_nothing_with_each_other_or_the_bootstrap_but_lsus_that_are_short() {
+    let mut manifest = Rig::new((true, true), 1).manifests.remove(0);
+    manifest.ranks = vec![NodeId(0); 4];
+    let leases = |manifest: &Manifest| {
+        let ranks = (0..4).map(|core| manifest.resources(core));
+        Vec::from_iter(ranks.chain([manifest.bootstrap_resources()]).map(Result::unwrap))
+    };
+    for pair in leases(&manifest).windows(2) {
+        assert!(pair[0].memory.end <= pair[1].memory.start && pair[0].lsu < pair[1].lsu);
+        assert!(pair[0].channels.end <= pair[1].channels.start && !pair[0].segments.is_empty());
+    }
+    manifest.board.lsus = 1..4;
+    assert!(leases(&manifest).iter().map(|it| it.lsu).eq([1, 2, 1, 1, 3]));
 }
 
 #[test]
@@ -155,7 +193,7 @@ fn the_fence_holds_until_all_are_finalizing_and_the_next_job_believes_none_of_it
 fn a_rank_that_fails_restarts_or_stops_is_named() {
     type Fault = fn(&mut Rig);
     let faults: [(Fault, Loss); 3] = [
-        (|rig| rig.bootstrap(2).enter(Phase::Failed(7)), Loss::Failed(7)),
+        (|rig| rig.bootstrap(2).enter(Phase::Failed { core: 0, status: 7 }), Loss::Failed(7)),
         (|rig| rig.boot(2, 9), Loss::Restarted),
         (|rig| rig.nodes[2] = None, Loss::Silent),
     ];
@@ -208,12 +246,12 @@ fn images_of_different_jobs_do_not_connect() {
 #[test]
 fn a_manifest_is_found_where_the_program_expects_it() {
     let manifest = Rig::new((true, true), 1).manifests.remove(0);
-    let payload = image::payload(&program(image::FORMAT), &manifest).unwrap();
-    assert_eq!(image::manifest(&payload[48..]).as_ref(), Some(&manifest));
+    let payload = image::payload(&[&program(image::FORMAT)], &manifest).unwrap();
+    assert_eq!(image::manifest(&payload[MANIFEST..]).as_ref(), Some(&manifest));
     assert_eq!(image::manifest(&[0xA5; 4096]), None);
-    let newer = image::payload(&program(image::FORMAT + 1), &manifest);
+    let newer = image::payload(&[&program(image::FORMAT + 1)], &manifest);
     assert_eq!(newer, Err(image::Error::Version(4)));
-    assert_eq!(image::payload(&program(0), &manifest), Err(image::Error::NotFirmware));
+    assert_eq!(image::payload(&[&program(0)], &manifest), Err(image::Error::NotFirmware));
 }
 
 /// The encoding goes by position, so a change to any type within a manifest shows here.
@@ -226,12 +264,27 @@ fn a_manifest_of_each_format_reads_as_it_was_written() {
         assert_eq!(manifest.patience, Some(Duration::from_secs(1)));
         assert_eq!(manifest.arguments, ["program"]);
         assert_eq!(manifest.wiring.map.links.len(), if version == 2 { 0 } else { 2 });
-        let payload = image::payload(&program(image::FORMAT / 256 * 256 + version), &manifest);
-        assert_eq!(payload.unwrap()[48..], stored);
+        let payload = image::payload(&[&program(image::FORMAT / 256 * 256 + version)], &manifest);
+        assert_eq!(payload.unwrap()[MANIFEST..], stored);
     }
 }
 
-/// The start of a program of that format, whose manifest belongs at byte 48.
+#[test]
+fn a_node_refuses_programs_that_cannot_run_side_by_side() {
+    let mut manifest = Rig::new((true, true), 1).manifests.remove(0);
+    manifest.later_programs.clear();
+    let (old, new) = (program(image::FORMAT - 1), program(image::FORMAT));
+    let payload = |programs: &[&[u8]]| image::payload(programs, &manifest).map(|it| it.len());
+    assert_eq!(payload(&[&old, &old]), Err(image::Error::OneRankANode));
+    assert_eq!(payload(&[&new, &old]), Err(image::Error::OneRankANode));
+    assert_eq!(payload(&[&new, &new]), Ok(payload(&[&new]).unwrap()), "one copy serves both");
+    assert_eq!(payload(&[&new, &new, &new]), Err(image::Error::TooMuchData));
+}
+
+const MANIFEST: usize = 256;
+
+/// The start of a program of that format, which has 300 MiB of static data.
 fn program(format: u32) -> Vec<u8> {
-    [[0; 8].as_slice(), &[format, image::LOAD_ADDRESS + 48]].concat().as_bytes().to_vec()
+    let header = [format, image::LOAD_ADDRESS + MANIFEST as u32, 0x8200_0000 + (300 << 20)];
+    [[0; 8].as_slice(), &header].concat().as_bytes().to_vec()
 }

@@ -1,15 +1,24 @@
 @ The Hyp-mode shim. It decides nothing: at each trap it sends the guest's state to the harness,
 @ and resumes in the state that comes back. src/frame.rs has the layout.
 @
+@ All cores send on standard output, each frame in one write. Each reads from a pipe of its own.
+@
 @ shim.hex is this file assembled, so that building k2mpi needs no ARM tools: run ./assemble.
 
         .syntax unified
         .arch armv7-a
         .arch_extension virt
+        .arch_extension sec
 
         .equ TABLES, 0x40300000         @ src/memory.rs writes the stage-2 tables here
         .equ VTCR, 0x8000005c           @ 36-bit guest addresses, looked up from level 1
-        .equ FRAME_BYTES, 33 * 4
+        .equ FRAME_BYTES, 35 * 4
+        .equ PAGES, 0x40210000          @ One for each core. QEMU is slow to write to a page of code
+        .equ OUTPUT, 0x100              @ After the frame, the arguments of semihosting's calls
+        .equ INPUT, 0x110
+        .equ OPEN_OUTPUT, 0x200         @ src/memory.rs writes these two
+        .equ OPEN_INPUT, 0x300
+        .equ PSCI_CPU_ON, 0x84000003    @ QEMU's own, which starts a core in Hyp mode
         .equ SYS_OPEN, 0x01
         .equ SYS_WRITE, 0x05
         .equ SYS_READ, 0x06
@@ -17,8 +26,17 @@
 
         .macro semihost call, arguments
         mov r0, #\call
-        adr r1, \arguments
+        add r1, sp, #\arguments
         svc 0x123456
+        .endm
+
+@ Opens a file, and makes the arguments with which to move a frame through it.
+        .macro open file, arguments
+        semihost SYS_OPEN, \file
+        mov r1, sp
+        mov r2, #FRAME_BYTES
+        add r3, sp, #\arguments
+        stm r3, {r0-r2}
         .endm
 
 vectors:
@@ -37,11 +55,12 @@ start:  adr r0, vectors
         mcrr p15, 6, r0, r1, c2         @ VTTBR
         mov r0, #3
         mcr p15, 4, r0, c14, c1, 0      @ CNTHCTL: the guest may use the physical timer
-        semihost SYS_OPEN, open_output
-        str r0, output
-        semihost SYS_OPEN, open_input
-        str r0, input
-        ldr sp, =frame
+        mrc p15, 0, r0, c0, c0, 5       @ MPIDR
+        and r0, r0, #3
+        ldr r1, =PAGES
+        add sp, r1, r0, lsl #12
+        open OPEN_OUTPUT, OUTPUT
+        open OPEN_INPUT, INPUT
         b resume
 
 trap:   stm sp, {r0-r12, lr}
@@ -66,12 +85,20 @@ trap:   stm sp, {r0-r12, lr}
         mrc p15, 0, r10, c10, c2, 0     @ MAIR0
         mrc p15, 0, r11, c10, c2, 1     @ MAIR1
         stm r12, {r1-r4, r6-r11}
-        semihost SYS_WRITE, output
+        semihost SYS_WRITE, OUTPUT
 
-resume: semihost SYS_READ, input
+resume: semihost SYS_READ, INPUT
         cmp r0, #0
         bne quit                        @ The harness has gone
-        add r12, sp, #14 * 4
+        ldr r1, [sp, #34 * 4]           @ A core to power on
+        cmp r1, #0
+        beq 1f
+        ldr r0, =PSCI_CPU_ON
+        adr r2, vectors
+        smc #0
+        cmp r0, #0
+        bne quit
+1:      add r12, sp, #14 * 4
         ldm r12, {r0-r8}
         msr lr_svc, r0
         msr lr_abt, r1
@@ -89,13 +116,3 @@ quit:   mov r0, #SYS_EXIT
         svc 0x123456
 
         .ltorg
-open_output:    .word stdout, 4, 11     @ The name, the mode and the name's length
-open_input:     .word stdin, 0, 10
-output:         .word 0, frame, FRAME_BYTES
-input:          .word 0, frame, FRAME_BYTES
-stdout:         .asciz "/dev/stdout"
-stdin:          .asciz "/dev/stdin"
-
-        .bss
-        .balign 4096                    @ QEMU is slow to write to a page that holds code
-frame:  .space FRAME_BYTES

@@ -30,7 +30,7 @@ const DATA_CACHE: u32 = 1 << 2;
 /// Alignment checks, branch prediction and the instruction cache are on. The other two are off.
 const AS_U_BOOT_LEAVES_IT: u32 = 0x00C5_187A;
 
-/// The shim restores the fields up to `cntfrq`; the rest only describe the trap.
+/// The shim restores the fields up to `cntfrq`. Those from there to `translation` describe the trap.
 #[derive(Clone, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Frame {
@@ -52,6 +52,10 @@ pub struct Frame {
     /// HPFAR.
     physical_page: u32,
     translation: Translation,
+    /// The number of the core, which the shim leaves alone.
+    pub core: u32,
+    /// Unless it is 0, the shim powers this core on before it resumes.
+    pub powers_on: u32,
 }
 
 impl Frame {

@@ -10,7 +10,8 @@
 //! page tables and its cache maintenance govern the model's caches. Weak ordering and timing are not
 //! modelled, and the only interrupts are the core's timers.
 //!
-//! Firmware is loaded and entered by a stand-in for [`UBoot`].
+//! Firmware is loaded and entered by a stand-in for [`UBoot`], and starts its other cores through one
+//! for the boot monitor. One thread serves the traps of all four.
 
 mod access;
 mod caches;
@@ -20,6 +21,7 @@ mod frame;
 mod handover;
 mod machine;
 mod memory;
+mod monitor;
 mod translation;
 mod u_boot;
 mod uart;

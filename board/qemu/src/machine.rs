@@ -1,5 +1,6 @@
 //! One QEMU process, and the thread that serves its traps.
 
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -13,6 +14,7 @@ use crate::caches::Caches;
 use crate::cpu::{Cpu, Shim};
 use crate::devices::Devices;
 use crate::memory::{self, Memory};
+use crate::monitor::CORES;
 use crate::{Error, UBoot, UartOutput};
 
 /// A kernel, as U-Boot and its boot monitor would leave it in a node.
@@ -32,8 +34,8 @@ pub struct Guest {
 pub struct Machine {
     qemu: Child,
     server: Option<JoinHandle<Error>>,
-    /// QEMU opens its memory through this, perhaps after the server has ended.
-    _memory: OwnedFd,
+    /// QEMU opens its memory and the shim's pipes through these, perhaps after the server has ended.
+    _files: Vec<OwnedFd>,
 }
 
 impl Machine {
@@ -77,10 +79,18 @@ impl Machine {
         let file = memory.as_fd().try_clone_to_owned()?;
         let mut command =
             command([(file.as_fd(), memory::OWN_BYTES), (cluster.as_fd(), caches.file_bytes())]);
+        let (mut files, mut replies) = (vec![file], Vec::new());
+        for core in 0..CORES {
+            let (reader, writer) = io::pipe()?;
+            memory.name_shim_files(core, "/dev/stdout", &path_of(reader.as_fd()))?;
+            files.push(reader.into());
+            replies.push(writer);
+        }
         let mut qemu = command.args(qemu_options).spawn().map_err(Error::Qemu)?;
         let devices = Devices::new(cluster, node, outputs);
-        let mut cpu = Cpu { memory, devices, caches, shim: Shim::of(&mut qemu) };
-        Ok(Self { qemu, server: Some(thread::spawn(move || run(&mut cpu))), _memory: file })
+        let shim = Shim::of(&mut qemu, replies);
+        let mut cpu = Cpu { memory, devices, caches, shim, monitor: None };
+        Ok(Self { qemu, server: Some(thread::spawn(move || run(&mut cpu))), _files: files })
     }
 
     /// Returns why the machine has stopped, if it has since the last call. A healthy one never
@@ -102,26 +112,31 @@ impl Drop for Machine {
     }
 }
 
+/// The name by which QEMU opens a file of this process.
+fn path_of(file: BorrowedFd<'_>) -> String {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
+}
+
 /// The QEMU command, with so many bytes of each of `files` laid end to end as its RAM. NUMA nodes
 /// are the only way to say so.
 fn command(files: [(BorrowedFd<'_>, u64); 2]) -> Command {
     // It has the A15 too. `qemu-system-arm` 7.2 cannot walk page tables that lie above 4 GiB.
     let mut command = Command::new("qemu-system-aarch64");
     command.args(["-machine", "virt,virtualization=on,gic-version=2", "-cpu", "cortex-a15"]);
-    // The second core stays off. With only one, QEMU would leave out the guest's barriers.
-    command.args(["-accel", "tcg", "-smp", "2", "-nodefaults", "-display", "none"]);
+    // All cores but the first are off until the shim powers them on.
+    command.args(["-accel", "tcg", "-smp", &CORES.to_string(), "-nodefaults", "-display", "none"]);
     command.args(["-semihosting-config", "enable=on,target=native"]);
     command.args(["-device", &format!("loader,addr={:#x},cpu-num=0", memory::SHIM)]);
     let mut total = 0;
     for (index, (file, bytes)) in files.into_iter().enumerate() {
-        let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+        let path = path_of(file);
         let backend =
             format!("memory-backend-file,id=m{index},size={bytes},share=on,mem-path={path}");
         command.args(["-object", &backend, "-numa", &format!("node,memdev=m{index}")]);
         total += bytes;
     }
     command.args(["-m", &format!("{total}B")]);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // SAFETY: `prctl` is a bare system call, and so is safe between fork and exec.
     unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?)) };
     command

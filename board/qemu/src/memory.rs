@@ -21,9 +21,10 @@ use crate::translation::Entry;
 /// A guest's own DDR, as far as that lies below the arena, by its 32-bit alias, which is also its address in QEMU.
 pub const DDR: Range<u32> = 0x8000_0000..0xC000_0000;
 
-// Addresses in QEMU's `virt` board. The shim is built for those of itself and of the tables.
+// Addresses in QEMU's `virt` board. The shim is built for its own, its pages' and the tables'.
 const RAM: u64 = 0x4000_0000;
 pub const SHIM: u64 = 0x4020_0000;
+const SHIM_PAGES: u64 = 0x4021_0000;
 const TABLES: u64 = 0x4030_0000;
 const MODEL: u64 = DDR.end as u64;
 
@@ -75,6 +76,21 @@ impl Memory {
         let memory = Self { file, tables: Tables::of_k2h(arena), arena };
         memory.write_tables()?;
         Ok(memory)
+    }
+
+    /// Tells the shim of `core` the files to which it writes its traps, and from which it reads the
+    /// replies.
+    pub fn name_shim_files(&self, core: usize, traps: &str, replies: &str) -> io::Result<()> {
+        const READ: u32 = 0;
+        const WRITE: u32 = 4;
+        for (offset, mode, name) in [(0x200, WRITE, traps), (0x300, READ, replies)] {
+            // The arguments of semihosting's `SYS_OPEN`, and then the name.
+            let place = SHIM_PAGES + core as u64 * PAGE_BYTES + offset;
+            let arguments = [place as u32 + 12, mode, name.len() as u32];
+            self.file
+                .write_all_at(&[arguments.as_bytes(), name.as_bytes()].concat(), place - RAM)?;
+        }
+        Ok(())
     }
 
     /// Shows the guest `bytes` of the model's file, from `offset` on, at `physical`.

@@ -10,6 +10,7 @@ use k2mpi_model::Generation;
 
 use crate::Error::Prompt;
 use crate::cpu::Cpu;
+use crate::monitor::Monitor;
 use crate::{Error, Handover, Mode};
 
 /// `SYS_BOOTM_LEN`: the most that `bootm` loads.
@@ -35,7 +36,7 @@ pub struct UBoot {
     pub files: HashMap<String, Vec<u8>>,
     /// The state of the core.
     pub handover: Handover,
-    /// The state of the core after `mon_install`.
+    /// The state of the core after `mon_install`, and of those that the monitor powers on.
     pub with_monitor: Handover,
     generation: Generation,
     environment: HashMap<String, String>,
@@ -124,6 +125,7 @@ impl UBoot {
             }
             ["mon_install", address] if self.monitor_address == Some(number(address)?) => {
                 self.handover = self.with_monitor;
+                cpu.monitor = Some(Monitor::new(self.generation, self.with_monitor));
             }
             ["mon_install", address] => {
                 let cause = "mon_install has jumped to where no boot monitor was loaded".into();

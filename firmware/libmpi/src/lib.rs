@@ -5,12 +5,13 @@
 
 extern crate alloc;
 
+mod malloc;
 mod newlib;
 
 use alloc::ffi::CString;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::ffi::{c_char, c_int};
+use core::ffi::{c_char, c_int, c_void};
 use core::ptr;
 
 use k2mpi_abi::Platform;
@@ -36,6 +37,10 @@ static K2MPI_PLATFORM: Platform = Platform {
     at_exit: |function| _ = atexit(function),
     fail: |status, cause| k2mpi_firmware::fail(status, cause),
 };
+
+/// Has the linker take this library's allocator before it comes to newlib's.
+#[used]
+static MALLOC: extern "C" fn(*mut c_void, usize) -> *mut u8 = malloc::_malloc_r;
 
 #[unsafe(no_mangle)]
 fn k2mpi_program() -> ! {

@@ -1,19 +1,12 @@
-//! The system calls that newlib expects. There is a console, a heap and a clock, and there are no
-//! files.
+//! The system calls that newlib expects. There is a console and a clock, and there are no files.
 
-use alloc::alloc::{Layout, alloc};
 use core::ffi::{c_char, c_int, c_long, c_void};
-use core::sync::atomic::{AtomicUsize, Ordering};
-use core::{ptr, slice};
+use core::slice;
 
 use k2mpi_firmware::Console;
 
-/// The part of the platform's heap that `malloc` gets.
-const HEAP: Layout = Layout::new::<[u64; (640 << 20) / 8]>();
-
 const ENOENT: c_int = 2;
 const EBADF: c_int = 9;
-const ENOMEM: c_int = 12;
 const ESPIPE: c_int = 29;
 
 /// `S_IFCHR`, by which stdio knows to flush at each line.
@@ -38,7 +31,7 @@ struct Time {
     microseconds: c_long,
 }
 
-fn refuse(error: c_int) -> c_int {
+pub fn refuse(error: c_int) -> c_int {
     // SAFETY: this is where newlib keeps `errno`.
     unsafe { __errno().write(error) };
     -1
@@ -88,22 +81,6 @@ extern "C" fn _lseek(file: c_int, _: c_long, _: c_int) -> c_long {
 #[unsafe(no_mangle)]
 extern "C" fn _open(_: *const c_char, _: c_int, _: c_int) -> c_int {
     refuse(ENOENT)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn _sbrk(increment: isize) -> *mut u8 {
-    static FIRST: AtomicUsize = AtomicUsize::new(0);
-    static USED: AtomicUsize = AtomicUsize::new(0);
-    if FIRST.load(Ordering::Relaxed) == 0 {
-        // SAFETY: the size is not 0.
-        FIRST.store(unsafe { alloc(HEAP) }.expose_provenance(), Ordering::Relaxed);
-    }
-    let first = FIRST.load(Ordering::Relaxed);
-    let grow = |used: usize| used.checked_add_signed(increment).filter(|&it| it <= HEAP.size());
-    match USED.try_update(Ordering::Relaxed, Ordering::Relaxed, grow) {
-        Ok(used) if first != 0 => ptr::with_exposed_provenance_mut(first + used),
-        _ => ptr::without_provenance_mut(refuse(ENOMEM) as usize),
-    }
 }
 
 /// The epoch is the SoC's reset.

@@ -1,5 +1,5 @@
 /* The memory of a k2mpi program on bare metal, for LLD and GNU ld. Nothing is mapped on either
- * side of the stack, nor at address 0. */
+ * side of the stack, nor at address 0. board/boot/src/layout.rs has the same addresses. */
 
 MEMORY {
     IMAGE (rx) : ORIGIN = 0x80000000, LENGTH = 16M
@@ -7,9 +7,8 @@ MEMORY {
     DATA (rw)  : ORIGIN = 0x82000000, LENGTH = 736M /* up to the arena */
 }
 
-/* The DDR from the arena up to here is the pool of DMA memory. With 2 GiB or more on the board,
- * link with --defsym=k2mpi_ddr_end=0xFFC00000. */
-PROVIDE(k2mpi_ddr_end = 0xC0000000);
+/* k2mpi uses the DDR that the board has, up to here. --defsym can lower it. */
+PROVIDE(k2mpi_ddr_end = 0xFFC00000);
 
 ENTRY(k2mpi_vectors)
 EXTERN(k2mpi_vectors)
@@ -60,7 +59,7 @@ SECTIONS {
         k2mpi_bss = .;
         *(.bss .bss.* COMMON)
         . = ALIGN(8);
-        k2mpi_heap = .;
+        k2mpi_bss_end = .;
     } > DATA
 
     k2mpi_data_image = LOADADDR(.data);

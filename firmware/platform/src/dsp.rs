@@ -7,13 +7,12 @@ use core::ptr::{self, NonNull};
 use k2mpi_bus::{Bus, BusAddress, DmaMemory, DmaPool};
 use k2mpi_core::{Mpi, Result, ThreadLevel, error};
 use k2mpi_dsp::{Chip, RankOnNode};
+use k2mpi_k2h::Board;
 use k2mpi_k2h::dsp::{self, Image, MSMC};
 use k2mpi_k2h::dsp_edma::{self, DspEdma};
-use k2mpi_k2h::{Board, Resources};
 
 use crate::pool::Pool;
-use crate::rank::SHARES;
-use crate::{Console, Soc, owner, start_rank};
+use crate::{Console, Soc, cores, program, start_rank};
 
 struct BareChip {
     lease: Range<u32>,
@@ -29,11 +28,11 @@ pub unsafe fn start_rank_with_dsps(threads: ThreadLevel) -> Result<Mpi> {
     crate::rdma::link();
     // SAFETY: the caller's promise.
     let mpi = unsafe { start_rank(threads) }?;
-    let manifest = owner::with(|owner| owner.manifest);
-    let on_node = RankOnNode { local_rank: 0, local_size: 1 };
+    let manifest = program::manifest();
+    let on_node = RankOnNode { local_rank: cores::number(), local_size: cores::count() };
     k2mpi_dsp::install(mpi, manifest.dsp.clone(), on_node, || {
         let lease =
-            Resources::of(SHARES, &manifest.board).map_err(|cause| error!(Other, "{cause}"))?;
+            manifest.resources(cores::number()).map_err(|cause| error!(Other, "{cause}"))?;
         let (board, image) = (&manifest.board, manifest.dsp_image.as_ref());
         Ok(Box::new(BareChip { lease: lease.memory, board, image }))
     })?;
@@ -46,7 +45,7 @@ impl BareChip {
     }
 }
 
-// SAFETY: the node has one rank, which starts once. The job's image is trusted.
+// SAFETY: each rank starts once, and has its own shares and DSPs. The job's image is trusted.
 unsafe impl Chip for BareChip {
     fn bus(&self) -> &dyn Bus {
         &Soc
@@ -57,12 +56,11 @@ unsafe impl Chip for BareChip {
     }
 
     unsafe fn pool(&self) -> Box<dyn DmaPool> {
-        // SAFETY: the caller's promise.
-        Box::new(unsafe { Pool::new() })
+        Box::new(Pool::new())
     }
 
     fn take_msmc(&mut self) -> Result<DmaMemory<'_>> {
-        let part = dsp::msmc_of(&SHARES);
+        let part = dsp::msmc_of(&program::manifest().shares(cores::number()));
         let start = MSMC.start + part.start;
         let cpu = NonNull::new(ptr::with_exposed_provenance_mut(start as usize));
         // SAFETY: the SRAM is mapped at its bus address for good.
@@ -84,14 +82,14 @@ unsafe impl Chip for BareChip {
     }
 
     unsafe fn start(&mut self, core: u8) -> Result<()> {
-        // SAFETY: every core is the rank's, and `k2mpi image` checked where the image lies.
+        // SAFETY: the core is the rank's, and `k2mpi image` checked where the image lies.
         unsafe { dsp::boot(&Soc, core, self.image()?) }
             .map_err(|cause| error!(Other, "DSP {core}: {cause}"))
     }
 
     fn stop(&mut self, core: u8) -> Result<()> {
         dsp::halt(&Soc, core);
-        // SAFETY: every core is the rank's, and this one is now in reset.
+        // SAFETY: the core is the rank's, and is now in reset.
         unsafe { dsp_edma::stop(&Soc, core) }.map_err(|cause| error!(Other, "DSP {core}: {cause}"))
     }
 }

@@ -22,11 +22,18 @@ const fn clear_enable(word: u8) -> Register {
     Register::nth(0x180, 4, word)
 }
 
+/// Sets up what the cores share.
 pub fn start() {
-    let [distributor, cpu] = registers();
-    (0..16).for_each(|word| distributor.write(clear_enable(word), u32::MAX));
-    distributor.write(SET_ENABLE, 1 << VIRTUAL_TIMER);
+    let distributor = registers()[0];
+    (1..16).for_each(|word| distributor.write(clear_enable(word), u32::MAX));
     distributor.write(CONTROL, 1);
+}
+
+/// Sets up the registers that each core has to itself.
+pub fn start_core() {
+    let [distributor, cpu] = registers();
+    distributor.write(clear_enable(0), u32::MAX);
+    distributor.write(SET_ENABLE, 1 << VIRTUAL_TIMER);
     cpu.write(PRIORITY_MASK, 0xFF);
     cpu.write(CONTROL, 1);
 }

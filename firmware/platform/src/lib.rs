@@ -1,4 +1,4 @@
-//! k2mpi on a K2H with no operating system: one rank a node, on its first Cortex-A15.
+//! k2mpi on a K2H with no operating system: up to four ranks a node, one on each Cortex-A15.
 //!
 //! ```no_run
 //! #![no_std]
@@ -16,6 +16,9 @@
 //! Before the program runs, this crate has set up the MMU, the caches, a heap and a timer, read the
 //! [manifest](k2mpi_boot::Manifest) that `k2mpi image` put behind the program, and begun to bring
 //! the links up. Text and failures go to UART 0, and [`defmt`]'s log to UART 1.
+//!
+//! Each core runs a whole program, as a process does: its statics, heap and stack are its own, and a
+//! critical section masks only its own interrupts.
 
 #![no_std]
 
@@ -23,15 +26,20 @@ extern crate alloc;
 
 mod clock;
 mod console;
+mod cores;
+mod ddr;
 mod dsp;
 mod gic;
 mod heap;
 mod log;
 mod mmu;
+mod node_memory;
 mod owner;
 mod pool;
+mod program;
 mod rank;
 mod rdma;
+mod shared;
 mod soc;
 mod start;
 mod uart;
@@ -46,7 +54,7 @@ use k2mpi_core::ThreadLevel;
 pub use k2mpi_core::safe::*;
 pub use k2mpi_core::{Error, Result};
 pub use k2mpi_dsp::safe::*;
-pub use owner::{exit, fail};
+pub use program::{exit, fail};
 pub use rank::start_rank;
 use soc::Soc;
 
@@ -64,7 +72,7 @@ pub fn init_with_dsps() -> Result<Process> {
 
 /// The program's name, and the arguments that were given to `k2mpi image`.
 pub fn arguments() -> &'static [String] {
-    &owner::with(|owner| owner.manifest).arguments
+    program::manifest().program_of(program::rank()).1
 }
 
 /// Names the function that is the program. It returns a `Result`, whose error ends the job.

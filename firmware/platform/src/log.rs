@@ -3,9 +3,11 @@
 use core::cell::{Cell, RefCell};
 
 use critical_section::{CriticalSection, Mutex, RestoreState};
+use k2mpi_boot::image::LOAD_ADDRESS;
+use k2mpi_boot::{LOG_PREFIX, LOG_PREFIX_END};
 
-use crate::clock;
 use crate::uart::Uart;
+use crate::{clock, cores, shared};
 
 static ENCODER: Mutex<RefCell<defmt::Encoder>> = Mutex::new(RefCell::new(defmt::Encoder::new()));
 
@@ -28,7 +30,13 @@ unsafe impl defmt::Logger for Logger {
         let (restore, section) = unsafe { (critical_section::acquire(), CriticalSection::new()) };
         let outer = RESTORE.borrow(section).replace(Some(restore));
         assert!(outer.is_none(), "defmt was used from inside one of its own messages");
+        shared::node().log.acquire();
         ENCODER.borrow_ref_mut(section).start_frame(send);
+        // Only a program's own ELF file can decode its frames.
+        if cores::layout().cores[cores::number()].loaded > LOAD_ADDRESS {
+            send(LOG_PREFIX);
+            send(&[cores::number() as u8, LOG_PREFIX_END]);
+        }
     }
 
     unsafe fn write(bytes: &[u8]) {
@@ -40,6 +48,7 @@ unsafe impl defmt::Logger for Logger {
     unsafe fn release() {
         let restore = critical_section::with(|section| {
             ENCODER.borrow_ref_mut(section).end_frame(send);
+            shared::node().log.release();
             RESTORE.borrow(section).take()
         });
         // SAFETY: `acquire` gave this state.

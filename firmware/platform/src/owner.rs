@@ -1,30 +1,33 @@
-//! The node monitor on bare metal, where the one program is always its node's owner.
+//! The node monitor on bare metal, where core 0 is always its node's owner.
 //!
 //! It polls the ports with the same [`Node`] as the monitor under Linux, and the routes with the same
-//! [`Rerouter`]. It also polls the [`Bootstrap`]. It runs in the timer's interrupt, so the fabric is
-//! repaired and heartbeats are sent while the program computes, and after the program has ended.
+//! [`Rerouter`]. It also polls the [`Bootstrap`], for all the node's ranks. It runs in the timer's
+//! interrupt, so the fabric is repaired and heartbeats are sent while core 0's program computes, and
+//! after that has ended.
 
 use alloc::boxed::Box;
+use alloc::format;
 use alloc::string::String;
+use alloc::vec::Vec;
 use core::cell::RefCell;
-use core::fmt::Display;
-use core::ops::Range;
+use core::fmt::{self, Display};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::time::Duration;
 
-use aarch32_cpu::asm::wfi;
-use aarch32_cpu::interrupt;
 use critical_section::Mutex;
 use defmt::Display2Format;
-use k2mpi_boot::{Bootstrap, HALTED, Loss, Manifest, Phase};
+use k2mpi_boot::{Bootstrap, Loss, Manifest, Phase};
 use k2mpi_k2h::coherence::{Coherence, Master};
 use k2mpi_k2h::reroute::{Rerouter, TreePlanner};
-use k2mpi_k2h::{Lease, Node, PortState, Resources, Status};
+use k2mpi_k2h::{Lease, Node, PortState, Status};
 
 use crate::console::announce;
+use crate::program::fail;
+use crate::shared::{self, Published};
 use crate::{Soc, clock, soc};
 
-/// The bootstrap's part of the node's memory.
-const BOOTSTRAP_SHARES: Range<u8> = 62..63;
+/// How soon a node whose ranks wait for others to boot says so. The interval then doubles.
+const REMINDER: Duration = Duration::from_secs(5);
 
 /// While all ports are up, they are polled once in this many rounds.
 const ROUNDS_PER_POLL: u32 = 4;
@@ -38,18 +41,10 @@ const BOOT_TIME: Duration = Duration::from_secs(4);
 
 static OWNER: Mutex<RefCell<Option<Owner>>> = Mutex::new(RefCell::new(None));
 
-/// How far the program has got with MPI.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
-    Booted,
-    Started,
-    Finalized,
-    Halted,
-}
-
-pub struct Owner {
-    pub manifest: &'static Manifest,
-    pub stage: Stage,
+struct Owner {
+    manifest: &'static Manifest,
+    /// The rank on each core.
+    ranks: Vec<u32>,
     /// Absent on a node that has no rank.
     bootstrap: Option<Bootstrap<Soc>>,
     node: Node<Soc>,
@@ -62,44 +57,88 @@ pub struct Owner {
     losses: String,
     /// For each bus master, whether the log has said that it does not snoop, or the job does not use it.
     logged_maintenance: [bool; Master::ALL.len()],
+    /// When the last reminder was due, and the interval to the next.
+    reminder: (Duration, Duration),
     rounds: u32,
     next_round: Duration,
     alarm: Duration,
 }
 
 impl Owner {
-    pub fn bootstrap(&mut self) -> &mut Bootstrap<Soc> {
-        self.bootstrap.as_mut().expect("the program only runs on a node that has a rank")
+    fn serve(&mut self) {
+        let now = clock::now();
+        if now < self.alarm {
+            return;
+        }
+        let is_busy = !self.node.all_ports_up() || self.is_repairing();
+        if is_busy || self.rounds.is_multiple_of(ROUNDS_PER_POLL) {
+            self.poll_ports();
+            self.poll_routes(now);
+        }
+        if now >= self.next_round {
+            self.poll_bootstrap(now);
+            self.rounds = self.rounds.wrapping_add(1);
+            self.next_round = clock::now() + Bootstrap::<Soc>::PERIOD;
+        }
+        let is_settled = self.node.is_settled();
+        shared::node().are_ports_settled.store(is_settled, Release);
+        // Counted from the end, so that the program runs however slow a round is.
+        self.alarm = if is_settled { self.next_round } else { clock::now() + START_UP_PERIOD };
     }
 
-    /// Does what is due, and names a rank whose loss ends the job.
-    fn serve(&mut self) -> Option<(u32, Loss)> {
-        let now = clock::now();
-        let mut loss = None;
-        if now >= self.alarm {
-            let is_busy = !self.node.all_ports_up() || self.is_repairing();
-            if is_busy || self.rounds.is_multiple_of(ROUNDS_PER_POLL) {
-                self.poll_ports();
-                self.poll_routes(now);
-            }
-            if now >= self.next_round {
-                loss = self.bootstrap.as_mut().and_then(Bootstrap::poll);
-                self.rounds = self.rounds.wrapping_add(1);
-                self.next_round = clock::now() + Bootstrap::<Soc>::PERIOD;
-            }
-            // Counted from the end, so that the program runs however slow a round is.
-            self.alarm = if self.node.is_settled() {
-                self.next_round
-            } else {
-                clock::now() + START_UP_PERIOD
-            };
+    /// Passes what this node's ranks have published to the other nodes, and theirs to these ranks.
+    fn poll_bootstrap(&mut self, now: Duration) {
+        let (ranks, manifest, is_repairing) = (shared::node(), self.manifest, self.is_repairing());
+        let Some(bootstrap) = &mut self.bootstrap else { return };
+        for (core, blob) in ranks.blobs[..self.ranks.len()].iter().enumerate() {
+            bootstrap.publish(core, blob.get());
         }
-        clock::set_alarm(self.alarm);
-        loss.filter(|_| self.stage == Stage::Started)
+        let mut own_loss = None;
+        if let [status, core, 1, _] = ranks.failure.load(Relaxed).to_le_bytes() {
+            bootstrap.enter(Phase::Failed { core, status });
+            own_loss = Some((self.ranks[usize::from(core)], Loss::Failed(status)));
+        } else if usize::from(ranks.finalizing.load(Acquire)) == self.ranks.len() {
+            bootstrap.enter(Phase::Finalizing);
+        }
+
+        let name = |rank: u32| manifest.name(manifest.ranks[rank as usize]);
+        if let Some((rank, loss)) = own_loss.or(bootstrap.poll()).filter(|_| is_job_running()) {
+            warn(format_args!("rank {rank} on {} {loss}", name(rank)));
+            let status = if let Loss::Failed(status @ 1..) = loss { status } else { 1 };
+            ranks.job_status.store(status, Release);
+        }
+        if bootstrap.all_finalizing() {
+            ranks.all_finalizing.store(true, Release);
+        }
+        if !ranks.modex.get().is_empty() {
+            return;
+        }
+        if let Some(blobs) = bootstrap.modex().filter(|_| !is_repairing) {
+            let modex = Vec::from_iter(blobs.iter().map(|_| Published::default())).leak();
+            // SAFETY: this happens once. The bootstrap lasts for ever, and never changes a blob.
+            unsafe {
+                modex.iter().zip(blobs).for_each(|(place, blob)| place.set(blob));
+                ranks.modex.set(modex);
+            }
+        } else if !is_job_running() || ranks.blobs[0].get().is_empty() {
+            self.reminder = (now, REMINDER);
+        } else if let Some(first) = bootstrap.missing().next()
+            && now - self.reminder.0 >= self.reminder.1
+        {
+            self.reminder = (now, self.reminder.1 * 2);
+            let others = match bootstrap.missing().count() - 1 {
+                0 => String::new(),
+                more => format!(" and {more} more"),
+            };
+            warn(format_args!(
+                "waiting for rank {first} on {}{others} to boot this job",
+                name(first)
+            ));
+        }
     }
 
     /// Whether the owners are routing round a failure, or have only just done so.
-    pub fn is_repairing(&self) -> bool {
+    fn is_repairing(&self) -> bool {
         self.rerouter.as_ref().is_some_and(Rerouter::is_busy)
     }
 
@@ -117,7 +156,7 @@ impl Owner {
         if self.route_changes != status.route_changes() && !status.is_repairing() {
             self.route_changes = status.route_changes();
             let losses = status.losses();
-            if losses != self.losses && !losses.is_empty() && self.stage == Stage::Started {
+            if losses != self.losses && !losses.is_empty() && is_job_running() {
                 warn(format_args!("SRIO has lost {losses}"));
             }
             self.losses = losses;
@@ -125,10 +164,12 @@ impl Owner {
     }
 
     fn poll_ports(&mut self) {
-        for event in self.node.poll() {
+        for event in shared::node().segments.hold(|| self.node.poll()) {
             let has_been_up = self.node.status().port(event.port).0 != 0;
             match event.state {
-                PortState::Down(_) if has_been_up && self.stage == Stage::Started => warn(event),
+                PortState::Down(_) if has_been_up && is_job_running() => {
+                    warn(format_args!("{event}"))
+                }
                 PortState::Down(_) => defmt::warn!("{}", Display2Format(&event)),
                 _ => defmt::info!("{}", Display2Format(&event)),
             }
@@ -154,10 +195,9 @@ pub fn start(manifest: &'static Manifest) {
     });
     let unused = Master::ALL.into_iter().zip(is_unused).filter(|&(_, is_unused)| is_unused);
     unused.for_each(|(master, _)| node.skip_snoop_test(master));
-    let bootstrap = manifest.rank().map(|_| {
-        let resources = or_fail(Resources::of(BOOTSTRAP_SHARES, &manifest.board));
-        // The bootstrap cannot share an LSU, and the rank has the first.
-        let resources = Resources { lsu: manifest.board.lsus.end - 1, ..resources };
+    let ranks = manifest.local_ranks();
+    let bootstrap = ranks.first().map(|_| {
+        let resources = or_fail(manifest.bootstrap_resources());
         // SAFETY: these shares are the bootstrap's, which starts once.
         or_fail(Bootstrap::new(unsafe { Lease::new(Soc, resources) }, manifest))
     });
@@ -168,7 +208,7 @@ pub fn start(manifest: &'static Manifest) {
     let now = clock::now();
     let owner = Owner {
         manifest,
-        stage: Stage::Booted,
+        ranks,
         bootstrap,
         node,
         rerouter: rerouter.flatten(),
@@ -176,95 +216,39 @@ pub fn start(manifest: &'static Manifest) {
         route_changes: 0,
         losses: String::new(),
         logged_maintenance: is_unused,
+        reminder: (now, REMINDER),
         rounds: 0,
         next_round: now,
         alarm: now,
     };
     critical_section::with(|section| OWNER.replace(section, Some(owner)));
-    serve();
 }
 
-/// Runs `work` on the owner, with interrupts masked.
-pub fn with<T>(work: impl FnOnce(&mut Owner) -> T) -> T {
-    try_with(work).expect("the owner starts before the program")
-}
-
-/// Like [`with`], but returns `None` if the owner has not started, or has crashed while borrowed.
-fn try_with<T>(work: impl FnOnce(&mut Owner) -> T) -> Option<T> {
+/// Runs `work` on the owner, with interrupts masked. Returns `None` on the other cores, before the
+/// owner has started, and if it has crashed while borrowed.
+fn with<T>(work: impl FnOnce(&mut Owner) -> T) -> Option<T> {
     critical_section::with(|section| {
         OWNER.borrow(section).try_borrow_mut().ok()?.as_mut().map(work)
     })
 }
 
-/// Handles the timer's interrupt.
+/// Does what is due, if this core has the owner.
 pub fn serve() {
-    if let Some((rank, loss)) = try_with(Owner::serve).flatten() {
-        let manifest = with(|owner| owner.manifest);
-        let status = if let Loss::Failed(status @ 1..) = loss { status } else { 1 };
-        let node = manifest.name(manifest.ranks[rank as usize]);
-        fail(status.into(), format_args!("rank {rank} on {node} {loss}"));
-    }
+    with(Owner::serve);
 }
 
-/// Stops the core until the owner next runs, or for `limit` if that is sooner.
-pub fn sleep(limit: Duration) {
-    with(|owner| {
-        clock::set_alarm(owner.alarm.min(clock::now().saturating_add(limit)));
-        // A masked interrupt still wakes the core, and is taken once this returns.
-        wfi();
-    });
+/// When the owner must next be served, if this core has it.
+pub fn alarm() -> Option<Duration> {
+    with(|owner| owner.alarm)
 }
 
-/// Waits until each port has come up, with its snoop tests done, or has timed out.
-pub fn await_ports() {
-    while !with(|owner| owner.node.is_settled()) {
-        sleep(START_UP_PERIOD);
-    }
+/// Whether the job is running on this node, so that the user should hear of what harms it.
+fn is_job_running() -> bool {
+    shared::node().in_mpi.load(Relaxed) > 0 && shared::node().job_status.load(Relaxed) == 0
 }
 
-/// Keeps the ports up and the heartbeats going, for the sake of the other nodes.
-pub fn serve_for_ever() -> ! {
-    interrupt::disable();
-    loop {
-        if try_with(Owner::serve).is_none() {
-            clock::set_alarm(clock::now() + Duration::from_secs(3600));
-        }
-        wfi();
-    }
-}
-
-/// Tells the user something on the console.
-pub fn warn(message: impl Display) {
+fn warn(message: fmt::Arguments<'_>) {
     announce(format_args!("k2mpi: {message}"));
-}
-
-/// Ends the program. Unless it has finalised MPI, that ends the job.
-pub fn exit(status: i32) -> ! {
-    if status as u8 == 0 && with(|owner| owner.stage) == Stage::Started {
-        fail(1, "the program ended without finalising MPI");
-    }
-    halt(status as u8)
-}
-
-/// Ends the job, giving the cause. The status is never 0.
-pub fn fail(status: i32, cause: impl Display) -> ! {
-    interrupt::disable();
-    warn(cause);
-    halt((status as u8).max(1))
-}
-
-fn halt(status: u8) -> ! {
-    interrupt::disable();
-    try_with(|owner| {
-        if let Some(bootstrap) =
-            owner.bootstrap.as_mut().filter(|_| owner.stage != Stage::Finalized)
-        {
-            bootstrap.enter(Phase::Failed(status));
-        }
-        owner.stage = Stage::Halted;
-    });
-    announce(format_args!("{HALTED}{status}"));
-    serve_for_ever()
 }
 
 fn or_fail<T>(result: Result<T, impl Display>) -> T {

@@ -1,70 +1,54 @@
-//! The pool of DMA memory: all of DDR above the arena, as far as the linker script says that it goes.
+//! The pool of DMA memory: the node's [free DDR](crate::ddr) above the arena.
 
 use alloc::format;
 use alloc::string::String;
-use core::ops::Range;
 use core::ptr::{self, NonNull};
 
-use k2mpi_bus::{Bus, BusAddress, DmaHeap, DmaMemory, DmaPool, PhysicalAddress};
+use k2mpi_bus::{Bus, BusAddress, DmaMemory, DmaPool, PhysicalAddress};
 use k2mpi_k2h::mpax;
 use k2mpi_k2h::plan::ARENA_BYTES;
 
-use crate::Soc;
 use crate::soc::ARENA;
+use crate::{Soc, ddr};
 
-/// The most that the pool can be. The end of a range must be a bus address too.
-pub const LARGEST: Range<u32> = ARENA + ARENA_BYTES..0xFFC0_0000;
-
-unsafe extern "C" {
-    static k2mpi_ddr_end: u8;
-}
-
-/// Where the pool ends. The MMU maps nothing above.
-pub fn end() -> u32 {
-    ((&raw const k2mpi_ddr_end).addr() as u32).clamp(LARGEST.start, LARGEST.end)
-}
+const START: u32 = ARENA + ARENA_BYTES;
 
 pub struct Pool {
-    heap: DmaHeap<'static>,
     size: u32,
-    taken: u32,
 }
 
 impl Pool {
     /// The pool. It is empty if MPAX does not treat it as it treats the arena.
-    ///
-    /// # Safety
-    /// There must be no other.
-    pub unsafe fn new() -> Self {
-        let (start, size) = (BusAddress(LARGEST.start), end() - LARGEST.start);
-        let [arena, pool] = [ARENA, start.0].map(|it| PhysicalAddress(it.into()));
+    pub fn new() -> Self {
+        let size = ddr::end() - START;
+        let [arena, pool] = [ARENA, START].map(|it| PhysicalAddress(it.into()));
         let unlike = mpax::unlike_arena(&|register| Soc.read(register), arena, pool, size);
-        let size = if unlike == Ok(None) { size } else { 0 };
-        let cpu = NonNull::new(ptr::with_exposed_provenance_mut(start.0 as usize));
-        // SAFETY: it is mapped at its bus address for good, and is not part of the heap.
-        let memory = unsafe { DmaMemory::new(cpu.expect("it is not at 0"), start, size) };
-        Self { heap: DmaHeap::new(memory), size, taken: 0 }
+        Self { size: if unlike == Ok(None) { size } else { 0 } }
     }
 }
 
-// SAFETY: the node has one rank, and the pool is mapped as the arena is.
+// SAFETY: the node's allocator gives each byte to one taker, and the pool is mapped as the arena is.
 unsafe impl DmaPool for Pool {
     fn take(&mut self, len: u32) -> Option<DmaMemory<'static>> {
-        let start = self.heap.allocate(len as usize)?;
-        self.taken += len;
-        self.heap.find(start.as_ptr(), len as usize)
+        let start = (len <= self.size).then(|| ddr::take(ARENA, len as usize, 1))??;
+        // SAFETY: it is mapped at its bus address for good.
+        Some(unsafe { DmaMemory::new(start, BusAddress(start.addr().get() as u32), len) })
     }
 
     fn give_back(&mut self, memory: DmaMemory<'_>) {
-        self.taken -= memory.size();
-        self.heap.free(memory.cpu());
+        // SAFETY: the trait allows only what was taken, and is no longer written.
+        unsafe { ddr::give_back(memory.cpu()) };
+    }
+
+    fn map_foreign(&mut self, start: BusAddress, _len: u32) -> Option<NonNull<u8>> {
+        NonNull::new(ptr::with_exposed_provenance_mut(start.0 as usize))
     }
 
     fn explain_shortage(&self, _len: usize) -> String {
-        let (size, free) = (self.size >> 20, (self.size - self.taken) >> 20);
+        let (size, free) = (self.size >> 20, ddr::free_bytes(ARENA).min(self.size) >> 20);
         format!(
-            "Of its node's pool of {size} MiB, {free} MiB is free, and this rank has the rest. For \
-             a larger pool, link with a higher k2mpi_ddr_end"
+            "Of its node's pool of {size} MiB, {free} MiB is free. The node's ranks have the rest, \
+             as DMA memory or in their heaps"
         )
     }
 }

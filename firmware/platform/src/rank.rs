@@ -1,39 +1,36 @@
-//! Starts the node's one rank: opens its BTLs, and gives the core a bare-metal `Runtime`.
+//! Starts this core's rank: opens its BTLs, and gives MPI a bare-metal `Runtime`.
+//!
+//! The ranks of a node reach each other through the fabric's own rings, which lie in the arena.
 
 use alloc::boxed::Box;
+use alloc::vec;
 use alloc::vec::Vec;
-use alloc::{format, vec};
-use core::ops::Range;
+use core::sync::atomic::Ordering;
 use core::time::Duration;
 
-use k2mpi_boot::{Manifest, Phase};
+use k2mpi_boot::{Bootstrap, Manifest};
 use k2mpi_btl::{Btl, Loopback};
-use k2mpi_core::{Config, Identity, Mpi, Peer, Result, Runtime, ThreadLevel, ensure, error};
+use k2mpi_core::{
+    Config, Identity, Mpi, NodeMemory, Peer, Result, Runtime, ThreadLevel, ensure, error,
+};
 use k2mpi_fabric::{Fabric, Job};
-use k2mpi_k2h::{Lease, Resources};
+use k2mpi_k2h::Lease;
 
-use crate::owner::{self, Stage};
-use crate::{Soc, clock, rdma};
-
-/// The rank's shares of the node. The bootstrap has the next one.
-pub const SHARES: Range<u8> = 0..62;
+use crate::program::{self, Stage};
+use crate::{Soc, clock, cores, node_memory, rdma, shared};
 
 /// No link wakes a sleeping core, so a wait spins for a while first.
 const SPIN: Duration = Duration::from_micros(500);
-
-/// How soon a rank that waits for others to boot says so. The interval then doubles.
-const REMINDER: Duration = Duration::from_secs(5);
 
 /// Waits for the other ranks to boot, however long they take, and starts this one.
 ///
 /// # Safety
 /// That of [`Mpi::start`]: there are no threads, so it holds unless the program makes its own.
 pub unsafe fn start_rank(threads: ThreadLevel) -> Result<Mpi> {
-    let (manifest, stage) = owner::with(|owner| (owner.manifest, owner.stage));
-    ensure!(stage == Stage::Booted, Other, "MPI has been started before");
-    owner::with(|owner| owner.stage = Stage::Started);
+    ensure!(program::stage() == Stage::Booted, Other, "MPI has been started before");
+    program::enter(Stage::Started);
 
-    let rank = manifest.rank().expect("the program only runs on a node that has a rank");
+    let (manifest, rank) = (program::manifest(), program::rank());
     let mut btls: Vec<Box<dyn Btl>> = vec![Box::new(Loopback::new(Peer(rank)))];
     if manifest.ranks.len() > 1 {
         btls.push(Box::new(fabric(manifest, rank)?));
@@ -45,11 +42,14 @@ pub unsafe fn start_rank(threads: ThreadLevel) -> Result<Mpi> {
 
 fn fabric(manifest: &Manifest, rank: u32) -> Result<Fabric<Soc>> {
     let resources =
-        Resources::of(SHARES, &manifest.board).map_err(|cause| error!(Other, "{cause}"))?;
+        manifest.resources(cores::number()).map_err(|cause| error!(Other, "{cause}"))?;
     // SAFETY: these are the rank's, which starts once. The DSPs take their memory from the fabric.
     let lease = unsafe { Lease::new(Soc, resources) };
     // Wait for the snoop tests, or the BTL would maintain the caches for masters that do snoop.
-    owner::await_ports();
+    let has_remote_peers = manifest.ranks.len() > cores::count();
+    while has_remote_peers && !shared::node().are_ports_settled.load(Ordering::Acquire) {
+        program::sleep(Bootstrap::<Soc>::PERIOD);
+    }
     let fabric = Fabric::open_without_rdma(
         lease,
         &manifest.plan,
@@ -57,9 +57,8 @@ fn fabric(manifest: &Manifest, rank: u32) -> Result<Fabric<Soc>> {
         manifest.transports.clone(),
     )
     .map_err(|cause| error!(Other, "{cause}"))?;
-    // SAFETY: as for the lease.
-    let fabric = unsafe { rdma::add_if_linked(fabric) };
-    Ok(fabric.with_node_names(manifest.names.clone()).on_warning(|warning| owner::warn(warning)))
+    let fabric = rdma::add_if_linked(fabric);
+    Ok(fabric.with_node_names(manifest.names.clone()).on_warning(|warning| program::warn(warning)))
 }
 
 struct BareMetal {
@@ -67,57 +66,48 @@ struct BareMetal {
     rank: u32,
 }
 
-impl BareMetal {
-    fn remind(&self) {
-        let missing: Vec<u32> = owner::with(|owner| owner.bootstrap().missing().collect());
-        let Some(&first) = missing.first() else { return };
-        let node = self.manifest.name(self.manifest.ranks[first as usize]);
-        let others = match missing.len() - 1 {
-            0 => "".into(),
-            more => format!(" and {more} more"),
-        };
-        owner::warn(format_args!("waiting for rank {first} on {node}{others} to boot this job"));
-    }
-}
-
 impl Runtime for BareMetal {
     fn identity(&self) -> Identity {
         let (size, node) = (self.manifest.ranks.len() as u32, self.manifest.plan.node);
         let (node, module) = (self.manifest.name(node).into(), self.manifest.module);
-        Identity { rank: self.rank, size, program: 0, node, module }
+        let program = self.manifest.program_of(self.rank).0 as u32;
+        Identity { rank: self.rank, size, program, node, module }
     }
 
     fn modex(&self, blob: &[u8]) -> Result<Vec<Vec<u8>>> {
-        owner::with(|owner| owner.bootstrap().publish(blob))
-            .map_err(|cause| error!(Other, "{cause}"))?;
-        let (mut since, mut reminder) = (clock::now(), REMINDER);
-        loop {
-            let modex =
-                owner::with(|owner| owner.bootstrap().modex().filter(|_| !owner.is_repairing()));
-            if let Some(modex) = modex {
-                defmt::info!("rank {=u32} has met all {=usize} ranks", self.rank, modex.len());
-                return Ok(modex);
-            }
-            if clock::now() - since >= reminder {
-                self.remind();
-                (since, reminder) = (clock::now(), reminder * 2);
-            }
-            owner::sleep(reminder);
+        Bootstrap::<Soc>::check_blob(blob).map_err(|cause| error!(Other, "{cause}"))?;
+        let node = shared::node();
+        // SAFETY: a rank starts once, and the copy is never freed.
+        unsafe { node.blobs[cores::number()].set(blob.to_vec().leak()) };
+        while node.modex.get().is_empty() {
+            program::sleep(Bootstrap::<Soc>::PERIOD);
         }
+        let modex = node.modex.get();
+        defmt::info!("rank {=u32} has met all {=usize} ranks", self.rank, modex.len());
+        Ok(modex.iter().map(|blob| blob.get().to_vec()).collect())
     }
 
     fn begin_finalize(&self) -> Result<()> {
-        owner::with(|owner| owner.bootstrap().enter(Phase::Finalizing));
+        shared::node().finalizing.fetch_add(1, Ordering::Release);
         Ok(())
     }
 
     fn all_finalizing(&self) -> Result<bool> {
-        owner::with(|owner| {
-            if owner.bootstrap().all_finalizing() {
-                owner.stage = Stage::Finalized;
-            }
-            Ok(owner.stage == Stage::Finalized)
-        })
+        let all = shared::node().all_finalizing.load(Ordering::Acquire);
+        if all {
+            program::enter(Stage::Finalized);
+        }
+        Ok(all)
+    }
+
+    fn create_memory(&self, len: usize) -> Result<Box<dyn NodeMemory>> {
+        node_memory::create(len).ok_or_else(|| error!(NoMem, "the node has no {len} free bytes"))
+    }
+
+    fn open_memory(&self, name: [u32; 2]) -> Result<Box<dyn NodeMemory>> {
+        ensure!(name[0] != 0, NoMem, "the node has no memory to share");
+        // SAFETY: the core passes on only the name of memory that its creator still has open.
+        Ok(unsafe { node_memory::open(name) })
     }
 
     fn now(&self) -> Duration {
@@ -129,14 +119,14 @@ impl Runtime for BareMetal {
     }
 
     fn sleep(&self, _ticket: u32, limit: Duration) {
-        owner::sleep(limit);
+        program::sleep(limit);
     }
 
     fn warn(&self, message: &str) {
-        owner::warn(message);
+        program::warn(message);
     }
 
     fn abort(&self, code: i32, cause: &str) -> ! {
-        owner::fail(code, format_args!("rank {} aborted the job: {cause}", self.rank))
+        program::abort(code, cause)
     }
 }

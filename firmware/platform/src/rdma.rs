@@ -6,9 +6,9 @@
 use k2mpi_fabric::Fabric;
 
 use crate::pool::Pool;
-use crate::{Soc, owner};
+use crate::{Soc, shared};
 
-type AddRdma = unsafe fn(Fabric<Soc>) -> Fabric<Soc>;
+type AddRdma = fn(Fabric<Soc>) -> Fabric<Soc>;
 
 // SAFETY: only the core names this symbol, and only `add_if_linked` reads the section.
 #[unsafe(no_mangle)]
@@ -26,20 +26,22 @@ pub fn link() {
     core::hint::black_box(&K2MPI_ADD_RDMA);
 }
 
-/// # Safety
-/// It takes the node's pool of DMA memory, so it may be called only once.
-pub unsafe fn add_if_linked(fabric: Fabric<Soc>) -> Fabric<Soc> {
+pub fn add_if_linked(fabric: Fabric<Soc>) -> Fabric<Soc> {
     // The compiler would take it that two statics have different addresses.
     let [start, end] = core::hint::black_box([&raw const k2mpi_rdma, &raw const k2mpi_rdma_end]);
-    // SAFETY: a section that is not empty holds `add_rdma`, which has the caller's promise.
+    // SAFETY: a section that is not empty holds `add_rdma`.
     if start == end { fabric } else { unsafe { start.read()(fabric) } }
 }
 
-/// # Safety
-/// That of [`add_if_linked`].
-unsafe fn add_rdma(fabric: Fabric<Soc>) -> Fabric<Soc> {
-    // SAFETY: the caller's promise.
-    let fabric = fabric.with_rdma().with_pool(unsafe { Pool::new() });
-    // The owner uses the Hyperlink tables too, from the timer's interrupt.
-    fabric.with_segment_lock(|work| owner::with(|_| work()))
+fn add_rdma(fabric: Fabric<Soc>) -> Fabric<Soc> {
+    // The other ranks use the Hyperlink tables too, and so does the owner in the timer's interrupt.
+    fabric.with_rdma().with_pool(Pool::new()).with_segment_lock(|work| {
+        critical_section::with(|_| {
+            let lock = &shared::node().segments;
+            if lock.try_acquire() {
+                work();
+                lock.release();
+            }
+        })
+    })
 }

@@ -75,12 +75,12 @@ unsafe impl Bus for Soc {
 
     #[inline]
     fn clean(&self, memory: DmaMemory) {
-        maintain::<CLEAN>(memory);
+        maintain::<CLEAN>(memory.bus().0, memory.size());
     }
 
     #[inline]
     fn invalidate(&self, memory: DmaMemory) {
-        maintain::<CLEAN_AND_INVALIDATE>(memory);
+        maintain::<CLEAN_AND_INVALIDATE>(memory.bus().0, memory.size());
     }
 
     #[inline]
@@ -104,6 +104,11 @@ unsafe impl Bus for Soc {
 pub fn check_mpax() -> Result<(), Misrouted> {
     let physical = PhysicalAddress(ARENA.into());
     mpax::unsnooped(|register| Soc.read(register), BusAddress(ARENA), physical).map(drop)
+}
+
+/// Writes what the caches hold of some mapped `addresses` back to memory.
+pub fn clean(addresses: Range<u32>) {
+    maintain::<CLEAN>(addresses.start, addresses.len() as u32);
 }
 
 /// Handles an asynchronous abort. The access is already over, and a load has returned junk.
@@ -130,9 +135,8 @@ fn exchange_refusal(new: bool) -> bool {
 
 /// QEMU's harness knows this loop in its ARM encoding, and serves all of it at one trap.
 #[instruction_set(arm::a32)]
-fn maintain<const OPERATION: u32>(memory: DmaMemory) {
-    let first = memory.bus().0;
-    if memory.size() > 0 {
+fn maintain<const OPERATION: u32>(first: u32, bytes: u32) {
+    if bytes > 0 {
         // SAFETY: the lines are mapped, and neither operation loses what the CPU wrote.
         unsafe {
             asm!(
@@ -143,7 +147,7 @@ fn maintain<const OPERATION: u32>(memory: DmaMemory) {
                 operation = const OPERATION,
                 step = const LINE_BYTES,
                 line = inout(reg) first & !(LINE_BYTES - 1) => _,
-                end = in(reg) first + memory.size(),
+                end = in(reg) first + bytes,
                 options(nostack),
             );
         }

@@ -1,4 +1,4 @@
-//! Where the core enters Rust: at boot, at an interrupt and at an exception.
+//! Where a core enters Rust: at boot, at an interrupt and at an exception.
 
 use alloc::boxed::Box;
 use core::arch::{asm, global_asm};
@@ -7,10 +7,11 @@ use core::slice;
 
 use aarch32_cpu::register::{Dfar, Dfsr};
 use k2mpi_boot::image;
+use k2mpi_boot::layout::Layout;
 
-use crate::owner::{self, fail};
+use crate::program::{self, fail};
 use crate::uart::Uart;
-use crate::{gic, heap, log, mmu, soc};
+use crate::{cores, ddr, gic, log, mmu, owner, shared, soc};
 
 /// The status of a program that has panicked, as on Linux.
 const PANICKED: i32 = 101;
@@ -25,6 +26,13 @@ const ASYNCHRONOUS_ABORT: u32 = 0x11;
 global_asm!(
     include_str!("start.s"),
     format = const image::FORMAT,
+    layout_bytes = const size_of::<Layout>(),
+    ttbcr = const mmu::TTBCR,
+    mair0 = const mmu::MAIR0,
+    sctlr_on = const mmu::SCTLR_ON,
+    tables_bytes = const size_of::<mmu::Tables>(),
+    root_low = const mmu::FIRST_ROOT as u32,
+    root_high = const mmu::FIRST_ROOT >> 32,
     console = const Uart::CONSOLE.0.0,
     boot = sym boot,
     interrupt = sym interrupt,
@@ -41,36 +49,49 @@ unsafe extern "Rust" {
 }
 
 extern "C" fn boot() -> ! {
-    // SAFETY: this runs once, before anything else.
-    unsafe {
-        mmu::start();
-        heap::start();
+    let is_first = cores::number() == 0;
+    if is_first {
+        // SAFETY: this runs once, before anything else.
+        unsafe {
+            let ddr_end = ddr::find_end();
+            mmu::start(ddr_end);
+            shared::start();
+            ddr::start(ddr_end);
+        }
+        log::start();
+        gic::start();
     }
-    log::start();
-    gic::start();
+    gic::start_core();
 
     let first = &raw const k2mpi_manifest;
-    let room = image::LOAD_ADDRESS as usize + image::MAX_BYTES - first.addr();
-    // SAFETY: the image's region is mapped to its end, and is read-only.
-    let Some(manifest) = image::manifest(unsafe { slice::from_raw_parts(first, room) }) else {
+    let end = image::LOAD_ADDRESS + cores::layout().cores[cores::number()].bytes;
+    // SAFETY: this is the rest of the core's program, which is read-only.
+    let bytes =
+        unsafe { slice::from_raw_parts(first, (end as usize).saturating_sub(first.addr())) };
+    let Some(manifest) = image::manifest(bytes) else {
         fail(1, "this program has no manifest: boot the file that `k2mpi image` makes of it")
     };
     let manifest = &*Box::leak(Box::new(manifest));
-    owner::start(manifest);
+    program::start(manifest);
+    if is_first {
+        owner::start(manifest);
+    }
+    program::tick();
     // SAFETY: the handlers have all that they need, and no critical section is open.
     unsafe { asm!("cpsie ai", options(nostack)) };
 
-    if manifest.rank().is_none() {
+    if cores::count() == 0 {
         defmt::info!("no rank runs here; forwarding and relaying for those that do");
-        owner::serve_for_ever()
+        program::idle_for_ever()
     }
+    cores::start();
     k2mpi_program()
 }
 
 extern "C" fn interrupt() {
     gic::acknowledge();
     // A bus error from the node monitor must not be blamed on a read that it has interrupted.
-    soc::is_refused(owner::serve);
+    soc::is_refused(program::tick);
 }
 
 /// Returns only from the aborts that a dead Hyperlink causes.

@@ -42,8 +42,12 @@ k2mpi_vectors:
         udf #0
         b .Linterrupt
         udf #0
-        .word {format}                  @ `k2mpi image` reads these two
+        .word {format}                  @ `k2mpi image` reads these three,
         .word k2mpi_manifest
+        .word k2mpi_bss_end
+        .global k2mpi_layout
+k2mpi_layout:
+        .space {layout_bytes}           @ and fills this in
 
 .Lundefined:
         fatal 0, 4
@@ -64,6 +68,8 @@ k2mpi_vectors:
         call_preserving {interrupt}
         rfeia sp!
 
+@ Every core starts here. A copy of the program runs at another address until .Llinked.
+@
 @ First the checks of what only the boot monitor can set. They change no register that U-Boot
 @ relies on, so a failed one can return to its prompt.
 .Lreset:
@@ -105,7 +111,9 @@ k2mpi_vectors:
 .Lrefuse:
         mov r3, lr
         bl .Lprint
-        cmp r12, #0x13
+        mrc p15, 0, r0, c0, c0, 5       @ MPIDR: U-Boot runs only on core 0
+        tst r0, #3
+        cmpeq r12, #0x13
         bne 2f
         adr r0, .Linstall_monitor
         bl .Lprint
@@ -147,10 +155,14 @@ k2mpi_vectors:
 
 .Lstart:
         cpsid aif, #0x13
+        mrc p15, 0, r9, c0, c0, 5
+        and r9, r9, #3                  @ The core's number
         mrc p15, 0, r8, c1, c0, 0       @ U-Boot may have left the MMU and the caches on
         bic r8, r8, #1 << 2
         mcr p15, 0, r8, c1, c0, 0
         isb
+        cmp r9, #0                      @ Another core's first level is empty, and the second in use
+        bne .Lemptied
         mov r0, #0                      @ Empty each level of data cache, by set and way
 1:      mcr p15, 2, r0, c0, c0, 0
         isb
@@ -169,13 +181,18 @@ k2mpi_vectors:
         add r0, r0, #2
         cmp r0, #4                      @ and it has two levels
         blt 1b
+.Lemptied:
         bic r8, r8, #3                  @ No MMU, no alignment checks
         bic r8, r8, #1 << 13            @ Vectors at VBAR,
         bic r8, r8, #1 << 30            @ in the ARM instruction set
         mcr p15, 0, r8, c1, c0, 0
         ldr r0, =k2mpi_vectors
         mcr p15, 0, r0, c12, c0, 0
+        movs r0, r9                     @ Core 0 has yet to make its page tables
+        blne k2mpi_enable_mmu
+        ldr pc, =.Llinked
 
+.Llinked:
         mov r0, #1 << 30                @ Switch the floating-point unit on, with IEEE rounding
         vmsr fpexc, r0
         mov r0, #0
@@ -189,7 +206,7 @@ k2mpi_vectors:
         strlo r3, [r0], #4
         blo 4b
         ldr r0, =k2mpi_bss
-        ldr r1, =k2mpi_heap
+        ldr r1, =k2mpi_bss_end
         mov r2, #0
 5:      cmp r0, r1
         strlo r2, [r0], #4
@@ -200,6 +217,31 @@ k2mpi_vectors:
         cps #0x13
         ldr sp, =k2mpi_stack_end
         b {boot}
+
+@ Switches the MMU and the caches on, with the page tables of core r0. It needs no stack.
+        .global k2mpi_enable_mmu
+        .type k2mpi_enable_mmu, %function
+k2mpi_enable_mmu:
+        ldr r1, ={ttbcr}
+        mcr p15, 0, r1, c2, c0, 2
+        isb
+        movw r1, #{mair0}
+        mcr p15, 0, r1, c10, c2, 0
+        movw r1, #{tables_bytes}
+        ldr r2, ={root_low}
+        mla r0, r0, r1, r2
+        mov r1, #{root_high}
+        mcrr p15, 0, r0, r1, c2
+        mcr p15, 0, r0, c8, c7, 0       @ Forget U-Boot's translations,
+        mcr p15, 0, r0, c7, c5, 0       @ and its instructions
+        dsb
+        isb
+        mrc p15, 0, r0, c1, c0, 0
+        movw r1, #{sctlr_on}
+        orr r0, r0, r1
+        mcr p15, 0, r0, c1, c0, 0
+        isb
+        bx lr
         .ltorg
 
         .section .bss.k2mpi.abort_stack, "aw", %nobits

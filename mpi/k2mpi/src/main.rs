@@ -45,8 +45,8 @@ enum Tool {
     Windows(windows::Arguments),
     /// Convert a SerDes table from TI's PDK
     Serdes(serdes::Arguments),
-    /// Make the files that boards boot, from a bare-metal program
-    Image(image::Options),
+    /// Make the files that boards boot, from bare-metal programs
+    Image(Verbatim),
     /// Boot the nodes of a kept virtual cluster again
     #[cfg(feature = "sim")]
     Reboot(sim::reboot::Arguments),
@@ -98,7 +98,7 @@ impl Tool {
             Self::Bench(args) => bench::main(&args, mpirun::main::<Sim>),
             Self::Windows(args) => windows::main(&args),
             Self::Serdes(args) => serdes::main(&args),
-            Self::Image(options) => options.run(),
+            Self::Image(args) => image::main(&args.words),
             Self::Info(args) => info::main(&args.words),
             Self::Cc(args) => cc::main(&cc::C, args.words),
             Self::Cxx(args) => cc::main(&cc::CXX, args.words),

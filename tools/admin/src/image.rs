@@ -1,5 +1,6 @@
-//! `k2mpi image`: joins a bare-metal program with each node's plan, into files that U-Boot boots.
+//! `k2mpi image`: joins bare-metal programs with each node's plan, into files that U-Boot boots.
 
+use std::ffi::OsString;
 use std::fs;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -7,33 +8,26 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::Args;
+use clap::Parser;
 use k2mpi_boot::image;
-use k2mpi_launch::firmware::{HEARTBEAT_TIMEOUT, Job, Program};
+use k2mpi_launch::firmware::{HEARTBEAT_TIMEOUT, Job, Program, Request};
 use k2mpi_params::Settings;
 use k2mpi_runtime::dsp::ImageFile;
 use k2mpi_topology::Topology;
 
-/// The arguments of `k2mpi image`.
-#[derive(Args)]
-pub struct Options {
+/// Make the files that boards boot, from bare-metal programs
+#[derive(Parser)]
+#[command(name = "k2mpi image", no_binary_name = true)]
+#[command(override_usage = "k2mpi image [OPTIONS] <TOPOLOGY> <ELF> [-- <ARGUMENTS>...] \
+    [: [-n N] [-H NODE,...] <ELF> [-- <ARGUMENTS>...]]...")]
+struct Options {
     /// The wiring of the boards: a topology file, or the name of a built-in one
     topology: PathBuf,
-    /// The program, as linked with k2mpi's firmware platform
-    #[arg(value_name = "ELF")]
-    program: PathBuf,
-    /// Its arguments
-    #[arg(last = true)]
-    arguments: Vec<String>,
+    #[command(flatten)]
+    first: ProgramOptions,
     /// Where to write NODE.img for each node
     #[arg(long, short, value_name = "DIR", default_value = ".")]
     output: PathBuf,
-    /// How many ranks run it, one on each node [default: on all]
-    #[arg(long, short = 'n', value_name = "N")]
-    np: Option<NonZeroU32>,
-    /// Their nodes, in the order of the ranks
-    #[arg(long, short = 'H', value_name = "NODE,...")]
-    host: Vec<String>,
     /// The program for the DSPs, from `k2mpi cc --dsp`
     #[arg(long, value_name = "FILE")]
     dsp_image: Option<PathBuf>,
@@ -48,32 +42,61 @@ pub struct Options {
     patience: u64,
 }
 
+// The options of one program. Those of the whole job come before the first colon.
+#[derive(Parser)]
+#[command(name = "k2mpi image ... :", no_binary_name = true)]
+struct ProgramOptions {
+    /// The program, as linked with k2mpi's firmware platform
+    #[arg(value_name = "ELF")]
+    program: PathBuf,
+    /// Its arguments
+    #[arg(last = true)]
+    arguments: Vec<String>,
+    /// How many ranks run it, up to four on each node [default: one for each slot]
+    #[arg(long, short = 'n', value_name = "N")]
+    np: Option<NonZeroU32>,
+    /// Their nodes: each mention is a slot, and NODE:N is N slots [default: all]
+    #[arg(long, short = 'H', value_name = "NODE,...")]
+    host: Vec<String>,
+}
+
+/// Writes each node's image, and prints the line that boots it.
+pub fn main(words: &[OsString]) -> Result<ExitCode> {
+    let mut parts = words.split(|word| word == ":");
+    let options = Options::try_parse_from(parts.next().unwrap_or_default())?;
+    let later = parts.map(ProgramOptions::try_parse_from).collect::<Result<Vec<_>, _>>()?;
+    options.run(&later)
+}
+
 impl Options {
-    /// Writes each node's image, and prints the line that boots it.
-    pub fn run(self) -> Result<ExitCode> {
+    fn run(&self, later: &[ProgramOptions]) -> Result<ExitCode> {
         let params = &Settings::gather(crate::mca_pairs(&self.mca))?.params()?;
         let dsp_image = self.dsp_image.as_deref().or(params.dsp_image.as_deref());
         let job = Job {
             dsp_image: dsp_image.map(ImageFile::for_boards).transpose()?,
             topology: &Topology::load(&self.topology)?.without(&self.without)?,
-            ranks: self.np,
-            hosts: &self.host,
             params,
             board: k2mpi_node::board_settings(params)?,
             patience: Some(Duration::from_secs(self.patience)).filter(|time| !time.is_zero()),
         };
-        let program = Program::read(&self.program, self.arguments)?;
+        let mut requests = Vec::new();
+        for it in [&self.first].into_iter().chain(later) {
+            let program = Program::read(&it.program, it.arguments.clone())?;
+            requests.push(Request { program, ranks: it.np, hosts: &it.host });
+        }
         // Build all the images before writing any, so that an error leaves no mix of old and new.
-        let images = job.images(&program)?;
+        let images = job.images(&requests)?;
         for (manifest, image) in &images {
             let name = manifest.name(manifest.plan.node);
             let path = self.output.join(format!("{name}.img"));
             fs::create_dir_all(&self.output)
                 .and_then(|()| fs::write(&path, image))
                 .with_context(|| format!("cannot write {}", path.display()))?;
-            match manifest.rank() {
-                Some(rank) => println!("{}: rank {rank}", path.display()),
-                None => println!("{}: forwards and relays", path.display()),
+            let ranks = Vec::from_iter(manifest.local_ranks().iter().map(u32::to_string));
+            match &ranks[..] {
+                [] => println!("{}: forwards and relays", path.display()),
+                [rank] => println!("{}: rank {rank}", path.display()),
+                _ => println!("{}: ranks {}", path.display(), ranks.join(", ")),
             }
         }
         let largest = images.iter().map(|(_, image)| image.len()).max().unwrap_or(0);

@@ -11,21 +11,26 @@ pub const SLOT_BYTES: u32 = 512;
 pub const MAX_BLOB: usize = SLOT_BYTES as usize - size_of::<Heartbeat>();
 
 /// Part of every checksum, so that heartbeats of other versions are ignored.
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 
-/// A rank's phase in the life of the job.
+/// A node's phase in the life of the job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
-    /// The rank has not called `MPI_Finalize`.
+    /// Not all of its ranks have called `MPI_Finalize`.
     #[default]
     Running,
-    /// The rank has called `MPI_Finalize`.
+    /// All of its ranks have called `MPI_Finalize`.
     Finalizing,
-    /// The rank has ended the job, with this exit status.
-    Failed(u8),
+    /// One of its ranks has ended the job.
+    Failed {
+        /// The core that ran the rank.
+        core: u8,
+        /// The rank's exit status.
+        status: u8,
+    },
 }
 
-/// The start of a slot. The writer's blob follows, until the reader says that it has the blob.
+/// The start of a slot. There follows the first of the writer's blobs that the reader lacks.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Heartbeat {
@@ -36,13 +41,15 @@ pub struct Heartbeat {
     /// The reader's boot ID, as the writer last saw it.
     pub echo: u32,
     /// Counts up, so that consecutive heartbeats differ.
-    pub sequence: u16,
+    pub sequence: u32,
     pub blob_bytes: u16,
-    /// Whether the writer has the reader's blob.
-    pub has_blob: u8,
+    /// The core whose blob follows.
+    pub blob_core: u8,
+    /// How many of the reader's blobs the writer has.
+    pub blobs_received: u8,
     /// Whether the writer receives the reader's heartbeats on this rail.
     pub is_receiving: u8,
-    pub phase: [u8; 2],
+    pub phase: [u8; 3],
 }
 
 impl Heartbeat {
@@ -57,19 +64,19 @@ impl Heartbeat {
 }
 
 impl Phase {
-    pub(super) fn encode(self) -> [u8; 2] {
+    pub(super) fn encode(self) -> [u8; 3] {
         match self {
-            Self::Running => [0, 0],
-            Self::Finalizing => [1, 0],
-            Self::Failed(status) => [2, status],
+            Self::Running => [0, 0, 0],
+            Self::Finalizing => [1, 0, 0],
+            Self::Failed { core, status } => [2, core, status],
         }
     }
 
-    pub(super) fn decode([kind, status]: [u8; 2]) -> Self {
+    pub(super) fn decode([kind, core, status]: [u8; 3]) -> Self {
         match kind {
             0 => Self::Running,
             1 => Self::Finalizing,
-            _ => Self::Failed(status),
+            _ => Self::Failed { core, status },
         }
     }
 }

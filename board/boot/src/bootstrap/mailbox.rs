@@ -1,6 +1,6 @@
 //! The mailbox: the slots that hold heartbeats, and the writes that fill them.
 //!
-//! The bootstrap's lease has four slots for each rank of the job. That rank writes one over SRIO,
+//! The bootstrap's lease has four slots for each node that has ranks. That node writes one over SRIO,
 //! and one through each Hyperlink port. The fourth is the outbox from which this node's LSU sends
 //! to it. Two nodes on a diagonal each write one slot in the relay's memory, and read the other's.
 
@@ -16,7 +16,7 @@ use zerocopy::IntoBytes;
 use super::heartbeat::SLOT_BYTES;
 use crate::{CRC, Manifest};
 
-const SLOTS_PER_RANK: u32 = 4;
+const SLOTS_PER_NODE: u32 = 4;
 const FROM_SRIO: u32 = 0;
 const FROM_HYPERLINK: u32 = 1;
 const OUTBOX: u32 = 3;
@@ -47,12 +47,12 @@ impl<B: Bus> Mailbox<B> {
         Status::new(self.lease.bus())
     }
 
-    /// How many ranks there are slots for.
+    /// How many nodes there are slots for.
     pub fn capacity(&self) -> usize {
-        self.lease.memory.len() / (SLOTS_PER_RANK * SLOT_BYTES) as usize
+        self.lease.memory.len() / (SLOTS_PER_NODE * SLOT_BYTES) as usize
     }
 
-    /// A new boot ID, which is never 0. It mixes the previous ID, kept in the rank's own slot, with
+    /// A new boot ID, which is never 0. It mixes the previous ID, kept in the node's own slot, with
     /// the time, so it is new unless both repeat.
     pub fn new_boot_id(&self, me: u32) -> u32 {
         let place = self.memory(self.slot(me, OUTBOX), 4);
@@ -62,9 +62,9 @@ impl<B: Bus> Mailbox<B> {
         number
     }
 
-    /// Every route that the manifest allows between the ranks `me` and `peer`, which is on `node`.
+    /// Every route that the manifest allows to `node`. `me` and `peer` number the two nodes' slots.
     pub fn routes(&self, manifest: &Manifest, me: u32, peer: u32, node: NodeId) -> Vec<Route> {
-        let slot = |rank, kind| self.slot(rank, kind);
+        let slot = |writer, kind| self.slot(writer, kind);
         let mut routes = Vec::new();
         for plan in manifest.plan.srio.iter().filter(|_| manifest.transports.srio) {
             routes.extend(plan.routes.iter().find(|route| route.to == node).map(|route| {
@@ -168,14 +168,14 @@ impl<B: Bus> Mailbox<B> {
             local: local.bus(),
             bytes: local.size(),
         };
-        // SAFETY: it writes this rank's slot in the peer's lease, which is kept for that.
+        // SAFETY: it writes this node's slot in the peer's lease, which is kept for that.
         let ticket = slot.submit(unsafe { Trusted::new(&command) });
         self.tickets[ticket.slot()] = Some(ticket);
         Ok(())
     }
 
-    fn slot(&self, rank: u32, kind: u32) -> u32 {
-        self.lease.memory.start + (rank * SLOTS_PER_RANK + kind) * SLOT_BYTES
+    fn slot(&self, writer: u32, kind: u32) -> u32 {
+        self.lease.memory.start + (writer * SLOTS_PER_NODE + kind) * SLOT_BYTES
     }
 
     fn is_up(&self, port: Port) -> bool {

@@ -1,8 +1,9 @@
 //! The boot images of a bare-metal job, for `k2mpi image` and `mpirun --qemu`.
 //!
 //! Such a job has no agents. All that an agent would tell a rank goes into a [`Manifest`], which is
-//! joined to the program to make one image for each node.
+//! joined to the programs to make one image for each node.
 
+mod placement;
 mod program;
 
 use std::num::NonZeroU32;
@@ -15,7 +16,6 @@ use k2mpi_k2h::{Board, dsp};
 use k2mpi_params::Params;
 use k2mpi_topology::{NodeId, Plan, PlanOptions, Topology};
 
-use crate::site;
 pub use program::Program;
 
 /// The default time after which a rank without heartbeats counts as dead. It is a second longer
@@ -26,10 +26,6 @@ pub const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Job<'a> {
     /// The boards' wiring.
     pub topology: &'a Topology,
-    /// The number of ranks. The default is one on each node.
-    pub ranks: Option<NonZeroU32>,
-    /// The values of `--host`: lists of nodes with commas between them. The default is all nodes.
-    pub hosts: &'a [String],
     /// The MCA parameters.
     pub params: &'a Params,
     /// The hardware settings of every node.
@@ -40,13 +36,33 @@ pub struct Job<'a> {
     pub dsp_image: Option<dsp::Image>,
 }
 
+/// One of a job's programs, and where it is to run.
+pub struct Request<'a> {
+    /// The program.
+    pub program: Program,
+    /// Its number of ranks. The default is one for each slot of `hosts`.
+    pub ranks: Option<NonZeroU32>,
+    /// The values of `--host`. The default is all nodes, with one slot each.
+    pub hosts: &'a [String],
+}
+
 impl Job<'_> {
     /// The manifest and boot image of each node: first the ranks' nodes, then those that only
     /// forward.
-    pub fn images(&self, program: &Program) -> Result<Vec<(Manifest, Vec<u8>)>> {
+    pub fn images(&self, requests: &[Request<'_>]) -> Result<Vec<(Manifest, Vec<u8>)>> {
         let transports = k2mpi_runtime::fabric::config(self.params);
-        let (ranks, plan) = (self.place()?, Plan::cached(self.topology, &PlanOptions::default())?);
-        self.check_reach(&plan, &ranks, &transports)?;
+        let wishes = requests.iter().map(|it| (it.ranks.map(NonZeroU32::get), it.hosts));
+        let placed = placement::place(self.topology, &Vec::from_iter(wishes))?;
+        let (mut ranks, mut programs, mut nodes) = (Vec::new(), Vec::new(), Vec::new());
+        for (request, own) in requests.iter().zip(placed) {
+            programs.push((ranks.len() as u32, request.program.arguments.clone()));
+            for node in own {
+                ranks.push(node);
+                nodes.extend((!nodes.contains(&node)).then_some(node));
+            }
+        }
+        let plan = Plan::cached(self.topology, &PlanOptions::default())?;
+        self.check_reach(&plan, &nodes, &transports)?;
         ensure!(
             !transports.srio || self.board.lsus.len() > 1,
             "k2h_lsus names one LSU; on bare metal srio needs two, since heartbeats take one"
@@ -54,7 +70,7 @@ impl Job<'_> {
         let wiring = Wiring {
             map: plan.srio_map(),
             switch_names: self.topology.switches().iter().map(|it| it.name.clone()).collect(),
-            nodes: ranks.iter().copied().chain(plan.helpers(&ranks)).collect(),
+            nodes: nodes.iter().copied().chain(plan.helpers(&nodes)).collect(),
         };
         let image = |&node: &NodeId| {
             let manifest = Manifest {
@@ -65,45 +81,21 @@ impl Job<'_> {
                 ranks: ranks.clone(),
                 transports: transports.clone(),
                 patience: self.patience,
-                arguments: program.arguments.clone(),
+                arguments: programs[0].1.clone(),
                 dsp: k2mpi_runtime::dsp::settings(self.params),
                 dsp_image: self.dsp_image.clone(),
                 wiring: wiring.clone(),
+                later_programs: programs[1..].to_vec(),
             };
-            let payload = image::payload(&program.bytes, &manifest);
-            let payload = payload.with_context(|| program.error_context())?;
+            let payload = payload(&programs_of(&manifest, requests), &manifest)?;
             Ok((manifest, image::for_u_boot(&payload, self.topology.name(node))))
         };
         wiring.nodes.iter().map(image).collect()
     }
 
-    /// The node of each rank.
-    fn place(&self) -> Result<Vec<NodeId>> {
-        let topology = self.topology;
-        let mut nodes = Vec::new();
-        for name in self.hosts.iter().flat_map(|list| list.split(',')) {
-            let node = site::usable_node(topology, name)?;
-            ensure!(
-                !nodes.contains(&node),
-                "{name} is named twice; bare metal runs one rank a node"
-            );
-            nodes.push(node);
-        }
-        if nodes.is_empty() {
-            nodes.extend(site::usable_nodes(topology));
-        }
-        let (ranks, room) = (self.ranks.map_or(nodes.len(), |it| it.get() as usize), nodes.len());
-        ensure!(
-            ranks <= room,
-            "{ranks} ranks do not fit {room} nodes; bare metal runs one rank a node"
-        );
-        nodes.truncate(ranks);
-        Ok(nodes)
-    }
-
-    /// Every rank sends heartbeats to every other, so an allowed BTL must join each pair.
-    fn check_reach(&self, plan: &Plan, ranks: &[NodeId], transports: &Config) -> Result<()> {
-        for &from in ranks {
+    /// Every node with ranks sends heartbeats to every other, so an allowed BTL must join each pair.
+    fn check_reach(&self, plan: &Plan, nodes: &[NodeId], transports: &Config) -> Result<()> {
+        for &from in nodes {
             let own = plan.node(from);
             let srio = own.srio.iter().flat_map(|it| &it.routes).map(|route| route.to);
             let hlink = own.hyperlink.iter().flat_map(|it| &it.routes).map(|route| route.to);
@@ -111,11 +103,28 @@ impl Job<'_> {
                 .filter(|_| transports.srio)
                 .chain(hlink.filter(|_| transports.hlink))
                 .collect();
-            if let Some(&to) = ranks.iter().find(|&to| *to != from && !reached.contains(to)) {
+            if let Some(&to) = nodes.iter().find(|&to| *to != from && !reached.contains(to)) {
                 let [from, to] = [from, to].map(|node| self.topology.name(node));
                 bail!("{from} cannot reach {to} by whichever of hlink and srio are allowed");
             }
         }
         Ok(())
     }
+}
+
+/// The program of each core of a node. One with no rank has the first, for the platform in it.
+pub fn programs_of<'a>(manifest: &Manifest, requests: &'a [Request<'_>]) -> Vec<&'a Program> {
+    let mut ranks = manifest.local_ranks();
+    ranks.extend(ranks.is_empty().then_some(0));
+    ranks.into_iter().map(|rank| &requests[manifest.program_of(rank).0].program).collect()
+}
+
+/// The bytes that a node loads. An error names the first program that cannot join those before it.
+fn payload(programs: &[&Program], manifest: &Manifest) -> Result<Vec<u8>> {
+    let bytes = Vec::from_iter(programs.iter().map(|program| &*program.bytes));
+    image::payload(&bytes, manifest).or_else(|cause| {
+        let is_at_fault = |&core: &usize| image::payload(&bytes[..=core], manifest).is_err();
+        let core = (0..bytes.len()).find(is_at_fault).unwrap_or(0);
+        Err(cause).with_context(|| programs[core].error_context())
+    })
 }

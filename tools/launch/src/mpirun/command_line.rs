@@ -122,7 +122,7 @@ impl Parser {
             let long = name.strip_prefix("--");
             ensure!(
                 placement.get_arguments().all(|option| option.get_long() != long),
-                "firmware takes no {name}: it runs one rank on each node, in the order of -host"
+                "firmware takes no {name}: -np and -host alone place its ranks"
             );
         }
         Ok(())

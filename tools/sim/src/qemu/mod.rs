@@ -1,8 +1,8 @@
 //! `mpirun --qemu`: runs bare-metal firmware, in one QEMU for each virtual SoC.
 //!
 //! There are no agents. Each QEMU boots its node's image, and its register accesses go to the
-//! model. One loop advances the model and reads the nodes' UARTs. A rank prints its exit status as
-//! its last line, and the job ends when all have.
+//! model. One loop advances the model and reads the nodes' UARTs. A node prints its ranks' exit
+//! status as its last line, and the job ends when all have.
 
 mod terminal;
 
@@ -12,14 +12,14 @@ use std::str::FromStr;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use k2mpi_boot::{HALTED, image};
-use k2mpi_launch::firmware::{HEARTBEAT_TIMEOUT, Job, Program};
-use k2mpi_launch::mpirun::{CommandLine, Console, Output};
+use k2mpi_boot::{HALTED, RANK_HALTED, image};
+use k2mpi_launch::firmware::{HEARTBEAT_TIMEOUT, Job, Program, Request, programs_of};
+use k2mpi_launch::mpirun::{CommandLine, Console, Output, ProgramOptions};
 use k2mpi_launch::{ReportFile, Stream};
 use k2mpi_model::Cluster;
-use k2mpi_params::Params;
+use k2mpi_params::{Params, VARIABLE_PREFIX};
 use k2mpi_qemu::{Machine, UBoot};
 use k2mpi_runtime::dsp::ImageFile;
 
@@ -71,7 +71,10 @@ struct Node {
     name: String,
     /// Its index in the model.
     position: usize,
-    rank: Option<u32>,
+    /// The rank on each of its cores.
+    ranks: Vec<u32>,
+    /// The ELF file of each core.
+    programs: Vec<PathBuf>,
     u_boot: UBoot,
     late_by: Duration,
     /// `None` until the node is switched on, and once it has died.
@@ -88,12 +91,7 @@ pub fn main(
     cluster: &crate::Options,
     report: Option<&Path>,
 ) -> Result<ExitCode> {
-    let [request] = &line.programs[..] else { bail!("--qemu runs one program on all nodes") };
-    let (elf, arguments) = request.words.split_first().context("no program was named")?;
-    let arguments = arguments.iter().map(|word| {
-        word.clone().into_string().map_err(|word| anyhow!("the argument {word:?} is not UTF-8"))
-    });
-    let program = Program::read(elf.as_ref(), arguments.collect::<Result<_>>()?)?;
+    let requests = line.programs.iter().map(request).collect::<Result<Vec<_>>>()?;
 
     let simulation = cluster.simulation_for_job(params)?.expect("--qemu names a topology");
     let topology = &simulation.topology.without(&line.job.without)?;
@@ -105,22 +103,21 @@ pub fn main(
         params.dsp_image.as_ref().map(|it| ImageFile::for_model(it, std::process::id()));
     let job = Job {
         topology,
-        ranks: request.count(),
-        hosts: &request.host,
         params,
         board,
         patience: Some(HEARTBEAT_TIMEOUT),
         dsp_image: dsp_image.transpose()?,
     };
     let mut nodes = Vec::new();
-    for (manifest, image) in job.images(&program)? {
+    for (manifest, image) in job.images(&requests)? {
         let typed = options.qemu_boot.clone();
         let typed = typed.unwrap_or_else(|| image::boot_line(IMAGE, image.len()));
         let files = [(IMAGE.into(), image)].into();
         nodes.push(Node {
             name: manifest.name(manifest.plan.node).to_owned(),
             position: manifest.plan.node.0.into(),
-            rank: manifest.rank(),
+            ranks: manifest.local_ranks(),
+            programs: programs_of(&manifest, &requests).iter().map(|it| it.path.clone()).collect(),
             u_boot: UBoot::new(simulation.cluster.generation(), typed, files),
             late_by: Duration::ZERO,
             machine: None,
@@ -133,21 +130,20 @@ pub fn main(
         node.with_context(|| format!("--qemu-late: the job does not use {name}"))?.late_by = *time;
     }
 
-    let ranks = Vec::from_iter(nodes.iter().filter(|it| it.rank.is_some()).map(|it| &*it.name));
+    let ranks = Vec::from_iter(nodes.iter().filter(|it| !it.ranks.is_empty()).map(|it| &*it.name));
     for failure in &cluster.sim_fail {
         failure.check_runs_no_rank(&simulation.topology, &ranks)?;
         failure.apply(&simulation.cluster, &simulation.topology)?;
     }
 
     let report = report.map(ReportFile::open).transpose()?;
-    let size = nodes.iter().filter_map(|node| node.rank).count() as u32;
+    let size = nodes.iter().map(|node| node.ranks.len() as u32).sum();
     let (dsp_failure, dsp_failures) = mpsc::channel();
     let fail = move |cause| _ = dsp_failure.send(cause);
     let _dsps = DspRunner::start(&simulation.cluster, params.dsp_image.as_deref(), fail)?;
     let (sender, lines) = mpsc::channel();
     let mut job = QemuJob {
         cluster: &simulation.cluster,
-        program,
         nodes,
         lines,
         dsp_failures,
@@ -161,17 +157,34 @@ pub fn main(
     final_output.and(status).map(ExitCode::from)
 }
 
+/// Reads one program of the command line.
+fn request(options: &ProgramOptions) -> Result<Request<'_>> {
+    // A parameter whose value differs between the programs has become a variable of each.
+    for variable in options.export.iter().filter_map(|it| it.to_str()) {
+        let setting = variable.strip_prefix(VARIABLE_PREFIX).unwrap_or_default();
+        ensure!(
+            setting.is_empty(),
+            "firmware's programs share their parameters, so one cannot have {setting}"
+        );
+    }
+    let (elf, arguments) = options.words.split_first().context("no program was named")?;
+    let arguments = arguments.iter().map(|word| {
+        word.clone().into_string().map_err(|word| anyhow!("the argument {word:?} is not UTF-8"))
+    });
+    let program = Program::read(elf.as_ref(), arguments.collect::<Result<_>>()?)?;
+    Ok(Request { program, ranks: options.count(), hosts: &options.host })
+}
+
 /// The nodes of a job, and the terminals on their UARTs.
 struct QemuJob<'a> {
     cluster: &'a Cluster,
-    program: Program,
     nodes: Vec<Node>,
     lines: Receiver<Line>,
     dsp_failures: Receiver<anyhow::Error>,
     output: Output,
     console: Console,
-    /// The first node that halted with a non-zero status, and when.
-    first_failure: Option<(usize, Instant)>,
+    /// The first node on which a rank halted with a non-zero status, that status, and when.
+    first_failure: Option<(usize, u8, Instant)>,
 }
 
 impl QemuJob<'_> {
@@ -188,11 +201,10 @@ impl QemuJob<'_> {
             }
             self.console.flush()?;
 
-            let all_halted = self.nodes.iter().all(|it| it.rank.is_none() || it.status.is_some());
+            let all_halted = self.nodes.iter().all(|it| it.ranks.is_empty() || it.status.is_some());
             match self.first_failure {
-                Some((index, when)) if all_halted || when.elapsed() > GRACE => {
-                    let Node { name, status, .. } = &self.nodes[index];
-                    let status = status.unwrap_or(1);
+                Some((index, status, when)) if all_halted || when.elapsed() > GRACE => {
+                    let name = &self.nodes[index].name;
                     self.console.say(format_args!("mpirun: {name} halted with status {status}"));
                     return Ok(status);
                 }
@@ -214,7 +226,7 @@ impl QemuJob<'_> {
             } else if let Some(machine) = &mut node.machine {
                 machine.check().with_context(|| node.name.clone())?;
             } else if elapsed >= node.late_by {
-                let cables = terminal::cables(index, &self.program.path, sender);
+                let cables = terminal::cables(index, &node.programs, sender);
                 let u_boot = node.u_boot.clone();
                 node.machine =
                     Some(Machine::power_on(self.cluster, node.position, u_boot, cables)?);
@@ -230,15 +242,19 @@ impl QemuJob<'_> {
         let (node, text) = (&mut self.nodes[index], String::from_utf8_lossy(&bytes));
         let text = text.trim_end();
         let status = text.strip_prefix(HALTED).and_then(|status| status.parse().ok());
-        match (uart, node.rank, status, text.strip_prefix("k2mpi: ")) {
-            (Uart::Console, _, Some(status), _) => {
-                node.status = Some(status);
-                if status != 0 {
-                    self.first_failure.get_or_insert((index, Instant::now()));
+        let of_rank = text.strip_prefix("k2mpi: rank ").and_then(|it| it.split_once(RANK_HALTED));
+        let of_rank =
+            of_rank.and_then(|(rank, status)| rank.parse::<u32>().and(status.parse()).ok());
+        let output = terminal::untag(&node.ranks, &bytes);
+        match (uart, output, status.or(of_rank), text.strip_prefix("k2mpi: ")) {
+            (Uart::Console, _, Some(halted_with), _) => {
+                node.status = status.or(node.status);
+                if halted_with != 0 {
+                    self.first_failure.get_or_insert((index, halted_with, Instant::now()));
                 }
             }
-            (Uart::Console, Some(rank), _, None) => {
-                self.output.add(rank, Stream::Stdout, &bytes, &mut self.console)?;
+            (Uart::Console, Some((rank, bytes)), _, None) => {
+                self.output.add(rank, Stream::Stdout, bytes, &mut self.console)?;
             }
             (.., remark) => {
                 self.console.say(format_args!("{}: {}", node.name, remark.unwrap_or(text)))
