@@ -28,6 +28,7 @@ fn main() -> std::io::Result<()> {
     }
     let entries = functions.iter().enumerate().map(|(index, function)| entry(function, index));
     let mut code: String = callbacks.chain(entries).collect();
+    code.extend(functions.iter().map(|function| generate::timing::timer(function, "P")));
     if is_linux {
         code += &generate::timing::tables(&functions);
         code += &generate::fortran::entries();
@@ -67,7 +68,7 @@ fn entry(function: &Function, index: usize) -> String {
     let (name, signature) = (&function.name, signature(function, false));
     format!(
         "\n#[unsafe(no_mangle)]\n#[inline(never)]\nunsafe extern \"C\" fn P{name}{signature} {{\n{}}}\n\
-         replaceable!({name}{signature} = P{name}, {index});\n",
+         replaceable!({name}{signature} = P{name}, timed_P{name}, {index});\n",
         work(function)
     )
 }

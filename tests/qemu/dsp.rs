@@ -47,13 +47,14 @@ fn dma_memory_grows_into_the_ddr_above_the_arena() {
 }
 
 #[test]
-fn kernels_have_edma_and_print_on_the_console() {
+fn kernels_have_edma_and_print_on_the_console_and_are_profiled() {
     let sandbox = Sandbox::new();
     sandbox.cross_compile("firmware", "tests/c/dsp/library.c");
     sandbox.compile_kernels("tests/c/dsp/library_kernels.c");
-    let job = "evm-pair -np 1 --mca dsp_cores 0-1 --dsp-image kernels.dsp library.firmware";
+    let job =
+        "evm-pair -np 1 --mca dsp_cores 0-1 --dsp-image kernels.dsp --profile library.firmware";
     let job = mpirun(&sandbox, &format!("{job} messages talk mistakes")).succeeds();
-    job.prints("core 1, line 19: 0.1499 524288\n").prints("done");
+    job.prints("core 1, line 19: 0.1499 524288\n").prints("done").says("mean cycles");
 }
 
 #[test]

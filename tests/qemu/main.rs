@@ -8,3 +8,4 @@ mod firmware;
 mod handover;
 mod images;
 mod linux;
+mod platform;

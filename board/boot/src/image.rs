@@ -14,8 +14,9 @@ use alloc::vec::Vec;
 use zerocopy::big_endian::U32;
 use zerocopy::{Immutable, IntoBytes};
 
+use crate::decoder::decode;
 use crate::layout::{CORES, DATA, Layout, Needs};
-use crate::{CRC, Manifest};
+use crate::{CRC, Manifest, Refusal, Settings};
 
 /// Where the program is loaded and entered.
 pub const LOAD_ADDRESS: u32 = 0x8000_0000;
@@ -49,6 +50,11 @@ pub enum Error {
     /// The program was built with another version of k2mpi.
     #[error("it reads manifests of version {0}, and this k2mpi writes {ours}", ours = FORMAT as u8)]
     Version(u8),
+    /// The program is of format 2, and the job has [`Settings`] for it.
+    #[error(
+        "it is from an older k2mpi, which cannot take these parameters or be profiled; relink it"
+    )]
+    NoSettings,
     /// The program and the manifest exceed [`MAX_BYTES`].
     #[error("its image would have {0} bytes, and there is room for {MAX_BYTES}")]
     TooLarge(usize),
@@ -104,8 +110,10 @@ fn with_manifest(program: &[u8], manifest: &Manifest) -> Result<Vec<u8>, Error> 
     bytes.resize(place, 0);
     let bytes = match format {
         FORMAT => {
-            postcard::to_extend(&(manifest, &manifest.wiring, &manifest.later_programs), bytes)
+            let Manifest { wiring, later_programs, settings, .. } = manifest;
+            postcard::to_extend(&(manifest, wiring, later_programs, settings), bytes)
         }
+        FORMAT_2 if manifest.settings != Settings::default() => return Err(Error::NoSettings),
         FORMAT_2 => postcard::to_extend(manifest, bytes),
         other => return Err(Error::Version(other as u8)),
     };
@@ -125,9 +133,16 @@ fn within_limit(payload: Vec<u8>) -> Result<Vec<u8>, Error> {
 pub fn manifest(bytes: &[u8]) -> Option<Manifest> {
     let (mut manifest, rest): (Manifest, _) = postcard::take_from_bytes(bytes).ok()?;
     if !rest.is_empty() {
-        (manifest.wiring, manifest.later_programs) = postcard::from_bytes(rest).ok()?;
+        (manifest.wiring, manifest.later_programs, manifest.settings) =
+            postcard::from_bytes(rest).ok()?;
     }
     Some(manifest)
+}
+
+/// The same in far less code, for firmware, whose manifest is of the present format.
+pub fn manifest_or<R: Refusal>(bytes: &[u8]) -> Manifest {
+    let (manifest, wiring, later_programs, settings) = decode::<_, R>(bytes);
+    Manifest { wiring, later_programs, settings, ..manifest }
 }
 
 /// `struct legacy_img_hdr` of U-Boot's `include/image.h`.

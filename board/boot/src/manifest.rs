@@ -9,7 +9,7 @@ use k2mpi_k2h::plan::{NodeId, NodePlan, SrioMap};
 use k2mpi_k2h::{Board, Error, Resources, dsp};
 use serde::{Deserialize, Serialize};
 
-use crate::CRC;
+use crate::{CRC, Settings};
 
 /// The bootstrap's shares of a node. The ranks divide those before them.
 const BOOTSTRAP_SHARES: Range<u8> = 62..63;
@@ -49,6 +49,9 @@ pub struct Manifest {
     /// `wiring` is.
     #[serde(skip)]
     pub later_programs: Vec<(u32, Vec<String>)>,
+    /// Likewise.
+    #[serde(skip)]
+    pub settings: Settings,
 }
 
 /// What a node needs in order to route SRIO round failures.

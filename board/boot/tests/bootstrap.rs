@@ -47,6 +47,7 @@ impl Rig {
             arguments: vec!["program".into()],
             dsp: Default::default(),
             dsp_image: None,
+            settings: Default::default(),
             wiring: k2mpi_boot::Wiring {
                 map: map.clone(),
                 switch_names: Vec::new(),
@@ -249,6 +250,8 @@ fn a_manifest_is_found_where_the_program_expects_it() {
     let payload = image::payload(&[&program(image::FORMAT)], &manifest).unwrap();
     assert_eq!(image::manifest(&payload[MANIFEST..]).as_ref(), Some(&manifest));
     assert_eq!(image::manifest(&[0xA5; 4096]), None);
+    assert_eq!(image::manifest_or::<Panic>(&payload[MANIFEST..]), manifest);
+    assert!(std::panic::catch_unwind(|| image::manifest_or::<Panic>(&[0xA5; 4096])).is_err());
     let newer = image::payload(&[&program(image::FORMAT + 1)], &manifest);
     assert_eq!(newer, Err(image::Error::Version(4)));
     assert_eq!(image::payload(&[&program(0)], &manifest), Err(image::Error::NotFirmware));
@@ -264,6 +267,7 @@ fn a_manifest_of_each_format_reads_as_it_was_written() {
         assert_eq!(manifest.patience, Some(Duration::from_secs(1)));
         assert_eq!(manifest.arguments, ["program"]);
         assert_eq!(manifest.wiring.map.links.len(), if version == 2 { 0 } else { 2 });
+        assert!(version == 2 || image::manifest_or::<Panic>(&stored) == manifest);
         let payload = image::payload(&[&program(image::FORMAT / 256 * 256 + version)], &manifest);
         assert_eq!(payload.unwrap()[MANIFEST..], stored);
     }
@@ -279,6 +283,14 @@ fn a_node_refuses_programs_that_cannot_run_side_by_side() {
     assert_eq!(payload(&[&new, &old]), Err(image::Error::OneRankANode));
     assert_eq!(payload(&[&new, &new]), Ok(payload(&[&new]).unwrap()), "one copy serves both");
     assert_eq!(payload(&[&new, &new, &new]), Err(image::Error::TooMuchData));
+}
+
+struct Panic;
+
+impl k2mpi_boot::Refusal for Panic {
+    fn refuse() -> ! {
+        panic!("that is no manifest")
+    }
 }
 
 const MANIFEST: usize = 256;

@@ -5,8 +5,12 @@
 
 extern crate alloc;
 
+mod formats;
+mod hardware;
 mod malloc;
 mod newlib;
+mod posix;
+mod profile;
 
 use alloc::ffi::CString;
 use alloc::string::String;
@@ -47,6 +51,7 @@ fn k2mpi_program() -> ! {
     let arguments = k2mpi_firmware::arguments();
     let c_string = |word: &String| CString::new(word.as_str()).unwrap_or_default().into_raw();
     let mut words: Vec<_> = arguments.iter().map(c_string).chain([ptr::null_mut()]).collect();
+    profile::start();
     atexit(run_destructors);
     __libc_init_array();
     // SAFETY: the words are C strings that are never freed, and a null pointer follows them.

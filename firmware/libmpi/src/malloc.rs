@@ -9,9 +9,7 @@ use core::ptr;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::newlib::refuse;
-
-const ENOMEM: c_int = 12;
+use crate::newlib::{ENOMEM, refuse};
 
 /// The bytes of all the blocks that the program has.
 static IN_USE: AtomicUsize = AtomicUsize::new(0);

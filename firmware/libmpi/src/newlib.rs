@@ -7,13 +7,15 @@ use k2mpi_firmware::Console;
 
 const ENOENT: c_int = 2;
 const EBADF: c_int = 9;
+pub const ENOMEM: c_int = 12;
+pub const EINVAL: c_int = 22;
 const ESPIPE: c_int = 29;
 
 /// `S_IFCHR`, by which stdio knows to flush at each line.
 const CHARACTER_DEVICE: u32 = 0o20000;
 
 unsafe extern "C" {
-    safe fn __errno() -> *mut c_int;
+    pub safe fn __errno() -> *mut c_int;
 }
 
 /// The start of `struct stat`.

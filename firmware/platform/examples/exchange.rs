@@ -1,5 +1,5 @@
 //! `exchange BYTES ROUNDS`: every pair of ranks swaps checked messages, and each rank says how
-//! often it has used the heap meanwhile.
+//! often it has used the heap meanwhile. Then all add up what they have received, in a window at rank 0.
 
 #![no_std]
 #![no_main]
@@ -9,7 +9,7 @@ extern crate alloc;
 
 use alloc::vec;
 
-use k2mpi_firmware::{Call, Result, allocations, fail, println};
+use k2mpi_firmware::{Call, Op, Result, allocations, fail, println};
 
 /// More messages than can ever arrive here before their receives.
 const UNEXPECTED: i32 = 64;
@@ -50,5 +50,15 @@ fn run() -> Result<()> {
         "rank {rank}: {rounds} rounds of {bytes} bytes, {} allocations",
         allocations() - before
     );
+
+    let mut total = world.window::<u64>(1)?;
+    let own = (rounds * (size - 1)) as u64 * bytes as u64;
+    total.fence(|epoch| epoch.accumulate(&own, Op::Sum, (0, 0)))?;
+    let mut sum = 0;
+    total.fence(|epoch| epoch.get(&mut sum, (0, 0)))?;
+    if sum != own * size as u64 {
+        fail(1, format_args!("the window holds {sum} bytes, and each rank has added {own}"));
+    }
+    total.free()?;
     process.finalize()
 }

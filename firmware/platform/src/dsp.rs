@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use core::ops::Range;
 use core::ptr::{self, NonNull};
+use core::time::Duration;
 
 use k2mpi_bus::{Bus, BusAddress, DmaMemory, DmaPool};
 use k2mpi_core::{Mpi, Result, ThreadLevel, error};
@@ -12,7 +13,7 @@ use k2mpi_k2h::dsp::{self, Image, MSMC};
 use k2mpi_k2h::dsp_edma::{self, DspEdma};
 
 use crate::pool::Pool;
-use crate::{Console, Soc, cores, program, start_rank};
+use crate::{Console, Soc, cores, profile, program, start_rank};
 
 struct BareChip {
     lease: Range<u32>,
@@ -79,6 +80,10 @@ unsafe impl Chip for BareChip {
 
     fn print(&self, lines: &[u8]) {
         Console.write_bytes(lines);
+    }
+
+    fn record_kernel(&self, kernel: &str, core: u8, time: Duration, cycles: u64) {
+        profile::record_kernel(kernel, core, time, cycles);
     }
 
     unsafe fn start(&mut self, core: u8) -> Result<()> {

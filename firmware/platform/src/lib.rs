@@ -30,31 +30,36 @@ mod cores;
 mod ddr;
 mod dsp;
 mod gic;
+pub mod hardware;
 mod heap;
+pub mod interrupt;
 mod log;
 mod mmu;
 mod node_memory;
 mod owner;
 mod pool;
+pub mod profile;
 mod program;
 mod rank;
 mod rdma;
+mod settings;
 mod shared;
 mod soc;
 mod start;
+mod thread;
 mod uart;
 
 use alloc::string::String;
 
-pub use clock::now;
+pub use clock::{now, sleep, tick};
 pub use console::Console;
 pub use dsp::start_rank_with_dsps;
 pub use heap::allocations;
 use k2mpi_core::ThreadLevel;
 pub use k2mpi_core::safe::*;
-pub use k2mpi_core::{Error, Result};
+pub use k2mpi_core::{Class, Error, Likeness, Result, datatype, element, topology};
 pub use k2mpi_dsp::safe::*;
-pub use program::{exit, fail};
+pub use program::fail;
 pub use rank::start_rank;
 use soc::Soc;
 
@@ -62,6 +67,13 @@ use soc::Soc;
 pub fn init() -> Result<Process> {
     // SAFETY: the handles cannot leave this thread, and there is no other.
     unsafe { Ok(Process::new(start_rank(ThreadLevel::Single)?)) }
+}
+
+/// As [`init`], with handles that are `Send` and `Sync`, for code that is shared with Linux. A program
+/// still has only one thread here, and its [interrupt] handlers must not call MPI.
+pub fn init_threaded() -> Result<Process<AnyThread>> {
+    // SAFETY: this level asks nothing of the caller.
+    unsafe { Ok(Process::new(start_rank(ThreadLevel::Multiple)?)) }
 }
 
 /// As [`init`], for a program that uses [`Dsps`].
@@ -73,6 +85,18 @@ pub fn init_with_dsps() -> Result<Process> {
 /// The program's name, and the arguments that were given to `k2mpi image`.
 pub fn arguments() -> &'static [String] {
     program::manifest().program_of(program::rank()).1
+}
+
+/// The name of the node in the topology.
+pub fn node_name() -> &'static str {
+    let manifest = program::manifest();
+    manifest.name(manifest.plan.node)
+}
+
+/// Ends the program. Unless it has finalised MPI, that ends the job.
+pub fn exit(status: i32) -> ! {
+    profile::end();
+    program::exit(status)
 }
 
 /// Names the function that is the program. It returns a `Result`, whose error ends the job.

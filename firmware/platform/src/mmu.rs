@@ -4,8 +4,9 @@
 //! cores 1 to 3. DDR is reached at its 36-bit physical address, and all memory is outer shareable:
 //! other masters snoop nothing else.
 
+use core::arch::asm;
 use core::mem::offset_of;
-use core::ops::Range;
+use core::ops::{Range, RangeInclusive};
 use core::ptr;
 
 use k2mpi_boot::image::{LOAD_ADDRESS, MAX_BYTES};
@@ -13,9 +14,9 @@ use k2mpi_boot::layout::{self, BLOCK_BYTES, STACK};
 use k2mpi_bus::PhysicalAddress;
 use k2mpi_k2h::dsp::{self, MSMC};
 
-use crate::ddr;
 use crate::shared::NODE_BLOCK;
 use crate::soc::WINDOWS;
+use crate::{cores, ddr};
 
 /// Attribute 0 is Device memory; 1 is Normal, write-back, allocating on reads and writes.
 pub const MAIR0: u32 = 0xFF04;
@@ -136,6 +137,42 @@ pub unsafe fn prepare(core: usize, own: &layout::Core) -> Range<u32> {
     tables.redirect(layout::DATA.start, own.data_bytes, own.data);
     let start = ptr::from_mut(tables).addr() as u32;
     start..start + size_of::<Tables>() as u32
+}
+
+/// Maps the blocks that hold `range` as Device memory, for this core. Returns false, and changes
+/// nothing, if one of them is other memory.
+pub fn map_device(range: RangeInclusive<u32>) -> bool {
+    let blocks = range.start() / BLOCK_BYTES..=range.end() / BLOCK_BYTES;
+    let device = |block| u64::from(block * BLOCK_BYTES) | DEVICE;
+    // SAFETY: only this core changes its tables.
+    let is_free = |block| [0, device(block)].contains(&unsafe { own_entry(block).read_volatile() });
+    let are_free = blocks.clone().all(is_free);
+    // SAFETY: they were not mapped, or were mapped just so.
+    blocks.filter(|_| are_free).for_each(|block| unsafe { set_block(block, device(block)) });
+    are_free
+}
+
+/// Makes any access of this core's to the block at `address` fault.
+///
+/// # Safety
+/// The block must be the caller's for good.
+pub unsafe fn unmap(address: u32) {
+    // SAFETY: the caller's promise.
+    unsafe { set_block(address / BLOCK_BYTES, 0) }
+}
+
+fn own_entry(block: u32) -> *mut u64 {
+    tables(cores::number()).cast::<u64>().wrapping_add(block as usize)
+}
+
+/// # Safety
+/// Nothing may rely on the block's old mapping, unless the new one is the same.
+unsafe fn set_block(block: u32, descriptor: u64) {
+    // SAFETY: the caller's promise. The MMU walks the tables through the caches.
+    unsafe {
+        own_entry(block).write_volatile(descriptor);
+        asm!("dsb", "mcr p15, 0, {0}, c8, c7, 0", "dsb", "isb", in(reg) 0, options(nostack));
+    }
 }
 
 fn physical(address: u32) -> u64 {

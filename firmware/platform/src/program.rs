@@ -89,6 +89,7 @@ pub fn sleep(limit: Duration) {
 /// On core 0, keeps the ports up and the heartbeats going, for the sake of the other ranks.
 pub fn idle_for_ever() -> ! {
     interrupt::disable();
+    crate::interrupt::stop();
     loop {
         tick();
         wfi();

@@ -11,13 +11,15 @@ use core::time::Duration;
 use k2mpi_boot::{Bootstrap, Manifest};
 use k2mpi_btl::{Btl, Loopback};
 use k2mpi_core::{
-    Config, Identity, Mpi, NodeMemory, Peer, Result, Runtime, ThreadLevel, ensure, error,
+    Identity, Mpi, NodeMemory, Peer, ProgressThread, Result, Runtime, ThreadLevel, ensure, error,
 };
 use k2mpi_fabric::{Fabric, Job};
 use k2mpi_k2h::Lease;
 
+use crate::console::announce;
 use crate::program::{self, Stage};
-use crate::{Soc, clock, cores, node_memory, rdma, shared};
+use crate::thread::{self, Thread};
+use crate::{Soc, clock, cores, node_memory, profile, rdma, settings, shared};
 
 /// No link wakes a sleeping core, so a wait spins for a while first.
 const SPIN: Duration = Duration::from_micros(500);
@@ -35,9 +37,15 @@ pub unsafe fn start_rank(threads: ThreadLevel) -> Result<Mpi> {
     if manifest.ranks.len() > 1 {
         btls.push(Box::new(fabric(manifest, rank)?));
     }
-    let runtime = Box::new(BareMetal { manifest, rank });
-    // SAFETY: the caller's promise. The interrupt never calls MPI.
-    unsafe { Mpi::start(runtime, btls, Config::default(), threads) }
+    let thread = manifest.settings.progress_delay.map(|delay| Thread { delay });
+    let runtime = Box::new(BareMetal { manifest, rank, thread });
+    // SAFETY: the caller's promise. The platform's interrupts never call MPI.
+    let mpi = unsafe { Mpi::start(runtime, btls, settings::config(&manifest.settings), threads) }?;
+    if manifest.settings.explains_transports {
+        mpi.explain_routes();
+    }
+    profile::attach(mpi);
+    Ok(mpi)
 }
 
 fn fabric(manifest: &Manifest, rank: u32) -> Result<Fabric<Soc>> {
@@ -64,6 +72,7 @@ fn fabric(manifest: &Manifest, rank: u32) -> Result<Fabric<Soc>> {
 struct BareMetal {
     manifest: &'static Manifest,
     rank: u32,
+    thread: Option<Thread>,
 }
 
 impl Runtime for BareMetal {
@@ -115,11 +124,31 @@ impl Runtime for BareMetal {
     }
 
     fn spin_time(&self) -> Duration {
-        SPIN
+        self.manifest.settings.spin_time.unwrap_or(SPIN)
     }
 
-    fn sleep(&self, _ticket: u32, limit: Duration) {
-        program::sleep(limit);
+    fn yield_now(&self) {
+        thread::yield_now();
+    }
+
+    fn arm(&self) -> u32 {
+        thread::ticket()
+    }
+
+    fn sleep(&self, ticket: u32, limit: Duration) {
+        thread::sleep(ticket, limit);
+    }
+
+    fn wake(&self) {
+        thread::ring();
+    }
+
+    fn progress_thread(&self) -> Option<&dyn ProgressThread> {
+        self.thread.as_ref().map(|thread| thread as _)
+    }
+
+    fn inform(&self, message: &str) {
+        announce(format_args!("k2mpi: {message}"));
     }
 
     fn warn(&self, message: &str) {

@@ -31,6 +31,8 @@ pub struct Shared {
     pub segments: Lock,
     /// Held while `ddr_runs` is in use.
     pub ddr: Lock,
+    /// Held while an interrupt is being claimed.
+    pub interrupts: Lock,
 
     /// The number of the last core that has reached its program.
     pub last_started: AtomicU8,
@@ -81,8 +83,8 @@ pub fn node() -> &'static Shared {
 
 /// Frees the locks of a core that will not return to the code that took them.
 pub fn abandon_locks() {
-    let Shared { console, log, segments, ddr, .. } = node();
-    [console, log, segments, ddr].into_iter().for_each(Lock::release);
+    let Shared { console, log, segments, ddr, interrupts, .. } = node();
+    [console, log, segments, ddr, interrupts].into_iter().for_each(Lock::release);
 }
 
 /// A spin lock among the cores. It does not exclude the holder's own interrupt handlers.

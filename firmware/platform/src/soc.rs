@@ -30,8 +30,9 @@ const CLEAN_AND_INVALIDATE: u32 = 14;
 /// Set by the asynchronous abort that follows a bus error.
 static WAS_REFUSED: AtomicBool = AtomicBool::new(false);
 
-/// The K2H that the program runs on.
+/// The K2H that the program runs on, as a [`Bus`]. [`bus`](crate::hardware::bus) gives it.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Soc;
 
 // SAFETY: the arena is mapped for good, and windows are checked.

@@ -6,8 +6,8 @@ use core::panic::PanicInfo;
 use core::slice;
 
 use aarch32_cpu::register::{Dfar, Dfsr};
-use k2mpi_boot::image;
 use k2mpi_boot::layout::Layout;
+use k2mpi_boot::{Refusal, image};
 
 use crate::program::{self, fail};
 use crate::uart::Uart;
@@ -48,6 +48,14 @@ unsafe extern "Rust" {
     static k2mpi_manifest: u8;
 }
 
+struct NoManifest;
+
+impl Refusal for NoManifest {
+    fn refuse() -> ! {
+        fail(1, "this program has no manifest: boot the file that `k2mpi image` makes of it")
+    }
+}
+
 extern "C" fn boot() -> ! {
     let is_first = cores::number() == 0;
     if is_first {
@@ -68,10 +76,7 @@ extern "C" fn boot() -> ! {
     // SAFETY: this is the rest of the core's program, which is read-only.
     let bytes =
         unsafe { slice::from_raw_parts(first, (end as usize).saturating_sub(first.addr())) };
-    let Some(manifest) = image::manifest(bytes) else {
-        fail(1, "this program has no manifest: boot the file that `k2mpi image` makes of it")
-    };
-    let manifest = &*Box::leak(Box::new(manifest));
+    let manifest = &*Box::leak(Box::new(image::manifest_or::<NoManifest>(bytes)));
     program::start(manifest);
     if is_first {
         owner::start(manifest);
@@ -89,9 +94,8 @@ extern "C" fn boot() -> ! {
 }
 
 extern "C" fn interrupt() {
-    gic::acknowledge();
-    // A bus error from the node monitor must not be blamed on a read that it has interrupted.
-    soc::is_refused(program::tick);
+    // A handler's bus error must not be blamed on a read that it has interrupted.
+    soc::is_refused(crate::interrupt::dispatch);
 }
 
 /// Returns only from the aborts that a dead Hyperlink causes.

@@ -11,6 +11,8 @@
         vpush {{d0-d7}}
         vpush {{d16-d31}}
         vmrs r4, fpscr
+        mov r0, #0                      @ The program may have changed the rounding
+        vmsr fpscr, r0
         mov r5, sp
         bic sp, sp, #7
         mov r0, lr

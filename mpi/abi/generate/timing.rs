@@ -11,8 +11,7 @@ pub fn tables(functions: &[Function]) -> String {
         let entries = functions.iter().map(|it| format!("    {prefix}{} as *const (),\n", it.name));
         format!("[*const (); {}] = [\n{}];\n", functions.len(), entries.collect::<String>())
     };
-    let timers: String = functions.iter().map(|it| timer(it, "P")).collect();
-    format!("{timers}pub static mut TARGETS: {}pub const TIMED: {}", table("P"), table("timed_P"))
+    format!("pub static mut TARGETS: {}pub const TIMED: {}", table("P"), table("timed_P"))
 }
 
 /// A wrapper that calls and times `{prefix}{function.name}`.

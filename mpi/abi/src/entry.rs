@@ -9,7 +9,6 @@ use core::ffi::{c_char, c_double, c_int, c_void};
 use core::ptr;
 use core::sync::atomic::{AtomicPtr, Ordering};
 
-#[cfg(not(target_os = "none"))]
 use k2mpi_core::profile::Envelope;
 
 use crate::arg::{self, Array, ArrayMut};
@@ -17,13 +16,12 @@ use crate::constants::SUCCESS;
 use crate::errhandler::{CallObject, Outcome};
 use crate::handle::Handle;
 use crate::output::Output;
-use crate::{comm::Communicator, datatype::Type, window::Window};
+use crate::{comm::Communicator, datatype::Type, timing, window::Window};
 #[cfg(not(target_os = "none"))]
 use crate::{
     fortran::convert,
     fortran::section::{self, Section},
     request::Staging,
-    timing,
 };
 
 /// The object behind `MPI_T`'s event handles. k2mpi has no events.
@@ -81,9 +79,10 @@ pub fn latest_call() -> Option<&'static str> {
 /// Defines `MPI_Name` as a jump to `PMPI_Name` that a tool's own definition replaces. The dynamic
 /// linker allows that for any symbol, but a static link only for a weak one, which takes assembly.
 ///
-/// On Linux the jump goes through the entry `$index` of a table: see `timing`.
+/// On Linux the jump goes through the entry `$index` of a table. On bare metal the timed path
+/// follows it. `timing` explains both.
 macro_rules! replaceable {
-    ($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $twin:ident, $index:literal) => {
+    ($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $twin:ident, $timed:ident, $index:literal) => {
         #[cfg(not(target_os = "none"))]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> $result {
@@ -94,12 +93,20 @@ macro_rules! replaceable {
         #[cfg(target_os = "none")]
         core::arch::global_asm!(
             concat!(".pushsection .text.", stringify!($name), ", \"ax\""),
+            ".arm",
             ".balign 4",
             concat!(".weak ", stringify!($name)),
             concat!(".type ", stringify!($name), ", %function"),
-            concat!(stringify!($name), ": b {}"),
+            concat!(stringify!($name), ": b {twin}"),
+            concat!("k2mpi_timed.", stringify!($name), ":"),
+            "movw r12, #:lower16:{site}",
+            "movt r12, #:upper16:{site}",
+            "str lr, [r12]",
+            "b {timed}",
             ".popsection",
-            sym $twin,
+            twin = sym $twin,
+            timed = sym $timed,
+            site = sym timing::RETURN_ADDRESS,
         );
     };
 }

@@ -104,8 +104,6 @@ pub fn profile_control(level: c_int) -> Result<()> {
 }
 
 /// Fortran's `MPI_PCONTROL`, which has no error code.
-#[cfg_attr(target_os = "none", expect(unused_variables))]
 pub fn set_profile_level(level: c_int) {
-    #[cfg(not(target_os = "none"))]
     crate::timing::set_level(level);
 }

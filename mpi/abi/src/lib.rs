@@ -47,7 +47,6 @@ mod request;
 mod session;
 mod status;
 mod sync;
-#[cfg(not(target_os = "none"))]
 mod timing;
 mod tools;
 mod topology;
@@ -62,6 +61,7 @@ pub mod constants {
 pub use entry::latest_call;
 pub use introspect::objects;
 pub use platform::{Parameter, Platform, Value};
-#[cfg(not(target_os = "none"))]
+#[cfg(target_os = "none")]
+pub use timing::RETURN_ADDRESS;
 pub use timing::{Profiler, enable_timing};
 pub use world::fatal_error;

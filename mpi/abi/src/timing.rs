@@ -2,6 +2,9 @@
 //!
 //! Each `MPI_Name` is one jump, through a table, to its `PMPI_Name`. [`enable_timing`] fills the
 //! table with wrappers that time the call instead.
+//!
+//! On bare metal a table would link every function. There the jump is direct, and a jump to the wrapper
+//! follows it. `mpirun` removes the first from the image of a program that it profiles.
 
 use core::ffi::{c_int, c_void};
 use core::time::Duration;
@@ -13,7 +16,6 @@ use crate::arg::{Array, Integer};
 use crate::comm::Communicator;
 use crate::constants::IN_PLACE;
 use crate::datatype::Type;
-use crate::entry;
 use crate::errhandler::CallObject;
 use crate::handle::Handle;
 use crate::sync::Yield;
@@ -30,14 +32,22 @@ pub struct Profiler {
 
 static PROFILER: Once<Profiler, Yield> = Once::new();
 
+/// Where the timed call that has just been entered will return to.
+#[cfg(target_os = "none")]
+pub static RETURN_ADDRESS: core::sync::atomic::AtomicUsize =
+    core::sync::atomic::AtomicUsize::new(0);
+
 /// Reports every later call to `profiler`.
 ///
 /// # Safety
 /// No other thread may be calling the library.
 pub unsafe fn enable_timing(profiler: Profiler) {
     PROFILER.call_once(|| profiler);
+    #[cfg(not(target_os = "none"))]
     // SAFETY: nothing is reading the table.
-    unsafe { entry::TARGETS = entry::TIMED };
+    unsafe {
+        crate::entry::TARGETS = crate::entry::TIMED;
+    }
 }
 
 pub(crate) fn now() -> Duration {

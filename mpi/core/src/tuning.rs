@@ -133,6 +133,16 @@ impl Tuning {
         Self { priorities, ..self }
     }
 
+    /// The components' priorities.
+    pub fn priorities(&self) -> Priorities {
+        self.priorities
+    }
+
+    /// The algorithm that is forced for `family`.
+    pub fn forced(&self, family: Family) -> Option<Algorithm> {
+        self.forced[family as usize]
+    }
+
     #[inline]
     pub(crate) fn allows(&self, component: Component) -> bool {
         let Priorities { shared_memory, hierarchical, flat } = self.priorities;

@@ -38,4 +38,5 @@ pub use settings::{
     canonical, may_differ,
 };
 pub use table::{Params, SYNONYMS, TABLE};
+pub use tuned::is_tuned;
 pub use value::{PmiVersion, Value};

@@ -80,6 +80,11 @@ pub(crate) fn names() -> impl Iterator<Item = String> {
     ALGORITHMS.iter().map(|(collective, ..)| their_name(collective))
 }
 
+/// Whether `name` is one of Open MPI's for the choice of an algorithm.
+pub fn is_tuned(name: &str) -> bool {
+    names().any(|it| it == name)
+}
+
 /// Whether `name` tunes one of Open MPI's algorithms, as a segment size or a fan-out does.
 pub(crate) fn is_detail(name: &str) -> bool {
     const DETAILS: [&str; 6] = [

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use k2mpi_btl::{Btl, Loopback, Peer};
-use k2mpi_core::{Mpi, Result, Route};
+use k2mpi_core::Result;
 use k2mpi_linux::sm::{Segment, Sm, default_direct_threshold};
 use k2mpi_linux::tcp::{Config, Tcp};
 
-use crate::launcher::print_diagnostic;
 use crate::process::Process;
 use crate::runtime::LinuxRuntime;
 
@@ -54,21 +53,4 @@ pub fn open(runtime: &mut LinuxRuntime, segment: Option<Segment>) -> Result<Vec<
         }
     }
     Ok(btls)
-}
-
-/// For `btl_base_verbose`: prints the BTL that reaches each peer, and why it was chosen.
-pub fn explain(mpi: Mpi) {
-    let place = |peer: Peer| format!("rank {} on {}", peer.0, mpi.node_of(peer));
-    for peer in (0..mpi.identity().size).map(Peer).filter(|&peer| peer != mpi.me()) {
-        let choice = match mpi.route(peer) {
-            None => "nothing: no transport in use joins them".to_owned(),
-            Some(Route { attr, others, .. }) if others.is_empty() => {
-                format!("{}: no other transport in use joins them", attr.name)
-            }
-            Some(Route { attr, others, .. }) => {
-                format!("{}: it is faster than {}", attr.name, others.join(" and "))
-            }
-        };
-        print_diagnostic(&format!("{} reaches {} by {choice}", place(mpi.me()), place(peer)));
-    }
 }

@@ -84,7 +84,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use hang_report::Introspection;
 #[cfg(fuzzing)]
 pub use launcher::pmi::converse as converse_by_pmi;
-pub use stack::{SYMBOLS_TIMEOUT, frames_in_module_of};
+pub use stack::{SYMBOLS_TIMEOUT, describe_in_file, frames_in_module_of};
 pub use start::{run_gateway, start, start_with};
 
 /// Ignores poisoning, since a rank that has panicked must still be able to abort its job.

@@ -85,7 +85,7 @@ pub unsafe fn start_with(
         profile::attach(mpi, process);
     }
     if params.btl_base_verbose > 0 {
-        btls::explain(mpi);
+        mpi.explain_routes();
     }
     let parent = info.universe.parent.as_deref().filter(|_| first.is_none());
     mpi.enable_dpm(Arc::new(LinuxDpm::new(process)), parent)?;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Parser;
 use k2mpi_boot::image;
-use k2mpi_launch::firmware::{HEARTBEAT_TIMEOUT, Job, Program, Request};
+use k2mpi_launch::firmware::{HEARTBEAT_TIMEOUT, Job, Program, Request, parameters};
 use k2mpi_params::Settings;
 use k2mpi_runtime::dsp::ImageFile;
 use k2mpi_topology::Topology;
@@ -70,12 +70,15 @@ pub fn main(words: &[OsString]) -> Result<ExitCode> {
 
 impl Options {
     fn run(&self, later: &[ProgramOptions]) -> Result<ExitCode> {
-        let params = &Settings::gather(crate::mca_pairs(&self.mca))?.params()?;
+        let settings = Settings::gather(crate::mca_pairs(&self.mca))?;
+        parameters::check(&settings, false)?.iter().for_each(|it| eprintln!("k2mpi: {it}"));
+        let params = &settings.params()?;
         let dsp_image = self.dsp_image.as_deref().or(params.dsp_image.as_deref());
         let job = Job {
             dsp_image: dsp_image.map(ImageFile::for_boards).transpose()?,
             topology: &Topology::load(&self.topology)?.without(&self.without)?,
             params,
+            profiling: None,
             board: k2mpi_node::board_settings(params)?,
             patience: Some(Duration::from_secs(self.patience)).filter(|time| !time.is_zero()),
         };

@@ -241,7 +241,8 @@ fn markdown() -> String {
     let code = |text: &str| if text.is_empty() { String::new() } else { format!("`{text}`") };
     let mut page = String::from(
         "# MCA parameters\n\n\
-         `ompi_info --markdown` writes this page. [Running jobs](running.md#parameters) says how to set them.\n\n\
+         `ompi_info --markdown` writes this page. [Running jobs](running.md#parameters) says how to set them.\n\
+         [Bare metal](firmware.md#parameters) has only some.\n\n\
          | Name | Type | Default | Meaning |\n|---|---|---|---|\n",
     );
     for Declaration { name, kind, default, help } in TABLE {

@@ -4,12 +4,10 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use super::fabric::HAS_FABRIC;
 use super::state::CollState;
 use super::{Algorithm, Collective, Family, Schedule};
 use crate::Comm;
-
-/// Bare metal has no parameters.
-const HAS_VERBOSE: bool = cfg!(not(target_os = "none"));
 
 /// How many of a communicator's latest distinct calls are not explained again.
 const REMEMBERED: usize = 64;
@@ -26,7 +24,7 @@ impl Comm {
         schedule: Option<&Schedule>,
         is_blocking: bool,
     ) {
-        if HAS_VERBOSE && self.mpi().config().explains_collectives && self.rank() == 0 {
+        if self.mpi().config().explains_collectives && self.rank() == 0 {
             self.print_explanation(call, schedule, is_blocking);
         }
     }
@@ -34,7 +32,7 @@ impl Comm {
     /// Says that the calls from now on are planned for other routes, and has them explained anew.
     #[cold]
     pub(super) fn explain_new_routes(&self) {
-        if HAS_VERBOSE && self.mpi().config().explains_collectives && self.rank() == 0 {
+        if self.mpi().config().explains_collectives && self.rank() == 0 {
             CollState::of(self).explained.lock().clear();
             let text = format!("communicator {} follows the fabric's new routes", self.number());
             self.mpi().runtime().inform(&text);
@@ -76,6 +74,7 @@ impl Comm {
         match team.tuning.forced[family as usize] {
             forced @ Some(_) if forced == ran => "it is forced".into(),
             Some(forced) => format!("{} is forced, but cannot serve it", forced.name()),
+            None if !HAS_FABRIC => usual.into(),
             None => team.estimates(call).map_or(usual.into(), |estimates| {
                 let times = estimates
                     .times

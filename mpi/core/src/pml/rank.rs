@@ -1,6 +1,7 @@
 //! [`Mpi`], the handle of a running rank: its engine behind a lock, and what it learnt at start-up.
 
 use alloc::boxed::Box;
+use alloc::format;
 use alloc::vec::Vec;
 use core::any::Any;
 use core::fmt;
@@ -158,6 +159,26 @@ impl Mpi {
     /// How this rank reaches `peer`, if it does.
     pub fn route(self, peer: Peer) -> Option<&'static Route> {
         self.0.routes.find(peer)?.route.as_ref()
+    }
+
+    /// For `btl_base_verbose`: says which BTL reaches each peer, and why it was chosen.
+    pub fn explain_routes(self) {
+        let (me, node) = (self.me().0, &self.identity().node);
+        for (peer, proc) in (0..).zip(&self.0.routes.ranks).filter(|it| it.0 != me) {
+            let choice = fmt::from_fn(|f| {
+                let Some(Route { attr, others, .. }) = &proc.route else {
+                    return f.write_str("nothing: no transport in use joins them");
+                };
+                let [first, rest @ ..] = &others[..] else {
+                    return write!(f, "{}: no other transport in use joins them", attr.name);
+                };
+                write!(f, "{}: it is faster than {first}", attr.name)?;
+                rest.iter().try_for_each(|other| write!(f, " and {other}"))
+            });
+            let there = &proc.node;
+            let line = format!("rank {me} on {node} reaches rank {peer} on {there} by {choice}");
+            self.runtime().inform(&line);
+        }
     }
 
     /// The name of the node that `peer` runs on.

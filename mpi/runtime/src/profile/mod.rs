@@ -22,7 +22,7 @@ use nix::libc;
 use crate::control::{Flow, KernelRuns, KernelSpan, ProfileBatch, Request, Routine, Site, Span};
 use crate::process::Process;
 use sites::Sites;
-use traffic::Traffic;
+pub use traffic::Traffic;
 
 /// The environment variable that turns profiling on.
 pub const VARIABLE: &str = "K2MPI_PROFILE";

@@ -18,7 +18,7 @@ pub fn flows(mpi: Mpi) -> Vec<Flow> {
     mpi.peer_stats().into_iter().map(flow).collect()
 }
 
-/// Each method takes the rank's present [`flows`].
+/// The traffic that a profile counts. Each method takes all that the rank has sent so far.
 #[derive(Default)]
 pub struct Traffic {
     /// While profiling is off, the traffic that had been counted before.
@@ -28,10 +28,12 @@ pub struct Traffic {
 }
 
 impl Traffic {
+    /// Profiling is turned off.
     pub fn pause(&mut self, flows: &[Flow]) {
         self.before_pause = Some(self.counted(flows));
     }
 
+    /// It is turned on again.
     pub fn resume(&mut self, flows: &[Flow]) {
         let counted = by_peer(self.before_pause.take().unwrap_or_default());
         self.uncounted = by_peer(subtract(flows, &counted));

@@ -3,6 +3,7 @@
 //! Such a job has no agents. All that an agent would tell a rank goes into a [`Manifest`], which is
 //! joined to the programs to make one image for each node.
 
+pub mod parameters;
 mod placement;
 mod program;
 
@@ -10,7 +11,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use k2mpi_boot::{Manifest, Wiring, image};
+use k2mpi_boot::{Manifest, Profiling, Wiring, image};
 use k2mpi_fabric::Config;
 use k2mpi_k2h::{Board, dsp};
 use k2mpi_params::Params;
@@ -34,6 +35,8 @@ pub struct Job<'a> {
     pub patience: Option<Duration>,
     /// The DSPs' program.
     pub dsp_image: Option<dsp::Image>,
+    /// What the ranks are to record.
+    pub profiling: Option<Profiling>,
 }
 
 /// One of a job's programs, and where it is to run.
@@ -76,7 +79,7 @@ impl Job<'_> {
             let manifest = Manifest {
                 names: self.topology.nodes().iter().map(|node| node.name.clone()).collect(),
                 plan: plan.node(node).clone(),
-                module: self.topology.module_number(node),
+                module: self.params.msa_module_id.unwrap_or(self.topology.module_number(node)),
                 board: self.board.clone(),
                 ranks: ranks.clone(),
                 transports: transports.clone(),
@@ -86,6 +89,7 @@ impl Job<'_> {
                 dsp_image: self.dsp_image.clone(),
                 wiring: wiring.clone(),
                 later_programs: programs[1..].to_vec(),
+                settings: parameters::for_rank(self.params, self.profiling)?,
             };
             let payload = payload(&programs_of(&manifest, requests), &manifest)?;
             Ok((manifest, image::for_u_boot(&payload, self.topology.name(node))))

@@ -6,8 +6,14 @@ use anyhow::{Context, Result, ensure};
 use k2mpi_boot::image::{self, LOAD_ADDRESS, MAX_BYTES};
 use k2mpi_params::limits;
 use object::LittleEndian;
-use object::elf::{EM_ARM, FileHeader32, PT_LOAD};
+use object::elf::{EM_ARM, FileHeader32, PT_LOAD, SHT_SYMTAB};
 use object::read::elf::{FileHeader, ProgramHeader};
+
+/// The start of the symbol at each such path, as `replaceable!` in `k2mpi-abi` names it.
+const TIMED_PATH: &[u8] = b"k2mpi_timed.";
+
+/// `nop`, in the ARM instruction set.
+const NO_OPERATION: u32 = 0xE320_F000;
 
 /// A program that is linked with k2mpi's firmware platform.
 pub struct Program {
@@ -28,6 +34,27 @@ impl Program {
         let mut program = Self { path: path.to_owned(), bytes: Vec::new(), arguments };
         program.bytes = flatten(&elf).with_context(|| program.error_context())?;
         Ok(program)
+    }
+
+    /// Has each of the C library's functions take the path that times it. Each starts with a jump past
+    /// that path, so that a program which is not profiled pays nothing.
+    pub fn time_calls(&mut self) -> Result<()> {
+        let elf = limits::read(&self.path, limits::PROGRAM_BYTES)?;
+        let sections = FileHeader32::<LittleEndian>::parse(&*elf)?.sections(LittleEndian, &*elf)?;
+        let symbols = sections.symbols(LittleEndian, &*elf, SHT_SYMTAB)?;
+        ensure!(
+            !symbols.is_empty(),
+            "{} is stripped, so it cannot be profiled",
+            self.path.display()
+        );
+        for symbol in symbols.iter() {
+            if symbols.symbol_name(LittleEndian, symbol)?.starts_with(TIMED_PATH) {
+                let jump = symbol.st_value.get(LittleEndian).wrapping_sub(LOAD_ADDRESS + 4);
+                let jump = self.bytes.get_mut(jump as usize..).and_then(|it| it.first_chunk_mut());
+                *jump.ok_or(image::Error::NotFirmware)? = NO_OPERATION.to_le_bytes();
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn error_context(&self) -> String {

@@ -42,7 +42,7 @@ pub use command_line::CommandLine;
 use config::JobConfig;
 use mapping::{Map, gateways};
 pub use options::{JobOptions, ProgramOptions};
-pub use profile::{LinkLoad, ModelledTime, RankLoad};
+pub use profile::{FirmwareProfile, LinkLoad, ModelledTime, RankLoad};
 use rank_states::Outcome;
 use spawn_launcher::SpawnRequest;
 pub use spawn_launcher::main as spawn_main;
@@ -55,12 +55,15 @@ pub fn main<S: SimPlugin>(words: &[OsString]) -> Result<ExitCode> {
     // SAFETY: no command has started a thread by now.
     unsafe { k2mpi_params::enclosing_job::leave() };
     let (line, sim, settings) = command_line::parse::<S>(words)?;
-    for warning in settings.warnings().into_iter().chain(line.job.accepted.warning()) {
+    let warnings = match sim.runs_firmware() {
+        true => crate::firmware::parameters::check(&settings, true)?,
+        false => settings.warnings(),
+    };
+    for warning in warnings.into_iter().chain(line.job.accepted.warning()) {
         eprintln!("mpirun: {warning}");
     }
     announce::announce(&line.job, &settings.params()?)?;
     if sim.runs_firmware() {
-        ensure!(line.job.profile.variable().is_none(), "firmware cannot be profiled");
         let has_hostfile = line.programs.iter().any(|program| program.hostfile.is_some());
         ensure!(!has_hostfile, "firmware takes no hostfile; name its nodes with -host");
         return sim.run_firmware(&line, &settings.params()?);

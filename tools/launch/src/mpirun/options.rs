@@ -154,7 +154,8 @@ pub struct JobOptions {
     #[command(flatten, next_help_heading = "Input and output")]
     pub(crate) io: IoOptions,
     #[command(flatten, next_help_heading = "Profiling")]
-    pub(crate) profile: super::profile::Options,
+    /// The options for profiling.
+    pub profile: super::profile::Options,
     #[command(flatten, next_help_heading = "Placement")]
     pub(crate) placement: PlacementOptions,
 }

@@ -6,6 +6,7 @@
 
 mod terminal;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::str::FromStr;
@@ -14,9 +15,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use k2mpi_boot::{HALTED, RANK_HALTED, image};
+use k2mpi_boot::{HALTED, PROFILE, RANK_HALTED, image};
 use k2mpi_launch::firmware::{HEARTBEAT_TIMEOUT, Job, Program, Request, programs_of};
-use k2mpi_launch::mpirun::{CommandLine, Console, Output, ProgramOptions};
+use k2mpi_launch::mpirun::{CommandLine, Console, FirmwareProfile, Output, ProgramOptions};
 use k2mpi_launch::{ReportFile, Stream};
 use k2mpi_model::Cluster;
 use k2mpi_params::{Params, VARIABLE_PREFIX};
@@ -91,7 +92,11 @@ pub fn main(
     cluster: &crate::Options,
     report: Option<&Path>,
 ) -> Result<ExitCode> {
-    let requests = line.programs.iter().map(request).collect::<Result<Vec<_>>>()?;
+    let mut requests = line.programs.iter().map(request).collect::<Result<Vec<_>>>()?;
+    let profiling = line.job.profile.profiling();
+    if profiling.is_some() {
+        requests.iter_mut().try_for_each(|it| it.program.time_calls())?;
+    }
 
     let simulation = cluster.simulation_for_job(params)?.expect("--qemu names a topology");
     let topology = &simulation.topology.without(&line.job.without)?;
@@ -107,6 +112,7 @@ pub fn main(
         board,
         patience: Some(HEARTBEAT_TIMEOUT),
         dsp_image: dsp_image.transpose()?,
+        profiling,
     };
     let mut nodes = Vec::new();
     for (manifest, image) in job.images(&requests)? {
@@ -136,6 +142,7 @@ pub fn main(
         failure.apply(&simulation.cluster, &simulation.topology)?;
     }
 
+    let profile = FirmwareProfile::new(&line.job, &by_rank(&nodes))?;
     let report = report.map(ReportFile::open).transpose()?;
     let size = nodes.iter().map(|node| node.ranks.len() as u32).sum();
     let (dsp_failure, dsp_failures) = mpsc::channel();
@@ -149,12 +156,22 @@ pub fn main(
         dsp_failures,
         output: Output::new(&line.job, size)?,
         console: Console::default(),
+        profile,
         first_failure: None,
     };
     let status = job.run(sender, line.job.time_limit()?.unwrap_or(DEFAULT_SECONDS));
     let final_output = job.switch_off();
     report.map_or(Ok(()), |file| file.save(&simulation.cluster.report()))?;
     final_output.and(status).map(ExitCode::from)
+}
+
+/// The node and the program of each rank.
+fn by_rank(nodes: &[Node]) -> Vec<(&str, &Path)> {
+    let mut ranks = BTreeMap::new();
+    for node in nodes {
+        ranks.extend(node.ranks.iter().zip(node.programs.iter().map(|it| (&*node.name, &**it))));
+    }
+    ranks.into_values().collect()
 }
 
 /// Reads one program of the command line.
@@ -183,6 +200,7 @@ struct QemuJob<'a> {
     dsp_failures: Receiver<anyhow::Error>,
     output: Output,
     console: Console,
+    profile: FirmwareProfile,
     /// The first node on which a rank halted with a non-zero status, that status, and when.
     first_failure: Option<(usize, u8, Instant)>,
 }
@@ -241,6 +259,9 @@ impl QemuJob<'_> {
     fn handle_line(&mut self, Line { node: index, uart, bytes }: Line) -> Result<()> {
         let (node, text) = (&mut self.nodes[index], String::from_utf8_lossy(&bytes));
         let text = text.trim_end();
+        if let Some(counts) = text.strip_prefix(PROFILE) {
+            return self.profile.read(counts);
+        }
         let status = text.strip_prefix(HALTED).and_then(|status| status.parse().ok());
         let of_rank = text.strip_prefix("k2mpi: rank ").and_then(|it| it.split_once(RANK_HALTED));
         let of_rank =
@@ -270,6 +291,7 @@ impl QemuJob<'_> {
             self.handle_line(line)?;
         }
         self.output.close(&mut self.console)?;
+        self.profile.finish(|tables| self.console.say(tables))?;
         while !self.console.is_empty() {
             self.console.flush()?;
             std::thread::sleep(TICK);

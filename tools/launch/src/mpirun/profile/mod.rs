@@ -1,5 +1,6 @@
 //! `--profile`: collects the call counts, times and traffic that each rank sends in batches.
 
+mod firmware;
 mod modelled;
 mod summary;
 mod timeline;
@@ -11,10 +12,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use k2mpi_boot::Profiling;
 use k2mpi_runtime::control::{Flow, ProfileBatch};
 use k2mpi_runtime::profile;
 
 use super::rank_states::RankState;
+pub use firmware::FirmwareProfile;
 pub use modelled::{LinkLoad, ModelledTime, RankLoad};
 use summary::Summary;
 use timeline::Timeline;
@@ -39,10 +42,18 @@ impl Options {
         self.profile || self.profile_json.is_some()
     }
 
+    /// What the ranks are to record.
+    pub fn profiling(&self) -> Option<Profiling> {
+        let totals = self.has_summary().then_some(Profiling::Totals);
+        self.profile_timeline.as_ref().map(|_| Profiling::Timeline).or(totals)
+    }
+
     /// The environment variable that turns profiling on in the ranks, if any option asks for it.
     pub fn variable(&self) -> Option<(OsString, OsString)> {
-        let totals = self.has_summary().then_some("totals");
-        let detail = self.profile_timeline.as_ref().map(|_| profile::TIMELINE).or(totals)?;
+        let detail = match self.profiling()? {
+            Profiling::Totals => "totals",
+            Profiling::Timeline => profile::TIMELINE,
+        };
         Some((profile::VARIABLE.into(), detail.into()))
     }
 }
