@@ -1,6 +1,8 @@
 //! Several ranks on a node, and several programs in a job.
 
-use k2mpi_tests::Sandbox;
+use std::fs;
+
+use k2mpi_tests::{Sandbox, cross};
 
 use crate::firmware::{TEMPLATE, mpirun};
 
@@ -81,6 +83,19 @@ fn a_rank_that_fails_on_another_core_is_named_and_ends_the_job() {
         let job = mpirun(&sandbox, &format!("evm-pair -host {hosts} crash.firmware {action}"));
         job.exits_with(status).prints("about to").says(report);
     }
+}
+
+/// Spoils PSCI's command in the binary, so that this board's monitor knows neither.
+#[test]
+fn a_core_that_the_monitor_does_not_start_is_reported() {
+    let mut program = fs::read(cross().join("programs/template")).unwrap();
+    let words = program.as_chunks_mut().0.iter_mut();
+    let commands = words.filter(|word| **word == 0x8400_0003_u32.to_le_bytes());
+    assert_ne!(commands.map(|word| word[0] = 0xFF).count(), 0);
+    let sandbox = Sandbox::new();
+    sandbox.write("spoilt", program);
+    let job = mpirun(&sandbox, "evm-pair --sim-board mainline -host c1n1:2 spoilt");
+    job.exits_with(1).says("the boot monitor has not started core 1");
 }
 
 #[test]

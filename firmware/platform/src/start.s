@@ -113,15 +113,16 @@ k2mpi_layout:
 .Lrefuse:
         mov r3, lr
         bl .Lprint
-        mrc p15, 0, r0, c0, c0, 5       @ MPIDR: U-Boot runs only on core 0
-        tst r0, #3
-        cmpeq r12, #0x13
+        cmp r12, #0x13
+        bne 2f
+        mrc p15, 0, r0, c0, c0, 5       @ MPIDR, which User mode cannot read
+        tst r0, #3                      @ U-Boot runs only on core 0
         bne 2f
         adr r0, .Linstall_monitor
         bl .Lprint
         mov r0, #1
         bx r3
-2:      adr r0, .Lreset_board           @ There is no way back to any other mode
+2:      adr r0, .Lreset_board           @ There is no way back to any other mode or core
         bl .Lprint
 3:      wfi
         b 3b
