@@ -25,7 +25,7 @@ use super::{CollChannel, Member};
 use crate::comm::{buffer_of, wait_for_send};
 use crate::{Comm, Lock, Mpi, NodeMemory, Result};
 
-/// Bare metal runs one rank on each node, and has no room for code that it cannot use.
+/// Firmware has no room for this code, so there a node's ranks send each other messages.
 pub(super) const SHM_SUPPORTED: bool = cfg!(not(target_os = "none"));
 
 /// Enough for the few groups, such as a grid's rows and columns, that a program makes over and over.
