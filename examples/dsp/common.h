@@ -1,11 +1,11 @@
-/* What fft.c and sgemm.c both need. */
+/* What fft.c, pipeline.c and sgemm.c need. */
 #include <mpi-ext.h>
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-static void *dsp_memory(size_t bytes)
+static inline void *dsp_memory(size_t bytes)
 {
     void *memory;
     MPI_Info info;
@@ -17,7 +17,7 @@ static void *dsp_memory(size_t bytes)
 }
 
 /* Random bits for one element of an array, on which all ranks agree. */
-static uint32_t noise(int array, int row, int column)
+static inline uint32_t noise(int array, int row, int column)
 {
     uint64_t bits = (uint64_t)array << 48 | (uint64_t)row << 24 | (uint64_t)column;
     for (int round = 0; round < 3; round++)
@@ -26,7 +26,7 @@ static uint32_t noise(int array, int row, int column)
 }
 
 /* Prints what all ranks have sent so far, and how much of it passed through an A15. */
-static void report_traffic(int rank)
+static inline void report_traffic(int rank)
 {
     MPI_Count own[2], all[2];
     MPIX_Dsp_get_traffic(&own[0], &own[1]);

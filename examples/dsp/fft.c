@@ -6,7 +6,7 @@
 #include <complex.h>
 #include <math.h>
 
-#include "common.h"
+#include "fft.h"
 
 static int n, rank, ranks, part; /* a rank has `part` rows, and then as many columns */
 
@@ -14,17 +14,6 @@ static float complex input(int array, int row, int column)
 {
     uint32_t bits = noise(array, row, column);
     return (int16_t)bits / 32768.0f + (int16_t)(bits >> 16) / 32768.0f * I;
-}
-
-static void fft_rows(float complex *to, const float complex *from, int blocks)
-{
-    MPI_Aint bytes = (MPI_Aint)sizeof *to * part * n;
-    MPIX_Dsp_buffer buffers[] = {{from, bytes, MPIX_DSP_READ}, {to, bytes, MPIX_DSP_WRITE}};
-    uint32_t sizes[] = {(uint32_t)n, (uint32_t)part, (uint32_t)blocks};
-    MPI_Request request;
-    MPIX_Dsp_offload("fft_rows", 0, MPIX_DSP_ALL_CORES, buffers, 2, sizes, sizeof sizes,
-                     MPI_COMM_WORLD, &request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 /* Element k of a Fourier transform, by its definition. */
@@ -82,10 +71,10 @@ int main(int argc, char **argv)
         for (int column = 0; column < n; column++)
             a[row * n + column] = input(0, rank * part + row, column);
 
-    fft_rows(b, a, 1);
+    fft_rows(b, a, n, part, 1);
     MPI_Alltoall(b, part * part, MPI_C_FLOAT_COMPLEX, a, part * part, MPI_C_FLOAT_COMPLEX,
                  MPI_COMM_WORLD);
-    fft_rows(b, a, ranks);
+    fft_rows(b, a, n, part, ranks);
 
     report_traffic(rank);
     double error = error_of(b);

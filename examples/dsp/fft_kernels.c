@@ -1,4 +1,4 @@
-/* The DSPs' side of fft.c. */
+/* The DSPs' side of fft.c and pipeline.c. */
 #include <k2dsp.h>
 #include <math.h>
 
@@ -82,4 +82,14 @@ static int fft_rows(const k2dsp_call *call)
     return 0;
 }
 
-K2DSP_KERNELS(K2DSP_KERNEL(fft_rows));
+/* Copies buffer 0 to buffer 1, by EDMA. */
+static int copy(const k2dsp_call *call)
+{
+    k2dsp_range mine = k2dsp_share(call, 0, call->buffers[0].bytes, 1);
+    char *to = call->buffers[1].data, *from = call->buffers[0].data;
+    if (mine.first < mine.end)
+        k2dsp_copy(to + mine.first, from + mine.first, mine.end - mine.first);
+    return 0;
+}
+
+K2DSP_KERNELS(K2DSP_KERNEL(fft_rows), K2DSP_KERNEL(copy));

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::wiring::{HYPERLINK_PORTS, SRIO_PORTS};
-use crate::{Device, End, Error, LinkKind, NodeId, Rates, SwitchId, Wiring};
+use crate::{Device, End, EndpointId, Error, LinkKind, NodeId, Rates, SwitchId, Wiring};
 
 /// The version of the format that this build reads and writes.
 pub(crate) const VERSION: u32 = 1;
@@ -39,6 +39,8 @@ pub(crate) struct File<'a> {
     hyperlink: Option<Hyperlink>,
     #[serde(skip_serializing_if = "Option::is_none")]
     switches: Option<Vec<Switch<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    endpoints: Option<Vec<Endpoint<'a>>>,
     cartridges: Vec<Cartridge<'a>>,
 }
 
@@ -68,6 +70,17 @@ pub(crate) struct Hyperlink {
 #[schemars(deny_unknown_fields)]
 pub(crate) struct Switch<'a> {
     name: &'a str,
+    connections: Vec<Port>,
+}
+
+/// An SRIO device that is not a K2H, such as an FPGA. It never forwards, and nothing programs it.
+#[derive(Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(crate) struct Endpoint<'a> {
+    name: &'a str,
+    /// The SRIO device ID that it has.
+    #[schemars(range(max = 0xFFFE))]
+    srio_id: u16,
     connections: Vec<Port>,
 }
 
@@ -120,7 +133,10 @@ pub(crate) fn keys<T: JsonSchema>() -> Vec<String> {
 
 /// Writes a topology file, a node to a line.
 pub(crate) fn to_json(wiring: &Wiring) -> Result<String, Error> {
-    Ok(crate::json::lines(&Writer::new(wiring)?.file(), &["switches", "cartridges", "nodes"]))
+    Ok(crate::json::lines(
+        &Writer::new(wiring)?.file(),
+        &["switches", "endpoints", "cartridges", "nodes"],
+    ))
 }
 
 struct Writer<'a> {
@@ -151,9 +167,10 @@ impl<'a> Writer<'a> {
 
     /// The name of the device that has this port.
     fn owner(&self, kind: LinkKind, end: End) -> Result<&'a str, Error> {
-        let Wiring { nodes, switches, .. } = self.wiring;
+        let Wiring { nodes, endpoints, switches, .. } = self.wiring;
         let name = match end.device {
             Device::Node(NodeId(id)) => nodes.get(usize::from(id)).map(|node| &*node.name),
+            Device::Endpoint(EndpointId(id)) => endpoints.get(usize::from(id)).map(|it| &*it.name),
             Device::Switch(SwitchId(id)) => switches.get(usize::from(id)).map(|it| &*it.name),
         };
         let name = name.filter(|_| end.port < self.port_count(kind, end.device));
@@ -163,9 +180,12 @@ impl<'a> Writer<'a> {
     fn port_count(&self, kind: LinkKind, device: Device) -> u8 {
         match (kind, device) {
             (LinkKind::Srio, Device::Node(_)) => SRIO_PORTS,
+            (LinkKind::Srio, Device::Endpoint(id)) => {
+                self.wiring.endpoints[usize::from(id.0)].ports
+            }
             (LinkKind::Srio, Device::Switch(id)) => self.wiring.switches[usize::from(id.0)].ports,
             (LinkKind::Hyperlink, Device::Node(_)) => HYPERLINK_PORTS,
-            (LinkKind::Hyperlink, Device::Switch(_)) => 0,
+            (LinkKind::Hyperlink, _) => 0,
         }
     }
 
@@ -178,7 +198,7 @@ impl<'a> Writer<'a> {
     }
 
     fn file(&self) -> File<'a> {
-        let Wiring { rates, nodes, switches, links } = self.wiring;
+        let Wiring { rates, nodes, endpoints, switches, links } = self.wiring;
         let any_hyperlink = links.iter().any(|link| link.kind == LinkKind::Hyperlink);
         let mut cartridges: Vec<Cartridge> = Vec::new();
         for (node, id) in nodes.iter().zip(0..=u16::MAX) {
@@ -200,6 +220,11 @@ impl<'a> Writer<'a> {
             name: &switch.name,
             connections: self.ports(LinkKind::Srio, Device::Switch(SwitchId(id))),
         });
+        let endpoints = endpoints.iter().zip(0..=u16::MAX).map(|(endpoint, id)| Endpoint {
+            name: &endpoint.name,
+            srio_id: endpoint.srio_id,
+            connections: self.ports(LinkKind::Srio, Device::Endpoint(EndpointId(id))),
+        });
         let usual = Rates::default();
         let gbaud = |megabaud| Some(f64::from(megabaud) / 1000.0);
         File {
@@ -211,6 +236,7 @@ impl<'a> Writer<'a> {
             hyperlink: (rates.hyperlink_megabaud != usual.hyperlink_megabaud)
                 .then(|| Hyperlink { gbaud: gbaud(rates.hyperlink_megabaud) }),
             switches: Some(switches.collect::<Vec<_>>()).filter(|all| !all.is_empty()),
+            endpoints: Some(endpoints.collect::<Vec<_>>()).filter(|all| !all.is_empty()),
             cartridges,
         }
     }

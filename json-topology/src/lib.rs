@@ -45,4 +45,6 @@ pub use route::reroute;
 pub use single_points::SinglePoints;
 pub use topology::Topology;
 pub use traffic::Traffic;
-pub use wiring::{Device, End, Link, LinkKind, Node, Rates, Switch, SwitchId, Wiring};
+pub use wiring::{
+    Device, End, Endpoint, EndpointId, Link, LinkKind, Node, Rates, Switch, SwitchId, Wiring,
+};

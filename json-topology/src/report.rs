@@ -12,19 +12,40 @@ use crate::{Device, End, LinkKind, Plan};
 pub fn summary(plan: &Plan) -> impl Display {
     fmt::from_fn(move |f| {
         let topology = plan.topology();
-        let live = topology.devices().filter(|&device| !topology.is_left_out(device));
-        let (nodes, switches): (Vec<_>, Vec<_>) = live.partition(|device| device.node().is_some());
-        write!(f, "{}: {}", topology.origin(), counted(nodes.len(), "node", "nodes"))?;
-        if !switches.is_empty() {
-            write!(f, ", {}", counted(switches.len(), "switch", "switches"))?;
+        let live = |is_of_kind: fn(Device) -> bool| {
+            topology.devices().filter(|&it| is_of_kind(it) && !topology.is_left_out(it)).count()
+        };
+        let nodes = live(|device| device.node().is_some());
+        write!(f, "{}: {}", topology.origin(), counted(nodes, "node", "nodes"))?;
+        if let switches @ 1.. = live(Device::is_switch) {
+            write!(f, ", {}", counted(switches, "switch", "switches"))?;
         }
-        if plan.members().len() < nodes.len() {
+        if let endpoints @ 1.. = live(Device::is_endpoint) {
+            write!(f, ", {}", counted(endpoints, "endpoint", "endpoints"))?;
+        }
+        if plan.members().len() < nodes {
             write!(f, ", of which {} must reach each other", plan.members().len())?;
         }
         writeln!(f, "; plan {:016x}", plan.digest())?;
         srio_summary(f, plan)?;
-        hyperlink_summary(f, plan)
+        hyperlink_summary(f, plan)?;
+        let mut endpoints =
+            topology.devices().filter(|&it| it.is_endpoint() && !topology.is_left_out(it));
+        endpoints.try_for_each(|device| writeln!(f, "Endpoint {}", endpoint(plan, device)))
     })
+}
+
+/// An endpoint's name, ID and reach.
+pub(crate) fn endpoint(plan: &Plan, device: Device) -> String {
+    let topology = plan.topology();
+    let about = &topology.endpoints()[topology.position(device) - topology.nodes().len()];
+    let reach =
+        plan.summary().endpoints.get(&device).map_or("out of reach".into(), |&(nodes, hops)| {
+            let (all, hops) =
+                (counted(plan.members().len(), "node", "nodes"), counted(hops, "hop", "hops"));
+            format!("routed to and from {nodes} of {all}, in at most {hops}")
+        });
+    format!("{}, SRIO ID {}: {reach}", about.name, about.srio_id)
 }
 
 /// The parts whose loss alone would leave two members with no path.
@@ -68,8 +89,13 @@ pub fn walks(plan: &Plan) -> impl Display {
         let (any_srio, any_hyperlink) =
             (links(plan, LinkKind::Srio) > 0, links(plan, LinkKind::Hyperlink) > 0);
         for &from in plan.members() {
-            for &to in plan.members().iter().filter(|&&to| to != from && any_srio) {
-                let (sender, target) = (topology.name(from), topology.name(to));
+            let others = plan.members().iter().filter(|&&to| to != from && any_srio);
+            let endpoints = topology
+                .endpoint_numbers()
+                .filter(|&it| !topology.is_left_out(topology.numbered(it)));
+            let with_endpoints = endpoints.flat_map(|it| [(from, it), (it, from)]);
+            for (from, to) in others.map(|&to| (from, to)).chain(with_endpoints) {
+                let [sender, target] = [from, to].map(|it| topology.name(topology.numbered(it)));
                 if walker.request(from, to).is_err() {
                     writeln!(f, "{sender} -> {target}  srio: out of reach")?;
                 }

@@ -48,7 +48,8 @@ impl Topology {
             |device, number| Visit { number, lowest: number, members: is_member(device).into() };
         let links = |device: Device| {
             kinds.iter().flat_map(move |&kind| {
-                self.cabled(kind, device).map(move |(port, far)| (kind, device.port(port), far))
+                let onward = self.cabled(kind, device).filter(|(_, far)| !far.device.is_endpoint());
+                onward.map(move |(port, far)| (kind, device.port(port), far))
             })
         };
         let mut numbers: Vec<_> = self.devices().map(|_| None).collect();

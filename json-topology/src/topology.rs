@@ -9,8 +9,8 @@ use k2mpi_k2h::plan::{NodeId, SrioMap};
 use crate::builtin::BUILTINS;
 use crate::error::suggestion;
 use crate::{
-    Device, Diagnostic, End, Error, Link, LinkKind, Node, Rates, Switch, SwitchId, Wiring, format,
-    read,
+    Device, Diagnostic, End, Endpoint, EndpointId, Error, Link, LinkKind, Node, Rates, Switch,
+    SwitchId, Wiring, format, read,
 };
 
 /// A fabric whose names are unique, and whose links are known at both ends.
@@ -22,6 +22,8 @@ pub struct Topology {
     pub(crate) warnings: Vec<Diagnostic>,
     pub(crate) left_out: BTreeSet<Device>,
     far_ends: BTreeMap<(LinkKind, End), End>,
+    /// Both ends of each [private cable](Self::is_private).
+    private_ends: BTreeSet<End>,
 }
 
 impl Topology {
@@ -67,6 +69,7 @@ impl Topology {
             warnings: Vec::new(),
             left_out: BTreeSet::new(),
             far_ends: BTreeMap::new(),
+            private_ends: BTreeSet::new(),
         };
         topology.retain_links(|_| true);
         topology
@@ -74,20 +77,29 @@ impl Topology {
 
     /// The usable links of a map. A map has no names, so devices are called by their numbers.
     pub(crate) fn of_map(map: &SrioMap, usable: &[bool]) -> Self {
-        let nodes = map.ids.len() as u16;
-        let device = |number: u16| match number.checked_sub(nodes) {
-            None => Device::Node(NodeId(number)),
-            Some(switch) => Device::Switch(SwitchId(switch)),
-        };
+        let (nodes, first_switch) = (map.nodes() as u16, map.ids.len() as u16);
+        let device =
+            |number: u16| match (number.checked_sub(nodes), number.checked_sub(first_switch)) {
+                (None, _) => Device::Node(NodeId(number)),
+                (Some(endpoint), None) => Device::Endpoint(EndpointId(endpoint)),
+                (_, Some(switch)) => Device::Switch(SwitchId(switch)),
+            };
         let links = map.links.iter().zip(usable).filter(|(_, usable)| **usable).map(|(it, _)| {
             let ends = [device(it.from).port(it.port), device(it.to).port(it.to_port)];
             Link { kind: LinkKind::Srio, ends }
         });
-        let switches = nodes..map.links.last().map_or(0, |link| link.from + 1);
-        let switch = |number| Switch { name: format!("switch {}", number - nodes), ports: u8::MAX };
+        let switches = first_switch..map.links.last().map_or(0, |link| link.from + 1);
+        let switch =
+            |number| Switch { name: format!("switch {}", number - first_switch), ports: u8::MAX };
+        let endpoint = |(number, id): (u16, &Option<u16>)| Endpoint {
+            name: format!("endpoint {number}"),
+            srio_id: id.unwrap_or(u16::MAX),
+            ports: u8::MAX,
+        };
         let wiring = Wiring {
             rates: Rates::default(),
             nodes: (0..nodes).map(|number| Node::new("", &format!("node {number}"))).collect(),
+            endpoints: (0..).zip(&map.ids[map.nodes()..]).map(endpoint).collect(),
             switches: switches.map(switch).collect(),
             links: links.filter(|link| link.ends[0] < link.ends[1]).collect(),
         };
@@ -99,6 +111,36 @@ impl Topology {
         self.far_ends = (self.links().iter())
             .flat_map(|link| link.directions().map(|(near, far)| ((link.kind, near), far)))
             .collect();
+        self.private_ends = self.find_private_ends();
+    }
+
+    fn find_private_ends(&self) -> BTreeSet<End> {
+        let mut ends = BTreeSet::new();
+        if self.endpoints().is_empty() {
+            return ends;
+        }
+        let networks = self.components(&[LinkKind::Srio]);
+        for endpoint in self.devices().filter(|it| it.is_endpoint()) {
+            let mut entered = BTreeSet::new();
+            for (port, far) in self.cabled(LinkKind::Srio, endpoint) {
+                let network = networks.iter().position(|it| it.binary_search(&far.device).is_ok());
+                if !entered.insert(network) {
+                    ends.extend([endpoint.port(port), far]);
+                }
+            }
+        }
+        ends
+    }
+
+    /// Whether the SRIO cable at `end` is *private*: no table leads over it, so only a node at its
+    /// other end uses it. Of an endpoint's cables into one network, all but the first are.
+    pub(crate) fn is_private(&self, end: End) -> bool {
+        self.private_ends.contains(&end)
+    }
+
+    /// A device's SRIO ports that tables may lead to, each with its far end.
+    pub(crate) fn routed_ports(&self, device: Device) -> impl Iterator<Item = (u8, End)> {
+        self.cabled(LinkKind::Srio, device).filter(|&(_, far)| !self.is_private(far))
     }
 
     /// The names that [`load`](Self::load) knows.
@@ -182,24 +224,58 @@ impl Topology {
         &self.wiring.switches
     }
 
-    /// All nodes, then all switches.
+    /// The endpoints in file order, indexed by [`EndpointId`].
+    pub fn endpoints(&self) -> &[Endpoint] {
+        &self.wiring.endpoints
+    }
+
+    /// The numbers by which plans know the endpoints. They follow the nodes' own.
+    pub fn endpoint_numbers(&self) -> impl Iterator<Item = NodeId> + Clone + use<> {
+        let first = self.nodes().len() as u16;
+        (first..first + self.endpoints().len() as u16).map(NodeId)
+    }
+
+    /// The node or endpoint that plans know by `number`.
+    pub fn numbered(&self, number: NodeId) -> Device {
+        let endpoint = number.0.checked_sub(self.nodes().len() as u16);
+        endpoint.map_or(Device::Node(number), |it| Device::Endpoint(EndpointId(it)))
+    }
+
+    /// The number by which plans know a node or an endpoint.
+    pub(crate) fn number(&self, device: Device) -> Option<NodeId> {
+        (!device.is_switch()).then(|| NodeId(self.position(device) as u16))
+    }
+
+    /// The name of each node and endpoint, by its number.
+    pub fn names_by_number(&self) -> Vec<String> {
+        let devices = self.devices().filter(|it| !it.is_switch());
+        devices.map(|device| self.name(device).to_owned()).collect()
+    }
+
+    /// All nodes, then all endpoints, then all switches.
     pub fn devices(&self) -> impl Iterator<Item = Device> + use<> {
         let switches = (0..self.switches().len() as u16).map(|id| Device::Switch(SwitchId(id)));
-        self.node_ids().map(Device::Node).chain(switches)
+        let endpoints =
+            (0..self.endpoints().len() as u16).map(|id| Device::Endpoint(EndpointId(id)));
+        self.node_ids().map(Device::Node).chain(endpoints).chain(switches)
     }
 
     /// Where `device` comes in [`devices`](Self::devices).
     pub(crate) fn position(&self, device: Device) -> usize {
         match device {
             Device::Node(NodeId(id)) => id.into(),
-            Device::Switch(SwitchId(id)) => self.nodes().len() + usize::from(id),
+            Device::Endpoint(EndpointId(id)) => self.nodes().len() + usize::from(id),
+            Device::Switch(SwitchId(id)) => {
+                self.nodes().len() + self.endpoints().len() + usize::from(id)
+            }
         }
     }
 
-    /// What the file calls a node or a switch.
+    /// What the file calls a device.
     pub fn name(&self, device: impl Into<Device>) -> &str {
         match device.into() {
             Device::Node(id) => &self.node(id).name,
+            Device::Endpoint(EndpointId(id)) => &self.endpoints()[usize::from(id)].name,
             Device::Switch(SwitchId(id)) => &self.switches()[usize::from(id)].name,
         }
     }
@@ -230,9 +306,11 @@ impl Topology {
         self.far_ends.range(ports).map(|(&(_, near), &far)| (near.port, far))
     }
 
-    /// The connected components under links of these kinds, largest first.
+    /// The connected components under links of these kinds, largest first. Endpoints join nothing,
+    /// and are in none.
     pub(crate) fn components(&self, kinds: &[LinkKind]) -> Vec<Vec<Device>> {
         let mut seen = self.left_out.clone();
+        seen.extend(self.devices().filter(|it| it.is_endpoint()));
         let mut components = Vec::new();
         for first in self.devices() {
             if !seen.insert(first) {

@@ -18,6 +18,8 @@ pub struct Wiring {
     pub rates: Rates,
     /// The SoCs, indexed by [`NodeId`]. Those of one cartridge stand together.
     pub nodes: Vec<Node>,
+    /// The SRIO devices that are not K2Hs, indexed by [`EndpointId`].
+    pub endpoints: Vec<Endpoint>,
     /// The external SRIO switches, indexed by [`SwitchId`].
     pub switches: Vec<Switch>,
     /// Each cable, once.
@@ -76,6 +78,21 @@ impl Node {
     }
 }
 
+/// An SRIO device that is not a K2H, such as an FPGA. It never forwards, and nothing programs it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    /// What the topology file calls it.
+    pub name: String,
+    /// Its SRIO device ID.
+    pub srio_id: u16,
+    /// How many ports it has, cabled or not.
+    pub ports: u8,
+}
+
+/// An endpoint's position in the topology file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct EndpointId(pub u16);
+
 /// An external SRIO switch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Switch {
@@ -94,17 +111,29 @@ pub struct SwitchId(pub u16);
 pub enum Device {
     /// An SoC.
     Node(NodeId),
+    /// An endpoint.
+    Endpoint(EndpointId),
     /// An external switch.
     Switch(SwitchId),
 }
 
 impl Device {
-    /// The node, unless this is a switch.
+    /// The node, if this is one.
     pub fn node(self) -> Option<NodeId> {
         match self {
             Self::Node(node) => Some(node),
-            Self::Switch(_) => None,
+            Self::Endpoint(_) | Self::Switch(_) => None,
         }
+    }
+
+    /// Whether this is an endpoint.
+    pub fn is_endpoint(self) -> bool {
+        matches!(self, Self::Endpoint(_))
+    }
+
+    /// Whether this is a switch.
+    pub fn is_switch(self) -> bool {
+        matches!(self, Self::Switch(_))
     }
 
     /// One of its ports.

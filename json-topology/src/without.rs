@@ -2,13 +2,13 @@
 
 use crate::{Device, Error, Link, LinkKind, Topology};
 
-const FORMS: &str = "a node, switch or cartridge; srio,A,B or hyperlink,A,B for the links \
+const FORMS: &str = "a node, endpoint, switch or cartridge; srio,A,B or hyperlink,A,B for the links \
                      between two of them; or NAME:PORT for the SRIO link on one port";
 
 impl Topology {
     /// The fabric less some of its parts. Nodes keep their IDs. Each part is one of:
     ///
-    /// - `NAME`: a node, a switch or a whole cartridge;
+    /// - `NAME`: a node, an endpoint, a switch or a whole cartridge;
     /// - `srio,A,B` or `hyperlink,A,B`: every such link between two devices;
     /// - `NAME:PORT`, `srio,NAME:PORT` or `hyperlink,NAME:PORT`: the link on one port.
     pub fn without(&self, parts: &[impl AsRef<str>]) -> Result<Self, Error> {
@@ -48,7 +48,7 @@ impl Topology {
         }
     }
 
-    /// The node or switch of this name, or else the nodes of that cartridge.
+    /// The device of this name, or else the nodes of that cartridge.
     pub fn devices_called(&self, name: &str) -> Result<Vec<Device>, Error> {
         self.device_called(name).map(|device| vec![device]).or_else(|unknown| {
             let nodes = self.node_ids().filter(|&id| self.node(id).cartridge == name);

@@ -58,6 +58,14 @@ fn kernels_have_edma_and_print_on_the_console_and_are_profiled() {
 }
 
 #[test]
+fn a_rank_uses_an_endpoint_and_is_told_of_an_overrun() {
+    let sandbox = sandbox_with("endpoint");
+    let job = r#""$REPOSITORY/examples/dsp/pipeline.json" --sim-board m800 -host c1n2 -np 1 \
+        --sim-stream-rate 1m endpoint.firmware transfers overrun"#;
+    mpirun(&sandbox, job).succeeds().prints("done");
+}
+
+#[test]
 fn a_rank_survives_its_mistakes_and_its_cores_crashes() {
     let job = "evm-pair -np 1 --dsp-image kernels.dsp mistakes.firmware";
     mpirun(&sandbox_with("mistakes"), job).succeeds().prints("went on");

@@ -20,7 +20,7 @@ const BOOTSTRAP_SHARES: Range<u8> = 62..63;
 /// [`FORMAT`]: crate::image::FORMAT
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manifest {
-    /// The name of every node in the topology.
+    /// The name of every node in the topology, and then of every endpoint.
     pub names: Vec<String>,
     /// This node's part of the fabric's plan.
     pub plan: NodePlan,

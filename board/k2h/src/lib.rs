@@ -18,6 +18,7 @@ pub mod coherence;
 pub mod discover;
 pub mod dsp;
 pub mod dsp_edma;
+pub mod endpoint;
 mod error;
 mod lease;
 pub mod map;

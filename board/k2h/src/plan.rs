@@ -22,7 +22,8 @@ pub const RELAY_BYTES: u32 = 8 << 20;
 /// Where each Hyperlink port's window starts.
 pub const HYPERLINK_WINDOWS: [u32; 2] = [0x4000_0000, 0x2800_0000];
 
-/// A node's position in the topology file.
+/// A node's position in the topology file. In SRIO's routes, the numbers after the last node's
+/// stand for the endpoints.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -68,7 +69,7 @@ pub struct SrioPlan {
     pub ports: u8,
     /// At most [`FORWARDING_ENTRIES`] disjoint ranges.
     pub forward: Vec<Forward>,
-    /// Every route to each node within reach, sorted by node. Where parallel cables or switches
+    /// Every route to each node and endpoint within reach, in order. Where parallel cables or switches
     /// give a pair several, the n-th of each direction has the same two ports at its ends.
     pub routes: Vec<SrioRoute>,
     /// The external switches that this node programs, nearest first.

@@ -8,10 +8,15 @@ use core::time::Duration;
 
 use k2mpi_bus::{Bus, Delay, poll_until};
 
-use crate::map;
+use crate::endpoint::{Connection, Stream};
+use crate::plan::SrioPlan;
+use crate::{Status, map};
 
 /// Longer than the engines take for all that one lease can queue.
 const LIMIT: Duration = Duration::from_millis(20);
+
+/// How long an endpoint has to stop a stream.
+const STOP_TIME: Duration = Duration::from_millis(100);
 
 /// Whether an EDMA queue has run every list that it had been given. `false` means only that it was
 /// never seen idle.
@@ -43,4 +48,13 @@ pub fn lsu(bus: &impl Bus, index: u8, is_shared: bool) -> bool {
         lsu.restart();
         wait()
     }
+}
+
+/// Stops an endpoint's stream by the lease's `lsu`, and returns whether the endpoint has confirmed
+/// that. Only one process of a node may call this at a time.
+pub fn stream(bus: &impl Bus, plan: &SrioPlan, lsu: u8, stream: Stream) -> bool {
+    let scratch = Status::new(bus).reclaim_scratch();
+    // SAFETY: the LSU has a lock, and nothing else uses that line or holds a reference into it.
+    let connection = unsafe { Connection::new((bus, plan), stream.id, lsu, scratch) };
+    connection.is_some_and(|it| it.stop(stream, STOP_TIME).is_ok())
 }

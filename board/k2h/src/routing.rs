@@ -1,6 +1,7 @@
 //! The whole fabric's SRIO links and routes, by which a node can tell where any packet goes.
 //!
-//! Devices are numbered by their [`NodeId`]s, and switches after the nodes.
+//! Devices are numbered by their [`NodeId`]s, then come the endpoints, and then the switches.
+//! An endpoint is a device with an ID that is no K2H: it has no owner, and never forwards.
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -14,10 +15,12 @@ use crate::plan::{Forward, NodeId};
 pub struct SrioMap {
     /// Each direction of each cable, sorted by the device that sends.
     pub links: Vec<SrioLink>,
-    /// The ID of each node that has one.
+    /// The ID of each node that has one, and then of each endpoint.
     pub ids: Vec<Option<u16>>,
     /// The routes.
     pub routing: Routing,
+    /// How many of `ids` are endpoints'.
+    pub endpoints: u16,
 }
 
 /// One direction of an SRIO cable.
@@ -52,11 +55,16 @@ pub struct Request<'a> {
     pub current: &'a Routing,
     /// Whether each of the map's links may be used. Both directions of a cable agree.
     pub usable: &'a [bool],
-    /// The nodes that must reach each other, in order. Usable links join them all.
+    /// The nodes and endpoints that must reach each other, in order. Usable links join them all.
     pub members: &'a [NodeId],
 }
 
 impl SrioMap {
+    /// The number of nodes.
+    pub fn nodes(&self) -> usize {
+        self.ids.len() - usize::from(self.endpoints)
+    }
+
     /// The places in `links` of those that leave `device`.
     pub fn links_from(&self, device: u16) -> Range<usize> {
         let start = self.links.partition_point(|link| link.from < device);
@@ -73,7 +81,7 @@ impl SrioMap {
         self.link_at(self.links[link].to, self.links[link].to_port).unwrap_or(link)
     }
 
-    /// The number of nodes and of switches, but for any at the end that have no link.
+    /// The number of devices, but for any at the end that have no link.
     pub fn devices(&self) -> usize {
         self.ids.len().max(self.links.last().map_or(0, |link| usize::from(link.from) + 1))
     }
@@ -121,9 +129,11 @@ impl SrioMap {
         reached[usize::from(start)] = true;
         let (mut tree, mut done, mut next) = (Vec::new(), 0, Some(start));
         while let Some(device) = next {
+            let is_dead_end =
+                device != start && (self.nodes()..self.ids.len()).contains(&device.into());
             for link in self.links_from(device) {
                 let far = usize::from(self.links[link].to);
-                if !reached[far] && crosses(link) {
+                if !is_dead_end && !reached[far] && crosses(link) {
                     reached[far] = true;
                     tree.push(link);
                 }
@@ -136,7 +146,7 @@ impl SrioMap {
 
     /// The same fabric with other routes.
     pub fn with(&self, routing: &Routing) -> Self {
-        Self { links: self.links.clone(), ids: self.ids.clone(), routing: routing.clone() }
+        Self { links: self.links.clone(), ids: self.ids.clone(), routing: routing.clone(), ..*self }
     }
 }
 

@@ -77,7 +77,8 @@ impl Cluster {
     fn build(file: File, path: &Path, wiring: &Wiring, config: Config) -> Result<Self, Error> {
         let dims = Dimensions {
             nodes: wiring.nodes.len() as u32,
-            switches: wiring.switches.len() as u32,
+            switches: wiring.switches.len() as u16,
+            endpoints: wiring.endpoints.len() as u16,
             links: wiring.links.len() as u32,
         };
         let cluster = Self::over(StateFile::create(file, dims, config).map_err(storage(path))?);
@@ -88,6 +89,10 @@ impl Cluster {
             }
             for (switch, (name, ports)) in machine.switches.iter_mut().zip(&wiring.switches) {
                 switch.power_on(name, *ports);
+            }
+            for (endpoint, (name, id, ports)) in machine.endpoints.iter_mut().zip(&wiring.endpoints)
+            {
+                endpoint.power_on(name, *id, *ports);
             }
             for (link, &(kind, ends)) in wiring.links.iter().enumerate() {
                 machine.connect(
@@ -189,7 +194,7 @@ impl Cluster {
         })
     }
 
-    /// Has the named node or switch die `after` so long.
+    /// Has the named device die `after` so long.
     pub fn fail(&self, device: &str, after: Duration) -> Result<(), Error> {
         self.operate(|machine| {
             machine.find_device(device).map(|it| machine.plan_failure(it, after))

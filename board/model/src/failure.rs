@@ -1,4 +1,4 @@
-//! Nodes and switches that die (`--sim-fail`).
+//! Devices that die (`--sim-fail`).
 //!
 //! A dead device answers nothing, forwards nothing and sends nothing. No source says what its
 //! neighbours' SRIO ports then show, so by default they show nothing: the links stay trained, and
@@ -36,16 +36,20 @@ impl Failure {
 }
 
 impl Machine<'_> {
-    /// Where `device` comes among the nodes and then the switches.
+    /// Where `device` comes among the nodes, then the switches, and then the endpoints.
     pub fn position(&self, device: Device) -> usize {
         match device {
             Device::Node(node) => node,
             Device::Switch(switch) => self.nodes.len() + switch,
+            Device::Endpoint(endpoint) => self.nodes.len() + self.switches.len() + endpoint,
         }
     }
 
     pub fn device_at(&self, position: usize) -> Device {
-        position.checked_sub(self.nodes.len()).map_or(Device::Node(position), Device::Switch)
+        let Some(rest) = position.checked_sub(self.nodes.len()) else {
+            return Device::Node(position);
+        };
+        rest.checked_sub(self.switches.len()).map_or(Device::Switch(rest), Device::Endpoint)
     }
 
     pub fn find_device(&self, name: &str) -> Result<Device, Error> {
@@ -97,6 +101,7 @@ impl Machine<'_> {
             match device {
                 Device::Node(node) => self.reboot(node),
                 Device::Switch(switch) => self.reset_switch(switch),
+                Device::Endpoint(endpoint) => self.endpoints[endpoint].reset(),
             }
             self.retrain_device(device);
         }
@@ -105,8 +110,8 @@ impl Machine<'_> {
     fn retrain_device(&mut self, device: Device) {
         match device {
             Device::Node(node) => self.retrain_node(node),
-            Device::Switch(switch) => {
-                let attachments = self.switches[switch].attachments().to_vec();
+            Device::Switch(_) | Device::Endpoint(_) => {
+                let attachments = self.srio_attachments(device).to_vec();
                 for side in attachments.into_iter().filter_map(Attachment::side) {
                     self.retrain(side.link);
                 }

@@ -82,9 +82,20 @@ pub enum Error {
         /// The port.
         port: u8,
     },
-    /// There is no such node or switch.
+    /// There is no such device.
     #[error("no node or switch is called {0}")]
     NoDevice(String),
+    /// There is no such endpoint.
+    #[error("no endpoint is called {0}")]
+    NoEndpoint(String),
+    /// The host refused the record of what an endpoint is sent.
+    #[error("cannot write the endpoint's record to {}: {cause}", path.display())]
+    Record {
+        /// The file.
+        path: PathBuf,
+        /// What the host said.
+        cause: io::Error,
+    },
     /// The forwarding tables have changed too often for their history to be whole.
     #[error("only the first {0} changes to forwarding tables are recorded")]
     HistoryFull(usize),

@@ -53,6 +53,8 @@ pub struct RequestHeader {
     pub port: u8,
     /// The LSU that sent it; for Hyperlink, 0 for the CPU and more for EDMA.
     pub source: u8,
+    /// Whether it is an SWRITE.
+    pub is_streaming: bool,
 }
 
 /// A request that a node has issued.
@@ -210,7 +212,10 @@ impl Machine<'_> {
                     let word = bytes.try_into().ok().map(u32::from_le_bytes);
                     self.arrive_by_hyperlink(request, payload, word)
                 }
-                LinkKind::Srio => self.arrive_by_srio(request, payload),
+                LinkKind::Srio => self.arrive_by_srio(request, payload, |machine| {
+                    let bytes = &machine.nodes[node].flows[index].bytes;
+                    bytes[write.start as usize..][..write.len as usize].to_vec()
+                }),
             };
             match self.check(node, target).flatten() {
                 Some(to) if tear => return self.tear(node, index, to, write.len),

@@ -1,4 +1,5 @@
-//! The virtual K2H: a register-level model of SoCs, the links between them and SRIO switches.
+//! The virtual K2H: a register-level model of SoCs, the links between them, and SRIO switches and
+//! endpoints.
 //!
 //! A [`Cluster`] is built from a [`Wiring`] and lives in one sparse file, which any number of
 //! processes may map. Each of its nodes is a [`Soc`], a [`k2mpi_bus::Bus`] that drivers cannot tell
@@ -87,5 +88,5 @@ pub use kernel::Kernel;
 pub use memory::DmaAddress;
 pub use report::{LinkTraffic, NodeActivity, Report};
 pub use soc::Soc;
-pub use srio::TableChange;
+pub use srio::{ENDPOINT_CHANNELS, Streams, TableChange};
 pub use wiring::{Device, LinkKind, Wiring};

@@ -10,30 +10,46 @@ use crate::{Device, Error, LinkKind};
 /// The most data in an SRIO packet, and in a Hyperlink write burst.
 pub const PACKET_BYTES: usize = 256;
 
-/// A port of a node or a switch.
+#[derive(Clone, Copy, FromZeros)]
+#[repr(u8)]
+enum DeviceKind {
+    Node,
+    Switch,
+    Endpoint,
+}
+
+/// A port of a device.
 #[derive(Clone, Copy, FromZeros)]
 #[repr(C)]
 pub struct LinkEnd {
     index: u32,
-    is_switch: bool,
+    kind: DeviceKind,
     port: u8,
 }
 
 impl LinkEnd {
     pub fn new(device: Device, port: usize) -> Self {
-        let (Device::Node(index) | Device::Switch(index)) = device;
-        let is_switch = matches!(device, Device::Switch(_));
-        Self { index: index as u32, is_switch, port: port as u8 }
+        let (kind, index) = match device {
+            Device::Node(index) => (DeviceKind::Node, index),
+            Device::Switch(index) => (DeviceKind::Switch, index),
+            Device::Endpoint(index) => (DeviceKind::Endpoint, index),
+        };
+        Self { index: index as u32, kind, port: port as u8 }
     }
 
     pub fn device(self) -> Device {
         let index = self.index as usize;
-        if self.is_switch { Device::Switch(index) } else { Device::Node(index) }
+        match self.kind {
+            DeviceKind::Node => Device::Node(index),
+            DeviceKind::Switch => Device::Switch(index),
+            DeviceKind::Endpoint => Device::Endpoint(index),
+        }
     }
 
-    /// `None` for a switch's port.
+    /// `None` for any other device's port.
     pub fn node_port(self) -> Option<NodePort> {
-        (!self.is_switch).then_some(NodePort { node: self.index as usize, port: self.port() })
+        let Device::Node(node) = self.device() else { return None };
+        Some(NodePort { node, port: self.port() })
     }
 
     pub fn port(self) -> usize {
@@ -121,6 +137,15 @@ impl Machine<'_> {
         self.count_towards_cuts(from.link, bytes);
     }
 
+    /// The link at each SRIO port of `device`.
+    pub fn srio_attachments(&mut self, device: Device) -> &mut [Attachment] {
+        match device {
+            Device::Node(node) => &mut self.nodes[node].srio_links,
+            Device::Switch(switch) => self.switches[switch].attachments(),
+            Device::Endpoint(endpoint) => self.endpoints[endpoint].attachments(),
+        }
+    }
+
     /// Attaches link number `link` to its two ports.
     pub fn connect(
         &mut self,
@@ -130,10 +155,9 @@ impl Machine<'_> {
     ) -> Result<(), Error> {
         for (side, end) in ends.into_iter().enumerate() {
             let attachments: &mut [Attachment] = match (end.device(), kind) {
-                (Device::Node(node), LinkKind::Srio) => &mut self.nodes[node].srio_links,
+                (device, LinkKind::Srio) => self.srio_attachments(device),
                 (Device::Node(node), LinkKind::Hyperlink) => &mut self.nodes[node].hyperlink_links,
-                (Device::Switch(switch), LinkKind::Srio) => self.switches[switch].attachments(),
-                (Device::Switch(_), LinkKind::Hyperlink) => &mut [],
+                (_, LinkKind::Hyperlink) => &mut [],
             };
             let Some(free) = attachments.get_mut(end.port()).filter(|it| !it.is_cabled) else {
                 let device = self.name(end.device()).to_string();

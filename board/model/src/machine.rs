@@ -19,7 +19,7 @@ use crate::link::{Attachment, Link, NodePort};
 use crate::memory::Arenas;
 use crate::psc::Psc;
 use crate::serdes::{Phy, Serdes};
-use crate::srio::{History, Srio, Switch};
+use crate::srio::{Endpoint, History, Srio, Switch};
 use crate::text::{Name, Text};
 use crate::{Behaviours, Device, Fault};
 
@@ -57,6 +57,7 @@ pub struct Node {
 pub struct Machine<'a> {
     pub nodes: &'a mut [Node],
     pub switches: &'a mut [Switch],
+    pub endpoints: &'a mut [Endpoint],
     pub links: &'a mut [Link],
     pub gics: &'a [Gic],
     pub failures: &'a [Failure],
@@ -110,6 +111,7 @@ impl Machine<'_> {
         match device {
             Device::Node(node) => &self.nodes[node].name,
             Device::Switch(switch) => &self.switches[switch].name,
+            Device::Endpoint(endpoint) => &self.endpoints[endpoint].name,
         }
     }
 

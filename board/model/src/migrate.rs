@@ -108,7 +108,9 @@ fn convert(old: &File, header: &Header, new: File) -> io::Result<bool> {
         behaviours: Behaviours(header.behaviours),
         ..Config::shared(header.seed)
     };
-    let state = StateFile::create(new, Dimensions { nodes, switches, links }, config)?;
+    let Ok(switches) = switches.try_into() else { return Ok(false) };
+    let state =
+        StateFile::create(new, Dimensions { nodes, switches, endpoints: 0, links }, config)?;
     let layout = state.layout;
     for (from, to) in
         [(random_state, layout.events), (old_switches, layout.switches), (old_nodes, layout.nodes)]

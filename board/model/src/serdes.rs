@@ -186,7 +186,7 @@ impl Machine<'_> {
         let far = self.far_end(side);
         here.serdes[phy as usize].listens(lane)
             && match (far.device(), phy) {
-                (Device::Switch(_), _) => true,
+                (Device::Switch(_) | Device::Endpoint(_), _) => true,
                 (Device::Node(peer), Phy::Srio) => {
                     let lane = far.port() + lane_in_port;
                     lane < 4 && self.nodes[peer].serdes[Phy::Srio as usize].transmits(lane)

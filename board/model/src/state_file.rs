@@ -31,7 +31,7 @@ use crate::lock::{Guard, RobustMutex};
 use crate::machine::{Machine, Node};
 use crate::memory::{Arenas, DmaAddress, MSMC_BYTES};
 use crate::msmc::A15_PRIVILEGE_ID;
-use crate::srio::{History, Switch};
+use crate::srio::{Endpoint, History, Switch};
 use crate::{Clock, Config};
 
 /// The last character is the format's version.
@@ -43,19 +43,19 @@ pub const ALIGNMENT: u64 = 64 << 10;
 /// What each Bus call costs on the virtual clock, in nanoseconds.
 const TICK: u64 = 50;
 
-/// How many nodes, switches and links a cluster has.
+/// How many devices and links a cluster has.
 #[derive(Clone, Copy, TryFromBytes)]
 #[repr(C)]
 pub struct Dimensions {
     pub nodes: u32,
-    pub switches: u32,
+    pub switches: u16,
+    pub endpoints: u16,
     pub links: u32,
 }
 
 impl Dimensions {
-    /// The nodes and the switches.
     pub fn devices(self) -> u32 {
-        self.nodes + self.switches
+        self.nodes + u32::from(self.switches) + u32::from(self.endpoints)
     }
 }
 
@@ -88,6 +88,7 @@ pub struct Layout {
     event_slots: u64,
     pub links: u64,
     pub switches: u64,
+    endpoints: u64,
     pub nodes: u64,
     gics: u64,
     failures: u64,
@@ -116,7 +117,8 @@ impl Layout {
             events: part(1, size_of::<event_queue::State>()),
             event_slots: part(event_queue::capacity(dims), size_of::<Event>()),
             links: part(dims.links, size_of::<Link>()),
-            switches: part(dims.switches, size_of::<Switch>()),
+            switches: part(dims.switches.into(), size_of::<Switch>()),
+            endpoints: part(dims.endpoints.into(), size_of::<Endpoint>()),
             nodes: part(dims.nodes, size_of::<Node>()),
             gics: part(dims.nodes, size_of::<Gic>()),
             failures: part(dims.devices(), size_of::<Failure>()),
@@ -267,7 +269,7 @@ impl StateFile {
         unsafe { std::slice::from_raw_parts(first, self.dims.nodes as usize) }
     }
 
-    /// For each node, and then each switch.
+    /// For each device, by its position.
     pub fn failures(&self) -> &[Failure] {
         let first = self.map.as_ptr().wrapping_add(self.layout.failures as usize).cast();
         // SAFETY: the part has one for every device, and any bytes are valid atomics.
@@ -325,7 +327,8 @@ impl StateFile {
                     slots: self.part(layout.event_slots, event_queue::capacity(dims)).as_mut(),
                 },
                 links: self.part(layout.links, dims.links).as_mut(),
-                switches: self.part(layout.switches, dims.switches).as_mut(),
+                switches: self.part(layout.switches, dims.switches.into()).as_mut(),
+                endpoints: self.part(layout.endpoints, dims.endpoints.into()).as_mut(),
                 nodes: self.part(layout.nodes, dims.nodes).as_mut(),
                 gics: self.gics(),
                 failures: self.failures(),

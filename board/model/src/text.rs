@@ -12,7 +12,7 @@ pub struct Text<const N: usize> {
     bytes: [u8; N],
 }
 
-/// The name of a node or a switch.
+/// The name of a device.
 pub type Name = Text<256>;
 
 impl<const N: usize> Text<N> {

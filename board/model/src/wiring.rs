@@ -19,22 +19,25 @@ pub enum LinkKind {
     Hyperlink,
 }
 
-/// Something that has ports. Nodes and switches are each numbered in the order they were added.
+/// Something that has ports. Those of each kind are numbered in the order they were added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Device {
     /// A K2H.
     Node(usize),
     /// An external SRIO switch.
     Switch(usize),
+    /// An SRIO device that never forwards, such as an FPGA.
+    Endpoint(usize),
 }
 
-/// Nodes, switches and the cables between them.
+/// Devices and the cables between them.
 #[derive(Clone, Debug, Default)]
 pub struct Wiring {
     /// What every node boots.
     pub kernel: Kernel,
     pub(crate) nodes: Vec<String>,
     pub(crate) switches: Vec<(String, u8)>,
+    pub(crate) endpoints: Vec<(String, u16, u8)>,
     pub(crate) links: Vec<(LinkKind, [(Device, u8); 2])>,
 }
 
@@ -49,6 +52,12 @@ impl Wiring {
     pub fn switch(&mut self, name: &str, ports: u8) -> Device {
         self.switches.push((name.to_owned(), ports));
         Device::Switch(self.switches.len() - 1)
+    }
+
+    /// Adds an SRIO endpoint, which has a fixed `id`.
+    pub fn endpoint(&mut self, name: &str, id: u16, ports: u8) -> Device {
+        self.endpoints.push((name.to_owned(), id, ports));
+        Device::Endpoint(self.endpoints.len() - 1)
     }
 
     /// Adds a cable between two ports.

@@ -19,8 +19,10 @@ const INTDST_RATE_DIS: Register = Register::at(0x0310);
 /// INTDST2, which is SPI 154. `keystone_rio` has the two before it.
 const INTERRUPT: u32 = 2;
 
-/// The info field of a doorbell for one of the latches. Any `choice` gives one.
-pub(crate) const fn info(choice: u8) -> u16 {
+/// The info field of a doorbell that wakes a node's ranks. Any `choice` gives one of the latches.
+///
+/// Nobody owns a latch. All the node's ranks wake and look at their memory, whoever has rung.
+pub const fn wake_info(choice: u8) -> u16 {
     (REGISTER as u16) << 5 | (choice % LATCHES) as u16
 }
 

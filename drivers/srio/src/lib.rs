@@ -23,6 +23,7 @@ mod setup;
 
 use k2mpi_bus::{Block, Bus, Timeout};
 
+pub use doorbell::wake_info;
 pub use forwarding::{FORWARDING_ENTRIES, Forwarding, Route};
 pub use lsu::{
     Command, Destination, Failure, LSUS, Lsu, MAX_BYTES, Operation, SLOT_NUMBERS, Slot, Ticket,

@@ -45,6 +45,14 @@ pub enum Operation {
     Write,
     /// NWRITE_R. Success means that the device has answered every packet.
     AnsweredWrite,
+    /// SWRITE, which is posted and has a shorter header. Both addresses and the length must be
+    /// multiples of 8.
+    StreamingWrite,
+    /// A doorbell alone. It has no buffer, so the command's addresses and length are 0.
+    Doorbell {
+        /// What it says to the device.
+        info: u16,
+    },
     /// NWRITE, and then a doorbell. [`Failure::Retry`] means only that the device had yet to take an
     /// earlier doorbell.
     WriteAndRing {
@@ -179,16 +187,21 @@ impl<B: Bus> Slot<'_, B> {
 
     #[inline(always)]
     pub(crate) fn fill(self, command: &Command) -> Ticket {
-        debug_assert!((1..=MAX_BYTES).contains(&command.bytes) && command.to.port < crate::PORTS);
+        let has_data = !matches!(command.operation, Operation::Doorbell { .. });
+        debug_assert!(command.bytes <= MAX_BYTES && (command.bytes != 0) == has_data);
+        debug_assert!(command.to.port < crate::PORTS);
         let (kind, hops) = match command.operation {
             Operation::Write | Operation::WriteAndRing { .. } => (0x54, 0),
             Operation::AnsweredWrite => (0x55, 0),
+            Operation::StreamingWrite => (0x60, 0),
+            Operation::Doorbell { .. } => (0xA0, 0),
             Operation::Read => (0x24, 0),
             Operation::MaintenanceRead { hops } => (0x80, hops),
             Operation::MaintenanceWrite { hops } => (0x81, hops),
         };
         let doorbell = match command.operation {
-            Operation::WriteAndRing { latch } => Some(doorbell::info(latch)),
+            Operation::WriteAndRing { latch } => Some(doorbell::wake_info(latch)),
+            Operation::Doorbell { info } => Some(info),
             _ => None,
         };
         let count = Count::ZERO.with_bytes(u20::new(command.bytes % MAX_BYTES));
@@ -205,7 +218,7 @@ impl<B: Bus> Slot<'_, B> {
             REMOTE_HIGH.holding(0),
             REMOTE_LOW.holding(command.remote),
             LOCAL.holding(command.local.0),
-            COUNT.holding(count.with_rings(doorbell.is_some())),
+            COUNT.holding(count.with_rings(has_data && doorbell.is_some())),
             ADDRESSING.holding(addressing),
             PACKET.holding(packet.with_doorbell(doorbell.unwrap_or(0))),
         ]);

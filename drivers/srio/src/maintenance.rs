@@ -11,6 +11,7 @@ use crate::{Command, Destination, Error, Lsu, Operation, Route, Srio};
 const DEVICE_IDENTITY: u32 = 0x00;
 const FEATURES: u32 = 0x10;
 const PORT_INFORMATION: u32 = 0x14;
+const BASE_ID: u32 = 0x60;
 const HOST_LOCK: u32 = 0x68;
 const COMPONENT_TAG: u32 = 0x6C;
 const ROUTE_ID: u32 = 0x70;
@@ -21,6 +22,8 @@ const UNLOCKED: u16 = 0xFFFF;
 /// As the port of a switch's route: discard.
 pub const NO_ROUTE: u8 = 0xFF;
 
+const FEATURE_WIDE_IDS: u32 = 1 << 4;
+const FEATURE_MULTIPORT: u32 = 1 << 27;
 const FEATURE_SWITCH: u32 = 1 << 28;
 const FEATURE_PROCESSOR: u32 = 1 << 29;
 
@@ -42,6 +45,13 @@ pub struct Description {
     pub port: u8,
     /// Its component tag.
     pub tag: u32,
+}
+
+impl Description {
+    /// Whether the device is a K2H.
+    pub fn is_k2h(&self) -> bool {
+        (self.vendor, self.device) == (0x0030, 0xB981)
+    }
 }
 
 /// A register of a K2H that does nothing, and that other devices can read and write: the pattern
@@ -119,16 +129,31 @@ impl<B: Bus> Remote<'_, B> {
     /// Asks the device what it is.
     pub async fn describe(&self) -> Result<Description, Error> {
         let identity = self.read(DEVICE_IDENTITY).await?;
-        let [.., ports, port] = self.read(PORT_INFORMATION).await?.to_be_bytes();
-        Ok(Description {
+        let features = self.read(FEATURES).await?;
+        let mut found = Description {
             vendor: identity as u16,
             device: (identity >> 16) as u16,
-            is_switch: self.read(FEATURES).await? & (FEATURE_SWITCH | FEATURE_PROCESSOR)
-                == FEATURE_SWITCH,
-            ports,
-            port,
+            is_switch: features & (FEATURE_SWITCH | FEATURE_PROCESSOR) == FEATURE_SWITCH,
+            ports: 1,
+            port: 0,
             tag: self.read(COMPONENT_TAG).await?,
-        })
+        };
+        // Other devices need not have this register.
+        if found.is_k2h() || features & (FEATURE_SWITCH | FEATURE_MULTIPORT) != 0 {
+            [_, _, found.ports, found.port] = self.read(PORT_INFORMATION).await?.to_be_bytes();
+        }
+        Ok(found)
+    }
+
+    /// The ID of a device that is no switch, if it has one. Its ID of 16 bits counts if it has
+    /// none of 8, or if that is only the low byte of the other.
+    pub async fn id(&self) -> Result<Option<u16>, Error> {
+        let [_, narrow, high, low] = self.read(BASE_ID).await?.to_be_bytes();
+        let has_wide_ids = self.read(FEATURES).await? & FEATURE_WIDE_IDS != 0;
+        let wide =
+            Some(u16::from_be_bytes([high, low])).filter(|&id| has_wide_ids && id != u16::MAX);
+        let narrow = Some(narrow).filter(|&id| id != u8::MAX);
+        Ok(wide.filter(|_| narrow.is_none_or(|id| id == low)).or(narrow.map(u16::from)))
     }
 
     /// Marks the device, so that it is known again when reached another way.

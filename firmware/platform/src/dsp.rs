@@ -5,9 +5,10 @@ use core::ops::Range;
 use core::ptr::{self, NonNull};
 use core::time::Duration;
 
+use k2mpi_boot::Manifest;
 use k2mpi_bus::{Bus, BusAddress, DmaMemory, DmaPool};
 use k2mpi_core::{Mpi, Result, ThreadLevel, error};
-use k2mpi_dsp::{Chip, RankOnNode};
+use k2mpi_dsp::{Chip, RankOnNode, SrioAccess};
 use k2mpi_k2h::Board;
 use k2mpi_k2h::dsp::{self, Image, MSMC};
 use k2mpi_k2h::dsp_edma::{self, DspEdma};
@@ -16,6 +17,8 @@ use crate::pool::Pool;
 use crate::{Console, Soc, cores, profile, program, start_rank};
 
 struct BareChip {
+    manifest: &'static Manifest,
+    lsu: u8,
     lease: Range<u32>,
     board: &'static Board,
     image: Option<&'static Image>,
@@ -35,7 +38,7 @@ pub unsafe fn start_rank_with_dsps(threads: ThreadLevel) -> Result<Mpi> {
         let lease =
             manifest.resources(cores::number()).map_err(|cause| error!(Other, "{cause}"))?;
         let (board, image) = (&manifest.board, manifest.dsp_image.as_ref());
-        Ok(Box::new(BareChip { lease: lease.memory, board, image }))
+        Ok(Box::new(BareChip { manifest, lsu: lease.lsu, lease: lease.memory, board, image }))
     })?;
     Ok(mpi)
 }
@@ -76,6 +79,14 @@ unsafe impl Chip for BareChip {
 
     fn edma(&self, core: u8) -> Option<DspEdma> {
         Some(DspEdma::of(core, self.board))
+    }
+
+    fn srio(&mut self) -> Result<SrioAccess> {
+        let Manifest { plan, names, wiring, transports, .. } = self.manifest;
+        let endpoints = wiring.map.endpoints;
+        let access =
+            SrioAccess::new(plan.srio.as_ref(), (names, endpoints), self.lsu, transports.patience)?;
+        Ok(SrioAccess { awaits_boot: true, ..access })
     }
 
     fn print(&self, lines: &[u8]) {

@@ -59,6 +59,7 @@ use k2mpi_core::ThreadLevel;
 pub use k2mpi_core::safe::*;
 pub use k2mpi_core::{Class, Error, Likeness, Result, datatype, element, topology};
 pub use k2mpi_dsp::safe::*;
+pub use k2mpi_endpoint::safe::*;
 pub use program::fail;
 pub use rank::start_rank;
 use soc::Soc;
@@ -76,7 +77,7 @@ pub fn init_threaded() -> Result<Process<AnyThread>> {
     unsafe { Ok(Process::new(start_rank(ThreadLevel::Multiple)?)) }
 }
 
-/// As [`init`], for a program that uses [`Dsps`].
+/// As [`init`], for a program that uses [`Dsps`] or an [`Endpoint`].
 pub fn init_with_dsps() -> Result<Process> {
     // SAFETY: as in `init`.
     unsafe { Ok(Process::new(start_rank_with_dsps(ThreadLevel::Single)?)) }

@@ -4,6 +4,7 @@
 //!
 //! - every ID and table is one that the hardware can hold;
 //! - every request between members that SRIO joins arrives, and its response gets back;
+//! - so do those between each member and each endpoint, in both directions;
 //! - the requests' channel dependencies have no cycle, so they cannot deadlock (Dally and Seitz);
 //! - Hyperlink segments are aligned and disjoint, and every window shows what its route says.
 
@@ -39,7 +40,9 @@ pub struct Summary {
     pub most_entries: usize,
     /// The pairs that have several routes, to stripe over. The other figures count the first.
     pub striped_pairs: u64,
-    /// How many pairs' requests leave by each cabled SRIO port.
+    /// For each endpoint, the members that it reaches, and the most hops to or from one.
+    pub endpoints: BTreeMap<Device, (usize, usize)>,
+    /// How many pairs' requests leave by each cabled SRIO port. Here endpoints count too.
     pub loads: BTreeMap<End, u64>,
     /// The pairs that a Hyperlink joins directly.
     pub hyperlink_adjacent: u64,

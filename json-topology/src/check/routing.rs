@@ -27,20 +27,16 @@ pub fn check_routing(request: &Request, routing: &Routing) -> Result<(), Error> 
 
     let walker =
         Walker::with_tables(topology, ids.clone(), tables.iter().map(|it| &it[..]).collect());
-    let nodes = || topology.node_ids().zip(ids).filter_map(|(node, id)| Some((node, (*id)?)));
+    let nodes = || numbered(ids);
     let is_member = |node: NodeId| request.members.binary_search(&node).is_ok();
     for (from, own_id) in nodes() {
         for (to, id) in nodes() {
-            let name = topology.name(to);
+            let (sender, name) = (topology.numbered(from), topology.name(topology.numbered(to)));
             for port in routing.first_ports(from, id) {
-                checker.follow(
-                    &walker,
-                    from,
-                    to,
-                    walker.path(Device::Node(from).port(port), id, to),
-                );
+                checker.follow(&walker, from, to, walker.path(sender.port(port), id, to));
                 if !(is_member(from) && is_member(to) && routing.sends(to, own_id)) {
-                    checker.fault(from, format_args!("has a route to {name}, which has none back"));
+                    checker
+                        .fault(sender, format_args!("has a route to {name}, which has none back"));
                 }
             }
         }
@@ -59,19 +55,27 @@ pub fn check_mixture(map: &SrioMap, routings: &[&Routing]) -> Result<(), Error> 
     checker.finish().map(drop)
 }
 
+/// Each node and endpoint that has an ID, with that.
+fn numbered(ids: &[Option<u16>]) -> impl Iterator<Item = (NodeId, u16)> {
+    (0..).zip(ids).filter_map(|(number, id)| Some((NodeId(number), (*id)?)))
+}
+
 impl Checker<'_> {
     fn check_mixture(&mut self, ids: &[Option<u16>], routings: &[&Routing]) {
         let topology = self.topology;
         let hop = |from: End| Some(Hop { from, to: topology.far_end(LinkKind::Srio, from)? });
         // By device: its entries in all the routings, each with the hop that it makes.
         let entries = |(position, device): (u16, Device)| {
-            let entries = routings.iter().flat_map(|routing| routing.table(position));
+            let entries = routings
+                .iter()
+                .flat_map(|routing| routing.table(position))
+                .filter(|_| !device.is_endpoint());
             entries.filter_map(|entry| Some((entry, hop(device.port(entry.port))?))).collect()
         };
         let tables: Vec<Vec<_>> = (0..).zip(topology.devices()).map(entries).collect();
 
         let mut dependencies = Dependencies::new(topology);
-        for (owner, id) in topology.node_ids().zip(ids).filter_map(|(it, id)| Some((it, (*id)?))) {
+        for (owner, id) in numbered(ids) {
             let onward = |position: usize| {
                 let entries =
                     tables[position].iter().filter(move |_| position != usize::from(owner.0));
@@ -81,12 +85,15 @@ impl Checker<'_> {
             if let Some(circle) = super::dependencies::cycle(tables.len(), next_devices) {
                 let devices = circle.iter().filter_map(|&at| topology.devices().nth(at));
                 let names: Vec<_> = devices.map(|device| topology.name(device)).collect();
-                self.fault(owner, format_args!("its ID can loop through {}", names.join(", ")));
+                self.fault(
+                    topology.numbered(owner),
+                    format_args!("its ID can loop through {}", names.join(", ")),
+                );
             }
 
-            let sent = topology.node_ids().flat_map(|node| {
+            let sent = numbered(ids).flat_map(|(node, _)| {
                 let ports = routings.iter().flat_map(move |routing| routing.first_ports(node, id));
-                ports.filter_map(move |port| hop(Device::Node(node).port(port)))
+                ports.filter_map(move |port| hop(topology.numbered(node).port(port)))
             });
             let mut pending: Vec<_> = sent.collect();
             let mut entered = BTreeSet::new();

@@ -45,7 +45,9 @@ impl Checker<'_> {
     }
 
     fn check_ids(&mut self) {
-        let mut owners = BTreeMap::new();
+        let endpoints = self.topology.endpoints();
+        let mut owners: BTreeMap<_, _> =
+            endpoints.iter().map(|it| (&it.srio_id, &*it.name)).collect();
         let mut fabric_is_wide = None;
         for plan in self.nodes {
             let (node, Some(SrioPlan { id, wide_ids, .. })) = (plan.node, &plan.srio) else {
@@ -56,6 +58,9 @@ impl Checker<'_> {
             }
             if *id >= all_ones(*wide_ids) {
                 self.fault(node, format_args!("ID {id} is reserved, or too wide"));
+            }
+            if let Some(it) = endpoints.iter().find(|it| it.srio_id >= all_ones(*wide_ids)) {
+                self.fault(node, format_args!("its IDs are too narrow for that of {}", it.name));
             }
             if fabric_is_wide.get_or_insert(wide_ids) != &wide_ids {
                 self.fault(node, "its IDs have another width than the others'");
@@ -179,9 +184,39 @@ impl Checker<'_> {
                 summary.longest = Some((from, to, request.len()));
             }
         }
+        for endpoint in topology.endpoint_numbers() {
+            if distances[usize::from(endpoint.0)].is_some() {
+                reachable += 1;
+                self.check_endpoint(walker, from, endpoint, dependencies);
+            }
+        }
         if walker.srio(from).is_some_and(|srio| srio.routes.len() > reachable) {
             self.fault(from, "has a route to a node that the plan does not join it to");
         }
+    }
+
+    fn check_endpoint(
+        &mut self,
+        walker: &Walker,
+        node: NodeId,
+        endpoint: NodeId,
+        dependencies: &mut Dependencies,
+    ) {
+        let Some(out) = self.follow(walker, node, endpoint, walker.request(node, endpoint)) else {
+            return;
+        };
+        let Some(back) = self.follow(walker, endpoint, node, walker.request(endpoint, node)) else {
+            return;
+        };
+        let device = self.topology.numbered(endpoint);
+        if usize::from(walker.routes(node, endpoint)[0].hops) != out.len() {
+            let name = self.topology.name(device);
+            self.fault(node, format_args!("its route to {name} misstates its length"));
+        }
+        dependencies.add(&out, 1);
+        dependencies.add(&back, 1);
+        let (reached, longest) = self.summary.endpoints.entry(device).or_default();
+        (*reached, *longest) = (*reached + 1, out.len().max(back.len()).max(*longest));
     }
 
     /// Checks that a request arrives, and that its response gets back. Returns the request's hops.
@@ -192,13 +227,16 @@ impl Checker<'_> {
         to: NodeId,
         request: Result<Vec<Hop>, Lost>,
     ) -> Option<Vec<Hop>> {
-        let (topology, name) = (self.topology, self.topology.name(to));
+        let (topology, name) = (self.topology, self.topology.name(self.topology.numbered(to)));
         let (packet, lost) = match &request {
             Ok(request) => ("a response from", walker.response(request).err()),
             Err(lost) => ("a request to", Some(*lost)),
         };
         if let Some(lost) = lost {
-            self.fault(from, format_args!("{packet} {name} {}", lost.describe(topology)));
+            self.fault(
+                topology.numbered(from),
+                format_args!("{packet} {name} {}", lost.describe(topology)),
+            );
         }
         request.ok()
     }
@@ -211,7 +249,8 @@ impl Checker<'_> {
             let known = &mut distances[self.topology.position(device)];
             if known.is_none() {
                 *known = Some(distance);
-                pending.extend(walker.neighbours(device).map(|next| (next, distance + 1)));
+                let onward = walker.neighbours(device).filter(|_| !device.is_endpoint());
+                pending.extend(onward.map(|next| (next, distance + 1)));
             }
         }
         distances

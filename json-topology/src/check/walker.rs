@@ -2,6 +2,9 @@
 //!
 //! A sender picks its first port. From there a node consumes its own ID, and every device sends
 //! other IDs where its table says. A response leaves by the port on which its request arrived.
+//!
+//! An endpoint forwards nothing, and sends to a node by the port on which that node's requests
+//! arrive. Here it goes by its [number](Topology::endpoint_numbers).
 
 use std::collections::BTreeMap;
 
@@ -31,6 +34,8 @@ pub enum Lost {
     Loop(Device),
     /// This other node has its ID.
     Taken(NodeId),
+    /// It enters this endpoint, which has another ID.
+    DeadEnd(Device),
 }
 
 impl Lost {
@@ -44,6 +49,9 @@ impl Lost {
             }
             Self::Loop(device) => format!("loops through {}", topology.name(device)),
             Self::Taken(node) => format!("is consumed by {}", topology.name(node)),
+            Self::DeadEnd(device) => {
+                format!("ends at {}, which never forwards", topology.name(device))
+            }
         }
     }
 }
@@ -52,7 +60,7 @@ impl Lost {
 pub struct Walker<'a> {
     topology: &'a Topology,
     nodes: &'a [NodePlan],
-    /// By node.
+    /// By number.
     ids: Vec<Option<u16>>,
     /// By device position, then port.
     far_ends: Vec<Vec<Option<End>>>,
@@ -66,7 +74,8 @@ pub struct Walker<'a> {
 impl<'a> Walker<'a> {
     /// `nodes` has one entry for each node of `topology`.
     pub(crate) fn new(topology: &'a Topology, nodes: &'a [NodePlan]) -> Self {
-        let ids = nodes.iter().map(|plan| Some(plan.srio.as_ref()?.id)).collect();
+        let ids = nodes.iter().map(|plan| Some(plan.srio.as_ref()?.id));
+        let ids = ids.chain(topology.endpoints().iter().map(|it| Some(it.srio_id))).collect();
         let tables = topology.devices().map(|_| &[][..]).collect();
         let mut walker = Self { nodes, ..Self::with_tables(topology, ids, tables) };
         for plan in nodes.iter().rev() {
@@ -125,13 +134,18 @@ impl<'a> Walker<'a> {
         from: NodeId,
         to: NodeId,
     ) -> impl Iterator<Item = Result<Vec<Hop>, Lost>> {
+        let is_from_endpoint = self.topology.numbered(from).is_endpoint();
+        let (from, to) = if is_from_endpoint { (to, from) } else { (from, to) };
         let planned = self.routes(from, to).iter().filter(|_| self.routing.is_none());
         let id = self.routing.zip(self.ids[usize::from(to.0)]);
         let repaired = id
             .into_iter()
             .flat_map(move |(it, id)| it.first_ports(from, id).map(move |port| (port, id)));
         let starts = planned.map(|it| (it.port, it.id)).chain(repaired);
-        starts.map(move |(port, id)| self.path(Device::Node(from).port(port), id, to))
+        starts.map(move |(port, id)| {
+            let hops = self.path(self.topology.numbered(from).port(port), id, to)?;
+            if is_from_endpoint { self.response(&hops) } else { Ok(hops) }
+        })
     }
 
     /// The hops of the response to the request that took this path.
@@ -139,7 +153,7 @@ impl<'a> Walker<'a> {
         let (Some(first), Some(last)) = (request.first(), request.last()) else {
             return Err(Lost::NoRoute);
         };
-        let requester = first.from.device.node().ok_or(Lost::NoRoute)?;
+        let requester = self.topology.number(first.from.device).ok_or(Lost::NoRoute)?;
         self.path(last.to, self.ids[usize::from(requester.0)].ok_or(Lost::NoRoute)?, requester)
     }
 
@@ -188,10 +202,15 @@ impl<'a> Walker<'a> {
         while hops.len() <= self.tables.len() {
             let to = self.far_end(from).ok_or(Lost::NoCable(from))?;
             hops.push(Hop { from, to });
-            if let Some(node) = to.device.node()
-                && self.ids[usize::from(node.0)] == Some(id)
-            {
-                return if node == owner { Ok(hops) } else { Err(Lost::Taken(node)) };
+            let taker = self
+                .topology
+                .number(to.device)
+                .filter(|it| self.ids[usize::from(it.0)] == Some(id));
+            match taker {
+                Some(taker) if taker == owner => return Ok(hops),
+                _ if to.device.is_endpoint() => return Err(Lost::DeadEnd(to.device)),
+                Some(node) => return Err(Lost::Taken(node)),
+                None => {}
             }
             let entry = self.table(to.device).iter().find(|it| (it.lo..=it.hi).contains(&id));
             from = to.device.port(entry.ok_or(Lost::NoEntry(to.device))?.port);

@@ -2,7 +2,7 @@
 //!
 //! Fabrics are mostly grids, listed row by row. So this tries each row length, first for single
 //! nodes and then for modules, and takes the one under which the most links join neighbours. A
-//! module's nodes stand in a circle, and switches in a row above everything.
+//! module's nodes stand in a circle, and endpoints and switches in a row above everything.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::f64::consts::TAU;
@@ -33,7 +33,7 @@ const LONGEST_ROW: usize = 64;
 pub(super) enum LinkShape {
     /// Within one cell.
     Inside,
-    /// To the next cell, or to a switch.
+    /// To the next cell, or to the top row.
     Straight,
     /// Off one edge and in at the opposite one. It leaves its first end in this direction.
     Wraps(Point),
@@ -48,7 +48,7 @@ pub(super) struct Frame<'a> {
     pub half_width: f64,
 }
 
-/// A node or a switch.
+/// A device.
 pub(super) struct Place<'a> {
     pub label: &'a str,
     pub area: Area,
@@ -95,8 +95,9 @@ impl<'a> Layout<'a> {
         };
         let half_size = |label| vec2(half_width_of(label) + 2.0, 0.0).max(HALF_DEVICE);
         let largest = topology.node_ids().map(label).map(half_size).fold(HALF_DEVICE, Point::max);
-        // Beneath switches, the circle is turned so that no node hides behind another.
-        let tilt = if topology.switches().is_empty() { 0.0 } else { -0.25 };
+        let top_row = top_row(topology);
+        // Beneath other devices, the circle is turned so that no node hides behind another.
+        let tilt = if top_row.is_empty() { 0.0 } else { -0.25 };
         // A small fabric is spread out, to make room for the load of every link.
         let is_detailed = topology.nodes().len() <= MOST_DETAILED;
         let spacing = spread * if is_detailed { 15.0 } else { 9.0 };
@@ -109,7 +110,7 @@ impl<'a> Layout<'a> {
         let stub_label = topology.nodes().iter().map(|it| half_width_of(&it.name));
         let margin =
             vec2(stub_label.fold(0.0, f64::max) * 2.0, 16.0) + Point::splat(MARGIN * spread);
-        let top = margin.y + if topology.switches().is_empty() { 0.0 } else { 2.0 * GAP * spread };
+        let top = margin.y + if top_row.is_empty() { 0.0 } else { 2.0 * GAP * spread };
         let width = 2.0 * (margin.x + half_width) + pitch * grid.last.0 as f64;
         let height = top + margin.y + 2.0 * half_width + pitch * grid.last.1 as f64;
         let (mut frames, mut places) = (Vec::new(), BTreeMap::new());
@@ -125,14 +126,13 @@ impl<'a> Layout<'a> {
             frames.extend((!is_flat).then_some(Frame { name, centre, half_width }));
         }
 
-        let half_switch = |name| half_size(name) + vec2(HALF_DEVICE.x, 0.0);
-        let switches = topology.switches();
-        let widest = switches.iter().map(|it| half_switch(&it.name).x).fold(0.0, f64::max);
-        let width = width.max((2.0 * widest + GAP * spread) * switches.len() as f64);
-        for (index, switch) in topology.devices().skip(topology.nodes().len()).enumerate() {
-            let label = topology.name(switch);
-            let centre = vec2(width * (index as f64 + 0.5) / switches.len() as f64, margin.y);
-            places.insert(switch, Place { label, area: area(centre, half_switch(label)) });
+        let half_wide = |name| half_size(name) + vec2(HALF_DEVICE.x, 0.0);
+        let widest = top_row.iter().map(|&it| half_wide(topology.name(it)).x).fold(0.0, f64::max);
+        let width = width.max((2.0 * widest + GAP * spread) * top_row.len() as f64);
+        for (index, &device) in top_row.iter().enumerate() {
+            let label = topology.name(device);
+            let centre = vec2(width * (index as f64 + 0.5) / top_row.len() as f64, margin.y);
+            places.insert(device, Place { label, area: area(centre, half_wide(label)) });
         }
         Self { size: vec2(width, height).ceil(), frames, places, is_detailed, grid }
     }
@@ -148,6 +148,11 @@ impl<'a> Layout<'a> {
     pub fn centre(&self, device: Device) -> Point {
         self.places[&device].area.center().to_vector()
     }
+}
+
+/// The endpoints and the switches.
+fn top_row(topology: &Topology) -> Vec<Device> {
+    topology.devices().skip(topology.nodes().len()).collect()
 }
 
 /// Where a module's nodes stand, from its centre. The radius is `spacing` for each node, or more if

@@ -104,6 +104,10 @@ impl<S: Subject> Drawing<S> {
             write!(f, "<g{}>", if subject.is_idle(device) { r#" class="idle""# } else { "" })?;
             svg::title(f, subject.about(device).trim_end())?;
             rectangle(f, "device", place.area)?;
+            if device.is_endpoint() {
+                // A double outline tells it from a switch.
+                svg::outline(f, place.area.inflate(-2.5, -2.5))?;
+            }
             text(f, "name", layout.centre(device), place.label)?;
             writeln!(f, "</g>")?;
         }

@@ -91,6 +91,7 @@ impl Subject for Routes<'_> {
     fn about(&self, device: Device) -> String {
         match device {
             Device::Node(node) => report::node_tables(self.plan, node).to_string(),
+            Device::Endpoint(_) => report::endpoint(self.plan, device),
             Device::Switch(_) => self.topology().name(device).to_owned(),
         }
     }

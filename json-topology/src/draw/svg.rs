@@ -93,6 +93,12 @@ pub(super) fn rectangle(f: &mut Formatter, class: &str, area: Area) -> fmt::Resu
     )
 }
 
+pub(super) fn outline(f: &mut Formatter, area: Area) -> fmt::Result {
+    f.write_str(r##"<g fill="none" stroke="#3e4c59">"##)?;
+    rectangle(f, "outline", area)?;
+    f.write_str("</g>")
+}
+
 /// Centred on `place` from top to bottom.
 pub(super) fn text(f: &mut Formatter, class: &str, place: Point, words: &str) -> fmt::Result {
     let (x, y, words) = (place.x, place.y + 3.8, escaped(words));

@@ -21,12 +21,13 @@ impl Digest {
         self.0.write(&count.to_le_bytes());
     }
 
-    /// All that a file says, less its fixed IDs and its hostnames.
+    /// All that a file says, less its nodes' fixed IDs and hostnames.
     fn fabric(&mut self, topology: &Topology) {
         let rates = topology.rates();
         self.list([rates.srio_lanes.into(), rates.srio_megabaud, rates.hyperlink_megabaud]);
         topology.devices().for_each(|it| self.list(topology.name(it).bytes().map(u16::from)));
         self.list([topology.nodes().len() as u16, topology.switches().len() as u16]);
+        topology.endpoints().iter().for_each(|endpoint| self.list([endpoint.srio_id]));
         self.list(topology.links().iter().flat_map(|link| {
             let [a, b] =
                 link.ends.map(|end| [topology.position(end.device) as u16, end.port.into()]);

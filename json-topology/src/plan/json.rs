@@ -15,6 +15,8 @@ struct File<'a> {
     nodes: Vec<Node<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     switches: Vec<Switch<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    endpoints: Vec<Endpoint<'a>>,
 }
 
 #[derive(Serialize)]
@@ -41,6 +43,14 @@ struct Switch<'a> {
     name: &'a str,
     programmed_by: &'a str,
     forward: &'a [Forward],
+}
+
+#[derive(Serialize)]
+struct Endpoint<'a> {
+    name: &'a str,
+    id: u16,
+    #[serde(serialize_with = "as_object")]
+    send: Vec<(&'a str, u8)>,
 }
 
 #[derive(Serialize)]
@@ -91,18 +101,34 @@ impl Plan {
             let (name, forward) = (topology.name(device), walker.table(device));
             Some(Switch { name, programmed_by, forward })
         };
+        let endpoint = |(number, about): (NodeId, &crate::Endpoint)| {
+            let port = |&to: &NodeId| {
+                Some((topology.name(to), walker.request(number, to).ok()?[0].from.port))
+            };
+            let name = topology.name(topology.numbered(number));
+            Endpoint {
+                name,
+                id: about.srio_id,
+                send: self.members.iter().filter_map(port).collect(),
+            }
+        };
         let file = File {
             format: VERSION,
             digest: format!("{:016x}", self.digest()),
             nodes: self.participants().into_iter().map(node).collect(),
             switches: topology.devices().filter_map(switch).collect(),
+            endpoints: topology
+                .endpoint_numbers()
+                .zip(topology.endpoints())
+                .map(endpoint)
+                .collect(),
         };
-        crate::json::lines(&file, &["nodes", "switches"])
+        crate::json::lines(&file, &["nodes", "switches", "endpoints"])
     }
 
     fn srio_json<'a>(&'a self, plan: &'a SrioPlan) -> Srio<'a> {
         let by_node = plan.routes.chunk_by(|a, b| a.to == b.to);
-        let name = |routes: &[SrioRoute]| self.topology.name(routes[0].to);
+        let name = |routes: &[SrioRoute]| self.topology.name(self.topology.numbered(routes[0].to));
         let ports =
             |routes: &[SrioRoute]| (name(routes), routes.iter().map(|it| it.port).collect());
         Srio {

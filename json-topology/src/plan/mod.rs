@@ -161,32 +161,51 @@ impl Plan {
     pub fn srio_map(&self) -> SrioMap {
         let (topology, walker, mut map) = (&self.topology, self.walker(), SrioMap::default());
         for (from, device) in (0..).zip(topology.devices()) {
-            for (port, far) in topology.cabled(LinkKind::Srio, device) {
+            for (port, far) in topology.routed_ports(device) {
                 let to = topology.position(far.device) as u16;
                 map.links.push(SrioLink { from, port, to, to_port: far.port });
             }
             map.routing.forward.extend(walker.table(device).iter().map(|&entry| (from, entry)));
         }
-        for NodePlan { node, srio, .. } in &self.nodes {
-            map.ids.push(srio.as_ref().map(|srio| srio.id));
-            let routes = srio.iter().flat_map(|srio| &srio.routes);
-            let mut first_ports: Vec<_> = routes.map(|route| (route.port, route.id)).collect();
+        map.ids.extend(self.nodes.iter().map(|plan| Some(plan.srio.as_ref()?.id)));
+        map.ids.extend(topology.endpoints().iter().map(|endpoint| Some(endpoint.srio_id)));
+        map.endpoints = topology.endpoints().len() as u16;
+        let mut add = |from: NodeId, mut first_ports: Vec<(u8, u16)>| {
+            first_ports
+                .retain(|&(port, _)| !topology.is_private(topology.numbered(from).port(port)));
             first_ports.sort_unstable();
-            for (port, id) in first_ports {
-                map.routing.add_first_port(*node, id, port);
-            }
+            first_ports
+                .into_iter()
+                .for_each(|(port, id)| map.routing.add_first_port(from, id, port));
+        };
+        for NodePlan { node, srio, .. } in &self.nodes {
+            let routes = srio.iter().flat_map(|srio| &srio.routes);
+            add(*node, routes.map(|route| (route.port, route.id)).collect());
+        }
+        for endpoint in topology.endpoint_numbers() {
+            let first_port = |&to: &NodeId| {
+                Some((
+                    walker.request(endpoint, to).ok()?[0].from.port,
+                    self.node(to).srio.as_ref()?.id,
+                ))
+            };
+            add(endpoint, self.members.iter().filter_map(first_port).collect());
         }
         map
     }
 
     /// The nodes outside `job` that it needs provisioned, in file order: those that forward its
     /// requests or their responses, program a switch on the way, or relay a Hyperlink diagonal.
+    /// Any job may use the endpoints, so the ways to and from those count too.
     pub fn helpers(&self, job: &[NodeId]) -> Vec<NodeId> {
         let job: BTreeSet<_> = job.iter().copied().collect();
         let walker = self.walker();
         let mut needed = BTreeSet::new();
         for &from in &job {
-            for request in job.iter().flat_map(|&to| walker.requests(from, to)).flatten() {
+            let with_endpoints =
+                self.topology.endpoint_numbers().flat_map(|it| [(from, it), (it, from)]);
+            let pairs = job.iter().map(|&to| (from, to)).chain(with_endpoints);
+            for request in pairs.flat_map(|(from, to)| walker.requests(from, to)).flatten() {
                 let response = walker.response(&request).unwrap_or_default();
                 needed.extend(request.iter().chain(&response).map(|hop| hop.to.device));
             }
@@ -196,6 +215,7 @@ impl Plan {
         }
         let in_charge = |device| match device {
             Device::Node(node) => Some(node),
+            Device::Endpoint(_) => None,
             Device::Switch(switch) => walker.programmer(switch),
         };
         let needed: BTreeSet<_> = needed.into_iter().filter_map(in_charge).collect();

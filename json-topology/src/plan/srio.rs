@@ -13,7 +13,8 @@ const LAST_NARROW_ID: u16 = 0xFE;
 /// Each node's share, in file order.
 pub(super) fn plans(topology: &Topology, routing: &Routing) -> Vec<Option<SrioPlan>> {
     let rates = topology.rates();
-    let wide_ids = routing.ids.iter().flatten().any(|&id| id > LAST_NARROW_ID);
+    let endpoint_ids = topology.endpoints().iter().map(|endpoint| &endpoint.srio_id);
+    let wide_ids = routing.ids.iter().flatten().chain(endpoint_ids).any(|&id| id > LAST_NARROW_ID);
     let mut switches = programmers(topology, routing);
     let share = |node: NodeId| {
         let index = usize::from(node.0);
@@ -34,7 +35,7 @@ pub(super) fn plans(topology: &Topology, routing: &Routing) -> Vec<Option<SrioPl
 /// Gives each switch to the first node that can program it.
 fn programmers(topology: &Topology, routing: &Routing) -> BTreeMap<NodeId, Vec<SwitchPlan>> {
     let table = |switch| &routing.tables[topology.position(switch)];
-    let mut unclaimed: Vec<_> = topology.devices().skip(topology.nodes().len()).collect();
+    let mut unclaimed: Vec<_> = topology.devices().filter(|it| it.is_switch()).collect();
     unclaimed.retain(|&switch| !table(switch).is_empty());
     let mut programmers = BTreeMap::new();
     for node in topology.node_ids() {
@@ -68,7 +69,7 @@ fn switches_in_reach(
     while let Some((device, path)) = pending.pop_front() {
         for (port, far) in topology.cabled(LinkKind::Srio, device) {
             let mut table = routing.tables[topology.position(far.device)].iter();
-            if far.device.node().is_none()
+            if far.device.is_switch()
                 && table.any(|entry| entry.port == far.port && (entry.lo..=entry.hi).contains(&id))
             {
                 let path = [&path[..], &[port]].concat();

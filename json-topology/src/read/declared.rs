@@ -19,6 +19,7 @@ pub(super) struct Declared {
     pub hyperlink_rate_at: usize,
     pub cartridges: Vec<Located<String>>,
     pub nodes: Vec<Node>,
+    pub endpoints: Vec<Endpoint>,
     pub switches: Vec<Device>,
     pub hyperlink: bool,
     /// Some device could not be read, so a peer that seems unknown may be that one.
@@ -30,6 +31,12 @@ pub(super) struct Node {
     pub cartridge: String,
     pub hostname: Option<Located<String>>,
     pub module: Option<String>,
+    pub srio_id: Option<Located<u16>>,
+}
+
+pub(super) struct Endpoint {
+    pub device: Device,
+    /// Absent only if the file has a problem there.
     pub srio_id: Option<Located<u16>>,
 }
 
@@ -66,6 +73,9 @@ pub(super) fn read(source: &SourceFile, tree: &Value) -> Option<Declared> {
     reader.cartridges(source.list(cartridges, "cartridges")?)?;
     if let Some(switches) = file.get("switches") {
         reader.switches(source.list(switches, "switches")?)?;
+    }
+    if let Some(endpoints) = file.get("endpoints") {
+        reader.endpoints(source.list(endpoints, "endpoints")?)?;
     }
     if reader.declared.nodes.is_empty() && source.is_clean() {
         source.problem(cartridges.start(), || "the topology has no nodes".into());
@@ -141,6 +151,30 @@ impl Reader<'_> {
         Some(())
     }
 
+    /// Gives up at the limit on endpoints.
+    fn endpoints(&mut self, endpoints: &[Value]) -> Option<()> {
+        let endpoint_keys = keys::<format::Endpoint>();
+        for value in endpoints {
+            let (count, nodes) = (self.declared.endpoints.len(), self.declared.nodes.len());
+            self.within_limit(value, count, limits::ENDPOINTS, "endpoints")?;
+            self.within_limit(value, nodes + count, limits::NODES, "nodes and endpoints")?;
+            let endpoint =
+                self.source.fields(value, "an endpoint", &endpoint_keys).and_then(|fields| {
+                    let mut device = self.device(&fields, "the endpoint name")?;
+                    let ports = fields.require("connections");
+                    device.incomplete |= ports.is_none();
+                    self.ports(&mut device, LinkKind::Srio, ports, limits::ENDPOINT_PORTS);
+                    Some(Endpoint {
+                        device,
+                        srio_id: fields.require("srio_id").and_then(|id| self.srio_id(id)),
+                    })
+                });
+            self.declared.incomplete |= endpoint.is_none();
+            self.declared.endpoints.extend(endpoint);
+        }
+        Some(())
+    }
+
     fn within_limit(&self, next: &Value, count: usize, limit: usize, what: &str) -> Option<()> {
         if count == limit {
             self.source.problem(next.start(), || format!("over the limit of {limit} {what}"));
@@ -161,14 +195,13 @@ impl Reader<'_> {
             cartridge: cartridge.to_owned(),
             hostname: name("hostname", "the hostname"),
             module: name("module", "the module name").map(|module| module.value),
-            // An unused forwarding entry matches the all-ones ID.
-            srio_id: fields.get("srio_id").and_then(|id| {
-                Some(Located {
-                    value: source.integer(id, "srio_id", u16::MAX - 1)?,
-                    at: id.start(),
-                })
-            }),
+            srio_id: fields.get("srio_id").and_then(|id| self.srio_id(id)),
         })
+    }
+
+    fn srio_id(&self, id: &Value) -> Option<Located<u16>> {
+        // An unused forwarding entry matches the all-ones ID.
+        Some(Located { value: self.source.integer(id, "srio_id", u16::MAX - 1)?, at: id.start() })
     }
 
     fn device(&self, fields: &Fields, what: &str) -> Option<Device> {

@@ -9,8 +9,8 @@ use super::source::SourceFile;
 use super::values::clipped;
 use crate::error::{some_of, suggestion};
 use crate::{
-    Device, Diagnostic, End, Link, LinkKind, Node, NodeId, Switch, SwitchId, Topology, Wiring,
-    limits,
+    Device, Diagnostic, End, Endpoint, EndpointId, Link, LinkKind, Node, NodeId, Switch, SwitchId,
+    Topology, Wiring, limits,
 };
 
 /// A link as one of its ends declares it.
@@ -29,7 +29,9 @@ pub(super) fn resolve(source: &SourceFile, declared: Declared) -> Topology {
         declared.nodes.iter().zip(0..).map(|(it, id)| (Device::Node(NodeId(id)), &it.device));
     let switches =
         declared.switches.iter().zip(0..).map(|(it, id)| (Device::Switch(SwitchId(id)), it));
-    let devices = nodes.chain(switches).collect();
+    let endpoints = declared.endpoints.iter().zip(0..);
+    let endpoints = endpoints.map(|(it, id)| (Device::Endpoint(EndpointId(id)), &it.device));
+    let devices = nodes.chain(endpoints).chain(switches).collect();
     let mut resolver = Resolver { source, declared: &declared, devices, warnings: Vec::new() };
 
     if declared.rates.hyperlink_megabaud > 6250 {
@@ -42,6 +44,7 @@ pub(super) fn resolve(source: &SourceFile, declared: Declared) -> Topology {
     let wiring = Wiring {
         rates: declared.rates,
         nodes: declared.nodes.iter().map(node).collect(),
+        endpoints: declared.endpoints.iter().map(endpoint).collect(),
         switches: declared.switches.iter().map(switch).collect(),
         links: resolver.links(&halves),
     };
@@ -50,6 +53,7 @@ pub(super) fn resolve(source: &SourceFile, declared: Declared) -> Topology {
     }
     let mut topology = Topology::assemble(&source.origin, wiring, declared.hyperlink);
     resolver.check_connected(&topology, &halves);
+    resolver.check_endpoints_are_cabled(&halves);
     topology.warnings = resolver.warnings;
     topology
 }
@@ -64,9 +68,17 @@ fn node(declared: &declared::Node) -> Node {
     }
 }
 
+fn endpoint(declared::Endpoint { device, srio_id }: &declared::Endpoint) -> Endpoint {
+    let srio_id = srio_id.map_or(0, |id| id.value);
+    Endpoint { name: device.name.value.clone(), srio_id, ports: port_count(device) }
+}
+
 fn switch(declared: &declared::Device) -> Switch {
-    let ports = declared.ports.keys().map(|&(_, port)| port + 1).max().unwrap_or(0);
-    Switch { name: declared.name.value.clone(), ports }
+    Switch { name: declared.name.value.clone(), ports: port_count(declared) }
+}
+
+fn port_count(declared: &declared::Device) -> u8 {
+    declared.ports.keys().map(|&(_, port)| port + 1).max().unwrap_or(0)
 }
 
 struct Resolver<'a> {
@@ -96,10 +108,14 @@ impl<'a> Resolver<'a> {
     }
 
     fn unique_names(&self) -> BTreeMap<&'a str, Device> {
-        let Declared { cartridges, nodes, .. } = self.declared;
+        let Declared { cartridges, nodes, endpoints, .. } = self.declared;
         self.unique("cartridge name", cartridges.iter().map(|it| (&it.value, it.at)));
         self.unique("name", self.devices.values().map(|it| (&it.name.value, it.name.at)));
-        let ids = nodes.iter().filter_map(|it| it.srio_id);
+        let ids = nodes
+            .iter()
+            .map(|it| it.srio_id)
+            .chain(endpoints.iter().map(|it| it.srio_id))
+            .flatten();
         self.unique("srio_id", ids.map(|it| (it.value, it.at)));
         let by_name: BTreeMap<_, _> =
             self.devices.keys().rev().map(|&device| (self.name(device), device)).collect();
@@ -142,9 +158,15 @@ impl<'a> Resolver<'a> {
                     Some(&far) if far == device => {
                         self.source.problem(at, || format!("{name} is cabled to itself"));
                     }
-                    Some(Device::Switch(_)) if kind == LinkKind::Hyperlink => {
-                        let message = || format!("{} is a switch: it has no Hyperlink", peer.name);
+                    Some(far) if kind == LinkKind::Hyperlink && far.node().is_none() => {
+                        let what = if far.is_switch() { "a switch" } else { "an endpoint" };
+                        let message = || format!("{} is {what}: it has no Hyperlink", peer.name);
                         self.source.problem(at, message);
+                    }
+                    Some(Device::Endpoint(_)) if device.is_endpoint() => {
+                        self.source.problem(at, || {
+                            format!("no node can use a link between the endpoints {name} and {}; leave it out", peer.name)
+                        });
                     }
                     Some(&far) => {
                         let half = HalfLink { port, far_port: peer.port, at };
@@ -213,16 +235,28 @@ impl<'a> Resolver<'a> {
             let repeats_name = |&device: &Device| {
                 self.devices.range(..device).any(|(_, it)| it.name.value == self.name(device))
             };
-            if halves.keys().any(|(_, a, b)| inside(a) != inside(b))
-                || component.iter().any(repeats_name)
-            {
+            let (to_endpoints, faulty): (Vec<&(_, Device, Device)>, Vec<_>) = (halves.keys())
+                .filter(|(_, a, b)| inside(a) != inside(b))
+                .partition(|(_, a, b)| a.is_endpoint() || b.is_endpoint());
+            if !faulty.is_empty() || component.iter().any(repeats_name) {
                 continue;
             }
             self.source.problem(self.devices[&component[0]].name.at, || {
                 let names = some_of(component.iter().map(|&device| self.name(device)));
                 let rest = self.name(main[0]);
-                format!("the fabric is disconnected: no links lead from {names} to {rest}")
+                let note = if to_endpoints.is_empty() { "" } else { " (endpoints never forward)" };
+                format!("the fabric is disconnected: no links lead from {names} to {rest}{note}")
             });
+        }
+    }
+
+    fn check_endpoints_are_cabled(&self, halves: &HalfLinks) {
+        for (&device, declared) in self.devices.iter().filter(|(it, _)| it.is_endpoint()) {
+            let names_a_peer = declared.ports.values().any(|it| it.value.is_some());
+            if !names_a_peer && !declared.incomplete && halves.keys().all(|it| it.2 != device) {
+                let message = || format!("the endpoint {} has no link", self.name(device));
+                self.source.problem(declared.name.at, message);
+            }
         }
     }
 }

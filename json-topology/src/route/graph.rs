@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use k2mpi_k2h::plan::NodeId;
 
-use crate::{Device, LinkKind, Topology};
+use crate::{Device, Topology};
 
 pub(super) struct Graph {
     pub vertices: Vec<Vertex>,
@@ -30,7 +30,7 @@ pub(super) struct Vertex {
 impl Vertex {
     /// A switch has a route for every ID, so only nodes can run out of entries.
     pub fn is_switch(&self) -> bool {
-        self.device.node().is_none()
+        self.device.is_switch()
     }
 }
 
@@ -46,15 +46,23 @@ pub(super) struct Channel {
 }
 
 impl Graph {
-    /// `devices` and `members` are sorted.
-    pub fn new(topology: &Topology, devices: &[Device], members: &[NodeId]) -> Self {
+    /// The graph of a `network` of nodes and switches, and of its endpoints. Each of those is a
+    /// leaf, so that no route can pass through it. `members` is sorted.
+    pub fn new(topology: &Topology, network: &[Device], members: &[NodeId]) -> Self {
+        let neighbours = network.iter().flat_map(|&device| topology.routed_ports(device));
+        let endpoints = neighbours.map(|(_, far)| far.device).filter(|it| it.is_endpoint());
+        let mut devices: Vec<_> = network.iter().copied().chain(endpoints).collect();
+        devices.sort_unstable();
         let mut ends = Vec::new();
         let mut vertices = Vec::new();
-        for &device in devices {
+        for &device in &devices {
             let first = ends.len();
-            let cabled = topology.cabled(LinkKind::Srio, device);
+            let cabled = topology
+                .routed_ports(device)
+                .filter(|(_, far)| devices.binary_search(&far.device).is_ok());
             ends.extend(cabled.map(|(port, far)| (device.port(port), far)));
-            let is_member = device.node().is_some_and(|node| members.binary_search(&node).is_ok());
+            let is_member =
+                topology.number(device).is_some_and(|it| members.binary_search(&it).is_ok());
             vertices.push(Vertex { device, is_member, exits: first..ends.len() });
         }
         let mut graph =
@@ -72,7 +80,7 @@ impl Graph {
         }
         let is_target = |&index: &usize| {
             let beside_switch = graph.neighbours(index).any(|it| graph.vertices[it].is_switch());
-            graph.vertices[index].is_member || (beside_switch && !graph.vertices[index].is_switch())
+            graph.vertices[index].is_member || (beside_switch && devices[index].node().is_some())
         };
         graph.targets = (0..devices.len()).filter(is_target).collect();
         graph

@@ -12,6 +12,8 @@ const WIDE_IDS: usize = 0xFFFF;
 pub(super) struct Ids {
     /// By node.
     pub assigned: Vec<Option<u16>>,
+    /// By endpoint.
+    fixed: Vec<u16>,
     taken: Vec<bool>,
 }
 
@@ -20,20 +22,25 @@ impl Ids {
         let on_srio = |&node: &_| topology.cabled(LinkKind::Srio, node).next().is_some();
         let fixed = |node| topology.node(node).srio_id.filter(|_| on_srio(&node));
         let assigned: Vec<_> = topology.node_ids().map(fixed).collect();
-        let narrow = topology.node_ids().filter(on_srio).count() <= NARROW_IDS
-            && assigned.iter().flatten().all(|&id| usize::from(id) < NARROW_IDS);
+        let fixed: Vec<_> = topology.endpoints().iter().map(|it| it.srio_id).collect();
+        let narrow = topology.node_ids().filter(on_srio).count() + fixed.len() <= NARROW_IDS
+            && assigned.iter().flatten().chain(&fixed).all(|&id| usize::from(id) < NARROW_IDS);
         let mut taken = vec![false; if narrow { NARROW_IDS } else { WIDE_IDS }];
-        assigned.iter().flatten().for_each(|&id| taken[usize::from(id)] = true);
-        Self { assigned, taken }
+        assigned.iter().flatten().chain(&fixed).for_each(|&id| taken[usize::from(id)] = true);
+        Self { assigned, fixed, taken }
     }
 
     pub fn of(&self, device: Device) -> Option<u16> {
-        self.assigned[usize::from(device.node()?.0)]
+        match device {
+            Device::Node(node) => self.assigned[usize::from(node.0)],
+            Device::Endpoint(endpoint) => Some(self.fixed[usize::from(endpoint.0)]),
+            Device::Switch(_) => None,
+        }
     }
 
     /// Gives a node `wish`, or the next free ID after it, unless it has one. Returns what it has.
     pub fn assign(&mut self, device: Device, wish: u16) -> u16 {
-        let Some(node) = device.node() else { return wish };
+        let Some(node) = device.node() else { return self.of(device).unwrap_or(wish) };
         *self.assigned[usize::from(node.0)].get_or_insert_with(|| {
             let mut candidates = (usize::from(wish)..self.taken.len()).chain(0..wish.into());
             let id = candidates.find(|&id| !self.taken[id]).expect("there are more IDs than nodes");

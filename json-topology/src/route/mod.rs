@@ -58,7 +58,8 @@ pub(crate) struct Routing {
     pub routes: Vec<Vec<SrioRoute>>,
 }
 
-/// Routes between those of `members`, which is sorted, that SRIO joins.
+/// Routes between those of `members`, which is sorted, that SRIO joins, and between those and
+/// the endpoints.
 pub(crate) fn route(
     topology: &Topology,
     members: &[NodeId],
@@ -70,11 +71,13 @@ pub(crate) fn route(
         tables: topology.devices().map(|_| Vec::new()).collect(),
         routes: topology.node_ids().map(|_| Vec::new()).collect(),
     };
-    for devices in
-        topology.components(&[LinkKind::Srio]).iter().filter(|component| component.len() > 1)
-    {
-        let graph = Graph::new(topology, devices, members);
-        if graph.vertices.iter().any(|vertex| vertex.is_member) {
+    let members: Vec<_> = members.iter().copied().chain(topology.endpoint_numbers()).collect();
+    for devices in &topology.components(&[LinkKind::Srio]) {
+        let graph = Graph::new(topology, devices, &members);
+        if graph.channels.is_empty() {
+            continue;
+        }
+        if graph.vertices.iter().any(|vertex| vertex.is_member && vertex.device.node().is_some()) {
             let mut routes = search::search(&graph, &ids, effort)
                 .map_err(|overfull| unroutable(topology, &graph, &overfull))?;
             routes.cut_detours(&graph);
@@ -88,6 +91,7 @@ pub(crate) fn route(
         }
     }
     routing.ids = ids.assigned;
+    routing.take_private_cables(topology);
     Ok(routing)
 }
 
@@ -98,12 +102,15 @@ impl Routing {
         let taken: Vec<_> = turn_loads.iter().map(|&load| load > 0).collect();
         let stripes = stripes::find(graph, routes, &taken);
         for (index, vertex) in graph.vertices.iter().enumerate() {
+            if vertex.device.is_endpoint() {
+                continue;
+            }
             let position = topology.position(vertex.device);
             self.tables[position] = routes.table(graph, index);
             for column in routes.columns().filter(|&column| routes.sends(graph, index, column)) {
                 let route = |&first: &usize| {
                     Some(SrioRoute {
-                        to: graph.vertices[routes.targets[column]].device.node()?,
+                        to: topology.number(graph.vertices[routes.targets[column]].device)?,
                         id: routes.ids[column],
                         port: graph.channels[first].port,
                         hops: routes.path(graph, column, first).count() as u16,
@@ -115,6 +122,19 @@ impl Routing {
             }
             if vertex.is_member {
                 self.routes[position].sort_by_key(|route| route.to);
+            }
+        }
+    }
+
+    /// A node that has a cable of its own to an endpoint takes that, whatever the tables hold.
+    fn take_private_cables(&mut self, topology: &Topology) {
+        for (node, routes) in topology.node_ids().zip(&mut self.routes) {
+            for route in routes.iter_mut().filter(|route| route.hops > 1) {
+                let to = topology.numbered(route.to);
+                let mut cables = topology.cabled(LinkKind::Srio, node).filter(|_| to.is_endpoint());
+                if let Some((port, _)) = cables.find(|(_, far)| far.device == to) {
+                    (route.port, route.hops) = (port, 1);
+                }
             }
         }
     }

@@ -119,7 +119,9 @@ impl Routes {
         (0..self.rows).filter(is_switch).all(|switch| {
             self.row(switch).any(|(column, exit)| {
                 let mut visited = self.path(graph, column, exit).map(|channel| graph.head(channel));
-                visited.find(|vertex| !is_switch(vertex)) == Some(self.targets[column])
+                let target = self.targets[column];
+                visited.find(|vertex| !is_switch(vertex)) == Some(target)
+                    && graph.vertices[target].device.node().is_some()
             })
         })
     }

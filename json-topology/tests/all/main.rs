@@ -3,6 +3,7 @@
 mod builtins;
 mod checker;
 mod drawings;
+mod endpoints;
 mod fabrics;
 mod failures;
 mod files;

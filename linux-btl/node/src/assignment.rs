@@ -14,7 +14,7 @@ pub struct Assignment {
     pub plan: NodePlan,
     /// The node's name.
     pub name: String,
-    /// The name of each node of the topology, if there is one.
+    /// The name of each node and endpoint of the topology, if there is one.
     pub names: Vec<String>,
     /// The name of each of its switches.
     pub switch_names: Vec<String>,

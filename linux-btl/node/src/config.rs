@@ -16,7 +16,7 @@ use crate::{Assignment, frame};
 const FILE: &str = "record";
 
 /// Starts the file. Change the version whenever a part of [`NodeConfig`] changes.
-const HEADER: &[u8] = b"k2mpi-node 6\n";
+const HEADER: &[u8] = b"k2mpi-node 7\n";
 
 /// How a node is configured. The file is valid only while the lock file shows a user of the node.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -59,15 +59,18 @@ impl<'a> JobRoutes<'a> {
         self.nodes().into_iter().flat_map(ports).collect()
     }
 
-    /// Every ordered pair of the job's nodes.
+    /// Every ordered pair of the job's nodes, and of one of them and an endpoint.
     fn pairs(&self) -> impl Iterator<Item = (NodeId, NodeId)> {
         let others =
             |from| self.job.iter().filter(move |&&to| to != from).map(move |&to| (from, to));
-        self.job.iter().copied().flat_map(others)
+        let with_endpoints = |node| {
+            self.plan.topology().endpoint_numbers().flat_map(move |it| [(node, it), (it, node)])
+        };
+        self.job.iter().copied().flat_map(move |node| others(node).chain(with_endpoints(node)))
     }
 }
 
-/// The node ports at the ends of `link`. An end at a switch is left out.
+/// The node ports at the ends of `link`. An end at another device is left out.
 pub fn ports_of(link: &Link) -> impl Iterator<Item = (NodeId, Port)> + use<> {
     let port = match link.kind {
         LinkKind::Srio => Port::Srio,

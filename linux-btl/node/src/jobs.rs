@@ -1,7 +1,8 @@
 //! The lease table: which jobs have leased the node's shares.
 //!
-//! A rank's locks go when it exits, but its peers, its DMA engines and its DSPs can still write to
-//! its memory. So its lease stays in this table until its job is known to have ended on every node.
+//! A rank's locks go when it exits, but its peers, its DMA engines, its DSPs and SRIO endpoints can
+//! still write to its memory.
+//! So its lease stays in this table until its job is known to have ended on every node.
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
@@ -10,6 +11,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::SystemTime;
 
+use k2mpi_k2h::endpoint::Stream;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
@@ -17,7 +19,7 @@ use tempfile::NamedTempFile;
 use crate::frame;
 
 /// Starts the file. Change the version whenever a type here changes.
-const HEADER: &[u8] = b"k2mpi-jobs 2\n";
+const HEADER: &[u8] = b"k2mpi-jobs 3\n";
 
 /// Identifies a job on every node. It is a hash, so that the lease table does not reveal the
 /// secret.
@@ -68,6 +70,8 @@ pub struct LeaseEntry {
     pub lsu: Option<u8>,
     /// The bus addresses of what it has taken from the pool.
     pub extents: Vec<Range<u32>>,
+    /// The streams by which endpoints may write to its memory.
+    pub streams: Vec<Stream>,
     /// The rank's process ID, for messages.
     pub process: u32,
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use k2mpi_k2h::endpoint::Stream;
 use k2mpi_k2h::{RANK_SHARES, Resources, SHARES};
 use k2mpi_linux_k2h::Soc;
 use k2mpi_params::Params;
@@ -85,7 +86,8 @@ impl NodeSession {
             let resources = Resources::of(shares.clone(), board)?;
             let edma = engines.edma.then_some((board.edma_controller, board.edma_queue));
             let (lsu, process) = (engines.lsu.then_some(resources.lsu), std::process::id());
-            let entry = LeaseEntry { shares, edma, lsu, extents: Vec::new(), process };
+            let entry =
+                LeaseEntry { shares, edma, lsu, extents: Vec::new(), streams: Vec::new(), process };
             let leases = vec![entry.clone()];
             match jobs.entries.iter_mut().find(|it| it.job == job) {
                 Some(known) => known.leases.extend(leases),
@@ -149,6 +151,26 @@ impl RankLease {
         session.attachment.lock_file.update_jobs(|jobs| {
             let own = jobs.entries.iter_mut().find(|it| Some(it.job) == session.job);
             own.into_iter().for_each(|entry| entry.other_nodes.clone_from(&other_nodes));
+            Ok(())
+        })
+    }
+
+    /// Records that the rank uses its LSU, although it has no srio BTL.
+    pub fn note_lsu(&self) -> io::Result<()> {
+        self.update_entry(|entry| entry.lsu = Some(self.resources.lsu))
+    }
+
+    /// Records whether an endpoint's stream may write to the lease.
+    pub fn note_stream(&self, stream: Stream, is_running: bool) -> io::Result<()> {
+        self.update_entry(|entry| {
+            entry.streams.retain(|&it| it != stream);
+            entry.streams.extend(is_running.then_some(stream));
+        })
+    }
+
+    fn update_entry(&self, change: impl FnOnce(&mut LeaseEntry)) -> io::Result<()> {
+        self.session().attachment.lock_file.update_jobs(|jobs| {
+            jobs.leases_mut().find(|it| it.shares == self.entry.shares).map(change);
             Ok(())
         })
     }

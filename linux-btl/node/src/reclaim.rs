@@ -1,13 +1,14 @@
 //! Freeing a job's leases once nothing can write to their memory.
 //!
-//! A job has *ended on a node* when its ranks there have exited, their DSPs have been stopped, and
-//! EDMA and the LSUs have finished their transfers. Each node finds that out for itself. A job that
+//! A job has *ended on a node* when its ranks there have exited, their DSPs and their endpoints'
+//! streams have been stopped, and EDMA and the LSUs have finished their transfers. Each node finds that out for itself. A job that
 //! has ended here, but is not known to have ended on its other nodes, is *in doubt*. The doubt is
 //! resolved by `mpirun` as the job ends, by the job's ranks as they finalise under PMI, or else by
 //! the ranks of a later job that runs on those nodes.
 
 use std::io;
 
+use k2mpi_k2h::endpoint::Stream;
 use k2mpi_k2h::{Port, SHARES, map, quiesce, srio_is_running};
 use k2mpi_linux_k2h::DspCore;
 
@@ -103,7 +104,7 @@ impl NodeSession {
         });
         let Some(lsu) = lease.lsu else { return Ok(edma_is_idle) };
         if bus.maps(map::PSC) && !srio_is_running(bus) {
-            return Ok(edma_is_idle);
+            return Ok(edma_is_idle && lease.streams.is_empty());
         }
         // SRIO's registers may be read only while it is powered. A Client infers that from a port.
         let is_up = |port| self.attachment.status().port(Port::Srio(port)).is_up();
@@ -113,7 +114,16 @@ impl NodeSession {
         let is_own_too = own.iter().any(|it| it.lsu == Some(lsu))
             && own.iter().all(|it| it.shares != lease.shares);
         let is_shared = is_own_too || self.has_other_user(lsu, jobs)?;
-        Ok(is_reachable && quiesce::lsu(bus, lsu, is_shared) && edma_is_idle)
+        let lsu_is_idle = is_reachable && quiesce::lsu(bus, lsu, is_shared);
+        Ok(lsu_is_idle && self.stop_streams(lease, lsu) && edma_is_idle)
+    }
+
+    /// Whether every endpoint that was writing to `lease` has confirmed that it has stopped. If not,
+    /// the lease stays held, and the next reclaim tries again.
+    fn stop_streams(&self, lease: &LeaseEntry, lsu: u8) -> bool {
+        let (bus, plan) = (&self.attachment.bus, self.config.assignment.plan.srio.as_ref());
+        let stop = |it: &&Stream| plan.is_some_and(|plan| quiesce::stream(bus, plan, lsu, **it));
+        lease.streams.iter().filter(stop).count() == lease.streams.len()
     }
 
     /// Whether another process may be using `lsu`. Shares that are locked but not in the lease

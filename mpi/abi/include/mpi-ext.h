@@ -3,6 +3,7 @@
 #define MPI_EXT_H
 
 #include <mpi-ext-dsp.h>
+#include <mpi-ext-endpoint.h>
 #include <mpi.h>
 
 /* For MPI_Comm_split_type: a communicator for each module. MPI_INFO_ENV has its number, under the

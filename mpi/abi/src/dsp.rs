@@ -33,17 +33,22 @@ struct DspBuffer {
     access: c_int,
 }
 
-/// Allocates DSP memory, if the `hints` of `MPI_Alloc_mem` ask for it.
-pub fn allocate(size: usize, alignment: usize, hints: &Hints) -> Result<Option<NonNull<u8>>> {
-    let memory = match hints.get(MEMORY_KEY) {
-        None => return Ok(None),
-        Some(b"ddr") => Memory::Ddr,
-        Some(b"msmc") => Memory::Msmc,
+/// The kind of DSP memory that `hints` ask for, if any.
+pub fn memory(hints: &Hints) -> Result<Option<Memory>> {
+    match hints.get(MEMORY_KEY) {
+        None => Ok(None),
+        Some(b"ddr") => Ok(Some(Memory::Ddr)),
+        Some(b"msmc") => Ok(Some(Memory::Msmc)),
         Some(text) => {
             let text = text.escape_ascii();
-            return Err(error!(InfoValue, "{MEMORY_KEY} is \"{text}\", but must be ddr or msmc"));
+            Err(error!(InfoValue, "{MEMORY_KEY} is \"{text}\", but must be ddr or msmc"))
         }
-    };
+    }
+}
+
+/// Allocates DSP memory, if the `hints` of `MPI_Alloc_mem` ask for it.
+pub fn allocate(size: usize, alignment: usize, hints: &Hints) -> Result<Option<NonNull<u8>>> {
+    let Some(memory) = memory(hints)? else { return Ok(None) };
     ensure!(alignment <= ALIGNMENT, InfoValue, "DSP memory is aligned only to {ALIGNMENT}");
     DspContext::allocate(world::mpi()?, size, memory).map(Some)
 }

@@ -25,6 +25,8 @@ mod datatype;
 mod dpm;
 #[cfg(feature = "dsp")]
 mod dsp;
+#[cfg(feature = "dsp")]
+mod endpoint;
 mod entry;
 mod environment;
 mod errhandler;

@@ -2,15 +2,18 @@
 
 use alloc::boxed::Box;
 use alloc::string::String;
+use alloc::vec::Vec;
 use core::any::Any;
 use core::ops::Range;
 use core::time::Duration;
 
 use k2mpi_bus::{Bus, DmaMemory, DmaPool};
 use k2mpi_core::pml::{Device, Engine};
-use k2mpi_core::{Mpi, Result};
+use k2mpi_core::{Mpi, Result, error};
 use k2mpi_k2h::dsp::Settings;
 use k2mpi_k2h::dsp_edma::DspEdma;
+use k2mpi_k2h::endpoint::Stream;
+use k2mpi_k2h::plan::{NodeId, SrioPlan};
 
 use crate::DspContext;
 
@@ -76,6 +79,54 @@ pub unsafe trait Chip: Send {
     /// Tells the profile that a kernel has just ended on a core, after running for `time`. The core
     /// has counted `cycles`, or 0 if it was stopped.
     fn record_kernel(&self, _kernel: &str, _core: u8, _time: Duration, _cycles: u64) {}
+
+    /// Lets the rank send requests to SRIO endpoints, and be woken by their doorbells.
+    fn srio(&mut self) -> Result<SrioAccess>;
+
+    /// Records whether an endpoint may write to the rank's memory, for whoever would reuse that
+    /// after the rank has died.
+    fn note_stream(&mut self, _stream: Stream, _is_running: bool) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What a rank needs in order to reach the topology's endpoints.
+pub struct SrioAccess {
+    /// The node's routes.
+    pub plan: SrioPlan,
+    /// The endpoints' names.
+    pub endpoints: Vec<String>,
+    /// The number that the first of them has in the plan.
+    pub first_endpoint: NodeId,
+    /// The LSU in which the rank has a share.
+    pub lsu: u8,
+    /// How long an endpoint may be cut off before the calls that need it fail.
+    pub patience: Duration,
+    /// Whether an endpoint, or a node on the way to it, may be switched on at any later time.
+    pub awaits_boot: bool,
+}
+
+impl SrioAccess {
+    /// That of a node with this `plan`. The last `endpoints` of the `names` are the endpoints'.
+    pub fn new(
+        plan: Option<&SrioPlan>,
+        (names, endpoints): (&[String], u16),
+        lsu: u8,
+        patience: Duration,
+    ) -> Result<Self> {
+        let plan =
+            plan.ok_or_else(|| error!(Other, "the topology gives this node no SRIO link"))?;
+        let (nodes, endpoints) = names.split_at(names.len() - usize::from(endpoints));
+        let first_endpoint = NodeId(nodes.len() as u16);
+        Ok(Self {
+            plan: plan.clone(),
+            endpoints: endpoints.into(),
+            first_endpoint,
+            lsu,
+            patience,
+            awaits_boot: false,
+        })
+    }
 }
 
 /// A rank's position among the ranks of its node, which decides its share of the cores.
@@ -143,8 +194,6 @@ pub fn is_installed(mpi: Mpi) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use alloc::vec::Vec;
-
     use super::*;
 
     #[test]

@@ -10,7 +10,7 @@ use core::time::Duration;
 use k2mpi_btl::RdmaCounters;
 use k2mpi_bus::PhysicalAddress;
 use k2mpi_core::pml::{Device, Engine, RequestId};
-use k2mpi_core::{Comm, Mpi, Request, Result, ensure, error};
+use k2mpi_core::{Comm, Mpi, Request, Result, Runtime, ensure, error};
 use k2mpi_k2h::dsp::{CORES, Memory, Settings};
 
 use crate::DmaMemory;
@@ -18,6 +18,7 @@ use crate::channel::{self, CoreChannel};
 use crate::chip::{Chip, LazyContext};
 use crate::core_run::{CoreRun, RunEnv};
 use crate::dependencies::Dependencies;
+use crate::extension::Extension;
 use crate::heap::DspHeap;
 use crate::launch::{Launch, Offload};
 use crate::layout::MAX_LAUNCHES;
@@ -31,7 +32,7 @@ const LONGEST_SLEEP: Duration = Duration::from_micros(500);
 pub struct DspContext {
     pub(crate) chip: Box<dyn Chip>,
     settings: Settings,
-    heap: DspHeap,
+    pub(crate) heap: DspHeap,
     pub(crate) cores: Vec<Core>,
     /// Queued and running kernels, oldest first. Each begins once its dependencies have completed
     /// and no earlier one shares a core with it.
@@ -42,6 +43,7 @@ pub struct DspContext {
     /// What has ended since the program last polled. The progress thread may not drop it, since it
     /// may hold the last reference to a communicator.
     ended: (Vec<Launch>, Vec<Queued>),
+    pub(crate) extension: Option<(Box<dyn Extension>, &'static dyn Runtime)>,
 }
 
 pub(crate) struct Core {
@@ -160,7 +162,7 @@ impl DspContext {
     }
 
     /// Runs `work` on the rank's context, which is created on first use.
-    fn with_context_in<T>(
+    pub(crate) fn with_context_in<T>(
         engine: &mut Engine,
         work: impl FnOnce(&mut Self, &mut Engine) -> Result<T>,
     ) -> Result<T> {
@@ -190,6 +192,7 @@ impl DspContext {
             serial: 0,
             messages: Vec::new(),
             ended: Default::default(),
+            extension: None,
         })
     }
 
@@ -197,13 +200,7 @@ impl DspContext {
         let verb = if is_registered { "registered" } else { "allocated" };
         let block = (self.heap.block(start, is_registered))
             .ok_or_else(|| error!(Base, "no block was {verb} for the DSPs at {start:p}"))?;
-        let is_user = |launch: &&Launch| {
-            let mut runs = self.cores[launch.cores.clone()].iter().flat_map(|core| &core.run);
-            launch.uses(block) || runs.any(|run| run.uses(block))
-        };
-        if let Some(Launch { kernel, .. }) = self.launches.iter().find(is_user) {
-            Err(error!(Buffer, "the kernel {kernel} is still using the block at {start:p}"))?;
-        }
+        ensure_no_kernel_uses((&self.launches, &self.cores), block)?;
         self.heap.remove((&mut *self.chip, engine), block);
         Ok(())
     }
@@ -412,6 +409,19 @@ impl DspContext {
     }
 }
 
+pub(crate) fn ensure_no_kernel_uses(
+    (launches, cores): (&[Launch], &[Core]),
+    block: DmaMemory,
+) -> Result<()> {
+    let is_user = |launch: &&Launch| {
+        let mut runs = cores[launch.cores.clone()].iter().flat_map(|core| &core.run);
+        launch.uses(block) || runs.any(|run| run.uses(block))
+    };
+    launches.iter().find(is_user).map_or(Ok(()), |Launch { kernel, .. }| {
+        Err(error!(Buffer, "the kernel {kernel} is still using the block at {:p}", block.cpu()))
+    })
+}
+
 impl Core {
     fn stop(&mut self, chip: &mut dyn Chip) -> Result<()> {
         let Some(channel) = self.channel.take() else { return Ok(()) };
@@ -421,7 +431,8 @@ impl Core {
 
 impl Device for DspContext {
     fn poll(&mut self, engine: &mut Engine) -> bool {
-        let busy = self.poll_launches(engine) | self.poll_messages(engine);
+        let busy = self.lend(engine).is_some_and(|(it, mut services)| it.poll(&mut services));
+        let busy = busy | self.poll_launches(engine) | self.poll_messages(engine);
         if !engine.is_in_background() {
             self.ended = Default::default();
         }
@@ -431,10 +442,12 @@ impl Device for DspContext {
     fn sleep_limit(&self) -> Option<Duration> {
         let Self { launches, messages, ended, .. } = self;
         let work = launches.len() + messages.len() + ended.0.len() + ended.1.len();
-        (work > 0).then_some(LONGEST_SLEEP)
+        (work > 0 || self.extension.as_ref().is_some_and(|it| it.0.has_work()))
+            .then_some(LONGEST_SLEEP)
     }
 
     fn cancel(&mut self, request: RequestId) {
+        self.extension.iter_mut().for_each(|it| it.0.cancel(request));
         let Some(queued) = self.messages.iter_mut().find(|it| it.request == request) else {
             return;
         };
@@ -447,6 +460,7 @@ impl Device for DspContext {
     }
 
     fn stop(&mut self) {
+        self.extension.iter_mut().for_each(|(it, runtime)| it.stop(&mut *self.chip, *runtime));
         for core in &mut self.cores {
             // An idle core writes nothing, but a busy one that cannot be stopped could outlive its
             // kernel's buffers.

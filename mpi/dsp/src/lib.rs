@@ -19,6 +19,7 @@
 //! | `dependencies` | The requests that a kernel or a message is queued behind |
 //! | `queued` | The rank's own messages that are so queued |
 //! | `context` | The rank's cores, and the queues |
+//! | `extension` | What the context lends to the crate for SRIO endpoints |
 //! | `report` | What the hang report says of the queues |
 //!
 //! # An offload
@@ -53,6 +54,7 @@ mod chip;
 mod context;
 mod core_run;
 mod dependencies;
+mod extension;
 mod heap;
 mod launch;
 pub mod layout;
@@ -60,12 +62,13 @@ mod queued;
 mod report;
 pub mod safe;
 
-pub use chip::{Chip, RankOnNode, install, is_installed};
+pub use chip::{Chip, RankOnNode, SrioAccess, install, is_installed};
 pub use context::DspContext;
+pub use extension::{Extension, Services};
 pub use k2mpi_k2h::dsp::Memory;
 pub use launch::{Offload, Operand};
 pub use queued::Action;
 
 /// DMA memory that is valid as long as the context's [`Chip`], or until it is deregistered. The
-/// `'static` is not true beyond that, so no such view may leave this crate.
+/// `'static` is not true beyond that, so only the context and its extension may hold such a view.
 type DmaMemory = k2mpi_bus::DmaMemory<'static>;

@@ -19,7 +19,8 @@ impl DspContext {
     pub fn report(mpi: Mpi) -> Vec<String> {
         let lines = |this: &Self| {
             let kernels = this.launches.iter().flat_map(|it| this.describe(it));
-            kernels.chain(this.messages.iter().filter_map(describe)).collect()
+            let others = this.extension.iter().flat_map(|it| it.0.report());
+            kernels.chain(this.messages.iter().filter_map(describe)).chain(others).collect()
         };
         let look = |engine: &mut Engine| {
             engine.with_device(|device, _| {

@@ -24,12 +24,14 @@
 //! | Make communicators and grids | [`Communicator::split`], [`Group`], [`topology`] |
 //! | Use one-sided communication | [`Window`] |
 //! | Run kernels on the DSPs | [`Dsps`], [`Kernel`] |
+//! | Stream samples from an FPGA | [`Endpoint`], [`Ring`] |
 //!
 //! A failure is an [`Error`] value with the standard's [`Class`]; there are no error handlers.
 
 pub use k2mpi_core::safe::*;
 pub use k2mpi_core::{Class, Error, Likeness, Result, datatype, element, topology};
 pub use k2mpi_dsp::safe::*;
+pub use k2mpi_endpoint::safe::*;
 pub use k2mpi_runtime::start;
 
 use k2mpi_core::ThreadLevel;

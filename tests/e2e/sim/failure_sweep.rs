@@ -192,6 +192,7 @@ fn check_live_tables(cluster: &Cluster, plan: &Plan, routings: &[Routing]) {
         let device = match change.device {
             k2mpi_model::Device::Node(node) => node,
             k2mpi_model::Device::Switch(switch) => nodes + switch,
+            k2mpi_model::Device::Endpoint(_) => unreachable!("an endpoint has no table"),
         } as u16;
         let entry = |(ids, port): (std::ops::RangeInclusive<u16>, u8)| {
             (device, Forward { lo: *ids.start(), hi: *ids.end(), port })

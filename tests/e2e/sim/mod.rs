@@ -3,6 +3,7 @@
 mod cuts;
 mod discover;
 mod dma_collectives;
+mod endpoints;
 #[expect(dead_code, reason = "the planner's tests use the rest")]
 #[path = "../../../json-topology/tests/all/fabrics.rs"]
 mod fabrics;

@@ -74,7 +74,7 @@ pub fn assignment(plan: &Plan, node: NodeId) -> Assignment {
 /// The same, given the plan's SRIO map.
 pub(crate) fn assignment_with(plan: &Plan, map: SrioMap, node: NodeId) -> Assignment {
     let topology = plan.topology();
-    let names = topology.nodes().iter().map(|node| node.name.clone()).collect();
+    let names = topology.names_by_number();
     let switches = topology.switches().iter().map(|switch| switch.name.clone()).collect();
     let probe = (!topology.declares_hyperlink()).then_some(topology.rates().hyperlink_megabaud);
     Assignment::planned(plan.node(node).clone(), [names, switches], map, probe)

@@ -123,10 +123,10 @@ fn end(text: &str) -> Result<(String, Option<u8>)> {
     Ok((name.trim().to_owned(), Some(number)))
 }
 
-/// The model's name for a switch, a node or a node's host.
+/// The model's name for a switch, an endpoint, a node or a node's host.
 pub fn device_name<'a>(topology: &'a Topology, name: &str) -> Result<&'a str> {
-    match topology.switches().iter().find(|switch| switch.name == name) {
-        Some(switch) => Ok(&switch.name),
+    match topology.devices().find(|&device| topology.name(device) == name) {
+        Some(device) => Ok(topology.name(device)),
         None => Ok(topology.name(topology.find_node(name)?)),
     }
 }

@@ -20,6 +20,7 @@ use k2mpi_runtime::control::{Simulator, TraceBatch};
 use k2mpi_topology::{NodeId, Plan, PlanOptions, Topology};
 
 use super::dsp::DspRunner;
+use super::endpoints::{self, EndpointRunner};
 use super::failure::Failure;
 use super::scratch::ScratchFolder;
 use super::sim_driver::SimDriver;
@@ -39,6 +40,8 @@ pub struct JobOptions {
     /// Write each link's and each node's counters, and the modelled time, to FILE as JSON
     #[arg(long, value_name = "FILE", requires = "virtual")]
     sim_report: Option<PathBuf>,
+    #[command(flatten)]
+    endpoints: endpoints::Options,
     #[command(flatten)]
     qemu: qemu::Options,
 }
@@ -65,6 +68,7 @@ impl SimPlugin for JobOptions {
             simulation,
             params: params.clone(),
             report: self.sim_report.clone(),
+            endpoints: self.endpoints.clone(),
             failures: self.cluster.sim_fail.clone(),
             running: None,
             rank_nodes: Vec::new(),
@@ -81,11 +85,12 @@ impl SimPlugin for JobOptions {
     fn run_firmware(&self, line: &CommandLine, params: &Params) -> Result<ExitCode> {
         let options =
             Options { sim: self.qemu.qemu.clone(), is_bare_metal: true, ..self.cluster.clone() };
-        qemu::main(line, params, &self.qemu, &options, self.sim_report.as_deref())
+        qemu::main(line, params, &self.qemu, &options, &self.endpoints, self.sim_report.as_deref())
     }
 
     fn keep_for_spawning(&mut self) {
         self.sim_report = None;
+        self.endpoints = endpoints::Options::default();
         self.cluster.sim_cut.clear();
         self.cluster.sim_fail.clear();
         self.cluster.sim_mend.clear();
@@ -100,6 +105,7 @@ struct Job {
     folder: PathBuf,
     params: Params,
     report: Option<PathBuf>,
+    endpoints: endpoints::Options,
     /// Those of `--sim-fail` that have not been applied yet.
     failures: Vec<Failure>,
     running: Option<Running>,
@@ -116,6 +122,7 @@ struct Job {
 struct Running {
     sim_driver: SimDriver,
     dsps: DspRunner,
+    endpoints: EndpointRunner,
     report: Option<ReportFile>,
     /// The model's counters when the nodes were up. `--sim-report` gives the counts since then.
     baseline: Option<Report>,
@@ -178,10 +185,14 @@ impl VirtualCluster for Job {
         };
 
         let (image, dsp_abort) = (self.params.dsp_image.as_deref(), abort.clone());
-        let fail = move |cause| dsp_abort.raise(format_args!("{cause:#}"));
+        let fail = move |cause: anyhow::Error| dsp_abort.raise(format_args!("{cause:#}"));
+        let served = self.rank_nodes.iter().map(|node| node.0.into()).collect();
+        let endpoints =
+            EndpointRunner::start(&self.simulation, &self.endpoints, served, fail.clone())?;
         self.simulation.exclude_tools()?;
         self.running = Some(Running {
             dsps: DspRunner::start(cluster, image, fail)?,
+            endpoints,
             sim_driver: SimDriver::start(self.simulation.clone(), nodes, abort)?,
             report,
             baseline: None,
@@ -229,11 +240,14 @@ impl VirtualCluster for Job {
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        let Some(Running { sim_driver, dsps, report, baseline, .. }) = self.running.take() else {
+        let Some(Running { sim_driver, dsps, endpoints, report, baseline, .. }) =
+            self.running.take()
+        else {
             return Ok(());
         };
         drop(dsps);
-        let outcome = sim_driver.stop();
+        let recorded = endpoints.stop();
+        let outcome = sim_driver.stop().and(recorded);
         let counters = self.simulation.cluster.report();
         let baseline = baseline.unwrap_or_else(|| counters.clone());
         let mut counters = counters.since(&baseline);

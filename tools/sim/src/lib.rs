@@ -18,6 +18,7 @@
 mod boards;
 mod cut;
 pub mod dsp;
+mod endpoints;
 mod failure;
 mod job;
 mod qemu;
@@ -309,11 +310,17 @@ fn wiring(topology: &Topology, kernel: Kernel) -> k2mpi_model::Wiring {
     let mut wiring = k2mpi_model::Wiring::default();
     wiring.kernel = kernel;
     let nodes: Vec<_> = topology.nodes().iter().map(|node| wiring.node(&node.name)).collect();
+    let endpoints: Vec<_> = topology
+        .endpoints()
+        .iter()
+        .map(|it| wiring.endpoint(&it.name, it.srio_id, it.ports))
+        .collect();
     let switches: Vec<_> =
         topology.switches().iter().map(|it| wiring.switch(&it.name, it.ports)).collect();
     for link in topology.links() {
         let [a, b] = link.ends.map(|end| match end.device {
             Device::Node(node) => (nodes[usize::from(node.0)], end.port),
+            Device::Endpoint(endpoint) => (endpoints[usize::from(endpoint.0)], end.port),
             Device::Switch(switch) => (switches[usize::from(switch.0)], end.port),
         });
         let kind = match link.kind {

@@ -27,7 +27,14 @@ pub enum Neighbour {
     },
     /// A switch.
     Switch(Description),
-    /// Some other device.
+    /// A device that is no K2H, and has an ID.
+    Endpoint {
+        /// Its ID.
+        id: u16,
+        /// Its port on this link.
+        port: u8,
+    },
+    /// A K2H that runs no plan, or a device with no ID.
     Other(Description),
 }
 
@@ -113,7 +120,11 @@ pub async fn srio_neighbour(
         }
         _ if found.is_switch => Neighbour::Switch(found),
         Some(node) => Neighbour::Node { node, port: found.port },
-        None => Neighbour::Other(found),
+        None if found.is_k2h() => Neighbour::Other(found),
+        None => match device.id().await? {
+            Some(id) => Neighbour::Endpoint { id, port: found.port },
+            None => Neighbour::Other(found),
+        },
     })
 }
 

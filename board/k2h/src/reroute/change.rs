@@ -98,7 +98,7 @@ impl<B: Bus> Rerouter<B> {
     }
 
     fn all_have_taken(&self, step: Step) -> bool {
-        let mut nodes = (0..self.map.ids.len()).filter(|&node| self.view.inside[node]);
+        let mut nodes = (0..self.map.nodes()).filter(|&node| self.view.inside[node]);
         self.is_decided() && nodes.all(|node| self.state.has_taken(node, step))
     }
 

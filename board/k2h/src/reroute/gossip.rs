@@ -68,7 +68,7 @@ impl<B: Bus> Rerouter<B> {
         switches::remote(&self.bus, &self.board, &self.own, path)
     }
 
-    /// Reads the beacon of the node at the end of `link`, which `path` leads across. Of a switch it
+    /// Reads the beacon of the node at the end of `link`, which `path` leads across. Of another device it
     /// asks only that it answers.
     pub(super) fn probe(&self, link: usize, path: &[u8]) -> Option<Beacon> {
         let device = self.device_at(path);

@@ -78,7 +78,7 @@ pub struct Rerouter<B: Bus> {
     bus: B,
     board: Board,
     map: SrioMap,
-    /// Of the nodes, and then the switches.
+    /// Of each device of the map.
     names: Vec<String>,
     planner: Box<dyn Planner + Send>,
     me: u16,
@@ -136,8 +136,8 @@ struct LinkWatch {
 }
 
 impl<B: Bus + Clone + Send + Sync + 'static> Rerouter<B> {
-    /// Goes on from where the node's last owner stopped. `names` has the nodes and then the
-    /// switches. `None` if the node has no SRIO, or the fabric is too large for its status area.
+    /// Goes on from where the node's last owner stopped. `names` has each device of the
+    /// map. `None` if the node has no SRIO, or the fabric is too large for its status area.
     pub fn new(
         node: &Node<B>,
         map: SrioMap,

@@ -88,8 +88,8 @@ pub struct State {
 impl State {
     pub fn new(map: &SrioMap, fabric: u64) -> Self {
         let roles = COUNTERS + map.links.len();
-        let progress = roles + map.ids.len();
-        let words = vec![0; progress + map.ids.len()];
+        let progress = roles + map.nodes();
+        let words = vec![0; progress + map.nodes()];
         Self { words, roles, progress, fabric: fabric as u32, is_dirty: false }
     }
 
@@ -105,7 +105,7 @@ impl State {
         self.set(COUNTERS + link, value as u32);
     }
 
-    /// The role of a node, or `None` for a switch.
+    /// The role of a node, or `None` for an endpoint or a switch.
     pub fn role(&self, device: u16) -> Option<Role> {
         let word = self.words[self.roles..self.progress].get(usize::from(device))?;
         Some([Role::Unknown, Role::Absent, Role::Helper, Role::Member][*word as usize % 4])

@@ -199,7 +199,7 @@ impl<B: Bus> Rerouter<B> {
     }
 
     pub(super) fn leads_to_switch(&self, link: usize) -> bool {
-        self.state.role(self.map.links[link].to).is_none()
+        usize::from(self.map.links[link].to) >= self.map.ids.len()
     }
 
     /// Whether both ends of a cable find that it works.

@@ -10,13 +10,14 @@ use crate::plan::{NodeId, Routing, SrioLink, SrioMap};
 /// The same for all owners of a part, once they have the same state.
 #[derive(Default)]
 pub struct View {
-    /// Whether each device is in the part: a switch, or a node with an owner, that working links
+    /// Whether each device is in the part: a switch, an endpoint or a node with an owner, that working links
     /// join to this node.
     pub inside: Vec<bool>,
     /// For each link, the worse of its cable's directions. Only devices of the part are believed.
     pub cables: Vec<Link>,
     /// For each link, whether new routes may use it.
     pub usable: Vec<bool>,
+    /// The nodes that may have ranks, and the endpoints.
     pub members: Vec<NodeId>,
     /// The part's lowest node, which chooses its routes.
     pub leader: u16,
@@ -74,7 +75,7 @@ impl View {
             inputs = mix(inputs, usable[link].into());
         }
         for node in 0..map.ids.len() as u16 {
-            if is_inside(node) && state.role(node) == Some(Role::Member) {
+            if is_inside(node) && state.role(node).is_none_or(|role| role == Role::Member) {
                 members.push(NodeId(node));
                 inputs = mix(inputs, node.into());
             }

@@ -30,6 +30,8 @@ const COHERENCE: u32 = 0xC0;
 const SCRATCH: u32 = 0x100;
 /// A line for each LSU, which ranks write.
 const LSU_FAILURES: u32 = 0x200;
+/// For the requests that stop the streams of a rank that has died.
+const RECLAIM_SCRATCH: u32 = 0x400;
 /// The source and the target of EDMA's snoop test.
 const EDMA_TEST: [u32; 2] = [0x1000, 0x2000];
 /// Two words for each segment of each Hyperlink port, which ranks write: the sender and the serial
@@ -254,6 +256,11 @@ impl<'a, B: Bus> Status<'a, B> {
     /// The cache line that holds that word.
     pub(crate) fn scratch_line(&self, port: u8) -> DmaMemory<'a> {
         self.part(STATUS.start + SCRATCH + LINE_BYTES * u32::from(port), LINE_BYTES)
+    }
+
+    /// A cache line for whoever is reclaiming a dead rank's lease.
+    pub(crate) fn reclaim_scratch(&self) -> DmaMemory<'a> {
+        self.part(STATUS.start + RECLAIM_SCRATCH, LINE_BYTES)
     }
 
     pub(crate) fn edma_test_lines(&self) -> [DmaMemory<'a>; 2] {

@@ -152,6 +152,7 @@ impl Machine<'_> {
             }
             self.require_usable_link(at)?;
             let header = RequestHeader {
+                is_streaming: false,
                 address: self.hyperlink(at).egress(address)?,
                 kind: LinkKind::Hyperlink,
                 port: at.port as u8,

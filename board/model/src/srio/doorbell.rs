@@ -6,9 +6,9 @@ use super::{DOORBELL_ICSR, Srio};
 use crate::bits::{bit, field};
 use crate::fault::Checked;
 use crate::flow::Request;
-use crate::gic;
 use crate::link::Payload;
 use crate::machine::Machine;
+use crate::{Device, gic};
 
 const DOORBELL_ICRR: u32 = 0x0200;
 const INTERRUPT_CTL: u32 = 0x0264;
@@ -36,15 +36,21 @@ impl Machine<'_> {
     /// Sends a doorbell, and returns its completion code.
     pub(super) fn srio_doorbell(&mut self, request: Request, info: u32) -> Checked<Code> {
         let payload = Payload::Write(0);
-        let Some((target, at)) = self.deliver(request, payload)? else { return Ok(Code::TimedOut) };
-        let code =
-            if info & !0x6F == 0 { self.set_latch(target, info) } else { Code::ErrorResponse };
+        let Some(at) = self.deliver(request, payload)? else { return Ok(Code::TimedOut) };
+        let code = match at.device() {
+            Device::Node(node) => self.ring_node(node, info),
+            Device::Endpoint(endpoint) => self.ring_endpoint(endpoint, request, info),
+            Device::Switch(_) => Code::ErrorResponse,
+        };
         let is_answered = self.respond(at, request, Packet::Request(payload))?;
         Ok(if is_answered { code } else { Code::TimedOut })
     }
 
     /// Whether a latch that is still set takes a doorbell or refuses it is unknown, so both happen.
-    fn set_latch(&mut self, node: usize, info: u32) -> Code {
+    pub(super) fn ring_node(&mut self, node: usize, info: u32) -> Code {
+        if info & !0x6F != 0 {
+            return Code::ErrorResponse;
+        }
         let srio = &mut self.nodes[node].srio;
         let (latches, latch) = (DOORBELL_ICSR + 0x10 * field(info, 6, 5), field(info, 3, 0));
         if bit(srio.register(latches), latch) {

@@ -75,6 +75,7 @@ impl Machine<'_> {
             let entries = match device {
                 Device::Node(_) => node_entries(words, has_wide_ids),
                 Device::Switch(switch) => switch_entries(&mut routes[switch], words),
+                Device::Endpoint(_) => unreachable!("an endpoint has no table"),
             };
             if entries != tables[position as usize] {
                 tables[position as usize].clone_from(&entries);

@@ -193,6 +193,7 @@ impl Machine<'_> {
         let Some(far) = self.partner(node, port) else { return };
         let source = self.nodes[node].srio.own_id(false);
         let header = RequestHeader {
+            is_streaming: false,
             address: port_register(far.port(), offset) - CONFIGURATION,
             transport: Transport { destination: 0xFF, source, priority: 0, has_wide_ids: false },
             port: port as u8,

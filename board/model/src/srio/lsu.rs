@@ -86,6 +86,7 @@ impl Command {
             kind: LinkKind::Srio,
             port: field(target, 9, 8) as u8,
             source: lsu as u8,
+            is_streaming: self.operation() == SWRITE,
         }
     }
 
@@ -335,27 +336,25 @@ impl Machine<'_> {
         let operation = command.operation();
         if operation != DOORBELL {
             let local = self.arenas.locate(node, command.0[2], command.len()).during("REG2")?;
-            let answered = match operation {
+            let code = match operation {
                 MAINTENANCE_READ | MAINTENANCE_WRITE => self.maintain(command, request, local)?,
                 _ => self.direct_io(command, request, local)?,
             };
-            if !answered {
-                return Ok(Code::TimedOut);
-            } else if !bit(command.0[3], 31) {
-                return Ok(Code::Success);
+            if code != Code::Success || !bit(command.0[3], 31) {
+                return Ok(code);
             }
         }
         self.flush_before(request);
         self.srio_doorbell(request, field(command.0[5], 31, 16))
     }
 
-    /// Moves a command's data. False if a response that it needs does not come.
+    /// Moves a command's data.
     fn direct_io(
         &mut self,
         command: &Command,
         mut to: Request,
         local: DmaAddress,
-    ) -> Checked<bool> {
+    ) -> Checked<Code> {
         let (arenas, operation) = (self.arenas, command.operation());
         for done in (0..command.len()).step_by(BURST_BYTES) {
             let (len, local) = (BURST_BYTES.min(command.len() - done), local.plus(done));
@@ -366,30 +365,28 @@ impl Machine<'_> {
             }
             self.flush_before(to);
             let burst = &mut [0; BURST_BYTES][..len];
-            let answered = if operation == NREAD {
-                let read = |at| arenas.read(SystemMaster::Srio, at, burst);
-                self.srio_exchange(to, Payload::Read(len), read)?
+            let code = if operation == NREAD {
+                self.srio_exchange(to, Payload::Read(len), burst)?
             } else {
                 arenas.read(SystemMaster::Srio, local, burst);
-                let write = |at| arenas.write(SystemMaster::Srio, at, burst);
-                self.srio_exchange(to, Payload::Write(len), write)?
+                self.srio_exchange(to, Payload::Write(len), burst)?
             };
-            if !answered {
-                return Ok(false);
+            if code != Code::Success {
+                return Ok(code);
             } else if operation == NREAD {
                 arenas.write(SystemMaster::Srio, local, burst);
             }
         }
-        Ok(true)
+        Ok(Code::Success)
     }
 
-    /// Moves a maintenance command's word, which is big-endian in memory. False if it times out.
+    /// Moves a maintenance command's word, which is big-endian in memory.
     fn maintain(
         &mut self,
         command: &Command,
         request: Request,
         local: DmaAddress,
-    ) -> Checked<bool> {
+    ) -> Checked<Code> {
         let mut word = [0; 4];
         self.arenas.read(SystemMaster::Srio, local, &mut word);
         let access = match command.operation() {
@@ -401,6 +398,6 @@ impl Machine<'_> {
         if let (Some(value), Access::Read) = (answer, access) {
             self.arenas.write(SystemMaster::Srio, local, &value.to_be_bytes());
         }
-        Ok(answer.is_some())
+        Ok(answer.map_or(Code::TimedOut, |_| Code::Success))
     }
 }

@@ -1,9 +1,11 @@
 //! The Serial RapidIO peripheral: its control registers.
 //!
-//! [`lsu`] issues requests, [`network`] carries them from [`port`] to port, and [`switch`] is the external switch.
+//! [`lsu`] issues requests, [`network`] carries them from [`port`] to port, and [`switch`] and
+//! [`endpoint`] are the external devices.
 //! [`keystone_rio`] is the kernel driver that shares the peripheral with k2mpi.
 
 mod doorbell;
+mod endpoint;
 mod history;
 mod keystone_rio;
 mod lsu;
@@ -15,6 +17,7 @@ use std::ops::Range;
 
 use zerocopy::FromZeros;
 
+pub use self::endpoint::{ENDPOINT_CHANNELS, Endpoint, Streams};
 pub use self::history::{History, TableChange};
 pub use self::keystone_rio::DeviceTreeNode;
 pub use self::lsu::LSUS;

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use zerocopy::FromZeros;
 
+use super::lsu::Code;
 use super::{
     BASE_ID, BRR_CTL, CONFIGURATION, EM_DEV_PW_EN, ERR_EN, LOCAL_ERR_EN, PER_SET_CNTL, PF_8B_CNTL,
     PF_16B_CNTL, SP_RATE_EN, Srio, SubBlock, TLM_SP_CONTROL, TLM_SP_STATUS,
@@ -13,6 +14,7 @@ use crate::fault::{Checked, Context, violation};
 use crate::flow::Request;
 use crate::link::{LinkEnd, NodePort, Payload};
 use crate::machine::Machine;
+use crate::msmc::SystemMaster;
 use crate::{Behaviour, Device, DmaAddress};
 
 /// The transport fields of a packet.
@@ -145,6 +147,13 @@ impl Srio {
     }
 }
 
+impl Request {
+    /// The port by which it leaves.
+    fn port(self) -> LinkEnd {
+        LinkEnd::new(Device::Node(self.node), self.header.port.into())
+    }
+}
+
 impl Machine<'_> {
     /// Sends a packet out of the port `from`, and finds the port by which it enters whatever device
     /// consumes it. `None` if it is lost.
@@ -161,6 +170,7 @@ impl Machine<'_> {
                 device if self.is_dead(device) => Ok(Routing::Discard),
                 Device::Node(node) => self.nodes[node].srio.admit(at.port(), transport, packet),
                 Device::Switch(switch) => Ok(self.switches[switch].admit(transport, &mut packet)),
+                Device::Endpoint(endpoint) => Ok(self.endpoints[endpoint].admit(transport, packet)),
             };
             match routing.during(format_args!("at {}", self.name(at.device())))? {
                 Routing::Consume => return Ok(Some(at)),
@@ -186,7 +196,7 @@ impl Machine<'_> {
                     packet.is_maintenance() || node.srio.ports[from.port()].sends_requests();
                 may_leave.then_some(node.srio_links[from.port()])?
             }
-            Device::Switch(switch) => *self.switches[switch].attachments().get(from.port())?,
+            device => *self.srio_attachments(device).get(from.port())?,
         };
         let side = attachment.side()?;
         let to = self.far_end(side);
@@ -204,23 +214,25 @@ impl Machine<'_> {
         Some(to)
     }
 
-    fn send(
+    /// Whether the response to a node's `request` gets back to it.
+    pub(super) fn respond(
         &mut self,
-        Request { node, header }: Request,
+        from: LinkEnd,
+        request: Request,
         packet: Packet,
-    ) -> Checked<Option<LinkEnd>> {
-        self.route(LinkEnd::new(Device::Node(node), header.port.into()), header.transport, packet)
+    ) -> Checked<bool> {
+        self.respond_to(Device::Node(request.node), request.header.transport, from, packet)
     }
 
     /// Whether the response to `packet` gets back to its sender. It leaves by the port at which the
     /// request came in, unless [`Behaviour::RoutedResponses`] is on.
-    pub(super) fn respond(
+    pub(super) fn respond_to(
         &mut self,
+        sender: Device,
+        asked: Transport,
         mut from: LinkEnd,
-        request: Request,
         packet: Packet,
     ) -> Checked<bool> {
-        let asked = request.header.transport;
         let transport = Transport { destination: asked.source, source: asked.destination, ..asked };
         let response =
             Packet::Response { packets: packet.count(), is_maintenance: packet.is_maintenance() };
@@ -231,18 +243,27 @@ impl Machine<'_> {
             from = LinkEnd::new(from.device(), port);
         }
         let arrival = self.route(from, transport, response)?;
-        Ok(arrival.is_some_and(|at| at.device() == Device::Node(request.node)))
+        Ok(arrival.is_some_and(|at| at.device() == sender))
     }
 
-    /// The node and port at which a request is served, if any.
+    /// The port at which a node's request is served, if any.
     pub(super) fn deliver(
         &mut self,
         request: Request,
         payload: Payload,
-    ) -> Checked<Option<(usize, LinkEnd)>> {
-        let at = self.send(request, Packet::Request(payload))?;
-        let target = at.and_then(|at| Some((at.node_port()?.node, at)));
-        Ok(target.filter(|&(node, _)| self.nodes[node].srio.is_serving()))
+    ) -> Checked<Option<LinkEnd>> {
+        self.deliver_from(request.port(), request.header.transport, payload)
+    }
+
+    /// The same for a request that leaves by any device's port.
+    pub(super) fn deliver_from(
+        &mut self,
+        from: LinkEnd,
+        transport: Transport,
+        payload: Payload,
+    ) -> Checked<Option<LinkEnd>> {
+        let at = self.route(from, transport, Packet::Request(payload))?;
+        Ok(at.filter(|at| at.node_port().is_none_or(|it| self.nodes[it.node].srio.is_serving())))
     }
 
     fn locate_remote(
@@ -255,30 +276,54 @@ impl Machine<'_> {
         place.during(format_args!("REG1, at {}", self.nodes[target].name))
     }
 
-    /// The memory that a posted write reaches, or `None` if it is lost.
+    /// The node's memory that a posted write reaches. `None` if it is lost, or if an endpoint has
+    /// taken its `bytes`.
     pub fn arrive_by_srio(
         &mut self,
         request: Request,
         payload: Payload,
+        bytes: impl FnOnce(&Self) -> Vec<u8>,
     ) -> Checked<Option<DmaAddress>> {
         let place = self.deliver(request, payload).and_then(|at| {
-            at.map(|(target, _)| self.locate_remote(target, request, payload)).transpose()
+            match at.map(|at| (at.device(), at.port())) {
+                Some((Device::Node(node), _)) => {
+                    self.locate_remote(node, request, payload).map(Some)
+                }
+                Some((Device::Endpoint(endpoint), port)) => {
+                    let kind = if request.header.is_streaming { "swrite" } else { "nwrite" };
+                    self.write_endpoint((endpoint, port), request, kind, &bytes(self)).map(|_| None)
+                }
+                _ => Ok(None),
+            }
         });
         place.during(format_args!("write by SRIO LSU {}", request.header.source))
     }
 
-    /// Sends a read or a write that needs a response, and has `serve` do it at the remote memory.
-    /// False if no response comes back.
+    /// Sends a read into `bytes`, or a write of them that needs a response.
     pub(super) fn srio_exchange(
         &mut self,
         request: Request,
         payload: Payload,
-        serve: impl FnOnce(DmaAddress),
-    ) -> Checked<bool> {
-        let Some((target, at)) = self.deliver(request, payload)? else { return Ok(false) };
-        let place = self.locate_remote(target, request, payload)?;
-        serve(place);
-        self.respond(at, request, Packet::Request(payload))
+        bytes: &mut [u8],
+    ) -> Checked<Code> {
+        let Some(at) = self.deliver(request, payload)? else { return Ok(Code::TimedOut) };
+        let code = match (at.device(), payload) {
+            (Device::Node(node), _) => {
+                let place = self.locate_remote(node, request, payload)?;
+                match payload {
+                    Payload::Read(_) => self.arenas.read(SystemMaster::Srio, place, bytes),
+                    Payload::Write(_) => self.arenas.write(SystemMaster::Srio, place, bytes),
+                }
+                Code::Success
+            }
+            (Device::Endpoint(it), Payload::Read(_)) => self.read_endpoint(it, request, bytes),
+            (Device::Endpoint(it), Payload::Write(_)) => {
+                self.write_endpoint((it, at.port()), request, "nwrite_r", bytes)?
+            }
+            (Device::Switch(_), _) => Code::ErrorResponse,
+        };
+        let is_answered = self.respond(at, request, Packet::Request(payload))?;
+        Ok(if is_answered { code } else { Code::TimedOut })
     }
 
     /// Reads or writes another device's configuration register; `None` if no response comes back.
@@ -290,13 +335,16 @@ impl Machine<'_> {
     ) -> Checked<Option<u32>> {
         let payload = if access == Access::Read { Payload::Read(4) } else { Payload::Write(4) };
         let packet = Packet::Maintenance { hops, payload };
-        let Some(at) = self.send(request, packet)? else { return Ok(None) };
+        let Some(at) = self.route(request.port(), request.header.transport, packet)? else {
+            return Ok(None);
+        };
         let (offset, port) = (field(request.header.address, 23, 0), at.port());
         let value = match at.device() {
             Device::Node(node) => {
                 self.srio_register(NodePort { node, port }, CONFIGURATION + offset, access)
             }
             Device::Switch(switch) => self.switch_register(switch, port, offset, access),
+            Device::Endpoint(endpoint) => self.endpoint_register(endpoint, port, offset, access),
         };
         let value =
             value.during(format_args!("offset {offset:#X} of {}", self.name(at.device())))?;

@@ -2,7 +2,7 @@
 //!
 //! Each packet carries an ackID, which its receiver must be expecting. An unexpected ackID, as
 //! after a partner's reset, stops both ends. A packet lost on a dead link stops its sender. A
-//! switch is assumed to recover its own side.
+//! switch or an endpoint is assumed to recover its own side.
 
 use zerocopy::FromZeros;
 
@@ -173,7 +173,7 @@ impl Machine<'_> {
         match from.device() {
             _ if self.behaviours.has(Behaviour::SelfRecoveringPorts) => {}
             Device::Node(_) => self.record_error(from, OUTPUT_ERROR),
-            Device::Switch(_) => self.record_error(to, INPUT_ERROR),
+            Device::Switch(_) | Device::Endpoint(_) => self.record_error(to, INPUT_ERROR),
         }
     }
 
@@ -212,7 +212,7 @@ impl Machine<'_> {
     }
 
     pub fn srio_ends_agree(&self, ends: [LinkEnd; 2]) -> bool {
-        // A switch adapts to whatever it meets.
+        // Any other device adapts to whatever it meets.
         let capabilities = ends.map(|end| end.node_port().map(|at| self.capabilities(at)));
         match capabilities {
             [Some(None), _] | [_, Some(None)] => false,

@@ -5,6 +5,7 @@ mod caches;
 mod ddr;
 mod dsp;
 mod edma;
+mod endpoint;
 mod failures;
 mod hyperlink;
 mod inject;

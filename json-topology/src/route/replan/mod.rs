@@ -48,7 +48,8 @@ pub fn reroute(request: &Request) -> Routing {
     let components = topology.components(&[LinkKind::Srio]);
     let is_member = |it: &Device| it.node().is_some_and(|it| request.members.contains(&it));
     let devices = components.iter().find(|devices| devices.iter().any(is_member));
-    let devices = devices.filter(|devices| devices.len() > 1).map_or(&[][..], |it| it);
+    let is_cabled = |devices: &&Vec<Device>| topology.routed_ports(devices[0]).next().is_some();
+    let devices = devices.filter(is_cabled).map_or(&[][..], |it| it);
 
     // Devices that are cut off from the members are another leader's.
     let mut routing = Routing::default();

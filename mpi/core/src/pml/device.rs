@@ -7,7 +7,7 @@ use core::time::Duration;
 use super::request_table::Operation;
 use super::task::Tasks;
 use super::{Engine, RequestId};
-use crate::{Completion, Result};
+use crate::{Completion, Result, Runtime};
 
 /// An accelerator, which progress polls while it has work. It may use the engine as a
 /// [background task](super::TaskKind::Background) does, and the progress thread polls it too.
@@ -58,6 +58,11 @@ impl Engine {
         self.device =
             DeviceSlot { device, sleep_limit, poll: sleep_limit.map(|_| Self::poll_device as _) };
         self.check_running().inspect_err(|_| self.device.stop()).and(result)
+    }
+
+    /// The rank's platform, through which a device warns or aborts.
+    pub fn runtime(&self) -> &'static dyn Runtime {
+        self.runtime
     }
 
     /// Starts a request for work that is done outside the engine, until [`Engine::end_work`].

@@ -71,6 +71,7 @@ impl Rig {
         for link in topology.links() {
             let [a, b] = link.ends.map(|end| match end.device {
                 topology::Device::Node(node) => (Device::Node(node.0.into()), end.port),
+                topology::Device::Endpoint(_) => unimplemented!("no BTL reaches an endpoint"),
                 topology::Device::Switch(switch) => (Device::Switch(switch.0.into()), end.port),
             });
             let is_srio = link.kind == topology::LinkKind::Srio;

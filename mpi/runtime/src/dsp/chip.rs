@@ -10,15 +10,17 @@ use std::time::Duration;
 
 use anyhow::Context;
 use k2mpi_bus::{Bus, DmaMemory, DmaPool};
-use k2mpi_core::{Error, Result, error};
-use k2mpi_dsp::Chip;
+use k2mpi_core::{Error, Result, ensure, error};
+use k2mpi_dsp::{Chip, SrioAccess};
 use k2mpi_k2h::dsp::{self, Signal};
 use k2mpi_k2h::dsp_edma::DspEdma;
+use k2mpi_k2h::endpoint::Stream;
 use k2mpi_k2h::{RANK_SHARES, SHARES};
 use k2mpi_linux_k2h::{self as hardware, DspCore, MmioBlock, Msmc};
-use k2mpi_node::{DmaEngines, JobId, NodeSession, RankLease};
+use k2mpi_node::{Assignment, DmaEngines, JobId, NodeSession, RankLease};
 
 use super::ImageFile;
+use crate::fabric::interrupts;
 use crate::pool::RankPool;
 use crate::process::Process;
 
@@ -175,5 +177,25 @@ unsafe impl Chip for LinuxChip {
 
     fn record_kernel(&self, kernel: &str, core: u8, time: Duration, cycles: u64) {
         crate::profile::record_kernel(kernel, core, time, cycles);
+    }
+
+    fn srio(&mut self) -> Result<SrioAccess> {
+        let (params, lease) = (&self.process.params, self.lease);
+        ensure!(
+            params.btl.allows("srio") && !params.btl_srio_mport,
+            UnsupportedOperation,
+            "endpoints need an LSU: allow srio in the parameter btl, and leave btl_srio_mport off"
+        );
+        let Assignment { plan, names, srio_map, .. } = lease.session().config.assignment.clone();
+        let (names, patience) = ((&names[..], srio_map.endpoints), params.btl_fabric_patience);
+        let access = SrioAccess::new(plan.srio.as_ref(), names, lease.resources.lsu, patience)?;
+        lease.note_lsu().map_err(failure)?;
+        interrupts::Handler::start(self.process, &lease.bus, &plan);
+        Ok(access)
+    }
+
+    fn note_stream(&mut self, stream: Stream, is_running: bool) -> Result<()> {
+        let noted = self.lease.note_stream(stream, is_running);
+        noted.map_err(|cause| error!(Other, "cannot update the node's lease table: {cause}"))
     }
 }

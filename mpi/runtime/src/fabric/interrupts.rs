@@ -17,7 +17,7 @@ use crate::process::Process;
 /// Like the lease, it lasts as long as the process.
 static HANDLER: OnceLock<Handler> = OnceLock::new();
 
-pub(super) struct Handler {
+pub(crate) struct Handler {
     process: &'static Process,
     counts: &'static [(InterruptLine, AtomicU32)],
 }

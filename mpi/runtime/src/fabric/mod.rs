@@ -4,7 +4,7 @@
 //! leases its part of the node, and opens a [`Fabric`] on that lease. One `Fabric` is both BTLs.
 
 mod discovery;
-mod interrupts;
+pub(crate) mod interrupts;
 mod networks;
 
 use anyhow::Result;

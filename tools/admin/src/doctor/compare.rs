@@ -96,8 +96,13 @@ pub fn identity(fabric: &FabricState, plan: &Plan, node: NodeId) -> Finding {
 
 /// Checks that `port` is up and leads to `far`.
 pub fn cable(fabric: &FabricState, topology: &Topology, port: Port, far: End) -> Finding {
-    let expected =
-        far.device.node().map_or(FarEnd::Switch(far.port), |node| FarEnd::Node(node, far.port));
+    let expected = match far.device {
+        Device::Node(node) => FarEnd::Node(node, far.port),
+        Device::Endpoint(it) => {
+            FarEnd::Endpoint(topology.endpoints()[usize::from(it.0)].srio_id, far.port)
+        }
+        Device::Switch(_) => FarEnd::Switch(far.port),
+    };
     let wanted = format!("{} port {}", topology.name(far.device), far.port);
     match fabric.port(port) {
         Err(cause) => Finding::fail(format_args!("{port}, to {wanted}, is down: {cause}"), CABLE),
@@ -131,6 +136,7 @@ fn describe(far: FarEnd, topology: Option<&Topology>) -> String {
                 None => format!("node {} port {port}", node.0),
             }
         }
+        FarEnd::Endpoint(id, port) => format!("port {port} of an endpoint with SRIO ID {id}"),
         FarEnd::Switch(port) => format!("port {port} of a switch"),
         FarEnd::Unknown => "a device that does not say what it is".into(),
     }

@@ -51,6 +51,8 @@ pub struct FabricState {
 pub enum FarEnd {
     Node(NodeId, u8),
     Switch(u8),
+    /// Its SRIO ID, and its port.
+    Endpoint(u16, u8),
     /// An unprovisioned device; or this node is unprovisioned and cannot ask.
     Unknown,
 }
@@ -225,6 +227,7 @@ fn far_end(bus: &impl Bus, board: &Board, tables: &Tables, port: Port) -> Result
             match block_on(Delay(bus), discover::srio_neighbour(bus, board, port, &[], 0)) {
                 Ok(Neighbour::Node { node, port }) => FarEnd::Node(node, port),
                 Ok(Neighbour::Switch(switch)) => FarEnd::Switch(switch.port),
+                Ok(Neighbour::Endpoint { id, port }) => FarEnd::Endpoint(id, port),
                 Ok(Neighbour::Other(_)) | Err(_) => FarEnd::Unknown,
             }
         }

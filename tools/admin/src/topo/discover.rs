@@ -1,7 +1,8 @@
 //! `k2mpi topo discover`: builds a topology file from the live links.
 //!
 //! Every node reports what is at the far end of each of its ports. The first node to find a switch
-//! explores the switches behind it, breadth first, with SRIO maintenance packets.
+//! explores the switches behind it, breadth first, with SRIO maintenance packets. A device that
+//! is neither a K2H nor a switch is an endpoint, and is known by its ID.
 //!
 //! ```text
 //! tool                            each node (`discover_node`)
@@ -26,7 +27,8 @@ use clap::Parser;
 use k2mpi_k2h::Port;
 use k2mpi_params::Settings;
 use k2mpi_topology::{
-    Device, End, Link, LinkKind, Node, NodeId, Rates, Switch, SwitchId, Topology, Wiring, limits,
+    Device, End, Endpoint, EndpointId, Link, LinkKind, Node, NodeId, Rates, Switch, SwitchId,
+    Topology, Wiring, limits,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -125,8 +127,13 @@ impl Options {
     /// Runs the discovery. `rates` are the defaults, for what neither the options nor the hardware
     /// give.
     fn discover(&self, hosts: Nodes, nodes: Vec<Node>, mut rates: Rates) -> Result<Topology> {
-        let mut discovery =
-            Discovery { hosts, nodes, links: BTreeSet::new(), switches: Vec::new() };
+        let mut discovery = Discovery {
+            hosts,
+            nodes,
+            links: BTreeSet::new(),
+            endpoints: Vec::new(),
+            switches: Vec::new(),
+        };
         let (lanes, megabaud): (Vec<_>, Vec<_>) =
             discovery.ask_all::<SrioMode, _>(|_| Task::Discover)?.into_iter().unzip();
         let lanes = self.srio_lanes.into_iter().chain(lanes.into_iter().flatten()).next();
@@ -139,13 +146,13 @@ impl Options {
         discovery.add_links()?;
         discovery.ask_all::<(), _>(|_| Step::End)?;
 
-        let Discovery { nodes, links, switches, .. } = discovery;
+        let Discovery { nodes, links, endpoints, switches, .. } = discovery;
         // The hardware holds no name for a switch.
         let names = (1..).map(|n| if n == 1 { "sw".to_owned() } else { format!("sw{n}") });
         let names = names.filter(|name| nodes.iter().all(|node| node.name != *name));
         let switches =
             names.zip(switches).map(|(name, (_, ports))| Switch { name, ports }).collect();
-        let wiring = Wiring { rates, nodes, switches, links: Vec::from_iter(links) };
+        let wiring = Wiring { rates, nodes, endpoints, switches, links: Vec::from_iter(links) };
         let topology = Topology::new(wiring.clone());
         warn_of_untested(untested, &wiring, topology.is_ok());
         topology.context("the live links do not make a valid topology")
@@ -184,6 +191,7 @@ struct Discovery {
     hosts: Nodes,
     nodes: Vec<Node>,
     links: BTreeSet<Link>,
+    endpoints: Vec<Endpoint>,
     /// Each switch's component tag and number of ports.
     switches: Vec<(u32, u8)>,
 }
@@ -229,6 +237,7 @@ impl Discovery {
                         self.add_link(kind, near, end(index, port));
                     }
                     Some(DiscoveredEnd::Switch { .. }) => self.explore(index, number)?,
+                    Some(DiscoveredEnd::Endpoint { id, port }) => self.add_endpoint(near, id, port),
                     Some(_) => {
                         let name = &self.nodes[usize::from(index)].name;
                         eprintln!(
@@ -245,17 +254,33 @@ impl Discovery {
         self.links.insert(Link { kind, ends: [near.min(far), near.max(far)] });
     }
 
+    /// Adds the link from `near` to the endpoint that has this ID, which names it.
+    fn add_endpoint(&mut self, near: End, srio_id: u16, port: u8) {
+        let known = self.endpoints.iter().position(|it| it.srio_id == srio_id);
+        let index = known.unwrap_or_else(|| {
+            self.endpoints.push(Endpoint { name: format!("endpoint{srio_id}"), srio_id, ports: 0 });
+            self.endpoints.len() - 1
+        });
+        let (device, ports) =
+            (Device::Endpoint(EndpointId(index as u16)), &mut self.endpoints[index].ports);
+        // An FPGA with a core for each port may call them all port 0.
+        let is_taken = self.links.iter().any(|link| link.ends.contains(&device.port(port)));
+        let port = if is_taken { *ports } else { port };
+        *ports = port.saturating_add(1).max(*ports);
+        self.add_link(LinkKind::Srio, near, device.port(port));
+    }
+
     /// Follows a node's SRIO port to its switch, and from there to every switch not yet seen. Each
     /// node's own link to a switch is added when that node's ports are listed.
     fn explore(&mut self, index: u16, port: u8) -> Result<()> {
         let mut pending = VecDeque::from([(end(index, port), Vec::new())]);
         while let Some((near, onward)) = pending.pop_front() {
             let step = Step::Explore { port, onward: onward.clone(), tag: self.fresh_tag() };
-            let Some(DiscoveredEnd::Switch { tag, ports, port: entry }) =
-                self.ask([(usize::from(index), step)])?.remove(0)
-            else {
-                continue;
-            };
+            let found = self.ask([(usize::from(index), step)])?.remove(0);
+            if let Some(DiscoveredEnd::Endpoint { id, port }) = found {
+                self.add_endpoint(near, id, port);
+            }
+            let Some(DiscoveredEnd::Switch { tag, ports, port: entry }) = found else { continue };
             let known = self.switches.iter().position(|&(known, _)| known == tag);
             let switch = Device::Switch(SwitchId(known.unwrap_or(self.switches.len()) as u16));
             if known.is_none() {

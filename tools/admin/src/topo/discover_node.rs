@@ -69,6 +69,10 @@ pub enum DiscoveredEnd {
         ports: u8,
         port: u8,
     },
+    Endpoint {
+        id: u16,
+        port: u8,
+    },
     Other,
 }
 
@@ -116,6 +120,7 @@ fn serve_steps<B: Bus + Clone + Send + Sync + 'static>(
             Neighbour::Switch(it) => {
                 DiscoveredEnd::Switch { tag: it.tag, ports: it.ports, port: it.port }
             }
+            Neighbour::Endpoint { id, port } => DiscoveredEnd::Endpoint { id, port },
             Neighbour::Other(_) => DiscoveredEnd::Other,
         })
     };

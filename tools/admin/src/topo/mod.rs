@@ -148,9 +148,12 @@ impl PlanInput {
         let mut nodes: Vec<NodeId> = Vec::new();
         for name in self.nodes.iter().map(|name| name.trim()).filter(|name| !name.is_empty()) {
             for device in topology.devices_called(name)? {
-                nodes.push(
-                    device.node().with_context(|| format!("{name} is a switch, not a node"))?,
-                );
+                nodes.push(device.node().with_context(|| {
+                    format!(
+                        "{name} is {}, not a node",
+                        if device.is_switch() { "a switch" } else { "an endpoint" }
+                    )
+                })?);
             }
         }
         Ok(self.planning.plan_for(&topology, (!self.nodes.is_empty()).then_some(nodes))?)

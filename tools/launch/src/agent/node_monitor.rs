@@ -29,6 +29,8 @@ pub struct NodeMonitor {
     uses_hyperlink: bool,
     /// If the node has ranks that use SRIO, the other such nodes that its plan reaches.
     peers: Vec<NodeId>,
+    /// Whether it has such ranks, and they have a peer or an endpoint to reach.
+    needs_routes: bool,
     /// The last that was read of the routes, and the status area's count of changes then.
     routes: Routes,
     route_changes: Option<u32>,
@@ -51,13 +53,16 @@ impl NodeMonitor {
         let (plan, nodes) = (&session.config.assignment.plan, &setup.srio_nodes);
         let routes =
             plan.srio.iter().filter(|_| nodes.contains(&plan.node)).flat_map(|it| &it.routes);
-        let peers =
+        let first_endpoint = NodeId(session.config.assignment.srio_map.nodes() as u16);
+        let has_endpoints = routes.clone().any(|route| route.to >= first_endpoint);
+        let peers: Vec<_> =
             routes.map(|route| route.to).filter(|to| nodes.binary_search(to).is_ok()).collect();
         let uses_hyperlink = params.btl.allows("hlink");
         Ok(Some(Self {
             session,
             rounds: vec![JobId::of(&job.secret)],
             uses_hyperlink,
+            needs_routes: has_endpoints || !peers.is_empty(),
             peers,
             routes: Routes::default(),
             route_changes: None,
@@ -148,7 +153,7 @@ impl NodeMonitor {
             return false;
         }
         // A new Owner starts with no requests, so this is asked at every poll.
-        if !self.peers.is_empty() {
+        if self.needs_routes {
             status.ask_for_routes();
         }
         let changes = status.route_changes();

@@ -77,7 +77,7 @@ impl Job<'_> {
         };
         let image = |&node: &NodeId| {
             let manifest = Manifest {
-                names: self.topology.nodes().iter().map(|node| node.name.clone()).collect(),
+                names: self.topology.names_by_number(),
                 plan: plan.node(node).clone(),
                 module: self.params.msa_module_id.unwrap_or(self.topology.module_number(node)),
                 board: self.board.clone(),

@@ -11,7 +11,7 @@ use k2mpi_topology::{Link, LinkKind, NodeId, Plan};
 use super::JobConfig;
 use super::helpers::Helpers;
 use super::mapping::slurm;
-use crate::site::node_of_host;
+use crate::site::{self, node_of_host};
 use crate::tree::{Machine, NodeSetup};
 
 /// What a job needs of the fabric.
@@ -43,8 +43,12 @@ pub fn assign(config: &JobConfig, machines: &mut Vec<Machine>) -> Result<FabricN
     let (params, is_virtual) = (&config.params, config.is_virtual());
     let uses_links = seeks_fabric(machines, config) && params.btl.allows_fabric();
     // A rank leases its DSPs' memory from the node's Owner, so DSPs need the set-up even without
-    // links.
-    if !uses_links && !is_virtual && params.dsp_image.is_none() {
+    // links. So do endpoints. A job that needs no topology is not held up by a faulty one.
+    let has_endpoints = || {
+        let topology = params.btl.allows("srio").then(|| site::topology_if_any(params).ok()?);
+        topology.flatten().is_some_and(|it| !it.endpoints().is_empty())
+    };
+    if !uses_links && !is_virtual && params.dsp_image.is_none() && !has_endpoints() {
         return Ok(FabricNeeds::default());
     }
     let is_required = is_virtual || params.btl.names_fabric();

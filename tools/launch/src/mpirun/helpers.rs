@@ -83,11 +83,12 @@ impl Helpers {
         }
     }
 
-    /// The nodes on ways between the job's that avoid the `dead` links of the SRIO map, and need few
+    /// The nodes on ways between the job's, and from those to the endpoints, that avoid the `dead` links of the SRIO map, and need few
     /// new agents. Also says whether such ways join all that the plan did.
     pub fn detours(&self, dead: &BTreeSet<usize>) -> (BTreeSet<NodeId>, bool) {
         let map = &self.map;
-        let node_at = |device: u16| (usize::from(device) < map.ids.len()).then_some(NodeId(device));
+        let node_at = |device: u16| (usize::from(device) < map.nodes()).then_some(NodeId(device));
+        let endpoints = map.nodes() as u16..map.ids.len() as u16;
         let mut arrivals: Vec<Option<Option<usize>>> = vec![None; map.devices()];
         let (mut nodes, mut joins_all) = (BTreeSet::new(), true);
         let mut roots = Vec::new();
@@ -104,7 +105,7 @@ impl Helpers {
                     continue;
                 }
                 arrivals[usize::from(device)] = Some(arrival);
-                for link in map.links_from(device) {
+                for link in map.links_from(device).filter(|_| !endpoints.contains(&device)) {
                     let far = node_at(map.links[link].to);
                     let is_dead = dead.contains(&link) || dead.contains(&map.reverse(link));
                     if !is_dead && !far.is_some_and(|far| self.lost.contains_key(&far)) {
@@ -114,7 +115,8 @@ impl Helpers {
                     }
                 }
             }
-            let mut device = member.0;
+        }
+        for mut device in self.job.iter().map(|member| member.0).chain(endpoints) {
             while let Some(Some(link)) = arrivals[usize::from(device)] {
                 device = map.links[link].from;
                 nodes.extend(node_at(device));

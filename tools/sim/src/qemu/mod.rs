@@ -26,6 +26,7 @@ use k2mpi_runtime::dsp::ImageFile;
 
 use self::terminal::{Line, Uart};
 use crate::dsp::DspRunner;
+use crate::endpoints::{self, EndpointRunner};
 
 /// Firmware waits for its peers for ever, so every run has a time limit.
 const DEFAULT_SECONDS: u32 = 600;
@@ -90,6 +91,7 @@ pub fn main(
     params: &Params,
     options: &Options,
     cluster: &crate::Options,
+    endpoints: &endpoints::Options,
     report: Option<&Path>,
 ) -> Result<ExitCode> {
     let mut requests = line.programs.iter().map(request).collect::<Result<Vec<_>>>()?;
@@ -147,6 +149,8 @@ pub fn main(
     let size = nodes.iter().map(|node| node.ranks.len() as u32).sum();
     let (dsp_failure, dsp_failures) = mpsc::channel();
     let fail = move |cause| _ = dsp_failure.send(cause);
+    let served = nodes.iter().map(|node| node.position).collect();
+    let endpoints = EndpointRunner::start(&simulation, endpoints, served, fail.clone())?;
     let _dsps = DspRunner::start(&simulation.cluster, params.dsp_image.as_deref(), fail)?;
     let (sender, lines) = mpsc::channel();
     let mut job = QemuJob {
@@ -160,7 +164,7 @@ pub fn main(
         first_failure: None,
     };
     let status = job.run(sender, line.job.time_limit()?.unwrap_or(DEFAULT_SECONDS));
-    let final_output = job.switch_off();
+    let final_output = job.switch_off().and(endpoints.stop());
     report.map_or(Ok(()), |file| file.save(&simulation.cluster.report()))?;
     final_output.and(status).map(ExitCode::from)
 }
