@@ -95,11 +95,10 @@ impl Manifest {
 
     /// What that rank leases.
     pub fn resources(&self, core: usize) -> Result<Resources, Error> {
-        let mut resources = Resources::of(self.shares(core), &self.board)?;
-        if resources.lsu == self.bootstrap_resources()?.lsu {
-            resources.lsu = Resources::of(self.shares(0), &self.board)?.lsu;
-        }
-        Ok(resources)
+        let resources = Resources::of(self.shares(core), &self.board)?;
+        let taken = [self.board.owner_lsu, self.bootstrap_resources()?.lsu];
+        let lsu = self.board.lsus.clone().filter(|lsu| !taken.contains(lsu)).cycle().nth(core);
+        Ok(Resources { lsu: lsu.unwrap_or(resources.lsu), ..resources })
     }
 
     /// What the bootstrap leases. It has the last LSU to itself, for it runs in an interrupt and

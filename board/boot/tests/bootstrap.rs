@@ -166,7 +166,7 @@ fn a_nodes_ranks_share_nothing_with_each_other_or_the_bootstrap_but_lsus_that_ar
         assert!(pair[0].channels.end <= pair[1].channels.start && !pair[0].segments.is_empty());
     }
     manifest.board.lsus = 1..4;
-    assert!(leases(&manifest).iter().map(|it| it.lsu).eq([1, 2, 1, 1, 3]));
+    assert!(leases(&manifest).iter().map(|it| it.lsu).eq([1, 2, 1, 2, 3]));
 }
 
 #[test]
