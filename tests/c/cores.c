@@ -92,13 +92,24 @@ static void windows(void)
     MPI_Win_free(&window);
 }
 
-/* Allocates blocks until there are no more, frees them, and gives their total in MiB. */
+/* Allocates blocks until there are no more, and then ever smaller ones. Frees them all, and gives
+ * the total of the first kind in MiB. */
 static int exhaust(size_t bytes)
 {
     void **newest = NULL, **block;
     size_t total = 0;
     for (; (block = malloc(bytes)); newest = block, total += bytes)
         *block = newest;
+    for (size_t rest = bytes / 2; rest >= sizeof *block; rest /= 2)
+        for (; (block = malloc(rest)); newest = block)
+            *block = newest;
+    /* The library has memory of its own for these. */
+    MPI_Request request;
+    char text[8];
+    MPI_Irecv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, &request);
+    MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT(snprintf(text, sizeof text, "%zu", sizeof text) == 1);
     for (; newest; newest = block) {
         block = *newest;
         free(newest);

@@ -3,7 +3,7 @@
 //! newlib's own allocator needs addresses that only rise, which ranks that share a node's DDR cannot
 //! have. Its public functions call these, whose first argument is the thread's state.
 
-use alloc::alloc::{Layout, alloc, dealloc};
+use alloc::alloc::{Layout, dealloc};
 use core::ffi::{c_int, c_void};
 use core::ptr;
 use core::sync::atomic::AtomicUsize;
@@ -38,9 +38,9 @@ impl Header {
 fn allocate(bytes: usize, align: usize) -> Option<*mut u8> {
     let align = align.max(size_of::<Header>()).checked_next_power_of_two()?;
     let header = Header { bytes, align };
-    // SAFETY: the size is not 0, and leaves room for the header.
+    // SAFETY: the size leaves room for the header.
     unsafe {
-        let block = ptr::NonNull::new(alloc(header.layout()?))?.add(align);
+        let block = k2mpi_firmware::allocate_for_c(header.layout()?)?.add(align);
         block.cast().sub(1).write(header);
         IN_USE.fetch_add(bytes, Relaxed);
         Some(block.as_ptr())

@@ -24,6 +24,9 @@ pub const GRANULES: usize = (HIGHEST_END - START) as usize / GRANULE_BYTES as us
 
 const GIB: u32 = 1 << 30;
 
+/// C's `malloc` may not have this, so that k2mpi and `printf` still work once that has failed.
+pub const RESERVE: Range<u32> = ARENA - (40 << 20)..ARENA;
+
 unsafe extern "C" {
     static k2mpi_ddr_end: u8;
     static k2mpi_bss_end: u8;
@@ -39,11 +42,15 @@ pub unsafe fn find_end() -> u32 {
     let limit = limit.clamp(ARENA + ARENA_BYTES, HIGHEST_END) / BLOCK_BYTES * BLOCK_BYTES;
     let words = [shared::NODE_BLOCK + GIB, shared::NODE_BLOCK];
     let words = words.map(|it| ptr::with_exposed_provenance_mut::<u32>(it as usize));
-    // SAFETY: nothing uses either word. Each gets its own address, the higher first.
+    // SAFETY: nothing uses either word yet. Each gets its own address, the higher first. That one
+    // may lie above the limit and hold the program's data, so it is put back.
     let has_second = || unsafe {
+        let kept = words[0].read_volatile();
         words.iter().for_each(|word| word.write_volatile(word.addr() as u32));
         k2mpi_bus::mmio::complete();
-        words[0].read_volatile() == words[0].addr() as u32
+        let found = words[0].read_volatile();
+        words[0].write_volatile(kept);
+        found == words[0].addr() as u32
     };
     if limit <= START + GIB || has_second() { limit } else { START + GIB }
 }
@@ -68,11 +75,23 @@ pub fn end() -> u32 {
 /// Takes the first free `bytes` at a multiple of `align`, a power of two. It looks from `from`, which
 /// is [`START`] or the arena.
 pub fn take(from: u32, bytes: usize, align: usize) -> Option<NonNull<u8>> {
+    take_outside(0..0, from, bytes, align)
+}
+
+/// The same, but none of `barred`, which is empty or the [`RESERVE`].
+pub fn take_outside(
+    barred: Range<u32>,
+    from: u32,
+    bytes: usize,
+    align: usize,
+) -> Option<NonNull<u8>> {
     let (wanted, step) = (granules(bytes as u32).max(1), granules(align as u32));
     let runs = &shared::node().ddr_runs;
     let found = find_free(from, |free| {
         let first = free.start.next_multiple_of(step);
-        (first + wanted <= free.end).then(|| runs[first].store(wanted as u16, Relaxed))?;
+        let is_barred = barred.contains(&(START + (free.end as u32 - 1) * GRANULE_BYTES));
+        (first + wanted <= free.end && !is_barred)
+            .then(|| runs[first].store(wanted as u16, Relaxed))?;
         Some(first)
     })?;
     NonNull::new(ptr::with_exposed_provenance_mut(START as usize + found * GRANULE_BYTES as usize))

@@ -5,6 +5,7 @@
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::cell::RefCell;
+use core::ops::Range;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicUsize, Ordering};
 
@@ -47,9 +48,10 @@ impl Chunks {
         ptr::with_exposed_provenance_mut(place * CHUNK_BYTES)
     }
 
-    fn allocate(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+    fn allocate(&mut self, layout: Layout, barred: Range<u32>) -> Option<NonNull<u8>> {
         loop {
-            for place in (0..PLACES).map(|step| (self.current + step) % PLACES) {
+            let places = (0..PLACES).map(|step| (self.current + step) % PLACES);
+            for place in places.filter(|place| !barred.contains(&((place * CHUNK_BYTES) as u32))) {
                 // SAFETY: a chunk of this heap starts with its allocator.
                 let allocate = || unsafe { (*Self::allocator(place)).allocate(layout) };
                 if let Some(block) = (self.uses[place] > 0).then(allocate).flatten() {
@@ -58,7 +60,7 @@ impl Chunks {
                     return Some(block);
                 }
             }
-            let chunk = ddr::take(ddr::START, CHUNK_BYTES, CHUNK_BYTES)?;
+            let chunk = ddr::take_outside(barred.clone(), ddr::START, CHUNK_BYTES, CHUNK_BYTES)?;
             self.current = chunk.addr().get() / CHUNK_BYTES;
             self.uses[self.current] = 1;
             // SAFETY: the chunk is this heap's until it has no block.
@@ -90,16 +92,27 @@ fn is_large(layout: Layout) -> bool {
     layout.size().max(layout.align()) >= LARGE_BYTES
 }
 
+fn allocate(layout: Layout, barred: Range<u32>) -> Option<NonNull<u8>> {
+    HEAP.allocations.fetch_add(1, Ordering::Relaxed);
+    match is_large(layout) {
+        true => ddr::take_outside(barred, ddr::START, layout.size(), layout.align()),
+        false => {
+            critical_section::with(|it| HEAP.chunks.borrow_ref_mut(it).allocate(layout, barred))
+        }
+    }
+}
+
+/// Allocates for C's `malloc`, which leaves k2mpi a reserve. The global allocator frees the block.
+#[doc(hidden)]
+pub fn allocate_for_c(layout: Layout) -> Option<NonNull<u8>> {
+    allocate(layout, ddr::RESERVE)
+}
+
 // SAFETY: a block goes back to the allocator that it came from, since its layout is the same.
 unsafe impl GlobalAlloc for Heap {
     #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        self.allocations.fetch_add(1, Ordering::Relaxed);
-        let block = match is_large(layout) {
-            true => ddr::take(ddr::START, layout.size(), layout.align()),
-            false => critical_section::with(|it| self.chunks.borrow_ref_mut(it).allocate(layout)),
-        };
-        block.map_or(ptr::null_mut(), NonNull::as_ptr)
+        allocate(layout, 0..0).map_or(ptr::null_mut(), NonNull::as_ptr)
     }
 
     #[inline(never)]

@@ -54,7 +54,7 @@ use alloc::string::String;
 pub use clock::{now, sleep, tick};
 pub use console::Console;
 pub use dsp::start_rank_with_dsps;
-pub use heap::allocations;
+pub use heap::{allocate_for_c, allocations};
 use k2mpi_core::ThreadLevel;
 pub use k2mpi_core::safe::*;
 pub use k2mpi_core::{Class, Error, Likeness, Result, datatype, element, topology};

@@ -164,7 +164,7 @@ k2mpi_layout:
         bic r8, r8, #1 << 2
         mcr p15, 0, r8, c1, c0, 0
         isb
-        cmp r9, #0                      @ Another core's first level is empty, and the second in use
+        cmp r9, #0                      @ Another core's L1 cache is empty, and the shared L2 in use
         bne .Lemptied
         mov r0, #0                      @ Empty each level of data cache, by set and way
 1:      mcr p15, 2, r0, c0, c0, 0
