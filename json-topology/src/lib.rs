@@ -40,7 +40,7 @@ pub use draw::{Scale, draw, draw_traffic};
 pub use error::{Diagnostic, Error};
 pub use format::schema;
 pub use k2mpi_k2h::plan::{NodeId, NodePlan};
-pub use plan::{Effort, Plan, PlanOptions};
+pub use plan::{Effort, Plan, PlanOptions, cache::cache_folder};
 pub use route::reroute;
 pub use single_points::SinglePoints;
 pub use topology::Topology;

@@ -21,7 +21,7 @@ fn report(sandbox: &Sandbox) -> Report {
     serde_json::from_str(&sandbox.read("report")).unwrap()
 }
 
-fn carried(report: &Report, kind: LinkKind) -> u64 {
+pub fn carried(report: &Report, kind: LinkKind) -> u64 {
     report.links.iter().filter(|link| link.kind == kind).map(|link| link.write_bytes).sum()
 }
 

@@ -1,12 +1,13 @@
 //! From U-Boot's prompt to the firmware's first line.
 
-use std::{fs, io};
+use std::fs;
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex};
 
 use k2mpi_model::{Cluster, Config, Generation, Wiring};
-use k2mpi_qemu::{Error, Handover, Machine, Mode, UBoot};
+use k2mpi_qemu::{Attachments, Error, Handover, Machine, Mode, UBoot};
 use k2mpi_tests::{Outcome, Sandbox, eventually, repository};
 
-use crate::boards::Console;
 use crate::firmware::{TEMPLATE, mpirun};
 
 /// It leaves the boot monitor out, and has `bootm` start the program.
@@ -64,6 +65,26 @@ fn an_image_that_is_too_large_for_bootm_gets_a_line_that_boots_it() {
     boot(&sandbox, board, &boot_line(&sandbox, program), program).succeeds().prints("1 and 2");
 }
 
+/// All that a node has written on its console.
+#[derive(Clone, Default)]
+struct Console(Arc<Mutex<Vec<u8>>>);
+
+impl Console {
+    fn text(&self) -> String {
+        String::from_utf8_lossy(&self.0.lock().unwrap()).replace('\r', "")
+    }
+}
+
+impl Write for Console {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// What a node has said when it halts or is back at the prompt, and whether it is back.
 fn console(u_boot: UBoot) -> (String, bool) {
     let mut wiring = Wiring::default();
@@ -71,7 +92,7 @@ fn console(u_boot: UBoot) -> (String, bool) {
     let cluster = Cluster::new(&wiring, Config::shared(1)).unwrap();
     let console = Console::default();
     let cables = [Box::new(console.clone()) as _, Box::new(io::sink()) as _];
-    let mut machine = Machine::power_on(&cluster, 0, u_boot, cables).unwrap();
+    let mut machine = Machine::power_on(&cluster, 0, u_boot, Attachments::new(cables)).unwrap();
     let mut is_back = false;
     eventually("the node stops", || {
         match machine.check() {

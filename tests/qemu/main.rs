@@ -1,8 +1,9 @@
 //! The ARM builds on virtual Cortex-A15s, making real loads and stores against the model.
 
-mod boards;
 mod coherence;
 mod cores;
+mod debugger;
+mod devices;
 mod dsp;
 mod firmware;
 mod handover;

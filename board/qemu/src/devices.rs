@@ -1,4 +1,5 @@
-//! The devices at the addresses that trap: the model's registers and windows, and the UARTs.
+//! The devices at the addresses that trap: the model's registers and windows, the UARTs, and the
+//! user's own models.
 
 use std::ops::Range;
 
@@ -6,7 +7,8 @@ use k2mpi_bus::{Bus, BusAddress, BusError};
 use k2mpi_model::{Cluster, Soc};
 
 use crate::access::{AccessError, AddressSpace};
-use crate::uart::{Uart, UartOutput};
+use crate::uart::Uart;
+use crate::{Attachments, Peripheral};
 
 const UARTS: [Range<u32>; 2] = [0x0253_0C00..0x0253_0D00, 0x0253_1000..0x0253_1100];
 const WINDOWS: [Range<u32>; 2] = [0x4000_0000..0x5000_0000, 0x2800_0000..0x3000_0000];
@@ -17,6 +19,7 @@ pub struct Devices {
     node: usize,
     soc: Soc,
     uarts: [Uart; 2],
+    peripherals: Vec<Peripheral>,
 }
 
 enum Target {
@@ -26,9 +29,16 @@ enum Target {
 }
 
 impl Devices {
-    pub fn new(cluster: &Cluster, node: usize, [console, second]: [UartOutput; 2]) -> Self {
+    pub fn new(cluster: &Cluster, node: usize, attachments: Attachments) -> Self {
+        let Attachments { uarts: [console, second], peripherals, .. } = attachments;
         let uarts = [Uart::as_console(console), Uart::in_reset(second)];
-        Self { cluster: cluster.clone(), node, soc: cluster.soc(node).assuming_barriers(), uarts }
+        Self {
+            cluster: cluster.clone(),
+            node,
+            soc: cluster.soc(node).assuming_barriers(),
+            uarts,
+            peripherals,
+        }
     }
 
     /// Checks for a fault after each access, so that it is reported with the guest's pc.
@@ -42,6 +52,9 @@ impl Devices {
 
 impl AddressSpace for Devices {
     fn load(&mut self, address: u64, bytes: usize) -> Result<u32, AccessError> {
+        if let Some(peripheral) = self.peripherals.iter_mut().find(|it| it.holds(address)) {
+            return peripheral.load(address, bytes);
+        }
         let result = match target(address, bytes)? {
             Target::Uart { index, offset } => return self.uarts[index].read(offset),
             Target::Register(register) => Ok(self.soc.read(register)),
@@ -54,6 +67,9 @@ impl AddressSpace for Devices {
     }
 
     fn store(&mut self, address: u64, bytes: usize, value: u32) -> Result<(), AccessError> {
+        if let Some(peripheral) = self.peripherals.iter_mut().find(|it| it.holds(address)) {
+            return peripheral.store(address, bytes, value);
+        }
         let result = match target(address, bytes)? {
             Target::Uart { index, offset } => return self.uarts[index].write(offset, value),
             Target::Window(to) => self.soc.write_window(to, &value.to_le_bytes()[..bytes]),

@@ -4,7 +4,7 @@
 //! page tables give the guest the K2H's physical map: DDR at both of its addresses, the GIC, and
 //! the node's arena, which is the model's own memory. Everything else is left unmapped. An access
 //! to it traps, and the shim passes the guest's registers down a pipe to a thread here, which makes
-//! the access on the [model](k2mpi_model) or on a UART, and sends them back.
+//! the access on the [model](k2mpi_model), a UART or a user's [`Peripheral`], and sends them back.
 //!
 //! So the guest holds no test hook, and its windows lead wherever it has programmed them to. Its
 //! page tables and its cache maintenance govern the model's caches. Weak ordering and timing are not
@@ -14,6 +14,7 @@
 //! for the boot monitor. One thread serves the traps of all four.
 
 mod access;
+mod attachments;
 mod caches;
 mod cpu;
 mod devices;
@@ -22,15 +23,18 @@ mod handover;
 mod machine;
 mod memory;
 mod monitor;
+mod peripheral;
 mod translation;
 mod u_boot;
 mod uart;
 
 use std::io;
 
+pub use attachments::Attachments;
 pub use handover::{Handover, Mode};
 pub use machine::{Guest, Machine};
-pub use memory::DDR;
+pub use memory::{DDR, SHIM_CODE};
+pub use peripheral::{Peripheral, parse_number};
 pub use u_boot::UBoot;
 pub use uart::UartOutput;
 
@@ -60,6 +64,14 @@ pub enum Error {
         /// The address of the instruction.
         pc: u32,
         /// What it did.
+        cause: String,
+    },
+    /// A user's model of a peripheral cannot be started.
+    #[error("the model at {address:#010X}: {cause}")]
+    Peripheral {
+        /// Its first address.
+        address: u32,
+        /// Why not.
         cause: String,
     },
     /// The host refused something.

@@ -1,7 +1,9 @@
 //! One QEMU process, and the thread that serves its traps.
 
 use std::io;
+use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
@@ -15,7 +17,7 @@ use crate::cpu::{Cpu, Shim};
 use crate::devices::Devices;
 use crate::memory::{self, Memory};
 use crate::monitor::CORES;
-use crate::{Error, UBoot, UartOutput};
+use crate::{Attachments, Error, Peripheral, UBoot};
 
 /// A kernel, as U-Boot and its boot monitor would leave it in a node.
 #[derive(Clone, Debug, Default)]
@@ -26,20 +28,20 @@ pub struct Guest {
     pub entry: u32,
     /// The values of r0 to r2.
     pub arguments: [u32; 3],
-    /// More options for QEMU, such as a virtio device.
-    pub qemu_options: Vec<String>,
 }
 
 /// A running node. Dropping it switches it off, and so does the end of the thread that booted it.
 pub struct Machine {
     qemu: Child,
     server: Option<JoinHandle<Error>>,
+    /// The sockets on which the server may be waiting for a user's model.
+    peripherals: Vec<UnixStream>,
     /// QEMU opens its memory and the shim's pipes through these, perhaps after the server has ended.
     _files: Vec<OwnedFd>,
 }
 
 impl Machine {
-    /// Starts `guest` as the node at position `node`, with an output for each of its two UARTs.
+    /// Starts `guest` as the node at position `node`.
     ///
     /// Guests poll their memory without calling the model, so the caller must keep calling
     /// [`Cluster::run_due`].
@@ -47,13 +49,13 @@ impl Machine {
         cluster: &Cluster,
         node: usize,
         guest: &Guest,
-        outputs: [UartOutput; 2],
+        attachments: Attachments,
     ) -> Result<Self, Error> {
         let memory = Memory::new(cluster.soc(node).arena())?;
         guest.loads.iter().try_for_each(|(address, bytes)| memory.write(*address, bytes))?;
         let Guest { entry, arguments, .. } = *guest;
         let run = move |cpu: &mut Cpu| cpu.start_kernel(entry, arguments);
-        Self::start(cluster, node, memory, &guest.qemu_options, outputs, run)
+        Self::start(cluster, node, memory, attachments, run)
     }
 
     /// The same for a node that `u_boot` boots.
@@ -61,18 +63,17 @@ impl Machine {
         cluster: &Cluster,
         node: usize,
         u_boot: UBoot,
-        outputs: [UartOutput; 2],
+        attachments: Attachments,
     ) -> Result<Self, Error> {
         let memory = Memory::new(cluster.soc(node).arena())?;
-        Self::start(cluster, node, memory, &[], outputs, |cpu| u_boot.run(cpu))
+        Self::start(cluster, node, memory, attachments, |cpu| u_boot.run(cpu))
     }
 
     fn start(
         cluster: &Cluster,
         node: usize,
         memory: Memory,
-        qemu_options: &[String],
-        outputs: [UartOutput; 2],
+        mut attachments: Attachments,
         run: impl FnOnce(&mut Cpu) -> Error + Send + 'static,
     ) -> Result<Self, Error> {
         let caches = Caches::new(cluster, node)?;
@@ -86,11 +87,19 @@ impl Machine {
             files.push(reader.into());
             replies.push(writer);
         }
-        let mut qemu = command.args(qemu_options).spawn().map_err(Error::Qemu)?;
-        let devices = Devices::new(cluster, node, outputs);
+        attachments.add_to(&mut command);
+        let sockets = attachments.peripherals.iter().map(Peripheral::socket);
+        let peripherals = sockets.collect::<Result<_, _>>()?;
+        let mut qemu = command.spawn().map_err(Error::Qemu)?;
+        let devices = Devices::new(cluster, node, attachments);
         let shim = Shim::of(&mut qemu, replies);
         let mut cpu = Cpu { memory, devices, caches, shim, monitor: None };
-        Ok(Self { qemu, server: Some(thread::spawn(move || run(&mut cpu))), _files: files })
+        Ok(Self {
+            qemu,
+            server: Some(thread::spawn(move || run(&mut cpu))),
+            peripherals,
+            _files: files,
+        })
     }
 
     /// Returns why the machine has stopped, if it has since the last call. A healthy one never
@@ -108,6 +117,7 @@ impl Drop for Machine {
     fn drop(&mut self) {
         let _ = self.qemu.kill();
         let _ = self.qemu.wait();
+        self.peripherals.iter().for_each(|socket| _ = socket.shutdown(Shutdown::Read));
         drop(self.server.take().map(JoinHandle::join));
     }
 }

@@ -28,6 +28,9 @@ const SHIM_PAGES: u64 = 0x4021_0000;
 const TABLES: u64 = 0x4030_0000;
 const MODEL: u64 = DDR.end as u64;
 
+/// Where a core's pc is while it runs the shim.
+pub const SHIM_CODE: Range<u32> = SHIM as u32..TABLES as u32;
+
 /// The size of the machine's own file.
 pub const OWN_BYTES: u64 = MODEL - RAM;
 

@@ -31,6 +31,7 @@ mod ddr;
 mod dsp;
 mod gic;
 pub mod hardware;
+mod harness;
 mod heap;
 pub mod interrupt;
 mod log;

@@ -17,13 +17,17 @@ const FEWEST_NODES: usize = 24;
 
 const MOST_FILES: usize = 64;
 
+/// k2mpi's cache: `$K2MPI_CACHE`, `$XDG_CACHE_HOME/k2mpi` or `~/.cache/k2mpi`.
+pub fn cache_folder() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let caches = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    variable("K2MPI_CACHE").or_else(|| Some(caches?.join("k2mpi")))
+}
+
 impl Plan {
-    /// The same plan as [`new`](Self::new) gives, by way of `plans` in `$K2MPI_CACHE`,
-    /// `$XDG_CACHE_HOME/k2mpi` or `~/.cache/k2mpi`.
+    /// The same plan as [`new`](Self::new) gives, by way of `plans` in the [`cache_folder`].
     pub fn cached(topology: &Topology, options: &PlanOptions) -> Result<Self, Error> {
-        let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
-        let caches = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-        match variable("K2MPI_CACHE").or_else(|| Some(caches?.join("k2mpi"))) {
+        match cache_folder() {
             Some(cache) => Self::cached_in(&cache.join("plans"), topology, options),
             None => Self::new(topology, options),
         }

@@ -1,6 +1,6 @@
 //! A whole fabric's plan: put together from the SRIO routes and the Hyperlink windows, and checked.
 
-mod cache;
+pub(crate) mod cache;
 mod digest;
 mod hyperlink;
 mod json;

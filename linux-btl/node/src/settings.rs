@@ -18,6 +18,11 @@ pub fn open_system(params: &Params, host: &str) -> Result<System> {
         let system = System::of_virtual_node(cluster.kernel_of_host(host)?);
         return Ok(system.declared_k2h(params.k2h_force));
     }
+    anyhow::ensure!(
+        params.k2h_sim_state.is_none(),
+        "this program is built for boards, and cannot reach virtual SoCs. For ARM Linux, run it \
+         with `mpirun --qemu`; or do without the links, with `--mca btl self,sm,tcp`"
+    );
     Ok(System::under(&params.k2h_root).declared_k2h(params.k2h_force))
 }
 

@@ -50,6 +50,9 @@ enum Tool {
     /// Boot the nodes of a kept virtual cluster again
     #[cfg(feature = "sim")]
     Reboot(sim::reboot::Arguments),
+    /// Download the Linux that `mpirun --qemu` boots for ARM programs
+    #[cfg(feature = "sim")]
+    FetchKernel,
     /// What `mpirun` starts on each host.
     #[command(hide = true)]
     Agent,
@@ -92,6 +95,8 @@ impl Tool {
             Self::DspCore(args) => args.run(),
             #[cfg(feature = "sim")]
             Self::Reboot(args) => args.run(),
+            #[cfg(feature = "sim")]
+            Self::FetchKernel => sim::fetch_kernel(),
             Self::Setup(args) => setup::main(&args.words),
             Self::Topo(args) => topo::main(&args),
             Self::Doctor(args) => doctor::main(&args),

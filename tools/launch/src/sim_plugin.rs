@@ -11,7 +11,7 @@ use k2mpi_runtime::control::{Simulator, TraceBatch};
 use k2mpi_topology::Topology;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use crate::mpirun::{CommandLine, ModelledTime};
+use crate::mpirun::{CommandLine, ModelledTime, ProgramOptions};
 
 /// The command-line options that a simulator adds to `mpirun`, and what they do.
 ///
@@ -26,8 +26,13 @@ pub trait SimPlugin: Args {
         Ok(None)
     }
 
-    /// Whether the program is bare-metal firmware. Such a job has no agents.
-    fn runs_firmware(&self) -> bool {
+    /// Has another `mpirun` run the command, if that is what it needs, and returns the outcome.
+    fn delegate(&self, _line: &CommandLine, _settings: &Settings) -> Option<Result<ExitCode>> {
+        None
+    }
+
+    /// Whether the programs are bare-metal firmware. Such a job has no agents.
+    fn runs_firmware(&self, _programs: &[ProgramOptions]) -> bool {
         false
     }
 

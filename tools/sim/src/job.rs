@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use k2mpi_k2h::plan::Routing;
 use k2mpi_k2h::{SerdesTable, Status};
-use k2mpi_launch::mpirun::{CommandLine, ModelledTime};
+use k2mpi_launch::mpirun::{CommandLine, ModelledTime, ProgramOptions};
 use k2mpi_launch::{AbortHandle, ReportFile, SimPlugin, VirtualCluster};
 use k2mpi_linux::Doorbells;
 use k2mpi_model::Report;
@@ -46,6 +46,13 @@ pub struct JobOptions {
     qemu: qemu::Options,
 }
 
+impl JobOptions {
+    /// The cluster that `--qemu` asks for.
+    fn for_qemu(&self) -> Options {
+        Options { sim: self.qemu.qemu.clone(), is_qemu: true, ..self.cluster.clone() }
+    }
+}
+
 impl SimPlugin for JobOptions {
     fn open(&self, without: &[String], params: &Params) -> Result<Option<Box<dyn VirtualCluster>>> {
         let Some(simulation) = self.cluster.simulation_for_job(params)? else { return Ok(None) };
@@ -78,14 +85,24 @@ impl SimPlugin for JobOptions {
         })))
     }
 
-    fn runs_firmware(&self) -> bool {
-        self.qemu.qemu.is_some()
+    fn delegate(&self, line: &CommandLine, settings: &Settings) -> Option<Result<ExitCode>> {
+        self.qemu.qemu.as_ref()?;
+        if qemu::linux::is_wanted(&line.programs) {
+            let Self { qemu, endpoints, sim_report, .. } = self;
+            let (cluster, report) = (self.for_qemu(), sim_report.as_deref());
+            return Some(qemu::linux::main(line, settings, qemu, cluster, endpoints, report));
+        }
+        let tests = qemu::harness::list(line)?;
+        Some(qemu::harness::main(line, &tests, self.qemu.gdb.is_some()))
+    }
+
+    fn runs_firmware(&self, programs: &[ProgramOptions]) -> bool {
+        self.qemu.qemu.is_some() && !qemu::linux::is_wanted(programs)
     }
 
     fn run_firmware(&self, line: &CommandLine, params: &Params) -> Result<ExitCode> {
-        let options =
-            Options { sim: self.qemu.qemu.clone(), is_bare_metal: true, ..self.cluster.clone() };
-        qemu::main(line, params, &self.qemu, &options, &self.endpoints, self.sim_report.as_deref())
+        let report = self.sim_report.as_deref();
+        qemu::main(line, params, &self.qemu, &self.for_qemu(), &self.endpoints, report)
     }
 
     fn keep_for_spawning(&mut self) {

@@ -11,7 +11,7 @@
 //! | `sim_driver.rs` | The thread that advances the model during a job |
 //! | `time/` | Modelled time: replays the ranks' traces over the plan's routes |
 //! | `dsp/` | A host process for each virtual DSP core |
-//! | `qemu/` | `mpirun --qemu`: bare-metal firmware, in one QEMU for each node |
+//! | `qemu/` | `mpirun --qemu`: firmware or Linux, in one QEMU for each node |
 //! | `boards.rs` | [`Boards`], by which a tool reaches all the nodes from one process |
 //! | `reboot.rs` | `k2mpi reboot` |
 
@@ -46,6 +46,7 @@ use k2mpi_topology::{Device, LinkKind, NodeId, Topology};
 use self::cut::{Cut, Mend};
 use self::failure::Failure;
 pub use self::job::JobOptions;
+pub use self::qemu::linux::fetch_kernel;
 pub use boards::Boards;
 
 /// The options of every command that can work on virtual SoCs.
@@ -82,9 +83,12 @@ pub struct Options {
     /// Mend a link that an earlier command cut, or a node or switch that it failed
     #[arg(long, value_name = "KIND,A[:PORT],B[:PORT]|NODE", requires = "sim_state")]
     sim_mend: Vec<Mend>,
-    /// Whether the nodes run firmware, which has its own place for DMA memory.
+    /// Whether the nodes run in QEMU, where no stand-in for a kernel sets anything up.
     #[arg(skip)]
-    is_bare_metal: bool,
+    is_qemu: bool,
+    /// Where such nodes have their arena, if not where firmware does.
+    #[arg(skip)]
+    arena_base: Option<u32>,
 }
 
 /// An open virtual cluster.
@@ -111,7 +115,7 @@ impl Options {
     /// The state in which a new cluster's kernels leave the SRIO peripheral.
     fn kernel(&self, topology: &Topology) -> Kernel {
         let rates = topology.rates();
-        if self.is_bare_metal || self.sim_stock {
+        if self.is_qemu || self.sim_stock {
             Kernel::None
         } else {
             Kernel::Configured { lanes: rates.srio_lanes, megabaud: rates.srio_megabaud }
@@ -136,9 +140,10 @@ impl Options {
             behaviours: self.sim_behaviour.iter().copied().collect(),
             ..Config::shared(0)
         };
-        if !self.is_bare_metal {
-            config.arena_base = k2mpi_kernel::arena_base(config.generation);
-        }
+        config.arena_base = match self.is_qemu {
+            true => self.arena_base.unwrap_or(config.arena_base),
+            false => k2mpi_kernel::arena_base(config.generation),
+        };
         let simulation = match (topology, &self.sim_state) {
             (None, None) => return Ok(None),
             (Some(topology), None) => {

@@ -28,8 +28,18 @@ pub struct ScratchFolder {
 
 impl ScratchFolder {
     pub fn new(simulation: &Simulation) -> io::Result<Self> {
+        let this = Self::empty(simulation.topology.nodes().len())?;
+        fs::write(this.path().join(TOPOLOGY), simulation.topology.to_json())?;
+        // The model is a memfd, so it stays in memory wherever the folder is.
+        let model = simulation.cluster.as_fd().as_raw_fd();
+        symlink(format!("/proc/{}/fd/{model}", process::id()), this.path().join(MODEL))?;
+        Ok(this)
+    }
+
+    /// Only the folder, with room for so many `nodes`.
+    pub fn empty(nodes: usize) -> io::Result<Self> {
         let private = Permissions::from_mode(0o700);
-        let parent = parent_for(simulation.topology.nodes().len());
+        let parent = parent_for(nodes);
         let folder = tempfile::Builder::new()
             .prefix("k2mpi-sim-")
             .permissions(private)
@@ -44,13 +54,7 @@ impl ScratchFolder {
             .process_group(0)
             .spawn()?;
         keep_across_exec(&[writer.as_raw_fd()])?;
-        let this = Self { folder, remover, _pipe: writer };
-
-        fs::write(this.path().join(TOPOLOGY), simulation.topology.to_json())?;
-        // The model is a memfd, so it stays in memory wherever the folder is.
-        let model = simulation.cluster.as_fd().as_raw_fd();
-        symlink(format!("/proc/{}/fd/{model}", process::id()), this.path().join(MODEL))?;
-        Ok(this)
+        Ok(Self { folder, remover, _pipe: writer })
     }
 
     pub fn path(&self) -> &Path {

@@ -130,7 +130,8 @@ impl ExecError {
     pub fn refused(program: &Program, error: &io::Error) -> Self {
         let cause = match error.raw_os_error() {
             Some(libc::ENOEXEC) => {
-                format!("it is neither built for this machine ({ARCH}) nor a #! script")
+                let advice = if ARCH == "arm" { "" } else { "; --qemu runs programs for boards" };
+                format!("it is neither built for this machine ({ARCH}) nor a #! script{advice}")
             }
             Some(libc::ENOENT) => "its interpreter or dynamic loader is missing".to_owned(),
             _ => error.to_string(),

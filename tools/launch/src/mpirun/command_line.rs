@@ -5,9 +5,9 @@
 //! as `--name=value`, and clap then parses the result.
 
 use std::ffi::{OsStr, OsString};
-use std::mem;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::{mem, slice};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::ErrorKind;
@@ -26,15 +26,26 @@ pub struct CommandLine {
     pub job: JobOptions,
     /// Each program with its own options. An MPMD job has several.
     pub programs: Vec<ProgramOptions>,
+    /// The options that stand before each program, for a command that is to be passed on.
+    pub typed: Vec<Vec<TypedOption>>,
+}
+
+/// An option as the user gave it.
+pub struct TypedOption {
+    /// Its long name, without dashes.
+    pub name: String,
+    /// Its own word, and those of its values.
+    pub words: Vec<OsString>,
 }
 
 /// Parses `words`, with the simulator's options `S`, and gathers the MCA parameters. `--help` and
 /// `--version` return clap's error, which holds their text.
 pub fn parse<S: SimPlugin>(words: &[OsString]) -> Result<(CommandLine, S, Settings)> {
     let mut parser = Parser::new::<S>();
-    let mut programs = Vec::new();
+    let (mut programs, mut typed) = (Vec::new(), Vec::new());
     for segment in words.split(|word| word == ":") {
         programs.push(parser.program(segment)?);
+        typed.push(mem::take(&mut parser.typed));
     }
     // The first program's `-x` and `--prefix` are the whole job's, as are those beside `--app`.
     let (mut exports, mut prefix) =
@@ -61,14 +72,14 @@ pub fn parse<S: SimPlugin>(words: &[OsString]) -> Result<(CommandLine, S, Settin
         false => mca::implied_options(&settings, &parser.job_words)?,
     };
     let sim: S = parser.job()?;
-    if sim.runs_firmware() {
+    if sim.runs_firmware(&programs) {
         parser.refuse_placement(&implied)?;
     }
     parser.add_defaults(implied)?;
     let shared_mca = job.shared_mca;
     job = parser.job()?;
     (job.shared_mca, job.shared_exports, job.default_prefix) = (shared_mca, exports, prefix);
-    Ok((CommandLine { job, programs }, sim, settings))
+    Ok((CommandLine { job, programs, typed }, sim, settings))
 }
 
 const BOTH: &str = "--app names the programs, so the command line cannot";
@@ -79,6 +90,8 @@ struct Parser {
     program_syntax: Command,
     /// The job's options, rewritten for clap. They may stand before any of the programs.
     job_words: Vec<OsString>,
+    /// The options before the last program, as they were typed.
+    typed: Vec<TypedOption>,
 }
 
 impl Parser {
@@ -91,7 +104,8 @@ impl Parser {
             .override_usage("mpirun [OPTIONS] PROGRAM [ARGS]... [: [OPTIONS] PROGRAM [ARGS]...]...")
             .version(concat!("(k2mpi) ", env!("CARGO_PKG_VERSION")));
         syntax.build();
-        Self { syntax, program_syntax: ProgramOptions::augment_args(blank), job_words: Vec::new() }
+        let program_syntax = ProgramOptions::augment_args(blank);
+        Self { syntax, program_syntax, job_words: Vec::new(), typed: Vec::new() }
     }
 
     fn job<T: FromArgMatches>(&mut self) -> Result<T> {
@@ -104,7 +118,7 @@ impl Parser {
         let mut words = Vec::new();
         for option in implied {
             let word = OsString::from(&option.word);
-            let alone = read::<JobOptions>(&mut self.syntax, std::slice::from_ref(&word));
+            let alone = read::<JobOptions>(&mut self.syntax, slice::from_ref(&word));
             alone.and_then(|job| job.placement.policy()).with_context(|| option.source())?;
             words.push(word);
         }
@@ -149,6 +163,9 @@ impl Parser {
             let is_own =
                 self.program_syntax.get_arguments().any(|it| it.get_id() == option.get_id());
             let rewritten = rewrite(option, &values);
+            let name = option.get_long().unwrap_or_default().to_owned();
+            self.typed
+                .push(TypedOption { name, words: [slice::from_ref(word), following].concat() });
             (if is_own { &mut own_words } else { &mut self.job_words }).extend(rewritten);
         }
         Ok(ProgramOptions { words: words.to_vec(), ..read(&mut self.program_syntax, &own_words)? })

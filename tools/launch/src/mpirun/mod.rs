@@ -38,7 +38,7 @@ use k2mpi_runtime::control::Stage;
 
 use crate::hosts::ThisHost;
 use crate::{SimPlugin, VirtualCluster};
-pub use command_line::CommandLine;
+pub use command_line::{CommandLine, TypedOption};
 use config::JobConfig;
 use mapping::{Map, gateways};
 pub use options::{JobOptions, ProgramOptions};
@@ -55,7 +55,11 @@ pub fn main<S: SimPlugin>(words: &[OsString]) -> Result<ExitCode> {
     // SAFETY: no command has started a thread by now.
     unsafe { k2mpi_params::enclosing_job::leave() };
     let (line, sim, settings) = command_line::parse::<S>(words)?;
-    let warnings = match sim.runs_firmware() {
+    if let Some(status) = sim.delegate(&line, &settings) {
+        return status;
+    }
+    let runs_firmware = sim.runs_firmware(&line.programs);
+    let warnings = match runs_firmware {
         true => crate::firmware::parameters::check(&settings, true)?,
         false => settings.warnings(),
     };
@@ -63,7 +67,7 @@ pub fn main<S: SimPlugin>(words: &[OsString]) -> Result<ExitCode> {
         eprintln!("mpirun: {warning}");
     }
     announce::announce(&line.job, &settings.params()?)?;
-    if sim.runs_firmware() {
+    if runs_firmware {
         let has_hostfile = line.programs.iter().any(|program| program.hostfile.is_some());
         ensure!(!has_hostfile, "firmware takes no hostfile; name its nodes with -host");
         return sim.run_firmware(&line, &settings.params()?);

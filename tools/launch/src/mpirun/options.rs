@@ -39,7 +39,7 @@ pub struct ProgramOptions {
     pub(super) mca: Vec<String>,
     /// Where k2mpi is installed on its hosts. Before the first program, it is the default for all
     #[arg(long, value_name = "DIR")]
-    pub(super) prefix: Option<PathBuf>,
+    pub prefix: Option<PathBuf>,
     /// Its working folder [default: this one, or else the home folder]
     #[arg(long, alias = "wd", value_name = "DIR")]
     pub wdir: Option<PathBuf>,
@@ -142,7 +142,7 @@ pub struct JobOptions {
     pub(super) shared_mca: JobParameters,
     /// The `-x` options before the first program.
     #[arg(skip)]
-    pub(super) shared_exports: Vec<OsString>,
+    pub shared_exports: Vec<OsString>,
     /// The `--prefix` before the first program.
     #[arg(skip)]
     pub(super) default_prefix: Option<PathBuf>,
@@ -280,6 +280,11 @@ impl JobOptions {
         let pairs = self.shared_mca.values.iter().map(|(name, value)| (&**name, &**value));
         let overriding = given.clone();
         pairs.filter(move |(name, _)| overriding.clone().all(|it| it.0 != *name)).chain(given)
+    }
+
+    /// Whether any rank is to read standard input.
+    pub fn reads_input(&self) -> bool {
+        self.io.stdin != Reader::None
     }
 
     /// The job's time limit in seconds, if it has one.

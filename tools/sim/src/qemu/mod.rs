@@ -3,7 +3,15 @@
 //! There are no agents. Each QEMU boots its node's image, and its register accesses go to the
 //! model. One loop advances the model and reads the nodes' UARTs. A node prints its ranks' exit
 //! status as its last line, and the job ends when all have.
+//!
+//! `gdb/` is `--gdb`, and `device.rs` is `--qemu-device`. `harness.rs` runs a program's tests, and
+//! `linux/` boots guests for a program that is not firmware.
 
+mod device;
+mod elf;
+mod gdb;
+pub mod harness;
+pub mod linux;
 mod terminal;
 
 use std::collections::BTreeMap;
@@ -21,9 +29,12 @@ use k2mpi_launch::mpirun::{CommandLine, Console, FirmwareProfile, Output, Progra
 use k2mpi_launch::{ReportFile, Stream};
 use k2mpi_model::Cluster;
 use k2mpi_params::{Params, VARIABLE_PREFIX};
-use k2mpi_qemu::{Machine, UBoot};
+use k2mpi_qemu::{Attachments, Machine, UBoot};
 use k2mpi_runtime::dsp::ImageFile;
+use k2mpi_topology::{NodeId, Topology};
 
+use self::device::Device;
+use self::gdb::Debugger;
 use self::terminal::{Line, Uart};
 use crate::dsp::DspRunner;
 use crate::endpoints::{self, EndpointRunner};
@@ -45,7 +56,7 @@ const GRACE: Duration = Duration::from_secs(1);
 #[command(next_help_heading = "Virtual SoCs")]
 #[group(skip)]
 pub struct Options {
-    /// Boot the program, which is bare-metal firmware, in one QEMU for each node of FILE
+    /// Run the program, which is firmware or for ARM Linux, in one QEMU for each node of FILE
     #[arg(long, value_name = "FILE", group = "virtual")]
     #[arg(conflicts_with_all = ["sim", "sim_state", "topology", "hostfile", "app"])]
     pub qemu: Option<PathBuf>,
@@ -55,6 +66,12 @@ pub struct Options {
     /// Type LINE at each U-Boot prompt, not what `k2mpi image` prints; NODE.img is the node's image
     #[arg(long, value_name = "LINE", requires = "qemu")]
     qemu_boot: Option<String>,
+    /// Have COMMAND model a peripheral at ADDRESS, on NODE or on every node
+    #[arg(long, value_name = "[NODE:]ADDRESS,BYTES,COMMAND", requires = "qemu")]
+    qemu_device: Vec<Device>,
+    /// Wait for a debugger of NODE's firmware, and print its command. All nodes stop when NODE does
+    #[arg(long, value_name = "NODE", requires = "qemu")]
+    pub gdb: Option<String>,
 }
 
 #[derive(Clone)]
@@ -112,7 +129,8 @@ pub fn main(
         topology,
         params,
         board,
-        patience: Some(HEARTBEAT_TIMEOUT),
+        // A debugger's steps and conditions give its node less time than the others have.
+        patience: options.gdb.is_none().then_some(HEARTBEAT_TIMEOUT),
         dsp_image: dsp_image.transpose()?,
         profiling,
     };
@@ -133,10 +151,11 @@ pub fn main(
         });
     }
     for Late(name, time) in &options.qemu_late {
-        let name = topology.name(topology.find_node(name).context("--qemu-late")?);
-        let node = nodes.iter_mut().find(|node| node.name == name);
-        node.with_context(|| format!("--qemu-late: the job does not use {name}"))?.late_by = *time;
+        let index = index_of(name, &nodes, topology).context("--qemu-late")?;
+        nodes[index].late_by = *time;
     }
+    let debugged = options.gdb.as_ref().map(|name| index_of(name, &nodes, topology));
+    let debugger = debugged.transpose().context("--gdb")?.map(Debugger::new).transpose()?;
 
     let ranks = Vec::from_iter(nodes.iter().filter(|it| !it.ranks.is_empty()).map(|it| &*it.name));
     for failure in &cluster.sim_fail {
@@ -155,6 +174,9 @@ pub fn main(
     let (sender, lines) = mpsc::channel();
     let mut job = QemuJob {
         cluster: &simulation.cluster,
+        topology,
+        devices: &options.qemu_device,
+        debugger,
         nodes,
         lines,
         dsp_failures,
@@ -164,6 +186,7 @@ pub fn main(
         first_failure: None,
     };
     let status = job.run(sender, line.job.time_limit()?.unwrap_or(DEFAULT_SECONDS));
+    job.debugger.iter_mut().for_each(|it| it.finish(*status.as_ref().unwrap_or(&1)));
     let final_output = job.switch_off().and(endpoints.stop());
     report.map_or(Ok(()), |file| file.save(&simulation.cluster.report()))?;
     final_output.and(status).map(ExitCode::from)
@@ -196,9 +219,19 @@ fn request(options: &ProgramOptions) -> Result<Request<'_>> {
     Ok(Request { program, ranks: options.count(), hosts: &options.host })
 }
 
+/// The place in `nodes` of the one that the user calls `name`.
+fn index_of(name: &str, nodes: &[Node], topology: &Topology) -> Result<usize> {
+    let name = topology.name(topology.find_node(name)?);
+    let index = nodes.iter().position(|node| node.name == name);
+    index.with_context(|| format!("the job does not use {name}"))
+}
+
 /// The nodes of a job, and the terminals on their UARTs.
 struct QemuJob<'a> {
     cluster: &'a Cluster,
+    topology: &'a Topology,
+    devices: &'a [Device],
+    debugger: Option<Debugger>,
     nodes: Vec<Node>,
     lines: Receiver<Line>,
     dsp_failures: Receiver<anyhow::Error>,
@@ -216,22 +249,38 @@ impl QemuJob<'_> {
             self.console
                 .say("mpirun: defmt's log is not shown; `cargo install defmt-print` mends that");
         }
+        if let Some(debugger) = &self.debugger {
+            let Node { name, programs, .. } = &self.nodes[debugger.node];
+            let command = debugger.command(&programs[0])?;
+            self.console.say(format_args!(
+                "mpirun: all nodes wait for a debugger of {name}:\n    {command}"
+            ));
+        }
         loop {
-            self.step(start.elapsed(), &sender)?;
+            let stopped_for = self.debugger.as_ref().map_or(Duration::ZERO, Debugger::stopped_for);
+            let elapsed = start.elapsed().saturating_sub(stopped_for);
+            self.step(elapsed, &sender)?;
             if let Ok(line) = self.lines.recv_timeout(TICK) {
                 self.handle_line(line)?;
             }
             self.console.flush()?;
+            self.debugger.iter_mut().try_for_each(Debugger::poll)?;
+            if self.debugger.as_ref().is_some_and(Debugger::is_stopped) {
+                continue;
+            }
 
             let all_halted = self.nodes.iter().all(|it| it.ranks.is_empty() || it.status.is_some());
             match self.first_failure {
                 Some((index, status, when)) if all_halted || when.elapsed() > GRACE => {
+                    if self.debugger.as_mut().map_or(Ok(false), Debugger::stop_at_failure)? {
+                        continue;
+                    }
                     let name = &self.nodes[index].name;
                     self.console.say(format_args!("mpirun: {name} halted with status {status}"));
                     return Ok(status);
                 }
                 None if all_halted => return Ok(0),
-                None if start.elapsed().as_secs() >= seconds.into() => {
+                None if elapsed.as_secs() >= seconds.into() => {
                     self.console.say(format_args!("mpirun: the job has had its {seconds} s"));
                     return Ok(TIMED_OUT);
                 }
@@ -249,9 +298,12 @@ impl QemuJob<'_> {
                 machine.check().with_context(|| node.name.clone())?;
             } else if elapsed >= node.late_by {
                 let cables = terminal::cables(index, &node.programs, sender);
+                let (mut attached, id) = (Attachments::new(cables), NodeId(node.position as u16));
+                attached.peripherals = device::start(self.devices, self.topology, id)?;
+                self.debugger.iter_mut().try_for_each(|it| it.attach(index, &mut attached))?;
                 let u_boot = node.u_boot.clone();
                 node.machine =
-                    Some(Machine::power_on(self.cluster, node.position, u_boot, cables)?);
+                    Some(Machine::power_on(self.cluster, node.position, u_boot, attached)?);
             }
         }
         self.cluster.run_due();

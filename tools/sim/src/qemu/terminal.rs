@@ -40,9 +40,14 @@ pub fn untag<'a>(ranks: &[u32], line: &'a [u8]) -> Option<(u32, &'a [u8])> {
 
 /// The writers for the two UARTs of a node whose cores run `elfs`. Both send their lines to `lines`.
 pub fn cables(node: usize, elfs: &[PathBuf], lines: &Sender<Line>) -> [UartOutput; 2] {
-    let console = Terminal { node, bytes: Vec::new(), lines: lines.clone() };
+    let console = console(node, lines);
     let (elfs, lines, decoders) = (elfs.to_vec(), lines.clone(), Default::default());
-    [Box::new(console), Box::new(Log { node, elfs, lines, decoders, frame: Vec::new() })]
+    [console, Box::new(Log { node, elfs, lines, decoders, frame: Vec::new() })]
+}
+
+/// The writer for the first of them alone.
+pub fn console(node: usize, lines: &Sender<Line>) -> UartOutput {
+    Box::new(Terminal { node, bytes: Vec::new(), lines: lines.clone() })
 }
 
 /// Passes each of defmt's frames to a decoder that has the right ELF file.

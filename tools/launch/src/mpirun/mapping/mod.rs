@@ -55,7 +55,7 @@ pub struct Place {
 impl Map {
     /// Maps every rank. A spawned job starts from the hosts that it has `inherited`.
     pub fn new(config: &JobConfig, inherited: Vec<Host>, policy: &Policy) -> Result<Self> {
-        let CommandLine { job, programs } = &config.line;
+        let CommandLine { job, programs, .. } = &config.line;
         let mut pool = Pool::new(config, inherited, policy)?;
         let rankfile = job.placement.rankfile.as_deref().map(rankfile::read).transpose()?;
         let mut pinned = BTreeMap::new();
