@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define CHECK(condition) ((condition) ? (void)0 : fail(#condition))
 #define GIC(offset) (*(volatile uint32_t *)(0x02561000 + (offset)))
@@ -113,12 +114,31 @@ static void use_interrupts(void)
     set_timer(1, 0);
 }
 
+static void load(void *address)
+{
+    (void)*(volatile uint32_t *)address;
+}
+
+/* The window of a Hyperlink that is down answers as an absent peripheral does. */
+static void meet_bus_errors(void)
+{
+    void *window = (void *)k2mpi_map_device(0x40000000, 4);
+
+    CHECK(k2mpi_is_refused(load, window) && !k2mpi_is_refused(load, (void *)&GIC(0)));
+    load(window);
+    usleep(20000);
+}
+
 int main(int argc, char **argv)
 {
     int rank;
 
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (argc > 1 && strcmp(argv[1], "refused") == 0) {
+        meet_bus_errors();
+        return MPI_Finalize();
+    }
     if (argc > 1) {
         CHECK(!k2mpi_map_device(0, 4) && !k2mpi_map_device(0x80000000, 4));
         CHECK(!k2mpi_map_device(0x0C000000, 4) && !k2mpi_map_device(0x30000000, 0));

@@ -21,6 +21,8 @@ fn a_c_program_takes_its_own_interrupts_and_an_unclaimed_one_is_named() {
     // The load passes the MMU, and the model has nothing there.
     let job = mpirun(&sandbox, "evm-pair -np 1 interrupts.firmware 0x30000004");
     job.fails_with("hardware fault").says("0x3000_0004");
+    let line = "evm-pair --sim-cut hyperlink,c1n1,c1n2 interrupts.firmware refused";
+    mpirun(&sandbox, line).succeeds().says("c1n1: a bus error: a peripheral");
 }
 
 #[test]

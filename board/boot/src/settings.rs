@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub struct Settings {
     /// `pml_unexpected_limit`.
     pub unexpected_limit: u32,
-    /// The name of the algorithm that is forced for each family of collectives, in the core's order.
+    /// The name of the algorithm that is forced for each family of collectives, as `Family::ALL` has them.
     /// A name that is empty or missing forces none.
     pub algorithms: Vec<String>,
     /// The priorities of the collectives' components: `hierarch` and `tuned`.

@@ -36,6 +36,10 @@ void k2mpi_wait_while(const volatile int *word, int value);
  * can lie there. 0x02000000 to 0x03000000, which has most of the K2H's own, is mapped from the start. */
 volatile void *k2mpi_map_device(uint32_t address, size_t bytes);
 
+/* Calls `accesses`, and returns 1 if any met a bus error, as at a peripheral that is absent or off.
+ * Such a load gives junk, and such a store is lost. Elsewhere, the first bus error draws a warning. */
+int k2mpi_is_refused(void (*accesses)(void *), void *argument);
+
 /* For DMA to and from memory that MPI_Alloc_mem has taken from the pool. Its bus address is its address.
  * Clean it before a peripheral reads or writes it, and invalidate it after one has written it. Both
  * complete all earlier accesses, as k2mpi_barrier does. */

@@ -76,6 +76,14 @@ extern "C" fn k2mpi_map_device(address: u32, bytes: u32) -> *mut u8 {
     mapped.inspect_err(|_| _ = refuse(EINVAL)).unwrap_or_default()
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn k2mpi_is_refused(
+    accesses: extern "C" fn(*mut c_void),
+    argument: *mut c_void,
+) -> c_int {
+    hardware::is_refused(|| accesses(argument)).into()
+}
+
 fn bus() -> &'static Soc {
     // SAFETY: no register is touched through it here.
     unsafe { hardware::bus() }

@@ -5,16 +5,24 @@
 //! `k2h_edma_*` parameters name.
 
 use core::ptr;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
 pub use k2mpi_bus::*;
 use k2mpi_core::{Result, ensure, error};
 
-use crate::mmu;
 use crate::pool::Pool;
 pub use crate::soc::Soc;
+use crate::{mmu, program, soc};
 
 /// Where a peripheral can be. Below is the null pointer's block, and above is DDR.
 const PERIPHERALS: core::ops::Range<u32> = k2mpi_boot::layout::BLOCK_BYTES..0x8000_0000;
+
+/// Whether the program has mapped a peripheral, and is not in [`is_refused`].
+static WANTS_REPORT: AtomicBool = AtomicBool::new(false);
+
+/// Whether there has been a bus error meanwhile.
+static HAS_BUS_ERROR: AtomicBool = AtomicBool::new(false);
 
 /// The [`Bus`] that every driver takes.
 ///
@@ -34,7 +42,36 @@ pub fn map_device(start: BusAddress, bytes: u32) -> Result<*mut u8> {
             && mmu::map_device(start.0..=last)
     };
     ensure!(last.is_some_and(is_free), Arg, "no peripheral can have {bytes} bytes at {start}");
+    WANTS_REPORT.store(true, Relaxed);
     Ok(ptr::with_exposed_provenance_mut(start.0 as usize))
+}
+
+/// Runs `accesses`, and returns whether any met a bus error, as at a peripheral that is absent or
+/// off. Such a load gives junk, and such a store is lost.
+pub fn is_refused(accesses: impl FnOnce()) -> bool {
+    let mut wanted = false;
+    let is_refused = soc::is_refused(|| {
+        wanted = WANTS_REPORT.swap(false, Relaxed);
+        accesses();
+    });
+    WANTS_REPORT.fetch_or(wanted, Relaxed);
+    is_refused
+}
+
+/// Handles an asynchronous abort, which may have come while any lock is held.
+pub(crate) fn note_bus_error() {
+    HAS_BUS_ERROR.fetch_or(WANTS_REPORT.load(Relaxed), Relaxed);
+}
+
+/// Warns of the first. The abort has no address, and a write to a dead link causes one too, so it
+/// cannot end the job.
+pub(crate) fn report_bus_error() {
+    static IS_REPORTED: AtomicBool = AtomicBool::new(false);
+    if HAS_BUS_ERROR.load(Relaxed) && !IS_REPORTED.swap(true, Relaxed) {
+        program::warn(
+            "a bus error: a peripheral, or a Hyperlink that is down, has refused an access",
+        );
+    }
 }
 
 /// Takes `bytes` of DMA memory for good, from the node's pool. It starts on a cache line.

@@ -22,7 +22,7 @@ use aarch32_cpu::asm::wfi;
 use critical_section::Mutex;
 
 use crate::gic::{self, FIRST_SHARED, MAX_INTERRUPTS, VIRTUAL_TIMER};
-use crate::{clock, program, shared, thread};
+use crate::{clock, hardware, program, shared, thread};
 
 /// What makes a shared interrupt fire. For those below 32 the hardware decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,6 +148,7 @@ pub(crate) fn dispatch() {
     match gic::acknowledge() {
         Some(VIRTUAL_TIMER) => {
             program::tick();
+            hardware::report_bus_error();
             thread::switch_if_due();
         }
         Some(number) => call_handler(number),

@@ -140,7 +140,7 @@ impl Runtime for BareMetal {
     }
 
     fn wake(&self) {
-        thread::ring();
+        thread::wake_sleepers();
     }
 
     fn progress_thread(&self) -> Option<&dyn ProgressThread> {

@@ -1,4 +1,4 @@
-//! The core's [`Config`], from the parameters that `k2mpi image` was given.
+//! `k2mpi-core`'s [`Config`], from the parameters that `k2mpi image` was given.
 
 use k2mpi_boot::Settings;
 use k2mpi_core::Config;

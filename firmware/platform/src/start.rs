@@ -98,11 +98,14 @@ extern "C" fn interrupt() {
     soc::is_refused(crate::interrupt::dispatch);
 }
 
-/// Returns only from the aborts that a dead Hyperlink causes.
+/// Returns only from the abort that follows a bus error, as a dead Hyperlink causes.
 extern "C" fn data_abort(pc: u32) {
     let (status, address) = (Dfsr::read().raw_value() & FAULT_STATUS, Dfar::read().0);
     match status {
-        ASYNCHRONOUS_ABORT => soc::note_refusal(),
+        ASYNCHRONOUS_ABORT => {
+            soc::note_refusal();
+            crate::hardware::note_bus_error();
+        }
         _ => fail(
             CRASHED,
             format_args!("bad access to {address:#010X} at pc {pc:#010X} (status {status:#04X})"),

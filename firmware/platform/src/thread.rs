@@ -1,12 +1,12 @@
-//! The core's [`ProgressThread`] on bare metal: a second stack on the rank's own core.
+//! `k2mpi-core`'s [`ProgressThread`] on bare metal: a second stack on the rank's own core.
 //!
 //! The timer's interrupt switches to the thread when its park or sleep ends, and the thread switches
 //! back when it next parks or sleeps. Neither runs for longer than a [`SLICE`] while the other is
 //! ready, so the program computes on however busy its peers keep the thread.
 //!
-//! To the core this is a thread like Linux's, and the engine's lock keeps the two apart. The heap
-//! masks interrupts, so there is no switch inside it. The thread never calls the program's code or
-//! the C library.
+//! To `k2mpi-core` this is a thread like Linux's, and the engine's lock keeps the two apart. The
+//! heap masks interrupts, so there is no switch inside it. The thread never calls the program's code
+//! or the C library.
 
 use alloc::alloc::{Layout, alloc, handle_alloc_error};
 use alloc::boxed::Box;
@@ -73,7 +73,7 @@ struct State {
     since: Cell<u64>,
     /// Whether the present or next park is to end.
     is_woken: Cell<bool>,
-    rings: Cell<u32>,
+    wakeups: Cell<u32>,
     work: Cell<Option<Box<dyn FnOnce() + Send>>>,
 }
 
@@ -82,7 +82,7 @@ static STATE: Mutex<State> = Mutex::new(State {
     other_stack: Cell::new(0),
     since: Cell::new(0),
     is_woken: Cell::new(false),
-    rings: Cell::new(0),
+    wakeups: Cell::new(0),
     work: Cell::new(None),
 });
 
@@ -145,23 +145,23 @@ pub fn yield_now() {
     });
 }
 
-/// A number that changes at each [`ring`].
+/// A number that changes at each [`wake_sleepers`].
 pub fn ticket() -> u32 {
-    with(|state| state.rings.get())
+    with(|state| state.wakeups.get())
 }
 
 /// Ends the [`sleep`] of the program and of the thread.
-pub fn ring() {
+pub fn wake_sleepers() {
     with(|state| {
-        state.rings.set(state.rings.get().wrapping_add(1));
+        state.wakeups.set(state.wakeups.get().wrapping_add(1));
         state.resume_from(Stage::Asleep);
     });
 }
 
-/// Sleeps for at most `limit`, and not at all if there has been a [`ring`] since `ticket`.
+/// Sleeps for at most `limit`, and not at all if [`wake_sleepers`] has run since `ticket`.
 pub fn sleep(ticket: u32, limit: Duration) {
     with_switching(|state| match state.stage.get() {
-        _ if state.rings.get() != ticket => {}
+        _ if state.wakeups.get() != ticket => {}
         Stage::Running => state.suspend(Stage::Asleep, Some(limit)),
         Stage::Ready => state.take_turns(),
         _ => program::sleep(limit),
