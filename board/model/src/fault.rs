@@ -83,7 +83,7 @@ pub enum Error {
         port: u8,
     },
     /// There is no such device.
-    #[error("no node or switch is called {0}")]
+    #[error("no node, switch or endpoint is called {0}")]
     NoDevice(String),
     /// There is no such endpoint.
     #[error("no endpoint is called {0}")]

@@ -48,7 +48,9 @@ int MPIX_Ring_open(MPIX_Endpoint endpoint, MPI_Count channel, int count, MPI_Ain
  *   a count of 0       there is no buffer; with MPI_SUCCESS, the stream has ended
  *   MPI_ERR_TRUNCATE   an overrun: blocks before this one were dropped, and this one is good
  *
- * Cancelling a request also cancels the ring's later ones, and loses no block. */
+ * At the end of the stream the status also says "cancelled", and so a kernel or message that is
+ * queued behind the request is cancelled. Cancelling a request also cancels the ring's later ones,
+ * and loses no block. */
 int MPIX_Ring_next(MPIX_Ring ring, void *bufptr, MPI_Request *request);
 /* Lets the endpoint fill a buffer again. Buffers may be released in any order. */
 int MPIX_Ring_release(MPIX_Ring ring, const void *buf);

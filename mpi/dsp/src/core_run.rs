@@ -11,7 +11,7 @@ use k2mpi_core::{Buffer, Completion, Error, Result, Status, error};
 use zerocopy::FromZeros;
 
 use crate::channel::CoreChannel;
-use crate::heap::{self, DspHeap, starts_in};
+use crate::heap::{self, DspHeap, overlaps};
 use crate::launch::Launch;
 use crate::layout::{
     CRASH, Command, DONE, Event, FAIL, FOR_MESSAGE, FORMAT, MAX_MESSAGES, MessageResult, PRINT,
@@ -103,7 +103,7 @@ impl CoreRun {
 
     /// Whether a pending message lies in `block`.
     pub fn uses(&self, block: DmaMemory) -> bool {
-        self.messages.iter().filter_map(|it| it.memory).any(|memory| starts_in(memory, block))
+        self.messages.iter().filter_map(|it| it.memory).any(|memory| overlaps(memory, block))
     }
 
     /// Handles the core's new events, and says whether there were any. An error means that the core

@@ -252,9 +252,10 @@ pub fn not_visible(name: impl Display, bytes: usize) -> Error {
     )
 }
 
-/// Whether `memory` starts within `block`, by bus address.
-pub fn starts_in(memory: DmaMemory, block: DmaMemory) -> bool {
-    extent(block).contains(&extent(memory).start)
+/// Whether `memory` starts in `block`, or runs into it.
+pub fn overlaps(memory: DmaMemory, block: DmaMemory) -> bool {
+    let (memory, block) = (extent(memory), extent(block));
+    block.contains(&memory.start) || memory.contains(&block.start)
 }
 
 /// The bus addresses of `memory`. They are 64 bits wide, since the end may be 2^32.

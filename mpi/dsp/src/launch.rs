@@ -13,7 +13,7 @@ use zerocopy::FromZeros;
 
 use crate::DmaMemory;
 use crate::dependencies::Dependencies;
-use crate::heap::{self, DspHeap, extent, starts_in};
+use crate::heap::{self, DspHeap, extent, overlaps};
 use crate::layout::{self, ARGUMENT_BYTES, Command, LAUNCH, MAX_BUFFERS, NAME_BYTES, Span};
 
 /// One of a kernel's buffers.
@@ -130,9 +130,9 @@ impl Launch {
         })
     }
 
-    /// Whether one of the kernel's buffers lies in `block`.
+    /// Whether one of the kernel's buffers overlaps `block`.
     pub fn uses(&self, block: DmaMemory) -> bool {
-        self.buffers.iter().any(|&(buffer, _)| starts_in(buffer, block))
+        self.buffers.iter().any(|&(buffer, _)| overlaps(buffer, block))
     }
 
     /// What errors call the kernel's run on one core.

@@ -51,11 +51,12 @@ impl Endpoints {
                 let known = if names.is_empty() { "none" } else { &names };
                 return Err(error!(Name, "no endpoint is called {name}; the topology has {known}"));
             };
-            let routes = srio.plan.routes_to(NodeId(srio.first_endpoint.0 + index as u16));
+            let node = NodeId(srio.first_endpoint.0 + index as u16);
+            let routes = srio.plan.routes_to(node);
             let no_route = || error!(Other, "this rank's node has no SRIO route to {name}");
             let id = routes.first().ok_or_else(no_route)?.id;
             let scratch = services.allocate(CHANNEL_BYTES as usize, Memory::Ddr)?;
-            let link = Link { name: name.into(), id, srio, scratch };
+            let link = Link { name: name.into(), id, node, srio, scratch };
             if link.srio.awaits_boot {
                 link.await_answer(services.chip, services.runtime());
             }

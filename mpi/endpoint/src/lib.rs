@@ -28,6 +28,7 @@ extern crate alloc;
 
 mod endpoints;
 mod link;
+mod retries;
 mod ring;
 pub mod safe;
 mod slots;

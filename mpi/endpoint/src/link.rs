@@ -8,12 +8,12 @@ use core::time::Duration;
 use k2mpi_bus::{Bus, BusAddress, BusError};
 use k2mpi_core::{Error, Runtime, error};
 use k2mpi_dsp::{Chip, SrioAccess};
-use k2mpi_k2h::endpoint::{self, Connection, Operation};
+use k2mpi_k2h::endpoint::{self, Connection, Operation, Stream};
+use k2mpi_k2h::plan::NodeId;
+use k2mpi_k2h::{Reach, Status};
 
 use crate::DmaMemory;
-
-/// A request that has failed is not tried again sooner than this.
-const RETRY_PERIOD: Duration = Duration::from_millis(2);
+use crate::retries::{Patience, RETRY_PERIOD, Retries};
 
 const FIRST_REMINDER: Duration = Duration::from_secs(5);
 
@@ -21,6 +21,8 @@ const FIRST_REMINDER: Duration = Duration::from_secs(5);
 pub struct Link {
     pub name: String,
     pub id: u16,
+    /// Its number in the plan.
+    pub node: NodeId,
     pub srio: SrioAccess,
     /// For its channels' registers.
     pub scratch: DmaMemory,
@@ -33,6 +35,33 @@ impl Link {
         // SAFETY: the LSU is the rank's, and the scratch memory is this link's.
         let connection = unsafe { Connection::new((&bus, plan), self.id, *lsu, self.scratch) };
         work(&connection.expect("it has a route"))
+    }
+
+    /// How long it may be cut off, and whether the owners are now repairing the route to it.
+    pub fn patience(&self, chip: &dyn Chip) -> Patience {
+        let reach = Status::new(&AnyBus(chip.bus())).reach(self.node);
+        Patience { time: self.srio.patience, is_repairing: reach == Reach::Repairing }
+    }
+
+    /// Repeats `attempt` until it succeeds, fails for good, or has used up the patience.
+    pub fn repeat<T>(
+        &self,
+        chip: &dyn Chip,
+        attempt: impl Fn(&Connection<AnyBus>) -> Result<T, endpoint::Error>,
+    ) -> Result<T, endpoint::Error> {
+        let mut retries = Retries::default();
+        loop {
+            let (now, outcome) = (chip.bus().now(), self.connect(chip, &attempt));
+            if let Some(outcome) = retries.note(outcome, now, self.patience(chip)) {
+                return outcome;
+            }
+            chip.bus().delay(RETRY_PERIOD);
+        }
+    }
+
+    /// Ends a stream, and waits until the endpoint says that it will write no more.
+    pub fn stop(&self, chip: &dyn Chip, stream: Stream) -> Result<(), endpoint::Error> {
+        self.repeat(chip, |connection| connection.stop(stream, RETRY_PERIOD))
     }
 
     /// Waits until the endpoint answers, however long that takes, and says so now and then.
@@ -55,38 +84,6 @@ impl Link {
     /// The error of a rank that has tried `to` do something with the endpoint.
     pub fn error(&self, to: impl Display, cause: impl Display) -> Error {
         error!(Other, "cannot {to} the endpoint {}: {cause}", self.name)
-    }
-}
-
-/// A run of failed attempts, during which the owners may be repairing the route.
-#[derive(Default)]
-pub struct Retries {
-    /// The times of the first and of the last.
-    failed: Option<(Duration, Duration)>,
-}
-
-impl Retries {
-    pub fn is_due(&self, now: Duration) -> bool {
-        self.failed.is_none_or(|(_, last)| now >= last + RETRY_PERIOD)
-    }
-
-    pub fn is_failing(&self) -> bool {
-        self.failed.is_some()
-    }
-
-    /// Notes an attempt that began at `now`. `None` if it failed, and there is to be another.
-    pub fn note<T>(
-        &mut self,
-        outcome: Result<T, endpoint::Error>,
-        now: Duration,
-        link: &Link,
-    ) -> Option<Result<T, endpoint::Error>> {
-        let first = self.failed.take().map_or(now, |it| it.0);
-        if outcome.as_ref().is_err_and(|it| !it.is_final() && now - first < link.srio.patience) {
-            self.failed = Some((first, now));
-            return None;
-        }
-        Some(outcome)
     }
 }
 

@@ -14,7 +14,8 @@ use k2mpi_k2h::dsp::LINE_BYTES;
 use k2mpi_k2h::endpoint::{CHANNEL_BYTES, RECORD_STRIDE, SetUp, Stream};
 
 use crate::DmaMemory;
-use crate::link::{Link, Retries};
+use crate::link::Link;
+use crate::retries::Retries;
 use crate::slots::{Record, Slots};
 
 /// A rank that has waited this long for a block asks the endpoint whether all is well.
@@ -59,7 +60,7 @@ pub struct Ring {
     /// When the endpoint last sent a block or answered a check.
     last_heard: Duration,
     retries: Retries,
-    /// How every further request completes, once the stream has ended or failed.
+    /// Once the stream has ended or failed, how a request completes if its block has not come.
     end: Option<Completion>,
 }
 
@@ -103,24 +104,22 @@ impl Ring {
         [buffers, records]: [DmaMemory; 2],
         chip: &mut dyn Chip,
     ) -> Result<Self> {
-        let (patience, now) = (link.srio.patience, chip.bus().now());
+        let now = chip.bus().now();
         let seed = now.as_nanos() as u32 ^ buffers.bus().0 ^ (u32::from(link.srio.plan.id) << 20);
         let session = (seed.wrapping_mul(0x9E37_79B1) >> 1) + 1;
         let stream = Stream { id: link.id, channel: shape.channel, session };
         let (bytes, count) = (shape.bytes as u32, shape.buffers as u32);
-        let outcome = link.connect(chip, |connection| {
-            let (channel, is_cabled) = connection.repeat(patience, || {
-                Ok((connection.channel(stream.channel)?, connection.route()?.1))
-            })?;
+        let found = link.repeat(chip, |it| Ok((it.channel(stream.channel)?, it.route()?.1)));
+        let outcome = found.and_then(|(channel, is_cabled)| {
             // A node that was reset has left its stream running.
             if channel.current != 0 {
-                connection.stop(Stream { session: channel.current, ..stream }, patience)?;
+                link.stop(chip, Stream { session: channel.current, ..stream })?;
             }
             // The plan is not proved free of deadlock for responses that other nodes forward.
             let is_answered = is_cabled && channel.can_be_answered;
             let (buffers, records) = (buffers.bus(), records.bus());
             let set_up = SetUp { buffers, bytes, count, records, is_answered };
-            let is_set_up = connection.repeat(patience, || connection.set_up(stream, &set_up));
+            let is_set_up = link.repeat(chip, |it| it.set_up(stream, &set_up));
             is_set_up.map(|it| it.then_some(is_answered))
         });
         let fail = |cause: &dyn Display| {
@@ -153,7 +152,7 @@ impl Ring {
         self.end_cancelled(services);
         let number = self.next + self.waiting.len() as u64;
         ensure!(
-            number < self.slots.granted || self.end.is_some(),
+            number < self.slots.granted,
             Buffer,
             "the next of the ring's {} buffers is still awaited, or has not been released",
             self.slots.count()
@@ -191,7 +190,7 @@ impl Ring {
         let before = self.waiting.len();
         self.end_cancelled(services);
         while let Some(&request) = self.waiting.front()
-            && let Some(completion) = self.end.clone().or_else(|| self.receive(link, services.chip))
+            && let Some(completion) = self.receive(link, services.chip).or_else(|| self.end.clone())
         {
             self.waiting.pop_front();
             services.engine.end_device_work(request, completion);
@@ -217,11 +216,12 @@ impl Ring {
             let cause = format_args!("it has sent a block of {bytes} bytes, more than a buffer");
             return Some(self.end.insert(link.error("receive from", cause).into()).clone());
         }
-        (self.next, self.lost, self.warned) = (number + 1, lost, lost);
+        // The end keeps its slot, so that later requests name a buffer that the program cannot hold.
+        (self.next, self.lost, self.warned) = (number + u64::from(bytes != 0), lost, lost);
         self.last_heard = chip.bus().now();
         self.counts.lost += u64::from(dropped);
         if bytes == 0 {
-            self.end = Some(Completion::default());
+            self.end = Some(Completion::CANCELLED);
         } else if let missing @ 1.. = self.slots.fill(chip.bus(), number, bytes) {
             self.counts.lost += 1;
             self.slots.grant(chip.bus());
@@ -236,7 +236,9 @@ impl Ring {
             self.counts.received += 1;
         }
         let error = (dropped != 0).then(|| error!(Truncate, "{}", overrun(link, dropped)));
-        Some(Completion { status: Status { size: bytes.into(), ..Status::EMPTY }, error })
+        // The end counts as cancelled, so that what is queued behind it does not run on old samples.
+        let status = Status { size: bytes.into(), cancelled: bytes == 0, ..Status::EMPTY };
+        Some(Completion { status, error })
     }
 
     /// Sends the credit that is owed. If the endpoint has long been silent, also asks it why.
@@ -253,7 +255,9 @@ impl Ring {
             unsafe { connection.credit(stream, limit as u32) }?;
             must_check.then(|| connection.channel(stream.channel)).transpose()
         });
-        let Some(outcome) = self.retries.note(outcome, now, link) else { return Ok(()) };
+        let Some(outcome) = self.retries.note(outcome, now, link.patience(services.chip)) else {
+            return Ok(());
+        };
         let channel = outcome.map_err(|cause| link.error("receive from", cause))?;
         self.credited = limit;
         // If the block has come meanwhile, its record says more.
@@ -289,9 +293,9 @@ impl Ring {
     }
 
     pub fn stop(&self, link: &Link, chip: &mut dyn Chip) -> Result<()> {
-        link.connect(chip, |connection| connection.stop(self.stream, link.srio.patience)).map_err(
-            |cause| link.error("stop", format_args!("{cause}; it may yet write to its ring")),
-        )?;
+        link.stop(chip, self.stream).map_err(|cause| {
+            link.error("stop", format_args!("{cause}; it may yet write to its ring"))
+        })?;
         chip.note_stream(self.stream, false)
     }
 

@@ -127,7 +127,8 @@ impl<T: Element, M> Ring<'_, T, M> {
     }
 
     /// A call that completes when one more block has come, for [`Ring::take`] (`MPIX_Ring_next`).
-    /// Its status has the block's size, which is 0 once the stream has ended.
+    /// Its status has the block's size, which is 0 once the stream has ended. It then counts as
+    /// cancelled, and so does whatever is queued behind it.
     #[doc(alias = "MPIX_Ring_next")]
     pub fn receive(&self) -> Call<'_> {
         let id = self.id;

@@ -7,7 +7,8 @@ use k2mpi_k2h::coherence::LINE_BYTES;
 use k2mpi_k2h::endpoint::{Error, Failure, Operation};
 
 use crate::DmaMemory;
-use crate::link::{Link, Retries};
+use crate::link::Link;
+use crate::retries::Retries;
 
 /// The most that is moved in one poll, and the size of the bounce buffer.
 pub const CHUNK_BYTES: usize = 32 << 10;
@@ -94,7 +95,7 @@ impl Transfer {
         // A request that may have arrived is not repeated, since it may have had an effect.
         let outcome = match outcome {
             Ok(()) | Err(Error::NoRoute | Error::Failed(Failure::Retry)) => {
-                self.retries.note(outcome, now, link)?
+                self.retries.note(outcome, now, link.patience(services.chip))?
             }
             Err(_) => outcome,
         };

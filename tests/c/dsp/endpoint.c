@@ -97,6 +97,17 @@ static void kernel(void)
         OK(MPI_Waitall(3, steps, MPI_STATUSES_IGNORE));
         OK(MPIX_Ring_release(ring, block.base));
     }
+
+    /* One buffer of a kernel may span two of the ring's. */
+    MPI_Request steps[2];
+    int32_t key = 4 * WORDS;
+    MPIX_Dsp_buffer both = {expect(ring, 4), 2 * BYTES, MPIX_DSP_READ};
+    uint32_t *second = expect(ring, 5);
+    OK(MPI_Irecv(NULL, 0, MPI_INT, rank, 0, WORLD, &steps[0]));
+    OK(MPIX_Dsp_offload_after(1, steps, "check", 0, 1, &both, 1, &key, 4, WORLD, &steps[1]));
+    REFUSED(MPIX_Ring_release(ring, second), MPI_ERR_BUFFER, "check is still using");
+    OK(MPI_Send(NULL, 0, MPI_INT, rank, 0, WORLD));
+    OK(MPI_Waitall(2, steps, MPI_STATUSES_IGNORE));
     /* MPI_Finalize stops a ring that is left open. */
 }
 
@@ -153,6 +164,50 @@ static void file(void)
     OK(next(ring, &block, &bytes));
     EXPECT(bytes == 0);
     OK(MPIX_Ring_close(&ring));
+}
+
+/* With a file of three blocks. Past its end no kernel runs, and no held buffer is named. */
+static void end(void)
+{
+    MPIX_Ring ring = open_ring(4, "ddr");
+    uint32_t *held;
+    int bytes, is_cancelled;
+    for (int i = 0; i < 3; i++)
+        OK(next(ring, &held, &bytes));
+    for (int i = 0; i < 3; i++) {
+        MPI_Request steps[2];
+        MPI_Status statuses[2];
+        MPIX_Dsp_buffer block = {NULL, BYTES, MPIX_DSP_READ};
+        OK(MPIX_Ring_next(ring, &block.base, &steps[0]));
+        OK(MPIX_Dsp_offload_after(1, steps, "check", 0, 1, &block, 1, &i, 4, WORLD, &steps[1]));
+        OK(MPI_Waitall(2, steps, statuses));
+        MPI_Test_cancelled(&statuses[1], &is_cancelled);
+        EXPECT(count_of(&statuses[0], MPI_BYTE) == 0 && is_cancelled && block.base == held + WORDS);
+    }
+    OK(MPIX_Ring_close(&ring));
+}
+
+/* With --sim-stream-rate, and the endpoint's cable cut by a long write. What had come is delivered. */
+static void cut_off(void)
+{
+    static char filler[900 << 10];
+    MPIX_Ring ring = open_ring(3, "ddr");
+    MPI_Count received, lost = 0;
+    for (; lost == 0; spin(0.01))
+        OK(MPIX_Ring_get_counts(ring, &received, &lost));
+    uint32_t *first = expect(ring, 0);
+    EXPECT(DONE(MPIX_Endpoint_write(fpga, MEMORY, filler, sizeof filler, &request)) != MPI_SUCCESS);
+    OK(MPIX_Ring_release(ring, first));
+    /* These outlast the ring's attempts to send that credit. */
+    for (int i = 0; i < 2; i++)
+        EXPECT(DONE(MPIX_Endpoint_doorbell(fpga, 0, &request)) != MPI_SUCCESS);
+    expect(ring, 1);
+    expect(ring, 2);
+    int bytes;
+    REFUSED(next(ring, &first, &bytes), MPI_ERR_OTHER, "cannot receive from the endpoint fpga");
+    OK(MPIX_Ring_get_counts(ring, &received, &lost));
+    printf("%d received\n", (int)received);
+    fflush(stdout);
 }
 
 /* With a link that is cut: a block is whole or it is reported, and the stream goes on. */
@@ -238,7 +293,8 @@ int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         CASE(stream), CASE(reuse),  CASE(kernel),   CASE(transfers), CASE(overrun), CASE(file),
-        CASE(cut),    CASE(cancel), CASE(mistakes), CASE(die),       CASE(idle),    {0}};
+        CASE(cut),    CASE(cancel), CASE(mistakes), CASE(die),       CASE(idle),    CASE(end),
+        CASE(cut_off), {0}};
     init();
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     OK(MPIX_Endpoint_open("fpga", WORLD, &fpga));

@@ -44,6 +44,7 @@ fn a_file_is_streamed_to_its_last_byte() {
         let blocks = "4224 bytes of a\n4224 bytes of b\n301 bytes of c\ndone\n";
         assert_eq!(mpirun(&sandbox, &job).succeeds().stdout, blocks);
     }
+    mpirun(&sandbox, "--sim-stream fpga,samples -np 1 ./endpoint end").succeeds().prints("done");
 }
 
 #[test]
@@ -71,6 +72,14 @@ fn a_stream_goes_on_round_a_cut_and_hides_no_damage() {
     assert!(
         report.link(k2mpi_model::LinkKind::Srio, "c1n3", "c1n2").unwrap().write_bytes > 100_000
     );
+}
+
+#[test]
+fn the_blocks_that_came_before_an_endpoint_was_cut_off_are_delivered() {
+    let job = "--sim-cut srio,c1n1,fpga,500k --sim-stream-rate 1m --mca btl_fabric_patience 0 \
+               -np 1 ./endpoint cut_off";
+    let outcome = mpirun(&sandbox(), job).fails_with("may yet write").prints("3 received");
+    assert!(!outcome.stderr.contains("routed round"), "{}", outcome.stderr);
 }
 
 #[test]

@@ -79,6 +79,11 @@ impl EndpointFile {
 }
 
 impl Options {
+    /// Those of a spawned job. The first job has the files, but either may serve the other channels.
+    pub fn keep_for_spawning(&mut self) {
+        *self = Self { sim_stream_rate: self.sim_stream_rate, ..Self::default() };
+    }
+
     fn streams(&self, topology: &Topology, nodes: Vec<usize>) -> Result<Streams> {
         let mut streams = Streams { rate: self.sim_stream_rate, nodes, ..Streams::default() };
         for stream @ EndpointFile { endpoint, channel, path } in &self.sim_stream {
@@ -134,6 +139,10 @@ impl EndpointRunner {
             ensure!(streams.rate.is_none(), "--sim-stream-rate: the topology has no endpoints");
             return Ok(this);
         }
+        if let Err((place, channel)) = cluster.claim_streams(&streams) {
+            let name = &topology.endpoints()[place].name;
+            bail!("--sim-stream: another job has given channel {channel} of {name} a file");
+        }
         for EndpointFile { endpoint, path, .. } in &options.sim_record {
             cluster.start_record(endpoint, path)?;
             this.recorded.push(endpoint.clone());
@@ -162,6 +171,7 @@ impl EndpointRunner {
             drop(running);
             let _ = thread.join();
         }
+        self.cluster.release_streams();
         let ends = Vec::from_iter(self.recorded.drain(..).map(|it| self.cluster.end_record(&it)));
         Ok(ends.into_iter().collect::<Result<(), _>>()?)
     }

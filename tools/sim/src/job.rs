@@ -107,7 +107,7 @@ impl SimPlugin for JobOptions {
 
     fn keep_for_spawning(&mut self) {
         self.sim_report = None;
-        self.endpoints = endpoints::Options::default();
+        self.endpoints.keep_for_spawning();
         self.cluster.sim_cut.clear();
         self.cluster.sim_fail.clear();
         self.cluster.sim_mend.clear();

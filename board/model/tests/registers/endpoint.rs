@@ -76,3 +76,25 @@ fn a_channel_fills_only_what_it_has_credit_for_and_stops_late() {
     chip.0.delay(std::time::Duration::from_millis(3));
     assert_eq!(current_session(&chip), 0);
 }
+
+#[test]
+fn a_file_is_sent_only_by_the_job_that_has_it() {
+    let (cluster, chip) = start();
+    let (mut owner, other) = (Streams::default(), Streams { nodes: vec![0], ..Streams::default() });
+    let mut file = tempfile::tempfile().unwrap();
+    std::io::Write::write_all(&mut file, &[7; 1024]).unwrap();
+    owner.files.insert((0, 0), file);
+    assert_eq!(cluster.claim_streams(&owner), Ok(()));
+    assert_eq!(cluster.claim_streams(&owner), Err((0, 0)));
+    let run = |streams| (0..20).for_each(|_| _ = cluster.run_endpoints(streams).unwrap());
+    write(&chip, 0x10, &[5, 0x61 << 16, ARENA + BUFFERS, 512, 2, ARENA + RECORDS, 0, 0]);
+    write(&chip, 0x30, &[5, 1]);
+    run(&other);
+    run(&owner);
+    assert_eq!(chip.load(BUFFERS, 512), [7; 512]);
+
+    cluster.release_streams();
+    write(&chip, 0x30, &[5, 2]);
+    run(&other);
+    assert_eq!((current_session(&chip), words(&chip, BUFFERS + 512, 1)[0]), (0, 0));
+}

@@ -91,10 +91,13 @@ impl LinkMessages {
             }
         };
         let mut news = Vec::from_iter(self.losses.difference(&before).map(is_down));
+        // No route is moved to another of an endpoint's cables.
+        let is_endpoint = |word: &str| topology.endpoints().iter().any(|it| it.name == word);
+        let cuts_off = self.losses.difference(&before).any(|it| it.split(' ').any(is_endpoint));
         if news.is_empty() {
             // Otherwise a name may have gone only because its node is now named instead.
             news.extend(before.difference(&self.losses).map(|what| format!("{what} is up again")));
-        } else if is_routed && !news.is_empty() {
+        } else if is_routed && !cuts_off {
             news.push("the job is routed round that".into());
         }
         (!news.is_empty()).then(|| format!("mpirun: {}", news.join("; ")))

@@ -64,6 +64,9 @@ pub struct Channel {
     /// The buffer that is next.
     pub slot: u32,
     pub phase: Phase,
+    /// Whether the stream has begun, and the process whose file it then began to send, or 0.
+    pub has_begun: bool,
+    pub source: u32,
     /// Where the present block starts in the source, its length, and how much has been sent.
     pub position: u64,
     pub len: u32,

@@ -54,6 +54,8 @@ pub struct Endpoint {
     attachments: [Attachment; 255],
     recorder: Recorder,
     channels: [Channel; ENDPOINT_CHANNELS],
+    /// For each channel, the process that has a file for it, or 0.
+    sources: [u32; ENDPOINT_CHANNELS],
     memory: [u8; MEMORY_BYTES],
 }
 

@@ -1,13 +1,15 @@
 //! What an endpoint sends: for each block its data, then a record, then a doorbell.
 //!
-//! The samples may come from a file, which only one process has open. That process moves the
-//! streams on, by [`Cluster::run_endpoints`].
+//! Processes move the streams on, by [`Cluster::run_endpoints`]. Samples may come from a file,
+//! which only one of them has open. That one claims the channel, and the others leave it alone.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::num::NonZeroU64;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::process;
 
 use super::ENDPOINT_CHANNELS;
 use super::channel::{Channel, Phase};
@@ -39,11 +41,32 @@ pub struct Streams {
     pub files: HashMap<(usize, usize), File>,
     /// The bytes that each channel produces in a second. With none, it waits for free buffers.
     pub rate: Option<NonZeroU64>,
-    /// The nodes that this process serves. Channels that others have set up are left alone.
+    /// The nodes for which this process serves the channels that have no file.
     pub nodes: Vec<usize>,
 }
 
 impl Cluster {
+    /// Makes this process the source of the channels for which it has files. If one has a source
+    /// already, this claims none, and gives that endpoint and channel.
+    pub fn claim_streams(&self, streams: &Streams) -> Result<(), (usize, usize)> {
+        self.operate(|machine| {
+            let wanted = || streams.files.keys().copied();
+            let taken = wanted().find(|&(at, number)| machine.source_of(at, number) != 0);
+            taken.map_or(Ok(()), Err)?;
+            wanted().for_each(|(at, number)| machine.endpoints[at].sources[number] = process::id());
+            Ok(())
+        })
+    }
+
+    /// Gives up this process's claims.
+    pub fn release_streams(&self) {
+        let own = process::id();
+        self.operate(|machine| {
+            let sources = machine.endpoints.iter_mut().flat_map(|it| &mut it.sources);
+            sources.filter(|it| **it == own).for_each(|it| *it = 0);
+        });
+    }
+
     /// Has each channel take one step. False if none had anything to send.
     pub fn run_endpoints(&self, streams: &Streams) -> io::Result<bool> {
         self.operate(|machine| {
@@ -53,17 +76,23 @@ impl Cluster {
                     let channel = &machine.endpoints[endpoint].channels[number];
                     if channel.is_active(machine.now)
                         && channel.last_due != 0
-                        && streams.nodes.contains(&(channel.node as usize))
                         && !machine.is_dead(Device::Endpoint(endpoint))
                     {
-                        let file = streams.files.get(&(endpoint, number));
-                        has_sent |=
-                            Sender { machine, endpoint, number, file }.step(streams.rate)?;
+                        let sender = Sender { machine, endpoint, number, file: None };
+                        has_sent |= sender.serve(streams)?;
                     }
                 }
             }
             Ok(has_sent)
         })
+    }
+}
+
+impl Machine<'_> {
+    /// The process that has claimed a channel, or 0. One that was killed has left its claim behind.
+    fn source_of(&self, endpoint: usize, number: usize) -> u32 {
+        let claim = self.endpoints[endpoint].sources[number];
+        if claim != 0 && Path::new(&format!("/proc/{claim}")).exists() { claim } else { 0 }
     }
 }
 
@@ -75,9 +104,30 @@ struct Sender<'a, 'm> {
     file: Option<&'a File>,
 }
 
-impl Sender<'_, '_> {
+impl<'a> Sender<'a, '_> {
     fn channel(&mut self) -> &mut Channel {
         &mut self.machine.endpoints[self.endpoint].channels[self.number]
+    }
+
+    /// Takes a step, if that is for this process to do. A stream never changes its source.
+    fn serve(mut self, streams: &'a Streams) -> io::Result<bool> {
+        let source = self.machine.source_of(self.endpoint, self.number);
+        let file = streams.files.get(&(self.endpoint, self.number));
+        let this = self.channel();
+        if !this.has_begun {
+            (this.has_begun, this.source) = (true, source);
+        }
+        let is_ours = if this.source == 0 {
+            streams.nodes.contains(&(this.node as usize))
+        } else if this.source == source {
+            self.file = file;
+            file.is_some()
+        } else {
+            // Its file has gone. The rank finds the channel idle, as after a reset.
+            this.is_running = false;
+            false
+        };
+        if is_ours { self.step(streams.rate) } else { Ok(false) }
     }
 
     fn step(&mut self, rate: Option<NonZeroU64>) -> io::Result<bool> {
