@@ -123,6 +123,27 @@ unsafe fn followers((count, requests): After) -> Result<Vec<Request>> {
     requests.iter().filter_map(|it| it.follower(&"after").transpose()).collect()
 }
 
+/// Runs the C function `name`, which starts an operation on `comm` and returns its request.
+///
+/// # Safety
+/// `request` must be null, or valid for a write.
+unsafe fn run_start(
+    name: &'static str,
+    comm: Handle<Communicator>,
+    request: *mut Handle<AbiRequest>,
+    start: impl FnOnce(&Communicator) -> Result<Request>,
+) -> c_int {
+    let call_object = CallObject::Comm(comm);
+    run(name, call_object, || {
+        let comm = arg::comm(comm, &"comm")?;
+        let request = arg::non_null(request, &"request")?;
+        let started = start(comm)?.into_c(call_object)?;
+        // SAFETY: the caller's promise.
+        unsafe { request.write(started) };
+        Ok(())
+    })
+}
+
 /// Defines a function that starts a kernel. Its own parameters come before the kernel's.
 macro_rules! offload {
     ($name:ident($($own:ident: $type:ty),*), $after:expr) => {
@@ -139,12 +160,9 @@ macro_rules! offload {
             comm: Handle<Communicator>,
             request: *mut Handle<AbiRequest>,
         ) -> c_int {
-            let call_object = CallObject::Comm(comm);
-            // SAFETY: the program passes a string, arrays as long as it says, and a place for the
-            // result. It leaves the buffers to the kernel until the request ends.
-            run(stringify!($name), call_object, || unsafe {
-                let comm = arg::comm(comm, &"comm")?;
-                let request = arg::non_null(request, &"request")?;
+            // SAFETY: the program passes a string, and arrays as long as it says. It leaves the
+            // buffers to the kernel until the request ends.
+            let start = |comm: &Communicator| unsafe {
                 let first = arg::natural(first_core, &"first_core")?;
                 let end = match cores {
                     ALL_CORES => DspContext::cores(comm.mpi())?.max(first),
@@ -159,10 +177,10 @@ macro_rules! offload {
                     operands: buffers.iter().map(operand).collect::<Result<_>>()?,
                     arguments: Array::new(arguments, &"arguments").take(argument_size)?.into(),
                 };
-                let started = DspContext::offload(comm, &offload, followers($after)?)?;
-                request.write(started.into_c(call_object)?);
-                Ok(())
-            })
+                DspContext::offload(comm, &offload, followers($after)?)
+            };
+            // SAFETY: the program passes a place for the result.
+            unsafe { run_start(stringify!($name), comm, request, start) }
         }
     };
 }
@@ -185,17 +203,14 @@ macro_rules! message {
             comm: Handle<Communicator>,
             request: *mut Handle<AbiRequest>,
         ) -> c_int {
-            let call_object = CallObject::Comm(comm);
-            // SAFETY: the program passes arrays as long as it says, and a place for the result.
-            run(stringify!($name), call_object, || unsafe {
-                let comm = arg::comm(comm, &"comm")?;
-                let request = arg::non_null(request, &"request")?;
+            // SAFETY: the program passes arrays as long as it says.
+            let start = |comm: &Communicator| unsafe {
                 let buffer = arg::outgoing(base, count, datatype, &["buf", "count", "datatype"])?;
                 let after = followers((after_count, after))?;
-                let queued = DspContext::queue(comm, $action(buffer, (rank, tag)), after)?;
-                request.write(queued.into_c(call_object)?);
-                Ok(())
-            })
+                DspContext::queue(comm, $action(buffer, (rank, tag)), after)
+            };
+            // SAFETY: the program passes a place for the result.
+            unsafe { run_start(stringify!($name), comm, request, start) }
         }
     };
 }
