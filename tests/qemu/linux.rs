@@ -95,6 +95,7 @@ fn what_the_guests_lack_is_named() {
     for (options, cause) in [
         ("evm-pair --prefix $TREE", "no tree of k2mpi for ARM Linux"),
         ("evm-pair --gdb c1n1", "--gdb is for firmware"),
+        ("evm-pair --output-filename ../out", "the guests cannot write ../out"),
         ("moonshot-180", "has 180 nodes, and at most 16 can boot Linux"),
     ] {
         run(&sandbox, &format!("mpirun --qemu {options} ./hello.armv7")).fails_with(cause);

@@ -267,6 +267,14 @@ fn absolute(file: &str) -> Result<String> {
 }
 
 impl JobOptions {
+    /// The files that `mpirun` is asked to write.
+    pub fn output_files(&self) -> impl Iterator<Item = &PathBuf> {
+        let profiles = [&self.profile.profile_json, &self.profile.profile_timeline];
+        let others =
+            [&self.io.xml_file, &self.io.output_filename, &self.report_pid, &self.report_uri];
+        profiles.into_iter().chain(others).flatten()
+    }
+
     /// The MCA parameters that the command line sets. `--topology`, `--dsp-image` and `-am`
     /// override `--mca`.
     pub(crate) fn parameters(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -30,10 +30,10 @@ pub struct Options {
     profile: bool,
     /// Write them to FILE as JSON
     #[arg(long, value_name = "FILE")]
-    profile_json: Option<PathBuf>,
+    pub(super) profile_json: Option<PathBuf>,
     /// Write every call to FILE, as a timeline that Perfetto opens
     #[arg(long, value_name = "FILE")]
-    profile_timeline: Option<PathBuf>,
+    pub(super) profile_timeline: Option<PathBuf>,
 }
 
 impl Options {

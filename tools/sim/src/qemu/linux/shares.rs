@@ -51,6 +51,16 @@ impl Shares {
             libraries.extend(elf.run_paths(&folder).iter().filter_map(|it| it.canonicalize().ok()));
             readable.push(folder);
         }
+        for file in line.job.output_files() {
+            // Anywhere else it would be written to a guest's RAM, and lost.
+            let folder = here.join(file).parent().map(Path::to_owned).unwrap_or_default();
+            let is_shared = |folder: &Path| writable.iter().any(|it| folder.starts_with(it));
+            ensure!(
+                is_shared(&folder) && folder.canonicalize().ok().is_none_or(|it| is_shared(&it)),
+                "the guests cannot write {}; put it in the working folder",
+                file.display()
+            );
+        }
         let tree = find_tree(line, &libraries)?;
         readable
             .extend(libraries.into_iter().filter(|it| !is_guests_own(it)).chain([tree.clone()]));
