@@ -1,9 +1,9 @@
 //! Independent access: one rank reads or writes its own range, with data sieving for reads.
 
-use alloc::vec::Vec;
 use core::ops::Range;
 
 use k2mpi_core::Result;
+use k2mpi_core::buffer::zeroed;
 use k2mpi_core::datatype::{Runs, Stripe};
 
 use crate::storage::in_batches;
@@ -12,9 +12,6 @@ use crate::{Direction, Storage, View};
 
 /// The most data that passes through a bounce buffer at a time.
 const CHUNK: u64 = 1 << 20;
-
-/// The most of a file that is sieved at a time, so that it is still in the cache when it is picked.
-const SIEVE: u64 = 256 << 10;
 
 /// Reading this many unwanted bytes costs about as much as one more call to read.
 const WORTH_SKIPPING: u64 = 4 << 10;
@@ -53,20 +50,13 @@ fn write(storage: &dyn Storage, transfer: &Transfer) -> Result<()> {
 
 fn read(storage: &dyn Storage, transfer: &mut Transfer) -> Result<()> {
     let (view, mut left) = (transfer.view.clone(), transfer.range.clone());
-    let (ascends, mut all) = (view.ascends(&left), Vec::new());
+    let ascends = view.ascends(&left);
     while let Some(mut chunk) = chunks(left.clone()).next() {
-        let within = |bytes, chunk: Range<u64>| {
-            view.below(view.tiling.offset(chunk.start).saturating_add(bytes), chunk)
-        };
         if ascends {
-            chunk = within(CHUNK, chunk);
+            chunk = view.below(view.tiling.offset(chunk.start).saturating_add(CHUNK), chunk);
         }
-        let is_sieved = ascends && is_dense(&view, &chunk);
-        if is_sieved {
-            chunk = within(SIEVE, chunk);
-        }
-        let got = transfer.fill(&chunk, |room| match is_sieved {
-            true => sieve(storage, &view, &chunk, &mut all, room),
+        let got = transfer.fill(&chunk, |room| match ascends && is_dense(&view, &chunk) {
+            true => sieve(storage, &view, &chunk, room),
             false => read_each_run(storage, &view, &chunk, room),
         })?;
         left.start += got as u64;
@@ -88,24 +78,17 @@ fn is_dense(view: &View, chunk: &Range<u64>) -> bool {
     })
 }
 
-/// Data sieving: reads the runs and their gaps into `all` in one call, and picks the runs out.
-fn sieve(
-    storage: &dyn Storage,
-    view: &View,
-    chunk: &Range<u64>,
-    all: &mut Vec<u8>,
-    room: &mut [u8],
-) -> Result<usize> {
+/// Data sieving: reads the runs and their gaps in one call, and picks the runs out.
+fn sieve(storage: &dyn Storage, view: &View, chunk: &Range<u64>, room: &mut [u8]) -> Result<usize> {
     let span = view.span(chunk);
-    let len = (span.end - span.start) as usize;
-    all.resize(len.max(all.len()), 0);
-    let got = storage.read(span.start, &mut all[..len])?;
+    let mut all = zeroed((span.end - span.start) as usize)?;
+    let got = storage.read(span.start, &mut all)?;
     let there = view.below(span.start + got as u64, chunk.clone());
     let mut filled = 0;
     for Stripe { offset, len, count, stride } in view.tiling.stripes(there) {
         let (offset, stride) = ((offset - span.start) as isize, stride as isize);
         let runs = Runs { offset, len: len as usize, count: count as usize, stride };
-        runs.pack(all, &mut room[filled..][..runs.len * runs.count]);
+        runs.pack(&all, &mut room[filled..][..runs.len * runs.count]);
         filled += runs.len * runs.count;
     }
     Ok(filled)

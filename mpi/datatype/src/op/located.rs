@@ -93,24 +93,6 @@ impl<V, I> Cursor<V, I> {
 /// As for a [`Kernel`]. `bytes` is the packed size of each array.
 #[inline(never)]
 unsafe fn locate<V: Copy + PartialOrd, I: Copy + PartialOrd, const MIN: bool>(
-    arrays: [Pairs; 3],
-    bytes: usize,
-) {
-    // A program's own arrays get a loop with constant strides, but for firmware, which has no room.
-    let has_own_loop = cfg!(not(target_os = "none")) && arrays.iter().all(|it| it.1);
-    // SAFETY: the caller's promise.
-    unsafe {
-        match has_own_loop {
-            true => locate_inline::<V, I, MIN>(arrays.map(|it| (it.0, true)), bytes),
-            false => locate_inline::<V, I, MIN>(arrays, bytes),
-        }
-    }
-}
-
-/// # Safety
-/// As for [`locate`].
-#[inline(always)]
-unsafe fn locate_inline<V: Copy + PartialOrd, I: Copy + PartialOrd, const MIN: bool>(
     [left, right, out]: [Pairs; 3],
     bytes: usize,
 ) {
